@@ -1,0 +1,1 @@
+"""Pure computation on parsed data: phases, alignment, energy, downsampling, findings."""

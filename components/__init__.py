@@ -1,0 +1,1 @@
+"""What the browser shows: a file per panel, its layout beside its callbacks."""

@@ -1,0 +1,57 @@
+"""What a user can say about a file when detection is unsure or wrong."""
+
+import math
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from data_loaders.errors import LoadError
+
+NO_COLUMN = "none"
+COLUMN_ROLES = ("time", "power", "memory", "gpu", "phase", "step", "epoch")
+UNITS = {
+    "time_unit": {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0},
+    "power_unit": {"W": 1.0, "mW": 1e-3, "uW": 1e-6, "kW": 1e3},
+    "memory_unit": {"MiB": 1.0, "GiB": 1024.0, "KiB": 2.0**-10, "B": 2.0**-20},
+}
+DATE_ORDERS = ("dmy", "mdy")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Each field left at None is detected. A role set to NO_COLUMN is left unread."""
+
+    time: str | None = None
+    power: str | None = None
+    memory: str | None = None
+    gpu: str | None = None
+    phase: str | None = None
+    step: str | None = None
+    epoch: str | None = None
+    metrics: tuple[str, ...] | None = None
+    time_unit: str | None = None
+    power_unit: str | None = None
+    memory_unit: str | None = None
+    interval_s: float | None = None  # between one GPU's samples, for a file with no time
+    gpu_count: int | None = None  # of GPUs that take turns in a file with no GPU column
+    date_order: str | None = None
+    pattern: str | None = None  # an RE2 expression whose named groups are read from each line
+
+    def __post_init__(self) -> None:
+        for key, allowed in {**UNITS, "date_order": DATE_ORDERS}.items():
+            if getattr(self, key) not in (None, *allowed):
+                raise LoadError(f"{key} must be one of {', '.join(allowed)}.")
+        if self.interval_s is not None and not 0 < self.interval_s < math.inf:
+            raise LoadError("The interval must be a number of seconds above zero.")
+        if self.gpu_count is not None and self.gpu_count < 1:
+            raise LoadError("The number of GPUs must be at least 1.")
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if value is not None}
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Choices":
+        known = {field.name for field in fields(cls)}
+        if unknown := sorted(set(values) - known):
+            raise LoadError(f"Unknown choice {unknown[0]!r}. Use {', '.join(sorted(known))}.")
+        metrics = values.get("metrics")
+        return cls(**{**values, "metrics": None if metrics is None else tuple(metrics)})

@@ -1,0 +1,41 @@
+"""What a format has to provide."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+from data_loaders.choices import Choices
+from data_loaders.limits import Limits
+from data_loaders.tables import SourceInfo, Tables
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a parser is told besides the bytes."""
+
+    path: str = ""  # relative to the run. Never decides the format; a folder may name a split.
+    choices: Choices = field(default_factory=Choices)
+    limits: Limits = field(default_factory=Limits)
+    hints: dict[str, Any] = field(default_factory=dict)  # from an earlier Reread
+
+
+class Parser(ABC):
+    """Turns a source into tables, piece by piece.
+
+    Where the pieces are cut changes nothing. A parser keeps a bounded state that pickles, so
+    that a growing file resumes where it stopped, and it gives out rows as soon as it can, since
+    a growing file may never finish.
+    """
+
+    info: SourceInfo
+
+    @abstractmethod
+    def feed(self, block: bytes, first_line: int) -> Tables:
+        """Read whole lines of UTF-8, each ending in a line feed.
+
+        A carriage return is left only within a line, where a progress bar was redrawn.
+        """
+
+    @abstractmethod
+    def finish(self, tail: bytes, line: int) -> Tables:
+        """End the source. `tail` is a last line with no line end: whole, cut off, or empty."""

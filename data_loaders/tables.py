@@ -1,0 +1,136 @@
+"""The few tables that every loader fills. Nothing after the loaders knows a format.
+
+Rows are in file order. A missing number is NaN, never zero. Text columns may be categorical.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import pandas as pd
+
+Clock = Literal[
+    "utc",  # epoch or zoned stamps: seconds since 1970 in UTC
+    "local",  # stamps with no zone: seconds since 1970, read as if they were UTC
+    "no_year",  # as "local", starting in PLACEHOLDER_YEAR
+    "no_date",  # time of day: seconds since the first day's midnight
+    "relative",  # seconds since some start, or since boot
+    "none",  # no time: `time_s` counts each GPU's samples from 0, and is NaN for metrics
+]
+Split = Literal["train", "eval"]
+Per = Literal["step", "epoch"]
+
+PLACEHOLDER_YEAR = 2000  # a leap year, so that 29 February parses
+
+READINGS = (
+    "power_w",
+    "memory_mib",
+    "utilization_pct",
+    "temperature_c",
+    "sm_clock_mhz",
+    "throttle",  # NVML's bitmask of clock event reasons
+    "energy_counter_j",
+)
+
+# samples:   time_s, gpu (text), and any of READINGS. Optional: host (text), and after_gap
+#            (bool: the source declares a hole between this GPU's previous row and this one).
+# intervals: name, start_s, end_s, inferred (bool). The kind follows from the name.
+# metrics:   name, split, per, rank (-1 if none), value, time_s, step, epoch, line.
+#            A series is the rows that share name, split, per and rank. `step` is the training
+#            step of the whole run: a counter that restarts each epoch is made cumulative, and
+#            an evaluation has the step that training had reached. `line` counts from 1.
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A configuration dump, one dataset's statistics, or an event.
+
+    config:  `values` is the flat {key: value}, and `text` names the dump.
+    dataset: `values` has language, dictionary_types, sentences, tokens and unk_percent, and
+             `text` is the dataset's path.
+    event:   `values` has type ("checkpoint", "restart", "oom", "error" or "mark"), and `text`
+             is the line or the marker's name.
+    """
+
+    kind: Literal["config", "dataset", "event"]
+    text: str
+    values: dict[str, Any]
+    line: int
+    time_s: float | None = None
+    step: float | None = None
+
+
+@dataclass
+class Tables:
+    """The rows found in one more piece of a source."""
+
+    samples: pd.DataFrame | None = None
+    intervals: pd.DataFrame | None = None
+    metrics: pd.DataFrame | None = None
+    facts: list[Fact] = field(default_factory=list)
+
+
+@dataclass
+class Note:
+    """Something skipped or assumed. A `warning` is also shown at the top of the run."""
+
+    kind: Literal["skipped", "assumed", "warning"]
+    text: str
+    count: int = 0
+    first_lines: list[int] = field(default_factory=list)
+
+
+@dataclass
+class GpuInfo:
+    name: str | None = None
+    uuid: str | None = None
+    memory_total_mib: float | None = None
+    power_limit_w: float | None = None
+
+
+@dataclass(frozen=True)
+class OpenInterval:
+    """A phase that has begun and not ended. `end_s` is as far as the source's data goes."""
+
+    name: str
+    start_s: float
+    end_s: float
+    inferred: bool
+
+
+@dataclass
+class Preview:
+    """A source's first rows, and what was made of them, for the user to correct."""
+
+    columns: list[str] = field(default_factory=list)  # empty for a text log
+    rows: list[list[str]] = field(default_factory=list)  # a text log has one cell a row
+    detected: dict[str, str] = field(default_factory=dict)  # by the field names of Choices
+
+
+@dataclass
+class SourceInfo:
+    """What is known of a source as a whole, so far. Its parser keeps it current."""
+
+    format: str
+    clock: Clock = "none"
+    utc_offset_s: float | None = None  # the zone that the first zoned stamp was written in
+    simulated: bool = False
+    gpus: dict[tuple[str, str], GpuInfo] = field(default_factory=dict)  # by (host or "", gpu)
+    open_intervals: list[OpenInterval] = field(default_factory=list)
+    notes: dict[str, Note] = field(default_factory=dict)  # by text
+    preview: Preview = field(default_factory=Preview)
+
+    def note(
+        self,
+        kind: Literal["skipped", "assumed", "warning"],
+        text: str,
+        lines: "list[int] | None" = None,
+        count: int | None = None,
+    ) -> None:
+        """Record a note, adding `count` (by default, one for each of `lines`) to its total."""
+        note = self.notes.setdefault(text, Note(kind, text))
+        note.count += len(lines or []) if count is None else count
+        note.first_lines = sorted({*note.first_lines, *(lines or [])})[:5]
+
+    @property
+    def skipped_lines(self) -> int:
+        return sum(note.count for note in self.notes.values() if note.kind == "skipped")

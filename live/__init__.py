@@ -1,0 +1,1 @@
+"""Sources that grow: the host's sampler, watched folders, Prometheus."""

@@ -1,0 +1,1 @@
+"""Runs on disk, and the cache of what was parsed from them."""

@@ -1,0 +1,44 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def absent(reason):
+    """Skip with a visible reason; fail instead where everything is meant to be installed."""
+    if os.environ.get("WATTLINE_TESTS_NO_SKIP"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def samples():
+    if not (SHARED / "samples").is_dir():
+        absent("the sample logs are not in ../shared/samples")
+    return SHARED / "samples"
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds the first of the named programs that is installed."""
+
+    def find(*names):
+        search = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
+        found = next(filter(None, (shutil.which(name, path=search) for name in names)), None)
+        return found or absent(f"{names[0]} is not installed")
+
+    return find

@@ -1,0 +1,3 @@
+from wattline._launcher import main
+
+main()
