@@ -1,0 +1,157 @@
+"""One GPU's readings of one quantity in time order, with their holes and running energy."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.column import Column, Floats, Ints, Space
+from analysis.downsample import Track
+
+HOLE_MIN_S = 30.0
+HOLE_FACTOR = 10.0
+NEIGHBOURS = 5
+LOOK_BACK_ROWS = 512  # enough to hold NEIGHBOURS intervals even where many rows share a stamp
+
+
+def find_holes(times_s: Floats) -> Ints:
+    """The rows that follow a hole: a gap over 30 s and ten times the usual one on both sides."""
+    gaps_s = np.diff(times_s)
+    if not len(gaps_s) or gaps_s.max() <= HOLE_MIN_S:
+        return np.empty(0, np.int64)
+    rows = np.flatnonzero(gaps_s > 0)
+    gaps_s = gaps_s[rows]
+    long = np.flatnonzero(gaps_s > HOLE_MIN_S)
+    padded = np.pad(gaps_s, NEIGHBOURS, constant_values=np.nan)
+    sides = np.lib.stride_tricks.sliding_window_view(padded, NEIGHBOURS)
+    usual_s = np.fmax(_medians(sides[long]), _medians(sides[long + NEIGHBOURS + 1]))
+    return rows[long[gaps_s[long] > HOLE_FACTOR * usual_s]] + 1
+
+
+def _medians(rows: Floats) -> Floats:
+    """Each row's median without its NaNs; NaN for a row that has nothing else."""
+    ordered, counts = np.sort(rows), np.isfinite(rows).sum(axis=1)
+    each = np.arange(len(rows))
+    medians: Floats = (ordered[each, (counts - 1) // 2] + ordered[each, counts // 2]) / 2
+    return medians
+
+
+class Readings:
+    """Only real readings are kept: a missing one leaves a longer gap, and perhaps a hole."""
+
+    def __init__(self, space: Space) -> None:
+        self.track = Track(space)
+        self._times = Column(space)
+        self._holes = Column(space, np.int64)
+        self._declared = Column(space)
+
+    def __len__(self) -> int:
+        return len(self.track)
+
+    @property
+    def times_s(self) -> Floats:
+        return self._times.array
+
+    @property
+    def holes(self) -> Ints:
+        """The rows that follow a hole."""
+        return self._holes.array
+
+    def add(self, times_s: Floats, values: Floats, resumed_s: Floats) -> None:
+        """Add readings in any order. The source declares a hole before each of `resumed_s`."""
+        if len(resumed_s):
+            self._declared.write(0, np.union1d(self._declared.array, resumed_s))
+        if not len(times_s):
+            return
+        at = int(np.searchsorted(self.times_s, times_s.min(), "right"))
+        if at < len(self) or (times_s[1:] < times_s[:-1]).any():
+            times_s = np.concatenate([self.times_s[at:], times_s])
+            order = np.argsort(times_s, kind="stable")
+            times_s, values = (
+                times_s[order],
+                np.concatenate([self.track.values[at:], values])[order],
+            )
+        self._times.write(at, times_s)
+        self.track.write(at, values)
+        # New rows can change the verdict on the last gaps before them.
+        self._update(max(at - LOOK_BACK_ROWS, 0))
+
+    def _update(self, since: int) -> None:
+        context = max(since - LOOK_BACK_ROWS, 0)
+        declared = np.searchsorted(self.times_s, self._declared.array)
+        holes = np.union1d(find_holes(self.times_s[context:]) + context, declared)
+        kept = int(np.searchsorted(self.holes, since, "right"))
+        self._holes.write(kept, holes[(holes > since) & (holes < len(self))])
+
+    def covered_s(self, times_s: Floats) -> Floats:
+        """The time with readings, from the first reading up to each of these times."""
+        first_s = self.times_s[0]
+        covered: Floats = np.clip(times_s, first_s, self.times_s[-1]) - first_s
+        if len(self.holes):
+            edges = np.stack([self.times_s[self.holes - 1], self.times_s[self.holes]], axis=1)
+            lengths = edges[:, 1] - edges[:, 0]
+            lost = np.cumsum(lengths)
+            covered -= np.interp(
+                times_s, edges.ravel(), np.stack([lost - lengths, lost], 1).ravel()
+            )
+        return covered
+
+    def nearest(self, times_s: Floats) -> Floats:
+        """The reading nearest to each time; NaN well outside the readings or inside a hole."""
+        own = self.times_s
+        after = np.searchsorted(own, times_s)
+        right, left = np.minimum(after, len(own) - 1), np.maximum(after - 1, 0)
+        rows = np.where(times_s - own[left] < own[right] - times_s, left, right)
+        unread: NDArray[np.bool_] = (after == 0) | (after == len(own)) | np.isin(after, self.holes)
+        far = np.abs(own[rows] - times_s) > self.usual_interval_s
+        return np.where(unread & far, np.nan, self.track.values[rows])
+
+    @property
+    def usual_interval_s(self) -> float:
+        gaps_s = np.diff(self.times_s[:1000])
+        return float(np.median(gaps_s[gaps_s > 0])) if gaps_s.any() else 0.0
+
+
+class Power(Readings):
+    """Power readings, with the trapezoid integral up to each one."""
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        self._energy = Column(space)
+
+    def _update(self, since: int) -> None:
+        super()._update(since)
+        power_w = self.track.values[since:]
+        steps_j = np.empty(len(power_w))
+        steps_j[0] = self._energy.array[since] if since else 0.0
+        steps_j[1:] = np.diff(self.times_s[since:]) * (power_w[1:] + power_w[:-1]) / 2
+        steps_j[self.holes[self.holes > since] - since] = 0.0
+        self._energy.write(since, np.cumsum(steps_j))
+
+    def energy_j(self, times_s: Floats) -> Floats:
+        """The energy from the first reading up to each of these times."""
+        own, power_w, energy_j = self.times_s, self.track.values, self._energy.array
+        times_s = np.clip(times_s, own[0], own[-1])
+        left = np.searchsorted(own, times_s, "right") - 1
+        right = np.minimum(left + 1, len(own) - 1)
+        before_j, left_s, left_w = energy_j[left], own[left], power_w[left]
+        into_s = times_s - left_s
+        slope = (power_w[right] - left_w) / np.maximum(own[right] - left_s, 1e-12)
+        # A step that added no energy is a hole.
+        partial_j = into_s * (left_w + slope * into_s / 2) * (energy_j[right] != before_j)
+        total_j: Floats = before_j + partial_j
+        return total_j
+
+
+class Counter(Readings):
+    """An energy counter. Its holes are its resets, across which nothing is known."""
+
+    def _update(self, since: int) -> None:
+        resets = np.flatnonzero(np.diff(self.track.values[since:]) < 0) + since + 1
+        self._holes.write(int(np.searchsorted(self.holes, since, "right")), resets)
+
+    def stretches(self) -> tuple[Ints, Ints]:
+        """The first and last row of each stretch between resets."""
+        return np.append(0, self.holes), np.append(self.holes, len(self)) - 1
+
+
+def new_readings(quantity: str, space: Space) -> Readings:
+    return {"power_w": Power, "energy_counter_j": Counter}.get(quantity, Readings)(space)

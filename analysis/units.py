@@ -1,0 +1,92 @@
+"""The one way to write each unit. An unknown figure is a dash."""
+
+import math
+from collections.abc import Callable
+from functools import wraps
+
+DASH = "–"
+J_PER_WH = 3600.0
+
+
+def _dash_if_unknown(write: Callable[[float], str]) -> Callable[[float | None], str]:
+    @wraps(write)
+    def checked(value: float | None) -> str:
+        return DASH if value is None or not math.isfinite(value) else write(value)
+
+    return checked
+
+
+def _digits(value: float, significant: int) -> str:
+    """Plain notation with at least this many significant digits."""
+    whole = math.floor(math.log10(abs(value))) + 1 if value else significant
+    return f"{value:,.{min(max(significant - whole, 0), 6)}f}"
+
+
+def _prefixed(value: float, unit: str, significant: int) -> str:
+    for factor, prefix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= factor:
+            return f"{_digits(value / factor, significant)} {prefix}{unit}"
+    return f"{_digits(value, significant)} {unit}"
+
+
+@_dash_if_unknown
+def format_energy(energy_j: float) -> str:
+    return _prefixed(energy_j, "J", 3)
+
+
+@_dash_if_unknown
+def format_watt_hours(energy_j: float) -> str:
+    return _prefixed(energy_j / J_PER_WH, "Wh", 4)
+
+
+@_dash_if_unknown
+def format_power(power_w: float) -> str:
+    return f"{_digits(power_w, 3)} W"
+
+
+@_dash_if_unknown
+def format_memory(memory_mib: float) -> str:
+    return f"{memory_mib / 1024:,.2f} GiB" if abs(memory_mib) >= 1024 else f"{memory_mib:.0f} MiB"
+
+
+@_dash_if_unknown
+def format_duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.3g} ms" if seconds else "0 s"
+    if seconds < 119.95:
+        return f"{seconds:.1f} s"
+    for large_s, large, small_s, small in ((60, "min", 1, "s"), (3600, "h", 60, "min")):
+        whole, rest = divmod(round(seconds / small_s), large_s // small_s)
+        if whole < (60 if large == "min" else 48):
+            return f"{whole} {large} {rest} {small}" if rest else f"{whole} {large}"
+    days = seconds / 86_400
+    return f"{days:.1f} days" if days < 730 else f"{days / 365.25:.1f} years"
+
+
+def format_moment(elapsed_s: float, decimals: int = 0) -> str:
+    """A place on the timeline, as 1:14 or 2:01:14."""
+    minutes, seconds = divmod(round(abs(elapsed_s), decimals), 60)
+    hours, minutes = divmod(int(minutes), 60)
+    lead = f"{hours}:{minutes:02d}" if hours else str(minutes)
+    width = decimals + 3 if decimals else 2
+    return f"{'−' if elapsed_s < 0 else ''}{lead}:{seconds:0{width}.{decimals}f}"
+
+
+@_dash_if_unknown
+def format_value(value: float) -> str:
+    """A metric, to four significant digits."""
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+@_dash_if_unknown
+def format_count(count: float) -> str:
+    return f"{count:,.0f}" if count == round(count) else f"{count:,.2f}"
+
+
+@_dash_if_unknown
+def format_share(fraction: float) -> str:
+    return f"{fraction:.1%}" if 0 < abs(fraction) < 0.095 else f"{fraction:.0%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
