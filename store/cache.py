@@ -1,0 +1,128 @@
+"""The folder of parsed tables. Any of it may be deleted at any time, and is then rebuilt."""
+
+import hashlib
+import io
+import os
+import pickle
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from analysis.column import Space
+from store.documents import write_atomically
+
+
+@cache
+def code_version() -> str:
+    """Changes with the code that fills the cache, so that no other version's entry is read."""
+    root, digest = Path(__file__).parent.parent, hashlib.sha256()
+    for package in ("data_loaders", "analysis", "store"):
+        for path in sorted((root / package).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+def cache_key(*scalars: object) -> str:
+    return hashlib.sha256(ascii((code_version(), scalars)).encode()).hexdigest()[:24]
+
+
+class Entry:
+    """One pickled object, beside the files of its long columns."""
+
+    def __init__(self, folder: Path) -> None:
+        self.space = Space(folder)
+        self._folder = folder
+        self._state = folder / "state"
+        # Present while the columns are being changed, so it outlives a crash.
+        self._progress = folder / "progress"
+
+    def load(self) -> Any:
+        """A fresh copy of what was saved; None if it is missing, half-written or damaged."""
+        try:
+            content = self._state.read_bytes()
+            if self._progress.exists() or content[:4] != _checksum(content[4:]):
+                return None
+            os.utime(self._folder)
+            return _Unpickler(io.BytesIO(content[4:]), self.space).load()
+        except (OSError, ValueError):
+            return None
+
+    def clear(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder.mkdir(parents=True, exist_ok=True)
+
+    def report(self, position: int) -> None:
+        """Say that work is under way, and how far it is. Comes before any change to a column."""
+        self._progress.write_text(str(position))
+
+    @property
+    def position(self) -> int | None:
+        with suppress(OSError, ValueError):
+            return int(self._progress.read_text())
+        return None
+
+    def save(self, state: object) -> None:
+        pickler = pickle.Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+        pickler.dispatch_table = {Space: lambda _: (Space, ())}
+        pickler.dump(state)
+        content = buffer.getvalue()
+        write_atomically(self._state, _checksum(content) + content, durable=False)
+        self._progress.unlink(missing_ok=True)
+
+
+class _Unpickler(pickle.Unpickler):
+    """Points columns at the entry's folder, wherever this process has it mounted."""
+
+    def __init__(self, file: io.BytesIO, space: Space) -> None:
+        super().__init__(file)
+        self._space = space
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        space = self._space
+        return (lambda: space) if found is Space else found
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(4)
+
+
+class TableCache:
+    def __init__(self, folder: Path, limit_bytes: int | None = None) -> None:
+        self._folder = folder
+        self._limit_bytes = limit_bytes
+
+    def peek(self, key: str) -> Entry:
+        return Entry(self._folder / key)
+
+    @contextmanager
+    def entry(self, key: str) -> Iterator[Entry]:
+        """An entry that no other thread or process changes meanwhile."""
+        with self._lock(key):
+            yield self.peek(key)
+
+    def _lock(self, key: str) -> FileLock:
+        return FileLock(self._folder / f"{key}.lock")
+
+    def trim(self) -> None:
+        """Drop the entries used longest ago until the rest fit. Open runs keep working."""
+        if self._limit_bytes is None:
+            return
+        entries = []
+        for folder in self._folder.glob("*/"):
+            with suppress(OSError):
+                size = sum(path.stat().st_size for path in folder.iterdir())
+                entries.append((folder.stat().st_mtime, size, folder))
+        excess = sum(size for _, size, _ in entries) - self._limit_bytes
+        for _, size, folder in sorted(entries):
+            if excess <= 0:
+                break
+            with suppress(Timeout), self._lock(folder.name).acquire(blocking=False):
+                shutil.rmtree(folder, ignore_errors=True)
+                excess -= size

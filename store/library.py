@@ -1,0 +1,180 @@
+"""Opens stored runs: parses what is new, and keeps the runs in use at hand."""
+
+import logging
+import threading
+import time
+from collections import OrderedDict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from analysis.phases import Ledger
+from analysis.source import Source
+from analysis.timeline import Group, Timeline
+from data_loaders.limits import Limits
+from data_loaders.parser import Context
+from store.cache import TableCache, cache_key
+from store.errors import StoreError
+from store.memo import Memo
+from store.run import Run, RunFile
+from store.runs import RunStore
+from store.sources import read_source
+
+DEFAULT_CACHE_BYTES = 50 * 2**30
+OPEN_RUNS = 24
+TRIM_EVERY_S = 60.0
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    """A run as it was at one revision. It never changes, so any thread may read it."""
+
+    run: Run
+    revision: str
+    timeline: Timeline
+    updated_at: float  # when a file of it was last written
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: bool
+    fraction: float
+    problems: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Slot:
+    """What is at hand of one run."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    sources: dict[tuple[str, int, bool], Source] = field(default_factory=dict)
+    opened: dict[tuple[str, ...], Opened] = field(default_factory=dict)  # by chosen GPUs
+    worker: threading.Thread | None = None
+    failure: str | None = None
+
+
+class Library:
+    def __init__(
+        self,
+        data_dir: Path,
+        limits: Limits | None = None,
+        cache_bytes: int = DEFAULT_CACHE_BYTES,
+        redis_url: str | None = None,
+    ) -> None:
+        self.data_dir = data_dir
+        self.limits = limits or Limits()
+        self.runs = RunStore(data_dir / "runs", self.limits)
+        self.tables = TableCache(data_dir / "cache" / "tables", cache_bytes)
+        self.memo = Memo(data_dir / "cache" / "views", redis_url)
+        self._slots: OrderedDict[str, _Slot] = OrderedDict()
+        self._lock = threading.Lock()
+        self._trimmed_at = time.monotonic()
+
+    def revision(self, run: Run) -> str:
+        """Changes whenever anything that the run shows does."""
+        sizes = self.runs.sizes(run) if run.growing else None
+        return cache_key(run, sizes, self.limits)
+
+    def open(self, run_id: str, gpus: tuple[str, ...] = ()) -> Opened:
+        """Waits for any parsing that is left. `gpus` overrides which GPUs count."""
+        run, slot = self.runs.get(run_id), self._slot(run_id)
+        last = slot.opened.get(gpus)
+        if last and last.revision == self.revision(run):
+            return last
+        # While another viewer reads a live run's new bytes, the last revision will do.
+        if last and last.run == run and slot.lock.locked():
+            return last
+        with slot.lock:
+            revision, last = self.revision(run), slot.opened.get(gpus)
+            if last is None or last.revision != revision:
+                last = self._build(run, revision, gpus, slot)
+                slot.opened = dict([*slot.opened.items(), (gpus, last)][-8:])
+        if time.monotonic() - self._trimmed_at > TRIM_EVERY_S:
+            self._trimmed_at = time.monotonic()
+            threading.Thread(target=self.tables.trim, daemon=True).start()
+        return last
+
+    def progress(self, run_id: str, wait_s: float = 0.3) -> Progress:
+        """Has the run parsed in the background, and says how far that is after a short wait."""
+        run, slot = self.runs.get(run_id), self._slot(run_id)
+        with self._lock:
+            if slot.worker is None or not (slot.worker.is_alive() or slot.failure):
+                slot.worker = threading.Thread(
+                    target=self._prepare, args=(run_id, slot), daemon=True
+                )
+                slot.worker.start()
+            worker = slot.worker
+        worker.join(wait_s)
+        if failure := slot.failure:
+            slot.failure = None
+            raise StoreError(failure)
+        if (opened := slot.opened.get(())) and opened.run == run:
+            sources = opened.timeline.sources
+            return Progress(True, 1.0, [f"{s.name}: {s.error}" for s in sources if s.error])
+        sizes, read = self.runs.sizes(run), {key for key, _, _ in slot.sources}
+        done = 0
+        for file in run.present:
+            key = self._source_key(run, file)
+            done += sizes.get(file.path, 0) if key in read else self.tables.peek(key).position or 0
+        return Progress(False, min(done / max(sum(sizes.values()), 1), 1.0))
+
+    def _prepare(self, run_id: str, slot: _Slot) -> None:
+        try:
+            self.open(run_id)
+        except StoreError as error:
+            slot.failure = str(error)
+        except OSError as error:
+            slot.failure = f"The run's files are safe, but cannot be parsed: {error.strerror}."
+        except Exception as error:
+            logging.getLogger("wattline").exception("Cannot open run %s", run_id)
+            slot.failure = f"Wattline failed on this run: {type(error).__name__}: {error}"
+
+    def _slot(self, run_id: str) -> _Slot:
+        with self._lock:
+            slot = self._slots.setdefault(run_id, _Slot())
+            self._slots.move_to_end(run_id)
+            for old_id in list(self._slots)[:-OPEN_RUNS]:
+                if not self._slots[old_id].lock.locked():
+                    del self._slots[old_id]
+            return slot
+
+    def _source_key(self, run: Run, file: RunFile) -> str:
+        return cache_key(run.id, file.id, file.choices, self.limits)
+
+    def _build(self, run: Run, revision: str, gpus: tuple[str, ...], slot: _Slot) -> Opened:
+        sizes, updated_at = self.runs.sizes(run), run.created_at
+        current = {}
+        for file in run.present:
+            key, path = self._source_key(run, file), self.runs.path(run.id, file)
+            version = key, sizes.get(file.path, -1), file.growing
+            if version not in slot.sources:
+                context = Context(file.path, file.choices, self.limits)
+                with self.tables.entry(key) as entry:
+                    # Deleting the run, as Cancel does, stops the parsing.
+                    source = read_source(
+                        entry, path, context, file.growing, lambda: self.runs.get(run.id)
+                    )
+                slot.sources = slot.sources | {version: source}
+            current[version] = slot.sources[version]
+            with suppress(OSError):
+                updated_at = max(updated_at, path.stat().st_mtime)
+        slot.sources = current
+        adjustments = run.adjustments(gpus)
+
+        def ledger(number: int, group: Group) -> Ledger:
+            chosen = [gpu.id for gpu in group.gpus]
+            key = cache_key([key for key, _, _ in current], adjustments, chosen, number)
+            with self.tables.entry(key) as entry:
+                state, ledger = entry.load() or (None, None)
+                if state != list(current):
+                    if ledger is None:
+                        entry.clear()
+                    entry.report(0)
+                    ledger = group.update(ledger or Ledger(entry.space))
+                    entry.save((list(current), ledger))
+            assert isinstance(ledger, Ledger)
+            return ledger
+
+        return Opened(
+            run, revision, Timeline(list(current.values()), adjustments, ledger), updated_at
+        )

@@ -1,0 +1,115 @@
+"""Parses a file into a cache entry. Of a file that has grown, only the new bytes are parsed."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from analysis.source import Parsed, Source
+from data_loaders.errors import LoadError, Reread
+from data_loaders.parser import Context
+from data_loaders.reader import HEAD_BYTES, Reader, is_compressed, read_chunks
+from data_loaders.tables import Preview
+from store.cache import Entry
+from store.errors import StoreError
+
+MAX_REREADS = 8
+
+
+@dataclass
+class _State:
+    parsed: Parsed
+    reader: Reader | None  # None once the file has ended or failed
+    hints: dict[str, Any] = field(default_factory=dict)
+    size: int = -1  # of the file, as far as it has been read
+    ended: bool = False
+    error: str | None = None
+    preview: Preview | None = None
+
+
+def read_source(
+    entry: Entry,
+    path: Path,
+    context: Context,
+    growing: bool = False,
+    check: Callable[[], object] = lambda: None,
+) -> Source:
+    """`check` runs between chunks, and raises a StoreError to stop the work."""
+    try:
+        size, packed = path.stat().st_size, is_compressed(path)
+    except OSError as error:
+        reason = f"The file cannot be opened: {error.strerror}."
+        return Source(context.path, Parsed(entry.space), error=reason)
+    state: _State | None = entry.load()
+    if state is None or (state.size, state.ended) != (size, not growing):
+        # A short file is read afresh, since its format is told from its first HEAD_BYTES.
+        if state is None or state.ended or packed or not HEAD_BYTES <= state.size <= size:
+            state = _fresh(entry, context, {})
+        state = _advance(state, entry, path, context, growing and not packed, check)
+        state.size, state.ended = max(state.size, size) if state.error else state.size, not growing
+        entry.save(state)
+    preview = state.preview or state.parsed.info.preview
+    return Source(context.path, state.parsed, growing, state.error, preview)
+
+
+def _fresh(entry: Entry, context: Context, hints: dict[str, Any]) -> _State:
+    entry.clear()
+    return _State(Parsed(entry.space), Reader(replace(context, hints=hints)), hints)
+
+
+def _advance(
+    state: _State,
+    entry: Entry,
+    path: Path,
+    context: Context,
+    growing: bool,
+    check: Callable[[], object],
+) -> _State:
+    failure = LoadError("The file keeps changing how its earlier lines should be read.")
+    for _ in range(MAX_REREADS):
+        try:
+            _feed(state, entry, path, context, growing, check)
+        except Reread as request:
+            state = _fresh(entry, context, state.hints | request.hints)
+            continue
+        except LoadError as error:
+            failure = error
+        except (OSError, StoreError, MemoryError):
+            entry.clear()  # gives back the space, if the disk is full
+            raise
+        except Exception as error:  # one file must not take its run, or the list, with it
+            logging.getLogger("wattline").debug("Cannot parse %s", context.path, exc_info=True)
+            failure = LoadError(f"Wattline failed on this file: {type(error).__name__}: {error}")
+        else:
+            return state
+        break
+    info = state.reader.info if state.reader else None
+    preview = getattr(failure, "preview", None) or (info.preview if info else None)
+    entry.clear()
+    return _State(Parsed(entry.space), None, error=str(failure), preview=preview)
+
+
+def _feed(
+    state: _State,
+    entry: Entry,
+    path: Path,
+    context: Context,
+    growing: bool,
+    check: Callable[[], object],
+) -> None:
+    if (reader := state.reader) is None:
+        return
+    state.size = max(state.size, 0)
+    entry.report(state.size)
+    for chunk, position in read_chunks(path, context.limits, state.size):
+        check()
+        state.size = position
+        for tables in reader.feed(chunk):
+            state.parsed.add(tables)
+        entry.report(state.size)
+    for tables in reader.settle() if growing else reader.finish():
+        state.parsed.add(tables)
+    state.parsed.info = reader.info or state.parsed.info
+    if not growing:
+        state.reader, state.size = None, path.stat().st_size
