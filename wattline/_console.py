@@ -1,0 +1,10 @@
+"""Wattline's own words, kept apart from a job's standard output."""
+
+import os
+from contextlib import suppress
+
+
+def say(sentence: str) -> None:
+    # One unbuffered write: safe in any thread, and a closed terminal is no reason to fail.
+    with suppress(OSError):
+        os.write(2, f"wattline: {sentence}\n".encode(errors="replace"))
