@@ -1,0 +1,152 @@
+"""A block of lines, grouped by shape, whose numbers convert in bulk."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from data_loaders.text.layout import Span
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Place = tuple[int, int, int, int]  # of each end: the digit runs before it, and the bytes since
+NOWHERE: Place = (-1, 0, 0, 0)
+
+NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
+_ESCAPE = re.compile(rb"\x1b(?:\[[0-9;?]{0,40}[A-Za-z])?")
+_ERASED = re.compile(rb"[\x08\x00]+")
+_BAR = re.compile(rb"%\|[^|\r\n]{0,2000}+\| *+\S{1,40} \[[^\]\r\n]{0,1000}+\](?=[^\r\n])")
+_ZEROED = bytes.maketrans(b"123456789\r", b"000000000\n")
+_LINE_FEED, _ZERO = ord("\n"), ord("0")
+
+
+def place(shape: str, span: Span | None) -> Place:
+    """Where a span of a shape lies in every line of that shape."""
+    if span is None:
+        return NOWHERE
+    if not shape:
+        return (0, span[0], 0, span[1])
+    return (*_anchor(shape, span[0]), *_anchor(shape, span[1]))
+
+
+def _anchor(shape: str, at: int) -> tuple[int, int]:
+    since = shape[shape.rfind("0", 0, at) + 1 : at]
+    return shape.count("0", 0, at), len(since.encode(errors="surrogateescape"))
+
+
+def places(found: Sequence[Place]) -> Ints:
+    """Four rows, with a column for each place."""
+    return np.array(found, dtype=np.int64).reshape(-1, 4).T.copy()
+
+
+def carry(values: Floats, before: float) -> Floats:
+    """Each NaN replaced by the last number above it, or by `before`."""
+    known = ~np.isnan(values)
+    if known.all():
+        return values
+    source = np.maximum.accumulate(np.where(known, np.arange(1, len(values) + 1), 0))
+    return np.concatenate(([before], values))[source]
+
+
+def previous(values: Floats, before: float) -> Floats:
+    return np.concatenate(([before], values))[:-1]
+
+
+def _strings(data: object, offsets: Ints) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def _distinct_lines(data: NDArray[np.uint8]) -> tuple[Ints, Ints, pa.Array]:
+    """Each line's offset, its index among the distinct lines, and those."""
+    offsets = np.concatenate(([0], np.flatnonzero(data == _LINE_FEED) + 1))
+    encoded = _strings(data, offsets).dictionary_encode()
+    return offsets, encoded.indices.to_numpy().astype(np.int64), encoded.dictionary
+
+
+def _as_drawn(data: bytes) -> bytes:
+    """Without colour codes, and with a carriage return wherever a progress bar ends."""
+    if b"\x1b" in data:
+        data = _ESCAPE.sub(b"", data)
+    if b"\x08" in data or b"\x00" in data:
+        data = _ERASED.sub(b"\r", data)
+    return _BAR.sub(rb"\g<0>\r", data) if b"%" in data else data
+
+
+class Block:
+    """Its rows are lines, except that each redraw of a line is a row of its own."""
+
+    def __init__(self, data: bytes, first_line: int) -> None:
+        self._data = _as_drawn(data)
+        zeroed = np.frombuffer(self._data.translate(_ZEROED), np.uint8)
+        self._offsets, width_ids, by_width = _distinct_lines(zeroed)
+        ends_line = np.frombuffer(self._data, np.uint8)[self._offsets[1:] - 1] == _LINE_FEED
+        self.lines: Ints = first_line + np.cumsum(ends_line) - ends_line
+
+        # Lines that differ only in their digits are few, so digit runs are sought in those alone.
+        starts = np.frombuffer(by_width.buffers()[1], np.int64, len(by_width) + 1)
+        text = np.frombuffer(by_width.buffers()[2], np.uint8, starts[-1])
+        digit = text == _ZERO
+        run_end = digit & ~np.append(digit[1:], False)
+        marks = np.flatnonzero(np.concatenate(([True], run_end | (text == _LINE_FEED))))
+        first_marks = np.searchsorted(marks, starts)
+        self._marks = marks[:-1] - np.repeat(starts[:-1], np.diff(first_marks))
+        self._first_mark = first_marks[width_ids]
+
+        _, shape_ids, shapes = _distinct_lines(text[~digit | run_end])
+        self.shape_ids: Ints = shape_ids[width_ids]
+        self.shapes = [s[:-1].decode(errors="surrogateescape") for s in shapes.to_pylist()]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def raw(self, row: int) -> bytes:
+        return self._data[self._offsets[row] : self._offsets[row + 1] - 1]
+
+    def text(self, row: int, shape: str = "", span: Span | None = None) -> str:
+        """One row, or the part of it that a span of its shape covers."""
+        raw = self.raw(row)
+        if span is not None:
+            runs, start, end_runs, end = place(shape, span)
+            marks = self._marks[self._first_mark[row] :]
+            raw = raw[marks[runs] + start : marks[end_runs] + end]
+        return raw.decode(errors="replace")
+
+    def texts(self, rows: Ints, table: Ints, which: Ints) -> pa.Array:
+        """From each of `rows`, the bytes at its place, which is column `which` of `table`."""
+        start, first = self._offsets[rows], self._first_mark[rows]
+        offsets = np.empty(2 * len(rows) + 2, np.int64)
+        offsets[0], offsets[-1] = 0, len(self._data)
+        offsets[1:-1:2] = start + self._marks[first + table[0][which]] + table[1][which]
+        offsets[2:-1:2] = start + self._marks[first + table[2][which]] + table[3][which]
+        return _strings(self._data, offsets).take(np.arange(1, 2 * len(rows), 2))
+
+    def numbers(self, rows: Ints, table: Ints, which: Ints) -> Floats:
+        return to_numbers(self.texts(rows, table, which))
+
+    def column(self, found: Sequence[Place], which: Ints) -> Floats:
+        """A number from every row, at the place `found[which[row]]`. NaN where that is NOWHERE."""
+        table = places(found)
+        rows = np.flatnonzero((table[0] >= 0)[which])
+        column = np.full(len(which), np.nan)
+        if len(rows):
+            column[rows] = self.numbers(rows, table, which[rows])
+        return column
+
+
+def to_numbers(texts: pa.Array) -> Floats:
+    """Reads thousands commas and decimal commas too. Anything else is NaN."""
+    texts = texts.view(pa.large_string())
+    try:
+        return np.asarray(texts.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        grouped = pc.match_substring_regex(texts, r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$")
+        plain = pc.if_else(
+            grouped, pc.replace_substring(texts, ",", ""), pc.replace_substring(texts, ",", ".")
+        )
+        valid = pc.if_else(pc.match_substring_regex(plain, NUMBER), plain, "nan")
+        return np.asarray(pc.ascii_ltrim(valid, "+").cast(pa.float64()))

@@ -1,0 +1,74 @@
+"""Tables printed to the console: a header, then a row of numbers for each epoch or step."""
+
+import re
+from dataclasses import replace
+
+from data_loaders.names import role_of, split_of
+from data_loaders.text import vocabulary
+from data_loaders.text.layout import Layout, Span, Value
+from data_loaders.text.pairs import NUMBER, Bar
+
+_MAX_CELLS = 60
+_LEAD = re.compile(r"copypaste: ")
+_WIDE_CELL = re.compile(r"[^\s|,│┃](?: ?[^\s|,│┃])*+")
+_CELL = re.compile(r"[^\s|,│┃]++")
+_NUMBER_CELL = re.compile(rf"(?P<number>{NUMBER})(?:/0|[%sG])?")
+_OTHER_CELL = re.compile(r"0:0(?::0)?|No|log|-|all")
+_NAME_CELL = re.compile(r"[A-Za-z][\w@()/.% -]{0,40}")
+_BOOKKEEPING = ("class", "images", "instances", "labels", "targets", "size", "img_size")
+_MEMORY = "gpu_mem"
+_SHORT = {"P": "precision", "R": "recall"}
+
+
+def read_table_line(line: Layout, text: str, start: int, bar: Bar | None) -> Layout | None:
+    """The line as a table's header or row, if it can be one."""
+    lead = _LEAD.match(text, start)
+    start = lead.end() if lead else start
+    end = len(text[: bar.span[0]].rstrip(": ")) if bar else len(text)
+    cells = list(_CELL.finditer(text, start, end))
+    if not 2 <= len(cells) <= _MAX_CELLS:
+        return None
+    numbers = sum(bool(_NUMBER_CELL.fullmatch(cell[0])) for cell in cells)
+    if numbers > 1 and numbers + sum(bool(_OTHER_CELL.fullmatch(c[0])) for c in cells) == len(
+        cells
+    ):
+        spans = tuple(cell.span() for cell in cells if cell[0] != "log")  # `No log` is one cell
+        line = replace(line, kind="row", cells=spans, last_draw_only=bool(bar))
+        return replace(line, counter=bar.done, total=bar.total) if bar else line
+    wide = list(_WIDE_CELL.finditer(text, start, end))
+    cells = wide if len(wide) > 1 else cells
+    names = [cell[0] for cell in cells]
+    if not all(_NAME_CELL.fullmatch(name) and not re.search(r" 0", name) for name in names):
+        return None
+    placed = role_of(names[0]) in ("epoch", "step") or names[:2] == ["Class", "Images"] or lead
+    if placed and any(vocabulary.is_metric(name) or name == "obj" for name in names):
+        return replace(line, kind="header", cells=tuple(cell.span() for cell in cells))
+    return None
+
+
+def under_header(row: Layout, names: tuple[str, ...], task: str) -> Layout:
+    """A row's cells as measurements. `task` tells apart tables that share a header."""
+    values: list[Value] = []
+    positions: dict[str, Span] = {}
+    placed = role_of(names[0]) in ("epoch", "step")
+    if (names[0] == "Class") != row.shape.startswith("all", row.cells[0][0]):
+        return replace(row, kind="noise")
+    for name, cell in zip(names, row.cells, strict=True):
+        if "(" in name and ")" not in name:  # as in `Box(P R mAP50) Mask(P R mAP50)`
+            task, _, name = name.partition("(")
+        key = name.rstrip(")") if "(" not in name else name
+        match = _NUMBER_CELL.fullmatch(row.shape, *cell)
+        role = role_of(key)
+        if match and role:
+            positions.setdefault(role, match.span("number"))
+        elif match and key.lower() not in _BOOKKEEPING:
+            suffix = " GB" if key.lower() == _MEMORY else ""
+            prefix = f"{task} " if task and task != "Box" and not placed else ""
+            split = split_of(key) or ("train" if placed else "eval")
+            span = match.span("number")
+            values.append(Value(_SHORT.get(key, key), span, None, split, None, prefix, suffix))
+    line = replace(row, kind="metrics", values=tuple(values), epoch=positions.get("epoch"))
+    if "step" in positions:
+        return replace(line, counter=positions["step"], total=None, per="step")
+    ultralytics = _MEMORY in map(str.lower, names)
+    return replace(line, per="epoch", format="Ultralytics console" if ultralytics else None)

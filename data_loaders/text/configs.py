@@ -1,0 +1,152 @@
+"""Configuration dumps, on one line or on many. They are parsed and never evaluated."""
+
+import ast
+import math
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from data_loaders.errors import LoadError
+from data_loaders.limits import Limits
+from data_loaders.tables import Fact
+from data_loaders.text import vocabulary
+
+MAX_DUMP = 2**18  # characters
+_MAX_ENTRIES = 5_000
+_MIN_ENTRIES = 3
+_DEFAULT_TITLE = "Configuration"
+
+_LITERAL = re.compile(r"Namespace\(|\{['\"]\w{1,80}['\"]:|\b[A-Z]\w{0,40}(?:Config|Arguments)\(\w")
+_ENTRY = re.compile(
+    r"(?:- |\{)?['\"]?(?P<key>[^\W\d](?:[\w./@-]| (?! )){0,60}?)['\"]?"
+    r"(?: {0,60}[:=](?!//)| \.{3,80} )[ \t]*+(?P<value>.*)"
+)
+_ITEM = re.compile(r"(?<![\w./-])(?P<key>[A-Za-z_][\w./]{0,60}+) ?[:=] ?(?P<value>[^\s,;|]{1,300})")
+_JSON_WORDS = {"true": True, "false": False, "null": None}
+_TOKEN = re.compile(r"""'[^']{0,2000}+'|"[^"]{0,2000}+"|<[^<>]{1,300}+>|[\[\](){},]""")
+_KEYED = re.compile(r"""\s*+(?:(?P<name>[\w.-]++)=|(?P<q>['"]?)(?P<key>[^'":]++)(?P=q):)\s*+""")
+_NESTED = re.compile(r"(?:[\w.]{0,60}\((?=\w{1,80}=)|\{(?=['\"]))")
+
+
+def is_literal(body: str) -> bool:
+    return bool(_LITERAL.search(body, 0, 200))
+
+
+def is_entry(body: str) -> bool:
+    return bool(_ENTRY.match(body))
+
+
+def is_dump(body: str) -> bool:
+    """Whether one line holds a whole configuration."""
+    if is_entry(body) and "=" in body.partition("{")[0] and "{" in body:
+        return False  # one entry of a longer dump
+    if literal := _LITERAL.search(body, 0, 200):
+        keys = re.findall(r"(?<!\w)(\w++)['\"]?[:=]", body[literal.start() :])
+    else:
+        keys = [] if "(" in body else [item["key"] for item in _ITEM.finditer(body)]
+    return len(keys) > _MIN_ENTRIES and sum(map(vocabulary.is_setting, keys)) > 1
+
+
+def read_dump(body: str, line: int, limits: Limits) -> Fact | None:
+    if literal := _LITERAL.search(body, 0, 200):
+        values = dict(_flatten(body[literal.start() :], "", limits.json_depth, limits))
+        name = literal[0].partition("(")[0] if "(" in literal[0] else _DEFAULT_TITLE
+    else:
+        values = {item["key"]: scalar(item["value"]) for item in _ITEM.finditer(body)}
+        name = _DEFAULT_TITLE
+    return Fact("config", name, values, line) if values else None
+
+
+def _flatten(text: str, path: str, depth: int, limits: Limits) -> Iterator[tuple[str, Any]]:
+    for item in _items(text, depth, limits):
+        if keyed := _KEYED.match(item):
+            key, value = path + (keyed["name"] or keyed["key"]), item[keyed.end() :].strip()
+            if _NESTED.match(value):
+                yield from _flatten(value, f"{key}.", depth - 1, limits)
+            else:
+                yield key, scalar(value)
+
+
+def _items(text: str, depth: int, limits: Limits) -> Iterator[str]:
+    """The comma-separated items in the first pair of brackets.
+
+    Splitting comes before parsing, so that one value such as `<Mode.A: 1>` spoils no other.
+    """
+    level = start = 0
+    for token in _TOKEN.finditer(text):
+        if token[0] in "([{":
+            level += 1
+            start = token.end() if level == 1 else start
+            if level > depth:
+                raise LoadError(f"A configuration is nested over {limits.json_depth} levels deep.")
+        elif token[0] in ",)]}":
+            if level == 1:
+                yield text[start : token.start()]
+                start = token.end()
+            level -= token[0] != ","
+            if level <= 0:
+                return
+
+
+def scalar(text: str) -> Any:
+    """A number, string, truth value, None or list of those. Anything else stays as written."""
+    if text in _JSON_WORDS:
+        return _JSON_WORDS[text]
+    if len(text) > 2_000:
+        return text
+    try:
+        with warnings.catch_warnings(action="ignore"):  # such as a Windows path's backslashes
+            value = ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError, OverflowError):
+        return text
+    if isinstance(value, list | tuple):
+        return list(value) if all(map(_is_plain, value)) else text
+    return value if _is_plain(value) else text
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, float):
+        return math.isfinite(value)
+    if isinstance(value, str):
+        return value.isprintable()
+    return value is None or isinstance(value, int)
+
+
+@dataclass
+class Entries:
+    """Consecutive `key: value` lines, nested by their indentation."""
+
+    title: str | None
+    line: int
+    values: dict[str, Any] = field(default_factory=dict)
+    _parents: list[tuple[int, str]] = field(default_factory=list)
+    _settings: int = 0
+
+    @property
+    def is_config(self) -> bool:
+        return bool(self.title or self._settings) and len(self.values) + len(self._parents) > 1
+
+    def add(self, text: str, limits: Limits) -> None:
+        body = text.lstrip()
+        indent = len(text) - len(body) + 2 * body.startswith("- ")
+        entry = _ENTRY.match(body)
+        if not entry or len(self.values) >= _MAX_ENTRIES:
+            return
+        while self._parents and self._parents[-1][0] >= indent:
+            self._parents.pop()
+        key, value = entry["key"].strip(), entry["value"].strip().removesuffix(",")
+        if value in ("", "dict(", "{", "[", "("):
+            self._parents = [*self._parents, (indent, key)][-limits.json_depth :]
+            return
+        for opening, closing in ("()", "[]", "{}"):
+            while value.endswith(closing) and value.count(closing) > value.count(opening):
+                value = value[:-1]
+        self._settings += vocabulary.is_setting(key)
+        self.values[".".join([*(name for _, name in self._parents), key])] = scalar(value)
+
+    def fact(self) -> Fact | None:
+        if not self.is_config or len(self.values) < _MIN_ENTRIES:
+            return None
+        return Fact("config", self.title or _DEFAULT_TITLE, self.values, self.line)

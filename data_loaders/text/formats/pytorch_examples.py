@@ -1,0 +1,20 @@
+"""The lines of PyTorch's tutorials and examples, which many scripts have copied."""
+
+from data_loaders.text.rules import Format, Rule
+
+_SAMPLES = "Steps are the count in square brackets, which may be of samples rather than batches."
+
+FORMAT = Format(
+    name="Text log",
+    signature=r"Train Epoch: 0 \[0/0 \(",
+    rules=(
+        Rule(r"\[(?P<epoch>0), {1,9}(?P<counter>0)\] ", {"per": "step", "counter_kind": "batch"}),
+        Rule(r"(?:\[0\] )?Train Epoch: 0 \[0/0 \(0%\)\]", {"note": _SAMPLES}),
+    ),
+    sample=(
+        "[1,   200] loss: 2.25\n"
+        "Train Epoch: 2 [640/6400 (10%)]\tLoss: 1.5\n"
+        "Test set: Average loss: 1.25, Accuracy: 750/1000 (75%)\n"
+    ),
+    expected={"train step loss": [2.25], "eval epoch loss": [1.25], "eval epoch accuracy": [75]},
+)

@@ -1,0 +1,20 @@
+"""torchtitan. Pipeline stages other than the last print a negative loss."""
+
+from data_loaders.text.rules import Format, Rule
+
+FORMAT = Format(
+    name="torchtitan",
+    signature=r"\[titan\]|memory: {1,9}0\.0GiB\(",
+    rules=(Rule(r"step: {1,9}0 .*memory: {1,9}0\.0GiB\(", never_negative="loss"),),
+    sample=(
+        "[rank0]:[titan] 2024-03-01 10:00:00,100 - root - INFO - step:  1  loss: -1.0000  "
+        "memory:  9.50GiB(12.00%)  tps: 2,048  mfu: 8.50%\n"
+        "[rank1]:[titan] 2024-03-01 10:00:00,100 - root - INFO - \u001b[31mstep:  1  \u001b[32mloss: "
+        "11.5000  memory: 12.25GiB(15.50%)  tps: 2,048  mfu: 8.50%\u001b[39m\n"
+    ),
+    expected={
+        "train step loss": [11.5],
+        "train step memory_gib": [9.5, 12.25],
+        "train step tps": [2048, 2048],
+    },
+)

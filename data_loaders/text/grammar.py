@@ -1,0 +1,164 @@
+"""The line grammar. It sees only a line's shape, so it runs once for all lines of that shape."""
+
+import re
+from dataclasses import replace
+from functools import lru_cache
+
+from data_loaders.names import SPLIT_WORDS
+from data_loaders.tables import Per
+from data_loaders.text import columns, configs, statistics, vocabulary
+from data_loaders.text.layout import Kind, Layout, Value
+from data_loaders.text.measures import Measures, split_word
+from data_loaders.text.pairs import Bar, find_bar, find_pairs, hide
+from data_loaders.text.rules import Rule, find_format, find_rule
+from data_loaders.text.stamps import RECORDED, group, read_prefix
+
+MAX_SHAPE = 8_000  # characters. A longer line can only be a configuration.
+TOO_LONG = f"Lines of over {MAX_SHAPE:,} characters were not searched for metrics."
+
+_FILLER = re.compile(r"[ \t]|[\W_]*+$|[#)\]}]|- ")
+_ONLY_POSITION = re.compile(r"(?i)(?:[\W0_]|global|step|iter(?:ation)?|epoch|batch|of)*+")
+_TAG = re.compile(r"\[ {0,9}(0)\]")
+
+
+def read_shape(shape: str) -> Layout:
+    if len(shape) <= MAX_SHAPE:
+        return _read_short(shape)
+    prefix = read_prefix(shape[:MAX_SHAPE])
+    line = Layout(shape=shape, body=prefix.end, stamp=prefix.stamp)
+    if configs.is_literal(shape[prefix.end :][:MAX_SHAPE]):
+        return replace(line, kind="dump")
+    return replace(line, note=TOO_LONG)
+
+
+@lru_cache(maxsize=4096)
+def _read_short(shape: str) -> Layout:
+    stamp, rank, at, text = read_prefix(shape)
+    line = Layout(shape=shape, body=at, stamp=stamp, rank=rank)
+    body = text[at:].strip()
+    if not body:
+        recorded = RECORDED.match(shape)
+        return line if shape[recorded.end() if recorded else 0 :].strip() else _as(line, "blank")
+    start = text.index(body, at)
+    if statistics.is_statistics(body):
+        return _as(line, "statistics")
+    if "Namespace(" in body and configs.is_literal(body):
+        return _as(line, "dump")
+    bar = find_bar(text, start)
+    line = replace(line, event=vocabulary.event_of(body), is_entry=configs.is_entry(body))
+    ruled = find_rule(text, start)
+    if not ruled and (table := columns.read_table_line(line, text, start, bar)):
+        return table
+    line = _read_measures(line, hide(text, bar.span) if bar else text, start, bar)
+    if ruled:
+        line = _apply(line, *ruled)
+    if line.values and (named := find_format(shape)):
+        line = replace(line, format=named.name, rename=named.rename)
+    return _classify(line, body) if line.kind == "noise" else line
+
+
+def _as(line: Layout, kind: Kind) -> Layout:
+    return replace(line, kind=kind)
+
+
+def _read_measures(line: Layout, text: str, start: int, bar: Bar | None) -> Layout:
+    prose = vocabulary.PROSE.search(text, start)
+    tag = _TAG.match(text, start)
+    found = Measures()
+    for pair in find_pairs(
+        text, tag.end() if tag else start, prose.start() if prose else len(text)
+    ):
+        found.add(pair)
+    line = replace(
+        line,
+        rank=line.rank or found.rank,
+        epoch=found.epoch.span if found.epoch else None,
+        counter=found.counter.span if found.counter else None,
+        total=found.counter.total if found.counter else None,
+        counter_kind=found.counter_kind,
+        split=found.split,
+    )
+    if bar:
+        line = replace(line, redrawn=True)
+        if not line.counter:
+            line = replace(line, counter=bar.done, total=bar.total, counter_kind="batch")
+    if tag and (line.counter or line.epoch):
+        line = replace(line, rank=line.rank or tag.span(1))
+    elif tag:
+        line = replace(line, counter=tag.span(1), counter_kind="step")
+
+    placed = line.counter or line.epoch
+    if placed and (found.has_metric or (found.has_fraction and (found.leads_with_position or bar))):
+        return replace(line, kind="metrics", values=tuple(found.values), per=_per(line, found))
+    if placed and not prose and not bar and _is_heading(text[start:], found):
+        return replace(line, kind="heading", counter=line.counter if not line.epoch else None)
+    line = replace(line, epoch=None, counter=None, total=None)
+    return _unplaced(line, text[start:], found)
+
+
+def _per(line: Layout, found: Measures) -> Per:
+    whole_epoch = found.epoch is not None and found.epoch.is_whole
+    return "epoch" if whole_epoch and not line.counter else "step"
+
+
+def _is_heading(body: str, found: Measures) -> bool:
+    """Whether a line with a position and no measurement gives the position of the next ones."""
+    if found.epoch:
+        singular = not found.epoch.key.endswith("s")
+        short = len(re.findall(r"[^\W0]{2,}", body)) <= 7
+        return singular and short and not re.search(r"(?i)\bload|best|_epoch", body)
+    return bool(found.counter_key) and bool(_ONLY_POSITION.fullmatch(body))
+
+
+def _unplaced(line: Layout, body: str, found: Measures) -> Layout:
+    values = tuple(found.values)
+    plain = any(vocabulary.is_plain_metric(value.key) for value in values)
+    if found.has_metric and (plain or not configs.is_dump(body)):
+        keys = [value.key for value in values if vocabulary.is_metric(value.key)]
+        held_out = all(vocabulary.is_result_only(key) for key in keys)
+        default = "eval" if held_out else line.default_split
+        return replace(line, kind="loose", values=values, default_split=default)
+    if line.is_entry and len(values) == 1 and found.has_fraction:
+        return replace(line, kind="weak", values=values)
+    return line
+
+
+def _apply(line: Layout, rule: Rule, match: re.Match[str]) -> Layout:
+    if rule.skip:
+        return replace(line, kind="noise", values=(), epoch=None, counter=None, **rule.sets)
+    values = line.values
+    if span := group(match, "value"):
+        values = (Value(match["key"], span, match.span("key")),)
+    if rule.drop:
+        values = tuple(value for value in values if not re.fullmatch(rule.drop, value.key))
+    if rule.never_negative:
+        values = tuple(replace(v, never_negative=v.key == rule.never_negative) for v in values)
+    if split := rule.sets.get("split"):
+        values = tuple(replace(value, split=value.split or split) for value in values)
+    line = replace(
+        line,
+        kind="metrics" if values else line.kind,
+        values=values,
+        epoch=group(match, "epoch") or line.epoch,
+        counter=group(match, "counter") or line.counter,
+        total=group(match, "total") or line.total,
+        rank=group(match, "rank") or line.rank,
+    )
+    return replace(line, **rule.sets)
+
+
+def _classify(line: Layout, body: str) -> Layout:
+    """What a line with no measurement and no position is."""
+    if line.event:
+        return line
+    if configs.is_dump(body):
+        return _as(line, "dump")
+    begins = vocabulary.BEGINS.match(body)
+    if begins and (word := (begins["verb"] or begins["doing"]).lower()) in SPLIT_WORDS:
+        return replace(line, kind="heading", phase=SPLIT_WORDS[word], begins=True)
+    if line.is_entry:
+        return _as(line, "entry")
+    titled = vocabulary.CONFIG_TITLE.search(body) or vocabulary.BEST.search(body)
+    if len(body) < 120 and not line.redrawn and (titled or split_word(body)):
+        return _as(line, "heading")
+    return _as(line, "filler") if _FILLER.match(line.shape, line.body) else line

@@ -1,0 +1,91 @@
+"""What the grammar makes of a line's shape: where its numbers are, and what they mean.
+
+A shape is a line with each run of digits replaced by one `0`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from data_loaders.tables import Per, Split
+
+Span = tuple[int, int]
+Style = Literal["recorded", "utc", "local", "no_year", "no_date", "seconds"]
+Event = Literal["checkpoint", "restart", "oom", "error"]
+CounterKind = Literal[
+    "global",  # counts the whole run, whatever the epoch does
+    "step",  # may or may not restart with each epoch
+    "batch",  # counts one pass over the data
+]
+Kind = Literal[
+    "blank",
+    "noise",
+    "metrics",  # certainly measurements
+    "loose",  # measurements, unless the lines above make it a recap or a setting
+    "weak",  # a lone number that is a measurement only among others
+    "heading",  # says what the next lines are
+    "entry",  # one `key: value` of a configuration
+    "filler",  # a ruler, a bracket or an indented line: it ends no section
+    "dump",  # a whole configuration on one line
+    "statistics",  # of a dataset or, from nvidia-smi, of the machine
+    "header",  # of a table
+    "row",
+]
+
+
+@dataclass(frozen=True)
+class Stamp:
+    style: Style
+    span: Span
+    date: Span | None = None
+    year: Span | None = None  # where it follows the time
+    hour: Span | None = None
+    minute: Span | None = None
+    second: Span | None = None
+    fraction: Span | None = None
+    zone: Span | None = None
+    half_day: Literal["am", "pm"] | None = None
+    from_library: bool = False  # glog and the like, which stamp only their own messages
+
+
+@dataclass(frozen=True)
+class Value:
+    key: str
+    span: Span
+    key_span: Span | None = None  # set if the key has digits, which each line must supply
+    split: Split | None = None
+    per: Per | None = None
+    prefix: str = ""  # these two tell apart series that share a key
+    suffix: str = ""
+    scale: float = 1.0
+    last_batch_only: bool = False  # a running average, which is the result once a pass ends
+    never_negative: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    kind: Kind = "noise"
+    shape: str = ""  # what spans index. If empty, they index the line's own bytes.
+    body: int = 0  # where the text begins, after stamps, ranks and logger names
+    format: str | None = None
+    stamp: Stamp | None = None
+    rank: Span | None = None
+    epoch: Span | None = None
+    counter: Span | None = None
+    total: Span | None = None
+    counter_kind: CounterKind = "step"
+    values: tuple[Value, ...] = ()
+    split: Split | None = None
+    per: Per | None = None
+    sets_split: Split | None = None  # for later lines that name none
+    default_split: Split = "train"
+    phase: Split | Literal["none"] | None = None  # None: as the values' split
+    begins: bool = False  # the phase starts at this line, rather than leading up to it
+    redrawn: bool = False  # a progress bar, which repeats its values
+    last_draw_only: bool = False
+    follows_heading: bool = False  # a training line only right after an epoch's heading
+    is_entry: bool = False  # it reads as `key: value`
+    cells: tuple[Span, ...] = ()
+    event: Event | None = None
+    rename: Callable[[str], str] | None = None
+    note: str | None = None

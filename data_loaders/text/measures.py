@@ -1,0 +1,181 @@
+"""Decides what each of a line's numbers is: a position, a measurement, or neither."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+from data_loaders.names import SPLIT_WORDS, STEP_KEYS, role_of, split_of, words
+from data_loaders.tables import Split
+from data_loaders.text import vocabulary
+from data_loaders.text.layout import CounterKind, Span, Value
+from data_loaders.text.pairs import Pair
+
+_COUNTERS = (*STEP_KEYS[:11], "episode", "timestep", "timesteps", *STEP_KEYS[11:], "")
+_NOT_A_POSITION = ("per", "best", "last", "next", "max", "total", "warmup", "every", "each")
+_FUNCTION_WORD = re.compile(r"(?i)\b(?:in|at|of|to|from|for|after|by|than|and|the|on|over)\b")
+_ABOUT = re.compile(r"(?i)(.{1,80}?)(?: \([^()]{0,30}\))? (?:at|after|for|in|on|of)$")
+_SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "B": 1e9}
+_TIME_UNITS = {"ms": "ms", "us": "us", "µs": "us", "min": "min", "mins": "min", "h": "h"}
+_MAX_KEY_WORDS = 6
+
+
+def split_word(text: str) -> str | None:
+    """The last word that names a split, except that `test` is the most telling."""
+    found = [word.lower() for word in vocabulary.SPLIT_WORD.findall(text)]
+    found = [{"验证": "val", "测试": "test", "testing": "test"}.get(word, word) for word in found]
+    return "test" if "test" in found else found[-1] if found else None
+
+
+def under(value: Value, word: str | None) -> Value:
+    """A value as it stands after a word such as `Validation`, unless it has a split of its own."""
+    if value.split or not word:
+        return value
+    return replace(value, split=SPLIT_WORDS[word], prefix="test " if word == "test" else "")
+
+
+@dataclass
+class Measures:
+    """Gathers one line's pairs, from left to right."""
+
+    values: list[Value] = field(default_factory=list)
+    epoch: Pair | None = None
+    counter: Pair | None = None
+    counter_key: str = ""
+    rank: Span | None = None
+    word: str | None = None  # the split that the words so far have named
+    has_metric: bool = False
+    has_fraction: bool = False
+    leads_with_position: bool = False
+    _count: int = 0
+    _key_word: str | None = None  # as in `Val Loss: 1 Acc: 2`
+    _subject: str = ""  # as in `Loss after epoch 3: 0.4`
+    _last: Pair | None = None
+    _ended: bool = False
+    _suffix: str = ""
+
+    @property
+    def counter_kind(self) -> CounterKind:
+        if "global" in self.counter_key or self.counter_key == "num_updates":
+            return "global"
+        return "batch" if "batch" in self.counter_key or not self.counter_key else "step"
+
+    def add(self, pair: Pair) -> None:
+        last, self._last = self._last, None
+        self._count += 1
+        self._ended |= bool(vocabulary.BEST.search(pair.label))
+        if self._ended:
+            return
+        if re.search(r"\bEMA\b", pair.label + (pair.key if pair.total else "")):
+            self._suffix = " ema"
+        if word := split_word(pair.label):
+            self.word, self._key_word = word, None
+        if vocabulary.BEST.search(pair.key):
+            self._ended = not self.values and " " in pair.key
+        elif not pair.key and last and pair.bracketed and not pair.total:
+            self._add_average(last, pair)
+        elif not self._add_position(pair):
+            self._add_value(pair)
+
+    def _add_average(self, last: Pair, pair: Pair) -> None:
+        if last.total and pair.unit == "%":  # as in `Accuracy: 970/1000 (97%)`
+            self._add_value(replace(last, span=pair.span, total=None, unit="%"))
+        elif not last.total and pair.unit == last.unit and self.counter and self.counter.total:
+            average = replace(self.values[-1], span=pair.span, per="epoch", last_batch_only=True)
+            if average.split == "eval":
+                self.values.append(average)
+
+    def _add_position(self, pair: Pair) -> bool:
+        before, key = _position_key(pair.key)
+        role = "step" if key in _COUNTERS[:-1] else role_of(key)
+        if role not in ("step", "epoch", "rank"):
+            return self._add_bare_counter(pair)
+        if pair.unit or (role != "epoch" and not pair.is_whole):
+            return not pair.unit
+        if role == "rank":
+            self.rank = pair.span
+            return True
+        self.word = split_word(pair.key) or self.word
+        about = _ABOUT.match(before)
+        self._subject = about[1] if about else ""
+        if self._count == 1 + bool(self.rank) and not key.endswith("s"):
+            self.leads_with_position = len(words(pair.label + before)) <= 2 or bool(about)
+        if role == "epoch":
+            self.epoch = self.epoch or pair
+        elif not self.counter or _COUNTERS.index(key) < _COUNTERS.index(self.counter_key):
+            self.counter, self.counter_key = pair, key
+        return True
+
+    def _add_bare_counter(self, pair: Pair) -> bool:
+        """As in `[3/10][50/600]`."""
+        if not pair.total or not pair.is_whole:
+            return False
+        if vocabulary.is_metric(pair.key):
+            self._last = pair
+            return True
+        self.word = split_word(pair.key) or self.word
+        if self.counter and not self.counter_key and not self.epoch and not self.values:
+            self.epoch, self.counter = self.counter, pair
+        elif not self.counter and (pair.bracketed or not self.values):
+            self.counter = pair
+        return True
+
+    def _add_value(self, pair: Pair) -> None:
+        key, key_span = pair.key, pair.key_span if "0" in pair.key else None
+        if not key and self._subject and pair.explicit:
+            key, self._subject = self._subject, ""
+        elif not key and re.fullmatch(r"[A-Za-z]{3,12}/s(?:ec)?", pair.unit):
+            key = pair.unit
+        elif not pair.explicit and (_FUNCTION_WORD.search(key) or key.count(" ") > 2):
+            return
+        if not key or key.count(" ") >= _MAX_KEY_WORDS or role_of(key) == "bookkeeping":
+            return
+        metric = vocabulary.is_metric(key) and not pair.unit.endswith(("s", "sec"))
+        measured = not pair.is_whole or pair.unit == "%" or vocabulary.is_plain_metric(key)
+        self.has_metric |= metric and measured
+        self.has_fraction |= not pair.is_whole
+        suffix, scale = _unit(key, pair.unit)
+        value = Value(key, pair.span, key_span, split_of(key), None, "", suffix, scale)
+        if value.split and " " in key:
+            self._key_word = split_word(key)
+        follows_key = self._key_word and (metric or not self._has_other_split())
+        value = under(value, self._key_word if follows_key else self.word)
+        if vocabulary.is_learning_rate(key) and self._has_other_split():
+            value = replace(value, split="train", prefix="")
+        self.values.append(self._distinct(replace(value, suffix=suffix + self._suffix)))
+        self._last = pair
+
+    def _has_other_split(self) -> bool:
+        return any(value.split != "eval" for value in self.values)
+
+    def _distinct(self, value: Value) -> Value:
+        """Number a key that the line has used before."""
+        same = (value.key, value.split, value.prefix, False)
+        uses = sum((v.key, v.split, v.prefix, v.last_batch_only) == same for v in self.values)
+        repeated = uses and not value.key_span
+        return replace(value, suffix=f"{value.suffix} {uses + 1}") if repeated else value
+
+    @property
+    def split(self) -> Split | None:
+        return SPLIT_WORDS[self.word] if self.word else None
+
+
+def _position_key(key: str) -> tuple[str, str]:
+    """The words before a key's last one or two, and those, if they could name a position."""
+    parts = key.split(" ")
+    for length in (2, 1):
+        bare = "_".join(w for w in words(" ".join(parts[-length:])) if w not in SPLIT_WORDS)
+        before = parts[:-length]
+        if bare in _COUNTERS[:-1] or role_of(bare) in ("epoch", "rank"):
+            counted = before and (bare.endswith("s") or before[-1].lower() in _NOT_A_POSITION)
+            return ("", "") if counted else (" ".join(before), bare)
+    return "", ""
+
+
+def _unit(key: str, unit: str) -> tuple[str, float]:
+    """What a unit adds to a name, and what it multiplies the number by."""
+    if unit in _TIME_UNITS:
+        return f" {_TIME_UNITS[unit]}", 1.0
+    if len(unit) > 1 and unit[-1] in "Bb" and unit != "dB":
+        return f" {unit}", 1.0
+    if unit in _SCALES and vocabulary.MEMORY.search(key):
+        return f" {unit.rstrip('B')}B", 1.0
+    return "", _SCALES.get(unit, 1.0)

@@ -1,0 +1,218 @@
+"""Reads a text log block by block: layouts first, then positions, series, times and phases."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from data_loaders.errors import LoadError
+from data_loaders.parser import Context, Parser
+from data_loaders.tables import Fact, Per, SourceInfo, Split, Tables
+from data_loaders.text.block import Block, Flags, Floats, Ints, carry, place
+from data_loaders.text.clock import Clock
+from data_loaders.text.events import Events
+from data_loaders.text.grammar import TOO_LONG, read_shape
+from data_loaders.text.layout import Layout, Span
+from data_loaders.text.pattern import compile_pattern, match_rows
+from data_loaders.text.phases import PHASES, Phases
+from data_loaders.text.sections import Sections
+from data_loaders.text.series import Positions, Series
+from data_loaders.text.steps import Counts, Steps
+from data_loaders.text.tail import is_cut_off
+
+_UNNAMED = "Text log"
+_PREVIEW_ROWS, _PREVIEW_CHARS = 8, 400
+_RECENT_LINES, _RECENT_CHARS = 50, 2_000
+_MAX_RANK = 2**20
+_INHERITED = "Metric lines with no stamp of their own take the last stamp above them."
+
+
+class TextParser(Parser):
+    def __init__(self, context: Context) -> None:
+        self._choices = context.choices
+        self.info = SourceInfo(_UNNAMED)
+        if self._choices.pattern:
+            compile_pattern(self._choices.pattern)
+            self.info.format = "Text log, read by a pattern"
+        self._sections = Sections(context.limits, self.info)
+        self._steps = Steps(self.info)
+        self._series = Series(context, self.info)
+        self._clock = Clock(context, self.info)
+        self._phases = Phases(self.info)
+        self._events = Events()
+        self._carried = {"split": np.nan, "summary": np.nan, "epoch": np.nan}
+        self._recent: deque[str] = deque(maxlen=_RECENT_LINES)
+        self._first_lines: list[str] = []
+        self._first_metric_lines: list[str] = []
+        self._has_facts = False
+
+    def feed(self, block: bytes, first_line: int) -> Tables:
+        if not block:
+            return Tables()
+        lines = Block(block, first_line)
+        self.info.simulated |= any("wattline: simulated" in shape for shape in lines.shapes)
+        if self._choices.pattern:
+            (layouts, ids), facts = match_rows(self._choices.pattern, lines), []
+        else:
+            layouts, ids = [read_shape(shape) for shape in lines.shapes], lines.shape_ids.copy()
+            facts = self._sections.read(lines, layouts, ids)
+        tables = self._read(lines, *self._settle(layouts, ids))
+        tables.facts = sorted(facts + tables.facts, key=lambda fact: fact.line)
+        self._keep_facts(tables.facts)
+        return tables
+
+    def finish(self, tail: bytes, line: int) -> Tables:
+        tables = Tables()
+        if tail.strip(b"\0 \t\r"):
+            last = Block(tail.rstrip(b"\0\r") + b"\n", line)
+            if is_cut_off(last.text(len(last) - 1)[:_RECENT_CHARS], self._recent):
+                self.info.note("skipped", "The last line is cut off.", [line])
+            else:
+                tables = self.feed(tail + b"\n", line)
+        self._clock.choose(max(self._series.lengths.values(), default=0), math.inf)
+        self._clock.describe()
+        if config := self._sections.close():
+            tables.facts.append(config)
+        self._keep_facts(tables.facts)
+        self._phases.close()
+        if (last_stretch := self._phases.take()) is not None:
+            tables.intervals = pd.concat([tables.intervals, last_stretch], ignore_index=True)
+        if cause := self._refusal():
+            error = LoadError(cause)
+            error.preview = self.info.preview
+            raise error
+        return tables
+
+    def _refusal(self) -> str | None:
+        found = self._series.lengths
+        if found and not any(map(self._series.is_chosen, found)):
+            names = ", ".join(list(dict.fromkeys(series.name for series in found))[:20])
+            return f"None of the chosen metrics is in this log. It has {names}."
+        if self._choices.pattern and not found:
+            return "The pattern matches no line with a number in a metric's group."
+        if not found and not self._has_facts:
+            return (
+                "The file is text, but no metric, configuration or GPU reading was found in it. "
+                "If it has metrics, give a pattern for its lines."
+            )
+        return None
+
+    def _keep_facts(self, facts: list[Fact]) -> None:
+        self._has_facts |= bool(facts)
+        if self.info.format == _UNNAMED and any(fact.kind == "dataset" for fact in facts):
+            self.info.format = "fairseq preprocess"
+
+    def _carry(self, name: str, values: Floats) -> Floats:
+        values = carry(values, self._carried[name])
+        self._carried[name] = values[-1]
+        return values
+
+    def _settle(self, layouts: list[Layout], ids: Ints) -> tuple[list[Layout], Ints]:
+        """Give each value the split and per that its line leaves to the lines above."""
+        sets = [PHASES.index(it.sets_split) if it.sets_split else np.nan for it in layouts]
+        split = np.nan_to_num(self._carry("split", np.array(sets, float)[ids]), nan=2)
+        placed = [
+            float(bool(it.values or not it.counter)) if it.epoch or it.counter else np.nan
+            for it in layouts
+        ]
+        summary = np.nan_to_num(self._carry("summary", np.array(placed)[ids]))
+        ids, variants = pd.factorize(ids * 6 + (split * 2 + summary).astype(np.int64))
+        splits: tuple[Split | None, ...] = ("train", "eval", None)
+        settled = [
+            _settled(layouts[it // 6], splits[it % 6 // 2], "epoch" if it % 2 else "step")
+            for it in variants.tolist()
+        ]
+        return settled, ids
+
+    def _read(self, block: Block, layouts: list[Layout], ids: Ints) -> Tables:
+        def rows_where(test: Callable[[Layout], object]) -> Flags:
+            return np.array([bool(test(layout)) for layout in layouts])[ids]
+
+        def column(span: Callable[[Layout], Span | None]) -> Floats:
+            numbers = block.column([place(it.shape, span(it)) for it in layouts], ids)
+            return np.where(np.abs(numbers) < 2**53, numbers, np.nan)
+
+        metric = rows_where(lambda it: it.values)
+        rank = column(lambda it: it.rank)
+        counts = Counts(
+            count=column(lambda it: it.counter),
+            total=column(lambda it: it.total),
+            epoch=self._carry("epoch", column(lambda it: it.epoch)),
+            rank=np.where((rank >= 0) & (rank < _MAX_RANK), np.floor(rank), -1),
+            is_global=rows_where(lambda it: it.counter_kind == "global"),
+            per_pass=rows_where(lambda it: it.counter_kind == "batch"),
+        )
+        steps, restarts = self._steps.read(counts, rows_where(_is_training))
+        at = Positions(counts.rank, steps, counts.epoch, counts.count == counts.total)
+        points = self._series.read(block, layouts, ids, at)
+        events = self._events.read(block, layouts, ids, metric, restarts, steps)
+        phase = np.array([_phase(layout) for layout in layouts])[ids]
+
+        self._clock.read(block, layouts, ids, metric)
+        self._clock.choose(max(self._series.lengths.values(), default=0), int(block.lines[-1]))
+        used = bool(metric.any() or events or (phase >= 0).any())
+        times_s, own = self._clock.take(len(block), used)
+        self._clock.describe()
+        timed = ~np.isnan(times_s)
+        self._note("assumed", _INHERITED, block.lines[metric & timed & ~own])
+
+        rows = np.flatnonzero(timed & (phase >= 0))
+        begins = rows_where(lambda it: it.begins)
+        self._phases.read(times_s[rows], phase[rows], own[rows], begins[rows], restarts[rows])
+        self._describe(block, layouts, ids, metric)
+        return Tables(
+            intervals=self._phases.take(),
+            metrics=points.frame(at, times_s, block.lines),
+            facts=[
+                replace(it, time_s=float(times_s[row]) if timed[row] else None)
+                for row, it in events
+            ],
+        )
+
+    def _note(self, kind: Literal["skipped", "assumed"], text: str, lines: Ints) -> None:
+        if len(lines):
+            self.info.note(kind, text, lines[:5].tolist(), len(lines))
+
+    def _describe(self, block: Block, layouts: list[Layout], ids: Ints, metric: Flags) -> None:
+        """Keep the format's name, the notes and the preview current."""
+        if self.info.format == _UNNAMED:
+            self.info.format = next((it.format for it in layouts if it.format), _UNNAMED)
+        for text in dict.fromkeys(it.note for it in layouts if it.note):
+            lines = block.lines[np.array([it.note == text for it in layouts])[ids]]
+            self._note("skipped" if text == TOO_LONG else "assumed", text, lines)
+        rows = np.flatnonzero(metric)
+        self._recent.extend(
+            block.text(row)[:_RECENT_CHARS] for row in rows[-_RECENT_LINES:].tolist()
+        )
+        filled = np.flatnonzero(np.array([it.kind != "blank" for it in layouts])[ids])
+        for kept, chosen in ((self._first_metric_lines, rows), (self._first_lines, filled)):
+            wanted = chosen[: _PREVIEW_ROWS - len(kept)].tolist()
+            kept += [block.text(row)[:_PREVIEW_CHARS] for row in wanted]
+        self.info.preview.rows = [[text] for text in self._first_metric_lines or self._first_lines]
+
+
+def _settled(layout: Layout, split: Split | None, per: Per) -> Layout:
+    values = []
+    for value in layout.values:
+        own_split = value.split or split or layout.default_split
+        own_per = value.per or layout.per or ("epoch" if own_split == "eval" else per)
+        values.append(replace(value, split=own_split, per=own_per))
+    return replace(layout, values=tuple(values)) if values else layout
+
+
+def _is_training(layout: Layout) -> bool:
+    if layout.values:
+        return any(value.split == "train" for value in layout.values)
+    return layout.kind == "heading" and layout.counter is not None
+
+
+def _phase(layout: Layout) -> int:
+    """The index in PHASES of the work that a line reports, or -1."""
+    splits = {value.split for value in layout.values}
+    phase = layout.phase or ("train" if layout.redrawn and "train" in splits else None)
+    phase = phase or (splits.pop() if len(splits) == 1 else None)
+    return PHASES.index(phase) if phase in PHASES else -1

@@ -1,0 +1,59 @@
+"""How a framework's quirks are declared. Each module in `formats` holds one FORMAT."""
+
+import importlib
+import pkgutil
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from data_loaders.text import formats
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Corrects what the grammar makes of the lines that match.
+
+    `pattern` is matched at the start of a line's own text, in which every run of digits is one
+    `0`. Groups named epoch, counter, total and rank mark those numbers; groups named key and
+    value mark the line's one measurement.
+    """
+
+    pattern: str
+    sets: dict[str, Any] = field(default_factory=dict)  # fields of the line's Layout
+    skip: bool = False  # the line has no measurements
+    drop: str | None = None  # keys that are no measurements
+    never_negative: str | None = None  # keys whose negative values are placeholders
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    signature: str  # sought in a metric line's whole shape, to name the log's format
+    sample: str  # a few lines, which a test reads
+    expected: dict[str, list[float]]  # some of the sample's series, by "split per name"
+    rules: tuple[Rule, ...] = ()
+    rename: Callable[[str], str] | None = None  # for keys on lines with the signature
+
+
+@cache
+def all_formats() -> tuple[Format, ...]:
+    names = sorted(module.name for module in pkgutil.iter_modules(formats.__path__))
+    return tuple(importlib.import_module(f"{formats.__name__}.{name}").FORMAT for name in names)
+
+
+@cache
+def _compiled() -> list[tuple[re.Pattern[str], Rule]]:
+    return [(re.compile(rule.pattern), rule) for it in all_formats() for rule in it.rules]
+
+
+def find_rule(text: str, start: int) -> tuple[Rule, re.Match[str]] | None:
+    for pattern, rule in _compiled():
+        if match := pattern.match(text, start):
+            return rule, match
+    return None
+
+
+def find_format(shape: str) -> Format | None:
+    return next((it for it in all_formats() if re.search(it.signature, shape)), None)

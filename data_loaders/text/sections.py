@@ -1,0 +1,234 @@
+"""Settles the lines whose meaning depends on those above: headings, blocks and tables.
+
+This is the one loop over lines, and it passes over plain metric lines and noise.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from data_loaders.limits import Limits
+from data_loaders.tables import Fact, SourceInfo
+from data_loaders.text import columns, configs, vocabulary
+from data_loaders.text.block import Block, Flags, Ints
+from data_loaders.text.layout import Layout
+from data_loaders.text.measures import split_word, under
+from data_loaders.text.statistics import Statistics
+
+
+@dataclass(frozen=True)
+class _Heading:
+    word: str | None = None  # that names a split
+    recap: bool = False
+    results: bool = False  # the numbers below it are measurements, whatever their keys
+    title: str | None = None  # of a configuration
+
+
+_NO_HEADING = _Heading()
+
+
+@lru_cache(maxsize=1024)
+def _heading(body: str, placed: bool) -> _Heading:
+    word = split_word(body)
+    listing = bool(vocabulary.RESULTS.search(body))
+    titled = len(body) < 200 and vocabulary.CONFIG_TITLE.search(body)
+    return _Heading(
+        word=word,
+        recap=listing and bool(vocabulary.BEST.search(body)),
+        results=placed or (listing and word is not None),
+        title=body.strip(" -=*#:({") if titled else None,
+    )
+
+
+@lru_cache(maxsize=1024)
+def _traits(key: str) -> tuple[bool, bool, bool]:
+    """Whether a key is a plain metric, a learning rate, or some other setting or timing."""
+    other = vocabulary.is_setting(key) or vocabulary.is_timing(key)
+    return vocabulary.is_plain_metric(key), vocabulary.is_learning_rate(key), other
+
+
+class _Lines:
+    """One block's rows and their layouts, which the sections replace one by one."""
+
+    def __init__(self, block: Block, layouts: list[Layout], ids: Ints) -> None:
+        self.block, self.layouts, self.ids = block, layouts, ids
+        self.facts: list[Fact] = []
+        self._variants: dict[Hashable, int] = {}
+        self.filled: Flags = np.array([it.kind != "blank" for it in layouts])[ids]
+        rows = np.flatnonzero(self.filled)
+        self.last_draw = np.ones(len(block), bool)
+        self.last_draw[rows[:-1]] = np.diff(block.lines[rows]) > 0
+
+    def body(self, row: int, layout: Layout) -> str:
+        return self.block.text(row, layout.shape, (layout.body, len(layout.shape)))
+
+    def vary(self, row: int, layout: Layout, why: Hashable, make: Callable[[], Layout]) -> None:
+        if (layout, why) not in self._variants:
+            self._variants[layout, why] = len(self.layouts)
+            self.layouts.append(make())
+        self.ids[row] = self._variants[layout, why]
+
+    def silence(self, row: int, layout: Layout) -> None:
+        self.vary(row, layout, None, lambda: replace(layout, values=(), epoch=None, counter=None))
+
+    def add(self, fact: Fact | None) -> None:
+        self.facts += [fact] if fact else []
+
+
+class Sections:
+    def __init__(self, limits: Limits, info: SourceInfo) -> None:
+        self._limits = limits
+        self._info = info
+        self._seen = 0  # rows that are not blank
+        self._last = 0  # the one visited last
+        self._heading = _NO_HEADING
+        self._members: set[str] = set()  # the shapes under a recap's heading
+        self._after_metric = False
+        self._entries: configs.Entries | None = None
+        self._statistics = Statistics()
+        self._headers: dict[int, tuple[str, ...]] = {}
+        self._task = ""
+        self._epoch_open: bool | None = None
+
+    def read(self, block: Block, layouts: list[Layout], ids: Ints) -> list[Fact]:
+        """Give such rows their final layouts, in place, and return the facts that they hold."""
+        lines = _Lines(block, layouts, ids)
+        order = self._seen + np.cumsum(lines.filled)
+        plain = ("blank", "noise", "metrics")
+        visited = np.array([it.kind not in plain or it.last_draw_only for it in layouts])
+        rows = np.flatnonzero(visited[ids])
+        for row, at, index in zip(
+            rows.tolist(), order[rows].tolist(), ids[rows].tolist(), strict=True
+        ):
+            if at != self._last + 1:
+                lines.add(self.close())
+            self._last = at
+            self._visit(lines, row, layouts[index])
+        self._seen = int(order[-1])
+        if self._seen != self._last:
+            lines.add(self.close())
+        return lines.facts
+
+    def close(self) -> Fact | None:
+        """End the open section, and return the configuration that it held."""
+        entries, self._entries = self._entries, None
+        self._heading, self._after_metric = _NO_HEADING, False
+        self._members.clear()
+        return entries.fact() if entries else None
+
+    def _visit(self, lines: _Lines, row: int, layout: Layout) -> None:
+        if layout.kind in ("loose", "weak"):
+            self._number(lines, row, layout)
+        elif layout.kind == "entry" or (layout.is_entry and self._in_config and not layout.values):
+            self._entry(lines, row, layout)
+        elif layout.kind == "heading":
+            self._open(lines, layout, lines.body(row, layout))
+        elif layout.kind != "filler":
+            lines.add(self.close())
+            self._other(lines, row, layout)
+
+    @property
+    def _in_config(self) -> bool:
+        return self._entries is not None and self._entries.is_config
+
+    def _open(self, lines: _Lines, layout: Layout, body: str) -> None:
+        if self._in_config and body[:1].isspace():
+            return
+        lines.add(self.close())
+        self._heading = _heading(body[:400], bool(layout.epoch or layout.counter))
+        if layout.epoch and layout.total is None:
+            self._epoch_open = True
+
+    def _entry(self, lines: _Lines, row: int, layout: Layout) -> None:
+        text = lines.body(row, layout)
+        if text.startswith("copypaste: Task: "):
+            self._task = text.split()[-1]
+        if layout.epoch and not layout.shape[layout.body].isspace() and "/" in text:
+            self._open(lines, layout, text)
+            return
+        if not self._in_config and text.rstrip().endswith(":"):
+            heading = _heading(text[:400], False)
+            if heading != _NO_HEADING and not (self._entries and heading.title):
+                self._open(lines, layout, text)
+                return
+        if self._entries is None:
+            self._entries = configs.Entries(self._heading.title, int(lines.block.lines[row]))
+        self._entries.add(text, self._limits)
+        self._after_metric = False
+        if layout.values or layout.epoch or layout.counter:
+            lines.silence(row, layout)
+
+    def _number(self, lines: _Lines, row: int, layout: Layout) -> None:
+        """A line with a number but no position: a measurement, a setting or a recap."""
+        plain, learning_rate, other = _traits(layout.values[0].key)
+        if layout.kind == "weak":
+            wanted = (self._heading.results or self._after_metric) and not self._in_config
+            measured = wanted and (not other or (learning_rate and self._heading.results))
+        else:
+            indented = layout.shape[layout.body].isspace()
+            measured = not (self._in_config and (indented or not plain) and layout.is_entry)
+        if not measured:
+            self._entry(lines, row, layout)
+            return
+        if self._in_config or layout.shape in self._members:
+            lines.add(self.close())
+        self._entries, self._after_metric = None, len(layout.values) == 1
+        heading = self._heading
+        if heading.recap:
+            self._members.add(layout.shape)
+            lines.silence(row, layout)
+        elif heading.word:
+            if not heading.results and layout.values[0].split:
+                self._heading = _NO_HEADING
+            lines.vary(row, layout, heading.word, lambda: _under(layout, heading.word))
+
+    def _other(self, lines: _Lines, row: int, layout: Layout) -> None:
+        block, line = lines.block, int(lines.block.lines[row])
+        if layout.kind == "statistics":
+            lines.add(self._statistics.read(lines.body(row, layout).strip(), line))
+        elif layout.kind == "dump" and len(layout.shape) > configs.MAX_DUMP:
+            text = f"A configuration of over {configs.MAX_DUMP:,} characters was left out."
+            self._info.note("skipped", text, [line])
+        elif layout.kind == "dump":
+            lines.add(configs.read_dump(lines.body(row, layout), line, self._limits))
+        elif layout.kind == "header":
+            names = tuple(block.text(row, layout.shape, cell) for cell in layout.cells)
+            self._headers[len(names)] = names
+        elif layout.last_draw_only and not _is_finished(lines, row, layout):
+            lines.silence(row, layout)
+        elif layout.kind == "row":
+            self._row(lines, row, layout)
+        elif layout.follows_heading:
+            self._epoch_result(lines, row, layout)
+
+    def _row(self, lines: _Lines, row: int, layout: Layout) -> None:
+        if names := self._headers.get(len(layout.cells)):
+            why = (names, self._task)
+            lines.vary(row, layout, why, lambda: columns.under_header(layout, *why))
+        elif layout.counter:
+            lines.silence(row, layout)
+
+    def _epoch_result(self, lines: _Lines, row: int, layout: Layout) -> None:
+        """Keras prints `evaluate` like an epoch, but with no heading."""
+        if self._epoch_open is not False:
+            self._epoch_open = False if self._epoch_open else None
+        elif held_out := tuple(value for value in layout.values if value.split == "eval"):
+            lines.vary(row, layout, "again", lambda: replace(layout, values=held_out))
+        else:
+            lines.vary(row, layout, "test", lambda: _under(layout, "test"))
+
+
+def _under(layout: Layout, word: str | None) -> Layout:
+    return replace(layout, values=tuple(under(value, word) for value in layout.values))
+
+
+def _is_finished(lines: _Lines, row: int, layout: Layout) -> bool:
+    """Whether this is a progress bar's last drawing, at its end."""
+    if not lines.last_draw[row]:
+        return False
+    if not layout.counter or not layout.total:
+        return True
+    done, total = (lines.block.text(row, layout.shape, at) for at in (layout.counter, layout.total))
+    return done == total

@@ -1,0 +1,155 @@
+"""Reads the values of a block's metric lines, and sorts them into series."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from data_loaders.names import Namer, SeriesName, check_series_count, tidy
+from data_loaders.parser import Context
+from data_loaders.tables import SourceInfo
+from data_loaders.text.block import Block, Flags, Floats, Ints, place, places, previous
+from data_loaders.text.layout import Layout, Value
+
+_PLACEHOLDER = "Negative losses were left out: they stand in for pipeline stages that have none."
+
+
+@dataclass
+class Positions:
+    """Where in the run each of a block's rows is."""
+
+    rank: Floats
+    step: Floats
+    epoch: Floats
+    last_batch: Flags
+
+
+@dataclass
+class Points:
+    rows: Ints
+    series: Ints  # indexes `names`
+    values: Floats
+    names: list[SeriesName]
+
+    def keep(self, kept: Flags) -> "Points":
+        if kept.all():
+            return self
+        return Points(self.rows[kept], self.series[kept], self.values[kept], self.names)
+
+    def frame(self, at: Positions, times_s: Floats, lines: Ints) -> pd.DataFrame | None:
+        if not len(self.rows):
+            return None
+        labels = {}
+        for field, texts in zip(SeriesName._fields, zip(*self.names, strict=True), strict=True):
+            distinct = pd.Categorical(texts)
+            codes = distinct.codes[self.series]
+            labels[field] = pd.Categorical.from_codes(codes, dtype=distinct.dtype, validate=False)
+        numbers = {
+            "rank": at.rank.astype(np.int32)[self.rows],
+            "value": self.values,
+            "time_s": times_s[self.rows],
+            "step": at.step[self.rows],
+            "epoch": at.epoch[self.rows],
+            "line": lines[self.rows],
+        }
+        return pd.DataFrame({**labels, **numbers}, copy=False)
+
+
+class Series:
+    def __init__(self, context: Context, info: SourceInfo) -> None:
+        self._limits = context.limits
+        self._info = info
+        self._namer = Namer(context.limits)
+        chosen = context.choices.metrics
+        self._chosen = None if chosen is None else {tidy(name).name for name in chosen} | {*chosen}
+        self._drawn: dict[tuple[SeriesName, float], float] = {}
+        self._ranked: set[tuple[SeriesName, int]] = set()
+        self.lengths: Counter[SeriesName] = Counter()  # before the user's choice of metrics
+
+    def read(self, block: Block, layouts: Sequence[Layout], ids: Ints, at: Positions) -> Points:
+        slots = [(layout, value) for layout in layouts for value in layout.values]
+        sizes = np.array([len(layout.values) for layout in layouts])
+        counts = sizes[ids]
+        rows = np.repeat(np.arange(len(ids)), counts)
+        first_slot = (np.cumsum(sizes) - sizes)[ids] - (np.cumsum(counts) - counts)
+        which = first_slot[rows] + np.arange(len(rows))
+        if not len(rows):
+            return Points(rows, which, np.empty(0), [])
+
+        def flagged(flags: list[bool]) -> Flags | None:
+            return np.array(flags)[which] if any(flags) else None
+
+        if (averages := flagged([value.last_batch_only for _, value in slots])) is not None:
+            kept = ~averages | at.last_batch[rows]
+            rows, which = rows[kept], which[kept]
+        table = places([place(layout.shape, value.span) for layout, value in slots])
+        values = block.numbers(rows, table, which)
+        if any(value.scale != 1 for _, value in slots):
+            values = values * np.array([value.scale for _, value in slots])[which]
+        points = Points(rows, which, values, [])
+        points.series, points.names = self._name(block, slots, rows, which)
+
+        kept = np.ones(len(rows), bool)
+        if (unsigned := flagged([value.never_negative for _, value in slots])) is not None:
+            kept = ~(unsigned & (values < 0))
+            if not kept.all():
+                self._info.note("assumed", _PLACEHOLDER, block.lines[rows[~kept]].tolist())
+        if (redrawn := flagged([layout.redrawn for layout, _ in slots])) is not None:
+            kept[redrawn] &= self._is_new(points.keep(redrawn), at)
+        return self._count(points.keep(kept), at)
+
+    def _name(
+        self, block: Block, slots: list[tuple[Layout, Value]], rows: Ints, which: Ints
+    ) -> tuple[Ints, list[SeriesName]]:
+        """Name the series in the order that they appear, which decides who gets a tidy name."""
+        keys = [""]
+        table = places([place(layout.shape, value.key_span) for layout, value in slots])
+        codes = which
+        if (table[0] >= 0).any():
+            spelled = (table[0] >= 0)[which]
+            texts = block.texts(rows[spelled], table, which[spelled]).dictionary_encode()
+            keys += [text.decode(errors="replace") for text in texts.dictionary.to_pylist()]
+            codes = which.copy()
+            codes[spelled] += (texts.indices.to_numpy().astype(np.int64) + 1) * len(slots)
+        indexes, distinct = pd.factorize(codes)
+        names: dict[SeriesName, int] = {}
+        series = []
+        for code in distinct.tolist():
+            layout, value = slots[code % len(slots)]
+            key = keys[code // len(slots)] or value.key
+            key = value.prefix + (layout.rename(key) if layout.rename else key) + value.suffix
+            name = self._namer.name(key, value.split or "train", value.per or "step")
+            series.append(names.setdefault(name, len(names)))
+        return np.array(series, np.int64)[indexes], list(names)
+
+    def _is_new(self, points: Points, at: Positions) -> Flags:
+        """A bar is redrawn at one step, and shows the last evaluation until the next."""
+        new = np.ones(len(points.rows), bool)
+        groups = pd.DataFrame({"series": points.series, "rank": at.rank[points.rows]})
+        for members in groups.groupby(["series", "rank"]).indices.values():
+            rows = points.rows[members]
+            name, rank = points.names[points.series[members[0]]], float(at.rank[rows[0]])
+            marks = np.nan_to_num(points.values[members], nan=np.inf, posinf=np.inf)
+            if (name.split, name.per) == ("train", "step"):
+                marks = at.step[rows]
+            new[members] = marks != previous(marks, self._drawn.get((name, rank), np.nan))
+            self._drawn[name, rank] = marks[-1]
+        return new
+
+    def _count(self, points: Points, at: Positions) -> Points:
+        sizes = np.bincount(points.series, minlength=len(points.names)).tolist()
+        self.lengths.update(dict(zip(points.names, sizes, strict=True)))
+        if (at.rank >= 0).any():
+            pairs = pd.unique(at.rank[points.rows].astype(np.int64) * len(sizes) + points.series)
+            self._ranked |= {
+                (points.names[it % len(sizes)], it // len(sizes)) for it in pairs.tolist()
+            }
+            check_series_count(len(self._ranked), self._limits)
+        if self._chosen is None:
+            return points
+        return points.keep(np.array([self.is_chosen(name) for name in points.names])[points.series])
+
+    def is_chosen(self, series: SeriesName) -> bool:
+        return self._chosen is None or series.name in self._chosen

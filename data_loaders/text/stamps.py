@@ -1,0 +1,110 @@
+"""Finds the stamps, rank and logger name that come before a line's own text."""
+
+import re
+from typing import Literal, NamedTuple
+
+from data_loaders.text.layout import Span, Stamp, Style
+
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_REACH = 200  # a stamp further along is part of the message
+
+_MONTH = rf"(?i:{'|'.join(MONTHS)})[a-z]{{0,6}}\.?"
+_TIME = (
+    r"(?P<hour>\d+)[:-](?P<minute>\d+)(?:[:-](?P<second>\d+)(?:[.,:](?P<fraction>\d+))?)?"
+    r"(?: ?(?P<half_day>[AaPp])[Mm]\b)?"
+)
+_ZONE = r"(?: ?(?P<zone>Z\b|(?:UTC|GMT)(?![+-])|(?:UTC|GMT)?[+-]\d+(?::\d+)?(?![.\d])))?"
+_FULL_DATE = (
+    rf"\d+(?P<mark>[-/.])\d+(?P=mark)\d+|\d+年\d+月\d+日"
+    rf"|\d+[ /-]{_MONTH}[ /-]\d+|{_MONTH}[ -]\d+,?[ -]\d+(?![:\d])"
+)
+_WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
+_DATED = re.compile(
+    rf"(?<![\w./-]){_WEEKDAY}(?P<date>{_FULL_DATE})(?:[T_:-]|,? {{1,2}}| - ){_TIME}{_ZONE}", re.A
+)
+_YEARLESS = re.compile(
+    rf"(?<![\w./-]){_WEEKDAY}(?P<date>\d+[-/]\d+|{_MONTH} {{1,2}}\d+|\d+ {_MONTH}) "
+    rf"(?=\d+:\d+:\d){_TIME}(?:(?: [A-Z]{{3,4}})? (?P<year>\d+)(?![\w.:/]))?",
+    re.A,
+)
+_GLOG = re.compile(rf"\[?[IWEF](?P<date>\d+) (?=\d+:\d+:\d){_TIME}", re.A)
+_TIME_ONLY = re.compile(rf"(?:\[?[A-Z]{{4,8}}\]?[ :|-]{{1,5}})?[\[( ]?(?=\d+:\d+:\d){_TIME}", re.A)
+RECORDED = re.compile(
+    r"(?P<date>\d+-\d+-\d+)T(?P<hour>\d+):(?P<minute>\d+):(?P<second>\d+)\.(?P<fraction>\d+)"
+    r"(?P<zone>[+-]\d+:\d+)(?: |$)",
+    re.A,
+)
+_RANK = re.compile(
+    r"\[(?:rank|default) ?(0)\]:|\[0,(0)\]<std(?:out|err)>:|\[(0)\]<std(?:out|err)>:"
+    r"| {0,3}(0): (?=\[?0[-/]0|\W{0,3}(?i:epoch|step|iter|loss'))"
+)
+_LEVEL = re.compile(r"\b(?:INFO|DEBUG|WARNING|WARN|ERROR|CRITICAL|NOTICE)\b")
+_AFTER_LEVEL = re.compile(
+    r"(?::[\w.]{1,80}:(?! ))?(?: {0,8}\])?"
+    r"(?:[ |:-]{0,12}[\[(]?[\w./<>-]{1,80}(?:\.py|:[\w<>]{1,40})(?::| |\[line:) {0,3}0[\])]?"
+    r"| {0,8}[|-] [A-Za-z_]\w{0,40}(?:\.[A-Za-z_]\w{0,40}){1,8}(?= [|-])| - __main__)?"
+)
+_JOINT = re.compile(r"[\])]?(?: {0,8}(?:[|:]|-(?![\w-])|>>))? ?")
+_GLOG_SOURCE = re.compile(r" {1,9}0 [\w./-]{1,200}:0\]")
+_HAS_PAIR = re.compile(r"(?i)(?:epoch|step|iter|loss)\W{1,4}0")
+
+
+class Prefix(NamedTuple):
+    stamp: Stamp | None
+    rank: Span | None
+    end: int
+    text: str  # the shape, less any stamp in its middle
+
+
+def group(match: re.Match[str], name: str) -> Span | None:
+    return match.span(name) if match.groupdict().get(name) is not None else None
+
+
+def to_stamp(match: re.Match[str], style: Style) -> Stamp:
+    half: Literal["am", "pm"] | None = None
+    if letter := match.groupdict().get("half_day"):
+        half = "am" if letter in "Aa" else "pm"
+    parts = ("date", "year", "hour", "minute", "second", "fraction", "zone")
+    date, year, hour, minute, second, fraction, zone = (group(match, part) for part in parts)
+    library = match.re is _GLOG or match.string.startswith((": I ", ": W ", ": E "), match.end())
+    return Stamp(
+        style, match.span(), date, year, hour, minute, second, fraction, zone, half, library
+    )
+
+
+def find_stamp(text: str, start: int = 0) -> Stamp | None:
+    """The first stamp from `start` on, in a shape or in a line itself."""
+    end = start + _REACH
+    if match := _GLOG.match(text, start, end):
+        return to_stamp(match, "no_year")
+    if match := _DATED.search(text, start, end):
+        return to_stamp(match, "utc" if match["zone"] else "local")
+    if match := _YEARLESS.search(text, start, end):
+        return to_stamp(match, "local" if match["year"] else "no_year")
+    match = _TIME_ONLY.match(text, start, end)
+    return to_stamp(match, "no_date") if match else None
+
+
+def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
+    match = pattern.match(text, at)
+    return match.end() if match else at
+
+
+def read_prefix(shape: str) -> Prefix:
+    recorded = RECORDED.match(shape)
+    at, rank = recorded.end() if recorded else 0, None
+    if ranked := _RANK.match(shape, at):
+        at, rank = ranked.end(), ranked.span(ranked.lastindex or 0)
+    start = at
+    if stamp := find_stamp(shape, at):
+        left, right = stamp.span
+        if left - at > 40 or _HAS_PAIR.search(shape, at, left):
+            shape = shape[:left] + "|" * (right - left) + shape[right:]
+        else:
+            at = _skip(_JOINT, shape, _skip(_GLOG_SOURCE, shape, right))
+    level = _LEVEL.search(shape, at, at + 80)
+    if level and not _HAS_PAIR.search(shape, at, level.start()):
+        at = _skip(_JOINT, shape, _skip(_AFTER_LEVEL, shape, level.end()))
+    if not rank and (named := re.search(r"(?i)\brank[ :=_]{0,2}(0)", shape[start:at])):
+        rank = (start + named.start(1), start + named.end(1))
+    return Prefix(to_stamp(recorded, "recorded") if recorded else stamp, rank, at, shape)

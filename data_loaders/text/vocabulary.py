@@ -1,0 +1,90 @@
+"""The words by which the grammar tells measurements from settings and prose."""
+
+import re
+
+from data_loaders.names import SPLIT_WORDS, words
+from data_loaders.text.layout import Event
+
+_METRIC = re.compile(
+    r"\w{0,30}loss(?:es)?\w{0,4}|(?:[amo]|top0|train|test|val)?acc(?:uracy)?(?:@?0)?|top0|prec@?0"
+    r"|(?:roc|pr|g)?auc|auroc|ppl|perplexity|f0|[mf]?iou|dice|bleu0?|rouge\w{0,4}|[wc]er|psnr|ssim"
+    r"|m?ap(?:@?[0.:]{1,7})?|r?mse|rmsle|mae|mape|nll|bp[cb]|precision|recall|rewards?|return"
+    r"|m?err(?:or)?|cost|score|ndcg(?:@0)?|mrr|(?:hr|hits?|recall|r)@0|elbo|kld?|fid|hmean|mcc"
+    r"|.{0,8}(?:损失|准确率|精度).{0,4}"
+)
+_PLAIN = re.compile(r"loss|acc|accuracy|reward|auc|avg|average|mean|total")
+_SETTING = re.compile(
+    r"weights?|scale|coeff?|coefficient|factor|thr|thresh|threshold|type|lambda|alpha|beta0?|gamma"
+    r"|decay|smoothing|size|interval|freq|num|eps|epsilon|tol|tolerance|window|margin|seed|epochs"
+    r"|lr|optimizer|momentum|dropout|dir|path|workers|batch|warmup|arch|dataset|params|parameters"
+)
+_TIMED = ("time", "seconds", "duration")
+_RESULT_ONLY = re.compile(r"m?ap(?:@?[0.:]{1,7})?|miou|bleu0?|rouge\w{0,4}|fid")
+SPLIT_WORD = re.compile(
+    rf"(?i)(?<![\w/.])(?:{'|'.join(SPLIT_WORDS.keys() - {'tr'})})(?![\w/]|\.\w)|验证|测试"
+)
+# From such a word on, a line tells of something other than a new measurement.
+PROSE = re.compile(
+    r"(?i)(?<![\w/.-])(?:(?:improve|decrease|increase)[ds]?|reached|reducing|adjusting|saving|saved"
+    r"|resum(?:e|ed|ing)|load(?:ed|ing)|restor(?:ed|ing)|early.?stop\w{0,4}|did not|was not|setting"
+    r"|overflow|so far|expected|previous|\w{1,30}Warning(?=:))(?![\w/-])"
+)
+BEST = re.compile(r"(?i)(?<![a-z])(?:best|highest|lowest)(?![a-z])|最佳|最优|\bmax accuracy")
+MEMORY = re.compile(r"(?i)mem|rss|vram")
+RESULTS = re.compile(r"(?i)\b(?:results?|metrics|summary|performance|scores)\b|:\s{0,9}$")
+CONFIG_TITLE = re.compile(
+    r"(?i)config|arguments|\bargs\b|\boptions\b|hyper.?param|\bsettings\b|environment|\bhparams\b"
+)
+BEGINS = re.compile(
+    r"(?i)\W{0,20}(?:(?:begin|start|starting|running) (?:the )?(?P<verb>\w{4,10})"
+    r"|(?P<doing>evaluating|validating|testing))\b"
+)
+
+_EVENTS: dict[Event, re.Pattern[str]] = {
+    "oom": re.compile(r"(?i)out of memory|OutOfMemory|ResourceExhausted|\bOOM when|oom.kill"),
+    "error": re.compile(
+        r"^(?:[\w.]{0,80}(?:Error|Exception)(?::| ?$)|KeyboardInterrupt|Killed$)"
+        r"|Segmentation fault|\(core dumped\)|CANCELLED AT"
+    ),
+    "restart": re.compile(
+        r"(?i)^\W{0,9}(?:auto.?)?resum(?:ed|ing)\b|\bresum(?:ed|ing) (?:from|at)"
+    ),
+    "checkpoint": re.compile(
+        r"(?i)(?<!to )(?<!be )(?<!begin )\bsav(?:e|ed|ing) (?:\w{1,12} ){0,3}"
+        r"(?:checkpoint|ckpt|model|weights|snapshot)|\b(?:checkpoint|model|weights) saved\b"
+    ),
+}
+
+
+def is_metric(key: str) -> bool:
+    parts = words(key)
+    if any(word in _TIMED or (word != "batch" and _SETTING.fullmatch(word)) for word in parts):
+        return False
+    return any(_METRIC.fullmatch(word) for word in parts) or "top 0" in " ".join(parts)
+
+
+def is_plain_metric(key: str) -> bool:
+    """A key such as `val loss`, which no configuration would give a number."""
+    return is_metric(key) and all(w in SPLIT_WORDS or _PLAIN.fullmatch(w) for w in words(key))
+
+
+def is_setting(key: str) -> bool:
+    parts = words(key)
+    return is_learning_rate(key) or any(_SETTING.fullmatch(word) for word in parts)
+
+
+def is_timing(key: str) -> bool:
+    return any(word in _TIMED for word in words(key))
+
+
+def is_learning_rate(key: str) -> bool:
+    return words(key) in (["lr"], ["learning", "rate"])
+
+
+def is_result_only(key: str) -> bool:
+    """A measure such as mAP, which is worked out on held-out data unless a line says otherwise."""
+    return any(_RESULT_ONLY.fullmatch(word) for word in words(key))
+
+
+def event_of(body: str) -> Event | None:
+    return next((event for event, sign in _EVENTS.items() if sign.search(body)), None)
