@@ -1,13 +1,21 @@
 """How a loader gives up, or asks to start again."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # the command line catches these errors, and should not need pandas to do so
+    from data_loaders.tables import Preview
 
 
 class LoadError(Exception):
     """A source cannot be read. The message is a sentence with the cause, for the user.
 
-    It leaves out the file's name, which whoever shows it adds.
+    It leaves out the file's name, which whoever shows it adds. A table that was refused as
+    ambiguous comes with a `preview`, from which the user can choose its columns.
     """
+
+    def __init__(self, message: str, preview: "Preview | None" = None) -> None:
+        super().__init__(message)
+        self.preview = preview
 
 
 class Reread(Exception):  # noqa: N818 - a request, not a failure

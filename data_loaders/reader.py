@@ -1,21 +1,25 @@
 """Feeds a source's bytes, in chunks of any size, to the parser for its format."""
 
-import codecs
 import gzip
+import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
 from data_loaders import registry
-from data_loaders.errors import LoadError
+from data_loaders.errors import LoadError, Reread
+from data_loaders.formats.tfevents import EventParser, is_event_file
 from data_loaders.limits import Limits
+from data_loaders.lines import LineCutter, count_lines
 from data_loaders.parser import Context, Parser
 from data_loaders.tables import SourceInfo, Tables
+from data_loaders.workbook import read_workbook
 
 HEAD_BYTES = 64 * 2**10  # the format is told from this much, however the bytes arrive
 CHUNK_BYTES = 8 * 2**20
+_HEAD_LINES = 3  # the head is longer where it takes more to hold this many lines,
+_LONGEST_HEAD = 2**20  # up to this
+_GZIP = b"\x1f\x8b"
 
 
 class Reader:
@@ -24,8 +28,10 @@ class Reader:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._parser: Parser | None = None
-        self._decoder: codecs.IncrementalDecoder | None = None
-        self._pending = b""
+        self._lines: LineCutter | None = None  # None for a binary format
+        self._head: bytes | None = b""  # kept until it is complete
+        self._told_from = 0
+        self._verdict: object = None
         self._line = 1
 
     @property
@@ -34,57 +40,134 @@ class Reader:
         return self._parser.info if self._parser else None
 
     def feed(self, chunk: bytes) -> list[Tables]:
-        if self._parser:
-            return self._parse(self._parser, chunk)
-        self._pending += chunk
-        return self.settle() if len(self._pending) >= HEAD_BYTES else []
+        if self._head is None:
+            return self._parse(chunk)
+        self._head += chunk
+        complete = _head_length(self._head) is not None
+        if not self._parser:
+            return self._start() if complete else []
+        if complete or len(self._head) > 1.25 * self._told_from or self._told_from < 2**10:
+            self._check_verdict()
+        return self._parse(chunk)
 
     def settle(self) -> list[Tables]:
-        """Tell the format from what has come so far, for a file that is short and still grows."""
-        if self._parser:
+        """Tell the format from what has come so far, for a file that is short and still grows.
+
+        If what follows tells another story, a later call raises Reread.
+        """
+        if self._parser or self._head is None:
             return []
-        data, self._pending = self._pending, b""
-        if not data.strip():
-            raise LoadError("The file is empty.")
-        match = from_bytes(data[:HEAD_BYTES], cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-        if match is None:
-            raise LoadError("The file is binary, not a log.")
-        self._decoder = codecs.getincrementaldecoder(match.encoding)("replace")
-        self._parser = registry.open_parser(str(match), self._context)
-        return self._parse(self._parser, data)
+        has_line = b"\n" in self._head or b"\r" in self._head or not self._head.strip()
+        enough = len(self._head) >= self._context.hints.get("head_bytes", 0)
+        return self._start() if has_line and enough else []
 
     def finish(self) -> list[Tables]:
-        found = self.settle()
+        found = [] if self._parser else self._start()
         assert self._parser
-        return [*found, self._parser.finish(self._pending, self._line)]
+        self._check_verdict()
+        block, tail = self._lines.rest() if self._lines else (b"", b"")
+        return [*found, *self._parse_lines(block), self._parser.finish(tail, self._line)]
 
-    def _parse(self, parser: Parser, chunk: bytes) -> list[Tables]:
-        assert self._decoder
-        data = (self._pending + self._decoder.decode(chunk).encode()).replace(b"\r\n", b"\n")
-        block, end, self._pending = data.rpartition(b"\n")
-        if not end:
-            return []
-        first_line, self._line = self._line, self._line + block.count(b"\n") + 1
-        return [parser.feed(block + end, first_line)]
+    def _start(self) -> list[Tables]:
+        data = self._head or b""
+        self._parser, self._lines, self._verdict = self._open()
+        return self._parse(data)
+
+    def _open(self) -> tuple[Parser, LineCutter | None, object]:
+        assert self._head is not None
+        length = _head_length(self._head)
+        head, self._told_from = self._head[:length], len(self._head)
+        if length is not None:
+            self._head = None
+        if is_event_file(head):
+            return EventParser(self._context), None, None
+        lines = LineCutter(head, self._context.limits)
+        parser = registry.open_parser(lines.head, self._context)
+        lines.head = ""
+        return parser, lines, (parser.info.format, parser.decided, lines.decided)
+
+    def _check_verdict(self) -> None:
+        grown = self._head is not None and len(self._head) > self._told_from
+        if grown and self._open()[2] != self._verdict:
+            raise Reread(head_bytes=min(self._told_from, HEAD_BYTES))
+
+    def _parse(self, chunk: bytes) -> list[Tables]:
+        assert self._parser
+        if self._lines is None:
+            return [self._parser.feed(chunk, 0)]
+        return self._parse_lines(self._lines.cut(chunk))
+
+    def _parse_lines(self, block: bytes) -> list[Tables]:
+        assert self._parser
+        first_line, self._line = self._line, self._line + count_lines(block)
+        return [self._parser.feed(block, first_line)] if block else []
+
+
+def _head_length(data: bytes) -> int | None:
+    """How much of the data is its head; None if more is needed."""
+    end = 0
+    for _ in range(_HEAD_LINES):
+        end = data.find(b"\n", end, _LONGEST_HEAD) + 1 or _LONGEST_HEAD
+    length = max(end, HEAD_BYTES)
+    return length if len(data) >= length else None
 
 
 def is_compressed(path: Path) -> bool:
     """Whether `read_chunks` unpacks this file, so that it can only be read from its start."""
-    with path.open("rb") as file:
-        return file.read(2) == b"\x1f\x8b"
+    return _starts_with(path, _GZIP) or _is_workbook(path)
+
+
+def is_archive(path: Path) -> bool:
+    """Whether this is a zip of files, and not a workbook or a PyTorch checkpoint."""
+    members = _zip_members(path)
+    is_checkpoint = any(name.endswith("/data.pkl") for name in members) and any(
+        name.endswith("/version") for name in members
+    )
+    return bool(members) and not is_checkpoint and "xl/workbook.xml" not in members
 
 
 def read_chunks(path: Path, limits: Limits, offset: int = 0) -> Iterator[tuple[bytes, int]]:
     """Each chunk of a file's content from `offset`, with the position reached in the file."""
+    too_large = LoadError(f"The file is over the limit of {limits.file_bytes:,} bytes.")
+    if path.stat().st_size > limits.file_bytes:
+        raise too_large
+    size = offset
+    for chunk, position in _chunks(path, limits, offset):
+        size += len(chunk)
+        if size > limits.file_bytes:
+            raise too_large
+        yield chunk, position
+
+
+def _chunks(path: Path, limits: Limits, offset: int) -> Iterator[tuple[bytes, int]]:
+    if _is_workbook(path):
+        size = path.stat().st_size
+        yield from ((chunk, size) for chunk in read_workbook(path, limits))
+        return
     with path.open("rb") as raw:
         raw.seek(offset)
-        file = gzip.GzipFile(fileobj=raw) if is_compressed(path) else raw
-        size = offset
+        file = gzip.GzipFile(fileobj=raw) if _starts_with(path, _GZIP) else raw
         try:
             while chunk := file.read(CHUNK_BYTES):
-                size += len(chunk)
-                if size > limits.file_bytes:
-                    raise LoadError(f"The file is over the limit of {limits.file_bytes:,} bytes.")
                 yield chunk, raw.tell()
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise LoadError(f"The gzip data is damaged: {error}.") from error
+
+
+def _starts_with(path: Path, magic: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(magic)) == magic
+
+
+def _is_workbook(path: Path) -> bool:
+    return "xl/workbook.xml" in _zip_members(path)
+
+
+def _zip_members(path: Path) -> list[str]:
+    if not _starts_with(path, b"PK\x03\x04"):
+        return []
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.namelist()
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        return []

@@ -1,0 +1,1 @@
+"""A module per format. Each cuts its files into cells, or fills the tables itself."""

@@ -1,0 +1,161 @@
+"""Finds a delimited table in a file's first lines: its separator, its header and its rows."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from data_loaders.tabular import columns
+from data_loaders.tabular.cells import is_missing, quantity
+from data_loaders.tabular.stamps import is_time
+
+SPACES = " "
+_SEPARATORS = (",", ";", "\t", "|", SPACES)
+_MOST_TITLE_LINES = 50
+_LINES_TRIED = 150
+_UNITS = {unit for rule in columns.RULES.values() for unit in rule.units} | set(columns.TIME_UNITS)
+# `date +%T` and a space, put before each row by a shell loop.
+_STAMP_BEFORE = re.compile(r"(.*\d:\d\d:\d\d(?:\.\d+)?)\s+(\d[\d.]*(?: ?(?:%|W|MiB))?)")
+
+
+@dataclass
+class Dialect:
+    separator: str
+    names: list[str] = field(default_factory=list)
+    has_header: bool = True
+    first_line: int = 1  # of the header if there is one; earlier lines are a title
+    stamp_before: bool = False
+
+    def split(self, line: str) -> list[str]:
+        if self.separator == SPACES:
+            cells = line.split()
+            if len(cells) == len(self.names) + 1 > 2 and is_time(stamp := " ".join(cells[:2])):
+                return [stamp, *cells[2:]]
+            return cells
+        if '"' in line and len(line) < csv.field_size_limit():
+            cells = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
+        else:
+            cells = line.split(self.separator)
+        if self.stamp_before and (found := _stamp_before(cells[0])):
+            cells[:1] = found.groups()
+        return cells
+
+    def fit(self, cells: list[str]) -> list[str] | None:
+        """The row with a cell for each name, if it has just that many."""
+        width = len(self.names)
+        if len(cells) == width:
+            return cells
+        return cells[:width] if len(cells) > width and not "".join(cells[width:]).strip() else None
+
+
+def find_dialect(lines: list[str]) -> Dialect | None:
+    filled = [(at, line) for at, line in enumerate(lines, 1) if line.strip(' \t,;|"')]
+    found = [
+        scored
+        for separator in _SEPARATORS
+        if (scored := _with_header(filled[:_LINES_TRIED], Dialect(separator)))
+    ]
+    if found:
+        return max(found, key=lambda scored: scored[0])[1]
+    bare = [_without_header(filled[:_LINES_TRIED], Dialect(mark)) for mark in _SEPARATORS[:3]]
+    return max(filter(None, bare), key=lambda dialect: len(dialect.names), default=None)
+
+
+def header_names(cells: list[str]) -> list[str]:
+    """A name for each cell of a header, each different."""
+    cells = [cell.strip() for cell in (cells[0].lstrip("#\ufeff"), *cells[1:])]
+    while cells and not cells[-1]:
+        cells.pop()
+    names: dict[str, None] = {}
+    for at, cell in enumerate(cells, 1):
+        names[f"{cell} (column {at})" if cell in names else cell or f"column {at}"] = None
+    return list(names)
+
+
+def is_value(cell: str) -> bool:
+    return quantity(cell) is not None or is_time(cell)
+
+
+def is_header(cells: list[str]) -> bool:
+    return not any(map(is_value, cells)) and sum(map(columns.is_known, cells)) >= min(len(cells), 2)
+
+
+def is_units_row(cells: list[str]) -> bool:
+    units = [cell.strip(" ()[]").lower() for cell in cells if not is_missing(cell.strip())]
+    return bool(units) and 2 * sum(unit in _UNITS for unit in units) > len(units)
+
+
+def lone_stamp(line: str) -> str | None:
+    """The time on a line that holds nothing else, as a shell loop's `date` prints it."""
+    text = line.strip(" \t=-#*")
+    return text if is_time(text) or re.fullmatch(r"[12]\d{9}(?:\.\d+)?", text) else None
+
+
+def _with_header(
+    lines: list[tuple[int, str]], dialect: Dialect
+) -> tuple[tuple[int, int, int], Dialect] | None:
+    rows = [
+        dialect.split(line.lstrip("# ") if dialect.separator == SPACES else line)
+        for _, line in lines
+    ]
+    best = None
+    for at, cells in enumerate(rows[:_MOST_TITLE_LINES]):
+        names = header_names(cells) if cells else []
+        if not names or max(map(len, names)) > 100 or any(map(is_value, cells)):
+            continue
+        found = Dialect(dialect.separator, names, first_line=lines[at][0])
+        known = sum(map(columns.is_known, names))
+        if _has_rows(found, [line for _, line in lines[at:]], known, title_lines=at):
+            if at + 1 < len(rows) and is_units_row(units := rows[at + 1]):
+                found.names = _with_units(names, units)
+            if best is None or (known, len(names)) > best[0][:2]:
+                best = (known, len(names), -at), found
+    return best
+
+
+def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) -> bool:
+    """Whether the first of these lines heads a table that makes up the rest."""
+    width, spaced = len(dialect.names), dialect.separator == SPACES
+    if (spaced or width == 1) and (re.search("[,;|]", lines[0]) or not known):
+        return False
+    if spaced and (2 * known < max(width, 4) or "\t" in lines[0]):
+        return False
+    body = [line for line in lines[1:] if line != lines[0] and (width == 1 or not lone_stamp(line))]
+    if not body:
+        return known >= 2 and 2 * known > width and not title_lines and not spaced
+    rows = [row for line in body if (row := dialect.fit(dialect.split(line)))]
+    if not any(map(is_value, (cell for row in rows[:5] for cell in row))):
+        return False
+    share = sum(any(map(is_value, row)) for row in rows) / len(body)
+    needed = 0.45 if known >= 2 and not spaced else 0.9
+    return share >= needed and (len(rows) >= title_lines or (known >= 2 and title_lines < 10))
+
+
+def _without_header(lines: list[tuple[int, str]], dialect: Dialect) -> Dialect | None:
+    dialect.stamp_before = any(_stamp_before(dialect.split(line)[0]) for _, line in lines[:5])
+    rows = [(at, dialect.split(line)) for at, line in lines if not lone_stamp(line)]
+    values = [
+        (at, len(cells))
+        for at, cells in rows
+        if 2 * sum(is_value(cell) or is_missing(cell.strip()) for cell in cells) >= len(cells)
+        and any(quantity(cell) for cell in cells)
+    ]
+    if not values:
+        return None
+    width, count = Counter(width for _, width in values).most_common(1)[0]
+    if count < min(0.9 * len(rows), max(len(rows) - 2, 2)):
+        return None
+    dialect.names = [f"column {at}" for at in range(1, width + 1)]
+    dialect.has_header, dialect.first_line = False, values[0][0]
+    return dialect
+
+
+def _stamp_before(cell: str) -> re.Match[str] | None:
+    found = _STAMP_BEFORE.fullmatch(cell) if len(cell) < 80 else None
+    return found if found and is_time(found[1]) and not is_time(cell) else None
+
+
+def _with_units(names: list[str], units: list[str]) -> list[str]:
+    bare = [unit.strip(" ()[]") for unit in units] + [""] * len(names)
+    pairs = zip(names, bare, strict=False)
+    return [f"{name} [{unit}]" if unit.lower() in _UNITS else name for name, unit in pairs]

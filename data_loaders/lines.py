@@ -1,0 +1,93 @@
+"""Bytes in any encoding, with any line end, to whole lines of UTF-8."""
+
+import codecs
+import re
+
+import numpy as np
+from charset_normalizer import from_bytes
+
+from data_loaders.errors import LoadError
+from data_loaders.limits import Limits
+
+_CONTROL = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f]")
+
+
+class LineCutter:
+    def __init__(self, head: bytes, limits: Limits) -> None:
+        self._limits = limits
+        # The head may stop within a character, so judge an even length that ends in ASCII.
+        end = len(head) // 2 * 2
+        while end and head[end - 1] >= 0x80:
+            end -= 2
+        match = from_bytes(head[:end], cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        self._encoding = match.encoding if match else "utf_8"
+        self._decoder = codecs.getincrementaldecoder(self._encoding)("replace")
+        text = head.decode(self._encoding, "replace").replace("\0", "").removeprefix("\ufeff")
+        if not text.strip():
+            raise LoadError("The file is empty.")
+        if len(_CONTROL.findall(text)) > 0.02 * len(text):
+            raise LoadError("The file is binary, not a log.")
+        # A progress bar starts with a carriage return; an old Mac's first line ends with one.
+        self._ends_in_cr = "\n" not in text[:-1] and "\r" in text.rstrip() and text[0] != "\r"
+        self.head = self._with_line_feeds(text.encode()).decode()
+        self._pending = b""
+        self._at_start = True
+
+    @property
+    def decided(self) -> object:
+        return self._encoding, self._ends_in_cr
+
+    def cut(self, chunk: bytes) -> bytes:
+        """The lines that this chunk completes."""
+        if self._encoding == "utf_16" or self._decoder.getstate()[0] or not chunk.isascii():
+            chunk = self._decoder.decode(chunk).encode()
+        if self._at_start and chunk:
+            chunk, self._at_start = chunk.removeprefix(codecs.BOM_UTF8), False
+        if b"\0" in chunk:  # what a crash leaves in place of unwritten data
+            chunk = chunk.replace(b"\0", b"")
+        end = chunk.rfind(b"\r" if self._ends_in_cr else b"\n") + 1
+        block = b""
+        if end:
+            block = self._with_line_feeds(b"".join((self._pending, memoryview(chunk)[:end])))
+            self._pending = b""
+        self._pending += chunk[end:]
+        self._check_length(block)
+        self._check_length(self._pending)
+        return block
+
+    def rest(self) -> tuple[bytes, bytes]:
+        """Any last whole lines, and the line with no line end."""
+        rest = self._with_line_feeds(self._pending)
+        end = rest.rfind(b"\n") + 1
+        return rest[:end], rest[end:].rstrip(b"\r\x1a")
+
+    def _with_line_feeds(self, block: bytes) -> bytes:
+        if b"\r" not in block:
+            return block
+        if self._ends_in_cr:
+            return block.replace(b"\r", b"\n")
+        block = block.replace(b"\r\n", b"\n")
+        if b"\r" in block and b"\r\n" in block:
+            block = b"\n".join(line.rstrip(b"\r") for line in block.split(b"\n"))
+        return block
+
+    def _check_length(self, block: bytes) -> None:
+        start, most = 0, self._limits.line_bytes
+        while len(block) - start > most:
+            start = block.rfind(b"\n", start, start + most + 1) + 1
+            if not start:
+                raise LoadError(f"A line is over the limit of {most:,} bytes.")
+
+
+def count_lines(block: bytes, start: int = 0) -> int:
+    """As `bytes.count`, in a quarter of its time."""
+    view, step = np.frombuffer(block, np.uint8), 2**18
+    return sum(
+        int(np.count_nonzero(view[at : at + step] == 10)) for at in range(start, len(view), step)
+    )
+
+
+def whole_lines(head: str) -> list[str]:
+    """The lines of a head, without a last one that may be cut off, if others can stand for it."""
+    lines = head.split("\n")
+    return lines[:-1] if not lines[-1] or len(lines) > 4 else lines

@@ -1,0 +1,201 @@
+"""Columns of cells, and the numbers and labels that they spell."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Record = dict[str, str]
+
+_MISSING = re.compile(
+    r"|-+|\?|na|null|none|err!|(?:#|<)?n/?a\b.*|\[[a-z /]+\]|not supported|unknown error", re.I
+)
+_QUANTITY = re.compile(
+    r"(?:tensor\(|np\.float\d+\(|[(\[])?"
+    r"(?P<number>[-+]?(?:0x[\da-f]{1,16}|nan\b|inf(?:inity)?\b"
+    r"|[.,]?\d(?:[.,]?\d|[ '\u00a0\u202f](?=\d{3}\b))*\.?(?:e[-+]?\d+)?))"
+    r"\s*(?P<unit>[a-zµμ°%]{0,10})(?:[)\]]|, \w+=.*\))?",
+    re.I,
+)
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*")
+_LONGEST_NUMBER = 100
+
+
+@dataclass
+class Cells:
+    """Some rows of a source. A column that `rows` names has cells in those rows only."""
+
+    lines: Ints
+    columns: dict[str, pa.Array]
+    rows: dict[str, Ints] = field(default_factory=dict)
+
+    @classmethod
+    def of_records(cls, records: Iterable[tuple[int, Record]]) -> "Cells":
+        lines: list[int] = []
+        found: dict[str, tuple[list[int], list[str]]] = {}
+        for row, (line, record) in enumerate(records):
+            lines.append(line)
+            for key, text in record.items():
+                if key not in found:
+                    found[key] = ([], [])
+                rows, texts = found[key]
+                rows.append(row)
+                texts.append(text)
+        return cls(
+            np.array(lines, np.int64),
+            {key: pa.array(texts, pa.string()) for key, (_, texts) in found.items()},
+            {key: np.array(rows) for key, (rows, _) in found.items() if len(rows) < len(lines)},
+        )
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def rows_of(self, name: str) -> Ints:
+        return self.rows[name] if name in self.rows else np.arange(len(self))
+
+    def dense(self, name: str) -> pa.Array:
+        """A cell for every row, null where the row has none."""
+        if name not in self.columns:
+            return pa.nulls(len(self), pa.string())
+        if name not in self.rows:
+            return self.columns[name]
+        at = np.full(len(self), -1)
+        at[self.rows[name]] = np.arange(len(self.rows[name]))
+        return self.columns[name].take(pa.array(at, mask=at < 0))
+
+    def texts(self, name: str) -> list[str]:
+        """The cells of a text column that hold something."""
+        cells = self.columns[name].to_pylist() if name in self.columns else []
+        return [text for cell in cells if not is_missing(text := (cell or "").strip())]
+
+
+class Numbers(NamedTuple):
+    values: Floats
+    present: Mask  # a cell that says "nan" is present; an empty one is not
+    damaged: Mask  # neither a number nor a way to say "missing"
+
+
+def is_missing(text: str) -> bool:
+    return _MISSING.fullmatch(text) is not None and text.lower() not in ("[nan]", "[inf]")
+
+
+def quantity(text: str, thousands: str = ",") -> tuple[float, str] | None:
+    """A cell's number and its unit in lower case. `thousands` settles `1,234` and `1.234`."""
+    text = text.strip().replace("−", "-")
+    found = _QUANTITY.fullmatch(text) if len(text) < _LONGEST_NUMBER else None
+    if not found:
+        return None
+    number = re.sub(r"[\s']", "", found["number"])
+    if grouped := _GROUPED.fullmatch(number):
+        if grouped[1] == thousands or number.count(grouped[1]) > 1:
+            number = number.replace(grouped[1], "")
+    elif "," in number and "." in number:
+        number = number.replace(min(",.", key=number.rindex), "")
+    try:
+        value = int(number, 16) if "x" in number.lower() else float(number.replace(",", "."))
+    except ValueError:
+        return None
+    return float(value), re.sub("[µμ]", "u", found["unit"].lower())
+
+
+def thousands_mark(cells: Iterable[str], separator: str) -> tuple[str, str | None]:
+    """The mark that groups digits in a file, and a cell that leaves this in doubt, if any."""
+    decimal_marks, doubtful = set(), None
+    for cell in cells:
+        found = _QUANTITY.fullmatch(cell) if len(cell) < _LONGEST_NUMBER else None
+        number = found["number"] if found else ""
+        if _GROUPED.fullmatch(number):
+            doubtful = doubtful or (cell if "," in number else None)
+        elif "," in number or "." in number:
+            decimal_marks.add(max(",.", key=number.rfind))
+    if decimal_marks:
+        return "".join({",", "."} - decimal_marks), None
+    return ("," if separator == "," else ""), doubtful
+
+
+def numbers(
+    array: pa.Array, thousands: str, units: Mapping[str, float], scale: float = 1.0
+) -> Numbers:
+    """A column's numbers, scaled by `units` where a cell has a unit and otherwise by `scale`."""
+    if pa.types.is_floating(array.type):
+        present = as_mask(array.is_valid())
+        values = array.to_numpy(zero_copy_only=False)
+        return Numbers(values if scale == 1 else values * scale, present, np.zeros_like(present))
+    array = pc.ascii_trim_whitespace(array.cast(pa.string()))
+    values, present = _plain_numbers(array, thousands, units, scale)
+    damaged = np.zeros_like(present)
+    if not present.all():
+        rest = np.flatnonzero(~present)
+        codes, texts = labels(array.take(rest))
+        read = [_scaled(text, thousands, units, scale) for text in texts]
+        values[rest] = np.array(read, float)[codes]
+        present[rest] = np.array([value is not None for value in read])[codes]
+        damaged[rest] = ~present[rest] & ~np.array([is_missing(text) for text in texts])[codes]
+    return Numbers(values, present, damaged)
+
+
+def labels(array: pa.Array) -> tuple[NDArray[np.int32], list[str]]:
+    """A column's distinct texts, trimmed, and each cell's place among them. Null is empty."""
+    if not pa.types.is_dictionary(array.type):
+        array = array.dictionary_encode()
+    texts = [text.strip() for text in array.dictionary.to_pylist()]
+    if not array.null_count:
+        return array.indices.to_numpy(), texts
+    return array.indices.fill_null(len(texts)).to_numpy(), [*texts, ""]
+
+
+def categorical(codes: Ints, texts: Sequence[str]) -> "pd.Categorical[str]":
+    """The text that each code stands for, as a column. Texts may repeat."""
+    places, dtype = _categories(tuple(texts))
+    return pd.Categorical.from_codes(places[codes], dtype=dtype, validate=False)
+
+
+@lru_cache(maxsize=64)
+def _categories(texts: tuple[str, ...]) -> tuple[NDArray[np.signedinteger], pd.CategoricalDtype]:
+    every = pd.Categorical(texts)
+    return every.codes, every.dtype
+
+
+def as_mask(array: pa.Array) -> Mask:
+    mask: Mask = array.fill_null(False).to_numpy(zero_copy_only=False)
+    return mask
+
+
+def _plain_numbers(
+    array: pa.Array, thousands: str, units: Mapping[str, float], scale: float
+) -> tuple[Floats, Mask]:
+    """Convert in bulk the cells that end as the first number does, such as in ` W`."""
+    nothing = np.full(len(array), np.nan), np.zeros(len(array), bool)
+    first = next(filter(None, (_QUANTITY.fullmatch(c or "") for c in array[:16].to_pylist())), None)
+    ending = first.string[first.end("number") :] if first else ""
+    factor = units.get(ending.strip().lower()) if ending else scale
+    if thousands == "." or factor is None:
+        return nothing
+    if ending:
+        plain = pc.ends_with(array, ending)
+        array = pc.binary_slice(array.view(pa.binary()), 0, -len(ending.encode()))
+    else:
+        plain = pc.and_(pc.greater_equal(array, "-0"), pc.less(array, ":"))
+    if plain.true_count < len(array):
+        array = pc.if_else(plain, array, None)
+    try:
+        values = array.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return nothing
+    return values * factor, as_mask(plain)
+
+
+def _scaled(text: str, thousands: str, units: Mapping[str, float], scale: float) -> float | None:
+    found = quantity(text, thousands)
+    factor = found and (units.get(found[1]) if found[1] else scale)
+    return found[0] * factor if found and factor else None

@@ -1,0 +1,249 @@
+"""What a column's name says that it holds. Tables, records and monitors all come through here."""
+
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from data_loaders import names
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+def _units(**spellings: float) -> dict[str, float]:
+    return {word: scale for words, scale in spellings.items() for word in words.split("_")}
+
+
+TIME_UNITS = _units(
+    s_sec_secs_second_seconds=1,
+    ms_msec_millis_milliseconds=1e-3,
+    us_usec_micros_microseconds=1e-6,
+    ns_nsec_nanos_nanoseconds=1e-9,
+    min_mins_minutes=60,
+    h_hr_hrs_hours=3600,
+)
+POWER_UNITS = _units(w_watt_watts=1, mw_milliwatt_milliwatts=1e-3, uw_microwatts=1e-6, kw=1e3)
+MEMORY_UNITS = _units(mib_mb=1, gib_gb=1024, kib_kb=2**-10, b_byte_bytes=2**-20)
+_PERCENT = {"%": 1.0, **_units(pct_percent_percentage_perc=1)}
+_ENERGY_UNITS = _units(j_joule_joules=1, mj_millijoules=1e-3, uj=1e-6, kj=1e3, wh=3600, kwh=3.6e6)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A name has this role if it has one of `keys`, and otherwise only words of `extras`.
+
+    `extras` runs from the best sign to the worst: of two columns, the better one is read.
+    """
+
+    keys: str
+    extras: str = ""
+    units: dict[str, float] = field(default_factory=dict)
+    needs: str = ""  # one of these words as well
+
+
+# Words that any reading may carry.
+_ANY = _set("gpu gpus nvml nvidia smi dcgm fi dev device cuda in value of stats")
+_VARIANTS = _set("current average avg mean instant instantaneous socket")
+_MEMORY = "memory mem vram fb gmem framebuffer"
+
+RULES = {
+    "power_limit_w": Rule(
+        "power pwr", "enforced current mgmt management", POWER_UNITS, "limit cap max"
+    ),
+    "power_w": Rule(
+        "power pwr watts wattage",
+        "board draw usage consumption used reading graphics package current socket average avg"
+        " mean instant instantaneous measured total chip asic core",
+        POWER_UNITS,
+    ),
+    "memory_total_mib": Rule(_MEMORY, "", MEMORY_UNITS, "total capacity"),
+    "memory_mib": Rule(
+        _MEMORY, "used usage use dedicated current total allocated alloc", MEMORY_UNITS
+    ),
+    "utilization_pct": Rule(
+        "utilization utilisation util utils load use usage busy activity gfx",
+        "sm core compute rate",
+        _PERCENT,
+    ),
+    "temperature_c": Rule(
+        "temperature temp",
+        "core sensor edge hotspot hot spot junction deg",
+        {"°c": 1.0, **_units(c_celsius_degc=1)},
+    ),
+    "sm_clock_mhz": Rule(
+        "clock clocks clk sclk freq frequency",
+        "sm current speed graphics gr gfx core",
+        _units(mhz=1, ghz=1e3),
+    ),
+    "throttle": Rule("throttle reasons", "active current clock clocks event mask"),
+    "energy_counter_j": Rule(
+        "energy", "counter total cumulative consumption consumed", _ENERGY_UNITS
+    ),
+}
+# Columns of text. Each list runs from the most telling name to the least.
+LABELS = {
+    "gpu": "gpu_id gpu_index gpu_idx gpu gpu_num gpu_number gpu_no device_id device_index device"
+    " card index idx minor_number uuid gpu_uuid pci_bus_id gpu_bus_id bus_id serial id",
+    "host": "host hostname host_name node node_name nodename",
+    "name": "gpu_name name device_name card_series model_name product_name",
+    "uuid": "uuid gpu_uuid",
+    "marker": "marker mark event",
+    "phase": "record_step phase phase_name stage split mode subset set label state section",
+    "after_gap": "after_gap",
+    "field": "field field_name metric metric_name key tag variable sensor measurement name",
+    "value": "value values metric_value reading val",
+}
+# NVML's bits, for a query that asks for the reasons one by one.
+THROTTLE_BITS = {
+    "gpu_idle": 0x1,
+    "applications_clocks_setting": 0x2,
+    "sw_power_cap": 0x4,
+    "hw_slowdown": 0x8,
+    "sync_boost": 0x10,
+    "sw_thermal_slowdown": 0x20,
+    "hw_thermal_slowdown": 0x40,
+    "hw_power_brake_slowdown": 0x80,
+}
+# A tool's own spellings, as the plain names that they stand for.
+RENAMES = [
+    (re.compile(pattern, re.I), plain)
+    for pattern, plain in (
+        (r"system[./]gpu[./](\d+)[./]gpu", r"gpu \1 utilization"),
+        (r"system[./]gpu[./](\d+)[./]memory(?:Allocated)?", r"gpu \1 memory %"),
+        (r"system[./]gpu[./](\d+)[./](.*)", r"gpu \1 \2"),
+        (r"system[./]gpu_(\d+)_(.*)", r"gpu \1 \2"),
+        (r"(?:dcgm_fi_dev_)?total_energy_consumption", "energy counter mJ"),
+        (r"gpu[ _]?(?:\[%\]|\(%\)|%|pct|percent)", "utilization %"),
+        (r"(.*)megabytes", r"\1 MB"),
+    )
+]
+
+TIME_KEYS = _set("time timestamp stamp ts t date datetime elapsed runtime wall walltime uptime")
+_TIME_EXTRAS = _set(
+    "relative rel unix utc local iso since start sample monotonic mono clock offset total"
+    " current now in from boot query"
+)
+_NOT_THE_GPU = _set(
+    "cpu ram dram system sys host node proc process rss swap disk fan limit cap max min default"
+    " tdp state management pin slot pcie module soc voltage free available avail reserved"
+    " shared dynamic bar factor inforom violation readings profile smoothing std"
+)
+_CURVE = re.compile(
+    r"loss|acc(?:uracy)?(?:\b|\d|@)|\b(?:auc|auroc|lr|learning rate|ppl|perplexity|f1|bleu|rmse"
+    r"|mse|mae|wer|cer|m?ap\d*|m?iou|dice|psnr|ssim|top ?\d|precision|recall|rewards?|grad norm"
+    r"|throughput|(?:tokens|samples|images) (?:per )?s(?:ec|econd)?)\b"
+)
+_VOCABULARY = _ANY.union(
+    TIME_KEYS, TIME_UNITS, _TIME_EXTRAS, _NOT_THE_GPU, ("id", "index", "idx", "uuid", "name"),
+    *(f"{r.keys} {r.extras} {r.needs} {' '.join(r.units)}".split() for r in RULES.values()),
+)  # fmt: skip
+_GPU_WORDS = ("gpu", "gpus", "card", "device", "cuda")
+_LONGEST_NAME = 200
+
+
+class Match(NamedTuple):
+    role: str
+    unit: str | None
+    gpu: str | None  # in a wide table, the GPU that the name gives
+    rank: int  # lower is better
+    family: frozenset[str]  # equal for an instant and an averaged reading of one sensor
+    sure: bool
+
+
+@lru_cache(maxsize=2**14)
+def words(name: str) -> tuple[str, ...]:
+    """A name's words in lower case. `VramMB`, `vram_mb` and `VRAMMB` all give vram and mb."""
+    name = name[:_LONGEST_NAME]
+    for pattern, plain in RENAMES:
+        if found := pattern.fullmatch(name):
+            name = found.expand(plain)
+            break
+    result: list[str] = []
+    for run in re.findall(r"[^\W\d_]+|\d+|%", re.sub("[µμ]", "u", name)):
+        humps = re.sub("(?<=[a-z]{2})(?=[A-Z])", " ", run).lower().split()
+        result += _segments(run.lower()) or humps
+    return tuple(result)
+
+
+def label_rank(name: str, role: str) -> int | None:
+    """How well a name fits one of LABELS, from 0; None if it does not."""
+    known = LABELS[role].replace("_", "").split()
+    joined = re.sub(r"[\W_]", "", name.lower())
+    return known.index(joined) if joined in known and "%" not in name else None
+
+
+@lru_cache(maxsize=2**14)
+def match_reading(name: str) -> Match | None:
+    """The GPU reading that a name stands for."""
+    parts, gpu = _without_gpu_number(words(name))
+    for role, rule in RULES.items():
+        units = [word for word in parts if word in rule.units]
+        keys, needs, extras = _set(rule.keys), _set(rule.needs), rule.extras.split()
+        rest = set(parts) - keys - needs - _ANY - set(units)
+        if keys & set(parts) and (not needs or needs & set(parts)) and rest <= set(extras):
+            rank = max(map(extras.index, rest), default=len(extras) // 4) * 2
+            family = frozenset(rest - _VARIANTS)
+            return Match(
+                role, units[-1] if units else None, gpu, rank - ("gpu" in parts), family, True
+            )
+    return _loose_match(parts, gpu)
+
+
+def throttle_bit(name: str) -> int | None:
+    found = re.fullmatch(r"clocks_(?:event|throttle)_reasons\.(\w+)", name.lower())
+    return THROTTLE_BITS.get(found[1]) if found else None
+
+
+def names_time(name: str) -> bool:
+    """Whether a name suits a clock, as `elapsed_s` does and `data_time` does not."""
+    parts = set(words(name))
+    return bool(parts - _TIME_EXTRAS) and parts <= TIME_KEYS.union(_TIME_EXTRAS, TIME_UNITS)
+
+
+def names_curve(name: str) -> bool:
+    """Whether a name is one that training metrics commonly have."""
+    return _CURVE.search(" ".join(names.words(name[:_LONGEST_NAME]))) is not None
+
+
+def is_known(name: str) -> bool:
+    """Whether a header cell says anything to the matcher."""
+    labelled = any(label_rank(name, role) is not None for role in LABELS)
+    counted = names.role_of(name) in ("step", "epoch", "rank")
+    return bool(labelled or counted or match_reading(name) or names_time(name) or names_curve(name))
+
+
+def _loose_match(parts: list[str], gpu: str | None) -> Match | None:
+    """Power or memory under a name with words of its own, such as `trainer_gpu_power_w`."""
+    present = set(parts)
+    if present & _NOT_THE_GPU or present & set(_PERCENT) or "per" in present:
+        return None
+    on_gpu = gpu is not None or bool(present & {"gpu", "vram"})
+    watts = next((word for word in reversed(parts) if word in POWER_UNITS), None)
+    size = next((word for word in reversed(parts) if word in MEMORY_UNITS), None)
+    if present & _set(_MEMORY):
+        if on_gpu and size and not present & {"total", "power", "s"}:
+            return Match("memory_mib", size, gpu, 100, frozenset(parts), False)
+    elif (watts and parts[-1] == watts) or ("power" in present and on_gpu):
+        return Match("power_w", watts, gpu, 100 - on_gpu, frozenset(parts), False)
+    return None
+
+
+def _without_gpu_number(parts: tuple[str, ...]) -> tuple[list[str], str | None]:
+    for at, word in enumerate(parts):
+        if word.isdecimal() and at and (parts[at - 1] in _GPU_WORDS or len(parts) <= at + 2):
+            before = ["gpu" if part == "card" else part for part in parts[:at]]
+            return [*before, *parts[at + 1 :]], str(int(word))
+    return list(parts), None
+
+
+@lru_cache(maxsize=2**14)
+def _segments(run: str) -> tuple[str, ...]:
+    """The known words that a run of letters consists of. Only the last may be one letter."""
+    if run in _VOCABULARY:
+        return (run,)
+    for cut in range(min(len(run) - 1, 14), 2, -1):
+        if run[:cut] in _VOCABULARY and (rest := _segments(run[cut:])):
+            return (run[:cut], *rest)
+    return ()

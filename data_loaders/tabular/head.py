@@ -1,0 +1,81 @@
+"""A table's first rows, from which the meaning of its columns is decided."""
+
+from typing import NoReturn
+
+import numpy as np
+
+from data_loaders.choices import NO_COLUMN
+from data_loaders.errors import LoadError
+from data_loaders.parser import Context
+from data_loaders.tables import SourceInfo
+from data_loaders.tabular.cells import Cells, Floats, quantity
+from data_loaders.tabular.columns import label_rank
+
+PREVIEW_ROWS = 8
+PREVIEW_COLUMNS = 200
+
+
+class Head:
+    def __init__(self, cells: Cells, thousands: str, info: SourceInfo, context: Context) -> None:
+        self.cells = cells
+        self.names = list(cells.columns)
+        self.thousands = thousands
+        self.info = info
+        self.choices = context.choices
+        self.hints = context.hints
+        self._quantities: dict[str, list[tuple[float, str] | None]] = {}
+        info.preview.columns = self.names[:PREVIEW_COLUMNS]
+        shown = [cells.dense(name)[:PREVIEW_ROWS].to_pylist() for name in info.preview.columns]
+        info.preview.rows = [
+            [(cell or "").strip()[:200] for cell in row] for row in zip(*shown, strict=True)
+        ]
+
+    def texts(self, name: str) -> list[str]:
+        return self.cells.texts(name)
+
+    def by_row(self, name: str) -> Floats:
+        """The number in each row, NaN where there is none. Units are not applied."""
+        return np.array([found[0] if found else np.nan for found in self._read(name)], float)
+
+    def values(self, name: str) -> Floats:
+        values = self.by_row(name)
+        return values[np.isfinite(values)]
+
+    def unit(self, name: str) -> str:
+        """The unit that the cells carry, if any."""
+        return next((found[1] for found in self._read(name) if found), "")
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether most cells that hold anything hold a number. True of an empty column."""
+        return 2 * sum(found is not None for found in self._read(name)) >= len(self.texts(name))
+
+    def labelled(self, role: str) -> list[str]:
+        """The columns whose names fit one of the matcher's LABELS, the best first."""
+        ranks = {name: rank for name in self.names if (rank := label_rank(name, role)) is not None}
+        return sorted(ranks, key=ranks.__getitem__)
+
+    def chosen(self, role: str) -> list[str] | None:
+        """The column that the user gave for a role: one, or none. None if it is left to us."""
+        wanted: str | None = getattr(self.choices, role, None)
+        if wanted is None:
+            return None
+        return [] if wanted == NO_COLUMN else [self.named(wanted)]
+
+    def named(self, wanted: str) -> str:
+        for name in (wanted, *self.names):
+            if name in self.names and name.casefold() == wanted.strip().casefold():
+                return name
+        self.refuse(f"There is no column {wanted!r}. The file has {self.listed()}.")
+
+    def listed(self) -> str:
+        return ", ".join(repr(name[:40]) for name in self.names[:12]) + "…" * (len(self.names) > 12)
+
+    def refuse(self, reason: str) -> NoReturn:
+        raise LoadError(reason, self.info.preview)
+
+    def _read(self, name: str) -> list[tuple[float, str] | None]:
+        if name not in self._quantities:
+            cells = self.cells.dense(name).to_pylist()
+            read = {cell: quantity(cell or "", self.thousands) for cell in set(cells)}
+            self._quantities[name] = [read[cell] for cell in cells]
+        return self._quantities[name]

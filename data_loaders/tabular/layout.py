@@ -1,0 +1,204 @@
+"""Decides, from a table's names and first rows, what each of its columns is."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from data_loaders import names
+from data_loaders.tables import Per
+from data_loaders.tabular import columns
+from data_loaders.tabular.cells import quantity
+from data_loaders.tabular.head import Head
+from data_loaders.tabular.readings import ANY_GPU, Readings, describe, find_readings
+from data_loaders.tabular.time_column import TimeColumn, find_time
+from data_loaders.tabular.unnamed import guess_gpu
+
+MARKER_GPU = "-1"
+_POSITIONS = {"step": names.STEP_KEYS, "epoch": names.EPOCH_KEYS, "rank": names.RANK_KEYS}
+_NO_CURVE = re.compile(
+    r"^(?:_|system[./]|column \d+$)|__(?:min|max)$|(?:^|[ _./])(?:id|batch[ _]?size|num_workers"
+    r"|world_size|n_parameters|num_params|port|version|lineno|levelno|process|thread)$",
+    re.I,
+)
+
+
+@dataclass
+class Layout:
+    readings: Readings = field(default_factory=dict)
+    throttle_bits: dict[str, int] = field(default_factory=dict)
+    time: TimeColumn | None = None
+    # By role: gpu, host, name, uuid, after_gap, marker, phase, split, step, epoch and rank.
+    roles: dict[str, str] = field(default_factory=dict)
+    has_marker_rows: bool = False
+    per: Per = "step"
+    metrics: tuple[str, ...] | None = None  # None: any column that `is_metric` allows
+    not_metrics: frozenset[str] = field(default=frozenset(), compare=False)
+
+    def reading_names(self) -> list[str]:
+        return [r.name for roles in self.readings.values() for rs in roles.values() for r in rs]
+
+    def is_metric(self, name: str) -> bool:
+        if self.metrics is not None:
+            return name in self.metrics
+        if name in self.not_metrics or names.role_of(name) or _NO_CURVE.search(name):
+            return False
+        return not self.readings or columns.names_curve(name)
+
+    def lacks(self, name: str) -> bool:
+        """Whether a column that first appears late in the file would have changed the layout."""
+        if (role := names.role_of(name)) in _POSITIONS:
+            return role not in self.roles
+        match = columns.match_reading(name)
+        return bool(match and match.sure and (self.readings or match.role == "power_w"))
+
+
+def find_layout(head: Head, has_header: bool, plain_units: bool) -> Layout:
+    layout = Layout(roles=_positions(head))
+    notes = dict(head.info.notes)
+    readings = find_readings(head, has_header, plain_units)
+    if _is_telemetry(head, layout, readings):
+        layout.readings = readings
+        describe(head, readings)
+        _find_gpu_labels(head, layout, has_header)
+    else:
+        head.info.notes = notes
+    layout.time = find_time(head, bool(layout.readings) or not layout.roles and _has_marks(head))
+    times = layout.time.names if layout.time else ()
+    layout.roles = {role: name for role, name in layout.roles.items() if name not in times}
+    _find_phases(head, layout)
+    _find_metrics(head, layout, times)
+    for role in ("gpu", "phase", "step", "epoch"):
+        if name := layout.roles.get(role) or (role == "phase" and layout.roles.get("marker")):
+            head.info.preview.detected[role] = name
+    return layout
+
+
+def _positions(head: Head) -> dict[str, str]:
+    roles = {}
+    for role, keys in _POSITIONS.items():
+        found = head.chosen(role)
+        if found is None:
+            found = [n for n in head.names if names.role_of(n) == role and head.is_numeric(n)]
+            found.sort(key=lambda name: _position_rank(head, name, keys))
+        roles |= {role: name for name in found[:1]}
+    return roles
+
+
+def _position_rank(head: Head, name: str, keys: tuple[str, ...]) -> tuple[bool, bool, int, bool]:
+    bare = "_".join(word for word in names.words(name) if word not in names.SPLIT_WORDS)
+    rank = keys.index(bare) if bare in keys else len(keys)
+    return not head.texts(name), names.split_of(name) == "eval", rank, name.startswith("_")
+
+
+def _is_telemetry(head: Head, layout: Layout, readings: Readings) -> bool:
+    """In a training log, `memory` and `temperature` are metrics like any other."""
+    found = {role: rs[0] for roles in readings.values() for role, rs in roles.items()}
+    if head.choices.power not in (None, "none") or head.choices.memory not in (None, "none"):
+        return True
+    about_gpu = any(
+        {"gpu", "vram"} & set(columns.words(reading.name)) for reading in found.values()
+    )
+    if not layout.roles and not any(map(columns.names_curve, head.names)):
+        common = {"power_w", "memory_mib", "utilization_pct", "energy_counter_j"}
+        return about_gpu or bool(common & set(found))
+    if "power_w" in found:
+        match = columns.match_reading(found["power_w"].name)
+        return about_gpu or match is None or (match.sure and "rank" not in layout.roles)
+    timed = any(map(columns.names_time, head.names))
+    return about_gpu and timed and "memory_mib" in found and "rank" not in layout.roles
+
+
+def _find_gpu_labels(head: Head, layout: Layout, has_header: bool) -> None:
+    for role in ("host", "name", "uuid", "after_gap"):
+        layout.roles |= {role: name for name in head.labelled(role)[:1]}
+    if ANY_GPU not in layout.readings:
+        return
+    found = head.chosen("gpu")
+    if found is None:
+        found = head.labelled("gpu") if has_header else guess_gpu(head)
+        found = [name for name in found if _identifies_gpu(head, name)]
+        found.sort(key=lambda name: len(set(head.texts(name))) < 2)
+        if head.choices.gpu_count and found and len(set(head.texts(found[0]))) == 1:
+            found = []
+    layout.roles |= {"gpu": name for name in found[:1]}
+    if "throttle" not in layout.readings[ANY_GPU]:
+        layout.throttle_bits = {n: bit for n in head.names if (bit := columns.throttle_bit(n))}
+
+
+def _identifies_gpu(head: Head, name: str) -> bool:
+    """`index` may count rows, `gpu` may be utilisation or a model, and `device` may be `cuda`."""
+    counts = Counter(head.texts(name))
+    if not counts:
+        return not len(head.cells)
+    values = head.values(name)
+    if not head.is_numeric(name) or head.unit(name):
+        numbered = all(re.search(r"(?i)^gpu-|\d$", text) and " " not in text for text in counts)
+        return head.unit(name) != "%" and (len(counts) > 1 or numbered)
+    if (values % 1).any():
+        return False
+    if name.lower() in ("index", "idx", "id") and "power.draw" not in " ".join(head.names).lower():
+        return len(values) > len(counts) and values.max() < 64
+    even = 2 * min(counts.values()) >= max(counts.values())
+    return name.lower() != "gpu" or values.max() < 16 or (even and len(values) > len(counts))
+
+
+def _has_marks(head: Head) -> bool:
+    return len(head.names) <= 3 and bool(head.labelled("marker") or head.labelled("phase"))
+
+
+def _find_phases(head: Head, layout: Layout) -> None:
+    chosen = head.chosen("phase")
+    found = chosen
+    if found is None:
+        found = head.labelled("marker") + head.labelled("phase")
+        found += [name for name in head.names if name.lower() == "step"]
+        found = [
+            name
+            for name in found
+            if not head.is_numeric(name) or (not head.texts(name) and name.lower() != "step")
+        ]
+        found.sort(key=lambda name: not head.texts(name))
+    for name in found:
+        if any(names.split_of(text) for text in set(head.texts(name))):
+            layout.roles.setdefault("split", name)
+    if not found:
+        return
+    name = found[0]
+    only_marks = not layout.readings and not any(map(columns.names_curve, head.names))
+    only_marks = only_marks and not {"step", "epoch"} & set(layout.roles)
+    if only_marks or (layout.readings and name in head.labelled("marker")):
+        layout.roles |= {"marker": name} if layout.time or layout.readings else {}
+    elif layout.readings or (chosen and layout.time):
+        layout.roles["phase"] = name
+        layout.has_marker_rows = MARKER_GPU in head.texts(layout.roles.get("gpu", ""))
+
+
+def _find_metrics(head: Head, layout: Layout, times: tuple[str, ...]) -> None:
+    if head.choices.metrics is not None:
+        layout.metrics = tuple(
+            next((name for name in head.names if name.casefold() == wanted.casefold()), wanted)
+            for wanted in head.choices.metrics
+        )
+    elif "marker" in layout.roles and not layout.readings:
+        layout.metrics = ()
+    clocks = [name for name in head.names if layout.time and columns.names_time(name)]
+    taken = {*times, *clocks, *layout.roles.values(), *layout.reading_names()}
+    texts = [
+        name for name in head.names if layout.is_metric(name) and not _starts_numeric(head, name)
+    ]
+    layout.not_metrics = frozenset((*taken, *texts))
+    if "step" not in layout.roles and "epoch" in layout.roles:
+        epochs = head.values(layout.roles["epoch"])
+        split = layout.roles.get("split", "")
+        rows_each = max(len(set(head.texts(split))), 2)
+        if not (epochs % 1).any() and len(epochs) <= rows_each * (
+            np.count_nonzero(np.diff(epochs)) + 1
+        ):
+            layout.per = "epoch"
+
+
+def _starts_numeric(head: Head, name: str) -> bool:
+    texts = head.texts(name)[:5]
+    return not texts or any(quantity(text) for text in texts)

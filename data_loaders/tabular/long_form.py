@@ -1,0 +1,33 @@
+"""Tables with one value a row, and a column that says what it is a value of."""
+
+import numpy as np
+
+from data_loaders.tabular.cells import Cells, labels
+from data_loaders.tabular.head import Head
+
+LongForm = tuple[str, str]  # the field column and the value column
+
+
+def find_long_form(head: Head) -> LongForm | None:
+    fields = [name for name in head.labelled("field") if not head.is_numeric(name)]
+    values = head.labelled("value")
+    chosen = head.choices.power, head.choices.memory, *(head.choices.metrics or ())
+    return (fields[0], values[0]) if fields and values and values[0] not in chosen else None
+
+
+def pivot(cells: Cells, long_form: LongForm | None) -> Cells:
+    """Give each field a column of its own, with cells in its own rows."""
+    if long_form is None:
+        return cells
+    columns = {name: array for name, array in cells.columns.items() if name not in long_form}
+    rows = {name: at for name, at in cells.rows.items() if name not in long_form}
+    codes, texts = labels(cells.dense(long_form[0]))
+    fields, codes_of_texts = np.unique(np.array(texts, object), return_inverse=True)
+    codes = codes_of_texts[codes]
+    order = np.argsort(codes, kind="stable")
+    values = cells.dense(long_form[1])
+    bounds = np.cumsum(np.bincount(codes, minlength=len(fields)))[:-1]
+    for field, at in zip(fields, np.split(order, bounds), strict=True):
+        if field and len(at) and field not in columns:
+            columns[field], rows[field] = values.take(at), at
+    return Cells(cells.lines, columns, rows)

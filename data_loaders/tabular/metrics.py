@@ -1,0 +1,134 @@
+"""Rows to metrics."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from data_loaders import names
+from data_loaders.limits import Limits
+from data_loaders.names import Namer, SeriesName
+from data_loaders.tables import Split
+from data_loaders.tabular.cells import Cells, Floats, Ints, Mask, categorical, labels, numbers
+from data_loaders.tabular.layout import Layout
+
+# Ultralytics, Detectron2 and MMEngine report these from evaluation without saying so.
+_EVALUATED = re.compile(
+    r"(?:metrics|bbox|segm|keypoints|sem_seg|panoptic_seg|coco|pascal_voc)/(?!.*loss)"
+    r"|accuracy/top\d|(?:mAP|mIoU|[am]Acc)(?![a-z])",
+    re.I,
+)
+_UNITS = {"%": 1.0, "s": 1.0}
+
+
+def default_split(key: str) -> Split:
+    return "eval" if _EVALUATED.match(key) else "train"
+
+
+def metric_frame(series: list[SeriesName], codes: Ints, **columns: np.ndarray) -> pd.DataFrame:
+    """The metrics table, where `codes` gives each row's series."""
+    texts = zip(SeriesName._fields, zip(*series, strict=True), strict=True)
+    frame = {field: categorical(codes, values) for field, values in texts}
+    order = ("rank", "value", "time_s", "step", "epoch", "line")
+    return pd.DataFrame({**frame, **{key: columns[key] for key in order}}, copy=False)
+
+
+class MetricReader:
+    def __init__(self, layout: Layout, thousands: str, limits: Limits) -> None:
+        self._layout, self._thousands, self._limits = layout, thousands, limits
+        self._namer = Namer(limits)
+        self._series: dict[SeriesName, int] = {}
+        self._ranked: set[int] = set()
+        self._wanted: dict[str, bool] = {}
+        self._steps = _Steps()
+
+    def read(self, cells: Cells, time_s: Floats, gpu_ranks: Ints | None) -> pd.DataFrame | None:
+        found = self._points(cells)
+        if found is None:
+            return None
+        rows, codes, values = found
+        series = list(self._series)
+        epoch = self._position(cells, "epoch")
+        trains = np.zeros(len(cells), bool)
+        trains[rows[np.array([one.split == "train" for one in series])[codes]]] = True
+        step = self._position(cells, "step")
+        if "step" in self._layout.roles:
+            step = self._steps.of_run(step, epoch, trains, "epoch" in self._layout.roles)
+        rank = np.nan_to_num(self._position(cells, "rank"), nan=-1).clip(-1, 2**31 - 2).astype(int)
+        if gpu_ranks is not None and "rank" not in self._layout.roles:
+            rank = gpu_ranks
+        self._ranked.update(pd.unique((codes << 32) + rank[rows]).tolist())
+        names.check_series_count(len(self._ranked), self._limits)
+        by_row = {"rank": rank, "time_s": time_s, "step": step, "epoch": epoch, "line": cells.lines}
+        return metric_frame(series, codes, value=values, **{k: v[rows] for k, v in by_row.items()})
+
+    def _points(self, cells: Cells) -> tuple[Ints, Ints, Floats] | None:
+        """The row, series and value of every point, in file order."""
+        keys = [key for key in cells.columns if self._is_metric(key)]
+        evaluates, trains = self._splits(cells) if keys else (None, None)
+        parts: list[tuple[str, Split, Ints, Floats]] = []
+        for key in keys:
+            values, present, _ = numbers(cells.columns[key], self._thousands, _UNITS)
+            rows, values = cells.rows_of(key)[present], values[present]
+            assert evaluates is not None and trains is not None
+            is_eval = evaluates[rows] if default_split(key) == "train" else ~trains[rows]
+            for split, own in zip(("train", "eval"), (~is_eval, is_eval), strict=True):
+                if own.any():
+                    parts.append((key, split, rows[own], values[own]))
+        if not parts:
+            return None
+        # The first key to ask gets the plain name, so ask in an order that cuts cannot change.
+        parts.sort(key=lambda part: (part[2][0], "test" in part[0], len(part[0]), part[0]))
+        numbered = [self._code(key, split) for key, split, _, _ in parts]
+        codes = np.repeat(numbered, [len(part[2]) for part in parts])
+        rows = np.concatenate([part[2] for part in parts])
+        order = np.argsort(rows * len(self._series) + codes, kind="stable")
+        return rows[order], codes[order], np.concatenate([part[3] for part in parts])[order]
+
+    def _is_metric(self, key: str) -> bool:
+        if key not in self._wanted:
+            self._wanted[key] = self._layout.is_metric(key)
+        return self._wanted[key]
+
+    def _code(self, key: str, split: Split) -> int:
+        series = self._namer.name(key, split, self._layout.per)
+        return self._series.setdefault(series, len(self._series))
+
+    def _splits(self, cells: Cells) -> tuple[Mask, Mask]:
+        codes, texts = labels(cells.dense(self._layout.roles.get("split", "")))
+        splits = np.array([names.split_of(text) or "" for text in texts])
+        return (splits == "eval")[codes], (splits == "train")[codes]
+
+    def _position(self, cells: Cells, role: str) -> Floats:
+        if role not in self._layout.roles:
+            return np.full(len(cells), np.nan)
+        values = numbers(cells.dense(self._layout.roles[role]), self._thousands, {}).values
+        return np.where(np.isfinite(values), values, np.nan)
+
+
+class _Steps:
+    """Turns a table's step column into the training step of the whole run."""
+
+    def __init__(self) -> None:
+        self._offsets: dict[float, float] = {}  # by epoch, where the counter starts again
+        self._step = self._epoch = self._run_step = np.nan  # of the last training row
+
+    def of_run(self, step: Floats, epoch: Floats, trains: Mask, has_epochs: bool) -> Floats:
+        rows = np.flatnonzero(trains & ~np.isnan(step))
+        steps, epochs = np.append(self._step, step[rows]), np.append(self._epoch, epoch[rows])
+        whole = np.floor(epochs)
+        for at in np.flatnonzero(np.diff(whole) > 0).tolist():
+            offset = self._offsets.get(whole[at], 0.0)
+            if steps[at + 1] < steps[at]:
+                offset += steps[at] + (steps[at + 1] == 0)
+            if offset:
+                self._offsets.setdefault(whole[at + 1], offset)
+        if self._offsets:
+            step = step + pd.Series(np.floor(epoch)).map(self._offsets).fillna(0).to_numpy()
+        previous = np.searchsorted(rows, np.arange(len(step)), side="right")
+        run_steps = np.append(self._run_step, step[rows])
+        self._step, self._epoch, self._run_step = steps[-1], epochs[-1], run_steps[-1]
+        reached = run_steps[previous]
+        same_epoch = np.isnan(epoch) | (epoch == epochs[previous])
+        counts_its_own = has_epochs & ~trains & same_epoch & (step < reached)
+        return np.where(np.isnan(step) | counts_its_own, reached, step)

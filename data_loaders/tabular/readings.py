@@ -1,0 +1,176 @@
+"""Finds the columns that hold GPU readings, and their units."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from data_loaders.choices import UNITS
+from data_loaders.tabular.columns import RULES, Match, match_reading
+from data_loaders.tabular.head import Head
+from data_loaders.tabular.unnamed import guess_readings
+
+ANY_GPU = ""  # in a long table, where a row's GPU is not given by the column
+MOST_WATTS = 5_000  # no GPU draws more; a blank value in DCGM is about 1.4e14
+MOST_MIB = 2**21
+_CHOICES = {"power_w": "power", "memory_mib": "memory"}
+_ALWAYS_MIB = ("memory.used", "used_vram")
+
+
+@dataclass(frozen=True)
+class Reading:
+    name: str
+    scale: float = 1.0  # for cells with no unit of their own
+    forced: bool = False  # the user gave the unit
+    guessed: bool = False  # nothing gives the unit
+
+
+Readings = dict[str, dict[str, list[Reading]]]  # by GPU and role; later columns fill empty cells
+
+
+def find_readings(head: Head, has_header: bool, plain_units: bool) -> Readings:
+    """`plain_units` says that this format's unnamed units are known to be W and MiB."""
+    matches = _matches(head, has_header)
+    wide = any(m.gpu is not None and m.role in _CHOICES for m in matches.values())
+    candidates: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for name, match in matches.items():
+        if wide == (match.gpu is not None):
+            candidates[match.gpu or ANY_GPU, match.role].append(name)
+    readings: Readings = {}
+    for (gpu, role), names in candidates.items():
+        best = _best(head, names, matches)
+        found = [r for name in best if (r := _reading(head, name, matches[name], plain_units))]
+        if found:
+            readings.setdefault(gpu, {})[role] = found
+    return readings
+
+
+def describe(head: Head, readings: Readings) -> None:
+    """Show the user which columns and units were taken."""
+    for role, choice in _CHOICES.items():
+        for first in [roles[role][0] for roles in readings.values() if role in roles][:1]:
+            head.info.preview.detected[choice] = first.name
+            for unit, scale in UNITS[f"{choice}_unit"].items():
+                if scale == first.scale:
+                    head.info.preview.detected[f"{choice}_unit"] = unit
+
+
+def _matches(head: Head, has_header: bool) -> dict[str, Match]:
+    if has_header:
+        matches = {
+            name: match
+            for name in head.names
+            if (match := match_reading(name)) and _cells_fit(head, name, match)
+        }
+    else:
+        matches = {name: _as_role(role) for name, role in guess_readings(head).items()}
+    for role, choice in _CHOICES.items():
+        chosen = head.chosen(choice)
+        if chosen is None:
+            continue
+        named = matches.get(chosen[0]) if chosen else None
+        if named and named.role == role and named.gpu is not None:
+            # One GPU's column stands for its like on every GPU.
+            matches = {
+                n: m for n, m in matches.items() if m.role != role or m.family == named.family
+            }
+            continue
+        matches = {n: m for n, m in matches.items() if m.role != role}
+        if chosen:
+            unit = named.unit if named and named.role == role else None
+            matches = {n: m for n, m in matches.items() if m.gpu is None}
+            matches[chosen[0]] = _as_role(role)._replace(unit=unit)
+    return matches
+
+
+def _as_role(role: str) -> Match:
+    return Match(role, None, None, 0, frozenset(), True)
+
+
+def _cells_fit(head: Head, name: str, match: Match) -> bool:
+    unit = head.unit(name)
+    if match.role == "power_w" and match.sure and not head.is_numeric(name):
+        head.refuse(f"The column {name!r} has {head.texts(name)[0][:40]!r}, which is no number.")
+    return head.is_numeric(name) and (not unit or unit in RULES[match.role].units)
+
+
+def _best(head: Head, names: list[str], matches: dict[str, Match]) -> list[str]:
+    """The best column that has values, then any others from the same sensor."""
+    names = sorted(names, key=lambda name: (not head.texts(name), matches[name].rank))
+    first = matches[names[0]]
+    if not first.sure:
+        rivals = [name for name in names if matches[name].rank == first.rank]
+        if len(rivals) > 1 and first.role == "power_w":
+            head.refuse(f"Both {rivals[0]!r} and {rivals[1]!r} may be GPU power. Choose one.")
+        what = _CHOICES[first.role]
+        head.info.note("warning", f"The column {names[0]!r} was taken for the GPU's {what}.")
+    return [n for n in names if matches[n].family == first.family]
+
+
+def _reading(head: Head, name: str, match: Match, plain_units: bool) -> Reading | None:
+    choice = f"{_CHOICES.get(match.role)}_unit"
+    if forced := getattr(head.choices, choice, None):
+        return Reading(name, UNITS[choice][forced], forced=True)
+    unit = head.unit(name) or match.unit or ""
+    scale = RULES[match.role].units.get(unit)
+    values = head.values(name)
+    values = values[values > 0]
+    typical = float(np.median(values)) if len(values) else 0.0
+    if match.role == "energy_counter_j":
+        counts = "counter" in match.family or "total" in match.family or _rises(head, name)
+        return Reading(name, scale) if scale and counts else None
+    if scale is not None:
+        if match.role == "memory_mib" and unit in ("kb", "mb", "gb"):
+            text = (
+                f"Memory in {unit.upper()} was read as {unit[0].upper()}iB, as GPU tools mean it."
+            )
+            head.info.note("assumed", text)
+        if match.role == "power_w" and typical * scale > MOST_WATTS:
+            head.refuse(
+                f"The column {name!r} gives {typical * scale:,.0f} W, more than a GPU draws."
+                " Choose the power unit."
+            )
+        return Reading(name, scale)
+    if match.role in ("power_w", "power_limit_w"):
+        return _unnamed_power(head, name, typical, quiet=plain_units or match.role != "power_w")
+    if match.role == "memory_mib":
+        return _unnamed_memory(head, name, plain_units or name.lower() in _ALWAYS_MIB)
+    if match.role == "memory_total_mib" and typical < 1000:
+        return None
+    in_bytes = match.role == "memory_total_mib" and typical > MOST_MIB
+    return Reading(name, UNITS["memory_unit"]["B"] if in_bytes else 1.0)
+
+
+def _rises(head: Head, name: str) -> bool:
+    """Tell a counter from the energy of one interval, also where GPUs take turns."""
+    values = head.values(name)
+    lags = range(1, min(len(values), 17))
+    return any(np.mean(values[lag:] >= values[:-lag]) >= 0.75 for lag in lags[: len(values) // 2])
+
+
+def _unnamed_power(head: Head, name: str, typical: float, quiet: bool) -> Reading:
+    unit = "uW" if typical > 2e6 else "mW" if typical > 2e3 else "W"
+    if not quiet or (unit != "W" and "limit" not in name.lower() and "cap" not in name.lower()):
+        head.info.note(
+            "assumed" if unit == "W" else "warning",
+            f"The column {name!r} names no unit. From its size it was read as {unit}.",
+        )
+    return Reading(name, UNITS["power_unit"][unit], guessed=True)
+
+
+def _unnamed_memory(head: Head, name: str, plain: bool) -> Reading | None:
+    values = head.values(name)
+    largest = values.max(initial=0)
+    unit = "B" if largest > MOST_MIB or head.hints.get("memory_in_bytes") else "MiB"
+    small = unit == "MiB" and not plain and 0 < largest <= 200
+    if small and (values % 1).any():
+        head.info.note(
+            "warning",
+            f"The column {name!r} may be GiB or a percentage, so it was not read as memory."
+            " Choose the memory unit to read it.",
+        )
+        return None
+    if not plain or unit != "MiB":
+        text = f"The column {name!r} names no unit. From its size it was read as {unit}."
+        head.info.note("warning" if small else "assumed", text)
+    return Reading(name, UNITS["memory_unit"][unit], guessed=True)

@@ -1,0 +1,216 @@
+"""Rows of named cells to tables, whichever format they were cut from."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from data_loaders import names
+from data_loaders.errors import LoadError, Reread
+from data_loaders.parser import Context
+from data_loaders.tables import SourceInfo, Tables
+from data_loaders.tabular import columns
+from data_loaders.tabular.cells import Cells, Floats, Ints, Mask, is_missing, labels
+from data_loaders.tabular.clock import ClockReader
+from data_loaders.tabular.head import Head
+from data_loaders.tabular.layout import find_layout
+from data_loaders.tabular.long_form import find_long_form, pivot
+from data_loaders.tabular.markers import PhaseReader
+from data_loaders.tabular.metrics import MetricReader
+from data_loaders.tabular.readings import ANY_GPU
+from data_loaders.tabular.samples import MARKER_ROW, NO_GPU, SampleReader
+from data_loaders.tabular.turns import Turns, find_turns
+
+CUT_OFF = "The last line is cut off."
+_KEYS_TO_A_SERIES = 4  # records may have keys of text besides
+
+
+class UnknownColumnsError(LoadError):
+    """A table in which the matcher finds nothing to read."""
+
+
+class RowReader:
+    """Decides the layout from the first rows, then reads any rows by it."""
+
+    def __init__(
+        self,
+        first: Cells,
+        info: SourceInfo,
+        context: Context,
+        *,
+        thousands: str = ",",
+        has_header: bool = True,
+        plain_units: bool = False,
+    ) -> None:
+        self._info, self._context = info, context
+        self._check_width(len(first.columns))
+        self.long_form = find_long_form(Head(first, thousands, info, context))
+        first = _with_late_columns(pivot(first, self.long_form), context)
+        self._check_width(len(first.columns))
+        head = Head(first, thousands, info, context)
+        self.layout = layout = find_layout(head, has_header, plain_units)
+        self._seen = set(head.names)
+        self._describe_metrics(head)
+
+        self._clock = None
+        if layout.time:
+            stamp = " ".join(text for name in layout.time.names for text in head.texts(name)[:1])
+            self._clock = ClockReader(layout.time, stamp, thousands, info, context)
+        turns = self._find_turns(head)
+        self._samples = SampleReader(layout, turns, thousands, info, context)
+        self._several_gpus = (
+            turns.count > 1 or len(set(head.texts(layout.roles.get("gpu", ""))) - {"-1"}) > 1
+        )
+        self._metrics = MetricReader(layout, thousands, context.limits)
+        self._markers = PhaseReader(False, info, context)
+        self._phases = PhaseReader(True, info, context)
+        self._end_s = -np.inf
+        self._found_any = False
+        self.decided = replace(layout), turns.count, self._several_gpus, thousands
+        if layout.readings and not layout.time:
+            self._explain_no_time()
+
+    def read(self, cells: Cells) -> Tables:
+        if not len(cells):
+            return Tables()
+        cells = pivot(cells, self.long_form)
+        self._check_new_columns(cells)
+        time_s = self._clock.read(cells) if self._clock else np.full(len(cells), np.nan)
+        timed = ~np.isnan(time_s) if self._clock else np.ones(len(cells), bool)
+        samples, ranks, place_s = None, None, time_s
+        gpus = np.where(timed, 0, NO_GPU)
+        if self.layout.readings:
+            gpus = self._samples.identify(cells, time_s, timed)
+            if not self._clock:
+                place_s = self._samples.count(gpus) * (self._context.choices.interval_s or 1)
+                time_s = place_s if self._context.choices.interval_s else time_s
+            samples = self._samples.read(cells, place_s, gpus)
+            ranks = self._samples.rank_of(gpus) if self._several_gpus else None
+        self._end_s = max(self._end_s, float(np.fmax.reduce(place_s, initial=-np.inf)))
+        found = self._read_phases(cells, place_s, timed, gpus)
+        found.samples, found.metrics = samples, self._metrics.read(cells, time_s, ranks)
+        self._note_unplaced(cells, timed, gpus, found.metrics)
+        return self._given_out(found)
+
+    def finish(self, last: Tables, may_be_empty: bool = False) -> Tables:
+        """End the source, adding to the tables of its last line."""
+        ended = [*self._markers.finish(self._end_s), *self._phases.finish(self._end_s)]
+        found = self._given_out(_joined(last, *ended))
+        if not (self._found_any or may_be_empty):
+            causes = [note.text for note in self._info.notes.values() if note.kind == "skipped"]
+            message = " ".join(["No row of the table has a value to read.", *causes[:1]])
+            raise LoadError(message, self._info.preview)
+        return found
+
+    def _given_out(self, found: Tables) -> Tables:
+        self._info.open_intervals = [
+            *self._markers.open_intervals(self._end_s),
+            *self._phases.open_intervals(self._end_s),
+        ]
+        frames = (found.samples, found.intervals, found.metrics)
+        self._found_any |= any(frame is not None for frame in frames)
+        self._found_any |= bool(found.facts or self._info.open_intervals)
+        return found
+
+    def _read_phases(self, cells: Cells, time_s: Floats, timed: Mask, gpus: Ints) -> Tables:
+        roles = self.layout.roles
+        name = roles.get("marker") or roles.get("phase")
+        if name is None:
+            return Tables()
+        codes, texts = labels(cells.dense(name))
+        is_marker = gpus == MARKER_ROW
+        if "marker" in roles or (gpus == NO_GPU).any():
+            filled = np.array([not is_missing(text) for text in texts])[codes] & timed
+            is_marker |= filled if "marker" in roles else filled & (gpus == NO_GPU)
+            gpus[is_marker & (gpus == NO_GPU)] = MARKER_ROW
+        rows = np.flatnonzero(is_marker)
+        found = self._markers.read(time_s[rows], codes[rows], texts, cells.lines[rows])
+        if "marker" in roles or self.layout.has_marker_rows:
+            return found
+        rows = np.flatnonzero(gpus == 0)  # the GPUs share their phases
+        return _joined(
+            found, self._phases.read(time_s[rows], codes[rows], texts, cells.lines[rows])
+        )
+
+    def _note_unplaced(
+        self, cells: Cells, timed: Mask, gpus: Ints, metrics: pd.DataFrame | None
+    ) -> None:
+        lost = gpus == NO_GPU
+        if not lost.any() or not (self.layout.readings or "marker" in self.layout.roles):
+            return
+        if metrics is not None:
+            lost &= ~np.isin(cells.lines, metrics["line"])
+        for rows, cause in ((lost & ~timed, "no readable time"), (lost & timed, "no GPU")):
+            if len(lines := cells.lines[rows]):
+                self._info.note("skipped", f"Rows with {cause}.", lines[:5].tolist(), len(lines))
+
+    def _check_new_columns(self, cells: Cells) -> None:
+        new = [name for name in cells.columns if name not in self._seen]
+        self._seen.update(new)
+        self._check_width(len(self._seen))
+        if late := {
+            name: cells.columns[name][0].as_py() for name in new if self.layout.lacks(name)
+        }:
+            raise Reread(late_columns={**self._context.hints.get("late_columns", {}), **late})
+
+    def _check_width(self, count: int) -> None:
+        names.check_series_count(count // _KEYS_TO_A_SERIES - 10, self._context.limits)
+
+    def _describe_metrics(self, head: Head) -> None:
+        layout = self.layout
+        metrics = [name for name in head.names if layout.is_metric(name)]
+        if metrics:
+            self._info.preview.detected["metrics"] = ", ".join(metrics[:50])
+        dated = layout.time is not None and bool(head.cells.rows or self.long_form)
+        placed = {"step", "epoch", "rank"} & set(layout.roles) or dated
+        trains = metrics and (placed or any(map(columns.names_curve, metrics)))
+        if not (layout.readings or "marker" in layout.roles or trains or layout.metrics):
+            raise UnknownColumnsError(
+                f"No GPU reading or training metric was recognised among the columns"
+                f" {head.listed()}. Choose the columns to read.",
+                self._info.preview,
+            )
+
+    def _find_turns(self, head: Head) -> Turns:
+        roles = self.layout.readings.get(ANY_GPU)
+        if not roles or "gpu" in self.layout.roles:
+            return Turns()
+        several_hosts = len(set(head.texts(self.layout.roles.get("host", "")))) > 1
+        trains = "metrics" in self._info.preview.detected
+        if (self.long_form or several_hosts or trains) and not head.choices.gpu_count:
+            return Turns()
+        time_s = (
+            copy.deepcopy(self._clock).read(head.cells) if self._clock and len(head.cells) else None
+        )
+        telling = ("power_w", "memory_mib", "temperature_c")
+        turns = find_turns(head, time_s, [roles[role][0].name for role in telling if role in roles])
+        self._info.preview.detected["gpu_count"] = str(turns.count)
+        return turns
+
+    def _explain_no_time(self) -> None:
+        if interval_s := self._context.choices.interval_s:
+            self._info.clock = "relative"
+            self._info.note("assumed", f"Samples are {interval_s:g} s apart, as you gave it.")
+        else:
+            text = "The file has no time column. Give the interval between samples to get energy."
+            self._info.note("warning", text)
+
+
+def _with_late_columns(first: Cells, context: Context) -> Cells:
+    """Add the columns that an earlier reading met only after the head, each with one cell."""
+    late = context.hints.get("late_columns", {})
+    late = {name: cell for name, cell in late.items() if name not in first.columns}
+    cells = {name: pa.array([cell], pa.string()) for name, cell in late.items()}
+    rows = dict.fromkeys(late, np.array([len(first) - 1]))
+    return Cells(first.lines, first.columns | cells, first.rows | rows) if len(first) else first
+
+
+def _joined(first: Tables, *others: Tables) -> Tables:
+    """`first`, with the intervals and facts of the others added."""
+    frames = [found.intervals for found in (first, *others) if found.intervals is not None]
+    if frames:
+        first.intervals = frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+    first.facts += [fact for found in others for fact in found.facts]
+    return first

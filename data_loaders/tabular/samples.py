@@ -1,0 +1,208 @@
+"""Rows to GPU samples."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from data_loaders.errors import LoadError, Reread
+from data_loaders.parser import Context
+from data_loaders.tables import READINGS, GpuInfo, SourceInfo
+from data_loaders.tabular.cells import (
+    Cells,
+    Floats,
+    Ints,
+    Mask,
+    categorical,
+    is_missing,
+    labels,
+    numbers,
+)
+from data_loaders.tabular.columns import RULES
+from data_loaders.tabular.layout import MARKER_GPU, Layout
+from data_loaders.tabular.readings import ANY_GPU, MOST_MIB, MOST_WATTS, Reading
+from data_loaders.tabular.turns import Turns
+
+MARKER_ROW, NO_GPU = -1, -2
+_GPU_NUMBER = re.compile(r"(?:gpu|card|cuda|nvidia)?[ :_]?(-?\d{1,9})(?:[.,]0+)?", re.I)
+_MOST = {"power_w": MOST_WATTS, "memory_mib": MOST_MIB, "utilization_pct": 100.5}
+_FIXED = ("memory_total_mib", "power_limit_w")
+
+
+class SampleReader:
+    def __init__(
+        self, layout: Layout, turns: Turns, thousands: str, info: SourceInfo, context: Context
+    ) -> None:
+        self._layout, self._turns, self._thousands = layout, turns, thousands
+        self._info, self._context = info, context
+        self._gpus: dict[tuple[str, str], int] = {}  # by (host, gpu)
+        self._counts: dict[int, int] = {}
+        self._last_energy: dict[int, tuple[float, float]] = {}
+
+    def identify(self, cells: Cells, time_s: Floats, timed: Mask) -> Ints:
+        """A number for each row's GPU, in the order first seen; or MARKER_ROW, or NO_GPU."""
+        if "gpu" in self._layout.roles:
+            codes, texts = labels(cells.dense(self._layout.roles["gpu"]))
+            return self._numbered(cells, codes.astype(np.int64), texts, timed)
+        turns = np.zeros(len(cells), np.int64)
+        turns[timed] = self._turns.assign(time_s[timed], cells.lines[timed])
+        first = next(iter(self._layout.readings))
+        texts = [first] if first != ANY_GPU else list(map(str, range(turns.max() + 1)))
+        return self._numbered(cells, turns, texts, timed)
+
+    def count(self, gpus: Ints) -> Floats:
+        """Each row's place among its GPU's rows. A marker has the place of the next sample."""
+        places = np.zeros(len(gpus))
+        for gpu in {0, *np.unique(gpus[gpus >= 0]).tolist()}:
+            own = gpus == gpu
+            rows = own | (gpus == MARKER_ROW) if gpu == 0 else own
+            places[rows] = (np.cumsum(own) - own)[rows] + self._counts.get(gpu, 0)
+            self._counts[gpu] = self._counts.get(gpu, 0) + int(own.sum())
+        return places
+
+    def rank_of(self, gpus: Ints) -> Ints:
+        """Each row's GPU as a rank, for the metrics that stand beside its readings."""
+        ranks = [int(gpu) if gpu.isdecimal() else at for at, (_, gpu) in enumerate(self._gpus)]
+        return np.array([*ranks, -1, -1])[gpus]
+
+    def read(self, cells: Cells, time_s: Floats, gpus: Ints) -> pd.DataFrame | None:
+        parts, wide = [], ANY_GPU not in self._layout.readings
+        for label, roles in self._layout.readings.items():
+            if wide:
+                gpus = self._numbered(cells, np.zeros_like(gpus), [label], gpus >= 0)
+            part = {role: self._values(cells, role, rs, gpus >= 0) for role, rs in roles.items()}
+            self._remember(cells, gpus, part)
+            parts.append(self._rows(cells, time_s, gpus, part))
+        found = parts[0] if len(parts) == 1 else _in_file_order(parts)
+        return self._frame(found) if len(found["row"]) else None
+
+    def _numbered(self, cells: Cells, codes: Ints, texts: list[str], usable: Mask) -> Ints:
+        hosts = [""]
+        if "host" in self._layout.roles:
+            host_codes, hosts = labels(cells.dense(self._layout.roles["host"]))
+            codes = codes + host_codes.astype(np.int64) * len(texts)
+        codes, distinct = pd.factorize(codes if usable.all() else np.where(usable, codes, -1))
+        numbers = [
+            NO_GPU
+            if code < 0
+            else self._number(hosts[code // len(texts)], texts[code % len(texts)])
+            for code in distinct.tolist()
+        ]
+        return np.array(numbers)[codes]
+
+    def _number(self, host: str, text: str) -> int:
+        gpu = str(int(found[1])) if (found := _GPU_NUMBER.fullmatch(text)) else text
+        if gpu == MARKER_GPU or is_missing(gpu):
+            return MARKER_ROW if gpu == MARKER_GPU else NO_GPU
+        if (host, gpu) not in self._gpus:
+            if len(self._gpus) >= (most := self._context.limits.series):
+                message = f"The file has more than the limit of {most:,} GPUs."
+                raise LoadError(message, self._info.preview)
+            self._gpus[host, gpu] = len(self._gpus)
+            self._info.gpus[host, gpu] = GpuInfo()
+        return self._gpus[host, gpu]
+
+    def _values(self, cells: Cells, role: str, readings: list[Reading], wanted: Mask) -> Floats:
+        values = self._column(cells, role, readings[0], wanted)
+        for spare in readings[1:]:
+            if (empty := np.isnan(values) & wanted).any():
+                values = np.where(empty, self._column(cells, role, spare, empty), values)
+        return values
+
+    def _column(self, cells: Cells, role: str, reading: Reading, wanted: Mask) -> Floats:
+        units = RULES[role].units
+        units = dict.fromkeys(units, reading.scale) if reading.forced else units
+        values, _, damaged = numbers(
+            cells.dense(reading.name), self._thousands, units, reading.scale
+        )
+        too_large = values > (1e30 if reading.forced else _MOST.get(role, 1e30))
+        if role == "memory_mib" and reading.guessed and reading.scale == 1 and too_large.any():
+            raise Reread(memory_in_bytes=True)
+        if len(lines := cells.lines[(damaged | too_large) & wanted]):
+            text = f"Cells of {reading.name!r} that hold no possible reading were left empty."
+            self._info.note(
+                "warning" if role == "power_w" else "assumed", text, lines[:5].tolist(), len(lines)
+            )
+        return np.where(too_large | (values < 0), np.nan, values)
+
+    def _remember(self, cells: Cells, gpus: Ints, part: dict[str, Floats]) -> None:
+        """Keep each GPU's latest name, UUID, memory total and power limit."""
+        for role in _FIXED:
+            if (values := part.pop(role, None)) is not None:
+                for about, row in self._last_rows(gpus, values > 0):
+                    setattr(about, role, float(values[row]))
+        for role in ("name", "uuid"):
+            if role in self._layout.roles:
+                codes, texts = labels(cells.dense(self._layout.roles[role]))
+                filled = np.array([not is_missing(text) for text in texts])[codes]
+                for about, row in self._last_rows(gpus, filled):
+                    setattr(about, role, texts[codes[row]])
+                    self._info.simulated |= texts[codes[row]].startswith("Simulated")
+
+    def _last_rows(self, gpus: Ints, filled: Mask) -> list[tuple[GpuInfo, int]]:
+        rows = np.flatnonzero(filled & (gpus >= 0))
+        last = np.full(len(self._gpus), -1)
+        last[gpus[rows]] = rows
+        found = zip(self._info.gpus.values(), last.tolist(), strict=True)
+        return [(about, row) for about, row in found if row >= 0]
+
+    def _rows(
+        self, cells: Cells, time_s: Floats, gpus: Ints, part: dict[str, Floats]
+    ) -> dict[str, np.ndarray]:
+        if self._layout.throttle_bits:
+            part["throttle"] = self._throttle(cells)
+        if "energy_counter_j" in part and "power_w" not in part and self._info.clock != "none":
+            part["power_w"] = self._power_from(part["energy_counter_j"], time_s, gpus)
+        kept = np.zeros(len(cells), bool)
+        for values in part.values():
+            kept |= ~np.isnan(values)
+        columns: dict[str, np.ndarray] = {"time_s": time_s, "gpu": gpus, **part}
+        if "after_gap" in self._layout.roles:
+            codes, texts = labels(cells.dense(self._layout.roles["after_gap"]))
+            columns["after_gap"] = np.array([t.lower() in ("1", "1.0", "true") for t in texts])[
+                codes
+            ]
+            kept |= columns["after_gap"]
+        rows = np.flatnonzero(kept & (gpus >= 0))
+        if len(rows) < len(cells):
+            columns = {key: values[rows] for key, values in columns.items()}
+        return {"row": rows, **columns}
+
+    def _throttle(self, cells: Cells) -> Floats:
+        mask, known = np.zeros(len(cells)), np.zeros(len(cells), bool)
+        for name, bit in self._layout.throttle_bits.items():
+            codes, texts = labels(cells.dense(name))
+            mask += np.array([bit * (text.lower() == "active") for text in texts])[codes]
+            known |= np.array([text.lower().endswith("active") for text in texts])[codes]
+        return np.where(known, mask, np.nan)
+
+    def _power_from(self, energy_j: Floats, time_s: Floats, gpus: Ints) -> Floats:
+        """The mean power since each GPU's previous row; missing where the counter was reset."""
+        self._info.note("assumed", "Power was worked out from the energy counter.")
+        power_w = np.full(len(gpus), np.nan)
+        counted = ~np.isnan(energy_j) & (gpus >= 0)
+        for gpu in np.unique(gpus[counted]).tolist():
+            rows = np.flatnonzero(counted & (gpus == gpu))
+            last_j, last_s = self._last_energy.get(gpu, (np.nan, np.nan))
+            joules = np.diff(energy_j[rows], prepend=last_j)
+            seconds = np.diff(time_s[rows], prepend=last_s)
+            rose = (joules >= 0) & (seconds > 0)
+            power_w[rows[rose]] = joules[rose] / seconds[rose]
+            self._last_energy[gpu] = energy_j[rows[-1]], time_s[rows[-1]]
+        return power_w
+
+    def _frame(self, found: dict[str, np.ndarray]) -> pd.DataFrame:
+        hosts, gpus = zip(*self._gpus, strict=True)
+        frame = {"time_s": found["time_s"], "gpu": categorical(found["gpu"], gpus)}
+        if "host" in self._layout.roles:
+            frame["host"] = categorical(found["gpu"], hosts)
+        frame |= {key: found[key] for key in (*READINGS, "after_gap") if key in found}
+        return pd.DataFrame(frame, copy=False)
+
+
+def _in_file_order(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    order = np.argsort(np.concatenate([part["row"] for part in parts]), kind="stable")
+    return {
+        key: np.concatenate([p.get(key, np.full(len(p["row"]), np.nan)) for p in parts])[order]
+        for key in {key for part in parts for key in part}
+    }

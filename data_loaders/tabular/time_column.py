@@ -1,0 +1,145 @@
+"""Finds a table's time column, its clock and its unit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from data_loaders.choices import UNITS
+from data_loaders.tables import Clock
+from data_loaders.tabular.cells import Floats
+from data_loaders.tabular.columns import TIME_KEYS, TIME_UNITS, names_time, words
+from data_loaders.tabular.head import Head
+from data_loaders.tabular.stamps import DAY_S, Stamp, parse_stamp
+
+EPOCH_RANGE_S = (9e8, 4.2e9)  # 1998 to 2103
+_SPREADSHEET_DAYS = (36_526, 73_000)  # 2000 to 2099
+_SLOWEST_POLL_S = 90
+_CLOCKS: tuple[Clock, ...] = ("utc", "local", "no_year", "no_date", "relative")  # the best first
+
+
+@dataclass(frozen=True)
+class TimeColumn:
+    names: tuple[str, ...]  # two, where date and time are apart
+    clock: Clock
+    scale: float | None = None  # seconds to a unit; None where the cells are stamps
+    guessed: bool = False  # nothing gives the unit
+
+
+def find_time(head: Head, telemetry: bool) -> TimeColumn | None:
+    chosen = head.chosen("time")
+    found = [
+        column
+        for name in (head.names if chosen is None else chosen)
+        if (column := _stamps(head, name) or _counts(head, name, telemetry, chosen is not None))
+    ]
+    if chosen and not found:
+        example = next(iter(head.texts(chosen[0])), "")
+        head.refuse(f"The column {chosen[0]!r} holds no times: it starts with {example[:40]!r}.")
+    if not found:
+        if telemetry and chosen is None:
+            _refuse_unreadable(head)
+        return None
+    best = min(found, key=lambda column: _preference(head, column))
+    _state_assumptions(head, best, telemetry)
+    return best
+
+
+def epoch_scale(value: float) -> float | None:
+    """The unit in which a number is a plausible time since 1970."""
+    low, high = EPOCH_RANGE_S
+    return next((scale for scale in (1, 1e-3, 1e-6, 1e-9) if low < value * scale < high), None)
+
+
+def _preference(head: Head, column: TimeColumn) -> tuple[bool, int, bool]:
+    texts = head.texts(column.names[-1])
+    stands_still = not texts or (len(texts) > 1 and len(set(texts)) == 1)
+    return stands_still, _CLOCKS.index(column.clock), not names_time(column.names[-1])
+
+
+def _first_stamp(head: Head, name: str) -> Stamp | None:
+    texts = head.texts(name)[:5]
+    stamps = [stamp for text in texts if (stamp := parse_stamp(text))]
+    return stamps[0] if 2 * len(stamps) > len(texts) else None
+
+
+def _stamps(head: Head, name: str) -> TimeColumn | None:
+    stamp = _first_stamp(head, name)
+    if stamp is None or stamp.time_ns is None or "eta" in words(name):
+        return None
+    if stamp.clock != "no_date":
+        return TimeColumn((name,), stamp.clock)
+    for other in head.names:
+        day = _first_stamp(head, other)
+        if day and day.time_ns is None and (names_time(other) or not head.is_numeric(other)):
+            return TimeColumn((other, name), "local" if stamp.offset_s is None else "utc")
+    named = names_time(name) or name == head.names[0] or head.choices.time
+    return TimeColumn((name,), "no_date") if named else None
+
+
+def _counts(head: Head, name: str, telemetry: bool, chosen: bool) -> TimeColumn | None:
+    parts = words(name)
+    named = chosen or names_time(name)
+    if not (named or TIME_KEYS.union(("epoch", "unix")) & set(parts) or name == "column 1"):
+        return None
+    values = head.values(name)
+    if not head.texts(name):
+        return TimeColumn((name,), "utc") if named and not len(head.cells) else None
+    if not len(values):
+        return None
+    unit = head.unit(name) or next((word for word in reversed(parts) if word in TIME_UNITS), "")
+    scale = UNITS["time_unit"].get(head.choices.time_unit or "") or TIME_UNITS.get(unit)
+    typical = float(np.median(values))
+    if (since_1970 := epoch_scale(typical)) and scale in (None, since_1970):
+        return TimeColumn((name,), "utc", since_1970)
+    if not named or _first_stamp(head, name) or not head.is_numeric(name):
+        return None
+    if not (chosen or _runs_forward(values, telemetry)):
+        return None
+    in_days = _SPREADSHEET_DAYS[0] < typical < _SPREADSHEET_DAYS[1] and 0 < _usual(values) < 1e-3
+    if scale is None and in_days:
+        return TimeColumn((name,), "local", DAY_S)
+    return TimeColumn((name,), "relative", scale or 1, guessed=scale is None)
+
+
+def _runs_forward(values: Floats, telemetry: bool) -> bool:
+    """Tell a clock from a duration, such as the `time` that one step took."""
+    steps = np.diff(values)
+    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    if telemetry:
+        return bool(min(rises, falls) <= 0.45 * len(steps) or len(values) < 10)
+    grows = values.max() > 1.5 * values[0] or rises >= 8
+    return bool(grows and rises > 0 and falls <= 0.15 * rises)
+
+
+def _usual(values: Floats) -> float:
+    steps = np.diff(np.unique(values))
+    return float(np.median(steps)) if len(steps) else 0.0
+
+
+def _refuse_unreadable(head: Head) -> None:
+    for name in filter(names_time, head.names):
+        if (texts := head.texts(name)) and not head.is_numeric(name):
+            head.refuse(
+                f"The column {name!r} has {texts[0][:40]!r}, which is not a full time. Save the"
+                " times as 2025-01-31 14:05:09.250, or choose no time column and give the interval."
+            )
+
+
+def _state_assumptions(head: Head, column: TimeColumn, telemetry: bool) -> None:
+    name, detected = column.names[-1], head.info.preview.detected
+    detected["time"] = name
+    detected |= {"time_unit": u for u, scale in UNITS["time_unit"].items() if scale == column.scale}
+    if column.guessed:
+        step = _usual(head.values(name))
+        if telemetry and step > _SLOWEST_POLL_S:
+            head.refuse(
+                f"The column {name!r} goes up by {step:g} a row and names no unit, so it may not"
+                " be in seconds. Choose the time unit."
+            )
+        kind = "warning" if telemetry and step >= 10 else "assumed"
+        head.info.note(kind, f"The column {name!r} names no unit, and was read as seconds.")
+    if column.scale == DAY_S:
+        head.info.note("assumed", f"The column {name!r} was read as a spreadsheet's day numbers.")
+    stamps = [] if column.scale else [parse_stamp(text) for text in head.texts(name)[:5]]
+    if telemetry and stamps and not any(stamp.has_seconds for stamp in stamps if stamp):
+        head.info.note("warning", "The times have no seconds, so durations and energy are rough.")

@@ -1,0 +1,82 @@
+"""GPUs that take turns, row by row, in a table with no GPU column."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from data_loaders.tabular.cells import Floats, Ints
+from data_loaders.tabular.head import Head
+
+_MOST_GPUS = 16
+
+
+@dataclass
+class Turns:
+    count: int = 1
+    pause_s: float = field(default=np.inf, compare=False)  # a longer gap is between two polls
+    _next: int = 0
+    _last_s: float = np.nan
+    _last_line: float = np.nan
+    _in_doubt: bool = False
+
+    def assign(self, time_s: Floats, lines: Ints) -> Ints:
+        """Each row's GPU. After a lost or foreign line, counting starts again at the next poll."""
+        rows = np.arange(len(lines))
+        if self.count == 1 or not len(rows):
+            return np.zeros_like(rows)
+        doubts = np.cumsum(np.diff(lines, prepend=self._last_line) > 1) + self._in_doubt
+        polls = np.flatnonzero(np.diff(time_s, prepend=self._last_s) > self.pause_s)
+        restarts = polls[np.diff(doubts[polls], prepend=0) > 0]
+        first_rows = np.full(len(rows), -self._next)
+        first_rows[restarts] = restarts
+        turns: Ints = (rows - np.maximum.accumulate(first_rows)) % self.count
+        self._in_doubt = bool(doubts[-1] > (doubts[polls[-1]] if len(polls) else 0))
+        self._next, self._last_s, self._last_line = turns[-1] + 1, time_s[-1], lines[-1]
+        return turns
+
+
+def find_turns(head: Head, time_s: Floats | None, readings: list[str]) -> Turns:
+    """Polls show as bursts of rows. Where stamps are coarse or absent, the readings must agree."""
+    columns = [head.by_row(name) for name in readings]
+    if time_s is not None:
+        known = ~np.isnan(time_s)
+        time_s, columns = time_s[known], [column[known] for column in columns]
+    bursts = _bursts(np.diff(time_s)) if time_s is not None else Turns()
+    if given := head.choices.gpu_count:
+        return bursts if bursts.count == given else Turns(given)
+    if time_s is None:
+        counts = [count for count in range(2, _MOST_GPUS + 1) if 8 * count <= len(head.cells)]
+        bursts = Turns(next((count for count in counts if _contrast(columns, count) < 0.2), 1))
+    elif bursts.count > 1 and not (time_s % 1).any() and _contrast(columns, bursts.count) > 0.7:
+        head.info.note(
+            "warning",
+            f"Rows come {bursts.count} to a time stamp, and were read as one GPU's. If they are"
+            f" {bursts.count} GPUs, choose the number of GPUs.",
+        )
+        return Turns()
+    if bursts.count > 1:
+        head.info.note(
+            "warning" if time_s is None else "assumed",
+            f"No column names the GPU. The rows were read as {bursts.count} GPUs taking turns.",
+        )
+    return bursts
+
+
+def _bursts(gaps: Floats) -> Turns:
+    for count in range(2, min(len(gaps), _MOST_GPUS) + 1):
+        polls = gaps[: len(gaps) // count * count].reshape(-1, count)
+        within, between = polls[:, :-1].max(axis=1), polls[:, -1]
+        regular = np.mean((between > 2 * within) & (between > 0)) >= 0.9
+        if regular and (len(polls) > 3 or np.median(between) > 10 * np.median(within)):
+            return Turns(count, float(np.median(between) + np.median(within)) / 2)
+    return Turns()
+
+
+def _contrast(columns: list[Floats], count: int) -> float:
+    """How far readings move in `count` rows, as a share of how far they move in one."""
+    shares = [
+        np.nansum(abs(column[count:] - column[:-count])) / adjacent
+        for column in columns
+        if (adjacent := np.nansum(abs(np.diff(column[count - 1 :]))))
+    ]
+    return float(np.median(shares)) if shares else 1.0

@@ -1,0 +1,67 @@
+"""An .xlsx workbook's first sheet with data, as CSV."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Iterator
+from datetime import datetime, time
+from itertools import islice
+from pathlib import Path
+
+from data_loaders.errors import LoadError
+from data_loaders.limits import Limits
+from data_loaders.tabular.cells import quantity
+
+_ROWS_A_CHUNK = 2_000
+_WHOLE_PARTS_IN_LINES = 16  # all but the sheets is held in memory: this many longest lines of it
+
+
+def read_workbook(path: Path, limits: Limits) -> Iterator[bytes]:
+    try:
+        _check_size(path, limits)
+        rows = _rows(path)
+        while batch := list(islice(rows, _ROWS_A_CHUNK)):
+            text = io.StringIO()
+            csv.writer(text, lineterminator="\n").writerows(batch)
+            yield text.getvalue().encode()
+    except LoadError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever a damaged part provokes
+        raise LoadError(f"The workbook is damaged: {error}.") from error
+
+
+def _check_size(path: Path, limits: Limits) -> None:
+    with zipfile.ZipFile(path) as archive:
+        parts = archive.infolist()
+    if sum(part.file_size for part in parts) > limits.file_bytes:
+        raise LoadError(f"The workbook unpacks to over the limit of {limits.file_bytes:,} bytes.")
+    held = [part for part in parts if not part.filename.startswith(("xl/worksheets/", "xl/media/"))]
+    if sum(part.file_size for part in held) > (most := _WHOLE_PARTS_IN_LINES * limits.line_bytes):
+        raise LoadError(f"The workbook's text is over the limit of {most:,} bytes. Save it as CSV.")
+
+
+def _rows(path: Path) -> Iterator[list[str]]:
+    from openpyxl import load_workbook
+
+    with path.open("rb") as file:
+        sheets = load_workbook(file, read_only=True, data_only=True, keep_links=False).worksheets
+        # A cover sheet may come before the data.
+        sheet = max(
+            sheets,
+            key=lambda sheet: _count_numbers(sheet.iter_rows(max_row=30, values_only=True)) >= 4,
+        )
+        width = 0
+        for row in sheet.iter_rows(values_only=True):
+            cells = [_text(value) for value in row]
+            width = max(width, len(cells))
+            yield cells + [""] * (width - len(cells))
+
+
+def _count_numbers(rows: Iterator[tuple[object, ...]]) -> int:
+    return sum(quantity(_text(value)) is not None for row in rows for value in row)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, datetime | time):
+        return value.isoformat(timespec="microseconds")
+    return "" if value is None else " ".join(str(value).splitlines())

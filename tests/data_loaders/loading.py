@@ -1,0 +1,67 @@
+"""Reads bytes as the store does, and gathers the result."""
+
+import pickle
+from dataclasses import dataclass
+from itertools import pairwise
+
+import pandas as pd
+
+from data_loaders.choices import Choices
+from data_loaders.errors import Reread
+from data_loaders.limits import Limits
+from data_loaders.parser import Context
+from data_loaders.reader import Reader
+from data_loaders.tables import Fact, SourceInfo
+
+
+@dataclass
+class Loaded:
+    info: SourceInfo
+    samples: pd.DataFrame
+    intervals: pd.DataFrame
+    metrics: pd.DataFrame
+    facts: list[Fact]
+
+    def series(self, name, split="train"):
+        return self.metrics[(self.metrics["name"] == name) & (self.metrics["split"] == split)]
+
+    def spans(self):
+        """Every phase, open ones too, as (name, start, end)."""
+        closed = [] if self.intervals.empty else self.intervals.to_numpy()[:, :3].tolist()
+        opened = [(one.name, one.start_s, one.end_s) for one in self.info.open_intervals]
+        return sorted([*map(tuple, closed), *opened], key=lambda span: (span[1], -span[2]))
+
+    def notes(self, kind):
+        return " ".join(note.text for note in self.info.notes.values() if note.kind == kind)
+
+
+def load(data, cuts=(), *, path="", limits=None, live=False, finish=True, **choices):
+    """Feed `data` cut at `cuts`, pickling in between. A `live` reader settles after each piece."""
+    data = data.encode() if isinstance(data, str) else data
+    hints = {}
+    for _ in range(30):
+        reader = Reader(Context(path, Choices(**choices), limits or Limits(), hints))
+        found = []
+        try:
+            for start, end in pairwise([0, *sorted(cuts), len(data)]):
+                found += reader.feed(data[start:end])
+                if live and data[:end].strip():
+                    found += reader.settle()
+                if cuts:
+                    reader = pickle.loads(pickle.dumps(reader))
+            found += reader.finish() if finish else reader.settle()
+        except Reread as again:
+            hints = hints | again.hints
+            continue
+        frames = [_joined(found, table) for table in ("samples", "intervals", "metrics")]
+        return Loaded(reader.info, *frames, [fact for tables in found for fact in tables.facts])
+    raise AssertionError(f"the reader keeps asking to start again: {hints}")
+
+
+def _joined(found, table):
+    frames = [frame for tables in found if (frame := getattr(tables, table)) is not None]
+    if not frames:
+        return pd.DataFrame()
+    frame = pd.concat(frames, ignore_index=True)
+    texts = {"gpu", "host", "name", "split", "per"} & set(frame)
+    return frame.astype(dict.fromkeys(texts, str))
