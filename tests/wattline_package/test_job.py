@@ -41,7 +41,7 @@ def test_on_a_terminal_the_job_has_one_of_the_same_size(gpus, tmp_path):
     assert finish(recorder).returncode == 0
     os.close(theirs)
     shown = b""
-    with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+    with suppress(OSError), os.fdopen(ours, "rb", buffering=0) as terminal:
         while chunk := terminal.read(4096):
             shown += chunk
     assert b"True True 111\r\nresized\r\n" in shown
@@ -78,7 +78,9 @@ def test_death_by_signal_is_128_plus_its_number(gpus, tmp_path):
 
 def test_nohup_still_holds_for_the_job(gpus, tmp_path):
     nohup = "import signal; signal.signal(signal.SIGHUP, signal.SIG_IGN)"
-    result = run(["sh", "-c", "kill -HUP $$; echo alive"], tmp_path, gpus.environment(), setup=nohup)
+    result = run(
+        ["sh", "-c", "kill -HUP $$; echo alive"], tmp_path, gpus.environment(), setup=nohup
+    )
     assert result.stdout == "alive\n"
 
 
