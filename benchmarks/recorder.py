@@ -44,13 +44,6 @@ for step in itertools.count():
     print(f"step {step} loss 0.1234 lr 0.001")
     time.sleep(0.1)
 """
-RECORDER = """
-import sys
-from pathlib import Path
-from wattline._recorder import record
-folder, job, server, token = sys.argv[1:]
-record([sys.executable, "-c", job], Path(folder), server or None, token)
-"""
 CALL_COSTS = f"""
 import json, os, time, timeit, wattline
 def phase():
@@ -64,8 +57,9 @@ for call in phase, lambda: wattline.log(step=5, loss=0.3), by_hand:
 """
 
 
-def recorder(folder: Path, job: str, server: str = "") -> list[str]:
-    return [sys.executable, "-c", RECORDER, str(folder), job, server, fake_server.TOKEN]
+def recorder(folder: Path, job: str, *options: str) -> list[str]:
+    record = [sys.executable, "-m", "wattline", "record", "-o", str(folder), *options]
+    return [*record, "--", sys.executable, "-c", job]
 
 
 def own_processes(root: psutil.Process) -> list[psutil.Process]:
@@ -123,10 +117,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, fake_server.serving() as server:
         folder = Path(scratch)
         env = stand_in.library_environment(stand_in.build("cc", folder, "-O2"))
+        env["WATTLINE_TOKEN"] = fake_server.TOKEN
         commands = {
             "bare pynvml loop": [sys.executable, "-c", BARE_LOOP],
             "record": recorder(folder / "local", JOB),
-            "record --server": recorder(folder / "streamed", JOB, server.url),
+            "record --server": recorder(folder / "streamed", JOB, "--server", server.url),
         }
         measure_running(commands, env, seconds)
         if not server.finished:

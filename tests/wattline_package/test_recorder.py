@@ -1,12 +1,16 @@
 """What a recording holds, and that its faults leave the job alone."""
 
+import re
 import signal
+import subprocess
+import sys
 import time
 from datetime import datetime
 
 import pytest
 
 from tests.wattline_package import stand_in
+from tests.wattline_package.fake_server import TOKEN, serving
 from tests.wattline_package.recording import (
     WITH_SUMMARY,
     finish,
@@ -139,8 +143,23 @@ def test_a_failed_summary_changes_neither_exit_code_nor_output(gpus, folder):
     assert "no summary" in result.stderr
 
 
-def test_the_recorder_loads_nothing_heavy(gpus, folder):
-    setup = "import atexit, wattline._streaming; atexit.register(lambda: print(*sys.modules))"
-    loaded = set(run(["true"], folder, gpus.environment(), setup=setup).stdout.split())
+def test_the_real_command_loads_nothing_heavy_and_ends_with_a_summary(gpus, folder):
+    job = python("""
+        import time, wattline
+        with wattline.phase("eval"):
+            time.sleep(0.3)
+        print("done")
+    """)
+    with serving() as server:
+        options = ["-o", folder, "--server", server.url, "--token", TOKEN]
+        result = subprocess.run(
+            [sys.executable, "-X", "importtime", "-m", "wattline", "record", *options, "--", *job],
+            env=gpus.environment(),
+            capture_output=True,
+            text=True,
+        )
+    assert (result.returncode, result.stdout, server.finished) == (0, "done\n", True)
+    loaded = set(re.findall(r"^import time:.*\| +(\w+)", result.stderr, re.MULTILINE))
     assert "pynvml" in loaded
     assert not loaded & {"dash", "numpy", "pandas", "pyarrow"}
+    assert re.search(r"^eval .* J", result.stderr, re.MULTILINE)
