@@ -94,9 +94,8 @@ def _checksum(content: bytes) -> bytes:
 
 
 class TableCache:
-    def __init__(self, folder: Path, limit_bytes: int | None = None) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._limit_bytes = limit_bytes
 
     def peek(self, key: str) -> Entry:
         return Entry(self._folder / key)
@@ -110,19 +109,21 @@ class TableCache:
     def _lock(self, key: str) -> FileLock:
         return FileLock(self._folder / f"{key}.lock")
 
-    def trim(self) -> None:
+    def trim(self, limit_bytes: int) -> None:
         """Drop the entries used longest ago until the rest fit. Open runs keep working."""
-        if self._limit_bytes is None:
-            return
         entries = []
         for folder in self._folder.glob("*/"):
             with suppress(OSError):
                 size = sum(path.stat().st_size for path in folder.iterdir())
-                entries.append((folder.stat().st_mtime, size, folder))
-        excess = sum(size for _, size, _ in entries) - self._limit_bytes
-        for _, size, folder in sorted(entries):
+                entries.append((folder.stat().st_mtime, size, folder.name))
+        excess = sum(size for _, size, _ in entries) - limit_bytes
+        for _, size, key in sorted(entries):
             if excess <= 0:
                 break
-            with suppress(Timeout), self._lock(folder.name).acquire(blocking=False):
-                shutil.rmtree(folder, ignore_errors=True)
+            with suppress(Timeout), self._lock(key).acquire(blocking=False):
+                shutil.rmtree(self._folder / key, ignore_errors=True)
                 excess -= size
+        for lock in self._folder.glob("*.lock"):
+            if not lock.with_suffix("").exists():
+                with suppress(OSError), self._lock(lock.stem).acquire(blocking=False):
+                    lock.unlink()

@@ -1,8 +1,10 @@
-"""Small versioned JSON files, each a dataclass, written all at once or not at all."""
+"""Writes that outlast a crash: versioned JSON files, each a dataclass, and appended pieces."""
 
 import json
 import os
 import secrets
+import time
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,10 +12,11 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from data_loaders.errors import LoadError
-from store.errors import DamagedError
+from store.errors import DamagedError, OffsetError
 
 FORMAT_VERSION = 1
 TEMPORARY_PREFIX = ".tmp-"
+LEFTOVER_S = 3_600  # a temporary file this old belongs to no operation under way
 
 T = TypeVar("T")
 
@@ -45,7 +48,7 @@ def write_document(path: Path, document: object) -> None:
 
 
 def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
-    temporary = temporary_beside(path)
+    temporary = path.with_name(TEMPORARY_PREFIX + secrets.token_hex(8))
     try:
         temporary.write_bytes(content)
         if durable:
@@ -57,8 +60,30 @@ def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
         sync(path.parent)
 
 
-def temporary_beside(path: Path) -> Path:
-    return path.with_name(TEMPORARY_PREFIX + secrets.token_hex(8))
+def append_at(path: Path, offset: int, data: bytes, durable: bool = True) -> int:
+    """Add a piece that starts where the file ends, and return the new size. Hold a lock for it."""
+    if (size := path.stat().st_size if path.exists() else 0) != offset:
+        raise OffsetError(size)
+    with path.open("ab") as file:
+        file.write(data)
+    if durable:
+        sync(path)
+        if offset == 0:
+            sync(path.parent)
+    return offset + len(data)
+
+
+def is_idle(path: Path, for_s: float) -> bool:
+    """Whether a file, or a folder and all in it, has not been written for that long."""
+    return all(each.stat().st_mtime < time.time() - for_s for each in [path, *path.rglob("*")])
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Remove the temporary files of writes that a crash cut short."""
+    for path in folder.glob(f"{TEMPORARY_PREFIX}*"):
+        with suppress(OSError):
+            if is_idle(path, LEFTOVER_S):
+                path.unlink()
 
 
 def sync(path: Path) -> None:

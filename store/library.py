@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from analysis.timeline import Group, Timeline
 from data_loaders.limits import Limits
 from data_loaders.parser import Context
 from store.cache import TableCache, cache_key
-from store.errors import StoreError
+from store.errors import DiskFullError, StoreError, is_disk_full
 from store.memo import Memo
 from store.run import Run, RunFile
 from store.runs import RunStore
@@ -22,7 +21,7 @@ from store.sources import read_source
 
 DEFAULT_CACHE_BYTES = 50 * 2**30
 OPEN_RUNS = 24
-TRIM_EVERY_S = 60.0
+VIEWS_SHARE = 0.02  # of the cache's bound; parsed tables have the rest
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +49,7 @@ class _Slot:
     sources: dict[tuple[str, int, bool], Source] = field(default_factory=dict)
     opened: dict[tuple[str, ...], Opened] = field(default_factory=dict)  # by chosen GPUs
     worker: threading.Thread | None = None
-    failure: str | None = None
+    failure: StoreError | None = None
 
 
 class Library:
@@ -64,11 +63,11 @@ class Library:
         self.data_dir = data_dir
         self.limits = limits or Limits()
         self.runs = RunStore(data_dir / "runs", self.limits)
-        self.tables = TableCache(data_dir / "cache" / "tables", cache_bytes)
+        self.tables = TableCache(data_dir / "cache" / "tables")
         self.memo = Memo(data_dir / "cache" / "views", redis_url)
+        self._cache_bytes = cache_bytes
         self._slots: OrderedDict[str, _Slot] = OrderedDict()
         self._lock = threading.Lock()
-        self._trimmed_at = time.monotonic()
 
     def revision(self, run: Run) -> str:
         """Changes whenever anything that the run shows does."""
@@ -89,9 +88,6 @@ class Library:
             if last is None or last.revision != revision:
                 last = self._build(run, revision, gpus, slot)
                 slot.opened = dict([*slot.opened.items(), (gpus, last)][-8:])
-        if time.monotonic() - self._trimmed_at > TRIM_EVERY_S:
-            self._trimmed_at = time.monotonic()
-            threading.Thread(target=self.tables.trim, daemon=True).start()
         return last
 
     def progress(self, run_id: str, wait_s: float = 0.3) -> Progress:
@@ -107,7 +103,7 @@ class Library:
         worker.join(wait_s)
         if failure := slot.failure:
             slot.failure = None
-            raise StoreError(failure)
+            raise failure
         if (opened := slot.opened.get(())) and opened.run == run:
             sources = opened.timeline.sources
             return Progress(True, 1.0, [f"{s.name}: {s.error}" for s in sources if s.error])
@@ -118,16 +114,23 @@ class Library:
             done += sizes.get(file.path, 0) if key in read else self.tables.peek(key).position or 0
         return Progress(False, min(done / max(sum(sizes.values()), 1), 1.0))
 
+    def trim(self) -> None:
+        """Bring the cache on disk within its bound."""
+        views_bytes = int(self._cache_bytes * VIEWS_SHARE)
+        self.memo.trim(views_bytes)
+        self.tables.trim(self._cache_bytes - views_bytes)
+
     def _prepare(self, run_id: str, slot: _Slot) -> None:
         try:
             self.open(run_id)
         except StoreError as error:
-            slot.failure = str(error)
+            slot.failure = error
         except OSError as error:
-            slot.failure = f"The run's files are safe, but cannot be parsed: {error.strerror}."
+            reason = f"The run's files are safe, but cannot be parsed: {error.strerror}."
+            slot.failure = DiskFullError() if is_disk_full(error) else StoreError(reason)
         except Exception as error:
             logging.getLogger("wattline").exception("Cannot open run %s", run_id)
-            slot.failure = f"Wattline failed on this run: {type(error).__name__}: {error}"
+            slot.failure = StoreError(f"Wattline failed on this run: {error!r}")
 
     def _slot(self, run_id: str) -> _Slot:
         with self._lock:

@@ -46,6 +46,7 @@ class Run:
     gpus: list[str] | None = None
     one_run: bool = False
     origin_s: float | None = None  # the moment that is 0 on the timeline, if not the first
+    streamed: bool = False  # a recorder elsewhere may append to its files
     deleted_at: float | None = None  # it can be brought back until it is purged
 
     @property

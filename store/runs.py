@@ -14,16 +14,23 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from data_loaders.limits import Limits
-from store.documents import TEMPORARY_PREFIX, read_document, sync, write_document
-from store.errors import DamagedError, NotFoundError, OffsetError, StoreError
+from store.documents import (
+    LEFTOVER_S,
+    TEMPORARY_PREFIX,
+    append_at,
+    is_idle,
+    read_document,
+    sync,
+    write_document,
+)
+from store.errors import DamagedError, NotFoundError, StoreError
 from store.incoming import check_count, check_size, checked_path, expand, free_name
 from store.run import MAX_NAME_CHARS, Run, RunFile, checked_text, new_id
 
 UNDO_S = 7 * 86_400
-LEFTOVER_S = 3_600  # a temporary file this old belongs to no operation under way
 ID_PATTERN = re.compile(r"[0-9a-f]{12}")
 
 
@@ -37,7 +44,7 @@ def name_for(paths: list[str]) -> str:
     first = PurePosixPath(paths[0]) if paths else PurePosixPath("Run")
     common = len(first.parts) > 1 and all(p.startswith(f"{first.parts[0]}/") for p in paths)
     name = first.parts[0] if common else PurePosixPath(first.name.removesuffix(".gz")).stem
-    return name[:MAX_NAME_CHARS]
+    return name.strip()[:MAX_NAME_CHARS] or "Run"
 
 
 class RunStore:
@@ -100,6 +107,7 @@ class RunStore:
         files: Mapping[str, Path],
         key: str | None = None,
         link: bool = False,
+        streamed: bool = False,
     ) -> Run:
         """A new run with copies of these files; or the run that already has this `key`.
 
@@ -108,7 +116,8 @@ class RunStore:
         run_id = id_for(key) if key else new_id()
         if self._folder(run_id).exists():
             return self.get(run_id, deleted_too=True)
-        run = Run(run_id, checked_text(name or name_for(list(files)), "name", MAX_NAME_CHARS))
+        name = checked_text(name or name_for(list(files)), "name", MAX_NAME_CHARS)
+        run = Run(run_id, name, streamed=streamed)
         with self._scratch() as scratch:
             staged = scratch / "run"
             (staged / "files").mkdir(parents=True)
@@ -150,15 +159,9 @@ class RunStore:
         with self._lock(run_id):
             file = self.get(run_id).file(path)
             target = self.path(run_id, file)
-            if (size := target.stat().st_size) != offset:
-                raise OffsetError(size)
-            if not file.growing:
+            if not file.growing and target.stat().st_size == offset:
                 raise StoreError(f"{path} is finished, and takes no more data.")
-            with target.open("ab") as opened:
-                opened.write(data)
-            if durable:
-                sync(target)
-        return offset + len(data)
+            return append_at(target, offset, data, durable)
 
     def _start_file(self, run_id: str, path: str) -> None:
         with self.edit(run_id) as run:
@@ -202,7 +205,7 @@ class RunStore:
         """Remove what interrupted operations left behind, and what was deleted a week ago."""
         for leftover in self.folder.glob(f"{TEMPORARY_PREFIX}*"):
             with suppress(OSError):
-                if all(_older(path, LEFTOVER_S) for path in [leftover, *leftover.rglob("*")]):
+                if _abandoned(leftover):
                     shutil.rmtree(leftover)
         for run_id in self.ids():
             with suppress(StoreError, OSError):
@@ -225,12 +228,23 @@ class RunStore:
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=self.folder) as scratch:
-            yield Path(scratch)
+        with (
+            tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=self.folder) as folder,
+            FileLock(Path(folder, ".lock")),
+        ):
+            (scratch := Path(folder, "work")).mkdir()
+            yield scratch
 
 
-def _older(path: Path, age_s: float) -> bool:
-    return path.stat().st_mtime < time.time() - age_s
+def _abandoned(folder: Path) -> bool:
+    """Whether the process that made this scratch folder is gone."""
+    if not (folder / "work").exists():  # it may be about to take its lock
+        return is_idle(folder, LEFTOVER_S)
+    try:
+        with FileLock(folder / ".lock", blocking=False):
+            return True
+    except Timeout:
+        return False
 
 
 def _place(source: Path, target: Path, link: bool) -> None:
