@@ -22,20 +22,22 @@ class LineCutter:
         match = from_bytes(head[:end], cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
         self._encoding = match.encoding if match else "utf_8"
         self._decoder = codecs.getincrementaldecoder(self._encoding)("replace")
-        text = head.decode(self._encoding, "replace").replace("\0", "").removeprefix("\ufeff")
+        text = self._decoded(head)
+        # A progress bar starts with a carriage return; an old Mac's first line ends with one.
+        self._ends_in_cr = "\n" not in text[:-1] and "\r" in text.rstrip() and text[0] != "\r"
+        self._pending = b""
+        self._at_start = True
+
+    def read_head(self, head: bytes) -> str:
+        """The head as the parser will see it. Raises LoadError if it is no text."""
+        text = self._decoded(head)
         if not text.strip():
             raise LoadError("The file is empty.")
         if len(_CONTROL.findall(text)) > 0.02 * len(text):
             raise LoadError("The file is binary, not a log.")
-        # A progress bar starts with a carriage return; an old Mac's first line ends with one.
-        self._ends_in_cr = "\n" not in text[:-1] and "\r" in text.rstrip() and text[0] != "\r"
-        self.head = self._with_line_feeds(text.encode()).decode()
-        self._pending = b""
-        self._at_start = True
-
-    @property
-    def decided(self) -> object:
-        return self._encoding, self._ends_in_cr
+        block = self._with_line_feeds(text.encode())
+        self._check_length(block)
+        return block.decode()
 
     def cut(self, chunk: bytes) -> bytes:
         """The lines that this chunk completes."""
@@ -60,6 +62,9 @@ class LineCutter:
         rest = self._with_line_feeds(self._pending)
         end = rest.rfind(b"\n") + 1
         return rest[:end], rest[end:].rstrip(b"\r\x1a")
+
+    def _decoded(self, head: bytes) -> str:
+        return head.decode(self._encoding, "replace").replace("\0", "").removeprefix("\ufeff")
 
     def _with_line_feeds(self, block: bytes) -> bytes:
         if b"\r" not in block:

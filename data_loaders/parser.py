@@ -28,8 +28,6 @@ class Parser(ABC):
     """
 
     info: SourceInfo
-    # What was decided from the head. A short file that grows is read again if this changes.
-    decided: object = None
 
     @abstractmethod
     def feed(self, block: bytes, first_line: int) -> Tables:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from data_loaders import registry
-from data_loaders.errors import LoadError, Reread
+from data_loaders.errors import LoadError
 from data_loaders.formats.tfevents import EventParser, is_event_file
 from data_loaders.limits import Limits
 from data_loaders.lines import LineCutter, count_lines
@@ -29,9 +29,7 @@ class Reader:
         self._context = context
         self._parser: Parser | None = None
         self._lines: LineCutter | None = None  # None for a binary format
-        self._head: bytes | None = b""  # kept until it is complete
-        self._told_from = 0
-        self._verdict: object = None
+        self._head = b""
         self._line = 1
 
     @property
@@ -40,56 +38,32 @@ class Reader:
         return self._parser.info if self._parser else None
 
     def feed(self, chunk: bytes) -> list[Tables]:
-        if self._head is None:
+        if self._parser:
             return self._parse(chunk)
         self._head += chunk
-        complete = _head_length(self._head) is not None
-        if not self._parser:
-            return self._start() if complete else []
-        if complete or len(self._head) > 1.25 * self._told_from or self._told_from < 2**10:
-            self._check_verdict()
-        return self._parse(chunk)
+        return [] if _head_length(self._head) is None else self.settle()
 
     def settle(self) -> list[Tables]:
         """Tell the format from what has come so far, for a file that is short and still grows.
 
-        If what follows tells another story, a later call raises Reread.
+        A few rows may mislead, so read such a file afresh until it is past HEAD_BYTES.
         """
-        if self._parser or self._head is None:
+        if self._parser:
             return []
-        has_line = b"\n" in self._head or b"\r" in self._head or not self._head.strip()
-        enough = len(self._head) >= self._context.hints.get("head_bytes", 0)
-        return self._start() if has_line and enough else []
-
-    def finish(self) -> list[Tables]:
-        found = [] if self._parser else self._start()
-        assert self._parser
-        self._check_verdict()
-        block, tail = self._lines.rest() if self._lines else (b"", b"")
-        return [*found, *self._parse_lines(block), self._parser.finish(tail, self._line)]
-
-    def _start(self) -> list[Tables]:
-        data = self._head or b""
-        self._parser, self._lines, self._verdict = self._open()
+        head = self._head[: _head_length(self._head)]
+        if is_event_file(head):
+            self._parser = EventParser(self._context)
+        else:
+            self._lines = LineCutter(head, self._context.limits)
+            self._parser = registry.open_parser(self._lines.read_head(head), self._context)
+        data, self._head = self._head, b""
         return self._parse(data)
 
-    def _open(self) -> tuple[Parser, LineCutter | None, object]:
-        assert self._head is not None
-        length = _head_length(self._head)
-        head, self._told_from = self._head[:length], len(self._head)
-        if length is not None:
-            self._head = None
-        if is_event_file(head):
-            return EventParser(self._context), None, None
-        lines = LineCutter(head, self._context.limits)
-        parser = registry.open_parser(lines.head, self._context)
-        lines.head = ""
-        return parser, lines, (parser.info.format, parser.decided, lines.decided)
-
-    def _check_verdict(self) -> None:
-        grown = self._head is not None and len(self._head) > self._told_from
-        if grown and self._open()[2] != self._verdict:
-            raise Reread(head_bytes=min(self._told_from, HEAD_BYTES))
+    def finish(self) -> list[Tables]:
+        found = self.settle()
+        assert self._parser
+        block, tail = self._lines.rest() if self._lines else (b"", b"")
+        return [*found, *self._parse_lines(block), self._parser.finish(tail, self._line)]
 
     def _parse(self, chunk: bytes) -> list[Tables]:
         assert self._parser

@@ -15,7 +15,6 @@ from data_loaders.formats.dialect import (
     header_names,
     is_header,
     is_units_row,
-    lone_stamp,
 )
 from data_loaders.lines import count_lines, whole_lines
 from data_loaders.parser import Context, Parser
@@ -23,8 +22,9 @@ from data_loaders.tables import SourceInfo, Tables
 from data_loaders.tabular.cells import Cells, quantity, thousands_mark
 from data_loaders.tabular.clock import iso_type
 from data_loaders.tabular.rows import CUT_OFF, RowReader
+from data_loaders.tabular.stamps import lone_time
 
-MARKER_CSV, MARKERS, RECORDING = "marker CSV", "markers", "Wattline recording"
+MARKER_CSV, MARKERS, RECORDING = "Marker CSV", "Markers", "Wattline recording"
 # A format's name, by a pattern for its header: the names in lower case, joined by commas.
 FORMATS = {
     MARKER_CSV: r"(?=.*gpu.id).*record.step",
@@ -84,7 +84,7 @@ class _Splitter:
         dialect = self.dialect
         if not line.strip(' \t,;|"'):
             return None
-        if self.stamps_above and (stamp := lone_stamp(line)):
+        if self.stamps_above and (stamp := lone_time(line)):
             self._stamp = stamp
             return None
         if at < dialect.first_line:
@@ -116,9 +116,9 @@ class DelimitedParser(Parser):
         header = ",".join(dialect.names).lower()
         known = (name for name, pattern in FORMATS.items() if re.match(pattern, header[:2000]))
         self.info = SourceInfo(
-            next(known, "table" if dialect.has_header else "table with no header")
+            next(known, "Table" if dialect.has_header else "Table with no header")
         )
-        stamps = sum(lone_stamp(line) is not None for line in lines[:200])
+        stamps = sum(lone_time(line) is not None for line in lines[:200])
         stamps_above = stamps > 1 and (len(dialect.names) > 1 or stamps < len(lines[:200]) - 1)
         trial = _Splitter(Dialect(**vars(dialect)), SourceInfo(""))
         self._splitter = _Splitter(dialect, self.info)
@@ -132,7 +132,6 @@ class DelimitedParser(Parser):
             has_header=dialect.has_header,
             plain_units=self.info.format in _PLAIN_UNITS,
         )
-        self.decided = self._rows.decided
         if not self._rows.long_form:
             self._check_chosen_metrics(first)
         self._names = dialect.names
@@ -146,7 +145,6 @@ class DelimitedParser(Parser):
         self._last_cells = first.dense(dialect.names[-1]).to_pylist()
 
     def feed(self, block: bytes, first_line: int) -> Tables:
-        # The header is not cut off the block, so that the rest of the first block need not be copied.
         start, dialect = 0, self._splitter.dialect
         top = max(dialect.first_line - (not dialect.has_header) - first_line + 1, 0)
         for _ in range(top):

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 from data_loaders.tabular import columns
 from data_loaders.tabular.cells import is_missing, quantity
-from data_loaders.tabular.stamps import is_time
+from data_loaders.tabular.stamps import is_time, lone_time
 
 SPACES = " "
 _SEPARATORS = (",", ";", "\t", "|", SPACES)
 _MOST_TITLE_LINES = 50
-_LINES_TRIED = 150
+_LINES_TRIED = 70
 _UNITS = {unit for rule in columns.RULES.values() for unit in rule.units} | set(columns.TIME_UNITS)
 # `date +%T` and a space, put before each row by a shell loop.
 _STAMP_BEFORE = re.compile(r"(.*\d:\d\d:\d\d(?:\.\d+)?)\s+(\d[\d.]*(?: ?(?:%|W|MiB))?)")
@@ -50,14 +50,14 @@ class Dialect:
 
 def find_dialect(lines: list[str]) -> Dialect | None:
     filled = [(at, line) for at, line in enumerate(lines, 1) if line.strip(' \t,;|"')]
+    # Lines from all over the head are tried, since a text log may open with a list of numbers.
+    filled = filled[:_LINES_TRIED] + filled[_LINES_TRIED :: len(filled) // _LINES_TRIED + 1]
     found = [
-        scored
-        for separator in _SEPARATORS
-        if (scored := _with_header(filled[:_LINES_TRIED], Dialect(separator)))
+        scored for separator in _SEPARATORS if (scored := _with_header(filled, Dialect(separator)))
     ]
     if found:
         return max(found, key=lambda scored: scored[0])[1]
-    bare = [_without_header(filled[:_LINES_TRIED], Dialect(mark)) for mark in _SEPARATORS[:3]]
+    bare = [_without_header(filled, Dialect(mark)) for mark in _SEPARATORS[:3]]
     return max(filter(None, bare), key=lambda dialect: len(dialect.names), default=None)
 
 
@@ -83,12 +83,6 @@ def is_header(cells: list[str]) -> bool:
 def is_units_row(cells: list[str]) -> bool:
     units = [cell.strip(" ()[]").lower() for cell in cells if not is_missing(cell.strip())]
     return bool(units) and 2 * sum(unit in _UNITS for unit in units) > len(units)
-
-
-def lone_stamp(line: str) -> str | None:
-    """The time on a line that holds nothing else, as a shell loop's `date` prints it."""
-    text = line.strip(" \t=-#*")
-    return text if is_time(text) or re.fullmatch(r"[12]\d{9}(?:\.\d+)?", text) else None
 
 
 def _with_header(
@@ -120,7 +114,7 @@ def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) 
         return False
     if spaced and (2 * known < max(width, 4) or "\t" in lines[0]):
         return False
-    body = [line for line in lines[1:] if line != lines[0] and (width == 1 or not lone_stamp(line))]
+    body = [line for line in lines[1:] if line != lines[0] and (width == 1 or not lone_time(line))]
     if not body:
         return known >= 2 and 2 * known > width and not title_lines and not spaced
     rows = [row for line in body if (row := dialect.fit(dialect.split(line)))]
@@ -133,7 +127,7 @@ def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) 
 
 def _without_header(lines: list[tuple[int, str]], dialect: Dialect) -> Dialect | None:
     dialect.stamp_before = any(_stamp_before(dialect.split(line)[0]) for _, line in lines[:5])
-    rows = [(at, dialect.split(line)) for at, line in lines if not lone_stamp(line)]
+    rows = [(at, dialect.split(line)) for at, line in lines if not lone_time(line)]
     values = [
         (at, len(cells))
         for at, cells in rows

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -154,14 +154,14 @@ def labels(array: pa.Array) -> tuple[NDArray[np.int32], list[str]]:
     return array.indices.fill_null(len(texts)).to_numpy(), [*texts, ""]
 
 
-def categorical(codes: Ints, texts: Sequence[str]) -> "pd.Categorical[str]":
+def categorical(codes: Ints, texts: Sequence[str]) -> Any:
     """The text that each code stands for, as a column. Texts may repeat."""
     places, dtype = _categories(tuple(texts))
     return pd.Categorical.from_codes(places[codes], dtype=dtype, validate=False)
 
 
 @lru_cache(maxsize=64)
-def _categories(texts: tuple[str, ...]) -> tuple[NDArray[np.signedinteger], pd.CategoricalDtype]:
+def _categories(texts: tuple[str, ...]) -> tuple[NDArray[np.signedinteger], Any]:
     every = pd.Categorical(texts)
     return every.codes, every.dtype
 

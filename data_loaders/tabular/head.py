@@ -62,10 +62,10 @@ class Head:
         return [] if wanted == NO_COLUMN else [self.named(wanted)]
 
     def named(self, wanted: str) -> str:
-        for name in (wanted, *self.names):
-            if name in self.names and name.casefold() == wanted.strip().casefold():
-                return name
-        self.refuse(f"There is no column {wanted!r}. The file has {self.listed()}.")
+        like = [name for name in self.names if name.casefold() == wanted.strip().casefold()]
+        if not like:
+            self.refuse(f"There is no column {wanted!r}. The file has {self.listed()}.")
+        return wanted if wanted in like else like[0]
 
     def listed(self) -> str:
         return ", ".join(repr(name[:40]) for name in self.names[:12]) + "…" * (len(self.names) > 12)

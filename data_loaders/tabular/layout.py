@@ -34,7 +34,7 @@ class Layout:
     has_marker_rows: bool = False
     per: Per = "step"
     metrics: tuple[str, ...] | None = None  # None: any column that `is_metric` allows
-    not_metrics: frozenset[str] = field(default=frozenset(), compare=False)
+    not_metrics: frozenset[str] = frozenset()
 
     def reading_names(self) -> list[str]:
         return [r.name for roles in self.readings.values() for rs in roles.values() for r in rs]
@@ -64,7 +64,7 @@ def find_layout(head: Head, has_header: bool, plain_units: bool) -> Layout:
         _find_gpu_labels(head, layout, has_header)
     else:
         head.info.notes = notes
-    layout.time = find_time(head, bool(layout.readings) or not layout.roles and _has_marks(head))
+    layout.time = find_time(head, bool(layout.readings) or (not layout.roles and _has_marks(head)))
     times = layout.time.names if layout.time else ()
     layout.roles = {role: name for role, name in layout.roles.items() if name not in times}
     _find_phases(head, layout)
@@ -76,13 +76,14 @@ def find_layout(head: Head, has_header: bool, plain_units: bool) -> Layout:
 
 
 def _positions(head: Head) -> dict[str, str]:
-    roles = {}
+    roles: dict[str, str] = {}
     for role, keys in _POSITIONS.items():
         found = head.chosen(role)
         if found is None:
             found = [n for n in head.names if names.role_of(n) == role and head.is_numeric(n)]
             found.sort(key=lambda name: _position_rank(head, name, keys))
-        roles |= {role: name for name in found[:1]}
+        if found:
+            roles[role] = found[0]
     return roles
 
 
@@ -112,7 +113,8 @@ def _is_telemetry(head: Head, layout: Layout, readings: Readings) -> bool:
 
 def _find_gpu_labels(head: Head, layout: Layout, has_header: bool) -> None:
     for role in ("host", "name", "uuid", "after_gap"):
-        layout.roles |= {role: name for name in head.labelled(role)[:1]}
+        if named := head.labelled(role):
+            layout.roles[role] = named[0]
     if ANY_GPU not in layout.readings:
         return
     found = head.chosen("gpu")
@@ -122,7 +124,8 @@ def _find_gpu_labels(head: Head, layout: Layout, has_header: bool) -> None:
         found.sort(key=lambda name: len(set(head.texts(name))) < 2)
         if head.choices.gpu_count and found and len(set(head.texts(found[0]))) == 1:
             found = []
-    layout.roles |= {"gpu": name for name in found[:1]}
+    if found:
+        layout.roles["gpu"] = found[0]
     if "throttle" not in layout.readings[ANY_GPU]:
         layout.throttle_bits = {n: bit for n in head.names if (bit := columns.throttle_bit(n))}
 

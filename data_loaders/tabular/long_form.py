@@ -23,10 +23,10 @@ def pivot(cells: Cells, long_form: LongForm | None) -> Cells:
     rows = {name: at for name, at in cells.rows.items() if name not in long_form}
     codes, texts = labels(cells.dense(long_form[0]))
     fields, codes_of_texts = np.unique(np.array(texts, object), return_inverse=True)
-    codes = codes_of_texts[codes]
-    order = np.argsort(codes, kind="stable")
+    of_row = codes_of_texts[codes]
+    order = np.argsort(of_row, kind="stable")
     values = cells.dense(long_form[1])
-    bounds = np.cumsum(np.bincount(codes, minlength=len(fields)))[:-1]
+    bounds = np.cumsum(np.bincount(of_row, minlength=len(fields)))[:-1]
     for field, at in zip(fields, np.split(order, bounds), strict=True):
         if field and len(at) and field not in columns:
             columns[field], rows[field] = values.take(at), at

@@ -12,7 +12,7 @@ from data_loaders.errors import LoadError, Reread
 from data_loaders.parser import Context
 from data_loaders.tables import Fact, OpenInterval, SourceInfo, Tables
 from data_loaders.tabular.cells import Floats, Ints, categorical, is_missing
-from data_loaders.tabular.pairing import NOTHING_OPEN, pair
+from data_loaders.tabular.pairing import NOTHING_OPEN, Open, pair
 
 MOST_NAMES = 200  # past this many, counters in the names are folded
 MOST_EVENTS = 10_000
@@ -77,7 +77,7 @@ class PhaseReader:
         self._latest_s = latest_s[-1]
         marks = _Marks(time_s, known[codes], lines)
         if self._lag_s:
-            marks = _Marks(*map(np.concatenate, zip(self._waiting, marks, strict=True)))
+            marks = _Marks._make(map(np.append, self._waiting, marks))
             marks = marks.take(np.argsort(marks.time_s, kind="stable"))
             ready = np.searchsorted(marks.time_s, self._latest_s - self._lag_s)
             marks, self._waiting = marks.take(slice(ready)), marks.take(slice(ready, None))
@@ -113,7 +113,7 @@ class PhaseReader:
                 text = f"The phase {list(self._names)[code]!r} has no end marker, so it ends {end}."
                 self._info.note("warning", text, count=int((name[these] == code).sum()))
         found.append(self._intervals(name[restarted], start_s[restarted], again_s[restarted]))
-        self._open = self._open._make(column[~restarted] for column in self._open)
+        self._open = Open(name[~restarted], start_s[~restarted], again_s[~restarted])
         if self._per_row and self._held[0] >= 0:
             found.append(self._intervals(*(np.array([value]) for value in (*self._held, end_s))))
             self._held = (-1, np.nan)
@@ -122,7 +122,7 @@ class PhaseReader:
     def _label(self, text: str) -> int:
         text = text[:_LONGEST_NAME]
         if self._folds:
-            text = re.sub(r"[-_ :=#]*\d+", "", text).lstrip("-_ :") or text[:1] and "phase"
+            text = re.sub(r"[-_ :=#]*\d+", "", text).lstrip("-_ :") or (text and "phase")
         if text not in self._labels:
             act, name = _meaning(text, self._per_row)
             self._labels[text] = len(self._labels)

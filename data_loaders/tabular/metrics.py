@@ -65,14 +65,16 @@ class MetricReader:
     def _points(self, cells: Cells) -> tuple[Ints, Ints, Floats] | None:
         """The row, series and value of every point, in file order."""
         keys = [key for key in cells.columns if self._is_metric(key)]
-        evaluates, trains = self._splits(cells) if keys else (None, None)
+        if not keys:
+            return None
+        evaluates, trains = self._splits(cells)
         parts: list[tuple[str, Split, Ints, Floats]] = []
         for key in keys:
             values, present, _ = numbers(cells.columns[key], self._thousands, _UNITS)
             rows, values = cells.rows_of(key)[present], values[present]
-            assert evaluates is not None and trains is not None
             is_eval = evaluates[rows] if default_split(key) == "train" else ~trains[rows]
-            for split, own in zip(("train", "eval"), (~is_eval, is_eval), strict=True):
+            by_split: dict[Split, Mask] = {"train": ~is_eval, "eval": is_eval}
+            for split, own in by_split.items():
                 if own.any():
                     parts.append((key, split, rows[own], values[own]))
         if not parts:

@@ -13,6 +13,7 @@ from data_loaders.tabular.unnamed import guess_readings
 ANY_GPU = ""  # in a long table, where a row's GPU is not given by the column
 MOST_WATTS = 5_000  # no GPU draws more; a blank value in DCGM is about 1.4e14
 MOST_MIB = 2**21
+_MOST_GIB = 500
 _CHOICES = {"power_w": "power", "memory_mib": "memory"}
 _ALWAYS_MIB = ("memory.used", "used_vram")
 
@@ -135,10 +136,10 @@ def _reading(head: Head, name: str, match: Match, plain_units: bool) -> Reading 
         return _unnamed_power(head, name, typical, quiet=plain_units or match.role != "power_w")
     if match.role == "memory_mib":
         return _unnamed_memory(head, name, plain_units or name.lower() in _ALWAYS_MIB)
-    if match.role == "memory_total_mib" and typical < 1000:
-        return None
-    in_bytes = match.role == "memory_total_mib" and typical > MOST_MIB
-    return Reading(name, UNITS["memory_unit"]["B"] if in_bytes else 1.0)
+    if match.role == "memory_total_mib" and typical:
+        unit = "B" if typical > MOST_MIB else "GiB" if typical < _MOST_GIB else "MiB"
+        return Reading(name, UNITS["memory_unit"][unit])
+    return Reading(name)
 
 
 def _rises(head: Head, name: str) -> bool:
@@ -158,10 +159,21 @@ def _unnamed_power(head: Head, name: str, typical: float, quiet: bool) -> Readin
     return Reading(name, UNITS["power_unit"][unit], guessed=True)
 
 
+def _total_gib(head: Head) -> float:
+    """The GPU's total memory, if a column gives it and is too small to be anything but GiB."""
+    totals = [n for n in head.names if (m := match_reading(n)) and m.role == "memory_total_mib"]
+    total = float(head.values(totals[0]).max(initial=0)) if totals else 0.0
+    return total if total < _MOST_GIB else 0.0
+
+
 def _unnamed_memory(head: Head, name: str, plain: bool) -> Reading | None:
     values = head.values(name)
     largest = values.max(initial=0)
     unit = "B" if largest > MOST_MIB or head.hints.get("memory_in_bytes") else "MiB"
+    if name.lower() == "mem" and largest <= 100:
+        return None  # amd-smi and dmon: the share of time that memory was busy
+    if 0 < largest <= _total_gib(head):
+        unit = "GiB"
     small = unit == "MiB" and not plain and 0 < largest <= 200
     if small and (values % 1).any():
         head.info.note(

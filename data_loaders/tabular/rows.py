@@ -1,7 +1,6 @@
 """Rows of named cells to tables, whichever format they were cut from."""
 
 import copy
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -43,7 +42,9 @@ class RowReader:
         thousands: str = ",",
         has_header: bool = True,
         plain_units: bool = False,
+        any_metrics: bool = False,
     ) -> None:
+        """With `any_metrics`, a time is enough to make curves of numbers under unknown names."""
         self._info, self._context = info, context
         self._check_width(len(first.columns))
         self.long_form = find_long_form(Head(first, thousands, info, context))
@@ -52,7 +53,7 @@ class RowReader:
         head = Head(first, thousands, info, context)
         self.layout = layout = find_layout(head, has_header, plain_units)
         self._seen = set(head.names)
-        self._describe_metrics(head)
+        self._describe_metrics(head, any_metrics or self.long_form is not None)
 
         self._clock = None
         if layout.time:
@@ -68,7 +69,6 @@ class RowReader:
         self._phases = PhaseReader(True, info, context)
         self._end_s = -np.inf
         self._found_any = False
-        self.decided = replace(layout), turns.count, self._several_gpus, thousands
         if layout.readings and not layout.time:
             self._explain_no_time()
 
@@ -158,13 +158,12 @@ class RowReader:
     def _check_width(self, count: int) -> None:
         names.check_series_count(count // _KEYS_TO_A_SERIES - 10, self._context.limits)
 
-    def _describe_metrics(self, head: Head) -> None:
+    def _describe_metrics(self, head: Head, any_metrics: bool) -> None:
         layout = self.layout
         metrics = [name for name in head.names if layout.is_metric(name)]
         if metrics:
             self._info.preview.detected["metrics"] = ", ".join(metrics[:50])
-        dated = layout.time is not None and bool(head.cells.rows or self.long_form)
-        placed = {"step", "epoch", "rank"} & set(layout.roles) or dated
+        placed = {"step", "epoch", "rank"} & set(layout.roles) or (any_metrics and layout.time)
         trains = metrics and (placed or any(map(columns.names_curve, metrics)))
         if not (layout.readings or "marker" in layout.roles or trains or layout.metrics):
             raise UnknownColumnsError(

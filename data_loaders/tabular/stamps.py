@@ -21,6 +21,10 @@ _PACKED = re.compile(
     r"(\d{4})[-_.:]?(\d\d)[-_.:]?(\d\d)[-_t :]?(\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)(?:[-_.,](\d+))?(.*)"
 )
 _DATE_PARTS = re.compile(r"(\d+)(?:st|nd|rd|th)?|([a-z]{3,})|[-/.,\s_t\[\]年月日]|(.)")
+_LEADING = re.compile(
+    r"\[?([12]\d{9,12}(?:\.\d+)?|.{0,20}?\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+][\d:]+)?"
+    r"(?: [AP]M)?(?:(?: [A-Z]{3,4})? 20\d\d\b)?)\]?[\s,:|]+"
+)
 _LONGEST = 60
 
 
@@ -70,6 +74,19 @@ def is_time(text: str) -> bool:
     """Whether the text is a stamp that has a time of day."""
     stamp = parse_stamp(text) if ":" in text or text[:8].isdigit() or "_" in text else None
     return stamp is not None and stamp.time_ns is not None
+
+
+def lone_time(line: str) -> str | None:
+    """The time on a line that holds nothing else, as a shell loop's `date` prints it."""
+    text = line.strip(" \t=-#*[]")
+    return text if is_time(text) or re.fullmatch(r"[12]\d{9,12}(?:\.\d+)?", text) else None
+
+
+def split_leading_time(line: str) -> tuple[str | None, str]:
+    """The time that a shell loop put before a line, if any, and the rest of the line."""
+    found = _LEADING.match(line)
+    stamp = lone_time(found[1]) if found else None
+    return (stamp, line[found.end() :]) if found and stamp else (None, line)
 
 
 def _offset_s(zone: str | None) -> int | None:

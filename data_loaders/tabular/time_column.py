@@ -128,7 +128,9 @@ def _refuse_unreadable(head: Head) -> None:
 def _state_assumptions(head: Head, column: TimeColumn, telemetry: bool) -> None:
     name, detected = column.names[-1], head.info.preview.detected
     detected["time"] = name
-    detected |= {"time_unit": u for u, scale in UNITS["time_unit"].items() if scale == column.scale}
+    for unit, scale in UNITS["time_unit"].items():
+        if scale == column.scale:
+            detected["time_unit"] = unit
     if column.guessed:
         step = _usual(head.values(name))
         if telemetry and step > _SLOWEST_POLL_S:
@@ -136,8 +138,8 @@ def _state_assumptions(head: Head, column: TimeColumn, telemetry: bool) -> None:
                 f"The column {name!r} goes up by {step:g} a row and names no unit, so it may not"
                 " be in seconds. Choose the time unit."
             )
-        kind = "warning" if telemetry and step >= 10 else "assumed"
-        head.info.note(kind, f"The column {name!r} names no unit, and was read as seconds.")
+        text = f"The column {name!r} names no unit, and was read as seconds."
+        head.info.note("warning" if telemetry and step >= 10 else "assumed", text)
     if column.scale == DAY_S:
         head.info.note("assumed", f"The column {name!r} was read as a spreadsheet's day numbers.")
     stamps = [] if column.scale else [parse_stamp(text) for text in head.texts(name)[:5]]

@@ -1,6 +1,6 @@
 """GPUs that take turns, row by row, in a table with no GPU column."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _MOST_GPUS = 16
 @dataclass
 class Turns:
     count: int = 1
-    pause_s: float = field(default=np.inf, compare=False)  # a longer gap is between two polls
+    pause_s: float = np.inf  # a longer gap is between two polls
     _next: int = 0
     _last_s: float = np.nan
     _last_line: float = np.nan

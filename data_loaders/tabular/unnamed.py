@@ -52,7 +52,7 @@ def guess_gpu(head: Head) -> list[str]:
 
 
 def _without_units(head: Head, names: list[str]) -> tuple[list[str], list[str]]:
-    """nvidia-smi gives two decimals to watts alone, and memory is its only large number but clocks."""
+    """nvidia-smi gives two decimals to watts alone. A lone large number is taken for memory."""
     names = [name for name in names if head.values(name).max() < 1e6]
     watts = [n for n in names if all(re.fullmatch(r"\d+\.\d\d", text) for text in head.texts(n))]
     whole = [n for n in names if all(text.isdigit() for text in head.texts(n))]

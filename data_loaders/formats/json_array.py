@@ -1,0 +1,76 @@
+"""One JSON document with a list of rows: Hugging Face's trainer_state.json, or a bare list."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from data_loaders.errors import LoadError
+from data_loaders.formats.json_lines import JsonLines, check_depth
+from data_loaders.formats.records import RecordParser
+from data_loaders.limits import Limits
+from data_loaders.parser import Context, Parser
+from data_loaders.tabular.cells import Record
+from data_loaders.tabular.rows import UnknownColumnsError
+
+_ROWS = re.compile(
+    r'\A\s*(?:\{(?:.*?[,\s])??"(?P<key>log_history|history|logs?|samples|records|metrics)"\s*:\s*)?'
+    r"\[(?=\s*[{\]])",
+    re.S,
+)
+_BETWEEN = re.compile(r"[\s,]*")
+
+
+def open_json_array(head: str, context: Context) -> Parser | None:
+    found = _ROWS.match(head)
+    if not found or re.match(
+        r"\s*\{[^\n]*\}\s*\n\s*\S", head
+    ):  # one line of several is no document
+        return None
+    try:
+        return RecordParser(JsonArray, head, context)
+    except UnknownColumnsError as error:
+        if found["key"] == "log_history":
+            raise LoadError("The trainer state has no metrics in its log_history.") from error
+        return None
+
+
+class JsonArray(JsonLines):
+    """Reads the rows one by one, so that a long or cut-off document needs no more memory."""
+
+    FORMAT = "JSON"
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self._text = ""
+        self._line = 1  # at the start of the text
+        self._within = self._ended = False
+
+    def records(self, text: str, first_line: int) -> Iterator[tuple[int, Record]]:
+        if self._ended:
+            return
+        text, at = self._text + text, 0
+        if not self._within and (found := _ROWS.match(text)):
+            self._within, at = True, found.end()
+            if found["key"] == "log_history":
+                self.info.format = "Hugging Face trainer state"
+        check_depth(text[at:], self.limits)
+        counted, decoder = 0, json.JSONDecoder()
+        while self._within and (gap := _BETWEEN.match(text, at)):
+            at = gap.end()
+            self._line, counted = self._line + text.count("\n", counted, at), at
+            self._ended = text.startswith("]", at)
+            try:
+                entry, at = decoder.raw_decode(text, at)
+            except (ValueError, RecursionError):
+                break
+            if isinstance(entry, dict) and (record := self.record(entry, self._line)):
+                yield self._line, record
+        self._text = "" if self._ended else text[at:]
+        if len(self._text) > self.limits.line_bytes:
+            raise LoadError(f"The JSON is damaged near line {self._line:,}.")
+
+    def last_records(self, tail: str, line: int) -> Iterator[tuple[int, Record]]:
+        yield from self.records(tail, line)
+        if not self._ended:
+            text = "The JSON is cut off or damaged here, and the rest of it cannot be read."
+            self.info.note("warning", text, [self._line])

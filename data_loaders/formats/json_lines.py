@@ -1,0 +1,123 @@
+"""JSON Lines: W&B's history and system events, Detectron2, MMEngine, and our own metrics."""
+
+import json
+import re
+from typing import Any
+
+import numpy as np
+
+from data_loaders import names
+from data_loaders.errors import LoadError
+from data_loaders.formats.records import Cutter, RecordParser
+from data_loaders.limits import Limits
+from data_loaders.lines import whole_lines
+from data_loaders.parser import Context, Parser
+from data_loaders.tables import Fact
+from data_loaders.tabular import columns
+from data_loaders.tabular.cells import Record
+from data_loaders.tabular.rows import UnknownColumnsError
+
+_STRING = re.compile(r'"[^"\\]*+(?:\\.?[^"\\]*+)*+(?:"|$)')
+_CONFIG_KEYS = ("config", "args", "hparams", "hyperparameters", "params")
+_LAST_CONFIG_LINE = 20  # some logs repeat their settings in every row
+_MOST_LISTED_GPUS = 64
+_LONGEST_CELL = 500
+
+
+def open_json_lines(head: str, context: Context) -> Parser | None:
+    lines = [line for line in whole_lines(head) if line.strip()]
+    objects = sum(line.lstrip().startswith('{"') for line in lines)
+    if not objects or objects < min(0.9 * len(lines), max(len(lines) - 1, 2)):
+        return None
+    try:
+        return RecordParser(JsonLines, head, context)
+    except UnknownColumnsError:
+        if any(re.search(r'"(?:message|msg|log|text)"', line) for line in lines):
+            return None  # a text log, wrapped by a logging library
+        raise
+
+
+class JsonLines(Cutter):
+    FORMAT = "JSON Lines"
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self._begun = False
+
+    def cut(self, text: str, line: int) -> Record | None:
+        entry = self._parsed(text)
+        if entry is None:
+            self.info.note("skipped", "Lines that are not a JSON object.", [line])
+            return None
+        return self.record(entry, line)
+
+    def is_whole(self, tail: str) -> bool:
+        return self._parsed(tail) is not None
+
+    def record(self, entry: dict[str, Any], line: int) -> Record | None:
+        """An object's cells. Settings become facts instead."""
+        if not self._begun:
+            self._begun = any(map(_is_measured, flatten(entry)))
+        if not self._begun:
+            self._configure("Settings", entry, line)
+        if not self._begun or "train_runtime" in entry:  # Trainer's totals, not a point
+            return None
+        for key in _CONFIG_KEYS:
+            if isinstance(entry.get(key), dict):
+                self._configure(key, entry.pop(key), line)
+        if "_wandb" in entry or "_runtime" in entry:
+            self.info.format = "W&B system events" if "_wandb" in entry else "W&B history"
+        return flatten(entry)
+
+    def _configure(self, name: str, entry: dict[str, Any], line: int) -> None:
+        if line <= _LAST_CONFIG_LINE and (values := flatten(entry)):
+            self.facts.append(Fact("config", name, dict(values), line))
+
+    def _parsed(self, text: str) -> dict[str, Any] | None:
+        check_depth(text, self.limits)
+        try:
+            entry = json.loads(text)
+        except (ValueError, RecursionError):
+            return None
+        return entry if isinstance(entry, dict) else None
+
+
+def check_depth(text: str, limits: Limits) -> None:
+    if text.count("{") + text.count("[") <= limits.json_depth:
+        return
+    marks = np.frombuffer(_STRING.sub("", text).encode(), np.uint8) | 0x20  # [ and ] become { and }
+    steps = (marks == ord("{")).view(np.int8) - (marks == ord("}")).view(np.int8)
+    if np.cumsum(steps, dtype=np.int32).max(initial=0) > limits.json_depth:
+        raise LoadError(f"The JSON is nested deeper than the limit of {limits.json_depth:,}.")
+
+
+def flatten(entry: dict[str, Any], prefix: str = "") -> Record:
+    """Nested keys joined by slashes. Lists are left out, but for one with an item for each GPU."""
+    record = {}
+    for key, value in entry.items():
+        name = prefix + (key if key.isascii() else _encodable(key))
+        if isinstance(value, float | int):
+            record[name] = str(value)
+        elif isinstance(value, str):
+            record[name] = _encodable(value[:_LONGEST_CELL])
+        elif isinstance(value, dict) and "_type" not in value:  # W&B's media and histograms
+            record |= flatten(value, f"{name}/")
+        elif isinstance(value, list) and len(value) <= _MOST_LISTED_GPUS and "gpu" in key.lower():
+            record |= flatten({str(at): item for at, item in enumerate(value)}, f"{name}/")
+    return record
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()  # JSON can spell half a surrogate pair
+
+
+def _is_measured(key: str) -> bool:
+    """Whether a key belongs to a row of a log, and not to the settings above it."""
+    if (
+        key.lower() in ("epochs", "steps", "iterations", "iters")
+        or key.partition("/")[0] in _CONFIG_KEYS
+    ):
+        return False
+    curve = columns.names_curve(key) and not re.search(r"lr|rate|weight|fn|func|type|_info", key)
+    placed = names.role_of(key) in ("step", "epoch") or columns.names_time(key)
+    return bool(placed or curve or columns.match_reading(key))

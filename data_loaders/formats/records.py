@@ -1,0 +1,62 @@
+"""The parser for any format whose lines can be turned into records of named cells."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import ClassVar
+
+from data_loaders.limits import Limits
+from data_loaders.lines import whole_lines
+from data_loaders.parser import Context, Parser
+from data_loaders.tables import Fact, SourceInfo, Tables
+from data_loaders.tabular.cells import Cells, Record
+from data_loaders.tabular.rows import CUT_OFF, RowReader
+
+
+class Cutter(ABC):
+    """Cuts one format's lines into records, under names that the column matcher knows."""
+
+    FORMAT: ClassVar[str]
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.info = SourceInfo(self.FORMAT)
+        self.facts: list[Fact] = []
+
+    @abstractmethod
+    def cut(self, text: str, line: int) -> Record | None:
+        """The record that this line completes, if any."""
+
+    def is_whole(self, tail: str) -> bool:
+        """Whether a last line with no line end can be trusted."""
+        return False
+
+    def records(self, text: str, first_line: int) -> Iterator[tuple[int, Record]]:
+        for line, one in enumerate(text.split("\n"), first_line):
+            if one.strip() and (record := self.cut(one, line)):
+                yield line, record
+
+    def last_records(self, tail: str, line: int) -> Iterator[tuple[int, Record]]:
+        if self.is_whole(tail):
+            yield from self.records(tail, line)
+        elif tail.strip():
+            self.info.note("skipped", CUT_OFF, [line])
+
+
+class RecordParser(Parser):
+    def __init__(self, cutter: type[Cutter], head: str, context: Context) -> None:
+        self._cutter = cutter(context.limits)
+        self.info = self._cutter.info
+        first = Cells.of_records(cutter(context.limits).records("\n".join(whole_lines(head)), 1))
+        self._rows = RowReader(first, self.info, context, any_metrics=True)
+
+    def feed(self, block: bytes, first_line: int) -> Tables:
+        return self._read(self._cutter.records(block.decode(), first_line))
+
+    def finish(self, tail: bytes, line: int) -> Tables:
+        return self._rows.finish(self._read(self._cutter.last_records(tail.decode(), line)))
+
+    def _read(self, records: Iterator[tuple[int, Record]]) -> Tables:
+        found = self._rows.read(Cells.of_records(records))
+        found.facts, self._cutter.facts = self._cutter.facts + found.facts, []
+        found.facts.sort(key=lambda fact: fact.line)
+        return found
