@@ -95,6 +95,15 @@ class Blocks:
         first = int(np.searchsorted(self.ends, start))
         return slice(first, max(first, int(np.searchsorted(self.starts, end, "right"))))
 
+    def seconds(self, times: Floats) -> Floats:
+        """The time inside blocks up to each time."""
+        if not len(self):
+            return np.zeros(times.shape)
+        rows = np.maximum(np.searchsorted(self.starts, times, "right") - 1, 0)
+        starts = self.starts[rows]
+        seconds: Floats = self._before[0].array[rows] + np.clip(times, starts, self.ends[rows])
+        return seconds - starts
+
     def totals(self, meter: Meter, times: Floats) -> Floats:
         """The totals of `measure` up to each time."""
         if not len(self):

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from analysis.blocks import Spans, join
+from analysis.cost import unit_costs
+from analysis.findings import find
 from analysis.gpus import counter_check
 from analysis.kinds import SHADED
+from analysis.sensor import Corrected, Correction, Refusal, correct, corrected_by_kind, too_short
 from analysis.source import Source
 from analysis.timeline import Metric, Timeline, Usage
 from analysis.warnings import alignment_warnings, data_warnings
@@ -17,9 +20,12 @@ Report = dict[str, Any]
 
 def build_report(timeline: Timeline) -> Report:
     """An unknown figure is None, and so is a NaN."""
+    correction = correct(timeline)
+    corrected = corrected_by_kind(timeline, correction)
+    short = too_short(timeline, correction)
     facts = [fact for source in timeline.sources for fact in source.parsed.facts]
     kinds = {
-        kind: {"blocks": usage.count, **_usage(usage), "corrected_energy_j": None}
+        kind: {"blocks": usage.count, **_usage(usage), **_corrected(corrected.get(kind))}
         for kind, usage in timeline.by_kind().items()
     }
     if timeline.phased:
@@ -31,15 +37,24 @@ def build_report(timeline: Timeline) -> Report:
         "gpu": _gpu(timeline),
         "phases": [
             {"name": phase.name, "kind": phase.kind, "inferred": phase.inferred}
-            | {"count": usage.count, **_usage(usage)}
+            | {"count": usage.count, **_usage(usage), "too_short": phase.name in short}
             for phase, usage in timeline.by_name()
         ],
         "kinds": kinds,
-        "sensor": None,
+        "sensor": _sensor(correction) if isinstance(correction, Correction) else None,
+        "no_correction": correction.reason if isinstance(correction, Refusal) else None,
+        "cost": [
+            {"per": cost.per, "energy_j": cost.energy_j, "basis": cost.basis}
+            for cost in unit_costs(timeline, correction)
+        ],
         "series": [_series(metric) for metric in timeline.metrics],
         "configs": [fact.values for fact in facts if fact.kind == "config"],
         "datasets": [fact.values for fact in facts if fact.kind == "dataset"],
-        "findings": [],
+        "findings": [
+            {"id": finding.id, "title": finding.title, "text": finding.text}
+            | {"start_s": _rounded(finding.start_s), "end_s": _rounded(finding.end_s)}
+            for finding in find(timeline, correction)
+        ],
         "warnings": alignment_warnings(timeline) + data_warnings(timeline),
     }
     return {key: plain(value) for key, value in report.items()}
@@ -65,6 +80,21 @@ def _rounded(value: float | None) -> float | None:
 
 def _usage(usage: Usage) -> Report:
     return {"seconds": _rounded(usage.seconds), "energy_j": _rounded(usage.energy_j)}
+
+
+def _corrected(corrected: Corrected | None) -> Report:
+    if corrected is None or corrected.energy_j is None:
+        return dict.fromkeys(("corrected_energy_j", "corrected_power_w", "uncertainty_j"))
+    return {
+        "corrected_energy_j": _rounded(corrected.energy_j),
+        "corrected_power_w": _rounded(corrected.power_w),
+        "uncertainty_j": _rounded(corrected.uncertainty_j),
+    }
+
+
+def _sensor(correction: Correction) -> Report:
+    fit = round(correction.fit, 3)
+    return {"window_s": correction.window_s, "delay_s": correction.delay_s, "fit": fit}
 
 
 def _source(source: Source) -> Report:

@@ -1,6 +1,6 @@
 """A report as a person reads it in a terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console
 from rich.table import Table
@@ -56,6 +56,13 @@ def print_report(console: Console, name: str, report: Report) -> None:
         print_table(console, [counted(gpu["count"], "GPU"), ""], _gpu_rows(gpu))
     if report["phases"]:
         print_table(console, *_kind_table(report))
+        if gpu:
+            for text in _about_sensor(report):
+                say(text, "dim")
+    if report["cost"]:
+        say("")
+    for cost in report["cost"]:
+        say(f"{format_energy(cost['energy_j'])} a {cost['per']}: {cost['basis']}")
     series = report["series"]
     print_table(
         console, ["Series", "Points", "First", "Last"], map(_series_row, series[:MAX_SERIES])
@@ -103,8 +110,23 @@ def _kind_table(report: Report) -> tuple[list[str], list[list[str]]]:
     for kind, usage in report["kinds"].items():
         row = [kind, format_count(usage["blocks"]), format_duration(usage["seconds"])]
         row.append(format_energy(usage["energy_j"]))
-        rows.append([*row, format_energy(usage["corrected_energy_j"])] if report["sensor"] else row)
-    return [*header, "Corrected (estimate)"] if report["sensor"] else header, rows
+        if report["sensor"]:
+            row += [format_energy(usage[key]) for key in ("corrected_energy_j", "uncertainty_j")]
+            row.append(format_power(usage["corrected_power_w"]))
+        rows.append(row)
+    return [*header, "Corrected", "±", "Power"] if report["sensor"] else header, rows
+
+
+def _about_sensor(report: Report) -> Iterator[str]:
+    if sensor := report["sensor"]:
+        yield (
+            f"The corrected figures are estimates, for a sensor that averages over "
+            f"{format_duration(sensor['window_s'])} (fit {sensor['fit']:.2f})."
+        )
+    else:
+        yield f"Not corrected for the sensor's lag. {report['no_correction']}"
+    if short := [phase["name"] for phase in report["phases"] if phase["too_short"]]:
+        yield f"Single intervals are shorter than the sensor can resolve: {', '.join(short[:5])}."
 
 
 def _series_row(series: Report) -> list[str]:

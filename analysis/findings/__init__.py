@@ -1,0 +1,32 @@
+"""What in a run deserves attention, each as one sentence with its evidence."""
+
+from analysis.findings import energy, hardware, training
+from analysis.findings.survey import Finding, Survey
+from analysis.sensor import Correction, Refusal
+from analysis.timeline import Timeline
+
+__all__ = ["Finding", "find"]
+
+# What spoils a run or its figures comes first, then what wastes energy.
+_CHECKS = (
+    training.crash,
+    training.nan_loss,
+    hardware.frozen_sensor,
+    hardware.memory_growth,
+    energy.unused_gpus,
+    energy.after_best,
+    energy.eval_share,
+    energy.stalls,
+    training.data_wait,
+    hardware.throttling,
+    training.falling_throughput,
+    training.loss_spike,
+    hardware.odd_gpu,
+    hardware.memory_limit,
+)
+
+
+def find(timeline: Timeline, correction: Correction | Refusal) -> list[Finding]:
+    """At most one finding of each id, the most important first."""
+    survey = Survey(timeline, correction)
+    return [finding for check in _CHECKS if (finding := check(survey))]
