@@ -50,8 +50,9 @@ class LineCutter:
         end = chunk.rfind(b"\r" if self._ends_in_cr else b"\n") + 1
         block = b""
         if end:
-            block = self._with_line_feeds(b"".join((self._pending, memoryview(chunk)[:end])))
-            self._pending = b""
+            whole = end == len(chunk) and not self._pending
+            block = chunk if whole else b"".join((self._pending, memoryview(chunk)[:end]))
+            block, self._pending = self._with_line_feeds(block), b""
         self._pending += chunk[end:]
         self._check_length(block)
         self._check_length(self._pending)

@@ -3,8 +3,10 @@
 import gzip
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import BinaryIO
 
 from data_loaders import registry
 from data_loaders.errors import LoadError
@@ -42,6 +44,15 @@ class Reader:
             return self._parse(chunk)
         self._head += chunk
         return [] if _head_length(self._head) is None else self.settle()
+
+    def feed_all(self, chunks: Iterable[tuple[bytes, int]]) -> Iterator[tuple[list[Tables], int]]:
+        """Feed what `read_chunks` gives, parsing each chunk while the caller stores the last."""
+        fed = ((self.feed(chunk), position) for chunk, position in chunks)
+        with ThreadPoolExecutor(1) as worker:
+            ahead = worker.submit(next, fed, None)
+            while found := ahead.result():
+                ahead = worker.submit(next, fed, None)
+                yield found
 
     def settle(self) -> list[Tables]:
         """Tell the format from what has come so far, for a file that is short and still grows.
@@ -122,10 +133,19 @@ def _chunks(path: Path, limits: Limits, offset: int) -> Iterator[tuple[bytes, in
         raw.seek(offset)
         file = gzip.GzipFile(fileobj=raw) if _starts_with(path, _GZIP) else raw
         try:
-            while chunk := file.read(CHUNK_BYTES):
+            while chunk := file.read(_to_line_end(raw) if file is raw else CHUNK_BYTES):
                 yield chunk, raw.tell()
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise LoadError(f"The gzip data is damaged: {error}.") from error
+
+
+def _to_line_end(file: BinaryIO) -> int:
+    """A chunk's length such that it ends a line, which spares the reader a copy of it."""
+    start = file.tell()
+    file.seek(start + CHUNK_BYTES)
+    rest = len(file.readline(4096))
+    file.seek(start)
+    return CHUNK_BYTES + rest
 
 
 def _starts_with(path: Path, magic: bytes) -> bool:

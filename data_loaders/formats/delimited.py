@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 from data_loaders.errors import LoadError
@@ -216,6 +215,9 @@ class DelimitedParser(Parser):
         """The block's cells by way of Arrow, if each of its lines is a plain row."""
         if not self._types or self._splitter.dialect.names != self._names or start == len(block):
             return None
+        quoted = b'"' in block
+        if b"\r" in block or (quoted and b' "' in block):  # Arrow keeps a quote after a space
+            return None
         padding = dict.fromkeys((f"\n{at}" for at in range(self._padding)), pa.null())
         try:
             table = csv.read_csv(
@@ -224,7 +226,11 @@ class DelimitedParser(Parser):
                     column_names=[*self._names, *padding],
                     use_threads=len(block) > _SHORTEST_FOR_THREADS,
                 ),
-                csv.ParseOptions(delimiter=self._splitter.dialect.separator),
+                csv.ParseOptions(
+                    delimiter=self._splitter.dialect.separator,
+                    quote_char='"' if quoted else False,
+                    ignore_empty_lines=False,
+                ),
                 csv.ConvertOptions(
                     check_utf8=False,
                     column_types=self._types | padding,
@@ -235,8 +241,7 @@ class DelimitedParser(Parser):
             )
         except pa.ArrowInvalid:
             return None
-        spaced_quote = b'"' in block and b' "' in block
-        if len(table) != count_lines(block, start) or b"\r" in block or spaced_quote:
+        if quoted and len(table) != count_lines(block, start):
             return None
         columns = {name: table[name].combine_chunks() for name in self._types}
         lines = np.arange(first_line, first_line + len(table))
@@ -254,9 +259,13 @@ def _has_number_in_each_row(columns: dict[str, pa.Array]) -> bool:
         return True
     for array in columns.values():
         if array.type == pa.string():
-            ends = pc.min_max(pc.ascii_ltrim_whitespace(array)).as_py()
-            if ends["min"][:1].isdigit() and ends["max"][:1].isdigit():
-                return True
+            _, offsets, text = array.buffers()
+            starts = np.frombuffer(offsets, np.int32, len(array) + 1)
+            if np.diff(starts).min() > 1:
+                chars = np.frombuffer(text, np.uint8)
+                firsts = chars[starts[:-1] + (chars[starts[0]] == ord(" "))]
+                if firsts.min() >= ord("0") and firsts.max() <= ord("9"):
+                    return True
     filled = [array.is_valid().to_numpy(zero_copy_only=False) for array in typed]
     return bool(filled) and bool(np.logical_or.reduce(filled).all())
 

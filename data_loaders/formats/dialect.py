@@ -53,7 +53,10 @@ def find_dialect(lines: list[str]) -> Dialect | None:
     # Lines from all over the head are tried, since a text log may open with a list of numbers.
     filled = filled[:_LINES_TRIED] + filled[_LINES_TRIED :: len(filled) // _LINES_TRIED + 1]
     found = [
-        scored for separator in _SEPARATORS if (scored := _with_header(filled, Dialect(separator)))
+        scored
+        for separator in _SEPARATORS
+        if (separator in "," + SPACES or any(separator in line for _, line in filled))
+        and (scored := _with_header(filled, Dialect(separator)))
     ]
     if found:
         return max(found, key=lambda scored: scored[0])[1]
@@ -120,7 +123,9 @@ def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) 
     rows = [row for line in body if (row := dialect.fit(dialect.split(line)))]
     if not any(map(is_value, (cell for row in rows[:5] for cell in row))):
         return False
-    share = sum(any(map(is_value, row)) for row in rows) / len(body)
+    # A quoted cell may go on in the next line, which is then no sign against a table.
+    broken = sum(line.count('"') == 1 and line.endswith('"') for line in body[1:])
+    share = sum(any(map(is_value, row)) for row in rows) / (len(body) - broken)
     needed = 0.45 if known >= 2 and not spaced else 0.9
     return share >= needed and (len(rows) >= title_lines or (known >= 2 and title_lines < 10))
 

@@ -157,7 +157,7 @@ def labels(array: pa.Array) -> tuple[NDArray[np.int32], list[str]]:
 def categorical(codes: Ints, texts: Sequence[str]) -> Any:
     """The text that each code stands for, as a column. Texts may repeat."""
     places, dtype = _categories(tuple(texts))
-    return pd.Categorical.from_codes(places[codes], dtype=dtype, validate=False)
+    return pd.Categorical.from_codes(places.take(codes), dtype=dtype, validate=False)
 
 
 @lru_cache(maxsize=64)

@@ -42,6 +42,9 @@ class MetricReader:
         self._wanted: dict[str, bool] = {}
         self._steps = _Steps()
 
+    def wants(self, cells: Cells) -> bool:
+        return any(map(self._is_metric, cells.columns))
+
     def read(self, cells: Cells, time_s: Floats, gpu_ranks: Ints | None) -> pd.DataFrame | None:
         found = self._points(cells)
         if found is None:
@@ -65,8 +68,6 @@ class MetricReader:
     def _points(self, cells: Cells) -> tuple[Ints, Ints, Floats] | None:
         """The row, series and value of every point, in file order."""
         keys = [key for key in cells.columns if self._is_metric(key)]
-        if not keys:
-            return None
         evaluates, trains = self._splits(cells)
         parts: list[tuple[str, Split, Ints, Floats]] = []
         for key in keys:

@@ -79,18 +79,21 @@ class RowReader:
         self._check_new_columns(cells)
         time_s = self._clock.read(cells) if self._clock else np.full(len(cells), np.nan)
         timed = ~np.isnan(time_s) if self._clock else np.ones(len(cells), bool)
-        samples, ranks, place_s = None, None, time_s
-        gpus = np.where(timed, 0, NO_GPU)
+        samples, place_s = None, time_s
         if self.layout.readings:
             gpus = self._samples.identify(cells, time_s, timed)
             if not self._clock:
                 place_s = self._samples.count(gpus) * (self._context.choices.interval_s or 1)
                 time_s = place_s if self._context.choices.interval_s else time_s
             samples = self._samples.read(cells, place_s, gpus)
-            ranks = self._samples.rank_of(gpus) if self._several_gpus else None
+        else:
+            gpus = np.where(timed, 0, NO_GPU)
         self._end_s = max(self._end_s, float(np.fmax.reduce(place_s, initial=-np.inf)))
         found = self._read_phases(cells, place_s, timed, gpus)
-        found.samples, found.metrics = samples, self._metrics.read(cells, time_s, ranks)
+        found.samples = samples
+        if self._metrics.wants(cells):
+            ranks = self._samples.rank_of(gpus) if self._several_gpus else None
+            found.metrics = self._metrics.read(cells, time_s, ranks)
         self._note_unplaced(cells, timed, gpus, found.metrics)
         return self._given_out(found)
 

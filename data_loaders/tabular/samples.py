@@ -42,8 +42,11 @@ class SampleReader:
     def identify(self, cells: Cells, time_s: Floats, timed: Mask) -> Ints:
         """A number for each row's GPU, in the order first seen; or MARKER_ROW, or NO_GPU."""
         if "gpu" in self._layout.roles:
-            codes, texts = labels(cells.dense(self._layout.roles["gpu"]))
-            return self._numbered(cells, codes.astype(np.int64), texts, timed)
+            column = cells.dense(self._layout.roles["gpu"])
+            codes, texts = labels(column)
+            return self._numbered(
+                cells, codes.astype(np.int64), texts, timed, not column.null_count
+            )
         turns = np.zeros(len(cells), np.int64)
         turns[timed] = self._turns.assign(time_s[timed], cells.lines[timed])
         first = next(iter(self._layout.readings))
@@ -76,19 +79,25 @@ class SampleReader:
         found = parts[0] if len(parts) == 1 else _in_file_order(parts)
         return self._frame(found) if len(found["row"]) else None
 
-    def _numbered(self, cells: Cells, codes: Ints, texts: list[str], usable: Mask) -> Ints:
+    def _numbered(
+        self, cells: Cells, codes: Ints, texts: list[str], usable: Mask, in_order: bool = True
+    ) -> Ints:
+        """`in_order` says that codes count up from 0 as they first occur."""
         hosts = [""]
         if "host" in self._layout.roles:
             host_codes, hosts = labels(cells.dense(self._layout.roles["host"]))
             codes = codes + host_codes.astype(np.int64) * len(texts)
-        codes, distinct = pd.factorize(codes if usable.all() else np.where(usable, codes, -1))
+        if in_order and "host" not in self._layout.roles and usable.all():
+            distinct = np.arange(codes.max() + 1)
+        else:
+            codes, distinct = pd.factorize(np.where(usable, codes, -1))
         numbers = [
             NO_GPU
             if code < 0
             else self._number(hosts[code // len(texts)], texts[code % len(texts)])
             for code in distinct.tolist()
         ]
-        return np.array(numbers)[codes]
+        return np.array(numbers).take(codes)
 
     def _number(self, host: str, text: str) -> int:
         gpu = str(int(found[1])) if (found := _GPU_NUMBER.fullmatch(text)) else text
@@ -123,7 +132,8 @@ class SampleReader:
             self._info.note(
                 "warning" if role == "power_w" else "assumed", text, lines[:5].tolist(), len(lines)
             )
-        return np.where(too_large | (values < 0), np.nan, values)
+        impossible = (too_large | (values < 0)) & wanted
+        return np.where(impossible, np.nan, values) if impossible.any() else values
 
     def _remember(self, cells: Cells, gpus: Ints, part: dict[str, Floats]) -> None:
         """Keep each GPU's latest name, UUID, memory total and power limit."""
@@ -165,7 +175,7 @@ class SampleReader:
             kept |= columns["after_gap"]
         rows = np.flatnonzero(kept & (gpus >= 0))
         if len(rows) < len(cells):
-            columns = {key: values[rows] for key, values in columns.items()}
+            columns = {key: values.take(rows) for key, values in columns.items()}
         return {"row": rows, **columns}
 
     def _throttle(self, cells: Cells) -> Floats:
