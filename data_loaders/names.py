@@ -34,11 +34,12 @@ _ALIASES = {
     "roc_auc": "auc",
     "auroc": "auc",
 }
+_CHINESE = {"训练": "train", "验证": "val", "测试": "test", "损失": "loss", "准确率": "accuracy"}
 _AVERAGED = ("loss", "acc", "accuracy", "auc", "reader_cost", "batch_cost", "samples")
 _BOOKKEEPING = re.compile(
-    r"(?:^|_)(?:best|eta|remaining|patience|pid|seed)(?:_|$)"
+    r"(?:^|_)(?:best|eta|remaining|patience|pid|seed|progress|copypaste)(?:_|$)"
     r"|^(?:total_)?(?:timestamp|datetime|date|runtime|wall|wall_time|elapsed|elapsed_time|flos)$"
-    r"|^(?:index|unnamed_\d+|fold|progress|(?:total|max|num)_(?:steps|epochs|iters))$"
+    r"|^(?:index|unnamed_\d+|fold|phase|stage|v_num|(?:total|max|num)_(?:steps|epochs|iters))$"
 )
 
 
@@ -50,6 +51,8 @@ class SeriesName(NamedTuple):
 
 def words(key: str) -> list[str]:
     """A key's words in lower case: `Train/Acc@1` gives train and acc@1."""
+    if not key.isascii():
+        key = re.sub(f"({'|'.join(_CHINESE)})集?", lambda word: f" {_CHINESE[word[1]]} ", key)
     spaced = re.sub(r"^([Tt]rain|[Vv]alid|[Vv]al|[Tt]est|[Ee]val)(?=[A-Z][a-z])", r"\1 ", key)
     return re.findall(r"(?:[\w@%+]|(?<=\d)[.:](?=\d))+", spaced.lower().replace("_", " "))
 
@@ -78,8 +81,11 @@ def tidy(key: str, split: Split = "train", per: Per = "step") -> SeriesName:
     at = next((i for i, word in enumerate(parts) if word in SPLIT_WORDS), None)
     if at is not None:
         split = SPLIT_WORDS[parts[at]]
-        if len(parts) > 1:
-            del parts[at]
+        # As in `accuracy on the test set` and `validation_0-logloss`.
+        rest = [word for word in parts[:at] if word not in ("on", "the")]
+        numbered = at == 0 and len(parts) > 2 and parts[1].isdigit()
+        rest += parts[at + 1 + (numbered or parts[at + 1 : at + 2] == ["set"]) :]
+        parts = rest or parts
     if len(parts) > 1 and parts[0] == "metrics":
         del parts[0]
     if len(parts) > 1 and parts[-1] in _PER_WORDS and parts[-2] != "per":

@@ -26,12 +26,18 @@ from data_loaders.text.layout import Layout, Style
 from data_loaders.text.stamps import MONTHS
 
 _DAY_S = 86_400
+_YEAR_2001_S = 1e9
 # By style: how long until its stamps come round again, and the step back that shows they did.
 _WRAPS: dict[Style, tuple[float, float]] = {
     "no_date": (_DAY_S, 3_700),
     "no_year": (366 * _DAY_S, 183 * _DAY_S),
 }
-_ORDER_NAMES = {"dmy": "day first", "mdy": "month first"}
+_DOUBTS = {
+    "dmy": "The dates could be day first or month first. They were read day first.",
+    "mdy": "The dates could be day first or month first. They were read month first.",
+    "first": "The dates have two-digit years, which were taken to come first.",
+    "last": "The dates have two-digit years, which were taken to come last.",
+}
 
 
 @dataclass
@@ -52,6 +58,8 @@ class _Dates:
 
     order: str | None
     settled: bool
+    chosen: bool  # by the user
+    short_years: set[str] = field(default_factory=set)  # where they were taken to be
     guessed: set[str] = field(default_factory=set)
 
     def seconds(self, text: str) -> float:
@@ -71,8 +79,13 @@ class _Dates:
         if len(runs) == 1:
             return PLACEHOLDER_YEAR, int(text[-4:-2]), int(text[-2:])
         first, second, *rest_ = map(int, runs)
-        if rest_ and (len(runs[0]) == 4 or (len(runs[2]) == 2 and "-" in text)):
+        if rest_ and len(runs[0]) == 4:
             return first, second, rest_[0]
+        if rest_ and len(runs[2]) < 4 and not self.chosen:
+            year_first = "-" in text and second <= 12
+            self.short_years.add("first" if year_first else "last")
+            if year_first:
+                return first, second, rest_[0]
         usual = "dmy" if rest_ and "/" not in text else "mdy"
         day_first = self._order(first, second, usual) == "dmy"
         year = rest_[0] if rest_ else PLACEHOLDER_YEAR
@@ -97,7 +110,7 @@ def _zone_s(text: str) -> float:
 class Clock:
     def __init__(self, context: Context, info: SourceInfo) -> None:
         order = context.choices.date_order or context.hints.get("date_order")
-        self._dates = _Dates(order, settled=order is not None)
+        self._dates = _Dates(order, order is not None, context.choices.date_order is not None)
         self._info = info
         self._tracks: dict[Style, _Track] = {}
         self._style: Style | None = context.hints.get("stamp_style")
@@ -131,8 +144,8 @@ class Clock:
             return
         style = self._verdict(longest_series)
         if style != self._style and self._in_use:
-            # Waiting for twice the lines keeps the work linear if the verdict wavers.
-            raise Reread(stamp_style=style, stamp_style_to_line=2 * line)
+            # Waiting for many more lines keeps rereads few if the verdict wavers.
+            raise Reread(stamp_style=style, stamp_style_to_line=16 * line)
         self._style = style
 
     def take(self, rows: int, used: bool) -> tuple[Floats, Flags]:
@@ -146,16 +159,17 @@ class Clock:
     def describe(self) -> None:
         info, style = self._info, self._style
         if style == "seconds":
-            since_1970 = style in self._tracks and self._tracks[style].time_s > 1e9
+            since_1970 = style in self._tracks and self._tracks[style].time_s > _YEAR_2001_S
             info.clock = "utc" if since_1970 else "relative"
+        elif style == "recorded" or style == "since_1970":
+            info.clock = "utc"
         else:
-            info.clock = "utc" if style == "recorded" else style or "none"
+            info.clock = style or "none"
         info.utc_offset_s = self._offset_s.get(style) if style else None
-        for order, name in _ORDER_NAMES.items():
-            text = f"The dates could be day first or month first. They were read {name}."
+        doubts = {*self._dates.short_years, *(() if self._dates.settled else self._dates.guessed)}
+        for doubt, text in _DOUBTS.items():
             info.notes.pop(text, None)
-            dated = style in ("utc", "local", "no_year")
-            if dated and order in self._dates.guessed and not self._dates.settled:
+            if doubt in doubts and style in ("utc", "local", "no_year"):
                 info.note("warning", text)
 
     def _verdict(self, longest_series: int) -> Style | None:
@@ -195,9 +209,11 @@ class Clock:
                 values[has] = np.array(distinct)[texts.indices.to_numpy()]
             return values
 
-        if style == "seconds":
+        if style in ("seconds", "since_1970"):
             seconds = number("second")
-            return np.where(seconds > 1e11, seconds / 1e3, seconds)
+            seconds = np.where(seconds > 1e11, seconds / 1e3, seconds)
+            least_s = 0 if style == "seconds" else _YEAR_2001_S
+            return np.where((seconds >= least_s) & (seconds < 4 * _YEAR_2001_S), seconds, np.nan)
         hour, minute, second = number("hour"), number("minute"), number("second")
         half_days = {"am": 0, "pm": 12, None: -1}
         half = np.array([half_days[it.stamp.half_day if it.stamp else None] for it in layouts])[ids]
@@ -230,7 +246,7 @@ def _unwrap(printed_s: Floats, style: Style, track: _Track) -> Floats:
     straggler = change_s > period_s - 60  # a rank that is a moment behind the others
     wraps = track.wraps + np.cumsum((change_s < -back_s).astype(int) - straggler)
     track.printed_s, track.wraps = printed_s[-1], wraps[-1]
-    return printed_s + wraps * period_s
+    return np.asarray(printed_s + wraps * period_s)
 
 
 def _tally(track: _Track, own: Flags, metric: Flags) -> None:

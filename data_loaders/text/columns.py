@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from data_loaders.names import role_of, split_of
+from data_loaders.tables import Split
 from data_loaders.text import vocabulary
 from data_loaders.text.layout import Layout, Span, Value
 from data_loaders.text.pairs import NUMBER, Bar
@@ -53,6 +54,7 @@ def under_header(row: Layout, names: tuple[str, ...], task: str) -> Layout:
     placed = role_of(names[0]) in ("epoch", "step")
     if (names[0] == "Class") != row.shape.startswith("all", row.cells[0][0]):
         return replace(row, kind="noise")
+    split: Split = "train" if placed else "eval"
     for name, cell in zip(names, row.cells, strict=True):
         if "(" in name and ")" not in name:  # as in `Box(P R mAP50) Mask(P R mAP50)`
             task, _, name = name.partition("(")
@@ -64,7 +66,9 @@ def under_header(row: Layout, names: tuple[str, ...], task: str) -> Layout:
         elif match and key.lower() not in _BOOKKEEPING:
             suffix = " GB" if key.lower() == _MEMORY else ""
             prefix = f"{task} " if task and task != "Box" and not placed else ""
-            split = split_of(key) or ("train" if placed else "eval")
+            # A metric after `Validation Loss` is of the validation set too.
+            follows = vocabulary.is_metric(re.sub(r"\d+", "0", key)) or not placed
+            split = split_of(key) or (split if follows else "train")
             span = match.span("number")
             values.append(Value(_SHORT.get(key, key), span, None, split, None, prefix, suffix))
     line = replace(row, kind="metrics", values=tuple(values), epoch=positions.get("epoch"))

@@ -24,6 +24,8 @@ _ENTRY = re.compile(
     r"(?: {0,60}[:=](?!//)| \.{3,80} )[ \t]*+(?P<value>.*)"
 )
 _ITEM = re.compile(r"(?<![\w./-])(?P<key>[A-Za-z_][\w./]{0,60}+) ?[:=] ?(?P<value>[^\s,;|]{1,300})")
+_NO_KEY = re.compile(r"\.(?:py|cc|cpp|h)$|^self\.|(?:Warning|Error)$|(?: [^ ]++){6}")
+_GROUPED = re.compile(r"\d{1,3}(?:,\d{3}){1,6}")
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 _TOKEN = re.compile(r"""'[^']{0,2000}+'|"[^"]{0,2000}+"|<[^<>]{1,300}+>|[\[\](){},]""")
 _KEYED = re.compile(r"""\s*+(?:(?P<name>[\w.-]++)=|(?P<q>['"]?)(?P<key>[^'":]++)(?P=q):)\s*+""")
@@ -35,7 +37,8 @@ def is_literal(body: str) -> bool:
 
 
 def is_entry(body: str) -> bool:
-    return bool(_ENTRY.match(body))
+    entry = _ENTRY.match(body)
+    return bool(entry and not _NO_KEY.search(entry["key"]))
 
 
 def is_dump(body: str) -> bool:
@@ -45,8 +48,12 @@ def is_dump(body: str) -> bool:
     if literal := _LITERAL.search(body, 0, 200):
         keys = re.findall(r"(?<!\w)(\w++)['\"]?[:=]", body[literal.start() :])
     else:
-        keys = [] if "(" in body else [item["key"] for item in _ITEM.finditer(body)]
-    return len(keys) > _MIN_ENTRIES and sum(map(vocabulary.is_setting, keys)) > 1
+        keys = (
+            []
+            if "(" in body or " -" in body[1:]
+            else [item["key"] for item in _ITEM.finditer(body)]
+        )
+    return len(keys) > _MIN_ENTRIES and sum(map(vocabulary.is_setting, set(keys))) > 1
 
 
 def read_dump(body: str, line: int, limits: Limits) -> Fact | None:
@@ -94,6 +101,8 @@ def scalar(text: str) -> Any:
     """A number, string, truth value, None or list of those. Anything else stays as written."""
     if text in _JSON_WORDS:
         return _JSON_WORDS[text]
+    if _GROUPED.fullmatch(text):
+        return int(text.replace(",", ""))
     if len(text) > 2_000:
         return text
     try:
@@ -111,7 +120,7 @@ def _is_plain(value: object) -> bool:
         return math.isfinite(value)
     if isinstance(value, str):
         return value.isprintable()
-    return value is None or isinstance(value, int)
+    return value is None or (isinstance(value, int) and value.bit_length() < 256)
 
 
 @dataclass
@@ -143,10 +152,10 @@ class Entries:
         for opening, closing in ("()", "[]", "{}"):
             while value.endswith(closing) and value.count(closing) > value.count(opening):
                 value = value[:-1]
-        self._settings += vocabulary.is_setting(key)
+        self._settings += vocabulary.is_setting(key) and key.count(" ") < 3
         self.values[".".join([*(name for _, name in self._parents), key])] = scalar(value)
 
     def fact(self) -> Fact | None:
-        if not self.is_config or len(self.values) < _MIN_ENTRIES:
+        if len(self.values) < _MIN_ENTRIES or not (self.title or self._settings > 1):
             return None
         return Fact("config", self.title or _DEFAULT_TITLE, self.values, self.line)

@@ -26,14 +26,15 @@ def read_shape(shape: str) -> Layout:
         return _read_short(shape)
     prefix = read_prefix(shape[:MAX_SHAPE])
     line = Layout(shape=shape, body=prefix.end, stamp=prefix.stamp)
-    if configs.is_literal(shape[prefix.end :][:MAX_SHAPE]):
+    head = shape[prefix.end : MAX_SHAPE]
+    if configs.is_literal(head) and ("Namespace(" in head or configs.is_dump(head)):
         return replace(line, kind="dump")
     return replace(line, note=TOO_LONG)
 
 
 @lru_cache(maxsize=4096)
 def _read_short(shape: str) -> Layout:
-    stamp, rank, at, text = read_prefix(shape)
+    stamp, rank, at, text, from_library = read_prefix(shape)
     line = Layout(shape=shape, body=at, stamp=stamp, rank=rank)
     body = text[at:].strip()
     if not body:
@@ -45,16 +46,33 @@ def _read_short(shape: str) -> Layout:
     if "Namespace(" in body and configs.is_literal(body):
         return _as(line, "dump")
     bar = find_bar(text, start)
-    line = replace(line, event=vocabulary.event_of(body), is_entry=configs.is_entry(body))
+    event = vocabulary.event_of(body)
+    is_entry = configs.is_entry(body) and not (from_library or bar)
+    line = replace(line, event=event, is_entry=is_entry)
     ruled = find_rule(text, start)
     if not ruled and (table := columns.read_table_line(line, text, start, bar)):
         return table
+    if ruled:
+        line = replace(line, counter=group(ruled[1], "counter"), total=group(ruled[1], "total"))
     line = _read_measures(line, hide(text, bar.span) if bar else text, start, bar)
     if ruled:
         line = _apply(line, *ruled)
     if line.values and (named := find_format(shape)):
         line = replace(line, format=named.name, rename=named.rename)
-    return _classify(line, body) if line.kind == "noise" else line
+    skipped = ruled and ruled[0].skip
+    return _classify(line, body, bar) if line.kind == "noise" and not skipped else line
+
+
+def _is_title(body: str) -> bool:
+    """Whether a line could head a configuration, a recap or one split's results."""
+    length = len(re.findall(r"[^\W0]++", body))
+    if vocabulary.RESULTS.search(body) and length <= 10:
+        return True
+    if vocabulary.CONFIG_TITLE.search(body):
+        return length <= 10 and "**kwargs" not in body
+    if length > 4 or "0" in body or vocabulary.PROSE.search(body):
+        return False
+    return bool(split_word(body)) and not re.search(r"(?i)data|files|prepar|build|creat", body)
 
 
 def _as(line: Layout, kind: Kind) -> Layout:
@@ -64,7 +82,7 @@ def _as(line: Layout, kind: Kind) -> Layout:
 def _read_measures(line: Layout, text: str, start: int, bar: Bar | None) -> Layout:
     prose = vocabulary.PROSE.search(text, start)
     tag = _TAG.match(text, start)
-    found = Measures()
+    found, counted_by_rule = Measures(), line.counter is not None
     for pair in find_pairs(
         text, tag.end() if tag else start, prose.start() if prose else len(text)
     ):
@@ -73,10 +91,9 @@ def _read_measures(line: Layout, text: str, start: int, bar: Bar | None) -> Layo
         line,
         rank=line.rank or found.rank,
         epoch=found.epoch.span if found.epoch else None,
-        counter=found.counter.span if found.counter else None,
-        total=found.counter.total if found.counter else None,
+        counter=line.counter or (found.counter.span if found.counter else None),
+        total=line.total or (found.counter.total if found.counter else None),
         counter_kind=found.counter_kind,
-        split=found.split,
     )
     if bar:
         line = replace(line, redrawn=True)
@@ -88,10 +105,12 @@ def _read_measures(line: Layout, text: str, start: int, bar: Bar | None) -> Layo
         line = replace(line, counter=tag.span(1), counter_kind="step")
 
     placed = line.counter or line.epoch
-    if placed and (found.has_metric or (found.has_fraction and (found.leads_with_position or bar))):
+    plainly_placed = found.leads_with_position or bar or counted_by_rule
+    if placed and (found.has_metric or (found.has_fraction and plainly_placed)):
         return replace(line, kind="metrics", values=tuple(found.values), per=_per(line, found))
     if placed and not prose and not bar and _is_heading(text[start:], found):
-        return replace(line, kind="heading", counter=line.counter if not line.epoch else None)
+        counted = _ONLY_POSITION.fullmatch(text, start)
+        return replace(line, kind="heading", counter=line.counter if counted else None)
     line = replace(line, epoch=None, counter=None, total=None)
     return _unplaced(line, text[start:], found)
 
@@ -111,14 +130,14 @@ def _is_heading(body: str, found: Measures) -> bool:
 
 
 def _unplaced(line: Layout, body: str, found: Measures) -> Layout:
-    values = tuple(found.values)
+    values = tuple(value for value in found.values if not value.is_tally)
     plain = any(vocabulary.is_plain_metric(value.key) for value in values)
     if found.has_metric and (plain or not configs.is_dump(body)):
         keys = [value.key for value in values if vocabulary.is_metric(value.key)]
         held_out = all(vocabulary.is_result_only(key) for key in keys)
         default = "eval" if held_out else line.default_split
         return replace(line, kind="loose", values=values, default_split=default)
-    if line.is_entry and len(values) == 1 and found.has_fraction:
+    if line.is_entry and len(found.values) == 1 and found.has_fraction:
         return replace(line, kind="weak", values=values)
     return line
 
@@ -133,32 +152,35 @@ def _apply(line: Layout, rule: Rule, match: re.Match[str]) -> Layout:
         values = tuple(value for value in values if not re.fullmatch(rule.drop, value.key))
     if rule.never_negative:
         values = tuple(replace(v, never_negative=v.key == rule.never_negative) for v in values)
-    if split := rule.sets.get("split"):
-        values = tuple(replace(value, split=value.split or split) for value in values)
+    if rule.split:
+        values = tuple(replace(value, split=value.split or rule.split) for value in values)
     line = replace(
         line,
         kind="metrics" if values else line.kind,
         values=values,
         epoch=group(match, "epoch") or line.epoch,
-        counter=group(match, "counter") or line.counter,
-        total=group(match, "total") or line.total,
-        rank=group(match, "rank") or line.rank,
+        subset=group(match, "subset"),
     )
     return replace(line, **rule.sets)
 
 
-def _classify(line: Layout, body: str) -> Layout:
+def _classify(line: Layout, body: str, bar: Bar | None) -> Layout:
     """What a line with no measurement and no position is."""
     if line.event:
         return line
-    if configs.is_dump(body):
+    if bar:
+        word = split_word(line.shape[line.body : bar.span[0]])
+        return replace(line, phase=SPLIT_WORDS[word]) if word else line
+    indented = line.shape[line.body].isspace()
+    if configs.is_dump(body) and (configs.is_literal(body) or not indented):
         return _as(line, "dump")
-    begins = vocabulary.BEGINS.match(body)
+    if body.startswith(("Traceback ", 'File "')):
+        return line
+    begins = None if line.is_entry and not body.endswith(":") else vocabulary.BEGINS.match(body)
     if begins and (word := (begins["verb"] or begins["doing"]).lower()) in SPLIT_WORDS:
         return replace(line, kind="heading", phase=SPLIT_WORDS[word], begins=True)
     if line.is_entry:
         return _as(line, "entry")
-    titled = vocabulary.CONFIG_TITLE.search(body) or vocabulary.BEST.search(body)
-    if len(body) < 120 and not line.redrawn and (titled or split_word(body)):
+    if _is_title(body):
         return _as(line, "heading")
     return _as(line, "filler") if _FILLER.match(line.shape, line.body) else line

@@ -10,12 +10,13 @@ from typing import Literal
 from data_loaders.tables import Per, Split
 
 Span = tuple[int, int]
-Style = Literal["recorded", "utc", "local", "no_year", "no_date", "seconds"]
+Style = Literal["recorded", "utc", "local", "no_year", "no_date", "since_1970", "seconds"]
 Event = Literal["checkpoint", "restart", "oom", "error"]
 CounterKind = Literal[
     "global",  # counts the whole run, whatever the epoch does
     "step",  # may or may not restart with each epoch
     "batch",  # counts one pass over the data
+    "line",  # the lines have no counter, so they are counted themselves
 ]
 Kind = Literal[
     "blank",
@@ -60,6 +61,7 @@ class Value:
     scale: float = 1.0
     last_batch_only: bool = False  # a running average, which is the result once a pass ends
     never_negative: bool = False
+    is_tally: bool = False  # a bare whole number, which is a curve only on a line with a position
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +75,9 @@ class Layout:
     epoch: Span | None = None
     counter: Span | None = None
     total: Span | None = None
+    subset: Span | None = None  # the name of the data that the values were measured on
     counter_kind: CounterKind = "step"
     values: tuple[Value, ...] = ()
-    split: Split | None = None
     per: Per | None = None
     sets_split: Split | None = None  # for later lines that name none
     default_split: Split = "train"

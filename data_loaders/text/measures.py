@@ -1,10 +1,10 @@
 """Decides what each of a line's numbers is: a position, a measurement, or neither."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from data_loaders.names import SPLIT_WORDS, STEP_KEYS, role_of, split_of, words
-from data_loaders.tables import Split
 from data_loaders.text import vocabulary
 from data_loaders.text.layout import CounterKind, Span, Value
 from data_loaders.text.pairs import Pair
@@ -51,6 +51,8 @@ class Measures:
     _last: Pair | None = None
     _ended: bool = False
     _suffix: str = ""
+    _all_eval: bool = True
+    _uses: Counter[object] = field(default_factory=Counter)
 
     @property
     def counter_kind(self) -> CounterKind:
@@ -84,6 +86,8 @@ class Measures:
                 self.values.append(average)
 
     def _add_position(self, pair: Pair) -> bool:
+        if pair.key.endswith("第") and pair.unit == "轮":
+            pair = replace(pair, key="epoch", unit="")
         before, key = _position_key(pair.key)
         role = "step" if key in _COUNTERS[:-1] else role_of(key)
         if role not in ("step", "epoch", "rank"):
@@ -93,6 +97,8 @@ class Measures:
         if role == "rank":
             self.rank = pair.span
             return True
+        if key == "epochs" and self._count > 1 and not pair.total:
+            return True  # how many there were, or are to be
         self.word = split_word(pair.key) or self.word
         about = _ABOUT.match(before)
         self._subject = about[1] if about else ""
@@ -134,28 +140,24 @@ class Measures:
         self.has_fraction |= not pair.is_whole
         suffix, scale = _unit(key, pair.unit)
         value = Value(key, pair.span, key_span, split_of(key), None, "", suffix, scale)
+        if pair.is_whole and not (metric or pair.unit or vocabulary.QUANTITY.search(key)):
+            value = replace(value, is_tally=True)
         if value.split and " " in key:
             self._key_word = split_word(key)
-        follows_key = self._key_word and (metric or not self._has_other_split())
+        follows_key = self._key_word and (metric or self._all_eval)
         value = under(value, self._key_word if follows_key else self.word)
-        if vocabulary.is_learning_rate(key) and self._has_other_split():
+        if vocabulary.is_learning_rate(key) and not self._all_eval:
             value = replace(value, split="train", prefix="")
         self.values.append(self._distinct(replace(value, suffix=suffix + self._suffix)))
         self._last = pair
-
-    def _has_other_split(self) -> bool:
-        return any(value.split != "eval" for value in self.values)
+        self._all_eval &= value.split == "eval"
 
     def _distinct(self, value: Value) -> Value:
         """Number a key that the line has used before."""
-        same = (value.key, value.split, value.prefix, False)
-        uses = sum((v.key, v.split, v.prefix, v.last_batch_only) == same for v in self.values)
-        repeated = uses and not value.key_span
-        return replace(value, suffix=f"{value.suffix} {uses + 1}") if repeated else value
-
-    @property
-    def split(self) -> Split | None:
-        return SPLIT_WORDS[self.word] if self.word else None
+        identity = (value.key, value.split, value.prefix, value.suffix)
+        self._uses[identity] += not value.key_span
+        uses = self._uses[identity]
+        return replace(value, suffix=f"{value.suffix} {uses}") if uses > 1 else value
 
 
 def _position_key(key: str) -> tuple[str, str]:

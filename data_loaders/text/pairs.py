@@ -9,11 +9,12 @@ from data_loaders.text.stamps import group
 
 NUMBER = r"[-+]?(?:(?:0(?:,0){0,6}(?:\.0)?|\.0)(?:[eE][-+]?0)?|(?i:nan|inf(?:inity)?)\b)"
 _UNIT = (
-    r"%|[KMGT]i?B|[kmg]b|[KkMGB]|[muµn]?s|secs?|seconds?|mins?|minutes?|h|hours?|dB|W"
+    r"%|[KMGT]i?B|[kmg]b|[KkMGB]|[muµn]?s|secs?|seconds?|mins?|minutes?|h|hours?|dB|W|轮"
     r"|[A-Za-z]{0,12} ?/ ?(?:s|sec|second)|m?s ?/ ?[a-z]{1,8}"
 )
 _NUMBER = re.compile(
-    r"(?:(?<![A-Za-z0_@.])(?<![A-Za-z0]-)(?<![Tt]op )(?<!@0\.0:)|(?<=[Ee]poch)|(?<=[Ss]tep|[Ii]ter))"
+    r"(?:(?<![A-Za-z0_@.])(?<![A-Za-z0]-)(?<![Tt]op )(?<!@0\.0:)"
+    r"|(?<=[Ee]poch)|(?<=[Ss]tep|[Ii]ter))"
     rf"(?!(?<=of )nan [a-z])(?P<number>(?>{NUMBER}))(?!\.0)"
     r"(?:(?: {0,9}/ {0,9}| of )(?P<total>0(?:,0){0,6})(?![.,]?0))?"
     # After a space, a would-be unit that has a value of its own is the next key.
@@ -32,7 +33,7 @@ _BAR = re.compile(
     r"|0% [━─╸]{1,80} (?P<done_>0)/(?P<total_>0)[^,]{0,40}"
 )
 # Read from right to left: key characters, a note in brackets, or a lone space.
-_KEY_REVERSED = re.compile(r"(?:[\w@%+/.'-]|\)[^()]{0,24}\(| (?![ .]|- ))*+")
+_KEY_REVERSED = re.compile(r"(?:[\w@%+/.'-]|\)(?:[^()]|\)[^()]{0,9}\(){0,24}\(| (?![ .]|- ))*+")
 _LEAD_IN = re.compile(r"(?i)\b(?:done|finished|completed?|with|results?|summary|took|got)\b ?")
 _LINK = re.compile(r"(?i) (?:is|was|of)$")
 
@@ -106,4 +107,4 @@ def _key(head: str) -> str:
     if head[: len(head) - len(key)].endswith("=") and not key.startswith(" "):
         key = key.partition(" ")[2] or key  # its first word is the value of the key before
     key = _LEAD_IN.split(key)[-1].lstrip(" -.'/+%")
-    return key if any(letter.isalpha() for letter in key) else ""
+    return key if any(map(str.isalpha, key)) and not key.startswith("0.0") else ""

@@ -19,15 +19,18 @@ from data_loaders.text.grammar import TOO_LONG, read_shape
 from data_loaders.text.layout import Layout, Span
 from data_loaders.text.pattern import compile_pattern, match_rows
 from data_loaders.text.phases import PHASES, Phases
+from data_loaders.text.repeats import Repeats
 from data_loaders.text.sections import Sections
 from data_loaders.text.series import Positions, Series
 from data_loaders.text.steps import Counts, Steps
 from data_loaders.text.tail import is_cut_off
 
 _UNNAMED = "Text log"
+_PREPROCESS = "fairseq preprocess"
 _PREVIEW_ROWS, _PREVIEW_CHARS = 8, 400
 _RECENT_LINES, _RECENT_CHARS = 50, 2_000
 _MAX_RANK = 2**20
+_TAKEN_AS_EVAL = "Some lines name no split. Their keys suggest evaluation, so they count as that."
 _INHERITED = "Metric lines with no stamp of their own take the last stamp above them."
 
 
@@ -40,6 +43,7 @@ class TextParser(Parser):
             self.info.format = "Text log, read by a pattern"
         self._sections = Sections(context.limits, self.info)
         self._steps = Steps(self.info)
+        self._repeats = Repeats(context, self.info)
         self._series = Series(context, self.info)
         self._clock = Clock(context, self.info)
         self._phases = Phases(self.info)
@@ -82,9 +86,7 @@ class TextParser(Parser):
         if (last_stretch := self._phases.take()) is not None:
             tables.intervals = pd.concat([tables.intervals, last_stretch], ignore_index=True)
         if cause := self._refusal():
-            error = LoadError(cause)
-            error.preview = self.info.preview
-            raise error
+            raise LoadError(cause, self.info.preview)
         return tables
 
     def _refusal(self) -> str | None:
@@ -103,8 +105,9 @@ class TextParser(Parser):
 
     def _keep_facts(self, facts: list[Fact]) -> None:
         self._has_facts |= bool(facts)
-        if self.info.format == _UNNAMED and any(fact.kind == "dataset" for fact in facts):
-            self.info.format = "fairseq preprocess"
+        preprocessed = any(it.kind == "dataset" or "srcdict" in it.values for it in facts)
+        if self.info.format == _UNNAMED and preprocessed:
+            self.info.format = _PREPROCESS
 
     def _carry(self, name: str, values: Floats) -> Floats:
         values = carry(values, self._carried[name])
@@ -123,7 +126,11 @@ class TextParser(Parser):
         ids, variants = pd.factorize(ids * 6 + (split * 2 + summary).astype(np.int64))
         splits: tuple[Split | None, ...] = ("train", "eval", None)
         settled = [
-            _settled(layouts[it // 6], splits[it % 6 // 2], "epoch" if it % 2 else "step")
+            _settled(
+                self._repeats.mark(layouts[it // 6]),
+                splits[it % 6 // 2],
+                "epoch" if it % 2 else "step",
+            )
             for it in variants.tolist()
         ]
         return settled, ids
@@ -143,10 +150,13 @@ class TextParser(Parser):
             total=column(lambda it: it.total),
             epoch=self._carry("epoch", column(lambda it: it.epoch)),
             rank=np.where((rank >= 0) & (rank < _MAX_RANK), np.floor(rank), -1),
-            is_global=rows_where(lambda it: it.counter_kind == "global"),
+            is_global=rows_where(lambda it: it.counter_kind in ("global", "line")),
             per_pass=rows_where(lambda it: it.counter_kind == "batch"),
+            bar_line=np.where(rows_where(lambda it: it.redrawn), block.lines, np.nan),
         )
+        self._repeats.count(layouts, ids, counts.count)
         steps, restarts = self._steps.read(counts, rows_where(_is_training))
+        self._repeats.watch(layouts, ids, steps)
         at = Positions(counts.rank, steps, counts.epoch, counts.count == counts.total)
         points = self._series.read(block, layouts, ids, at)
         events = self._events.read(block, layouts, ids, metric, restarts, steps)
@@ -179,8 +189,9 @@ class TextParser(Parser):
 
     def _describe(self, block: Block, layouts: list[Layout], ids: Ints, metric: Flags) -> None:
         """Keep the format's name, the notes and the preview current."""
-        if self.info.format == _UNNAMED:
-            self.info.format = next((it.format for it in layouts if it.format), _UNNAMED)
+        if self.info.format in (_UNNAMED, _PREPROCESS):
+            named = (it.format for it in layouts if it.format and it.format != _UNNAMED)
+            self.info.format = next(named, self.info.format)
         for text in dict.fromkeys(it.note for it in layouts if it.note):
             lines = block.lines[np.array([it.note == text for it in layouts])[ids]]
             self._note("skipped" if text == TOO_LONG else "assumed", text, lines)
@@ -201,7 +212,9 @@ def _settled(layout: Layout, split: Split | None, per: Per) -> Layout:
         own_split = value.split or split or layout.default_split
         own_per = value.per or layout.per or ("epoch" if own_split == "eval" else per)
         values.append(replace(value, split=own_split, per=own_per))
-    return replace(layout, values=tuple(values)) if values else layout
+    unsaid = not split and not all(value.split for value in layout.values)
+    note = _TAKEN_AS_EVAL if unsaid and layout.default_split == "eval" else layout.note
+    return replace(layout, values=tuple(values), note=note) if values else layout
 
 
 def _is_training(layout: Layout) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+from data_loaders.tables import Split
 from data_loaders.text import formats
 
 
@@ -16,12 +17,13 @@ class Rule:
     """Corrects what the grammar makes of the lines that match.
 
     `pattern` is matched at the start of a line's own text, in which every run of digits is one
-    `0`. Groups named epoch, counter, total and rank mark those numbers; groups named key and
+    `0`. Groups named epoch, counter, total and subset mark those parts; groups named key and
     value mark the line's one measurement.
     """
 
     pattern: str
     sets: dict[str, Any] = field(default_factory=dict)  # fields of the line's Layout
+    split: Split | None = None  # of the values whose keys name none
     skip: bool = False  # the line has no measurements
     drop: str | None = None  # keys that are no measurements
     never_negative: str | None = None  # keys whose negative values are placeholders

@@ -22,6 +22,7 @@ from data_loaders.text.statistics import Statistics
 class _Heading:
     word: str | None = None  # that names a split
     recap: bool = False
+    announces_recap: bool = False  # so plainly that even a line with a position is one
     results: bool = False  # the numbers below it are measurements, whatever their keys
     title: str | None = None  # of a configuration
 
@@ -34,9 +35,11 @@ def _heading(body: str, placed: bool) -> _Heading:
     word = split_word(body)
     listing = bool(vocabulary.RESULTS.search(body))
     titled = len(body) < 200 and vocabulary.CONFIG_TITLE.search(body)
+    recap = listing and bool(vocabulary.BEST.search(body))
     return _Heading(
         word=word,
-        recap=listing and bool(vocabulary.BEST.search(body)),
+        recap=recap,
+        announces_recap=recap and body.rstrip().endswith(":"),
         results=placed or (listing and word is not None),
         title=body.strip(" -=*#:({") if titled else None,
     )
@@ -44,9 +47,9 @@ def _heading(body: str, placed: bool) -> _Heading:
 
 @lru_cache(maxsize=1024)
 def _traits(key: str) -> tuple[bool, bool, bool]:
-    """Whether a key is a plain metric, a learning rate, or some other setting or timing."""
+    """Whether a key is a bare metric, a learning rate, or some other setting or timing."""
     other = vocabulary.is_setting(key) or vocabulary.is_timing(key)
-    return vocabulary.is_plain_metric(key), vocabulary.is_learning_rate(key), other
+    return vocabulary.is_bare_metric(key), vocabulary.is_learning_rate(key), other
 
 
 class _Lines:
@@ -98,7 +101,10 @@ class Sections:
         order = self._seen + np.cumsum(lines.filled)
         plain = ("blank", "noise", "metrics")
         visited = np.array([it.kind not in plain or it.last_draw_only for it in layouts])
-        rows = np.flatnonzero(visited[ids])
+        visited |= np.array([it.subset is not None for it in layouts])
+        rows = np.flatnonzero(lines.filled)
+        chosen = visited[ids[rows]]
+        rows = rows[chosen | np.append(True, chosen)[:-1]]  # the next line may be a recap
         for row, at, index in zip(
             rows.tolist(), order[rows].tolist(), ids[rows].tolist(), strict=True
         ):
@@ -121,10 +127,15 @@ class Sections:
     def _visit(self, lines: _Lines, row: int, layout: Layout) -> None:
         if layout.kind in ("loose", "weak"):
             self._number(lines, row, layout)
-        elif layout.kind == "entry" or (layout.is_entry and self._in_config and not layout.values):
+        elif layout.kind == "entry" or (
+            layout.is_entry and self._in_config and layout.kind == "heading"
+        ):
             self._entry(lines, row, layout)
         elif layout.kind == "heading":
             self._open(lines, layout, lines.body(row, layout))
+        elif layout.kind == "metrics" and self._heading.announces_recap and not self._members:
+            lines.add(self.close())
+            lines.silence(row, layout)
         elif layout.kind != "filler":
             lines.add(self.close())
             self._other(lines, row, layout)
@@ -148,11 +159,12 @@ class Sections:
         if layout.epoch and not layout.shape[layout.body].isspace() and "/" in text:
             self._open(lines, layout, text)
             return
-        if not self._in_config and text.rstrip().endswith(":"):
-            heading = _heading(text[:400], False)
-            if heading != _NO_HEADING and not (self._entries and heading.title):
-                self._open(lines, layout, text)
-                return
+        if text.rstrip().endswith(":") and self._is_new_section(text):
+            self._open(lines, layout, text)
+            return
+        if self._entries is None and text[0].isspace() and self._heading == _NO_HEADING:
+            lines.silence(row, layout)  # as a traceback's code, or a model's layers
+            return
         if self._entries is None:
             self._entries = configs.Entries(self._heading.title, int(lines.block.lines[row]))
         self._entries.add(text, self._limits)
@@ -160,15 +172,25 @@ class Sections:
         if layout.values or layout.epoch or layout.counter:
             lines.silence(row, layout)
 
+    def _is_new_section(self, text: str) -> bool:
+        """Whether `something:` heads what follows, rather than nesting it."""
+        heading = _heading(text[:400], False)
+        if heading.title:
+            titled = self._entries is None or " " in heading.title or heading.title == "Config"
+            return titled and not (self._entries and text[0].isspace())
+        return heading != _NO_HEADING and not self._in_config
+
     def _number(self, lines: _Lines, row: int, layout: Layout) -> None:
         """A line with a number but no position: a measurement, a setting or a recap."""
-        plain, learning_rate, other = _traits(layout.values[0].key)
+        bare, learning_rate, other = _traits(layout.values[0].key)
         if layout.kind == "weak":
             wanted = (self._heading.results or self._after_metric) and not self._in_config
             measured = wanted and (not other or (learning_rate and self._heading.results))
         else:
             indented = layout.shape[layout.body].isspace()
-            measured = not (self._in_config and (indented or not plain) and layout.is_entry)
+            again = self._entries is not None and layout.values[0].key in self._entries.values
+            plainly = not indented and (bare or again or len(layout.values) > 1)
+            measured = plainly or not (self._in_config and layout.is_entry)
         if not measured:
             self._entry(lines, row, layout)
             return
@@ -200,11 +222,20 @@ class Sections:
             lines.silence(row, layout)
         elif layout.kind == "row":
             self._row(lines, row, layout)
+        elif layout.subset:
+            subset = block.text(row, layout.shape, layout.subset)
+            lines.vary(row, layout, subset, lambda: _of_subset(layout, subset))
         elif layout.follows_heading:
             self._epoch_result(lines, row, layout)
 
     def _row(self, lines: _Lines, row: int, layout: Layout) -> None:
-        if names := self._headers.get(len(layout.cells)):
+        names = self._headers.get(len(layout.cells))
+        if names and names[0] != "Class":
+            self._epoch_open = True
+        elif names and self._epoch_open is not None:
+            # Ultralytics ends by validating its best weights again.
+            names, self._epoch_open = names if self._epoch_open else None, False
+        if names:
             why = (names, self._task)
             lines.vary(row, layout, why, lambda: columns.under_header(layout, *why))
         elif layout.counter:
@@ -222,6 +253,10 @@ class Sections:
 
 def _under(layout: Layout, word: str | None) -> Layout:
     return replace(layout, values=tuple(under(value, word) for value in layout.values))
+
+
+def _of_subset(layout: Layout, subset: str) -> Layout:
+    return replace(layout, values=tuple(replace(it, prefix=f"{subset} ") for it in layout.values))
 
 
 def _is_finished(lines: _Lines, row: int, layout: Layout) -> bool:

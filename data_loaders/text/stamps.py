@@ -27,6 +27,9 @@ _YEARLESS = re.compile(
     rf"(?=\d+:\d+:\d){_TIME}(?:(?: [A-Z]{{3,4}})? (?P<year>\d+)(?![\w.:/]))?",
     re.A,
 )
+_TAGS = re.compile(r"(?:[\[( |:-]|\[[^\[\]]{1,30}\]|[A-Z]{4,8}(?<!EPOCH)(?<!STEP)(?<!ITER)){0,9}")
+_FORECAST = re.compile(r"(?i)\b(?:eta|until|finish\w{0,3}|ends?)(?: time| at)?\W{0,4}$")
+_SINCE_1970 = re.compile(r"\[?(?P<second>\d+\.\d+)(?:\]|(?= |, ))")
 _GLOG = re.compile(rf"\[?[IWEF](?P<date>\d+) (?=\d+:\d+:\d){_TIME}", re.A)
 _TIME_ONLY = re.compile(rf"(?:\[?[A-Z]{{4,8}}\]?[ :|-]{{1,5}})?[\[( ]?(?=\d+:\d+:\d){_TIME}", re.A)
 RECORDED = re.compile(
@@ -54,6 +57,7 @@ class Prefix(NamedTuple):
     rank: Span | None
     end: int
     text: str  # the shape, less any stamp in its middle
+    from_library: bool
 
 
 def group(match: re.Match[str], name: str) -> Span | None:
@@ -77,12 +81,16 @@ def find_stamp(text: str, start: int = 0) -> Stamp | None:
     end = start + _REACH
     if match := _GLOG.match(text, start, end):
         return to_stamp(match, "no_year")
-    if match := _DATED.search(text, start, end):
+    if match := _TIME_ONLY.match(text, start, end):
+        return to_stamp(match, "no_date")
+    match = _DATED.search(text, start, end)
+    if match and not _FORECAST.search(text, start, match.start()):
         return to_stamp(match, "utc" if match["zone"] else "local")
-    if match := _YEARLESS.search(text, start, end):
+    match = _YEARLESS.search(text, start, end)
+    # Further along, `3/10 0:01:05` is a count and a duration.
+    if match and (match["year"] or _TAGS.fullmatch(text, start, match.start())):
         return to_stamp(match, "local" if match["year"] else "no_year")
-    match = _TIME_ONLY.match(text, start, end)
-    return to_stamp(match, "no_date") if match else None
+    return None
 
 
 def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
@@ -102,9 +110,12 @@ def read_prefix(shape: str) -> Prefix:
             shape = shape[:left] + "|" * (right - left) + shape[right:]
         else:
             at = _skip(_JOINT, shape, _skip(_GLOG_SOURCE, shape, right))
+    elif number := _SINCE_1970.match(shape, at):
+        stamp = to_stamp(number, "since_1970")  # the clock passes over a number too small for that
     level = _LEVEL.search(shape, at, at + 80)
     if level and not _HAS_PAIR.search(shape, at, level.start()):
         at = _skip(_JOINT, shape, _skip(_AFTER_LEVEL, shape, level.end()))
     if not rank and (named := re.search(r"(?i)\brank[ :=_]{0,2}(0)", shape[start:at])):
         rank = (start + named.start(1), start + named.end(1))
-    return Prefix(to_stamp(recorded, "recorded") if recorded else stamp, rank, at, shape)
+    library = bool(stamp and stamp.from_library)
+    return Prefix(to_stamp(recorded, "recorded") if recorded else stamp, rank, at, shape, library)

@@ -10,13 +10,12 @@ _METRIC = re.compile(
     r"|(?:roc|pr|g)?auc|auroc|ppl|perplexity|f0|[mf]?iou|dice|bleu0?|rouge\w{0,4}|[wc]er|psnr|ssim"
     r"|m?ap(?:@?[0.:]{1,7})?|r?mse|rmsle|mae|mape|nll|bp[cb]|precision|recall|rewards?|return"
     r"|m?err(?:or)?|cost|score|ndcg(?:@0)?|mrr|(?:hr|hits?|recall|r)@0|elbo|kld?|fid|hmean|mcc"
-    r"|.{0,8}(?:损失|准确率|精度).{0,4}"
 )
 _PLAIN = re.compile(r"loss|acc|accuracy|reward|auc|avg|average|mean|total")
 _SETTING = re.compile(
     r"weights?|scale|coeff?|coefficient|factor|thr|thresh|threshold|type|lambda|alpha|beta0?|gamma"
     r"|decay|smoothing|size|interval|freq|num|eps|epsilon|tol|tolerance|window|margin|seed|epochs"
-    r"|lr|optimizer|momentum|dropout|dir|path|workers|batch|warmup|arch|dataset|params|parameters"
+    r"|lr|optimizer|momentum|dropout|dir|path|workers|batch|warmup|arch|dataset|device|model"
 )
 _TIMED = ("time", "seconds", "duration")
 _RESULT_ONLY = re.compile(r"m?ap(?:@?[0.:]{1,7})?|miou|bleu0?|rouge\w{0,4}|fid")
@@ -26,11 +25,13 @@ SPLIT_WORD = re.compile(
 # From such a word on, a line tells of something other than a new measurement.
 PROSE = re.compile(
     r"(?i)(?<![\w/.-])(?:(?:improve|decrease|increase)[ds]?|reached|reducing|adjusting|saving|saved"
-    r"|resum(?:e|ed|ing)|load(?:ed|ing)|restor(?:ed|ing)|early.?stop\w{0,4}|did not|was not|setting"
-    r"|overflow|so far|expected|previous|\w{1,30}Warning(?=:))(?![\w/-])"
+    r"|resum(?:e|ed|ing)|restor(?:ed|ing)|early.?stop\w{0,4}|did not|was not|so far|previous"
+    r"|(?:load(?:ed|ing)|setting|overflow|expected)(?!(?: time| reward| return)? ?[:=] ?-?0)"
+    r"|\w{1,30}Warning(?=:))(?![\w/-])"
 )
 BEST = re.compile(r"(?i)(?<![a-z])(?:best|highest|lowest)(?![a-z])|最佳|最优|\bmax accuracy")
 MEMORY = re.compile(r"(?i)mem|rss|vram")
+QUANTITY = re.compile(r"(?i)mem|rss|vram|token|sample|speed|/s|per.s|ps$")
 RESULTS = re.compile(r"(?i)\b(?:results?|metrics|summary|performance|scores)\b|:\s{0,9}$")
 CONFIG_TITLE = re.compile(
     r"(?i)config|arguments|\bargs\b|\boptions\b|hyper.?param|\bsettings\b|environment|\bhparams\b"
@@ -58,7 +59,8 @@ _EVENTS: dict[Event, re.Pattern[str]] = {
 
 def is_metric(key: str) -> bool:
     parts = words(key)
-    if any(word in _TIMED or (word != "batch" and _SETTING.fullmatch(word)) for word in parts):
+    telling = [word for word in parts if word not in ("batch", "model", "dataset")]
+    if any(word in _TIMED or _SETTING.fullmatch(word) for word in telling):
         return False
     return any(_METRIC.fullmatch(word) for word in parts) or "top 0" in " ".join(parts)
 
@@ -66,6 +68,11 @@ def is_metric(key: str) -> bool:
 def is_plain_metric(key: str) -> bool:
     """A key such as `val loss`, which no configuration would give a number."""
     return is_metric(key) and all(w in SPLIT_WORDS or _PLAIN.fullmatch(w) for w in words(key))
+
+
+def is_bare_metric(key: str) -> bool:
+    """As `is_plain_metric`, but for any measure: `test mse`, not `aux loss`."""
+    return all(w in SPLIT_WORDS or _PLAIN.fullmatch(w) or _METRIC.fullmatch(w) for w in words(key))
 
 
 def is_setting(key: str) -> bool:

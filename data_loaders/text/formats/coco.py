@@ -24,7 +24,8 @@ FORMAT = Format(
     rules=(
         Rule(
             r"Average \w{1,9} {1,9}\((?P<key>A[PR]\) @\[[^\]]{1,80})\] = (?P<value>-?0\.0)",
-            {"split": "eval", "per": "epoch"},
+            {"per": "epoch"},
+            split="eval",
         ),
     ),
     sample=(

@@ -2,7 +2,8 @@
 
 from data_loaders.text.rules import Format, Rule
 
-_VALIDATION = {"per": "epoch", "split": "eval"}
+_VALIDATION = {"per": "epoch"}
+# An epoch's summary is printed after its validation, so it shows no phase.
 _SUMMARY = {"per": "epoch", "phase": "none"}
 
 FORMAT = Format(
@@ -10,13 +11,13 @@ FORMAT = Format(
     signature=r"num_updates",
     rules=(
         Rule(
-            r"""[\w| ]{0,40}epoch 0 \| valid on '|\{"epoch": 0, "(?:valid|dev|test)""", _VALIDATION
+            r"[\w| ]{0,40}epoch 0 \| valid on '(?P<subset>[^']{1,40})' subset \| ",
+            _VALIDATION,
+            "eval",
         ),
-        # An epoch's summary is printed after its validation, so it shows no phase.
-        Rule(
-            r"""[\w| ]{0,12}epoch 0 \| loss .*num_updates|\{"epoch": 0, "train_.*num_updates""",
-            _SUMMARY,
-        ),
+        Rule(r'\{"epoch": 0, "train_.*num_updates', _SUMMARY),
+        Rule(r'\{"epoch": 0, "(?!update).*"\w{1,40}_num_updates"', _VALIDATION, "eval"),
+        Rule(r"[\w| ]{0,12}epoch 0 \| loss .*num_updates", _SUMMARY),
     ),
     sample=(
         "2024-03-01 10:00:00 | INFO | train_inner | epoch 001:     50 / 80 loss=9.5, "

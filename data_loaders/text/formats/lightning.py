@@ -1,11 +1,10 @@
-"""Lightning's progress bar."""
+"""Lightning's progress bar, which needs no rule."""
 
-from data_loaders.text.rules import Format, Rule
+from data_loaders.text.rules import Format
 
 FORMAT = Format(
     name="Lightning console",
     signature=r"v_num=",
-    rules=(Rule(r"Epoch 0: .*v_num=", drop="v_num"),),
     sample=(
         "Epoch 0:  50%|##  | 1/2 [00:01<00:01,  1.00it/s, v_num=3, train_loss=0.9]\rEpoch 0: "
         "100%|####| 2/2 [00:02<00:00,  1.00it/s, v_num=3, train_loss=0.8]\rEpoch 0: "

@@ -8,6 +8,12 @@ FORMAT = Format(
     name="Text log",
     signature=r"Train Epoch: 0 \[0/0 \(",
     rules=(
+        Rule(r"\* (?:Acc|Prec)@0 ", split="eval"),
+        Rule(
+            r"(?P<key>(?:Test )?Accuracy) of the \w{1,9} on the (?:0 )?test images: "
+            r"(?P<value>0(?:\.0)?)",
+            split="eval",
+        ),
         Rule(r"\[(?P<epoch>0), {1,9}(?P<counter>0)\] ", {"per": "step", "counter_kind": "batch"}),
         Rule(r"(?:\[0\] )?Train Epoch: 0 \[0/0 \(0%\)\]", {"note": _SAMPLES}),
     ),

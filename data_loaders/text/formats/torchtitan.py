@@ -9,8 +9,8 @@ FORMAT = Format(
     sample=(
         "[rank0]:[titan] 2024-03-01 10:00:00,100 - root - INFO - step:  1  loss: -1.0000  "
         "memory:  9.50GiB(12.00%)  tps: 2,048  mfu: 8.50%\n"
-        "[rank1]:[titan] 2024-03-01 10:00:00,100 - root - INFO - \u001b[31mstep:  1  \u001b[32mloss: "
-        "11.5000  memory: 12.25GiB(15.50%)  tps: 2,048  mfu: 8.50%\u001b[39m\n"
+        "[rank1]:[titan] 2024-03-01 10:00:00,100 - root - INFO - \x1b[31mstep:  1  \x1b[32mloss: "
+        "11.5000  memory: 12.25GiB(15.50%)  tps: 2,048  mfu: 8.50%\x1b[39m\n"
     ),
     expected={
         "train step loss": [11.5],
