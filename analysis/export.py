@@ -52,6 +52,9 @@ class _Outbox(io.RawIOBase):
     def __init__(self) -> None:
         self._pieces: list[bytes] = []
 
+    def writable(self) -> bool:
+        return True
+
     def write(self, data: Any) -> int:
         self._pieces.append(bytes(data))
         return len(self._pieces[-1])

@@ -1,6 +1,6 @@
 """Fits one power for each kind, and the sensor's window and delay, to the power readings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,13 +8,15 @@ from analysis.column import Floats, Ints
 from analysis.kinds import KINDS, SHADED
 from analysis.timeline import Group
 
-TICK_S = 0.025  # windows and delays are whole ticks; a window of one tick is none
-DELAYS = np.arange(-12, 41)
-WINDOWS = np.arange(1, 65)
-MAX_STRETCHES = 32
+TICK_S = 0.04
+MIN_DELAY_S, MAX_DELAY_S, MAX_WINDOW_S = -0.32, 1.0, 1.6
+SAMPLED_BLOCKS = 16  # of each kind; a stretch is laid around their edges
 STRETCH_READINGS = 120
 STRETCH_S = (4.0, 12.0)  # the shortest and the longest, unless readings are rare
-MAX_POWER_FACTOR = 3.0  # of the highest reading: bounds a kind that is too brief to be seen
+# Each kind's power before the readings are seen, as a share of their mean. It matters only where
+# "other" is brief pauses, which a delay can mimic; the GPU is likely to be near idle in those.
+GUESSES = np.array([1.0, 1.0, 0.4])
+GUESS_SDS = np.array([1.0, 1.0, 0.3])
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,15 @@ class Lag:
     delay_s: float
     power_w: tuple[float, ...]  # in the order of KINDS
     fit: float  # the share of the variance within stretches that is explained
-    at_limit: bool  # the best lag is the longest or the shortest that was tried
     power_sd_w: tuple[float, ...]
     shift_sd_s: float  # of the delay plus half the window
     scatter_w: float  # of the readings around the fit
+
+    @property
+    def at_limit(self) -> bool:
+        """Whether the true lag may lie beyond those that were tried."""
+        slack_s = (self.delay_s - MIN_DELAY_S, MAX_DELAY_S - self.delay_s)
+        return min(*slack_s, MAX_WINDOW_S - self.window_s) < TICK_S / 2
 
 
 def spread_rows(rows: range, count: int) -> Ints:
@@ -75,7 +82,7 @@ def _changes(group: Group, start: float, end: float) -> list[float]:
     changes = []
     for blocks in group.ledger.blocks.values():
         rows = blocks.rows(start, end)
-        chosen = spread_rows(range(rows.start, rows.stop), MAX_STRETCHES // 4)
+        chosen = spread_rows(range(rows.start, rows.stop), SAMPLED_BLOCKS)
         changes += [*blocks.starts[chosen], *blocks.ends[chosen]]
     return sorted(change for change in changes if start < change < end)
 
@@ -87,38 +94,55 @@ def seconds_by_kind(group: Group, times: Floats) -> Floats:
 
 
 def fit_lag(group: Group, stretches: Stretches, interval_s: float) -> Lag:
-    """Tries every window and delay. Its errors take in all that fit about as well as the best."""
-    windows, delays = (grid.ravel() for grid in np.meshgrid(WINDOWS, DELAYS))
-    readings_w = _levelled(stretches.power_w, stretches.firsts)
-    gram, moments = _normal_equations(group, stretches, readings_w, windows, delays)
-    count, mean_w = len(readings_w), float(readings_w.mean())
-    # A faint pull to the mean settles the power of a kind that never occurs.
-    pull = 1e-7 * count
-    inverse = np.linalg.inv(gram + pull * np.eye(len(KINDS)))
-    power_w = np.einsum("cij,cj->ci", inverse, moments + pull * mean_w)
-    _keep_within(power_w, gram, moments, MAX_POWER_FACTOR * float(stretches.power_w.max()))
-    explained = np.einsum("ci,ci->c", power_w, 2 * moments - np.einsum("cij,cj->ci", gram, power_w))
-    # No sensor is exact: without a floor, rounding would choose among equally good fits.
-    errors = np.maximum((readings_w @ readings_w - explained) / count, 0) + (0.002 * mean_w) ** 2
-    best = int(errors.argmin())
-
-    # Readings within one window of each other err together, and count as one.
+    """Tries every window and delay in whole ticks, then finer steps around the best."""
     step_s = max(float(np.median(np.diff(stretches.times))), interval_s)
-    together = max(windows[best] * TICK_S / step_s, 1.0)
-    weights = (errors / errors[best]) ** (-count / together / 2)
+    ticks = np.arange(MIN_DELAY_S, MAX_DELAY_S + MAX_WINDOW_S + TICK_S / 2, TICK_S)
+    rough = _fit(group, stretches, step_s, ticks)
+    nudges_s = np.linspace(-TICK_S, TICK_S, 21)
+    near_best = np.add.outer([rough.delay_s, rough.delay_s + rough.window_s], nudges_s)
+    fine = _fit(group, stretches, step_s, np.unique(near_best.round(4)))
+    # Only the first search has seen the far lags that fit about as well.
+    return replace(
+        fine,
+        power_sd_w=tuple(np.maximum(rough.power_sd_w, fine.power_sd_w).tolist()),
+        shift_sd_s=max(rough.shift_sd_s, fine.shift_sd_s, TICK_S / 10),
+    )
+
+
+def _fit(group: Group, stretches: Stretches, step_s: float, ages_s: Floats) -> Lag:
+    """The best window that begins and ends at two of these ages before a reading."""
+    near, far = np.triu_indices(len(ages_s), 1)
+    allowed = (ages_s[near] <= MAX_DELAY_S) & (ages_s[far] - ages_s[near] <= MAX_WINDOW_S)
+    near, far = near[allowed], far[allowed]
+    delays_s, windows_s = ages_s[near], ages_s[far] - ages_s[near]
+    readings_w = _levelled(stretches.power_w, stretches.firsts)
+    gram, moments = _normal_equations(group, stretches, readings_w, ages_s, near, far)
+    count, mean_w = len(readings_w), float(readings_w.mean())
+    # No sensor is exact: without a floor, rounding would choose among equally good fits.
+    squares = float(readings_w @ readings_w) + count * (0.002 * mean_w) ** 2
+    _, errors = _solve(gram + 1e-6 * np.eye(len(KINDS)), moments, squares)
+    # Readings within one window of each other err together, and count as one.
+    noise = errors.min() / count * max(windows_s[errors.argmin()] / step_s, 1.0)
+
+    # Again, now that the noise tells how much the guesses should weigh against the readings.
+    pulls, guesses_w = noise / (GUESS_SDS * mean_w) ** 2, GUESSES * mean_w
+    gram += np.diag(pulls)
+    squares += float(pulls @ guesses_w**2)
+    power_w, errors = _solve(gram, moments + pulls * guesses_w, squares)
+    best = int(errors.argmin())
+    weights = np.exp((errors[best] - errors) / (2 * noise))
     weights /= weights.sum()
-    variance = weights @ (power_w - power_w[best]) ** 2
-    variance += np.minimum(np.diag(inverse[best]) * errors[best] * together, mean_w**2)
-    shifts_s = (delays + windows / 2) * TICK_S
+    variance = weights @ (power_w - power_w[best]) ** 2 + np.diag(np.linalg.inv(gram[best])) * noise
+    scatter = (errors[best] - pulls @ (power_w[best] - guesses_w) ** 2) / count
+    shifts_s = delays_s + windows_s / 2
     return Lag(
-        window_s=round(float(windows[best] * TICK_S), 3),
-        delay_s=round(float(delays[best] * TICK_S), 3),
+        window_s=round(float(windows_s[best]), 4),
+        delay_s=round(float(delays_s[best]), 4),
         power_w=tuple(power_w[best].tolist()),
-        fit=float(max(1 - errors[best] / max(readings_w.var(), 1e-9), 0)),
-        at_limit=bool(windows[best] == WINDOWS[-1] or delays[best] in (DELAYS[0], DELAYS[-1])),
+        fit=float(max(1 - scatter / max(readings_w.var(), 1e-9), 0)),
         power_sd_w=tuple(np.sqrt(variance).tolist()),
-        shift_sd_s=float(np.sqrt(weights @ (shifts_s - shifts_s[best]) ** 2 + TICK_S**2 / 48)),
-        scatter_w=float(np.sqrt(errors[best])),
+        shift_sd_s=float(np.sqrt(weights @ (shifts_s - shifts_s[best]) ** 2)),
+        scatter_w=float(np.sqrt(scatter)),
     )
 
 
@@ -131,18 +155,17 @@ def _levelled(values: Floats, firsts: Ints) -> Floats:
 
 
 def _normal_equations(
-    group: Group, stretches: Stretches, readings_w: Floats, windows: Ints, delays: Ints
+    group: Group, stretches: Stretches, readings_w: Floats, ages_s: Floats, near: Ints, far: Ints
 ) -> tuple[Floats, Floats]:
-    """For each lag, the products of the kinds' shares of the window, and with the readings.
+    """For each window, the products of the kinds' shares of it, and theirs with the readings.
 
-    A share is a difference of two running totals, so one table of products serves every lag.
+    A share is a difference of two running totals, so one table of products serves every window.
     """
-    ticks = np.arange(DELAYS[0], DELAYS[-1] + WINDOWS[-1] + 1)
-    totals = seconds_by_kind(group, stretches.times - ticks[:, None] * TICK_S)
+    totals = seconds_by_kind(group, stretches.times - ages_s[:, None])
     totals = _levelled(totals - totals[:, :1], stretches.firsts).reshape(-1, len(readings_w))
     products, with_readings = totals @ totals.T, totals @ readings_w
-    near = (delays - DELAYS[0])[:, None] + np.arange(len(KINDS)) * len(ticks)
-    far, window_s = near + windows[:, None], windows[:, None] * TICK_S
+    window_s, kinds = (ages_s[far] - ages_s[near])[:, None], np.arange(len(KINDS)) * len(ages_s)
+    near, far = near[:, None] + kinds, far[:, None] + kinds
 
     def paired(left: Ints, right: Ints) -> Floats:
         found: Floats = products[left[:, :, None], right[:, None, :]]
@@ -152,10 +175,12 @@ def _normal_equations(
     return gram / window_s[:, None] ** 2, (with_readings[near] - with_readings[far]) / window_s
 
 
-def _keep_within(power_w: Floats, gram: Floats, moments: Floats, limit_w: float) -> None:
-    """Moves each solution to the best one with no power below zero or above the limit."""
-    np.clip(power_w, 0, limit_w, out=power_w)
+def _solve(gram: Floats, moments: Floats, squares: float) -> tuple[Floats, Floats]:
+    """For each lag, the best powers with none below zero, and the sum of squared errors."""
+    power_w = np.maximum(np.linalg.solve(gram, moments[..., None])[..., 0], 0)
     for kind in list(range(len(KINDS))) * 8:
         missed = moments[:, kind] - np.einsum("cj,cj->c", gram[:, kind], power_w)
-        step_w = missed / np.maximum(gram[:, kind, kind], 1e-3)
-        power_w[:, kind] = np.clip(power_w[:, kind] + step_w, 0, limit_w)
+        step_w = missed / np.maximum(gram[:, kind, kind], 1e-6)
+        power_w[:, kind] = np.maximum(power_w[:, kind] + step_w, 0)
+    explained = np.einsum("ci,ci->c", power_w, 2 * moments - np.einsum("cij,cj->ci", gram, power_w))
+    return power_w, np.maximum(squares - explained, 1e-9)

@@ -121,12 +121,13 @@ def stalls(survey: Survey) -> Finding | None:
     energy_j = sum(float(power_w[lo:hi].sum()) for lo, hi in found) * survey.cell_s
     start, end = edges[found[0][0]], edges[found[0][1]]
     when = f"from {format_moment(start)}"
+    usual = format_power(quantile(power_w[~idle], 0.5))
     if len(found) > 1:
         when = f"in {len(found):,} stalls, the longest {when}"
     text = (
         f"The {'GPUs' if len(gpus) > 1 else 'GPU'} stood idle for about {format_duration(seconds)} "
-        f"{when}, drawing {format_power(energy_j / seconds)} against {format_power(busy_w)} when "
-        f"busy, which cost {format_energy(energy_j)}."
+        f"{when}, drawing {format_power(energy_j / seconds)} against a usual {usual}, "
+        f"which cost {format_energy(energy_j)}."
     )
     title = f"Idle for about {format_duration(seconds)}"
     return Finding("stall", title, text, *survey.around(start, end), ("power_w", "utilization_pct"))
