@@ -1,0 +1,37 @@
+"""Work that is repeated in a thread, and that no failure ends."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+STOP_WAIT_S = 5.0  # a driver or a network disk can hang for good
+
+
+class Repeater:
+    def __init__(self, name: str, work: Callable[[], object], pause_s: float) -> None:
+        self.stopping = threading.Event()
+        self._name, self._work, self._pause_s = name, work, pause_s
+        self._thread: threading.Thread | None = None
+
+    def start(self) -> None:
+        if not (self._thread and self._thread.is_alive()):
+            self.stopping.clear()
+            self._thread = threading.Thread(target=self._repeat, name=self._name, daemon=True)
+            self._thread.start()
+
+    def stop(self) -> None:
+        self.stopping.set()
+        if self._thread:
+            self._thread.join(STOP_WAIT_S)
+
+    def _repeat(self) -> None:
+        told = None
+        while not self.stopping.is_set():
+            try:
+                self._work()
+            except Exception as error:
+                if told != (told := repr(error)):
+                    logging.getLogger("wattline").exception(
+                        "The %s failed, and goes on.", self._name
+                    )
+            self.stopping.wait(self._pause_s)
