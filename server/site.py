@@ -9,6 +9,7 @@ from flask import Flask, current_app, has_request_context, request
 
 from live.background import Repeater
 from live.host import LiveHost
+from live.watch import Watcher
 from server.settings import Settings
 from store.catalog import Catalog
 from store.documents import remove_leftovers
@@ -43,11 +44,14 @@ class Site:
         self.host: LiveHost | None = None
         if settings.live or settings.simulate:
             self.host = LiveHost(self.library, settings.simulate, settings.sample_ms)
-        self._services: list[Repeater | LiveHost] = [
+        self._services: list[Repeater | LiveHost | Watcher] = [
             Repeater("tidying", self.tidy, TIDY_EVERY_S),
             Repeater("cache trimming", self.library.trim, TRIM_EVERY_S),
-            *([self.host] if self.host else []),
         ]
+        if self.host:
+            self._services.append(self.host)
+        if settings.watch:
+            self._services.append(Watcher(self.library, settings.watch, self.host))
 
     @cached_property
     def token(self) -> str:

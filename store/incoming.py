@@ -1,5 +1,9 @@
 """Files on their way into a run: their names checked, and archives opened."""
 
+import lzma
+import os
+import re
+import secrets
 import shutil
 import zipfile
 import zlib
@@ -13,33 +17,34 @@ from wattline._files import WEIGHT_SUFFIXES
 
 MAX_PATH_BYTES = 900
 MAX_PART_BYTES = 240
+NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def checked_path(name: str) -> str:
     """A file's name within a run, which cannot lead out of the run's folder."""
     parts = name.replace("\\", "/").split("/")
-    encoded = [part.encode(errors="replace") for part in parts]
-    if any(part in ("", ".", "..") or not part.isprintable() for part in parts) or name[1:2] == ":":
+    leads_out = any(part in ("", ".", "..") for part in parts) or (os.name == "nt" and ":" in name)
+    if leads_out or NOT_TEXT.search(name):
         raise StoreError(f"{name[:100]!r} is not a usable file name.")
-    if max(map(len, encoded)) > MAX_PART_BYTES or len(b"/".join(encoded)) > MAX_PATH_BYTES:
+    if len(name.encode()) > MAX_PATH_BYTES or max(len(p.encode()) for p in parts) > MAX_PART_BYTES:
         raise StoreError(f"The file name that starts {name[:60]!r} is too long.")
     return "/".join(parts)
 
 
 def free_name(name: str, taken: Iterable[str]) -> str:
     """`name`, numbered if it clashes with a file or a folder that is already there."""
-    used = [PurePosixPath(other.casefold()) for other in taken]
+    used = [f"{other.casefold()}/" for other in taken]
+    first, slash, rest = name.partition("/")
+    stem, dot, suffixes = first.partition(".")
     candidate, number = name, 1
-    while any(
-        (own := PurePosixPath(candidate.casefold())).is_relative_to(other)
-        or other.is_relative_to(own)
-        for other in used
-    ):
+    while _clashes(f"{candidate.casefold()}/", used):
         number += 1
-        first, slash, rest = name.partition("/")
-        stem, dot, suffixes = first.partition(".")
         candidate = f"{stem} ({number}){dot}{suffixes}{slash}{rest}"
     return candidate
+
+
+def _clashes(own: str, used: list[str]) -> bool:
+    return own.startswith(tuple(used)) or any(other.startswith(own) for other in used)
 
 
 def check_count(count: int, limits: Limits) -> None:
@@ -76,11 +81,12 @@ def _unpack(name: str, path: Path, scratch: Path, limits: Limits) -> dict[str, P
             # A member yields no more than the size that it declares.
             check_size(f"{name}, unpacked,", sum(member.file_size for member in members), limits)
             for member in members:
-                target = scratch / f"{len(list(scratch.iterdir()))}"
+                target = scratch / secrets.token_hex(8)
                 with archive.open(member) as source, target.open("wb") as file:
                     shutil.copyfileobj(source, file)
-                unpacked[checked_path(member.filename.removeprefix("./"))] = target
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+                path_within = PurePosixPath(member.filename.lstrip("/")).as_posix()
+                unpacked[checked_path(path_within)] = target
+    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError):
         return {}
     return unpacked
 

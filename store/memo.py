@@ -53,7 +53,7 @@ class Memo:
         self._resting_until = 0.0
         self._folder = folder
         self._lock = threading.Lock()
-        self._computing: WeakValueDictionary[object, threading.RLock] = WeakValueDictionary()
+        self._computing: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
 
     def get(self, key: tuple[object, ...]) -> Any:
         """Keys hold only scalars: a run's id, its revision, and what is asked of it."""
@@ -67,7 +67,7 @@ class Memo:
     def remember(self, key: tuple[object, ...], compute: Callable[[], T]) -> T:
         """Viewers who ask at the same time share one computation."""
         with self._lock:
-            computing = self._computing.setdefault(key, threading.RLock())
+            computing = self._computing.setdefault(cache_key(*key), threading.RLock())
         with computing:
             found: T | None = self.get(key)
             if found is None:

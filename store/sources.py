@@ -24,6 +24,7 @@ class _State:
     hints: dict[str, Any] = field(default_factory=dict)
     size: int = -1  # of the file, as far as it has been read
     ended: bool = False
+    resumable: bool = False  # not while the format is told from too little, or after the end
     error: str | None = None
     preview: Preview | None = None
 
@@ -41,13 +42,22 @@ def read_source(
     except OSError as error:
         reason = f"The file cannot be opened: {error.strerror}."
         return Source(context.path, Parsed(entry.space), error=reason)
+    if growing and size == 0:
+        return Source(context.path, Parsed(entry.space), growing)
     state: _State | None = entry.load()
     if state is None or (state.size, state.ended) != (size, not growing):
-        # A short file is read afresh, since its format is told from its first HEAD_BYTES.
-        if state is None or state.ended or packed or not HEAD_BYTES <= state.size <= size:
+        # A failure may be due to a half-written file, so it gets another try at the end.
+        if (
+            state is None
+            or not state.resumable
+            or size < state.size
+            or (state.error and not growing)
+        ):
             state = _fresh(entry, context, {})
         state = _advance(state, entry, path, context, growing and not packed, check)
-        state.size, state.ended = max(state.size, size) if state.error else state.size, not growing
+        if state.error:
+            state.size, state.resumable = size, growing and not packed and size >= HEAD_BYTES
+        state.ended = not growing
         entry.save(state)
     preview = state.preview or state.parsed.info.preview
     return Source(context.path, state.parsed, growing, state.error, preview)
@@ -108,6 +118,7 @@ def _feed(
         for tables in reader.feed(chunk):
             state.parsed.add(tables)
         entry.report(state.size)
+    state.resumable = growing and reader.info is not None
     for tables in reader.settle() if growing else reader.finish():
         state.parsed.add(tables)
     state.parsed.info = reader.info or state.parsed.info
