@@ -79,7 +79,7 @@ def _readings(pieces: list[Series]) -> pd.DataFrame:
         for piece in own:
             slices[piece.labels.get("GPU_I_ID", "") if column == "memory_mib" else ""].append(piece)
         merged = {key: _merged(group) for key, group in slices.items()}
-        whole = merged.pop("", pd.Series(dtype=float, index=pd.Index([], np.int64)))
+        whole = merged.pop("", pd.Series(np.empty(0), np.empty(0, np.int64)))
         if merged:
             parts = pd.DataFrame(merged)
             whole = whole.combine_first(parts.sum(axis=1).where(parts.min(axis=1) >= 0))

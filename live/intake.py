@@ -74,7 +74,7 @@ class Intake:
                 ):
                     return Followed(mirror, copy)
             except NotFoundError:
-                if named_after or not self._folder.is_file(copy.source or ""):
+                if named_after:  # an inode alone proves nothing: a new file often reuses one
                     raise
         return None
 

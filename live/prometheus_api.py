@@ -86,9 +86,10 @@ class Api:
                 f"No secure connection to {self._name}. If its certificate is from your own "
                 "authority, name that in REQUESTS_CA_BUNDLE."
             ) from None
+        except requests.exceptions.ChunkedEncodingError:
+            raise StoreError(f"{self._name} broke off its reply. Try again.") from None
         except OSError:
-            cause = "broke off its reply" if body else "cannot be reached"
-            raise StoreError(f"{self._name} {cause}. Check that it is running.") from None
+            raise StoreError(f"{self._name} cannot be reached. Check that it is running.") from None
 
 
 def _series(result: dict[str, Any]) -> Series:

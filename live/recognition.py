@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -68,9 +69,19 @@ def recognize(file: BinaryIO, name: str, limits: Limits) -> Content | None:
             path.write_bytes(sample)
             entry = Entry(Path(folder, str(number)))
             source = read_source(entry, path, Context(name, limits=limits), growing=partial)
-            if content := _content(source.parsed):
+            content = _content(source.parsed)
+            # A document with a single value of each kind holds settings or final results.
+            if content and (partial or content.points != 1):
                 return content
     return None
+
+
+def is_complete(document: BinaryIO) -> bool:
+    """Whether a JSON document has been written to its end. Packed ones are not checked."""
+    content = read_at(document, 0, DOCUMENT_BYTES)
+    with suppress(ValueError, RecursionError):
+        return content.startswith((GZIP, ZIP)) or json.loads(content) is not None
+    return False
 
 
 def read_at(file: BinaryIO, offset: int, size: int) -> bytes:

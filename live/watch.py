@@ -17,7 +17,7 @@ from live.folder import Folder
 from live.host import LiveHost
 from live.intake import Followed, Intake, NotYetError
 from live.mirror import PIECE_BYTES, Mirror
-from live.recognition import may_hold_logs, recognize
+from live.recognition import is_complete, may_hold_logs, size_of
 from store.errors import NotFoundError, StoreError
 from store.library import Library
 from store.runs import id_for
@@ -191,8 +191,8 @@ class _Watch:
         mirror, copy = followed
         mtime_s, again = self._folder.entries[name].mtime_s, copy.begun
         if changed := mtime_s != copy.mtime_s:
-            if again and not recognize(original, name, mirror.runs.limits):
-                return  # half written: the last state stays
+            if again and size_of(original) < mirror.size(copy) and not is_complete(original):
+                return  # the last state stays
             mirror.replace(copy, original)
             copy.mtime_s = mtime_s
             mirror.save()

@@ -1,0 +1,238 @@
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from live import host as host_module
+from live import recording, rolling
+from live.host import LiveHost
+from live.status import gpu_status
+from store.errors import StoreError
+from tests.live.helpers import gpu_rows, report, seconds, wait_for
+from tests.wattline_package.stand_in import (
+    DRIVER_NOT_LOADED,
+    GPU_IS_LOST,
+    NOT_SUPPORTED,
+    StandIn,
+    build,
+)
+from wattline._gpus import Gpu, Reading
+
+SERVER = """
+import sys
+from pathlib import Path
+from live.host import LiveHost
+from store.library import Library
+LiveHost(Library(Path(sys.argv[1])), False, 20).start()
+print("started", flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def short_segments(monkeypatch):
+    monkeypatch.setattr(rolling, "SEGMENT_S", 0.2)
+
+
+@pytest.fixture
+def gpus(program, tmp_path):
+    return StandIn(build(program("cc", "gcc"), tmp_path), tmp_path / "scenario")
+
+
+@pytest.fixture
+def start_server(library, gpus):
+    """Starts another process that reads the stand-in for NVML."""
+    started = []
+
+    def start():
+        process = subprocess.Popen(
+            [sys.executable, "-c", SERVER, library.data_dir],
+            env=gpus.environment(),
+            cwd=Path(__file__).parents[2],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        started.append(process)
+        assert process.stdout.readline() == b"started\n"
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def test_the_rolling_run_grows_and_is_no_stored_run(start_host, library):
+    host = start_host()
+    status = host.status()
+    assert (status.simulated, status.problem, status.stalled) == (True, None, False)
+    assert [(gpu.index, gpu.power_limit_w, gpu.lost) for gpu in status.gpus] == [
+        (0, 300, False),
+        (1, 300, False),
+    ]
+    first = host.open()
+    wait_for(lambda: host.open().timeline.span[1] > first.timeline.span[1])
+    assert host.open().timeline.simulated
+    assert [gpu.index for gpu in host.open((first.timeline.gpus[1].id,)).timeline.gpus] == ["1"]
+    assert library.runs.ids() == []
+
+
+def test_old_segments_go_and_zero_stays(start_host, library, short_segments, monkeypatch):
+    monkeypatch.setattr(rolling, "HISTORY_S", 0.5)
+    host = start_host()
+    zero = host.open().timeline.clock_at(0)
+    wait_for(lambda: host.open().timeline.span[0] > 2)
+    host.stop()
+    timeline = host.open().timeline
+    assert abs((timeline.clock_at(0) - zero).total_seconds()) < 0.002
+    assert len(timeline.all_gpus) == 2
+    assert len(list(library.data_dir.glob("cache/live/*/runs/*/files/*"))) <= 6
+    assert len(list(library.data_dir.glob("cache/live/*/cache/tables/*/"))) <= 10
+
+
+def test_segments_join_with_no_time_lost_and_no_row_doubled(start_host, library, short_segments):
+    host = start_host()
+    wait_for(lambda: len(host.open().run.files) > 3)
+    host.stop()
+    kept = host.keep_last(5)
+    rows = gpu_rows(library, kept)
+    times_s = [seconds(row) for row in rows]
+    assert times_s == sorted(set(times_s))
+    assert not any(row["after_gap"] for row in rows[1:])
+    assert not library.runs.get(kept).growing
+    live = host.open().timeline
+    live_j, _ = live.meter.between(*live.span)
+    assert report(library, kept)["gpu"]["energy_j"] == pytest.approx(live_j, rel=1e-4)
+
+
+def test_keep_last_starts_mid_segment_with_the_gpus_named(start_host, library):
+    host = start_host()
+    wait_for(lambda: host.open().timeline.span[1] > 0.8)
+    asked_at = time.time()
+    kept = host.keep_last(0.5 / 60)
+    first = gpu_rows(library, kept)[0]
+    assert seconds(first) >= asked_at - 0.5
+    assert (first["uuid"], first["power_limit_w"]) == ("SIMULATED-0", "300.0")
+    assert "simulated" in library.runs.get(kept).name
+
+
+def test_a_recording_is_started_and_stopped_from_any_process(start_host, library, short_segments):
+    sampling, other = start_host(), start_host()
+    run_id = other.start_recording()
+    assert sampling.status().recording == sampling.start_recording() == run_id
+    wait_for(lambda: len(gpu_rows(library, run_id)) > 30)
+    assert library.runs.get(run_id).growing
+    assert other.stop_recording() == run_id
+    assert sampling.stop_recording() is None
+    assert not library.runs.get(run_id).growing
+    rows, everything = gpu_rows(library, run_id), gpu_rows(library, other.keep_last(5))
+    times, all_times = ([row["time"] for row in each] for each in (rows, everything))
+    at = all_times.index(times[0])
+    assert times == all_times[at : at + len(times)]
+    assert not any(row["after_gap"] for row in rows[1:])
+
+
+def test_deleting_its_run_ends_a_recording(start_host, library):
+    host = start_host()
+    run_id = host.start_recording()
+    library.runs.set_deleted(run_id, True)
+    wait_for(lambda: host.status().recording is None)
+    assert not library.runs.get(run_id, deleted_too=True).growing
+
+
+def test_a_recording_left_for_long_is_finished(start_host, library, monkeypatch):
+    host = start_host()
+    run_id = host.start_recording()
+    host.stop()
+    before = gpu_rows(library, run_id)
+    monkeypatch.setattr(recording, "HISTORY_S", 0)
+    host = start_host()
+    wait_for(lambda: host.status().recording is None)
+    assert gpu_rows(library, run_id) == before
+    assert not library.runs.get(run_id).growing
+
+
+def test_a_deleted_cache_starts_afresh_and_the_recording_goes_on(start_host, library):
+    host = start_host()
+    run_id = host.start_recording()
+    (library.data_dir / "cache").rename(library.data_dir / "gone")
+    shutil.rmtree(library.data_dir / "gone", ignore_errors=True)
+    deleted_at = time.time()
+    wait_for(lambda: seconds(gpu_rows(library, run_id)[-1]) > deleted_at + 0.5)
+    assert len(host.open().timeline.gpus) == 2
+    assert host.status().problem is None
+
+
+def test_a_stopped_sampler_shows_as_stalled(start_host, monkeypatch):
+    host = start_host()
+    host.stop()
+    monkeypatch.setattr(host_module, "STALL_S", 0)
+    wait_for(lambda: host.status().stalled)
+    with pytest.raises(StoreError, match="nothing to record"):
+        host.start_recording()
+
+
+@pytest.mark.parametrize("minutes", [0, -1, float("nan")])
+def test_minutes_must_be_positive(library, minutes):
+    with pytest.raises(StoreError, match="above zero"):
+        LiveHost(library, True, 100).keep_last(minutes)
+
+
+@pytest.mark.parametrize(
+    ("mask", "words"),
+    [(None, None), (0x1, []), (0x4, ["power cap"]), (0x68, ["hardware slowdown", "temperature"])],
+)
+def test_throttling_in_words(mask, words):
+    gpu = Gpu(0, None, None)
+    assert gpu_status(gpu, Reading(0, gpu, throttle=mask), None).throttling == words
+
+
+def test_another_process_takes_over_after_kill_9(start_server, library):
+    first, _, host = start_server(), start_server(), LiveHost(library, False, 20)
+    run_id = host.start_recording()
+    wait_for(lambda: len(gpu_rows(library, run_id)) > 10)
+    assert len(host.open().run.files) == 1
+    first.kill()
+    first.wait()
+    killed_at = time.time()
+    wait_for(lambda: seconds(gpu_rows(library, run_id)[-1]) > killed_at + 0.3)
+    assert host.stop_recording() == run_id
+    rows = gpu_rows(library, run_id)
+    times_s = [seconds(row) for row in rows]
+    assert times_s == sorted(set(times_s))
+    (hole,) = [number for number, row in enumerate(rows) if number and row["after_gap"]]
+    assert times_s[hole - 1] < killed_at
+    read_s = times_s[-1] - times_s[0] - (times_s[hole] - times_s[hole - 1])
+    assert report(library, run_id)["gpu"]["energy_j"] == pytest.approx(210 * read_s, rel=0.1)
+
+
+def test_without_a_driver_there_is_one_message(start_server, gpus, library):
+    gpus.set("init", DRIVER_NOT_LOADED)
+    start_server()
+    host = LiveHost(library, False, 20)
+    status = host.status()
+    assert "modprobe" in status.problem
+    assert (status.gpus, status.sampled_at, status.stalled) == ([], None, False)
+    assert host.open().timeline.sources == []
+    for action in (host.start_recording, lambda: host.keep_last(5)):
+        with pytest.raises(StoreError, match="driver is not loaded"):
+            action()
+    assert library.runs.ids() == []
+
+
+def test_a_lost_gpu_and_an_unsupported_reading_go_missing_alone(start_server, gpus, library):
+    gpus.set("error.0.memory", NOT_SUPPORTED)
+    start_server()
+    host = LiveHost(library, False, 20)
+    gpus.set("error.1", GPU_IS_LOST)
+    wait_for(lambda: host.status().gpus[1].lost)
+    status = host.status()
+    assert "GPU 1 is lost" in status.problem
+    assert [(gpu.power_w, gpu.memory_mib) for gpu in status.gpus] == [(100, None), (None, None)]
+    assert status.gpus[0].processes and status.gpus[1].processes is None
+    gpus.set("error.1", 0)
+    wait_for(lambda: not host.status().gpus[1].lost)
+    assert host.status().problem is None

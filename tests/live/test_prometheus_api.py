@@ -1,0 +1,91 @@
+"""Replies that a healthy Prometheus does not give, from a small server on loopback."""
+
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from live import prometheus_api
+from live.prometheus_api import Api
+from store.errors import StoreError
+
+EMPTY = json.dumps({"status": "success", "data": {"resultType": "matrix", "result": []}})
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.asked.append((self.path, self.headers["Authorization"]))
+        if self.server.reply is None:
+            self.server.done.wait()
+            return
+        status, body, headers = self.server.reply
+        self.send_response(status)
+        for name, value in ({"Content-Length": len(body)} | headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        """Quiet."""
+
+
+@pytest.fixture
+def fake():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked, server.reply, server.done = [], None, threading.Event()
+        server.url = f"http://me:secret@127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.done.set()
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        ((503, '{"status": "error", "error": "query timed out"}', {}), "query timed out"),
+        ((502, "<html>Bad Gateway</html>", {}), "HTTP 502"),
+        ((401, "", {}), "denied access"),
+        ((307, "", {"Location": "/elsewhere"}), "redirect"),
+        ((200, "<html>Log in</html>", {}), "did not answer as Prometheus does"),
+        ((200, "[]", {}), "did not answer as Prometheus does"),
+        ((200, EMPTY.replace("[]", '[{"metric": {}, "values": [[1]]}]'), {}), "as Prometheus does"),
+        ((200, EMPTY[:20], {"Content-Length": 999}), "broke off"),
+    ],
+)
+def test_a_failure_is_one_sentence_without_the_password(fake, reply, message):
+    fake.reply = reply
+    with pytest.raises(StoreError, match=message) as caught:
+        Api(fake.url).query("up", 0)
+    assert "secret" not in str(caught.value)
+    assert len(fake.asked) == 1
+
+
+def test_silence_times_out(fake, monkeypatch):
+    monkeypatch.setattr(prometheus_api, "ANSWER_S", 0.1)
+    with pytest.raises(StoreError, match="did not answer within"):
+        Api(fake.url).query("up", 0)
+
+
+def test_nobody_listens():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        with pytest.raises(StoreError, match="cannot be reached"):
+            Api(f"http://127.0.0.1:{held.getsockname()[1]}").query("up", 0)
+
+
+def test_the_url_is_used_as_given_and_a_proxy_is_not(fake, monkeypatch):
+    fake.reply = 200, EMPTY, {}
+    monkeypatch.setenv("http_proxy", fake.url)  # which would be asked for a whole URL
+    monkeypatch.setenv("no_proxy", "none.invalid")
+    assert Api(fake.url + "/prom/").query("up", 0) == []
+    assert fake.asked == [("/prom/api/v1/query", "Basic bWU6c2VjcmV0")]
+
+
+@pytest.mark.parametrize("url", ["", "host:9090", "file:///x", "http://h:port", "http://h/?q=1"])
+def test_a_bad_url(url):
+    with pytest.raises(StoreError, match="must look like"):
+        Api(url)
