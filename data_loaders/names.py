@@ -39,7 +39,7 @@ _AVERAGED = ("loss", "acc", "accuracy", "auc", "reader_cost", "batch_cost", "sam
 _BOOKKEEPING = re.compile(
     r"(?:^|_)(?:best|eta|remaining|patience|pid|seed|progress|copypaste)(?:_|$)"
     r"|^(?:total_)?(?:timestamp|datetime|date|runtime|wall|wall_time|elapsed|elapsed_time|flos)$"
-    r"|^(?:index|unnamed_\d+|fold|phase|stage|v_num|(?:total|max|num)_(?:steps|epochs|iters))$"
+    r"|^(?:index|unnamed_\d+|fold|micro_step|phase|stage|v_num|(?:total|max|num)_(?:steps|epochs|iters))$"
 )
 
 

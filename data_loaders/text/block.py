@@ -19,7 +19,7 @@ NOWHERE: Place = (-1, 0, 0, 0)
 NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-9;?]{0,40}[A-Za-z])?")
 _ERASED = re.compile(rb"[\x08\x00]+")
-_BAR = re.compile(rb"%\|[^|\r\n]{0,2000}+\| *+\S{1,40} \[[^\]\r\n]{0,1000}+\](?=[^\r\n])")
+_BAR = re.compile(rb"%\|[^|\r\n]{0,2000}+\| *+\S{1,40} \[[^\]|\r\n]{0,1000}+\](?=[^\r\n])")
 _ZEROED = bytes.maketrans(b"123456789\r", b"000000000\n")
 _LINE_FEED, _ZERO = ord("\n"), ord("0")
 

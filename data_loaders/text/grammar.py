@@ -54,7 +54,8 @@ def _read_short(shape: str) -> Layout:
         return table
     if ruled:
         line = replace(line, counter=group(ruled[1], "counter"), total=group(ruled[1], "total"))
-    line = _read_measures(line, hide(text, bar.span) if bar else text, start, bar)
+    if ruled or bar or is_entry or vocabulary.may_measure(body):
+        line = _read_measures(line, hide(text, bar.span) if bar else text, start, bar)
     if ruled:
         line = _apply(line, *ruled)
     if line.values and (named := find_format(shape)):

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from data_loaders.names import SPLIT_WORDS, STEP_KEYS, role_of, split_of, words
+from data_loaders.names import SPLIT_WORDS, STEP_KEYS, role_of, split_of, tidy, words
 from data_loaders.text import vocabulary
 from data_loaders.text.layout import CounterKind, Span, Value
 from data_loaders.text.pairs import Pair
@@ -29,7 +29,8 @@ def under(value: Value, word: str | None) -> Value:
     """A value as it stands after a word such as `Validation`, unless it has a split of its own."""
     if value.split or not word:
         return value
-    return replace(value, split=SPLIT_WORDS[word], prefix="test " if word == "test" else "")
+    split = SPLIT_WORDS[word]
+    return replace(value, split=split, prefix=f"{word} " if split == "eval" else "")
 
 
 @dataclass
@@ -72,7 +73,7 @@ class Measures:
             self.word, self._key_word = word, None
         if vocabulary.BEST.search(pair.key):
             self._ended = not self.values and " " in pair.key
-        elif not pair.key and last and pair.bracketed and not pair.total:
+        elif not pair.key and last and pair.opener and not _is_counter(pair, last):
             self._add_average(last, pair)
         elif not self._add_position(pair):
             self._add_value(pair)
@@ -80,7 +81,12 @@ class Measures:
     def _add_average(self, last: Pair, pair: Pair) -> None:
         if last.total and pair.unit == "%":  # as in `Accuracy: 970/1000 (97%)`
             self._add_value(replace(last, span=pair.span, total=None, unit="%"))
-        elif not last.total and pair.unit == last.unit and self.counter and self.counter.total:
+        elif (
+            not (last.total or pair.total)
+            and pair.unit == last.unit
+            and self.counter
+            and self.counter.total
+        ):
             average = replace(self.values[-1], span=pair.span, per="epoch", last_batch_only=True)
             if average.split == "eval":
                 self.values.append(average)
@@ -120,7 +126,7 @@ class Measures:
         self.word = split_word(pair.key) or self.word
         if self.counter and not self.counter_key and not self.epoch and not self.values:
             self.epoch, self.counter = self.counter, pair
-        elif not self.counter and (pair.bracketed or not self.values):
+        elif not self.counter and (not pair.key or not self.values):
             self.counter = pair
         return True
 
@@ -130,6 +136,8 @@ class Measures:
             key, self._subject = self._subject, ""
         elif not key and re.fullmatch(r"[A-Za-z]{3,12}/s(?:ec)?", pair.unit):
             key = pair.unit
+        elif key.lower() in SPLIT_WORDS and self.values and self.has_metric:
+            key = f"{key} {tidy(self.values[-1].key).name}"  # as in `loss train 0.5 valid 0.6`
         elif not pair.explicit and (_FUNCTION_WORD.search(key) or key.count(" ") > 2):
             return
         if not key or key.count(" ") >= _MAX_KEY_WORDS or role_of(key) == "bookkeeping":
@@ -158,6 +166,11 @@ class Measures:
         self._uses[identity] += not value.key_span
         uses = self._uses[identity]
         return replace(value, suffix=f"{value.suffix} {uses}") if uses > 1 else value
+
+
+def _is_counter(pair: Pair, last: Pair) -> bool:
+    """After a percentage, `(97/100)` is what it was worked out from."""
+    return pair.total is not None and (last.unit != "%" or pair.opener == "[")
 
 
 def _position_key(key: str) -> tuple[str, str]:

@@ -33,7 +33,9 @@ _BAR = re.compile(
     r"|0% [━─╸]{1,80} (?P<done_>0)/(?P<total_>0)[^,]{0,40}"
 )
 # Read from right to left: key characters, a note in brackets, or a lone space.
-_KEY_REVERSED = re.compile(r"(?:[\w@%+/.'-]|\)(?:[^()]|\)[^()]{0,9}\(){0,24}\(| (?![ .]|- ))*+")
+_KEY_REVERSED = re.compile(
+    r"(?:[\w@%+/.'-]|\)(?:[^()]|\)[^()]{0,9}\(){0,24}\(|:(?=0\.0@)| (?![ .]|- ))*+"
+)
 _LEAD_IN = re.compile(r"(?i)\b(?:done|finished|completed?|with|results?|summary|took|got)\b ?")
 _LINK = re.compile(r"(?i) (?:is|was|of)$")
 
@@ -48,7 +50,7 @@ class Pair:
     span: Span
     total: Span | None  # as in `3/10`
     unit: str
-    bracketed: bool
+    opener: str  # the bracket just before the number, if any
 
     @property
     def is_whole(self) -> bool:
@@ -95,7 +97,7 @@ def find_pairs(text: str, start: int, end: int) -> Iterator[Pair]:
             span=match.span("number"),
             total=group(match, "total"),
             unit=match["unit"] or match["spaced"] or "",
-            bracketed=gap.rstrip().endswith(("(", "[")),
+            opener=last if (last := gap.rstrip()[-1:]) in "([" else "",
         )
         start = match.end()
 

@@ -152,7 +152,7 @@ class TextParser(Parser):
             rank=np.where((rank >= 0) & (rank < _MAX_RANK), np.floor(rank), -1),
             is_global=rows_where(lambda it: it.counter_kind in ("global", "line")),
             per_pass=rows_where(lambda it: it.counter_kind == "batch"),
-            bar_line=np.where(rows_where(lambda it: it.redrawn), block.lines, np.nan),
+            is_bar=rows_where(lambda it: it.redrawn),
         )
         self._repeats.count(layouts, ids, counts.count)
         steps, restarts = self._steps.read(counts, rows_where(_is_training))

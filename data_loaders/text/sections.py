@@ -94,6 +94,7 @@ class Sections:
         self._headers: dict[int, tuple[str, ...]] = {}
         self._task = ""
         self._epoch_open: bool | None = None
+        self._bar: tuple[str, bool] | None = None  # its total, and whether it has finished
 
     def read(self, block: Block, layouts: list[Layout], ids: Ints) -> list[Fact]:
         """Give such rows their final layouts, in place, and return the facts that they hold."""
@@ -150,7 +151,7 @@ class Sections:
         lines.add(self.close())
         self._heading = _heading(body[:400], bool(layout.epoch or layout.counter))
         if layout.epoch and layout.total is None:
-            self._epoch_open = True
+            self._epoch_open, self._bar = True, None
 
     def _entry(self, lines: _Lines, row: int, layout: Layout) -> None:
         text = lines.body(row, layout)
@@ -217,9 +218,9 @@ class Sections:
             lines.add(configs.read_dump(lines.body(row, layout), line, self._limits))
         elif layout.kind == "header":
             names = tuple(block.text(row, layout.shape, cell) for cell in layout.cells)
-            self._headers[len(names)] = names
-        elif layout.last_draw_only and not _is_finished(lines, row, layout):
-            lines.silence(row, layout)
+            self._headers[len(names)], self._bar = names, None
+        elif layout.last_draw_only and self._is_redraw(lines, row, layout):
+            return
         elif layout.kind == "row":
             self._row(lines, row, layout)
         elif layout.subset:
@@ -227,6 +228,23 @@ class Sections:
             lines.vary(row, layout, subset, lambda: _of_subset(layout, subset))
         elif layout.follows_heading:
             self._epoch_result(lines, row, layout)
+
+    def _is_redraw(self, lines: _Lines, row: int, layout: Layout) -> bool:
+        """Keep of a bar only its first finished drawing, and what a later one adds."""
+        done = total = ""
+        if lines.last_draw[row] and layout.counter and layout.total:
+            done = lines.block.text(row, layout.shape, layout.counter)
+            total = lines.block.text(row, layout.shape, layout.total)
+        if done != total or not lines.last_draw[row]:
+            self._bar = (total, False) if total else self._bar
+            lines.silence(row, layout)
+            return True
+        if self._bar == (total, True):
+            held_out = tuple(value for value in layout.values if value.split == "eval")
+            lines.vary(row, layout, "again", lambda: replace(layout, values=held_out))
+            return True
+        self._bar = (total, True) if self._bar == (total, False) else None
+        return False
 
     def _row(self, lines: _Lines, row: int, layout: Layout) -> None:
         names = self._headers.get(len(layout.cells))
@@ -243,11 +261,9 @@ class Sections:
 
     def _epoch_result(self, lines: _Lines, row: int, layout: Layout) -> None:
         """Keras prints `evaluate` like an epoch, but with no heading."""
-        if self._epoch_open is not False:
-            self._epoch_open = False if self._epoch_open else None
-        elif held_out := tuple(value for value in layout.values if value.split == "eval"):
-            lines.vary(row, layout, "again", lambda: replace(layout, values=held_out))
-        else:
+        if self._epoch_open:
+            self._epoch_open = False
+        elif self._epoch_open is False and not any(it.split == "eval" for it in layout.values):
             lines.vary(row, layout, "test", lambda: _under(layout, "test"))
 
 
@@ -256,14 +272,5 @@ def _under(layout: Layout, word: str | None) -> Layout:
 
 
 def _of_subset(layout: Layout, subset: str) -> Layout:
-    return replace(layout, values=tuple(replace(it, prefix=f"{subset} ") for it in layout.values))
-
-
-def _is_finished(lines: _Lines, row: int, layout: Layout) -> bool:
-    """Whether this is a progress bar's last drawing, at its end."""
-    if not lines.last_draw[row]:
-        return False
-    if not layout.counter or not layout.total:
-        return True
-    done, total = (lines.block.text(row, layout.shape, at) for at in (layout.counter, layout.total))
-    return done == total
+    prefix = "" if subset == "valid" else f"{subset} "
+    return replace(layout, values=tuple(replace(it, prefix=prefix) for it in layout.values))

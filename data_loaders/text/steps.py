@@ -24,7 +24,7 @@ class Counts:
     rank: Floats
     is_global: Flags
     per_pass: Flags
-    bar_line: Floats  # the line's number, if it is a progress bar
+    is_bar: Flags
 
     def __getitem__(self, rows: Flags) -> "Counts":
         return Counts(*(column[rows] for column in vars(self).values()))
@@ -37,7 +37,7 @@ class _Counter:
     count: float = np.nan
     total: float = np.nan
     epoch: float = -1
-    bar_line: float = np.nan
+    seen_midway: bool = False
     offset: float = 0
     offsets: dict[float, float] = field(default_factory=dict)  # by epoch
     estimated: bool = False
@@ -49,10 +49,10 @@ class _Counter:
         epoch_before = previous(epoch, self.epoch)
         offsets, first = np.full(len(epoch), np.nan), self.offset
         # Copied from a terminal, each pass's bar is there only as it ended.
-        new_bar = lines.bar_line > previous(lines.bar_line, self.bar_line)
-        turns = new_bar & (lines.count == lines.total) & (lines.count == count_before)
+        midway = np.logical_or.accumulate(lines.count != lines.total) | self.seen_midway
+        turns = lines.is_bar & ~midway & (lines.count == count_before)
         turns |= (lines.count < count_before) | (epoch != epoch_before)
-        self.bar_line = lines.bar_line[-1]
+        self.seen_midway = bool(midway[-1])
         for at in np.flatnonzero(turns).tolist():
             self.count, self.total, self.epoch = (
                 count_before[at],

@@ -1,8 +1,9 @@
 """The words by which the grammar tells measurements from settings and prose."""
 
 import re
+from functools import lru_cache
 
-from data_loaders.names import SPLIT_WORDS, words
+from data_loaders.names import EPOCH_KEYS, SPLIT_WORDS, STEP_KEYS, words
 from data_loaders.text.layout import Event
 
 _METRIC = re.compile(
@@ -11,6 +12,7 @@ _METRIC = re.compile(
     r"|m?ap(?:@?[0.:]{1,7})?|r?mse|rmsle|mae|mape|nll|bp[cb]|precision|recall|rewards?|return"
     r"|m?err(?:or)?|cost|score|ndcg(?:@0)?|mrr|(?:hr|hits?|recall|r)@0|elbo|kld?|fid|hmean|mcc"
 )
+_POSITION = re.compile("|".join([*STEP_KEYS, *EPOCH_KEYS, "episode", "timesteps?", "top"]))
 _PLAIN = re.compile(r"loss|acc|accuracy|reward|auc|avg|average|mean|total")
 _SETTING = re.compile(
     r"weights?|scale|coeff?|coefficient|factor|thr|thresh|threshold|type|lambda|alpha|beta0?|gamma"
@@ -55,6 +57,16 @@ _EVENTS: dict[Event, re.Pattern[str]] = {
         r"(?:checkpoint|ckpt|model|weights|snapshot)|\b(?:checkpoint|model|weights) saved\b"
     ),
 }
+
+
+def may_measure(body: str) -> bool:
+    """A quick test that spares the grammar most lines of prose."""
+    return body.startswith("[") or not body.isascii() or any(map(_is_telling, words(body)))
+
+
+@lru_cache(maxsize=2**16)
+def _is_telling(word: str) -> bool:
+    return bool(_METRIC.fullmatch(word) or _POSITION.fullmatch(word.removesuffix("0")))
 
 
 def is_metric(key: str) -> bool:

@@ -1,10 +1,11 @@
-"""PaddleClas, which needs no rule."""
+"""PaddleClas, which may name the schedule in the key of the learning rate."""
 
 from data_loaders.text.rules import Format
 
 FORMAT = Format(
     name="PaddleClas",
     signature=r"\[(?:Train|Eval)\]\[Epoch 0",
+    rename=lambda key: "lr" if key.startswith("lr(") else key,
     sample=(
         "[2024/03/01 10:00:00] ppcls INFO: [Train][Epoch 1/9][Iter: 0/40]lr: 0.1, loss: 4.5, "
         "batch_cost: 0.31s, ips: 206.4 images/sec, eta: 2 days, 1:02:03\n"

@@ -23,6 +23,12 @@ HOME_MADE = {
         "eval epoch accuracy": [70.5],
         "train epoch lr": [0.01],
     },
+    "Loss: 1.5 | Acc: 30.5% (61/200) 2/391": {
+        "train step loss": [1.5],
+        "train step accuracy": [30.5],
+    },
+    "[Val] Epoch 1 mAP@0.5:0.95 0.25": {"eval epoch map@0.5:0.95": [0.25]},
+    "EPOCH 1:\nLOSS train 1.5 valid 0.75": {"train epoch loss": [1.5], "eval epoch loss": [0.75]},
     "Cost after iteration 100: 0.5": {"train step cost": [0.5]},
     "step 1 loss tensor(0.5, device='cuda:0', grad_fn=<MeanBackward0>)": {"train step loss": [0.5]},
     "Step: 1,000 Loss: 0,5 Tokens: 1.5M GPU Mem: 3.5 GB tok/s: 12,345": {
@@ -135,3 +141,14 @@ def test_a_cut_off_last_line_is_skipped_and_counted(tail, points):
     result = read(f"step 1 loss 0.500 lr 0.010\nstep 2 loss 0.250 lr 0.010\n{tail}")
     assert len(result.series["train step loss"]) == points
     assert result.info.skipped_lines == 3 - points
+
+
+def test_redraws_on_lines_of_their_own_give_one_result():
+    """The recorder writes each redraw as a line."""
+    draws = ["1/2 ━━ 1s 9ms/step - loss: 0.9", "2/2 ━━ 0s 9ms/step - loss: 0.5"]
+    lines = [
+        *("Epoch 1/2", *draws, "2/2 ━━ 1s 9ms/step - loss: 0.5"),
+        *("Epoch 2/2", *draws, "2/2 ━━ 1s 9ms/step - loss: 0.5 - val_loss: 0.75"),
+    ]
+    result = read("\n".join(lines) + "\n")
+    assert result.series == {"train epoch loss": [0.5, 0.5], "eval epoch loss": [0.75]}
