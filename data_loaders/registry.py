@@ -5,6 +5,7 @@ from collections.abc import Callable
 from data_loaders.formats.delimited import open_delimited
 from data_loaders.formats.dmon import open_dmon
 from data_loaders.formats.json_array import open_json_array
+from data_loaders.formats.json_columns import open_json_columns
 from data_loaders.formats.json_lines import open_json_lines
 from data_loaders.formats.smi_screen import open_smi_screen
 from data_loaders.formats.tegrastats import open_tegrastats
@@ -14,6 +15,7 @@ from data_loaders.text import open_text
 # Each gives None for a head that is not its own. The strictest come first.
 FORMATS: list[Callable[[str, Context], Parser | None]] = [
     open_json_array,
+    open_json_columns,
     open_json_lines,
     open_smi_screen,
     open_dmon,

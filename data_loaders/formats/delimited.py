@@ -39,6 +39,7 @@ _PLAIN_UNITS = (MARKER_CSV, "nvidia-smi CSV", "amd-smi CSV")
 _STAMP_ABOVE = "time (line above)"
 _LABEL = pa.dictionary(pa.int32(), pa.string())
 _NULLS = [pad + text for pad in ("", " ") for text in ("", "N/A", "[N/A]", "[Not Supported]")]
+_TOTALS = ("total", "totals", "sum", "average", "mean")
 _DIGITS = re.compile(r"\d")
 _SHORTEST_FOR_THREADS = 2**19
 
@@ -93,13 +94,18 @@ class _Splitter:
             return None
         cells = dialect.split(line)
         row = dialect.fit(cells)
+        if row and row[0].strip().lower() in _TOTALS:
+            self._info.note("skipped", "Rows of totals.", [at])
+            return None
         if row and _has_number(row):
             return row
+        if is_units_row(cells):
+            return None
         if dialect.has_header and cells and is_header(cells):
             self._follow(header_names(cells))
-        elif row and not is_units_row(row):
+        elif row:
             return row
-        elif not is_units_row(cells):
+        else:
             self._info.note("skipped", "Lines that do not have the table's columns.", [at])
         return None
 

@@ -13,7 +13,8 @@ from data_loaders.tabular.cells import Record
 from data_loaders.tabular.rows import UnknownColumnsError
 
 _ROWS = re.compile(
-    r'\A\s*(?:\{(?:.*?[,\s])??"(?P<key>log_history|history|logs?|samples|records|metrics)"\s*:\s*)?'
+    r"\A\s*(?:(?://|```)[^\n]*\n\s*)?"
+    r'(?:\{(?:.*?[,\s])??"(?P<key>log_history|history|logs?|samples|records|metrics)"\s*:\s*)?'
     r"\[(?=\s*[{\]])",
     re.S,
 )

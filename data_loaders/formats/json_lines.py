@@ -25,8 +25,8 @@ _LONGEST_CELL = 500
 
 
 def open_json_lines(head: str, context: Context) -> Parser | None:
-    lines = [line for line in whole_lines(head) if line.strip()]
-    objects = sum(line.lstrip().startswith('{"') for line in lines)
+    lines = [line for line in whole_lines(head) if line.strip() and line[:3] != "```"]
+    objects = sum(re.match(r'\s*\{\s*".*\}', line) is not None for line in lines)
     if not objects or objects < min(0.9 * len(lines), max(len(lines) - 1, 2)):
         return None
     try:
@@ -70,13 +70,14 @@ class JsonLines(Cutter):
         return flatten(entry)
 
     def _configure(self, name: str, entry: dict[str, Any], line: int) -> None:
-        if line <= _LAST_CONFIG_LINE and (values := flatten(entry)):
-            self.facts.append(Fact("config", name, dict(values), line))
+        if line <= _LAST_CONFIG_LINE and (texts := flatten(entry)):
+            values = {key: _typed(text) for key, text in texts.items()}
+            self.facts.append(Fact("config", name, values, line))
 
     def _parsed(self, text: str) -> dict[str, Any] | None:
         check_depth(text, self.limits)
         try:
-            entry = json.loads(text)
+            entry = json.loads(text.rstrip(", "))
         except (ValueError, RecursionError):
             return None
         return entry if isinstance(entry, dict) else None
@@ -105,6 +106,12 @@ def flatten(entry: dict[str, Any], prefix: str = "") -> Record:
         elif isinstance(value, list) and len(value) <= _MOST_LISTED_GPUS and "gpu" in key.lower():
             record |= flatten({str(at): item for at, item in enumerate(value)}, f"{name}/")
     return record
+
+
+def _typed(text: str) -> object:
+    if re.fullmatch(r"-?\d{1,18}", text):
+        return int(text)
+    return float(text) if re.fullmatch(r"-?\d{1,18}(?:\.\d+)?(?:e-?\d\d?)?", text) else text
 
 
 def _encodable(text: str) -> str:

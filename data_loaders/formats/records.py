@@ -1,6 +1,5 @@
 """The parser for any format whose lines can be turned into records of named cells."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -12,7 +11,7 @@ from data_loaders.tabular.cells import Cells, Record
 from data_loaders.tabular.rows import CUT_OFF, RowReader
 
 
-class Cutter(ABC):
+class Cutter:
     """Cuts one format's lines into records, under names that the column matcher knows."""
 
     FORMAT: ClassVar[str]
@@ -22,9 +21,9 @@ class Cutter(ABC):
         self.info = SourceInfo(self.FORMAT)
         self.facts: list[Fact] = []
 
-    @abstractmethod
     def cut(self, text: str, line: int) -> Record | None:
-        """The record that this line completes, if any."""
+        """The record that this line completes, if any. A whole document overrides `records`."""
+        raise NotImplementedError
 
     def is_whole(self, tail: str) -> bool:
         """Whether a last line with no line end can be trusted."""
@@ -34,6 +33,10 @@ class Cutter(ABC):
         for line, one in enumerate(text.split("\n"), first_line):
             if one.strip() and (record := self.cut(one, line)):
                 yield line, record
+
+    def first_records(self, head: str) -> Iterator[tuple[int, Record]]:
+        """The records from which the layout is decided."""
+        return self.records("\n".join(whole_lines(head)), 1)
 
     def last_records(self, tail: str, line: int) -> Iterator[tuple[int, Record]]:
         if self.is_whole(tail):
@@ -46,7 +49,7 @@ class RecordParser(Parser):
     def __init__(self, cutter: type[Cutter], head: str, context: Context) -> None:
         self._cutter = cutter(context.limits)
         self.info = self._cutter.info
-        first = Cells.of_records(cutter(context.limits).records("\n".join(whole_lines(head)), 1))
+        first = Cells.of_records(cutter(context.limits).first_records(head))
         self._rows = RowReader(first, self.info, context, any_metrics=True)
 
     def feed(self, block: bytes, first_line: int) -> Tables:

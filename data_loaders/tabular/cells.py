@@ -1,16 +1,19 @@
 """Columns of cells, and the numbers and labels that they spell."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from data_loaders.tables import SourceInfo
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -23,8 +26,8 @@ _MISSING = re.compile(
 _QUANTITY = re.compile(
     r"(?:tensor\(|np\.float\d+\(|[(\[])?"
     r"(?P<number>[-+]?(?:0x[\da-f]{1,16}|nan\b|inf(?:inity)?\b"
-    r"|[.,]?\d(?:[.,]?\d|[ '\u00a0\u202f](?=\d{3}\b))*\.?(?:e[-+]?\d+)?))"
-    r"\s*(?P<unit>[a-zµμ°%]{0,10})(?:[)\]]|, \w+=.*\))?",
+    r"|[.,]?\d(?:[.,]?\d|[ '](?=\d{3}\b))*\.?(?:e[-+]?\d+)?))"
+    r"\s*(?P<unit>[a-zμ°%]{0,10})(?:[)\]]|, \w+=.*\))?",
     re.I,
 )
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*")
@@ -85,13 +88,23 @@ class Numbers(NamedTuple):
     damaged: Mask  # neither a number nor a way to say "missing"
 
 
+def note_lines(
+    info: SourceInfo, kind: Literal["skipped", "assumed", "warning"], text: str, lines: Ints
+) -> None:
+    """Note any number of lines, none included."""
+    if len(lines):
+        info.note(kind, text, np.sort(lines)[:5].tolist(), len(lines))
+
+
 def is_missing(text: str) -> bool:
     return _MISSING.fullmatch(text) is not None and text.lower() not in ("[nan]", "[inf]")
 
 
 def quantity(text: str, thousands: str = ",") -> tuple[float, str] | None:
     """A cell's number and its unit in lower case. `thousands` settles `1,234` and `1.234`."""
-    text = text.strip().replace("−", "-")
+    text = text.strip()
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text[:_LONGEST_NUMBER]).replace("−", "-")
     found = _QUANTITY.fullmatch(text) if len(text) < _LONGEST_NUMBER else None
     if not found:
         return None
@@ -105,7 +118,7 @@ def quantity(text: str, thousands: str = ",") -> tuple[float, str] | None:
         value = int(number, 16) if "x" in number.lower() else float(number.replace(",", "."))
     except ValueError:
         return None
-    return float(value), re.sub("[µμ]", "u", found["unit"].lower())
+    return float(value), found["unit"].lower().replace("μ", "u")
 
 
 def thousands_mark(cells: Iterable[str], separator: str) -> tuple[str, str | None]:

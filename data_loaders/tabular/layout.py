@@ -144,7 +144,11 @@ def _identifies_gpu(head: Head, name: str) -> bool:
     if name.lower() in ("index", "idx", "id") and "power.draw" not in " ".join(head.names).lower():
         return len(values) > len(counts) and values.max() < 64
     even = 2 * min(counts.values()) >= max(counts.values())
-    return name.lower() != "gpu" or values.max() < 16 or (even and len(values) > len(counts))
+    return (
+        name.lower() != "gpu"
+        or bool(np.quantile(values, 0.9) < 16)
+        or (even and len(values) > len(counts))
+    )
 
 
 def _has_marks(head: Head) -> bool:

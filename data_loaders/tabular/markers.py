@@ -11,7 +11,7 @@ import pandas as pd
 from data_loaders.errors import LoadError, Reread
 from data_loaders.parser import Context
 from data_loaders.tables import Fact, OpenInterval, SourceInfo, Tables
-from data_loaders.tabular.cells import Floats, Ints, categorical, is_missing
+from data_loaders.tabular.cells import Floats, Ints, categorical, is_missing, note_lines
 from data_loaders.tabular.pairing import NOTHING_OPEN, Open, pair
 
 MOST_NAMES = 200  # past this many, counters in the names are folded
@@ -171,9 +171,8 @@ class PhaseReader:
         )
 
         strays = np.sort(edges[pairs.strays])
-        if len(strays):
-            text = "End markers with no start were kept as marks."
-            self._info.note("assumed", text, np.sort(marks.line[strays])[:5].tolist(), len(strays))
+        text = "End markers with no start were kept as marks."
+        note_lines(self._info, "assumed", text, marks.line[strays])
         found.facts = self._facts(marks.take(np.union1d(np.flatnonzero(act == _Act.EVENT), strays)))
         return found
 

@@ -8,8 +8,18 @@ import pandas as pd
 from data_loaders import names
 from data_loaders.limits import Limits
 from data_loaders.names import Namer, SeriesName
-from data_loaders.tables import Split
-from data_loaders.tabular.cells import Cells, Floats, Ints, Mask, categorical, labels, numbers
+from data_loaders.tables import SourceInfo, Split
+from data_loaders.tabular.cells import (
+    Cells,
+    Floats,
+    Ints,
+    Mask,
+    categorical,
+    labels,
+    note_lines,
+    numbers,
+)
+from data_loaders.tabular.columns import names_curve
 from data_loaders.tabular.layout import Layout
 
 # Ultralytics, Detectron2 and MMEngine report these from evaluation without saying so.
@@ -34,7 +44,8 @@ def metric_frame(series: list[SeriesName], codes: Ints, **columns: np.ndarray) -
 
 
 class MetricReader:
-    def __init__(self, layout: Layout, thousands: str, limits: Limits) -> None:
+    def __init__(self, layout: Layout, thousands: str, info: SourceInfo, limits: Limits) -> None:
+        self._info = info
         self._layout, self._thousands, self._limits = layout, thousands, limits
         self._namer = Namer(limits)
         self._series: dict[SeriesName, int] = {}
@@ -71,7 +82,10 @@ class MetricReader:
         evaluates, trains = self._splits(cells)
         parts: list[tuple[str, Split, Ints, Floats]] = []
         for key in keys:
-            values, present, _ = numbers(cells.columns[key], self._thousands, _UNITS)
+            values, present, damaged = numbers(cells.columns[key], self._thousands, _UNITS)
+            if damaged.any() and names_curve(key):
+                text = f"Cells of {key!r} that hold no number were left empty."
+                note_lines(self._info, "assumed", text, cells.lines[cells.rows_of(key)[damaged]])
             rows, values = cells.rows_of(key)[present], values[present]
             is_eval = evaluates[rows] if default_split(key) == "train" else ~trains[rows]
             by_split: dict[Split, Mask] = {"train": ~is_eval, "eval": is_eval}

@@ -11,7 +11,7 @@ from data_loaders.errors import LoadError, Reread
 from data_loaders.parser import Context
 from data_loaders.tables import SourceInfo, Tables
 from data_loaders.tabular import columns
-from data_loaders.tabular.cells import Cells, Floats, Ints, Mask, is_missing, labels
+from data_loaders.tabular.cells import Cells, Floats, Ints, Mask, is_missing, labels, note_lines
 from data_loaders.tabular.clock import ClockReader
 from data_loaders.tabular.head import Head
 from data_loaders.tabular.layout import find_layout
@@ -64,7 +64,7 @@ class RowReader:
         self._several_gpus = (
             turns.count > 1 or len(set(head.texts(layout.roles.get("gpu", ""))) - {"-1"}) > 1
         )
-        self._metrics = MetricReader(layout, thousands, context.limits)
+        self._metrics = MetricReader(layout, thousands, info, context.limits)
         self._markers = PhaseReader(False, info, context)
         self._phases = PhaseReader(True, info, context)
         self._end_s = -np.inf
@@ -146,8 +146,7 @@ class RowReader:
         if metrics is not None:
             lost &= ~np.isin(cells.lines, metrics["line"])
         for rows, cause in ((lost & ~timed, "no readable time"), (lost & timed, "no GPU")):
-            if len(lines := cells.lines[rows]):
-                self._info.note("skipped", f"Rows with {cause}.", lines[:5].tolist(), len(lines))
+            note_lines(self._info, "skipped", f"Rows with {cause}.", cells.lines[rows])
 
     def _check_new_columns(self, cells: Cells) -> None:
         new = [name for name in cells.columns if name not in self._seen]

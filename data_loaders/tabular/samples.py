@@ -16,6 +16,7 @@ from data_loaders.tabular.cells import (
     categorical,
     is_missing,
     labels,
+    note_lines,
     numbers,
 )
 from data_loaders.tabular.columns import RULES
@@ -127,11 +128,9 @@ class SampleReader:
         too_large = values > (1e30 if reading.forced else _MOST.get(role, 1e30))
         if role == "memory_mib" and reading.guessed and reading.scale == 1 and too_large.any():
             raise Reread(memory_in_bytes=True)
-        if len(lines := cells.lines[(damaged | too_large) & wanted]):
-            text = f"Cells of {reading.name!r} that hold no possible reading were left empty."
-            self._info.note(
-                "warning" if role == "power_w" else "assumed", text, lines[:5].tolist(), len(lines)
-            )
+        text = f"Cells of {reading.name!r} that hold no possible reading were left empty."
+        lines = cells.lines[(damaged | too_large) & wanted]
+        note_lines(self._info, "warning" if role == "power_w" else "assumed", text, lines)
         impossible = (too_large | (values < 0)) & wanted
         return np.where(impossible, np.nan, values) if impossible.any() else values
 
@@ -169,9 +168,8 @@ class SampleReader:
         columns: dict[str, np.ndarray] = {"time_s": time_s, "gpu": gpus, **part}
         if "after_gap" in self._layout.roles:
             codes, texts = labels(cells.dense(self._layout.roles["after_gap"]))
-            columns["after_gap"] = np.array([t.lower() in ("1", "1.0", "true") for t in texts])[
-                codes
-            ]
+            declared = [text.lower() in ("1", "1.0", "true") for text in texts]
+            columns["after_gap"] = np.array(declared)[codes]
             kept |= columns["after_gap"]
         rows = np.flatnonzero(kept & (gpus >= 0))
         if len(rows) < len(cells):

@@ -18,7 +18,7 @@ _TIME = re.compile(
     r"(?:\s*(?P<half>[ap])\.?m\b\.?)?" + _ZONE + r"(?:\s+(?!mar|may|oct|sept)[a-z]{1,3}[tk]\b)?"
 )
 _PACKED = re.compile(
-    r"(\d{4})[-_.:]?(\d\d)[-_.:]?(\d\d)[-_t :]?(\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)(?:[-_.,](\d+))?(.*)"
+    r"(\d{4})[-_.:]?(\d\d)[-_.:]?(\d\d)[-_t :]?(\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?:[_.,](\d+))?(.*)"
 )
 _DATE_PARTS = re.compile(r"(\d+)(?:st|nd|rd|th)?|([a-z]{3,})|[-/.,\s_t\[\]年月日]|(.)")
 _LEADING = re.compile(

@@ -1,6 +1,6 @@
 """GPUs that take turns, row by row, in a table with no GPU column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,37 +38,44 @@ class Turns:
 def find_turns(head: Head, time_s: Floats | None, readings: list[str]) -> Turns:
     """Polls show as bursts of rows. Where stamps are coarse or absent, the readings must agree."""
     columns = [head.by_row(name) for name in readings]
-    if time_s is not None:
+    if time_s is None:  # a shell loop prints the header before each poll
+        bursts = replace(_bursts(np.diff(head.cells.lines) - 1.0), pause_s=np.inf)
+    else:
         known = ~np.isnan(time_s)
         time_s, columns = time_s[known], [column[known] for column in columns]
-    bursts = _bursts(np.diff(time_s)) if time_s is not None else Turns()
+        bursts = _bursts(np.diff(time_s))
     if given := head.choices.gpu_count:
         return bursts if bursts.count == given else Turns(given)
-    if time_s is None:
-        counts = [count for count in range(2, _MOST_GPUS + 1) if 8 * count <= len(head.cells)]
-        bursts = Turns(next((count for count in counts if _contrast(columns, count) < 0.2), 1))
-    elif bursts.count > 1 and not (time_s % 1).any() and _contrast(columns, bursts.count) > 0.7:
+
+    counts = range(2, min(_MOST_GPUS, len(head.cells) // 8) + 1)
+    cycle = next((count for count in counts if _contrast(columns, count) < 0.2), 1)
+    if time_s is None and bursts.count == 1:
+        bursts = Turns(cycle)
+    coarse = time_s is not None and not (time_s % 1).any()
+    if bursts.count > 1 and not (coarse and _contrast(columns, bursts.count) > 0.7):
+        text = f"No column names the GPU. The rows were read as {bursts.count} GPUs taking turns."
+        head.info.note("warning" if time_s is None else "assumed", text)
+        return bursts
+    if (doubt := max(bursts.count, cycle)) > 1:
         head.info.note(
             "warning",
-            f"Rows come {bursts.count} to a time stamp, and were read as one GPU's. If they are"
-            f" {bursts.count} GPUs, choose the number of GPUs.",
+            f"The rows come in rounds of {doubt}, and were read as one GPU's. If they are {doubt}"
+            " GPUs, choose the number of GPUs.",
         )
-        return Turns()
-    if bursts.count > 1:
-        head.info.note(
-            "warning" if time_s is None else "assumed",
-            f"No column names the GPU. The rows were read as {bursts.count} GPUs taking turns.",
-        )
-    return bursts
+    return Turns()
 
 
 def _bursts(gaps: Floats) -> Turns:
+    ranked = np.sort(gaps)
     for count in range(2, min(len(gaps), _MOST_GPUS) + 1):
-        polls = gaps[: len(gaps) // count * count].reshape(-1, count)
-        within, between = polls[:, :-1].max(axis=1), polls[:, -1]
-        regular = np.mean((between > 2 * within) & (between > 0)) >= 0.9
-        if regular and (len(polls) > 3 or np.median(between) > 10 * np.median(within)):
-            return Turns(count, float(np.median(between) + np.median(within)) / 2)
+        polls = len(gaps) // count
+        within, between = np.median(ranked[:-polls]), np.median(ranked[-polls:])
+        if between <= max(within, 0) * (2 if polls > 3 else 10):
+            continue
+        pause_s = float(within + between) / 2
+        sizes = np.diff(np.flatnonzero(gaps > pause_s), prepend=-1)
+        if len(sizes) and np.mean(sizes == count) >= 0.75:
+            return Turns(count, pause_s, max(count - int(sizes[0]), 0))
     return Turns()
 
 

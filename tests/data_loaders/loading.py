@@ -35,18 +35,16 @@ class Loaded:
         return " ".join(note.text for note in self.info.notes.values() if note.kind == kind)
 
 
-def load(data, cuts=(), *, path="", limits=None, live=False, finish=True, **choices):
-    """Feed `data` cut at `cuts`, pickling in between. A `live` reader settles after each piece."""
+def load(data, cuts=(), *, path="", limits=None, finish=True, **choices):
+    """Feed `data` cut at `cuts`, pickling in between."""
     data = data.encode() if isinstance(data, str) else data
     hints = {}
-    for _ in range(30):
+    for _ in range(8):
         reader = Reader(Context(path, Choices(**choices), limits or Limits(), hints))
         found = []
         try:
             for start, end in pairwise([0, *sorted(cuts), len(data)]):
                 found += reader.feed(data[start:end])
-                if live and data[:end].strip():
-                    found += reader.settle()
                 if cuts:
                     reader = pickle.loads(pickle.dumps(reader))
             found += reader.finish() if finish else reader.settle()
@@ -65,3 +63,16 @@ def _joined(found, table):
     frame = pd.concat(frames, ignore_index=True)
     texts = {"gpu", "host", "name", "split", "per"} & set(frame)
     return frame.astype(dict.fromkeys(texts, str))
+
+
+def assert_same(got, wanted, *, but_lines=False):
+    """The same rows and, unless the two files differ in their lines, the same notes."""
+    for table in ("samples", "intervals", "metrics"):
+        left, right = getattr(got, table), getattr(wanted, table)
+        if but_lines:
+            left, right = (frame.drop(columns="line", errors="ignore") for frame in (left, right))
+        pd.testing.assert_frame_equal(left, right, check_exact=not but_lines, rtol=0, atol=1e-5)
+    assert got.info.clock == wanted.info.clock
+    assert got.info.open_intervals == wanted.info.open_intervals
+    if not but_lines:
+        assert (got.facts, got.info) == (wanted.facts, wanted.info)

@@ -1,0 +1,61 @@
+import pytest
+
+from tests.data_loaders import fixtures
+from tests.data_loaders.fixtures import START_S, lines
+from tests.data_loaders.loading import load
+
+
+@pytest.mark.parametrize(
+    ("fixture", "name", "memory_mib"),
+    [
+        (fixtures.dmon, "nvidia-smi dmon", 900),
+        (fixtures.dcgmi_dmon, "dcgmi dmon", 700),
+        (fixtures.smi_tables, "nvidia-smi tables", 700),
+        (fixtures.smi_report, "nvidia-smi report", 700),
+    ],
+)
+def test_each_poll_gives_each_gpus_readings(fixture, name, memory_mib):
+    found = load(fixture(14))
+    power = found.samples.dropna(subset="power_w")
+    assert power["power_w"].tolist() == [watts for _, _, watts in fixtures.polls(14)]
+    assert (power["time_s"] - power["time_s"].min()).tolist() == [i // 2 for i in range(28)]
+    assert set(found.samples["memory_mib"].dropna()) == {memory_mib}
+    assert (found.info.format, len(found.info.gpus), found.info.notes) == (name, 2, {})
+
+
+def test_dmon_columns_are_read_by_name():
+    found = load(
+        lines(
+            *("#Date  Time  gpu  mem  pwr", "#YYYYMMDD  HH:MM:SS  Idx  %  W"),
+            " 20250314  23:59:50  0  7  90",
+            *("#Date  Time  gpu  pwr  mem", "#YYYYMMDD  HH:MM:SS  Idx  W  %"),
+            " 20250314  23:59:51  0  95  7",
+        )
+    )
+    assert found.samples.to_numpy().tolist() == [[START_S, "0", 90], [START_S + 1, "0", 95]]
+
+
+def test_dcgmi_counts_a_gpu_once_and_its_energy_in_joules():
+    found = load(lines("#Entity  POWER  TOTEC", "ID", "GPU 0  90.5  5000", "GPU-I 3  90.5  5000"))
+    assert found.samples[["power_w", "energy_counter_j"]].to_numpy().tolist() == [[90.5, 5]]
+
+
+@pytest.mark.parametrize("fixture", [fixtures.dmon, fixtures.dcgmi_dmon, fixtures.tegrastats])
+def test_a_last_line_counts_only_if_it_is_whole(fixture):
+    rows = len(load(fixture()).samples)
+    assert len(load(fixture()[:-1]).samples) == rows
+    cut = load(fixture()[:-12])
+    assert (len(cut.samples), cut.info.skipped_lines) == (rows - 1, 1)
+
+
+def test_a_table_names_its_gpus_and_may_lack_a_reading():
+    found = load(fixtures.smi_tables(2).replace("200W /  300W", " N/A /  N/A"))
+    assert found.samples["power_w"].isna().tolist() == [False, True, False, False]
+    about = found.info.gpus["", "1"]
+    assert (about.name, about.power_limit_w, about.memory_total_mib) == ("Made Up 80GB", 300, 8192)
+
+
+def test_tegrastats_says_when_the_rail_feeds_more_than_the_gpu():
+    found = load(fixtures.tegrastats())
+    assert found.samples.iloc[0].tolist() == [START_S, "0", 1, 40, 38.5, 600]
+    assert "VDD_GPU_SOC" in found.notes("warning")

@@ -1,0 +1,38 @@
+import pytest
+
+from data_loaders.errors import LoadError
+from data_loaders.formats.tfevents import checksum
+from tests.data_loaders.fixtures import START_S, tf_record, tfevents
+from tests.data_loaders.loading import load
+
+
+def test_the_checksum_is_masked_crc32c():
+    crc = 0xE3069283  # the check value of CRC-32C
+    masked = ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32
+    assert checksum(b"123456789") == masked.to_bytes(4, "little")
+
+
+def test_plain_values_and_tensors_are_both_scalars():
+    found = load(tfevents(2))
+    rows = found.metrics[["value", "step", "time_s"]].to_numpy().tolist()
+    assert rows == [[1, 0, START_S], [0.5, 1, START_S + 1]]
+
+
+def test_the_folder_names_the_split_and_keras_counts_epochs():
+    data = tf_record("epoch_loss", 0.5, 3) + tf_record("evaluation_loss_vs_iterations", 0.5, 90)
+    found = load(data, path="fit/validation/events.out.tfevents.1")
+    assert found.metrics[["name", "split", "per", "epoch"]].to_numpy().tolist() == [
+        ["loss", "eval", "epoch", 3]
+    ]
+
+
+def test_a_damaged_or_cut_off_record_is_skipped_and_counted():
+    data = bytearray(tfevents(3)[:-2])
+    data[20] ^= 1
+    found = load(bytes(data))
+    assert (found.metrics["step"].tolist(), found.info.skipped_lines) == ([1], 2)
+
+
+def test_a_file_with_no_scalars_is_refused():
+    with pytest.raises(LoadError, match="no scalars"):
+        load(tf_record("hp_metric", -1, 0))

@@ -1,0 +1,72 @@
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from data_loaders.errors import LoadError
+from data_loaders.reader import HEAD_BYTES
+from tests.data_loaders.fixtures import EVERY, as_bytes
+from tests.data_loaders.loading import assert_same, load
+
+every_fixture = pytest.mark.parametrize("fixture", EVERY, ids=lambda fixture: fixture.__name__)
+JUNK = [b"\n", b"\r", b'"', b",", b";", b" ", b"\0", b"\xff", b"-", b"{", b"[", b":", b"/", b"#"]
+JUNK += [b"nan", b"inf", b"1e999", b"9" * 30, b"N/A", b"\\ud800", b"null", b"_end", "²٣".encode()]
+shares = st.floats(0, 1)
+damages = st.lists(st.tuples(shares, st.integers(0, 40), st.sampled_from([b"", *JUNK])), max_size=5)
+
+
+@cache
+def past_the_head(fixture):
+    return as_bytes(fixture, int(1.3 * HEAD_BYTES / len(as_bytes(fixture, 50)) * 50))
+
+
+def damaged(data, changes, start=0):
+    for share, length, junk in changes:
+        at = start + int(share * (len(data) - start))
+        data = data[:at] + junk + data[at + length :]
+    return data
+
+
+def outcome(data, cuts=()):
+    try:
+        return load(data, cuts)
+    except LoadError as error:
+        return str(error)
+
+
+@every_fixture
+@settings(max_examples=4)
+@given(places=st.lists(shares, min_size=1, max_size=4))
+def test_cutting_a_short_file_changes_nothing(fixture, places):
+    data = as_bytes(fixture)
+    assert_same(load(data, [int(share * len(data)) for share in places]), load(data))
+
+
+@every_fixture
+@settings(max_examples=3)
+@given(places=st.lists(shares, min_size=2, max_size=8), changes=damages)
+def test_cutting_past_the_head_changes_nothing_even_among_damaged_lines(fixture, places, changes):
+    data = damaged(past_the_head(fixture), changes, start=HEAD_BYTES)
+    cuts = [HEAD_BYTES + int(share * (len(data) - HEAD_BYTES)) for share in places]
+    cut, whole = outcome(data, [*cuts, cuts[0] + 1]), outcome(data)
+    if isinstance(whole, str):
+        assert cut == whole
+    else:
+        assert_same(cut, whole)
+
+
+@every_fixture
+@settings(max_examples=25)
+@given(changes=damages, kept=st.one_of(st.just(1), shares))
+def test_a_damaged_file_gives_rows_or_a_message(fixture, changes, kept):
+    data = damaged(as_bytes(fixture), changes)
+    found = outcome(data[: int(kept * len(data))])
+    if isinstance(found, str):
+        assert found.endswith(".")
+        return
+    if not found.samples.empty:
+        assert np.isfinite(found.samples["time_s"]).all()
+        assert not (found.samples.get("power_w", np.zeros(1)) < 0).any()
+    assert all(start_s <= end_s for _, start_s, end_s in found.spans())

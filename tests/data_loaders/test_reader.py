@@ -1,0 +1,143 @@
+import csv
+import gzip
+import zipfile
+from datetime import datetime
+
+import openpyxl
+import pytest
+
+from data_loaders import reader
+from data_loaders.errors import LoadError
+from data_loaders.limits import Limits
+from data_loaders.parser import Context
+from data_loaders.reader import HEAD_BYTES, Reader, is_archive, is_compressed, read_chunks
+from tests.data_loaders import fixtures
+from tests.data_loaders.loading import assert_same, load
+
+MARKERS = fixtures.marker_csv()
+SAVED = {
+    "crlf": MARKERS.replace("\n", "\r\n").encode(),
+    "cr": MARKERS.replace("\n", "\r").encode(),
+    "cr cr lf": MARKERS.replace("\n", "\r\r\n").encode(),
+    "bom": MARKERS.encode("utf-8-sig"),
+    "utf-16": MARKERS.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 big-endian": f"\ufeff{MARKERS}".encode("utf-16-be"),
+    "nul tail": MARKERS.encode() + bytes(5000),
+    "no last line end": MARKERS.encode()[:-1],
+}
+
+
+def content(path, limits=None):
+    return b"".join(chunk for chunk, _ in read_chunks(path, limits or Limits()))
+
+
+def write_zip(path, names):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in names:
+            archive.writestr(name, "x")
+    return path
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on this run"])
+    sheet = book.create_sheet()
+    header, *rows = csv.reader(MARKERS.splitlines())
+    for row in (["Power of a run"], [], header):
+        sheet.append(row)
+    for gpu, time, power, memory, name in rows:
+        sheet.append([int(gpu), datetime.fromisoformat(time), float(power), float(memory), name])
+    book.save(tmp_path / "run")
+    return tmp_path / "run"
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_encodings_and_line_ends_change_nothing(how):
+    assert_same(load(SAVED[how]), load(MARKERS))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_character_or_a_line_end_may_be_cut_in_two(encoding):
+    rows = [f"{i},100,étape{i // 2000}\r\n" for i in range(6000)]
+    data = "".join(["time_s,power_w,phase\r\n", *rows]).encode(encoding)
+    found = load(data, range(HEAD_BYTES, HEAD_BYTES + 45))
+    assert [name for name, _, _ in found.spans()] == ["étape0", "étape1", "étape2"]
+    assert (len(found.samples), found.info.skipped_lines) == (6000, 0)
+
+
+def test_a_workbook_gives_the_csvs_result(workbook):
+    assert is_compressed(workbook)
+    assert_same(load(content(workbook)), load(MARKERS), but_lines=True)
+
+
+def test_a_workbook_is_measured_before_it_is_unpacked(workbook):
+    with pytest.raises(LoadError, match="unpacks to over the limit"):
+        content(workbook, Limits(file_bytes=workbook.stat().st_size))
+
+
+def test_a_damaged_workbook_is_refused(tmp_path):
+    with pytest.raises(LoadError, match="workbook is damaged"):
+        content(write_zip(tmp_path / "a.xlsx", ["xl/workbook.xml"]))
+
+
+def test_only_a_zip_of_files_is_an_archive(tmp_path, workbook):
+    (tmp_path / "a.csv").write_text(MARKERS)
+    assert is_archive(write_zip(tmp_path / "run.zip", ["run/gpu.csv"]))
+    assert not is_archive(write_zip(tmp_path / "model.pt", ["model/data.pkl", "model/version"]))
+    assert not is_archive(workbook)
+    assert not is_archive(tmp_path / "a.csv")
+
+
+def test_gzip_is_unpacked_within_the_limit(tmp_path):
+    path = tmp_path / "log"
+    path.write_bytes(gzip.compress(MARKERS.encode()))
+    assert content(path) == MARKERS.encode()
+    with pytest.raises(LoadError, match="over the limit of 900 bytes"):
+        content(path, Limits(file_bytes=900))
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(LoadError, match="gzip data is damaged"):
+        content(path)
+
+
+def test_feeding_ahead_gives_every_row_in_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "CHUNK_BYTES", 20_000)
+    path = tmp_path / "gpu.csv"
+    path.write_text(fixtures.smi_csv(2000))
+    fed = list(Reader(Context()).feed_all(read_chunks(path, Limits())))
+    times = [time for found, _ in fed for tables in found for time in tables.samples["time_s"]]
+    assert times == load(path.read_bytes()).samples["time_s"].tolist()
+    assert fed[-1][1] == path.stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "empty"),
+        (b" \r\n\0\0", "empty"),
+        (bytes(range(256)) * 9, "binary"),
+        (b"timestamp,power.draw\n", "No row"),
+        (b"city,people\nOslo,700000\nBergen,290000\n", "'city', 'people'. Choose the columns"),
+    ],
+)
+def test_a_file_with_nothing_to_read_says_why(data, cause):
+    with pytest.raises(LoadError, match=cause):
+        load(data)
+
+
+@pytest.mark.parametrize("end", ["", "\n1,2\n"])
+def test_a_line_past_the_limit_is_refused(end):
+    with pytest.raises(LoadError, match="line is over the limit of 1,000 bytes"):
+        load(fixtures.smi_csv(900) + "x" * 1001 + end, limits=Limits(line_bytes=1000))
+
+
+def test_a_header_may_be_longer_than_the_head():
+    names = [f"layer_{i}_{'x' * 40}_loss" for i in range(1500)]
+    found = load(fixtures.lines(",".join(["step", *names]), *["1" + ",0.5" * 1500] * 2))
+    assert found.metrics["name"].nunique() == 1500
+
+
+def test_a_pattern_goes_to_the_text_grammar():
+    found = load(MARKERS, pattern=r",(?P<watts>\d+\.5),")
+    assert found.samples.empty
+    assert len(found.series("watts")) == 12
