@@ -3,9 +3,9 @@
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import click
 
@@ -141,6 +141,8 @@ def serve(paths: tuple[Path, ...], choices: ChoicesByGlob, **options: Any) -> No
 @main.command()
 @click.argument("paths", nargs=-1, required=True, type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--html", type=click.File("w", "utf-8"), is_flag=False, flag_value="-",
+              metavar="[FILE]", help="Write an offline page to FILE or standard output.")  # fmt: skip
 @click.option("--gpus", metavar="ID,...", help="Count only these GPUs.")
 @click.option(
     "--one-run", is_flag=True, help="Confirm that files with no common clock are one run."
@@ -149,6 +151,7 @@ def serve(paths: tuple[Path, ...], choices: ChoicesByGlob, **options: Any) -> No
 def report(
     paths: tuple[Path, ...],
     as_json: bool,
+    html: IO[str] | None,
     gpus: str | None,
     one_run: bool,
     choices: ChoicesByGlob,
@@ -164,14 +167,62 @@ def report(
         known = [gpu.id for gpu in timeline.all_gpus]
         if unknown := set(adjustments.gpus or ()) - set(known):
             raise StoreError(f"There is no GPU {min(unknown)}. The ids are: {', '.join(known)}.")
+        if html:
+            from components.html_report import unstored_report
+
+            html.write(unstored_report(name_of(paths), timeline))
         if as_json:
             click.echo(json.dumps(build_report(timeline), indent=2))
-        else:
+        elif not html:
             from rich.console import Console
 
             from analysis.report_text import print_report
 
             print_report(Console(), name_of(paths), build_report(timeline))
+
+
+@main.command()
+@click.argument("runs", nargs=-1, required=True, type=PATH)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option(
+    "--baseline", type=click.IntRange(min=1), default=1, help="Which of the RUNS, from 1."
+)
+@click.option("--metric", help="The loss or score to compare. [default: the main one]")
+@click.option("--target", type=float, help="Its value to reach. [default: the best that all reach]")
+@click.option("--one-run", is_flag=True, help="Confirm that each RUN's files are one run.")
+@reading_options
+def compare(
+    runs: tuple[Path, ...],
+    as_json: bool,
+    baseline: int,
+    metric: str | None,
+    target: float | None,
+    one_run: bool,
+    choices: ChoicesByGlob,
+    **options: Any,
+) -> None:
+    """Compare two to ten RUNS, each a file or a folder."""
+    from rich.console import Console
+
+    from analysis.compare import compare
+    from analysis.compare_text import print_comparison
+    from analysis.timeline import Adjustments
+    from store.paths import name_of, read_paths
+
+    reading = choices, Adjustments(one_run=one_run), take_limits(options)
+    with plain_errors(), ExitStack() as stack:
+        timelines = [stack.enter_context(read_paths([path], *reading)) for path in runs]
+        names = [name_of([path]) for path in runs]
+        names = names if len(set(names)) == len(names) else list(map(str, runs))
+        named = list(zip(names, timelines, strict=True))
+        try:
+            result = compare(named, baseline - 1, metric, target)
+        except ValueError as error:
+            raise click.ClickException(str(error)) from error
+    if as_json:
+        click.echo(json.dumps(result, indent=2))
+    else:
+        print_comparison(Console(), result)
 
 
 @main.command(context_settings={"allow_interspersed_args": False})

@@ -195,9 +195,11 @@ class Timeline:
         own_s = float(anchor.scale.back(np.array([elapsed_s]))[0]) + (info.utc_offset_s or 0)
         return datetime.fromtimestamp(0, UTC) + timedelta(seconds=own_s)
 
-    def peak(self, quantity: str) -> tuple[Gpu, Point] | None:
+    def peak(
+        self, quantity: str, start: float = -np.inf, end: float = np.inf
+    ) -> tuple[Gpu, Point] | None:
         """The highest single reading of any GPU that counts."""
-        peaks = [(gpu, point) for gpu in self.gpus if (point := gpu.peak(quantity))]
+        peaks = [(gpu, point) for gpu in self.gpus if (point := gpu.peak(quantity, start, end))]
         return max(peaks, key=lambda peak: peak[1].value, default=None)
 
     def by_kind(self, start: float = -np.inf, end: float = np.inf) -> dict[Kind, Usage]:

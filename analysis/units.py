@@ -90,3 +90,14 @@ def format_share(fraction: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@_dash_if_unknown
+def format_mass(mass_g: float) -> str:
+    return f"{_digits(mass_g / 1000, 3)} kg" if mass_g >= 1000 else f"{_digits(mass_g, 3)} g"
+
+
+def format_money(amount: float | None, currency: str | None) -> str:
+    if amount is None:
+        return DASH
+    return f"{f'{amount:,.2f}' if amount >= 1 else _digits(amount, 2)} {currency or ''}".strip()

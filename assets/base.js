@@ -1,0 +1,51 @@
+// What the other scripts share. Dash loads them in the order of their names.
+window.wattline = {
+  prefix: JSON.parse(document.getElementById("_dash-config").textContent).requests_pathname_prefix,
+  commands: {}, // by a button's data-command
+  openers: {}, // by the id of the dialog that they prepare
+
+  // Sets one of the stores of components/shell.py, so that its callbacks run.
+  tell(store, data = Math.random()) {
+    window.dash_clientside.set_props(store, { data });
+  },
+
+  // Listens on the document, since Dash replaces elements at will.
+  on(type, selector, handle, options) {
+    const listener = (event) => {
+      const element = event.target.closest?.(selector);
+      if (element) handle(element, event);
+    };
+    document.addEventListener(type, listener, options);
+  },
+
+  // Says what is wrong, in the open dialog if there is one. No text clears it.
+  complain(text = "") {
+    document.querySelectorAll(".complaint").forEach((old) => old.remove());
+    const dialog = document.querySelector("dialog[open]");
+    document.getElementById("trouble").textContent = dialog ? "" : text;
+    if (dialog && text) {
+      const line = Object.assign(document.createElement("p"), { textContent: text, role: "alert" });
+      line.className = "complaint";
+      dialog.append(line);
+    }
+  },
+
+  // Calls the API. An answer other than a success is thrown, with its status and body.
+  async api(method, path, body, signal) {
+    const json = body && !(body instanceof Blob);
+    const response = await fetch(`${wattline.prefix}api/${path}`, {
+      method,
+      signal,
+      body: json ? JSON.stringify(body) : body,
+      headers: json ? { "Content-Type": "application/json" } : {},
+    });
+    const answer = await response.json().catch(() => ({}));
+    if (response.ok) return answer;
+    const error = new Error(answer.error ?? `The server answered ${response.status}.`);
+    throw Object.assign(error, { status: response.status, answer });
+  },
+
+  sleep: (ms) => new Promise((resolve) => setTimeout(resolve, ms)),
+};
+
+window.dash_clientside = { ...window.dash_clientside, wattline: {} };

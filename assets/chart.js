@@ -1,0 +1,167 @@
+// Zooming and panning. They only change the address; the server then draws that view.
+{
+  const { on, tell, commands, setView } = { ...wattline, setView: (changes) => wattline.setView(changes) };
+  const MIN_DRAG_PX = 5;
+  const area = () => document.querySelector(".chart");
+  const plot = () => document.querySelector(".chart .js-plotly-plot");
+  const params = () => new URLSearchParams(location.search);
+  const unpacked = new WeakMap();
+
+  // An array as components/figure.py packs it.
+  wattline.unpack = (packed) => {
+    if (!unpacked.has(packed)) {
+      const bytes = Uint8Array.from(atob(packed.bdata), (char) => char.charCodeAt(0));
+      unpacked.set(packed, new Float64Array(bytes.buffer));
+    }
+    return unpacked.get(packed);
+  };
+
+  // The chart as it is drawn now, with conversions between its x axis and pixels in its area.
+  wattline.chart = () => {
+    const meta = plot()?.layout?.meta;
+    if (!meta) return null;
+    const [start, end] = meta.range;
+    const [left, right] = meta.margins;
+    const width = area().clientWidth - left - right;
+    const toPx = (x) => left + ((x - start) / (end - start)) * width;
+    const toX = (px) => start + Math.min(Math.max((px - left) / width, 0), 1) * (end - start);
+    // Another axis' value at x.
+    const along = (kind, x) => {
+      if (!meta.along?.[kind]) return undefined;
+      const values = wattline.unpack(meta.along[kind]);
+      const place = ((x - start) / (end - start)) * (values.length - 1);
+      const at = Math.min(Math.max(Math.floor(place), 0), values.length - 2);
+      return values[at] + (values[at + 1] - values[at]) * (place - at);
+    };
+    return { meta, data: plot().data, area: area(), start, end, left, width, toPx, toX, along };
+  };
+
+  function rounded(start, end) {
+    const digits = Math.min(Math.max(4 - Math.floor(Math.log10(end - start)), 0), 12);
+    return { from: +start.toFixed(digits), to: +end.toFixed(digits) };
+  }
+
+  function show(start, end) {
+    const [first, last] = wattline.chart().meta.span;
+    const length = Math.max(end - start, 1e-5);
+    if (length >= last - first) return setView({ from: null, to: null, last: null });
+    start = Math.min(Math.max(start, first), last - length);
+    setView(rounded(start, start + length));
+  }
+
+  // Keys pressed faster than the server draws build on each other.
+  function wanted() {
+    const { start, end } = wattline.chart();
+    return params().has("from") ? [+params().get("from"), +params().get("to")] : [start, end];
+  }
+
+  wattline.zoom = (factor, around) => {
+    const [start, end] = wanted();
+    if (!(around >= start && around <= end)) around = (start + end) / 2;
+    show(around - (around - start) * factor, around + (end - around) * factor);
+  };
+  wattline.pan = (share) => {
+    const [start, end] = wanted();
+    show(start + (end - start) * share, end + (end - start) * share);
+  };
+  wattline.rangeAlong = (kind) => {
+    const chart = wattline.chart();
+    const [start, end] = [chart?.along(kind, chart.start), chart?.along(kind, chart.end)];
+    return params().has("from") && start < end ? rounded(start, end) : { from: null, to: null };
+  };
+  commands.reset = () => setView({ from: null, to: null });
+  commands.pause = () => {
+    const chart = wattline.chart();
+    if (params().has("from")) commands.reset();
+    else if (chart) setView(rounded(chart.start, chart.end));
+  };
+  commands.picture = (button) => {
+    const options = { format: button.dataset.format, filename: document.querySelector("h1").textContent };
+    const size = { width: plot().clientWidth, height: plot().layout.height, scale: options.format === "png" ? 2 : 1 };
+    Plotly.downloadImage(plot(), { ...options, ...size });
+  };
+
+  let drag = null;
+  const pointerPx = (event) => event.clientX - area().getBoundingClientRect().left;
+  const selection = () => area().querySelector(".selection");
+
+  on("pointerdown", ".chart", (element, event) => {
+    if (event.button !== 0 || !wattline.chart()) return;
+    element.setPointerCapture(event.pointerId);
+    drag = { px: pointerPx(event), x: wattline.chart().toX(pointerPx(event)), pans: event.shiftKey };
+  });
+  on("pointermove", ".chart", (_element, event) => {
+    if (!drag || Math.abs(pointerPx(event) - drag.px) < MIN_DRAG_PX) return;
+    const { toPx, toX, meta } = wattline.chart();
+    const [a, b] = [toPx(drag.x), toPx(toX(pointerPx(event)))];
+    const box = { left: `${Math.min(a, b)}px`, width: `${Math.abs(b - a)}px`, bottom: `${meta.margins[2]}px` };
+    Object.assign(selection().style, { display: "block", ...box });
+  });
+  on("pointerup", ".chart", (_element, event) => {
+    if (!drag) return;
+    const { px, x, pans } = drag;
+    const { toX, width } = wattline.chart();
+    const other = toX(pointerPx(event));
+    drag = null;
+    if (Math.abs(pointerPx(event) - px) >= MIN_DRAG_PX && other !== x) {
+      if (pans) wattline.pan((px - pointerPx(event)) / width);
+      else show(Math.min(x, other), Math.max(x, other));
+    }
+    // The selection stays until the new view arrives, as a sign that it is coming.
+    if (!area().classList.contains("busy")) selection().style.display = "";
+  });
+  on("pointercancel", ".chart", () => {
+    drag = null;
+    selection().style.display = "";
+  });
+  on("dblclick", ".chart", () => commands.reset());
+  const wheel = (_element, event) => {
+    if (!(event.ctrlKey || event.metaKey) || !wattline.chart()) return;
+    event.preventDefault();
+    wattline.zoom(Math.exp(Math.max(Math.min(event.deltaY / 200, 0.7), -0.7)), wattline.chart().toX(pointerPx(event)));
+  };
+  on("wheel", ".chart", wheel, { passive: false });
+
+  wattline.expectChart = () => area()?.classList.add("busy");
+
+  function afterPlot() {
+    if (!plot()?.layout?.meta) return;
+    area().classList.remove("busy");
+    if (!drag) selection().style.display = "";
+    const first = !plot().dataset.drawn;
+    plot().dataset.drawn = performance.now();
+    wattline.showValues();
+    // The figures around the chart wait until it has been painted.
+    if (!first) requestAnimationFrame(() => setTimeout(() => tell("drawn")));
+    document.dispatchEvent(new Event("wattline-drawn"));
+  }
+
+  const screen = () => ({ width: area()?.clientWidth ?? innerWidth, dark: wattline.isDark() });
+  let measured;
+  wattline.remeasure = () => {
+    if (!area() || JSON.stringify(screen()) === measured) return;
+    measured = JSON.stringify(screen());
+    tell("screen", screen());
+  };
+  let resizing;
+  const resizes = new ResizeObserver(() => {
+    clearTimeout(resizing);
+    resizing = setTimeout(wattline.remeasure, 120);
+  });
+
+  dash_clientside.wattline.measure = async () => {
+    while (!area()) await wattline.sleep(5);
+    measured = JSON.stringify(screen());
+    resizes.disconnect();
+    resizes.observe(area());
+    watchPlot(area());
+    return screen();
+  };
+
+  async function watchPlot(element) {
+    while (element.isConnected && !plot()?.on) await wattline.sleep(10);
+    if (!element.isConnected) return;
+    plot().on("plotly_afterplot", afterPlot);
+    afterPlot();
+  }
+}

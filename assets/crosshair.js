@@ -1,0 +1,169 @@
+// One crosshair through every row, and one tooltip with each value under it.
+{
+  const { on, unpack } = wattline;
+  const NEAR_PX = 6;
+  const MOST_LINES = 10;
+  let pointer = null; // in pixels within the chart's area
+
+  const element = (tag, className, ...children) => {
+    const made = Object.assign(document.createElement(tag), { className });
+    made.append(...children.filter((child) => child != null));
+    return made;
+  };
+  const number = (value, digits = 4) => {
+    const size = Math.abs(value);
+    if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(digits - 1);
+    return value.toLocaleString("en", size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits });
+  };
+
+  // As analysis.units.format_moment writes it.
+  wattline.moment = (seconds, decimals) => {
+    const all = +Math.abs(seconds).toFixed(decimals);
+    const [hours, minutes] = [Math.floor(all / 3600), Math.floor(all / 60) % 60];
+    const rest = (all % 60).toFixed(decimals).padStart(decimals ? decimals + 3 : 2, "0");
+    return `${seconds < 0 ? "−" : ""}${hours ? `${hours}:${String(minutes).padStart(2, "0")}` : minutes}:${rest}`;
+  };
+
+  const decimalsFor = (chart) => {
+    const pixelSeconds = (chart.along("timeline", chart.end) - chart.along("timeline", chart.start)) / chart.width;
+    return Math.min(Math.max(Math.ceil(-Math.log10(pixelSeconds || 1)), 0), 6);
+  };
+
+  function place(chart, x) {
+    const { meta, along } = chart;
+    const at = (kind) => (kind === meta.axis ? x : along(kind, x));
+    const seconds = meta.axis === "clock" ? x : at("elapsed");
+    const parts = [];
+    if (seconds !== undefined) {
+      const decimals = decimalsFor(chart);
+      parts.push(wattline.moment(seconds, decimals));
+      if (meta.clockZero != null) {
+        const stamp = new Date((meta.clockZero + seconds) * 1000).toUTCString();
+        parts.push(meta.dated ? `${stamp.slice(5, 11).replace(/^0/, "")}, ${stamp.slice(17, 25)}` : stamp.slice(17, 25));
+      }
+    }
+    if (at("sample") !== undefined) parts.push(`sample ${number(Math.round(at("sample")))}`);
+    if (at("step") !== undefined) {
+      const step = meta.stepName === "epoch" ? +at("step").toFixed(1) : Math.round(at("step"));
+      parts.push(`${meta.stepName} ${number(step)}`);
+    }
+    if (meta.axis === "energy") parts.push(`${number(x)} Wh`);
+    return parts.join(" · ");
+  }
+
+  function spanAt(spans, x) {
+    const [starts, ends, labels] = [spans.starts, spans.ends, spans.labels].map(unpack);
+    return spans.names[labels[starts.findIndex((start, i) => start <= x && x <= ends[i])]];
+  }
+
+  function phase(phases, x) {
+    if (!phases) return null;
+    if (phases.striped) return element("div", "muted", "Stripes show each phase's share; zoom in for single ones");
+    const [kind = "other", name] = [spanAt(phases.bands, x), spanAt(phases.named, x)];
+    const text = [kind[0].toUpperCase() + kind.slice(1), name !== kind && name, phases.inferred && "inferred"];
+    return element("div", "", element("span", `swatch ${kind}`), text.filter(Boolean).join(" · "));
+  }
+
+  // The drawn point nearest to x, if x is near it or on a line that leads to it.
+  function nearest(chart, trace, x, anywhere) {
+    const [xs, ys] = [unpack(trace.x), unpack(trace.y)];
+    let best = -1;
+    let onLine = false;
+    for (let i = 0; i < xs.length; i++) {
+      if (Number.isNaN(ys[i])) continue;
+      onLine ||= xs[i] <= x && x <= xs[i + 1] && !Number.isNaN(ys[i + 1]);
+      if (best < 0 || Math.abs(xs[i] - x) < Math.abs(xs[best] - x)) best = i;
+    }
+    const near = best >= 0 && Math.abs(chart.toPx(xs[best]) - chart.toPx(x)) <= (anywhere ? 5 : 1) * NEAR_PX;
+    return onLine || near ? { index: best, y: ys[best] } : null;
+  }
+
+  function lineValue(chart, row, line, x) {
+    const found = nearest(chart, chart.data[line.trace - (line.smoothed ? 1 : 0)], x, line.steps);
+    const missing = line.missing.some((at) => Math.abs(chart.toPx(at) - chart.toPx(x)) <= 2);
+    let [value, remark] = [missing ? "NaN" : "–", ""];
+    if (found && !missing) {
+      value = `${number(found.y, row.unit === "W" ? 5 : 4)}${row.unit === "%" ? "" : " "}${row.unit}`;
+      const smooth = line.smoothed && nearest(chart, chart.data[line.trace], x, true);
+      const step = line.steps && `at ${number(unpack(line.steps)[found.index])}`;
+      remark = [step, smooth && `smoothed ${number(smooth.y)}`].filter(Boolean).join(", ");
+    }
+    const key = element("span", "swatch");
+    key.style.background = line.color;
+    return [element("span", "name", key, `${row.title} `, element("span", "muted", line.label)), element("b", "", value), element("span", "muted", remark)];
+  }
+
+  function heatValue(chart, row, x) {
+    const gpu = Math.floor(((pointer.y - row.top) / row.height) * row.heat.labels.length);
+    const trace = chart.data[row.heat.trace];
+    const edges = unpack(trace.x);
+    const cell = Math.max(edges.findIndex((edge) => edge >= x) - 1, 0);
+    const value = unpack(trace.z)[gpu * (edges.length - 1) + cell];
+    if (!(gpu in row.heat.labels)) return [];
+    const name = element("span", "name", `${row.title} `, element("span", "muted", row.heat.labels[gpu]));
+    return [name, element("b", "", Number.isNaN(value) ? "–" : `${number(value)} ${row.unit}`), element("span", "")];
+  }
+
+  wattline.showValues = () => {
+    const chart = wattline.chart();
+    if (!chart) return;
+    const [crosshair, tooltip] = [".crosshair", ".tooltip"].map((name) => chart.area.querySelector(name));
+    chart.area.classList.toggle("pointed", Boolean(pointer));
+    if (!pointer) return;
+    const { meta, toX, toPx } = chart;
+    const x = toX(pointer.x);
+    const under = meta.rows.find((row) => pointer.y <= row.top + row.height) ?? meta.rows.at(-1);
+    const crowded = meta.rows.reduce((sum, row) => sum + (row.lines?.length ?? 1), 0) > 2 * MOST_LINES;
+    const cells = meta.rows
+      .filter((row) => !crowded || row === under || (row.lines?.length ?? 1) <= 2)
+      .flatMap((row) => (row.heat ? heatValue(chart, row, x) : row.lines.flatMap((line) => lineValue(chart, row, line, x))));
+    const marks = (meta.marks ?? [])
+      .filter((mark) => toPx(mark.from) - NEAR_PX <= toPx(x) && toPx(x) <= toPx(mark.to) + NEAR_PX)
+      .slice(0, 3)
+      .map((mark) => element("div", "mark", element("b", "", `${mark.label}: `), mark.text));
+    const parts = [element("div", "when", place(chart, x)), phase(meta.phases?.[under?.phases], x)];
+    tooltip.replaceChildren(...parts.filter(Boolean), element("div", "values", ...cells), ...marks);
+    Object.assign(crosshair.style, { left: `${toPx(x)}px`, bottom: `${meta.margins[2]}px` });
+    const [room, size] = [chart.area, tooltip];
+    const right = toPx(x) + 14 + size.offsetWidth <= room.clientWidth;
+    tooltip.style.left = `${right ? toPx(x) + 14 : Math.max(toPx(x) - 14 - size.offsetWidth, 0)}px`;
+    tooltip.style.top = `${Math.max(Math.min(pointer.y + 14, room.clientHeight - size.offsetHeight), 0)}px`;
+  };
+
+  const follow = (area, event) => {
+    const box = area.getBoundingClientRect();
+    pointer = { x: event.clientX - box.left, y: event.clientY - box.top };
+    wattline.showValues();
+  };
+  const leave = () => {
+    pointer = null;
+    wattline.showValues();
+  };
+  on("pointermove", ".chart", follow);
+  on("pointerdown", ".chart", follow);
+  on("focusout", ".chart", leave);
+  // A finger leaves as soon as it lifts, and its values should stay.
+  on("pointerleave", ".chart", (area, event) => event.target === area && event.pointerType !== "touch" && leave(), true);
+
+  wattline.pointedX = () => (pointer ? wattline.chart()?.toX(pointer.x) : undefined);
+  wattline.nudge = (share) => {
+    const { left, width } = wattline.chart();
+    const x = pointer ? Math.min(Math.max(pointer.x + share * width, left), left + width) : left + width / 2;
+    pointer = { x, y: pointer?.y ?? 40 };
+    wattline.showValues();
+  };
+
+  // A note starts at the crosshair, or else covers the range in view.
+  wattline.openers.note = (dialog) => {
+    const chart = wattline.chart();
+    const { text, start, end } = dialog.querySelector("form").elements;
+    const write = (x) => {
+      const at = Math.max(chart.along("timeline", x), 0);
+      return chart.meta.along.elapsed ? wattline.moment(at, decimalsFor(chart)) : String(Math.round(at));
+    };
+    const zoomed = !pointer && document.body.classList.contains("zoomed");
+    text.value = "";
+    start.value = chart && (pointer || zoomed) ? write(wattline.pointedX() ?? chart.start) : "";
+    end.value = chart && zoomed ? write(chart.end) : "";
+  };
+}

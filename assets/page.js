@@ -1,0 +1,96 @@
+// Buttons, menus, dialogs, the theme, and forms that change something (components/actions.py).
+{
+  const { on, tell, commands, openers, complain } = wattline;
+  const root = document.documentElement;
+  const systemDark = matchMedia("(prefers-color-scheme: dark)");
+
+  if (localStorage.theme) root.dataset.theme = localStorage.theme;
+  wattline.isDark = () => (root.dataset.theme ? root.dataset.theme === "dark" : systemDark.matches);
+  systemDark.addEventListener("change", () => wattline.remeasure());
+  commands.theme = () => {
+    localStorage.theme = root.dataset.theme = wattline.isDark() ? "light" : "dark";
+    wattline.remeasure();
+  };
+
+  wattline.openDialog = (id, button) => {
+    const dialog = document.getElementById(id);
+    if (!dialog || dialog.open) return;
+    complain();
+    openers[id]?.(dialog, button);
+    dialog.showModal();
+    const first = dialog.querySelector("input[type=text], input[type=number]");
+    first?.focus();
+    first?.select();
+  };
+  on("click", "[data-open]", (button) => wattline.openDialog(button.dataset.open, button));
+  on("click", "[data-close]", (button) => button.closest("dialog").close());
+  on("click", "[data-command]", (button) => commands[button.dataset.command](button));
+  on("click", "#trouble", () => complain());
+  on("click", "a[data-with-view]", (link) => (link.search = location.search));
+
+  openers.rename = (dialog, button) => {
+    const { run, name } = dialog.querySelector("form").elements;
+    if (button.dataset.run) run.value = button.dataset.run;
+    name.value = button.dataset.name ?? document.querySelector("h1").textContent;
+  };
+
+  function closeMenus(keep) {
+    for (const menu of document.querySelectorAll("details.menu[open]")) menu.open = menu === keep;
+  }
+  document.addEventListener("click", ({ target }) => {
+    closeMenus(target.closest(".sheet .button") ? null : target.closest("details.menu"));
+  });
+  document.addEventListener("keydown", ({ key, target }) => {
+    if (key !== "Escape") return;
+    target.closest("details.menu")?.querySelector("summary").focus();
+    closeMenus();
+  });
+
+  // The clipboard API exists only on HTTPS and localhost; a selected field can be copied anywhere.
+  commands.copy = (_button, what = "Link") => {
+    const field = document.getElementById("share-address");
+    field.focus();
+    field.select();
+    const status = document.execCommand("copy") ? `${what} copied.` : "Press Ctrl+C to copy it.";
+    document.getElementById("share-status").textContent = status;
+  };
+  function offerLink(address, what) {
+    wattline.openDialog("share");
+    document.getElementById("share-address").value = address;
+    if (address) commands.copy(null, what);
+    else document.getElementById("share-status").textContent = "Revoked. That link no longer opens.";
+  }
+  commands["copy-address"] = () => offerLink(location.href, "Link to this view");
+
+  let sentForm;
+  on("submit", "form[data-action]", (form, event) => {
+    event.preventDefault();
+    if (form.classList.contains("sending")) return;
+    const fields = { query: [location.search.slice(1)] };
+    for (const [name, value] of new FormData(form)) (fields[name] ??= []).push(value);
+    complain();
+    sentForm = form;
+    form.classList.add("sending");
+    setTimeout(() => form.classList.remove("sending"), 30_000);
+    tell("action", { name: form.dataset.action, fields, at: Math.random() });
+  });
+  on("change", "[data-submit]", (control) => control.form.requestSubmit());
+
+  dash_clientside.wattline.settle = (outcome) => {
+    sentForm?.classList.remove("sending");
+    if (outcome.error) return complain(outcome.error);
+    if (outcome.go) return location.assign(outcome.go);
+    if (outcome.copy !== null) offerLink(outcome.copy, "Read-only link");
+    if (outcome.keepOpen) return;
+    document.querySelector("dialog[open]")?.close();
+    wattline.setView(outcome.view);
+    if (outcome.reload) return tell("address", wattline.address());
+    for (const store of ["revision", "digest", "shape"]) tell(store);
+  };
+
+  // The tab's title follows the page's, which a callback may change at any time.
+  new MutationObserver(() => {
+    const title = document.querySelector("[data-title]")?.dataset.title;
+    if (title) document.title = `${title} · Wattline`;
+  }).observe(document.body, { childList: true, subtree: true, attributeFilter: ["data-title"] });
+}

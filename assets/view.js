@@ -1,0 +1,103 @@
+// The address bar holds the view. Controls and links change it, and callbacks follow it.
+{
+  const { on, tell, commands } = wattline;
+  const CHART = ["x", "from", "to", "last", "row", "smooth", "log", "gpu", "sum"];
+  const LISTS = ["tab", "page", "q", "sort", "deleted", "gpu", "base", "metric", "target"];
+  const params = () => new URLSearchParams(location.search);
+  const part = (names) => JSON.stringify(names.map((name) => params().getAll(name)));
+
+  // `changes` maps a name to its value, a list of values, or null for the default.
+  wattline.setView = (changes) => {
+    const before = { view: part(CHART), lists: part(LISTS), gpus: part(["gpu"]) };
+    const next = params();
+    for (const [name, value] of Object.entries(changes)) {
+      next.delete(name);
+      for (const each of [value ?? []].flat()) next.append(name, each);
+    }
+    history.replaceState(null, "", location.pathname + (next.size ? `?${next}` : ""));
+    tell("query", next.toString());
+    if (part(CHART) !== before.view) {
+      wattline.expectChart();
+      tell("view", part(CHART));
+    }
+    if (part(LISTS) !== before.lists) tell("lists", part(LISTS));
+    if (part(["gpu"]) !== before.gpus) tell("digest");
+    markView();
+  };
+
+  function markView() {
+    document.body.classList.toggle("zoomed", params().has("from"));
+  }
+
+  // Makes the controls agree with a view that a link has changed.
+  function syncControls(changes) {
+    for (const box of document.querySelectorAll("[data-controls] input")) {
+      if (box.name === "row" && changes.row) box.checked = changes.row.includes(box.value);
+      if (box.name === "x" && "x" in changes) box.checked = box === box.closest(".switch").querySelector("input");
+    }
+    wattline.countChoices();
+  }
+
+  wattline.countChoices = () => {
+    for (const count of document.querySelectorAll("[data-count]")) {
+      const list = count.closest("details").querySelector(".checklist");
+      if (list) count.textContent = `(${list.querySelectorAll(":checked").length} of ${list.dataset.total})`;
+    }
+  };
+
+  on("click", "a[data-view]", (link, event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    const given = new URLSearchParams(link.search);
+    const changes = {};
+    for (const name of given.keys()) changes[name] = given.get(name) ? given.getAll(name) : null;
+    // Elapsed and clock time share their coordinates, so a link to a moment keeps the clock.
+    if ("x" in changes && params().get("x") === "clock") delete changes.x;
+    wattline.setView(changes);
+    syncControls(changes);
+    const target = changes.from ? ".timeline" : changes.tab && !link.closest(".tabs") && ".tabs";
+    if (target) document.querySelector(target)?.scrollIntoView({ block: changes.from ? "nearest" : "start" });
+  });
+
+  function tickedValues(box) {
+    const boxes = [...document.querySelectorAll(`[data-controls] [name="${box.name}"]`)];
+    const elsewhere = params().getAll(box.name).filter((v) => v && !boxes.some((b) => b.value === v));
+    return [...(box.closest(".checklist") ? [] : elsewhere), ...boxes.filter((b) => b.checked).map((b) => b.value)];
+  }
+
+  on("change", "[data-controls] [name]:not([type=search], form *)", (control) => {
+    const changes = { [control.name]: control.value || null };
+    if (control.type === "checkbox") {
+      const values = tickedValues(control);
+      const { most = Infinity, least = 0 } = control.closest(".checklist")?.dataset ?? {};
+      if (values.length > most || values.length < least) {
+        control.checked = !control.checked;
+        return wattline.complain(control.checked ? "Keep at least one." : `At most ${most} fit at once.`);
+      }
+      changes[control.name] = values.length || control.name !== "row" ? values : [""];
+      wattline.countChoices();
+    }
+    if (control.name === "x") Object.assign(changes, wattline.rangeAlong(control.value));
+    if (control.name === "last") Object.assign(changes, { from: null, to: null });
+    if (control.name === "metric") changes.target = null;
+    wattline.setView(changes);
+  });
+
+  let typing;
+  on("input", "[data-controls] [name=q]", (box) => {
+    clearTimeout(typing);
+    typing = setTimeout(() => wattline.setView({ q: box.value || null, page: null }), 150);
+  });
+
+  commands.compare = () => {
+    const picked = params().getAll("run").map((id) => ["run", id]);
+    location.href = `${wattline.prefix}compare?${new URLSearchParams(picked)}`;
+  };
+
+  wattline.address = () => ({ path: location.pathname.slice(wattline.prefix.length), at: Math.random() });
+
+  dash_clientside.wattline.start = () => {
+    markView();
+    return [wattline.address(), params().toString()];
+  };
+}

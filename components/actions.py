@@ -1,0 +1,90 @@
+"""Every change that a page can make goes through one callback, which admits only the owner."""
+
+import math
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from dash import Dash, Input, Output, html
+
+from components.widgets import Node
+from data_loaders.errors import LoadError
+from server.access import require_owner
+from store.errors import StoreError
+
+
+class Form:
+    """The fields that a form sent."""
+
+    def __init__(self, fields: dict[str, list[str]]) -> None:
+        self._fields = fields
+
+    def texts(self, name: str) -> list[str]:
+        return [str(value) for value in self._fields.get(name, [])]
+
+    def text(self, name: str) -> str:
+        return next(iter(self.texts(name)), "")
+
+    def number(self, name: str) -> float | None:
+        """None if the field is empty."""
+        if not (text := self.text(name).strip()):
+            return None
+        try:
+            if math.isfinite(value := float(text)):
+                return value
+        except ValueError:
+            pass
+        raise StoreError(f"{text[:40]!r} is not a number.")
+
+
+@dataclass(frozen=True)
+class Done:
+    """What the browser does next. By default it closes the dialog and draws the page again."""
+
+    message: Node = None
+    go: str | None = None
+    reload: bool = False  # the page's whole layout may have changed
+    view: dict[str, Any] = field(default_factory=dict)
+    copy: str | None = None  # put in the share dialog's field, and on the clipboard
+    keep_open: bool = False
+
+
+Handler = Callable[[Form], Done]
+ACTIONS: dict[str, Handler] = {}
+
+
+def action(name: str) -> Callable[[Handler], Handler]:
+    def add(handler: Handler) -> Handler:
+        ACTIONS[name] = handler
+        return handler
+
+    return add
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"The server cannot use its disk: {error.strerror}. What was saved before is safe."
+    return str(error)
+
+
+def toast(message: Node) -> Node:
+    return message and html.Div(message, className="toast", key=secrets.token_hex(4))
+
+
+def register(app: Dash) -> None:
+    @app.callback(
+        Output("outcome", "data"),
+        Output("toast", "children"),
+        Input("action", "data"),
+        prevent_initial_call=True,
+    )
+    def act(sent: dict[str, Any]) -> tuple[dict[str, Any], Node]:
+        require_owner()
+        outcome: dict[str, Any] = {"token": secrets.token_hex(4)}
+        try:
+            done = ACTIONS[sent["name"]](Form(sent["fields"]))
+        except (StoreError, LoadError, OSError) as error:
+            return outcome | {"error": explain(error)}, None
+        outcome |= {"go": done.go, "reload": done.reload, "view": done.view, "copy": done.copy}
+        return outcome | {"keepOpen": done.keep_open}, toast(done.message)

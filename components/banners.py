@@ -1,0 +1,67 @@
+"""What the reader must know before trusting the page, with the control that settles it."""
+
+from dash import html
+
+from analysis.alignment import Placement
+from analysis.warnings import data_warnings
+from components.actions import Done, Form, action
+from components.shown import Shown
+from components.view import view_link
+from components.widgets import Node, action_button, link
+from server.access import edit_run
+
+MAX_LISTED = 20
+
+
+def banners(shown: Shown) -> list[Node]:
+    timeline = shown.timeline
+    loose = [placement for placement in timeline.alignment.placements if placement.loose]
+    found = []
+    if loose and timeline.alignment.unit != "steps" and not timeline.adjustments.one_run:
+        found.append(_alignment(shown, loose))
+    if warnings := data_warnings(timeline):
+        text: Node = html.Span(warnings[0])
+        if len(warnings) > 1:
+            first = html.Summary([warnings[0], html.B(f" and {len(warnings) - 1:,} more")])
+            text = html.Details([first, html.Ul([html.Li(w) for w in warnings[1:MAX_LISTED]])])
+        found.append(html.Div([text, _to_files("Review files")], className="banner"))
+    return found
+
+
+def _to_files(label: str) -> Node:
+    return link(label, view_link(tab="files", page=None))
+
+
+def _alignment(shown: Shown, loose: list[Placement]) -> Node:
+    text = " ".join(placement.text for placement in loose[:2])
+    if len(loose) > 2:
+        text += f" So are {len(loose) - 2:,} more files."
+    controls = []
+    if shifted := next((placement for placement in loose if placement.zone_shift_s), None):
+        hours = f"{(shifted.zone_shift_s or 0) / 3600:+g} h"
+        text += f" They look a time zone apart ({hours})."
+        fields = {
+            "run": shown.run_id,
+            "file": shifted.source.name,
+            "offset_s": shifted.zone_offset_s,
+        }
+        controls.append(action_button("offset", f"Shift by {hours}", "primary", **fields))
+    controls += [
+        action_button("one-run", "They are one run", run=shown.run_id, confirmed="1"),
+        _to_files("Set an offset"),
+    ]
+    return html.Div([html.Span(text), *(controls if shown.editable else [])], className="banner")
+
+
+@action("offset")
+def _set_offset(sent: Form) -> Done:
+    with edit_run(sent.text("run")) as run:
+        run.file(sent.text("file")).offset_s = sent.number("offset_s")
+    return Done()
+
+
+@action("one-run")
+def _confirm(sent: Form) -> Done:
+    with edit_run(sent.text("run")) as run:
+        run.one_run = bool(sent.text("confirmed"))
+    return Done()

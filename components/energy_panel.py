@@ -1,0 +1,92 @@
+"""Time and energy by phase, beside the chart. It is redrawn with the tiles, after the chart."""
+
+from dash import Dash, html
+
+from analysis.kinds import KINDS
+from analysis.sensor import Correction
+from analysis.units import format_duration, format_energy, format_power, format_share
+from components.shown import Shown, panel
+from components.tiles import tiles
+from components.widgets import Node, button, hint, swatch, table
+
+
+def energy_panel(shown: Shown) -> list[Node]:
+    timeline = shown.timeline
+    title = "Energy by phase" if timeline.meter else "Time by phase"
+    scope = html.Span(" · in view" if shown.window else " · whole run", className="scope")
+    parts: list[Node] = [html.H2([title, scope])]
+    if not timeline.phased:
+        why = "No file marks train and eval, or has timed lines to infer them from."
+        how = ["To mark them, use ", html.Code('wattline.phase("eval")'), " in a recorded job."]
+        return [*parts, hint(why), hint(*how)]
+    if not timeline.timed:
+        return [*parts, hint("Give the sampling interval under Files to get time and energy.")]
+    parts += _by_kind(shown, shown.window or timeline.span)
+    if shown.window:
+        parts += [html.H3("Whole run"), _by_kind(shown, timeline.span)[-1]]
+    return [*parts, _basis(shown)]
+
+
+def _by_kind(shown: Shown, span: tuple[float, float]) -> list[Node]:
+    timeline, correction = shown.timeline, shown.correction
+    usage = timeline.by_kind(*span)
+    corrected = correction.by_kind(timeline, *span) if isinstance(correction, Correction) else None
+    metered = any(usage[kind].energy_j for kind in KINDS)
+    header = ["Phase", "Time"]
+    if timeline.meter:
+        header += ["As read", "Corrected", "Power"] if corrected else ["Energy", "Power"]
+    rows, sizes = [], []
+    for kind in KINDS:
+        own = usage[kind]
+        row: list[Node] = [[swatch(kind), kind.capitalize()], format_duration(own.seconds)]
+        if corrected:
+            best = corrected[kind]
+            margin = f"An estimate, ± {format_energy(best.uncertainty_j)}"
+            figure = html.B(format_energy(best.energy_j), title=margin)
+            row += [format_energy(own.energy_j), figure, format_power(best.power_w)]
+        elif timeline.meter:
+            row += [format_energy(own.energy_j), format_power(own.power_w)]
+        rows.append(row)
+        energy_j = corrected[kind].energy_j if corrected else own.energy_j
+        sizes.append((energy_j if metered else own.seconds) or 0.0)
+    total = sum(sizes) or 1.0
+    shares = [
+        html.Span(
+            className=kind, style={"flexGrow": size / total}, title=format_share(size / total)
+        )
+        for kind, size in zip(KINDS, sizes, strict=True)
+        if size
+    ]
+    scope = "the whole run" if span == timeline.span else "the range in view"
+    return [html.Div(shares, className="shares"), table(f"Phases in {scope}", header, rows)]
+
+
+def _basis(shown: Shown) -> Node:
+    timeline, correction = shown.timeline, shown.correction
+    assert timeline.phased
+    method = button("Method", "link", data_open="help")
+    if isinstance(correction, Correction):
+        whole = correction.by_kind(timeline) or {}
+        margin = format_energy(max((each.uncertainty_j for each in whole.values()), default=None))
+        lag = f"averages over about {format_duration(correction.window_s)}"
+        if not correction.window_s:
+            lag = f"lags by about {format_duration(correction.delay_s)}"
+        cause = f"This sensor {lag}, which moves energy into the next phase. "
+        if not correction.window_s + correction.delay_s:
+            cause = "This sensor shows no lag. "
+        estimate = (
+            f"The correction is an estimate (± {margin} over the run, fit {correction.fit:.2f}). "
+        )
+        return hint(cause, estimate, method)
+    inferred = "Phases are inferred from the log's lines. " if timeline.phased.inferred else ""
+    if timeline.phased.meter:
+        return hint(f"Not corrected for the sensor's lag. {correction.reason} ", method)
+    if timeline.meter:
+        return hint(inferred, "Energy is withheld until you confirm that the files are one run.")
+    return hint(inferred, "Add this run's GPU log to see energy.")
+
+
+def register(app: Dash) -> None:
+    @panel(app, ["tiles", "energy"], "drawn")
+    def fill(shown: Shown) -> tuple[Node, Node]:
+        return tiles(shown), energy_panel(shown)

@@ -1,0 +1,48 @@
+"""Ways to take a run away."""
+
+from dash import html
+
+from analysis.axes import usable_axes
+from components.shown import Shown
+from components.widgets import Node, attrs, button, menu
+from server.site import current_site
+
+
+def picture_buttons() -> list[Node]:
+    return [
+        button(f"Chart as {kind.upper()}", data_command="picture", data_format=kind)
+        for kind in ("png", "svg")
+    ]
+
+
+def export_menu(shown: Shown) -> Node:
+    timeline = shown.timeline
+
+    def download(label: str, path: str, **more: object) -> Node:
+        href = current_site().url(f"api/runs/{shown.run_id}/{path}")
+        return html.A(label, href=href, className="button", **attrs(**more))
+
+    items = picture_buttons() if usable_axes(timeline) else []
+    items += [
+        download("Offline HTML report", "report.html", data_with_view=""),
+        download("Figures as JSON", "report", download="report.json"),
+    ]
+    growing = shown.opened.run.growing
+    tables = {
+        "samples": ("GPU samples", timeline.gpus),
+        "metrics": ("Metrics", timeline.metrics),
+        "phases": ("Phases", any(group.phases for group in timeline.groups)),
+    }
+    rows = [
+        html.Div(
+            [
+                html.Span(label),
+                download("CSV", f"export/{name}.csv", aria_label=f"{label} as CSV"),
+                download("Parquet", f"export/{name}.parquet", aria_label=f"{label} as Parquet"),
+            ],
+            className="formats",
+        )
+        for name, (label, present) in tables.items()
+        if present or growing
+    ]
+    return menu("Export", [*items, html.Hr(), *rows] if rows else items, "right")

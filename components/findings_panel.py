@@ -1,0 +1,32 @@
+"""What the run's data suggests changing, each with a link to its evidence."""
+
+from dash import Dash, html
+
+from analysis.findings import Finding
+from components.rows import row_of, row_titles, shown_rows
+from components.shown import Shown, panel
+from components.widgets import Node, hint
+
+
+def findings_panel(shown: Shown) -> list[Node]:
+    items = [
+        html.Li([html.H3(finding.title), html.P([finding.text, " ", _evidence(shown, finding)])])
+        for finding in shown.findings
+    ]
+    body = html.Ul(items, className="findings") if items else hint("Nothing stands out.")
+    return [html.H2("Findings"), body]
+
+
+def _evidence(shown: Shown, finding: Finding) -> Node:
+    if finding.start_s is None:
+        return None
+    timeline, more = shown.timeline, {}
+    known, rows = row_titles(timeline), shown_rows(timeline, shown.view)
+    wanted = [row if row in known else row_of(row) for row in finding.rows]
+    if hidden := [row for row in wanted if row in known and row not in rows]:
+        more["row"] = [*hidden, *rows]
+    return shown.link_to("Show", finding.start_s, finding.end_s, **more)
+
+
+def register(app: Dash) -> None:
+    panel(app, ["findings"], "shape", "digest")(findings_panel)

@@ -1,0 +1,30 @@
+"""The keys, and how the figures are made."""
+
+from dash import html
+
+from components.widgets import Node, dialog, table
+
+KEYS = (
+    ("Drag", "Zoom into a range"),
+    ("Shift + drag", "Pan"),
+    ("Ctrl + wheel", "Zoom around the pointer"),
+    ("W / S, or + / −", "Zoom in or out"),
+    ("A / D, or ← / → on the chart", "Pan"),
+    (", / .", "Move the crosshair"),
+    ("0, or double-click", "Show the whole run"),
+    ("N", "Pin a note at the crosshair"),
+    ("?", "This help"),
+)
+METHOD = (
+    "Energy is the integral of each GPU's power readings. A hole in the readings is left out.",
+    "Most NVIDIA GPUs report power averaged over the last second, which moves energy into the "
+    "next phase. Where phases are marked, Wattline fits that lag and one power for each kind of "
+    "phase. The corrected figures are estimates, and add up to the measured total.",
+    "A chart keeps the lowest and highest value at every pixel; zoom in to reach single points. "
+    "Smoothing applies to per-step training curves, and the raw curve stays behind it.",
+)
+
+
+def help_dialog() -> Node:
+    keys = table("Keys", ["Key", "Does"], ([html.Kbd(key), does] for key, does in KEYS), 2)
+    return dialog("help", "Help", [keys, html.H3("Method"), *map(html.P, METHOD)])

@@ -1,0 +1,173 @@
+"""The run page as one file that opens offline."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from html import escape
+from pathlib import Path
+
+from dash import html
+from dash.development.base_component import Component
+from flask import Flask, Response, request
+from plotly.offline import get_plotlyjs
+from werkzeug.utils import secure_filename
+
+from analysis.timeline import Timeline
+from analysis.warnings import alignment_warnings, data_warnings
+from components.energy_panel import energy_panel
+from components.figure import Figure, Screen
+from components.findings_panel import findings_panel
+from components.help import METHOD
+from components.palette import LIGHT
+from components.rows import Sums
+from components.run_figure import run_figure
+from components.run_page import heading
+from components.shown import Shown
+from components.tabs.config import config_tab
+from components.tabs.cost import units_section
+from components.tabs.files import file_summary
+from components.tabs.metrics import metrics_tab
+from components.tabs.notes import events_table, notes_table
+from components.tabs.phases import phases_tab
+from components.tiles import tiles
+from components.timeline_panel import legend
+from components.view import Query, View
+from components.widgets import Node, hint
+from server.site import current_site
+from store.library import Opened
+from store.run import Run
+from store.sums import summed_curve
+
+BUCKETS = 5_000
+ALL_ROWS = 10**6
+STYLESHEET = Path(__file__).parents[1] / "assets" / "style.css"
+SCRIPT = Path(__file__).with_name("html_report.js")
+POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
+)
+PAGE = """<!DOCTYPE html>
+<html lang="en" data-theme="light">
+<head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<title>{title} · Wattline</title><style>{style}</style></head>
+<body><main class="page report">{body}</main>
+<script id="figure" type="application/json">{figure}</script>
+<script>{plotly}</script><script>{script}</script></body>
+</html>"""
+
+
+def html_report(shown: Shown, sums: Sums) -> str:
+    opened = shown.opened
+    figure = run_figure(
+        shown.timeline,
+        opened.run.notes,
+        shown.view,
+        Screen(LIGHT, 1000),
+        sums,
+        BUCKETS,
+    )
+    return PAGE.format(
+        policy=POLICY,
+        title=escape(opened.run.name),
+        style=STYLESHEET.read_text(encoding="utf-8"),
+        body=_markup(_body(shown, drawn=figure is not None)),
+        figure=json.dumps(_zoomable(figure) if figure else None).replace("<", "\\u003c"),
+        plotly=get_plotlyjs() if figure else "",
+        script=SCRIPT.read_text(encoding="utf-8"),
+    )
+
+
+def unstored_report(name: str, timeline: Timeline) -> str:
+    """For files that are read where they lie. The default view sums nothing, so caches nothing."""
+    opened = Opened(Run("", name), "", timeline, 0.0)
+    return html_report(Shown("", opened, Query(""), View()), lambda _quantity: None)
+
+
+def _zoomable(figure: Figure) -> object:
+    """With no server to draw each view, plotly's own zoom, ticks and hover take over."""
+    x_axis = figure.layout["xaxis"]
+    if x_axis.pop("tickvals", None) is not None:
+        del x_axis["ticktext"], x_axis["tickmode"]
+        x_axis["title"]["text"] = " · ".join(filter(None, ["Elapsed, s", x_axis["title"]["text"]]))
+        figure.layout["margin"]["b"] = 46
+    x_axis |= {"showspikes": True, "spikemode": "across", "spikethickness": 1}
+    figure.layout |= {"hovermode": "x unified", "hoversubplots": "axis"}
+    figure.layout["meta"] = {"seconds": figure.meta["axis"] not in ("step", "energy")}
+    return figure.to_json()
+
+
+def _body(shown: Shown, drawn: bool) -> Node:
+    timeline = shown.timeline
+    warnings = alignment_warnings(timeline) + data_warnings(timeline)
+    parts = [
+        html.Div(heading(shown), className="heading"),
+        html.Div(
+            [html.Div(html.Span(text), className="banner") for text in warnings],
+            className="banners",
+        ),
+    ]
+    if drawn:
+        about = f"Drag to zoom, double-click to reset. Curves keep {BUCKETS:,} lows and highs."
+        toolbar = html.Div(
+            [hint(about), html.Div(legend(shown), className="legend")], className="toolbar"
+        )
+        side = [
+            html.Div(panel(shown), className="card") for panel in (energy_panel, findings_panel)
+        ]
+        columns = [
+            html.Div([toolbar, html.Div(id="chart")], className="card timeline"),
+            html.Div(side, className="side"),
+        ]
+        parts += [html.Div(tiles(shown), className="tiles"), html.Div(columns, className="columns")]
+    notes = notes_table(shown)
+    sections: list[tuple[object, Callable[[], list[Node]]]] = [
+        (notes, lambda: [html.H2("Notes"), notes]),
+        (drawn, lambda: [html.H2("Metrics"), *metrics_tab(shown, ALL_ROWS)]),
+        (timeline.by_name(), lambda: [html.H2("Phases"), *phases_tab(shown, ALL_ROWS)]),
+        (timeline.meter, lambda: units_section(shown)),
+        (timeline.events, lambda: events_table(shown, ALL_ROWS)),
+        (any(source.parsed.facts for source in timeline.sources), lambda: config_tab(shown)),
+        (
+            True,
+            lambda: [
+                html.H2("Files"),
+                *(html.Div(file_summary(s), className="file") for s in timeline.sources),
+            ],
+        ),
+        (True, lambda: [html.H2("Method"), *map(html.P, METHOD[:2])]),
+    ]
+    return html.Div(
+        [*parts, *(html.Div(make(), className="card tab") for wanted, make in sections if wanted)]
+    )
+
+
+def _markup(node: Node) -> str:
+    """Dash's HTML components as plain HTML. Buttons, which would need the server, are left out."""
+    if isinstance(node, list | tuple):
+        return "".join(map(_markup, node))
+    if not isinstance(node, Component):
+        return "" if node is None else escape(str(node))
+    described = node.to_plotly_json()
+    tag, props = described["type"].lower(), dict(described["props"])
+    children = _markup(props.pop("children", None))
+    if style := props.pop("style", None):
+        props["style"] = ";".join(
+            f"{key.replace('G', '-g')}:{value}" for key, value in style.items()
+        )
+    attributes = "".join(
+        f' {key.removesuffix("Name")}="{escape(str(value))}"'
+        for key, value in props.items()
+        if value is not None and value is not False
+    )
+    return "" if tag == "button" else f"<{tag}{attributes}>{children}</{tag}>"
+
+
+def download(run_id: str) -> Response:
+    shown = Shown.open(run_id, request.query_string.decode(errors="replace"))
+    name = f"{secure_filename(shown.opened.run.name) or 'run'}.html"
+    page = html_report(shown, partial(summed_curve, current_site().library.tables, shown.opened))
+    return Response(page, headers={"Content-Disposition": f'attachment; filename="{name}"'})
+
+
+def install(server: Flask) -> None:
+    server.add_url_rule("/api/runs/<run_id>/report.html", "html_report", download)

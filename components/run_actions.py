@@ -1,0 +1,51 @@
+"""Renaming and deleting a run, from its page or from the list."""
+
+from contextlib import suppress
+
+from dash import html
+
+from components.actions import Done, Form, action
+from components.widgets import Node, action_button, button, dialog, form, labelled, text_input
+from server.access import edit_run
+from server.site import current_site
+from store.errors import StoreError
+from store.run import MAX_NAME_CHARS
+
+
+def rename_dialog(run_id: str, name: str) -> Node:
+    field = labelled("Name", text_input("name", name, required=True, maxLength=MAX_NAME_CHARS))
+    body = form("rename", [field, button("Rename", "primary")], "stack", run=run_id)
+    return dialog("rename", "Rename the run", [body])
+
+
+def undo_banner(run_id: str) -> Node:
+    with suppress(StoreError):
+        run = current_site().library.runs.get(run_id, deleted_too=True)
+        if run.deleted_at:
+            text = html.Span(f"Deleted “{run.name}”. Its files are kept for a week.")
+            return html.Div(
+                [text, action_button("restore", "Undo", run=run_id)], className="banner calm"
+            )
+    return None
+
+
+@action("rename")
+def _rename(sent: Form) -> Done:
+    with edit_run(sent.text("run")) as run:
+        run.name = sent.text("name")
+    return Done()
+
+
+@action("delete")
+def _delete(sent: Form) -> Done:
+    site, run_id = current_site(), sent.text("run")
+    site.library.runs.set_deleted(run_id, True)
+    if sent.text("leave"):
+        return Done(go=site.url(f"?deleted={run_id}"))
+    return Done(view={"deleted": run_id, "run": None})
+
+
+@action("restore")
+def _restore(sent: Form) -> Done:
+    current_site().library.runs.set_deleted(sent.text("run"), False)
+    return Done("The run is back.", reload=bool(sent.text("reload")), view={"deleted": None})

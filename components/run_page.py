@@ -1,0 +1,146 @@
+"""The run page: its heading, and where its panels go."""
+
+from dash import Dash, dcc, html
+
+from analysis.axes import usable_axes
+from analysis.source import Source
+from analysis.units import counted
+from components.banners import banners
+from components.export_menu import export_menu
+from components.prometheus_dialog import prometheus_dialog
+from components.run_actions import rename_dialog
+from components.share_dialog import copy_dialog, share_button, share_dialog
+from components.shown import Shown, panel
+from components.tabs.notes import note_dialog
+from components.timeline_panel import timeline_panel
+from components.view import view_link
+from components.widgets import (
+    Field,
+    Node,
+    action_button,
+    attrs,
+    badge,
+    button,
+    hint,
+    link,
+    menu,
+    notice,
+    slot,
+)
+from server.access import require_view
+from server.site import current_site
+
+MAX_CHIPS = 3
+ALIGNED = {
+    "clock": "Aligned by clock",
+    "steps": "Aligned by step markers",
+    "manual": "Aligned by hand",
+    "start": "Side by side, not aligned",
+    "stretch": "Stretched, not aligned",
+}
+
+
+def layout(run_id: str, query: str, editable: bool) -> Node:
+    site = current_site()
+    require_view(run_id)
+    run = site.library.runs.get(run_id, deleted_too=editable)
+    if run.deleted_at:
+        undo = action_button("restore", "Undo", "primary", run=run_id, reload="1")
+        return notice(f"“{run.name}” was deleted", html.P("Its files are kept for a week."), undo)
+    if not (progress := site.library.progress(run_id)).done:
+        return reading_notice(run.name, run_id, progress.fraction)
+    shown = Shown.open(run_id, query, editable)
+    drawable = bool(usable_axes(shown.timeline))
+    side = html.Div([slot("energy", "card"), slot("findings", "card")], className="side")
+    body = [slot("tiles", "tiles"), html.Div([timeline_panel(), side], className="columns")]
+    return html.Div(
+        [
+            dcc.Store("run-id", data=run_id),
+            dcc.Store("editable", data=editable),
+            html.Div([slot("heading", "heading"), _actions(shown)], className="head"),
+            slot("banners", "banners"),
+            *(body if drawable else []),
+            slot("tabs", "tabs"),
+            *(_dialogs(shown) if shown.editable else [copy_dialog()]),
+        ],
+        **attrs(
+            data_run=run_id,
+            data_drop=run_id if shown.editable else None,
+            data_live="" if run.growing else None,
+        ),
+    )
+
+
+def _dialogs(shown: Shown) -> list[Node]:
+    rename = rename_dialog(shown.run_id, shown.opened.run.name)
+    return [rename, note_dialog(shown), share_dialog([shown.run_id]), prometheus_dialog(shown)]
+
+
+def reading_notice(name: str, run_id: str, fraction: float) -> Node:
+    bar = Field("progress", {"max": 1, "value": fraction, "aria-label": "Read so far"})
+    text = hint("Wattline is reading the files. This happens once; the page then opens by itself.")
+    return html.Div(notice(name, bar, text), **attrs(data_reading=run_id, data_title=name))
+
+
+def _actions(shown: Shown) -> Node:
+    if not shown.editable:
+        buttons = [export_menu(shown), button("Copy link", "primary", data_command="copy-address")]
+        return html.Div(buttons, className="actions")
+    prometheus = current_site().settings.prometheus
+    more = [
+        button("Rename", data_open="rename"),
+        button("Pin a note", data_open="note") if usable_axes(shown.timeline) else None,
+        button("Add a folder", data_command="pick-folder"),
+        button("Add from Prometheus", data_open="prometheus") if prometheus else None,
+        action_button("delete", "Delete run", "danger", run=shown.run_id, leave="1"),
+    ]
+    buttons = [
+        button("Add file", data_command="pick-files"),
+        export_menu(shown),
+        share_button([shown.run_id]),
+        menu("⋯", more, "right plain", "More actions"),
+    ]
+    return html.Div(buttons, className="actions")
+
+
+def source_contents(source: Source) -> str:
+    parsed = source.parsed
+    if source.error:
+        return "not read"
+    if parsed.gpus:
+        return counted(sum(max(map(len, gpu.values())) for gpu in parsed.gpus.values()), "sample")
+    if parsed.series:
+        return f"{len(parsed.series):,} series"
+    if parsed.intervals:
+        return counted(sum(map(len, parsed.intervals.values())), "interval")
+    if configs := sum(fact.kind == "config" for fact in parsed.facts):
+        return counted(configs, "configuration")
+    return "no curves"
+
+
+def heading(shown: Shown) -> list[Node]:
+    timeline, run = shown.timeline, shown.opened.run
+    parts: list[Node] = [html.H1(run.name, **attrs(data_title=run.name))]
+    if timeline.simulated:
+        parts.append(badge("Simulated", "caution"))
+    if run.growing:
+        parts.append(html.Span(className="badge pulse", role="status"))
+    chips = [f"{s.name.rpartition('/')[2]} · {source_contents(s)}" for s in timeline.sources]
+    if len(chips) > MAX_CHIPS:
+        chips = [counted(len(chips), "file")]
+    parts += [link(chip, view_link(tab="files", page=None), className="chip") for chip in chips]
+    facts = [ALIGNED.get(timeline.alignment.mode or "", "")]
+    if started := timeline.clock_at(timeline.groups[0].span[0] if timeline.groups else 0):
+        info = timeline.alignment.placements[0].source.parsed.info
+        date = {"no_date": "", "no_year": "%d %b, "}.get(info.clock, "%d %b %Y, ")
+        in_utc = info.clock == "utc" and not info.utc_offset_s
+        facts.append(
+            started.strftime(date).removeprefix("0") + f"{started:%H:%M}" + " UTC" * in_utc
+        )
+    return [*parts, html.Span(" · ".join(filter(None, facts)), className="muted")]
+
+
+def register(app: Dash) -> None:
+    @panel(app, ["heading", "banners"], "shape", "digest")
+    def fill(shown: Shown) -> tuple[Node, Node]:
+        return heading(shown), banners(shown)

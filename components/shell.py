@@ -1,0 +1,136 @@
+"""What every page shares, and the choice of page by the address."""
+
+from typing import Any
+
+from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html, set_props
+
+from components import compare_page, live_page, run_page, runs_page
+from components.actions import explain, toast
+from components.help import help_dialog
+from components.view import Query
+from components.widgets import Field, Node, attrs, button, hint, notice, slot
+from server.access import DeniedError, is_owner, require_owner
+from server.site import current_site
+from store.errors import StoreError
+
+# assets/view.js and assets/live.js set each of these when its part of the page is out of date.
+STORES = {
+    "address": "the path, at the start and whenever the whole page must be built again",
+    "query": "the address bar's query, always",
+    "view": "the part of the query that the chart shows",
+    "lists": "the part of the query that tabs and lists show",
+    "drawn": "the chart has been drawn for a new view or new data",
+    "revision": "the run has new data",
+    "digest": "the run has had new data for a while",
+    "shape": "the run was edited, or has new files, GPUs or series",
+    "action": "a form was sent",
+    "outcome": "what came of that",
+}
+
+
+def layout() -> Node:
+    return html.Div(
+        [
+            *(dcc.Store(name) for name in STORES),
+            html.Header([slot("navigation", "navigation"), _corner()], className="top"),
+            html.Main(slot("page", "page", html.Div(className="spinner", title="Loading"))),
+            _upload_panel(),
+            help_dialog(),
+            slot("toast", "toasts", role="status"),
+            slot("trouble", "trouble", role="alert"),
+        ]
+    )
+
+
+def _corner() -> Node:
+    return html.Div(
+        [
+            button("◐", "quiet", data_command="theme", aria_label="Switch between light and dark"),
+            button("?", "quiet", data_open="help", aria_label="Help and keys"),
+        ],
+        className="corner",
+    )
+
+
+def _upload_panel() -> Node:
+    pickers = [
+        Field("input", {"type": "file", "id": "pick-files", "multiple": True, "hidden": True}),
+        Field(
+            "input", {"type": "file", "id": "pick-folder", "webkitdirectory": "", "hidden": True}
+        ),
+    ]
+    progress = Field("progress", {"id": "upload-bar", "max": 1, "aria-labelledby": "upload-text"})
+    body = [slot("upload-text", role="status"), progress, button("Cancel", data_command="cancel")]
+    return html.Div([*pickers, slot("upload", "upload card", body)])
+
+
+def _navigation(page: str, shared: bool) -> Node:
+    site = current_site()
+    if shared:
+        return [
+            html.Span("Wattline", className="brand"),
+            html.Span("Read-only link", className="badge"),
+        ]
+    tabs = [
+        html.A(label, href=site.url(path), **attrs(aria_current="page" if page in pages else None))
+        for label, path, pages in (
+            ("Runs", "", ("", "runs")),
+            ("Live", "live?x=clock&last=300", ("live",)),
+            ("Compare", "compare", ("compare",)),
+        )
+    ]
+    brand = html.A("Wattline", href=site.url(""), className="brand")
+    return [brand, html.Nav(tabs, **attrs(aria_label="Pages"))]
+
+
+def _page(page: str, rest: str, query: str) -> Node:
+    if page == "s":
+        shared = current_site().links.find(rest)
+        if shared is None:
+            raise StoreError("This link has expired or was revoked. Ask its sender for a new one.")
+        if len(shared.run_ids) > 1:
+            return compare_page.layout(list(shared.run_ids), query, editable=False)
+        return run_page.layout(shared.run_ids[0], query, editable=False)
+    require_owner()
+    if page == "runs":
+        return run_page.layout(rest, query, editable=True)
+    if page == "compare":
+        return compare_page.layout(list(Query(query).texts("run")), query, editable=True)
+    return live_page.layout() if page == "live" else runs_page.layout(query)
+
+
+def on_error(error: Exception) -> None:
+    """Says what went wrong in a callback, and leaves the page as it is."""
+    if isinstance(error, DeniedError) or not isinstance(error, StoreError | OSError):
+        raise error
+    set_props("toast", {"children": toast(explain(error))})
+
+
+def register(app: Dash) -> None:
+    app.clientside_callback(
+        ClientsideFunction("wattline", "start"),
+        [Output(name, "data") for name in ("address", "query")],
+        Input("page", "id"),
+    )
+    app.clientside_callback(
+        ClientsideFunction("wattline", "settle"),
+        Input("outcome", "data"),
+        prevent_initial_call=True,
+    )
+
+    @app.callback(
+        Output("page", "children"),
+        Output("navigation", "children"),
+        Input("address", "data"),
+        State("query", "data"),
+    )
+    def route(address: dict[str, Any], query: str) -> tuple[Node, Node]:
+        page, _, rest = str(address["path"]).strip("/").partition("/")
+        try:
+            content = _page(page, rest, query)
+        except DeniedError:
+            raise
+        except (StoreError, OSError) as error:
+            back = html.A("See all runs", href=current_site().url("")) if is_owner() else None
+            content = notice("This cannot be shown", html.P(explain(error)), hint(back))
+        return content, _navigation(page, shared=page == "s")

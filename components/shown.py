@@ -1,0 +1,107 @@
+"""What a panel of the run page is given: the run, the view, and what is worked out from them."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from dash import Dash, Input, Output, State
+
+from analysis.axes import Axis
+from analysis.findings import Finding, find
+from analysis.sensor import Correction, Refusal, correct
+from analysis.timeline import Timeline
+from analysis.units import format_count, format_moment
+from components.view import Query, View, zoom_link
+from components.widgets import Node, link
+from server.access import LIVE_ID, is_owner, open_run
+from server.site import current_site
+from store.library import Opened
+from store.memo import Memo
+
+RETHINK_S = 15  # how long the slower answers about a growing run are reused
+
+T = TypeVar("T")
+PanelT = TypeVar("PanelT", bound=Callable[["Shown"], Any])
+
+
+@dataclass(frozen=True)
+class Shown:
+    run_id: str
+    opened: Opened
+    query: Query
+    view: View
+    editable: bool = False
+    memo: Memo | None = None
+
+    @classmethod
+    def open(cls, run_id: str, query: str | None, editable: bool = False) -> "Shown":
+        view = View.parse(query)
+        opened = open_run(run_id, view.gpus)
+        editable = bool(editable) and is_owner() and run_id != LIVE_ID
+        return cls(run_id, opened, Query(query), view, editable, current_site().library.memo)
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.opened.timeline
+
+    @cached_property
+    def window(self) -> tuple[float, float] | None:
+        """The part of the timeline in view; None if that is all of it."""
+        if (placed := self.view.place(self.timeline)) is None:
+            return None
+        axis, start, end = placed
+        return None if start <= axis.span[0] and end >= axis.span[1] else axis.window(start, end)
+
+    @cached_property
+    def correction(self) -> Correction | Refusal:
+        return self._remember("correction", lambda: correct(self.timeline))
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        correction = self.correction
+        return self._remember("findings", lambda: find(self.timeline, correction))
+
+    def _remember(self, what: str, compute: Callable[[], T]) -> T:
+        run = self.opened.run
+        if self.memo is None:
+            return compute()
+        version = (run, time.time() // RETHINK_S) if run.growing else self.opened.revision
+        return self.memo.remember((what, version, self.view.gpus), compute)
+
+    def moment(self, at: float) -> str:
+        """A place on the timeline, in words."""
+        if self.timeline.timed:
+            return format_moment(at)
+        if self.timeline.alignment.unit == "samples":
+            return f"sample {format_count(round(at))}"
+        return f"{Axis(self.timeline, 'step').step_name} {format_count(at)}"
+
+    def link_to(self, label: Node, start: float, end: float | None = None, **more: object) -> Node:
+        return link(label, zoom_link(self.timeline, start, end, **more))
+
+
+def panel(app: Dash, slots: list[str], *triggers: str) -> Callable[[PanelT], PanelT]:
+    """Fills `slots` when the page opens, and again when one of the stores `triggers` changes.
+
+    The stores are those of components/shell.py.
+    """
+
+    def add(render: PanelT) -> PanelT:
+        def fill(query: str, run_id: str, editable: bool, _triggers: list[object]) -> list[Node]:
+            filled = render(Shown.open(run_id, query, editable))
+            return list(filled) if len(slots) > 1 else [filled]
+
+        app.callback(
+            output=[Output(name, "children") for name in slots],
+            inputs={
+                "query": State("query", "data"),
+                "run_id": State("run-id", "data"),
+                "editable": State("editable", "data"),
+                "_triggers": [Input(name, "data") for name in triggers],
+            },
+        )(fill)
+        return render
+
+    return add

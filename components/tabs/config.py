@@ -1,0 +1,92 @@
+"""Configuration dumps, with their differences first, and dataset statistics."""
+
+import json
+from typing import Any
+
+from dash import html
+
+from analysis.compare import config_differences
+from analysis.units import DASH, counted, format_count, format_value
+from components.shown import Shown
+from components.widgets import Node, hint, table
+from data_loaders.tables import Fact
+
+MAX_COLUMNS = 8
+MAX_KEYS = 150
+MAX_VALUE_CHARS = 400
+MAX_DATASETS = 100
+
+
+def config_tab(shown: Shown) -> list[Node]:
+    facts = [
+        (source.name, fact) for source in shown.timeline.sources for fact in source.parsed.facts
+    ]
+    configs = [(name, fact) for name, fact in facts if fact.kind == "config"]
+    datasets = [fact for _, fact in facts if fact.kind == "dataset"]
+    # Only dumps of one thing can be held against each other.
+    families: dict[str, list[tuple[str, Fact]]] = {}
+    for name, fact in configs:
+        families.setdefault(fact.text, []).append((name, fact))
+    differences = [part for family in families.values() for part in _differences(family)]
+    settings = [_settings(family, opened=len(families) == 1) for family in families.values()]
+    listed = [html.H2("Configuration"), *settings[:MAX_DATASETS]] if settings else []
+    return [*differences, *_datasets(datasets), *listed]
+
+
+def config_value(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
+    return text if len(text) <= MAX_VALUE_CHARS else text[:MAX_VALUE_CHARS] + "…"
+
+
+def _place(name: str, fact: Fact) -> str:
+    return f"{name}, line {fact.line:,}"
+
+
+def _differences(family: list[tuple[str, Fact]]) -> list[Node]:
+    keys = config_differences([fact.values for _, fact in family])
+    if not keys:
+        return []
+    listed = family[:MAX_COLUMNS]
+    rows = [
+        [
+            key,
+            *(
+                html.Code(config_value(f.values[key])) if key in f.values else DASH
+                for _, f in listed
+            ),
+        ]
+        for key in keys[:MAX_KEYS]
+    ]
+    header = ["Setting", *(_place(name, fact) for name, fact in listed)]
+    cut = len(family) > MAX_COLUMNS or len(keys) > MAX_KEYS
+    return [
+        html.H2(f"What differs between the {len(family):,} configurations"),
+        table("Differences", header, rows, len(header)),
+        hint("There are more; the JSON report under Export has them all.") if cut else None,
+    ]
+
+
+def _settings(family: list[tuple[str, Fact]], opened: bool) -> Node:
+    name, first = family[0]
+    differing = set(config_differences([fact.values for _, fact in family]))
+    common = {key: value for key, value in first.values.items() if key not in differing}
+    scope = f"the same in all {len(family):,}" if len(family) > 1 else _place(name, first)
+    summary = html.Summary(
+        f"{first.text or 'Settings'}: {counted(len(common), 'setting')}, {scope}"
+    )
+    # One block of text: a component for each of a thousand settings would slow the page.
+    lines = "\n".join(f"{key} = {config_value(value)}" for key, value in common.items())
+    return html.Details([summary, html.Pre(lines, className="settings")], open=opened)
+
+
+def _datasets(datasets: list[Fact]) -> list[Node]:
+    if not datasets:
+        return []
+    rows = []
+    for fact in datasets[:MAX_DATASETS]:
+        values = fact.values
+        counts = [format_count(values[key]) for key in ("dictionary_types", "sentences", "tokens")]
+        unknown = f"{format_value(values['unk_percent'])}%"
+        rows.append([values["language"] or DASH, html.Code(fact.text), *counts, unknown])
+    header = ["Language", "Dataset", "Dictionary", "Sentences", "Tokens", "Unknown words"]
+    return [html.H2("Datasets"), table("Datasets", header, rows, 2)]

@@ -1,0 +1,118 @@
+"""What the energy comes to: for each unit of work, up to a target, and in money and CO2."""
+
+from dash import html
+
+from analysis.compare import pick_metric
+from analysis.cost import Tariff, bill, reach, unit_costs
+from analysis.kinds import direction
+from analysis.timeline import Metric
+from analysis.units import (
+    DASH,
+    format_count,
+    format_duration,
+    format_energy,
+    format_mass,
+    format_money,
+    format_value,
+    format_watt_hours,
+)
+from components.actions import Done, Form, action
+from components.rows import metric_title, row_titles
+from components.shown import Shown
+from components.widgets import Node, attrs, button, form, hint, labelled, select, table, text_input
+from server.site import current_site
+from store.errors import DamagedError, StoreError
+from store.tariff import read_tariff, write_tariff
+
+
+def cost_tab(shown: Shown) -> list[Node]:
+    parts = (units_section(shown), _target_section(shown), _bill_section(shown))
+    return [html.Div([html.Div(part, className="stack") for part in parts], className="thirds")]
+
+
+def units_section(shown: Shown) -> list[Node]:
+    rows = [
+        [[f"A {cost.per}", hint(cost.basis)], format_energy(cost.energy_j)]
+        for cost in unit_costs(shown.timeline, shown.correction)
+    ]
+    missing = hint("This needs power readings that are tied to step markers or a training log.")
+    return [
+        html.H2("Energy for each"),
+        table("Unit costs", ["Unit", "Energy"], rows) if rows else missing,
+    ]
+
+
+def _target_section(shown: Shown) -> list[Node]:
+    timeline, title = shown.timeline, html.H2("To reach a value")
+    rated = {row: name for row, name in row_titles(timeline).items() if direction(row)}
+    metric = pick_metric(timeline, shown.query.text("metric")) or timeline.headline
+    if metric is None or metric.row not in rated or (best := metric.best()) is None:
+        return [title, hint("This needs a log with a loss or a score.")]
+    target = shown.query.number("target")
+    fields = [
+        labelled("Metric", select("metric", rated, metric.row)),
+        labelled(
+            "Target", text_input("target", target, "number", placeholder=format_value(best.value))
+        ),
+    ]
+    controls = html.Div(fields, className="fields", **attrs(data_controls=""))
+    return [title, controls, _reached(shown, metric, best.value if target is None else target)]
+
+
+def _reached(shown: Shown, metric: Metric, target: float) -> Node:
+    name = f"{metric.id.split.capitalize()} {metric_title(metric.id.name)}"
+    if (reached := reach(shown.timeline, metric, target)) is None:
+        return html.P(f"{name} never reached {format_value(target)}.")
+    energy: Node = format_watt_hours(reached.energy_j)
+    if reached.energy_j is None:
+        energy = [DASH, html.Small("no power readings are tied to it")]
+    header = [name, shown.link_to(f"reached {format_value(reached.value)}", reached.at)]
+    rows = [["Step", format_count(reached.step)], ["Time", format_duration(reached.seconds)]]
+    return table("To reach the target", header, [*rows, ["GPU energy", energy]])
+
+
+def bill_rows(shown: Shown, tariff: Tariff) -> list[list[str]]:
+    energy_j = shown.timeline.meter.between(*shown.timeline.span)[0]
+    owed, rows = bill(energy_j, tariff), []
+    if tariff.price_per_kwh is not None:
+        rows.append(["Money", format_money(owed.money, tariff.currency)])
+    if tariff.grid_g_per_kwh is not None:
+        rows.append(["CO₂", format_mass(owed.co2_g)])
+    return rows
+
+
+def _bill_section(shown: Shown) -> list[Node]:
+    title = html.H2("Money and CO₂")
+    try:
+        tariff = read_tariff(current_site().library.data_dir)
+    except DamagedError as error:
+        return [title, hint(str(error))]
+    rows = bill_rows(shown, tariff)
+    scope = f"GPUs only, times a PUE of {tariff.pue:g}" if tariff.pue else "GPUs only"
+    parts = [title, table("Money and CO2", ["Whole run", scope], rows) if rows else None]
+    if not shown.editable:
+        return [*parts, None if rows else hint("No price or grid intensity has been set.")]
+    fields = [
+        labelled(
+            "Price a kWh", text_input("price", tariff.price_per_kwh, "number", min=0), "short"
+        ),
+        labelled("Currency", text_input("currency", tariff.currency, maxLength=8), "short"),
+        labelled(
+            "g CO₂ a kWh", text_input("grid", tariff.grid_g_per_kwh, "number", min=0), "short"
+        ),
+        labelled("PUE", text_input("pue", tariff.pue, "number", min=1, placeholder="1"), "short"),
+        button("Save"),
+    ]
+    about = "These apply to every run. The CPU and the rest of the host are not counted."
+    return [*parts, form("tariff", fields, "fields"), hint(about)]
+
+
+@action("tariff")
+def _set_tariff(sent: Form) -> Done:
+    currency = sent.text("currency").strip() or None
+    try:
+        tariff = Tariff(sent.number("price"), currency, sent.number("grid"), sent.number("pue"))
+    except ValueError as error:
+        raise StoreError(str(error)) from error
+    write_tariff(current_site().library.data_dir, tariff)
+    return Done()

@@ -1,0 +1,135 @@
+"""Each file: its format, what was skipped or assumed, how it is aligned, and the original."""
+
+import time
+from urllib.parse import quote
+
+from dash import html
+
+from analysis.alignment import Placement
+from analysis.source import Source
+from analysis.units import counted
+from components.actions import Done, Form, action
+from components.shown import Shown
+from components.tabs.reading import reading_form
+from components.widgets import (
+    Node,
+    action_button,
+    badge,
+    button,
+    form,
+    hint,
+    labelled,
+    paged,
+    text_input,
+)
+from data_loaders.tables import Note
+from server.access import edit_run
+from server.site import current_site
+from store.run import RunFile
+
+PAGE_FILES = 8
+TAIL_BYTES = 6_000
+NOTE_STYLES = {"skipped": "caution", "assumed": "", "warning": "caution"}
+
+
+def files_tab(shown: Shown) -> list[Node]:
+    run = shown.opened.run
+    sources = sorted(shown.timeline.sources, key=lambda source: not source.error)
+    page, pager = paged(sources, shown.query, PAGE_FILES)
+    parts = [_file(shown, source, run.file(source.name)) for source in page]
+    if not sources:
+        parts.append(hint("This run has no files yet. Drop its logs here."))
+    if shown.editable:
+        if run.one_run:
+            undo = action_button("one-run", "Undo", run=run.id, confirmed="")
+            parts.append(_aside("You confirmed that these files are one run.", undo))
+        parts += [
+            _aside(
+                f"{file.path} was removed, and is kept for a week.",
+                action_button("remove-file", "Undo", run=run.id, file=file.path, undo="1"),
+            )
+            for file in run.files
+            if file.removed_at
+        ]
+    return [*parts, pager]
+
+
+def _aside(text: str, control: Node) -> Node:
+    return html.Div([html.Span(text, className="muted"), control], className="file between")
+
+
+def file_summary(source: Source, controls: Node = None) -> list[Node]:
+    info = source.parsed.info
+    title: list[Node] = [html.H3(source.name)]
+    title.append(badge("Not read", "alarm") if source.error else badge(info.format))
+    if skipped := info.skipped_lines:
+        title.append(badge(f"{counted(skipped, 'line')} skipped", "caution"))
+    head = [html.Div(title, className="heading"), html.Div(controls, className="actions")]
+    notes = html.Ul(list(map(_note, info.notes.values())), className="notes")
+    return [
+        html.Div(head, className="between"),
+        html.P(source.error) if source.error else None,
+        notes,
+    ]
+
+
+def _file(shown: Shown, source: Source, file: RunFile) -> Node:
+    href = current_site().url(f"api/runs/{shown.run_id}/files/{quote(file.path)}")
+    controls: list[Node] = [html.A("Download", href=href, className="button")]
+    if shown.editable:
+        controls.append(action_button("remove-file", "Remove", run=shown.run_id, file=file.path))
+    parts = file_summary(source, controls)
+    placements = shown.timeline.alignment.placements
+    if placement := next((p for p in placements[1:] if p.source is source), None):
+        parts += _alignment(shown, placement, file)
+    if shown.editable:
+        parts.append(reading_form(shown, source, file))
+    return html.Section([*parts, _tail(shown, file)], className="file")
+
+
+def _note(note: Note) -> Node:
+    where = ""
+    if note.first_lines:
+        lines = ", ".join(f"{line:,}" for line in note.first_lines)
+        more = note.count - len(note.first_lines)
+        where = f" Line{'s' * (len(note.first_lines) > 1)} {lines}"
+        where += f" and {more:,} more." if more > 0 else "."
+    label = badge(note.kind.capitalize(), NOTE_STYLES[note.kind])
+    return html.Li([label, " ", note.text, html.Span(where, className="muted")])
+
+
+def _alignment(shown: Shown, placement: Placement, file: RunFile) -> list[Node]:
+    anchor = shown.timeline.alignment.placements[0].source.name
+    text = placement.text
+    if placement.mode == "clock":
+        text = f"Aligned with {anchor} by clock. {text}"
+    parts: list[Node] = [html.P(text)]
+    if shown.editable and placement.source.parsed.timed and placement.key == "time_s":
+        offset = text_input("offset_s", file.offset_s, "number", placeholder="automatic")
+        fields = [
+            labelled(f"Starts this many seconds after {anchor}", offset),
+            button("Set offset"),
+        ]
+        parts.append(form("offset", fields, "fields", run=shown.run_id, file=file.path))
+    return parts
+
+
+def _tail(shown: Shown, file: RunFile) -> Node:
+    """How the log ends, which is where a job that died says why."""
+    try:
+        with current_site().library.runs.path(shown.run_id, file).open("rb") as opened:
+            skipped = opened.seek(max(opened.seek(0, 2) - TAIL_BYTES, 0))
+            content = opened.read(TAIL_BYTES)
+    except OSError:
+        return None
+    if b"\0" in content or not content.strip():
+        return None
+    lines = content.decode(errors="replace").splitlines()[1 if skipped else 0 :]
+    return html.Details([html.Summary("Last lines"), html.Pre("\n".join(lines[-40:]), tabIndex=0)])
+
+
+@action("remove-file")
+def _remove(sent: Form) -> Done:
+    with edit_run(sent.text("run")) as run:
+        run.file(sent.text("file")).removed_at = None if sent.text("undo") else time.time()
+    return Done(reload=True)

@@ -1,0 +1,83 @@
+"""Each series' lowest, highest and last value."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from dash import html
+
+from analysis.curve import Curve, Point
+from analysis.gpus import Gpu
+from analysis.timeline import Metric
+from analysis.units import DASH, format_count, format_memory, format_power, format_value
+from components.rows import GPU_ROWS, metric_label, metric_title, row_of, row_titles, shown_rows
+from components.shown import Shown
+from components.widgets import Node, paged, table
+
+PAGE_ROWS = 15
+HEADER = ("Series", "Of", "Points", "Min", "Max", "Last")
+WRITERS = {"power_w": format_power, "memory_mib": format_memory}
+
+
+def metrics_tab(shown: Shown, page_rows: int = PAGE_ROWS) -> list[Node]:
+    timeline = shown.timeline
+    by_row: dict[str, list[Metric]] = {}
+    for metric in timeline.metrics:
+        by_row.setdefault(row_of(metric.row), []).append(metric)
+    makers: list[Callable[[], list[Node]]] = []
+    # What was logged comes first: the GPUs' rows repeat for every GPU.
+    for row in sorted(row_titles(timeline), key=lambda row: row in GPU_ROWS):
+        if row in GPU_ROWS:
+            makers += [
+                partial(_readings, shown, gpu, row) for gpu in timeline.gpus if gpu.curves(row)
+            ]
+        else:
+            makers += [partial(_metric, shown, metric, by_row[row]) for metric in by_row[row]]
+    page, pager = paged(makers, shown.query, page_rows)
+    return [table("Series", HEADER, (make() for make in page), 2), pager]
+
+
+def _readings(shown: Shown, gpu: Gpu, quantity: str) -> list[Node]:
+    title, unit = GPU_ROWS[quantity]
+    write = WRITERS.get(quantity, lambda value: f"{format_value(value)} {unit}".replace(" %", "%"))
+    curves = sorted(gpu.curves(quantity), key=lambda curve: curve.span)
+    return [
+        title,
+        gpu.label,
+        *_figures(shown, quantity, curves, write, lambda p: shown.moment(p.at)),
+    ]
+
+
+def _metric(shown: Shown, metric: Metric, among: list[Metric]) -> list[Node]:
+    series, key = metric.series, metric.series.step_key
+
+    def where(point: Point) -> str:
+        return f"{key} {format_count(series.keys(key)[point.row])}"
+
+    figures = _figures(shown, row_of(metric.row), [metric.curve], format_value, where)
+    if missing := len(series.missing):
+        figures[0] += f" ({missing:,} NaN)"
+    return [metric_title(metric.id.name), metric_label(metric, among), *figures]
+
+
+def _figures(
+    shown: Shown,
+    row: str,
+    curves: Sequence[Curve],
+    write: Callable[[float], str],
+    where: Callable[[Point], str],
+) -> list[Node]:
+    points = [point for curve in curves for point in curve.extremes() or ()]
+    rows = shown_rows(shown.timeline, shown.view)
+    more: dict[str, Any] = {} if row in rows else {"row": [row, *rows]}
+    extremes: list[Node] = [DASH, DASH]
+    if points:
+        pair = (pick(points, key=lambda point: point.value) for pick in (min, max))
+        extremes = [
+            [write(p.value), html.Small(shown.link_to(f"at {where(p)}", p.at, **more))]
+            for p in pair
+        ]
+    last = float(curves[-1].values[-1])
+    last_text = write(last) if math.isfinite(last) else str(last).replace("nan", "NaN")
+    return [format_count(sum(map(len, curves))), *extremes, last_text]

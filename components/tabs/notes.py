@@ -1,0 +1,104 @@
+"""Notes that people pin to the timeline, and the events that the logs report."""
+
+import re
+
+from dash import html
+
+from analysis.units import DASH
+from components.actions import Done, Form, action
+from components.overlays import ALARMING, EVENT_NAMES
+from components.shown import Shown
+from components.widgets import (
+    Node,
+    action_button,
+    badge,
+    button,
+    dialog,
+    form,
+    hint,
+    labelled,
+    paged,
+    table,
+    text_input,
+)
+from server.access import edit_run
+from store.errors import StoreError
+from store.run import MAX_NOTE_CHARS, PinnedNote, checked_text
+
+PAGE_ROWS = 20
+MAX_NOTES = 500
+MOMENT = re.compile(r"(?:(?:(\d{1,6}):)?(\d{1,6}):)?(\d{1,12}(?:\.\d*)?)", re.ASCII)
+
+
+def notes_tab(shown: Shown) -> list[Node]:
+    add = button("Pin a note", data_open="note") if shown.editable else None
+    head = html.Div([html.H2("Notes"), add], className="between")
+    return [head, notes_table(shown) or hint("No notes yet."), *events_table(shown)]
+
+
+def notes_table(shown: Shown) -> Node:
+    rows = []
+    for note in sorted(shown.opened.run.notes, key=lambda note: note.start):
+        when = " to ".join(shown.moment(at) for at in (note.start, note.end) if at is not None)
+        remove = action_button("remove-note", "Remove", "quiet", run=shown.run_id, note=note.id)
+        row = [shown.link_to(when, note.start, note.end), note.text]
+        rows.append([*row, remove] if shown.editable else row)
+    header = ["When", "Note", html.Span("Actions", className="unseen")]
+    return table("Notes", header[: len(rows[0])], rows, 2) if rows else None
+
+
+def events_table(shown: Shown, page_rows: int = PAGE_ROWS) -> list[Node]:
+    events = sorted(shown.timeline.events, key=lambda e: e.fact.values.get("type") not in ALARMING)
+    page, pager = paged(events, shown.query, page_rows)
+    rows = []
+    for event in page:
+        kind = event.fact.values.get("type", "mark")
+        rows.append(
+            [
+                DASH if event.at is None else shown.link_to(shown.moment(event.at), event.at),
+                badge(EVENT_NAMES.get(kind, "Mark"), "alarm" if kind in ALARMING else ""),
+                html.Code(event.fact.text[:300]),
+                f"{event.source}, line {event.fact.line:,}",
+            ]
+        )
+    listing = table("Events", ["When", "Event", "Text", "Where"], rows, 4)
+    return [html.H2("Events"), listing, pager] if rows else []
+
+
+def note_dialog(shown: Shown) -> Node:
+    unit = "elapsed, as 1:14" if shown.timeline.timed else shown.moment(0).split()[0]
+    when = [
+        labelled(f"At ({unit})", text_input("start", required=True)),
+        labelled("Until (for a range)", text_input("end")),
+    ]
+    text = labelled("Note", text_input("text", required=True, maxLength=MAX_NOTE_CHARS))
+    fields = [text, html.Div(when, className="fields"), button("Pin", "primary")]
+    return dialog("note", "Pin a note", [form("add-note", fields, "stack", run=shown.run_id)])
+
+
+def _moment(text: str) -> float:
+    if not (match := MOMENT.fullmatch(text.strip())):
+        raise StoreError(f"{text[:30]!r} is not a moment. Write it as 74.5, 1:14 or 2:01:14.")
+    hours, minutes, seconds = (float(part or 0) for part in match.groups())
+    return hours * 3600 + minutes * 60 + seconds
+
+
+@action("add-note")
+def _add(sent: Form) -> Done:
+    start = _moment(sent.text("start"))
+    end = _moment(sent.text("end")) if sent.text("end").strip() else None
+    if end is not None and end <= start:
+        raise StoreError("The range must end after it starts.")
+    note = PinnedNote(checked_text(sent.text("text"), "note", MAX_NOTE_CHARS), start, end)
+    with edit_run(sent.text("run")) as run:
+        if len(run.notes) >= MAX_NOTES:
+            raise StoreError(f"A run can have at most {MAX_NOTES} notes.")
+        run.notes.append(note)
+    return Done()
+
+
+@action("remove-note")
+def _remove(sent: Form) -> Done:
+    with edit_run(sent.text("run")) as run:
+        run.notes = [note for note in run.notes if note.id != sent.text("note")]
+    return Done()

@@ -1,0 +1,68 @@
+"""Every phase by name, and which kind it counts as."""
+
+from dash import html
+
+from analysis.kinds import KINDS, kind_of
+from analysis.sensor import too_short
+from analysis.units import format_count, format_duration, format_energy, format_power
+from components.actions import Done, Form, action
+from components.shown import Shown
+from components.widgets import Node, attrs, badge, form, hint, paged, select, swatch, table
+from server.access import edit_run
+from store.errors import StoreError
+
+PAGE_ROWS = 20
+HEADER = ("Phase", "Kind", "Count", "Time", "Each", "Energy as read", "Power")
+
+
+def phases_tab(shown: Shown, page_rows: int = PAGE_ROWS) -> list[Node]:
+    timeline = shown.timeline
+    short = too_short(timeline, shown.correction)
+    several = len({phase.source for group in timeline.groups for phase in group.phases}) > 1
+    page, pager = paged(timeline.by_name(), shown.query, page_rows)
+    rows = []
+    for phase, usage in page:
+        name: list[Node] = [phase.name, html.Small(phase.source) if several else None]
+        if phase.inferred:
+            name.append(badge("inferred"))
+        if len(phase.unclosed) and not phase.inferred:
+            name.append(
+                badge("under way" if shown.opened.run.growing else "never ended", "caution")
+            )
+        if phase.name in short and usage.energy_j is not None:
+            name.append(badge("too short to resolve", "caution"))
+        each_s = None if usage.seconds is None else usage.seconds / usage.count
+        figures = [
+            format_count(usage.count),
+            format_duration(usage.seconds),
+            format_duration(each_s),
+        ]
+        figures += [format_energy(usage.energy_j), format_power(usage.power_w)]
+        rows.append([name, _kind(shown, phase.name, phase.kind), *figures])
+    notes = ["Phases can nest, so these rows do not add up; those beside the chart do."]
+    if short:
+        notes.append(
+            " A phase that is shorter than the sensor can resolve is credited with some of its "
+            "neighbours' power."
+        )
+    return [table("Phases", HEADER, rows, 2), pager, hint(*notes)]
+
+
+def _kind(shown: Shown, name: str, kind: str) -> Node:
+    if not shown.editable:
+        return [swatch(kind), kind.capitalize()]
+    options: dict[str, str] = {each: each.capitalize() for each in KINDS}
+    picker = select("kind", options, kind, **attrs(aria_label=f"Kind of {name}", data_submit=""))
+    return form("kind", [swatch(kind), picker], "inline", run=shown.run_id, phase=name)
+
+
+@action("kind")
+def _set_kind(sent: Form) -> Done:
+    name = sent.text("phase")
+    if (kind := next((kind for kind in KINDS if kind == sent.text("kind")), None)) is None:
+        raise StoreError("A phase's kind is train, eval or other.")
+    with edit_run(sent.text("run")) as run:
+        run.kinds[name] = kind
+        if kind == kind_of(name):
+            del run.kinds[name]
+    return Done()

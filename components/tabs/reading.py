@@ -1,0 +1,118 @@
+"""Lets the user say how a file is read, beside its first rows."""
+
+from typing import Any
+
+from dash import html
+
+from analysis.source import Source
+from components.actions import Done, Form, action
+from components.shown import Shown
+from components.widgets import (
+    Node,
+    action_button,
+    button,
+    checklist,
+    form,
+    hint,
+    labelled,
+    menu,
+    select,
+    table,
+    text_input,
+)
+from data_loaders.choices import COLUMN_ROLES, NO_COLUMN, UNITS, Choices
+from data_loaders.tables import Preview
+from server.access import edit_run
+from store.errors import StoreError
+from store.run import RunFile
+
+LABELS = {
+    "time": "Time",
+    "time_unit": "Time unit",
+    "power": "Power",
+    "power_unit": "Power unit",
+    "memory": "Memory",
+    "memory_unit": "Memory unit",
+    "gpu": "GPU",
+    "phase": "Phase",
+    "step": "Step",
+    "epoch": "Epoch",
+}
+DATE_ORDERS = {"dmy": "Day first", "mdy": "Month first"}
+PATTERN_EXAMPLE = r"step (?P<step>\d+) loss (?P<loss>\S+)"
+PREVIEW_ROWS, PREVIEW_COLUMNS, CELL_CHARS = 5, 24, 200
+
+
+def reading_form(shown: Shown, source: Source, file: RunFile) -> Node:
+    preview, choices = source.preview or Preview(), file.choices
+    fields = _column_fields(preview, choices) if preview.columns else []
+    if (source.parsed.gpus and not source.parsed.timed) or choices.interval_s:
+        interval = text_input("interval_s", choices.interval_s, "number", min=0)
+        fields.insert(0, labelled("Seconds between samples", interval))
+    fields.append(_picker("date_order", "Dates", DATE_ORDERS, preview, choices))
+    explanation = None
+    if not preview.columns:
+        pattern = text_input("pattern", choices.pattern, placeholder=PATTERN_EXAMPLE)
+        fields.insert(0, labelled("Pattern for a line", pattern, "wide"))
+        explanation = hint(
+            "Groups named time, step, epoch, rank and split place a line; any other is a metric."
+        )
+    where = {"run": shown.run_id, "file": file.path}
+    body = [html.Div(fields, className="fields"), explanation, button("Read again", "primary")]
+    parts = [_rows(preview), form("choices", body, "stack", **where)]
+    if choices != Choices():
+        parts.append(action_button("choices", "Go back to what was detected", "quiet", **where))
+    unsure = bool(source.error and preview.rows) or bool(
+        source.parsed.gpus and not source.parsed.timed
+    )
+    title = "Change how it is read" if choices == Choices() else "Read by your choices: change them"
+    return html.Details([html.Summary(title), *parts], open=unsure, className="reading")
+
+
+def _rows(preview: Preview) -> Node:
+    rows = [
+        [cell[:CELL_CHARS] for cell in row[:PREVIEW_COLUMNS]] for row in preview.rows[:PREVIEW_ROWS]
+    ]
+    if not preview.columns:
+        return html.Pre("\n".join(" ".join(row) for row in rows), tabIndex=0) if rows else None
+    return table("First rows", preview.columns[:PREVIEW_COLUMNS], rows, PREVIEW_COLUMNS)
+
+
+def _picker(
+    key: str, label: str, options: dict[str, str], preview: Preview, choices: Choices
+) -> Node:
+    detected = preview.detected.get(key)
+    automatic = f"Detected: {options.get(detected, detected)}" if detected else "Automatic"
+    return labelled(label, select(key, {"": automatic} | options, getattr(choices, key) or ""))
+
+
+def _column_fields(preview: Preview, choices: Choices) -> list[Node]:
+    columns = {name: name for name in preview.columns}
+    fields = []
+    for key, label in LABELS.items():
+        units = {unit: unit for unit in UNITS.get(key, ())}
+        fields.append(
+            _picker(key, label, units or {NO_COLUMN: "No column"} | columns, preview, choices)
+        )
+    count = text_input(
+        "gpu_count", choices.gpu_count, "number", min=1, step=1, placeholder="automatic"
+    )
+    metrics = [
+        checklist("metrics", columns, choices.metrics or ()),
+        hint("Tick none to detect them."),
+    ]
+    return [*fields, labelled("GPUs that take turns", count), menu("Metric columns", metrics)]
+
+
+@action("choices")
+def _choose(sent: Form) -> Done:
+    texts = (*COLUMN_ROLES, *UNITS, "date_order", "pattern")
+    values: dict[str, Any] = {key: sent.text(key) or None for key in texts}
+    count = sent.number("gpu_count")
+    if count is not None and count != int(count):
+        raise StoreError("The number of GPUs must be a whole number.")
+    values |= {"interval_s": sent.number("interval_s"), "gpu_count": count and int(count)}
+    choices = Choices.from_json(values | {"metrics": sent.texts("metrics") or None})
+    with edit_run(sent.text("run")) as run:
+        run.file(sent.text("file")).choices = choices
+    return Done(f"Reading {sent.text('file')} again.", reload=True)

@@ -1,0 +1,44 @@
+"""Shows the tab that the address names."""
+
+from dash import Dash, html
+
+from analysis.axes import usable_axes
+from components.shown import Shown, panel
+from components.tabs.config import config_tab
+from components.tabs.cost import cost_tab
+from components.tabs.files import files_tab
+from components.tabs.metrics import metrics_tab
+from components.tabs.notes import notes_tab
+from components.tabs.phases import phases_tab
+from components.view import view_link
+from components.widgets import Node, attrs, link
+
+
+def tabs(shown: Shown) -> list[Node]:
+    timeline = shown.timeline
+    drawable = bool(usable_axes(timeline))
+    facts = any(source.parsed.facts for source in timeline.sources)
+    every = {
+        "metrics": ("Metrics", metrics_tab, drawable),
+        "phases": ("Phases", phases_tab, any(group.phases for group in timeline.groups)),
+        "cost": ("Cost", cost_tab, drawable),
+        "notes": ("Notes and events", notes_tab, drawable),
+        "config": ("Config and data", config_tab, facts),
+        "files": ("Files", files_tab, True),
+    }
+    offered = [name for name, (_, _, wanted) in every.items() if wanted]
+    current = shown.query.text("tab") if shown.query.text("tab") in offered else offered[0]
+    links = [
+        link(
+            every[name][0],
+            view_link(tab=name, page=None),
+            **attrs(aria_current="true" if name == current else None),
+        )
+        for name in offered
+    ]
+    strip = html.Nav(links, className="strip", **attrs(aria_label="Details"))
+    return [strip, html.Div(every[current][1](shown), className="card tab")]
+
+
+def register(app: Dash) -> None:
+    panel(app, ["tabs"], "lists", "shape", "digest")(tabs)

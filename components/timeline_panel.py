@@ -1,0 +1,177 @@
+"""The chart and its controls."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html
+
+from analysis.axes import usable_axes
+from analysis.kinds import SHADED
+from components.actions import Done, Form, action
+from components.figure import Json, Screen
+from components.palette import DARK, LIGHT
+from components.rows import row_titles, shown_rows
+from components.run_figure import run_figure
+from components.shown import Shown, panel
+from components.view import MAX_ROWS, View
+from components.widgets import (
+    Node,
+    action_button,
+    attrs,
+    button,
+    checklist,
+    choice,
+    hint,
+    menu,
+    select,
+    slot,
+    swatch,
+    text_input,
+)
+from server.access import edit_run
+from server.site import current_site
+from store.library import Library, Opened
+from store.sums import summed_curve
+
+# assets/chart.js does the zooming and the crosshair, so plotly only draws.
+GRAPH_CONFIG: Any = {"staticPlot": True, "displayModeBar": False, "showSendToCloud": False}
+FOLLOWED = {"": "Whole run", "60": "Last minute", "300": "Last 5 min", "1800": "Last 30 min"}
+BLANK = {
+    "layout": {"height": 560, "paper_bgcolor": "rgba(0,0,0,0)", "plot_bgcolor": "rgba(0,0,0,0)"}
+}
+BLANK["layout"] |= {"xaxis": {"visible": False}, "yaxis": {"visible": False}}
+
+
+def chart(graph_id: str, toolbar: Node) -> Node:
+    graph = dcc.Graph(graph_id, figure=BLANK, config=GRAPH_CONFIG, responsive=False)
+    label = "Timeline. Drag to zoom, or press ? for the keys."
+    overlays = [html.Div(className=name) for name in ("crosshair", "selection", "tooltip")]
+    area = html.Div(
+        [graph, *overlays],
+        className="chart busy",
+        tabIndex=0,
+        role="group",
+        **attrs(aria_label=label),
+    )
+    return html.Div([dcc.Store("screen"), toolbar, area], className="card timeline")
+
+
+def timeline_panel() -> Node:
+    return chart("chart", slot("toolbar", "toolbar", **attrs(data_controls="")))
+
+
+def screen_from(told: Mapping[str, Any]) -> Screen:
+    """Widths are rounded, so that viewers share what is drawn."""
+    width_px = min(max(int(told["width"]), 240), 4000) // 20 * 20
+    return Screen(DARK if told["dark"] else LIGHT, width_px)
+
+
+def axis_switch(kinds: list[str], current: str) -> Node:
+    radios = [choice("x", kind, kind.capitalize(), kind == current, "radio") for kind in kinds]
+    return html.Div(radios, className="switch", role="radiogroup", **attrs(aria_label="X axis"))
+
+
+def rows_menu(titles: Mapping[str, str], checked: list[str], view: View, scaled: bool) -> Node:
+    label = ["Rows ", html.Span(**attrs(data_count="row"))]
+    items = [checklist("row", titles, checked, most=MAX_ROWS)]
+    log_y = [html.Hr(), choice("log", "1", "Log y for metrics", view.log_y)]
+    return menu(label, items + (log_y if scaled else []))
+
+
+def smoothing_slider(view: View) -> Node:
+    slider = text_input("smooth", view.smoothing, "range", min=0, max=0.99, step=0.01)
+    return html.Label(["Smoothing", slider], className="slider")
+
+
+def reset_button() -> Node:
+    return button("Reset zoom", "quiet reset", data_command="reset")
+
+
+def toolbar(shown: Shown) -> list[Node]:
+    timeline, view = shown.timeline, shown.view
+    placed = view.place(timeline)
+    if placed is None:
+        return []
+    rows = rows_menu(row_titles(timeline), shown_rows(timeline, view), view, bool(timeline.metrics))
+    controls = [axis_switch(list(usable_axes(timeline)), placed[0].kind), rows]
+    if len(timeline.all_gpus) > 1:
+        controls.append(_gpu_menu(shown))
+    if timeline.metrics:
+        controls.append(smoothing_slider(view))
+    if shown.opened.run.growing and timeline.timed:
+        followed = select("last", FOLLOWED, shown.query.text("last"), **attrs(aria_label="Follow"))
+        pause = [html.Span("Pause", className="following"), html.Span("Follow", className="paused")]
+        controls += [followed, button(pause, data_command="pause")]
+    return [*controls, html.Div([*legend(shown), reset_button()], className="legend")]
+
+
+def legend(shown: Shown) -> list[Node]:
+    groups = [group for group in shown.timeline.groups if group.shaded]
+    if not groups:
+        return []
+    keys: list[Node] = [html.Span([swatch(f"band {kind}"), kind.capitalize()]) for kind in SHADED]
+    if inferred := [group.placements[0].source.name for group in groups if group.inferred]:
+        where = "" if len(inferred) == len(groups) else " for the log"
+        keys.append(html.I(f"inferred{where}", title="Worked out from the log's lines, not marked"))
+    return keys
+
+
+def _gpu_menu(shown: Shown) -> Node:
+    timeline = shown.timeline
+    labels = {
+        gpu.id: f"{gpu.label} · {gpu.info.name}" if gpu.info.name else gpu.label
+        for gpu in timeline.all_gpus
+    }
+    items = [
+        checklist("gpu", labels, [gpu.id for gpu in timeline.gpus], least=1),
+        hint("Only the ticked GPUs count in the figures."),
+        html.Hr(),
+        choice("sum", "1", "Sum power and memory", shown.view.summed),
+    ]
+    if shown.editable:
+        items.append(action_button("keep-gpus", "Make this the run's default", run=shown.run_id))
+    return menu(["GPUs ", html.Span(**attrs(data_count="gpu"))], items)
+
+
+@action("keep-gpus")
+def _keep_gpus(sent: Form) -> Done:
+    chosen = [gpu.id for gpu in Shown.open(sent.text("run"), sent.text("query")).timeline.gpus]
+    with edit_run(sent.text("run")) as run:
+        run.gpus = chosen
+    return Done("The run's figures now count these GPUs everywhere.")
+
+
+@lru_cache(maxsize=16)
+def draw(library: Library, opened: Opened, view: View, screen: Screen) -> Json:
+    figure = run_figure(
+        opened.timeline,
+        opened.run.notes,
+        view,
+        screen,
+        lambda quantity: summed_curve(library.tables, opened, quantity),
+    )
+    return figure.to_json() if figure else BLANK
+
+
+def register(app: Dash) -> None:
+    app.clientside_callback(
+        ClientsideFunction("wattline", "measure"), Output("screen", "data"), Input("screen", "id")
+    )
+    panel(app, ["toolbar"], "shape")(toolbar)
+
+    @app.callback(
+        Output("chart", "figure"),
+        Input("screen", "data"),
+        Input("view", "data"),
+        Input("revision", "data"),
+        State("query", "data"),
+        State("run-id", "data"),
+    )
+    def redraw(told: Json, _view: object, _revision: object, query: str, run_id: str) -> Json:
+        shown, library = Shown.open(run_id, query), current_site().library
+        opened, view, screen = shown.opened, shown.view, screen_from(told)
+        if opened.run.growing:
+            return draw(library, opened, view, screen)
+        key = ("view", opened.revision, view, screen)
+        return library.memo.remember(key, lambda: draw(library, opened, view, screen))

@@ -1,0 +1,148 @@
+"""The few building blocks that every panel uses."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from dash import html
+from dash.development.base_component import Component
+
+from components.view import Query, view_link
+
+Node = Any  # whatever Dash takes as children
+
+
+class Field(Component):
+    """A browser's own form control (see assets/field.js).
+
+    Dash's controls report to callbacks one by one. These belong to a form, which is sent whole.
+    """
+
+    _namespace, _type = "wattline", "Field"
+
+    def __init__(self, tag: str, attributes: Mapping[str, object], options: object = None) -> None:
+        self._prop_names = self.available_properties = ["tag", "attributes", "options"]
+        self._valid_wildcard_attributes = self.available_wildcard_properties = []
+        attributes = {key: value for key, value in attributes.items() if value is not None}
+        super().__init__(tag=tag, attributes=attributes, options=options)
+
+
+def attrs(**values: object) -> Any:
+    """Attributes with a hyphen in their names, as in `**attrs(aria_label="Close")`."""
+    return {key.replace("_", "-"): value for key, value in values.items() if value is not None}
+
+
+def slot(name: str, class_name: str = "", children: Node = None, **more: Any) -> html.Div:
+    """A place that a callback or a script fills."""
+    return html.Div(children, id=name, className=class_name, disable_n_clicks=True, **more)
+
+
+def text_input(name: str, value: object = None, kind: str = "text", **more: object) -> Field:
+    if kind == "number":
+        more.setdefault("step", "any")
+    return Field("input", {"type": kind, "name": name, "defaultValue": value, **more})
+
+
+def select(name: str, options: Mapping[str, str], value: str = "", **more: object) -> Field:
+    return Field("select", {"name": name, "defaultValue": value, **more}, list(options.items()))
+
+
+def checklist(
+    name: str, options: Mapping[str, str], checked: Iterable[str], **more: object
+) -> Field:
+    checked = set(checked)
+    rows = [(value, label, value in checked) for value, label in options.items()]
+    return Field("checklist", {"name": name, **more}, rows)
+
+
+def choice(name: str, value: str, label: Node, checked: bool, kind: str = "checkbox") -> html.Label:
+    box = Field("input", {"type": kind, "name": name, "value": value, "defaultChecked": checked})
+    return html.Label([box, html.Span(label)], className="choice")
+
+
+def labelled(label: str, control: Node, class_name: str = "") -> html.Label:
+    return html.Label([html.Span(label), control], className=f"field {class_name}")
+
+
+def button(label: Node, style: str = "", **data: object) -> html.Button:
+    """With `data` it is handled by a script; without, it sends its form."""
+    kind: Any = "button" if data else "submit"
+    return html.Button(label, className=f"button {style}", type=kind, **attrs(**data))
+
+
+def form(action: str, children: Node, class_name: str = "", **hidden: object) -> html.Form:
+    """Sends its fields, with `hidden`, to the action of that name."""
+    fields = [Field("input", {"type": "hidden", "name": k, "value": v}) for k, v in hidden.items()]
+    return html.Form([*fields, *children], className=class_name, **attrs(data_action=action))
+
+
+def action_button(action: str, label: str, style: str = "", **hidden: object) -> html.Form:
+    return form(action, [button(label, style)], "inline", **hidden)
+
+
+def menu(label: Node, items: Node, class_name: str = "", name: str | None = None) -> html.Details:
+    summary = html.Summary(label, className="button", **attrs(aria_label=name))
+    return html.Details(
+        [summary, html.Div(items, className="sheet")], className=f"menu {class_name}"
+    )
+
+
+def dialog(name: str, title: str, body: Node) -> html.Dialog:
+    close = button("×", "quiet close", data_close="", aria_label="Close")
+    header = html.Div([html.H2(title, id=f"{name}-title"), close], className="dialog-head")
+    named = attrs(aria_labelledby=f"{name}-title")
+    return html.Dialog([header, *body], id=name, disable_n_clicks=True, **named)
+
+
+def link(label: Node, href: str, **more: Any) -> html.A:
+    """A link that changes the view in place; see `view_link`."""
+    return html.A(label, href=href, **attrs(data_view=""), **more)
+
+
+def hint(*children: Node) -> html.P:
+    return html.P(list(children), className="hint")
+
+
+def badge(text: str, style: str = "", title: str | None = None) -> html.Span:
+    return html.Span(text, className=f"badge {style}", title=title)
+
+
+def swatch(kind: str) -> html.Span:
+    return html.Span(className=f"swatch {kind}")
+
+
+def table(
+    label: str, header: Sequence[Node], rows: Iterable[Sequence[Node]], text_columns: int = 1
+) -> html.Div:
+    """The first `text_columns` columns are text; the others are figures, set to the right."""
+
+    def cells(kind: Any, row: Sequence[Node]) -> html.Tr:
+        return html.Tr(
+            [
+                kind(cell, className="figure" if i >= text_columns else "")
+                for i, cell in enumerate(row)
+            ]
+        )
+
+    body = html.Tbody([cells(html.Td, row) for row in rows])
+    inner = html.Table([html.Thead(cells(html.Th, header)), body])
+    return html.Div(inner, className="table", tabIndex=0, role="group", **attrs(aria_label=label))
+
+
+def paged(items: Sequence[Any], query: Query, size: int) -> tuple[Sequence[Any], Node]:
+    """The page of `items` that the query names, and the links to its neighbours."""
+    pages = max(-(-len(items) // size), 1)
+    page = min(max(int(query.number("page") or 1), 1), pages)
+    first, last = (page - 1) * size, min(page * size, len(items))
+    if pages == 1:
+        return items, None
+    links = [
+        link("Previous", view_link(page=page - 1)) if page > 1 else None,
+        html.Span(f"{first + 1:,}–{last:,} of {len(items):,}"),
+        link("Next", view_link(page=page + 1)) if page < pages else None,
+    ]
+    return items[first:last], html.Div(links, className="pager")
+
+
+def notice(title: str, *body: Node) -> html.Div:
+    """A page that only says what happened and what to do next."""
+    return html.Div([html.H1(title), *body], className="card notice")
