@@ -124,7 +124,9 @@ def _content(parsed: Parsed) -> Content | None:
         direction(identity.name) or series.has("step") or series.has("epoch")
         for identity, series in parsed.series.items()
     )
-    if not (training or parsed.gpus or parsed.intervals or parsed.info.open_intervals):
+    phases = parsed.intervals or parsed.info.open_intervals
+    datasets = any(fact.kind == "dataset" for fact in parsed.facts)
+    if not (training or parsed.gpus or phases or datasets):
         return None
     firsts = frozenset(
         repr(

@@ -15,7 +15,7 @@ from wattline._gpu_csv import GpuCsvWriter
 from wattline._gpus import Reading
 
 HISTORY_S = 3_600.0
-SEGMENT_S = 300.0
+SEGMENT_S = 600.0  # each segment adds to the cost of every update
 CACHE_BYTES = 256 * 2**20
 KEY = "live"
 RUN_ID = id_for(KEY)

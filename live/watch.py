@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
+from data_loaders.reader import HEAD_BYTES
 from live.background import Repeater
 from live.beside import Beside
 from live.folder import Folder
@@ -26,7 +27,7 @@ POLL_S = 0.3
 BUDGET_S = 0.5  # of one poll, so that taking in a big folder does not hold up a growing log
 QUIET_S = 600.0
 RETRY_S = 5.0
-REST_FACTOR = 20  # a growing file that is no log gets a twentieth of the time at most
+REST_S = 2.0  # before a long file that is no log is examined again
 
 
 class Watcher:
@@ -168,11 +169,9 @@ class _Watch:
                     pass
                 self._finish(known)
             return
-        began = time.monotonic()
         if (followed := self._intake.take(name, original)) is None:
-            cost_s = time.monotonic() - began
-            if cost_s * REST_FACTOR > 2 * POLL_S:
-                self._rest_until[name] = began + min(cost_s * REST_FACTOR, RETRY_S)
+            if size_of(original) > HEAD_BYTES:
+                self._rest_until[name] = time.monotonic() + REST_S
         elif followed.copy.document:
             self._replace(name, original, followed)
         else:

@@ -150,6 +150,17 @@ def test_what_is_no_log_makes_no_run(tmp_path):
     assert list(lab.runs()) == ["train"]
 
 
+def test_each_core_sample_is_taken_byte_for_byte(lab, samples):
+    originals = sorted((samples / "core").iterdir())
+    for number, path in enumerate(originals):
+        lab.write(f"{number}/{path.name}", path.read_bytes(), "wb")
+    lab.watcher.poll()
+    copies = {}
+    for run_id in lab.library.runs.ids():
+        copies |= stored(lab.library, run_id)
+    assert copies == {path.name: path.read_bytes() for path in originals}
+
+
 @pytest.mark.parametrize("restart", [False, True])
 def test_renaming_rotation_loses_and_doubles_nothing(lab, restart):
     lab.write("train.log", log_lines(1, 5))
