@@ -45,10 +45,9 @@ def _bridge(spans: Spans, pauses_s: Floats, others: Spans) -> Spans:
     """Merge consecutive spans of one kind across short pauses that hold no phase of their own."""
     if len(spans.starts) < 2:
         return spans
-    reach = spans.ends.copy()
-    for kind in range(OTHER):
-        own = spans.labels == kind
-        reach[own] = np.maximum.accumulate(reach[own])
+    # The latest end so far within each streak of one kind: complex numbers sort by the real part.
+    streaks = np.cumsum(np.diff(spans.labels, prepend=-1) != 0)
+    reach = np.maximum.accumulate(streaks + 1j * spans.ends).imag
     pause_starts, pause_ends, kinds = reach[:-1], spans.starts[1:], spans.labels[1:]
     merges = (kinds == spans.labels[:-1]) & (pause_ends - pause_starts <= pauses_s[kinds])
     if len(others.starts):

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from analysis.column import Floats, Ints
+from analysis.column import Floats, Ints, Space
 from analysis.downsample import Track
 
 MAX_BISECTED_STRETCHES = 32
@@ -93,8 +93,13 @@ class Curve:
 
     def extremes(self, start: float = -np.inf, end: float = np.inf) -> tuple[Point, Point] | None:
         """The lowest and the highest finite point in a range."""
-        bounds = self._row_edges(np.array([start, end]))
-        rows = [row for lo, hi in bounds for row in self.track.extremes(lo, hi) or ()]
+        edges = np.array([start, end])
+        if tangled := self._untangle(edges):
+            inside, track = tangled
+            rows = inside[list(track.extremes(0, len(inside)) or ())].tolist()
+        else:
+            bounds = self._row_edges(edges)
+            rows = [row for lo, hi in bounds for row in self.track.extremes(lo, hi) or ()]
         if not rows:
             return None
         values = self.values[rows]
@@ -102,6 +107,9 @@ class Curve:
 
     def pick(self, edges: Floats) -> Ints:
         """The rows that draw the buckets between `edges`, and one more on either side."""
+        if tangled := self._untangle(edges):
+            kept, track = tangled
+            return kept[track.pick(np.linspace(0, len(kept), len(edges)).astype(np.int64))]
         picked = []
         for row_edges in self._row_edges(edges):
             lo, hi = row_edges[0], row_edges[-1]
@@ -114,20 +122,23 @@ class Curve:
 
     def _row_edges(self, edges: Floats) -> list[Ints]:
         """For each stretch in which the keys rise, the row at which each edge falls."""
-        own = self.scale.back(edges)
-        if len(self.backs) > MAX_BISECTED_STRETCHES:
-            return [self._tangled_row_edges(own)]
-        found = []
+        if len(self.backs) > MAX_BISECTED_STRETCHES:  # and, not being untangled, all in range
+            return [np.linspace(0, len(self), len(edges)).astype(np.int64)]
+        own, found = self.scale.back(edges), []
         for lo, hi in zip(np.append(0, self.backs), np.append(self.backs, len(self)), strict=True):
             rows = np.searchsorted(self.keys[lo:hi], own)
             rows[-1] = np.searchsorted(self.keys[lo:hi], own[-1], "right")
             found.append(rows + lo)
         return found
 
-    def _tangled_row_edges(self, own: Floats) -> Ints:
-        """Keys that keep going back cannot be bisected: bucket the rows in file order."""
-        inside = np.flatnonzero((self.keys >= own[0]) & (self.keys <= own[-1]))
-        if not len(inside):
-            return np.zeros(len(own), np.int64)
-        bounds = np.linspace(0, len(inside), len(own)).astype(np.int64)
-        return np.append(inside, inside[-1] + 1)[bounds]
+    def _untangle(self, edges: Floats) -> tuple[Ints, Track] | None:
+        """Keys that keep going back cannot be bisected: the rows in range, and their values."""
+        if len(self.backs) <= MAX_BISECTED_STRETCHES:
+            return None
+        first, last = self.span
+        if edges[0] <= first and last <= edges[-1]:
+            return None
+        start, end = self.scale.back(edges[[0, -1]])
+        inside, track = np.flatnonzero((self.keys >= start) & (self.keys <= end)), Track(Space())
+        track.write(0, self.values[inside])
+        return inside, track

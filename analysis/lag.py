@@ -58,7 +58,8 @@ def choose_stretches(group: Group, interval_s: float) -> Stretches:
     curves = [part.curve("power_w") for part in parts]
     first, last = min(curve.span[0] for curve in curves), max(curve.span[1] for curve in curves)
     length_s = max(float(np.clip((last - first) / 8, *STRETCH_S)), 12 * interval_s)
-    times, reached = [np.empty(0)], first
+    # The first readings tell of a time before the log began.
+    times, reached = [np.empty(0)], first + MAX_DELAY_S + MAX_WINDOW_S
     for change in _changes(group, first, last):
         if change < reached:
             continue

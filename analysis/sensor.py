@@ -20,6 +20,7 @@ USUAL_WINDOW_S = 1.0  # of recent NVIDIA GPUs; assumed where the run does not te
 MIN_RANGE_BLURS = 5
 MAX_BLOCKS = 512  # of a kind; these stand for the rest
 BLUR_POINTS = 16
+MODEL_DOUBT = 0.02  # of the energy moved: no kind really has one steady power
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,7 @@ class Correction:
             exposed_s = np.minimum(seconds, self._blur_s)
             step_w = max(abs(lag.power_w[kind] - other_w) for other_w in lag.power_w[:2])
             variances = [
+                (MODEL_DOUBT * moved_j[-1]) ** 2,
                 (lag.power_sd_w[kind] * shares @ exposed_s) ** 2,
                 (step_w * lag.shift_sd_s * shares @ exposed_s / self._blur_s) ** 2,
                 # A change falls anywhere between two readings, and no two blocks are alike.
@@ -170,13 +172,13 @@ def _objection(timeline: Timeline, correction: Correction) -> Refusal | None:
     if correction.fit < MIN_FIT:
         share = format_share(correction.fit)
         return Refusal(f"The phases explain only {share} of how power varies, too little to go by.")
-    if correction.lag.at_limit:
-        return Refusal("The readings are further from the phases than a sensor's lag explains.")
     kinds = correction.by_kind(timeline)
     if kinds is None or any(
         kinds[kind].uncertainty_j > MAX_DOUBT * (kinds[kind].energy_j or 0) for kind in SHADED
     ):
         return Refusal("The phases are too short or too regular for the readings to separate them.")
+    if correction.lag.at_limit:
+        return Refusal("The readings are further from the phases than a sensor's lag explains.")
     return None
 
 

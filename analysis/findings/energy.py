@@ -57,7 +57,8 @@ def after_best(survey: Survey) -> Finding | None:
     later = len(metric.curve) - 1 - best.row
     # What follows the last evaluation may yet have improved on the best.
     start, end = timeline.group_of(metric.placement).span[0], metric.curve.span[1]
-    if later < MIN_EVALUATIONS or end <= best.at:
+    constant = best.row == 0 and best.value == metric.curve.values[-1]
+    if later < MIN_EVALUATIONS or end <= best.at or constant:
         return None
     energy_j = spent_j(timeline, metric, best.at, end)
     if energy_j and survey.total_j and spent_j(timeline, metric, start, end):

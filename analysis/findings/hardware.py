@@ -162,7 +162,7 @@ def _outlier(
     others = np.delete(means, odd)
     usual = float(np.median(others))
     gap = abs(means[odd] - usual)
-    stands_out = gap > max(least, least_share * usual, 2 * np.abs(others - usual).max())
+    stands_out = gap > max(least, least_share * usual, 3 * np.abs(others - usual).max())
     return (gpus[odd], float(means[odd]), usual) if stands_out else None
 
 

@@ -18,6 +18,7 @@ Mask = NDArray[np.bool_]
 
 MAX_CELLS = 1024
 MAX_GPU_CELLS = 16_384  # over all GPUs
+MIN_UNUSED_S = 30.0
 IDLE_UTILIZATION_PCT = 5.0
 IDLE_POWER_SHARE = 0.35  # of the busiest GPU's, where utilisation is not known
 MAX_NAMED_GPUS = 4
@@ -62,7 +63,8 @@ class Survey:
         """The GPUs that stayed idle while another worked."""
         busy_w = max((quantile(self.readings(g, "power_w"), 0.9) for g in self.gpus), default=0)
         idle = [gpu for gpu in self.gpus if self._is_idle(gpu, busy_w)]
-        return idle if len(idle) < len(self.gpus) else []
+        long_enough = self.edges[-1] - self.edges[0] >= MIN_UNUSED_S
+        return idle if long_enough and len(idle) < len(self.gpus) else []
 
     def _is_idle(self, gpu: Gpu, busy_w: float) -> bool:
         utilization = self.readings(gpu, "utilization_pct")

@@ -47,13 +47,13 @@ def crash(survey: Survey) -> Finding | None:
     event = (ooms or errors)[0]
     quoted = " ".join(event.fact.text.split())
     quoted = quoted[: MAX_QUOTED_CHARS - 1] + "…" if len(quoted) > MAX_QUOTED_CHARS else quoted
-    what = "running out of memory" if ooms else "an error and no progress after it"
+    what = "reports running out of memory" if ooms else "goes no further after what it reports"
     more = f", the first of {len(ooms):,} such lines" if len(ooms) > 1 else ""
-    text = f"{event.source} reports {what} on line {event.fact.line:,}{more}: “{quoted}”."
+    text = f"{event.source} {what} on line {event.fact.line:,}{more}: “{quoted}”."
     start, end = (None, None) if event.at is None else survey.around(event.at, event.at)
     if ooms:
         return Finding("out_of_memory", "Out of memory", text, start, end, ("memory_mib",))
-    return Finding("crash", "The run ended in an error", text, start, end, ("power_w",))
+    return Finding("crash", "The run was cut short", text, start, end, ("power_w",))
 
 
 def _losses(survey: Survey) -> list[Metric]:
@@ -81,7 +81,7 @@ def nan_loss(survey: Survey) -> Finding | None:
         if energy_j := spent_j(survey.timeline, metric, first.at, end):
             text += f"; the run used {format_energy(energy_j)} after that"
     else:
-        text += f", and in all at {len(missing):,} of its {len(curve):,} points"
+        text += f"; {len(missing):,} of its {len(curve):,} points are not finite"
     shown = survey.around(first.at, end)
     return Finding("nan_loss", f"The loss became {what}", f"{text}.", *shown, (metric.row,))
 

@@ -1,0 +1,80 @@
+"""A source that arrives in pieces gives what it gives at once."""
+
+import pickle
+import tempfile
+from dataclasses import astuple
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from analysis import column
+from analysis.column import Column, Space
+from analysis.phases import Ledger
+from analysis.timeline import Adjustments, Timeline
+from data_loaders.tables import Tables
+from tests.analysis.build import T0, run, series, source
+from tests.analysis.random_runs import random_marks, random_power
+
+
+def figures(timeline):
+    usages = [*timeline.by_kind().values(), *timeline.by_kind(100, 333).values()]
+    usages += [usage for _, usage in sorted(timeline.by_name(), key=lambda item: item[0].name)]
+    blocks = timeline.phased.ledger.blocks.values()
+    curve = timeline.gpus[0].curves("power_w")[0]
+    return [
+        *(value for usage in usages for value in astuple(usage)),
+        *(edge for own in blocks for edge in (*own.starts, *own.ends)),
+        *curve.breaks,
+        *curve.pick(np.linspace(0, 700, 6)),
+    ]
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6), st.booleans(), st.booleans())
+def test_pieces_give_the_same_figures(seed, shuffled, wrapped):
+    random = np.random.default_rng(seed)
+    power, marks = random_power(random).samples, random_marks(random).intervals
+    marks = marks if wrapped else marks[:-1]
+    cuts = [-np.inf, *np.sort(T0 + random.uniform(0, 700, 9)), np.inf]
+    pieces = [
+        Tables(
+            samples=power[power.time_s.between(cuts[i], cuts[i + 1], "left")],
+            intervals=marks[marks.end_s.between(cuts[i], cuts[i + 1], "left")],
+        )
+        for i in (random.permutation(10) if shuffled else range(10))
+    ]
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(column, "SPILL_BYTES", 64)
+        log, ledger = source(folder=Path(folder), growing=True), Ledger(Space(Path(folder)))
+        for piece in pieces:
+            log.parsed.add(piece)
+            log, ledger = pickle.loads(pickle.dumps((log, ledger)))
+            grown = Timeline([log], ledgers=lambda _, group, kept=ledger: group.update(kept))
+        assert any(Path(folder).iterdir())
+        whole = Timeline([source(Tables(power, marks))], Adjustments())
+        assert figures(grown) == pytest.approx(figures(whole), abs=1e-3)
+
+
+def test_a_series_in_pieces_carries_its_keys_and_breaks():
+    steps = np.array([np.nan, 1, 2, np.nan, 3, 1, 2])
+    frame = series("loss", [7, 6, np.nan, 4, 3, 2, 1], step=steps).metrics
+    pieces = [Tables(metrics=frame[row : row + 1]) for row in range(7)]
+    for timeline in (run(*pieces, clock="none"), run(Tables(metrics=frame), clock="none")):
+        own = timeline.metrics[0].series
+        assert own.keys("step").tolist() == [1, 1, 2, 2, 3, 1, 2]
+        assert (own.backs("step").tolist(), own.missing.tolist()) == ([5], [2])
+
+
+@pytest.mark.parametrize("content", [b"", bytes(8 * 20_000)])
+def test_a_damaged_column_is_noticed(tmp_path, content):
+    values = Column(Space(tmp_path))
+    values.append(np.arange(20_000.0))
+    kept = pickle.dumps(values)
+    assert len(kept) < 1000
+    assert pickle.loads(kept).array[-1] == 19_999
+    next(tmp_path.iterdir()).write_bytes(content)
+    with pytest.raises((OSError, ValueError)):
+        pickle.loads(kept)
