@@ -21,7 +21,6 @@ from data_loaders.tables import SourceInfo, Tables
 from data_loaders.tabular.cells import Cells, quantity, thousands_mark
 from data_loaders.tabular.clock import iso_type
 from data_loaders.tabular.rows import CUT_OFF, RowReader
-from data_loaders.tabular.stamps import lone_time
 
 MARKER_CSV, MARKERS, RECORDING = "Marker CSV", "Markers", "Wattline recording"
 # A format's name, by a pattern for its header: the names in lower case, joined by commas.
@@ -84,7 +83,7 @@ class _Splitter:
         dialect = self.dialect
         if not line.strip(' \t,;|"'):
             return None
-        if self.stamps_above and (stamp := lone_time(line)):
+        if self.stamps_above and (stamp := dialect.stamp_of(line)):
             self._stamp = stamp
             return None
         if at < dialect.first_line:
@@ -123,7 +122,7 @@ class DelimitedParser(Parser):
         self.info = SourceInfo(
             next(known, "Table" if dialect.has_header else "Table with no header")
         )
-        stamps = sum(lone_time(line) is not None for line in lines[:200])
+        stamps = sum(dialect.stamp_of(line) is not None for line in lines[:200])
         stamps_above = stamps > 1 and (len(dialect.names) > 1 or stamps < len(lines[:200]) - 1)
         trial = _Splitter(Dialect(**vars(dialect)), SourceInfo(""))
         self._splitter = _Splitter(dialect, self.info)

@@ -40,6 +40,10 @@ class Dialect:
             cells[:1] = found.groups()
         return cells
 
+    def stamp_of(self, line: str) -> str | None:
+        """The time on a line that has nothing else. `12:00:00,150` may be a time and a reading."""
+        return None if self.separator != SPACES and self.separator in line else lone_time(line)
+
     def fit(self, cells: list[str]) -> list[str] | None:
         """The row with a cell for each name, if it has just that many."""
         width = len(self.names)
@@ -117,7 +121,11 @@ def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) 
         return False
     if spaced and (2 * known < max(width, 4) or "\t" in lines[0]):
         return False
-    body = [line for line in lines[1:] if line != lines[0] and (width == 1 or not lone_time(line))]
+    body = [
+        line
+        for line in lines[1:]
+        if line != lines[0] and (width == 1 or not dialect.stamp_of(line))
+    ]
     if not body:
         return known >= 2 and 2 * known > width and not title_lines and not spaced
     rows = [row for line in body if (row := dialect.fit(dialect.split(line)))]
@@ -132,7 +140,7 @@ def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) 
 
 def _without_header(lines: list[tuple[int, str]], dialect: Dialect) -> Dialect | None:
     dialect.stamp_before = any(_stamp_before(dialect.split(line)[0]) for _, line in lines[:5])
-    rows = [(at, dialect.split(line)) for at, line in lines if not lone_time(line)]
+    rows = [(at, dialect.split(line)) for at, line in lines if not dialect.stamp_of(line)]
     values = [
         (at, len(cells))
         for at, cells in rows

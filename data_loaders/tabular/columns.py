@@ -114,7 +114,7 @@ RENAMES = [
         (r"system[./]gpu[./](\d+)[./]memory(?:Allocated)?", r"gpu \1 memory %"),
         (r"system[./]gpu[./](\d+)[./](.*)", r"gpu \1 \2"),
         (r"system[./]gpu_(\d+)_(.*)", r"gpu \1 \2"),
-        (r"(?:dcgm_fi_dev_)?total_energy_consumption", "energy counter mJ"),
+        (r"dcgm_fi_dev_total_energy_consumption", "energy counter mJ"),
         (r"gpu[ _]?(?:\[%\]|\(%\)|%|pct|percent)", "utilization %"),
         (r"(.*)megabytes", r"\1 MB"),
     )
@@ -177,7 +177,7 @@ def label_rank(name: str, role: str) -> int | None:
 @lru_cache(maxsize=2**14)
 def match_reading(name: str) -> Match | None:
     """The GPU reading that a name stands for."""
-    parts, gpu = _without_gpu_number(words(name))
+    parts, gpu = without_gpu_number(name)
     for role, rule in RULES.items():
         units = [word for word in parts if word in rule.units]
         keys, needs, extras = _set(rule.keys), _set(rule.needs), rule.extras.split()
@@ -226,11 +226,14 @@ def _loose_match(parts: list[str], gpu: str | None) -> Match | None:
         if on_gpu and size and not present & {"total", "power", "s"}:
             return Match("memory_mib", size, gpu, 100, frozenset(parts), False)
     elif (watts and parts[-1] == watts) or ("power" in present and on_gpu):
-        return Match("power_w", watts, gpu, 100 - on_gpu, frozenset(parts), False)
+        plain = on_gpu and present <= {"gpu", watts}
+        return Match("power_w", watts, gpu, 100 - on_gpu, frozenset(parts), plain)
     return None
 
 
-def _without_gpu_number(parts: tuple[str, ...]) -> tuple[list[str], str | None]:
+def without_gpu_number(name: str) -> tuple[list[str], str | None]:
+    """A name's other words, and the GPU that it gives in a wide table."""
+    parts = words(name)
     for at, word in enumerate(parts):
         if word.isdecimal() and at and (parts[at - 1] in _GPU_WORDS or len(parts) <= at + 2):
             before = ["gpu" if part == "card" else part for part in parts[:at]]

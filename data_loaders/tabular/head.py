@@ -35,7 +35,8 @@ class Head:
 
     def by_row(self, name: str) -> Floats:
         """The number in each row, NaN where there is none. Units are not applied."""
-        return np.array([found[0] if found else np.nan for found in self._read(name)], float)
+        values = np.array([found[0] if found else np.nan for found in self._read(name)], float)
+        return np.where(abs(values) < 1e30, values, np.nan)
 
     def values(self, name: str) -> Floats:
         values = self.by_row(name)

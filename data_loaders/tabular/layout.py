@@ -51,7 +51,9 @@ class Layout:
         if (role := names.role_of(name)) in _POSITIONS:
             return role not in self.roles
         match = columns.match_reading(name)
-        return bool(match and match.sure and (self.readings or match.role == "power_w"))
+        if not match or not match.sure or match.role in self.readings.get(match.gpu or ANY_GPU, ()):
+            return False
+        return bool(self.readings) or match.role == "power_w"
 
 
 def find_layout(head: Head, has_header: bool, plain_units: bool) -> Layout:
@@ -117,6 +119,9 @@ def _find_gpu_labels(head: Head, layout: Layout, has_header: bool) -> None:
             layout.roles[role] = named[0]
     if ANY_GPU not in layout.readings:
         return
+    pids = {text for name in head.names if name.lower() == "pid" for text in head.texts(name)}
+    if len(pids) > 1 and "power_w" not in layout.readings[ANY_GPU] and not head.choices.gpu:
+        head.refuse("The rows are processes, not GPUs. Choose `pid` as the GPU to draw each one.")
     found = head.chosen("gpu")
     if found is None:
         found = head.labelled("gpu") if has_header else guess_gpu(head)
@@ -143,12 +148,12 @@ def _identifies_gpu(head: Head, name: str) -> bool:
         return False
     if name.lower() in ("index", "idx", "id") and "power.draw" not in " ".join(head.names).lower():
         return len(values) > len(counts) and values.max() < 64
-    even = 2 * min(counts.values()) >= max(counts.values())
-    return (
-        name.lower() != "gpu"
-        or bool(np.quantile(values, 0.9) < 16)
-        or (even and len(values) > len(counts))
-    )
+    others = [match.role for match in map(columns.match_reading, head.names) if match]
+    if name.lower() != "gpu" or "utilization_pct" in others or head.labelled("host"):
+        return True
+    rows_each = [count for text, count in counts.items() if text != MARKER_GPU] or [1]
+    even = 2 * np.median(rows_each) >= max(rows_each)
+    return bool(even and np.quantile(values, 0.9) < 16)
 
 
 def _has_marks(head: Head) -> bool:

@@ -28,6 +28,7 @@ _EVALUATED = re.compile(
     r"|accuracy/top\d|(?:mAP|mIoU|[am]Acc)(?![a-z])",
     re.I,
 )
+_OUT_OF = {"/": 1.0}  # as in "3/30"
 _UNITS = {"%": 1.0, "s": 1.0}
 
 
@@ -108,7 +109,7 @@ class MetricReader:
         return self._wanted[key]
 
     def _code(self, key: str, split: Split) -> int:
-        series = self._namer.name(key, split, self._layout.per)
+        series = self._namer.name(re.sub(r"\s*[(\[]%[)\]]", "", key), split, self._layout.per)
         return self._series.setdefault(series, len(self._series))
 
     def _splits(self, cells: Cells) -> tuple[Mask, Mask]:
@@ -119,7 +120,7 @@ class MetricReader:
     def _position(self, cells: Cells, role: str) -> Floats:
         if role not in self._layout.roles:
             return np.full(len(cells), np.nan)
-        values = numbers(cells.dense(self._layout.roles[role]), self._thousands, {}).values
+        values = numbers(cells.dense(self._layout.roles[role]), self._thousands, _OUT_OF).values
         return np.where(np.isfinite(values), values, np.nan)
 
 

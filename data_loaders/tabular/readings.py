@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from data_loaders.choices import UNITS
-from data_loaders.tabular.columns import RULES, Match, match_reading
+from data_loaders.tabular.columns import RULES, Match, match_reading, without_gpu_number, words
 from data_loaders.tabular.head import Head
 from data_loaders.tabular.unnamed import guess_readings
 
@@ -63,25 +63,40 @@ def _matches(head: Head, has_header: bool) -> dict[str, Match]:
             for name in head.names
             if (match := match_reading(name)) and _cells_fit(head, name, match)
         }
+        for name in [name for name in matches if _may_be_the_hosts(head, name, matches)]:
+            head.info.note("assumed", f"The column {name!r} was taken for the host's memory.")
+            del matches[name]
     else:
         matches = {name: _as_role(role) for name, role in guess_readings(head).items()}
     for role, choice in _CHOICES.items():
         chosen = head.chosen(choice)
         if chosen is None:
             continue
-        named = matches.get(chosen[0]) if chosen else None
-        if named and named.role == role and named.gpu is not None:
-            # One GPU's column stands for its like on every GPU.
-            matches = {
-                n: m for n, m in matches.items() if m.role != role or m.family == named.family
-            }
-            continue
-        matches = {n: m for n, m in matches.items() if m.role != role}
-        if chosen:
-            unit = named.unit if named and named.role == role else None
-            matches = {n: m for n, m in matches.items() if m.gpu is None}
-            matches[chosen[0]] = _as_role(role)._replace(unit=unit)
+        matches = {name: match for name, match in matches.items() if match.role != role}
+        for name, gpu in _columns_like(head, chosen[0], has_header).items() if chosen else ():
+            unit = next((word for word in reversed(words(name)) if word in RULES[role].units), None)
+            matches = {n: m for n, m in matches.items() if (m.gpu is None) == (gpu is None)}
+            matches[name] = _as_role(role)._replace(unit=unit, gpu=gpu)
     return matches
+
+
+def _columns_like(head: Head, chosen: str, has_header: bool) -> dict[str, str | None]:
+    """In a wide table, one GPU's column stands for its like on every GPU."""
+    rest, gpu = without_gpu_number(chosen)
+    if gpu is None or not has_header:
+        return {chosen: None}
+    parted = {name: without_gpu_number(name) for name in head.names}
+    return {name: gpu for name, (other, gpu) in parted.items() if gpu and other == rest}
+
+
+def _may_be_the_hosts(head: Head, name: str, matches: dict[str, Match]) -> bool:
+    """Beside CPU columns, a plain `memory` is likely RAM if the GPU's columns all say `gpu`."""
+    own = {"gpu", "vram", "fb", "dedicated"}
+    if matches[name].role != "memory_mib" or own & set(words(name)):
+        return False
+    others = [other for other, match in matches.items() if not match.role.startswith("memory")]
+    has_cpu = any("cpu" in words(other) for other in head.names)
+    return has_cpu and all("gpu" in words(other) for other in others)
 
 
 def _as_role(role: str) -> Match:

@@ -106,7 +106,7 @@ def _runs_forward(values: Floats, telemetry: bool) -> bool:
     steps = np.diff(values)
     rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     if telemetry:
-        return bool(min(rises, falls) <= 0.45 * len(steps) or len(values) < 10)
+        return bool(min(rises, falls) < 0.3 * max(rises, falls) or len(values) < 20)
     grows = values.max() > 1.5 * values[0] or rises >= 8
     return bool(grows and rises > 0 and falls <= 0.15 * rises)
 

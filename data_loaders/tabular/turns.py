@@ -24,13 +24,16 @@ class Turns:
         rows = np.arange(len(lines))
         if self.count == 1 or not len(rows):
             return np.zeros_like(rows)
-        doubts = np.cumsum(np.diff(lines, prepend=self._last_line) > 1) + self._in_doubt
+        jumps = np.diff(lines, prepend=self._last_line) > 1
+        doubts = np.cumsum(jumps) + self._in_doubt
         polls = np.flatnonzero(np.diff(time_s, prepend=self._last_s) > self.pause_s)
-        restarts = polls[np.diff(doubts[polls], prepend=0) > 0]
+        # A poll that follows a jump may have lost its first row, so it settles nothing.
+        settled = np.append(0, doubts[polls] - jumps[polls])
+        restarts = polls[doubts[polls] > settled[:-1]]
         first_rows = np.full(len(rows), -self._next)
         first_rows[restarts] = restarts
         turns: Ints = (rows - np.maximum.accumulate(first_rows)) % self.count
-        self._in_doubt = bool(doubts[-1] > (doubts[polls[-1]] if len(polls) else 0))
+        self._in_doubt = bool(doubts[-1] > settled[-1])
         self._next, self._last_s, self._last_line = turns[-1] + 1, time_s[-1], lines[-1]
         return turns
 

@@ -34,6 +34,11 @@ def test_date_and_time_may_be_apart():
     assert found.samples["power_w"][0] == 100.5
 
 
+def test_whole_watts_after_a_stamp_are_not_its_milliseconds():
+    found = load(lines("time,power_w", "2025-03-14 23:59:50,150", "2025-03-14 23:59:51,160"))
+    assert found.samples.to_numpy().tolist() == [[START_S, "0", 150], [START_S + 1, "0", 160]]
+
+
 def test_a_comma_that_may_be_either_mark_is_stated():
     found = load(lines("time_s;power_w", "0;90,125", "1;91,250"))
     assert found.samples["power_w"].tolist() == [90.125, 91.25]

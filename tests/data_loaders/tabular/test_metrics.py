@@ -26,7 +26,9 @@ def test_nan_is_a_point_and_an_empty_cell_is_not():
 
 
 def test_a_row_an_epoch_gives_epoch_summaries():
-    found = load(lines("epoch,time,train/box_loss,metrics/mAP50(B)", "1,5,0.9,0.1", "2,10,0.8,0.2"))
+    found = load(
+        lines("epoch,time,train/box_loss,metrics/mAP50(B)", "1/2,5,0.9,0.1", "2/2,10,0.8,0.2")
+    )
     assert series(found) == {("box_loss", "train", "epoch"), ("map50_b", "eval", "epoch")}
     assert (found.info.clock, found.metrics["time_s"].max()) == ("relative", 10)
 

@@ -64,14 +64,30 @@ def test_impossible_readings_are_left_empty_with_a_warning():
     assert [note.first_lines for note in found.info.notes.values()] == [[3, 4]]
 
 
-def test_gpus_with_no_index_keep_their_turns_past_a_lost_line():
+@pytest.mark.parametrize("lost", [20, 21])
+def test_gpus_with_no_index_keep_their_turns_past_a_lost_line(lost):
     rows = fixtures.smi_csv(60).splitlines()
-    rows[100] = "Unable to determine the device handle"
-    found = load(lines(*rows))
-    assert {gpu: {watts // 100 for watts in all_w} for gpu, all_w in power(found).items()} == {
-        "0": {1},
-        "1": {2},
+    rows[lost] = "Unable to determine the device handle"
+    later = load(lines(*rows)).samples[lost:]
+    assert later["gpu"].tolist() == ["0" if watts < 200 else "1" for watts in later["power_w"]]
+
+
+def test_with_no_time_a_header_before_each_poll_counts_the_gpus():
+    assert power(load(lines("power.draw [W]", "50 W", "60 W", "70 W") * 2)) == {
+        "0": [50, 50],
+        "1": [60, 60],
+        "2": [70, 70],
     }
+
+
+def test_the_hosts_memory_is_not_the_gpus():
+    found = load(lines("time_s,cpu_percent,memory_used_gb,gpu_power_w", "0,3,9.5,100"))
+    assert "memory_mib" not in found.samples
+
+
+def test_choosing_one_gpus_column_reads_every_gpus():
+    found = load(lines("time_s,gpu0,gpu1", "0,10,20"), power="gpu0")
+    assert power(found) == {"0": [10], "1": [20]}
 
 
 def test_evenly_spaced_rows_are_one_gpu_unless_the_user_says_otherwise():
