@@ -10,12 +10,13 @@ from flask import Flask, abort, after_this_request, g, redirect, request
 from werkzeug import Response
 
 from server import credentials
-from server.access import DeniedError, Visitor, require_owner, require_view
+from server.access import DeniedError, require_owner, require_view
 from server.failures import ask_for_token
 from server.responses import is_static
 from server.site import current_site, request_origin
 
-PAGE = re.compile(r"/(runs/(?P<run_id>[^/]+)|s/(?P<secret>[^/]+)|compare|live)?")
+OWNERS_PAGE = re.compile(r"/(runs/[^/]+|compare|live)?")
+SHARED_PAGE = re.compile(r"/s/([^/]+)")
 DASH_CATCH_ALL = "/<path:path>"
 # These hold no run's data, but for the callbacks, each of which goes through server.access.
 DASH_ROUTES = ("/_dash-layout", "/_dash-dependencies", "/_dash-update-component")
@@ -53,10 +54,14 @@ def _guard() -> Response | None:
     g.visitor = credentials.identify()
     if request.method in READING and "token" in request.args:
         return _accept_token(request.args["token"], _address_without_token())
-    if page := PAGE.fullmatch(request.path):
-        return _guard_page(page["run_id"], page["secret"])
-    if not (g.visitor.owner or g.visitor.links):
+    if shared := SHARED_PAGE.fullmatch(request.path):
+        _accept_link(shared[1])
+        return None
+    is_page = OWNERS_PAGE.fullmatch(request.path)
+    if not g.visitor.owner and (is_page or not g.visitor.links):
         return ask_for_token(_address_without_token())
+    if is_page:
+        return None
     if request.url_rule and request.url_rule.rule == DASH_CATCH_ALL:
         abort(404)
     if request.method in READING and (route := RUN_ROUTE.match(request.path)):
@@ -91,15 +96,6 @@ def _is_own(origin: str) -> bool:
     host, own = (url.lower().partition("://")[2] for url in (origin, request_origin()))
     # A proxy may pass the host on without its port, as nginx's $host does.
     return host == own or (credentials.needs_token() and host.rpartition(":")[0] == own != "")
-
-
-def _guard_page(run_id: str | None, secret: str | None) -> Response | None:
-    visitor: Visitor = g.visitor
-    if secret:
-        _accept_link(secret)
-        return None
-    shared = visitor.may_view(run_id) if run_id else request.path == "/compare" and visitor.links
-    return None if visitor.owner or shared else ask_for_token(_address_without_token())
 
 
 def _accept_link(secret: str) -> None:

@@ -3,8 +3,10 @@
 import logging
 import threading
 from collections import OrderedDict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from analysis.phases import Ledger
@@ -144,19 +146,21 @@ class Library:
     def _source_key(self, run: Run, file: RunFile) -> str:
         return cache_key(run.id, file.id, file.choices, self.limits)
 
+    def _deletion_check(self, run_id: str) -> Callable[[], object]:
+        """Raises once the run is deleted, as Cancel does. `run.json` is read only if it changed."""
+        read = lru_cache(maxsize=1)(lambda _stamp: self.runs.get(run_id))
+        return lambda: read(self.runs.stamp(run_id))
+
     def _build(self, run: Run, revision: str, gpus: tuple[str, ...], slot: _Slot) -> Opened:
         sizes, updated_at = self.runs.sizes(run), run.created_at
-        current = {}
+        current, stop_if_deleted = {}, self._deletion_check(run.id)
         for file in run.present:
             key, path = self._source_key(run, file), self.runs.path(run.id, file)
             version = key, sizes.get(file.path, -1), file.growing
             if version not in slot.sources:
                 context = Context(file.path, file.choices, self.limits)
                 with self.tables.entry(key) as entry:
-                    # Deleting the run, as Cancel does, stops the parsing.
-                    source = read_source(
-                        entry, path, context, file.growing, lambda: self.runs.get(run.id)
-                    )
+                    source = read_source(entry, path, context, file.growing, stop_if_deleted)
                 slot.sources = slot.sources | {version: source}
             current[version] = slot.sources[version]
             with suppress(OSError):
