@@ -12,6 +12,7 @@ Role = Literal["step", "epoch", "rank", "bookkeeping"]
 SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "trn", "tr"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validating", "validate", "dev"), "eval"),
+    "cv": "eval",
     **dict.fromkeys(("eval", "evaluation", "evaluating", "evaluate", "test", "testing"), "eval"),
 }
 # The most telling first: of several step keys in one table, take the earliest here.

@@ -18,7 +18,7 @@ NOWHERE: Place = (-1, 0, 0, 0)
 
 NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-9;?]{0,40}[A-Za-z])?")
-_ERASED = re.compile(rb"[\x08\x00]+")
+_ERASED = re.compile(rb"[\x08\x00\r]+")
 _BAR = re.compile(rb"%\|[^|\r\n]{0,2000}+\| *+\S{1,40} \[[^\]|\r\n]{0,1000}+\](?=[^\r\n])")
 _ZEROED = bytes.maketrans(b"123456789\r", b"000000000\n")
 _LINE_FEED, _ZERO = ord("\n"), ord("0")
@@ -72,7 +72,9 @@ def _as_drawn(data: bytes) -> bytes:
     """Without colour codes, and with a carriage return wherever a progress bar ends."""
     if b"\x1b" in data:
         data = _ESCAPE.sub(b"", data)
-    if b"\x08" in data or b"\x00" in data:
+    if b"\xc2" in data:
+        data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+    if b"\x08" in data or b"\x00" in data or b"\r" in data:
         data = _ERASED.sub(b"\r", data)
     return _BAR.sub(rb"\g<0>\r", data) if b"%" in data else data
 

@@ -185,7 +185,7 @@ class TextParser(Parser):
 
     def _note(self, kind: Literal["skipped", "assumed"], text: str, lines: Ints) -> None:
         if len(lines):
-            self.info.note(kind, text, lines[:5].tolist(), len(lines))
+            self.info.note(kind, text, np.unique(lines)[:5].tolist(), len(lines))
 
     def _describe(self, block: Block, layouts: list[Layout], ids: Ints, metric: Flags) -> None:
         """Keep the format's name, the notes and the preview current."""

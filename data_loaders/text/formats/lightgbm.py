@@ -13,7 +13,7 @@ FORMAT = Format(
     name="LightGBM",
     signature=r"\[0\]\s{1,9}\w{1,40}'s ",
     rename=_key,
-    rules=(Rule(r"\[0\]\s{1,9}\w{1,40}'s ", {"default_split": "eval", "phase": "train"}),),
+    rules=(Rule(r"\[0\]\s{1,9}\w{1,40}'s ", {"phase": "train"}, split="eval"),),
     sample=(
         "[10]\ttraining's auc: 0.81\tvalid_1's auc: 0.78\n"
         "[20]\ttraining's auc: 0.85\tvalid_1's auc: 0.77\n"

@@ -29,6 +29,7 @@ HOME_MADE = {
     },
     "[Val] Epoch 1 mAP@0.5:0.95 0.25": {"eval epoch map@0.5:0.95": [0.25]},
     "EPOCH 1:\nLOSS train 1.5 valid 0.75": {"train epoch loss": [1.5], "eval epoch loss": [0.75]},
+    "step\N{NO-BREAK SPACE}1 loss:\N{NO-BREAK SPACE}0.5": {"train step loss": [0.5]},
     "Cost after iteration 100: 0.5": {"train step cost": [0.5]},
     "step 1 loss tensor(0.5, device='cuda:0', grad_fn=<MeanBackward0>)": {"train step loss": [0.5]},
     "Step: 1,000 Loss: 0,5 Tokens: 1.5M GPU Mem: 3.5 GB tok/s: 12,345": {
