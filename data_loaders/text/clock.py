@@ -195,7 +195,7 @@ class Clock:
             values = np.zeros(len(rows))
             if len(chosen):
                 texts = block.texts(chosen, table, ids[has])
-                values[has] = to_numbers(texts)
+                values[has] = np.nan_to_num(to_numbers(texts), nan=np.nan, posinf=np.nan)
                 if name == "fraction":
                     values[has] *= 0.1 ** np.asarray(pc.binary_length(texts))
             return values
