@@ -49,7 +49,7 @@ def _guard() -> Response | None:
     if not request.environ["PATH_INFO"]:  # the prefix without its last slash
         query = quote(request.query_string, URL_SAFE)
         return redirect(current_site().url(f"?{query}" if query else ""), 308)
-    if request.path in ("/healthz", "/login") or is_static():
+    if request.endpoint in ("api.health", "login") or is_static():
         return None
     g.visitor = credentials.identify()
     if request.method in READING and "token" in request.args:

@@ -103,6 +103,7 @@ def test_a_wrong_token_opens_nothing(guarded, token):
     client = guarded[0].test_client()
     assert client.get("/", query_string={"token": token}).status_code == 401
     assert client.post("/login", data={"token": token}).status_code == 401
+    assert client.get("/login").status_code == 401
     assert client.get("/api/runs", headers={"Authorization": f"Bearer {token}"}).status_code == 401
 
 

@@ -140,17 +140,19 @@ def test_every_callback_answers_the_owner_and_no_stranger(world):
         assert response.status_code in (200, 204), callback["output"]
 
 
-def test_callbacks_show_a_link_holder_that_run_alone(world):
+def test_callbacks_show_a_link_holder_the_linked_runs_alone(world):
+    linked = [upload(world.owner, {"power.csv": power_csv(), "log": train_log()}), world.shared]
+    world.holder.get(f"/s/{world.site.links.create(linked, '', None).secret}")
     before = world.stored()
-    shown = "".join(call(world.holder, c, [world.shared]).text for c in callbacks(world.owner))
+    shown = "".join(call(world.holder, c, linked).text for c in callbacks(world.owner))
     tabs = sorted(set(re.findall(r"\btab\W+(\w+)", shown)))
     assert {"files", "notes"} <= set(tabs)
     queries = ["", f"run={world.private}&deleted={world.private}", *(f"tab={tab}" for tab in tabs)]
     for callback in callbacks(world.owner):
-        for run_ids in ([world.private], [world.shared, world.private], ["live"]):
+        for run_ids in ([world.private] * 2, [world.shared, world.private], [world.shared, "live"]):
             assert call(world.holder, callback, run_ids).status_code == 403, callback["output"]
         for query in queries if reads(callback) & set(RUN_STORES) else []:
-            response = call(world.holder, callback, [world.shared], query=query)
+            response = call(world.holder, callback, linked, query=query)
             assert response.status_code in (200, 204), callback["output"]
             assert b"data-action" not in response.data, "a control that edits is offered"
             if world.private not in query:
