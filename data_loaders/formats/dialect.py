@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
+from data_loaders.limits import Limits
 from data_loaders.tabular import columns
 from data_loaders.tabular.cells import is_missing, quantity
 from data_loaders.tabular.stamps import is_time, lone_time
@@ -52,10 +53,13 @@ class Dialect:
         return cells[:width] if len(cells) > width and not "".join(cells[width:]).strip() else None
 
 
-def find_dialect(lines: list[str]) -> Dialect | None:
+def find_dialect(lines: list[str], limits: Limits) -> Dialect | None:
     filled = [(at, line) for at, line in enumerate(lines, 1) if line.strip(' \t,;|"')]
     # Lines from all over the head are tried, since a text log may open with a list of numbers.
     filled = filled[:_LINES_TRIED] + filled[_LINES_TRIED :: len(filled) // _LINES_TRIED + 1]
+    if filled:  # a text log may have one very long line, but a table's are all long
+        columns.check_width(min(max(map(line.count, ",;\t|")) for _, line in filled), limits)
+    filled = [(at, line) for at, line in filled if len(line) < 100 * limits.series + 10_000]
     found = [
         scored
         for separator in _SEPARATORS
@@ -70,7 +74,9 @@ def find_dialect(lines: list[str]) -> Dialect | None:
 
 def header_names(cells: list[str]) -> list[str]:
     """A name for each cell of a header, each different."""
-    cells = [cell.strip() for cell in (cells[0].lstrip("#\ufeff"), *cells[1:])]
+    cells = [
+        cell.strip()[: columns.LONGEST_NAME] for cell in (cells[0].lstrip("#\ufeff"), *cells[1:])
+    ]
     while cells and not cells[-1]:
         cells.pop()
     names: dict[str, None] = {}
@@ -84,7 +90,8 @@ def is_value(cell: str) -> bool:
 
 
 def is_header(cells: list[str]) -> bool:
-    return not any(map(is_value, cells)) and sum(map(columns.is_known, cells)) >= min(len(cells), 2)
+    known = sum(columns.is_known(cell[: columns.LONGEST_NAME]) for cell in cells)
+    return known >= min(len(cells), 2) and not any(map(is_value, cells))
 
 
 def is_units_row(cells: list[str]) -> bool:

@@ -56,6 +56,7 @@ class JsonLines(Cutter):
 
     def record(self, entry: dict[str, Any], line: int) -> Record | None:
         """An object's cells. Settings become facts instead."""
+        columns.check_width(len(entry), self.limits)
         if not self._begun:
             self._begun = any(map(_is_measured, flatten(entry)))
         if not self._begun:
@@ -67,7 +68,9 @@ class JsonLines(Cutter):
                 self._configure(key, entry.pop(key), line)
         if "_wandb" in entry or "_runtime" in entry:
             self.info.format = "W&B system events" if "_wandb" in entry else "W&B history"
-        return flatten(entry)
+        record = flatten(entry)
+        columns.check_width(len(record), self.limits)
+        return record
 
     def _configure(self, name: str, entry: dict[str, Any], line: int) -> None:
         if line <= _LAST_CONFIG_LINE and (texts := flatten(entry)):
@@ -96,7 +99,7 @@ def flatten(entry: dict[str, Any], prefix: str = "") -> Record:
     """Nested keys joined by slashes. Lists are left out, but for one with an item for each GPU."""
     record = {}
     for key, value in entry.items():
-        name = prefix + (key if key.isascii() else _encodable(key))
+        name = (prefix + (key if key.isascii() else _encodable(key)))[: columns.LONGEST_NAME]
         if isinstance(value, float | int):
             record[name] = str(value)
         elif isinstance(value, str):

@@ -129,8 +129,8 @@ def thousands_mark(cells: Iterable[str], separator: str) -> tuple[str, str | Non
         number = found["number"] if found else ""
         if _GROUPED.fullmatch(number):
             doubtful = doubtful or (cell if "," in number else None)
-        elif "," in number or "." in number:
-            decimal_marks.add(max(",.", key=number.rfind))
+        elif number.count(last := max(",.", key=number.rfind)) == 1:  # a date has two
+            decimal_marks.add(last)
     if decimal_marks:
         return "".join({",", "."} - decimal_marks), None
     return ("," if separator == "," else ""), doubtful

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from data_loaders import names
+from data_loaders.limits import Limits
 
 
 def _set(words: str) -> frozenset[str]:
@@ -85,7 +86,8 @@ RULES = {
 # Columns of text. Each list runs from the most telling name to the least.
 LABELS = {
     "gpu": "gpu_id gpu_index gpu_idx gpu gpu_num gpu_number gpu_no device_id device_index device"
-    " card index idx minor_number uuid gpu_uuid pci_bus_id gpu_bus_id bus_id serial id",
+    " card index idx minor_number uuid gpu_uuid pci_bus_id gpu_bus_id bus_id serial"
+    " local_rank rank id",
     "host": "host hostname host_name node node_name nodename",
     "name": "gpu_name name device_name card_series model_name product_name",
     "uuid": "uuid gpu_uuid",
@@ -139,8 +141,9 @@ _VOCABULARY = _ANY.union(
     TIME_KEYS, TIME_UNITS, _TIME_EXTRAS, _NOT_THE_GPU, ("id", "index", "idx", "uuid", "name"),
     *(f"{r.keys} {r.extras} {r.needs} {' '.join(r.units)}".split() for r in RULES.values()),
 )  # fmt: skip
+_COLUMNS_TO_A_SERIES = 4  # others may hold text
 _GPU_WORDS = ("gpu", "gpus", "card", "device", "cuda")
-_LONGEST_NAME = 200
+LONGEST_NAME = 200  # formats cut names to this
 
 
 class Match(NamedTuple):
@@ -155,7 +158,6 @@ class Match(NamedTuple):
 @lru_cache(maxsize=2**14)
 def words(name: str) -> tuple[str, ...]:
     """A name's words in lower case. `VramMB`, `vram_mb` and `VRAMMB` all give vram and mb."""
-    name = name[:_LONGEST_NAME]
     for pattern, plain in RENAMES:
         if found := pattern.fullmatch(name):
             name = found.expand(plain)
@@ -191,6 +193,11 @@ def match_reading(name: str) -> Match | None:
     return _loose_match(parts, gpu)
 
 
+def check_width(count: int, limits: Limits) -> None:
+    """Refuse, before any work on them, far more columns than the limit on series can allow."""
+    names.check_series_count(count // _COLUMNS_TO_A_SERIES - 10, limits)
+
+
 def throttle_bit(name: str) -> int | None:
     found = re.fullmatch(r"clocks_(?:event|throttle)_reasons\.(\w+)", name.lower())
     return THROTTLE_BITS.get(found[1]) if found else None
@@ -204,9 +211,10 @@ def names_time(name: str) -> bool:
 
 def names_curve(name: str) -> bool:
     """Whether a name is one that training metrics commonly have."""
-    return _CURVE.search(" ".join(names.words(name[:_LONGEST_NAME]))) is not None
+    return _CURVE.search(" ".join(names.words(name))) is not None
 
 
+@lru_cache(maxsize=2**14)
 def is_known(name: str) -> bool:
     """Whether a header cell says anything to the matcher."""
     labelled = any(label_rank(name, role) is not None for role in LABELS)

@@ -100,6 +100,8 @@ def _is_telemetry(head: Head, layout: Layout, readings: Readings) -> bool:
     found = {role: rs[0] for roles in readings.values() for role, rs in roles.items()}
     if head.choices.power not in (None, "none") or head.choices.memory not in (None, "none"):
         return True
+    if head.names[:1] == ["time"] and "rank" in head.names[:3] and "JSON" in head.info.format:
+        return False  # what a job gave to `wattline.log`, beside the recorder's own samples
     about_gpu = any(
         {"gpu", "vram"} & set(columns.words(reading.name)) for reading in found.values()
     )
@@ -108,9 +110,9 @@ def _is_telemetry(head: Head, layout: Layout, readings: Readings) -> bool:
         return about_gpu or bool(common & set(found))
     if "power_w" in found:
         match = columns.match_reading(found["power_w"].name)
-        return about_gpu or match is None or (match.sure and "rank" not in layout.roles)
+        return about_gpu or match is None or match.sure
     timed = any(map(columns.names_time, head.names))
-    return about_gpu and timed and "memory_mib" in found and "rank" not in layout.roles
+    return about_gpu and timed and "memory_mib" in found
 
 
 def _find_gpu_labels(head: Head, layout: Layout, has_header: bool) -> None:
@@ -126,13 +128,21 @@ def _find_gpu_labels(head: Head, layout: Layout, has_header: bool) -> None:
     if found is None:
         found = head.labelled("gpu") if has_header else guess_gpu(head)
         found = [name for name in found if _identifies_gpu(head, name)]
-        found.sort(key=lambda name: len(set(head.texts(name))) < 2)
+        if (
+            "host" not in layout.roles
+        ):  # a wrapper that polls GPUs one by one gets index 0 each time
+            found.sort(key=lambda name: not _tells_rows_apart(head, name))
         if head.choices.gpu_count and found and len(set(head.texts(found[0]))) == 1:
             found = []
     if found:
         layout.roles["gpu"] = found[0]
     if "throttle" not in layout.readings[ANY_GPU]:
         layout.throttle_bits = {n: bit for n in head.names if (bit := columns.throttle_bit(n))}
+
+
+def _tells_rows_apart(head: Head, name: str) -> bool:
+    texts = head.texts(name)
+    return len(set(texts)) > 1 and 2 * len(texts) > len(head.cells)
 
 
 def _identifies_gpu(head: Head, name: str) -> bool:

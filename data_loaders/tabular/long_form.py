@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from data_loaders.limits import Limits
 from data_loaders.tabular.cells import Cells, labels
+from data_loaders.tabular.columns import LONGEST_NAME, check_width
 from data_loaders.tabular.head import Head
 
 LongForm = tuple[str, str]  # the field column and the value column
@@ -15,13 +17,15 @@ def find_long_form(head: Head) -> LongForm | None:
     return (fields[0], values[0]) if fields and values and values[0] not in chosen else None
 
 
-def pivot(cells: Cells, long_form: LongForm | None) -> Cells:
+def pivot(cells: Cells, long_form: LongForm | None, limits: Limits) -> Cells:
     """Give each field a column of its own, with cells in its own rows."""
     if long_form is None:
         return cells
     columns = {name: array for name, array in cells.columns.items() if name not in long_form}
     rows = {name: at for name, at in cells.rows.items() if name not in long_form}
     codes, texts = labels(cells.dense(long_form[0]))
+    check_width(len(texts), limits)
+    texts = [text[:LONGEST_NAME] for text in texts]
     fields, codes_of_texts = np.unique(np.array(texts, object), return_inverse=True)
     of_row = codes_of_texts[codes]
     order = np.argsort(of_row, kind="stable")

@@ -12,12 +12,12 @@ from data_loaders.errors import LoadError, Reread
 from data_loaders.parser import Context
 from data_loaders.tables import Fact, OpenInterval, SourceInfo, Tables
 from data_loaders.tabular.cells import Floats, Ints, categorical, is_missing, note_lines
+from data_loaders.tabular.columns import LONGEST_NAME
 from data_loaders.tabular.pairing import NOTHING_OPEN, Open, pair
 
 MOST_NAMES = 200  # past this many, counters in the names are folded
 MOST_EVENTS = 10_000
 _MOST_SHOWN_OPEN = 1_000
-_LONGEST_NAME = 200
 
 _EDGE = r"(?P<edge>start|begin|end|stop)"
 _EDGES = [
@@ -120,7 +120,7 @@ class PhaseReader:
         return found
 
     def _label(self, text: str) -> int:
-        text = text[:_LONGEST_NAME]
+        text = text[:LONGEST_NAME]
         if self._folds:
             text = re.sub(r"[-_ :=#]*\d+", "", text).lstrip("-_ :") or (text and "phase")
         if text not in self._labels:

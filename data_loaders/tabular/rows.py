@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from data_loaders import names
 from data_loaders.errors import LoadError, Reread
 from data_loaders.parser import Context
 from data_loaders.tables import SourceInfo, Tables
@@ -23,7 +22,6 @@ from data_loaders.tabular.samples import MARKER_ROW, NO_GPU, SampleReader
 from data_loaders.tabular.turns import Turns, find_turns
 
 CUT_OFF = "The last line is cut off."
-_KEYS_TO_A_SERIES = 4  # records may have keys of text besides
 
 
 class UnknownColumnsError(LoadError):
@@ -46,10 +44,9 @@ class RowReader:
     ) -> None:
         """With `any_metrics`, a time is enough to make curves of numbers under unknown names."""
         self._info, self._context = info, context
-        self._check_width(len(first.columns))
+        columns.check_width(len(first.columns), context.limits)
         self.long_form = find_long_form(Head(first, thousands, info, context))
-        first = _with_late_columns(pivot(first, self.long_form), context)
-        self._check_width(len(first.columns))
+        first = _with_late_columns(pivot(first, self.long_form, context.limits), context)
         head = Head(first, thousands, info, context)
         self.layout = layout = find_layout(head, has_header, plain_units)
         self._seen = set(head.names)
@@ -75,7 +72,7 @@ class RowReader:
     def read(self, cells: Cells) -> Tables:
         if not len(cells):
             return Tables()
-        cells = pivot(cells, self.long_form)
+        cells = pivot(cells, self.long_form, self._context.limits)
         self._check_new_columns(cells)
         time_s = self._clock.read(cells) if self._clock else np.full(len(cells), np.nan)
         timed = ~np.isnan(time_s) if self._clock else np.ones(len(cells), bool)
@@ -151,14 +148,11 @@ class RowReader:
     def _check_new_columns(self, cells: Cells) -> None:
         new = [name for name in cells.columns if name not in self._seen]
         self._seen.update(new)
-        self._check_width(len(self._seen))
+        columns.check_width(len(self._seen), self._context.limits)
         if late := {
             name: cells.columns[name][0].as_py() for name in new if self.layout.lacks(name)
         }:
             raise Reread(late_columns={**self._context.hints.get("late_columns", {}), **late})
-
-    def _check_width(self, count: int) -> None:
-        names.check_series_count(count // _KEYS_TO_A_SERIES - 10, self._context.limits)
 
     def _describe_metrics(self, head: Head, any_metrics: bool) -> None:
         layout = self.layout
@@ -170,7 +164,9 @@ class RowReader:
         if not (layout.readings or "marker" in layout.roles or trains or layout.metrics):
             raise UnknownColumnsError(
                 f"No GPU reading or training metric was recognised among the columns"
-                f" {head.listed()}. Choose the columns to read.",
+                f" {head.listed()}. Choose the columns to read."
+                if head.names
+                else "The file has no record with a GPU reading or a training metric.",
                 self._info.preview,
             )
 

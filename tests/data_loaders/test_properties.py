@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from data_loaders.choices import COLUMN_ROLES
 from data_loaders.errors import LoadError
 from data_loaders.reader import HEAD_BYTES
 from tests.data_loaders.fixtures import EVERY, as_bytes
@@ -29,9 +30,9 @@ def damaged(data, changes, start=0):
     return data
 
 
-def outcome(data, cuts=()):
+def outcome(data, cuts=(), **choices):
     try:
-        return load(data, cuts)
+        return load(data, cuts, **choices)
     except LoadError as error:
         return str(error)
 
@@ -70,3 +71,15 @@ def test_a_damaged_file_gives_rows_or_a_message(fixture, changes, kept):
         assert np.isfinite(found.samples["time_s"]).all()
         assert not (found.samples.get("power_w", np.zeros(1)) < 0).any()
     assert all(start_s <= end_s for _, start_s, end_s in found.spans())
+
+
+@every_fixture
+@settings(max_examples=15)
+@given(picks=st.dictionaries(st.sampled_from([*COLUMN_ROLES, "metrics"]), shares, max_size=3))
+def test_any_choice_of_columns_gives_rows_or_a_message(fixture, picks):
+    columns = [*load(as_bytes(fixture)).info.preview.columns, "none"]
+    choices = {role: columns[int(share * (len(columns) - 1))] for role, share in picks.items()}
+    if "metrics" in choices:
+        choices["metrics"] = (choices["metrics"],)
+    found = outcome(as_bytes(fixture), **choices)
+    assert isinstance(found, str) or found.spans() or len(found.samples) + len(found.metrics)

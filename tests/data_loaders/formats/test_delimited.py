@@ -40,7 +40,11 @@ def test_whole_watts_after_a_stamp_are_not_its_milliseconds():
 
 
 def test_a_comma_that_may_be_either_mark_is_stated():
-    found = load(lines("time_s;power_w", "0;90,125", "1;91,250"))
+    found = load(
+        lines(
+            "date;time;power_w", *(f"14.03.2025;10:00:0{row}" for row in ("0;90,125", "1;91,250"))
+        )
+    )
     assert found.samples["power_w"].tolist() == [90.125, 91.25]
     assert "'90,125' was read as decimals" in found.notes("warning")
 

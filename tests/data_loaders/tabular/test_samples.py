@@ -80,6 +80,16 @@ def test_with_no_time_a_header_before_each_poll_counts_the_gpus():
     }
 
 
+def test_gpus_stay_apart_by_host():
+    text = fixtures.recording().replace("node1,1,", "node2,0,")
+    found = load(text)
+    assert (list(found.info.gpus), len(found.samples)) == ([("node1", "0"), ("node2", "0")], 12)
+
+
+def test_a_rank_may_stand_for_the_gpu():
+    assert power(load(lines("time_s,rank,power_w", "0,0,10", "0,1,20"))) == {"0": [10], "1": [20]}
+
+
 def test_the_hosts_memory_is_not_the_gpus():
     found = load(lines("time_s,cpu_percent,memory_used_gb,gpu_power_w", "0,3,9.5,100"))
     assert "memory_mib" not in found.samples

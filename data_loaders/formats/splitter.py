@@ -1,0 +1,107 @@
+"""Cuts delimited lines into cells one by one, and so copes with any line."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from data_loaders.formats.dialect import (
+    Dialect,
+    header_names,
+    is_header,
+    is_units_row,
+)
+from data_loaders.tables import SourceInfo
+from data_loaders.tabular.cells import Cells, quantity
+
+_STAMP_ABOVE = "time (line above)"
+_TOTALS = ("total", "totals", "sum", "average", "mean")
+_LONGEST_CELL = 2_000  # on average; a longer line is not worth cutting up
+_DIGITS = re.compile(r"\d")
+
+
+class Splitter:
+    def __init__(self, dialect: Dialect, info: SourceInfo) -> None:
+        self.dialect, self._info = dialect, info
+        self._stamp = self._header = ""
+        self.stamps_above = False
+
+    def cells(self, lines: list[str], first_line: int) -> Cells:
+        """The rows of these lines. A header with other columns holds from there on."""
+        sections: list[tuple[list[str], list[int], list[list[str]]]] = []
+        for at, text in enumerate(lines, first_line):
+            for line in text.split("\r"):
+                if (row := self._row(line, at)) is not None:
+                    if not sections or sections[-1][0] is not self.dialect.names:
+                        sections.append((self.dialect.names, [], []))
+                    sections[-1][1].append(at)
+                    sections[-1][2].append([*row, self._stamp] if self.stamps_above else row)
+        extra = [_STAMP_ABOVE] * self.stamps_above
+        if len(sections) > 1:
+            return Cells.of_records(
+                (at, dict(zip(names + extra, row, strict=True)))
+                for names, numbers, rows in sections
+                for at, row in zip(numbers, rows, strict=True)
+            )
+        names, numbers, rows = sections[0] if sections else (self.dialect.names, [], [])
+        columns = zip(*rows, strict=True) if rows else [()] * len(names + extra)
+        arrays = [pa.array(column, pa.string()) for column in columns]
+        return Cells(np.array(numbers, np.int64), dict(zip(names + extra, arrays, strict=True)))
+
+    def _row(self, line: str, at: int) -> list[str] | None:
+        dialect = self.dialect
+        if not line.strip(' \t,;|"'):
+            return None
+        if self.stamps_above and (stamp := dialect.stamp_of(line)):
+            self._stamp = stamp
+            return None
+        if at < dialect.first_line:
+            self._info.note("assumed", "Lines above the table were taken for its title.", [at])
+            return None
+        if at == dialect.first_line and dialect.has_header:
+            return None
+        if line == self._header:
+            return None
+        cells = dialect.split(line) if len(line) < _LONGEST_CELL * (len(dialect.names) + 10) else []
+        row = dialect.fit(cells)
+        if row and row[0].strip().lower() in _TOTALS:
+            self._info.note("skipped", "Rows of totals.", [at])
+            return None
+        if row and _has_number(row):
+            return row
+        if is_units_row(cells):
+            return None
+        if dialect.has_header and cells and is_header(cells):
+            self._header = line
+            self._follow(header_names(cells))
+        elif row:
+            return row
+        else:
+            self._info.note("skipped", "Lines that do not have the table's columns.", [at])
+        return None
+
+    def _follow(self, names: list[str]) -> None:
+        spelled = {name.partition(" [")[0].lower(): name for name in self.dialect.names}
+        names = [spelled.get(name.lower(), name) for name in names]
+        if names != self.dialect.names:
+            self.dialect.names = header_names(names)
+
+
+def is_cut(cell: str, earlier: list[str | None]) -> bool:
+    """Whether the last cell of a line with no line end stops short of how earlier ones end."""
+    texts = [(text or "").strip() for text in earlier]
+    if cell in texts[:-1] or len(texts) < 2:
+        return False
+    texts = [text for text in texts if text != cell]
+    numbers = [text for text in texts if quantity(text)]
+    if not numbers or not (cell == "" or cell[0].isdigit()):
+        return any(text.startswith(cell) for text in texts)
+    ending, *endings = (_DIGITS.sub("0", text.lstrip("-0123456789")) for text in (cell, *numbers))
+    if not cell or (len(set(endings)) == 1 and len(endings) >= 20):
+        return not cell or (endings[0].startswith(ending) and ending != endings[0])
+    ending, *endings = (re.sub("0+", "0", text) for text in (ending, *endings))
+    return all(text.startswith(ending) and text != ending for text in endings)
+
+
+def _has_number(row: list[str]) -> bool:
+    return any(cell.lstrip(" -")[:1].isdigit() for cell in row)
