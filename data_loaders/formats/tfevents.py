@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from data_loaders import names
-from data_loaders.errors import LoadError
+from data_loaders.errors import LoadError, Reread
 from data_loaders.names import Namer, SeriesName
 from data_loaders.parser import Context, Parser
 from data_loaders.tables import SourceInfo, Split, Tables
@@ -24,8 +24,9 @@ _WALL_TIME, _STEP, _SUMMARY = 1, 2, 5
 _TAG, _SIMPLE_VALUE, _TENSOR = 1, 2, 8
 _DTYPE, _SHAPE, _CONTENT = 1, 2, 4
 _FLOATS = {1: ("<f", 5), 2: ("<d", 6)}  # by dtype: the layout, and the field for a plain value
-# Keras repeats its epoch values against iterations; Lightning writes a placeholder.
-_NO_CURVE = re.compile(r"evaluation_.*_vs_iterations|hp_metric|_hparams_/.*")
+# Keras repeats epoch values against iterations, in its validation file alone.
+_KERAS_VALIDATION = r"evaluation_.*_vs_iterations"
+_NO_CURVE = re.compile(rf"{_KERAS_VALIDATION}|hp_metric|_hparams_/.*")
 
 _Fields = dict[int, int | bytes]
 _Point = tuple[int, float, float, float, float, int]  # series, value, time, step, epoch, record
@@ -61,6 +62,7 @@ class EventParser(Parser):
         self._limits, self._chosen = context.limits, context.choices.metrics
         folders = reversed(PurePosixPath(context.path).parts[-3:-1])
         self._split: Split | None = next(filter(None, map(names.split_of, folders)), None)
+        self._split = self._split or context.hints.get("split")
         self._namer = Namer(context.limits)
         self._series: dict[SeriesName, int] = {}
         self._tags: dict[bytes, tuple[int, bool] | None] = {}
@@ -123,22 +125,25 @@ class EventParser(Parser):
         for _, message in _fields(_bytes(fields, _SUMMARY)):
             value = dict(_fields(message)) if isinstance(message, bytes) else {}
             number = _scalar(value)
-            if number is not None and (series := self._series_of(_bytes(value, _TAG))):
+            if number is not None and (series := self._series_of(value)):
                 place = (np.nan, step) if series[1] else (step, np.nan)
                 when_s = time_s if 0 < time_s < 1e10 else np.nan
                 points.append((series[0], number, when_s, *place, self._record))
         return points
 
-    def _series_of(self, tag: bytes) -> tuple[int, bool] | None:
-        """A tag's series, and whether its step counts epochs, as Keras's `epoch_loss` does."""
+    def _series_of(self, value: _Fields) -> tuple[int, bool] | None:
+        """A value's series, and whether its step counts epochs, as Keras's `epoch_loss` does."""
+        tag = _bytes(value, _TAG)
         if tag not in self._tags:
             key = tag.decode(errors="replace")
+            if self._split is None and re.fullmatch(_KERAS_VALIDATION, key):
+                raise Reread(split="eval")
             usual = not (names.role_of(key) or _NO_CURVE.fullmatch(key))
             self._tags[tag] = None
             if usual if self._chosen is None else key in self._chosen:
                 series = self._namer.name(key, self._split or default_split(key))
                 code = self._series.setdefault(series, len(self._series))
-                self._tags[tag] = code, key.startswith("epoch_") and self._split is not None
+                self._tags[tag] = code, key.startswith("epoch_") and _TENSOR in value
         return self._tags[tag]
 
 

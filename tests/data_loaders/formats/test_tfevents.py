@@ -18,12 +18,18 @@ def test_plain_values_and_tensors_are_both_scalars():
     assert rows == [[1, 0, START_S], [0.5, 1, START_S + 1]]
 
 
-def test_the_folder_names_the_split_and_keras_counts_epochs():
-    data = tf_record("epoch_loss", 0.5, 3) + tf_record("evaluation_loss_vs_iterations", 0.5, 90)
-    found = load(data, path="fit/validation/events.out.tfevents.1")
-    assert found.metrics[["name", "split", "per", "epoch"]].to_numpy().tolist() == [
-        ["loss", "eval", "epoch", 3]
-    ]
+@pytest.mark.parametrize(
+    ("path", "more"),
+    [
+        ("fit/validation/events.out.tfevents.1", b""),
+        ("events.out.tfevents.1", tf_record("evaluation_loss_vs_iterations", 0.5, 90)),
+    ],
+    ids=["by its folder", "by its tags"],
+)
+def test_a_keras_validation_file_is_known_and_counts_epochs(path, more):
+    found = load(tf_record("epoch_loss", 0.5, 3, as_tensor=True) + more, path=path)
+    rows = found.metrics[["name", "split", "per", "epoch"]].to_numpy().tolist()
+    assert rows == [["loss", "eval", "epoch", 3]]
 
 
 def test_a_damaged_or_cut_off_record_is_skipped_and_counted():
