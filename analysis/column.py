@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 SPILL_BYTES = 128 * 2**10
 

@@ -137,6 +137,11 @@ class Meter:
     def __bool__(self) -> bool:
         return bool(self._gpus)
 
+    @property
+    def interval_s(self) -> float:
+        """The usual time between the readings of the GPU that is read least often."""
+        return max((own.usual_interval_s for parts in self._gpus for own, _ in parts), default=0.0)
+
     def energy_j(self, times_s: Floats) -> Floats:
         """The energy up to each time."""
         total_j = np.zeros(len(times_s))

@@ -4,12 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from analysis.column import Floats, Ints
+from analysis.column import Floats, Ints, Mask
 from analysis.kinds import KINDS, SHADED
 from analysis.timeline import Group
 
 TICK_S = 0.04
 MIN_DELAY_S, MAX_DELAY_S, MAX_WINDOW_S = -0.32, 1.0, 1.6
+USUAL_DELAYS_S, MAX_USUAL_WINDOW_S = (-0.1, 0.3), 1.15
+NEARBY_S = 0.13
+RIVAL_POWER_SHARE = 0.1
 SAMPLED_BLOCKS = 16  # of each kind; a stretch is laid around their edges
 STRETCH_READINGS = 120
 STRETCH_S = (4.0, 12.0)  # the shortest and the longest, unless readings are rare
@@ -37,6 +40,7 @@ class Lag:
     power_sd_w: tuple[float, ...]
     shift_sd_s: float  # of the delay plus half the window
     scatter_w: float  # of the readings around the fit
+    ambiguous: bool  # a quite different lag, with other powers, fits about as well
 
     @property
     def at_limit(self) -> bool:
@@ -105,6 +109,7 @@ def fit_lag(group: Group, stretches: Stretches, interval_s: float) -> Lag:
     # Only the first search has seen the far lags that fit about as well.
     return replace(
         fine,
+        ambiguous=rough.ambiguous,
         power_sd_w=tuple(np.maximum(rough.power_sd_w, fine.power_sd_w).tolist()),
         shift_sd_s=max(rough.shift_sd_s, fine.shift_sd_s, TICK_S / 10),
     )
@@ -130,8 +135,9 @@ def _fit(group: Group, stretches: Stretches, step_s: float, ages_s: Floats) -> L
     gram += np.diag(pulls)
     squares += float(pulls @ guesses_w**2)
     power_w, errors = _solve(gram, moments + pulls * guesses_w, squares)
-    best = int(errors.argmin())
-    weights = np.exp((errors[best] - errors) / (2 * noise))
+    best, heeded, rivals = _choose(errors, noise, delays_s, windows_s)
+    contested = np.abs(power_w[rivals] - power_w[best]) > RIVAL_POWER_SHARE * power_w[best]
+    weights = np.exp(-np.abs(errors - errors[best]) / (2 * noise)) * heeded
     weights /= weights.sum()
     variance = weights @ (power_w - power_w[best]) ** 2 + np.diag(np.linalg.inv(gram[best])) * noise
     scatter = (errors[best] - pulls @ (power_w[best] - guesses_w) ** 2) / count
@@ -144,7 +150,31 @@ def _fit(group: Group, stretches: Stretches, step_s: float, ages_s: Floats) -> L
         power_sd_w=tuple(np.sqrt(variance).tolist()),
         shift_sd_s=float(np.sqrt(weights @ (shifts_s - shifts_s[best]) ** 2)),
         scatter_w=float(np.sqrt(scatter)),
+        ambiguous=bool(contested[:, : len(SHADED)].any()),
     )
+
+
+def _choose(
+    errors: Floats, noise: float, delays_s: Floats, windows_s: Floats
+) -> tuple[int, Mask, Mask]:
+    """The best lag, those that count towards its errors, and the far ones among these.
+
+    On a regular schedule, lags far apart fit alike. Those that real sensors have come first.
+    """
+    ages_s = np.stack([delays_s, delays_s + windows_s], axis=1)
+
+    def within(seconds: float, row: np.intp) -> Mask:
+        found: Mask = np.abs(ages_s - ages_s[row]).max(axis=1) <= seconds
+        return found
+
+    # The true lag may fit worse than the best by noise, and by falling between two ticks.
+    tick_cost = errors[within(1.5 * TICK_S, errors.argmin())].max() - errors.min()
+    close = errors <= errors.min() + tick_cost / 2 + 9 * noise
+    lo, hi = USUAL_DELAYS_S
+    usual = close & (delays_s >= lo) & (delays_s <= hi) & (windows_s <= MAX_USUAL_WINDOW_S)
+    pool = usual if usual.any() else close
+    nearby = within(NEARBY_S, np.where(pool, errors, np.inf).argmin())
+    return int(np.where(nearby, errors, np.inf).argmin()), pool | nearby, pool & ~nearby
 
 
 def _levelled(values: Floats, firsts: Ints) -> Floats:

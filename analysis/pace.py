@@ -11,12 +11,15 @@ MEDIAN_ROWS = 512
 
 _SAMPLES = "(?:samples?|images?|imgs?|examples?|ins|instances|sentences|seqs?|sequences)"
 _TOKENS = "(?:tokens?|toks?|words)"
+_STEPS = "(?:steps|its?|iters|iterations|batches|updates)"
 _A_SECOND = "_(?:per_)?(?:s|sec|second)(?:_(?:per_)?(?:gpu|device))?"
 _WHERE = r"(?:\w+_)?"
 
 SAMPLE_RATE = re.compile(f"ips|{_WHERE}{_SAMPLES}{_A_SECOND}")
 TOKEN_RATE = re.compile(f"tps|wps|{_WHERE}{_TOKENS}{_A_SECOND}")
-ANY_RATE = re.compile(f"{SAMPLE_RATE.pattern}|{TOKEN_RATE.pattern}|ups|throughput|\\w+{_A_SECOND}")
+ANY_RATE = re.compile(
+    f"{SAMPLE_RATE.pattern}|{TOKEN_RATE.pattern}|ups|speed|throughput|{_WHERE}{_STEPS}{_A_SECOND}"
+)
 SAMPLE_COUNT = re.compile(f"{_WHERE}(?:consumed_{_SAMPLES}|{_SAMPLES}_seen)")
 TOKEN_COUNT = re.compile(f"{_WHERE}(?:consumed_{_TOKENS}|{_TOKENS}_seen)")
 ONE_GPU = re.compile(r"tps|\w+_(?:gpu|device)")  # tps is torchtitan's, which is for one device

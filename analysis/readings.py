@@ -101,8 +101,9 @@ class Readings:
         right, left = np.minimum(after, len(own) - 1), np.maximum(after - 1, 0)
         rows = np.where(times_s - own[left] < own[right] - times_s, left, right)
         unread: NDArray[np.bool_] = (after == 0) | (after == len(own)) | np.isin(after, self.holes)
-        far = np.abs(own[rows] - times_s) > self.usual_interval_s
-        return np.where(unread & far, np.nan, self.track.values[rows])
+        if unread.any():
+            unread &= np.abs(own[rows] - times_s) > self.usual_interval_s
+        return np.where(unread, np.nan, self.track.values[rows])
 
     @property
     def usual_interval_s(self) -> float:

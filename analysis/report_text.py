@@ -119,9 +119,10 @@ def _kind_table(report: Report) -> tuple[list[str], list[list[str]]]:
 
 def _about_sensor(report: Report) -> Iterator[str]:
     if sensor := report["sensor"]:
+        window = f"a window of {format_duration(sensor['window_s'])}"
         yield (
-            f"The corrected figures are estimates, for a sensor that averages over "
-            f"{format_duration(sensor['window_s'])} (fit {sensor['fit']:.2f})."
+            f"The corrected figures are estimates, for a sensor with "
+            f"{window if sensor['window_s'] else 'no window'} (fit {sensor['fit']:.2f})."
         )
     else:
         yield f"Not corrected for the sensor's lag. {report['no_correction']}"

@@ -6,7 +6,7 @@ import numpy as np
 
 from analysis.column import Floats
 from analysis.kinds import KINDS, SHADED, Kind
-from analysis.lag import Lag, choose_stretches, fit_lag, seconds_by_kind, spread_rows
+from analysis.lag import TICK_S, Lag, choose_stretches, fit_lag, seconds_by_kind, spread_rows
 from analysis.timeline import Group, Timeline
 from analysis.units import format_duration, format_share
 
@@ -42,11 +42,13 @@ class Correction:
 
     @property
     def window_s(self) -> float:
-        return self.lag.window_s
+        """0 for a sensor that reads the instant."""
+        return _noticeable(self.lag.window_s)
 
     @property
     def delay_s(self) -> float:
-        return self.lag.delay_s
+        """Below 0 where the phases were stamped later than the readings."""
+        return _noticeable(self.lag.delay_s)
 
     @property
     def fit(self) -> float:
@@ -55,7 +57,7 @@ class Correction:
     @property
     def _blur_s(self) -> float:
         """How far from a change of kind the readings are affected."""
-        return self.window_s + abs(self.delay_s) + self.interval_s
+        return self.lag.window_s + abs(self.lag.delay_s) + self.interval_s
 
     def by_kind(
         self, timeline: Timeline, start: float = -np.inf, end: float = np.inf
@@ -112,12 +114,16 @@ class Correction:
     def _owed_j(self, group: Group, times: Floats) -> Floats:
         """The energy that had been used at each time, and was not yet in the readings' integral."""
         # The integral sees power through the window, and through the line between two readings.
-        places = (np.arange(BLUR_POINTS) + 0.5) / BLUR_POINTS
+        lag, places = self.lag, (np.arange(BLUR_POINTS) + 0.5) / BLUR_POINTS
         line = np.sign(places - 0.5) * (1 - np.sqrt(1 - np.abs(2 * places - 1)))
-        ages_s = np.sort(np.add.outer(places * self.window_s, line * self.interval_s), axis=None)
-        ages_s = ages_s.reshape(BLUR_POINTS, -1).mean(axis=1) + self.delay_s
+        ages_s = np.sort(np.add.outer(places * lag.window_s, line * self.interval_s), axis=None)
+        ages_s = ages_s.reshape(BLUR_POINTS, -1).mean(axis=1) + lag.delay_s
         seen_s = seconds_by_kind(group, times - ages_s[:, None, None]).mean(axis=1)
-        return np.tensordot(self.lag.power_w, seconds_by_kind(group, times) - seen_s, 1)
+        return np.tensordot(lag.power_w, seconds_by_kind(group, times) - seen_s, 1)
+
+
+def _noticeable(seconds: float) -> float:
+    return round(seconds, 2) if abs(seconds) > TICK_S / 2 else 0.0
 
 
 def _pieces(group: Group, start: float, end: float) -> list[tuple[Floats, Floats, Floats]]:
@@ -140,11 +146,6 @@ def _pieces(group: Group, start: float, end: float) -> list[tuple[Floats, Floats
     return [*pieces, (starts, ends, np.concatenate([[1.0], *(piece[2] for piece in pieces)]))]
 
 
-def _interval_s(group: Group) -> float:
-    parts = [part for gpu in group.gpus for part in gpu.parts]
-    return max((part.power.usual_interval_s for part in parts if part.power), default=0.0)
-
-
 def correct(timeline: Timeline) -> Correction | Refusal:
     group = timeline.phased
     if not timeline.meter:
@@ -155,7 +156,7 @@ def correct(timeline: Timeline) -> Correction | Refusal:
         return Refusal("Nothing ties the phases to the power readings.")
     if group.inferred:
         return Refusal("The phases are only inferred from log lines, so their edges are too rough.")
-    interval_s = _interval_s(group)
+    interval_s = group.meter.interval_s
     if interval_s > MAX_INTERVAL_S:
         every = format_duration(interval_s)
         return Refusal(f"Power was read every {every}, too seldom to show the sensor's lag.")
@@ -173,8 +174,12 @@ def _objection(timeline: Timeline, correction: Correction) -> Refusal | None:
         share = format_share(correction.fit)
         return Refusal(f"The phases explain only {share} of how power varies, too little to go by.")
     kinds = correction.by_kind(timeline)
-    if kinds is None or any(
-        kinds[kind].uncertainty_j > MAX_DOUBT * (kinds[kind].energy_j or 0) for kind in SHADED
+    if (
+        kinds is None
+        or correction.lag.ambiguous
+        or any(
+            kinds[kind].uncertainty_j > MAX_DOUBT * (kinds[kind].energy_j or 0) for kind in SHADED
+        )
     ):
         return Refusal("The phases are too short or too regular for the readings to separate them.")
     if correction.lag.at_limit:
@@ -187,7 +192,7 @@ def too_short(timeline: Timeline, correction: Correction | Refusal) -> set[str]:
     window_s = correction.window_s if isinstance(correction, Correction) else USUAL_WINDOW_S
     names = set()
     for group in timeline.groups:
-        resolution_s = max(window_s, _interval_s(group)) if group.meter else 0.0
+        resolution_s = max(window_s, group.meter.interval_s) if group.meter else 0.0
         for (_, name), tally in group.ledger.tallies.items():
             if tally.totals[0] < resolution_s * tally.count:
                 names.add(name)

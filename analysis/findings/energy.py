@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from analysis.column import Floats
+from analysis.column import Floats, Mask
 from analysis.cost import has_times, spent_j
-from analysis.findings.survey import Finding, Mask, Survey, listed, mean_power_w, quantile, streaks
+from analysis.findings.survey import Finding, Survey, listed, mean_power_w, quantile, streaks
 from analysis.gpus import Meter
 from analysis.sensor import Correction, best_by_kind
 from analysis.timeline import Metric
@@ -22,6 +22,7 @@ MIN_EVAL_SHARE = 0.2
 MIN_EVALUATIONS = 3
 MIN_SHARE_AFTER_BEST = 0.25
 MIN_STALL_S = 10.0
+MIN_STALL_READINGS = 3.5
 MIN_STALL_SHARE = 0.02
 STALL_POWER_SHARE = 0.45  # of the power when busy
 STALL_UTILIZATION_PCT = 10.0
@@ -115,7 +116,8 @@ def stalls(survey: Survey) -> Finding | None:
     idle = _idle(survey, edges, power_w, busy_w)
     busy = np.flatnonzero(power_w > 0.75 * busy_w)
     inner = [(lo, hi) for lo, hi in streaks(idle) if len(busy) and busy[0] < lo and hi <= busy[-1]]
-    found = [(lo, hi) for lo, hi in inner if (hi - lo) * survey.cell_s >= MIN_STALL_S]
+    least_s = max(MIN_STALL_S, MIN_STALL_READINGS * Meter(gpus).interval_s)
+    found = [(lo, hi) for lo, hi in inner if (hi - lo) * survey.cell_s >= least_s]
     if sum(hi - lo for lo, hi in found) < MIN_STALL_SHARE * len(idle):
         return None
     seconds = sum(hi - lo for lo, hi in found) * survey.cell_s

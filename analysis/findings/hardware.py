@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from analysis.column import Floats
-from analysis.findings.survey import Finding, Mask, Survey, listed, quantile, streaks
+from analysis.column import Floats, Mask
+from analysis.findings.survey import Finding, Survey, listed, quantile, streaks
 from analysis.gpus import Gpu, Meter
 from analysis.units import (
     format_duration,
@@ -99,7 +99,7 @@ def _throttled(survey: Survey, gpu: Gpu, bits: int) -> Mask:
     reasons, clock_mhz = survey.readings(gpu, "throttle"), survey.readings(gpu, "sm_clock_mhz")
     slow = clock_mhz < SLOW_CLOCK_SHARE * quantile(clock_mhz, 1.0)
     flagged: Mask = np.nan_to_num(reasons).clip(0, 2**32).astype(np.int64) & bits != 0
-    if gpu.curves("throttle"):
+    if np.isfinite(reasons).any():
         return flagged & (slow | np.isnan(clock_mhz)) if bits == POWER_CAP else flagged
     if bits != THROTTLES[0][0]:
         return flagged
@@ -170,8 +170,9 @@ def frozen_sensor(survey: Survey) -> Finding | None:
     """A steady reading is suspect only if the load changed meanwhile."""
     for gpu in survey.used:
         power_w = survey.readings(gpu, "power_w")
-        for lo, hi in streaks(power_w[1:] == power_w[:-1])[:3]:
-            start, end = float(survey.middles[lo]), float(survey.middles[hi])
+        repeats = (power_w[2:] == power_w[1:-1]) & (power_w[1:-1] == power_w[:-2])
+        for lo, hi in streaks(repeats)[:3]:
+            start, end = float(survey.middles[lo]), float(survey.middles[hi + 1])
             if _is_flat(gpu, start, end) and _load_changed(survey, gpu, start, end):
                 text = (
                     f"The power of {gpu.label} read exactly {format_value(power_w[lo])} W for "

@@ -5,16 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from analysis.column import Floats
+from analysis.column import Floats, Mask
 from analysis.cost import has_times
 from analysis.gpus import Gpu, Meter
 from analysis.sensor import Correction, Refusal
 from analysis.timeline import Metric, Timeline
 from analysis.units import format_count, format_moment
-
-Mask = NDArray[np.bool_]
 
 MAX_CELLS = 1024
 MAX_GPU_CELLS = 16_384  # over all GPUs

@@ -109,7 +109,7 @@ def _worst_spike(metric: Metric) -> tuple[int, float] | None:
     if len(curve) <= first:
         return None
     rows = curve.track.pick(np.linspace(first, len(curve), SPIKE_BUCKETS + 1).astype(np.int64))
-    restarts = np.union1d(curve.backs, curve.breaks)
+    restarts = np.union1d(curve.backs, metric.series.backs(metric.series.step_key))
     rows = rows[restarts.searchsorted(rows - SPIKE_CONTEXT) == restarts.searchsorted(rows, "right")]
     before = np.sort(curve.values[rows[:, None] - np.arange(1, SPIKE_CONTEXT + 1)])
     usual, high = before[:, SPIKE_CONTEXT // 2], before[:, -3]

@@ -75,9 +75,10 @@ class Simulation:
         inside = (self._ticks >= start) & (self._ticks < end)
         return np.bincount(self._kinds[inside], self._true_j[inside], 3)
 
-    def errors(self, by_kind, start=-np.inf, end=np.inf):
+    def errors(self, by_kind, start=-np.inf, end=np.inf, kinds=3):
         """For each kind, as a share of the truth."""
-        return np.abs([by_kind[kind].energy_j for kind in KINDS] / self.truth_j(start, end) - 1)
+        found_j = [by_kind[kind].energy_j for kind in KINDS[:kinds]]
+        return np.abs(found_j / self.truth_j(start, end)[:kinds] - 1)
 
 
 def main():

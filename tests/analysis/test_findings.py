@@ -128,6 +128,7 @@ def test_idle_ends_light_work_and_holes_are_no_stall():
     assert not findings(gpu(0, between(400, 500, 100, 300), utilization_pct=80.0))
     assert not findings(gpu(0, between(400, 500, 100, 300)), intervals([("eval", 400, 500)]))
     assert not findings(gpu(0, between(400, 500, np.nan, 300)))
+    assert not findings(samples(60 * TIMES_S, power_w=np.where(TIMES_S % 9 == 4, 60, 300)))
 
 
 @pytest.mark.parametrize("known", [False, True])
@@ -249,6 +250,9 @@ def test_noise_and_restarts_are_no_spike():
     assert not findings(logged("loss", np.exp(-STEPS / 30 + noise(500))))
     twice = series("loss", np.tile(falling_loss(), 2), step=np.tile(STEPS, 2))
     assert not findings(twice, clock="none")
+    assert not findings(
+        series("loss", np.tile(falling_loss(), 2), epoch=np.tile(STEPS, 2)), clock="none"
+    )
 
 
 SLOWING_S = np.linspace(1, 2, 500)
@@ -269,6 +273,7 @@ def test_falling_throughput(table):
 
 def test_a_fast_start_a_pause_or_coarse_stamps_are_no_fall():
     assert not findings(logged("ips", np.where(STEPS < 30, 2000, 1000)))
+    assert not findings(logged("wait_s", 1 / SLOWING_S))
     paused_s = STEPS * 1.1 + 300 * (STEPS > 450)
     assert not findings(series("loss", falling_loss(), step=STEPS, time_s=paused_s))
     assert not findings(series("loss", falling_loss(), step=STEPS, time_s=(STEPS * 0.3).round()))

@@ -49,6 +49,11 @@ def test_a_sensor_with_no_lag_is_not_made_worse(condition):
     assert (made.errors(corrected(made)) <= made.errors(made.timeline.by_kind()) + 0.002).all()
 
 
+def test_a_sensor_with_no_lag_is_found_to_have_none():
+    correction = correct(Simulation(0.0, noise_w=5.0).timeline)
+    assert (correction.window_s, correction.delay_s) == (0, 0)
+
+
 def test_train_and_eval_alone():
     made = Simulation(seconds=(2.3, 0.9, 0.0), noise_w=5.0)
     kinds = corrected(made)
@@ -56,6 +61,13 @@ def test_train_and_eval_alone():
     assert kinds["eval"].power_w == pytest.approx(410, rel=0.01)
     assert kinds["other"].energy_j == pytest.approx(0, abs=1)
     assert kinds["other"].power_w is None
+
+
+@pytest.mark.parametrize("seconds", [(2, 1), (1.5, 0.5), (1, 1), (5, 2), (0.53, 0.9)])
+@pytest.mark.parametrize("window_s", [0.1, 1.0])
+def test_a_strictly_regular_schedule_is_not_mistaken_for_another_lag(window_s, seconds):
+    made = Simulation(window_s, 0.1, (*seconds, 0), jitter=0, noise_w=3.0)
+    assert made.errors(corrected(made), kinds=2).max() < 0.03
 
 
 def test_a_few_blocks_stand_for_thousands():
@@ -106,6 +118,7 @@ def test_a_correction_is_small_and_pickles(lagging):
         ({"power_w": (300, 300, 300)}, "do not change"),
         ({"seconds": (0.05, 0.05, 0), "cycles": 900, "jitter": 0, "noise_w": 3.0}, "explain only"),
         ({"seconds": (0.4, 0.3, 0), "cycles": 200, "jitter": 0, "noise_w": 1.0}, "separate"),
+        ({"seconds": (0.54, 0.1, 0), "cycles": 300, "jitter": 0}, "separate"),
         ({"seconds": (60, 20, 5), "cycles": 1}, "too few changes"),
         ({"interval_s": 10.0, "cycles": 200}, "every 10.0 s"),
         ({"seconds": (9, 5, 5), "cycles": 20, "delay_s": 1.6}, "further from the phases"),
