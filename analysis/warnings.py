@@ -77,7 +77,7 @@ def _about_energy(timeline: Timeline) -> Iterator[str]:
         share = float(spans.max() - spans.min()) / duration_s
         slack_s = 2 * max(power.usual_interval_s for power in powers) + 1
         if share < MIN_COVERAGE and (1 - share) * duration_s > slack_s:
-            yield f"Energy covers only the {format_share(share)} of the run in which power was read."
+            yield f"Energy covers only the {format_share(share)} of the run with power readings."
     if check := counter_check(timeline.gpus):
         counter_j, integral_j = check
         if abs(counter_j - integral_j) > max(COUNTER_TOLERANCE * integral_j, MIN_COUNTER_GAP_J):
