@@ -142,7 +142,7 @@ def serve(paths: tuple[Path, ...], choices: ChoicesByGlob, **options: Any) -> No
 @click.argument("paths", nargs=-1, required=True, type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--html", type=click.File("w", "utf-8"), is_flag=False, flag_value="-",
-              metavar="[FILE]", help="Write an offline page to FILE or standard output.")  # fmt: skip
+              metavar="[FILE]", help="Write an offline page to FILE or the output.")  # fmt: skip
 @click.option("--gpus", metavar="ID,...", help="Count only these GPUs.")
 @click.option(
     "--one-run", is_flag=True, help="Confirm that files with no common clock are one run."

@@ -205,7 +205,7 @@ def _lay_beside(
         )
         if zone_shift_s := _zone_shift(after_s, end - start, hi - lo):
             zone_offset_s = after_s + zone_shift_s
-    text = f"{reason}. They are laid side by side from their starts."
+    text = f"{reason}. They are only laid side by side."
     return Placement(source, "start", Linear(start), "time_s", text, zone_shift_s, zone_offset_s)
 
 

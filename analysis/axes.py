@@ -11,13 +11,17 @@ from analysis.curve import Curve, Linear, Piecewise
 from analysis.timeline import Group, Metric, Timeline
 from analysis.units import J_PER_WH
 
-AxisKind = Literal["elapsed", "clock", "step", "energy", "sample"]
+AxisKind = Literal["elapsed", "clock", "step", "energy", "sample", "stretched"]
+UNEVEN = 2.0  # sources this unlike in length open stretched, or the shorter would be a sliver
 STEP_MAP_POINTS = 20_000
 SEARCH_POINTS = 256
 
 
 class Axis:
-    """Elapsed time and clock time share their coordinates; only their labels differ."""
+    """Elapsed time and clock time share their coordinates; only their labels differ.
+
+    "stretched" is for sources that nothing ties: each runs from 0 to 100% of its own length.
+    """
 
     def __init__(self, timeline: Timeline, kind: AxisKind) -> None:
         self.timeline = timeline
@@ -30,6 +34,8 @@ class Axis:
             return bool(timeline.metrics) or any(self._step_maps.values())
         if self.kind == "energy":
             return bool(timeline.meter)
+        if self.kind == "stretched":
+            return timeline.timed and _unevenness(timeline) > 1.001
         if self.kind == "clock":
             return timeline.clock_at(0) is not None
         return timeline.alignment.unit == ("samples" if self.kind == "sample" else "seconds")
@@ -37,10 +43,14 @@ class Axis:
     @property
     def is_timeline(self) -> bool:
         """Whether its coordinates are the timeline's own."""
-        return self.kind not in ("step", "energy") or self.timeline.alignment.unit == "steps"
+        return (
+            self.kind in ("elapsed", "clock", "sample") or self.timeline.alignment.unit == "steps"
+        )
 
     @cached_property
     def span(self) -> tuple[float, float]:
+        if self.kind == "stretched":
+            return 0.0, 100.0
         spans = [self.to_x(np.array(self.timeline.span))]
         if self.kind == "step":
             spans += [np.array(m.series.bounds(m.series.step_key)) for m in self.timeline.metrics]
@@ -52,12 +62,15 @@ class Axis:
             return times
         if self.kind == "energy":
             return self.timeline.meter.energy_j(times) / J_PER_WH
+        if self.kind == "stretched":
+            first, last = (group or self.timeline.groups[0]).span
+            return (times - first) * (100 / (last - first))
         maps = self._step_maps
         own = maps.get(group) if group else None
         return (own or next(filter(None, maps.values()))).forward(times)
 
-    def x_at(self, time: float) -> float:
-        return float(self.to_x(np.array([time]))[0])
+    def x_at(self, time: float, group: Group | None = None) -> float:
+        return float(self.to_x(np.array([time]), group)[0])
 
     def window(self, start: float, end: float, group: Group | None = None) -> tuple[float, float]:
         """The part of the timeline that a range of the axis shows."""
@@ -96,8 +109,14 @@ class Axis:
 
 def usable_axes(timeline: Timeline) -> dict[AxisKind, Axis]:
     """The default comes first."""
-    order: tuple[AxisKind, ...] = ("elapsed", "clock", "sample", "step", "energy")
+    order: list[AxisKind] = ["elapsed", "clock", "sample", "step", "energy"]
+    order.insert(0 if _unevenness(timeline) > UNEVEN else len(order), "stretched")
     return {kind: axis for kind in order if (axis := Axis(timeline, kind)).usable}
+
+
+def _unevenness(timeline: Timeline) -> float:
+    lengths = [group.span[1] - group.span[0] for group in timeline.groups]
+    return max(lengths) / min(lengths) if lengths and min(lengths) > 0 else 1.0
 
 
 def by_step(metric: Metric) -> Curve:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -88,11 +88,13 @@ class Frame:
         axis, series = self.axis, metric.series
         if axis.kind == "energy" and not axis.timeline.joined(metric):
             return None
+        group = axis.timeline.group_of(metric.placement)
+        to_x: Callable[[Floats], Floats] = partial(axis.to_x, group=group)
         if axis.kind == "step":
             curve, edges = by_step(metric), np.linspace(self.start, self.end, self.buckets + 1)
+            to_x = np.asarray
         else:
-            curve, edges = metric.curve, self.edges()
-        to_x = axis.to_x if axis.kind == "energy" else np.asarray
+            curve, edges = metric.curve, self.edges(group)
         if smoothing:
             curve = replace(curve, track=_smoothed_track(series, len(series), smoothing))
         rows = curve.pick(edges)

@@ -17,6 +17,8 @@ _HIGHER = re.compile(
     r"|reward|return|ndcg|mrr|psnr|ssim|em|score)\b"
 )
 _LOWER = re.compile(r"\b(\w*loss|ppl|perplexity|err|error|[wc]er|r?mse|mae|mape|nll|fid|bpc)\b")
+_ACRONYMS = {"auc", "ap", "ap50", "ap75", "f1", "lr", "ips", "tps", "mfu", "ppl", "bleu", "wer"}
+_SPELLINGS = {"miou": "mIoU", "iou": "IoU", "map": "mAP"}
 _PREFERRED = ("auc", "acc", "map", "ap", "f1", "iou", "top")
 
 
@@ -39,6 +41,11 @@ def direction(metric: str) -> int:
     if re.search(r"\b(scale|weight|coef\w*|time|std)\b", words):
         return 0
     return -1 if _LOWER.search(words) else 1 if _HIGHER.search(words) else 0
+
+
+def spelled(metric: str) -> str:
+    """A metric's name as it is written within a sentence."""
+    return metric.upper() if metric.lower() in _ACRONYMS else _SPELLINGS.get(metric, metric)
 
 
 def prominence(metric: str) -> tuple[int, int]:

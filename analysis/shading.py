@@ -6,7 +6,6 @@ import numpy as np
 
 from analysis.blocks import NO_SPANS, OTHER, Spans, innermost, join
 from analysis.drawing import Frame
-from analysis.gpus import Meter
 from analysis.kinds import KINDS, SHADED
 from analysis.timeline import Group
 
@@ -73,7 +72,7 @@ def _stripes(frame: Frame, group: Group) -> Spans:
     x = frame.axis.to_x(edges, group)
     starts, parts = x[:-1], []
     for label, kind in enumerate(SHADED):
-        seconds = np.diff(group.ledger.blocks[kind].totals(Meter([]), edges)[0])
+        seconds = np.diff(group.ledger.blocks[kind].seconds(edges))
         share = seconds / np.maximum(np.diff(edges), 1e-9)
         ends = starts + share * np.diff(x)
         parts.append(Spans(starts, ends, np.full(len(starts), label)).take(share > 1e-6))

@@ -95,6 +95,7 @@ class Event:
     fact: Fact
     source: str
     at: float | None
+    group: Group
 
 
 LedgerSource = Callable[[int, Group], Ledger]
@@ -179,7 +180,7 @@ class Timeline:
     @cached_property
     def events(self) -> list[Event]:
         return [
-            Event(fact, placement.source.name, _locate(fact, placement))
+            Event(fact, placement.source.name, _locate(fact, placement), self.group_of(placement))
             for placement in self.alignment.placements
             for fact in placement.source.parsed.events
         ]
@@ -250,9 +251,8 @@ def _metrics(placement: Placement) -> list[Metric]:
         key, scale = placement.key or series.step_key, placement.scale
         if placement.key and not series.has(key):
             key, scale = "line", _by_line(placement)
-        curve = Curve(
-            series.track, series.keys(key), scale, series.backs(key), series.backs("step")
-        )
+        restarts = series.backs(series.step_key)
+        curve = Curve(series.track, series.keys(key), scale, series.backs(key), restarts)
         metrics.append(Metric(identity, series, curve, placement))
     return metrics
 

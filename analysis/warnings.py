@@ -61,10 +61,6 @@ def _about_gpus(timeline: Timeline) -> Iterator[str]:
 
 def _about_energy(timeline: Timeline) -> Iterator[str]:
     parts = [part for gpu in timeline.gpus for part in gpu.parts if "power_w" in part.readings]
-    for name in dict.fromkeys(
-        p.placement.source.name for p in parts if not p.placement.source.parsed.timed
-    ):
-        yield f"{name} has no times, so its energy is unknown until you give the sampling interval."
     powers = [part.power for part in parts if part.power]
     if holed := [power for power in powers if len(power.holes)]:
         lost_s = max(float((p.times_s[p.holes] - p.times_s[p.holes - 1]).sum()) for p in holed)

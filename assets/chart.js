@@ -22,13 +22,13 @@
     if (!meta) return null;
     const [start, end] = meta.range;
     const [left, right] = meta.margins;
-    const width = area().clientWidth - left - right;
+    const width = plot().layout.width - left - right;
     const toPx = (x) => left + ((x - start) / (end - start)) * width;
     const toX = (px) => start + Math.min(Math.max((px - left) / width, 0), 1) * (end - start);
-    // Another axis' value at x.
-    const along = (kind, x) => {
-      if (!meta.along?.[kind]) return undefined;
-      const values = wattline.unpack(meta.along[kind]);
+    // Another axis' value at x. Files that nothing ties are groups with their own times and steps.
+    const along = (kind, x, group = 0) => {
+      if (!meta.along?.[group][kind]) return undefined;
+      const values = wattline.unpack(meta.along[group][kind]);
       const place = ((x - start) / (end - start)) * (values.length - 1);
       const at = Math.min(Math.max(Math.floor(place), 0), values.length - 2);
       return values[at] + (values[at + 1] - values[at]) * (place - at);
@@ -77,7 +77,7 @@
   };
   commands.picture = (button) => {
     const options = { format: button.dataset.format, filename: document.querySelector("h1").textContent };
-    const size = { width: plot().clientWidth, height: plot().layout.height, scale: options.format === "png" ? 2 : 1 };
+    const size = { width: plot().layout.width, height: plot().layout.height, scale: options.format === "png" ? 2 : 1 };
     Plotly.downloadImage(plot(), { ...options, ...size });
   };
 

@@ -24,20 +24,20 @@
     return `${seconds < 0 ? "−" : ""}${hours ? `${hours}:${String(minutes).padStart(2, "0")}` : minutes}:${rest}`;
   };
 
-  const decimalsFor = (chart) => {
-    const pixelSeconds = (chart.along("timeline", chart.end) - chart.along("timeline", chart.start)) / chart.width;
+  const decimalsFor = (chart, group) => {
+    const pixelSeconds = (chart.along("timeline", chart.end, group) - chart.along("timeline", chart.start, group)) / chart.width;
     return Math.min(Math.max(Math.ceil(-Math.log10(pixelSeconds || 1)), 0), 6);
   };
 
-  function place(chart, x) {
+  function place(chart, x, group) {
     const { meta, along } = chart;
-    const at = (kind) => (kind === meta.axis ? x : along(kind, x));
+    const at = (kind) => (kind === meta.axis ? x : along(kind, x, group));
     const seconds = meta.axis === "clock" ? x : at("elapsed");
     const parts = [];
     if (seconds !== undefined) {
-      const decimals = decimalsFor(chart);
+      const decimals = decimalsFor(chart, group);
       parts.push(wattline.moment(seconds, decimals));
-      if (meta.clockZero != null) {
+      if (meta.clockZero != null && !group) {
         const stamp = new Date((meta.clockZero + seconds) * 1000).toUTCString();
         parts.push(meta.dated ? `${stamp.slice(5, 11).replace(/^0/, "")}, ${stamp.slice(17, 25)}` : stamp.slice(17, 25));
       }
@@ -93,6 +93,13 @@
     return [element("span", "name", key, `${row.title} `, element("span", "muted", line.label)), element("b", "", value), element("span", "muted", remark)];
   }
 
+  // A row's lines that have a value here, or else its first, with a dash.
+  function rowValues(chart, row, x) {
+    const all = row.lines.map((line) => lineValue(chart, row, line, x));
+    const present = all.filter(([, value]) => value.textContent !== "–");
+    return (present.length ? present : all.slice(0, 1)).flat();
+  }
+
   function heatValue(chart, row, x) {
     const gpu = Math.floor(((pointer.y - row.top) / row.height) * row.heat.labels.length);
     const trace = chart.data[row.heat.trace];
@@ -116,12 +123,12 @@
     const crowded = meta.rows.reduce((sum, row) => sum + (row.lines?.length ?? 1), 0) > 2 * MOST_LINES;
     const cells = meta.rows
       .filter((row) => !crowded || row === under || (row.lines?.length ?? 1) <= 2)
-      .flatMap((row) => (row.heat ? heatValue(chart, row, x) : row.lines.flatMap((line) => lineValue(chart, row, line, x))));
+      .flatMap((row) => (row.heat ? heatValue(chart, row, x) : rowValues(chart, row, x)));
     const marks = (meta.marks ?? [])
       .filter((mark) => toPx(mark.from) - NEAR_PX <= toPx(x) && toPx(x) <= toPx(mark.to) + NEAR_PX)
       .slice(0, 3)
       .map((mark) => element("div", "mark", element("b", "", `${mark.label}: `), mark.text));
-    const parts = [element("div", "when", place(chart, x)), phase(meta.phases?.[under?.phases], x)];
+    const parts = [element("div", "when", place(chart, x, under?.group)), phase(meta.phases?.[under?.phases], x)];
     tooltip.replaceChildren(...parts.filter(Boolean), element("div", "values", ...cells), ...marks);
     Object.assign(crosshair.style, { left: `${toPx(x)}px`, bottom: `${meta.margins[2]}px` });
     const [room, size] = [chart.area, tooltip];
@@ -159,7 +166,7 @@
     const { text, start, end } = dialog.querySelector("form").elements;
     const write = (x) => {
       const at = Math.max(chart.along("timeline", x), 0);
-      return chart.meta.along.elapsed ? wattline.moment(at, decimalsFor(chart)) : String(Math.round(at));
+      return chart.along("elapsed", x) !== undefined ? wattline.moment(at, decimalsFor(chart)) : String(Math.round(at));
     };
     const zoomed = !pointer && document.body.classList.contains("zoomed");
     text.value = "";

@@ -8,8 +8,8 @@
 
   // Slow panels are left alone while someone works in them.
   const inUse = () =>
-    document.querySelector("dialog[open], .menu[open], .tab details[open], .banner details[open]") ||
-    document.activeElement.closest(".tab, #run-list");
+    document.querySelector("dialog[open], .menu[open], .pane details[open], .banner details[open]") ||
+    document.activeElement.closest(".pane, #run-list");
 
   function showState(state, text) {
     const badge = document.querySelector(".pulse");

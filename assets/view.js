@@ -33,7 +33,7 @@
   function syncControls(changes) {
     for (const box of document.querySelectorAll("[data-controls] input")) {
       if (box.name === "row" && changes.row) box.checked = changes.row.includes(box.value);
-      if (box.name === "x" && "x" in changes) box.checked = box === box.closest(".switch").querySelector("input");
+      if (box.name === "x" && "x" in changes) box.checked = box.value === (changes.x?.[0] ?? box.closest(".switch").querySelector("input").value);
     }
     wattline.countChoices();
   }

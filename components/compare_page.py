@@ -4,6 +4,7 @@ from dash import Dash, Input, Output, State, dcc, html
 
 from analysis.compare import MAX_RUNS, MIN_RUNS, compare
 from analysis.compare_text import comparison_rows
+from analysis.kinds import spelled
 from analysis.report import Report
 from analysis.units import DASH, format_energy, format_value
 from components.compare_figure import common_axes, common_rows, compare_figure
@@ -16,6 +17,7 @@ from components.shown import Shown
 from components.tabs.config import MAX_KEYS, config_value
 from components.timeline_panel import (
     BLANK,
+    as_new,
     axis_switch,
     chart,
     reset_button,
@@ -86,7 +88,7 @@ def layout(run_ids: list[str], query: str, editable: bool) -> Node:
             html.Div(head, className="head"),
             slot("verdict", "card verdict"),
             chart("compare-chart", toolbar) if kind else None,
-            slot("comparison", "card tab"),
+            slot("comparison", "card pane"),
             share_dialog(run_ids) if editable else copy_dialog(),
         ],
         **attrs(data_title="Compare"),
@@ -144,7 +146,7 @@ def _verdict(runs: list[Shown], result: Report, query: Query) -> list[Node]:
 def _answer(result: Report) -> Node:
     if result["target"] is None:
         return "These runs have no loss or score to hold their energy against."
-    goal = f"{result['split']} {metric_title(result['metric'])} {format_value(result['target'])}"
+    goal = f"{result['split']} {spelled(result['metric'])} {format_value(result['target'])}"
     reached = [run for run in result["runs"] if run["target_reached"]]
     known = sorted(
         (r for r in reached if r["target_energy_j"] is not None), key=lambda r: r["target_energy_j"]
@@ -205,7 +207,7 @@ def register(app: Dash) -> None:
     def redraw(told: Json, _view: object, query: str, run_ids: list[str]) -> Json:
         tables = current_site().library.tables
         figure = compare_figure(_open(run_ids), View.parse(query), screen_from(told), tables)
-        return figure.to_json() if figure else BLANK
+        return as_new(figure.to_json()) if figure else BLANK
 
     @app.callback(
         Output("verdict", "children"),

@@ -21,7 +21,7 @@ def energy_panel(shown: Shown) -> list[Node]:
         return [*parts, hint(why), hint(*how)]
     if not timeline.timed:
         return [*parts, hint("Give the sampling interval under Files to get time and energy.")]
-    parts += _by_kind(shown, shown.window or timeline.span)
+    parts += _by_kind(shown, shown.window_of(timeline.phased) or timeline.span)
     if shown.window:
         parts += [html.H3("Whole run"), _by_kind(shown, timeline.span)[-1]]
     return [*parts, _basis(shown)]
@@ -68,22 +68,27 @@ def _basis(shown: Shown) -> Node:
     if isinstance(correction, Correction):
         whole = correction.by_kind(timeline) or {}
         margin = format_energy(max((each.uncertainty_j for each in whole.values()), default=None))
-        lag = f"averages over about {format_duration(correction.window_s)}"
-        if not correction.window_s:
-            lag = f"lags by about {format_duration(correction.delay_s)}"
-        cause = f"This sensor {lag}, which moves energy into the next phase. "
-        if not correction.window_s + correction.delay_s:
-            cause = "This sensor shows no lag. "
         estimate = (
             f"The correction is an estimate (± {margin} over the run, fit {correction.fit:.2f}). "
         )
-        return hint(cause, estimate, method)
+        return hint(_lag(correction), estimate, method)
     inferred = "Phases are inferred from the log's lines. " if timeline.phased.inferred else ""
     if timeline.phased.meter:
         return hint(f"Not corrected for the sensor's lag. {correction.reason} ", method)
     if timeline.meter:
         return hint(inferred, "Energy is withheld until you confirm that the files are one run.")
     return hint(inferred, "Add this run's GPU log to see energy.")
+
+
+def _lag(correction: Correction) -> str:
+    window_s, delay_s = round(correction.window_s, 1), round(correction.delay_s, 2)
+    if not window_s and not delay_s:
+        return "This sensor shows no lag. "
+    lag = f"averages over about {format_duration(window_s)}"
+    if not window_s:
+        side = "behind" if delay_s > 0 else "ahead of"
+        lag = f"is about {format_duration(abs(delay_s))} {side} the phase markers"
+    return f"This sensor {lag}, which moves energy between phases. "
 
 
 def register(app: Dash) -> None:

@@ -21,7 +21,7 @@ from components.rows import Heat, Line, Row
 Json = dict[str, Any]
 
 FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
-LEFT_PX, RIGHT_PX, HEADER_PX, AXIS_PX, AXIS_TITLE_PX = 50, 16, 28, 28, 18
+LEFT_PX, RIGHT_PX, HEADER_PX, AXIS_PX, AXIS_TITLE_PX = 50, 20, 28, 28, 18
 ROWS_PX = 450  # what up to four rows share
 CHAR_PX = 6.8
 MARKED_POINTS_PX = 6  # points at least this far apart are marked
@@ -63,6 +63,7 @@ class Figure:
         self.meta: Json = {"range": [start, end], "margins": [LEFT_PX, RIGHT_PX, bottom_px]}
         self.meta["rows"] = []
         self.layout: Json = {
+            "width": screen.width_px,
             "height": max(self.inner_px + bottom_px, 120),
             "margin": {"l": LEFT_PX, "r": RIGHT_PX, "t": 0, "b": bottom_px, "autoexpand": False},
             "font": {"family": FONT, "size": 12, "color": palette.muted},
@@ -136,9 +137,10 @@ class Figure:
         style = {"color": line.color, "width": 1.7 if len(stroke.steps) else 1.3}
         trace = self._trace(stroke, y_axis, style | {"dash": "dot" if line.dotted else "solid"})
         spacing_px = MARKED_POINTS_PX if line.sparse else 3 * MARKED_POINTS_PX
-        marked = len(stroke.x) * spacing_px < self.screen.plot_px
+        marked = self._spacing_px(stroke) > spacing_px
         if marked:
-            trace |= {"mode": "lines+markers", "marker": {"size": 5 if line.sparse else 3.5}}
+            marker = {"size": 5 if line.sparse else 3.5}
+            trace |= {"mode": "lines+markers", "marker": marker, "cliponaxis": False}
         self.data.append(trace | {"name": as_text(line.label)})
         told = {"label": line.label, "color": line.color, "trace": len(self.data) - 1}
         told |= {"smoothed": bool(line.raw), "missing": stroke.missing_x.tolist()}
@@ -158,6 +160,13 @@ class Figure:
             }
             self._add_marks(missing_x, 10**y if scale["type"] == "log" else y, y_axis, cross)
         return told
+
+    def _spacing_px(self, stroke: Stroke) -> float:
+        """How far apart a stroke's points are, on average."""
+        x = np.clip(stroke.x[np.isfinite(stroke.x)], self.start, self.end)
+        if len(x) < 3:
+            return np.inf
+        return float(np.ptp(x) / (self.end - self.start) * self.screen.plot_px / (len(x) - 1))
 
     def _trace(self, stroke: Stroke, y_axis: str, line: Json) -> Json:
         points = {"x": packed(stroke.x), "y": packed(stroke.y)}

@@ -1,5 +1,7 @@
 """What the run's data suggests changing, each with a link to its evidence."""
 
+import re
+
 from dash import Dash, html
 
 from analysis.findings import Finding
@@ -7,14 +9,18 @@ from components.rows import row_of, row_titles, shown_rows
 from components.shown import Shown, panel
 from components.widgets import Node, hint
 
+BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=([kMG]?(J|Wh?|iB)|m?s|min|h)\b)")
+
 
 def findings_panel(shown: Shown) -> list[Node]:
-    items = [
-        html.Li([html.H3(finding.title), html.P([finding.text, " ", _evidence(shown, finding)])])
-        for finding in shown.findings
-    ]
+    items = [_item(shown, finding) for finding in shown.findings]
     body = html.Ul(items, className="findings") if items else hint("Nothing stands out.")
     return [html.H2("Findings"), body]
+
+
+def _item(shown: Shown, finding: Finding) -> Node:
+    text = BEFORE_A_UNIT.sub("\N{NO-BREAK SPACE}", finding.text)
+    return html.Li([html.H3(finding.title), html.P([text, " ", _evidence(shown, finding)])])
 
 
 def _evidence(shown: Shown, finding: Finding) -> Node:

@@ -86,13 +86,14 @@ def unstored_report(name: str, timeline: Timeline) -> str:
 def _zoomable(figure: Figure) -> object:
     """With no server to draw each view, plotly's own zoom, ticks and hover take over."""
     x_axis = figure.layout["xaxis"]
+    del figure.layout["width"]
     if x_axis.pop("tickvals", None) is not None:
         del x_axis["ticktext"], x_axis["tickmode"]
         x_axis["title"]["text"] = " · ".join(filter(None, ["Elapsed, s", x_axis["title"]["text"]]))
         figure.layout["margin"]["b"] = 46
     x_axis |= {"showspikes": True, "spikemode": "across", "spikethickness": 1}
     figure.layout |= {"hovermode": "x unified", "hoversubplots": "axis"}
-    figure.layout["meta"] = {"seconds": figure.meta["axis"] not in ("step", "energy")}
+    figure.layout["meta"] = {"seconds": figure.meta["axis"] in ("elapsed", "clock", "sample")}
     return figure.to_json()
 
 
@@ -137,7 +138,7 @@ def _body(shown: Shown, drawn: bool) -> Node:
         (True, lambda: [html.H2("Method"), *map(html.P, METHOD[:2])]),
     ]
     return html.Div(
-        [*parts, *(html.Div(make(), className="card tab") for wanted, make in sections if wanted)]
+        [*parts, *(html.Div(make(), className="card pane") for wanted, make in sections if wanted)]
     )
 
 

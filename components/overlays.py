@@ -9,6 +9,7 @@ from analysis.blocks import Spans
 from analysis.drawing import Frame
 from analysis.kinds import KINDS, SHADED
 from analysis.shading import Shading, shade
+from analysis.timeline import Group
 from components.figure import CHAR_PX, HEADER_PX, Figure, Json, as_text, packed
 from store.run import PinnedNote
 
@@ -85,21 +86,24 @@ def add_marks(figure: Figure, frame: Frame, notes: Sequence[PinnedNote]) -> None
 def _add_events(figure: Figure, frame: Frame) -> None:
     palette, axis = figure.palette, frame.axis
     events = [event for event in axis.timeline.events if event.at is not None]
-    places = axis.to_x(np.array([event.at for event in events], np.float64)).tolist()
-    shown = [
-        (x, e.fact) for x, e in zip(places, events, strict=True) if frame.start <= x <= frame.end
-    ]
+    shown = []
+    for group in axis.timeline.groups:
+        own = [event for event in events if event.group is group]
+        places = axis.to_x(np.array([event.at for event in own], np.float64), group).tolist()
+        shown += [(x, e) for x, e in zip(places, own, strict=True) if frame.start <= x <= frame.end]
     # Where there are too many, the routine ones give way.
-    shown.sort(key=lambda pair: pair[1].values.get("type") in ("checkpoint", "mark"))
+    shown.sort(key=lambda pair: pair[1].fact.values.get("type") in ("checkpoint", "mark"))
     half = 3.5 * (figure.end - figure.start) / figure.screen.plot_px
-    top, tip = figure.domains[0][1], 6 / figure.inner_px
+    tip = 6 / figure.inner_px
     paths = {"flag": "", "restart": "", "alarm": ""}
-    for x, fact in shown[:MAX_MARKS]:
-        kind = fact.values.get("type", "mark")
+    for x, event in shown[:MAX_MARKS]:
+        fact, kind = event.fact, event.fact.values.get("type", "mark")
+        domains = _domains_of(figure, event.group)
+        top = domains[0][1]
         if kind in ("checkpoint", "mark"):
             paths["flag"] += f"M{x - half:.13g},{top}H{x + half:.13g}L{x:.13g},{top - tip}Z"
         else:
-            paths["alarm" if kind in ALARMING else "restart"] += _rule(figure, x)
+            paths["alarm" if kind in ALARMING else "restart"] += _rule(figure, x, domains)
         label = EVENT_NAMES.get(kind, "Mark")
         figure.meta["marks"].append({"from": x, "to": x, "label": label, "text": fact.text[:160]})
     if paths["flag"]:
@@ -108,11 +112,17 @@ def _add_events(figure: Figure, frame: Frame) -> None:
     _add_rules(figure, paths["alarm"], {"color": palette.alarm, "width": 2})
 
 
-def _rule(figure: Figure, x: float) -> str:
-    """A vertical line through every row, kept just inside the plot so that all of it shows."""
+def _domains_of(figure: Figure, group: Group) -> list[tuple[float, float]]:
+    """The rows that a group's events say something about."""
+    rows = zip(figure.rows, figure.domains, strict=True)
+    return [domain for row, domain in rows if row.group is group] or figure.domains
+
+
+def _rule(figure: Figure, x: float, domains: list[tuple[float, float]]) -> str:
+    """A vertical line through rows, kept just inside the plot so that all of it shows."""
     inset = (figure.end - figure.start) / figure.screen.plot_px
     x = min(max(x, figure.start + inset), figure.end - inset)
-    return "".join(f"M{x:.13g},{bottom:.4f}V{top:.4f}" for bottom, top in figure.domains)
+    return "".join(f"M{x:.13g},{bottom:.4f}V{top:.4f}" for bottom, top in domains)
 
 
 def _add_rules(figure: Figure, path: str, line: Json) -> None:
@@ -128,7 +138,9 @@ def _add_notes(figure: Figure, frame: Frame, notes: Sequence[PinnedNote]) -> Non
     px = figure.screen.plot_px / (frame.end - frame.start)
     path, free_from = "", frame.start
     for start, end, note in shown[:MAX_MARKS]:
-        path += "".join(_rule(figure, x) for x in {start, end} if frame.start <= x <= frame.end)
+        path += "".join(
+            _rule(figure, x, figure.domains) for x in {start, end} if frame.start <= x <= frame.end
+        )
         figure.meta["marks"].append({"from": start, "to": end, "label": "Note", "text": note.text})
         width = (min(len(note.text), 28) * CHAR_PX + 10) / px
         left = min(max(start, frame.start), frame.end - width)

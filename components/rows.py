@@ -8,8 +8,9 @@ import numpy as np
 from analysis.column import Floats
 from analysis.curve import Curve
 from analysis.drawing import Frame, Stroke
-from analysis.kinds import direction, prominence
+from analysis.kinds import direction, prominence, spelled
 from analysis.timeline import Group, Metric, Timeline
+from analysis.units import format_duration
 from components.palette import Palette
 from components.view import View
 from data_loaders.tables import READINGS
@@ -22,7 +23,6 @@ GPU_ROWS = {
     "sm_clock_mhz": ("SM clock", "MHz"),
 }
 SUMMABLE = ("power_w", "memory_mib")
-ACRONYMS = {"auc", "ap", "ap50", "ap75", "f1", "lr", "ips", "tps", "mfu", "ppl", "bleu", "wer"}
 MAX_GPU_LINES = 10
 MAX_METRIC_LINES = 16
 MIN_SMOOTHED_POINTS = 40
@@ -66,8 +66,7 @@ def row_of(name: str) -> str:
 
 
 def metric_title(name: str) -> str:
-    if name.lower() in ACRONYMS:
-        return name.upper()
+    name = spelled(name)
     return name.capitalize() if name.isalpha() and name.islower() else name
 
 
@@ -95,7 +94,9 @@ def default_rows(timeline: Timeline) -> list[str]:
     losses, scores = ([row for row in metrics if direction(row) == way] for way in (-1, 1))
     if (headline := timeline.headline) and direction(headline.id.name) > 0:
         scores = [row_of(headline.row)]
-    chosen = losses[:1] + scores[:1]
+    trained = {row_of(metric.row) for metric in timeline.metrics if metric.id.split == "train"}
+    first_trained = [row for row in losses if row in trained][:1]
+    chosen = list(dict.fromkeys(losses[:1] + first_trained + scores[:1]))
     if headline and len(chosen) < 2 and row_of(headline.row) not in chosen:
         chosen.append(row_of(headline.row))
     return ([row for row in readings if row in SUMMABLE] or readings[:2]) + (chosen or metrics[:2])
@@ -108,7 +109,7 @@ def shown_rows(timeline: Timeline, view: View) -> list[str]:
 
 def build_rows(frame: Frame, view: View, palette: Palette, sums: Sums) -> list[Row]:
     timeline = frame.axis.timeline
-    return [
+    rows = [
         _gpu_row(frame, row, view, palette, sums)
         if row in GPU_ROWS
         else _metric_row(
@@ -116,6 +117,15 @@ def build_rows(frame: Frame, view: View, palette: Palette, sums: Sums) -> list[R
         )
         for row in shown_rows(timeline, view)
     ]
+    return list(map(_with_length, rows)) if frame.axis.kind == "stretched" else rows
+
+
+def _with_length(row: Row) -> Row:
+    """Says what 100% is for this row."""
+    assert row.group
+    first, last = row.group.span
+    length = f"over {format_duration(last - first)}"
+    return replace(row, remark="; ".join(filter(None, [length, row.remark])))
 
 
 def gpu_row(quantity: str, lines: list[Line], heat: Heat | None = None) -> Row:

@@ -6,7 +6,7 @@ import numpy as np
 
 from analysis.axes import Axis, usable_axes
 from analysis.drawing import Frame
-from analysis.timeline import Timeline
+from analysis.timeline import Group, Timeline
 from components.figure import Figure, Json, Screen, packed
 from components.overlays import add_marks, add_shading
 from components.rows import Row, Sums, build_rows
@@ -44,7 +44,13 @@ def run_figure(
     figure = base_figure(rows, frame, screen, simulated_title(frame.axis, timeline.simulated))
     add_shading(figure, frame)
     add_marks(figure, frame, notes)
-    figure.meta |= _other_axes(frame)
+    for row, told in zip(rows, figure.meta["rows"], strict=True):
+        told["group"] = timeline.groups.index(row.group) if row.group else 0
+    shown = {0, *(told["group"] for told in figure.meta["rows"])}
+    axis = frame.axis
+    figure.meta["along"] = {str(number): _along(frame, timeline.groups[number]) for number in shown}
+    figure.meta |= {"stepName": axis.step_name, "clockZero": clock_zero_s(axis)}
+    figure.meta["dated"] = is_dated(axis)
     return figure
 
 
@@ -53,16 +59,14 @@ def simulated_title(axis: Axis, simulated: bool) -> str:
     return " · ".join(filter(None, [axis_title(axis), "Simulated data" if simulated else ""]))
 
 
-def _other_axes(frame: Frame) -> Json:
+def _along(frame: Frame, group: Group) -> Json:
     """Each axis' value along the view: for the tooltip, and to keep the range on a switch."""
-    axis, times = frame.axis, frame.edges()
+    axis, times = frame.axis, frame.edges(group)
     others = usable_axes(axis.timeline) | {axis.kind: axis}
     # The energy at every pixel of 64 GPUs would cost more than the chart itself.
     coarse = np.interp(np.linspace(0, len(times) - 1, 65), np.arange(len(times)), times)
     along: Json = {
-        kind: packed(other.to_x(coarse if kind == "energy" else times))
+        kind: packed(other.to_x(coarse if kind == "energy" else times, group))
         for kind, other in others.items()
     }
-    along["timeline"] = packed(times)
-    told = {"along": along, "stepName": axis.step_name}
-    return told | {"clockZero": clock_zero_s(axis), "dated": is_dated(axis)}
+    return along | {"timeline": packed(times)}

@@ -30,7 +30,7 @@ from components.widgets import (
 from server.access import require_view
 from server.site import current_site
 
-MAX_CHIPS = 3
+MAX_CHIP_CHARS = 70
 ALIGNED = {
     "clock": "Aligned by clock",
     "steps": "Aligned by step markers",
@@ -126,7 +126,7 @@ def heading(shown: Shown) -> list[Node]:
     if run.growing:
         parts.append(html.Span(className="badge pulse", role="status"))
     chips = [f"{s.name.rpartition('/')[2]} · {source_contents(s)}" for s in timeline.sources]
-    if len(chips) > MAX_CHIPS:
+    if len(chips) > 1 and len("".join(chips)) > MAX_CHIP_CHARS:
         chips = [counted(len(chips), "file")]
     parts += [link(chip, view_link(tab="files", page=None), className="chip") for chip in chips]
     facts = [ALIGNED.get(timeline.alignment.mode or "", "")]

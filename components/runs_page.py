@@ -9,10 +9,10 @@ from urllib.parse import quote
 from dash import Dash, Input, Output, State, html
 
 from analysis.example import example_files
+from analysis.kinds import spelled
 from analysis.summary import Summary
 from analysis.units import DASH, counted, format_duration, format_value, format_watt_hours
 from components.actions import Done, Form, action
-from components.rows import metric_title
 from components.run_actions import rename_dialog, undo_banner
 from components.view import Query, view_link
 from components.widgets import (
@@ -166,7 +166,7 @@ def _figures(summary: Summary | None) -> list[Node]:
         return [html.Td(className=name) for name in ("duration", "energy", "best", "spark")]
     best: Node = DASH
     if summary.best_name:
-        label = f" {summary.best_split} {metric_title(summary.best_name)}"
+        label = f" {summary.best_split} {spelled(summary.best_name)}"
         best = [format_value(summary.best_value), html.Span(label, className="muted")]
     no_clock = None if summary.duration_s is not None else "No file has a clock"
     no_power = None if summary.energy_j is not None else "No timed power readings"

@@ -11,7 +11,7 @@ from dash import Dash, Input, Output, State
 from analysis.axes import Axis
 from analysis.findings import Finding, find
 from analysis.sensor import Correction, Refusal, correct
-from analysis.timeline import Timeline
+from analysis.timeline import Group, Timeline
 from analysis.units import format_count, format_moment
 from components.view import Query, View, zoom_link
 from components.widgets import Node, link
@@ -49,10 +49,19 @@ class Shown:
     @cached_property
     def window(self) -> tuple[float, float] | None:
         """The part of the timeline in view; None if that is all of it."""
-        if (placed := self.view.place(self.timeline)) is None:
+        return self.window_of(None)
+
+    def window_of(self, group: Group | None) -> tuple[float, float] | None:
+        """Along steps, or stretched, sources that nothing ties show different parts of it."""
+        if (placed := self._placed) is None:
             return None
         axis, start, end = placed
-        return None if start <= axis.span[0] and end >= axis.span[1] else axis.window(start, end)
+        whole = start <= axis.span[0] and end >= axis.span[1]
+        return None if whole else axis.window(start, end, group)
+
+    @cached_property
+    def _placed(self) -> tuple[Axis, float, float] | None:
+        return self.view.place(self.timeline)
 
     @cached_property
     def correction(self) -> Correction | Refusal:

@@ -12,6 +12,11 @@ from analysis.units import format_moment
 DAY_S = 86_400
 ROUND_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 PX_A_TICK = 85
+TITLES = {
+    "energy": "GPU energy, Wh",
+    "sample": "Sample number",
+    "stretched": "Share of each file's own duration",
+}
 
 
 def clock_zero_s(axis: Axis) -> float | None:
@@ -27,11 +32,13 @@ def is_dated(axis: Axis) -> bool:
 def axis_title(axis: Axis) -> str:
     if axis.kind == "step":
         return "Point number" if axis.step_name == "point" else axis.step_name.capitalize()
-    return {"energy": "GPU energy, Wh", "sample": "Sample number"}.get(axis.kind, "")
+    return TITLES.get(axis.kind, "")
 
 
 def x_ticks(axis: Axis, start: float, end: float, width_px: float) -> dict[str, Any]:
     count = max(width_px / PX_A_TICK, 2)
+    if axis.kind == "stretched":
+        return {"nticks": int(count) + 1, "ticksuffix": "%"}
     if axis.kind not in ("elapsed", "clock") or max(abs(start), abs(end)) > 1e10:
         return {"nticks": int(count) + 1, "exponentformat": "SI", "separatethousands": True}
     step_s = _round_step((end - start) / count)

@@ -3,7 +3,7 @@
 from dash import html
 
 from analysis.alignment import counting_markers
-from analysis.kinds import direction
+from analysis.kinds import direction, spelled
 from analysis.units import (
     DASH,
     counted,
@@ -15,7 +15,6 @@ from analysis.units import (
     format_value,
     format_watt_hours,
 )
-from components.rows import metric_title
 from components.shown import Shown
 from components.widgets import Node
 
@@ -58,7 +57,8 @@ def _duration(shown: Shown) -> tuple[str, str, Node]:
     if not timeline.timed:
         return "Duration", DASH, "no file has a clock"
     if shown.window:
-        start, end = max(shown.window[0], timeline.span[0]), min(shown.window[1], timeline.span[1])
+        first, last = timeline.groups[0].span
+        start, end = max(shown.window[0], first), min(shown.window[1], last)
         whole = f"of {format_duration(timeline.duration_s)}"
         return "Duration", format_duration(max(end - start, 0)), whole
     return "Duration", format_duration(timeline.duration_s), _progress(shown)
@@ -125,9 +125,9 @@ def _best(shown: Shown) -> tuple[str, str, Node]:
     if metric is None:
         reason = "no finite loss or score" if timeline.metrics else "no training log in this run"
         return "Best metric", DASH, reason
-    title = metric_title(metric.id.name)
-    label = f"Best {metric.id.split} {title.lower() if title.istitle() else title}"
-    if (extremes := metric.curve.extremes(*_range(shown))) is None:
+    label = f"Best {metric.id.split} {spelled(metric.id.name)}"
+    window = shown.window_of(timeline.group_of(metric.placement)) or timeline.span
+    if (extremes := metric.curve.extremes(*window)) is None:
         return label, DASH, "none in view"
     best = extremes[direction(metric.id.name) > 0]
     detail = [shown.link_to(f"at {shown.moment(best.at)}", best.at)]

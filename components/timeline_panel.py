@@ -1,5 +1,6 @@
 """The chart and its controls."""
 
+import secrets
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -62,8 +63,7 @@ def timeline_panel() -> Node:
 
 
 def screen_from(told: Mapping[str, Any]) -> Screen:
-    """Widths are rounded, so that viewers share what is drawn."""
-    width_px = min(max(int(told["width"]), 240), 4000) // 20 * 20
+    width_px = min(max(int(told["width"]), 240), 4000)
     return Screen(DARK if told["dark"] else LIGHT, width_px)
 
 
@@ -154,6 +154,11 @@ def draw(library: Library, opened: Opened, view: View, screen: Screen) -> Json:
     return figure.to_json() if figure else BLANK
 
 
+def as_new(figure: Json) -> Json:
+    """The page waits for each drawing, and Dash would skip one that equals the last."""
+    return figure | {"layout": figure["layout"] | {"datarevision": secrets.token_hex(4)}}
+
+
 def register(app: Dash) -> None:
     app.clientside_callback(
         ClientsideFunction("wattline", "measure"), Output("screen", "data"), Input("screen", "id")
@@ -172,6 +177,6 @@ def register(app: Dash) -> None:
         shown, library = Shown.open(run_id, query), current_site().library
         opened, view, screen = shown.opened, shown.view, screen_from(told)
         if opened.run.growing:
-            return draw(library, opened, view, screen)
+            return as_new(draw(library, opened, view, screen))
         key = ("view", opened.revision, view, screen)
-        return library.memo.remember(key, lambda: draw(library, opened, view, screen))
+        return as_new(library.memo.remember(key, lambda: draw(library, opened, view, screen)))

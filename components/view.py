@@ -93,4 +93,5 @@ def zoom_link(timeline: Timeline, start: float, end: float | None = None, **more
     room = (end - start) * 0.15 or min(max((last - first) / 100, 2.5), 300, (last - first) / 4)
     digits = max(3, 2 - math.floor(math.log10(room))) if room > 0 else 3
     start, end = round(max(start - room, first), digits), round(min(end + room, last), digits)
-    return view_link(x=None, from_=start, to=end, **more)
+    axis = "elapsed" if Axis(timeline, "stretched").usable else None
+    return view_link(x=axis, from_=start, to=end, **more)

@@ -23,7 +23,7 @@ class Field(Component):
         self._prop_names = self.available_properties = ["tag", "attributes", "options"]
         self._valid_wildcard_attributes = self.available_wildcard_properties = []
         attributes = {key: value for key, value in attributes.items() if value is not None}
-        super().__init__(tag=tag, attributes=attributes, options=options)
+        super().__init__(tag=tag, attributes=attributes, options=options)  # type: ignore[no-untyped-call]
 
 
 def attrs(**values: object) -> Any:

@@ -116,7 +116,8 @@ class RunStore:
         run_id = id_for(key) if key else new_id()
         if self._folder(run_id).exists():
             return self.get(run_id, deleted_too=True)
-        name = checked_text(name or name_for(list(files)), "name", MAX_NAME_CHARS)
+        largest_first = sorted(files, key=lambda path: -files[path].stat().st_size)
+        name = checked_text(name or name_for(largest_first), "name", MAX_NAME_CHARS)
         run = Run(run_id, name, streamed=streamed)
         with self._scratch() as scratch:
             staged = scratch / "run"

@@ -6,6 +6,7 @@ from analysis.column import Floats, Mask
 from analysis.cost import has_times, spent_j
 from analysis.findings.survey import Finding, Survey, listed, mean_power_w, quantile, streaks
 from analysis.gpus import Meter
+from analysis.kinds import spelled
 from analysis.sensor import Correction, best_by_kind
 from analysis.timeline import Metric
 from analysis.units import (
@@ -71,7 +72,7 @@ def after_best(survey: Survey) -> Finding | None:
         cost = f"took {took}{format_share(share)} of the run"
     if share < MIN_SHARE_AFTER_BEST:
         return None
-    name, where = metric.id.name, survey.where(metric, best.row)
+    name, where = spelled(metric.id.name), survey.where(metric, best.row)
     text = (
         f"Eval {name} was best at {where}, with {format_value(best.value)}; going on for "
         f"{later:,} more evaluations brought no gain and {cost}."

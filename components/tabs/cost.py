@@ -4,7 +4,7 @@ from dash import html
 
 from analysis.compare import pick_metric
 from analysis.cost import Tariff, bill, reach, unit_costs
-from analysis.kinds import direction
+from analysis.kinds import direction, spelled
 from analysis.timeline import Metric
 from analysis.units import (
     DASH,
@@ -17,7 +17,7 @@ from analysis.units import (
     format_watt_hours,
 )
 from components.actions import Done, Form, action
-from components.rows import metric_title, row_titles
+from components.rows import row_titles
 from components.shown import Shown
 from components.widgets import Node, attrs, button, form, hint, labelled, select, table, text_input
 from server.site import current_site
@@ -60,7 +60,7 @@ def _target_section(shown: Shown) -> list[Node]:
 
 
 def _reached(shown: Shown, metric: Metric, target: float) -> Node:
-    name = f"{metric.id.split.capitalize()} {metric_title(metric.id.name)}"
+    name = f"{metric.id.split.capitalize()} {spelled(metric.id.name)}"
     if (reached := reach(shown.timeline, metric, target)) is None:
         return html.P(f"{name} never reached {format_value(target)}.")
     energy: Node = format_watt_hours(reached.energy_j)

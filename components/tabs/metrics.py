@@ -16,7 +16,7 @@ from components.shown import Shown
 from components.widgets import Node, paged, table
 
 PAGE_ROWS = 15
-HEADER = ("Series", "Of", "Points", "Min", "Max", "Last")
+HEADER = ("Series", "Of", "Points", ["Min", html.Small()], ["Max", html.Small()], "Last")
 WRITERS = {"power_w": format_power, "memory_mib": format_memory}
 
 

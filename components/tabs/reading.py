@@ -62,9 +62,8 @@ def reading_form(shown: Shown, source: Source, file: RunFile) -> Node:
     parts = [_rows(preview), form("choices", body, "stack", **where)]
     if choices != Choices():
         parts.append(action_button("choices", "Go back to what was detected", "quiet", **where))
-    unsure = bool(source.error and preview.rows) or bool(
-        source.parsed.gpus and not source.parsed.timed
-    )
+    failed = source.error and (preview.rows or choices != Choices())
+    unsure = bool(failed or (source.parsed.gpus and not source.parsed.timed))
     title = "Change how it is read" if choices == Choices() else "Read by your choices: change them"
     return html.Details([html.Summary(title), *parts], open=unsure, className="reading")
 

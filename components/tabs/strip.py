@@ -37,7 +37,7 @@ def tabs(shown: Shown) -> list[Node]:
         for name in offered
     ]
     strip = html.Nav(links, className="strip", **attrs(aria_label="Details"))
-    return [strip, html.Div(every[current][1](shown), className="card tab")]
+    return [strip, html.Div(every[current][1](shown), className="card pane")]
 
 
 def register(app: Dash) -> None:
