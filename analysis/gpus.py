@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Part:
         readings = self.readings[quantity]
         return Curve(readings.track, readings.times_s, self.placement.scale, breaks=readings.holes)
 
-    @property
+    @cached_property
     def span(self) -> tuple[float, float]:
         ends = np.concatenate([readings.times_s[[0, -1]] for readings in self.readings.values()])
         start, end = self.placement.scale.forward(np.array([ends.min(), ends.max()]))

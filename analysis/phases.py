@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from analysis.kinds import KINDS, SHADED, Kind, kind_of
 from analysis.source import Intervals
 
 MIN_PAUSE_S = 1.0
+MEASURED_SPANS = 2**14  # at a time, which keeps the work in the processor's cache
+WINDOW_INTERVALS = 2**16
+MAX_WINDOWS = 32
 UNSETTLED_S = 120.0  # this much of a growing run's end may still change
 
 
@@ -63,13 +67,13 @@ def find_phases(placements: Sequence[Placement], kinds: Mapping[str, Kind]) -> l
 
 def measure(meter: Meter, starts: Floats, ends: Floats) -> Floats:
     """Rows of seconds, energy and seconds with readings, with a column for each span."""
-    return np.stack(
-        [
-            ends - starts,
-            meter.energy_j(ends) - meter.energy_j(starts),
-            meter.covered_s(ends) - meter.covered_s(starts),
-        ]
-    )
+    each = np.empty((3, len(starts)))
+    for at in range(0, len(starts), MEASURED_SPANS):
+        rows = slice(at, at + MEASURED_SPANS)
+        edges = np.stack([starts[rows], ends[rows]], axis=1).ravel()
+        for row, totals in enumerate((edges, meter.energy_j(edges), meter.covered_s(edges))):
+            each[row, rows] = totals[1::2] - totals[::2]
+    return each
 
 
 class Blocks:
@@ -143,6 +147,17 @@ class _Tally:
     count: int = 0
     totals: Floats = field(default_factory=lambda: np.zeros(3))
 
+    def update(self, phase: Phase, meter: Meter, settled: float) -> None:
+        closed, stop = phase.closed, phase.rows(settled, np.inf).start
+        while self.settled < stop:
+            rows = slice(self.settled, min(self.settled + WINDOW_INTERVALS, stop))
+            edges = (phase.scale.forward(own[rows]) for own in (closed.starts_s, closed.ends_s))
+            self.settled_totals = self.settled_totals + measure(meter, *edges).sum(axis=1)
+            self.settled = rows.stop
+        spans = phase.spans(slice(self.settled, None))
+        self.count = self.settled + len(spans.starts)
+        self.totals = self.settled_totals + measure(meter, spans.starts, spans.ends).sum(axis=1)
+
 
 class Ledger:
     """Blocks by kind, and totals by name. An update redoes only the unsettled end."""
@@ -160,20 +175,28 @@ class Ledger:
             self._settled, self.tallies = -np.inf, {}
         cut, margin_s = self._settled, 2 * float(pauses_s.max())
         self._settled = max(cut, growing_from - UNSETTLED_S - margin_s)
-        recent = join([phase.spans(phase.rows(cut - margin_s, np.inf)) for phase in phases])
-        blocks = to_blocks(recent, pauses_s)
-        for kind, own in self.blocks.items():
-            own.splice(cut, blocks.take(blocks.labels == KINDS.index(kind)), meter)
+        for start, end in pairwise([cut, *_window_edges(phases, cut), np.inf]):
+            near = [phase.spans(phase.rows(start - margin_s, end + margin_s)) for phase in phases]
+            blocks = to_blocks(join(near), pauses_s)
+            for kind, own in self.blocks.items():
+                own.splice(start, blocks.take(blocks.labels == KINDS.index(kind)), meter)
         for phase in phases:
             tally = self.tallies.setdefault((phase.source, phase.name), _Tally())
-            spans = phase.spans(slice(tally.settled, None))
-            each = measure(meter, spans.starts, spans.ends)
-            tally.count = tally.settled + len(spans.starts)
-            tally.totals = tally.settled_totals + each.sum(axis=1)
-            newly = max(phase.rows(self._settled, np.inf).start - tally.settled, 0)
-            tally.settled += newly
-            tally.settled_totals = tally.settled_totals + each[:, :newly].sum(axis=1)
+            tally.update(phase, meter, self._settled)
         self._evidence = _evidence(phases, meter, pauses_s, self._settled)
+
+
+def _window_edges(phases: Sequence[Phase], start: float) -> list[float]:
+    """Times that cut millions of intervals into windows, so that memory need not hold them all."""
+    recent = [(phase, phase.rows(start, np.inf)) for phase in phases]
+    count = sum(rows.stop - rows.start for _, rows in recent)
+    if count <= WINDOW_INTERVALS:
+        return []
+    step = max(WINDOW_INTERVALS, count // MAX_WINDOWS)
+    starts = [p.scale.forward(p.closed.starts_s[rows][step::step]) for p, rows in recent]
+    # Off the stamps, because `splice` loses an interval of no length that lies on its cut.
+    edges = np.unique(np.concatenate(starts)) + np.pi * 1e-4
+    return [float(edge) for edge in edges if edge > start]
 
 
 def _pauses_s(phases: Sequence[Phase]) -> Floats:

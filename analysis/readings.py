@@ -9,6 +9,7 @@ from analysis.downsample import Track
 HOLE_MIN_S = 30.0
 HOLE_FACTOR = 10.0
 NEIGHBOURS = 5
+MANY_TIMES = 2**12
 LOOK_BACK_ROWS = 512  # enough to hold NEIGHBOURS intervals even where many rows share a stamp
 
 
@@ -123,14 +124,21 @@ class Power(Readings):
         power_w = self.track.values[since:]
         steps_j = np.empty(len(power_w))
         steps_j[0] = self._energy.array[since] if since else 0.0
-        steps_j[1:] = np.diff(self.times_s[since:]) * (power_w[1:] + power_w[:-1]) / 2
+        np.add(power_w[1:], power_w[:-1], out=steps_j[1:])
+        steps_j[1:] *= np.diff(self.times_s[since:])
+        steps_j[1:] *= 0.5
         steps_j[self.holes[self.holes > since] - since] = 0.0
-        self._energy.write(since, np.cumsum(steps_j))
+        self._energy.write(since, np.cumsum(steps_j, out=steps_j))
 
     def energy_j(self, times_s: Floats) -> Floats:
         """The energy from the first reading up to each of these times."""
         own, power_w, energy_j = self.times_s, self.track.values, self._energy.array
         times_s = np.clip(times_s, own[0], own[-1])
+        if len(times_s) > MANY_TIMES:
+            lo, hi = np.searchsorted(own, [times_s.min(), times_s.max()], "right")
+            whole = not np.diff(np.searchsorted(self.holes, [lo, hi + 1]))[0]
+            if whole and hi - lo < 4 * len(times_s):
+                return self._dense_energy_j(times_s, slice(lo - 1, hi + 1))
         left = np.searchsorted(own, times_s, "right") - 1
         right = np.minimum(left + 1, len(own) - 1)
         before_j, left_s, left_w = energy_j[left], own[left], power_w[left]
@@ -139,6 +147,20 @@ class Power(Readings):
         # A step that added no energy is a hole.
         partial_j = into_s * (left_w + slope * into_s / 2) * (energy_j[right] != before_j)
         total_j: Floats = before_j + partial_j
+        return total_j
+
+    def _dense_energy_j(self, times_s: Floats, rows: slice) -> Floats:
+        """`energy_j` in a third of its time, for times among these rows, which have no hole.
+
+        Between two readings, E(t) - t P(t) / 2 is a straight line, as P(t) is. One complex
+        interpolation serves both, and unlike a bisection it looks first where it last was.
+        """
+        own = self.times_s[rows]
+        ends = np.empty(len(own), np.complex128)
+        ends.imag = half_w = self.track.values[rows] / 2
+        ends.real = self._energy.array[rows] - (own - own[0]) * half_w
+        lines = np.interp(times_s, own, ends)
+        total_j: Floats = lines.real + (times_s - own[0]) * lines.imag
         return total_j
 
 

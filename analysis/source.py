@@ -1,6 +1,6 @@
 """Everything parsed from one source, arranged for quick questions. It grows with the source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,9 @@ from analysis.series import STORED_KEYS, Series, SeriesId
 from data_loaders.tables import READINGS, Fact, Preview, SourceInfo, Tables
 
 MAX_EVENTS = 5_000
+BATCH_ROWS = 2**20  # samples gathered for one write, since each has a fixed cost
+
+_Waiting = dict[Readings, list[tuple[Floats, Floats, Floats]]]  # arguments of `Readings.add`
 
 
 class Intervals:
@@ -41,11 +44,12 @@ class Intervals:
 
     def add(self, starts_s: Floats, ends_s: Floats) -> None:
         at = int(np.searchsorted(self.starts_s, starts_s.min(), "right"))
-        starts_s = np.concatenate([self.starts_s[at:], starts_s])
-        order = np.argsort(starts_s, kind="stable")
-        ends_s = np.concatenate([self.ends_s[at:], ends_s])[order]
+        if at < len(self) or (starts_s[1:] < starts_s[:-1]).any():
+            starts_s = np.concatenate([self.starts_s[at:], starts_s])
+            order = np.argsort(starts_s, kind="stable")
+            starts_s, ends_s = starts_s[order], np.concatenate([self.ends_s[at:], ends_s])[order]
         before_s = self.reach_s[at - 1] if at else -np.inf
-        self._starts.write(at, starts_s[order])
+        self._starts.write(at, starts_s)
         self._ends.write(at, ends_s)
         self._reach.write(at, np.maximum(np.maximum.accumulate(ends_s), before_s))
 
@@ -64,8 +68,22 @@ class Parsed:
         self.events_left_out = 0
 
     def add(self, tables: Tables) -> None:
-        if tables.samples is not None:
-            self._add_samples(tables.samples)
+        self.add_all([tables])
+
+    def add_all(self, pieces: Iterable[Tables]) -> None:
+        waiting: _Waiting = {}
+        rows = 0
+        for tables in pieces:
+            if tables.samples is not None:
+                self._gather_samples(tables.samples, waiting)
+                rows += len(tables.samples)
+            if rows >= BATCH_ROWS:
+                _write(waiting)
+                rows = 0
+            self._add_others(tables)
+        _write(waiting)
+
+    def _add_others(self, tables: Tables) -> None:
         if tables.metrics is not None:
             self._add_metrics(tables.metrics)
         if tables.intervals is not None:
@@ -75,24 +93,26 @@ class Parsed:
         self.events_left_out += len(self.events[MAX_EVENTS:])
         del self.events[MAX_EVENTS:]
 
-    def _add_samples(self, frame: pd.DataFrame) -> None:
+    def _gather_samples(self, frame: pd.DataFrame, waiting: _Waiting) -> None:
         all_times_s = _floats(frame, "time_s")
         columns = {quantity: _floats(frame, quantity) for quantity in READINGS if quantity in frame}
         gaps = frame["after_gap"].to_numpy(bool) if "after_gap" in frame else None
+        all_timed = np.isfinite(all_times_s)
+        all_read = {name: np.isfinite(column) & all_timed for name, column in columns.items()}
+        complete = {name for name, read in all_read.items() if read.all()}
         for key, rows in _groups(frame, ["host", "gpu"] if "host" in frame else ["gpu"]):
             gpu = (str(key[0]) if len(key) > 1 else "", str(key[-1]))
             times_s = all_times_s[rows]
-            timed = np.isfinite(times_s)
-            resumed_s = times_s[:0] if gaps is None else times_s[gaps[rows] & timed]
+            resumed_s = times_s[:0] if gaps is None else times_s[gaps[rows] & all_timed[rows]]
             for quantity, column in columns.items():
-                values = column[rows]
-                read = np.isfinite(values) & timed
+                read = slice(None) if quantity in complete else all_read[quantity][rows]
+                values = column[rows][read]
                 if quantity not in self.gpus.get(gpu, ()):
-                    if not read.any():
+                    if not len(values):
                         continue
                     self.gpus.setdefault(gpu, {})[quantity] = new_readings(quantity, self._space)
-                kept = slice(None) if read.all() else read
-                self.gpus[gpu][quantity].add(times_s[kept], values[kept], resumed_s)
+                pieces = waiting.setdefault(self.gpus[gpu][quantity], [])
+                pieces.append((times_s[read], values, resumed_s))
 
     def _add_metrics(self, frame: pd.DataFrame) -> None:
         values, keys = _floats(frame, "value"), {key: _floats(frame, key) for key in STORED_KEYS}
@@ -138,6 +158,12 @@ class Source:
     preview: Preview | None = None
 
 
+def _write(waiting: _Waiting) -> None:
+    while waiting:
+        readings, pieces = waiting.popitem()
+        readings.add(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
 def _floats(frame: pd.DataFrame, column: str) -> Floats:
     if column not in frame:
         return np.full(len(frame), np.nan)
@@ -158,9 +184,10 @@ def _groups(
         else:
             own, labels = pd.factorize(column)
             codes = codes * (len(labels) + 1) + own + 1
-    groups: list[NDArray[np.intp] | slice] = [slice(None)]
-    firsts = [0]
-    if codes.min() != codes.max():
+    groups: list[NDArray[np.intp] | slice]
+    if turns := _turns(codes):
+        groups, firsts = [slice(first, None, turns) for first in range(turns)], list(range(turns))
+    else:
         # NumPy sorts short integers by radix, in linear time.
         order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
         parts = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
@@ -168,3 +195,9 @@ def _groups(
         groups, firsts = list(parts), [rows[0] for rows in parts]
     keys = zip(*(frame[name].array.take(firsts) for name in columns), strict=True)
     yield from zip(keys, groups, strict=True)
+
+
+def _turns(codes: NDArray[np.int64]) -> int:
+    """How many keys take strict turns, as GPUs in a log do; 0 if they do not."""
+    turns = len(np.unique(codes[:256]))
+    return turns if np.array_equal(codes[turns:], codes[:-turns]) else 0

@@ -1,7 +1,7 @@
 """Parses a file into a cache entry. Of a file that has grown, only the new bytes are parsed."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from analysis.source import Parsed, Source
 from data_loaders.errors import LoadError, Reread
 from data_loaders.parser import Context
 from data_loaders.reader import HEAD_BYTES, Reader, is_compressed, read_chunks
-from data_loaders.tables import Preview
+from data_loaders.tables import Preview, Tables
 from store.cache import Entry
 from store.errors import StoreError
 
@@ -112,15 +112,17 @@ def _feed(
         return
     state.size = max(state.size, 0)
     entry.report(state.size)
-    for chunk, position in read_chunks(path, context.limits, state.size):
-        check()
-        state.size = position
-        for tables in reader.feed(chunk):
-            state.parsed.add(tables)
-        entry.report(state.size)
-    state.resumable = growing and reader.info is not None
-    for tables in reader.settle() if growing else reader.finish():
-        state.parsed.add(tables)
+
+    def pieces(reader: Reader) -> Iterator[Tables]:
+        for found, position in reader.feed_all(read_chunks(path, context.limits, state.size)):
+            check()
+            state.size = position
+            yield from found
+            entry.report(position)
+        state.resumable = growing and reader.info is not None
+        yield from reader.settle() if growing else reader.finish()
+
+    state.parsed.add_all(pieces(reader))
     state.parsed.info = reader.info or state.parsed.info
     if not growing:
         state.reader, state.size = None, path.stat().st_size

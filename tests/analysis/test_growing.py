@@ -15,7 +15,7 @@ from analysis.column import Column, Space
 from analysis.phases import Ledger
 from analysis.timeline import Adjustments, Timeline
 from data_loaders.tables import Tables
-from tests.analysis.build import T0, run, series, source
+from tests.analysis.build import T0, run, samples, series, source
 from tests.analysis.random_runs import random_marks, random_power
 
 
@@ -78,3 +78,29 @@ def test_a_damaged_column_is_noticed(tmp_path, content):
     next(tmp_path.iterdir()).write_bytes(content)
     with pytest.raises((OSError, ValueError)):
         pickle.loads(kept)
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6))
+def test_the_paths_for_huge_runs_give_the_same_figures(seed):
+    random = np.random.default_rng(seed)
+    power, marks = random_power(random).samples, random_marks(random).intervals
+    power.loc[5::7, "time_s"] = power.time_s.shift()  # readings that share a stamp
+    usual = run(Tables(power, marks))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("analysis.source.BATCH_ROWS", 250)
+        patch.setattr("analysis.phases.WINDOW_INTERVALS", 16)
+        patch.setattr("analysis.phases.MEASURED_SPANS", 10)
+        patch.setattr("analysis.readings.MANY_TIMES", 3)
+        log = source(Tables(intervals=marks))
+        log.parsed.add_all(Tables(power[at : at + 100]) for at in range(0, len(power), 100))
+        assert figures(Timeline([log])) == pytest.approx(figures(usual), abs=1e-4)
+
+
+@pytest.mark.parametrize("order", ["012" * 200, "012" * 200 + "10", "0" * 300 + "12", "0012" * 90])
+def test_gpus_are_told_apart_whether_or_not_they_take_turns(order):
+    rows = np.arange(len(order), dtype=float)
+    found = source(samples(rows, list(order), power_w=rows)).parsed.gpus
+    assert {gpu: own["power_w"].track.values.tolist() for (_, gpu), own in found.items()} == {
+        gpu: [at for at, each in enumerate(order) if each == gpu] for gpu in "012"
+    }

@@ -13,6 +13,7 @@ from data_loaders.choices import Choices
 from data_loaders.reader import Reader
 from store.errors import NotFoundError
 from store.library import Library
+from tests.serving import wait_for
 from tests.store.logs import power_csv, stored, train_log
 
 FILES = {"power.csv": power_csv(3_002), "train.log": train_log(3_000)}
@@ -172,9 +173,10 @@ def test_deleting_a_run_stops_its_parsing(library, tmp_path, monkeypatch):
     with ThreadPoolExecutor(1) as pool:
         opening = pool.submit(library.open, run_id)
         waiting.wait(30)
+        wait_for(lambda: library.progress(run_id, wait_s=0).fraction)
         progress = library.progress(run_id, wait_s=0)
         library.runs.set_deleted(run_id, True)
         deleted.set()
         assert isinstance(opening.exception(), NotFoundError)
     assert not progress.done and progress.fraction == pytest.approx(0.17, abs=0.01)
-    assert len(chunks) == 2
+    assert len(chunks) <= 3  # one is parsed ahead
