@@ -1,24 +1,24 @@
 """What recording costs at 8 GPUs and 10 Hz, beside a bare pynvml loop in the same run.
 
-    python -m benchmarks.recorder [--seconds N]
-
 The GPUs are the tests' C stand-in for NVML, which answers at once: a real driver's own time per
 call comes on top, for the recorder and the bare loop alike. Needs a C compiler.
 """
 
-import argparse
 import logging
 import subprocess
 import sys
-import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
+from benchmarks.inputs import Inputs
+from benchmarks.results import Row, size
 from tests.wattline_package import fake_server, stand_in
 
 WARM_UP_S = 3
+SECONDS = 20
 CALLS = 20_000
 
 BARE_LOOP = """
@@ -71,63 +71,58 @@ def cpu_s(processes: list[psutil.Process]) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
-def measure_running(commands: dict[str, list[str]], env: dict[str, str], seconds: float) -> None:
+def measure_running(commands: dict[str, list[str]], env: dict[str, str]) -> Iterator[Row]:
+    """The first command is the baseline. All run at the same time."""
     quiet = subprocess.DEVNULL
-    roots = {
-        name: psutil.Popen(command, env=env, stdout=quiet, stderr=quiet)
-        for name, command in commands.items()
-    }
+    roots = [psutil.Popen(c, env=env, stdout=quiet, stderr=quiet) for c in commands.values()]
     try:
         time.sleep(WARM_UP_S)
-        groups = {name: own_processes(root) for name, root in roots.items()}
-        before_s = {name: cpu_s(group) for name, group in groups.items()}
-        time.sleep(seconds)
-        print(f"{'':22}{'% of a core':>12}{'MB resident':>13}{'CPU ratio':>11}{'MB ratio':>10}")
-        peer = None
-        for name, group in groups.items():
-            share_pct = 100 * (cpu_s(group) - before_s[name]) / seconds
-            memory_mb = sum(process.memory_info().rss for process in group) / 1e6
-            peer = peer or (share_pct or float("nan"), memory_mb)
-            ratios = f"{share_pct / peer[0]:11.1f}{memory_mb / peer[1]:10.1f}"
-            print(f"{name:22}{share_pct:12.2f}{memory_mb:13.1f}{ratios}")
-        print(f"{'target':22}{'under 2':>12}{'under 60':>13}")
+        groups = [own_processes(root) for root in roots]
+        before_s = [cpu_s(group) for group in groups]
+        time.sleep(SECONDS)
+        shares = [(cpu_s(g) - used_s) / SECONDS for g, used_s in zip(groups, before_s, strict=True)]
+        resident = [sum(process.memory_info().rss for process in group) for group in groups]
     finally:
-        for root in roots.values():
+        for root in roots:
             root.terminate()
-        psutil.wait_procs(roots.values())
+        psutil.wait_procs(roots)
+    bare, *names = commands
+    for name, share, resident_bytes in zip(names, shares[1:], resident[1:], strict=True):
+        yield Row(
+            f"`{name}`, 8 GPUs at 10 Hz",
+            f"{share:.1%} of a core, {size(resident_bytes)}",
+            f"{shares[0]:.1%}, {size(resident[0])}, {bare}",
+            target="< 2%, < 60 MB",
+            met=share < 0.02 and resident_bytes < 60e6,
+        )
 
 
-def measure_calls(folder: Path, env: dict[str, str]) -> None:
+def measure_calls(folder: Path, env: dict[str, str]) -> Iterator[Row]:
     env = env | {"PEER_FILE": str(folder / "peer.jsonl")}
-    print(f"\n{'µs of CPU a call':22}{'phase':>12}{'log':>13}{'open, dumps, write':>21}")
     for name, command in [
-        ("outside a recording", [sys.executable, "-c", CALL_COSTS]),
         ("inside a recording", recorder(folder / "calls", CALL_COSTS)),
+        ("outside one", [sys.executable, "-c", CALL_COSTS]),
     ]:
         printed = subprocess.check_output(command, env=env, stderr=subprocess.DEVNULL)
         phase_us, log_us, peer_us = map(float, printed.split())
-        print(f"{name:22}{phase_us:12.2f}{log_us:13.2f}{peer_us:21.2f}")
+        yield Row(
+            f"CPU time of `phase()` and `log()` {name}",
+            f"{phase_us:.1f} µs and {log_us:.1f} µs",
+            f"{peer_us:.1f} µs, appending a JSON line by hand",
+        )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=30)
-    seconds = parser.parse_args().seconds
+def measure(inputs: Inputs) -> Iterator[Row]:
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as scratch, fake_server.serving() as server:
-        folder = Path(scratch)
+    with inputs.scratch() as folder, fake_server.serving() as server:
         env = stand_in.library_environment(stand_in.build("cc", folder, "-O2"))
         env["WATTLINE_TOKEN"] = fake_server.TOKEN
         commands = {
-            "bare pynvml loop": [sys.executable, "-c", BARE_LOOP],
-            "record": recorder(folder / "local", JOB),
-            "record --server": recorder(folder / "streamed", JOB, "--server", server.url),
+            "a bare pynvml loop": [sys.executable, "-c", BARE_LOOP],
+            "wattline record": recorder(folder / "local", JOB),
+            "wattline record --server": recorder(folder / "streamed", JOB, "--server", server.url),
         }
-        measure_running(commands, env, seconds)
-        if not server.finished:
-            sys.exit("The recording was not streamed, so its figures mean nothing.")
-        measure_calls(folder, env)
-
-
-if __name__ == "__main__":
-    main()
+        running = list(measure_running(commands, env))
+        assert server.finished, "The recording was not streamed, so its figures mean nothing."
+        yield from running
+        yield from measure_calls(folder, env)

@@ -1,0 +1,1 @@
+"""Wattline beside its baselines. docs/performance.md describes each case."""

@@ -1,0 +1,45 @@
+"""The readers that Wattline is compared with. Each prints how many rows it read.
+
+python benchmarks/baselines.py arrow|pandas|regex FILE
+"""
+
+import re
+import sys
+from datetime import datetime
+
+PADDLEREC = re.compile(
+    r"(\S+ \S+) - INFO - epoch: (\d+), batch_id: (\d+), auc:(\S+), loss:(\S+), "
+    r"avg_reader_cost: (\S+) sec, avg_batch_cost: (\S+) sec, avg_samples: (\S+), ips: (\S+) ins/s"
+)
+
+
+def arrow(path: str) -> int:
+    import pandas  # noqa: F401
+    from pyarrow import csv
+
+    return len(csv.read_csv(path))
+
+
+def pandas(path: str) -> int:
+    import pandas as pd
+
+    frame = pd.read_csv(path, skipinitialspace=True)
+    frame["timestamp"] = pd.to_datetime(frame["timestamp"], format="%Y/%m/%d %H:%M:%S.%f")
+    for name in frame.columns[2:]:
+        unit = " " + name.partition("[")[2].rstrip("]")
+        frame[name] = frame[name].str.removesuffix(unit).astype(float)
+    return len(frame)
+
+
+def regex(path: str) -> int:
+    rows = []
+    with open(path) as file:  # noqa: PTH123
+        for line in file:
+            if found := PADDLEREC.match(line):
+                stamp, *numbers = found.groups()
+                rows.append((datetime.fromisoformat(stamp), *map(float, numbers)))
+    return len(rows)
+
+
+if __name__ == "__main__":
+    print({"arrow": arrow, "pandas": pandas, "regex": regex}[sys.argv[1]](sys.argv[2]))

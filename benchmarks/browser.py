@@ -1,0 +1,62 @@
+"""Chromium, and the two apps that it is pointed at."""
+
+import shutil
+import socket
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import Browser, Page, sync_playwright
+
+from benchmarks.inputs import ROOT
+from tests.serving import free_port, wait_for
+
+PATIENCE_S = 300
+PEER_PYTHON = ROOT / ".venv-peer/bin/python"
+FOUR_ROWS = "?row=power_w&row=memory_mib&row=utilization_pct&row=temperature_c"
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@contextmanager
+def new_page(browser: Browser) -> Iterator[Page]:
+    """With an empty cache."""
+    with browser.new_context(viewport={"width": 1440, "height": 1000}) as context:
+        context.set_default_timeout(PATIENCE_S * 1000)
+        yield context.new_page()
+
+
+def open_chart(page: Page, url: str, lines: int) -> None:
+    """Returns once so many lines are drawn."""
+    page.goto(url, wait_until="commit")
+    page.wait_for_function(
+        "lines => document.querySelectorAll('.scatterlayer .js-line').length >= lines",
+        arg=lines,
+        polling=25,
+    )
+
+
+@contextmanager
+def peer(path: Path) -> Iterator[tuple[int, str]]:
+    """The process id and the address of the plotly-resampler app, once it listens."""
+    if not PEER_PYTHON.exists():
+        raise SystemExit("plotly-resampler's environment is missing. `make bench` builds it.")
+    port, quiet = free_port(), subprocess.DEVNULL
+    command = [PEER_PYTHON, ROOT / "benchmarks/peer_app.py", path, str(port)]
+
+    def listens() -> bool:
+        assert process.poll() is None, f"{command} failed"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen(command, stdout=quiet, stderr=quiet) as process:
+        try:
+            wait_for(listens, PATIENCE_S)
+            yield process.pid, f"http://127.0.0.1:{port}"
+        finally:
+            process.kill()

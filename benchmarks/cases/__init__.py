@@ -1,0 +1,1 @@
+"""A module for each case. Its `measure(inputs)` yields rows of the table."""

@@ -1,0 +1,57 @@
+"""From a file never seen before to the full report, as a whole process."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks.inputs import ROOT, ROWS_10M, Inputs
+from benchmarks.processes import Cost, run, warm
+from benchmarks.results import Row, compared, in_turns, size
+from tests.serving import WATTLINE
+
+
+def marker_csv(inputs: Inputs) -> Iterator[Row]:
+    own, other, report, rows = _race(inputs.trace(ROWS_10M), "arrow", 5)
+    assert report["gpu"]["samples"] + 2 * sum(p["count"] for p in report["phases"]) == rows
+    work = "10 million marker-CSV rows to the full report"
+    yield compared(work, _times_s(own), "importing pandas and `read_csv`", _times_s(other), 2)
+    own_bytes, other_bytes = ([cost.resident_bytes for cost in costs] for costs in (own, other))
+    yield compared("… its peak memory", own_bytes, "the same", other_bytes, 1, size)
+
+
+def smi_csv(inputs: Inputs) -> Iterator[Row]:
+    own, other, report, rows = _race(inputs.smi_csv(10_000_000), "pandas", 3)
+    assert report["gpu"]["samples"] == rows
+    work = "10 million `nvidia-smi` rows with units to the full report"
+    yield compared(work, _times_s(own), "pandas", _times_s(other), 0.5)
+
+
+def paddlerec(inputs: Inputs) -> Iterator[Row]:
+    own, other, report, rows = _race(inputs.paddlerec_log(1_000_000), "regex", 3)
+    counts = {
+        series["name"]: series["count"] for series in report["series"] if series["count"] > 10
+    }
+    assert counts["loss"] == counts["auc"] == rows
+    work = "A million PaddleRec lines to the full report"
+    yield compared(work, _times_s(own), "a loop over one expression", _times_s(other), 1)
+
+
+def _race(path: Path, baseline: str, rounds: int) -> tuple[list[Cost], list[Cost], Any, int]:
+    """Both sides' costs, Wattline's report, and the rows that the baseline read."""
+
+    def trial(*command: object) -> tuple[Cost, str]:
+        warm(path)
+        return run([*command, path])
+
+    own, other = in_turns(
+        rounds,
+        lambda: trial(*WATTLINE, "report", "--json"),
+        lambda: trial(sys.executable, "-P", ROOT / "benchmarks/baselines.py", baseline),
+    )
+    return [c for c, _ in own], [c for c, _ in other], json.loads(own[0][1]), int(other[0][1])
+
+
+def _times_s(costs: list[Cost]) -> list[float]:
+    return [cost.seconds for cost in costs]

@@ -1,0 +1,74 @@
+"""From letting go of a drag in Chromium to the painted chart of the new range's data."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from playwright.sync_api import Page
+
+from benchmarks import browser
+from benchmarks.inputs import FOUR_ROWS, Inputs
+from benchmarks.processes import serving
+from benchmarks.results import Row, compared, in_turns
+
+ROUNDS = 16
+DEPTH = 4  # zooms before starting again from the whole run
+REST_MS = 700  # so that what follows one app's zoom does not fall into the other's
+
+# The same clock for both apps. The peer first stretches its old points, which does not count.
+STOPWATCH = """() => {
+  const plot = document.querySelector(".js-plotly-plot");
+  const points = () => JSON.stringify(plot.data.filter((t) => t.x).at(-1).x).slice(0, 400);
+  const before = points();
+  let start;
+  addEventListener("pointerup", () => (start = performance.now()), { capture: true, once: true });
+  window.zoomMs = new Promise((resolve) => {
+    const drawn = () => {
+      if (points() === before) return;
+      plot.removeListener("plotly_afterplot", drawn);
+      requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - start)));
+    };
+    plot.on("plotly_afterplot", drawn);
+  });
+}"""
+
+
+def measure(inputs: Inputs) -> Iterator[Row]:
+    path = inputs.trace(FOUR_ROWS)
+    with (
+        inputs.scratch() as folder,
+        serving(folder, path) as server,
+        browser.peer(path) as (_, peer_url),
+        browser.chromium() as chromium,
+        browser.new_page(chromium) as page,
+        browser.new_page(chromium) as peer_page,
+    ):
+        own = _zooms_s(page, server.url + browser.FOUR_ROWS)
+        other = _zooms_s(peer_page, peer_url)
+        own_s, other_s = in_turns(ROUNDS, own.__next__, other.__next__)
+        assert page.locator(".shapelayer path").count() > 1, "The phases are not shaded."
+    work = "Zoom to redrawn in Chromium: four rows of 8 million points, phases shaded"
+    yield compared(work, own_s, "plotly-resampler, no shading", other_s, 0.67)
+
+
+def _zooms_s(page: Page, url: str) -> Iterator[float]:
+    browser.open_chart(page, url, lines=4)
+    page.wait_for_timeout(4 * REST_MS)
+    box = page.locator(".js-plotly-plot").bounding_box()
+    assert box
+    left, y = box["x"] + 300, box["y"] + 80
+    for number in count():
+        if number and number % DEPTH == 0:
+            page.mouse.dblclick(left, y, delay=30)
+            page.wait_for_timeout(2 * REST_MS)
+        page.evaluate(STOPWATCH)
+        # Each range is new, so that no cache holds its view.
+        page.mouse.move(left + 7 * number, y)
+        page.mouse.down()
+        page.mouse.move(left + 7 * number + 200, y, steps=4)
+        page.wait_for_timeout(100)
+        page.mouse.up()
+        took_ms = page.evaluate(
+            "Promise.race([zoomMs, new Promise((_, no) => setTimeout(no, 3e4))])"
+        )
+        page.wait_for_timeout(REST_MS)
+        yield took_ms / 1e3
