@@ -28,7 +28,7 @@ MAX_JOBS = 500
 
 
 def prometheus_dialog(shown: Shown) -> Node:
-    if not current_site().settings.prometheus:
+    if not current_site().prometheus:
         return None
     last_hour = time.time() - 3600, time.time(), "No log of this run has a date: choose a range."
     start_s, end_s, assumed = default_range(shown.timeline) or last_hour
@@ -46,9 +46,9 @@ def _time_field(label: str, name: str, epoch_s: float) -> Node:
 
 
 def _prometheus() -> Prometheus:
-    if not (url := current_site().settings.prometheus):
+    if not (prometheus := current_site().prometheus):
         raise StoreError("Start the server with --prometheus URL.")
-    return Prometheus(url)
+    return prometheus
 
 
 def _range_s(sent: Form) -> tuple[float, float]:

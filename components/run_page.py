@@ -86,7 +86,7 @@ def _actions(shown: Shown) -> Node:
     if not shown.editable:
         buttons = [export_menu(shown), button("Copy link", "primary", data_command="copy-address")]
         return html.Div(buttons, className="actions")
-    prometheus = current_site().settings.prometheus
+    prometheus = current_site().prometheus
     more = [
         button("Rename", data_open="rename"),
         button("Pin a note", data_open="note") if usable_axes(shown.timeline) else None,

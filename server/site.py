@@ -9,6 +9,7 @@ from flask import Flask, current_app, has_request_context, request
 
 from live.background import Repeater
 from live.host import LiveHost
+from live.prometheus import Prometheus
 from live.watch import Watcher
 from server.settings import Settings
 from store.catalog import Catalog
@@ -41,6 +42,7 @@ class Site:
         self.links = Links(self._state_dir / "links", self.library.runs)
         self.uploads = Uploads(self._state_dir / "uploads", self.library.runs)
         self.streams = Streams(self.library.runs)
+        self.prometheus = Prometheus(settings.prometheus) if settings.prometheus else None
         self.host: LiveHost | None = None
         if settings.live or settings.simulate:
             self.host = LiveHost(self.library, settings.simulate, settings.sample_ms)

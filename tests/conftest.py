@@ -33,6 +33,16 @@ def samples():
 
 
 @pytest.fixture(scope="session")
+def example_folder(tmp_path_factory):
+    from analysis.example import example_files
+
+    folder = tmp_path_factory.mktemp("example")
+    for name, content in example_files().items():
+        (folder / name).write_bytes(content)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def program():
     """Finds the first of the named programs that is installed."""
 

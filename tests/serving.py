@@ -49,13 +49,13 @@ def free_port():
 
 
 @contextmanager
-def started(data_dir, *args, env=None, command=WATTLINE):
+def started(data_dir, *args, env=None, command=WATTLINE, cwd=ROOT):
     """A running Server, on any free port unless `args` name one."""
     clean = {key: value for key, value in os.environ.items() if not key.startswith("WATTLINE_")}
-    words = [*command, "serve", "--port", "0", "--data-dir", data_dir, *args]
+    words = [*command, "--port", "0", "--data-dir", data_dir, *args]
     with tempfile.NamedTemporaryFile(prefix="wattline-serve-") as log:
         process = subprocess.Popen(
-            list(map(str, words)), cwd=ROOT, env=clean | (env or {}), stdout=log, stderr=log
+            list(map(str, words)), cwd=cwd, env=clean | (env or {}), stdout=log, stderr=log
         )
         server = Server(process, Path(log.name))
 

@@ -1,0 +1,70 @@
+"""A lab's server: a token, plain HTTP, read-only links, and Prometheus."""
+
+from datetime import UTC, datetime
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.pages import LAB_HOST, Site, click, download, drag, drawn, open_menu, tile
+from tests.live.test_prometheus import T0
+from tests.live.test_prometheus import server as prometheus  # noqa: F401
+from tests.serving import started
+
+TOKEN = "a-token-for-this-test-only"
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory, prometheus):  # noqa: F811
+    folder = tmp_path_factory.mktemp("lab")
+    with started(folder / "data", "--token", TOKEN, "--prometheus", prometheus) as server:
+        yield Site(server.origin, folder, TOKEN)
+
+
+def as_owner(visit, url):
+    return visit(f"{url.replace('127.0.0.1', LAB_HOST)}?token={TOKEN}")
+
+
+def pasted(page):
+    page.evaluate(
+        "document.querySelector('dialog[open]').append(document.createElement('textarea'))"
+    )
+    page.locator("textarea").press("Control+v")
+    return page.locator("textarea").input_value()
+
+
+def test_a_read_only_link_is_copied_over_plain_http_and_can_be_revoked(lab, visit, errors):
+    owner = as_owner(visit, lab.example())
+    seen = drag(owner, 0.3, 0.6)
+    assert TOKEN not in owner.url
+    assert not owner.evaluate("isSecureContext")
+    click(owner, "Share")
+    expect(owner.locator("#share-status")).to_have_text("Read-only link copied.")
+
+    guest = visit(pasted(owner))
+    assert drawn(guest) == seen
+    expect(guest.locator("header")).to_contain_text("Read-only link")
+    assert drag(guest, 0.1, 0.5)["range"] != seen["range"]
+    assert download(guest, "Metrics as CSV").path().stat().st_size > 1000
+    expect(guest.locator("form[data-action], nav[aria-label=Pages]")).to_have_count(0)
+    assert errors == []
+
+    click(owner, "Revoke")
+    expect(owner.locator("#share-status")).to_contain_text("Revoked")
+    guest.keyboard.press("0")
+    expect(guest.locator("#trouble")).to_contain_text("link")
+    guest.reload()
+    expect(guest.locator("body")).to_contain_text("revoked")
+    errors.clear()
+
+
+def test_64_gpus_from_prometheus_are_drawn_as_a_heat_map(lab, visit):
+    stamps = [f"{datetime.fromtimestamp(T0 + s, UTC).isoformat()},{s},0.5\n" for s in (0, 600)]
+    page = as_owner(visit, lab.add("job", {"train.csv": "time,step,loss\n" + "".join(stamps)}))
+    open_menu(page, "⋯")
+    click(page, "Add from Prometheus")
+    click(page, "Find GPUs")
+    page.locator("select[name=job]").select_option("hpc_job=64")
+    click(page, "Add to the run")
+    expect(tile(page, "GPU energy")).to_contain_text("on 64 GPUs")
+    labels = drawn(page)["rows"][0]["heat"]["labels"]
+    assert labels == [f"node{node} GPU {gpu}" for node in range(8) for gpu in range(8)]

@@ -1,0 +1,120 @@
+"""What one view of a run draws."""
+
+import base64
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from analysis.timeline import Adjustments
+from components.figure import Screen
+from components.palette import LIGHT
+from components.run_figure import run_figure
+from components.view import View
+from data_loaders.limits import Limits
+from store.paths import read_paths
+from tests.browser.pages import power_csv
+
+SCREEN = Screen(LIGHT, 870)
+
+
+def unpacked(packed):
+    return np.frombuffer(base64.b64decode(packed["bdata"]))
+
+
+def draw(timeline, query=""):
+    return run_figure(timeline, [], View.parse(query), SCREEN, lambda _quantity: None)
+
+
+def line(figure, row=0, raw=False):
+    trace = figure.data[figure.meta["rows"][row]["lines"][0]["trace"] - raw]
+    return unpacked(trace["x"]), unpacked(trace["y"])
+
+
+@pytest.fixture
+def figure_of(tmp_path):
+    def figure_of(files, query=""):
+        for name, text in files.items():
+            (tmp_path / name).write_text(text)
+        with read_paths([tmp_path], {}, Adjustments(), Limits()) as timeline:
+            return draw(timeline, query)
+
+    return figure_of
+
+
+@pytest.fixture(scope="module")
+def example(example_folder):
+    with read_paths([example_folder], {}, Adjustments(), Limits()) as timeline:
+        yield timeline
+
+
+@pytest.mark.parametrize("query", ["", "x=energy", "x=clock&from=30000&to=34000"])
+def test_a_spike_and_a_dip_of_one_sample_are_drawn(figure_of, query):
+    readings = [200] * 50_000
+    readings[31_234], readings[31_236] = 690, 20
+    _, y = line(figure_of({"gpu.csv": power_csv(readings)}, query))
+    assert (y.min(), y.max()) == (20, 690)
+    assert len(y) < 2 * SCREEN.plot_px
+
+
+def test_a_hole_breaks_the_line(figure_of):
+    rows = [f"{1_750_000_000 + t},100\n" for t in (*range(20), *range(500, 520))]
+    x, y = line(figure_of({"gpu.csv": "timestamp,power_w\n" + "".join(rows)}))
+    (gap,) = np.flatnonzero(np.isnan(y))
+    assert (x[gap - 1], x[gap + 1]) == (19, 500)
+
+
+@pytest.mark.parametrize("counter", ["step", "epoch"])
+@pytest.mark.parametrize("query", ["", "x=step"])
+def test_a_restart_keeps_every_point_and_breaks_the_line(figure_of, counter, query):
+    log = power_csv(["1,0.9", "2,0.8", "3,0.7", "2,0.85", "3,0.75"], f"timestamp,{counter},loss")
+    _, y = line(figure_of({"log.csv": log}, query))
+    np.testing.assert_array_equal(y, [0.9, 0.8, 0.7, np.nan, 0.85, 0.75])
+
+
+def test_smoothing_is_debiased_and_leaves_the_raw_curve(figure_of):
+    log = "step,loss\n" + "".join(f"{step},{2 + step % 2}\n" for step in range(100))
+    figure = figure_of({"log.csv": log}, "smooth=0.5")
+    assert line(figure)[1][:2] == pytest.approx([2, (0.5 * 2 + 3) / 1.5])
+    assert set(line(figure, raw=True)[1]) == {2, 3}
+
+
+def test_files_of_unlike_length_each_fill_the_width(figure_of):
+    log = "".join(f"2021-08-01 1{hour}:00:00 step {hour} loss=0.{9 - hour}\n" for hour in range(5))
+    files = {"gpu.csv": power_csv([100] * 60), "train.log": log}
+    figure = figure_of(files)
+    assert [line(figure, row)[0][[0, -1]].tolist() for row in (0, 1)] == [[0, 100], [0, 100]]
+    assert [row.remark for row in figure.rows] == ["over 59.0 s", "over 4 h"]
+    assert line(figure_of(files, "x=elapsed"))[0][-1] == 59
+
+
+def test_loose_metrics_are_withheld_along_energy(figure_of):
+    files = {"gpu.csv": power_csv([100] * 60), "log.csv": "step,loss\n1,0.5\n2,0.4\n"}
+    row = figure_of(files, "x=energy").rows[1]
+    assert not row.lines
+    assert "withheld" in row.remark
+
+
+def test_too_many_blocks_become_stripes_of_their_share(figure_of):
+    rows = ["100,train", "100,train", "100,train", "100,eval"] * 3000
+    figure = figure_of({"gpu.csv": power_csv(rows, "timestamp,power_w,phase")})
+    (phases,) = figure.meta["phases"]
+    starts, ends, labels = (unpacked(phases["bands"][key]) for key in ("starts", "ends", "labels"))
+    assert phases["striped"]
+    assert len(starts) < SCREEN.plot_px / 2
+    assert (ends - starts)[labels == 1].sum() == pytest.approx(3000, abs=2)
+
+
+VALUES = st.sampled_from(
+    ["", "0", "1", "-5", "1e17", "-1e17", "1e-9", "nan", "50", "step", "clock", "energy", "loss"]
+)
+
+
+@given(
+    st.dictionaries(st.sampled_from(["x", "from", "to", "last", "row", "smooth", "log"]), VALUES)
+)
+def test_any_address_gives_a_chart(example, view):
+    figure = draw(example, "&".join(f"{key}={value}" for key, value in view.items()))
+    start, end = figure.meta["range"]
+    assert start < end

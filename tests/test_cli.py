@@ -1,0 +1,89 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+import cli
+from tests.browser.pages import power_csv
+
+
+@pytest.fixture
+def wattline(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: CliRunner().invoke(
+        cli.main, list(map(str, words)), catch_exceptions=False
+    )
+
+
+def test_the_summary_gives_energy_by_phase_and_says_what_is_simulated(wattline, example_folder):
+    text = wattline("report", example_folder).stdout
+    assert all(word in text for word in ("imulated", " Wh", "Corrected", "No gain in AUC"))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [(b"", "empty"), (bytes(range(256)) * 9, "binary"), (None, "not exist")]
+)
+def test_nothing_readable_exits_with_the_file_and_the_cause(wattline, tmp_path, content, cause):
+    if content is not None:
+        (tmp_path / "a.log").write_bytes(content)
+    result = wattline("report", "a.log", "--json")
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "a.log" in result.stderr
+    assert cause in result.stderr
+
+
+def test_choices_apply_to_the_named_file(wattline, tmp_path):
+    (tmp_path / "a.csv").write_text(power_csv(["100,300"] * 11, "timestamp,power,rail_b"))
+    (tmp_path / "b.csv").write_text("step,loss\n1,0.5\n")
+
+    def energy_j(*words):
+        result = wattline("report", "a.csv", "b.csv", "--json", *words)
+        return json.loads(result.stdout)["gpu"]["energy_j"]
+
+    assert (energy_j(), energy_j("--set", "a.csv:power=rail_b")) == (1000, 3000)
+
+
+def test_a_pattern_may_hold_colons_and_equals_signs(wattline, tmp_path):
+    (tmp_path / "a.txt").write_text("#1: => 0.5\n#2: => 0.25\n")
+    pattern = r"pattern=#(?P<step>\d+): => (?P<loss>\S+)"
+    report = json.loads(wattline("report", "a.txt", "--json", "--set", pattern).stdout)
+    assert [(each["name"], each["last"]) for each in report["series"]] == [("loss", 0.25)]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--set", "power"], "KEY=VALUE"),
+        (["--set", "colour=red"], "colour"),
+        (["--set", "interval_s=-1"], "interval"),
+        (["--set", "c.csv:power=x"], "No file matches"),
+        (["--gpus", "7"], "no GPU 7"),
+        (["--max-file-size", "big"], "whole number"),
+        (["--max-file-size", "10"], "limit"),
+    ],
+)
+def test_a_bad_option_is_named(wattline, tmp_path, words, cause):
+    (tmp_path / "a.csv").write_text(power_csv([100] * 5))
+    result = wattline("report", "a.csv", *words)
+    assert result.exit_code != 0
+    assert cause in result.stderr
+
+
+def test_compare_holds_runs_against_the_chosen_baseline(wattline, tmp_path):
+    for name, power_w in (("a", 100), ("b", 150)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "gpu.csv").write_text(power_csv([power_w] * 11))
+        scores = [f"{step},{0.5 + step / 25}" for step in range(11)]
+        (tmp_path / name / "log.csv").write_text(power_csv(scores, "timestamp,step,val_auc"))
+    options = ["--baseline", 2, "--target", 0.69]
+    runs = json.loads(wattline("compare", "a", "b", "--json", *options).stdout)["runs"]
+    assert [run["target_energy_j"] for run in runs] == [500, 750]
+    assert runs[0]["change"]["energy_j"] == pytest.approx(-1 / 3, abs=1e-4)
+    assert "750 J" in wattline("compare", "a", "b", *options).stdout
+    assert wattline("compare", "a").exit_code == 1
+
+
+def test_a_malformed_prometheus_url_stops_the_server_from_starting(wattline, tmp_path):
+    result = wattline("--data-dir", tmp_path, "--port", 0, "--prometheus", "nonsense")
+    assert result.exit_code == 1
+    assert "must look like" in result.stderr

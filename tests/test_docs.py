@@ -1,0 +1,92 @@
+"""The manual covers all that is offered, and points to nothing that is missing."""
+
+import re
+
+import pytest
+
+import cli
+import wattline
+from analysis.report import build_report
+from analysis.timeline import Adjustments
+from app import create_app
+from components.help import KEYS
+from data_loaders.limits import Limits
+from server.settings import Settings
+from store.paths import read_paths
+from tests.serving import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+@pytest.mark.parametrize("command", cli.main.commands)
+def test_every_option_is_documented_under_its_command(command):
+    sections = page("commands.md").split("\n## ")
+    own = [text for text in sections if f"`{command}`" in text.partition("|")[0]]
+    options = [name for each in cli.main.commands[command].params for name in each.opts]
+    documented = set(re.findall(r"`(--?[\w-]+)", "".join(own)))
+    assert {name for name in options if name.startswith("-")} <= documented
+
+
+def test_no_page_shows_a_command_with_an_option_that_it_lacks():
+    checked = 0
+    for path in PAGES:
+        for line in re.findall(r"(?:^|[`/ ])wattline ([^`#\n]*)", path.read_text(), re.MULTILINE):
+            words = line.partition(" -- ")[0].split() or ["serve"]
+            command = cli.main.commands.get(words[0], cli.serve)
+            known = {name for each in command.params for name in each.opts} | {"--version"}
+            used = {word for word in words if re.fullmatch(r"--[a-z-]+", word)}
+            assert used <= known, (path.name, line)
+            checked += len(used)
+    assert checked > 20
+
+
+def test_every_offered_python_name_is_documented():
+    for name in (*wattline.__all__, *wattline._CALLBACK_MODULES):
+        assert f"wattline.{name}(" in page("recording.md")
+        assert f"`wattline.{name}`" in page("commands.md")
+
+
+def test_every_offered_route_is_documented(tmp_path):
+    rules = create_app(Settings(data_dir=tmp_path)).server.url_map.iter_rules()
+    routes = {
+        rule.rule for rule in rules if rule.rule.startswith("/api/") and "/_" not in rule.rule
+    }
+    assert routes
+    for route in routes:
+        assert re.search(re.sub(r"<.*?>", r"\\w+", route), page("api.md")), route
+
+
+def test_every_key_of_the_report_is_documented(example_folder):
+    def keys(value):
+        if isinstance(value, dict):
+            return {*value, *keys(list(value.values()))}
+        return {key for item in value for key in keys(item)} if isinstance(value, list) else set()
+
+    with read_paths([example_folder], {}, Adjustments(), Limits()) as timeline:
+        report = build_report(timeline) | {"configs": []}
+    assert keys(report) <= set(re.findall(r"`(\w+)`", page("commands.md")))
+
+
+def test_the_keys_are_those_of_the_help():
+    for key, does in KEYS:
+        assert f"| {key} | {does} |" in page("dashboard.md")
+
+
+def test_the_readme_lists_every_page():
+    assert all(f"(docs/{path.name})" in PAGES[0].read_text() for path in PAGES[1:])
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    prose = re.sub(r"```.*?```|`[^`\n]*`(?!\])", "", path.read_text(), flags=re.DOTALL)
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        other = path.parent / target if target else path
+        assert other.is_file(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", other.read_text(), re.MULTILINE)
+            slugs = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+            assert anchor in slugs, (target, anchor)
