@@ -12,22 +12,26 @@ Role = Literal["step", "epoch", "rank", "bookkeeping"]
 SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "trn", "tr"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validating", "validate", "dev"), "eval"),
-    "cv": "eval",
+    **dict.fromkeys(("cv", "vali"), "eval"),
     **dict.fromkeys(("eval", "evaluation", "evaluating", "evaluate", "test", "testing"), "eval"),
 }
 # The most telling first: of several step keys in one table, take the earliest here.
 STEP_KEYS = (
-    "global_step", "trainer_global_step", "num_updates", "step", "steps", "iteration", "iter",
+    "global_step", "global_steps", "global_step_max_steps", "trainer_global_step", "num_updates",
+    "step", "steps", "current_step", "current_steps", "iteration", "iter", "iter_num",
     "iterations", "iters", "it", "itr", "update", "updates", "round", "batch_id", "batch_idx",
     "batch", "minibatch",
 )  # fmt: skip
-EPOCH_KEYS = ("epoch", "epochs", "ep", "epoch_id", "epoch_idx", "current_epoch")
+EPOCH_KEYS = (
+    "epoch", "epochs", "ep", "epoch_id", "epoch_idx", "current_epoch", "pass_id", "pass_num",
+)  # fmt: skip
 RANK_KEYS = ("rank", "rank_id", "global_rank", "local_rank")
 
 _PER_WORDS: dict[str, Per] = {"step": "step", "epoch": "epoch"}
 _AVERAGE_WORDS = ("avg", "average", "mean")
 _ALIASES = {
     "acc": "accuracy",
+    "accu": "accuracy",
     "learning_rate": "lr",
     "gnorm": "grad_norm",
     "gradient_norm": "grad_norm",
@@ -40,6 +44,7 @@ _AVERAGED = ("loss", "acc", "accuracy", "auc", "reader_cost", "batch_cost", "sam
 _BOOKKEEPING = re.compile(
     r"(?:^|_)(?:best|eta|remaining|patience|pid|seed|progress|copypaste)(?:_|$)"
     r"|^(?:total_)?(?:timestamp|datetime|date|runtime|wall|wall_time|elapsed|elapsed_time|flos)$"
+    r"|^(?:percentage|run)$"
     r"|^(?:index|unnamed_\d+|fold|micro_step|phase|stage|v_num|(?:total|max|num)_(?:steps|epochs|iters))$"
 )
 

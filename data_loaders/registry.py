@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
+from data_loaders.formats.boxes import open_boxes
 from data_loaders.formats.delimited import open_delimited
 from data_loaders.formats.dmon import open_dmon
 from data_loaders.formats.json_array import open_json_array
 from data_loaders.formats.json_columns import open_json_columns
 from data_loaders.formats.json_lines import open_json_lines
+from data_loaders.formats.labelled import open_labelled
 from data_loaders.formats.smi_screen import open_smi_screen
 from data_loaders.formats.tegrastats import open_tegrastats
 from data_loaders.parser import Context, Parser
@@ -20,7 +22,9 @@ FORMATS: list[Callable[[str, Context], Parser | None]] = [
     open_smi_screen,
     open_dmon,
     open_tegrastats,
+    open_boxes,
     open_delimited,
+    open_labelled,
 ]
 
 

@@ -4,16 +4,13 @@ import re
 
 from data_loaders.errors import LoadError
 from data_loaders.formats.bulk import BulkSplitter
-from data_loaders.formats.dialect import (
-    SPACES,
-    Dialect,
-    find_dialect,
-)
+from data_loaders.formats.dialect import SPACES, Dialect, find_dialect
 from data_loaders.formats.splitter import Splitter, is_cut
 from data_loaders.lines import whole_lines
 from data_loaders.parser import Context, Parser
 from data_loaders.tables import SourceInfo, Tables
 from data_loaders.tabular.cells import Cells, thousands_mark
+from data_loaders.tabular.columns import names_curve
 from data_loaders.tabular.rows import CUT_OFF, RowReader
 
 MARKER_CSV, MARKERS, RECORDING = "Marker CSV", "Markers", "Wattline recording"
@@ -28,13 +25,20 @@ FORMATS = {
     "GPU-Z log": r"date,gpu (?:core )?clock \[",
     "Ultralytics CSV": r"epoch,.*train/(?:box_)?loss.*metrics/",
 }
+_KEY = re.compile(r"\b(\w{1,40})[ :=]{1,3}\d")
 _PLAIN_UNITS = (MARKER_CSV, "nvidia-smi CSV", "amd-smi CSV")
 
 
 def open_delimited(head: str, context: Context) -> Parser | None:
     lines = whole_lines(head)
     dialect = find_dialect([line.rpartition("\r")[2] for line in lines], context.limits)
-    return DelimitedParser(dialect, lines, context) if dialect else None
+    if dialect is None:
+        return None
+    if not dialect.has_header and any(
+        map(names_curve, _KEY.findall(lines[dialect.first_line - 1]))
+    ):
+        return None  # `3 epoch, loss 0.5` is no row
+    return DelimitedParser(dialect, lines, context)
 
 
 class DelimitedParser(Parser):

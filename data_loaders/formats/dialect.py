@@ -69,6 +69,8 @@ def find_dialect(lines: list[str], limits: Limits) -> Dialect | None:
     if found:
         return max(found, key=lambda scored: scored[0])[1]
     bare = [_without_header(filled, Dialect(mark)) for mark in _SEPARATORS[:3]]
+    if not any(bare) and all(is_value(cell) for _, line in filled[:5] for cell in line.split()):
+        return _without_header(filled, Dialect(SPACES))
     return max(filter(None, bare), key=lambda dialect: len(dialect.names), default=None)
 
 
@@ -86,7 +88,9 @@ def header_names(cells: list[str]) -> list[str]:
 
 
 def is_value(cell: str) -> bool:
-    return quantity(cell) is not None or is_time(cell)
+    """A rate is no sign of a table: progress bars end in one, after a comma."""
+    found = quantity(cell)
+    return (found is not None and "/" not in found[1][1:]) or is_time(cell)
 
 
 def is_header(cells: list[str]) -> bool:
@@ -110,6 +114,8 @@ def _with_header(
     for at, cells in enumerate(rows[:_MOST_TITLE_LINES]):
         names = header_names(cells) if cells else []
         if not names or max(map(len, names)) > 100 or any(map(is_value, cells)):
+            continue
+        if re.search(r"\d:\d\d:\d\d", names[0]):  # a logger's line, with commas in its message
             continue
         found = Dialect(dialect.separator, names, first_line=lines[at][0])
         known = sum(map(columns.is_known, names))
@@ -172,4 +178,8 @@ def _stamp_before(cell: str) -> re.Match[str] | None:
 def _with_units(names: list[str], units: list[str]) -> list[str]:
     bare = [unit.strip(" ()[]") for unit in units] + [""] * len(names)
     pairs = zip(names, bare, strict=False)
-    return [f"{name} [{unit}]" if unit.lower() in _UNITS else name for name, unit in pairs]
+    return [f"{name} [{unit}]" if _adds_unit(name, unit) else name for name, unit in pairs]
+
+
+def _adds_unit(name: str, unit: str) -> bool:
+    return unit.lower() in _UNITS and unit.lower() not in columns.words(name)

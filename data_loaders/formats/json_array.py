@@ -18,14 +18,16 @@ _ROWS = re.compile(
     r"\[(?=\s*[{\]])",
     re.S,
 )
+_JSON_TOKENS = re.compile(r'\s*+[\[{](?:[][{}\s,:\d.]++|"[^"\n]*+"|true|false|null)*+')
+_FIRST_OF_SEVERAL_LINES = re.compile(r"\s*\{[^\n]*\}\s*\n\s*\S")
 _BETWEEN = re.compile(r"[\s,]*")
 
 
 def open_json_array(head: str, context: Context) -> Parser | None:
+    if opening := _JSON_TOKENS.match(head):  # whichever format takes it, or none
+        check_depth(opening[0], context.limits)
     found = _ROWS.match(head)
-    if not found or re.match(
-        r"\s*\{[^\n]*\}\s*\n\s*\S", head
-    ):  # one line of several is no document
+    if not found or _FIRST_OF_SEVERAL_LINES.match(head):
         return None
     try:
         return RecordParser(JsonArray, head, context)

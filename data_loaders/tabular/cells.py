@@ -27,7 +27,8 @@ _QUANTITY = re.compile(
     r"(?:tensor\(|np\.float\d+\(|[(\[])?"
     r"(?P<number>[-+]?(?:0x[\da-f]{1,16}|nan\b|inf(?:inity)?\b"
     r"|[.,]?\d(?:[.,]?\d|[ '](?=\d{3}\b))*\.?(?:e[-+]?\d+)?))"
-    r"\s*(?P<unit>/(?= ?\d+$)|[a-zμ°%]{0,10})(?:(?<=/) ?\d+)?(?:[)\]]|, \w+=.*\))?",
+    r"\s*(?P<unit>/(?= ?\d+$)|[a-z]{1,10}/[a-z]{1,6}|[a-zμ°%]{0,10})"
+    r"(?:(?<=/) ?\d+)?(?:[)\]]|, \w+=.*\))?",
     re.I,
 )
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*")
@@ -93,7 +94,7 @@ def note_lines(
 ) -> None:
     """Note any number of lines, none included."""
     if len(lines):
-        info.note(kind, text, np.sort(lines)[:5].tolist(), len(lines))
+        info.note(kind, text, np.unique(lines)[:5].tolist(), len(lines))
 
 
 def is_missing(text: str) -> bool:

@@ -108,13 +108,17 @@ THROTTLE_BITS = {
     "hw_thermal_slowdown": 0x40,
     "hw_power_brake_slowdown": 0x80,
 }
+_WANDB_GPU = r"(?:.* - )?system[./]gpu[./](\d+)[./]"  # a chart's export puts the run's name first
 # A tool's own spellings, as the plain names that they stand for.
 RENAMES = [
     (re.compile(pattern, re.I), plain)
     for pattern, plain in (
-        (r"system[./]gpu[./](\d+)[./]gpu", r"gpu \1 utilization"),
-        (r"system[./]gpu[./](\d+)[./]memory(?:Allocated)?", r"gpu \1 memory %"),
-        (r"system[./]gpu[./](\d+)[./](.*)", r"gpu \1 \2"),
+        (rf"{_WANDB_GPU}gpu", r"gpu \1 utilization"),
+        (rf"{_WANDB_GPU}memory(?:Allocated)?", r"gpu \1 memory %"),
+        (rf"{_WANDB_GPU}(.*)", r"gpu \1 \2"),
+        (r"Relative Time \((?:Process|Wall)\)", "relative time s"),
+        (r"(edge|hotspot)", r"temperature \1"),
+        (r"gfx_0_clk", "gfx clk"),
         (r"system[./]gpu_(\d+)_(.*)", r"gpu \1 \2"),
         (r"dcgm_fi_dev_total_energy_consumption", "energy counter mJ"),
         (r"gpu[ _]?(?:\[%\]|\(%\)|%|pct|percent)", "utilization %"),
@@ -143,6 +147,7 @@ _VOCABULARY = _ANY.union(
 )  # fmt: skip
 _COLUMNS_TO_A_SERIES = 4  # others may hold text
 _GPU_WORDS = ("gpu", "gpus", "card", "device", "cuda")
+_PLAIN_LETTERS = str.maketrans("µμ", "uu", "Â")  # `Â°C` is UTF-8 that was once read as Latin-1
 LONGEST_NAME = 200  # formats cut names to this
 
 
@@ -163,7 +168,7 @@ def words(name: str) -> tuple[str, ...]:
             name = found.expand(plain)
             break
     result: list[str] = []
-    for run in re.findall(r"[^\W\d_]+|\d+|%", re.sub("[µμ]", "u", name)):
+    for run in re.findall(r"[^\W\d_]+|\d+|%", name.translate(_PLAIN_LETTERS)):
         humps = re.sub("(?<=[a-z]{2})(?=[A-Z])", " ", run).lower().split()
         result += _segments(run.lower()) or humps
     return tuple(result)

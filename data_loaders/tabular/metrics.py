@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from data_loaders import names
 from data_loaders.limits import Limits
@@ -18,8 +19,9 @@ from data_loaders.tabular.cells import (
     labels,
     note_lines,
     numbers,
+    quantity,
 )
-from data_loaders.tabular.columns import names_curve
+from data_loaders.tabular.columns import MEMORY_UNITS, POWER_UNITS, TIME_UNITS, words
 from data_loaders.tabular.layout import Layout
 
 # Ultralytics, Detectron2 and MMEngine report these from evaluation without saying so.
@@ -29,11 +31,20 @@ _EVALUATED = re.compile(
     re.I,
 )
 _OUT_OF = {"/": 1.0}  # as in "3/30"
-_UNITS = {"%": 1.0, "s": 1.0}
+_BARE_UNITS = {"%": 1.0, "s": 1.0}  # which leave a series' name as it is
+_OWN_UNIT = re.compile(r"[a-z]+/[a-z]+|db|fps|°?c|mhz|k?j|[gt]flops")
 
 
 def default_split(key: str) -> Split:
     return "eval" if _EVALUATED.match(key) else "train"
+
+
+def _conversions(unit: str) -> dict[str, float]:
+    """The units that a column's cells may have, as multiples of that of its first number."""
+    for family in (TIME_UNITS, MEMORY_UNITS, POWER_UNITS):
+        if unit in family and unit != "b":  # `7B` counts parameters
+            return {other: scale / family[unit] for other, scale in family.items()}
+    return {unit: 1.0} if _OWN_UNIT.fullmatch(unit) else _BARE_UNITS
 
 
 def metric_frame(series: list[SeriesName], codes: Ints, **columns: np.ndarray) -> pd.DataFrame:
@@ -52,6 +63,7 @@ class MetricReader:
         self._series: dict[SeriesName, int] = {}
         self._ranked: set[int] = set()
         self._wanted: dict[str, bool] = {}
+        self._units: dict[str, str] = {}  # of each column's first number
         self._steps = _Steps()
 
     def wants(self, cells: Cells) -> bool:
@@ -83,9 +95,10 @@ class MetricReader:
         evaluates, trains = self._splits(cells)
         parts: list[tuple[str, Split, Ints, Floats]] = []
         for key in keys:
-            values, present, damaged = numbers(cells.columns[key], self._thousands, _UNITS)
-            if damaged.any() and names_curve(key):
-                text = f"Cells of {key!r} that hold no number were left empty."
+            units = _conversions(self._unit(key, cells.columns[key]))
+            values, present, damaged = numbers(cells.columns[key], self._thousands, units)
+            if damaged.any():
+                text = f"Cells of {key!r} that hold no number in a known unit were left empty."
                 note_lines(self._info, "assumed", text, cells.lines[cells.rows_of(key)[damaged]])
             rows, values = cells.rows_of(key)[present], values[present]
             is_eval = evaluates[rows] if default_split(key) == "train" else ~trains[rows]
@@ -103,13 +116,24 @@ class MetricReader:
         order = np.argsort(rows * len(self._series) + codes, kind="stable")
         return rows[order], codes[order], np.concatenate([part[3] for part in parts])[order]
 
+    def _unit(self, key: str, column: pa.Array) -> str:
+        if key not in self._units and column.null_count < len(column):
+            plain = pa.types.is_floating(column.type)
+            texts = ["0"] if plain else labels(column.cast(pa.string()))[1]
+            if first := next(filter(None, map(quantity, texts)), None):
+                self._units[key] = first[1]
+        return self._units.get(key, "")
+
     def _is_metric(self, key: str) -> bool:
         if key not in self._wanted:
             self._wanted[key] = self._layout.is_metric(key)
         return self._wanted[key]
 
     def _code(self, key: str, split: Split) -> int:
-        series = self._namer.name(re.sub(r"\s*[(\[]%[)\]]", "", key), split, self._layout.per)
+        name, unit = re.sub(r"\s*[(\[]%[)\]]", "", key), self._units.get(key, "")
+        if unit in _conversions(unit) and unit not in (*_BARE_UNITS, *words(key)):
+            name += f" {unit}"
+        series = self._namer.name(name, split, self._layout.per)
         return self._series.setdefault(series, len(self._series))
 
     def _splits(self, cells: Cells) -> tuple[Mask, Mask]:

@@ -1,5 +1,6 @@
 """Finds the columns that hold GPU readings, and their units."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ MOST_WATTS = 5_000  # no GPU draws more; a blank value in DCGM is about 1.4e14
 MOST_MIB = 2**21
 _MOST_GIB = 500
 _CHOICES = {"power_w": "power", "memory_mib": "memory"}
+_BRACKETED = re.compile(r"\([^()]*\)|\[[^][]*\]")
 _ALWAYS_MIB = ("memory.used", "used_vram")
 
 
@@ -43,6 +45,7 @@ def find_readings(head: Head, has_header: bool, plain_units: bool) -> Readings:
         found = [r for name in best if (r := _reading(head, name, matches[name], plain_units))]
         if found:
             readings.setdefault(gpu, {})[role] = found
+    _note_unread(head, {role for roles in readings.values() for role in roles}, matches)
     return readings
 
 
@@ -56,12 +59,36 @@ def describe(head: Head, readings: Readings) -> None:
                     head.info.preview.detected[f"{choice}_unit"] = unit
 
 
+def _note_unread(head: Head, roles: set[str], matches: dict[str, Match]) -> None:
+    """Say where a reading is missing only because its column's unit makes no sense for it."""
+    for name in head.names:
+        match = match_reading(_BRACKETED.sub("", name))
+        if not match or match.role in roles or name in matches or not len(head.values(name)):
+            continue
+        choice, unit = _CHOICES.get(match.role), head.unit(name)
+        odd = not match_reading(name) or (unit and unit not in RULES[match.role].units)
+        if odd and not (choice and getattr(head.choices, choice)):
+            what = choice or match.role.rpartition("_")[0].replace("_", " ") or match.role
+            text = f"The column {name!r} was not read: its unit is not one of {what}."
+            text += f" If it is the GPU's {what}, choose it and its unit." if choice else ""
+            head.info.note("warning" if choice == "power" else "assumed", text)
+
+
+def _match(head: Head, name: str) -> Match | None:
+    """Where the cells carry a unit, one in the header that is mangled does not matter."""
+    match = match_reading(name)
+    if not match and (bare := match_reading(_BRACKETED.sub("", name))) and head.unit(name):
+        mangled = not all(part.isascii() for part in _BRACKETED.findall(name)) or "?" in name
+        return bare if mangled else None
+    return match
+
+
 def _matches(head: Head, has_header: bool) -> dict[str, Match]:
     if has_header:
         matches = {
             name: match
             for name in head.names
-            if (match := match_reading(name)) and _cells_fit(head, name, match)
+            if (match := _match(head, name)) and _cells_fit(head, name, match)
         }
         for name in [name for name in matches if _may_be_the_hosts(head, name, matches)]:
             head.info.note("assumed", f"The column {name!r} was taken for the host's memory.")
@@ -120,13 +147,22 @@ def _best(head: Head, names: list[str], matches: dict[str, Match]) -> list[str]:
             head.refuse(f"Both {rivals[0]!r} and {rivals[1]!r} may be GPU power. Choose one.")
         what = _CHOICES[first.role]
         head.info.note("warning", f"The column {names[0]!r} was taken for the GPU's {what}.")
-    return [n for n in names if matches[n].family == first.family]
+    twins = [n for n in names[1:] if words(n) == words(names[0]) and head.texts(n)]
+    if twins and first.role in _CHOICES:  # as where one export has several runs
+        text = (
+            f"Both {names[0]!r} and {twins[0]!r} give {_CHOICES[first.role]}. The first was read."
+        )
+        head.info.note("warning", text)
+    return [n for n in names if matches[n].family == first.family and n not in twins]
 
 
 def _reading(head: Head, name: str, match: Match, plain_units: bool) -> Reading | None:
     choice = f"{_CHOICES.get(match.role)}_unit"
     if forced := getattr(head.choices, choice, None):
         return Reading(name, UNITS[choice][forced], forced=True)
+    named = {RULES[match.role].units.get(word) for word in words(name)} - {None}
+    if len(named) > 1 and name.endswith("]") and match.role in _CHOICES and not head.unit(name):
+        head.refuse(f"The column {name!r} names two units. Choose the {_CHOICES[match.role]} unit.")
     unit = head.unit(name) or match.unit or ""
     scale = RULES[match.role].units.get(unit)
     values = head.values(name)

@@ -26,6 +26,7 @@ from data_loaders.tabular.turns import Turns
 
 MARKER_ROW, NO_GPU = -1, -2
 _GPU_NUMBER = re.compile(r"(?:gpu|card|cuda|nvidia)?[ :_]?(-?\d{1,9})(?:[.,]0+)?", re.I)
+_NO_NUMBER = re.compile(r"nan|inf(?:inity)?|#[A-Z/0]+[!?]", re.I)  # pandas's, or a spreadsheet's
 _MOST = {"power_w": MOST_WATTS, "memory_mib": MOST_MIB, "utilization_pct": 100.5}
 _FIXED = ("memory_total_mib", "power_limit_w")
 
@@ -102,7 +103,7 @@ class SampleReader:
 
     def _number(self, host: str, text: str) -> int:
         gpu = str(int(found[1])) if (found := _GPU_NUMBER.fullmatch(text)) else text
-        if gpu == MARKER_GPU or is_missing(gpu):
+        if gpu == MARKER_GPU or is_missing(gpu) or _NO_NUMBER.fullmatch(gpu):
             return MARKER_ROW if gpu == MARKER_GPU else NO_GPU
         if (host, gpu) not in self._gpus:
             if len(self._gpus) >= (most := self._context.limits.series):

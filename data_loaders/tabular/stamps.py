@@ -10,11 +10,12 @@ from data_loaders.tables import PLACEHOLDER_YEAR, Clock
 NS = 10**9
 DAY_S = 86_400
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)(?:day|s|sday|nesday|rs|rsday|urday)?\b")
 _ZONE = r"(?P<zone>\s*(?:z\b|(?:utc|gmt)?\s?[-+]\d\d(?::?\d\d)?\b|utc|gmt))?"
 _TIME = re.compile(
-    r"(?<![\d:])(?P<h>\d{1,3}):(?P<m>[0-5]\d)(?::(?P<s>[0-6]\d)(?:[.,:](?P<part>\d+))?)?"
+    r"(?<![\d:])(?P<h>\d{1,3}):(?P<m>[0-5]\d|\d(?=:\d))"
+    r"(?::(?P<s>[0-6]?\d)(?:[.,:](?P<part>\d+))?)?"
     r"(?:\s*(?P<half>[ap])\.?m\b\.?)?" + _ZONE + r"(?:\s+(?!mar|may|oct|sept)[a-z]{1,3}[tk]\b)?"
 )
 _PACKED = re.compile(
@@ -67,7 +68,8 @@ def parse_stamp(text: str) -> Stamp | None:
         hour = hour % 12 + 12 * (time["half"] == "p")
     seconds = hour * 3600 + int(time["m"]) * 60 + int(time["s"] or 0)
     time_ns = seconds * NS + int((time["part"] or "").ljust(9, "0")[:9])
-    return Stamp(day, time_ns, _offset_s(time["zone"]), time["s"] is not None)
+    offset_s = None if time["zone"] is None else zone_offset_s(time["zone"])
+    return Stamp(day, time_ns, offset_s, time["s"] is not None)
 
 
 def is_time(text: str) -> bool:
@@ -89,11 +91,11 @@ def split_leading_time(line: str) -> tuple[str | None, str]:
     return (stamp, line[found.end() :]) if found and stamp else (None, line)
 
 
-def _offset_s(zone: str | None) -> int | None:
-    if zone is None:
-        return None
-    digits = re.sub(r"\D", "", zone).ljust(4, "0")
-    return (int(digits[:2]) * 3600 + int(digits[2:]) * 60) * (-1 if "-" in zone else 1)
+def zone_offset_s(zone: str) -> int:
+    """Of `+01:00`, `UTC-5`, `Z` and the like."""
+    digits = re.sub(r"\D", "", zone)[:4]
+    hours, minutes = (digits[:-2], digits[-2:]) if len(digits) > 2 else (digits, "")
+    return (-1 if "-" in zone else 1) * (int(hours or 0) * 3600 + int(minutes or 0) * 60)
 
 
 @lru_cache(maxsize=1024)
@@ -120,10 +122,10 @@ def _parse_day(text: str) -> Day | None:
 
 
 def _named_month(name: str, digits: list[str]) -> Day | None:
-    if name[:3] not in _MONTHS or len(digits) not in (1, 2):
+    if name[:3] not in MONTHS or len(digits) not in (1, 2):
         return None
     day, *year = sorted(digits, key=lambda number: len(number) == 4)
-    month = _MONTHS.index(name[:3]) + 1
+    month = MONTHS.index(name[:3]) + 1
     return _day(year[0] if year else None, month, int(day), either_order=False)
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from data_loaders.choices import UNITS
 from data_loaders.tables import Clock
 from data_loaders.tabular.cells import Floats
-from data_loaders.tabular.columns import TIME_KEYS, TIME_UNITS, names_time, words
+from data_loaders.tabular.columns import TIME_KEYS, TIME_UNITS, names_curve, names_time, words
 from data_loaders.tabular.head import Head
-from data_loaders.tabular.stamps import DAY_S, Stamp, parse_stamp
+from data_loaders.tabular.stamps import DAY_S, NS, Stamp, parse_stamp
 
 EPOCH_RANGE_S = (9e8, 4.2e9)  # 1998 to 2103
 _SPREADSHEET_DAYS = (36_526, 73_000)  # 2000 to 2099
@@ -31,6 +31,7 @@ def find_time(head: Head, telemetry: bool) -> TimeColumn | None:
         column
         for name in (head.names if chosen is None else chosen)
         if (column := _stamps(head, name) or _counts(head, name, telemetry, chosen is not None))
+        and (telemetry or chosen or not _are_durations(head, column))
     ]
     if chosen and not found:
         example = next(iter(head.texts(chosen[0])), "")
@@ -76,6 +77,16 @@ def _stamps(head: Head, name: str) -> TimeColumn | None:
     return TimeColumn((name,), "no_date") if named else None
 
 
+def _are_durations(head: Head, column: TimeColumn) -> bool:
+    """Tell the `00:14` that each epoch took from a time of day."""
+    if column.clock != "no_date":
+        return False
+    stamps = [stamp for text in head.texts(column.names[0]) if (stamp := parse_stamp(text))]
+    steps = np.diff([stamp.time_ns or 0 for stamp in stamps])
+    falls = np.count_nonzero((steps < 0) & (steps > -DAY_S / 2 * NS))
+    return bool(falls > 0.15 * len(steps)) or not any(stamp.has_seconds for stamp in stamps)
+
+
 def _counts(head: Head, name: str, telemetry: bool, chosen: bool) -> TimeColumn | None:
     parts = words(name)
     named = chosen or names_time(name)
@@ -93,7 +104,7 @@ def _counts(head: Head, name: str, telemetry: bool, chosen: bool) -> TimeColumn 
         return TimeColumn((name,), "utc", since_1970)
     if not named or _first_stamp(head, name) or not head.is_numeric(name):
         return None
-    if not (chosen or _runs_forward(values, telemetry)):
+    if not (chosen or _runs_forward(head, values, telemetry)):
         return None
     in_days = _SPREADSHEET_DAYS[0] < typical < _SPREADSHEET_DAYS[1] and 0 < _usual(values) < 1e-3
     if scale is None and in_days:
@@ -101,12 +112,13 @@ def _counts(head: Head, name: str, telemetry: bool, chosen: bool) -> TimeColumn 
     return TimeColumn((name,), "relative", scale or 1, guessed=scale is None)
 
 
-def _runs_forward(values: Floats, telemetry: bool) -> bool:
+def _runs_forward(head: Head, values: Floats, telemetry: bool) -> bool:
     """Tell a clock from a duration, such as the `time` that one step took."""
     steps = np.diff(values)
     rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     if telemetry:
-        return bool(min(rises, falls) < 0.3 * max(rises, falls) or len(values) < 20)
+        too_few = len(values) < 20 and not any(map(names_curve, head.names))
+        return bool(min(rises, falls) <= 0.3 * max(rises, falls) or too_few)
     grows = values.max() > 1.5 * values[0] or rises >= 8
     return bool(grows and rises > 0 and falls <= 0.15 * rises)
 

@@ -8,6 +8,7 @@ from data_loaders.tabular.cells import Floats, Ints
 from data_loaders.tabular.head import Head
 
 _MOST_GPUS = 16
+_SLOWEST_TURN_S = 0.1
 
 
 @dataclass
@@ -54,8 +55,9 @@ def find_turns(head: Head, time_s: Floats | None, readings: list[str]) -> Turns:
     cycle = next((count for count in counts if _contrast(columns, count) < 0.2), 1)
     if time_s is None and bursts.count == 1:
         bursts = Turns(cycle)
-    coarse = time_s is not None and not (time_s % 1).any()
-    if bursts.count > 1 and not (coarse and _contrast(columns, bursts.count) > 0.7):
+    if bursts.count > 1 and not (
+        _may_be_one_gpu(time_s) and _contrast(columns, bursts.count) > 0.7
+    ):
         text = f"No column names the GPU. The rows were read as {bursts.count} GPUs taking turns."
         head.info.note("warning" if time_s is None else "assumed", text)
         return bursts
@@ -66,6 +68,13 @@ def find_turns(head: Head, time_s: Floats | None, readings: list[str]) -> Turns:
             " GPUs, choose the number of GPUs.",
         )
     return Turns()
+
+
+def _may_be_one_gpu(time_s: Floats | None) -> bool:
+    """One GPU's rows come in bursts too, under whole-second stamps or from a logger that pauses."""
+    if time_s is None:
+        return False
+    return not (time_s % 1).any() or bool(np.quantile(np.diff(time_s), 0.25) > _SLOWEST_TURN_S)
 
 
 def _bursts(gaps: Floats) -> Turns:

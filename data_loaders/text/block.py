@@ -56,6 +56,24 @@ def previous(values: Floats, before: float) -> Floats:
     return np.concatenate(([before], values))[:-1]
 
 
+class Carrier:
+    """Carries each of several columns on from one block into the next."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, float] = {}
+
+    def __call__(self, name: str, values: Floats) -> Floats:
+        values = carry(values, self._last.get(name, np.nan))
+        if len(values):
+            self._last[name] = values[-1]
+        return values
+
+    def change(self, name: str, values: Floats) -> Floats:
+        """Each number less the last one above it."""
+        before = self._last.get(name, np.nan)
+        return values - previous(self(name, values), before)
+
+
 def _strings(data: object, offsets: Ints) -> pa.Array:
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from data_loaders.errors import Reread
 from data_loaders.parser import Context
 from data_loaders.tables import PLACEHOLDER_YEAR, SourceInfo
+from data_loaders.tabular.stamps import DAY_S, MONTHS, zone_offset_s
 from data_loaders.text.block import (
     Block,
     Flags,
@@ -23,14 +24,12 @@ from data_loaders.text.block import (
     to_numbers,
 )
 from data_loaders.text.layout import Layout, Style
-from data_loaders.text.stamps import MONTHS
 
-_DAY_S = 86_400
 _YEAR_2001_S = 1e9
 # By style: how long until its stamps come round again, and the step back that shows they did.
 _WRAPS: dict[Style, tuple[float, float]] = {
-    "no_date": (_DAY_S, 3_700),
-    "no_year": (366 * _DAY_S, 183 * _DAY_S),
+    "no_date": (DAY_S, 3_700),
+    "no_year": (366 * DAY_S, 183 * DAY_S),
 }
 _DOUBTS = {
     "dmy": "The dates could be day first or month first. They were read day first.",
@@ -99,12 +98,6 @@ class _Dates:
         if self.order is None and first != second:
             self.guessed.add(usual)
         return self.order or usual
-
-
-def _zone_s(text: str) -> float:
-    digits = re.sub(r"\D", "", text)[:4]
-    hours, minutes = (digits[:-2], digits[-2:]) if len(digits) > 2 else (digits, "")
-    return (-1 if "-" in text else 1) * (int(hours or 0) * 3600.0 + int(minutes or 0) * 60)
 
 
 class Clock:
@@ -218,7 +211,7 @@ class Clock:
         half_days = {"am": 0, "pm": 12, None: -1}
         half = np.array([half_days[it.stamp.half_day if it.stamp else None] for it in layouts])[ids]
         hour = np.where(half < 0, hour, hour % 12 + half)
-        zone_s = looked_up("zone", _zone_s)
+        zone_s = looked_up("zone", zone_offset_s)
         if style in ("utc", "recorded"):
             self._offset_s.setdefault(style, float(zone_s[0]))
         day_s = _in_year(looked_up("date", self._dates.seconds), number("year"))

@@ -49,13 +49,16 @@ def _read_short(shape: str) -> Layout:
     event = vocabulary.event_of(body)
     is_entry = configs.is_entry(body) and not (from_library or bar)
     line = replace(line, event=event, is_entry=is_entry)
+    if bar and bar.total and bar.span[0] == start:
+        line = replace(line, bar=(bar.done, bar.total))
     ruled = find_rule(text, start)
     if not ruled and (table := columns.read_table_line(line, text, start, bar)):
         return table
     if ruled:
         line = replace(line, counter=group(ruled[1], "counter"), total=group(ruled[1], "total"))
     if ruled or bar or is_entry or vocabulary.may_measure(body):
-        line = _read_measures(line, hide(text, bar.span) if bar else text, start, bar)
+        shown = hide(text, bar.span) if bar else text
+        line = _read_measures(line, shown, start, bar, bool(ruled))
     if ruled:
         line = _apply(line, *ruled)
     if line.values and (named := find_format(shape)):
@@ -80,10 +83,10 @@ def _as(line: Layout, kind: Kind) -> Layout:
     return replace(line, kind=kind)
 
 
-def _read_measures(line: Layout, text: str, start: int, bar: Bar | None) -> Layout:
+def _read_measures(line: Layout, text: str, start: int, bar: Bar | None, ruled: bool) -> Layout:
     prose = vocabulary.PROSE.search(text, start)
     tag = _TAG.match(text, start)
-    found, counted_by_rule = Measures(), line.counter is not None
+    found = Measures()
     for pair in find_pairs(
         text, tag.end() if tag else start, prose.start() if prose else len(text)
     ):
@@ -95,6 +98,7 @@ def _read_measures(line: Layout, text: str, start: int, bar: Bar | None) -> Layo
         counter=line.counter or (found.counter.span if found.counter else None),
         total=line.total or (found.counter.total if found.counter else None),
         counter_kind=found.counter_kind,
+        note=found.note,
     )
     if bar:
         line = replace(line, redrawn=True)
@@ -106,7 +110,7 @@ def _read_measures(line: Layout, text: str, start: int, bar: Bar | None) -> Layo
         line = replace(line, counter=tag.span(1), counter_kind="step")
 
     placed = line.counter or line.epoch
-    plainly_placed = found.leads_with_position or bar or counted_by_rule
+    plainly_placed = found.leads_with_position or bar or ruled
     if placed and (found.has_metric or (found.has_fraction and plainly_placed)):
         return replace(line, kind="metrics", values=tuple(found.values), per=_per(line, found))
     if placed and not prose and not bar and _is_heading(text[start:], found):
@@ -145,12 +149,13 @@ def _unplaced(line: Layout, body: str, found: Measures) -> Layout:
 
 def _apply(line: Layout, rule: Rule, match: re.Match[str]) -> Layout:
     if rule.skip:
-        return replace(line, kind="noise", values=(), epoch=None, counter=None, **rule.sets)
+        silent = replace(line, kind="noise", values=(), epoch=None, counter=None)
+        return replace(silent, **rule.sets)
     values = line.values
     if span := group(match, "value"):
         values = (Value(match["key"], span, match.span("key")),)
     if rule.drop:
-        values = tuple(value for value in values if not re.fullmatch(rule.drop, value.key))
+        values = tuple(it for it in values if not re.match(rule.drop, it.key + it.suffix))
     if rule.never_negative:
         values = tuple(replace(v, never_negative=v.key == rule.never_negative) for v in values)
     if rule.split:

@@ -17,6 +17,7 @@ CounterKind = Literal[
     "step",  # may or may not restart with each epoch
     "batch",  # counts one pass over the data
     "line",  # the lines have no counter, so they are counted themselves
+    "bar",  # the lines have no counter, and take that of the progress bar above them
 ]
 Kind = Literal[
     "blank",
@@ -75,6 +76,7 @@ class Layout:
     epoch: Span | None = None
     counter: Span | None = None
     total: Span | None = None
+    bar: tuple[Span, Span] | None = None  # the count and total of a bar with no title
     subset: Span | None = None  # the name of the data that the values were measured on
     counter_kind: CounterKind = "step"
     values: tuple[Value, ...] = ()

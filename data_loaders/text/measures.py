@@ -9,13 +9,15 @@ from data_loaders.text import vocabulary
 from data_loaders.text.layout import CounterKind, Span, Value
 from data_loaders.text.pairs import Pair
 
-_COUNTERS = (*STEP_KEYS[:11], "episode", "timestep", "timesteps", *STEP_KEYS[11:], "")
+_WEAKER = STEP_KEYS.index("update")
+_COUNTERS = (*STEP_KEYS[:_WEAKER], "episode", "timestep", "timesteps", *STEP_KEYS[_WEAKER:], "")
 _NOT_A_POSITION = ("per", "best", "last", "next", "max", "total", "warmup", "every", "each")
 _FUNCTION_WORD = re.compile(r"(?i)\b(?:in|at|of|to|from|for|after|by|than|and|the|on|over)\b")
 _ABOUT = re.compile(r"(?i)(.{1,80}?)(?: \([^()]{0,30}\))? (?:at|after|for|in|on|of)$")
 _SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "B": 1e9}
 _TIME_UNITS = {"ms": "ms", "us": "us", "µs": "us", "min": "min", "mins": "min", "h": "h"}
 _MAX_KEY_WORDS = 6
+_LEADING = "The number that starts a metric line was taken for its step."
 
 
 def split_word(text: str) -> str | None:
@@ -46,10 +48,13 @@ class Measures:
     has_metric: bool = False
     has_fraction: bool = False
     leads_with_position: bool = False
+    note: str | None = None
     _count: int = 0
     _key_word: str | None = None  # as in `Val Loss: 1 Acc: 2`
     _subject: str = ""  # as in `Loss after epoch 3: 0.4`
     _last: Pair | None = None
+    _leading: Pair | None = None  # a whole number that starts the line
+    _averaged: bool = False  # as in `Averaged stats: loss: 0.5 (0.6)`, where 0.6 is the result
     _ended: bool = False
     _suffix: str = ""
     _all_eval: bool = True
@@ -67,6 +72,12 @@ class Measures:
         self._ended |= bool(vocabulary.BEST.search(pair.label))
         if self._ended:
             return
+        if self._count == 1:
+            self._averaged = "averaged" in pair.label.lower()
+            bare = not (pair.label.strip() or pair.key or pair.total or pair.unit)
+            self._leading = pair if bare and pair.is_whole else None
+        elif self._count == 2 and self._leading:
+            self._add_leading(self._leading, pair)
         if re.search(r"\bEMA\b", pair.label + (pair.key if pair.total else "")):
             self._suffix = " ema"
         if word := split_word(pair.label):
@@ -78,9 +89,19 @@ class Measures:
         elif not self._add_position(pair):
             self._add_value(pair)
 
+    def _add_leading(self, number: Pair, following: Pair) -> None:
+        """As in `3 epoch, loss 0.5` and `1000  loss: 0.5`. In `3: loss 0.5` it may be a rank."""
+        key = following.label.strip(" \t,:|")
+        if not following.label.strip(" \t|") and vocabulary.is_plain_metric(following.key):
+            key, self.note = "step", _LEADING
+        if key and not key.endswith("s"):
+            self._add_position(replace(number, key=key))
+
     def _add_average(self, last: Pair, pair: Pair) -> None:
         if last.total and pair.unit == "%":  # as in `Accuracy: 970/1000 (97%)`
             self._add_value(replace(last, span=pair.span, total=None, unit="%"))
+        elif self._averaged and not last.total:
+            self.values[-1] = replace(self.values[-1], span=pair.span)
         elif (
             not (last.total or pair.total)
             and pair.unit == last.unit
@@ -136,8 +157,11 @@ class Measures:
             key, self._subject = self._subject, ""
         elif not key and re.fullmatch(r"[A-Za-z]{3,12}/s(?:ec)?", pair.unit):
             key = pair.unit
-        elif key.lower() in SPLIT_WORDS and self.values and self.has_metric:
-            key = f"{key} {tidy(self.values[-1].key).name}"  # as in `loss train 0.5 valid 0.6`
+        elif key.lower() in SPLIT_WORDS and not self.values and pair.is_whole and not pair.unit:
+            self.word = key.lower()  # as in `Eval: 3  Loss: 0.5`
+            return
+        elif key.lower() in SPLIT_WORDS and not pair.is_whole:
+            key = f"{key} {self._unnamed(pair)}"
         elif not pair.explicit and (_FUNCTION_WORD.search(key) or key.count(" ") > 2):
             return
         if not key or key.count(" ") >= _MAX_KEY_WORDS or role_of(key) == "bookkeeping":
@@ -154,11 +178,26 @@ class Measures:
             self._key_word = split_word(key)
         follows_key = self._key_word and (metric or self._all_eval)
         value = under(value, self._key_word if follows_key else self.word)
+        if metric and self.values and self._all_eval and self._is_another_measure(key):
+            value = under(value, split_word(" ".join(words(self.values[0].key))))
         if vocabulary.is_learning_rate(key) and not self._all_eval:
             value = replace(value, split="train", prefix="")
         self.values.append(self._distinct(replace(value, suffix=suffix + self._suffix)))
         self._last = pair
         self._all_eval &= value.split == "eval"
+
+    def _unnamed(self, pair: Pair) -> str:
+        """What a bare `Val` measures. After `Loss: 1.9, Train: 0.3` it is not the loss."""
+        if vocabulary.is_plain_metric(pair.label):
+            return tidy(pair.label).name
+        if self.values and self.values[-1].split:  # as in `loss train 0.5 valid 0.6`
+            return tidy(self.values[-1].key).name
+        return "metric"
+
+    def _is_another_measure(self, key: str) -> bool:
+        """After `test_loss`, `accuracy` is of the test set too, but `loss` is not."""
+        name = tidy(key).name
+        return "loss" not in name and all(tidy(value.key).name != name for value in self.values)
 
     def _distinct(self, value: Value) -> Value:
         """Number a key that the line has used before."""

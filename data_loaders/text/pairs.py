@@ -15,6 +15,7 @@ _UNIT = (
 _NUMBER = re.compile(
     r"(?:(?<![A-Za-z0_@.])(?<![A-Za-z0]-)(?<![Tt]op )(?<!@0\.0:)"
     r"|(?<=[Ee]poch)|(?<=[Ss]tep|[Ii]ter))"
+    r"(?!(?<=[A-Za-z]\()0\.0[^()]{0,20}\) ?[:=] ?0)"  # part of a key, as in `mAP(0.5) = 45.1`
     rf"(?!(?<=of )nan [a-z])(?P<number>(?>{NUMBER}))(?!\.0)"
     r"(?:(?: {0,9}/ {0,9}| of )(?P<total>0(?:,0){0,6})(?![.,]?0))?"
     # After a space, a would-be unit that has a value of its own is the next key.
@@ -36,7 +37,9 @@ _BAR = re.compile(
 _KEY_REVERSED = re.compile(
     r"(?:[\w@%+/.'-]|\)(?:[^()]|\)[^()]{0,9}\(){0,24}\(|:(?=0\.0@)| (?![ .]|- ))*+"
 )
-_LEAD_IN = re.compile(r"(?i)\b(?:done|finished|completed?|with|results?|summary|took|got)\b ?")
+_LEAD_IN = re.compile(
+    r"(?i)\b(?:done|finished|completed?|with|results?|summary|took|got)\b ?|^ ?\(.*\) "
+)
 _LINK = re.compile(r"(?i) (?:is|was|of)$")
 
 
@@ -84,7 +87,7 @@ def find_pairs(text: str, start: int, end: int) -> Iterator[Pair]:
         head = gap.rstrip(" \t[('\"#")
         explicit = head.endswith((":", "=", "\N{FULLWIDTH COLON}"))
         head = head.rstrip(":=\N{FULLWIDTH COLON} \t'\"")
-        if not explicit and (link := _LINK.search(head[-5:])):
+        if link := _LINK.search(head[-5:]):
             head = head[: -len(link[0])]
         key = _key(head)
         left = len(head) - len(key)

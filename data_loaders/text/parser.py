@@ -4,7 +4,6 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,11 +11,15 @@ import pandas as pd
 from data_loaders.errors import LoadError
 from data_loaders.parser import Context, Parser
 from data_loaders.tables import Fact, Per, SourceInfo, Split, Tables
-from data_loaders.text.block import Block, Flags, Floats, Ints, carry, place
+from data_loaders.tabular.cells import note_lines
+from data_loaders.tabular.rows import CUT_OFF
+from data_loaders.text.bars import Bars
+from data_loaders.text.block import Block, Carrier, Flags, Floats, Ints, place
 from data_loaders.text.clock import Clock
 from data_loaders.text.events import Events
 from data_loaders.text.grammar import TOO_LONG, read_shape
 from data_loaders.text.layout import Layout, Span
+from data_loaders.text.one_offs import OneOffs
 from data_loaders.text.pattern import compile_pattern, match_rows
 from data_loaders.text.phases import PHASES, Phases
 from data_loaders.text.repeats import Repeats
@@ -44,11 +47,13 @@ class TextParser(Parser):
         self._sections = Sections(context.limits, self.info)
         self._steps = Steps(self.info)
         self._repeats = Repeats(context, self.info)
+        self._bars = Bars(context, self.info)
+        self._one_offs = OneOffs(context, self.info)
         self._series = Series(context, self.info)
         self._clock = Clock(context, self.info)
         self._phases = Phases(self.info)
         self._events = Events()
-        self._carried = {"split": np.nan, "summary": np.nan, "epoch": np.nan}
+        self._carry = Carrier()
         self._recent: deque[str] = deque(maxlen=_RECENT_LINES)
         self._first_lines: list[str] = []
         self._first_metric_lines: list[str] = []
@@ -64,6 +69,7 @@ class TextParser(Parser):
         else:
             layouts, ids = [read_shape(shape) for shape in lines.shapes], lines.shape_ids.copy()
             facts = self._sections.read(lines, layouts, ids)
+            self._one_offs.silence(lines, layouts, ids)
         tables = self._read(lines, *self._settle(layouts, ids))
         tables.facts = sorted(facts + tables.facts, key=lambda fact: fact.line)
         self._keep_facts(tables.facts)
@@ -74,9 +80,10 @@ class TextParser(Parser):
         if tail.strip(b"\0 \t\r"):
             last = Block(tail.rstrip(b"\0\r") + b"\n", line)
             if is_cut_off(last.text(len(last) - 1)[:_RECENT_CHARS], self._recent):
-                self.info.note("skipped", "The last line is cut off.", [line])
+                self.info.note("skipped", CUT_OFF, [line])
             else:
                 tables = self.feed(tail + b"\n", line)
+        self._one_offs.finish(self._series.lengths)
         self._clock.choose(max(self._series.lengths.values(), default=0), math.inf)
         self._clock.describe()
         if config := self._sections.close():
@@ -108,11 +115,6 @@ class TextParser(Parser):
         preprocessed = any(it.kind == "dataset" or "srcdict" in it.values for it in facts)
         if self.info.format == _UNNAMED and preprocessed:
             self.info.format = _PREPROCESS
-
-    def _carry(self, name: str, values: Floats) -> Floats:
-        values = carry(values, self._carried[name])
-        self._carried[name] = values[-1]
-        return values
 
     def _settle(self, layouts: list[Layout], ids: Ints) -> tuple[list[Layout], Ints]:
         """Give each value the split and per that its line leaves to the lines above."""
@@ -150,15 +152,19 @@ class TextParser(Parser):
             total=column(lambda it: it.total),
             epoch=self._carry("epoch", column(lambda it: it.epoch)),
             rank=np.where((rank >= 0) & (rank < _MAX_RANK), np.floor(rank), -1),
-            is_global=rows_where(lambda it: it.counter_kind in ("global", "line")),
+            is_global=rows_where(lambda it: it.counter_kind in ("global", "line", "bar")),
             per_pass=rows_where(lambda it: it.counter_kind == "batch"),
             is_bar=rows_where(lambda it: it.redrawn),
         )
         self._repeats.count(layouts, ids, counts.count)
-        steps, restarts = self._steps.read(counts, rows_where(_is_training))
+        training = rows_where(_is_training)
+        stepping = training & rows_where(lambda it: it.per == "step")
+        self._bars.count(block, layouts, ids, stepping, counts.count)
+        steps, restarts = self._steps.read(counts, training)
         self._repeats.watch(layouts, ids, steps)
         at = Positions(counts.rank, steps, counts.epoch, counts.count == counts.total)
         points = self._series.read(block, layouts, ids, at)
+        self._one_offs.watch(block, layouts, ids, points, at)
         events = self._events.read(block, layouts, ids, metric, restarts, steps)
         phase = np.array([_phase(layout) for layout in layouts])[ids]
 
@@ -168,7 +174,7 @@ class TextParser(Parser):
         times_s, own = self._clock.take(len(block), used)
         self._clock.describe()
         timed = ~np.isnan(times_s)
-        self._note("assumed", _INHERITED, block.lines[metric & timed & ~own])
+        note_lines(self.info, "assumed", _INHERITED, block.lines[metric & timed & ~own])
 
         rows = np.flatnonzero(timed & (phase >= 0))
         begins = rows_where(lambda it: it.begins)
@@ -183,10 +189,6 @@ class TextParser(Parser):
             ],
         )
 
-    def _note(self, kind: Literal["skipped", "assumed"], text: str, lines: Ints) -> None:
-        if len(lines):
-            self.info.note(kind, text, np.unique(lines)[:5].tolist(), len(lines))
-
     def _describe(self, block: Block, layouts: list[Layout], ids: Ints, metric: Flags) -> None:
         """Keep the format's name, the notes and the preview current."""
         if self.info.format in (_UNNAMED, _PREPROCESS):
@@ -194,7 +196,7 @@ class TextParser(Parser):
             self.info.format = next(named, self.info.format)
         for text in dict.fromkeys(it.note for it in layouts if it.note):
             lines = block.lines[np.array([it.note == text for it in layouts])[ids]]
-            self._note("skipped" if text == TOO_LONG else "assumed", text, lines)
+            note_lines(self.info, "skipped" if text == TOO_LONG else "assumed", text, lines)
         rows = np.flatnonzero(metric)
         self._recent.extend(
             block.text(row)[:_RECENT_CHARS] for row in rows[-_RECENT_LINES:].tolist()

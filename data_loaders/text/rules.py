@@ -25,7 +25,7 @@ class Rule:
     sets: dict[str, Any] = field(default_factory=dict)  # fields of the line's Layout
     split: Split | None = None  # of the values whose keys name none
     skip: bool = False  # the line has no measurements
-    drop: str | None = None  # keys that are no measurements
+    drop: str | None = None  # starts the keys that are no measurements. A repeat is `key 2`.
     never_negative: str | None = None  # keys whose negative values are placeholders
 
 

@@ -89,6 +89,7 @@ class Sections:
         self._heading = _NO_HEADING
         self._members: set[str] = set()  # the shapes under a recap's heading
         self._after_metric = False
+        self._after_result = False  # such as mIoU, which is of an evaluation without saying so
         self._entries: configs.Entries | None = None
         self._statistics = Statistics()
         self._headers: dict[int, tuple[str, ...]] = {}
@@ -121,7 +122,7 @@ class Sections:
     def close(self) -> Fact | None:
         """End the open section, and return the configuration that it held."""
         entries, self._entries = self._entries, None
-        self._heading, self._after_metric = _NO_HEADING, False
+        self._heading, self._after_metric, self._after_result = _NO_HEADING, False, False
         self._members.clear()
         return entries.fact() if entries else None
 
@@ -206,6 +207,9 @@ class Sections:
             if not heading.results and layout.values[0].split:
                 self._heading = _NO_HEADING
             lines.vary(row, layout, heading.word, lambda: _under(layout, heading.word))
+        elif self._after_result and not any("loss" in it.key.lower() for it in layout.values):
+            lines.vary(row, layout, "result", lambda: replace(layout, default_split="eval"))
+        self._after_result |= layout.default_split == "eval"
 
     def _other(self, lines: _Lines, row: int, layout: Layout) -> None:
         block, line = lines.block, int(lines.block.lines[row])

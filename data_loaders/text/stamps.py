@@ -3,9 +3,9 @@
 import re
 from typing import Literal, NamedTuple
 
+from data_loaders.tabular.stamps import MONTHS
 from data_loaders.text.layout import Span, Stamp, Style
 
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _REACH = 200  # a stamp further along is part of the message
 
 _MONTH = rf"(?i:{'|'.join(MONTHS)})[a-z]{{0,6}}\.?"
@@ -48,7 +48,7 @@ _AFTER_LEVEL = re.compile(
     r"| {0,8}[|-] [A-Za-z_]\w{0,40}(?:\.[A-Za-z_]\w{0,40}){1,8}(?= [|-])| - __main__)?"
 )
 _JOINT = re.compile(r"[\])]?(?: {0,8}(?:[|:]|-(?![\w-])|>>))? ?")
-_GLOG_SOURCE = re.compile(r" {1,9}0 [\w./-]{1,200}:0\]")
+_SOURCE = re.compile(r" {1,9}0 [\w./-]{1,200}:0\]| [A-Za-z]\w{0,40}(?:\.\w{1,40}){1,8}\]")
 _HAS_PAIR = re.compile(r"(?i)(?:epoch|step|iter|loss)\W{1,4}0")
 
 
@@ -109,7 +109,7 @@ def read_prefix(shape: str) -> Prefix:
         if left - at > 40 or _HAS_PAIR.search(shape, at, left):
             shape = shape[:left] + "|" * (right - left) + shape[right:]
         else:
-            at = _skip(_JOINT, shape, _skip(_GLOG_SOURCE, shape, right))
+            at = _skip(_JOINT, shape, _skip(_SOURCE, shape, right))
     elif number := _SINCE_1970.match(shape, at):
         stamp = to_stamp(number, "since_1970")  # the clock passes over a number too small for that
     level = _LEVEL.search(shape, at, at + 80)

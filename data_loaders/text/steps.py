@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from data_loaders.tables import SourceInfo
-from data_loaders.text.block import Flags, Floats, carry, previous
+from data_loaders.text.block import Carrier, Flags, Floats, carry, previous
 
 _MAX_EPOCHS_KEPT = 10_000
 _ESTIMATED = (
@@ -82,9 +82,7 @@ class Steps:
     def __init__(self, info: SourceInfo) -> None:
         self._info = info
         self._counters: dict[float, _Counter] = {}
-        self._carried = dict.fromkeys(
-            ("reached", "offset", "total", "step", "stride", "epoch"), np.nan
-        )
+        self._carry = Carrier()
         self._first_rank: float | None = None
 
     def read(self, lines: Counts, training: Flags) -> tuple[Floats, Flags]:
@@ -108,21 +106,12 @@ class Steps:
         steps = np.where(stated, lines.count + np.where(lines.is_global, 0, offset), steps)
         return steps, self._restarts(lines, training, own, steps)
 
-    def _carry(self, name: str, values: Floats) -> Floats:
-        values = carry(values, self._carried[name])
-        self._carried[name] = values[-1] if len(values) else self._carried[name]
-        return values
-
-    def _change(self, name: str, values: Floats) -> Floats:
-        before = self._carried[name]
-        return values - previous(self._carry(name, values), before)
-
     def _restarts(self, lines: Counts, training: Flags, own: Floats, steps: Floats) -> Flags:
         if self._first_rank is None and training.any():
             self._first_rank = float(lines.rank[training.argmax()])
         followed = training & (lines.rank == self._first_rank)
-        change = self._change("step", np.where(followed, own, np.nan))
+        change = self._carry.change("step", np.where(followed, own, np.nan))
         # Ranks that print under one name may be a line behind each other.
         stride = self._carry("stride", np.where(change > 0, change, np.nan))
-        epoch_change = self._change("epoch", np.where(followed, lines.epoch, np.nan))
+        epoch_change = self._carry.change("epoch", np.where(followed, lines.epoch, np.nan))
         return (-change > stride) | (np.isnan(steps) & (epoch_change < 0))

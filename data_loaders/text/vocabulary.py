@@ -9,8 +9,9 @@ from data_loaders.text.layout import Event
 _METRIC = re.compile(
     r"\w{0,30}loss(?:es)?\w{0,4}|(?:[amo]|top0|train|test|val)?acc(?:uracy)?(?:@?0)?|top0|prec@?0"
     r"|(?:roc|pr|g)?auc|auroc|ppl|perplexity|f0|[mf]?iou|dice|bleu0?|rouge\w{0,4}|[wc]er|psnr|ssim"
-    r"|m?ap(?:@?[0.:]{1,7})?|r?mse|rmsle|mae|mape|nll|bp[cb]|precision|recall|rewards?|return"
+    r"|m?ap(?:@?[0.:]{1,7})?|n?r?mse|rmsle|mae|mape|nll|bp[cb]|precision|recall|rewards?|return"
     r"|m?err(?:or)?|cost|score|ndcg(?:@0)?|mrr|(?:hr|hits?|recall|r)@0|elbo|kld?|fid|hmean|mcc"
+    r"|aucpr|auprc|lpips|cider|meteor|nmi"
 )
 _POSITION = re.compile("|".join([*STEP_KEYS, *EPOCH_KEYS, "episode", "timesteps?", "top"]))
 _PLAIN = re.compile(r"loss|acc|accuracy|reward|auc|avg|average|mean|total")
@@ -20,7 +21,7 @@ _SETTING = re.compile(
     r"|lr|optimizer|momentum|dropout|dir|path|workers|batch|warmup|arch|dataset|device|model"
 )
 _TIMED = ("time", "seconds", "duration")
-_RESULT_ONLY = re.compile(r"m?ap(?:@?[0.:]{1,7})?|miou|bleu0?|rouge\w{0,4}|fid")
+_RESULT_ONLY = re.compile(r"m?ap(?:@?[0.:]{1,7})?|miou|bleu0?|rouge\w{0,4}|fid|psnr|ssim")
 SPLIT_WORD = re.compile(
     rf"(?i)(?<![\w/.])(?:{'|'.join(SPLIT_WORDS.keys() - {'tr'})})(?![\w/]|\.\w)|验证|测试"
 )
@@ -28,10 +29,14 @@ SPLIT_WORD = re.compile(
 PROSE = re.compile(
     r"(?i)(?<![\w/.-])(?:(?:improve|decrease|increase)[ds]?|reached|reducing|adjusting|saving|saved"
     r"|resum(?:e|ed|ing)|restor(?:ed|ing)|early.?stop\w{0,4}|did not|was not|so far|previous"
-    r"|(?:load(?:ed|ing)|setting|overflow|expected)(?!(?: time| reward| return)? ?[:=] ?-?0)"
+    r"|(?:load(?:ed|ing)|setting|overflow|expected)(?!(?: time| reward| return| loss)? ?[:=]+ ?-?0)"
     r"|\w{1,30}Warning(?=:))(?![\w/-])"
 )
-BEST = re.compile(r"(?i)(?<![a-z])(?:best|highest|lowest)(?![a-z])|最佳|最优|\bmax accuracy")
+BEST = re.compile(
+    r"(?i)(?<![a-z])(?:best|highest|lowest)(?![a-z])|最佳|最优"
+    r"|\bmax(?:imum)? (?:\w{3,10} )?(?:acc|m?ap\b|auc|f0|m?iou|dice)"
+    r"|\bmin(?:imum)? (?:\w{3,10} )?loss"
+)
 MEMORY = re.compile(r"(?i)mem|rss|vram")
 QUANTITY = re.compile(r"(?i)mem|rss|vram|token|sample|speed|/s|per.s|ps$")
 RESULTS = re.compile(r"(?i)\b(?:results?|metrics|summary|performance|scores)\b|:\s{0,9}$")

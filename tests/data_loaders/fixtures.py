@@ -183,6 +183,23 @@ def tegrastats(count=6):
     return lines(*rows)
 
 
+def labelled(count=6):
+    rows = [
+        f"{at(i)} - INFO - GPU {gpu}: Power: {watts}.0 W, Power Limit: 300 W, Memory: 700 MiB"
+        for i, gpu, watts in polls(count)
+    ]
+    return lines(*rows)
+
+
+def boxes(count=6):
+    rows = []
+    for i in range(count):
+        cells = [("rollout/", ""), ("   ep_rew_mean", i / 2), ("time/", ""), ("   fps", 900)]
+        cells += [("   total_timesteps", 64 * (i + 1)), ("eval/", ""), ("   mean_reward", -i)]
+        rows += ["-" * 34, *(f"| {key:<19} | {value:<8} |" for key, value in cells), "-" * 34]
+    return lines("Using cuda device", *rows)
+
+
 def _field(number, payload):
     return bytes([number << 3 | 2, len(payload)]) + payload
 
@@ -203,7 +220,7 @@ def tfevents(count=6):
 EVERY = [
     marker_csv, shared_markers, phase_per_row, smi_csv, smi_bare, recording, european, long_form,
     rocm_smi, lightning_csv, json_lines, wandb_events, trainer_state, dmon, dcgmi_dmon, smi_tables,
-    smi_report, tegrastats, tfevents,
+    smi_report, tegrastats, labelled, boxes, tfevents,
 ]  # fmt: skip
 
 

@@ -1,4 +1,4 @@
-"""The dictionaries that the Hugging Face Trainer prints. A bar beside one is not its step."""
+"""The dictionaries that the Hugging Face Trainer prints, with no step of their own."""
 
 from data_loaders.text.rules import Format, Rule
 
@@ -7,7 +7,7 @@ FORMAT = Format(
     signature=r"\{'(?:loss|eval_\w{1,40}|train_runtime)': .{0,2000}'epoch': ",
     rules=(
         Rule(r"\{'train_runtime': ", {"per": "epoch", "phase": "none"}),
-        Rule(r"\{'(?:loss|eval_\w{1,60})': .*'epoch': ", {"per": "step"}),
+        Rule(r"\{'(?:loss|eval_\w{1,60})': .*'epoch': ", {"per": "step", "counter_kind": "bar"}),
     ),
     sample=(
         " 10%|#   | 10/100 [00:05<00:45,  2.00it/s]{'loss': 1.5, 'learning_rate': 4.5e-05, "

@@ -9,7 +9,7 @@ FORMAT = Format(
         Rule(r"0/(?:0|Unknown) (?:\[[=>.]{1,80}\] )?- ETA: ", skip=True),
         Rule(
             r"(?:(?P<counter>0)/(?P<total>0) (?:\[[=>.]{1,80}\] |[━ ]{1,80})?)?(?:- )?"
-            r"0[mun]?s(?: (?:- )?0[mun]?s/\w{1,8}){0,2} - \w{1,60}: ",
+            r"0[mun]?s(?: (?:- )?0[mun]?s/\w{1,8}){0,2} - (?!batch_cost)\w{1,60}: ",
             {"per": "epoch", "last_draw_only": True, "follows_heading": True},
         ),
     ),

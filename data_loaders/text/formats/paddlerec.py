@@ -9,7 +9,11 @@ FORMAT = Format(
         Rule(r"use_gpu: .*\btrain_batch_size: ", {"sets_split": "train"}),
         Rule(r"use_gpu: .*\binfer_batch_size: ", {"sets_split": "eval"}),
         Rule(r"load model epoch 0", {"sets_split": "eval", "phase": "eval", "begins": True}),
-        Rule(r"epoch: 0(?:, batch_id: 0| done), .*\w:\[?(?:-?0|nan)", {"sets_split": "train"}),
+        Rule(
+            r"epoch: 0(?:, batch_id: 0| done), .*\w:\[?(?:-?0|nan)",
+            {"sets_split": "train"},
+            drop="loss 2$",  # some versions print it again, rounded
+        ),
         Rule(r"epoch: 0, batch_id: 0, (?!.*loss).*avg_reader_cost", {"default_split": "eval"}),
         Rule(r"epoch: 0 done, (?!.*loss).*epoch time", {"default_split": "eval"}),
     ),

@@ -115,3 +115,20 @@ def test_nvidia_smi_with_no_header_units_or_date_is_read_with_a_warning():
 def test_a_training_log_is_no_table_whatever_it_opens_with(opening):
     found = load(opening + lines(*(f"epoch: 1, step: {i}, loss: 0.5" for i in range(300))))
     assert (found.samples.empty, len(found.series("loss"))) == (True, 300)
+
+
+def test_numbers_apart_by_spaces_need_no_header():
+    found = load(lines(*(f"{START_S + i:.1f} 12{i}.50" for i in range(3))))
+    assert found.samples["power_w"].tolist() == [120.5, 121.5, 122.5]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["1 epoch, loss 0.5", "2 epoch, loss 0.25"],
+        ["Epoch 1, loss 0.5", *["100%|##| 3/3 [00:01<00:00,  2.77it/s]"] * 20],
+        ["[07/23 17:55:58 a.b]: copypaste: AP,AP50", "[07/23 17:55:58 a.b]: copypaste: 1.5,2.5"],
+    ],
+)
+def test_commas_in_a_text_log_make_no_table(rows):
+    assert load(lines(*rows)).info.format == "Text log"

@@ -88,3 +88,14 @@ def test_json_nested_too_deep_is_refused(opening):
 
 def test_brackets_in_a_string_are_no_nesting():
     assert len(records({"step": 1, "loss": 0.5, "sample": '"[' * 500}).metrics) == 1
+
+
+@pytest.mark.parametrize("text", ["[" * 10_000, '{"a":\n' * 10_000, "[1, [" * 5_000 + "]" * 10_000])
+def test_deep_nesting_is_refused_by_its_limit(text):
+    with pytest.raises(LoadError, match="nested deeper than the limit"):
+        load(text)
+
+
+def test_a_step_may_be_called_current_steps():
+    found = records({"current_steps": 10, "total_steps": 90, "percentage": 11.1, "loss": 0.5})
+    assert found.metrics[["name", "step"]].to_numpy().tolist() == [["loss", 10]]

@@ -12,6 +12,7 @@ from tests.data_loaders.loading import load
         (fixtures.dcgmi_dmon, "dcgmi dmon", 700),
         (fixtures.smi_tables, "nvidia-smi tables", 700),
         (fixtures.smi_report, "nvidia-smi report", 700),
+        (fixtures.labelled, "Lines of GPU readings", 700),
     ],
 )
 def test_each_poll_gives_each_gpus_readings(fixture, name, memory_mib):
@@ -59,3 +60,13 @@ def test_tegrastats_says_when_the_rail_feeds_more_than_the_gpu():
     found = load(fixtures.tegrastats())
     assert found.samples.iloc[0].tolist() == [START_S, "0", 1, 40, 38.5, 600]
     assert "VDD_GPU_SOC" in found.notes("warning")
+
+
+def test_a_monitors_lines_may_label_their_time():
+    rows = [f"Timestamp: {fixtures.at(i)}, Power: 120.5 W, GPU Util: 80%" for i in range(3)]
+    assert (load(lines(*rows)).samples["time_s"] - START_S).tolist() == [0, 1, 2]
+
+
+def test_a_training_log_that_gives_the_power_is_no_monitor():
+    found = load(lines(*(f"step={n} loss=0.5 power=120.5W" for n in range(3))))
+    assert (found.info.format, len(found.series("loss"))) == ("Text log", 3)

@@ -72,3 +72,20 @@ def test_too_many_series_are_refused():
     rows = [json.dumps({"step": i, f"loss_{i}": 0.5}) for i in range(20)]
     with pytest.raises(LoadError, match="limit of 10 series"):
         load(lines(*rows), limits=Limits(series=10))
+
+
+def test_cells_are_converted_to_the_unit_of_the_first_which_ends_the_name():
+    found = load(
+        lines(
+            "epoch,loss,step_time,mem,speed,size",
+            "1,0.5,120 ms,2.5 GB,300 img/s,7B",
+            "2,0.25,1.5 s,512 MB,310 img/s,7B",
+        )
+    )
+    assert found.metrics.groupby("name")["value"].agg(list).to_dict() == {
+        "loss": [0.5, 0.25],
+        "step_time_ms": [120, 1500],
+        "mem_gb": [2.5, 0.5],
+        "speed_img_s": [300, 310],
+    }
+    assert "'size'" in found.notes("assumed")

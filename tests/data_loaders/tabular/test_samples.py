@@ -177,3 +177,50 @@ def test_a_column_can_be_left_unread_and_a_wrong_name_is_refused():
     assert (list(found.samples), found.spans()) == (["time_s", "gpu", "power_w"], [])
     with pytest.raises(LoadError, match="no column 'watts'"):
         load(fixtures.phase_per_row(), power="watts")
+
+
+def test_a_column_with_an_unknown_unit_is_named_and_can_be_chosen():
+    text = lines("time_s,power (Wt?),memory [MiB],temperature [Â°C]", "0,90,700,50", "1,95,700,51")
+    found = load(text)
+    assert "'power (Wt?)' was not read" in found.notes("warning")
+    assert found.samples["temperature_c"].tolist() == [50, 51]
+    chosen = load(text, power="power (Wt?)", power_unit="W")
+    assert (power(chosen), chosen.notes("warning")) == ({"0": [90, 95]}, "")
+
+
+def test_the_cells_unit_stands_in_for_a_mangled_one():
+    assert power(load(lines("time_s,power [Ã—]", "0,90 W", "1,95 W"))) == {"0": [90, 95]}
+
+
+def test_a_row_of_units_that_contradicts_the_header_is_not_passed_over():
+    text = lines("time,power [W],memory [MiB],GpuPct", "s,{},%,%", "0,90,700,5", "1,95,700,5")
+    found = load(text.format("W"))
+    assert "'memory [MiB] [%]' was not read" in found.notes("assumed")
+    assert found.samples["utilization_pct"].tolist() == [5, 5]
+    with pytest.raises(LoadError, match="names two units"):
+        load(text.format("mW"))
+
+
+@pytest.mark.parametrize("cell", ["NaN", "#REF!"])
+def test_an_error_in_the_gpu_column_is_no_gpu(cell):
+    found = load(lines("time_s,gpu_id,power_w", "0,0,90", f"1,{cell},91", "2,0,92"))
+    assert (power(found), found.info.skipped_lines) == ({"0": [90, 92]}, 1)
+
+
+def test_of_a_wandb_chart_with_two_runs_the_first_is_read_with_a_warning():
+    names = [f"{run} - system/gpu.0.powerWatts" for run in ("a-1", "b-2")]
+    found = load(lines(",".join(["Relative Time (Process)", *names]), "30,90,", "45,,70", "60,95,"))
+    assert power(found) == {"0": [90, 95]}
+    assert "The first was read" in found.notes("warning")
+
+
+def test_amd_smis_bare_sensor_names_are_read():
+    found = load(lines("gpu,socket_power,gfx_0_clk,edge,hotspot", "0,240,95,N/A,37"))
+    assert found.samples[["sm_clock_mhz", "temperature_c"]].to_numpy().tolist() == [[95, 37]]
+
+
+def test_a_logger_that_pauses_every_few_rows_is_one_gpu():
+    rows = [f"{0.2 * i + i // 8:.1f},{100 + i}" for i in range(80)]
+    found = load(lines("time_s,power_w", *rows))
+    assert list(power(found)) == ["0"]
+    assert "rounds of 8" in found.notes("warning")

@@ -88,3 +88,18 @@ def test_with_no_time_samples_are_counted_until_the_interval_is_given():
     counted, spaced = load(text), load(text, interval_s=0.5)
     assert (counted.info.clock, counted.samples["time_s"].tolist()) == ("none", [0, 0, 1, 1])
     assert (spaced.info.clock, spaced.samples["time_s"].tolist()) == ("relative", [0, 0, 0.5, 0.5])
+
+
+@pytest.mark.parametrize("cells", [("00:14", "00:15", "00:16"), ("0:01:14", "0:01:12", "0:01:15")])
+def test_how_long_each_epoch_took_is_no_time_of_day(cells):
+    rows = [f"{epoch},0.5,{cell}" for epoch, cell in enumerate(cells)]
+    assert load(lines("epoch,loss,time", *rows)).info.clock == "none"
+
+
+def test_nor_is_it_the_clock_of_an_epochs_mean_power():
+    rows = ["1,0.5,200,30.1", "2,0.4,210,29.5", "3,0.3,205,30.2"]
+    assert load(lines("epoch,loss,power_w,time_s", *rows)).info.clock == "none"
+
+
+def test_minutes_and_seconds_may_lack_their_leading_zero():
+    assert timed("10:0:9.5", "10:1:10.5").samples["time_s"].tolist() == [36_009.5, 36_070.5]

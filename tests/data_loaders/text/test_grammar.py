@@ -64,6 +64,50 @@ HOME_MADE = {
         "train epoch data_loading_time": [0.5],
         "train epoch loss": [0.25],
     },
+    "Epoch: 001, Loss: 1.5, Train: 0.25, Val: 0.125": {
+        "train epoch loss": [1.5],
+        "train epoch metric": [0.25],
+        "eval epoch metric": [0.125],
+    },
+    "Epoch 1 | Loss | train: 0.5 | val: 0.75": {
+        "train epoch loss": [0.5],
+        "eval epoch loss": [0.75],
+    },
+    "epoch 1, test_loss=0.5, accuracy=0.75": {
+        "eval epoch loss": [0.5],
+        "eval epoch accuracy": [0.75],
+    },
+    "epoch 1, val_acc=0.5, acc=0.75": {
+        "eval epoch accuracy": [0.5],
+        "train epoch accuracy": [0.75],
+    },
+    "Eval : 3  Loss: 0.5": {"eval epoch loss": [0.5]},
+    "3 epoch, loss 0.5": {"train epoch loss": [0.5]},
+    "epoch: 0, batch_id: 9, loss is: [0.5]": {"train step loss": [0.5]},
+    "pass num : 0, batch_id: 9, loss: 0.5": {"train step loss": [0.5]},
+    "At iteration 9, Expected Loss:: 0.5": {"train step expected_loss": [0.5]},
+    "Epoch: [2][0/9] Elapsed 0m 1s (remain 1m 40s) Loss: 0.5(0.75)": {"train step loss": [0.5]},
+    "mAP(0.50, 11point) = 45.5%": {"eval epoch map_0.50_11point": [45.5]},
+    "mIoU 0.5\nPixel Accuracy: 0.75": {
+        "eval epoch miou": [0.5],
+        "eval epoch pixel_accuracy": [0.75],
+    },
+    "NMSE 0.5\nPSNR: 30.5": {"train step nmse": [0.5], "eval epoch psnr": [30.5]},
+    "[5]\tvalid_0's l2: 0.5": {"eval step l2": [0.5]},
+    "epoch: 0, batch_id: 9, auc:0.5, loss:[0.6251], loss: 0.625": {
+        "train step auc": [0.5],
+        "train step loss": [0.6251],
+    },
+    "0 val 10.5\n0 train 10.25": {"eval step loss": [10.5], "train step loss": [10.25]},
+    "step:5/9 train_loss:3.5 train_time:900ms step_avg:180.5ms": {
+        "train step loss": [3.5],
+        "train step step_avg_ms": [180.5],
+    },
+    "[07/23 17:55:58 d2.evaluation.testing]: copypaste: AP,AP50\n"
+    "[07/23 17:55:58 d2.evaluation.testing]: copypaste: 20.5,40.5": {
+        "eval epoch ap": [20.5],
+        "eval epoch ap50": [40.5],
+    },
 }
 
 
@@ -88,6 +132,8 @@ def test_home_made_lines(text):
         "python train.py --loss 0.5 --epoch 3",
         "f001: 248\nf002: 17",
         "Total time: 22.5",
+        "Max mAP: 0.5",
+        "Min val loss: 0.5",
     ],
 )
 def test_recaps_and_settings_are_no_curves(text):

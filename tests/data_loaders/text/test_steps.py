@@ -53,3 +53,33 @@ def test_finished_bars_copied_from_a_terminal_follow_each_other():
 def test_many_lines_with_no_counter_are_counted():
     found = steps("Epoch 1", *["loss: 0.5"] * 25, "val loss: 0.5")
     assert found == {"train step loss": list(range(1, 26)), "eval epoch loss": [25]}
+
+
+def test_a_number_that_starts_the_line_is_said_to_be_the_step():
+    result = read("0  Train loss: 0.5\n1000  Train loss: 0.25\n")
+    assert result.column("step") == {"train step loss": [0, 1000]}
+    assert any("starts a metric line" in text for text in result.info.notes)
+
+
+def bar(done, total=40):
+    return f"\r {100 * done // total}%|##  | {done}/{total} [00:01<00:01,  1.0it/s]"
+
+
+def test_hugging_face_lines_take_the_count_of_the_training_bar():
+    text = (
+        f"{bar(9)}{bar(10)}{{'loss': 1.5, 'epoch': 0.25}}\n{bar(15)}\n"
+        f"{bar(7, 7)}{{'eval_loss': 1.25, 'epoch': 0.38}}\n"
+        f"{bar(20)}\r   \r{{'loss': 1.0, 'epoch': 0.5}}\n"
+    )
+    for cuts in ((), (1, 2, 3)):
+        result = read(text, cuts)
+        assert result.column("step") == {"train step loss": [10, 20], "eval step loss": [15]}
+        assert any("count of the progress bar" in note for note in result.info.notes)
+
+
+def test_lines_that_were_flushed_together_take_no_step_from_the_bar():
+    result = read(f"{bar(20)}{{'loss': 1.5, 'epoch': 0.25}}\n{{'loss': 1.0, 'epoch': 0.5}}\n", [1])
+    assert result.metrics.step.isna().all()
+    assert [note for note in result.info.notes if "PYTHONUNBUFFERED" in note] == [
+        *result.info.notes
+    ]

@@ -1,0 +1,54 @@
+"""Gives lines that print no step, as Hugging Face's, the count of the progress bar above them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from data_loaders.errors import Reread
+from data_loaders.parser import Context
+from data_loaders.tables import SourceInfo
+from data_loaders.text.block import Block, Carrier, Flags, Floats, Ints, place
+from data_loaders.text.layout import Layout
+
+_TAKEN = "The metric lines give no step, so each has the count of the progress bar before it."
+_OUT_OF_STEP = (
+    "The metric lines give no step. They were not written in turn with the progress bar, so its "
+    "count was not taken. Running with PYTHONUNBUFFERED=1 keeps the two together."
+)
+
+
+class Bars:
+    def __init__(self, context: Context, info: SourceInfo) -> None:
+        self._info = info
+        self._out_of_step: bool = context.hints.get("bars_out_of_step", False)
+        if self._out_of_step:
+            info.note("assumed", _OUT_OF_STEP)
+        self._carry = Carrier()
+        self._lacked = self._had = False  # a training line came with no bar above it, or with one
+
+    def count(
+        self, block: Block, layouts: Sequence[Layout], ids: Ints, training: Flags, counts: Floats
+    ) -> None:
+        """Number such lines, in place. Raises Reread if buffering has parted them from the bar."""
+        if self._out_of_step or not any(it.bar or it.counter_kind == "bar" for it in layouts):
+            return
+        done, total = (
+            block.column([place(it.shape, it.bar and it.bar[at]) for it in layouts], ids)
+            for at in (0, 1)
+        )
+        wanted = np.array([it.counter_kind == "bar" and not it.counter for it in layouts])[ids]
+        trains = wanted & training
+        last_done, last_total = self._carry("done", done), self._carry("total", total)
+        # An evaluation has a bar of its own, which another total gives away.
+        own = total == self._carry("own_total", np.where(trains, last_total, np.nan))
+        steps = self._carry("step", np.where(trains, last_done, np.where(own, done, np.nan)))
+        counts[wanted] = steps[wanted]
+
+        taken = last_done[trains]
+        repeated = (self._carry.change("taken", taken) == 0).any()
+        self._lacked |= bool(np.isnan(taken).any())
+        self._had |= not np.isnan(taken).all()
+        if repeated or (self._had and self._lacked):
+            raise Reread(bars_out_of_step=True)
+        if self._had:
+            self._info.note("assumed", _TAKEN)

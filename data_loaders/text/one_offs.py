@@ -1,0 +1,64 @@
+"""Finds the numbers that a log prints once beside its curves, such as a closing summary."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from data_loaders.errors import Reread
+from data_loaders.names import SeriesName
+from data_loaders.parser import Context
+from data_loaders.tables import SourceInfo
+from data_loaders.text.block import Block, Ints
+from data_loaders.text.layout import Layout
+from data_loaders.text.series import Points, Positions
+
+_CURVE_POINTS = 3
+_MOST_QUOTED = 8
+_UNPLACED = ("loose", "weak")
+
+
+class OneOffs:
+    """A last evaluation is no one-off, as long as it has a step or an epoch to be drawn at."""
+
+    def __init__(self, context: Context, info: SourceInfo) -> None:
+        self._lines: list[int] = context.hints.get("one_off_lines", [])
+        self._active = not self._lines and context.choices.metrics is None
+        # Of each series' first point: its line, its value, and whether it is placed or unplaced.
+        self._first: dict[SeriesName, tuple[int, float, bool, bool]] = {}
+        if self._lines:
+            text = f"Printed only once, and so not drawn: {context.hints['one_off_values']}."
+            info.note("assumed", text, self._lines)
+
+    def silence(self, block: Block, layouts: list[Layout], ids: Ints) -> None:
+        """Take the values out of the lines that an earlier reading found, in place."""
+        for row in np.flatnonzero(np.isin(block.lines, self._lines)).tolist():
+            if layouts[ids[row]].kind in _UNPLACED:
+                layouts.append(replace(layouts[ids[row]], values=()))
+                ids[row] = len(layouts) - 1
+
+    def watch(
+        self, block: Block, layouts: Sequence[Layout], ids: Ints, points: Points, at: Positions
+    ) -> None:
+        for index, name in enumerate(points.names if self._active else ()):
+            if name not in self._first and len(own := np.flatnonzero(points.series == index)):
+                row = points.rows[own[0]]
+                on_an_axis = not (np.isnan(at.step[row]) and np.isnan(at.epoch[row]))
+                unplaced = layouts[ids[row]].kind in _UNPLACED
+                line, value = int(block.lines[row]), float(points.values[own[0]])
+                self._first[name] = line, value, on_an_axis, unplaced
+
+    def finish(self, lengths: Counter[SeriesName]) -> None:
+        """Raises Reread if there are lines to leave out."""
+        curves = {name.per for name, length in lengths.items() if length >= _CURVE_POINTS}
+        found, needed = {}, set()
+        for name, (line, value, on_an_axis, unplaced) in self._first.items():
+            beside = (name.split == "train" and name.per in curves) if on_an_axis else curves
+            if unplaced and beside and lengths[name] == 1:
+                found[f"{name.name} {value:g}"] = line
+            else:
+                needed.add(line)
+        if found := {text: line for text, line in found.items() if line not in needed}:
+            quoted = ", ".join(list(found)[:_MOST_QUOTED]) + "…" * (len(found) > _MOST_QUOTED)
+            raise Reread(one_off_lines=sorted(set(found.values())), one_off_values=quoted)
