@@ -7,7 +7,7 @@ run: .venv/.runs
 	$(BIN)/wattline serve $(ARGS)
 
 test: .venv/.tests
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/.tests
 	$(BIN)/ruff check .

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from rich.console import Console
 
-from analysis.kinds import KINDS
+from analysis.kinds import KINDS, spelled
 from analysis.report import Report
 from analysis.report_text import print_table
 from analysis.units import (
@@ -41,12 +41,13 @@ def _figures(result: Report) -> list[tuple[str, str, Writer]]:
             (f"{kind.title()}, as read", f"{kind}_energy_j", format_energy),
             (f"{kind.title()}, corrected (estimate)", f"{kind}_corrected_energy_j", format_energy),
         ]
-    goal = f"{result['metric']} {format_value(result['target'])}"
+    metric = spelled(result["metric"] or "")
+    goal = f"{metric} {format_value(result['target'])}"
     return [
         *figures,
         ("Mean power", "mean_power_w", format_power),
         ("Peak memory", "peak_memory_mib", format_memory),
-        (f"Best {result['split']} {result['metric']}", "best", format_value),
+        (f"Best {result['split']} {metric}", "best", format_value),
         (f"Steps to {goal}", "target_step", format_count),
         (f"Time to {goal}", "target_seconds", format_duration),
         (f"Energy to {goal}", "target_energy_j", format_energy),

@@ -82,7 +82,7 @@ def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
                 earlier.parts.append(part)
                 continue
             gpu = Gpu(
-                f"{host}:{index}" if host else index, f"GPU {index}", host, index, info, [part]
+                f"{host}:{index}" if host else index, _label(index), host, index, info, [part]
             )
             gpu.repeats = next((twin for twin in twins if _repeats(gpu, twin)), None)
             if any(other.id == gpu.id for other in gpus):
@@ -93,6 +93,12 @@ def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
         for gpu in gpus:
             gpu.label = f"{gpu.host} {gpu.label}".strip()
     return gpus
+
+
+def _label(index: str) -> str:
+    """A UUID is cut to its first group, as `nvidia-smi` users know it."""
+    uuid = re.fullmatch(r"GPU-([0-9a-f]{8})(-[0-9a-f]+){4}", index)
+    return f"GPU {uuid[1] if uuid else index}"
 
 
 def _natural(text: str) -> list[str]:

@@ -1,6 +1,9 @@
 // Zooming and panning. They only change the address; the server then draws that view.
 {
-  const { on, tell, commands, setView } = { ...wattline, setView: (changes) => wattline.setView(changes) };
+  const { on, tell, commands, setView } = {
+    ...wattline,
+    setView: (changes) => wattline.setView(changes),
+  };
   const MIN_DRAG_PX = 5;
   const area = () => document.querySelector(".chart");
   const plot = () => document.querySelector(".chart .js-plotly-plot");
@@ -76,8 +79,15 @@
     else if (chart) setView(rounded(chart.start, chart.end));
   };
   commands.picture = (button) => {
-    const options = { format: button.dataset.format, filename: document.querySelector("h1").textContent };
-    const size = { width: plot().layout.width, height: plot().layout.height, scale: options.format === "png" ? 2 : 1 };
+    const options = {
+      format: button.dataset.format,
+      filename: document.querySelector("h1").textContent,
+    };
+    const size = {
+      width: plot().layout.width,
+      height: plot().layout.height,
+      scale: options.format === "png" ? 2 : 1,
+    };
     Plotly.downloadImage(plot(), { ...options, ...size });
   };
 
@@ -88,13 +98,21 @@
   on("pointerdown", ".chart", (element, event) => {
     if (event.button !== 0 || !wattline.chart()) return;
     element.setPointerCapture(event.pointerId);
-    drag = { px: pointerPx(event), x: wattline.chart().toX(pointerPx(event)), pans: event.shiftKey };
+    drag = {
+      px: pointerPx(event),
+      x: wattline.chart().toX(pointerPx(event)),
+      pans: event.shiftKey,
+    };
   });
   on("pointermove", ".chart", (_element, event) => {
     if (!drag || Math.abs(pointerPx(event) - drag.px) < MIN_DRAG_PX) return;
     const { toPx, toX, meta } = wattline.chart();
     const [a, b] = [toPx(drag.x), toPx(toX(pointerPx(event)))];
-    const box = { left: `${Math.min(a, b)}px`, width: `${Math.abs(b - a)}px`, bottom: `${meta.margins[2]}px` };
+    const box = {
+      left: `${Math.min(a, b)}px`,
+      width: `${Math.abs(b - a)}px`,
+      bottom: `${meta.margins[2]}px`,
+    };
     Object.assign(selection().style, { display: "block", ...box });
   });
   on("pointerup", ".chart", (_element, event) => {
@@ -118,7 +136,10 @@
   const wheel = (_element, event) => {
     if (!(event.ctrlKey || event.metaKey) || !wattline.chart()) return;
     event.preventDefault();
-    wattline.zoom(Math.exp(Math.max(Math.min(event.deltaY / 200, 0.7), -0.7)), wattline.chart().toX(pointerPx(event)));
+    wattline.zoom(
+      Math.exp(Math.max(Math.min(event.deltaY / 200, 0.7), -0.7)),
+      wattline.chart().toX(pointerPx(event)),
+    );
   };
   on("wheel", ".chart", wheel, { passive: false });
 

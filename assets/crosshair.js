@@ -13,7 +13,10 @@
   const number = (value, digits = 4) => {
     const size = Math.abs(value);
     if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(digits - 1);
-    return value.toLocaleString("en", size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits });
+    return value.toLocaleString(
+      "en",
+      size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits },
+    );
   };
 
   // As analysis.units.format_moment writes it.
@@ -25,7 +28,9 @@
   };
 
   const decimalsFor = (chart, group) => {
-    const pixelSeconds = (chart.along("timeline", chart.end, group) - chart.along("timeline", chart.start, group)) / chart.width;
+    const pixelSeconds =
+      (chart.along("timeline", chart.end, group) - chart.along("timeline", chart.start, group)) /
+      chart.width;
     return Math.min(Math.max(Math.ceil(-Math.log10(pixelSeconds || 1)), 0), 6);
   };
 
@@ -39,7 +44,11 @@
       parts.push(wattline.moment(seconds, decimals));
       if (meta.clockZero != null && !group) {
         const stamp = new Date((meta.clockZero + seconds) * 1000).toUTCString();
-        parts.push(meta.dated ? `${stamp.slice(5, 11).replace(/^0/, "")}, ${stamp.slice(17, 25)}` : stamp.slice(17, 25));
+        parts.push(
+          meta.dated
+            ? `${stamp.slice(5, 11).replace(/^0/, "")}, ${stamp.slice(17, 25)}`
+            : stamp.slice(17, 25),
+        );
       }
     }
     if (at("sample") !== undefined) parts.push(`sample ${number(Math.round(at("sample")))}`);
@@ -58,9 +67,14 @@
 
   function phase(phases, x) {
     if (!phases) return null;
-    if (phases.striped) return element("div", "muted", "Stripes show each phase's share; zoom in for single ones");
+    if (phases.striped)
+      return element("div", "muted", "Stripes show each phase's share; zoom in for single ones");
     const [kind = "other", name] = [spanAt(phases.bands, x), spanAt(phases.named, x)];
-    const text = [kind[0].toUpperCase() + kind.slice(1), name !== kind && name, phases.inferred && "inferred"];
+    const text = [
+      kind[0].toUpperCase() + kind.slice(1),
+      name !== kind && name,
+      phases.inferred && "inferred",
+    ];
     return element("div", "", element("span", `swatch ${kind}`), text.filter(Boolean).join(" · "));
   }
 
@@ -74,7 +88,8 @@
       onLine ||= xs[i] <= x && x <= xs[i + 1] && !Number.isNaN(ys[i + 1]);
       if (best < 0 || Math.abs(xs[i] - x) < Math.abs(xs[best] - x)) best = i;
     }
-    const near = best >= 0 && Math.abs(chart.toPx(xs[best]) - chart.toPx(x)) <= (anywhere ? 5 : 1) * NEAR_PX;
+    const near =
+      best >= 0 && Math.abs(chart.toPx(xs[best]) - chart.toPx(x)) <= (anywhere ? 5 : 1) * NEAR_PX;
     return onLine || near ? { index: best, y: ys[best] } : null;
   }
 
@@ -90,7 +105,11 @@
     }
     const key = element("span", "swatch");
     key.style.background = line.color;
-    return [element("span", "name", key, `${row.title} `, element("span", "muted", line.label)), element("b", "", value), element("span", "muted", remark)];
+    return [
+      element("span", "name", key, `${row.title} `, element("span", "muted", line.label)),
+      element("b", "", value),
+      element("span", "muted", remark),
+    ];
   }
 
   // A row's lines that have a value here, or else its first, with a dash.
@@ -107,20 +126,32 @@
     const cell = Math.max(edges.findIndex((edge) => edge >= x) - 1, 0);
     const value = unpack(trace.z)[gpu * (edges.length - 1) + cell];
     if (!(gpu in row.heat.labels)) return [];
-    const name = element("span", "name", `${row.title} `, element("span", "muted", row.heat.labels[gpu]));
-    return [name, element("b", "", Number.isNaN(value) ? "–" : `${number(value)} ${row.unit}`), element("span", "")];
+    const name = element(
+      "span",
+      "name",
+      `${row.title} `,
+      element("span", "muted", row.heat.labels[gpu]),
+    );
+    return [
+      name,
+      element("b", "", Number.isNaN(value) ? "–" : `${number(value)} ${row.unit}`),
+      element("span", ""),
+    ];
   }
 
   wattline.showValues = () => {
     const chart = wattline.chart();
     if (!chart) return;
-    const [crosshair, tooltip] = [".crosshair", ".tooltip"].map((name) => chart.area.querySelector(name));
+    const [crosshair, tooltip] = [".crosshair", ".tooltip"].map((name) =>
+      chart.area.querySelector(name),
+    );
     chart.area.classList.toggle("pointed", Boolean(pointer));
     if (!pointer) return;
     const { meta, toX, toPx } = chart;
     const x = toX(pointer.x);
     const under = meta.rows.find((row) => pointer.y <= row.top + row.height) ?? meta.rows.at(-1);
-    const crowded = meta.rows.reduce((sum, row) => sum + (row.lines?.length ?? 1), 0) > 2 * MOST_LINES;
+    const crowded =
+      meta.rows.reduce((sum, row) => sum + (row.lines?.length ?? 1), 0) > 2 * MOST_LINES;
     const cells = meta.rows
       .filter((row) => !crowded || row === under || (row.lines?.length ?? 1) <= 2)
       .flatMap((row) => (row.heat ? heatValue(chart, row, x) : rowValues(chart, row, x)));
@@ -128,7 +159,10 @@
       .filter((mark) => toPx(mark.from) - NEAR_PX <= toPx(x) && toPx(x) <= toPx(mark.to) + NEAR_PX)
       .slice(0, 3)
       .map((mark) => element("div", "mark", element("b", "", `${mark.label}: `), mark.text));
-    const parts = [element("div", "when", place(chart, x, under?.group)), phase(meta.phases?.[under?.phases], x)];
+    const parts = [
+      element("div", "when", place(chart, x, under?.group)),
+      phase(meta.phases?.[under?.phases], x),
+    ];
     tooltip.replaceChildren(...parts.filter(Boolean), element("div", "values", ...cells), ...marks);
     Object.assign(crosshair.style, { left: `${toPx(x)}px`, bottom: `${meta.margins[2]}px` });
     const [room, size] = [chart.area, tooltip];
@@ -150,12 +184,19 @@
   on("pointerdown", ".chart", follow);
   on("focusout", ".chart", leave);
   // A finger leaves as soon as it lifts, and its values should stay.
-  on("pointerleave", ".chart", (area, event) => event.target === area && event.pointerType !== "touch" && leave(), true);
+  on(
+    "pointerleave",
+    ".chart",
+    (area, event) => event.target === area && event.pointerType !== "touch" && leave(),
+    true,
+  );
 
   wattline.pointedX = () => (pointer ? wattline.chart()?.toX(pointer.x) : undefined);
   wattline.nudge = (share) => {
     const { left, width } = wattline.chart();
-    const x = pointer ? Math.min(Math.max(pointer.x + share * width, left), left + width) : left + width / 2;
+    const x = pointer
+      ? Math.min(Math.max(pointer.x + share * width, left), left + width)
+      : left + width / 2;
     pointer = { x, y: pointer?.y ?? 40 };
     wattline.showValues();
   };
@@ -166,7 +207,9 @@
     const { text, start, end } = dialog.querySelector("form").elements;
     const write = (x) => {
       const at = Math.max(chart.along("timeline", x), 0);
-      return chart.along("elapsed", x) !== undefined ? wattline.moment(at, decimalsFor(chart)) : String(Math.round(at));
+      return chart.along("elapsed", x) !== undefined
+        ? wattline.moment(at, decimalsFor(chart))
+        : String(Math.round(at));
     };
     const zoomed = !pointer && document.body.classList.contains("zoomed");
     text.value = "";

@@ -10,17 +10,31 @@
     const listed = new Set(options.filter(matches).slice(0, MOST_LISTED));
     // A ticked box stays in the form even while the filter hides it.
     const list = React.useRef();
-    const ticked = new Set([...(list.current?.querySelectorAll(":checked") ?? [])].map((b) => b.value));
+    const ticked = new Set(
+      [...(list.current?.querySelectorAll(":checked") ?? [])].map((b) => b.value),
+    );
     const kept = options.filter((o) => listed.has(o) || o[2] || ticked.has(o[0]));
     const search = { type: "search", placeholder: "Filter", "aria-label": "Filter" };
     return h(
       "div",
-      { className: "checklist", ref: list, "data-most": most, "data-least": least, "data-total": options.length },
-      options.length >= FILTER_FROM && h("input", { ...search, onChange: (e) => setFilter(e.target.value) }),
+      {
+        className: "checklist",
+        ref: list,
+        "data-most": most,
+        "data-least": least,
+        "data-total": options.length,
+      },
+      options.length >= FILTER_FROM &&
+        h("input", { ...search, onChange: (e) => setFilter(e.target.value) }),
       kept.map((option) => {
         const [value, label, defaultChecked] = option;
         const box = h("input", { type: "checkbox", name, value, defaultChecked });
-        return h("label", { key: value, className: "choice", hidden: !listed.has(option) }, box, h("span", null, label));
+        return h(
+          "label",
+          { key: value, className: "choice", hidden: !listed.has(option) },
+          box,
+          h("span", null, label),
+        );
       }),
     );
   }

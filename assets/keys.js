@@ -17,7 +17,10 @@
     if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest(TYPED_INTO)) return;
     const key = event.key.toLowerCase();
     const onChart = event.target.closest(".chart") && ON_THE_CHART[key];
-    const act = key === "?" ? () => wattline.openDialog("help") : wattline.chart() && (onChart || ANYWHERE[key]);
+    const act =
+      key === "?"
+        ? () => wattline.openDialog("help")
+        : wattline.chart() && (onChart || ANYWHERE[key]);
     if (!act) return;
     event.preventDefault();
     act();

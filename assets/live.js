@@ -8,8 +8,9 @@
 
   // Slow panels are left alone while someone works in them.
   const inUse = () =>
-    document.querySelector("dialog[open], .menu[open], .pane details[open], .banner details[open]") ||
-    document.activeElement.closest(".pane, #run-list");
+    document.querySelector(
+      "dialog[open], .menu[open], .pane details[open], .banner details[open]",
+    ) || document.activeElement.closest(".pane, #run-list");
 
   function showState(state, text) {
     const badge = document.querySelector(".pulse");
@@ -19,24 +20,40 @@
   }
 
   const silence = (seconds) =>
-    seconds < 120 ? `${Math.floor(seconds / 5) * 5} s` : seconds < 7200 ? `${Math.floor(seconds / 60)} min` : `${Math.floor(seconds / 3600)} h`;
+    seconds < 120
+      ? `${Math.floor(seconds / 5) * 5} s`
+      : seconds < 7200
+        ? `${Math.floor(seconds / 60)} min`
+        : `${Math.floor(seconds / 3600)} h`;
 
   const drawing = () =>
-    Promise.race([new Promise((done) => document.addEventListener("wattline-drawn", done, { once: true })), sleep(DRAW_PATIENCE_MS)]);
+    Promise.race([
+      new Promise((done) => document.addEventListener("wattline-drawn", done, { once: true })),
+      sleep(DRAW_PATIENCE_MS),
+    ]);
 
   let last = null;
   let digestedAt = performance.now();
 
   async function followRun(page) {
-    const pulse = await api("GET", `runs/${page.dataset.run}/_pulse`, null, AbortSignal.timeout(15_000));
+    const pulse = await api(
+      "GET",
+      `runs/${page.dataset.run}/_pulse`,
+      null,
+      AbortSignal.timeout(15_000),
+    );
     const before = last;
     last = pulse;
     const hasChart = Boolean(document.querySelector(".chart"));
-    if (page.dataset.run !== "live" && ((pulse.drawable && !hasChart) || (before?.growing && !pulse.growing))) {
+    if (
+      page.dataset.run !== "live" &&
+      ((pulse.drawable && !hasChart) || (before?.growing && !pulse.growing))
+    ) {
       if (inUse()) last = before;
       else return tell("address", wattline.address());
     }
-    if (pulse.silent_s > STALLED_S) showState("stalled", `No new data for ${silence(pulse.silent_s)}`);
+    if (pulse.silent_s > STALLED_S)
+      showState("stalled", `No new data for ${silence(pulse.silent_s)}`);
     else showState("live", "Live");
     if (pulse.shape !== before?.shape) tell("shape", pulse.shape);
     const fresh = pulse.revision !== before?.revision;
@@ -56,11 +73,12 @@
     page.querySelector("progress").value = progress.fraction;
     if (!progress.done) return;
     tell("address", wattline.address());
-    for (let waited = 0; page.dataset.reading && page.isConnected && waited < 100; waited++) await sleep(50);
+    for (let waited = 0; page.dataset.reading && page.isConnected && waited < 100; waited++)
+      await sleep(50);
   }
 
   async function followList(list) {
-    await sleep(1000 * list.dataset.refreshS - PULSE_MS);
+    await sleep(1000 * list.dataset.refreshS);
     if (!inUse()) tell("digest");
   }
 
@@ -68,7 +86,9 @@
     let lost = false;
     for (;;) {
       const started = performance.now();
-      const [live, reading, list] = ["live", "reading", "refresh-s"].map((name) => document.querySelector(`[data-${name}]`));
+      const [live, reading, list] = ["live", "reading", "refresh-s"].map((name) =>
+        document.querySelector(`[data-${name}]`),
+      );
       try {
         if (reading) await followReading(reading);
         else if (live && !document.hidden) await followRun(live);
@@ -78,11 +98,15 @@
       } catch (error) {
         const refused = error.status < 500 || error.status === 507;
         showState("lost", refused ? "Stopped" : "Connection lost");
-        wattline.complain(refused ? error.message : "The connection to the server is lost. Trying again…");
+        wattline.complain(
+          refused ? error.message : "The connection to the server is lost. Trying again…",
+        );
         lost = true;
         await sleep(refused ? 10_000 : 1_500);
       }
-      await sleep(reading ? 20 : Math.max((live ? PULSE_MS : 100) - (performance.now() - started), 50));
+      await sleep(
+        reading ? 20 : Math.max((live ? PULSE_MS : 100) - (performance.now() - started), 50),
+      );
     }
   }
   keepCurrent();

@@ -58,7 +58,8 @@
     wattline.openDialog("share");
     document.getElementById("share-address").value = address;
     if (address) commands.copy(null, what);
-    else document.getElementById("share-status").textContent = "Revoked. That link no longer opens.";
+    else
+      document.getElementById("share-status").textContent = "Revoked. That link no longer opens.";
   }
   commands["copy-address"] = () => offerLink(location.href, "Link to this view");
 

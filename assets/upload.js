@@ -4,8 +4,10 @@
   const PIECE_BYTES = 8 * 2 ** 20;
   const RETRIES = 30;
   // As wattline/_files.py leaves them out of a folder.
-  const WEIGHTS = /\.(bin|ckpt|distcp|ggml|gguf|h5|keras|msgpack|onnx|pd(iparams|model|opt|params)|pth?|safetensors|tflite|data-\d+-of-\d+)$/i;
-  const isLog = (path) => !path.includes("/") || !(WEIGHTS.test(path) || /(^|\/)(\.|__pycache__)/.test(path));
+  const WEIGHTS =
+    /\.(bin|ckpt|distcp|ggml|gguf|h5|keras|msgpack|onnx|pd(iparams|model|opt|params)|pth?|safetensors|tflite|data-\d+-of-\d+)$/i;
+  const isLog = (path) =>
+    !path.includes("/") || !(WEIGHTS.test(path) || /(^|\/)(\.|__pycache__)/.test(path));
   let underWay = null;
 
   function report(text, fraction) {
@@ -13,7 +15,10 @@
     document.getElementById("upload-text").textContent = text;
     document.getElementById("upload-bar").value = fraction ?? 0;
   }
-  const size = (bytes) => (bytes >= 2 ** 30 ? `${(bytes / 2 ** 30).toFixed(2)} GiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`);
+  const size = (bytes) =>
+    bytes >= 2 ** 30
+      ? `${(bytes / 2 ** 30).toFixed(2)} GiB`
+      : `${(bytes / 2 ** 20).toFixed(1)} MiB`;
 
   // Tries again while the server cannot be reached; a refusal is final.
   async function patiently(request, signal) {
@@ -23,7 +28,8 @@
       } catch (error) {
         const passing = error.status === undefined || [502, 503, 504].includes(error.status);
         if (signal.aborted || !passing || attempt === RETRIES) throw error;
-        document.getElementById("upload-text").textContent = "The connection is lost. Trying again…";
+        document.getElementById("upload-text").textContent =
+          "The connection is lost. Trying again…";
         await sleep(Math.min(300 * 2 ** attempt, 4000));
       }
     }
@@ -31,14 +37,21 @@
 
   // The same files, dropped again after a closed tab, go on where they stopped.
   async function begin(files, run, call) {
-    const mark = JSON.stringify([run, [...files].map(([path, file]) => [path, file.size, file.lastModified])]);
+    const mark = JSON.stringify([
+      run,
+      [...files].map(([path, file]) => [path, file.size, file.lastModified]),
+    ]);
     const earlier = JSON.parse(localStorage.upload ?? "{}");
     if (earlier.mark === mark) {
       const held = await call("GET", `uploads/${earlier.id}`).catch(() => null);
       if (held) return { id: earlier.id, sizes: held.sizes };
     }
     const sizes = Object.fromEntries([...files].map(([path, file]) => [path, file.size]));
-    const { id } = await call("POST", "uploads", { name: null, run: run || undefined, files: sizes });
+    const { id } = await call("POST", "uploads", {
+      name: null,
+      run: run || undefined,
+      files: sizes,
+    });
     localStorage.upload = JSON.stringify({ id, mark });
     return { id, sizes: {} };
   }
@@ -51,7 +64,10 @@
       let offset = Object.hasOwn(sizes, path) ? sizes[path] : undefined;
       while (offset === undefined || offset < file.size) {
         const at = offset ?? 0;
-        report(`Uploading ${path}: ${size(before + at)} of ${size(total)}`, (before + at) / (total || 1));
+        report(
+          `Uploading ${path}: ${size(before + at)} of ${size(total)}`,
+          (before + at) / (total || 1),
+        );
         const piece = new Blob([await file.slice(at, at + PIECE_BYTES).arrayBuffer()]);
         const moved = (error) => (error.status === 409 ? error.answer : Promise.reject(error));
         offset = (await call("PUT", `${address}?offset=${at}`, piece).catch(moved)).size;
@@ -64,7 +80,8 @@
     const files = new Map();
     for (const [path, file] of found.filter(([path]) => isLog(path))) {
       let name = path;
-      for (let number = 2; files.has(name); number++) name = path.replace(/^[^./]*/, `$& (${number})`);
+      for (let number = 2; files.has(name); number++)
+        name = path.replace(/^[^./]*/, `$& (${number})`);
       files.set(name, file);
     }
     if (underWay) return complain("Wait for the upload under way, or cancel it.");
@@ -84,7 +101,11 @@
       const { id } = await patiently(() => api("POST", `uploads/${begun.id}/commit`), signal);
       delete localStorage.upload;
       undo = run ? null : `runs/${id}`;
-      for (let progress = { fraction: 0 }; !progress.done; progress = await call("GET", `runs/${id}/progress`)) {
+      for (
+        let progress = { fraction: 0 };
+        !progress.done;
+        progress = await call("GET", `runs/${id}/progress`)
+      ) {
         report(`Reading the files: ${Math.floor(100 * progress.fraction)}%`, progress.fraction);
       }
       underWay = null;
@@ -93,7 +114,12 @@
     } catch (error) {
       report("");
       underWay = null;
-      if (!signal.aborted) return complain(error.status ? error.message : `The upload stopped (${error.message}). Drop the same files to resume.`);
+      if (!signal.aborted)
+        return complain(
+          error.status
+            ? error.message
+            : `The upload stopped (${error.message}). Drop the same files to resume.`,
+        );
       delete localStorage.upload;
       if (undo) await api("DELETE", undo).catch((failure) => complain(failure.message));
       else if (run) complain("The files were already added. Remove them under Files.");
@@ -102,13 +128,15 @@
   }
 
   async function filesOf(entry) {
-    const ask = (method, source) => new Promise((resolve, reject) => source[method](resolve, reject));
+    const ask = (method, source) =>
+      new Promise((resolve, reject) => source[method](resolve, reject));
     if (entry.isFile) return [[entry.fullPath.slice(1), await ask("file", entry)]];
     const reader = entry.createReader();
     const found = [];
     // A folder is listed a hundred entries at a time.
-    for (let batch; (batch = await ask("readEntries", reader)).length; ) {
-      for (const child of batch) if (!child.name.startsWith(".")) found.push(...(await filesOf(child)));
+    for (let batch; (batch = await ask("readEntries", reader)).length;) {
+      for (const child of batch)
+        if (!child.name.startsWith(".")) found.push(...(await filesOf(child)));
     }
     return found;
   }
@@ -122,7 +150,8 @@
     if (picked.length) upload(picked);
   });
 
-  const accepts = (event) => document.querySelector("[data-drop]") && event.dataTransfer.types.includes("Files");
+  const accepts = (event) =>
+    document.querySelector("[data-drop]") && event.dataTransfer.types.includes("Files");
   const highlight = (wanted) => document.body.classList.toggle("dropping", wanted);
   document.addEventListener("dragover", (event) => {
     if (!accepts(event)) return;

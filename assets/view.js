@@ -33,7 +33,9 @@
   function syncControls(changes) {
     for (const box of document.querySelectorAll("[data-controls] input")) {
       if (box.name === "row" && changes.row) box.checked = changes.row.includes(box.value);
-      if (box.name === "x" && "x" in changes) box.checked = box.value === (changes.x?.[0] ?? box.closest(".switch").querySelector("input").value);
+      if (box.name === "x" && "x" in changes)
+        box.checked =
+          box.value === (changes.x?.[0] ?? box.closest(".switch").querySelector("input").value);
     }
     wattline.countChoices();
   }
@@ -41,7 +43,8 @@
   wattline.countChoices = () => {
     for (const count of document.querySelectorAll("[data-count]")) {
       const list = count.closest("details").querySelector(".checklist");
-      if (list) count.textContent = `(${list.querySelectorAll(":checked").length} of ${list.dataset.total})`;
+      if (list)
+        count.textContent = `(${list.querySelectorAll(":checked").length} of ${list.dataset.total})`;
     }
   };
 
@@ -56,13 +59,19 @@
     wattline.setView(changes);
     syncControls(changes);
     const target = changes.from ? ".timeline" : changes.tab && !link.closest(".tabs") && ".tabs";
-    if (target) document.querySelector(target)?.scrollIntoView({ block: changes.from ? "nearest" : "start" });
+    if (target)
+      document.querySelector(target)?.scrollIntoView({ block: changes.from ? "nearest" : "start" });
   });
 
   function tickedValues(box) {
     const boxes = [...document.querySelectorAll(`[data-controls] [name="${box.name}"]`)];
-    const elsewhere = params().getAll(box.name).filter((v) => v && !boxes.some((b) => b.value === v));
-    return [...(box.closest(".checklist") ? [] : elsewhere), ...boxes.filter((b) => b.checked).map((b) => b.value)];
+    const elsewhere = params()
+      .getAll(box.name)
+      .filter((v) => v && !boxes.some((b) => b.value === v));
+    return [
+      ...(box.closest(".checklist") ? [] : elsewhere),
+      ...boxes.filter((b) => b.checked).map((b) => b.value),
+    ];
   }
 
   on("change", "[data-controls] [name]:not([type=search], form *)", (control) => {
@@ -72,7 +81,9 @@
       const { most = Infinity, least = 0 } = control.closest(".checklist")?.dataset ?? {};
       if (values.length > most || values.length < least) {
         control.checked = !control.checked;
-        return wattline.complain(control.checked ? "Keep at least one." : `At most ${most} fit at once.`);
+        return wattline.complain(
+          control.checked ? "Keep at least one." : `At most ${most} fit at once.`,
+        );
       }
       changes[control.name] = values.length || control.name !== "row" ? values : [""];
       wattline.countChoices();
@@ -90,11 +101,16 @@
   });
 
   commands.compare = () => {
-    const picked = params().getAll("run").map((id) => ["run", id]);
+    const picked = params()
+      .getAll("run")
+      .map((id) => ["run", id]);
     location.href = `${wattline.prefix}compare?${new URLSearchParams(picked)}`;
   };
 
-  wattline.address = () => ({ path: location.pathname.slice(wattline.prefix.length), at: Math.random() });
+  wattline.address = () => ({
+    path: location.pathname.slice(wattline.prefix.length),
+    at: Math.random(),
+  });
 
   dash_clientside.wattline.start = () => {
     markView();

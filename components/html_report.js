@@ -2,7 +2,12 @@
 const figure = JSON.parse(document.getElementById("figure").textContent);
 const chart = document.getElementById("chart");
 if (figure) {
-  const config = { responsive: true, displayModeBar: false, showSendToCloud: false, doubleClick: "reset" };
+  const config = {
+    responsive: true,
+    displayModeBar: false,
+    showSendToCloud: false,
+    doubleClick: "reset",
+  };
   Plotly.newPlot(chart, figure.data, figure.layout, config);
 }
 for (const link of document.querySelectorAll("a[data-view]")) {

@@ -34,6 +34,7 @@ from server.site import current_site
 from store.catalog import Listed
 
 PAGE_ROWS = 20
+REFRESH_S = 3  # runs also arrive from recorders, watched folders and other people
 SPARK_WIDTH, SPARK_HEIGHT = 120, 26
 SORTS: dict[str, tuple[str, Callable[[Listed], float | str | None]]] = {
     "name": ("Name", lambda each: each.name.casefold()),
@@ -222,17 +223,14 @@ def register(app: Dash) -> None:
         query, everything = Query(text), current_site().catalog.listing()
         undo = undo_banner(query.text("deleted"))
         if not everything:
-            return [undo, _empty()]
+            return [undo, html.Div(_empty(), **attrs(data_refresh_s=REFRESH_S))]
         runs, order = _ordered(everything, query)
         shown, pager = paged(runs, query, PAGE_ROWS)
         rows = [_row(each, each.id in query.texts("run")) for each in shown]
         listing = html.Table([_header(order), html.Tbody(rows)], className="runs")
         nothing = None if rows else hint("No run matches. Clear the search to see them all.")
         waiting = any(each.pending for each in everything)
-        growing = (
-            any(each.run and each.run.growing for each in shown) or current_site().settings.watch
-        )
-        refresh = attrs(data_refresh_s=1 if waiting else 5 if growing else None)
+        refresh = attrs(data_refresh_s=1 if waiting else REFRESH_S)
         return [
             undo,
             html.Div([listing, nothing, pager], className="card", **refresh),

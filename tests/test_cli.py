@@ -17,7 +17,7 @@ def wattline(tmp_path, monkeypatch):
 
 def test_the_summary_gives_energy_by_phase_and_says_what_is_simulated(wattline, example_folder):
     text = wattline("report", example_folder).stdout
-    assert all(word in text for word in ("imulated", " Wh", "Corrected", "No gain in AUC"))
+    assert all(word in text for word in ("imulated", " Wh", "Corrected", "AUC was best at"))
 
 
 @pytest.mark.parametrize(

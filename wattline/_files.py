@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from wattline._script import SPLIT_WORDS
+
 WEIGHT_SUFFIXES = frozenset(
     {
         *(".bin", ".ckpt", ".distcp", ".ggml", ".gguf", ".h5", ".keras", ".msgpack", ".onnx"),
@@ -32,7 +34,11 @@ def files_under(paths: Sequence[Path]) -> dict[str, Path]:
             if file.resolve() not in seen:
                 seen.add(file.resolve())
                 files.append(file)
-        groups.append(_Group(root if root.is_dir() else root.parent, files))
+        base = root if root.is_dir() else root.parent
+        # TensorBoard's files tell training from evaluation by their folder alone.
+        if base.name.lower() in SPLIT_WORDS and any("tfevents" in file.name for file in files):
+            base = base.parent
+        groups.append(_Group(base, files))
     while movable := [group for group in _colliding(groups) if group.base != group.base.parent]:
         for group in movable:
             group.base = group.base.parent

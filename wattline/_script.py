@@ -13,8 +13,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # The loaders know the same words, but a job must not have to import them.
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training", "trn", "tr"], "train"),
-    **dict.fromkeys(["eval", "evaluate", "evaluating", "evaluation", "dev"], "eval"),
-    **dict.fromkeys(["val", "valid", "validate", "validating", "validation"], "eval"),
+    **dict.fromkeys(["eval", "evaluate", "evaluating", "evaluation", "dev", "cv"], "eval"),
+    **dict.fromkeys(["val", "vali", "valid", "validate", "validating", "validation"], "eval"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
 _POSITIONS = ("step", "epoch", "rank")

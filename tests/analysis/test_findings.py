@@ -96,7 +96,7 @@ PEAKED = [0.6, 0.7, 0.8, 0.85, 0.84, 0.84, 0.83, 0.83, 0.82, 0.8]
 
 def test_energy_after_the_best_score():
     finding = findings(steady(1000), logged("loss", 1.0), scores(PEAKED))["after_best"]
-    assert finding.title == "No gain in auc after 6:40"
+    assert finding.title == "No gain in AUC after 6:40"
     assert "step 200 (6:40), with 0.85" in finding.text
     assert "60.0 kJ, 60% of the energy" in finding.text
     assert finding.rows == ("auc",)

@@ -56,7 +56,7 @@ def test_a_recorded_job_grows_and_keeps_the_zoom(site, visit, gpus, tmp_path):  
             expect(page.locator(".tooltip")).to_contain_text("110 W")
             page.keyboard.press("Escape")
             click(page, "Follow")
-            assert drawn(page)["range"][1] > zoom[1] + 1
+            wait_for(lambda: drawn(page)["range"][1] > zoom[1] + 1)
         finally:
             stop.touch()
     assert job.returncode == 0

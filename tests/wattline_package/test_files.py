@@ -34,3 +34,11 @@ def test_a_file_and_a_folder_do_not_share_a_name(tmp_path):
 def test_a_missing_path_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match="nothing does not exist"):
         files_under([tmp_path / "nothing"])
+
+
+def test_a_tensorboard_file_keeps_the_folder_that_names_its_split(tmp_path):
+    (folder := tmp_path / "validation").mkdir()
+    (file := folder / "events.out.tfevents.1").touch()
+    assert (
+        files_under([file]) == files_under([folder]) == {"validation/events.out.tfevents.1": file}
+    )

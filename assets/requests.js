@@ -1,0 +1,32 @@
+// Dash says nothing when one of its requests fails, so a page would wait for ever.
+{
+  const send = window.fetch;
+  const NO_UPDATE = 204;
+  let failing = false;
+
+  async function problem(response) {
+    if (!response) return "The connection to the server is lost. Try again in a moment.";
+    if (response.status === 401 && wattline.address().path.startsWith("s/")) {
+      return "This link has expired or was revoked. Ask whoever sent it for a new one.";
+    }
+    if (response.status === 401) return "The server asks for its token again. Reload the page.";
+    const answer = await response.json().catch(() => ({}));
+    return answer.error ?? `The server answered ${response.status}. Reload the page to try again.`;
+  }
+
+  window.fetch = async (address, options) => {
+    if (!String(address).includes("_dash-update-component")) return send(address, options);
+    const response = await send(address, options).catch(() => null);
+    if (response?.ok) {
+      if (failing) wattline.complain();
+      failing = false;
+      return response;
+    }
+    failing = true;
+    wattline.complain(await problem(response));
+    for (const waiting of document.querySelectorAll(".busy, .sending")) {
+      waiting.classList.remove("busy", "sending");
+    }
+    return new Response(null, { status: NO_UPDATE });
+  };
+}
