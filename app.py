@@ -1,8 +1,7 @@
 """The dashboard. `python app.py [FILE...]` serves it, as `wattline` does."""
 
 import sys
-import threading
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from dash import Dash
@@ -25,11 +24,10 @@ from components.tabs import strip
 from server.serving import run_server
 from server.settings import Settings
 from server.site import Site, install
-from store.paths import ChoicesByGlob, store_paths
 
 INDEX = """<!DOCTYPE html>
 <html lang="en">
-<head>{%metas%}<title>{%title%}</title><link rel="icon" href="ASSETS/icon.svg">{%css%}</head>
+<head>{%metas%}<title>{%title%}</title><link rel="icon" href="ASSETS/icon.svg?m=1">{%css%}</head>
 <body>{%app_entry%}<footer>{%config%}{%scripts%}{%renderer%}</footer></body>
 </html>"""
 PANELS = (
@@ -66,15 +64,8 @@ def _dashboard(site: Site) -> Dash:
     return app
 
 
-def serve(
-    settings: Settings, paths: Sequence[Path] = (), choices: ChoicesByGlob | None = None
-) -> None:
-    site, page = Site(settings), ""
-    if paths:
-        run = store_paths(site.library.runs, paths, choices or {})
-        page = f"runs/{run.id}"
-        threading.Thread(target=site.library.progress, args=(run.id, 0), daemon=True).start()
-    run_server(_dashboard(site).server, site, page)
+def serve(site: Site, first_page: Callable[[], str]) -> None:
+    run_server(_dashboard(site).server, site, first_page())
 
 
 if __name__ == "__main__":

@@ -1,8 +1,11 @@
 """The `wattline` command. It imports a subcommand's code only when that one runs."""
 
+import gc
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -97,6 +100,19 @@ def plain_errors() -> Iterator[None]:
         raise click.ClickException(f"{place}{error.strerror or error}") from error
 
 
+@contextmanager
+def heavy_imports() -> Iterator[None]:
+    """Not for `record`, whose job would inherit the environment."""
+    # Its matrices are small, and NumPy's idle threads would spin on the cores that parsing needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # modules live to the end, so the collector need never walk them
+        gc.enable()
+
+
 class ServeByDefault(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         named = args and args[0] in (*self.commands, "--help", "-h", "--version")
@@ -131,11 +147,16 @@ def main() -> None:
 @reading_options
 def serve(paths: tuple[Path, ...], choices: ChoicesByGlob, **options: Any) -> None:
     """Serve the dashboard. The PATHS, files or folders, form one run."""
-    import app
-
     limits, data_dir = take_limits(options), options.pop("data_dir") or default_data_dir()
-    with plain_errors():
-        app.serve(Settings(data_dir=data_dir, limits=limits, **options), paths, choices)
+    with plain_errors(), ThreadPoolExecutor(1) as pool:
+        with heavy_imports():
+            from server.site import Site
+
+            site = Site(Settings(data_dir=data_dir, limits=limits, **options))
+            # The files are copied and parsed while Dash loads.
+            first_page = pool.submit(site.take_in, paths, choices)
+            import app
+        app.serve(site, first_page.result)
 
 
 @main.command()
@@ -158,9 +179,10 @@ def report(
     **options: Any,
 ) -> None:
     """Print the figures of the run that the PATHS form. Nothing is stored."""
-    from analysis.report import build_report
-    from analysis.timeline import Adjustments
-    from store.paths import name_of, read_paths
+    with heavy_imports():
+        from analysis.report import build_report
+        from analysis.timeline import Adjustments
+        from store.paths import name_of, read_paths
 
     adjustments = Adjustments(one_run=one_run, gpus=tuple(gpus.split(",")) if gpus else None)
     with plain_errors(), read_paths(paths, choices, adjustments, take_limits(options)) as timeline:

@@ -1,9 +1,11 @@
 """An array that grows at its end: in memory while short, a memory-mapped file after that."""
 
+import os
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,9 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 SPILL_BYTES = 128 * 2**10
+SPARE_BYTES = 64 * 2**10  # a file grows in such steps, so that most appends need no new mapping
+
+_mapped: WeakValueDictionary[tuple[Path, int], NDArray[np.uint8]] = WeakValueDictionary()
 
 
 @dataclass
@@ -55,8 +60,11 @@ class Column:
             self._file = f"{secrets.token_hex(8)}.column"
             self._path.touch()
         with self._path.open("r+b") as file:
+            size = file.seek(0, os.SEEK_END)
             file.seek(at * values.itemsize)
             file.write(values.data)
+            if file.tell() > size:
+                file.truncate(file.tell() + SPARE_BYTES)
         self._map(values.dtype, at + len(values))
 
     @property
@@ -65,9 +73,12 @@ class Column:
         return self._space.folder / self._file
 
     def _map(self, dtype: np.dtype[Any], rows: int) -> None:
-        # Unlike the standard mmap, Arrow's holds no file descriptor open.
-        with pa.memory_map(str(self._path)) as file:
-            self.array = np.frombuffer(file.read_buffer(), dtype, rows)
+        path = self._path
+        if (whole := _mapped.get(key := (path, path.stat().st_size))) is None:
+            # Unlike the standard mmap, Arrow's holds no file descriptor open.
+            with pa.memory_map(str(path)) as file:
+                whole = _mapped[key] = np.frombuffer(file.read_buffer(), np.uint8)
+        self.array = np.frombuffer(whole, dtype, rows)
 
     def __getstate__(self) -> tuple[Any, ...]:
         # A mapped column keeps only its last row, by which a damaged file is noticed.

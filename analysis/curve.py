@@ -73,7 +73,7 @@ class Curve:
     breaks: Ints = field(default_factory=_no_rows)  # further rows that no line leads to
 
     def __len__(self) -> int:
-        return len(self.track)
+        return len(self.keys)
 
     @property
     def values(self) -> Floats:

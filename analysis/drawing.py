@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
 from analysis.axes import Axis, by_step
-from analysis.column import Floats, Ints, Space
+from analysis.column import Floats, Ints
 from analysis.curve import Curve
-from analysis.downsample import Track
 from analysis.gpus import Gpu
-from analysis.series import Series, smoothed
+from analysis.smoothing import smoothed_track
 from analysis.timeline import Group, Metric
 
 MAX_MISSING_MARKS = 100
@@ -96,7 +95,7 @@ class Frame:
         else:
             curve, edges = metric.curve, self.edges(group)
         if smoothing:
-            curve = replace(curve, track=_smoothed_track(series, len(series), smoothing))
+            curve = replace(curve, track=smoothed_track(series, smoothing))
         rows = curve.pick(edges)
         steps = series.keys(series.step_key)[rows]
         missing = series.missing
@@ -126,11 +125,3 @@ def _stroke(
         np.insert(y, gaps, np.nan),
         _nothing() if steps is None else np.insert(steps, gaps, np.nan),
     )
-
-
-@lru_cache(maxsize=32)
-def _smoothed_track(series: Series, _length: int, weight: float) -> Track:
-    """Smoothing comes before downsampling, so that zooming does not change the curve."""
-    track = Track(Space())
-    track.write(0, smoothed(series.track.values, weight))
-    return track

@@ -1,5 +1,6 @@
 """One metric's points in file order."""
 
+import secrets
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class Series:
 
     def __init__(self, space: Space) -> None:
         self._space = space
+        self.token = secrets.token_hex(8)  # stays as the series grows, and across pickling
         self.track = Track(space)
         self._keys: dict[Key, Column] = {}
         self._backs: dict[Key, Column] = {}
@@ -76,10 +78,3 @@ class Series:
             joined = pd.Series(np.where(np.isfinite(joined), joined, np.nan)).ffill().to_numpy()
         column.append(joined[1:])
         self._backs[key].append(np.flatnonzero(joined[1:] < joined[:-1]) + at)
-
-
-def smoothed(values: Floats, weight: float) -> Floats:
-    """A debiased exponential moving average. A missing value stays so, and has no weight."""
-    finite = np.isfinite(values)
-    mean = pd.Series(np.where(finite, values, np.nan)).ewm(alpha=1 - weight, ignore_na=True).mean()
-    return np.where(finite, mean.to_numpy(), np.nan)

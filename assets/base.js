@@ -1,6 +1,9 @@
 // What the other scripts share. Dash loads them in the order of their names.
 window.wattline = {
-  prefix: JSON.parse(document.getElementById("_dash-config").textContent).requests_pathname_prefix,
+  config: JSON.parse(document.getElementById("_dash-config").textContent),
+  get prefix() {
+    return this.config.requests_pathname_prefix;
+  },
   commands: {}, // by a button's data-command
   openers: {}, // by the id of the dialog that they prepare
 

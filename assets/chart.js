@@ -10,10 +10,23 @@
   const params = () => new URLSearchParams(location.search);
   const unpacked = new WeakMap();
 
+  // Dash would fetch plotly.js only once a chart is there, and by an address that is never cached.
+  // It waits for whatever `window.Plotly` holds, and the script then puts itself there.
+  if (location.pathname !== wattline.prefix) {
+    window.Plotly = new Promise((onload, onerror) => {
+      const path = "_dash-component-suites/plotly/package_data/plotly.min.js";
+      const src = `${wattline.prefix}${path}?m=${wattline.config.plotly_version}`;
+      const script = Object.assign(document.createElement("script"), { src, onload, onerror });
+      document.head.append(script);
+    });
+  }
+
   // An array as components/figure.py packs it.
   wattline.unpack = (packed) => {
     if (!unpacked.has(packed)) {
-      const bytes = Uint8Array.from(atob(packed.bdata), (char) => char.charCodeAt(0));
+      const text = atob(packed.bdata);
+      const bytes = new Uint8Array(text.length);
+      for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
       unpacked.set(packed, new Float64Array(bytes.buffer));
     }
     return unpacked.get(packed);
@@ -151,9 +164,11 @@
     if (!drag) selection().style.display = "";
     const first = !plot().dataset.drawn;
     plot().dataset.drawn = performance.now();
-    wattline.showValues();
-    // The figures around the chart wait until it has been painted.
-    if (!first) requestAnimationFrame(() => setTimeout(() => tell("drawn")));
+    // The tooltip and the figures around the chart wait until it has been painted.
+    requestAnimationFrame(() => {
+      setTimeout(wattline.showValues);
+      if (!first) setTimeout(() => tell("drawn"), 1);
+    });
     document.dispatchEvent(new Event("wattline-drawn"));
   }
 

@@ -107,6 +107,7 @@ class Figure:
             "zeroline": False,
             "nticks": max(height_px // 26, 3),
             "ticklabelstandoff": 4,
+            "ticklabeloverflow": "allow",  # spares measuring each label
             "exponentformat": "SI",
         }
         told: Json = {"title": row.title, "unit": row.unit, "top": top_px, "height": height_px}

@@ -1,14 +1,15 @@
 """What every answer gets on its way out: security headers, caching and compression."""
 
-import gzip
 import zlib
 from functools import lru_cache
 
+import pyarrow as pa
 from flask import Flask, Response, current_app, request
 from flask_compress import Compress
 
 STATIC_PATHS = ("/assets/", "/_dash-component-suites/", "/_favicon.ico")
 YEAR_S = 365 * 86_400
+LEVELS = {"zstd": 3, "gzip": 6}  # browsers take the quicker one on HTTPS and localhost only
 POLICY = (
     "default-src 'self'",
     "style-src 'self' 'unsafe-inline'",
@@ -65,13 +66,14 @@ def _finish_static(response: Response) -> None:
     response.vary.add("Accept-Encoding")
     response.direct_passthrough = False
     content = response.get_data()
-    if request.accept_encodings["gzip"]:
-        response.set_data(content := _packed(content))
-        response.content_encoding = "gzip"
+    if encoding := request.accept_encodings.best_match(LEVELS):
+        response.set_data(content := _packed(content, encoding))
+        response.content_encoding = encoding
     response.set_etag(f"{len(content):x}-{zlib.crc32(content):x}")
     response.make_conditional(request)
 
 
 @lru_cache(maxsize=128)
-def _packed(content: bytes) -> bytes:
-    return gzip.compress(content, 6, mtime=0)
+def _packed(content: bytes, encoding: str) -> bytes:
+    packed: bytes = pa.Codec(encoding, LEVELS[encoding]).compress(content, asbytes=True)
+    return packed

@@ -2,7 +2,10 @@
 
 import ipaddress
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from flask import Flask, current_app, has_request_context, request
@@ -17,6 +20,7 @@ from store.documents import remove_leftovers
 from store.errors import StoreError
 from store.library import Library
 from store.links import Links
+from store.paths import ChoicesByGlob, store_paths
 from store.streams import Streams
 from store.token import kept_token
 from store.uploads import Uploads
@@ -71,6 +75,15 @@ class Site:
     def absolute_url(self, path: str = "") -> str:
         own = request_origin() if has_request_context() else self.local_origin
         return (self.public_origin or own) + self.url(path)
+
+    def take_in(self, paths: Sequence[Path], choices: ChoicesByGlob) -> str:
+        """Store the command line's files as a run, and begin to parse them. Returns its page."""
+        if not paths:
+            return ""
+        run = store_paths(self.library.runs, paths, choices)
+        with suppress(StoreError):  # the run's page meets the same failure, and shows it
+            self.library.progress(run.id, 0)
+        return f"runs/{run.id}"
 
     def start(self) -> None:
         for service in self._services:

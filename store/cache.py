@@ -59,7 +59,9 @@ class Entry:
 
     def report(self, position: int) -> None:
         """Say that work is under way, and how far it is. Comes before any change to a column."""
-        self._progress.write_text(str(position))
+        # In place, since a file system may flush a file that is truncated and written again.
+        with os.fdopen(os.open(self._progress, os.O_WRONLY | os.O_CREAT, 0o666), "w") as file:
+            file.write(f"{position:20}")
 
     @property
     def position(self) -> int | None:

@@ -49,7 +49,9 @@ class Memo:
         else:
             config |= {"CACHE_TYPE": "FileSystemCache", "CACHE_DIR": str(folder)}
             config |= {"CACHE_THRESHOLD": 0}  # it counts entries; `trim` counts bytes
-        self._cache = Cache(Flask(__name__, static_folder=None), config=config)
+        # The backend itself, since `Cache` looks it up on whichever app is handling a request.
+        with (app := Flask(__name__, static_folder=None)).app_context():
+            self._cache = Cache(app, config=config).cache
         self._resting_until = 0.0
         self._folder = folder
         self._lock = threading.Lock()

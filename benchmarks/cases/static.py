@@ -29,5 +29,5 @@ def measure(inputs: Inputs) -> Iterator[Row]:
     work = "Scripts and styles sent on a first visit"
     yield compared(work, [sent_bytes], "uncompressed", [plain_bytes], 0.5, size)
     again = [sent for sent, _ in second if sent]
-    asked = f"{len(again)} of {len(second)} files asked for again"
-    yield Row("… on a second visit", asked, target="none", met=not again)
+    asked = f"{sum(again):,} bytes; {len(again)} of {len(second)} files are checked for a change"
+    yield Row("… on a second visit", asked, target="headers only", met=sum(again) < 2_000)

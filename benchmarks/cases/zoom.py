@@ -58,7 +58,8 @@ def _zooms_s(page: Page, url: str) -> Iterator[float]:
     left, y = box["x"] + 300, box["y"] + 80
     for number in count():
         if number and number % DEPTH == 0:
-            page.mouse.dblclick(left, y, delay=30)
+            # A double click would not make the peer fetch the whole run again.
+            page.locator("[data-command=reset], [data-title='Reset axes']").click()
             page.wait_for_timeout(2 * REST_MS)
         page.evaluate(STOPWATCH)
         # Each range is new, so that no cache holds its view.

@@ -142,7 +142,7 @@ def numbers(
 ) -> Numbers:
     """A column's numbers, scaled by `units` where a cell has a unit and otherwise by `scale`."""
     if pa.types.is_floating(array.type):
-        present = as_mask(array.is_valid())
+        present = as_mask(array.is_valid()) if array.null_count else np.ones(len(array), bool)
         values = array.to_numpy(zero_copy_only=False)
         return Numbers(values if scale == 1 else values * scale, present, np.zeros_like(present))
     array = pc.ascii_trim_whitespace(array.cast(pa.string()))
@@ -181,7 +181,8 @@ def _categories(texts: tuple[str, ...]) -> tuple[NDArray[np.signedinteger], Any]
 
 
 def as_mask(array: pa.Array) -> Mask:
-    mask: Mask = array.fill_null(False).to_numpy(zero_copy_only=False)
+    array = array.fill_null(False) if array.null_count else array
+    mask: Mask = array.to_numpy(zero_copy_only=False)
     return mask
 
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from analysis.column import Space
 from analysis.downsample import Track
-from analysis.series import smoothed
+from analysis.series import Series
+from analysis.smoothing import smoothed, smoothed_track
 from tests.analysis.build import run, series
 
 
@@ -70,3 +71,14 @@ def test_smoothing_is_debiased_and_skips_what_is_missing():
     expected = [1, np.nan, (0.5 * 1 + 4) / 1.5, np.nan]
     np.testing.assert_allclose(smoothed(np.array([1, np.nan, 4, np.inf]), 0.5), expected)
     assert smoothed(np.array([1.0, 5.0]), 0) == pytest.approx([1, 5])
+
+
+@pytest.mark.parametrize("weight", [0.3, 0.99])
+def test_smoothing_a_growing_series_gives_what_smoothing_it_whole_does(weight):
+    values = np.random.default_rng(0).normal(5, 1, 30_000)
+    values[9_000:14_990] = np.nan
+    series = Series(Space())
+    for piece in np.split(values, 6):
+        series.add(piece, {})
+        track = smoothed_track(series, weight)
+    np.testing.assert_allclose(track.values, smoothed(values, weight), rtol=1e-12)

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 import redis
+from flask import Flask
 
 from store.memo import Memo
 from tests.server.callbacks import act
@@ -58,6 +59,13 @@ def test_upload_to_one_then_view_and_revoke_on_the_other(redis_server, tmp_path)
         assert energies_j(first) == energies_j(second) == [2000, 1000]
         ok(second.delete(f"/api/runs/{run_id}"))
         assert first.get(f"/api/runs/{run_id}/report").status_code == 404
+
+
+def test_results_are_kept_while_an_app_handles_a_request(tmp_path):
+    memo = Memo(tmp_path)
+    with Flask("another").test_request_context():
+        assert memo.remember(("view",), lambda: "first") == "first"
+        assert memo.remember(("view",), lambda: "second") == "first"
 
 
 def test_a_redis_that_hangs_is_passed_over_and_used_again(redis_server, tmp_path, monkeypatch):
