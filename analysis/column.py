@@ -43,6 +43,11 @@ class Column:
     def __len__(self) -> int:
         return len(self.array)
 
+    def copy(self) -> "Column":
+        other = Column(self._space, self.array.dtype)
+        other.append(self.array)
+        return other
+
     def append(self, values: NDArray[Any]) -> None:
         self.write(len(self), values)
 

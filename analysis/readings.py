@@ -49,7 +49,7 @@ class Readings:
 
     @property
     def times_s(self) -> Floats:
-        return self._times.array
+        return self._times.array[: len(self)]
 
     @property
     def holes(self) -> Ints:
@@ -70,10 +70,19 @@ class Readings:
                 times_s[order],
                 np.concatenate([self.track.values[at:], values])[order],
             )
-        self._times.write(at, times_s)
+        if len(self._times) == len(self):  # else one that shares the column has added them
+            self._times.write(at, times_s)
         self.track.write(at, values)
         # New rows can change the verdict on the last gaps before them.
         self._update(max(at - LOOK_BACK_ROWS, 0))
+
+    def share_times(self, first: "Readings", own_s: Floats, firsts_s: Floats) -> None:
+        """Before both add these times: keep one column for the two, while they are read together."""
+        if len(self) + len(first) and self._times is not first._times:
+            return
+        in_order = (np.diff(firsts_s, prepend=first.times_s[-1:]) >= 0).all()
+        together = in_order and np.array_equal(own_s, firsts_s)
+        self._times = first._times if together else self._times.copy()
 
     def _update(self, since: int) -> None:
         context = max(since - LOOK_BACK_ROWS, 0)

@@ -78,10 +78,23 @@ class Parsed:
                 self._gather_samples(tables.samples, waiting)
                 rows += len(tables.samples)
             if rows >= BATCH_ROWS:
-                _write(waiting)
+                self._write(waiting)
                 rows = 0
             self._add_others(tables)
-        _write(waiting)
+        self._write(waiting)
+
+    def _write(self, waiting: _Waiting) -> None:
+        nothing = [(np.empty(0),) * 3]
+        for gpu in self.gpus.values() if waiting else ():
+            new = {
+                readings: [*map(np.concatenate, zip(*waiting.pop(readings, nothing), strict=True))]
+                for readings in gpu.values()
+            }
+            first, *others = new
+            for other in others:
+                other.share_times(first, new[other][0], new[first][0])
+            for readings, columns in new.items():
+                readings.add(*columns)
 
     def _add_others(self, tables: Tables) -> None:
         if tables.metrics is not None:
@@ -156,12 +169,6 @@ class Source:
     growing: bool = False
     error: str | None = None
     preview: Preview | None = None
-
-
-def _write(waiting: _Waiting) -> None:
-    while waiting:
-        readings, pieces = waiting.popitem()
-        readings.add(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def _floats(frame: pd.DataFrame, column: str) -> Floats:

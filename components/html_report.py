@@ -88,7 +88,7 @@ def _zoomable(figure: Figure) -> object:
     x_axis = figure.layout["xaxis"]
     del figure.layout["width"]
     if x_axis.pop("tickvals", None) is not None:
-        del x_axis["ticktext"], x_axis["tickmode"]
+        del x_axis["ticktext"], x_axis["tickmode"], x_axis["ticklabeloverflow"]
         x_axis["title"]["text"] = " · ".join(filter(None, ["Elapsed, s", x_axis["title"]["text"]]))
         figure.layout["margin"]["b"] = 46
     x_axis |= {"showspikes": True, "spikemode": "across", "spikethickness": 1}

@@ -8,6 +8,7 @@ import numpy as np
 
 from analysis.axes import Axis
 from analysis.units import format_moment
+from components.figure import CHAR_PX, RIGHT_PX
 
 DAY_S = 86_400
 ROUND_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
@@ -56,7 +57,12 @@ def x_ticks(axis: Axis, start: float, end: float, width_px: float) -> dict[str, 
         labels = [f"{tick_s / 3600:,.0f} h" for tick_s in ticks_s]
     else:
         labels = [format_moment(tick_s, decimals) for tick_s in ticks_s]
-    return {"tickmode": "array", "tickvals": (ticks_s - zero_s).tolist(), "ticktext": labels}
+    places, px_a_s = (ticks_s - zero_s).tolist(), width_px / (end - start)
+    # Plotly would measure each label to find one that is cut off, which slows every zoom.
+    if labels and len(labels[-1]) * CHAR_PX / 2 > (end - places[-1]) * px_a_s + RIGHT_PX:
+        labels[-1] = ""
+    ticks = {"tickvals": places, "ticktext": labels}
+    return ticks | {"tickmode": "array", "ticklabeloverflow": "allow"}
 
 
 def _round_step(least_s: float) -> float:

@@ -3,6 +3,7 @@
 import gzip
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,6 +20,7 @@ from data_loaders.workbook import read_workbook
 
 HEAD_BYTES = 64 * 2**10  # the format is told from this much, however the bytes arrive
 CHUNK_BYTES = 8 * 2**20
+_CHUNKS_AHEAD = 4
 _HEAD_LINES = 3  # the head is longer where it takes more to hold this many lines,
 _LONGEST_HEAD = 2**20  # up to this
 _GZIP = b"\x1f\x8b"
@@ -46,12 +48,12 @@ class Reader:
         return [] if _head_length(self._head) is None else self.settle()
 
     def feed_all(self, chunks: Iterable[tuple[bytes, int]]) -> Iterator[tuple[list[Tables], int]]:
-        """Feed what `read_chunks` gives, parsing each chunk while the caller stores the last."""
+        """Feed what `read_chunks` gives, parsing on while the caller stores what it was given."""
         fed = ((self.feed(chunk), position) for chunk, position in chunks)
         with ThreadPoolExecutor(1) as worker:
-            ahead = worker.submit(next, fed, None)
-            while found := ahead.result():
-                ahead = worker.submit(next, fed, None)
+            ahead = deque(worker.submit(next, fed, None) for _ in range(_CHUNKS_AHEAD))
+            while found := ahead.popleft().result():
+                ahead.append(worker.submit(next, fed, None))
                 yield found
 
     def settle(self) -> list[Tables]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from analysis.source import Parsed, Source
 from data_loaders.errors import LoadError, Reread
 from data_loaders.parser import Context
@@ -126,3 +128,4 @@ def _feed(
     state.parsed.info = reader.info or state.parsed.info
     if not growing:
         state.reader, state.size = None, path.stat().st_size
+        pa.default_memory_pool().release_unused()

@@ -104,3 +104,25 @@ def test_gpus_are_told_apart_whether_or_not_they_take_turns(order):
     assert {gpu: own["power_w"].track.values.tolist() for (_, gpu), own in found.items()} == {
         gpu: [at for at, each in enumerate(order) if each == gpu] for gpu in "012"
     }
+
+
+@pytest.mark.parametrize("change", ["none", "unread", "unread first", "late row"])
+def test_quantities_read_together_keep_their_own_times_once_they_part(change, tmp_path):
+    times_s = T0 + np.arange(60_000.0)
+    values = {"power_w": times_s - T0, "memory_mib": 2 * (times_s - T0)}
+    if change == "late row":
+        times_s[50_000] = T0 + 0.5
+    elif change != "none":
+        values["memory_mib" if change == "unread" else "power_w"][30_000] = np.nan
+    pieces = [
+        samples(times_s[rows], **{name: own[rows] for name, own in values.items()})
+        for rows in np.split(np.arange(60_000), 3)
+    ]
+    parsed = source(pieces[0], folder=tmp_path).parsed
+    for piece in pieces[1:]:
+        (parsed := pickle.loads(pickle.dumps(parsed))).add(piece)
+    order = np.argsort(times_s)
+    for name, readings in parsed.gpus["", "0"].items():
+        read = order[np.isfinite(values[name][order])]
+        np.testing.assert_array_equal(readings.times_s, times_s[read])
+        np.testing.assert_array_equal(readings.track.values, values[name][read])
