@@ -77,7 +77,7 @@ class Readings:
         self._update(max(at - LOOK_BACK_ROWS, 0))
 
     def share_times(self, first: "Readings", own_s: Floats, firsts_s: Floats) -> None:
-        """Before both add these times: keep one column for the two, while they are read together."""
+        """Before both add these times: keep one column for them while they are read together."""
         if len(self) + len(first) and self._times is not first._times:
             return
         in_order = (np.diff(firsts_s, prepend=first.times_s[-1:]) >= 0).all()

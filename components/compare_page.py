@@ -6,7 +6,7 @@ from analysis.compare import MAX_RUNS, MIN_RUNS, compare
 from analysis.compare_text import comparison_rows
 from analysis.kinds import spelled
 from analysis.report import Report
-from analysis.units import DASH, format_energy, format_value
+from analysis.units import DASH, format_energy, format_value, format_watt_hours
 from components.compare_figure import common_axes, common_rows, compare_figure
 from components.export_menu import picture_buttons
 from components.figure import Json
@@ -158,9 +158,9 @@ def _answer(result: Report) -> Node:
             if reached
             else f"No run reached {goal}."
         )
-    text = f" reached {goal} on the least energy: {format_energy(known[0]['target_energy_j'])}"
+    text = f" reached {goal} on the least energy: {_in_both_units(known[0]['target_energy_j'])}"
     if len(known) > 1:
-        text += f", against {format_energy(known[1]['target_energy_j'])} for {known[1]['name']}"
+        text += f", against {_in_both_units(known[1]['target_energy_j'])} for {known[1]['name']}"
     if unknown := len(reached) - len(known):
         text += f" ({unknown} more reached it on unknown energy)"
     return [html.B(known[0]["name"]), f"{text}."]
@@ -194,6 +194,11 @@ def _tables(runs: list[Shown], result: Report, linked: bool) -> list[Node]:
     differences = table("Configuration", names, settings, len(names)) if settings else None
     nothing = hint("The logs show no difference in configuration.")
     return [*parts, html.H2("Differences in configuration"), differences or nothing]
+
+
+def _in_both_units(energy_j: float) -> str:
+    """The energy axis counts Wh, and the table joules."""
+    return f"{format_watt_hours(energy_j)} ({format_energy(energy_j)})"
 
 
 def register(app: Dash) -> None:

@@ -24,6 +24,7 @@ FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
 LEFT_PX, RIGHT_PX, HEADER_PX, AXIS_PX, AXIS_TITLE_PX = 50, 20, 28, 28, 18
 ROWS_PX = 450  # what up to four rows share
 CHAR_PX = 6.8
+Y_TICK_PX = 24
 MARKED_POINTS_PX = 6  # points at least this far apart are marked
 
 
@@ -105,7 +106,6 @@ class Figure:
             "fixedrange": True,
             "gridcolor": self.palette.grid,
             "zeroline": False,
-            "nticks": max(height_px // 26, 3),
             "ticklabelstandoff": 4,
             "ticklabeloverflow": "allow",  # spares measuring each label
             "exponentformat": "SI",
@@ -118,12 +118,14 @@ class Figure:
             legend = _heat_legend(row.heat, row.unit)
         else:
             scale = _y_scale(row, self.start, self.end)
-            y_axis |= scale
+            y_axis |= scale | _y_ticks(scale, height_px)
             told["lines"] = [self._add_line(line, f"y{suffix}", scale) for line in row.lines]
             if any(len(line.stroke.missing_x) for line in row.lines):
                 legend.append(("NaN", self.palette.alarm, False))
             if row.log_y and scale["type"] != "log":
                 remark = remark or "linear, as values reach zero or less"
+            if row.lines and not scale.get("showticklabels", True):
+                remark = remark or "no points in view"
             if not row.lines:
                 self.data.append({"type": "scatter", "x": [], "y": [], "yaxis": f"y{suffix}"})
         self.layout[f"yaxis{suffix}"] = y_axis
@@ -264,3 +266,14 @@ def _y_scale(row: Row, start: float, end: float) -> Json:
         scale["minorloglabels"] = "complete"
     # An SI prefix on a small number reads as a unit.
     return scale | ({"exponentformat": "e"} if np.abs(values).max() < 1e3 else {})
+
+
+def _y_ticks(scale: Json, height_px: int) -> Json:
+    """Round steps that put at least two labels on the axis, which plotly's own do not."""
+    low, high = scale["range"]
+    if scale["type"] == "log" or not 1e-300 < high - low < np.inf:
+        return {"nticks": max(height_px // 26, 3)}
+    least = (high - low) * Y_TICK_PX / height_px
+    steps = 10.0 ** np.floor(np.log10(least)) * np.array([0.2, 0.5, 1, 2, 5, 10])
+    steps = steps[np.floor(high / steps) > np.ceil(low / steps)]
+    return {"dtick": float(min(steps[steps >= least], default=steps.max(initial=least / 10)))}

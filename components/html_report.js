@@ -12,7 +12,9 @@ if (figure) {
 }
 for (const link of document.querySelectorAll("a[data-view]")) {
   const view = new URLSearchParams(link.search);
-  if (!view.get("from") || !figure?.layout.meta.seconds) {
+  const [start, end] = figure?.layout.xaxis.range ?? [];
+  const drawn = +view.get("from") < end && +view.get("to") > start;
+  if (!view.get("from") || !drawn || !figure.layout.meta.seconds) {
     link.removeAttribute("href");
     continue;
   }

@@ -90,6 +90,7 @@ def _actions(shown: Shown) -> Node:
     more = [
         button("Rename", data_open="rename"),
         button("Pin a note", data_open="note") if usable_axes(shown.timeline) else None,
+        link("Change how files are read", view_link(tab="files", page=None), className="button"),
         button("Add a folder", data_command="pick-folder"),
         button("Add from Prometheus", data_open="prometheus") if prometheus else None,
         action_button("delete", "Delete run", "danger", run=shown.run_id, leave="1"),

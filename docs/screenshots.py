@@ -6,7 +6,7 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from tests.browser.pages import Site, drawn, point_at
+from tests.browser.pages import Site, drawn
 from tests.serving import serving
 
 FOLDER = Path(__file__).parent / "images"
@@ -15,7 +15,7 @@ NAMES = ("ranker-base", "ranker-lr-6e-4", "ranker-batch-128")
 
 def opened(browser: Browser, url: str, dark: bool) -> Page:
     page = browser.new_page(
-        viewport={"width": 1440, "height": 850}, color_scheme="dark" if dark else "light"
+        viewport={"width": 1440, "height": 880}, color_scheme="dark" if dark else "light"
     )
     page.goto(url)
     drawn(page)
@@ -33,7 +33,6 @@ def main() -> None:
         runs = [site.example(name, seed) for seed, name in enumerate(NAMES)]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = opened(browser, runs[0], dark=False)
-        point_at(page, 0.715, 470)
         page.screenshot(path=FOLDER / "run.png")
         ids = "&".join(f"run={run.rpartition('/')[2]}" for run in runs)
         view = "x=energy&row=power_w&row=auc&target=0.83"

@@ -29,4 +29,7 @@ _CHECKS = (
 def find(timeline: Timeline, correction: Correction | Refusal) -> list[Finding]:
     """At most one finding of each id, the most important first."""
     survey = Survey(timeline, correction)
-    return [finding for check in _CHECKS if (finding := check(survey))]
+    found = {finding.id: finding for check in _CHECKS if (finding := check(survey))}
+    if "out_of_memory" in found:
+        found.pop("memory_limit", None)
+    return list(found.values())

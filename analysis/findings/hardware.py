@@ -19,6 +19,7 @@ MEMORY_PARTS = 8
 MIN_GROWTH_S = 60.0
 MIN_GROWTH_SHARE = 0.05
 MIN_GROWTH_MIB = 256.0
+HELD_SHARE = 0.15  # of the peak; with less in use, no job is running
 FULL_SHARE = 0.95
 # NVML's clock event reasons, with the share of the time from which each is worth telling.
 # Running at the power cap is normal under full load, so it must also have lowered the clock.
@@ -39,32 +40,37 @@ MIN_LOAD_SWING_PCT = 50.0
 
 
 def memory_growth(survey: Survey) -> Finding | None:
+    growing = [found for gpu in survey.used if (found := _growth(survey, gpu))]
+    return max(growing, key=lambda found: found[0])[1] if growing else None
+
+
+def _growth(survey: Survey, gpu: Gpu) -> tuple[float, Finding] | None:
     """An allocator's cache grows in a few steps and settles. A leak goes on."""
-    cells = len(survey.middles)
-    bounds = np.linspace(cells // 5, cells, MEMORY_PARTS + 1).astype(np.int64)
-    start, end = float(survey.edges[bounds[0]]), float(survey.edges[-1])
-    if end - start < MIN_GROWTH_S:
+    memory_mib = survey.readings(gpu, "memory_mib")
+    # The GPU's log may begin before the job, and go on after it has died.
+    held = np.flatnonzero(memory_mib > HELD_SHARE * quantile(memory_mib, 1.0))
+    if not len(held):
         return None
-    growing = []
-    for gpu in survey.used:
-        parts = np.split(survey.readings(gpu, "memory_mib"), bounds[:-1])[1:]
-        levels_mib = np.array([quantile(part, 0.5) for part in parts])
-        steps_mib, growth_mib = np.diff(levels_mib), float(levels_mib[-1] - levels_mib[0])
-        steady = (steps_mib > growth_mib / 30).sum() >= MEMORY_PARTS - 2
-        if steady and growth_mib >= max(MIN_GROWTH_MIB, MIN_GROWTH_SHARE * levels_mib[0]):
-            growing.append((growth_mib, float(levels_mib[-1]), gpu))
-    if not growing:
+    first, stop = held[0], held[-1] + 1
+    bounds = np.linspace(first + (stop - first) // 5, stop, MEMORY_PARTS + 1).astype(np.int64)
+    start, end = float(survey.edges[bounds[0]]), float(survey.edges[stop])
+    levels_mib = np.array([quantile(part, 0.5) for part in np.split(memory_mib, bounds)[1:-1]])
+    growth_mib, last_mib = float(levels_mib[-1] - levels_mib[0]), float(levels_mib[-1])
+    steady = (np.diff(levels_mib) > growth_mib / 30).sum() >= MEMORY_PARTS - 2
+    large = growth_mib >= max(MIN_GROWTH_MIB, MIN_GROWTH_SHARE * levels_mib[0])
+    if not (steady and large and end - start >= MIN_GROWTH_S):
         return None
-    growth_mib, last_mib, gpu = max(growing, key=lambda each: each[0])
     seconds = (end - start) * (1 - 1 / MEMORY_PARTS)
     text = (
         f"Memory on {gpu.label} kept growing, from {format_memory(last_mib - growth_mib)} to "
         f"{format_memory(last_mib)} in {format_duration(seconds)}"
     )
-    if (free_mib := (gpu.info.memory_total_mib or 0) - last_mib) > 0:
-        left = format_duration(free_mib / growth_mib * seconds)
+    total_mib = gpu.info.memory_total_mib or 0
+    if memory_mib[held[-1]] < FULL_SHARE * total_mib:
+        left = format_duration((total_mib - last_mib) / growth_mib * seconds)
         text += f"; at that rate it would be full in another {left}"
-    return Finding("memory_growth", "Memory keeps growing", f"{text}.", start, end, ("memory_mib",))
+    title, rows = "Memory keeps growing", ("memory_mib",)
+    return growth_mib, Finding("memory_growth", title, f"{text}.", start, end, rows)
 
 
 def memory_limit(survey: Survey) -> Finding | None:

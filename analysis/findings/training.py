@@ -50,7 +50,10 @@ def crash(survey: Survey) -> Finding | None:
     what = "reports running out of memory" if ooms else "goes no further after what it reports"
     more = f", the first of {len(ooms):,} such lines" if len(ooms) > 1 else ""
     text = f"{event.source} {what} on line {event.fact.line:,}{more}: “{quoted}”."
-    start, end = (None, None) if event.at is None else survey.around(event.at, event.at)
+    start = end = None
+    if event.at is not None:  # what led up to it matters most
+        first, last = survey.timeline.span
+        start, end = event.at - (event.at - first) / 10, min(event.at + (last - first) / 100, last)
     if ooms:
         return Finding("out_of_memory", "Out of memory", text, start, end, ("memory_mib",))
     return Finding("crash", "The run was cut short", text, start, end, ("power_w",))

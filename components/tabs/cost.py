@@ -94,11 +94,11 @@ def _bill_section(shown: Shown) -> list[Node]:
         return [*parts, None if rows else hint("No price or grid intensity has been set.")]
     fields = [
         labelled(
-            "Price a kWh", text_input("price", tariff.price_per_kwh, "number", min=0), "short"
+            "Price per kWh", text_input("price", tariff.price_per_kwh, "number", min=0), "short"
         ),
         labelled("Currency", text_input("currency", tariff.currency, maxLength=8), "short"),
         labelled(
-            "g CO₂ a kWh", text_input("grid", tariff.grid_g_per_kwh, "number", min=0), "short"
+            "g CO₂ per kWh", text_input("grid", tariff.grid_g_per_kwh, "number", min=0), "short"
         ),
         labelled("PUE", text_input("pue", tariff.pue, "number", min=1, placeholder="1"), "short"),
         button("Save"),

@@ -44,7 +44,7 @@ def _readings(shown: Shown, gpu: Gpu, quantity: str) -> list[Node]:
     curves = sorted(gpu.curves(quantity), key=lambda curve: curve.span)
     return [
         title,
-        gpu.label,
+        gpu.label.replace("GPU ", "GPU\N{NO-BREAK SPACE}"),
         *_figures(shown, quantity, curves, write, lambda p: shown.moment(p.at)),
     ]
 

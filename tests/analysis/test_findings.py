@@ -180,6 +180,12 @@ def test_memory_that_settles_or_cycles_is_no_leak(memory_mib):
     assert not findings(gpu(memory_mib=memory_mib))
 
 
+def test_a_leak_is_found_in_a_gpu_log_that_outlasts_the_job():
+    memory_mib = np.where((TIMES_S > 200) & (TIMES_S < 600), 4000 + 8 * TIMES_S, 3)
+    finding = findings(gpu(memory_mib=memory_mib))["memory_growth"]
+    assert finding.end_s == pytest.approx(600, abs=2)
+
+
 def test_memory_near_a_known_limit():
     readings = gpu(memory_mib=between(600, 601, 23_500, 9000))
     finding = findings(readings, gpus={("", "0"): GpuInfo(memory_total_mib=24_000)})["memory_limit"]

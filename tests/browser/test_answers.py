@@ -63,7 +63,7 @@ def test_cost_by_unit_to_a_target_and_in_money(visit, run, report):
     pane.get_by_label("Target", exact=True).fill("0.8")
     page.keyboard.press("Enter")
     expect(pane.get_by_label("To reach the target")).to_contain_text(" Wh")
-    for label, value in {"Price a kWh": "100", "Currency": "EUR", "PUE": "1.5"}.items():
+    for label, value in {"Price per kWh": "100", "Currency": "EUR", "PUE": "1.5"}.items():
         pane.get_by_label(label).fill(value)
     click(page, "Save")
     expect(pane).to_contain_text(f"{report['gpu']['energy_j'] / 3.6e6 * 150:.2f} EUR")
