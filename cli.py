@@ -1,6 +1,7 @@
 """The `wattline` command. It imports a subcommand's code only when that one runs."""
 
 import gc
+import io
 import json
 import os
 import sys
@@ -126,6 +127,8 @@ class ServeByDefault(click.Group):
 @click.version_option(package_name="wattline")
 def main() -> None:
     """GPU power, memory, loss and AUC on one timeline. With no command, it serves."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has ± or a file's name
+        sys.stdout.reconfigure(errors="replace")
 
 
 @main.command()

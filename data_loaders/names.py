@@ -1,6 +1,7 @@
 """From a metric's key, as a log spells it, to the series it belongs to."""
 
 import re
+import unicodedata
 from typing import Literal, NamedTuple
 
 from data_loaders.errors import LoadError
@@ -58,6 +59,7 @@ class SeriesName(NamedTuple):
 def words(key: str) -> list[str]:
     """A key's words in lower case: `Train/Acc@1` gives train and acc@1."""
     if not key.isascii():
+        key = unicodedata.normalize("NFC", key)
         key = re.sub(f"({'|'.join(_CHINESE)})集?", lambda word: f" {_CHINESE[word[1]]} ", key)
     spaced = re.sub(r"^([Tt]rain|[Vv]alid|[Vv]al|[Tt]est|[Ee]val)(?=[A-Z][a-z])", r"\1 ", key)
     return re.findall(r"(?:[\w@%+]|(?<=\d)[.:](?=\d))+", spaced.lower().replace("_", " "))

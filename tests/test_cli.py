@@ -20,6 +20,12 @@ def test_the_summary_gives_energy_by_phase_and_says_what_is_simulated(wattline, 
     assert all(word in text for word in ("imulated", " Wh", "Corrected", "AUC was best at"))
 
 
+def test_the_summary_prints_on_a_terminal_that_has_only_ascii(example_folder):
+    result = CliRunner(charset="ascii").invoke(cli.main, ["report", str(example_folder)])
+    assert result.exit_code == 0
+    assert "Corrected" in result.stdout
+
+
 @pytest.mark.parametrize(
     ("content", "cause"), [(b"", "empty"), (bytes(range(256)) * 9, "binary"), (None, "not exist")]
 )
