@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from urllib.parse import quote
 
 from dash import Dash
 
@@ -25,9 +26,10 @@ from server.serving import run_server
 from server.settings import Settings
 from server.site import Site, install
 
+ASSETS = Path(__file__).parent / "assets"
 INDEX = """<!DOCTYPE html>
 <html lang="en">
-<head>{%metas%}<title>{%title%}</title><link rel="icon" href="ASSETS/icon.svg?m=1">{%css%}</head>
+<head>{%metas%}<title>{%title%}</title><link rel="icon" href="ICON">{%css%}</head>
 <body>{%app_entry%}<footer>{%config%}{%scripts%}{%renderer%}</footer></body>
 </html>"""
 PANELS = (
@@ -42,12 +44,14 @@ def create_app(settings: Settings) -> Dash:
 
 
 def _dashboard(site: Site) -> Dash:
+    # Inline, since browsers fetch the icon again whenever a zoom changes the address.
+    icon = "data:image/svg+xml," + quote((ASSETS / "icon.svg").read_bytes())
     app = Dash(
         __name__,
         title="Wattline",
         update_title="",
-        assets_folder=str(Path(__file__).parent / "assets"),
-        index_string=INDEX.replace("ASSETS", site.url("assets")),
+        assets_folder=str(ASSETS),
+        index_string=INDEX.replace("ICON", icon),
         requests_pathname_prefix=site.prefix,
         routes_pathname_prefix="/",
         suppress_callback_exceptions=True,

@@ -12,6 +12,8 @@ window.wattline = {
     window.dash_clientside.set_props(store, { data });
   },
 
+  Signal: () => null, // components.widgets.Signal
+
   // Listens on the document, since Dash replaces elements at will.
   on(type, selector, handle, options) {
     const listener = (event) => {

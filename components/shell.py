@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html, set_props
+from dash import ClientsideFunction, Dash, Input, Output, State, html, set_props
 
 from components import compare_page, live_page, run_page, runs_page
 from components.actions import explain, toast
 from components.help import help_dialog
 from components.view import Query
-from components.widgets import Field, Node, attrs, button, hint, notice, slot
+from components.widgets import Field, Node, Signal, attrs, button, hint, notice, slot
 from server.access import DeniedError, is_owner, require_owner
 from server.site import current_site
 from store.errors import StoreError
@@ -31,7 +31,7 @@ STORES = {
 def layout() -> Node:
     return html.Div(
         [
-            *(dcc.Store(name) for name in STORES),
+            *(Signal(name) for name in STORES),
             html.Header([slot("navigation", "navigation"), _corner()], className="top"),
             html.Main(slot("page", "page", html.Div(className="spinner", title="Loading"))),
             _upload_panel(),

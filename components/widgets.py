@@ -26,6 +26,17 @@ class Field(Component):
         super().__init__(tag=tag, attributes=attributes, options=options)  # type: ignore[no-untyped-call]
 
 
+class Signal(Component):
+    """A value that callbacks follow. `dcc.Store` updates the whole page twice for each change."""
+
+    _namespace, _type = "wattline", "Signal"
+
+    def __init__(self, name: str) -> None:
+        self._prop_names = self.available_properties = ["id", "data"]
+        self._valid_wildcard_attributes = self.available_wildcard_properties = []
+        super().__init__(id=name)  # type: ignore[no-untyped-call]
+
+
 def attrs(**values: object) -> Any:
     """Attributes with a hyphen in their names, as in `**attrs(aria_label="Close")`."""
     return {key.replace("_", "-"): value for key, value in values.items() if value is not None}

@@ -10,7 +10,7 @@ from benchmarks.inputs import FOUR_ROWS, Inputs
 from benchmarks.processes import serving
 from benchmarks.results import Row, compared, in_turns
 
-ROUNDS = 16
+ROUNDS = 32
 DEPTH = 4  # zooms before starting again from the whole run
 REST_MS = 700  # so that what follows one app's zoom does not fall into the other's
 
