@@ -41,7 +41,7 @@ def assert_serves_the_run(server):
     assert requests.get(report, timeout=60).json()["gpu"]["count"] == 2
     assert "plotly" in requests.get(f"{report}.html", timeout=60).text
     assets = re.findall(r'"(/assets/[^"]+)"', requests.get(server.url, timeout=60).text)
-    assert len(assets) == len(list((ROOT / "assets").iterdir()))
+    assert len(assets) == len(list((ROOT / "assets").glob("*.*s")))  # scripts and styles
     assert all(requests.get(server.origin + path, timeout=60).ok for path in assets)
 
 

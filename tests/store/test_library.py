@@ -159,7 +159,9 @@ def test_a_lost_file_hides_no_other(library, tmp_path):
 
 def test_deleting_a_run_stops_its_parsing(library, tmp_path, monkeypatch):
     monkeypatch.setattr("data_loaders.reader.CHUNK_BYTES", 70_000)
-    run_id, feed = stored(library, tmp_path, FILES), Reader.feed
+    power = power_csv(12_002)
+    assert len(power) > 12 * 70_000
+    run_id, feed = stored(library, tmp_path, {"power.csv": power}), Reader.feed
     chunks, waiting, deleted = [], threading.Event(), threading.Event()
 
     def slow_feed(reader, chunk):
@@ -178,5 +180,5 @@ def test_deleting_a_run_stops_its_parsing(library, tmp_path, monkeypatch):
         library.runs.set_deleted(run_id, True)
         deleted.set()
         assert isinstance(opening.exception(), NotFoundError)
-    assert not progress.done and progress.fraction == pytest.approx(0.17, abs=0.01)
-    assert len(chunks) <= 3  # one is parsed ahead
+    assert not progress.done and progress.fraction == pytest.approx(70_000 / len(power), abs=0.01)
+    assert len(chunks) <= 6  # four are parsed ahead
