@@ -41,7 +41,8 @@ def assert_serves_the_run(server):
     assert requests.get(report, timeout=60).json()["gpu"]["count"] == 2
     assert "plotly" in requests.get(f"{report}.html", timeout=60).text
     assets = re.findall(r'"(/assets/[^"]+)"', requests.get(server.url, timeout=60).text)
-    assert len(assets) == len(list((ROOT / "assets").glob("*.*s")))  # scripts and styles
+    linked = [path for path in (ROOT / "assets").iterdir() if path.suffix in (".js", ".css")]
+    assert len(assets) == len(linked)
     assert all(requests.get(server.origin + path, timeout=60).ok for path in assets)
 
 
