@@ -46,7 +46,7 @@ CASES: dict[str, Callable[[Inputs], Iterator[Row]]] = {
     "static": static.measure,
     "recorder": recorder.measure,
 }
-PACKAGES = ("analysis", "components", "data_loaders", "live", "server", "store", "wattline")
+PACKAGES = ("components", "data_loaders", "wattline")
 
 
 def hardware() -> str:

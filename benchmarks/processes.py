@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.inputs import ROOT
-from data_loaders.limits import Limits
-from store.runs import RunStore
 from tests.serving import Server, started
+from wattline.data_loaders.limits import Limits
+from wattline.store.runs import RunStore
 
 POLL_S = 0.02
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from dash import Dash, Input, Output, html
 
-from components.widgets import Node
-from data_loaders.errors import LoadError
-from server.access import require_owner
-from store.errors import StoreError
+from wattline.components.widgets import Node
+from wattline.data_loaders.errors import LoadError
+from wattline.server.access import require_owner
+from wattline.store.errors import StoreError
 
 
 class Form:
@@ -39,7 +39,7 @@ class Form:
 
 
 @dataclass(frozen=True)
-class Done:
+class ActionResult:
     """What the browser does next. By default it closes the dialog and draws the page again."""
 
     message: Node = None
@@ -50,7 +50,7 @@ class Done:
     keep_open: bool = False
 
 
-Handler = Callable[[Form], Done]
+Handler = Callable[[Form], ActionResult]
 ACTIONS: dict[str, Handler] = {}
 
 

@@ -2,18 +2,18 @@
 
 from dash import html
 
-from analysis.alignment import Placement
-from analysis.warnings import data_warnings
-from components.actions import Done, Form, action
-from components.shown import Shown
-from components.view import view_link
-from components.widgets import Node, action_button, link
-from server.access import edit_run
+from wattline.analysis.alignment import Placement
+from wattline.analysis.warnings import data_warnings
+from wattline.components.actions import ActionResult, Form, action
+from wattline.components.chart.view import view_link
+from wattline.components.run_in_view import RunInView
+from wattline.components.widgets import Node, action_button, link
+from wattline.server.access import edit_run
 
 MAX_LISTED = 20
 
 
-def banners(shown: Shown) -> list[Node]:
+def banners(shown: RunInView) -> list[Node]:
     timeline = shown.timeline
     loose = [placement for placement in timeline.alignment.placements if placement.loose]
     found = []
@@ -32,7 +32,7 @@ def _to_files(label: str) -> Node:
     return link(label, view_link(tab="files", page=None))
 
 
-def _alignment(shown: Shown, loose: list[Placement]) -> Node:
+def _alignment(shown: RunInView, loose: list[Placement]) -> Node:
     text = " ".join(placement.text for placement in loose[:2])
     if len(loose) > 2:
         text += f" So are {len(loose) - 2:,} more files."
@@ -54,14 +54,14 @@ def _alignment(shown: Shown, loose: list[Placement]) -> Node:
 
 
 @action("offset")
-def _set_offset(sent: Form) -> Done:
+def _set_offset(sent: Form) -> ActionResult:
     with edit_run(sent.text("run")) as run:
         run.file(sent.text("file")).offset_s = sent.number("offset_s")
-    return Done()
+    return ActionResult()
 
 
 @action("one-run")
-def _confirm(sent: Form) -> Done:
+def _confirm(sent: Form) -> ActionResult:
     with edit_run(sent.text("run")) as run:
         run.one_run = bool(sent.text("confirmed"))
-    return Done()
+    return ActionResult()

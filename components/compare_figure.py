@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from analysis.axes import Axis, AxisKind
-from analysis.compare import pick_metric
-from analysis.drawing import Frame
-from components.figure import Figure, Screen
-from components.rows import (
+from wattline.components.chart.axes import Axis, AxisKind
+from wattline.components.chart.buckets import ViewBuckets
+from wattline.components.chart.figure import Figure, Screen
+from wattline.components.chart.rows import (
     GPU_ROWS,
     SUMMABLE,
     Line,
@@ -18,16 +17,17 @@ from components.rows import (
     row_of,
     row_titles,
 )
-from components.run_figure import base_figure, frame_for, simulated_title
-from components.shown import Shown
-from components.view import View
-from store.cache import TableCache
-from store.sums import summed_curve
+from wattline.components.chart.run_figure import base_figure, frame_for, simulated_title
+from wattline.components.chart.view import View
+from wattline.components.run_in_view import RunInView
+from wattline.reports.compare import pick_metric
+from wattline.store.cache import TableCache
+from wattline.store.sums import summed_curve
 
 COMMON_AXES: tuple[AxisKind, ...] = ("elapsed", "step", "energy")
 
 
-def common_axes(runs: Sequence[Shown], view: View) -> tuple[list[AxisKind], AxisKind | None]:
+def common_axes(runs: Sequence[RunInView], view: View) -> tuple[list[AxisKind], AxisKind | None]:
     """The axes that some run has, and the one to draw: by default, the one that most have."""
     counts = {kind: sum(Axis(run.timeline, kind).usable for run in runs) for kind in COMMON_AXES}
     kinds = [kind for kind in COMMON_AXES if counts[kind]]
@@ -35,7 +35,7 @@ def common_axes(runs: Sequence[Shown], view: View) -> tuple[list[AxisKind], Axis
     return kinds, next((kind for kind in kinds if kind == view.axis), default)
 
 
-def common_rows(runs: Sequence[Shown], view: View) -> tuple[dict[str, str], list[str]]:
+def common_rows(runs: Sequence[RunInView], view: View) -> tuple[dict[str, str], list[str]]:
     """Every row that some run has, and those to draw."""
     titles = {row: title for run in runs for row, title in row_titles(run.timeline).items()}
     wanted = view.rows
@@ -49,7 +49,7 @@ def common_rows(runs: Sequence[Shown], view: View) -> tuple[dict[str, str], list
 
 
 def compare_figure(
-    runs: Sequence[Shown], view: View, screen: Screen, tables: TableCache
+    runs: Sequence[RunInView], view: View, screen: Screen, tables: TableCache
 ) -> Figure | None:
     if (kind := common_axes(runs, view)[1]) is None:
         return None
@@ -71,13 +71,13 @@ def compare_figure(
     return figure
 
 
-def _left_out(runs: Sequence[Shown], lines: Sequence[Line]) -> str:
+def _left_out(runs: Sequence[RunInView], lines: Sequence[Line]) -> str:
     return f"{len(lines)} of {len(runs)} runs" if len(lines) < len(runs) else ""
 
 
 def _readings_row(
-    runs: Sequence[Shown],
-    frames: dict[int, Frame],
+    runs: Sequence[RunInView],
+    frames: dict[int, ViewBuckets],
     quantity: str,
     screen: Screen,
     tables: TableCache,
@@ -100,8 +100,8 @@ def _readings_row(
 
 
 def _metric_rows(
-    runs: Sequence[Shown],
-    frames: dict[int, Frame],
+    runs: Sequence[RunInView],
+    frames: dict[int, ViewBuckets],
     row: str,
     title: str,
     view: View,

@@ -2,20 +2,18 @@
 
 from dash import Dash, Input, Output, State, dcc, html
 
-from analysis.compare import MAX_RUNS, MIN_RUNS, compare
-from analysis.compare_text import comparison_rows
-from analysis.kinds import spelled
-from analysis.report import Report
-from analysis.units import DASH, format_energy, format_value, format_watt_hours
-from components.compare_figure import common_axes, common_rows, compare_figure
-from components.export_menu import picture_buttons
-from components.figure import Json
-from components.palette import DARK, LIGHT
-from components.rows import metric_title
-from components.share_dialog import copy_dialog, share_button, share_dialog
-from components.shown import Shown
-from components.tabs.config import MAX_KEYS, config_value
-from components.timeline_panel import (
+from wattline.analysis.kinds import spelled
+from wattline.analysis.units import DASH, format_energy, format_value, format_watt_hours
+from wattline.components.chart.figure import Json
+from wattline.components.chart.palette import DARK, LIGHT
+from wattline.components.chart.rows import metric_title
+from wattline.components.chart.view import Query, View
+from wattline.components.compare_figure import common_axes, common_rows, compare_figure
+from wattline.components.export_menu import picture_buttons
+from wattline.components.run_in_view import RunInView
+from wattline.components.share_dialog import copy_dialog, share_button, share_dialog
+from wattline.components.tabs.config import MAX_KEYS, config_value
+from wattline.components.timeline_panel import (
     BLANK,
     as_new,
     axis_switch,
@@ -25,8 +23,7 @@ from components.timeline_panel import (
     screen_from,
     smoothing_slider,
 )
-from components.view import Query, View
-from components.widgets import (
+from wattline.components.widgets import (
     Node,
     attrs,
     badge,
@@ -40,15 +37,18 @@ from components.widgets import (
     table,
     text_input,
 )
-from server.access import is_owner, require_owner
-from server.site import current_site
-from store.errors import StoreError
+from wattline.reports.compare import MAX_RUNS, MIN_RUNS, compare
+from wattline.reports.compare_text import comparison_rows
+from wattline.reports.report import Report
+from wattline.server.access import is_owner, require_owner
+from wattline.server.site import current_site
+from wattline.store.errors import StoreError
 
 
-def _open(run_ids: list[str]) -> list[Shown]:
+def _open(run_ids: list[str]) -> list[RunInView]:
     if not MIN_RUNS <= len(run_ids) <= MAX_RUNS:
         raise StoreError(f"Choose from {MIN_RUNS} to {MAX_RUNS} runs to compare.")
-    return [Shown.open(run_id, "") for run_id in run_ids]
+    return [RunInView.open(run_id, "") for run_id in run_ids]
 
 
 def layout(run_ids: list[str], query: str, editable: bool) -> Node:
@@ -114,7 +114,7 @@ def _picker(picked: list[str]) -> Node:
     )
 
 
-def _compared(runs: list[Shown], query: Query) -> Report:
+def _compared(runs: list[RunInView], query: Query) -> Report:
     ids = [run.run_id for run in runs]
     named = [(run.opened.run.name, run.timeline) for run in runs]
     baseline = ids.index(query.text("base")) if query.text("base") in ids else 0
@@ -125,7 +125,7 @@ def _compared(runs: list[Shown], query: Query) -> Report:
         return compare(named, baseline, corrections=corrections)
 
 
-def _verdict(runs: list[Shown], result: Report, query: Query) -> list[Node]:
+def _verdict(runs: list[RunInView], result: Report, query: Query) -> list[Node]:
     names = {run.run_id: run.opened.run.name for run in runs}
     fields = [labelled("Baseline", select("base", names, runs[result["baseline"]].run_id))]
     if result["metric"]:
@@ -171,7 +171,7 @@ def _key(number: int) -> Node:
     return html.Span(className="swatch", style={"background": color})
 
 
-def _tables(runs: list[Shown], result: Report, linked: bool) -> list[Node]:
+def _tables(runs: list[RunInView], result: Report, linked: bool) -> list[Node]:
     header: list[Node] = []
     for number, run in enumerate(runs):
         name = run.opened.run.name

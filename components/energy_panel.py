@@ -2,15 +2,15 @@
 
 from dash import Dash, html
 
-from analysis.kinds import KINDS
-from analysis.sensor import Correction
-from analysis.units import format_duration, format_energy, format_power, format_share
-from components.shown import Shown, panel
-from components.tiles import tiles
-from components.widgets import Node, button, hint, swatch, table
+from wattline.analysis.kinds import KINDS
+from wattline.analysis.sensor import Correction
+from wattline.analysis.units import format_duration, format_energy, format_power, format_share
+from wattline.components.run_in_view import RunInView, panel
+from wattline.components.tiles import tiles
+from wattline.components.widgets import Node, button, hint, swatch, table
 
 
-def energy_panel(shown: Shown) -> list[Node]:
+def energy_panel(shown: RunInView) -> list[Node]:
     timeline = shown.timeline
     title = "Energy by phase" if timeline.meter else "Time by phase"
     scope = html.Span(" · in view" if shown.window else " · whole run", className="scope")
@@ -27,7 +27,7 @@ def energy_panel(shown: Shown) -> list[Node]:
     return [*parts, _basis(shown)]
 
 
-def _by_kind(shown: Shown, span: tuple[float, float]) -> list[Node]:
+def _by_kind(shown: RunInView, span: tuple[float, float]) -> list[Node]:
     timeline, correction = shown.timeline, shown.correction
     usage = timeline.by_kind(*span)
     corrected = correction.by_kind(timeline, *span) if isinstance(correction, Correction) else None
@@ -61,7 +61,7 @@ def _by_kind(shown: Shown, span: tuple[float, float]) -> list[Node]:
     return [html.Div(shares, className="shares"), table(f"Phases in {scope}", header, rows)]
 
 
-def _basis(shown: Shown) -> Node:
+def _basis(shown: RunInView) -> Node:
     timeline, correction = shown.timeline, shown.correction
     assert timeline.phased
     method = button("Method", "link", data_open="help")
@@ -93,5 +93,5 @@ def _lag(correction: Correction) -> str:
 
 def register(app: Dash) -> None:
     @panel(app, ["tiles", "energy"], "drawn")
-    def fill(shown: Shown) -> tuple[Node, Node]:
+    def fill(shown: RunInView) -> tuple[Node, Node]:
         return tiles(shown), energy_panel(shown)

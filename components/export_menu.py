@@ -2,10 +2,10 @@
 
 from dash import html
 
-from analysis.axes import usable_axes
-from components.shown import Shown
-from components.widgets import Node, attrs, button, menu
-from server.site import current_site
+from wattline.components.chart.axes import usable_axes
+from wattline.components.run_in_view import RunInView
+from wattline.components.widgets import Node, attrs, button, menu
+from wattline.server.site import current_site
 
 
 def picture_buttons() -> list[Node]:
@@ -15,7 +15,7 @@ def picture_buttons() -> list[Node]:
     ]
 
 
-def export_menu(shown: Shown) -> Node:
+def export_menu(shown: RunInView) -> Node:
     timeline = shown.timeline
 
     def download(label: str, path: str, **more: object) -> Node:

@@ -4,26 +4,26 @@ import re
 
 from dash import Dash, html
 
-from analysis.findings import Finding
-from components.rows import row_of, row_titles, shown_rows
-from components.shown import Shown, panel
-from components.widgets import Node, hint
+from wattline.analysis.findings import Finding
+from wattline.components.chart.rows import row_of, row_titles, shown_rows
+from wattline.components.run_in_view import RunInView, panel
+from wattline.components.widgets import Node, hint
 
 BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=([kMG]?(J|Wh?|iB)|m?s|min|h)\b)")
 
 
-def findings_panel(shown: Shown) -> list[Node]:
+def findings_panel(shown: RunInView) -> list[Node]:
     items = [_item(shown, finding) for finding in shown.findings]
     body = html.Ul(items, className="findings") if items else hint("Nothing stands out.")
     return [html.H2("Findings"), body]
 
 
-def _item(shown: Shown, finding: Finding) -> Node:
+def _item(shown: RunInView, finding: Finding) -> Node:
     text = BEFORE_A_UNIT.sub("\N{NO-BREAK SPACE}", finding.text)
     return html.Li([html.H3(finding.title), html.P([text, " ", _evidence(shown, finding)])])
 
 
-def _evidence(shown: Shown, finding: Finding) -> Node:
+def _evidence(shown: RunInView, finding: Finding) -> Node:
     if finding.start_s is None:
         return None
     timeline, more = shown.timeline, {}

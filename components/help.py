@@ -2,7 +2,7 @@
 
 from dash import html
 
-from components.widgets import Node, dialog, table
+from wattline.components.widgets import Node, dialog, table
 
 KEYS = (
     ("Drag", "Zoom into a range"),

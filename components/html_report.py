@@ -12,35 +12,36 @@ from flask import Flask, Response, request
 from plotly.offline import get_plotlyjs
 from werkzeug.utils import secure_filename
 
-from analysis.timeline import Timeline
-from analysis.warnings import alignment_warnings, data_warnings
-from components.energy_panel import energy_panel
-from components.figure import Figure, Screen
-from components.findings_panel import findings_panel
-from components.help import METHOD
-from components.palette import LIGHT
-from components.rows import Sums
-from components.run_figure import run_figure
-from components.run_page import heading
-from components.shown import Shown
-from components.tabs.config import config_tab
-from components.tabs.cost import units_section
-from components.tabs.files import file_summary
-from components.tabs.metrics import metrics_tab
-from components.tabs.notes import events_table, notes_table
-from components.tabs.phases import phases_tab
-from components.tiles import tiles
-from components.timeline_panel import legend
-from components.view import Query, View
-from components.widgets import Node, hint
-from server.site import current_site
-from store.library import Opened
-from store.run import Run
-from store.sums import summed_curve
+from wattline.analysis.timeline import Timeline
+from wattline.analysis.warnings import alignment_warnings, data_warnings
+from wattline.components import ASSETS
+from wattline.components.chart.figure import Figure, Screen
+from wattline.components.chart.palette import LIGHT
+from wattline.components.chart.rows import Sums
+from wattline.components.chart.run_figure import run_figure
+from wattline.components.chart.view import Query, View
+from wattline.components.energy_panel import energy_panel
+from wattline.components.findings_panel import findings_panel
+from wattline.components.help import METHOD
+from wattline.components.run_in_view import RunInView
+from wattline.components.run_page import heading
+from wattline.components.tabs.config import config_tab
+from wattline.components.tabs.cost import units_section
+from wattline.components.tabs.files import file_summary
+from wattline.components.tabs.metrics import metrics_tab
+from wattline.components.tabs.notes import events_table, notes_table
+from wattline.components.tabs.phases import phases_tab
+from wattline.components.tiles import tiles
+from wattline.components.timeline_panel import legend
+from wattline.components.widgets import Node, hint
+from wattline.server.site import current_site
+from wattline.store.library import OpenedRun
+from wattline.store.run import StoredRun
+from wattline.store.sums import summed_curve
 
 BUCKETS = 5_000
 ALL_ROWS = 10**6
-STYLESHEET = Path(__file__).parents[1] / "assets" / "style.css"
+STYLESHEET = ASSETS / "style.css"
 SCRIPT = Path(__file__).with_name("html_report.js")
 POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
@@ -56,7 +57,7 @@ PAGE = """<!DOCTYPE html>
 </html>"""
 
 
-def html_report(shown: Shown, sums: Sums) -> str:
+def html_report(shown: RunInView, sums: Sums) -> str:
     opened = shown.opened
     figure = run_figure(
         shown.timeline,
@@ -79,8 +80,8 @@ def html_report(shown: Shown, sums: Sums) -> str:
 
 def unstored_report(name: str, timeline: Timeline) -> str:
     """For files that are read where they lie. The default view sums nothing, so caches nothing."""
-    opened = Opened(Run("", name), "", timeline, 0.0)
-    return html_report(Shown("", opened, Query(""), View()), lambda _quantity: None)
+    opened = OpenedRun(StoredRun("", name), "", timeline, 0.0)
+    return html_report(RunInView("", opened, Query(""), View()), lambda _quantity: None)
 
 
 def _zoomable(figure: Figure) -> object:
@@ -97,7 +98,7 @@ def _zoomable(figure: Figure) -> object:
     return figure.to_json()
 
 
-def _body(shown: Shown, drawn: bool) -> Node:
+def _body(shown: RunInView, drawn: bool) -> Node:
     timeline = shown.timeline
     warnings = alignment_warnings(timeline) + data_warnings(timeline)
     parts = [
@@ -164,7 +165,7 @@ def _markup(node: Node) -> str:
 
 
 def download(run_id: str) -> Response:
-    shown = Shown.open(run_id, request.query_string.decode(errors="replace"))
+    shown = RunInView.open(run_id, request.query_string.decode(errors="replace"))
     name = f"{secure_filename(shown.opened.run.name) or 'run'}.html"
     page = html_report(shown, partial(summed_curve, current_site().library.tables, shown.opened))
     return Response(page, headers={"Content-Disposition": f'attachment; filename="{name}"'})

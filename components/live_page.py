@@ -4,10 +4,10 @@ import time
 
 from dash import Dash, Input, Output, dcc, html
 
-from analysis.units import DASH, format_duration, format_memory, format_power
-from components.actions import Done, Form, action
-from components.timeline_panel import timeline_panel
-from components.widgets import (
+from wattline.analysis.units import DASH, format_duration, format_memory, format_power
+from wattline.components.actions import ActionResult, Form, action
+from wattline.components.timeline_panel import timeline_panel
+from wattline.components.widgets import (
     Node,
     action_button,
     attrs,
@@ -21,10 +21,10 @@ from components.widgets import (
     slot,
     text_input,
 )
-from live.host import GpuStatus, HostStatus, LiveHost
-from server.access import LIVE_ID, require_owner
-from server.site import current_site
-from store.errors import StoreError
+from wattline.live.host import GpuStatus, HostStatus, LiveHost
+from wattline.server.access import LIVE_ID, require_owner
+from wattline.server.site import current_site
+from wattline.store.errors import StoreError
 
 MAX_PROCESSES = 3
 
@@ -127,21 +127,21 @@ def _run_link(text: str, run_id: str) -> Node:
 
 
 @action("record")
-def _record(_sent: Form) -> Done:
+def _record(_sent: Form) -> ActionResult:
     _host().start_recording()
-    return Done()
+    return ActionResult()
 
 
 @action("stop")
-def _stop(_sent: Form) -> Done:
+def _stop(_sent: Form) -> ActionResult:
     run_id = _host().stop_recording()
-    return Done(["Saved. ", _run_link("Open the recording", run_id)] if run_id else None)
+    return ActionResult(["Saved. ", _run_link("Open the recording", run_id)] if run_id else None)
 
 
 @action("keep")
-def _keep(sent: Form) -> Done:
+def _keep(sent: Form) -> ActionResult:
     run_id = _host().keep_last(sent.number("minutes") or 0)
-    return Done(go=current_site().url(f"runs/{run_id}"))
+    return ActionResult(go=current_site().url(f"runs/{run_id}"))
 
 
 def register(app: Dash) -> None:

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 from dash import html, set_props
 
-from analysis.units import counted
-from components.actions import Done, Form, action
-from components.shown import Shown
-from components.widgets import (
+from wattline.analysis.units import counted
+from wattline.components.actions import ActionResult, Form, action
+from wattline.components.run_in_view import RunInView
+from wattline.components.widgets import (
     Node,
     button,
     checklist,
@@ -20,14 +20,14 @@ from components.widgets import (
     slot,
     text_input,
 )
-from live.prometheus import Inventory, Prometheus, default_range
-from server.site import current_site
-from store.errors import StoreError
+from wattline.live.prometheus import Inventory, Prometheus, default_range
+from wattline.server.site import current_site
+from wattline.store.errors import StoreError
 
 MAX_JOBS = 500
 
 
-def prometheus_dialog(shown: Shown) -> Node:
+def prometheus_dialog(shown: RunInView) -> Node:
     if not current_site().prometheus:
         return None
     last_hour = time.time() - 3600, time.time(), "No log of this run has a date: choose a range."
@@ -79,19 +79,19 @@ def _choices(found: Inventory, sent: Form) -> Node:
 
 
 @action("find-gpus")
-def _find(sent: Form) -> Done:
+def _find(sent: Form) -> ActionResult:
     found = _prometheus().inventory(*_range_s(sent))
     nothing = html.P("Prometheus has no GPU power readings in that range. Check the time zone.")
     set_props("found-gpus", {"children": _choices(found, sent) if found.gpus else nothing})
-    return Done(keep_open=True)
+    return ActionResult(keep_open=True)
 
 
 @action("import-gpus")
-def _import(sent: Form) -> Done:
+def _import(sent: Form) -> ActionResult:
     prometheus, range_s, uuids = _prometheus(), _range_s(sent), sent.texts("uuid")
     if hosts := sent.texts("host"):
         uuids += [gpu.uuid for gpu in prometheus.inventory(*range_s).gpus if gpu.host in hosts]
     label, _, value = sent.text("job").partition("=")
     job = (label, value) if label else None
     added = prometheus.import_into(current_site().library, sent.text("run"), *range_s, uuids, job)
-    return Done(f"Added {counted(added, 'power reading')}.", reload=True)
+    return ActionResult(f"Added {counted(added, 'power reading')}.", reload=True)

@@ -4,10 +4,10 @@ import time
 
 from flask import Flask, Response, jsonify
 
-from components.rows import row_titles
-from server.access import LIVE_ID, open_run
-from server.site import current_site
-from store.cache import cache_key
+from wattline.components.chart.rows import row_titles
+from wattline.server.access import LIVE_ID, open_run
+from wattline.server.site import current_site
+from wattline.store.cache import cache_key
 
 
 def pulse(run_id: str) -> Response:

@@ -4,12 +4,20 @@ from contextlib import suppress
 
 from dash import html
 
-from components.actions import Done, Form, action
-from components.widgets import Node, action_button, button, dialog, form, labelled, text_input
-from server.access import edit_run
-from server.site import current_site
-from store.errors import StoreError
-from store.run import MAX_NAME_CHARS
+from wattline.components.actions import ActionResult, Form, action
+from wattline.components.widgets import (
+    Node,
+    action_button,
+    button,
+    dialog,
+    form,
+    labelled,
+    text_input,
+)
+from wattline.server.access import edit_run
+from wattline.server.site import current_site
+from wattline.store.errors import StoreError
+from wattline.store.run import MAX_NAME_CHARS
 
 
 def rename_dialog(run_id: str, name: str) -> Node:
@@ -30,22 +38,24 @@ def undo_banner(run_id: str) -> Node:
 
 
 @action("rename")
-def _rename(sent: Form) -> Done:
+def _rename(sent: Form) -> ActionResult:
     with edit_run(sent.text("run")) as run:
         run.name = sent.text("name")
-    return Done()
+    return ActionResult()
 
 
 @action("delete")
-def _delete(sent: Form) -> Done:
+def _delete(sent: Form) -> ActionResult:
     site, run_id = current_site(), sent.text("run")
     site.library.runs.set_deleted(run_id, True)
     if sent.text("leave"):
-        return Done(go=site.url(f"?deleted={run_id}"))
-    return Done(view={"deleted": run_id, "run": None})
+        return ActionResult(go=site.url(f"?deleted={run_id}"))
+    return ActionResult(view={"deleted": run_id, "run": None})
 
 
 @action("restore")
-def _restore(sent: Form) -> Done:
+def _restore(sent: Form) -> ActionResult:
     current_site().library.runs.set_deleted(sent.text("run"), False)
-    return Done("The run is back.", reload=bool(sent.text("reload")), view={"deleted": None})
+    return ActionResult(
+        "The run is back.", reload=bool(sent.text("reload")), view={"deleted": None}
+    )

@@ -2,19 +2,19 @@
 
 from dash import Dash, dcc, html
 
-from analysis.axes import usable_axes
-from analysis.source import Source
-from analysis.units import counted
-from components.banners import banners
-from components.export_menu import export_menu
-from components.prometheus_dialog import prometheus_dialog
-from components.run_actions import rename_dialog
-from components.share_dialog import copy_dialog, share_button, share_dialog
-from components.shown import Shown, panel
-from components.tabs.notes import note_dialog
-from components.timeline_panel import timeline_panel
-from components.view import view_link
-from components.widgets import (
+from wattline.analysis.source import Source
+from wattline.analysis.units import counted
+from wattline.components.banners import banners
+from wattline.components.chart.axes import usable_axes
+from wattline.components.chart.view import view_link
+from wattline.components.export_menu import export_menu
+from wattline.components.prometheus_dialog import prometheus_dialog
+from wattline.components.run_actions import rename_dialog
+from wattline.components.run_in_view import RunInView, panel
+from wattline.components.share_dialog import copy_dialog, share_button, share_dialog
+from wattline.components.tabs.notes import note_dialog
+from wattline.components.timeline_panel import timeline_panel
+from wattline.components.widgets import (
     Field,
     Node,
     action_button,
@@ -27,8 +27,8 @@ from components.widgets import (
     notice,
     slot,
 )
-from server.access import require_view
-from server.site import current_site
+from wattline.server.access import require_view
+from wattline.server.site import current_site
 
 MAX_CHIP_CHARS = 70
 ALIGNED = {
@@ -49,7 +49,7 @@ def layout(run_id: str, query: str, editable: bool) -> Node:
         return notice(f"“{run.name}” was deleted", html.P("Its files are kept for a week."), undo)
     if not (progress := site.library.progress(run_id)).done:
         return reading_notice(run.name, run_id, progress.fraction)
-    shown = Shown.open(run_id, query, editable)
+    shown = RunInView.open(run_id, query, editable)
     drawable = bool(usable_axes(shown.timeline))
     side = html.Div([slot("energy", "card"), slot("findings", "card")], className="side")
     body = [slot("tiles", "tiles"), html.Div([timeline_panel(), side], className="columns")]
@@ -71,7 +71,7 @@ def layout(run_id: str, query: str, editable: bool) -> Node:
     )
 
 
-def _dialogs(shown: Shown) -> list[Node]:
+def _dialogs(shown: RunInView) -> list[Node]:
     rename = rename_dialog(shown.run_id, shown.opened.run.name)
     return [rename, note_dialog(shown), share_dialog([shown.run_id]), prometheus_dialog(shown)]
 
@@ -82,7 +82,7 @@ def reading_notice(name: str, run_id: str, fraction: float) -> Node:
     return html.Div(notice(name, bar, text), **attrs(data_reading=run_id, data_title=name))
 
 
-def _actions(shown: Shown) -> Node:
+def _actions(shown: RunInView) -> Node:
     if not shown.editable:
         buttons = [export_menu(shown), button("Copy link", "primary", data_command="copy-address")]
         return html.Div(buttons, className="actions")
@@ -119,7 +119,7 @@ def source_contents(source: Source) -> str:
     return "no curves"
 
 
-def heading(shown: Shown) -> list[Node]:
+def heading(shown: RunInView) -> list[Node]:
     timeline, run = shown.timeline, shown.opened.run
     parts: list[Node] = [html.H1(run.name, **attrs(data_title=run.name))]
     if timeline.simulated:
@@ -143,5 +143,5 @@ def heading(shown: Shown) -> list[Node]:
 
 def register(app: Dash) -> None:
     @panel(app, ["heading", "banners"], "shape", "digest")
-    def fill(shown: Shown) -> tuple[Node, Node]:
+    def fill(shown: RunInView) -> tuple[Node, Node]:
         return heading(shown), banners(shown)

@@ -8,14 +8,12 @@ from urllib.parse import quote
 
 from dash import Dash, Input, Output, State, html
 
-from analysis.example import example_files
-from analysis.kinds import spelled
-from analysis.summary import Summary
-from analysis.units import DASH, counted, format_duration, format_value, format_watt_hours
-from components.actions import Done, Form, action
-from components.run_actions import rename_dialog, undo_banner
-from components.view import Query, view_link
-from components.widgets import (
+from wattline.analysis.kinds import spelled
+from wattline.analysis.units import DASH, counted, format_duration, format_value, format_watt_hours
+from wattline.components.actions import ActionResult, Form, action
+from wattline.components.chart.view import Query, view_link
+from wattline.components.run_actions import rename_dialog, undo_banner
+from wattline.components.widgets import (
     Field,
     Node,
     action_button,
@@ -29,14 +27,16 @@ from components.widgets import (
     slot,
     text_input,
 )
-from server.access import require_owner
-from server.site import current_site
-from store.catalog import Listed
+from wattline.reports.summary import Summary
+from wattline.server.access import require_owner
+from wattline.server.site import current_site
+from wattline.store.catalog import ListedRun
+from wattline.store.example import example_files
 
 PAGE_ROWS = 20
 REFRESH_S = 3  # runs also arrive from recorders, watched folders and other people
 SPARK_WIDTH, SPARK_HEIGHT = 120, 26
-SORTS: dict[str, tuple[str, Callable[[Listed], float | str | None]]] = {
+SORTS: dict[str, tuple[str, Callable[[ListedRun], float | str | None]]] = {
     "name": ("Name", lambda each: each.name.casefold()),
     "added": ("Added", lambda each: each.run.created_at if each.run else None),
     "duration": ("Duration", lambda each: each.summary.duration_s if each.summary else None),
@@ -98,7 +98,7 @@ def _empty() -> Node:
     )
 
 
-def _ordered(runs: list[Listed], query: Query) -> tuple[list[Listed], str]:
+def _ordered(runs: list[ListedRun], query: Query) -> tuple[list[ListedRun], str]:
     words = query.text("q").casefold().split()
     if words:
         runs = [each for each in runs if all(word in _searched(each) for word in words)]
@@ -109,7 +109,7 @@ def _ordered(runs: list[Listed], query: Query) -> tuple[list[Listed], str]:
     return [each for _, each in known] + [each for each in runs if key(each) is None], order
 
 
-def _searched(listed: Listed) -> str:
+def _searched(listed: ListedRun) -> str:
     files = [file.path for file in listed.run.present] if listed.run else []
     return " ".join([listed.name, *files]).casefold()
 
@@ -125,7 +125,7 @@ def _header(order: str) -> Node:
     return html.Thead(html.Tr([*cells, html.Th("Power", className="spark"), menu_cell]))
 
 
-def _row(listed: Listed, picked: bool) -> Node:
+def _row(listed: ListedRun, picked: bool) -> Node:
     run, summary = listed.run, listed.summary
     href = current_site().url(f"runs/{listed.id}")
     name: list[Node] = [html.A(listed.name, href=href, className="run-name")]
@@ -200,7 +200,7 @@ def _sparkline(power_w: list[float | None]) -> Node:
 
 
 @action("example")
-def _open_example(_form: Form) -> Done:
+def _open_example(_form: Form) -> ActionResult:
     site = current_site()
     with tempfile.TemporaryDirectory() as folder:
         files = {}
@@ -208,7 +208,7 @@ def _open_example(_form: Form) -> Done:
             files[name] = Path(folder, name)
             files[name].write_bytes(content)
         run = site.library.runs.create("Example", files)
-    return Done(go=site.url(f"runs/{run.id}"))
+    return ActionResult(go=site.url(f"runs/{run.id}"))
 
 
 def register(app: Dash) -> None:

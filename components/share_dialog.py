@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from dash import Dash, Input, Output, State, dcc, html
 
-from components.actions import Done, Form, action
-from components.widgets import (
+from wattline.components.actions import ActionResult, Form, action
+from wattline.components.widgets import (
     Node,
     action_button,
     attrs,
@@ -19,10 +19,10 @@ from components.widgets import (
     table,
     text_input,
 )
-from server.access import require_owner
-from server.credentials import needs_token
-from server.site import current_site
-from store.links import Link
+from wattline.server.access import require_owner
+from wattline.server.credentials import needs_token
+from wattline.server.site import current_site
+from wattline.store.links import Link
 
 EXPIRIES = {"": "Never", "3600": "In an hour", "86400": "In a day", "604800": "In a week"}
 EXPIRIES["2592000"] = "In 30 days"
@@ -71,19 +71,21 @@ def _when(epoch_s: float) -> str:
 
 
 @action("share")
-def _share(sent: Form) -> Done:
+def _share(sent: Form) -> ActionResult:
     links, run_ids = current_site().links, tuple(sent.text("runs").split(","))
     query, expires_s = sent.text("query"), sent.number("expires_s")
     # Pressing Share again gives the same link; the dialog's form always makes a new one.
     same = (each for each in links.listing() if (each.run_ids, each.query) == (run_ids, query))
     link = None if sent.texts("expires_s") else next((e for e in same if not e.expires_at), None)
-    return Done(copy=_address(link or links.create(run_ids, query, expires_s)), keep_open=True)
+    return ActionResult(
+        copy=_address(link or links.create(run_ids, query, expires_s)), keep_open=True
+    )
 
 
 @action("revoke")
-def _revoke(sent: Form) -> Done:
+def _revoke(sent: Form) -> ActionResult:
     current_site().links.revoke(sent.text("secret"))
-    return Done(copy="", keep_open=True)
+    return ActionResult(copy="", keep_open=True)
 
 
 def register(app: Dash) -> None:

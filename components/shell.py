@@ -4,14 +4,14 @@ from typing import Any
 
 from dash import ClientsideFunction, Dash, Input, Output, State, html, set_props
 
-from components import compare_page, live_page, run_page, runs_page
-from components.actions import explain, toast
-from components.help import help_dialog
-from components.view import Query
-from components.widgets import Field, Node, Signal, attrs, button, hint, notice, slot
-from server.access import DeniedError, is_owner, require_owner
-from server.site import current_site
-from store.errors import StoreError
+from wattline.components import compare_page, live_page, run_page, runs_page
+from wattline.components.actions import explain, toast
+from wattline.components.chart.view import Query
+from wattline.components.help import help_dialog
+from wattline.components.widgets import Field, Node, Signal, attrs, button, hint, notice, slot
+from wattline.server.access import DeniedError, is_owner, require_owner
+from wattline.server.site import current_site
+from wattline.store.errors import StoreError
 
 # assets/view.js and assets/live.js set each of these when its part of the page is out of date.
 STORES = {

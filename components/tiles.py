@@ -2,9 +2,9 @@
 
 from dash import html
 
-from analysis.alignment import counting_markers
-from analysis.kinds import direction, spelled
-from analysis.units import (
+from wattline.analysis.alignment import counting_markers
+from wattline.analysis.kinds import direction, spelled
+from wattline.analysis.units import (
     DASH,
     counted,
     format_count,
@@ -15,15 +15,15 @@ from analysis.units import (
     format_value,
     format_watt_hours,
 )
-from components.shown import Shown
-from components.widgets import Node
+from wattline.components.run_in_view import RunInView
+from wattline.components.widgets import Node
 
 
-def tiles(shown: Shown) -> list[Node]:
+def tiles(shown: RunInView) -> list[Node]:
     return [_tile(shown, *make(shown)) for make in (_duration, _energy, _power, _memory, _best)]
 
 
-def _tile(shown: Shown, label: str, value: str, detail: Node) -> Node:
+def _tile(shown: RunInView, label: str, value: str, detail: Node) -> Node:
     scope = html.Span(" · in view", className="scope") if shown.window else None
     return html.Div(
         [
@@ -35,11 +35,11 @@ def _tile(shown: Shown, label: str, value: str, detail: Node) -> Node:
     )
 
 
-def _range(shown: Shown) -> tuple[float, float]:
+def _range(shown: RunInView) -> tuple[float, float]:
     return shown.window or shown.timeline.span
 
 
-def _why_no_energy(shown: Shown) -> str:
+def _why_no_energy(shown: RunInView) -> str:
     timeline = shown.timeline
     if timeline.meter:
         return "no readings in view"
@@ -52,7 +52,7 @@ def _why_no_energy(shown: Shown) -> str:
     )
 
 
-def _duration(shown: Shown) -> tuple[str, str, Node]:
+def _duration(shown: RunInView) -> tuple[str, str, Node]:
     timeline = shown.timeline
     if not timeline.timed:
         return "Duration", DASH, "no file has a clock"
@@ -64,7 +64,7 @@ def _duration(shown: Shown) -> tuple[str, str, Node]:
     return "Duration", format_duration(timeline.duration_s), _progress(shown)
 
 
-def _progress(shown: Shown) -> str:
+def _progress(shown: RunInView) -> str:
     tied = shown.timeline.groups[0].placements
     for placement in tied:
         if markers := counting_markers(placement.source, "step"):
@@ -78,7 +78,7 @@ def _progress(shown: Shown) -> str:
     return ""
 
 
-def _energy(shown: Shown) -> tuple[str, str, Node]:
+def _energy(shown: RunInView) -> tuple[str, str, Node]:
     timeline = shown.timeline
     energy_j, _ = timeline.meter.between(*_range(shown))
     if energy_j is None:
@@ -92,7 +92,7 @@ def _energy(shown: Shown) -> tuple[str, str, Node]:
     return "GPU energy", format_watt_hours(energy_j), detail
 
 
-def _power(shown: Shown) -> tuple[str, str, Node]:
+def _power(shown: RunInView) -> tuple[str, str, Node]:
     timeline, several = shown.timeline, len(shown.timeline.gpus) > 1
     label = "Mean power, summed" if several else "Mean power"
     peak = timeline.peak("power_w", *_range(shown))
@@ -104,7 +104,7 @@ def _power(shown: Shown) -> tuple[str, str, Node]:
     return label, format_power(mean_w), [f"{gpu.label} peak " if several else "peak ", where]
 
 
-def _memory(shown: Shown) -> tuple[str, str, Node]:
+def _memory(shown: RunInView) -> tuple[str, str, Node]:
     timeline = shown.timeline
     peak = timeline.peak("memory_mib", *_range(shown))
     if peak is None:
@@ -120,7 +120,7 @@ def _memory(shown: Shown) -> tuple[str, str, Node]:
     return "Peak memory", format_memory(point.value), [*detail, where, total]
 
 
-def _best(shown: Shown) -> tuple[str, str, Node]:
+def _best(shown: RunInView) -> tuple[str, str, Node]:
     timeline, metric = shown.timeline, shown.timeline.headline
     if metric is None:
         reason = "no finite loss or score" if timeline.metrics else "no training log in this run"

@@ -7,16 +7,16 @@ from typing import Any
 
 from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html
 
-from analysis.axes import usable_axes
-from analysis.kinds import SHADED
-from components.actions import Done, Form, action
-from components.figure import Json, Screen
-from components.palette import DARK, LIGHT
-from components.rows import row_titles, shown_rows
-from components.run_figure import run_figure
-from components.shown import Shown, panel
-from components.view import MAX_ROWS, View
-from components.widgets import (
+from wattline.analysis.kinds import SHADED
+from wattline.components.actions import ActionResult, Form, action
+from wattline.components.chart.axes import usable_axes
+from wattline.components.chart.figure import Json, Screen
+from wattline.components.chart.palette import DARK, LIGHT
+from wattline.components.chart.rows import row_titles, shown_rows
+from wattline.components.chart.run_figure import run_figure
+from wattline.components.chart.view import MAX_ROWS, View
+from wattline.components.run_in_view import RunInView, panel
+from wattline.components.widgets import (
     Node,
     action_button,
     attrs,
@@ -30,10 +30,10 @@ from components.widgets import (
     swatch,
     text_input,
 )
-from server.access import edit_run
-from server.site import current_site
-from store.library import Library, Opened
-from store.sums import summed_curve
+from wattline.server.access import edit_run
+from wattline.server.site import current_site
+from wattline.store.library import Library, OpenedRun
+from wattline.store.sums import summed_curve
 
 # assets/chart.js does the zooming and the crosshair, so plotly only draws.
 GRAPH_CONFIG: Any = {"staticPlot": True, "displayModeBar": False, "showSendToCloud": False}
@@ -88,7 +88,7 @@ def reset_button() -> Node:
     return button("Reset zoom", "quiet reset", data_command="reset")
 
 
-def toolbar(shown: Shown) -> list[Node]:
+def toolbar(shown: RunInView) -> list[Node]:
     timeline, view = shown.timeline, shown.view
     placed = view.place(timeline)
     if placed is None:
@@ -106,7 +106,7 @@ def toolbar(shown: Shown) -> list[Node]:
     return [*controls, html.Div([*legend(shown), reset_button()], className="legend")]
 
 
-def legend(shown: Shown) -> list[Node]:
+def legend(shown: RunInView) -> list[Node]:
     groups = [group for group in shown.timeline.groups if group.shaded]
     if not groups:
         return []
@@ -117,7 +117,7 @@ def legend(shown: Shown) -> list[Node]:
     return keys
 
 
-def _gpu_menu(shown: Shown) -> Node:
+def _gpu_menu(shown: RunInView) -> Node:
     timeline = shown.timeline
     labels = {
         gpu.id: f"{gpu.label} · {gpu.info.name}" if gpu.info.name else gpu.label
@@ -135,15 +135,15 @@ def _gpu_menu(shown: Shown) -> Node:
 
 
 @action("keep-gpus")
-def _keep_gpus(sent: Form) -> Done:
-    chosen = [gpu.id for gpu in Shown.open(sent.text("run"), sent.text("query")).timeline.gpus]
+def _keep_gpus(sent: Form) -> ActionResult:
+    chosen = [gpu.id for gpu in RunInView.open(sent.text("run"), sent.text("query")).timeline.gpus]
     with edit_run(sent.text("run")) as run:
         run.gpus = chosen
-    return Done("The run's figures now count these GPUs everywhere.")
+    return ActionResult("The run's figures now count these GPUs everywhere.")
 
 
 @lru_cache(maxsize=16)
-def draw(library: Library, opened: Opened, view: View, screen: Screen) -> Json:
+def draw(library: Library, opened: OpenedRun, view: View, screen: Screen) -> Json:
     figure = run_figure(
         opened.timeline,
         opened.run.notes,
@@ -174,9 +174,9 @@ def register(app: Dash) -> None:
         State("run-id", "data"),
     )
     def redraw(told: Json, _view: object, _revision: object, query: str, run_id: str) -> Json:
-        shown, library = Shown.open(run_id, query), current_site().library
+        shown, library = RunInView.open(run_id, query), current_site().library
         opened, view, screen = shown.opened, shown.view, screen_from(told)
         if opened.run.growing:
             return as_new(draw(library, opened, view, screen))
         key = ("view", opened.revision, view, screen)
-        return as_new(library.memo.remember(key, lambda: draw(library, opened, view, screen)))
+        return as_new(library.view_cache.remember(key, lambda: draw(library, opened, view, screen)))

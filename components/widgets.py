@@ -6,7 +6,7 @@ from typing import Any
 from dash import html
 from dash.development.base_component import Component
 
-from components.view import Query, view_link
+from wattline.components.chart.view import Query, view_link
 
 Node = Any  # whatever Dash takes as children
 

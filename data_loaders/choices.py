@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from data_loaders.errors import LoadError
+from wattline.data_loaders.errors import LoadError
 
 NO_COLUMN = "none"
 COLUMN_ROLES = ("time", "power", "memory", "gpu", "phase", "step", "epoch")

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # the command line catches these errors, and should not need pandas to do so
-    from data_loaders.tables import Preview
+    from wattline.data_loaders.tables import Preview
 
 
 class LoadError(Exception):

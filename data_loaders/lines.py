@@ -6,8 +6,8 @@ import re
 import numpy as np
 from charset_normalizer import from_bytes
 
-from data_loaders.errors import LoadError
-from data_loaders.limits import Limits
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.limits import Limits
 
 _CONTROL = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 

@@ -4,9 +4,9 @@ import re
 import unicodedata
 from typing import Literal, NamedTuple
 
-from data_loaders.errors import LoadError
-from data_loaders.limits import Limits
-from data_loaders.tables import Per, Split
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.tables import Per, Split
 
 Role = Literal["step", "epoch", "rank", "bookkeeping"]
 
@@ -113,7 +113,7 @@ def check_series_count(count: int, limits: Limits) -> None:
         raise LoadError(f"The file has more than the limit of {limits.series:,} series.")
 
 
-class Namer:
+class SeriesNamer:
     """Names the series of one source, so that no two keys fall into one. It pickles.
 
     The first key to ask gets the tidy name: after `val_loss`, `test_loss` stays `test_loss`.

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
-from data_loaders.choices import Choices
-from data_loaders.limits import Limits
-from data_loaders.tables import SourceInfo, Tables
+from wattline.data_loaders.choices import Choices
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.tables import SourceInfo, Tables
 
 
 @dataclass(frozen=True)
-class Context:
+class ReadContext:
     """What a parser is told besides the bytes."""
 
     path: str = ""  # relative to the run. Never decides the format; a folder may name a split.

@@ -9,14 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
-from data_loaders import registry
-from data_loaders.errors import LoadError
-from data_loaders.formats.tfevents import EventParser, is_event_file
-from data_loaders.limits import Limits
-from data_loaders.lines import LineCutter, count_lines
-from data_loaders.parser import Context, Parser
-from data_loaders.tables import SourceInfo, Tables
-from data_loaders.workbook import read_workbook
+from wattline.data_loaders import registry
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.formats.tfevents import EventParser, is_event_file
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.lines import LineCutter, count_lines
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.tables import SourceInfo, Tables
+from wattline.data_loaders.workbook import read_workbook
 
 HEAD_BYTES = 64 * 2**10  # the format is told from this much, however the bytes arrive
 CHUNK_BYTES = 8 * 2**20
@@ -29,7 +29,7 @@ _GZIP = b"\x1f\x8b"
 class Reader:
     """One source being read. It pickles between calls; any call may raise LoadError or Reread."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: ReadContext) -> None:
         self._context = context
         self._parser: Parser | None = None
         self._lines: LineCutter | None = None  # None for a binary format

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 
-from data_loaders.formats.boxes import open_boxes
-from data_loaders.formats.delimited import open_delimited
-from data_loaders.formats.dmon import open_dmon
-from data_loaders.formats.json_array import open_json_array
-from data_loaders.formats.json_columns import open_json_columns
-from data_loaders.formats.json_lines import open_json_lines
-from data_loaders.formats.labelled import open_labelled
-from data_loaders.formats.smi_screen import open_smi_screen
-from data_loaders.formats.tegrastats import open_tegrastats
-from data_loaders.parser import Context, Parser
-from data_loaders.text import open_text
+from wattline.data_loaders.formats.boxes import open_boxes
+from wattline.data_loaders.formats.delimited import open_delimited
+from wattline.data_loaders.formats.dmon import open_dmon
+from wattline.data_loaders.formats.json_array import open_json_array
+from wattline.data_loaders.formats.json_columns import open_json_columns
+from wattline.data_loaders.formats.json_lines import open_json_lines
+from wattline.data_loaders.formats.labelled import open_labelled
+from wattline.data_loaders.formats.smi_screen import open_smi_screen
+from wattline.data_loaders.formats.tegrastats import open_tegrastats
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.text import open_text
 
 # Each gives None for a head that is not its own. The strictest come first.
-FORMATS: list[Callable[[str, Context], Parser | None]] = [
+FORMATS: list[Callable[[str, ReadContext], Parser | None]] = [
     open_json_array,
     open_json_columns,
     open_json_lines,
@@ -28,7 +28,7 @@ FORMATS: list[Callable[[str, Context], Parser | None]] = [
 ]
 
 
-def open_parser(head: str, context: Context) -> Parser:
+def open_parser(head: str, context: ReadContext) -> Parser:
     if context.choices.pattern is None:
         for open_format in FORMATS:
             if parser := open_format(head, context):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-Clock = Literal[
+ClockKind = Literal[
     "utc",  # epoch or zoned stamps: seconds since 1970 in UTC
     "local",  # stamps with no zone: seconds since 1970, read as if they were UTC
     "no_year",  # as "local", starting in PLACEHOLDER_YEAR
@@ -70,7 +70,7 @@ class Tables:
 
 
 @dataclass
-class Note:
+class SourceNote:
     """Something skipped or assumed. A `warning` is also shown at the top of the run."""
 
     kind: Literal["skipped", "assumed", "warning"]
@@ -111,12 +111,12 @@ class SourceInfo:
     """What is known of a source as a whole, so far. Its parser keeps it current."""
 
     format: str
-    clock: Clock = "none"
+    clock: ClockKind = "none"
     utc_offset_s: float | None = None  # the zone that the first zoned stamp was written in
     simulated: bool = False
     gpus: dict[tuple[str, str], GpuInfo] = field(default_factory=dict)  # by (host or "", gpu)
     open_intervals: list[OpenInterval] = field(default_factory=list)
-    notes: dict[str, Note] = field(default_factory=dict)  # by text
+    notes: dict[str, SourceNote] = field(default_factory=dict)  # by text
     preview: Preview = field(default_factory=Preview)
 
     def note(
@@ -127,7 +127,7 @@ class SourceInfo:
         count: int | None = None,
     ) -> None:
         """Record a note, adding `count` (by default, one for each of `lines`) to its total."""
-        note = self.notes.setdefault(text, Note(kind, text))
+        note = self.notes.setdefault(text, SourceNote(kind, text))
         note.count += len(lines or []) if count is None else count
         note.first_lines = sorted({*note.first_lines, *(lines or [])})[:5]
 

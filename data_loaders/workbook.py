@@ -8,9 +8,9 @@ from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
 
-from data_loaders.errors import LoadError
-from data_loaders.limits import Limits
-from data_loaders.tabular.cells import quantity
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.tabular.cells import quantity
 
 _ROWS_A_CHUNK = 2_000
 _WHOLE_PARTS_IN_LINES = 16  # all but the sheets is held in memory: this many longest lines of it

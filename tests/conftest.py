@@ -34,7 +34,7 @@ def samples():
 
 @pytest.fixture(scope="session")
 def example_folder(tmp_path_factory):
-    from analysis.example import example_files
+    from wattline.store.example import example_files
 
     folder = tmp_path_factory.mktemp("example")
     for name, content in example_files().items():

@@ -3,8 +3,8 @@ import json
 import pytest
 from click.testing import CliRunner
 
-import cli
 from tests.browser.pages import power_csv
+from wattline import cli
 
 
 @pytest.fixture

@@ -4,16 +4,17 @@ import re
 
 import pytest
 
-import cli
 import wattline
-from analysis.report import build_report
-from analysis.timeline import Adjustments
-from app import create_app
-from components.help import KEYS
-from data_loaders.limits import Limits
-from server.settings import Settings
-from store.paths import read_paths
 from tests.serving import ROOT
+from wattline import cli
+from wattline.analysis.timeline import Adjustments
+from wattline.components.dashboard import create_dashboard
+from wattline.components.help import KEYS
+from wattline.data_loaders.limits import Limits
+from wattline.reports.report import build_report
+from wattline.server.settings import Settings
+from wattline.server.site import Site
+from wattline.store.paths import read_paths
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -36,7 +37,7 @@ def test_no_page_shows_a_command_with_an_option_that_it_lacks():
     for path in PAGES:
         for line in re.findall(r"(?:^|[`/ ])wattline ([^`#\n]*)", path.read_text(), re.MULTILINE):
             words = line.partition(" -- ")[0].split() or ["serve"]
-            command = cli.main.commands.get(words[0], cli.serve)
+            command = cli.main.commands.get(words[0], cli.serve.serve)
             known = {name for each in command.params for name in each.opts} | {"--version"}
             used = {word for word in words if re.fullmatch(r"--[a-z-]+", word)}
             assert used <= known, (path.name, line)
@@ -45,13 +46,13 @@ def test_no_page_shows_a_command_with_an_option_that_it_lacks():
 
 
 def test_every_offered_python_name_is_documented():
-    for name in (*wattline.__all__, *wattline._CALLBACK_MODULES):
+    for name in wattline._MODULES:
         assert f"wattline.{name}(" in page("recording.md")
         assert f"`wattline.{name}`" in page("commands.md")
 
 
 def test_every_offered_route_is_documented(tmp_path):
-    rules = create_app(Settings(data_dir=tmp_path)).server.url_map.iter_rules()
+    rules = create_dashboard(Site(Settings(data_dir=tmp_path))).server.url_map.iter_rules()
     routes = {
         rule.rule for rule in rules if rule.rule.startswith("/api/") and "/_" not in rule.rule
     }

@@ -1,21 +1,32 @@
-"""What a training job imports: `phase`, `log`, `HuggingFaceCallback` and `LightningCallback`."""
+"""Wattline's public names. Each is loaded on first use, so a training job imports little."""
 
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wattline._script import log, phase
-
 if TYPE_CHECKING:
-    from wattline._huggingface import HuggingFaceCallback as HuggingFaceCallback
-    from wattline._lightning import LightningCallback as LightningCallback
+    from wattline.recorder.huggingface import HuggingFaceCallback as HuggingFaceCallback
+    from wattline.recorder.lightning import LightningCallback as LightningCallback
+    from wattline.recorder.script import log, phase
 
-# Without the callbacks, or `from wattline import *` would need both frameworks.
+# In a clone, `components` and `data_loaders` are links to the folders beside this package.
+# Where Git makes no links, as on Windows, Python has to look there itself.
+if not Path(__file__).with_name("components").is_dir():
+    __path__.append(str(Path(__file__).parents[1]))
+
+# `from wattline import *` is for a training script, so it needs no framework and no pandas.
 __all__ = ["log", "phase"]
 
-_CALLBACK_MODULES = {"HuggingFaceCallback": "_huggingface", "LightningCallback": "_lightning"}
+_MODULES = {
+    "log": "recorder.script",
+    "phase": "recorder.script",
+    "HuggingFaceCallback": "recorder.huggingface",
+    "LightningCallback": "recorder.lightning",
+}
 
 
 def __getattr__(name: str) -> object:
-    if name not in _CALLBACK_MODULES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'wattline' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"wattline.{_CALLBACK_MODULES[name]}"), name)
+    globals()[name] = found = getattr(importlib.import_module(f"wattline.{_MODULES[name]}"), name)
+    return found

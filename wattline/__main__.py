@@ -1,3 +1,3 @@
-from wattline._launcher import main
+from wattline.cli import main
 
-main()
+main(prog_name="wattline")

@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.inputs import Inputs
 from benchmarks.results import Row, size
-from tests.wattline_package import fake_server, stand_in
+from tests.recorder import fake_server, stand_in
 
 WARM_UP_S = 3
 SECONDS = 20

@@ -5,11 +5,11 @@ from typing import Any
 
 from dash import html
 
-from analysis.compare import config_differences
-from analysis.units import DASH, counted, format_count, format_value
-from components.shown import Shown
-from components.widgets import Node, hint, table
-from data_loaders.tables import Fact
+from wattline.analysis.units import DASH, counted, format_count, format_value
+from wattline.components.run_in_view import RunInView
+from wattline.components.widgets import Node, hint, table
+from wattline.data_loaders.tables import Fact
+from wattline.reports.compare import config_differences
 
 MAX_COLUMNS = 8
 MAX_KEYS = 150
@@ -17,7 +17,7 @@ MAX_VALUE_CHARS = 400
 MAX_DATASETS = 100
 
 
-def config_tab(shown: Shown) -> list[Node]:
+def config_tab(shown: RunInView) -> list[Node]:
     facts = [
         (source.name, fact) for source in shown.timeline.sources for fact in source.parsed.facts
     ]

@@ -2,11 +2,10 @@
 
 from dash import html
 
-from analysis.compare import pick_metric
-from analysis.cost import Tariff, bill, reach, unit_costs
-from analysis.kinds import direction, spelled
-from analysis.timeline import Metric
-from analysis.units import (
+from wattline.analysis.cost import Tariff, bill, reach, unit_costs
+from wattline.analysis.kinds import direction, spelled
+from wattline.analysis.timeline import Metric
+from wattline.analysis.units import (
     DASH,
     format_count,
     format_duration,
@@ -16,21 +15,32 @@ from analysis.units import (
     format_value,
     format_watt_hours,
 )
-from components.actions import Done, Form, action
-from components.rows import row_titles
-from components.shown import Shown
-from components.widgets import Node, attrs, button, form, hint, labelled, select, table, text_input
-from server.site import current_site
-from store.errors import DamagedError, StoreError
-from store.tariff import read_tariff, write_tariff
+from wattline.components.actions import ActionResult, Form, action
+from wattline.components.chart.rows import row_titles
+from wattline.components.run_in_view import RunInView
+from wattline.components.widgets import (
+    Node,
+    attrs,
+    button,
+    form,
+    hint,
+    labelled,
+    select,
+    table,
+    text_input,
+)
+from wattline.reports.compare import pick_metric
+from wattline.server.site import current_site
+from wattline.store.errors import DamagedError, StoreError
+from wattline.store.tariff import read_tariff, write_tariff
 
 
-def cost_tab(shown: Shown) -> list[Node]:
+def cost_tab(shown: RunInView) -> list[Node]:
     parts = (units_section(shown), _target_section(shown), _bill_section(shown))
     return [html.Div([html.Div(part, className="stack") for part in parts], className="thirds")]
 
 
-def units_section(shown: Shown) -> list[Node]:
+def units_section(shown: RunInView) -> list[Node]:
     rows = [
         [[f"A {cost.per}", hint(cost.basis)], format_energy(cost.energy_j)]
         for cost in unit_costs(shown.timeline, shown.correction)
@@ -42,7 +52,7 @@ def units_section(shown: Shown) -> list[Node]:
     ]
 
 
-def _target_section(shown: Shown) -> list[Node]:
+def _target_section(shown: RunInView) -> list[Node]:
     timeline, title = shown.timeline, html.H2("To reach a value")
     rated = {row: name for row, name in row_titles(timeline).items() if direction(row)}
     metric = pick_metric(timeline, shown.query.text("metric")) or timeline.headline
@@ -59,7 +69,7 @@ def _target_section(shown: Shown) -> list[Node]:
     return [title, controls, _reached(shown, metric, best.value if target is None else target)]
 
 
-def _reached(shown: Shown, metric: Metric, target: float) -> Node:
+def _reached(shown: RunInView, metric: Metric, target: float) -> Node:
     name = f"{metric.id.split.capitalize()} {spelled(metric.id.name)}"
     if (reached := reach(shown.timeline, metric, target)) is None:
         return html.P(f"{name} never reached {format_value(target)}.")
@@ -71,7 +81,7 @@ def _reached(shown: Shown, metric: Metric, target: float) -> Node:
     return table("To reach the target", header, [*rows, ["GPU energy", energy]])
 
 
-def bill_rows(shown: Shown, tariff: Tariff) -> list[list[str]]:
+def bill_rows(shown: RunInView, tariff: Tariff) -> list[list[str]]:
     energy_j = shown.timeline.meter.between(*shown.timeline.span)[0]
     owed, rows = bill(energy_j, tariff), []
     if tariff.price_per_kwh is not None:
@@ -81,7 +91,7 @@ def bill_rows(shown: Shown, tariff: Tariff) -> list[list[str]]:
     return rows
 
 
-def _bill_section(shown: Shown) -> list[Node]:
+def _bill_section(shown: RunInView) -> list[Node]:
     title = html.H2("Money and CO₂")
     try:
         tariff = read_tariff(current_site().library.data_dir)
@@ -108,11 +118,11 @@ def _bill_section(shown: Shown) -> list[Node]:
 
 
 @action("tariff")
-def _set_tariff(sent: Form) -> Done:
+def _set_tariff(sent: Form) -> ActionResult:
     currency = sent.text("currency").strip() or None
     try:
         tariff = Tariff(sent.number("price"), currency, sent.number("grid"), sent.number("pue"))
     except ValueError as error:
         raise StoreError(str(error)) from error
     write_tariff(current_site().library.data_dir, tariff)
-    return Done()
+    return ActionResult()

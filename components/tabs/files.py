@@ -5,13 +5,13 @@ from urllib.parse import quote
 
 from dash import html
 
-from analysis.alignment import Placement
-from analysis.source import Source
-from analysis.units import counted
-from components.actions import Done, Form, action
-from components.shown import Shown
-from components.tabs.reading import reading_form
-from components.widgets import (
+from wattline.analysis.alignment import Placement
+from wattline.analysis.source import Source
+from wattline.analysis.units import counted
+from wattline.components.actions import ActionResult, Form, action
+from wattline.components.run_in_view import RunInView
+from wattline.components.tabs.reading import reading_form
+from wattline.components.widgets import (
     Node,
     action_button,
     badge,
@@ -22,17 +22,17 @@ from components.widgets import (
     paged,
     text_input,
 )
-from data_loaders.tables import Note
-from server.access import edit_run
-from server.site import current_site
-from store.run import RunFile
+from wattline.data_loaders.tables import SourceNote
+from wattline.server.access import edit_run
+from wattline.server.site import current_site
+from wattline.store.run import RunFile
 
 PAGE_FILES = 8
 TAIL_BYTES = 6_000
 NOTE_STYLES = {"skipped": "caution", "assumed": "", "warning": "caution"}
 
 
-def files_tab(shown: Shown) -> list[Node]:
+def files_tab(shown: RunInView) -> list[Node]:
     run = shown.opened.run
     sources = sorted(shown.timeline.sources, key=lambda source: not source.error)
     page, pager = paged(sources, shown.query, PAGE_FILES)
@@ -73,7 +73,7 @@ def file_summary(source: Source, controls: Node = None) -> list[Node]:
     ]
 
 
-def _file(shown: Shown, source: Source, file: RunFile) -> Node:
+def _file(shown: RunInView, source: Source, file: RunFile) -> Node:
     href = current_site().url(f"api/runs/{shown.run_id}/files/{quote(file.path)}")
     controls: list[Node] = [html.A("Download", href=href, className="button")]
     if shown.editable:
@@ -87,7 +87,7 @@ def _file(shown: Shown, source: Source, file: RunFile) -> Node:
     return html.Section([*parts, _tail(shown, file)], className="file")
 
 
-def _note(note: Note) -> Node:
+def _note(note: SourceNote) -> Node:
     where = ""
     if note.first_lines:
         lines = ", ".join(f"{line:,}" for line in note.first_lines)
@@ -98,7 +98,7 @@ def _note(note: Note) -> Node:
     return html.Li([label, " ", note.text, html.Span(where, className="muted")])
 
 
-def _alignment(shown: Shown, placement: Placement, file: RunFile) -> list[Node]:
+def _alignment(shown: RunInView, placement: Placement, file: RunFile) -> list[Node]:
     anchor = shown.timeline.alignment.placements[0].source.name
     text = placement.text
     if placement.mode == "clock":
@@ -114,7 +114,7 @@ def _alignment(shown: Shown, placement: Placement, file: RunFile) -> list[Node]:
     return parts
 
 
-def _tail(shown: Shown, file: RunFile) -> Node:
+def _tail(shown: RunInView, file: RunFile) -> Node:
     """How the log ends, which is where a job that died says why."""
     try:
         with current_site().library.runs.path(shown.run_id, file).open("rb") as opened:
@@ -129,7 +129,7 @@ def _tail(shown: Shown, file: RunFile) -> Node:
 
 
 @action("remove-file")
-def _remove(sent: Form) -> Done:
+def _remove(sent: Form) -> ActionResult:
     with edit_run(sent.text("run")) as run:
         run.file(sent.text("file")).removed_at = None if sent.text("undo") else time.time()
-    return Done(reload=True)
+    return ActionResult(reload=True)

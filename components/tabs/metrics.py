@@ -7,20 +7,27 @@ from typing import Any
 
 from dash import html
 
-from analysis.curve import Curve, Point
-from analysis.gpus import Gpu
-from analysis.timeline import Metric
-from analysis.units import DASH, format_count, format_memory, format_power, format_value
-from components.rows import GPU_ROWS, metric_label, metric_title, row_of, row_titles, shown_rows
-from components.shown import Shown
-from components.widgets import Node, paged, table
+from wattline.analysis.gpus import Gpu
+from wattline.analysis.timeline import Metric
+from wattline.analysis.units import DASH, format_count, format_memory, format_power, format_value
+from wattline.columns.curve import Curve, Point
+from wattline.components.chart.rows import (
+    GPU_ROWS,
+    metric_label,
+    metric_title,
+    row_of,
+    row_titles,
+    shown_rows,
+)
+from wattline.components.run_in_view import RunInView
+from wattline.components.widgets import Node, paged, table
 
 PAGE_ROWS = 15
 HEADER = ("Series", "Of", "Points", ["Min", html.Small()], ["Max", html.Small()], "Last")
 WRITERS = {"power_w": format_power, "memory_mib": format_memory}
 
 
-def metrics_tab(shown: Shown, page_rows: int = PAGE_ROWS) -> list[Node]:
+def metrics_tab(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
     timeline = shown.timeline
     by_row: dict[str, list[Metric]] = {}
     for metric in timeline.metrics:
@@ -38,7 +45,7 @@ def metrics_tab(shown: Shown, page_rows: int = PAGE_ROWS) -> list[Node]:
     return [table("Series", HEADER, (make() for make in page), 2), pager]
 
 
-def _readings(shown: Shown, gpu: Gpu, quantity: str) -> list[Node]:
+def _readings(shown: RunInView, gpu: Gpu, quantity: str) -> list[Node]:
     title, unit = GPU_ROWS[quantity]
     write = WRITERS.get(quantity, lambda value: f"{format_value(value)} {unit}".replace(" %", "%"))
     curves = sorted(gpu.curves(quantity), key=lambda curve: curve.span)
@@ -49,7 +56,7 @@ def _readings(shown: Shown, gpu: Gpu, quantity: str) -> list[Node]:
     ]
 
 
-def _metric(shown: Shown, metric: Metric, among: list[Metric]) -> list[Node]:
+def _metric(shown: RunInView, metric: Metric, among: list[Metric]) -> list[Node]:
     series, key = metric.series, metric.series.step_key
 
     def where(point: Point) -> str:
@@ -62,7 +69,7 @@ def _metric(shown: Shown, metric: Metric, among: list[Metric]) -> list[Node]:
 
 
 def _figures(
-    shown: Shown,
+    shown: RunInView,
     row: str,
     curves: Sequence[Curve],
     write: Callable[[float], str],

@@ -4,11 +4,11 @@ import re
 
 from dash import html
 
-from analysis.units import DASH
-from components.actions import Done, Form, action
-from components.overlays import ALARMING, EVENT_NAMES
-from components.shown import Shown
-from components.widgets import (
+from wattline.analysis.units import DASH
+from wattline.components.actions import ActionResult, Form, action
+from wattline.components.chart.overlays import ALARMING, EVENT_NAMES
+from wattline.components.run_in_view import RunInView
+from wattline.components.widgets import (
     Node,
     action_button,
     badge,
@@ -21,22 +21,22 @@ from components.widgets import (
     table,
     text_input,
 )
-from server.access import edit_run
-from store.errors import StoreError
-from store.run import MAX_NOTE_CHARS, PinnedNote, checked_text
+from wattline.server.access import edit_run
+from wattline.store.errors import StoreError
+from wattline.store.run import MAX_NOTE_CHARS, PinnedNote, checked_text
 
 PAGE_ROWS = 20
 MAX_NOTES = 500
 MOMENT = re.compile(r"(?:(?:(\d{1,6}):)?(\d{1,6}):)?(\d{1,12}(?:\.\d*)?)", re.ASCII)
 
 
-def notes_tab(shown: Shown) -> list[Node]:
+def notes_tab(shown: RunInView) -> list[Node]:
     add = button("Pin a note", data_open="note") if shown.editable else None
     head = html.Div([html.H2("Notes"), add], className="between")
     return [head, notes_table(shown) or hint("No notes yet."), *events_table(shown)]
 
 
-def notes_table(shown: Shown) -> Node:
+def notes_table(shown: RunInView) -> Node:
     rows = []
     for note in sorted(shown.opened.run.notes, key=lambda note: note.start):
         when = " to ".join(shown.moment(at) for at in (note.start, note.end) if at is not None)
@@ -47,7 +47,7 @@ def notes_table(shown: Shown) -> Node:
     return table("Notes", header[: len(rows[0])], rows, 2) if rows else None
 
 
-def events_table(shown: Shown, page_rows: int = PAGE_ROWS) -> list[Node]:
+def events_table(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
     events = sorted(shown.timeline.events, key=lambda e: e.fact.values.get("type") not in ALARMING)
     page, pager = paged(events, shown.query, page_rows)
     rows = []
@@ -65,7 +65,7 @@ def events_table(shown: Shown, page_rows: int = PAGE_ROWS) -> list[Node]:
     return [html.H2("Events"), listing, pager] if rows else []
 
 
-def note_dialog(shown: Shown) -> Node:
+def note_dialog(shown: RunInView) -> Node:
     unit = "elapsed, as 1:14" if shown.timeline.timed else shown.moment(0).split()[0]
     when = [
         labelled(f"At ({unit})", text_input("start", required=True)),
@@ -84,7 +84,7 @@ def _moment(text: str) -> float:
 
 
 @action("add-note")
-def _add(sent: Form) -> Done:
+def _add(sent: Form) -> ActionResult:
     start = _moment(sent.text("start"))
     end = _moment(sent.text("end")) if sent.text("end").strip() else None
     if end is not None and end <= start:
@@ -94,11 +94,11 @@ def _add(sent: Form) -> Done:
         if len(run.notes) >= MAX_NOTES:
             raise StoreError(f"A run can have at most {MAX_NOTES} notes.")
         run.notes.append(note)
-    return Done()
+    return ActionResult()
 
 
 @action("remove-note")
-def _remove(sent: Form) -> Done:
+def _remove(sent: Form) -> ActionResult:
     with edit_run(sent.text("run")) as run:
         run.notes = [note for note in run.notes if note.id != sent.text("note")]
-    return Done()
+    return ActionResult()

@@ -2,20 +2,20 @@
 
 from dash import html
 
-from analysis.kinds import KINDS, kind_of
-from analysis.sensor import too_short
-from analysis.units import format_count, format_duration, format_energy, format_power
-from components.actions import Done, Form, action
-from components.shown import Shown
-from components.widgets import Node, attrs, badge, form, hint, paged, select, swatch, table
-from server.access import edit_run
-from store.errors import StoreError
+from wattline.analysis.kinds import KINDS, kind_of
+from wattline.analysis.sensor import too_short
+from wattline.analysis.units import format_count, format_duration, format_energy, format_power
+from wattline.components.actions import ActionResult, Form, action
+from wattline.components.run_in_view import RunInView
+from wattline.components.widgets import Node, attrs, badge, form, hint, paged, select, swatch, table
+from wattline.server.access import edit_run
+from wattline.store.errors import StoreError
 
 PAGE_ROWS = 20
 HEADER = ("Phase", "Kind", "Count", "Time", "Each", "Energy as read", "Power")
 
 
-def phases_tab(shown: Shown, page_rows: int = PAGE_ROWS) -> list[Node]:
+def phases_tab(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
     timeline = shown.timeline
     short = too_short(timeline, shown.correction)
     several = len({phase.source for group in timeline.groups for phase in group.phases}) > 1
@@ -48,7 +48,7 @@ def phases_tab(shown: Shown, page_rows: int = PAGE_ROWS) -> list[Node]:
     return [table("Phases", HEADER, rows, 2), pager, hint(*notes)]
 
 
-def _kind(shown: Shown, name: str, kind: str) -> Node:
+def _kind(shown: RunInView, name: str, kind: str) -> Node:
     if not shown.editable:
         return [swatch(kind), kind.capitalize()]
     options: dict[str, str] = {each: each.capitalize() for each in KINDS}
@@ -57,7 +57,7 @@ def _kind(shown: Shown, name: str, kind: str) -> Node:
 
 
 @action("kind")
-def _set_kind(sent: Form) -> Done:
+def _set_kind(sent: Form) -> ActionResult:
     name = sent.text("phase")
     if (kind := next((kind for kind in KINDS if kind == sent.text("kind")), None)) is None:
         raise StoreError("A phase's kind is train, eval or other.")
@@ -65,4 +65,4 @@ def _set_kind(sent: Form) -> Done:
         run.kinds[name] = kind
         if kind == kind_of(name):
             del run.kinds[name]
-    return Done()
+    return ActionResult()

@@ -4,10 +4,10 @@ from typing import Any
 
 from dash import html
 
-from analysis.source import Source
-from components.actions import Done, Form, action
-from components.shown import Shown
-from components.widgets import (
+from wattline.analysis.source import Source
+from wattline.components.actions import ActionResult, Form, action
+from wattline.components.run_in_view import RunInView
+from wattline.components.widgets import (
     Node,
     action_button,
     button,
@@ -20,11 +20,11 @@ from components.widgets import (
     table,
     text_input,
 )
-from data_loaders.choices import COLUMN_ROLES, NO_COLUMN, UNITS, Choices
-from data_loaders.tables import Preview
-from server.access import edit_run
-from store.errors import StoreError
-from store.run import RunFile
+from wattline.data_loaders.choices import COLUMN_ROLES, NO_COLUMN, UNITS, Choices
+from wattline.data_loaders.tables import Preview
+from wattline.server.access import edit_run
+from wattline.store.errors import StoreError
+from wattline.store.run import RunFile
 
 LABELS = {
     "time": "Time",
@@ -43,7 +43,7 @@ PATTERN_EXAMPLE = r"step (?P<step>\d+) loss (?P<loss>\S+)"
 PREVIEW_ROWS, PREVIEW_COLUMNS, CELL_CHARS = 5, 24, 200
 
 
-def reading_form(shown: Shown, source: Source, file: RunFile) -> Node:
+def reading_form(shown: RunInView, source: Source, file: RunFile) -> Node:
     preview, choices = source.preview or Preview(), file.choices
     fields = _column_fields(preview, choices) if preview.columns else []
     if (source.parsed.gpus and not source.parsed.timed) or choices.interval_s:
@@ -104,7 +104,7 @@ def _column_fields(preview: Preview, choices: Choices) -> list[Node]:
 
 
 @action("choices")
-def _choose(sent: Form) -> Done:
+def _choose(sent: Form) -> ActionResult:
     texts = (*COLUMN_ROLES, *UNITS, "date_order", "pattern")
     values: dict[str, Any] = {key: sent.text(key) or None for key in texts}
     count = sent.number("gpu_count")
@@ -114,4 +114,4 @@ def _choose(sent: Form) -> Done:
     choices = Choices.from_json(values | {"metrics": sent.texts("metrics") or None})
     with edit_run(sent.text("run")) as run:
         run.file(sent.text("file")).choices = choices
-    return Done(f"Reading {sent.text('file')} again.", reload=True)
+    return ActionResult(f"Reading {sent.text('file')} again.", reload=True)

@@ -2,19 +2,19 @@
 
 from dash import Dash, html
 
-from analysis.axes import usable_axes
-from components.shown import Shown, panel
-from components.tabs.config import config_tab
-from components.tabs.cost import cost_tab
-from components.tabs.files import files_tab
-from components.tabs.metrics import metrics_tab
-from components.tabs.notes import notes_tab
-from components.tabs.phases import phases_tab
-from components.view import view_link
-from components.widgets import Node, attrs, link
+from wattline.components.chart.axes import usable_axes
+from wattline.components.chart.view import view_link
+from wattline.components.run_in_view import RunInView, panel
+from wattline.components.tabs.config import config_tab
+from wattline.components.tabs.cost import cost_tab
+from wattline.components.tabs.files import files_tab
+from wattline.components.tabs.metrics import metrics_tab
+from wattline.components.tabs.notes import notes_tab
+from wattline.components.tabs.phases import phases_tab
+from wattline.components.widgets import Node, attrs, link
 
 
-def tabs(shown: Shown) -> list[Node]:
+def tabs(shown: RunInView) -> list[Node]:
     timeline = shown.timeline
     drawable = bool(usable_axes(timeline))
     facts = any(source.parsed.facts for source in timeline.sources)

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from data_loaders.formats.records import Cutter, RecordParser
-from data_loaders.limits import Limits
-from data_loaders.lines import whole_lines
-from data_loaders.names import role_of, split_of, words
-from data_loaders.parser import Context, Parser
-from data_loaders.tabular.cells import Record, quantity
-from data_loaders.tabular.columns import check_width
-from data_loaders.tabular.stamps import split_leading_time
+from wattline.data_loaders.formats.records import RecordCutter, RecordParser
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.lines import whole_lines
+from wattline.data_loaders.names import role_of, split_of, words
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.tabular.cells import Record, quantity
+from wattline.data_loaders.tabular.columns import check_width
+from wattline.data_loaders.tabular.stamps import split_leading_time
 
 _RULER = re.compile(r"-{12,}")
 _ROW = re.compile(r"\|?(?P<key>[^|]{1,100})\|(?P<value>[^|]{1,100})\|")
@@ -25,11 +25,11 @@ _COLUMNS = {
 _TALLIES = ("time_elapsed", "n_updates", "nupdates", "episodes", "serial_timesteps")
 
 
-def open_boxes(head: str, context: Context) -> Parser | None:
+def open_boxes(head: str, context: ReadContext) -> Parser | None:
     """A training log that prints its settings in such a box is left to the text grammar."""
     if "|\n" not in head or "-" * 12 not in head:
         return None
-    boxes = [box for _, box in Boxes(context.limits).first_records(head)]
+    boxes = [box for _, box in KeyValueBoxes(context.limits).first_records(head)]
     counted = [
         box
         for box in boxes
@@ -39,10 +39,10 @@ def open_boxes(head: str, context: Context) -> Parser | None:
     filled = sum(bool(line.strip()) for line in whole_lines(head))
     repeats = len(counted) > 1 and 4 * sum(map(len, counted)) > filled
     plain = any("global_step" in box and "fps" in box for box in counted)
-    return RecordParser(Boxes, head, context) if repeats or plain else None
+    return RecordParser(KeyValueBoxes, head, context) if repeats or plain else None
 
 
-class Boxes(Cutter):
+class KeyValueBoxes(RecordCutter):
     """A box is one record, since its step comes below some of its values."""
 
     FORMAT = "Stable-Baselines log"

@@ -4,13 +4,13 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from data_loaders.formats.dialect import (
+from wattline.data_loaders.formats.dialect import (
     Dialect,
 )
-from data_loaders.lines import count_lines
-from data_loaders.tabular.cells import Cells
-from data_loaders.tabular.clock import iso_type
-from data_loaders.tabular.rows import RowReader
+from wattline.data_loaders.lines import count_lines
+from wattline.data_loaders.tabular.cells import Cells
+from wattline.data_loaders.tabular.clock import iso_type
+from wattline.data_loaders.tabular.rows import RowReader
 
 _LABEL = pa.dictionary(pa.int32(), pa.string())
 _NULLS = [pad + text for pad in ("", " ") for text in ("", "N/A", "[N/A]", "[Not Supported]")]

@@ -2,16 +2,16 @@
 
 import re
 
-from data_loaders.errors import LoadError
-from data_loaders.formats.bulk import BulkSplitter
-from data_loaders.formats.dialect import SPACES, Dialect, find_dialect
-from data_loaders.formats.splitter import Splitter, is_cut
-from data_loaders.lines import whole_lines
-from data_loaders.parser import Context, Parser
-from data_loaders.tables import SourceInfo, Tables
-from data_loaders.tabular.cells import Cells, thousands_mark
-from data_loaders.tabular.columns import names_curve
-from data_loaders.tabular.rows import CUT_OFF, RowReader
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.formats.bulk import BulkSplitter
+from wattline.data_loaders.formats.dialect import SPACES, Dialect, find_dialect
+from wattline.data_loaders.formats.splitter import Splitter, is_cut
+from wattline.data_loaders.lines import whole_lines
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.tables import SourceInfo, Tables
+from wattline.data_loaders.tabular.cells import Cells, thousands_mark
+from wattline.data_loaders.tabular.columns import names_curve
+from wattline.data_loaders.tabular.rows import CUT_OFF, RowReader
 
 MARKER_CSV, MARKERS, RECORDING = "Marker CSV", "Markers", "Wattline recording"
 # A format's name, by a pattern for its header: the names in lower case, joined by commas.
@@ -29,7 +29,7 @@ _KEY = re.compile(r"\b(\w{1,40})[ :=]{1,3}\d")
 _PLAIN_UNITS = (MARKER_CSV, "nvidia-smi CSV", "amd-smi CSV")
 
 
-def open_delimited(head: str, context: Context) -> Parser | None:
+def open_delimited(head: str, context: ReadContext) -> Parser | None:
     lines = whole_lines(head)
     dialect = find_dialect([line.rpartition("\r")[2] for line in lines], context.limits)
     if dialect is None:
@@ -42,7 +42,7 @@ def open_delimited(head: str, context: Context) -> Parser | None:
 
 
 class DelimitedParser(Parser):
-    def __init__(self, dialect: Dialect, lines: list[str], context: Context) -> None:
+    def __init__(self, dialect: Dialect, lines: list[str], context: ReadContext) -> None:
         header = ",".join(dialect.names).lower()
         known = (name for name, pattern in FORMATS.items() if re.match(pattern, header[:2000]))
         self.info = SourceInfo(

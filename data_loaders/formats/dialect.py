@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from data_loaders.limits import Limits
-from data_loaders.tabular import columns
-from data_loaders.tabular.cells import is_missing, quantity
-from data_loaders.tabular.stamps import is_time, lone_time
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.tabular import columns
+from wattline.data_loaders.tabular.cells import is_missing, quantity
+from wattline.data_loaders.tabular.stamps import is_time, lone_time
 
 SPACES = " "
 _SEPARATORS = (",", ";", "\t", "|", SPACES)

@@ -3,15 +3,15 @@
 import re
 from typing import ClassVar
 
-from data_loaders.formats.records import Cutter, RecordParser
-from data_loaders.limits import Limits
-from data_loaders.lines import whole_lines
-from data_loaders.parser import Context, Parser
-from data_loaders.tabular.cells import Record, is_missing, quantity
-from data_loaders.tabular.stamps import split_leading_time
+from wattline.data_loaders.formats.records import RecordCutter, RecordParser
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.lines import whole_lines
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.tabular.cells import Record, is_missing, quantity
+from wattline.data_loaders.tabular.stamps import split_leading_time
 
 
-class Dmon(Cutter):
+class Dmon(RecordCutter):
     FORMAT = "nvidia-smi dmon"
     HEADER = re.compile(r"#\s*((?:date\s+)?(?:time\s+)?gpu\s+(?!pid\b)\w.*)", re.I)
     UNITS_ROW = re.compile(r"#.*")
@@ -87,7 +87,7 @@ class DcgmiDmon(Dmon):
     }
 
 
-def open_dmon(head: str, context: Context) -> Parser | None:
+def open_dmon(head: str, context: ReadContext) -> Parser | None:
     lines = [line for line in whole_lines(head)[:200] if line.strip()]
     marked = [line[line.index("#") :].strip() for line in lines[:30] if "#" in line]
     for cutter in (DcgmiDmon, Dmon):

@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import Iterator
 
-from data_loaders.errors import LoadError
-from data_loaders.formats.json_lines import JsonLines, check_depth
-from data_loaders.formats.records import RecordParser
-from data_loaders.limits import Limits
-from data_loaders.parser import Context, Parser
-from data_loaders.tabular.cells import Record
-from data_loaders.tabular.rows import UnknownColumnsError
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.formats.json_lines import JsonLines, check_depth
+from wattline.data_loaders.formats.records import RecordParser
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.tabular.cells import Record
+from wattline.data_loaders.tabular.rows import UnknownColumnsError
 
 _ROWS = re.compile(
     r"\A\s*(?:(?://|```)[^\n]*\n\s*)?"
@@ -23,7 +23,7 @@ _FIRST_OF_SEVERAL_LINES = re.compile(r"\s*\{[^\n]*\}\s*\n\s*\S")
 _BETWEEN = re.compile(r"[\s,]*")
 
 
-def open_json_array(head: str, context: Context) -> Parser | None:
+def open_json_array(head: str, context: ReadContext) -> Parser | None:
     if opening := _JSON_TOKENS.match(head):  # whichever format takes it, or none
         check_depth(opening[0], context.limits)
     found = _ROWS.match(head)

@@ -5,27 +5,27 @@ import re
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from data_loaders import names
-from data_loaders.errors import LoadError
-from data_loaders.formats.json_lines import check_depth, flatten
-from data_loaders.formats.records import Cutter, RecordParser
-from data_loaders.limits import Limits
-from data_loaders.parser import Context, Parser
-from data_loaders.tabular.cells import Record
-from data_loaders.tabular.columns import names_curve
+from wattline.data_loaders import names
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.formats.json_lines import check_depth, flatten
+from wattline.data_loaders.formats.records import RecordCutter, RecordParser
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.tabular.cells import Record
+from wattline.data_loaders.tabular.columns import names_curve
 
 _FIRST_LIST = re.compile(r'\s*\{\s*"\w[^"\n]*"\s*:\s*\[\s*(?:-?\d|NaN)')
 _LIST = re.compile(r'"([^"\n]{1,100})"\s*:\s*\[\s*([-\d.eE+]+|NaN)')
 
 
-def open_json_columns(head: str, context: Context) -> Parser | None:
+def open_json_columns(head: str, context: ReadContext) -> Parser | None:
     if not _FIRST_LIST.match(head) or re.search(r"\}\s*\{", head):
         return None
     has_curve = any(names_curve(key) and key != "lr" for key, _ in _LIST.findall(head))
     return RecordParser(JsonColumns, head, context) if has_curve else None
 
 
-class JsonColumns(Cutter):
+class JsonColumns(RecordCutter):
     """No row is complete before the last list, so the document counts as one line."""
 
     FORMAT = "JSON lists"

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from data_loaders import names
-from data_loaders.errors import LoadError
-from data_loaders.formats.records import Cutter, RecordParser
-from data_loaders.limits import Limits
-from data_loaders.lines import whole_lines
-from data_loaders.parser import Context, Parser
-from data_loaders.tables import Fact
-from data_loaders.tabular import columns
-from data_loaders.tabular.cells import Record
-from data_loaders.tabular.rows import UnknownColumnsError
+from wattline.data_loaders import names
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.formats.records import RecordCutter, RecordParser
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.lines import whole_lines
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.tables import Fact
+from wattline.data_loaders.tabular import columns
+from wattline.data_loaders.tabular.cells import Record
+from wattline.data_loaders.tabular.rows import UnknownColumnsError
 
 _STRING = re.compile(r'"[^"\\]*+(?:\\.?[^"\\]*+)*+(?:"|$)')
 _CONFIG_KEYS = ("config", "args", "hparams", "hyperparameters", "params")
@@ -24,7 +24,7 @@ _MOST_LISTED_GPUS = 64
 _LONGEST_CELL = 500
 
 
-def open_json_lines(head: str, context: Context) -> Parser | None:
+def open_json_lines(head: str, context: ReadContext) -> Parser | None:
     lines = [line for line in whole_lines(head) if line.strip() and line[:3] != "```"]
     objects = sum(re.match(r'\s*\{\s*".*\}', line) is not None for line in lines)
     if not objects or objects < min(0.9 * len(lines), max(len(lines) - 1, 2)):
@@ -37,7 +37,7 @@ def open_json_lines(head: str, context: Context) -> Parser | None:
         raise
 
 
-class JsonLines(Cutter):
+class JsonLines(RecordCutter):
     FORMAT = "JSON Lines"
 
     def __init__(self, limits: Limits) -> None:

@@ -2,13 +2,13 @@
 
 import re
 
-from data_loaders.formats.records import Cutter, RecordParser
-from data_loaders.limits import Limits
-from data_loaders.lines import whole_lines
-from data_loaders.parser import Context, Parser
-from data_loaders.tabular.cells import Record
-from data_loaders.tabular.columns import match_reading, names_curve
-from data_loaders.tabular.stamps import lone_time, split_leading_time
+from wattline.data_loaders.formats.records import RecordCutter, RecordParser
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.lines import whole_lines
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.tabular.cells import Record
+from wattline.data_loaders.tabular.columns import match_reading, names_curve
+from wattline.data_loaders.tabular.stamps import lone_time, split_leading_time
 
 _GPU = re.compile(
     r"\b(?:gpu|card|cuda|device)(?:[ _]?(?:id|index))?[ :=#\[]{0,3}(\d+)\b(?![.%])", re.I
@@ -23,16 +23,16 @@ _TIME_LABEL = re.compile(r"^(?:date|time)\w{0,5} ?[:=] ?(?=\d+[-/:]\d)", re.I)
 _LONGEST_LINE = 2_000
 
 
-def open_labelled(head: str, context: Context) -> Parser | None:
+def open_labelled(head: str, context: ReadContext) -> Parser | None:
     lines = [line for line in whole_lines(head)[:200] if line.strip() and not lone_time(line)]
-    cutter = Labelled(context.limits)
+    cutter = LabelledLines(context.limits)
     powered = sum(cutter.cut(line, 0) is not None for line in lines)
     if 2 * powered <= len(lines) or any(names_curve(line[:_LONGEST_LINE]) for line in lines):
         return None
-    return RecordParser(Labelled, head, context)
+    return RecordParser(LabelledLines, head, context)
 
 
-class Labelled(Cutter):
+class LabelledLines(RecordCutter):
     FORMAT = "Lines of GPU readings"
 
     def __init__(self, limits: Limits) -> None:

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from data_loaders.limits import Limits
-from data_loaders.lines import whole_lines
-from data_loaders.parser import Context, Parser
-from data_loaders.tables import Fact, SourceInfo, Tables
-from data_loaders.tabular.cells import Cells, Record
-from data_loaders.tabular.rows import CUT_OFF, RowReader
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.lines import whole_lines
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.tables import Fact, SourceInfo, Tables
+from wattline.data_loaders.tabular.cells import Cells, Record
+from wattline.data_loaders.tabular.rows import CUT_OFF, RowReader
 
 
-class Cutter:
+class RecordCutter:
     """Cuts one format's lines into records, under names that the column matcher knows."""
 
     FORMAT: ClassVar[str]
@@ -46,7 +46,7 @@ class Cutter:
 
 
 class RecordParser(Parser):
-    def __init__(self, cutter: type[Cutter], head: str, context: Context) -> None:
+    def __init__(self, cutter: type[RecordCutter], head: str, context: ReadContext) -> None:
         self._cutter = cutter(context.limits)
         self.info = self._cutter.info
         first = Cells.of_records(cutter(context.limits).first_records(head))

@@ -2,12 +2,12 @@
 
 import re
 
-from data_loaders.formats.records import Cutter, RecordParser
-from data_loaders.limits import Limits
-from data_loaders.lines import whole_lines
-from data_loaders.parser import Context, Parser
-from data_loaders.tabular.cells import Record
-from data_loaders.tabular.stamps import lone_time
+from wattline.data_loaders.formats.records import RecordCutter, RecordParser
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.lines import whole_lines
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.tabular.cells import Record
+from wattline.data_loaders.tabular.stamps import lone_time
 
 _BANNER = "| NVIDIA-SMI "
 _GPU = re.compile(
@@ -44,7 +44,7 @@ _REPORT_COLUMNS = {
 }
 
 
-def open_smi_screen(head: str, context: Context) -> Parser | None:
+def open_smi_screen(head: str, context: ReadContext) -> Parser | None:
     """A training log that prints a table or two along the way is left to the text grammar."""
     lines = [line.strip() for line in whole_lines(head) if line.strip()]
     if sum("NVSMI LOG" in line for line in lines[:5]) and head.count("\nTimestamp ") > 1:
@@ -59,7 +59,7 @@ def open_smi_screen(head: str, context: Context) -> Parser | None:
     return RecordParser(SmiTable, head, context)
 
 
-class SmiTable(Cutter):
+class SmiTable(RecordCutter):
     FORMAT = "nvidia-smi tables"
 
     def __init__(self, limits: Limits) -> None:
@@ -86,7 +86,7 @@ class SmiTable(Cutter):
         return not self._gpu or tail.rstrip().endswith("|")
 
 
-class SmiReport(Cutter):
+class SmiReport(RecordCutter):
     """Gives a record for each reading, so that none waits for the end of its GPU's part."""
 
     FORMAT = "nvidia-smi report"

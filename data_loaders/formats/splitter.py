@@ -5,14 +5,14 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from data_loaders.formats.dialect import (
+from wattline.data_loaders.formats.dialect import (
     Dialect,
     header_names,
     is_header,
     is_units_row,
 )
-from data_loaders.tables import SourceInfo
-from data_loaders.tabular.cells import Cells, quantity
+from wattline.data_loaders.tables import SourceInfo
+from wattline.data_loaders.tabular.cells import Cells, quantity
 
 _STAMP_ABOVE = "time (line above)"
 _TOTALS = ("total", "totals", "sum", "average", "mean")

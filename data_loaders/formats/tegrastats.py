@@ -2,12 +2,12 @@
 
 import re
 
-from data_loaders.formats.records import Cutter, RecordParser
-from data_loaders.limits import Limits
-from data_loaders.lines import whole_lines
-from data_loaders.parser import Context, Parser
-from data_loaders.tabular.cells import Record
-from data_loaders.tabular.stamps import lone_time
+from wattline.data_loaders.formats.records import RecordCutter, RecordParser
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.lines import whole_lines
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.tabular.cells import Record
+from wattline.data_loaders.tabular.stamps import lone_time
 
 _LINE = re.compile(r"(?P<stamp>.{0,40}?)\s*RAM \d+/\d+MB \(lfb ")
 _MONTH_FIRST = re.compile(r"^(\d\d)-(\d\d)-(\d{4})")
@@ -20,14 +20,14 @@ _READINGS = {
 }
 
 
-def open_tegrastats(head: str, context: Context) -> Parser | None:
+def open_tegrastats(head: str, context: ReadContext) -> Parser | None:
     lines = [line for line in whole_lines(head)[:100] if line.strip()]
     if 2 * sum(_LINE.match(line) is not None for line in lines) < max(len(lines), 1):
         return None
     return RecordParser(Tegrastats, head, context)
 
 
-class Tegrastats(Cutter):
+class Tegrastats(RecordCutter):
     FORMAT = "tegrastats"
 
     def __init__(self, limits: Limits) -> None:

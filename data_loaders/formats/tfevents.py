@@ -11,12 +11,12 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from data_loaders import names
-from data_loaders.errors import LoadError, Reread
-from data_loaders.names import Namer, SeriesName
-from data_loaders.parser import Context, Parser
-from data_loaders.tables import SourceInfo, Split, Tables
-from data_loaders.tabular.metrics import default_split, metric_frame
+from wattline.data_loaders import names
+from wattline.data_loaders.errors import LoadError, Reread
+from wattline.data_loaders.names import SeriesName, SeriesNamer
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.tables import SourceInfo, Split, Tables
+from wattline.data_loaders.tabular.metrics import default_split, metric_frame
 
 _HEADER, _CHECKSUM = 12, 4
 _LONGEST_CHECKED = 4096  # longer records hold graphs and images, and checking is slow
@@ -57,13 +57,13 @@ def is_event_file(head: bytes) -> bool:
 class EventParser(Parser):
     """Is fed raw bytes, not lines. A record's number stands for its line."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: ReadContext) -> None:
         self.info = SourceInfo("TensorBoard events", "utc")
         self._limits, self._chosen = context.limits, context.choices.metrics
         folders = reversed(PurePosixPath(context.path).parts[-3:-1])
         self._split: Split | None = next(filter(None, map(names.split_of, folders)), None)
         self._split = self._split or context.hints.get("split")
-        self._namer = Namer(context.limits)
+        self._namer = SeriesNamer(context.limits)
         self._series: dict[SeriesName, int] = {}
         self._tags: dict[bytes, tuple[int, bool] | None] = {}
         self._pending = b""

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from data_loaders.tables import SourceInfo
+from wattline.data_loaders.tables import SourceInfo
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]

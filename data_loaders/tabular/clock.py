@@ -4,13 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from data_loaders.errors import Reread
-from data_loaders.parser import Context
-from data_loaders.tables import SourceInfo
-from data_loaders.tabular.cells import Cells, Floats, labels, numbers, quantity
-from data_loaders.tabular.columns import TIME_UNITS
-from data_loaders.tabular.stamps import DAY_S, NS, Day, parse_stamp
-from data_loaders.tabular.time_column import EPOCH_RANGE_S, TimeColumn, epoch_scale
+from wattline.data_loaders.errors import Reread
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.tables import SourceInfo
+from wattline.data_loaders.tabular.cells import Cells, Floats, labels, numbers, quantity
+from wattline.data_loaders.tabular.columns import TIME_UNITS
+from wattline.data_loaders.tabular.stamps import DAY_S, NS, Day, parse_stamp
+from wattline.data_loaders.tabular.time_column import EPOCH_RANGE_S, TimeColumn, epoch_scale
 
 _SPREADSHEET_1970 = 25_569
 _PERIODS_S = {"no_date": DAY_S, "no_year": 366 * DAY_S}
@@ -31,7 +31,7 @@ def iso_type(column: TimeColumn) -> pa.DataType | None:
 
 class ClockReader:
     def __init__(
-        self, column: TimeColumn, first: str, thousands: str, info: SourceInfo, context: Context
+        self, column: TimeColumn, first: str, thousands: str, info: SourceInfo, context: ReadContext
     ) -> None:
         """`first` is a whole stamp from the top of the column."""
         self._column, self._thousands, self._info = column, thousands, info

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from data_loaders import names
-from data_loaders.limits import Limits
+from wattline.data_loaders import names
+from wattline.data_loaders.limits import Limits
 
 
 def _set(words: str) -> frozenset[str]:
@@ -32,7 +32,7 @@ _ENERGY_UNITS = _units(j_joule_joules=1, mj_millijoules=1e-3, uj=1e-6, kj=1e3, w
 
 
 @dataclass(frozen=True)
-class Rule:
+class ColumnRule:
     """A name has this role if it has one of `keys`, and otherwise only words of `extras`.
 
     `extras` runs from the best sign to the worst: of two columns, the better one is read.
@@ -50,36 +50,36 @@ _VARIANTS = _set("current average avg mean instant instantaneous socket")
 _MEMORY = "memory mem vram fb gmem framebuffer"
 
 RULES = {
-    "power_limit_w": Rule(
+    "power_limit_w": ColumnRule(
         "power pwr", "enforced current mgmt management", POWER_UNITS, "limit cap max"
     ),
-    "power_w": Rule(
+    "power_w": ColumnRule(
         "power pwr watts wattage",
         "board draw usage consumption used reading graphics package current socket average avg"
         " mean instant instantaneous measured total chip asic core",
         POWER_UNITS,
     ),
-    "memory_total_mib": Rule(_MEMORY, "", MEMORY_UNITS, "total capacity"),
-    "memory_mib": Rule(
+    "memory_total_mib": ColumnRule(_MEMORY, "", MEMORY_UNITS, "total capacity"),
+    "memory_mib": ColumnRule(
         _MEMORY, "used usage use dedicated current total allocated alloc", MEMORY_UNITS
     ),
-    "utilization_pct": Rule(
+    "utilization_pct": ColumnRule(
         "utilization utilisation util utils load use usage busy activity gfx",
         "sm core compute rate",
         _PERCENT,
     ),
-    "temperature_c": Rule(
+    "temperature_c": ColumnRule(
         "temperature temp",
         "core sensor edge hotspot hot spot junction deg",
         {"°c": 1.0, **_units(c_celsius_degc=1)},
     ),
-    "sm_clock_mhz": Rule(
+    "sm_clock_mhz": ColumnRule(
         "clock clocks clk sclk freq frequency",
         "sm current speed graphics gr gfx core",
         _units(mhz=1, ghz=1e3),
     ),
-    "throttle": Rule("throttle reasons", "active current clock clocks event mask"),
-    "energy_counter_j": Rule(
+    "throttle": ColumnRule("throttle reasons", "active current clock clocks event mask"),
+    "energy_counter_j": ColumnRule(
         "energy", "counter total cumulative consumption consumed", _ENERGY_UNITS
     ),
 }
@@ -151,7 +151,7 @@ _PLAIN_LETTERS = str.maketrans("µμ", "uu", "Â")  # `Â°C` is UTF-8 that was 
 LONGEST_NAME = 200  # formats cut names to this
 
 
-class Match(NamedTuple):
+class ColumnMatch(NamedTuple):
     role: str
     unit: str | None
     gpu: str | None  # in a wide table, the GPU that the name gives
@@ -182,7 +182,7 @@ def label_rank(name: str, role: str) -> int | None:
 
 
 @lru_cache(maxsize=2**14)
-def match_reading(name: str) -> Match | None:
+def match_reading(name: str) -> ColumnMatch | None:
     """The GPU reading that a name stands for."""
     parts, gpu = without_gpu_number(name)
     for role, rule in RULES.items():
@@ -192,7 +192,7 @@ def match_reading(name: str) -> Match | None:
         if keys & set(parts) and (not needs or needs & set(parts)) and rest <= set(extras):
             rank = max(map(extras.index, rest), default=len(extras) // 4) * 2
             family = frozenset(rest - _VARIANTS)
-            return Match(
+            return ColumnMatch(
                 role, units[-1] if units else None, gpu, rank - ("gpu" in parts), family, True
             )
     return _loose_match(parts, gpu)
@@ -227,7 +227,7 @@ def is_known(name: str) -> bool:
     return bool(labelled or counted or match_reading(name) or names_time(name) or names_curve(name))
 
 
-def _loose_match(parts: list[str], gpu: str | None) -> Match | None:
+def _loose_match(parts: list[str], gpu: str | None) -> ColumnMatch | None:
     """Power or memory under a name with words of its own, such as `trainer_gpu_power_w`."""
     present = set(parts)
     if present & _NOT_THE_GPU or present & set(_PERCENT) or "per" in present:
@@ -237,10 +237,10 @@ def _loose_match(parts: list[str], gpu: str | None) -> Match | None:
     size = next((word for word in reversed(parts) if word in MEMORY_UNITS), None)
     if present & _set(_MEMORY):
         if on_gpu and size and not present & {"total", "power", "s"}:
-            return Match("memory_mib", size, gpu, 100, frozenset(parts), False)
+            return ColumnMatch("memory_mib", size, gpu, 100, frozenset(parts), False)
     elif (watts and parts[-1] == watts) or ("power" in present and on_gpu):
         plain = on_gpu and present <= {"gpu", watts}
-        return Match("power_w", watts, gpu, 100 - on_gpu, frozenset(parts), plain)
+        return ColumnMatch("power_w", watts, gpu, 100 - on_gpu, frozenset(parts), plain)
     return None
 
 

@@ -4,19 +4,21 @@ from typing import NoReturn
 
 import numpy as np
 
-from data_loaders.choices import NO_COLUMN
-from data_loaders.errors import LoadError
-from data_loaders.parser import Context
-from data_loaders.tables import SourceInfo
-from data_loaders.tabular.cells import Cells, Floats, quantity
-from data_loaders.tabular.columns import label_rank
+from wattline.data_loaders.choices import NO_COLUMN
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.tables import SourceInfo
+from wattline.data_loaders.tabular.cells import Cells, Floats, quantity
+from wattline.data_loaders.tabular.columns import label_rank
 
 PREVIEW_ROWS = 8
 PREVIEW_COLUMNS = 200
 
 
-class Head:
-    def __init__(self, cells: Cells, thousands: str, info: SourceInfo, context: Context) -> None:
+class TableHead:
+    def __init__(
+        self, cells: Cells, thousands: str, info: SourceInfo, context: ReadContext
+    ) -> None:
         self.cells = cells
         self.names = list(cells.columns)
         self.thousands = thousands

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from data_loaders import names
-from data_loaders.tables import Per
-from data_loaders.tabular import columns
-from data_loaders.tabular.cells import quantity
-from data_loaders.tabular.head import Head
-from data_loaders.tabular.readings import ANY_GPU, Readings, describe, find_readings
-from data_loaders.tabular.time_column import TimeColumn, find_time
-from data_loaders.tabular.unnamed import guess_gpu
+from wattline.data_loaders import names
+from wattline.data_loaders.tables import Per
+from wattline.data_loaders.tabular import columns
+from wattline.data_loaders.tabular.cells import quantity
+from wattline.data_loaders.tabular.head import TableHead
+from wattline.data_loaders.tabular.readings import ANY_GPU, Readings, describe, find_readings
+from wattline.data_loaders.tabular.time_column import TimeColumn, find_time
+from wattline.data_loaders.tabular.unnamed import guess_gpu
 
 MARKER_GPU = "-1"
 _POSITIONS = {"step": names.STEP_KEYS, "epoch": names.EPOCH_KEYS, "rank": names.RANK_KEYS}
@@ -25,7 +25,7 @@ _NO_CURVE = re.compile(
 
 
 @dataclass
-class Layout:
+class TableLayout:
     readings: Readings = field(default_factory=dict)
     throttle_bits: dict[str, int] = field(default_factory=dict)
     time: TimeColumn | None = None
@@ -56,8 +56,8 @@ class Layout:
         return bool(self.readings) or match.role == "power_w"
 
 
-def find_layout(head: Head, has_header: bool, plain_units: bool) -> Layout:
-    layout = Layout(roles=_positions(head))
+def find_layout(head: TableHead, has_header: bool, plain_units: bool) -> TableLayout:
+    layout = TableLayout(roles=_positions(head))
     notes = dict(head.info.notes)
     readings = find_readings(head, has_header, plain_units)
     if _is_telemetry(head, layout, readings):
@@ -77,7 +77,7 @@ def find_layout(head: Head, has_header: bool, plain_units: bool) -> Layout:
     return layout
 
 
-def _positions(head: Head) -> dict[str, str]:
+def _positions(head: TableHead) -> dict[str, str]:
     roles: dict[str, str] = {}
     for role, keys in _POSITIONS.items():
         found = head.chosen(role)
@@ -89,13 +89,15 @@ def _positions(head: Head) -> dict[str, str]:
     return roles
 
 
-def _position_rank(head: Head, name: str, keys: tuple[str, ...]) -> tuple[bool, bool, int, bool]:
+def _position_rank(
+    head: TableHead, name: str, keys: tuple[str, ...]
+) -> tuple[bool, bool, int, bool]:
     bare = "_".join(word for word in names.words(name) if word not in names.SPLIT_WORDS)
     rank = keys.index(bare) if bare in keys else len(keys)
     return not head.texts(name), names.split_of(name) == "eval", rank, name.startswith("_")
 
 
-def _is_telemetry(head: Head, layout: Layout, readings: Readings) -> bool:
+def _is_telemetry(head: TableHead, layout: TableLayout, readings: Readings) -> bool:
     """In a training log, `memory` and `temperature` are metrics like any other."""
     found = {role: rs[0] for roles in readings.values() for role, rs in roles.items()}
     if head.choices.power not in (None, "none") or head.choices.memory not in (None, "none"):
@@ -115,7 +117,7 @@ def _is_telemetry(head: Head, layout: Layout, readings: Readings) -> bool:
     return about_gpu and timed and "memory_mib" in found
 
 
-def _find_gpu_labels(head: Head, layout: Layout, has_header: bool) -> None:
+def _find_gpu_labels(head: TableHead, layout: TableLayout, has_header: bool) -> None:
     for role in ("host", "name", "uuid", "after_gap"):
         if named := head.labelled(role):
             layout.roles[role] = named[0]
@@ -140,12 +142,12 @@ def _find_gpu_labels(head: Head, layout: Layout, has_header: bool) -> None:
         layout.throttle_bits = {n: bit for n in head.names if (bit := columns.throttle_bit(n))}
 
 
-def _tells_rows_apart(head: Head, name: str) -> bool:
+def _tells_rows_apart(head: TableHead, name: str) -> bool:
     texts = head.texts(name)
     return len(set(texts)) > 1 and 2 * len(texts) > len(head.cells)
 
 
-def _identifies_gpu(head: Head, name: str) -> bool:
+def _identifies_gpu(head: TableHead, name: str) -> bool:
     """`index` may count rows, `gpu` may be utilisation or a model, and `device` may be `cuda`."""
     counts = Counter(head.texts(name))
     if not counts:
@@ -166,11 +168,11 @@ def _identifies_gpu(head: Head, name: str) -> bool:
     return bool(even and np.quantile(values, 0.9) < 16)
 
 
-def _has_marks(head: Head) -> bool:
+def _has_marks(head: TableHead) -> bool:
     return len(head.names) <= 3 and bool(head.labelled("marker") or head.labelled("phase"))
 
 
-def _find_phases(head: Head, layout: Layout) -> None:
+def _find_phases(head: TableHead, layout: TableLayout) -> None:
     chosen = head.chosen("phase")
     found = chosen
     if found is None:
@@ -197,7 +199,7 @@ def _find_phases(head: Head, layout: Layout) -> None:
         layout.has_marker_rows = MARKER_GPU in head.texts(layout.roles.get("gpu", ""))
 
 
-def _find_metrics(head: Head, layout: Layout, times: tuple[str, ...]) -> None:
+def _find_metrics(head: TableHead, layout: TableLayout, times: tuple[str, ...]) -> None:
     if head.choices.metrics is not None:
         layout.metrics = tuple(
             next((name for name in head.names if name.casefold() == wanted.casefold()), wanted)
@@ -221,6 +223,6 @@ def _find_metrics(head: Head, layout: Layout, times: tuple[str, ...]) -> None:
             layout.per = "epoch"
 
 
-def _starts_numeric(head: Head, name: str) -> bool:
+def _starts_numeric(head: TableHead, name: str) -> bool:
     texts = head.texts(name)[:5]
     return not texts or any(quantity(text) for text in texts)

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from data_loaders.limits import Limits
-from data_loaders.tabular.cells import Cells, labels
-from data_loaders.tabular.columns import LONGEST_NAME, check_width
-from data_loaders.tabular.head import Head
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.tabular.cells import Cells, labels
+from wattline.data_loaders.tabular.columns import LONGEST_NAME, check_width
+from wattline.data_loaders.tabular.head import TableHead
 
 LongForm = tuple[str, str]  # the field column and the value column
 
 
-def find_long_form(head: Head) -> LongForm | None:
+def find_long_form(head: TableHead) -> LongForm | None:
     fields = [name for name in head.labelled("field") if not head.is_numeric(name)]
     values = head.labelled("value")
     chosen = head.choices.power, head.choices.memory, *(head.choices.metrics or ())

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from data_loaders.errors import LoadError, Reread
-from data_loaders.parser import Context
-from data_loaders.tables import Fact, OpenInterval, SourceInfo, Tables
-from data_loaders.tabular.cells import Floats, Ints, categorical, is_missing, note_lines
-from data_loaders.tabular.columns import LONGEST_NAME
-from data_loaders.tabular.pairing import NOTHING_OPEN, Open, pair
+from wattline.data_loaders.errors import LoadError, Reread
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.tables import Fact, OpenInterval, SourceInfo, Tables
+from wattline.data_loaders.tabular.cells import Floats, Ints, categorical, is_missing, note_lines
+from wattline.data_loaders.tabular.columns import LONGEST_NAME
+from wattline.data_loaders.tabular.pairing import NOTHING_OPEN, OpenStarts, pair
 
 MOST_NAMES = 200  # past this many, counters in the names are folded
 MOST_EVENTS = 10_000
@@ -29,7 +29,7 @@ _CHECKPOINT = re.compile(r"(?:^|[\W_])(?:checkpoint|ckpt|saved?)(?:$|[\W_\d])", 
 _MOMENT = re.compile(r"^__.*__$|(?:^|[\W_])(?:done|finished|completed?|reached|resumed)$", re.I)
 
 
-class _Act(IntEnum):
+class _MarkerAction(IntEnum):
     START = 0
     END = 1
     HOLD = 2  # lasts until the next marker
@@ -49,12 +49,12 @@ class _Marks(NamedTuple):
 class PhaseReader:
     """Reads markers or, with `per_row`, the name of the phase that each row lies in."""
 
-    def __init__(self, per_row: bool, info: SourceInfo, context: Context) -> None:
+    def __init__(self, per_row: bool, info: SourceInfo, context: ReadContext) -> None:
         self._per_row, self._info, self._limits = per_row, info, context.limits
         self._folds = bool(context.hints.get("fold_marker_names"))
         self._lag_s: float = context.hints.get("marker_lag_s", 0.0)
         self._labels: dict[str, int] = {}
-        self._acts: list[_Act] = []  # by label
+        self._acts: list[_MarkerAction] = []  # by label
         self._name_of: list[int] = []  # by label
         self._names: dict[str, int] = {}
         self._waiting = _Marks(np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64))
@@ -113,7 +113,7 @@ class PhaseReader:
                 text = f"The phase {list(self._names)[code]!r} has no end marker, so it ends {end}."
                 self._info.note("warning", text, count=int((name[these] == code).sum()))
         found.append(self._intervals(name[restarted], start_s[restarted], again_s[restarted]))
-        self._open = Open(name[~restarted], start_s[~restarted], again_s[~restarted])
+        self._open = OpenStarts(name[~restarted], start_s[~restarted], again_s[~restarted])
         if self._per_row and self._held[0] >= 0:
             found.append(self._intervals(*(np.array([value]) for value in (*self._held, end_s))))
             self._held = (-1, np.nan)
@@ -148,8 +148,10 @@ class PhaseReader:
         if not len(marks.time_s):
             return Tables()
         act, name = np.array(self._acts, np.int8)[marks.label], np.array(self._name_of)[marks.label]
-        edges = np.flatnonzero(act <= _Act.END)
-        pairs = pair(self._open, name[edges], marks.time_s[edges], act[edges] == _Act.START)
+        edges = np.flatnonzero(act <= _MarkerAction.END)
+        pairs = pair(
+            self._open, name[edges], marks.time_s[edges], act[edges] == _MarkerAction.START
+        )
         self._open = pairs.still_open
 
         # Each interval is listed at the marker that ends it: the held phase first, then a pair.
@@ -158,8 +160,8 @@ class PhaseReader:
             name[edges[pairs.ends]],
             pairs.start_s,
         )
-        if self._held[0] >= 0 or (act == _Act.HOLD).any():
-            holds = np.append(self._held[0], np.where(act == _Act.HOLD, name, -1))
+        if self._held[0] >= 0 or (act == _MarkerAction.HOLD).any():
+            holds = np.append(self._held[0], np.where(act == _MarkerAction.HOLD, name, -1))
             since_s = np.append(self._held[1], marks.time_s)
             changes = np.flatnonzero(np.diff(holds)) if self._per_row else np.arange(len(act))
             begun = np.append(0, changes + 1)
@@ -173,7 +175,9 @@ class PhaseReader:
         strays = np.sort(edges[pairs.strays])
         text = "End markers with no start were kept as marks."
         note_lines(self._info, "assumed", text, marks.line[strays])
-        found.facts = self._facts(marks.take(np.union1d(np.flatnonzero(act == _Act.EVENT), strays)))
+        found.facts = self._facts(
+            marks.take(np.union1d(np.flatnonzero(act == _MarkerAction.EVENT), strays))
+        )
         return found
 
     def _intervals(self, name: Ints, start_s: Floats, end_s: Floats) -> Tables:
@@ -199,19 +203,21 @@ class PhaseReader:
         ]
 
 
-def _meaning(text: str, per_row: bool) -> tuple[_Act, str]:
+def _meaning(text: str, per_row: bool) -> tuple[_MarkerAction, str]:
     if is_missing(text) or text.lower() in _NOTHING:
-        return _Act.NOTHING, ""
+        return _MarkerAction.NOTHING, ""
     if found := next(filter(None, (pattern.fullmatch(text) for pattern in _EDGES)), None):
         name = (found["name"] or "run") + (found["counter"] or "")
         starts = found["edge"].lower() in ("start", "begin")
         if per_row:
-            return (_Act.HOLD, name) if starts else (_Act.NOTHING, "")
-        return _Act.START if starts else _Act.END, name
+            return (_MarkerAction.HOLD, name) if starts else (_MarkerAction.NOTHING, "")
+        return _MarkerAction.START if starts else _MarkerAction.END, name
     if per_row:
-        return (_Act.NOTHING, "") if text.startswith("__") else (_Act.HOLD, text)
+        return (_MarkerAction.NOTHING, "") if text.startswith("__") else (_MarkerAction.HOLD, text)
     return (
-        (_Act.EVENT, "") if _CHECKPOINT.search(text) or _MOMENT.search(text) else (_Act.HOLD, text)
+        (_MarkerAction.EVENT, "")
+        if _CHECKPOINT.search(text) or _MOMENT.search(text)
+        else (_MarkerAction.HOLD, text)
     )
 
 

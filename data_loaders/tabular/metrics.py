@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from data_loaders import names
-from data_loaders.limits import Limits
-from data_loaders.names import Namer, SeriesName
-from data_loaders.tables import SourceInfo, Split
-from data_loaders.tabular.cells import (
+from wattline.data_loaders import names
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.names import SeriesName, SeriesNamer
+from wattline.data_loaders.tables import SourceInfo, Split
+from wattline.data_loaders.tabular.cells import (
     Cells,
     Floats,
     Ints,
@@ -21,8 +21,8 @@ from data_loaders.tabular.cells import (
     numbers,
     quantity,
 )
-from data_loaders.tabular.columns import MEMORY_UNITS, POWER_UNITS, TIME_UNITS, words
-from data_loaders.tabular.layout import Layout
+from wattline.data_loaders.tabular.columns import MEMORY_UNITS, POWER_UNITS, TIME_UNITS, words
+from wattline.data_loaders.tabular.layout import TableLayout
 
 # Ultralytics, Detectron2 and MMEngine report these from evaluation without saying so.
 _EVALUATED = re.compile(
@@ -56,15 +56,17 @@ def metric_frame(series: list[SeriesName], codes: Ints, **columns: np.ndarray) -
 
 
 class MetricReader:
-    def __init__(self, layout: Layout, thousands: str, info: SourceInfo, limits: Limits) -> None:
+    def __init__(
+        self, layout: TableLayout, thousands: str, info: SourceInfo, limits: Limits
+    ) -> None:
         self._info = info
         self._layout, self._thousands, self._limits = layout, thousands, limits
-        self._namer = Namer(limits)
+        self._namer = SeriesNamer(limits)
         self._series: dict[SeriesName, int] = {}
         self._ranked: set[int] = set()
         self._wanted: dict[str, bool] = {}
         self._units: dict[str, str] = {}  # of each column's first number
-        self._steps = _Steps()
+        self._steps = _StepColumn()
 
     def wants(self, cells: Cells) -> bool:
         return any(map(self._is_metric, cells.columns))
@@ -148,7 +150,7 @@ class MetricReader:
         return np.where(np.isfinite(values), values, np.nan)
 
 
-class _Steps:
+class _StepColumn:
     """Turns a table's step column into the training step of the whole run."""
 
     def __init__(self) -> None:

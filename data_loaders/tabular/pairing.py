@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_loaders.tabular.cells import Floats, Ints, Mask
+from wattline.data_loaders.tabular.cells import Floats, Ints, Mask
 
 
-class Open(NamedTuple):
+class OpenStarts(NamedTuple):
     """Starts that no end has closed, oldest first."""
 
     name: Ints
@@ -15,17 +15,17 @@ class Open(NamedTuple):
     again_s: Floats  # when the same name next started; NaN if it has not
 
 
-class Pairs(NamedTuple):
+class PairedMarkers(NamedTuple):
     start_s: Floats
     ends: Ints  # the place of each pair's end among the edges given
     strays: Ints  # the places of ends that close nothing
-    still_open: Open
+    still_open: OpenStarts
 
 
-NOTHING_OPEN = Open(np.empty(0, np.int64), np.empty(0), np.empty(0))
+NOTHING_OPEN = OpenStarts(np.empty(0, np.int64), np.empty(0), np.empty(0))
 
 
-def pair(before: Open, name: Ints, time_s: Floats, is_start: Mask) -> Pairs:
+def pair(before: OpenStarts, name: Ints, time_s: Floats, is_start: Mask) -> PairedMarkers:
     """Let each end close the latest open start of its name. The edges are in time order."""
     carried = len(before.name)
     name = np.concatenate([before.name, name])
@@ -48,8 +48,8 @@ def pair(before: Open, name: Ints, time_s: Floats, is_start: Mask) -> Pairs:
     left = left[np.argsort(order[left])]
     again_s = _next_starts(name, time_s, is_start, left)
     known_s = np.append(before.again_s, np.nan)[np.minimum(order[left], carried)]
-    still_open = Open(name[left], time_s[left], np.where(np.isnan(known_s), again_s, known_s))
-    return Pairs(time_s[starts], order[ends] - carried, order[stray] - carried, still_open)
+    still_open = OpenStarts(name[left], time_s[left], np.where(np.isnan(known_s), again_s, known_s))
+    return PairedMarkers(time_s[starts], order[ends] - carried, order[stray] - carried, still_open)
 
 
 def _levels(name: Ints, is_start: Mask) -> tuple[Ints, Mask]:

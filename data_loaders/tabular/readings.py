@@ -6,10 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from data_loaders.choices import UNITS
-from data_loaders.tabular.columns import RULES, Match, match_reading, without_gpu_number, words
-from data_loaders.tabular.head import Head
-from data_loaders.tabular.unnamed import guess_readings
+from wattline.data_loaders.choices import UNITS
+from wattline.data_loaders.tabular.columns import (
+    RULES,
+    ColumnMatch,
+    match_reading,
+    without_gpu_number,
+    words,
+)
+from wattline.data_loaders.tabular.head import TableHead
+from wattline.data_loaders.tabular.unnamed import guess_readings
 
 ANY_GPU = ""  # in a long table, where a row's GPU is not given by the column
 MOST_WATTS = 5_000  # no GPU draws more; a blank value in DCGM is about 1.4e14
@@ -21,17 +27,19 @@ _ALWAYS_MIB = ("memory.used", "used_vram")
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadingColumn:
     name: str
     scale: float = 1.0  # for cells with no unit of their own
     forced: bool = False  # the user gave the unit
     guessed: bool = False  # nothing gives the unit
 
 
-Readings = dict[str, dict[str, list[Reading]]]  # by GPU and role; later columns fill empty cells
+Readings = dict[
+    str, dict[str, list[ReadingColumn]]
+]  # by GPU and role; later columns fill empty cells
 
 
-def find_readings(head: Head, has_header: bool, plain_units: bool) -> Readings:
+def find_readings(head: TableHead, has_header: bool, plain_units: bool) -> Readings:
     """`plain_units` says that this format's unnamed units are known to be W and MiB."""
     matches = _matches(head, has_header)
     wide = any(m.gpu is not None and m.role in _CHOICES for m in matches.values())
@@ -49,7 +57,7 @@ def find_readings(head: Head, has_header: bool, plain_units: bool) -> Readings:
     return readings
 
 
-def describe(head: Head, readings: Readings) -> None:
+def describe(head: TableHead, readings: Readings) -> None:
     """Show the user which columns and units were taken."""
     for role, choice in _CHOICES.items():
         for first in [roles[role][0] for roles in readings.values() if role in roles][:1]:
@@ -59,7 +67,7 @@ def describe(head: Head, readings: Readings) -> None:
                     head.info.preview.detected[f"{choice}_unit"] = unit
 
 
-def _note_unread(head: Head, roles: set[str], matches: dict[str, Match]) -> None:
+def _note_unread(head: TableHead, roles: set[str], matches: dict[str, ColumnMatch]) -> None:
     """Say where a reading is missing only because its column's unit makes no sense for it."""
     for name in head.names:
         match = match_reading(_BRACKETED.sub("", name))
@@ -74,7 +82,7 @@ def _note_unread(head: Head, roles: set[str], matches: dict[str, Match]) -> None
             head.info.note("warning" if choice == "power" else "assumed", text)
 
 
-def _match(head: Head, name: str) -> Match | None:
+def _match(head: TableHead, name: str) -> ColumnMatch | None:
     """Where the cells carry a unit, one in the header that is mangled does not matter."""
     match = match_reading(name)
     if not match and (bare := match_reading(_BRACKETED.sub("", name))) and head.unit(name):
@@ -83,7 +91,7 @@ def _match(head: Head, name: str) -> Match | None:
     return match
 
 
-def _matches(head: Head, has_header: bool) -> dict[str, Match]:
+def _matches(head: TableHead, has_header: bool) -> dict[str, ColumnMatch]:
     if has_header:
         matches = {
             name: match
@@ -107,7 +115,7 @@ def _matches(head: Head, has_header: bool) -> dict[str, Match]:
     return matches
 
 
-def _columns_like(head: Head, chosen: str, has_header: bool) -> dict[str, str | None]:
+def _columns_like(head: TableHead, chosen: str, has_header: bool) -> dict[str, str | None]:
     """In a wide table, one GPU's column stands for its like on every GPU."""
     rest, gpu = without_gpu_number(chosen)
     if gpu is None or not has_header:
@@ -116,7 +124,7 @@ def _columns_like(head: Head, chosen: str, has_header: bool) -> dict[str, str | 
     return {name: gpu for name, (other, gpu) in parted.items() if gpu and other == rest}
 
 
-def _may_be_the_hosts(head: Head, name: str, matches: dict[str, Match]) -> bool:
+def _may_be_the_hosts(head: TableHead, name: str, matches: dict[str, ColumnMatch]) -> bool:
     """Beside CPU columns, a plain `memory` is likely RAM if the GPU's columns all say `gpu`."""
     own = {"gpu", "vram", "fb", "dedicated"}
     if matches[name].role != "memory_mib" or own & set(words(name)):
@@ -126,18 +134,18 @@ def _may_be_the_hosts(head: Head, name: str, matches: dict[str, Match]) -> bool:
     return has_cpu and all("gpu" in words(other) for other in others)
 
 
-def _as_role(role: str) -> Match:
-    return Match(role, None, None, 0, frozenset(), True)
+def _as_role(role: str) -> ColumnMatch:
+    return ColumnMatch(role, None, None, 0, frozenset(), True)
 
 
-def _cells_fit(head: Head, name: str, match: Match) -> bool:
+def _cells_fit(head: TableHead, name: str, match: ColumnMatch) -> bool:
     unit = head.unit(name)
     if match.role == "power_w" and match.sure and not head.is_numeric(name):
         head.refuse(f"The column {name!r} has {head.texts(name)[0][:40]!r}, which is no number.")
     return head.is_numeric(name) and (not unit or unit in RULES[match.role].units)
 
 
-def _best(head: Head, names: list[str], matches: dict[str, Match]) -> list[str]:
+def _best(head: TableHead, names: list[str], matches: dict[str, ColumnMatch]) -> list[str]:
     """The best column that has values, then any others from the same sensor."""
     names = sorted(names, key=lambda name: (not head.texts(name), matches[name].rank))
     first = matches[names[0]]
@@ -156,10 +164,12 @@ def _best(head: Head, names: list[str], matches: dict[str, Match]) -> list[str]:
     return [n for n in names if matches[n].family == first.family and n not in twins]
 
 
-def _reading(head: Head, name: str, match: Match, plain_units: bool) -> Reading | None:
+def _reading(
+    head: TableHead, name: str, match: ColumnMatch, plain_units: bool
+) -> ReadingColumn | None:
     choice = f"{_CHOICES.get(match.role)}_unit"
     if forced := getattr(head.choices, choice, None):
-        return Reading(name, UNITS[choice][forced], forced=True)
+        return ReadingColumn(name, UNITS[choice][forced], forced=True)
     named = {RULES[match.role].units.get(word) for word in words(name)} - {None}
     if len(named) > 1 and name.endswith("]") and match.role in _CHOICES and not head.unit(name):
         head.refuse(f"The column {name!r} names two units. Choose the {_CHOICES[match.role]} unit.")
@@ -170,7 +180,7 @@ def _reading(head: Head, name: str, match: Match, plain_units: bool) -> Reading 
     typical = float(np.median(values)) if len(values) else 0.0
     if match.role == "energy_counter_j":
         counts = "counter" in match.family or "total" in match.family or _rises(head, name)
-        return Reading(name, scale) if scale and counts else None
+        return ReadingColumn(name, scale) if scale and counts else None
     if scale is not None:
         if match.role == "memory_mib" and unit in ("kb", "mb", "gb"):
             text = (
@@ -182,42 +192,42 @@ def _reading(head: Head, name: str, match: Match, plain_units: bool) -> Reading 
                 f"The column {name!r} gives {typical * scale:,.0f} W, more than a GPU draws."
                 " Choose the power unit."
             )
-        return Reading(name, scale)
+        return ReadingColumn(name, scale)
     if match.role in ("power_w", "power_limit_w"):
         return _unnamed_power(head, name, typical, quiet=plain_units or match.role != "power_w")
     if match.role == "memory_mib":
         return _unnamed_memory(head, name, plain_units or name.lower() in _ALWAYS_MIB)
     if match.role == "memory_total_mib" and typical:
         unit = "B" if typical > MOST_MIB else "GiB" if typical < _MOST_GIB else "MiB"
-        return Reading(name, UNITS["memory_unit"][unit])
-    return Reading(name)
+        return ReadingColumn(name, UNITS["memory_unit"][unit])
+    return ReadingColumn(name)
 
 
-def _rises(head: Head, name: str) -> bool:
+def _rises(head: TableHead, name: str) -> bool:
     """Tell a counter from the energy of one interval, also where GPUs take turns."""
     values = head.values(name)
     lags = range(1, min(len(values), 17))
     return any(np.mean(values[lag:] >= values[:-lag]) >= 0.75 for lag in lags[: len(values) // 2])
 
 
-def _unnamed_power(head: Head, name: str, typical: float, quiet: bool) -> Reading:
+def _unnamed_power(head: TableHead, name: str, typical: float, quiet: bool) -> ReadingColumn:
     unit = "uW" if typical > 2e6 else "mW" if typical > 2e3 else "W"
     if not quiet or (unit != "W" and "limit" not in name.lower() and "cap" not in name.lower()):
         head.info.note(
             "assumed" if unit == "W" else "warning",
             f"The column {name!r} names no unit. From its size it was read as {unit}.",
         )
-    return Reading(name, UNITS["power_unit"][unit], guessed=True)
+    return ReadingColumn(name, UNITS["power_unit"][unit], guessed=True)
 
 
-def _total_gib(head: Head) -> float:
+def _total_gib(head: TableHead) -> float:
     """The GPU's total memory, if a column gives it and is too small to be anything but GiB."""
     totals = [n for n in head.names if (m := match_reading(n)) and m.role == "memory_total_mib"]
     total = float(head.values(totals[0]).max(initial=0)) if totals else 0.0
     return total if total < _MOST_GIB else 0.0
 
 
-def _unnamed_memory(head: Head, name: str, plain: bool) -> Reading | None:
+def _unnamed_memory(head: TableHead, name: str, plain: bool) -> ReadingColumn | None:
     values = head.values(name)
     largest = values.max(initial=0)
     unit = "B" if largest > MOST_MIB or head.hints.get("memory_in_bytes") else "MiB"
@@ -236,4 +246,4 @@ def _unnamed_memory(head: Head, name: str, plain: bool) -> Reading | None:
     if not plain or unit != "MiB":
         text = f"The column {name!r} names no unit. From its size it was read as {unit}."
         head.info.note("warning" if small else "assumed", text)
-    return Reading(name, UNITS["memory_unit"][unit], guessed=True)
+    return ReadingColumn(name, UNITS["memory_unit"][unit], guessed=True)

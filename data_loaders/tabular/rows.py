@@ -6,20 +6,28 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from data_loaders.errors import LoadError, Reread
-from data_loaders.parser import Context
-from data_loaders.tables import SourceInfo, Tables
-from data_loaders.tabular import columns
-from data_loaders.tabular.cells import Cells, Floats, Ints, Mask, is_missing, labels, note_lines
-from data_loaders.tabular.clock import ClockReader
-from data_loaders.tabular.head import Head
-from data_loaders.tabular.layout import find_layout
-from data_loaders.tabular.long_form import find_long_form, pivot
-from data_loaders.tabular.markers import PhaseReader
-from data_loaders.tabular.metrics import MetricReader
-from data_loaders.tabular.readings import ANY_GPU
-from data_loaders.tabular.samples import MARKER_ROW, NO_GPU, SampleReader
-from data_loaders.tabular.turns import Turns, find_turns
+from wattline.data_loaders.errors import LoadError, Reread
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.tables import SourceInfo, Tables
+from wattline.data_loaders.tabular import columns
+from wattline.data_loaders.tabular.cells import (
+    Cells,
+    Floats,
+    Ints,
+    Mask,
+    is_missing,
+    labels,
+    note_lines,
+)
+from wattline.data_loaders.tabular.clock import ClockReader
+from wattline.data_loaders.tabular.head import TableHead
+from wattline.data_loaders.tabular.layout import find_layout
+from wattline.data_loaders.tabular.long_form import find_long_form, pivot
+from wattline.data_loaders.tabular.markers import PhaseReader
+from wattline.data_loaders.tabular.metrics import MetricReader
+from wattline.data_loaders.tabular.poll_pattern import PollPattern, find_turns
+from wattline.data_loaders.tabular.readings import ANY_GPU
+from wattline.data_loaders.tabular.samples import MARKER_ROW, NO_GPU, SampleReader
 
 CUT_OFF = "The last line is cut off."
 
@@ -35,7 +43,7 @@ class RowReader:
         self,
         first: Cells,
         info: SourceInfo,
-        context: Context,
+        context: ReadContext,
         *,
         thousands: str = ",",
         has_header: bool = True,
@@ -45,9 +53,9 @@ class RowReader:
         """With `any_metrics`, a time is enough to make curves of numbers under unknown names."""
         self._info, self._context = info, context
         columns.check_width(len(first.columns), context.limits)
-        self.long_form = find_long_form(Head(first, thousands, info, context))
+        self.long_form = find_long_form(TableHead(first, thousands, info, context))
         first = _with_late_columns(pivot(first, self.long_form, context.limits), context)
-        head = Head(first, thousands, info, context)
+        head = TableHead(first, thousands, info, context)
         self.layout = layout = find_layout(head, has_header, plain_units)
         self._seen = set(head.names)
         self._describe_metrics(head, any_metrics or self.long_form is not None)
@@ -154,7 +162,7 @@ class RowReader:
         }:
             raise Reread(late_columns={**self._context.hints.get("late_columns", {}), **late})
 
-    def _describe_metrics(self, head: Head, any_metrics: bool) -> None:
+    def _describe_metrics(self, head: TableHead, any_metrics: bool) -> None:
         layout = self.layout
         metrics = [name for name in head.names if layout.is_metric(name)]
         if metrics:
@@ -170,14 +178,14 @@ class RowReader:
                 self._info.preview,
             )
 
-    def _find_turns(self, head: Head) -> Turns:
+    def _find_turns(self, head: TableHead) -> PollPattern:
         roles = self.layout.readings.get(ANY_GPU)
         if not roles or "gpu" in self.layout.roles:
-            return Turns()
+            return PollPattern()
         several_hosts = len(set(head.texts(self.layout.roles.get("host", "")))) > 1
         trains = "metrics" in self._info.preview.detected
         if (self.long_form or several_hosts or trains) and not head.choices.gpu_count:
-            return Turns()
+            return PollPattern()
         time_s = (
             copy.deepcopy(self._clock).read(head.cells) if self._clock and len(head.cells) else None
         )
@@ -195,7 +203,7 @@ class RowReader:
             self._info.note("warning", text)
 
 
-def _with_late_columns(first: Cells, context: Context) -> Cells:
+def _with_late_columns(first: Cells, context: ReadContext) -> Cells:
     """Add the columns that an earlier reading met only after the head, each with one cell."""
     late = context.hints.get("late_columns", {})
     late = {name: cell for name, cell in late.items() if name not in first.columns}

@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 
-from data_loaders.errors import LoadError, Reread
-from data_loaders.parser import Context
-from data_loaders.tables import READINGS, GpuInfo, SourceInfo
-from data_loaders.tabular.cells import (
+from wattline.data_loaders.errors import LoadError, Reread
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.tables import READINGS, GpuInfo, SourceInfo
+from wattline.data_loaders.tabular.cells import (
     Cells,
     Floats,
     Ints,
@@ -19,10 +19,10 @@ from data_loaders.tabular.cells import (
     note_lines,
     numbers,
 )
-from data_loaders.tabular.columns import RULES
-from data_loaders.tabular.layout import MARKER_GPU, Layout
-from data_loaders.tabular.readings import ANY_GPU, MOST_MIB, MOST_WATTS, Reading
-from data_loaders.tabular.turns import Turns
+from wattline.data_loaders.tabular.columns import RULES
+from wattline.data_loaders.tabular.layout import MARKER_GPU, TableLayout
+from wattline.data_loaders.tabular.poll_pattern import PollPattern
+from wattline.data_loaders.tabular.readings import ANY_GPU, MOST_MIB, MOST_WATTS, ReadingColumn
 
 MARKER_ROW, NO_GPU = -1, -2
 _GPU_NUMBER = re.compile(r"(?:gpu|card|cuda|nvidia)?[ :_]?(-?\d{1,9})(?:[.,]0+)?", re.I)
@@ -33,7 +33,12 @@ _FIXED = ("memory_total_mib", "power_limit_w")
 
 class SampleReader:
     def __init__(
-        self, layout: Layout, turns: Turns, thousands: str, info: SourceInfo, context: Context
+        self,
+        layout: TableLayout,
+        turns: PollPattern,
+        thousands: str,
+        info: SourceInfo,
+        context: ReadContext,
     ) -> None:
         self._layout, self._turns, self._thousands = layout, turns, thousands
         self._info, self._context = info, context
@@ -113,14 +118,16 @@ class SampleReader:
             self._info.gpus[host, gpu] = GpuInfo()
         return self._gpus[host, gpu]
 
-    def _values(self, cells: Cells, role: str, readings: list[Reading], wanted: Mask) -> Floats:
+    def _values(
+        self, cells: Cells, role: str, readings: list[ReadingColumn], wanted: Mask
+    ) -> Floats:
         values = self._column(cells, role, readings[0], wanted)
         for spare in readings[1:]:
             if (empty := np.isnan(values) & wanted).any():
                 values = np.where(empty, self._column(cells, role, spare, empty), values)
         return values
 
-    def _column(self, cells: Cells, role: str, reading: Reading, wanted: Mask) -> Floats:
+    def _column(self, cells: Cells, role: str, reading: ReadingColumn, wanted: Mask) -> Floats:
         units = RULES[role].units
         units = dict.fromkeys(units, reading.scale) if reading.forced else units
         values, _, damaged = numbers(

@@ -5,7 +5,7 @@ from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
 
-from data_loaders.tables import PLACEHOLDER_YEAR, Clock
+from wattline.data_loaders.tables import PLACEHOLDER_YEAR, ClockKind
 
 NS = 10**9
 DAY_S = 86_400
@@ -34,7 +34,7 @@ class Day(NamedTuple):
 
     dmy: int | None
     mdy: int | None
-    clock: Clock
+    clock: ClockKind
 
 
 class Stamp(NamedTuple):
@@ -44,7 +44,7 @@ class Stamp(NamedTuple):
     has_seconds: bool
 
     @property
-    def clock(self) -> Clock:
+    def clock(self) -> ClockKind:
         zoned = self.offset_s is not None and self.day.clock == "local"
         return "utc" if zoned else self.day.clock
 

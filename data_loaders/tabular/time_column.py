@@ -4,28 +4,40 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from data_loaders.choices import UNITS
-from data_loaders.tables import Clock
-from data_loaders.tabular.cells import Floats
-from data_loaders.tabular.columns import TIME_KEYS, TIME_UNITS, names_curve, names_time, words
-from data_loaders.tabular.head import Head
-from data_loaders.tabular.stamps import DAY_S, NS, Stamp, parse_stamp
+from wattline.data_loaders.choices import UNITS
+from wattline.data_loaders.tables import ClockKind
+from wattline.data_loaders.tabular.cells import Floats
+from wattline.data_loaders.tabular.columns import (
+    TIME_KEYS,
+    TIME_UNITS,
+    names_curve,
+    names_time,
+    words,
+)
+from wattline.data_loaders.tabular.head import TableHead
+from wattline.data_loaders.tabular.stamps import DAY_S, NS, Stamp, parse_stamp
 
 EPOCH_RANGE_S = (9e8, 4.2e9)  # 1998 to 2103
 _SPREADSHEET_DAYS = (36_526, 73_000)  # 2000 to 2099
 _SLOWEST_POLL_S = 90
-_CLOCKS: tuple[Clock, ...] = ("utc", "local", "no_year", "no_date", "relative")  # the best first
+_CLOCKS: tuple[ClockKind, ...] = (
+    "utc",
+    "local",
+    "no_year",
+    "no_date",
+    "relative",
+)  # the best first
 
 
 @dataclass(frozen=True)
 class TimeColumn:
     names: tuple[str, ...]  # two, where date and time are apart
-    clock: Clock
+    clock: ClockKind
     scale: float | None = None  # seconds to a unit; None where the cells are stamps
     guessed: bool = False  # nothing gives the unit
 
 
-def find_time(head: Head, telemetry: bool) -> TimeColumn | None:
+def find_time(head: TableHead, telemetry: bool) -> TimeColumn | None:
     chosen = head.chosen("time")
     found = [
         column
@@ -51,19 +63,19 @@ def epoch_scale(value: float) -> float | None:
     return next((scale for scale in (1, 1e-3, 1e-6, 1e-9) if low < value * scale < high), None)
 
 
-def _preference(head: Head, column: TimeColumn) -> tuple[bool, int, bool]:
+def _preference(head: TableHead, column: TimeColumn) -> tuple[bool, int, bool]:
     texts = head.texts(column.names[-1])
     stands_still = not texts or (len(texts) > 1 and len(set(texts)) == 1)
     return stands_still, _CLOCKS.index(column.clock), not names_time(column.names[-1])
 
 
-def _first_stamp(head: Head, name: str) -> Stamp | None:
+def _first_stamp(head: TableHead, name: str) -> Stamp | None:
     texts = head.texts(name)[:5]
     stamps = [stamp for text in texts if (stamp := parse_stamp(text))]
     return stamps[0] if 2 * len(stamps) > len(texts) else None
 
 
-def _stamps(head: Head, name: str) -> TimeColumn | None:
+def _stamps(head: TableHead, name: str) -> TimeColumn | None:
     stamp = _first_stamp(head, name)
     if stamp is None or stamp.time_ns is None or "eta" in words(name):
         return None
@@ -77,7 +89,7 @@ def _stamps(head: Head, name: str) -> TimeColumn | None:
     return TimeColumn((name,), "no_date") if named else None
 
 
-def _are_durations(head: Head, column: TimeColumn) -> bool:
+def _are_durations(head: TableHead, column: TimeColumn) -> bool:
     """Tell the `00:14` that each epoch took from a time of day."""
     if column.clock != "no_date":
         return False
@@ -87,7 +99,7 @@ def _are_durations(head: Head, column: TimeColumn) -> bool:
     return bool(falls > 0.15 * len(steps)) or not any(stamp.has_seconds for stamp in stamps)
 
 
-def _counts(head: Head, name: str, telemetry: bool, chosen: bool) -> TimeColumn | None:
+def _counts(head: TableHead, name: str, telemetry: bool, chosen: bool) -> TimeColumn | None:
     parts = words(name)
     named = chosen or names_time(name)
     if not (named or TIME_KEYS.union(("epoch", "unix")) & set(parts) or name == "column 1"):
@@ -112,7 +124,7 @@ def _counts(head: Head, name: str, telemetry: bool, chosen: bool) -> TimeColumn 
     return TimeColumn((name,), "relative", scale or 1, guessed=scale is None)
 
 
-def _runs_forward(head: Head, values: Floats, telemetry: bool) -> bool:
+def _runs_forward(head: TableHead, values: Floats, telemetry: bool) -> bool:
     """Tell a clock from a duration, such as the `time` that one step took."""
     steps = np.diff(values)
     rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
@@ -128,7 +140,7 @@ def _usual(values: Floats) -> float:
     return float(np.median(steps)) if len(steps) else 0.0
 
 
-def _refuse_unreadable(head: Head) -> None:
+def _refuse_unreadable(head: TableHead) -> None:
     for name in filter(names_time, head.names):
         if (texts := head.texts(name)) and not head.is_numeric(name):
             head.refuse(
@@ -137,7 +149,7 @@ def _refuse_unreadable(head: Head) -> None:
             )
 
 
-def _state_assumptions(head: Head, column: TimeColumn, telemetry: bool) -> None:
+def _state_assumptions(head: TableHead, column: TimeColumn, telemetry: bool) -> None:
     name, detected = column.names[-1], head.info.preview.detected
     detected["time"] = name
     for unit, scale in UNITS["time_unit"].items():

@@ -4,14 +4,14 @@ import re
 
 import numpy as np
 
-from data_loaders.tabular.cells import Floats
-from data_loaders.tabular.columns import MEMORY_UNITS, POWER_UNITS
-from data_loaders.tabular.head import Head
+from wattline.data_loaders.tabular.cells import Floats
+from wattline.data_loaders.tabular.columns import MEMORY_UNITS, POWER_UNITS
+from wattline.data_loaders.tabular.head import TableHead
 
 _LARGEST_PERCENT_OR_CELSIUS = 110
 
 
-def guess_readings(head: Head) -> dict[str, str]:
+def guess_readings(head: TableHead) -> dict[str, str]:
     """The role of each column that its cells give away."""
     units = {name: head.unit(name) for name in head.names if len(head.values(name))}
     watts = [name for name, unit in units.items() if unit in POWER_UNITS]
@@ -38,7 +38,7 @@ def guess_readings(head: Head) -> dict[str, str]:
     return roles
 
 
-def guess_gpu(head: Head) -> list[str]:
+def guess_gpu(head: TableHead) -> list[str]:
     """The columns that look like an index, a UUID or a PCI address."""
     found = []
     for name in head.names:
@@ -51,7 +51,7 @@ def guess_gpu(head: Head) -> list[str]:
     return found
 
 
-def _without_units(head: Head, names: list[str]) -> tuple[list[str], list[str]]:
+def _without_units(head: TableHead, names: list[str]) -> tuple[list[str], list[str]]:
     """nvidia-smi gives two decimals to watts alone. A lone large number is taken for memory."""
     names = [name for name in names if head.values(name).max() < 1e6]
     watts = [n for n in names if all(re.fullmatch(r"\d+\.\d\d", text) for text in head.texts(n))]
@@ -64,7 +64,7 @@ def _without_units(head: Head, names: list[str]) -> tuple[list[str], list[str]]:
     return watts, sizes
 
 
-def _memory(head: Head, sizes: list[str], activity: list[str]) -> dict[str, str]:
+def _memory(head: TableHead, sizes: list[str], activity: list[str]) -> dict[str, str]:
     """Total memory is the largest and stands still. Used memory rises with activity; free falls."""
     roles = {}
     if len(sizes) > 1:
@@ -79,11 +79,11 @@ def _memory(head: Head, sizes: list[str], activity: list[str]) -> dict[str, str]
     return roles | dict.fromkeys(rest[:1], "memory_mib")
 
 
-def _is_steady(head: Head, name: str) -> bool:
+def _is_steady(head: TableHead, name: str) -> bool:
     return len(np.unique(head.values(name))) == 1
 
 
-def _add_up(head: Head, used: str, free: str) -> bool:
+def _add_up(head: TableHead, used: str, free: str) -> bool:
     total = head.by_row(used) + head.by_row(free)
     total = total[np.isfinite(total)]
     return bool(len(total) and np.ptp(total) <= 0.01 * total.max())

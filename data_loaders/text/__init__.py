@@ -1,9 +1,9 @@
 """Text training logs: one line grammar, and a small declaration for each framework's quirks."""
 
-from data_loaders.parser import Context, Parser
-from data_loaders.text.parser import TextParser
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.text.parser import TextParser
 
 
-def open_text(head: str, context: Context) -> Parser:
+def open_text(head: str, context: ReadContext) -> Parser:
     """Any text is taken, whatever its head: metrics may begin a long way down."""
     return TextParser(context)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from data_loaders.errors import Reread
-from data_loaders.parser import Context
-from data_loaders.tables import SourceInfo
-from data_loaders.text.block import Block, Carrier, Flags, Floats, Ints, place
-from data_loaders.text.layout import Layout
+from wattline.data_loaders.errors import Reread
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.tables import SourceInfo
+from wattline.data_loaders.text.block import Flags, Floats, ForwardFill, Ints, LineBlock, place
+from wattline.data_loaders.text.layout import LineLayout
 
 _TAKEN = "The metric lines give no step, so each has the count of the progress bar before it."
 _OUT_OF_STEP = (
@@ -17,17 +17,22 @@ _OUT_OF_STEP = (
 )
 
 
-class Bars:
-    def __init__(self, context: Context, info: SourceInfo) -> None:
+class ProgressBars:
+    def __init__(self, context: ReadContext, info: SourceInfo) -> None:
         self._info = info
         self._out_of_step: bool = context.hints.get("bars_out_of_step", False)
         if self._out_of_step:
             info.note("assumed", _OUT_OF_STEP)
-        self._carry = Carrier()
+        self._carry = ForwardFill()
         self._lacked = self._had = False  # a training line came with no bar above it, or with one
 
     def count(
-        self, block: Block, layouts: Sequence[Layout], ids: Ints, training: Flags, counts: Floats
+        self,
+        block: LineBlock,
+        layouts: Sequence[LineLayout],
+        ids: Ints,
+        training: Flags,
+        counts: Floats,
     ) -> None:
         """Number such lines, in place. Raises Reread if buffering has parted them from the bar."""
         if self._out_of_step or not any(it.bar or it.counter_kind == "bar" for it in layouts):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from data_loaders.text.layout import Span
+from wattline.data_loaders.text.layout import Span
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -56,7 +56,7 @@ def previous(values: Floats, before: float) -> Floats:
     return np.concatenate(([before], values))[:-1]
 
 
-class Carrier:
+class ForwardFill:
     """Carries each of several columns on from one block into the next."""
 
     def __init__(self) -> None:
@@ -97,7 +97,7 @@ def _as_drawn(data: bytes) -> bytes:
     return _BAR.sub(rb"\g<0>\r", data) if b"%" in data else data
 
 
-class Block:
+class LineBlock:
     """Its rows are lines, except that each redraw of a line is a row of its own."""
 
     def __init__(self, data: bytes, first_line: int) -> None:

@@ -8,22 +8,22 @@ from datetime import date
 import numpy as np
 import pyarrow.compute as pc
 
-from data_loaders.errors import Reread
-from data_loaders.parser import Context
-from data_loaders.tables import PLACEHOLDER_YEAR, SourceInfo
-from data_loaders.tabular.stamps import DAY_S, MONTHS, zone_offset_s
-from data_loaders.text.block import (
-    Block,
+from wattline.data_loaders.errors import Reread
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.tables import PLACEHOLDER_YEAR, SourceInfo
+from wattline.data_loaders.tabular.stamps import DAY_S, MONTHS, zone_offset_s
+from wattline.data_loaders.text.block import (
     Flags,
     Floats,
     Ints,
+    LineBlock,
     carry,
     place,
     places,
     previous,
     to_numbers,
 )
-from data_loaders.text.layout import Layout, Style
+from wattline.data_loaders.text.layout import LineLayout, Style
 
 _YEAR_2001_S = 1e9
 # By style: how long until its stamps come round again, and the step back that shows they did.
@@ -40,7 +40,7 @@ _DOUBTS = {
 
 
 @dataclass
-class _Track:
+class _FollowedStamps:
     """One style of stamp, followed through the log."""
 
     printed_s: float = np.nan
@@ -100,23 +100,25 @@ class _Dates:
         return self.order or usual
 
 
-class Clock:
-    def __init__(self, context: Context, info: SourceInfo) -> None:
+class LogClock:
+    def __init__(self, context: ReadContext, info: SourceInfo) -> None:
         order = context.choices.date_order or context.hints.get("date_order")
         self._dates = _Dates(order, order is not None, context.choices.date_order is not None)
         self._info = info
-        self._tracks: dict[Style, _Track] = {}
+        self._tracks: dict[Style, _FollowedStamps] = {}
         self._style: Style | None = context.hints.get("stamp_style")
         self._kept_to_line: float = context.hints.get("stamp_style_to_line", 0)
         self._in_use = False
         self._times: dict[Style, tuple[Floats, Flags]] = {}
         self._offset_s: dict[Style, float] = {}
 
-    def read(self, block: Block, layouts: Sequence[Layout], ids: Ints, metric: Flags) -> None:
+    def read(
+        self, block: LineBlock, layouts: Sequence[LineLayout], ids: Ints, metric: Flags
+    ) -> None:
         """Follow every style of stamp through a block. `metric` marks its metric lines."""
         stamps = [layout.stamp for layout in layouts]
         for style in dict.fromkeys(stamp.style for stamp in stamps if stamp):
-            self._tracks.setdefault(style, _Track())
+            self._tracks.setdefault(style, _FollowedStamps())
         library = np.array([bool(stamp and stamp.from_library) for stamp in stamps])[ids]
         for style, track in self._tracks.items():
             chosen = np.array([bool(stamp and stamp.style == style) for stamp in stamps])[ids]
@@ -166,7 +168,7 @@ class Clock:
                 info.note("warning", text)
 
     def _verdict(self, longest_series: int) -> Style | None:
-        def keeps_time(track: _Track) -> bool:
+        def keeps_time(track: _FollowedStamps) -> bool:
             stamped = track.own > 0 and 4 * track.own >= longest_series
             return stamped or (track.fresh > 1 and 2 * track.fresh >= longest_series)
 
@@ -176,7 +178,7 @@ class Clock:
         return max(fit)[2] if fit else None
 
     def _seconds(
-        self, style: Style, block: Block, layouts: Sequence[Layout], rows: Ints, ids: Ints
+        self, style: Style, block: LineBlock, layouts: Sequence[LineLayout], rows: Ints, ids: Ints
     ) -> Floats:
         def part(name: str) -> tuple[Ints, Ints, Flags]:
             table = places([place(it.shape, getattr(it.stamp, name, None)) for it in layouts])
@@ -230,7 +232,7 @@ def _in_year(day_s: Floats, year: Floats) -> Floats:
     return day_s
 
 
-def _unwrap(printed_s: Floats, style: Style, track: _Track) -> Floats:
+def _unwrap(printed_s: Floats, style: Style, track: _FollowedStamps) -> Floats:
     """Carry on past midnight or New Year, where the stamps leave out the date or the year."""
     if style not in _WRAPS or not len(printed_s):
         return printed_s
@@ -242,7 +244,7 @@ def _unwrap(printed_s: Floats, style: Style, track: _Track) -> Floats:
     return np.asarray(printed_s + wraps * period_s)
 
 
-def _tally(track: _Track, own: Flags, metric: Flags) -> None:
+def _tally(track: _FollowedStamps, own: Flags, metric: Flags) -> None:
     seen = np.cumsum(own) + track.unused
     at_metrics = np.concatenate(([0], seen[metric]))
     track.own += int((own & metric).sum())

@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
-from data_loaders.names import role_of, split_of
-from data_loaders.tables import Split
-from data_loaders.text import vocabulary
-from data_loaders.text.layout import Layout, Span, Value
-from data_loaders.text.pairs import NUMBER, Bar
+from wattline.data_loaders.names import role_of, split_of
+from wattline.data_loaders.tables import Split
+from wattline.data_loaders.text import vocabulary
+from wattline.data_loaders.text.layout import LineLayout, Span, ValueSpan
+from wattline.data_loaders.text.pairs import NUMBER, Bar
 
 _MAX_CELLS = 60
 _LEAD = re.compile(r"copypaste: ")
@@ -21,7 +21,7 @@ _MEMORY = "gpu_mem"
 _SHORT = {"P": "precision", "R": "recall"}
 
 
-def read_table_line(line: Layout, text: str, start: int, bar: Bar | None) -> Layout | None:
+def read_table_line(line: LineLayout, text: str, start: int, bar: Bar | None) -> LineLayout | None:
     """The line as a table's header or row, if it can be one."""
     lead = _LEAD.match(text, start)
     start = lead.end() if lead else start
@@ -47,9 +47,9 @@ def read_table_line(line: Layout, text: str, start: int, bar: Bar | None) -> Lay
     return None
 
 
-def under_header(row: Layout, names: tuple[str, ...], task: str) -> Layout:
+def under_header(row: LineLayout, names: tuple[str, ...], task: str) -> LineLayout:
     """A row's cells as measurements. `task` tells apart tables that share a header."""
-    values: list[Value] = []
+    values: list[ValueSpan] = []
     positions: dict[str, Span] = {}
     placed = role_of(names[0]) in ("epoch", "step")
     if (names[0] == "Class") != row.shape.startswith("all", row.cells[0][0]):
@@ -70,7 +70,7 @@ def under_header(row: Layout, names: tuple[str, ...], task: str) -> Layout:
             follows = vocabulary.is_metric(re.sub(r"\d+", "0", key)) or not placed
             split = split_of(key) or (split if follows else "train")
             span = match.span("number")
-            values.append(Value(_SHORT.get(key, key), span, None, split, None, prefix, suffix))
+            values.append(ValueSpan(_SHORT.get(key, key), span, None, split, None, prefix, suffix))
     line = replace(row, kind="metrics", values=tuple(values), epoch=positions.get("epoch"))
     if "step" in positions:
         return replace(line, counter=positions["step"], total=None, per="step")

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from data_loaders.errors import LoadError
-from data_loaders.limits import Limits
-from data_loaders.tables import Fact
-from data_loaders.text import vocabulary
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.tables import Fact
+from wattline.data_loaders.text import vocabulary
 
 MAX_DUMP = 2**18  # characters
 _MAX_ENTRIES = 5_000
@@ -124,7 +124,7 @@ def _is_plain(value: object) -> bool:
 
 
 @dataclass
-class Entries:
+class ConfigEntries:
     """Consecutive `key: value` lines, nested by their indentation."""
 
     title: str | None

@@ -4,23 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from data_loaders.tables import Fact
-from data_loaders.text.block import Block, Flags, Floats, Ints
-from data_loaders.text.layout import Event, Layout
+from wattline.data_loaders.tables import Fact
+from wattline.data_loaders.text.block import Flags, Floats, Ints, LineBlock
+from wattline.data_loaders.text.layout import Event, LineLayout
 
 _ECHO_LINES = 10  # one event is often told on several lines, or by several ranks
 _MAX_TEXT = 300
 
 
-class Events:
+class EventFinder:
     def __init__(self) -> None:
         self._metric_lines = 0
         self._last: dict[Event, tuple[int, int]] = {}  # its line, and the metric lines before it
 
     def read(
         self,
-        block: Block,
-        layouts: Sequence[Layout],
+        block: LineBlock,
+        layouts: Sequence[LineLayout],
         ids: Ints,
         metric: Flags,
         restarts: Flags,

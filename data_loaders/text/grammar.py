@@ -4,14 +4,14 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 
-from data_loaders.names import SPLIT_WORDS
-from data_loaders.tables import Per
-from data_loaders.text import columns, configs, statistics, vocabulary
-from data_loaders.text.layout import Kind, Layout, Value
-from data_loaders.text.measures import Measures, split_word
-from data_loaders.text.pairs import Bar, find_bar, find_pairs, hide
-from data_loaders.text.rules import Rule, find_format, find_rule
-from data_loaders.text.stamps import RECORDED, group, read_prefix
+from wattline.data_loaders.names import SPLIT_WORDS
+from wattline.data_loaders.tables import Per
+from wattline.data_loaders.text import columns, configs, statistics, vocabulary
+from wattline.data_loaders.text.layout import Kind, LineLayout, ValueSpan
+from wattline.data_loaders.text.measures import LineMeasures, split_word
+from wattline.data_loaders.text.pairs import Bar, find_bar, find_pairs, hide
+from wattline.data_loaders.text.rules import LineRule, find_format, find_rule
+from wattline.data_loaders.text.stamps import RECORDED, group, read_prefix
 
 MAX_SHAPE = 8_000  # characters. A longer line can only be a configuration.
 TOO_LONG = f"Lines of over {MAX_SHAPE:,} characters were not searched for metrics."
@@ -21,11 +21,11 @@ _ONLY_POSITION = re.compile(r"(?i)(?:[\W0_]|global|step|iter(?:ation)?|epoch|bat
 _TAG = re.compile(r"\[ {0,9}(0)\]")
 
 
-def read_shape(shape: str) -> Layout:
+def read_shape(shape: str) -> LineLayout:
     if len(shape) <= MAX_SHAPE:
         return _read_short(shape)
     prefix = read_prefix(shape[:MAX_SHAPE])
-    line = Layout(shape=shape, body=prefix.end, stamp=prefix.stamp)
+    line = LineLayout(shape=shape, body=prefix.end, stamp=prefix.stamp)
     head = shape[prefix.end : MAX_SHAPE]
     if configs.is_literal(head) and ("Namespace(" in head or configs.is_dump(head)):
         return replace(line, kind="dump")
@@ -33,9 +33,9 @@ def read_shape(shape: str) -> Layout:
 
 
 @lru_cache(maxsize=4096)
-def _read_short(shape: str) -> Layout:
+def _read_short(shape: str) -> LineLayout:
     stamp, rank, at, text, from_library = read_prefix(shape)
-    line = Layout(shape=shape, body=at, stamp=stamp, rank=rank)
+    line = LineLayout(shape=shape, body=at, stamp=stamp, rank=rank)
     body = text[at:].strip()
     if not body:
         recorded = RECORDED.match(shape)
@@ -79,14 +79,16 @@ def _is_title(body: str) -> bool:
     return bool(split_word(body)) and not re.search(r"(?i)data|files|prepar|build|creat", body)
 
 
-def _as(line: Layout, kind: Kind) -> Layout:
+def _as(line: LineLayout, kind: Kind) -> LineLayout:
     return replace(line, kind=kind)
 
 
-def _read_measures(line: Layout, text: str, start: int, bar: Bar | None, ruled: bool) -> Layout:
+def _read_measures(
+    line: LineLayout, text: str, start: int, bar: Bar | None, ruled: bool
+) -> LineLayout:
     prose = vocabulary.PROSE.search(text, start)
     tag = _TAG.match(text, start)
-    found = Measures()
+    found = LineMeasures()
     for pair in find_pairs(
         text, tag.end() if tag else start, prose.start() if prose else len(text)
     ):
@@ -120,12 +122,12 @@ def _read_measures(line: Layout, text: str, start: int, bar: Bar | None, ruled: 
     return _unplaced(line, text[start:], found)
 
 
-def _per(line: Layout, found: Measures) -> Per:
+def _per(line: LineLayout, found: LineMeasures) -> Per:
     whole_epoch = found.epoch is not None and found.epoch.is_whole
     return "epoch" if whole_epoch and not line.counter else "step"
 
 
-def _is_heading(body: str, found: Measures) -> bool:
+def _is_heading(body: str, found: LineMeasures) -> bool:
     """Whether a line with a position and no measurement gives the position of the next ones."""
     if found.epoch:
         singular = not found.epoch.key.endswith("s")
@@ -134,7 +136,7 @@ def _is_heading(body: str, found: Measures) -> bool:
     return bool(found.counter_key) and bool(_ONLY_POSITION.fullmatch(body))
 
 
-def _unplaced(line: Layout, body: str, found: Measures) -> Layout:
+def _unplaced(line: LineLayout, body: str, found: LineMeasures) -> LineLayout:
     values = tuple(value for value in found.values if not value.is_tally)
     plain = any(vocabulary.is_plain_metric(value.key) for value in values)
     if found.has_metric and (plain or not configs.is_dump(body)):
@@ -147,13 +149,13 @@ def _unplaced(line: Layout, body: str, found: Measures) -> Layout:
     return line
 
 
-def _apply(line: Layout, rule: Rule, match: re.Match[str]) -> Layout:
+def _apply(line: LineLayout, rule: LineRule, match: re.Match[str]) -> LineLayout:
     if rule.skip:
         silent = replace(line, kind="noise", values=(), epoch=None, counter=None)
         return replace(silent, **rule.sets)
     values = line.values
     if span := group(match, "value"):
-        values = (Value(match["key"], span, match.span("key")),)
+        values = (ValueSpan(match["key"], span, match.span("key")),)
     if rule.drop:
         values = tuple(it for it in values if not re.match(rule.drop, it.key + it.suffix))
     if rule.never_negative:
@@ -170,7 +172,7 @@ def _apply(line: Layout, rule: Rule, match: re.Match[str]) -> Layout:
     return replace(line, **rule.sets)
 
 
-def _classify(line: Layout, body: str, bar: Bar | None) -> Layout:
+def _classify(line: LineLayout, body: str, bar: Bar | None) -> LineLayout:
     """What a line with no measurement and no position is."""
     if line.event:
         return line

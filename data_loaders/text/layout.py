@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from data_loaders.tables import Per, Split
+from wattline.data_loaders.tables import Per, Split
 
 Span = tuple[int, int]
 Style = Literal["recorded", "utc", "local", "no_year", "no_date", "since_1970", "seconds"]
@@ -36,7 +36,7 @@ Kind = Literal[
 
 
 @dataclass(frozen=True)
-class Stamp:
+class StampSpans:
     style: Style
     span: Span
     date: Span | None = None
@@ -51,7 +51,7 @@ class Stamp:
 
 
 @dataclass(frozen=True)
-class Value:
+class ValueSpan:
     key: str
     span: Span
     key_span: Span | None = None  # set if the key has digits, which each line must supply
@@ -66,12 +66,12 @@ class Value:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class LineLayout:
     kind: Kind = "noise"
     shape: str = ""  # what spans index. If empty, they index the line's own bytes.
     body: int = 0  # where the text begins, after stamps, ranks and logger names
     format: str | None = None
-    stamp: Stamp | None = None
+    stamp: StampSpans | None = None
     rank: Span | None = None
     epoch: Span | None = None
     counter: Span | None = None
@@ -79,7 +79,7 @@ class Layout:
     bar: tuple[Span, Span] | None = None  # the count and total of a bar with no title
     subset: Span | None = None  # the name of the data that the values were measured on
     counter_kind: CounterKind = "step"
-    values: tuple[Value, ...] = ()
+    values: tuple[ValueSpan, ...] = ()
     per: Per | None = None
     sets_split: Split | None = None  # for later lines that name none
     default_split: Split = "train"

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from data_loaders.names import SPLIT_WORDS, STEP_KEYS, role_of, split_of, tidy, words
-from data_loaders.text import vocabulary
-from data_loaders.text.layout import CounterKind, Span, Value
-from data_loaders.text.pairs import Pair
+from wattline.data_loaders.names import SPLIT_WORDS, STEP_KEYS, role_of, split_of, tidy, words
+from wattline.data_loaders.text import vocabulary
+from wattline.data_loaders.text.layout import CounterKind, Span, ValueSpan
+from wattline.data_loaders.text.pairs import KeyedNumber
 
 _WEAKER = STEP_KEYS.index("update")
 _COUNTERS = (*STEP_KEYS[:_WEAKER], "episode", "timestep", "timesteps", *STEP_KEYS[_WEAKER:], "")
@@ -27,7 +27,7 @@ def split_word(text: str) -> str | None:
     return "test" if "test" in found else found[-1] if found else None
 
 
-def under(value: Value, word: str | None) -> Value:
+def under(value: ValueSpan, word: str | None) -> ValueSpan:
     """A value as it stands after a word such as `Validation`, unless it has a split of its own."""
     if value.split or not word:
         return value
@@ -36,12 +36,12 @@ def under(value: Value, word: str | None) -> Value:
 
 
 @dataclass
-class Measures:
+class LineMeasures:
     """Gathers one line's pairs, from left to right."""
 
-    values: list[Value] = field(default_factory=list)
-    epoch: Pair | None = None
-    counter: Pair | None = None
+    values: list[ValueSpan] = field(default_factory=list)
+    epoch: KeyedNumber | None = None
+    counter: KeyedNumber | None = None
     counter_key: str = ""
     rank: Span | None = None
     word: str | None = None  # the split that the words so far have named
@@ -52,8 +52,8 @@ class Measures:
     _count: int = 0
     _key_word: str | None = None  # as in `Val Loss: 1 Acc: 2`
     _subject: str = ""  # as in `Loss after epoch 3: 0.4`
-    _last: Pair | None = None
-    _leading: Pair | None = None  # a whole number that starts the line
+    _last: KeyedNumber | None = None
+    _leading: KeyedNumber | None = None  # a whole number that starts the line
     _averaged: bool = False  # as in `Averaged stats: loss: 0.5 (0.6)`, where 0.6 is the result
     _ended: bool = False
     _suffix: str = ""
@@ -66,7 +66,7 @@ class Measures:
             return "global"
         return "batch" if "batch" in self.counter_key or not self.counter_key else "step"
 
-    def add(self, pair: Pair) -> None:
+    def add(self, pair: KeyedNumber) -> None:
         last, self._last = self._last, None
         self._count += 1
         self._ended |= bool(vocabulary.BEST.search(pair.label))
@@ -89,7 +89,7 @@ class Measures:
         elif not self._add_position(pair):
             self._add_value(pair)
 
-    def _add_leading(self, number: Pair, following: Pair) -> None:
+    def _add_leading(self, number: KeyedNumber, following: KeyedNumber) -> None:
         """As in `3 epoch, loss 0.5` and `1000  loss: 0.5`. In `3: loss 0.5` it may be a rank."""
         key = following.label.strip(" \t,:|")
         if not following.label.strip(" \t|") and vocabulary.is_plain_metric(following.key):
@@ -97,7 +97,7 @@ class Measures:
         if key and not key.endswith("s"):
             self._add_position(replace(number, key=key))
 
-    def _add_average(self, last: Pair, pair: Pair) -> None:
+    def _add_average(self, last: KeyedNumber, pair: KeyedNumber) -> None:
         if last.total and pair.unit == "%":  # as in `Accuracy: 970/1000 (97%)`
             self._add_value(replace(last, span=pair.span, total=None, unit="%"))
         elif self._averaged and not last.total:
@@ -112,7 +112,7 @@ class Measures:
             if average.split == "eval":
                 self.values.append(average)
 
-    def _add_position(self, pair: Pair) -> bool:
+    def _add_position(self, pair: KeyedNumber) -> bool:
         if pair.key.endswith("第") and pair.unit == "轮":
             pair = replace(pair, key="epoch", unit="")
         before, key = _position_key(pair.key)
@@ -137,7 +137,7 @@ class Measures:
             self.counter, self.counter_key = pair, key
         return True
 
-    def _add_bare_counter(self, pair: Pair) -> bool:
+    def _add_bare_counter(self, pair: KeyedNumber) -> bool:
         """As in `[3/10][50/600]`."""
         if not pair.total or not pair.is_whole:
             return False
@@ -151,7 +151,7 @@ class Measures:
             self.counter = pair
         return True
 
-    def _add_value(self, pair: Pair) -> None:
+    def _add_value(self, pair: KeyedNumber) -> None:
         key, key_span = pair.key, pair.key_span if "0" in pair.key else None
         if not key and self._subject and pair.explicit:
             key, self._subject = self._subject, ""
@@ -171,7 +171,7 @@ class Measures:
         self.has_metric |= metric and measured
         self.has_fraction |= not pair.is_whole
         suffix, scale = _unit(key, pair.unit)
-        value = Value(key, pair.span, key_span, split_of(key), None, "", suffix, scale)
+        value = ValueSpan(key, pair.span, key_span, split_of(key), None, "", suffix, scale)
         if pair.is_whole and not (metric or pair.unit or vocabulary.QUANTITY.search(key)):
             value = replace(value, is_tally=True)
         if value.split and " " in key:
@@ -186,7 +186,7 @@ class Measures:
         self._last = pair
         self._all_eval &= value.split == "eval"
 
-    def _unnamed(self, pair: Pair) -> str:
+    def _unnamed(self, pair: KeyedNumber) -> str:
         """What a bare `Val` measures. After `Loss: 1.9, Train: 0.3` it is not the loss."""
         if vocabulary.is_plain_metric(pair.label):
             return tidy(pair.label).name
@@ -199,7 +199,7 @@ class Measures:
         name = tidy(key).name
         return "loss" not in name and all(tidy(value.key).name != name for value in self.values)
 
-    def _distinct(self, value: Value) -> Value:
+    def _distinct(self, value: ValueSpan) -> ValueSpan:
         """Number a key that the line has used before."""
         identity = (value.key, value.split, value.prefix, value.suffix)
         self._uses[identity] += not value.key_span
@@ -207,7 +207,7 @@ class Measures:
         return replace(value, suffix=f"{value.suffix} {uses}") if uses > 1 else value
 
 
-def _is_counter(pair: Pair, last: Pair) -> bool:
+def _is_counter(pair: KeyedNumber, last: KeyedNumber) -> bool:
     """After a percentage, `(97/100)` is what it was worked out from."""
     return pair.total is not None and (last.unit != "%" or pair.opener == "[")
 

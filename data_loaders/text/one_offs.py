@@ -6,23 +6,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from data_loaders.errors import Reread
-from data_loaders.names import SeriesName
-from data_loaders.parser import Context
-from data_loaders.tables import SourceInfo
-from data_loaders.text.block import Block, Ints
-from data_loaders.text.layout import Layout
-from data_loaders.text.series import Points, Positions
+from wattline.data_loaders.errors import Reread
+from wattline.data_loaders.names import SeriesName
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.tables import SourceInfo
+from wattline.data_loaders.text.block import Ints, LineBlock
+from wattline.data_loaders.text.layout import LineLayout
+from wattline.data_loaders.text.series import MetricPoints, Positions
 
 _CURVE_POINTS = 3
 _MOST_QUOTED = 8
 _UNPLACED = ("loose", "weak")
 
 
-class OneOffs:
+class OneOffFinder:
     """A last evaluation is no one-off, as long as it has a step or an epoch to be drawn at."""
 
-    def __init__(self, context: Context, info: SourceInfo) -> None:
+    def __init__(self, context: ReadContext, info: SourceInfo) -> None:
         self._lines: list[int] = context.hints.get("one_off_lines", [])
         self._active = not self._lines and context.choices.metrics is None
         # Of each series' first point: its line, its value, and whether it is placed or unplaced.
@@ -31,7 +31,7 @@ class OneOffs:
             text = f"Printed only once, and so not drawn: {context.hints['one_off_values']}."
             info.note("assumed", text, self._lines)
 
-    def silence(self, block: Block, layouts: list[Layout], ids: Ints) -> None:
+    def silence(self, block: LineBlock, layouts: list[LineLayout], ids: Ints) -> None:
         """Take the values out of the lines that an earlier reading found, in place."""
         for row in np.flatnonzero(np.isin(block.lines, self._lines)).tolist():
             if layouts[ids[row]].kind in _UNPLACED:
@@ -39,7 +39,12 @@ class OneOffs:
                 ids[row] = len(layouts) - 1
 
     def watch(
-        self, block: Block, layouts: Sequence[Layout], ids: Ints, points: Points, at: Positions
+        self,
+        block: LineBlock,
+        layouts: Sequence[LineLayout],
+        ids: Ints,
+        points: MetricPoints,
+        at: Positions,
     ) -> None:
         for index, name in enumerate(points.names if self._active else ()):
             if name not in self._first and len(own := np.flatnonzero(points.series == index)):

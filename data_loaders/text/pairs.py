@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from data_loaders.text.layout import Span
-from data_loaders.text.stamps import group
+from wattline.data_loaders.text.layout import Span
+from wattline.data_loaders.text.stamps import group
 
 NUMBER = r"[-+]?(?:(?:0(?:,0){0,6}(?:\.0)?|\.0)(?:[eE][-+]?0)?|(?i:nan|inf(?:inity)?)\b)"
 _UNIT = (
@@ -44,7 +44,7 @@ _LINK = re.compile(r"(?i) (?:is|was|of)$")
 
 
 @dataclass(frozen=True)
-class Pair:
+class KeyedNumber:
     label: str  # the words between the last number and this one's key
     key: str
     key_span: Span
@@ -79,7 +79,7 @@ def hide(text: str, span: Span) -> str:
     return text[: span[0]] + "|" * (span[1] - span[0]) + text[span[1] :]
 
 
-def find_pairs(text: str, start: int, end: int) -> Iterator[Pair]:
+def find_pairs(text: str, start: int, end: int) -> Iterator[KeyedNumber]:
     text = _WRAPPER.sub(lambda match: " " * len(match[0]), text)
     text = _NOT_NUMBERS.sub(lambda match: "|" * len(match[0]), text)
     for match in _NUMBER.finditer(text, start, end):
@@ -91,7 +91,7 @@ def find_pairs(text: str, start: int, end: int) -> Iterator[Pair]:
             head = head[: -len(link[0])]
         key = _key(head)
         left = len(head) - len(key)
-        yield Pair(
+        yield KeyedNumber(
             label=head[:left],
             key=key,
             key_span=(start + left, start + len(head)),

@@ -8,25 +8,25 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from data_loaders.errors import LoadError
-from data_loaders.parser import Context, Parser
-from data_loaders.tables import Fact, Per, SourceInfo, Split, Tables
-from data_loaders.tabular.cells import note_lines
-from data_loaders.tabular.rows import CUT_OFF
-from data_loaders.text.bars import Bars
-from data_loaders.text.block import Block, Carrier, Flags, Floats, Ints, place
-from data_loaders.text.clock import Clock
-from data_loaders.text.events import Events
-from data_loaders.text.grammar import TOO_LONG, read_shape
-from data_loaders.text.layout import Layout, Span
-from data_loaders.text.one_offs import OneOffs
-from data_loaders.text.pattern import compile_pattern, match_rows
-from data_loaders.text.phases import PHASES, Phases
-from data_loaders.text.repeats import Repeats
-from data_loaders.text.sections import Sections
-from data_loaders.text.series import Positions, Series
-from data_loaders.text.steps import Counts, Steps
-from data_loaders.text.tail import is_cut_off
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.tables import Fact, Per, SourceInfo, Split, Tables
+from wattline.data_loaders.tabular.cells import note_lines
+from wattline.data_loaders.tabular.rows import CUT_OFF
+from wattline.data_loaders.text.bars import ProgressBars
+from wattline.data_loaders.text.block import Flags, Floats, ForwardFill, Ints, LineBlock, place
+from wattline.data_loaders.text.clock import LogClock
+from wattline.data_loaders.text.events import EventFinder
+from wattline.data_loaders.text.grammar import TOO_LONG, read_shape
+from wattline.data_loaders.text.layout import LineLayout, Span
+from wattline.data_loaders.text.one_offs import OneOffFinder
+from wattline.data_loaders.text.pattern import compile_pattern, match_rows
+from wattline.data_loaders.text.phases import PHASES, PhaseInference
+from wattline.data_loaders.text.repeats import RepeatFinder
+from wattline.data_loaders.text.sections import Sections
+from wattline.data_loaders.text.series import Positions, SeriesCollector
+from wattline.data_loaders.text.steps import StatedPositions, StepCounter
+from wattline.data_loaders.text.tail import is_cut_off
 
 _UNNAMED = "Text log"
 _PREPROCESS = "fairseq preprocess"
@@ -38,22 +38,22 @@ _INHERITED = "Metric lines with no stamp of their own take the last stamp above 
 
 
 class TextParser(Parser):
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: ReadContext) -> None:
         self._choices = context.choices
         self.info = SourceInfo(_UNNAMED)
         if self._choices.pattern:
             compile_pattern(self._choices.pattern)
             self.info.format = "Text log, read by a pattern"
         self._sections = Sections(context.limits, self.info)
-        self._steps = Steps(self.info)
-        self._repeats = Repeats(context, self.info)
-        self._bars = Bars(context, self.info)
-        self._one_offs = OneOffs(context, self.info)
-        self._series = Series(context, self.info)
-        self._clock = Clock(context, self.info)
-        self._phases = Phases(self.info)
-        self._events = Events()
-        self._carry = Carrier()
+        self._steps = StepCounter(self.info)
+        self._repeats = RepeatFinder(context, self.info)
+        self._bars = ProgressBars(context, self.info)
+        self._one_offs = OneOffFinder(context, self.info)
+        self._series = SeriesCollector(context, self.info)
+        self._clock = LogClock(context, self.info)
+        self._phases = PhaseInference(self.info)
+        self._events = EventFinder()
+        self._carry = ForwardFill()
         self._recent: deque[str] = deque(maxlen=_RECENT_LINES)
         self._first_lines: list[str] = []
         self._first_metric_lines: list[str] = []
@@ -62,7 +62,7 @@ class TextParser(Parser):
     def feed(self, block: bytes, first_line: int) -> Tables:
         if not block:
             return Tables()
-        lines = Block(block, first_line)
+        lines = LineBlock(block, first_line)
         self.info.simulated |= any("wattline: simulated" in shape for shape in lines.shapes)
         if self._choices.pattern:
             (layouts, ids), facts = match_rows(self._choices.pattern, lines), []
@@ -78,7 +78,7 @@ class TextParser(Parser):
     def finish(self, tail: bytes, line: int) -> Tables:
         tables = Tables()
         if tail.strip(b"\0 \t\r"):
-            last = Block(tail.rstrip(b"\0\r") + b"\n", line)
+            last = LineBlock(tail.rstrip(b"\0\r") + b"\n", line)
             if is_cut_off(last.text(len(last) - 1)[:_RECENT_CHARS], self._recent):
                 self.info.note("skipped", CUT_OFF, [line])
             else:
@@ -116,7 +116,7 @@ class TextParser(Parser):
         if self.info.format == _UNNAMED and preprocessed:
             self.info.format = _PREPROCESS
 
-    def _settle(self, layouts: list[Layout], ids: Ints) -> tuple[list[Layout], Ints]:
+    def _settle(self, layouts: list[LineLayout], ids: Ints) -> tuple[list[LineLayout], Ints]:
         """Give each value the split and per that its line leaves to the lines above."""
         sets = [PHASES.index(it.sets_split) if it.sets_split else np.nan for it in layouts]
         split = np.nan_to_num(self._carry("split", np.array(sets, float)[ids]), nan=2)
@@ -137,17 +137,17 @@ class TextParser(Parser):
         ]
         return settled, ids
 
-    def _read(self, block: Block, layouts: list[Layout], ids: Ints) -> Tables:
-        def rows_where(test: Callable[[Layout], object]) -> Flags:
+    def _read(self, block: LineBlock, layouts: list[LineLayout], ids: Ints) -> Tables:
+        def rows_where(test: Callable[[LineLayout], object]) -> Flags:
             return np.array([bool(test(layout)) for layout in layouts])[ids]
 
-        def column(span: Callable[[Layout], Span | None]) -> Floats:
+        def column(span: Callable[[LineLayout], Span | None]) -> Floats:
             numbers = block.column([place(it.shape, span(it)) for it in layouts], ids)
             return np.where(np.abs(numbers) < 2**53, numbers, np.nan)
 
         metric = rows_where(lambda it: it.values)
         rank = column(lambda it: it.rank)
-        counts = Counts(
+        counts = StatedPositions(
             count=column(lambda it: it.counter),
             total=column(lambda it: it.total),
             epoch=self._carry("epoch", column(lambda it: it.epoch)),
@@ -189,7 +189,9 @@ class TextParser(Parser):
             ],
         )
 
-    def _describe(self, block: Block, layouts: list[Layout], ids: Ints, metric: Flags) -> None:
+    def _describe(
+        self, block: LineBlock, layouts: list[LineLayout], ids: Ints, metric: Flags
+    ) -> None:
         """Keep the format's name, the notes and the preview current."""
         if self.info.format in (_UNNAMED, _PREPROCESS):
             named = (it.format for it in layouts if it.format and it.format != _UNNAMED)
@@ -208,7 +210,7 @@ class TextParser(Parser):
         self.info.preview.rows = [[text] for text in self._first_metric_lines or self._first_lines]
 
 
-def _settled(layout: Layout, split: Split | None, per: Per) -> Layout:
+def _settled(layout: LineLayout, split: Split | None, per: Per) -> LineLayout:
     values = []
     for value in layout.values:
         own_split = value.split or split or layout.default_split
@@ -219,13 +221,13 @@ def _settled(layout: Layout, split: Split | None, per: Per) -> Layout:
     return replace(layout, values=tuple(values), note=note) if values else layout
 
 
-def _is_training(layout: Layout) -> bool:
+def _is_training(layout: LineLayout) -> bool:
     if layout.values:
         return any(value.split == "train" for value in layout.values)
     return layout.kind == "heading" and layout.counter is not None
 
 
-def _phase(layout: Layout) -> int:
+def _phase(layout: LineLayout) -> int:
     """The index in PHASES of the work that a line reports, or -1."""
     splits = {value.split for value in layout.values}
     phase = layout.phase or ("train" if layout.redrawn and "train" in splits else None)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import re2
 
-from data_loaders.errors import LoadError
-from data_loaders.names import split_of
-from data_loaders.text.block import Block, Ints
-from data_loaders.text.layout import Layout, Span, Stamp, Value
-from data_loaders.text.measures import split_word, under
-from data_loaders.text.stamps import RECORDED, find_stamp, to_stamp
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.names import split_of
+from wattline.data_loaders.text.block import Ints, LineBlock
+from wattline.data_loaders.text.layout import LineLayout, Span, StampSpans, ValueSpan
+from wattline.data_loaders.text.measures import split_word, under
+from wattline.data_loaders.text.stamps import RECORDED, find_stamp, to_stamp
 
 _ROLES = ("time", "step", "epoch", "rank", "split")
 _NUMBER = re.compile(rb"(?i) *+([-+]?(?:[\d.,]++(?:e[-+]?\d++)?|nan|inf(?:inity)?)) *+%?")
@@ -36,11 +36,11 @@ def _groups(compiled: Any) -> dict[str, int]:
     return {name.decode(): index for name, index in compiled.groupindex.items()}
 
 
-def match_rows(pattern: str, block: Block) -> tuple[list[Layout], Ints]:
+def match_rows(pattern: str, block: LineBlock) -> tuple[list[LineLayout], Ints]:
     """The layouts of a block's rows, as the grammar would give them."""
     compiled = compile_pattern(pattern)
     groups = _groups(compiled)
-    layouts: list[Layout] = []
+    layouts: list[LineLayout] = []
     known: dict[object, int] = {}
     ids = np.empty(len(block), np.int64)
     for row in range(len(block)):
@@ -66,21 +66,21 @@ def match_rows(pattern: str, block: Block) -> tuple[list[Layout], Ints]:
     return layouts, ids
 
 
-def _stamp(raw: bytes, head: str, span: Span | None) -> Stamp | None:
+def _stamp(raw: bytes, head: str, span: Span | None) -> StampSpans | None:
     if span is None:
         return find_stamp(head)
     if number := _NUMBER.fullmatch(raw, *span):
-        return Stamp("seconds", span, second=number.span(1))
+        return StampSpans("seconds", span, second=number.span(1))
     return find_stamp(raw[: span[1]].decode("latin-1"), span[0])
 
 
-def _layout(spans: dict[str, Span], stamp: Stamp | None, word: str | None) -> Layout:
+def _layout(spans: dict[str, Span], stamp: StampSpans | None, word: str | None) -> LineLayout:
     values = tuple(
-        under(Value(name, span, split=split_of(name)), word)
+        under(ValueSpan(name, span, split=split_of(name)), word)
         for name, span in spans.items()
         if name not in _ROLES
     )
-    line = Layout(stamp=stamp, epoch=spans.get("epoch"), rank=spans.get("rank"))
+    line = LineLayout(stamp=stamp, epoch=spans.get("epoch"), rank=spans.get("rank"))
     per_epoch = "epoch" in spans and "step" not in spans
     return replace(
         line,

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from data_loaders.tables import OpenInterval, SourceInfo
-from data_loaders.text.block import Flags, Floats, Ints, previous
+from wattline.data_loaders.tables import OpenInterval, SourceInfo
+from wattline.data_loaders.text.block import Flags, Floats, Ints, previous
 
 PHASES = ("train", "eval")
 _SILENCE_S = 300  # a longer gap ends a stretch, unless the log is always this sparse
@@ -24,7 +24,7 @@ class _Stretch:
     timed: bool  # False while its lines have had no stamp of their own
 
 
-class Phases:
+class PhaseInference:
     """A line reports on the work since the line before, unless it announces a beginning."""
 
     def __init__(self, info: SourceInfo) -> None:

@@ -8,12 +8,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from data_loaders.tables import Split
-from data_loaders.text import formats
+from wattline.data_loaders.tables import Split
 
 
 @dataclass(frozen=True)
-class Rule:
+class LineRule:
     """Corrects what the grammar makes of the lines that match.
 
     `pattern` is matched at the start of a line's own text, in which every run of digits is one
@@ -30,32 +29,33 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Format:
+class Framework:
     name: str
     signature: str  # sought in a metric line's whole shape, to name the log's format
     sample: str  # a few lines, which a test reads
     expected: dict[str, list[float]]  # some of the sample's series, by "split per name"
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[LineRule, ...] = ()
     rename: Callable[[str], str] | None = None  # for keys on lines with the signature
 
 
 @cache
-def all_formats() -> tuple[Format, ...]:
+def all_formats() -> tuple[Framework, ...]:
+    formats = importlib.import_module(f"{__package__}.formats")
     names = sorted(module.name for module in pkgutil.iter_modules(formats.__path__))
     return tuple(importlib.import_module(f"{formats.__name__}.{name}").FORMAT for name in names)
 
 
 @cache
-def _compiled() -> list[tuple[re.Pattern[str], Rule]]:
+def _compiled() -> list[tuple[re.Pattern[str], LineRule]]:
     return [(re.compile(rule.pattern), rule) for it in all_formats() for rule in it.rules]
 
 
-def find_rule(text: str, start: int) -> tuple[Rule, re.Match[str]] | None:
+def find_rule(text: str, start: int) -> tuple[LineRule, re.Match[str]] | None:
     for pattern, rule in _compiled():
         if match := pattern.match(text, start):
             return rule, match
     return None
 
 
-def find_format(shape: str) -> Format | None:
+def find_format(shape: str) -> Framework | None:
     return next((it for it in all_formats() if re.search(it.signature, shape)), None)

@@ -9,13 +9,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from data_loaders.limits import Limits
-from data_loaders.tables import Fact, SourceInfo
-from data_loaders.text import columns, configs, vocabulary
-from data_loaders.text.block import Block, Flags, Ints
-from data_loaders.text.layout import Layout
-from data_loaders.text.measures import split_word, under
-from data_loaders.text.statistics import Statistics
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.tables import Fact, SourceInfo
+from wattline.data_loaders.text import columns, configs, vocabulary
+from wattline.data_loaders.text.block import Flags, Ints, LineBlock
+from wattline.data_loaders.text.layout import LineLayout
+from wattline.data_loaders.text.measures import split_word, under
+from wattline.data_loaders.text.statistics import StatisticsReader
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def _traits(key: str) -> tuple[bool, bool, bool]:
 class _Lines:
     """One block's rows and their layouts, which the sections replace one by one."""
 
-    def __init__(self, block: Block, layouts: list[Layout], ids: Ints) -> None:
+    def __init__(self, block: LineBlock, layouts: list[LineLayout], ids: Ints) -> None:
         self.block, self.layouts, self.ids = block, layouts, ids
         self.facts: list[Fact] = []
         self._variants: dict[Hashable, int] = {}
@@ -64,16 +64,18 @@ class _Lines:
         self.last_draw = np.ones(len(block), bool)
         self.last_draw[rows[:-1]] = np.diff(block.lines[rows]) > 0
 
-    def body(self, row: int, layout: Layout) -> str:
+    def body(self, row: int, layout: LineLayout) -> str:
         return self.block.text(row, layout.shape, (layout.body, len(layout.shape)))
 
-    def vary(self, row: int, layout: Layout, why: Hashable, make: Callable[[], Layout]) -> None:
+    def vary(
+        self, row: int, layout: LineLayout, why: Hashable, make: Callable[[], LineLayout]
+    ) -> None:
         if (layout, why) not in self._variants:
             self._variants[layout, why] = len(self.layouts)
             self.layouts.append(make())
         self.ids[row] = self._variants[layout, why]
 
-    def silence(self, row: int, layout: Layout) -> None:
+    def silence(self, row: int, layout: LineLayout) -> None:
         self.vary(row, layout, None, lambda: replace(layout, values=(), epoch=None, counter=None))
 
     def add(self, fact: Fact | None) -> None:
@@ -90,14 +92,14 @@ class Sections:
         self._members: set[str] = set()  # the shapes under a recap's heading
         self._after_metric = False
         self._after_result = False  # such as mIoU, which is of an evaluation without saying so
-        self._entries: configs.Entries | None = None
-        self._statistics = Statistics()
+        self._entries: configs.ConfigEntries | None = None
+        self._statistics = StatisticsReader()
         self._headers: dict[int, tuple[str, ...]] = {}
         self._task = ""
         self._epoch_open: bool | None = None
         self._bar: tuple[str, bool] | None = None  # its total, and whether it has finished
 
-    def read(self, block: Block, layouts: list[Layout], ids: Ints) -> list[Fact]:
+    def read(self, block: LineBlock, layouts: list[LineLayout], ids: Ints) -> list[Fact]:
         """Give such rows their final layouts, in place, and return the facts that they hold."""
         lines = _Lines(block, layouts, ids)
         order = self._seen + np.cumsum(lines.filled)
@@ -126,7 +128,7 @@ class Sections:
         self._members.clear()
         return entries.fact() if entries else None
 
-    def _visit(self, lines: _Lines, row: int, layout: Layout) -> None:
+    def _visit(self, lines: _Lines, row: int, layout: LineLayout) -> None:
         if layout.kind in ("loose", "weak"):
             self._number(lines, row, layout)
         elif layout.kind == "entry" or (
@@ -146,7 +148,7 @@ class Sections:
     def _in_config(self) -> bool:
         return self._entries is not None and self._entries.is_config
 
-    def _open(self, lines: _Lines, layout: Layout, body: str) -> None:
+    def _open(self, lines: _Lines, layout: LineLayout, body: str) -> None:
         if self._in_config and body[:1].isspace():
             return
         lines.add(self.close())
@@ -154,7 +156,7 @@ class Sections:
         if layout.epoch and layout.total is None:
             self._epoch_open, self._bar = True, None
 
-    def _entry(self, lines: _Lines, row: int, layout: Layout) -> None:
+    def _entry(self, lines: _Lines, row: int, layout: LineLayout) -> None:
         text = lines.body(row, layout)
         if text.startswith("copypaste: Task: "):
             self._task = text.split()[-1]
@@ -168,7 +170,7 @@ class Sections:
             lines.silence(row, layout)  # as a traceback's code, or a model's layers
             return
         if self._entries is None:
-            self._entries = configs.Entries(self._heading.title, int(lines.block.lines[row]))
+            self._entries = configs.ConfigEntries(self._heading.title, int(lines.block.lines[row]))
         self._entries.add(text, self._limits)
         self._after_metric = False
         if layout.values or layout.epoch or layout.counter:
@@ -182,7 +184,7 @@ class Sections:
             return titled and not (self._entries and text[0].isspace())
         return heading != _NO_HEADING and not self._in_config
 
-    def _number(self, lines: _Lines, row: int, layout: Layout) -> None:
+    def _number(self, lines: _Lines, row: int, layout: LineLayout) -> None:
         """A line with a number but no position: a measurement, a setting or a recap."""
         bare, learning_rate, other = _traits(layout.values[0].key)
         if layout.kind == "weak":
@@ -211,7 +213,7 @@ class Sections:
             lines.vary(row, layout, "result", lambda: replace(layout, default_split="eval"))
         self._after_result |= layout.default_split == "eval"
 
-    def _other(self, lines: _Lines, row: int, layout: Layout) -> None:
+    def _other(self, lines: _Lines, row: int, layout: LineLayout) -> None:
         block, line = lines.block, int(lines.block.lines[row])
         if layout.kind == "statistics":
             lines.add(self._statistics.read(lines.body(row, layout).strip(), line))
@@ -233,7 +235,7 @@ class Sections:
         elif layout.follows_heading:
             self._epoch_result(lines, row, layout)
 
-    def _is_redraw(self, lines: _Lines, row: int, layout: Layout) -> bool:
+    def _is_redraw(self, lines: _Lines, row: int, layout: LineLayout) -> bool:
         """Keep of a bar only its first finished drawing, and what a later one adds."""
         done = total = ""
         if lines.last_draw[row] and layout.counter and layout.total:
@@ -250,7 +252,7 @@ class Sections:
         self._bar = (total, True) if self._bar == (total, False) else None
         return False
 
-    def _row(self, lines: _Lines, row: int, layout: Layout) -> None:
+    def _row(self, lines: _Lines, row: int, layout: LineLayout) -> None:
         names = self._headers.get(len(layout.cells))
         if names and names[0] != "Class":
             self._epoch_open = True
@@ -263,7 +265,7 @@ class Sections:
         elif layout.counter:
             lines.silence(row, layout)
 
-    def _epoch_result(self, lines: _Lines, row: int, layout: Layout) -> None:
+    def _epoch_result(self, lines: _Lines, row: int, layout: LineLayout) -> None:
         """Keras prints `evaluate` like an epoch, but with no heading."""
         if self._epoch_open:
             self._epoch_open = False
@@ -271,10 +273,10 @@ class Sections:
             lines.vary(row, layout, "test", lambda: _under(layout, "test"))
 
 
-def _under(layout: Layout, word: str | None) -> Layout:
+def _under(layout: LineLayout, word: str | None) -> LineLayout:
     return replace(layout, values=tuple(under(value, word) for value in layout.values))
 
 
-def _of_subset(layout: Layout, subset: str) -> Layout:
+def _of_subset(layout: LineLayout, subset: str) -> LineLayout:
     prefix = "" if subset == "valid" else f"{subset} "
     return replace(layout, values=tuple(replace(it, prefix=prefix) for it in layout.values))

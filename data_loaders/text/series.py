@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from data_loaders.names import Namer, SeriesName, check_series_count, tidy
-from data_loaders.parser import Context
-from data_loaders.tables import SourceInfo
-from data_loaders.text.block import Block, Flags, Floats, Ints, place, places, previous
-from data_loaders.text.layout import Layout, Value
+from wattline.data_loaders.names import SeriesName, SeriesNamer, check_series_count, tidy
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.tables import SourceInfo
+from wattline.data_loaders.text.block import Flags, Floats, Ints, LineBlock, place, places, previous
+from wattline.data_loaders.text.layout import LineLayout, ValueSpan
 
 _PLACEHOLDER = "Negative losses were left out: they stand in for pipeline stages that have none."
 
@@ -27,16 +27,16 @@ class Positions:
 
 
 @dataclass
-class Points:
+class MetricPoints:
     rows: Ints
     series: Ints  # indexes `names`
     values: Floats
     names: list[SeriesName]
 
-    def keep(self, kept: Flags) -> "Points":
+    def keep(self, kept: Flags) -> "MetricPoints":
         if kept.all():
             return self
-        return Points(self.rows[kept], self.series[kept], self.values[kept], self.names)
+        return MetricPoints(self.rows[kept], self.series[kept], self.values[kept], self.names)
 
     def frame(self, at: Positions, times_s: Floats, lines: Ints) -> pd.DataFrame | None:
         if not len(self.rows):
@@ -57,18 +57,20 @@ class Points:
         return pd.DataFrame({**labels, **numbers}, copy=False)
 
 
-class Series:
-    def __init__(self, context: Context, info: SourceInfo) -> None:
+class SeriesCollector:
+    def __init__(self, context: ReadContext, info: SourceInfo) -> None:
         self._limits = context.limits
         self._info = info
-        self._namer = Namer(context.limits)
+        self._namer = SeriesNamer(context.limits)
         chosen = context.choices.metrics
         self._chosen = None if chosen is None else {tidy(name).name for name in chosen} | {*chosen}
         self._drawn: dict[tuple[SeriesName, float], float] = {}
         self._ranked: set[tuple[SeriesName, int]] = set()
         self.lengths: Counter[SeriesName] = Counter()  # before the user's choice of metrics
 
-    def read(self, block: Block, layouts: Sequence[Layout], ids: Ints, at: Positions) -> Points:
+    def read(
+        self, block: LineBlock, layouts: Sequence[LineLayout], ids: Ints, at: Positions
+    ) -> MetricPoints:
         slots = [(layout, value) for layout in layouts for value in layout.values]
         sizes = np.array([len(layout.values) for layout in layouts])
         counts = sizes[ids]
@@ -76,7 +78,7 @@ class Series:
         first_slot = (np.cumsum(sizes) - sizes)[ids] - (np.cumsum(counts) - counts)
         which = first_slot[rows] + np.arange(len(rows))
         if not len(rows):
-            return Points(rows, which, np.empty(0), [])
+            return MetricPoints(rows, which, np.empty(0), [])
 
         def flagged(flags: list[bool]) -> Flags | None:
             return np.array(flags)[which] if any(flags) else None
@@ -88,7 +90,7 @@ class Series:
         values = block.numbers(rows, table, which)
         if any(value.scale != 1 for _, value in slots):
             values = values * np.array([value.scale for _, value in slots])[which]
-        points = Points(rows, which, values, [])
+        points = MetricPoints(rows, which, values, [])
         points.series, points.names = self._name(block, slots, rows, which)
 
         kept = np.ones(len(rows), bool)
@@ -101,7 +103,7 @@ class Series:
         return self._count(points.keep(kept), at)
 
     def _name(
-        self, block: Block, slots: list[tuple[Layout, Value]], rows: Ints, which: Ints
+        self, block: LineBlock, slots: list[tuple[LineLayout, ValueSpan]], rows: Ints, which: Ints
     ) -> tuple[Ints, list[SeriesName]]:
         """Name the series in the order that they appear, which decides who gets a tidy name."""
         keys = [""]
@@ -124,7 +126,7 @@ class Series:
             series.append(names.setdefault(name, len(names)))
         return np.array(series, np.int64)[indexes], list(names)
 
-    def _is_new(self, points: Points, at: Positions) -> Flags:
+    def _is_new(self, points: MetricPoints, at: Positions) -> Flags:
         """A bar is redrawn at one step, and shows the last evaluation until the next."""
         new = np.ones(len(points.rows), bool)
         groups = pd.DataFrame({"series": points.series, "rank": at.rank[points.rows]})
@@ -138,7 +140,7 @@ class Series:
             self._drawn[name, rank] = marks[-1]
         return new
 
-    def _count(self, points: Points, at: Positions) -> Points:
+    def _count(self, points: MetricPoints, at: Positions) -> MetricPoints:
         sizes = np.bincount(points.series, minlength=len(points.names)).tolist()
         self.lengths.update(dict(zip(points.names, sizes, strict=True)))
         if (at.rank >= 0).any():

@@ -3,8 +3,8 @@
 import re
 from typing import Literal, NamedTuple
 
-from data_loaders.tabular.stamps import MONTHS
-from data_loaders.text.layout import Span, Stamp, Style
+from wattline.data_loaders.tabular.stamps import MONTHS
+from wattline.data_loaders.text.layout import Span, StampSpans, Style
 
 _REACH = 200  # a stamp further along is part of the message
 
@@ -53,7 +53,7 @@ _HAS_PAIR = re.compile(r"(?i)(?:epoch|step|iter|loss)\W{1,4}0")
 
 
 class Prefix(NamedTuple):
-    stamp: Stamp | None
+    stamp: StampSpans | None
     rank: Span | None
     end: int
     text: str  # the shape, less any stamp in its middle
@@ -64,19 +64,19 @@ def group(match: re.Match[str], name: str) -> Span | None:
     return match.span(name) if match.groupdict().get(name) is not None else None
 
 
-def to_stamp(match: re.Match[str], style: Style) -> Stamp:
+def to_stamp(match: re.Match[str], style: Style) -> StampSpans:
     half: Literal["am", "pm"] | None = None
     if letter := match.groupdict().get("half_day"):
         half = "am" if letter in "Aa" else "pm"
     parts = ("date", "year", "hour", "minute", "second", "fraction", "zone")
     date, year, hour, minute, second, fraction, zone = (group(match, part) for part in parts)
     library = match.re is _GLOG or match.string.startswith((": I ", ": W ", ": E "), match.end())
-    return Stamp(
+    return StampSpans(
         style, match.span(), date, year, hour, minute, second, fraction, zone, half, library
     )
 
 
-def find_stamp(text: str, start: int = 0) -> Stamp | None:
+def find_stamp(text: str, start: int = 0) -> StampSpans | None:
     """The first stamp from `start` on, in a shape or in a line itself."""
     end = start + _REACH
     if match := _GLOG.match(text, start, end):

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from data_loaders.tables import Fact
+from wattline.data_loaders.tables import Fact
 
 _LANGUAGE = r"[| ]{0,4}\[(?P<language>[\w.-]{1,40})\] "
 _DICTIONARY = re.compile(_LANGUAGE + r"Dictionary: (?P<types>\d{1,18}) types", re.I)
@@ -22,7 +22,7 @@ def is_statistics(body: str) -> bool:
     return any(pattern.match(body) for pattern in (_DICTIONARY, _DATASET, _SMI))
 
 
-class Statistics:
+class StatisticsReader:
     def __init__(self) -> None:
         self._dictionary: tuple[str, int] | None = None
 

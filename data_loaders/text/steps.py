@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from data_loaders.tables import SourceInfo
-from data_loaders.text.block import Carrier, Flags, Floats, carry, previous
+from wattline.data_loaders.tables import SourceInfo
+from wattline.data_loaders.text.block import Flags, Floats, ForwardFill, carry, previous
 
 _MAX_EPOCHS_KEPT = 10_000
 _ESTIMATED = (
@@ -15,7 +15,7 @@ _ESTIMATED = (
 
 
 @dataclass
-class Counts:
+class StatedPositions:
     """What some lines say of their position. NaN where they say nothing."""
 
     count: Floats
@@ -26,8 +26,8 @@ class Counts:
     per_pass: Flags
     is_bar: Flags
 
-    def __getitem__(self, rows: Flags) -> "Counts":
-        return Counts(*(column[rows] for column in vars(self).values()))
+    def __getitem__(self, rows: Flags) -> "StatedPositions":
+        return StatedPositions(*(column[rows] for column in vars(self).values()))
 
 
 @dataclass
@@ -42,7 +42,7 @@ class _Counter:
     offsets: dict[float, float] = field(default_factory=dict)  # by epoch
     estimated: bool = False
 
-    def advance(self, lines: Counts) -> Floats:
+    def advance(self, lines: StatedPositions) -> Floats:
         epoch = np.floor(np.nan_to_num(lines.epoch, nan=-1))
         count_before = previous(lines.count, self.count)
         total_before = previous(lines.total, self.total)
@@ -78,14 +78,14 @@ class _Counter:
             self.offsets[epoch] = self.offset
 
 
-class Steps:
+class StepCounter:
     def __init__(self, info: SourceInfo) -> None:
         self._info = info
         self._counters: dict[float, _Counter] = {}
-        self._carry = Carrier()
+        self._carry = ForwardFill()
         self._first_rank: float | None = None
 
-    def read(self, lines: Counts, training: Flags) -> tuple[Floats, Flags]:
+    def read(self, lines: StatedPositions, training: Flags) -> tuple[Floats, Flags]:
         """Each line's step, and whether the run restarts there. `training` marks its lines."""
         counted = ~np.isnan(lines.count)
         own = np.where(counted & training, lines.count, np.nan)
@@ -106,7 +106,9 @@ class Steps:
         steps = np.where(stated, lines.count + np.where(lines.is_global, 0, offset), steps)
         return steps, self._restarts(lines, training, own, steps)
 
-    def _restarts(self, lines: Counts, training: Flags, own: Floats, steps: Floats) -> Flags:
+    def _restarts(
+        self, lines: StatedPositions, training: Flags, own: Floats, steps: Floats
+    ) -> Flags:
         if self._first_rank is None and training.any():
             self._first_rank = float(lines.rank[training.argmax()])
         followed = training & (lines.rank == self._first_rank)

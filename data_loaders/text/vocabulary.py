@@ -3,8 +3,8 @@
 import re
 from functools import lru_cache
 
-from data_loaders.names import EPOCH_KEYS, SPLIT_WORDS, STEP_KEYS, words
-from data_loaders.text.layout import Event
+from wattline.data_loaders.names import EPOCH_KEYS, SPLIT_WORDS, STEP_KEYS, words
+from wattline.data_loaders.text.layout import Event
 
 _METRIC = re.compile(
     r"\w{0,30}loss(?:es)?\w{0,4}|(?:[amo]|top0|train|test|val)?acc(?:uracy)?(?:@?0)?|top0|prec@?0"

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from analysis.column import Space
-from analysis.source import Parsed, Source
-from analysis.timeline import Adjustments, Timeline
-from data_loaders.tables import SourceInfo, Tables
+from wattline.analysis.source import ParsedTables, Source
+from wattline.analysis.timeline import Adjustments, Timeline
+from wattline.columns.column import ColumnFolder
+from wattline.data_loaders.tables import SourceInfo, Tables
 
 T0 = 1_757_900_000.0  # 2025-09-15 01:33:20 UTC
 
@@ -28,7 +28,7 @@ def series(name, values, split="train", per="step", rank=-1, **keys):
 
 
 def source(*tables, name="log", clock="utc", folder=None, growing=False, **info):
-    parsed = Parsed(Space(folder))
+    parsed = ParsedTables(ColumnFolder(folder))
     parsed.info = SourceInfo(info.pop("format", name), clock, **info)
     for each in tables:
         parsed.add(each)

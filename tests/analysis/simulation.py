@@ -5,9 +5,9 @@ from itertools import product
 
 import numpy as np
 
-from analysis.kinds import KINDS
-from analysis.sensor import Correction, correct
 from tests.analysis.build import intervals, run, samples
+from wattline.analysis.kinds import KINDS
+from wattline.analysis.sensor import Correction, correct
 
 TICK_S = 0.002
 WINDOWS_S = (0.0, 0.025, 0.1, 0.25, 0.5, 1.0)

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from analysis.warnings import alignment_warnings
 from tests.analysis.build import T0, intervals, series, source, steady, together
+from wattline.analysis.warnings import alignment_warnings
 
 
 def power(*tables, start_s=T0, **options):

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analysis.blocks import Spans, to_blocks
-from analysis.kinds import direction, kind_of
+from wattline.analysis.blocks import Spans, to_blocks
+from wattline.analysis.kinds import direction, kind_of
 
 TRAIN, EVAL, OTHER = range(3)
 TICKS = 200

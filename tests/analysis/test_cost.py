@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from analysis.cost import Bill, Tariff, bill, reach, unit_costs
-from analysis.sensor import correct
 from tests.analysis.build import intervals, run, series, source, steady, together
+from wattline.analysis.cost import Bill, Tariff, bill, reach, unit_costs
+from wattline.analysis.sensor import correct
 
 STEPS = np.arange(10.0, 101, 10)
 

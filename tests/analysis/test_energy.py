@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analysis.gpus import counter_check
-from analysis.readings import find_holes
-from analysis.warnings import data_warnings
-from data_loaders.tables import GpuInfo
 from tests.analysis.build import T0, intervals, run, samples, source, steady, together
 from tests.analysis.random_runs import random_marks, random_power
+from wattline.analysis.gpus import counter_check
+from wattline.analysis.warnings import data_warnings
+from wattline.columns.readings import find_holes
+from wattline.data_loaders.tables import GpuInfo
 
 
 def total_j(timeline, *limits):

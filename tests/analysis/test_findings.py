@@ -3,11 +3,11 @@ import re
 import numpy as np
 import pytest
 
-from analysis.findings import find
-from analysis.sensor import correct
-from data_loaders.tables import Fact, GpuInfo, Tables
 from tests.analysis.build import intervals, run, samples, series, source, steady, together
 from tests.analysis.simulation import Simulation
+from wattline.analysis.findings import find
+from wattline.analysis.sensor import correct
+from wattline.data_loaders.tables import Fact, GpuInfo, Tables
 
 TIMES_S = np.arange(1001.0)
 STEPS = np.arange(1.0, 501)

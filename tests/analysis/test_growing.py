@@ -10,19 +10,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from analysis import column
-from analysis.column import Column, Space
-from analysis.phases import Ledger
-from analysis.timeline import Adjustments, Timeline
-from data_loaders.tables import Tables
 from tests.analysis.build import T0, run, samples, series, source
 from tests.analysis.random_runs import random_marks, random_power
+from wattline.analysis.phases import PhaseTotals
+from wattline.analysis.timeline import Adjustments, Timeline
+from wattline.columns import column
+from wattline.columns.column import Column, ColumnFolder
+from wattline.data_loaders.tables import Tables
 
 
 def figures(timeline):
     usages = [*timeline.by_kind().values(), *timeline.by_kind(100, 333).values()]
     usages += [usage for _, usage in sorted(timeline.by_name(), key=lambda item: item[0].name)]
-    blocks = timeline.phased.ledger.blocks.values()
+    blocks = timeline.phased.phase_totals.blocks.values()
     curve = timeline.gpus[0].curves("power_w")[0]
     return [
         *(value for usage in usages for value in astuple(usage)),
@@ -48,11 +48,16 @@ def test_pieces_give_the_same_figures(seed, shuffled, wrapped):
     ]
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setattr(column, "SPILL_BYTES", 64)
-        log, ledger = source(folder=Path(folder), growing=True), Ledger(Space(Path(folder)))
+        log, phase_totals = (
+            source(folder=Path(folder), growing=True),
+            PhaseTotals(ColumnFolder(Path(folder))),
+        )
         for piece in pieces:
             log.parsed.add(piece)
-            log, ledger = pickle.loads(pickle.dumps((log, ledger)))
-            grown = Timeline([log], ledgers=lambda _, group, kept=ledger: group.update(kept))
+            log, phase_totals = pickle.loads(pickle.dumps((log, phase_totals)))
+            grown = Timeline(
+                [log], find_totals=lambda _, group, kept=phase_totals: group.update(kept)
+            )
         assert any(Path(folder).iterdir())
         whole = Timeline([source(Tables(power, marks))], Adjustments())
         assert figures(grown) == pytest.approx(figures(whole), abs=1e-3)
@@ -70,7 +75,7 @@ def test_a_series_in_pieces_carries_its_keys_and_breaks():
 
 @pytest.mark.parametrize("content", [b"", bytes(8 * 20_000)])
 def test_a_damaged_column_is_noticed(tmp_path, content):
-    values = Column(Space(tmp_path))
+    values = Column(ColumnFolder(tmp_path))
     values.append(np.arange(20_000.0))
     kept = pickle.dumps(values)
     assert len(kept) < 1000
@@ -88,10 +93,10 @@ def test_the_paths_for_huge_runs_give_the_same_figures(seed):
     power.loc[5::7, "time_s"] = power.time_s.shift()  # readings that share a stamp
     usual = run(Tables(power, marks))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("analysis.source.BATCH_ROWS", 250)
-        patch.setattr("analysis.phases.WINDOW_INTERVALS", 16)
-        patch.setattr("analysis.phases.MEASURED_SPANS", 10)
-        patch.setattr("analysis.readings.MANY_TIMES", 3)
+        patch.setattr("wattline.analysis.source.BATCH_ROWS", 250)
+        patch.setattr("wattline.analysis.phases.WINDOW_INTERVALS", 16)
+        patch.setattr("wattline.analysis.phases.MEASURED_SPANS", 10)
+        patch.setattr("wattline.columns.readings.MANY_TIMES", 3)
         log = source(Tables(intervals=marks))
         log.parsed.add_all(Tables(power[at : at + 100]) for at in range(0, len(power), 100))
         assert figures(Timeline([log])) == pytest.approx(figures(usual), abs=1e-4)

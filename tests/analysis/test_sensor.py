@@ -3,10 +3,10 @@ import pickle
 import numpy as np
 import pytest
 
-from analysis.kinds import KINDS
-from analysis.sensor import Correction, Refusal, correct, too_short
 from tests.analysis.build import intervals, run, samples, source, steady, together
 from tests.analysis.simulation import CONDITIONS, HARSH, WINDOWS_S, Simulation
+from wattline.analysis.kinds import KINDS
+from wattline.analysis.sensor import Correction, NoCorrection, correct, too_short
 
 
 def corrected(made, *limits):
@@ -126,7 +126,7 @@ def test_a_correction_is_small_and_pickles(lagging):
 )
 def test_a_refusal_says_why(options, reason):
     refusal = correct(Simulation(**options).timeline)
-    assert isinstance(refusal, Refusal)
+    assert isinstance(refusal, NoCorrection)
     assert reason in refusal.reason
 
 
@@ -148,7 +148,7 @@ def test_phases_shorter_than_the_window_are_flagged(lagging):
 
 def test_without_a_fit_the_usual_window_or_the_interval_is_assumed():
     marks = intervals([("train_step", 1, 1.2), ("eval", 10, 15), ("save", 20, 60)])
-    assert too_short(run(marks, steady(100)), Refusal("")) == {"train_step"}
+    assert too_short(run(marks, steady(100)), NoCorrection("")) == {"train_step"}
     rare = samples(np.arange(0, 100, 10.0), power_w=100.0)
-    assert too_short(run(marks, rare), Refusal("")) == {"train_step", "eval"}
-    assert too_short(run(marks), Refusal("")) == set()
+    assert too_short(run(marks, rare), NoCorrection("")) == {"train_step", "eval"}
+    assert too_short(run(marks), NoCorrection("")) == set()

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
-from analysis.example import example_files
-from wattline._client import push
+from wattline.recorder.client import push
+from wattline.store.example import example_files
 
 LAB_HOST = "lab.test"
 

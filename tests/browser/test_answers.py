@@ -8,8 +8,6 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
-from analysis.example import example_files
-from analysis.units import format_energy
 from tests.browser.pages import (
     click,
     download,
@@ -22,6 +20,8 @@ from tests.browser.pages import (
     row_titles,
 )
 from tests.serving import WATTLINE
+from wattline.analysis.units import format_energy
+from wattline.store.example import example_files
 
 
 @pytest.fixture(scope="module")

@@ -9,9 +9,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.pages import click, drag, drawn, open_menu, point_at, points, row_titles, tile
+from tests.recorder.conftest import gpus, nvml_library  # noqa: F401
+from tests.recorder.stand_in import DRIVER_NOT_LOADED, GPU_IS_LOST
 from tests.serving import ROOT, WATTLINE, started, wait_for
-from tests.wattline_package.conftest import gpus, nvml_library  # noqa: F401
-from tests.wattline_package.stand_in import DRIVER_NOT_LOADED, GPU_IS_LOST
 
 JOB = """
 import itertools, pathlib, sys, time, wattline

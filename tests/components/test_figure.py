@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analysis.timeline import Adjustments
-from components.figure import Screen
-from components.palette import LIGHT
-from components.run_figure import run_figure
-from components.view import View
-from data_loaders.limits import Limits
-from store.paths import read_paths
 from tests.browser.pages import power_csv
+from wattline.analysis.timeline import Adjustments
+from wattline.components.chart.figure import Screen
+from wattline.components.chart.palette import LIGHT
+from wattline.components.chart.run_figure import run_figure
+from wattline.components.chart.view import View
+from wattline.data_loaders.limits import Limits
+from wattline.store.paths import read_paths
 
 SCREEN = Screen(LIGHT, 870)
 

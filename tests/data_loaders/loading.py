@@ -6,12 +6,12 @@ from itertools import pairwise
 
 import pandas as pd
 
-from data_loaders.choices import Choices
-from data_loaders.errors import Reread
-from data_loaders.limits import Limits
-from data_loaders.parser import Context
-from data_loaders.reader import Reader
-from data_loaders.tables import Fact, SourceInfo
+from wattline.data_loaders.choices import Choices
+from wattline.data_loaders.errors import Reread
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.reader import Reader
+from wattline.data_loaders.tables import Fact, SourceInfo
 
 
 @dataclass
@@ -40,7 +40,7 @@ def load(data, cuts=(), *, path="", limits=None, finish=True, **choices):
     data = data.encode() if isinstance(data, str) else data
     hints = {}
     for _ in range(8):
-        reader = Reader(Context(path, Choices(**choices), limits or Limits(), hints))
+        reader = Reader(ReadContext(path, Choices(**choices), limits or Limits(), hints))
         found = []
         try:
             for start, end in pairwise([0, *sorted(cuts), len(data)]):

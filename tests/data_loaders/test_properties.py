@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_loaders.choices import COLUMN_ROLES
-from data_loaders.errors import LoadError
-from data_loaders.reader import HEAD_BYTES
 from tests.data_loaders.fixtures import EVERY, as_bytes
 from tests.data_loaders.loading import assert_same, load
+from wattline.data_loaders.choices import COLUMN_ROLES
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.reader import HEAD_BYTES
 
 every_fixture = pytest.mark.parametrize("fixture", EVERY, ids=lambda fixture: fixture.__name__)
 JUNK = [b"\n", b"\r", b'"', b",", b";", b" ", b"\0", b"\xff", b"-", b"{", b"[", b":", b"/", b"#"]

@@ -6,13 +6,13 @@ from datetime import datetime
 import openpyxl
 import pytest
 
-from data_loaders import reader
-from data_loaders.errors import LoadError
-from data_loaders.limits import Limits
-from data_loaders.parser import Context
-from data_loaders.reader import HEAD_BYTES, Reader, is_archive, is_compressed, read_chunks
 from tests.data_loaders import fixtures
 from tests.data_loaders.loading import assert_same, load
+from wattline.data_loaders import reader
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.reader import HEAD_BYTES, Reader, is_archive, is_compressed, read_chunks
 
 MARKERS = fixtures.marker_csv()
 SAVED = {
@@ -104,7 +104,7 @@ def test_feeding_ahead_gives_every_row_in_order(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "CHUNK_BYTES", 20_000)
     path = tmp_path / "gpu.csv"
     path.write_text(fixtures.smi_csv(2000))
-    fed = list(Reader(Context()).feed_all(read_chunks(path, Limits())))
+    fed = list(Reader(ReadContext()).feed_all(read_chunks(path, Limits())))
     times = [time for found, _ in fed for tables in found for time in tables.samples["time_s"]]
     assert times == load(path.read_bytes()).samples["time_s"].tolist()
     assert fed[-1][1] == path.stat().st_size

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.wattline_package.recording import finish, logged, markers, metrics, rows, start
+from tests.recorder.recording import finish, logged, markers, metrics, rows, start
 
 pytestmark = pytest.mark.frameworks
 

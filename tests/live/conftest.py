@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from live.host import LiveHost
-from store.library import Library
+from wattline.live.host import LiveHost
+from wattline.store.library import Library
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import csv
 import time
 from datetime import UTC, datetime
 
-from analysis.report import build_report
+from wattline.reports.report import build_report
 
 
 def wait_for(condition, timeout_s=20):

@@ -6,26 +6,26 @@ from pathlib import Path
 
 import pytest
 
-from live import host as host_module
-from live import recording, rolling
-from live.host import LiveHost
-from live.status import gpu_status
-from store.errors import StoreError
 from tests.live.helpers import gpu_rows, report, seconds, wait_for
-from tests.wattline_package.stand_in import (
+from tests.recorder.stand_in import (
     DRIVER_NOT_LOADED,
     GPU_IS_LOST,
     NOT_SUPPORTED,
     StandIn,
     build,
 )
-from wattline._gpus import Gpu, Reading
+from wattline.live import host as host_module
+from wattline.live import recording, rolling
+from wattline.live.host import LiveHost
+from wattline.live.status import gpu_status
+from wattline.recorder.gpus import GpuDevice, GpuReading
+from wattline.store.errors import StoreError
 
 SERVER = """
 import sys
 from pathlib import Path
-from live.host import LiveHost
-from store.library import Library
+from wattline.live.host import LiveHost
+from wattline.store.library import Library
 LiveHost(Library(Path(sys.argv[1])), False, 20).start()
 print("started", flush=True)
 sys.stdin.read()
@@ -186,8 +186,8 @@ def test_minutes_must_be_positive(library, minutes):
     [(None, None), (0x1, []), (0x4, ["power cap"]), (0x68, ["hardware slowdown", "temperature"])],
 )
 def test_throttling_in_words(mask, words):
-    gpu = Gpu(0, None, None)
-    assert gpu_status(gpu, Reading(0, gpu, throttle=mask), None).throttling == words
+    gpu = GpuDevice(0, None, None)
+    assert gpu_status(gpu, GpuReading(0, gpu, throttle=mask), None).throttling == words
 
 
 def test_another_process_takes_over_after_kill_9(start_server, library):

@@ -11,11 +11,11 @@ from zoneinfo import ZoneInfo
 import pytest
 import requests
 
-from live import prometheus as prometheus_module
-from live import prometheus_api
-from live.prometheus import FILE_NAME, Job, Prometheus, default_range
-from store.errors import StoreError, TooLargeError
 from tests.live.helpers import gpu_rows, log_line, report, seconds, wait_for
+from wattline.live import prometheus as prometheus_module
+from wattline.live import prometheus_api
+from wattline.live.prometheus import FILE_NAME, ClusterJob, Prometheus, default_range
+from wattline.store.errors import StoreError, TooLargeError
 
 T0 = (int(time.time()) // 7200 - 24) * 7200
 AWKWARD = 'a"b\\c} or {x=~".*'
@@ -107,9 +107,9 @@ def test_inventory(server):
     assert {gpu.host for gpu in found.gpus if gpu.uuid in ("mig", "shared")} == {"mig", "worker"}
     assert len(found.gpus) == 64 + 5
     assert found.jobs == [
-        Job("exported_pod", AWKWARD),
-        Job("exported_pod", "other"),
-        Job("hpc_job", "64"),
+        ClusterJob("exported_pod", AWKWARD),
+        ClusterJob("exported_pod", "other"),
+        ClusterJob("hpc_job", "64"),
     ]
     assert Prometheus(server).inventory(T0 + 700, T0 + 900).gpus == []
 

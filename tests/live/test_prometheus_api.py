@@ -7,9 +7,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from live import prometheus_api
-from live.prometheus_api import Api
-from store.errors import StoreError
+from wattline.live import prometheus_api
+from wattline.live.prometheus_api import PrometheusApi
+from wattline.store.errors import StoreError
 
 EMPTY = json.dumps({"status": "success", "data": {"resultType": "matrix", "result": []}})
 
@@ -59,7 +59,7 @@ def fake():
 def test_a_failure_is_one_sentence_without_the_password(fake, reply, message):
     fake.reply = reply
     with pytest.raises(StoreError, match=message) as caught:
-        Api(fake.url).query("up", 0)
+        PrometheusApi(fake.url).query("up", 0)
     assert "secret" not in str(caught.value)
     assert len(fake.asked) == 1
 
@@ -67,25 +67,25 @@ def test_a_failure_is_one_sentence_without_the_password(fake, reply, message):
 def test_silence_times_out(fake, monkeypatch):
     monkeypatch.setattr(prometheus_api, "ANSWER_S", 0.1)
     with pytest.raises(StoreError, match="did not answer within"):
-        Api(fake.url).query("up", 0)
+        PrometheusApi(fake.url).query("up", 0)
 
 
 def test_nobody_listens():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         with pytest.raises(StoreError, match="cannot be reached"):
-            Api(f"http://127.0.0.1:{held.getsockname()[1]}").query("up", 0)
+            PrometheusApi(f"http://127.0.0.1:{held.getsockname()[1]}").query("up", 0)
 
 
 def test_the_url_is_used_as_given_and_a_proxy_is_not(fake, monkeypatch):
     fake.reply = 200, EMPTY, {}
     monkeypatch.setenv("http_proxy", fake.url)  # which would be asked for a whole URL
     monkeypatch.setenv("no_proxy", "none.invalid")
-    assert Api(fake.url + "/prom/").query("up", 0) == []
+    assert PrometheusApi(fake.url + "/prom/").query("up", 0) == []
     assert fake.asked == [("/prom/api/v1/query", "Basic bWU6c2VjcmV0")]
 
 
 @pytest.mark.parametrize("url", ["", "host:9090", "file:///x", "http://h:port", "http://h/?q=1"])
 def test_a_bad_url(url):
     with pytest.raises(StoreError, match="must look like"):
-        Api(url)
+        PrometheusApi(url)

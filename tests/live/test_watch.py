@@ -6,11 +6,12 @@ import time
 
 import pytest
 
-from data_loaders.limits import Limits
-from live import beside, folder, intake, watch
-from live.watch import Watcher
-from store.library import Library
 from tests.live.helpers import gpu_rows, log_line, log_lines, report, seconds, stored, wait_for
+from wattline.data_loaders.limits import Limits
+from wattline.live import folder, intake, watch
+from wattline.live import host_power as beside
+from wattline.live.watch import Watcher
+from wattline.store.library import Library
 
 GPU_LOG = "timestamp, index, power.draw [W]\n" + "".join(
     f"2026/01/05 10:00:0{second}.000, 0, 100.00 W\n" for second in range(5)

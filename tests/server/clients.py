@@ -8,8 +8,9 @@ import zipfile
 import requests
 from flask import Flask
 
-from server.settings import Settings
-from server.site import Site, install
+from wattline.server.routes import install
+from wattline.server.settings import Settings
+from wattline.server.site import Site
 
 TOKEN = "a-test-token"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}

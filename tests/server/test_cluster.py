@@ -6,12 +6,12 @@ import pytest
 import redis
 from flask import Flask
 
-from store.memo import Memo
 from tests.server.callbacks import act
 from tests.server.clients import Remote, begin, energy_j, ok, send, upload
 from tests.server.programs import listening
 from tests.serving import free_port, started, wait_for
 from tests.store.logs import power_csv
+from wattline.store.view_cache import ViewCache
 
 
 @pytest.fixture
@@ -62,16 +62,16 @@ def test_upload_to_one_then_view_and_revoke_on_the_other(redis_server, tmp_path)
 
 
 def test_results_are_kept_while_an_app_handles_a_request(tmp_path):
-    memo = Memo(tmp_path)
+    view_cache = ViewCache(tmp_path)
     with Flask("another").test_request_context():
-        assert memo.remember(("view",), lambda: "first") == "first"
-        assert memo.remember(("view",), lambda: "second") == "first"
+        assert view_cache.remember(("view",), lambda: "first") == "first"
+        assert view_cache.remember(("view",), lambda: "second") == "first"
 
 
 def test_a_redis_that_hangs_is_passed_over_and_used_again(redis_server, tmp_path, monkeypatch):
-    monkeypatch.setattr("store.memo.RETRY_AFTER_S", 0.0)
+    monkeypatch.setattr("wattline.store.view_cache.RETRY_AFTER_S", 0.0)
     process, url = redis_server
-    one, other = Memo(tmp_path, url), Memo(tmp_path, url)
+    one, other = ViewCache(tmp_path, url), ViewCache(tmp_path, url)
     assert one.remember(("view",), lambda: "first") == "first"
     process.send_signal(signal.SIGSTOP)
     assert other.remember(("other view",), lambda: "computed") == "computed"

@@ -8,11 +8,11 @@ from contextlib import suppress
 
 import pytest
 
-from analysis import column
-from store.errors import is_disk_full
 from tests.server.clients import KEY, age, bare_app, begin, energy_j, ok, send, upload, zipped
 from tests.server.faults import Fault
 from tests.store.logs import power_csv
+from wattline.columns import column
+from wattline.store.errors import is_disk_full
 
 POWER, HALF = power_csv(), power_csv(5)
 

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from store.errors import StoreError
 from tests.server.clients import BEARER, TOKEN, bare_app, ok, upload
 from tests.store.logs import power_csv
+from wattline.store.errors import StoreError
 
 PROXIED = {"X-Forwarded-For": "192.0.2.1"}
 

@@ -1,8 +1,8 @@
 import pytest
 
-from data_loaders.limits import Limits
 from tests.server.clients import KEY, age, bare_app, begin, energy_j, ok, send, upload, zipped
 from tests.store.logs import power_csv, train_log
+from wattline.data_loaders.limits import Limits
 
 POWER = power_csv()
 

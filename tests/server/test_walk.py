@@ -11,14 +11,14 @@ from dataclasses import dataclass
 import pytest
 from flask.testing import FlaskClient
 
-import app
-from components.actions import ACTIONS
-from server.settings import Settings
-from server.site import Site
-from store.links import Link
 from tests.server.callbacks import callbacks, fire, reads
 from tests.server.clients import KEY, TOKEN, begin, upload
 from tests.store.logs import power_csv, train_log
+from wattline.components.actions import ACTIONS
+from wattline.components.dashboard import create_dashboard
+from wattline.server.settings import Settings
+from wattline.server.site import Site
+from wattline.store.links import Link
 
 PRIVATE = "confidential"  # in the name, the file and the series of the run that is not shared
 PUBLIC_ROUTES = ("/healthz", "/assets/", "/_dash-component-suites/", "/_favicon.ico")
@@ -49,7 +49,7 @@ class World:
 
 @pytest.fixture
 def world(tmp_path):
-    server = app.create_app(Settings(data_dir=tmp_path, token=TOKEN, simulate=True)).server
+    server = create_dashboard(Site(Settings(data_dir=tmp_path, token=TOKEN, simulate=True))).server
     site = server.extensions["wattline"]
     owner, holder, stranger = (server.test_client() for _ in range(3))
     owner.get(f"/?token={TOKEN}")

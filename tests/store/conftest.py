@@ -1,6 +1,6 @@
 import pytest
 
-from store.library import Library
+from wattline.store.library import Library
 
 
 @pytest.fixture

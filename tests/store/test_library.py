@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from analysis import column
-from analysis.report import build_report
-from data_loaders.choices import Choices
-from data_loaders.reader import Reader
-from store.errors import NotFoundError
-from store.library import Library
 from tests.serving import wait_for
 from tests.store.logs import power_csv, stored, train_log
+from wattline.columns import column
+from wattline.data_loaders.choices import Choices
+from wattline.data_loaders.reader import Reader
+from wattline.reports.report import build_report
+from wattline.store.errors import NotFoundError
+from wattline.store.library import Library
 
 FILES = {"power.csv": power_csv(3_002), "train.log": train_log(3_000)}
 
@@ -99,11 +99,11 @@ def test_a_damaged_cache_is_rebuilt(library, tmp_path, damage, pattern):
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_view_is_computed_again_and_kept(library, damage):
-    library.memo.remember(("view",), lambda: [1] * 100)
+    library.view_cache.remember(("view",), lambda: [1] * 100)
     for path in library.data_dir.glob("cache/views/*"):
         DAMAGE[damage](path)
-    assert library.memo.remember(("view",), lambda: "second") == "second"
-    assert library.memo.remember(("view",), lambda: "third") == "second"
+    assert library.view_cache.remember(("view",), lambda: "second") == "second"
+    assert library.view_cache.remember(("view",), lambda: "third") == "second"
 
 
 def test_the_cache_can_be_deleted_while_in_use(library, tmp_path):
@@ -111,22 +111,22 @@ def test_the_cache_can_be_deleted_while_in_use(library, tmp_path):
     expected = report(library, first)
     shutil.rmtree(library.data_dir / "cache")
     assert report(library, first) == report(library, second) == expected
-    library.memo.set(("view",), 1)
-    assert library.memo.get(("view",)) == 1
+    library.view_cache.set(("view",), 1)
+    assert library.view_cache.get(("view",)) == 1
 
 
 def test_the_cache_stays_within_its_bound(tmp_path):
     library, cache = Library(tmp_path / "data", cache_bytes=1_000_000), tmp_path / "data" / "cache"
-    library.memo.set(("summary",), "small")
+    library.view_cache.set(("summary",), "small")
     ids = [stored(library, tmp_path, FILES) for _ in range(5)]
     for run_id in ids:
         expected = report(library, run_id)
-        library.memo.set((run_id,), bytes(15_000))
+        library.view_cache.set((run_id,), bytes(15_000))
     assert size_of(cache) > 1_000_000
     library.trim()
     assert 0 < size_of(cache) <= 1_000_000 and size_of(cache / "views") <= 20_000
     assert len(list(cache.glob("tables/*.lock"))) == len(list(cache.glob("tables/*/")))
-    assert library.memo.get(("summary",)) == "small"
+    assert library.view_cache.get(("summary",)) == "small"
     assert report(library, ids[0]) == report(Library(library.data_dir), ids[0]) == expected
 
 
@@ -135,7 +135,7 @@ def test_viewers_who_ask_at_once_share_the_work(library, tmp_path, fed):
 
     def view(_):
         revision = library.open(run_id).revision
-        return library.memo.remember((revision,), lambda: computed.append(1) or "view")
+        return library.view_cache.remember((revision,), lambda: computed.append(1) or "view")
 
     with ThreadPoolExecutor(6) as pool:
         assert set(pool.map(view, range(6))) == {"view"}
@@ -158,7 +158,7 @@ def test_a_lost_file_hides_no_other(library, tmp_path):
 
 
 def test_deleting_a_run_stops_its_parsing(library, tmp_path, monkeypatch):
-    monkeypatch.setattr("data_loaders.reader.CHUNK_BYTES", 70_000)
+    monkeypatch.setattr("wattline.data_loaders.reader.CHUNK_BYTES", 70_000)
     power = power_csv(12_002)
     assert len(power) > 12 * 70_000
     run_id, feed = stored(library, tmp_path, {"power.csv": power}), Reader.feed

@@ -5,18 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from store.errors import NotFoundError, StoreError
-from store.run import PinnedNote
-from store.runs import UNDO_S, name_for
 from tests.serving import ROOT, wait_for
 from tests.store.logs import power_csv, stored
+from wattline.store.errors import NotFoundError, StoreError
+from wattline.store.run import PinnedNote
+from wattline.store.runs import UNDO_S, name_for
 
 EDITOR = """
 import itertools, sys
 from pathlib import Path
-from data_loaders.limits import Limits
-from store.run import PinnedNote
-from store.runs import RunStore
+from wattline.data_loaders.limits import Limits
+from wattline.store.run import PinnedNote
+from wattline.store.runs import RunStore
 
 runs = RunStore(Path(sys.argv[1]), Limits())
 for number in itertools.count():

@@ -1,11 +1,11 @@
 """Caffe, which repeats an iteration's loss among its `Train net output` lines."""
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
-FORMAT = Format(
+FORMAT = Framework(
     name="Caffe",
     signature=r"solver\.cpp:0\]",
-    rules=(Rule(r"Train net output #0: loss = ", skip=True),),
+    rules=(LineRule(r"Train net output #0: loss = ", skip=True),),
     sample=(
         "I0321 10:00:00.100000  7 solver.cpp:239] Iteration 100, loss = 1.5\n"
         "I0321 10:00:00.200000  7 solver.cpp:258]     Train net output #0: loss = 1.5 (* 1 = "

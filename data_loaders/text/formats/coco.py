@@ -2,7 +2,7 @@
 
 import re
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
 
 def _short(key: str) -> str:
@@ -17,12 +17,12 @@ def _short(key: str) -> str:
     return name if area == "all" else f"{name} {area}"
 
 
-FORMAT = Format(
+FORMAT = Framework(
     name="Text log with COCO results",
     signature=r"Average (?:Precision|Recall) {1,9}\(A[PR]\)",
     rename=_short,
     rules=(
-        Rule(
+        LineRule(
             r"Average \w{1,9} {1,9}\((?P<key>A[PR]\) @\[[^\]]{1,80})\] = (?P<value>-?0\.0)",
             {"per": "epoch"},
             split="eval",

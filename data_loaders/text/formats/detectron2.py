@@ -1,13 +1,13 @@
 """Detectron2. Its results are read from the `copypaste` table."""
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
-FORMAT = Format(
+FORMAT = Framework(
     name="Detectron2",
     signature=r"d0\.utils\.events|iter: 0  total_loss: ",
     rules=(
-        Rule(r"Start inference on ", {"phase": "eval", "begins": True}, skip=True),
-        Rule(r"Inference done 0/0|Evaluation results for ", {"phase": "eval"}, skip=True),
+        LineRule(r"Start inference on ", {"phase": "eval", "begins": True}, skip=True),
+        LineRule(r"Inference done 0/0|Evaluation results for ", {"phase": "eval"}, skip=True),
     ),
     sample=(
         "[03/21 10:00:00] d2.utils.events INFO:  eta: 0:30:00  iter: 19  total_loss: 1.75  "

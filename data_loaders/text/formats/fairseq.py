@@ -1,23 +1,23 @@
 """fairseq's training logs: pipes, JSON and the old format."""
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
 _VALIDATION = {"per": "epoch"}
 # An epoch's summary is printed after its validation, so it shows no phase.
 _SUMMARY = {"per": "epoch", "phase": "none"}
 
-FORMAT = Format(
+FORMAT = Framework(
     name="fairseq",
     signature=r"num_updates",
     rules=(
-        Rule(
+        LineRule(
             r"[\w| ]{0,40}epoch 0 \| valid on '(?P<subset>[^']{1,40})' subset \| ",
             _VALIDATION,
             "eval",
         ),
-        Rule(r'\{"epoch": 0, "train_.*num_updates', _SUMMARY),
-        Rule(r'\{"epoch": 0, "(?!update).*"\w{1,40}_num_updates"', _VALIDATION, "eval"),
-        Rule(r"[\w| ]{0,12}epoch 0 \| loss .*num_updates", _SUMMARY),
+        LineRule(r'\{"epoch": 0, "train_.*num_updates', _SUMMARY),
+        LineRule(r'\{"epoch": 0, "(?!update).*"\w{1,40}_num_updates"', _VALIDATION, "eval"),
+        LineRule(r"[\w| ]{0,12}epoch 0 \| loss .*num_updates", _SUMMARY),
     ),
     sample=(
         "2024-03-01 10:00:00 | INFO | train_inner | epoch 001:     50 / 80 loss=9.5, "

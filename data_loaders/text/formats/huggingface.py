@@ -1,13 +1,15 @@
 """The dictionaries that the Hugging Face Trainer prints, with no step of their own."""
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
-FORMAT = Format(
+FORMAT = Framework(
     name="Hugging Face console",
     signature=r"\{'(?:loss|eval_\w{1,40}|train_runtime)': .{0,2000}'epoch': ",
     rules=(
-        Rule(r"\{'train_runtime': ", {"per": "epoch", "phase": "none"}),
-        Rule(r"\{'(?:loss|eval_\w{1,60})': .*'epoch': ", {"per": "step", "counter_kind": "bar"}),
+        LineRule(r"\{'train_runtime': ", {"per": "epoch", "phase": "none"}),
+        LineRule(
+            r"\{'(?:loss|eval_\w{1,60})': .*'epoch': ", {"per": "step", "counter_kind": "bar"}
+        ),
     ),
     sample=(
         " 10%|#   | 10/100 [00:05<00:45,  2.00it/s]{'loss': 1.5, 'learning_rate': 4.5e-05, "

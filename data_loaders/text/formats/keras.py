@@ -1,13 +1,13 @@
 """Keras. Redraws carry running means, so only an epoch's finished line is read."""
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
-FORMAT = Format(
+FORMAT = Framework(
     name="Keras console",
     signature=r"0[mun]?s(?:/(?:step|sample|epoch))? - \w{1,60}: ",
     rules=(
-        Rule(r"0/(?:0|Unknown) (?:\[[=>.]{1,80}\] )?- ETA: ", skip=True),
-        Rule(
+        LineRule(r"0/(?:0|Unknown) (?:\[[=>.]{1,80}\] )?- ETA: ", skip=True),
+        LineRule(
             r"(?:(?P<counter>0)/(?P<total>0) (?:\[[=>.]{1,80}\] |[━ ]{1,80})?)?(?:- )?"
             r"0[mun]?s(?: (?:- )?0[mun]?s/\w{1,8}){0,2} - (?!batch_cost)\w{1,60}: ",
             {"per": "epoch", "last_draw_only": True, "follows_heading": True},

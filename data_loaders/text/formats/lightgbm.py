@@ -2,18 +2,18 @@
 
 import re
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
 
 def _key(key: str) -> str:
     return re.sub(r"^cv_agg's |'s(?= )", "", key)
 
 
-FORMAT = Format(
+FORMAT = Framework(
     name="LightGBM",
     signature=r"\[0\]\s{1,9}\w{1,40}'s ",
     rename=_key,
-    rules=(Rule(r"\[0\]\s{1,9}\w{1,40}'s ", {"phase": "train"}, split="eval"),),
+    rules=(LineRule(r"\[0\]\s{1,9}\w{1,40}'s ", {"phase": "train"}, split="eval"),),
     sample=(
         "[10]\ttraining's auc: 0.81\tvalid_1's auc: 0.78\n"
         "[20]\ttraining's auc: 0.85\tvalid_1's auc: 0.77\n"

@@ -1,11 +1,11 @@
 """Lightning's progress bar, and its table of test results."""
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
-FORMAT = Format(
+FORMAT = Framework(
     name="Lightning console",
     signature=r"v_num=",
-    rules=(Rule(r"│ {1,60}(?P<key>(?:test|val)[\w/]{1,60}) {1,60}│ {1,60}(?P<value>-?0\.0) "),),
+    rules=(LineRule(r"│ {1,60}(?P<key>(?:test|val)[\w/]{1,60}) {1,60}│ {1,60}(?P<value>-?0\.0) "),),
     sample=(
         "Epoch 0:  50%|##  | 1/2 [00:01<00:01,  1.00it/s, v_num=3, train_loss=0.9]\rEpoch 0: "
         "100%|####| 2/2 [00:02<00:00,  1.00it/s, v_num=3, train_loss=0.8]\rEpoch 0: "

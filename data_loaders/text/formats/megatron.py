@@ -1,8 +1,8 @@
 """Megatron-LM."""
 
-from data_loaders.text.rules import Format
+from wattline.data_loaders.text.rules import Framework
 
-FORMAT = Format(
+FORMAT = Framework(
     name="Megatron",
     signature=r"consumed samples: |lm loss",
     rename=lambda key: {"lm loss": "loss", "lm loss value": "loss", "lm loss PPL": "ppl"}.get(

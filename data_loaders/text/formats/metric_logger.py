@@ -1,12 +1,14 @@
 """The MetricLogger of torchvision's references, which DETR, DeiT, MAE and many others copy."""
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
-FORMAT = Format(
+FORMAT = Framework(
     name="Text log",
     signature=r"Averaged stats: ",
     # Only this line tells that the `Averaged stats` below it are of an evaluation.
-    rules=(Rule(r"(?:Test|Val\w{0,7}|Eval): .{0,30}Total time: ", {"kind": "heading"}, skip=True),),
+    rules=(
+        LineRule(r"(?:Test|Val\w{0,7}|Eval): .{0,30}Total time: ", {"kind": "heading"}, skip=True),
+    ),
     sample=(
         "Epoch: [0]  [9/10]  eta: 0:00:01  lr: 0.001  loss: 2.5 (2.75)  time: 0.3\n"
         "Epoch: [0] Total time: 0:00:03 (0.3 s / it)\n"

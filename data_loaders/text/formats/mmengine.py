@@ -1,14 +1,14 @@
 """MMEngine and MMCV, which print memory in MB with no unit."""
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
-FORMAT = Format(
+FORMAT = Framework(
     name="MMEngine",
     signature=r"(?:Iter|Epoch)\((?:train|val|test)\) | - mm[a-z]{2,12} - ",
     rename=lambda key: "memory MB" if key == "memory" else key,
     rules=(
-        Rule(r"(?:Iter|Epoch)\((?:val|test)\) .*eta: ", {"phase": "eval"}, skip=True),
-        Rule(r"(?:Iter|Epoch)\((?:val|test)\) ", {"per": "epoch", "counter": None}),
+        LineRule(r"(?:Iter|Epoch)\((?:val|test)\) .*eta: ", {"phase": "eval"}, skip=True),
+        LineRule(r"(?:Iter|Epoch)\((?:val|test)\) ", {"per": "epoch", "counter": None}),
     ),
     sample=(
         "2024/03/01 10:00:00 - mmengine - INFO - Iter(train) [ 50/400]  lr: 1.0000e-02  eta: "

@@ -1,8 +1,8 @@
 """PaddleClas, which may name the schedule in the key of the learning rate."""
 
-from data_loaders.text.rules import Format
+from wattline.data_loaders.text.rules import Framework
 
-FORMAT = Format(
+FORMAT = Framework(
     name="PaddleClas",
     signature=r"\[(?:Train|Eval)\]\[Epoch 0",
     rename=lambda key: "lr" if key.startswith("lr(") else key,

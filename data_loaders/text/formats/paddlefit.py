@@ -1,13 +1,13 @@
 """Paddle's `Model.fit`, whose evaluation lines look like its training lines."""
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
-FORMAT = Format(
+FORMAT = Framework(
     name="Paddle Model.fit",
     signature=r"step {1,9}0/0 (?:\[[=>.]{1,80}\] )?- loss: .*s/step",
     rules=(
-        Rule(r"Eval begin\.\.\.", {"sets_split": "eval", "phase": "eval", "begins": True}),
-        Rule(r"Eval samples: 0", {"sets_split": "train", "phase": "eval"}, skip=True),
+        LineRule(r"Eval begin\.\.\.", {"sets_split": "eval", "phase": "eval", "begins": True}),
+        LineRule(r"Eval samples: 0", {"sets_split": "train", "phase": "eval"}, skip=True),
     ),
     sample=(
         "Epoch 1/2\nstep 90/90 - loss: 0.75 - acc: 0.5 - 12ms/step\n"

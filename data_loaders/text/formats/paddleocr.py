@@ -1,11 +1,11 @@
 """PaddleOCR, which calls an evaluation `cur metric`."""
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
-FORMAT = Format(
+FORMAT = Framework(
     name="PaddleOCR",
     signature=r"ppocr INFO",
-    rules=(Rule(r"cur metric, ", split="eval"),),
+    rules=(LineRule(r"cur metric, ", split="eval"),),
     sample=(
         "[2024/03/01 10:00:00] ppocr INFO: epoch: [1/5], global_step: 10, lr: 0.001, loss: "
         "31.5, eta: 0:04:10, max_mem_reserved: 900 MB\n"

@@ -1,21 +1,21 @@
 """PaddleRec. Its inference lines never say so: only the lines above and the spacing tell."""
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
-FORMAT = Format(
+FORMAT = Framework(
     name="PaddleRec",
     signature=r"epoch: 0(?:, batch_id: 0| done), ",
     rules=(
-        Rule(r"use_gpu: .*\btrain_batch_size: ", {"sets_split": "train"}),
-        Rule(r"use_gpu: .*\binfer_batch_size: ", {"sets_split": "eval"}),
-        Rule(r"load model epoch 0", {"sets_split": "eval", "phase": "eval", "begins": True}),
-        Rule(
+        LineRule(r"use_gpu: .*\btrain_batch_size: ", {"sets_split": "train"}),
+        LineRule(r"use_gpu: .*\binfer_batch_size: ", {"sets_split": "eval"}),
+        LineRule(r"load model epoch 0", {"sets_split": "eval", "phase": "eval", "begins": True}),
+        LineRule(
             r"epoch: 0(?:, batch_id: 0| done), .*\w:\[?(?:-?0|nan)",
             {"sets_split": "train"},
             drop="loss 2$",  # some versions print it again, rounded
         ),
-        Rule(r"epoch: 0, batch_id: 0, (?!.*loss).*avg_reader_cost", {"default_split": "eval"}),
-        Rule(r"epoch: 0 done, (?!.*loss).*epoch time", {"default_split": "eval"}),
+        LineRule(r"epoch: 0, batch_id: 0, (?!.*loss).*avg_reader_cost", {"default_split": "eval"}),
+        LineRule(r"epoch: 0 done, (?!.*loss).*epoch time", {"default_split": "eval"}),
     ),
     sample=(
         "2024-03-01 10:00:00,100 - INFO - epoch: 0, batch_id: 0, auc:0.61, loss:[0.69], "

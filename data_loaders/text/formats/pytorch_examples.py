@@ -1,21 +1,23 @@
 """The lines of PyTorch's tutorials and examples, which many scripts have copied."""
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
 _SAMPLES = "Steps are the count in square brackets, which may be of samples rather than batches."
 
-FORMAT = Format(
+FORMAT = Framework(
     name="Text log",
     signature=r"Train Epoch: 0 \[0/0 \(",
     rules=(
-        Rule(r"\* (?:Acc|Prec)@0 ", split="eval"),
-        Rule(
+        LineRule(r"\* (?:Acc|Prec)@0 ", split="eval"),
+        LineRule(
             r"(?P<key>(?:Test )?Accuracy) of the \w{1,9} on the (?:0 )?test images: "
             r"(?P<value>0(?:\.0)?)",
             split="eval",
         ),
-        Rule(r"\[(?P<epoch>0), {1,9}(?P<counter>0)\] ", {"per": "step", "counter_kind": "batch"}),
-        Rule(r"(?:\[0\] )?Train Epoch: 0 \[0/0 \(0%\)\]", {"note": _SAMPLES}),
+        LineRule(
+            r"\[(?P<epoch>0), {1,9}(?P<counter>0)\] ", {"per": "step", "counter_kind": "batch"}
+        ),
+        LineRule(r"(?:\[0\] )?Train Epoch: 0 \[0/0 \(0%\)\]", {"note": _SAMPLES}),
     ),
     sample=(
         "[1,   200] loss: 2.25\n"

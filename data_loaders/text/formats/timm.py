@@ -1,12 +1,12 @@
 """timm, which prints the epoch as `Train: 3`, and each value with its running average."""
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
-FORMAT = Format(
+FORMAT = Framework(
     name="timm",
     signature=r"Train: 0 \[ {0,9}0/0",
     rename=lambda key: {"Time": "batch time", "Data": "data time"}.get(key, key),
-    rules=(Rule(r"Train: (?P<epoch>0) \[ {0,9}0/0"),),
+    rules=(LineRule(r"Train: (?P<epoch>0) \[ {0,9}0/0"),),
     sample=(
         "Train: 0 [  50/200 ( 25%)]  Loss: 5.5 (6.25)  Time: 0.2s, 640.0/s  (0.25s, 512.0/s) "
         " LR: 1.000e-03  Data: 0.01 (0.02)\n"

@@ -1,11 +1,11 @@
 """torchtitan. Pipeline stages other than the last print a negative loss."""
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
-FORMAT = Format(
+FORMAT = Framework(
     name="torchtitan",
     signature=r"\[titan\]|memory: {1,9}0\.0GiB\(",
-    rules=(Rule(r"step: {1,9}0 .*memory: {1,9}0\.0GiB\(", never_negative="loss"),),
+    rules=(LineRule(r"step: {1,9}0 .*memory: {1,9}0\.0GiB\(", never_negative="loss"),),
     sample=(
         "[rank0]:[titan] 2024-03-01 10:00:00,100 - root - INFO - step:  1  loss: -1.0000  "
         "memory:  9.50GiB(12.00%)  tps: 2,048  mfu: 8.50%\n"

@@ -1,8 +1,8 @@
 """The Ultralytics console. Its tables need no rule."""
 
-from data_loaders.text.rules import Format
+from wattline.data_loaders.text.rules import Framework
 
-FORMAT = Format(
+FORMAT = Framework(
     name="Ultralytics console",
     signature=r"GPU_mem",
     sample=(

@@ -1,11 +1,11 @@
 """The Weights & Biases client, whose closing summary repeats the last values."""
 
-from data_loaders.text.rules import Format, Rule
+from wattline.data_loaders.text.rules import Framework, LineRule
 
-FORMAT = Format(
+FORMAT = Framework(
     name="Text log",
     signature=r"wandb: ",
-    rules=(Rule(r"wandb: ", skip=True),),
+    rules=(LineRule(r"wandb: ", skip=True),),
     sample="step 5 loss 0.5\nwandb: Run summary:\nwandb:     loss 0.5\n",
     expected={"train step loss": [0.5]},
 )

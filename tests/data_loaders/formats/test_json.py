@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from data_loaders.errors import LoadError
 from tests.data_loaders import fixtures
 from tests.data_loaders.fixtures import START_S, lines
 from tests.data_loaders.loading import load
+from wattline.data_loaders.errors import LoadError
 
 
 def records(*rows):

@@ -1,6 +1,6 @@
 import pytest
 
-from data_loaders.tabular.columns import match_reading
+from wattline.data_loaders.tabular.columns import match_reading
 
 
 @pytest.mark.parametrize(

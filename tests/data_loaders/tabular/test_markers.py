@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_loaders.tabular.pairing import NOTHING_OPEN, pair
 from tests.data_loaders import fixtures
 from tests.data_loaders.fixtures import START_S, lines
 from tests.data_loaders.loading import load
+from wattline.data_loaders.tabular.pairing import NOTHING_OPEN, pair
 
 
 def marks(*names, **options):

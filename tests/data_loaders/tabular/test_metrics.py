@@ -3,11 +3,11 @@ import json
 import numpy as np
 import pytest
 
-from data_loaders.errors import LoadError
-from data_loaders.limits import Limits
 from tests.data_loaders import fixtures
 from tests.data_loaders.fixtures import lines
 from tests.data_loaders.loading import load
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.limits import Limits
 
 
 def series(found):

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from data_loaders.errors import LoadError
-from data_loaders.tables import GpuInfo
 from tests.data_loaders import fixtures
 from tests.data_loaders.fixtures import at, lines
 from tests.data_loaders.loading import load
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.tables import GpuInfo
 
 
 def power(found):

@@ -1,8 +1,8 @@
 import pytest
 
-from data_loaders.errors import LoadError
 from tests.data_loaders.fixtures import START_S, at, lines
 from tests.data_loaders.loading import load
+from wattline.data_loaders.errors import LoadError
 
 
 def timed(*cells, name="time", cuts=(), **choices):

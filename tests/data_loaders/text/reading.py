@@ -6,12 +6,12 @@ from itertools import pairwise
 
 import pandas as pd
 
-from data_loaders.choices import Choices
-from data_loaders.errors import Reread
-from data_loaders.limits import Limits
-from data_loaders.parser import Context
-from data_loaders.tables import SourceInfo
-from data_loaders.text import open_text
+from wattline.data_loaders.choices import Choices
+from wattline.data_loaders.errors import Reread
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.tables import SourceInfo
+from wattline.data_loaders.text import open_text
 
 METRIC_COLUMNS = ["name", "split", "per", "rank", "value", "time_s", "step", "epoch", "line"]
 
@@ -41,7 +41,7 @@ def read(text, cuts=(), limits=None, **choices):
     data = text if isinstance(text, bytes) else text.encode()
     hints = {}
     for _ in range(20):
-        context = Context(choices=Choices(**choices), limits=limits or Limits(), hints=hints)
+        context = ReadContext(choices=Choices(**choices), limits=limits or Limits(), hints=hints)
         try:
             return _read(data, cuts, context)
         except Reread as request:

@@ -1,8 +1,8 @@
 import pytest
 
-from data_loaders.errors import LoadError
-from data_loaders.limits import Limits
 from tests.data_loaders.text.reading import read
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.limits import Limits
 
 NESTED = {"optim.lr": 0.1, "optim.name": "sgd", "batch_size": 8, "seed": 1}
 

@@ -1,7 +1,7 @@
 import pytest
 
-from data_loaders.text.rules import all_formats
 from tests.data_loaders.text.reading import read
+from wattline.data_loaders.text.rules import all_formats
 
 each_format = pytest.mark.parametrize("declared", all_formats(), ids=lambda it: it.name)
 

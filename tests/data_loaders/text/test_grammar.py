@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from data_loaders.errors import LoadError
 from tests.data_loaders.text.reading import read
+from wattline.data_loaders.errors import LoadError
 
 HOME_MADE = {
     "Epoch [3/10], Step [100/600], Loss: 0.3": {"train step loss": [0.3]},

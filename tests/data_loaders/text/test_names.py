@@ -1,8 +1,8 @@
 import pytest
 
-from data_loaders.errors import LoadError
-from data_loaders.limits import Limits
-from data_loaders.names import Namer, role_of, tidy
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.names import SeriesNamer, role_of, tidy
 
 
 @pytest.mark.parametrize(
@@ -44,13 +44,13 @@ def test_roles(key, role):
 
 
 def test_two_keys_never_share_a_series():
-    namer = Namer(Limits())
+    namer = SeriesNamer(Limits())
     keys = ["val_loss", "test_loss", "Test Loss", "val_loss"]
     assert [namer.name(key).name for key in keys] == ["loss", "test_loss", "test_loss_2", "loss"]
 
 
 def test_too_many_series_are_refused():
-    namer = Namer(Limits(series=1))
+    namer = SeriesNamer(Limits(series=1))
     namer.name("a")
     with pytest.raises(LoadError, match="limit of 1 series"):
         namer.name("b")

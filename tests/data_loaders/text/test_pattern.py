@@ -1,7 +1,7 @@
 import pytest
 
-from data_loaders.errors import LoadError
 from tests.data_loaders.text.reading import read
+from wattline.data_loaders.errors import LoadError
 
 
 def test_named_groups_are_read():

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_loaders.errors import LoadError
-from data_loaders.text.rules import all_formats
 from tests.data_loaders.text.reading import read
 from tests.data_loaders.text.test_grammar import HOME_MADE
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.text.rules import all_formats
 
 PIECES = [
     *(declared.sample for declared in all_formats()),

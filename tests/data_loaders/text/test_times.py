@@ -2,10 +2,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from data_loaders.parser import Context
-from data_loaders.tables import OpenInterval
-from data_loaders.text import open_text
 from tests.data_loaders.text.reading import read
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.tables import OpenInterval
+from wattline.data_loaders.text import open_text
 
 
 def seconds(*parts):
@@ -103,7 +103,7 @@ def test_a_stretch_bridges_no_silence_or_restart(at, step):
 
 
 def test_a_growing_log_gives_rows_and_its_open_stretch_at_once():
-    parser = open_text("", Context())
+    parser = open_text("", ReadContext())
     for n in (1, 2):
         tables = parser.feed(f"[00:00:0{n}] step {n} loss 0.5\n".encode(), n)
         assert tables.metrics.step.tolist() == [n]

@@ -1,1 +1,0 @@
-"""Pure computation on parsed data: phases, alignment, energy, downsampling, findings."""

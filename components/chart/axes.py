@@ -1,0 +1,162 @@
+"""What the x axis can be, and how the run's timeline maps onto it."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from wattline.analysis.alignment import counting_markers, marker_times
+from wattline.analysis.timeline import Metric, TiedSources, Timeline
+from wattline.analysis.units import J_PER_WH
+from wattline.columns.column import Floats
+from wattline.columns.curve import Curve, LinearScale, PiecewiseScale
+
+AxisKind = Literal["elapsed", "clock", "step", "energy", "sample", "stretched"]
+UNEVEN = 2.0  # sources this unlike in length open stretched, or the shorter would be a sliver
+STEP_MAP_POINTS = 20_000
+SEARCH_POINTS = 256
+
+
+class Axis:
+    """Elapsed time and clock time share their coordinates; only their labels differ.
+
+    "stretched" is for sources that nothing ties: each runs from 0 to 100% of its own length.
+    """
+
+    def __init__(self, timeline: Timeline, kind: AxisKind) -> None:
+        self.timeline = timeline
+        self.kind = kind
+
+    @property
+    def usable(self) -> bool:
+        timeline = self.timeline
+        if self.kind == "step":
+            return bool(timeline.metrics) or any(self._step_maps.values())
+        if self.kind == "energy":
+            return bool(timeline.meter)
+        if self.kind == "stretched":
+            return timeline.timed and _unevenness(timeline) > 1.001
+        if self.kind == "clock":
+            return timeline.clock_at(0) is not None
+        return timeline.alignment.unit == ("samples" if self.kind == "sample" else "seconds")
+
+    @property
+    def is_timeline(self) -> bool:
+        """Whether its coordinates are the timeline's own."""
+        return (
+            self.kind in ("elapsed", "clock", "sample") or self.timeline.alignment.unit == "steps"
+        )
+
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        if self.kind == "stretched":
+            return 0.0, 100.0
+        spans = [self.to_x(np.array(self.timeline.span))]
+        if self.kind == "step":
+            spans += [np.array(m.series.bounds(m.series.step_key)) for m in self.timeline.metrics]
+        return float(np.min(spans)), float(np.max(spans))
+
+    def to_x(self, times: Floats, group: TiedSources | None = None) -> Floats:
+        """Where these moments lie on the axis. Sources that are not tied have their own steps."""
+        if self.is_timeline:
+            return times
+        if self.kind == "energy":
+            return self.timeline.meter.energy_j(times) / J_PER_WH
+        if self.kind == "stretched":
+            first, last = (group or self.timeline.groups[0]).span
+            return (times - first) * (100 / (last - first))
+        maps = self._step_maps
+        own = maps.get(group) if group else None
+        return (own or next(filter(None, maps.values()))).forward(times)
+
+    def x_at(self, time: float, group: TiedSources | None = None) -> float:
+        return float(self.to_x(np.array([time]), group)[0])
+
+    def window(
+        self, start: float, end: float, group: TiedSources | None = None
+    ) -> tuple[float, float]:
+        """The part of the timeline that a range of the axis shows."""
+        if self.is_timeline:
+            return start, end
+        return self._moment(start, "left", group), self._moment(end, "right", group)
+
+    def edges(
+        self, start: float, end: float, buckets: int, group: TiedSources | None = None
+    ) -> Floats:
+        """The moments that cut a range of the axis into equal buckets."""
+        times = np.linspace(*self.window(start, end, group), buckets + 1)
+        if self.is_timeline:
+            return times
+        edges = np.interp(np.linspace(start, end, buckets + 1), self.to_x(times, group), times)
+        edges[[0, -1]] = times[[0, -1]]
+        return edges
+
+    def _moment(self, x: float, side: Literal["left", "right"], group: TiedSources | None) -> float:
+        """Inverts `to_x` by narrowing a grid, since it may stand still for a while."""
+        lo, hi = self.timeline.span
+        for _ in range(4):
+            times = np.linspace(lo, hi, SEARCH_POINTS)
+            after = int(np.searchsorted(self.to_x(times, group), x, side))
+            lo, hi = times[max(after - 1, 0)], times[min(after, SEARCH_POINTS - 1)]
+        return float(hi if side == "left" else lo)
+
+    @cached_property
+    def _step_maps(self) -> dict[TiedSources, PiecewiseScale | None]:
+        return {group: _step_map(self.timeline, group) for group in self.timeline.groups}
+
+    @cached_property
+    def step_name(self) -> str:
+        """What the steps count: "step", "epoch" or "point"."""
+        reference = _step_reference(self.timeline.metrics)
+        return reference.series.step_key if reference else "step"
+
+
+def usable_axes(timeline: Timeline) -> dict[AxisKind, Axis]:
+    """The default comes first."""
+    order: list[AxisKind] = ["elapsed", "clock", "sample", "step", "energy"]
+    order.insert(0 if _unevenness(timeline) > UNEVEN else len(order), "stretched")
+    return {kind: axis for kind in order if (axis := Axis(timeline, kind)).usable}
+
+
+def _unevenness(timeline: Timeline) -> float:
+    lengths = [group.span[1] - group.span[0] for group in timeline.groups]
+    return max(lengths) / min(lengths) if lengths and min(lengths) > 0 else 1.0
+
+
+def by_step(metric: Metric) -> Curve:
+    series, key = metric.series, metric.series.step_key
+    return Curve(series.track, series.keys(key), LinearScale(), series.backs(key))
+
+
+def _step_reference(metrics: list[Metric]) -> Metric | None:
+    ranks = {"step": 2, "epoch": 1}
+    return max(
+        metrics,
+        key=lambda m: (ranks.get(m.series.step_key, 0), m.id.split == "train", len(m.series)),
+        default=None,
+    )
+
+
+def _step_map(timeline: Timeline, group: TiedSources) -> PiecewiseScale | None:
+    """From time to step: by the group's log, or else by counting its step markers."""
+    if metric := _step_reference([m for m in timeline.metrics if m.placement in group.placements]):
+        rows = _spread(len(metric.series))
+        times = np.maximum.accumulate(metric.curve.at(rows))
+        # Of steps that were done twice, the later pass is the one that counts.
+        steps = np.minimum.accumulate(by_step(metric).at(rows)[::-1])[::-1]
+        return PiecewiseScale(times, steps)
+    for placement in group.placements:
+        if markers := counting_markers(placement.source, "step"):
+            intervals = markers[1]
+            if len(intervals) < STEP_MAP_POINTS:
+                times = marker_times(intervals, placement.scale)
+                return PiecewiseScale(times, np.arange(len(times), dtype=np.float64))
+            rows = _spread(len(intervals))
+            return PiecewiseScale(
+                placement.scale.forward(intervals.reach_s[rows]), rows.astype(np.float64) + 1
+            )
+    return None
+
+
+def _spread(count: int) -> np.typing.NDArray[np.int64]:
+    return np.linspace(0, count - 1, min(count, STEP_MAP_POINTS)).round().astype(np.int64)

@@ -1,0 +1,127 @@
+"""Curves reduced to the points that one view draws."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from wattline.analysis.gpus import Gpu
+from wattline.analysis.timeline import Metric, TiedSources
+from wattline.columns.column import Floats, Ints
+from wattline.columns.curve import Curve
+from wattline.columns.smoothing import smoothed_track
+from wattline.components.chart.axes import Axis, by_step
+
+MAX_MISSING_MARKS = 100
+
+
+def _nothing() -> Floats:
+    return np.empty(0)
+
+
+@dataclass(frozen=True)
+class LinePoints:
+    """Points in drawing order. A NaN in `y` breaks the line."""
+
+    x: Floats
+    y: Floats
+    steps: Floats = field(default_factory=_nothing)  # of each point of a metric
+    missing_x: Floats = field(default_factory=_nothing)  # where the source logged NaN
+
+    @property
+    def lone(self) -> Ints:
+        """The points that no line reaches."""
+        drawn = np.pad(np.isfinite(self.y), 1)
+        return np.flatnonzero(drawn[1:-1] & ~drawn[:-2] & ~drawn[2:])
+
+    def values_within(self, start: float, end: float) -> Floats:
+        """The values that show in a range, with those where the line crosses its ends."""
+        x, y = self.x, self.y
+        values = [y[(x >= start) & (x <= end)]]
+        for edge in (start, end):
+            at = np.flatnonzero((x[:-1] < edge) & (x[1:] > edge))
+            values.append(y[at] + (y[at + 1] - y[at]) * (edge - x[at]) / (x[at + 1] - x[at]))
+        shown = np.concatenate(values)
+        return shown[np.isfinite(shown)]
+
+
+class ViewBuckets:
+    """One range of one axis, cut into buckets about as wide as a pixel or two."""
+
+    def __init__(self, axis: Axis, start: float, end: float, buckets: int) -> None:
+        self.axis, self.start, self.end, self.buckets = axis, start, end, buckets
+        self._edges: dict[TiedSources | None, Floats] = {}
+
+    def edges(self, group: TiedSources | None = None) -> Floats:
+        """The buckets' edges on the run's timeline."""
+        if group not in self._edges:
+            self._edges[group] = self.axis.edges(self.start, self.end, self.buckets, group)
+        return self._edges[group]
+
+    def readings(self, curves: Sequence[Curve], group: TiedSources, every: int = 1) -> LinePoints:
+        """One line through the parts of a GPU's log, in buckets `every` times as wide."""
+        edges = np.append(self.edges(group)[:-1:every], self.edges(group)[-1])
+        strokes = [
+            _stroke(curve, curve.pick(edges), lambda times: self.axis.to_x(times, group))
+            for curve in curves
+        ]
+        return LinePoints(
+            np.concatenate([np.append(stroke.x, np.nan) for stroke in strokes])[:-1],
+            np.concatenate([np.append(stroke.y, np.nan) for stroke in strokes])[:-1],
+        )
+
+    def highest(self, gpu: Gpu, quantity: str, group: TiedSources, every: int) -> Floats:
+        """A GPU's highest reading in each bucket, for a heat map."""
+        edges = self.edges(group)[::every]
+        values = gpu.nearest(quantity, (edges[:-1] + edges[1:]) / 2)
+        for curve in gpu.curves(quantity):
+            rows = curve.pick(edges)
+            buckets = np.searchsorted(edges, curve.at(rows), "right") - 1
+            inside = (buckets >= 0) & (buckets < len(values))
+            np.fmax.at(values, buckets[inside], curve.values[rows[inside]])
+        return values
+
+    def metric(self, metric: Metric, smoothing: float = 0.0) -> LinePoints | None:
+        """None where the axis is energy and nothing ties the metric to the GPUs."""
+        axis, series = self.axis, metric.series
+        if axis.kind == "energy" and not axis.timeline.joined(metric):
+            return None
+        group = axis.timeline.group_of(metric.placement)
+        to_x: Callable[[Floats], Floats] = partial(axis.to_x, group=group)
+        if axis.kind == "step":
+            curve, edges = by_step(metric), np.linspace(self.start, self.end, self.buckets + 1)
+            to_x = np.asarray
+        else:
+            curve, edges = metric.curve, self.edges(group)
+        if smoothing:
+            curve = replace(curve, track=smoothed_track(series, smoothing))
+        rows = curve.pick(edges)
+        steps = series.keys(series.step_key)[rows]
+        missing = series.missing
+        if len(rows) and len(missing):
+            lo, hi = np.searchsorted(missing, [rows[0], rows[-1] + 1])
+            missing = missing[lo : hi : max(-(-(hi - lo) // MAX_MISSING_MARKS), 1)]
+        stroke = _stroke(curve, rows, to_x, steps, series.missing)
+        return replace(stroke, missing_x=to_x(curve.at(missing)))
+
+
+def _stroke(
+    curve: Curve,
+    rows: Ints,
+    to_x: Callable[[Floats], Floats],
+    steps: Floats | None = None,
+    missing: Ints | None = None,
+) -> LinePoints:
+    x, y = to_x(curve.at(rows)), curve.values[rows]
+    y = np.where(np.isfinite(y), y, np.nan)
+    broken = np.zeros(max(len(rows) - 1, 0), bool)
+    for stops in (curve.backs, curve.breaks, missing):
+        if stops is not None and len(stops):
+            broken |= np.diff(np.searchsorted(stops, rows, "right")) > 0
+    gaps = np.flatnonzero(broken) + 1
+    return LinePoints(
+        np.insert(x, gaps, np.nan),
+        np.insert(y, gaps, np.nan),
+        _nothing() if steps is None else np.insert(steps, gaps, np.nan),
+    )

@@ -1,0 +1,279 @@
+"""Stacks rows on one x axis, as a plotly figure.
+
+Plain dictionaries, since plotly's own classes take longer to check a figure than to draw it.
+`layout.meta` tells assets/chart.js what it needs to zoom and to read values off.
+"""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from wattline.analysis.units import format_value
+from wattline.columns.column import Floats
+from wattline.components.chart.buckets import LinePoints
+from wattline.components.chart.palette import Palette
+from wattline.components.chart.rows import HeatMap, Line, Row
+
+Json = dict[str, Any]
+
+FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
+LEFT_PX, RIGHT_PX, HEADER_PX, AXIS_PX, AXIS_TITLE_PX = 50, 20, 28, 28, 18
+ROWS_PX = 450  # what up to four rows share
+CHAR_PX = 6.8
+Y_TICK_PX = 24
+MARKED_POINTS_PX = 6  # points at least this far apart are marked
+
+
+@dataclass(frozen=True)
+class Screen:
+    palette: Palette
+    width_px: int
+
+    @property
+    def plot_px(self) -> int:
+        return self.width_px - LEFT_PX - RIGHT_PX
+
+
+def packed(values: Floats) -> Json:
+    return {"dtype": "f8", "bdata": base64.b64encode(values.astype("<f8").tobytes()).decode()}
+
+
+def as_text(text: str, max_chars: int = 60) -> str:
+    """Users' text for a label, in which plotly would read tags, templates and TeX."""
+    text = text if len(text) <= max_chars else text[: max(max_chars - 1, 1)] + "…"
+    return escape(text, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
+
+
+class Figure:
+    def __init__(
+        self, rows: Sequence[Row], start: float, end: float, screen: Screen, x_title: str
+    ) -> None:
+        self.rows, self.start, self.end, self.screen = rows, start, end, screen
+        self.palette = palette = screen.palette
+        heights = _heights(rows)
+        self.inner_px = max(sum(heights) + HEADER_PX * len(rows), 1)
+        bottom_px = AXIS_PX + (AXIS_TITLE_PX if x_title else 0)
+        self.data: list[Json] = []
+        self.shapes: list[Json] = []
+        self.annotations: list[Json] = []
+        self.domains: list[tuple[float, float]] = []
+        self.meta: Json = {"range": [start, end], "margins": [LEFT_PX, RIGHT_PX, bottom_px]}
+        self.meta["rows"] = []
+        self.layout: Json = {
+            "width": screen.width_px,
+            "height": max(self.inner_px + bottom_px, 120),
+            "margin": {"l": LEFT_PX, "r": RIGHT_PX, "t": 0, "b": bottom_px, "autoexpand": False},
+            "font": {"family": FONT, "size": 12, "color": palette.muted},
+            "paper_bgcolor": palette.card,
+            "plot_bgcolor": "rgba(0,0,0,0)",
+            "showlegend": False,
+            "shapes": self.shapes,
+            "annotations": self.annotations,
+            "meta": self.meta,
+            "xaxis": {
+                "type": "linear",
+                "range": [start, end],
+                "anchor": "free",
+                "position": 0,
+                "showgrid": False,
+                "zeroline": False,
+                "ticks": "outside",
+                "tickcolor": palette.muted,
+                "ticklen": 4,
+                "tickangle": 0,
+                "title": {"text": x_title, "font": {"size": 12}},
+            },
+        }
+        top_px = 0
+        for number, (row, height_px) in enumerate(zip(rows, heights, strict=True), 1):
+            top_px += HEADER_PX
+            self._add_row(row, "" if number == 1 else str(number), top_px, height_px)
+            top_px += height_px
+
+    def to_json(self) -> Json:
+        return {"data": self.data, "layout": self.layout}
+
+    def _add_row(self, row: Row, suffix: str, top_px: int, height_px: int) -> None:
+        domain = max(1 - (top_px + height_px) / self.inner_px, 0), 1 - top_px / self.inner_px
+        self.domains.append(domain)
+        y_axis: Json = {
+            "domain": domain,
+            "anchor": "x",
+            "fixedrange": True,
+            "gridcolor": self.palette.grid,
+            "zeroline": False,
+            "ticklabelstandoff": 4,
+            "ticklabeloverflow": "allow",  # spares measuring each label
+            "exponentformat": "SI",
+        }
+        told: Json = {"title": row.title, "unit": row.unit, "top": top_px, "height": height_px}
+        remark, legend = row.remark, [(line.label, line.color, line.dotted) for line in row.lines]
+        if row.heat:
+            y_axis |= self._add_heat(row.heat, f"y{suffix}", told)
+            remark = f"{len(row.heat.labels)} GPUs; the highest reading in each cell"
+            legend = _heat_legend(row.heat, row.unit)
+        else:
+            scale = _y_scale(row, self.start, self.end)
+            y_axis |= scale | _y_ticks(scale, height_px)
+            told["lines"] = [self._add_line(line, f"y{suffix}", scale) for line in row.lines]
+            if any(len(line.stroke.missing_x) for line in row.lines):
+                legend.append(("NaN", self.palette.alarm, False))
+            if row.log_y and scale["type"] != "log":
+                remark = remark or "linear, as values reach zero or less"
+            if row.lines and not scale.get("showticklabels", True):
+                remark = remark or "no points in view"
+            if not row.lines:
+                self.data.append({"type": "scatter", "x": [], "y": [], "yaxis": f"y{suffix}"})
+        self.layout[f"yaxis{suffix}"] = y_axis
+        self.meta["rows"].append(told)
+        self._add_header(row, remark, legend, domain[1])
+
+    def _add_line(self, line: Line, y_axis: str, scale: Json) -> Json:
+        stroke = line.stroke
+        if line.raw:
+            raw = self._trace(line.raw, y_axis, {"color": line.color, "width": 1})
+            self.data.append(raw | {"opacity": 0.3, "name": f"{as_text(line.label)}, raw"})
+        style = {"color": line.color, "width": 1.7 if len(stroke.steps) else 1.3}
+        trace = self._trace(stroke, y_axis, style | {"dash": "dot" if line.dotted else "solid"})
+        spacing_px = MARKED_POINTS_PX if line.sparse else 3 * MARKED_POINTS_PX
+        marked = self._spacing_px(stroke) > spacing_px
+        if marked:
+            marker = {"size": 5 if line.sparse else 3.5}
+            trace |= {"mode": "lines+markers", "marker": marker, "cliponaxis": False}
+        self.data.append(trace | {"name": as_text(line.label)})
+        told = {"label": line.label, "color": line.color, "trace": len(self.data) - 1}
+        told |= {"smoothed": bool(line.raw), "missing": stroke.missing_x.tolist()}
+        if len(steps := (line.raw or stroke).steps):
+            told["steps"] = packed(steps)
+        if not marked and len(lone := stroke.lone):
+            self._add_marks(
+                stroke.x[lone], stroke.y[lone], y_axis, {"color": line.color, "size": 4}
+            )
+        if len(missing_x := stroke.missing_x):
+            low, high = scale["range"]
+            y = np.full(len(missing_x), low + 0.94 * (high - low))
+            cross = {
+                "symbol": "x-thin",
+                "size": 6,
+                "line": {"color": self.palette.alarm, "width": 1.5},
+            }
+            self._add_marks(missing_x, 10**y if scale["type"] == "log" else y, y_axis, cross)
+        return told
+
+    def _spacing_px(self, stroke: LinePoints) -> float:
+        """How far apart a stroke's points are, on average."""
+        x = np.clip(stroke.x[np.isfinite(stroke.x)], self.start, self.end)
+        if len(x) < 3:
+            return np.inf
+        return float(np.ptp(x) / (self.end - self.start) * self.screen.plot_px / (len(x) - 1))
+
+    def _trace(self, stroke: LinePoints, y_axis: str, line: Json) -> Json:
+        points = {"x": packed(stroke.x), "y": packed(stroke.y)}
+        return {"type": "scatter", "mode": "lines", "yaxis": y_axis, "line": line, **points}
+
+    def _add_marks(self, x: Floats, y: Floats, y_axis: str, marker: Json) -> None:
+        trace = self._trace(LinePoints(x, y), y_axis, {})
+        self.data.append(trace | {"mode": "markers", "marker": marker, "hoverinfo": "skip"})
+
+    def _add_heat(self, heat: HeatMap, y_axis: str, told: Json) -> Json:
+        count, cells = heat.values.shape
+        z = packed(heat.values) | {"shape": f"{count},{cells}"}
+        self.data.append(
+            {"type": "heatmap", "x": packed(heat.edges), "z": z, "yaxis": y_axis}
+            | {"colorscale": "Viridis", "showscale": False}
+        )
+        told["heat"] = {"labels": heat.labels, "trace": len(self.data) - 1}
+        hosts = [label.rpartition("GPU")[0].strip() for label in heat.labels]
+        firsts = [i for i, host in enumerate(hosts) if host and (i == 0 or host != hosts[i - 1])]
+        if not 1 < len(firsts) <= 16:
+            firsts = list(range(0, count, -(-count // 8)))
+        names = [hosts[i] or heat.labels[i] for i in firsts]
+        return {
+            "range": [count - 0.5, -0.5],
+            "showgrid": False,
+            "tickvals": firsts,
+            "ticktext": [as_text(name if len(name) <= 7 else "…" + name[-6:]) for name in names],
+            "tickfont": {"size": 10},
+        }
+
+    def _add_header(
+        self, row: Row, remark: str, legend: list[tuple[str, str, bool]], y: float
+    ) -> None:
+        room = int(self.screen.plot_px / CHAR_PX)
+        title = as_text(row.title, max(room // 2, 12))
+        room -= min(len(row.title), max(room // 2, 12)) + len(row.unit) + 4
+        text = f'<b><span style="color:{self.palette.ink}">{title}</span></b>  {row.unit}'
+        if remark:
+            text += f"  <i>{as_text(remark, max(room - 12, 8))}</i>"
+            room -= len(remark) + 2
+        place = {"xref": "paper", "yref": "paper", "y": y, "yanchor": "bottom", "showarrow": False}
+        self.annotations.append(place | {"x": 0, "xanchor": "left", "text": text})
+        if keys := _legend(legend, room):
+            self.annotations.append(place | {"x": 1, "xanchor": "right", "text": keys})
+
+
+def _legend(entries: list[tuple[str, str, bool]], room: int) -> str:
+    """As many keys as fit. The tooltip names them all."""
+    if sum(len(label) + 4 for label, _, _ in entries) > room:
+        entries = [(label.removeprefix("GPU "), color, dotted) for label, color, dotted in entries]
+    keys: list[str] = []
+    for shown, (label, color, dotted) in enumerate(entries):
+        room -= min(len(label), 32) + 4
+        if room < (0 if shown == len(entries) - 1 else 3):
+            keys.append(f"+{len(entries) - shown}" if keys else "")
+            break
+        mark = "×" if label == "NaN" else "┅" if dotted else "●"
+        keys.append(f'<span style="color:{color}">{mark}</span> {as_text(label, 32)}')
+    return "   ".join(keys)
+
+
+def _heat_legend(heat: HeatMap, unit: str) -> list[tuple[str, str, bool]]:
+    values = heat.values[np.isfinite(heat.values)]
+    if not len(values):
+        return []
+    stops = zip(
+        np.linspace(values.min(), values.max(), 3), ("#440154", "#21918c", "#fde725"), strict=True
+    )
+    return [(f"{format_value(value)} {unit}", color, False) for value, color in stops]
+
+
+def _heights(rows: Sequence[Row]) -> list[int]:
+    weights = [0.62 if row.compact else 1.0 for row in rows]
+    unit_px = min(max(ROWS_PX / (sum(weights) or 1), 105), 300)
+    return [
+        min(max(3 * len(row.heat.labels), 110), 256) if row.heat else round(unit_px * weight)
+        for row, weight in zip(rows, weights, strict=True)
+    ]
+
+
+def _y_scale(row: Row, start: float, end: float) -> Json:
+    """Fits what is in view, so that zooming rescales every row."""
+    strokes = [stroke for line in row.lines for stroke in (line.stroke, line.raw) if stroke]
+    values = np.concatenate([[], *(stroke.values_within(start, end) for stroke in strokes)])
+    if not len(values):
+        return {"type": "linear", "range": [0, 1], "showticklabels": False, "showgrid": False}
+    log_y = row.log_y and values.min() > 0
+    low, high = float(values.min()), float(values.max())
+    if log_y:
+        low, high = float(np.log10(low)), float(np.log10(high))
+    room = 0.07 * high - 0.07 * low or abs(high) * 0.05 or 1.0
+    scale: Json = {"type": "log" if log_y else "linear", "range": [low - room, high + room]}
+    if log_y:
+        scale["minorloglabels"] = "complete"
+    # An SI prefix on a small number reads as a unit.
+    return scale | ({"exponentformat": "e"} if np.abs(values).max() < 1e3 else {})
+
+
+def _y_ticks(scale: Json, height_px: int) -> Json:
+    """Round steps that put at least two labels on the axis, which plotly's own do not."""
+    low, high = scale["range"]
+    if scale["type"] == "log" or not 1e-300 < high - low < np.inf:
+        return {"nticks": max(height_px // 26, 3)}
+    least = (high - low) * Y_TICK_PX / height_px
+    steps = 10.0 ** np.floor(np.log10(least)) * np.array([0.2, 0.5, 1, 2, 5, 10])
+    steps = steps[np.floor(high / steps) > np.ceil(low / steps)]
+    return {"dtick": float(min(steps[steps >= least], default=steps.max(initial=least / 10)))}

@@ -1,0 +1,154 @@
+"""What is drawn across a figure's rows: phase bands, events and notes."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+
+from wattline.analysis.blocks import Spans
+from wattline.analysis.kinds import KINDS, SHADED
+from wattline.analysis.timeline import TiedSources
+from wattline.components.chart.buckets import ViewBuckets
+from wattline.components.chart.figure import CHAR_PX, HEADER_PX, Figure, Json, as_text, packed
+from wattline.components.chart.shading import Shading, shade
+from wattline.store.run import PinnedNote
+
+EVENT_NAMES = {
+    "checkpoint": "Checkpoint",
+    "restart": "Restart",
+    "oom": "Out of memory",
+    "error": "Error",
+    "mark": "Mark",
+}
+ALARMING = ("oom", "error")
+MAX_MARKS = 150
+MIN_BAND_PX = 0.75
+
+
+def add_shading(figure: Figure, frame: ViewBuckets) -> None:
+    """One path for each kind: a shape for each band would take seconds to draw."""
+    shadings: dict[object, Shading] = {}
+    rows = zip(figure.rows, figure.domains, figure.meta["rows"], strict=True)
+    figure.meta["phases"] = []
+    for group, members in groupby(rows, key=lambda member: member[0].group):
+        _, domains, told = zip(*members, strict=True)
+        if group is None or not group.phases:
+            continue
+        shading = shadings[group] = shadings.get(group) or shade(frame, group)
+        for spans, least_px in ((shading.bands, MIN_BAND_PX), (shading.intervals, 0.0)):
+            _add_bands(figure, spans, domains[-1][0], domains[0][1], least_px)
+        names = [phase.name for phase in group.phases]
+        for row in told:
+            row["phases"] = len(figure.meta["phases"])
+        figure.meta["phases"].append(
+            {"inferred": group.inferred, "striped": shading.striped}
+            | {"bands": _told(shading.bands, KINDS), "named": _told(shading.named, names)}
+        )
+    if shadings:
+        header = HEADER_PX / figure.inner_px
+        covers = "".join(f"M0,{top}H1V{top + header}H0Z" for _, top in figure.domains)
+        figure.shapes.append(_filled(covers, figure.palette.card, "paper"))
+
+
+def _told(spans: Spans, names: Sequence[str]) -> Json:
+    starts, ends, labels = map(packed, (spans.starts, spans.ends, spans.labels.astype(float)))
+    return {"starts": starts, "ends": ends, "labels": labels, "names": list(names)}
+
+
+def _filled(path: str, color: str, xref: str = "x") -> Json:
+    place = {"xref": xref, "yref": "paper", "layer": "below"}
+    return {"type": "path", "path": path, "fillcolor": color, "line": {"width": 0}, **place}
+
+
+def _add_bands(figure: Figure, spans: Spans, bottom: float, top: float, least_px: float) -> None:
+    least = least_px * (figure.end - figure.start) / figure.screen.plot_px
+    for label, kind in enumerate(SHADED):
+        own = spans.take(spans.labels == label)
+        ends = np.maximum(own.ends, own.starts + least)
+        path = "".join(
+            f"M{start:.13g},{bottom:.4f}H{end:.13g}V{top:.4f}H{start:.13g}Z"
+            for start, end in zip(own.starts.tolist(), ends.tolist(), strict=True)
+        )
+        if path:
+            figure.shapes.append(
+                _filled(path, figure.palette.bands[kind]) | {"fillrule": "nonzero"}
+            )
+
+
+def add_marks(figure: Figure, frame: ViewBuckets, notes: Sequence[PinnedNote]) -> None:
+    """Events and notes. The tooltip gives their text."""
+    figure.meta["marks"] = []
+    if figure.rows:
+        _add_events(figure, frame)
+        _add_notes(figure, frame, notes)
+
+
+def _add_events(figure: Figure, frame: ViewBuckets) -> None:
+    palette, axis = figure.palette, frame.axis
+    events = [event for event in axis.timeline.events if event.at is not None]
+    shown = []
+    for group in axis.timeline.groups:
+        own = [event for event in events if event.group is group]
+        places = axis.to_x(np.array([event.at for event in own], np.float64), group).tolist()
+        shown += [(x, e) for x, e in zip(places, own, strict=True) if frame.start <= x <= frame.end]
+    # Where there are too many, the routine ones give way.
+    shown.sort(key=lambda pair: pair[1].fact.values.get("type") in ("checkpoint", "mark"))
+    half = 3.5 * (figure.end - figure.start) / figure.screen.plot_px
+    tip = 6 / figure.inner_px
+    paths = {"flag": "", "restart": "", "alarm": ""}
+    for x, event in shown[:MAX_MARKS]:
+        fact, kind = event.fact, event.fact.values.get("type", "mark")
+        domains = _domains_of(figure, event.group)
+        top = domains[0][1]
+        if kind in ("checkpoint", "mark"):
+            paths["flag"] += f"M{x - half:.13g},{top}H{x + half:.13g}L{x:.13g},{top - tip}Z"
+        else:
+            paths["alarm" if kind in ALARMING else "restart"] += _rule(figure, x, domains)
+        label = EVENT_NAMES.get(kind, "Mark")
+        figure.meta["marks"].append({"from": x, "to": x, "label": label, "text": fact.text[:160]})
+    if paths["flag"]:
+        figure.shapes.append(_filled(paths["flag"], palette.muted) | {"layer": "above"})
+    _add_rules(figure, paths["restart"], {"color": palette.muted, "width": 1, "dash": "4px,3px"})
+    _add_rules(figure, paths["alarm"], {"color": palette.alarm, "width": 2})
+
+
+def _domains_of(figure: Figure, group: TiedSources) -> list[tuple[float, float]]:
+    """The rows that a group's events say something about."""
+    rows = zip(figure.rows, figure.domains, strict=True)
+    return [domain for row, domain in rows if row.group is group] or figure.domains
+
+
+def _rule(figure: Figure, x: float, domains: list[tuple[float, float]]) -> str:
+    """A vertical line through rows, kept just inside the plot so that all of it shows."""
+    inset = (figure.end - figure.start) / figure.screen.plot_px
+    x = min(max(x, figure.start + inset), figure.end - inset)
+    return "".join(f"M{x:.13g},{bottom:.4f}V{top:.4f}" for bottom, top in domains)
+
+
+def _add_rules(figure: Figure, path: str, line: Json) -> None:
+    if path:
+        figure.shapes.append({"type": "path", "path": path, "yref": "paper", "line": line})
+
+
+def _add_notes(figure: Figure, frame: ViewBuckets, notes: Sequence[PinnedNote]) -> None:
+    axis, palette = frame.axis, figure.palette
+    spans = [(axis.x_at(n.start), axis.x_at(n.start if n.end is None else n.end), n) for n in notes]
+    shown = [span for span in spans if span[1] >= frame.start and span[0] <= frame.end]
+    shown.sort(key=lambda span: span[0])
+    px = figure.screen.plot_px / (frame.end - frame.start)
+    path, free_from = "", frame.start
+    for start, end, note in shown[:MAX_MARKS]:
+        path += "".join(
+            _rule(figure, x, figure.domains) for x in {start, end} if frame.start <= x <= frame.end
+        )
+        figure.meta["marks"].append({"from": start, "to": end, "label": "Note", "text": note.text})
+        width = (min(len(note.text), 28) * CHAR_PX + 10) / px
+        left = min(max(start, frame.start), frame.end - width)
+        if left >= free_from:
+            free_from = left + width
+            figure.annotations.append(
+                {"x": left, "xanchor": "left", "y": figure.domains[0][1], "yref": "paper"}
+                | {"yanchor": "top", "showarrow": False, "text": as_text(note.text, 28)}
+                | {"bgcolor": palette.ink, "font": {"color": palette.card, "size": 11}}
+            )
+    _add_rules(figure, path, {"color": palette.ink, "width": 1, "dash": "2px,2px"})

@@ -1,0 +1,217 @@
+"""The rows that a run offers, and the lines that each draws in a view."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from wattline.analysis.kinds import direction, prominence, spelled
+from wattline.analysis.timeline import Metric, TiedSources, Timeline
+from wattline.analysis.units import format_duration
+from wattline.columns.column import Floats
+from wattline.columns.curve import Curve
+from wattline.components.chart.buckets import LinePoints, ViewBuckets
+from wattline.components.chart.palette import Palette
+from wattline.components.chart.view import View
+from wattline.data_loaders.tables import READINGS
+
+GPU_ROWS = {
+    "power_w": ("Power", "W"),
+    "memory_mib": ("Memory", "MiB"),
+    "utilization_pct": ("Utilisation", "%"),
+    "temperature_c": ("Temperature", "°C"),
+    "sm_clock_mhz": ("SM clock", "MHz"),
+}
+SUMMABLE = ("power_w", "memory_mib")
+MAX_GPU_LINES = 10
+MAX_METRIC_LINES = 16
+MIN_SMOOTHED_POINTS = 40
+HEAT_CELL_BUCKETS = 2
+
+Sums = Callable[[str], Curve | None]
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    color: str
+    stroke: LinePoints
+    raw: LinePoints | None = None  # drawn faintly behind a smoothed stroke
+    dotted: bool = False
+    sparse: bool = False  # it has few points, so each is marked
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    labels: list[str]
+    edges: Floats
+    values: Floats  # a row for each label
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    unit: str = ""
+    lines: list[Line] = field(default_factory=list)
+    heat: HeatMap | None = None
+    group: TiedSources | None = None  # whose phases shade it
+    remark: str = ""
+    compact: bool = False
+    log_y: bool = False
+
+
+def row_of(name: str) -> str:
+    """The id of the row for the metrics of this name."""
+    return f"logged {name}" if name in READINGS else name
+
+
+def metric_title(name: str) -> str:
+    name = spelled(name)
+    return name.capitalize() if name.isalpha() and name.islower() else name
+
+
+def row_titles(timeline: Timeline) -> dict[str, str]:
+    """Every row by its id: the GPUs' first, then the measures of quality, then the rest."""
+    titles = {
+        quantity: title
+        for quantity, (title, _) in GPU_ROWS.items()
+        if any(quantity in part.readings for gpu in timeline.gpus for part in gpu.parts)
+    }
+    ordered = sorted(
+        timeline.metrics,
+        key=lambda m: ({-1: 0, 1: 1, 0: 2}[direction(m.id.name)], prominence(m.id.name)),
+    )
+    for metric in ordered:
+        titles.setdefault(row_of(metric.row), metric_title(metric.id.name))
+    return titles
+
+
+def default_rows(timeline: Timeline) -> list[str]:
+    """Power, memory, the loss and the main score, or the nearest that the run has."""
+    titles = row_titles(timeline)
+    readings = [row for row in titles if row in GPU_ROWS]
+    metrics = [row for row in titles if row not in GPU_ROWS]
+    losses, scores = ([row for row in metrics if direction(row) == way] for way in (-1, 1))
+    if (headline := timeline.headline) and direction(headline.id.name) > 0:
+        scores = [row_of(headline.row)]
+    trained = {row_of(metric.row) for metric in timeline.metrics if metric.id.split == "train"}
+    first_trained = [row for row in losses if row in trained][:1]
+    chosen = list(dict.fromkeys(losses[:1] + first_trained + scores[:1]))
+    if headline and len(chosen) < 2 and row_of(headline.row) not in chosen:
+        chosen.append(row_of(headline.row))
+    return ([row for row in readings if row in SUMMABLE] or readings[:2]) + (chosen or metrics[:2])
+
+
+def shown_rows(timeline: Timeline, view: View) -> list[str]:
+    wanted = default_rows(timeline) if view.rows is None else view.rows
+    return [row for row in row_titles(timeline) if row in wanted]
+
+
+def build_rows(frame: ViewBuckets, view: View, palette: Palette, sums: Sums) -> list[Row]:
+    timeline = frame.axis.timeline
+    rows = [
+        _gpu_row(frame, row, view, palette, sums)
+        if row in GPU_ROWS
+        else _metric_row(
+            frame, [m for m in timeline.metrics if row_of(m.row) == row], view, palette
+        )
+        for row in shown_rows(timeline, view)
+    ]
+    return list(map(_with_length, rows)) if frame.axis.kind == "stretched" else rows
+
+
+def _with_length(row: Row) -> Row:
+    """Says what 100% is for this row."""
+    assert row.group
+    first, last = row.group.span
+    length = f"over {format_duration(last - first)}"
+    return replace(row, remark="; ".join(filter(None, [length, row.remark])))
+
+
+def gpu_row(quantity: str, lines: list[Line], heat: HeatMap | None = None) -> Row:
+    """A row of readings, with memory in GiB once it is large."""
+    title, unit = GPU_ROWS[quantity]
+    values = [line.stroke.y for line in lines] + ([heat.values.ravel()] if heat else [])
+    if quantity == "memory_mib" and any((each >= 1024).any() for each in values):
+        unit = "GiB"
+        lines = [replace(one, stroke=replace(one.stroke, y=one.stroke.y / 1024)) for one in lines]
+        heat = heat and replace(heat, values=heat.values / 1024)
+    return Row(title, unit, lines, heat, compact=quantity != "power_w")
+
+
+def _gpu_row(frame: ViewBuckets, quantity: str, view: View, palette: Palette, sums: Sums) -> Row:
+    timeline = frame.axis.timeline
+    gpus = [gpu for gpu in timeline.gpus if gpu.curves(quantity)]
+    groups = [timeline.group_of(gpu.parts[0].placement) for gpu in gpus]
+    lines, heat, remark = [], None, ""
+    if view.summed and quantity in SUMMABLE and len(gpus) > 1:
+        if total := sums(quantity):
+            lines = [
+                Line(f"{len(gpus)} GPUs summed", palette.ink, frame.readings([total], groups[0]))
+            ]
+        else:
+            remark = "these GPUs were never read at the same time"
+    elif len(gpus) > MAX_GPU_LINES:
+        cells = [
+            frame.highest(gpu, quantity, group, HEAT_CELL_BUCKETS)
+            for gpu, group in zip(gpus, groups, strict=True)
+        ]
+        edges = np.linspace(frame.start, frame.end, frame.buckets + 1)[::HEAT_CELL_BUCKETS]
+        heat = HeatMap([gpu.label for gpu in gpus], edges, np.array(cells))
+    else:
+        few = len(timeline.all_gpus) <= len(palette.lines)  # then each keeps its colour
+        for number, (gpu, group) in enumerate(zip(gpus, groups, strict=True)):
+            stroke = frame.readings(gpu.curves(quantity), group, 2 if len(gpus) > 2 else 1)
+            color = palette.line(timeline.all_gpus.index(gpu) if few else number)
+            lines.append(Line(gpu.label, color, stroke))
+    return replace(gpu_row(quantity, lines, heat), group=groups[0], remark=remark)
+
+
+def metric_line(
+    frame: ViewBuckets, metric: Metric, label: str, color: str, view: View
+) -> Line | None:
+    raw = frame.metric(metric)
+    if raw is None:
+        return None
+    sparse = len(metric.series) < MIN_SMOOTHED_POINTS
+    # Evaluations and epoch summaries are averages already.
+    averaged = metric.id.per == "epoch" or metric.id.split == "eval"
+    if sparse or averaged or not view.smoothing:
+        return Line(label, color, raw, sparse=sparse or averaged)
+    return Line(label, color, frame.metric(metric, view.smoothing) or raw, raw)
+
+
+def metric_label(metric: Metric, among: Sequence[Metric]) -> str:
+    """Says only what tells it from the others in its row."""
+    identity, peers = metric.id, [m for m in among if m.id.split == metric.id.split]
+    label = identity.split
+    if identity.per == "epoch" and any(m.id.per != "epoch" for m in peers):
+        label += " per epoch"
+    if identity.rank >= 0 and any(m.id.rank != identity.rank for m in peers):
+        label += f" rank {identity.rank}"
+    if any(m.placement is not metric.placement for m in peers):
+        label += f" ({metric.placement.source.name})"
+    return label
+
+
+def _metric_row(frame: ViewBuckets, metrics: list[Metric], view: View, palette: Palette) -> Row:
+    axis = frame.axis
+    metrics = sorted(metrics, key=lambda m: (m.id.split != "train", m.id.per != "step", m.id.rank))
+    remarks, lines = [], []
+    if len(metrics) > MAX_METRIC_LINES:
+        remarks.append(f"{MAX_METRIC_LINES} of {len(metrics)} series")
+    seen: set[tuple[str, str]] = set()
+    for number, metric in enumerate(metrics[:MAX_METRIC_LINES]):
+        split, per = metric.id.split, metric.id.per
+        color = palette.line(number) if (split, per) in seen else palette.kinds[split]
+        line = metric_line(frame, metric, metric_label(metric, metrics), color, view)
+        if line is None:
+            remarks.append("withheld until you confirm that the files are one run")
+            continue
+        lines.append(replace(line, dotted=per == "epoch" and (split, "step") in seen))
+        seen.add((split, per))
+        if axis.kind == "step" and (key := metric.series.step_key) != axis.step_name:
+            remarks.append(f"{line.label} by {key}")
+    group = axis.timeline.group_of(metrics[0].placement)
+    remark = "; ".join(dict.fromkeys(remarks))
+    return Row(metric_title(metrics[0].id.name), "", lines, None, group, remark, log_y=view.log_y)

@@ -1,0 +1,80 @@
+"""The train and eval bands behind one view, at the detail that its width can show."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wattline.analysis.blocks import NO_SPANS, OTHER, Spans, innermost, join
+from wattline.analysis.kinds import KINDS, SHADED
+from wattline.analysis.timeline import TiedSources
+from wattline.components.chart.buckets import ViewBuckets
+
+BUCKETS_A_BLOCK = 1.5  # with less room than this, blocks give way to stripes
+BUCKETS_A_STRIPE = 5
+BUCKETS_AN_INTERVAL = 2.5
+
+
+@dataclass(frozen=True)
+class Shading:
+    """Spans on the x axis, labelled by index into KINDS."""
+
+    bands: Spans
+    striped: bool  # the bands are not blocks: they show each kind's share of a few pixels
+    intervals: Spans  # single intervals, close up
+    named: Spans  # the innermost phase at each place, labelled by index into `group.phases`
+
+
+def shade(frame: ViewBuckets, group: TiedSources) -> Shading:
+    start, end = frame.edges(group)[[0, -1]]
+    blocks = [group.phase_totals.blocks[kind] for kind in SHADED]
+    rows = [own.rows(start, end) for own in blocks]
+    if striped := sum(map(_length, rows)) * BUCKETS_A_BLOCK > frame.buckets:
+        bands = _stripes(frame, group)
+    else:
+        bands = join(
+            [
+                Spans(own.starts[kept], own.ends[kept], np.full(_length(kept), label))
+                for label, (own, kept) in enumerate(zip(blocks, rows, strict=True))
+            ]
+        )
+        bands = _on_axis(bands, frame, group)
+    intervals = named = NO_SPANS
+    rows = [phase.rows(start, end) for phase in group.phases]
+    if sum(map(_length, rows)) * BUCKETS_AN_INTERVAL <= frame.buckets:
+        parts = [
+            phase.spans(kept, label)
+            for label, (phase, kept) in enumerate(zip(group.phases, rows, strict=True))
+        ]
+        spans = join(parts).outermost_first()
+        named = _on_axis(innermost(spans), frame, group)
+        kinds = np.array([KINDS.index(phase.kind) for phase in group.phases], np.int64)
+        spans = spans._replace(labels=kinds[spans.labels])
+        spans = spans.take(spans.labels != OTHER)
+        leaves = spans.take(spans.ends <= np.append(spans.starts[1:], np.inf))
+        if len(leaves.starts) > len(bands.starts):
+            intervals = _on_axis(leaves, frame, group)
+    return Shading(bands, striped, intervals, named)
+
+
+def _length(rows: slice) -> int:
+    return int(rows.stop - rows.start)
+
+
+def _on_axis(spans: Spans, frame: ViewBuckets, group: TiedSources) -> Spans:
+    starts, ends = (frame.axis.to_x(times, group) for times in (spans.starts, spans.ends))
+    visible = (ends >= frame.start) & (starts <= frame.end)
+    starts, ends = np.clip([starts, ends], frame.start, frame.end)
+    return Spans(starts, ends, spans.labels).take(visible)
+
+
+def _stripes(frame: ViewBuckets, group: TiedSources) -> Spans:
+    edges = np.append(frame.edges(group)[:-1:BUCKETS_A_STRIPE], frame.edges(group)[-1])
+    x = frame.axis.to_x(edges, group)
+    starts, parts = x[:-1], []
+    for label, kind in enumerate(SHADED):
+        seconds = np.diff(group.phase_totals.blocks[kind].seconds(edges))
+        share = seconds / np.maximum(np.diff(edges), 1e-9)
+        ends = starts + share * np.diff(x)
+        parts.append(Spans(starts, ends, np.full(len(starts), label)).take(share > 1e-6))
+        starts = ends
+    return join(parts)

@@ -1,0 +1,83 @@
+"""Labels along the x axis. The server writes them, so every viewer sees the same clock."""
+
+import math
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from wattline.analysis.units import format_moment
+from wattline.components.chart.axes import Axis
+from wattline.components.chart.figure import CHAR_PX, RIGHT_PX
+
+DAY_S = 86_400
+ROUND_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
+PX_A_TICK = 85
+TITLES = {
+    "energy": "GPU energy, Wh",
+    "sample": "Sample number",
+    "stretched": "Share of each file's own duration",
+}
+
+
+def clock_zero_s(axis: Axis) -> float | None:
+    """The run's own wall clock at the timeline's 0, as seconds since 1970."""
+    zero = axis.timeline.clock_at(0)
+    return zero.timestamp() if zero else None
+
+
+def is_dated(axis: Axis) -> bool:
+    return axis.timeline.alignment.placements[0].source.parsed.info.clock != "no_date"
+
+
+def axis_title(axis: Axis) -> str:
+    if axis.kind == "step":
+        return "Point number" if axis.step_name == "point" else axis.step_name.capitalize()
+    return TITLES.get(axis.kind, "")
+
+
+def x_ticks(axis: Axis, start: float, end: float, width_px: float) -> dict[str, Any]:
+    count = max(width_px / PX_A_TICK, 2)
+    if axis.kind == "stretched":
+        return {"nticks": int(count) + 1, "ticksuffix": "%"}
+    if axis.kind not in ("elapsed", "clock") or max(abs(start), abs(end)) > 1e10:
+        return {"nticks": int(count) + 1, "exponentformat": "SI", "separatethousands": True}
+    step_s = _round_step((end - start) / count)
+    decimals = min(max(-math.floor(math.log10(step_s)), 0), 6)
+    if decimals and axis.kind == "clock":
+        step_s = _round_step(step_s * 1.3)
+    zero_s = (clock_zero_s(axis) or 0.0) if axis.kind == "clock" else 0.0
+    numbers = np.arange(
+        math.ceil((start + zero_s) / step_s), math.floor((end + zero_s) / step_s) + 1
+    )
+    ticks_s = numbers * step_s
+    if axis.kind == "clock":
+        labels = [_clock_label(tick_s, step_s, decimals, is_dated(axis)) for tick_s in ticks_s]
+    elif step_s >= 3600:
+        labels = [f"{tick_s / 3600:,.0f} h" for tick_s in ticks_s]
+    else:
+        labels = [format_moment(tick_s, decimals) for tick_s in ticks_s]
+    places, px_a_s = (ticks_s - zero_s).tolist(), width_px / (end - start)
+    # Plotly would measure each label to find one that is cut off, which slows every zoom.
+    if labels and len(labels[-1]) * CHAR_PX / 2 > (end - places[-1]) * px_a_s + RIGHT_PX:
+        labels[-1] = ""
+    ticks = {"tickvals": places, "ticktext": labels}
+    return ticks | {"tickmode": "array", "ticklabeloverflow": "allow"}
+
+
+def _round_step(least_s: float) -> float:
+    if 0.5 < least_s <= ROUND_STEPS_S[-1]:
+        return next(step_s for step_s in ROUND_STEPS_S if step_s >= least_s)
+    unit_s = DAY_S if least_s > 1 else 1
+    power = 10.0 ** math.floor(math.log10(max(least_s / unit_s, 1e-6)))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least_s / unit_s)
+    return float(max(step, 1) * unit_s if unit_s > 1 else step)
+
+
+def _clock_label(tick_s: float, step_s: float, decimals: int, dated: bool) -> str:
+    moment = datetime.fromtimestamp(round(tick_s, decimals), UTC)
+    if dated and tick_s % DAY_S == 0:
+        return f"{moment.day} {moment:%b}"
+    if decimals:
+        return f"{moment:%H:%M:%S.%f}"[: 9 + decimals]
+    return f"{moment:%H:%M}" if step_s >= 60 else f"{moment:%H:%M:%S}"

@@ -1,0 +1,97 @@
+"""The view: all that the address bar's query says about what is shown."""
+
+import math
+from dataclasses import dataclass, replace
+from urllib.parse import parse_qs, urlencode
+
+from wattline.analysis.timeline import Timeline
+from wattline.components.chart.axes import Axis, usable_axes
+
+DEFAULT_SMOOTHING = 0.6
+MAX_SMOOTHING = 0.999
+MAX_ROWS = 12
+
+
+class Query:
+    """A query string. Whatever in it makes no sense is left at its default."""
+
+    def __init__(self, text: str | None) -> None:
+        self._values = parse_qs((text or "").removeprefix("?"), keep_blank_values=True)
+
+    def has(self, name: str) -> bool:
+        return name in self._values
+
+    def texts(self, name: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, self._values.get(name, ()))))
+
+    def text(self, name: str) -> str:
+        return next(iter(self.texts(name)), "")
+
+    def number(self, name: str) -> float | None:
+        try:
+            value = float(self.text(name))
+        except ValueError:
+            return None
+        return value if math.isfinite(value) and abs(value) < 1e18 else None
+
+
+def view_link(**changes: object) -> str:
+    """A link that changes these parts of the view and keeps the rest. None resets a part."""
+    values = {key.rstrip("_"): "" if value is None else value for key, value in changes.items()}
+    return "?" + urlencode(values, doseq=True)
+
+
+@dataclass(frozen=True)
+class View:
+    axis: str = ""
+    range: tuple[float, float] | None = None  # in the axis' units
+    last_s: float | None = None  # with no range, follow this much of the newest data
+    rows: tuple[str, ...] | None = None
+    smoothing: float = DEFAULT_SMOOTHING
+    log_y: bool = False
+    gpus: tuple[str, ...] = ()
+    summed: bool = False
+
+    @classmethod
+    def parse(cls, text: str | None) -> "View":
+        query = Query(text)
+        start, end, last_s = query.number("from"), query.number("to"), query.number("last")
+        smoothing = query.number("smooth")
+        return cls(
+            axis=query.text("x"),
+            range=(start, end) if start is not None and end is not None and start < end else None,
+            last_s=last_s if last_s and last_s > 0 else None,
+            rows=query.texts("row")[:MAX_ROWS] if query.has("row") else None,
+            smoothing=DEFAULT_SMOOTHING
+            if smoothing is None
+            else min(max(smoothing, 0), MAX_SMOOTHING),
+            log_y=query.text("log") == "1",
+            gpus=tuple(sorted(query.texts("gpu"))),
+            summed=query.text("sum") == "1",
+        )
+
+    def place(self, timeline: Timeline) -> tuple[Axis, float, float] | None:
+        """The axis and the range of it that this view shows; None if there is nothing to draw."""
+        axes = usable_axes(timeline)
+        if not axes:
+            return None
+        axis = next((axis for kind, axis in axes.items() if kind == self.axis), None)
+        if axis is None:
+            # A range along an axis that this run lacks means nothing.
+            view = replace(self, axis=next(iter(axes)), range=None if self.axis else self.range)
+            return view.place(timeline)
+        start, end = self.range or axis.span
+        if self.last_s and not self.range and timeline.timed:
+            start = max(start, axis.x_at(timeline.span[1] - self.last_s))
+        return (axis, start, end) if start < end else (axis, start - 0.5, start + 0.5)
+
+
+def zoom_link(timeline: Timeline, start: float, end: float | None = None, **more: object) -> str:
+    """A link to a moment or a stretch of the timeline, with some room around it."""
+    first, last = timeline.span
+    end = start if end is None else end
+    room = (end - start) * 0.15 or min(max((last - first) / 100, 2.5), 300, (last - first) / 4)
+    digits = max(3, 2 - math.floor(math.log10(room))) if room > 0 else 3
+    start, end = round(max(start - room, first), digits), round(min(end + room, last), digits)
+    axis = "elapsed" if Axis(timeline, "stretched").usable else None
+    return view_link(x=axis, from_=start, to=end, **more)

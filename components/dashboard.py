@@ -1,0 +1,59 @@
+"""Puts the pages, their panels and the routes together as one Dash app."""
+
+from urllib.parse import quote
+
+from dash import Dash
+
+from wattline.components import (
+    ASSETS,
+    actions,
+    compare_page,
+    energy_panel,
+    findings_panel,
+    html_report,
+    live_page,
+    pulse,
+    run_page,
+    runs_page,
+    share_dialog,
+    shell,
+    timeline_panel,
+)
+from wattline.components.tabs import strip
+from wattline.server.routes import install
+from wattline.server.site import Site
+
+INDEX = """<!DOCTYPE html>
+<html lang="en">
+<head>{%metas%}<title>{%title%}</title><link rel="icon" href="ICON">{%css%}</head>
+<body>{%app_entry%}<footer>{%config%}{%scripts%}{%renderer%}</footer></body>
+</html>"""
+PANELS = (
+    *(shell, actions, runs_page, run_page, timeline_panel, energy_panel, findings_panel),
+    *(strip, share_dialog, compare_page, live_page),
+)
+
+
+def create_dashboard(site: Site) -> Dash:
+    # Inline, since browsers fetch the icon again whenever a zoom changes the address.
+    icon = "data:image/svg+xml," + quote((ASSETS / "icon.svg").read_bytes())
+    app = Dash(
+        __name__,
+        title="Wattline",
+        update_title="",
+        assets_folder=str(ASSETS),
+        index_string=INDEX.replace("ICON", icon),
+        requests_pathname_prefix=site.prefix,
+        routes_pathname_prefix="/",
+        suppress_callback_exceptions=True,
+        add_log_handler=False,
+        on_error=shell.on_error,
+    )
+    app.layout = shell.layout()
+    for panel in PANELS:
+        panel.register(app)
+    install(app.server, site)
+    pulse.install(app.server)
+    html_report.install(app.server)
+    app.server.config["SCRIPT_HASHES"] = app.csp_hashes()
+    return app

@@ -1,0 +1,116 @@
+"""What a panel of the run page is given: the run, the view, and what is worked out from them."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from dash import Dash, Input, Output, State
+
+from wattline.analysis.findings import Finding, find
+from wattline.analysis.sensor import Correction, NoCorrection, correct
+from wattline.analysis.timeline import TiedSources, Timeline
+from wattline.analysis.units import format_count, format_moment
+from wattline.components.chart.axes import Axis
+from wattline.components.chart.view import Query, View, zoom_link
+from wattline.components.widgets import Node, link
+from wattline.server.access import LIVE_ID, is_owner, open_run
+from wattline.server.site import current_site
+from wattline.store.library import OpenedRun
+from wattline.store.view_cache import ViewCache
+
+RETHINK_S = 15  # how long the slower answers about a growing run are reused
+
+T = TypeVar("T")
+PanelT = TypeVar("PanelT", bound=Callable[["RunInView"], Any])
+
+
+@dataclass(frozen=True)
+class RunInView:
+    run_id: str
+    opened: OpenedRun
+    query: Query
+    view: View
+    editable: bool = False
+    view_cache: ViewCache | None = None
+
+    @classmethod
+    def open(cls, run_id: str, query: str | None, editable: bool = False) -> "RunInView":
+        view = View.parse(query)
+        opened = open_run(run_id, view.gpus)
+        editable = bool(editable) and is_owner() and run_id != LIVE_ID
+        return cls(run_id, opened, Query(query), view, editable, current_site().library.view_cache)
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.opened.timeline
+
+    @cached_property
+    def window(self) -> tuple[float, float] | None:
+        """The part of the timeline in view; None if that is all of it."""
+        return self.window_of(None)
+
+    def window_of(self, group: TiedSources | None) -> tuple[float, float] | None:
+        """Along steps, or stretched, sources that nothing ties show different parts of it."""
+        if (placed := self._placed) is None:
+            return None
+        axis, start, end = placed
+        whole = start <= axis.span[0] and end >= axis.span[1]
+        return None if whole else axis.window(start, end, group)
+
+    @cached_property
+    def _placed(self) -> tuple[Axis, float, float] | None:
+        return self.view.place(self.timeline)
+
+    @cached_property
+    def correction(self) -> Correction | NoCorrection:
+        return self._remember("correction", lambda: correct(self.timeline))
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        correction = self.correction
+        return self._remember("findings", lambda: find(self.timeline, correction))
+
+    def _remember(self, what: str, compute: Callable[[], T]) -> T:
+        run = self.opened.run
+        if self.view_cache is None:
+            return compute()
+        version = (run, time.time() // RETHINK_S) if run.growing else self.opened.revision
+        return self.view_cache.remember((what, version, self.view.gpus), compute)
+
+    def moment(self, at: float) -> str:
+        """A place on the timeline, in words."""
+        if self.timeline.timed:
+            return format_moment(at)
+        if self.timeline.alignment.unit == "samples":
+            return f"sample {format_count(round(at))}"
+        return f"{Axis(self.timeline, 'step').step_name} {format_count(at)}"
+
+    def link_to(self, label: Node, start: float, end: float | None = None, **more: object) -> Node:
+        return link(label, zoom_link(self.timeline, start, end, **more))
+
+
+def panel(app: Dash, slots: list[str], *triggers: str) -> Callable[[PanelT], PanelT]:
+    """Fills `slots` when the page opens, and again when one of the stores `triggers` changes.
+
+    The stores are those of components/shell.py.
+    """
+
+    def add(render: PanelT) -> PanelT:
+        def fill(query: str, run_id: str, editable: bool, _triggers: list[object]) -> list[Node]:
+            filled = render(RunInView.open(run_id, query, editable))
+            return list(filled) if len(slots) > 1 else [filled]
+
+        app.callback(
+            output=[Output(name, "children") for name in slots],
+            inputs={
+                "query": State("query", "data"),
+                "run_id": State("run-id", "data"),
+                "editable": State("editable", "data"),
+                "_triggers": [Input(name, "data") for name in triggers],
+            },
+        )(fill)
+        return render
+
+    return add

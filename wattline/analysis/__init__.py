@@ -1,0 +1,1 @@
+"""Works out alignment, phases, energy and findings from the parsed tables."""

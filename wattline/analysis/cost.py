@@ -1,0 +1,195 @@
+"""What the GPUs' energy comes to: in money and CO2, for each unit of work, and up to a target."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Literal
+
+import numpy as np
+
+from wattline.analysis import pace
+from wattline.analysis.alignment import counting_markers
+from wattline.analysis.kinds import direction
+from wattline.analysis.sensor import Correction, NoCorrection, best_by_kind
+from wattline.analysis.timeline import Metric, Timeline
+from wattline.analysis.units import J_PER_WH, counted, format_count, format_value
+from wattline.analysis.warnings import MIN_COVERAGE
+from wattline.columns.column import Floats
+
+MAX_CURRENCY_CHARS = 8
+
+Unit = Literal["step", "sample", "token"]
+
+
+@dataclass(frozen=True)
+class Tariff:
+    price_per_kwh: float | None = None
+    currency: str | None = None
+    grid_g_per_kwh: float | None = None
+    pue: float | None = None  # the facility's energy over the equipment's; 1 if not given
+
+    def __post_init__(self) -> None:
+        for value, what, least, most in (
+            (self.price_per_kwh, "price of a kWh", 0, 1_000_000),
+            (self.grid_g_per_kwh, "grid's grams of CO2 for a kWh", 0, 5_000),
+            (self.pue, "PUE", 1, 10),
+        ):
+            if value is not None and not (
+                isinstance(value, int | float) and least <= value <= most
+            ):
+                raise ValueError(f"The {what} must be a number from {least:,} to {most:,}.")
+        if len(self.currency or "") > MAX_CURRENCY_CHARS:
+            raise ValueError(f"The currency can have at most {MAX_CURRENCY_CHARS} characters.")
+
+
+@dataclass(frozen=True)
+class Bill:
+    money: float | None
+    co2_g: float | None
+
+
+def bill(energy_j: float | None, tariff: Tariff) -> Bill:
+    """For the GPUs only."""
+    if energy_j is None:
+        return Bill(None, None)
+    kwh = energy_j / J_PER_WH / 1000 * (tariff.pue or 1)
+    rates = (tariff.price_per_kwh, tariff.grid_g_per_kwh)
+    return Bill(*(None if rate is None else rate * kwh for rate in rates))
+
+
+@dataclass(frozen=True)
+class UnitCost:
+    per: Unit
+    energy_j: float
+    basis: str
+
+
+def unit_costs(timeline: Timeline, correction: Correction | NoCorrection) -> list[UnitCost]:
+    """For each unit that the run counts, by the most direct means that it offers."""
+    group = timeline.phased
+    marked = group and group.meter and not group.inferred and len(group.gpus) == len(timeline.gpus)
+    train_w = best_by_kind(timeline, correction)["train"].power_w if marked else None
+    means = [
+        chain(_by_markers(timeline, correction, train_w), _by_steps(timeline)),
+        chain(
+            _by_count(timeline, "sample", pace.SAMPLE_COUNT),
+            _by_rate(timeline, "sample", pace.SAMPLE_RATE, train_w),
+        ),
+        chain(
+            _by_count(timeline, "token", pace.TOKEN_COUNT),
+            _by_rate(timeline, "token", pace.TOKEN_RATE, train_w),
+        ),
+    ]
+    return [cost for each in means if (cost := next(each, None))]
+
+
+def _by_markers(
+    timeline: Timeline, correction: Correction | NoCorrection, train_w: float | None
+) -> Iterator[UnitCost]:
+    seconds = timeline.by_kind()["train"].seconds
+    if not (timeline.phased and train_w and seconds):
+        return
+    for placement in timeline.phased.placements:
+        if markers := counting_markers(placement.source, "step"):
+            name, intervals = markers
+            energy = "corrected train" if isinstance(correction, Correction) else "train"
+            basis = f"{energy} energy over {counted(len(intervals), f'{name} interval')}"
+            yield UnitCost("step", train_w * seconds / len(intervals), basis)
+
+
+def _by_steps(timeline: Timeline) -> Iterator[UnitCost]:
+    for metric in sorted(timeline.metrics, key=lambda metric: -len(metric.curve)):
+        if metric.id.split == "train" and metric.series.has("step"):
+            yield from _by_progress(timeline, metric, "step", metric.series.keys("step"))
+
+
+def _by_count(timeline: Timeline, per: Unit, pattern: re.Pattern[str]) -> Iterator[UnitCost]:
+    for metric in pace.named(timeline, pattern):
+        yield from _by_progress(timeline, metric, per, metric.curve.values)
+
+
+def _by_progress(timeline: Timeline, metric: Metric, per: Unit, done: Floats) -> Iterator[UnitCost]:
+    """Over the longest part of a series that has no restart, as far as power was read."""
+    if not timeline.joined(metric):
+        return
+    curve = metric.curve
+    bounds = np.union1d(np.append(curve.backs, curve.breaks), [0, len(curve)])
+    longest = int(np.diff(bounds).argmax())
+    lo, hi = bounds[longest : longest + 2]
+    read = np.array([part.span for gpu in timeline.gpus for part in gpu.parts if part.power])
+    start, end = curve.scale.back(np.array([read.min(), read.max()]))
+    keys = curve.keys[lo:hi]
+    first, last = lo + keys.searchsorted(start), lo + keys.searchsorted(end, "right") - 1
+    if first < last and (count := float(done[last] - done[first])) > 0:
+        energy_j = spent_j(timeline, metric, curve.point(first).at, curve.point(last).at)
+        if energy_j:
+            basis = (
+                f"all energy while the log counted {format_count(count)} {per}s, over that count"
+            )
+            yield UnitCost(per, energy_j / count, basis)
+
+
+def _by_rate(
+    timeline: Timeline, per: Unit, pattern: re.Pattern[str], train_w: float | None
+) -> Iterator[UnitCost]:
+    for metric in pace.named(timeline, pattern):
+        power_w = train_w or timeline.meter.between(*metric.curve.span)[1]
+        if timeline.joined(metric) and power_w and (rate := pace.typical(metric)) > 0:
+            power = "train" if train_w else "mean"
+            basis = f"{power} power over the median {metric.id.name} of {format_value(rate)}"
+            if len(timeline.gpus) > 1:
+                each = metric.id.rank >= 0 or pace.ONE_GPU.fullmatch(metric.row)
+                rate *= len(timeline.gpus) if each else 1
+                basis += f", taken to be for {'each GPU' if each else 'all the GPUs together'}"
+            yield UnitCost(per, power_w / rate, basis)
+
+
+def spent_j(timeline: Timeline, metric: Metric, start: float, end: float) -> float | None:
+    """The energy of a range, if it may be joined to this metric and nearly all of it was read."""
+    if not timeline.joined(metric):
+        return None
+    ends = np.array([start, end])
+    unread_s = end - start - float(np.diff(timeline.meter.covered_s(ends))[0])
+    if unread_s > (1 - MIN_COVERAGE) * (end - start) + 1e-6:
+        return None
+    return float(np.diff(timeline.meter.energy_j(ends))[0])
+
+
+@dataclass(frozen=True)
+class TargetReached:
+    at: float
+    step: float | None
+    value: float
+    seconds: float | None  # from the start of the run
+    energy_j: float | None
+
+
+def reach(timeline: Timeline, metric: Metric, target: float) -> TargetReached | None:
+    """The first point at or beyond the target. None also for a metric with no better or worse."""
+    better, curve = direction(metric.id.name), metric.curve
+
+    def reaches(lo: int, hi: int) -> bool:
+        rows = curve.track.extremes(lo, hi)
+        return bool(rows and better * curve.values[rows[better > 0]] >= better * target)
+
+    lo, hi = 0, len(curve)
+    if not better or math.isnan(target) or not reaches(lo, hi):
+        return None
+    while hi - lo > 1:
+        middle = (lo + hi) // 2
+        lo, hi = (lo, middle) if reaches(lo, middle) else (middle, hi)
+    point, start = curve.point(lo), timeline.group_of(metric.placement).span[0]
+    return TargetReached(
+        point.at,
+        float(metric.series.keys("step")[lo]) if metric.series.has("step") else None,
+        point.value,
+        point.at - start if has_times(timeline, metric) else None,
+        spent_j(timeline, metric, start, point.at),
+    )
+
+
+def has_times(timeline: Timeline, metric: Metric) -> bool:
+    """Whether a metric's places are times, and not just where it is drawn."""
+    return timeline.timed and (metric.placement.mode != "stretch" or timeline.adjustments.one_run)

@@ -1,0 +1,35 @@
+"""What in a run deserves attention, each as one sentence with its evidence."""
+
+from wattline.analysis.findings import energy, hardware, training
+from wattline.analysis.findings.grid import Finding, ReadingGrid
+from wattline.analysis.sensor import Correction, NoCorrection
+from wattline.analysis.timeline import Timeline
+
+__all__ = ["Finding", "find"]
+
+# What spoils a run or its figures comes first, then what wastes energy.
+_CHECKS = (
+    training.crash,
+    training.nan_loss,
+    hardware.frozen_sensor,
+    hardware.memory_growth,
+    energy.unused_gpus,
+    energy.after_best,
+    energy.eval_share,
+    energy.stalls,
+    training.data_wait,
+    hardware.throttling,
+    training.falling_throughput,
+    training.loss_spike,
+    hardware.odd_gpu,
+    hardware.memory_limit,
+)
+
+
+def find(timeline: Timeline, correction: Correction | NoCorrection) -> list[Finding]:
+    """At most one finding of each id, the most important first."""
+    grid = ReadingGrid(timeline, correction)
+    found = {finding.id: finding for check in _CHECKS if (finding := check(grid))}
+    if "out_of_memory" in found:
+        found.pop("memory_limit", None)
+    return list(found.values())

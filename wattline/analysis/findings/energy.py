@@ -1,0 +1,154 @@
+"""Energy that bought nothing, or little."""
+
+import numpy as np
+
+from wattline.analysis.cost import has_times, spent_j
+from wattline.analysis.findings.grid import (
+    Finding,
+    ReadingGrid,
+    listed,
+    mean_power_w,
+    quantile,
+    streaks,
+)
+from wattline.analysis.gpus import EnergyMeter
+from wattline.analysis.kinds import spelled
+from wattline.analysis.sensor import Correction, best_by_kind
+from wattline.analysis.timeline import Metric
+from wattline.analysis.units import (
+    counted,
+    format_duration,
+    format_energy,
+    format_moment,
+    format_power,
+    format_share,
+    format_value,
+)
+from wattline.columns.column import Floats, Mask
+
+MIN_EVAL_SHARE = 0.2
+MIN_EVALUATIONS = 3
+MIN_SHARE_AFTER_BEST = 0.25
+MIN_STALL_S = 10.0
+MIN_STALL_READINGS = 3.5
+MIN_STALL_SHARE = 0.02
+STALL_POWER_SHARE = 0.45  # of the power when busy
+STALL_UTILIZATION_PCT = 10.0
+
+
+def eval_share(grid: ReadingGrid) -> Finding | None:
+    timeline, group = grid.timeline, grid.timeline.phased
+    read, best = timeline.by_kind(), best_by_kind(timeline, grid.correction)
+    eval_j, count = best["eval"].energy_j, read["eval"].count
+    if not (group and eval_j and best["train"].energy_j and count >= MIN_EVALUATIONS):
+        return None
+    share = eval_j / sum(own.energy_j or 0 for own in best.values())
+    if share < MIN_EVAL_SHARE:
+        return None
+    time_share = (read["eval"].seconds or 0) / (group.span[1] - group.span[0])
+    estimated = isinstance(grid.correction, Correction) or group.inferred
+    amount = f"{'about ' if estimated else ''}{format_share(share)}"
+    text = (
+        f"{counted(count, 'evaluation')}{', as inferred from the log,' if group.inferred else ''} "
+        f"took {amount} of the energy ({format_energy(eval_j)}) in {format_share(time_share)} of "
+        f"the time; half as many would save about {format_energy(eval_j / 2)}."
+    )
+    blocks, middle = group.phase_totals.blocks["eval"], count // 2
+    shown = grid.around(blocks.starts[middle - 1], blocks.ends[middle + 1])
+    title = f"Evaluation took {amount} of the energy"
+    return Finding("eval_share", title, text, *shown, ("power_w",))
+
+
+def after_best(grid: ReadingGrid) -> Finding | None:
+    timeline, metric = grid.timeline, grid.timeline.headline
+    if not (metric and (best := metric.best()) and _scores_evaluations(grid, metric)):
+        return None
+    later = len(metric.curve) - 1 - best.row
+    # What follows the last evaluation may yet have improved on the best.
+    start, end = timeline.group_of(metric.placement).span[0], metric.curve.span[1]
+    constant = best.row == 0 and best.value == metric.curve.values[-1]
+    if later < MIN_EVALUATIONS or end <= best.at or constant:
+        return None
+    energy_j = spent_j(timeline, metric, best.at, end)
+    if energy_j and grid.total_j and spent_j(timeline, metric, start, end):
+        share = energy_j / grid.total_j
+        cost = f"used {format_energy(energy_j)}, {format_share(share)} of the energy"
+    else:
+        share = (end - best.at) / (timeline.group_of(metric.placement).span[1] - start)
+        took = f"{format_duration(end - best.at)}, " if has_times(timeline, metric) else ""
+        cost = f"took {took}{format_share(share)} of the run"
+    if share < MIN_SHARE_AFTER_BEST:
+        return None
+    name, where = spelled(metric.id.name), grid.where(metric, best.row)
+    text = (
+        f"Eval {name} was best at {where}, with {format_value(best.value)}; going on for "
+        f"{later:,} more evaluations brought no gain and {cost}."
+    )
+    moment = format_moment(best.at) if has_times(timeline, metric) else where
+    title = f"No gain in {name} after {moment}"
+    return Finding("after_best", title, text, *grid.around(best.at, end), (metric.row,))
+
+
+def _scores_evaluations(grid: ReadingGrid, metric: Metric) -> bool:
+    """Whether each point is a whole evaluation within one training run, and not one batch."""
+    series = metric.series
+    trained = any(other.id.split == "train" for other in grid.timeline.metrics)
+    keys = series.keys(series.step_key)[:1000]
+    whole = metric.id.per == "epoch" or (trained and series.step_key != "point")
+    rises = bool((np.diff(keys) > 0).mean() > 0.9) if len(keys) > 1 else False
+    return metric.id.split == "eval" and whole and rises and not len(series.backs(series.step_key))
+
+
+def unused_gpus(grid: ReadingGrid) -> Finding | None:
+    if not (gpus := grid.unused):
+        return None
+    span = float(grid.edges[0]), float(grid.edges[-1])
+    energy_j, power_w = EnergyMeter(gpus).between(*span)
+    text = f"{listed(gpus)} stayed idle for the whole {format_duration(span[1] - span[0])}"
+    if energy_j and grid.total_j:
+        text += (
+            f" and still drew {format_power(power_w)}, which is {format_energy(energy_j)} "
+            f"or {format_share(energy_j / grid.total_j)} of the energy"
+        )
+    title = f"{len(gpus)} of {len(grid.gpus)} GPUs did no work"
+    return Finding("unused_gpus", title, f"{text}.", *span, ("power_w", "utilization_pct"))
+
+
+def stalls(grid: ReadingGrid) -> Finding | None:
+    """Idle time before the work begins or after it ends is no stall."""
+    edges, gpus = grid.edges, grid.used
+    if not EnergyMeter(gpus):
+        return None
+    power_w = mean_power_w(gpus, edges)
+    busy_w = quantile(power_w, 0.9)
+    idle = _idle(grid, edges, power_w, busy_w)
+    busy = np.flatnonzero(power_w > 0.75 * busy_w)
+    inner = [(lo, hi) for lo, hi in streaks(idle) if len(busy) and busy[0] < lo and hi <= busy[-1]]
+    least_s = max(MIN_STALL_S, MIN_STALL_READINGS * EnergyMeter(gpus).interval_s)
+    found = [(lo, hi) for lo, hi in inner if (hi - lo) * grid.cell_s >= least_s]
+    if sum(hi - lo for lo, hi in found) < MIN_STALL_SHARE * len(idle):
+        return None
+    seconds = sum(hi - lo for lo, hi in found) * grid.cell_s
+    energy_j = sum(float(power_w[lo:hi].sum()) for lo, hi in found) * grid.cell_s
+    start, end = edges[found[0][0]], edges[found[0][1]]
+    when = f"from {format_moment(start)}"
+    usual = format_power(quantile(power_w[~idle], 0.5))
+    if len(found) > 1:
+        when = f"in {len(found):,} stalls, the longest {when}"
+    text = (
+        f"The {'GPUs' if len(gpus) > 1 else 'GPU'} stood idle for about {format_duration(seconds)} "
+        f"{when}, drawing {format_power(energy_j / seconds)} against a usual {usual}, "
+        f"which cost {format_energy(energy_j)}."
+    )
+    title = f"Idle for about {format_duration(seconds)}"
+    return Finding("stall", title, text, *grid.around(start, end), ("power_w", "utilization_pct"))
+
+
+def _idle(grid: ReadingGrid, edges: Floats, power_w: Floats, busy_w: float) -> Mask:
+    utilization = np.fmax.reduce([grid.readings(gpu, "utilization_pct") for gpu in grid.used])
+    low = power_w < STALL_POWER_SHARE * busy_w
+    if (group := grid.timeline.phased) and group.meter:
+        # A light evaluation draws little power too.
+        low &= np.diff(group.phase_totals.blocks["eval"].seconds(edges)) < grid.cell_s / 2
+    quiet = (utilization < STALL_UTILIZATION_PCT) & (power_w < 0.75 * busy_w)
+    return np.where(np.isfinite(utilization), quiet, low)

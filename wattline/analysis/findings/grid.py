@@ -1,0 +1,121 @@
+"""What the checks share: a coarse view of the run, whose size does not follow the run's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from wattline.analysis.cost import has_times
+from wattline.analysis.gpus import EnergyMeter, Gpu
+from wattline.analysis.sensor import Correction, NoCorrection
+from wattline.analysis.timeline import Metric, Timeline
+from wattline.analysis.units import format_count, format_moment
+from wattline.columns.column import Floats, Mask
+
+MAX_CELLS = 1024
+MAX_GPU_CELLS = 16_384  # over all GPUs
+MIN_UNUSED_S = 30.0
+IDLE_UTILIZATION_PCT = 5.0
+IDLE_POWER_SHARE = 0.35  # of the busiest GPU's, where utilisation is not known
+MAX_NAMED_GPUS = 4
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    title: str
+    text: str
+    start_s: float | None  # on the run's timeline
+    end_s: float | None
+    rows: tuple[str, ...]  # that show the evidence: names of readings, or `Metric.row`
+
+
+class ReadingGrid:
+    """The time with GPU readings, cut into equal cells. NaN stands for no reading."""
+
+    def __init__(self, timeline: Timeline, correction: Correction | NoCorrection) -> None:
+        self.timeline, self.correction = timeline, correction
+        # Without times, a file's GPUs have no durations or energy to tell of.
+        self.gpus = [gpu for gpu in timeline.gpus if gpu.parts[0].placement.source.parsed.timed]
+        spans = np.array([part.span for gpu in self.gpus for part in gpu.parts] or [(0.0, 0.0)])
+        cells = min(MAX_CELLS, MAX_GPU_CELLS // max(len(self.gpus), 1), int(np.ptp(spans) * 2))
+        self.edges = np.linspace(spans.min(), spans.max(), max(cells, 1) + 1)
+        self.cell_s = float(self.edges[1] - self.edges[0])
+        self._readings: dict[tuple[Gpu, str], Floats] = {}
+
+    @cached_property
+    def middles(self) -> Floats:
+        # Off centre by turns, so that no regular schedule is always seen at the same point.
+        return self.edges[:-1] + self.cell_s * (np.arange(len(self.edges) - 1) * 0.618034 % 1)
+
+    def readings(self, gpu: Gpu, quantity: str) -> Floats:
+        """One reading from each cell."""
+        if (gpu, quantity) not in self._readings:
+            self._readings[gpu, quantity] = gpu.nearest(quantity, self.middles)
+        return self._readings[gpu, quantity]
+
+    @cached_property
+    def unused(self) -> list[Gpu]:
+        """The GPUs that stayed idle while another worked."""
+        busy_w = max((quantile(self.readings(g, "power_w"), 0.9) for g in self.gpus), default=0)
+        idle = [gpu for gpu in self.gpus if self._is_idle(gpu, busy_w)]
+        long_enough = self.edges[-1] - self.edges[0] >= MIN_UNUSED_S
+        return idle if long_enough and len(idle) < len(self.gpus) else []
+
+    def _is_idle(self, gpu: Gpu, busy_w: float) -> bool:
+        utilization = self.readings(gpu, "utilization_pct")
+        if np.isfinite(utilization).any():
+            return quantile(utilization, 0.98) < IDLE_UTILIZATION_PCT
+        power_w = self.readings(gpu, "power_w")
+        flat = quantile(power_w, 0.98) < 1.5 * quantile(power_w, 0.1)
+        return flat and quantile(power_w, 0.98) < IDLE_POWER_SHARE * busy_w
+
+    @cached_property
+    def used(self) -> list[Gpu]:
+        return [gpu for gpu in self.gpus if gpu not in self.unused]
+
+    @cached_property
+    def total_j(self) -> float | None:
+        return self.timeline.meter.between(*self.timeline.span)[0]
+
+    def where(self, metric: Metric, row: int) -> str:
+        """A point of a series in the reader's terms, such as "step 500 (1:14)"."""
+        key = metric.series.step_key
+        counter = f"{key} {format_count(float(metric.series.keys(key)[row]))}"
+        if not has_times(self.timeline, metric):
+            return counter
+        moment = format_moment(metric.curve.point(row).at)
+        return moment if key == "point" else f"{counter} ({moment})"
+
+    def around(self, start: float, end: float) -> tuple[float, float]:
+        """A range with enough on either side to show what is unusual in it."""
+        first, last = self.timeline.span
+        margin = max((end - start) / 2, (last - first) / 50 if start == end else 0)
+        return max(float(start - margin), first), min(float(end + margin), last)
+
+
+def mean_power_w(gpus: Sequence[Gpu], edges: Floats) -> Floats:
+    """Of these GPUs together, in each cell that was read in full."""
+    meter, seconds = EnergyMeter(gpus), np.diff(edges)
+    read = np.diff(meter.covered_s(edges)) > 0.99 * seconds
+    return np.diff(meter.energy_j(edges)) / np.where(read, seconds, np.nan)
+
+
+def quantile(values: Floats, fraction: float) -> float:
+    """Of the finite values; NaN, which fails every comparison, if there are none."""
+    ordered = np.sort(values[np.isfinite(values)])
+    return float(ordered[round(fraction * (len(ordered) - 1))]) if len(ordered) else np.nan
+
+
+def streaks(mask: Mask) -> list[tuple[int, int]]:
+    """The first place of each run of True and the place after its last, the longest first."""
+    bounds = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+    return sorted(((lo, hi) for lo, hi in bounds.tolist()), key=lambda pair: pair[0] - pair[1])
+
+
+def listed(gpus: Sequence[Gpu]) -> str:
+    labels = [gpu.label for gpu in gpus]
+    if len(labels) > MAX_NAMED_GPUS:
+        labels[MAX_NAMED_GPUS - 1 :] = [f"{len(labels) - MAX_NAMED_GPUS + 1} more"]
+    return " and ".join(filter(None, [", ".join(labels[:-1]), labels[-1]]))

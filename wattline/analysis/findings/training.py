@@ -1,0 +1,222 @@
+"""What the training log shows to be wrong."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from wattline.analysis import pace
+from wattline.analysis.alignment import counting_markers
+from wattline.analysis.cost import has_times, spent_j
+from wattline.analysis.findings.grid import Finding, ReadingGrid, quantile
+from wattline.analysis.kinds import prominence
+from wattline.analysis.lag import spread_rows
+from wattline.analysis.timeline import Metric
+from wattline.analysis.units import format_duration, format_energy, format_share, format_value
+from wattline.columns.column import Floats
+from wattline.columns.curve import Scale
+
+MAX_QUOTED_CHARS = 120
+MAX_LOSSES = 8  # of a loss's ranks and files, those searched for a spike
+SPIKE_BUCKETS = 256
+SPIKE_CONTEXT = 20  # points before a spike
+SPIKE_FACTOR = 2.0
+SPIKE_SPREADS = 10.0
+MIN_DATA_SHARE = 0.2
+MIN_PACE_POINTS = 30
+MIN_SLOWDOWN = 0.15
+EARLY, MIDDLE, LATE = (0.1, 0.3), (0.6, 0.8), (0.8, 1.0)  # fractions of the way through
+
+
+def crash(grid: ReadingGrid) -> Finding | None:
+    """An error after which the log goes on was dealt with, unless memory ran out."""
+    last_lines: dict[str, float] = {}
+    for metric in grid.timeline.metrics:
+        name, series = metric.placement.source.name, metric.series
+        if series.has("line"):
+            last_lines[name] = max(last_lines.get(name, 0), series.keys("line")[-1])
+    events = grid.timeline.events
+    ooms = [event for event in events if event.fact.values.get("type") == "oom"]
+    errors = [
+        event
+        for event in events
+        if event.fact.values.get("type") == "error"
+        and event.fact.line > last_lines.get(event.source, 0)
+    ]
+    if not ooms and not errors:
+        return None
+    event = (ooms or errors)[0]
+    quoted = " ".join(event.fact.text.split())
+    quoted = quoted[: MAX_QUOTED_CHARS - 1] + "…" if len(quoted) > MAX_QUOTED_CHARS else quoted
+    what = "reports running out of memory" if ooms else "goes no further after what it reports"
+    more = f", the first of {len(ooms):,} such lines" if len(ooms) > 1 else ""
+    text = f"{event.source} {what} on line {event.fact.line:,}{more}: “{quoted}”."
+    start = end = None
+    if event.at is not None:  # what led up to it matters most
+        first, last = grid.timeline.span
+        start, end = event.at - (event.at - first) / 10, min(event.at + (last - first) / 100, last)
+    if ooms:
+        return Finding("out_of_memory", "Out of memory", text, start, end, ("memory_mib",))
+    return Finding("crash", "The run was cut short", text, start, end, ("power_w",))
+
+
+def _losses(grid: ReadingGrid) -> list[Metric]:
+    """The main loss first, and training before evaluation."""
+    found = [m for m in grid.timeline.metrics if m.row.endswith("loss") or m.row.startswith("loss")]
+    found = [metric for metric in found if "scale" not in metric.row]
+    return sorted(found, key=lambda m: (prominence(m.row), m.id.split != "train", -len(m.curve)))
+
+
+def nan_loss(grid: ReadingGrid) -> Finding | None:
+    losses = _losses(grid)
+    main = (m for m in losses if m.row == losses[0].row and len(m.series.missing))
+    if (metric := next(main, None)) is None:
+        return None
+    curve, missing = metric.curve, metric.series.missing
+    first = curve.point(int(missing[0]))
+    what = "NaN" if np.isnan(first.value) else "infinite"
+    text = f"The {metric.id.split} {metric.id.name} was {what} at {grid.where(metric, first.row)}"
+    end = first.at
+    if len(missing) == len(curve) - first.row:
+        end = max(grid.timeline.group_of(metric.placement).span[1], first.at)
+        text += " and never recovered"
+        if energy_j := spent_j(grid.timeline, metric, first.at, end):
+            text += f"; the run used {format_energy(energy_j)} after that"
+    else:
+        text += f"; {len(missing):,} of its {len(curve):,} points are not finite"
+    shown = grid.around(first.at, end)
+    return Finding("nan_loss", f"The loss became {what}", f"{text}.", *shown, (metric.row,))
+
+
+def loss_spike(grid: ReadingGrid) -> Finding | None:
+    losses = [metric for metric in _losses(grid) if metric.id.split == "train"]
+    for metric in [metric for metric in losses if metric.row == losses[0].row][:MAX_LOSSES]:
+        if spike := _worst_spike(metric):
+            row, usual = spike
+            curve = metric.curve
+            text = (
+                f"The train {metric.id.name} jumped to {format_value(curve.values[row])} at "
+                f"{grid.where(metric, row)}, from about {format_value(usual)} before."
+            )
+            near = curve.at(np.clip([row - SPIKE_CONTEXT, row + SPIKE_CONTEXT], 0, len(curve) - 1))
+            shown = grid.around(near.min(), near.max())
+            return Finding("loss_spike", "The loss spiked", text, *shown, (metric.row,))
+    return None
+
+
+def _worst_spike(metric: Metric) -> tuple[int, float] | None:
+    """A row far above those before it, and their median. Noisy losses need a larger jump."""
+    curve = metric.curve
+    first = max(SPIKE_CONTEXT, len(curve) // 20)
+    if len(curve) <= first:
+        return None
+    rows = curve.track.pick(np.linspace(first, len(curve), SPIKE_BUCKETS + 1).astype(np.int64))
+    restarts = np.union1d(curve.backs, metric.series.backs(metric.series.step_key))
+    rows = rows[restarts.searchsorted(rows - SPIKE_CONTEXT) == restarts.searchsorted(rows, "right")]
+    before = np.sort(curve.values[rows[:, None] - np.arange(1, SPIKE_CONTEXT + 1)])
+    usual, high = before[:, SPIKE_CONTEXT // 2], before[:, -3]
+    with np.errstate(invalid="ignore"):
+        jumps = curve.values[rows] - usual
+        # Near zero, a loss can multiply and still be nothing beside where it has been.
+        scale = quantile(curve.values[spread_rows(range(len(curve)), pace.MEDIAN_ROWS)], 0.95)
+        least = np.maximum((SPIKE_FACTOR - 1) * usual, SPIKE_SPREADS * (high - usual))
+        spikes = (usual > 0) & np.isfinite(jumps) & (jumps > np.maximum(least, scale / 2))
+    if not spikes.any():
+        return None
+    worst = np.flatnonzero(spikes)[jumps[spikes].argmax()]
+    return int(rows[worst]), float(usual[worst])
+
+
+def data_wait(grid: ReadingGrid) -> Finding | None:
+    timeline = grid.timeline
+    for data in pace.named(timeline, pace.DATA_TIME)[:1]:
+        for step in pace.named(timeline, pace.STEP_TIME):
+            if step.placement is not data.placement or step.id[2:] != data.id[2:]:
+                continue
+            data_s, step_s = _mean_s(data), _mean_s(step)
+            if len(data.curve) < 5 or not 0 < MIN_DATA_SHARE * step_s <= data_s <= step_s:
+                return None
+            share, (start, end) = data_s / step_s, data.curve.span
+            text = (
+                f"Each training step waited about {format_duration(data_s)} of its "
+                f"{format_duration(step_s)} for data ({format_share(share)})"
+            )
+            if lost := _lost_s(grid, data):
+                text += f", which comes to about {format_duration(share * lost)} over the run"
+            title = f"Waiting on data for {format_share(share)} of each step"
+            return Finding("data_wait", title, f"{text}.", start, end, (data.row, step.row))
+    return None
+
+
+def _mean_s(metric: Metric) -> float:
+    """Without the first point, which includes starting up. A median would miss waits by turns."""
+    values = metric.curve.values[spread_rows(range(1, len(metric.curve)), pace.MEDIAN_ROWS)]
+    values = values[np.isfinite(values)]
+    unit_s = 0.001 if metric.row.endswith("_ms") else 1.0
+    return float(values.mean()) * unit_s if len(values) else np.nan
+
+
+def _lost_s(grid: ReadingGrid, metric: Metric) -> float | None:
+    """The training time that a share of each step applies to."""
+    if not has_times(grid.timeline, metric):
+        return None
+    start, end = metric.curve.span
+    phased = grid.timeline.group_of(metric.placement) is grid.timeline.phased
+    return grid.timeline.by_kind(start, end)["train"].seconds if phased else end - start
+
+
+def falling_throughput(grid: ReadingGrid) -> Finding | None:
+    """Judged by the best measure of pace that the run has."""
+    if (found := next(_paces(grid), None)) is None:
+        return None
+    name, (early, middle, late), span, row = found
+    if not (early > 0 and 0 < late <= (1 - MIN_SLOWDOWN) * early and middle < 0.95 * early):
+        return None
+    fall = format_share(1 - late / early)
+    text = (
+        f"Throughput fell by {fall}, from {format_value(early)} {name} early in the run to "
+        f"{format_value(late)} at its end, so the same work takes "
+        f"{format_share(early / late - 1)} longer."
+    )
+    return Finding("falling_throughput", f"Throughput fell by {fall}", text, *span, (row,))
+
+
+def _paces(grid: ReadingGrid) -> Iterator[tuple[str, list[float], tuple[float, float], str]]:
+    """A unit, the early, middle and late rate, the range, and the row that shows it."""
+    timeline, parts = grid.timeline, (EARLY, MIDDLE, LATE)
+
+    def steady(metric: Metric) -> bool:
+        return len(metric.curve) >= MIN_PACE_POINTS and not len(metric.curve.breaks)
+
+    for metric in filter(steady, pace.named(timeline, pace.ANY_RATE)):
+        rates = [pace.typical(metric, *part) for part in parts]
+        yield metric.id.name, rates, metric.curve.span, metric.row
+    for metric in filter(steady, pace.named(timeline, pace.STEP_TIME)):
+        if metric.id.per == "step" and metric.row != "time":
+            unit_s = 0.001 if metric.row.endswith("_ms") else 1.0
+            rates = [1 / max(pace.typical(metric, *part) * unit_s, 1e-9) for part in parts]
+            yield "steps a second", rates, metric.curve.span, metric.row
+    for placement in timeline.alignment.placements:
+        markers = counting_markers(placement.source, "step")
+        if markers and len(markers[1]) >= MIN_PACE_POINTS and placement.source.parsed.timed:
+            yield _pace_of(markers[1].starts_s, None, placement.scale, "power_w")
+    for metric in filter(steady, _losses(grid)):
+        series = metric.series
+        if metric.id.split == "train" and series.has("time_s") and series.has("step"):
+            times_s, steps = series.keys("time_s"), series.keys("step")
+            yield _pace_of(times_s, steps, metric.curve.scale, metric.row)
+
+
+def _pace_of(
+    times_s: Floats, steps: Floats | None, scale: Scale, row: str
+) -> tuple[str, list[float], tuple[float, float], str]:
+    """From when steps were done. Medians over several rows pass over pauses and coarse stamps."""
+    stride = max(len(times_s) // 100, 1)
+    count, rates = len(times_s) - stride, []
+    for first, last in (EARLY, MIDDLE, LATE):
+        rows = spread_rows(range(int(first * count), int(last * count)), pace.MEDIAN_ROWS)
+        seconds = times_s[rows + stride] - times_s[rows]
+        done = stride if steps is None else steps[rows + stride] - steps[rows]
+        coarse = (seconds == seconds.round()).all() and quantile(seconds, 0.5) < 20
+        rates.append(np.nan if coarse else quantile(done / np.maximum(seconds, 1e-9), 0.5))
+    start, end = scale.forward(times_s[[0, -1]]).tolist()
+    return "steps a second", rates, (start, end), row

@@ -1,0 +1,216 @@
+"""Everything parsed from one source, arranged for quick questions. It grows with the source."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from wattline.columns.column import Column, ColumnFolder, Floats
+from wattline.columns.readings import Readings, new_readings
+from wattline.columns.series import STORED_KEYS, Series, SeriesId
+from wattline.data_loaders.tables import READINGS, Fact, Preview, SourceInfo, Tables
+
+MAX_EVENTS = 5_000
+BATCH_ROWS = 2**20  # samples gathered for one write, since each has a fixed cost
+
+_Waiting = dict[Readings, list[tuple[Floats, Floats, Floats]]]  # arguments of `Readings.add`
+
+
+class Intervals:
+    """The closed intervals of one phase name, in order of their starts."""
+
+    def __init__(self, column_folder: ColumnFolder, inferred: bool) -> None:
+        self.inferred = inferred
+        self._starts, self._ends, self._reach = (
+            Column(column_folder),
+            Column(column_folder),
+            Column(column_folder),
+        )
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    @property
+    def starts_s(self) -> Floats:
+        return self._starts.array
+
+    @property
+    def ends_s(self) -> Floats:
+        return self._ends.array
+
+    @property
+    def reach_s(self) -> Floats:
+        """The latest end so far: sorted, even where intervals overlap."""
+        return self._reach.array
+
+    def add(self, starts_s: Floats, ends_s: Floats) -> None:
+        at = int(np.searchsorted(self.starts_s, starts_s.min(), "right"))
+        if at < len(self) or (starts_s[1:] < starts_s[:-1]).any():
+            starts_s = np.concatenate([self.starts_s[at:], starts_s])
+            order = np.argsort(starts_s, kind="stable")
+            starts_s, ends_s = starts_s[order], np.concatenate([self.ends_s[at:], ends_s])[order]
+        before_s = self.reach_s[at - 1] if at else -np.inf
+        self._starts.write(at, starts_s)
+        self._ends.write(at, ends_s)
+        self._reach.write(at, np.maximum(np.maximum.accumulate(ends_s), before_s))
+
+
+class ParsedTables:
+    """The tables of one source. Times are on the source's own clock."""
+
+    def __init__(self, column_folder: ColumnFolder) -> None:
+        self._column_folder = column_folder
+        self.info = SourceInfo("unknown")
+        self.gpus: dict[tuple[str, str], dict[str, Readings]] = {}  # by (host, gpu), quantity
+        self.series: dict[SeriesId, Series] = {}
+        self.intervals: dict[str, Intervals] = {}
+        self.facts: list[Fact] = []
+        self.events: list[Fact] = []
+        self.events_left_out = 0
+
+    def add(self, tables: Tables) -> None:
+        self.add_all([tables])
+
+    def add_all(self, pieces: Iterable[Tables]) -> None:
+        waiting: _Waiting = {}
+        rows = 0
+        for tables in pieces:
+            if tables.samples is not None:
+                self._gather_samples(tables.samples, waiting)
+                rows += len(tables.samples)
+            if rows >= BATCH_ROWS:
+                self._write(waiting)
+                rows = 0
+            self._add_others(tables)
+        self._write(waiting)
+
+    def _write(self, waiting: _Waiting) -> None:
+        nothing = [(np.empty(0),) * 3]
+        for gpu in self.gpus.values() if waiting else ():
+            new = {
+                readings: [*map(np.concatenate, zip(*waiting.pop(readings, nothing), strict=True))]
+                for readings in gpu.values()
+            }
+            first, *others = new
+            for other in others:
+                other.share_times(first, new[other][0], new[first][0])
+            for readings, columns in new.items():
+                readings.add(*columns)
+
+    def _add_others(self, tables: Tables) -> None:
+        if tables.metrics is not None:
+            self._add_metrics(tables.metrics)
+        if tables.intervals is not None:
+            self._add_intervals(tables.intervals)
+        self.facts += [fact for fact in tables.facts if fact.kind != "event"]
+        self.events += [fact for fact in tables.facts if fact.kind == "event"]
+        self.events_left_out += len(self.events[MAX_EVENTS:])
+        del self.events[MAX_EVENTS:]
+
+    def _gather_samples(self, frame: pd.DataFrame, waiting: _Waiting) -> None:
+        all_times_s = _floats(frame, "time_s")
+        columns = {quantity: _floats(frame, quantity) for quantity in READINGS if quantity in frame}
+        gaps = frame["after_gap"].to_numpy(bool) if "after_gap" in frame else None
+        all_timed = np.isfinite(all_times_s)
+        all_read = {name: np.isfinite(column) & all_timed for name, column in columns.items()}
+        complete = {name for name, read in all_read.items() if read.all()}
+        for key, rows in _groups(frame, ["host", "gpu"] if "host" in frame else ["gpu"]):
+            gpu = (str(key[0]) if len(key) > 1 else "", str(key[-1]))
+            times_s = all_times_s[rows]
+            resumed_s = times_s[:0] if gaps is None else times_s[gaps[rows] & all_timed[rows]]
+            for quantity, column in columns.items():
+                read = slice(None) if quantity in complete else all_read[quantity][rows]
+                values = column[rows][read]
+                if quantity not in self.gpus.get(gpu, ()):
+                    if not len(values):
+                        continue
+                    self.gpus.setdefault(gpu, {})[quantity] = new_readings(
+                        quantity, self._column_folder
+                    )
+                pieces = waiting.setdefault(self.gpus[gpu][quantity], [])
+                pieces.append((times_s[read], values, resumed_s))
+
+    def _add_metrics(self, frame: pd.DataFrame) -> None:
+        values, keys = _floats(frame, "value"), {key: _floats(frame, key) for key in STORED_KEYS}
+        for (name, split, per, rank), rows in _groups(frame, SeriesId._fields):
+            identity = SeriesId(str(name), str(split), str(per), int(rank))
+            if identity not in self.series:
+                self.series[identity] = Series(self._column_folder)
+            self.series[identity].add(values[rows], {key: keys[key][rows] for key in keys})
+
+    def _add_intervals(self, frame: pd.DataFrame) -> None:
+        starts_s, ends_s = _floats(frame, "start_s"), _floats(frame, "end_s")
+        for (name, inferred), rows in _groups(frame, ["name", "inferred"]):
+            if name not in self.intervals:
+                self.intervals[name] = Intervals(self._column_folder, bool(inferred))
+            self.intervals[name].add(starts_s[rows], np.maximum(ends_s[rows], starts_s[rows]))
+
+    @property
+    def timed(self) -> bool:
+        return self.info.clock != "none"
+
+    @property
+    def span_s(self) -> tuple[float, float] | None:
+        """From the first to the last reading, interval or timed point."""
+        spans = [(i.start_s, i.end_s) for i in self.info.open_intervals]
+        spans += [(i.starts_s[0], i.reach_s[-1]) for i in self.intervals.values()]
+        spans += [
+            series.bounds("time_s") for series in self.series.values() if series.has("time_s")
+        ]
+        spans += [(r.times_s[0], r.times_s[-1]) for gpu in self.gpus.values() for r in gpu.values()]
+        if not spans:
+            return None
+        return float(min(start for start, _ in spans)), float(max(end for _, end in spans))
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One file of a run: what was parsed from it, or why nothing was."""
+
+    name: str
+    parsed: ParsedTables
+    growing: bool = False
+    error: str | None = None
+    preview: Preview | None = None
+
+
+def _floats(frame: pd.DataFrame, column: str) -> Floats:
+    if column not in frame:
+        return np.full(len(frame), np.nan)
+    return frame[column].to_numpy(np.float64)
+
+
+def _groups(
+    frame: pd.DataFrame, columns: Sequence[str]
+) -> Iterator[tuple[tuple[Any, ...], NDArray[np.intp] | slice]]:
+    """The rows of each distinct key, in order of first appearance."""
+    if frame.empty:
+        return
+    codes = np.zeros(len(frame), np.int64)
+    for name in columns:
+        column = frame[name]
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            codes = codes * (len(column.cat.categories) + 1) + column.cat.codes.to_numpy() + 1
+        else:
+            own, labels = pd.factorize(column)
+            codes = codes * (len(labels) + 1) + own + 1
+    groups: list[NDArray[np.intp] | slice]
+    if turns := _turns(codes):
+        groups, firsts = [slice(first, None, turns) for first in range(turns)], list(range(turns))
+    else:
+        # NumPy sorts short integers by radix, in linear time.
+        order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
+        parts = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+        parts.sort(key=lambda rows: rows[0])
+        groups, firsts = list(parts), [rows[0] for rows in parts]
+    keys = zip(*(frame[name].array.take(firsts) for name in columns), strict=True)
+    yield from zip(keys, groups, strict=True)
+
+
+def _turns(codes: NDArray[np.int64]) -> int:
+    """How many keys take strict turns, as GPUs in a log do; 0 if they do not."""
+    turns = len(np.unique(codes[:256]))
+    return turns if np.array_equal(codes[turns:], codes[:-turns]) else 0

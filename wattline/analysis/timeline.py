@@ -1,0 +1,282 @@
+"""A run's sources on one timeline: what pages, reports and findings ask their questions of."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+
+import numpy as np
+
+from wattline.analysis.alignment import Placement, align
+from wattline.analysis.gpus import EnergyMeter, Gpu, find_gpus
+from wattline.analysis.kinds import KINDS, SHADED, Kind, direction, prominence
+from wattline.analysis.phases import Phase, PhaseTotals, find_phases
+from wattline.analysis.source import Source
+from wattline.columns.column import ColumnFolder
+from wattline.columns.curve import Curve, PiecewiseScale, Point, place
+from wattline.columns.series import Key, Series, SeriesId
+from wattline.data_loaders.tables import Fact
+
+
+@dataclass(frozen=True)
+class Adjustments:
+    """What the user has said about how the sources fit together."""
+
+    offsets_s: Mapping[str, float] = field(default_factory=dict)
+    one_run: bool = False  # sources that nothing ties are confirmed to be one run
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    gpus: tuple[str, ...] | None = None  # the ids of those that count; None for all
+    origin_s: float | None = None
+
+
+@dataclass(frozen=True)
+class TimeAndEnergy:
+    """Time and energy in some part of a run. None is unknown."""
+
+    count: int  # of blocks, or of intervals
+    seconds: float | None
+    energy_j: float | None
+    power_w: float | None
+
+
+@dataclass(eq=False)
+class TiedSources:
+    """Sources that are tied together, so that one's phases apply to another's rows."""
+
+    placements: list[Placement]
+    phases: list[Phase]
+    gpus: list[Gpu]
+    span: tuple[float, float]
+    phase_totals: PhaseTotals = field(init=False)
+
+    @cached_property
+    def meter(self) -> EnergyMeter:
+        return EnergyMeter(self.gpus)
+
+    @property
+    def shaded(self) -> bool:
+        return any(phase.kind != "other" for phase in self.phases)
+
+    @property
+    def inferred(self) -> bool:
+        return any(phase.inferred for phase in self.phases)
+
+    def update(self, phase_totals: PhaseTotals) -> PhaseTotals:
+        ends = [
+            place(placement.scale, span[1])
+            for placement in self.placements
+            if placement.source.growing and (span := placement.source.parsed.span_s)
+        ]
+        phase_totals.update(self.phases, self.meter, min(ends, default=self.span[1]))
+        return phase_totals
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """One series, placed on the run's timeline."""
+
+    id: SeriesId
+    series: Series
+    curve: Curve
+    placement: Placement
+
+    @property
+    def row(self) -> str:
+        """Metrics with the same row name are drawn together."""
+        return self.id.name.lower()
+
+    def best(self) -> Point | None:
+        extremes, better = self.curve.extremes(), direction(self.id.name)
+        return extremes[better > 0] if extremes and better else None
+
+
+@dataclass(frozen=True)
+class Event:
+    fact: Fact
+    source: str
+    at: float | None
+    group: TiedSources
+
+
+TotalsSource = Callable[[int, TiedSources], PhaseTotals]
+
+
+def fresh_totals(_number: int, group: TiedSources) -> PhaseTotals:
+    return group.update(PhaseTotals(ColumnFolder()))
+
+
+class Timeline:
+    """Coordinates run from 0, in `alignment.unit`: seconds unless no source has a clock."""
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        adjustments: Adjustments | None = None,
+        find_totals: TotalsSource = fresh_totals,
+    ) -> None:
+        self.sources = list(sources)
+        self.adjustments = adjustments = adjustments or Adjustments()
+        self.alignment = align(sources, adjustments.offsets_s, adjustments.origin_s)
+        placements = self.alignment.placements
+        self.all_gpus = find_gpus(placements)
+        chosen = [gpu for gpu in self.all_gpus if gpu.id in (adjustments.gpus or ())]
+        self.gpus = chosen or [gpu for gpu in self.all_gpus if not gpu.repeats]
+        self.meter = EnergyMeter(self.gpus)
+        self.metrics = [metric for placement in placements for metric in _metrics(placement)]
+        loose = [p for p in placements if p.loose and not adjustments.one_run]
+        tied = [p for p in placements if p not in loose]
+        self.groups = [self._group(members) for members in [tied, *([p] for p in loose)] if members]
+        for number, group in enumerate(self.groups):
+            group.phase_totals = (
+                find_totals(number, group) if group.phases else PhaseTotals(ColumnFolder())
+            )
+
+    def _group(self, placements: list[Placement]) -> TiedSources:
+        spans = [m.curve.span for m in self.metrics if m.placement in placements]
+        for placement in placements:
+            if span := placement.source.parsed.span_s:
+                spans.append((place(placement.scale, span[0]), place(placement.scale, span[1])))
+        gpus = [gpu for gpu in self.gpus if gpu.parts[0].placement in placements]
+        phases = find_phases(placements, self.adjustments.kinds)
+        return TiedSources(placements, phases, gpus, (float(np.min(spans)), float(np.max(spans))))
+
+    @property
+    def timed(self) -> bool:
+        return self.alignment.unit == "seconds"
+
+    @property
+    def simulated(self) -> bool:
+        return any(source.parsed.info.simulated for source in self.sources)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """All that there is to draw."""
+        spans = [group.span for group in self.groups] or [(0.0, 0.0)]
+        return min(start for start, _ in spans), max(end for _, end in spans)
+
+    @property
+    def duration_s(self) -> float | None:
+        """Of the sources that are tied together."""
+        return self.groups[0].span[1] - self.groups[0].span[0] if self.timed else None
+
+    @property
+    def phased(self) -> TiedSources | None:
+        """The group whose phases stand for the run."""
+        return next((group for group in self.groups if group.shaded), None)
+
+    def group_of(self, placement: Placement) -> TiedSources:
+        return next(group for group in self.groups if placement in group.placements)
+
+    def joined(self, metric: Metric) -> bool:
+        """Whether a figure may join this metric to the GPUs' energy."""
+        group = self.group_of(metric.placement)
+        return bool(group.meter) and len(group.gpus) == len(self.gpus)
+
+    @cached_property
+    def headline(self) -> Metric | None:
+        """The metric that best stands for the run's quality: eval before train, AUC before loss."""
+        rated = [metric for metric in self.metrics if direction(metric.id.name)]
+        rated.sort(key=lambda m: (m.id.split != "eval", prominence(m.id.name), m.id.per != "epoch"))
+        return next((metric for metric in rated if metric.best()), None)
+
+    @cached_property
+    def events(self) -> list[Event]:
+        return [
+            Event(fact, placement.source.name, _locate(fact, placement), self.group_of(placement))
+            for placement in self.alignment.placements
+            for fact in placement.source.parsed.events
+        ]
+
+    def clock_at(self, elapsed_s: float) -> datetime | None:
+        """The first source's own wall clock, whatever the zone of the server or the viewer."""
+        if not self.timed:
+            return None
+        anchor = self.alignment.placements[0]
+        info = anchor.source.parsed.info
+        if info.clock == "relative":
+            return None
+        own_s = float(anchor.scale.back(np.array([elapsed_s]))[0]) + (info.utc_offset_s or 0)
+        return datetime.fromtimestamp(0, UTC) + timedelta(seconds=own_s)
+
+    def peak(
+        self, quantity: str, start: float = -np.inf, end: float = np.inf
+    ) -> tuple[Gpu, Point] | None:
+        """The highest single reading of any GPU that counts."""
+        peaks = [(gpu, point) for gpu in self.gpus if (point := gpu.peak(quantity, start, end))]
+        return max(peaks, key=lambda peak: peak[1].value, default=None)
+
+    def by_kind(self, start: float = -np.inf, end: float = np.inf) -> dict[Kind, TimeAndEnergy]:
+        """Train, eval and other in a range. Where known, they add up to the range's total."""
+        group = self.phased or (self.groups[0] if self.groups else None)
+        unknown = {kind: TimeAndEnergy(0, None, None, None) for kind in KINDS}
+        if group is None:
+            return unknown
+        edges = np.clip([start, end], *group.span)
+        # GPUs that are only laid beside these phases count as "other", unless all are.
+        meter = self.meter if group.meter or not group.shaded else group.meter
+        whole = np.clip([start, end], *self.span)
+        rest = np.diff([edges, meter.energy_j(whole), meter.covered_s(whole)])[:, 0]
+        if not group.shaded:
+            return unknown | {"other": self._usage(int(rest[0] > 0), rest)}
+        usage: dict[Kind, TimeAndEnergy] = {}
+        for kind in SHADED:
+            blocks = group.phase_totals.blocks[kind]
+            totals, rows = np.diff(blocks.totals(group.meter, edges))[:, 0], blocks.rows(*edges)
+            usage[kind] = self._usage(rows.stop - rows.start, totals, bool(meter))
+            rest -= totals
+        # Sums of many blocks differ from the whole in their last bits.
+        rest[np.abs(rest) < 1e-5] = 0
+        return usage | {"other": self._usage(0, np.maximum(rest, 0), bool(meter))}
+
+    def by_name(self) -> list[tuple[Phase, TimeAndEnergy]]:
+        """Each phase name over the whole run. Nested names overlap, so these do not add up."""
+        return [
+            (phase, self._usage(tally.count, tally.totals, bool(group.meter)))
+            for group in self.groups
+            for phase in group.phases
+            if (tally := group.phase_totals.tallies[phase.source, phase.name]).count
+        ]
+
+    def _usage(
+        self, count: int, totals: np.typing.ArrayLike, metered: bool = False
+    ) -> TimeAndEnergy:
+        seconds, energy_j, covered_s = np.asarray(totals).tolist()
+        if not self.timed:
+            return TimeAndEnergy(count, None, None, None)
+        if covered_s > 0:
+            return TimeAndEnergy(count, seconds, energy_j, energy_j / covered_s)
+        # No time takes no energy; time without readings takes an unknown amount.
+        return TimeAndEnergy(count, seconds, energy_j if metered and not seconds else None, None)
+
+
+def _metrics(placement: Placement) -> list[Metric]:
+    metrics = []
+    for identity, series in placement.source.parsed.series.items():
+        key, scale = placement.key or series.step_key, placement.scale
+        if placement.key and not series.has(key):
+            key, scale = "line", _by_line(placement)
+        restarts = series.backs(series.step_key)
+        curve = Curve(series.track, series.keys(key), scale, series.backs(key), restarts)
+        metrics.append(Metric(identity, series, curve, placement))
+    return metrics
+
+
+def _by_line(placement: Placement) -> PiecewiseScale:
+    """Places a line of a source between the lines around it that have a place."""
+    everything = list(placement.source.parsed.series.values())
+    for series in sorted(everything, key=len, reverse=True):
+        key: Key = placement.key or series.step_key
+        if series.has(key) or key == "point":
+            rows = np.unique(np.linspace(0, len(series) - 1, 4096).astype(np.int64))
+            placed = np.maximum.accumulate(placement.scale.forward(series.keys(key)[rows]))
+            return PiecewiseScale(series.keys("line")[rows], placed)
+    lines = [series.bounds("line") for series in everything] or [(0.0, 1.0)]
+    span = np.array(placement.source.parsed.span_s or (0.0, 1.0))
+    return PiecewiseScale(np.array([np.min(lines), np.max(lines)]), placement.scale.forward(span))
+
+
+def _locate(fact: Fact, placement: Placement) -> float | None:
+    own = {"time_s": fact.time_s, "step": fact.step, "line": fact.line}.get(placement.key or "step")
+    if own is not None and np.isfinite(own):
+        return place(placement.scale, own)
+    return place(_by_line(placement), fact.line) if placement.source.parsed.series else None

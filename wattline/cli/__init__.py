@@ -1,0 +1,29 @@
+"""The `wattline` command, with a file for each subcommand.
+
+Each imports its heavy libraries only when it runs, so `record` and `--help` stay light.
+"""
+
+import io
+import sys
+
+import click
+
+from wattline.cli import compare, push, record, report, serve
+
+
+class ServeByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        named = args and args[0] in (*self.commands, "--help", "-h", "--version")
+        return super().parse_args(ctx, args if named else ["serve", *args])
+
+
+@click.group(
+    cls=ServeByDefault,
+    commands=[serve.serve, report.report, compare.compare, record.record, push.push],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="wattline")
+def main() -> None:
+    """GPU power, memory, loss and AUC on one timeline. With no command, it serves."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has ± or a file's name
+        sys.stdout.reconfigure(errors="replace")

@@ -1,0 +1,60 @@
+"""`wattline compare`: sets runs side by side."""
+
+import json
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wattline.cli.options import (
+    PATH,
+    ChoicesByGlob,
+    reading_options,
+    take_limits,
+)
+from wattline.cli.running import plain_errors
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True, type=PATH)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option(
+    "--baseline", type=click.IntRange(min=1), default=1, help="Which of the RUNS, from 1."
+)
+@click.option("--metric", help="The loss or score to compare. [default: the main one]")
+@click.option("--target", type=float, help="Its value to reach. [default: the best that all reach]")
+@click.option("--one-run", is_flag=True, help="Confirm that each RUN's files are one run.")
+@reading_options
+def compare(
+    runs: tuple[Path, ...],
+    as_json: bool,
+    baseline: int,
+    metric: str | None,
+    target: float | None,
+    one_run: bool,
+    choices: ChoicesByGlob,
+    **options: Any,
+) -> None:
+    """Compare two to ten RUNS, each a file or a folder."""
+    from rich.console import Console
+
+    from wattline.analysis.timeline import Adjustments
+    from wattline.reports.compare import compare
+    from wattline.reports.compare_text import print_comparison
+    from wattline.store.paths import name_of, read_paths
+
+    reading = choices, Adjustments(one_run=one_run), take_limits(options)
+    with plain_errors(), ExitStack() as stack:
+        timelines = [stack.enter_context(read_paths([path], *reading)) for path in runs]
+        names = [name_of([path]) for path in runs]
+        names = names if len(set(names)) == len(names) else list(map(str, runs))
+        named = list(zip(names, timelines, strict=True))
+        try:
+            result = compare(named, baseline - 1, metric, target)
+        except ValueError as error:
+            raise click.ClickException(str(error)) from error
+    if as_json:
+        click.echo(json.dumps(result, indent=2))
+    else:
+        print_comparison(Console(), result)

@@ -1,0 +1,27 @@
+"""`wattline record`: runs a job and records it."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from wattline.cli.options import PATH, option, sample_ms_option
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, type=click.UNPROCESSED)
+@click.option("-o", "--output", type=PATH, help="Folder to write. [default: a new dated one]")
+@option("--server", metavar="URL", help="Also stream the run to this dashboard.")
+@option("--token", help="That dashboard's token.")
+@sample_ms_option
+def record(
+    command: tuple[str, ...],
+    output: Path | None,
+    server: str | None,
+    token: str | None,
+    sample_ms: int,
+) -> None:
+    """Run COMMAND, and record its GPUs and output. With none, sample until interrupted."""
+    from wattline.recorder.record import record
+
+    sys.exit(record(command, output, server, token, sample_ms / 1000))

@@ -1,0 +1,60 @@
+"""`wattline report`: prints the figures of one run."""
+
+import json
+from pathlib import Path
+from typing import IO, Any
+
+import click
+
+from wattline.cli.options import (
+    PATH,
+    ChoicesByGlob,
+    reading_options,
+    take_limits,
+)
+from wattline.cli.running import heavy_imports, plain_errors
+from wattline.store.errors import StoreError
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=PATH)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--html", type=click.File("w", "utf-8"), is_flag=False, flag_value="-",
+              metavar="[FILE]", help="Write an offline page to FILE or the output.")  # fmt: skip
+@click.option("--gpus", metavar="ID,...", help="Count only these GPUs.")
+@click.option(
+    "--one-run", is_flag=True, help="Confirm that files with no common clock are one run."
+)
+@reading_options
+def report(
+    paths: tuple[Path, ...],
+    as_json: bool,
+    html: IO[str] | None,
+    gpus: str | None,
+    one_run: bool,
+    choices: ChoicesByGlob,
+    **options: Any,
+) -> None:
+    """Print the figures of the run that the PATHS form. Nothing is stored."""
+    with heavy_imports():
+        from wattline.analysis.timeline import Adjustments
+        from wattline.reports.report import build_report
+        from wattline.store.paths import name_of, read_paths
+
+    adjustments = Adjustments(one_run=one_run, gpus=tuple(gpus.split(",")) if gpus else None)
+    with plain_errors(), read_paths(paths, choices, adjustments, take_limits(options)) as timeline:
+        known = [gpu.id for gpu in timeline.all_gpus]
+        if unknown := set(adjustments.gpus or ()) - set(known):
+            raise StoreError(f"There is no GPU {min(unknown)}. The ids are: {', '.join(known)}.")
+        if html:
+            from wattline.components.html_report import unstored_report
+
+            html.write(unstored_report(name_of(paths), timeline))
+        if as_json:
+            click.echo(json.dumps(build_report(timeline), indent=2))
+        elif not html:
+            from rich.console import Console
+
+            from wattline.reports.report_text import print_report
+
+            print_report(Console(), name_of(paths), build_report(timeline))

@@ -1,0 +1,38 @@
+"""How a command loads its libraries, and how it ends on bad input."""
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from wattline.data_loaders.errors import LoadError
+from wattline.store.errors import StoreError
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Exit with status 1 and the cause, and no traceback."""
+    try:
+        yield
+    except (StoreError, LoadError) as error:
+        raise click.ClickException(str(error)) from error
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        raise click.ClickException(f"{place}{error.strerror or error}") from error
+
+
+@contextmanager
+def heavy_imports() -> Iterator[None]:
+    """Make the imports in the block quicker. `record` must not use it: it sets a variable."""
+    # Our matrices are small, and NumPy's idle threads would spin on the cores that parsing needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # modules live to the end, so the collector need never walk them
+        gc.enable()

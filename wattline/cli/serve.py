@@ -1,0 +1,53 @@
+"""`wattline serve`: runs the dashboard."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wattline.cli.options import (
+    PATH,
+    ChoicesByGlob,
+    option,
+    reading_options,
+    sample_ms_option,
+    size,
+    take_limits,
+)
+from wattline.cli.running import heavy_imports, plain_errors
+from wattline.server.settings import Settings, default_data_dir
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=PATH)
+@option("--host", default=Settings.host, help="Address to listen on.")
+@option("--port", type=click.IntRange(0, 65535), help="Port; 0 for any. [default: 8050 if free]")
+@option("--data-dir", type=PATH, help="Where runs are kept. [default: the user's data folder]")
+@option("--token", help="Require this token, also on loopback.")
+@option("--live", is_flag=True, help="Sample this host's GPUs.")
+@option("--simulate", is_flag=True, help="As --live, with simulated GPUs.")
+@sample_ms_option
+@option("--watch", type=click.Path(exists=True, file_okay=False, path_type=Path), multiple=True,
+        help="Follow the logs under this folder.")  # fmt: skip
+@option("--public-url", help="The address that people open, if behind a proxy.")
+@option("--prefix", help="Serve under this path.")
+@option("--redis", metavar="URL", help="Share computed views between processes.")
+@option("--prometheus", metavar="URL", help="Offer dcgm-exporter's data from this server.")
+@option(
+    "--max-cache-size", type=size, default="50GiB", help="The most disk space for parsed tables."
+)
+@reading_options
+def serve(paths: tuple[Path, ...], choices: ChoicesByGlob, **options: Any) -> None:
+    """Serve the dashboard. The PATHS, files or folders, form one run."""
+    limits, data_dir = take_limits(options), options.pop("data_dir") or default_data_dir()
+    with plain_errors(), ThreadPoolExecutor(1) as pool:
+        with heavy_imports():
+            from wattline.server.site import Site
+
+            site = Site(Settings(data_dir=data_dir, limits=limits, **options))
+            # The files are copied and parsed while Dash loads.
+            first_page = pool.submit(site.take_in, paths, choices)
+            from wattline.components.dashboard import create_dashboard
+            from wattline.server.serving import run_server
+        run_server(create_dashboard(site).server, site, first_page.result())

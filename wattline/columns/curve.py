@@ -1,0 +1,147 @@
+"""A track placed on the run's timeline."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from wattline.columns.column import ColumnFolder, Floats, Ints
+from wattline.columns.pyramid import Pyramid
+
+MAX_BISECTED_STRETCHES = 32
+
+
+class Scale(Protocol):
+    """A rising map from a source's own coordinate to the run's, and back."""
+
+    def forward(self, own: Floats) -> Floats: ...
+    def back(self, placed: Floats) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class LinearScale:
+    """`origin` in the source lands on `start` in the run."""
+
+    origin: float = 0.0
+    start: float = 0.0
+    factor: float = 1.0
+
+    def forward(self, own: Floats) -> Floats:
+        return (own - self.origin) * self.factor + self.start
+
+    def back(self, placed: Floats) -> Floats:
+        return (placed - self.start) / self.factor + self.origin
+
+
+@dataclass(frozen=True, eq=False)
+class PiecewiseScale:
+    """Interpolates between pairs, and holds still past the first and the last."""
+
+    own: Floats
+    placed: Floats
+
+    def forward(self, own: Floats) -> Floats:
+        return np.interp(own, self.own, self.placed)
+
+    def back(self, placed: Floats) -> Floats:
+        own: Floats = np.interp(placed, self.placed, self.own)
+        own[placed < self.placed[0]] = -np.inf
+        own[placed >= self.placed[-1]] = np.inf
+        return own
+
+
+def place(scale: Scale, own: float) -> float:
+    return float(scale.forward(np.array([own]))[0])
+
+
+class Point(NamedTuple):
+    at: float  # on the run's timeline
+    value: float
+    row: int
+
+
+def _no_rows() -> Ints:
+    return np.empty(0, np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    track: Pyramid
+    keys: Floats  # the source's own coordinate; it rises except at `backs`
+    scale: Scale
+    backs: Ints = field(default_factory=_no_rows)
+    breaks: Ints = field(default_factory=_no_rows)  # further rows that no line leads to
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def values(self) -> Floats:
+        return self.track.values
+
+    @property
+    def span(self) -> tuple[float, float]:
+        firsts, lasts = np.append(0, self.backs), np.append(self.backs - 1, -1)
+        return float(self.at(firsts).min()), float(self.at(lasts).max())
+
+    def at(self, rows: Ints | slice) -> Floats:
+        """Where these rows lie on the run's timeline."""
+        return self.scale.forward(self.keys[rows])
+
+    def point(self, row: int) -> Point:
+        return Point(place(self.scale, self.keys[row]), float(self.values[row]), row)
+
+    def extremes(self, start: float = -np.inf, end: float = np.inf) -> tuple[Point, Point] | None:
+        """The lowest and the highest finite point in a range."""
+        edges = np.array([start, end])
+        if tangled := self._untangle(edges):
+            inside, track = tangled
+            rows = inside[list(track.extremes(0, len(inside)) or ())].tolist()
+        else:
+            bounds = self._row_edges(edges)
+            rows = [row for lo, hi in bounds for row in self.track.extremes(lo, hi) or ()]
+        if not rows:
+            return None
+        values = self.values[rows]
+        return self.point(rows[values.argmin()]), self.point(rows[values.argmax()])
+
+    def pick(self, edges: Floats) -> Ints:
+        """The rows that draw the buckets between `edges`, and one more on either side."""
+        if tangled := self._untangle(edges):
+            kept, track = tangled
+            return kept[track.pick(np.linspace(0, len(kept), len(edges)).astype(np.int64))]
+        picked = []
+        for row_edges in self._row_edges(edges):
+            lo, hi = row_edges[0], row_edges[-1]
+            picked += [self.track.pick(row_edges), np.array([lo - 1, hi])]
+            inside = self.breaks[slice(*np.searchsorted(self.breaks, [lo, hi]))]
+            if len(inside) < len(edges):
+                picked += [inside - 1, inside]
+        rows = np.unique(np.concatenate(picked))
+        return rows[(rows >= 0) & (rows < len(self))]
+
+    def _row_edges(self, edges: Floats) -> list[Ints]:
+        """For each stretch in which the keys rise, the row at which each edge falls."""
+        if len(self.backs) > MAX_BISECTED_STRETCHES:  # and, not being untangled, all in range
+            return [np.linspace(0, len(self), len(edges)).astype(np.int64)]
+        own, found = self.scale.back(edges), []
+        for lo, hi in zip(np.append(0, self.backs), np.append(self.backs, len(self)), strict=True):
+            rows = np.searchsorted(self.keys[lo:hi], own)
+            rows[-1] = np.searchsorted(self.keys[lo:hi], own[-1], "right")
+            found.append(rows + lo)
+        return found
+
+    def _untangle(self, edges: Floats) -> tuple[Ints, Pyramid] | None:
+        """Keys that keep going back cannot be bisected: the rows in range, and their values."""
+        if len(self.backs) <= MAX_BISECTED_STRETCHES:
+            return None
+        first, last = self.span
+        if edges[0] <= first and last <= edges[-1]:
+            return None
+        start, end = self.scale.back(edges[[0, -1]])
+        inside, track = (
+            np.flatnonzero((self.keys >= start) & (self.keys <= end)),
+            Pyramid(ColumnFolder()),
+        )
+        track.write(0, self.values[inside])
+        return inside, track

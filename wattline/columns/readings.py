@@ -1,0 +1,191 @@
+"""One GPU's readings of one quantity in time order, with their holes and running energy."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattline.columns.column import Column, ColumnFolder, Floats, Ints
+from wattline.columns.pyramid import Pyramid
+
+HOLE_MIN_S = 30.0
+HOLE_FACTOR = 10.0
+NEIGHBOURS = 5
+MANY_TIMES = 2**12
+LOOK_BACK_ROWS = 512  # enough to hold NEIGHBOURS intervals even where many rows share a stamp
+
+
+def find_holes(times_s: Floats) -> Ints:
+    """The rows that follow a hole: a gap over 30 s and ten times the usual one on both sides."""
+    gaps_s = np.diff(times_s)
+    if not len(gaps_s) or gaps_s.max() <= HOLE_MIN_S:
+        return np.empty(0, np.int64)
+    rows = np.flatnonzero(gaps_s > 0)
+    gaps_s = gaps_s[rows]
+    long = np.flatnonzero(gaps_s > HOLE_MIN_S)
+    padded = np.pad(gaps_s, NEIGHBOURS, constant_values=np.nan)
+    sides = np.lib.stride_tricks.sliding_window_view(padded, NEIGHBOURS)
+    usual_s = np.fmax(_medians(sides[long]), _medians(sides[long + NEIGHBOURS + 1]))
+    return rows[long[gaps_s[long] > HOLE_FACTOR * usual_s]] + 1
+
+
+def _medians(rows: Floats) -> Floats:
+    """Each row's median without its NaNs; NaN for a row that has nothing else."""
+    ordered, counts = np.sort(rows), np.isfinite(rows).sum(axis=1)
+    each = np.arange(len(rows))
+    medians: Floats = (ordered[each, (counts - 1) // 2] + ordered[each, counts // 2]) / 2
+    return medians
+
+
+class Readings:
+    """Only real readings are kept: a missing one leaves a longer gap, and perhaps a hole."""
+
+    def __init__(self, column_folder: ColumnFolder) -> None:
+        self.track = Pyramid(column_folder)
+        self._times = Column(column_folder)
+        self._holes = Column(column_folder, np.int64)
+        self._declared = Column(column_folder)
+
+    def __len__(self) -> int:
+        return len(self.track)
+
+    @property
+    def times_s(self) -> Floats:
+        return self._times.array[: len(self)]
+
+    @property
+    def holes(self) -> Ints:
+        """The rows that follow a hole."""
+        return self._holes.array
+
+    def add(self, times_s: Floats, values: Floats, resumed_s: Floats) -> None:
+        """Add readings in any order. The source declares a hole before each of `resumed_s`."""
+        if len(resumed_s):
+            self._declared.write(0, np.union1d(self._declared.array, resumed_s))
+        if not len(times_s):
+            return
+        at = int(np.searchsorted(self.times_s, times_s.min(), "right"))
+        if at < len(self) or (times_s[1:] < times_s[:-1]).any():
+            times_s = np.concatenate([self.times_s[at:], times_s])
+            order = np.argsort(times_s, kind="stable")
+            times_s, values = (
+                times_s[order],
+                np.concatenate([self.track.values[at:], values])[order],
+            )
+        if len(self._times) == len(self):  # else one that shares the column has added them
+            self._times.write(at, times_s)
+        self.track.write(at, values)
+        # New rows can change the verdict on the last gaps before them.
+        self._update(max(at - LOOK_BACK_ROWS, 0))
+
+    def share_times(self, first: "Readings", own_s: Floats, firsts_s: Floats) -> None:
+        """Before both add these times: keep one column for them while they are read together."""
+        if len(self) + len(first) and self._times is not first._times:
+            return
+        in_order = (np.diff(firsts_s, prepend=first.times_s[-1:]) >= 0).all()
+        together = in_order and np.array_equal(own_s, firsts_s)
+        self._times = first._times if together else self._times.copy()
+
+    def _update(self, since: int) -> None:
+        context = max(since - LOOK_BACK_ROWS, 0)
+        declared = np.searchsorted(self.times_s, self._declared.array)
+        holes = np.union1d(find_holes(self.times_s[context:]) + context, declared)
+        kept = int(np.searchsorted(self.holes, since, "right"))
+        self._holes.write(kept, holes[(holes > since) & (holes < len(self))])
+
+    def covered_s(self, times_s: Floats) -> Floats:
+        """The time with readings, from the first reading up to each of these times."""
+        first_s = self.times_s[0]
+        covered: Floats = np.clip(times_s, first_s, self.times_s[-1]) - first_s
+        if len(self.holes):
+            edges = np.stack([self.times_s[self.holes - 1], self.times_s[self.holes]], axis=1)
+            lengths = edges[:, 1] - edges[:, 0]
+            lost = np.cumsum(lengths)
+            covered -= np.interp(
+                times_s, edges.ravel(), np.stack([lost - lengths, lost], 1).ravel()
+            )
+        return covered
+
+    def nearest(self, times_s: Floats) -> Floats:
+        """The reading nearest to each time; NaN well outside the readings or inside a hole."""
+        own = self.times_s
+        after = np.searchsorted(own, times_s)
+        right, left = np.minimum(after, len(own) - 1), np.maximum(after - 1, 0)
+        rows = np.where(times_s - own[left] < own[right] - times_s, left, right)
+        unread: NDArray[np.bool_] = (after == 0) | (after == len(own)) | np.isin(after, self.holes)
+        if unread.any():
+            unread &= np.abs(own[rows] - times_s) > self.usual_interval_s
+        return np.where(unread, np.nan, self.track.values[rows])
+
+    @property
+    def usual_interval_s(self) -> float:
+        gaps_s = np.diff(self.times_s[:1000])
+        return float(np.median(gaps_s[gaps_s > 0])) if gaps_s.any() else 0.0
+
+
+class PowerReadings(Readings):
+    """Power readings, with the trapezoid integral up to each one."""
+
+    def __init__(self, column_folder: ColumnFolder) -> None:
+        super().__init__(column_folder)
+        self._energy = Column(column_folder)
+
+    def _update(self, since: int) -> None:
+        super()._update(since)
+        power_w = self.track.values[since:]
+        steps_j = np.empty(len(power_w))
+        steps_j[0] = self._energy.array[since] if since else 0.0
+        np.add(power_w[1:], power_w[:-1], out=steps_j[1:])
+        steps_j[1:] *= np.diff(self.times_s[since:])
+        steps_j[1:] *= 0.5
+        steps_j[self.holes[self.holes > since] - since] = 0.0
+        self._energy.write(since, np.cumsum(steps_j, out=steps_j))
+
+    def energy_j(self, times_s: Floats) -> Floats:
+        """The energy from the first reading up to each of these times."""
+        own, power_w, energy_j = self.times_s, self.track.values, self._energy.array
+        times_s = np.clip(times_s, own[0], own[-1])
+        if len(times_s) > MANY_TIMES:
+            lo, hi = np.searchsorted(own, [times_s.min(), times_s.max()], "right")
+            whole = not np.diff(np.searchsorted(self.holes, [lo, hi + 1]))[0]
+            if whole and hi - lo < 4 * len(times_s):
+                return self._dense_energy_j(times_s, slice(lo - 1, hi + 1))
+        left = np.searchsorted(own, times_s, "right") - 1
+        right = np.minimum(left + 1, len(own) - 1)
+        before_j, left_s, left_w = energy_j[left], own[left], power_w[left]
+        into_s = times_s - left_s
+        slope = (power_w[right] - left_w) / np.maximum(own[right] - left_s, 1e-12)
+        # A step that added no energy is a hole.
+        partial_j = into_s * (left_w + slope * into_s / 2) * (energy_j[right] != before_j)
+        total_j: Floats = before_j + partial_j
+        return total_j
+
+    def _dense_energy_j(self, times_s: Floats, rows: slice) -> Floats:
+        """`energy_j` in a third of its time, for times among these rows, which have no hole.
+
+        Between two readings, E(t) - t P(t) / 2 is a straight line, as P(t) is. One complex
+        interpolation serves both, and unlike a bisection it looks first where it last was.
+        """
+        own = self.times_s[rows]
+        ends = np.empty(len(own), np.complex128)
+        ends.imag = half_w = self.track.values[rows] / 2
+        ends.real = self._energy.array[rows] - (own - own[0]) * half_w
+        lines = np.interp(times_s, own, ends)
+        total_j: Floats = lines.real + (times_s - own[0]) * lines.imag
+        return total_j
+
+
+class EnergyCounter(Readings):
+    """An energy counter. Its holes are its resets, across which nothing is known."""
+
+    def _update(self, since: int) -> None:
+        resets = np.flatnonzero(np.diff(self.track.values[since:]) < 0) + since + 1
+        self._holes.write(int(np.searchsorted(self.holes, since, "right")), resets)
+
+    def stretches(self) -> tuple[Ints, Ints]:
+        """The first and last row of each stretch between resets."""
+        return np.append(0, self.holes), np.append(self.holes, len(self)) - 1
+
+
+def new_readings(quantity: str, column_folder: ColumnFolder) -> Readings:
+    return {"power_w": PowerReadings, "energy_counter_j": EnergyCounter}.get(quantity, Readings)(
+        column_folder
+    )

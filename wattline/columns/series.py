@@ -1,0 +1,83 @@
+"""One metric's points in file order."""
+
+import secrets
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wattline.columns.column import Column, ColumnFolder, Floats, Ints
+from wattline.columns.pyramid import Pyramid
+
+Key = Literal["time_s", "step", "epoch", "line", "point"]
+STORED_KEYS: tuple[Key, ...] = ("time_s", "step", "epoch", "line")
+
+
+class SeriesId(NamedTuple):
+    name: str
+    split: str
+    per: str
+    rank: int
+
+
+class Series:
+    """Values, NaN included, and the keys that place them. A key with gaps is carried forward."""
+
+    def __init__(self, column_folder: ColumnFolder) -> None:
+        self._column_folder = column_folder
+        self.token = secrets.token_hex(8)  # stays as the series grows, and across pickling
+        self.track = Pyramid(column_folder)
+        self._keys: dict[Key, Column] = {}
+        self._backs: dict[Key, Column] = {}
+        self._missing = Column(column_folder, np.int64)
+
+    def __len__(self) -> int:
+        return len(self.track)
+
+    @property
+    def missing(self) -> Ints:
+        """The rows that are NaN or infinite."""
+        return self._missing.array
+
+    @property
+    def step_key(self) -> Key:
+        """What stands for the step: the step, else the epoch, else the point's number."""
+        return "step" if self.has("step") else "epoch" if self.has("epoch") else "point"
+
+    def has(self, key: Key) -> bool:
+        return key in self._keys
+
+    def keys(self, key: Key) -> Floats:
+        return np.arange(1.0, len(self) + 1) if key == "point" else self._keys[key].array
+
+    def backs(self, key: Key) -> Ints:
+        """The rows at which a key goes back, as after a restart."""
+        return self._backs[key].array if key in self._backs else np.empty(0, np.int64)
+
+    def bounds(self, key: Key) -> tuple[float, float]:
+        keys, backs = self.keys(key), self.backs(key)
+        return float(keys[np.append(0, backs)].min()), float(keys[np.append(backs - 1, -1)].max())
+
+    def add(self, values: Floats, keys: dict[Key, Floats]) -> None:
+        at = len(self)
+        self.track.write(at, values)
+        self._missing.append(np.flatnonzero(~np.isfinite(values)) + at)
+        for key, new in keys.items():
+            self._add_keys(key, new, at)
+
+    def _add_keys(self, key: Key, new: Floats, at: int) -> None:
+        known = np.isfinite(new)
+        if key not in self._keys:
+            if not known.any():
+                return
+            self._keys[key], self._backs[key] = (
+                Column(self._column_folder),
+                Column(self._column_folder, np.int64),
+            )
+            self._keys[key].append(np.full(at, new[known.argmax()]))
+        column = self._keys[key]
+        joined = np.append(column.array[-1] if at else new[known.argmax()], new)
+        if not known.all():
+            joined = pd.Series(np.where(np.isfinite(joined), joined, np.nan)).ffill().to_numpy()
+        column.append(joined[1:])
+        self._backs[key].append(np.flatnonzero(joined[1:] < joined[:-1]) + at)

@@ -1,0 +1,123 @@
+"""dcgm-exporter's series, turned into the rows of a gpu.csv."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from wattline.columns.column import Ints
+from wattline.live.excerpt import COLUMNS
+from wattline.live.prometheus_api import PrometheusSeries
+
+POWER = "DCGM_FI_DEV_POWER_USAGE"
+METRICS = {
+    POWER: "power_w",
+    "DCGM_FI_DEV_FB_USED": "memory_mib",
+    "DCGM_FI_DEV_GPU_UTIL": "utilization_pct",
+    "DCGM_FI_DEV_GPU_TEMP": "temperature_c",
+}
+LOOKBACK_MS = 300_000  # Prometheus itself takes a series to have ended after this long
+# In scrape intervals: samples this near are one reading, and this far apart have lost one.
+REPEAT, MISSED = 0.6, 1.75
+
+
+@dataclass(frozen=True, order=True)
+class ExportedGpu:
+    host: str
+    index: str
+    uuid: str
+    name: str
+
+
+def gpu_of(labels: Mapping[str, str]) -> ExportedGpu | None:
+    if not (uuid := labels.get("UUID")):
+        return None
+    address = labels.get("instance", "")
+    host = labels.get("Hostname") or labels.get("hostname") or address.rpartition(":")[0] or address
+    return ExportedGpu(host, labels.get("gpu", uuid), uuid, labels.get("modelName", ""))
+
+
+def distinct(gpus: Iterable[ExportedGpu]) -> list[ExportedGpu]:
+    """One for each UUID, in order of host and index."""
+    by_uuid = {gpu.uuid: gpu for gpu in sorted(gpus)}
+    return sorted(by_uuid.values(), key=lambda gpu: (gpu.host, gpu.index.zfill(4)))
+
+
+def tables(pieces: Iterable[PrometheusSeries], utc_offset_s: float) -> Iterator[pd.DataFrame]:
+    """A table for each GPU. A series may come in several pieces."""
+    by_uuid: dict[str, list[PrometheusSeries]] = defaultdict(list)
+    gpus = set()
+    for piece in pieces:
+        if (gpu := gpu_of(piece.labels)) and piece.labels.get("__name__") in METRICS:
+            gpus.add(gpu)
+            by_uuid[gpu.uuid].append(piece)
+    taken = set()
+    for gpu in distinct(gpus):
+        table = _readings(by_uuid.pop(gpu.uuid))
+        if table.empty:
+            continue
+        # A card that was swapped for another keeps apart from it.
+        index = f"{gpu.index} ({gpu.uuid})" if (gpu.host, gpu.index) in taken else gpu.index
+        taken.add((gpu.host, gpu.index))
+        table["time"] = _stamps(table.index.to_numpy(), utc_offset_s)
+        table["host"], table["gpu"] = _one_line(gpu.host), _one_line(index)
+        table["uuid"] = pd.Series({table.index[0]: _one_line(gpu.uuid)})
+        table["name"] = pd.Series({table.index[0]: _one_line(gpu.name)})
+        yield table.reindex(columns=COLUMNS)
+
+
+def _readings(pieces: list[PrometheusSeries]) -> pd.DataFrame:
+    columns = {}
+    for metric, column in METRICS.items():
+        own = [piece for piece in pieces if piece.labels["__name__"] == metric]
+        # Each MIG slice has its own memory, but repeats the rest from the whole GPU.
+        slices: dict[str, list[PrometheusSeries]] = defaultdict(list)
+        for piece in own:
+            slices[piece.labels.get("GPU_I_ID", "") if column == "memory_mib" else ""].append(piece)
+        merged = {key: _merged(group) for key, group in slices.items()}
+        whole = merged.pop("", pd.Series(np.empty(0), np.empty(0, np.int64)))
+        if merged:
+            parts = pd.DataFrame(merged)
+            whole = whole.combine_first(parts.sum(axis=1).where(parts.min(axis=1) >= 0))
+        columns[column] = whole[whole >= 0]
+    table = pd.DataFrame(columns).sort_index()
+    times_ms = (columns["power_w"] if len(columns["power_w"]) else table).index.to_numpy()
+    table["after_gap"] = np.where(table.index.isin(times_ms[_after_gaps(times_ms)]), "1", "")
+    return table
+
+
+def _merged(pieces: list[PrometheusSeries]) -> "pd.Series[float]":
+    """One reading at a time, though several jobs or scrapers report it. -1 is unreadable."""
+    by_labels = defaultdict(list)
+    for piece in pieces:
+        values = np.where(np.isfinite(piece.values), piece.values, -1.0)
+        by_labels[frozenset(piece.labels.items())].append(pd.Series(values, piece.times_ms))
+    everything = [pd.concat(parts) for parts in by_labels.values()]
+    everything = sorted((each[~each.index.duplicated()] for each in everything), key=len)
+    kept = everything.pop().sort_index()
+    near_ms = REPEAT * float(np.median(np.diff(kept.index))) if len(kept) > 1 else 0
+    for other in reversed(everything):
+        nearest = kept.index.get_indexer(other.index, method="nearest", tolerance=int(near_ms))
+        kept = pd.concat([kept, other[nearest < 0]]).sort_index()
+    return kept
+
+
+def _after_gaps(times_ms: Ints) -> NDArray[np.bool_]:
+    """Which samples follow a scrape that failed, or one in which the job was not there."""
+    gaps_ms = pd.Series(times_ms).diff()
+    usual_ms = gaps_ms.rolling(11, center=True, min_periods=1).quantile(0.5, interpolation="lower")
+    return ((gaps_ms > MISSED * usual_ms) | (gaps_ms > MISSED * LOOKBACK_MS)).to_numpy()
+
+
+def _stamps(times_ms: Ints, utc_offset_s: float) -> NDArray[np.str_]:
+    zone = datetime(2000, 1, 1, tzinfo=timezone(timedelta(seconds=utc_offset_s))).isoformat()[19:]
+    wall = (times_ms + round(utc_offset_s * 1000)).astype("datetime64[ms]")
+    return np.char.add(np.datetime_as_string(wall), zone)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

@@ -1,0 +1,112 @@
+"""Which files under a folder have changed, at a cost that does not grow with the folder."""
+
+import os
+import stat
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+RECENT = 300  # the files and folders that changed last are looked at on every scan,
+ROTA = 500  # and this many of the others, in turn
+COARSE_MTIME_S = 2.0  # a folder can change again within this time and keep its mtime
+_OPEN_FLAGS = sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK"))
+
+
+@dataclass
+class FolderEntry:
+    inode: int
+    size: int
+    mtime_s: float
+    first_mtime_s: float = field(compare=False)
+    children: set[str] | None = field(default=None, compare=False)  # None for a file
+    settled: bool = field(default=False, compare=False)
+
+
+class FolderScanner:
+    """Names are POSIX paths relative to the root. Links are never followed."""
+
+    def __init__(
+        self, root: Path, wanted: Callable[[Path, bool], bool], files_per_folder: int
+    ) -> None:
+        """`wanted` is asked about each path, and told whether it is a folder."""
+        self.root = root
+        self.entries: dict[str, FolderEntry] = {}
+        self._wanted = wanted
+        self._files_per_folder = files_per_folder
+        self._recent: list[str] = []
+        self._rota: deque[str] = deque()
+
+    def scan(self, favoured: Iterable[str] = ()) -> set[str]:
+        """The names that are new, changed or gone."""
+        if not self._rota:
+            self._rota.extend(self.entries)
+        turn = [self._rota.popleft() for _ in range(min(ROTA, len(self._rota)))]
+        waiting = [name for name in {*favoured, *self._recent, *turn} if name in self.entries]
+        changed: set[str] = set()
+        waiting.append("")
+        while waiting:
+            waiting += self._look(waiting.pop(), changed)
+        if changed:
+            new = sorted(changed & self.entries.keys(), key=lambda n: -self.entries[n].mtime_s)
+            self._recent = list(dict.fromkeys(new + self._recent))[:RECENT]
+        return changed
+
+    def is_file(self, name: str) -> bool:
+        return name in self.entries and self.entries[name].children is None
+
+    def open(self, name: str) -> BinaryIO:
+        """Refuses what has become a link or a pipe since the scan."""
+        path = self.root / name
+        if path.resolve() != path or not path.is_file():
+            raise FileNotFoundError(f"{path} is no longer a plain file.")
+        return open(path, "rb", opener=lambda to, flags: os.open(to, flags | _OPEN_FLAGS))
+
+    def _look(self, name: str, changed: set[str]) -> Collection[str]:
+        """Returns the names that must be looked at in consequence."""
+        old, status = self.entries.get(name), None
+        with suppress(OSError):
+            status = os.lstat(f"{self.root}/{name}")
+        is_folder = status is not None and stat.S_ISDIR(status.st_mode)
+        if status is None or not (is_folder or stat.S_ISREG(status.st_mode)):
+            self._forget(name, changed)
+            return ()
+        if old and (old.children is not None) != is_folder:
+            self._forget(name, changed)
+        first_mtime_s = old.first_mtime_s if old else status.st_mtime
+        new = FolderEntry(status.st_ino, status.st_size, status.st_mtime, first_mtime_s)
+        if old == new and (old.settled or not is_folder):
+            return ()
+        changed.add(name)
+        self.entries[name] = new
+        if not is_folder:
+            return ()
+        new.settled = abs(time.time() - new.mtime_s) > COARSE_MTIME_S
+        inodes = self._list(name)
+        new.children = set(inodes)
+        for child in (old and old.children) or ():
+            if child not in inodes:
+                self._forget(child, changed)
+        known = self.entries
+        return [c for c, inode in inodes.items() if c not in known or known[c].inode != inode]
+
+    def _list(self, name: str) -> dict[str, int]:
+        files: dict[str, int] = {}
+        folders: dict[str, int] = {}
+        with suppress(OSError), os.scandir(self.root / name) as listing:
+            for child in listing:
+                is_folder = child.is_dir(follow_symlinks=False)
+                if not child.is_symlink() and self._wanted(Path(child.path), is_folder):
+                    relative = f"{name}/{child.name}" if name else child.name
+                    (folders if is_folder else files)[relative] = child.inode()
+        # A subfolder with more files than a run can have is a data set.
+        return folders if name and len(files) > self._files_per_folder else folders | files
+
+    def _forget(self, name: str, changed: set[str]) -> None:
+        if entry := self.entries.pop(name, None):
+            changed.add(name)
+            for child in entry.children or ():
+                self._forget(child, changed)

@@ -1,0 +1,144 @@
+"""This host's GPUs, live. Of the processes that share a data folder, one samples for all."""
+
+import socket
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
+
+from wattline.live.background import Repeater
+from wattline.live.excerpt import ReadingsCopier, ReadingsExcerpt
+from wattline.live.recording import FILE_NAME, HostRecording
+from wattline.live.rolling import RollingRun
+from wattline.live.sampler import Sampler
+from wattline.live.status import GpuStatus, HostStatus
+from wattline.recorder.gpu_csv import HEADER
+from wattline.recorder.sampling import check_interval
+from wattline.store.documents import write_atomically
+from wattline.store.errors import StoreError
+from wattline.store.library import Library, OpenedRun
+
+__all__ = ["GpuStatus", "HostStatus", "LiveHost"]
+
+TAKE_OVER_S = 0.5
+RETRY_S = 30.0  # before looking again for a driver
+EXTEND_EVERY_S = 0.2
+STALL_S = 3.0
+START_WAIT_S = 3.0
+
+_STATUS = TypeAdapter(HostStatus)
+
+
+class LiveHost:
+    def __init__(self, library: Library, simulate: bool = False, sample_ms: int = 100) -> None:
+        self._interval_s = sample_ms / 1000
+        check_interval(self._interval_s)
+        self._runs = library.runs
+        self._blank = HostStatus(socket.gethostname(), simulate)
+        self._title = self._blank.hostname + (" (simulated)" if simulate else "")
+        # Simulated readings never share a file with real ones.
+        key = self._blank.hostname + ("+simulated" if simulate else "")
+        cache, state = (library.data_dir / part / "live" / key for part in ("cache", "state"))
+        state.mkdir(parents=True, exist_ok=True)
+        self._rolling = RollingRun(cache, f"Live: {self._title}")
+        self._recording = HostRecording(state, self._rolling, library.runs)
+        self._status_path = cache / "status.json"
+        self._lead = FileLock(state / "sampler.lock", blocking=False)
+        self._own_status: HostStatus | None = None  # only in the process that samples
+        self._sampling = Repeater("GPU sampler", self._sample, TAKE_OVER_S)
+        self._extending = Repeater("recording", self._extend, EXTEND_EVERY_S)
+
+    def start(self) -> None:
+        """Returns once there is a first reading or a problem, or after a few seconds."""
+        started_at = time.time()
+        self._sampling.start()
+        self._extending.start()
+        while time.time() < started_at + START_WAIT_S:
+            with suppress(OSError):
+                if self._own_status or self._status_path.stat().st_mtime >= started_at:
+                    return
+            time.sleep(0.01)
+
+    def stop(self) -> None:
+        """A recording stays open, for the next process that samples."""
+        self._sampling.stop()
+        self._extending.stop()
+
+    def open(self, gpus: tuple[str, ...] = ()) -> OpenedRun:
+        """The rolling run. It has no sources until there is a reading."""
+        return self._rolling.library.open(self._rolling.run().id, gpus)
+
+    def status(self) -> HostStatus:
+        status = self._own_status or self._shared_status()
+        silent_s = time.time() - status.sampled_at if status.sampled_at else 0.0
+        stalled = silent_s > STALL_S + self._interval_s
+        return replace(status, stalled=stalled, recording=self._recording.run_id)
+
+    def start_recording(self) -> str:
+        """The id of a growing run: a new one, unless a recording is under way."""
+        status = self.status()
+        if status.recording:
+            return status.recording
+        if status.sampled_at is None or status.stalled:
+            raise _nothing_to_record(status)
+        return self._recording.start(self._run_name(status.sampled_at), round(status.sampled_at, 3))
+
+    def stop_recording(self) -> str | None:
+        """The id of the run that was finished, if any."""
+        return self._recording.stop()
+
+    def keep_last(self, minutes: float) -> str:
+        """The id of a finished run with as much of those minutes as there is."""
+        if not minutes > 0:
+            raise StoreError("The number of minutes must be above zero.")
+        since_s = time.time() - 60 * minutes
+        if not (rows := ReadingsExcerpt(self._rolling).read(since_s)):
+            raise _nothing_to_record(self.status())
+        name = self._run_name(datetime.fromisoformat(rows.split(b",", 1)[0].decode()).timestamp())
+        with tempfile.TemporaryDirectory(prefix="wattline-") as folder:
+            (path := Path(folder, FILE_NAME)).write_bytes(HEADER + rows)
+            return self._runs.create(name, {FILE_NAME: path}).id
+
+    def tap(self, run_id: str, path: str) -> ReadingsCopier:
+        """Copies this host's readings into a file of a stored run."""
+        return ReadingsCopier(self._rolling, self._runs, run_id, path)
+
+    def _run_name(self, start_s: float) -> str:
+        return f"{self._title}, {datetime.fromtimestamp(start_s):%Y-%m-%d %H:%M}"
+
+    def _sample(self) -> None:
+        stopping = self._sampling.stopping
+        with suppress(Timeout), self._lead:
+            try:
+                while not stopping.is_set():
+                    with suppress(OSError):  # the sampler reports a disk that fails
+                        self._rolling.advance(time.time())
+                    sampler = Sampler(self._rolling, self._blank, self._publish)
+                    sampler.run(stopping, self._interval_s)
+                    stopping.wait(RETRY_S)
+            finally:
+                self._own_status = None
+
+    def _extend(self) -> None:
+        if self._own_status:
+            self._recording.extend()
+
+    def _publish(self, status: HostStatus) -> None:
+        with suppress(OSError):  # the other processes then see a stall
+            write_atomically(self._status_path, _STATUS.dump_json(status), durable=False)
+        self._own_status = status
+
+    def _shared_status(self) -> HostStatus:
+        with suppress(OSError, ValueError):
+            return _STATUS.validate_json(self._status_path.read_bytes())
+        return self._blank
+
+
+def _nothing_to_record(status: HostStatus) -> StoreError:
+    cause = status.problem or "No GPU readings are arriving."
+    return StoreError(f"There is nothing to record. {cause}")

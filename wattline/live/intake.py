@@ -1,0 +1,179 @@
+"""Decides what a file that nothing follows yet is: a known log moved, or a new one of some run."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from wattline.live.folder import FolderScanner
+from wattline.live.grouping import loose_stem, outside_checkpoint, run_folder, unrotated
+from wattline.live.host_power import withdraw
+from wattline.live.mirror import MirroredRun, MirrorState, WatchedCopy
+from wattline.live.recognition import LogContent, is_document, recognize, size_of
+from wattline.recorder.folder import GPU, MARKERS
+from wattline.store.documents import read_document
+from wattline.store.errors import DamagedError, NotFoundError
+from wattline.store.runs import RunStore, id_for
+
+REWRITE_S = 2.0  # how long a program may take to write its file again
+
+
+class FollowedFile(NamedTuple):
+    mirror: MirroredRun
+    copy: WatchedCopy
+
+
+class NotYetError(Exception):
+    """The file is being written again, and it is too soon to tell as what."""
+
+
+class FileIntake:
+    """The runs of one watched folder, and which file each copy follows."""
+
+    def __init__(self, folder: FolderScanner, runs: RunStore, state_folder: Path) -> None:
+        self._folder, self._runs, self._state_folder = folder, runs, state_folder
+        self._mirrors: dict[str, MirroredRun] = {}  # by key
+        self._damaged: set[str] = set()
+        self._released_at: dict[str, float] = {}
+        for path in sorted(state_folder.glob("*.json")):
+            try:
+                record = read_document(path, MirrorState)
+            except DamagedError as error:
+                logging.getLogger("wattline").warning("A run is no longer watched: %s", error)
+                self._damaged.add(path.stem)
+            else:
+                self._mirrors[record.key] = MirroredRun(runs, state_folder, record)
+        self.followed = {each.copy.source: each for each in self.everything() if each.copy.source}
+
+    def everything(self) -> Iterator[FollowedFile]:
+        for mirror in self._mirrors.values():
+            for copy in mirror.record.copies:
+                yield FollowedFile(mirror, copy)
+
+    def release(self, name: str) -> None:
+        """Other content has taken this name. The copy is kept."""
+        mirror, copy = self.followed.pop(name)
+        copy.source, self._released_at[name] = None, time.monotonic()
+        mirror.save()
+        mirror.set_growing(copy, False)
+
+    def rotated_from(self, name: str, original: BinaryIO) -> FollowedFile | None:
+        """The copy that already holds this file's start, from under another name."""
+        inode, family = self._folder.entries[name].inode, unrotated(name)
+        for mirror, copy in self.everything():
+            named_after = family != name != copy.origin and family == unrotated(copy.origin)
+            moved = copy.inode == inode and name != copy.origin
+            if not (named_after or moved):
+                continue
+            try:
+                if (moved and mirror.is_continued_by(copy, original)) or (
+                    named_after
+                    and (mirror.agrees(copy, original) or mirror.is_packed_in(copy, original))
+                ):
+                    return FollowedFile(mirror, copy)
+            except NotFoundError:
+                if named_after:  # an inode alone proves nothing: a new file often reuses one
+                    raise
+        return None
+
+    def adopt(self, name: str, original: BinaryIO, known: FollowedFile) -> bool:
+        """Follow a copy's file to its new name, unless it still has the old one."""
+        if self._folder.is_file(known.copy.source or ""):
+            return False
+        if not known.mirror.is_continued_by(known.copy, original):
+            return False
+        self._follow(name, known)
+        return True
+
+    def take(self, name: str, original: BinaryIO) -> FollowedFile | None:
+        """Start to follow a log. None for what is no log, or an older state of one."""
+        if not size_of(original) or not (content := recognize(original, name, self._runs.limits)):
+            return None
+        mirror, document = self._mirror_for(name, content), is_document(original, name)
+        place = outside_checkpoint(name) if document else name
+        earlier = [copy for copy in mirror.record.copies if copy.origin == place]
+        if earlier and document and earlier[-1].document:
+            copy = earlier[-1]
+            if self._folder.entries[name].mtime_s <= copy.mtime_s:
+                return None
+        elif earlier and self._is_rewritten(mirror, earlier, original, content):
+            mirror.replace(copy := earlier[-1], original)
+        else:
+            path = mirror.free_path(place.removeprefix(f"{mirror.record.folder}/"))
+            copy = WatchedCopy(path, place, name, document=document)
+            copy.gpus, copy.training = content.gpus, content.training
+            if content.gpus:
+                withdraw(mirror)
+            mirror.record.copies.append(copy)
+            self._mirrors[mirror.record.key] = mirror
+        return self._follow(name, FollowedFile(mirror, copy))
+
+    def _follow(self, name: str, followed: FollowedFile) -> FollowedFile:
+        mirror, copy = followed
+        self.followed.pop(copy.source or "", None)
+        copy.source, copy.inode = name, self._folder.entries[name].inode
+        mirror.save()
+        self.followed[name] = followed
+        return followed
+
+    def _is_rewritten(
+        self,
+        mirror: MirroredRun,
+        earlier: list[WatchedCopy],
+        original: BinaryIO,
+        content: LogContent,
+    ) -> bool:
+        """Whether the file holds its last generation again, or only ever holds the latest values.
+
+        Lightning's metrics.csv is written again when it gains a column.
+        """
+        last = earlier[-1]
+        if last.source or not mirror.file(last):
+            return False
+        with mirror.stored(last).open("rb") as stored:
+            old, size = recognize(stored, last.origin, self._runs.limits), size_of(stored)
+        if old is None:
+            return False
+        if old.firsts and old.firsts <= content.firsts and size_of(original) >= size:
+            return True
+        released_at = self._released_at.get(last.origin, 0.0)
+        if old.firsts & content.firsts and time.monotonic() < released_at + REWRITE_S:
+            raise NotYetError
+        return len(earlier) > 1 and old.points == 1
+
+    def _mirror_for(self, name: str, content: LogContent) -> MirroredRun:
+        mirrors, root = self._mirrors.values(), self._folder.root
+        for mirror, copy in self.everything():
+            if unrotated(copy.origin) == unrotated(name):
+                return mirror
+        if folder := run_folder(name, {mirror.record.folder for mirror in mirrors}):
+            return self._mirror(f"{folder}/", folder, folder)
+        stem = loose_stem(name)
+        loose = [mirror for mirror in mirrors if not mirror.record.folder]
+        for mirror in loose:
+            if any(loose_stem(copy.origin) == stem for copy in mirror.record.copies):
+                return mirror
+        recorded = self._folder.is_file(MARKERS) or self._folder.is_file(GPU)
+        if recorded or stem == "tensorboard" or "/" in name:
+            return self._mirror("", root.name or "Run", "")
+        if len(loose) == 1 and _completes(loose[0].record, content):
+            with suppress(NotFoundError):
+                self._runs.get(loose[0].run_id)
+                return loose[0]
+        return self._mirror(stem, stem, "")
+
+    def _mirror(self, label: str, name: str, folder: str) -> MirroredRun:
+        key = f"watch:{self._folder.root}:{label}"
+        if id_for(key) in self._damaged:
+            raise NotFoundError("What was copied into this run is not known.")
+        record = MirrorState(key, name, folder)
+        return self._mirrors.get(key) or MirroredRun(self._runs, self._state_folder, record)
+
+
+def _completes(record: MirrorState, content: LogContent) -> bool:
+    """Whether one is a GPU log and the other a training log."""
+    return content.gpus != content.training and not any(
+        copy.gpus if content.gpus else copy.training for copy in record.copies
+    )

@@ -1,0 +1,88 @@
+"""When a run's training log was written, in seconds since 1970."""
+
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from wattline.analysis.alignment import DAY_S, Placement
+from wattline.analysis.timeline import Timeline
+from wattline.columns.curve import place
+
+DATED = ("utc", "local", "no_year")
+
+
+@dataclass(frozen=True)
+class LogRange:
+    start_s: float
+    end_s: float
+    utc_offset_s: float  # of the zone in which the log's times are read
+    text: str
+
+
+def log_range(timeline: Timeline) -> LogRange | None:
+    """Of the training logs or else of any file. None where no file has a date."""
+    dated = [p for p in timeline.alignment.placements if _is_dated(p)]
+    logs = [p for p in dated if p.source.parsed.series] or dated
+    if not logs:
+        return None
+    tied = [p for p in dated if not p.loose and p.mode != "manual"]
+    logs = [p for p in logs if p in tied] or logs[:1]
+    # The file with the fullest clock, of those that share one with the log, says what time it is.
+    guide = min(tied if logs[0] in tied else logs, key=lambda p: DATED.index(_clock(p)))
+    ends = [place(p.scale, end) for p in logs for end in p.source.parsed.span_s or ()]
+    start_s, end_s = guide.scale.back(np.array([min(ends), max(ends)])).tolist()
+    if _clock(guide) != "utc":
+        return _in_own_zone(guide, start_s, end_s)
+    offset_s = guide.source.parsed.info.utc_offset_s or 0.0
+    text = f"The times in {guide.source.name} do not depend on a zone."
+    if unzoned := next((p for p in logs if _clock(p) != "utc"), None):
+        ahead_s = float(unzoned.scale.back(np.array([min(ends)]))[0]) - start_s
+        offset_s = min((offset_s, 0.0), key=lambda each: abs(round(ahead_s - each) % DAY_S))
+        text = (
+            f"The times in {unzoned.source.name} have no zone, and are read as {_zone(offset_s)}."
+        )
+    return LogRange(start_s, end_s, offset_s, text)
+
+
+def local_offset_s(time_s: float) -> float:
+    return time.localtime(time_s).tm_gmtoff
+
+
+def _in_own_zone(log: Placement, start_s: float, end_s: float) -> LogRange:
+    wall = datetime.fromtimestamp(start_s, UTC).replace(tzinfo=None)
+    year = ""
+    if _clock(log) == "no_year":
+        wall = _latest_past(wall)
+        year = f" It has no year, so {wall.year} is assumed."
+    offset_s = local_offset_s(wall.timestamp())
+    text = (
+        f"The times in {log.source.name} have no zone, "
+        f"and are read in this server's, {_zone(offset_s)}.{year}"
+    )
+    return LogRange(wall.timestamp(), wall.timestamp() + end_s - start_s, offset_s, text)
+
+
+def _latest_past(wall: datetime) -> datetime:
+    year = datetime.now().year
+    while True:
+        # Counted from the month's first day, since 29 February is not in every year.
+        first = wall.replace(day=1)
+        moved = first.replace(year=year) + (wall - first)
+        if moved.day == wall.day and moved.timestamp() < time.time() + DAY_S:
+            return moved
+        year -= 1
+
+
+def _clock(placement: Placement) -> str:
+    return placement.source.parsed.info.clock
+
+
+def _is_dated(placement: Placement) -> bool:
+    return _clock(placement) in DATED and placement.source.parsed.span_s is not None
+
+
+def _zone(offset_s: float) -> str:
+    hours, minutes = divmod(round(abs(offset_s) / 60), 60)
+    return f"UTC{'-' if offset_s < 0 else '+'}{hours:02}:{minutes:02}" if offset_s else "UTC"

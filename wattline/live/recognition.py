@@ -1,0 +1,143 @@
+"""Whether a file in a watched folder is a log, and of what."""
+
+import gzip
+import io
+import json
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from wattline.analysis.kinds import direction
+from wattline.analysis.source import ParsedTables
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.parser import ReadContext
+from wattline.recorder.files import _is_hidden, _is_weights
+from wattline.store.cache import CacheEntry
+from wattline.store.sources import read_source
+
+SAMPLE_BYTES = 2**20
+DOCUMENT_BYTES = 64 * 2**20
+GZIP, ZIP = b"\x1f\x8b", b"PK"
+# Code and settings can read like a log (`loss = 0.5`). The rest are not worth opening.
+OTHER_SUFFIXES = frozenset(
+    f".{suffix}"
+    for group in (
+        "py pyc pyi ipynb sh sbatch slurm c cc cpp h cu so js ts html css md rst tex patch diff",
+        "yaml yml toml ini cfg conf lock pid tmp swp part",
+        "png jpg jpeg gif bmp tif tiff webp svg pdf mp3 mp4 wav flac",
+        "npy npz pkl pickle parquet arrow tfrecord pb wandb db sqlite zip tar tgz xz bz2 zst",
+    )
+    for suffix in group.split()
+)
+OTHER_FOLDERS = frozenset({"node_modules", "site-packages"})
+
+
+@dataclass(frozen=True)
+class LogContent:
+    gpus: bool
+    training: bool
+    firsts: frozenset[str]  # each series' first point
+    points: int  # in the longest series
+
+
+def may_hold_logs(path: Path, is_folder: bool) -> bool:
+    """By name alone."""
+    if _is_hidden(path.name) or path.name.endswith("~"):
+        return False
+    if is_folder:
+        return path.name not in OTHER_FOLDERS
+    return not _is_weights(path) and path.suffix.lower() not in OTHER_SUFFIXES
+
+
+def is_document(file: BinaryIO, name: str) -> bool:
+    """Whether it only makes sense whole: packed, or JSON that is not a record a line."""
+    head = read_at(file, 0, SAMPLE_BYTES)
+    first_line, ended, _ = head.lstrip().partition(b"\n")
+    record = bool(ended) and first_line.rstrip().endswith(b"}")
+    return head.startswith((GZIP, ZIP)) or (name.lower().endswith(".json") and not record)
+
+
+def recognize(file: BinaryIO, name: str, limits: Limits) -> LogContent | None:
+    """None for what is no log, or none yet."""
+    with tempfile.TemporaryDirectory(prefix="wattline-") as folder:
+        path = Path(folder, "sample")
+        for number, (sample, partial) in enumerate(_samples(file, name)):
+            path.write_bytes(sample)
+            entry = CacheEntry(Path(folder, str(number)))
+            source = read_source(entry, path, ReadContext(name, limits=limits), growing=partial)
+            content = _content(source.parsed)
+            # A document with a single value of each kind holds settings or final results.
+            if content and (partial or content.points != 1):
+                return content
+    return None
+
+
+def is_complete(document: BinaryIO) -> bool:
+    """Whether a JSON document has been written to its end. Packed ones are not checked."""
+    content = read_at(document, 0, DOCUMENT_BYTES)
+    with suppress(ValueError, RecursionError):
+        return content.startswith((GZIP, ZIP)) or json.loads(content) is not None
+    return False
+
+
+def read_at(file: BinaryIO, offset: int, size: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)
+
+
+def size_of(file: BinaryIO) -> int:
+    return file.seek(0, io.SEEK_END)
+
+
+def unpacked_head(file: BinaryIO, size: int) -> bytes:
+    """Empty for gzip data that is damaged or still being written."""
+    if read_at(file, 0, 2) != GZIP:
+        return read_at(file, 0, size)
+    file.seek(0)
+    with suppress(EOFError, gzip.BadGzipFile, zlib.error):
+        return gzip.GzipFile(fileobj=file, mode="rb").read(size)
+    return b""
+
+
+def _samples(file: BinaryIO, name: str) -> Iterator[tuple[bytes, bool]]:
+    """Pieces to try, and whether each is only a part."""
+    size = size_of(file)
+    if read_at(file, 0, 2) == GZIP:
+        head = unpacked_head(file, SAMPLE_BYTES)
+        yield head, len(head) == SAMPLE_BYTES
+    elif is_document(file, name):
+        if size <= DOCUMENT_BYTES:
+            yield read_at(file, 0, size), False
+    else:
+        yield read_at(file, 0, SAMPLE_BYTES), True
+        if size > SAMPLE_BYTES:  # training may begin after a long preamble
+            yield read_at(file, size - SAMPLE_BYTES, SAMPLE_BYTES).partition(b"\n")[2], True
+
+
+def _content(parsed: ParsedTables) -> LogContent | None:
+    # Any table has numbers. Those of a training log have steps, or are a loss or a score.
+    training = any(
+        direction(identity.name) or series.has("step") or series.has("epoch")
+        for identity, series in parsed.series.items()
+    )
+    phases = parsed.intervals or parsed.info.open_intervals
+    datasets = any(fact.kind == "dataset" for fact in parsed.facts)
+    if not (training or parsed.gpus or phases or datasets):
+        return None
+    firsts = frozenset(
+        repr(
+            (
+                identity.name,
+                series.track.values[0],
+                series.has("time_s") and series.keys("time_s")[0],
+            )
+        )
+        for identity, series in parsed.series.items()
+    )
+    lengths = [len(series) for series in parsed.series.values()]
+    lengths += [len(readings) for gpu in parsed.gpus.values() for readings in gpu.values()]
+    return LogContent(bool(parsed.gpus), training, firsts, max(lengths, default=0))

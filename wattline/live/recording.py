@@ -1,0 +1,103 @@
+"""The host's one recording: a stored run that the rolling run is copied into."""
+
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from wattline.live.excerpt import ReadingsCopier
+from wattline.live.rolling import HISTORY_S, RollingRun
+from wattline.store.documents import read_document, sync, write_document
+from wattline.store.errors import DamagedError, NotFoundError, OffsetError, StoreError
+from wattline.store.runs import RunStore
+
+FILE_NAME = "gpu.csv"
+
+
+@dataclass(frozen=True)
+class _ActiveRecording:
+    run_id: str
+    since_s: float
+
+
+class HostRecording:
+    """Any process may call any method."""
+
+    def __init__(self, folder: Path, rolling: RollingRun, runs: RunStore) -> None:
+        self._path = folder / "recording.json"
+        self._lock = FileLock(folder / "recording.lock")
+        self._rolling, self._runs = rolling, runs
+        self._taps: dict[str, ReadingsCopier] = {}
+
+    @property
+    def run_id(self) -> str | None:
+        current = self._current()
+        return current.run_id if current else None
+
+    def start(self, name: str, since_s: float) -> str:
+        """Two people who press the button get the same run."""
+        with self._lock:
+            if current := self._current():
+                return current.run_id
+            current = _ActiveRecording(self._runs.create(name, {}).id, since_s)
+            write_document(self._path, current)
+            self._tap(current).copy(since_s)
+            return current.run_id
+
+    def stop(self) -> str | None:
+        with self._lock:
+            if current := self._current():
+                with suppress(StoreError):
+                    self._tap(current).copy(current.since_s)
+                self._finish(current)
+            return current.run_id if current else None
+
+    def extend(self) -> None:
+        """Copy what is new. A recording that cannot go on is finished."""
+        if not self._path.exists():
+            return
+        with self._lock:
+            if (current := self._current()) is None:
+                return
+            try:
+                if self._is_over(current):
+                    self._finish(current)
+                    return
+                tap = self._taps.get(current.run_id) or self._tap(current)
+                self._taps = {current.run_id: tap}
+                with suppress(OffsetError):  # another process copied some; the next call resumes
+                    tap.copy(current.since_s)
+            except StoreError as error:
+                logging.getLogger("wattline").warning("The recording has ended: %s", error)
+                self._finish(current)
+
+    def _is_over(self, current: _ActiveRecording) -> bool:
+        """Whether its file was removed, or nothing has sampled for too long to call it one run."""
+        run = self._runs.get(current.run_id)
+        return any(
+            file.removed_at
+            or self._runs.path(run.id, file).stat().st_mtime < time.time() - HISTORY_S
+            for file in run.files
+            if file.path == FILE_NAME
+        )
+
+    def _tap(self, current: _ActiveRecording) -> ReadingsCopier:
+        return ReadingsCopier(self._rolling, self._runs, current.run_id, FILE_NAME)
+
+    def _finish(self, current: _ActiveRecording) -> None:
+        with (
+            suppress(NotFoundError, DamagedError, FileNotFoundError),
+            self._runs.edit(current.run_id, deleted_too=True) as run,
+        ):
+            file = run.file(FILE_NAME)
+            file.growing = False
+            sync(self._runs.path(run.id, file))
+        self._path.unlink()
+
+    def _current(self) -> _ActiveRecording | None:
+        with suppress(FileNotFoundError, DamagedError):
+            return read_document(self._path, _ActiveRecording)
+        return None

@@ -1,0 +1,236 @@
+"""Watched folders: their logs appear as runs, and grow as they are written."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from filelock import FileLock, Timeout
+
+from wattline.data_loaders.reader import HEAD_BYTES
+from wattline.live.background import Repeater
+from wattline.live.folder import FolderScanner
+from wattline.live.host import LiveHost
+from wattline.live.host_power import HostPowerRecorder
+from wattline.live.intake import FileIntake, FollowedFile, NotYetError
+from wattline.live.mirror import PIECE_BYTES, MirroredRun
+from wattline.live.recognition import is_complete, may_hold_logs, size_of
+from wattline.store.errors import NotFoundError, StoreError
+from wattline.store.library import Library
+from wattline.store.runs import id_for
+
+POLL_S = 0.3
+BUDGET_S = 0.5  # of one poll, so that taking in a big folder does not hold up a growing log
+QUIET_S = 600.0
+RETRY_S = 5.0
+REST_S = 2.0  # before a long file that is no log is examined again
+
+
+class Watcher:
+    def __init__(
+        self, library: Library, folders: Sequence[Path], host: LiveHost | None = None
+    ) -> None:
+        self._library, self._host = library, host
+        self._roots = list(dict.fromkeys(folder.resolve() for folder in folders))
+        data_dir = library.data_dir.resolve()
+        self._stored = [data_dir / part for part in ("runs", "cache", "state")]
+        self._left_out = {data_dir, *self._roots}
+        self._watches: dict[Path, tuple[FileLock, _WatchedFolder]] = {}
+        self._polling = threading.Lock()
+        self._repeater = Repeater("watcher", lambda: self.poll(BUDGET_S), POLL_S)
+
+    def start(self) -> None:
+        self._repeater.start()
+
+    def stop(self) -> None:
+        """Another process can then take the folders over."""
+        self._repeater.stop()
+        while self._watches:
+            self._watches.popitem()[1][0].release()
+
+    def poll(self, budget_s: float = math.inf) -> None:
+        """Copy what is new. What does not fit in `budget_s` waits for the next poll."""
+        with self._polling:
+            for root in self._roots:
+                if watch := self._claim(root):
+                    watch.poll(budget_s)
+
+    def _claim(self, root: Path) -> "_WatchedFolder | None":
+        if root not in self._watches:
+            state_folder = self._library.data_dir / "state" / "watch" / id_for(str(root))
+            state_folder.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(state_folder / "lock", blocking=False, thread_local=False)
+            try:
+                lock.acquire()
+            except Timeout:
+                return None
+            folder = FolderScanner(root, self._wanted, self._library.limits.files)
+            intake = FileIntake(folder, self._library.runs, state_folder)
+            self._watches[root] = lock, _WatchedFolder(folder, intake, self._host)
+        return self._watches[root][1]
+
+    def _wanted(self, path: Path, is_folder: bool) -> bool:
+        if is_folder and (path in self._left_out or any(map(path.is_relative_to, self._stored))):
+            return False
+        return may_hold_logs(path, is_folder)
+
+
+class _WatchedFolder:
+    """One folder, in the process that holds its lock."""
+
+    def __init__(self, folder: FolderScanner, intake: FileIntake, host: LiveHost | None) -> None:
+        self._folder, self._intake, self._host = folder, intake, host
+        self._due = dict.fromkeys(intake.followed, 0.0)  # names, and when to attend to each
+        self._rest_until: dict[str, float] = {}
+        self._duplicates: set[str] = set()
+        self._written_at: dict[str, float] = {}  # of the files whose copies have caught up
+        self._growing: set[str] = set()
+        self._active: dict[MirroredRun, HostPowerRecorder | None] = {}
+        self._told: dict[str, str] = {}
+
+    def poll(self, budget_s: float) -> None:
+        for name in self._folder.scan(self._growing):
+            if self._folder.is_file(name) or name in self._intake.followed:
+                self._due[name] = self._rest_until.pop(name, 0.0)
+        deadline = time.monotonic() + budget_s
+        # Followed files come first, so that a rotated one is let go before it is met again.
+        for followed in (True, False):
+            names = [
+                name
+                for name, due in self._due.items()
+                if due <= time.monotonic() and (name in self._intake.followed) == followed
+            ]
+            for number, name in enumerate(sorted(names, key=self._urgency)):
+                if number and time.monotonic() > deadline:
+                    break
+                del self._due[name]
+                with self._guard(name):
+                    self._attend(name, deadline)
+        self._tend_active()
+
+    def _urgency(self, name: str) -> tuple[bool, int, float]:
+        mtime_s = entry.mtime_s if (entry := self._folder.entries.get(name)) else 0.0
+        return mtime_s < time.time() - QUIET_S, name.count("/"), mtime_s
+
+    @contextmanager
+    def _guard(self, name: str) -> Iterator[None]:
+        """Whatever goes wrong with one file, it is tried again later and the others go on."""
+        try:
+            yield
+        except NotYetError:
+            self._due[name] = 0.0
+        except Exception as error:
+            self._due[name] = time.monotonic() + RETRY_S
+            quiet = isinstance(error, NotFoundError | FileNotFoundError)
+            if not quiet and self._told.get(name) != str(error):
+                self._told[name] = str(error)
+                logging.getLogger("wattline").warning(
+                    "Cannot follow %r: %s",
+                    str(self._folder.root / name),
+                    error,
+                    exc_info=not isinstance(error, OSError | StoreError),
+                )
+
+    def _attend(self, name: str, deadline: float) -> None:
+        followed = self._intake.followed.get(name)
+        if not self._folder.is_file(name):
+            if followed:
+                self._let_go(name)
+                self._finish(followed)
+            return
+        with self._folder.open(name) as original:
+            if followed is None:
+                self._meet(name, original, deadline)
+            elif followed.copy.document:
+                self._replace(name, original, followed)
+            elif followed.mirror.is_continued_by(followed.copy, original):
+                self._append(name, original, followed, deadline)
+            else:
+                self._intake.release(name)
+                self._let_go(name)
+                self._due[name] = 0.0
+
+    def _let_go(self, name: str) -> None:
+        self._growing.discard(name)
+        self._written_at.pop(name, None)
+        self._due |= dict.fromkeys(self._duplicates, 0.0)  # one of them may be where it went
+        self._duplicates.clear()
+
+    def _meet(self, name: str, original: BinaryIO, deadline: float) -> None:
+        if known := self._intake.rotated_from(name, original):
+            if not self._intake.adopt(name, original, known):
+                self._duplicates.add(name)
+            elif not known.copy.document:
+                while known.mirror.append(known.copy, original):
+                    pass
+                self._finish(known)
+            return
+        if (followed := self._intake.take(name, original)) is None:
+            if size_of(original) > HEAD_BYTES:
+                self._rest_until[name] = time.monotonic() + REST_S
+        elif followed.copy.document:
+            self._replace(name, original, followed)
+        else:
+            self._append(name, original, followed, deadline)
+
+    def _append(
+        self, name: str, original: BinaryIO, followed: FollowedFile, deadline: float
+    ) -> None:
+        copied = length = followed.mirror.append(followed.copy, original)
+        while length == PIECE_BYTES:
+            if time.monotonic() > deadline:
+                self._due[name] = 0.0
+                return
+            length = followed.mirror.append(followed.copy, original)
+        self._note_write(name, followed.mirror, grew=copied > 0 and name in self._written_at)
+
+    def _replace(self, name: str, original: BinaryIO, followed: FollowedFile) -> None:
+        mirror, copy = followed
+        mtime_s, again = self._folder.entries[name].mtime_s, copy.begun
+        if changed := mtime_s != copy.mtime_s:
+            if again and size_of(original) < mirror.size(copy) and not is_complete(original):
+                return  # the last state stays
+            mirror.replace(copy, original)
+            copy.mtime_s = mtime_s
+            mirror.save()
+        self._note_write(name, mirror, grew=changed and again and name in self._written_at)
+
+    def _note_write(self, name: str, mirror: MirroredRun, grew: bool) -> None:
+        """A file that is only found, and not seen to grow, may be an old log copied here."""
+        entry = self._folder.entries[name]
+        if (beside := self._activate(mirror)) and grew:
+            beside.grew(entry.first_mtime_s, self._written_at[name])
+        if grew or name not in self._written_at:
+            self._written_at[name] = time.time() if grew else min(entry.mtime_s, time.time())
+        self._growing.add(name)
+
+    def _activate(self, mirror: MirroredRun) -> HostPowerRecorder | None:
+        if mirror not in self._active:
+            self._active[mirror] = HostPowerRecorder(self._host, mirror) if self._host else None
+        return self._active[mirror]
+
+    def _finish(self, followed: FollowedFile) -> None:
+        self._activate(followed.mirror)  # so that the readings beside it are finished too
+        followed.mirror.set_growing(followed.copy, False)
+
+    def _tend_active(self) -> None:
+        for name in list(self._growing):
+            if (followed := self._intake.followed.get(name)) is None:
+                self._growing.discard(name)
+            elif self._written_at[name] < time.time() - QUIET_S:
+                self._growing.discard(name)
+                with self._guard(name):
+                    self._finish(followed)
+        growing = {self._intake.followed[name].mirror for name in self._growing}
+        for mirror, beside in list(self._active.items()):
+            with self._guard(mirror.record.name), suppress(NotFoundError):
+                if beside:
+                    beside.extend()
+                if mirror not in growing:
+                    if mirror.record.beside:
+                        mirror.set_growing(mirror.record.beside, False)
+                    del self._active[mirror]

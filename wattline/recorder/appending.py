@@ -1,0 +1,70 @@
+"""Files of whole lines that grow without ever holding up or failing the code that feeds them."""
+
+import threading
+from datetime import datetime
+from pathlib import Path
+
+from wattline.recorder.gpus import Notify
+
+MAX_PENDING_BYTES = 8 * 2**20
+
+
+def iso_stamp(time_s: float) -> str:
+    """Local time with milliseconds and the UTC offset."""
+    return datetime.fromtimestamp(round(time_s, 3)).astimezone().isoformat(timespec="milliseconds")
+
+
+class AppendedFile:
+    """`add` only buffers; `flush` writes, from one thread at a time.
+
+    The file appears with its first line. While it cannot be written, lines wait in memory up to
+    a limit, and the file never ends in half a line.
+    """
+
+    def __init__(self, path: Path, notify: Notify, header: bytes = b"") -> None:
+        self.path = path
+        self._notify = notify
+        self._header = header
+        self._pending = bytearray()
+        self._lock = threading.Lock()
+        self._failing = False
+        self._dropped = False
+
+    def add(self, lines: bytes) -> bool:
+        """False if the lines were dropped because too many are waiting."""
+        with self._lock:
+            if self._pending and len(self._pending) + len(lines) > MAX_PENDING_BYTES:
+                self._dropped = True
+                return False
+            self._pending += lines
+            return True
+
+    def flush(self) -> None:
+        with self._lock:
+            lines = bytes(self._pending)
+        if not lines or not self._write(lines):
+            return
+        with self._lock:
+            del self._pending[: len(lines)]
+        if self._dropped:
+            self._dropped = False
+            self._notify(f"Some lines are missing from {self.path}: the disk did not keep up.")
+
+    def _write(self, lines: bytes) -> bool:
+        try:
+            with self.path.open("ab", buffering=0) as file:
+                start = file.tell()
+                rest = memoryview(lines if start else self._header + lines)
+                try:
+                    while rest:
+                        rest = rest[file.write(rest) :]
+                except OSError:
+                    file.truncate(start)
+                    raise
+        except OSError as error:
+            if not self._failing:
+                self._notify(f"Cannot write {self.path} ({error.strerror}). Will keep trying.")
+            self._failing = True
+            return False
+        self._failing = False
+        return True

@@ -1,0 +1,90 @@
+"""Which files the PATHs of a command stand for, and what each is called within a run."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from wattline.recorder.script import SPLIT_WORDS
+
+WEIGHT_SUFFIXES = frozenset(
+    {
+        *(".bin", ".ckpt", ".distcp", ".ggml", ".gguf", ".h5", ".keras", ".msgpack", ".onnx"),
+        *(".pdiparams", ".pdmodel", ".pdopt", ".pdparams", ".pt", ".pth", ".safetensors"),
+        ".tflite",
+    }
+)
+
+
+def files_under(paths: Sequence[Path]) -> dict[str, Path]:
+    """Maps a relative POSIX name to each file that `paths` name or hold.
+
+    A file keeps its own name; a folder's files are named relative to it, without hidden files
+    and model weights. Where names would collide, enclosing folders are put in front until they
+    differ. A file reached twice is listed once. Raises FileNotFoundError for a missing path.
+    """
+    groups = []
+    seen: set[Path] = set()
+    for path in paths:
+        if not path.exists():
+            raise FileNotFoundError(f"{path} does not exist.")
+        # Not resolve(): a link keeps the name that the user knows it by.
+        root = Path(os.path.normpath(path.absolute()))
+        files = []
+        for file in _walk(root) if root.is_dir() else [root]:
+            if file.resolve() not in seen:
+                seen.add(file.resolve())
+                files.append(file)
+        base = root if root.is_dir() else root.parent
+        # TensorBoard's files tell training from evaluation by their folder alone.
+        if base.name.lower() in SPLIT_WORDS and any("tfevents" in file.name for file in files):
+            base = base.parent
+        groups.append(_PathFiles(base, files))
+    while movable := [group for group in _colliding(groups) if group.base != group.base.parent]:
+        for group in movable:
+            group.base = group.base.parent
+    return {name: file for group in groups for name, file in group.named().items()}
+
+
+class _PathFiles:
+    """The files of one PATH, and the folder that they are named relative to."""
+
+    def __init__(self, base: Path, files: list[Path]) -> None:
+        self.base = base
+        self.files = files
+
+    def named(self) -> dict[str, Path]:
+        return {file.relative_to(self.base).as_posix(): file for file in self.files}
+
+
+def _colliding(groups: list[_PathFiles]) -> list[_PathFiles]:
+    """The groups with a name that another group uses too, for a file or for a folder."""
+    names = [{name.casefold() for name in group.named()} for group in groups]
+    folders = [{up.as_posix() for name in own for up in Path(name).parents} for own in names]
+    return [
+        group
+        for i, group in enumerate(groups)
+        if any(
+            names[i] & (names[j] | folders[j]) or folders[i] & names[j]
+            for j in range(len(groups))
+            if j != i
+        )
+    ]
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = sorted(name for name in subfolders if not _is_hidden(name))
+        for name in sorted(names):
+            file = Path(folder, name)
+            if not _is_hidden(name) and not _is_weights(file) and file.is_file():
+                yield file
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__pycache__"
+
+
+def _is_weights(file: Path) -> bool:
+    suffix = file.suffix.lower()
+    # TensorFlow shards its checkpoints as model.ckpt.data-00000-of-00001.
+    return suffix in WEIGHT_SUFFIXES or (suffix.startswith(".data-") and "-of-" in suffix)

@@ -1,0 +1,134 @@
+"""Appends a job's markers and metrics to the files of the recording that it runs in."""
+
+import json
+import os
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from wattline.recorder.console import say
+from wattline.recorder.ranks import MARKING_RANK_VARIABLE, ranks
+
+MARKERS_VARIABLE = "WATTLINE_MARKERS"
+METRICS_VARIABLE = "WATTLINE_METRICS"
+
+_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+_MAX_COMPLAINTS = 20
+
+
+class Journal:
+    """Each row is one appending write, so rows of several processes never interleave.
+
+    No method raises: what goes wrong is said once on standard error.
+    """
+
+    def __init__(self, markers_path: str, metrics_path: str) -> None:
+        self._markers_path = markers_path
+        self._metrics_path = metrics_path
+        self._marking_rank = os.environ.get(MARKING_RANK_VARIABLE, "0")
+        self._complaints: set[str] = set()
+        self._last_marker_s = 0.0
+        self.forget_open_phases()
+
+    def forget_open_phases(self) -> None:
+        """For a forked child: those phases are its parent's to end."""
+        self._lock = threading.RLock()  # A signal handler may open a phase while we hold it.
+        self._depths: dict[str, int] = {}
+
+    def begin(self, name: str, sync: bool, ago_s: float = 0.0) -> None:
+        """A name that is already open, by recursion or in another thread, stays one interval."""
+        try:
+            if str(ranks()[1]) != self._marking_rank:
+                return
+            if sync:
+                self._synchronize_cuda()
+            with self._lock:
+                depth = self._depths[name] = self._depths.get(name, 0) + 1
+                if depth == 1:
+                    now_s = time.time()
+                    self._mark(min(now_s, max(now_s - ago_s, self._last_marker_s)), f"{name}_start")
+        except Exception as error:
+            self._complain(f"A phase was not recorded ({error}).")
+
+    def end(self, name: str, sync: bool) -> None:
+        try:
+            if sync and name in self._depths:
+                self._synchronize_cuda()
+            with self._lock:
+                depth = self._depths.pop(name, 0)
+                if depth > 1:
+                    self._depths[name] = depth - 1
+                elif depth:
+                    self._mark(time.time(), f"{name}_end")
+        except Exception as error:
+            self._complain(f"A phase was not recorded ({error}).")
+
+    def write(self, values: Mapping[str, Any]) -> None:
+        try:
+            numbers = self._numbers(values)
+            if numbers.keys() - {"step", "epoch", "rank"}:
+                row = {"time": round(time.time(), 6), "step": None, "rank": ranks()[0]} | numbers
+                known = {key: value for key, value in row.items() if value is not None}
+                _append(self._metrics_path, json.dumps(known))
+        except Exception as error:
+            self._complain(f"Metrics were not recorded ({error}).")
+
+    def _numbers(self, values: Mapping[str, Any]) -> dict[str, float]:
+        numbers = {}
+        for key, value in values.items():
+            if value is None:
+                continue
+            try:
+                # item() and not float(): a tensor that requires grad warns on float().
+                plain = value.item() if hasattr(value, "item") else value
+                number = int(plain) if isinstance(plain, int) else float(plain)
+            except Exception:
+                self._complain(f"{key!r} was not recorded: its value is not a single number.")
+            else:
+                numbers["logged_time" if key == "time" else key] = number
+        return numbers
+
+    def _mark(self, time_s: float, marker: str) -> None:
+        self._last_marker_s = time_s
+        cell = " ".join(marker.split())
+        if "," in cell or '"' in cell:
+            cell = '"{}"'.format(cell.replace('"', '""'))
+        _append(self._markers_path, f"{time_s:.6f},{cell}")
+
+    def _synchronize_cuda(self) -> None:
+        torch = sys.modules.get("torch")
+        try:
+            if torch and torch.cuda.is_initialized():
+                torch.cuda.synchronize()
+        except Exception as error:
+            self._complain(f"CUDA could not be synchronised at a phase's edge ({error}).")
+
+    def _complain(self, sentence: str) -> None:
+        if sentence not in self._complaints and len(self._complaints) < _MAX_COMPLAINTS:
+            self._complaints.add(sentence)
+            say(sentence)
+
+
+def _append(path: str, line: str) -> None:
+    # Opened for each row: a job may close our descriptor, and its number go to another file.
+    descriptor = os.open(path, _APPEND, 0o666)
+    try:
+        os.write(descriptor, f"{line}\n".encode(errors="replace"))
+    finally:
+        os.close(descriptor)
+
+
+def _from_environment() -> Journal | None:
+    markers_path = os.environ.get(MARKERS_VARIABLE)
+    if not markers_path:
+        return None
+    found = Journal(markers_path, os.environ.get(METRICS_VARIABLE) or os.devnull)
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=found.forget_open_phases)
+    return found
+
+
+journal = _from_environment()
+"""None outside a recording."""

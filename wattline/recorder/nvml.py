@@ -1,0 +1,253 @@
+"""GPU readings from NVML. No NVML error leaves this module."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import pynvml
+
+from wattline.recorder.gpus import GpuDevice, GpuError, GpuProcess, GpuReading, Notify
+
+MIB = 2**20
+
+_STARTUP_REMEDIES = {
+    pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: (
+        "NVIDIA's management library (NVML) was not found. Install the NVIDIA driver; "
+        "in Docker, start the container with --gpus all."
+    ),
+    pynvml.NVML_ERROR_DRIVER_NOT_LOADED: (
+        "The NVIDIA driver is not loaded. Load it (sudo modprobe nvidia) or reboot."
+    ),
+    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: (
+        "The loaded NVIDIA driver and its library are different versions, as happens after a "
+        "driver update. Reboot, or reload the driver."
+    ),
+    pynvml.NVML_ERROR_NO_PERMISSION: (
+        "This user may not talk to the NVIDIA driver. Ask for access to /dev/nvidia*."
+    ),
+}
+
+
+class NvmlSource:
+    """The host's NVIDIA GPUs or, given a job's environment, those that CUDA shows that job.
+
+    Raises GpuError if there is none. Later trouble goes to `notify`, each sentence once.
+    """
+
+    def __init__(self, notify: Notify, job_environment: Mapping[str, str] | None = None) -> None:
+        self._notify = notify
+        self._told: set[str] = set()
+        self._handles: dict[int, Any] = {}
+        self._counters_j: dict[int, float] = {}
+        try:
+            pynvml.nvmlInit()
+        except pynvml.NVMLError as error:
+            raise GpuError(_remedy(error)) from error
+        try:
+            self.gpus = self._choose(job_environment or {})
+        except GpuError:
+            self.close()
+            raise
+
+    def read(self, gpu: GpuDevice, full: bool) -> GpuReading | None:
+        now_s = time.time()
+        reading = GpuReading(now_s, gpu, _thousandths(self._ask(gpu.index, _power_mw)))
+        if full:
+            self._fill(reading)
+        return None if reading.power_w is None and reading == GpuReading(now_s, gpu) else reading
+
+    def processes(self, gpu: GpuDevice) -> list[GpuProcess] | None:
+        found = self._ask(gpu.index, pynvml.nvmlDeviceGetComputeRunningProcesses)
+        if found is None:
+            return None
+        return [
+            GpuProcess(one.pid, _process_name(one.pid), _mib(one.usedGpuMemory)) for one in found
+        ]
+
+    def close(self) -> None:
+        with suppress(pynvml.NVMLError):
+            pynvml.nvmlShutdown()
+
+    def _fill(self, reading: GpuReading) -> None:
+        index = reading.gpu.index
+        memory = self._ask(index, _memory_v2, self._memory_v1)
+        if memory is not None:
+            reading.memory_mib, reading.memory_total_mib = _mib(memory.used), _mib(memory.total)
+        reading.utilization_pct = self._ask(index, _utilization_pct)
+        reading.temperature_c = self._ask(index, _temperature_c, _older_temperature_c)
+        reading.sm_clock_mhz = self._ask(index, _sm_clock_mhz)
+        reading.throttle = self._ask(
+            index,
+            pynvml.nvmlDeviceGetCurrentClocksEventReasons,
+            pynvml.nvmlDeviceGetCurrentClocksThrottleReasons,
+        )
+        limit_mw = self._ask(index, pynvml.nvmlDeviceGetEnforcedPowerLimit)
+        reading.power_limit_w = _thousandths(limit_mw)
+        reading.energy_counter_j = self._counter_j(index)
+
+    def _counter_j(self, index: int) -> float | None:
+        counter_j = _thousandths(self._ask(index, pynvml.nvmlDeviceGetTotalEnergyConsumption))
+        if counter_j is not None:
+            if counter_j < self._counters_j.get(index, 0):
+                self._tell(f"The energy counter of GPU {index} was reset. Power is still sampled.")
+            self._counters_j[index] = counter_j
+        return counter_j
+
+    def _memory_v1(self, handle: Any) -> Any:
+        memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
+        self._tell(
+            "With this older NVIDIA driver, memory in use includes what the driver reserves."
+        )
+        return memory
+
+    def _ask(self, index: int, *queries: Callable[[Any], Any]) -> Any:
+        """The answer to the first of the queries that this library has, or None."""
+        for query in queries:
+            try:
+                return query(self._handles[index])
+            # The last two come from pynvml: it or the library is older than the query.
+            except (
+                pynvml.NVMLError_FunctionNotFound,
+                pynvml.NVMLLibraryMismatchError,
+                AttributeError,
+            ):
+                continue
+            except pynvml.NVMLError_GpuIsLost:
+                self._tell(_lost(index))
+            except pynvml.NVMLError as error:
+                if query is _power_mw:
+                    self._tell(f"GPU {index} gave no power reading ({error}).")
+            except UnicodeDecodeError:  # Some WSL drivers return a garbled name.
+                pass
+            break
+        return None
+
+    def _tell(self, sentence: str) -> None:
+        if sentence not in self._told:
+            self._told.add(sentence)
+            self._notify(sentence)
+
+    def _choose(self, environment: Mapping[str, str]) -> list[GpuDevice]:
+        try:
+            slots = [self._open(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        except pynvml.NVMLError as error:
+            raise GpuError(_remedy(error)) from error
+        gpus = [gpu for gpu in slots if gpu]
+        if not gpus:
+            raise GpuError("The NVIDIA driver offers no GPU. Check what nvidia-smi shows.")
+        listed = environment.get("CUDA_VISIBLE_DEVICES")
+        if listed is None:
+            return gpus
+        entries = [entry.strip() for entry in listed.split(",")]
+        indices = self._visible(entries, slots)
+        visible = [gpu for gpu in gpus if gpu.index in indices]
+        if not visible:
+            raise GpuError(
+                f"CUDA_VISIBLE_DEVICES={listed!r} names no GPU of this host. "
+                "Set it to indices or UUIDs from nvidia-smi -L, or unset it."
+            )
+        mixed = len({gpu.name for gpu in gpus}) > 1 and len(visible) < len(gpus)
+        if (
+            mixed
+            and entries[0].isdecimal()
+            and environment.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
+        ):
+            self._tell(
+                "This host mixes GPU models, so CUDA may number them differently from nvidia-smi "
+                "and the wrong GPU may be sampled. Set CUDA_DEVICE_ORDER=PCI_BUS_ID, or use UUIDs."
+            )
+        return visible
+
+    def _open(self, index: int) -> GpuDevice | None:
+        try:
+            self._handles[index] = pynvml.nvmlDeviceGetHandleByIndex(index)
+        except pynvml.NVMLError_GpuIsLost:
+            self._tell(_lost(index))
+            return None
+        except pynvml.NVMLError as error:
+            self._tell(f"GPU {index} cannot be read ({error}). Check what nvidia-smi shows.")
+            return None
+        uuid = self._ask(index, pynvml.nvmlDeviceGetUUID)
+        return GpuDevice(index, uuid, self._ask(index, pynvml.nvmlDeviceGetName))
+
+    def _visible(self, entries: list[str], slots: list[GpuDevice | None]) -> set[int]:
+        """As in CUDA, the list ends at the first entry that names no single GPU."""
+        indices = set()
+        for entry in entries:
+            if entry.isdecimal():
+                matches = [int(entry)] if int(entry) < len(slots) else []
+            else:
+                prefix = (self._mig_parent(entry) if entry.startswith("MIG-") else entry).lower()
+                uuids = {gpu.index: gpu.uuid.lower() for gpu in slots if gpu and gpu.uuid}
+                matches = [index for index, uuid in uuids.items() if uuid.startswith(prefix)]
+            if not entry or len(matches) != 1:
+                break
+            indices.add(matches[0])
+        return indices
+
+    def _mig_parent(self, entry: str) -> str:
+        """The UUID of the GPU that a MIG slice is part of."""
+        if entry.startswith("MIG-GPU-"):  # The older form: MIG-<GPU UUID>/<instance>/<instance>.
+            uuid = entry.removeprefix("MIG-").partition("/")[0]
+        else:
+            try:
+                part = pynvml.nvmlDeviceGetHandleByUUID(entry)
+                whole = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(part)
+                uuid = pynvml.nvmlDeviceGetUUID(whole)
+            except pynvml.NVMLError:
+                return entry
+        self._tell("The job has a MIG slice, but readings are those of the whole GPU.")
+        return uuid
+
+
+def _remedy(error: Any) -> str:
+    unknown = f"NVML could not start ({error}). Check that nvidia-smi works."
+    return _STARTUP_REMEDIES.get(error.value, unknown)
+
+
+def _lost(index: int) -> str:
+    return (
+        f"GPU {index} is lost: the driver cannot reach it. Any others are still sampled. "
+        "Look for Xid errors in dmesg, then reset the GPU or reboot."
+    )
+
+
+def _process_name(pid: int) -> str | None:
+    try:
+        return str(pynvml.nvmlSystemGetProcessName(pid))
+    except (pynvml.NVMLError, UnicodeDecodeError):
+        return None
+
+
+def _thousandths(value: int | None) -> float | None:
+    return None if value is None else value / 1000
+
+
+def _mib(size_bytes: int | None) -> float | None:
+    return None if size_bytes is None else round(size_bytes / MIB, 1)
+
+
+def _power_mw(handle: Any) -> Any:
+    # Not the instant-power field: polling that is reported to lower the energy counter.
+    return pynvml.nvmlDeviceGetPowerUsage(handle)
+
+
+def _memory_v2(handle: Any) -> Any:
+    return pynvml.nvmlDeviceGetMemoryInfo(handle, version=pynvml.nvmlMemory_v2)
+
+
+def _utilization_pct(handle: Any) -> Any:
+    return pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
+
+
+def _temperature_c(handle: Any) -> Any:
+    return pynvml.nvmlDeviceGetTemperatureV(handle, pynvml.NVML_TEMPERATURE_GPU)
+
+
+def _older_temperature_c(handle: Any) -> Any:
+    return pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU)
+
+
+def _sm_clock_mhz(handle: Any) -> Any:
+    return pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM)

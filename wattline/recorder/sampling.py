@@ -1,0 +1,62 @@
+"""The sampling loop, shared by the recorder and the dashboard."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator
+
+from wattline.recorder.gpus import GpuReading, GpuSource
+
+MIN_INTERVAL_S = 0.01
+# Reading the energy counter more often than this is reported to lower it.
+FULL_INTERVAL_S = 1.0
+MIN_GAP_S = 2.5
+
+
+def check_interval(interval_s: float) -> None:
+    if not MIN_INTERVAL_S <= interval_s < math.inf:
+        raise ValueError(f"The sampling interval must be at least {MIN_INTERVAL_S} s.")
+
+
+def sample(
+    source: GpuSource, stop: threading.Event, interval_s: float = 0.1
+) -> Iterator[list[GpuReading]]:
+    """Yields a reading of each GPU that answers, every `interval_s`, until `stop` is set.
+
+    Readings are full once a second, and in the first and the last batch, so that the energy
+    counter spans the same time as the power readings.
+    """
+    check_interval(interval_s)
+    gaps = _GapFlagger(max(MIN_GAP_S, 5 * interval_s))
+    due_s = full_due_s = time.monotonic()
+    while True:
+        last = stop.is_set()
+        full = last or due_s + interval_s / 2 >= full_due_s
+        if full:
+            full_due_s = due_s + FULL_INTERVAL_S
+        batch = [reading for gpu in source.gpus if (reading := source.read(gpu, full))]
+        for reading in batch:
+            gaps.mark(reading)
+        yield batch
+        if last:
+            return
+        now_s = time.monotonic()
+        due_s += interval_s
+        if due_s < now_s:  # After a stall, go on from here: a burst would not bring anything back.
+            due_s = now_s + interval_s
+        stop.wait(due_s - now_s)
+
+
+class _GapFlagger:
+    """Flags a GPU's first reading after a silence, and its first power after a time without."""
+
+    def __init__(self, longer_than_s: float) -> None:
+        self._longer_than_s = longer_than_s
+        self._any_s: dict[int, float] = {}
+        self._power_s: dict[int, float] = {}
+
+    def mark(self, reading: GpuReading) -> None:
+        index, now_s = reading.gpu.index, reading.time_s
+        latest_s = self._any_s if reading.power_w is None else self._power_s
+        reading.after_gap = now_s - latest_s.get(index, now_s) > self._longer_than_s
+        latest_s[index] = self._any_s[index] = now_s

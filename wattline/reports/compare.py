@@ -1,0 +1,154 @@
+"""Several runs' figures side by side, each against a baseline."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from wattline.analysis.cost import reach
+from wattline.analysis.kinds import KINDS, direction, prominence
+from wattline.analysis.sensor import Correction, NoCorrection, correct, corrected_by_kind
+from wattline.analysis.timeline import Metric, Timeline
+from wattline.reports.report import Report, plain
+
+MIN_RUNS, MAX_RUNS = 2, 10
+
+
+def config_differences(configs: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The keys that are not the same in all, in order of first appearance."""
+    keys = dict.fromkeys(key for config in configs for key in config)
+    # As plain data, a NaN equals a NaN.
+    held = {key: [(key in config, plain(config.get(key))) for config in configs] for key in keys}
+    return [key for key, values in held.items() if any(value != values[0] for value in values)]
+
+
+def pick_metric(timeline: Timeline, row: str, split: str | None = None) -> Metric | None:
+    """The series that stands for a row: eval before train, and epochs before steps."""
+    found = [
+        metric
+        for metric in timeline.metrics
+        if metric.row == row.lower() and split in (None, metric.id.split)
+    ]
+    found.sort(key=lambda m: (m.id.split != "eval", m.id.per != "epoch", m.id.rank))
+    return next((metric for metric in found if metric.curve.extremes()), None)
+
+
+def compare(
+    runs: Sequence[tuple[str, Timeline]],
+    baseline: int = 0,
+    metric: str | None = None,
+    target: float | None = None,
+    corrections: Sequence[Correction | NoCorrection] | None = None,
+) -> Report:
+    """Raises ValueError with a sentence. `corrections` saves working them out again.
+
+    A run's `change` gives each of its figures as a fraction above the baseline's, except that
+    `best` is a plain difference.
+    """
+    if not MIN_RUNS <= len(runs) <= MAX_RUNS:
+        raise ValueError(f"Choose from {MIN_RUNS} to {MAX_RUNS} runs to compare.")
+    if not 0 <= baseline < len(runs):
+        raise ValueError("The baseline must be one of the runs.")
+    if target is not None and not math.isfinite(target):
+        raise ValueError("The target must be a number.")
+    timelines = [timeline for _, timeline in runs]
+    choices = _choices(timelines)
+    row = metric.lower() if metric else next(iter(choices), None)
+    if row and row not in choices:
+        others = f"Choose from {', '.join(list(choices)[:20])}." if choices else "They have none."
+        raise ValueError(f"The runs have no metric {metric!r} with a best value. {others}")
+    split, better = (choices[row], direction(row)) if row else (None, 0)
+    metrics = [pick_metric(timeline, row, split) if row else None for timeline in timelines]
+    bests = [best.value for own in metrics if own and (best := own.best())]
+    if target is None and bests:
+        target = min(bests) if better > 0 else max(bests)
+    corrections = corrections or [correct(timeline) for timeline in timelines]
+    figures = [
+        _energy(timeline, correction) | _quality(timeline, own, target)
+        for timeline, correction, own in zip(timelines, corrections, metrics, strict=True)
+    ]
+    result = {
+        "baseline": baseline,
+        "metric": row,
+        "split": split,
+        "higher_is_better": better > 0 if better else None,
+        "target": target,
+        "metrics": list(choices),
+        "runs": [
+            {"name": name, "simulated": timeline.simulated, **own}
+            | {"change": _changes(own, figures[baseline])}
+            for (name, timeline), own in zip(runs, figures, strict=True)
+        ],
+        "config": _config(timelines),
+    }
+    return {key: plain(value) for key, value in result.items()}
+
+
+def _choices(timelines: Sequence[Timeline]) -> dict[str, str]:
+    """Each row that measures quality, with the split that most runs have. The best first."""
+    holders: dict[tuple[str, str], set[Timeline]] = {}
+    for timeline in timelines:
+        for metric in timeline.metrics:
+            if direction(metric.row):
+                holders.setdefault((metric.row, metric.id.split), set()).add(timeline)
+    choices: dict[str, str] = {}
+    for row, split in sorted(
+        holders, key=lambda key: (-len(holders[key]), key[1] != "eval", prominence(key[0]))
+    ):
+        choices.setdefault(row, split)
+    return choices
+
+
+def _energy(timeline: Timeline, correction: Correction | NoCorrection) -> Report:
+    corrected = corrected_by_kind(timeline, correction)
+    read, memory = timeline.by_kind(), timeline.peak("memory_mib")
+    energy_j, power_w = timeline.meter.between(*timeline.span)
+    figures = {
+        "duration_s": timeline.duration_s,
+        "energy_j": energy_j,
+        "mean_power_w": power_w,
+        "peak_memory_mib": memory[1].value if memory else None,
+    }
+    for kind in KINDS:
+        figures[f"{kind}_energy_j"] = read[kind].energy_j if timeline.phased else None
+        figures[f"{kind}_corrected_energy_j"] = corrected[kind].energy_j if corrected else None
+    return figures
+
+
+def _quality(timeline: Timeline, metric: Metric | None, target: float | None) -> Report:
+    best = metric.best() if metric else None
+    reached = reach(timeline, metric, target) if metric and target is not None else None
+    return {
+        "best": best.value if best else None,
+        "target_reached": bool(reached) if best else None,
+        "target_step": reached.step if reached else None,
+        "target_seconds": reached.seconds if reached else None,
+        "target_energy_j": reached.energy_j if reached else None,
+    }
+
+
+def _changes(own: Report, base: Report) -> Report:
+    changes = {
+        key: value / base[key] - 1 if value is not None and base[key] else None
+        for key, value in own.items()
+        if key != "target_reached"
+    }
+    known = own["best"] is not None and base["best"] is not None
+    return changes | {"best": own["best"] - base["best"] if known else None}
+
+
+def _config(timelines: Sequence[Timeline]) -> list[Report]:
+    """Of a run's several dumps, the later wins. A run with none has no say in what differs."""
+    configs = [
+        {
+            key: value
+            for source in timeline.sources
+            for fact in source.parsed.facts
+            if fact.kind == "config"
+            for key, value in fact.values.items()
+        }
+        for timeline in timelines
+    ]
+    return [
+        {"key": key, "values": [config.get(key) for config in configs]}
+        for key in config_differences([config for config in configs if config])
+    ]

@@ -1,0 +1,180 @@
+"""Every row of a run as CSV or Parquet, a batch at a time."""
+
+import io
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv, parquet
+
+from wattline.analysis.alignment import Placement
+from wattline.analysis.gpus import GpuLog
+from wattline.analysis.phases import Phase, measure
+from wattline.analysis.timeline import Timeline
+from wattline.columns.column import Floats
+from wattline.data_loaders.tables import READINGS
+
+TABLES = ("samples", "metrics", "phases")
+BATCH_ROWS = 2**16
+FORMULA_SIGNS = ("=", "+", "-", "@")
+
+_TEXT, _NUMBER, _FLAG = pa.string(), pa.float64(), pa.bool_()
+_COLUMNS = {
+    "samples": {"host": _TEXT, "gpu": _TEXT} | dict.fromkeys(READINGS, _NUMBER),
+    "metrics": dict.fromkeys(("name", "split", "per"), _TEXT)
+    | {"rank": pa.int64()}
+    | dict.fromkeys(("step", "epoch", "value"), _NUMBER),
+    "phases": {"name": _TEXT, "kind": _TEXT, "inferred": _FLAG, "ended": _FLAG}
+    | dict.fromkeys(("seconds", "energy_j"), _NUMBER),
+}
+# The characters of a full stamp that each kind of clock does not know.
+_UNKNOWN_CHARS = {"utc": 0, "local": 0, "no_year": 5, "no_date": 11}
+
+# The rows' source, their places on the timeline, and an array or a constant for each column.
+_Rows = tuple[Placement, Floats, Mapping[str, Any]]
+
+
+def export_table(timeline: Timeline, table: str, file_format: str) -> Iterator[bytes]:
+    """Raises ValueError at once, before any bytes, for an unknown table or format."""
+    if table not in TABLES:
+        raise ValueError(f"The table must be one of {', '.join(TABLES)}.")
+    if file_format not in ("csv", "parquet"):
+        raise ValueError("The format must be csv or parquet.")
+    return _stream(timeline, table, file_format == "csv")
+
+
+class _DrainedFile(io.RawIOBase):
+    """A file that keeps only what has not been taken yet."""
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._pieces.append(bytes(data))
+        return len(self._pieces[-1])
+
+    def take(self) -> bytes:
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)
+
+
+def _stream(timeline: Timeline, table: str, as_csv: bool) -> Iterator[bytes]:
+    place = {"source": _TEXT, "elapsed_s": _NUMBER, "clock_time": _TEXT}
+    schema, outbox = pa.schema(place | _COLUMNS[table] | {"simulated": _FLAG}), _DrainedFile()
+    batches = {"samples": _samples, "metrics": _metrics, "phases": _phases}[table](timeline)
+    with (csv.CSVWriter if as_csv else parquet.ParquetWriter)(outbox, schema) as writer:
+        for placement, at, own in batches:
+            columns = {**_place(timeline, placement, at), **own}
+            arrays = [_array(columns.get(f.name), f.type, len(at), as_csv) for f in schema]
+            writer.write_batch(pa.record_batch(arrays, schema))
+            yield outbox.take()
+    yield outbox.take()
+
+
+def _array(value: Any, data_type: Any, rows: int, as_csv: bool) -> Any:
+    if isinstance(value, pa.Array):
+        return value
+    if isinstance(value, np.ndarray):
+        return pa.array(value, data_type, from_pandas=True)  # NaN is missing
+    if isinstance(value, str):
+        value = value.encode(errors="replace").decode()
+        if as_csv and value.lstrip().startswith(FORMULA_SIGNS):
+            value = "'" + value
+    return pa.repeat(pa.scalar(value, data_type), rows)
+
+
+def _place(timeline: Timeline, placement: Placement, at: Floats) -> dict[str, Any]:
+    columns = {"source": placement.source.name, "simulated": timeline.simulated}
+    # A source that is only stretched over the others has no times, whatever the chart shows.
+    if not timeline.timed or placement.mode == "stretch":
+        return columns
+    own_clock = placement.key == "time_s" and placement.source.parsed.info.clock != "relative"
+    keeper = placement if own_clock or placement.loose else timeline.alignment.placements[0]
+    return columns | {"elapsed_s": at.round(6), "clock_time": _clock_text(keeper, at)}
+
+
+def _clock_text(keeper: Placement, at: Floats) -> Any:
+    info = keeper.source.parsed.info
+    if info.clock not in _UNKNOWN_CHARS:
+        return None
+    offset_s = info.utc_offset_s or 0
+    micros = np.rint((keeper.scale.back(at) + offset_s) * 1e6).astype(np.int64)
+    text = pa.array(micros, pa.timestamp("us")).cast(_TEXT)
+    if info.clock != "utc":
+        return pc.utf8_slice_codeunits(text, _UNKNOWN_CHARS[info.clock])
+    hours, minutes = divmod(round(abs(offset_s) / 60), 60)
+    zone = f"{'-' if offset_s < 0 else '+'}{hours:02d}:{minutes:02d}"
+    return pc.binary_join_element_wise(text, zone, "")
+
+
+def _batches(rows: int) -> list[slice]:
+    return [slice(first, first + BATCH_ROWS) for first in range(0, rows, BATCH_ROWS)]
+
+
+def _samples(timeline: Timeline) -> Iterator[_Rows]:
+    for gpu in timeline.all_gpus:
+        for part in gpu.parts:
+            starts_s = [readings.times_s[::BATCH_ROWS] for readings in part.readings.values()]
+            edges_s = np.append(np.unique(np.concatenate(starts_s)), np.inf)
+            for first in range(len(edges_s) - 1):
+                times_s, values = _side_by_side(part, edges_s[first : first + 2])
+                names = {"host": gpu.host or None, "gpu": gpu.index}
+                yield part.placement, part.placement.scale.forward(times_s), {**names, **values}
+
+
+def _side_by_side(part: GpuLog, edges_s: Floats) -> tuple[Floats, dict[str, Floats]]:
+    """Quantities are kept apart, without their missing readings: this lines them up again."""
+    times_s, values = {}, {}
+    for quantity, readings in part.readings.items():
+        rows = slice(*np.searchsorted(readings.times_s, edges_s))
+        times_s[quantity], values[quantity] = readings.times_s[rows], readings.track.values[rows]
+    first_s = next(iter(times_s.values()))
+    if all(np.array_equal(own_s, first_s) for own_s in times_s.values()):
+        return first_s, values
+    columns = {
+        # Readings that share a stamp are told apart by their order.
+        name: pd.Series(values[name], [own_s, np.arange(len(own_s)) - own_s.searchsorted(own_s)])
+        for name, own_s in times_s.items()
+    }
+    frame = pd.concat(columns, axis=1).sort_index()
+    lined_up = {name: frame[name].to_numpy() for name in columns}
+    return frame.index.get_level_values(0).to_numpy(), lined_up
+
+
+def _metrics(timeline: Timeline) -> Iterator[_Rows]:
+    for metric in timeline.metrics:
+        series = metric.series
+        names = metric.id._asdict() | {"rank": None if metric.id.rank < 0 else metric.id.rank}
+        for rows in _batches(len(series)):
+            keys = {key: series.keys(key)[rows] for key in ("step", "epoch") if series.has(key)}
+            # Here a NaN is what was logged, so it is not written as missing.
+            values = pa.array(metric.curve.values[rows])
+            yield metric.placement, metric.curve.at(rows), {**names, **keys, "value": values}
+
+
+def _phases(timeline: Timeline) -> Iterator[_Rows]:
+    for group in timeline.groups:
+        for phase in group.phases:
+            placement = next(p for p in group.placements if p.source.name == phase.source)
+            names = {"name": phase.name, "kind": phase.kind, "inferred": phase.inferred}
+            for starts, ends, ended in _intervals(phase):
+                seconds, energy_j, covered_s = measure(group.meter, starts, ends)
+                usage = {
+                    "seconds": seconds.round(6) if placement.source.parsed.timed else None,
+                    "energy_j": np.where(covered_s > 0, energy_j.round(5), np.nan),
+                }
+                yield placement, starts, {**names, **usage, "ended": ended}
+
+
+def _intervals(phase: Phase) -> Iterator[tuple[Floats, Floats, bool]]:
+    forward, closed = phase.scale.forward, phase.closed
+    for rows in _batches(len(closed)):
+        yield forward(closed.starts_s[rows]), forward(closed.ends_s[rows]), True
+    if len(phase.unclosed):
+        yield forward(phase.unclosed[:, 0]), forward(phase.unclosed[:, 1]), False

@@ -1,0 +1,162 @@
+"""A run's figures as plain data, for the command line and the API alike."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from wattline.analysis.blocks import Spans, join
+from wattline.analysis.cost import unit_costs
+from wattline.analysis.findings import find
+from wattline.analysis.gpus import counter_check
+from wattline.analysis.kinds import SHADED
+from wattline.analysis.sensor import (
+    CorrectedEnergy,
+    Correction,
+    NoCorrection,
+    correct,
+    corrected_by_kind,
+    too_short,
+)
+from wattline.analysis.source import Source
+from wattline.analysis.timeline import Metric, TimeAndEnergy, Timeline
+from wattline.analysis.warnings import alignment_warnings, data_warnings
+
+Report = dict[str, Any]
+
+
+def build_report(timeline: Timeline) -> Report:
+    """An unknown figure is None, and so is a NaN."""
+    correction = correct(timeline)
+    corrected = corrected_by_kind(timeline, correction)
+    short = too_short(timeline, correction)
+    facts = [fact for source in timeline.sources for fact in source.parsed.facts]
+    kinds = {
+        kind: {"blocks": usage.count, **_usage(usage), **_corrected(corrected.get(kind))}
+        for kind, usage in timeline.by_kind().items()
+    }
+    if timeline.phased:
+        kinds["other"]["blocks"] = _count_other_blocks(timeline)
+    report = {
+        "sources": [_source(source) for source in timeline.sources],
+        "simulated": timeline.simulated,
+        "alignment": timeline.alignment.mode,
+        "gpu": _gpu(timeline),
+        "phases": [
+            {"name": phase.name, "kind": phase.kind, "inferred": phase.inferred}
+            | {"count": usage.count, **_usage(usage), "too_short": phase.name in short}
+            for phase, usage in timeline.by_name()
+        ],
+        "kinds": kinds,
+        "sensor": _sensor(correction) if isinstance(correction, Correction) else None,
+        "no_correction": correction.reason if isinstance(correction, NoCorrection) else None,
+        "cost": [
+            {"per": cost.per, "energy_j": cost.energy_j, "basis": cost.basis}
+            for cost in unit_costs(timeline, correction)
+        ],
+        "series": [_series(metric) for metric in timeline.metrics],
+        "configs": [fact.values for fact in facts if fact.kind == "config"],
+        "datasets": [fact.values for fact in facts if fact.kind == "dataset"],
+        "findings": [
+            {"id": finding.id, "title": finding.title, "text": finding.text}
+            | {"start_s": _rounded(finding.start_s), "end_s": _rounded(finding.end_s)}
+            for finding in find(timeline, correction)
+        ],
+        "warnings": alignment_warnings(timeline) + data_warnings(timeline),
+    }
+    return {key: plain(value) for key, value in report.items()}
+
+
+def plain(value: Any) -> Any:
+    """The same value as strict JSON can hold it."""
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)
+
+
+def _rounded(value: float | None) -> float | None:
+    """Drops the digits that come only from the arithmetic."""
+    return None if value is None else round(value, 5)
+
+
+def _usage(usage: TimeAndEnergy) -> Report:
+    return {"seconds": _rounded(usage.seconds), "energy_j": _rounded(usage.energy_j)}
+
+
+def _corrected(corrected: CorrectedEnergy | None) -> Report:
+    if corrected is None or corrected.energy_j is None:
+        return dict.fromkeys(("corrected_energy_j", "corrected_power_w", "uncertainty_j"))
+    return {
+        "corrected_energy_j": _rounded(corrected.energy_j),
+        "corrected_power_w": _rounded(corrected.power_w),
+        "uncertainty_j": _rounded(corrected.uncertainty_j),
+    }
+
+
+def _sensor(correction: Correction) -> Report:
+    fit = round(correction.fit, 3)
+    return {"window_s": correction.window_s, "delay_s": correction.delay_s, "fit": fit}
+
+
+def _source(source: Source) -> Report:
+    info = source.parsed.info
+    return {
+        "name": source.name,
+        "format": None if source.error else info.format,
+        "skipped_lines": info.skipped_lines,
+        "error": source.error,
+        "notes": [
+            {"kind": note.kind, "text": note.text, "count": note.count, "lines": note.first_lines}
+            for note in info.notes.values()
+        ],
+    }
+
+
+def _gpu(timeline: Timeline) -> Report | None:
+    if not timeline.gpus:
+        return None
+    parts = [part for gpu in timeline.gpus for part in gpu.parts]
+    timed = [part for part in parts if part.placement.source.parsed.timed]
+    spans = [part.curve("power_w").span for part in timed if "power_w" in part.readings]
+    spans = spans or [part.span for part in timed]
+    power, memory = timeline.peak("power_w"), timeline.peak("memory_mib")
+    check = counter_check(timeline.gpus)
+    return {
+        "count": len(timeline.gpus),
+        "samples": sum(len(part.readings.get("power_w", ())) for part in parts),
+        "duration_s": _rounded(float(np.ptp(spans))) if spans else None,
+        "energy_j": _rounded(timeline.meter.between(*timeline.span)[0]),
+        "counter_energy_j": _rounded(check[0]) if check else None,
+        "peak_power_w": power[1].value if power else None,
+        "peak_memory_mib": memory[1].value if memory else None,
+    }
+
+
+def _series(metric: Metric) -> Report:
+    values = metric.curve.values
+    return {
+        "name": metric.id.name,
+        "split": metric.id.split,
+        "source": metric.placement.source.name,
+        "rank": None if metric.id.rank < 0 else metric.id.rank,
+        "per": metric.id.per,
+        "count": len(values),
+        "first": values[0],
+        "last": values[-1],
+    }
+
+
+def _count_other_blocks(timeline: Timeline) -> int:
+    """The stretches between the train and eval blocks."""
+    assert timeline.phased
+    start, end = timeline.phased.span
+    each = [timeline.phased.phase_totals.blocks[kind] for kind in SHADED]
+    blocks = join([Spans(own.starts, own.ends, np.zeros(len(own), np.int64)) for own in each])
+    gaps = np.append(np.sort(blocks.starts), end) - np.append(start, np.sort(blocks.ends))
+    return int((gaps > 1e-6).sum())

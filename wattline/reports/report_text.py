@@ -1,0 +1,147 @@
+"""A report as a person reads it in a terminal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from wattline.analysis.units import (
+    counted,
+    format_count,
+    format_duration,
+    format_energy,
+    format_memory,
+    format_power,
+    format_value,
+    format_watt_hours,
+)
+from wattline.reports.report import Report
+
+MAX_SERIES = 20
+
+
+def printable(text: object) -> Text:
+    """Users' text, with no markup read in it and no control character left."""
+    return Text("".join(char if char.isprintable() else " " for char in str(text)))
+
+
+def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for place, title in enumerate(header):
+        table.add_column(printable(title), justify="right" if place else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(printable, row))
+    if table.row_count:
+        console.print()
+        console.print(table)
+
+
+def print_report(console: Console, name: str, report: Report) -> None:
+    def say(text: str, style: str | None = None) -> None:
+        console.print(printable(text), style=style, soft_wrap=True)
+
+    say(name + (" (simulated)" if report["simulated"] else ""), "bold")
+    for source in report["sources"]:
+        if source["format"]:
+            skipped = source["skipped_lines"]
+            tail = f", {counted(skipped, 'line')} skipped" if skipped else ""
+            say(f"  {source['name']}: {source['format']}{tail}")
+            for note in source["notes"]:
+                if note["kind"] == "assumed":
+                    say(f"    {note['text']}", "dim")
+    if report["alignment"]:
+        say(f"  Aligned by: {report['alignment']}")
+    if gpu := report["gpu"]:
+        print_table(console, [counted(gpu["count"], "GPU"), ""], _gpu_rows(gpu))
+    if report["phases"]:
+        print_table(console, *_kind_table(report))
+        if gpu:
+            for text in _about_sensor(report):
+                say(text, "dim")
+    if report["cost"]:
+        say("")
+    for cost in report["cost"]:
+        say(f"{format_energy(cost['energy_j'])} a {cost['per']}: {cost['basis']}")
+    series = report["series"]
+    print_table(
+        console, ["Series", "Points", "First", "Last"], map(_series_row, series[:MAX_SERIES])
+    )
+    if len(series) > MAX_SERIES:
+        say(f"... and {len(series) - MAX_SERIES:,} more, listed by --json")
+    print_table(
+        console,
+        ["Dataset", "Dictionary", "Sentences", "Tokens", "Unknown"],
+        map(_dataset_row, report["datasets"]),
+    )
+    if report["configs"]:
+        say("")
+        say(f"{counted(len(report['configs']), 'configuration')}, listed by --json")
+    for title, texts in (
+        ("Findings", [finding["text"] for finding in report["findings"]]),
+        ("Warnings", report["warnings"]),
+    ):
+        if texts:
+            say("")
+            say(title, "bold")
+            for text in texts:
+                say(f"  {text}")
+
+
+def _gpu_rows(gpu: Report) -> list[list[str]]:
+    energy = format_energy(gpu["energy_j"])
+    if gpu["energy_j"] is not None:
+        energy += f" ({format_watt_hours(gpu['energy_j'])})"
+    rows = [["Duration", format_duration(gpu["duration_s"])], ["Energy", energy]]
+    if gpu["counter_energy_j"] is not None:
+        rows.append(["Energy by the counter", format_energy(gpu["counter_energy_j"])])
+    return [
+        *rows,
+        ["Peak power", format_power(gpu["peak_power_w"])],
+        ["Peak memory", format_memory(gpu["peak_memory_mib"])],
+        ["Power readings", format_count(gpu["samples"])],
+    ]
+
+
+def _kind_table(report: Report) -> tuple[list[str], list[list[str]]]:
+    inferred = any(phase["inferred"] for phase in report["phases"])
+    header = ["Phase (inferred)" if inferred else "Phase", "Blocks", "Time", "Energy"]
+    rows = []
+    for kind, usage in report["kinds"].items():
+        row = [kind, format_count(usage["blocks"]), format_duration(usage["seconds"])]
+        row.append(format_energy(usage["energy_j"]))
+        if report["sensor"]:
+            row += [format_energy(usage[key]) for key in ("corrected_energy_j", "uncertainty_j")]
+            row.append(format_power(usage["corrected_power_w"]))
+        rows.append(row)
+    return [*header, "Corrected", "±", "Power"] if report["sensor"] else header, rows
+
+
+def _about_sensor(report: Report) -> Iterator[str]:
+    if sensor := report["sensor"]:
+        window = f"a window of {format_duration(sensor['window_s'])}"
+        yield (
+            f"The corrected figures are estimates, for a sensor with "
+            f"{window if sensor['window_s'] else 'no window'} (fit {sensor['fit']:.2f})."
+        )
+    else:
+        yield f"Not corrected for the sensor's lag. {report['no_correction']}"
+    if short := [phase["name"] for phase in report["phases"] if phase["too_short"]]:
+        yield f"Single intervals are shorter than the sensor can resolve: {', '.join(short[:5])}."
+
+
+def _series_row(series: Report) -> list[str]:
+    label = f"{series['split']} {series['name']}"
+    label += " per epoch" if series["per"] == "epoch" else ""
+    label += "" if series["rank"] is None else f", rank {series['rank']}"
+    ends = [series["first"], series["last"]]
+    return [
+        label,
+        format_count(series["count"]),
+        *("NaN" if v is None else format_value(v) for v in ends),
+    ]
+
+
+def _dataset_row(dataset: Report) -> list[str]:
+    counts = (format_count(dataset[key]) for key in ("dictionary_types", "sentences", "tokens"))
+    return [dataset["language"] or "all", *counts, f"{format_value(dataset['unk_percent'])}%"]

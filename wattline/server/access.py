@@ -1,0 +1,63 @@
+"""Who may see and change what. All Dash callbacks share one route, so each asks here."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from flask import g
+
+from wattline.server.site import current_site
+from wattline.store.errors import NotFoundError
+from wattline.store.library import OpenedRun
+from wattline.store.links import Link
+from wattline.store.run import StoredRun
+
+LIVE_ID = "live"
+
+
+class DeniedError(Exception):
+    """Answered with 403. It is no StoreError, so that showing those cannot swallow it."""
+
+
+@dataclass(frozen=True)
+class Visitor:
+    owner: bool = False
+    links: tuple[Link, ...] = ()
+
+    def may_view(self, run_id: str) -> bool:
+        return self.owner or any(run_id in link.run_ids for link in self.links)
+
+
+def _visitor() -> Visitor:
+    visitor: Visitor = g.get("visitor", Visitor())
+    return visitor
+
+
+def is_owner() -> bool:
+    return _visitor().owner
+
+
+def require_owner() -> None:
+    if not is_owner():
+        raise DeniedError("A shared link is read-only, and opens only the runs that it names.")
+
+
+def require_view(run_id: str) -> None:
+    if not _visitor().may_view(run_id):
+        raise DeniedError("Your link does not open this run.")
+
+
+def open_run(run_id: str, gpus: tuple[str, ...] = ()) -> OpenedRun:
+    """The one place where runs are opened for a request."""
+    require_view(run_id)
+    site = current_site()
+    if run_id != LIVE_ID:
+        return site.library.open(run_id, tuple(gpus))
+    require_owner()
+    if site.host is None:
+        raise NotFoundError("This server samples no GPUs. Start it with --live.")
+    return site.host.open(tuple(gpus))
+
+
+def edit_run(run_id: str) -> AbstractContextManager[StoredRun]:
+    require_owner()
+    return current_site().library.runs.edit(run_id)

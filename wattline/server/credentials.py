@@ -1,0 +1,82 @@
+"""How a request proves who sent it: the token, and the cookies that stand for it and for links."""
+
+import hmac
+from urllib.parse import urlsplit
+
+from flask import request
+from werkzeug import Response
+
+from wattline.server.access import Visitor
+from wattline.server.site import current_site, is_loopback
+from wattline.store.links import Link
+
+FORWARDING_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
+LINK_COOKIE = "wattline-link-"
+MAX_LINK_COOKIES = 40  # proxies refuse a Cookie header that is much longer
+COOKIE_S = 180 * 86_400
+
+
+def needs_token() -> bool:
+    forwarded = any(name.lower().startswith(FORWARDING_HEADERS) for name, _ in request.headers)
+    return current_site().always_needs_token or forwarded
+
+
+def names_loopback() -> bool:
+    """False for another website whose name has been pointed at this machine."""
+    return is_loopback(urlsplit(f"//{request.host}").hostname or "")
+
+
+def identify() -> Visitor:
+    if not needs_token():
+        return Visitor(owner=True)
+    name, value = _owner_cookie()
+    scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
+    if _same(request.cookies.get(name, ""), value) or (
+        scheme.lower() == "bearer" and is_token(bearer)
+    ):
+        return Visitor(owner=True)
+    held = [request.cookies[name] for name in _link_cookies()[-MAX_LINK_COOKIES:]]
+    return Visitor(links=tuple(filter(None, map(current_site().links.find, held))))
+
+
+def is_token(text: str) -> bool:
+    return _same(text.strip(), current_site().token)
+
+
+def remember_owner(response: Response) -> None:
+    _set_cookie(response, *_owner_cookie())
+
+
+def remember_link(response: Response, link: Link) -> None:
+    own = LINK_COOKIE + link.secret[:8]
+    others = [name for name in _link_cookies() if name != own]  # browsers send the oldest first
+    for name in others[: 1 - MAX_LINK_COOKIES]:
+        response.delete_cookie(name, path=current_site().prefix)
+    _set_cookie(response, own, link.secret)
+
+
+def _link_cookies() -> list[str]:
+    return [name for name in request.cookies if name.startswith(LINK_COOKIE)]
+
+
+def _owner_cookie() -> tuple[str, str]:
+    """The name too follows from the token, since servers on one host's ports share cookies."""
+    digest = hmac.digest(_bytes(current_site().token), b"wattline owner", "sha256").hex()
+    return f"wattline-{digest[:8]}", digest[8:]
+
+
+def _set_cookie(response: Response, name: str, value: str) -> None:
+    site = current_site()
+    # The same server may also be reached directly, over plain HTTP.
+    secure = request.headers.get("X-Forwarded-Proto", "").startswith("https")
+    response.set_cookie(
+        name, value, COOKIE_S, path=site.prefix, secure=secure, httponly=True, samesite="Lax"
+    )
+
+
+def _same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(_bytes(given), _bytes(expected))
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")

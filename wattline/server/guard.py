@@ -1,0 +1,131 @@
+"""The checks that every request passes before it reaches a route. What is not named is refused."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from urllib.parse import quote, unquote_plus
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from flask import Flask, abort, after_this_request, g, redirect, request
+from werkzeug import Response
+
+from wattline.server import credentials
+from wattline.server.access import DeniedError, require_owner, require_view
+from wattline.server.failures import ask_for_token
+from wattline.server.responses import is_static
+from wattline.server.site import current_site, request_origin
+
+OWNERS_PAGE = re.compile(r"/(runs/[^/]+|compare|live)?")
+SHARED_PAGE = re.compile(r"/s/([^/]+)")
+DASH_CATCH_ALL = "/<path:path>"
+# These hold no run's data, but for the callbacks, each of which goes through server.access.
+DASH_ROUTES = ("/_dash-layout", "/_dash-dependencies", "/_dash-update-component")
+RUN_ROUTE = re.compile(r"/api/runs/([^/]+)/")
+READING = ("GET", "HEAD")
+URL_SAFE = "/?&=%+:@,;~!$'()*[]"
+
+
+def install(app: Flask) -> None:
+    app.before_request_funcs.setdefault(None, []).insert(0, _guard)
+    app.add_url_rule("/login", "login", _log_in, methods=["POST"])
+    app.wsgi_app = _without_prefix(app.wsgi_app, app.extensions["wattline"].prefix)  # type: ignore[method-assign,assignment]
+
+
+def _without_prefix(app: WSGIApplication, prefix: str) -> WSGIApplication:
+    """One proxy passes the prefix on and another strips it; the routes see neither."""
+    mount = prefix.removesuffix("/")
+
+    def call(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if f"{environ['PATH_INFO']}/".startswith(prefix):
+            environ["PATH_INFO"] = environ["PATH_INFO"].removeprefix(mount)
+        environ["SCRIPT_NAME"] = mount
+        return app(environ, start_response)
+
+    return call
+
+
+def _guard() -> Response | None:
+    _refuse_other_sites()
+    if not request.environ["PATH_INFO"]:  # the prefix without its last slash
+        query = quote(request.query_string, URL_SAFE)
+        return redirect(current_site().url(f"?{query}" if query else ""), 308)
+    if request.endpoint in ("api.health", "login") or is_static():
+        return None
+    g.visitor = credentials.identify()
+    if request.method in READING and "token" in request.args:
+        return _accept_token(request.args["token"], _address_without_token())
+    if shared := SHARED_PAGE.fullmatch(request.path):
+        _accept_link(shared[1])
+        return None
+    is_page = OWNERS_PAGE.fullmatch(request.path)
+    if not g.visitor.owner and (is_page or not g.visitor.links):
+        return ask_for_token(_address_without_token())
+    if is_page:
+        return None
+    if request.url_rule and request.url_rule.rule == DASH_CATCH_ALL:
+        abort(404)
+    if request.method in READING and (route := RUN_ROUTE.match(request.path)):
+        require_view(route[1])
+    elif request.path not in DASH_ROUTES:
+        require_owner()
+    return None
+
+
+def _refuse_other_sites() -> None:
+    if not credentials.needs_token() and not credentials.names_loopback():
+        raise DeniedError(
+            "With no token, this server answers only as localhost. "
+            "To reach it by another name, start it with --token or --public-url."
+        )
+    origin, relation = request.headers.get("Origin"), request.headers.get("Sec-Fetch-Site")
+    if origin is None:
+        followed_link = request.headers.get("Sec-Fetch-Mode") == "navigate"
+        own = relation in (None, "none") or (followed_link and request.method in READING)
+    else:
+        own = _is_own(origin)
+    if not own and relation != "same-origin":
+        raise DeniedError(
+            "The request comes from another website. If this server is behind a proxy, "
+            "start it with --public-url, or have the proxy pass the Host header on."
+        )
+
+
+def _is_own(origin: str) -> bool:
+    if origin == current_site().public_origin:
+        return True
+    host, own = (url.lower().partition("://")[2] for url in (origin, request_origin()))
+    # A proxy may pass the host on without its port, as nginx's $host does.
+    return host == own or (credentials.needs_token() and host.rpartition(":")[0] == own != "")
+
+
+def _accept_link(secret: str) -> None:
+    if (link := current_site().links.find(secret)) is None:
+        abort(410, "This link has expired or was revoked. Ask whoever sent it for a new one.")
+    g.visitor = replace(g.visitor, links=(*g.visitor.links, link))
+
+    @after_this_request
+    def remember(response: Response) -> Response:
+        credentials.remember_link(response, link)
+        return response
+
+
+def _log_in() -> Response:
+    g.visitor = credentials.identify()
+    return _accept_token(request.form.get("token", ""), request.form.get("next", ""))
+
+
+def _accept_token(token: str, address: str) -> Response:
+    """The token becomes a cookie, and leaves the address bar."""
+    target = current_site().url(quote(address, URL_SAFE).lstrip("/"))
+    response = redirect(target, 303)
+    if credentials.needs_token() and credentials.is_token(token):
+        credentials.remember_owner(response)
+    elif not g.visitor.owner:
+        return ask_for_token(address, wrong=True)
+    return response
+
+
+def _address_without_token() -> str:
+    pairs = quote(request.query_string, URL_SAFE).split("&")
+    query = "&".join(pair for pair in pairs if unquote_plus(pair.partition("=")[0]) != "token")
+    return quote(request.path) + (f"?{query}" if query else "")

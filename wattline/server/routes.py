@@ -1,0 +1,15 @@
+"""Joins the parts of the server to a Flask app."""
+
+from flask import Flask
+
+from wattline.server import api, failures, guard, responses, sending
+from wattline.server.site import Site
+
+
+def install(app: Flask, site: Site) -> None:
+    """Give a Flask app Wattline's guards, routes, headers and error pages."""
+    app.extensions["wattline"] = site
+    for part in (guard, responses, failures):
+        part.install(app)
+    app.register_blueprint(api.routes)
+    app.register_blueprint(sending.routes)

@@ -1,0 +1,99 @@
+"""The routes by which files arrive in pieces: uploads, and recorders' streams.
+
+The guard lets only the owner reach them.
+"""
+
+import re
+from typing import TypeVar
+
+from flask import Blueprint, Response, jsonify, request
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+
+from wattline.server.site import current_site
+from wattline.store.errors import StoreError, TooLargeError
+
+MAX_PIECE_BYTES = 8 * 2**20
+
+routes = Blueprint("sending", __name__, url_prefix="/api")
+Body = TypeVar("Body", bound=BaseModel)
+
+
+class _NewUpload(BaseModel):
+    name: str | None = None
+    run: str | None = None
+    files: dict[str, NonNegativeInt] | None = None
+
+
+class _NewStream(BaseModel):
+    key: str = Field(pattern=r"^[0-9a-f]{32}$")
+    name: str | None = None
+
+
+@routes.post("/uploads")
+def begin_upload() -> Response:
+    asked = _body(_NewUpload)
+    return jsonify(id=current_site().uploads.begin(asked.name, asked.run, asked.files or {}))
+
+
+@routes.get("/uploads/<upload_id>")
+def upload_sizes(upload_id: str) -> Response:
+    return jsonify(sizes=current_site().uploads.sizes(upload_id))
+
+
+@routes.put("/uploads/<upload_id>/files/<path:path>")
+def append_to_upload(upload_id: str, path: str) -> Response:
+    return jsonify(size=current_site().uploads.append(upload_id, path, _offset(), _content()))
+
+
+@routes.post("/uploads/<upload_id>/commit")
+def commit_upload(upload_id: str) -> Response:
+    return jsonify(_located(current_site().uploads.commit(upload_id)))
+
+
+@routes.delete("/uploads/<upload_id>")
+def cancel_upload(upload_id: str) -> Response:
+    current_site().uploads.cancel(upload_id)
+    return jsonify(id=upload_id)
+
+
+@routes.post("/streams")
+def begin_stream() -> Response:
+    site, asked = current_site(), _body(_NewStream)
+    run = site.streams.begin(asked.key, asked.name)
+    return jsonify(**_located(run.id), sizes=site.library.runs.sizes(run))
+
+
+@routes.put("/streams/<run_id>/files/<path:path>")
+def append_to_stream(run_id: str, path: str) -> Response:
+    return jsonify(size=current_site().streams.append(run_id, path, _offset(), _content()))
+
+
+@routes.post("/streams/<run_id>/finish")
+def finish_stream(run_id: str) -> Response:
+    current_site().streams.finish(run_id)
+    return jsonify(_located(run_id))
+
+
+def _located(run_id: str) -> dict[str, str]:
+    return {"id": run_id, "url": current_site().absolute_url(f"runs/{run_id}")}
+
+
+def _offset() -> int:
+    if not re.fullmatch(r"[0-9]{1,18}", offset := request.args.get("offset", "")):
+        raise StoreError("Say where the piece starts, as in ?offset=0.")
+    return int(offset)
+
+
+def _content() -> bytes:
+    if (request.content_length or 0) > MAX_PIECE_BYTES:
+        raise TooLargeError(f"A request can carry at most {MAX_PIECE_BYTES:,} bytes.")
+    return request.get_data(cache=False)
+
+
+def _body(kind: type[Body]) -> Body:
+    try:
+        return kind.model_validate_json(_content() or b"{}", strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))[:100] or "body"
+        raise StoreError(f"The request's {place} is not usable. {first['msg']}.") from error

@@ -1,0 +1,138 @@
+"""One running dashboard: its stores, its addresses and its background work."""
+
+import ipaddress
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from flask import current_app, has_request_context, request
+
+from wattline.live.background import Repeater
+from wattline.live.host import LiveHost
+from wattline.live.prometheus import Prometheus
+from wattline.live.watch import Watcher
+from wattline.server.settings import Settings
+from wattline.store.catalog import Catalog
+from wattline.store.documents import remove_leftovers
+from wattline.store.errors import StoreError
+from wattline.store.library import Library
+from wattline.store.links import Links
+from wattline.store.paths import ChoicesByGlob, store_paths
+from wattline.store.streams import Streams
+from wattline.store.token import kept_token
+from wattline.store.uploads import Uploads
+
+TIDY_EVERY_S = 3_600.0
+TRIM_EVERY_S = 60.0
+
+
+class Site:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.public_origin = _public_origin(settings.public_url)
+        self.prefix = _prefix(settings)
+        self.local_origin = "http://127.0.0.1"  # with the port, once there is one
+        self.always_needs_token = bool(
+            settings.token or settings.public_url or settings.prefix
+        ) or not is_loopback(settings.host)
+        data_dir = settings.data_dir.absolute()
+        self.library = Library(data_dir, settings.limits, settings.max_cache_size, settings.redis)
+        self.catalog = Catalog(self.library)
+        self._state_dir = data_dir / "state"
+        self._state_dir.mkdir(mode=0o700, exist_ok=True)  # it holds the token and the links
+        self.links = Links(self._state_dir / "links", self.library.runs)
+        self.uploads = Uploads(self._state_dir / "uploads", self.library.runs)
+        self.streams = Streams(self.library.runs)
+        self.prometheus = Prometheus(settings.prometheus) if settings.prometheus else None
+        self.host: LiveHost | None = None
+        if settings.live or settings.simulate:
+            self.host = LiveHost(self.library, settings.simulate, settings.sample_ms)
+        self._services: list[Repeater | LiveHost | Watcher] = [
+            Repeater("tidying", self.tidy, TIDY_EVERY_S),
+            Repeater("cache trimming", self.library.trim, TRIM_EVERY_S),
+        ]
+        if self.host:
+            self._services.append(self.host)
+        if settings.watch:
+            self._services.append(Watcher(self.library, settings.watch, self.host))
+
+    @cached_property
+    def token(self) -> str:
+        if self.settings.token:
+            return self.settings.token
+        token = kept_token(self._state_dir)
+        if not self.always_needs_token:
+            link = f"{self.local_origin}/?token={token}"
+            print(f"Requests through a proxy need the token in this link: {link}", flush=True)
+        return token
+
+    def url(self, path: str = "") -> str:
+        return self.prefix + path
+
+    def absolute_url(self, path: str = "") -> str:
+        own = request_origin() if has_request_context() else self.local_origin
+        return (self.public_origin or own) + self.url(path)
+
+    def take_in(self, paths: Sequence[Path], choices: ChoicesByGlob) -> str:
+        """Store the command line's files as a run, and begin to parse them. Returns its page."""
+        if not paths:
+            return ""
+        run = store_paths(self.library.runs, paths, choices)
+        with suppress(StoreError):  # the run's page meets the same failure, and shows it
+            self.library.progress(run.id, 0)
+        return f"runs/{run.id}"
+
+    def start(self) -> None:
+        for service in self._services:
+            service.start()
+
+    def stop(self) -> None:
+        for service in reversed(self._services):
+            service.stop()
+
+    def tidy(self) -> None:
+        """Remove what crashes left behind, and what has expired."""
+        remove_leftovers(self._state_dir)
+        for store in (self.library.runs, self.uploads, self.streams, self.links):
+            store.tidy()
+
+
+def current_site() -> Site:
+    site: Site = current_app.extensions["wattline"]
+    return site
+
+
+def request_origin() -> str:
+    """The scheme and host that the visitor typed, as far as the request tells."""
+    scheme = _first("X-Forwarded-Proto") or request.scheme
+    return f"{scheme}://{_first('X-Forwarded-Host') or request.host}"
+
+
+def _first(header: str) -> str:
+    return request.headers.get(header, "").partition(",")[0].strip()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _public_origin(public_url: str | None) -> str | None:
+    if not public_url:
+        return None
+    if not (match := re.match(r"https?://[\w.:\[\]-]+(?=/|$)", public_url, re.IGNORECASE)):
+        raise StoreError("Give the public URL in full, as in https://lab.example/wattline.")
+    origin = match[0].lower()
+    return origin.removesuffix(":443" if origin.startswith("https:") else ":80")
+
+
+def _prefix(settings: Settings) -> str:
+    path = (settings.prefix or urlsplit(settings.public_url or "").path).strip("/")
+    if path and not all(re.fullmatch(r"(?!\.+$)[\w.~@:+-]+", p, re.ASCII) for p in path.split("/")):
+        raise StoreError(f"{path!r} is not a usable prefix. Give a path such as /lab/wattline.")
+    return f"/{path}/" if path else "/"

@@ -1,0 +1,134 @@
+"""The folder of parsed tables. Any of it may be deleted at any time, and is then rebuilt."""
+
+import hashlib
+import io
+import os
+import pickle
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from wattline.columns.column import ColumnFolder
+from wattline.store.documents import write_atomically
+
+TOP_LEVEL_PACKAGES = ("components", "data_loaders")  # in a clone they lie beside wattline/
+
+
+@cache
+def code_version() -> str:
+    """A hash of Wattline's code, so that nothing cached by another version is used."""
+    package, digest = Path(__file__).parents[1], hashlib.sha256()
+    folders = [package, *(Path(str(files(f"wattline.{name}"))) for name in TOP_LEVEL_PACKAGES)]
+    for path in sorted({path.resolve() for folder in folders for path in folder.rglob("*.py")}):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+def cache_key(*scalars: object) -> str:
+    return hashlib.sha256(ascii((code_version(), scalars)).encode()).hexdigest()[:24]
+
+
+class CacheEntry:
+    """One pickled object, beside the files of its long columns."""
+
+    def __init__(self, folder: Path) -> None:
+        self.column_folder = ColumnFolder(folder)
+        self._folder = folder
+        self._state = folder / "state"
+        # Present while the columns are being changed, so it outlives a crash.
+        self._progress = folder / "progress"
+
+    def load(self) -> Any:
+        """A fresh copy of what was saved; None if it is missing, half-written or damaged."""
+        try:
+            content = self._state.read_bytes()
+            if self._progress.exists() or content[:4] != _checksum(content[4:]):
+                return None
+            os.utime(self._folder)
+            return _Unpickler(io.BytesIO(content[4:]), self.column_folder).load()
+        except (OSError, ValueError):
+            return None
+
+    def clear(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder.mkdir(parents=True, exist_ok=True)
+
+    def report(self, position: int) -> None:
+        """Say that work is under way, and how far it is. Comes before any change to a column."""
+        # In place, since a file system may flush a file that is truncated and written again.
+        with os.fdopen(os.open(self._progress, os.O_WRONLY | os.O_CREAT, 0o666), "w") as file:
+            file.write(f"{position:20}")
+
+    @property
+    def position(self) -> int | None:
+        with suppress(OSError, ValueError):
+            return int(self._progress.read_text())
+        return None
+
+    def save(self, state: object) -> None:
+        pickler = pickle.Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+        pickler.dispatch_table = {ColumnFolder: lambda _: (ColumnFolder, ())}
+        pickler.dump(state)
+        content = buffer.getvalue()
+        write_atomically(self._state, _checksum(content) + content, durable=False)
+        self._progress.unlink(missing_ok=True)
+
+
+class _Unpickler(pickle.Unpickler):
+    """Points columns at the entry's folder, wherever this process has it mounted."""
+
+    def __init__(self, file: io.BytesIO, column_folder: ColumnFolder) -> None:
+        super().__init__(file)
+        self._column_folder = column_folder
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        column_folder = self._column_folder
+        return (lambda: column_folder) if found is ColumnFolder else found
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(4)
+
+
+class TableCache:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def peek(self, key: str) -> CacheEntry:
+        return CacheEntry(self._folder / key)
+
+    @contextmanager
+    def entry(self, key: str) -> Iterator[CacheEntry]:
+        """An entry that no other thread or process changes meanwhile."""
+        with self._lock(key):
+            yield self.peek(key)
+
+    def _lock(self, key: str) -> FileLock:
+        return FileLock(self._folder / f"{key}.lock")
+
+    def trim(self, limit_bytes: int) -> None:
+        """Drop the entries used longest ago until the rest fit. Open runs keep working."""
+        entries = []
+        for folder in self._folder.glob("*/"):
+            with suppress(OSError):
+                size = sum(path.stat().st_size for path in folder.iterdir())
+                entries.append((folder.stat().st_mtime, size, folder.name))
+        excess = sum(size for _, size, _ in entries) - limit_bytes
+        for _, size, key in sorted(entries):
+            if excess <= 0:
+                break
+            with suppress(Timeout), self._lock(key).acquire(blocking=False):
+                shutil.rmtree(self._folder / key, ignore_errors=True)
+                excess -= size
+        for lock in self._folder.glob("*.lock"):
+            if not lock.with_suffix("").exists():
+                with suppress(OSError), self._lock(lock.stem).acquire(blocking=False):
+                    lock.unlink()

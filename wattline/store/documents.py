@@ -1,0 +1,97 @@
+"""Writes that outlast a crash: versioned JSON files, each a dataclass, and appended pieces."""
+
+import json
+import os
+import secrets
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from wattline.data_loaders.errors import LoadError
+from wattline.store.errors import DamagedError, OffsetError
+
+FORMAT_VERSION = 1
+TEMPORARY_PREFIX = ".tmp-"
+LEFTOVER_S = 3_600  # a temporary file this old belongs to no operation under way
+
+T = TypeVar("T")
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def read_document(path: Path, kind: type[T]) -> T:
+    """Raises FileNotFoundError or DamagedError."""
+    content = path.read_bytes()
+    try:
+        values = json.loads(content)
+        if (version := values["version"]) > FORMAT_VERSION:
+            raise DamagedError(
+                f"{path.name} has format version {version}, from a newer Wattline. "
+                "Upgrade to open it."
+            )
+        document: T = _adapter(kind).validate_python(values)  # type: ignore[arg-type]
+    except (ValueError, KeyError, TypeError, RecursionError, LoadError) as error:
+        raise DamagedError(f"{path.name} is damaged. Restore it from a backup.") from error
+    return document
+
+
+def write_document(path: Path, document: object) -> None:
+    values = _adapter(type(document)).dump_python(document, mode="json", exclude_none=True)  # type: ignore[arg-type]
+    write_atomically(path, json.dumps({"version": FORMAT_VERSION, **values}, indent=1).encode())
+
+
+def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
+    temporary = path.with_name(TEMPORARY_PREFIX + secrets.token_hex(8))
+    try:
+        temporary.write_bytes(content)
+        if durable:
+            sync(temporary)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+    if durable:
+        sync(path.parent)
+
+
+def append_at(path: Path, offset: int, data: bytes, durable: bool = True) -> int:
+    """Add a piece that starts where the file ends, and return the new size. Hold a lock for it."""
+    if (size := path.stat().st_size if path.exists() else 0) != offset:
+        raise OffsetError(size)
+    with path.open("ab") as file:
+        file.write(data)
+    if durable:
+        sync(path)
+        if offset == 0:
+            sync(path.parent)
+    return offset + len(data)
+
+
+def is_idle(path: Path, for_s: float) -> bool:
+    """Whether a file, or a folder and all in it, has not been written for that long."""
+    return all(each.stat().st_mtime < time.time() - for_s for each in [path, *path.rglob("*")])
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Remove the temporary files of writes that a crash cut short."""
+    for path in folder.glob(f"{TEMPORARY_PREFIX}*"):
+        with suppress(OSError):
+            if is_idle(path, LEFTOVER_S):
+                path.unlink()
+
+
+def sync(path: Path) -> None:
+    """Have a file, or a folder's list of names, outlast a power cut."""
+    if os.name == "nt" and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

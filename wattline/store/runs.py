@@ -1,0 +1,260 @@
+"""Runs on disk: a folder each, with `run.json` and the source files byte for byte.
+
+A change takes effect when `run.json` is replaced or the folder is renamed into place, so an
+interrupted one leaves only files that nothing refers to. Several processes may share the folder.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock, Timeout
+
+from wattline.data_loaders.limits import Limits
+from wattline.store.documents import (
+    LEFTOVER_S,
+    TEMPORARY_PREFIX,
+    append_at,
+    is_idle,
+    read_document,
+    sync,
+    write_document,
+)
+from wattline.store.errors import DamagedError, NotFoundError, StoreError
+from wattline.store.incoming import check_count, check_size, checked_path, expand, free_name
+from wattline.store.run import MAX_NAME_CHARS, RunFile, StoredRun, checked_text, new_id
+
+UNDO_S = 7 * 86_400
+ID_PATTERN = re.compile(r"[0-9a-f]{12}")
+
+
+def id_for(key: str) -> str:
+    """The id of the run that is created with this key."""
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12]
+
+
+def name_for(paths: list[str]) -> str:
+    """A name for a run of these files: their common folder, or else the first file's."""
+    first = PurePosixPath(paths[0]) if paths else PurePosixPath("Run")
+    common = len(first.parts) > 1 and all(p.startswith(f"{first.parts[0]}/") for p in paths)
+    name = first.parts[0] if common else PurePosixPath(first.name.removesuffix(".gz")).stem
+    return name.strip()[:MAX_NAME_CHARS] or "Run"
+
+
+class RunStore:
+    def __init__(self, folder: Path, limits: Limits) -> None:
+        self.folder = folder
+        self.limits = limits
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def ids(self) -> list[str]:
+        return [entry.name for entry in self.folder.iterdir() if ID_PATTERN.fullmatch(entry.name)]
+
+    def stamp(self, run_id: str) -> tuple[int, int, int]:
+        """Changes whenever `run.json` does."""
+        with self._reading(run_id) as path:
+            status = path.stat()
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+    def get(self, run_id: str, deleted_too: bool = False) -> StoredRun:
+        with self._reading(run_id) as path:
+            run = read_document(path, StoredRun)
+        if run.deleted_at and not deleted_too:
+            raise NotFoundError("This run was deleted.")
+        run.id = run_id  # a folder restored or copied under another name is that run
+        return run
+
+    @contextmanager
+    def _reading(self, run_id: str) -> Iterator[Path]:
+        folder = self._folder(run_id)
+        try:
+            yield folder / "run.json"
+        except OSError as error:
+            if not folder.is_dir():
+                raise NotFoundError("There is no such run.") from error
+            raise DamagedError(f"run.json cannot be read: {error.strerror}.") from error
+
+    def path(self, run_id: str, file: RunFile) -> Path:
+        return self._folder(run_id) / "files" / checked_path(file.path)
+
+    def _folder(self, run_id: str) -> Path:
+        if not ID_PATTERN.fullmatch(run_id):
+            raise NotFoundError("There is no such run.")
+        return self.folder / run_id
+
+    def _lock(self, run_id: str) -> FileLock:
+        self.stamp(run_id)  # so that no lock file makes a folder for a run that is not there
+        return FileLock(self._folder(run_id) / ".lock")
+
+    @contextmanager
+    def edit(self, run_id: str, deleted_too: bool = False) -> Iterator[StoredRun]:
+        """Change the run as it is now, so that two people's changes both hold."""
+        with self._lock(run_id):
+            run = self.get(run_id, deleted_too)
+            yield run
+            run.name = checked_text(run.name, "name", MAX_NAME_CHARS)
+            write_document(self._folder(run_id) / "run.json", run)
+
+    def create(
+        self,
+        name: str | None,
+        files: Mapping[str, Path],
+        key: str | None = None,
+        link: bool = False,
+        streamed: bool = False,
+    ) -> StoredRun:
+        """A new run with copies of these files; or the run that already has this `key`.
+
+        With `link`, the files are the caller's own and never change, so they need no copying.
+        """
+        run_id = id_for(key) if key else new_id()
+        if self._folder(run_id).exists():
+            return self.get(run_id, deleted_too=True)
+        largest_first = sorted(files, key=lambda path: -files[path].stat().st_size)
+        name = checked_text(name or name_for(largest_first), "name", MAX_NAME_CHARS)
+        run = StoredRun(run_id, name, streamed=streamed)
+        with self._scratch() as scratch:
+            staged = scratch / "run"
+            (staged / "files").mkdir(parents=True)
+            for path, source in expand(files, scratch, self.limits).items():
+                file = RunFile(free_name(path, (other.path for other in run.files)))
+                _place(source, staged / "files" / file.path, link or source.parent == scratch)
+                run.files.append(file)
+            write_document(staged / "run.json", run)
+            try:
+                staged.rename(self._folder(run_id))
+            except OSError:
+                if not self._folder(run_id).exists():
+                    raise
+        sync(self.folder)
+        return self.get(run_id, deleted_too=True)
+
+    def add_files(
+        self, run_id: str, files: Mapping[str, Path], key: str | None = None, link: bool = False
+    ) -> None:
+        """Add files, numbering any whose name is taken. The same `key` adds them only once."""
+        with self._scratch() as scratch:
+            expanded = expand(files, scratch, self.limits)
+            with self.edit(run_id) as run:
+                ids = {path: id_for(f"{key}/{path}") if key else new_id() for path in expanded}
+                if any(file.id in ids.values() for file in run.files):
+                    return
+                check_count(len(run.present) + len(expanded), self.limits)
+                for path, source in expanded.items():
+                    file = RunFile(free_name(path, (other.path for other in run.files)), ids[path])
+                    _place(source, self.path(run_id, file), link or source.parent == scratch)
+                    run.files.append(file)
+
+    def append(self, run_id: str, path: str, offset: int, data: bytes, durable: bool = True) -> int:
+        """Add to a growing file, which its first piece creates. Returns the new size."""
+        path = checked_path(path)
+        check_size(path, offset + len(data), self.limits)
+        if all(file.path != path for file in self.get(run_id).files):
+            self._start_file(run_id, path)
+        with self._lock(run_id):
+            file = self.get(run_id).file(path)
+            target = self.path(run_id, file)
+            if not file.growing and target.stat().st_size == offset:
+                raise StoreError(f"{path} is finished, and takes no more data.")
+            return append_at(target, offset, data, durable)
+
+    def _start_file(self, run_id: str, path: str) -> None:
+        with self.edit(run_id) as run:
+            taken = [file.path for file in run.files]
+            if path in taken:
+                return
+            if free_name(path, taken) != path:
+                raise StoreError(f"The name {path} clashes with another file of the run.")
+            check_count(len(run.present) + 1, self.limits)
+            run.files.append(file := RunFile(path, growing=True))
+            target = self.path(run_id, file)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.unlink(missing_ok=True)
+            target.touch()
+
+    def sizes(self, run: StoredRun) -> dict[str, int]:
+        """Of the run's files, removed ones included. One that is lost is left out."""
+        sizes = {}
+        for file in run.files:
+            with suppress(OSError):
+                sizes[file.path] = self.path(run.id, file).stat().st_size
+        return sizes
+
+    def set_growing(self, run_id: str, growing: bool, paths: list[str] | None = None) -> None:
+        """Finish some or all of a run's files, or let them grow again."""
+        with self.edit(run_id) as run:
+            for file in run.files:
+                if paths is None or file.path in paths:
+                    file.growing = growing
+
+    def set_deleted(self, run_id: str, deleted: bool) -> None:
+        with self.edit(run_id, deleted_too=True) as run:
+            run.deleted_at = time.time() if deleted else None
+
+    def purge(self, run_id: str) -> None:
+        """Remove a run for good."""
+        with self._scratch() as scratch:
+            self._folder(run_id).rename(scratch / "run")
+
+    def tidy(self) -> None:
+        """Remove what interrupted operations left behind, and what was deleted a week ago."""
+        for leftover in self.folder.glob(f"{TEMPORARY_PREFIX}*"):
+            with suppress(OSError):
+                if _abandoned(leftover):
+                    shutil.rmtree(leftover)
+        for run_id in self.ids():
+            with suppress(StoreError, OSError):
+                self._tidy_run(run_id)
+
+    def _tidy_run(self, run_id: str) -> None:
+        folder, expiry = self._folder(run_id), time.time() - UNDO_S
+        with self._lock(run_id):
+            run = self.get(run_id, deleted_too=True)
+            kept = [file for file in run.files if not file.removed_at or file.removed_at > expiry]
+            if kept != run.files:
+                run.files = kept
+                write_document(folder / "run.json", run)
+            listed = {self.path(run_id, file) for file in kept}
+            for path in [*folder.glob(f"{TEMPORARY_PREFIX}*"), *(folder / "files").rglob("*")]:
+                if path.is_file() and path not in listed:
+                    path.unlink()
+        if run.deleted_at and run.deleted_at < expiry:
+            self.purge(run_id)
+
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        with (
+            tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=self.folder) as folder,
+            FileLock(Path(folder, ".lock")),
+        ):
+            (scratch := Path(folder, "work")).mkdir()
+            yield scratch
+
+
+def _abandoned(folder: Path) -> bool:
+    """Whether the process that made this scratch folder is gone."""
+    if not (folder / "work").exists():  # it may be about to take its lock
+        return is_idle(folder, LEFTOVER_S)
+    try:
+        with FileLock(folder / ".lock", blocking=False):
+            return True
+    except Timeout:
+        return False
+
+
+def _place(source: Path, target: Path, link: bool) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    if link:
+        with suppress(OSError):  # not every file system has hard links
+            os.link(source, target)
+    if not target.exists():
+        shutil.copyfile(source, target)
+    sync(target)
+    sync(target.parent)

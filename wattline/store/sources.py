@@ -1,0 +1,135 @@
+"""Parses a file into a cache entry. Of a file that has grown, only the new bytes are parsed."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from wattline.analysis.source import ParsedTables, Source
+from wattline.data_loaders.errors import LoadError, Reread
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.reader import HEAD_BYTES, Reader, is_compressed, read_chunks
+from wattline.data_loaders.tables import Preview, Tables
+from wattline.store.cache import CacheEntry
+from wattline.store.errors import StoreError
+
+MAX_REREADS = 8
+
+
+@dataclass
+class _ReadingState:
+    parsed: ParsedTables
+    reader: Reader | None  # None once the file has ended or failed
+    hints: dict[str, Any] = field(default_factory=dict)
+    size: int = -1  # of the file, as far as it has been read
+    ended: bool = False
+    resumable: bool = False  # not while the format is told from too little, or after the end
+    error: str | None = None
+    preview: Preview | None = None
+
+
+def read_source(
+    entry: CacheEntry,
+    path: Path,
+    context: ReadContext,
+    growing: bool = False,
+    check: Callable[[], object] = lambda: None,
+) -> Source:
+    """`check` runs between chunks, and raises a StoreError to stop the work."""
+    try:
+        size, packed = path.stat().st_size, is_compressed(path)
+    except OSError as error:
+        reason = f"The file cannot be opened: {error.strerror}."
+        return Source(context.path, ParsedTables(entry.column_folder), error=reason)
+    if growing and size == 0:
+        return Source(context.path, ParsedTables(entry.column_folder), growing)
+    state: _ReadingState | None = entry.load()
+    if state is None or (state.size, state.ended) != (size, not growing):
+        # A failure may be due to a half-written file, so it gets another try at the end.
+        if (
+            state is None
+            or not state.resumable
+            or size < state.size
+            or (state.error and not growing)
+        ):
+            state = _fresh(entry, context, {})
+        state = _advance(state, entry, path, context, growing and not packed, check)
+        if state.error:
+            state.size, state.resumable = size, growing and not packed and size >= HEAD_BYTES
+        state.ended = not growing
+        entry.save(state)
+    preview = state.preview or state.parsed.info.preview
+    return Source(context.path, state.parsed, growing, state.error, preview)
+
+
+def _fresh(entry: CacheEntry, context: ReadContext, hints: dict[str, Any]) -> _ReadingState:
+    entry.clear()
+    return _ReadingState(
+        ParsedTables(entry.column_folder), Reader(replace(context, hints=hints)), hints
+    )
+
+
+def _advance(
+    state: _ReadingState,
+    entry: CacheEntry,
+    path: Path,
+    context: ReadContext,
+    growing: bool,
+    check: Callable[[], object],
+) -> _ReadingState:
+    failure = LoadError("The file keeps changing how its earlier lines should be read.")
+    for _ in range(MAX_REREADS):
+        try:
+            _feed(state, entry, path, context, growing, check)
+        except Reread as request:
+            state = _fresh(entry, context, state.hints | request.hints)
+            continue
+        except LoadError as error:
+            failure = error
+        except (OSError, StoreError, MemoryError):
+            entry.clear()  # gives back the space, if the disk is full
+            raise
+        except Exception as error:  # one file must not take its run, or the list, with it
+            logging.getLogger("wattline").debug("Cannot parse %s", context.path, exc_info=True)
+            failure = LoadError(f"Wattline failed on this file: {type(error).__name__}: {error}")
+        else:
+            return state
+        break
+    info = state.reader.info if state.reader else None
+    preview = getattr(failure, "preview", None) or (info.preview if info else None)
+    entry.clear()
+    return _ReadingState(
+        ParsedTables(entry.column_folder), None, error=str(failure), preview=preview
+    )
+
+
+def _feed(
+    state: _ReadingState,
+    entry: CacheEntry,
+    path: Path,
+    context: ReadContext,
+    growing: bool,
+    check: Callable[[], object],
+) -> None:
+    if (reader := state.reader) is None:
+        return
+    state.size = max(state.size, 0)
+    entry.report(state.size)
+
+    def pieces(reader: Reader) -> Iterator[Tables]:
+        for found, position in reader.feed_all(read_chunks(path, context.limits, state.size)):
+            check()
+            state.size = position
+            yield from found
+            entry.report(position)
+        state.resumable = growing and reader.info is not None
+        yield from reader.settle() if growing else reader.finish()
+
+    state.parsed.add_all(pieces(reader))
+    state.parsed.info = reader.info or state.parsed.info
+    if not growing:
+        state.reader, state.size = None, path.stat().st_size
+        pa.default_memory_pool().release_unused()

@@ -1,0 +1,135 @@
+"""Unfinished uploads. Pieces are kept as they arrive, so that an interrupted upload resumes."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock
+
+from wattline.store.documents import append_at, is_idle, read_document, sync, write_document
+from wattline.store.errors import NotFoundError, StoreError
+from wattline.store.incoming import check_count, check_size, checked_path
+from wattline.store.run import MAX_NAME_CHARS, checked_text, new_id
+from wattline.store.runs import ID_PATTERN, RunStore
+
+KEEP_S = 86_400
+GONE = "There is no such upload. It was cancelled, or left unfinished for a day."
+
+
+@dataclass
+class _Upload:
+    name: str | None = None
+    run: str | None = None  # that the files go to
+    files: dict[str, int] = field(default_factory=dict)  # the least size of each, by path
+    # Set when committing begins. The run links to the pieces, so they must not change after it.
+    final_sizes: dict[str, int] | None = None
+    done: bool = False
+
+
+class Uploads:
+    def __init__(self, folder: Path, runs: RunStore) -> None:
+        self._folder = folder
+        self._runs = runs
+
+    def begin(self, name: str | None, run_id: str | None, expected: Mapping[str, int]) -> str:
+        """`expected` gives the sizes of the files to come, so that limits refuse them at once."""
+        present = self._runs.get(run_id).present if run_id else []
+        check_count(len(present) + len(expected), self._runs.limits)
+        files = {checked_path(path): size for path, size in expected.items()}
+        for path, size in files.items():
+            check_size(path, size, self._runs.limits)
+        name = checked_text(name, "name", MAX_NAME_CHARS) if name and name.strip() else None
+        folder = self._folder / new_id()
+        try:
+            (folder / "files").mkdir(parents=True)
+            write_document(folder / "upload.json", _Upload(name, run_id or None, files))
+            sync(self._folder)
+        except OSError:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        return folder.name
+
+    def sizes(self, upload_id: str) -> dict[str, int]:
+        with self._open(upload_id) as (folder, upload):
+            return upload.final_sizes or _received(folder, upload)
+
+    def append(self, upload_id: str, path: str, offset: int, data: bytes) -> int:
+        """Returns the file's new size."""
+        path = checked_path(path)
+        check_size(path, offset + len(data), self._runs.limits)
+        with self._open(upload_id) as (folder, upload):
+            if upload.final_sizes:
+                raise StoreError("This upload was committed, and takes no more data.")
+            if path not in upload.files:
+                check_count(len(upload.files) + 1, self._runs.limits)
+                upload.files[path] = 0
+                write_document(folder / "upload.json", upload)
+            return append_at(_file(folder, path), offset, data)
+
+    def commit(self, upload_id: str) -> str:
+        """Make the run, or add to it, exactly once however often this is called. Returns its id."""
+        with self._open(upload_id) as (folder, upload):
+            if not upload.final_sizes:
+                upload.final_sizes = _complete_sizes(folder, upload)
+                write_document(folder / "upload.json", upload)
+            if not upload.done:
+                files, key = {p: _file(folder, p) for p in upload.files}, f"upload:{upload_id}"
+                if upload.run:
+                    self._runs.add_files(upload.run, files, key, link=True)
+                else:
+                    upload.run = self._runs.create(upload.name, files, key, link=True).id
+                upload.done = True
+                write_document(folder / "upload.json", upload)
+            shutil.rmtree(folder / "files", ignore_errors=True)
+        assert upload.run
+        return upload.run
+
+    def cancel(self, upload_id: str) -> None:
+        with self._open(upload_id) as (folder, _):
+            (folder / "upload.json").unlink()
+        shutil.rmtree(folder, ignore_errors=True)
+
+    def tidy(self) -> None:
+        for folder in self._folder.glob("*/"):
+            with suppress(OSError):
+                if is_idle(folder, KEEP_S):
+                    shutil.rmtree(folder)
+
+    @contextmanager
+    def _open(self, upload_id: str) -> Iterator[tuple[Path, _Upload]]:
+        folder = self._folder / upload_id
+        if not (ID_PATTERN.fullmatch(upload_id) and (folder / "upload.json").exists()):
+            raise NotFoundError(GONE)
+        with FileLock(folder / ".lock"):
+            try:
+                upload = read_document(folder / "upload.json", _Upload)
+            except FileNotFoundError as error:
+                raise NotFoundError(GONE) from error
+            yield folder, upload
+
+
+def _file(folder: Path, path: str) -> Path:
+    # Hashed, so that no two names clash here, whatever the file system makes of letter case.
+    return folder / "files" / hashlib.sha256(path.encode()).hexdigest()[:32]
+
+
+def _received(folder: Path, upload: _Upload) -> dict[str, int]:
+    files = {path: _file(folder, path) for path in upload.files}
+    return {path: file.stat().st_size for path, file in files.items() if file.exists()}
+
+
+def _complete_sizes(folder: Path, upload: _Upload) -> dict[str, int]:
+    sizes = _received(folder, upload)
+    for path, expected in upload.files.items():
+        if path not in sizes:
+            raise StoreError(f"The upload is incomplete: {path} has not been sent.")
+        if sizes[path] < expected:
+            raise StoreError(
+                f"The upload is incomplete: {path} has {sizes[path]:,} of {expected:,} bytes."
+            )
+    if not sizes:
+        raise StoreError("The upload has no files.")
+    return sizes
