@@ -1,4 +1,4 @@
-"""What the reader must know before trusting the page, with the control that settles it."""
+"""The warnings at the top of a run's page, each with the control that resolves it."""
 
 from dash import html
 
@@ -18,24 +18,24 @@ def banners(shown: RunInView) -> list[Node]:
     loose = [placement for placement in timeline.alignment.placements if placement.loose]
     found = []
     if loose and timeline.alignment.unit != "steps" and not timeline.adjustments.one_run:
-        found.append(_alignment(shown, loose))
+        found.append(_alignment_banner(shown, loose))
     if warnings := data_warnings(timeline):
         text: Node = html.Span(warnings[0])
         if len(warnings) > 1:
             first = html.Summary([warnings[0], html.B(f" and {len(warnings) - 1:,} more")])
             text = html.Details([first, html.Ul([html.Li(w) for w in warnings[1:MAX_LISTED]])])
-        found.append(html.Div([text, _to_files("Review files")], className="banner"))
+        found.append(html.Div([text, _files_tab_link("Review files")], className="banner"))
     return found
 
 
-def _to_files(label: str) -> Node:
+def _files_tab_link(label: str) -> Node:
     return link(label, view_link(tab="files", page=None))
 
 
-def _alignment(shown: RunInView, loose: list[Placement]) -> Node:
+def _alignment_banner(shown: RunInView, loose: list[Placement]) -> Node:
     text = " ".join(placement.text for placement in loose[:2])
     if len(loose) > 2:
-        text += f" So are {len(loose) - 2:,} more files."
+        text += f" The same holds for {len(loose) - 2:,} more files."
     controls = []
     if shifted := next((placement for placement in loose if placement.zone_shift_s), None):
         hours = f"{(shifted.zone_shift_s or 0) / 3600:+g} h"
@@ -48,20 +48,20 @@ def _alignment(shown: RunInView, loose: list[Placement]) -> Node:
         controls.append(action_button("offset", f"Shift by {hours}", "primary", **fields))
     controls += [
         action_button("one-run", "They are one run", run=shown.run_id, confirmed="1"),
-        _to_files("Set an offset"),
+        _files_tab_link("Set an offset"),
     ]
     return html.Div([html.Span(text), *(controls if shown.editable else [])], className="banner")
 
 
 @action("offset")
-def _set_offset(sent: Form) -> ActionResult:
-    with edit_run(sent.text("run")) as run:
-        run.file(sent.text("file")).offset_s = sent.number("offset_s")
+def _set_offset(form: Form) -> ActionResult:
+    with edit_run(form.text("run")) as run:
+        run.file(form.text("file")).offset_s = form.number("offset_s")
     return ActionResult()
 
 
 @action("one-run")
-def _confirm(sent: Form) -> ActionResult:
-    with edit_run(sent.text("run")) as run:
-        run.one_run = bool(sent.text("confirmed"))
+def _confirm(form: Form) -> ActionResult:
+    with edit_run(form.text("run")) as run:
+        run.one_run = bool(form.text("confirmed"))
     return ActionResult()

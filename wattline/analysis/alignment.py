@@ -1,4 +1,4 @@
-"""Where each source lies on the run's timeline, and on what grounds."""
+"""Places each file on the run's timeline, and says how its place was decided."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,29 +18,35 @@ from wattline.columns.series import Key, Series
 Mode = Literal["clock", "steps", "start", "stretch", "manual"]
 WEAKEST_FIRST: tuple[Mode, ...] = ("stretch", "start", "manual", "steps", "clock")
 DAY_S = 86_400.0
-TOUCH_S = 30.0  # sources this close count as overlapping: stamps are coarse, and polls rare
-SEQUEL_S = 7 * DAY_S  # a file of the same format this close continues the run
+MAX_OVERLAP_GAP_S = (
+    30.0  # sources this close count as overlapping: stamps are coarse, and polls rare
+)
+MAX_CONTINUATION_GAP_S = 7 * DAY_S  # a file of the same format this close continues the run
 CLOCK_DETAIL = {"utc": 4, "local": 4, "no_year": 3, "no_date": 2, "relative": 1, "none": 0}
 
 
 @dataclass(frozen=True, eq=False)
 class Placement:
+    """Where one file lies on the run's timeline."""
+
     source: Source
-    mode: Mode | None  # None for the source that the others are placed against
+    mode: Mode | None  # None for the anchor, the file that the others are placed against
     scale: Scale  # from `key` to the run's timeline
     key: Key | None = "time_s"  # None: each series' own step
-    text: str = ""  # the grounds, as a sentence
+    text: str = ""  # a sentence that tells the user how the place was decided
     zone_shift_s: float | None = None  # adding this to its clock would make it overlap
     zone_offset_s: float | None = None  # the offset that applies that shift
 
     @property
     def loose(self) -> bool:
-        """Whether it is only laid beside the others."""
+        """Whether the file is only drawn beside the others, with nothing to link their times."""
         return self.mode in ("start", "stretch")
 
 
 @dataclass(frozen=True)
 class Alignment:
+    """The places of all the files of a run."""
+
     placements: list[Placement]  # the anchor first
     unit: Literal["seconds", "samples", "steps"]  # of the run's timeline
 
@@ -97,7 +103,7 @@ def _extent(
 def _place_by_clock(
     anchor: Source, spans: Mapping[Source, tuple[float, float]], offsets_s: Mapping[str, float]
 ) -> list[Placement]:
-    """The anchor, and every source that a clock or the user ties to it."""
+    """Place the anchor, and every file that a clock or the user's offset links to it."""
     zero = spans[anchor][0]
     placed = [Placement(anchor, None, LinearScale(zero))]
     waiting = []
@@ -130,12 +136,12 @@ def _by_clock(
     for other in placed:
         lo, hi = spans[other.source]
         info, other_info = source.parsed.info, other.source.parsed.info
-        sequel = info.format == other_info.format and info.clock == other_info.clock
+        continues = info.format == other_info.format and info.clock == other_info.clock
         for shift_s, assumed in _clock_shifts(
             source, start, other.source, (lo + hi - end + start) / 2
         ):
             gap_s = max(lo - end - shift_s, start + shift_s - hi)
-            if gap_s <= (SEQUEL_S if sequel else TOUCH_S):
+            if gap_s <= (MAX_CONTINUATION_GAP_S if continues else MAX_OVERLAP_GAP_S):
                 assert isinstance(other.scale, LinearScale)
                 scale = replace(other.scale, origin=other.scale.origin - shift_s)
                 return Placement(source, "clock", scale, text=assumed)
@@ -145,7 +151,7 @@ def _by_clock(
 def _clock_shifts(
     source: Source, start: float, other: Source, near: float
 ) -> list[tuple[float, str]]:
-    """What could be added to a source's stamps to read them on another's clock, likeliest first."""
+    """Return the shifts that may convert a file's times to another's clock, likeliest first."""
     info, other_info = source.parsed.info, other.parsed.info
     clocks = {info.clock, other_info.clock}
     if clocks & {"relative", "none"}:
@@ -157,22 +163,22 @@ def _clock_shifts(
         if offset_s := zoned.parsed.info.utc_offset_s:
             text = f"The times in {naive.name} have no zone, and are read in that of {zoned.name}."
             zones.insert(0, (sign * offset_s, text))
-    vaguer = min(source, other, key=lambda each: CLOCK_DETAIL[each.parsed.info.clock])
+    less_detailed = min(source, other, key=lambda each: CLOCK_DETAIL[each.parsed.info.clock])
     shifts = []
     for shift_s, text in zones:
         if "no_date" in clocks:
             shift_s += round((near - start - shift_s) / DAY_S) * DAY_S
-            text += f" {vaguer.name} has no date, so the nearest day is assumed."
+            text += f" {less_detailed.name} has no date, so the nearest day is assumed."
         elif "no_year" in clocks and len(clocks) == 2:
-            own, dated, sign = (start, near, 1) if vaguer is source else (near, start, -1)
+            own, dated, sign = (start, near, 1) if less_detailed is source else (near, start, -1)
             shift_s += sign * _year_shift(own, dated)
-            text += f" {vaguer.name} has no year, so the nearest is assumed."
+            text += f" {less_detailed.name} has no year, so the nearest is assumed."
         shifts.append((shift_s, text.strip()))
     return shifts
 
 
 def _year_shift(yearless_s: float, dated_s: float) -> float:
-    """The shift that puts a date from the placeholder year into the year nearest to another."""
+    """Return the shift that moves a date with no year to the year nearest another date."""
     day = datetime.fromtimestamp(yearless_s, UTC).replace(day=1)
     year = datetime.fromtimestamp(dated_s, UTC).year
     shifts = [(day.replace(year=year + step) - day).total_seconds() for step in (-1, 0, 1)]
@@ -186,12 +192,12 @@ def _lay_beside(
     anchor_span: tuple[float, float],
     length: float,
 ) -> Placement:
-    """Place a source that nothing ties to the anchor."""
+    """Place a file whose times cannot be linked to the anchor's."""
     start, end = span
     name, anchor_name = source.name, anchor.source.name
     if not source.parsed.timed and anchor.source.parsed.timed:
         text = f"{name} has no times, so it is stretched over {anchor_name}."
-        return Placement(source, "stretch", _fit(start, end, length), text=text)
+        return Placement(source, "stretch", _scale_onto(start, end, length), text=text)
     lo, hi = anchor_span
     shifts = _clock_shifts(source, start, anchor.source, (lo + hi - end + start) / 2)
     reason = f"{name} and {anchor_name} share no clock"
@@ -212,7 +218,7 @@ def _lay_beside(
 
 
 def _zone_shift(after_s: float, length_s: float, anchor_length_s: float) -> float | None:
-    """The difference between time zones that makes two spans overlap best, if any does."""
+    """Return the zone difference that makes two spans overlap best, if any does."""
     for step_s in (3600.0, 1800.0, 900.0):
         shifts = np.arange(-14 * 3600, 14 * 3600 + 1, step_s)
         starts = after_s + shifts
@@ -223,27 +229,27 @@ def _zone_shift(after_s: float, length_s: float, anchor_length_s: float) -> floa
     return None
 
 
-def _fit(start: float, end: float, length: float) -> LinearScale:
+def _scale_onto(start: float, end: float, length: float) -> LinearScale:
     return LinearScale(start, 0.0, length / (end - start) if end > start and length else 1.0)
 
 
 def _stretch(source: Source, anchor: Source, length: float) -> Placement:
-    everything = list(source.parsed.series.values())
-    # Where steps go back or are missing, the place in the file says more about time.
-    steady = all(series.has("step") and not len(series.backs("step")) for series in everything)
+    all_series = list(source.parsed.series.values())
+    # Where steps go back or are missing, the line number is a better guide to time.
+    steady = all(series.has("step") and not len(series.backs("step")) for series in all_series)
     key: Key = "step" if steady else "line"
-    start, end = _bounds(everything, key)
+    start, end = _bounds(all_series, key)
     text = f"{source.name} has no clock, so it is stretched over {anchor.name}."
-    return Placement(source, "stretch", _fit(start, end, length), key, text)
+    return Placement(source, "stretch", _scale_onto(start, end, length), key, text)
 
 
-def _bounds(everything: Sequence[Series], key: Key) -> tuple[float, float]:
-    bounds = np.array([series.bounds(key) for series in everything if series.has(key)])
+def _bounds(all_series: Sequence[Series], key: Key) -> tuple[float, float]:
+    bounds = np.array([series.bounds(key) for series in all_series if series.has(key)])
     return float(bounds.min()), float(bounds.max())
 
 
 def counting_markers(source: Source, key: Key) -> tuple[str, Intervals] | None:
-    """The marked phase of a source that happens once a training step, or once an epoch."""
+    """Return the marked phase that happens once per training step, or once per epoch."""
     pattern = "step|batch|iter(ation)?" if key == "step" else "epoch"
     found = [
         (name, intervals)
@@ -256,7 +262,7 @@ def counting_markers(source: Source, key: Key) -> tuple[str, Intervals] | None:
 
 
 def marker_times(intervals: Intervals, scale: Scale) -> Floats:
-    """When none of the intervals had ended, then one, then two, and so on."""
+    """Return the times at which 0, 1, 2 and so on of the intervals had ended."""
     return scale.forward(np.append(intervals.starts_s[0], intervals.reach_s))
 
 

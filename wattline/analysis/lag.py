@@ -1,4 +1,4 @@
-"""Fits one power for each kind, and the sensor's window and delay, to the power readings."""
+"""Estimates a power sensor's averaging window and delay from the readings around phase changes."""
 
 from dataclasses import dataclass, replace
 
@@ -50,7 +50,7 @@ class SensorFit:
 
 
 def spread_rows(rows: range, count: int) -> Ints:
-    """All the rows, or `count` of them, spread evenly but in step with no pattern."""
+    """Return up to `count` rows, evenly spread but jittered, so that they follow no period."""
     if len(rows) <= count:
         return np.arange(rows.start, rows.stop)
     places = np.arange(count) + np.random.default_rng(0).random(count)
@@ -62,7 +62,7 @@ def choose_stretches(group: TiedSources, interval_s: float) -> PowerStretches:
     curves = [part.curve("power_w") for part in parts]
     first, last = min(curve.span[0] for curve in curves), max(curve.span[1] for curve in curves)
     length_s = max(float(np.clip((last - first) / 8, *STRETCH_S)), 12 * interval_s)
-    # The first readings tell of a time before the log began.
+    # Skip the first readings, which average over a time before the log began.
     times, reached = [np.empty(0)], first + MAX_DELAY_S + MAX_WINDOW_S
     for change in _changes(group, first, last):
         if change < reached:
@@ -83,7 +83,7 @@ def choose_stretches(group: TiedSources, interval_s: float) -> PowerStretches:
 
 
 def _changes(group: TiedSources, start: float, end: float) -> list[float]:
-    """Some moments at which a block begins or ends, from all over the range."""
+    """Return a sample of the times at which a block begins or ends, from all over the range."""
     changes = []
     for blocks in group.phase_totals.blocks.values():
         rows = blocks.rows(start, end)
@@ -93,7 +93,7 @@ def _changes(group: TiedSources, start: float, end: float) -> list[float]:
 
 
 def seconds_by_kind(group: TiedSources, times: Floats) -> Floats:
-    """The time spent in each of KINDS up to each time, along a new first axis."""
+    """Return the time spent in each of KINDS up to each time, along a new first axis."""
     shaded = [group.phase_totals.blocks[kind].seconds(times) for kind in SHADED]
     return np.stack([*shaded, times - sum(shaded)])
 
@@ -116,12 +116,12 @@ def fit_lag(group: TiedSources, stretches: PowerStretches, interval_s: float) ->
 
 
 def _fit(group: TiedSources, stretches: PowerStretches, step_s: float, ages_s: Floats) -> SensorFit:
-    """The best window that begins and ends at two of these ages before a reading."""
+    """Return the best fit among windows that start and end at two of `ages_s` before a reading."""
     near, far = np.triu_indices(len(ages_s), 1)
     allowed = (ages_s[near] <= MAX_DELAY_S) & (ages_s[far] - ages_s[near] <= MAX_WINDOW_S)
     near, far = near[allowed], far[allowed]
     delays_s, windows_s = ages_s[near], ages_s[far] - ages_s[near]
-    readings_w = _levelled(stretches.power_w, stretches.firsts)
+    readings_w = _without_drift(stretches.power_w, stretches.firsts)
     gram, moments = _normal_equations(group, stretches, readings_w, ages_s, near, far)
     count, mean_w = len(readings_w), float(readings_w.mean())
     # No sensor is exact: without a floor, rounding would choose among equally good fits.
@@ -131,16 +131,16 @@ def _fit(group: TiedSources, stretches: PowerStretches, step_s: float, ages_s: F
     noise = errors.min() / count * max(windows_s[errors.argmin()] / step_s, 1.0)
 
     # Again, now that the noise tells how much the guesses should weigh against the readings.
-    pulls, guesses_w = noise / (GUESS_SDS * mean_w) ** 2, GUESSES * mean_w
-    gram += np.diag(pulls)
-    squares += float(pulls @ guesses_w**2)
-    power_w, errors = _solve(gram, moments + pulls * guesses_w, squares)
-    best, heeded, rivals = _choose(errors, noise, delays_s, windows_s)
+    prior_weights, guesses_w = noise / (GUESS_SDS * mean_w) ** 2, GUESSES * mean_w
+    gram += np.diag(prior_weights)
+    squares += float(prior_weights @ guesses_w**2)
+    power_w, errors = _solve(gram, moments + prior_weights * guesses_w, squares)
+    best, plausible, rivals = _choose(errors, noise, delays_s, windows_s)
     contested = np.abs(power_w[rivals] - power_w[best]) > RIVAL_POWER_SHARE * power_w[best]
-    weights = np.exp(-np.abs(errors - errors[best]) / (2 * noise)) * heeded
+    weights = np.exp(-np.abs(errors - errors[best]) / (2 * noise)) * plausible
     weights /= weights.sum()
     variance = weights @ (power_w - power_w[best]) ** 2 + np.diag(np.linalg.inv(gram[best])) * noise
-    scatter = (errors[best] - pulls @ (power_w[best] - guesses_w) ** 2) / count
+    scatter = (errors[best] - prior_weights @ (power_w[best] - guesses_w) ** 2) / count
     shifts_s = delays_s + windows_s / 2
     return SensorFit(
         window_s=round(float(windows_s[best]), 4),
@@ -157,7 +157,7 @@ def _fit(group: TiedSources, stretches: PowerStretches, step_s: float, ages_s: F
 def _choose(
     errors: Floats, noise: float, delays_s: Floats, windows_s: Floats
 ) -> tuple[int, Mask, Mask]:
-    """The best lag, those that count towards its errors, and the far ones among these.
+    """Return the best lag, the lags that count towards its uncertainty, and the distant ones.
 
     On a regular schedule, lags far apart fit alike. Those that real sensors have come first.
     """
@@ -177,8 +177,8 @@ def _choose(
     return int(np.where(nearby, errors, np.inf).argmin()), pool | nearby, pool & ~nearby
 
 
-def _levelled(values: Floats, firsts: Ints) -> Floats:
-    """Each stretch moved to the common mean along the last axis, which takes out slow drift."""
+def _without_drift(values: Floats, firsts: Ints) -> Floats:
+    """Shift each stretch to the common mean along the last axis, to remove slow drift."""
     sizes = np.diff(firsts, append=values.shape[-1])
     offsets = np.add.reduceat(values, firsts, axis=-1) / sizes - values.mean(-1, keepdims=True)
     levelled: Floats = values - np.repeat(offsets, sizes, axis=-1)
@@ -198,7 +198,7 @@ def _normal_equations(
     A share is a difference of two running totals, so one table of products serves every window.
     """
     totals = seconds_by_kind(group, stretches.times - ages_s[:, None])
-    totals = _levelled(totals - totals[:, :1], stretches.firsts).reshape(-1, len(readings_w))
+    totals = _without_drift(totals - totals[:, :1], stretches.firsts).reshape(-1, len(readings_w))
     products, with_readings = totals @ totals.T, totals @ readings_w
     window_s, kinds = (ages_s[far] - ages_s[near])[:, None], np.arange(len(KINDS)) * len(ages_s)
     near, far = near[:, None] + kinds, far[:, None] + kinds

@@ -1,4 +1,4 @@
-"""Gives back to each kind the energy that a lagging power sensor credits to the next."""
+"""Corrects train and eval energy for a power sensor whose readings lag behind the GPU."""
 
 from dataclasses import dataclass
 
@@ -49,12 +49,12 @@ class Correction:
 
     @property
     def window_s(self) -> float:
-        """0 for a sensor that reads the instant."""
+        """The time that each reading averages over; 0 for an instantaneous sensor."""
         return _noticeable(self.lag.window_s)
 
     @property
     def delay_s(self) -> float:
-        """Below 0 where the phases were stamped later than the readings."""
+        """How late the readings are; negative where the phases were stamped later still."""
         return _noticeable(self.lag.delay_s)
 
     @property
@@ -69,7 +69,7 @@ class Correction:
     def by_kind(
         self, timeline: Timeline, start: float = -np.inf, end: float = np.inf
     ) -> dict[Kind, CorrectedEnergy] | None:
-        """Adds up to the range's energy as read. None if the range is too short to say."""
+        """Split the range's measured energy by kind, or return None if it is too short."""
         if (group := timeline.phased) is None:
             return None
         read = list(timeline.by_kind(start, end).values())
@@ -95,14 +95,14 @@ class Correction:
         }
 
     def _moved(self, group: TiedSources, start: float, end: float) -> tuple[Floats, Floats]:
-        """By kind, the energy that the readings lack, and its uncertainty."""
+        """Return the energy to add to each kind's readings, and its uncertainty."""
         lag, moved_j, doubt_j = self.lag, [], []
         for kind, (starts, ends, weights) in enumerate(_pieces(group, start, end)):
             edges = np.stack([starts, ends])
             seconds = ends - starts
             covered_s = np.diff(group.meter.covered_s(edges.ravel()).reshape(2, -1), axis=0)[0]
             shares = weights * covered_s / np.maximum(seconds, 1e-9)
-            each_j = np.diff(self._owed_j(group, edges), axis=0)[0]
+            each_j = np.diff(self._unreported_j(group, edges), axis=0)[0]
             moved_j.append(shares @ each_j)
             exposed_s = np.minimum(seconds, self._blur_s)
             step_w = max(abs(lag.power_w[kind] - other_w) for other_w in lag.power_w[:2])
@@ -118,8 +118,8 @@ class Correction:
             doubt_j.append(2 * np.sqrt(sum(variances)))
         return np.array(moved_j), np.array(doubt_j)
 
-    def _owed_j(self, group: TiedSources, times: Floats) -> Floats:
-        """The energy that had been used at each time, and was not yet in the readings' integral."""
+    def _unreported_j(self, group: TiedSources, times: Floats) -> Floats:
+        """Return the energy used by each time that the readings had not yet shown."""
         # The integral sees power through the window, and through the line between two readings.
         lag, places = self.lag, (np.arange(BLUR_POINTS) + 0.5) / BLUR_POINTS
         line = np.sign(places - 0.5) * (1 - np.sqrt(1 - np.abs(2 * places - 1)))
@@ -134,7 +134,7 @@ def _noticeable(seconds: float) -> float:
 
 
 def _pieces(group: TiedSources, start: float, end: float) -> list[tuple[Floats, Floats, Floats]]:
-    """For each of KINDS, some of its stretches in a range, and how many each stands for."""
+    """Return a sample of each kind's stretches in a range, and how many each represents."""
     pieces = []
     for kind in SHADED:
         blocks = group.phase_totals.blocks[kind]
@@ -175,10 +175,10 @@ def correct(timeline: Timeline) -> Correction | NoCorrection:
     if np.ptp(stretches.power_w) < 0.1:
         return NoCorrection("The power readings do not change with the phases.")
     correction = Correction(fit_lag(group, stretches, interval_s), interval_s)
-    return _objection(timeline, correction) or correction
+    return _reason_to_reject(timeline, correction) or correction
 
 
-def _objection(timeline: Timeline, correction: Correction) -> NoCorrection | None:
+def _reason_to_reject(timeline: Timeline, correction: Correction) -> NoCorrection | None:
     if correction.fit < MIN_FIT:
         share = format_share(correction.fit)
         return NoCorrection(
@@ -217,7 +217,7 @@ def too_short(timeline: Timeline, correction: Correction | NoCorrection) -> set[
 def corrected_by_kind(
     timeline: Timeline, correction: Correction | NoCorrection
 ) -> dict[Kind, CorrectedEnergy]:
-    """For the whole run; empty where no correction applies."""
+    """Return the whole run's corrected energies, or nothing where no correction applies."""
     return (correction.by_kind(timeline) or {}) if isinstance(correction, Correction) else {}
 
 
