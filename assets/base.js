@@ -7,14 +7,14 @@ window.wattline = {
   commands: {}, // by a button's data-command
   openers: {}, // by the id of the dialog that they prepare
 
-  // Sets one of the stores of components/shell.py, so that its callbacks run.
-  tell(store, data = Math.random()) {
-    window.dash_clientside.set_props(store, { data });
+  // Sets one of the signals of components/shell.py, so that its callbacks run.
+  signal(name, data = Math.random()) {
+    window.dash_clientside.set_props(name, { data });
   },
 
   Signal: () => null, // components.widgets.Signal
 
-  // Listens on the document, since Dash replaces elements at will.
+  // Listens on the document, since Dash can replace any element at any time.
   on(type, selector, handle, options) {
     const listener = (event) => {
       const element = event.target.closest?.(selector);
@@ -23,8 +23,8 @@ window.wattline = {
     document.addEventListener(type, listener, options);
   },
 
-  // Says what is wrong, in the open dialog if there is one. No text clears it.
-  complain(text = "") {
+  // Shows an error, in the open dialog if there is one. Without text, it clears the error.
+  showError(text = "") {
     document.querySelectorAll(".complaint").forEach((old) => old.remove());
     const dialog = document.querySelector("dialog[open]");
     document.getElementById("trouble").textContent = dialog ? "" : text;
@@ -36,11 +36,11 @@ window.wattline = {
   },
 
   // Calls the API. An answer other than a success is thrown, with its status and body.
-  async api(method, path, body, signal) {
+  async api(method, path, body, abortSignal) {
     const json = body && !(body instanceof Blob);
     const response = await fetch(`${wattline.prefix}api/${path}`, {
       method,
-      signal,
+      signal: abortSignal,
       body: json ? JSON.stringify(body) : body,
       headers: json ? { "Content-Type": "application/json" } : {},
     });

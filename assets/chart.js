@@ -1,6 +1,6 @@
 // Zooming and panning. They only change the address; the server then draws that view.
 {
-  const { on, tell, commands, setView } = {
+  const { on, signal, commands, setView } = {
     ...wattline,
     setView: (changes) => wattline.setView(changes),
   };
@@ -21,7 +21,7 @@
     });
   }
 
-  // An array as components/figure.py packs it.
+  // Decodes a base64 array from components/chart/figure.py.
   wattline.unpack = (packed) => {
     if (!unpacked.has(packed)) {
       const text = atob(packed.bdata);
@@ -32,7 +32,7 @@
     return unpacked.get(packed);
   };
 
-  // The chart as it is drawn now, with conversions between its x axis and pixels in its area.
+  // Returns the chart as it is drawn now, with conversions between its x axis and pixels in its area.
   wattline.chart = () => {
     const meta = plot()?.layout?.meta;
     if (!meta) return null;
@@ -41,7 +41,7 @@
     const width = plot().layout.width - left - right;
     const toPx = (x) => left + ((x - start) / (end - start)) * width;
     const toX = (px) => start + Math.min(Math.max((px - left) / width, 0), 1) * (end - start);
-    // Another axis' value at x. Files that nothing ties are groups with their own times and steps.
+    // Returns another axis' value at x. Each group of unaligned files has its own times and steps.
     const along = (kind, x, group = 0) => {
       if (!meta.along?.[group][kind]) return undefined;
       const values = wattline.unpack(meta.along[group][kind]);
@@ -65,19 +65,19 @@
     setView(rounded(start, start + length));
   }
 
-  // Keys pressed faster than the server draws build on each other.
-  function wanted() {
+  // Returns the range last asked for, so that quick key presses add up before the server draws.
+  function requestedRange() {
     const { start, end } = wattline.chart();
     return params().has("from") ? [+params().get("from"), +params().get("to")] : [start, end];
   }
 
   wattline.zoom = (factor, around) => {
-    const [start, end] = wanted();
+    const [start, end] = requestedRange();
     if (!(around >= start && around <= end)) around = (start + end) / 2;
     show(around - (around - start) * factor, around + (end - around) * factor);
   };
   wattline.pan = (share) => {
-    const [start, end] = wanted();
+    const [start, end] = requestedRange();
     show(start + (end - start) * share, end + (end - start) * share);
   };
   wattline.rangeAlong = (kind) => {
@@ -167,7 +167,7 @@
     // The tooltip and the figures around the chart wait until it has been painted.
     requestAnimationFrame(() => {
       setTimeout(wattline.showValues);
-      if (!first) setTimeout(() => tell("drawn"), 1);
+      if (!first) setTimeout(() => signal("drawn"), 1);
     });
     document.dispatchEvent(new Event("wattline-drawn"));
   }
@@ -177,7 +177,7 @@
   wattline.remeasure = () => {
     if (!area() || JSON.stringify(screen()) === measured) return;
     measured = JSON.stringify(screen());
-    tell("screen", screen());
+    signal("screen", screen());
   };
   let resizing;
   const resizes = new ResizeObserver(() => {

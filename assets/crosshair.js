@@ -19,7 +19,7 @@
     );
   };
 
-  // As analysis.units.format_moment writes it.
+  // Formats seconds as analysis.units.format_moment does.
   wattline.moment = (seconds, decimals) => {
     const all = +Math.abs(seconds).toFixed(decimals);
     const [hours, minutes] = [Math.floor(all / 3600), Math.floor(all / 60) % 60];
@@ -78,7 +78,7 @@
     return element("div", "", element("span", `swatch ${kind}`), text.filter(Boolean).join(" · "));
   }
 
-  // The drawn point nearest to x, if x is near it or on a line that leads to it.
+  // Returns the drawn point nearest to x, if x is near it or on a line that leads to it.
   function nearest(chart, trace, x, anywhere) {
     const [xs, ys] = [unpack(trace.x), unpack(trace.y)];
     let best = -1;
@@ -112,7 +112,7 @@
     ];
   }
 
-  // A row's lines that have a value here, or else its first, with a dash.
+  // Returns the values of a row's lines at x. If none has one, its first line gets a dash.
   function rowValues(chart, row, x) {
     const all = row.lines.map((line) => lineValue(chart, row, line, x));
     const present = all.filter(([, value]) => value.textContent !== "–");
@@ -183,7 +183,7 @@
   on("pointermove", ".chart", follow);
   on("pointerdown", ".chart", follow);
   on("focusout", ".chart", leave);
-  // A finger leaves as soon as it lifts, and its values should stay.
+  // A touch ends as soon as the finger lifts, but the tooltip should stay.
   on(
     "pointerleave",
     ".chart",

@@ -1,12 +1,12 @@
 // Keeps a page current: a run that grows, a run that is being read, and the list of runs.
 {
-  const { api, tell, sleep } = wattline;
+  const { api, signal, sleep } = wattline;
   const PULSE_MS = 500;
   const DIGEST_MS = 10_000;
-  const DRAW_PATIENCE_MS = 5_000;
+  const DRAW_TIMEOUT_MS = 5_000;
   const STALLED_S = 10;
 
-  // Slow panels are left alone while someone works in them.
+  // Slow panels are not refreshed while someone is using them.
   const inUse = () =>
     document.querySelector(
       "dialog[open], .menu[open], .pane details[open], .banner details[open]",
@@ -29,7 +29,7 @@
   const drawing = () =>
     Promise.race([
       new Promise((done) => document.addEventListener("wattline-drawn", done, { once: true })),
-      sleep(DRAW_PATIENCE_MS),
+      sleep(DRAW_TIMEOUT_MS),
     ]);
 
   let last = null;
@@ -50,20 +50,20 @@
       ((pulse.drawable && !hasChart) || (before?.growing && !pulse.growing))
     ) {
       if (inUse()) last = before;
-      else return tell("address", wattline.address());
+      else return signal("address", wattline.address());
     }
     if (pulse.silent_s > STALLED_S)
       showState("stalled", `No new data for ${silence(pulse.silent_s)}`);
     else showState("live", "Live");
-    if (pulse.shape !== before?.shape) tell("shape", pulse.shape);
+    if (pulse.shape !== before?.shape) signal("shape", pulse.shape);
     const fresh = pulse.revision !== before?.revision;
     if (performance.now() - digestedAt > DIGEST_MS && !inUse()) {
       digestedAt = performance.now();
-      tell("digest");
+      signal("digest");
     }
     // One drawing at a time: Dash drops an answer that a newer request overtakes.
     if (fresh && hasChart) {
-      tell("revision", pulse.revision);
+      signal("revision", pulse.revision);
       await drawing();
     }
   }
@@ -72,14 +72,14 @@
     const progress = await api("GET", `runs/${page.dataset.reading}/progress`);
     page.querySelector("progress").value = progress.fraction;
     if (!progress.done) return;
-    tell("address", wattline.address());
+    signal("address", wattline.address());
     for (let waited = 0; page.dataset.reading && page.isConnected && waited < 100; waited++)
       await sleep(50);
   }
 
   async function followList(list) {
     await sleep(1000 * list.dataset.refreshS);
-    if (!inUse()) tell("digest");
+    if (!inUse()) signal("digest");
   }
 
   async function keepCurrent() {
@@ -93,12 +93,12 @@
         if (reading) await followReading(reading);
         else if (live && !document.hidden) await followRun(live);
         else if (list && !document.hidden) await followList(list);
-        if (lost) wattline.complain();
+        if (lost) wattline.showError();
         lost = false;
       } catch (error) {
         const refused = error.status < 500 || error.status === 507;
         showState("lost", refused ? "Stopped" : "Connection lost");
-        wattline.complain(
+        wattline.showError(
           refused ? error.message : "The connection to the server is lost. Trying again…",
         );
         lost = true;

@@ -1,6 +1,6 @@
 // Buttons, menus, dialogs, the theme, and forms that change something (components/actions.py).
 {
-  const { on, tell, commands, openers, complain } = wattline;
+  const { on, signal, commands, openers, showError } = wattline;
   const root = document.documentElement;
   const systemDark = matchMedia("(prefers-color-scheme: dark)");
 
@@ -15,7 +15,7 @@
   wattline.openDialog = (id, button) => {
     const dialog = document.getElementById(id);
     if (!dialog || dialog.open) return;
-    complain();
+    showError();
     openers[id]?.(dialog, button);
     dialog.showModal();
     const first = dialog.querySelector("input[type=text], input[type=number]");
@@ -25,7 +25,7 @@
   on("click", "[data-open]", (button) => wattline.openDialog(button.dataset.open, button));
   on("click", "[data-close]", (button) => button.closest("dialog").close());
   on("click", "[data-command]", (button) => commands[button.dataset.command](button));
-  on("click", "#trouble", () => complain());
+  on("click", "#trouble", () => showError());
   on("click", "a[data-with-view]", (link) => (link.search = location.search));
 
   openers.rename = (dialog, button) => {
@@ -69,24 +69,24 @@
     if (form.classList.contains("sending")) return;
     const fields = { query: [location.search.slice(1)] };
     for (const [name, value] of new FormData(form)) (fields[name] ??= []).push(value);
-    complain();
+    showError();
     sentForm = form;
     form.classList.add("sending");
     setTimeout(() => form.classList.remove("sending"), 30_000);
-    tell("action", { name: form.dataset.action, fields, at: Math.random() });
+    signal("action", { name: form.dataset.action, fields, at: Math.random() });
   });
   on("change", "[data-submit]", (control) => control.form.requestSubmit());
 
   dash_clientside.wattline.settle = (outcome) => {
     sentForm?.classList.remove("sending");
-    if (outcome.error) return complain(outcome.error);
+    if (outcome.error) return showError(outcome.error);
     if (outcome.go) return location.assign(outcome.go);
     if (outcome.copy !== null) offerLink(outcome.copy, "Read-only link");
     if (outcome.keepOpen) return;
     document.querySelector("dialog[open]")?.close();
     wattline.setView(outcome.view);
-    if (outcome.reload) return tell("address", wattline.address());
-    for (const store of ["revision", "digest", "shape"]) tell(store);
+    if (outcome.reload) return signal("address", wattline.address());
+    for (const name of ["revision", "digest", "shape"]) signal(name);
   };
 
   // The tab's title follows the page's, which a callback may change at any time.

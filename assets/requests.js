@@ -1,4 +1,4 @@
-// Dash says nothing when one of its requests fails, so a page would wait for ever.
+// Shows an error when a request of Dash's fails. Dash shows none, and the page would wait forever.
 {
   const send = window.fetch;
   const NO_UPDATE = 204;
@@ -18,12 +18,12 @@
     if (!String(address).includes("_dash-update-component")) return send(address, options);
     const response = await send(address, options).catch(() => null);
     if (response?.ok) {
-      if (failing) wattline.complain();
+      if (failing) wattline.showError();
       failing = false;
       return response;
     }
     failing = true;
-    wattline.complain(await problem(response));
+    wattline.showError(await problem(response));
     for (const waiting of document.querySelectorAll(".busy, .sending")) {
       waiting.classList.remove("busy", "sending");
     }

@@ -1,9 +1,9 @@
 // Sends dropped or picked files in pieces, so that size is no limit and an interruption resumes.
 {
-  const { api, on, commands, complain, sleep } = wattline;
+  const { api, on, commands, showError, sleep } = wattline;
   const PIECE_BYTES = 8 * 2 ** 20;
   const RETRIES = 30;
-  // As wattline/_files.py leaves them out of a folder.
+  // Model weights are left out of a folder, as in wattline/recorder/files.py.
   const WEIGHTS =
     /\.(bin|ckpt|distcp|ggml|gguf|h5|keras|msgpack|onnx|pd(iparams|model|opt|params)|pth?|safetensors|tflite|data-\d+-of-\d+)$/i;
   const isLog = (path) =>
@@ -21,13 +21,13 @@
       : `${(bytes / 2 ** 20).toFixed(1)} MiB`;
 
   // Tries again while the server cannot be reached; a refusal is final.
-  async function patiently(request, signal) {
+  async function withRetries(request, signal) {
     for (let attempt = 0; ; attempt++) {
       try {
         return await request();
       } catch (error) {
-        const passing = error.status === undefined || [502, 503, 504].includes(error.status);
-        if (signal.aborted || !passing || attempt === RETRIES) throw error;
+        const temporary = error.status === undefined || [502, 503, 504].includes(error.status);
+        if (signal.aborted || !temporary || attempt === RETRIES) throw error;
         document.getElementById("upload-text").textContent =
           "The connection is lost. Trying again…";
         await sleep(Math.min(300 * 2 ** attempt, 4000));
@@ -35,7 +35,7 @@
     }
   }
 
-  // The same files, dropped again after a closed tab, go on where they stopped.
+  // Starts an upload, or resumes it if the same files are dropped again after the tab was closed.
   async function begin(files, run, call) {
     const mark = JSON.stringify([
       run,
@@ -84,13 +84,13 @@
         name = path.replace(/^[^./]*/, `$& (${number})`);
       files.set(name, file);
     }
-    if (underWay) return complain("Wait for the upload under way, or cancel it.");
-    if (!files.size) return complain("There are no logs in that folder.");
+    if (underWay) return showError("Wait for the upload under way, or cancel it.");
+    if (!files.size) return showError("There are no logs in that folder.");
     const run = document.querySelector("[data-drop]")?.dataset.drop;
     const { signal } = (underWay = new AbortController());
-    const call = (method, path, body) => patiently(() => api(method, path, body, signal), signal);
+    const call = (method, path, body) => withRetries(() => api(method, path, body, signal), signal);
     let undo = null;
-    complain();
+    showError();
     try {
       report("Starting the upload…");
       const begun = await begin(files, run, call);
@@ -98,7 +98,7 @@
       await send(files, begun, call);
       report("Storing the files…", 1);
       // Not cancelled midway, so that Cancel knows which run to delete.
-      const { id } = await patiently(() => api("POST", `uploads/${begun.id}/commit`), signal);
+      const { id } = await withRetries(() => api("POST", `uploads/${begun.id}/commit`), signal);
       delete localStorage.upload;
       undo = run ? null : `runs/${id}`;
       for (
@@ -115,15 +115,15 @@
       report("");
       underWay = null;
       if (!signal.aborted)
-        return complain(
+        return showError(
           error.status
             ? error.message
             : `The upload stopped (${error.message}). Drop the same files to resume.`,
         );
       delete localStorage.upload;
-      if (undo) await api("DELETE", undo).catch((failure) => complain(failure.message));
-      else if (run) complain("The files were already added. Remove them under Files.");
-      wattline.tell("digest");
+      if (undo) await api("DELETE", undo).catch((failure) => showError(failure.message));
+      else if (run) showError("The files were already added. Remove them under Files.");
+      wattline.signal("digest");
     }
   }
 

@@ -1,6 +1,6 @@
 // The address bar holds the view. Controls and links change it, and callbacks follow it.
 {
-  const { on, tell, commands } = wattline;
+  const { on, signal, commands } = wattline;
   const CHART = ["x", "from", "to", "last", "row", "smooth", "log", "gpu", "sum"];
   const LISTS = ["tab", "page", "q", "sort", "deleted", "gpu", "base", "metric", "target"];
   const params = () => new URLSearchParams(location.search);
@@ -15,13 +15,13 @@
       for (const each of [value ?? []].flat()) next.append(name, each);
     }
     history.replaceState(null, "", location.pathname + (next.size ? `?${next}` : ""));
-    tell("query", next.toString());
+    signal("query", next.toString());
     if (part(CHART) !== before.view) {
       wattline.expectChart();
-      tell("view", part(CHART));
+      signal("view", part(CHART));
     }
-    if (part(LISTS) !== before.lists) tell("lists", part(LISTS));
-    if (part(["gpu"]) !== before.gpus) tell("digest");
+    if (part(LISTS) !== before.lists) signal("lists", part(LISTS));
+    if (part(["gpu"]) !== before.gpus) signal("digest");
     markView();
   };
 
@@ -81,7 +81,7 @@
       const { most = Infinity, least = 0 } = control.closest(".checklist")?.dataset ?? {};
       if (values.length > most || values.length < least) {
         control.checked = !control.checked;
-        return wattline.complain(
+        return wattline.showError(
           control.checked ? "Keep at least one." : `At most ${most} fit at once.`,
         );
       }

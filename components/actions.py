@@ -1,4 +1,4 @@
-"""Every change that a page can make goes through one callback, which admits only the owner."""
+"""Every change that a page can make goes through one callback, which only the owner may call."""
 
 import math
 import secrets
@@ -15,7 +15,7 @@ from wattline.store.errors import StoreError
 
 
 class Form:
-    """The fields that a form sent."""
+    """The fields of a submitted form."""
 
     def __init__(self, fields: dict[str, list[str]]) -> None:
         self._fields = fields
@@ -27,7 +27,7 @@ class Form:
         return next(iter(self.texts(name)), "")
 
     def number(self, name: str) -> float | None:
-        """None if the field is empty."""
+        """Returns the field as a number, or None if it is empty."""
         if not (text := self.text(name).strip()):
             return None
         try:
@@ -79,11 +79,11 @@ def register(app: Dash) -> None:
         Input("action", "data"),
         prevent_initial_call=True,
     )
-    def act(sent: dict[str, Any]) -> tuple[dict[str, Any], Node]:
+    def act(submitted: dict[str, Any]) -> tuple[dict[str, Any], Node]:
         require_owner()
         outcome: dict[str, Any] = {"token": secrets.token_hex(4)}
         try:
-            done = ACTIONS[sent["name"]](Form(sent["fields"]))
+            done = ACTIONS[submitted["name"]](Form(submitted["fields"]))
         except (StoreError, LoadError, OSError) as error:
             return outcome | {"error": explain(error)}, None
         outcome |= {"go": done.go, "reload": done.reload, "view": done.view, "copy": done.copy}

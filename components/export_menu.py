@@ -1,4 +1,4 @@
-"""Ways to take a run away."""
+"""The Export menu: pictures, reports and tables."""
 
 from dash import html
 

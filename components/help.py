@@ -1,4 +1,4 @@
-"""The keys, and how the figures are made."""
+"""The Help dialog: the keyboard shortcuts, and how the figures are computed."""
 
 from dash import html
 
@@ -16,7 +16,7 @@ KEYS = (
     ("?", "This help"),
 )
 METHOD = (
-    "Energy is the integral of each GPU's power readings. A hole in the readings is left out.",
+    "Energy is the integral of each GPU's power readings. Gaps in the readings are left out.",
     "Most NVIDIA GPUs report power averaged over the last second, which moves energy into the "
     "next phase. Where phases are marked, Wattline fits that lag and one power for each kind of "
     "phase. The corrected figures are estimates, and add up to the measured total.",
@@ -26,5 +26,5 @@ METHOD = (
 
 
 def help_dialog() -> Node:
-    keys = table("Keys", ["Key", "Does"], ([html.Kbd(key), does] for key, does in KEYS), 2)
+    keys = table("Keys", ["Key", "Action"], ([html.Kbd(key), does] for key, does in KEYS), 2)
     return dialog("help", "Help", [keys, html.H3("Method"), *map(html.P, METHOD)])

@@ -1,4 +1,4 @@
-"""What a page of a growing run asks once a second, to learn what it must draw again."""
+"""The route that a live run's page polls, to learn which panels it must draw again."""
 
 import time
 

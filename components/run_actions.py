@@ -38,24 +38,24 @@ def undo_banner(run_id: str) -> Node:
 
 
 @action("rename")
-def _rename(sent: Form) -> ActionResult:
-    with edit_run(sent.text("run")) as run:
-        run.name = sent.text("name")
+def _rename(submitted: Form) -> ActionResult:
+    with edit_run(submitted.text("run")) as run:
+        run.name = submitted.text("name")
     return ActionResult()
 
 
 @action("delete")
-def _delete(sent: Form) -> ActionResult:
-    site, run_id = current_site(), sent.text("run")
+def _delete(submitted: Form) -> ActionResult:
+    site, run_id = current_site(), submitted.text("run")
     site.library.runs.set_deleted(run_id, True)
-    if sent.text("leave"):
+    if submitted.text("leave"):
         return ActionResult(go=site.url(f"?deleted={run_id}"))
     return ActionResult(view={"deleted": run_id, "run": None})
 
 
 @action("restore")
-def _restore(sent: Form) -> ActionResult:
-    current_site().library.runs.set_deleted(sent.text("run"), False)
+def _restore(submitted: Form) -> ActionResult:
+    current_site().library.runs.set_deleted(submitted.text("run"), False)
     return ActionResult(
-        "The run is back.", reload=bool(sent.text("reload")), view={"deleted": None}
+        "The run is back.", reload=bool(submitted.text("reload")), view={"deleted": None}
     )

@@ -1,4 +1,4 @@
-"""What a panel of the run page is given: the run, the view, and what is worked out from them."""
+"""The argument of every run-page panel: the run, the view, and results computed from them."""
 
 import time
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from wattline.server.site import current_site
 from wattline.store.library import OpenedRun
 from wattline.store.view_cache import ViewCache
 
-RETHINK_S = 15  # how long the slower answers about a growing run are reused
+REUSE_S = 15  # how long the findings and the sensor correction of a growing run are reused
 
 T = TypeVar("T")
 PanelT = TypeVar("PanelT", bound=Callable[["RunInView"], Any])
@@ -48,11 +48,14 @@ class RunInView:
 
     @cached_property
     def window(self) -> tuple[float, float] | None:
-        """The part of the timeline in view; None if that is all of it."""
+        """The part of the timeline in view, or None if the whole run is."""
         return self.window_of(None)
 
     def window_of(self, group: TiedSources | None) -> tuple[float, float] | None:
-        """Along steps, or stretched, sources that nothing ties show different parts of it."""
+        """Returns the part of the timeline in view for one group of sources.
+
+        On the step axis, or when stretched, each unaligned group shows a different part.
+        """
         if (placed := self._placed) is None:
             return None
         axis, start, end = placed
@@ -76,11 +79,11 @@ class RunInView:
         run = self.opened.run
         if self.view_cache is None:
             return compute()
-        version = (run, time.time() // RETHINK_S) if run.growing else self.opened.revision
+        version = (run, time.time() // REUSE_S) if run.growing else self.opened.revision
         return self.view_cache.remember((what, version, self.view.gpus), compute)
 
     def moment(self, at: float) -> str:
-        """A place on the timeline, in words."""
+        """Writes a position on the timeline as a time, a sample or a step."""
         if self.timeline.timed:
             return format_moment(at)
         if self.timeline.alignment.unit == "samples":
@@ -92,9 +95,9 @@ class RunInView:
 
 
 def panel(app: Dash, slots: list[str], *triggers: str) -> Callable[[PanelT], PanelT]:
-    """Fills `slots` when the page opens, and again when one of the stores `triggers` changes.
+    """Fills `slots` when the page opens, and again when one of the signals `triggers` changes.
 
-    The stores are those of components/shell.py.
+    components/shell.py lists the signals.
     """
 
     def add(render: PanelT) -> PanelT:

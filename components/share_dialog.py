@@ -1,4 +1,4 @@
-"""Links to the view: the address itself, and read-only links that need no login."""
+"""The Share dialog: the view's own address, and read-only links that need no login."""
 
 from datetime import UTC, datetime
 
@@ -29,7 +29,7 @@ EXPIRIES["2592000"] = "In 30 days"
 
 
 def share_button(run_ids: list[str]) -> Node:
-    """Where a teammate would meet a login, Share makes a read-only link at once."""
+    """Returns the Share button. On a server with a token, it makes a read-only link."""
     if not needs_token():
         return button("Share", "primary", data_command="copy-address")
     return action_button("share", "Share", "primary", runs=",".join(run_ids))
@@ -71,20 +71,22 @@ def _when(epoch_s: float) -> str:
 
 
 @action("share")
-def _share(sent: Form) -> ActionResult:
-    links, run_ids = current_site().links, tuple(sent.text("runs").split(","))
-    query, expires_s = sent.text("query"), sent.number("expires_s")
+def _share(submitted: Form) -> ActionResult:
+    links, run_ids = current_site().links, tuple(submitted.text("runs").split(","))
+    query, expires_s = submitted.text("query"), submitted.number("expires_s")
     # Pressing Share again gives the same link; the dialog's form always makes a new one.
     same = (each for each in links.listing() if (each.run_ids, each.query) == (run_ids, query))
-    link = None if sent.texts("expires_s") else next((e for e in same if not e.expires_at), None)
+    link = (
+        None if submitted.texts("expires_s") else next((e for e in same if not e.expires_at), None)
+    )
     return ActionResult(
         copy=_address(link or links.create(run_ids, query, expires_s)), keep_open=True
     )
 
 
 @action("revoke")
-def _revoke(sent: Form) -> ActionResult:
-    current_site().links.revoke(sent.text("secret"))
+def _revoke(submitted: Form) -> ActionResult:
+    current_site().links.revoke(submitted.text("secret"))
     return ActionResult(copy="", keep_open=True)
 
 

@@ -1,4 +1,4 @@
-"""What every page shares, and the choice of page by the address."""
+"""The frame that every page shares, and the routing from an address to its page."""
 
 from typing import Any
 
@@ -14,24 +14,24 @@ from wattline.server.site import current_site
 from wattline.store.errors import StoreError
 
 # assets/view.js and assets/live.js set each of these when its part of the page is out of date.
-STORES = {
-    "address": "the path, at the start and whenever the whole page must be built again",
-    "query": "the address bar's query, always",
-    "view": "the part of the query that the chart shows",
-    "lists": "the part of the query that tabs and lists show",
+SIGNALS = {
+    "address": "the page was opened, or must be built again; holds the path",
+    "query": "holds the address bar's current query",
+    "view": "a query parameter that the chart uses has changed",
+    "lists": "a query parameter that tabs and lists use has changed",
     "drawn": "the chart has been drawn for a new view or new data",
     "revision": "the run has new data",
-    "digest": "the run has had new data for a while",
+    "digest": "it is time to refresh the slow panels (every 10 s while a run grows)",
     "shape": "the run was edited, or has new files, GPUs or series",
-    "action": "a form was sent",
-    "outcome": "what came of that",
+    "action": "a form was submitted",
+    "outcome": "the server has answered that form",
 }
 
 
 def layout() -> Node:
     return html.Div(
         [
-            *(Signal(name) for name in STORES),
+            *(Signal(name) for name in SIGNALS),
             html.Header([slot("navigation", "navigation"), _corner()], className="top"),
             html.Main(slot("page", "page", html.Div(className="spinner", title="Loading"))),
             _upload_panel(),
@@ -132,5 +132,5 @@ def register(app: Dash) -> None:
             raise
         except (StoreError, OSError) as error:
             back = html.A("See all runs", href=current_site().url("")) if is_owner() else None
-            content = notice("This cannot be shown", html.P(explain(error)), hint(back))
+            content = notice("This page cannot be shown", html.P(explain(error)), hint(back))
         return content, _navigation(page, shared=page == "s")

@@ -12,9 +12,9 @@ Node = Any  # whatever Dash takes as children
 
 
 class Field(Component):
-    """A browser's own form control (see assets/field.js).
+    """A native HTML form control (see assets/field.js).
 
-    Dash's controls report to callbacks one by one. These belong to a form, which is sent whole.
+    Dash's controls each trigger a callback. These belong to a form, which is submitted at once.
     """
 
     _namespace, _type = "wattline", "Field"
@@ -27,7 +27,10 @@ class Field(Component):
 
 
 class Signal(Component):
-    """A value that callbacks follow. `dcc.Store` updates the whole page twice for each change."""
+    """A value that triggers callbacks when it changes.
+
+    It replaces `dcc.Store`, which renders the whole page twice for each change.
+    """
 
     _namespace, _type = "wattline", "Signal"
 
@@ -38,12 +41,12 @@ class Signal(Component):
 
 
 def attrs(**values: object) -> Any:
-    """Attributes with a hyphen in their names, as in `**attrs(aria_label="Close")`."""
+    """Returns HTML attributes with hyphens in their names, as in `**attrs(aria_label="Close")`."""
     return {key.replace("_", "-"): value for key, value in values.items() if value is not None}
 
 
 def slot(name: str, class_name: str = "", children: Node = None, **more: Any) -> html.Div:
-    """A place that a callback or a script fills."""
+    """Returns an empty container that a callback or a script fills."""
     return html.Div(children, id=name, className=class_name, disable_n_clicks=True, **more)
 
 
@@ -75,13 +78,13 @@ def labelled(label: str, control: Node, class_name: str = "") -> html.Label:
 
 
 def button(label: Node, style: str = "", **data: object) -> html.Button:
-    """With `data` it is handled by a script; without, it sends its form."""
+    """Returns a button that submits its form or, given `data` attributes, runs a script."""
     kind: Any = "button" if data else "submit"
     return html.Button(label, className=f"button {style}", type=kind, **attrs(**data))
 
 
 def form(action: str, children: Node, class_name: str = "", **hidden: object) -> html.Form:
-    """Sends its fields, with `hidden`, to the action of that name."""
+    """Returns a form that submits its fields, and `hidden`, to the named `@action`."""
     fields = [Field("input", {"type": "hidden", "name": k, "value": v}) for k, v in hidden.items()]
     return html.Form([*fields, *children], className=class_name, **attrs(data_action=action))
 
@@ -105,7 +108,7 @@ def dialog(name: str, title: str, body: Node) -> html.Dialog:
 
 
 def link(label: Node, href: str, **more: Any) -> html.A:
-    """A link that changes the view in place; see `view_link`."""
+    """Returns a link that changes the view without loading the page again; see `view_link`."""
     return html.A(label, href=href, **attrs(data_view=""), **more)
 
 
@@ -124,7 +127,7 @@ def swatch(kind: str) -> html.Span:
 def table(
     label: str, header: Sequence[Node], rows: Iterable[Sequence[Node]], text_columns: int = 1
 ) -> html.Div:
-    """The first `text_columns` columns are text; the others are figures, set to the right."""
+    """Returns a table. The first `text_columns` columns are text, and the rest align right."""
 
     def cells(kind: Any, row: Sequence[Node]) -> html.Tr:
         return html.Tr(
@@ -140,7 +143,7 @@ def table(
 
 
 def paged(items: Sequence[Any], query: Query, size: int) -> tuple[Sequence[Any], Node]:
-    """The page of `items` that the query names, and the links to its neighbours."""
+    """Returns the page of `items` that the query names, and the Previous and Next links."""
     pages = max(-(-len(items) // size), 1)
     page = min(max(int(query.number("page") or 1), 1), pages)
     first, last = (page - 1) * size, min(page * size, len(items))
@@ -155,5 +158,5 @@ def paged(items: Sequence[Any], query: Query, size: int) -> tuple[Sequence[Any],
 
 
 def notice(title: str, *body: Node) -> html.Div:
-    """A page that only says what happened and what to do next."""
+    """Returns a page that only says what happened and what to do next."""
     return html.Div([html.H1(title), *body], className="card notice")

@@ -1,4 +1,4 @@
-"""Configuration dumps, with their differences first, and dataset statistics."""
+"""The Config and data tab: configurations, with their differences first, and dataset sizes."""
 
 import json
 from typing import Any
@@ -23,7 +23,7 @@ def config_tab(shown: RunInView) -> list[Node]:
     ]
     configs = [(name, fact) for name, fact in facts if fact.kind == "config"]
     datasets = [fact for _, fact in facts if fact.kind == "dataset"]
-    # Only dumps of one thing can be held against each other.
+    # Only configurations with the same title are compared.
     families: dict[str, list[tuple[str, Fact]]] = {}
     for name, fact in configs:
         families.setdefault(fact.text, []).append((name, fact))
@@ -62,7 +62,9 @@ def _differences(family: list[tuple[str, Fact]]) -> list[Node]:
     return [
         html.H2(f"What differs between the {len(family):,} configurations"),
         table("Differences", header, rows, len(header)),
-        hint("There are more; the JSON report under Export has them all.") if cut else None,
+        hint("Not all differences fit here. The JSON report under Export has them all.")
+        if cut
+        else None,
     ]
 
 

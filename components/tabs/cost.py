@@ -1,4 +1,4 @@
-"""What the energy comes to: for each unit of work, up to a target, and in money and CO2."""
+"""The Cost tab: energy per unit of work, energy to reach a target, and money and CO2."""
 
 from dash import html
 
@@ -45,15 +45,15 @@ def units_section(shown: RunInView) -> list[Node]:
         [[f"A {cost.per}", hint(cost.basis)], format_energy(cost.energy_j)]
         for cost in unit_costs(shown.timeline, shown.correction)
     ]
-    missing = hint("This needs power readings that are tied to step markers or a training log.")
+    missing = hint("This needs power readings that line up with step markers or a training log.")
     return [
-        html.H2("Energy for each"),
+        html.H2("Energy per unit of work"),
         table("Unit costs", ["Unit", "Energy"], rows) if rows else missing,
     ]
 
 
 def _target_section(shown: RunInView) -> list[Node]:
-    timeline, title = shown.timeline, html.H2("To reach a value")
+    timeline, title = shown.timeline, html.H2("Cost to reach a target")
     rated = {row: name for row, name in row_titles(timeline).items() if direction(row)}
     metric = pick_metric(timeline, shown.query.text("metric")) or timeline.headline
     if metric is None or metric.row not in rated or (best := metric.best()) is None:
@@ -75,7 +75,7 @@ def _reached(shown: RunInView, metric: Metric, target: float) -> Node:
         return html.P(f"{name} never reached {format_value(target)}.")
     energy: Node = format_watt_hours(reached.energy_j)
     if reached.energy_j is None:
-        energy = [DASH, html.Small("no power readings are tied to it")]
+        energy = [DASH, html.Small("no power readings line up with this log")]
     header = [name, shown.link_to(f"reached {format_value(reached.value)}", reached.at)]
     rows = [["Step", format_count(reached.step)], ["Time", format_duration(reached.seconds)]]
     return table("To reach the target", header, [*rows, ["GPU energy", energy]])
@@ -83,11 +83,11 @@ def _reached(shown: RunInView, metric: Metric, target: float) -> Node:
 
 def bill_rows(shown: RunInView, tariff: Tariff) -> list[list[str]]:
     energy_j = shown.timeline.meter.between(*shown.timeline.span)[0]
-    owed, rows = bill(energy_j, tariff), []
+    total, rows = bill(energy_j, tariff), []
     if tariff.price_per_kwh is not None:
-        rows.append(["Money", format_money(owed.money, tariff.currency)])
+        rows.append(["Money", format_money(total.money, tariff.currency)])
     if tariff.grid_g_per_kwh is not None:
-        rows.append(["CO₂", format_mass(owed.co2_g)])
+        rows.append(["CO₂", format_mass(total.co2_g)])
     return rows
 
 
@@ -118,10 +118,12 @@ def _bill_section(shown: RunInView) -> list[Node]:
 
 
 @action("tariff")
-def _set_tariff(sent: Form) -> ActionResult:
-    currency = sent.text("currency").strip() or None
+def _set_tariff(submitted: Form) -> ActionResult:
+    currency = submitted.text("currency").strip() or None
     try:
-        tariff = Tariff(sent.number("price"), currency, sent.number("grid"), sent.number("pue"))
+        tariff = Tariff(
+            submitted.number("price"), currency, submitted.number("grid"), submitted.number("pue")
+        )
     except ValueError as error:
         raise StoreError(str(error)) from error
     write_tariff(current_site().library.data_dir, tariff)

@@ -1,4 +1,4 @@
-"""Each file: its format, what was skipped or assumed, how it is aligned, and the original."""
+"""The Files tab: each file's format, what was skipped or assumed, and how it is aligned."""
 
 import time
 from urllib.parse import quote
@@ -115,7 +115,7 @@ def _alignment(shown: RunInView, placement: Placement, file: RunFile) -> list[No
 
 
 def _tail(shown: RunInView, file: RunFile) -> Node:
-    """How the log ends, which is where a job that died says why."""
+    """Shows the end of the log, where a failed job prints its error."""
     try:
         with current_site().library.runs.path(shown.run_id, file).open("rb") as opened:
             skipped = opened.seek(max(opened.seek(0, 2) - TAIL_BYTES, 0))
@@ -129,7 +129,9 @@ def _tail(shown: RunInView, file: RunFile) -> Node:
 
 
 @action("remove-file")
-def _remove(sent: Form) -> ActionResult:
-    with edit_run(sent.text("run")) as run:
-        run.file(sent.text("file")).removed_at = None if sent.text("undo") else time.time()
+def _remove(submitted: Form) -> ActionResult:
+    with edit_run(submitted.text("run")) as run:
+        run.file(submitted.text("file")).removed_at = (
+            None if submitted.text("undo") else time.time()
+        )
     return ActionResult(reload=True)

@@ -1,4 +1,4 @@
-"""Each series' lowest, highest and last value."""
+"""The Metrics tab: each series' lowest, highest and last value."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -33,7 +33,7 @@ def metrics_tab(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
     for metric in timeline.metrics:
         by_row.setdefault(row_of(metric.row), []).append(metric)
     makers: list[Callable[[], list[Node]]] = []
-    # What was logged comes first: the GPUs' rows repeat for every GPU.
+    # Metrics come first, because GPU readings take a row for every GPU.
     for row in sorted(row_titles(timeline), key=lambda row: row in GPU_ROWS):
         if row in GPU_ROWS:
             makers += [

@@ -1,4 +1,4 @@
-"""Notes that people pin to the timeline, and the events that the logs report."""
+"""The Notes and events tab: notes that people pin, and events that the logs report."""
 
 import re
 
@@ -78,19 +78,19 @@ def note_dialog(shown: RunInView) -> Node:
 
 def _moment(text: str) -> float:
     if not (match := MOMENT.fullmatch(text.strip())):
-        raise StoreError(f"{text[:30]!r} is not a moment. Write it as 74.5, 1:14 or 2:01:14.")
+        raise StoreError(f"{text[:30]!r} is not a time. Write it as 74.5, 1:14 or 2:01:14.")
     hours, minutes, seconds = (float(part or 0) for part in match.groups())
     return hours * 3600 + minutes * 60 + seconds
 
 
 @action("add-note")
-def _add(sent: Form) -> ActionResult:
-    start = _moment(sent.text("start"))
-    end = _moment(sent.text("end")) if sent.text("end").strip() else None
+def _add(submitted: Form) -> ActionResult:
+    start = _moment(submitted.text("start"))
+    end = _moment(submitted.text("end")) if submitted.text("end").strip() else None
     if end is not None and end <= start:
         raise StoreError("The range must end after it starts.")
-    note = PinnedNote(checked_text(sent.text("text"), "note", MAX_NOTE_CHARS), start, end)
-    with edit_run(sent.text("run")) as run:
+    note = PinnedNote(checked_text(submitted.text("text"), "note", MAX_NOTE_CHARS), start, end)
+    with edit_run(submitted.text("run")) as run:
         if len(run.notes) >= MAX_NOTES:
             raise StoreError(f"A run can have at most {MAX_NOTES} notes.")
         run.notes.append(note)
@@ -98,7 +98,7 @@ def _add(sent: Form) -> ActionResult:
 
 
 @action("remove-note")
-def _remove(sent: Form) -> ActionResult:
-    with edit_run(sent.text("run")) as run:
-        run.notes = [note for note in run.notes if note.id != sent.text("note")]
+def _remove(submitted: Form) -> ActionResult:
+    with edit_run(submitted.text("run")) as run:
+        run.notes = [note for note in run.notes if note.id != submitted.text("note")]
     return ActionResult()

@@ -1,4 +1,4 @@
-"""Every phase by name, and which kind it counts as."""
+"""The Phases tab: each named phase, and whether it counts as train, eval or other."""
 
 from dash import html
 
@@ -39,11 +39,11 @@ def phases_tab(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
         ]
         figures += [format_energy(usage.energy_j), format_power(usage.power_w)]
         rows.append([name, _kind(shown, phase.name, phase.kind), *figures])
-    notes = ["Phases can nest, so these rows do not add up; those beside the chart do."]
+    notes = ["Phases can be nested, so these rows do not add up to the run's total."]
     if short:
         notes.append(
-            " A phase that is shorter than the sensor can resolve is credited with some of its "
-            "neighbours' power."
+            " The power sensor is too slow for very short phases, so their energy includes some "
+            "from the phases around them."
         )
     return [table("Phases", HEADER, rows, 2), pager, hint(*notes)]
 
@@ -57,11 +57,11 @@ def _kind(shown: RunInView, name: str, kind: str) -> Node:
 
 
 @action("kind")
-def _set_kind(sent: Form) -> ActionResult:
-    name = sent.text("phase")
-    if (kind := next((kind for kind in KINDS if kind == sent.text("kind")), None)) is None:
+def _set_kind(submitted: Form) -> ActionResult:
+    name = submitted.text("phase")
+    if (kind := next((kind for kind in KINDS if kind == submitted.text("kind")), None)) is None:
         raise StoreError("A phase's kind is train, eval or other.")
-    with edit_run(sent.text("run")) as run:
+    with edit_run(submitted.text("run")) as run:
         run.kinds[name] = kind
         if kind == kind_of(name):
             del run.kinds[name]

@@ -1,4 +1,4 @@
-"""Lets the user say how a file is read, beside its first rows."""
+"""The form in which the user says how a file is read, shown beside the file's first rows."""
 
 from typing import Any
 
@@ -55,7 +55,7 @@ def reading_form(shown: RunInView, source: Source, file: RunFile) -> Node:
         pattern = text_input("pattern", choices.pattern, placeholder=PATTERN_EXAMPLE)
         fields.insert(0, labelled("Pattern for a line", pattern, "wide"))
         explanation = hint(
-            "Groups named time, step, epoch, rank and split place a line; any other is a metric."
+            "Each named group is a metric, except time, step, epoch, rank and split."
         )
     where = {"run": shown.run_id, "file": file.path}
     body = [html.Div(fields, className="fields"), explanation, button("Read again", "primary")]
@@ -100,18 +100,22 @@ def _column_fields(preview: Preview, choices: Choices) -> list[Node]:
         checklist("metrics", columns, choices.metrics or ()),
         hint("Tick none to detect them."),
     ]
-    return [*fields, labelled("GPUs that take turns", count), menu("Metric columns", metrics)]
+    return [
+        *fields,
+        labelled("GPUs, if their rows alternate", count),
+        menu("Metric columns", metrics),
+    ]
 
 
 @action("choices")
-def _choose(sent: Form) -> ActionResult:
+def _choose(submitted: Form) -> ActionResult:
     texts = (*COLUMN_ROLES, *UNITS, "date_order", "pattern")
-    values: dict[str, Any] = {key: sent.text(key) or None for key in texts}
-    count = sent.number("gpu_count")
+    values: dict[str, Any] = {key: submitted.text(key) or None for key in texts}
+    count = submitted.number("gpu_count")
     if count is not None and count != int(count):
         raise StoreError("The number of GPUs must be a whole number.")
-    values |= {"interval_s": sent.number("interval_s"), "gpu_count": count and int(count)}
-    choices = Choices.from_json(values | {"metrics": sent.texts("metrics") or None})
-    with edit_run(sent.text("run")) as run:
-        run.file(sent.text("file")).choices = choices
-    return ActionResult(f"Reading {sent.text('file')} again.", reload=True)
+    values |= {"interval_s": submitted.number("interval_s"), "gpu_count": count and int(count)}
+    choices = Choices.from_json(values | {"metrics": submitted.texts("metrics") or None})
+    with edit_run(submitted.text("run")) as run:
+        run.file(submitted.text("file")).choices = choices
+    return ActionResult(f"Reading {submitted.text('file')} again.", reload=True)

@@ -1,4 +1,4 @@
-"""Shows the tab that the address names."""
+"""The row of tabs, and the content of the tab that the address names."""
 
 from dash import Dash, html
 
