@@ -1,4 +1,4 @@
-"""Several runs overlaid, each from its own start."""
+"""Several runs overlaid, each from its metrics start."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ from wattline.components.chart.rows import (
     row_of,
     row_titles,
 )
-from wattline.components.chart.run_figure import base_figure, frame_for, simulated_title
+from wattline.components.chart.run_figure import base_figure, buckets_for, simulated_title
 from wattline.components.chart.view import View
 from wattline.components.run_in_view import RunInView
 from wattline.reports.compare import pick_metric
@@ -56,15 +56,15 @@ def compare_figure(
     axes = {n: axis for n, run in enumerate(runs) if (axis := Axis(run.timeline, kind)).usable}
     span = min(axis.span[0] for axis in axes.values()), max(axis.span[1] for axis in axes.values())
     start, end = view.range or (span[0], span[1] if span[1] > span[0] else span[0] + 1)
-    frames = {number: frame_for(axis, start, end, screen) for number, axis in axes.items()}
+    run_buckets = {number: buckets_for(axis, start, end, screen) for number, axis in axes.items()}
     titles, shown = common_rows(runs, view)
     rows = []
     for row in shown:
         if row in GPU_ROWS:
-            rows.append(_readings_row(runs, frames, row, screen, tables))
+            rows.append(_readings_row(runs, run_buckets, row, screen, tables))
         else:
-            rows += _metric_rows(runs, frames, row, titles[row], view, screen)
-    first = next(iter(frames.values()))
+            rows += _metric_rows(runs, run_buckets, row, titles[row], view, screen)
+    first = next(iter(run_buckets.values()))
     simulated = any(run.timeline.simulated for run in runs)
     figure = base_figure(rows, first, screen, simulated_title(first.axis, simulated))
     figure.meta |= {"span": span, "stepName": first.axis.step_name}
@@ -77,13 +77,13 @@ def _left_out(runs: Sequence[RunInView], lines: Sequence[Line]) -> str:
 
 def _readings_row(
     runs: Sequence[RunInView],
-    frames: dict[int, ViewBuckets],
+    run_buckets: dict[int, ViewBuckets],
     quantity: str,
     screen: Screen,
     tables: TableCache,
 ) -> Row:
     lines, remark = [], ""
-    for number, frame in frames.items():
+    for number, buckets in run_buckets.items():
         opened = runs[number].opened
         if not (gpus := [gpu for gpu in opened.timeline.gpus if gpu.curves(quantity)]):
             continue
@@ -93,15 +93,17 @@ def _readings_row(
             if quantity in SUMMABLE:
                 curves = [total] if (total := summed_curve(tables, opened, quantity)) else []
         if curves:
-            stroke = frame.readings(curves, opened.timeline.group_of(gpus[0].parts[0].placement), 2)
-            lines.append(Line(opened.run.name, screen.palette.line(number), stroke))
+            points = buckets.readings(
+                curves, opened.timeline.group_of(gpus[0].parts[0].placement), 2
+            )
+            lines.append(Line(opened.run.name, screen.palette.line(number), points))
     remark = "; ".join(filter(None, [remark, _left_out(runs, lines)]))
     return replace(gpu_row(quantity, lines), remark=remark, compact=True)
 
 
 def _metric_rows(
     runs: Sequence[RunInView],
-    frames: dict[int, ViewBuckets],
+    run_buckets: dict[int, ViewBuckets],
     row: str,
     title: str,
     view: View,
@@ -111,18 +113,18 @@ def _metric_rows(
     rows = []
     for split in ("train", "eval"):
         lines, units = [], set()
-        for number, frame in frames.items():
+        for number, buckets in run_buckets.items():
             timeline = runs[number].timeline
-            own = [m for m in timeline.metrics if row_of(m.row) == row and m.id.split == split]
-            metric = max(own, key=lambda m: len(m.series), default=None)
+            metrics = [m for m in timeline.metrics if row_of(m.row) == row and m.id.split == split]
+            metric = max(metrics, key=lambda m: len(m.series), default=None)
             if metric and split == "eval":
                 metric = pick_metric(timeline, metric.row, split)
             color = screen.palette.line(number)
             if metric and (
-                line := metric_line(frame, metric, runs[number].opened.run.name, color, view)
+                line := metric_line(buckets, metric, runs[number].opened.run.name, color, view)
             ):
                 lines.append(line)
-                units.add(metric.series.step_key if frame.axis.kind == "step" else "")
+                units.add(metric.series.step_key if buckets.axis.kind == "step" else "")
         if lines:
             mixed = f"by {' or '.join(sorted(units))}" if len(units) > 1 else ""
             remark = "; ".join(filter(None, [_left_out(runs, lines), mixed]))

@@ -16,7 +16,7 @@ def energy_panel(shown: RunInView) -> list[Node]:
     scope = html.Span(" · in view" if shown.window else " · whole run", className="scope")
     parts: list[Node] = [html.H2([title, scope])]
     if not timeline.phased:
-        why = "No file marks train and eval, or has timed lines to infer them from."
+        why = "These logs don't say when evaluation ran."
         how = ["To mark them, use ", html.Code('wattline.phase("eval")'), " in a recorded job."]
         return [*parts, hint(why), hint(*how)]
     if not timeline.timed:
@@ -24,7 +24,7 @@ def energy_panel(shown: RunInView) -> list[Node]:
     parts += _by_kind(shown, shown.window_of(timeline.phased) or timeline.span)
     if shown.window:
         parts += [html.H3("Whole run"), _by_kind(shown, timeline.span)[-1]]
-    return [*parts, _basis(shown)]
+    return [*parts, _method_hint(shown)]
 
 
 def _by_kind(shown: RunInView, span: tuple[float, float]) -> list[Node]:
@@ -37,18 +37,18 @@ def _by_kind(shown: RunInView, span: tuple[float, float]) -> list[Node]:
         header += ["As read", "Corrected", "Power"] if corrected else ["Energy", "Power"]
     rows, sizes = [], []
     for kind in KINDS:
-        own = usage[kind]
-        row: list[Node] = [[swatch(kind), kind.capitalize()], format_duration(own.seconds)]
+        measured = usage[kind]
+        row: list[Node] = [[swatch(kind), kind.capitalize()], format_duration(measured.seconds)]
         if corrected:
             best = corrected[kind]
             margin = f"An estimate, ± {format_energy(best.uncertainty_j)}"
             figure = html.B(format_energy(best.energy_j), title=margin)
-            row += [format_energy(own.energy_j), figure, format_power(best.power_w)]
+            row += [format_energy(measured.energy_j), figure, format_power(best.power_w)]
         elif timeline.meter:
-            row += [format_energy(own.energy_j), format_power(own.power_w)]
+            row += [format_energy(measured.energy_j), format_power(measured.power_w)]
         rows.append(row)
-        energy_j = corrected[kind].energy_j if corrected else own.energy_j
-        sizes.append((energy_j if metered else own.seconds) or 0.0)
+        energy_j = corrected[kind].energy_j if corrected else measured.energy_j
+        sizes.append((energy_j if metered else measured.seconds) or 0.0)
     total = sum(sizes) or 1.0
     shares = [
         html.Span(
@@ -61,7 +61,7 @@ def _by_kind(shown: RunInView, span: tuple[float, float]) -> list[Node]:
     return [html.Div(shares, className="shares"), table(f"Phases in {scope}", header, rows)]
 
 
-def _basis(shown: RunInView) -> Node:
+def _method_hint(shown: RunInView) -> Node:
     timeline, correction = shown.timeline, shown.correction
     assert timeline.phased
     method = button("Method", "link", data_open="help")
@@ -71,7 +71,7 @@ def _basis(shown: RunInView) -> Node:
         estimate = (
             f"The correction is an estimate (± {margin} over the run, fit {correction.fit:.2f}). "
         )
-        return hint(_lag(correction), estimate, method)
+        return hint(_lag_sentence(correction), estimate, method)
     inferred = "Phases are inferred from the log's lines. " if timeline.phased.inferred else ""
     if timeline.phased.meter:
         return hint(f"Not corrected for the sensor's lag. {correction.reason} ", method)
@@ -80,7 +80,7 @@ def _basis(shown: RunInView) -> Node:
     return hint(inferred, "Add this run's GPU log to see energy.")
 
 
-def _lag(correction: Correction) -> str:
+def _lag_sentence(correction: Correction) -> str:
     window_s, delay_s = round(correction.window_s, 1), round(correction.delay_s, 2)
     if not window_s and not delay_s:
         return "This sensor shows no lag. "

@@ -62,9 +62,9 @@ def timeline_panel() -> Node:
     return chart("chart", slot("toolbar", "toolbar", **attrs(data_controls="")))
 
 
-def screen_from(told: Mapping[str, Any]) -> Screen:
-    width_px = min(max(int(told["width"]), 240), 4000)
-    return Screen(DARK if told["dark"] else LIGHT, width_px)
+def screen_from(measured: Mapping[str, Any]) -> Screen:
+    width_px = min(max(int(measured["width"]), 240), 4000)
+    return Screen(DARK if measured["dark"] else LIGHT, width_px)
 
 
 def axis_switch(kinds: list[str], current: str) -> Node:
@@ -135,9 +135,9 @@ def _gpu_menu(shown: RunInView) -> Node:
 
 
 @action("keep-gpus")
-def _keep_gpus(sent: Form) -> ActionResult:
-    chosen = [gpu.id for gpu in RunInView.open(sent.text("run"), sent.text("query")).timeline.gpus]
-    with edit_run(sent.text("run")) as run:
+def _keep_gpus(form: Form) -> ActionResult:
+    chosen = [gpu.id for gpu in RunInView.open(form.text("run"), form.text("query")).timeline.gpus]
+    with edit_run(form.text("run")) as run:
         run.gpus = chosen
     return ActionResult("The run's figures now count these GPUs everywhere.")
 
@@ -155,7 +155,7 @@ def draw(library: Library, opened: OpenedRun, view: View, screen: Screen) -> Jso
 
 
 def as_new(figure: Json) -> Json:
-    """The page waits for each drawing, and Dash would skip one that equals the last."""
+    """The figure, made unique. Dash skips an unchanged figure, and the page would wait for it."""
     return figure | {"layout": figure["layout"] | {"datarevision": secrets.token_hex(4)}}
 
 
@@ -173,9 +173,9 @@ def register(app: Dash) -> None:
         State("query", "data"),
         State("run-id", "data"),
     )
-    def redraw(told: Json, _view: object, _revision: object, query: str, run_id: str) -> Json:
+    def redraw(measured: Json, _view: object, _revision: object, query: str, run_id: str) -> Json:
         shown, library = RunInView.open(run_id, query), current_site().library
-        opened, view, screen = shown.opened, shown.view, screen_from(told)
+        opened, view, screen = shown.opened, shown.view, screen_from(measured)
         if opened.run.growing:
             return as_new(draw(library, opened, view, screen))
         key = ("view", opened.revision, view, screen)

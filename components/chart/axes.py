@@ -12,15 +12,18 @@ from wattline.columns.column import Floats
 from wattline.columns.curve import Curve, LinearScale, PiecewiseScale
 
 AxisKind = Literal["elapsed", "clock", "step", "energy", "sample", "stretched"]
-UNEVEN = 2.0  # sources this unlike in length open stretched, or the shorter would be a sliver
+STRETCH_RATIO = (
+    2.0  # if one file is this many times as long as another, the default axis is stretched
+)
 STEP_MAP_POINTS = 20_000
 SEARCH_POINTS = 256
 
 
 class Axis:
-    """Elapsed time and clock time share their coordinates; only their labels differ.
+    """One kind of x axis for a run.
 
-    "stretched" is for sources that nothing ties: each runs from 0 to 100% of its own length.
+    Elapsed time and clock time share their coordinates; only their labels differ. "stretched" is
+    for files that are not tied together: each runs from 0 to 100% of its own length.
     """
 
     def __init__(self, timeline: Timeline, kind: AxisKind) -> None:
@@ -35,7 +38,7 @@ class Axis:
         if self.kind == "energy":
             return bool(timeline.meter)
         if self.kind == "stretched":
-            return timeline.timed and _unevenness(timeline) > 1.001
+            return timeline.timed and _length_ratio(timeline) > 1.001
         if self.kind == "clock":
             return timeline.clock_at(0) is not None
         return timeline.alignment.unit == ("samples" if self.kind == "sample" else "seconds")
@@ -66,8 +69,8 @@ class Axis:
             first, last = (group or self.timeline.groups[0]).span
             return (times - first) * (100 / (last - first))
         maps = self._step_maps
-        own = maps.get(group) if group else None
-        return (own or next(filter(None, maps.values()))).forward(times)
+        step_map = maps.get(group) if group else None
+        return (step_map or next(filter(None, maps.values()))).forward(times)
 
     def x_at(self, time: float, group: TiedSources | None = None) -> float:
         return float(self.to_x(np.array([time]), group)[0])
@@ -92,7 +95,7 @@ class Axis:
         return edges
 
     def _moment(self, x: float, side: Literal["left", "right"], group: TiedSources | None) -> float:
-        """Inverts `to_x` by narrowing a grid, since it may stand still for a while."""
+        """The first or last moment at `x`. It is searched for, since `to_x` can be flat."""
         lo, hi = self.timeline.span
         for _ in range(4):
             times = np.linspace(lo, hi, SEARCH_POINTS)
@@ -112,13 +115,13 @@ class Axis:
 
 
 def usable_axes(timeline: Timeline) -> dict[AxisKind, Axis]:
-    """The default comes first."""
+    """The axes that a run can be drawn on, with the default first."""
     order: list[AxisKind] = ["elapsed", "clock", "sample", "step", "energy"]
-    order.insert(0 if _unevenness(timeline) > UNEVEN else len(order), "stretched")
+    order.insert(0 if _length_ratio(timeline) > STRETCH_RATIO else len(order), "stretched")
     return {kind: axis for kind in order if (axis := Axis(timeline, kind)).usable}
 
 
-def _unevenness(timeline: Timeline) -> float:
+def _length_ratio(timeline: Timeline) -> float:
     lengths = [group.span[1] - group.span[0] for group in timeline.groups]
     return max(lengths) / min(lengths) if lengths and min(lengths) > 0 else 1.0
 
@@ -138,9 +141,9 @@ def _step_reference(metrics: list[Metric]) -> Metric | None:
 
 
 def _step_map(timeline: Timeline, group: TiedSources) -> PiecewiseScale | None:
-    """From time to step: by the group's log, or else by counting its step markers."""
+    """A scale from time to step, taken from the group's log or else from its step markers."""
     if metric := _step_reference([m for m in timeline.metrics if m.placement in group.placements]):
-        rows = _spread(len(metric.series))
+        rows = _evenly_spaced_rows(len(metric.series))
         times = np.maximum.accumulate(metric.curve.at(rows))
         # Of steps that were done twice, the later pass is the one that counts.
         steps = np.minimum.accumulate(by_step(metric).at(rows)[::-1])[::-1]
@@ -151,12 +154,12 @@ def _step_map(timeline: Timeline, group: TiedSources) -> PiecewiseScale | None:
             if len(intervals) < STEP_MAP_POINTS:
                 times = marker_times(intervals, placement.scale)
                 return PiecewiseScale(times, np.arange(len(times), dtype=np.float64))
-            rows = _spread(len(intervals))
+            rows = _evenly_spaced_rows(len(intervals))
             return PiecewiseScale(
                 placement.scale.forward(intervals.reach_s[rows]), rows.astype(np.float64) + 1
             )
     return None
 
 
-def _spread(count: int) -> np.typing.NDArray[np.int64]:
+def _evenly_spaced_rows(count: int) -> np.typing.NDArray[np.int64]:
     return np.linspace(0, count - 1, min(count, STEP_MAP_POINTS)).round().astype(np.int64)

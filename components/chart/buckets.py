@@ -16,7 +16,7 @@ from wattline.components.chart.axes import Axis, by_step
 MAX_MISSING_MARKS = 100
 
 
-def _nothing() -> Floats:
+def _empty() -> Floats:
     return np.empty(0)
 
 
@@ -26,12 +26,12 @@ class LinePoints:
 
     x: Floats
     y: Floats
-    steps: Floats = field(default_factory=_nothing)  # of each point of a metric
-    missing_x: Floats = field(default_factory=_nothing)  # where the source logged NaN
+    steps: Floats = field(default_factory=_empty)  # each point's step; metrics only
+    missing_x: Floats = field(default_factory=_empty)  # where the source logged NaN
 
     @property
-    def lone(self) -> Ints:
-        """The points that no line reaches."""
+    def isolated(self) -> Ints:
+        """The indexes of the points that have a break on both sides."""
         drawn = np.pad(np.isfinite(self.y), 1)
         return np.flatnonzero(drawn[1:-1] & ~drawn[:-2] & ~drawn[2:])
 
@@ -47,28 +47,28 @@ class LinePoints:
 
 
 class ViewBuckets:
-    """One range of one axis, cut into buckets about as wide as a pixel or two."""
+    """The range of the x axis in view, cut into buckets that are a pixel or two wide."""
 
-    def __init__(self, axis: Axis, start: float, end: float, buckets: int) -> None:
-        self.axis, self.start, self.end, self.buckets = axis, start, end, buckets
+    def __init__(self, axis: Axis, start: float, end: float, count: int) -> None:
+        self.axis, self.start, self.end, self.count = axis, start, end, count
         self._edges: dict[TiedSources | None, Floats] = {}
 
     def edges(self, group: TiedSources | None = None) -> Floats:
         """The buckets' edges on the run's timeline."""
         if group not in self._edges:
-            self._edges[group] = self.axis.edges(self.start, self.end, self.buckets, group)
+            self._edges[group] = self.axis.edges(self.start, self.end, self.count, group)
         return self._edges[group]
 
     def readings(self, curves: Sequence[Curve], group: TiedSources, every: int = 1) -> LinePoints:
         """One line through the parts of a GPU's log, in buckets `every` times as wide."""
         edges = np.append(self.edges(group)[:-1:every], self.edges(group)[-1])
-        strokes = [
-            _stroke(curve, curve.pick(edges), lambda times: self.axis.to_x(times, group))
+        parts = [
+            _line_points(curve, curve.pick(edges), lambda times: self.axis.to_x(times, group))
             for curve in curves
         ]
         return LinePoints(
-            np.concatenate([np.append(stroke.x, np.nan) for stroke in strokes])[:-1],
-            np.concatenate([np.append(stroke.y, np.nan) for stroke in strokes])[:-1],
+            np.concatenate([np.append(points.x, np.nan) for points in parts])[:-1],
+            np.concatenate([np.append(points.y, np.nan) for points in parts])[:-1],
         )
 
     def highest(self, gpu: Gpu, quantity: str, group: TiedSources, every: int) -> Floats:
@@ -83,14 +83,14 @@ class ViewBuckets:
         return values
 
     def metric(self, metric: Metric, smoothing: float = 0.0) -> LinePoints | None:
-        """None where the axis is energy and nothing ties the metric to the GPUs."""
+        """A metric's points in view. None on the energy axis if it is not tied to the GPUs."""
         axis, series = self.axis, metric.series
         if axis.kind == "energy" and not axis.timeline.joined(metric):
             return None
         group = axis.timeline.group_of(metric.placement)
         to_x: Callable[[Floats], Floats] = partial(axis.to_x, group=group)
         if axis.kind == "step":
-            curve, edges = by_step(metric), np.linspace(self.start, self.end, self.buckets + 1)
+            curve, edges = by_step(metric), np.linspace(self.start, self.end, self.count + 1)
             to_x = np.asarray
         else:
             curve, edges = metric.curve, self.edges(group)
@@ -102,17 +102,18 @@ class ViewBuckets:
         if len(rows) and len(missing):
             lo, hi = np.searchsorted(missing, [rows[0], rows[-1] + 1])
             missing = missing[lo : hi : max(-(-(hi - lo) // MAX_MISSING_MARKS), 1)]
-        stroke = _stroke(curve, rows, to_x, steps, series.missing)
-        return replace(stroke, missing_x=to_x(curve.at(missing)))
+        points = _line_points(curve, rows, to_x, steps, series.missing)
+        return replace(points, missing_x=to_x(curve.at(missing)))
 
 
-def _stroke(
+def _line_points(
     curve: Curve,
     rows: Ints,
     to_x: Callable[[Floats], Floats],
     steps: Floats | None = None,
     missing: Ints | None = None,
 ) -> LinePoints:
+    """These rows of a curve, with a break at each gap, restart or missing value."""
     x, y = to_x(curve.at(rows)), curve.values[rows]
     y = np.where(np.isfinite(y), y, np.nan)
     broken = np.zeros(max(len(rows) - 1, 0), bool)
@@ -123,5 +124,5 @@ def _stroke(
     return LinePoints(
         np.insert(x, gaps, np.nan),
         np.insert(y, gaps, np.nan),
-        _nothing() if steps is None else np.insert(steps, gaps, np.nan),
+        _empty() if steps is None else np.insert(steps, gaps, np.nan),
     )

@@ -1,6 +1,7 @@
 """Stacks rows on one x axis, as a plotly figure.
 
-Plain dictionaries, since plotly's own classes take longer to check a figure than to draw it.
+The figure is built from plain dictionaries, because plotly's own classes take longer to
+validate a figure than the browser takes to draw it.
 `layout.meta` tells assets/chart.js what it needs to zoom and to read values off.
 """
 
@@ -22,7 +23,7 @@ Json = dict[str, Any]
 
 FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
 LEFT_PX, RIGHT_PX, HEADER_PX, AXIS_PX, AXIS_TITLE_PX = 50, 20, 28, 28, 18
-ROWS_PX = 450  # what up to four rows share
+ROWS_PX = 450  # the height that up to four rows share
 CHAR_PX = 6.8
 Y_TICK_PX = 24
 MARKED_POINTS_PX = 6  # points at least this far apart are marked
@@ -39,11 +40,12 @@ class Screen:
 
 
 def packed(values: Floats) -> Json:
+    """An array in plotly's base64 form."""
     return {"dtype": "f8", "bdata": base64.b64encode(values.astype("<f8").tobytes()).decode()}
 
 
 def as_text(text: str, max_chars: int = 60) -> str:
-    """Users' text for a label, in which plotly would read tags, templates and TeX."""
+    """Shorten and escape a user's text, so that plotly reads no tags, templates or TeX in it."""
     text = text if len(text) <= max_chars else text[: max(max_chars - 1, 1)] + "…"
     return escape(text, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
 
@@ -107,20 +109,20 @@ class Figure:
             "gridcolor": self.palette.grid,
             "zeroline": False,
             "ticklabelstandoff": 4,
-            "ticklabeloverflow": "allow",  # spares measuring each label
+            "ticklabeloverflow": "allow",  # so that plotly need not measure each label
             "exponentformat": "SI",
         }
-        told: Json = {"title": row.title, "unit": row.unit, "top": top_px, "height": height_px}
+        meta: Json = {"title": row.title, "unit": row.unit, "top": top_px, "height": height_px}
         remark, legend = row.remark, [(line.label, line.color, line.dotted) for line in row.lines]
         if row.heat:
-            y_axis |= self._add_heat(row.heat, f"y{suffix}", told)
+            y_axis |= self._add_heat(row.heat, f"y{suffix}", meta)
             remark = f"{len(row.heat.labels)} GPUs; the highest reading in each cell"
             legend = _heat_legend(row.heat, row.unit)
         else:
             scale = _y_scale(row, self.start, self.end)
             y_axis |= scale | _y_ticks(scale, height_px)
-            told["lines"] = [self._add_line(line, f"y{suffix}", scale) for line in row.lines]
-            if any(len(line.stroke.missing_x) for line in row.lines):
+            meta["lines"] = [self._add_line(line, f"y{suffix}", scale) for line in row.lines]
+            if any(len(line.points.missing_x) for line in row.lines):
                 legend.append(("NaN", self.palette.alarm, False))
             if row.log_y and scale["type"] != "log":
                 remark = remark or "linear, as values reach zero or less"
@@ -129,31 +131,31 @@ class Figure:
             if not row.lines:
                 self.data.append({"type": "scatter", "x": [], "y": [], "yaxis": f"y{suffix}"})
         self.layout[f"yaxis{suffix}"] = y_axis
-        self.meta["rows"].append(told)
+        self.meta["rows"].append(meta)
         self._add_header(row, remark, legend, domain[1])
 
     def _add_line(self, line: Line, y_axis: str, scale: Json) -> Json:
-        stroke = line.stroke
+        points = line.points
         if line.raw:
             raw = self._trace(line.raw, y_axis, {"color": line.color, "width": 1})
             self.data.append(raw | {"opacity": 0.3, "name": f"{as_text(line.label)}, raw"})
-        style = {"color": line.color, "width": 1.7 if len(stroke.steps) else 1.3}
-        trace = self._trace(stroke, y_axis, style | {"dash": "dot" if line.dotted else "solid"})
+        style = {"color": line.color, "width": 1.7 if len(points.steps) else 1.3}
+        trace = self._trace(points, y_axis, style | {"dash": "dot" if line.dotted else "solid"})
         spacing_px = MARKED_POINTS_PX if line.sparse else 3 * MARKED_POINTS_PX
-        marked = self._spacing_px(stroke) > spacing_px
+        marked = self._spacing_px(points) > spacing_px
         if marked:
             marker = {"size": 5 if line.sparse else 3.5}
             trace |= {"mode": "lines+markers", "marker": marker, "cliponaxis": False}
         self.data.append(trace | {"name": as_text(line.label)})
-        told = {"label": line.label, "color": line.color, "trace": len(self.data) - 1}
-        told |= {"smoothed": bool(line.raw), "missing": stroke.missing_x.tolist()}
-        if len(steps := (line.raw or stroke).steps):
-            told["steps"] = packed(steps)
-        if not marked and len(lone := stroke.lone):
+        meta = {"label": line.label, "color": line.color, "trace": len(self.data) - 1}
+        meta |= {"smoothed": bool(line.raw), "missing": points.missing_x.tolist()}
+        if len(steps := (line.raw or points).steps):
+            meta["steps"] = packed(steps)
+        if not marked and len(isolated := points.isolated):
             self._add_marks(
-                stroke.x[lone], stroke.y[lone], y_axis, {"color": line.color, "size": 4}
+                points.x[isolated], points.y[isolated], y_axis, {"color": line.color, "size": 4}
             )
-        if len(missing_x := stroke.missing_x):
+        if len(missing_x := points.missing_x):
             low, high = scale["range"]
             y = np.full(len(missing_x), low + 0.94 * (high - low))
             cross = {
@@ -162,31 +164,31 @@ class Figure:
                 "line": {"color": self.palette.alarm, "width": 1.5},
             }
             self._add_marks(missing_x, 10**y if scale["type"] == "log" else y, y_axis, cross)
-        return told
+        return meta
 
-    def _spacing_px(self, stroke: LinePoints) -> float:
-        """How far apart a stroke's points are, on average."""
-        x = np.clip(stroke.x[np.isfinite(stroke.x)], self.start, self.end)
+    def _spacing_px(self, points: LinePoints) -> float:
+        """How far apart a line's points are, on average."""
+        x = np.clip(points.x[np.isfinite(points.x)], self.start, self.end)
         if len(x) < 3:
             return np.inf
         return float(np.ptp(x) / (self.end - self.start) * self.screen.plot_px / (len(x) - 1))
 
-    def _trace(self, stroke: LinePoints, y_axis: str, line: Json) -> Json:
-        points = {"x": packed(stroke.x), "y": packed(stroke.y)}
-        return {"type": "scatter", "mode": "lines", "yaxis": y_axis, "line": line, **points}
+    def _trace(self, points: LinePoints, y_axis: str, line: Json) -> Json:
+        data = {"x": packed(points.x), "y": packed(points.y)}
+        return {"type": "scatter", "mode": "lines", "yaxis": y_axis, "line": line, **data}
 
     def _add_marks(self, x: Floats, y: Floats, y_axis: str, marker: Json) -> None:
         trace = self._trace(LinePoints(x, y), y_axis, {})
         self.data.append(trace | {"mode": "markers", "marker": marker, "hoverinfo": "skip"})
 
-    def _add_heat(self, heat: HeatMap, y_axis: str, told: Json) -> Json:
+    def _add_heat(self, heat: HeatMap, y_axis: str, meta: Json) -> Json:
         count, cells = heat.values.shape
         z = packed(heat.values) | {"shape": f"{count},{cells}"}
         self.data.append(
             {"type": "heatmap", "x": packed(heat.edges), "z": z, "yaxis": y_axis}
             | {"colorscale": "Viridis", "showscale": False}
         )
-        told["heat"] = {"labels": heat.labels, "trace": len(self.data) - 1}
+        meta["heat"] = {"labels": heat.labels, "trace": len(self.data) - 1}
         hosts = [label.rpartition("GPU")[0].strip() for label in heat.labels]
         firsts = [i for i, host in enumerate(hosts) if host and (i == 0 or host != hosts[i - 1])]
         if not 1 < len(firsts) <= 16:
@@ -217,7 +219,7 @@ class Figure:
 
 
 def _legend(entries: list[tuple[str, str, bool]], room: int) -> str:
-    """As many keys as fit. The tooltip names them all."""
+    """A row's legend, with as many keys as fit in `room` characters. The tooltip has them all."""
     if sum(len(label) + 4 for label, _, _ in entries) > room:
         entries = [(label.removeprefix("GPU "), color, dotted) for label, color, dotted in entries]
     keys: list[str] = []
@@ -251,9 +253,9 @@ def _heights(rows: Sequence[Row]) -> list[int]:
 
 
 def _y_scale(row: Row, start: float, end: float) -> Json:
-    """Fits what is in view, so that zooming rescales every row."""
-    strokes = [stroke for line in row.lines for stroke in (line.stroke, line.raw) if stroke]
-    values = np.concatenate([[], *(stroke.values_within(start, end) for stroke in strokes)])
+    """The y axis that fits the values in view, so that zooming rescales every row."""
+    drawn = [points for line in row.lines for points in (line.points, line.raw) if points]
+    values = np.concatenate([[], *(points.values_within(start, end) for points in drawn)])
     if not len(values):
         return {"type": "linear", "range": [0, 1], "showticklabels": False, "showgrid": False}
     log_y = row.log_y and values.min() > 0
@@ -269,7 +271,7 @@ def _y_scale(row: Row, start: float, end: float) -> Json:
 
 
 def _y_ticks(scale: Json, height_px: int) -> Json:
-    """Round steps that put at least two labels on the axis, which plotly's own do not."""
+    """A round tick spacing that puts at least two labels on the axis. Plotly's own may not."""
     low, high = scale["range"]
     if scale["type"] == "log" or not 1e-300 < high - low < np.inf:
         return {"nticks": max(height_px // 26, 3)}

@@ -25,24 +25,27 @@ MAX_MARKS = 150
 MIN_BAND_PX = 0.75
 
 
-def add_shading(figure: Figure, frame: ViewBuckets) -> None:
-    """One path for each kind: a shape for each band would take seconds to draw."""
+def add_shading(figure: Figure, buckets: ViewBuckets) -> None:
+    """Shade the phases. Each kind is one path, since a shape for each band takes seconds."""
     shadings: dict[object, Shading] = {}
     rows = zip(figure.rows, figure.domains, figure.meta["rows"], strict=True)
     figure.meta["phases"] = []
     for group, members in groupby(rows, key=lambda member: member[0].group):
-        _, domains, told = zip(*members, strict=True)
+        _, domains, row_metas = zip(*members, strict=True)
         if group is None or not group.phases:
             continue
-        shading = shadings[group] = shadings.get(group) or shade(frame, group)
+        shading = shadings[group] = shadings.get(group) or shade(buckets, group)
         for spans, least_px in ((shading.bands, MIN_BAND_PX), (shading.intervals, 0.0)):
             _add_bands(figure, spans, domains[-1][0], domains[0][1], least_px)
         names = [phase.name for phase in group.phases]
-        for row in told:
+        for row in row_metas:
             row["phases"] = len(figure.meta["phases"])
         figure.meta["phases"].append(
             {"inferred": group.inferred, "striped": shading.striped}
-            | {"bands": _told(shading.bands, KINDS), "named": _told(shading.named, names)}
+            | {
+                "bands": _spans_meta(shading.bands, KINDS),
+                "named": _spans_meta(shading.named, names),
+            }
         )
     if shadings:
         header = HEADER_PX / figure.inner_px
@@ -50,7 +53,7 @@ def add_shading(figure: Figure, frame: ViewBuckets) -> None:
         figure.shapes.append(_filled(covers, figure.palette.card, "paper"))
 
 
-def _told(spans: Spans, names: Sequence[str]) -> Json:
+def _spans_meta(spans: Spans, names: Sequence[str]) -> Json:
     starts, ends, labels = map(packed, (spans.starts, spans.ends, spans.labels.astype(float)))
     return {"starts": starts, "ends": ends, "labels": labels, "names": list(names)}
 
@@ -63,11 +66,11 @@ def _filled(path: str, color: str, xref: str = "x") -> Json:
 def _add_bands(figure: Figure, spans: Spans, bottom: float, top: float, least_px: float) -> None:
     least = least_px * (figure.end - figure.start) / figure.screen.plot_px
     for label, kind in enumerate(SHADED):
-        own = spans.take(spans.labels == label)
-        ends = np.maximum(own.ends, own.starts + least)
+        bands = spans.take(spans.labels == label)
+        ends = np.maximum(bands.ends, bands.starts + least)
         path = "".join(
             f"M{start:.13g},{bottom:.4f}H{end:.13g}V{top:.4f}H{start:.13g}Z"
-            for start, end in zip(own.starts.tolist(), ends.tolist(), strict=True)
+            for start, end in zip(bands.starts.tolist(), ends.tolist(), strict=True)
         )
         if path:
             figure.shapes.append(
@@ -75,23 +78,27 @@ def _add_bands(figure: Figure, spans: Spans, bottom: float, top: float, least_px
             )
 
 
-def add_marks(figure: Figure, frame: ViewBuckets, notes: Sequence[PinnedNote]) -> None:
-    """Events and notes. The tooltip gives their text."""
+def add_marks(figure: Figure, buckets: ViewBuckets, notes: Sequence[PinnedNote]) -> None:
+    """Draw the events and notes. The tooltip gives their text."""
     figure.meta["marks"] = []
     if figure.rows:
-        _add_events(figure, frame)
-        _add_notes(figure, frame, notes)
+        _add_events(figure, buckets)
+        _add_notes(figure, buckets, notes)
 
 
-def _add_events(figure: Figure, frame: ViewBuckets) -> None:
-    palette, axis = figure.palette, frame.axis
+def _add_events(figure: Figure, buckets: ViewBuckets) -> None:
+    palette, axis = figure.palette, buckets.axis
     events = [event for event in axis.timeline.events if event.at is not None]
     shown = []
     for group in axis.timeline.groups:
-        own = [event for event in events if event.group is group]
-        places = axis.to_x(np.array([event.at for event in own], np.float64), group).tolist()
-        shown += [(x, e) for x, e in zip(places, own, strict=True) if frame.start <= x <= frame.end]
-    # Where there are too many, the routine ones give way.
+        in_group = [event for event in events if event.group is group]
+        places = axis.to_x(np.array([event.at for event in in_group], np.float64), group).tolist()
+        shown += [
+            (x, e)
+            for x, e in zip(places, in_group, strict=True)
+            if buckets.start <= x <= buckets.end
+        ]
+    # If there are too many, checkpoints and marks are left out first.
     shown.sort(key=lambda pair: pair[1].fact.values.get("type") in ("checkpoint", "mark"))
     half = 3.5 * (figure.end - figure.start) / figure.screen.plot_px
     tip = 6 / figure.inner_px
@@ -103,47 +110,51 @@ def _add_events(figure: Figure, frame: ViewBuckets) -> None:
         if kind in ("checkpoint", "mark"):
             paths["flag"] += f"M{x - half:.13g},{top}H{x + half:.13g}L{x:.13g},{top - tip}Z"
         else:
-            paths["alarm" if kind in ALARMING else "restart"] += _rule(figure, x, domains)
+            paths["alarm" if kind in ALARMING else "restart"] += _vertical_line(figure, x, domains)
         label = EVENT_NAMES.get(kind, "Mark")
         figure.meta["marks"].append({"from": x, "to": x, "label": label, "text": fact.text[:160]})
     if paths["flag"]:
         figure.shapes.append(_filled(paths["flag"], palette.muted) | {"layer": "above"})
-    _add_rules(figure, paths["restart"], {"color": palette.muted, "width": 1, "dash": "4px,3px"})
-    _add_rules(figure, paths["alarm"], {"color": palette.alarm, "width": 2})
+    _add_vertical_lines(
+        figure, paths["restart"], {"color": palette.muted, "width": 1, "dash": "4px,3px"}
+    )
+    _add_vertical_lines(figure, paths["alarm"], {"color": palette.alarm, "width": 2})
 
 
 def _domains_of(figure: Figure, group: TiedSources) -> list[tuple[float, float]]:
-    """The rows that a group's events say something about."""
+    """The vertical extent of each row that shows this group's files."""
     rows = zip(figure.rows, figure.domains, strict=True)
     return [domain for row, domain in rows if row.group is group] or figure.domains
 
 
-def _rule(figure: Figure, x: float, domains: list[tuple[float, float]]) -> str:
+def _vertical_line(figure: Figure, x: float, domains: list[tuple[float, float]]) -> str:
     """A vertical line through rows, kept just inside the plot so that all of it shows."""
     inset = (figure.end - figure.start) / figure.screen.plot_px
     x = min(max(x, figure.start + inset), figure.end - inset)
     return "".join(f"M{x:.13g},{bottom:.4f}V{top:.4f}" for bottom, top in domains)
 
 
-def _add_rules(figure: Figure, path: str, line: Json) -> None:
+def _add_vertical_lines(figure: Figure, path: str, line: Json) -> None:
     if path:
         figure.shapes.append({"type": "path", "path": path, "yref": "paper", "line": line})
 
 
-def _add_notes(figure: Figure, frame: ViewBuckets, notes: Sequence[PinnedNote]) -> None:
-    axis, palette = frame.axis, figure.palette
+def _add_notes(figure: Figure, buckets: ViewBuckets, notes: Sequence[PinnedNote]) -> None:
+    axis, palette = buckets.axis, figure.palette
     spans = [(axis.x_at(n.start), axis.x_at(n.start if n.end is None else n.end), n) for n in notes]
-    shown = [span for span in spans if span[1] >= frame.start and span[0] <= frame.end]
+    shown = [span for span in spans if span[1] >= buckets.start and span[0] <= buckets.end]
     shown.sort(key=lambda span: span[0])
-    px = figure.screen.plot_px / (frame.end - frame.start)
-    path, free_from = "", frame.start
+    px = figure.screen.plot_px / (buckets.end - buckets.start)
+    path, free_from = "", buckets.start
     for start, end, note in shown[:MAX_MARKS]:
         path += "".join(
-            _rule(figure, x, figure.domains) for x in {start, end} if frame.start <= x <= frame.end
+            _vertical_line(figure, x, figure.domains)
+            for x in {start, end}
+            if buckets.start <= x <= buckets.end
         )
         figure.meta["marks"].append({"from": start, "to": end, "label": "Note", "text": note.text})
         width = (min(len(note.text), 28) * CHAR_PX + 10) / px
-        left = min(max(start, frame.start), frame.end - width)
+        left = min(max(start, buckets.start), buckets.end - width)
         if left >= free_from:
             free_from = left + width
             figure.annotations.append(
@@ -151,4 +162,4 @@ def _add_notes(figure: Figure, frame: ViewBuckets, notes: Sequence[PinnedNote]) 
                 | {"yanchor": "top", "showarrow": False, "text": as_text(note.text, 28)}
                 | {"bgcolor": palette.ink, "font": {"color": palette.card, "size": 11}}
             )
-    _add_rules(figure, path, {"color": palette.ink, "width": 1, "dash": "2px,2px"})
+    _add_vertical_lines(figure, path, {"color": palette.ink, "width": 1, "dash": "2px,2px"})

@@ -35,8 +35,8 @@ Sums = Callable[[str], Curve | None]
 class Line:
     label: str
     color: str
-    stroke: LinePoints
-    raw: LinePoints | None = None  # drawn faintly behind a smoothed stroke
+    points: LinePoints
+    raw: LinePoints | None = None  # drawn faintly behind the smoothed line
     dotted: bool = False
     sparse: bool = False  # it has few points, so each is marked
 
@@ -54,7 +54,7 @@ class Row:
     unit: str = ""
     lines: list[Line] = field(default_factory=list)
     heat: HeatMap | None = None
-    group: TiedSources | None = None  # whose phases shade it
+    group: TiedSources | None = None  # the files whose phases shade this row
     remark: str = ""
     compact: bool = False
     log_y: bool = False
@@ -71,7 +71,7 @@ def metric_title(name: str) -> str:
 
 
 def row_titles(timeline: Timeline) -> dict[str, str]:
-    """Every row by its id: the GPUs' first, then the measures of quality, then the rest."""
+    """Every row's title by its id: the GPUs' first, then the measures of quality, then the rest."""
     titles = {
         quantity: title
         for quantity, (title, _) in GPU_ROWS.items()
@@ -87,7 +87,7 @@ def row_titles(timeline: Timeline) -> dict[str, str]:
 
 
 def default_rows(timeline: Timeline) -> list[str]:
-    """Power, memory, the loss and the main score, or the nearest that the run has."""
+    """The rows shown at first: power, memory, loss and the main score, or the nearest to them."""
     titles = row_titles(timeline)
     readings = [row for row in titles if row in GPU_ROWS]
     metrics = [row for row in titles if row not in GPU_ROWS]
@@ -107,21 +107,21 @@ def shown_rows(timeline: Timeline, view: View) -> list[str]:
     return [row for row in row_titles(timeline) if row in wanted]
 
 
-def build_rows(frame: ViewBuckets, view: View, palette: Palette, sums: Sums) -> list[Row]:
-    timeline = frame.axis.timeline
+def build_rows(buckets: ViewBuckets, view: View, palette: Palette, sums: Sums) -> list[Row]:
+    timeline = buckets.axis.timeline
     rows = [
-        _gpu_row(frame, row, view, palette, sums)
+        _gpu_row(buckets, row, view, palette, sums)
         if row in GPU_ROWS
         else _metric_row(
-            frame, [m for m in timeline.metrics if row_of(m.row) == row], view, palette
+            buckets, [m for m in timeline.metrics if row_of(m.row) == row], view, palette
         )
         for row in shown_rows(timeline, view)
     ]
-    return list(map(_with_length, rows)) if frame.axis.kind == "stretched" else rows
+    return list(map(_with_duration, rows)) if buckets.axis.kind == "stretched" else rows
 
 
-def _with_length(row: Row) -> Row:
-    """Says what 100% is for this row."""
+def _with_duration(row: Row) -> Row:
+    """The row, with a remark that says how long 100% is on the stretched axis."""
     assert row.group
     first, last = row.group.span
     length = f"over {format_duration(last - first)}"
@@ -131,46 +131,46 @@ def _with_length(row: Row) -> Row:
 def gpu_row(quantity: str, lines: list[Line], heat: HeatMap | None = None) -> Row:
     """A row of readings, with memory in GiB once it is large."""
     title, unit = GPU_ROWS[quantity]
-    values = [line.stroke.y for line in lines] + ([heat.values.ravel()] if heat else [])
+    values = [line.points.y for line in lines] + ([heat.values.ravel()] if heat else [])
     if quantity == "memory_mib" and any((each >= 1024).any() for each in values):
         unit = "GiB"
-        lines = [replace(one, stroke=replace(one.stroke, y=one.stroke.y / 1024)) for one in lines]
+        lines = [replace(one, points=replace(one.points, y=one.points.y / 1024)) for one in lines]
         heat = heat and replace(heat, values=heat.values / 1024)
     return Row(title, unit, lines, heat, compact=quantity != "power_w")
 
 
-def _gpu_row(frame: ViewBuckets, quantity: str, view: View, palette: Palette, sums: Sums) -> Row:
-    timeline = frame.axis.timeline
+def _gpu_row(buckets: ViewBuckets, quantity: str, view: View, palette: Palette, sums: Sums) -> Row:
+    timeline = buckets.axis.timeline
     gpus = [gpu for gpu in timeline.gpus if gpu.curves(quantity)]
     groups = [timeline.group_of(gpu.parts[0].placement) for gpu in gpus]
     lines, heat, remark = [], None, ""
     if view.summed and quantity in SUMMABLE and len(gpus) > 1:
         if total := sums(quantity):
             lines = [
-                Line(f"{len(gpus)} GPUs summed", palette.ink, frame.readings([total], groups[0]))
+                Line(f"{len(gpus)} GPUs summed", palette.ink, buckets.readings([total], groups[0]))
             ]
         else:
             remark = "these GPUs were never read at the same time"
     elif len(gpus) > MAX_GPU_LINES:
         cells = [
-            frame.highest(gpu, quantity, group, HEAT_CELL_BUCKETS)
+            buckets.highest(gpu, quantity, group, HEAT_CELL_BUCKETS)
             for gpu, group in zip(gpus, groups, strict=True)
         ]
-        edges = np.linspace(frame.start, frame.end, frame.buckets + 1)[::HEAT_CELL_BUCKETS]
+        edges = np.linspace(buckets.start, buckets.end, buckets.count + 1)[::HEAT_CELL_BUCKETS]
         heat = HeatMap([gpu.label for gpu in gpus], edges, np.array(cells))
     else:
         few = len(timeline.all_gpus) <= len(palette.lines)  # then each keeps its colour
         for number, (gpu, group) in enumerate(zip(gpus, groups, strict=True)):
-            stroke = frame.readings(gpu.curves(quantity), group, 2 if len(gpus) > 2 else 1)
+            points = buckets.readings(gpu.curves(quantity), group, 2 if len(gpus) > 2 else 1)
             color = palette.line(timeline.all_gpus.index(gpu) if few else number)
-            lines.append(Line(gpu.label, color, stroke))
+            lines.append(Line(gpu.label, color, points))
     return replace(gpu_row(quantity, lines, heat), group=groups[0], remark=remark)
 
 
 def metric_line(
-    frame: ViewBuckets, metric: Metric, label: str, color: str, view: View
+    buckets: ViewBuckets, metric: Metric, label: str, color: str, view: View
 ) -> Line | None:
-    raw = frame.metric(metric)
+    raw = buckets.metric(metric)
     if raw is None:
         return None
     sparse = len(metric.series) < MIN_SMOOTHED_POINTS
@@ -178,11 +178,11 @@ def metric_line(
     averaged = metric.id.per == "epoch" or metric.id.split == "eval"
     if sparse or averaged or not view.smoothing:
         return Line(label, color, raw, sparse=sparse or averaged)
-    return Line(label, color, frame.metric(metric, view.smoothing) or raw, raw)
+    return Line(label, color, buckets.metric(metric, view.smoothing) or raw, raw)
 
 
 def metric_label(metric: Metric, among: Sequence[Metric]) -> str:
-    """Says only what tells it from the others in its row."""
+    """A legend label with only what sets this metric apart from the others in its row."""
     identity, peers = metric.id, [m for m in among if m.id.split == metric.id.split]
     label = identity.split
     if identity.per == "epoch" and any(m.id.per != "epoch" for m in peers):
@@ -194,8 +194,8 @@ def metric_label(metric: Metric, among: Sequence[Metric]) -> str:
     return label
 
 
-def _metric_row(frame: ViewBuckets, metrics: list[Metric], view: View, palette: Palette) -> Row:
-    axis = frame.axis
+def _metric_row(buckets: ViewBuckets, metrics: list[Metric], view: View, palette: Palette) -> Row:
+    axis = buckets.axis
     metrics = sorted(metrics, key=lambda m: (m.id.split != "train", m.id.per != "step", m.id.rank))
     remarks, lines = [], []
     if len(metrics) > MAX_METRIC_LINES:
@@ -204,7 +204,7 @@ def _metric_row(frame: ViewBuckets, metrics: list[Metric], view: View, palette: 
     for number, metric in enumerate(metrics[:MAX_METRIC_LINES]):
         split, per = metric.id.split, metric.id.per
         color = palette.line(number) if (split, per) in seen else palette.kinds[split]
-        line = metric_line(frame, metric, metric_label(metric, metrics), color, view)
+        line = metric_line(buckets, metric, metric_label(metric, metrics), color, view)
         if line is None:
             remarks.append("withheld until you confirm that the files are one run")
             continue

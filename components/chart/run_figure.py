@@ -14,17 +14,17 @@ from wattline.components.chart.ticks import axis_title, clock_zero_s, is_dated, 
 from wattline.components.chart.view import View
 from wattline.store.run import PinnedNote
 
-PX_A_BUCKET = 2
+PX_PER_BUCKET = 2
 
 
-def frame_for(axis: Axis, start: float, end: float, screen: Screen) -> ViewBuckets:
-    return ViewBuckets(axis, start, end, screen.plot_px // (2 * PX_A_BUCKET) * 2)
+def buckets_for(axis: Axis, start: float, end: float, screen: Screen) -> ViewBuckets:
+    return ViewBuckets(axis, start, end, screen.plot_px // (2 * PX_PER_BUCKET) * 2)
 
 
-def base_figure(rows: Sequence[Row], frame: ViewBuckets, screen: Screen, title: str) -> Figure:
-    figure = Figure(rows, frame.start, frame.end, screen, title)
-    figure.layout["xaxis"] |= x_ticks(frame.axis, frame.start, frame.end, screen.plot_px)
-    figure.meta |= {"axis": frame.axis.kind, "span": frame.axis.span}
+def base_figure(rows: Sequence[Row], buckets: ViewBuckets, screen: Screen, title: str) -> Figure:
+    figure = Figure(rows, buckets.start, buckets.end, screen, title)
+    figure.layout["xaxis"] |= x_ticks(buckets.axis, buckets.start, buckets.end, screen.plot_px)
+    figure.meta |= {"axis": buckets.axis.kind, "span": buckets.axis.span}
     return figure
 
 
@@ -34,36 +34,38 @@ def run_figure(
     view: View,
     screen: Screen,
     sums: Sums,
-    buckets: int | None = None,
+    bucket_count: int | None = None,
 ) -> Figure | None:
-    """None if the run has nothing to draw. More `buckets` leave detail to zoom into."""
+    """The figure, or None if there is nothing to draw. More buckets leave detail to zoom into."""
     if (placed := view.place(timeline)) is None:
         return None
-    frame = frame_for(*placed, screen)
+    buckets = buckets_for(*placed, screen)
     rows = build_rows(
-        ViewBuckets(*placed, buckets) if buckets else frame, view, screen.palette, sums
+        ViewBuckets(*placed, bucket_count) if bucket_count else buckets, view, screen.palette, sums
     )
-    figure = base_figure(rows, frame, screen, simulated_title(frame.axis, timeline.simulated))
-    add_shading(figure, frame)
-    add_marks(figure, frame, notes)
-    for row, told in zip(rows, figure.meta["rows"], strict=True):
-        told["group"] = timeline.groups.index(row.group) if row.group else 0
-    shown = {0, *(told["group"] for told in figure.meta["rows"])}
-    axis = frame.axis
-    figure.meta["along"] = {str(number): _along(frame, timeline.groups[number]) for number in shown}
+    figure = base_figure(rows, buckets, screen, simulated_title(buckets.axis, timeline.simulated))
+    add_shading(figure, buckets)
+    add_marks(figure, buckets, notes)
+    for row, row_meta in zip(rows, figure.meta["rows"], strict=True):
+        row_meta["group"] = timeline.groups.index(row.group) if row.group else 0
+    shown = {0, *(row_meta["group"] for row_meta in figure.meta["rows"])}
+    axis = buckets.axis
+    figure.meta["along"] = {
+        str(number): _axis_values(buckets, timeline.groups[number]) for number in shown
+    }
     figure.meta |= {"stepName": axis.step_name, "clockZero": clock_zero_s(axis)}
     figure.meta["dated"] = is_dated(axis)
     return figure
 
 
 def simulated_title(axis: Axis, simulated: bool) -> str:
-    """So that an exported picture says it too."""
+    """The x axis' title. It flags simulated data, so that an exported picture does too."""
     return " · ".join(filter(None, [axis_title(axis), "Simulated data" if simulated else ""]))
 
 
-def _along(frame: ViewBuckets, group: TiedSources) -> Json:
-    """Each axis' value along the view: for the tooltip, and to keep the range on a switch."""
-    axis, times = frame.axis, frame.edges(group)
+def _axis_values(buckets: ViewBuckets, group: TiedSources) -> Json:
+    """Every axis' values across the view, for the tooltip and to keep the range on a switch."""
+    axis, times = buckets.axis, buckets.edges(group)
     others = usable_axes(axis.timeline) | {axis.kind: axis}
     # The energy at every pixel of 64 GPUs would cost more than the chart itself.
     coarse = np.interp(np.linspace(0, len(times) - 1, 65), np.arange(len(times)), times)

@@ -9,9 +9,9 @@ from wattline.analysis.kinds import KINDS, SHADED
 from wattline.analysis.timeline import TiedSources
 from wattline.components.chart.buckets import ViewBuckets
 
-BUCKETS_A_BLOCK = 1.5  # with less room than this, blocks give way to stripes
-BUCKETS_A_STRIPE = 5
-BUCKETS_AN_INTERVAL = 2.5
+BUCKETS_PER_BLOCK = 1.5  # with less room than this, stripes are drawn instead of blocks
+BUCKETS_PER_STRIPE = 5
+BUCKETS_PER_INTERVAL = 2.5
 
 
 @dataclass(frozen=True)
@@ -20,39 +20,39 @@ class Shading:
 
     bands: Spans
     striped: bool  # the bands are not blocks: they show each kind's share of a few pixels
-    intervals: Spans  # single intervals, close up
+    intervals: Spans  # each interval by itself, once the view is close enough
     named: Spans  # the innermost phase at each place, labelled by index into `group.phases`
 
 
-def shade(frame: ViewBuckets, group: TiedSources) -> Shading:
-    start, end = frame.edges(group)[[0, -1]]
+def shade(buckets: ViewBuckets, group: TiedSources) -> Shading:
+    start, end = buckets.edges(group)[[0, -1]]
     blocks = [group.phase_totals.blocks[kind] for kind in SHADED]
-    rows = [own.rows(start, end) for own in blocks]
-    if striped := sum(map(_length, rows)) * BUCKETS_A_BLOCK > frame.buckets:
-        bands = _stripes(frame, group)
+    rows = [of_kind.rows(start, end) for of_kind in blocks]
+    if striped := sum(map(_length, rows)) * BUCKETS_PER_BLOCK > buckets.count:
+        bands = _stripes(buckets, group)
     else:
         bands = join(
             [
-                Spans(own.starts[kept], own.ends[kept], np.full(_length(kept), label))
-                for label, (own, kept) in enumerate(zip(blocks, rows, strict=True))
+                Spans(of_kind.starts[kept], of_kind.ends[kept], np.full(_length(kept), label))
+                for label, (of_kind, kept) in enumerate(zip(blocks, rows, strict=True))
             ]
         )
-        bands = _on_axis(bands, frame, group)
+        bands = _on_axis(bands, buckets, group)
     intervals = named = NO_SPANS
     rows = [phase.rows(start, end) for phase in group.phases]
-    if sum(map(_length, rows)) * BUCKETS_AN_INTERVAL <= frame.buckets:
+    if sum(map(_length, rows)) * BUCKETS_PER_INTERVAL <= buckets.count:
         parts = [
             phase.spans(kept, label)
             for label, (phase, kept) in enumerate(zip(group.phases, rows, strict=True))
         ]
         spans = join(parts).outermost_first()
-        named = _on_axis(innermost(spans), frame, group)
+        named = _on_axis(innermost(spans), buckets, group)
         kinds = np.array([KINDS.index(phase.kind) for phase in group.phases], np.int64)
         spans = spans._replace(labels=kinds[spans.labels])
         spans = spans.take(spans.labels != OTHER)
         leaves = spans.take(spans.ends <= np.append(spans.starts[1:], np.inf))
         if len(leaves.starts) > len(bands.starts):
-            intervals = _on_axis(leaves, frame, group)
+            intervals = _on_axis(leaves, buckets, group)
     return Shading(bands, striped, intervals, named)
 
 
@@ -60,16 +60,16 @@ def _length(rows: slice) -> int:
     return int(rows.stop - rows.start)
 
 
-def _on_axis(spans: Spans, frame: ViewBuckets, group: TiedSources) -> Spans:
-    starts, ends = (frame.axis.to_x(times, group) for times in (spans.starts, spans.ends))
-    visible = (ends >= frame.start) & (starts <= frame.end)
-    starts, ends = np.clip([starts, ends], frame.start, frame.end)
+def _on_axis(spans: Spans, buckets: ViewBuckets, group: TiedSources) -> Spans:
+    starts, ends = (buckets.axis.to_x(times, group) for times in (spans.starts, spans.ends))
+    visible = (ends >= buckets.start) & (starts <= buckets.end)
+    starts, ends = np.clip([starts, ends], buckets.start, buckets.end)
     return Spans(starts, ends, spans.labels).take(visible)
 
 
-def _stripes(frame: ViewBuckets, group: TiedSources) -> Spans:
-    edges = np.append(frame.edges(group)[:-1:BUCKETS_A_STRIPE], frame.edges(group)[-1])
-    x = frame.axis.to_x(edges, group)
+def _stripes(buckets: ViewBuckets, group: TiedSources) -> Spans:
+    edges = np.append(buckets.edges(group)[:-1:BUCKETS_PER_STRIPE], buckets.edges(group)[-1])
+    x = buckets.axis.to_x(edges, group)
     starts, parts = x[:-1], []
     for label, kind in enumerate(SHADED):
         seconds = np.diff(group.phase_totals.blocks[kind].seconds(edges))

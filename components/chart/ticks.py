@@ -12,7 +12,7 @@ from wattline.components.chart.figure import CHAR_PX, RIGHT_PX
 
 DAY_S = 86_400
 ROUND_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
-PX_A_TICK = 85
+PX_PER_TICK = 85
 TITLES = {
     "energy": "GPU energy, Wh",
     "sample": "Sample number",
@@ -37,7 +37,7 @@ def axis_title(axis: Axis) -> str:
 
 
 def x_ticks(axis: Axis, start: float, end: float, width_px: float) -> dict[str, Any]:
-    count = max(width_px / PX_A_TICK, 2)
+    count = max(width_px / PX_PER_TICK, 2)
     if axis.kind == "stretched":
         return {"nticks": int(count) + 1, "ticksuffix": "%"}
     if axis.kind not in ("elapsed", "clock") or max(abs(start), abs(end)) > 1e10:
@@ -57,9 +57,9 @@ def x_ticks(axis: Axis, start: float, end: float, width_px: float) -> dict[str, 
         labels = [f"{tick_s / 3600:,.0f} h" for tick_s in ticks_s]
     else:
         labels = [format_moment(tick_s, decimals) for tick_s in ticks_s]
-    places, px_a_s = (ticks_s - zero_s).tolist(), width_px / (end - start)
+    places, px_per_s = (ticks_s - zero_s).tolist(), width_px / (end - start)
     # Plotly would measure each label to find one that is cut off, which slows every zoom.
-    if labels and len(labels[-1]) * CHAR_PX / 2 > (end - places[-1]) * px_a_s + RIGHT_PX:
+    if labels and len(labels[-1]) * CHAR_PX / 2 > (end - places[-1]) * px_per_s + RIGHT_PX:
         labels[-1] = ""
     ticks = {"tickvals": places, "ticktext": labels}
     return ticks | {"tickmode": "array", "ticklabeloverflow": "allow"}

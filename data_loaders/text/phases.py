@@ -25,7 +25,10 @@ class _Stretch:
 
 
 class PhaseInference:
-    """A line reports on the work since the line before, unless it announces a beginning."""
+    """Finds the stretches of each phase.
+
+    A line is taken to report the work done since the line before, unless it announces a start.
+    """
 
     def __init__(self, info: SourceInfo) -> None:
         self._info = info
@@ -34,33 +37,37 @@ class PhaseInference:
         self._gaps_s: Floats = np.empty(0)
         self._done: list[tuple[str, float, float, bool]] = []
 
-    def read(self, times_s: Floats, phase: Ints, own: Flags, begins: Flags, restart: Flags) -> None:
-        """Take the lines that show a phase, which is an index into PHASES."""
+    def read(
+        self, times_s: Floats, phase: Ints, stamped: Flags, begins: Flags, restart: Flags
+    ) -> None:
+        """Read the lines that show a phase. `phase` holds indexes into PHASES."""
         if not len(times_s):
             return
-        broken = restart | self._silences(times_s)
+        broken = restart | self._after_silence(times_s)
         before = previous(phase.astype(float), self._stretch.phase if self._stretch else -1)
         edges = np.union1d([0], np.flatnonzero(broken | (phase != before)))
         ends_s = np.maximum.reduceat(times_s, edges).tolist()
-        timed = np.logical_or.reduceat(own, edges).tolist()
+        timed = np.logical_or.reduceat(stamped, edges).tolist()
         for at, end_s, is_timed in zip(edges.tolist(), ends_s, timed, strict=True):
             if broken[at]:
                 self.close()
             if not self._stretch or self._stretch.phase != phase[at]:
-                self._stretch = self._next(int(phase[at]), float(times_s[at]), own[at], begins[at])
+                self._stretch = self._next(
+                    int(phase[at]), float(times_s[at]), stamped[at], begins[at]
+                )
             self._stretch.end_s = max(self._stretch.end_s, end_s)
             self._stretch.timed |= is_timed
 
-    def _next(self, phase: int, time_s: float, own: bool, begins: bool) -> _Stretch:
+    def _next(self, phase: int, time_s: float, stamped: bool, begins: bool) -> _Stretch:
         last, start_s = self._stretch, time_s
-        if last and not last.timed and own:
+        if last and not last.timed and stamped:
             last.end_s, last.timed = max(last.end_s, time_s), True
         if last and last.timed:
             start_s = max(last.end_s, time_s) if begins else last.end_s
         self.close()
         return _Stretch(phase, start_s, start_s, timed=False)
 
-    def _silences(self, times_s: Floats) -> Flags:
+    def _after_silence(self, times_s: Floats) -> Flags:
         gaps_s = np.nan_to_num(times_s - previous(times_s, self._time_s))
         known = np.concatenate((self._gaps_s, gaps_s[gaps_s > 0]))
         position = len(self._gaps_s) + np.cumsum(gaps_s > 0) - 1

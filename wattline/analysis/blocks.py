@@ -1,4 +1,4 @@
-"""From nested, gappy intervals to the blocks that shading and energy use."""
+"""Merges intervals, which may nest or leave gaps, into the blocks that shading and energy use."""
 
 from typing import NamedTuple
 
@@ -61,7 +61,10 @@ def _bridge(spans: Spans, pauses_s: Floats, others: Spans) -> Spans:
 
 
 def innermost(spans: Spans) -> Spans:
-    """Disjoint pieces, each labelled by the span that began last. Takes outermost first."""
+    """Cut spans into disjoint pieces, each labelled by the span that began last.
+
+    The spans must be sorted by `outermost_first`.
+    """
     layers = []
     while len(spans.starts):
         wraps = np.append(spans.ends[:-1] > spans.ends[1:], False)
@@ -75,6 +78,7 @@ def innermost(spans: Spans) -> Spans:
 
 
 def _overlay(under: Spans, over: Spans) -> Spans:
+    """Both sets of spans as one. Where they overlap, `over` gives the label."""
     edges = np.unique(np.concatenate([under.starts, under.ends, over.starts, over.ends]))
     starts, labels = edges[:-1], np.full(len(edges) - 1, -1)
     for layer in (under, over):

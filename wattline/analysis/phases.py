@@ -15,7 +15,7 @@ from wattline.columns.column import Column, ColumnFolder, Floats
 from wattline.columns.curve import Scale
 
 MIN_PAUSE_S = 1.0
-MEASURED_SPANS = 2**14  # at a time, which keeps the work in the processor's cache
+MEASURED_SPANS = 2**14  # spans measured at a time, so that the work stays in the CPU's cache
 WINDOW_INTERVALS = 2**16
 MAX_WINDOWS = 32
 UNSETTLED_S = 120.0  # this much of a growing run's end may still change
@@ -34,12 +34,13 @@ class Phase:
     unclosed: Floats  # a start and an end in each row, on the source's clock
 
     def rows(self, start: float, end: float) -> slice:
+        """The closed intervals that touch a range of the timeline."""
         lo, hi = self.scale.back(np.array([start, end]))
         first = int(np.searchsorted(self.closed.reach_s, lo))
         return slice(first, max(first, int(np.searchsorted(self.closed.starts_s, hi, "right"))))
 
     def spans(self, rows: slice = slice(None), label: int | None = None) -> Spans:
-        """These closed intervals and all open ones, labelled by kind unless told otherwise."""
+        """These closed intervals and all open ones, labelled by kind unless `label` is given."""
         starts = self.scale.forward(np.append(self.closed.starts_s[rows], self.unclosed[:, 0]))
         ends = self.scale.forward(np.append(self.closed.ends_s[rows], self.unclosed[:, 1]))
         label = KINDS.index(self.kind) if label is None else label
@@ -47,7 +48,7 @@ class Phase:
 
 
 def find_phases(placements: Sequence[Placement], kinds: Mapping[str, Kind]) -> list[Phase]:
-    """Inferred phases give way where any source marks train or eval."""
+    """The phases of these sources. Inferred ones are dropped if any source marks train or eval."""
     phases = []
     for placement in placements:
         parsed = placement.source.parsed
@@ -151,7 +152,7 @@ class _NameTotals:
         closed, stop = phase.closed, phase.rows(settled, np.inf).start
         while self.settled < stop:
             rows = slice(self.settled, min(self.settled + WINDOW_INTERVALS, stop))
-            edges = (phase.scale.forward(own[rows]) for own in (closed.starts_s, closed.ends_s))
+            edges = (phase.scale.forward(edge[rows]) for edge in (closed.starts_s, closed.ends_s))
             self.settled_totals = self.settled_totals + measure(meter, *edges).sum(axis=1)
             self.settled = rows.stop
         spans = phase.spans(slice(self.settled, None))
@@ -168,24 +169,24 @@ class PhaseTotals:
         }
         self.tallies: dict[tuple[str, str], _NameTotals] = {}  # by source and name
         self._settled = -np.inf
-        self._evidence: object = None
+        self._fingerprint: object = None
 
     def update(self, phases: Sequence[Phase], meter: EnergyMeter, growing_from: float) -> None:
-        """`growing_from` is the earliest time at which a source may still get data."""
+        """Bring the totals up to date. No source can still get data before `growing_from`."""
         pauses_s = _pauses_s(phases)
-        if self._evidence != _evidence(phases, meter, pauses_s, self._settled):
+        if self._fingerprint != _fingerprint(phases, meter, pauses_s, self._settled):
             self._settled, self.tallies = -np.inf, {}
         cut, margin_s = self._settled, 2 * float(pauses_s.max())
         self._settled = max(cut, growing_from - UNSETTLED_S - margin_s)
         for start, end in pairwise([cut, *_window_edges(phases, cut), np.inf]):
             near = [phase.spans(phase.rows(start - margin_s, end + margin_s)) for phase in phases]
             blocks = to_blocks(join(near), pauses_s)
-            for kind, own in self.blocks.items():
-                own.splice(start, blocks.take(blocks.labels == KINDS.index(kind)), meter)
+            for kind, of_kind in self.blocks.items():
+                of_kind.splice(start, blocks.take(blocks.labels == KINDS.index(kind)), meter)
         for phase in phases:
             tally = self.tallies.setdefault((phase.source, phase.name), _NameTotals())
             tally.update(phase, meter, self._settled)
-        self._evidence = _evidence(phases, meter, pauses_s, self._settled)
+        self._fingerprint = _fingerprint(phases, meter, pauses_s, self._settled)
 
 
 def _window_edges(phases: Sequence[Phase], start: float) -> list[float]:
@@ -196,7 +197,7 @@ def _window_edges(phases: Sequence[Phase], start: float) -> list[float]:
         return []
     step = max(WINDOW_INTERVALS, count // MAX_WINDOWS)
     starts = [p.scale.forward(p.closed.starts_s[rows][step::step]) for p, rows in recent]
-    # Off the stamps, because `splice` loses an interval of no length that lies on its cut.
+    # Shifted off round times, because `splice` loses a zero-length interval that lies on a cut.
     edges = np.unique(np.concatenate(starts)) + np.pi * 1e-4
     return [float(edge) for edge in edges if edge > start]
 
@@ -213,10 +214,10 @@ def _pauses_s(phases: Sequence[Phase]) -> Floats:
     return pauses_s
 
 
-def _evidence(
+def _fingerprint(
     phases: Sequence[Phase], meter: EnergyMeter, pauses_s: Floats, settled: float
 ) -> object:
-    """What must still hold for the work before `settled` to stand."""
+    """A summary of the data before `settled`. If it changes, the totals are worked out anew."""
     begun = [
         (
             phase,
