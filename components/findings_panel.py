@@ -1,4 +1,4 @@
-"""What the run's data suggests changing, each with a link to its evidence."""
+"""The list of findings, each with a link to its evidence."""
 
 import re
 

@@ -79,13 +79,13 @@ def html_report(shown: RunInView, sums: Sums) -> str:
 
 
 def unstored_report(name: str, timeline: Timeline) -> str:
-    """For files that are read where they lie. The default view sums nothing, so caches nothing."""
+    """Returns the page for files that are not stored. Its view sums no GPUs, so needs no cache."""
     opened = OpenedRun(StoredRun("", name), "", timeline, 0.0)
     return html_report(RunInView("", opened, Query(""), View()), lambda _quantity: None)
 
 
 def _zoomable(figure: Figure) -> object:
-    """With no server to draw each view, plotly's own zoom, ticks and hover take over."""
+    """Turns on plotly's zoom, ticks and hover, since no server draws each view."""
     x_axis = figure.layout["xaxis"]
     del figure.layout["width"]
     if x_axis.pop("tickvals", None) is not None:
@@ -144,7 +144,7 @@ def _body(shown: RunInView, drawn: bool) -> Node:
 
 
 def _markup(node: Node) -> str:
-    """Dash's HTML components as plain HTML. Buttons, which would need the server, are left out."""
+    """Renders Dash components as HTML. Buttons need the server, so they are left out."""
     if isinstance(node, list | tuple):
         return "".join(map(_markup, node))
     if not isinstance(node, Component):

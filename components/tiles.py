@@ -1,4 +1,4 @@
-"""The headline figures, of the range in view."""
+"""The tiles with the headline figures of the range in view."""
 
 from dash import html
 

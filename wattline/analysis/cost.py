@@ -1,4 +1,4 @@
-"""What the GPUs' energy comes to: in money and CO2, for each unit of work, and up to a target."""
+"""Converts GPU energy to money and CO2, to energy per unit of work, and to energy to a target."""
 
 import math
 import re
@@ -51,7 +51,7 @@ class Bill:
 
 
 def bill(energy_j: float | None, tariff: Tariff) -> Bill:
-    """For the GPUs only."""
+    """Returns the price and the CO2 of this much GPU energy."""
     if energy_j is None:
         return Bill(None, None)
     kwh = energy_j / J_PER_WH / 1000 * (tariff.pue or 1)
@@ -67,11 +67,11 @@ class UnitCost:
 
 
 def unit_costs(timeline: Timeline, correction: Correction | NoCorrection) -> list[UnitCost]:
-    """For each unit that the run counts, by the most direct means that it offers."""
+    """Returns the energy per step, sample and token, each by the most direct method available."""
     group = timeline.phased
     marked = group and group.meter and not group.inferred and len(group.gpus) == len(timeline.gpus)
     train_w = best_by_kind(timeline, correction)["train"].power_w if marked else None
-    means = [
+    methods = [
         chain(_by_markers(timeline, correction, train_w), _by_steps(timeline)),
         chain(
             _by_count(timeline, "sample", pace.SAMPLE_COUNT),
@@ -82,7 +82,7 @@ def unit_costs(timeline: Timeline, correction: Correction | NoCorrection) -> lis
             _by_rate(timeline, "token", pace.TOKEN_RATE, train_w),
         ),
     ]
-    return [cost for each in means if (cost := next(each, None))]
+    return [cost for method in methods if (cost := next(method, None))]
 
 
 def _by_markers(
@@ -111,7 +111,7 @@ def _by_count(timeline: Timeline, per: Unit, pattern: re.Pattern[str]) -> Iterat
 
 
 def _by_progress(timeline: Timeline, metric: Metric, per: Unit, done: Floats) -> Iterator[UnitCost]:
-    """Over the longest part of a series that has no restart, as far as power was read."""
+    """Divides energy by a count, over the longest part of the series that has no restart."""
     if not timeline.joined(metric):
         return
     curve = metric.curve
@@ -147,7 +147,7 @@ def _by_rate(
 
 
 def spent_j(timeline: Timeline, metric: Metric, start: float, end: float) -> float | None:
-    """The energy of a range, if it may be joined to this metric and nearly all of it was read."""
+    """The energy of a range; None unless the metric is aligned and nearly all power was read."""
     if not timeline.joined(metric):
         return None
     ends = np.array([start, end])
@@ -167,7 +167,7 @@ class TargetReached:
 
 
 def reach(timeline: Timeline, metric: Metric, target: float) -> TargetReached | None:
-    """The first point at or beyond the target. None also for a metric with no better or worse."""
+    """Finds the first point that reaches the target; None if none does, or it is no score."""
     better, curve = direction(metric.id.name), metric.curve
 
     def reaches(lo: int, hi: int) -> bool:
@@ -191,5 +191,5 @@ def reach(timeline: Timeline, metric: Metric, target: float) -> TargetReached | 
 
 
 def has_times(timeline: Timeline, metric: Metric) -> bool:
-    """Whether a metric's places are times, and not just where it is drawn."""
+    """Whether a metric's positions are real times, which those of a stretched log are not."""
     return timeline.timed and (metric.placement.mode != "stretch" or timeline.adjustments.one_run)

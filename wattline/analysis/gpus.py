@@ -16,7 +16,7 @@ from wattline.data_loaders.tables import GpuInfo
 
 @dataclass(frozen=True, eq=False)
 class GpuLog:
-    """What one source holds of one GPU."""
+    """One GPU's readings in one file."""
 
     placement: Placement
     readings: dict[str, Readings]
@@ -33,7 +33,7 @@ class GpuLog:
 
     @property
     def power(self) -> PowerReadings | None:
-        """Its power readings, if they can be integrated."""
+        """The power readings, if they have times and can be integrated."""
         power = self.readings.get("power_w")
         timed = self.placement.source.parsed.timed
         return power if timed and isinstance(power, PowerReadings) and len(power) > 1 else None
@@ -70,21 +70,25 @@ class Gpu:
 
 
 def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
-    """GPUs of two files are one where the later file takes over from the earlier."""
+    """Lists the run's GPUs. A GPU whose log continues in another file is listed once."""
     gpus: list[Gpu] = []
     for placement in placements:
         parsed = placement.source.parsed
-        for host, index in sorted(parsed.gpus, key=lambda key: [_natural(text) for text in key]):
+        for host, index in sorted(
+            parsed.gpus, key=lambda key: [_natural_order(text) for text in key]
+        ):
             part = GpuLog(placement, parsed.gpus[host, index])
             info = parsed.info.gpus.get((host, index), GpuInfo())
-            twins = [gpu for gpu in gpus if _may_be(gpu, host, index, info)]
-            if earlier := next((gpu for gpu in twins if _takes_over(part, gpu)), None):
+            candidates = [gpu for gpu in gpus if _may_be_same(gpu, host, index, info)]
+            if earlier := next((gpu for gpu in candidates if _continues(part, gpu)), None):
                 earlier.parts.append(part)
                 continue
             gpu = Gpu(
                 f"{host}:{index}" if host else index, _label(index), host, index, info, [part]
             )
-            gpu.repeats = next((twin for twin in twins if _repeats(gpu, twin)), None)
+            gpu.repeats = next(
+                (candidate for candidate in candidates if _repeats(gpu, candidate)), None
+            )
             if any(other.id == gpu.id for other in gpus):
                 gpu.id += f"@{placement.source.name}"
                 gpu.label += f" ({placement.source.name})"
@@ -96,22 +100,22 @@ def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
 
 
 def _label(index: str) -> str:
-    """A UUID is cut to its first group, as `nvidia-smi` users know it."""
+    """Returns a name such as "GPU 0". A UUID is cut to its first group."""
     uuid = re.fullmatch(r"GPU-([0-9a-f]{8})(-[0-9a-f]+){4}", index)
     return f"GPU {uuid[1] if uuid else index}"
 
 
-def _natural(text: str) -> list[str]:
+def _natural_order(text: str) -> list[str]:
     return [piece.zfill(12) if piece.isdigit() else piece for piece in re.split(r"(\d+)", text)]
 
 
-def _may_be(gpu: Gpu, host: str, index: str, info: GpuInfo) -> bool:
+def _may_be_same(gpu: Gpu, host: str, index: str, info: GpuInfo) -> bool:
     if gpu.info.uuid and info.uuid:
         return gpu.info.uuid == info.uuid
     return (gpu.host, gpu.index) == (host, index)
 
 
-def _takes_over(part: GpuLog, gpu: Gpu) -> bool:
+def _continues(part: GpuLog, gpu: Gpu) -> bool:
     start, end = part.span
     return not part.placement.loose and all(
         not other.placement.loose and (start >= other.span[1] or end <= other.span[0])
@@ -119,18 +123,18 @@ def _takes_over(part: GpuLog, gpu: Gpu) -> bool:
     )
 
 
-def _repeats(gpu: Gpu, twin: Gpu) -> bool:
+def _repeats(gpu: Gpu, candidate: Gpu) -> bool:
     """Whether two overlapping logs are surely of one device: by UUID, or as copies."""
     if gpu.parts[0].placement.loose:
         return False
-    if gpu.info.uuid and twin.info.uuid:
+    if gpu.info.uuid and candidate.info.uuid:
         return True
     return any(
-        len(own) == len(other)
-        and np.array_equal(own.keys[:1000], other.keys[:1000])
-        and np.array_equal(own.values[:1000], other.values[:1000])
-        for own in gpu.curves("power_w")
-        for other in twin.curves("power_w")
+        len(readings) == len(other)
+        and np.array_equal(readings.keys[:1000], other.keys[:1000])
+        and np.array_equal(readings.values[:1000], other.values[:1000])
+        for readings in gpu.curves("power_w")
+        for other in candidate.curves("power_w")
     )
 
 
@@ -147,7 +151,10 @@ class EnergyMeter:
     @property
     def interval_s(self) -> float:
         """The usual time between the readings of the GPU that is read least often."""
-        return max((own.usual_interval_s for parts in self._gpus for own, _ in parts), default=0.0)
+        return max(
+            (readings.usual_interval_s for parts in self._gpus for readings, _ in parts),
+            default=0.0,
+        )
 
     def energy_j(self, times_s: Floats) -> Floats:
         """The energy up to each time."""
@@ -176,7 +183,7 @@ class EnergyMeter:
 
 
 def counter_check(gpus: Sequence[Gpu]) -> tuple[float, float] | None:
-    """The energy by the GPUs' own counters, and the integral over the same stretches."""
+    """Returns the energy by the GPUs' counters, and by their power readings over the same time."""
     counter_j = integral_j = 0.0
     for part in (part for gpu in gpus for part in gpu.parts):
         counter = part.readings.get("energy_counter_j")

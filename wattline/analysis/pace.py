@@ -1,4 +1,4 @@
-"""The series in which a log says how fast it goes, known by their names."""
+"""Recognises, by name, the series that give a training's speed."""
 
 import re
 
@@ -24,7 +24,7 @@ SAMPLE_COUNT = re.compile(f"{_WHERE}(?:consumed_{_SAMPLES}|{_SAMPLES}_seen)")
 TOKEN_COUNT = re.compile(f"{_WHERE}(?:consumed_{_TOKENS}|{_TOKENS}_seen)")
 ONE_GPU = re.compile(r"tps|\w+_(?:gpu|device)")  # tps is torchtitan's, which is for one device
 
-# The group, where there is one, is the unit.
+# A pattern's captured group is the unit of time.
 DATA_TIME = re.compile("(?:(?:reader|data)_(?:cost|time)|data)(?:_(ms|s))?")
 STEP_TIME = re.compile(
     "(?:(?:batch|step|iter|iteration)_(?:cost|time)|(?:elapsed_)?time(?:_per_iteration)?)"
@@ -33,7 +33,7 @@ STEP_TIME = re.compile(
 
 
 def named(timeline: Timeline, pattern: re.Pattern[str]) -> list[Metric]:
-    """The training series with such a name, the longest first."""
+    """Returns the training series whose names match, the longest first."""
     found = [m for m in timeline.metrics if m.id.split == "train" and pattern.fullmatch(m.row)]
     return sorted(found, key=lambda metric: -len(metric.curve))
 

@@ -1,4 +1,4 @@
-"""Everything parsed from one source, arranged for quick questions. It grows with the source."""
+"""Stores what was parsed from one file in columns, which grow as the file does."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,9 @@ from wattline.data_loaders.tables import READINGS, Fact, Preview, SourceInfo, Ta
 MAX_EVENTS = 5_000
 BATCH_ROWS = 2**20  # samples gathered for one write, since each has a fixed cost
 
-_Waiting = dict[Readings, list[tuple[Floats, Floats, Floats]]]  # arguments of `Readings.add`
+_PendingReadings = dict[
+    Readings, list[tuple[Floats, Floats, Floats]]
+]  # arguments of `Readings.add`
 
 
 class Intervals:
@@ -43,7 +45,7 @@ class Intervals:
 
     @property
     def reach_s(self) -> Floats:
-        """The latest end so far: sorted, even where intervals overlap."""
+        """The latest end up to each interval. It is sorted even where intervals overlap."""
         return self._reach.array
 
     def add(self, starts_s: Floats, ends_s: Floats) -> None:
@@ -75,23 +77,23 @@ class ParsedTables:
         self.add_all([tables])
 
     def add_all(self, pieces: Iterable[Tables]) -> None:
-        waiting: _Waiting = {}
+        pending: _PendingReadings = {}
         rows = 0
         for tables in pieces:
             if tables.samples is not None:
-                self._gather_samples(tables.samples, waiting)
+                self._gather_samples(tables.samples, pending)
                 rows += len(tables.samples)
             if rows >= BATCH_ROWS:
-                self._write(waiting)
+                self._write(pending)
                 rows = 0
             self._add_others(tables)
-        self._write(waiting)
+        self._write(pending)
 
-    def _write(self, waiting: _Waiting) -> None:
+    def _write(self, pending: _PendingReadings) -> None:
         nothing = [(np.empty(0),) * 3]
-        for gpu in self.gpus.values() if waiting else ():
+        for gpu in self.gpus.values() if pending else ():
             new = {
-                readings: [*map(np.concatenate, zip(*waiting.pop(readings, nothing), strict=True))]
+                readings: [*map(np.concatenate, zip(*pending.pop(readings, nothing), strict=True))]
                 for readings in gpu.values()
             }
             first, *others = new
@@ -110,14 +112,14 @@ class ParsedTables:
         self.events_left_out += len(self.events[MAX_EVENTS:])
         del self.events[MAX_EVENTS:]
 
-    def _gather_samples(self, frame: pd.DataFrame, waiting: _Waiting) -> None:
-        all_times_s = _floats(frame, "time_s")
-        columns = {quantity: _floats(frame, quantity) for quantity in READINGS if quantity in frame}
-        gaps = frame["after_gap"].to_numpy(bool) if "after_gap" in frame else None
+    def _gather_samples(self, table: pd.DataFrame, pending: _PendingReadings) -> None:
+        all_times_s = _floats(table, "time_s")
+        columns = {quantity: _floats(table, quantity) for quantity in READINGS if quantity in table}
+        gaps = table["after_gap"].to_numpy(bool) if "after_gap" in table else None
         all_timed = np.isfinite(all_times_s)
         all_read = {name: np.isfinite(column) & all_timed for name, column in columns.items()}
         complete = {name for name, read in all_read.items() if read.all()}
-        for key, rows in _groups(frame, ["host", "gpu"] if "host" in frame else ["gpu"]):
+        for key, rows in _groups(table, ["host", "gpu"] if "host" in table else ["gpu"]):
             gpu = (str(key[0]) if len(key) > 1 else "", str(key[-1]))
             times_s = all_times_s[rows]
             resumed_s = times_s[:0] if gaps is None else times_s[gaps[rows] & all_timed[rows]]
@@ -130,20 +132,20 @@ class ParsedTables:
                     self.gpus.setdefault(gpu, {})[quantity] = new_readings(
                         quantity, self._column_folder
                     )
-                pieces = waiting.setdefault(self.gpus[gpu][quantity], [])
+                pieces = pending.setdefault(self.gpus[gpu][quantity], [])
                 pieces.append((times_s[read], values, resumed_s))
 
-    def _add_metrics(self, frame: pd.DataFrame) -> None:
-        values, keys = _floats(frame, "value"), {key: _floats(frame, key) for key in STORED_KEYS}
-        for (name, split, per, rank), rows in _groups(frame, SeriesId._fields):
+    def _add_metrics(self, table: pd.DataFrame) -> None:
+        values, keys = _floats(table, "value"), {key: _floats(table, key) for key in STORED_KEYS}
+        for (name, split, per, rank), rows in _groups(table, SeriesId._fields):
             identity = SeriesId(str(name), str(split), str(per), int(rank))
             if identity not in self.series:
                 self.series[identity] = Series(self._column_folder)
             self.series[identity].add(values[rows], {key: keys[key][rows] for key in keys})
 
-    def _add_intervals(self, frame: pd.DataFrame) -> None:
-        starts_s, ends_s = _floats(frame, "start_s"), _floats(frame, "end_s")
-        for (name, inferred), rows in _groups(frame, ["name", "inferred"]):
+    def _add_intervals(self, table: pd.DataFrame) -> None:
+        starts_s, ends_s = _floats(table, "start_s"), _floats(table, "end_s")
+        for (name, inferred), rows in _groups(table, ["name", "inferred"]):
             if name not in self.intervals:
                 self.intervals[name] = Intervals(self._column_folder, bool(inferred))
             self.intervals[name].add(starts_s[rows], np.maximum(ends_s[rows], starts_s[rows]))
@@ -154,7 +156,7 @@ class ParsedTables:
 
     @property
     def span_s(self) -> tuple[float, float] | None:
-        """From the first to the last reading, interval or timed point."""
+        """The times of the first and the last reading, interval or timed point."""
         spans = [(i.start_s, i.end_s) for i in self.info.open_intervals]
         spans += [(i.starts_s[0], i.reach_s[-1]) for i in self.intervals.values()]
         spans += [
@@ -177,40 +179,40 @@ class Source:
     preview: Preview | None = None
 
 
-def _floats(frame: pd.DataFrame, column: str) -> Floats:
-    if column not in frame:
-        return np.full(len(frame), np.nan)
-    return frame[column].to_numpy(np.float64)
+def _floats(table: pd.DataFrame, column: str) -> Floats:
+    if column not in table:
+        return np.full(len(table), np.nan)
+    return table[column].to_numpy(np.float64)
 
 
 def _groups(
-    frame: pd.DataFrame, columns: Sequence[str]
+    table: pd.DataFrame, columns: Sequence[str]
 ) -> Iterator[tuple[tuple[Any, ...], NDArray[np.intp] | slice]]:
-    """The rows of each distinct key, in order of first appearance."""
-    if frame.empty:
+    """Yields each distinct key with its rows, in order of first appearance."""
+    if table.empty:
         return
-    codes = np.zeros(len(frame), np.int64)
+    codes = np.zeros(len(table), np.int64)
     for name in columns:
-        column = frame[name]
+        column = table[name]
         if isinstance(column.dtype, pd.CategoricalDtype):
             codes = codes * (len(column.cat.categories) + 1) + column.cat.codes.to_numpy() + 1
         else:
-            own, labels = pd.factorize(column)
-            codes = codes * (len(labels) + 1) + own + 1
+            column_codes, labels = pd.factorize(column)
+            codes = codes * (len(labels) + 1) + column_codes + 1
     groups: list[NDArray[np.intp] | slice]
-    if turns := _turns(codes):
-        groups, firsts = [slice(first, None, turns) for first in range(turns)], list(range(turns))
+    if cycle := _cycle_length(codes):
+        groups, firsts = [slice(first, None, cycle) for first in range(cycle)], list(range(cycle))
     else:
         # NumPy sorts short integers by radix, in linear time.
         order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
         parts = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
         parts.sort(key=lambda rows: rows[0])
         groups, firsts = list(parts), [rows[0] for rows in parts]
-    keys = zip(*(frame[name].array.take(firsts) for name in columns), strict=True)
+    keys = zip(*(table[name].array.take(firsts) for name in columns), strict=True)
     yield from zip(keys, groups, strict=True)
 
 
-def _turns(codes: NDArray[np.int64]) -> int:
-    """How many keys take strict turns, as GPUs in a log do; 0 if they do not."""
-    turns = len(np.unique(codes[:256]))
-    return turns if np.array_equal(codes[turns:], codes[:-turns]) else 0
+def _cycle_length(codes: NDArray[np.int64]) -> int:
+    """The number of keys if they repeat in a fixed order, as GPUs in a log do; otherwise 0."""
+    cycle = len(np.unique(codes[:256]))
+    return cycle if np.array_equal(codes[cycle:], codes[:-cycle]) else 0

@@ -1,4 +1,4 @@
-"""A run's sources on one timeline: what pages, reports and findings ask their questions of."""
+"""Puts a run's files on one timeline. Pages, reports and findings get their figures from it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,18 +20,18 @@ from wattline.data_loaders.tables import Fact
 
 @dataclass(frozen=True)
 class Adjustments:
-    """What the user has said about how the sources fit together."""
+    """The user's settings for how a run's files fit together."""
 
     offsets_s: Mapping[str, float] = field(default_factory=dict)
-    one_run: bool = False  # sources that nothing ties are confirmed to be one run
+    one_run: bool = False  # the user confirmed that files with no common clock are one run
     kinds: Mapping[str, Kind] = field(default_factory=dict)
-    gpus: tuple[str, ...] | None = None  # the ids of those that count; None for all
+    gpus: tuple[str, ...] | None = None  # the ids of the GPUs to count; None for all
     origin_s: float | None = None
 
 
 @dataclass(frozen=True)
 class TimeAndEnergy:
-    """Time and energy in some part of a run. None is unknown."""
+    """The time and energy of a part of a run. An unknown figure is None."""
 
     count: int  # of blocks, or of intervals
     seconds: float | None
@@ -41,7 +41,7 @@ class TimeAndEnergy:
 
 @dataclass(eq=False)
 class TiedSources:
-    """Sources that are tied together, so that one's phases apply to another's rows."""
+    """Files that share a clock or step markers, so one file's phases apply to the others."""
 
     placements: list[Placement]
     phases: list[Phase]
@@ -106,7 +106,7 @@ def fresh_totals(_number: int, group: TiedSources) -> PhaseTotals:
 
 
 class Timeline:
-    """Coordinates run from 0, in `alignment.unit`: seconds unless no source has a clock."""
+    """A run's aligned files. Positions count from 0, in seconds if any file has a clock."""
 
     def __init__(
         self,
@@ -150,31 +150,31 @@ class Timeline:
 
     @property
     def span(self) -> tuple[float, float]:
-        """All that there is to draw."""
+        """The first and the last position that any file covers."""
         spans = [group.span for group in self.groups] or [(0.0, 0.0)]
         return min(start for start, _ in spans), max(end for _, end in spans)
 
     @property
     def duration_s(self) -> float | None:
-        """Of the sources that are tied together."""
+        """The time that the aligned files cover; None if no file has a clock."""
         return self.groups[0].span[1] - self.groups[0].span[0] if self.timed else None
 
     @property
     def phased(self) -> TiedSources | None:
-        """The group whose phases stand for the run."""
+        """The first group of files that has train or eval phases."""
         return next((group for group in self.groups if group.shaded), None)
 
     def group_of(self, placement: Placement) -> TiedSources:
         return next(group for group in self.groups if placement in group.placements)
 
     def joined(self, metric: Metric) -> bool:
-        """Whether a figure may join this metric to the GPUs' energy."""
+        """Whether this metric is aligned with all the GPUs, so that energy can be related to it."""
         group = self.group_of(metric.placement)
         return bool(group.meter) and len(group.gpus) == len(self.gpus)
 
     @cached_property
     def headline(self) -> Metric | None:
-        """The metric that best stands for the run's quality: eval before train, AUC before loss."""
+        """The run's main measure of quality: eval before train, and AUC before loss."""
         rated = [metric for metric in self.metrics if direction(metric.id.name)]
         rated.sort(key=lambda m: (m.id.split != "eval", prominence(m.id.name), m.id.per != "epoch"))
         return next((metric for metric in rated if metric.best()), None)
@@ -188,7 +188,7 @@ class Timeline:
         ]
 
     def clock_at(self, elapsed_s: float) -> datetime | None:
-        """The first source's own wall clock, whatever the zone of the server or the viewer."""
+        """The time on the first file's wall clock, whatever the server's or viewer's zone."""
         if not self.timed:
             return None
         anchor = self.alignment.placements[0]
@@ -201,18 +201,18 @@ class Timeline:
     def peak(
         self, quantity: str, start: float = -np.inf, end: float = np.inf
     ) -> tuple[Gpu, Point] | None:
-        """The highest single reading of any GPU that counts."""
+        """The highest single reading in a range, and the GPU that it is from."""
         peaks = [(gpu, point) for gpu in self.gpus if (point := gpu.peak(quantity, start, end))]
         return max(peaks, key=lambda peak: peak[1].value, default=None)
 
     def by_kind(self, start: float = -np.inf, end: float = np.inf) -> dict[Kind, TimeAndEnergy]:
-        """Train, eval and other in a range. Where known, they add up to the range's total."""
+        """The time and energy of train, eval and other in a range. They add up to its total."""
         group = self.phased or (self.groups[0] if self.groups else None)
         unknown = {kind: TimeAndEnergy(0, None, None, None) for kind in KINDS}
         if group is None:
             return unknown
         edges = np.clip([start, end], *group.span)
-        # GPUs that are only laid beside these phases count as "other", unless all are.
+        # Energy of GPUs that are not aligned with the phases is "other", unless no GPU is aligned.
         meter = self.meter if group.meter or not group.shaded else group.meter
         whole = np.clip([start, end], *self.span)
         rest = np.diff([edges, meter.energy_j(whole), meter.covered_s(whole)])[:, 0]
@@ -229,7 +229,7 @@ class Timeline:
         return usage | {"other": self._usage(0, np.maximum(rest, 0), bool(meter))}
 
     def by_name(self) -> list[tuple[Phase, TimeAndEnergy]]:
-        """Each phase name over the whole run. Nested names overlap, so these do not add up."""
+        """The time and energy of each phase name. Nested phases overlap, so these do not add up."""
         return [
             (phase, self._usage(tally.count, tally.totals, bool(group.meter)))
             for group in self.groups
@@ -262,7 +262,7 @@ def _metrics(placement: Placement) -> list[Metric]:
 
 
 def _by_line(placement: Placement) -> PiecewiseScale:
-    """Places a line of a source between the lines around it that have a place."""
+    """Maps a file's line numbers to the timeline, between the lines that have a time or step."""
     everything = list(placement.source.parsed.series.values())
     for series in sorted(everything, key=len, reverse=True):
         key: Key = placement.key or series.step_key

@@ -1,4 +1,4 @@
-"""The one way to write each unit. An unknown figure is a dash."""
+"""Formats figures with their units. An unknown figure is written as a dash."""
 
 import math
 from collections.abc import Callable
@@ -17,7 +17,7 @@ def _dash_if_unknown(write: Callable[[float], str]) -> Callable[[float | None], 
 
 
 def _digits(value: float, significant: int) -> str:
-    """Plain notation with at least this many significant digits."""
+    """Writes a number without an exponent, with at least this many significant digits."""
     whole = math.floor(math.log10(abs(value))) + 1 if value else significant
     return f"{value:,.{min(max(significant - whole, 0), 6)}f}"
 
@@ -64,7 +64,7 @@ def format_duration(seconds: float) -> str:
 
 
 def format_moment(elapsed_s: float, decimals: int = 0) -> str:
-    """A place on the timeline, as 1:14 or 2:01:14."""
+    """Writes an elapsed time as 1:14 or 2:01:14."""
     minutes, seconds = divmod(round(abs(elapsed_s), decimals), 60)
     hours, minutes = divmod(int(minutes), 60)
     lead = f"{hours}:{minutes:02d}" if hours else str(minutes)
@@ -74,7 +74,7 @@ def format_moment(elapsed_s: float, decimals: int = 0) -> str:
 
 @_dash_if_unknown
 def format_value(value: float) -> str:
-    """A metric, to four significant digits."""
+    """Writes a metric's value to four significant digits."""
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
 
 

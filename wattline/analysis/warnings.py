@@ -1,4 +1,4 @@
-"""What a reader must know before trusting a run's figures."""
+"""Warnings about anything that makes a run's figures less trustworthy."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ MIN_COVERAGE = 0.9
 
 
 def data_warnings(timeline: Timeline) -> list[str]:
-    """About the files and the readings. Those about alignment are apart, as they have controls."""
+    """Returns the warnings about files and readings. The page shows those on alignment apart."""
     return [*_about_files(timeline), *_about_gpus(timeline), *_about_energy(timeline)]
 
 
@@ -44,15 +44,17 @@ def _about_files(timeline: Timeline) -> Iterator[str]:
 
 
 def _about_gpus(timeline: Timeline) -> Iterator[str]:
-    twins: dict[tuple[str, str], list[str]] = {}
+    files_by_gpu: dict[tuple[str, str], list[str]] = {}
     for gpu in timeline.all_gpus:
         if gpu.repeats:
             both = gpu in timeline.gpus and gpu.repeats in timeline.gpus
             verdict = "is counted twice" if both else "is counted once"
             yield f"{gpu.label} repeats {gpu.repeats.label} from another file, and {verdict}."
         elif gpu in timeline.gpus and not gpu.info.uuid:
-            twins.setdefault((gpu.host, gpu.index), []).append(gpu.parts[0].placement.source.name)
-    for names in {tuple(names) for names in twins.values() if len(names) > 1}:
+            files_by_gpu.setdefault((gpu.host, gpu.index), []).append(
+                gpu.parts[0].placement.source.name
+            )
+    for names in {tuple(names) for names in files_by_gpu.values() if len(names) > 1}:
         yield (
             f"{' and '.join(names[:3])} use the same GPU numbers at the same time. They are taken "
             "to be different GPUs, and added up; if they are not, choose which GPUs count."

@@ -1,4 +1,4 @@
-"""Several runs' figures side by side, each against a baseline."""
+"""Compares several runs' figures with a baseline's."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ MIN_RUNS, MAX_RUNS = 2, 10
 
 
 def config_differences(configs: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The keys that are not the same in all, in order of first appearance."""
+    """Returns the keys whose values differ between the configurations, in order."""
     keys = dict.fromkeys(key for config in configs for key in config)
     # As plain data, a NaN equals a NaN.
     held = {key: [(key in config, plain(config.get(key))) for config in configs] for key in keys}
@@ -22,7 +22,7 @@ def config_differences(configs: Sequence[Mapping[str, Any]]) -> list[str]:
 
 
 def pick_metric(timeline: Timeline, row: str, split: str | None = None) -> Metric | None:
-    """The series that stands for a row: eval before train, and epochs before steps."""
+    """Picks the main series with this name: eval before train, and epochs before steps."""
     found = [
         metric
         for metric in timeline.metrics
@@ -39,7 +39,7 @@ def compare(
     target: float | None = None,
     corrections: Sequence[Correction | NoCorrection] | None = None,
 ) -> Report:
-    """Raises ValueError with a sentence. `corrections` saves working them out again.
+    """Returns the comparison, or raises ValueError. Pass `corrections` if they are known.
 
     A run's `change` gives each of its figures as a fraction above the baseline's, except that
     `best` is a plain difference.
@@ -58,13 +58,13 @@ def compare(
         raise ValueError(f"The runs have no metric {metric!r} with a best value. {others}")
     split, better = (choices[row], direction(row)) if row else (None, 0)
     metrics = [pick_metric(timeline, row, split) if row else None for timeline in timelines]
-    bests = [best.value for own in metrics if own and (best := own.best())]
+    bests = [best.value for each in metrics if each and (best := each.best())]
     if target is None and bests:
         target = min(bests) if better > 0 else max(bests)
     corrections = corrections or [correct(timeline) for timeline in timelines]
     figures = [
-        _energy(timeline, correction) | _quality(timeline, own, target)
-        for timeline, correction, own in zip(timelines, corrections, metrics, strict=True)
+        _energy(timeline, correction) | _quality(timeline, chosen, target)
+        for timeline, correction, chosen in zip(timelines, corrections, metrics, strict=True)
     ]
     result = {
         "baseline": baseline,
@@ -74,9 +74,9 @@ def compare(
         "target": target,
         "metrics": list(choices),
         "runs": [
-            {"name": name, "simulated": timeline.simulated, **own}
-            | {"change": _changes(own, figures[baseline])}
-            for (name, timeline), own in zip(runs, figures, strict=True)
+            {"name": name, "simulated": timeline.simulated, **run}
+            | {"change": _changes(run, figures[baseline])}
+            for (name, timeline), run in zip(runs, figures, strict=True)
         ],
         "config": _config(timelines),
     }
@@ -84,7 +84,7 @@ def compare(
 
 
 def _choices(timelines: Sequence[Timeline]) -> dict[str, str]:
-    """Each row that measures quality, with the split that most runs have. The best first."""
+    """Maps each loss or score to the split that most runs have it in, the main one first."""
     holders: dict[tuple[str, str], set[Timeline]] = {}
     for timeline in timelines:
         for metric in timeline.metrics:
@@ -126,18 +126,18 @@ def _quality(timeline: Timeline, metric: Metric | None, target: float | None) ->
     }
 
 
-def _changes(own: Report, base: Report) -> Report:
+def _changes(run: Report, base: Report) -> Report:
     changes = {
         key: value / base[key] - 1 if value is not None and base[key] else None
-        for key, value in own.items()
+        for key, value in run.items()
         if key != "target_reached"
     }
-    known = own["best"] is not None and base["best"] is not None
-    return changes | {"best": own["best"] - base["best"] if known else None}
+    known = run["best"] is not None and base["best"] is not None
+    return changes | {"best": run["best"] - base["best"] if known else None}
 
 
 def _config(timelines: Sequence[Timeline]) -> list[Report]:
-    """Of a run's several dumps, the later wins. A run with none has no say in what differs."""
+    """Lists the settings that differ. A run's later dump wins, and a run with none is ignored."""
     configs = [
         {
             key: value

@@ -1,4 +1,4 @@
-"""A comparison in words and units, for a terminal or a page."""
+"""Formats a comparison for a terminal or a page."""
 
 from collections.abc import Callable
 
@@ -22,7 +22,7 @@ Writer = Callable[[float | None], str]
 
 
 def comparison_rows(result: Report) -> list[tuple[str, list[tuple[str, str]]]]:
-    """Each figure that some run has: its label, and for each run its value and its change."""
+    """Returns a row for each known figure: its label, and each run's value and change."""
     runs = result["runs"]
     return [
         (label, [_cell(run, key, write, i == result["baseline"]) for i, run in enumerate(runs)])

@@ -1,4 +1,4 @@
-"""Every row of a run as CSV or Parquet, a batch at a time."""
+"""Exports a run's tables as CSV or Parquet, a batch at a time."""
 
 import io
 from collections.abc import Iterator, Mapping
@@ -30,7 +30,7 @@ _COLUMNS = {
     "phases": {"name": _TEXT, "kind": _TEXT, "inferred": _FLAG, "ended": _FLAG}
     | dict.fromkeys(("seconds", "energy_j"), _NUMBER),
 }
-# The characters of a full stamp that each kind of clock does not know.
+# How many leading characters of a full time stamp each kind of clock lacks.
 _UNKNOWN_CHARS = {"utc": 0, "local": 0, "no_year": 5, "no_date": 11}
 
 # The rows' source, their places on the timeline, and an array or a constant for each column.
@@ -38,7 +38,7 @@ _Rows = tuple[Placement, Floats, Mapping[str, Any]]
 
 
 def export_table(timeline: Timeline, table: str, file_format: str) -> Iterator[bytes]:
-    """Raises ValueError at once, before any bytes, for an unknown table or format."""
+    """Streams a table. An unknown table or format raises ValueError before any bytes."""
     if table not in TABLES:
         raise ValueError(f"The table must be one of {', '.join(TABLES)}.")
     if file_format not in ("csv", "parquet"):
@@ -47,7 +47,7 @@ def export_table(timeline: Timeline, table: str, file_format: str) -> Iterator[b
 
 
 class _DrainedFile(io.RawIOBase):
-    """A file that keeps only what has not been taken yet."""
+    """A file in memory, which `take` empties."""
 
     def __init__(self) -> None:
         self._pieces: list[bytes] = []
@@ -69,8 +69,8 @@ def _stream(timeline: Timeline, table: str, as_csv: bool) -> Iterator[bytes]:
     schema, outbox = pa.schema(place | _COLUMNS[table] | {"simulated": _FLAG}), _DrainedFile()
     batches = {"samples": _samples, "metrics": _metrics, "phases": _phases}[table](timeline)
     with (csv.CSVWriter if as_csv else parquet.ParquetWriter)(outbox, schema) as writer:
-        for placement, at, own in batches:
-            columns = {**_place(timeline, placement, at), **own}
+        for placement, at, values in batches:
+            columns = {**_place(timeline, placement, at), **values}
             arrays = [_array(columns.get(f.name), f.type, len(at), as_csv) for f in schema]
             writer.write_batch(pa.record_batch(arrays, schema))
             yield outbox.take()
@@ -94,17 +94,17 @@ def _place(timeline: Timeline, placement: Placement, at: Floats) -> dict[str, An
     # A source that is only stretched over the others has no times, whatever the chart shows.
     if not timeline.timed or placement.mode == "stretch":
         return columns
-    own_clock = placement.key == "time_s" and placement.source.parsed.info.clock != "relative"
-    keeper = placement if own_clock or placement.loose else timeline.alignment.placements[0]
-    return columns | {"elapsed_s": at.round(6), "clock_time": _clock_text(keeper, at)}
+    has_clock = placement.key == "time_s" and placement.source.parsed.info.clock != "relative"
+    clock_source = placement if has_clock or placement.loose else timeline.alignment.placements[0]
+    return columns | {"elapsed_s": at.round(6), "clock_time": _clock_text(clock_source, at)}
 
 
-def _clock_text(keeper: Placement, at: Floats) -> Any:
-    info = keeper.source.parsed.info
+def _clock_text(clock_source: Placement, at: Floats) -> Any:
+    info = clock_source.source.parsed.info
     if info.clock not in _UNKNOWN_CHARS:
         return None
     offset_s = info.utc_offset_s or 0
-    micros = np.rint((keeper.scale.back(at) + offset_s) * 1e6).astype(np.int64)
+    micros = np.rint((clock_source.scale.back(at) + offset_s) * 1e6).astype(np.int64)
     text = pa.array(micros, pa.timestamp("us")).cast(_TEXT)
     if info.clock != "utc":
         return pc.utf8_slice_codeunits(text, _UNKNOWN_CHARS[info.clock])
@@ -129,18 +129,20 @@ def _samples(timeline: Timeline) -> Iterator[_Rows]:
 
 
 def _side_by_side(part: GpuLog, edges_s: Floats) -> tuple[Floats, dict[str, Floats]]:
-    """Quantities are kept apart, without their missing readings: this lines them up again."""
+    """Lines up a GPU's quantities by time. They are stored apart, without missing readings."""
     times_s, values = {}, {}
     for quantity, readings in part.readings.items():
         rows = slice(*np.searchsorted(readings.times_s, edges_s))
         times_s[quantity], values[quantity] = readings.times_s[rows], readings.track.values[rows]
     first_s = next(iter(times_s.values()))
-    if all(np.array_equal(own_s, first_s) for own_s in times_s.values()):
+    if all(np.array_equal(stamps_s, first_s) for stamps_s in times_s.values()):
         return first_s, values
     columns = {
         # Readings that share a stamp are told apart by their order.
-        name: pd.Series(values[name], [own_s, np.arange(len(own_s)) - own_s.searchsorted(own_s)])
-        for name, own_s in times_s.items()
+        name: pd.Series(
+            values[name], [stamps_s, np.arange(len(stamps_s)) - stamps_s.searchsorted(stamps_s)]
+        )
+        for name, stamps_s in times_s.items()
     }
     frame = pd.concat(columns, axis=1).sort_index()
     lined_up = {name: frame[name].to_numpy() for name in columns}

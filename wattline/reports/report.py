@@ -26,7 +26,7 @@ Report = dict[str, Any]
 
 
 def build_report(timeline: Timeline) -> Report:
-    """An unknown figure is None, and so is a NaN."""
+    """Returns the JSON report. An unknown figure is None, and so is a NaN."""
     correction = correct(timeline)
     corrected = corrected_by_kind(timeline, correction)
     short = too_short(timeline, correction)
@@ -68,7 +68,7 @@ def build_report(timeline: Timeline) -> Report:
 
 
 def plain(value: Any) -> Any:
-    """The same value as strict JSON can hold it."""
+    """Converts a value to types that strict JSON can hold."""
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -153,10 +153,10 @@ def _series(metric: Metric) -> Report:
 
 
 def _count_other_blocks(timeline: Timeline) -> int:
-    """The stretches between the train and eval blocks."""
+    """Counts the stretches between the train and eval blocks."""
     assert timeline.phased
     start, end = timeline.phased.span
     each = [timeline.phased.phase_totals.blocks[kind] for kind in SHADED]
-    blocks = join([Spans(own.starts, own.ends, np.zeros(len(own), np.int64)) for own in each])
+    blocks = join([Spans(b.starts, b.ends, np.zeros(len(b), np.int64)) for b in each])
     gaps = np.append(np.sort(blocks.starts), end) - np.append(start, np.sort(blocks.ends))
     return int((gaps > 1e-6).sum())

@@ -1,4 +1,4 @@
-"""A report as a person reads it in a terminal."""
+"""Prints a report in a terminal."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -22,7 +22,7 @@ MAX_SERIES = 20
 
 
 def printable(text: object) -> Text:
-    """Users' text, with no markup read in it and no control character left."""
+    """Makes users' text safe to print: markup stays literal, and control characters go."""
     return Text("".join(char if char.isprintable() else " " for char in str(text)))
 
 

@@ -1,4 +1,4 @@
-"""What in a run deserves attention, each as one sentence with its evidence."""
+"""Finds what deserves attention in a run, and states each finding with its evidence."""
 
 from wattline.analysis.findings import energy, hardware, training
 from wattline.analysis.findings.grid import Finding, ReadingGrid
@@ -27,7 +27,7 @@ _CHECKS = (
 
 
 def find(timeline: Timeline, correction: Correction | NoCorrection) -> list[Finding]:
-    """At most one finding of each id, the most important first."""
+    """Returns at most one finding of each id, the most important first."""
     grid = ReadingGrid(timeline, correction)
     found = {finding.id: finding for check in _CHECKS if (finding := check(grid))}
     if "out_of_memory" in found:

@@ -1,4 +1,4 @@
-"""Energy that bought nothing, or little."""
+"""Findings about wasted energy."""
 
 import numpy as np
 
@@ -42,7 +42,7 @@ def eval_share(grid: ReadingGrid) -> Finding | None:
     eval_j, count = best["eval"].energy_j, read["eval"].count
     if not (group and eval_j and best["train"].energy_j and count >= MIN_EVALUATIONS):
         return None
-    share = eval_j / sum(own.energy_j or 0 for own in best.values())
+    share = eval_j / sum(usage.energy_j or 0 for usage in best.values())
     if share < MIN_EVAL_SHARE:
         return None
     time_share = (read["eval"].seconds or 0) / (group.span[1] - group.span[0])
@@ -115,7 +115,7 @@ def unused_gpus(grid: ReadingGrid) -> Finding | None:
 
 
 def stalls(grid: ReadingGrid) -> Finding | None:
-    """Idle time before the work begins or after it ends is no stall."""
+    """Finds idle time in mid-run. Idle time before or after the work is not a stall."""
     edges, gpus = grid.edges, grid.used
     if not EnergyMeter(gpus):
         return None

@@ -1,4 +1,4 @@
-"""What the checks share: a coarse view of the run, whose size does not follow the run's."""
+"""A coarse view of the run for the checks to share. Its size is the same for any run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Finding:
     text: str
     start_s: float | None  # on the run's timeline
     end_s: float | None
-    rows: tuple[str, ...]  # that show the evidence: names of readings, or `Metric.row`
+    rows: tuple[str, ...]  # the chart rows with the evidence: names of readings, or `Metric.row`
 
 
 class ReadingGrid:
@@ -36,7 +36,7 @@ class ReadingGrid:
 
     def __init__(self, timeline: Timeline, correction: Correction | NoCorrection) -> None:
         self.timeline, self.correction = timeline, correction
-        # Without times, a file's GPUs have no durations or energy to tell of.
+        # GPUs from a file without times have no durations or energy.
         self.gpus = [gpu for gpu in timeline.gpus if gpu.parts[0].placement.source.parsed.timed]
         spans = np.array([part.span for gpu in self.gpus for part in gpu.parts] or [(0.0, 0.0)])
         cells = min(MAX_CELLS, MAX_GPU_CELLS // max(len(self.gpus), 1), int(np.ptp(spans) * 2))
@@ -46,11 +46,11 @@ class ReadingGrid:
 
     @cached_property
     def middles(self) -> Floats:
-        # Off centre by turns, so that no regular schedule is always seen at the same point.
+        # The offset varies by cell, so a regular schedule is not always sampled at one point.
         return self.edges[:-1] + self.cell_s * (np.arange(len(self.edges) - 1) * 0.618034 % 1)
 
     def readings(self, gpu: Gpu, quantity: str) -> Floats:
-        """One reading from each cell."""
+        """Returns one reading from each cell."""
         if (gpu, quantity) not in self._readings:
             self._readings[gpu, quantity] = gpu.nearest(quantity, self.middles)
         return self._readings[gpu, quantity]
@@ -80,7 +80,7 @@ class ReadingGrid:
         return self.timeline.meter.between(*self.timeline.span)[0]
 
     def where(self, metric: Metric, row: int) -> str:
-        """A point of a series in the reader's terms, such as "step 500 (1:14)"."""
+        """Describes a point of a series, such as "step 500 (1:14)"."""
         key = metric.series.step_key
         counter = f"{key} {format_count(float(metric.series.keys(key)[row]))}"
         if not has_times(self.timeline, metric):
@@ -89,27 +89,27 @@ class ReadingGrid:
         return moment if key == "point" else f"{counter} ({moment})"
 
     def around(self, start: float, end: float) -> tuple[float, float]:
-        """A range with enough on either side to show what is unusual in it."""
+        """Widens a range, so that the chart shows it in context."""
         first, last = self.timeline.span
         margin = max((end - start) / 2, (last - first) / 50 if start == end else 0)
         return max(float(start - margin), first), min(float(end + margin), last)
 
 
 def mean_power_w(gpus: Sequence[Gpu], edges: Floats) -> Floats:
-    """Of these GPUs together, in each cell that was read in full."""
+    """Returns the GPUs' summed mean power in each cell; NaN where it was not read in full."""
     meter, seconds = EnergyMeter(gpus), np.diff(edges)
     read = np.diff(meter.covered_s(edges)) > 0.99 * seconds
     return np.diff(meter.energy_j(edges)) / np.where(read, seconds, np.nan)
 
 
 def quantile(values: Floats, fraction: float) -> float:
-    """Of the finite values; NaN, which fails every comparison, if there are none."""
+    """Returns a quantile of the finite values, or NaN if there are none."""
     ordered = np.sort(values[np.isfinite(values)])
     return float(ordered[round(fraction * (len(ordered) - 1))]) if len(ordered) else np.nan
 
 
 def streaks(mask: Mask) -> list[tuple[int, int]]:
-    """The first place of each run of True and the place after its last, the longest first."""
+    """Returns the start and stop index of each run of True, the longest first."""
     bounds = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
     return sorted(((lo, hi) for lo, hi in bounds.tolist()), key=lambda pair: pair[0] - pair[1])
 

@@ -1,4 +1,4 @@
-"""What the GPUs' own readings show to be wrong."""
+"""Findings from the GPUs' readings: memory, throttling and faulty sensors."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ MIN_GROWTH_SHARE = 0.05
 MIN_GROWTH_MIB = 256.0
 HELD_SHARE = 0.15  # of the peak; with less in use, no job is running
 FULL_SHARE = 0.95
-# NVML's clock event reasons, with the share of the time from which each is worth telling.
+# NVML's clock event reasons, with the share of the time from which each is reported.
 # Running at the power cap is normal under full load, so it must also have lowered the clock.
 POWER_CAP = 0x4
 THROTTLES = (
@@ -45,7 +45,7 @@ def memory_growth(grid: ReadingGrid) -> Finding | None:
 
 
 def _growth(grid: ReadingGrid, gpu: Gpu) -> tuple[float, Finding] | None:
-    """An allocator's cache grows in a few steps and settles. A leak goes on."""
+    """Finds steady growth. An allocator's cache, unlike a leak, grows in steps and settles."""
     memory_mib = grid.readings(gpu, "memory_mib")
     # The GPU's log may begin before the job, and go on after it has died.
     held = np.flatnonzero(memory_mib > HELD_SHARE * quantile(memory_mib, 1.0))
@@ -97,7 +97,7 @@ def throttling(grid: ReadingGrid) -> Finding | None:
         masks = {gpu: _throttled(grid, gpu, bits) for gpu in grid.used}
         if gpus := [gpu for gpu, mask in masks.items() if mask.mean() >= least]:
             worst = max(gpus, key=lambda gpu: int(masks[gpu].sum()))
-            return _tell_throttling(grid, gpus, worst, masks[worst], cause)
+            return _throttling_finding(grid, gpus, worst, masks[worst], cause)
     return None
 
 
@@ -113,7 +113,7 @@ def _throttled(grid: ReadingGrid, gpu: Gpu, bits: int) -> Mask:
     return slow & busy & (grid.readings(gpu, "temperature_c") >= HOT_C)
 
 
-def _tell_throttling(
+def _throttling_finding(
     grid: ReadingGrid, gpus: list[Gpu], worst: Gpu, mask: Mask, cause: str
 ) -> Finding:
     clock_mhz = grid.readings(worst, "sm_clock_mhz")
@@ -131,25 +131,25 @@ def _tell_throttling(
 
 
 def odd_gpu(grid: ReadingGrid) -> Finding | None:
-    """Of two GPUs that differ, neither is the odd one. Nor is one of another model."""
+    """Finds a GPU that differs from at least two others of the same model."""
     names = [gpu.info.name for gpu in grid.used]
     peers = [gpu for gpu in grid.used if gpu.info.name == max(names, key=names.count)]
     if len(peers) < 3:
         return None
     span = float(grid.edges[0]), float(grid.edges[-1])
     if odd := _outlier(grid, peers, "power_w", 0.0, ODD_POWER_SHARE):
-        gpu, own_w, usual_w = odd
+        gpu, odd_w, usual_w = odd
         text = (
-            f"{gpu.label} drew {format_power(own_w)} on average against {format_power(usual_w)} "
+            f"{gpu.label} drew {format_power(odd_w)} on average against {format_power(usual_w)} "
             f"for its {len(peers) - 1} peers, so it may have more or less work than they do."
         )
         return Finding("odd_gpu", f"{gpu.label} is unlike its peers", text, *span, ("power_w",))
     odd = _outlier(grid, peers, "temperature_c", ODD_TEMPERATURE_C, 0.0)
     if not odd or odd[1] < odd[2]:
         return None
-    gpu, own_c, usual_c = odd
+    gpu, odd_c, usual_c = odd
     text = (
-        f"{gpu.label} ran at {own_c:.0f} °C on average against {usual_c:.0f} °C for its "
+        f"{gpu.label} ran at {odd_c:.0f} °C on average against {usual_c:.0f} °C for its "
         f"{len(peers) - 1} peers, so its cooling may be poor."
     )
     return Finding("odd_gpu", f"{gpu.label} runs hot", text, *span, ("temperature_c",))
@@ -158,7 +158,7 @@ def odd_gpu(grid: ReadingGrid) -> Finding | None:
 def _outlier(
     grid: ReadingGrid, gpus: list[Gpu], quantity: str, least: float, least_share: float
 ) -> tuple[Gpu, float, float] | None:
-    """The GPU whose mean is far from the others', which agree, with its mean and theirs."""
+    """Returns a GPU whose mean is far from the others', with its mean and their median."""
     readings = np.array([grid.readings(gpu, quantity) for gpu in gpus])
     together = np.isfinite(readings).all(axis=0)
     if together.sum() < 20:
@@ -173,7 +173,7 @@ def _outlier(
 
 
 def frozen_sensor(grid: ReadingGrid) -> Finding | None:
-    """A steady reading is suspect only if the load changed meanwhile."""
+    """Finds a power reading that stayed constant while the load changed."""
     for gpu in grid.used:
         power_w = grid.readings(gpu, "power_w")
         repeats = (power_w[2:] == power_w[1:-1]) & (power_w[1:-1] == power_w[:-2])
@@ -194,8 +194,10 @@ def frozen_sensor(grid: ReadingGrid) -> Finding | None:
 def _is_flat(gpu: Gpu, start: float, end: float) -> bool:
     if end - start < MIN_FROZEN_S:
         return False
-    own = [c.keys.searchsorted(c.scale.back(np.array([start, end]))) for c in gpu.curves("power_w")]
-    enough = np.diff(own).sum() >= MIN_FROZEN_READINGS
+    rows = [
+        c.keys.searchsorted(c.scale.back(np.array([start, end]))) for c in gpu.curves("power_w")
+    ]
+    enough = np.diff(rows).sum() >= MIN_FROZEN_READINGS
     return bool(enough) and _swing(gpu, "power_w", start, end) == 0
 
 

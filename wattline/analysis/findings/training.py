@@ -1,4 +1,4 @@
-"""What the training log shows to be wrong."""
+"""Findings from the training log: crashes, bad losses and slow steps."""
 
 from collections.abc import Iterator
 
@@ -28,7 +28,7 @@ EARLY, MIDDLE, LATE = (0.1, 0.3), (0.6, 0.8), (0.8, 1.0)  # fractions of the way
 
 
 def crash(grid: ReadingGrid) -> Finding | None:
-    """An error after which the log goes on was dealt with, unless memory ran out."""
+    """Finds an error that ends the log, or any out-of-memory error."""
     last_lines: dict[str, float] = {}
     for metric in grid.timeline.metrics:
         name, series = metric.placement.source.name, metric.series
@@ -60,7 +60,7 @@ def crash(grid: ReadingGrid) -> Finding | None:
 
 
 def _losses(grid: ReadingGrid) -> list[Metric]:
-    """The main loss first, and training before evaluation."""
+    """Returns the loss series: the main loss first, and train before eval."""
     found = [m for m in grid.timeline.metrics if m.row.endswith("loss") or m.row.startswith("loss")]
     found = [metric for metric in found if "scale" not in metric.row]
     return sorted(found, key=lambda m: (prominence(m.row), m.id.split != "train", -len(m.curve)))
@@ -104,7 +104,7 @@ def loss_spike(grid: ReadingGrid) -> Finding | None:
 
 
 def _worst_spike(metric: Metric) -> tuple[int, float] | None:
-    """A row far above those before it, and their median. Noisy losses need a larger jump."""
+    """Returns the worst spike's row and the median before it. Noise raises the threshold."""
     curve = metric.curve
     first = max(SPIKE_CONTEXT, len(curve) // 20)
     if len(curve) <= first:
@@ -140,23 +140,23 @@ def data_wait(grid: ReadingGrid) -> Finding | None:
                 f"Each training step waited about {format_duration(data_s)} of its "
                 f"{format_duration(step_s)} for data ({format_share(share)})"
             )
-            if lost := _lost_s(grid, data):
-                text += f", which comes to about {format_duration(share * lost)} over the run"
+            if training_s := _training_s(grid, data):
+                text += f", which comes to about {format_duration(share * training_s)} over the run"
             title = f"Waiting on data for {format_share(share)} of each step"
             return Finding("data_wait", title, f"{text}.", start, end, (data.row, step.row))
     return None
 
 
 def _mean_s(metric: Metric) -> float:
-    """Without the first point, which includes starting up. A median would miss waits by turns."""
+    """Returns the mean after the first (start-up) point. A median would miss periodic waits."""
     values = metric.curve.values[spread_rows(range(1, len(metric.curve)), pace.MEDIAN_ROWS)]
     values = values[np.isfinite(values)]
     unit_s = 0.001 if metric.row.endswith("_ms") else 1.0
     return float(values.mean()) * unit_s if len(values) else np.nan
 
 
-def _lost_s(grid: ReadingGrid, metric: Metric) -> float | None:
-    """The training time that a share of each step applies to."""
+def _training_s(grid: ReadingGrid, metric: Metric) -> float | None:
+    """Returns the time spent training while this series was logged."""
     if not has_times(grid.timeline, metric):
         return None
     start, end = metric.curve.span
@@ -165,7 +165,7 @@ def _lost_s(grid: ReadingGrid, metric: Metric) -> float | None:
 
 
 def falling_throughput(grid: ReadingGrid) -> Finding | None:
-    """Judged by the best measure of pace that the run has."""
+    """Finds a slowdown, by the best measure of speed that the run has."""
     if (found := next(_paces(grid), None)) is None:
         return None
     name, (early, middle, late), span, row = found
@@ -181,7 +181,7 @@ def falling_throughput(grid: ReadingGrid) -> Finding | None:
 
 
 def _paces(grid: ReadingGrid) -> Iterator[tuple[str, list[float], tuple[float, float], str]]:
-    """A unit, the early, middle and late rate, the range, and the row that shows it."""
+    """Yields each measure of speed: its unit, early, middle and late rate, range and chart row."""
     timeline, parts = grid.timeline, (EARLY, MIDDLE, LATE)
 
     def steady(metric: Metric) -> bool:
@@ -209,7 +209,7 @@ def _paces(grid: ReadingGrid) -> Iterator[tuple[str, list[float], tuple[float, f
 def _pace_of(
     times_s: Floats, steps: Floats | None, scale: Scale, row: str
 ) -> tuple[str, list[float], tuple[float, float], str]:
-    """From when steps were done. Medians over several rows pass over pauses and coarse stamps."""
+    """Measures speed from the steps' times. Medians ignore pauses and coarse time stamps."""
     stride = max(len(times_s) // 100, 1)
     count, rates = len(times_s) - stride, []
     for first, last in (EARLY, MIDDLE, LATE):
