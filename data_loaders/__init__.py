@@ -1,1 +1,1 @@
-"""Bytes to dataframes: the table definitions, a registry, and a module per format."""
+"""Turns a file's bytes into tables. It has the tables' definitions and a module per format."""

@@ -1,4 +1,4 @@
-"""How a loader gives up, or asks to start again."""
+"""The exceptions with which a loader refuses a file, or asks to read it again."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -1,4 +1,4 @@
-"""Bytes in any encoding, with any line end, to whole lines of UTF-8."""
+"""Turns bytes in any encoding, with any line end, into whole lines of UTF-8."""
 
 import codecs
 import re
@@ -29,7 +29,7 @@ class LineCutter:
         self._at_start = True
 
     def read_head(self, head: bytes) -> str:
-        """The head as the parser will see it. Raises LoadError if it is no text."""
+        """Decode the file's first bytes. Raises LoadError if they are not text."""
         text = self._decoded(head)
         if not text.strip():
             raise LoadError("The file is empty.")
@@ -59,7 +59,7 @@ class LineCutter:
         return block
 
     def rest(self) -> tuple[bytes, bytes]:
-        """Any last whole lines, and the line with no line end."""
+        """Return the whole lines still held, and the last line if it has no line end."""
         rest = self._with_line_feeds(self._pending)
         end = rest.rfind(b"\n") + 1
         return rest[:end], rest[end:].rstrip(b"\r\x1a")
@@ -86,7 +86,7 @@ class LineCutter:
 
 
 def count_lines(block: bytes, start: int = 0) -> int:
-    """As `bytes.count`, in a quarter of its time."""
+    """Count the line feeds from `start` on, four times as fast as `bytes.count`."""
     view, step = np.frombuffer(block, np.uint8), 2**18
     return sum(
         int(np.count_nonzero(view[at : at + step] == 10)) for at in range(start, len(view), step)
@@ -94,6 +94,6 @@ def count_lines(block: bytes, start: int = 0) -> int:
 
 
 def whole_lines(head: str) -> list[str]:
-    """The lines of a head, without a last one that may be cut off, if others can stand for it."""
+    """Split a file's head into lines. The last may be cut off, so a long head drops it."""
     lines = head.split("\n")
     return lines[:-1] if not lines[-1] or len(lines) > 4 else lines

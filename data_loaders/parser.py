@@ -1,4 +1,4 @@
-"""What a format has to provide."""
+"""The interface that each format's parser implements."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from wattline.data_loaders.tables import SourceInfo, Tables
 
 @dataclass(frozen=True)
 class ReadContext:
-    """What a parser is told besides the bytes."""
+    """The path, choices and limits that a parser gets with a file's bytes."""
 
     path: str = ""  # relative to the run. Never decides the format; a folder may name a split.
     choices: Choices = field(default_factory=Choices)

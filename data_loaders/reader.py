@@ -18,7 +18,7 @@ from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import SourceInfo, Tables
 from wattline.data_loaders.workbook import read_workbook
 
-HEAD_BYTES = 64 * 2**10  # the format is told from this much, however the bytes arrive
+HEAD_BYTES = 64 * 2**10  # the format is detected from this much, however the bytes arrive
 CHUNK_BYTES = 8 * 2**20
 _CHUNKS_AHEAD = 4
 _HEAD_LINES = 3  # the head is longer where it takes more to hold this many lines,
@@ -38,7 +38,7 @@ class Reader:
 
     @property
     def info(self) -> SourceInfo | None:
-        """None until the format has been told."""
+        """What is known of the file so far, or None until its format has been detected."""
         return self._parser.info if self._parser else None
 
     def feed(self, chunk: bytes) -> list[Tables]:
@@ -48,7 +48,7 @@ class Reader:
         return [] if _head_length(self._head) is None else self.settle()
 
     def feed_all(self, chunks: Iterable[tuple[bytes, int]]) -> Iterator[tuple[list[Tables], int]]:
-        """Feed what `read_chunks` gives, parsing on while the caller stores what it was given."""
+        """Parse the chunks of `read_chunks` in a thread, a few ahead of the caller."""
         fed = ((self.feed(chunk), position) for chunk, position in chunks)
         with ThreadPoolExecutor(1) as worker:
             ahead = deque(worker.submit(next, fed, None) for _ in range(_CHUNKS_AHEAD))
@@ -57,7 +57,7 @@ class Reader:
                 yield found
 
     def settle(self) -> list[Tables]:
-        """Tell the format from what has come so far, for a file that is short and still grows.
+        """Detect the format from what has come so far, for a file that is short and still grows.
 
         A few rows may mislead, so read such a file afresh until it is past HEAD_BYTES.
         """
@@ -91,7 +91,7 @@ class Reader:
 
 
 def _head_length(data: bytes) -> int | None:
-    """How much of the data is its head; None if more is needed."""
+    """Return how many bytes the format is detected from, or None if more are needed."""
     end = 0
     for _ in range(_HEAD_LINES):
         end = data.find(b"\n", end, _LONGEST_HEAD) + 1 or _LONGEST_HEAD

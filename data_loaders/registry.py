@@ -1,4 +1,4 @@
-"""Tells a source's format from its first lines."""
+"""Detects a file's format from its first lines."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ from wattline.data_loaders.formats.tegrastats import open_tegrastats
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.text import open_text
 
-# Each gives None for a head that is not its own. The strictest come first.
+# Each returns None for a file in another format. The strictest come first.
 FORMATS: list[Callable[[str, ReadContext], Parser | None]] = [
     open_json_array,
     open_json_columns,

@@ -1,4 +1,4 @@
-"""An .xlsx workbook's first sheet with data, as CSV."""
+"""Converts an .xlsx workbook's first sheet with data to CSV."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.tabular.cells import quantity
 
 _ROWS_A_CHUNK = 2_000
-_WHOLE_PARTS_IN_LINES = 16  # all but the sheets is held in memory: this many longest lines of it
+_WHOLE_PARTS_IN_LINES = 16  # all but the sheets is held in memory, up to this many line limits
 
 
 def read_workbook(path: Path, limits: Limits) -> Iterator[bytes]:

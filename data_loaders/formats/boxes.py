@@ -22,11 +22,11 @@ _COLUMNS = {
     "ep_len_mean": "episode_length",
     "mean_ep_length": "episode_length",
 }
-_TALLIES = ("time_elapsed", "n_updates", "nupdates", "episodes", "serial_timesteps")
+_COUNTERS = ("time_elapsed", "n_updates", "nupdates", "episodes", "serial_timesteps")
 
 
 def open_boxes(head: str, context: ReadContext) -> Parser | None:
-    """A training log that prints its settings in such a box is left to the text grammar."""
+    """Open a log of boxes, but not a training log that prints its settings in one."""
     if "|\n" not in head or "-" * 12 not in head:
         return None
     boxes = [box for _, box in KeyValueBoxes(context.limits).first_records(head)]
@@ -43,7 +43,7 @@ def open_boxes(head: str, context: ReadContext) -> Parser | None:
 
 
 class KeyValueBoxes(RecordCutter):
-    """A box is one record, since its step comes below some of its values."""
+    """Makes one record of each box, since its step comes below some of its values."""
 
     FORMAT = "Stable-Baselines log"
 
@@ -74,7 +74,7 @@ class KeyValueBoxes(RecordCutter):
             self._section = key if split_of(key) else ""
             return
         plain = "_".join(words(key.removeprefix("misc/")))
-        if plain not in _TALLIES:
+        if plain not in _COUNTERS:
             section = "" if plain == "total_timesteps" else self._section
             self._box[section + _COLUMNS.get(plain, key)] = value
             check_width(len(self._box), self.limits)

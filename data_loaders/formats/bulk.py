@@ -26,11 +26,12 @@ class BulkSplitter:
         self._decimal_mark = "," if thousands == "." else "."
         self._padding = dict.fromkeys((f"\n{at}" for at in range(padding)), pa.null())
         self._types = {
-            name: self._type_of(first, name, hoped) for name, hoped in self._wanted(rows).items()
+            name: self._type_of(first, name, preferred)
+            for name, preferred in self._wanted(rows).items()
         }
 
     def cells(self, block: bytes, start: int, first_line: int) -> Cells | None:
-        """The rows from `start` on; None unless each line is a plain row."""
+        """Return the rows from `start` on, or None if any line is not a plain row."""
         quoted = b'"' in block
         if b"\r" in block or (quoted and b' "' in block):  # Arrow keeps a quote after a space
             return None
@@ -75,24 +76,24 @@ class BulkSplitter:
         for role, name in layout.roles.items():
             uses.append((name, pa.float64() if role in ("step", "epoch", "rank") else _LABEL))
         if time := layout.time:
-            hoped = pa.float64() if time.scale else iso_type(time) or pa.string()
-            uses += [(name, hoped) for name in time.names]
+            preferred = pa.float64() if time.scale else iso_type(time) or pa.string()
+            uses += [(name, preferred) for name in time.names]
         types: dict[str, pa.DataType] = {}
-        for name, hoped in uses:  # text serves a column that has two uses
-            types[name] = hoped if types.get(name, hoped) == hoped else pa.string()
+        for name, preferred in uses:  # text serves a column that has two uses
+            types[name] = preferred if types.get(name, preferred) == preferred else pa.string()
         return {name: types[name] for name in self.names if name in types}
 
-    def _type_of(self, first: Cells, name: str, hoped: pa.DataType) -> pa.DataType:
-        """The hoped-for type if Arrow can convert the first cells to it, and otherwise text."""
+    def _type_of(self, first: Cells, name: str, preferred: pa.DataType) -> pa.DataType:
+        """Return the preferred type if Arrow can convert the first cells to it, or else text."""
         texts = [cell for cell in first.dense(name).to_pylist() if cell and cell not in _NULLS]
-        if pa.types.is_floating(hoped):
+        if pa.types.is_floating(preferred):
             texts = [text.strip().replace(self._decimal_mark, ".") for text in texts]
         try:
-            if hoped != _LABEL:
-                pa.array(texts, pa.string()).cast(hoped)
+            if preferred != _LABEL:
+                pa.array(texts, pa.string()).cast(preferred)
         except pa.ArrowInvalid:
             return pa.string()
-        return hoped
+        return preferred
 
 
 def _has_number_in_each_row(columns: dict[str, pa.Array]) -> bool:

@@ -42,11 +42,11 @@ class Dialect:
         return cells
 
     def stamp_of(self, line: str) -> str | None:
-        """The time on a line that has nothing else. `12:00:00,150` may be a time and a reading."""
+        """Return the time on a line that has nothing else. `12:00:00,150` may be two cells."""
         return None if self.separator != SPACES and self.separator in line else lone_time(line)
 
     def fit(self, cells: list[str]) -> list[str] | None:
-        """The row with a cell for each name, if it has just that many."""
+        """Return the cells without empty ones at the end, or None if they do not fit the header."""
         width = len(self.names)
         if len(cells) == width:
             return cells
@@ -75,7 +75,7 @@ def find_dialect(lines: list[str], limits: Limits) -> Dialect | None:
 
 
 def header_names(cells: list[str]) -> list[str]:
-    """A name for each cell of a header, each different."""
+    """Return a unique name for each cell of a header."""
     cells = [
         cell.strip()[: columns.LONGEST_NAME] for cell in (cells[0].lstrip("#\ufeff"), *cells[1:])
     ]
@@ -88,7 +88,7 @@ def header_names(cells: list[str]) -> list[str]:
 
 
 def is_value(cell: str) -> bool:
-    """A rate is no sign of a table: progress bars end in one, after a comma."""
+    """Whether a cell is a number or a time. A rate is not, since progress bars end in one."""
     found = quantity(cell)
     return (found is not None and "/" not in found[1][1:]) or is_time(cell)
 
@@ -128,7 +128,7 @@ def _with_header(
 
 
 def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) -> bool:
-    """Whether the first of these lines heads a table that makes up the rest."""
+    """Whether the first line is a header, and most of the other lines are its rows."""
     width, spaced = len(dialect.names), dialect.separator == SPACES
     if (spaced or width == 1) and (re.search("[,;|]", lines[0]) or not known):
         return False

@@ -1,4 +1,4 @@
-"""`nvidia-smi dmon` and `dcgmi dmon`: columns apart by spaces, under a header that repeats."""
+"""`nvidia-smi dmon` and `dcgmi dmon`: columns separated by spaces, under a header that repeats."""
 
 import re
 from typing import ClassVar
@@ -64,7 +64,7 @@ class Dmon(RecordCutter):
 
 
 class DcgmiDmon(Dmon):
-    """Rows of MIG instances (`GPU-I`) are left out: each repeats its whole GPU's power."""
+    """Reads `dcgmi dmon`. It skips MIG instances (`GPU-I`), which repeat their GPU's power."""
 
     FORMAT = "dcgmi dmon"
     HEADER = re.compile(r"#\s*((?:entity\s+|gpu\s+(?=(?-i:[A-Z#]{5})\b))\w.*)", re.I)

@@ -46,19 +46,19 @@ class JsonArray(JsonLines):
         super().__init__(limits)
         self._text = ""
         self._line = 1  # at the start of the text
-        self._within = self._ended = False
+        self._in_list = self._ended = False
 
     def records(self, text: str, first_line: int) -> Iterator[tuple[int, Record]]:
         if self._ended:
             return
         text, at = self._text + text, 0
-        if not self._within and (found := _ROWS.match(text)):
-            self._within, at = True, found.end()
+        if not self._in_list and (found := _ROWS.match(text)):
+            self._in_list, at = True, found.end()
             if found["key"] == "log_history":
                 self.info.format = "Hugging Face trainer state"
         check_depth(text[at:], self.limits)
         counted, decoder = 0, json.JSONDecoder()
-        while self._within and (gap := _BETWEEN.match(text, at)):
+        while self._in_list and (gap := _BETWEEN.match(text, at)):
             at = gap.end()
             self._line, counted = self._line + text.count("\n", counted, at), at
             self._ended = text.startswith("]", at)

@@ -26,7 +26,7 @@ def open_json_columns(head: str, context: ReadContext) -> Parser | None:
 
 
 class JsonColumns(RecordCutter):
-    """No row is complete before the last list, so the document counts as one line."""
+    """Reads the document whole, since no row is complete before the last list."""
 
     FORMAT = "JSON lists"
 
@@ -35,7 +35,7 @@ class JsonColumns(RecordCutter):
         self._text = ""
 
     def first_records(self, head: str) -> Iterator[tuple[int, Record]]:
-        yield 1, _placed(dict(_LIST.findall(head)), 1)
+        yield 1, _with_epoch(dict(_LIST.findall(head)), 1)
 
     def records(self, text: str, first_line: int) -> Iterator[tuple[int, Record]]:
         self._text += text
@@ -56,10 +56,10 @@ class JsonColumns(RecordCutter):
         if not any(names.role_of(key) in ("step", "epoch") for key in lists):
             self.info.note("assumed", "The lists were taken to hold one value an epoch.")
         for place, row in enumerate(zip_longest(*lists.values()), 1):
-            yield place, _placed(flatten(dict(zip(lists, row, strict=True))), place)
+            yield place, _with_epoch(flatten(dict(zip(lists, row, strict=True))), place)
 
 
-def _placed(record: Record, place: int) -> Record:
+def _with_epoch(record: Record, place: int) -> Record:
     if any(names.role_of(key) in ("step", "epoch") for key in record):
         return record
     return {"epoch": str(place), **record}

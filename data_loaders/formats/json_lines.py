@@ -42,7 +42,7 @@ class JsonLines(RecordCutter):
 
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
-        self._begun = False
+        self._past_settings = False
 
     def cut(self, text: str, line: int) -> Record | None:
         entry = self._parsed(text)
@@ -55,24 +55,24 @@ class JsonLines(RecordCutter):
         return self._parsed(tail) is not None
 
     def record(self, entry: dict[str, Any], line: int) -> Record | None:
-        """An object's cells. Settings become facts instead."""
+        """Return an object's cells. Settings are stored as facts instead."""
         columns.check_width(len(entry), self.limits)
-        if not self._begun:
-            self._begun = any(map(_is_measured, flatten(entry)))
-        if not self._begun:
-            self._configure("Settings", entry, line)
-        if not self._begun or "train_runtime" in entry:  # Trainer's totals, not a point
+        if not self._past_settings:
+            self._past_settings = any(map(_is_measured, flatten(entry)))
+        if not self._past_settings:
+            self._store_settings("Settings", entry, line)
+        if not self._past_settings or "train_runtime" in entry:  # Trainer's totals, not a point
             return None
         for key in _CONFIG_KEYS:
             if isinstance(entry.get(key), dict):
-                self._configure(key, entry.pop(key), line)
+                self._store_settings(key, entry.pop(key), line)
         if "_wandb" in entry or "_runtime" in entry:
             self.info.format = "W&B system events" if "_wandb" in entry else "W&B history"
         record = flatten(entry)
         columns.check_width(len(record), self.limits)
         return record
 
-    def _configure(self, name: str, entry: dict[str, Any], line: int) -> None:
+    def _store_settings(self, name: str, entry: dict[str, Any], line: int) -> None:
         if line <= _LAST_CONFIG_LINE and (texts := flatten(entry)):
             values = {key: _typed(text) for key, text in texts.items()}
             self.facts.append(Fact("config", name, values, line))
@@ -96,7 +96,7 @@ def check_depth(text: str, limits: Limits) -> None:
 
 
 def flatten(entry: dict[str, Any], prefix: str = "") -> Record:
-    """Nested keys joined by slashes. Lists are left out, but for one with an item for each GPU."""
+    """Join nested keys by slashes. Lists are left out, unless they have an item for each GPU."""
     record = {}
     for key, value in entry.items():
         name = (prefix + (key if key.isascii() else _encodable(key)))[: columns.LONGEST_NAME]

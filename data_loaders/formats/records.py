@@ -35,7 +35,7 @@ class RecordCutter:
                 yield line, record
 
     def first_records(self, head: str) -> Iterator[tuple[int, Record]]:
-        """The records from which the layout is decided."""
+        """Return the records of the file's head, which decide what each column is."""
         return self.records("\n".join(whole_lines(head)), 1)
 
     def last_records(self, tail: str, line: int) -> Iterator[tuple[int, Record]]:

@@ -45,7 +45,7 @@ _REPORT_COLUMNS = {
 
 
 def open_smi_screen(head: str, context: ReadContext) -> Parser | None:
-    """A training log that prints a table or two along the way is left to the text grammar."""
+    """Open nvidia-smi's output, but not a training log that prints a table or two."""
     lines = [line.strip() for line in whole_lines(head) if line.strip()]
     if sum("NVSMI LOG" in line for line in lines[:5]) and head.count("\nTimestamp ") > 1:
         return RecordParser(SmiReport, head, context)

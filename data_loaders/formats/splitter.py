@@ -27,7 +27,7 @@ class Splitter:
         self.stamps_above = False
 
     def cells(self, lines: list[str], first_line: int) -> Cells:
-        """The rows of these lines. A header with other columns holds from there on."""
+        """Split these lines into rows. A header with other columns applies to the rows below it."""
         sections: list[tuple[list[str], list[int], list[list[str]]]] = []
         for at, text in enumerate(lines, first_line):
             for line in text.split("\r"):
@@ -73,14 +73,14 @@ class Splitter:
             return None
         if dialect.has_header and cells and is_header(cells):
             self._header = line
-            self._follow(header_names(cells))
+            self._use_header(header_names(cells))
         elif row:
             return row
         else:
             self._info.note("skipped", "Lines that do not have the table's columns.", [at])
         return None
 
-    def _follow(self, names: list[str]) -> None:
+    def _use_header(self, names: list[str]) -> None:
         spelled = {name.partition(" [")[0].lower(): name for name in self.dialect.names}
         names = [spelled.get(name.lower(), name) for name in names]
         if names != self.dialect.names:
@@ -88,7 +88,7 @@ class Splitter:
 
 
 def is_cut(cell: str, earlier: list[str | None]) -> bool:
-    """Whether the last cell of a line with no line end stops short of how earlier ones end."""
+    """Whether the file's last cell looks cut off, judged by how earlier cells end."""
     texts = [(text or "").strip() for text in earlier]
     if cell in texts[:-1] or len(texts) < 2:
         return False

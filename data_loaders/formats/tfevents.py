@@ -55,7 +55,7 @@ def is_event_file(head: bytes) -> bool:
 
 
 class EventParser(Parser):
-    """Is fed raw bytes, not lines. A record's number stands for its line."""
+    """Reads raw bytes, not lines. A record's number is reported as its line number."""
 
     def __init__(self, context: ReadContext) -> None:
         self.info = SourceInfo("TensorBoard events", "utc")

@@ -1,1 +1,1 @@
-"""Rows of named cells to tables: the one column matcher, shared by every tabular format."""
+"""Turns rows of named cells into tables. Every tabular format shares this code."""

@@ -33,7 +33,7 @@ class ClockReader:
     def __init__(
         self, column: TimeColumn, first: str, thousands: str, info: SourceInfo, context: ReadContext
     ) -> None:
-        """`first` is a whole stamp from the top of the column."""
+        """`first` is the column's first stamp, with its date."""
         self._column, self._thousands, self._info = column, thousands, info
         self._order: str | None = context.choices.date_order or context.hints.get("date_order")
         self._order_known = self._order is not None

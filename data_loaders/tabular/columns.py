@@ -1,4 +1,4 @@
-"""What a column's name says that it holds. Tables, records and monitors all come through here."""
+"""Works out from a column's name what it holds, for tables, records and monitors alike."""
 
 import re
 from dataclasses import dataclass, field
@@ -33,7 +33,7 @@ _ENERGY_UNITS = _units(j_joule_joules=1, mj_millijoules=1e-3, uj=1e-6, kj=1e3, w
 
 @dataclass(frozen=True)
 class ColumnRule:
-    """A name has this role if it has one of `keys`, and otherwise only words of `extras`.
+    """A name fits this rule if it has one of `keys`, and its other words are in `extras`.
 
     `extras` runs from the best sign to the worst: of two columns, the better one is read.
     """
@@ -221,14 +221,14 @@ def names_curve(name: str) -> bool:
 
 @lru_cache(maxsize=2**14)
 def is_known(name: str) -> bool:
-    """Whether a header cell says anything to the matcher."""
+    """Whether a header cell is a name that Wattline knows."""
     labelled = any(label_rank(name, role) is not None for role in LABELS)
     counted = names.role_of(name) in ("step", "epoch", "rank")
     return bool(labelled or counted or match_reading(name) or names_time(name) or names_curve(name))
 
 
 def _loose_match(parts: list[str], gpu: str | None) -> ColumnMatch | None:
-    """Power or memory under a name with words of its own, such as `trainer_gpu_power_w`."""
+    """Match power or memory under a name with unknown words, such as `trainer_gpu_power_w`."""
     present = set(parts)
     if present & _NOT_THE_GPU or present & set(_PERCENT) or "per" in present:
         return None
@@ -245,7 +245,7 @@ def _loose_match(parts: list[str], gpu: str | None) -> ColumnMatch | None:
 
 
 def without_gpu_number(name: str) -> tuple[list[str], str | None]:
-    """A name's other words, and the GPU that it gives in a wide table."""
+    """Split a name such as `gpu0_power` into its other words and the GPU's number, if any."""
     parts = words(name)
     for at, word in enumerate(parts):
         if word.isdecimal() and at and (parts[at - 1] in _GPU_WORDS or len(parts) <= at + 2):

@@ -58,7 +58,7 @@ class TableHead:
         return sorted(ranks, key=ranks.__getitem__)
 
     def chosen(self, role: str) -> list[str] | None:
-        """The column that the user gave for a role: one, or none. None if it is left to us."""
+        """Return the user's column for a role as a list of one or none, or None to detect it."""
         wanted: str | None = getattr(self.choices, role, None)
         if wanted is None:
             return None

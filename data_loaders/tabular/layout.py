@@ -98,7 +98,7 @@ def _position_rank(
 
 
 def _is_telemetry(head: TableHead, layout: TableLayout, readings: Readings) -> bool:
-    """In a training log, `memory` and `temperature` are metrics like any other."""
+    """Whether the table is a GPU log. In a training log, `memory` is just another metric."""
     found = {role: rs[0] for roles in readings.values() for role, rs in roles.items()}
     if head.choices.power not in (None, "none") or head.choices.memory not in (None, "none"):
         return True
@@ -148,7 +148,7 @@ def _tells_rows_apart(head: TableHead, name: str) -> bool:
 
 
 def _identifies_gpu(head: TableHead, name: str) -> bool:
-    """`index` may count rows, `gpu` may be utilisation or a model, and `device` may be `cuda`."""
+    """Whether a column names GPUs. `index` may count rows, and `gpu` may be utilisation."""
     counts = Counter(head.texts(name))
     if not counts:
         return not len(head.cells)

@@ -1,4 +1,4 @@
-"""Markers, and the phase that each row carries, to intervals and events."""
+"""Turns markers, or a column of phase names, into intervals and events."""
 
 import copy
 import re
@@ -54,7 +54,7 @@ class PhaseReader:
         self._folds = bool(context.hints.get("fold_marker_names"))
         self._lag_s: float = context.hints.get("marker_lag_s", 0.0)
         self._labels: dict[str, int] = {}
-        self._acts: list[_MarkerAction] = []  # by label
+        self._actions: list[_MarkerAction] = []  # by label
         self._name_of: list[int] = []  # by label
         self._names: dict[str, int] = {}
         self._waiting = _Marks(np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64))
@@ -84,7 +84,7 @@ class PhaseReader:
         return self._apply(marks)
 
     def open_intervals(self, end_s: float) -> list[OpenInterval]:
-        """The phases that have not been given out, as far as `end_s`."""
+        """Return the phases that have not ended, cut off at `end_s`."""
         names = list(self._names)
         if 0 < len(self._waiting.time_s) <= 10 * _MOST_SHOWN_OPEN:
             ahead = copy.copy(self)
@@ -103,7 +103,7 @@ class PhaseReader:
         ]
 
     def finish(self, end_s: float) -> list[Tables]:
-        """Give out all but the phases that last to the end of the data, which stay open."""
+        """Return the remaining phases. Those that last to the end of the data stay open."""
         found = [self._apply(self._waiting)]
         self._waiting = self._waiting.take(slice(0))
         name, start_s, again_s = self._open
@@ -124,9 +124,9 @@ class PhaseReader:
         if self._folds:
             text = re.sub(r"[-_ :=#]*\d+", "", text).lstrip("-_ :") or (text and "phase")
         if text not in self._labels:
-            act, name = _meaning(text, self._per_row)
+            act, name = _marker_action(text, self._per_row)
             self._labels[text] = len(self._labels)
-            self._acts.append(act)
+            self._actions.append(act)
             self._name_of.append(self._names.setdefault(name, len(self._names)))
             self._check_names(name)
         return self._labels[text]
@@ -147,7 +147,10 @@ class PhaseReader:
         """Act on markers that are in time order."""
         if not len(marks.time_s):
             return Tables()
-        act, name = np.array(self._acts, np.int8)[marks.label], np.array(self._name_of)[marks.label]
+        act, name = (
+            np.array(self._actions, np.int8)[marks.label],
+            np.array(self._name_of)[marks.label],
+        )
         edges = np.flatnonzero(act <= _MarkerAction.END)
         pairs = pair(
             self._open, name[edges], marks.time_s[edges], act[edges] == _MarkerAction.START
@@ -203,7 +206,7 @@ class PhaseReader:
         ]
 
 
-def _meaning(text: str, per_row: bool) -> tuple[_MarkerAction, str]:
+def _marker_action(text: str, per_row: bool) -> tuple[_MarkerAction, str]:
     if is_missing(text) or text.lower() in _NOTHING:
         return _MarkerAction.NOTHING, ""
     if found := next(filter(None, (pattern.fullmatch(text) for pattern in _EDGES)), None):

@@ -1,4 +1,4 @@
-"""Rows to metrics."""
+"""Turns a table's rows into metrics."""
 
 import re
 
@@ -110,7 +110,7 @@ class MetricReader:
                     parts.append((key, split, rows[own], values[own]))
         if not parts:
             return None
-        # The first key to ask gets the plain name, so ask in an order that cuts cannot change.
+        # The first key gets the plain name, so sort them in a way that chunking cannot change.
         parts.sort(key=lambda part: (part[2][0], "test" in part[0], len(part[0]), part[0]))
         numbered = [self._code(key, split) for key, split, _, _ in parts]
         codes = np.repeat(numbered, [len(part[2]) for part in parts])

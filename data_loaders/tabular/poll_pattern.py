@@ -1,4 +1,4 @@
-"""GPUs that take turns, row by row, in a table with no GPU column."""
+"""Tells GPUs apart in a table with no GPU column, where each poll writes a row for each."""
 
 from dataclasses import dataclass, replace
 
@@ -8,7 +8,7 @@ from wattline.data_loaders.tabular.cells import Floats, Ints
 from wattline.data_loaders.tabular.head import TableHead
 
 _MOST_GPUS = 16
-_SLOWEST_TURN_S = 0.1
+_LONGEST_GAP_IN_POLL_S = 0.1
 
 
 @dataclass
@@ -33,14 +33,14 @@ class PollPattern:
         restarts = polls[doubts[polls] > settled[:-1]]
         first_rows = np.full(len(rows), -self._next)
         first_rows[restarts] = restarts
-        turns: Ints = (rows - np.maximum.accumulate(first_rows)) % self.count
+        gpus: Ints = (rows - np.maximum.accumulate(first_rows)) % self.count
         self._in_doubt = bool(doubts[-1] > settled[-1])
-        self._next, self._last_s, self._last_line = turns[-1] + 1, time_s[-1], lines[-1]
-        return turns
+        self._next, self._last_s, self._last_line = gpus[-1] + 1, time_s[-1], lines[-1]
+        return gpus
 
 
-def find_turns(head: TableHead, time_s: Floats | None, readings: list[str]) -> PollPattern:
-    """Polls show as bursts of rows. Where stamps are coarse or absent, the readings must agree."""
+def find_poll_pattern(head: TableHead, time_s: Floats | None, readings: list[str]) -> PollPattern:
+    """Count the GPUs by the bursts of rows. With coarse stamps, the readings must cycle too."""
     columns = [head.by_row(name) for name in readings]
     if time_s is None:  # a shell loop prints the header before each poll
         bursts = replace(_bursts(np.diff(head.cells.lines) - 1.0), pause_s=np.inf)
@@ -52,11 +52,11 @@ def find_turns(head: TableHead, time_s: Floats | None, readings: list[str]) -> P
         return bursts if bursts.count == given else PollPattern(given)
 
     counts = range(2, min(_MOST_GPUS, len(head.cells) // 8) + 1)
-    cycle = next((count for count in counts if _contrast(columns, count) < 0.2), 1)
+    cycle = next((count for count in counts if _relative_change(columns, count) < 0.2), 1)
     if time_s is None and bursts.count == 1:
         bursts = PollPattern(cycle)
     if bursts.count > 1 and not (
-        _may_be_one_gpu(time_s) and _contrast(columns, bursts.count) > 0.7
+        _may_be_one_gpu(time_s) and _relative_change(columns, bursts.count) > 0.7
     ):
         text = f"No column names the GPU. The rows were read as {bursts.count} GPUs taking turns."
         head.info.note("warning" if time_s is None else "assumed", text)
@@ -64,17 +64,19 @@ def find_turns(head: TableHead, time_s: Floats | None, readings: list[str]) -> P
     if (doubt := max(bursts.count, cycle)) > 1:
         head.info.note(
             "warning",
-            f"The rows come in rounds of {doubt}, and were read as one GPU's. If they are {doubt}"
+            f"The rows come in groups of {doubt}, and were read as one GPU's. If they are {doubt}"
             " GPUs, choose the number of GPUs.",
         )
     return PollPattern()
 
 
 def _may_be_one_gpu(time_s: Floats | None) -> bool:
-    """One GPU's rows come in bursts too, under whole-second stamps or from a logger that pauses."""
+    """Whether bursts may be one GPU's: the stamps are whole seconds, or the rows are slow."""
     if time_s is None:
         return False
-    return not (time_s % 1).any() or bool(np.quantile(np.diff(time_s), 0.25) > _SLOWEST_TURN_S)
+    return not (time_s % 1).any() or bool(
+        np.quantile(np.diff(time_s), 0.25) > _LONGEST_GAP_IN_POLL_S
+    )
 
 
 def _bursts(gaps: Floats) -> PollPattern:
@@ -91,7 +93,7 @@ def _bursts(gaps: Floats) -> PollPattern:
     return PollPattern()
 
 
-def _contrast(columns: list[Floats], count: int) -> float:
+def _relative_change(columns: list[Floats], count: int) -> float:
     """How far readings move in `count` rows, as a share of how far they move in one."""
     shares = [
         np.nansum(abs(column[count:] - column[:-count])) / adjacent

@@ -40,7 +40,7 @@ Readings = dict[
 
 
 def find_readings(head: TableHead, has_header: bool, plain_units: bool) -> Readings:
-    """`plain_units` says that this format's unnamed units are known to be W and MiB."""
+    """Find each GPU's reading columns. With `plain_units`, unnamed units are W and MiB."""
     matches = _matches(head, has_header)
     wide = any(m.gpu is not None and m.role in _CHOICES for m in matches.values())
     candidates: dict[tuple[str, str], list[str]] = defaultdict(list)
@@ -83,7 +83,7 @@ def _note_unread(head: TableHead, roles: set[str], matches: dict[str, ColumnMatc
 
 
 def _match(head: TableHead, name: str) -> ColumnMatch | None:
-    """Where the cells carry a unit, one in the header that is mangled does not matter."""
+    """Match a column's name, ignoring a garbled unit in it if the cells carry their own."""
     match = match_reading(name)
     if not match and (bare := match_reading(_BRACKETED.sub("", name))) and head.unit(name):
         mangled = not all(part.isascii() for part in _BRACKETED.findall(name)) or "?" in name
@@ -116,7 +116,7 @@ def _matches(head: TableHead, has_header: bool) -> dict[str, ColumnMatch]:
 
 
 def _columns_like(head: TableHead, chosen: str, has_header: bool) -> dict[str, str | None]:
-    """In a wide table, one GPU's column stands for its like on every GPU."""
+    """Return the chosen column and, in a wide table, the same column of every other GPU."""
     rest, gpu = without_gpu_number(chosen)
     if gpu is None or not has_header:
         return {chosen: None}
@@ -125,7 +125,7 @@ def _columns_like(head: TableHead, chosen: str, has_header: bool) -> dict[str, s
 
 
 def _may_be_the_hosts(head: TableHead, name: str, matches: dict[str, ColumnMatch]) -> bool:
-    """Beside CPU columns, a plain `memory` is likely RAM if the GPU's columns all say `gpu`."""
+    """Whether a plain `memory` is RAM: there are CPU columns, and the GPU's all say `gpu`."""
     own = {"gpu", "vram", "fb", "dedicated"}
     if matches[name].role != "memory_mib" or own & set(words(name)):
         return False
@@ -204,7 +204,7 @@ def _reading(
 
 
 def _rises(head: TableHead, name: str) -> bool:
-    """Tell a counter from the energy of one interval, also where GPUs take turns."""
+    """Whether a column rises like a counter, also where several GPUs' rows alternate."""
     values = head.values(name)
     lags = range(1, min(len(values), 17))
     return any(np.mean(values[lag:] >= values[:-lag]) >= 0.75 for lag in lags[: len(values) // 2])

@@ -1,4 +1,4 @@
-"""Rows of named cells to tables, whichever format they were cut from."""
+"""Turns rows of named cells into tables, whichever format they came from."""
 
 import copy
 
@@ -25,7 +25,7 @@ from wattline.data_loaders.tabular.layout import find_layout
 from wattline.data_loaders.tabular.long_form import find_long_form, pivot
 from wattline.data_loaders.tabular.markers import PhaseReader
 from wattline.data_loaders.tabular.metrics import MetricReader
-from wattline.data_loaders.tabular.poll_pattern import PollPattern, find_turns
+from wattline.data_loaders.tabular.poll_pattern import PollPattern, find_poll_pattern
 from wattline.data_loaders.tabular.readings import ANY_GPU
 from wattline.data_loaders.tabular.samples import MARKER_ROW, NO_GPU, SampleReader
 
@@ -50,7 +50,7 @@ class RowReader:
         plain_units: bool = False,
         any_metrics: bool = False,
     ) -> None:
-        """With `any_metrics`, a time is enough to make curves of numbers under unknown names."""
+        """With `any_metrics`, numbers under unknown names are curves if the rows have a time."""
         self._info, self._context = info, context
         columns.check_width(len(first.columns), context.limits)
         self.long_form = find_long_form(TableHead(first, thousands, info, context))
@@ -64,10 +64,10 @@ class RowReader:
         if layout.time:
             stamp = " ".join(text for name in layout.time.names for text in head.texts(name)[:1])
             self._clock = ClockReader(layout.time, stamp, thousands, info, context)
-        turns = self._find_turns(head)
-        self._samples = SampleReader(layout, turns, thousands, info, context)
+        polls = self._find_poll_pattern(head)
+        self._samples = SampleReader(layout, polls, thousands, info, context)
         self._several_gpus = (
-            turns.count > 1 or len(set(head.texts(layout.roles.get("gpu", ""))) - {"-1"}) > 1
+            polls.count > 1 or len(set(head.texts(layout.roles.get("gpu", ""))) - {"-1"}) > 1
         )
         self._metrics = MetricReader(layout, thousands, info, context.limits)
         self._markers = PhaseReader(False, info, context)
@@ -100,19 +100,19 @@ class RowReader:
             ranks = self._samples.rank_of(gpus) if self._several_gpus else None
             found.metrics = self._metrics.read(cells, time_s, ranks)
         self._note_unplaced(cells, timed, gpus, found.metrics)
-        return self._given_out(found)
+        return self._track_output(found)
 
     def finish(self, last: Tables, may_be_empty: bool = False) -> Tables:
         """End the source, adding to the tables of its last line."""
         ended = [*self._markers.finish(self._end_s), *self._phases.finish(self._end_s)]
-        found = self._given_out(_joined(last, *ended))
+        found = self._track_output(_joined(last, *ended))
         if not (self._found_any or may_be_empty):
             causes = [note.text for note in self._info.notes.values() if note.kind == "skipped"]
             message = " ".join(["No row of the table has a value to read.", *causes[:1]])
             raise LoadError(message, self._info.preview)
         return found
 
-    def _given_out(self, found: Tables) -> Tables:
+    def _track_output(self, found: Tables) -> Tables:
         self._info.open_intervals = [
             *self._markers.open_intervals(self._end_s),
             *self._phases.open_intervals(self._end_s),
@@ -178,7 +178,7 @@ class RowReader:
                 self._info.preview,
             )
 
-    def _find_turns(self, head: TableHead) -> PollPattern:
+    def _find_poll_pattern(self, head: TableHead) -> PollPattern:
         roles = self.layout.readings.get(ANY_GPU)
         if not roles or "gpu" in self.layout.roles:
             return PollPattern()
@@ -189,10 +189,12 @@ class RowReader:
         time_s = (
             copy.deepcopy(self._clock).read(head.cells) if self._clock and len(head.cells) else None
         )
-        telling = ("power_w", "memory_mib", "temperature_c")
-        turns = find_turns(head, time_s, [roles[role][0].name for role in telling if role in roles])
-        self._info.preview.detected["gpu_count"] = str(turns.count)
-        return turns
+        roles_that_cycle = ("power_w", "memory_mib", "temperature_c")
+        polls = find_poll_pattern(
+            head, time_s, [roles[role][0].name for role in roles_that_cycle if role in roles]
+        )
+        self._info.preview.detected["gpu_count"] = str(polls.count)
+        return polls
 
     def _explain_no_time(self) -> None:
         if interval_s := self._context.choices.interval_s:
@@ -213,7 +215,7 @@ def _with_late_columns(first: Cells, context: ReadContext) -> Cells:
 
 
 def _joined(first: Tables, *others: Tables) -> Tables:
-    """`first`, with the intervals and facts of the others added."""
+    """Return `first` with the intervals and facts of the others added."""
     frames = [found.intervals for found in (first, *others) if found.intervals is not None]
     if frames:
         first.intervals = frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)

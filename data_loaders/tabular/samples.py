@@ -1,4 +1,4 @@
-"""Rows to GPU samples."""
+"""Turns a table's rows into GPU samples."""
 
 import re
 
@@ -35,39 +35,39 @@ class SampleReader:
     def __init__(
         self,
         layout: TableLayout,
-        turns: PollPattern,
+        polls: PollPattern,
         thousands: str,
         info: SourceInfo,
         context: ReadContext,
     ) -> None:
-        self._layout, self._turns, self._thousands = layout, turns, thousands
+        self._layout, self._polls, self._thousands = layout, polls, thousands
         self._info, self._context = info, context
         self._gpus: dict[tuple[str, str], int] = {}  # by (host, gpu)
         self._counts: dict[int, int] = {}
         self._last_energy: dict[int, tuple[float, float]] = {}
 
     def identify(self, cells: Cells, time_s: Floats, timed: Mask) -> Ints:
-        """A number for each row's GPU, in the order first seen; or MARKER_ROW, or NO_GPU."""
+        """Number each row's GPU in the order first seen. Other rows get MARKER_ROW or NO_GPU."""
         if "gpu" in self._layout.roles:
             column = cells.dense(self._layout.roles["gpu"])
             codes, texts = labels(column)
             return self._numbered(
                 cells, codes.astype(np.int64), texts, timed, not column.null_count
             )
-        turns = np.zeros(len(cells), np.int64)
-        turns[timed] = self._turns.assign(time_s[timed], cells.lines[timed])
+        places = np.zeros(len(cells), np.int64)
+        places[timed] = self._polls.assign(time_s[timed], cells.lines[timed])
         first = next(iter(self._layout.readings))
-        texts = [first] if first != ANY_GPU else list(map(str, range(turns.max() + 1)))
-        return self._numbered(cells, turns, texts, timed)
+        texts = [first] if first != ANY_GPU else list(map(str, range(places.max() + 1)))
+        return self._numbered(cells, places, texts, timed)
 
     def count(self, gpus: Ints) -> Floats:
-        """Each row's place among its GPU's rows. A marker has the place of the next sample."""
+        """Number each GPU's rows from 0. A marker gets the number of the next sample."""
         places = np.zeros(len(gpus))
         for gpu in {0, *np.unique(gpus[gpus >= 0]).tolist()}:
-            own = gpus == gpu
-            rows = own | (gpus == MARKER_ROW) if gpu == 0 else own
-            places[rows] = (np.cumsum(own) - own)[rows] + self._counts.get(gpu, 0)
-            self._counts[gpu] = self._counts.get(gpu, 0) + int(own.sum())
+            of_gpu = gpus == gpu
+            rows = of_gpu | (gpus == MARKER_ROW) if gpu == 0 else of_gpu
+            places[rows] = (np.cumsum(of_gpu) - of_gpu)[rows] + self._counts.get(gpu, 0)
+            self._counts[gpu] = self._counts.get(gpu, 0) + int(of_gpu.sum())
         return places
 
     def rank_of(self, gpus: Ints) -> Ints:
@@ -81,7 +81,7 @@ class SampleReader:
             if wide:
                 gpus = self._numbered(cells, np.zeros_like(gpus), [label], gpus >= 0)
             part = {role: self._values(cells, role, rs, gpus >= 0) for role, rs in roles.items()}
-            self._remember(cells, gpus, part)
+            self._update_gpu_info(cells, gpus, part)
             parts.append(self._rows(cells, time_s, gpus, part))
         found = parts[0] if len(parts) == 1 else _in_file_order(parts)
         return self._frame(found) if len(found["row"]) else None
@@ -89,7 +89,7 @@ class SampleReader:
     def _numbered(
         self, cells: Cells, codes: Ints, texts: list[str], usable: Mask, in_order: bool = True
     ) -> Ints:
-        """`in_order` says that codes count up from 0 as they first occur."""
+        """Map codes to GPU numbers. `in_order` says that codes first occur as 0, 1, 2 and so on."""
         hosts = [""]
         if "host" in self._layout.roles:
             host_codes, hosts = labels(cells.dense(self._layout.roles["host"]))
@@ -142,18 +142,18 @@ class SampleReader:
         impossible = (too_large | (values < 0)) & wanted
         return np.where(impossible, np.nan, values) if impossible.any() else values
 
-    def _remember(self, cells: Cells, gpus: Ints, part: dict[str, Floats]) -> None:
+    def _update_gpu_info(self, cells: Cells, gpus: Ints, part: dict[str, Floats]) -> None:
         """Keep each GPU's latest name, UUID, memory total and power limit."""
         for role in _FIXED:
             if (values := part.pop(role, None)) is not None:
-                for about, row in self._last_rows(gpus, values > 0):
-                    setattr(about, role, float(values[row]))
+                for gpu_info, row in self._last_rows(gpus, values > 0):
+                    setattr(gpu_info, role, float(values[row]))
         for role in ("name", "uuid"):
             if role in self._layout.roles:
                 codes, texts = labels(cells.dense(self._layout.roles[role]))
                 filled = np.array([not is_missing(text) for text in texts])[codes]
-                for about, row in self._last_rows(gpus, filled):
-                    setattr(about, role, texts[codes[row]])
+                for gpu_info, row in self._last_rows(gpus, filled):
+                    setattr(gpu_info, role, texts[codes[row]])
                     self._info.simulated |= texts[codes[row]].startswith("Simulated")
 
     def _last_rows(self, gpus: Ints, filled: Mask) -> list[tuple[GpuInfo, int]]:
@@ -161,7 +161,7 @@ class SampleReader:
         last = np.full(len(self._gpus), -1)
         last[gpus[rows]] = rows
         found = zip(self._info.gpus.values(), last.tolist(), strict=True)
-        return [(about, row) for about, row in found if row >= 0]
+        return [(gpu_info, row) for gpu_info, row in found if row >= 0]
 
     def _rows(
         self, cells: Cells, time_s: Floats, gpus: Ints, part: dict[str, Floats]

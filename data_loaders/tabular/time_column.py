@@ -33,7 +33,7 @@ _CLOCKS: tuple[ClockKind, ...] = (
 class TimeColumn:
     names: tuple[str, ...]  # two, where date and time are apart
     clock: ClockKind
-    scale: float | None = None  # seconds to a unit; None where the cells are stamps
+    scale: float | None = None  # seconds per unit; None where the cells are stamps
     guessed: bool = False  # nothing gives the unit
 
 
@@ -42,7 +42,10 @@ def find_time(head: TableHead, telemetry: bool) -> TimeColumn | None:
     found = [
         column
         for name in (head.names if chosen is None else chosen)
-        if (column := _stamps(head, name) or _counts(head, name, telemetry, chosen is not None))
+        if (
+            column := _stamp_column(head, name)
+            or _number_column(head, name, telemetry, chosen is not None)
+        )
         and (telemetry or chosen or not _are_durations(head, column))
     ]
     if chosen and not found:
@@ -75,7 +78,7 @@ def _first_stamp(head: TableHead, name: str) -> Stamp | None:
     return stamps[0] if 2 * len(stamps) > len(texts) else None
 
 
-def _stamps(head: TableHead, name: str) -> TimeColumn | None:
+def _stamp_column(head: TableHead, name: str) -> TimeColumn | None:
     stamp = _first_stamp(head, name)
     if stamp is None or stamp.time_ns is None or "eta" in words(name):
         return None
@@ -90,7 +93,7 @@ def _stamps(head: TableHead, name: str) -> TimeColumn | None:
 
 
 def _are_durations(head: TableHead, column: TimeColumn) -> bool:
-    """Tell the `00:14` that each epoch took from a time of day."""
+    """Whether cells like `00:14` are how long each epoch took, and not a time of day."""
     if column.clock != "no_date":
         return False
     stamps = [stamp for text in head.texts(column.names[0]) if (stamp := parse_stamp(text))]
@@ -99,7 +102,7 @@ def _are_durations(head: TableHead, column: TimeColumn) -> bool:
     return bool(falls > 0.15 * len(steps)) or not any(stamp.has_seconds for stamp in stamps)
 
 
-def _counts(head: TableHead, name: str, telemetry: bool, chosen: bool) -> TimeColumn | None:
+def _number_column(head: TableHead, name: str, telemetry: bool, chosen: bool) -> TimeColumn | None:
     parts = words(name)
     named = chosen or names_time(name)
     if not (named or TIME_KEYS.union(("epoch", "unix")) & set(parts) or name == "column 1"):
@@ -118,14 +121,16 @@ def _counts(head: TableHead, name: str, telemetry: bool, chosen: bool) -> TimeCo
         return None
     if not (chosen or _runs_forward(head, values, telemetry)):
         return None
-    in_days = _SPREADSHEET_DAYS[0] < typical < _SPREADSHEET_DAYS[1] and 0 < _usual(values) < 1e-3
+    in_days = (
+        _SPREADSHEET_DAYS[0] < typical < _SPREADSHEET_DAYS[1] and 0 < _median_step(values) < 1e-3
+    )
     if scale is None and in_days:
         return TimeColumn((name,), "local", DAY_S)
     return TimeColumn((name,), "relative", scale or 1, guessed=scale is None)
 
 
 def _runs_forward(head: TableHead, values: Floats, telemetry: bool) -> bool:
-    """Tell a clock from a duration, such as the `time` that one step took."""
+    """Whether the values run like a clock, unlike the `time` that each step took."""
     steps = np.diff(values)
     rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     if telemetry:
@@ -135,7 +140,7 @@ def _runs_forward(head: TableHead, values: Floats, telemetry: bool) -> bool:
     return bool(grows and rises > 0 and falls <= 0.15 * rises)
 
 
-def _usual(values: Floats) -> float:
+def _median_step(values: Floats) -> float:
     steps = np.diff(np.unique(values))
     return float(np.median(steps)) if len(steps) else 0.0
 
@@ -156,7 +161,7 @@ def _state_assumptions(head: TableHead, column: TimeColumn, telemetry: bool) -> 
         if scale == column.scale:
             detected["time_unit"] = unit
     if column.guessed:
-        step = _usual(head.values(name))
+        step = _median_step(head.values(name))
         if telemetry and step > _SLOWEST_POLL_S:
             head.refuse(
                 f"The column {name!r} goes up by {step:g} a row and names no unit, so it may not"

@@ -12,7 +12,7 @@ _LARGEST_PERCENT_OR_CELSIUS = 110
 
 
 def guess_readings(head: TableHead) -> dict[str, str]:
-    """The role of each column that its cells give away."""
+    """Return the role of each column that can be recognised by its cells."""
     units = {name: head.unit(name) for name in head.names if len(head.values(name))}
     watts = [name for name, unit in units.items() if unit in POWER_UNITS]
     sizes = [name for name, unit in units.items() if unit in MEMORY_UNITS]
@@ -28,13 +28,15 @@ def guess_readings(head: TableHead) -> dict[str, str]:
         roles[watts[0]] = "power_w"
     roles |= _memory(head, sizes, watts[:1] + percents[:1])
     if roles:
-        told = ", ".join(
+        summary = ", ".join(
             f"{name} as {role.split('_')[0]}"
             for name, role in sorted(roles.items())
             if "total" not in role
         )
         sure = by_units and len(sizes) - ("memory_total_mib" in roles.values()) <= 1
-        head.info.note("assumed" if sure else "warning", f"With no header to go by, read {told}.")
+        head.info.note(
+            "assumed" if sure else "warning", f"The file has no header. Wattline read {summary}."
+        )
     return roles
 
 
@@ -52,7 +54,7 @@ def guess_gpu(head: TableHead) -> list[str]:
 
 
 def _without_units(head: TableHead, names: list[str]) -> tuple[list[str], list[str]]:
-    """nvidia-smi gives two decimals to watts alone. A lone large number is taken for memory."""
+    """Return the columns of power (two decimals) and of memory (large whole numbers)."""
     names = [name for name in names if head.values(name).max() < 1e6]
     watts = [n for n in names if all(re.fullmatch(r"\d+\.\d\d", text) for text in head.texts(n))]
     whole = [n for n in names if all(text.isdigit() for text in head.texts(n))]
@@ -65,7 +67,7 @@ def _without_units(head: TableHead, names: list[str]) -> tuple[list[str], list[s
 
 
 def _memory(head: TableHead, sizes: list[str], activity: list[str]) -> dict[str, str]:
-    """Total memory is the largest and stands still. Used memory rises with activity; free falls."""
+    """Pick total memory (largest and constant) and used memory (it rises with activity)."""
     roles = {}
     if len(sizes) > 1:
         largest = max(sizes, key=lambda name: float(head.values(name).mean()))

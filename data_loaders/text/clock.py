@@ -26,7 +26,7 @@ from wattline.data_loaders.text.block import (
 from wattline.data_loaders.text.layout import LineLayout, Style
 
 _YEAR_2001_S = 1e9
-# By style: how long until its stamps come round again, and the step back that shows they did.
+# By style: the period after which its stamps repeat, and the step back that shows a new period.
 _WRAPS: dict[Style, tuple[float, float]] = {
     "no_date": (DAY_S, 3_700),
     "no_year": (366 * DAY_S, 183 * DAY_S),
@@ -40,13 +40,13 @@ _DOUBTS = {
 
 
 @dataclass
-class _FollowedStamps:
+class _StampHistory:
     """One style of stamp, followed through the log."""
 
     printed_s: float = np.nan
     wraps: float = 0
     time_s: float = np.nan
-    own: int = 0  # metric lines that carry such a stamp
+    stamped: int = 0  # metric lines that carry such a stamp
     fresh: int = 0  # metric lines with one on them, or since the metric line before
     unused: bool = False  # one came after the last metric line
 
@@ -105,7 +105,7 @@ class LogClock:
         order = context.choices.date_order or context.hints.get("date_order")
         self._dates = _Dates(order, order is not None, context.choices.date_order is not None)
         self._info = info
-        self._tracks: dict[Style, _FollowedStamps] = {}
+        self._tracks: dict[Style, _StampHistory] = {}
         self._style: Style | None = context.hints.get("stamp_style")
         self._kept_to_line: float = context.hints.get("stamp_style_to_line", 0)
         self._in_use = False
@@ -118,7 +118,7 @@ class LogClock:
         """Follow every style of stamp through a block. `metric` marks its metric lines."""
         stamps = [layout.stamp for layout in layouts]
         for style in dict.fromkeys(stamp.style for stamp in stamps if stamp):
-            self._tracks.setdefault(style, _FollowedStamps())
+            self._tracks.setdefault(style, _StampHistory())
         library = np.array([bool(stamp and stamp.from_library) for stamp in stamps])[ids]
         for style, track in self._tracks.items():
             chosen = np.array([bool(stamp and stamp.style == style) for stamp in stamps])[ids]
@@ -126,20 +126,20 @@ class LogClock:
             times = np.full(len(block), np.nan)
             if len(rows):
                 times[rows] = self._seconds(style, block, layouts, rows, ids[rows])
-            own = ~np.isnan(times)
-            times[own] = _unwrap(times[own], style, track)
-            _tally(track, own, metric)
+            stamped = ~np.isnan(times)
+            times[stamped] = _unwrap(times[stamped], style, track)
+            _count_stamped_lines(track, stamped, metric)
             times = carry(times, track.time_s)
             track.time_s = times[-1]
-            self._times[style] = (times, own | (style == "recorded"))
+            self._times[style] = (times, stamped | (style == "recorded"))
 
     def choose(self, longest_series: int, line: float) -> None:
-        """Settle on a style, given the log up to `line`. Raises Reread if earlier rows change."""
+        """Choose the style of stamp to use, by the log up to `line`. May raise Reread."""
         if line < self._kept_to_line:
             return
-        style = self._verdict(longest_series)
+        style = self._best_style(longest_series)
         if style != self._style and self._in_use:
-            # Waiting for many more lines keeps rereads few if the verdict wavers.
+            # Keep the new style for many more lines, so that rereads stay few.
             raise Reread(stamp_style=style, stamp_style_to_line=16 * line)
         self._style = style
 
@@ -167,14 +167,14 @@ class LogClock:
             if doubt in doubts and style in ("utc", "local", "no_year"):
                 info.note("warning", text)
 
-    def _verdict(self, longest_series: int) -> Style | None:
-        def keeps_time(track: _FollowedStamps) -> bool:
-            stamped = track.own > 0 and 4 * track.own >= longest_series
-            return stamped or (track.fresh > 1 and 2 * track.fresh >= longest_series)
+    def _best_style(self, longest_series: int) -> Style | None:
+        def keeps_time(track: _StampHistory) -> bool:
+            on_lines = track.stamped > 0 and 4 * track.stamped >= longest_series
+            return on_lines or (track.fresh > 1 and 2 * track.fresh >= longest_series)
 
         if "recorded" in self._tracks and self._tracks["recorded"].fresh >= longest_series / 2:
             return "recorded"
-        fit = [(t.own, t.fresh, style) for style, t in self._tracks.items() if keeps_time(t)]
+        fit = [(t.stamped, t.fresh, style) for style, t in self._tracks.items() if keeps_time(t)]
         return max(fit)[2] if fit else None
 
     def _seconds(
@@ -232,7 +232,7 @@ def _in_year(day_s: Floats, year: Floats) -> Floats:
     return day_s
 
 
-def _unwrap(printed_s: Floats, style: Style, track: _FollowedStamps) -> Floats:
+def _unwrap(printed_s: Floats, style: Style, track: _StampHistory) -> Floats:
     """Carry on past midnight or New Year, where the stamps leave out the date or the year."""
     if style not in _WRAPS or not len(printed_s):
         return printed_s
@@ -244,9 +244,9 @@ def _unwrap(printed_s: Floats, style: Style, track: _FollowedStamps) -> Floats:
     return np.asarray(printed_s + wraps * period_s)
 
 
-def _tally(track: _FollowedStamps, own: Flags, metric: Flags) -> None:
-    seen = np.cumsum(own) + track.unused
+def _count_stamped_lines(track: _StampHistory, stamped: Flags, metric: Flags) -> None:
+    seen = np.cumsum(stamped) + track.unused
     at_metrics = np.concatenate(([0], seen[metric]))
-    track.own += int((own & metric).sum())
+    track.stamped += int((stamped & metric).sum())
     track.fresh += int(np.count_nonzero(np.diff(at_metrics)))
     track.unused = bool(seen[-1] > at_metrics[-1])

@@ -56,7 +56,7 @@ class Prefix(NamedTuple):
     stamp: StampSpans | None
     rank: Span | None
     end: int
-    text: str  # the shape, less any stamp in its middle
+    text: str  # the shape, with any stamp in its middle blanked out
     from_library: bool
 
 

@@ -223,4 +223,4 @@ def test_a_logger_that_pauses_every_few_rows_is_one_gpu():
     rows = [f"{0.2 * i + i // 8:.1f},{100 + i}" for i in range(80)]
     found = load(lines("time_s,power_w", *rows))
     assert list(power(found)) == ["0"]
-    assert "rounds of 8" in found.notes("warning")
+    assert "groups of 8" in found.notes("warning")
