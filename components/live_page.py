@@ -1,4 +1,4 @@
-"""This host's GPUs now, over the ordinary timeline of the last hour."""
+"""The Live page shows this host's GPUs now, above a timeline of the last hour."""
 
 import time
 
@@ -61,7 +61,11 @@ def layout() -> Node:
             slot("host-problem", "banners"),
             slot("gpu-cards", "gpus"),
             timeline_panel(),
-            dialog("keep", "Keep the last minutes", [hint("About an hour is at hand."), keep]),
+            dialog(
+                "keep",
+                "Keep the last minutes",
+                [hint("The last hour of readings is available."), keep],
+            ),
         ],
         **attrs(data_run=LIVE_ID, data_live="", data_title="Live"),
     )
@@ -127,20 +131,20 @@ def _run_link(text: str, run_id: str) -> Node:
 
 
 @action("record")
-def _record(_sent: Form) -> ActionResult:
+def _record(_fields: Form) -> ActionResult:
     _host().start_recording()
     return ActionResult()
 
 
 @action("stop")
-def _stop(_sent: Form) -> ActionResult:
+def _stop(_fields: Form) -> ActionResult:
     run_id = _host().stop_recording()
     return ActionResult(["Saved. ", _run_link("Open the recording", run_id)] if run_id else None)
 
 
 @action("keep")
-def _keep(sent: Form) -> ActionResult:
-    run_id = _host().keep_last(sent.number("minutes") or 0)
+def _keep(fields: Form) -> ActionResult:
+    run_id = _host().keep_last(fields.number("minutes") or 0)
     return ActionResult(go=current_site().url(f"runs/{run_id}"))
 
 

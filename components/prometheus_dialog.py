@@ -51,15 +51,15 @@ def _prometheus() -> Prometheus:
     return prometheus
 
 
-def _range_s(sent: Form) -> tuple[float, float]:
+def _range_s(submitted: Form) -> tuple[float, float]:
     try:
-        start, end = (datetime.fromisoformat(sent.text(name)) for name in ("start", "end"))
+        start, end = (datetime.fromisoformat(submitted.text(name)) for name in ("start", "end"))
     except ValueError as error:
         raise StoreError("Give both ends of the range as a date and a time.") from error
     return start.replace(tzinfo=UTC).timestamp(), end.replace(tzinfo=UTC).timestamp()
 
 
-def _choices(found: Inventory, sent: Form) -> Node:
+def _choices(found: Inventory, submitted: Form) -> Node:
     hosts = {gpu.host: gpu.host or "No host name" for gpu in found.gpus}
     gpus = {gpu.uuid: f"{gpu.host} GPU {gpu.index} · {gpu.name}".strip() for gpu in found.gpus}
     jobs = {f"{job.label}={job.value}": f"{job.label} {job.value}" for job in found.jobs[:MAX_JOBS]}
@@ -74,24 +74,26 @@ def _choices(found: Inventory, sent: Form) -> Node:
         ),
         button("Add to the run", "primary"),
     ]
-    kept = {name: sent.text(name) for name in ("run", "start", "end")}
+    kept = {name: submitted.text(name) for name in ("run", "start", "end")}
     return form("import-gpus", parts, "stack", **kept)
 
 
 @action("find-gpus")
-def _find(sent: Form) -> ActionResult:
-    found = _prometheus().inventory(*_range_s(sent))
+def _find(submitted: Form) -> ActionResult:
+    found = _prometheus().inventory(*_range_s(submitted))
     nothing = html.P("Prometheus has no GPU power readings in that range. Check the time zone.")
-    set_props("found-gpus", {"children": _choices(found, sent) if found.gpus else nothing})
+    set_props("found-gpus", {"children": _choices(found, submitted) if found.gpus else nothing})
     return ActionResult(keep_open=True)
 
 
 @action("import-gpus")
-def _import(sent: Form) -> ActionResult:
-    prometheus, range_s, uuids = _prometheus(), _range_s(sent), sent.texts("uuid")
-    if hosts := sent.texts("host"):
+def _import(submitted: Form) -> ActionResult:
+    prometheus, range_s, uuids = _prometheus(), _range_s(submitted), submitted.texts("uuid")
+    if hosts := submitted.texts("host"):
         uuids += [gpu.uuid for gpu in prometheus.inventory(*range_s).gpus if gpu.host in hosts]
-    label, _, value = sent.text("job").partition("=")
+    label, _, value = submitted.text("job").partition("=")
     job = (label, value) if label else None
-    added = prometheus.import_into(current_site().library, sent.text("run"), *range_s, uuids, job)
+    added = prometheus.import_into(
+        current_site().library, submitted.text("run"), *range_s, uuids, job
+    )
     return ActionResult(f"Added {counted(added, 'power reading')}.", reload=True)

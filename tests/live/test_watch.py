@@ -8,8 +8,7 @@ import pytest
 
 from tests.live.helpers import gpu_rows, log_line, log_lines, report, seconds, stored, wait_for
 from wattline.data_loaders.limits import Limits
-from wattline.live import folder, intake, watch
-from wattline.live import host_power as beside
+from wattline.live import folder, host_power, intake, watch
 from wattline.live.watch import Watcher
 from wattline.store.library import Library
 
@@ -350,7 +349,7 @@ def test_one_bad_file_stops_nothing(tmp_path, caplog):
 
 def test_a_big_folder_costs_few_looks_and_no_change_is_missed(lab, monkeypatch):
     monkeypatch.setattr(folder, "RECENT", 5)
-    monkeypatch.setattr(folder, "ROTA", 20)
+    monkeypatch.setattr(folder, "OTHERS_PER_SCAN", 20)
     lab.write("old/train.log", log_lines(1, 5))
     os.utime(lab.root / "old/train.log", (1e9, 1e9))
     for number in range(300):
@@ -375,15 +374,15 @@ def grow(lab, steps):
 
 def test_a_growing_log_gets_the_hosts_power_by_clock(lab, start_host, zone, monkeypatch):
     zone("Asia/Kolkata")
-    monkeypatch.setattr(beside, "MIN_GRACE_S", 0.5)
-    monkeypatch.setattr(beside, "MAX_GRACE_S", 0.5)
+    monkeypatch.setattr(host_power, "MIN_GRACE_S", 0.5)
+    monkeypatch.setattr(host_power, "MAX_GRACE_S", 0.5)
     lab.restart(start_host())
     grow(lab, range(1, 8))
     paused_at, run_id = time.time(), lab.run().id
     wait_for(lambda: lab.watcher.poll() or time.time() > paused_at + 1.2)
-    assert seconds(gpu_rows(lab.library, run_id, beside.FILE_NAME)[-1]) <= paused_at + 0.5
+    assert seconds(gpu_rows(lab.library, run_id, host_power.FILE_NAME)[-1]) <= paused_at + 0.5
     grow(lab, range(8, 11))
-    rows = gpu_rows(lab.library, run_id, beside.FILE_NAME)
+    rows = gpu_rows(lab.library, run_id, host_power.FILE_NAME)
     assert seconds(rows[-1]) > paused_at + 1
     assert not any(row["after_gap"] for row in rows[1:])
     found = report(lab.library, run_id)
@@ -402,7 +401,7 @@ def test_a_log_that_was_only_copied_in_gets_no_power(lab, start_host):
 def test_the_runs_own_gpu_log_takes_the_place_of_the_hosts(lab, start_host):
     lab.restart(start_host())
     grow(lab, range(1, 8))
-    assert set(lab.runs()["job"]) == {"train.log", beside.FILE_NAME}
+    assert set(lab.runs()["job"]) == {"train.log", host_power.FILE_NAME}
     lab.write("job/power.csv", GPU_LOG)
     grow(lab, range(8, 11))
     assert set(lab.runs()["job"]) == {"train.log", "power.csv"}

@@ -1,4 +1,4 @@
-"""Work that is repeated in a thread, and that no failure ends."""
+"""Repeats a function in a background thread. An exception is logged and does not end it."""
 
 import logging
 import threading
@@ -25,13 +25,13 @@ class Repeater:
             self._thread.join(STOP_WAIT_S)
 
     def _repeat(self) -> None:
-        told = None
+        last_error = None
         while not self.stopping.is_set():
             try:
                 self._work()
             except Exception as error:
-                if told != (told := repr(error)):
+                if last_error != (last_error := repr(error)):
                     logging.getLogger("wattline").exception(
-                        "The %s failed, and goes on.", self._name
+                        "The %s failed and will try again.", self._name
                     )
             self.stopping.wait(self._pause_s)

@@ -1,4 +1,4 @@
-"""dcgm-exporter's series, turned into the rows of a gpu.csv."""
+"""Turns dcgm-exporter's series into the rows of a gpu.csv."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,8 +21,8 @@ METRICS = {
     "DCGM_FI_DEV_GPU_TEMP": "temperature_c",
 }
 LOOKBACK_MS = 300_000  # Prometheus itself takes a series to have ended after this long
-# In scrape intervals: samples this near are one reading, and this far apart have lost one.
-REPEAT, MISSED = 0.6, 1.75
+SAME_READING_SCRAPES = 0.6  # samples closer than this many scrape intervals are one reading
+MISSED_SCRAPES = 1.75  # samples further apart than this have a missed scrape between them
 
 
 @dataclass(frozen=True, order=True)
@@ -42,13 +42,13 @@ def gpu_of(labels: Mapping[str, str]) -> ExportedGpu | None:
 
 
 def distinct(gpus: Iterable[ExportedGpu]) -> list[ExportedGpu]:
-    """One for each UUID, in order of host and index."""
+    """Returns one GPU for each UUID, in order of host and index."""
     by_uuid = {gpu.uuid: gpu for gpu in sorted(gpus)}
     return sorted(by_uuid.values(), key=lambda gpu: (gpu.host, gpu.index.zfill(4)))
 
 
 def tables(pieces: Iterable[PrometheusSeries], utc_offset_s: float) -> Iterator[pd.DataFrame]:
-    """A table for each GPU. A series may come in several pieces."""
+    """Yields a table for each GPU. A series may come in several pieces."""
     by_uuid: dict[str, list[PrometheusSeries]] = defaultdict(list)
     gpus = set()
     for piece in pieces:
@@ -60,7 +60,7 @@ def tables(pieces: Iterable[PrometheusSeries], utc_offset_s: float) -> Iterator[
         table = _readings(by_uuid.pop(gpu.uuid))
         if table.empty:
             continue
-        # A card that was swapped for another keeps apart from it.
+        # A replacement card in the same slot gets a name of its own.
         index = f"{gpu.index} ({gpu.uuid})" if (gpu.host, gpu.index) in taken else gpu.index
         taken.add((gpu.host, gpu.index))
         table["time"] = _stamps(table.index.to_numpy(), utc_offset_s)
@@ -73,10 +73,10 @@ def tables(pieces: Iterable[PrometheusSeries], utc_offset_s: float) -> Iterator[
 def _readings(pieces: list[PrometheusSeries]) -> pd.DataFrame:
     columns = {}
     for metric, column in METRICS.items():
-        own = [piece for piece in pieces if piece.labels["__name__"] == metric]
+        of_metric = [piece for piece in pieces if piece.labels["__name__"] == metric]
         # Each MIG slice has its own memory, but repeats the rest from the whole GPU.
         slices: dict[str, list[PrometheusSeries]] = defaultdict(list)
-        for piece in own:
+        for piece in of_metric:
             slices[piece.labels.get("GPU_I_ID", "") if column == "memory_mib" else ""].append(piece)
         merged = {key: _merged(group) for key, group in slices.items()}
         whole = merged.pop("", pd.Series(np.empty(0), np.empty(0, np.int64)))
@@ -91,7 +91,7 @@ def _readings(pieces: list[PrometheusSeries]) -> pd.DataFrame:
 
 
 def _merged(pieces: list[PrometheusSeries]) -> "pd.Series[float]":
-    """One reading at a time, though several jobs or scrapers report it. -1 is unreadable."""
+    """Returns each reading once, even if several jobs or scrapers report it. NaN becomes -1."""
     by_labels = defaultdict(list)
     for piece in pieces:
         values = np.where(np.isfinite(piece.values), piece.values, -1.0)
@@ -99,7 +99,7 @@ def _merged(pieces: list[PrometheusSeries]) -> "pd.Series[float]":
     everything = [pd.concat(parts) for parts in by_labels.values()]
     everything = sorted((each[~each.index.duplicated()] for each in everything), key=len)
     kept = everything.pop().sort_index()
-    near_ms = REPEAT * float(np.median(np.diff(kept.index))) if len(kept) > 1 else 0
+    near_ms = SAME_READING_SCRAPES * float(np.median(np.diff(kept.index))) if len(kept) > 1 else 0
     for other in reversed(everything):
         nearest = kept.index.get_indexer(other.index, method="nearest", tolerance=int(near_ms))
         kept = pd.concat([kept, other[nearest < 0]]).sort_index()
@@ -107,10 +107,12 @@ def _merged(pieces: list[PrometheusSeries]) -> "pd.Series[float]":
 
 
 def _after_gaps(times_ms: Ints) -> NDArray[np.bool_]:
-    """Which samples follow a scrape that failed, or one in which the job was not there."""
+    """Marks the samples that follow a failed scrape, or a scrape that did not see the job."""
     gaps_ms = pd.Series(times_ms).diff()
     usual_ms = gaps_ms.rolling(11, center=True, min_periods=1).quantile(0.5, interpolation="lower")
-    return ((gaps_ms > MISSED * usual_ms) | (gaps_ms > MISSED * LOOKBACK_MS)).to_numpy()
+    return (
+        (gaps_ms > MISSED_SCRAPES * usual_ms) | (gaps_ms > MISSED_SCRAPES * LOOKBACK_MS)
+    ).to_numpy()
 
 
 def _stamps(times_ms: Ints, utc_offset_s: float) -> NDArray[np.str_]:

@@ -1,4 +1,4 @@
-"""Copies a stretch of the rolling run into one gpu.csv, with nothing lost or doubled."""
+"""Copies a time range of the host's readings into one gpu.csv, each row exactly once."""
 
 import csv
 import io
@@ -16,37 +16,42 @@ from wattline.store.runs import RunStore
 COLUMNS = HEADER.decode().strip().split(",")
 TIME, GPU, AFTER_GAP = (COLUMNS.index(name) for name in ("time", "gpu", "after_gap"))
 # The writer fills these only when they change.
-STANDING = [COLUMNS.index(name) for name in ("uuid", "name", "power_limit_w", "memory_total_mib")]
+RARELY_WRITTEN = [
+    COLUMNS.index(name) for name in ("uuid", "name", "power_limit_w", "memory_total_mib")
+]
 TAIL_BYTES = 64 * 2**10
 
 Row = list[str]
 
 
 class ReadingsExcerpt:
-    """Reads on from where it stopped. `copied_s` has each GPU's last row that is not wanted."""
+    """Reads the rolling run's rows, each call going on from where the last one stopped.
+
+    `copied_s` gives, for each GPU, the time of the last row that was copied earlier.
+    """
 
     def __init__(self, rolling: RollingRun, copied_s: dict[str, float] | None = None) -> None:
         self._rolling = rolling
         self._copied_s = copied_s or {}
         self._seen_s: dict[str, float] = {}
-        self._untold: dict[str, dict[int, str]] = {}
+        self._carried: dict[str, dict[int, str]] = {}
         self._segment_s = -math.inf
         self._offset = 0
 
     def read(self, since_s: float, until_s: float = math.inf) -> bytes:
-        """Rows without a header. Where some were left out before them, a hole is declared."""
+        """Returns rows without a header. A row that follows skipped rows is marked `after_gap`."""
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         since_s = max(since_s, min(self._copied_s.values(), default=since_s))
         for time_s, row in self._rows(since_s, until_s):
             gpu = row[GPU]
-            untold = self._untold.setdefault(gpu, {})
-            untold |= {column: row[column] for column in STANDING if row[column]}
+            carried = self._carried.setdefault(gpu, {})
+            carried |= {column: row[column] for column in RARELY_WRITTEN if row[column]}
             copied_s = self._copied_s.get(gpu)
             if time_s >= since_s and (copied_s is None or time_s > copied_s):
                 if copied_s not in (None, self._seen_s.get(gpu)):
                     row[AFTER_GAP] = "1"
-                for column, value in self._untold.pop(gpu).items():
+                for column, value in self._carried.pop(gpu).items():
                     row[column] = value
                 writer.writerow(row)
                 self._copied_s[gpu] = time_s
@@ -78,7 +83,7 @@ class ReadingsExcerpt:
 
 
 class ReadingsCopier:
-    """Keeps a growing file of a stored run supplied. The file itself says how far that got."""
+    """Appends the host's readings to a file of a stored run, resuming from that file's end."""
 
     def __init__(self, rolling: RollingRun, runs: RunStore, run_id: str, path: str) -> None:
         self._rolling, self._runs = rolling, runs
@@ -88,14 +93,14 @@ class ReadingsCopier:
     def copy(self, since_s: float, until_s: float = math.inf) -> None:
         # After a failure the state is gone, so that the next call starts from the file.
         state, self._state = self._state, None
-        excerpt, size, opening = (*state, b"") if state else self._resume()
+        excerpt, size, prefix = (*state, b"") if state else self._resume()
         if rows := excerpt.read(since_s, until_s):
-            size = self._runs.append(self._run_id, self._path, size, opening + rows, durable=False)
-        if rows or not opening:
+            size = self._runs.append(self._run_id, self._path, size, prefix + rows, durable=False)
+        if rows or not prefix:
             self._state = excerpt, size
 
     def _resume(self) -> tuple[ReadingsExcerpt, int, bytes]:
-        """Also gives what must come before the next row."""
+        """Returns a reader, the file's size, and the header or line break that it still needs."""
         run = self._runs.get(self._run_id)
         try:
             size, tail = _tail(self._runs.path(run.id, run.file(self._path)))
@@ -103,8 +108,8 @@ class ReadingsCopier:
             size, tail = 0, b""
         *lines, unended = tail.split(b"\n")
         copied_s = {row[GPU]: time_s for time_s, row in filter(None, map(_parse, lines))}
-        opening = b"\n" if unended else b"" if size else HEADER
-        return ReadingsExcerpt(self._rolling, copied_s), size, opening
+        prefix = b"\n" if unended else b"" if size else HEADER
+        return ReadingsExcerpt(self._rolling, copied_s), size, prefix
 
 
 def _tail(path: Path) -> tuple[int, bytes]:
@@ -115,7 +120,7 @@ def _tail(path: Path) -> tuple[int, bytes]:
 
 
 def _parse(line: bytes) -> tuple[float, Row] | None:
-    """None for the header, or a line that a crash cut short."""
+    """Returns a row and its time, or None for the header or a line cut short by a crash."""
     with suppress(ValueError, csv.Error):
         row = next(csv.reader([line.decode()]))
         if len(row) == len(COLUMNS):

@@ -1,4 +1,4 @@
-"""Which files under a folder have changed, at a cost that does not grow with the folder."""
+"""Finds the changed files under a folder, at a cost that does not grow with the folder."""
 
 import os
 import stat
@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-RECENT = 300  # the files and folders that changed last are looked at on every scan,
-ROTA = 500  # and this many of the others, in turn
+RECENT = 300  # every scan checks this many of the files and folders that changed last
+OTHERS_PER_SCAN = 500  # and this many of the others, taking turns
 COARSE_MTIME_S = 2.0  # a folder can change again within this time and keep its mtime
 _OPEN_FLAGS = sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK"))
 
@@ -27,29 +27,31 @@ class FolderEntry:
 
 
 class FolderScanner:
-    """Names are POSIX paths relative to the root. Links are never followed."""
+    """Scans a folder. Names are POSIX paths relative to it, and links are never followed."""
 
     def __init__(
         self, root: Path, wanted: Callable[[Path, bool], bool], files_per_folder: int
     ) -> None:
-        """`wanted` is asked about each path, and told whether it is a folder."""
+        """`wanted(path, is_folder)` says whether to include a path."""
         self.root = root
         self.entries: dict[str, FolderEntry] = {}
         self._wanted = wanted
         self._files_per_folder = files_per_folder
         self._recent: list[str] = []
-        self._rota: deque[str] = deque()
+        self._unchecked: deque[str] = deque()
 
-    def scan(self, favoured: Iterable[str] = ()) -> set[str]:
-        """The names that are new, changed or gone."""
-        if not self._rota:
-            self._rota.extend(self.entries)
-        turn = [self._rota.popleft() for _ in range(min(ROTA, len(self._rota)))]
-        waiting = [name for name in {*favoured, *self._recent, *turn} if name in self.entries]
+    def scan(self, always: Iterable[str] = ()) -> set[str]:
+        """Returns the names that are new, changed or gone. `always` are checked on every scan."""
+        if not self._unchecked:
+            self._unchecked.extend(self.entries)
+        turn = [
+            self._unchecked.popleft() for _ in range(min(OTHERS_PER_SCAN, len(self._unchecked)))
+        ]
+        waiting = [name for name in {*always, *self._recent, *turn} if name in self.entries]
         changed: set[str] = set()
         waiting.append("")
         while waiting:
-            waiting += self._look(waiting.pop(), changed)
+            waiting += self._check(waiting.pop(), changed)
         if changed:
             new = sorted(changed & self.entries.keys(), key=lambda n: -self.entries[n].mtime_s)
             self._recent = list(dict.fromkeys(new + self._recent))[:RECENT]
@@ -59,14 +61,14 @@ class FolderScanner:
         return name in self.entries and self.entries[name].children is None
 
     def open(self, name: str) -> BinaryIO:
-        """Refuses what has become a link or a pipe since the scan."""
+        """Opens a file, unless it has become a link or a pipe since the scan."""
         path = self.root / name
         if path.resolve() != path or not path.is_file():
             raise FileNotFoundError(f"{path} is no longer a plain file.")
         return open(path, "rb", opener=lambda to, flags: os.open(to, flags | _OPEN_FLAGS))
 
-    def _look(self, name: str, changed: set[str]) -> Collection[str]:
-        """Returns the names that must be looked at in consequence."""
+    def _check(self, name: str, changed: set[str]) -> Collection[str]:
+        """Checks one name. For a changed folder, returns the children that need checking too."""
         old, status = self.entries.get(name), None
         with suppress(OSError):
             status = os.lstat(f"{self.root}/{name}")

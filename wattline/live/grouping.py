@@ -1,4 +1,4 @@
-"""Which files of a watched folder make one run, by their names."""
+"""Decides from their names which files of a watched folder make one run."""
 
 import re
 from collections.abc import Container
@@ -14,19 +14,19 @@ _LAUNCH = re.compile(
 
 
 def unrotated(name: str) -> str:
-    """`train.log` for `train.log.1`, `train.log-20260131.gz` and the like."""
+    """Returns `train.log` for `train.log.1`, `train.log-20260131.gz` and the like."""
     name = name.removesuffix(".gz")
     match = _ROTATED.fullmatch(name)
     return match[1] if match else name
 
 
 def outside_checkpoint(name: str) -> str:
-    """Each checkpoint's `trainer_state.json` is a later state of one file."""
+    """Drops `checkpoint-N/`, since all checkpoints hold versions of one `trainer_state.json`."""
     return _CHECKPOINT.sub("", name)
 
 
 def run_folder(name: str, known: Container[str]) -> str:
-    """The folder that is this file's run; empty for a file at the top."""
+    """Returns the folder whose run this file belongs to, or an empty name for a top-level file."""
     parts = PurePosixPath(outside_checkpoint(name)).parts[:-1]
     if len(parts) == 1 and parts[0] in ("train", "validation") and "tfevents" in name:
         return ""  # the watched folder is itself one TensorBoard run
@@ -39,5 +39,5 @@ def run_folder(name: str, known: Container[str]) -> str:
 
 
 def loose_stem(name: str) -> str:
-    """What files at the top share if they are one run, as `job-7.out` and `job-7.err` do."""
+    """Returns the name that top-level files of one run share, as `job-7` for `job-7.err`."""
     return "tensorboard" if "tfevents" in name else PurePosixPath(unrotated(name)).stem

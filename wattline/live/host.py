@@ -1,4 +1,4 @@
-"""This host's GPUs, live. Of the processes that share a data folder, one samples for all."""
+"""Samples this host's GPUs. When several processes share a data folder, only one samples."""
 
 import socket
 import tempfile
@@ -39,16 +39,16 @@ class LiveHost:
         self._interval_s = sample_ms / 1000
         check_interval(self._interval_s)
         self._runs = library.runs
-        self._blank = HostStatus(socket.gethostname(), simulate)
-        self._title = self._blank.hostname + (" (simulated)" if simulate else "")
+        self._initial_status = HostStatus(socket.gethostname(), simulate)
+        self._title = self._initial_status.hostname + (" (simulated)" if simulate else "")
         # Simulated readings never share a file with real ones.
-        key = self._blank.hostname + ("+simulated" if simulate else "")
+        key = self._initial_status.hostname + ("+simulated" if simulate else "")
         cache, state = (library.data_dir / part / "live" / key for part in ("cache", "state"))
         state.mkdir(parents=True, exist_ok=True)
         self._rolling = RollingRun(cache, f"Live: {self._title}")
         self._recording = HostRecording(state, self._rolling, library.runs)
         self._status_path = cache / "status.json"
-        self._lead = FileLock(state / "sampler.lock", blocking=False)
+        self._sampler_lock = FileLock(state / "sampler.lock", blocking=False)
         self._own_status: HostStatus | None = None  # only in the process that samples
         self._sampling = Repeater("GPU sampler", self._sample, TAKE_OVER_S)
         self._extending = Repeater("recording", self._extend, EXTEND_EVERY_S)
@@ -65,12 +65,12 @@ class LiveHost:
             time.sleep(0.01)
 
     def stop(self) -> None:
-        """A recording stays open, for the next process that samples."""
+        """Stops sampling. A recording stays open for the next process that samples."""
         self._sampling.stop()
         self._extending.stop()
 
     def open(self, gpus: tuple[str, ...] = ()) -> OpenedRun:
-        """The rolling run. It has no sources until there is a reading."""
+        """Opens the rolling run. It has no sources until there is a reading."""
         return self._rolling.library.open(self._rolling.run().id, gpus)
 
     def status(self) -> HostStatus:
@@ -80,7 +80,7 @@ class LiveHost:
         return replace(status, stalled=stalled, recording=self._recording.run_id)
 
     def start_recording(self) -> str:
-        """The id of a growing run: a new one, unless a recording is under way."""
+        """Returns the id of the recording's run, which is new unless one is already under way."""
         status = self.status()
         if status.recording:
             return status.recording
@@ -89,11 +89,11 @@ class LiveHost:
         return self._recording.start(self._run_name(status.sampled_at), round(status.sampled_at, 3))
 
     def stop_recording(self) -> str | None:
-        """The id of the run that was finished, if any."""
+        """Returns the id of the run that was finished, if a recording was under way."""
         return self._recording.stop()
 
     def keep_last(self, minutes: float) -> str:
-        """The id of a finished run with as much of those minutes as there is."""
+        """Stores the readings that are left of the last minutes as a run, and returns its id."""
         if not minutes > 0:
             raise StoreError("The number of minutes must be above zero.")
         since_s = time.time() - 60 * minutes
@@ -104,8 +104,8 @@ class LiveHost:
             (path := Path(folder, FILE_NAME)).write_bytes(HEADER + rows)
             return self._runs.create(name, {FILE_NAME: path}).id
 
-    def tap(self, run_id: str, path: str) -> ReadingsCopier:
-        """Copies this host's readings into a file of a stored run."""
+    def copier(self, run_id: str, path: str) -> ReadingsCopier:
+        """Returns what copies this host's readings into a file of a stored run."""
         return ReadingsCopier(self._rolling, self._runs, run_id, path)
 
     def _run_name(self, start_s: float) -> str:
@@ -113,12 +113,12 @@ class LiveHost:
 
     def _sample(self) -> None:
         stopping = self._sampling.stopping
-        with suppress(Timeout), self._lead:
+        with suppress(Timeout), self._sampler_lock:
             try:
                 while not stopping.is_set():
                     with suppress(OSError):  # the sampler reports a disk that fails
                         self._rolling.advance(time.time())
-                    sampler = Sampler(self._rolling, self._blank, self._publish)
+                    sampler = Sampler(self._rolling, self._initial_status, self._publish)
                     sampler.run(stopping, self._interval_s)
                     stopping.wait(RETRY_S)
             finally:
@@ -136,7 +136,7 @@ class LiveHost:
     def _shared_status(self) -> HostStatus:
         with suppress(OSError, ValueError):
             return _STATUS.validate_json(self._status_path.read_bytes())
-        return self._blank
+        return self._initial_status
 
 
 def _nothing_to_record(status: HostStatus) -> StoreError:

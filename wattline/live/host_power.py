@@ -17,16 +17,16 @@ MAX_GRACE_S = 60.0
 
 
 class HostPowerRecorder:
-    """Copies only a little past the latest write, and fills in the pause when the next comes.
+    """Copies readings up to just after the log's latest write, and the rest at its next write.
 
-    So a long evaluation keeps its readings, and the idle time after the job is not counted.
+    A long evaluation thus keeps its readings, while the idle time after the job is not counted.
     """
 
     def __init__(self, host: LiveHost, mirror: MirroredRun) -> None:
         self._host, self._mirror = host, mirror
         self._since_s: float | None = None
         self._until_s = 0.0
-        self._tap: ReadingsCopier | None = None
+        self._copier: ReadingsCopier | None = None
         self._has_gpus: dict[str, bool] = {}  # by the id of a file that the user added
 
     def grew(self, first_write_s: float, previous_write_s: float) -> None:
@@ -52,8 +52,8 @@ class HostPowerRecorder:
                 mirror.save()
             mirror.file(record.beside)
             mirror.set_growing(record.beside, True)
-            self._tap = self._tap or self._host.tap(mirror.run_id, record.beside.path)
-            self._tap.copy(self._since_s, self._until_s)
+            self._copier = self._copier or self._host.copier(mirror.run_id, record.beside.path)
+            self._copier.copy(self._since_s, self._until_s)
             if mirror.file(record.beside):
                 mirror.mark_begun(record.beside)
 
@@ -68,8 +68,8 @@ class HostPowerRecorder:
         return any(known.get(file.path, self._has_gpus.get(file.id)) for file in run.present)
 
 
-def withdraw(mirror: MirroredRun) -> None:
-    """The run's own GPU log has turned up, and the two would be added up. This can be undone."""
+def remove_host_readings(mirror: MirroredRun) -> None:
+    """Removes the host's readings from a run that now has its own GPU log. The user can undo it."""
     with suppress(NotFoundError):
         if (beside := mirror.record.beside) and mirror.file(beside):
             with mirror.runs.edit(mirror.run_id) as run:

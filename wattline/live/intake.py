@@ -1,4 +1,4 @@
-"""Decides what a file that nothing follows yet is: a known log moved, or a new one of some run."""
+"""Decides whether a newly found file is a known log that moved or a new log, and of which run."""
 
 import logging
 import time
@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 from wattline.live.folder import FolderScanner
 from wattline.live.grouping import loose_stem, outside_checkpoint, run_folder, unrotated
-from wattline.live.host_power import withdraw
+from wattline.live.host_power import remove_host_readings
 from wattline.live.mirror import MirroredRun, MirrorState, WatchedCopy
 from wattline.live.recognition import LogContent, is_document, recognize, size_of
 from wattline.recorder.folder import GPU, MARKERS
@@ -26,11 +26,11 @@ class FollowedFile(NamedTuple):
 
 
 class NotYetError(Exception):
-    """The file is being written again, and it is too soon to tell as what."""
+    """The file is being rewritten, and it is too soon to tell whether it is the same log."""
 
 
 class FileIntake:
-    """The runs of one watched folder, and which file each copy follows."""
+    """Keeps the runs of one watched folder, and which file each stored copy follows."""
 
     def __init__(self, folder: FolderScanner, runs: RunStore, state_folder: Path) -> None:
         self._folder, self._runs, self._state_folder = folder, runs, state_folder
@@ -45,24 +45,24 @@ class FileIntake:
                 self._damaged.add(path.stem)
             else:
                 self._mirrors[record.key] = MirroredRun(runs, state_folder, record)
-        self.followed = {each.copy.source: each for each in self.everything() if each.copy.source}
+        self.followed = {each.copy.source: each for each in self.all_copies() if each.copy.source}
 
-    def everything(self) -> Iterator[FollowedFile]:
+    def all_copies(self) -> Iterator[FollowedFile]:
         for mirror in self._mirrors.values():
             for copy in mirror.record.copies:
                 yield FollowedFile(mirror, copy)
 
     def release(self, name: str) -> None:
-        """Other content has taken this name. The copy is kept."""
+        """Stops following a name that now holds other content. The stored copy is kept."""
         mirror, copy = self.followed.pop(name)
         copy.source, self._released_at[name] = None, time.monotonic()
         mirror.save()
         mirror.set_growing(copy, False)
 
     def rotated_from(self, name: str, original: BinaryIO) -> FollowedFile | None:
-        """The copy that already holds this file's start, from under another name."""
+        """Returns the copy that already holds this file's start, stored under another name."""
         inode, family = self._folder.entries[name].inode, unrotated(name)
-        for mirror, copy in self.everything():
+        for mirror, copy in self.all_copies():
             named_after = family != name != copy.origin and family == unrotated(copy.origin)
             moved = copy.inode == inode and name != copy.origin
             if not (named_after or moved):
@@ -79,7 +79,7 @@ class FileIntake:
         return None
 
     def adopt(self, name: str, original: BinaryIO, known: FollowedFile) -> bool:
-        """Follow a copy's file to its new name, unless it still has the old one."""
+        """Follows a copy's file to its new name, unless the old name still exists."""
         if self._folder.is_file(known.copy.source or ""):
             return False
         if not known.mirror.is_continued_by(known.copy, original):
@@ -88,7 +88,7 @@ class FileIntake:
         return True
 
     def take(self, name: str, original: BinaryIO) -> FollowedFile | None:
-        """Start to follow a log. None for what is no log, or an older state of one."""
+        """Starts to follow a log. Returns None for any other file, or an outdated version."""
         if not size_of(original) or not (content := recognize(original, name, self._runs.limits)):
             return None
         mirror, document = self._mirror_for(name, content), is_document(original, name)
@@ -105,7 +105,7 @@ class FileIntake:
             copy = WatchedCopy(path, place, name, document=document)
             copy.gpus, copy.training = content.gpus, content.training
             if content.gpus:
-                withdraw(mirror)
+                remove_host_readings(mirror)
             mirror.record.copies.append(copy)
             self._mirrors[mirror.record.key] = mirror
         return self._follow(name, FollowedFile(mirror, copy))
@@ -125,7 +125,7 @@ class FileIntake:
         original: BinaryIO,
         content: LogContent,
     ) -> bool:
-        """Whether the file holds its last generation again, or only ever holds the latest values.
+        """Says whether the file repeats its earlier content, or only ever holds the latest values.
 
         Lightning's metrics.csv is written again when it gains a column.
         """
@@ -136,16 +136,20 @@ class FileIntake:
             old, size = recognize(stored, last.origin, self._runs.limits), size_of(stored)
         if old is None:
             return False
-        if old.firsts and old.firsts <= content.firsts and size_of(original) >= size:
+        if (
+            old.first_points
+            and old.first_points <= content.first_points
+            and size_of(original) >= size
+        ):
             return True
         released_at = self._released_at.get(last.origin, 0.0)
-        if old.firsts & content.firsts and time.monotonic() < released_at + REWRITE_S:
+        if old.first_points & content.first_points and time.monotonic() < released_at + REWRITE_S:
             raise NotYetError
         return len(earlier) > 1 and old.points == 1
 
     def _mirror_for(self, name: str, content: LogContent) -> MirroredRun:
         mirrors, root = self._mirrors.values(), self._folder.root
-        for mirror, copy in self.everything():
+        for mirror, copy in self.all_copies():
             if unrotated(copy.origin) == unrotated(name):
                 return mirror
         if folder := run_folder(name, {mirror.record.folder for mirror in mirrors}):
@@ -173,7 +177,7 @@ class FileIntake:
 
 
 def _completes(record: MirrorState, content: LogContent) -> bool:
-    """Whether one is a GPU log and the other a training log."""
+    """Says whether the file is the GPU log or the training log that the run still lacks."""
     return content.gpus != content.training and not any(
         copy.gpus if content.gpus else copy.training for copy in record.copies
     )

@@ -1,4 +1,4 @@
-"""When a run's training log was written, in seconds since 1970."""
+"""Finds when a run's training log was written, in seconds since 1970."""
 
 import time
 from dataclasses import dataclass
@@ -22,21 +22,21 @@ class LogRange:
 
 
 def log_range(timeline: Timeline) -> LogRange | None:
-    """Of the training logs or else of any file. None where no file has a date."""
+    """Returns the range of the training logs, else of any dated file, else None."""
     dated = [p for p in timeline.alignment.placements if _is_dated(p)]
     logs = [p for p in dated if p.source.parsed.series] or dated
     if not logs:
         return None
     tied = [p for p in dated if not p.loose and p.mode != "manual"]
     logs = [p for p in logs if p in tied] or logs[:1]
-    # The file with the fullest clock, of those that share one with the log, says what time it is.
-    guide = min(tied if logs[0] in tied else logs, key=lambda p: DATED.index(_clock(p)))
+    # Of the files aligned with the log, the one whose stamps say most (zone, year) sets the time.
+    reference = min(tied if logs[0] in tied else logs, key=lambda p: DATED.index(_clock(p)))
     ends = [place(p.scale, end) for p in logs for end in p.source.parsed.span_s or ()]
-    start_s, end_s = guide.scale.back(np.array([min(ends), max(ends)])).tolist()
-    if _clock(guide) != "utc":
-        return _in_own_zone(guide, start_s, end_s)
-    offset_s = guide.source.parsed.info.utc_offset_s or 0.0
-    text = f"The times in {guide.source.name} do not depend on a zone."
+    start_s, end_s = reference.scale.back(np.array([min(ends), max(ends)])).tolist()
+    if _clock(reference) != "utc":
+        return _in_server_zone(reference, start_s, end_s)
+    offset_s = reference.source.parsed.info.utc_offset_s or 0.0
+    text = f"The times in {reference.source.name} do not depend on a zone."
     if unzoned := next((p for p in logs if _clock(p) != "utc"), None):
         ahead_s = float(unzoned.scale.back(np.array([min(ends)]))[0]) - start_s
         offset_s = min((offset_s, 0.0), key=lambda each: abs(round(ahead_s - each) % DAY_S))
@@ -50,7 +50,7 @@ def local_offset_s(time_s: float) -> float:
     return time.localtime(time_s).tm_gmtoff
 
 
-def _in_own_zone(log: Placement, start_s: float, end_s: float) -> LogRange:
+def _in_server_zone(log: Placement, start_s: float, end_s: float) -> LogRange:
     wall = datetime.fromtimestamp(start_s, UTC).replace(tzinfo=None)
     year = ""
     if _clock(log) == "no_year":

@@ -1,4 +1,4 @@
-"""A stored run whose files are copies of watched ones. A copy's size says how far it has got."""
+"""Keeps a stored run whose files are copies of watched files. Copying resumes at a copy's size."""
 
 import shutil
 from contextlib import suppress
@@ -19,7 +19,7 @@ COMPARED_BYTES = 4096
 
 @dataclass
 class WatchedCopy:
-    """One generation of a watched file."""
+    """The stored copy of a watched file. A file that is rotated or truncated gets a new copy."""
 
     path: str  # in the run
     origin: str = ""  # the name under which it was found
@@ -29,12 +29,12 @@ class WatchedCopy:
     document: bool = False  # replaced as a whole, and never appended to
     gpus: bool = False
     training: bool = False
-    begun: bool = False  # if so and it is not in the run, the user deleted it
+    begun: bool = False  # it was stored once, so if the run lacks it, the user deleted it
 
 
 @dataclass
 class MirrorState:
-    """What outlasts a restart."""
+    """What is saved about a watched run, so that copying can resume after a restart."""
 
     key: str
     name: str
@@ -44,7 +44,7 @@ class MirrorState:
 
 
 class MirroredRun:
-    """Methods raise NotFoundError for a run or a file that the user deleted."""
+    """Copies watched files into one run. Raises NotFoundError for what the user has deleted."""
 
     def __init__(self, runs: RunStore, state_folder: Path, record: MirrorState) -> None:
         self.runs = runs
@@ -56,7 +56,7 @@ class MirroredRun:
         write_document(self._path, self.record)
 
     def free_path(self, name: str) -> str:
-        """Also makes the run, the first time."""
+        """Returns an unused path in the run. The first call creates the run."""
         record = self.record
         if not any(copy.begun for copy in record.copies):
             self.runs.create(record.name[:MAX_NAME_CHARS], {}, key=record.key)
@@ -65,7 +65,7 @@ class MirroredRun:
         return free_name(checked_path(name), taken)
 
     def file(self, copy: WatchedCopy) -> RunFile | None:
-        """None if nothing has been copied yet."""
+        """Returns the run's entry for a copy, or None if nothing has been copied yet."""
         files = self.runs.get(self.run_id).files
         file = next((file for file in files if file.path == copy.path), None)
         if file.removed_at if file else copy.begun:
@@ -79,7 +79,7 @@ class MirroredRun:
         return self.stored(copy).stat().st_size if self.file(copy) else 0
 
     def agrees(self, copy: WatchedCopy, original: BinaryIO) -> bool:
-        """Whether the two start alike, and are alike where the shorter one ends."""
+        """Says whether copy and original match at their start, and where the shorter ends."""
         size = min(self.size(copy), size_of(original))
         if not size:
             return True
@@ -91,7 +91,7 @@ class MirroredRun:
             )
 
     def is_packed_in(self, copy: WatchedCopy, original: BinaryIO) -> bool:
-        """Whether the original is a gzip of the copy."""
+        """Says whether the original is a gzip of the copy."""
         if not self.file(copy):
             return False
         with self.stored(copy).open("rb") as stored:

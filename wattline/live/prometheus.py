@@ -37,19 +37,19 @@ class Inventory:
 
 
 def default_range(timeline: Timeline) -> tuple[float, float, str] | None:
-    """The training log's first and last moment, and what was assumed about its zone."""
+    """Returns the training log's first and last time, and what was assumed about its zone."""
     found = log_range(timeline)
     return (found.start_s, found.end_s, found.text) if found else None
 
 
 class Prometheus:
-    """Every failure is a StoreError, and leaves the run as it was."""
+    """Imports readings into runs. Every failure is a StoreError, and leaves the run as it was."""
 
     def __init__(self, url: str) -> None:
         self._api = PrometheusApi(url)
 
     def inventory(self, start_s: float, end_s: float) -> Inventory:
-        """The GPUs and jobs that have power readings in a range."""
+        """Lists the GPUs and jobs that have power readings in a range."""
         start_ms, end_ms = _checked_ms(start_s, end_s)
         found = self._api.query(f"count_over_time({POWER}[{end_ms - start_ms}ms])", end_ms)
         everything = [series.labels for series in found]
@@ -92,7 +92,7 @@ class Prometheus:
         return samples
 
     def _pages(self, selector: str, start_ms: int, end_ms: int) -> Iterator[PrometheusSeries]:
-        """Stored samples: `query_range` would repeat the last one across a hole."""
+        """Fetches the stored samples. `query_range` would repeat the last one across a hole."""
         page_ms, count = PAGE_MS, 0
         while start_ms <= end_ms:
             last_ms = min(start_ms + page_ms, end_ms)

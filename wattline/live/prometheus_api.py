@@ -1,4 +1,4 @@
-"""Instant queries to the one Prometheus that the operator named."""
+"""Sends instant queries to the Prometheus server that the operator named."""
 
 import json
 import os
@@ -26,12 +26,12 @@ class PrometheusSeries:
 
 
 def quoted(text: str) -> str:
-    """A PromQL string. Its escapes are Go's, which include those that JSON writes."""
+    """Returns a PromQL string literal. Its escapes are Go's, which include JSON's."""
     return json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False)
 
 
 class PrometheusApi:
-    """Every failure is a StoreError. No message holds the URL's password."""
+    """Queries Prometheus. Every failure is a StoreError that leaves out the URL's password."""
 
     def __init__(self, url: str) -> None:
         try:
@@ -45,7 +45,7 @@ class PrometheusApi:
         self._name = f"Prometheus at {parts.netloc.rpartition('@')[2]}"
 
     def query(self, expression: str, at_ms: int) -> list[PrometheusSeries]:
-        """Raises TooLargeError if a smaller question might be answered."""
+        """Returns the matching series. Raises TooLargeError if a smaller query might succeed."""
         status, body = self._post({"query": expression, "time": f"{at_ms / 1000:.3f}"})
         try:
             reply = json.loads(body)
@@ -55,7 +55,7 @@ class PrometheusApi:
                 raise kind(f"{self._name} refused the query: {reason}.")
             return [_series(result) for result in reply["data"]["result"]]
         except (ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError):
-            raise StoreError(f"{self._name} {_trouble(status)}") from None
+            raise StoreError(f"{self._name} {_explain_status(status)}") from None
 
     def _post(self, form: dict[str, str]) -> tuple[int, bytes]:
         deadline, body = time.monotonic() + ANSWER_S, bytearray()
@@ -100,7 +100,7 @@ def _series(result: dict[str, Any]) -> PrometheusSeries:
     return PrometheusSeries(labels, times_ms.astype(np.int64), values)
 
 
-def _trouble(status: int) -> str:
+def _explain_status(status: int) -> str:
     if 300 <= status < 400:
         return "answered with a redirect, which is not followed. Give --prometheus the final URL."
     if status in (401, 403):

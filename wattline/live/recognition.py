@@ -1,4 +1,4 @@
-"""Whether a file in a watched folder is a log, and of what."""
+"""Decides whether a file in a watched folder is a log, and what it holds."""
 
 import gzip
 import io
@@ -40,12 +40,12 @@ OTHER_FOLDERS = frozenset({"node_modules", "site-packages"})
 class LogContent:
     gpus: bool
     training: bool
-    firsts: frozenset[str]  # each series' first point
+    first_points: frozenset[str]  # each series' first point
     points: int  # in the longest series
 
 
 def may_hold_logs(path: Path, is_folder: bool) -> bool:
-    """By name alone."""
+    """Says, from its name alone, whether a file or folder is worth opening."""
     if _is_hidden(path.name) or path.name.endswith("~"):
         return False
     if is_folder:
@@ -54,7 +54,7 @@ def may_hold_logs(path: Path, is_folder: bool) -> bool:
 
 
 def is_document(file: BinaryIO, name: str) -> bool:
-    """Whether it only makes sense whole: packed, or JSON that is not a record a line."""
+    """Says whether a file can only be read whole: it is compressed, or one JSON document."""
     head = read_at(file, 0, SAMPLE_BYTES)
     first_line, ended, _ = head.lstrip().partition(b"\n")
     record = bool(ended) and first_line.rstrip().endswith(b"}")
@@ -62,7 +62,7 @@ def is_document(file: BinaryIO, name: str) -> bool:
 
 
 def recognize(file: BinaryIO, name: str, limits: Limits) -> LogContent | None:
-    """None for what is no log, or none yet."""
+    """Returns what a log holds, or None if the file is no log so far."""
     with tempfile.TemporaryDirectory(prefix="wattline-") as folder:
         path = Path(folder, "sample")
         for number, (sample, partial) in enumerate(_samples(file, name)):
@@ -77,7 +77,7 @@ def recognize(file: BinaryIO, name: str, limits: Limits) -> LogContent | None:
 
 
 def is_complete(document: BinaryIO) -> bool:
-    """Whether a JSON document has been written to its end. Packed ones are not checked."""
+    """Says whether a JSON document is fully written. Compressed files are not checked."""
     content = read_at(document, 0, DOCUMENT_BYTES)
     with suppress(ValueError, RecursionError):
         return content.startswith((GZIP, ZIP)) or json.loads(content) is not None
@@ -94,7 +94,7 @@ def size_of(file: BinaryIO) -> int:
 
 
 def unpacked_head(file: BinaryIO, size: int) -> bytes:
-    """Empty for gzip data that is damaged or still being written."""
+    """Returns a file's first bytes, unzipped; none if its gzip data is damaged or unfinished."""
     if read_at(file, 0, 2) != GZIP:
         return read_at(file, 0, size)
     file.seek(0)
@@ -104,7 +104,7 @@ def unpacked_head(file: BinaryIO, size: int) -> bytes:
 
 
 def _samples(file: BinaryIO, name: str) -> Iterator[tuple[bytes, bool]]:
-    """Pieces to try, and whether each is only a part."""
+    """Yields the pieces of the file to parse, each with whether it is only a part of the file."""
     size = size_of(file)
     if read_at(file, 0, 2) == GZIP:
         head = unpacked_head(file, SAMPLE_BYTES)
@@ -128,7 +128,7 @@ def _content(parsed: ParsedTables) -> LogContent | None:
     datasets = any(fact.kind == "dataset" for fact in parsed.facts)
     if not (training or parsed.gpus or phases or datasets):
         return None
-    firsts = frozenset(
+    first_points = frozenset(
         repr(
             (
                 identity.name,
@@ -140,4 +140,4 @@ def _content(parsed: ParsedTables) -> LogContent | None:
     )
     lengths = [len(series) for series in parsed.series.values()]
     lengths += [len(readings) for gpu in parsed.gpus.values() for readings in gpu.values()]
-    return LogContent(bool(parsed.gpus), training, firsts, max(lengths, default=0))
+    return LogContent(bool(parsed.gpus), training, first_points, max(lengths, default=0))

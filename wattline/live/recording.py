@@ -1,4 +1,4 @@
-"""The host's one recording: a stored run that the rolling run is copied into."""
+"""Records the host's GPUs on request, by copying the rolling run into a stored run."""
 
 import logging
 import time
@@ -24,13 +24,13 @@ class _ActiveRecording:
 
 
 class HostRecording:
-    """Any process may call any method."""
+    """Starts, extends and stops the host's one recording, from any server process."""
 
     def __init__(self, folder: Path, rolling: RollingRun, runs: RunStore) -> None:
         self._path = folder / "recording.json"
         self._lock = FileLock(folder / "recording.lock")
         self._rolling, self._runs = rolling, runs
-        self._taps: dict[str, ReadingsCopier] = {}
+        self._copiers: dict[str, ReadingsCopier] = {}
 
     @property
     def run_id(self) -> str | None:
@@ -38,25 +38,25 @@ class HostRecording:
         return current.run_id if current else None
 
     def start(self, name: str, since_s: float) -> str:
-        """Two people who press the button get the same run."""
+        """Returns the run's id. Two people who start a recording at once get the same run."""
         with self._lock:
             if current := self._current():
                 return current.run_id
             current = _ActiveRecording(self._runs.create(name, {}).id, since_s)
             write_document(self._path, current)
-            self._tap(current).copy(since_s)
+            self._copier(current).copy(since_s)
             return current.run_id
 
     def stop(self) -> str | None:
         with self._lock:
             if current := self._current():
                 with suppress(StoreError):
-                    self._tap(current).copy(current.since_s)
+                    self._copier(current).copy(current.since_s)
                 self._finish(current)
             return current.run_id if current else None
 
     def extend(self) -> None:
-        """Copy what is new. A recording that cannot go on is finished."""
+        """Copies the new readings, or finishes a recording that cannot go on."""
         if not self._path.exists():
             return
         with self._lock:
@@ -66,16 +66,16 @@ class HostRecording:
                 if self._is_over(current):
                     self._finish(current)
                     return
-                tap = self._taps.get(current.run_id) or self._tap(current)
-                self._taps = {current.run_id: tap}
+                copier = self._copiers.get(current.run_id) or self._copier(current)
+                self._copiers = {current.run_id: copier}
                 with suppress(OffsetError):  # another process copied some; the next call resumes
-                    tap.copy(current.since_s)
+                    copier.copy(current.since_s)
             except StoreError as error:
                 logging.getLogger("wattline").warning("The recording has ended: %s", error)
                 self._finish(current)
 
     def _is_over(self, current: _ActiveRecording) -> bool:
-        """Whether its file was removed, or nothing has sampled for too long to call it one run."""
+        """Says whether its file was removed, or sampling paused for too long to go on."""
         run = self._runs.get(current.run_id)
         return any(
             file.removed_at
@@ -84,7 +84,7 @@ class HostRecording:
             if file.path == FILE_NAME
         )
 
-    def _tap(self, current: _ActiveRecording) -> ReadingsCopier:
+    def _copier(self, current: _ActiveRecording) -> ReadingsCopier:
         return ReadingsCopier(self._rolling, self._runs, current.run_id, FILE_NAME)
 
     def _finish(self, current: _ActiveRecording) -> None:

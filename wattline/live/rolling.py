@@ -1,4 +1,4 @@
-"""The host's last hour of readings: a run of short files, in a library of its own."""
+"""Keeps the host's last hour of readings as the rolling run: short files, the oldest dropped."""
 
 import shutil
 import time
@@ -28,14 +28,14 @@ class Segment:
 
 
 class RollingRun:
-    """What any process may do with the rolling run."""
+    """Reads and trims the rolling run, which has a library of its own. Any process may use it."""
 
     def __init__(self, folder: Path, name: str) -> None:
         self.library = Library(folder, cache_bytes=CACHE_BYTES)
         self._name = name
 
     def run(self) -> StoredRun:
-        """It is part of the cache, so it starts afresh if it was deleted or damaged."""
+        """Returns the run. It is part of the cache, so it starts afresh if deleted or damaged."""
         runs = self.library.runs
         try:
             return runs.get(RUN_ID)
@@ -46,12 +46,12 @@ class RollingRun:
         return runs.create(self._name, {}, key=KEY)
 
     def segments(self) -> list[Segment]:
-        """Oldest first."""
+        """Returns the run's files, oldest first."""
         path = self.library.runs.path
         return [Segment(_start_s(file), path(RUN_ID, file)) for file in self.run().files]
 
     def advance(self, now_s: float, newest: RunFile | None = None) -> None:
-        """Finish the segments, drop those that are too old, and add the newest."""
+        """Finishes the segments, drops those that are too old, and adds the newest."""
         oldest_s = now_s - HISTORY_S - SEGMENT_S
         with self.library.runs.edit(self.run().id) as run:
             run.files = [
@@ -64,7 +64,7 @@ class RollingRun:
                 run.files.append(newest)
 
     def sweep(self) -> None:
-        """Delete the segments dropped earlier, which no viewer still reads, and their tables."""
+        """Deletes the files and tables of segments that were dropped earlier."""
         self.library.runs.tidy()
         self.library.trim()
         unused_s = time.time() - HISTORY_S - 2 * SEGMENT_S
@@ -84,7 +84,7 @@ class RollingWriter:
         self.problem: str | None = None
 
     def write(self, readings: Sequence[GpuReading], last_batch: Sequence[GpuReading]) -> None:
-        """`readings` end with `last_batch`, which a new segment repeats to join the old one."""
+        """Appends `readings`. A new segment repeats their `last_batch`, so no time is lost."""
         if self._current is None:
             self._begin(readings)
             return

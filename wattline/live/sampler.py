@@ -1,4 +1,4 @@
-"""Reads the host's GPUs into the rolling run, and says what they are doing."""
+"""Reads the host's GPUs into the rolling run, and publishes their status."""
 
 import threading
 import time
@@ -47,16 +47,16 @@ class _StatusKeepingSource:
 
 class Sampler:
     def __init__(
-        self, rolling: RollingRun, blank: HostStatus, publish: Callable[[HostStatus], None]
+        self, rolling: RollingRun, initial_status: HostStatus, publish: Callable[[HostStatus], None]
     ) -> None:
         self._writer = RollingWriter(rolling)
-        self._status = blank
+        self._status = initial_status
         self._publish = publish
         self._notice: str | None = None
         self._lost_notice: str | None = None
 
     def run(self, stop: threading.Event, interval_s: float) -> None:
-        """Until `stop` is set; or not at all, if no GPU can be read."""
+        """Samples until `stop` is set. Returns at once if no GPU can be read."""
         try:
             source = SimulatedSource() if self._status.simulated else NvmlSource(self._notify)
         except GpuError as error:

@@ -1,4 +1,4 @@
-"""What the Live page shows of each GPU at this moment. None is unknown."""
+"""Describes the host and each GPU at this moment, for the Live page. None means unknown."""
 
 from dataclasses import dataclass, field
 
@@ -43,7 +43,7 @@ class HostStatus:
 def gpu_status(
     gpu: GpuDevice, full: GpuReading | None, processes: list[GpuProcess] | None
 ) -> GpuStatus:
-    """From a full reading, which a lost GPU does not give."""
+    """Builds a GPU's status from a full reading. A GPU that gave none is lost."""
     if full is None:
         return GpuStatus(gpu.index, gpu.name, gpu.uuid, lost=True)
     mask = full.throttle

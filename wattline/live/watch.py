@@ -1,4 +1,4 @@
-"""Watched folders: their logs appear as runs, and grow as they are written."""
+"""Watches folders, so that their logs appear as runs and grow as they are written."""
 
 import logging
 import math
@@ -27,7 +27,7 @@ POLL_S = 0.3
 BUDGET_S = 0.5  # of one poll, so that taking in a big folder does not hold up a growing log
 QUIET_S = 600.0
 RETRY_S = 5.0
-REST_S = 2.0  # before a long file that is no log is examined again
+RECHECK_S = 2.0  # before a long file that is no log is examined again
 
 
 class Watcher:
@@ -47,13 +47,13 @@ class Watcher:
         self._repeater.start()
 
     def stop(self) -> None:
-        """Another process can then take the folders over."""
+        """Stops watching, so that another process can take the folders over."""
         self._repeater.stop()
         while self._watches:
             self._watches.popitem()[1][0].release()
 
     def poll(self, budget_s: float = math.inf) -> None:
-        """Copy what is new. What does not fit in `budget_s` waits for the next poll."""
+        """Copies what is new. What does not fit in `budget_s` waits for the next poll."""
         with self._polling:
             for root in self._roots:
                 if watch := self._claim(root):
@@ -80,24 +80,24 @@ class Watcher:
 
 
 class _WatchedFolder:
-    """One folder, in the process that holds its lock."""
+    """Follows the files of one folder, in the process that holds the folder's lock."""
 
     def __init__(self, folder: FolderScanner, intake: FileIntake, host: LiveHost | None) -> None:
         self._folder, self._intake, self._host = folder, intake, host
-        self._due = dict.fromkeys(intake.followed, 0.0)  # names, and when to attend to each
-        self._rest_until: dict[str, float] = {}
+        self._due = dict.fromkeys(intake.followed, 0.0)  # names, and when to check each
+        self._recheck_at: dict[str, float] = {}
         self._duplicates: set[str] = set()
         self._written_at: dict[str, float] = {}  # of the files whose copies have caught up
         self._growing: set[str] = set()
         self._active: dict[MirroredRun, HostPowerRecorder | None] = {}
-        self._told: dict[str, str] = {}
+        self._logged_errors: dict[str, str] = {}
 
     def poll(self, budget_s: float) -> None:
         for name in self._folder.scan(self._growing):
             if self._folder.is_file(name) or name in self._intake.followed:
-                self._due[name] = self._rest_until.pop(name, 0.0)
+                self._due[name] = self._recheck_at.pop(name, 0.0)
         deadline = time.monotonic() + budget_s
-        # Followed files come first, so that a rotated one is let go before it is met again.
+        # Followed files come first, so that a rotated one is released before it is found again.
         for followed in (True, False):
             names = [
                 name
@@ -108,17 +108,17 @@ class _WatchedFolder:
                 if number and time.monotonic() > deadline:
                     break
                 del self._due[name]
-                with self._guard(name):
-                    self._attend(name, deadline)
-        self._tend_active()
+                with self._retry_on_error(name):
+                    self._update_file(name, deadline)
+        self._update_active_runs()
 
     def _urgency(self, name: str) -> tuple[bool, int, float]:
         mtime_s = entry.mtime_s if (entry := self._folder.entries.get(name)) else 0.0
         return mtime_s < time.time() - QUIET_S, name.count("/"), mtime_s
 
     @contextmanager
-    def _guard(self, name: str) -> Iterator[None]:
-        """Whatever goes wrong with one file, it is tried again later and the others go on."""
+    def _retry_on_error(self, name: str) -> Iterator[None]:
+        """Catches any failure with one file, which is retried later while the others go on."""
         try:
             yield
         except NotYetError:
@@ -126,8 +126,8 @@ class _WatchedFolder:
         except Exception as error:
             self._due[name] = time.monotonic() + RETRY_S
             quiet = isinstance(error, NotFoundError | FileNotFoundError)
-            if not quiet and self._told.get(name) != str(error):
-                self._told[name] = str(error)
+            if not quiet and self._logged_errors.get(name) != str(error):
+                self._logged_errors[name] = str(error)
                 logging.getLogger("wattline").warning(
                     "Cannot follow %r: %s",
                     str(self._folder.root / name),
@@ -135,32 +135,32 @@ class _WatchedFolder:
                     exc_info=not isinstance(error, OSError | StoreError),
                 )
 
-    def _attend(self, name: str, deadline: float) -> None:
+    def _update_file(self, name: str, deadline: float) -> None:
         followed = self._intake.followed.get(name)
         if not self._folder.is_file(name):
             if followed:
-                self._let_go(name)
+                self._forget(name)
                 self._finish(followed)
             return
         with self._folder.open(name) as original:
             if followed is None:
-                self._meet(name, original, deadline)
+                self._take_new_file(name, original, deadline)
             elif followed.copy.document:
                 self._replace(name, original, followed)
             elif followed.mirror.is_continued_by(followed.copy, original):
                 self._append(name, original, followed, deadline)
             else:
                 self._intake.release(name)
-                self._let_go(name)
+                self._forget(name)
                 self._due[name] = 0.0
 
-    def _let_go(self, name: str) -> None:
+    def _forget(self, name: str) -> None:
         self._growing.discard(name)
         self._written_at.pop(name, None)
         self._due |= dict.fromkeys(self._duplicates, 0.0)  # one of them may be where it went
         self._duplicates.clear()
 
-    def _meet(self, name: str, original: BinaryIO, deadline: float) -> None:
+    def _take_new_file(self, name: str, original: BinaryIO, deadline: float) -> None:
         if known := self._intake.rotated_from(name, original):
             if not self._intake.adopt(name, original, known):
                 self._duplicates.add(name)
@@ -171,7 +171,7 @@ class _WatchedFolder:
             return
         if (followed := self._intake.take(name, original)) is None:
             if size_of(original) > HEAD_BYTES:
-                self._rest_until[name] = time.monotonic() + REST_S
+                self._recheck_at[name] = time.monotonic() + RECHECK_S
         elif followed.copy.document:
             self._replace(name, original, followed)
         else:
@@ -200,10 +200,10 @@ class _WatchedFolder:
         self._note_write(name, mirror, grew=changed and again and name in self._written_at)
 
     def _note_write(self, name: str, mirror: MirroredRun, grew: bool) -> None:
-        """A file that is only found, and not seen to grow, may be an old log copied here."""
+        """Notes a write. Only a file seen to grow gets power: others may be old logs copied in."""
         entry = self._folder.entries[name]
-        if (beside := self._activate(mirror)) and grew:
-            beside.grew(entry.first_mtime_s, self._written_at[name])
+        if (power := self._activate(mirror)) and grew:
+            power.grew(entry.first_mtime_s, self._written_at[name])
         if grew or name not in self._written_at:
             self._written_at[name] = time.time() if grew else min(entry.mtime_s, time.time())
         self._growing.add(name)
@@ -217,19 +217,19 @@ class _WatchedFolder:
         self._activate(followed.mirror)  # so that the readings beside it are finished too
         followed.mirror.set_growing(followed.copy, False)
 
-    def _tend_active(self) -> None:
+    def _update_active_runs(self) -> None:
         for name in list(self._growing):
             if (followed := self._intake.followed.get(name)) is None:
                 self._growing.discard(name)
             elif self._written_at[name] < time.time() - QUIET_S:
                 self._growing.discard(name)
-                with self._guard(name):
+                with self._retry_on_error(name):
                     self._finish(followed)
         growing = {self._intake.followed[name].mirror for name in self._growing}
-        for mirror, beside in list(self._active.items()):
-            with self._guard(mirror.record.name), suppress(NotFoundError):
-                if beside:
-                    beside.extend()
+        for mirror, power in list(self._active.items()):
+            with self._retry_on_error(mirror.record.name), suppress(NotFoundError):
+                if power:
+                    power.extend()
                 if mirror not in growing:
                     if mirror.record.beside:
                         mirror.set_growing(mirror.record.beside, False)
