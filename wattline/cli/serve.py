@@ -47,7 +47,7 @@ def serve(paths: tuple[Path, ...], choices: ChoicesByGlob, **options: Any) -> No
 
             site = Site(Settings(data_dir=data_dir, limits=limits, **options))
             # The files are copied and parsed while Dash loads.
-            first_page = pool.submit(site.take_in, paths, choices)
+            first_page = pool.submit(site.store_command_line_files, paths, choices)
             from wattline.components.dashboard import create_dashboard
             from wattline.server.serving import run_server
         run_server(create_dashboard(site).server, site, first_page.result())

@@ -1,1 +1,1 @@
-"""What runs in and beside a training job. It imports no Dash, pandas or pyarrow."""
+"""The code that runs in and beside a training job. It imports no Dash, pandas or pyarrow."""

@@ -1,4 +1,4 @@
-"""Files of whole lines that grow without ever holding up or failing the code that feeds them."""
+"""Appends lines to a file through a buffer, so that a slow or full disk cannot stop the job."""
 
 import threading
 from datetime import datetime
@@ -10,12 +10,12 @@ MAX_PENDING_BYTES = 8 * 2**20
 
 
 def iso_stamp(time_s: float) -> str:
-    """Local time with milliseconds and the UTC offset."""
+    """Return the local time in ISO 8601, with milliseconds and the UTC offset."""
     return datetime.fromtimestamp(round(time_s, 3)).astimezone().isoformat(timespec="milliseconds")
 
 
 class AppendedFile:
-    """`add` only buffers; `flush` writes, from one thread at a time.
+    """A file that grows by whole lines. `add` buffers them, and `flush` (one thread) writes them.
 
     The file appears with its first line. While it cannot be written, lines wait in memory up to
     a limit, and the file never ends in half a line.
@@ -31,7 +31,7 @@ class AppendedFile:
         self._dropped = False
 
     def add(self, lines: bytes) -> bool:
-        """False if the lines were dropped because too many are waiting."""
+        """Buffer the lines. Return False if they were dropped because the buffer is full."""
         with self._lock:
             if self._pending and len(self._pending) + len(lines) > MAX_PENDING_BYTES:
                 self._dropped = True

@@ -40,7 +40,7 @@ class ServerApi:
             self._session.auth = _Authorization(header)
 
     def call(self, method: str, path: str, *fields: str, **options: Any) -> list[Any]:
-        """The named fields of the server's answer."""
+        """Send a request, and return the named fields of the server's JSON answer."""
         try:
             response = self._session.request(
                 method, self.server + path, timeout=TIMEOUT_S, allow_redirects=False, **options
@@ -50,18 +50,18 @@ class ServerApi:
                 f"No secure connection to {self.server}: {_root_cause(error)}. For a private "
                 "certificate authority, set REQUESTS_CA_BUNDLE."
             ) from error
-        except OSError as error:  # Which every error of requests is.
+        except OSError as error:  # Every error of requests is an OSError.
             raise OutageError(f"Cannot reach {self.server}: {_root_cause(error)}.") from error
         answer = _json_object(response)
         complete = all(field in answer for field in fields)
-        # A 409 with a size is how the server says where to go on from.
-        told_size = response.status_code == 409 and fields == ("size",)
-        if complete and (200 <= response.status_code < 300 or told_size):
+        # With a 409, the server gives the offset from which to continue.
+        gave_size = response.status_code == 409 and fields == ("size",)
+        if complete and (200 <= response.status_code < 300 or gave_size):
             return [answer[field] for field in fields]
         raise self._refusal(response, answer)
 
     def put(self, prefix: str, name: str, offset: int, piece: bytes) -> int:
-        """Offers a piece of a file, and returns how many of its bytes the server now holds."""
+        """Send a piece of a file, and return how many of the file's bytes the server now holds."""
         path = f"{prefix}/files/{quote(name, errors='replace')}?offset={offset}"
         headers = {"Content-Type": "application/octet-stream"}
         (size,) = self.call("PUT", path, "size", data=piece, headers=headers)
@@ -87,7 +87,7 @@ class ServerApi:
 def push(paths: Sequence[Path], server: str, token: str | None) -> str:
     """Sends finished files as one run, and returns its URL.
 
-    What the server could not read is said on standard error.
+    Files that the server could not read are listed on standard error.
     """
     api = ServerApi(server, token)
     try:
@@ -116,12 +116,12 @@ def _send_file(api: ServerApi, prefix: str, name: str, path: Path) -> None:
         while True:
             file.seek(offset)
             piece = file.read(min(PIECE_BYTES, size - offset))
-            offset = _put_patiently(api, prefix, name, offset, piece)
+            offset = _put_with_retries(api, prefix, name, offset, piece)
             if offset >= size or not piece:
                 return
 
 
-def _put_patiently(api: ServerApi, prefix: str, name: str, offset: int, piece: bytes) -> int:
+def _put_with_retries(api: ServerApi, prefix: str, name: str, offset: int, piece: bytes) -> int:
     for wait_s in RETRY_WAITS_S:
         try:
             return api.put(prefix, name, offset, piece)
@@ -152,7 +152,7 @@ class _Authorization(requests.auth.AuthBase):
 
 
 def _checked_address(server: str) -> str:
-    """The address without a query, which may hold a token that messages must not repeat."""
+    """Return the address without its query, which may hold a token that must not be printed."""
     server = server.strip()
     try:
         parts = urlsplit(server if "://" in server else f"http://{server}")

@@ -1,4 +1,4 @@
-"""Runs a command as if the recorder were not there."""
+"""Runs the job's command, passing its input, output and signals through unchanged."""
 
 import errno
 import os
@@ -30,7 +30,7 @@ def run_job(
     log: AppendedFile | None,
     signals: SignalQueue,
 ) -> int:
-    """Returns the exit code, or 128 + N after death by signal N.
+    """Run the command and return its exit code, or 128 + N after death by signal N.
 
     The job keeps our standard input and process group, so Ctrl-C, Ctrl-Z and a debugger's prompt
     work as usual, and killing the group leaves no orphan.
@@ -42,7 +42,7 @@ def run_job(
             env={"PYTHONUNBUFFERED": "1", **os.environ, **variables},
             stdout=relays[0].job_end if relays else None,
             stderr=relays[-1].job_end if relays else None,
-            close_fds=False,  # Ours are not inheritable; those that we were given are the job's.
+            close_fds=False,  # The job inherits the descriptors that the recorder inherited.
         )
     except OSError as error:
         raise NotStartedError(command[0], error) from error
@@ -74,19 +74,19 @@ def _forward_signals_until_exit(
         signals.wake()
 
     threading.Thread(target=wake_at_exit, daemon=True).start()
-    witness = None
+    detector = None
     with suppress(OSError):
-        witness = GroupSignalDetector()
+        detector = GroupSignalDetector()
     while process.returncode is None:
         number = signals.next()
-        if number is None or not POSIX:  # A Windows console tells every process itself.
+        if number is None or not POSIX:  # A Windows console signals every process itself.
             continue
         if number == RESIZED:
             for relay in relays:
                 relay.match_window_size()
-        elif witness and witness.also_got(number):
+        elif detector and detector.also_got(number):
             continue
-        with suppress(PermissionError):  # A job under sudo is not ours to signal.
+        with suppress(PermissionError):  # We may not signal a job that runs under sudo.
             process.send_signal(number)
-    if witness:
-        witness.close()
+    if detector:
+        detector.close()

@@ -1,4 +1,4 @@
-"""Wattline's own words, kept apart from a job's standard output."""
+"""Prints Wattline's messages on standard error, apart from the job's standard output."""
 
 import os
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Which files the PATHs of a command stand for, and what each is called within a run."""
+"""Finds the files under a command's PATHs, and gives each its name within the run."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -57,7 +57,7 @@ class _PathFiles:
 
 
 def _colliding(groups: list[_PathFiles]) -> list[_PathFiles]:
-    """The groups with a name that another group uses too, for a file or for a folder."""
+    """Return the groups with a name that another group uses too, for a file or for a folder."""
     names = [{name.casefold() for name in group.named()} for group in groups]
     folders = [{up.as_posix() for name in own for up in Path(name).parents} for own in names]
     return [

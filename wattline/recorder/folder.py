@@ -1,4 +1,4 @@
-"""The folder of a recording: claiming a fresh one, and tidying it at the end."""
+"""Creates a recording's folder, and removes its empty files at the end."""
 
 import itertools
 import tempfile
@@ -17,7 +17,7 @@ MARKERS_HEADER = b"time,marker\n"
 
 
 def claim(directory: Path | None) -> Path | None:
-    """An absolute folder that holds no other recording, or None if nothing can be written."""
+    """Return an absolute folder that holds no other recording, or None if none is writable."""
     dated = time.strftime("wattline-%Y-%m-%d-%H%M%S")
     wanted = directory or Path(dated)
     try:
@@ -42,7 +42,7 @@ def has_rows(path: Path) -> bool:
 
 
 def tidy(folder: Path, remove_if_empty: bool) -> bool:
-    """Removes our files that got no rows. False if none is left."""
+    """Remove the recording's files that got no rows. Return False if no file is left."""
     empty = [folder / name for name in FILES if not has_rows(folder / name)]
     with suppress(OSError):
         for path in empty:

@@ -16,7 +16,7 @@ HEADER = (
 
 
 class GpuCsvWriter:
-    """`write` buffers and `flush` appends; neither raises when the disk fails."""
+    """Writes gpu.csv: `write` buffers and `flush` appends. Neither raises if the disk fails."""
 
     def __init__(self, path: Path, notify: Notify) -> None:
         self._file = AppendedFile(path, notify, HEADER)
@@ -46,21 +46,21 @@ class GpuCsvWriter:
             iso_stamp(reading.time_s),
             self._host,
             gpu.index,
-            self._if_new(gpu.index, "uuid", gpu.uuid),
-            self._if_new(gpu.index, "name", gpu.name),
+            self._if_changed(gpu.index, "uuid", gpu.uuid),
+            self._if_changed(gpu.index, "name", gpu.name),
             reading.power_w,
             reading.memory_mib,
             reading.utilization_pct,
             reading.temperature_c,
             reading.sm_clock_mhz,
             reading.throttle,
-            self._if_new(gpu.index, "power_limit_w", reading.power_limit_w),
-            self._if_new(gpu.index, "memory_total_mib", reading.memory_total_mib),
+            self._if_changed(gpu.index, "power_limit_w", reading.power_limit_w),
+            self._if_changed(gpu.index, "memory_total_mib", reading.memory_total_mib),
             reading.energy_counter_j,
             1 if after_gap else None,
         )
 
-    def _if_new(self, index: int, column: str, value: object) -> object:
+    def _if_changed(self, index: int, column: str, value: object) -> object:
         if value is None or self._written.get((index, column)) == value:
             return None
         self._written[index, column] = value

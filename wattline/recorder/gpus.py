@@ -1,4 +1,4 @@
-"""What a source of GPU readings offers. `None` always means that a figure is not known."""
+"""The interface of a source of GPU readings. `None` always means that a figure is not known."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class GpuDevice:
 
 @dataclass(slots=True)
 class GpuReading:
-    """One GPU at one moment. Everything after `power_w` is filled by full readings only."""
+    """One GPU's figures at one moment. Only a full reading has those after `power_w`."""
 
     time_s: float
     gpu: GpuDevice
@@ -49,9 +49,9 @@ class GpuSource(Protocol):
     def gpus(self) -> Sequence[GpuDevice]: ...
 
     def read(self, gpu: GpuDevice, full: bool) -> GpuReading | None:
-        """Power alone or, if `full`, every figure. None when the GPU gave nothing."""
+        """Read the power or, if `full`, every figure. Return None if the GPU gave nothing."""
 
     def processes(self, gpu: GpuDevice) -> list[GpuProcess] | None:
-        """The compute processes on the GPU, or None when they cannot be listed."""
+        """Return the compute processes on the GPU, or None if they cannot be listed."""
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""Phases and metrics from the Hugging Face Trainer."""
+"""Records phases and metrics from the Hugging Face Trainer."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ class HuggingFaceCallback(TrainerCallback):  # type: ignore[misc]
         self._phases.end("eval", "train")
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._phases.end("eval")  # Another callback may have called off an announced one.
+        self._phases.end("eval")  # Another callback may have cancelled the evaluation.
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         # When logging is due too it comes first, and on_log begins the phase.
@@ -36,7 +36,7 @@ class HuggingFaceCallback(TrainerCallback):  # type: ignore[misc]
     on_epoch_end = on_step_end
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
-        # The closing log has the whole run's mean loss, which is no point on the curve.
+        # The closing log has the whole run's mean loss, which is not a point on the curve.
         if journal and logs and state.is_local_process_zero and "train_runtime" not in logs:
             journal.write({"step": state.global_step, **logs})
         if control.should_evaluate:

@@ -15,30 +15,30 @@ MARKERS_VARIABLE = "WATTLINE_MARKERS"
 METRICS_VARIABLE = "WATTLINE_METRICS"
 
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
-_MAX_COMPLAINTS = 20
+_MAX_WARNINGS = 20
 
 
 class Journal:
-    """Each row is one appending write, so rows of several processes never interleave.
+    """Writes markers and metrics. A row is one write, so processes never interleave theirs.
 
-    No method raises: what goes wrong is said once on standard error.
+    No method raises: each problem is printed once on standard error.
     """
 
     def __init__(self, markers_path: str, metrics_path: str) -> None:
         self._markers_path = markers_path
         self._metrics_path = metrics_path
         self._marking_rank = os.environ.get(MARKING_RANK_VARIABLE, "0")
-        self._complaints: set[str] = set()
+        self._warnings: set[str] = set()
         self._last_marker_s = 0.0
         self.forget_open_phases()
 
     def forget_open_phases(self) -> None:
-        """For a forked child: those phases are its parent's to end."""
+        """Reset the open phases in a forked child, since its parent will end them."""
         self._lock = threading.RLock()  # A signal handler may open a phase while we hold it.
         self._depths: dict[str, int] = {}
 
     def begin(self, name: str, sync: bool, ago_s: float = 0.0) -> None:
-        """A name that is already open, by recursion or in another thread, stays one interval."""
+        """Start a phase. One that is already open, in any thread, stays one interval."""
         try:
             if str(ranks()[1]) != self._marking_rank:
                 return
@@ -50,7 +50,7 @@ class Journal:
                     now_s = time.time()
                     self._mark(min(now_s, max(now_s - ago_s, self._last_marker_s)), f"{name}_start")
         except Exception as error:
-            self._complain(f"A phase was not recorded ({error}).")
+            self._warn_once(f"A phase was not recorded ({error}).")
 
     def end(self, name: str, sync: bool) -> None:
         try:
@@ -63,7 +63,7 @@ class Journal:
                 elif depth:
                     self._mark(time.time(), f"{name}_end")
         except Exception as error:
-            self._complain(f"A phase was not recorded ({error}).")
+            self._warn_once(f"A phase was not recorded ({error}).")
 
     def write(self, values: Mapping[str, Any]) -> None:
         try:
@@ -73,7 +73,7 @@ class Journal:
                 known = {key: value for key, value in row.items() if value is not None}
                 _append(self._metrics_path, json.dumps(known))
         except Exception as error:
-            self._complain(f"Metrics were not recorded ({error}).")
+            self._warn_once(f"Metrics were not recorded ({error}).")
 
     def _numbers(self, values: Mapping[str, Any]) -> dict[str, float]:
         numbers = {}
@@ -85,7 +85,7 @@ class Journal:
                 plain = value.item() if hasattr(value, "item") else value
                 number = int(plain) if isinstance(plain, int) else float(plain)
             except Exception:
-                self._complain(f"{key!r} was not recorded: its value is not a single number.")
+                self._warn_once(f"{key!r} was not recorded: its value is not a single number.")
             else:
                 numbers["logged_time" if key == "time" else key] = number
         return numbers
@@ -103,11 +103,11 @@ class Journal:
             if torch and torch.cuda.is_initialized():
                 torch.cuda.synchronize()
         except Exception as error:
-            self._complain(f"CUDA could not be synchronised at a phase's edge ({error}).")
+            self._warn_once(f"CUDA could not be synchronised at a phase's edge ({error}).")
 
-    def _complain(self, sentence: str) -> None:
-        if sentence not in self._complaints and len(self._complaints) < _MAX_COMPLAINTS:
-            self._complaints.add(sentence)
+    def _warn_once(self, sentence: str) -> None:
+        if sentence not in self._warnings and len(self._warnings) < _MAX_WARNINGS:
+            self._warnings.add(sentence)
             say(sentence)
 
 
@@ -131,4 +131,4 @@ def _from_environment() -> Journal | None:
 
 
 journal = _from_environment()
-"""None outside a recording."""
+"""The journal of this process. It is None outside a recording."""

@@ -1,4 +1,4 @@
-"""Phases and metrics from a Lightning Trainer."""
+"""Records phases and metrics from a Lightning Trainer."""
 
 import importlib.util
 import sys
@@ -64,9 +64,9 @@ class LightningCallback(Callback):  # type: ignore[misc]
         self._phases.end("test", "eval", "train")
 
     def _new_values(self, trainer: Any) -> dict[str, object]:
-        """What was logged since the last call: Lightning keeps each key's old tensor until then.
+        """Return the values logged since the last call, which are those with a new tensor.
 
-        Every rank must ask, recorded or not, since asking can reduce values across ranks.
+        Every rank must call this, recorded or not, since it can reduce values across ranks.
         """
         seen, self._seen = self._seen, dict(trainer.logged_metrics)
         return {key: value for key, value in self._seen.items() if seen.get(key) is not value}

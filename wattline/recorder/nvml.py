@@ -1,4 +1,4 @@
-"""GPU readings from NVML. No NVML error leaves this module."""
+"""Reads GPUs through NVML. No NVML error leaves this module."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -30,14 +30,14 @@ _STARTUP_REMEDIES = {
 
 
 class NvmlSource:
-    """The host's NVIDIA GPUs or, given a job's environment, those that CUDA shows that job.
+    """Reads the host's NVIDIA GPUs or, given a job's environment, those visible to that job.
 
-    Raises GpuError if there is none. Later trouble goes to `notify`, each sentence once.
+    Raises GpuError if there is none. Later problems go to `notify`, each one once.
     """
 
     def __init__(self, notify: Notify, job_environment: Mapping[str, str] | None = None) -> None:
         self._notify = notify
-        self._told: set[str] = set()
+        self._notified: set[str] = set()
         self._handles: dict[int, Any] = {}
         self._counters_j: dict[int, float] = {}
         try:
@@ -52,13 +52,13 @@ class NvmlSource:
 
     def read(self, gpu: GpuDevice, full: bool) -> GpuReading | None:
         now_s = time.time()
-        reading = GpuReading(now_s, gpu, _thousandths(self._ask(gpu.index, _power_mw)))
+        reading = GpuReading(now_s, gpu, _thousandths(self._query(gpu.index, _power_mw)))
         if full:
             self._fill(reading)
         return None if reading.power_w is None and reading == GpuReading(now_s, gpu) else reading
 
     def processes(self, gpu: GpuDevice) -> list[GpuProcess] | None:
-        found = self._ask(gpu.index, pynvml.nvmlDeviceGetComputeRunningProcesses)
+        found = self._query(gpu.index, pynvml.nvmlDeviceGetComputeRunningProcesses)
         if found is None:
             return None
         return [
@@ -71,38 +71,40 @@ class NvmlSource:
 
     def _fill(self, reading: GpuReading) -> None:
         index = reading.gpu.index
-        memory = self._ask(index, _memory_v2, self._memory_v1)
+        memory = self._query(index, _memory_v2, self._memory_v1)
         if memory is not None:
             reading.memory_mib, reading.memory_total_mib = _mib(memory.used), _mib(memory.total)
-        reading.utilization_pct = self._ask(index, _utilization_pct)
-        reading.temperature_c = self._ask(index, _temperature_c, _older_temperature_c)
-        reading.sm_clock_mhz = self._ask(index, _sm_clock_mhz)
-        reading.throttle = self._ask(
+        reading.utilization_pct = self._query(index, _utilization_pct)
+        reading.temperature_c = self._query(index, _temperature_c, _older_temperature_c)
+        reading.sm_clock_mhz = self._query(index, _sm_clock_mhz)
+        reading.throttle = self._query(
             index,
             pynvml.nvmlDeviceGetCurrentClocksEventReasons,
             pynvml.nvmlDeviceGetCurrentClocksThrottleReasons,
         )
-        limit_mw = self._ask(index, pynvml.nvmlDeviceGetEnforcedPowerLimit)
+        limit_mw = self._query(index, pynvml.nvmlDeviceGetEnforcedPowerLimit)
         reading.power_limit_w = _thousandths(limit_mw)
         reading.energy_counter_j = self._counter_j(index)
 
     def _counter_j(self, index: int) -> float | None:
-        counter_j = _thousandths(self._ask(index, pynvml.nvmlDeviceGetTotalEnergyConsumption))
+        counter_j = _thousandths(self._query(index, pynvml.nvmlDeviceGetTotalEnergyConsumption))
         if counter_j is not None:
             if counter_j < self._counters_j.get(index, 0):
-                self._tell(f"The energy counter of GPU {index} was reset. Power is still sampled.")
+                self._notify_once(
+                    f"The energy counter of GPU {index} was reset. Power is still sampled."
+                )
             self._counters_j[index] = counter_j
         return counter_j
 
     def _memory_v1(self, handle: Any) -> Any:
         memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
-        self._tell(
+        self._notify_once(
             "With this older NVIDIA driver, memory in use includes what the driver reserves."
         )
         return memory
 
-    def _ask(self, index: int, *queries: Callable[[Any], Any]) -> Any:
-        """The answer to the first of the queries that this library has, or None."""
+    def _query(self, index: int, *queries: Callable[[Any], Any]) -> Any:
+        """Return the result of the first query that this NVML version has, or None."""
         for query in queries:
             try:
                 return query(self._handles[index])
@@ -114,18 +116,18 @@ class NvmlSource:
             ):
                 continue
             except pynvml.NVMLError_GpuIsLost:
-                self._tell(_lost(index))
+                self._notify_once(_lost_message(index))
             except pynvml.NVMLError as error:
                 if query is _power_mw:
-                    self._tell(f"GPU {index} gave no power reading ({error}).")
+                    self._notify_once(f"GPU {index} gave no power reading ({error}).")
             except UnicodeDecodeError:  # Some WSL drivers return a garbled name.
                 pass
             break
         return None
 
-    def _tell(self, sentence: str) -> None:
-        if sentence not in self._told:
-            self._told.add(sentence)
+    def _notify_once(self, sentence: str) -> None:
+        if sentence not in self._notified:
+            self._notified.add(sentence)
             self._notify(sentence)
 
     def _choose(self, environment: Mapping[str, str]) -> list[GpuDevice]:
@@ -153,7 +155,7 @@ class NvmlSource:
             and entries[0].isdecimal()
             and environment.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
         ):
-            self._tell(
+            self._notify_once(
                 "This host mixes GPU models, so CUDA may number them differently from nvidia-smi "
                 "and the wrong GPU may be sampled. Set CUDA_DEVICE_ORDER=PCI_BUS_ID, or use UUIDs."
             )
@@ -163,16 +165,16 @@ class NvmlSource:
         try:
             self._handles[index] = pynvml.nvmlDeviceGetHandleByIndex(index)
         except pynvml.NVMLError_GpuIsLost:
-            self._tell(_lost(index))
+            self._notify_once(_lost_message(index))
             return None
         except pynvml.NVMLError as error:
-            self._tell(f"GPU {index} cannot be read ({error}). Check what nvidia-smi shows.")
+            self._notify_once(f"GPU {index} cannot be read ({error}). Check what nvidia-smi shows.")
             return None
-        uuid = self._ask(index, pynvml.nvmlDeviceGetUUID)
-        return GpuDevice(index, uuid, self._ask(index, pynvml.nvmlDeviceGetName))
+        uuid = self._query(index, pynvml.nvmlDeviceGetUUID)
+        return GpuDevice(index, uuid, self._query(index, pynvml.nvmlDeviceGetName))
 
     def _visible(self, entries: list[str], slots: list[GpuDevice | None]) -> set[int]:
-        """As in CUDA, the list ends at the first entry that names no single GPU."""
+        """Return the GPUs' indices. As in CUDA, the first invalid entry ends the list."""
         indices = set()
         for entry in entries:
             if entry.isdecimal():
@@ -187,7 +189,7 @@ class NvmlSource:
         return indices
 
     def _mig_parent(self, entry: str) -> str:
-        """The UUID of the GPU that a MIG slice is part of."""
+        """Return the UUID of the GPU that a MIG slice is part of."""
         if entry.startswith("MIG-GPU-"):  # The older form: MIG-<GPU UUID>/<instance>/<instance>.
             uuid = entry.removeprefix("MIG-").partition("/")[0]
         else:
@@ -197,7 +199,7 @@ class NvmlSource:
                 uuid = pynvml.nvmlDeviceGetUUID(whole)
             except pynvml.NVMLError:
                 return entry
-        self._tell("The job has a MIG slice, but readings are those of the whole GPU.")
+        self._notify_once("The job has a MIG slice, but readings are those of the whole GPU.")
         return uuid
 
 
@@ -206,7 +208,7 @@ def _remedy(error: Any) -> str:
     return _STARTUP_REMEDIES.get(error.value, unknown)
 
 
-def _lost(index: int) -> str:
+def _lost_message(index: int) -> str:
     return (
         f"GPU {index} is lost: the driver cannot reach it. Any others are still sampled. "
         "Look for Xid errors in dmesg, then reset the GPU or reboot."

@@ -1,4 +1,4 @@
-"""Which process of a distributed job this is."""
+"""Finds this process's rank in a distributed job."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ _LAUNCHERS = (
 
 
 def ranks() -> tuple[int | None, int]:
-    """The rank, None in a job of one process, and the rank on this host."""
+    """Return the global rank (None in a job of one process) and the rank on this host."""
     torch_rank = _torch_rank()
     for names in _LAUNCHERS:
         rank, local_rank, size = map(_number, names)

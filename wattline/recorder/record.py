@@ -68,7 +68,7 @@ def record(
             recording.discard()
         kept = tidy(folder, remove_if_empty=directory is None)
         signals.discard()
-        _sign_off(folder if kept else None, server, streamer, signals)
+        _print_ending(folder if kept else None, server, streamer, signals)
         return exit_code
 
 
@@ -126,7 +126,7 @@ class _Worker:
 def _run(
     command: Sequence[str], recording: _Recording | None, signals: SignalQueue
 ) -> tuple[int, bool]:
-    """The exit code, and whether the command could be started."""
+    """Return the exit code, and whether the command could be started."""
     if not command:
         while not signals.interrupted():
             pass
@@ -157,10 +157,10 @@ def _start_streaming(folder: Path, server: str, token: str | None) -> "Streamer 
         return None
 
 
-def _sign_off(
+def _print_ending(
     folder: Path | None, server: str | None, streamer: "Streamer | None", signals: SignalQueue
 ) -> None:
-    """Each wait here is bounded, and a signal cuts it short."""
+    """Print the summary and where the run is. Each wait is bounded, and a signal ends it."""
     sent = streamer is not None and _wait_for_server(streamer, signals)
     if folder is None:
         say("Nothing was recorded.")
@@ -184,7 +184,7 @@ def _wait_for_server(streamer: "Streamer", signals: SignalQueue) -> bool:
 
 
 def _print_summary(folder: Path, signals: SignalQueue) -> None:
-    """In a process of its own, which keeps pandas out of this one."""
+    """Run `wattline report` in another process, which keeps pandas out of this one."""
     command = [sys.executable, "-m", "wattline", "report", str(folder)]
     deadline_s = time.monotonic() + SUMMARY_S
     try:

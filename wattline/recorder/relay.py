@@ -23,7 +23,7 @@ _STANDBY = "read -r line; exec cat <&2 2>/dev/null"
 
 
 class OutputRelay:
-    """Give `job_end` to the job, then call `start`.
+    """Copies one output stream. Give `job_end` to the job, then call `start`.
 
     A standby process holds the stream open and takes over when the recorder is gone. Otherwise
     killing the recorder would break the job's next print, and so the job.
@@ -79,7 +79,7 @@ class OutputRelay:
             os.close(self._source)
 
     def _copy_until_the_job_ends(self) -> bool:
-        """True if a descendant of the job still holds the stream."""
+        """Copy the stream. Return True if a descendant of the job still holds it open."""
         reads_left = FINAL_READS
         while reads_left:
             ended = self._job_ended.is_set()
@@ -91,7 +91,7 @@ class OutputRelay:
                 continue
             try:
                 chunk = os.read(self._source, CHUNK_BYTES)
-            except OSError:  # How a terminal says that the other end is closed.
+            except OSError:  # A terminal raises this when its other end is closed.
                 return False
             if not chunk:
                 return False
@@ -101,7 +101,7 @@ class OutputRelay:
         return True
 
     def _pass_on(self, chunk: bytes) -> bool:
-        """False if the reader has left, as `head` does: the job should learn that too."""
+        """Write the chunk. Return False if the reader closed the pipe, as `head` does."""
         while chunk:
             try:
                 chunk = chunk[os.write(self._target, chunk) :]

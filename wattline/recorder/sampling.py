@@ -42,7 +42,7 @@ def sample(
             return
         now_s = time.monotonic()
         due_s += interval_s
-        if due_s < now_s:  # After a stall, go on from here: a burst would not bring anything back.
+        if due_s < now_s:  # After a stall, skip ahead: missed readings cannot be made up.
             due_s = now_s + interval_s
         stop.wait(due_s - now_s)
 

@@ -24,7 +24,7 @@ _open_phases: ContextVar[tuple[str, ...]] = ContextVar("wattline_phases", defaul
 
 
 class phase:  # noqa: N801 - used like a function, as contextlib.suppress is
-    """Marks a stretch of the job, as `with phase("eval"):` or as a decorator.
+    """Marks a phase of the job, as `with phase("eval"):` or as a decorator.
 
     With `sync`, each edge first waits for queued CUDA work, if the job already uses torch on a
     GPU. Outside `wattline record` nothing happens.
@@ -88,7 +88,7 @@ def log(values: Mapping[str, object] | None = None, /, **more: object) -> None:
 
 
 def under_split(values: Mapping[str, object], split: str) -> dict[str, object]:
-    """The values with `split/` before each key that does not name a split itself."""
+    """Return the values with `split/` before each key that does not name a split itself."""
     return {_key_under(str(key), split): value for key, value in values.items()}
 
 
@@ -105,7 +105,7 @@ def _split_named_by(name: str) -> str | None:
 
 
 class OpenPhases:
-    """Phases for a callback, whose hooks begin and end them apart and may skip either edge."""
+    """Tracks a callback's open phases, since the hook that begins or ends one may be skipped."""
 
     def __init__(self) -> None:
         self.names: list[str] = []

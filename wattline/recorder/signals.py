@@ -30,7 +30,7 @@ class SignalQueue:
             signal.signal(number, handler)
 
     def next(self, timeout_s: float = 0.5) -> int | None:
-        """None after the timeout, or after `wake`."""
+        """Return the next signal, or None after the timeout or a call of `wake`."""
         try:
             return self._received.get(timeout=timeout_s)
         except queue.Empty:
@@ -54,7 +54,7 @@ class GroupSignalDetector:
     """Tells whether a signal went to the recorder alone or to all its process group.
 
     Ctrl-C, `timeout` and Slurm signal the job too, and a second copy from us could cut short the
-    checkpoint that it is saving. This idle process in the same group dies when they do.
+    checkpoint that it is saving. An idle process in the same group dies of such a signal.
     """
 
     def __init__(self) -> None:

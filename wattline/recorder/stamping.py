@@ -15,7 +15,7 @@ _in_order = threading.Lock()
 
 
 class LineStamper:
-    """Takes one stream's bytes in any pieces. Each redraw of a progress bar becomes a line."""
+    """Stamps one stream's lines, fed in any pieces. Each redraw of a progress bar is a line."""
 
     def __init__(self, log: AppendedFile) -> None:
         self._log = log
@@ -29,7 +29,7 @@ class LineStamper:
         self._add(pieces)
 
     def pause(self) -> None:
-        """The stream is quiet. A bar ends only when it is next redrawn, so stamp it now."""
+        """Stamp an unfinished progress bar when the stream goes quiet, not at its next redraw."""
         if self._redrawing:
             self.finish()
 

@@ -14,7 +14,7 @@ MAX_RETRY_INTERVAL_S = 5.0
 
 
 class Streamer:
-    """Sends from the files themselves, at the offsets that the server reports.
+    """Sends a recording's files as they grow, from the offsets that the server reports.
 
     So an outage of any length costs no memory, and a lost answer cannot double a row.
     """
@@ -33,7 +33,7 @@ class Streamer:
         threading.Thread(target=self._run, daemon=True).start()
 
     def end(self) -> None:
-        """The files are complete. `finished` turns true when the server has them."""
+        """Declare the files complete. `finished` turns true when the server has them."""
         self.last_progress_s = time.monotonic()
         self._ending.set()
 
@@ -79,7 +79,7 @@ class Streamer:
         return self._prefix
 
     def _send_piece(self, prefix: str, name: str, last: bool) -> bool:
-        """False when there was nothing to send."""
+        """Send the file's next piece. Return False if there was nothing to send."""
         offset = self._sizes.get(name, 0)
         with (self._folder / name).open("rb") as file:
             file.seek(offset)

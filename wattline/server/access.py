@@ -1,4 +1,4 @@
-"""Who may see and change what. All Dash callbacks share one route, so each asks here."""
+"""Decides who may see and change what. Dash callbacks share one route, so each checks here."""
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ LIVE_ID = "live"
 
 
 class DeniedError(Exception):
-    """Answered with 403. It is no StoreError, so that showing those cannot swallow it."""
+    """The visitor may not do this (403). It is not a StoreError, which pages catch and show."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def require_view(run_id: str) -> None:
 
 
 def open_run(run_id: str, gpus: tuple[str, ...] = ()) -> OpenedRun:
-    """The one place where runs are opened for a request."""
+    """Open a run for a request, if the visitor may see it. Every route and page uses this."""
     require_view(run_id)
     site = current_site()
     if run_id != LIVE_ID:

@@ -1,4 +1,4 @@
-"""How a request proves who sent it: the token, and the cookies that stand for it and for links."""
+"""Identifies who sent a request, by the token or by the cookies set for the token and links."""
 
 import hmac
 from urllib.parse import urlsplit
@@ -21,8 +21,8 @@ def needs_token() -> bool:
     return current_site().always_needs_token or forwarded
 
 
-def names_loopback() -> bool:
-    """False for another website whose name has been pointed at this machine."""
+def host_is_loopback() -> bool:
+    """Return whether the Host header is a loopback name. Under DNS rebinding it is not."""
     return is_loopback(urlsplit(f"//{request.host}").hostname or "")
 
 
@@ -48,11 +48,13 @@ def remember_owner(response: Response) -> None:
 
 
 def remember_link(response: Response, link: Link) -> None:
-    own = LINK_COOKIE + link.secret[:8]
-    others = [name for name in _link_cookies() if name != own]  # browsers send the oldest first
+    new_name = LINK_COOKIE + link.secret[:8]
+    others = [
+        name for name in _link_cookies() if name != new_name
+    ]  # browsers send the oldest first
     for name in others[: 1 - MAX_LINK_COOKIES]:
         response.delete_cookie(name, path=current_site().prefix)
-    _set_cookie(response, own, link.secret)
+    _set_cookie(response, new_name, link.secret)
 
 
 def _link_cookies() -> list[str]:
@@ -60,7 +62,7 @@ def _link_cookies() -> list[str]:
 
 
 def _owner_cookie() -> tuple[str, str]:
-    """The name too follows from the token, since servers on one host's ports share cookies."""
+    """Return the cookie's name and value. Both depend on the token, as ports share cookies."""
     digest = hmac.digest(_bytes(current_site().token), b"wattline owner", "sha256").hex()
     return f"wattline-{digest[:8]}", digest[8:]
 

@@ -1,4 +1,4 @@
-"""How a refusal is answered: as JSON to programs, and as a small page to people."""
+"""Turns errors into responses: JSON for programs, and a small page for people."""
 
 import logging
 from pathlib import Path
@@ -35,7 +35,7 @@ def install(app: Flask) -> None:
 
 
 def ask_for_token(address: str, wrong: bool = False) -> Response:
-    """`address` is where the visitor was going, without the prefix."""
+    """Return a 401 that asks for the token. `address` is the page wanted, without the prefix."""
     if wrong:
         text = "That is not this server's token."
     elif _wants_json():

@@ -1,4 +1,4 @@
-"""The checks that every request passes before it reaches a route. What is not named is refused."""
+"""Checks every request before it reaches a route. Anything not allowed here is refused."""
 
 import re
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ from wattline.server.site import current_site, request_origin
 OWNERS_PAGE = re.compile(r"/(runs/[^/]+|compare|live)?")
 SHARED_PAGE = re.compile(r"/s/([^/]+)")
 DASH_CATCH_ALL = "/<path:path>"
-# These hold no run's data, but for the callbacks, each of which goes through server.access.
+# Of these, only the callbacks return a run's data, and each checks with server.access.
 DASH_ROUTES = ("/_dash-layout", "/_dash-dependencies", "/_dash-update-component")
 RUN_ROUTE = re.compile(r"/api/runs/([^/]+)/")
 READING = ("GET", "HEAD")
@@ -32,7 +32,7 @@ def install(app: Flask) -> None:
 
 
 def _without_prefix(app: WSGIApplication, prefix: str) -> WSGIApplication:
-    """One proxy passes the prefix on and another strips it; the routes see neither."""
+    """Remove the URL prefix from each path, since some proxies strip it and others do not."""
     mount = prefix.removesuffix("/")
 
     def call(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
@@ -72,7 +72,7 @@ def _guard() -> Response | None:
 
 
 def _refuse_other_sites() -> None:
-    if not credentials.needs_token() and not credentials.names_loopback():
+    if not credentials.needs_token() and not credentials.host_is_loopback():
         raise DeniedError(
             "With no token, this server answers only as localhost. "
             "To reach it by another name, start it with --token or --public-url."
@@ -80,17 +80,17 @@ def _refuse_other_sites() -> None:
     origin, relation = request.headers.get("Origin"), request.headers.get("Sec-Fetch-Site")
     if origin is None:
         followed_link = request.headers.get("Sec-Fetch-Mode") == "navigate"
-        own = relation in (None, "none") or (followed_link and request.method in READING)
+        allowed = relation in (None, "none") or (followed_link and request.method in READING)
     else:
-        own = _is_own(origin)
-    if not own and relation != "same-origin":
+        allowed = _is_this_server(origin)
+    if not allowed and relation != "same-origin":
         raise DeniedError(
             "The request comes from another website. If this server is behind a proxy, "
             "start it with --public-url, or have the proxy pass the Host header on."
         )
 
 
-def _is_own(origin: str) -> bool:
+def _is_this_server(origin: str) -> bool:
     if origin == current_site().public_origin:
         return True
     host, own = (url.lower().partition("://")[2] for url in (origin, request_origin()))
@@ -115,7 +115,7 @@ def _log_in() -> Response:
 
 
 def _accept_token(token: str, address: str) -> Response:
-    """The token becomes a cookie, and leaves the address bar."""
+    """Store the token as a cookie, and redirect to the address without it."""
     target = current_site().url(quote(address, URL_SAFE).lstrip("/"))
     response = redirect(target, 303)
     if credentials.needs_token() and credentials.is_token(token):

@@ -1,4 +1,4 @@
-"""What every answer gets on its way out: security headers, caching and compression."""
+"""Adds security headers, caching and compression to every response."""
 
 import zlib
 from functools import lru_cache
@@ -61,19 +61,19 @@ def _finish(response: Response) -> Response:
 def _finish_static(response: Response) -> None:
     # Dash puts a version in the name of a library's file, and ?m=TIME after one of ours.
     versioned = "m" in request.args or response.cache_control.max_age
-    lasting = f"public, max-age={YEAR_S}, immutable"
-    response.headers["Cache-Control"] = lasting if versioned else "no-cache"
+    for_a_year = f"public, max-age={YEAR_S}, immutable"
+    response.headers["Cache-Control"] = for_a_year if versioned else "no-cache"
     response.vary.add("Accept-Encoding")
     response.direct_passthrough = False
     content = response.get_data()
     if encoding := request.accept_encodings.best_match(LEVELS):
-        response.set_data(content := _packed(content, encoding))
+        response.set_data(content := _compressed(content, encoding))
         response.content_encoding = encoding
     response.set_etag(f"{len(content):x}-{zlib.crc32(content):x}")
     response.make_conditional(request)
 
 
 @lru_cache(maxsize=128)
-def _packed(content: bytes, encoding: str) -> bytes:
+def _compressed(content: bytes, encoding: str) -> bytes:
     packed: bytes = pa.Codec(encoding, LEVELS[encoding]).compress(content, asbytes=True)
     return packed

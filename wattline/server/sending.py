@@ -31,8 +31,8 @@ class _NewStream(BaseModel):
 
 @routes.post("/uploads")
 def begin_upload() -> Response:
-    asked = _body(_NewUpload)
-    return jsonify(id=current_site().uploads.begin(asked.name, asked.run, asked.files or {}))
+    body = _body(_NewUpload)
+    return jsonify(id=current_site().uploads.begin(body.name, body.run, body.files or {}))
 
 
 @routes.get("/uploads/<upload_id>")
@@ -47,7 +47,7 @@ def append_to_upload(upload_id: str, path: str) -> Response:
 
 @routes.post("/uploads/<upload_id>/commit")
 def commit_upload(upload_id: str) -> Response:
-    return jsonify(_located(current_site().uploads.commit(upload_id)))
+    return jsonify(_id_and_url(current_site().uploads.commit(upload_id)))
 
 
 @routes.delete("/uploads/<upload_id>")
@@ -58,9 +58,9 @@ def cancel_upload(upload_id: str) -> Response:
 
 @routes.post("/streams")
 def begin_stream() -> Response:
-    site, asked = current_site(), _body(_NewStream)
-    run = site.streams.begin(asked.key, asked.name)
-    return jsonify(**_located(run.id), sizes=site.library.runs.sizes(run))
+    site, body = current_site(), _body(_NewStream)
+    run = site.streams.begin(body.key, body.name)
+    return jsonify(**_id_and_url(run.id), sizes=site.library.runs.sizes(run))
 
 
 @routes.put("/streams/<run_id>/files/<path:path>")
@@ -71,10 +71,10 @@ def append_to_stream(run_id: str, path: str) -> Response:
 @routes.post("/streams/<run_id>/finish")
 def finish_stream(run_id: str) -> Response:
     current_site().streams.finish(run_id)
-    return jsonify(_located(run_id))
+    return jsonify(_id_and_url(run_id))
 
 
-def _located(run_id: str) -> dict[str, str]:
+def _id_and_url(run_id: str) -> dict[str, str]:
     return {"id": run_id, "url": current_site().absolute_url(f"runs/{run_id}")}
 
 

@@ -1,4 +1,4 @@
-"""What the operator sets. Each field is an option of `wattline serve`."""
+"""The server's settings. Each field is an option of `wattline serve`."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -73,10 +73,10 @@ class Site:
         return self.prefix + path
 
     def absolute_url(self, path: str = "") -> str:
-        own = request_origin() if has_request_context() else self.local_origin
-        return (self.public_origin or own) + self.url(path)
+        origin = request_origin() if has_request_context() else self.local_origin
+        return (self.public_origin or origin) + self.url(path)
 
-    def take_in(self, paths: Sequence[Path], choices: ChoicesByGlob) -> str:
+    def store_command_line_files(self, paths: Sequence[Path], choices: ChoicesByGlob) -> str:
         """Store the command line's files as a run, and begin to parse them. Returns its page."""
         if not paths:
             return ""
@@ -106,12 +106,12 @@ def current_site() -> Site:
 
 
 def request_origin() -> str:
-    """The scheme and host that the visitor typed, as far as the request tells."""
-    scheme = _first("X-Forwarded-Proto") or request.scheme
-    return f"{scheme}://{_first('X-Forwarded-Host') or request.host}"
+    """Return the scheme and host that the visitor typed, using the headers of any proxy."""
+    scheme = _first_in_header("X-Forwarded-Proto") or request.scheme
+    return f"{scheme}://{_first_in_header('X-Forwarded-Host') or request.host}"
 
 
-def _first(header: str) -> str:
+def _first_in_header(header: str) -> str:
     return request.headers.get(header, "").partition(",")[0].strip()
 
 
