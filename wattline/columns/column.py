@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,29 +16,34 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-SPILL_BYTES = 128 * 2**10
+SUFFIX = ".column"
+SPILL_BYTES = 128 * 2**10  # a longer column moves to a file
 SPARE_BYTES = 64 * 2**10  # a file grows in such steps, so that most appends need no new mapping
 
-_mapped: WeakValueDictionary[tuple[Path, int], NDArray[np.uint8]] = WeakValueDictionary()
+_mapped: WeakValueDictionary[tuple[Path, int, int], NDArray[np.uint8]] = WeakValueDictionary()
 
 
 @dataclass
 class ColumnFolder:
-    """Where long columns go. With no folder, they stay in memory."""
+    """The folder for the files of long columns. With none, they stay in memory."""
 
     folder: Path | None = None
+    verify: bool = False  # unpickling a column reads its whole file, to find damage
 
 
 class Column:
-    """Raw values with no header, so that appending costs only what is appended.
+    """Eight-byte values, stored with no header so that appending costs only what is appended.
 
-    A file never shrinks, so that arrays handed out earlier stay readable. Unpickling raises
-    OSError or ValueError if the file is gone or too short.
+    Once a column has been pickled, that version's rows never change in its file: a write that
+    would change them goes to a new file. So a reader of an older version is never disturbed.
+    Unpickling raises OSError or ValueError if the file is gone, too short or found damaged.
     """
 
     def __init__(self, column_folder: ColumnFolder, dtype: DTypeLike = np.float64) -> None:
         self._column_folder = column_folder
         self._file: str | None = None
+        self._frozen_rows = 0  # of the file, which older versions may still be reading
+        self._checksum = 0  # of the rows in the file
         self.array: NDArray[Any] = np.empty(0, dtype)
 
     def __len__(self) -> int:
@@ -53,48 +59,71 @@ class Column:
 
     def write(self, at: int, values: NDArray[Any]) -> None:
         """Replace everything from row `at` on."""
-        if not len(values):
-            self.array = self.array[:at]
-            return
         values = np.ascontiguousarray(values, self.array.dtype)
-        if self._file is None:
-            values, at = np.concatenate([self.array[:at], values]), 0
-            if self._column_folder.folder is None or values.nbytes < SPILL_BYTES:
-                self.array = values
-                return
-            self._file = f"{secrets.token_hex(8)}.column"
-            self._path.touch()
+        if not len(values):
+            self._checksum -= _checksum(self.array[at:]) if self._file else 0
+            self.array = self.array[:at]
+        elif self._file and not self._changes_frozen_rows(at, values):
+            self._write_to_file(at, values)
+        else:
+            self._start_again(np.concatenate([self.array[:at], values]))
+
+    def _changes_frozen_rows(self, at: int, values: NDArray[Any]) -> bool:
+        count = min(self._frozen_rows - at, len(values))
+        return count > 0 and self._map(at + count)[at:].tobytes() != values[:count].tobytes()
+
+    def _start_again(self, values: NDArray[Any]) -> None:
+        """Hold just these values, in memory or in a new file."""
+        if self._file:
+            with suppress(OSError):  # Windows cannot remove a file that is mapped
+                self._path.unlink()
+        self._file, self._frozen_rows, self._checksum = None, 0, 0
+        if self._column_folder.folder is None or values.nbytes < SPILL_BYTES:
+            self.array = values
+            return
+        self._file, self.array = secrets.token_hex(8) + SUFFIX, values[:0]
+        self._path.touch()
+        self._write_to_file(0, values)
+
+    def _write_to_file(self, at: int, values: NDArray[Any]) -> None:
+        self._checksum += _checksum(values) - _checksum(self.array[at:])
         with self._path.open("r+b") as file:
             size = file.seek(0, os.SEEK_END)
             file.seek(at * values.itemsize)
             file.write(values.data)
             if file.tell() > size:
                 file.truncate(file.tell() + SPARE_BYTES)
-        self._map(values.dtype, at + len(values))
+        self.array = self._map(at + len(values))
 
     @property
     def _path(self) -> Path:
         assert self._column_folder.folder and self._file
         return self._column_folder.folder / self._file
 
-    def _map(self, dtype: np.dtype[Any], rows: int) -> None:
+    def _map(self, rows: int) -> NDArray[Any]:
         path = self._path
-        if (whole := _mapped.get(key := (path, path.stat().st_size))) is None:
+        status = path.stat()
+        if (whole := _mapped.get(key := (path, status.st_ino, status.st_size))) is None:
             # Unlike the standard mmap, Arrow's holds no file descriptor open.
             with pa.memory_map(str(path)) as file:
                 whole = _mapped[key] = np.frombuffer(file.read_buffer(), np.uint8)
-        self.array = np.frombuffer(whole, dtype, rows)
+        return np.frombuffer(whole, self.array.dtype, rows)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        # A mapped column keeps only its last row, by which a damaged file is noticed.
-        kept = self.array[-1:] if self._file else self.array
-        return self._column_folder, self._file, kept.dtype.str, len(self), kept.tobytes()
+        content = None if self._file else self.array.tobytes()
+        file = self._file, max(self._frozen_rows, len(self)), self._checksum
+        return self._column_folder, self.array.dtype.str, len(self), content, file
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._column_folder, self._file, dtype, rows, kept = state
-        if self._file is None:
-            self.array = np.frombuffer(kept, dtype)
-            return
-        self._map(np.dtype(dtype), rows)
-        if self.array[-1:].tobytes() != kept:
-            raise ValueError(f"{self._file} is damaged")
+        self._column_folder, dtype, rows, content, file = state
+        self._file, self._frozen_rows, self._checksum = file
+        self.array = np.frombuffer(content or b"", dtype)
+        if self._file:
+            self.array = self._map(rows)
+            if self._column_folder.verify and (_checksum(self.array) - self._checksum) % 2**64:
+                raise ValueError(f"{self._file} is damaged")
+
+
+def _checksum(values: NDArray[Any]) -> int:
+    """Add up the values' bits. Unlike with a CRC, a rewritten end can be taken out again."""
+    return int(values.view(np.uint64).sum())

@@ -1,4 +1,4 @@
-"""A track placed on the run's timeline."""
+"""Places a column of values on the run's timeline."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -20,7 +20,7 @@ class Scale(Protocol):
 
 @dataclass(frozen=True)
 class LinearScale:
-    """`origin` in the source lands on `start` in the run."""
+    """Moves and stretches, so that `origin` in the source lands on `start` in the run."""
 
     origin: float = 0.0
     start: float = 0.0
@@ -66,8 +66,10 @@ def _no_rows() -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
+    """Values, and where each lies on the run's timeline."""
+
     track: Pyramid
-    keys: Floats  # the source's own coordinate; it rises except at `backs`
+    keys: Floats  # each value's time or step in its source; they rise, except at the rows `backs`
     scale: Scale
     backs: Ints = field(default_factory=_no_rows)
     breaks: Ints = field(default_factory=_no_rows)  # further rows that no line leads to
@@ -132,7 +134,7 @@ class Curve:
         return found
 
     def _untangle(self, edges: Floats) -> tuple[Ints, Pyramid] | None:
-        """Keys that keep going back cannot be bisected: the rows in range, and their values."""
+        """The rows in range and their values, if the keys go back too often to be bisected."""
         if len(self.backs) <= MAX_BISECTED_STRETCHES:
             return None
         first, last = self.span

@@ -1,4 +1,4 @@
-"""Choosing the few rows that draw a long curve with every extreme kept."""
+"""Chooses the few rows that draw a long curve with every extreme kept."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ BLOCK_ROWS = (64, 2**10, 2**14, 2**18, 2**22)
 class Pyramid:
     """Values, with the lowest and highest of each block at several block sizes.
 
-    So a query costs what its answer holds, however many rows it spans.
+    The time of a query follows the size of its answer, not the number of rows that it spans.
     """
 
     def __init__(self, column_folder: ColumnFolder) -> None:

@@ -1,5 +1,7 @@
 """One GPU's readings of one quantity in time order, with their holes and running energy."""
 
+import secrets
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -36,9 +38,10 @@ def _medians(rows: Floats) -> Floats:
 
 
 class Readings:
-    """Only real readings are kept: a missing one leaves a longer gap, and perhaps a hole."""
+    """Readings in time order. A missing one is not kept: it leaves a gap, and perhaps a hole."""
 
     def __init__(self, column_folder: ColumnFolder) -> None:
+        self.token = secrets.token_hex(8)  # stays the same for as long as rows are only appended
         self.track = Pyramid(column_folder)
         self._times = Column(column_folder)
         self._holes = Column(column_folder, np.int64)
@@ -63,6 +66,8 @@ class Readings:
         if not len(times_s):
             return
         at = int(np.searchsorted(self.times_s, times_s.min(), "right"))
+        if at < len(self):
+            self.token = secrets.token_hex(8)
         if at < len(self) or (times_s[1:] < times_s[:-1]).any():
             times_s = np.concatenate([self.times_s[at:], times_s])
             order = np.argsort(times_s, kind="stable")
@@ -76,8 +81,19 @@ class Readings:
         # New rows can change the verdict on the last gaps before them.
         self._update(max(at - LOOK_BACK_ROWS, 0))
 
+    def drop_from(self, time_s: float) -> None:
+        """Remove the readings at and after a time."""
+        at, nothing = int(np.searchsorted(self.times_s, time_s)), np.empty(0)
+        self._declared.write(int(np.searchsorted(self._declared.array, time_s)), nothing)
+        self._holes.write(int(np.searchsorted(self.holes, at)), nothing)
+        self._times.write(at, nothing)
+        self.track.write(at, nothing)
+
     def share_times(self, first: "Readings", own_s: Floats, firsts_s: Floats) -> None:
-        """Before both add these times: keep one column for them while they are read together."""
+        """Use one time column with `first` for as long as both are read at the same moments.
+
+        Call it before either adds its new times, which are `own_s` and `firsts_s`.
+        """
         if len(self) + len(first) and self._times is not first._times:
             return
         in_order = (np.diff(firsts_s, prepend=first.times_s[-1:]) >= 0).all()

@@ -21,7 +21,10 @@ class SeriesId(NamedTuple):
 
 
 class Series:
-    """Values, NaN included, and the keys that place them. A key with gaps is carried forward."""
+    """A metric's values, NaN included, with each one's time, step, epoch and line: its keys.
+
+    Where a point lacks a key, it gets that of the point before.
+    """
 
     def __init__(self, column_folder: ColumnFolder) -> None:
         self._column_folder = column_folder

@@ -23,7 +23,7 @@ def smoothed(values: Floats, weight: float) -> Floats:
 
 
 def smoothed_track(series: Series, weight: float) -> Pyramid:
-    """At least as long as the series. Of one that has grown, only the new end is worked out."""
+    """The smoothed series, which may run on past it. After growth only the new end is computed."""
     with _lock:
         track = _kept(series.token, weight)
         if (done := len(track)) < len(series):

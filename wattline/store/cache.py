@@ -13,12 +13,16 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import psutil
 from filelock import FileLock, Timeout
 
-from wattline.columns.column import ColumnFolder
+from wattline.columns.column import SUFFIX, ColumnFolder
 from wattline.store.documents import write_atomically
 
 TOP_LEVEL_PACKAGES = ("components", "data_loaders")  # in a clone they lie beside wattline/
+BOOT_TIME_DRIFT_S = 5.0  # the time of the last boot moves a little when the clock is set
+
+ColumnMarks = dict[str, tuple[int, int]]
 
 
 @cache
@@ -36,13 +40,13 @@ def cache_key(*scalars: object) -> str:
 
 
 class CacheEntry:
-    """One pickled object, beside the files of its long columns."""
+    """One pickled object in a folder, beside the files of its long columns."""
 
     def __init__(self, folder: Path) -> None:
         self.column_folder = ColumnFolder(folder)
         self._folder = folder
         self._state = folder / "state"
-        # Present while the columns are being changed, so it outlives a crash.
+        # It exists while the columns are being changed, so it tells of a crash.
         self._progress = folder / "progress"
 
     def load(self) -> Any:
@@ -52,16 +56,36 @@ class CacheEntry:
             if self._progress.exists() or content[:4] != _checksum(content[4:]):
                 return None
             os.utime(self._folder)
-            return _Unpickler(io.BytesIO(content[4:]), self.column_folder).load()
+            file = io.BytesIO(content[4:])
+            boot_s, marks = pickle.load(file)
+            # Reading every column is slow, so it is done only if one can have been damaged: its
+            # file was touched, or a power cut may have lost pages that were never synced.
+            restarted = marks and abs(boot_s - psutil.boot_time()) > BOOT_TIME_DRIFT_S
+            self.column_folder.verify = restarted or marks != self.column_marks()
+            state = _Unpickler(file, self.column_folder).load()
         except (OSError, ValueError):
             return None
+        if self.column_folder.verify:
+            with suppress(OSError):
+                self.save(state)  # with the new marks, so that the next load is quick
+        return state
+
+    def column_marks(self) -> ColumnMarks:
+        """The size and the time of change of each column's file, by name."""
+        marks = {}
+        with suppress(OSError):
+            for file in os.scandir(self._folder):
+                if file.name.endswith(SUFFIX):
+                    status = file.stat()
+                    marks[file.name] = status.st_size, max(status.st_ctime_ns, status.st_mtime_ns)
+        return marks
 
     def clear(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir(parents=True, exist_ok=True)
 
-    def report(self, position: int) -> None:
-        """Say that work is under way, and how far it is. Comes before any change to a column."""
+    def record_progress(self, position: int) -> None:
+        """Record how far the work has got. Call it before the first change to a column."""
         # In place, since a file system may flush a file that is truncated and written again.
         with os.fdopen(os.open(self._progress, os.O_WRONLY | os.O_CREAT, 0o666), "w") as file:
             file.write(f"{position:20}")
@@ -73,7 +97,8 @@ class CacheEntry:
         return None
 
     def save(self, state: object) -> None:
-        pickler = pickle.Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+        pickle.dump((psutil.boot_time(), self.column_marks()), buffer := io.BytesIO())
+        pickler = pickle.Pickler(buffer, pickle.HIGHEST_PROTOCOL)
         pickler.dispatch_table = {ColumnFolder: lambda _: (ColumnFolder, ())}
         pickler.dump(state)
         content = buffer.getvalue()
@@ -107,7 +132,7 @@ class TableCache:
 
     @contextmanager
     def entry(self, key: str) -> Iterator[CacheEntry]:
-        """An entry that no other thread or process changes meanwhile."""
+        """Lock an entry, so that no other thread or process changes it meanwhile."""
         with self._lock(key):
             yield self.peek(key)
 

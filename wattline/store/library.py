@@ -1,10 +1,10 @@
-"""Opens stored runs: parses what is new, and keeps the runs in use at hand."""
+"""Opens stored runs: parses what is new, and keeps the runs in use in memory."""
 
 import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +14,7 @@ from wattline.analysis.source import Source
 from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
-from wattline.store.cache import TableCache, cache_key
+from wattline.store.cache import CacheEntry, ColumnMarks, TableCache, cache_key
 from wattline.store.errors import DiskFullError, StoreError, is_disk_full
 from wattline.store.run import RunFile, StoredRun
 from wattline.store.runs import RunStore
@@ -45,11 +45,12 @@ class Progress:
 
 @dataclass
 class _RunInMemory:
-    """What is at hand of one run."""
+    """The parsed state of a run, kept in memory between requests."""
 
     lock: threading.Lock = field(default_factory=threading.Lock)
     sources: dict[tuple[str, int, bool], Source] = field(default_factory=dict)
     opened: dict[tuple[str, ...], OpenedRun] = field(default_factory=dict)  # by chosen GPUs
+    marks: dict[str, ColumnMarks] = field(default_factory=dict)  # by cache entry, when last used
     worker: threading.Thread | None = None
     failure: StoreError | None = None
 
@@ -68,48 +69,50 @@ class Library:
         self.tables = TableCache(data_dir / "cache" / "tables")
         self.view_cache = ViewCache(data_dir / "cache" / "views", redis_url)
         self._cache_bytes = cache_bytes
-        self._slots: OrderedDict[str, _RunInMemory] = OrderedDict()
+        self._runs_in_memory: OrderedDict[str, _RunInMemory] = OrderedDict()
         self._lock = threading.Lock()
 
     def revision(self, run: StoredRun) -> str:
-        """Changes whenever anything that the run shows does."""
+        """A key that changes whenever anything that the run shows does."""
         sizes = self.runs.sizes(run) if run.growing else None
         return cache_key(run, sizes, self.limits)
 
     def open(self, run_id: str, gpus: tuple[str, ...] = ()) -> OpenedRun:
-        """Waits for any parsing that is left. `gpus` overrides which GPUs count."""
-        run, slot = self.runs.get(run_id), self._slot(run_id)
-        last = slot.opened.get(gpus)
+        """Open a run, waiting for any parsing that is left. `gpus` says which GPUs count."""
+        run, memory = self.runs.get(run_id), self._in_memory(run_id)
+        if self._touched_entries(memory, only_cut=memory.lock.locked()):
+            self._forget_touched(memory)
+        last = memory.opened.get(gpus)
         if last and last.revision == self.revision(run):
             return last
         # While another viewer reads a live run's new bytes, the last revision will do.
-        if last and last.run == run and slot.lock.locked():
+        if last and last.run == run and memory.lock.locked():
             return last
-        with slot.lock:
-            revision, last = self.revision(run), slot.opened.get(gpus)
+        with memory.lock:
+            revision, last = self.revision(run), memory.opened.get(gpus)
             if last is None or last.revision != revision:
-                last = self._build(run, revision, gpus, slot)
-                slot.opened = dict([*slot.opened.items(), (gpus, last)][-8:])
+                last = self._build(run, revision, gpus, memory)
+                memory.opened = dict([*memory.opened.items(), (gpus, last)][-8:])
         return last
 
     def progress(self, run_id: str, wait_s: float = 0.3) -> Progress:
-        """Has the run parsed in the background, and says how far that is after a short wait."""
-        run, slot = self.runs.get(run_id), self._slot(run_id)
+        """Start parsing the run in the background, wait briefly, and say how far it has got."""
+        run, memory = self.runs.get(run_id), self._in_memory(run_id)
         with self._lock:
-            if slot.worker is None or not (slot.worker.is_alive() or slot.failure):
-                slot.worker = threading.Thread(
-                    target=self._prepare, args=(run_id, slot), daemon=True
+            if memory.worker is None or not (memory.worker.is_alive() or memory.failure):
+                memory.worker = threading.Thread(
+                    target=self._prepare, args=(run_id, memory), daemon=True
                 )
-                slot.worker.start()
-            worker = slot.worker
+                memory.worker.start()
+            worker = memory.worker
         worker.join(wait_s)
-        if failure := slot.failure:
-            slot.failure = None
+        if failure := memory.failure:
+            memory.failure = None
             raise failure
-        if (opened := slot.opened.get(())) and opened.run == run:
+        if (opened := memory.opened.get(())) and opened.run == run:
             sources = opened.timeline.sources
             return Progress(True, 1.0, [f"{s.name}: {s.error}" for s in sources if s.error])
-        sizes, read = self.runs.sizes(run), {key for key, _, _ in slot.sources}
+        sizes, read = self.runs.sizes(run), {key for key, _, _ in memory.sources}
         done = 0
         for file in run.present:
             key = self._source_key(run, file)
@@ -122,63 +125,92 @@ class Library:
         self.view_cache.trim(views_bytes)
         self.tables.trim(self._cache_bytes - views_bytes)
 
-    def _prepare(self, run_id: str, slot: _RunInMemory) -> None:
+    def _touched_entries(self, memory: _RunInMemory, only_cut: bool = False) -> set[str]:
+        """The run's cache entries in which something else has changed a column's file.
+
+        Their mapped columns must not be read: they may be wrong, and reading past the end of a
+        file that was cut short kills the process. A file that was deleted stays safe to read.
+        """
+        return {
+            key
+            for key, before in memory.marks.items()
+            for name, now in self.tables.peek(key).column_marks().items()
+            if name in before and (now[0] < before[name][0] if only_cut else now != before[name])
+        }
+
+    def _forget_touched(self, memory: _RunInMemory) -> None:
+        """Have the touched entries loaded again, which checks them for damage."""
+        with memory.lock:
+            if keys := self._touched_entries(memory):
+                memory.opened = {}
+                memory.sources = {v: s for v, s in memory.sources.items() if v[0] not in keys}
+                memory.marks = {k: marks for k, marks in memory.marks.items() if k not in keys}
+
+    @contextmanager
+    def _entry(self, key: str, memory: _RunInMemory) -> Iterator[CacheEntry]:
+        """Lock a cache entry, and afterwards remember how its files were left."""
+        with self.tables.entry(key) as entry:
+            yield entry
+            if marks := entry.column_marks():
+                memory.marks = memory.marks | {key: marks}
+
+    def _prepare(self, run_id: str, memory: _RunInMemory) -> None:
         try:
             self.open(run_id)
         except StoreError as error:
-            slot.failure = error
+            memory.failure = error
         except OSError as error:
             reason = f"The run's files are safe, but cannot be parsed: {error.strerror}."
-            slot.failure = DiskFullError() if is_disk_full(error) else StoreError(reason)
+            memory.failure = DiskFullError() if is_disk_full(error) else StoreError(reason)
         except Exception as error:
             logging.getLogger("wattline").exception("Cannot open run %s", run_id)
-            slot.failure = StoreError(f"Wattline failed on this run: {error!r}")
+            memory.failure = StoreError(f"Wattline failed on this run: {error!r}")
 
-    def _slot(self, run_id: str) -> _RunInMemory:
+    def _in_memory(self, run_id: str) -> _RunInMemory:
         with self._lock:
-            slot = self._slots.setdefault(run_id, _RunInMemory())
-            self._slots.move_to_end(run_id)
-            for old_id in list(self._slots)[:-OPEN_RUNS]:
-                if not self._slots[old_id].lock.locked():
-                    del self._slots[old_id]
-            return slot
+            memory = self._runs_in_memory.setdefault(run_id, _RunInMemory())
+            self._runs_in_memory.move_to_end(run_id)
+            for old_id in list(self._runs_in_memory)[:-OPEN_RUNS]:
+                if not self._runs_in_memory[old_id].lock.locked():
+                    del self._runs_in_memory[old_id]
+            return memory
 
     def _source_key(self, run: StoredRun, file: RunFile) -> str:
         return cache_key(run.id, file.id, file.choices, self.limits)
 
     def _deletion_check(self, run_id: str) -> Callable[[], object]:
-        """Raises once the run is deleted, as Cancel does. `run.json` is read only if it changed."""
+        """A cheap function that raises once the run is deleted, so that Cancel stops parsing."""
         read = lru_cache(maxsize=1)(lambda _stamp: self.runs.get(run_id))
         return lambda: read(self.runs.stamp(run_id))
 
     def _build(
-        self, run: StoredRun, revision: str, gpus: tuple[str, ...], slot: _RunInMemory
+        self, run: StoredRun, revision: str, gpus: tuple[str, ...], memory: _RunInMemory
     ) -> OpenedRun:
         sizes, updated_at = self.runs.sizes(run), run.created_at
         current, stop_if_deleted = {}, self._deletion_check(run.id)
         for file in run.present:
             key, path = self._source_key(run, file), self.runs.path(run.id, file)
             version = key, sizes.get(file.path, -1), file.growing
-            if version not in slot.sources:
+            if version not in memory.sources:
                 context = ReadContext(file.path, file.choices, self.limits)
-                with self.tables.entry(key) as entry:
+                with self._entry(key, memory) as entry:
                     source = read_source(entry, path, context, file.growing, stop_if_deleted)
-                slot.sources = slot.sources | {version: source}
-            current[version] = slot.sources[version]
+                memory.sources = memory.sources | {version: source}
+            current[version] = memory.sources[version]
             with suppress(OSError):
                 updated_at = max(updated_at, path.stat().st_mtime)
-        slot.sources = current
+        memory.sources = current
         adjustments = run.adjustments(gpus)
 
         def phase_totals(number: int, group: TiedSources) -> PhaseTotals:
             chosen = [gpu.id for gpu in group.gpus]
             key = cache_key([key for key, _, _ in current], adjustments, chosen, number)
-            with self.tables.entry(key) as entry:
+            with self._entry(key, memory) as entry:
                 state, phase_totals = entry.load() or (None, None)
                 if state != list(current):
                     if phase_totals is None:
                         entry.clear()
-                    entry.report(0)
+                    entry.record_progress(0)
                     phase_totals = group.update(phase_totals or PhaseTotals(entry.column_folder))
                     entry.save((list(current), phase_totals))
             assert isinstance(phase_totals, PhaseTotals)

@@ -117,14 +117,14 @@ def _feed(
     if (reader := state.reader) is None:
         return
     state.size = max(state.size, 0)
-    entry.report(state.size)
+    entry.record_progress(state.size)
 
     def pieces(reader: Reader) -> Iterator[Tables]:
         for found, position in reader.feed_all(read_chunks(path, context.limits, state.size)):
             check()
             state.size = position
             yield from found
-            entry.report(position)
+            entry.record_progress(position)
         state.resumable = growing and reader.info is not None
         yield from reader.settle() if growing else reader.finish()
 
