@@ -1,4 +1,4 @@
-"""From a metric's key, as a log spells it, to the series it belongs to."""
+"""Turns a metric's key, as a log spells it, into the name of its series."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("cv", "vali"), "eval"),
     **dict.fromkeys(("eval", "evaluation", "evaluating", "evaluate", "test", "testing"), "eval"),
 }
-# The most telling first: of several step keys in one table, take the earliest here.
+# In order of preference: if a table has several step keys, the first one here is used.
 STEP_KEYS = (
     "global_step", "global_steps", "global_step_max_steps", "trainer_global_step", "num_updates",
     "step", "steps", "current_step", "current_steps", "iteration", "iter", "iter_num",
@@ -57,7 +57,7 @@ class SeriesName(NamedTuple):
 
 
 def words(key: str) -> list[str]:
-    """A key's words in lower case: `Train/Acc@1` gives train and acc@1."""
+    """Split a key into lower-case words: `Train/Acc@1` gives train and acc@1."""
     if not key.isascii():
         key = unicodedata.normalize("NFC", key)
         key = re.sub(f"({'|'.join(_CHINESE)})集?", lambda word: f" {_CHINESE[word[1]]} ", key)
@@ -66,12 +66,12 @@ def words(key: str) -> list[str]:
 
 
 def split_of(key: str) -> Split | None:
-    """The split that a key names, if it names one."""
+    """Return the split that a key names, or None."""
     return next((SPLIT_WORDS[word] for word in words(key) if word in SPLIT_WORDS), None)
 
 
 def role_of(key: str) -> Role | None:
-    """What a key holds if it is no curve: a position in the run, a recap, an ETA and the like."""
+    """Return what a key holds if it is not a curve: a step, a best result, an ETA and so on."""
     parts = words(key)
     bare = "_".join(word for word in parts if word not in SPLIT_WORDS)
     if bare in STEP_KEYS:
@@ -84,7 +84,7 @@ def role_of(key: str) -> Role | None:
 
 
 def tidy(key: str, split: Split = "train", per: Per = "step") -> SeriesName:
-    """The series that a key suggests. `split` and `per` apply where the key does not say."""
+    """Return the series for a key. `split` and `per` apply where the key does not say."""
     parts = words(key)
     at = next((i for i, word in enumerate(parts) if word in SPLIT_WORDS), None)
     if at is not None:
@@ -114,7 +114,7 @@ def check_series_count(count: int, limits: Limits) -> None:
 
 
 class SeriesNamer:
-    """Names the series of one source, so that no two keys fall into one. It pickles.
+    """Names the series of one source, so that no two keys share a series.
 
     The first key to ask gets the tidy name: after `val_loss`, `test_loss` stays `test_loss`.
     """
@@ -125,7 +125,7 @@ class SeriesNamer:
         self._taken: set[SeriesName] = set()
 
     def name(self, key: str, split: Split = "train", per: Per = "step") -> SeriesName:
-        """As `tidy`, but unique to this key. Raises LoadError past `Limits.series`."""
+        """Like `tidy`, but unique to this key. Raises LoadError past `Limits.series`."""
         series = tidy(key, split, per)
         identity = (key, series.split, series.per)
         if identity not in self._named:

@@ -5,5 +5,5 @@ from wattline.data_loaders.text.parser import TextParser
 
 
 def open_text(head: str, context: ReadContext) -> Parser:
-    """Any text is taken, whatever its head: metrics may begin a long way down."""
+    """Accept any text, however it starts, because metrics may begin a long way down."""
     return TextParser(context)

@@ -13,7 +13,7 @@ from wattline.data_loaders.text.layout import Span
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
-Place = tuple[int, int, int, int]  # of each end: the digit runs before it, and the bytes since
+Place = tuple[int, int, int, int]  # for each end: digit runs before it, and bytes after those
 NOWHERE: Place = (-1, 0, 0, 0)
 
 NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
@@ -25,7 +25,7 @@ _LINE_FEED, _ZERO = ord("\n"), ord("0")
 
 
 def place(shape: str, span: Span | None) -> Place:
-    """Where a span of a shape lies in every line of that shape."""
+    """Convert a span of a shape into a position that holds in every line of that shape."""
     if span is None:
         return NOWHERE
     if not shape:
@@ -39,12 +39,12 @@ def _anchor(shape: str, at: int) -> tuple[int, int]:
 
 
 def places(found: Sequence[Place]) -> Ints:
-    """Four rows, with a column for each place."""
+    """Stack places into an array of four rows, with a column for each place."""
     return np.array(found, dtype=np.int64).reshape(-1, 4).T.copy()
 
 
 def carry(values: Floats, before: float) -> Floats:
-    """Each NaN replaced by the last number above it, or by `before`."""
+    """Replace each NaN by the last number above it, or by `before`."""
     known = ~np.isnan(values)
     if known.all():
         return values
@@ -69,7 +69,7 @@ class ForwardFill:
         return values
 
     def change(self, name: str, values: Floats) -> Floats:
-        """Each number less the last one above it."""
+        """Return each number minus the last one above it."""
         before = self._last.get(name, np.nan)
         return values - previous(self(name, values), before)
 
@@ -80,14 +80,14 @@ def _strings(data: object, offsets: Ints) -> pa.Array:
 
 
 def _distinct_lines(data: NDArray[np.uint8]) -> tuple[Ints, Ints, pa.Array]:
-    """Each line's offset, its index among the distinct lines, and those."""
+    """Return each line's offset, its index among the distinct lines, and the distinct lines."""
     offsets = np.concatenate(([0], np.flatnonzero(data == _LINE_FEED) + 1))
     encoded = _strings(data, offsets).dictionary_encode()
     return offsets, encoded.indices.to_numpy().astype(np.int64), encoded.dictionary
 
 
 def _as_drawn(data: bytes) -> bytes:
-    """Without colour codes, and with a carriage return wherever a progress bar ends."""
+    """Remove colour codes, and put a carriage return wherever a progress bar ends."""
     if b"\x1b" in data:
         data = _ESCAPE.sub(b"", data)
     if b"\xc2" in data:
@@ -98,7 +98,7 @@ def _as_drawn(data: bytes) -> bytes:
 
 
 class LineBlock:
-    """Its rows are lines, except that each redraw of a line is a row of its own."""
+    """A block of text as rows. A row is a line, or one redraw of a progress bar's line."""
 
     def __init__(self, data: bytes, first_line: int) -> None:
         self._data = _as_drawn(data)
@@ -128,7 +128,7 @@ class LineBlock:
         return self._data[self._offsets[row] : self._offsets[row + 1] - 1]
 
     def text(self, row: int, shape: str = "", span: Span | None = None) -> str:
-        """One row, or the part of it that a span of its shape covers."""
+        """Return one row, or the part of it that a span of its shape covers."""
         raw = self.raw(row)
         if span is not None:
             runs, start, end_runs, end = place(shape, span)
@@ -137,7 +137,7 @@ class LineBlock:
         return raw.decode(errors="replace")
 
     def texts(self, rows: Ints, table: Ints, which: Ints) -> pa.Array:
-        """From each of `rows`, the bytes at its place, which is column `which` of `table`."""
+        """Return the bytes of each of `rows` at its place, which is column `which` of `table`."""
         start, first = self._offsets[rows], self._first_mark[rows]
         offsets = np.empty(2 * len(rows) + 2, np.int64)
         offsets[0], offsets[-1] = 0, len(self._data)
@@ -149,7 +149,7 @@ class LineBlock:
         return to_numbers(self.texts(rows, table, which))
 
     def column(self, found: Sequence[Place], which: Ints) -> Floats:
-        """A number from every row, at the place `found[which[row]]`. NaN where that is NOWHERE."""
+        """Read a number from every row at the place `found[which[row]]`. NOWHERE gives NaN."""
         table = places(found)
         rows = np.flatnonzero((table[0] >= 0)[which])
         column = np.full(len(which), np.nan)
@@ -159,7 +159,7 @@ class LineBlock:
 
 
 def to_numbers(texts: pa.Array) -> Floats:
-    """Reads thousands commas and decimal commas too. Anything else is NaN."""
+    """Convert texts to numbers, allowing thousands and decimal commas. Others give NaN."""
     texts = texts.view(pa.large_string())
     try:
         return np.asarray(texts.cast(pa.float64()))

@@ -22,7 +22,7 @@ _SHORT = {"P": "precision", "R": "recall"}
 
 
 def read_table_line(line: LineLayout, text: str, start: int, bar: Bar | None) -> LineLayout | None:
-    """The line as a table's header or row, if it can be one."""
+    """Return the line as a table's header or row, or None if it can be neither."""
     lead = _LEAD.match(text, start)
     start = lead.end() if lead else start
     end = len(text[: bar.span[0]].rstrip(": ")) if bar else len(text)
@@ -48,7 +48,7 @@ def read_table_line(line: LineLayout, text: str, start: int, bar: Bar | None) ->
 
 
 def under_header(row: LineLayout, names: tuple[str, ...], task: str) -> LineLayout:
-    """A row's cells as measurements. `task` tells apart tables that share a header."""
+    """Name a row's cells by the header. `task` tells apart tables that share a header."""
     values: list[ValueSpan] = []
     positions: dict[str, Span] = {}
     placed = role_of(names[0]) in ("epoch", "step")

@@ -77,7 +77,7 @@ def _flatten(text: str, path: str, depth: int, limits: Limits) -> Iterator[tuple
 
 
 def _items(text: str, depth: int, limits: Limits) -> Iterator[str]:
-    """The comma-separated items in the first pair of brackets.
+    """Yield the comma-separated items in the first pair of brackets.
 
     Splitting comes before parsing, so that one value such as `<Mode.A: 1>` spoils no other.
     """
@@ -98,7 +98,7 @@ def _items(text: str, depth: int, limits: Limits) -> Iterator[str]:
 
 
 def scalar(text: str) -> Any:
-    """A number, string, truth value, None or list of those. Anything else stays as written."""
+    """Parse a number, string, boolean, None or list of those. Other text stays as written."""
     if text in _JSON_WORDS:
         return _JSON_WORDS[text]
     if _GROUPED.fullmatch(text):

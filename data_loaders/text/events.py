@@ -8,7 +8,7 @@ from wattline.data_loaders.tables import Fact
 from wattline.data_loaders.text.block import Flags, Floats, Ints, LineBlock
 from wattline.data_loaders.text.layout import Event, LineLayout
 
-_ECHO_LINES = 10  # one event is often told on several lines, or by several ranks
+_ECHO_LINES = 10  # one event is often reported on several lines, or by several ranks
 _MAX_TEXT = 300
 
 
@@ -26,12 +26,12 @@ class EventFinder:
         restarts: Flags,
         steps: Floats,
     ) -> list[tuple[int, Fact]]:
-        """Each event with its row. It has no time yet."""
+        """Return each event with its row. The caller adds the time."""
         before = self._metric_lines + np.cumsum(metric) - metric
         self._metric_lines += int(metric.sum())
-        told = np.array([layout.event is not None for layout in layouts])[ids]
+        has_event = np.array([layout.event is not None for layout in layouts])[ids]
         found = []
-        for row in np.flatnonzero(told | restarts).tolist():
+        for row in np.flatnonzero(has_event | restarts).tolist():
             layout, line = layouts[ids[row]], int(block.lines[row])
             event: Event = "restart" if restarts[row] or not layout.event else layout.event
             last_line, last_before = self._last.get(event, (0, -1))

@@ -22,8 +22,9 @@ _TAG = re.compile(r"\[ {0,9}(0)\]")
 
 
 def read_shape(shape: str) -> LineLayout:
+    """Return the layout that all lines of this shape share."""
     if len(shape) <= MAX_SHAPE:
-        return _read_short(shape)
+        return _read_short_shape(shape)
     prefix = read_prefix(shape[:MAX_SHAPE])
     line = LineLayout(shape=shape, body=prefix.end, stamp=prefix.stamp)
     head = shape[prefix.end : MAX_SHAPE]
@@ -33,42 +34,48 @@ def read_shape(shape: str) -> LineLayout:
 
 
 @lru_cache(maxsize=4096)
-def _read_short(shape: str) -> LineLayout:
+def _read_short_shape(shape: str) -> LineLayout:
     stamp, rank, at, text, from_library = read_prefix(shape)
     line = LineLayout(shape=shape, body=at, stamp=stamp, rank=rank)
     body = text[at:].strip()
     if not body:
         recorded = RECORDED.match(shape)
-        return line if shape[recorded.end() if recorded else 0 :].strip() else _as(line, "blank")
+        return (
+            line
+            if shape[recorded.end() if recorded else 0 :].strip()
+            else _with_kind(line, "blank")
+        )
     start = text.index(body, at)
     if statistics.is_statistics(body):
-        return _as(line, "statistics")
+        return _with_kind(line, "statistics")
     if "Namespace(" in body and configs.is_literal(body):
-        return _as(line, "dump")
+        return _with_kind(line, "dump")
     bar = find_bar(text, start)
     event = vocabulary.event_of(body)
     is_entry = configs.is_entry(body) and not (from_library or bar)
     line = replace(line, event=event, is_entry=is_entry)
     if bar and bar.total and bar.span[0] == start:
         line = replace(line, bar=(bar.done, bar.total))
-    ruled = find_rule(text, start)
-    if not ruled and (table := columns.read_table_line(line, text, start, bar)):
+    rule_match = find_rule(text, start)
+    if not rule_match and (table := columns.read_table_line(line, text, start, bar)):
         return table
-    if ruled:
-        line = replace(line, counter=group(ruled[1], "counter"), total=group(ruled[1], "total"))
-    if ruled or bar or is_entry or vocabulary.may_measure(body):
+    if rule_match:
+        line = replace(
+            line, counter=group(rule_match[1], "counter"), total=group(rule_match[1], "total")
+        )
+    if rule_match or bar or is_entry or vocabulary.may_measure(body):
         shown = hide(text, bar.span) if bar else text
-        line = _read_measures(line, shown, start, bar, bool(ruled))
-    if ruled:
-        line = _apply(line, *ruled)
+        line = _read_measures(line, shown, start, bar, bool(rule_match))
+    if rule_match:
+        line = _apply_rule(line, *rule_match)
     if line.values and (named := find_format(shape)):
         line = replace(line, format=named.name, rename=named.rename)
-    skipped = ruled and ruled[0].skip
+    skipped = rule_match and rule_match[0].skip
     return _classify(line, body, bar) if line.kind == "noise" and not skipped else line
 
 
 def _is_title(body: str) -> bool:
-    """Whether a line could head a configuration, a recap or one split's results."""
+    """Whether a line could be the heading of settings, best results or one split's results."""
     length = len(re.findall(r"[^\W0]++", body))
     if vocabulary.RESULTS.search(body) and length <= 10:
         return True
@@ -79,12 +86,12 @@ def _is_title(body: str) -> bool:
     return bool(split_word(body)) and not re.search(r"(?i)data|files|prepar|build|creat", body)
 
 
-def _as(line: LineLayout, kind: Kind) -> LineLayout:
+def _with_kind(line: LineLayout, kind: Kind) -> LineLayout:
     return replace(line, kind=kind)
 
 
 def _read_measures(
-    line: LineLayout, text: str, start: int, bar: Bar | None, ruled: bool
+    line: LineLayout, text: str, start: int, bar: Bar | None, has_rule: bool
 ) -> LineLayout:
     prose = vocabulary.PROSE.search(text, start)
     tag = _TAG.match(text, start)
@@ -111,15 +118,15 @@ def _read_measures(
     elif tag:
         line = replace(line, counter=tag.span(1), counter_kind="step")
 
-    placed = line.counter or line.epoch
-    plainly_placed = found.leads_with_position or bar or ruled
-    if placed and (found.has_metric or (found.has_fraction and plainly_placed)):
+    has_position = line.counter or line.epoch
+    clear_position = found.leads_with_position or bar or has_rule
+    if has_position and (found.has_metric or (found.has_fraction and clear_position)):
         return replace(line, kind="metrics", values=tuple(found.values), per=_per(line, found))
-    if placed and not prose and not bar and _is_heading(text[start:], found):
+    if has_position and not prose and not bar and _is_heading(text[start:], found):
         counted = _ONLY_POSITION.fullmatch(text, start)
         return replace(line, kind="heading", counter=line.counter if counted else None)
     line = replace(line, epoch=None, counter=None, total=None)
-    return _unplaced(line, text[start:], found)
+    return _without_position(line, text[start:], found)
 
 
 def _per(line: LineLayout, found: LineMeasures) -> Per:
@@ -136,7 +143,8 @@ def _is_heading(body: str, found: LineMeasures) -> bool:
     return bool(found.counter_key) and bool(_ONLY_POSITION.fullmatch(body))
 
 
-def _unplaced(line: LineLayout, body: str, found: LineMeasures) -> LineLayout:
+def _without_position(line: LineLayout, body: str, found: LineMeasures) -> LineLayout:
+    """Classify a line that has numbers but no step or epoch."""
     values = tuple(value for value in found.values if not value.is_tally)
     plain = any(vocabulary.is_plain_metric(value.key) for value in values)
     if found.has_metric and (plain or not configs.is_dump(body)):
@@ -149,7 +157,8 @@ def _unplaced(line: LineLayout, body: str, found: LineMeasures) -> LineLayout:
     return line
 
 
-def _apply(line: LineLayout, rule: LineRule, match: re.Match[str]) -> LineLayout:
+def _apply_rule(line: LineLayout, rule: LineRule, match: re.Match[str]) -> LineLayout:
+    """Correct a line's layout by the framework rule that matched it."""
     if rule.skip:
         silent = replace(line, kind="noise", values=(), epoch=None, counter=None)
         return replace(silent, **rule.sets)
@@ -173,7 +182,7 @@ def _apply(line: LineLayout, rule: LineRule, match: re.Match[str]) -> LineLayout
 
 
 def _classify(line: LineLayout, body: str, bar: Bar | None) -> LineLayout:
-    """What a line with no measurement and no position is."""
+    """Decide what kind of line this is, given that it has no measurement and no position."""
     if line.event:
         return line
     if bar:
@@ -181,14 +190,14 @@ def _classify(line: LineLayout, body: str, bar: Bar | None) -> LineLayout:
         return replace(line, phase=SPLIT_WORDS[word]) if word else line
     indented = line.shape[line.body].isspace()
     if configs.is_dump(body) and (configs.is_literal(body) or not indented):
-        return _as(line, "dump")
+        return _with_kind(line, "dump")
     if body.startswith(("Traceback ", 'File "')):
         return line
     begins = None if line.is_entry and not body.endswith(":") else vocabulary.BEGINS.match(body)
     if begins and (word := (begins["verb"] or begins["doing"]).lower()) in SPLIT_WORDS:
         return replace(line, kind="heading", phase=SPLIT_WORDS[word], begins=True)
     if line.is_entry:
-        return _as(line, "entry")
+        return _with_kind(line, "entry")
     if _is_title(body):
-        return _as(line, "heading")
-    return _as(line, "filler") if _FILLER.match(line.shape, line.body) else line
+        return _with_kind(line, "heading")
+    return _with_kind(line, "filler") if _FILLER.match(line.shape, line.body) else line

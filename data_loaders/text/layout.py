@@ -1,4 +1,4 @@
-"""What the grammar makes of a line's shape: where its numbers are, and what they mean.
+"""The layout of a line: where its numbers are, and what the grammar took them to mean.
 
 A shape is a line with each run of digits replaced by one `0`.
 """
@@ -23,7 +23,7 @@ Kind = Literal[
     "blank",
     "noise",
     "metrics",  # certainly measurements
-    "loose",  # measurements, unless the lines above make it a recap or a setting
+    "loose",  # measurements, unless the lines above show them to be best results or settings
     "weak",  # a lone number that is a measurement only among others
     "heading",  # says what the next lines are
     "entry",  # one `key: value` of a configuration
@@ -57,7 +57,7 @@ class ValueSpan:
     key_span: Span | None = None  # set if the key has digits, which each line must supply
     split: Split | None = None
     per: Per | None = None
-    prefix: str = ""  # these two tell apart series that share a key
+    prefix: str = ""  # prefix and suffix tell apart series that share a key
     suffix: str = ""
     scale: float = 1.0
     last_batch_only: bool = False  # a running average, which is the result once a pass ends
@@ -68,7 +68,7 @@ class ValueSpan:
 @dataclass(frozen=True, eq=False)
 class LineLayout:
     kind: Kind = "noise"
-    shape: str = ""  # what spans index. If empty, they index the line's own bytes.
+    shape: str = ""  # the text that spans refer to. If empty, they refer to the line's bytes.
     body: int = 0  # where the text begins, after stamps, ranks and logger names
     format: str | None = None
     stamp: StampSpans | None = None
@@ -81,9 +81,9 @@ class LineLayout:
     counter_kind: CounterKind = "step"
     values: tuple[ValueSpan, ...] = ()
     per: Per | None = None
-    sets_split: Split | None = None  # for later lines that name none
+    sets_split: Split | None = None  # the split of later lines that name none
     default_split: Split = "train"
-    phase: Split | Literal["none"] | None = None  # None: as the values' split
+    phase: Split | Literal["none"] | None = None  # None means the same as the values' split
     begins: bool = False  # the phase starts at this line, rather than leading up to it
     redrawn: bool = False  # a progress bar, which repeats its values
     last_draw_only: bool = False

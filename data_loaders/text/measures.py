@@ -21,14 +21,14 @@ _LEADING = "The number that starts a metric line was taken for its step."
 
 
 def split_word(text: str) -> str | None:
-    """The last word that names a split, except that `test` is the most telling."""
+    """Return the last word in a text that names a split, or `test` if that is among them."""
     found = [word.lower() for word in vocabulary.SPLIT_WORD.findall(text)]
     found = [{"验证": "val", "测试": "test", "testing": "test"}.get(word, word) for word in found]
     return "test" if "test" in found else found[-1] if found else None
 
 
-def under(value: ValueSpan, word: str | None) -> ValueSpan:
-    """A value as it stands after a word such as `Validation`, unless it has a split of its own."""
+def with_split(value: ValueSpan, word: str | None) -> ValueSpan:
+    """Give a value the split that a word such as `Validation` names, unless it has its own."""
     if value.split or not word:
         return value
     split = SPLIT_WORDS[word]
@@ -37,7 +37,7 @@ def under(value: ValueSpan, word: str | None) -> ValueSpan:
 
 @dataclass
 class LineMeasures:
-    """Gathers one line's pairs, from left to right."""
+    """Collects the positions and measurements of one line, from left to right."""
 
     values: list[ValueSpan] = field(default_factory=list)
     epoch: KeyedNumber | None = None
@@ -90,7 +90,10 @@ class LineMeasures:
             self._add_value(pair)
 
     def _add_leading(self, number: KeyedNumber, following: KeyedNumber) -> None:
-        """As in `3 epoch, loss 0.5` and `1000  loss: 0.5`. In `3: loss 0.5` it may be a rank."""
+        """Read a number that starts the line as a position: `3 epoch, loss 0.5`, `90  loss: 0.5`.
+
+        In `3: loss 0.5` it may be a rank, so it is left alone.
+        """
         key = following.label.strip(" \t,:|")
         if not following.label.strip(" \t|") and vocabulary.is_plain_metric(following.key):
             key, self.note = "step", _LEADING
@@ -138,7 +141,7 @@ class LineMeasures:
         return True
 
     def _add_bare_counter(self, pair: KeyedNumber) -> bool:
-        """As in `[3/10][50/600]`."""
+        """Read counters that have no key, as in `[3/10][50/600]`."""
         if not pair.total or not pair.is_whole:
             return False
         if vocabulary.is_metric(pair.key):
@@ -177,9 +180,9 @@ class LineMeasures:
         if value.split and " " in key:
             self._key_word = split_word(key)
         follows_key = self._key_word and (metric or self._all_eval)
-        value = under(value, self._key_word if follows_key else self.word)
+        value = with_split(value, self._key_word if follows_key else self.word)
         if metric and self.values and self._all_eval and self._is_another_measure(key):
-            value = under(value, split_word(" ".join(words(self.values[0].key))))
+            value = with_split(value, split_word(" ".join(words(self.values[0].key))))
         if vocabulary.is_learning_rate(key) and not self._all_eval:
             value = replace(value, split="train", prefix="")
         self.values.append(self._distinct(replace(value, suffix=suffix + self._suffix)))
@@ -187,7 +190,7 @@ class LineMeasures:
         self._all_eval &= value.split == "eval"
 
     def _unnamed(self, pair: KeyedNumber) -> str:
-        """What a bare `Val` measures. After `Loss: 1.9, Train: 0.3` it is not the loss."""
+        """Name the metric of a key that is only a split, as in `Loss: 1.9, Train: 0.3`."""
         if vocabulary.is_plain_metric(pair.label):
             return tidy(pair.label).name
         if self.values and self.values[-1].split:  # as in `loss train 0.5 valid 0.6`
@@ -195,12 +198,12 @@ class LineMeasures:
         return "metric"
 
     def _is_another_measure(self, key: str) -> bool:
-        """After `test_loss`, `accuracy` is of the test set too, but `loss` is not."""
+        """Whether a key shares the last split: after `test_loss`, `accuracy` does, `loss` not."""
         name = tidy(key).name
         return "loss" not in name and all(tidy(value.key).name != name for value in self.values)
 
     def _distinct(self, value: ValueSpan) -> ValueSpan:
-        """Number a key that the line has used before."""
+        """Add a number to a key that the line has used before."""
         identity = (value.key, value.split, value.prefix, value.suffix)
         self._uses[identity] += not value.key_span
         uses = self._uses[identity]
@@ -208,12 +211,12 @@ class LineMeasures:
 
 
 def _is_counter(pair: KeyedNumber, last: KeyedNumber) -> bool:
-    """After a percentage, `(97/100)` is what it was worked out from."""
+    """Whether `(97/100)` counts steps. After a percentage it is that percentage's fraction."""
     return pair.total is not None and (last.unit != "%" or pair.opener == "[")
 
 
 def _position_key(key: str) -> tuple[str, str]:
-    """The words before a key's last one or two, and those, if they could name a position."""
+    """Split a key into its leading words and the step, epoch or rank word that ends it."""
     parts = key.split(" ")
     for length in (2, 1):
         bare = "_".join(w for w in words(" ".join(parts[-length:])) if w not in SPLIT_WORDS)
@@ -225,7 +228,7 @@ def _position_key(key: str) -> tuple[str, str]:
 
 
 def _unit(key: str, unit: str) -> tuple[str, float]:
-    """What a unit adds to a name, and what it multiplies the number by."""
+    """Return the suffix that a unit adds to a name, and the factor that it scales by."""
     if unit in _TIME_UNITS:
         return f" {_TIME_UNITS[unit]}", 1.0
     if len(unit) > 1 and unit[-1] in "Bb" and unit != "dB":

@@ -20,19 +20,19 @@ _UNPLACED = ("loose", "weak")
 
 
 class OneOffFinder:
-    """A last evaluation is no one-off, as long as it has a step or an epoch to be drawn at."""
+    """Finds series of one point. A final evaluation is kept if it has a step or an epoch."""
 
     def __init__(self, context: ReadContext, info: SourceInfo) -> None:
         self._lines: list[int] = context.hints.get("one_off_lines", [])
         self._active = not self._lines and context.choices.metrics is None
-        # Of each series' first point: its line, its value, and whether it is placed or unplaced.
+        # Each series' first point: line, value, is it on an axis, does its line lack a position.
         self._first: dict[SeriesName, tuple[int, float, bool, bool]] = {}
         if self._lines:
             text = f"Printed only once, and so not drawn: {context.hints['one_off_values']}."
             info.note("assumed", text, self._lines)
 
     def silence(self, block: LineBlock, layouts: list[LineLayout], ids: Ints) -> None:
-        """Take the values out of the lines that an earlier reading found, in place."""
+        """Remove, in place, the values of the lines that the first pass found."""
         for row in np.flatnonzero(np.isin(block.lines, self._lines)).tolist():
             if layouts[ids[row]].kind in _UNPLACED:
                 layouts.append(replace(layouts[ids[row]], values=()))

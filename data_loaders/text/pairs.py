@@ -68,7 +68,7 @@ class Bar:
 
 
 def find_bar(text: str, start: int) -> Bar | None:
-    """A tqdm bar, up to its postfix."""
+    """Find a tqdm progress bar. Its span ends where the `key=value` postfix begins."""
     if not (match := _BAR.search(text, start)):
         return None
     done = group(match, "done") or group(match, "done_") or match.span("count")
@@ -76,6 +76,7 @@ def find_bar(text: str, start: int) -> Bar | None:
 
 
 def hide(text: str, span: Span) -> str:
+    """Blank out a span with separators, so that the positions of the rest stay the same."""
     return text[: span[0]] + "|" * (span[1] - span[0]) + text[span[1] :]
 
 
@@ -106,7 +107,7 @@ def find_pairs(text: str, start: int, end: int) -> Iterator[KeyedNumber]:
 
 
 def _key(head: str) -> str:
-    """The key that `head` ends with, if any."""
+    """Return the key that `head` ends with, or an empty string."""
     match = _KEY_REVERSED.match(head[:-101:-1])
     key = match[0][::-1] if match else ""
     if head[: len(head) - len(key)].endswith("=") and not key.startswith(" "):

@@ -33,7 +33,9 @@ _PREPROCESS = "fairseq preprocess"
 _PREVIEW_ROWS, _PREVIEW_CHARS = 8, 400
 _RECENT_LINES, _RECENT_CHARS = 50, 2_000
 _MAX_RANK = 2**20
-_TAKEN_AS_EVAL = "Some lines name no split. Their keys suggest evaluation, so they count as that."
+_TAKEN_AS_EVAL = (
+    "Some lines do not say train or eval. Their metrics suggest eval, so they count as eval."
+)
 _INHERITED = "Metric lines with no stamp of their own take the last stamp above them."
 
 
@@ -70,7 +72,7 @@ class TextParser(Parser):
             layouts, ids = [read_shape(shape) for shape in lines.shapes], lines.shape_ids.copy()
             facts = self._sections.read(lines, layouts, ids)
             self._one_offs.silence(lines, layouts, ids)
-        tables = self._read(lines, *self._settle(layouts, ids))
+        tables = self._read(lines, *self._fill_in_splits(layouts, ids))
         tables.facts = sorted(facts + tables.facts, key=lambda fact: fact.line)
         self._keep_facts(tables.facts)
         return tables
@@ -116,19 +118,21 @@ class TextParser(Parser):
         if self.info.format == _UNNAMED and preprocessed:
             self.info.format = _PREPROCESS
 
-    def _settle(self, layouts: list[LineLayout], ids: Ints) -> tuple[list[LineLayout], Ints]:
-        """Give each value the split and per that its line leaves to the lines above."""
+    def _fill_in_splits(
+        self, layouts: list[LineLayout], ids: Ints
+    ) -> tuple[list[LineLayout], Ints]:
+        """Give each value a split and a `per`, from the lines above if its own has none."""
         sets = [PHASES.index(it.sets_split) if it.sets_split else np.nan for it in layouts]
         split = np.nan_to_num(self._carry("split", np.array(sets, float)[ids]), nan=2)
-        placed = [
+        is_summary = [
             float(bool(it.values or not it.counter)) if it.epoch or it.counter else np.nan
             for it in layouts
         ]
-        summary = np.nan_to_num(self._carry("summary", np.array(placed)[ids]))
+        summary = np.nan_to_num(self._carry("summary", np.array(is_summary)[ids]))
         ids, variants = pd.factorize(ids * 6 + (split * 2 + summary).astype(np.int64))
         splits: tuple[Split | None, ...] = ("train", "eval", None)
         settled = [
-            _settled(
+            _with_splits(
                 self._repeats.mark(layouts[it // 6]),
                 splits[it % 6 // 2],
                 "epoch" if it % 2 else "step",
@@ -192,7 +196,7 @@ class TextParser(Parser):
     def _describe(
         self, block: LineBlock, layouts: list[LineLayout], ids: Ints, metric: Flags
     ) -> None:
-        """Keep the format's name, the notes and the preview current."""
+        """Update the format's name, the notes and the preview."""
         if self.info.format in (_UNNAMED, _PREPROCESS):
             named = (it.format for it in layouts if it.format and it.format != _UNNAMED)
             self.info.format = next(named, self.info.format)
@@ -210,14 +214,14 @@ class TextParser(Parser):
         self.info.preview.rows = [[text] for text in self._first_metric_lines or self._first_lines]
 
 
-def _settled(layout: LineLayout, split: Split | None, per: Per) -> LineLayout:
+def _with_splits(layout: LineLayout, split: Split | None, per: Per) -> LineLayout:
     values = []
     for value in layout.values:
         own_split = value.split or split or layout.default_split
         own_per = value.per or layout.per or ("epoch" if own_split == "eval" else per)
         values.append(replace(value, split=own_split, per=own_per))
-    unsaid = not split and not all(value.split for value in layout.values)
-    note = _TAKEN_AS_EVAL if unsaid and layout.default_split == "eval" else layout.note
+    unstated = not split and not all(value.split for value in layout.values)
+    note = _TAKEN_AS_EVAL if unstated and layout.default_split == "eval" else layout.note
     return replace(layout, values=tuple(values), note=note) if values else layout
 
 
@@ -228,7 +232,7 @@ def _is_training(layout: LineLayout) -> bool:
 
 
 def _phase(layout: LineLayout) -> int:
-    """The index in PHASES of the work that a line reports, or -1."""
+    """Return the index in PHASES of the work that a line reports, or -1."""
     splits = {value.split for value in layout.values}
     phase = layout.phase or ("train" if layout.redrawn and "train" in splits else None)
     phase = phase or (splits.pop() if len(splits) == 1 else None)

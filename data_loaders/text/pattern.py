@@ -11,7 +11,7 @@ from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.names import split_of
 from wattline.data_loaders.text.block import Ints, LineBlock
 from wattline.data_loaders.text.layout import LineLayout, Span, StampSpans, ValueSpan
-from wattline.data_loaders.text.measures import split_word, under
+from wattline.data_loaders.text.measures import split_word, with_split
 from wattline.data_loaders.text.stamps import RECORDED, find_stamp, to_stamp
 
 _ROLES = ("time", "step", "epoch", "rank", "split")
@@ -37,7 +37,7 @@ def _groups(compiled: Any) -> dict[str, int]:
 
 
 def match_rows(pattern: str, block: LineBlock) -> tuple[list[LineLayout], Ints]:
-    """The layouts of a block's rows, as the grammar would give them."""
+    """Return the layouts of a block's rows, in the same form as the grammar does."""
     compiled = compile_pattern(pattern)
     groups = _groups(compiled)
     layouts: list[LineLayout] = []
@@ -76,7 +76,7 @@ def _stamp(raw: bytes, head: str, span: Span | None) -> StampSpans | None:
 
 def _layout(spans: dict[str, Span], stamp: StampSpans | None, word: str | None) -> LineLayout:
     values = tuple(
-        under(ValueSpan(name, span, split=split_of(name)), word)
+        with_split(ValueSpan(name, span, split=split_of(name)), word)
         for name, span in spans.items()
         if name not in _ROLES
     )

@@ -40,12 +40,12 @@ class RepeatFinder:
         self._counted += len(rows)
 
     def watch(self, layouts: Sequence[LineLayout], ids: Ints, steps: Floats) -> None:
-        """Raises Reread once it is plain that a key's lines should be counted."""
+        """Raises Reread once a key has come often enough for its lines to be counted."""
         if self._key is not None:
             return
         keys = [_bare_key(layout) for layout in layouts]
-        telling = np.array([bool(key or it.epoch) for key, it in zip(keys, layouts, strict=True)])
-        for index in ids[telling[ids] & np.isnan(steps)].tolist():
+        relevant = np.array([bool(key or it.epoch) for key, it in zip(keys, layouts, strict=True)])
+        for index in ids[relevant[ids] & np.isnan(steps)].tolist():
             if (key := keys[index]) is None:
                 self._runs.clear()
                 continue

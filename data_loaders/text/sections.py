@@ -1,6 +1,7 @@
-"""Settles the lines whose meaning depends on those above: headings, blocks and tables.
+"""Interprets the lines whose meaning depends on those above: headings, blocks and tables.
 
-This is the one loop over lines, and it passes over plain metric lines and noise.
+This is the only loop over single lines, and it skips plain metric lines and noise.
+A recap is a list of the best results so far, which repeats earlier measurements.
 """
 
 from collections.abc import Callable, Hashable
@@ -14,17 +15,17 @@ from wattline.data_loaders.tables import Fact, SourceInfo
 from wattline.data_loaders.text import columns, configs, vocabulary
 from wattline.data_loaders.text.block import Flags, Ints, LineBlock
 from wattline.data_loaders.text.layout import LineLayout
-from wattline.data_loaders.text.measures import split_word, under
+from wattline.data_loaders.text.measures import split_word, with_split
 from wattline.data_loaders.text.statistics import StatisticsReader
 
 
 @dataclass(frozen=True)
 class _Heading:
-    word: str | None = None  # that names a split
+    word: str | None = None  # the word in it that names a split
     recap: bool = False
-    announces_recap: bool = False  # so plainly that even a line with a position is one
+    announces_recap: bool = False  # even a line with a step or an epoch below it is a recap
     results: bool = False  # the numbers below it are measurements, whatever their keys
-    title: str | None = None  # of a configuration
+    title: str | None = None  # set if it heads a configuration
 
 
 _NO_HEADING = _Heading()
@@ -46,7 +47,7 @@ def _heading(body: str, placed: bool) -> _Heading:
 
 
 @lru_cache(maxsize=1024)
-def _traits(key: str) -> tuple[bool, bool, bool]:
+def _key_traits(key: str) -> tuple[bool, bool, bool]:
     """Whether a key is a bare metric, a learning rate, or some other setting or timing."""
     other = vocabulary.is_setting(key) or vocabulary.is_timing(key)
     return vocabulary.is_bare_metric(key), vocabulary.is_learning_rate(key), other
@@ -67,7 +68,7 @@ class _Lines:
     def body(self, row: int, layout: LineLayout) -> str:
         return self.block.text(row, layout.shape, (layout.body, len(layout.shape)))
 
-    def vary(
+    def replace_layout(
         self, row: int, layout: LineLayout, why: Hashable, make: Callable[[], LineLayout]
     ) -> None:
         if (layout, why) not in self._variants:
@@ -76,7 +77,9 @@ class _Lines:
         self.ids[row] = self._variants[layout, why]
 
     def silence(self, row: int, layout: LineLayout) -> None:
-        self.vary(row, layout, None, lambda: replace(layout, values=(), epoch=None, counter=None))
+        self.replace_layout(
+            row, layout, None, lambda: replace(layout, values=(), epoch=None, counter=None)
+        )
 
     def add(self, fact: Fact | None) -> None:
         self.facts += [fact] if fact else []
@@ -86,12 +89,12 @@ class Sections:
     def __init__(self, limits: Limits, info: SourceInfo) -> None:
         self._limits = limits
         self._info = info
-        self._seen = 0  # rows that are not blank
-        self._last = 0  # the one visited last
+        self._seen = 0  # how many rows so far are not blank
+        self._last = 0  # which of those was visited last
         self._heading = _NO_HEADING
         self._members: set[str] = set()  # the shapes under a recap's heading
         self._after_metric = False
-        self._after_result = False  # such as mIoU, which is of an evaluation without saying so
+        self._after_result = False  # after a score such as mIoU, which implies an evaluation
         self._entries: configs.ConfigEntries | None = None
         self._statistics = StatisticsReader()
         self._headers: dict[int, tuple[str, ...]] = {}
@@ -185,8 +188,8 @@ class Sections:
         return heading != _NO_HEADING and not self._in_config
 
     def _number(self, lines: _Lines, row: int, layout: LineLayout) -> None:
-        """A line with a number but no position: a measurement, a setting or a recap."""
-        bare, learning_rate, other = _traits(layout.values[0].key)
+        """Decide whether a number with no step or epoch is a measurement, setting or recap."""
+        bare, learning_rate, other = _key_traits(layout.values[0].key)
         if layout.kind == "weak":
             wanted = (self._heading.results or self._after_metric) and not self._in_config
             measured = wanted and (not other or (learning_rate and self._heading.results))
@@ -208,9 +211,13 @@ class Sections:
         elif heading.word:
             if not heading.results and layout.values[0].split:
                 self._heading = _NO_HEADING
-            lines.vary(row, layout, heading.word, lambda: _under(layout, heading.word))
+            lines.replace_layout(
+                row, layout, heading.word, lambda: _all_with_split(layout, heading.word)
+            )
         elif self._after_result and not any("loss" in it.key.lower() for it in layout.values):
-            lines.vary(row, layout, "result", lambda: replace(layout, default_split="eval"))
+            lines.replace_layout(
+                row, layout, "result", lambda: replace(layout, default_split="eval")
+            )
         self._after_result |= layout.default_split == "eval"
 
     def _other(self, lines: _Lines, row: int, layout: LineLayout) -> None:
@@ -231,12 +238,12 @@ class Sections:
             self._row(lines, row, layout)
         elif layout.subset:
             subset = block.text(row, layout.shape, layout.subset)
-            lines.vary(row, layout, subset, lambda: _of_subset(layout, subset))
+            lines.replace_layout(row, layout, subset, lambda: _of_subset(layout, subset))
         elif layout.follows_heading:
             self._epoch_result(lines, row, layout)
 
     def _is_redraw(self, lines: _Lines, row: int, layout: LineLayout) -> bool:
-        """Keep of a bar only its first finished drawing, and what a later one adds."""
+        """Whether a progress bar repeats itself. Later drawings keep only their eval values."""
         done = total = ""
         if lines.last_draw[row] and layout.counter and layout.total:
             done = lines.block.text(row, layout.shape, layout.counter)
@@ -247,7 +254,7 @@ class Sections:
             return True
         if self._bar == (total, True):
             held_out = tuple(value for value in layout.values if value.split == "eval")
-            lines.vary(row, layout, "again", lambda: replace(layout, values=held_out))
+            lines.replace_layout(row, layout, "again", lambda: replace(layout, values=held_out))
             return True
         self._bar = (total, True) if self._bar == (total, False) else None
         return False
@@ -261,20 +268,20 @@ class Sections:
             names, self._epoch_open = names if self._epoch_open else None, False
         if names:
             why = (names, self._task)
-            lines.vary(row, layout, why, lambda: columns.under_header(layout, *why))
+            lines.replace_layout(row, layout, why, lambda: columns.under_header(layout, *why))
         elif layout.counter:
             lines.silence(row, layout)
 
     def _epoch_result(self, lines: _Lines, row: int, layout: LineLayout) -> None:
-        """Keras prints `evaluate` like an epoch, but with no heading."""
+        """Mark Keras's `evaluate` as a test. It prints like an epoch, but with no heading."""
         if self._epoch_open:
             self._epoch_open = False
         elif self._epoch_open is False and not any(it.split == "eval" for it in layout.values):
-            lines.vary(row, layout, "test", lambda: _under(layout, "test"))
+            lines.replace_layout(row, layout, "test", lambda: _all_with_split(layout, "test"))
 
 
-def _under(layout: LineLayout, word: str | None) -> LineLayout:
-    return replace(layout, values=tuple(under(value, word) for value in layout.values))
+def _all_with_split(layout: LineLayout, word: str | None) -> LineLayout:
+    return replace(layout, values=tuple(with_split(value, word) for value in layout.values))
 
 
 def _of_subset(layout: LineLayout, subset: str) -> LineLayout:

@@ -13,7 +13,7 @@ from wattline.data_loaders.tables import SourceInfo
 from wattline.data_loaders.text.block import Flags, Floats, Ints, LineBlock, place, places, previous
 from wattline.data_loaders.text.layout import LineLayout, ValueSpan
 
-_PLACEHOLDER = "Negative losses were left out: they stand in for pipeline stages that have none."
+_PLACEHOLDER = "Negative losses were left out: pipeline stages that compute no loss print them."
 
 
 @dataclass
@@ -127,7 +127,7 @@ class SeriesCollector:
         return np.array(series, np.int64)[indexes], list(names)
 
     def _is_new(self, points: MetricPoints, at: Positions) -> Flags:
-        """A bar is redrawn at one step, and shows the last evaluation until the next."""
+        """Flag the points that a progress bar has not shown before, since redraws repeat them."""
         new = np.ones(len(points.rows), bool)
         groups = pd.DataFrame({"series": points.series, "rank": at.rank[points.rows]})
         for members in groups.groupby(["series", "rank"]).indices.values():

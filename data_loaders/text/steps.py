@@ -16,7 +16,7 @@ _ESTIMATED = (
 
 @dataclass
 class StatedPositions:
-    """What some lines say of their position. NaN where they say nothing."""
+    """The counters, epochs and ranks that lines print. NaN where a line prints none."""
 
     count: Floats
     total: Floats
@@ -48,23 +48,23 @@ class _Counter:
         total_before = previous(lines.total, self.total)
         epoch_before = previous(epoch, self.epoch)
         offsets, first = np.full(len(epoch), np.nan), self.offset
-        # Copied from a terminal, each pass's bar is there only as it ended.
+        # A log copied from a terminal shows each progress bar only in its final state.
         midway = np.logical_or.accumulate(lines.count != lines.total) | self.seen_midway
-        turns = lines.is_bar & ~midway & (lines.count == count_before)
-        turns |= (lines.count < count_before) | (epoch != epoch_before)
+        new_pass = lines.is_bar & ~midway & (lines.count == count_before)
+        new_pass |= (lines.count < count_before) | (epoch != epoch_before)
         self.seen_midway = bool(midway[-1])
-        for at in np.flatnonzero(turns).tolist():
+        for at in np.flatnonzero(new_pass).tolist():
             self.count, self.total, self.epoch = (
                 count_before[at],
                 total_before[at],
                 epoch_before[at],
             )
-            self._turn(lines.count[at], epoch[at], lines.per_pass[at])
+            self._start_pass(lines.count[at], epoch[at], lines.per_pass[at])
             offsets[at] = self.offset
         self.count, self.total, self.epoch = lines.count[-1], lines.total[-1], epoch[-1]
         return lines.count + carry(offsets, first)
 
-    def _turn(self, count: float, epoch: float, per_pass: bool) -> None:
+    def _start_pass(self, count: float, epoch: float, per_pass: bool) -> None:
         next_epoch = epoch > self.epoch >= 0
         if count <= self.count and (next_epoch or (per_pass and epoch < 0)):
             if self.total >= self.count:
@@ -86,33 +86,33 @@ class StepCounter:
         self._first_rank: float | None = None
 
     def read(self, lines: StatedPositions, training: Flags) -> tuple[Floats, Flags]:
-        """Each line's step, and whether the run restarts there. `training` marks its lines."""
+        """Return each line's step, and whether the run restarts at that line."""
         counted = ~np.isnan(lines.count)
-        own = np.where(counted & training, lines.count, np.nan)
+        train_steps = np.where(counted & training, lines.count, np.nan)
         relative = counted & training & ~lines.is_global
         for rank in np.unique(lines.rank[relative]).tolist():
             rows = relative & (lines.rank == rank)
             counter = self._counters.setdefault(rank, _Counter())
-            own[rows] = counter.advance(lines[rows])
+            train_steps[rows] = counter.advance(lines[rows])
             if counter.estimated:
                 self._info.note("assumed", _ESTIMATED)
-        steps = self._carry("reached", own)
+        steps = self._carry("reached", train_steps)
 
         # An evaluation's counter is the training step only if it cannot be counting its batches.
         total = self._carry("total", np.where(training, lines.total, np.nan))
-        offset = np.nan_to_num(self._carry("offset", own - lines.count))
+        offset = np.nan_to_num(self._carry("offset", train_steps - lines.count))
         shared = ~lines.per_pass & (np.isnan(lines.total) | (lines.total == total))
         stated = counted & ~training & (lines.is_global | shared)
         steps = np.where(stated, lines.count + np.where(lines.is_global, 0, offset), steps)
-        return steps, self._restarts(lines, training, own, steps)
+        return steps, self._restarts(lines, training, train_steps, steps)
 
     def _restarts(
-        self, lines: StatedPositions, training: Flags, own: Floats, steps: Floats
+        self, lines: StatedPositions, training: Flags, train_steps: Floats, steps: Floats
     ) -> Flags:
         if self._first_rank is None and training.any():
             self._first_rank = float(lines.rank[training.argmax()])
         followed = training & (lines.rank == self._first_rank)
-        change = self._carry.change("step", np.where(followed, own, np.nan))
+        change = self._carry.change("step", np.where(followed, train_steps, np.nan))
         # Ranks that print under one name may be a line behind each other.
         stride = self._carry("stride", np.where(change > 0, change, np.nan))
         epoch_change = self._carry.change("epoch", np.where(followed, lines.epoch, np.nan))

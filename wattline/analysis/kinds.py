@@ -1,4 +1,4 @@
-"""What a name says: a phase's kind, and which way a metric improves."""
+"""Tells from a name what kind a phase is, and which way a metric improves."""
 
 import re
 from functools import lru_cache
