@@ -15,10 +15,8 @@ from werkzeug.utils import secure_filename
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.warnings import alignment_warnings, data_warnings
 from wattline.components import ASSETS
-from wattline.components.chart.figure import Figure, Screen
-from wattline.components.chart.palette import LIGHT
 from wattline.components.chart.rows import Sums
-from wattline.components.chart.run_figure import run_figure
+from wattline.components.chart.standalone import BUCKETS, standalone_figure
 from wattline.components.chart.view import Query, View
 from wattline.components.energy_panel import energy_panel
 from wattline.components.findings_panel import findings_panel
@@ -39,7 +37,6 @@ from wattline.store.library import OpenedRun
 from wattline.store.run import StoredRun
 from wattline.store.sums import summed_curve
 
-BUCKETS = 5_000
 ALL_ROWS = 10**6
 STYLESHEET = ASSETS / "style.css"
 SCRIPT = Path(__file__).with_name("html_report.js")
@@ -59,20 +56,13 @@ PAGE = """<!DOCTYPE html>
 
 def html_report(shown: RunInView, sums: Sums) -> str:
     opened = shown.opened
-    figure = run_figure(
-        shown.timeline,
-        opened.run.notes,
-        shown.view,
-        Screen(LIGHT, 1000),
-        sums,
-        BUCKETS,
-    )
+    figure = standalone_figure(shown.timeline, opened.run.notes, shown.view, sums)
     return PAGE.format(
         policy=POLICY,
         title=escape(opened.run.name),
         style=STYLESHEET.read_text(encoding="utf-8"),
         body=_markup(_body(shown, drawn=figure is not None)),
-        figure=json.dumps(_zoomable(figure) if figure else None).replace("<", "\\u003c"),
+        figure=json.dumps(figure).replace("<", "\\u003c"),
         plotly=get_plotlyjs() if figure else "",
         script=SCRIPT.read_text(encoding="utf-8"),
     )
@@ -82,20 +72,6 @@ def unstored_report(name: str, timeline: Timeline) -> str:
     """Returns the page for files that are not stored. Its view sums no GPUs, so needs no cache."""
     opened = OpenedRun(StoredRun("", name), "", timeline, 0.0)
     return html_report(RunInView("", opened, Query(""), View()), lambda _quantity: None)
-
-
-def _zoomable(figure: Figure) -> object:
-    """Turns on plotly's zoom, ticks and hover, since no server draws each view."""
-    x_axis = figure.layout["xaxis"]
-    del figure.layout["width"]
-    if x_axis.pop("tickvals", None) is not None:
-        del x_axis["ticktext"], x_axis["tickmode"], x_axis["ticklabeloverflow"]
-        x_axis["title"]["text"] = " · ".join(filter(None, ["Elapsed, s", x_axis["title"]["text"]]))
-        figure.layout["margin"]["b"] = 46
-    x_axis |= {"showspikes": True, "spikemode": "across", "spikethickness": 1}
-    figure.layout |= {"hovermode": "x unified", "hoversubplots": "axis"}
-    figure.layout["meta"] = {"seconds": figure.meta["axis"] in ("elapsed", "clock", "sample")}
-    return figure.to_json()
 
 
 def _body(shown: RunInView, drawn: bool) -> Node:

@@ -28,7 +28,7 @@ def absent(reason):
 @pytest.fixture(scope="session")
 def samples():
     if not (SHARED / "samples").is_dir():
-        absent("the sample logs are not in ../shared/samples")
+        pytest.skip("the sample logs are not in ../shared/samples")
     return SHARED / "samples"
 
 

@@ -23,17 +23,46 @@ def run(*words, **options):
 def source(program, tmp_path_factory):
     """A repository of the project's files as they are now."""
     folder, git = tmp_path_factory.mktemp("source") / "wattline", program("git")
-    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "__pycache__", "tests"))
+    ignore = shutil.ignore_patterns(".*", "__pycache__", "tests")
+    shutil.copytree(ROOT, folder, symlinks=True, ignore=ignore)
     for words in (["init"], ["add", "."], ["commit", "-m", "Start"]):
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
         run(git, *identity, *words, cwd=folder, capture_output=True)
     return folder
 
 
+@pytest.fixture(scope="module", params=["links", "no links"])
+def clone(request, program, source, tmp_path_factory):
+    """A clone, with symbolic links or, as on Windows, without them."""
+    folder, links = tmp_path_factory.mktemp("clone") / "wattline", request.param == "links"
+    run(program("git"), "clone", "--quiet", "-c", f"core.symlinks={links}", source, folder)
+    assert (folder / "wattline/components").is_dir() == links
+    return folder
+
+
 @pytest.fixture(scope="module")
-def wheel(source):
-    run(sys.executable, "-m", "pip", "wheel", *OFFLINE, "-w", source.parent, source)
-    return next(source.parent.glob("*.whl"))
+def wheel(clone):
+    run(sys.executable, "-m", "pip", "wheel", *OFFLINE, "-w", clone.parent, clone)
+    return next(clone.parent.glob("*.whl"))
+
+
+@pytest.fixture
+def python(tmp_path, monkeypatch):
+    """A new environment with Wattline's libraries, but not Wattline."""
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    # The borrowed folder's own .pth files, and so this checkout, stay out.
+    (packages,) = tmp_path.glob("venv/lib/*/site-packages")
+    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    return tmp_path / "venv/bin/python"
+
+
+def docker_context(clone, folder):
+    """What .dockerignore lets into the image."""
+    folder.mkdir()
+    for name in re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE):
+        run("cp", "-RP", clone / name, folder)
+    return folder
 
 
 def assert_serves_the_run(server):
@@ -52,23 +81,29 @@ def test_the_wheel_installs_one_top_level_name(wheel):
     assert {name for name in names if not name.endswith(".dist-info")} == {"wattline"}
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_it_serves_a_run_when_installed(origin, source, wheel, example_folder, tmp_path):
-    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
-    # It borrows this environment's libraries. Their own .pth files, and so the checkout, stay out.
-    (packages,) = tmp_path.glob("venv/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
-    wanted = wheel if origin == "wheel" else f"git+{source.as_uri()}"
-    python = tmp_path / "venv/bin/python"
-    run(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", wanted, cwd=tmp_path)
-    (tmp_path / "components.py").write_text(
-        "raise SystemExit('the user has a module of this name')"
-    )
-    options = {"command": [tmp_path / "venv/bin/wattline"], "cwd": tmp_path}
+@pytest.mark.parametrize("origin", ["wheel", "git", "editable", "docker"])
+def test_it_works_when_installed(origin, python, clone, wheel, example_folder, tmp_path):
+    wanted = {
+        "wheel": [wheel],
+        "git": [f"git+{clone.as_uri()}"],
+        "editable": ["-e", clone],
+        "docker": [docker_context(clone, tmp_path / "src")],
+    }[origin]
+    run(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", *wanted, cwd=tmp_path)
+    for name in ("components", "data_loaders", "app"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('this module belongs to the user')")
+    options = {"command": [python, "-m", "wattline"], "cwd": tmp_path}
     with started(tmp_path / "data", example_folder, **options) as server:
         assert_serves_the_run(server)
+    run(python.with_name("wattline"), "--version", cwd=tmp_path)
 
 
-def test_python_app_py_serves_a_run(example_folder, tmp_path):
-    with started(tmp_path, example_folder, command=[sys.executable, "app.py"]) as server:
+def test_python_app_py_serves_a_run(python, clone, example_folder, tmp_path):
+    with started(tmp_path, example_folder, command=[python, "app.py"], cwd=clone) as server:
         assert_serves_the_run(server)
+
+
+def test_importing_the_package_loads_no_heavy_library():
+    script = "import sys, wattline; wattline.log, wattline.InputError; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
+    assert not {"dash", "numpy", "pandas", "pyarrow"} & set(loaded)

@@ -5,9 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from wattline.notebook import Run as Run
+    from wattline.notebook import read as read
     from wattline.recorder.huggingface import HuggingFaceCallback as HuggingFaceCallback
     from wattline.recorder.lightning import LightningCallback as LightningCallback
     from wattline.recorder.script import log, phase
+    from wattline.store.errors import InputError as InputError
 
 # In a clone, `components` and `data_loaders` are links to the folders beside this package.
 # Where Git makes no links, as on Windows, Python has to look there itself.
@@ -18,6 +21,9 @@ if not Path(__file__).with_name("components").is_dir():
 __all__ = ["log", "phase"]
 
 _MODULES = {
+    "read": "notebook",
+    "Run": "notebook",
+    "InputError": "store.errors",
     "log": "recorder.script",
     "phase": "recorder.script",
     "HuggingFaceCallback": "recorder.huggingface",

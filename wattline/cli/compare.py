@@ -7,13 +7,9 @@ from typing import Any
 
 import click
 
-from wattline.cli.options import (
-    PATH,
-    ChoicesByGlob,
-    reading_options,
-    take_limits,
-)
+from wattline.cli.options import PATH, reading_options, take_limits
 from wattline.cli.running import plain_errors
+from wattline.store.set_option import ChoicesByGlob
 
 
 @click.command()

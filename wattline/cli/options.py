@@ -6,12 +6,11 @@ from typing import Any, TypeVar
 
 import click
 
-from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
+from wattline.store.set_option import ChoicesByGlob, parse_settings
 
 F = TypeVar("F", bound=Callable[..., Any])
-ChoicesByGlob = dict[str, dict[str, Any]]
 PATH = click.Path(path_type=Path)
 SIZE_UNITS = {"": 1, "KIB": 2**10, "MIB": 2**20, "GIB": 2**30, "TIB": 2**40}
 
@@ -31,71 +30,31 @@ def size(text: str | int) -> int:
 
 
 def parse_choices(_context: object, _option: object, settings: tuple[str, ...]) -> ChoicesByGlob:
-    by_glob: ChoicesByGlob = {}
-    convert: dict[str, Callable[[str], object]] = {
-        "interval_s": float,
-        "gpu_count": int,
-        "metrics": lambda text: text.split(","),
-    }
-    for setting in settings:
-        target, equals, value = setting.partition("=")
-        glob, _, key = target.rpartition(":")
-        try:
-            if not equals:
-                raise ValueError("Write it as KEY=VALUE or FILE:KEY=VALUE.")
-            chosen = by_glob.setdefault(glob or "*", {})
-            chosen[key] = convert.get(key, str)(value)
-            Choices.from_json(chosen)
-        except (ValueError, LoadError) as error:
-            raise click.BadParameter(f"{setting}: {error}") from error
-    return by_glob
+    try:
+        return parse_settings(settings)
+    except LoadError as error:
+        raise click.BadParameter(str(error)) from error
 
 
 def reading_options(command: F) -> F:
     """Add the options that say how files are read: `--set` and the limits."""
-    limits, count = Limits(), click.IntRange(min=1)
-    for decorate in (
-        option(
-            "--max-files",
-            type=count,
-            default=limits.files,
-            help="The most files that one run can have.",
-        ),
-        option(
-            "--max-series",
-            type=count,
-            default=limits.series,
-            help="The most series that one file can have.",
-        ),
-        option(
-            "--max-json-depth",
-            type=count,
-            default=limits.json_depth,
-            help="The deepest that JSON can be nested.",
-        ),
-        option(
-            "--max-line-size",
-            type=size,
-            default="16MiB",
-            help="The longest line that a file can have.",
-        ),
-        option(
-            "--max-file-size",
-            type=size,
-            default="16GiB",
-            help="The largest that a file can be, once unpacked.",
-        ),
-        option(
-            "--set",
-            "choices",
-            multiple=True,
-            callback=parse_choices,
-            metavar="[FILE:]KEY=VALUE",
-            help="Say how to read a file, as in power.csv:power=draw or interval_s=1.",
-        ),
+    count, limits = click.IntRange(min=1), Limits()
+    for name, kind, default, text in (
+        ("--max-files", count, limits.files, "The most files that one run can have."),
+        ("--max-series", count, limits.series, "The most series that one file can have."),
+        ("--max-json-depth", count, limits.json_depth, "The deepest that JSON can be nested."),
+        ("--max-line-size", size, "16MiB", "The longest line that a file can have."),
+        ("--max-file-size", size, "16GiB", "The largest that a file can be, once unpacked."),
     ):
-        command = decorate(command)
-    return command
+        command = option(name, type=kind, default=default, help=text)(command)
+    return option(
+        "--set",
+        "choices",
+        multiple=True,
+        callback=parse_choices,
+        metavar="[FILE:]KEY=VALUE",
+        help="Say how to read a file, as in power.csv:power=draw or interval_s=1.",
+    )(command)
 
 
 def take_limits(options: dict[str, Any]) -> Limits:

@@ -6,14 +6,9 @@ from typing import IO, Any
 
 import click
 
-from wattline.cli.options import (
-    PATH,
-    ChoicesByGlob,
-    reading_options,
-    take_limits,
-)
+from wattline.cli.options import PATH, reading_options, take_limits
 from wattline.cli.running import heavy_imports, plain_errors
-from wattline.store.errors import StoreError
+from wattline.store.set_option import ChoicesByGlob
 
 
 @click.command()
@@ -43,9 +38,6 @@ def report(
 
     adjustments = Adjustments(one_run=one_run, gpus=tuple(gpus.split(",")) if gpus else None)
     with plain_errors(), read_paths(paths, choices, adjustments, take_limits(options)) as timeline:
-        known = [gpu.id for gpu in timeline.all_gpus]
-        if unknown := set(adjustments.gpus or ()) - set(known):
-            raise StoreError(f"There is no GPU {min(unknown)}. The ids are: {', '.join(known)}.")
         if html:
             from wattline.components.html_report import unstored_report
 

@@ -7,22 +7,17 @@ from contextlib import contextmanager
 
 import click
 
-from wattline.data_loaders.errors import LoadError
-from wattline.store.errors import StoreError
+from wattline.store.errors import InputError, input_errors
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Exit with status 1 and the cause, and no traceback."""
     try:
-        yield
-    except (StoreError, LoadError) as error:
+        with input_errors():
+            yield
+    except InputError as error:
         raise click.ClickException(str(error)) from error
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        raise click.ClickException(f"{place}{error.strerror or error}") from error
 
 
 @contextmanager

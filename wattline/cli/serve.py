@@ -6,17 +6,10 @@ from typing import Any
 
 import click
 
-from wattline.cli.options import (
-    PATH,
-    ChoicesByGlob,
-    option,
-    reading_options,
-    sample_ms_option,
-    size,
-    take_limits,
-)
+from wattline.cli.options import PATH, option, reading_options, sample_ms_option, size, take_limits
 from wattline.cli.running import heavy_imports, plain_errors
 from wattline.server.settings import Settings, default_data_dir
+from wattline.store.set_option import ChoicesByGlob
 
 
 @click.command()

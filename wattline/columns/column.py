@@ -110,17 +110,21 @@ class Column:
         return np.frombuffer(whole, self.array.dtype, rows)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        content = None if self._file else self.array.tobytes()
+        # Of a mapped column only the last row is kept, as a quick check of its file.
+        content = (self.array[-1:] if self._file else self.array).tobytes()
         file = self._file, max(self._frozen_rows, len(self)), self._checksum
         return self._column_folder, self.array.dtype.str, len(self), content, file
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self._column_folder, dtype, rows, content, file = state
         self._file, self._frozen_rows, self._checksum = file
-        self.array = np.frombuffer(content or b"", dtype)
+        self.array = np.frombuffer(content, dtype)
         if self._file:
             self.array = self._map(rows)
-            if self._column_folder.verify and (_checksum(self.array) - self._checksum) % 2**64:
+            wrong_sum = (
+                self._column_folder.verify and (_checksum(self.array) - self._checksum) % 2**64
+            )
+            if wrong_sum or self.array[-1:].tobytes() != content:
                 raise ValueError(f"{self._file} is damaged")
 
 

@@ -64,17 +64,35 @@ class _DrainedFile(io.RawIOBase):
         return b"".join(pieces)
 
 
+def data_frame(timeline: Timeline, table: str) -> pd.DataFrame:
+    """The same rows and columns as the table's Parquet export."""
+    frame: pd.DataFrame = pa.Table.from_batches(
+        _record_batches(timeline, table, as_csv=False), _schema(table)
+    ).to_pandas()
+    return frame
+
+
 def _stream(timeline: Timeline, table: str, as_csv: bool) -> Iterator[bytes]:
+    file = _DrainedFile()
+    with (csv.CSVWriter if as_csv else parquet.ParquetWriter)(file, _schema(table)) as writer:
+        for batch in _record_batches(timeline, table, as_csv):
+            writer.write_batch(batch)
+            yield file.take()
+    yield file.take()
+
+
+def _schema(table: str) -> Any:
     place = {"source": _TEXT, "elapsed_s": _NUMBER, "clock_time": _TEXT}
-    schema, outbox = pa.schema(place | _COLUMNS[table] | {"simulated": _FLAG}), _DrainedFile()
-    batches = {"samples": _samples, "metrics": _metrics, "phases": _phases}[table](timeline)
-    with (csv.CSVWriter if as_csv else parquet.ParquetWriter)(outbox, schema) as writer:
-        for placement, at, values in batches:
-            columns = {**_place(timeline, placement, at), **values}
-            arrays = [_array(columns.get(f.name), f.type, len(at), as_csv) for f in schema]
-            writer.write_batch(pa.record_batch(arrays, schema))
-            yield outbox.take()
-    yield outbox.take()
+    return pa.schema(place | _COLUMNS[table] | {"simulated": _FLAG})
+
+
+def _record_batches(timeline: Timeline, table: str, as_csv: bool) -> Iterator[Any]:
+    schema = _schema(table)
+    rows_of = {"samples": _samples, "metrics": _metrics, "phases": _phases}[table]
+    for placement, at, values in rows_of(timeline):
+        columns = {**_place(timeline, placement, at), **values}
+        arrays = [_array(columns.get(f.name), f.type, len(at), as_csv) for f in schema]
+        yield pa.record_batch(arrays, schema)
 
 
 def _array(value: Any, data_type: Any, rows: int, as_csv: bool) -> Any:

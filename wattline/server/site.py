@@ -20,7 +20,8 @@ from wattline.store.documents import remove_leftovers
 from wattline.store.errors import StoreError
 from wattline.store.library import Library
 from wattline.store.links import Links
-from wattline.store.paths import ChoicesByGlob, store_paths
+from wattline.store.paths import store_paths
+from wattline.store.set_option import ChoicesByGlob
 from wattline.store.streams import Streams
 from wattline.store.token import kept_token
 from wattline.store.uploads import Uploads

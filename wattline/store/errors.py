@@ -1,6 +1,10 @@
 """What can go wrong with stored data. Each message is a sentence for the user."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from wattline.data_loaders.errors import LoadError
 
 
 class StoreError(Exception):
@@ -34,3 +38,21 @@ class OffsetError(StoreError):
 
 def is_disk_full(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+class InputError(Exception):
+    """The files or the arguments cannot be used. The message says why."""
+
+
+@contextmanager
+def input_errors() -> Iterator[None]:
+    """Raise every failure that the input or the disk caused as an InputError."""
+    try:
+        yield
+    except (StoreError, LoadError) as error:
+        raise InputError(str(error)) from None
+    except BrokenPipeError:  # as with `| head`, which click ends quietly
+        raise
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        raise InputError(f"{place}{error.strerror or error}") from error

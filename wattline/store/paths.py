@@ -1,7 +1,7 @@
 """The paths given on a command line, read as one run."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
@@ -17,9 +17,8 @@ from wattline.store.errors import StoreError
 from wattline.store.incoming import expand
 from wattline.store.run import StoredRun
 from wattline.store.runs import RunStore, name_for
+from wattline.store.set_option import ChoicesByGlob
 from wattline.store.sources import read_source
-
-ChoicesByGlob = Mapping[str, Mapping[str, Any]]
 
 
 def name_of(paths: Sequence[Path]) -> str:
@@ -62,7 +61,11 @@ def read_paths(
         ]
         if all(source.error for source in sources):
             raise StoreError("\n".join(f"{source.name}: {source.error}" for source in sources))
-        yield Timeline(sources, adjustments)
+        timeline = Timeline(sources, adjustments)
+        known = [gpu.id for gpu in timeline.all_gpus]
+        if unknown := set(adjustments.gpus or ()) - set(known):
+            raise StoreError(f"There is no GPU {min(unknown)}. The ids are: {', '.join(known)}.")
+        yield timeline
 
 
 def store_paths(runs: RunStore, paths: Sequence[Path], by_glob: ChoicesByGlob) -> StoredRun:

@@ -1,0 +1,119 @@
+"""The Python API: a run's tables, report and chart, with no server and nothing stored."""
+
+import base64
+import io
+import os
+import weakref
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from plotly.graph_objects import Figure
+from rich.console import Console
+
+from wattline.analysis.timeline import Adjustments, Timeline
+from wattline.components.chart.standalone import standalone_figure
+from wattline.components.chart.view import View
+from wattline.data_loaders.limits import Limits
+from wattline.reports.export import data_frame
+from wattline.reports.report import build_report
+from wattline.reports.report_text import print_report
+from wattline.store.errors import InputError, input_errors
+from wattline.store.paths import name_of, read_paths
+from wattline.store.set_option import parse_settings
+
+
+class Run:
+    """A run that `wattline.read` has read. Each part is worked out when it is first used."""
+
+    def __init__(self, name: str, timeline: Timeline) -> None:
+        self._name = name
+        self._timeline = timeline
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """A row for each reading of each GPU."""
+        return data_frame(self._timeline, "samples")
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """A row for each point of each loss, score or other series."""
+        return data_frame(self._timeline, "metrics")
+
+    @cached_property
+    def phases(self) -> pd.DataFrame:
+        """A row for each interval of each phase, with its time and energy."""
+        return data_frame(self._timeline, "phases")
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """What `wattline report --json` prints."""
+        return build_report(self._timeline)
+
+    def figure(self) -> Figure:
+        """The timeline, with train and eval shaded. Long curves keep their lows and highs."""
+        drawn = standalone_figure(self._timeline, (), View(), lambda _quantity: None)
+        if drawn is None:
+            raise InputError(f"{self._name} has no readings or curves to draw.")
+        traces = [{key: _unpacked(value) for key, value in it.items()} for it in drawn["data"]]
+        return Figure(traces, drawn["layout"] | {"template": "none"})
+
+    def __repr__(self) -> str:
+        """The summary that `wattline report` prints."""
+        text = io.StringIO()
+        console = Console(file=text, width=100, color_system=None, force_jupyter=False)
+        print_report(console, self._name, self.report)
+        return text.getvalue().rstrip()
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="line-height:1.3">{escape(repr(self))}</pre>'
+
+
+def read(
+    *paths: str | os.PathLike[str],
+    gpus: Iterable[int | str] | int | str | None = None,
+    one_run: bool = False,
+    set: Mapping[str, object] | Iterable[str] | None = None,
+) -> Run:
+    """Read files and folders as one run, as `wattline report` does.
+
+    `gpus` names the GPUs that count, as in `[0, 1]`. `one_run` confirms that files with no common
+    clock are one run. `set` says how files are read, as in `{"power.csv:power": "draw"}` or
+    `["interval_s=1"]`. Bad input raises `wattline.InputError`.
+    """
+    if not paths:
+        raise InputError("Name at least one file or folder to read.")
+    files = [Path(path).expanduser() for path in paths]
+    chosen = () if gpus is None else tuple(filter(None, _comma_list(gpus).split(",")))
+    adjustments = Adjustments(one_run=one_run, gpus=chosen)
+    with input_errors(), ExitStack() as stack:
+        choices = parse_settings(_settings(set or ()))
+        timeline = stack.enter_context(read_paths(files, choices, adjustments, Limits()))
+        run = Run(name_of(files), timeline)
+        # Long columns lie in a temporary folder, which must last as long as the run.
+        weakref.finalize(run, stack.pop_all().close)
+    return run
+
+
+def _settings(given: Mapping[str, object] | Iterable[str]) -> Iterable[str]:
+    if isinstance(given, Mapping):
+        return [f"{key}={_comma_list(value)}" for key, value in given.items()]
+    return [given] if isinstance(given, str) else given
+
+
+def _comma_list(value: object) -> str:
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    return ",".join(map(str, value)) if several else str(value)  # type: ignore[call-overload]
+
+
+def _unpacked(value: Any) -> Any:
+    """A trace's packed array as a NumPy array, which a notebook can work with."""
+    if not (isinstance(value, dict) and "bdata" in value):
+        return value
+    shape = [int(size) for size in value.get("shape", "-1").split(",")]
+    return np.frombuffer(base64.b64decode(value["bdata"]), value["dtype"]).reshape(shape)
