@@ -2,11 +2,14 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping, Set
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.known_metrics import KnownMetric, metric_of_word
 from wattline.data_loaders.limits import Limits
-from wattline.data_loaders.tables import Per, Split
+from wattline.data_loaders.tables import Per, SourceInfo, Split
 
 Role = Literal["step", "epoch", "rank", "bookkeeping"]
 
@@ -39,6 +42,7 @@ _ALIASES = {
     "ppl": "perplexity",
     "roc_auc": "auc",
     "auroc": "auc",
+    "auc_roc": "auc",
 }
 _CHINESE = {"训练": "train", "验证": "val", "测试": "test", "损失": "loss", "准确率": "accuracy"}
 _AVERAGED = ("loss", "acc", "accuracy", "auc", "reader_cost", "batch_cost", "samples")
@@ -47,6 +51,16 @@ _BOOKKEEPING = re.compile(
     r"|^(?:total_)?(?:timestamp|datetime|date|runtime|wall|wall_time|elapsed|elapsed_time|flos)$"
     r"|^(?:percentage|run)$"
     r"|^(?:index|unnamed_\d+|fold|micro_step|phase|stage|v_num|(?:total|max|num)_(?:steps|epochs|iters))$"
+)
+_SPLIT_HUMP = re.compile(
+    r"(?:^(?:train|valid|val|test|eval)(?=[A-Z])"
+    r"|(?<![A-Z])(?:Train|Valid|Val|Test|Eval|Dev)(?![a-z]))"
+)
+_GLUED = re.compile(f"({'|'.join(sorted(SPLIT_WORDS, key=len, reverse=True))})(.{{2,}})")
+_NOT_QUALITY = {"scale", "weight", "coef", "coeff", "coefficient", "time", "std", "threshold"}
+_OTHER_CURVE = re.compile(
+    r"\b(?:lr|learning rate|grad norm|throughput"
+    r"|(?:tokens|samples|images) (?:per )?s(?:ec|econd)?)\b"
 )
 
 
@@ -61,8 +75,66 @@ def words(key: str) -> list[str]:
     if not key.isascii():
         key = unicodedata.normalize("NFC", key)
         key = re.sub(f"({'|'.join(_CHINESE)})集?", lambda word: f" {_CHINESE[word[1]]} ", key)
-    spaced = re.sub(r"^([Tt]rain|[Vv]alid|[Vv]al|[Tt]est|[Ee]val)(?=[A-Z][a-z])", r"\1 ", key)
-    return re.findall(r"(?:[\w@%+]|(?<=\d)[.:](?=\d))+", spaced.lower().replace("_", " "))
+    spaced = _SPLIT_HUMP.sub(r" \g<0> ", key).lower().replace("_", " ")
+    found = re.findall(r"(?:[\w@%+]|(?<=\d)[.:](?=\d))+", spaced)
+    return [part for word in found for part in _unglued(word)]
+
+
+@lru_cache(maxsize=2**16)
+def _unglued(word: str) -> tuple[str, ...]:
+    """Split `valf1` and `trainloss` in two, but not `valueloss` or `trap`."""
+    glued = _GLUED.fullmatch(word)
+    if not glued or len(word) < 5 or not metric_of_word(glued[2]):
+        return (word,)
+    return glued.groups() if glued[2].find("loss") <= 0 or glued[2] == "logloss" else (word,)
+
+
+@lru_cache(maxsize=2**14)
+def metric_of(key: str) -> KnownMetric | None:
+    """Return the known metric that a key names. `dice_loss` is a loss, `top1_error` an error."""
+    joined = re.sub(r"\b(top|log|c|f) (?=\d|loss|index|measure)", r"\1", " ".join(words(key)))
+    found = filter(None, map(metric_of_word, joined.split()))
+    return min(
+        found,
+        key=lambda it: (it.direction >= 0, it.is_common_word, it.usual_split != "train"),
+        default=None,
+    )
+
+
+@lru_cache(maxsize=2**14)
+def direction(key: str) -> int:
+    """Return 1 if higher is better, -1 if lower is, and 0 if the key does not measure quality."""
+    metric = metric_of(key)
+    return metric.direction if metric and _NOT_QUALITY.isdisjoint(words(key)) else 0
+
+
+def names_curve(key: str) -> bool:
+    """Whether a name is one that training metrics have, and a GPU log's columns do not."""
+    metric, parts = metric_of(key), words(key)
+    if metric and not metric.is_common_word:
+        return True
+    if len(parts) > 1 and " " not in key and parts[0] in ("val", "valid", "validation", "test"):
+        return True
+    return bool((metric and parts[0] in SPLIT_WORDS) or _OTHER_CURVE.search(" ".join(parts)))
+
+
+def is_split_guessed(
+    series: SeriesName, unstated: Set[tuple[str, ...]], lengths: Mapping[SeriesName, int]
+) -> bool:
+    """Whether a series' split is a guess that could matter. `lengths` has its file's series.
+
+    An unlabelled loss is the training loss by convention. So is an unlabelled `accuracy` in a
+    log that also has a `val_accuracy` curve.
+    """
+    metric = metric_of(series.name)
+    if series not in unstated or not metric or not direction(series.name):
+        return False
+    if series.split == "eval":
+        return True
+    twins = (series._replace(split="eval", per=per) for per in _PER_WORDS.values())
+    twin_points = sum(lengths.get(twin, 0) for twin in twins if twin not in unstated)
+    enough = min(2, lengths[series]) if series.per == "step" else lengths[series] / 2
+    return metric.usual_split != "train" and twin_points < enough
 
 
 def split_of(key: str) -> Split | None:
@@ -119,13 +191,19 @@ class SeriesNamer:
     The first key to ask gets the tidy name: after `val_loss`, `test_loss` stays `test_loss`.
     """
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, info: SourceInfo | None = None) -> None:
         self._limits = limits
+        self._unstated = info.unstated_splits if info else set()
         self._named: dict[tuple[str, Split, Per], SeriesName] = {}
         self._taken: set[SeriesName] = set()
 
-    def name(self, key: str, split: Split = "train", per: Per = "step") -> SeriesName:
-        """Like `tidy`, but unique to this key. Raises LoadError past `Limits.series`."""
+    def name(
+        self, key: str, split: Split = "train", per: Per = "step", stated: bool = True
+    ) -> SeriesName:
+        """Like `tidy`, but unique to this key. Raises LoadError past `Limits.series`.
+
+        `stated` is whether the file gave `split`, rather than the loader guessing it.
+        """
         series = tidy(key, split, per)
         identity = (key, series.split, series.per)
         if identity not in self._named:
@@ -137,4 +215,6 @@ class SeriesNamer:
                 attempt += 1
             self._taken.add(series)
             self._named[identity] = series
+        if not stated and not split_of(key):
+            self._unstated.add(self._named[identity])
         return self._named[identity]

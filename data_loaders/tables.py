@@ -118,6 +118,8 @@ class SourceInfo:
     open_intervals: list[OpenInterval] = field(default_factory=list)
     notes: dict[str, SourceNote] = field(default_factory=dict)  # by text
     preview: Preview = field(default_factory=Preview)
+    # The (name, split, per) of each series with a point whose split the file did not state.
+    unstated_splits: set[tuple[str, ...]] = field(default_factory=set)
 
     def note(
         self,

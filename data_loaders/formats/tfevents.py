@@ -16,7 +16,7 @@ from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.names import SeriesName, SeriesNamer
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import SourceInfo, Split, Tables
-from wattline.data_loaders.tabular.metrics import default_split, metric_frame
+from wattline.data_loaders.tabular.metrics import default_split, has_known_split, metric_frame
 
 _HEADER, _CHECKSUM = 12, 4
 _LONGEST_CHECKED = 4096  # longer records hold graphs and images, and checking is slow
@@ -60,10 +60,12 @@ class EventParser(Parser):
     def __init__(self, context: ReadContext) -> None:
         self.info = SourceInfo("TensorBoard events", "utc")
         self._limits, self._chosen = context.limits, context.choices.metrics
-        folders = reversed(PurePosixPath(context.path).parts[-3:-1])
+        parents = reversed(PurePosixPath(context.path).parts[-3:-1])
+        folders = [_without_host(folder, PurePosixPath(context.path).name) for folder in parents]
+        self._folder = folders[0] if folders else ""
         self._split: Split | None = next(filter(None, map(names.split_of, folders)), None)
         self._split = self._split or context.hints.get("split")
-        self._namer = SeriesNamer(context.limits)
+        self._namer = SeriesNamer(context.limits, self.info)
         self._series: dict[SeriesName, int] = {}
         self._tags: dict[bytes, tuple[int, bool] | None] = {}
         self._pending = b""
@@ -141,10 +143,30 @@ class EventParser(Parser):
             usual = not (names.role_of(key) or _NO_CURVE.fullmatch(key))
             self._tags[tag] = None
             if usual if self._chosen is None else key in self._chosen:
-                series = self._namer.name(key, self._split or default_split(key))
+                split = self._split or default_split(key)
+                stated = bool(self._split) or has_known_split(key)
+                series = self._namer.name(self._curve_name(key), split, stated=stated)
                 code = self._series.setdefault(series, len(self._series))
                 self._tags[tag] = code, key.startswith("epoch_") and _TENSOR in value
         return self._tags[tag]
+
+    def _curve_name(self, tag: str) -> str:
+        """Add to a tag the curve's own name, which `add_scalars` keeps only in the folder's."""
+        own = self._folder.removeprefix(tag.replace("/", "_") + "_")
+        if own == self._folder or own.isdigit():
+            return tag
+        group = names.metric_of(tag)  # such as `scores`, which only gathers the curves
+        return (
+            own if names.metric_of(own) and (not group or group.is_common_word) else f"{tag} {own}"
+        )
+
+
+def _without_host(folder: str, file_name: str) -> str:
+    """Remove the host's name, which PyTorch puts in both names, from a folder's name."""
+    named = re.search(r"tfevents\.\d+\.([^.]+)", file_name)
+    if named and not names.SPLIT_WORDS.get(named[1].lower()):
+        folder = folder.replace(named[1], "")
+    return re.sub(r"^[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_(?:[\w.]+-[\w.-]*|[^_]*)", "", folder)
 
 
 def _scalar(value: _Fields) -> float | None:

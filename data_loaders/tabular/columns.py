@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from wattline.data_loaders import names
 from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.names import names_curve as names_curve
 
 
 def _set(words: str) -> frozenset[str]:
@@ -136,11 +137,6 @@ _NOT_THE_GPU = _set(
     " tdp state management pin slot pcie module soc voltage free available avail reserved"
     " shared dynamic bar factor inforom violation readings profile smoothing std"
 )
-_CURVE = re.compile(
-    r"loss|acc(?:uracy)?(?:\b|\d|@)|\b(?:auc|auroc|lr|learning rate|ppl|perplexity|f1|bleu|rmse"
-    r"|mse|mae|wer|cer|m?ap\d*|m?iou|dice|psnr|ssim|top ?\d|precision|recall|rewards?|grad norm"
-    r"|throughput|(?:tokens|samples|images) (?:per )?s(?:ec|econd)?)\b"
-)
 _VOCABULARY = _ANY.union(
     TIME_KEYS, TIME_UNITS, _TIME_EXTRAS, _NOT_THE_GPU, ("id", "index", "idx", "uuid", "name"),
     *(f"{r.keys} {r.extras} {r.needs} {' '.join(r.units)}".split() for r in RULES.values()),
@@ -212,11 +208,6 @@ def names_time(name: str) -> bool:
     """Whether a name suits a clock, as `elapsed_s` does and `data_time` does not."""
     parts = set(words(name))
     return bool(parts - _TIME_EXTRAS) and parts <= TIME_KEYS.union(_TIME_EXTRAS, TIME_UNITS)
-
-
-def names_curve(name: str) -> bool:
-    """Whether a name is one that training metrics commonly have."""
-    return _CURVE.search(" ".join(names.words(name))) is not None
 
 
 @lru_cache(maxsize=2**14)

@@ -27,7 +27,7 @@ from wattline.data_loaders.tabular.layout import TableLayout
 # Ultralytics, Detectron2 and MMEngine report these from evaluation without saying so.
 _EVALUATED = re.compile(
     r"(?:metrics|bbox|segm|keypoints|sem_seg|panoptic_seg|coco|pascal_voc)/(?!.*loss)"
-    r"|accuracy/top\d|(?:mAP|mIoU|[am]Acc)(?![a-z])",
+    r"|accuracy/top\d",
     re.I,
 )
 _OUT_OF = {"/": 1.0}  # as in "3/30"
@@ -36,7 +36,14 @@ _OWN_UNIT = re.compile(r"[a-z]+/[a-z]+|db|fps|°?c|mhz|k?j|[gt]flops")
 
 
 def default_split(key: str) -> Split:
-    return "eval" if _EVALUATED.match(key) else "train"
+    metric = names.metric_of(key)
+    held_out = _EVALUATED.match(key) or (metric and metric.usual_split == "eval")
+    return "eval" if held_out else "train"
+
+
+def has_known_split(key: str) -> bool:
+    """Whether a key is a framework's own name for an evaluation score."""
+    return bool(_EVALUATED.match(key)) and not re.fullmatch(r"metrics/[a-z]+\d?", key)
 
 
 def _conversions(unit: str) -> dict[str, float]:
@@ -61,7 +68,7 @@ class MetricReader:
     ) -> None:
         self._info = info
         self._layout, self._thousands, self._limits = layout, thousands, limits
-        self._namer = SeriesNamer(limits)
+        self._namer = SeriesNamer(limits, info)
         self._series: dict[SeriesName, int] = {}
         self._ranked: set[int] = set()
         self._wanted: dict[str, bool] = {}
@@ -135,7 +142,8 @@ class MetricReader:
         name, unit = re.sub(r"\s*[(\[]%[)\]]", "", key), self._units.get(key, "")
         if unit in _conversions(unit) and unit not in (*_BARE_UNITS, *words(key)):
             name += f" {unit}"
-        series = self._namer.name(name, split, self._layout.per)
+        stated = "split" in self._layout.roles or has_known_split(key)
+        series = self._namer.name(name, split, self._layout.per, stated)
         return self._series.setdefault(series, len(self._series))
 
     def _splits(self, cells: Cells) -> tuple[Mask, Mask]:

@@ -69,8 +69,10 @@ def under_header(row: LineLayout, names: tuple[str, ...], task: str) -> LineLayo
             # A metric after `Validation Loss` is of the validation set too.
             follows = vocabulary.is_metric(re.sub(r"\d+", "0", key)) or not placed
             split = split_of(key) or (split if follows else "train")
-            span = match.span("number")
-            values.append(ValueSpan(_SHORT.get(key, key), span, None, split, None, prefix, suffix))
+            value = ValueSpan(
+                _SHORT.get(key, key), match.span("number"), None, split, split == "eval"
+            )
+            values.append(replace(value, prefix=prefix, suffix=suffix))
     line = replace(row, kind="metrics", values=tuple(values), epoch=positions.get("epoch"))
     if "step" in positions:
         return replace(line, counter=positions["step"], total=None, per="step")

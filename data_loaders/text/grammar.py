@@ -121,12 +121,24 @@ def _read_measures(
     has_position = line.counter or line.epoch
     clear_position = found.leads_with_position or bar or has_rule
     if has_position and (found.has_metric or (found.has_fraction and clear_position)):
-        return replace(line, kind="metrics", values=tuple(found.values), per=_per(line, found))
+        line = replace(line, kind="metrics", values=tuple(found.values), per=_per(line, found))
+        return (
+            line
+            if has_rule or (line.counter and line.counter_kind == "batch")
+            else _with_usual_split(line)
+        )
     if has_position and not prose and not bar and _is_heading(text[start:], found):
         counted = _ONLY_POSITION.fullmatch(text, start)
         return replace(line, kind="heading", counter=line.counter if counted else None)
     line = replace(line, epoch=None, counter=None, total=None)
     return _without_position(line, text[start:], found)
+
+
+def _with_usual_split(line: LineLayout) -> LineLayout:
+    """Guess eval for a line that has only scores. A learning rate shows that it is training."""
+    keys = [value.key for value in line.values if value.split != "eval"]
+    is_eval = vocabulary.suggest_eval(keys) and not any(map(vocabulary.is_learning_rate, keys))
+    return replace(line, default_split="eval") if is_eval else line
 
 
 def _per(line: LineLayout, found: LineMeasures) -> Per:
@@ -148,10 +160,7 @@ def _without_position(line: LineLayout, body: str, found: LineMeasures) -> LineL
     values = tuple(value for value in found.values if not value.is_tally)
     plain = any(vocabulary.is_plain_metric(value.key) for value in values)
     if found.has_metric and (plain or not configs.is_dump(body)):
-        keys = [value.key for value in values if vocabulary.is_metric(value.key)]
-        held_out = all(vocabulary.is_result_only(key) for key in keys)
-        default = "eval" if held_out else line.default_split
-        return replace(line, kind="loose", values=values, default_split=default)
+        return _with_usual_split(replace(line, kind="loose", values=values))
     if line.is_entry and len(found.values) == 1 and found.has_fraction:
         return replace(line, kind="weak", values=values)
     return line

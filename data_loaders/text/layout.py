@@ -56,6 +56,7 @@ class ValueSpan:
     span: Span
     key_span: Span | None = None  # set if the key has digits, which each line must supply
     split: Split | None = None
+    split_stated: bool = True  # False if `split` is only a guess
     per: Per | None = None
     prefix: str = ""  # prefix and suffix tell apart series that share a key
     suffix: str = ""

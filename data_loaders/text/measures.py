@@ -174,13 +174,15 @@ class LineMeasures:
         self.has_metric |= metric and measured
         self.has_fraction |= not pair.is_whole
         suffix, scale = _unit(key, pair.unit)
-        value = ValueSpan(key, pair.span, key_span, split_of(key), None, "", suffix, scale)
+        value = ValueSpan(key, pair.span, key_span, split_of(key), suffix=suffix, scale=scale)
         if pair.is_whole and not (metric or pair.unit or vocabulary.QUANTITY.search(key)):
             value = replace(value, is_tally=True)
         if value.split and " " in key:
             self._key_word = split_word(key)
         follows_key = self._key_word and (metric or self._all_eval)
         value = with_split(value, self._key_word if follows_key else self.word)
+        if follows_key and value.split == "train":  # `Train loss: 1, AUC: 2` may mean either
+            value = replace(value, split_stated=False)
         if metric and self.values and self._all_eval and self._is_another_measure(key):
             value = with_split(value, split_word(" ".join(words(self.values[0].key))))
         if vocabulary.is_learning_rate(key) and not self._all_eval:

@@ -216,10 +216,15 @@ class TextParser(Parser):
 
 def _with_splits(layout: LineLayout, split: Split | None, per: Per) -> LineLayout:
     values = []
+    # A known framework's lines, and lines that count an epoch's batches, are training lines.
+    counts_batches = bool(layout.counter) and layout.counter_kind == "batch"
+    is_known = counts_batches or layout.format not in (None, _UNNAMED)
+    by_convention = is_known and layout.default_split == "train"
     for value in layout.values:
         own_split = value.split or split or layout.default_split
         own_per = value.per or layout.per or ("epoch" if own_split == "eval" else per)
-        values.append(replace(value, split=own_split, per=own_per))
+        stated = value.split_stated if value.split else bool(split) or by_convention
+        values.append(replace(value, split=own_split, per=own_per, split_stated=stated))
     unstated = not split and not all(value.split for value in layout.values)
     note = _TAKEN_AS_EVAL if unstated and layout.default_split == "eval" else layout.note
     return replace(layout, values=tuple(values), note=note) if values else layout

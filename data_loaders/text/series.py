@@ -61,7 +61,7 @@ class SeriesCollector:
     def __init__(self, context: ReadContext, info: SourceInfo) -> None:
         self._limits = context.limits
         self._info = info
-        self._namer = SeriesNamer(context.limits)
+        self._namer = SeriesNamer(context.limits, info)
         chosen = context.choices.metrics
         self._chosen = None if chosen is None else {tidy(name).name for name in chosen} | {*chosen}
         self._drawn: dict[tuple[SeriesName, float], float] = {}
@@ -122,7 +122,9 @@ class SeriesCollector:
             layout, value = slots[code % len(slots)]
             key = keys[code // len(slots)] or value.key
             key = value.prefix + (layout.rename(key) if layout.rename else key) + value.suffix
-            name = self._namer.name(key, value.split or "train", value.per or "step")
+            name = self._namer.name(
+                key, value.split or "train", value.per or "step", value.split_stated
+            )
             series.append(names.setdefault(name, len(names)))
         return np.array(series, np.int64)[indexes], list(names)
 

@@ -3,16 +3,10 @@
 import re
 from functools import lru_cache
 
-from wattline.data_loaders.names import EPOCH_KEYS, SPLIT_WORDS, STEP_KEYS, words
+from wattline.data_loaders.known_metrics import metric_of_word
+from wattline.data_loaders.names import EPOCH_KEYS, SPLIT_WORDS, STEP_KEYS, metric_of, words
 from wattline.data_loaders.text.layout import Event
 
-_METRIC = re.compile(
-    r"\w{0,30}loss(?:es)?\w{0,4}|(?:[amo]|top0|train|test|val)?acc(?:uracy)?(?:@?0)?|top0|prec@?0"
-    r"|(?:roc|pr|g)?auc|auroc|ppl|perplexity|f0|[mf]?iou|dice|bleu0?|rouge\w{0,4}|[wc]er|psnr|ssim"
-    r"|m?ap(?:@?[0.:]{1,7})?|n?r?mse|rmsle|mae|mape|nll|bp[cb]|precision|recall|rewards?|return"
-    r"|m?err(?:or)?|cost|score|ndcg(?:@0)?|mrr|(?:hr|hits?|recall|r)@0|elbo|kld?|fid|hmean|mcc"
-    r"|aucpr|auprc|lpips|cider|meteor|nmi"
-)
 _POSITION = re.compile("|".join([*STEP_KEYS, *EPOCH_KEYS, "episode", "timesteps?", "top"]))
 _PLAIN = re.compile(r"loss|acc|accuracy|reward|auc|avg|average|mean|total")
 _SETTING = re.compile(
@@ -21,7 +15,6 @@ _SETTING = re.compile(
     r"|lr|optimizer|momentum|dropout|dir|path|workers|batch|warmup|arch|dataset|device|model"
 )
 _TIMED = ("time", "seconds", "duration")
-_RESULT_ONLY = re.compile(r"m?ap(?:@?[0.:]{1,7})?|miou|bleu0?|rouge\w{0,4}|fid|psnr|ssim")
 SPLIT_WORD = re.compile(
     rf"(?i)(?<![\w/.])(?:{'|'.join(SPLIT_WORDS.keys() - {'tr'})})(?![\w/]|\.\w)|验证|测试"
 )
@@ -65,31 +58,33 @@ _EVENTS: dict[Event, re.Pattern[str]] = {
 
 
 def may_measure(body: str) -> bool:
-    """A quick test that spares the grammar most lines of prose."""
-    return body.startswith("[") or not body.isascii() or any(map(_is_telling, words(body)))
+    """Whether a line could hold a metric. This quick test spares the grammar most prose."""
+    return (
+        body.startswith("[") or not body.isascii() or any(map(_is_metric_or_position, words(body)))
+    )
 
 
 @lru_cache(maxsize=2**16)
-def _is_telling(word: str) -> bool:
-    return bool(_METRIC.fullmatch(word) or _POSITION.fullmatch(word.removesuffix("0")))
+def _is_metric_or_position(word: str) -> bool:
+    return bool(metric_of_word(word) or _POSITION.fullmatch(word.removesuffix("0")))
 
 
 def is_metric(key: str) -> bool:
     parts = words(key)
-    telling = [word for word in parts if word not in ("batch", "model", "dataset")]
-    if any(word in _TIMED or _SETTING.fullmatch(word) for word in telling):
+    own_words = [word for word in parts if word not in ("batch", "model", "dataset")]
+    if any(word in _TIMED or _SETTING.fullmatch(word) for word in own_words):
         return False
-    return any(_METRIC.fullmatch(word) for word in parts) or "top 0" in " ".join(parts)
+    return metric_of(key) is not None
 
 
 def is_plain_metric(key: str) -> bool:
-    """A key such as `val loss`, which no configuration would give a number."""
+    """Whether a key is as plain as `val loss`, which no configuration would give a number."""
     return is_metric(key) and all(w in SPLIT_WORDS or _PLAIN.fullmatch(w) for w in words(key))
 
 
 def is_bare_metric(key: str) -> bool:
-    """As `is_plain_metric`, but for any measure: `test mse`, not `aux loss`."""
-    return all(w in SPLIT_WORDS or _PLAIN.fullmatch(w) or _METRIC.fullmatch(w) for w in words(key))
+    """Like `is_plain_metric`, but for any metric: `test mse`, not `aux loss`."""
+    return all(w in SPLIT_WORDS or _PLAIN.fullmatch(w) or metric_of_word(w) for w in words(key))
 
 
 def is_setting(key: str) -> bool:
@@ -105,9 +100,10 @@ def is_learning_rate(key: str) -> bool:
     return words(key) in (["lr"], ["learning", "rate"])
 
 
-def is_result_only(key: str) -> bool:
-    """A measure such as mAP, which is worked out on held-out data unless a line says otherwise."""
-    return any(_RESULT_ONLY.fullmatch(word) for word in words(key))
+def suggest_eval(keys: list[str]) -> bool:
+    """Whether a line's keys are scores such as mAP or AUC, with no loss beside them."""
+    usual = {metric.usual_split for key in keys if is_metric(key) and (metric := metric_of(key))}
+    return bool(usual - {"either"}) and "train" not in usual
 
 
 def event_of(body: str) -> Event | None:

@@ -15,6 +15,7 @@ from wattline.analysis.source import Source
 from wattline.columns.column import ColumnFolder
 from wattline.columns.curve import Curve, PiecewiseScale, Point, place
 from wattline.columns.series import Key, Series, SeriesId
+from wattline.data_loaders.names import SeriesName, is_split_guessed
 from wattline.data_loaders.tables import Fact
 
 
@@ -79,6 +80,7 @@ class Metric:
     series: Series
     curve: Curve
     placement: Placement
+    split_guessed: bool = False  # the file did not say whether this is train or eval
 
     @property
     def row(self) -> str:
@@ -250,14 +252,18 @@ class Timeline:
 
 
 def _metrics(placement: Placement) -> list[Metric]:
-    metrics = []
-    for identity, series in placement.source.parsed.series.items():
+    metrics, parsed = [], placement.source.parsed
+    lengths = {SeriesName._make(it[:3]): len(series) for it, series in parsed.series.items()}
+    for identity, series in parsed.series.items():
         key, scale = placement.key or series.step_key, placement.scale
         if placement.key and not series.has(key):
             key, scale = "line", _by_line(placement)
         restarts = series.backs(series.step_key)
         curve = Curve(series.track, series.keys(key), scale, series.backs(key), restarts)
-        metrics.append(Metric(identity, series, curve, placement))
+        guessed = is_split_guessed(
+            SeriesName._make(identity[:3]), parsed.info.unstated_splits, lengths
+        )
+        metrics.append(Metric(identity, series, curve, placement, guessed))
     return metrics
 
 

@@ -143,6 +143,7 @@ def _series(metric: Metric) -> Report:
     return {
         "name": metric.id.name,
         "split": metric.id.split,
+        "split_guessed": metric.split_guessed,
         "source": metric.placement.source.name,
         "rank": None if metric.id.rank < 0 else metric.id.rank,
         "per": metric.id.per,

@@ -2,7 +2,7 @@ import pytest
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
-from wattline.data_loaders.names import SeriesNamer, role_of, tidy
+from wattline.data_loaders.names import SeriesNamer, direction, role_of, split_of, tidy
 
 
 @pytest.mark.parametrize(
@@ -54,3 +54,25 @@ def test_too_many_series_are_refused():
     namer.name("a")
     with pytest.raises(LoadError, match="limit of 1 series"):
         namer.name("b")
+
+
+@pytest.mark.parametrize(
+    ("better", "keys"),
+    [
+        (1, "val_mcc auprc pr_auc HIT@10 ndcg@20 mrr macro_f1 valf1 kappa spearman cider top_5"),
+        (-1, "dice_loss top1_error niqe lpips eer log_loss fid_score val_rmse"),
+        (0, "loss_scale auc_std reader_cost lr r trap"),
+    ],
+)
+def test_directions(better, keys):
+    assert {key: direction(key) for key in keys.split()} == dict.fromkeys(keys.split(), better)
+
+
+@pytest.mark.parametrize("key", ["valf1", "ValAUC", "testauc", "validloss", "meanValAcc", "devacc"])
+def test_a_split_word_may_be_glued_to_the_metric(key):
+    assert split_of(key) == "eval"
+
+
+@pytest.mark.parametrize("key", ["valueloss", "tripletloss", "trap", "Value", "DeviceLoss"])
+def test_a_word_that_only_starts_like_a_split_names_none(key):
+    assert split_of(key) is None
