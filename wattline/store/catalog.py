@@ -19,7 +19,7 @@ class ListedRun:
     problem: str | None = None
     stamp: object = None
     revision: str | None = None  # of the summary
-    summed_at: float = 0.0
+    summarized_at: float = 0.0
 
     @property
     def name(self) -> str:
@@ -31,7 +31,7 @@ class ListedRun:
 
 
 class Catalog:
-    """Summaries that are missing or old are made in the background, newest run first."""
+    """Lists the runs. It makes missing or old summaries in the background, newest run first."""
 
     LIVE_REFRESH_S = 5.0
 
@@ -44,7 +44,7 @@ class Catalog:
     def listing(self, wait_s: float = 0.3) -> list[ListedRun]:
         """Every run that is not deleted, newest first."""
         with self._lock:
-            found = (self._look(run_id) for run_id in self._library.runs.ids())
+            found = (self._listed(run_id) for run_id in self._library.runs.ids())
             self._known = {listed.id: listed for listed in found if listed}
             stale = [listed for listed in self._newest_first() if self._is_stale(listed)]
             if stale and not (self._worker and self._worker.is_alive()):
@@ -59,7 +59,7 @@ class Catalog:
         kept = [each for each in self._known.values() if not (each.run and each.run.deleted_at)]
         return sorted(kept, key=lambda each: -each.run.created_at if each.run else 0.0)
 
-    def _look(self, run_id: str) -> ListedRun | None:
+    def _listed(self, run_id: str) -> ListedRun | None:
         runs, known = self._library.runs, self._known.get(run_id)
         try:
             stamp = runs.stamp(run_id)
@@ -75,7 +75,7 @@ class Catalog:
         return ListedRun(run_id, run, summary, None, stamp, revision if summary else None)
 
     def _is_stale(self, listed: ListedRun) -> bool:
-        if listed.run is None or time.time() - listed.summed_at < self.LIVE_REFRESH_S:
+        if listed.run is None or time.time() - listed.summarized_at < self.LIVE_REFRESH_S:
             return False
         if listed.summary is None:
             return True
@@ -95,4 +95,4 @@ class Catalog:
                 listed = replace(listed, problem=f"The run cannot be opened: {error}")
             with self._lock:
                 if (known := self._known.get(listed.id)) and known.stamp == listed.stamp:
-                    self._known[listed.id] = replace(listed, summed_at=time.time())
+                    self._known[listed.id] = replace(listed, summarized_at=time.time())

@@ -1,4 +1,4 @@
-"""Files on their way into a run: their names checked, and archives opened."""
+"""Checks the names of files on their way into a run, and unpacks archives."""
 
 import lzma
 import os

@@ -50,7 +50,7 @@ class Links:
         return link
 
     def find(self, secret: str) -> Link | None:
-        """None if it never existed, has expired or was revoked."""
+        """The link with this secret; None if it never existed, has expired or was revoked."""
         link = _read(self._path(secret))
         return None if link is None or link.expired else link
 

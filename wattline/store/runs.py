@@ -57,7 +57,7 @@ class RunStore:
         return [entry.name for entry in self.folder.iterdir() if ID_PATTERN.fullmatch(entry.name)]
 
     def stamp(self, run_id: str) -> tuple[int, int, int]:
-        """Changes whenever `run.json` does."""
+        """A cheap value that changes whenever `run.json` does."""
         with self._reading(run_id) as path:
             status = path.stat()
         return status.st_ino, status.st_mtime_ns, status.st_size
@@ -179,7 +179,7 @@ class RunStore:
             target.touch()
 
     def sizes(self, run: StoredRun) -> dict[str, int]:
-        """Of the run's files, removed ones included. One that is lost is left out."""
+        """The size of each file by path, removed ones included. A missing file is left out."""
         sizes = {}
         for file in run.files:
             with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Parses a file into a cache entry. Of a file that has grown, only the new bytes are parsed."""
+"""Parses a file into a cache entry. If the file has grown, only the new bytes are parsed."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -26,7 +26,7 @@ class _ReadingState:
     hints: dict[str, Any] = field(default_factory=dict)
     size: int = -1  # of the file, as far as it has been read
     ended: bool = False
-    resumable: bool = False  # not while the format is told from too little, or after the end
+    resumable: bool = False  # more bytes can be fed: the format is settled and the file is open
     error: str | None = None
     preview: Preview | None = None
 
@@ -38,7 +38,7 @@ def read_source(
     growing: bool = False,
     check: Callable[[], object] = lambda: None,
 ) -> Source:
-    """`check` runs between chunks, and raises a StoreError to stop the work."""
+    """Parse what is new in a file. `check` runs between chunks, and can raise to stop the work."""
     try:
         size, packed = path.stat().st_size, is_compressed(path)
     except OSError as error:

@@ -16,7 +16,7 @@ class Streams:
         self._runs = runs
 
     def begin(self, key: str, name: str | None) -> StoredRun:
-        """The same key gives the same run, so that a recorder can ask again after an outage."""
+        """Make the run for a key, or find it again, as a recorder does after an outage."""
         run = self._runs.create(name, {}, f"stream:{key}", streamed=True)
         return self._get(run.id)
 

@@ -15,7 +15,7 @@ class _StoredToken:
 
 
 def kept_token(state_dir: Path) -> str:
-    """The same after a restart, and in every process that shares the folder."""
+    """The stored token, made on first use. Every process that shares the folder gets it."""
     path = state_dir / "token.json"
     with FileLock(state_dir / ".lock"):
         if not path.exists():

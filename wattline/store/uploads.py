@@ -22,7 +22,7 @@ GONE = "There is no such upload. It was cancelled, or left unfinished for a day.
 @dataclass
 class _Upload:
     name: str | None = None
-    run: str | None = None  # that the files go to
+    run: str | None = None  # the id of the run that the files go to
     files: dict[str, int] = field(default_factory=dict)  # the least size of each, by path
     # Set when committing begins. The run links to the pieces, so they must not change after it.
     final_sizes: dict[str, int] | None = None
@@ -35,7 +35,7 @@ class Uploads:
         self._runs = runs
 
     def begin(self, name: str | None, run_id: str | None, expected: Mapping[str, int]) -> str:
-        """`expected` gives the sizes of the files to come, so that limits refuse them at once."""
+        """Start an upload. `expected` has the files' sizes, so that limits refuse them at once."""
         present = self._runs.get(run_id).present if run_id else []
         check_count(len(present) + len(expected), self._runs.limits)
         files = {checked_path(path): size for path, size in expected.items()}
@@ -57,7 +57,7 @@ class Uploads:
             return upload.final_sizes or _received(folder, upload)
 
     def append(self, upload_id: str, path: str, offset: int, data: bytes) -> int:
-        """Returns the file's new size."""
+        """Add a piece to a file, and return the file's new size."""
         path = checked_path(path)
         check_size(path, offset + len(data), self._runs.limits)
         with self._open(upload_id) as (folder, upload):

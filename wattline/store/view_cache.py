@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 class ViewCache:
-    """In files, or in Redis if given. A failing cache only makes things slower."""
+    """Keeps results in files, or in Redis if a URL is given. A failure only costs time."""
 
     def __init__(self, folder: Path, redis_url: str | None = None) -> None:
         config: dict[str, Any] = {"CACHE_DEFAULT_TIMEOUT": KEEP_S}
@@ -52,13 +52,13 @@ class ViewCache:
         # The backend itself, since `Cache` looks it up on whichever app is handling a request.
         with (app := Flask(__name__, static_folder=None)).app_context():
             self._cache = Cache(app, config=config).cache
-        self._resting_until = 0.0
+        self._retry_at = 0.0
         self._folder = folder
         self._lock = threading.Lock()
         self._computing: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
 
     def get(self, key: tuple[object, ...]) -> Any:
-        """Keys hold only scalars: a run's id, its revision, and what is asked of it."""
+        """The stored result, or None. A key holds only scalars, such as a revision and a view."""
         return self._try(lambda: self._cache.get(cache_key(*key)))
 
     def set(self, key: tuple[object, ...], value: object) -> None:
@@ -67,7 +67,7 @@ class ViewCache:
         self._try(lambda: self._cache.set(cache_key(*key), value))
 
     def remember(self, key: tuple[object, ...], compute: Callable[[], T]) -> T:
-        """Viewers who ask at the same time share one computation."""
+        """The stored result, or else a new one. Viewers who ask at once share one computation."""
         with self._lock:
             computing = self._computing.setdefault(cache_key(*key), threading.RLock())
         with computing:
@@ -93,13 +93,13 @@ class ViewCache:
             excess -= size
 
     def _try(self, call: Callable[[], Any]) -> Any:
-        if time.monotonic() < self._resting_until:
+        if time.monotonic() < self._retry_at:
             return None
         try:
             return call()
         except self._outages as error:
             logging.getLogger("wattline").warning("Redis is not answering: %s", error)
-            self._resting_until = time.monotonic() + RETRY_AFTER_S
+            self._retry_at = time.monotonic() + RETRY_AFTER_S
         except Exception:  # unpickling a damaged entry can raise anything; it is then replaced
             logging.getLogger("wattline").debug("Cannot use a cached result", exc_info=True)
         return None
