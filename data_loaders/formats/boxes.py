@@ -8,9 +8,9 @@ from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.names import role_of, split_of, words
 from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.stamps import split_leading_time
 from wattline.data_loaders.tabular.cells import Record, quantity
 from wattline.data_loaders.tabular.columns import check_width
-from wattline.data_loaders.tabular.stamps import split_leading_time
 
 _RULER = re.compile(r"-{12,}")
 _ROW = re.compile(r"\|?(?P<key>[^|]{1,100})\|(?P<value>[^|]{1,100})\|")

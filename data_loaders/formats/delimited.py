@@ -4,7 +4,7 @@ import re
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.bulk import BulkSplitter
-from wattline.data_loaders.formats.dialect import SPACES, Dialect, find_dialect
+from wattline.data_loaders.formats.dialect import SPACES, STAMP_COMMA, Dialect, find_dialect
 from wattline.data_loaders.formats.splitter import Splitter, is_cut
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.parser import Parser, ReadContext
@@ -82,6 +82,8 @@ class DelimitedParser(Parser):
             self._splitter.cells(block[: start - 1].decode().split("\n"), first_line)
             first_line += block.count(b"\n", 0, start)
         cells = None
+        if dialect.comma_in_stamps:
+            block, start = STAMP_COMMA.sub(".", block[start:].decode()).encode(), 0
         if self._bulk and self._bulk.names == dialect.names:
             cells = self._bulk.cells(block, start, first_line)
         if cells is None:

@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.stamps import is_time, lone_time
 from wattline.data_loaders.tabular import columns
 from wattline.data_loaders.tabular.cells import is_missing, quantity
-from wattline.data_loaders.tabular.stamps import is_time, lone_time
 
 SPACES = " "
 _SEPARATORS = (",", ";", "\t", "|", SPACES)
@@ -17,6 +17,8 @@ _LINES_TRIED = 70
 _UNITS = {unit for rule in columns.RULES.values() for unit in rule.units} | set(columns.TIME_UNITS)
 # `date +%T` and a space, put before each row by a shell loop.
 _STAMP_BEFORE = re.compile(r"(.*\d:\d\d:\d\d(?:\.\d+)?)\s+(\d[\d.]*(?: ?(?:%|W|MiB))?)")
+# As `date -Ins` and Python's logging write a fraction: `10:00:00,412`.
+STAMP_COMMA = re.compile(r",(?<=\d:\d\d:\d\d,)(?=(?:\d{3}){1,3}(?:[-+Z,]|$))", re.M)
 
 
 @dataclass
@@ -26,8 +28,11 @@ class Dialect:
     has_header: bool = True
     first_line: int = 1  # of the header if there is one; earlier lines are a title
     stamp_before: bool = False
+    comma_in_stamps: bool = False  # a stamp's fraction follows a comma, which separates no cells
 
     def split(self, line: str) -> list[str]:
+        if self.comma_in_stamps:
+            line = STAMP_COMMA.sub(".", line)
         if self.separator == SPACES:
             cells = line.split()
             if len(cells) == len(self.names) + 1 > 2 and is_time(stamp := " ".join(cells[:2])):
@@ -118,6 +123,7 @@ def _with_header(
         if re.search(r"\d:\d\d:\d\d", names[0]):  # a logger's line, with commas in its message
             continue
         found = Dialect(dialect.separator, names, first_line=lines[at][0])
+        found.comma_in_stamps = _has_comma_in_stamps(found, [line for _, line in lines[at + 1 :]])
         known = sum(map(columns.is_known, names))
         if _has_rows(found, [line for _, line in lines[at:]], known, title_lines=at):
             if at + 1 < len(rows) and is_units_row(units := rows[at + 1]):
@@ -125,6 +131,15 @@ def _with_header(
             if best is None or (known, len(names)) > best[0][:2]:
                 best = (known, len(names), -at), found
     return best
+
+
+def _has_comma_in_stamps(dialect: Dialect, rows: list[str]) -> bool:
+    """Whether the rows have a cell too many, and a stamp with a comma to explain it."""
+    return (
+        dialect.separator == ","
+        and bool(rows)
+        and all(STAMP_COMMA.search(row) and not dialect.fit(dialect.split(row)) for row in rows[:5])
+    )
 
 
 def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) -> bool:
@@ -152,6 +167,10 @@ def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) 
 
 
 def _without_header(lines: list[tuple[int, str]], dialect: Dialect) -> Dialect | None:
+    # With no header to count the cells by, only a zone or many digits show a fraction.
+    dialect.comma_in_stamps = dialect.separator == "," and any(
+        re.search(r":\d\d,(?:\d{9}|\d{3,6}[-+Z])", line) for _, line in lines[:5]
+    )
     dialect.stamp_before = any(_stamp_before(dialect.split(line)[0]) for _, line in lines[:5])
     rows = [(at, dialect.split(line)) for at, line in lines if not dialect.stamp_of(line)]
     values = [

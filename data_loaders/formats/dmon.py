@@ -7,8 +7,8 @@ from wattline.data_loaders.formats.records import RecordCutter, RecordParser
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.stamps import split_leading_time
 from wattline.data_loaders.tabular.cells import Record, is_missing, quantity
-from wattline.data_loaders.tabular.stamps import split_leading_time
 
 
 class Dmon(RecordCutter):

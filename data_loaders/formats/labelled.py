@@ -6,9 +6,9 @@ from wattline.data_loaders.formats.records import RecordCutter, RecordParser
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.stamps import lone_time, split_leading_time
 from wattline.data_loaders.tabular.cells import Record
 from wattline.data_loaders.tabular.columns import match_reading, names_curve
-from wattline.data_loaders.tabular.stamps import lone_time, split_leading_time
 
 _GPU = re.compile(
     r"\b(?:gpu|card|cuda|device)(?:[ _]?(?:id|index))?[ :=#\[]{0,3}(\d+)\b(?![.%])", re.I

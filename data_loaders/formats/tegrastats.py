@@ -6,8 +6,8 @@ from wattline.data_loaders.formats.records import RecordCutter, RecordParser
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.stamps import lone_time
 from wattline.data_loaders.tabular.cells import Record
-from wattline.data_loaders.tabular.stamps import lone_time
 
 _LINE = re.compile(r"(?P<stamp>.{0,40}?)\s*RAM \d+/\d+MB \(lfb ")
 _MONTH_FIRST = re.compile(r"^(\d\d)-(\d\d)-(\d{4})")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wattline.data_loaders.choices import UNITS
+from wattline.data_loaders.stamps import DAY_S, NS, Stamp, parse_stamp
 from wattline.data_loaders.tables import ClockKind
 from wattline.data_loaders.tabular.cells import Floats
 from wattline.data_loaders.tabular.columns import (
@@ -15,7 +16,6 @@ from wattline.data_loaders.tabular.columns import (
     words,
 )
 from wattline.data_loaders.tabular.head import TableHead
-from wattline.data_loaders.tabular.stamps import DAY_S, NS, Stamp, parse_stamp
 
 EPOCH_RANGE_S = (9e8, 4.2e9)  # 1998 to 2103
 _SPREADSHEET_DAYS = (36_526, 73_000)  # 2000 to 2099

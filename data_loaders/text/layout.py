@@ -10,7 +10,9 @@ from typing import Literal
 from wattline.data_loaders.tables import Per, Split
 
 Span = tuple[int, int]
-Style = Literal["recorded", "utc", "local", "no_year", "no_date", "since_1970", "seconds"]
+Style = Literal[
+    "recorded", "utc", "local", "no_year", "no_date", "packed", "at_end", "since_1970", "seconds"
+]
 Event = Literal["checkpoint", "restart", "oom", "error"]
 CounterKind = Literal[
     "global",  # counts the whole run, whatever the epoch does
@@ -39,14 +41,6 @@ Kind = Literal[
 class StampSpans:
     style: Style
     span: Span
-    date: Span | None = None
-    year: Span | None = None  # where it follows the time
-    hour: Span | None = None
-    minute: Span | None = None
-    second: Span | None = None
-    fraction: Span | None = None
-    zone: Span | None = None
-    half_day: Literal["am", "pm"] | None = None
     from_library: bool = False  # glog and the like, which stamp only their own messages
 
 

@@ -70,7 +70,7 @@ def _stamp(raw: bytes, head: str, span: Span | None) -> StampSpans | None:
     if span is None:
         return find_stamp(head)
     if number := _NUMBER.fullmatch(raw, *span):
-        return StampSpans("seconds", span, second=number.span(1))
+        return StampSpans("seconds", number.span(1))
     return find_stamp(raw[: span[1]].decode("latin-1"), span[0])
 
 

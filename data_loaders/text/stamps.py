@@ -1,18 +1,16 @@
 """Finds the stamps, rank and logger name that come before a line's own text."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from wattline.data_loaders.tabular.stamps import MONTHS
+from wattline.data_loaders.stamps import MONTHS
 from wattline.data_loaders.text.layout import Span, StampSpans, Style
 
-_REACH = 200  # a stamp further along is part of the message
+_REACH = 200  # a stamp further along is part of the message, unless it ends the line
 
 _MONTH = rf"(?i:{'|'.join(MONTHS)})[a-z]{{0,6}}\.?"
-_TIME = (
-    r"(?P<hour>\d+)[:-](?P<minute>\d+)(?:[:-](?P<second>\d+)(?:[.,:](?P<fraction>\d+))?)?"
-    r"(?: ?(?P<half_day>[AaPp])[Mm]\b)?"
-)
+# These only find a stamp in a line's shape. `parse_stamp` says what it means.
+_TIME = r"\d+[:-]\d+(?:[:-]\d+(?:[.,:]\d+)?)?(?: ?[AaPp][Mm]\b)?"
 _ZONE = r"(?: ?(?P<zone>Z\b|(?:UTC|GMT)(?![+-])|(?:UTC|GMT)?[+-]\d+(?::\d+)?(?![.\d])))?"
 _FULL_DATE = (
     rf"\d+(?P<mark>[-/.])\d+(?P=mark)\d+|\d+年\d+月\d+日"
@@ -20,23 +18,28 @@ _FULL_DATE = (
 )
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
 _DATED = re.compile(
-    rf"(?<![\w./-]){_WEEKDAY}(?P<date>{_FULL_DATE})(?:[T_:-]|,? {{1,2}}| - ){_TIME}{_ZONE}", re.A
+    rf"(?<![\w./-]){_WEEKDAY}(?P<stamp>(?:{_FULL_DATE})(?:[T_:-]|,? {{1,2}}| - ){_TIME}{_ZONE})",
+    re.A,
 )
 _YEARLESS = re.compile(
-    rf"(?<![\w./-]){_WEEKDAY}(?P<date>\d+[-/]\d+|{_MONTH} {{1,2}}\d+|\d+ {_MONTH}) "
-    rf"(?=\d+:\d+:\d){_TIME}(?:(?: [A-Z]{{3,4}})? (?P<year>\d+)(?![\w.:/]))?",
+    rf"(?<![\w./-]){_WEEKDAY}(?P<stamp>(?:\d+[-/.]\d+|{_MONTH} {{1,2}}\d+|\d+ {_MONTH}) "
+    rf"(?=\d+:\d+:\d){_TIME}(?:(?: [A-Z]{{3,4}})? (?P<year>\d+)(?![\w.:/]))?)",
     re.A,
+)
+_PACKED = re.compile(
+    r"\[?(?P<stamp>\d+(?:[_T-]\d+(?:[.,_]\d+)?Z?| (?=\d+:\d+:\d)" + _TIME + r"))(?=[\] ,|:])", re.A
 )
 _TAGS = re.compile(r"(?:[\[( |:-]|\[[^\[\]]{1,30}\]|[A-Z]{4,8}(?<!EPOCH)(?<!STEP)(?<!ITER)){0,9}")
 _FORECAST = re.compile(r"(?i)\b(?:eta|until|finish\w{0,3}|ends?)(?: time| at)?\W{0,4}$")
-_SINCE_1970 = re.compile(r"\[?(?P<second>\d+\.\d+)(?:\]|(?= |, ))")
-_GLOG = re.compile(rf"\[?[IWEF](?P<date>\d+) (?=\d+:\d+:\d){_TIME}", re.A)
-_TIME_ONLY = re.compile(rf"(?:\[?[A-Z]{{4,8}}\]?[ :|-]{{1,5}})?[\[( ]?(?=\d+:\d+:\d){_TIME}", re.A)
-RECORDED = re.compile(
-    r"(?P<date>\d+-\d+-\d+)T(?P<hour>\d+):(?P<minute>\d+):(?P<second>\d+)\.(?P<fraction>\d+)"
-    r"(?P<zone>[+-]\d+:\d+)(?: |$)",
-    re.A,
+_SINCE_1970 = re.compile(r"\[?(?P<stamp>\d+\.\d+)(?:\]|(?= |, ))")
+_GLOG = re.compile(rf"\[?[IWEF](?P<stamp>\d+ (?=\d+:\d+:\d){_TIME})", re.A)
+_TIME_OF_DAY = rf"(?=\d+:\d+:\d)(?P<stamp>{_TIME})"
+_TIME_ONLY = re.compile(rf"(?:\[?[A-Z]{{4,8}}\]?[ :|-]{{1,5}})?[\[( ]?{_TIME_OF_DAY}", re.A)
+# At a line's end, a bare `0:01:05` is more often a duration, so it needs brackets or an "at".
+_TIME_AT_END = re.compile(
+    rf"(?:(?<=\d)[ ,;|-]{{1,4}}[\[(]|(?: at| @) ?){_TIME_OF_DAY}[\])]?\s*$", re.A
 )
+RECORDED = re.compile(r"(?P<stamp>\d+-\d+-\d+T\d+:\d+:\d+\.\d+[+-]\d+:\d+)(?: |$)", re.A)
 _RANK = re.compile(
     r"\[(?:rank|default) ?(0)\]:|\[0,(0)\]<std(?:out|err)>:|\[(0)\]<std(?:out|err)>:"
     r"| {0,3}(0): (?=\[?0[-/]0|\W{0,3}(?i:epoch|step|iter|loss'))"
@@ -65,31 +68,37 @@ def group(match: re.Match[str], name: str) -> Span | None:
 
 
 def to_stamp(match: re.Match[str], style: Style) -> StampSpans:
-    half: Literal["am", "pm"] | None = None
-    if letter := match.groupdict().get("half_day"):
-        half = "am" if letter in "Aa" else "pm"
-    parts = ("date", "year", "hour", "minute", "second", "fraction", "zone")
-    date, year, hour, minute, second, fraction, zone = (group(match, part) for part in parts)
     library = match.re is _GLOG or match.string.startswith((": I ", ": W ", ": E "), match.end())
-    return StampSpans(
-        style, match.span(), date, year, hour, minute, second, fraction, zone, half, library
-    )
+    return StampSpans(style, match.span("stamp"), library)
 
 
 def find_stamp(text: str, start: int = 0) -> StampSpans | None:
-    """The first stamp from `start` on, in a shape or in a line itself."""
+    """Return the first stamp from `start` on, in a shape or in a line itself."""
+    found = _match_stamp(text, start)
+    return to_stamp(*found) if found else None
+
+
+def _match_stamp(text: str, start: int) -> tuple[re.Match[str], Style] | None:
     end = start + _REACH
     if match := _GLOG.match(text, start, end):
-        return to_stamp(match, "no_year")
+        return match, "no_year"
     if match := _TIME_ONLY.match(text, start, end):
-        return to_stamp(match, "no_date")
+        return match, "no_date"
     match = _DATED.search(text, start, end)
     if match and not _FORECAST.search(text, start, match.start()):
-        return to_stamp(match, "utc" if match["zone"] else "local")
+        return match, "utc" if match["zone"] else "local"
     match = _YEARLESS.search(text, start, end)
     # Further along, `3/10 0:01:05` is a count and a duration.
     if match and (match["year"] or _TAGS.fullmatch(text, start, match.start())):
-        return to_stamp(match, "local" if match["year"] else "no_year")
+        return match, "local" if match["year"] else "no_year"
+    if match := _PACKED.match(text, start, end):
+        return match, "packed"
+    match = _TIME_AT_END.search(text, max(start, len(text) - 40))
+    if match and not _FORECAST.search(text, start, match.start("stamp")):
+        return match, "at_end"
+    match = _DATED.search(text, max(end - 40, len(text) - 40))
+    if match and not _FORECAST.search(text, match.start() - 30, match.start()):
+        return match, "utc" if match["zone"] else "local"
     return None
 
 
@@ -104,9 +113,10 @@ def read_prefix(shape: str) -> Prefix:
     if ranked := _RANK.match(shape, at):
         at, rank = ranked.end(), ranked.span(ranked.lastindex or 0)
     start = at
-    if stamp := find_stamp(shape, at):
-        left, right = stamp.span
-        if left - at > 40 or _HAS_PAIR.search(shape, at, left):
+    stamp = None
+    if found := _match_stamp(shape, at):
+        stamp, (left, right) = to_stamp(*found), found[0].span()
+        if left - at > 40 or _HAS_PAIR.search(shape, at, left) or stamp.style == "at_end":
             shape = shape[:left] + "|" * (right - left) + shape[right:]
         else:
             at = _skip(_JOINT, shape, _skip(_SOURCE, shape, right))
