@@ -1,9 +1,10 @@
 """What a user can say about a file when detection is unsure or wrong."""
 
 import math
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
+from wattline.data_loaders.corrections import PlottedNumber, SeriesCorrection
 from wattline.data_loaders.errors import LoadError
 
 NO_COLUMN = "none"
@@ -35,6 +36,8 @@ class Choices:
     gpu_count: int | None = None  # of GPUs that take turns in a file with no GPU column
     date_order: str | None = None
     pattern: str | None = None  # an RE2 expression whose named groups are read from each line
+    plots: tuple[PlottedNumber, ...] | None = None
+    series: tuple[SeriesCorrection, ...] | None = None
 
     def __post_init__(self) -> None:
         for key, allowed in {**UNITS, "date_order": DATE_ORDERS}.items():
@@ -45,6 +48,13 @@ class Choices:
         if self.gpu_count is not None and self.gpu_count < 1:
             raise LoadError("The number of GPUs must be at least 1.")
 
+    def for_parsing(self) -> "Choices":
+        """Return these choices without those that only relabel a series, and need no new parse."""
+        splits = [
+            SeriesCorrection(it.series, split=it.split) for it in self.series or () if it.split
+        ]
+        return replace(self, series=tuple(splits) or None)
+
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value is not None}
 
@@ -54,4 +64,9 @@ class Choices:
         if unknown := sorted(set(values) - known):
             raise LoadError(f"Unknown choice {unknown[0]!r}. Use {', '.join(sorted(known))}.")
         metrics = values.get("metrics")
-        return cls(**{**values, "metrics": None if metrics is None else tuple(metrics)})
+        lists: dict[str, Any] = {
+            "metrics": None if metrics is None else tuple(metrics),
+            "plots": tuple(PlottedNumber(**it) for it in values.get("plots") or ()) or None,
+            "series": tuple(SeriesCorrection(**it) for it in values.get("series") or ()) or None,
+        }
+        return cls(**values | lists)

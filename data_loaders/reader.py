@@ -22,7 +22,7 @@ HEAD_BYTES = 64 * 2**10  # the format is detected from this much, however the by
 CHUNK_BYTES = 8 * 2**20
 _CHUNKS_AHEAD = 4
 _HEAD_LINES = 3  # the head is longer where it takes more to hold this many lines,
-_LONGEST_HEAD = 2**20  # up to this
+LONGEST_HEAD = 2**20  # up to this
 _GZIP = b"\x1f\x8b"
 
 
@@ -45,7 +45,7 @@ class Reader:
         if self._parser:
             return self._parse(chunk)
         self._head += chunk
-        return [] if _head_length(self._head) is None else self.settle()
+        return [] if head_length(self._head) is None else self.settle()
 
     def feed_all(self, chunks: Iterable[tuple[bytes, int]]) -> Iterator[tuple[list[Tables], int]]:
         """Parse the chunks of `read_chunks` in a thread, a few ahead of the caller."""
@@ -63,7 +63,7 @@ class Reader:
         """
         if self._parser:
             return []
-        head = self._head[: _head_length(self._head)]
+        head = self._head[: head_length(self._head)]
         if is_event_file(head):
             self._parser = EventParser(self._context)
         else:
@@ -90,11 +90,11 @@ class Reader:
         return [self._parser.feed(block, first_line)] if block else []
 
 
-def _head_length(data: bytes) -> int | None:
+def head_length(data: bytes) -> int | None:
     """Return how many bytes the format is detected from, or None if more are needed."""
     end = 0
     for _ in range(_HEAD_LINES):
-        end = data.find(b"\n", end, _LONGEST_HEAD) + 1 or _LONGEST_HEAD
+        end = data.find(b"\n", end, LONGEST_HEAD) + 1 or LONGEST_HEAD
     length = max(end, HEAD_BYTES)
     return length if len(data) >= length else None
 

@@ -97,6 +97,27 @@ class OpenInterval:
     inferred: bool
 
 
+@dataclass(frozen=True)
+class UnreadNumber:
+    index: int  # among the numbers of its line
+    start: int  # where it is in the example
+    end: int
+    suggested_name: str
+
+
+@dataclass(frozen=True)
+class UnreadLines:
+    """A kind of line that recurs with a changing number that has no curve."""
+
+    kind: str  # as text/line_kinds.py writes it
+    example: str
+    count: int
+    first_lines: list[int]
+    numbers: list[UnreadNumber]
+    partly_drawn: bool  # other numbers of these lines do have curves
+    measure: str | None  # the loss or score that the line seems to name
+
+
 @dataclass
 class Preview:
     """A source's first rows, and what was made of them, for the user to correct."""
@@ -104,6 +125,7 @@ class Preview:
     columns: list[str] = field(default_factory=list)  # empty for a text log
     rows: list[list[str]] = field(default_factory=list)  # a text log has one cell a row
     detected: dict[str, str] = field(default_factory=dict)  # by the field names of Choices
+    unread: list[UnreadLines] = field(default_factory=list)
 
 
 @dataclass

@@ -16,6 +16,7 @@ from wattline.data_loaders.tabular.rows import CUT_OFF
 from wattline.data_loaders.text.bars import ProgressBars
 from wattline.data_loaders.text.block import Flags, Floats, ForwardFill, Ints, LineBlock, place
 from wattline.data_loaders.text.clock import LogClock
+from wattline.data_loaders.text.corrected import add_plotted, correct_phases
 from wattline.data_loaders.text.events import EventFinder
 from wattline.data_loaders.text.grammar import TOO_LONG, read_shape
 from wattline.data_loaders.text.layout import LineLayout, Span
@@ -27,6 +28,8 @@ from wattline.data_loaders.text.sections import Sections
 from wattline.data_loaders.text.series import Positions, SeriesCollector
 from wattline.data_loaders.text.steps import StatedPositions, StepCounter
 from wattline.data_loaders.text.tail import is_cut_off
+from wattline.data_loaders.text.unread import UnreadFinder
+from wattline.recorder.folder import OUTPUT
 
 _UNNAMED = "Text log"
 _PREPROCESS = "fairseq preprocess"
@@ -55,6 +58,9 @@ class TextParser(Parser):
         self._clock = LogClock(context, self.info)
         self._phases = PhaseInference(self.info)
         self._events = EventFinder()
+        self._unread = UnreadFinder(self.info)
+        self._named_as_output = context.path.rpartition("/")[2] == OUTPUT
+        self._is_recording = False  # a recorded job need not print any metric
         self._carry = ForwardFill()
         self._recent: deque[str] = deque(maxlen=_RECENT_LINES)
         self._first_lines: list[str] = []
@@ -72,9 +78,14 @@ class TextParser(Parser):
             layouts, ids = [read_shape(shape) for shape in lines.shapes], lines.shape_ids.copy()
             facts = self._sections.read(lines, layouts, ids)
             self._one_offs.silence(lines, layouts, ids)
+            layouts = add_plotted(layouts, self._choices.plots or ())
+            self._unread.read(lines, layouts, ids)
+        stamps = (it.stamp.style for it in layouts if it.stamp)
+        self._is_recording |= self._named_as_output and "recorded" in stamps
         tables = self._read(lines, *self._fill_in_splits(layouts, ids))
         tables.facts = sorted(facts + tables.facts, key=lambda fact: fact.line)
         self._keep_facts(tables.facts)
+        self._unread.publish({series.name for series in self._series.lengths})
         return tables
 
     def finish(self, tail: bytes, line: int) -> Tables:
@@ -105,12 +116,18 @@ class TextParser(Parser):
             return f"None of the chosen metrics is in this log. It has {names}."
         if self._choices.pattern and not found:
             return "The pattern matches no line with a number in a metric's group."
-        if not found and not self._has_facts:
+        if found or self._has_facts or self._is_recording:
+            return None
+        if unread := self.info.preview.unread:
             return (
-                "The file is text, but no metric, configuration or GPU reading was found in it. "
-                "If it has metrics, give a pattern for its lines."
+                f"No metric was recognised, but {unread[0].count:,} lines such as "
+                f"“{unread[0].example[:80]}” have a number that changes. "
+                "Plot it from the Files tab, or give a pattern for the lines."
             )
-        return None
+        return (
+            "The file is text, but no metric, configuration or GPU reading was found in it. "
+            "If it has metrics, give a pattern for its lines."
+        )
 
     def _keep_facts(self, facts: list[Fact]) -> None:
         self._has_facts |= bool(facts)
@@ -171,6 +188,7 @@ class TextParser(Parser):
         self._one_offs.watch(block, layouts, ids, points, at)
         events = self._events.read(block, layouts, ids, metric, restarts, steps)
         phase = np.array([_phase(layout) for layout in layouts])[ids]
+        correct_phases(phase, points, self._choices.series or ())
 
         self._clock.read(block, layouts, ids, metric)
         self._clock.choose(max(self._series.lengths.values(), default=0), int(block.lines[-1]))

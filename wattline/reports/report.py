@@ -115,6 +115,10 @@ def _source(source: Source) -> Report:
             {"kind": note.kind, "text": note.text, "count": note.count, "lines": note.first_lines}
             for note in info.notes.values()
         ],
+        "unread": [
+            {"example": unread.example, "count": unread.count, "lines": unread.first_lines}
+            for unread in (source.preview.unread if source.preview else ())
+        ],
     }
 
 

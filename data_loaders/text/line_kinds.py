@@ -1,0 +1,47 @@
+"""Sorts lines into kinds: two lines are of one kind if they differ only in their numbers.
+
+A kind is written as the line's words with `#` for each number, as in `flux is # after # steps`.
+Runs store kinds (see `PlottedNumber`), so this notation must not change.
+"""
+
+import re
+from typing import NamedTuple
+
+from wattline.data_loaders.text.layout import Span
+
+MAX_CHARS = 2_000  # the rest of a longer line is not looked at
+
+# These work alike on a line and on its shape, where each run of digits is one 0.
+_NOT_NUMBERS = (
+    r"\d+%\|[^|]*+\| *+\S++ \[[^,\]]*+(?:, *[\d.?]+ ?[\w/]+)?"  # a progress bar
+    r"|\d+:\d+:\d+(?:\.\d+)?|\d+:\d+(?![.\d])|\d+-\d+-\d+|\d+/\d+/\d+"  # times and dates
+    r"|(?:[.~]{0,2}(?<![\w)\]])/|https?://)[A-Za-z_.][^\s,'\"]*+"  # a path or an address
+    r"|(?<![\w./=-])[\w./=-]{1,200}\.(?:py|pth?|ckpt|bin|tar|pkl|h\d+|png|jpg|json|txt)\b(?::\d+)?"
+)
+_NUMBER = (
+    r"(?:(?<!\w)[-+])?(?:\d+(?:,\d+)*(?:\.\d+)?|(?<![\w.])\.\d+)(?:[eE][-+]?\d+)?"
+    r"|(?:(?<!\w)-)?(?i:nan|inf)\b"
+)
+# Digits belong to a word such as `top1`, but not in `loss0.53` or `epoch3`.
+_WORD = r"(?i:epoch|step|iter)(?=\d)|[^\W\d](?:[^\W\d]|@[\d.]*+|\d++(?!\.\d))*+"
+_TOKEN = re.compile(rf"{_NOT_NUMBERS}|({_NUMBER})|({_WORD})")
+_DIGITS = re.compile(r"\d+")
+
+
+class LineNumber(NamedTuple):
+    span: Span
+    label: str  # the words between the number before it and this one
+
+
+def split_line(text: str, start: int = 0) -> tuple[str, list[LineNumber]]:
+    """Return the kind of a line or of its shape, and the numbers that it holds."""
+    tokens: list[str] = []
+    numbers, since = [], 0
+    for match in _TOKEN.finditer(text, start, start + MAX_CHARS):
+        if match.lastindex == 1:
+            numbers.append(LineNumber(match.span(), " ".join(tokens[since:])))
+            tokens.append("#")
+            since = len(tokens)
+        elif match.lastindex:
+            tokens.append(match[0])
+    return _DIGITS.sub("0", " ".join(tokens)), numbers
