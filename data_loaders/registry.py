@@ -5,6 +5,7 @@ from collections.abc import Callable
 from wattline.data_loaders.formats.boxes import open_boxes
 from wattline.data_loaders.formats.delimited import open_delimited
 from wattline.data_loaders.formats.dmon import open_dmon
+from wattline.data_loaders.formats.job_file import open_job_file
 from wattline.data_loaders.formats.json_array import open_json_array
 from wattline.data_loaders.formats.json_columns import open_json_columns
 from wattline.data_loaders.formats.json_lines import open_json_lines
@@ -16,6 +17,7 @@ from wattline.data_loaders.text import open_text
 
 # Each returns None for a file in another format. The strictest come first.
 FORMATS: list[Callable[[str, ReadContext], Parser | None]] = [
+    open_job_file,
     open_json_array,
     open_json_columns,
     open_json_lines,

@@ -9,6 +9,7 @@
  *   error.I.WHAT       the error code of one call: handle, power, memory, energy, ...
  *   power.I, limit.I   milliwatts
  *   reset.I            Unix time in ms at which the energy counter was zero
+ *   mig.I              1 if the GPU is in MIG mode
  *   model.I            a number in the GPU's name
  *
  * Without NVML_STAND_IN there are 8 healthy GPUs and no file is read.
@@ -79,6 +80,12 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, void **out) {
 int nvmlDeviceGetDeviceHandleFromMigDeviceHandle(void *device, void **out) {
     if (index_of(device) != MIG_SLICE) return INVALID_ARGUMENT;
     *out = handle_of(1);
+    return SUCCESS;
+}
+
+int nvmlDeviceGetMigMode(void *device, unsigned *current, unsigned *pending) {
+    ENTER("mig");
+    *current = *pending = setting("mig.%d", gpu, "", 0);
     return SUCCESS;
 }
 

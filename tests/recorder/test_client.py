@@ -82,7 +82,7 @@ def test_a_stream_catches_up_after_an_outage_with_nothing_lost_or_doubled(gpus, 
     server.down = False
     result = finish(recorder)
     assert server.files == contents(folder)
-    assert len(server.files) == 4
+    assert len(server.files) == 5
     assert (len(server.keys), server.name, server.finished) == (1, "run", True)
     assert f"{server.url}/runs/7" in result.stderr
     assert "wattline push" not in result.stderr

@@ -46,7 +46,7 @@ def test_the_jobs_gpu_is_sampled_from_before_it_starts_until_after_it_ends(gpus,
     counted_j = float(last["energy_counter_j"]) - float(first["energy_counter_j"])
     assert counted_j == pytest.approx(110 * (last_s - first_s), rel=0.3)
     assert column(folder, 1, "uuid") == ["GPU-ab010000-0000-0000-0000-000000000000"]
-    assert sorted(path.name for path in folder.iterdir()) == ["gpu.csv", "output.log"]
+    assert sorted(path.name for path in folder.iterdir()) == ["gpu.csv", "job.jsonl", "output.log"]
     assert f"wattline {folder}" in result.stderr
 
 
@@ -71,7 +71,7 @@ def test_without_a_gpu_the_job_runs_and_its_log_is_kept(gpus, folder):
     result = run(python("print('loss 1'); exit(3)"), folder, gpus.environment())
     assert result.returncode == 3
     assert result.stderr.count("Reboot") == 1
-    assert [path.name for path in folder.iterdir()] == ["output.log"]
+    assert sorted(path.name for path in folder.iterdir()) == ["job.jsonl", "output.log"]
     assert logged(folder) == ["loss 1"]
 
 

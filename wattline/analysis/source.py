@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from wattline.columns.column import Column, ColumnFolder, Floats
 from wattline.columns.readings import Readings, new_readings
 from wattline.columns.series import STORED_KEYS, Series, SeriesId
+from wattline.data_loaders.job_info import CommandLifetime, JobInfo, Sharing
 from wattline.data_loaders.tables import READINGS, Fact, Preview, SourceInfo, Tables
 
 MAX_EVENTS = 5_000
@@ -155,9 +156,18 @@ class ParsedTables:
         return self.info.clock != "none"
 
     @property
+    def commands(self) -> list[CommandLifetime]:
+        return self.info.commands if isinstance(self.info, JobInfo) else []
+
+    @property
+    def shared_gpus(self) -> dict[tuple[str, str], Sharing]:
+        return self.info.shared_gpus if isinstance(self.info, JobInfo) else {}
+
+    @property
     def span_s(self) -> tuple[float, float] | None:
         """The times of the first and the last reading, interval or timed point."""
         spans = [(i.start_s, i.end_s) for i in self.info.open_intervals]
+        spans += [(command.start_s, command.end_s) for command in self.commands]
         spans += [(i.starts_s[0], i.reach_s[-1]) for i in self.intervals.values()]
         spans += [
             series.bounds("time_s") for series in self.series.values() if series.has("time_s")

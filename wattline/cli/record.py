@@ -13,15 +13,17 @@ from wattline.cli.options import PATH, option, sample_ms_option
 @click.option("-o", "--output", type=PATH, help="Folder to write. [default: a new dated one]")
 @option("--server", metavar="URL", help="Also stream the run to this dashboard.")
 @option("--token", help="That dashboard's token.")
+@option("--job", metavar="KEY", help="Recorders with this key make one run. [default: the job id]")
 @sample_ms_option
 def record(
     command: tuple[str, ...],
     output: Path | None,
     server: str | None,
     token: str | None,
+    job: str | None,
     sample_ms: int,
 ) -> None:
     """Run COMMAND, and record its GPUs and output. With none, sample until interrupted."""
     from wattline.recorder.record import record
 
-    sys.exit(record(command, output, server, token, sample_ms / 1000))
+    sys.exit(record(command, output, server, token, sample_ms / 1000, job))

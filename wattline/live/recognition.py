@@ -126,7 +126,7 @@ def _content(parsed: ParsedTables) -> LogContent | None:
     )
     phases = parsed.intervals or parsed.info.open_intervals
     datasets = any(fact.kind == "dataset" for fact in parsed.facts)
-    if not (training or parsed.gpus or phases or datasets):
+    if not (training or parsed.gpus or phases or datasets or parsed.commands):
         return None
     first_points = frozenset(
         repr(

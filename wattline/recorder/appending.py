@@ -7,6 +7,7 @@ from pathlib import Path
 from wattline.recorder.gpus import Notify
 
 MAX_PENDING_BYTES = 8 * 2**20
+MAX_WAIT_S = 2.0  # how long a full buffer may wait for the disk before lines are dropped
 
 
 def iso_stamp(time_s: float) -> str:
@@ -15,7 +16,7 @@ def iso_stamp(time_s: float) -> str:
 
 
 class AppendedFile:
-    """A file that grows by whole lines. `add` buffers them, and `flush` (one thread) writes them.
+    """A file that grows by whole lines. `add` buffers them, and `flush` writes them.
 
     The file appears with its first line. While it cannot be written, lines wait in memory up to
     a limit, and the file never ends in half a line.
@@ -27,19 +28,43 @@ class AppendedFile:
         self._header = header
         self._pending = bytearray()
         self._lock = threading.Lock()
+        self._writing = threading.Lock()
         self._failing = False
+        self._stalled = False
         self._dropped = False
+        self._dropped_lines = 0
 
     def add(self, lines: bytes) -> bool:
-        """Buffer the lines. Return False if they were dropped because the buffer is full."""
+        """Buffer the lines. Return False if they were dropped because the disk fails or hangs."""
+        if self._is_full(lines) and not (self._failing or self._stalled):
+            # In a thread of its own, so that a disk that hangs holds the caller only once.
+            self._stalled = True
+            writer = threading.Thread(target=self.flush, daemon=True)
+            writer.start()
+            writer.join(MAX_WAIT_S)
         with self._lock:
-            if self._pending and len(self._pending) + len(lines) > MAX_PENDING_BYTES:
+            if self._is_full(lines):
                 self._dropped = True
+                self._dropped_lines += lines.count(b"\n")
                 return False
             self._pending += lines
             return True
 
+    def take_dropped_count(self) -> int:
+        """Return how many lines were dropped since the last call."""
+        with self._lock:
+            count, self._dropped_lines = self._dropped_lines, 0
+        return count
+
     def flush(self) -> None:
+        with self._writing:
+            self._flush()
+            self._stalled = False
+
+    def _is_full(self, lines: bytes) -> bool:
+        return bool(self._pending) and len(self._pending) + len(lines) > MAX_PENDING_BYTES
+
+    def _flush(self) -> None:
         with self._lock:
             lines = bytes(self._pending)
         if not lines or not self._write(lines):

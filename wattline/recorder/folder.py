@@ -1,75 +1,131 @@
-"""Creates a recording's folder, and removes its empty files at the end."""
+"""Creates a recording's folder, or joins its job's, and removes its empty files at the end."""
 
 import itertools
+import re
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from wattline.recorder.console import say
+from wattline.recorder.job_file import header_line, read_header
+from wattline.recorder.joining import RecorderIdentity, choose_run
 
+JOB = "job.jsonl"
 GPU = "gpu.csv"
 MARKERS = "markers.csv"
 METRICS = "metrics.jsonl"
 OUTPUT = "output.log"
-FILES = (GPU, MARKERS, METRICS, OUTPUT)
+FILES = (JOB, GPU, MARKERS, METRICS, OUTPUT)
 MARKERS_HEADER = b"time,marker\n"
+HEADER_WAIT_S = 2.0  # for the first line of a job file that another recorder has just created
 
 
-def claim(directory: Path | None) -> Path | None:
-    """Return an absolute folder that holds no other recording, or None if none is writable."""
-    dated = time.strftime("wattline-%Y-%m-%d-%H%M%S")
-    wanted = directory or Path(dated)
+def numbered(name: str, number: int) -> str:
+    """Return a file's name for a job's nth recorder: gpu.csv, gpu-2.csv, gpu-3.csv and so on."""
+    return name if number == 1 else name.replace(".", f"-{number}.")
+
+
+@dataclass(frozen=True)
+class RecordingFiles:
+    """The files of one recorder, in a folder that the other recorders of its job may share."""
+
+    folder: Path
+    number: int
+    identity: RecorderIdentity
+    streamed: bool
+
+    def path(self, name: str) -> Path:
+        return self.folder / numbered(name, self.number)
+
+    def with_rows(self) -> list[str]:
+        """Return those of FILES that hold more than a header."""
+        names = []
+        for name in FILES:
+            with suppress(OSError):
+                if self.path(name).stat().st_size > (len(MARKERS_HEADER) if name == MARKERS else 0):
+                    names.append(name)
+        return names
+
+    def tidy(self, remove_if_empty: bool) -> bool:
+        """Remove the files that got no rows. Return False if no file is left."""
+        kept = self.with_rows()
+        with suppress(OSError):
+            for name in set(FILES) - set(kept):
+                self.path(name).unlink(missing_ok=True)
+            if remove_if_empty:
+                self.folder.rmdir()
+        return bool(kept)
+
+
+def recordings_in(folder: Path) -> list[RecordingFiles]:
+    """Return the recordings whose job files lie directly in a folder, in order of their numbers."""
+    found = []
+    for path in folder.glob("job*.jsonl"):
+        name = re.fullmatch(r"job(?:-([0-9]+))?\.jsonl", path.name)
+        if name and (header := read_header(path)):
+            found.append(RecordingFiles(folder, int(name[1] or 1), *header))
+    return sorted(found, key=lambda files: files.number)
+
+
+def claim(
+    directory: Path | None, identity: RecorderIdentity, streamed: bool
+) -> RecordingFiles | None:
+    """Start the files in a folder that holds no other job. Return None if none is writable."""
+    label = re.sub(r"[^\w.-]+", "-", identity.job)[:60] or time.strftime("%Y-%m-%d-%H%M%S")
+    wanted = directory or Path(f"wattline-{label}")
     try:
-        folder = _claim_at_or_beside(wanted.resolve())
+        files = _claim_at_or_beside(wanted.resolve(), identity, streamed)
     except OSError as error:
         say(f"Cannot write to {wanted} ({error.strerror}).")
     else:
-        if directory and folder != directory.resolve():
+        if directory and files.folder != directory.resolve():
             say(f"{directory} already holds a recording, which is left as it is.")
-        return folder
+        return files
     try:
-        return _claim_at_or_beside(Path(tempfile.mkdtemp(prefix=f"{dated}-")))
+        temporary = Path(tempfile.mkdtemp(prefix=f"wattline-{label}-"))
+        return _claim_at_or_beside(temporary, identity, streamed)
     except OSError:
         return None
 
 
-def has_rows(path: Path) -> bool:
-    try:
-        return path.stat().st_size > (len(MARKERS_HEADER) if path.name == MARKERS else 0)
-    except OSError:
-        return False
+def _claim_at_or_beside(wanted: Path, identity: RecorderIdentity, streamed: bool) -> RecordingFiles:
+    taken: dict[Path, list[RecorderIdentity]] = {}
+    folder = wanted
+    while True:
+        in_use = any((folder / name).exists() for name in FILES)
+        if not in_use and (joined := choose_run(identity, taken)):
+            each = (RecordingFiles(joined, n, identity, streamed) for n in itertools.count(2))
+            return next(filter(_create, each))
+        if not in_use and _create(first := RecordingFiles(folder, 1, identity, streamed)):
+            return first
+        taken[folder] = _recorders_of(folder) if identity.job else []
+        folder = wanted.parent / f"{wanted.name}-{len(taken) + 1}"
 
 
-def tidy(folder: Path, remove_if_empty: bool) -> bool:
-    """Remove the recording's files that got no rows. Return False if no file is left."""
-    empty = [folder / name for name in FILES if not has_rows(folder / name)]
+def _recorders_of(folder: Path) -> list[RecorderIdentity]:
+    deadline_s = time.monotonic() + HEADER_WAIT_S
     with suppress(OSError):
-        for path in empty:
-            path.unlink(missing_ok=True)
-        if remove_if_empty:
-            folder.rmdir()
-    return len(empty) < len(FILES)
+        while not (folder / JOB).stat().st_size and time.monotonic() < deadline_s:
+            time.sleep(0.02)
+    return [files.identity for files in recordings_in(folder)]
 
 
-def _claim_at_or_beside(wanted: Path) -> Path:
-    folder, numbers = wanted, itertools.count(2)
-    while not _take(folder):
-        folder = wanted.parent / f"{wanted.name}-{next(numbers)}"
-    return folder
-
-
-def _take(folder: Path) -> bool:
-    folder.mkdir(parents=True, exist_ok=True)
-    if any((folder / name).exists() for name in FILES):
+def _create(files: RecordingFiles) -> bool:
+    """Create the job and marker files. Return False if another recorder has these names."""
+    files.folder.mkdir(parents=True, exist_ok=True)
+    if any(files.path(name).exists() for name in FILES):
         return False
     try:
         # Of recorders that start together, as on the nodes of one job, only one creates this.
-        with (folder / MARKERS).open("xb") as markers:
-            markers.write(MARKERS_HEADER)
+        with files.path(JOB).open("xb") as job:
+            job.write(header_line(files.identity, time.time(), files.streamed))
+        files.path(MARKERS).write_bytes(MARKERS_HEADER)
     except FileExistsError:
         return False
     except OSError:
-        (folder / MARKERS).unlink(missing_ok=True)
+        for name in (JOB, MARKERS):
+            files.path(name).unlink(missing_ok=True)
         raise
     return True

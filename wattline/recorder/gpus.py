@@ -17,6 +17,7 @@ class GpuDevice:
     index: int
     uuid: str | None
     name: str | None
+    mig: bool = False  # it is split into MIG slices, which have no readings of their own
 
 
 @dataclass(slots=True)

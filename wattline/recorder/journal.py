@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wattline.recorder.console import say
-from wattline.recorder.ranks import MARKING_RANK_VARIABLE, ranks
+from wattline.recorder.ranks import marks_phases, ranks
 
 MARKERS_VARIABLE = "WATTLINE_MARKERS"
 METRICS_VARIABLE = "WATTLINE_METRICS"
@@ -27,7 +27,6 @@ class Journal:
     def __init__(self, markers_path: str, metrics_path: str) -> None:
         self._markers_path = markers_path
         self._metrics_path = metrics_path
-        self._marking_rank = os.environ.get(MARKING_RANK_VARIABLE, "0")
         self._warnings: set[str] = set()
         self._last_marker_s = 0.0
         self.forget_open_phases()
@@ -40,7 +39,7 @@ class Journal:
     def begin(self, name: str, sync: bool, ago_s: float = 0.0) -> None:
         """Start a phase. One that is already open, in any thread, stays one interval."""
         try:
-            if str(ranks()[1]) != self._marking_rank:
+            if not marks_phases():
                 return
             if sync:
                 self._synchronize_cuda()

@@ -171,7 +171,8 @@ class NvmlSource:
             self._notify_once(f"GPU {index} cannot be read ({error}). Check what nvidia-smi shows.")
             return None
         uuid = self._query(index, pynvml.nvmlDeviceGetUUID)
-        return GpuDevice(index, uuid, self._query(index, pynvml.nvmlDeviceGetName))
+        name = self._query(index, pynvml.nvmlDeviceGetName)
+        return GpuDevice(index, uuid, name, bool(self._query(index, _mig_enabled)))
 
     def _visible(self, entries: list[str], slots: list[GpuDevice | None]) -> set[int]:
         """Return the GPUs' indices. As in CUDA, the first invalid entry ends the list."""
@@ -233,6 +234,11 @@ def _mib(size_bytes: int | None) -> float | None:
 def _power_mw(handle: Any) -> Any:
     # Not the instant-power field: polling that is reported to lower the energy counter.
     return pynvml.nvmlDeviceGetPowerUsage(handle)
+
+
+def _mig_enabled(handle: Any) -> Any:
+    current, _pending = pynvml.nvmlDeviceGetMigMode(handle)
+    return current == pynvml.NVML_DEVICE_MIG_ENABLE
 
 
 def _memory_v2(handle: Any) -> Any:

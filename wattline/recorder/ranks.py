@@ -3,7 +3,9 @@
 import os
 import sys
 
+# The recorder's own local and global ranks, as it passes them to its job.
 MARKING_RANK_VARIABLE = "WATTLINE_MARKING_RANK"
+RECORDER_RANK_VARIABLE = "WATTLINE_RECORDER_RANK"
 
 # Rank, local rank and size, as torchrun, Open MPI and srun set them. Inner launchers come first.
 _LAUNCHERS = (
@@ -15,14 +17,29 @@ _LAUNCHERS = (
 
 def ranks() -> tuple[int | None, int]:
     """Return the global rank (None in a job of one process) and the rank on this host."""
-    torch_rank = _torch_rank()
+    torch_rank, torch_size = _torch_rank_and_size()
     for names in _LAUNCHERS:
         rank, local_rank, size = map(_number, names)
         launched = rank is not None or local_rank is not None
         if launched and size != 1 and (size or names is _LAUNCHERS[0]):
+            if local_rank is None and torch_rank is not None and size and torch_size > size:
+                # The variables count hosts, and each host has spawned its own processes.
+                local_rank = torch_rank % (torch_size // size)
             rank = _first_known(torch_rank, rank, local_rank)
             return rank, _first_known(local_rank, rank)
     return torch_rank, torch_rank or 0
+
+
+def marks_phases() -> bool:
+    """Return whether this process's phases are recorded: one process's are, for each recorder.
+
+    It is the one with the recorder's own rank or, under a further launcher, the first on the host.
+    """
+    rank, local_rank = ranks()
+    return local_rank == 0 or (
+        str(local_rank) == os.environ.get(MARKING_RANK_VARIABLE)
+        and str(rank) == os.environ.get(RECORDER_RANK_VARIABLE, str(rank))
+    )
 
 
 def _first_known(*numbers: int | None) -> int:
@@ -34,8 +51,9 @@ def _number(variable: str) -> int | None:
     return int(text) if text.isdecimal() else None
 
 
-def _torch_rank() -> int | None:
+def _torch_rank_and_size() -> tuple[int | None, int]:
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
-        return int(distributed.get_rank()) if distributed.get_world_size() > 1 else None
-    return None
+        size = int(distributed.get_world_size())
+        return int(distributed.get_rank()) if size > 1 else None, size
+    return None, 1

@@ -5,31 +5,26 @@ import shlex
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wattline.recorder.appending import AppendedFile
 from wattline.recorder.command import STDERR, NotStartedError, run_job
 from wattline.recorder.console import say
-from wattline.recorder.folder import GPU, MARKERS, METRICS, OUTPUT, claim, tidy
-from wattline.recorder.gpu_csv import GpuCsvWriter
-from wattline.recorder.gpus import GpuError
+from wattline.recorder.folder import GPU, JOB, MARKERS, METRICS, RecordingFiles, claim
+from wattline.recorder.joining import identify
 from wattline.recorder.journal import MARKERS_VARIABLE, METRICS_VARIABLE
-from wattline.recorder.nvml import NvmlSource
-from wattline.recorder.ranks import MARKING_RANK_VARIABLE, ranks
-from wattline.recorder.sampling import check_interval, sample
+from wattline.recorder.ranks import MARKING_RANK_VARIABLE, RECORDER_RANK_VARIABLE, ranks
+from wattline.recorder.recording import Recording
+from wattline.recorder.sampling import check_interval
+from wattline.recorder.sharing import JOB_VARIABLE
 from wattline.recorder.signals import SignalQueue
 
 if TYPE_CHECKING:
     from wattline.recorder.streaming import Streamer
 
-FLUSH_INTERVAL_S = 0.4
-# A driver or a disk that hangs must not keep the job from starting, or us from ending.
-HANG_S = 5.0
 SERVER_SILENCE_S = 5.0
 SERVER_CATCH_UP_S = 60.0
 SUMMARY_S = 120.0
@@ -41,6 +36,7 @@ def record(
     server: str | None,
     token: str | None,
     interval_s: float = 0.1,
+    job_key: str | None = None,
 ) -> int:
     """Returns the job's exit code. With no command, samples until interrupted and returns 0.
 
@@ -48,83 +44,36 @@ def record(
     """
     check_interval(interval_s)
     with SignalQueue() as signals:
-        folder = claim(directory)
-        if folder is None:
+        files = claim(directory, identify(command, job_key), streamed=bool(server))
+        if files is None:
             say("Nothing is recorded.")
             return _run(command, None, signals)[0] if command else 1
-        recording = _Recording(folder, interval_s)
+        recording = Recording(files, interval_s, bool(command))
         if not command and recording.gpu_error:
             say(recording.gpu_error)
             recording.close()
-            tidy(folder, remove_if_empty=directory is None)
+            _remove(files, JOB)
+            files.tidy(remove_if_empty=directory is None)
             return 1
-        say(f"Recording to {folder}" + ("" if command else " until Ctrl-C"))
+        say(f"Recording to {files.folder}" + ("" if command else " until Ctrl-C"))
         if recording.gpu_error:
             say(f"{recording.gpu_error} The job runs, and its log is kept, without GPU readings.")
-        streamer = _start_streaming(folder, server, token) if server else None
+        streamer = _start_streaming(files, server, token) if server else None
         exit_code, started = _run(command, recording, signals)
         recording.close()
         if not started:
-            recording.discard()
-        kept = tidy(folder, remove_if_empty=directory is None)
+            _remove(files, GPU)
+        # A job file that has only its header serves to join other recorders, or to resume a stream.
+        if not (files.identity.job or server or (command and started)):
+            _remove(files, JOB)
+        kept = files.tidy(remove_if_empty=directory is None)
         signals.discard()
-        _print_ending(folder if kept else None, server, streamer, signals)
+        _print_ending(files.folder if kept else None, server, streamer, signals)
         return exit_code
 
 
-class _Recording:
-    """Samples and flushes in the background, from construction until `close`."""
-
-    def __init__(self, folder: Path, interval_s: float) -> None:
-        self.folder = folder
-        self.gpu_error: str | None = None
-        self.log = AppendedFile(folder / OUTPUT, say)
-        self._gpu_csv = GpuCsvWriter(folder / GPU, say)
-        self._ready = threading.Event()
-        self._sampler = _Worker(lambda stop: self._sample(stop, interval_s))
-        self._flusher = _Worker(self._flush)
-        if not self._ready.wait(HANG_S):
-            say("The NVIDIA driver is slow to answer. Readings begin when it does.")
-
-    def close(self) -> None:
-        self._sampler.stop()
-        self._flusher.stop()
-
-    def discard(self) -> None:
-        (self.folder / GPU).unlink(missing_ok=True)
-
-    def _sample(self, stop: threading.Event, interval_s: float) -> None:
-        try:
-            with closing(NvmlSource(say, os.environ)) as source:
-                for readings in sample(source, stop, interval_s):
-                    self._gpu_csv.write(readings)
-                    self._ready.set()
-        except GpuError as error:
-            self.gpu_error = str(error)
-        finally:
-            self._ready.set()
-
-    def _flush(self, stop: threading.Event) -> None:
-        last = False
-        while not last:
-            last = stop.wait(FLUSH_INTERVAL_S)
-            self._gpu_csv.flush()
-            self.log.flush()
-
-
-class _Worker:
-    def __init__(self, work: Callable[[threading.Event], None]) -> None:
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=work, args=[self._stop], daemon=True)
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._stop.set()
-        self._thread.join(HANG_S)
-
-
 def _run(
-    command: Sequence[str], recording: _Recording | None, signals: SignalQueue
+    command: Sequence[str], recording: Recording | None, signals: SignalQueue
 ) -> tuple[int, bool]:
     """Return the exit code, and whether the command could be started."""
     if not command:
@@ -133,25 +82,37 @@ def _run(
         return 0, True
     variables = {
         # Never unset, so that a job's `echo >> "$WATTLINE_MARKERS"` cannot fail for want of it.
-        MARKERS_VARIABLE: str(recording.folder / MARKERS) if recording else os.devnull,
-        METRICS_VARIABLE: str(recording.folder / METRICS) if recording else os.devnull,
+        MARKERS_VARIABLE: str(recording.files.path(MARKERS)) if recording else os.devnull,
+        METRICS_VARIABLE: str(recording.files.path(METRICS)) if recording else os.devnull,
         # Where a launcher starts a recorder for each rank, each keeps its own rank's markers.
         MARKING_RANK_VARIABLE: str(ranks()[1]),
+        RECORDER_RANK_VARIABLE: str(ranks()[0]),
     }
+    if recording:
+        variables[JOB_VARIABLE] = recording.job_mark
+        recording.command_starts()
     try:
-        return run_job(command, variables, recording.log if recording else None, signals), True
+        outcome = run_job(command, variables, recording.log if recording else None, signals), True
     except NotStartedError as error:
         say(str(error))
-        return error.exit_code, False
+        outcome = error.exit_code, False
+    if recording:
+        recording.command_ended(outcome[0])
+    return outcome
 
 
-def _start_streaming(folder: Path, server: str, token: str | None) -> "Streamer | None":
+def _remove(files: RecordingFiles, name: str) -> None:
+    with suppress(OSError):
+        files.path(name).unlink()
+
+
+def _start_streaming(files: RecordingFiles, server: str, token: str | None) -> "Streamer | None":
     # Imported here: requests would add a third to the memory of a recording with no server.
     from wattline.recorder.client import ServerError
     from wattline.recorder.streaming import Streamer
 
     try:
-        return Streamer(folder, server, token)
+        return Streamer(files, server, token)
     except ServerError as error:
         say(f"{error} The recording is not streamed.")
         return None

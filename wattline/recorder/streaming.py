@@ -1,13 +1,11 @@
 """Keeps a server's copy of a recording up to date."""
 
-import secrets
 import threading
 import time
-from pathlib import Path
 
 from wattline.recorder.client import PIECE_BYTES, ServerApi, ServerError
 from wattline.recorder.console import say
-from wattline.recorder.folder import FILES, has_rows
+from wattline.recorder.folder import RecordingFiles
 
 SEND_INTERVAL_S = 0.5
 MAX_RETRY_INTERVAL_S = 5.0
@@ -19,13 +17,12 @@ class Streamer:
     So an outage of any length costs no memory, and a lost answer cannot double a row.
     """
 
-    def __init__(self, folder: Path, server: str, token: str | None) -> None:
+    def __init__(self, files: RecordingFiles, server: str, token: str | None) -> None:
         self.url: str | None = None
         self.finished = False
         self.last_progress_s = time.monotonic()
         self._api = ServerApi(server, token)
-        self._folder = folder
-        self._key = secrets.token_hex(16)
+        self._files = files
         self._prefix: str | None = None
         self._sizes: dict[str, int] = {}
         self._behind = False
@@ -55,7 +52,7 @@ class Streamer:
                 self._ending.wait(wait_s)
 
     def _catch_up(self, last: bool) -> None:
-        names = [name for name in FILES if has_rows(self._folder / name)]
+        names = self._files.with_rows()
         prefix = self._prefix or self._open()
         # A piece of each in turn, so that a long backlog in one file does not hold up the others.
         while names := [name for name in names if self._send_piece(prefix, name, last)]:
@@ -68,7 +65,7 @@ class Streamer:
             self.finished = True
 
     def _open(self) -> str:
-        body = {"key": self._key, "name": self._folder.name}
+        body = {"key": self._files.identity.id, "name": self._files.folder.name}
         stream, url, self._sizes = self._api.call(
             "POST", "/api/streams", "id", "url", "sizes", json=body
         )
@@ -81,7 +78,7 @@ class Streamer:
     def _send_piece(self, prefix: str, name: str, last: bool) -> bool:
         """Send the file's next piece. Return False if there was nothing to send."""
         offset = self._sizes.get(name, 0)
-        with (self._folder / name).open("rb") as file:
+        with self._files.path(name).open("rb") as file:
             file.seek(offset)
             piece = file.read(PIECE_BYTES)
         if not last and len(piece) < PIECE_BYTES:

@@ -1,0 +1,66 @@
+"""A recording's job.jsonl: when its command ran, how it ended, and which GPUs it shared."""
+
+import json
+import re
+from datetime import datetime
+from typing import Any
+
+from wattline.data_loaders.job_info import CommandLifetime, JobInfo
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.tables import Tables
+
+JOB_FILE_FORMAT = "Wattline job"
+_PREVIEW_LINES = 10
+_DROPPED = "The disk could not take some lines of the job's output, so the log lacks them."
+
+
+def open_job_file(head: str, _context: ReadContext) -> Parser | None:
+    is_ours = re.match(r'\s*\{\s*"wattline"\s*:\s*"(recorder|start|gpu)"', head)
+    return JobFileParser() if is_ours else None
+
+
+class JobFileParser(Parser):
+    """Fills no table: all that the file states goes into its JobInfo."""
+
+    info: JobInfo
+
+    def __init__(self) -> None:
+        self.info = JobInfo(JOB_FILE_FORMAT, "utc")
+        self._host = self._job_key = ""
+
+    def feed(self, block: bytes, first_line: int) -> Tables:
+        for line, text in enumerate(block.decode(errors="replace").split("\n"), first_line):
+            if not text.strip():
+                continue
+            if line <= _PREVIEW_LINES:
+                self.info.preview.rows.append([text[:300]])
+            try:
+                self._read(json.loads(text))
+            except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+                self.info.note("skipped", "Lines that are not an event of the job.", [line])
+        return Tables()
+
+    def finish(self, tail: bytes, line: int) -> Tables:
+        return self.feed(tail, line)
+
+    def _read(self, entry: dict[str, Any]) -> None:
+        info, event = self.info, entry["wattline"]
+        stamp = datetime.fromisoformat(entry["time"])
+        if (offset := stamp.utcoffset()) is None:
+            raise ValueError("The time has no zone.")
+        if info.utc_offset_s is None:
+            info.utc_offset_s = offset.total_seconds()
+        time_s, host = stamp.timestamp(), str(entry.get("host", self._host))
+        job_key = str(entry.get("job", self._job_key))
+        if event == "recorder":
+            self._host, self._job_key = host, job_key
+        elif event == "start":
+            info.commands.append(CommandLifetime(time_s, time_s, host=host, job_key=job_key))
+        elif event == "gpu" and entry["sharing"] in ("mig", "shared"):
+            info.shared_gpus[host, str(entry["gpu"])] = entry["sharing"]
+        elif event == "dropped":
+            info.note("warning", _DROPPED, count=int(entry["lines"]))
+        elif event in ("alive", "end") and info.commands and not info.commands[-1].ended:
+            command, code = info.commands[-1], entry.get("exit_code")
+            command.exit_code = None if code is None else int(code)
+            command.end_s, command.ended = max(command.end_s, time_s), event == "end"

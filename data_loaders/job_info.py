@@ -1,0 +1,29 @@
+"""What a source can state about the job itself, apart from any table."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from wattline.data_loaders.tables import SourceInfo
+
+# Why a GPU's readings are not the job's alone: other MIG slices, or other people's processes.
+Sharing = Literal["mig", "shared"]
+
+
+@dataclass
+class CommandLifetime:
+    """One start of a job's command on one host, as a recorder or a server saw it."""
+
+    start_s: float
+    end_s: float  # when it ended or, until then, when it was last seen alive
+    ended: bool = False
+    exit_code: int | None = None  # None if unknown. Death by signal N is 128 + N.
+    host: str = ""
+    job_key: str = ""  # such as "slurm-1234"; empty if the job has none
+
+
+@dataclass
+class JobInfo(SourceInfo):
+    """The SourceInfo of a source that describes a job's command."""
+
+    commands: list[CommandLifetime] = field(default_factory=list)
+    shared_gpus: dict[tuple[str, str], Sharing] = field(default_factory=dict)  # by (host, gpu)

@@ -1,0 +1,39 @@
+"""job.jsonl: what a recording states about its command. docs/recording.md lists the events."""
+
+import json
+import socket
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Literal
+
+from wattline.recorder.appending import iso_stamp
+from wattline.recorder.joining import RecorderIdentity
+
+JobEvent = Literal["recorder", "start", "alive", "gpu", "dropped", "end"]
+
+ALIVE_INTERVAL_S = 10.0
+SILENT_AFTER_S = 45.0  # with no sign of life for this long, a recording counts as silent
+_MAX_HEADER_BYTES = 2**14
+
+
+def job_line(event: JobEvent, time_s: float, **values: object) -> bytes:
+    """Return one line of a job file."""
+    return json.dumps({"wattline": event, "time": iso_stamp(time_s), **values}).encode() + b"\n"
+
+
+def header_line(identity: RecorderIdentity, time_s: float, streamed: bool) -> bytes:
+    known = {name: value for name, value in asdict(identity).items() if value}
+    return job_line("recorder", time_s, host=socket.gethostname(), streamed=streamed, **known)
+
+
+def read_header(path: Path) -> tuple[RecorderIdentity, bool] | None:
+    """Return who wrote a job file, and whether it was streamed; None for any other file."""
+    try:
+        with path.open("rb") as file:
+            header = json.loads(file.readline(_MAX_HEADER_BYTES))
+        if header["wattline"] != "recorder" or not header["id"]:
+            return None
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        return None
+    values = {each.name: str(header.get(each.name, "")) for each in fields(RecorderIdentity)}
+    return RecorderIdentity(**values), bool(header.get("streamed"))

@@ -1,0 +1,105 @@
+"""The background work of a recording: sampling the GPUs, and writing the files."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from wattline.recorder.appending import AppendedFile
+from wattline.recorder.console import say
+from wattline.recorder.folder import GPU, JOB, OUTPUT, RecordingFiles
+from wattline.recorder.gpu_csv import GpuCsvWriter
+from wattline.recorder.gpus import GpuError
+from wattline.recorder.job_file import ALIVE_INTERVAL_S, JobEvent, job_line
+from wattline.recorder.nvml import NvmlSource
+from wattline.recorder.sampling import sample
+from wattline.recorder.sharing import SharingDetector
+
+FLUSH_INTERVAL_S = 0.4
+SHARING_INTERVAL_S = 2.0
+# A driver or a disk that hangs must not keep the job from starting, or us from ending.
+HANG_S = 5.0
+
+
+class Recording:
+    """Samples and flushes in the background, from construction until `close`."""
+
+    def __init__(self, files: RecordingFiles, interval_s: float, has_command: bool) -> None:
+        self.files = files
+        self.gpu_error: str | None = None
+        self.job_mark = files.identity.job or files.identity.id
+        self.log = AppendedFile(files.path(OUTPUT), say)
+        self._has_command = has_command
+        self._job_file = AppendedFile(files.path(JOB), say)
+        self._gpu_csv = GpuCsvWriter(files.path(GPU), say)
+        self._running = False
+        self._ready = threading.Event()
+        self._sampler = _Worker(lambda stop: self._sample(stop, interval_s))
+        self._flusher = _Worker(self._flush)
+        if not self._ready.wait(HANG_S):
+            say("The NVIDIA driver is slow to answer. Readings begin when it does.")
+
+    def command_starts(self) -> None:
+        self._state("start")
+        self._running = True
+
+    def command_ended(self, exit_code: int) -> None:
+        self._running = False
+        self._state("end", exit_code=exit_code)
+
+    def close(self) -> None:
+        self._sampler.stop()
+        self._flusher.stop()
+
+    def _state(self, event: JobEvent, **values: object) -> None:
+        self._job_file.add(job_line(event, time.time(), **values))
+
+    def _sample(self, stop: threading.Event, interval_s: float) -> None:
+        try:
+            with closing(NvmlSource(say, os.environ)) as source:
+                self._sample_source(source, stop, interval_s)
+        except GpuError as error:
+            self.gpu_error = str(error)
+        finally:
+            self._ready.set()
+
+    def _sample_source(self, source: NvmlSource, stop: threading.Event, interval_s: float) -> None:
+        host, detector = socket.gethostname(), SharingDetector(source, self.job_mark)
+        stated = {gpu.index for gpu in source.gpus if gpu.mig}
+        for index in stated:
+            self._state("gpu", host=host, gpu=index, sharing="mig")
+        check_due_s = 0.0 if self._has_command else float("inf")
+        for readings in sample(source, stop, interval_s):
+            self._gpu_csv.write(readings)
+            if time.monotonic() >= check_due_s and len(stated) < len(source.gpus):
+                check_due_s = time.monotonic() + SHARING_INTERVAL_S
+                for index in detector.check(readings) - stated:
+                    stated.add(index)
+                    self._state("gpu", host=host, gpu=index, sharing="shared")
+            self._ready.set()
+
+    def _flush(self, stop: threading.Event) -> None:
+        last, alive_due_s = False, time.monotonic() + ALIVE_INTERVAL_S
+        while not last:
+            last = stop.wait(FLUSH_INTERVAL_S)
+            if self._running and time.monotonic() >= alive_due_s:
+                alive_due_s = time.monotonic() + ALIVE_INTERVAL_S
+                self._state("alive")
+            self._gpu_csv.flush()
+            self.log.flush()
+            if dropped := self.log.take_dropped_count():
+                self._state("dropped", lines=dropped)
+            self._job_file.flush()
+
+
+class _Worker:
+    def __init__(self, work: Callable[[threading.Event], None]) -> None:
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=work, args=[self._stop], daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stop.set()
+        self._thread.join(HANG_S)
