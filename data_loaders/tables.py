@@ -4,9 +4,11 @@ Rows are in file order. A missing number is NaN, never zero. Text columns may be
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 ClockKind = Literal[
     "utc",  # epoch or zoned stamps: seconds since 1970 in UTC
@@ -59,6 +61,27 @@ class Fact:
     step: float | None = None
 
 
+DurationKind = Literal[
+    "per_step",  # the time of one training step
+    "elapsed",  # the time since the statement before, or a running total
+    "time",  # a bare `time`, which may be any of these
+    "bar",  # a progress bar's elapsed time
+]
+
+
+class DurationId(NamedTuple):
+    """One kind of duration that a file states."""
+
+    kind: DurationKind
+    label: str  # its key, as the file spells it
+    split: Split | None  # the work that the file says was timed
+    on_eval_line: bool  # its lines have eval values and no others
+
+
+# For each kind, the columns seconds, line, step, epoch and time_s. A bar also has its count.
+Durations = dict[DurationId, dict[str, NDArray[np.float64]]]
+
+
 @dataclass
 class Tables:
     """The rows found in one more piece of a source."""
@@ -67,6 +90,7 @@ class Tables:
     intervals: pd.DataFrame | None = None
     metrics: pd.DataFrame | None = None
     facts: list[Fact] = field(default_factory=list)
+    durations: Durations = field(default_factory=dict)
 
 
 @dataclass

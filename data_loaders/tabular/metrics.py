@@ -7,9 +7,10 @@ import pandas as pd
 import pyarrow as pa
 
 from wattline.data_loaders import names
+from wattline.data_loaders.durations import read_duration_key
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.names import SeriesName, SeriesNamer
-from wattline.data_loaders.tables import SourceInfo, Split
+from wattline.data_loaders.tables import Durations, SourceInfo, Split
 from wattline.data_loaders.tabular.cells import (
     Cells,
     Floats,
@@ -22,6 +23,7 @@ from wattline.data_loaders.tabular.cells import (
     quantity,
 )
 from wattline.data_loaders.tabular.columns import MEMORY_UNITS, POWER_UNITS, TIME_UNITS, words
+from wattline.data_loaders.tabular.durations import read_durations
 from wattline.data_loaders.tabular.layout import TableLayout
 
 # Ultralytics, Detectron2 and MMEngine report these from evaluation without saying so.
@@ -30,6 +32,7 @@ _EVALUATED = re.compile(
     r"|accuracy/top\d",
     re.I,
 )
+_NO_ROWS = np.empty(0, np.int64)
 _OUT_OF = {"/": 1.0}  # as in "3/30"
 _BARE_UNITS = {"%": 1.0, "s": 1.0}  # which leave a series' name as it is
 _OWN_UNIT = re.compile(r"[a-z]+/[a-z]+|db|fps|°?c|mhz|k?j|[gt]flops")
@@ -76,17 +79,22 @@ class MetricReader:
         self._steps = _StepColumn()
 
     def wants(self, cells: Cells) -> bool:
-        return any(map(self._is_metric, cells.columns))
+        return any(self._is_metric(key) or self._is_duration(key) for key in cells.columns)
 
-    def read(self, cells: Cells, time_s: Floats, gpu_ranks: Ints | None) -> pd.DataFrame | None:
-        found = self._points(cells)
-        if found is None:
-            return None
-        rows, codes, values = found
+    def _is_duration(self, key: str) -> bool:
+        found = None if self._layout.readings else read_duration_key(key)
+        return found is not None and (found.split == "eval" or not self._layout.time)
+
+    def read(
+        self, cells: Cells, time_s: Floats, gpu_ranks: Ints | None
+    ) -> tuple[pd.DataFrame | None, Durations]:
+        """The metrics in some rows, and the durations that those rows state."""
+        rows, codes, values = self._points(cells) or (_NO_ROWS, _NO_ROWS, np.empty(0))
         series = list(self._series)
         epoch = self._position(cells, "epoch")
-        trains = np.zeros(len(cells), bool)
-        trains[rows[np.array([one.split == "train" for one in series])[codes]]] = True
+        trains, evaluates = np.zeros((2, len(cells)), bool)
+        of_training = np.array([one.split == "train" for one in series], bool)[codes]
+        trains[rows[of_training]] = evaluates[rows[~of_training]] = True
         step = self._position(cells, "step")
         if "step" in self._layout.roles:
             step = self._steps.of_run(step, epoch, trains, "epoch" in self._layout.roles)
@@ -96,7 +104,11 @@ class MetricReader:
         self._ranked.update(pd.unique((codes << 32) + rank[rows]).tolist())
         names.check_series_count(len(self._ranked), self._limits)
         by_row = {"rank": rank, "time_s": time_s, "step": step, "epoch": epoch, "line": cells.lines}
-        return metric_frame(series, codes, value=values, **{k: v[rows] for k, v in by_row.items()})
+        durations = read_durations(cells, self._thousands, by_row, trains, evaluates)
+        if not len(rows):
+            return None, durations
+        places = {name: column[rows] for name, column in by_row.items()}
+        return metric_frame(series, codes, value=values, **places), durations
 
     def _points(self, cells: Cells) -> tuple[Ints, Ints, Floats] | None:
         """The row, series and value of every point, in file order."""

@@ -98,7 +98,7 @@ class RowReader:
         found.samples = samples
         if self._metrics.wants(cells):
             ranks = self._samples.rank_of(gpus) if self._several_gpus else None
-            found.metrics = self._metrics.read(cells, time_s, ranks)
+            found.metrics, found.durations = self._metrics.read(cells, time_s, ranks)
         self._note_unplaced(cells, timed, gpus, found.metrics)
         return self._track_output(found)
 

@@ -17,12 +17,13 @@ from wattline.data_loaders.text.bars import ProgressBars
 from wattline.data_loaders.text.block import Flags, Floats, ForwardFill, Ints, LineBlock, place
 from wattline.data_loaders.text.clock import LogClock
 from wattline.data_loaders.text.corrected import add_plotted, correct_phases
+from wattline.data_loaders.text.durations import DurationFinder
 from wattline.data_loaders.text.events import EventFinder
 from wattline.data_loaders.text.grammar import TOO_LONG, read_shape
 from wattline.data_loaders.text.layout import LineLayout, Span
 from wattline.data_loaders.text.one_offs import OneOffFinder
 from wattline.data_loaders.text.pattern import compile_pattern, match_rows
-from wattline.data_loaders.text.phases import PHASES, PhaseInference
+from wattline.data_loaders.text.phases import PHASES, PhaseInference, PhaseLines, gives_result
 from wattline.data_loaders.text.repeats import RepeatFinder
 from wattline.data_loaders.text.sections import Sections
 from wattline.data_loaders.text.series import Positions, SeriesCollector
@@ -57,6 +58,7 @@ class TextParser(Parser):
         self._series = SeriesCollector(context, self.info)
         self._clock = LogClock(context, self.info)
         self._phases = PhaseInference(self.info)
+        self._durations = DurationFinder()
         self._events = EventFinder()
         self._unread = UnreadFinder(self.info)
         self._named_as_output = context.path.rpartition("/")[2] == OUTPUT
@@ -198,12 +200,14 @@ class TextParser(Parser):
         timed = ~np.isnan(times_s)
         note_lines(self.info, "assumed", _INHERITED, block.lines[metric & timed & ~own])
 
-        rows = np.flatnonzero(timed & (phase >= 0))
-        begins = rows_where(lambda it: it.begins)
-        self._phases.read(times_s[rows], phase[rows], own[rows], begins[rows], restarts[rows])
+        begins, summary = rows_where(lambda it: it.begins), rows_where(gives_result)
+        progress = steps, counts.epoch, counts.total - counts.count
+        shown = PhaseLines(times_s, phase, own, begins, restarts, summary, *progress)
+        self._phases.read(shown[np.flatnonzero(timed & (phase >= 0))])
         self._describe(block, layouts, ids, metric)
         return Tables(
             intervals=self._phases.take(),
+            durations=self._durations.read(block, layouts, ids, at, times_s, own),
             metrics=points.frame(at, times_s, block.lines),
             facts=[
                 replace(it, time_s=float(times_s[row]) if timed[row] else None)

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from wattline.data_loaders.tables import OpenInterval, SourceInfo
-from wattline.data_loaders.text.block import Flags, Floats, Ints, previous
+from wattline.data_loaders.text.block import Flags, Floats, ForwardFill, Ints, previous
+from wattline.data_loaders.text.layout import LineLayout
 
 PHASES = ("train", "eval")
 _SILENCE_S = 300  # a longer gap ends a stretch, unless the log is always this sparse
@@ -14,6 +15,26 @@ _SILENCE_RATIO = 10
 _FIRST_GAP_S = 6 * 3600  # the most that counts as work before the log's pace is known
 _RECENT_GAPS = 8
 _DISORDER_S = 60  # ranks' lines may be this far out of order
+_TOGETHER_S = 0.05  # lines this close were printed together, so no work lies between them
+_EVAL = PHASES.index("eval")
+
+
+@dataclass
+class PhaseLines:
+    """What each of some lines says about its phase and its place in the run."""
+
+    times_s: Floats
+    phase: Ints  # an index into PHASES
+    stamped: Flags  # the line has a stamp of its own
+    begins: Flags  # it announces the start of its phase
+    restart: Flags
+    summary: Flags  # it gives the result of a whole epoch or evaluation
+    step: Floats
+    epoch: Floats
+    steps_left: Floats  # its total less its count, as in `600/644`
+
+    def __getitem__(self, rows: Ints) -> "PhaseLines":
+        return PhaseLines(*(column[rows] for column in vars(self).values()))
 
 
 @dataclass
@@ -22,50 +43,95 @@ class _Stretch:
     start_s: float
     end_s: float
     timed: bool  # False while its lines have had no stamp of their own
+    announced: bool
+
+
+def gives_result(layout: LineLayout) -> bool:
+    """Whether a line gives the result of a whole epoch or evaluation."""
+    return bool(layout.values) and all(value.per == "epoch" for value in layout.values)
 
 
 class PhaseInference:
     """Finds the stretches of each phase.
 
     A line is taken to report the work done since the line before, unless it announces a start.
+    An evaluation gets no stretch where that work may have been mostly training.
     """
 
     def __init__(self, info: SourceInfo) -> None:
         self._info = info
         self._stretch: _Stretch | None = None
         self._time_s = np.nan
+        self._carry = ForwardFill()
         self._gaps_s: Floats = np.empty(0)
         self._done: list[tuple[str, float, float, bool]] = []
 
-    def read(
-        self, times_s: Floats, phase: Ints, stamped: Flags, begins: Flags, restart: Flags
-    ) -> None:
-        """Read the lines that show a phase. `phase` holds indexes into PHASES."""
+    def read(self, lines: PhaseLines) -> None:
+        """Read the lines that show a phase."""
+        times_s, phase = lines.times_s, lines.phase
         if not len(times_s):
             return
-        broken = restart | self._after_silence(times_s)
         before = previous(phase.astype(float), self._stretch.phase if self._stretch else -1)
+        unlogged_s, trained_between = self._unlogged_training(lines, before)
+        broken = lines.restart | self._after_silence(times_s) | trained_between
         edges = np.union1d([0], np.flatnonzero(broken | (phase != before)))
         ends_s = np.maximum.reduceat(times_s, edges).tolist()
-        timed = np.logical_or.reduceat(stamped, edges).tolist()
+        timed = np.logical_or.reduceat(lines.stamped, edges).tolist()
         for at, end_s, is_timed in zip(edges.tolist(), ends_s, timed, strict=True):
             if broken[at]:
                 self.close()
             if not self._stretch or self._stretch.phase != phase[at]:
-                self._stretch = self._next(
-                    int(phase[at]), float(times_s[at]), stamped[at], begins[at]
-                )
+                self._stretch = self._next(lines, at, float(unlogged_s[at]))
             self._stretch.end_s = max(self._stretch.end_s, end_s)
             self._stretch.timed |= is_timed
 
-    def _next(self, phase: int, time_s: float, stamped: bool, begins: bool) -> _Stretch:
+    def _next(self, lines: PhaseLines, at: int, unlogged_s: float) -> _Stretch:
+        time_s, stamped, begins = float(lines.times_s[at]), lines.stamped[at], lines.begins[at]
         last, start_s = self._stretch, time_s
         if last and not last.timed and stamped:
             last.end_s, last.timed = max(last.end_s, time_s), True
         if last and last.timed:
-            start_s = max(last.end_s, time_s) if begins else last.end_s
+            # The time of the steps that were not logged is an estimate, so it must not dominate.
+            if begins or (stamped and time_s - last.end_s < 1.25 * unlogged_s):
+                start_s = max(last.end_s, time_s)
+            else:
+                start_s = last.end_s = last.end_s + (unlogged_s if stamped else 0.0)
         self.close()
-        return _Stretch(phase, start_s, start_s, timed=False)
+        return _Stretch(int(lines.phase[at]), start_s, start_s, False, bool(begins))
+
+    def _unlogged_training(self, lines: PhaseLines, before: Floats) -> tuple[Floats, Flags]:
+        """The seconds that training went on after its last line, for each evaluation's first line.
+
+        Also flags each evaluation's result that follows that of an earlier step or epoch.
+        """
+        carry, is_eval = self._carry, lines.phase == _EVAL
+        stepping = ~is_eval & ~lines.summary
+        stride = carry.change("step", np.where(stepping, lines.step, np.nan))
+        gap_s = carry.change("time", np.where(stepping, lines.times_s, np.nan))
+        moving = (stride > 0) & (before != _EVAL)
+        stride = carry("stride", np.where(moving, stride, np.nan))
+        gap_s = carry("gap", np.where(moving, gap_s, np.nan))
+        steps_on = carry.change("any step", lines.step)
+        epochs_on = carry.change("epoch", np.floor(lines.epoch))
+        after_summary = lines.summary - carry.change("summary", lines.summary.astype(float)) == 1
+        # -1 stands for a line with no total, since NaN would be filled from an earlier line.
+        left = np.nan_to_num(lines.steps_left, nan=-1)
+        left -= carry.change("left", left)
+
+        results = is_eval & (before == _EVAL) & lines.summary & after_summary
+        trained_between = results & ((steps_on > 0) | (epochs_on > 0))
+        at = np.flatnonzero(is_eval & (before != _EVAL))
+        in_epoch = ~after_summary[at] & ~(steps_on[at] > 0)
+        ends_epoch = in_epoch & (left[at] > 1) & (left[at] <= stride[at])
+        steps = np.where(ends_epoch, left[at], np.where(after_summary[at], 0, steps_on[at]))
+        seconds = np.where(steps > 1, steps * gap_s[at] / stride[at], 0)
+        # An epoch of unknown length may have gone on for as long as between any two lines.
+        unsure = in_epoch & (left[at] < 0) & (stride[at] > 1) & (lines.epoch[at] % 1 == 0)
+        unsure &= lines.times_s[at] - previous(lines.times_s, self._time_s)[at] < 2 * gap_s[at]
+        unlogged_s = np.zeros(len(is_eval))
+        whole_epoch = after_summary[at] & (epochs_on[at] > 0)
+        unlogged_s[at] = np.where(unsure | whole_epoch | np.isnan(seconds), np.inf, seconds)
+        return unlogged_s, trained_between
 
     def _after_silence(self, times_s: Floats) -> Flags:
         gaps_s = np.nan_to_num(times_s - previous(times_s, self._time_s))
@@ -87,6 +153,10 @@ class PhaseInference:
     def _open(self) -> list[OpenInterval]:
         it = self._stretch
         if it is None or not it.timed or it.end_s <= it.start_s:
+            return []
+        # Between stamps of whole seconds, one second may be no time at all.
+        least_s = 1.0 if it.start_s % 1 == it.end_s % 1 == 0 else _TOGETHER_S
+        if it.phase == _EVAL and not it.announced and it.end_s - it.start_s <= least_s:
             return []
         return [OpenInterval(PHASES[it.phase], it.start_s, it.end_s, inferred=True)]
 

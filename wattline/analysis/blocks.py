@@ -73,11 +73,11 @@ def innermost(spans: Spans) -> Spans:
         spans = spans.take(wraps)
     painted = layers.pop() if layers else NO_SPANS
     while layers:
-        painted = _overlay(painted, layers.pop())
+        painted = overlay(painted, layers.pop())
     return painted
 
 
-def _overlay(under: Spans, over: Spans) -> Spans:
+def overlay(under: Spans, over: Spans) -> Spans:
     """Both sets of spans as one. Where they overlap, `over` gives the label."""
     edges = np.unique(np.concatenate([under.starts, under.ends, over.starts, over.ends]))
     starts, labels = edges[:-1], np.full(len(edges) - 1, -1)

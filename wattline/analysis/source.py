@@ -12,7 +12,7 @@ from wattline.columns.column import Column, ColumnFolder, Floats
 from wattline.columns.readings import Readings, new_readings
 from wattline.columns.series import STORED_KEYS, Series, SeriesId
 from wattline.data_loaders.job_info import CommandLifetime, JobInfo, Sharing
-from wattline.data_loaders.tables import READINGS, Fact, Preview, SourceInfo, Tables
+from wattline.data_loaders.tables import READINGS, DurationId, Fact, Preview, SourceInfo, Tables
 
 MAX_EVENTS = 5_000
 BATCH_ROWS = 2**20  # samples gathered for one write, since each has a fixed cost
@@ -70,6 +70,9 @@ class ParsedTables:
         self.gpus: dict[tuple[str, str], dict[str, Readings]] = {}  # by (host, gpu), quantity
         self.series: dict[SeriesId, Series] = {}
         self.intervals: dict[str, Intervals] = {}
+        self.durations: dict[DurationId, dict[str, Column]] = {}
+        # These two are set on the copies that `estimated_time` makes from the durations.
+        self.estimated_bands = self.estimated_clock = False
         self.facts: list[Fact] = []
         self.events: list[Fact] = []
         self.events_left_out = 0
@@ -108,6 +111,10 @@ class ParsedTables:
             self._add_metrics(tables.metrics)
         if tables.intervals is not None:
             self._add_intervals(tables.intervals)
+        for identity, columns in tables.durations.items():
+            stored = self.durations.setdefault(identity, {})
+            for name, values in columns.items():
+                stored.setdefault(name, Column(self._column_folder)).append(values)
         self.facts += [fact for fact in tables.facts if fact.kind != "event"]
         self.events += [fact for fact in tables.facts if fact.kind == "event"]
         self.events_left_out += len(self.events[MAX_EVENTS:])

@@ -1,6 +1,7 @@
 """One metric's points in file order."""
 
 import secrets
+from copy import copy
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -60,6 +61,13 @@ class Series:
     def bounds(self, key: Key) -> tuple[float, float]:
         keys, backs = self.keys(key), self.backs(key)
         return float(keys[np.append(0, backs)].min()), float(keys[np.append(backs - 1, -1)].max())
+
+    def with_times(self, times_s: Floats) -> "Series":
+        """The same points at these times, which must not go back. The copy cannot grow."""
+        timed, column = copy(self), Column(ColumnFolder())
+        column.append(times_s)
+        timed._keys = self._keys | {"time_s": column}
+        return timed
 
     def add(self, values: Floats, keys: dict[Key, Floats]) -> None:
         at = len(self)

@@ -1,0 +1,174 @@
+"""Works out what a log's stated durations mean: a step, an epoch, or a running total."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattline.columns.column import Column, Floats
+from wattline.data_loaders.tables import DurationId
+
+Flags = NDArray[np.bool_]
+StatedDurations = Mapping[DurationId, Mapping[str, Column]]
+
+
+@dataclass(frozen=True)
+class LogPlaces:
+    """Places in a log, in file order. A step or epoch that the log does not give is NaN."""
+
+    line: Floats
+    step: Floats
+    epoch: Floats
+
+    def __len__(self) -> int:
+        return len(self.line)
+
+    def take(self, rows: "Flags | NDArray[np.intp] | slice") -> "LogPlaces":
+        return LogPlaces(self.line[rows], self.step[rows], self.epoch[rows])
+
+    @property
+    def order(self) -> Floats:
+        """A number that rises through the file, also among the steps that share a line."""
+        return self.line + np.clip(np.nan_to_num(self.step), 0, 2**28) / 2**29
+
+
+@dataclass(frozen=True)
+class Work:
+    """Pieces of work, each with its length and the place in the log at which it ended."""
+
+    identity: DurationId
+    ends: LogPlaces
+    seconds: Floats
+    times_s: Floats  # the stamp at each end; NaN in a log with no clock
+    running: bool = False  # the log gave a running total, and these are its differences
+
+    def take(self, rows: "Flags | NDArray[np.intp]") -> "Work":
+        ends, seconds, times_s = self.ends.take(rows), self.seconds[rows], self.times_s[rows]
+        return replace(self, ends=ends, seconds=seconds, times_s=times_s)
+
+
+def evaluations(stated: StatedDurations) -> Work | None:
+    """The length of each evaluation, from the kind of line that states most of them."""
+    found = []
+    for identity, columns in stated.items():
+        if identity.kind == "per_step" or not _times_evaluation(identity, stated):
+            continue
+        work = _as_stated(identity, columns)
+        if identity.kind == "bar":
+            work = work.take(np.append(_starts_pass(work, columns["count"].array)[1:], True))
+        elif _is_running_total(work.seconds):
+            continue
+        found.append(work.take(work.seconds > 0))
+    # A bar shows only whole seconds, so a figure is preferred.
+    best = max(found, key=lambda it: (len(it.ends), it.identity.kind != "bar"), default=None)
+    return best if best and len(best.ends) else None
+
+
+def _times_evaluation(identity: DurationId, stated: StatedDurations) -> bool:
+    """A bare `time` on an evaluation's line is often the epoch's, unless training has its own."""
+    if identity.split or not identity.on_eval_line:
+        return identity.split == "eval"
+    training = [
+        np.median(columns["seconds"].array)
+        for other, columns in stated.items()
+        if other[:2] == identity[:2] and not other.on_eval_line and other.split != "eval"
+    ]
+    return bool(training) and np.median(stated[identity]["seconds"].array) < max(training)
+
+
+def training(stated: StatedDurations, points: LogPlaces) -> Work | None:
+    """The log's best account of its training time. `points` are those of its longest curve."""
+    found = []
+    for identity, columns in stated.items():
+        per_batch_of_eval = identity.on_eval_line and identity.kind == "per_step"
+        if not (per_batch_of_eval or _times_evaluation(identity, stated)):
+            work = _as_pieces(identity, columns)
+            if work and work.seconds.any() and _covers(work, points):
+                found.append(work)
+    return max(found, key=_trust, default=None)
+
+
+def _trust(work: Work) -> tuple[bool, bool, float, str]:
+    """A measured total beats a time per step, and the longest total leaves out the least."""
+    identity = work.identity
+    return identity.kind != "per_step", len(work.ends) > 1, work.seconds.sum(), identity.label
+
+
+def _as_stated(identity: DurationId, columns: Mapping[str, Column]) -> Work:
+    ends = LogPlaces(*(columns[name].array for name in ("line", "step", "epoch")))
+    return Work(identity, ends, columns["seconds"].array, columns["time_s"].array)
+
+
+def _as_pieces(identity: DurationId, columns: Mapping[str, Column]) -> Work | None:
+    """The time since the statement before, or None if the log leaves the meaning in doubt."""
+    work = _as_stated(identity, columns)
+    if identity.kind == "bar":
+        return _differences(work, _starts_pass(work, columns["count"].array))
+    if identity.kind != "per_step" and _is_running_total(work.seconds):
+        return _differences(work, np.diff(work.seconds, prepend=np.inf) < 0)
+    # Several ranks may each print the same step.
+    steps, epochs = np.nan_to_num(work.ends.step), np.nan_to_num(work.ends.epoch)
+    work = work.take(np.append(True, (np.diff(steps) != 0) | (np.diff(epochs) != 0)))
+    steps, epochs = work.ends.step, work.ends.epoch
+    if identity.kind == "per_step":
+        return _over_steps(work.take(~np.isnan(steps))) if not np.isnan(steps).all() else None
+    if len(steps) == 1:
+        names = identity.label.lower()
+        whole = identity.split or any(word in names for word in ("train", "total", "epoch"))
+        return replace(work, running=True) if whole or identity.label == "time" else None
+    # A bare `time` every 100 steps could be that of one step or of all 100.
+    each = np.median(np.diff(epochs)) == 1 or np.median(np.diff(steps)) == 1
+    return work if each or identity.kind == "elapsed" else None
+
+
+def _is_running_total(seconds: Floats) -> bool:
+    """Whether the figures count up from a start, which may be that of each epoch."""
+    change = np.diff(seconds)
+    rises, drops = change[change > 0], np.flatnonzero(change < 0)
+    if not len(rises) or len(rises) < 1.5 * len(drops):
+        return False
+    firsts = seconds[np.append(0, drops + 1)]
+    steady = len(rises) >= 8 and len(rises) >= 20 * len(drops) and 2 * len(rises) > len(change)
+    return bool(np.median(firsts) <= 3 * np.median(rises) or steady)
+
+
+def _starts_pass(bar: Work, counts: Floats) -> Flags:
+    """The rows at which a progress bar starts again. A pasted log shows only finished bars."""
+    change = np.diff(counts, prepend=np.inf)
+    next_epoch = np.diff(np.floor(bar.ends.epoch), prepend=np.nan) > 0
+    finished = (change == 0) & next_epoch & (np.diff(counts, append=np.inf) <= 0)
+    finished[-1] = change[-1] == 0 and next_epoch[-1]
+    only_finished = np.ptp(counts) == 0 and np.isnan(bar.ends.epoch).all()
+    starts: Flags = (change < 0) | (np.diff(bar.seconds, prepend=0) < 0) | finished | only_finished
+    return starts
+
+
+def _differences(work: Work, restarts: Flags) -> Work:
+    seconds = np.where(restarts, work.seconds, np.diff(work.seconds, prepend=0))
+    usual = seconds[~restarts & (seconds > 0)]
+    if len(usual) and work.identity.kind != "bar":
+        # A resumed run's total starts with the time of its earlier attempts.
+        seconds = np.where(restarts & (seconds > 10 * usual.max()), np.median(usual), seconds)
+    return replace(work, seconds=seconds, running=not restarts.all())
+
+
+def _over_steps(work: Work) -> Work:
+    """From the time of one step to that of all the steps since the line before."""
+    strides = np.diff(work.ends.step, prepend=np.nan)
+    usual = np.median(strides[strides > 0]) if (strides > 0).any() else np.inf
+    strides = np.where(strides > 0, strides, np.clip(work.ends.step, 1, usual))
+    # One slow step, as after an evaluation, says nothing about the steps that were not logged.
+    padded = np.pad(work.seconds, 1, "reflect")
+    before, after = padded[:-2], padded[2:]
+    typical = np.clip(work.seconds, np.minimum(before, after), np.maximum(before, after))
+    return replace(work, seconds=work.seconds + (strides - 1) * typical)
+
+
+def _covers(work: Work, points: LogPlaces) -> bool:
+    """Whether the statements are spread along the curve, and so are about it."""
+    counts = np.diff(np.searchsorted(points.order, work.ends.order, "right"), prepend=0)
+    after = len(points) - counts.sum()
+    if len(counts) == 1:
+        return bool(after <= 1 < len(points))
+    return bool(max(after, counts.max()) <= max(len(points) * 0.6, 2))
