@@ -3,6 +3,8 @@
 from dash import html
 
 from wattline.analysis.alignment import Placement
+from wattline.analysis.moments import can_shift
+from wattline.analysis.units import format_shift
 from wattline.analysis.warnings import data_warnings
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import view_link
@@ -11,13 +13,17 @@ from wattline.components.widgets import Node, action_button, link
 from wattline.server.access import edit_run
 
 MAX_LISTED = 20
+MAX_ZONE_BANNERS = 2  # the other logs usually follow the first that is shifted
 
 
 def banners(shown: RunInView) -> list[Node]:
     timeline = shown.timeline
-    loose = [placement for placement in timeline.alignment.placements if placement.loose]
-    found = []
-    if loose and timeline.alignment.unit != "steps" and not timeline.adjustments.one_run:
+    placements = timeline.alignment.placements
+    confirmed = timeline.adjustments.one_run
+    zoned = [p for p in placements if p.zone and not (p.loose and confirmed)]
+    found = [_zone_banner(shown, placement) for placement in zoned[:MAX_ZONE_BANNERS]]
+    loose = [placement for placement in placements if placement.loose and not placement.zone]
+    if loose and timeline.alignment.unit != "steps" and not confirmed:
         found.append(_alignment_banner(shown, loose))
     if warnings := data_warnings(timeline):
         text: Node = html.Span(warnings[0])
@@ -36,28 +42,34 @@ def _alignment_banner(shown: RunInView, loose: list[Placement]) -> Node:
     text = " ".join(placement.text for placement in loose[:2])
     if len(loose) > 2:
         text += f" The same holds for {len(loose) - 2:,} more files."
-    controls = []
-    if shifted := next((placement for placement in loose if placement.zone_shift_s), None):
-        hours = f"{(shifted.zone_shift_s or 0) / 3600:+g} h"
-        text += f" They look a time zone apart ({hours})."
-        fields = {
-            "run": shown.run_id,
-            "file": shifted.source.name,
-            "offset_s": shifted.zone_offset_s,
-        }
-        controls.append(action_button("offset", f"Shift by {hours}", "primary", **fields))
-    controls += [
-        action_button("one-run", "They are one run", run=shown.run_id, confirmed="1"),
-        _files_tab_link("Set an offset"),
-    ]
+    controls = [action_button("one-run", "They are one run", run=shown.run_id, confirmed="1")]
+    if any(can_shift(shown.timeline.alignment, placement) for placement in loose):
+        controls.append(_files_tab_link("Set an offset"))
+    return _banner(shown, text, controls)
+
+
+def _zone_banner(shown: RunInView, placement: Placement) -> Node:
+    zone = placement.zone
+    assert zone is not None
+
+    def shift(label: str, shift_s: float, style: str = "") -> Node:
+        fields = {"run": shown.run_id, "file": placement.source.name}
+        return action_button("offset", label, style, shift=format_shift(shift_s), **fields)
+
+    if zone.applied:
+        controls = [shift("Keep the shift", zone.shifts_s[0], "primary")]
+    else:
+        style = "primary" if len(zone.shifts_s) == 1 else ""
+        controls = [shift(f"Shift by {format_shift(s)}", s, style) for s in zone.shifts_s]
+    if zone.stamped_s is not None:
+        controls.append(shift("Use its own times", zone.stamped_s))
+    text = f"{zone.text} Until you choose, it is only laid beside the others."
+    controls.append(_files_tab_link("Set an offset"))
+    return _banner(shown, text if placement.loose else zone.text, controls)
+
+
+def _banner(shown: RunInView, text: str, controls: list[Node]) -> Node:
     return html.Div([html.Span(text), *(controls if shown.editable else [])], className="banner")
-
-
-@action("offset")
-def _set_offset(form: Form) -> ActionResult:
-    with edit_run(form.text("run")) as run:
-        run.file(form.text("file")).offset_s = form.number("offset_s")
-    return ActionResult()
 
 
 @action("one-run")

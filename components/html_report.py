@@ -56,7 +56,7 @@ PAGE = """<!DOCTYPE html>
 
 def html_report(shown: RunInView, sums: Sums) -> str:
     opened = shown.opened
-    figure = standalone_figure(shown.timeline, opened.run.notes, shown.view, sums)
+    figure = standalone_figure(shown.timeline, opened.notes, shown.view, sums)
     return PAGE.format(
         policy=POLICY,
         title=escape(opened.run.name),

@@ -146,7 +146,7 @@ def _keep_gpus(form: Form) -> ActionResult:
 def draw(library: Library, opened: OpenedRun, view: View, screen: Screen) -> Json:
     figure = run_figure(
         opened.timeline,
-        opened.run.notes,
+        opened.notes,
         view,
         screen,
         lambda quantity: summed_curve(library.tables, opened, quantity),

@@ -9,18 +9,15 @@ from wattline.analysis.alignment import Placement
 from wattline.analysis.source import Source
 from wattline.analysis.units import counted
 from wattline.components.actions import ActionResult, Form, action
+from wattline.components.offsets import offset_control
 from wattline.components.run_in_view import RunInView
 from wattline.components.tabs.reading import reading_form
 from wattline.components.widgets import (
     Node,
     action_button,
     badge,
-    button,
-    form,
     hint,
-    labelled,
     paged,
-    text_input,
 )
 from wattline.data_loaders.tables import SourceNote
 from wattline.server.access import edit_run
@@ -81,7 +78,7 @@ def _file(shown: RunInView, source: Source, file: RunFile) -> Node:
     parts = file_summary(source, controls)
     placements = shown.timeline.alignment.placements
     if placement := next((p for p in placements[1:] if p.source is source), None):
-        parts += _alignment(shown, placement, file)
+        parts += _alignment(shown, placement)
     if shown.editable:
         parts.append(reading_form(shown, source, file))
     return html.Section([*parts, _tail(shown, file)], className="file")
@@ -98,20 +95,14 @@ def _note(note: SourceNote) -> Node:
     return html.Li([label, " ", note.text, html.Span(where, className="muted")])
 
 
-def _alignment(shown: RunInView, placement: Placement, file: RunFile) -> list[Node]:
+def _alignment(shown: RunInView, placement: Placement) -> list[Node]:
     anchor = shown.timeline.alignment.placements[0].source.name
     text = placement.text
     if placement.mode == "clock":
         text = f"Aligned with {anchor} by clock. {text}"
-    parts: list[Node] = [html.P(text)]
-    if shown.editable and placement.source.parsed.timed and placement.key == "time_s":
-        offset = text_input("offset_s", file.offset_s, "number", placeholder="automatic")
-        fields = [
-            labelled(f"Starts this many seconds after {anchor}", offset),
-            button("Set offset"),
-        ]
-        parts.append(form("offset", fields, "fields", run=shown.run_id, file=file.path))
-    return parts
+    if placement.zone:
+        text = f"{text} {placement.zone.text}"
+    return [html.P(text), *offset_control(shown, placement)]
 
 
 def _tail(shown: RunInView, file: RunFile) -> Node:

@@ -1,5 +1,6 @@
 """The Notes and events tab: notes that people pin, and events that the logs report."""
 
+import math
 import re
 
 from dash import html
@@ -37,11 +38,14 @@ def notes_tab(shown: RunInView) -> list[Node]:
 
 
 def notes_table(shown: RunInView) -> Node:
-    rows = []
-    for note in sorted(shown.opened.run.notes, key=lambda note: note.start):
-        when = " to ".join(shown.moment(at) for at in (note.start, note.end) if at is not None)
+    rows, placed = [], {note.id: note for note in shown.opened.notes}
+    for note in [*placed.values(), *(n for n in shown.opened.run.notes if n.id not in placed)]:
+        when: Node = html.Span("Its file was removed", className="muted")
+        if note.id in placed:
+            text = " to ".join(shown.moment(at) for at in (note.start, note.end) if at is not None)
+            when = shown.link_to(text, note.start, note.end)
         remove = action_button("remove-note", "Remove", "quiet", run=shown.run_id, note=note.id)
-        row = [shown.link_to(when, note.start, note.end), note.text]
+        row = [when, note.text]
         rows.append([*row, remove] if shown.editable else row)
     header = ["When", "Note", html.Span("Actions", className="unseen")]
     return table("Notes", header[: len(rows[0])], rows, 2) if rows else None
@@ -90,7 +94,15 @@ def _add(submitted: Form) -> ActionResult:
     if end is not None and end <= start:
         raise StoreError("The range must end after it starts.")
     note = PinnedNote(checked_text(submitted.text("text"), "note", MAX_NOTE_CHARS), start, end)
-    with edit_run(submitted.text("run")) as run:
+    shown = RunInView.open(submitted.text("run"), None)
+    first, last = shown.timeline.span
+    # The page shows times rounded, so the end as it is shown must be accepted.
+    if start < math.floor(first) or (end or start) > math.ceil(last):
+        span = f"{shown.moment(first)} to {shown.moment(last)}"
+        raise StoreError(f"That is outside the run, which goes from {span}.")
+    note.start, note.end = min(start, last), end and min(end, last)
+    note.tie_to(shown.timeline.alignment)
+    with edit_run(shown.run_id) as run:
         if len(run.notes) >= MAX_NOTES:
             raise StoreError(f"A run can have at most {MAX_NOTES} notes.")
         run.notes.append(note)

@@ -57,7 +57,9 @@ def test_sources_that_do_not_overlap_are_only_laid_side_by_side():
 
 
 def test_a_manual_offset():
-    timeline = together(power(), log(0, clock="relative"), offsets_s={"train.log": 30})
+    timeline = together(
+        power(), log(0, clock="relative"), offsets={"train.log": {"gpu.csv": T0 + 30}}
+    )
     assert placed(timeline) == ("manual", [30, 230, 430])
     assert timeline.joined(timeline.metrics[0])
 
@@ -67,9 +69,9 @@ def test_a_time_zone_is_suggested_and_not_applied(hours):
     sources = power(clock="local"), log(T0 + 50 + hours * 3600, clock="local")
     timeline = together(*sources)
     suggestion = timeline.metrics[0].placement
-    assert (suggestion.mode, suggestion.zone_shift_s) == ("start", -hours * 3600)
+    assert (suggestion.mode, suggestion.zone.shifts_s) == ("start", (-hours * 3600,))
     assert "time zone" in alignment_warnings(timeline)[1]
-    accepted = together(*sources, offsets_s={"train.log": suggestion.zone_offset_s})
+    accepted = together(*sources, offsets={"train.log": {"gpu.csv": suggestion.zone.shifts_s[0]}})
     assert placed(accepted)[1] == [50, 250, 450]
 
 

@@ -53,7 +53,7 @@ def test_logs_a_time_zone_apart_are_shifted_on_request(site, visit):
     click(page, "Shift by -2 h")
     expect(page.locator("#heading")).to_contain_text("Aligned by hand")
     expect(tile(page, "Best eval AUC")).to_contain_text("after 1.000 Wh")
-    open_tab(page, "Files").get_by_label("Starts this many seconds after").fill("-12")
+    open_tab(page, "Files").get_by_label("Shift its clock by").fill("-2 h 18 s")
     click(page, "Set offset")
     expect(tile(page, "Best eval AUC")).to_contain_text("after 0.5000 Wh")
 

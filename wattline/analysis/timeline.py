@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from wattline.analysis.alignment import Placement, align
+from wattline.analysis.clocks import Offset
 from wattline.analysis.gpus import EnergyMeter, Gpu, find_gpus
 from wattline.analysis.kinds import KINDS, SHADED, Kind, direction, prominence
 from wattline.analysis.phases import Phase, PhaseTotals, find_phases
@@ -23,7 +24,7 @@ from wattline.data_loaders.tables import Fact
 class Adjustments:
     """The user's settings for how a run's files fit together."""
 
-    offsets_s: Mapping[str, float] = field(default_factory=dict)
+    offsets: Mapping[str, Offset] = field(default_factory=dict)
     one_run: bool = False  # the user confirmed that files with no common clock are one run
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     gpus: tuple[str, ...] | None = None  # the ids of the GPUs to count; None for all
@@ -118,7 +119,7 @@ class Timeline:
     ) -> None:
         self.sources = list(sources)
         self.adjustments = adjustments = adjustments or Adjustments()
-        self.alignment = align(sources, adjustments.offsets_s, adjustments.origin_s)
+        self.alignment = align(sources, adjustments.offsets, adjustments.origin_s)
         placements = self.alignment.placements
         self.all_gpus = find_gpus(placements)
         chosen = [gpu for gpu in self.all_gpus if gpu.id in (adjustments.gpus or ())]

@@ -63,6 +63,14 @@ def format_duration(seconds: float) -> str:
     return f"{days:.1f} days" if days < 730 else f"{days / 365.25:.1f} years"
 
 
+def format_shift(shift_s: float) -> str:
+    """Writes a signed duration to the millisecond, as +8 h or -5 h 30 min."""
+    minutes, milliseconds = divmod(round(abs(shift_s) * 1000), 60_000)
+    parts = zip((*divmod(minutes, 60), f"{milliseconds / 1000:g}"), ("h", "min", "s"), strict=True)
+    text = " ".join(f"{count} {unit}" for count, unit in parts if float(count))
+    return f"{'-' if shift_s < 0 else '+'}{text}" if text else "0 s"
+
+
 def format_moment(elapsed_s: float, decimals: int = 0) -> str:
     """Writes an elapsed time as 1:14 or 2:01:14."""
     minutes, seconds = divmod(round(abs(elapsed_s), decimals), 60)

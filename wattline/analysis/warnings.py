@@ -24,11 +24,8 @@ def alignment_warnings(timeline: Timeline) -> list[str]:
     for placement in timeline.alignment.placements:
         if placement.loose:
             warnings.append(placement.text)
-        if shift_s := placement.zone_shift_s:
-            warnings.append(
-                f"{placement.source.name} looks a time zone apart: "
-                f"moved by {shift_s / 3600:+g} h, it would overlap."
-            )
+        if placement.zone:
+            warnings.append(placement.zone.text)
     return list(dict.fromkeys(warnings))
 
 

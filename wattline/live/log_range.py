@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from wattline.analysis.alignment import DAY_S, Placement
+from wattline.analysis.alignment import Placement
+from wattline.analysis.clocks import DAY_S
 from wattline.analysis.timeline import Timeline
 from wattline.columns.curve import place
 

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from wattline.data_loaders.errors import LoadError
 from wattline.store.errors import DamagedError, OffsetError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # only run.json differs from format 1: see migration.py
 TEMPORARY_PREFIX = ".tmp-"
 LEFTOVER_S = 3_600  # a temporary file this old belongs to no operation under way
 

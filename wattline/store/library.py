@@ -16,7 +16,8 @@ from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.store.cache import CacheEntry, ColumnMarks, TableCache, cache_key
 from wattline.store.errors import DiskFullError, StoreError, is_disk_full
-from wattline.store.run import RunFile, StoredRun
+from wattline.store.migration import tie_to_files
+from wattline.store.run import PinnedNote, RunFile, StoredRun
 from wattline.store.runs import RunStore
 from wattline.store.sources import read_source
 from wattline.store.view_cache import ViewCache
@@ -34,6 +35,12 @@ class OpenedRun:
     revision: str
     timeline: Timeline
     updated_at: float  # when a file of it was last written
+
+    @property
+    def notes(self) -> list[PinnedNote]:
+        """The user's notes, each at its place on this timeline."""
+        placed = (note.placed(self.timeline.alignment) for note in self.run.notes)
+        return sorted(filter(None, placed), key=lambda note: note.start)
 
 
 @dataclass(frozen=True)
@@ -89,6 +96,8 @@ class Library:
         if last and last.run == run and memory.lock.locked():
             return last
         with memory.lock:
+            if run.format_1_files is not None:
+                run = self._migrate(run, memory)
             revision, last = self.revision(run), memory.opened.get(gpus)
             if last is None or last.revision != revision:
                 last = self._build(run, revision, gpus, memory)
@@ -183,22 +192,39 @@ class Library:
         read = lru_cache(maxsize=1)(lambda _stamp: self.runs.get(run_id))
         return lambda: read(self.runs.stamp(run_id))
 
+    def _source(self, run: StoredRun, file: RunFile, size: int, memory: _RunInMemory) -> Source:
+        key, path = self._source_key(run, file), self.runs.path(run.id, file)
+        if (version := (key, size, file.growing)) not in memory.sources:
+            context = ReadContext(file.path, file.choices, self.limits)
+            with self._entry(key, memory) as entry:
+                source = read_source(
+                    entry, path, context, file.growing, self._deletion_check(run.id)
+                )
+            memory.sources = memory.sources | {version: source}
+        return memory.sources[version]
+
+    def _migrate(self, run: StoredRun, memory: _RunInMemory) -> StoredRun:
+        sizes, shown = self.runs.sizes(run), run.format_1_files or []
+        sources = {
+            file.path: self._source(run, file, sizes.get(file.path, -1), memory)
+            for file in run.files
+            if file.path in shown or file.offset_s is not None
+        }
+        with self.runs.edit(run.id) as latest:
+            tie_to_files(latest, sources)
+        return latest
+
     def _build(
         self, run: StoredRun, revision: str, gpus: tuple[str, ...], memory: _RunInMemory
     ) -> OpenedRun:
         sizes, updated_at = self.runs.sizes(run), run.created_at
-        current, stop_if_deleted = {}, self._deletion_check(run.id)
+        current = {}
         for file in run.present:
-            key, path = self._source_key(run, file), self.runs.path(run.id, file)
-            version = key, sizes.get(file.path, -1), file.growing
-            if version not in memory.sources:
-                context = ReadContext(file.path, file.choices, self.limits)
-                with self._entry(key, memory) as entry:
-                    source = read_source(entry, path, context, file.growing, stop_if_deleted)
-                memory.sources = memory.sources | {version: source}
-            current[version] = memory.sources[version]
+            size = sizes.get(file.path, -1)
+            version = self._source_key(run, file), size, file.growing
+            current[version] = self._source(run, file, size, memory)
             with suppress(OSError):
-                updated_at = max(updated_at, path.stat().st_mtime)
+                updated_at = max(updated_at, self.runs.path(run.id, file).stat().st_mtime)
         memory.sources = current
         adjustments = run.adjustments(gpus)
 

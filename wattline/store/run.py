@@ -2,9 +2,11 @@
 
 import secrets
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from wattline.analysis.alignment import Alignment
 from wattline.analysis.kinds import Kind
+from wattline.analysis.moments import Moment
 from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.choices import Choices
 from wattline.store.errors import NotFoundError, StoreError
@@ -23,16 +25,34 @@ class RunFile:
     id: str = field(default_factory=new_id)  # tells it from an earlier file of the same name
     growing: bool = False
     choices: Choices = field(default_factory=Choices)
-    offset_s: float | None = None  # how long after the run's first source it starts
+    offset: dict[str, float] | None = None  # the user's shift of its clock: a `clocks.Offset`
+    offset_s: float | None = None  # format 1's offset, until it is converted
     removed_at: float | None = None  # it can be brought back until it is purged
 
 
 @dataclass
 class PinnedNote:
+    """A user's note. `start` and `end` are where it was pinned; its moments say where it is now."""
+
     text: str
-    start: float  # on the run's timeline
+    start: float
     end: float | None = None
     id: str = field(default_factory=new_id)
+    moment: Moment | None = field(default=None, compare=False)
+    end_moment: Moment | None = field(default=None, compare=False)
+
+    def tie_to(self, alignment: Alignment) -> None:
+        self.moment = Moment.of(alignment, self.start)
+        self.end_moment = None if self.end is None else Moment.of(alignment, self.end)
+
+    def placed(self, alignment: Alignment) -> "PinnedNote | None":
+        """Return the note at its place on a timeline, or None if its files have been removed."""
+        if self.moment is None or not self.moment.times:
+            return self
+        if (start := self.moment.on(alignment)) is None:
+            return None
+        end = self.end_moment and self.end_moment.on(alignment)
+        return replace(self, start=start, end=end if end is not None and end > start else None)
 
 
 @dataclass
@@ -48,6 +68,14 @@ class StoredRun:
     origin_s: float | None = None  # the moment that is 0 on the timeline, if not the first
     streamed: bool = False  # a recorder elsewhere may append to its files
     deleted_at: float | None = None  # it can be brought back until it is purged
+    # The files that format 1 counted its offsets and notes from, until those are converted.
+    format_1_files: list[str] | None = None
+
+    def __post_init__(self) -> None:
+        untied = any(note.moment is None for note in self.notes)
+        untied |= any(file.offset_s is not None for file in self.files)
+        if untied and self.format_1_files is None:
+            self.format_1_files = [file.path for file in self.present]
 
     @property
     def present(self) -> list[RunFile]:
@@ -64,9 +92,9 @@ class StoredRun:
         raise NotFoundError("This run has no such file.")
 
     def adjustments(self, gpus: tuple[str, ...] | None = None) -> Adjustments:
-        offsets_s = {file.path: file.offset_s for file in self.files if file.offset_s is not None}
+        offsets = {file.path: file.offset for file in self.present if file.offset}
         chosen = gpus or tuple(self.gpus or ())
-        return Adjustments(offsets_s, self.one_run, self.kinds, chosen, self.origin_s)
+        return Adjustments(offsets, self.one_run, self.kinds, chosen, self.origin_s)
 
 
 def checked_text(text: str, what: str, max_chars: int) -> str:
