@@ -9,7 +9,7 @@ from wattline.data_loaders.formats.job_file import open_job_file
 from wattline.data_loaders.formats.json_array import open_json_array
 from wattline.data_loaders.formats.json_columns import open_json_columns
 from wattline.data_loaders.formats.json_lines import open_json_lines
-from wattline.data_loaders.formats.labelled import open_labelled
+from wattline.data_loaders.formats.monitor import open_gpu_tool, open_monitor
 from wattline.data_loaders.formats.smi_screen import open_smi_screen
 from wattline.data_loaders.formats.tegrastats import open_tegrastats
 from wattline.data_loaders.parser import Parser, ReadContext
@@ -18,6 +18,7 @@ from wattline.data_loaders.text import open_text
 # Each returns None for a file in another format. The strictest come first.
 FORMATS: list[Callable[[str, ReadContext], Parser | None]] = [
     open_job_file,
+    open_gpu_tool,
     open_json_array,
     open_json_columns,
     open_json_lines,
@@ -26,12 +27,12 @@ FORMATS: list[Callable[[str, ReadContext], Parser | None]] = [
     open_tegrastats,
     open_boxes,
     open_delimited,
-    open_labelled,
+    open_monitor,
 ]
 
 
 def open_parser(head: str, context: ReadContext) -> Parser:
-    if context.choices.pattern is None:
+    if context.choices.pattern is None and not context.hints.get("text_log"):
         for open_format in FORMATS:
             if parser := open_format(head, context):
                 return parser

@@ -1,7 +1,9 @@
-"""What plain `nvidia-smi` prints, saved again and again: its table, or its `-q` report."""
+"""What plain `nvidia-smi` prints, saved again and again: its table, or `-q` as text or XML."""
 
 import re
+from collections.abc import Iterator
 
+from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.formats.records import RecordCutter, RecordParser
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import whole_lines
@@ -25,35 +27,48 @@ _TABLE_COLUMNS = {
     "utilization": "utilization [%]",
     "temperature": "temperature [C]",
 }
-# By section and key. Other sections reuse the keys, for BAR1 memory or a whole module's power.
+# By section and key, as `_plain` spells them. Other sections reuse the keys, for BAR1 memory or a
+# whole module's power.
 _REPORT_COLUMNS = {
-    ("", "Product Name"): "name",
-    ("", "GPU UUID"): "uuid",
-    ("FB Memory Usage", "Used"): "memory used [MiB]",
-    ("FB Memory Usage", "Total"): "memory total [MiB]",
-    ("Utilization", "Gpu"): "utilization [%]",
-    ("Utilization", "GPU"): "utilization [%]",
-    ("Temperature", "GPU Current Temp"): "temperature [C]",
-    ("Clocks", "SM"): "sm clock [MHz]",
-    ("Power Readings", "Power Draw"): "power [W]",
-    ("Power Readings", "Power Limit"): "power limit [W]",
-    ("GPU Power Readings", "Power Draw"): "power [W]",
-    ("GPU Power Readings", "Average Power Draw"): "power [W]",
-    ("GPU Power Readings", "Instantaneous Power Draw"): "power [W]",
-    ("GPU Power Readings", "Current Power Limit"): "power limit [W]",
+    (section, key): column
+    for sections, keys, column in (
+        ("", "product_name", "name"),
+        ("", "gpu_uuid uuid", "uuid"),
+        ("fb_memory_usage", "used", "memory used [MiB]"),
+        ("fb_memory_usage", "total", "memory total [MiB]"),
+        ("utilization", "gpu gpu_util", "utilization [%]"),
+        ("temperature", "gpu_current_temp gpu_temp", "temperature [C]"),
+        ("clocks", "sm sm_clock", "sm clock [MHz]"),
+        ("power_readings gpu_power_readings", "power_limit current_power_limit", "power limit [W]"),
+        (
+            "power_readings gpu_power_readings",
+            "power_draw average_power_draw instantaneous_power_draw instant_power_draw",
+            "power [W]",
+        ),
+    )
+    for section in sections.split(" ")
+    for key in keys.split()
 }
+_TRAINING = re.compile(r"(?i)\b(?:loss|epoch|accuracy)")
+_TAG = re.compile(r"""<(?P<end>/?)(?P<name>\w+)(?: id="(?P<id>[^"<]*)")?[^<>]*>(?P<text>[^<]*)""")
 
 
 def open_smi_screen(head: str, context: ReadContext) -> Parser | None:
     """Open nvidia-smi's output, but not a training log that prints a table or two."""
     lines = [line.strip() for line in whole_lines(head) if line.strip()]
-    if sum("NVSMI LOG" in line for line in lines[:5]) and head.count("\nTimestamp ") > 1:
+    if any("<nvidia_smi_log>" in line for line in lines[:8]):
+        return RecordParser(SmiXml, head, context)
+    # A report on eight GPUs is longer than the head, so one may be all that shows.
+    reports = head.count("\nTimestamp ")
+    if any("NVSMI LOG" in line for line in lines[:5]) and (
+        reports > 1 or not _TRAINING.search(head)
+    ):
         return RecordParser(SmiReport, head, context)
     tables = head.count(_BANNER)
     if not tables:
         return None
     others = [line for line in lines if line[0] not in "|+" and not lone_time(line)]
-    trains = re.search(r"(?i)\b(?:loss|epoch|accuracy)", "\n".join(others))
+    trains = _TRAINING.search("\n".join(others))
     if trains or len(others) > (len(lines) // 2 if tables > 1 else 2):
         return None
     return RecordParser(SmiTable, head, context)
@@ -96,21 +111,64 @@ class SmiReport(RecordCutter):
         self._place = {"time": "", "gpu_id": ""}
         self._section = ""
         self._has_power = False
+        self._reports = 0
 
     def cut(self, text: str, line: int) -> Record | None:
         key, _, value = (part.strip() for part in text.partition(" : "))
         indent = len(text) - len(text.lstrip())
         if key == "Timestamp" and not indent:
-            self._place["time"] = value
+            self._place["time"], self._reports = value, self._reports + 1
         elif text.startswith("GPU "):
             self._place["gpu_id"], self._has_power = key[4:], False
         elif indent <= 4:
-            self._section = "" if value else key
-        name = _REPORT_COLUMNS.get((self._section, key)) if indent <= 8 else None
+            self._section = "" if value else _plain(key)
+        if self._reports < 2 and not indent and _TRAINING.search(text):
+            raise Reread(text_log=True)  # the report was only a training log's set-up
+        return self._reading(self._section, _plain(key), value) if indent <= 8 else None
+
+    def is_whole(self, tail: str) -> bool:
+        return not tail.rstrip()[-1:].isdigit()
+
+    def _reading(self, section: str, key: str, value: str) -> Record | None:
+        name = _REPORT_COLUMNS.get((section, key))
         if name == "power [W]":  # of an average and an instant reading, the first with a value
             name = None if self._has_power or value == "N/A" else name
             self._has_power |= name is not None
         return {**self._place, name: value} if name else None
 
+
+class SmiXml(SmiReport):
+    """Reads tag by tag: a loop's output is many documents, and the last may be cut off."""
+
+    FORMAT = "nvidia-smi XML"
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self._path: list[str] = []  # the open tags within a <gpu>
+
+    def records(self, text: str, first_line: int) -> Iterator[tuple[int, Record]]:
+        for line, one in enumerate(text.split("\n"), first_line):
+            for tag in _TAG.finditer(one):
+                if record := self._tag(tag, closed=one.startswith("</", tag.end())):
+                    yield line, record
+
     def is_whole(self, tail: str) -> bool:
-        return not tail.rstrip()[-1:].isdigit()
+        return tail.rstrip().endswith(">")
+
+    def _tag(self, tag: re.Match[str], closed: bool) -> Record | None:
+        name, value = tag["name"], tag["text"].strip()
+        if tag["end"]:
+            del self._path[self._path.index(name) if name in self._path else len(self._path) :]
+        elif name == "gpu":
+            self._place["gpu_id"], self._has_power, self._path = tag["id"] or "0", False, []
+        elif name == "timestamp":
+            self._place["time"] = value
+        elif closed:
+            return self._reading("/".join(self._path), name, value)
+        elif not tag[0].rstrip().endswith("/>") and len(self._path) < self.limits.json_depth:
+            self._path.append(name)
+        return None
+
+
+def _plain(key: str) -> str:
+    return key.lower().replace(" ", "_")

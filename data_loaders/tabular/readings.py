@@ -23,7 +23,7 @@ MOST_MIB = 2**21
 _MOST_GIB = 500
 _CHOICES = {"power_w": "power", "memory_mib": "memory"}
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^][]*\]")
-_ALWAYS_MIB = ("memory.used", "used_vram")
+_IN_MIB_OR_WATTS = ("memory.used", "used_vram", "power.draw")
 
 
 @dataclass(frozen=True)
@@ -193,10 +193,11 @@ def _reading(
                 " Choose the power unit."
             )
         return ReadingColumn(name, scale)
+    plain = plain_units or name.lower() in _IN_MIB_OR_WATTS
     if match.role in ("power_w", "power_limit_w"):
-        return _unnamed_power(head, name, typical, quiet=plain_units or match.role != "power_w")
+        return _unnamed_power(head, name, typical, quiet=plain or match.role != "power_w")
     if match.role == "memory_mib":
-        return _unnamed_memory(head, name, plain_units or name.lower() in _ALWAYS_MIB)
+        return _unnamed_memory(head, name, plain)
     if match.role == "memory_total_mib" and typical:
         unit = "B" if typical > MOST_MIB else "GiB" if typical < _MOST_GIB else "MiB"
         return ReadingColumn(name, UNITS["memory_unit"][unit])

@@ -191,6 +191,93 @@ def labelled(count=6):
     return lines(*rows)
 
 
+def monitor_blocks(count=6):
+    rows = []
+    for i, gpu, watts in polls(count):
+        rows += [] if gpu else ["", f"--- {at(i)} ---", "CPU", "  Power: 55.0 W"]
+        rows += [f"GPU {gpu}: Made Up A1 80GB", f"  Power Draw: {watts} W / 300 W"]
+        rows += ["  Memory: 700/8192 MiB (8.5%)", "  Utilization: 55%"]
+    return lines(*rows)
+
+
+def rocm_table(count=6):
+    rows = []
+    for i, gpu, watts in polls(count):
+        if not gpu:
+            rows += [f"{at(i):%a %b %d %X %Y}", "==== ROCm System Management Interface ===="]
+            rows += ["Device  [Model : Revision]  Temp  Power  Partitions  SCLK  PwrCap  GPU%"]
+            rows += ["        Name (20 chars)  (Junction)  (Socket)  (Mem, Compute)", "=" * 40]
+        rows.append(f"{gpu}  [0x1234 : 0x00]  35.0°C  {watts}.0W  NPS1, SPX  132Mhz  300.0W  9%")
+    return lines(*rows)
+
+
+def rocm_json(count=6):
+    rows = []
+    for i in range(count):
+        cards = {
+            f"card{gpu}": {
+                "Current Socket Graphics Package Power (W)": f"{100 + 100 * gpu + i % 7}.0",
+                "Max Graphics Package Power (W)": "300.0",
+                "VRAM Total Used Memory (B)": str(700 * 2**20),
+            }
+            for gpu in (0, 1)
+        }
+        rows += [str(int(START_S) + i), json.dumps(cards | {"system": {"Driver version": "6"}})]
+    return lines(*rows)
+
+
+def amd_monitor(count=6):
+    rows = [
+        f"{START_S + i:.0f}  {gpu}  0  {watts} W  40 °C  N/A  900 MHz  9 %  700 MB  8192 MB"
+        for i, gpu, watts in polls(count)
+    ]
+    return lines(
+        "TIMESTAMP  GPU  XCP  POWER  GPU_T  MEM_T  GFX_CLK  GFX%  VRAM_USED  VRAM_TOTAL", *rows
+    )
+
+
+def gpustat(count=6):
+    rows = []
+    for i, gpu, watts in polls(count):
+        rows += [] if gpu else [f"host-1   {at(i):%a %b %d %X %Y}  550.1.2"]
+        rows.append(
+            f"[{gpu}] A1 80GB | 40°C,  30 %,  55 %,  {watts} |   700 / 8192 MB | user-a(9M)"
+        )
+    return lines(*rows)
+
+
+def gpustat_json(count=6):
+    documents = [
+        {
+            "query_time": at(i).isoformat(),
+            "gpus": [
+                {"index": gpu, "power.draw": 100 + 100 * gpu + i % 7, "memory.used": 700}
+                | {"processes": [{"gpu_memory_usage": 9}]}
+                for gpu in (0, 1)
+            ],
+        }
+        for i in range(count)
+    ]
+    return lines(*(json.dumps(document, indent=4) for document in documents))
+
+
+def smi_xml(count=6):
+    rows = []
+    for i, gpu, watts in polls(count):
+        if not gpu:
+            rows += ["<nvidia_smi_log>", f"<timestamp>{at(i):%a %b %d %X %Y}</timestamp>"]
+        rows += [
+            f'<gpu id="00000000:0{gpu}:00.0"><mig_devices><mig_device>',
+            "<fb_memory_usage><used>2 MiB</used></fb_memory_usage></mig_device></mig_devices>",
+            *("<fb_memory_usage>", "<used>700 MiB</used>", "</fb_memory_usage>", "<processes/>"),
+            "<gpu_power_readings><average_power_draw>N/A</average_power_draw>",
+            f"<instant_power_draw>{watts}.00 W</instant_power_draw></gpu_power_readings>",
+            "<module_power_readings><power_draw>999 W</power_draw></module_power_readings></gpu>",
+        ]
+        rows += ["</nvidia_smi_log>"] * gpu
+    return lines(*rows)
+
+
 def boxes(count=6):
     rows = []
     for i in range(count):
@@ -220,7 +307,8 @@ def tfevents(count=6):
 EVERY = [
     marker_csv, shared_markers, phase_per_row, smi_csv, smi_bare, recording, european, long_form,
     rocm_smi, lightning_csv, json_lines, wandb_events, trainer_state, dmon, dcgmi_dmon, smi_tables,
-    smi_report, tegrastats, labelled, boxes, tfevents,
+    smi_report, tegrastats, labelled, boxes, tfevents, monitor_blocks, rocm_table, rocm_json,
+    amd_monitor, gpustat, gpustat_json, smi_xml,
 ]  # fmt: skip
 
 

@@ -13,6 +13,11 @@ from tests.data_loaders.loading import load
         (fixtures.smi_tables, "nvidia-smi tables", 700),
         (fixtures.smi_report, "nvidia-smi report", 700),
         (fixtures.labelled, "Lines of GPU readings", 700),
+        (fixtures.monitor_blocks, "Lines of GPU readings", 700),
+        (fixtures.smi_xml, "nvidia-smi XML", 700),
+        (fixtures.gpustat, "gpustat", 700),
+        (fixtures.gpustat_json, "gpustat", 700),
+        (fixtures.rocm_json, "rocm-smi output", 700),
     ],
 )
 def test_each_poll_gives_each_gpus_readings(fixture, name, memory_mib):
@@ -70,3 +75,46 @@ def test_a_monitors_lines_may_label_their_time():
 def test_a_training_log_that_gives_the_power_is_no_monitor():
     found = load(lines(*(f"step={n} loss=0.5 power=120.5W" for n in range(3))))
     assert (found.info.format, len(found.series("loss"))) == ("Text log", 3)
+
+
+@pytest.mark.parametrize("fixture", [fixtures.rocm_table, fixtures.amd_monitor])
+def test_amds_tables_are_read_by_their_headers(fixture):
+    found = load(fixture(2).replace("200.0W", "N/A").replace("200 W", "N/A"))
+    assert found.samples["power_w"].fillna(-1).tolist() == [100, -1, 101, 201]
+    assert (found.samples["time_s"] - START_S).tolist() == [0, 0, 1, 1]
+    assert set(found.samples["utilization_pct"]) == {9}
+
+
+@pytest.mark.parametrize(
+    "poll",
+    [
+        "Power: {w}.000W at {t:%a %b %d %X %Y}",
+        "{t}\nGPU 0: {w} W, 700 MiB, 55%, 40C\nTotal: 999 W",
+        "Timestamp: {t}\nGPU Power (W): {w}\nCPU Power (W): 50\nGPU Fan: 30%",
+        "{t},100 INFO GPU util: 5%\n{t},000 INFO GPU power: {w} W\n{t},102 INFO GPU temp: 40 C",
+        "[{t}] GPU 0 power draw is {w} W (limit 300 W)",
+        "{t}\nGPU[0]\t\t: Max Graphics Package Power (W): 300.0\n"
+        "GPU[0]\t\t: Average Graphics Package Power (W): {w}.0",
+        "{t}\nGPU  Temp (DieEdge)  AvgPwr  SCLK OD  PwrCap\n0    47.0c  {w}.0W  0%  560.0W",
+    ],
+)
+def test_a_home_made_poll_may_take_many_forms(poll):
+    found = load(lines(*(poll.format(t=fixtures.at(i), w=100 + i) for i in range(9))))
+    rows = found.samples[["time_s", "gpu", "power_w"]].to_numpy().tolist()
+    assert rows == [[START_S + i, "0", 100 + i] for i in range(9)]
+
+
+def test_a_line_may_give_several_gpus():
+    found = load(lines(*(f"{fixtures.at(i)} GPU0: 100W | GPU1: 200W" for i in range(2))))
+    assert found.samples[["gpu", "power_w"]].to_numpy().tolist() == [["0", 100], ["1", 200]] * 2
+
+
+def test_a_report_may_be_longer_than_the_head():
+    long = fixtures.smi_report(2).replace("    BAR1", "    Other : N/A\n" * 2500 + "    BAR1")
+    assert load(long).samples["power_w"].dropna().tolist() == [100, 200, 101, 201]
+
+
+def test_one_long_report_at_the_top_of_a_training_log_is_no_sample():
+    report = fixtures.smi_report(1) + "    Other : N/A\n" * 5000
+    found = load(report + lines(*(f"step {n} loss 0.5" for n in range(3))))
+    assert (len(found.samples), len(found.series("loss"))) == (0, 3)
