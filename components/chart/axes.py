@@ -6,12 +6,13 @@ from typing import Literal
 import numpy as np
 
 from wattline.analysis.alignment import counting_markers, marker_times
+from wattline.analysis.gpus import seconds_within
 from wattline.analysis.timeline import Metric, TiedSources, Timeline
 from wattline.analysis.units import J_PER_WH
 from wattline.columns.column import Floats
 from wattline.columns.curve import Curve, LinearScale, PiecewiseScale
 
-AxisKind = Literal["elapsed", "clock", "step", "energy", "sample", "stretched"]
+AxisKind = Literal["elapsed", "clock", "step", "energy", "sample", "stretched", "folded"]
 STRETCH_RATIO = (
     2.0  # if one file is this many times as long as another, the default axis is stretched
 )
@@ -23,12 +24,16 @@ class Axis:
     """One kind of x axis for a run.
 
     Elapsed time and clock time share their coordinates; only their labels differ. "stretched" is
-    for files that are not tied together: each runs from 0 to 100% of its own length.
+    for files that are not tied together: each runs from 0 to 100% of its own length. "folded" is
+    elapsed time without the waits between attempts.
+
+    With `job_only`, as runs are compared, time and energy count from the job's start.
     """
 
-    def __init__(self, timeline: Timeline, kind: AxisKind) -> None:
+    def __init__(self, timeline: Timeline, kind: AxisKind, job_only: bool = False) -> None:
         self.timeline = timeline
         self.kind = kind
+        self.job_only = job_only and (timeline.span != timeline.extent or bool(timeline.waits))
 
     @property
     def usable(self) -> bool:
@@ -39,6 +44,8 @@ class Axis:
             return bool(timeline.meter)
         if self.kind == "stretched":
             return timeline.timed and _length_ratio(timeline) > 1.001
+        if self.kind == "folded":
+            return bool(timeline.waits)
         if self.kind == "clock":
             return timeline.clock_at(0) is not None
         return timeline.alignment.unit == ("samples" if self.kind == "sample" else "seconds")
@@ -46,16 +53,24 @@ class Axis:
     @property
     def is_timeline(self) -> bool:
         """Whether its coordinates are the timeline's own."""
-        return (
-            self.kind in ("elapsed", "clock", "sample") or self.timeline.alignment.unit == "steps"
-        )
+        by_time = self.kind in ("elapsed", "clock", "sample") and not self.job_only
+        return by_time or self.timeline.alignment.unit == "steps"
 
     @cached_property
     def span(self) -> tuple[float, float]:
+        """The job's range, on which the chart opens."""
+        return self._range(self.timeline.span, all_steps=not self.timeline.span_chosen)
+
+    @cached_property
+    def extent(self) -> tuple[float, float]:
+        """The range of all that the logs hold."""
+        return self._range(self.timeline.extent, all_steps=True)
+
+    def _range(self, times: tuple[float, float], all_steps: bool) -> tuple[float, float]:
         if self.kind == "stretched":
             return 0.0, 100.0
-        spans = [self.to_x(np.array(self.timeline.span))]
-        if self.kind == "step":
+        spans = [self.to_x(np.array(times))]
+        if self.kind == "step" and all_steps:
             spans += [np.array(m.series.bounds(m.series.step_key)) for m in self.timeline.metrics]
         return float(np.min(spans)), float(np.max(spans))
 
@@ -63,14 +78,20 @@ class Axis:
         """Where these moments lie on the axis. Sources that are not tied have their own steps."""
         if self.is_timeline:
             return times
-        if self.kind == "energy":
-            return self.timeline.meter.energy_j(times) / J_PER_WH
+        if self.kind in ("energy", "elapsed", "folded"):
+            totals = self._running_total(np.append(times, self.timeline.span[0]))
+            return totals[:-1] - (totals[-1] if self.job_only else 0.0)
         if self.kind == "stretched":
             first, last = (group or self.timeline.groups[0]).span
             return (times - first) * (100 / (last - first))
         maps = self._step_maps
         step_map = maps.get(group) if group else None
         return (step_map or next(filter(None, maps.values()))).forward(times)
+
+    def _running_total(self, times: Floats) -> Floats:
+        if self.kind == "energy":
+            return self.timeline.meter.energy_j(times) / J_PER_WH
+        return times - seconds_within(np.ravel(self.timeline.waits), times)
 
     def x_at(self, time: float, group: TiedSources | None = None) -> float:
         return float(self.to_x(np.array([time]), group)[0])
@@ -96,7 +117,7 @@ class Axis:
 
     def _moment(self, x: float, side: Literal["left", "right"], group: TiedSources | None) -> float:
         """The first or last moment at `x`. It is searched for, since `to_x` can be flat."""
-        lo, hi = self.timeline.span
+        lo, hi = self.timeline.span if self.job_only else self.timeline.extent
         for _ in range(4):
             times = np.linspace(lo, hi, SEARCH_POINTS)
             after = int(np.searchsorted(self.to_x(times, group), x, side))
@@ -116,7 +137,7 @@ class Axis:
 
 def usable_axes(timeline: Timeline) -> dict[AxisKind, Axis]:
     """The axes that a run can be drawn on, with the default first."""
-    order: list[AxisKind] = ["elapsed", "clock", "sample", "step", "energy"]
+    order: list[AxisKind] = ["elapsed", "clock", "folded", "sample", "step", "energy"]
     order.insert(0 if _length_ratio(timeline) > STRETCH_RATIO else len(order), "stretched")
     return {kind: axis for kind in order if (axis := Axis(timeline, kind)).usable}
 

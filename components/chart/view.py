@@ -88,9 +88,9 @@ class View:
 
 def zoom_link(timeline: Timeline, start: float, end: float | None = None, **more: object) -> str:
     """A link to a moment or a stretch of the timeline, with some room around it."""
-    first, last = timeline.span
+    (first, last), length = timeline.extent, timeline.span[1] - timeline.span[0]
     end = start if end is None else end
-    room = (end - start) * 0.15 or min(max((last - first) / 100, 2.5), 300, (last - first) / 4)
+    room = (end - start) * 0.15 or min(max(length / 100, 2.5), 300, length / 4)
     digits = max(3, 2 - math.floor(math.log10(room))) if room > 0 else 3
     start, end = round(max(start - room, first), digits), round(min(end + room, last), digits)
     axis = "elapsed" if Axis(timeline, "stretched").usable else None

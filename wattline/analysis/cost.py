@@ -10,9 +10,10 @@ from typing import Literal
 import numpy as np
 
 from wattline.analysis import pace
-from wattline.analysis.alignment import counting_markers
+from wattline.analysis.alignment import Placement, counting_markers
 from wattline.analysis.kinds import direction
 from wattline.analysis.sensor import Correction, NoCorrection, best_by_kind
+from wattline.analysis.source import Intervals
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.analysis.units import J_PER_WH, counted, format_count, format_value
 from wattline.analysis.warnings import MIN_COVERAGE
@@ -95,8 +96,17 @@ def _by_markers(
         if markers := counting_markers(placement.source, "step"):
             name, intervals = markers
             energy = "corrected train" if isinstance(correction, Correction) else "train"
-            basis = f"{energy} energy over {counted(len(intervals), f'{name} interval')}"
-            yield UnitCost("step", train_w * seconds / len(intervals), basis)
+            if count := steps_in_job(timeline, placement, intervals):
+                basis = f"{energy} energy over {counted(count, f'{name} interval')}"
+                yield UnitCost("step", train_w * seconds / count, basis)
+
+
+def steps_in_job(timeline: Timeline, placement: Placement, steps: Intervals) -> int:
+    """Counts the marked steps that start within the job."""
+    if not timeline.span_chosen:
+        return len(steps)
+    start_s, end_s = placement.scale.back(np.array(timeline.span))
+    return int(np.diff(steps.starts_s.searchsorted([start_s - 1e-6, end_s - 1e-6]))[0])
 
 
 def _by_steps(timeline: Timeline) -> Iterator[UnitCost]:
@@ -119,7 +129,7 @@ def _by_progress(timeline: Timeline, metric: Metric, per: Unit, done: Floats) ->
     longest = int(np.diff(bounds).argmax())
     lo, hi = bounds[longest : longest + 2]
     read = np.array([part.span for gpu in timeline.gpus for part in gpu.parts if part.power])
-    start, end = curve.scale.back(np.array([read.min(), read.max()]))
+    start, end = curve.scale.back(np.clip([read.min(), read.max()], *metric.within))
     keys = curve.keys[lo:hi]
     first, last = lo + keys.searchsorted(start), lo + keys.searchsorted(end, "right") - 1
     if first < last and (count := float(done[last] - done[first])) > 0:
@@ -135,7 +145,7 @@ def _by_rate(
     timeline: Timeline, per: Unit, pattern: re.Pattern[str], train_w: float | None
 ) -> Iterator[UnitCost]:
     for metric in pace.named(timeline, pattern):
-        power_w = train_w or timeline.meter.between(*metric.curve.span)[1]
+        power_w = train_w or timeline.meter.between(*np.clip(metric.curve.span, *metric.within))[1]
         if timeline.joined(metric) and power_w and (rate := pace.typical(metric)) > 0:
             power = "train" if train_w else "mean"
             basis = f"{power} power over the median {metric.id.name} of {format_value(rate)}"
@@ -151,8 +161,7 @@ def spent_j(timeline: Timeline, metric: Metric, start: float, end: float) -> flo
     if not timeline.joined(metric):
         return None
     ends = np.array([start, end])
-    unread_s = end - start - float(np.diff(timeline.meter.covered_s(ends))[0])
-    if unread_s > (1 - MIN_COVERAGE) * (end - start) + 1e-6:
+    if timeline.meter.unread_s(ends)[0] > (1 - MIN_COVERAGE) * timeline.seconds(start, end) + 1e-6:
         return None
     return float(np.diff(timeline.meter.energy_j(ends))[0])
 
@@ -162,7 +171,7 @@ class TargetReached:
     at: float
     step: float | None
     value: float
-    seconds: float | None  # from the start of the run
+    seconds: float | None  # from the start of the job, without its waits
     energy_j: float | None
 
 
@@ -174,7 +183,7 @@ def reach(timeline: Timeline, metric: Metric, target: float) -> TargetReached | 
         rows = curve.track.extremes(lo, hi)
         return bool(rows and better * curve.values[rows[better > 0]] >= better * target)
 
-    lo, hi = 0, len(curve)
+    lo, hi = metric.job_rows.start, metric.job_rows.stop
     if not better or math.isnan(target) or not reaches(lo, hi):
         return None
     while hi - lo > 1:
@@ -185,7 +194,7 @@ def reach(timeline: Timeline, metric: Metric, target: float) -> TargetReached | 
         point.at,
         float(metric.series.keys("step")[lo]) if metric.series.has("step") else None,
         point.value,
-        point.at - start if has_times(timeline, metric) else None,
+        timeline.seconds(start, point.at) if has_times(timeline, metric) else None,
         spent_j(timeline, metric, start, point.at),
     )
 

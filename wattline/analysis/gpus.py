@@ -1,7 +1,7 @@
 """The GPUs of a run, placed on its timeline, and the energy of a set of them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,6 +12,8 @@ from wattline.columns.column import Floats
 from wattline.columns.curve import Curve, Point
 from wattline.columns.readings import EnergyCounter, PowerReadings, Readings
 from wattline.data_loaders.tables import GpuInfo
+
+MAX_NAMED_GPUS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +52,38 @@ class Gpu:
     info: GpuInfo
     parts: list[GpuLog] = field(default_factory=list)
     repeats: "Gpu | None" = None  # the same device over the same time, from another file
+    # The stretches within the job in which it did not hold this GPU, as between attempts.
+    absences: list[tuple[float, float]] = field(default_factory=list)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return min(part.span[0] for part in self.parts), max(part.span[1] for part in self.parts)
+
+    @cached_property
+    def interval_s(self) -> float:
+        """The usual time between its readings."""
+        return max(next(iter(part.readings.values())).usual_interval_s for part in self.parts)
+
+    def process_spans(self) -> list[tuple[float, float]]:
+        """Returns when each process that the log lists on it was first and last seen."""
+        spans = []
+        for part in self.parts:
+            info = part.placement.source.parsed.info.gpus.get((self.host, self.index), GpuInfo())
+            times_s = max(part.readings.values(), key=len).times_s
+            rows = np.array(list(info.processes.values()), np.int64).reshape(-1, 2)
+            spans += part.placement.scale.forward(times_s.take(rows, mode="clip")).tolist()
+        return [(start_s, end_s) for start_s, end_s in spans]
 
     def curves(self, quantity: str) -> list[Curve]:
         return [part.curve(quantity) for part in self.parts if quantity in part.readings]
 
     def peak(self, quantity: str, start: float = -np.inf, end: float = np.inf) -> Point | None:
+        edges = np.clip([start, *np.ravel(self.absences), end], start, end).reshape(-1, 2)
         peaks = [
-            found[1] for curve in self.curves(quantity) if (found := curve.extremes(start, end))
+            found[1]
+            for curve in self.curves(quantity)
+            for first, last in edges
+            if (first < last or not self.absences) and (found := curve.extremes(first, last))
         ]
         return max(peaks, key=lambda point: point.value, default=None)
 
@@ -99,6 +126,24 @@ def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
     return gpus
 
 
+def default_gpus(gpus: Sequence[Gpu]) -> list[Gpu]:
+    """Leaves out repeated logs of one GPU, and GPUs that a file says the job did not use."""
+    stating = {gpu.parts[0].placement for gpu in gpus if gpu.info.used_by_job}
+    return [
+        gpu
+        for gpu in gpus
+        if not gpu.repeats and (gpu.info.used_by_job or gpu.parts[0].placement not in stating)
+    ]
+
+
+def list_gpus(gpus: Sequence[Gpu]) -> str:
+    """Names a few GPUs, and counts the rest."""
+    labels = [gpu.label for gpu in gpus]
+    if len(labels) > MAX_NAMED_GPUS:
+        labels[MAX_NAMED_GPUS - 1 :] = [f"{len(labels) - MAX_NAMED_GPUS + 1} more"]
+    return " and ".join(filter(None, [", ".join(labels[:-1]), labels[-1]]))
+
+
 def _label(index: str) -> str:
     """Returns a name such as "GPU 0". A UUID is cut to its first group."""
     uuid = re.fullmatch(r"GPU-([0-9a-f]{8})(-[0-9a-f]+){4}", index)
@@ -139,11 +184,19 @@ def _repeats(gpu: Gpu, candidate: Gpu) -> bool:
 
 
 class EnergyMeter:
-    """The energy of some GPUs together, at times on the run's timeline."""
+    """The energy of some GPUs together, at times on the run's timeline.
 
-    def __init__(self, gpus: Sequence[Gpu]) -> None:
-        each = [[(p.power, p.placement.scale) for p in gpu.parts if p.power] for gpu in gpus]
-        self._gpus = [parts for parts in each if parts]
+    It leaves out the stretches in which the job did not hold a GPU, unless `whole_log` is set.
+    """
+
+    def __init__(self, gpus: Sequence[Gpu], whole_log: bool = False) -> None:
+        self._gpus = [
+            ([(p.power, p.placement.scale) for p in gpu.parts if p.power], np.ravel(gpu.absences))
+            for gpu in gpus
+            if any(part.power for part in gpu.parts)
+        ]
+        if whole_log:
+            self._gpus = [(parts, np.empty(0)) for parts, _ in self._gpus]
 
     def __bool__(self) -> bool:
         return bool(self._gpus)
@@ -151,35 +204,72 @@ class EnergyMeter:
     @property
     def interval_s(self) -> float:
         """The usual time between the readings of the GPU that is read least often."""
-        return max(
-            (readings.usual_interval_s for parts in self._gpus for readings, _ in parts),
-            default=0.0,
-        )
+        powers = [power for parts, _ in self._gpus for power, _ in parts]
+        return max((power.usual_interval_s for power in powers), default=0.0)
 
     def energy_j(self, times_s: Floats) -> Floats:
         """The energy up to each time."""
-        total_j = np.zeros(len(times_s))
-        for parts in self._gpus:
+        return self._total(PowerReadings.energy_j, times_s)
+
+    def _total(self, running: Callable[[PowerReadings, Floats], Floats], times_s: Floats) -> Floats:
+        """Adds up a running total of each GPU, holding it still while the GPU is not the job's."""
+        total = np.zeros(len(times_s))
+        for parts, absences_s in self._gpus:
             for power, scale in parts:
-                total_j += power.energy_j(scale.back(times_s))
-        return total_j
+                if not len(absences_s):
+                    total += running(power, scale.back(times_s))
+                    continue
+                passed = np.searchsorted(absences_s, times_s, "right")
+                held_s = np.where(passed % 2, absences_s[passed - 1], times_s)
+                left_out = np.diff(running(power, scale.back(absences_s)))[::2].cumsum()
+                total += running(power, scale.back(held_s)) - np.append(0, left_out)[passed // 2]
+        return total
 
     def covered_s(self, times_s: Floats) -> Floats:
-        """The time with readings up to each time, averaged over the GPUs."""
-        total_s = np.zeros(len(times_s))
-        for parts in self._gpus:
+        """The time in which any of the GPUs was read, up to each time."""
+        return seconds_within(self._read_spans, times_s)
+
+    @cached_property
+    def _read_spans(self) -> Floats:
+        """The start and end of each stretch in which any of the GPUs was read, in one row."""
+        spans = [np.empty((0, 2))]
+        for parts, absences_s in self._gpus:
+            held_s = np.concatenate([[-np.inf], absences_s, [np.inf]]).reshape(-1, 2)
             for power, scale in parts:
-                total_s += power.covered_s(scale.back(times_s))
-        return total_s / max(len(self._gpus), 1)
+                rows = np.stack([np.append(0, power.holes), np.append(power.holes - 1, -1)], axis=1)
+                spans += [scale.forward(power.times_s[rows]).clip(*held) for held in held_s]
+        starts_s, ends_s = np.sort(np.concatenate(spans), axis=0).T
+        apart = np.flatnonzero(starts_s[1:] > ends_s[:-1])
+        edges_s = [starts_s[:1], starts_s[apart + 1], ends_s[apart], ends_s[-1:]]
+        return np.sort(np.concatenate(edges_s))
+
+    def unread_s(self, edges_s: Floats) -> Floats:
+        """The time between each two edges in which the job held a GPU that was not read.
+
+        It is the mean over the GPUs.
+        """
+        known_s = self._total(PowerReadings.covered_s, edges_s)
+        for _, absences_s in self._gpus:
+            known_s += seconds_within(absences_s, edges_s)
+        return np.diff(edges_s) - np.diff(known_s) / max(len(self._gpus), 1)
 
     def between(self, start_s: float, end_s: float) -> tuple[float | None, float | None]:
-        """The energy in a range and its mean power; None where nothing was read."""
+        """The energy in a range, and that energy over the time read; None if nothing was read."""
         ends = np.array([start_s, end_s])
         covered_s = float(np.diff(self.covered_s(ends))[0])
         if covered_s <= 0:
             return None, None
         energy_j = float(np.diff(self.energy_j(ends))[0])
         return energy_j, energy_j / covered_s
+
+
+def seconds_within(edges_s: Floats, times_s: Floats) -> Floats:
+    """Returns the time inside some spans up to each time. `edges_s` is start, end, start, end..."""
+    if not len(edges_s):
+        return np.zeros(len(times_s))
+    lengths_s = np.diff(edges_s, prepend=edges_s[0])
+    lengths_s[::2] = 0
+    return np.interp(times_s, edges_s, lengths_s.cumsum())
 
 
 def counter_check(gpus: Sequence[Gpu]) -> tuple[float, float] | None:

@@ -40,7 +40,7 @@ def named(timeline: Timeline, pattern: re.Pattern[str]) -> list[Metric]:
 
 def typical(metric: Metric, first: float = 0.0, last: float = 1.0) -> float:
     """The median between two fractions of the way through a series; NaN if it has no value."""
-    count = len(metric.curve)
-    rows = spread_rows(range(int(first * count), int(last * count)), MEDIAN_ROWS)
+    in_job = metric.job_rows
+    rows = spread_rows(in_job[int(first * len(in_job)) : int(last * len(in_job))], MEDIAN_ROWS)
     values = metric.curve.values[rows]
     return float(np.median(values[np.isfinite(values)])) if np.isfinite(values).any() else np.nan

@@ -1,17 +1,21 @@
 """Puts a run's files on one timeline. Pages, reports and findings get their figures from it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 import numpy as np
 
 from wattline.analysis.alignment import Placement, align
+from wattline.analysis.attempts import find_trainings, logged_spans
 from wattline.analysis.clocks import Offset
-from wattline.analysis.gpus import EnergyMeter, Gpu, find_gpus
+from wattline.analysis.gpus import EnergyMeter, Gpu, default_gpus, find_gpus, seconds_within
+from wattline.analysis.job import Job, Span, find_job
 from wattline.analysis.kinds import KINDS, SHADED, Kind, direction, prominence
+from wattline.analysis.moments import Moment
 from wattline.analysis.phases import Phase, PhaseTotals, find_phases
+from wattline.analysis.resume import join_chains, join_series
 from wattline.analysis.source import Source
 from wattline.columns.column import ColumnFolder
 from wattline.columns.curve import Curve, PiecewiseScale, Point, place
@@ -27,8 +31,9 @@ class Adjustments:
     offsets: Mapping[str, Offset] = field(default_factory=dict)
     one_run: bool = False  # the user confirmed that files with no common clock are one run
     kinds: Mapping[str, Kind] = field(default_factory=dict)
-    gpus: tuple[str, ...] | None = None  # the ids of the GPUs to count; None for all
+    gpus: tuple[str, ...] | None = None  # the ids of the GPUs to count; None for the job's
     origin_s: float | None = None
+    job_span: tuple[Moment | None, Moment | None] = (None, None)  # None: as the files suggest
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,8 @@ class TiedSources:
     placements: list[Placement]
     phases: list[Phase]
     gpus: list[Gpu]
-    span: tuple[float, float]
+    span: Span  # the job's
+    extent: Span  # all that these files cover
     phase_totals: PhaseTotals = field(init=False)
 
     @cached_property
@@ -69,7 +75,7 @@ class TiedSources:
             for placement in self.placements
             if placement.source.growing and (span := placement.source.parsed.span_s)
         ]
-        phase_totals.update(self.phases, self.meter, min(ends, default=self.span[1]))
+        phase_totals.update(self.phases, self.meter, min(ends, default=self.extent[1]))
         return phase_totals
 
 
@@ -82,14 +88,23 @@ class Metric:
     curve: Curve
     placement: Placement
     split_guessed: bool = False  # the file did not say whether this is train or eval
+    within: Span = (-np.inf, np.inf)  # the job's span, where the curve goes beyond it
 
     @property
     def row(self) -> str:
         """Metrics with the same row name are drawn together."""
         return self.id.name.lower()
 
+    @property
+    def job_rows(self) -> range:
+        """The rows that lie within the job's span."""
+        curve = self.curve
+        if len(curve.backs) or np.isinf(self.within).all():
+            return range(len(curve))
+        return range(*curve.keys.searchsorted(curve.scale.back(np.array(self.within))))
+
     def best(self) -> Point | None:
-        extremes, better = self.curve.extremes(), direction(self.id.name)
+        extremes, better = self.curve.extremes(*self.within), direction(self.id.name)
         return extremes[better > 0] if extremes and better else None
 
 
@@ -109,7 +124,10 @@ def fresh_totals(_number: int, group: TiedSources) -> PhaseTotals:
 
 
 class Timeline:
-    """A run's aligned files. Positions count from 0, in seconds if any file has a clock."""
+    """A run's aligned files. Positions count from 0, in seconds if any file has a clock.
+
+    `span`, `gpus`, `meter` and the figures are the job's. `extent` and `log_gpus` are the logs'.
+    """
 
     def __init__(
         self,
@@ -120,15 +138,23 @@ class Timeline:
         self.sources = list(sources)
         self.adjustments = adjustments = adjustments or Adjustments()
         self.alignment = align(sources, adjustments.offsets, adjustments.origin_s)
+        self.alignment, chains = join_chains(self.alignment)
         placements = self.alignment.placements
         self.all_gpus = find_gpus(placements)
         chosen = [gpu for gpu in self.all_gpus if gpu.id in (adjustments.gpus or ())]
-        self.gpus = chosen or [gpu for gpu in self.all_gpus if not gpu.repeats]
-        self.meter = EnergyMeter(self.gpus)
-        self.metrics = [metric for placement in placements for metric in _metrics(placement)]
+        self.gpus = self.log_gpus = chosen or default_gpus(self.all_gpus)
+        self.trainings = find_trainings(placements, chains)  # for each log or chain of logs
+        joined = {p: series for chain in chains for p, series in join_series(chain).items()}
+        self.metrics = [
+            m for p in placements for m in _metrics(p, joined.get(p, p.source.parsed.series))
+        ]
         loose = [p for p in placements if p.loose and not adjustments.one_run]
         tied = [p for p in placements if p not in loose]
         self.groups = [self._group(members) for members in [tied, *([p] for p in loose)] if members]
+        self.job = self._find_job(bool(chosen)) if self.timed else None
+        if self.job:
+            self._narrow_to(self.job)
+        self.meter = EnergyMeter(self.gpus)
         for number, group in enumerate(self.groups):
             group.phase_totals = (
                 find_totals(number, group) if group.phases else PhaseTotals(ColumnFolder())
@@ -141,7 +167,32 @@ class Timeline:
                 spans.append((place(placement.scale, span[0]), place(placement.scale, span[1])))
         gpus = [gpu for gpu in self.gpus if gpu.parts[0].placement in placements]
         phases = find_phases(placements, self.adjustments.kinds)
-        return TiedSources(placements, phases, gpus, (float(np.min(spans)), float(np.max(spans))))
+        extent = float(np.min(spans)), float(np.max(spans))
+        return TiedSources(placements, phases, gpus, extent, extent)
+
+    def _find_job(self, gpus_chosen: bool) -> Job | None:
+        group = self.groups[0]
+        aligned = [placement for placement in group.placements if not placement.loose]
+        if any(gpu.parts[0].placement not in aligned for gpu in self.gpus):
+            aligned = []  # a log cannot say when a GPU worked for it unless they share a clock
+        trainings = [training for each in self.trainings for training in each]
+        logged = logged_spans(aligned, trainings, group.extent[1] - group.extent[0])
+        start, end = (edge and edge.on(self.alignment) for edge in self.adjustments.job_span)
+        return find_job(aligned, logged, self.gpus, group.extent, (start, end), gpus_chosen)
+
+    def _narrow_to(self, job: Job) -> None:
+        group, held = self.groups[0], set(job.gpus)
+        self.gpus = [gpu for gpu in self.gpus if gpu in held]
+        group.gpus = [gpu for gpu in group.gpus if gpu in held]
+        group.span = job.start_s, job.end_s
+        for gpu in group.gpus:
+            gpu.absences = job.absences(gpu)
+        if self.span_chosen:
+            within = job.start_s - 1e-6, job.end_s + 1e-6
+            self.metrics = [
+                replace(metric, within=within) if metric.placement in group.placements else metric
+                for metric in self.metrics
+            ]
 
     @property
     def timed(self) -> bool:
@@ -152,15 +203,53 @@ class Timeline:
         return any(source.parsed.info.simulated for source in self.sources)
 
     @property
-    def span(self) -> tuple[float, float]:
+    def span(self) -> Span:
+        """The job's start and end, or else `extent`."""
+        cut = self.groups and self.groups[0].span != self.groups[0].extent
+        return self.groups[0].span if cut else self.extent
+
+    @property
+    def span_chosen(self) -> bool:
+        """Whether the user set the job's span, which may then leave out a part of the training."""
+        return self.job is not None and self.adjustments.job_span != (None, None)
+
+    @property
+    def waits(self) -> list[Span]:
+        """The long gaps between the job's attempts, which are not part of it."""
+        return self.job.waits if self.job else []
+
+    @property
+    def narrowed(self) -> bool:
+        """Whether the job has less time or fewer GPUs than the logs hold."""
+        fewer = len(self.gpus) < sum(not gpu.repeats for gpu in self.all_gpus)
+        return fewer or self.span != self.extent or bool(self.waits)
+
+    @property
+    def attempts(self) -> int:
+        """How many times the job was started."""
+        counts = [len(training.attempts) for each in self.trainings for training in each]
+        return max([1, len(self.waits) + 1, *counts])
+
+    @property
+    def extent(self) -> Span:
         """The first and the last position that any file covers."""
-        spans = [group.span for group in self.groups] or [(0.0, 0.0)]
+        spans = [group.extent for group in self.groups] or [(0.0, 0.0)]
         return min(start for start, _ in spans), max(end for _, end in spans)
 
     @property
     def duration_s(self) -> float | None:
-        """The time that the aligned files cover; None if no file has a clock."""
-        return self.groups[0].span[1] - self.groups[0].span[0] if self.timed else None
+        """The job's time, without its waits; None if no file has a clock."""
+        return self.seconds(*self.groups[0].span) if self.timed else None
+
+    def seconds(self, start: float, end: float) -> float:
+        """The time in a range, without the waits between attempts."""
+        waited_s = seconds_within(np.ravel(self.waits), np.array([start, end]))
+        return float(end - start - np.diff(waited_s)[0])
+
+    def _range(self, start: float, end: float) -> Span:
+        """Replaces an open end of a range by the job's."""
+        first, last = self.span
+        return first if start == -np.inf else start, last if end == np.inf else end
 
     @property
     def phased(self) -> TiedSources | None:
@@ -205,6 +294,8 @@ class Timeline:
         self, quantity: str, start: float = -np.inf, end: float = np.inf
     ) -> tuple[Gpu, Point] | None:
         """The highest single reading in a range, and the GPU that it is from."""
+        if self.span != self.extent:
+            start, end = self._range(start, end)
         peaks = [(gpu, point) for gpu in self.gpus if (point := gpu.peak(quantity, start, end))]
         return max(peaks, key=lambda peak: peak[1].value, default=None)
 
@@ -214,11 +305,14 @@ class Timeline:
         unknown = {kind: TimeAndEnergy(0, None, None, None) for kind in KINDS}
         if group is None:
             return unknown
-        edges = np.clip([start, end], *group.span)
+        start, end = self._range(start, end)
+        edges = np.clip([start, end], *group.extent)
         # Energy of GPUs that are not aligned with the phases is "other", unless no GPU is aligned.
         meter = self.meter if group.meter or not group.shaded else group.meter
-        whole = np.clip([start, end], *self.span)
+        whole = np.clip([start, end], *self.extent)
         rest = np.diff([edges, meter.energy_j(whole), meter.covered_s(whole)])[:, 0]
+        if group is self.groups[0]:
+            rest[0] = self.seconds(*edges)
         if not group.shaded:
             return unknown | {"other": self._usage(int(rest[0] > 0), rest)}
         usage: dict[Kind, TimeAndEnergy] = {}
@@ -252,10 +346,10 @@ class Timeline:
         return TimeAndEnergy(count, seconds, energy_j if metered and not seconds else None, None)
 
 
-def _metrics(placement: Placement) -> list[Metric]:
+def _metrics(placement: Placement, by_id: Mapping[SeriesId, Series]) -> list[Metric]:
     metrics, parsed = [], placement.source.parsed
     lengths = {SeriesName._make(it[:3]): len(series) for it, series in parsed.series.items()}
-    for identity, series in parsed.series.items():
+    for identity, series in by_id.items():
         key, scale = placement.key or series.step_key, placement.scale
         if placement.key and not series.has(key):
             key, scale = "line", _by_line(placement)

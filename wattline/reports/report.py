@@ -8,7 +8,8 @@ import numpy as np
 from wattline.analysis.blocks import Spans, join
 from wattline.analysis.cost import unit_costs
 from wattline.analysis.findings import find
-from wattline.analysis.gpus import counter_check
+from wattline.analysis.gpus import EnergyMeter, counter_check
+from wattline.analysis.job_text import describe_job
 from wattline.analysis.kinds import SHADED
 from wattline.analysis.sensor import (
     CorrectedEnergy,
@@ -42,6 +43,7 @@ def build_report(timeline: Timeline) -> Report:
         "simulated": timeline.simulated,
         "alignment": timeline.alignment.mode,
         "gpu": _gpu(timeline),
+        "job": _job(timeline),
         "phases": [
             {"name": phase.name, "kind": phase.kind, "inferred": phase.inferred}
             | {"count": usage.count, **_usage(usage), "too_short": phase.name in short}
@@ -62,7 +64,9 @@ def build_report(timeline: Timeline) -> Report:
             | {"start_s": _rounded(finding.start_s), "end_s": _rounded(finding.end_s)}
             for finding in find(timeline, correction)
         ],
-        "warnings": alignment_warnings(timeline) + data_warnings(timeline),
+        "warnings": alignment_warnings(timeline)
+        + _job_warnings(timeline)
+        + data_warnings(timeline),
     }
     return {key: plain(value) for key, value in report.items()}
 
@@ -123,23 +127,46 @@ def _source(source: Source) -> Report:
 
 
 def _gpu(timeline: Timeline) -> Report | None:
-    if not timeline.gpus:
+    """Returns the figures of the GPU logs as a whole, which can hold more than the job."""
+    if not (gpus := timeline.log_gpus):
         return None
-    parts = [part for gpu in timeline.gpus for part in gpu.parts]
+    parts = [part for gpu in gpus for part in gpu.parts]
     timed = [part for part in parts if part.placement.source.parsed.timed]
     spans = [part.curve("power_w").span for part in timed if "power_w" in part.readings]
     spans = spans or [part.span for part in timed]
-    power, memory = timeline.peak("power_w"), timeline.peak("memory_mib")
-    check = counter_check(timeline.gpus)
+    check = counter_check(gpus)
+
+    def peak(quantity: str) -> float | None:
+        extremes = [curve.extremes() for gpu in gpus for curve in gpu.curves(quantity)]
+        return max((found[1].value for found in extremes if found), default=None)
+
     return {
-        "count": len(timeline.gpus),
+        "count": len(gpus),
         "samples": sum(len(part.readings.get("power_w", ())) for part in parts),
         "duration_s": _rounded(float(np.ptp(spans))) if spans else None,
-        "energy_j": _rounded(timeline.meter.between(*timeline.span)[0]),
+        "energy_j": _rounded(EnergyMeter(gpus, whole_log=True).between(*timeline.extent)[0]),
         "counter_energy_j": _rounded(check[0]) if check else None,
-        "peak_power_w": power[1].value if power else None,
-        "peak_memory_mib": memory[1].value if memory else None,
+        "peak_power_w": peak("power_w"),
+        "peak_memory_mib": peak("memory_mib"),
     }
+
+
+def _job(timeline: Timeline) -> Report | None:
+    if not (job := timeline.job):
+        return None
+    return {
+        "start_s": _rounded(job.start_s),
+        "end_s": _rounded(job.end_s),
+        "gpus": [gpu.id for gpu in timeline.gpus],
+        "energy_j": _rounded(timeline.meter.between(*timeline.span)[0]),
+        "attempts": timeline.attempts,
+        "basis": job.basis,
+    }
+
+
+def _job_warnings(timeline: Timeline) -> list[str]:
+    text = describe_job(timeline)
+    return [text] if text and timeline.job and timeline.job.guessed else []
 
 
 def _series(metric: Metric) -> Report:
@@ -163,5 +190,6 @@ def _count_other_blocks(timeline: Timeline) -> int:
     start, end = timeline.phased.span
     each = [timeline.phased.phase_totals.blocks[kind] for kind in SHADED]
     blocks = join([Spans(b.starts, b.ends, np.zeros(len(b), np.int64)) for b in each])
-    gaps = np.append(np.sort(blocks.starts), end) - np.append(start, np.sort(blocks.ends))
+    starts, ends = (np.sort(edges).clip(start, end) for edges in (blocks.starts, blocks.ends))
+    gaps = np.append(starts, end) - np.append(start, ends)
     return int((gaps > 1e-6).sum())

@@ -42,7 +42,7 @@ def _sparkline(timeline: Timeline) -> list[float | None]:
     curves = [curve for gpu in timeline.gpus for curve in gpu.curves("power_w")]
     if not curves:
         return []
-    spans = [curve.span for curve in curves]
+    spans = np.clip([curve.span for curve in curves], *timeline.span)
     edges = np.linspace(np.min(spans), np.max(spans), SPARKLINE_BUCKETS + 1)
     if timeline.meter:
         covered_s = np.diff(timeline.meter.covered_s(edges))

@@ -29,7 +29,15 @@ _CHECKS = (
 def find(timeline: Timeline, correction: Correction | NoCorrection) -> list[Finding]:
     """Returns at most one finding of each id, the most important first."""
     grid = ReadingGrid(timeline, correction)
-    found = {finding.id: finding for check in _CHECKS if (finding := check(grid))}
+    findings = [finding for check in _CHECKS if (finding := check(grid))]
+    found = {finding.id: finding for finding in findings if _concerns_job(finding, timeline)}
     if "out_of_memory" in found:
         found.pop("memory_limit", None)
     return list(found.values())
+
+
+def _concerns_job(finding: Finding, timeline: Timeline) -> bool:
+    """A chosen span can leave out a part of the training log, with what happened in it."""
+    if finding.start_s is None or finding.end_s is None or not timeline.span_chosen:
+        return True
+    return finding.start_s <= timeline.span[1] and finding.end_s >= timeline.span[0]

@@ -2,16 +2,15 @@
 
 import numpy as np
 
+from wattline.analysis.activity import quantile
 from wattline.analysis.cost import has_times, spent_j
 from wattline.analysis.findings.grid import (
     Finding,
     ReadingGrid,
-    listed,
     mean_power_w,
-    quantile,
     streaks,
 )
-from wattline.analysis.gpus import EnergyMeter
+from wattline.analysis.gpus import EnergyMeter, list_gpus
 from wattline.analysis.kinds import spelled
 from wattline.analysis.sensor import Correction, best_by_kind
 from wattline.analysis.timeline import Metric
@@ -45,7 +44,7 @@ def eval_share(grid: ReadingGrid) -> Finding | None:
     share = eval_j / sum(usage.energy_j or 0 for usage in best.values())
     if share < MIN_EVAL_SHARE:
         return None
-    time_share = (read["eval"].seconds or 0) / (group.span[1] - group.span[0])
+    time_share = (read["eval"].seconds or 0) / timeline.seconds(*group.span)
     estimated = isinstance(grid.correction, Correction) or group.inferred
     amount = f"{'about ' if estimated else ''}{format_share(share)}"
     text = (
@@ -53,7 +52,8 @@ def eval_share(grid: ReadingGrid) -> Finding | None:
         f"took {amount} of the energy ({format_energy(eval_j)}) in {format_share(time_share)} of "
         f"the time; half as many would save about {format_energy(eval_j / 2)}."
     )
-    blocks, middle = group.phase_totals.blocks["eval"], count // 2
+    blocks = group.phase_totals.blocks["eval"]
+    middle = blocks.rows(*group.span).start + count // 2
     shown = grid.around(blocks.starts[middle - 1], blocks.ends[middle + 1])
     title = f"Evaluation took {amount} of the energy"
     return Finding("eval_share", title, text, *shown, ("power_w",))
@@ -63,10 +63,11 @@ def after_best(grid: ReadingGrid) -> Finding | None:
     timeline, metric = grid.timeline, grid.timeline.headline
     if not (metric and (best := metric.best()) and _scores_evaluations(grid, metric)):
         return None
-    later = len(metric.curve) - 1 - best.row
+    rows = metric.job_rows
+    later = rows.stop - 1 - best.row
     # What follows the last evaluation may yet have improved on the best.
-    start, end = timeline.group_of(metric.placement).span[0], metric.curve.span[1]
-    constant = best.row == 0 and best.value == metric.curve.values[-1]
+    start, end = timeline.group_of(metric.placement).span[0], metric.curve.point(rows[-1]).at
+    constant = best.row == rows.start and best.value == metric.curve.values[rows[-1]]
     if later < MIN_EVALUATIONS or end <= best.at or constant:
         return None
     energy_j = spent_j(timeline, metric, best.at, end)
@@ -104,7 +105,7 @@ def unused_gpus(grid: ReadingGrid) -> Finding | None:
         return None
     span = float(grid.edges[0]), float(grid.edges[-1])
     energy_j, power_w = EnergyMeter(gpus).between(*span)
-    text = f"{listed(gpus)} stayed idle for the whole {format_duration(span[1] - span[0])}"
+    text = f"{list_gpus(gpus)} stayed idle for the whole {format_duration(span[1] - span[0])}"
     if energy_j and grid.total_j:
         text += (
             f" and still drew {format_power(power_w)}, which is {format_energy(energy_j)} "

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from wattline.analysis.activity import quantile
 from wattline.analysis.cost import has_times
 from wattline.analysis.gpus import EnergyMeter, Gpu
 from wattline.analysis.sensor import Correction, NoCorrection
@@ -18,7 +19,6 @@ MAX_GPU_CELLS = 16_384  # over all GPUs
 MIN_UNUSED_S = 30.0
 IDLE_UTILIZATION_PCT = 5.0
 IDLE_POWER_SHARE = 0.35  # of the busiest GPU's, where utilisation is not known
-MAX_NAMED_GPUS = 4
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class ReadingGrid:
         # GPUs from a file without times have no durations or energy.
         self.gpus = [gpu for gpu in timeline.gpus if gpu.parts[0].placement.source.parsed.timed]
         spans = np.array([part.span for gpu in self.gpus for part in gpu.parts] or [(0.0, 0.0)])
+        if self.gpus:
+            spans = spans.clip(*timeline.span)
         cells = min(MAX_CELLS, MAX_GPU_CELLS // max(len(self.gpus), 1), int(np.ptp(spans) * 2))
         self.edges = np.linspace(spans.min(), spans.max(), max(cells, 1) + 1)
         self.cell_s = float(self.edges[1] - self.edges[0])
@@ -52,7 +54,9 @@ class ReadingGrid:
     def readings(self, gpu: Gpu, quantity: str) -> Floats:
         """Returns one reading from each cell."""
         if (gpu, quantity) not in self._readings:
-            self._readings[gpu, quantity] = gpu.nearest(quantity, self.middles)
+            absent = np.searchsorted(np.ravel(gpu.absences), self.middles) % 2 == 1
+            values = gpu.nearest(quantity, self.middles)
+            self._readings[gpu, quantity] = np.where(absent, np.nan, values)
         return self._readings[gpu, quantity]
 
     @cached_property
@@ -90,32 +94,20 @@ class ReadingGrid:
 
     def around(self, start: float, end: float) -> tuple[float, float]:
         """Widens a range, so that the chart shows it in context."""
-        first, last = self.timeline.span
-        margin = max((end - start) / 2, (last - first) / 50 if start == end else 0)
+        first, last = self.timeline.extent
+        job_length = self.timeline.span[1] - self.timeline.span[0]
+        margin = max((end - start) / 2, job_length / 50 if start == end else 0)
         return max(float(start - margin), first), min(float(end + margin), last)
 
 
 def mean_power_w(gpus: Sequence[Gpu], edges: Floats) -> Floats:
     """Returns the GPUs' summed mean power in each cell; NaN where it was not read in full."""
     meter, seconds = EnergyMeter(gpus), np.diff(edges)
-    read = np.diff(meter.covered_s(edges)) > 0.99 * seconds
+    read = np.diff(meter.covered_s(edges)) - meter.unread_s(edges) > 0.99 * seconds
     return np.diff(meter.energy_j(edges)) / np.where(read, seconds, np.nan)
-
-
-def quantile(values: Floats, fraction: float) -> float:
-    """Returns a quantile of the finite values, or NaN if there are none."""
-    ordered = np.sort(values[np.isfinite(values)])
-    return float(ordered[round(fraction * (len(ordered) - 1))]) if len(ordered) else np.nan
 
 
 def streaks(mask: Mask) -> list[tuple[int, int]]:
     """Returns the start and stop index of each run of True, the longest first."""
     bounds = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
     return sorted(((lo, hi) for lo, hi in bounds.tolist()), key=lambda pair: pair[0] - pair[1])
-
-
-def listed(gpus: Sequence[Gpu]) -> str:
-    labels = [gpu.label for gpu in gpus]
-    if len(labels) > MAX_NAMED_GPUS:
-        labels[MAX_NAMED_GPUS - 1 :] = [f"{len(labels) - MAX_NAMED_GPUS + 1} more"]
-    return " and ".join(filter(None, [", ".join(labels[:-1]), labels[-1]]))

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from wattline.analysis.findings.grid import Finding, ReadingGrid, listed, quantile, streaks
-from wattline.analysis.gpus import EnergyMeter, Gpu
+from wattline.analysis.activity import quantile
+from wattline.analysis.findings.grid import Finding, ReadingGrid, streaks
+from wattline.analysis.gpus import EnergyMeter, Gpu, list_gpus
 from wattline.analysis.units import (
     format_duration,
     format_energy,
@@ -74,10 +75,11 @@ def _growth(grid: ReadingGrid, gpu: Gpu) -> tuple[float, Finding] | None:
 
 
 def memory_limit(grid: ReadingGrid) -> Finding | None:
+    span = grid.timeline.span
     peaks = [
         (peak.value / total_mib, gpu, peak)
         for gpu in grid.timeline.gpus
-        if (total_mib := gpu.info.memory_total_mib) and (peak := gpu.peak("memory_mib"))
+        if (total_mib := gpu.info.memory_total_mib) and (peak := gpu.peak("memory_mib", *span))
     ]
     if not peaks or (fullest := max(peaks, key=lambda each: each[0]))[0] < FULL_SHARE:
         return None
@@ -118,7 +120,7 @@ def _throttling_finding(
 ) -> Finding:
     clock_mhz = grid.readings(worst, "sm_clock_mhz")
     text = (
-        f"{listed(gpus)} {'were' if len(gpus) > 1 else 'was'} "
+        f"{list_gpus(gpus)} {'were' if len(gpus) > 1 else 'was'} "
         f"{'' if worst.curves('throttle') else 'probably '}slowed by {cause} for "
         f"{'up to' if len(gpus) > 1 else 'about'} {format_duration(mask.sum() * grid.cell_s)}, "
         f"{format_share(float(mask.mean()))} of the time"

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from wattline.analysis import pace
+from wattline.analysis.activity import quantile
 from wattline.analysis.alignment import counting_markers
 from wattline.analysis.cost import has_times, spent_j
-from wattline.analysis.findings.grid import Finding, ReadingGrid, quantile
+from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.kinds import prominence
 from wattline.analysis.lag import spread_rows
 from wattline.analysis.timeline import Metric

@@ -1,0 +1,264 @@
+"""Works out the job: the time and the GPUs of the training that a run's files record."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wattline.analysis.activity import GpuActivity, LoggedSpan, find_activity
+from wattline.analysis.alignment import Placement
+from wattline.analysis.gpus import EnergyMeter, Gpu
+from wattline.columns.curve import place
+
+Span = tuple[float, float]
+
+MIN_SPARE_S = 30.0  # with less time than this outside the job, the logs cover the same time
+MIN_SPARE_SHARE = 0.05  # of the job's time
+MIN_WAIT_S = 300.0  # a shorter gap between attempts counts as part of the job
+MIN_WAIT_SHARE = 0.02
+MIN_TOLERANCE_S = 60.0  # the GPUs of one job start and stop this close together
+TOLERANCE_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class JobPart:
+    """A stretch of time in which the job held some GPUs."""
+
+    start_s: float
+    end_s: float
+    gpus: tuple[Gpu, ...]
+
+
+@dataclass(frozen=True)
+class Job:
+    """The training that a run records. It has several parts where it waited between attempts."""
+
+    parts: list[JobPart]
+    span_basis: str  # how its span was found, as a clause
+    gpu_basis: str = ""  # how its GPUs were found; empty if all count
+    guessed: bool = False
+
+    @property
+    def start_s(self) -> float:
+        return self.parts[0].start_s
+
+    @property
+    def end_s(self) -> float:
+        return self.parts[-1].end_s
+
+    @property
+    def spans(self) -> list[Span]:
+        return [(part.start_s, part.end_s) for part in self.parts]
+
+    @property
+    def waits(self) -> list[Span]:
+        return [(one[1], other[0]) for one, other in zip(self.spans, self.spans[1:], strict=False)]
+
+    @property
+    def gpus(self) -> list[Gpu]:
+        return list(dict.fromkeys(gpu for part in self.parts for gpu in part.gpus))
+
+    @property
+    def basis(self) -> str:
+        text = "; ".join(filter(None, [self.span_basis, self.gpu_basis]))
+        return f"{'Guessed' if self.guessed else 'Basis'}: {text}."
+
+    def absences(self, gpu: Gpu) -> list[Span]:
+        """Returns the stretches between the job's start and end in which it did not hold a GPU."""
+        held = [(part.start_s, part.end_s) for part in self.parts if gpu in part.gpus]
+        edges = [self.start_s, *(edge for span in held for edge in span), self.end_s]
+        return [span for span in zip(edges[::2], edges[1::2], strict=True) if span[0] < span[1]]
+
+
+def find_job(
+    placements: Sequence[Placement],
+    logged: Sequence[LoggedSpan],
+    gpus: Sequence[Gpu],
+    extent: Span,
+    chosen_span: tuple[float | None, float | None],
+    gpus_chosen: bool,
+) -> Job | None:
+    """Returns the job among aligned files and their GPUs; None if nothing says where it is."""
+    if lifetimes := _command_spans(placements, extent):
+        job = _recorded(lifetimes, gpus, extent, gpus_chosen)
+    elif logged:
+        job = _infer(logged, gpus, extent, gpus_chosen)
+    elif chosen_span != (None, None) or gpus_chosen or any(gpu.info.used_by_job for gpu in gpus):
+        job = Job([JobPart(*extent, tuple(gpus))], "all the time that the logs cover")
+    else:
+        return None
+    if chosen_span != (None, None):
+        job = _within(job, *chosen_span, gpus, extent)
+    if gpus_chosen:
+        return replace(job, gpu_basis="its GPUs were chosen")
+    if not job.gpu_basis and any(gpu.info.used_by_job for gpu in gpus):
+        return replace(job, gpu_basis="the log says which GPUs its process used")
+    return job
+
+
+def _within(
+    job: Job, start_s: float | None, end_s: float | None, gpus: Sequence[Gpu], extent: Span
+) -> Job:
+    """Applies a chosen span. Waits that lie wholly inside it are still left out."""
+    if start_s is None:
+        start_s = job.start_s if end_s is None or job.start_s < end_s else extent[0]
+    if end_s is None:
+        end_s = job.end_s if job.end_s > start_s else extent[1]
+    start_s, end_s = max(start_s, extent[0]), min(end_s, extent[1])
+    if start_s >= end_s:  # the files that covered it have been removed
+        return job
+    parts = [part for part in job.parts if part.start_s < end_s and part.end_s > start_s]
+    if not parts:  # the evidence for the GPUs is from another time
+        return Job([JobPart(start_s, end_s, tuple(gpus))], "its span was chosen")
+    parts[0] = replace(parts[0], start_s=start_s)
+    parts[-1] = replace(parts[-1], end_s=end_s)
+    return Job(parts, "its span was chosen", job.gpu_basis, job.guessed and bool(job.gpu_basis))
+
+
+def _command_spans(placements: Sequence[Placement], extent: Span) -> list[LoggedSpan]:
+    """Returns when a recorded command ran. The tasks of one attempt overlap, and make one span."""
+    spans = []
+    for placement in placements:
+        commands = placement.source.parsed.commands
+        for command in commands:
+            start_s, end_s = (place(placement.scale, t) for t in (command.start_s, command.end_s))
+            running = placement.source.growing and command is commands[-1] and not command.ended
+            spans.append(LoggedSpan(start_s, end_s, growing=running))
+    spans = _join_close(spans, 0.0)
+    if spans and spans[-1].growing:
+        spans[-1] = replace(spans[-1], end_s=extent[1])
+    return spans
+
+
+def _recorded(
+    lifetimes: Sequence[LoggedSpan], gpus: Sequence[Gpu], extent: Span, gpus_chosen: bool
+) -> Job:
+    """The recorder's GPUs all count. Those of a host's longer log must start and stop with it."""
+    basis = "the recorded command's lifetime"
+    job = Job([JobPart(span.start_s, span.end_s, ()) for span in lifetimes], basis)
+    hosts = [] if gpus_chosen else [gpu for gpu in gpus if _read_outside(gpu, job)]
+    parts = []
+    for span in lifetimes:
+        own = [each.gpu for each in _moving_together(find_activity(hosts, span), span)]
+        used = [gpu for gpu in gpus if gpu in own or gpu not in hosts] or gpus
+        parts.append(JobPart(span.start_s, span.end_s, tuple(used)))
+    if len(parts) == 1 and extent[1] - extent[0] - lifetimes[0].length_s <= MIN_SPARE_S:
+        parts = [JobPart(*extent, parts[0].gpus)]
+    return _explain_gpus(Job(parts, basis), gpus)
+
+
+def _explain_gpus(job: Job, gpus: Sequence[Gpu]) -> Job:
+    if len(job.gpus) == len(gpus):
+        return job
+    listed = all(gpu.process_spans() for gpu in job.gpus)
+    subject = "its processes on these GPUs" if listed else "these GPUs"
+    return replace(job, gpu_basis=f"{subject} start and stop with it", guessed=True)
+
+
+def _join_close(spans: Sequence[LoggedSpan], gap_s: float) -> list[LoggedSpan]:
+    joined: list[LoggedSpan] = []
+    for span in sorted(spans, key=lambda span: span.start_s):
+        if joined and span.start_s - span.lead_s - (last := joined[-1]).end_s <= gap_s:
+            joined[-1] = LoggedSpan(
+                last.start_s,
+                max(last.end_s, span.end_s),
+                max(last.interval_s, span.interval_s),
+                max(last.lead_s, last.start_s - span.start_s + span.lead_s),
+                last.growing or span.growing,
+            )
+        else:
+            joined.append(span)
+    return joined
+
+
+def _infer(
+    logged: Sequence[LoggedSpan], gpus: Sequence[Gpu], extent: Span, gpus_chosen: bool
+) -> Job:
+    wait_s = max(MIN_WAIT_S, MIN_WAIT_SHARE * sum(span.length_s for span in logged))
+    parts: list[JobPart] = []
+    neighbours = False
+    for span in _join_close(logged, wait_s):
+        activity = find_activity(gpus, span)
+        own = activity if gpus_chosen else _moving_together(activity, span)
+        neighbours |= _has_neighbour(activity, own)
+        start_s, end_s = np.clip(_widen(span, own, extent), *extent).tolist()
+        used = tuple(gpus if gpus_chosen or not own else [each.gpu for each in own])
+        if parts and start_s <= parts[-1].end_s:
+            last = parts.pop()
+            start_s, used = last.start_s, tuple(dict.fromkeys(last.gpus + used))
+        parts.append(JobPart(start_s, end_s, used))
+    job = Job(
+        parts, "the training log's time, with the GPU work just before and after it", "", True
+    )
+    if _covers_same_time(job, gpus, extent):
+        job = Job([JobPart(*extent, tuple(job.gpus if neighbours else gpus))], "the logs' time")
+    elif not any(_read_outside(gpu, job) for gpu in gpus) and not neighbours:
+        parts = [replace(part, gpus=tuple(gpus)) for part in parts]
+        job = Job(parts, "the time of each attempt's log")
+    return _explain_gpus(job, gpus)
+
+
+def _moving_together(activity: Sequence[GpuActivity], logged: LoggedSpan) -> list[GpuActivity]:
+    """Picks the GPU whose work best fits the log, and those that start or stop with it."""
+    busiest = max((each.busy_share for each in activity), default=0.0)
+    if not busiest:
+        return []
+    began_s = logged.start_s - logged.lead_s
+
+    def edges(each: GpuActivity) -> Span:
+        endless_s = 1e12
+        start_s, end_s = each.start_s, each.end_s
+        return -endless_s if start_s is None else start_s, endless_s if end_s is None else end_s
+
+    def misfit_s(each: GpuActivity) -> float:
+        start_s, end_s = edges(each)
+        return max(began_s - start_s, start_s - logged.start_s, 0) + abs(end_s - logged.end_s)
+
+    # A job that leaves its GPU idle between steps is less busy than a neighbour.
+    best = min((each for each in activity if each.busy_share >= busiest / 4), key=misfit_s)
+    first_s, last_s = edges(best)
+    tolerance_s = max(MIN_TOLERANCE_S, TOLERANCE_SHARE * logged.length_s, 2 * best.gpu.interval_s)
+    tolerance_s = min(tolerance_s, max(logged.length_s / 4, 2 * best.gpu.interval_s))
+
+    def belongs(each: GpuActivity) -> bool:
+        start_s, end_s = edges(each)
+        early_s, late_s = first_s - start_s, end_s - last_s
+        starts, stops = abs(early_s) <= tolerance_s, abs(late_s) <= tolerance_s
+        # A rank may finish early, as when the first one evaluates alone, or stop reporting.
+        inside = max(early_s, late_s) <= tolerance_s and each.busy_share >= best.busy_share / 2
+        return each.busy_share > 0 and ((starts and stops) or (inside and (starts or stops)))
+
+    return [each for each in activity if belongs(each)]
+
+
+def _has_neighbour(activity: Sequence[GpuActivity], own: Sequence[GpuActivity]) -> bool:
+    """Whether the job was seen to start and stop while another GPU worked right through."""
+    others = [each for each in activity if each not in own and each.busy_share > 0.5]
+    return any(each.idle_before and each.idle_after for each in own) and any(
+        not (each.idle_before or each.idle_after) for each in others
+    )
+
+
+def _widen(logged: LoggedSpan, own: Sequence[GpuActivity], extent: Span) -> Span:
+    """Extends a log's time to where its GPUs' work begins and ends."""
+    busy = [each for each in own if each.busy_share]
+    starts_s = [each.start_s for each in busy if each.start_s is not None]
+    ends_s = [each.end_s for each in busy if each.end_s is not None]
+    start_s = min(starts_s, default=logged.start_s - min(logged.lead_s, logged.interval_s))
+    open_ended = (logged.growing and busy) or logged.interval_s >= extent[1] - extent[0]
+    end_s = max(ends_s, default=extent[1] if open_ended else logged.end_s)
+    return min(start_s, logged.start_s), max(end_s, logged.end_s)
+
+
+def _read_outside(gpu: Gpu, job: Job) -> bool:
+    meter = EnergyMeter([gpu])
+    inside_s = np.diff(meter.covered_s(np.ravel(job.spans)))[::2].sum()
+    read_s = np.diff(meter.covered_s(np.array(gpu.span)))[0]
+    return bool(read_s - inside_s > max(MIN_SPARE_S, MIN_SPARE_SHARE * inside_s))
+
+
+def _covers_same_time(job: Job, gpus: Sequence[Gpu], extent: Span) -> bool:
+    """Whether so little time lies outside the job that it is not worth setting apart."""
+    job_s = sum(end_s - start_s for start_s, end_s in job.spans)
+    least_s = max(MIN_SPARE_S, MIN_SPARE_SHARE * job_s, 3 * EnergyMeter(gpus).interval_s)
+    return extent[1] - extent[0] - job_s <= least_s

@@ -1,0 +1,241 @@
+"""Recognises files that resume one another, and joins their series into one curve each."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+from itertools import permutations
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from wattline.analysis.alignment import Alignment, Placement
+from wattline.analysis.source import Source
+from wattline.columns.column import ColumnFolder, Floats
+from wattline.columns.curve import LinearScale
+from wattline.columns.series import STORED_KEYS, Series, SeriesId
+from wattline.data_loaders.tables import Fact
+
+MAX_SKIPPED_POINTS = 3  # a resume that the log does not announce goes on about where it stopped
+_RESUMES = re.compile(r"resum|restor|continu", re.IGNORECASE)
+
+Chain = list[Placement]  # the files of one training's attempts, in order
+
+
+def main_series(series: Mapping[SeriesId, Series]) -> Series | None:
+    """Returns the series that best counts a log's progress: the longest of training by step."""
+    counted = [(identity, each) for identity, each in series.items() if each.step_key != "point"]
+    counted.sort(
+        key=lambda item: (item[0].split != "train", not item[1].has("step"), -len(item[1]))
+    )
+    return counted[0][1] if counted else None
+
+
+def usual_gap(keys: Floats) -> float:
+    """Returns the median rise between neighbouring keys near the start; 0 if they never rise."""
+    gaps = np.diff(keys[:1000])
+    return float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 0.0
+
+
+def starts_afresh(steps: Floats) -> bool:
+    """Whether these steps or epochs begin where a new training's first line would be."""
+    return bool(steps[0] <= max(1.5 * usual_gap(steps), 1))
+
+
+def says_resumed(event: Fact) -> bool:
+    return event.values.get("type") == "restart" and (
+        "purge_step" in event.values or bool(_RESUMES.search(event.text))
+    )
+
+
+def purge_step(source: Source) -> float | None:
+    """Returns the step from which a TensorBoard file replaces what earlier files logged."""
+    steps = [event.values.get("purge_step") for event in source.parsed.events]
+    return min((step for step in steps if step is not None), default=None)
+
+
+@dataclass(frozen=True, eq=False)
+class _Log:
+    placement: Placement
+    series: Series
+
+    @property
+    def steps(self) -> Floats:
+        return self.series.keys(self.series.step_key)
+
+    @property
+    def path(self) -> PurePosixPath:
+        return PurePosixPath(self.placement.source.name)
+
+    @property
+    def seeds(self) -> set[str]:
+        facts = self.placement.source.parsed.facts
+        return {str(fact.values["seed"]) for fact in facts if "seed" in fact.values}
+
+    def times_s(self, other: "_Log") -> Floats | None:
+        """Returns its first and last time on a clock shared with another log, if there is one."""
+        both = self.placement, other.placement
+        if not (self.series.has("time_s") and other.series.has("time_s")):
+            return None
+        own_s = np.array(self.series.bounds("time_s"))
+        if not any(placement.loose for placement in both):
+            return self.placement.scale.forward(own_s)
+        clocks = {placement.source.parsed.info.clock for placement in both}
+        return own_s if clocks in ({"utc"}, {"local"}) else None
+
+
+def _resumes(later: _Log, earlier: _Log) -> bool:
+    """Seeds and ranks side by side start at the same step, or run at the same time."""
+    old, new = earlier.placement.source, later.placement.source
+    if later.series.step_key != earlier.series.step_key:
+        return False
+    if not old.parsed.series.keys() & new.parsed.series.keys():
+        return False
+    if later.seeds and earlier.seeds and not later.seeds & earlier.seeds:
+        return False
+    old_s, new_s = earlier.times_s(later), later.times_s(earlier)
+    if old_s is not None and new_s is not None:
+        if new_s[0] < old_s[1] or new_s[0] <= old_s[0]:
+            return False
+        if purge_step(new) and earlier.path.parent == later.path.parent:
+            return True
+    first, gap = later.steps[0], max(usual_gap(later.steps), usual_gap(earlier.steps), 1)
+    retried = (
+        old_s is not None and first == earlier.steps[0] and later.steps[-1] > earlier.steps[-1]
+    )
+    if starts_afresh(later.steps) or not (first > earlier.steps[0] or retried):
+        return False
+    announced = any(map(says_resumed, new.parsed.events))
+    return announced or bool(first <= earlier.steps[-1] + MAX_SKIPPED_POINTS * gap)
+
+
+def _distance(pair: tuple[_Log, _Log]) -> tuple[float, ...]:
+    """Sorts first the likeliest pair: in one folder, next in order, and alike in name."""
+    later, earlier = pair
+    old_s, new_s = earlier.times_s(later), later.times_s(earlier)
+    wait_s = 0.0 if old_s is None or new_s is None else float(new_s[0] - old_s[1])
+    likeness = SequenceMatcher(None, str(earlier.path), str(later.path)).ratio()
+    apart = later.path.parent != earlier.path.parent
+    return apart, float(later.steps[0] - earlier.steps[0]), -likeness, wait_s
+
+
+def find_chains(placements: Sequence[Placement]) -> list[Chain]:
+    """Returns each training that goes on through several files."""
+    has_gpus = any(placement.source.parsed.gpus for placement in placements)
+    logs = [
+        _Log(placement, series)
+        for placement in placements
+        if (series := main_series(placement.source.parsed.series)) is not None
+    ]
+    # Most files start afresh, and need not be compared with all the others.
+    later = {
+        log for log in logs if not starts_afresh(log.steps) or purge_step(log.placement.source)
+    }
+    pairs = [
+        (new, old)
+        for new, old in permutations(logs if later else (), 2)
+        if new in later and _can_join(new.placement, old.placement, has_gpus) and _resumes(new, old)
+    ]
+    successors: dict[_Log, _Log] = {}
+    for new, old in sorted(pairs, key=_distance):
+        if old not in successors and new not in successors.values():
+            successors[old] = new
+    chains = []
+    for log in logs:
+        if log in successors and log not in successors.values():
+            chain = [log]
+            while chain[-1] in successors:
+                chain.append(successors[chain[-1]])
+            chains.append([each.placement for each in chain])
+    return chains
+
+
+def _can_join(one: Placement, other: Placement, has_gpus: bool) -> bool:
+    """Part of a curve cannot be aligned with the GPUs while the rest is not."""
+    return one.key == other.key and (one.loose == other.loose or not has_gpus)
+
+
+def join_chains(alignment: Alignment) -> tuple[Alignment, list[Chain]]:
+    """Finds the chains, and puts the files that no clock aligned one after the other."""
+    chains = find_chains(alignment.placements)
+    moved: dict[Placement, Placement] = {}
+    for chain in chains:
+        if any(placement.loose for placement in chain):
+            moved |= dict(zip(chain, _in_order(chain), strict=True))
+    placements = [moved.get(placement, placement) for placement in alignment.placements]
+    chains = [[moved.get(placement, placement) for placement in chain] for chain in chains]
+    return replace(alignment, placements=placements), chains
+
+
+def _in_order(chain: Chain) -> Chain:
+    if aligned := next((placement for placement in chain if not placement.loose), None):
+        chain = [replace(p, mode=aligned.mode, text="") if p.loose else p for p in chain]
+    if (key := chain[0].key) is None:
+        return chain
+    bounds = [
+        np.array([s.bounds(key) for s in p.source.parsed.series.values() if s.has(key)])
+        for p in chain
+    ]
+    starts = np.array([each.min() for each in bounds])
+    lengths = np.array([each.max() for each in bounds]) - starts
+    # Steps keep their values; times and line numbers follow on from the file before.
+    places = starts - starts[0] if key == "step" else np.cumsum(lengths) - lengths
+    left, right = chain[0].scale.forward(np.array([starts[0], starts[0] + lengths[0]])).tolist()
+    factor = 1.0
+    if chain[0].mode == "stretch":
+        factor = (right - left) / max(float((places + lengths).max()), 1e-9) or 1.0
+    return [
+        replace(placement, scale=LinearScale(float(start), left + float(at) * factor, factor))
+        for placement, start, at in zip(chain, starts, places, strict=True)
+    ]
+
+
+def join_series(chain: Chain) -> dict[Placement, dict[SeriesId, Series]]:
+    """Returns one series for each metric, under the last file that has it.
+
+    As in TensorBoard, an attempt replaces what was logged from its first step or purge step on.
+    """
+    joined: dict[Placement, dict[SeriesId, Series]] = {placement: {} for placement in chain}
+    for identity in dict.fromkeys(key for p in chain for key in p.source.parsed.series):
+        having = [(at, p) for at, p in enumerate(chain) if identity in p.source.parsed.series]
+        pieces = []
+        for at, placement in having:
+            series = placement.source.parsed.series[identity]
+            kept = min((_kept_rows(series, identity, p) for p in chain[at + 1 :]), default=None)
+            pieces.append((placement, series, len(series) if kept is None else kept))
+        if pieces := [piece for piece in pieces if piece[2]]:
+            last, series, rows = pieces[-1]
+            whole = len(pieces) == 1 and rows == len(series)
+            joined[last][identity] = series if whole else _concatenate(pieces)
+    return joined
+
+
+def _kept_rows(series: Series, identity: SeriesId, later: Placement) -> int:
+    """Returns how many of a series' rows come before the work that a later attempt did again."""
+    if (key := series.step_key) == "point":
+        return len(series)
+    others = later.source.parsed.series
+    firsts = [
+        other.keys(key)[0]
+        for other in (others.get(identity), main_series(others))
+        if other is not None and other.has(key)
+    ]
+    if key == "step" and (purged := purge_step(later.source)) is not None:
+        firsts.append(purged)
+    since = int(series.backs(key)[-1]) if len(series.backs(key)) else 0
+    return since + int(series.keys(key)[since:].searchsorted(min(firsts, default=np.inf)))
+
+
+def _concatenate(pieces: list[tuple[Placement, Series, int]]) -> Series:
+    last = pieces[-1][0]
+    joined = Series(ColumnFolder())
+    # Smoothing is cached by the token, which must stay the same while only the last file grows.
+    earlier = [f"{series.token}:{rows}" for _, series, rows in pieces[:-1]]
+    joined.token = " ".join([*earlier, pieces[-1][1].token])
+    shared = [key for key in STORED_KEYS if all(series.has(key) for _, series, _ in pieces)]
+    for placement, series, rows in pieces:
+        keys = {key: series.keys(key)[:rows] for key in shared}
+        if placement.key in keys and placement.key != "step" and placement is not last:
+            keys[placement.key] = last.scale.back(placement.scale.forward(keys[placement.key]))
+        joined.add(series.track.values[:rows], keys)
+    return joined
