@@ -5,6 +5,7 @@
     setView: (changes) => wattline.setView(changes),
   };
   const MIN_DRAG_PX = 5;
+  const HEADER_LINE_PX = 22;
   const area = () => document.querySelector(".chart");
   const plot = () => document.querySelector(".chart .js-plotly-plot");
   const params = () => new URLSearchParams(location.search);
@@ -91,17 +92,29 @@
     if (params().has("from")) commands.reset();
     else if (chart) setView(rounded(chart.start, chart.end));
   };
+  // A picture leaves the page, so it gets the run's name and the phase key above the chart.
   commands.picture = (button) => {
-    const options = {
-      format: button.dataset.format,
-      filename: document.querySelector("h1").textContent,
-    };
-    const size = {
-      width: plot().layout.width,
-      height: plot().layout.height,
-      scale: options.format === "png" ? 2 : 1,
-    };
-    Plotly.downloadImage(plot(), { ...options, ...size });
+    const name = document.querySelector("h1").textContent;
+    const { data, layout } = plot();
+    const keys = (layout.meta.key ?? []).map(({ label, symbol, color }) =>
+      symbol ? `<span style="color:${color}">${symbol}</span> ${label}` : `<i>${label}</i>`,
+    );
+    const room = Math.floor(layout.width / 9);
+    const title = name.length > room ? `${name.slice(0, room - 1)}…` : name;
+    // Plotly would read tags, templates and TeX in the name.
+    const escaped = title.replace(/[&<>$%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+    const lines = [`<b><span style="font-size:15px">${escaped}</span></b>`, keys.join("   ")];
+    const above = { xref: "paper", yref: "paper", x: 0, y: 1, xanchor: "left", yanchor: "bottom" };
+    const header = lines.filter(Boolean).map((text, at, all) => {
+      return { ...above, text, showarrow: false, yshift: (all.length - 1 - at) * HEADER_LINE_PX };
+    });
+    const top = header.length * HEADER_LINE_PX + 12;
+    const size = { width: layout.width, height: layout.height + top };
+    const annotations = [...layout.annotations, ...header];
+    const picture = { ...layout, ...size, annotations, margin: { ...layout.margin, t: top } };
+    const { format } = button.dataset;
+    const options = { format, filename: name, scale: format === "png" ? 2 : 1 };
+    Plotly.downloadImage({ data, layout: picture }, { ...options, ...size });
   };
 
   let drag = null;

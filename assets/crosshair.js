@@ -41,7 +41,7 @@
     const parts = [];
     if (seconds !== undefined) {
       const decimals = decimalsFor(chart, group);
-      parts.push(wattline.moment(seconds, decimals));
+      parts.push((meta.estimated?.[group ?? 0] ? "about " : "") + wattline.moment(seconds, decimals));
       if (meta.clockZero != null && !group) {
         const stamp = new Date((meta.clockZero + seconds) * 1000).toUTCString();
         parts.push(
@@ -73,7 +73,7 @@
     const text = [
       kind[0].toUpperCase() + kind.slice(1),
       name !== kind && name,
-      phases.inferred && "inferred",
+      phases.estimated ? "estimated" : phases.inferred && "inferred",
     ];
     return element("div", "", element("span", `swatch ${kind}`), text.filter(Boolean).join(" · "));
   }

@@ -5,17 +5,47 @@
   const LISTS = ["tab", "page", "q", "sort", "deleted", "gpu", "base", "metric", "target"];
   const params = () => new URLSearchParams(location.search);
   const part = (names) => JSON.stringify(names.map((name) => params().getAll(name)));
+  const parts = () => ({
+    view: part(CHART),
+    lists: part(LISTS),
+    gpus: part(["gpu"]),
+    controls: part(CHART.filter((name) => name !== "from" && name !== "to")),
+  });
+  const BURST_MS = 400;
+  let zoomedAt = -Infinity;
+  let shown = parts();
 
   // `changes` maps a name to its value, a list of values, or null for the default.
   wattline.setView = (changes) => {
-    const before = { view: part(CHART), lists: part(LISTS), gpus: part(["gpu"]) };
+    const before = parts();
     const next = params();
     for (const [name, value] of Object.entries(changes)) {
       next.delete(name);
       for (const each of [value ?? []].flat()) next.append(name, each);
     }
-    history.replaceState(null, "", location.pathname + (next.size ? `?${next}` : ""));
-    signal("query", next.toString());
+    // Each zoom is a step for Back, but a burst of wheel turns or key presses is only one.
+    const zooms = ["from", "to"].some((name) => next.get(name) !== params().get(name));
+    const isStep = zooms && performance.now() - zoomedAt > BURST_MS;
+    if (zooms) zoomedAt = performance.now();
+    const address = location.pathname + (next.size ? `?${next}` : "");
+    history[isStep ? "pushState" : "replaceState"](null, "", address);
+    follow(before);
+  };
+
+  addEventListener("popstate", () => {
+    const before = shown;
+    zoomedAt = -Infinity;
+    follow(before);
+    if (shown.controls === before.controls) return;
+    // Only the run page can redraw its controls.
+    if (document.getElementById("toolbar")) signal("shape");
+    else location.reload();
+  });
+
+  // Tells the panels what has changed in the address.
+  function follow(before) {
+    shown = parts();
+    signal("query", params().toString());
     if (part(CHART) !== before.view) {
       wattline.expectChart();
       signal("view", part(CHART));
@@ -23,7 +53,7 @@
     if (part(LISTS) !== before.lists) signal("lists", part(LISTS));
     if (part(["gpu"]) !== before.gpus) signal("digest");
     markView();
-  };
+  }
 
   function markView() {
     document.body.classList.toggle("zoomed", params().has("from"));

@@ -4,7 +4,14 @@ from dash import Dash, html
 
 from wattline.analysis.kinds import KINDS
 from wattline.analysis.sensor import Correction
-from wattline.analysis.units import format_duration, format_energy, format_power, format_share
+from wattline.analysis.timeline import Timeline
+from wattline.analysis.units import (
+    counted,
+    format_duration,
+    format_energy,
+    format_power,
+    format_share,
+)
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.tiles import tiles
 from wattline.components.widgets import Node, button, hint, swatch, table
@@ -16,15 +23,31 @@ def energy_panel(shown: RunInView) -> list[Node]:
     scope = html.Span(" · in view" if shown.window else " · whole run", className="scope")
     parts: list[Node] = [html.H2([title, scope])]
     if not timeline.phased:
-        why = "These logs don't say when evaluation ran."
-        how = ["To mark them, use ", html.Code('wattline.phase("eval")'), " in a recorded job."]
-        return [*parts, hint(why), hint(*how)]
+        how = ["To measure them, use ", html.Code('wattline.phase("eval")'), " in a recorded job."]
+        return [*parts, hint(_why_no_phases(timeline)), hint(*how)]
     if not timeline.timed:
         return [*parts, hint("Give the sampling interval under Files to get time and energy.")]
     parts += _by_kind(shown, shown.window_of(timeline.phased) or timeline.span)
     if shown.window:
         parts += [html.H3("Whole run"), _by_kind(shown, timeline.span)[-1]]
+    if count := len(timeline.phased.eval_marks.at):
+        parts.append(
+            hint(
+                f"The log gives no length for {counted(count, 'evaluation')}, "
+                "so that time is not counted as eval."
+            )
+        )
     return [*parts, _method_hint(shown)]
+
+
+def _why_no_phases(timeline: Timeline) -> str:
+    if not (count := timeline.evaluations):
+        return "These files don't say when training and evaluation ran."
+    figure = "energy" if timeline.meter else "time"
+    return (
+        f"The chart marks {counted(count, 'evaluation')}. The log doesn't say how long "
+        f"{'it' if count == 1 else 'they'} took, so {figure} can't be split into train and eval."
+    )
 
 
 def _by_kind(shown: RunInView, span: tuple[float, float]) -> list[Node]:
@@ -73,8 +96,14 @@ def _method_hint(shown: RunInView) -> Node:
         )
         return hint(_lag_sentence(correction), estimate, method)
     inferred = "Phases are inferred from the log's lines. " if timeline.phased.inferred else ""
+    if timeline.phased.estimated:
+        inferred = "Phases are estimated from the durations that the log states. "
     if timeline.phased.meter:
-        return hint(f"Not corrected for the sensor's lag. {correction.reason} ", method)
+        return hint(
+            inferred * timeline.phased.estimated,
+            f"Not corrected for the sensor's lag. {correction.reason} ",
+            method,
+        )
     if timeline.meter:
         return hint(inferred, "Energy is withheld until you confirm that the files are one run.")
     return hint(inferred, "Add this run's GPU log to see energy.")

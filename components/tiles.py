@@ -56,12 +56,13 @@ def _duration(shown: RunInView) -> tuple[str, str, Node]:
     timeline = shown.timeline
     if not timeline.timed:
         return "Duration", DASH, "no file has a clock"
+    label = "Duration, estimated" if timeline.groups[0].estimated_clock else "Duration"
     if shown.window:
         first, last = timeline.groups[0].span
         start, end = max(shown.window[0], first), min(shown.window[1], last)
         whole = f"of {format_duration(timeline.duration_s)}"
-        return "Duration", format_duration(max(end - start, 0)), whole
-    return "Duration", format_duration(timeline.duration_s), _progress(shown)
+        return label, format_duration(max(end - start, 0)), whole
+    return label, format_duration(timeline.duration_s), _progress(shown)
 
 
 def _progress(shown: RunInView) -> str:

@@ -7,11 +7,11 @@ from typing import Any
 
 from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html
 
-from wattline.analysis.kinds import SHADED
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.axes import usable_axes
 from wattline.components.chart.figure import Json, Screen
 from wattline.components.chart.palette import DARK, LIGHT
+from wattline.components.chart.phase_key import phase_key
 from wattline.components.chart.rows import row_titles, shown_rows
 from wattline.components.chart.run_figure import run_figure
 from wattline.components.chart.view import MAX_ROWS, View
@@ -67,8 +67,10 @@ def screen_from(measured: Mapping[str, Any]) -> Screen:
     return Screen(DARK if measured["dark"] else LIGHT, width_px)
 
 
-def axis_switch(kinds: list[str], current: str) -> Node:
-    radios = [choice("x", kind, kind.capitalize(), kind == current, "radio") for kind in kinds]
+def axis_switch(kinds: list[str], current: str, step_name: str = "step") -> Node:
+    """`step_name` is what the step axis counts: "step", "epoch" or "point"."""
+    labels = {kind: (step_name if kind == "step" else kind).capitalize() for kind in kinds}
+    radios = [choice("x", kind, label, kind == current, "radio") for kind, label in labels.items()]
     return html.Div(radios, className="switch", role="radiogroup", **attrs(aria_label="X axis"))
 
 
@@ -94,7 +96,7 @@ def toolbar(shown: RunInView) -> list[Node]:
     if placed is None:
         return []
     rows = rows_menu(row_titles(timeline), shown_rows(timeline, view), view, bool(timeline.metrics))
-    controls = [axis_switch(list(usable_axes(timeline)), placed[0].kind), rows]
+    controls = [axis_switch(list(usable_axes(timeline)), placed[0].kind, placed[0].step_name), rows]
     if len(timeline.all_gpus) > 1:
         controls.append(_gpu_menu(shown))
     if timeline.metrics:
@@ -107,14 +109,12 @@ def toolbar(shown: RunInView) -> list[Node]:
 
 
 def legend(shown: RunInView) -> list[Node]:
-    groups = [group for group in shown.timeline.groups if group.shaded]
-    if not groups:
-        return []
-    keys: list[Node] = [html.Span([swatch(f"band {kind}"), kind.capitalize()]) for kind in SHADED]
-    if inferred := [group.placements[0].source.name for group in groups if group.inferred]:
-        where = "" if len(inferred) == len(groups) else " for the log"
-        keys.append(html.I(f"inferred{where}", title="Worked out from the log's lines, not marked"))
-    return keys
+    return [
+        html.Span([swatch(entry.swatch), entry.label], title=entry.explanation)
+        if entry.swatch
+        else html.I(entry.label, title=entry.explanation)
+        for entry in phase_key(shown.timeline)
+    ]
 
 
 def _gpu_menu(shown: RunInView) -> Node:

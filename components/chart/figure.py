@@ -16,6 +16,7 @@ import numpy as np
 from wattline.analysis.units import format_value
 from wattline.columns.column import Floats
 from wattline.components.chart.buckets import LinePoints
+from wattline.components.chart.heat_labels import heat_ticks
 from wattline.components.chart.palette import Palette
 from wattline.components.chart.rows import HeatMap, Line, Row
 
@@ -95,6 +96,13 @@ class Figure:
             top_px += HEADER_PX
             self._add_row(row, "" if number == 1 else str(number), top_px, height_px)
             top_px += height_px
+
+    def add_to_x_title(self, remark: str) -> None:
+        title, margin = self.layout["xaxis"]["title"], self.layout["margin"]
+        if remark and not title["text"]:
+            self.layout["height"] += AXIS_TITLE_PX
+            margin["b"] = self.meta["margins"][2] = margin["b"] + AXIS_TITLE_PX
+        title["text"] = " · ".join(filter(None, [title["text"], remark]))
 
     def to_json(self) -> Json:
         return {"data": self.data, "layout": self.layout}
@@ -189,16 +197,12 @@ class Figure:
             | {"colorscale": "Viridis", "showscale": False}
         )
         meta["heat"] = {"labels": heat.labels, "trace": len(self.data) - 1}
-        hosts = [label.rpartition("GPU")[0].strip() for label in heat.labels]
-        firsts = [i for i, host in enumerate(hosts) if host and (i == 0 or host != hosts[i - 1])]
-        if not 1 < len(firsts) <= 16:
-            firsts = list(range(0, count, -(-count // 8)))
-        names = [hosts[i] or heat.labels[i] for i in firsts]
+        ticks = heat_ticks(heat.machines)
         return {
             "range": [count - 0.5, -0.5],
             "showgrid": False,
-            "tickvals": firsts,
-            "ticktext": [as_text(name if len(name) <= 7 else "…" + name[-6:]) for name in names],
+            "tickvals": list(ticks),
+            "ticktext": [as_text(name) for name in ticks.values()],
             "tickfont": {"size": 10},
         }
 

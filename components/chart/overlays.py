@@ -41,7 +41,7 @@ def add_shading(figure: Figure, buckets: ViewBuckets) -> None:
         for row in row_metas:
             row["phases"] = len(figure.meta["phases"])
         figure.meta["phases"].append(
-            {"inferred": group.inferred, "striped": shading.striped}
+            {"inferred": group.inferred, "estimated": group.estimated, "striped": shading.striped}
             | {
                 "bands": _spans_meta(shading.bands, KINDS),
                 "named": _spans_meta(shading.named, names),
@@ -105,38 +105,40 @@ def _add_events(figure: Figure, buckets: ViewBuckets) -> None:
     paths = {"flag": "", "restart": "", "alarm": ""}
     for x, event in shown[:MAX_MARKS]:
         fact, kind = event.fact, event.fact.values.get("type", "mark")
-        domains = _domains_of(figure, event.group)
+        domains = domains_of(figure, event.group)
         top = domains[0][1]
         if kind in ("checkpoint", "mark"):
             paths["flag"] += f"M{x - half:.13g},{top}H{x + half:.13g}L{x:.13g},{top - tip}Z"
         else:
-            paths["alarm" if kind in ALARMING else "restart"] += _vertical_line(figure, x, domains)
+            paths["alarm" if kind in ALARMING else "restart"] += vertical_line(figure, x, domains)
         label = EVENT_NAMES.get(kind, "Mark")
         figure.meta["marks"].append({"from": x, "to": x, "label": label, "text": fact.text[:160]})
     if paths["flag"]:
         figure.shapes.append(_filled(paths["flag"], palette.muted) | {"layer": "above"})
-    _add_vertical_lines(
+    add_vertical_lines(
         figure, paths["restart"], {"color": palette.muted, "width": 1, "dash": "4px,3px"}
     )
-    _add_vertical_lines(figure, paths["alarm"], {"color": palette.alarm, "width": 2})
+    add_vertical_lines(figure, paths["alarm"], {"color": palette.alarm, "width": 2})
 
 
-def _domains_of(figure: Figure, group: TiedSources) -> list[tuple[float, float]]:
+def domains_of(figure: Figure, group: TiedSources) -> list[tuple[float, float]]:
     """The vertical extent of each row that shows this group's files."""
     rows = zip(figure.rows, figure.domains, strict=True)
     return [domain for row, domain in rows if row.group is group] or figure.domains
 
 
-def _vertical_line(figure: Figure, x: float, domains: list[tuple[float, float]]) -> str:
+def vertical_line(figure: Figure, x: float, domains: list[tuple[float, float]]) -> str:
     """A vertical line through rows, kept just inside the plot so that all of it shows."""
     inset = (figure.end - figure.start) / figure.screen.plot_px
     x = min(max(x, figure.start + inset), figure.end - inset)
     return "".join(f"M{x:.13g},{bottom:.4f}V{top:.4f}" for bottom, top in domains)
 
 
-def _add_vertical_lines(figure: Figure, path: str, line: Json) -> None:
+def add_vertical_lines(figure: Figure, path: str, line: Json, layer: str = "above") -> None:
     if path:
-        figure.shapes.append({"type": "path", "path": path, "yref": "paper", "line": line})
+        figure.shapes.append(
+            {"type": "path", "path": path, "yref": "paper", "line": line, "layer": layer}
+        )
 
 
 def _add_notes(figure: Figure, buckets: ViewBuckets, notes: Sequence[PinnedNote]) -> None:
@@ -148,7 +150,7 @@ def _add_notes(figure: Figure, buckets: ViewBuckets, notes: Sequence[PinnedNote]
     path, free_from = "", buckets.start
     for start, end, note in shown[:MAX_MARKS]:
         path += "".join(
-            _vertical_line(figure, x, figure.domains)
+            vertical_line(figure, x, figure.domains)
             for x in {start, end}
             if buckets.start <= x <= buckets.end
         )
@@ -162,4 +164,4 @@ def _add_notes(figure: Figure, buckets: ViewBuckets, notes: Sequence[PinnedNote]
                 | {"yanchor": "top", "showarrow": False, "text": as_text(note.text, 28)}
                 | {"bgcolor": palette.ink, "font": {"color": palette.card, "size": 11}}
             )
-    _add_vertical_lines(figure, path, {"color": palette.ink, "width": 1, "dash": "2px,2px"})
+    add_vertical_lines(figure, path, {"color": palette.ink, "width": 1, "dash": "2px,2px"})

@@ -12,6 +12,8 @@ class Palette:
     grid: str
     card: str
     alarm: str
+    mark: str  # for an evaluation with no width
+    crowded_mark: str
     kinds: dict[str, str] = field(hash=False)
     bands: dict[str, str] = field(hash=False)
     lines: tuple[str, ...]  # for GPUs, ranks and runs
@@ -26,6 +28,8 @@ LIGHT = Palette(
     grid="rgba(28,37,54,0.07)",
     card="#ffffff",
     alarm="#c22f3e",
+    mark="rgba(225,130,15,0.6)",
+    crowded_mark="rgba(225,130,15,0.33)",
     kinds={"train": "#2360e0", "eval": "#c96a00"},
     bands={"train": "rgba(35,96,224,0.07)", "eval": "rgba(235,140,20,0.2)"},
     lines=(
@@ -39,6 +43,8 @@ DARK = Palette(
     grid="rgba(228,233,242,0.08)",
     card="#171d29",
     alarm="#ff8590",
+    mark="rgba(245,167,66,0.55)",
+    crowded_mark="rgba(245,167,66,0.3)",
     kinds={"train": "#74a9ff", "eval": "#f5a742"},
     bands={"train": "rgba(116,169,255,0.09)", "eval": "rgba(245,167,66,0.2)"},
     lines=(

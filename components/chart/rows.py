@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from wattline.analysis.gpus import Gpu
 from wattline.analysis.kinds import direction, prominence, spelled
 from wattline.analysis.timeline import Metric, TiedSources, Timeline
 from wattline.analysis.units import format_duration
@@ -46,6 +47,7 @@ class HeatMap:
     labels: list[str]
     edges: Floats
     values: Floats  # a row for each label
+    machines: list[tuple[str, str]]  # for each label, its host or file and its GPU's index
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,8 @@ def _with_duration(row: Row) -> Row:
     """The row, with a remark that says how long 100% is on the stretched axis."""
     assert row.group
     first, last = row.group.span
-    length = f"over {format_duration(last - first)}"
+    about = "about " if row.group.estimated_clock else ""
+    length = f"over {about}{format_duration(last - first)}"
     return replace(row, remark="; ".join(filter(None, [length, row.remark])))
 
 
@@ -157,7 +160,7 @@ def _gpu_row(buckets: ViewBuckets, quantity: str, view: View, palette: Palette, 
             for gpu, group in zip(gpus, groups, strict=True)
         ]
         edges = np.linspace(buckets.start, buckets.end, buckets.count + 1)[::HEAT_CELL_BUCKETS]
-        heat = HeatMap([gpu.label for gpu in gpus], edges, np.array(cells))
+        heat = HeatMap([gpu.label for gpu in gpus], edges, np.array(cells), _machines(gpus))
     else:
         few = len(timeline.all_gpus) <= len(palette.lines)  # then each keeps its colour
         for number, (gpu, group) in enumerate(zip(gpus, groups, strict=True)):
@@ -165,6 +168,12 @@ def _gpu_row(buckets: ViewBuckets, quantity: str, view: View, palette: Palette, 
             color = palette.line(timeline.all_gpus.index(gpu) if few else number)
             lines.append(Line(gpu.label, color, points))
     return replace(gpu_row(quantity, lines, heat), group=groups[0], remark=remark)
+
+
+def _machines(gpus: Sequence[Gpu]) -> list[tuple[str, str]]:
+    """Each GPU's host, or else its file's name, with its index."""
+    files = [gpu.parts[0].placement.source.name for gpu in gpus]
+    return [(gpu.host or file, gpu.index) for gpu, file in zip(gpus, files, strict=True)]
 
 
 def metric_line(

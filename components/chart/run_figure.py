@@ -7,8 +7,10 @@ import numpy as np
 from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.components.chart.axes import Axis, usable_axes
 from wattline.components.chart.buckets import ViewBuckets
+from wattline.components.chart.eval_marks import add_eval_marks
 from wattline.components.chart.figure import Figure, Json, Screen, packed
 from wattline.components.chart.overlays import add_marks, add_shading
+from wattline.components.chart.phase_key import phase_key
 from wattline.components.chart.rows import Row, Sums, build_rows
 from wattline.components.chart.ticks import axis_title, clock_zero_s, is_dated, x_ticks
 from wattline.components.chart.view import View
@@ -46,6 +48,11 @@ def run_figure(
     figure = base_figure(rows, buckets, screen, simulated_title(buckets.axis, timeline.simulated))
     add_shading(figure, buckets)
     add_marks(figure, buckets, notes)
+    figure.add_to_x_title(add_eval_marks(figure, buckets))
+    figure.meta["key"] = [
+        {"label": entry.label, "symbol": entry.symbol, "color": entry.color(screen.palette)}
+        for entry in phase_key(timeline)
+    ]
     for row, row_meta in zip(rows, figure.meta["rows"], strict=True):
         row_meta["group"] = timeline.groups.index(row.group) if row.group else 0
     shown = {0, *(row_meta["group"] for row_meta in figure.meta["rows"])}
@@ -55,6 +62,7 @@ def run_figure(
     }
     figure.meta |= {"stepName": axis.step_name, "clockZero": clock_zero_s(axis)}
     figure.meta["dated"] = is_dated(axis)
+    figure.meta["estimated"] = [group.estimated_clock for group in timeline.groups]
     return figure
 
 

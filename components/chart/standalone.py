@@ -24,7 +24,8 @@ def standalone_figure(
     del figure.layout["width"]
     if x_axis.pop("tickvals", None) is not None:
         del x_axis["ticktext"], x_axis["tickmode"], x_axis["ticklabeloverflow"]
-        x_axis["title"]["text"] = " · ".join(filter(None, ["Elapsed, s", x_axis["title"]["text"]]))
+        title = x_axis["title"]["text"].removeprefix("Elapsed time, ")
+        x_axis["title"]["text"] = " · ".join(filter(None, ["Elapsed, s", title]))
         figure.layout["margin"]["b"] = 46
     x_axis |= {"showspikes": True, "spikemode": "across", "spikethickness": 1}
     figure.layout |= {"hovermode": "x unified", "hoversubplots": "axis"}

@@ -33,6 +33,9 @@ def is_dated(axis: Axis) -> bool:
 def axis_title(axis: Axis) -> str:
     if axis.kind == "step":
         return "Point number" if axis.step_name == "point" else axis.step_name.capitalize()
+    if axis.kind == "elapsed" and axis.timeline.estimated_clock:
+        whose = "" if len(axis.timeline.groups) == 1 else " for the log"
+        return f"Elapsed time, estimated{whose}"
     return TITLES.get(axis.kind, "")
 
 

@@ -24,7 +24,7 @@ def phases_tab(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
     for phase, usage in page:
         name: list[Node] = [phase.name, html.Small(phase.source) if several else None]
         if phase.inferred:
-            name.append(badge("inferred"))
+            name.append(badge("estimated" if phase.estimated else "inferred"))
         if len(phase.unclosed) and not phase.inferred:
             name.append(
                 badge("under way" if shown.opened.run.growing else "never ended", "caution")

@@ -30,10 +30,10 @@ def with_estimates(sources: Sequence[Source], alignment: Alignment) -> list[Sour
     """The sources, each with what its stated durations add. `alignment` is that without them.
 
     A log gets a clock only where it would otherwise be stretched over a timed file, or where
-    every file of the run gets one. So a tie by step markers stays.
+    it is the only file to draw. So a tie by step markers stays.
     """
     modes = {placement.source: placement.mode for placement in alignment.placements}
-    by_step = alignment.unit == "steps" and all(map(_estimate, modes))
+    by_step = alignment.unit == "steps" and len(modes) == 1
 
     def wanted(source: Source) -> bool:
         stretched = alignment.unit == "seconds" and modes.get(source) == "stretch"

@@ -1,22 +1,23 @@
 """The evaluations of which a log gives the moment or the step, but not the length."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wattline.analysis.phases import BlocksOfKind
 from wattline.columns.column import Floats, Ints
-from wattline.columns.curve import Curve
-from wattline.columns.series import Series
+
+if TYPE_CHECKING:
+    from wattline.analysis.timeline import Metric
 
 SAME_MOMENT_S = 1.0  # results that are logged this close together come from one evaluation
 MAX_MERGED_POINTS = 100_000  # past this, the longest series alone says when evaluation ran
 
 
 class EvalMarks(NamedTuple):
-    """Evaluations in order of time, each at its last logged result."""
+    """Where evaluations logged their last result. `find_marks` sorts each array by itself."""
 
     at: Floats  # on the run's timeline
     steps: Floats  # on the step axis
@@ -28,21 +29,21 @@ class EvalMarks(NamedTuple):
 NO_MARKS = EvalMarks(np.empty(0), np.empty(0))
 
 
-class EvalSeries(NamedTuple):
-    series: Series
-    curve: Curve
-    per_batch: bool  # it may have a point for each batch of one evaluation
-
-
-def find_marks(logs: Sequence[Sequence[EvalSeries]], bands: BlocksOfKind, timed: bool) -> EvalMarks:
-    """The evaluations in these logs that no band shows. Logs of one run may report the same."""
-    found = [_evaluations(log, timed) for log in logs if log]
+def find_marks(metrics: Sequence["Metric"], bands: BlocksOfKind) -> EvalMarks:
+    """The evaluations that no band shows. Several logs of one run may report the same one."""
+    logs: dict[object, list[Metric]] = {}
+    for metric in metrics:
+        if metric.id.split == "eval":
+            logs.setdefault(metric.placement, []).append(metric)
+    timed = any(metric.placement.source.parsed.timed for metric in metrics)
+    found = [_evaluations(log, log[0].placement.source.parsed.timed) for log in logs.values()]
     marks = max(found, key=lambda each: len(each.at), default=NO_MARKS)
     for other in found:
         if other is not marks:
             new = other.take(~_near(other.at, marks.at, marks.at, SAME_MOMENT_S * timed))
             marks = _in_order(EvalMarks(*map(np.concatenate, zip(marks, new, strict=True))))
-    return marks.take(~_near(marks.at, bands.starts, bands.ends, SAME_MOMENT_S))
+    marks = marks.take(~_near(marks.at, bands.starts, bands.ends, SAME_MOMENT_S))
+    return EvalMarks(marks.at, np.sort(marks.steps))
 
 
 def _near(times: Floats, starts: Floats, ends: Floats, margin: float) -> NDArray[np.bool_]:
@@ -56,13 +57,13 @@ def _in_order(marks: EvalMarks) -> EvalMarks:
     return marks.take(np.argsort(marks.at, kind="stable"))
 
 
-def _evaluations(log: Sequence[EvalSeries], timed: bool) -> EvalMarks:
+def _evaluations(log: Sequence["Metric"], timed: bool) -> EvalMarks:
     longest = max(log, key=lambda each: len(each.series))
     counted = longest.series.step_key != "point"
     if not counted or len(longest.series) > MAX_MERGED_POINTS:
         log = [longest]
     # Series that were logged on the same lines say the same.
-    distinct = {(len(it.series), *it.series.bounds("line"), it.per_batch): it for it in log}
+    distinct = {(len(it.series), *it.series.bounds("line"), it.id.per): it for it in log}
     alike = [it for it in distinct.values() if it.series.step_key == longest.series.step_key]
     columns = np.concatenate([_results(each, number) for number, each in enumerate(alike)], axis=1)
     _, at, steps, epochs, series, per_batch = columns[:, np.lexsort(columns[[1, 0]])]
@@ -72,14 +73,14 @@ def _evaluations(log: Sequence[EvalSeries], timed: bool) -> EvalMarks:
     return _in_order(EvalMarks(at, steps).take(np.append(moved_on | later | again, True)))
 
 
-def _results(each: EvalSeries, number: int) -> Floats:
+def _results(each: "Metric", number: int) -> Floats:
     """Rows of line, time, step, epoch, `number` and `per_batch`, with a column for each result."""
-    series = each.series
+    series, per_batch = each.series, each.id.per == "step"
     steps = series.keys(series.step_key)
     epochs = series.keys("epoch") if series.has("epoch") else np.zeros(len(series))
     rows = np.arange(len(series))
-    if each.per_batch:
+    if per_batch:
         rows = rows[np.append((np.diff(steps) != 0) | (np.diff(epochs) != 0), True)]
-    constants = [np.full(len(rows), value) for value in (number, each.per_batch)]
+    constants = [np.full(len(rows), value) for value in (number, per_batch)]
     lines = series.keys("line")[rows]
     return np.array([lines, each.curve.at(rows), steps[rows], epochs[rows], *constants])

@@ -32,6 +32,7 @@ class Phase:
     scale: Scale
     closed: Intervals
     unclosed: Floats  # a start and an end in each row, on the source's clock
+    estimated: bool = False  # from the durations that the source states
 
     def rows(self, start: float, end: float) -> slice:
         """The closed intervals that touch a range of the timeline."""
@@ -60,7 +61,16 @@ def find_phases(placements: Sequence[Placement], kinds: Mapping[str, Kind]) -> l
             kind, source = kinds.get(name) or kind_of(name), placement.source.name
             pairs = np.reshape(unclosed, (-1, 2))
             phases.append(
-                Phase(name, kind, intervals.inferred, source, placement.scale, intervals, pairs)
+                Phase(
+                    name,
+                    kind,
+                    intervals.inferred,
+                    source,
+                    placement.scale,
+                    intervals,
+                    pairs,
+                    parsed.estimated_bands,
+                )
             )
     marked = any(not phase.inferred and phase.kind != "other" for phase in phases)
     return [phase for phase in phases if not (marked and phase.inferred)]

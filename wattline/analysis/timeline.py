@@ -10,6 +10,8 @@ import numpy as np
 from wattline.analysis.alignment import Placement, align
 from wattline.analysis.attempts import find_trainings, logged_spans
 from wattline.analysis.clocks import Offset
+from wattline.analysis.estimated_time import with_estimates
+from wattline.analysis.evaluations import NO_MARKS, EvalMarks, find_marks
 from wattline.analysis.gpus import EnergyMeter, Gpu, default_gpus, find_gpus, seconds_within
 from wattline.analysis.job import Job, Span, find_job
 from wattline.analysis.kinds import KINDS, SHADED, Kind, direction, prominence
@@ -56,6 +58,7 @@ class TiedSources:
     span: Span  # the job's
     extent: Span  # all that these files cover
     phase_totals: PhaseTotals = field(init=False)
+    metrics: list["Metric"] = field(init=False)
 
     @cached_property
     def meter(self) -> EnergyMeter:
@@ -68,6 +71,22 @@ class TiedSources:
     @property
     def inferred(self) -> bool:
         return any(phase.inferred for phase in self.phases)
+
+    @property
+    def estimated(self) -> bool:
+        """Whether some bands come from the durations that a log states."""
+        return any(phase.estimated for phase in self.phases)
+
+    @property
+    def estimated_clock(self) -> bool:
+        return any(placement.source.parsed.estimated_clock for placement in self.placements)
+
+    @cached_property
+    def eval_marks(self) -> EvalMarks:
+        """The evaluations whose length is unknown. Eval markers leave none such."""
+        if any(phase.kind == "eval" and not phase.inferred for phase in self.phases):
+            return NO_MARKS
+        return find_marks(self.metrics, self.phase_totals.blocks["eval"])
 
     def update(self, phase_totals: PhaseTotals) -> PhaseTotals:
         ends = [
@@ -135,9 +154,11 @@ class Timeline:
         adjustments: Adjustments | None = None,
         find_totals: TotalsSource = fresh_totals,
     ) -> None:
-        self.sources = list(sources)
         self.adjustments = adjustments = adjustments or Adjustments()
         self.alignment = align(sources, adjustments.offsets, adjustments.origin_s)
+        self.sources = with_estimates(sources, self.alignment)
+        if self.sources != list(sources):
+            self.alignment = align(self.sources, adjustments.offsets, adjustments.origin_s)
         self.alignment, chains = join_chains(self.alignment)
         placements = self.alignment.placements
         self.all_gpus = find_gpus(placements)
@@ -156,8 +177,11 @@ class Timeline:
             self._narrow_to(self.job)
         self.meter = EnergyMeter(self.gpus)
         for number, group in enumerate(self.groups):
+            group.metrics = [it for it in self.metrics if it.placement in group.placements]
+            # As a log grows, its estimated bands can move, so their totals are not kept.
+            totals_of = fresh_totals if group.estimated else find_totals
             group.phase_totals = (
-                find_totals(number, group) if group.phases else PhaseTotals(ColumnFolder())
+                totals_of(number, group) if group.phases else PhaseTotals(ColumnFolder())
             )
 
     def _group(self, placements: list[Placement]) -> TiedSources:
@@ -197,6 +221,17 @@ class Timeline:
     @property
     def timed(self) -> bool:
         return self.alignment.unit == "seconds"
+
+    @property
+    def estimated_clock(self) -> bool:
+        return any(group.estimated_clock for group in self.groups)
+
+    @property
+    def evaluations(self) -> int:
+        """How many evaluations the chart shows, as bands or as marks."""
+        return sum(
+            len(it.phase_totals.blocks["eval"]) + len(it.eval_marks.at) for it in self.groups
+        )
 
     @property
     def simulated(self) -> bool:
@@ -321,6 +356,8 @@ class Timeline:
             totals, rows = np.diff(blocks.totals(group.meter, edges))[:, 0], blocks.rows(*edges)
             usage[kind] = self._usage(rows.stop - rows.start, totals, bool(meter))
             rest -= totals
+        if not len(group.phase_totals.blocks["eval"]) and len(group.eval_marks.at):
+            usage["eval"] = unknown["eval"]
         # Sums of many blocks differ from the whole in their last bits.
         rest[np.abs(rest) < 1e-5] = 0
         return usage | {"other": self._usage(0, np.maximum(rest, 0), bool(meter))}

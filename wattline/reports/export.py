@@ -67,27 +67,32 @@ class _DrainedFile(io.RawIOBase):
 def data_frame(timeline: Timeline, table: str) -> pd.DataFrame:
     """The same rows and columns as the table's Parquet export."""
     frame: pd.DataFrame = pa.Table.from_batches(
-        _record_batches(timeline, table, as_csv=False), _schema(table)
+        _record_batches(timeline, table, as_csv=False), _schema(timeline, table)
     ).to_pandas()
     return frame
 
 
 def _stream(timeline: Timeline, table: str, as_csv: bool) -> Iterator[bytes]:
     file = _DrainedFile()
-    with (csv.CSVWriter if as_csv else parquet.ParquetWriter)(file, _schema(table)) as writer:
+    with (csv.CSVWriter if as_csv else parquet.ParquetWriter)(
+        file, _schema(timeline, table)
+    ) as writer:
         for batch in _record_batches(timeline, table, as_csv):
             writer.write_batch(batch)
             yield file.take()
     yield file.take()
 
 
-def _schema(table: str) -> Any:
+def _schema(timeline: Timeline, table: str) -> Any:
+    caveats = {"simulated": _FLAG}
+    if any(source.parsed.estimated_bands for source in timeline.sources):
+        caveats["time_estimated"] = _FLAG
     place = {"source": _TEXT, "elapsed_s": _NUMBER, "clock_time": _TEXT}
-    return pa.schema(place | _COLUMNS[table] | {"simulated": _FLAG})
+    return pa.schema(place | _COLUMNS[table] | caveats)
 
 
 def _record_batches(timeline: Timeline, table: str, as_csv: bool) -> Iterator[Any]:
-    schema = _schema(table)
+    schema = _schema(timeline, table)
     rows_of = {"samples": _samples, "metrics": _metrics, "phases": _phases}[table]
     for placement, at, values in rows_of(timeline):
         columns = {**_place(timeline, placement, at), **values}
@@ -109,6 +114,7 @@ def _array(value: Any, data_type: Any, rows: int, as_csv: bool) -> Any:
 
 def _place(timeline: Timeline, placement: Placement, at: Floats) -> dict[str, Any]:
     columns = {"source": placement.source.name, "simulated": timeline.simulated}
+    columns["time_estimated"] = placement.source.parsed.estimated_clock
     # A source that is only stretched over the others has no times, whatever the chart shows.
     if not timeline.timed or placement.mode == "stretch":
         return columns
@@ -183,6 +189,7 @@ def _phases(timeline: Timeline) -> Iterator[_Rows]:
         for phase in group.phases:
             placement = next(p for p in group.placements if p.source.name == phase.source)
             names = {"name": phase.name, "kind": phase.kind, "inferred": phase.inferred}
+            names["time_estimated"] = phase.estimated
             for starts, ends, ended in _intervals(phase):
                 seconds, energy_j, covered_s = measure(group.meter, starts, ends)
                 usage = {

@@ -46,10 +46,12 @@ def build_report(timeline: Timeline) -> Report:
         "job": _job(timeline),
         "phases": [
             {"name": phase.name, "kind": phase.kind, "inferred": phase.inferred}
+            | {"estimated": phase.estimated}
             | {"count": usage.count, **_usage(usage), "too_short": phase.name in short}
             for phase, usage in timeline.by_name()
         ],
         "kinds": kinds,
+        "evaluations": timeline.evaluations,
         "sensor": _sensor(correction) if isinstance(correction, Correction) else None,
         "no_correction": correction.reason if isinstance(correction, NoCorrection) else None,
         "cost": [
@@ -114,6 +116,7 @@ def _source(source: Source) -> Report:
         "name": source.name,
         "format": None if source.error else info.format,
         "skipped_lines": info.skipped_lines,
+        "clock_estimated": source.parsed.estimated_clock,
         "error": source.error,
         "notes": [
             {"kind": note.kind, "text": note.text, "count": note.count, "lines": note.first_lines}

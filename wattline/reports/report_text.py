@@ -59,6 +59,9 @@ def print_report(console: Console, name: str, report: Report) -> None:
         if gpu:
             for text in _about_sensor(report):
                 say(text, "dim")
+    if (marks := report["evaluations"] - report["kinds"]["eval"]["blocks"]) > 0:
+        say("")
+        say(f"{counted(marks, 'evaluation')} of unknown length")
     if report["cost"]:
         say("")
     for cost in report["cost"]:
@@ -105,7 +108,9 @@ def _gpu_rows(gpu: Report) -> list[list[str]]:
 
 def _kind_table(report: Report) -> tuple[list[str], list[list[str]]]:
     inferred = any(phase["inferred"] for phase in report["phases"])
-    header = ["Phase (inferred)" if inferred else "Phase", "Blocks", "Time", "Energy"]
+    estimated = any(phase.get("estimated") for phase in report["phases"])
+    basis = " (estimated)" if estimated else " (inferred)" if inferred else ""
+    header = [f"Phase{basis}", "Blocks", "Time", "Energy"]
     rows = []
     for kind, usage in report["kinds"].items():
         row = [kind, format_count(usage["blocks"]), format_duration(usage["seconds"])]
