@@ -50,7 +50,7 @@ class Fact:
     dataset: `values` has language, dictionary_types, sentences, tokens and unk_percent, and
              `text` is the dataset's path.
     event:   `values` has type ("checkpoint", "restart", "oom", "error" or "mark"), and `text`
-             is the line or the marker's name.
+             is the line or the marker's name. A TensorBoard restart also has purge_step.
     """
 
     kind: Literal["config", "dataset", "event"]
@@ -110,7 +110,7 @@ class GpuInfo:
     memory_total_mib: float | None = None
     power_limit_w: float | None = None
     used_by_job: bool = False  # if a file says this of any GPU, its other GPUs do not count
-    shared: Literal["mig", "processes"] | None = None  # others drew part of this GPU's power
+    mig: bool = False  # it is split into MIG slices, which all draw on this one reading
     # By process id, the first and the last of the GPU's readings at which it was listed.
     processes: dict[str, tuple[int, int]] = field(default_factory=dict)
 
@@ -165,8 +165,6 @@ class SourceInfo:
     utc_offset_s: float | None = None  # the zone that the first zoned stamp was written in
     simulated: bool = False
     gpus: dict[tuple[str, str], GpuInfo] = field(default_factory=dict)  # by (host or "", gpu)
-    # When a recorded command ran, on this file's clock. The end is infinite while it runs.
-    job_spans_s: list[tuple[float, float]] = field(default_factory=list)
     open_intervals: list[OpenInterval] = field(default_factory=list)
     notes: dict[str, SourceNote] = field(default_factory=dict)  # by text
     preview: Preview = field(default_factory=Preview)

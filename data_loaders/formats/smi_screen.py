@@ -1,6 +1,7 @@
 """What plain `nvidia-smi` prints, saved again and again: its table, or `-q` as text or XML."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from wattline.data_loaders.errors import Reread
@@ -9,6 +10,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.stamps import lone_time
+from wattline.data_loaders.tables import GpuInfo
 from wattline.data_loaders.tabular.cells import Record
 
 _BANNER = "| NVIDIA-SMI "
@@ -19,6 +21,10 @@ _READINGS = re.compile(
     r"\|\s*\S+\s+(?P<temperature>\S+)\s+\S+\s+(?P<power>\S+) +/ +(?P<limit>[^\s|]+)\s*"
     r"\|\s*(?:(?P<memory>\S+) +/ +(?P<total>[^\s|]+)|[^|]*)\s*\|\s*(?P<utilization>\S+)\s"
 )
+_MIG_ENABLED = re.compile(r"\|[^|]*\|[^|]*\|\s*Enabled\*?\s*\|")
+# Only compute processes: the desktop's graphics processes hardly draw power.
+_PROCESS = re.compile(r"\|\s+(?P<gpu>\d+)\s+(?:\S+\s+\S+\s+)?(?P<pid>\d+)\s+(?:M\+)?C\s")
+_MAX_PROCESSES = 1_000  # for each GPU; past this, the one that ended first is forgotten
 _TABLE_COLUMNS = {
     "power": "power [W]",
     "limit": "power limit [W]",
@@ -81,6 +87,8 @@ class SmiTable(RecordCutter):
         super().__init__(limits)
         self._next_time = self._time = ""
         self._gpu: Record = {}
+        self._last_gpu = ""
+        self._counts: Counter[str] = Counter()  # of each GPU's readings
 
     def cut(self, text: str, line: int) -> Record | None:
         text, gpu, self._gpu = text.strip(), self._gpu, {}
@@ -90,12 +98,25 @@ class SmiTable(RecordCutter):
             self._time, self._next_time = self._next_time, ""
         elif gpu and (found := _READINGS.match(text[:200])):
             readings = {name: found[key] or "" for key, name in _TABLE_COLUMNS.items()}
+            self._last_gpu = gpu["gpu_id"]
+            self._counts[self._last_gpu] += 1
             return {"time": self._time, **gpu, **readings}
         elif gpu:
             self.info.note("skipped", "Rows of a GPU that cannot be read.", [line])
         elif ":" in text and (found := _GPU.match(text[:200])):
             self._gpu = {"gpu_id": found["gpu"], "name": found["name"]}
+        elif "Enabled" in text and self._last_gpu and _MIG_ENABLED.fullmatch(text[:200]):
+            self.info.gpus.setdefault(("", self._last_gpu), GpuInfo()).mig = True
+        elif (found := _PROCESS.match(text[:200])) and found["gpu"] in self._counts:
+            self._note_process(found["gpu"], found["pid"])
         return None
+
+    def _note_process(self, gpu: str, pid: str) -> None:
+        processes = self.info.gpus.setdefault(("", gpu), GpuInfo()).processes
+        reading = self._counts[gpu] - 1
+        processes[pid] = processes.pop(pid, (reading, reading))[0], reading
+        if len(processes) > _MAX_PROCESSES:
+            del processes[next(iter(processes))]
 
     def is_whole(self, tail: str) -> bool:
         return not self._gpu or tail.rstrip().endswith("|")
@@ -130,6 +151,8 @@ class SmiReport(RecordCutter):
         return not tail.rstrip()[-1:].isdigit()
 
     def _reading(self, section: str, key: str, value: str) -> Record | None:
+        if section == "mig_mode" and key in ("current", "current_mig") and value == "Enabled":
+            return {**self._place, "mig": value}
         name = _REPORT_COLUMNS.get((section, key))
         if name == "power [W]":  # of an average and an instant reading, the first with a value
             name = None if self._has_power or value == "N/A" else name

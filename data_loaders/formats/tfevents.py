@@ -15,12 +15,13 @@ from wattline.data_loaders import names
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.names import SeriesName, SeriesNamer
 from wattline.data_loaders.parser import Parser, ReadContext
-from wattline.data_loaders.tables import SourceInfo, Split, Tables
+from wattline.data_loaders.tables import Fact, SourceInfo, Split, Tables
 from wattline.data_loaders.tabular.metrics import default_split, has_known_split, metric_frame
 
 _HEADER, _CHECKSUM = 12, 4
 _LONGEST_CHECKED = 4096  # longer records hold graphs and images, and checking is slow
-_WALL_TIME, _STEP, _SUMMARY = 1, 2, 5
+_WALL_TIME, _STEP, _SUMMARY, _SESSION_LOG = 1, 2, 5, 7
+_STATUS, _START = 1, 1
 _TAG, _SIMPLE_VALUE, _TENSOR = 1, 2, 8
 _DTYPE, _SHAPE, _CONTENT = 1, 2, 4
 _FLOATS = {1: ("<f", 5), 2: ("<d", 6)}  # by dtype: the layout, and the field for a plain value
@@ -71,6 +72,7 @@ class EventParser(Parser):
         self._pending = b""
         self._to_skip = 0
         self._record = 0
+        self._restarts: list[Fact] = []
         self._lost = False
 
     def feed(self, block: bytes, first_line: int) -> Tables:
@@ -80,12 +82,14 @@ class EventParser(Parser):
                 points += self._points(event)
             except (IndexError, TypeError, ValueError, struct.error):
                 self.info.note("skipped", "Damaged records.", [self._record])
+        restarts, self._restarts = self._restarts, []
         if not points:
-            return Tables()
+            return Tables(facts=restarts)
         codes, value, time_s, step, epoch, line = map(np.array, zip(*points, strict=True))
         columns = {"value": value, "time_s": time_s, "step": step, "epoch": epoch, "line": line}
         return Tables(
-            metrics=metric_frame(list(self._series), codes, rank=np.full(len(line), -1), **columns)
+            metrics=metric_frame(list(self._series), codes, rank=np.full(len(line), -1), **columns),
+            facts=restarts,
         )
 
     def finish(self, tail: bytes, line: int) -> Tables:
@@ -119,17 +123,20 @@ class EventParser(Parser):
 
     def _points(self, event: bytes) -> list[_Point]:
         fields = dict(_fields(event))
-        if _SUMMARY not in fields:
-            return []
         (time_s,) = struct.unpack("<d", _bytes(fields, _WALL_TIME) or bytes(8))
         step = float((int(fields.get(_STEP, 0)) + 2**63) % 2**64 - 2**63)
+        when_s = time_s if 0 < time_s < 1e10 else np.nan
+        if dict(_fields(_bytes(fields, _SESSION_LOG))).get(_STATUS) == _START:
+            # `purge_step` writes this. TensorBoard then drops earlier points from that step on.
+            values, text = {"type": "restart", "purge_step": step}, f"Started at step {step:,.0f}"
+            at_s = None if np.isnan(when_s) else when_s
+            self._restarts.append(Fact("event", text, values, self._record, at_s, step))
         points = []
         for _, message in _fields(_bytes(fields, _SUMMARY)):
             value = dict(_fields(message)) if isinstance(message, bytes) else {}
             number = _scalar(value)
             if number is not None and (series := self._series_of(value)):
                 place = (np.nan, step) if series[1] else (step, np.nan)
-                when_s = time_s if 0 < time_s < 1e10 else np.nan
                 points.append((series[0], number, when_s, *place, self._record))
         return points
 

@@ -28,6 +28,9 @@ MARKER_ROW, NO_GPU = -1, -2
 _GPU_NUMBER = re.compile(r"(?:gpu|card|cuda|nvidia)?[ :_]?(-?\d{1,9})(?:[.,]0+)?", re.I)
 _NO_NUMBER = re.compile(r"nan|inf(?:inity)?|#[A-Z/0]+[!?]", re.I)  # pandas's, or a spreadsheet's
 _MOST = {"power_w": MOST_WATTS, "memory_mib": MOST_MIB, "utilization_pct": 100.5}
+# W&B repeats a GPU's readings under this name while the run's own process is using it.
+_USED_BY_JOB = re.compile(r"(?:.* - )?system[./]gpu[./]process[./](\d+)[./].*")
+_MIG_COLUMN = re.compile(r"mig(?:[._ ]mode)?(?:[._ ]current)?|gpu_i_(?:id|profile)", re.I)
 _FIXED = ("memory_total_mib", "power_limit_w")
 
 
@@ -83,6 +86,7 @@ class SampleReader:
             part = {role: self._values(cells, role, rs, gpus >= 0) for role, rs in roles.items()}
             self._update_gpu_info(cells, gpus, part)
             parts.append(self._rows(cells, time_s, gpus, part))
+        self._note_use(cells, gpus)
         found = parts[0] if len(parts) == 1 else _in_file_order(parts)
         return self._frame(found) if len(found["row"]) else None
 
@@ -115,7 +119,7 @@ class SampleReader:
                 message = f"The file has more than the limit of {most:,} GPUs."
                 raise LoadError(message, self._info.preview)
             self._gpus[host, gpu] = len(self._gpus)
-            self._info.gpus[host, gpu] = GpuInfo()
+            self._info.gpus.setdefault((host, gpu), GpuInfo())
         return self._gpus[host, gpu]
 
     def _values(
@@ -156,11 +160,24 @@ class SampleReader:
                     setattr(gpu_info, role, texts[codes[row]])
                     self._info.simulated |= texts[codes[row]].startswith("Simulated")
 
+    def _note_use(self, cells: Cells, gpus: Ints) -> None:
+        """Keep what the columns say of who uses each GPU: the job's process, or MIG slices."""
+        for name in cells.columns:
+            if used := _USED_BY_JOB.fullmatch(name):
+                for key in self._gpus:
+                    if key[1] == used[1] and not self._info.gpus[key].used_by_job:
+                        self._info.gpus[key].used_by_job = bool(cells.texts(name))
+            elif _MIG_COLUMN.fullmatch(name.strip()):
+                codes, texts = labels(cells.dense(name))
+                off = [is_missing(text) or text.lower() in ("disabled", "false") for text in texts]
+                for gpu_info, _ in self._last_rows(gpus, ~np.array(off)[codes]):
+                    gpu_info.mig = True
+
     def _last_rows(self, gpus: Ints, filled: Mask) -> list[tuple[GpuInfo, int]]:
         rows = np.flatnonzero(filled & (gpus >= 0))
         last = np.full(len(self._gpus), -1)
         last[gpus[rows]] = rows
-        found = zip(self._info.gpus.values(), last.tolist(), strict=True)
+        found = zip((self._info.gpus[key] for key in self._gpus), last.tolist(), strict=True)
         return [(gpu_info, row) for gpu_info, row in found if row >= 0]
 
     def _rows(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 import numpy as np
 
@@ -9,9 +10,12 @@ from wattline.analysis.activity import GpuActivity, LoggedSpan, find_activity
 from wattline.analysis.alignment import Placement
 from wattline.analysis.gpus import EnergyMeter, Gpu
 from wattline.columns.curve import place
+from wattline.data_loaders.formats.delimited import RECORDING
+from wattline.recorder import folder
 
 Span = tuple[float, float]
 
+RECORDED_BESIDE_GPUS = (folder.OUTPUT, folder.MARKERS, folder.METRICS)
 MIN_SPARE_S = 30.0  # with less time than this outside the job, the logs cover the same time
 MIN_SPARE_SHARE = 0.05  # of the job's time
 MIN_WAIT_S = 300.0  # a shorter gap between attempts counts as part of the job
@@ -124,10 +128,23 @@ def _command_spans(placements: Sequence[Placement], extent: Span) -> list[Logged
             start_s, end_s = (place(placement.scale, t) for t in (command.start_s, command.end_s))
             running = placement.source.growing and command is commands[-1] and not command.ended
             spans.append(LoggedSpan(start_s, end_s, growing=running))
-    spans = _join_close(spans, 0.0)
+    spans = _join_close(spans or _old_recordings(placements), 0.0)
     if spans and spans[-1].growing:
         spans[-1] = replace(spans[-1], end_s=extent[1])
     return spans
+
+
+def _old_recordings(placements: Sequence[Placement]) -> list[LoggedSpan]:
+    """A recording without a job file was read for as long as its command ran."""
+    paths = {PurePosixPath(placement.source.name): placement for placement in placements}
+    return [
+        LoggedSpan(*(place(placement.scale, t) for t in span), growing=placement.source.growing)
+        for path, placement in paths.items()
+        if (span := placement.source.parsed.span_s)
+        and placement.source.parsed.info.format == RECORDING
+        and path.name == folder.GPU
+        and any(path.with_name(name) in paths for name in RECORDED_BESIDE_GPUS)
+    ]
 
 
 def _recorded(

@@ -97,7 +97,7 @@ def _resumes(later: _Log, earlier: _Log) -> bool:
     if old_s is not None and new_s is not None:
         if new_s[0] < old_s[1] or new_s[0] <= old_s[0]:
             return False
-        if purge_step(new) and earlier.path.parent == later.path.parent:
+        if purge_step(new) is not None and earlier.path.parent == later.path.parent:
             return True
     first, gap = later.steps[0], max(usual_gap(later.steps), usual_gap(earlier.steps), 1)
     retried = (
@@ -129,7 +129,9 @@ def find_chains(placements: Sequence[Placement]) -> list[Chain]:
     ]
     # Most files start afresh, and need not be compared with all the others.
     later = {
-        log for log in logs if not starts_afresh(log.steps) or purge_step(log.placement.source)
+        log
+        for log in logs
+        if not starts_afresh(log.steps) or purge_step(log.placement.source) is not None
     }
     pairs = [
         (new, old)

@@ -1,22 +1,33 @@
 """Warnings about anything that makes a run's figures less trustworthy."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from wattline.analysis.gpus import counter_check
+from wattline.analysis.gpus import Gpu, counter_check, list_gpus, seconds_within
 from wattline.analysis.source import MAX_EVENTS
 from wattline.analysis.timeline import Timeline
-from wattline.analysis.units import counted, format_duration, format_energy, format_share
+from wattline.analysis.units import (
+    counted,
+    format_duration,
+    format_energy,
+    format_moment,
+    format_share,
+)
 
 COUNTER_TOLERANCE = 0.05
 MIN_COUNTER_GAP_J = 50.0  # the counter moves in steps, which matter in a very short run
 MIN_COVERAGE = 0.9
+MIN_DROPOUT_S = 30.0
+LATE_READINGS_S = 120.0  # in a live run, one host's readings may arrive this long after another's
+SAME_START_S = 60.0  # the processes of one job start and stop this close together
 
 
 def data_warnings(timeline: Timeline) -> list[str]:
     """Returns the warnings about files and readings. The page shows those on alignment apart."""
-    return [*_about_files(timeline), *_about_gpus(timeline), *_about_energy(timeline)]
+    checks = _about_files, _about_gpus, _about_energy, _about_dropouts, _about_sharing
+    return [text for check in checks for text in check(timeline)]
 
 
 def alignment_warnings(timeline: Timeline) -> list[str]:
@@ -61,15 +72,15 @@ def _about_gpus(timeline: Timeline) -> Iterator[str]:
 def _about_energy(timeline: Timeline) -> Iterator[str]:
     parts = [part for gpu in timeline.gpus for part in gpu.parts if "power_w" in part.readings]
     powers = [part.power for part in parts if part.power]
-    if holed := [power for power in powers if len(power.holes)]:
-        lost_s = max(float((p.times_s[p.holes] - p.times_s[p.holes - 1]).sum()) for p in holed)
-        holes = counted(max(len(power.holes) for power in holed), "hole")
-        yield f"Energy leaves out {holes} in the power readings ({format_duration(lost_s)})."
+    if holes_s := max((_holes_s(gpu, timeline) for gpu in timeline.gpus), key=sum, default=None):
+        holes, lost = counted(len(holes_s), "hole"), format_duration(sum(holes_s))
+        yield f"Energy leaves out {holes} in the power readings ({lost})."
     if powers and (unread := [gpu.label for gpu in timeline.gpus if not gpu.curves("power_w")]):
         yield f"The energy leaves out {', '.join(unread)}, with no power readings."
     if powers and (duration_s := timeline.duration_s):
         spans = np.array([part.span for part in parts if part.power])
-        share = float(spans.max() - spans.min()) / duration_s
+        read = spans if timeline.span == timeline.extent else spans.clip(*timeline.span)
+        share = timeline.seconds(read.min(), read.max()) / duration_s
         slack_s = 2 * max(power.usual_interval_s for power in powers) + 1
         if share < MIN_COVERAGE and (1 - share) * duration_s > slack_s:
             yield f"Energy covers only the {format_share(share)} of the run with power readings."
@@ -81,3 +92,80 @@ def _about_energy(timeline: Timeline) -> Iterator[str]:
                 f"readings add up to {format_energy(integral_j)} over the same time. "
                 "The figures here use the readings."
             )
+
+
+def _holes_s(gpu: Gpu, timeline: Timeline) -> list[float]:
+    """Returns the length of each hole in a GPU's power readings while the job held it."""
+    lengths_s = []
+    for part in gpu.parts:
+        if power := part.power:
+            edges_s = power.times_s[np.stack([power.holes - 1, power.holes], axis=1).ravel()]
+            edges_s = part.placement.scale.forward(edges_s).clip(*timeline.span)
+            held_s = edges_s - seconds_within(np.ravel(gpu.absences), edges_s)
+            # A hole that is nearly all a wait between attempts is no loss.
+            lost_s, whole_s = np.diff(held_s)[::2], np.diff(edges_s)[::2]
+            lengths_s += lost_s[lost_s > (1 - MIN_COVERAGE) * whole_s].tolist()
+    return lengths_s
+
+
+def _about_dropouts(timeline: Timeline) -> Iterator[str]:
+    """Names the GPUs whose readings end while the job and the other GPUs go on."""
+    spans = {
+        gpu: (min(start for start, _ in each), max(end for _, end in each))
+        for gpu in timeline.gpus
+        if (each := [curve.span for curve in gpu.curves("power_w")])
+        and timeline.timed
+        and not gpu.parts[0].placement.loose
+    }
+    growing = any(source.growing for source in timeline.sources)
+    least_s = LATE_READINGS_S if growing else min(MIN_DROPOUT_S, (timeline.duration_s or 0) / 5)
+    stopped = {}
+    for gpu, (_, end_s) in spans.items():
+        others_s = max(last for first, last in spans.values() if first < end_s or last == end_s)
+        until_s = min(others_s, timeline.span[1], *(s for s, e in gpu.absences if e > end_s))
+        if until_s - end_s > max(least_s, 5 * gpu.interval_s):
+            stopped[gpu] = end_s, until_s - end_s
+    if stopped:
+        at_s, early_s = min(stopped.values())
+        them = "them" if len(stopped) > 1 else "it"
+        yield (
+            f"{list_gpus(list(stopped))} stopped reporting at {format_moment(at_s)}, "
+            f"{format_duration(early_s)} before the other GPUs. From there the energy leaves "
+            f"{them} out, and the line of summed power ends."
+        )
+
+
+def _about_sharing(timeline: Timeline) -> Iterator[str]:
+    """A GPU has one power sensor, whatever number of slices or processes use it."""
+    stated = {key: why for s in timeline.sources for key, why in s.parsed.shared_gpus.items()}
+    sliced, shared = [], []
+    for gpu in timeline.gpus:
+        why = stated.get((gpu.host, gpu.index))
+        names = " ".join(filter(None, [gpu.index, gpu.info.uuid, gpu.info.name]))
+        if why == "mig" or gpu.info.mig or re.search(r"\bMIG\b", names):
+            sliced.append(gpu)
+        elif why or _ran_other_processes(gpu, timeline):
+            shared.append(gpu)
+    for gpus, cause, users in (
+        (sliced, "split into MIG slices", "the other slices"),
+        (shared, "shared with other processes", "those"),
+    ):
+        if gpus:
+            yield (
+                f"{list_gpus(gpus)} {'were' if len(gpus) > 1 else 'was'} {cause}. Power and energy "
+                f"are the whole GPU's reading, and include what {users} used."
+            )
+
+
+def _ran_other_processes(gpu: Gpu, timeline: Timeline) -> bool:
+    """Whether two listed processes overlap during the job, but do not start and stop together."""
+    spans_s = np.reshape(gpu.process_spans(), (-1, 2))
+    in_job_s = spans_s.clip(*timeline.span)
+    if len(spans_s) < 2:
+        return False
+    longest = int(np.diff(in_job_s).argmax())
+    beside_s = np.diff(in_job_s.clip(*in_job_s[longest])).ravel()
+    length_s = timeline.span[1] - timeline.span[0]
+    apart_s = np.abs(spans_s - spans_s[longest]).max(axis=1)
+    apart = apart_s > max(SAME_START_S, 2 * gpu.interval_s)
+    return bool((apart & (beside_s > (1 - MIN_COVERAGE) * length_s)).any())

@@ -57,6 +57,7 @@ def tables(pieces: Iterable[PrometheusSeries], utc_offset_s: float) -> Iterator[
             by_uuid[gpu.uuid].append(piece)
     taken = set()
     for gpu in distinct(gpus):
+        sliced = any("GPU_I_ID" in piece.labels for piece in by_uuid[gpu.uuid])
         table = _readings(by_uuid.pop(gpu.uuid))
         if table.empty:
             continue
@@ -66,7 +67,7 @@ def tables(pieces: Iterable[PrometheusSeries], utc_offset_s: float) -> Iterator[
         table["time"] = _stamps(table.index.to_numpy(), utc_offset_s)
         table["host"], table["gpu"] = _one_line(gpu.host), _one_line(index)
         table["uuid"] = pd.Series({table.index[0]: _one_line(gpu.uuid)})
-        table["name"] = pd.Series({table.index[0]: _one_line(gpu.name)})
+        table["name"] = pd.Series({table.index[0]: _one_line(gpu.name) + " (MIG)" * sliced})
         yield table.reindex(columns=COLUMNS)
 
 
