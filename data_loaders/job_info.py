@@ -19,6 +19,9 @@ class CommandLifetime:
     exit_code: int | None = None  # None if unknown. Death by signal N is 128 + N.
     host: str = ""
     job_key: str = ""  # such as "slurm-1234"; empty if the job has none
+    attempt: str = ""  # the launcher's count of restarts, if it has one
+    task: str = ""  # tells apart the commands that run side by side in one attempt
+    pid: int = 0  # of the recorder; 0 if unknown
 
 
 @dataclass

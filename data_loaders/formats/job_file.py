@@ -11,6 +11,7 @@ from wattline.data_loaders.tables import Tables
 
 JOB_FILE_FORMAT = "Wattline job"
 _PREVIEW_LINES = 10
+_NAMING_KEYS = ("host", "job", "attempt", "task")
 _DROPPED = "The disk could not take some lines of the job's output, so the log lacks them."
 
 
@@ -26,7 +27,7 @@ class JobFileParser(Parser):
 
     def __init__(self) -> None:
         self.info = JobInfo(JOB_FILE_FORMAT, "utc")
-        self._host = self._job_key = ""
+        self._header: dict[str, Any] = {}  # the recorder's line, which holds for all after it
 
     def feed(self, block: bytes, first_line: int) -> Tables:
         for line, text in enumerate(block.decode(errors="replace").split("\n"), first_line):
@@ -50,12 +51,15 @@ class JobFileParser(Parser):
             raise ValueError("The time has no zone.")
         if info.utc_offset_s is None:
             info.utc_offset_s = offset.total_seconds()
-        time_s, host = stamp.timestamp(), str(entry.get("host", self._host))
-        job_key = str(entry.get("job", self._job_key))
+        time_s, known = stamp.timestamp(), self._header | entry
+        host, job_key, attempt, task = (str(known.get(key, "")) for key in _NAMING_KEYS)
         if event == "recorder":
-            self._host, self._job_key = host, job_key
+            self._header = entry
         elif event == "start":
-            info.commands.append(CommandLifetime(time_s, time_s, host=host, job_key=job_key))
+            pid = int(known.get("pid", 0))
+            info.commands.append(
+                CommandLifetime(time_s, time_s, False, None, host, job_key, attempt, task, pid)
+            )
         elif event == "gpu" and entry["sharing"] in ("mig", "shared"):
             info.shared_gpus[host, str(entry["gpu"])] = entry["sharing"]
         elif event == "dropped":

@@ -194,6 +194,7 @@ class Source:
     growing: bool = False
     error: str | None = None
     preview: Preview | None = None
+    written_at: float = 0.0  # when the file was last written, in Unix time
 
 
 def _floats(table: pd.DataFrame, column: str) -> Floats:

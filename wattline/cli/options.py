@@ -8,6 +8,7 @@ import click
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
+from wattline.recorder.notifier import EVENTS, NotifyUrlError, check_url
 from wattline.store.set_option import ChoicesByGlob, parse_settings
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -68,3 +69,38 @@ sample_ms_option = option(
     default=100,
     help="Milliseconds between power readings.",
 )
+
+
+def _checked_urls(_context: object, _option: object, urls: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        for number, url in enumerate(urls, 1):
+            check_url(url, number)
+    except NotifyUrlError as error:
+        raise click.BadParameter(str(error)) from error
+    return urls
+
+
+def _checked_events(_context: object, _option: object, text: str) -> tuple[str, ...]:
+    events = tuple(text.lower().replace(",", " ").split())
+    if not events or set(events) - set(EVENTS):
+        raise click.BadParameter(f"Choose from {', '.join(EVENTS)}, with commas between them.")
+    return events
+
+
+def notify_options(command: F) -> F:
+    """Add `--notify` and `--notify-on`."""
+    urls = option(
+        "--notify",
+        metavar="URL",
+        multiple=True,
+        callback=_checked_urls,
+        help="Send messages about jobs to this Apprise URL. It can be repeated.",
+    )
+    events = option(
+        "--notify-on",
+        metavar="EVENT,...",
+        default=",".join(EVENTS),
+        callback=_checked_events,
+        help="The events that send a message.",
+    )
+    return urls(events(command))

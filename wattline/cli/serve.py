@@ -6,7 +6,15 @@ from typing import Any
 
 import click
 
-from wattline.cli.options import PATH, option, reading_options, sample_ms_option, size, take_limits
+from wattline.cli.options import (
+    PATH,
+    notify_options,
+    option,
+    reading_options,
+    sample_ms_option,
+    size,
+    take_limits,
+)
 from wattline.cli.running import heavy_imports, plain_errors
 from wattline.server.settings import Settings, default_data_dir
 from wattline.store.set_option import ChoicesByGlob
@@ -30,6 +38,7 @@ from wattline.store.set_option import ChoicesByGlob
 @option(
     "--max-cache-size", type=size, default="50GiB", help="The most disk space for parsed tables."
 )
+@notify_options
 @reading_options
 def serve(paths: tuple[Path, ...], choices: ChoicesByGlob, **options: Any) -> None:
     """Serve the dashboard. The PATHS, files or folders, form one run."""

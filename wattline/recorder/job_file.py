@@ -1,6 +1,7 @@
 """job.jsonl: what a recording states about its command. docs/recording.md lists the events."""
 
 import json
+import signal
 import socket
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -37,3 +38,11 @@ def read_header(path: Path) -> tuple[RecorderIdentity, bool] | None:
         return None
     values = {each.name: str(header.get(each.name, "")) for each in fields(RecorderIdentity)}
     return RecorderIdentity(**values), bool(header.get("streamed"))
+
+
+def describe_exit(exit_code: int) -> str:
+    """Return words that follow "The job", such as "was killed by SIGKILL (exit code 137)"."""
+    try:
+        return f"was killed by {signal.Signals(exit_code - 128).name} (exit code {exit_code})"
+    except ValueError:
+        return f"exited with code {exit_code}"

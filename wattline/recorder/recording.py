@@ -42,7 +42,7 @@ class Recording:
             say("The NVIDIA driver is slow to answer. Readings begin when it does.")
 
     def command_starts(self) -> None:
-        self._state("start")
+        self._state("start", pid=os.getpid())
         self._running = True
 
     def command_ended(self, exit_code: int) -> None:

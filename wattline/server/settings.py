@@ -6,6 +6,7 @@ from pathlib import Path
 from platformdirs import user_data_path
 
 from wattline.data_loaders.limits import Limits
+from wattline.recorder.notifier import EVENTS
 
 
 def default_data_dir() -> Path:
@@ -26,5 +27,7 @@ class Settings:
     prefix: str | None = None
     redis: str | None = None
     prometheus: str | None = None
+    notify: tuple[str, ...] = ()  # Apprise URLs
+    notify_on: tuple[str, ...] = EVENTS
     max_cache_size: int = 50 * 2**30
     limits: Limits = field(default_factory=Limits)

@@ -12,8 +12,10 @@ from flask import current_app, has_request_context, request
 
 from wattline.live.background import Repeater
 from wattline.live.host import LiveHost
+from wattline.live.notifications import RunNotifications
 from wattline.live.prometheus import Prometheus
 from wattline.live.watch import Watcher
+from wattline.recorder.notifier import Notifier
 from wattline.server.settings import Settings
 from wattline.store.catalog import Catalog
 from wattline.store.documents import remove_leftovers
@@ -48,17 +50,26 @@ class Site:
         self.uploads = Uploads(self._state_dir / "uploads", self.library.runs)
         self.streams = Streams(self.library.runs)
         self.prometheus = Prometheus(settings.prometheus) if settings.prometheus else None
+        self.notifications = self._open_notifications() if settings.notify else None
         self.host: LiveHost | None = None
         if settings.live or settings.simulate:
             self.host = LiveHost(self.library, settings.simulate, settings.sample_ms)
-        self._services: list[Repeater | LiveHost | Watcher] = [
+        self._services: list[Repeater | LiveHost | Watcher | RunNotifications] = [
             Repeater("tidying", self.tidy, TIDY_EVERY_S),
             Repeater("cache trimming", self.library.trim, TRIM_EVERY_S),
         ]
+        if self.notifications:
+            self._services.append(self.notifications)
         if self.host:
             self._services.append(self.host)
         if settings.watch:
             self._services.append(Watcher(self.library, settings.watch, self.host))
+
+    def _open_notifications(self) -> RunNotifications:
+        settings, folder = self.settings, self._state_dir
+        token = self.token if self.always_needs_token else None
+        notifier = Notifier(settings.notify, settings.notify_on, folder / "notified", token)
+        return RunNotifications(self.library, notifier, folder / "followed", self.absolute_url)
 
     @cached_property
     def token(self) -> str:
@@ -99,6 +110,8 @@ class Site:
         remove_leftovers(self._state_dir)
         for store in (self.library.runs, self.uploads, self.streams, self.links):
             store.tidy()
+        if self.notifications:
+            self.notifications.notifier.tidy()
 
 
 def current_site() -> Site:

@@ -40,12 +40,14 @@ def read_source(
 ) -> Source:
     """Parse what is new in a file. `check` runs between chunks, and can raise to stop the work."""
     try:
-        size, packed = path.stat().st_size, is_compressed(path)
+        status, packed = path.stat(), is_compressed(path)
     except OSError as error:
         reason = f"The file cannot be opened: {error.strerror}."
         return Source(context.path, ParsedTables(entry.column_folder), error=reason)
+    size, written_at = status.st_size, status.st_mtime
     if growing and size == 0:
-        return Source(context.path, ParsedTables(entry.column_folder), growing)
+        empty = ParsedTables(entry.column_folder)
+        return Source(context.path, empty, growing, written_at=written_at)
     state: _ReadingState | None = entry.load()
     if state is None or (state.size, state.ended) != (size, not growing):
         # A failure may be due to a half-written file, so it gets another try at the end.
@@ -62,7 +64,7 @@ def read_source(
         state.ended = not growing
         entry.save(state)
     preview = state.preview or state.parsed.info.preview
-    return Source(context.path, state.parsed, growing, state.error, preview)
+    return Source(context.path, state.parsed, growing, state.error, preview, written_at)
 
 
 def _fresh(entry: CacheEntry, context: ReadContext, hints: dict[str, Any]) -> _ReadingState:

@@ -1,0 +1,149 @@
+"""What a server tells its operator about the runs that grow on it."""
+
+import os
+import socket
+import time
+
+import pytest
+
+from tests.live.endpoint import receiving
+from tests.recorder.recording import wait_until
+from wattline.live import notifications
+from wattline.recorder.appending import iso_stamp
+from wattline.recorder.job_file import job_line
+from wattline.server.settings import Settings
+from wattline.server.site import Site
+
+TOKEN = "a-token-for-this-test-only"
+
+
+@pytest.fixture
+def endpoint():
+    with receiving() as server:
+        yield server
+
+
+@pytest.fixture
+def new_site(tmp_path, endpoint):
+    return lambda **more: Site(Settings(tmp_path, token=TOKEN, notify=(endpoint.url,), **more))
+
+
+def poll(*sites):
+    for site in sites:
+        site.notifications.poll()
+    wait_until(lambda: not any(site.notifications.notifier.sending for site in sites))
+
+
+class Job:
+    """A streamed job that began `seconds` ago, on one GPU at 360 W."""
+
+    def __init__(self, site, name="job", seconds=100, utilization_pct=90):
+        self.site, self.start_s = site, time.time() - seconds
+        self.id = site.streams.begin(name, name).id
+        self.add("job.jsonl", job_line("start", self.start_s, host=socket.gethostname(), pid=77))
+        rows = (
+            f"{iso_stamp(self.start_s + s)},0,360,9000,{utilization_pct}\n"
+            for s in range(seconds + 1)
+        )
+        self.add(
+            "gpu.csv", f"time,gpu,power_w,memory_mib,utilization_pct\n{''.join(rows)}".encode()
+        )
+        self.add("job.jsonl", job_line("alive", time.time()))
+
+    def add(self, name, data):
+        runs = self.site.library.runs
+        self.site.streams.append(self.id, name, runs.sizes(runs.get(self.id)).get(name, 0), data)
+
+    def print(self, *lines, at_s=0):
+        stamped = (f"{iso_stamp(self.start_s + at_s + n)} {x}\n" for n, x in enumerate(lines))
+        self.add("output.log", "".join(stamped).encode())
+
+    def age(self, name, seconds):
+        runs = self.site.library.runs
+        os.utime(runs.path(self.id, runs.get(self.id).file(name)), (time.time() - seconds,) * 2)
+
+    def end(self, exit_code):
+        self.add("job.jsonl", job_line("end", time.time() + 0.01, exit_code=exit_code))
+        self.site.streams.finish(self.id)
+
+
+def test_a_failure_is_sent_once_across_processes_and_restarts(new_site, endpoint):
+    one, other = new_site(), new_site()
+    job = Job(one)
+    poll(one, other)
+    assert not endpoint.messages
+    job.print("Traceback (most recent call last):", f"KeyError: '{TOKEN}'", at_s=98)
+    job.end(1)
+    poll(one, other, new_site())
+    (message,) = endpoint.messages
+    assert (message["title"], message["type"]) == ("job failed", "failure")
+    cause, energy, address = message["message"].splitlines()
+    assert cause == "The job exited with code 1: KeyError: '[token]'"
+    assert energy.startswith("GPU energy: 10")
+    assert address == one.absolute_url(f"runs/{job.id}")
+
+
+def test_old_runs_bring_no_message_but_one_that_ends_unseen_does(new_site, endpoint, tmp_path):
+    Job(Site(Settings(tmp_path)), "old").end(1)
+    time.sleep(0.05)
+    site = new_site()
+    Job(site, "quick").end(0)
+    poll(site)
+    assert endpoint.titles == ["quick finished"]
+
+
+def test_only_the_chosen_events_are_sent(new_site, endpoint):
+    site = new_site(notify_on=("nan",))
+    job = Job(site)
+    job.print(*(f"step {n} loss {1 / n if n < 6 else 'nan'}" for n in range(1, 9)), at_s=90)
+    poll(site)
+    job.end(1)
+    poll(site)
+    assert endpoint.titles == ["job has a loss that is NaN"]
+
+
+def test_a_silent_recorder_a_hang_and_idle_gpus(new_site, endpoint, monkeypatch):
+    site = new_site()
+    Job(site, "killed").age("job.jsonl", 50)
+    Job(site, "idle", seconds=700, utilization_pct=0)
+    stuck = Job(site, "stuck", seconds=700)
+    stuck.print(*(f"step {n} loss {1 / n}" for n in range(1, 50)))
+    stuck.age("output.log", 650)
+    poll(site)
+    assert sorted(endpoint.titles) == ["idle holds GPUs idle", "stuck may hang"]
+    monkeypatch.setattr(notifications, "SILENT_AFTER_S", 0)  # recorders have had time to return
+    poll(site, site)
+    assert endpoint.titles[2:] == ["killed has gone silent"]
+
+
+def test_a_job_seen_on_the_host_is_sent_once_and_not_beside_its_run(new_site, endpoint):
+    site = new_site()
+    job = Job(site)
+    poll(site)
+    report = site.notifications.report_job
+    report("finished", "a", "watched ended", "It ended.", 1.0, run_id=job.id)
+    report("finished", "b", "recorded ended", "It ended.", 1.0, pids=[77, 78])
+    for _ in range(2):
+        report("finished", "c", "bare ended", "It ended.", 7200.0, pids=[90])
+    poll(site)
+    assert endpoint.titles == ["bare ended"]
+    assert "2.000 Wh" in endpoint.messages[0]["message"]
+
+
+def test_a_dead_endpoint_delays_nothing_and_its_failure_is_kept(new_site, endpoint):
+    site = new_site()
+    endpoint.status = 500
+    endpoint.answering.clear()
+    Job(site).end(1)
+    site.notifications.poll()
+    wait_until(lambda: endpoint.messages)
+    assert site.notifications.notifier.sending
+    endpoint.answering.set()
+    poll(site)
+    (failure,) = new_site().notifications.notifier.failures()
+    assert (failure.service, failure.title) == ("JSON (--notify URL 1)", "job failed")
+    assert "500" in failure.reason
+    endpoint.status = 200
+    Job(site, "next").end(0)
+    poll(site)
+    assert not site.notifications.notifier.failures()

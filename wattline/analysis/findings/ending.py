@@ -1,0 +1,124 @@
+"""Findings about a job that has stopped working: it hangs, or it holds its GPUs idle."""
+
+import numpy as np
+
+from wattline.analysis.findings.grid import Finding, ReadingGrid, quantile
+from wattline.analysis.gpus import EnergyMeter, Gpu, list_gpus
+from wattline.analysis.source import Source
+from wattline.analysis.status import find_status, last_attempt, longest_pause_s
+from wattline.analysis.timeline import Timeline
+from wattline.analysis.units import format_duration, format_energy, format_moment
+from wattline.columns.curve import place
+from wattline.recorder.alarms import (
+    BUSY_UTILIZATION_PCT,
+    HELD_MEMORY_MIB,
+    IDLE_AFTER_S,
+    IDLE_UTILIZATION_PCT,
+    MIN_LOG_LINES,
+    hang_after_s,
+)
+
+CHECKED_MOMENTS = 200
+BUSY_POWER_SHARE = 0.6  # of the power while the job logged, where utilisation is not known
+CLEAN_SHARE = 0.95
+
+
+def hang(grid: ReadingGrid) -> Finding | None:
+    """Finds GPUs that stay busy to the end, under a log that is far quieter than its habit."""
+    timeline = grid.timeline
+    status = find_status(timeline.sources)
+    logs = [
+        placement
+        for placement in timeline.alignment.placements
+        if placement.key == "time_s" and not placement.loose and _is_log(placement.source)
+    ]
+    points = [len(s) for log in logs for s in log.source.parsed.series.values()]
+    if status.state == "finished" or not grid.gpus or max(points, default=0) < MIN_LOG_LINES:
+        return None
+    spans = [[place(p.scale, at) for at in s] for p in logs if (s := p.source.parsed.span_s)]
+    first_s, quiet_from_s = float(np.min(spans)), float(np.max(spans))
+    end_s = _end_s(timeline, grid.gpus)
+    pause_s = longest_pause_s([log.source for log in logs])
+    if not pause_s or end_s - quiet_from_s < hang_after_s(pause_s):
+        return None
+    if _still_prints(timeline.sources, hang_after_s(pause_s)):
+        return None
+    stated = bool(last_attempt(timeline.sources))
+    busy = [gpu for gpu in grid.gpus if _stays_busy(gpu, first_s, quiet_from_s, end_s, stated)]
+    if not busy:
+        return None
+    text = (
+        f"The log has had no value for {format_duration(end_s - quiet_from_s)}, since "
+        f"{format_moment(quiet_from_s)}, while {list_gpus(busy)} stayed busy. Earlier, it paused "
+        f"for at most {format_duration(pause_s)}"
+    )
+    if energy_j := EnergyMeter(busy).between(quiet_from_s, end_s)[0]:
+        text += f". The quiet time took {format_energy(energy_j)}"
+    title = "The job may hang" if status.state == "running" else "The job may have hung"
+    start_s = max(first_s, quiet_from_s - (end_s - quiet_from_s) / 2)
+    return Finding("hang", title, f"{text}.", start_s, end_s, ("power_w", "utilization_pct"))
+
+
+def held_idle(timeline: Timeline) -> str | None:
+    """Return a sentence if all the job's GPUs have long held memory and done nothing."""
+    gpus = [gpu for gpu in timeline.gpus if gpu.parts[0].placement.source.parsed.timed]
+    if not gpus:
+        return None
+    end_s = _end_s(timeline, gpus)
+    moments = np.linspace(end_s - IDLE_AFTER_S, end_s, CHECKED_MOMENTS)
+    held = [
+        gpu
+        for gpu in gpus
+        if (gpu.nearest("memory_mib", moments) > HELD_MEMORY_MIB).mean() > CLEAN_SHARE
+    ]
+    if held and all(
+        (gpu.nearest("utilization_pct", moments) < IDLE_UTILIZATION_PCT).mean() > CLEAN_SHARE
+        for gpu in held
+    ):
+        return f"The job has held {list_gpus(held)} idle for {format_duration(IDLE_AFTER_S)}."
+    return None
+
+
+def _is_log(source: Source) -> bool:
+    parsed = source.parsed
+    return parsed.timed and not parsed.gpus and not parsed.commands
+
+
+def _end_s(timeline: Timeline, gpus: list[Gpu]) -> float:
+    """Return the time of the last GPU reading, or of the command's end if that is earlier."""
+    end_s = max(part.span[1] for gpu in gpus for part in gpu.parts)
+    scales = {placement.source: placement.scale for placement in timeline.alignment.placements}
+    attempt = last_attempt(timeline.sources)
+    if attempt and all(command.ended for _, command in attempt):
+        return min(end_s, max(place(scales[source], command.end_s) for source, command in attempt))
+    return end_s
+
+
+def _still_prints(sources: list[Source], within_s: float) -> bool:
+    """Return whether a growing log gets lines with no value, as in a long evaluation."""
+    latest = max(source.written_at for source in sources)
+    return any(
+        source.growing and _is_log(source) and latest - source.written_at < within_s / 2
+        for source in sources
+    )
+
+
+def _stays_busy(gpu: Gpu, first_s: float, quiet_from_s: float, end_s: float, stated: bool) -> bool:
+    """Return whether a GPU worked through the quiet time. `stated`: it is surely the job's."""
+    working_w = quantile(gpu.nearest("power_w", np.linspace(first_s, quiet_from_s, 50)), 0.5)
+
+    def busy_share(start_s: float, stop_s: float) -> float:
+        moments = np.linspace(start_s, stop_s, CHECKED_MOMENTS)
+        utilization = gpu.nearest("utilization_pct", moments)
+        if np.isfinite(utilization).any():
+            return float((utilization >= BUSY_UTILIZATION_PCT).mean())
+        power_w = gpu.nearest("power_w", moments)
+        # Steady power alone could as well be that of a GPU that never worked.
+        limit_w = gpu.info.power_limit_w or 300.0
+        return float((power_w > max(BUSY_POWER_SHARE * working_w, limit_w / 3)).mean())
+
+    length_s = quiet_from_s - first_s
+    # A GPU that was busy long before the log began has someone else's job.
+    taken = not stated and busy_share(first_s - max(length_s, 600), first_s) > CLEAN_SHARE
+    soon_s = quiet_from_s + (end_s - quiet_from_s) / 20  # a dip here is the job's end
+    return not taken and all(busy_share(quiet_from_s, s) > CLEAN_SHARE for s in (soon_s, end_s))

@@ -1,0 +1,177 @@
+"""Works out a run's status: running, silent, finished, failed or unknown."""
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from wattline.analysis.source import Source
+from wattline.columns.series import Series
+from wattline.data_loaders.job_info import CommandLifetime
+from wattline.data_loaders.tables import Fact
+from wattline.recorder.job_file import SILENT_AFTER_S, describe_exit
+
+State = Literal["running", "silent", "finished", "failed", "unknown"]
+
+PAUSE_FACTOR = 3.0  # a log is late after this many times its longest recent pause
+PAUSE_POINTS = 4096
+START_SPREAD_S = 5.0  # the tasks of one attempt may be this far from overlapping
+DYING_S = 5.0  # other ranks may log for this long after one has crashed
+COPY_SPREAD_S = 60.0  # files that were copied together are this close in their times
+MAX_CAUSE_CHARS = 200
+_RECORDED_OUTPUT = re.compile(r"(.*/)?output(-\d+)?\.log")  # every line of it has its own stamp
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    state: State
+    exit_code: int | None = None  # death by signal N is 128 + N
+    cause: str | None = None  # the error that ended the log
+    ended: bool = False  # the job is known to be over, if not always how it went
+
+    @property
+    def label(self) -> str:
+        """A few words for a badge or a table, such as "Failed (exit 1)"."""
+        if self.state == "unknown" and self.ended:
+            return "Ended"
+        return self.state.title() + (f" (exit {self.exit_code})" if self.exit_code else "")
+
+    @property
+    def explanation(self) -> str:
+        if self.state == "failed":
+            how = describe_exit(self.exit_code) if self.exit_code else "stopped with an error"
+            return f"The job {how}" + (f": {self.cause}" if self.cause else ".")
+        if self.state == "unknown" and self.ended:
+            return "The job has ended, but its exit code is not known."
+        return {
+            "running": "The job is still running, so its figures are not final.",
+            "silent": "The run is still open, but nothing arrives from the job.",
+            "finished": "The job ended with exit code 0.",
+            "unknown": "These logs don't say how the job ended.",
+        }[self.state]
+
+
+def find_status(sources: Sequence[Source], now_s: float | None = None) -> RunStatus:
+    """Return the status of the last attempt. An exit code outranks what the logs suggest."""
+    now_s = time.time() if now_s is None else now_s
+    attempt = last_attempt(sources)
+    commands = [command for _, command in attempt]
+    if failed := [command for command in commands if command.exit_code]:
+        first = min(failed, key=lambda command: command.end_s)  # the others were taken down by it
+        return RunStatus("failed", first.exit_code, _cause(sources, commands), True)
+    if commands and all(command.exit_code == 0 for command in commands):
+        return RunStatus("finished", 0, ended=True)
+    awaited = [source for source, command in attempt if source.growing and not command.ended]
+    if awaited:
+        alive = any(now_s - source.written_at < SILENT_AFTER_S for source in awaited)
+        return RunStatus("running" if alive else "silent")
+    if cause := _cause(sources, commands):
+        return RunStatus("failed", None, cause, True)
+    if commands:
+        return RunStatus("unknown", ended=all(command.ended for command in commands))
+    if growing := [source for source in sources if source.growing]:
+        quiet_s = now_s - max(source.written_at for source in growing)
+        late = quiet_s > max(SILENT_AFTER_S, PAUSE_FACTOR * longest_pause_s(growing))
+        return RunStatus("silent" if late else "running")
+    return RunStatus("unknown")
+
+
+def last_attempt(sources: Sequence[Source]) -> list[tuple[Source, CommandLifetime]]:
+    """Return the commands of the latest start of the job, one for each task, newest first."""
+    everything = [(source, command) for source in sources for command in source.parsed.commands]
+    everything.sort(key=lambda pair: pair[1].start_s, reverse=True)
+    found: dict[tuple[str, str], tuple[Source, CommandLifetime]] = {}
+    for source, command in everything:
+        if found:
+            oldest = list(found.values())[-1][1]
+            if command.attempt != oldest.attempt:
+                continue
+            # With no count of restarts from a launcher, only the times tell attempts apart.
+            slack_s = START_SPREAD_S if command.ended else SILENT_AFTER_S
+            if not command.attempt and command.end_s < oldest.start_s - slack_s:
+                continue
+        found.setdefault((command.attempt, command.task), (source, command))
+    return list(found.values())
+
+
+def longest_pause_s(sources: Sequence[Source]) -> float:
+    """Return the longest recent time between two points of the most frequent metric, or 0."""
+    timed = [series for source in sources for series in _timed_series(source)]
+    if not timed:
+        return 0.0
+    times_s = max(timed, key=len).keys("time_s")[-PAUSE_POINTS:]
+    return float(np.diff(times_s).max(initial=0))
+
+
+def fatal_errors(sources: Sequence[Source]) -> list[tuple[Source, Fact]]:
+    """Return the errors after which the job made no more progress, in the order of the files."""
+    return [
+        (source, fact)
+        for source in sources
+        if (errors := _errors_at_end(source)) and not _goes_on(source, errors[-1], sources)
+        for fact in errors
+    ]
+
+
+def _cause(sources: Sequence[Source], commands: Sequence[CommandLifetime]) -> str | None:
+    start_s = min((command.start_s for command in commands), default=-np.inf)
+    errors = [
+        fact
+        for source, fact in fatal_errors(sources)
+        if source.parsed.info.clock != "utc" or (fact.time_s or np.inf) >= start_s - 1
+    ]
+    if not errors:
+        return None
+    # A launcher's own error only says that a worker failed.
+    telling = [fact for fact in errors if "ChildFailedError" not in fact.text] or errors
+    fact = next((fact for fact in telling if fact.values["type"] == "oom"), telling[-1])
+    text = " ".join(fact.text.split())
+    return text[: MAX_CAUSE_CHARS - 1] + "…" if len(text) > MAX_CAUSE_CHARS else text
+
+
+def _errors_at_end(source: Source) -> list[Fact]:
+    """Return a file's errors that come after its last metric and its last restart."""
+    parsed = source.parsed
+    errors = [fact for fact in parsed.events if fact.values.get("type") in ("error", "oom")]
+    if not errors:
+        return []
+    lines = [series.keys("line")[-1] for series in parsed.series.values() if series.has("line")]
+    lines += [fact.line for fact in parsed.events if fact.values.get("type") == "restart"]
+    return [fact for fact in errors if fact.line >= max(lines, default=0)]
+
+
+def _goes_on(source: Source, error: Fact, sources: Sequence[Source]) -> bool:
+    """Return whether another file shows progress after the error at the end of this one."""
+    parsed = source.parsed
+    # A traceback has no stamp of its own, so it may be later than the last stamp before it.
+    slack_s = DYING_S + PAUSE_FACTOR * longest_pause_s([source])
+    stamped = parsed.timed and (parsed.series or _RECORDED_OUTPUT.fullmatch(source.name))
+    for other in sources:
+        if other is source or not other.parsed.series:
+            continue
+        if stamped and error.time_s is not None and other.parsed.info.clock == parsed.info.clock:
+            ends_s = [series.keys("time_s")[-1] for series in _timed_series(other)]
+            if parsed.info.clock != "relative" and max(ends_s, default=0) > error.time_s + slack_s:
+                return True
+        elif parsed.series:
+            if _reaches_further(other, source):
+                return True
+        elif other.written_at > source.written_at + (DYING_S if other.growing else COPY_SPREAD_S):
+            return True
+    return False
+
+
+def _reaches_further(later: Source, crashed: Source) -> bool:
+    """Return whether a file has the crashed file's metrics well past its last step."""
+    for identity, series in crashed.parsed.series.items():
+        other, key = later.parsed.series.get(identity), series.step_key
+        if other is not None and key != "point" and other.has(key):
+            return bool(other.keys(key)[-1] > 1.05 * series.keys(key)[-1] + 1)
+    return False
+
+
+def _timed_series(source: Source) -> list[Series]:
+    return [series for series in source.parsed.series.values() if series.has("time_s")]

@@ -1,0 +1,173 @@
+"""Watches the runs that grow on a server, and notifies the operator of what happens to them."""
+
+import socket
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+
+from wattline.analysis.findings import ending, training
+from wattline.analysis.findings.grid import ReadingGrid
+from wattline.analysis.sensor import NoCorrection
+from wattline.analysis.status import (
+    PAUSE_FACTOR,
+    RunStatus,
+    find_status,
+    last_attempt,
+    longest_pause_s,
+)
+from wattline.analysis.units import format_duration, format_watt_hours
+from wattline.live.background import Repeater
+from wattline.recorder.job_file import SILENT_AFTER_S
+from wattline.recorder.notifier import Notifier, NotifyEvent
+from wattline.store.errors import StoreError
+from wattline.store.library import Library, OpenedRun
+
+POLL_S = 2.0
+SETTLE_S = 10.0  # after a job's end, its last readings and lines may still be on their way
+MAX_AGE_S = 86_400.0  # what happened longer ago is no news
+STOP_WAIT_S = 3.0
+
+
+class RunNotifications:
+    """A run is followed once it is seen running, or if its recorder ends while we notify.
+
+    So the finished runs of a data folder or a watched folder bring no flood at start-up.
+    """
+
+    def __init__(
+        self, library: Library, notifier: Notifier, folder: Path, url_of: Callable[[str], str]
+    ) -> None:
+        """`url_of` makes a page's address from its path."""
+        self.notifier = notifier
+        self._library, self._folder, self._url_of = library, folder, url_of
+        folder.mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            (folder / "since").touch(exist_ok=False)
+        self._since_s = (folder / "since").stat().st_mtime
+        self._started_s = time.time()
+        self._settled: dict[str, object] = {}  # the stamps of runs that need no further look
+        self._recorder_pids: dict[str, set[int]] = {}  # by run, of recorders on this host
+        self._repeater = Repeater("notifications", self.poll, POLL_S)
+
+    def start(self) -> None:
+        self._repeater.start()
+
+    def stop(self) -> None:
+        self._repeater.stop()
+        deadline_s = time.monotonic() + STOP_WAIT_S
+        while self.notifier.sending and time.monotonic() < deadline_s:
+            time.sleep(0.05)
+
+    def report_job(
+        self,
+        event: NotifyEvent,
+        job_id: str,
+        title: str,
+        cause: str,
+        energy_j: float | None,
+        run_id: str | None = None,
+        pids: Collection[int] = (),
+    ) -> None:
+        """Notify of a job seen on this host, unless its run does so. This never waits.
+
+        `run_id` is that of its watched log, and `pids` are its processes and their ancestors.
+        """
+        recorded = any(own & set(pids) for own in list(self._recorder_pids.values()))
+        if not recorded and not (run_id and self._is_followed(run_id)):
+            body = _body(cause, energy_j, None, self._url_of("live"))
+            self.notifier.send(event, f"job {job_id}", title, body)
+
+    def poll(self) -> None:
+        runs = self._library.runs
+        for run_id in runs.ids():
+            with suppress(StoreError, OSError):
+                if self._settled.get(run_id) == (stamp := runs.stamp(run_id)):
+                    continue
+                run = runs.get(run_id, deleted_too=True)
+                followed = self._is_followed(run_id)
+                new_stream = run.streamed and run.created_at > self._earliest_s
+                if not run.deleted_at and (run.growing or followed or new_stream):
+                    self._check(self._library.open(run_id), followed)
+                if run.deleted_at or not run.growing:
+                    self._settled[run_id] = stamp
+                    if followed:
+                        (self._folder / run_id).unlink(missing_ok=True)
+
+    @property
+    def _earliest_s(self) -> float:
+        return max(self._since_s, time.time() - MAX_AGE_S)
+
+    def _is_followed(self, run_id: str) -> bool:
+        return (self._folder / run_id).exists()
+
+    def _check(self, opened: OpenedRun, followed: bool) -> None:
+        run, sources = opened.run, opened.timeline.sources
+        status = find_status(sources)
+        commands = [command for _, command in last_attempt(sources)]
+        self._recorder_pids[run.id] = {
+            command.pid for command in commands if command.host == socket.gethostname()
+        } - {0}
+        recent = max((command.end_s for command in commands), default=0) > self._earliest_s
+        if opened.updated_at < time.time() - MAX_AGE_S:
+            return
+        if not (followed or recent or status.state == "running"):
+            return
+        if run.growing and not followed:
+            (self._folder / run.id).touch()
+        attempt = commands and (commands[0].attempt or min(c.start_s for c in commands))
+        subject = f"run {run.id} {attempt or status.cause or ''}"
+        for event, news, cause in self._events(opened, status, subject, bool(commands)):
+            timeline = opened.timeline
+            energy_j = timeline.meter.between(*timeline.span)[0]
+            body = _body(cause, energy_j, timeline.duration_s, self._url_of(f"runs/{run.id}"))
+            name = run.name + " (simulated)" * timeline.simulated
+            self.notifier.send(event, _subject_of(event, subject, run.id), f"{name} {news}", body)
+
+    def _events(
+        self, opened: OpenedRun, status: RunStatus, subject: str, has_command: bool
+    ) -> list[tuple[NotifyEvent, str, str]]:
+        """Return each event that holds now, with words for its title and its cause."""
+        run, timeline = opened.run, opened.timeline
+
+        def is_due(event: NotifyEvent) -> bool:
+            return self.notifier.is_due(event, _subject_of(event, subject, run.id))
+
+        events: list[tuple[NotifyEvent, str, str]] = []
+        grid = ReadingGrid(timeline, NoCorrection(""))
+        if is_due("nan") and (nan := training.nan_loss(grid)):
+            events.append(("nan", f"has a loss that is {nan.title.split()[-1]}", nan.text))
+        if status.state == "running":
+            if is_due("silent") and (hang := ending.hang(grid)):
+                events.append(("silent", "may hang", hang.text))
+            if is_due("idle") and (idle := ending.held_idle(timeline)):
+                events.append(("idle", "holds GPUs idle", idle))
+        # A watched log also goes quiet when all is well. After a restart, recorders need a moment.
+        elif status.state == "silent" and (has_command or run.streamed):
+            if time.time() - self._started_s > SILENT_AFTER_S:
+                events.append(("silent", "has gone silent", status.explanation))
+        elif status.ended and _is_settled(opened, has_command):
+            news = status.state if status.state != "unknown" else "ended"
+            events.append(("failed" if news == "failed" else "finished", news, status.explanation))
+        return events
+
+
+def _subject_of(event: NotifyEvent, attempt_subject: str, run_id: str) -> str:
+    """A NaN stays in the run's curve through later attempts, so it is sent once for the run."""
+    return f"run {run_id}" if event == "nan" else attempt_subject
+
+
+def _is_settled(opened: OpenedRun, has_command: bool) -> bool:
+    """Return whether the job's end is sure, and its energy complete."""
+    sources = opened.timeline.sources
+    stating = [s for s in sources if (s.parsed.commands if has_command else not s.parsed.gpus)]
+    # With no command to end, the job may yet go on after its traceback.
+    wait_s = SETTLE_S if has_command else max(SETTLE_S, PAUSE_FACTOR * longest_pause_s(sources))
+    quiet_s = time.time() - max((source.written_at for source in stating), default=0)
+    return not opened.run.growing or quiet_s > wait_s
+
+
+def _body(cause: str, energy_j: float | None, duration_s: float | None, url: str) -> str:
+    energy = "not known" if energy_j is None else format_watt_hours(energy_j)
+    span = f", in {format_duration(duration_s)}" if duration_s else ""
+    return f"{cause}\nGPU energy: {energy}{span}.\n{url}"

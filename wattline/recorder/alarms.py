@@ -1,0 +1,138 @@
+"""What `record --notify` watches for, without the analysis that a server has.
+
+The thresholds are also the server's, so that both mean the same by a hang and by idle GPUs.
+"""
+
+import re
+import socket
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from wattline.recorder.folder import MARKERS, METRICS, OUTPUT, RecordingFiles
+from wattline.recorder.gpus import GpuReading
+from wattline.recorder.job_file import describe_exit
+from wattline.recorder.notifier import Notifier, NotifyEvent
+
+IDLE_AFTER_S = 600.0
+IDLE_UTILIZATION_PCT = 5
+BUSY_UTILIZATION_PCT = 50
+HELD_MEMORY_MIB = 512
+MIN_HANG_S = 300.0
+HANG_FACTOR = 10.0
+MIN_LOG_LINES = 5  # with fewer, a log has no habit yet
+READ_BYTES = 2**20
+TAIL_BYTES = 2**16
+
+_BAD_LOSS = re.compile(rb"(?i)loss[\"']?[ \t:=]+(?:tensor\()?[\"']?-?(nan|inf(?:inity)?)\b")
+_ERROR = re.compile(
+    r"(?m)(?:^\S+|\]:) +((?![\w.]*ChildFailed)[\w.]*(?:Error|Exception|Interrupt)\b.{0,160})"
+)
+
+
+def hang_after_s(longest_pause_s: float) -> float:
+    """Return how long a log must be quiet, under busy GPUs, to count as hanging."""
+    return max(MIN_HANG_S, HANG_FACTOR * longest_pause_s)
+
+
+class JobAlarms:
+    """Give it every batch of readings, and call `check` about once a second."""
+
+    def __init__(self, notifier: Notifier, files: RecordingFiles) -> None:
+        self.notifier = notifier
+        self.address: Callable[[], str | None] = lambda: None
+        self._files = files
+        self._energy_j: dict[int, float] = {}
+        self._last: dict[int, tuple[float, float]] = {}  # each GPU's last time and power
+        self._read_to: dict[str, int] = dict.fromkeys((METRICS, OUTPUT), 0)
+        self._size = self._writes = 0
+        self._longest_pause_s = 0.0
+        self._started_s = self._written_s = self._worked_s = self._rested_s = time.monotonic()
+
+    def add(self, readings: Sequence[GpuReading]) -> None:
+        for reading in readings:
+            if reading.power_w is not None:
+                index, now = reading.gpu.index, (reading.time_s, reading.power_w)
+                before = now if reading.after_gap else self._last.get(index, now)
+                step_j = (now[0] - before[0]) * (now[1] + before[1]) / 2
+                self._energy_j[index] = self._energy_j.get(index, 0.0) + step_j
+                self._last[index] = now
+        if known := [reading for reading in readings if reading.utilization_pct is not None]:
+            held = [r.utilization_pct or 0 for r in known if (r.memory_mib or 0) > HELD_MEMORY_MIB]
+            if not held or max(held) >= IDLE_UTILIZATION_PCT:
+                self._worked_s = time.monotonic()
+            if max(reading.utilization_pct or 0 for reading in known) < BUSY_UTILIZATION_PCT:
+                self._rested_s = time.monotonic()
+        elif not self._last or any(reading.memory_mib is not None for reading in readings):
+            self._worked_s = self._rested_s = time.monotonic()  # utilisation is not known
+
+    def check(self) -> None:
+        self._check_loss()
+        now_s = time.monotonic()
+        size = sum(_size(self._files.path(name)) for name in (OUTPUT, METRICS, MARKERS))
+        if size != self._size:
+            if self._writes >= MIN_LOG_LINES:  # the pauses of start-up are no habit
+                self._longest_pause_s = max(self._longest_pause_s, now_s - self._written_s)
+            self._size, self._written_s, self._writes = size, now_s, self._writes + 1
+        if not self._last:
+            return
+        if now_s - self._worked_s > IDLE_AFTER_S:
+            minutes = f"{IDLE_AFTER_S / 60:.0f} min"
+            self._send("idle", "holds GPUs idle", f"Its GPUs have done no work for {minutes}.")
+        quiet_s = now_s - max(self._written_s, self._rested_s)
+        if self._writes > MIN_LOG_LINES and quiet_s > hang_after_s(self._longest_pause_s):
+            cause = f"It has logged nothing for {quiet_s / 60:.0f} min while its GPUs are busy."
+            self._send("silent", "may hang", cause)
+
+    def ended(self, exit_code: int) -> None:
+        self._check_loss()
+        if exit_code:
+            errors = _ERROR.findall(_tail(self._files.path(OUTPUT)))
+            cause = f": {errors[-1].strip()}" if errors else "."
+            self._send("failed", "failed", f"The job {describe_exit(exit_code)}{cause}")
+        elif self._files.identity.is_first_task:
+            self._send("finished", "finished", "The job ended with exit code 0.")
+
+    def _check_loss(self) -> None:
+        for name, offset in self._read_to.items():
+            with suppress(OSError), self._files.path(name).open("rb") as file:
+                file.seek(offset)
+                while text := file.read(READ_BYTES) + file.readline(READ_BYTES):
+                    self._read_to[name] = file.tell()
+                    if bad := _BAD_LOSS.search(text):
+                        self._read_to = {}
+                        what = "NaN" if bad[1].lower() == b"nan" else "infinite"
+                        self._send("nan", f"has a loss that is {what}", f"The loss became {what}.")
+                        return
+
+    def _send(self, event: NotifyEvent, news: str, cause: str) -> None:
+        identity, folder = self._files.identity, self._files.folder
+        # The tasks of one attempt share the folder, so only the first to notice sends.
+        subject = identity.attempt if identity.attempt else identity.id
+        minutes = (time.monotonic() - self._started_s) / 60
+        energy = "GPU energy: not known"
+        if count := len(self._energy_j):
+            energy_wh = sum(self._energy_j.values()) / 3600
+            amount = f"{energy_wh / 1000:,.2f} kWh" if energy_wh >= 1000 else f"{energy_wh:.3g} Wh"
+            energy = f"GPU energy: {amount} on {count} GPU{'s' * (count > 1)}"
+        lines = [
+            cause,
+            f"{energy}, in {minutes:,.1f} min on {socket.gethostname()}.",
+            self.address() or f"Open it with: wattline {folder}",
+        ]
+        self.notifier.send(event, subject, f"{folder.name} {news}", "\n".join(lines))
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0
+
+
+def _tail(path: Path) -> str:
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(max(_size(path) - TAIL_BYTES, 0))
+        return file.read().decode(errors="replace")
+    return ""

@@ -1,0 +1,138 @@
+"""Sends a message about a job to the operator's Apprise URLs: once, and without waiting."""
+
+import hashlib
+import json
+import os
+import threading
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+
+from wattline.recorder.console import say
+
+if TYPE_CHECKING:
+    from apprise import Apprise
+
+NotifyEvent = Literal["failed", "nan", "silent", "idle", "finished"]
+EVENTS: tuple[NotifyEvent, ...] = get_args(NotifyEvent)
+_SEVERITIES = {"failed": "failure", "nan": "failure", "finished": "success"}
+KEEP_SENT_S = 90 * 86_400
+
+
+class NotifyUrlError(ValueError):
+    """Apprise cannot use a URL. The message does not repeat it, since it can hold a password."""
+
+
+class DeliveryFailure(NamedTuple):
+    service: str  # names the URL without its secrets
+    title: str
+    reason: str
+    time_s: float
+
+
+class Notifier:
+    """Keeps a file in `folder` for each event, so that no process ever sends one again."""
+
+    def __init__(
+        self,
+        urls: Sequence[str],
+        events: Collection[str],
+        folder: Path,
+        secret: str | None = None,
+    ) -> None:
+        self._targets = {_digest(url): _open(url, number) for number, url in enumerate(urls, 1)}
+        self._events = events
+        self._folder = folder
+        self._secret = secret
+        self._sent: set[str] = set()
+        self._senders: list[threading.Thread] = []
+
+    def is_due(self, event: NotifyEvent, subject: str) -> bool:
+        """Return whether the event is wanted, and has not been sent about this subject."""
+        name = _digest(f"{event} {subject}")
+        return event in self._events and not (name in self._sent or (self._folder / name).exists())
+
+    def send(self, event: NotifyEvent, subject: str, title: str, body: str) -> None:
+        """Send in the background if it is due. `subject` identifies one attempt of one job."""
+        if not self.is_due(event, subject):
+            return
+        self._sent.add(name := _digest(f"{event} {subject}"))
+        try:
+            self._folder.mkdir(exist_ok=True)
+            (self._folder / name).touch(exist_ok=False)
+        except FileExistsError:
+            return
+        except OSError:  # On a full disk, a message that may come twice is better than none.
+            pass
+        if self._secret:
+            title, body = (text.replace(self._secret, "[token]") for text in (title, body))
+        self._senders = [sender for sender in self._senders if sender.is_alive()]
+        for target in self._targets:
+            sender = threading.Thread(
+                target=self._deliver, args=(target, event, title, body), daemon=True
+            )
+            sender.start()
+            self._senders.append(sender)
+
+    @property
+    def sending(self) -> bool:
+        return any(sender.is_alive() for sender in self._senders)
+
+    def failures(self) -> list[DeliveryFailure]:
+        """Return the last failure of each URL that has taken no message since."""
+        found = []
+        for target in self._targets:
+            with suppress(OSError, ValueError, TypeError):
+                found.append(DeliveryFailure(*json.loads(self._failure_path(target).read_bytes())))
+        return found
+
+    def dismiss_failures(self) -> None:
+        for target in self._targets:
+            self._failure_path(target).unlink(missing_ok=True)
+
+    def tidy(self) -> None:
+        for path in self._folder.glob("*"):
+            with suppress(OSError):
+                if path.stat().st_mtime < time.time() - KEEP_SENT_S:
+                    path.unlink()
+
+    def _failure_path(self, target: str) -> Path:
+        return self._folder / f"{target}.failure"
+
+    def _deliver(self, target: str, event: NotifyEvent, title: str, body: str) -> None:
+        service, apprise = self._targets[target]
+        result = apprise.notify(
+            body, title, _SEVERITIES.get(event, "warning"), body_format="text", log_level=30
+        )
+        with suppress(OSError):
+            if result:
+                self._failure_path(target).unlink(missing_ok=True)
+                return
+            reason = next((entry.message for entry in result.logs()), "It gave no reason.")
+            say(f"A notification did not reach {service}. {reason}")
+            draft = self._folder / f"{target}.{os.getpid()}.{threading.get_ident()}"
+            draft.write_text(json.dumps(DeliveryFailure(service, title, reason, time.time())))
+            draft.replace(self._failure_path(target))
+
+
+def check_url(url: str, number: int) -> None:
+    """Raise NotifyUrlError unless Apprise can use the URL."""
+    _open(url, number)
+
+
+def _open(url: str, number: int) -> tuple[str, "Apprise"]:
+    import apprise  # It takes half a second, so only those who ask for notifications pay.
+
+    target = apprise.Apprise(asset=apprise.AppriseAsset(app_id="Wattline", app_desc="Wattline"))
+    if not target.add(url):
+        raise NotifyUrlError(
+            f"URL {number} is not one that Apprise can use. Write it as in ntfy://TOPIC, "
+            "slack://A/B/C, mailto://USER:PASSWORD@HOST or, for a webhook, json://HOST/PATH."
+        )
+    return f"{target[0].service_name} (--notify URL {number})", target
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
