@@ -17,11 +17,12 @@ import json, sys
 from pathlib import Path
 from wattline.recorder import record as _recorder
 command, folder, server, token, setup = json.loads(sys.argv[1])
-print_summary, _recorder._print_summary = _recorder._print_summary, lambda *_: None
+print_summary, _recorder.print_summary = _recorder.print_summary, lambda *_: None
+options = {"exit_wait_s": 60}
 exec(setup)
-sys.exit(_recorder.record(command, folder and Path(folder), server, token))
+sys.exit(_recorder.record(command, folder and Path(folder), server, token, **options))
 """
-WITH_SUMMARY = "_recorder._print_summary = print_summary\n"
+WITH_SUMMARY = "_recorder.print_summary = print_summary\n"
 
 
 def python(source):
@@ -29,7 +30,7 @@ def python(source):
 
 
 def start(command, folder, env, server=None, token=None, setup="", **options):
-    """`setup` is code to run in the recorder's process first."""
+    """`setup` is code to run in the recorder's process first. It can add to `options`."""
     arguments = json.dumps([command, folder and str(folder), server, token, setup])
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     return subprocess.Popen(

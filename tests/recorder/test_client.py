@@ -89,9 +89,16 @@ def test_a_stream_catches_up_after_an_outage_with_nothing_lost_or_doubled(gpus, 
 
 
 def test_a_dead_server_costs_a_short_wait_and_a_hint(gpus, dead_server, tmp_path):
-    impatient = "_recorder.SERVER_SILENCE_S = 0.5"
+    impatient = "options['exit_wait_s'] = 0.5"
     job = ["sh", "-c", "echo hi; exit 3"]
     result = run(job, tmp_path, gpus.environment(), server=dead_server, setup=impatient)
     assert (result.returncode, result.stdout) == (3, "hi\n")
     assert result.stderr.count("Cannot reach") == 1
     assert f"wattline push {tmp_path} --server {dead_server}" in result.stderr
+
+
+def test_a_wrong_token_is_called_so_and_holds_nothing_up(gpus, server, tmp_path):
+    result = run(["true"], tmp_path / "run", gpus.environment(), server=server.url, token="typo")
+    assert result.stderr.count("refused the token as wrong") == 1
+    assert "With the right token in WATTLINE_TOKEN" in result.stderr
+    assert "will be sent" not in result.stderr and "typo" not in result.stderr

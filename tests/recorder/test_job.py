@@ -24,6 +24,14 @@ def test_both_streams_pass_through_byte_for_byte(gpus, tmp_path):
     assert sorted(logged(tmp_path)) == [" 10%", " 20%", *["line"] * 50000, "\ufffd no newline"]
 
 
+def test_a_flood_of_lines_is_kept_whole(gpus, tmp_path):
+    small = "from wattline.recorder import appending; appending.MAX_PENDING_BYTES = 2**19"
+    job = ["awk", 'BEGIN{for(i=1;i<=100000;i++)print "step",i,"loss",1/i}']
+    result = run(job, tmp_path, gpus.environment(), setup=small, stdout=subprocess.DEVNULL)
+    assert [int(line.split()[1]) for line in logged(tmp_path)] == list(range(1, 100001))
+    assert "missing" not in result.stderr
+
+
 def test_on_a_terminal_the_job_has_one_of_the_same_size(gpus, tmp_path):
     ours, theirs = os.openpty()
     termios.tcsetwinsize(theirs, (30, 111))
@@ -50,7 +58,7 @@ def test_on_a_terminal_the_job_has_one_of_the_same_size(gpus, tmp_path):
 
 COUNTS_SIGNALS = python("""
     import signal, sys
-    for number in signal.SIGINT, signal.SIGTERM, signal.SIGUSR1:
+    for number in set(signal.valid_signals()) - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, lambda number, _: print(number))
     print("ready")
     sys.stdin.read()
@@ -63,7 +71,8 @@ def test_each_signal_reaches_the_job_once(gpus, tmp_path, send):
     heeded = "import signal; signal.signal(signal.SIGINT, signal.SIG_DFL)"
     recorder = start(COUNTS_SIGNALS, tmp_path, gpus.environment(), setup=heeded)
     expected = ["ready"]
-    for number in signal.SIGINT, signal.SIGUSR1, signal.SIGTERM:
+    for name in "INT", "USR1", "ALRM", "XCPU", "VTALRM", "ABRT", "RTMIN", "TERM":
+        number = getattr(signal, f"SIG{name}")
         wait_until(lambda: logged(tmp_path) == expected)
         send(recorder.pid, number)
         expected.append(str(number))

@@ -9,6 +9,7 @@ from datetime import datetime
 
 import pytest
 
+from tests.live.endpoint import receiving
 from tests.recorder import stand_in
 from tests.recorder.fake_server import TOKEN, serving
 from tests.recorder.recording import (
@@ -150,8 +151,9 @@ def test_the_real_command_loads_nothing_heavy_and_ends_with_a_summary(gpus, fold
             time.sleep(0.3)
         print("done")
     """)
-    with serving() as server:
-        options = ["-o", folder, "--server", server.url, "--token", TOKEN]
+    with serving() as server, receiving() as endpoint:
+        options = ["-o", folder, "--server", server.url, "--token", TOKEN, "--exit-wait", "60"]
+        options += ["--notify", endpoint.url]
         result = subprocess.run(
             [sys.executable, "-X", "importtime", "-m", "wattline", "record", *options, "--", *job],
             env=gpus.environment(),
@@ -160,6 +162,8 @@ def test_the_real_command_loads_nothing_heavy_and_ends_with_a_summary(gpus, fold
         )
     assert (result.returncode, result.stdout, server.finished) == (0, "done\n", True)
     loaded = set(re.findall(r"^import time:.*\| +(\w+)", result.stderr, re.MULTILINE))
-    assert "pynvml" in loaded
+    assert {"pynvml", "apprise"} <= loaded
+    assert endpoint.titles == ["run finished"]
+    assert endpoint.messages[0]["message"].endswith(f"{server.url}/runs/7")
     assert not loaded & {"dash", "numpy", "pandas", "pyarrow"}
     assert re.search(r"^eval .* J", result.stderr, re.MULTILINE)

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class GpuLog:
 
     placement: Placement
     readings: dict[str, Readings]
+    repeated_until: float = -np.inf  # up to here, another file's readings of the GPU count
 
     def curve(self, quantity: str) -> Curve:
         readings = self.readings[quantity]
@@ -32,6 +33,14 @@ class GpuLog:
         ends = np.concatenate([readings.times_s[[0, -1]] for readings in self.readings.values()])
         start, end = self.placement.scale.forward(np.array([ends.min(), ends.max()]))
         return float(start), float(end)
+
+    def running_total(self, total: Callable[[Floats], Floats], times: Floats) -> Floats:
+        """Returns a total of this log up to each time on the timeline, less the repeated part."""
+        back = self.placement.scale.back
+        if self.repeated_until == -np.inf:
+            return total(back(times))
+        repeated = total(back(np.array([self.repeated_until])))
+        return total(back(np.maximum(times, self.repeated_until))) - repeated
 
     @property
     def power(self) -> PowerReadings | None:
@@ -99,6 +108,8 @@ class Gpu:
 def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
     """Lists the run's GPUs. A GPU whose log continues in another file is listed once."""
     gpus: list[Gpu] = []
+    # The tasks of a job on one host each record the same GPUs, which is no cause for a warning.
+    joined = sum(bool(placement.source.parsed.commands) for placement in placements) > 1
     for placement in placements:
         parsed = placement.source.parsed
         for host, index in sorted(
@@ -109,6 +120,9 @@ def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
             candidates = [gpu for gpu in gpus if _may_be_same(gpu, host, index, info)]
             if earlier := next((gpu for gpu in candidates if _continues(part, gpu)), None):
                 earlier.parts.append(part)
+                continue
+            if joined and info.uuid and candidates and not placement.loose:
+                candidates[0].parts = _without_overlap([*candidates[0].parts, part])
                 continue
             gpu = Gpu(
                 f"{host}:{index}" if host else index, _label(index), host, index, info, [part]
@@ -168,6 +182,16 @@ def _continues(part: GpuLog, gpu: Gpu) -> bool:
     )
 
 
+def _without_overlap(parts: list[GpuLog]) -> list[GpuLog]:
+    """Returns the logs of one GPU in order, each counting from where those before it end."""
+    kept: list[GpuLog] = []
+    for part in sorted(parts, key=lambda part: part.span[0]):
+        end = kept[-1].span[1] if kept else -np.inf
+        if part.span[1] > end:
+            kept.append(replace(part, repeated_until=end if end > part.span[0] else -np.inf))
+    return kept
+
+
 def _repeats(gpu: Gpu, candidate: Gpu) -> bool:
     """Whether two overlapping logs are surely of one device: by UUID, or as copies."""
     if gpu.parts[0].placement.loose:
@@ -191,7 +215,7 @@ class EnergyMeter:
 
     def __init__(self, gpus: Sequence[Gpu], whole_log: bool = False) -> None:
         self._gpus = [
-            ([(p.power, p.placement.scale) for p in gpu.parts if p.power], np.ravel(gpu.absences))
+            ([(p.power, p) for p in gpu.parts if p.power], np.ravel(gpu.absences))
             for gpu in gpus
             if any(part.power for part in gpu.parts)
         ]
@@ -215,14 +239,15 @@ class EnergyMeter:
         """Adds up a running total of each GPU, holding it still while the GPU is not the job's."""
         total = np.zeros(len(times_s))
         for parts, absences_s in self._gpus:
-            for power, scale in parts:
+            for power, part in parts:
+                up_to = partial(part.running_total, partial(running, power))
                 if not len(absences_s):
-                    total += running(power, scale.back(times_s))
+                    total += up_to(times_s)
                     continue
                 passed = np.searchsorted(absences_s, times_s, "right")
                 held_s = np.where(passed % 2, absences_s[passed - 1], times_s)
-                left_out = np.diff(running(power, scale.back(absences_s)))[::2].cumsum()
-                total += running(power, scale.back(held_s)) - np.append(0, left_out)[passed // 2]
+                left_out = np.diff(up_to(absences_s))[::2].cumsum()
+                total += up_to(held_s) - np.append(0, left_out)[passed // 2]
         return total
 
     def covered_s(self, times_s: Floats) -> Floats:
@@ -235,7 +260,8 @@ class EnergyMeter:
         spans = [np.empty((0, 2))]
         for parts, absences_s in self._gpus:
             held_s = np.concatenate([[-np.inf], absences_s, [np.inf]]).reshape(-1, 2)
-            for power, scale in parts:
+            for power, part in parts:
+                scale = part.placement.scale
                 rows = np.stack([np.append(0, power.holes), np.append(power.holes - 1, -1)], axis=1)
                 spans += [scale.forward(power.times_s[rows]).clip(*held) for held in held_s]
         starts_s, ends_s = np.sort(np.concatenate(spans), axis=0).T
@@ -280,6 +306,9 @@ def counter_check(gpus: Sequence[Gpu]) -> tuple[float, float] | None:
         if isinstance(counter, EnergyCounter) and part.power:
             firsts, lasts = counter.stretches()
             values, times_s = counter.track.values, counter.times_s
+            if part.repeated_until > -np.inf:
+                own_s = part.placement.scale.back(np.array([part.repeated_until]))[0]
+                firsts = np.clip(times_s.searchsorted(own_s), firsts, lasts)
             counter_j += float((values[lasts] - values[firsts]).sum())
             energy_j = part.power.energy_j
             integral_j += float((energy_j(times_s[lasts]) - energy_j(times_s[firsts])).sum())

@@ -1,6 +1,5 @@
 """Works out a run's status: running, silent, finished, failed or unknown."""
 
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from wattline.analysis.source import Source
 from wattline.columns.series import Series
 from wattline.data_loaders.job_info import CommandLifetime
 from wattline.data_loaders.tables import Fact
+from wattline.recorder.folder import is_output_log
 from wattline.recorder.job_file import SILENT_AFTER_S, describe_exit
 
 State = Literal["running", "silent", "finished", "failed", "unknown"]
@@ -22,7 +22,6 @@ START_SPREAD_S = 5.0  # the tasks of one attempt may be this far from overlappin
 DYING_S = 5.0  # other ranks may log for this long after one has crashed
 COPY_SPREAD_S = 60.0  # files that were copied together are this close in their times
 MAX_CAUSE_CHARS = 200
-_RECORDED_OUTPUT = re.compile(r"(.*/)?output(-\d+)?\.log")  # every line of it has its own stamp
 
 
 @dataclass(frozen=True)
@@ -148,7 +147,7 @@ def _goes_on(source: Source, error: Fact, sources: Sequence[Source]) -> bool:
     parsed = source.parsed
     # A traceback has no stamp of its own, so it may be later than the last stamp before it.
     slack_s = DYING_S + PAUSE_FACTOR * longest_pause_s([source])
-    stamped = parsed.timed and (parsed.series or _RECORDED_OUTPUT.fullmatch(source.name))
+    stamped = parsed.timed and (parsed.series or is_output_log(source.name))
     for other in sources:
         if other is source or not other.parsed.series:
             continue

@@ -1,6 +1,7 @@
 """`wattline push`: sends files to a dashboard."""
 
 from pathlib import Path
+from typing import IO
 
 import click
 
@@ -12,12 +13,16 @@ from wattline.cli.running import plain_errors
 @click.argument("paths", nargs=-1, required=True, type=PATH)
 @option("--server", metavar="URL", required=True, help="The dashboard to send them to.")
 @option("--token", help="That dashboard's token.")
-def push(paths: tuple[Path, ...], server: str, token: str | None) -> None:
-    """Send finished files to a dashboard as one run, and print its link."""
-    from wattline.recorder.client import ServerError, push
+@click.option("--token-file", type=click.File(errors="replace"), help="A file with the token.")
+def push(
+    paths: tuple[Path, ...], server: str, token: str | None, token_file: IO[str] | None
+) -> None:
+    """Send files to a dashboard as one run, or complete a streamed one. Print its link."""
+    from wattline.recorder.client import push
+    from wattline.recorder.server_api import ServerError
 
     with plain_errors():
         try:
-            click.echo(push(paths, server, token))
+            click.echo(push(paths, server, token_file.read() if token_file else token))
         except ServerError as error:
             raise click.ClickException(str(error)) from error

@@ -37,7 +37,7 @@ def hang_after_s(longest_pause_s: float) -> float:
 
 
 class JobAlarms:
-    """Give it every batch of readings, and call `check` about once a second."""
+    """Give it every batch of readings, and call `check` every second or so."""
 
     def __init__(self, notifier: Notifier, files: RecordingFiles) -> None:
         self.notifier = notifier

@@ -27,6 +27,11 @@ def numbered(name: str, number: int) -> str:
     return name if number == 1 else name.replace(".", f"-{number}.")
 
 
+def is_output_log(path: str) -> bool:
+    """Return whether a file is named as a recorder names its job's stamped output."""
+    return re.fullmatch(r"(.*/)?output(-\d+)?\.log", path) is not None
+
+
 @dataclass(frozen=True)
 class RecordingFiles:
     """The files of one recorder, in a folder that the other recorders of its job may share."""

@@ -1,21 +1,19 @@
 """`wattline record`: runs a job and writes what its GPUs did, and what it printed, to a folder."""
 
 import os
-import shlex
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wattline.recorder.command import STDERR, NotStartedError, run_job
+from wattline.recorder.alarms import JobAlarms
+from wattline.recorder.command import NotStartedError, run_job
 from wattline.recorder.console import say
+from wattline.recorder.ending import Deadline, command_line, print_push_command, print_summary
 from wattline.recorder.folder import GPU, JOB, MARKERS, METRICS, RecordingFiles, claim
 from wattline.recorder.joining import identify
 from wattline.recorder.journal import MARKERS_VARIABLE, METRICS_VARIABLE
+from wattline.recorder.notifier import EVENTS, Notifier
 from wattline.recorder.ranks import MARKING_RANK_VARIABLE, RECORDER_RANK_VARIABLE, ranks
 from wattline.recorder.recording import Recording
 from wattline.recorder.sampling import check_interval
@@ -25,9 +23,8 @@ from wattline.recorder.signals import SignalQueue
 if TYPE_CHECKING:
     from wattline.recorder.streaming import Streamer
 
-SERVER_SILENCE_S = 5.0
-SERVER_CATCH_UP_S = 60.0
-SUMMARY_S = 120.0
+EXIT_WAIT_S = 5.0
+NOTIFIED_FOLDER = ".notified"
 
 
 def record(
@@ -37,6 +34,9 @@ def record(
     token: str | None,
     interval_s: float = 0.1,
     job_key: str | None = None,
+    notify: Sequence[str] = (),
+    notify_on: Collection[str] = EVENTS,
+    exit_wait_s: float = EXIT_WAIT_S,
 ) -> int:
     """Returns the job's exit code. With no command, samples until interrupted and returns 0.
 
@@ -48,7 +48,11 @@ def record(
         if files is None:
             say("Nothing is recorded.")
             return _run(command, None, signals)[0] if command else 1
-        recording = Recording(files, interval_s, bool(command))
+        alarms = None
+        if notify and command:
+            notifier = Notifier(notify, notify_on, files.folder / NOTIFIED_FOLDER, token)
+            alarms = JobAlarms(notifier, files)
+        recording = Recording(files, interval_s, bool(command), alarms)
         if not command and recording.gpu_error:
             say(recording.gpu_error)
             recording.close()
@@ -59,8 +63,13 @@ def record(
         if recording.gpu_error:
             say(f"{recording.gpu_error} The job runs, and its log is kept, without GPU readings.")
         streamer = _start_streaming(files, server, token) if server else None
+        if alarms and streamer:
+            alarms.address = lambda: streamer.url
         exit_code, started = _run(command, recording, signals)
+        deadline = Deadline(exit_wait_s, signals)
         recording.close()
+        if alarms:
+            alarms.ended(exit_code)
         if not started:
             _remove(files, GPU)
         # A job file that has only its header serves to join other recorders, or to resume a stream.
@@ -68,7 +77,9 @@ def record(
             _remove(files, JOB)
         kept = files.tidy(remove_if_empty=directory is None)
         signals.discard()
-        _print_ending(files.folder if kept else None, server, streamer, signals)
+        _print_ending(files, kept, streamer, token, deadline)
+        if alarms and not deadline.wait_until(lambda: not alarms.notifier.sending):
+            say("A notification got no answer in time, and may not have arrived.")
         return exit_code
 
 
@@ -108,7 +119,7 @@ def _remove(files: RecordingFiles, name: str) -> None:
 
 def _start_streaming(files: RecordingFiles, server: str, token: str | None) -> "Streamer | None":
     # Imported here: requests would add a third to the memory of a recording with no server.
-    from wattline.recorder.client import ServerError
+    from wattline.recorder.server_api import ServerError
     from wattline.recorder.streaming import Streamer
 
     try:
@@ -119,50 +130,22 @@ def _start_streaming(files: RecordingFiles, server: str, token: str | None) -> "
 
 
 def _print_ending(
-    folder: Path | None, server: str | None, streamer: "Streamer | None", signals: SignalQueue
+    files: RecordingFiles,
+    kept: bool,
+    streamer: "Streamer | None",
+    token: str | None,
+    deadline: Deadline,
 ) -> None:
-    """Print the summary and where the run is. Each wait is bounded, and a signal ends it."""
-    sent = streamer is not None and _wait_for_server(streamer, signals)
-    if folder is None:
+    """Print the summary and where the run is, while the server catches up."""
+    if streamer:
+        streamer.end()
+    if not kept:
         say("Nothing was recorded.")
         return
-    _print_summary(folder, signals)
-    say(f"Open the run with: {shlex.join(['wattline', str(folder)])}")
-    if streamer and sent:
+    if files.identity.is_first_task:
+        print_summary(files.folder, deadline)
+    say(f"Open the run with: {command_line(str(files.folder))}")
+    if streamer and deadline.wait_until(lambda: streamer.stopped) and streamer.finished:
         say(f"It is also at {streamer.url}")
-    elif server:
-        again = shlex.join(["wattline", "push", str(folder), "--server", server.partition("?")[0]])
-        say(f"The server does not have all of it. Send it later with: {again}")
-
-
-def _wait_for_server(streamer: "Streamer", signals: SignalQueue) -> bool:
-    streamer.end()
-    deadline_s = time.monotonic() + SERVER_CATCH_UP_S
-    while not streamer.finished and not signals.interrupted(0.02):
-        if time.monotonic() > min(deadline_s, streamer.last_progress_s + SERVER_SILENCE_S):
-            break
-    return streamer.finished
-
-
-def _print_summary(folder: Path, signals: SignalQueue) -> None:
-    """Run `wattline report` in another process, which keeps pandas out of this one."""
-    command = [sys.executable, "-m", "wattline", "report", str(folder)]
-    deadline_s = time.monotonic() + SUMMARY_S
-    try:
-        with tempfile.TemporaryFile("w+", errors="replace") as errors:
-            report = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=STDERR, stderr=errors
-            )
-            while report.poll() is None:
-                if signals.interrupted(0.02) or time.monotonic() > deadline_s:
-                    report.kill()
-            errors.seek(0)
-            said = errors.read().strip().splitlines()
-    except OSError as error:
-        say(f"There is no summary: {error.strerror}.")
-        return
-    if report.returncode:
-        say(f"There is no summary: {said[-1] if said else 'it was cut short.'}")
-    else:
-        for line in said:
-            say(line)
+    elif streamer:
+        print_push_command(files.folder, streamer.server, token, streamer.token_refused)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
+from wattline.recorder.alarms import JobAlarms
 from wattline.recorder.appending import AppendedFile
 from wattline.recorder.console import say
 from wattline.recorder.folder import GPU, JOB, OUTPUT, RecordingFiles
@@ -21,17 +22,21 @@ FLUSH_INTERVAL_S = 0.4
 SHARING_INTERVAL_S = 2.0
 # A driver or a disk that hangs must not keep the job from starting, or us from ending.
 HANG_S = 5.0
+STOP_WAIT_S = 2.5
 
 
 class Recording:
     """Samples and flushes in the background, from construction until `close`."""
 
-    def __init__(self, files: RecordingFiles, interval_s: float, has_command: bool) -> None:
+    def __init__(
+        self, files: RecordingFiles, interval_s: float, has_command: bool, alarms: JobAlarms | None
+    ) -> None:
         self.files = files
         self.gpu_error: str | None = None
         self.job_mark = files.identity.job or files.identity.id
         self.log = AppendedFile(files.path(OUTPUT), say)
         self._has_command = has_command
+        self._alarms = alarms
         self._job_file = AppendedFile(files.path(JOB), say)
         self._gpu_csv = GpuCsvWriter(files.path(GPU), say)
         self._running = False
@@ -73,6 +78,8 @@ class Recording:
         check_due_s = 0.0 if self._has_command else float("inf")
         for readings in sample(source, stop, interval_s):
             self._gpu_csv.write(readings)
+            if self._alarms:
+                self._alarms.add(readings)
             if time.monotonic() >= check_due_s and len(stated) < len(source.gpus):
                 check_due_s = time.monotonic() + SHARING_INTERVAL_S
                 for index in detector.check(readings) - stated:
@@ -92,6 +99,8 @@ class Recording:
             if dropped := self.log.take_dropped_count():
                 self._state("dropped", lines=dropped)
             self._job_file.flush()
+            if self._alarms and self._running:
+                self._alarms.check()
 
 
 class _Worker:
@@ -102,4 +111,4 @@ class _Worker:
 
     def stop(self) -> None:
         self._stop.set()
-        self._thread.join(HANG_S)
+        self._thread.join(STOP_WAIT_S)

@@ -7,7 +7,16 @@ from contextlib import suppress
 from types import FrameType
 from typing import Self
 
-_ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGBREAK")
+# Every signal that ends a process unless it is handled, but for faults of the recorder itself.
+_ENDING_NAMES = (
+    *("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGBREAK", "SIGABRT"),
+    *("SIGALRM", "SIGVTALRM", "SIGPROF", "SIGXCPU", "SIGIO", "SIGPWR", "SIGSTKFLT"),
+)
+_ENDING = [
+    *(getattr(signal, name) for name in _ENDING_NAMES if hasattr(signal, name)),
+    *range(getattr(signal, "SIGRTMIN", 1), getattr(signal, "SIGRTMAX", 0) + 1),
+]
+_DUMPING_CORE = ("QUIT", "ABRT", "XCPU")  # the idle process traps these, to leave no core file
 RESIZED = getattr(signal, "SIGWINCH", None)
 
 
@@ -16,7 +25,7 @@ class SignalQueue:
 
     def __enter__(self) -> Self:
         self._received: queue.SimpleQueue[int | None] = queue.SimpleQueue()
-        numbers = filter(None, [RESIZED, *(getattr(signal, name, None) for name in _ENDING)])
+        numbers = filter(None, [RESIZED, *_ENDING])
         # An ignored signal, as under nohup, must stay ignored for the job to inherit that.
         self._previous = {
             number: signal.signal(number, self._catch)
@@ -68,7 +77,7 @@ class GroupSignalDetector:
         self.close()
         with suppress(OSError):
             self._start()
-        return code == -number or number == signal.SIGQUIT
+        return code == -number or any(number == getattr(signal, f"SIG{n}") for n in _DUMPING_CORE)
 
     def close(self) -> None:
         if self._process.stdin:
@@ -77,7 +86,7 @@ class GroupSignalDetector:
 
     def _start(self) -> None:
         self._process = subprocess.Popen(
-            ["/bin/sh", "-c", "trap exit QUIT; read -r line"],  # The trap avoids a core dump.
+            ["/bin/sh", "-c", f"trap exit {' '.join(_DUMPING_CORE)}; read -r line"],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -4,11 +4,13 @@ The guard lets only the owner reach them.
 """
 
 import re
+from dataclasses import replace
 from typing import TypeVar
 
 from flask import Blueprint, Response, jsonify, request
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
+from wattline.recorder.joining import RecorderIdentity
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError, TooLargeError
 
@@ -27,6 +29,11 @@ class _NewUpload(BaseModel):
 class _NewStream(BaseModel):
     key: str = Field(pattern=r"^[0-9a-f]{32}$")
     name: str | None = None
+    recorder: RecorderIdentity | None = None
+
+
+class _FinishedFiles(BaseModel):
+    files: list[str] | None = None
 
 
 @routes.post("/uploads")
@@ -59,8 +66,11 @@ def cancel_upload(upload_id: str) -> Response:
 @routes.post("/streams")
 def begin_stream() -> Response:
     site, body = current_site(), _body(_NewStream)
-    run = site.streams.begin(body.key, body.name)
-    return jsonify(**_id_and_url(run.id), sizes=site.library.runs.sizes(run))
+    if body.recorder and body.recorder.job:
+        run, number = site.streams.join(replace(body.recorder, id=body.key), body.name)
+    else:
+        run, number = site.streams.begin(body.key, body.name), 1
+    return jsonify(**_id_and_url(run.id), sizes=site.library.runs.sizes(run), number=number)
 
 
 @routes.put("/streams/<run_id>/files/<path:path>")
@@ -70,7 +80,7 @@ def append_to_stream(run_id: str, path: str) -> Response:
 
 @routes.post("/streams/<run_id>/finish")
 def finish_stream(run_id: str) -> Response:
-    current_site().streams.finish(run_id)
+    current_site().streams.finish(run_id, _body(_FinishedFiles).files)
     return jsonify(_id_and_url(run_id))
 
 

@@ -9,6 +9,7 @@ from wattline.analysis.kinds import Kind
 from wattline.analysis.moments import Moment
 from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.choices import Choices
+from wattline.recorder.joining import RecorderIdentity
 from wattline.store.errors import NotFoundError, StoreError
 
 MAX_NAME_CHARS = 200
@@ -67,6 +68,7 @@ class StoredRun:
     one_run: bool = False
     origin_s: float | None = None  # the moment that is 0 on the timeline, if not the first
     streamed: bool = False  # a recorder elsewhere may append to its files
+    recorders: list[RecorderIdentity] = field(default_factory=list)  # those that joined by a key
     deleted_at: float | None = None  # it can be brought back until it is purged
     # The files that format 1 counted its offsets and notes from, until those are converted.
     format_1_files: list[str] | None = None

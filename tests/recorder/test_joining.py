@@ -1,0 +1,61 @@
+"""Which recorders make one run."""
+
+import pytest
+
+from wattline.recorder.joining import choose_run, identify
+
+TRAIN = ["python", "train.py"]
+
+
+def runs_of(*recorders):
+    """The number of the run that each (command, key, environment) joins."""
+    runs, chosen = {}, []
+    for recorder in (identify(*each) for each in recorders):
+        run = choose_run(recorder, runs)
+        chosen.append(run := len(runs) if run is None else run)
+        runs.setdefault(run, []).append(recorder)
+    return chosen
+
+
+def slurm(task=0, restarts=0, command=TRAIN, **more):
+    variables = {"SLURM_JOB_ID": "7", "SLURM_PROCID": str(task), "SLURM_STEP_NUM_TASKS": "2"}
+    return command, None, variables | {"SLURM_RESTART_COUNT": str(restarts)} | more
+
+
+def worker(rank, run_id="123", restarts=0, address="node-a"):
+    variables = {"TORCHELASTIC_RUN_ID": run_id, "TORCHELASTIC_RESTART_COUNT": str(restarts)}
+    return TRAIN, None, variables | {"RANK": str(rank), "WORLD_SIZE": "2", "MASTER_ADDR": address}
+
+
+def torchrun(*options):
+    return ["torchrun", *options, "train.py", "--rdzv-id", "the-scripts-own"], None, {}
+
+
+TWO_NODES = ["--nnodes", "2", "--rdzv-id=9", "--rdzv_endpoint", "node-a:29400", "--node-rank"]
+CASES = {
+    "tasks and a requeue": ([slurm(0), slurm(1), slurm(1, 1, [*TRAIN, "-r"])], [0, 0, 0]),
+    "a retry in the script": ([slurm(0), slurm(1), slurm(0), slurm(1)], [0, 0, 0, 0]),
+    "two trainings in one allocation, then a requeue": (
+        [slurm(0), slurm(1), slurm(1, 0, ["b"]), slurm(0, 0, ["b"]), slurm(0, 1)],
+        [0, 0, 1, 1, 0],
+    ),
+    "another cluster": ([slurm(0), slurm(1, SLURM_CLUSTER_NAME="b")], [0, 1]),
+    "a Slurm id used again": ([slurm(), slurm(SLURM_JOB_START_TIME="5")], [0, 1]),
+    "workers and a restart": ([worker(0), worker(1), worker(1, restarts=1, address="b")], [0] * 3),
+    "a torchrun id used again": ([worker(0), worker(1), worker(1), worker(0)], [0, 0, 1, 1]),
+    "one id at once in two jobs": ([worker(0), worker(0, address="b"), worker(1)], [0, 1, 0]),
+    "the default id": (
+        [worker(0, "none"), worker(1, "none", address="b"), worker(1, "none")],
+        [0, 1, 0],
+    ),
+    "the default id alone": ([(TRAIN, None, {"TORCHELASTIC_RUN_ID": "none"})] * 2, [0, 1]),
+    "torchrun as the command": ([torchrun(*TWO_NODES, n) for n in "0101"], [0, 0, 1, 1]),
+    "torchrun on one host": ([torchrun("--standalone")] * 2, [0, 1]),
+    "a given key": ([(TRAIN, "a", {}), (["b"], "a", slurm()[2]), (TRAIN, "b", {})], [0, 0, 1]),
+    "no key": ([(TRAIN, None, {})] * 2, [0, 1]),
+}
+
+
+@pytest.mark.parametrize(("recorders", "expected"), CASES.values(), ids=CASES)
+def test_recorders_of_one_job_make_one_run(recorders, expected):
+    assert runs_of(*recorders) == expected
