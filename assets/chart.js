@@ -50,7 +50,8 @@
       const at = Math.min(Math.max(Math.floor(place), 0), values.length - 2);
       return values[at] + (values[at + 1] - values[at]) * (place - at);
     };
-    return { meta, data: plot().data, area: area(), start, end, left, width, toPx, toX, along };
+    const { data, layout } = plot();
+    return { meta, data, layout, area: area(), start, end, left, width, toPx, toX, along };
   };
 
   function rounded(start, end) {
@@ -150,7 +151,7 @@
     if (Math.abs(pointerPx(event) - px) >= MIN_DRAG_PX && other !== x) {
       if (pans) wattline.pan((px - pointerPx(event)) / width);
       else show(Math.min(x, other), Math.max(x, other));
-    }
+    } else wattline.clickChart(event);
     // The selection stays until the new view arrives, as a sign that it is coming.
     if (!area().classList.contains("busy")) selection().style.display = "";
   });

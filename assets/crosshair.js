@@ -3,7 +3,9 @@
   const { on, unpack } = wattline;
   const NEAR_PX = 6;
   const MOST_LINES = 10;
-  let pointer = null; // in pixels within the chart's area
+  let mouse = null; // in pixels within the chart's area
+  let pinned = null; // a place on the timeline, where the crosshair rests without the mouse
+  let pointer = null; // where the crosshair is now, in pixels
 
   const element = (tag, className, ...children) => {
     const made = Object.assign(document.createElement(tag), { className });
@@ -139,9 +141,30 @@
     ];
   }
 
+  // Returns the pixel of the pinned place, or null if it is not in view.
+  function pinnedPixel(chart) {
+    const at = (x) => chart.along("timeline", x, pinned.group);
+    let [low, high] = [chart.start, chart.end];
+    const slack = (at(high) - at(low)) / chart.width;
+    if (!(pinned.at >= at(low) - slack && pinned.at <= at(high) + slack)) return null;
+    for (let round = 0; round < 24; round++) {
+      const middle = (low + high) / 2;
+      if (at(middle) < pinned.at) low = middle;
+      else high = middle;
+    }
+    const row = chart.meta.rows.findLast((each) => (each.group ?? 0) === pinned.group);
+    return { x: chart.toPx(low), y: row?.top ?? 40 };
+  }
+
+  wattline.pinCrosshair = (at, group) => {
+    pinned = at == null ? null : { at, group };
+    wattline.showValues();
+  };
+
   wattline.showValues = () => {
     const chart = wattline.chart();
     if (!chart) return;
+    pointer = mouse ?? (pinned && pinnedPixel(chart));
     const [crosshair, tooltip] = [".crosshair", ".tooltip"].map((name) =>
       chart.area.querySelector(name),
     );
@@ -173,11 +196,11 @@
 
   const follow = (area, event) => {
     const box = area.getBoundingClientRect();
-    pointer = { x: event.clientX - box.left, y: event.clientY - box.top };
+    mouse = { x: event.clientX - box.left, y: event.clientY - box.top };
     wattline.showValues();
   };
   const leave = () => {
-    pointer = null;
+    mouse = null;
     wattline.showValues();
   };
   on("pointermove", ".chart", follow);
@@ -197,7 +220,7 @@
     const x = pointer
       ? Math.min(Math.max(pointer.x + share * width, left), left + width)
       : left + width / 2;
-    pointer = { x, y: pointer?.y ?? 40 };
+    mouse = { x, y: pointer?.y ?? 40 };
     wattline.showValues();
   };
 

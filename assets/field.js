@@ -41,7 +41,8 @@
 
   wattline.Field = ({ tag, attributes, options }) => {
     // A control keeps what was typed into it, until the server sends it with another value.
-    const key = JSON.stringify([attributes, options]);
+    // A search box is never replaced, since its results arrive while the user is typing.
+    const key = attributes.type === "search" ? attributes.name : JSON.stringify([attributes, options]);
     React.useEffect(() => wattline.countChoices(), [key]);
     if (tag === "checklist") return h(Checklist, { key, attributes, options });
     const children = options?.map(([value, label]) => h("option", { key: value, value }, label));

@@ -3,6 +3,7 @@
   const { on, signal, commands } = wattline;
   const CHART = ["x", "from", "to", "last", "row", "smooth", "log", "gpu", "sum"];
   const LISTS = ["tab", "page", "q", "sort", "deleted", "gpu", "base", "metric", "target"];
+  LISTS.push("series", "file", "top", "line", "find", "at", "value", "of"); // of single tabs
   const params = () => new URLSearchParams(location.search);
   const part = (names) => JSON.stringify(names.map((name) => params().getAll(name)));
   const parts = () => ({
@@ -60,15 +61,16 @@
   }
 
   // Makes the controls agree with a view that a link has changed.
-  function syncControls(changes) {
+  wattline.syncControls = (changes) => {
     for (const box of document.querySelectorAll("[data-controls] input")) {
+      if (box.name === "find" && "find" in changes) box.value = changes.find ?? "";
       if (box.name === "row" && changes.row) box.checked = changes.row.includes(box.value);
       if (box.name === "x" && "x" in changes)
         box.checked =
           box.value === (changes.x?.[0] ?? box.closest(".switch").querySelector("input").value);
     }
     wattline.countChoices();
-  }
+  };
 
   wattline.countChoices = () => {
     for (const count of document.querySelectorAll("[data-count]")) {
@@ -87,8 +89,8 @@
     // Elapsed and clock time share their coordinates, so a link to a moment keeps the clock.
     if ("x" in changes && params().get("x") === "clock") delete changes.x;
     wattline.setView(changes);
-    syncControls(changes);
-    const target = changes.from ? ".timeline" : changes.tab && !link.closest(".tabs") && ".tabs";
+    wattline.syncControls(changes);
+    const target = changes.from ? ".timeline" : changes.tab && (changes.series || !link.closest(".tabs")) && ".tabs";
     if (target)
       document.querySelector(target)?.scrollIntoView({ block: changes.from ? "nearest" : "start" });
   });
@@ -104,7 +106,7 @@
     ];
   }
 
-  on("change", "[data-controls] [name]:not([type=search], form *)", (control) => {
+  on("change", "[data-controls] [name]:not([type=search], [name=file], form *)", (control) => {
     const changes = { [control.name]: control.value || null };
     if (control.type === "checkbox") {
       const values = tickedValues(control);

@@ -38,7 +38,7 @@ from wattline.components.widgets import (
     text_input,
 )
 from wattline.reports.compare import MAX_RUNS, MIN_RUNS, compare
-from wattline.reports.compare_text import comparison_rows
+from wattline.reports.compare_text import comparison_rows, guess_remark
 from wattline.reports.report import Report
 from wattline.server.access import is_owner, require_owner
 from wattline.server.site import current_site
@@ -147,6 +147,7 @@ def _answer(result: Report) -> Node:
     if result["target"] is None:
         return "These runs have no loss or score to hold their energy against."
     goal = f"{result['split']} {spelled(result['metric'])} {format_value(result['target'])}"
+    goal += guess_remark(result)
     reached = [run for run in result["runs"] if run["target_reached"]]
     known = sorted(
         (r for r in reached if r["target_energy_j"] is not None), key=lambda r: r["target_energy_j"]

@@ -3,7 +3,7 @@
 from dash import html
 
 from wattline.analysis.alignment import counting_markers
-from wattline.analysis.kinds import direction, spelled
+from wattline.analysis.kinds import spelled
 from wattline.analysis.units import (
     DASH,
     counted,
@@ -16,6 +16,7 @@ from wattline.analysis.units import (
     format_watt_hours,
 )
 from wattline.components.run_in_view import RunInView
+from wattline.components.tabs.series import guess_badge
 from wattline.components.widgets import Node
 
 
@@ -130,10 +131,10 @@ def _best(shown: RunInView) -> tuple[str, str, Node]:
     window = shown.window_of(timeline.group_of(metric.placement)) or timeline.span
     if (extremes := metric.curve.extremes(*window)) is None:
         return label, DASH, "none in view"
-    best = extremes[direction(metric.id.name) > 0]
+    best = extremes[metric.direction > 0]
     detail = [shown.link_to(f"at {shown.moment(best.at)}", best.at)]
     if timeline.joined(metric) and (
         spent_j := timeline.meter.between(timeline.span[0], best.at)[0]
     ):
         detail.append(f", after {format_watt_hours(spent_j)}")
-    return label, format_value(best.value), detail
+    return label, format_value(best.value), [*detail, " ", guess_badge(shown, metric)]

@@ -16,6 +16,7 @@ from wattline.components.chart.rows import row_titles, shown_rows
 from wattline.components.chart.run_figure import run_figure
 from wattline.components.chart.view import MAX_ROWS, View
 from wattline.components.run_in_view import RunInView, panel
+from wattline.components.tabs.series import guess_key
 from wattline.components.widgets import (
     Node,
     action_button,
@@ -105,7 +106,10 @@ def toolbar(shown: RunInView) -> list[Node]:
         followed = select("last", FOLLOWED, shown.query.text("last"), **attrs(aria_label="Follow"))
         pause = [html.Span("Pause", className="following"), html.Span("Follow", className="paused")]
         controls += [followed, button(pause, data_command="pause")]
-    return [*controls, html.Div([*legend(shown), reset_button()], className="legend")]
+    return [
+        *controls,
+        html.Div([guess_key(shown), *legend(shown), reset_button()], className="legend"),
+    ]
 
 
 def legend(shown: RunInView) -> list[Node]:

@@ -40,6 +40,21 @@ class Signal(Component):
         super().__init__(id=name)  # type: ignore[no-untyped-call]
 
 
+class ScriptComponent(Component):
+    """A component that a script in assets/ draws from plain data, as `wattline.<name>`.
+
+    It suits a long list, for which Dash's own components would be slow.
+    """
+
+    _namespace = "wattline"
+
+    def __init__(self, name: str, data: object) -> None:
+        self._type = name
+        self._prop_names = self.available_properties = ["data"]
+        self._valid_wildcard_attributes = self.available_wildcard_properties = []
+        super().__init__(data=data)  # type: ignore[no-untyped-call]
+
+
 def attrs(**values: object) -> Any:
     """Returns HTML attributes with hyphens in their names, as in `**attrs(aria_label="Close")`."""
     return {key.replace("_", "-"): value for key, value in values.items() if value is not None}

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-from wattline.data_loaders.corrections import PlottedNumber, SeriesCorrection
+from wattline.data_loaders.corrections import SETTINGS, PlottedNumber, SeriesCorrection
 from wattline.data_loaders.errors import LoadError
 
 NO_COLUMN = "none"
@@ -62,6 +62,7 @@ class Choices:
     def from_json(cls, values: dict[str, Any]) -> "Choices":
         known = {field.name for field in fields(cls)}
         if unknown := sorted(set(values) - known):
+            known = known - {"plots", "series"} | set(SETTINGS)
             raise LoadError(f"Unknown choice {unknown[0]!r}. Use {', '.join(sorted(known))}.")
         metrics = values.get("metrics")
         lists: dict[str, Any] = {

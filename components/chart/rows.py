@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from wattline.analysis.gpus import Gpu
-from wattline.analysis.kinds import direction, prominence, spelled
+from wattline.analysis.kinds import prominence, spelled
 from wattline.analysis.timeline import Metric, TiedSources, Timeline
 from wattline.analysis.units import format_duration
 from wattline.columns.column import Floats
@@ -81,7 +81,7 @@ def row_titles(timeline: Timeline) -> dict[str, str]:
     }
     ordered = sorted(
         timeline.metrics,
-        key=lambda m: ({-1: 0, 1: 1, 0: 2}[direction(m.id.name)], prominence(m.id.name)),
+        key=lambda m: ({-1: 0, 1: 1, 0: 2}[m.direction], prominence(m.id.name)),
     )
     for metric in ordered:
         titles.setdefault(row_of(metric.row), metric_title(metric.id.name))
@@ -93,8 +93,9 @@ def default_rows(timeline: Timeline) -> list[str]:
     titles = row_titles(timeline)
     readings = [row for row in titles if row in GPU_ROWS]
     metrics = [row for row in titles if row not in GPU_ROWS]
-    losses, scores = ([row for row in metrics if direction(row) == way] for way in (-1, 1))
-    if (headline := timeline.headline) and direction(headline.id.name) > 0:
+    ways = {row_of(metric.row): metric.direction for metric in timeline.metrics}
+    losses, scores = ([row for row in metrics if ways.get(row) == way] for way in (-1, 1))
+    if (headline := timeline.headline) and (headline.direction > 0 or headline.main):
         scores = [row_of(headline.row)]
     trained = {row_of(metric.row) for metric in timeline.metrics if metric.id.split == "train"}
     first_trained = [row for row in losses if row in trained][:1]
@@ -193,7 +194,7 @@ def metric_line(
 def metric_label(metric: Metric, among: Sequence[Metric]) -> str:
     """A legend label with only what sets this metric apart from the others in its row."""
     identity, peers = metric.id, [m for m in among if m.id.split == metric.id.split]
-    label = identity.split
+    label = identity.split + " (guessed)" * metric.split_guessed
     if identity.per == "epoch" and any(m.id.per != "epoch" for m in peers):
         label += " per epoch"
     if identity.rank >= 0 and any(m.id.rank != identity.rank for m in peers):

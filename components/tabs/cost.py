@@ -3,7 +3,6 @@
 from dash import html
 
 from wattline.analysis.cost import Tariff, bill, reach, unit_costs
-from wattline.analysis.kinds import direction, spelled
 from wattline.analysis.timeline import Metric
 from wattline.analysis.units import (
     DASH,
@@ -54,7 +53,8 @@ def units_section(shown: RunInView) -> list[Node]:
 
 def _target_section(shown: RunInView) -> list[Node]:
     timeline, title = shown.timeline, html.H2("Cost to reach a target")
-    rated = {row: name for row, name in row_titles(timeline).items() if direction(row)}
+    rows = {metric.row for metric in timeline.metrics if metric.direction}
+    rated = {row: name for row, name in row_titles(timeline).items() if row in rows}
     metric = pick_metric(timeline, shown.query.text("metric")) or timeline.headline
     if metric is None or metric.row not in rated or (best := metric.best()) is None:
         return [title, hint("This needs a log with a loss or a score.")]
@@ -70,7 +70,7 @@ def _target_section(shown: RunInView) -> list[Node]:
 
 
 def _reached(shown: RunInView, metric: Metric, target: float) -> Node:
-    name = f"{metric.id.split.capitalize()} {spelled(metric.id.name)}"
+    name = metric.label[0].upper() + metric.label[1:]
     if (reached := reach(shown.timeline, metric, target)) is None:
         return html.P(f"{name} never reached {format_value(target)}.")
     energy: Node = format_watt_hours(reached.energy_j)

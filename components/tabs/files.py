@@ -11,12 +11,15 @@ from wattline.analysis.units import counted
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.offsets import offset_control
 from wattline.components.run_in_view import RunInView
+from wattline.components.tabs.log import log_link
 from wattline.components.tabs.reading import reading_form
+from wattline.components.tabs.unread import unread_section
 from wattline.components.widgets import (
     Node,
     action_button,
     badge,
     hint,
+    link,
     paged,
 )
 from wattline.data_loaders.tables import SourceNote
@@ -25,7 +28,6 @@ from wattline.server.site import current_site
 from wattline.store.run import RunFile
 
 PAGE_FILES = 8
-TAIL_BYTES = 6_000
 NOTE_STYLES = {"skipped": "caution", "assumed": "", "warning": "caution"}
 
 
@@ -72,16 +74,20 @@ def file_summary(source: Source, controls: Node = None) -> list[Node]:
 
 def _file(shown: RunInView, source: Source, file: RunFile) -> Node:
     href = current_site().url(f"api/runs/{shown.run_id}/files/{quote(file.path)}")
-    controls: list[Node] = [html.A("Download", href=href, className="button")]
+    controls: list[Node] = [
+        link("Show text", log_link(file.path), className="button"),
+        html.A("Download", href=href, className="button"),
+    ]
     if shown.editable:
         controls.append(action_button("remove-file", "Remove", run=shown.run_id, file=file.path))
     parts = file_summary(source, controls)
     placements = shown.timeline.alignment.placements
     if placement := next((p for p in placements[1:] if p.source is source), None):
         parts += _alignment(shown, placement)
+    parts += unread_section(shown, source)
     if shown.editable:
         parts.append(reading_form(shown, source, file))
-    return html.Section([*parts, _tail(shown, file)], className="file")
+    return html.Section(parts, className="file")
 
 
 def _note(note: SourceNote) -> Node:
@@ -103,20 +109,6 @@ def _alignment(shown: RunInView, placement: Placement) -> list[Node]:
     if placement.zone:
         text = f"{text} {placement.zone.text}"
     return [html.P(text), *offset_control(shown, placement)]
-
-
-def _tail(shown: RunInView, file: RunFile) -> Node:
-    """Shows the end of the log, where a failed job prints its error."""
-    try:
-        with current_site().library.runs.path(shown.run_id, file).open("rb") as opened:
-            skipped = opened.seek(max(opened.seek(0, 2) - TAIL_BYTES, 0))
-            content = opened.read(TAIL_BYTES)
-    except OSError:
-        return None
-    if b"\0" in content or not content.strip():
-        return None
-    lines = content.decode(errors="replace").splitlines()[1 if skipped else 0 :]
-    return html.Details([html.Summary("Last lines"), html.Pre("\n".join(lines[-40:]), tabIndex=0)])
 
 
 @action("remove-file")

@@ -20,7 +20,8 @@ from wattline.components.chart.rows import (
     shown_rows,
 )
 from wattline.components.run_in_view import RunInView
-from wattline.components.widgets import Node, paged, table
+from wattline.components.tabs.series import GUESSED, series_form, series_link, split_buttons
+from wattline.components.widgets import Node, attrs, badge, link, paged, table
 
 PAGE_ROWS = 15
 HEADER = ("Series", "Of", "Points", ["Min", html.Small()], ["Max", html.Small()], "Last")
@@ -42,7 +43,18 @@ def metrics_tab(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
         else:
             makers += [partial(_metric, shown, metric, by_row[row]) for metric in by_row[row]]
     page, pager = paged(makers, shown.query, page_rows)
-    return [table("Series", HEADER, (make() for make in page), 2), pager]
+    actions = [html.Span("Actions", className="unseen")] * shown.editable
+    header = [*HEADER, *actions]
+    rows = ([*make(), None][: len(header)] for make in page)
+    return [series_form(shown), table("Series", header, rows, 2), pager, _hidden(shown)]
+
+
+def _hidden(shown: RunInView) -> Node:
+    hidden = {series_link(it): it.label for it in shown.timeline.all_metrics if it.hidden}
+    names = [
+        link(label, href) if shown.editable else html.Span(label) for href, label in hidden.items()
+    ]
+    return html.Div(["Hidden:", *names], className="actions hint") if names else None
 
 
 def _readings(shown: RunInView, gpu: Gpu, quantity: str) -> list[Node]:
@@ -65,7 +77,16 @@ def _metric(shown: RunInView, metric: Metric, among: list[Metric]) -> list[Node]
     figures = _figures(shown, row_of(metric.row), [metric.curve], format_value, where)
     if missing := len(series.missing):
         figures[0] += f" ({missing:,} NaN)"
-    return [metric_title(metric.id.name), metric_label(metric, among), *figures]
+    title = [metric_title(metric.id.name), badge("main score") if metric.main else None]
+    split: list[Node] = [
+        html.Span(metric_label(metric, among), title=GUESSED if metric.split_guessed else None)
+    ]
+    if not shown.editable:
+        return [title, split, *figures]
+    if metric.split_guessed:
+        split += split_buttons(shown, metric)
+    edit = link("Edit", series_link(metric), **attrs(aria_label=f"Edit {metric.label}"))
+    return [title, split, *figures, edit]
 
 
 def _figures(

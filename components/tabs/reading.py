@@ -1,5 +1,6 @@
 """The form in which the user says how a file is read, shown beside the file's first rows."""
 
+from dataclasses import replace
 from typing import Any
 
 from dash import html
@@ -44,7 +45,7 @@ PREVIEW_ROWS, PREVIEW_COLUMNS, CELL_CHARS = 5, 24, 200
 
 
 def reading_form(shown: RunInView, source: Source, file: RunFile) -> Node:
-    preview, choices = source.preview or Preview(), file.choices
+    preview, choices = source.preview or Preview(), replace(file.choices, plots=None, series=None)
     fields = _column_fields(preview, choices) if preview.columns else []
     if (source.parsed.gpus and not source.parsed.timed) or choices.interval_s:
         interval = text_input("interval_s", choices.interval_s, "number", min=0)
@@ -80,7 +81,8 @@ def _rows(preview: Preview) -> Node:
 def _picker(
     key: str, label: str, options: dict[str, str], preview: Preview, choices: Choices
 ) -> Node:
-    detected = preview.detected.get(key)
+    # Once the user has chosen, the preview tells of that choice and not of what was detected.
+    detected = None if getattr(choices, key) else preview.detected.get(key)
     automatic = f"Detected: {options.get(detected, detected)}" if detected else "Automatic"
     return labelled(label, select(key, {"": automatic} | options, getattr(choices, key) or ""))
 
@@ -117,5 +119,6 @@ def _choose(submitted: Form) -> ActionResult:
     values |= {"interval_s": submitted.number("interval_s"), "gpu_count": count and int(count)}
     choices = Choices.from_json(values | {"metrics": submitted.texts("metrics") or None})
     with edit_run(submitted.text("run")) as run:
-        run.file(submitted.text("file")).choices = choices
+        file = run.file(submitted.text("file"))
+        file.choices = replace(choices, plots=file.choices.plots, series=file.choices.series)
     return ActionResult(f"Reading {submitted.text('file')} again.", reload=True)

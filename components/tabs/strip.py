@@ -8,10 +8,12 @@ from wattline.components.run_in_view import RunInView, panel
 from wattline.components.tabs.config import config_tab
 from wattline.components.tabs.cost import cost_tab
 from wattline.components.tabs.files import files_tab
+from wattline.components.tabs.log import log_tab
 from wattline.components.tabs.metrics import metrics_tab
 from wattline.components.tabs.notes import notes_tab
 from wattline.components.tabs.phases import phases_tab
 from wattline.components.widgets import Node, attrs, link
+from wattline.server.access import LIVE_ID
 
 
 def tabs(shown: RunInView) -> list[Node]:
@@ -24,14 +26,16 @@ def tabs(shown: RunInView) -> list[Node]:
         "cost": ("Cost", cost_tab, drawable),
         "notes": ("Notes and events", notes_tab, drawable),
         "config": ("Config and data", config_tab, facts),
+        "log": ("Log", log_tab, bool(timeline.sources) and shown.run_id != LIVE_ID),
         "files": ("Files", files_tab, True),
     }
     offered = [name for name, (_, _, wanted) in every.items() if wanted]
-    current = shown.query.text("tab") if shown.query.text("tab") in offered else offered[0]
+    default = "files" if offered[0] == "log" else offered[0]
+    current = shown.query.text("tab") if shown.query.text("tab") in offered else default
     links = [
         link(
             every[name][0],
-            view_link(tab=name, page=None),
+            view_link(tab=name, page=None, series=None),
             **attrs(aria_current="true" if name == current else None),
         )
         for name in offered

@@ -11,7 +11,6 @@ import numpy as np
 
 from wattline.analysis import pace
 from wattline.analysis.alignment import Placement, counting_markers
-from wattline.analysis.kinds import direction
 from wattline.analysis.sensor import Correction, NoCorrection, best_by_kind
 from wattline.analysis.source import Intervals
 from wattline.analysis.timeline import Metric, Timeline
@@ -177,7 +176,7 @@ class TargetReached:
 
 def reach(timeline: Timeline, metric: Metric, target: float) -> TargetReached | None:
     """Finds the first point that reaches the target; None if none does, or it is no score."""
-    better, curve = direction(metric.id.name), metric.curve
+    better, curve = metric.direction, metric.curve
 
     def reaches(lo: int, hi: int) -> bool:
         rows = curve.track.extremes(lo, hi)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from wattline.columns.column import Column, ColumnFolder, Floats
 from wattline.columns.readings import Readings, new_readings
 from wattline.columns.series import STORED_KEYS, Series, SeriesId
+from wattline.data_loaders.corrections import SeriesCorrection
 from wattline.data_loaders.job_info import CommandLifetime, JobInfo, Sharing
 from wattline.data_loaders.tables import READINGS, DurationId, Fact, Preview, SourceInfo, Tables
 
@@ -195,6 +196,7 @@ class Source:
     error: str | None = None
     preview: Preview | None = None
     written_at: float = 0.0  # when the file was last written, in Unix time
+    corrections: tuple[SeriesCorrection, ...] = ()
 
 
 def _floats(table: pd.DataFrame, column: str) -> Floats:

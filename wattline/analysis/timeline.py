@@ -10,11 +10,12 @@ import numpy as np
 from wattline.analysis.alignment import Placement, align
 from wattline.analysis.attempts import find_trainings, logged_spans
 from wattline.analysis.clocks import Offset
+from wattline.analysis.corrections import corrected
 from wattline.analysis.estimated_time import with_estimates
 from wattline.analysis.evaluations import NO_MARKS, EvalMarks, find_marks
 from wattline.analysis.gpus import EnergyMeter, Gpu, default_gpus, find_gpus, seconds_within
 from wattline.analysis.job import Job, Span, find_job
-from wattline.analysis.kinds import KINDS, SHADED, Kind, direction, prominence
+from wattline.analysis.kinds import KINDS, SHADED, Kind, direction, prominence, spelled
 from wattline.analysis.moments import Moment
 from wattline.analysis.phases import Phase, PhaseTotals, find_phases
 from wattline.analysis.resume import join_chains, join_series
@@ -22,6 +23,7 @@ from wattline.analysis.source import Source
 from wattline.columns.column import ColumnFolder
 from wattline.columns.curve import Curve, PiecewiseScale, Point, place
 from wattline.columns.series import Key, Series, SeriesId
+from wattline.data_loaders.corrections import SeriesCorrection
 from wattline.data_loaders.names import SeriesName, is_split_guessed
 from wattline.data_loaders.tables import Fact
 
@@ -108,6 +110,32 @@ class Metric:
     placement: Placement
     split_guessed: bool = False  # the file did not say whether this is train or eval
     within: Span = (-np.inf, np.inf)  # the job's span, where the curve goes beyond it
+    correction: SeriesCorrection | None = None  # what the user changed; `id` includes it
+    original_id: SeriesId | None = None
+    chosen_direction: int | None = None
+
+    @property
+    def id_as_read(self) -> SeriesId:
+        return self.original_id or self.id
+
+    @property
+    def direction(self) -> int:
+        """1 if higher is better, -1 if lower is, else 0. Ask this, as the user can correct it."""
+        return direction(self.id.name) if self.chosen_direction is None else self.chosen_direction
+
+    @property
+    def hidden(self) -> bool:
+        return bool(self.correction and self.correction.hide)
+
+    @property
+    def main(self) -> bool:
+        """Whether the user made it the run's main score."""
+        return bool(self.correction and self.correction.main)
+
+    @property
+    def label(self) -> str:
+        """Its split and name for a sentence, such as `eval AUC`, with a guess marked."""
+        return f"{self.id.split} {spelled(self.id.name)}" + " (split guessed)" * self.split_guessed
 
     @property
     def row(self) -> str:
@@ -123,7 +151,7 @@ class Metric:
         return range(*curve.keys.searchsorted(curve.scale.back(np.array(self.within))))
 
     def best(self) -> Point | None:
-        extremes, better = self.curve.extremes(*self.within), direction(self.id.name)
+        extremes, better = self.curve.extremes(*self.within), self.direction
         return extremes[better > 0] if extremes and better else None
 
 
@@ -169,12 +197,15 @@ class Timeline:
         self.metrics = [
             m for p in placements for m in _metrics(p, joined.get(p, p.source.parsed.series))
         ]
+        self.chains, self.metrics = chains, corrected(self.metrics, chains)
         loose = [p for p in placements if p.loose and not adjustments.one_run]
         tied = [p for p in placements if p not in loose]
         self.groups = [self._group(members) for members in [tied, *([p] for p in loose)] if members]
         self.job = self._find_job(bool(chosen)) if self.timed else None
         if self.job:
             self._narrow_to(self.job)
+        self.all_metrics = self.metrics
+        self.metrics = [metric for metric in self.all_metrics if not metric.hidden]
         self.meter = EnergyMeter(self.gpus)
         for number, group in enumerate(self.groups):
             group.metrics = [it for it in self.metrics if it.placement in group.placements]
@@ -302,9 +333,17 @@ class Timeline:
     @cached_property
     def headline(self) -> Metric | None:
         """The run's main measure of quality: eval before train, and AUC before loss."""
-        rated = [metric for metric in self.metrics if direction(metric.id.name)]
+        rated = [metric for metric in self.metrics if metric.direction]
         rated.sort(key=lambda m: (m.id.split != "eval", prominence(m.id.name), m.id.per != "epoch"))
+        rated.sort(key=lambda m: not m.main)
         return next((metric for metric in rated if metric.best()), None)
+
+    @cached_property
+    def file_metrics(self) -> list[Metric]:
+        """Each file's own series, hidden ones included, before resumed files are joined."""
+        placements = self.alignment.placements
+        metrics = [m for p in placements for m in _metrics(p, p.source.parsed.series)]
+        return corrected(metrics, self.chains)
 
     @cached_property
     def events(self) -> list[Event]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from wattline.analysis.corrections import correction_warnings
 from wattline.analysis.gpus import Gpu, counter_check, list_gpus, seconds_within
 from wattline.analysis.source import MAX_EVENTS
 from wattline.analysis.timeline import Timeline
@@ -27,7 +28,8 @@ SAME_START_S = 60.0  # the processes of one job start and stop this close togeth
 def data_warnings(timeline: Timeline) -> list[str]:
     """Returns the warnings about files and readings. The page shows those on alignment apart."""
     checks = _about_files, _about_gpus, _about_energy, _about_dropouts, _about_sharing
-    return [text for check in checks for text in check(timeline)]
+    found = [text for check in checks for text in check(timeline)]
+    return [*found, *correction_warnings(timeline)]
 
 
 def alignment_warnings(timeline: Timeline) -> list[str]:

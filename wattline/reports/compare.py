@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from wattline.analysis.cost import reach
-from wattline.analysis.kinds import KINDS, direction, prominence
+from wattline.analysis.kinds import KINDS, prominence
 from wattline.analysis.sensor import Correction, NoCorrection, correct, corrected_by_kind
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.reports.report import Report, plain
@@ -56,8 +57,9 @@ def compare(
     if row and row not in choices:
         others = f"Choose from {', '.join(list(choices)[:20])}." if choices else "They have none."
         raise ValueError(f"The runs have no metric {metric!r} with a best value. {others}")
-    split, better = (choices[row], direction(row)) if row else (None, 0)
+    split, better = (choices[row], _direction(timelines, row)) if row else (None, 0)
     metrics = [pick_metric(timeline, row, split) if row else None for timeline in timelines]
+    metrics = [each and replace(each, chosen_direction=better) for each in metrics]
     bests = [best.value for each in metrics if each and (best := each.best())]
     if target is None and bests:
         target = min(bests) if better > 0 else max(bests)
@@ -75,24 +77,34 @@ def compare(
         "metrics": list(choices),
         "runs": [
             {"name": name, "simulated": timeline.simulated, **run}
+            | {"split_guessed": bool(chosen and chosen.split_guessed)}
             | {"change": _changes(run, figures[baseline])}
-            for (name, timeline), run in zip(runs, figures, strict=True)
+            for (name, timeline), run, chosen in zip(runs, figures, metrics, strict=True)
         ],
         "config": _config(timelines),
     }
     return {key: plain(value) for key, value in result.items()}
 
 
+def _direction(timelines: Sequence[Timeline], row: str) -> int:
+    """Returns which way a measure improves. A correction in any run holds for all of them."""
+    rated = [m for timeline in timelines for m in timeline.metrics if m.row == row and m.direction]
+    return min(rated, key=lambda metric: metric.chosen_direction is None).direction
+
+
 def _choices(timelines: Sequence[Timeline]) -> dict[str, str]:
     """Maps each loss or score to the split that most runs have it in, the main one first."""
     holders: dict[tuple[str, str], set[Timeline]] = {}
-    for timeline in timelines:
-        for metric in timeline.metrics:
-            if direction(metric.row):
-                holders.setdefault((metric.row, metric.id.split), set()).add(timeline)
+    metrics = [(timeline, metric) for timeline in timelines for metric in timeline.metrics]
+    rated = {metric.row for _, metric in metrics if metric.direction}
+    main = {(metric.row, metric.id.split) for _, metric in metrics if metric.main}
+    for timeline, metric in metrics:
+        if metric.row in rated:
+            holders.setdefault((metric.row, metric.id.split), set()).add(timeline)
     choices: dict[str, str] = {}
     for row, split in sorted(
-        holders, key=lambda key: (-len(holders[key]), key[1] != "eval", prominence(key[0]))
+        holders,
+        key=lambda key: (-len(holders[key]), key not in main, key[1] != "eval", prominence(key[0])),
     ):
         choices.setdefault(row, split)
     return choices

@@ -47,11 +47,18 @@ def _figures(result: Report) -> list[tuple[str, str, Writer]]:
         *figures,
         ("Mean power", "mean_power_w", format_power),
         ("Peak memory", "peak_memory_mib", format_memory),
-        (f"Best {result['split']} {metric}", "best", format_value),
+        (f"Best {result['split']} {metric}{guess_remark(result)}", "best", format_value),
         (f"Steps to {goal}", "target_step", format_count),
         (f"Time to {goal}", "target_seconds", format_duration),
         (f"Energy to {goal}", "target_energy_j", format_energy),
     ]
+
+
+def guess_remark(result: Report) -> str:
+    """Returns words that say in how many runs the compared metric's split is a guess, if in any."""
+    guessed, count = sum(run["split_guessed"] for run in result["runs"]), len(result["runs"])
+    where = "" if guessed == count else f" in {guessed} of {count} runs"
+    return f" (split guessed{where})" if guessed else ""
 
 
 def _missed(run: Report, key: str) -> bool:

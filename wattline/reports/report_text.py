@@ -137,6 +137,7 @@ def _about_sensor(report: Report) -> Iterator[str]:
 
 def _series_row(series: Report) -> list[str]:
     label = f"{series['split']} {series['name']}"
+    label += " (split guessed)" if series["split_guessed"] else ""
     label += " per epoch" if series["per"] == "epoch" else ""
     label += "" if series["rank"] is None else f", rank {series['rank']}"
     ends = [series["first"], series["last"]]

@@ -20,6 +20,7 @@ class Summary:
     power_w: list[float | None]  # the mean of each of a few equal stretches
     simulated: bool
     unread_files: int
+    best_split_guessed: bool = False
 
 
 def summarize(timeline: Timeline) -> Summary:
@@ -34,6 +35,7 @@ def summarize(timeline: Timeline) -> Summary:
         best_value=best.value if best else None,
         power_w=_sparkline(timeline),
         simulated=timeline.simulated,
+        best_split_guessed=bool(headline and headline.split_guessed),
         unread_files=sum(bool(source.error) for source in timeline.sources),
     )
 

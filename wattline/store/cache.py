@@ -44,7 +44,7 @@ class CacheEntry:
 
     def __init__(self, folder: Path) -> None:
         self.column_folder = ColumnFolder(folder)
-        self._folder = folder
+        self.folder = folder
         self._state = folder / "state"
         # It exists while the columns are being changed, so it tells of a crash.
         self._progress = folder / "progress"
@@ -55,7 +55,7 @@ class CacheEntry:
             content = self._state.read_bytes()
             if self._progress.exists() or content[:4] != _checksum(content[4:]):
                 return None
-            os.utime(self._folder)
+            os.utime(self.folder)
             file = io.BytesIO(content[4:])
             boot_s, marks = pickle.load(file)
             # Reading every column is slow, so it is done only if one can have been damaged: its
@@ -74,15 +74,15 @@ class CacheEntry:
         """The size and the time of change of each column's file, by name."""
         marks = {}
         with suppress(OSError):
-            for file in os.scandir(self._folder):
+            for file in os.scandir(self.folder):
                 if file.name.endswith(SUFFIX):
                     status = file.stat()
                     marks[file.name] = status.st_size, max(status.st_ctime_ns, status.st_mtime_ns)
         return marks
 
     def clear(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
-        self._folder.mkdir(parents=True, exist_ok=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
 
     def record_progress(self, position: int) -> None:
         """Record how far the work has got. Call it before the first change to a column."""

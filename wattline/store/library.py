@@ -5,7 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -185,7 +185,7 @@ class Library:
             return memory
 
     def _source_key(self, run: StoredRun, file: RunFile) -> str:
-        return cache_key(run.id, file.id, file.choices, self.limits)
+        return cache_key(run.id, file.id, file.choices.for_parsing(), self.limits)
 
     def _deletion_check(self, run_id: str) -> Callable[[], object]:
         """A cheap function that raises once the run is deleted, so that Cancel stops parsing."""
@@ -242,6 +242,9 @@ class Library:
             assert isinstance(phase_totals, PhaseTotals)
             return phase_totals
 
-        return OpenedRun(
-            run, revision, Timeline(list(current.values()), adjustments, phase_totals), updated_at
-        )
+        # A source is not parsed again when a series is only relabelled.
+        sources = [
+            replace(source, corrections=file.choices.series or ())
+            for file, source in zip(run.present, current.values(), strict=True)
+        ]
+        return OpenedRun(run, revision, Timeline(sources, adjustments, phase_totals), updated_at)

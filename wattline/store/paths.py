@@ -17,7 +17,7 @@ from wattline.store.errors import StoreError
 from wattline.store.incoming import expand
 from wattline.store.run import StoredRun
 from wattline.store.runs import RunStore, name_for
-from wattline.store.set_option import ChoicesByGlob
+from wattline.store.set_option import ChoicesByGlob, merged
 from wattline.store.sources import read_source
 
 
@@ -43,7 +43,7 @@ def _choices(names: Sequence[str], by_glob: ChoicesByGlob) -> dict[str, Choices]
         if not matched:
             raise StoreError(f"No file matches {glob!r}. The files are {', '.join(names[:10])}.")
         for name in matched:
-            values[name] |= chosen
+            values[name] = merged(values[name], chosen)
     return {name: Choices.from_json(chosen) for name, chosen in values.items()}
 
 
@@ -79,6 +79,6 @@ def store_paths(runs: RunStore, paths: Sequence[Path], by_glob: ChoicesByGlob) -
             choices = _choices([file.path for file in run.files], by_glob)
             for file in run.files:
                 file.choices = Choices.from_json(
-                    file.choices.to_json() | choices[file.path].to_json()
+                    merged(file.choices.to_json(), choices[file.path].to_json())
                 )
     return run

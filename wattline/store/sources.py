@@ -64,7 +64,15 @@ def read_source(
         state.ended = not growing
         entry.save(state)
     preview = state.preview or state.parsed.info.preview
-    return Source(context.path, state.parsed, growing, state.error, preview, written_at)
+    return Source(
+        context.path,
+        state.parsed,
+        growing,
+        state.error,
+        preview,
+        written_at,
+        corrections=context.choices.series or (),
+    )
 
 
 def _fresh(entry: CacheEntry, context: ReadContext, hints: dict[str, Any]) -> _ReadingState:

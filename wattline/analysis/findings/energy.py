@@ -82,7 +82,7 @@ def after_best(grid: ReadingGrid) -> Finding | None:
         return None
     name, where = spelled(metric.id.name), grid.where(metric, best.row)
     text = (
-        f"Eval {name} was best at {where}, with {format_value(best.value)}; going on for "
+        f"The {metric.label} was best at {where}, with {format_value(best.value)}; going on for "
         f"{later:,} more evaluations brought no gain and {cost}."
     )
     moment = format_moment(best.at) if has_times(timeline, metric) else where

@@ -63,7 +63,7 @@ def crash(grid: ReadingGrid) -> Finding | None:
 def _losses(grid: ReadingGrid) -> list[Metric]:
     """Returns the loss series: the main loss first, and train before eval."""
     found = [m for m in grid.timeline.metrics if m.row.endswith("loss") or m.row.startswith("loss")]
-    found = [metric for metric in found if "scale" not in metric.row]
+    found = [metric for metric in found if "scale" not in metric.row and metric.direction <= 0]
     return sorted(found, key=lambda m: (prominence(m.row), m.id.split != "train", -len(m.curve)))
 
 
@@ -75,7 +75,7 @@ def nan_loss(grid: ReadingGrid) -> Finding | None:
     curve, missing = metric.curve, metric.series.missing
     first = curve.point(int(missing[0]))
     what = "NaN" if np.isnan(first.value) else "infinite"
-    text = f"The {metric.id.split} {metric.id.name} was {what} at {grid.where(metric, first.row)}"
+    text = f"The {metric.label} was {what} at {grid.where(metric, first.row)}"
     end = first.at
     if len(missing) == len(curve) - first.row:
         end = max(grid.timeline.group_of(metric.placement).span[1], first.at)

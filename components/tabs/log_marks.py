@@ -1,0 +1,152 @@
+"""Turns a log's lines into what the Log tab shows: their text, with what was read marked."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wattline.analysis.line_positions import (
+    TableRows,
+    metrics_with_lines,
+    position_of_line,
+    rows_on_line,
+)
+from wattline.analysis.source import Source
+from wattline.analysis.timeline import Metric, Timeline
+from wattline.data_loaders.text.block import LineBlock
+from wattline.data_loaders.text.line_kinds import MAX_CHARS, split_line
+
+MAX_DRAWINGS = 6  # of a progress bar that is redrawn within one line
+MAX_LINE_BYTES = 2**16  # of a longer line only the end is looked at, unless it is selected
+MAX_VALUES = 20_000
+
+_STAMP = re.compile(r"\d+:\d+:\d+(?:[.,]\d+)?|\d+[-/]\d+[-/]\d+")
+_PLAIN = re.compile(r"(?i)(?:(?<!\w)-)?(?:(?:\d+(?:\.\d+)?|\.\d+)(?:e[-+]?\d+)?|\b(?:nan|inf)\b)")
+_WITH_COMMA = re.compile(r"(?:(?<!\w)-)?\d+(?:(?:,\d{3})+(?:\.\d+)?(?!\d)|,\d+)")
+_SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "B": 1e9}
+_COLUMN_ROLES = ("power", "memory", "phase")
+
+
+class Mark(NamedTuple):
+    start: int
+    end: int
+    style: str  # a CSS class
+    title: str = ""
+
+
+def drawings(raw: bytes) -> list[str]:
+    """Return a line's text without colour codes, once for each time that it was redrawn."""
+    block = LineBlock(raw + b"\n", 1)
+    return [text for row in range(len(block)) if (text := block.text(row)).strip()] or [""]
+
+
+def numbers_in(text: str) -> Iterator[tuple[tuple[int, int], float]]:
+    """Yield each number with its span, once for each way in which it can be read."""
+    text = _STAMP.sub(lambda stamp: " " * len(stamp[0]), text)
+    for match in (*_PLAIN.finditer(text), *_WITH_COMMA.finditer(text)):
+        scale = _SCALES.get(text[match.end() : match.end() + 2].strip()[:1], 1)
+        for spelling in {match[0].replace(",", ""), match[0].replace(",", ".")}:
+            if spelling.count(".") < 2:
+                yield from ((match.span(), float(spelling) * factor) for factor in {1, scale})
+
+
+class LineMarker:
+    def __init__(self, timeline: Timeline, source: Source, first: int, last: int) -> None:
+        self._metrics = metrics_with_lines(timeline, source.name)
+        self._on_page = [
+            metric
+            for metric in self._metrics
+            if rows_on_line(metric, first).start < rows_on_line(metric, last).stop
+        ]
+        self._placing = sorted({*self._on_page, *self._metrics[:8]}, key=self._metrics.index)
+        self._preview = source.preview or source.parsed.info.preview
+        placement = next((it for it in timeline.alignment.placements if it.source is source), None)
+        self.group = timeline.groups.index(timeline.group_of(placement)) if placement else 0
+        self._table = TableRows(placement) if placement and self._preview.columns else None
+        self._events = {it.fact.line: it for it in timeline.events if it.source == source.name}
+        self._facts = {fact.line: fact.kind for fact in source.parsed.facts}
+
+    def line(
+        self, number: int, raw: bytes, find: str, value: float | None = None, whole: bool = False
+    ) -> dict[str, Any]:
+        """Return a line as assets/log.js draws it. `value` picks among a bar's drawings."""
+        every = drawings(raw if whole or b"\r" not in raw else raw[-MAX_LINE_BYTES:])
+        wanted = [text for text in every if find and find.lower() in text.lower()]
+        if value is not None and len(every) > MAX_DRAWINGS:
+            wanted = [text for text in every if any(it == value for _, it in numbers_in(text))]
+        texts = (wanted or every)[-MAX_DRAWINGS:]
+        parts: list[Any] = [["… other drawings of this line\n", "muted"]] * (every != texts)
+        for text in texts:
+            shown = text[:MAX_CHARS]
+            marks = [*_hits(shown, find), *self._read(number, shown), *self._unread(shown)]
+            parts += [*_cut(shown, marks), "…" * (shown != text) + "\n"]
+        event = self._events.get(number)
+        at = event.at if event else self._table and self._table.position(texts[-1][:MAX_CHARS])
+        return {
+            "number": number,
+            "parts": parts,
+            "at": position_of_line(self._placing, number) if at is None else at,
+            "tag": "event" if event else self._facts.get(number),
+        }
+
+    def _read(self, number: int, text: str) -> Iterator[Mark]:
+        on_line = [(it, rows) for it in self._on_page if (rows := rows_on_line(it, number))]
+        numbers = list(numbers_in(text)) if on_line else []
+        for metric, rows in on_line:
+            values = metric.curve.values[rows.start : rows.stop][-MAX_VALUES:]
+            spans = [
+                span
+                for span, it in numbers
+                if (np.isnan(values) if math.isnan(it) else _same(values, it)).any()
+            ]
+            if spans:
+                span = min(spans, key=lambda it: not _follows_name(text[: it[0]], metric))
+                numbers = [it for it in numbers if it[0] != span]
+                title = f"Read as {metric.label}" + ", hidden" * metric.hidden
+                yield Mark(*span, f"read {metric.id.split}", title)
+        cells, start = self._table.cells(text) if self._table else {}, 0
+        roles = {self._preview.detected.get(role): role for role in _COLUMN_ROLES}
+        for column, cell in cells.items():
+            start = max(text.find(cell, start), start)
+            role = roles.get(column)
+            if role and cell.strip() and (role == "phase" or re.search(r"\d", cell)):
+                yield Mark(start, start + len(cell), "read", f"Read as {role}")
+            start += len(cell)
+
+    def _unread(self, text: str) -> Iterator[Mark]:
+        kind, numbers = split_line(text) if self._preview.unread else ("", [])
+        for unread in self._preview.unread:
+            if f" {kind}".endswith(f" {unread.kind}"):  # after the stamp and the logger's name
+                before = len(numbers) - unread.kind.count("#")
+                for it in unread.numbers:
+                    yield Mark(*numbers[before + it.index].span, "unread", "Not read; see Files")
+                return
+
+
+def _same(values: np.typing.NDArray[np.float64], number: float) -> np.typing.NDArray[np.bool_]:
+    return values == number if math.isinf(number) else abs(values - number) <= 1e-9 * abs(number)
+
+
+def _follows_name(before: str, metric: Metric) -> bool:
+    stem = metric.id_as_read.name.rpartition("_")[2][:3].lower()
+    return stem in re.split(r"\d[\s,|]", before[-40:].lower())[-1]
+
+
+def _hits(text: str, find: str) -> list[Mark]:
+    found = re.finditer(re.escape(find), text, re.IGNORECASE) if find else ()
+    return [Mark(*match.span(), "hit") for match in found]
+
+
+def _cut(text: str, marks: list[Mark]) -> Iterator[Any]:
+    """Yield plain texts and [text, style, title] lists. Of marks that overlap, the first stays."""
+    kept: list[Mark] = []
+    for mark in marks:
+        if all(mark.end <= other.start or other.end <= mark.start for other in kept):
+            kept.append(mark)
+    at = 0
+    for start, end, style, title in sorted(kept):
+        yield from (text[at:start], [text[start:end], style, title])
+        at = end
+    yield text[at:]
