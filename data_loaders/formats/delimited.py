@@ -4,6 +4,7 @@ import re
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.bulk import BulkSplitter
+from wattline.data_loaders.formats.codecarbon import CodeCarbonParser, is_codecarbon
 from wattline.data_loaders.formats.dialect import SPACES, STAMP_COMMA, Dialect, find_dialect
 from wattline.data_loaders.formats.splitter import Splitter, is_cut
 from wattline.data_loaders.lines import whole_lines
@@ -11,6 +12,7 @@ from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import SourceInfo, Tables
 from wattline.data_loaders.tabular.cells import Cells, thousands_mark
 from wattline.data_loaders.tabular.columns import names_curve
+from wattline.data_loaders.tabular.readings import HWINFO
 from wattline.data_loaders.tabular.rows import CUT_OFF, RowReader
 
 MARKER_CSV, MARKERS, RECORDING = "Marker CSV", "Markers", "Wattline recording"
@@ -23,6 +25,8 @@ FORMATS = {
     "rocm-smi CSV": r"(?:.*,)?device,.*(?:graphics package power|gpu use \(%\)|vram total)",
     "amd-smi CSV": r"(?:timestamp,)?gpu,(?:.*,)?(?:gfx|gfx_clk|gfx_activity|socket_power)(?:,|$)",
     "GPU-Z log": r"date,gpu (?:core )?clock \[",
+    HWINFO: r"date,time,.*\[(?:mhz|yes/no)\]",
+    "xpu-smi CSV": r"timestamp,deviceid,",
     "Ultralytics CSV": r"epoch,.*train/(?:box_)?loss.*metrics/",
 }
 _KEY = re.compile(r"\b(\w{1,40})[ :=]{1,3}\d")
@@ -38,6 +42,8 @@ def open_delimited(head: str, context: ReadContext) -> Parser | None:
         map(names_curve, _KEY.findall(lines[dialect.first_line - 1]))
     ):
         return None  # `3 epoch, loss 0.5` is no row
+    if is_codecarbon(dialect.names) and not context.choices.power:
+        return CodeCarbonParser(dialect, context)
     return DelimitedParser(dialect, lines, context)
 
 

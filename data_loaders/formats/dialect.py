@@ -115,6 +115,7 @@ def _with_header(
         dialect.split(line.lstrip("# ") if dialect.separator == SPACES else line)
         for _, line in lines
     ]
+    headers = [at for at, cells in enumerate(rows) if len(cells) > 1 and is_header(cells)]
     best = None
     for at, cells in enumerate(rows[:_MOST_TITLE_LINES]):
         names = header_names(cells) if cells else []
@@ -125,12 +126,34 @@ def _with_header(
         found = Dialect(dialect.separator, names, first_line=lines[at][0])
         found.comma_in_stamps = _has_comma_in_stamps(found, [line for _, line in lines[at + 1 :]])
         known = sum(map(columns.is_known, names))
-        if _has_rows(found, [line for _, line in lines[at:]], known, title_lines=at):
+        # A later header, which may have other columns, ends this one's rows.
+        end = next((it for it in headers if it > at + 1 and rows[it] != cells), len(rows))
+        end = end if at in headers else len(rows)
+        if _has_rows(found, [line for _, line in lines[at:end]], known, title_lines=at):
             if at + 1 < len(rows) and is_units_row(units := rows[at + 1]):
                 found.names = _with_units(names, units)
             if best is None or (known, len(names)) > best[0][:2]:
                 best = (known, len(names), -at), found
+            if end < len(rows) and _is_log_row(rows[end - 1]):
+                break
+    if best:
+        _include_rows_above(best[1], lines)
     return best
+
+
+def _is_log_row(cells: list[str]) -> bool:
+    """Whether a row has only values, or a time among mostly values, as a title has not."""
+    values = sum(is_value(cell) or is_missing(cell.strip()) for cell in cells)
+    return values == len(cells) or (2 * values > len(cells) and any(map(is_time, cells)))
+
+
+def _include_rows_above(dialect: Dialect, lines: list[tuple[int, str]]) -> None:
+    """A file cut by `tail` or a rotation has rows above its first header, and they are no title."""
+    above = [
+        (at, dialect.fit(dialect.split(line))) for at, line in lines if at < dialect.first_line
+    ]
+    if above and is_header(dialect.names) and all(row and _is_log_row(row) for _, row in above):
+        dialect.first_line = above[0][0] - 1
 
 
 def _has_comma_in_stamps(dialect: Dialect, rows: list[str]) -> bool:

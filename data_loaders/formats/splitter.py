@@ -13,6 +13,7 @@ from wattline.data_loaders.formats.dialect import (
 )
 from wattline.data_loaders.tables import SourceInfo
 from wattline.data_loaders.tabular.cells import Cells, quantity
+from wattline.data_loaders.tabular.columns import RULES, match_reading
 
 _STAMP_ABOVE = "time (line above)"
 _TOTALS = ("total", "totals", "sum", "average", "mean")
@@ -81,10 +82,22 @@ class Splitter:
         return None
 
     def _use_header(self, names: list[str]) -> None:
+        """Switch to a later header. A column that it spells another way keeps its first name."""
         spelled = {name.partition(" [")[0].lower(): name for name in self.dialect.names}
-        names = [spelled.get(name.lower(), name) for name in names]
+        meant = {_meaning(name): name for name in self.dialect.names if name not in names}
+        meant.pop(None, None)
+        names = [spelled.get(name.lower()) or meant.get(_meaning(name), name) for name in names]
         if names != self.dialect.names:
             self.dialect.names = header_names(names)
+
+
+def _meaning(name: str) -> tuple[str, float, str | None] | None:
+    """Return a column's role, the size of its unit and its GPU, as far as its name gives them."""
+    if (match := match_reading(name)) and match.sure:
+        return match.role, RULES[match.role].units.get(match.unit or "", 1.0), match.gpu
+    if name.lower() in ("time", "timestamp", "datetime"):
+        return "time", 1.0, None
+    return ("gpu", 1.0, None) if name.lower() in ("index", "gpu", "gpu_id", "gpu_index") else None
 
 
 def is_cut(cell: str, earlier: list[str | None]) -> bool:

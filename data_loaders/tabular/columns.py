@@ -52,7 +52,10 @@ _MEMORY = "memory mem vram fb gmem framebuffer"
 
 RULES = {
     "power_limit_w": ColumnRule(
-        "power pwr", "enforced current mgmt management", POWER_UNITS, "limit cap max"
+        "power pwr",
+        "enforced current mgmt management graphics package",
+        POWER_UNITS,
+        "limit cap max",
     ),
     "power_w": ColumnRule(
         "power pwr watts wattage",
@@ -89,6 +92,7 @@ LABELS = {
     "gpu": "gpu_id gpu_index gpu_idx gpu gpu_num gpu_number gpu_no device_id device_index device"
     " card index idx minor_number uuid gpu_uuid pci_bus_id gpu_bus_id bus_id serial"
     " local_rank rank id",
+    "tile": "tile_id tile",
     "host": "host hostname host_name node node_name nodename",
     "name": "gpu_name name device_name card_series model_name product_name",
     "uuid": "uuid gpu_uuid",
@@ -141,6 +145,12 @@ _VOCABULARY = _ANY.union(
     TIME_KEYS, TIME_UNITS, _TIME_EXTRAS, _NOT_THE_GPU, ("id", "index", "idx", "uuid", "name"),
     *(f"{r.keys} {r.extras} {r.needs} {' '.join(r.units)}".split() for r in RULES.values()),
 )  # fmt: skip
+_HOST_PARTS = _set(
+    "cpu package pkg rapl uncore psys ia cores processor dram ram system host node platform server"
+    " machine wall pdu psu ipmi battery"
+)
+_GPU_OR_CPU_PARTS = _set("socket core chip")
+_ABOUT_GPU = _set("gpu gpus graphics gfx card device cuda nvml dcgm vram")
 _COLUMNS_TO_A_SERIES = 4  # others may hold text
 _GPU_WORDS = ("gpu", "gpus", "card", "device", "cuda")
 _PLAIN_LETTERS = str.maketrans("µμ", "uu", "Â")  # `Â°C` is UTF-8 that was once read as Latin-1
@@ -202,6 +212,16 @@ def check_width(count: int, limits: Limits) -> None:
 def throttle_bit(name: str) -> int | None:
     found = re.fullmatch(r"clocks_(?:event|throttle)_reasons\.(\w+)", name.lower())
     return THROTTLE_BITS.get(found[1]) if found else None
+
+
+def names_host_part(name: str, header: list[str]) -> bool:
+    """Whether a name such as `package_power_w` is about the CPU or the host, and not a GPU."""
+    parts = {*words(name), *names.words(name)}
+    if parts & _ABOUT_GPU:
+        return False
+    if parts & _GPU_OR_CPU_PARTS and not any(_ABOUT_GPU & set(words(it)) for it in header):
+        return True
+    return bool(parts & _HOST_PARTS)
 
 
 def names_time(name: str) -> bool:

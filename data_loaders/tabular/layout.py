@@ -29,7 +29,7 @@ class TableLayout:
     readings: Readings = field(default_factory=dict)
     throttle_bits: dict[str, int] = field(default_factory=dict)
     time: TimeColumn | None = None
-    # By role: gpu, host, name, uuid, after_gap, marker, phase, split, step, epoch and rank.
+    # By role: gpu, tile, host, name, uuid, after_gap, marker, phase, split, step, epoch and rank.
     roles: dict[str, str] = field(default_factory=dict)
     has_marker_rows: bool = False
     per: Per = "step"
@@ -51,8 +51,11 @@ class TableLayout:
         if (role := names.role_of(name)) in _POSITIONS:
             return role not in self.roles
         match = columns.match_reading(name)
-        if not match or not match.sure or match.role in self.readings.get(match.gpu or ANY_GPU, ()):
+        if not match or not match.sure:
             return False
+        if taken := self.readings.get(match.gpu or ANY_GPU, {}).get(match.role):
+            first = columns.match_reading(taken[0].name)  # a later header may give another unit
+            return bool(first and first.family == match.family and first.unit != match.unit)
         return bool(self.readings) or match.role == "power_w"
 
 
@@ -118,7 +121,7 @@ def _is_telemetry(head: TableHead, layout: TableLayout, readings: Readings) -> b
 
 
 def _find_gpu_labels(head: TableHead, layout: TableLayout, has_header: bool) -> None:
-    for role in ("host", "name", "uuid", "after_gap"):
+    for role in ("host", "name", "uuid", "tile", "after_gap"):
         if named := head.labelled(role):
             layout.roles[role] = named[0]
     if ANY_GPU not in layout.readings:

@@ -11,6 +11,7 @@ from wattline.data_loaders.tabular.columns import (
     RULES,
     ColumnMatch,
     match_reading,
+    names_host_part,
     without_gpu_number,
     words,
 )
@@ -22,6 +23,8 @@ MOST_WATTS = 5_000  # no GPU draws more; a blank value in DCGM is about 1.4e14
 MOST_MIB = 2**21
 _MOST_GIB = 500
 _CHOICES = {"power_w": "power", "memory_mib": "memory"}
+HWINFO = "HWiNFO log"
+_NUMBERED = re.compile(r" \(column \d+\)$")  # a name that an earlier column has too
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^][]*\]")
 _IN_MIB_OR_WATTS = ("memory.used", "used_vram", "power.draw")
 
@@ -84,7 +87,7 @@ def _note_unread(head: TableHead, roles: set[str], matches: dict[str, ColumnMatc
 
 def _match(head: TableHead, name: str) -> ColumnMatch | None:
     """Match a column's name, ignoring a garbled unit in it if the cells carry their own."""
-    match = match_reading(name)
+    match = match_reading(_NUMBERED.sub("", name) if head.info.format == HWINFO else name)
     if not match and (bare := match_reading(_BRACKETED.sub("", name))) and head.unit(name):
         mangled = not all(part.isascii() for part in _BRACKETED.findall(name)) or "?" in name
         return bare if mangled else None
@@ -96,8 +99,12 @@ def _matches(head: TableHead, has_header: bool) -> dict[str, ColumnMatch]:
         matches = {
             name: match
             for name in head.names
-            if (match := _match(head, name)) and _cells_fit(head, name, match)
+            if (match := _match(head, name))
+            and not _is_decoy(head, name, match)
+            and _cells_fit(head, name, match)
         }
+        if head.info.format == HWINFO:
+            matches = _of_main_gpu(head, matches)
         for name in [name for name in matches if _may_be_the_hosts(head, name, matches)]:
             head.info.note("assumed", f"The column {name!r} was taken for the host's memory.")
             del matches[name]
@@ -113,6 +120,36 @@ def _matches(head: TableHead, has_header: bool) -> dict[str, ColumnMatch]:
             matches = {n: m for n, m in matches.items() if (m.gpu is None) == (gpu is None)}
             matches[name] = _as_role(role)._replace(unit=unit, gpu=gpu)
     return matches
+
+
+def _is_decoy(head: TableHead, name: str, match: ColumnMatch) -> bool:
+    if name.lower() == "mem":  # beside these, amd-smi means the memory's temperature
+        return bool({"edge", "hotspot"} & {other.lower() for other in head.names})
+    return match.role in ("power_w", "energy_counter_j") and names_host_part(name, head.names)
+
+
+def _of_main_gpu(head: TableHead, matches: dict[str, ColumnMatch]) -> dict[str, ColumnMatch]:
+    """Keep one GPU's columns. HWiNFO lists each GPU's in turn, temperatures and power first."""
+    gpus: list[dict[str, ColumnMatch]] = [{}]
+    for name, match in matches.items():
+        past_power = {it.role for it in gpus[-1].values()} - {"temperature_c", "power_w"}
+        if "gpu" in words(name) or name == head.choices.power:
+            gpus += [{}] if past_power and match.role in ("temperature_c", "power_w") else []
+            gpus[-1][name] = match
+
+    def activity(gpu: dict[str, ColumnMatch]) -> tuple[bool, float]:
+        powers = [name for name, match in gpu.items() if match.role == "power_w" and match.sure]
+        return head.choices.power in gpu, max((_largest(head, it) for it in powers), default=0)
+
+    if len(gpus) > 1:
+        head.info.note("assumed", "Of several GPUs, the one that draws most at first was read.")
+    return max(gpus, key=activity)
+
+
+def _largest(head: TableHead, name: str) -> float:
+    """Return a column's largest value, passing over one that is far above all the others."""
+    *_, second, first = 0.0, 0.0, *np.sort(head.values(name))[-2:].tolist()
+    return second if first > 50 * second > 0 and len(head.values(name)) > 3 else first
 
 
 def _columns_like(head: TableHead, chosen: str, has_header: bool) -> dict[str, str | None]:
@@ -224,14 +261,15 @@ def _unnamed_power(head: TableHead, name: str, typical: float, quiet: bool) -> R
 def _total_gib(head: TableHead) -> float:
     """The GPU's total memory, if a column gives it and is too small to be anything but GiB."""
     totals = [n for n in head.names if (m := match_reading(n)) and m.role == "memory_total_mib"]
-    total = float(head.values(totals[0]).max(initial=0)) if totals else 0.0
+    total = _largest(head, totals[0]) if totals else 0.0
     return total if total < _MOST_GIB else 0.0
 
 
 def _unnamed_memory(head: TableHead, name: str, plain: bool) -> ReadingColumn | None:
     values = head.values(name)
-    largest = values.max(initial=0)
-    unit = "B" if largest > MOST_MIB or head.hints.get("memory_in_bytes") else "MiB"
+    largest = _largest(head, name)
+    typical = float(np.median(values[values > 0])) if largest else 0.0
+    unit = "B" if typical > MOST_MIB or head.hints.get("memory_in_bytes") else "MiB"
     if name.lower() == "mem" and largest <= 100:
         return None  # amd-smi and dmon: the share of time that memory was busy
     if 0 < largest <= _total_gib(head):

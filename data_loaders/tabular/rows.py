@@ -1,11 +1,13 @@
 """Turns rows of named cells into tables, whichever format they came from."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from wattline.data_loaders.clock_steps import ClockSteps
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import SourceInfo, Tables
@@ -64,6 +66,8 @@ class RowReader:
         if layout.time:
             stamp = " ".join(text for name in layout.time.names for text in head.texts(name)[:1])
             self._clock = ClockReader(layout.time, stamp, thousands, info, context)
+        by_time = layout.readings and not self.long_form  # fields may come one after another
+        self._steps = ClockSteps(context, "table", "readings" if by_time else "other")
         polls = self._find_poll_pattern(head)
         self._samples = SampleReader(layout, polls, thousands, info, context)
         self._several_gpus = (
@@ -84,15 +88,20 @@ class RowReader:
         self._check_new_columns(cells)
         time_s = self._clock.read(cells) if self._clock else np.full(len(cells), np.nan)
         timed = ~np.isnan(time_s) if self._clock else np.ones(len(cells), bool)
-        samples, place_s = None, time_s
         if self.layout.readings:
             gpus = self._samples.identify(cells, time_s, timed)
+        else:
+            gpus = np.where(timed, 0, NO_GPU)
+        if self._clock:
+            readings = partial(self._samples.first_reading, cells) if self.layout.readings else None
+            time_s = self._steps.undo(time_s, gpus, cells.lines, self._info.clock, readings)
+            self._steps.describe(self._info)
+        samples, place_s = None, time_s
+        if self.layout.readings:
             if not self._clock:
                 place_s = self._samples.count(gpus) * (self._context.choices.interval_s or 1)
                 time_s = place_s if self._context.choices.interval_s else time_s
             samples = self._samples.read(cells, place_s, gpus)
-        else:
-            gpus = np.where(timed, 0, NO_GPU)
         self._end_s = max(self._end_s, float(np.fmax.reduce(place_s, initial=-np.inf)))
         found = self._read_phases(cells, place_s, timed, gpus)
         found.samples = samples
@@ -104,6 +113,8 @@ class RowReader:
 
     def finish(self, last: Tables, may_be_empty: bool = False) -> Tables:
         """End the source, adding to the tables of its last line."""
+        self._steps.finish()
+        self._samples.finish()
         ended = [*self._markers.finish(self._end_s), *self._phases.finish(self._end_s)]
         found = self._track_output(_joined(last, *ended))
         if not (self._found_any or may_be_empty):
@@ -170,9 +181,12 @@ class RowReader:
         placed = {"step", "epoch", "rank"} & set(layout.roles) or (any_metrics and layout.time)
         trains = metrics and (placed or any(map(columns.names_curve, metrics)))
         if not (layout.readings or "marker" in layout.roles or trains or layout.metrics):
+            powers = [name for name in head.names if "power" in columns.words(name)]
+            of_host = powers and all(columns.names_host_part(name, head.names) for name in powers)
+            hint = " Its power is the CPU's or the host's, not a GPU's." if of_host else ""
             raise UnknownColumnsError(
                 f"No GPU reading or training metric was recognised among the columns"
-                f" {head.listed()}. Choose the columns to read."
+                f" {head.listed()}.{hint} Choose the columns to read."
                 if head.names
                 else "The file has no record with a GPU reading or a training metric.",
                 self._info.preview,

@@ -4,8 +4,10 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from wattline.data_loaders.errors import LoadError, Reread
+from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import READINGS, GpuInfo, SourceInfo
 from wattline.data_loaders.tabular.cells import (
@@ -19,6 +21,7 @@ from wattline.data_loaders.tabular.cells import (
     note_lines,
     numbers,
 )
+from wattline.data_loaders.tabular.checks import ReadingChecks
 from wattline.data_loaders.tabular.columns import RULES
 from wattline.data_loaders.tabular.layout import MARKER_GPU, TableLayout
 from wattline.data_loaders.tabular.poll_pattern import PollPattern
@@ -27,6 +30,7 @@ from wattline.data_loaders.tabular.readings import ANY_GPU, MOST_MIB, MOST_WATTS
 MARKER_ROW, NO_GPU = -1, -2
 _GPU_NUMBER = re.compile(r"(?:gpu|card|cuda|nvidia)?[ :_]?(-?\d{1,9})(?:[.,]0+)?", re.I)
 _NO_NUMBER = re.compile(r"nan|inf(?:inity)?|#[A-Z/0]+[!?]", re.I)  # pandas's, or a spreadsheet's
+_HOST_PART = re.compile(r"cpu|package|pkg|dram|(?:intel.)?rapl", re.I)
 _MOST = {"power_w": MOST_WATTS, "memory_mib": MOST_MIB, "utilization_pct": 100.5}
 # W&B repeats a GPU's readings under this name while the run's own process is using it.
 _USED_BY_JOB = re.compile(r"(?:.* - )?system[./]gpu[./]process[./](\d+)[./].*")
@@ -45,6 +49,7 @@ class SampleReader:
     ) -> None:
         self._layout, self._polls, self._thousands = layout, polls, thousands
         self._info, self._context = info, context
+        self._checks = ReadingChecks(info, context)
         self._gpus: dict[tuple[str, str], int] = {}  # by (host, gpu)
         self._counts: dict[int, int] = {}
         self._last_energy: dict[int, tuple[float, float]] = {}
@@ -53,6 +58,12 @@ class SampleReader:
         """Number each row's GPU in the order first seen. Other rows get MARKER_ROW or NO_GPU."""
         if "gpu" in self._layout.roles:
             column = cells.dense(self._layout.roles["gpu"])
+            if tile := self._layout.roles.get("tile"):  # each has its own power and memory
+                parts = [
+                    pc.utf8_trim_whitespace(it.cast(pa.string()))
+                    for it in (column, cells.dense(tile))
+                ]
+                column = pc.binary_join_element_wise(*parts, " tile ")
             codes, texts = labels(column)
             return self._numbered(
                 cells, codes.astype(np.int64), texts, timed, not column.null_count
@@ -84,11 +95,22 @@ class SampleReader:
             if wide:
                 gpus = self._numbered(cells, np.zeros_like(gpus), [label], gpus >= 0)
             part = {role: self._values(cells, role, rs, gpus >= 0) for role, rs in roles.items()}
+            self._checks.blank_impossible(part, gpus, cells.lines)
             self._update_gpu_info(cells, gpus, part)
             parts.append(self._rows(cells, time_s, gpus, part))
         self._note_use(cells, gpus)
         found = parts[0] if len(parts) == 1 else _in_file_order(parts)
         return self._frame(found) if len(found["row"]) else None
+
+    def first_reading(self, cells: Cells, rows: Ints) -> Floats:
+        """Return one reading of each of these rows, in no particular unit."""
+        roles = next(iter(self._layout.readings.values()))
+        role = "power_w" if "power_w" in roles else next(iter(roles))
+        column = cells.dense(roles[role][0].name).take(rows)
+        return numbers(column, self._thousands, RULES[role].units).values
+
+    def finish(self) -> None:
+        self._checks.finish()
 
     def _numbered(
         self, cells: Cells, codes: Ints, texts: list[str], usable: Mask, in_order: bool = True
@@ -112,7 +134,12 @@ class SampleReader:
 
     def _number(self, host: str, text: str) -> int:
         gpu = str(int(found[1])) if (found := _GPU_NUMBER.fullmatch(text)) else text
-        if gpu == MARKER_GPU or is_missing(gpu) or _NO_NUMBER.fullmatch(gpu):
+        if (
+            gpu == MARKER_GPU
+            or is_missing(gpu)
+            or _NO_NUMBER.fullmatch(gpu)
+            or _HOST_PART.match(gpu)
+        ):
             return MARKER_ROW if gpu == MARKER_GPU else NO_GPU
         if (host, gpu) not in self._gpus:
             if len(self._gpus) >= (most := self._context.limits.series):
@@ -138,8 +165,8 @@ class SampleReader:
             cells.dense(reading.name), self._thousands, units, reading.scale
         )
         too_large = values > (1e30 if reading.forced else _MOST.get(role, 1e30))
-        if role == "memory_mib" and reading.guessed and reading.scale == 1 and too_large.any():
-            raise Reread(memory_in_bytes=True)
+        if role == "memory_mib" and reading.guessed and reading.scale == 1:
+            self._checks.check_memory_unit(values, too_large)
         text = f"Cells of {reading.name!r} that hold no possible reading were left empty."
         lines = cells.lines[(damaged | too_large) & wanted]
         note_lines(self._info, "warning" if role == "power_w" else "assumed", text, lines)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from wattline.data_loaders.clock_steps import ClockSteps
 from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.stamp_reader import StampReader
@@ -31,6 +32,7 @@ class _StampHistory:
     """One style of stamp, followed through the log."""
 
     reader: StampReader
+    steps: ClockSteps
     time_s: float = np.nan
     stamped: int = 0  # metric lines that carry such a stamp
     fresh: int = 0  # metric lines with one on them, or since the metric line before
@@ -54,7 +56,10 @@ class LogClock:
         stamps = [layout.stamp for layout in layouts]
         for style in dict.fromkeys(stamp.style for stamp in stamps if stamp):
             if style not in self._tracks:
-                self._tracks[style] = _StampHistory(StampReader(self._context, style))
+                self._tracks[style] = _StampHistory(
+                    StampReader(self._context, style),
+                    ClockSteps(self._context, style, "training log"),
+                )
         library = np.array([bool(stamp and stamp.from_library) for stamp in stamps])[ids]
         spans = places([place(it.shape, it.stamp and it.stamp.span) for it in layouts])
         for style, track in self._tracks.items():
@@ -63,6 +68,8 @@ class LogClock:
             times = np.full(len(block), np.nan)
             if len(rows):
                 times[rows] = _seconds(block.texts(rows, spans, ids[rows]), style, track.reader)
+                kind = "relative" if style == "seconds" else track.reader.clock
+                times[rows] = track.steps.undo(times[rows], 0 * rows, block.lines[rows], kind)
             stamped = ~np.isnan(times)
             track.falls += int((times[stamped] < previous(times[stamped], track.time_s)).sum())
             _count_stamped_lines(track, stamped, metric)
@@ -79,6 +86,8 @@ class LogClock:
             # Keep the new style for many more lines, so that rereads stay few.
             raise Reread(stamp_style=style, stamp_style_to_line=16 * line)
         self._style = style
+        if line == np.inf and style in self._tracks:
+            self._tracks[style].steps.finish()
 
     def take(self, rows: int, used: bool) -> tuple[Floats, Flags]:
         """The block's times, and which rows have a stamp of their own."""
@@ -92,6 +101,8 @@ class LogClock:
         info, style = self._info, self._style
         track = self._tracks.get(style) if style else None
         (track.reader if track else StampReader(self._context, "")).describe(info)
+        if track:
+            track.steps.describe(info)
         if style == "seconds" or style == "since_1970":
             info.clock = "utc" if track and track.time_s > _YEAR_2001_S else "relative"
 

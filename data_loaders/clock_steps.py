@@ -1,0 +1,203 @@
+"""Keeps time running where a log's clock goes back: summer time, a correction or a restart.
+
+Rows that are merely out of order keep their times. A step is undone as soon as it is seen, so
+that a live run stays right. If later rows show that it was only disorder, the file is read again.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattline.data_loaders.errors import Reread
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.tables import ClockKind, SourceInfo
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+# GPU readings need every step undone. A training log may be several logs joined, and other tables
+# may be sorted by anything, so in those only the plainer steps are.
+Content = Literal["readings", "training log", "other"]
+
+_HOUR_S = 3_600
+_CHANGE_HOURS = (23, 0, 1, 2, 3)  # the local hours that some country repeats
+_LEAST_HOUR_STEP_S = 600
+_RECENT_ROWS = 4_096
+_LEAST_ROWS = 3  # on each side of a step
+_MOST_FALSE_ALARMS = 1_000
+_SUMMER_TIME = (
+    "The clock goes back an hour, as when summer time ends. Later times were moved on by that hour."
+)
+_OTHER_STEP = (
+    "The clock goes back or starts again. Later times were moved on to follow the earlier ones,"
+    " so any pause at that point is not counted."
+)
+
+
+@dataclass
+class _UnconfirmedStep:
+    """A step back from which the clock has not yet caught up. Times are as printed."""
+
+    gpu: int
+    size_s: float
+    interval_s: float
+    covered_s: tuple[float, float]  # by the rows before it
+    last_s: float
+    rows: int = 0
+
+
+class ClockSteps:
+    def __init__(self, context: ReadContext, name: str, content: Content) -> None:
+        self._hint, self._content = f"disorder_s_{name}", content
+        self._disorder_s: float = context.hints.get(self._hint, 1.0)  # no step is this small
+        self._shift_s = 0.0
+        self._recent = np.empty((3, 0))  # each row's time as moved, GPU and reading
+        self._first = np.empty((3, 0))  # the same of the file's first rows
+        self._since_s = np.nan  # the first time after the last step, as moved
+        self._step: _UnconfirmedStep | None = None
+        self._false_alarms = 0
+        self._notes: list[tuple[str, int]] = []
+
+    def undo(
+        self,
+        time_s: Floats,
+        gpus: Ints,
+        lines: Ints,
+        clock: ClockKind,
+        readings: Callable[[Ints], Floats] | None = None,
+    ) -> Floats:
+        """Return the times with each step back undone. A marker's row has a negative GPU.
+
+        `readings` gives a reading for each of some rows, which shows rows that were saved twice.
+        """
+        timed = np.flatnonzero(~np.isnan(time_s)) if np.isnan(time_s).any() else None
+        rows = slice(None) if timed is None else timed
+        printed_s, gpus, lines = time_s[rows], gpus[rows], lines[rows]
+
+        def described(start: int, end: int) -> Floats:
+            chosen = np.arange(start, end) if timed is None else timed[start:end]
+            values = readings(chosen) if readings else np.full(len(chosen), np.nan)
+            return np.stack([printed_s[start:end] + self._shift_s, gpus[start:end], values])
+
+        shifts, start = [], 0
+        for end, is_long in [*self._falls(printed_s, gpus), (len(printed_s), True)]:
+            # Amid much disorder, look only at long falls, and then at none.
+            if end < len(printed_s) and self._false_alarms > _MOST_FALSE_ALARMS * (1 + is_long):
+                continue
+            self._follow_step(printed_s[start:end], gpus[start:end])
+            if missing := _RECENT_ROWS - self._first.shape[1]:
+                self._first = np.hstack([self._first, described(start, min(start + missing, end))])
+            latest = described(max(start, end - _RECENT_ROWS), end)
+            self._recent = np.hstack([self._recent, latest])[:, -_RECENT_ROWS:]
+            shifts.append((end - start, self._shift_s))
+            if end < len(printed_s):
+                self._judge(described(end, end + 1)[:, 0], int(lines[end]), clock)
+            start = end
+        if not any(shift_s for _, shift_s in shifts):
+            return time_s
+        counts, shifts_s = zip(*shifts, strict=True)
+        time_s = time_s.copy()
+        time_s[rows] += np.repeat(shifts_s, counts)
+        return time_s
+
+    def describe(self, info: SourceInfo) -> None:
+        for text, line in self._notes:
+            info.note("warning", text, [line])
+        self._notes = []
+
+    def finish(self) -> None:
+        """Raise Reread if the last step was only a late row, or an earlier log joined on."""
+        step = self._step
+        if step and (step.rows < _LEAST_ROWS or step.last_s <= step.covered_s[0]):
+            self._read_again(step)
+
+    def _falls(self, printed_s: Floats, gpus: Ints) -> list[tuple[int, bool]]:
+        """Return each row that is earlier than the one above it, and whether by a long way."""
+        least_s = min(self._disorder_s, _LEAST_HOUR_STEP_S)
+        recent_s = self._recent[0] - self._shift_s
+        above_s, sample_above_s = recent_s[-1:], recent_s[self._recent[1] >= 0][-1:]
+        changes_s = np.diff(printed_s, prepend=[np.nan, *above_s][-1])
+        if not (changes_s < -least_s).any() and not (sample_above_s > above_s + least_s).any():
+            return []
+        samples = np.flatnonzero(gpus >= 0)
+        steps_s = np.diff(printed_s[samples], prepend=[np.nan, *sample_above_s][-1])
+        is_long = changes_s < -_LEAST_HOUR_STEP_S
+        rows = np.union1d(np.flatnonzero(is_long & (gpus < 0)), samples[steps_s < -least_s])
+        return list(zip(rows.tolist(), is_long[rows].tolist(), strict=True))
+
+    def _judge(self, row: Floats, line: int, clock: ClockKind) -> None:
+        """Undo the step back at this row, unless the rows before it suggest disorder."""
+        time_s, gpu, _ = row.tolist()
+        times_s = self._recent[0][(self._recent[1] == gpu) | (gpu < 0)]
+        self._false_alarms += 1
+        if not len(times_s):  # one GPU's rows follow another's, on the clock as it first was
+            self._shift_s, self._step = 0.0, None
+            return
+        gaps_s = np.diff(times_s)
+        size_s = float(times_s[-1] - time_s)
+        in_order = np.count_nonzero(gaps_s < -self._disorder_s) <= 0.1 * len(gaps_s)
+        if size_s <= 0 or not in_order or not (gaps_s > 0).any() or self._is_repeat(row):
+            return
+        interval_s = float(np.median(gaps_s[gaps_s > 0]))
+        since_s = float(np.fmax(self._since_s, self._first[0, 0]))
+        if clock != "utc" and clock != "relative" and self._ends_summer(time_s, size_s, gaps_s):
+            self._move(_HOUR_S, time_s, _SUMMER_TIME, line)
+            return
+        plain = self._content == "training log" and (
+            clock == "relative" or 2 * size_s < times_s[-1] - since_s
+        )
+        if not (plain or self._content == "readings") or gpu < 0 or size_s <= self._disorder_s:
+            return
+        if len(times_s) < _LEAST_ROWS or _fills_gap(times_s, time_s, interval_s):
+            return
+        self.finish()
+        covered_s = (since_s - self._shift_s, float(times_s[-1]) - self._shift_s)
+        self._step = _UnconfirmedStep(
+            int(gpu), size_s, interval_s, covered_s, time_s - self._shift_s
+        )
+        self._move(size_s + interval_s, time_s, _OTHER_STEP, line)
+
+    def _move(self, by_s: float, time_s: float, text: str, line: int) -> None:
+        self._shift_s, self._since_s = self._shift_s + by_s, time_s + by_s
+        self._false_alarms = 0
+        self._notes.append((text, line))
+
+    def _ends_summer(self, time_s: float, size_s: float, gaps_s: Floats) -> bool:
+        """Whether one of the night's hours starts again, with no long pause."""
+        hours = [(at_s - self._shift_s) // _HOUR_S for at_s in (time_s, time_s + size_s)]
+        steady = _HOUR_S - size_s <= max(3 * gaps_s[-20:].max(), 60)
+        at_night = hours[0] == hours[1] and hours[0] % 24 in _CHANGE_HOURS
+        return bool(at_night and steady and size_s > _LEAST_HOUR_STEP_S)
+
+    def _is_repeat(self, row: Floats) -> bool:
+        """Whether an earlier row has the same time and reading, and that is no chance."""
+        earlier = np.hstack([self._first, self._recent])
+        same = earlier == row[:, None]
+        return bool(same.all(axis=0).any() and same[2][same[1]].mean() < 0.5)
+
+    def _follow_step(self, printed_s: Floats, gpus: Ints) -> None:
+        """A clock that was set back catches up gradually. After late rows, it leaps."""
+        if not (step := self._step):
+            return
+        times_s = np.append(step.last_s, printed_s[gpus == step.gpu])
+        caught_up = np.flatnonzero(times_s[1:] > step.covered_s[1])
+        if not len(caught_up):
+            step.last_s, step.rows = float(times_s[-1]), step.rows + len(times_s) - 1
+            return
+        at = int(caught_up[0])
+        leapt = times_s[at + 1] - times_s[at] > max(3 * step.interval_s, step.size_s / 4)
+        if leapt or step.rows + at < _LEAST_ROWS:
+            self._read_again(step)
+        self._step = None
+
+    def _read_again(self, step: _UnconfirmedStep) -> None:
+        """The second time, give up on all steps but summer time, so that rereads stay few."""
+        raise Reread(**{self._hint: 2 * step.size_s if self._disorder_s == 1 else np.inf})
+
+
+def _fills_gap(times_s: Floats, time_s: float, interval_s: float) -> bool:
+    """Whether a row belongs where the earlier ones lack one."""
+    before_s, after_s = times_s[times_s <= time_s], times_s[times_s >= time_s]
+    return bool(len(before_s) and after_s.min() - before_s.max() > 1.75 * interval_s)

@@ -1,0 +1,100 @@
+"""Finds the readings that cannot be true, so that one bad cell changes no unit and no energy."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from wattline.data_loaders.errors import Reread
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.tables import SourceInfo
+from wattline.data_loaders.tabular.cells import Floats, Ints, Mask, note_lines
+
+# By reading: the column that bounds it, by what factor, and the warning. A GPU passes its power
+# limit for moments, and a laptop's by half for long.
+_BOUNDS = {
+    "power_w": ("power_limit_w", 2.0, "Power readings over twice the GPU's limit"),
+    "memory_mib": ("memory_total_mib", 1.5, "Memory readings far over the GPU's total"),
+}
+_SPIKE_FACTOR = 3.0
+_LEAST_SPIKE_W = 500.0
+_MOST_SPIKES = 8
+_ROWS_PER_SPIKE = 20
+_MOST_OVER = 20  # past this many, and a tenth of the readings, it is the bound that is wrong
+
+
+class ReadingChecks:
+    def __init__(self, info: SourceInfo, context: ReadContext) -> None:
+        self._info = info
+        self._wrong_bounds: tuple[str, ...] = context.hints.get("wrong_bounds", ())
+        self._spike_w: float = context.hints.get("power_spike_w", np.inf)
+        self._bounds: dict[str, dict[int, float]] = {role: {} for role in _BOUNDS}  # by GPU
+        self._rows = dict.fromkeys(_BOUNDS, 0)
+        self._over = dict.fromkeys(_BOUNDS, 0)
+        self._highest_w = np.zeros(_MOST_SPIKES + 1)  # in rising order
+        self._mib_lead = 0  # how many more cells look like MiB than like bytes
+
+    def check_memory_unit(self, values: Floats, too_large: Mask) -> None:
+        """Raise Reread once most of a column with no unit is too large for MiB."""
+        if not too_large.any():
+            self._mib_lead += int(np.count_nonzero(values > 0))
+            return
+        leads = self._mib_lead + np.cumsum((values > 0) * 1 - 2 * too_large)
+        if leads.min() < -2:
+            raise Reread(memory_in_bytes=True)
+        self._mib_lead = int(leads[-1])
+
+    def blank_impossible(self, part: dict[str, Floats], gpus: Ints, lines: Ints) -> None:
+        """Empty the readings in `part` that are far over their GPU's limit or total, or spikes."""
+        for role, (column, factor, what) in _BOUNDS.items():
+            if role in part and column in part and role not in self._wrong_bounds:
+                over = self._over_bound(role, part[role], factor * part[column], gpus)
+                counts = self._over[role] + np.arange(1, len(over) + 1)
+                if (counts > np.maximum(_MOST_OVER, (self._rows[role] + over) / 10)).any():
+                    raise Reread(wrong_bounds=(*self._wrong_bounds, role))
+                self._over[role] += len(over)
+                self._blank(part, role, over, lines, what)
+            if role in part:
+                self._rows[role] += len(gpus)
+        if "power_w" in part:
+            if self._spike_w < np.inf:
+                spikes = np.flatnonzero(part["power_w"] >= self._spike_w)
+                what = f"Power readings of {self._spike_w:,.0f} W and more, far above all others,"
+                self._blank(part, "power_w", spikes, lines, what)
+            elif len(higher_w := part["power_w"][part["power_w"] > self._highest_w[0]]):
+                self._highest_w = np.sort(np.append(self._highest_w, higher_w))[-_MOST_SPIKES - 1 :]
+
+    def finish(self) -> None:
+        """Raise Reread if the whole file shows a bound to be wrong, or a few readings to be."""
+        for role, over in self._over.items():
+            if 2 * over > self._rows[role]:
+                raise Reread(wrong_bounds=(*self._wrong_bounds, role))
+        if self._bounds["power_w"]:
+            return
+        most = min(_MOST_SPIKES, self._rows["power_w"] // _ROWS_PER_SPIKE)
+        highest_w = self._highest_w[-most - 1 :]
+        for lower_w, higher_w in pairwise(highest_w):
+            if higher_w > max(_SPIKE_FACTOR * lower_w, _LEAST_SPIKE_W) and lower_w > 0:
+                raise Reread(power_spike_w=float(higher_w))
+
+    def _over_bound(self, role: str, values: Floats, bounds: Floats, gpus: Ints) -> Ints:
+        """Return the rows over their bound. A row that states none has its GPU's latest."""
+        earlier, stated = self._bounds[role], np.flatnonzero((bounds > 0) & (gpus >= 0))
+        over = np.empty(0, np.int64)
+        if (values > min([*earlier.values(), bounds[stated].min(initial=np.inf)])).any():
+            filled = pd.Series(np.where(bounds > 0, bounds, np.nan)).groupby(gpus).ffill()
+            over = np.flatnonzero(values > filled.fillna(pd.Series(gpus).map(earlier)).to_numpy())
+        latest = np.full(gpus.max(initial=0) + 1, np.nan)
+        latest[gpus[stated]] = bounds[stated]
+        earlier.update((gpu, bound) for gpu, bound in enumerate(latest.tolist()) if bound > 0)
+        return over[gpus[over] >= 0]
+
+    def _blank(
+        self, part: dict[str, Floats], role: str, rows: Ints, lines: Ints, what: str
+    ) -> None:
+        if len(rows):
+            part[role] = part[role].copy()
+            part[role][rows] = np.nan
+            note_lines(
+                self._info, "warning", f"{what} cannot be true, and were left out.", lines[rows]
+            )
