@@ -130,8 +130,9 @@ class _Load:
         if stop is None:
             return None, False
         # The nearest reading changes midway between two, so step back to the last busy one.
-        back_s = min(self.gpu.interval_s / (2 if read[stop] else 1), abs(times_s[stop] - busy_s))
-        return float(times_s[stop] - way * back_s), bool(read[stop])
+        last_s = times_s[max(stop - 1, 0)]
+        back_s = min(self.gpu.interval_s / 2 if read[stop] else 0.0, abs(last_s - busy_s))
+        return float(last_s - way * back_s), bool(read[stop])
 
     def _stop(self, times_s: Floats, active: Mask, freed: Mask) -> int | None:
         """Returns the first sample of a pause that is longer than the job's own pauses."""

@@ -73,8 +73,8 @@ class Training:
     attempts: list[Attempt]
 
     @property
-    def redone(self) -> list[tuple[Attempt, float]]:
-        """Returns each attempt whose last steps the next one did again, and the last step kept."""
+    def redone(self) -> list[tuple[Attempt, Attempt, float]]:
+        """Returns each attempt that lost steps, the one that did them again, and the last kept."""
         found = []
         for earlier, later in pairwise(self.attempts):
             step = later.checkpoint_step
@@ -86,7 +86,7 @@ class Training:
             if earlier.series.step_key == "step":
                 step = max((each for each in saved if step <= each <= later.steps[0]), default=step)
             if later.steps[0] <= earlier.steps[-1] > step > 0:
-                found.append((earlier, step))
+                found.append((earlier, later, step))
         return found
 
 

@@ -16,9 +16,11 @@ from wattline.recorder import folder
 Span = tuple[float, float]
 
 RECORDED_BESIDE_GPUS = (folder.OUTPUT, folder.MARKERS, folder.METRICS)
+WHOLE_SPAN = "It lasts as long as the logs."
+CHOSEN_SPAN = "Its span was set by the user."
 MIN_SPARE_S = 30.0  # with less time than this outside the job, the logs cover the same time
 MIN_SPARE_SHARE = 0.05  # of the job's time
-MIN_WAIT_S = 300.0  # a shorter gap between attempts counts as part of the job
+MIN_WAIT_S = 60.0  # a shorter gap between attempts counts as part of the job
 MIN_WAIT_SHARE = 0.02
 MIN_TOLERANCE_S = 60.0  # the GPUs of one job start and stop this close together
 TOLERANCE_SHARE = 0.02
@@ -38,9 +40,10 @@ class Job:
     """The training that a run records. It has several parts where it waited between attempts."""
 
     parts: list[JobPart]
-    span_basis: str  # how its span was found, as a clause
+    span_basis: str  # how its span was found, as a sentence
     gpu_basis: str = ""  # how its GPUs were found; empty if all count
     guessed: bool = False
+    commands: int = 0  # how many times a recorder saw it start
 
     @property
     def start_s(self) -> float:
@@ -64,13 +67,14 @@ class Job:
 
     @property
     def basis(self) -> str:
-        text = "; ".join(filter(None, [self.span_basis, self.gpu_basis]))
-        return f"{'Guessed' if self.guessed else 'Basis'}: {text}."
+        return f"{self.span_basis} {self.gpu_basis}".strip()
+
+    def spans_of(self, gpu: Gpu) -> list[Span]:
+        return [(part.start_s, part.end_s) for part in self.parts if gpu in part.gpus]
 
     def absences(self, gpu: Gpu) -> list[Span]:
         """Returns the stretches between the job's start and end in which it did not hold a GPU."""
-        held = [(part.start_s, part.end_s) for part in self.parts if gpu in part.gpus]
-        edges = [self.start_s, *(edge for span in held for edge in span), self.end_s]
+        edges = [self.start_s, *(edge for span in self.spans_of(gpu) for edge in span), self.end_s]
         return [span for span in zip(edges[::2], edges[1::2], strict=True) if span[0] < span[1]]
 
 
@@ -88,15 +92,15 @@ def find_job(
     elif logged:
         job = _infer(logged, gpus, extent, gpus_chosen)
     elif chosen_span != (None, None) or gpus_chosen or any(gpu.info.used_by_job for gpu in gpus):
-        job = Job([JobPart(*extent, tuple(gpus))], "all the time that the logs cover")
+        job = Job([JobPart(*extent, tuple(gpus))], WHOLE_SPAN)
     else:
         return None
     if chosen_span != (None, None):
         job = _within(job, *chosen_span, gpus, extent)
     if gpus_chosen:
-        return replace(job, gpu_basis="its GPUs were chosen")
+        return replace(job, gpu_basis="Its GPUs were set by the user.")
     if not job.gpu_basis and any(gpu.info.used_by_job for gpu in gpus):
-        return replace(job, gpu_basis="the log says which GPUs its process used")
+        return replace(job, gpu_basis="The log says which GPUs its process used.")
     return job
 
 
@@ -113,10 +117,11 @@ def _within(
         return job
     parts = [part for part in job.parts if part.start_s < end_s and part.end_s > start_s]
     if not parts:  # the evidence for the GPUs is from another time
-        return Job([JobPart(start_s, end_s, tuple(gpus))], "its span was chosen")
+        return Job([JobPart(start_s, end_s, tuple(gpus))], CHOSEN_SPAN)
     parts[0] = replace(parts[0], start_s=start_s)
     parts[-1] = replace(parts[-1], end_s=end_s)
-    return Job(parts, "its span was chosen", job.gpu_basis, job.guessed and bool(job.gpu_basis))
+    guessed = job.guessed and bool(job.gpu_basis)
+    return replace(job, parts=parts, span_basis=CHOSEN_SPAN, guessed=guessed)
 
 
 def _command_spans(placements: Sequence[Placement], extent: Span) -> list[LoggedSpan]:
@@ -151,7 +156,7 @@ def _recorded(
     lifetimes: Sequence[LoggedSpan], gpus: Sequence[Gpu], extent: Span, gpus_chosen: bool
 ) -> Job:
     """The recorder's GPUs all count. Those of a host's longer log must start and stop with it."""
-    basis = "the recorded command's lifetime"
+    basis = "It lasts as long as the recorded command."
     job = Job([JobPart(span.start_s, span.end_s, ()) for span in lifetimes], basis)
     hosts = [] if gpus_chosen else [gpu for gpu in gpus if _read_outside(gpu, job)]
     parts = []
@@ -161,21 +166,26 @@ def _recorded(
         parts.append(JobPart(span.start_s, span.end_s, tuple(used)))
     if len(parts) == 1 and extent[1] - extent[0] - lifetimes[0].length_s <= MIN_SPARE_S:
         parts = [JobPart(*extent, parts[0].gpus)]
-    return _explain_gpus(Job(parts, basis), gpus)
+    return _explain_gpus(Job(parts, basis, commands=len(parts)), gpus)
 
 
 def _explain_gpus(job: Job, gpus: Sequence[Gpu]) -> Job:
     if len(job.gpus) == len(gpus):
         return job
     listed = all(gpu.process_spans() for gpu in job.gpus)
-    subject = "its processes on these GPUs" if listed else "these GPUs"
-    return replace(job, gpu_basis=f"{subject} start and stop with it", guessed=True)
+    subject = "their processes" if listed else "they"
+    return replace(
+        job, gpu_basis=f"Its GPUs are guessed: {subject} start and stop with it.", guessed=True
+    )
 
 
 def _join_close(spans: Sequence[LoggedSpan], gap_s: float) -> list[LoggedSpan]:
     joined: list[LoggedSpan] = []
     for span in sorted(spans, key=lambda span: span.start_s):
-        if joined and span.start_s - span.lead_s - (last := joined[-1]).end_s <= gap_s:
+        if (
+            joined
+            and span.start_s - span.lead_s - (last := joined[-1]).end_s <= gap_s + last.interval_s
+        ):
             joined[-1] = LoggedSpan(
                 last.start_s,
                 max(last.end_s, span.end_s),
@@ -205,13 +215,13 @@ def _infer(
             start_s, used = last.start_s, tuple(dict.fromkeys(last.gpus + used))
         parts.append(JobPart(start_s, end_s, used))
     job = Job(
-        parts, "the training log's time, with the GPU work just before and after it", "", True
+        parts, "Its span is guessed from the training log and the GPU work around it.", "", True
     )
     if _covers_same_time(job, gpus, extent):
-        job = Job([JobPart(*extent, tuple(job.gpus if neighbours else gpus))], "the logs' time")
+        job = Job([JobPart(*extent, tuple(job.gpus if neighbours else gpus))], WHOLE_SPAN)
     elif not any(_read_outside(gpu, job) for gpu in gpus) and not neighbours:
         parts = [replace(part, gpus=tuple(gpus)) for part in parts]
-        job = Job(parts, "the time of each attempt's log")
+        job = Job(parts, "It lasts as long as each training log.")
     return _explain_gpus(job, gpus)
 
 

@@ -18,7 +18,7 @@ def job_scope(timeline: Timeline) -> str:
     if timeline.gpus and len(timeline.all_gpus) > 1:
         text += f" on {list_gpus(timeline.gpus)}"
     if waited_s := end - start - timeline.seconds(start, end):
-        text += f", without {format_duration(waited_s)} of waiting between attempts"
+        text += f", without {format_duration(waited_s)} in which it did not run"
     return text
 
 

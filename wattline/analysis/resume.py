@@ -22,6 +22,14 @@ _RESUMES = re.compile(r"resum|restor|continu", re.IGNORECASE)
 Chain = list[Placement]  # the files of one training's attempts, in order
 
 
+class JoinedSeries(Series):
+    """A series whose rows come from several files in turn."""
+
+    def __init__(self, pieces: list[tuple[Placement, int]]) -> None:
+        super().__init__(ColumnFolder())
+        self.pieces = pieces  # each file, with its number of rows
+
+
 def main_series(series: Mapping[SeriesId, Series]) -> Series | None:
     """Returns the series that best counts a log's progress: the longest of training by step."""
     counted = [(identity, each) for identity, each in series.items() if each.step_key != "point"]
@@ -230,7 +238,7 @@ def _kept_rows(series: Series, identity: SeriesId, later: Placement) -> int:
 
 def _concatenate(pieces: list[tuple[Placement, Series, int]]) -> Series:
     last = pieces[-1][0]
-    joined = Series(ColumnFolder())
+    joined = JoinedSeries([(placement, rows) for placement, _, rows in pieces])
     # Smoothing is cached by the token, which must stay the same while only the last file grows.
     earlier = [f"{series.token}:{rows}" for _, series, rows in pieces[:-1]]
     joined.token = " ".join([*earlier, pieces[-1][1].token])

@@ -17,6 +17,9 @@ from wattline.store.set_option import ChoicesByGlob
 @click.option("--html", type=click.File("w", "utf-8"), is_flag=False, flag_value="-",
               metavar="[FILE]", help="Write an offline page to FILE or the output.")  # fmt: skip
 @click.option("--gpus", metavar="ID,...", help="Count only these GPUs.")
+@click.option("--from", "start", metavar="TIME",
+              help="When the job starts: elapsed, as 1h20m, or by the log's clock.")  # fmt: skip
+@click.option("--to", "end", metavar="TIME", help="When the job ends.")
 @click.option(
     "--one-run", is_flag=True, help="Confirm that files with no common clock are one run."
 )
@@ -26,6 +29,8 @@ def report(
     as_json: bool,
     html: IO[str] | None,
     gpus: str | None,
+    start: str | None,
+    end: str | None,
     one_run: bool,
     choices: ChoicesByGlob,
     **options: Any,
@@ -33,11 +38,17 @@ def report(
     """Print the figures of the run that the PATHS form. Nothing is stored."""
     with heavy_imports():
         from wattline.analysis.timeline import Adjustments
+        from wattline.analysis.typed_span import with_typed_span
         from wattline.reports.report import build_report
         from wattline.store.paths import name_of, read_paths
 
     adjustments = Adjustments(one_run=one_run, gpus=tuple(gpus.split(",")) if gpus else None)
     with plain_errors(), read_paths(paths, choices, adjustments, take_limits(options)) as timeline:
+        if start is not None or end is not None:
+            try:
+                timeline = with_typed_span(timeline, start, end)
+            except ValueError as error:
+                raise click.ClickException(str(error)) from error
         if html:
             from wattline.components.html_report import unstored_report
 

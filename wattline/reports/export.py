@@ -13,8 +13,9 @@ from pyarrow import csv, parquet
 from wattline.analysis.alignment import Placement
 from wattline.analysis.gpus import GpuLog
 from wattline.analysis.phases import Phase, measure
-from wattline.analysis.timeline import Timeline
-from wattline.columns.column import Floats
+from wattline.analysis.resume import JoinedSeries
+from wattline.analysis.timeline import Metric, Timeline
+from wattline.columns.column import Floats, Mask
 from wattline.data_loaders.tables import READINGS
 
 TABLES = ("samples", "metrics", "phases")
@@ -37,13 +38,15 @@ _UNKNOWN_CHARS = {"utc": 0, "local": 0, "no_year": 5, "no_date": 11}
 _Rows = tuple[Placement, Floats, Mapping[str, Any]]
 
 
-def export_table(timeline: Timeline, table: str, file_format: str) -> Iterator[bytes]:
+def export_table(
+    timeline: Timeline, table: str, file_format: str, job_only: bool = False
+) -> Iterator[bytes]:
     """Streams a table. An unknown table or format raises ValueError before any bytes."""
     if table not in TABLES:
         raise ValueError(f"The table must be one of {', '.join(TABLES)}.")
     if file_format not in ("csv", "parquet"):
         raise ValueError("The format must be csv or parquet.")
-    return _stream(timeline, table, file_format == "csv")
+    return _stream(timeline, table, file_format == "csv", job_only and timeline.narrowed)
 
 
 class _DrainedFile(io.RawIOBase):
@@ -72,13 +75,13 @@ def data_frame(timeline: Timeline, table: str) -> pd.DataFrame:
     return frame
 
 
-def _stream(timeline: Timeline, table: str, as_csv: bool) -> Iterator[bytes]:
+def _stream(timeline: Timeline, table: str, as_csv: bool, job_only: bool) -> Iterator[bytes]:
     file = _DrainedFile()
     with (csv.CSVWriter if as_csv else parquet.ParquetWriter)(
         file, _schema(timeline, table)
     ) as writer:
         for batch in _record_batches(timeline, table, as_csv):
-            writer.write_batch(batch)
+            writer.write_batch(batch.filter(batch["in_job"]) if job_only else batch)
             yield file.take()
     yield file.take()
 
@@ -87,6 +90,8 @@ def _schema(timeline: Timeline, table: str) -> Any:
     caveats = {"simulated": _FLAG}
     if any(source.parsed.estimated_bands for source in timeline.sources):
         caveats["time_estimated"] = _FLAG
+    if timeline.narrowed:
+        caveats["in_job"] = _FLAG
     place = {"source": _TEXT, "elapsed_s": _NUMBER, "clock_time": _TEXT}
     return pa.schema(place | _COLUMNS[table] | caveats)
 
@@ -96,8 +101,22 @@ def _record_batches(timeline: Timeline, table: str, as_csv: bool) -> Iterator[An
     rows_of = {"samples": _samples, "metrics": _metrics, "phases": _phases}[table]
     for placement, at, values in rows_of(timeline):
         columns = {**_place(timeline, placement, at), **values}
+        if timeline.narrowed:
+            columns["in_job"] = _in_job(timeline, placement, at) & values.get("in_job", True)
         arrays = [_array(columns.get(f.name), f.type, len(at), as_csv) for f in schema]
         yield pa.record_batch(arrays, schema)
+
+
+def _in_job(timeline: Timeline, placement: Placement, at: Floats) -> Mask:
+    if timeline.job is None or placement not in timeline.groups[0].placements:
+        return np.ones(len(at), bool)
+    return _within(timeline.job.spans, at)
+
+
+def _within(spans: list[tuple[float, float]], at: Floats) -> Mask:
+    edges = (np.reshape(spans, (-1, 2)) + np.array([-1e-6, 1e-6])).ravel()
+    inside: Mask = edges.searchsorted(at) % 2 == 1
+    return inside
 
 
 def _array(value: Any, data_type: Any, rows: int, as_csv: bool) -> Any:
@@ -149,7 +168,10 @@ def _samples(timeline: Timeline) -> Iterator[_Rows]:
             for first in range(len(edges_s) - 1):
                 times_s, values = _side_by_side(part, edges_s[first : first + 2])
                 names = {"host": gpu.host or None, "gpu": gpu.index}
-                yield part.placement, part.placement.scale.forward(times_s), {**names, **values}
+                at = part.placement.scale.forward(times_s)
+                held = timeline.job.spans_of(gpu) if timeline.job else [(-np.inf, np.inf)]
+                in_job = _within(held, at) & (gpu in timeline.gpus)
+                yield part.placement, at, {**names, **values, "in_job": in_job}
 
 
 def _side_by_side(part: GpuLog, edges_s: Floats) -> tuple[Floats, dict[str, Floats]]:
@@ -177,11 +199,20 @@ def _metrics(timeline: Timeline) -> Iterator[_Rows]:
     for metric in timeline.metrics:
         series = metric.series
         names = metric.id._asdict() | {"rank": None if metric.id.rank < 0 else metric.id.rank}
-        for rows in _batches(len(series)):
+        for placement, rows in _batches_by_file(metric):
             keys = {key: series.keys(key)[rows] for key in ("step", "epoch") if series.has(key)}
             # Here a NaN is what was logged, so it is not written as missing.
             values = pa.array(metric.curve.values[rows])
-            yield metric.placement, metric.curve.at(rows), {**names, **keys, "value": values}
+            yield placement, metric.curve.at(rows), {**names, **keys, "value": values}
+
+
+def _batches_by_file(metric: Metric) -> Iterator[tuple[Placement, slice]]:
+    series, start = metric.series, 0
+    whole = [(metric.placement, len(series))]
+    for placement, count in series.pieces if isinstance(series, JoinedSeries) else whole:
+        for first in range(start, start + count, BATCH_ROWS):
+            yield placement, slice(first, min(first + BATCH_ROWS, start + count))
+        start += count
 
 
 def _phases(timeline: Timeline) -> Iterator[_Rows]:

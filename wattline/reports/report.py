@@ -21,6 +21,7 @@ from wattline.analysis.sensor import (
 )
 from wattline.analysis.source import Source
 from wattline.analysis.timeline import Metric, TimeAndEnergy, Timeline
+from wattline.analysis.trainings import TrainingFigures, separate_trainings
 from wattline.analysis.warnings import alignment_warnings, data_warnings
 
 Report = dict[str, Any]
@@ -44,6 +45,7 @@ def build_report(timeline: Timeline) -> Report:
         "alignment": timeline.alignment.mode,
         "gpu": _gpu(timeline),
         "job": _job(timeline),
+        "trainings": [_training(training) for training in separate_trainings(timeline)],
         "phases": [
             {"name": phase.name, "kind": phase.kind, "inferred": phase.inferred}
             | {"estimated": phase.estimated}
@@ -164,6 +166,17 @@ def _job(timeline: Timeline) -> Report | None:
         "energy_j": _rounded(timeline.meter.between(*timeline.span)[0]),
         "attempts": timeline.attempts,
         "basis": job.basis,
+    }
+
+
+def _training(training: TrainingFigures) -> Report:
+    return {
+        "name": training.name,
+        "source": training.source,
+        "lines": training.lines,
+        "seconds": _rounded(training.seconds),
+        "energy_j": _rounded(training.energy_j),
+        "best": training.best.value if training.best else None,
     }
 
 

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import PurePosixPath
 from typing import Any
 
-from flask import Blueprint, Response, jsonify, send_file
+from flask import Blueprint, Response, jsonify, request, send_file
 from werkzeug.utils import secure_filename
 
 from wattline.reports.export import export_table
@@ -13,6 +13,7 @@ from wattline.server.access import open_run, require_owner, require_view
 from wattline.server.site import current_site
 from wattline.store.catalog import ListedRun
 from wattline.store.errors import NotFoundError
+from wattline.store.library import OpenedRun
 
 EXPORT_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 
@@ -46,9 +47,14 @@ def _described(listed: ListedRun) -> dict[str, Any]:
     }
 
 
+def _open_with_gpus(run_id: str) -> OpenedRun:
+    """Opens a run with the GPUs that the query ticks, as the page does."""
+    return open_run(run_id, tuple(sorted(set(filter(None, request.args.getlist("gpu"))))))
+
+
 @routes.get("/api/runs/<run_id>/report")
 def report(run_id: str) -> Response:
-    return jsonify(build_report(open_run(run_id).timeline))
+    return jsonify(build_report(_open_with_gpus(run_id).timeline))
 
 
 @routes.get("/api/runs/<run_id>/progress")
@@ -71,9 +77,9 @@ def download(run_id: str, path: str) -> Response:
 
 @routes.get("/api/runs/<run_id>/export/<table>.<any(csv, parquet):file_format>")
 def export(run_id: str, table: str, file_format: str) -> Response:
-    opened = open_run(run_id)
+    opened = _open_with_gpus(run_id)
     try:
-        chunks = export_table(opened.timeline, table, file_format)
+        chunks = export_table(opened.timeline, table, file_format, request.args.get("job") == "1")
     except ValueError as error:
         raise NotFoundError(str(error)) from error
     name = f"{secure_filename(opened.run.name) or 'run'}-{table}.{file_format}"

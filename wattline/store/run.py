@@ -65,6 +65,8 @@ class StoredRun:
     notes: list[PinnedNote] = field(default_factory=list)
     kinds: dict[str, Kind] = field(default_factory=dict)
     gpus: list[str] | None = None
+    job_start: Moment | None = None  # set by the user; otherwise worked out from the files
+    job_end: Moment | None = None
     one_run: bool = False
     origin_s: float | None = None  # the moment that is 0 on the timeline, if not the first
     streamed: bool = False  # a recorder elsewhere may append to its files
@@ -96,7 +98,9 @@ class StoredRun:
     def adjustments(self, gpus: tuple[str, ...] | None = None) -> Adjustments:
         offsets = {file.path: file.offset for file in self.present if file.offset}
         chosen = gpus or tuple(self.gpus or ())
-        return Adjustments(offsets, self.one_run, self.kinds, chosen, self.origin_s)
+        return Adjustments(
+            offsets, self.one_run, self.kinds, chosen, self.origin_s, (self.job_start, self.job_end)
+        )
 
 
 def checked_text(text: str, what: str, max_chars: int) -> str:

@@ -1,6 +1,6 @@
 """Finds what deserves attention in a run, and states each finding with its evidence."""
 
-from wattline.analysis.findings import energy, hardware, training
+from wattline.analysis.findings import energy, hardware, restarts, training
 from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.sensor import Correction, NoCorrection
 from wattline.analysis.timeline import Timeline
@@ -14,6 +14,7 @@ _CHECKS = (
     hardware.frozen_sensor,
     hardware.memory_growth,
     energy.unused_gpus,
+    restarts.redone_work,
     energy.after_best,
     energy.eval_share,
     energy.stalls,
