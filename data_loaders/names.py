@@ -28,6 +28,7 @@ STEP_KEYS = (
 )  # fmt: skip
 EPOCH_KEYS = (
     "epoch", "epochs", "ep", "epoch_id", "epoch_idx", "current_epoch", "pass_id", "pass_num",
+    "epch", "epoc", "epoch_no", "epoch_num",
 )  # fmt: skip
 RANK_KEYS = ("rank", "rank_id", "global_rank", "local_rank")
 
@@ -37,6 +38,8 @@ _ALIASES = {
     "acc": "accuracy",
     "accu": "accuracy",
     "learning_rate": "lr",
+    "current_lr": "lr",
+    "current_learning_rate": "lr",
     "gnorm": "grad_norm",
     "gradient_norm": "grad_norm",
     "ppl": "perplexity",
@@ -49,7 +52,8 @@ _AVERAGED = ("loss", "acc", "accuracy", "auc", "reader_cost", "batch_cost", "sam
 _BOOKKEEPING = re.compile(
     r"(?:^|_)(?:best|eta|remaining|patience|pid|seed|progress|copypaste)(?:_|$)"
     r"|^(?:total_)?(?:timestamp|datetime|date|runtime|wall|wall_time|elapsed|elapsed_time|flos)$"
-    r"|^(?:percentage|run)$"
+    r"|^(?:percentage|run|skipped|mom|betas|line|lineno|port|ppo_ep|ppo_epoch)$"
+    r"|^total_(?:used|elapsed|running)_time$"
     r"|^(?:index|unnamed_\d+|fold|micro_step|phase|stage|v_num|(?:total|max|num)_(?:steps|epochs|iters))$"
 )
 _SPLIT_HUMP = re.compile(

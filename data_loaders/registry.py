@@ -8,6 +8,7 @@ from wattline.data_loaders.formats.dmon import open_dmon
 from wattline.data_loaders.formats.job_file import open_job_file
 from wattline.data_loaders.formats.json_array import open_json_array
 from wattline.data_loaders.formats.json_columns import open_json_columns
+from wattline.data_loaders.formats.json_config import open_json_config
 from wattline.data_loaders.formats.json_lines import open_json_lines
 from wattline.data_loaders.formats.monitor import open_gpu_tool, open_monitor
 from wattline.data_loaders.formats.smi_screen import open_smi_screen
@@ -19,6 +20,7 @@ from wattline.data_loaders.text import open_text
 FORMATS: list[Callable[[str, ReadContext], Parser | None]] = [
     open_job_file,
     open_gpu_tool,
+    open_json_config,
     open_json_array,
     open_json_columns,
     open_json_lines,

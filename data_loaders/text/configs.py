@@ -155,7 +155,9 @@ class ConfigEntries:
         self._settings += vocabulary.is_setting(key) and key.count(" ") < 3
         self.values[".".join([*(name for _, name in self._parents), key])] = scalar(value)
 
-    def fact(self) -> Fact | None:
-        if len(self.values) < _MIN_ENTRIES or not (self.title or self._settings > 1):
+    def fact(self, is_whole_file: bool = False) -> Fact | None:
+        """Return the entries as a configuration, if there are enough settings among them."""
+        is_long = len(self.values) >= _MIN_ENTRIES and (self.title or self._settings > 1)
+        if not (is_long or (is_whole_file and self._settings)):
             return None
         return Fact("config", self.title or _DEFAULT_TITLE, self.values, self.line)

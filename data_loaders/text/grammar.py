@@ -10,7 +10,7 @@ from wattline.data_loaders.text import columns, configs, statistics, vocabulary
 from wattline.data_loaders.text.layout import Kind, LineLayout, ValueSpan
 from wattline.data_loaders.text.measures import LineMeasures, split_word
 from wattline.data_loaders.text.pairs import Bar, find_bar, find_pairs, hide
-from wattline.data_loaders.text.rules import LineRule, find_format, find_rule
+from wattline.data_loaders.text.rules import LineRule, find_formats, find_rule
 from wattline.data_loaders.text.stamps import RECORDED, group, read_prefix
 
 MAX_SHAPE = 8_000  # characters. A longer line can only be a configuration.
@@ -18,13 +18,21 @@ TOO_LONG = f"Lines of over {MAX_SHAPE:,} characters were not searched for metric
 
 _FILLER = re.compile(r"[ \t]|[\W_]*+$|[#)\]}]|- ")
 _ONLY_POSITION = re.compile(r"(?i)(?:[\W0_]|global|step|iter(?:ation)?|epoch|batch|of)*+")
+_RANK = re.compile(
+    r"(?i)[\[(]?(?:(?:global.|local.)?rank[ :=_-]{0,2}"
+    r"|(?:gpu|worker|process|proc|replica|cuda:|r)[ _-]?)"
+    r"(0)(?:/0)?(?:[\])]:?|[:,]| )(?! {0,3}[:=]? ?0[.%])"
+)
 _TAG = re.compile(r"\[ {0,9}(0)\]")
 
 
-def read_shape(shape: str) -> LineLayout:
-    """Return the layout that all lines of this shape share."""
+def read_shape(shape: str, recognised: bool = False) -> LineLayout:
+    """Return the layout that all lines of this shape share.
+
+    `recognised` applies a framework's rule even if this line does not have its signature.
+    """
     if len(shape) <= MAX_SHAPE:
-        return _read_short_shape(shape)
+        return _read_short_shape(shape, recognised)
     prefix = read_prefix(shape[:MAX_SHAPE])
     line = LineLayout(shape=shape, body=prefix.end, stamp=prefix.stamp)
     head = shape[prefix.end : MAX_SHAPE]
@@ -34,7 +42,7 @@ def read_shape(shape: str) -> LineLayout:
 
 
 @lru_cache(maxsize=4096)
-def _read_short_shape(shape: str) -> LineLayout:
+def _read_short_shape(shape: str, recognised: bool) -> LineLayout:
     stamp, rank, at, text, from_library = read_prefix(shape)
     line = LineLayout(shape=shape, body=at, stamp=stamp, rank=rank)
     body = text[at:].strip()
@@ -57,20 +65,25 @@ def _read_short_shape(shape: str) -> LineLayout:
     if bar and bar.total and bar.span[0] == start:
         line = replace(line, bar=(bar.done, bar.total))
     rule_match = find_rule(text, start)
+    if rule_match and not (recognised or re.search(rule_match.framework.signature, shape)):
+        line, rule_match = replace(line, waits_for=rule_match.framework.signature), None
     if not rule_match and (table := columns.read_table_line(line, text, start, bar)):
         return table
     if rule_match:
         line = replace(
-            line, counter=group(rule_match[1], "counter"), total=group(rule_match[1], "total")
+            line, counter=group(rule_match.match, "counter"), total=group(rule_match.match, "total")
         )
-    if rule_match or bar or is_entry or vocabulary.may_measure(body):
+    if rule_match or bar or is_entry or body.startswith("# ") or vocabulary.may_measure(body):
         shown = hide(text, bar.span) if bar else text
         line = _read_measures(line, shown, start, bar, bool(rule_match))
     if rule_match:
-        line = _apply_rule(line, *rule_match)
-    if line.values and (named := find_format(shape)):
-        line = replace(line, format=named.name, rename=named.rename)
-    skipped = rule_match and rule_match[0].skip
+        line = _apply_rule(line, rule_match.rule, rule_match.match)
+    frameworks = [rule_match.framework] if rule_match else []
+    if line.values and (frameworks := find_formats(shape) or frameworks):
+        line = replace(line, format=frameworks[0].name, rename=frameworks[0].rename)
+    if frameworks:
+        line = replace(line, signatures=tuple(it.signature for it in frameworks))
+    skipped = rule_match and rule_match.rule.skip
     return _classify(line, body, bar) if line.kind == "noise" and not skipped else line
 
 
@@ -93,12 +106,17 @@ def _with_kind(line: LineLayout, kind: Kind) -> LineLayout:
 def _read_measures(
     line: LineLayout, text: str, start: int, bar: Bar | None, has_rule: bool
 ) -> LineLayout:
-    prose = vocabulary.PROSE.search(text, start)
+    prose = None if has_rule else vocabulary.PROSE.search(text, start)
+    text = vocabulary.hide_hosts(text)
+    if ranked := _RANK.match(text, start):
+        line, start = replace(line, rank=line.rank or ranked.span(1)), ranked.end()
     tag = _TAG.match(text, start)
-    found = LineMeasures()
-    for pair in find_pairs(
-        text, tag.end() if tag else start, prose.start() if prose else len(text)
-    ):
+    found = LineMeasures(label_start=tag.end() if tag else start)
+    found.prose_start = prose.start() if prose else None
+    for pair in find_pairs(text, found.label_start, len(text)):
+        is_old = prose and prose["old"] and pair.span[0] > prose.start()
+        if is_old and not found.leads_with_position:
+            break  # as in `Resumed at step 9, loss 0.5`
         found.add(pair)
     line = replace(
         line,
@@ -107,6 +125,8 @@ def _read_measures(
         counter=line.counter or (found.counter.span if found.counter else None),
         total=line.total or (found.counter.total if found.counter else None),
         counter_kind=found.counter_kind,
+        counter_scale=found.counter_scale,
+        label=None if has_rule or bar else found.label,
         note=found.note,
     )
     if bar:
@@ -161,7 +181,9 @@ def _without_position(line: LineLayout, body: str, found: LineMeasures) -> LineL
     plain = any(vocabulary.is_plain_metric(value.key) for value in values)
     if found.has_metric and (plain or not configs.is_dump(body)):
         return _with_usual_split(replace(line, kind="loose", values=values))
-    if line.is_entry and len(found.values) == 1 and found.has_fraction:
+    is_lone = len(found.values) == 1 and found.has_fraction
+    is_entry = line.is_entry or configs.is_entry(body.lstrip(" \t#*>"))
+    if is_lone and (is_entry or vocabulary.is_learning_rate(found.values[0].key)):
         return replace(line, kind="weak", values=values)
     return line
 

@@ -54,7 +54,9 @@ class ValueSpan:
     per: Per | None = None
     prefix: str = ""  # prefix and suffix tell apart series that share a key
     suffix: str = ""
+    unit: str = ""  # of time or size
     scale: float = 1.0
+    may_echo: bool = False  # it stands in a sentence, which may only repeat an earlier value
     last_batch_only: bool = False  # a running average, which is the result once a pass ends
     never_negative: bool = False
     is_tally: bool = False  # a bare whole number, which is a curve only on a line with a position
@@ -66,6 +68,8 @@ class LineLayout:
     shape: str = ""  # the text that spans refer to. If empty, they refer to the line's bytes.
     body: int = 0  # where the text begins, after stamps, ranks and logger names
     format: str | None = None
+    signatures: tuple[str, ...] = ()  # of the frameworks that this line shows the log to be from
+    waits_for: str | None = None  # the signature of a framework with a rule for this line
     stamp: StampSpans | None = None
     rank: Span | None = None
     epoch: Span | None = None
@@ -73,7 +77,9 @@ class LineLayout:
     total: Span | None = None
     bar: tuple[Span, Span] | None = None  # the count and total of a bar with no title
     subset: Span | None = None  # the name of the data that the values were measured on
+    label: Span | None = None  # the words before the first metric, such as a class's name
     counter_kind: CounterKind = "step"
+    counter_scale: float = 1.0  # 1000 for `step 2K`
     values: tuple[ValueSpan, ...] = ()
     per: Per | None = None
     sets_split: Split | None = None  # the split of later lines that name none

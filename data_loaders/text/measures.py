@@ -4,7 +4,15 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from wattline.data_loaders.names import SPLIT_WORDS, STEP_KEYS, role_of, split_of, tidy, words
+from wattline.data_loaders.names import (
+    SPLIT_WORDS,
+    STEP_KEYS,
+    direction,
+    role_of,
+    split_of,
+    tidy,
+    words,
+)
 from wattline.data_loaders.text import vocabulary
 from wattline.data_loaders.text.layout import CounterKind, Span, ValueSpan
 from wattline.data_loaders.text.pairs import KeyedNumber
@@ -15,14 +23,21 @@ _NOT_A_POSITION = ("per", "best", "last", "next", "max", "total", "warmup", "eve
 _FUNCTION_WORD = re.compile(r"(?i)\b(?:in|at|of|to|from|for|after|by|than|and|the|on|over)\b")
 _ABOUT = re.compile(r"(?i)(.{1,80}?)(?: \([^()]{0,30}\))? (?:at|after|for|in|on|of)$")
 _SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "B": 1e9}
-_TIME_UNITS = {"ms": "ms", "us": "us", "µs": "us", "min": "min", "mins": "min", "h": "h"}
+_TIME_UNITS = {
+    "µs": "us",
+    "mins": "min",
+    "sec": "s",
+    **{it: it for it in ("us", "ms", "s", "min", "h")},
+}
+CLASS_WORD = re.compile(r"(?i)\b(?:class|cls|label|category|task|head|organ)")
 _MAX_KEY_WORDS = 6
+_MAX_LABEL_WORDS = 5
 _LEADING = "The number that starts a metric line was taken for its step."
 
 
 def split_word(text: str) -> str | None:
     """Return the last word in a text that names a split, or `test` if that is among them."""
-    found = [word.lower() for word in vocabulary.SPLIT_WORD.findall(text)]
+    found = [word.lower() for word in vocabulary.SPLIT_WORD.findall(vocabulary.hide_hosts(text))]
     found = [{"验证": "val", "测试": "test", "testing": "test"}.get(word, word) for word in found]
     return "test" if "test" in found else found[-1] if found else None
 
@@ -49,27 +64,41 @@ class LineMeasures:
     has_fraction: bool = False
     leads_with_position: bool = False
     note: str | None = None
+    label: Span | None = None  # the text between the position and the first metric's key
+    label_start: int = 0
+    prose_start: int | None = None  # from here on, the line may only repeat earlier values
     _count: int = 0
     _key_word: str | None = None  # as in `Val Loss: 1 Acc: 2`
+    _eval_word: str | None = None  # as in `val_loss=1 auc=2`
     _subject: str = ""  # as in `Loss after epoch 3: 0.4`
     _last: KeyedNumber | None = None
     _leading: KeyedNumber | None = None  # a whole number that starts the line
     _averaged: bool = False  # as in `Averaged stats: loss: 0.5 (0.6)`, where 0.6 is the result
     _ended: bool = False
+    _after_best: bool = False
     _suffix: str = ""
     _all_eval: bool = True
     _uses: Counter[object] = field(default_factory=Counter)
 
     @property
+    def counter_scale(self) -> float:
+        return _SCALES.get(self.counter.unit, 1.0) if self.counter else 1.0
+
+    @property
     def counter_kind(self) -> CounterKind:
-        if "global" in self.counter_key or self.counter_key == "num_updates":
+        if (
+            "global" in self.counter_key
+            or self.counter_key == "num_updates"
+            or self.counter_scale > 1
+        ):
             return "global"
         return "batch" if "batch" in self.counter_key or not self.counter_key else "step"
 
     def add(self, pair: KeyedNumber) -> None:
         last, self._last = self._last, None
         self._count += 1
-        self._ended |= bool(vocabulary.BEST.search(pair.label))
+        if vocabulary.BEST.search(pair.label):
+            self._pass_best()
         if self._ended:
             return
         if self._count == 1:
@@ -83,11 +112,29 @@ class LineMeasures:
         if word := split_word(pair.label):
             self.word, self._key_word = word, None
         if vocabulary.BEST.search(pair.key):
-            self._ended = not self.values and " " in pair.key
+            if " " in pair.key and (not self.values or _position_key(pair.key.split()[-1])[1]):
+                self._pass_best()
         elif not pair.key and last and pair.opener and not _is_counter(pair, last):
             self._add_average(last, pair)
+        elif not pair.key and last and not pair.is_whole and pair.label.strip() in ("", ","):
+            self._drop_list(last)
         elif not self._add_position(pair):
             self._add_value(pair)
+        elif not self.values:
+            self.label_start = (pair.total or pair.span)[1]
+
+    def _pass_best(self) -> None:
+        """After `best`, a line with a position of its own may go on to new measurements."""
+        self._after_best = True
+        self._ended |= not (self.epoch or self.counter)
+
+    def _drop_list(self, first: KeyedNumber) -> None:
+        """A score with a number for each class, as in `IoU: [0.9, 0.5]`, is not one curve."""
+        is_list = first.opener == "[" or re.search(r"(?i)class|each|per\b", first.key)
+        is_last = self.values and self.values[-1].span == first.span
+        if is_list and is_last and direction(first.key) > 0:
+            self.values.pop()
+            self.has_metric = any(vocabulary.is_metric(value.key) for value in self.values)
 
     def _add_leading(self, number: KeyedNumber, following: KeyedNumber) -> None:
         """Read a number that starts the line as a position: `3 epoch, loss 0.5`, `90  loss: 0.5`.
@@ -122,8 +169,11 @@ class LineMeasures:
         role = "step" if key in _COUNTERS[:-1] else role_of(key)
         if role not in ("step", "epoch", "rank"):
             return self._add_bare_counter(pair)
-        if pair.unit or (role != "epoch" and not pair.is_whole):
+        is_large = role == "step" and (pair.unit in _SCALES or "e+" in pair.number.lower())
+        if not is_large and (pair.unit or (role != "epoch" and not pair.is_whole)):
             return not pair.unit
+        if self._after_best:
+            return True
         if role == "rank":
             self.rank = pair.span
             return True
@@ -135,7 +185,8 @@ class LineMeasures:
         if self._count == 1 + bool(self.rank) and not key.endswith("s"):
             self.leads_with_position = len(words(pair.label + before)) <= 2 or bool(about)
         if role == "epoch":
-            self.epoch = self.epoch or pair
+            # Beside another epoch key, `ep` counts episodes.
+            self.epoch = self.epoch if self.epoch and self.epoch.key != "ep" else pair
         elif not self.counter or _COUNTERS.index(key) < _COUNTERS.index(self.counter_key):
             self.counter, self.counter_key = pair, key
         return True
@@ -165,29 +216,47 @@ class LineMeasures:
             return
         elif key.lower() in SPLIT_WORDS and not pair.is_whole:
             key = f"{key} {self._unnamed(pair)}"
-        elif not pair.explicit and (_FUNCTION_WORD.search(key) or key.count(" ") > 2):
-            return
+        elif _is_sentence(pair) or self._in_prose(pair):
+            key = _metric_in_sentence(pair)
+            self.word = split_word(pair.key) or self.word if key else self.word
+        key = re.sub(r"(?i)^(?:the|a|an) ", "", key)
+        if key_span and pair.key.endswith(key):
+            key_span = (key_span[1] - len(key), key_span[1]) if "0" in key else None
         if not key or key.count(" ") >= _MAX_KEY_WORDS or role_of(key) == "bookkeeping":
             return
         metric = vocabulary.is_metric(key) and not pair.unit.endswith(("s", "sec"))
-        measured = not pair.is_whole or pair.unit == "%" or vocabulary.is_plain_metric(key)
+        # Beside a step or an epoch, `f1 0` and `auc 1` are scores like any other.
+        is_bare = (self.epoch or self.counter) and vocabulary.is_bare_metric(key)
+        measured = (
+            not pair.is_whole or pair.unit == "%" or is_bare or vocabulary.is_plain_metric(key)
+        )
+        if metric and len(self.values) == 1 and CLASS_WORD.fullmatch(self.values[0].key):
+            self.values.clear()  # as in `class 3, IoU 0.5`, where the number is part of the label
+        if metric and not self.values and len(words(pair.label)) <= _MAX_LABEL_WORDS:
+            self.label = (self.label_start, pair.key_span[0])
         self.has_metric |= metric and measured
         self.has_fraction |= not pair.is_whole
-        suffix, scale = _unit(key, pair.unit)
-        value = ValueSpan(key, pair.span, key_span, split_of(key), suffix=suffix, scale=scale)
+        unit, scale = _unit(key, pair.unit)
+        value = ValueSpan(key, pair.span, key_span, split_of(key), unit=unit, scale=scale)
+        is_new_loss = value.split == "train" and not self._in_prose(pair)
+        if self._in_prose(pair) or (self._after_best and not is_new_loss):
+            value = replace(value, may_echo=True)
+        value = with_split(value, pair.split_after)
         if pair.is_whole and not (metric or pair.unit or vocabulary.QUANTITY.search(key)):
             value = replace(value, is_tally=True)
-        if value.split and " " in key:
-            self._key_word = split_word(key)
+        if split_of(key):
+            self._key_word = split_word(" ".join(words(key))) if " " in key else None
         follows_key = self._key_word and (metric or self._all_eval)
         value = with_split(value, self._key_word if follows_key else self.word)
         if follows_key and value.split == "train":  # `Train loss: 1, AUC: 2` may mean either
             value = replace(value, split_stated=False)
-        if metric and self.values and self._all_eval and self._is_another_measure(key):
-            value = with_split(value, split_word(" ".join(words(self.values[0].key))))
+        if metric and self._eval_word and self._is_another_measure(key):
+            value = with_split(value, self._eval_word)
+        if split_of(key):
+            self._eval_word = split_word(" ".join(words(key))) if value.split == "eval" else None
         if vocabulary.is_learning_rate(key) and not self._all_eval:
             value = replace(value, split="train", prefix="")
-        self.values.append(self._distinct(replace(value, suffix=suffix + self._suffix)))
+        self.values.append(self._distinct(replace(value, suffix=self._suffix)))
         self._last = pair
         self._all_eval &= value.split == "eval"
 
@@ -202,14 +271,40 @@ class LineMeasures:
     def _is_another_measure(self, key: str) -> bool:
         """Whether a key shares the last split: after `test_loss`, `accuracy` does, `loss` not."""
         name = tidy(key).name
-        return "loss" not in name and all(tidy(value.key).name != name for value in self.values)
+        evaluated = (tidy(value.key).name for value in self.values if value.split == "eval")
+        return "loss" not in name and name not in evaluated
+
+    def _in_prose(self, pair: KeyedNumber) -> bool:
+        return self.prose_start is not None and pair.span[0] > self.prose_start
 
     def _distinct(self, value: ValueSpan) -> ValueSpan:
         """Add a number to a key that the line has used before."""
-        identity = (value.key, value.split, value.prefix, value.suffix)
+        identity = (value.key, value.split, value.prefix, value.unit, value.suffix)
         self._uses[identity] += not value.key_span
         uses = self._uses[identity]
         return replace(value, suffix=f"{value.suffix} {uses}") if uses > 1 else value
+
+
+def _is_sentence(pair: KeyedNumber) -> bool:
+    """Whether a key is the end of a sentence, rather than a name."""
+    spaces = pair.key.count(" ")
+    if pair.explicit or (pair.linked and _starts_with_metric(pair.key)):
+        return spaces >= _MAX_KEY_WORDS
+    return spaces > 2 or bool(_FUNCTION_WORD.search(pair.key))
+
+
+def _starts_with_metric(key: str) -> bool:
+    """As in `the AUC of class A` and `the loss on the test set`."""
+    subject = _FUNCTION_WORD.split(re.sub(r"(?i)^the ", "", key))[0]
+    return vocabulary.is_metric(subject) and vocabulary.is_bare_metric(subject)
+
+
+def _metric_in_sentence(pair: KeyedNumber) -> str:
+    """Return the metric's name that a sentence ends with, as in `we reach a test AUC of`."""
+    parts = pair.key.split(" ")
+    endings = (" ".join(parts[-length:]) for length in (4, 3, 2, 1))
+    named = (it for it in endings if vocabulary.is_metric(it) and vocabulary.is_bare_metric(it))
+    return next(named, "")
 
 
 def _is_counter(pair: KeyedNumber, last: KeyedNumber) -> bool:
@@ -230,11 +325,11 @@ def _position_key(key: str) -> tuple[str, str]:
 
 
 def _unit(key: str, unit: str) -> tuple[str, float]:
-    """Return the suffix that a unit adds to a name, and the factor that it scales by."""
+    """Return a number's unit of time or size, if it has one, and the factor of a `k` or an `M`."""
     if unit in _TIME_UNITS:
-        return f" {_TIME_UNITS[unit]}", 1.0
+        return _TIME_UNITS[unit], 1.0
     if len(unit) > 1 and unit[-1] in "Bb" and unit != "dB":
-        return f" {unit}", 1.0
+        return unit, 1.0
     if unit in _SCALES and vocabulary.MEMORY.search(key):
-        return f" {unit.rstrip('B')}B", 1.0
+        return f"{unit.rstrip('B')}B", 1.0
     return "", _SCALES.get(unit, 1.0)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from wattline.data_loaders.names import SPLIT_WORDS
 from wattline.data_loaders.text.layout import Span
 from wattline.data_loaders.text.stamps import group
 
@@ -25,7 +26,11 @@ _NUMBER = re.compile(
 _WRAPPER = re.compile(r"\b(?:tensor|array|Array|tf\.Tensor|np\.float0)\(")
 _NOT_NUMBERS = re.compile(
     r"(?<![\w.@])0:0(?::0)?(?!\.0)|(?<![\w.])0:0:0\.0|(?<![\w.])0-0-0|\b0[hm] ?0[ms](?: ?0s)?\b"
-    r"|(?<![^\s'\"=(])(?:[.~]{0,2}/|--|https?:)[A-Za-z/][^\s,'\"]*+"
+    r"|(?<![^\s'\"=(])(?:[.~]{0,2}/|--|https?:)[A-Za-z/][^\s,'\"]*+(?!'s )"
+    # A place in the source code, and syslog's `host program[pid]:`.
+    r"|(?<![\w./-])[\w./-]{1,80}\.(?:py|cc|cpp|cu|lua|jl|sh)\b"
+    r"(?:(?::[\w<>]{1,40}(?=:))?(?:[:(\[]|\W{1,3}line\W{0,2}| L) ?0(?![./]))?"
+    r"|(?<!\S)[\w.-]{1,60} (?:python0?|bash|srun|torchrun)\[0\]:"
     r"|device='[\w:]{1,12}'|grad_fn=<\w{1,40}>|shape=\(\)|dtype=[\w.]{1,20}"
 )
 _BAR = re.compile(
@@ -40,7 +45,14 @@ _KEY_REVERSED = re.compile(
 _LEAD_IN = re.compile(
     r"(?i)\b(?:done|finished|completed?|with|results?|summary|took|got)\b ?|^ ?\(.*\) "
 )
-_LINK = re.compile(r"(?i) (?:is|was|of)$")
+_LINK = re.compile(r"(?i)(?: (?:so far|now|is|was|are|of|reached|reaches|equals))+$")
+# The number comes before its word, as in `Trained 500 batches`.
+_COUNTED = re.compile(r"(?i) (batch|step|iteration|iter|epoch)e?s\b(?![ :=#\[]*0)")
+_COUNTING = re.compile(r"(?i)(?:^|\b(?:trained|after|processed|ran))$")
+_SPLIT_AFTER = re.compile(
+    r"(?i) ?[(\[](\w{3,10})[)\]](?= *(?:[,;|]|$))"
+    r"| on (?:the )?(\w{3,10})(?: ?set| data)?(?= *(?:[,;|.]|$))"
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +66,8 @@ class KeyedNumber:
     total: Span | None  # as in `3/10`
     unit: str
     opener: str  # the bracket just before the number, if any
+    linked: bool = False  # a word such as `is` joins key and number
+    split_after: str = ""  # as in `0.8 (val)` and `0.8 on the test set`
 
     @property
     def is_whole(self) -> bool:
@@ -88,10 +102,16 @@ def find_pairs(text: str, start: int, end: int) -> Iterator[KeyedNumber]:
         head = gap.rstrip(" \t[('\"#")
         explicit = head.endswith((":", "=", "\N{FULLWIDTH COLON}"))
         head = head.rstrip(":=\N{FULLWIDTH COLON} \t'\"")
-        if link := _LINK.search(head[-5:]):
+        if link := _LINK.search(head[-24:]):
             head = head[: -len(link[0])]
         key = _key(head)
-        left = len(head) - len(key)
+        left, after = len(head) - len(key), match.end()
+        counted = match["number"].replace(",0", "") == "0" and _COUNTED.match(text, after)
+        if counted and _COUNTING.search(key) and not explicit:
+            key, after = counted[1], counted.end()
+        split = _SPLIT_AFTER.match(text, after)
+        word = (split[1] or split[2]).lower() if split else ""
+        after = split.end() if split and word in SPLIT_WORDS else after
         yield KeyedNumber(
             label=head[:left],
             key=key,
@@ -102,8 +122,10 @@ def find_pairs(text: str, start: int, end: int) -> Iterator[KeyedNumber]:
             total=group(match, "total"),
             unit=match["unit"] or match["spaced"] or "",
             opener=last if (last := gap.rstrip()[-1:]) in "([" else "",
+            linked=bool(link),
+            split_after=word if word in SPLIT_WORDS else "",
         )
-        start = match.end()
+        start = after
 
 
 def _key(head: str) -> str:

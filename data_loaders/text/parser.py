@@ -18,13 +18,16 @@ from wattline.data_loaders.text.block import Flags, Floats, ForwardFill, Ints, L
 from wattline.data_loaders.text.clock import LogClock
 from wattline.data_loaders.text.corrected import add_plotted, correct_phases
 from wattline.data_loaders.text.durations import DurationFinder
+from wattline.data_loaders.text.echoes import EchoFilter
 from wattline.data_loaders.text.events import EventFinder
-from wattline.data_loaders.text.grammar import TOO_LONG, read_shape
+from wattline.data_loaders.text.grammar import TOO_LONG
 from wattline.data_loaders.text.layout import LineLayout, Span
 from wattline.data_loaders.text.one_offs import OneOffFinder
 from wattline.data_loaders.text.pattern import compile_pattern, match_rows
 from wattline.data_loaders.text.phases import PHASES, PhaseInference, PhaseLines, gives_result
+from wattline.data_loaders.text.recognition import FrameworkRecognition
 from wattline.data_loaders.text.repeats import RepeatFinder
+from wattline.data_loaders.text.row_labels import RowLabels
 from wattline.data_loaders.text.sections import Sections
 from wattline.data_loaders.text.series import Positions, SeriesCollector
 from wattline.data_loaders.text.steps import StatedPositions, StepCounter
@@ -50,7 +53,10 @@ class TextParser(Parser):
         if self._choices.pattern:
             compile_pattern(self._choices.pattern)
             self.info.format = "Text log, read by a pattern"
-        self._sections = Sections(context.limits, self.info)
+        self._sections = Sections(context, self.info)
+        self._recognition = FrameworkRecognition(context)
+        self._echoes = EchoFilter(context)
+        self._labels = RowLabels(context, self.info)
         self._steps = StepCounter(self.info)
         self._repeats = RepeatFinder(context, self.info)
         self._bars = ProgressBars(context, self.info)
@@ -77,8 +83,10 @@ class TextParser(Parser):
         if self._choices.pattern:
             (layouts, ids), facts = match_rows(self._choices.pattern, lines), []
         else:
-            layouts, ids = [read_shape(shape) for shape in lines.shapes], lines.shape_ids.copy()
+            layouts, ids = self._recognition.layouts(lines.shapes), lines.shape_ids.copy()
             facts = self._sections.read(lines, layouts, ids)
+            self._echoes.apply(layouts, ids)
+            self._labels.apply(lines, layouts, ids)
             self._one_offs.silence(lines, layouts, ids)
             layouts = add_plotted(layouts, self._choices.plots or ())
             self._unread.read(lines, layouts, ids)
@@ -101,7 +109,7 @@ class TextParser(Parser):
         self._one_offs.finish(self._series.lengths)
         self._clock.choose(max(self._series.lengths.values(), default=0), math.inf)
         self._clock.describe()
-        if config := self._sections.close():
+        if config := self._sections.close(at_end=True):
             tables.facts.append(config)
         self._keep_facts(tables.facts)
         self._phases.close()
@@ -171,7 +179,8 @@ class TextParser(Parser):
         metric = rows_where(lambda it: it.values)
         rank = column(lambda it: it.rank)
         counts = StatedPositions(
-            count=column(lambda it: it.counter),
+            count=column(lambda it: it.counter)
+            * np.array([it.counter_scale for it in layouts])[ids],
             total=column(lambda it: it.total),
             epoch=self._carry("epoch", column(lambda it: it.epoch)),
             rank=np.where((rank >= 0) & (rank < _MAX_RANK), np.floor(rank), -1),

@@ -6,14 +6,14 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from wattline.data_loaders.tables import Split
 
 
 @dataclass(frozen=True)
 class LineRule:
-    """Corrects what the grammar makes of the lines that match.
+    """Corrects how the grammar reads the lines that match, once the framework is recognised.
 
     `pattern` is matched at the start of a line's own text, in which every run of digits is one
     `0`. Groups named epoch, counter, total and subset mark those parts; groups named key and
@@ -31,11 +31,17 @@ class LineRule:
 @dataclass(frozen=True)
 class Framework:
     name: str
-    signature: str  # sought in a metric line's whole shape, to name the log's format
+    signature: str  # a line whose shape has it names the log's format, and turns on the rules
     sample: str  # a few lines, which a test reads
     expected: dict[str, list[float]]  # some of the sample's series, by "split per name"
     rules: tuple[LineRule, ...] = ()
     rename: Callable[[str], str] | None = None  # for keys on lines with the signature
+
+
+class RuleMatch(NamedTuple):
+    rule: LineRule
+    match: re.Match[str]
+    framework: Framework
 
 
 @cache
@@ -46,16 +52,16 @@ def all_formats() -> tuple[Framework, ...]:
 
 
 @cache
-def _compiled() -> list[tuple[re.Pattern[str], LineRule]]:
-    return [(re.compile(rule.pattern), rule) for it in all_formats() for rule in it.rules]
+def _compiled() -> list[tuple[re.Pattern[str], LineRule, Framework]]:
+    return [(re.compile(rule.pattern), rule, it) for it in all_formats() for rule in it.rules]
 
 
-def find_rule(text: str, start: int) -> tuple[LineRule, re.Match[str]] | None:
-    for pattern, rule in _compiled():
+def find_rule(text: str, start: int) -> RuleMatch | None:
+    for pattern, rule, framework in _compiled():
         if match := pattern.match(text, start):
-            return rule, match
+            return RuleMatch(rule, match, framework)
     return None
 
 
-def find_format(shape: str) -> Framework | None:
-    return next((it for it in all_formats() if re.search(it.signature, shape)), None)
+def find_formats(shape: str) -> list[Framework]:
+    return [it for it in all_formats() if re.search(it.signature, shape)]

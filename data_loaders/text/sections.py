@@ -4,14 +4,17 @@ This is the only loop over single lines, and it skips plain metric lines and noi
 A recap is a list of the best results so far, which repeats earlier measurements.
 """
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
-from wattline.data_loaders.limits import Limits
-from wattline.data_loaders.tables import Fact, SourceInfo
+from wattline.data_loaders.errors import Reread
+from wattline.data_loaders.names import SPLIT_WORDS
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.tables import Fact, SourceInfo, Split
 from wattline.data_loaders.text import columns, configs, vocabulary
 from wattline.data_loaders.text.block import Flags, Ints, LineBlock
 from wattline.data_loaders.text.layout import LineLayout
@@ -25,10 +28,12 @@ class _Heading:
     recap: bool = False
     announces_recap: bool = False  # even a line with a step or an epoch below it is a recap
     results: bool = False  # the numbers below it are measurements, whatever their keys
+    lists: bool = False  # it plainly announces results, as `Validation results:` does
     title: str | None = None  # set if it heads a configuration
 
 
 _NO_HEADING = _Heading()
+_IN_YAML = ("entry", "weak", "loose", "filler", "blank", "heading")
 
 
 @lru_cache(maxsize=1024)
@@ -42,6 +47,7 @@ def _heading(body: str, placed: bool) -> _Heading:
         recap=recap,
         announces_recap=recap and body.rstrip().endswith(":"),
         results=placed or (listing and word is not None),
+        lists=listing and word is not None,
         title=body.strip(" -=*#:({") if titled else None,
     )
 
@@ -86,15 +92,21 @@ class _Lines:
 
 
 class Sections:
-    def __init__(self, limits: Limits, info: SourceInfo) -> None:
-        self._limits = limits
+    def __init__(self, context: ReadContext, info: SourceInfo) -> None:
+        self._limits = context.limits
+        self._hints = context.hints
         self._info = info
         self._seen = 0  # how many rows so far are not blank
         self._last = 0  # which of those was visited last
         self._heading = _NO_HEADING
         self._members: set[str] = set()  # the shapes under a recap's heading
         self._after_metric = False
-        self._after_result = False  # after a score such as mIoU, which implies an evaluation
+        self._split_above: Split | None = None  # of the last line of this section that had one
+        self._scores_below: set[tuple[str, Split]] = set()  # unlabelled keys, by the split above
+        self._position: tuple[str, str] | None = None  # of the first line under an eval heading
+        self._first_metric_line = math.inf
+        self._early_lr_line: int | None = None  # a lone learning rate above the first metric line
+        self._only_entries = True  # the file has had nothing else so far
         self._entries: configs.ConfigEntries | None = None
         self._statistics = StatisticsReader()
         self._headers: dict[int, tuple[str, ...]] = {}
@@ -109,27 +121,33 @@ class Sections:
         plain = ("blank", "noise", "metrics")
         visited = np.array([it.kind not in plain or it.last_draw_only for it in layouts])
         visited |= np.array([it.subset is not None for it in layouts])
+        self._only_entries &= all(it.kind in _IN_YAML for it in layouts)
+        if (measures := np.array([it.kind in ("metrics", "loose") for it in layouts])[ids]).any():
+            self._first_metric_line = min(self._first_metric_line, block.lines[measures.argmax()])
         rows = np.flatnonzero(lines.filled)
         chosen = visited[ids[rows]]
-        rows = rows[chosen | np.append(True, chosen)[:-1]]  # the next line may be a recap
-        for row, at, index in zip(
-            rows.tolist(), order[rows].tolist(), ids[rows].tolist(), strict=True
-        ):
-            if at != self._last + 1:
-                lines.add(self.close())
-            self._last = at
-            self._visit(lines, row, layouts[index])
+        done = -1
+        for at in np.flatnonzero(chosen | np.append(True, chosen)[:-1]).tolist():
+            # The line after a visited one may be a recap, and a heading may cover several.
+            while done < at < len(rows):
+                row = int(rows[at])
+                if order[row] != self._last + 1:
+                    lines.add(self.close())
+                self._last, done = int(order[row]), at
+                self._visit(lines, row, layouts[ids[row]])
+                at += self._position is not None
         self._seen = int(order[-1])
         if self._seen != self._last:
             lines.add(self.close())
         return lines.facts
 
-    def close(self) -> Fact | None:
+    def close(self, at_end: bool = False) -> Fact | None:
         """End the open section, and return the configuration that it held."""
         entries, self._entries = self._entries, None
-        self._heading, self._after_metric, self._after_result = _NO_HEADING, False, False
+        self._heading, self._after_metric = _NO_HEADING, False
+        self._split_above = self._position = None
         self._members.clear()
-        return entries.fact() if entries else None
+        return entries.fact(at_end and self._only_entries) if entries else None
 
     def _visit(self, lines: _Lines, row: int, layout: LineLayout) -> None:
         if layout.kind in ("loose", "weak"):
@@ -143,9 +161,38 @@ class Sections:
         elif layout.kind == "metrics" and self._heading.announces_recap and not self._members:
             lines.add(self.close())
             lines.silence(row, layout)
+        elif layout.kind == "metrics" and self._is_under_eval_heading(lines, row, layout):
+            word, stated = self._heading.word, self._heading.lists
+            lines.replace_layout(
+                row, layout, (word, stated), lambda: _all_with_split(layout, word, stated)
+            )
         elif layout.kind != "filler":
             lines.add(self.close())
             self._other(lines, row, layout)
+
+    def _is_under_eval_heading(self, lines: _Lines, row: int, layout: LineLayout) -> bool:
+        """Whether a line with a position is a result. They end where the position changes."""
+        if SPLIT_WORDS.get(self._heading.word or "") != "eval" or layout.format or layout.redrawn:
+            return False
+        keys = [value.key for value in layout.values]
+        if any(value.split for value in layout.values) or any(
+            map(vocabulary.is_learning_rate, keys)
+        ):
+            return False
+        has_score = any(vocabulary.is_metric(key) and "loss" not in key.lower() for key in keys)
+        if (layout.counter_kind == "batch" and layout.counter) or not (
+            self._heading.lists or has_score
+        ):
+            return False
+        epoch, step = (
+            lines.block.text(row, layout.shape, span) if span else ""
+            for span in (layout.epoch, layout.counter)
+        )
+        if self._position not in (None, (epoch, step)) or layout.shape in self._members:
+            return False
+        self._position = epoch, step
+        self._members.add(layout.shape)
+        return True
 
     @property
     def _in_config(self) -> bool:
@@ -193,10 +240,13 @@ class Sections:
         if layout.kind == "weak":
             wanted = (self._heading.results or self._after_metric) and not self._in_config
             measured = wanted and (not other or (learning_rate and self._heading.results))
+            if learning_rate and not measured and self._is_scheduled(lines, row, layout):
+                return
         else:
             indented = layout.shape[layout.body].isspace()
             again = self._entries is not None and layout.values[0].key in self._entries.values
-            plainly = not indented and (bare or again or len(layout.values) > 1)
+            is_decimal = any("." in layout.shape[slice(*it.span)] for it in layout.values)
+            plainly = not indented and (again or (is_decimal and (bare or len(layout.values) > 1)))
             measured = plainly or not (self._in_config and layout.is_entry)
         if not measured:
             self._entry(lines, row, layout)
@@ -214,11 +264,38 @@ class Sections:
             lines.replace_layout(
                 row, layout, heading.word, lambda: _all_with_split(layout, heading.word)
             )
-        elif self._after_result and not any("loss" in it.key.lower() for it in layout.values):
+        else:
+            self._follow_split(lines, row, layout)
+
+    def _follow_split(self, lines: _Lines, row: int, layout: LineLayout) -> None:
+        """Guess that unlabelled scores have the split of the line above, as after `Val loss`."""
+        above, last = self._split_above, layout.values[-1]
+        if last.split or not above or any("loss" in it.key.lower() for it in layout.values):
+            self._split_above = last.split or ("eval" if layout.default_split == "eval" else None)
+            return
+        self._scores_below.add((last.key, above))
+        # Below a training loss, an AUC is the training AUC only if another follows the eval loss.
+        in_both = self._hints.get("scores_in_both_splits")
+        if not in_both and {(last.key, "train"), (last.key, "eval")} <= self._scores_below:
+            raise Reread(scores_in_both_splits=True)
+        if above == "eval" or in_both:
             lines.replace_layout(
-                row, layout, "result", lambda: replace(layout, default_split="eval")
+                row, layout, ("below", above), lambda: replace(layout, default_split=above)
             )
-        self._after_result |= layout.default_split == "eval"
+
+    def _is_scheduled(self, lines: _Lines, row: int, layout: LineLayout) -> bool:
+        """Whether a learning rate on a line of its own is a curve's point, and not a setting."""
+        line = int(lines.block.lines[row])
+        if self._entries is not None or self._heading.title or layout.shape[layout.body].isspace():
+            return False
+        if line < self._first_metric_line:
+            self._early_lr_line = line
+            return line == self._hints.get("first_lr_line")
+        # The first of the curve's points may have come just before the first metric line.
+        early = self._early_lr_line
+        if early and self._first_metric_line - early <= 2 and "first_lr_line" not in self._hints:
+            raise Reread(first_lr_line=early)
+        return True
 
     def _other(self, lines: _Lines, row: int, layout: LineLayout) -> None:
         block, line = lines.block, int(lines.block.lines[row])
@@ -280,8 +357,11 @@ class Sections:
             lines.replace_layout(row, layout, "test", lambda: _all_with_split(layout, "test"))
 
 
-def _all_with_split(layout: LineLayout, word: str | None) -> LineLayout:
-    return replace(layout, values=tuple(with_split(value, word) for value in layout.values))
+def _all_with_split(layout: LineLayout, word: str | None, stated: bool = True) -> LineLayout:
+    values = (with_split(value, word) for value in layout.values)
+    return replace(
+        layout, values=tuple(it if stated else replace(it, split_stated=False) for it in values)
+    )
 
 
 def _of_subset(layout: LineLayout, subset: str) -> LineLayout:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,13 @@ import pandas as pd
 from wattline.data_loaders.names import SeriesName, SeriesNamer, check_series_count, tidy
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import SourceInfo
+from wattline.data_loaders.tabular.columns import MEMORY_UNITS, TIME_UNITS
 from wattline.data_loaders.text.block import Flags, Floats, Ints, LineBlock, place, places, previous
 from wattline.data_loaders.text.layout import LineLayout, ValueSpan
 
 _PLACEHOLDER = "Negative losses were left out: pipeline stages that compute no loss print them."
+_UNIT_SIZES = (TIME_UNITS, MEMORY_UNITS)
+_Slots = list[tuple[LineLayout, ValueSpan]]  # every value of every layout in a block
 
 
 @dataclass
@@ -65,6 +68,7 @@ class SeriesCollector:
         chosen = context.choices.metrics
         self._chosen = None if chosen is None else {tidy(name).name for name in chosen} | {*chosen}
         self._drawn: dict[tuple[SeriesName, float], float] = {}
+        self._units: dict[object, str] = {}
         self._ranked: set[tuple[SeriesName, int]] = set()
         self.lengths: Counter[SeriesName] = Counter()  # before the user's choice of metrics
 
@@ -88,6 +92,7 @@ class SeriesCollector:
             rows, which = rows[kept], which[kept]
         table = places([place(layout.shape, value.span) for layout, value in slots])
         values = block.numbers(rows, table, which)
+        slots = self._in_first_units(slots, which)
         if any(value.scale != 1 for _, value in slots):
             values = values * np.array([value.scale for _, value in slots])[which]
         points = MetricPoints(rows, which, values, [])
@@ -102,8 +107,29 @@ class SeriesCollector:
             kept[redrawn] &= self._is_new(points.keep(redrawn), at)
         return self._count(points.keep(kept), at)
 
+    def _in_first_units(self, slots: _Slots, which: Ints) -> _Slots:
+        """Convert each key to the unit that it had first, so that 900ms and 1.2s are one curve."""
+        if not any(value.unit for _, value in slots):
+            return slots
+        slots = slots.copy()
+        for at in pd.unique(which).tolist():
+            layout, value = slots[at]
+            if family := next((it for it in _UNIT_SIZES if value.unit.lower() in it), None):
+                twins = sum(it.key == value.key for it in layout.values)
+                identity = (
+                    value.key,
+                    value.split,
+                    value.per,
+                    min(family),
+                    twins > 1 and value.unit,
+                )
+                unit = self._units.setdefault(identity, value.unit)
+                scale = family[value.unit.lower()] / family[unit.lower()]
+                slots[at] = layout, replace(value, unit=unit, scale=scale)
+        return slots
+
     def _name(
-        self, block: LineBlock, slots: list[tuple[LineLayout, ValueSpan]], rows: Ints, which: Ints
+        self, block: LineBlock, slots: _Slots, rows: Ints, which: Ints
     ) -> tuple[Ints, list[SeriesName]]:
         """Name the series in the order that they appear, which decides who gets a tidy name."""
         keys = [""]
@@ -121,7 +147,10 @@ class SeriesCollector:
         for code in distinct.tolist():
             layout, value = slots[code % len(slots)]
             key = keys[code // len(slots)] or value.key
-            key = value.prefix + (layout.rename(key) if layout.rename else key) + value.suffix
+            unit = "" if value.unit in ("", "s") else f" {value.unit}"
+            key = (
+                value.prefix + (layout.rename(key) if layout.rename else key) + unit + value.suffix
+            )
             name = self._namer.name(
                 key, value.split or "train", value.per or "step", value.split_stated
             )

@@ -7,23 +7,30 @@ from wattline.data_loaders.known_metrics import metric_of_word
 from wattline.data_loaders.names import EPOCH_KEYS, SPLIT_WORDS, STEP_KEYS, metric_of, words
 from wattline.data_loaders.text.layout import Event
 
-_POSITION = re.compile("|".join([*STEP_KEYS, *EPOCH_KEYS, "episode", "timesteps?", "top"]))
+_POSITION = re.compile(
+    "|".join([*STEP_KEYS, *EPOCH_KEYS, "episode", "timesteps?", "top", "lr", "learning"])
+)
 _PLAIN = re.compile(r"loss|acc|accuracy|reward|auc|avg|average|mean|total")
 _SETTING = re.compile(
     r"weights?|scale|coeff?|coefficient|factor|thr|thresh|threshold|type|lambda|alpha|beta0?|gamma"
     r"|decay|smoothing|size|interval|freq|num|eps|epsilon|tol|tolerance|window|margin|seed|epochs"
     r"|lr|optimizer|momentum|dropout|dir|path|workers|batch|warmup|arch|dataset|device|model"
 )
+_SPLITS = "|".join(sorted(SPLIT_WORDS.keys() - {"tr"}))
+_HYPHENATED = re.compile(r"(?<![\w.@-])\w{1,40}+(?:[-@]\w{1,40}+){1,6}")
 _TIMED = ("time", "seconds", "duration")
-SPLIT_WORD = re.compile(
-    rf"(?i)(?<![\w/.])(?:{'|'.join(SPLIT_WORDS.keys() - {'tr'})})(?![\w/]|\.\w)|验证|测试"
+SPLIT_WORD = re.compile(rf"(?i)(?<![\w/.\\])(?:{_SPLITS})(?![\w/\\]|\.\w)|验证|测试")
+_AROUND_SPLIT = re.compile(
+    r"(?:data|sub)?sets?|data|split|results?|metrics?|stats|summary|phase|mode|time|end|final|cross"
+    r"|pre|post|re|fold|clean|other|ema|avg|mean|average|total|full|on|of|lr|learning|rate|log|0"
 )
-# From such a word on, a line tells of something other than a new measurement.
+# From such a word on, a line is probably about something other than a new measurement.
 PROSE = re.compile(
-    r"(?i)(?<![\w/.-])(?:(?:improve|decrease|increase)[ds]?|reached|reducing|adjusting|saving|saved"
-    r"|resum(?:e|ed|ing)|restor(?:ed|ing)|early.?stop\w{0,4}|did not|was not|so far|previous"
+    r"(?i)(?<![\w/.-])(?:(?:improve|decrease|increase)[ds]?|reducing|adjusting|saving|saved"
+    r"|early.?stop\w{0,4}|did not|was not|previous"
+    r"|(?P<old>resum(?:e|ed|ing)|restor(?:ed|ing)|random(?:ly)? init\w{0,9}"
     r"|(?:load(?:ed|ing)|setting|overflow|expected)(?!(?: time| reward| return| loss)? ?[:=]+ ?-?0)"
-    r"|\w{1,30}Warning(?=:))(?![\w/-])"
+    r"|\w{1,30}Warning(?=:)))(?![\w/-])"
 )
 BEST = re.compile(
     r"(?i)(?<![a-z])(?:best|highest|lowest)(?![a-z])|最佳|最优"
@@ -55,6 +62,23 @@ _EVENTS: dict[Event, re.Pattern[str]] = {
         r"(?:checkpoint|ckpt|model|weights|snapshot)|\b(?:checkpoint|model|weights) saved\b"
     ),
 }
+
+
+def hide_hosts(text: str) -> str:
+    """Blank out names such as `dev-gpu1` and `user@test`, whose split word means nothing."""
+
+    def hidden(match: re.Match[str]) -> str:
+        others = [word for word in words(match[0].replace("@", " ")) if word not in SPLIT_WORDS]
+        known = any(
+            _is_metric_or_position(it) or _AROUND_SPLIT.fullmatch(it)
+            for it in others[:1] + others[-1:]
+            if it != "0"
+        )
+        has_value = re.match(r" ?[:=] ?-?0\.0", text[match.end() :])  # as in `test-gini: 0.5`
+        is_host = SPLIT_WORD.search(match[0]) and set(others) - {"0"} and not (known or has_value)
+        return "|" * len(match[0]) if is_host else match[0]
+
+    return _HYPHENATED.sub(hidden, text) if "-" in text or "@" in text else text
 
 
 def may_measure(body: str) -> bool:
@@ -97,7 +121,8 @@ def is_timing(key: str) -> bool:
 
 
 def is_learning_rate(key: str) -> bool:
-    return words(key) in (["lr"], ["learning", "rate"])
+    parts = [word for word in words(key) if word not in ("the", "current", "cur", "new", "now")]
+    return parts in (["lr"], ["learning", "rate"])
 
 
 def suggest_eval(keys: list[str]) -> bool:

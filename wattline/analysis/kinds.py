@@ -43,7 +43,7 @@ def prominence(metric: str) -> tuple[int, int]:
     """Return a sort key that puts a run's main score first: AUC, accuracy, loss, its parts."""
     words, known, last = _words(metric), metric_of(metric), len(KNOWN_METRICS)
     if known and direction(metric) > 0:
-        return KNOWN_METRICS.index(known), len(words)
+        return KNOWN_METRICS.index(known), len(re.sub(r"^(average|avg|mean|macro) ", " ", words))
     if direction(metric) < 0:
         main = words in ("loss", "total loss", "loss total", "lm loss")
         return last + (1 if main else 2 if "loss" in words else 3), len(words)

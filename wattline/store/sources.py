@@ -16,7 +16,7 @@ from wattline.data_loaders.tables import Preview, Tables
 from wattline.store.cache import CacheEntry
 from wattline.store.errors import StoreError
 
-MAX_REREADS = 8
+MAX_REREADS = 24
 
 
 @dataclass

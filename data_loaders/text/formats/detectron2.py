@@ -4,7 +4,7 @@ from wattline.data_loaders.text.rules import Framework, LineRule
 
 FORMAT = Framework(
     name="Detectron2",
-    signature=r"d0\.utils\.events|iter: 0  total_loss: ",
+    signature=r"d0\.(?:utils\.events|evaluation)|iter: 0  total_loss: ",
     rules=(
         LineRule(r"Start inference on ", {"phase": "eval", "begins": True}, skip=True),
         LineRule(r"Inference done 0/0|Evaluation results for ", {"phase": "eval"}, skip=True),

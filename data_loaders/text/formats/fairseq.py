@@ -8,7 +8,7 @@ _SUMMARY = {"per": "epoch", "phase": "none"}
 
 FORMAT = Framework(
     name="fairseq",
-    signature=r"num_updates",
+    signature=r"num_updates|valid on '\w{1,40}' subset",
     rules=(
         LineRule(
             r"[\w| ]{0,40}epoch 0 \| valid on '(?P<subset>[^']{1,40})' subset \| ",

@@ -4,7 +4,7 @@ from wattline.data_loaders.text.rules import Framework, LineRule
 
 FORMAT = Framework(
     name="Keras console",
-    signature=r"0[mun]?s(?:/(?:step|sample|epoch))? - \w{1,60}: ",
+    signature=r"0[mun]?s(?:/(?:step|sample|epoch))? - \w{1,60}: |0/(?:0|Unknown) .{0,84}- ETA: ",
     rules=(
         LineRule(r"0/(?:0|Unknown) (?:\[[=>.]{1,80}\] )?- ETA: ", skip=True),
         LineRule(

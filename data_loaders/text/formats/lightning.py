@@ -4,7 +4,7 @@ from wattline.data_loaders.text.rules import Framework, LineRule
 
 FORMAT = Framework(
     name="Lightning console",
-    signature=r"v_num=",
+    signature=r"v_num=|│ {1,60}(?:test|val)[\w/]{1,60} {1,60}│",
     rules=(LineRule(r"│ {1,60}(?P<key>(?:test|val)[\w/]{1,60}) {1,60}│ {1,60}(?P<value>-?0\.0) "),),
     sample=(
         "Epoch 0:  50%|##  | 1/2 [00:01<00:01,  1.00it/s, v_num=3, train_loss=0.9]\rEpoch 0: "

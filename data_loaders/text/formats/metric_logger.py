@@ -4,7 +4,7 @@ from wattline.data_loaders.text.rules import Framework, LineRule
 
 FORMAT = Framework(
     name="Text log",
-    signature=r"Averaged stats: ",
+    signature=r"Averaged stats: |Total time: 0:0:0",
     # Only this line tells that the `Averaged stats` below it are of an evaluation.
     rules=(
         LineRule(r"(?:Test|Val\w{0,7}|Eval): .{0,30}Total time: ", {"kind": "heading"}, skip=True),

@@ -8,7 +8,7 @@ FORMAT = Framework(
     name="nanoGPT",
     signature=(
         r"iter 0: loss \S{1,12}, time 0\.0ms|step 0: train loss \S{1,12}, val loss \S{1,12}$"
-        r"|(?:^|:0 )0 (?:train|val) 0\.0$"
+        r"|(?:^|:0 )0 (?:train|val) 0\.0$|train_time:0ms step_avg:"
     ),
     rename=lambda key: f"{key} loss" if key in ("train", "val") else key,
     rules=(

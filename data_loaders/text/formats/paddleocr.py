@@ -4,7 +4,7 @@ from wattline.data_loaders.text.rules import Framework, LineRule
 
 FORMAT = Framework(
     name="PaddleOCR",
-    signature=r"ppocr INFO",
+    signature=r"ppocr INFO|cur metric, ",
     rules=(LineRule(r"cur metric, ", split="eval"),),
     sample=(
         "[2024/03/01 10:00:00] ppocr INFO: epoch: [1/5], global_step: 10, lr: 0.001, loss: "

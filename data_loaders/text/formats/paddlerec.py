@@ -4,7 +4,10 @@ from wattline.data_loaders.text.rules import Framework, LineRule
 
 FORMAT = Framework(
     name="PaddleRec",
-    signature=r"epoch: 0(?:, batch_id: 0| done), ",
+    signature=(
+        r"epoch: 0(?:, batch_id: 0| done), .*(?:reader_cost|epoch time|ins/s|\w:\[)"
+        r"|use_gpu: .*\b(?:train|infer)_batch_size: "
+    ),
     rules=(
         LineRule(r"use_gpu: .*\btrain_batch_size: ", {"sets_split": "train"}),
         LineRule(r"use_gpu: .*\binfer_batch_size: ", {"sets_split": "eval"}),

@@ -6,7 +6,7 @@ _SAMPLES = "Steps are the count in square brackets, which may be of samples rath
 
 FORMAT = Framework(
     name="Text log",
-    signature=r"Train Epoch: 0 \[0/0 \(",
+    signature=r"Train Epoch: 0 \[0/0 \(|\* (?:Acc|Prec)@0 |test images: |\[0, {1,9}0\] ",
     rules=(
         LineRule(r"\* (?:Acc|Prec)@0 ", split="eval"),
         LineRule(
