@@ -1,0 +1,141 @@
+"""Plotting unread lines, correcting series, and the Log tab."""
+
+from playwright.sync_api import expect
+
+from tests.browser.pages import (
+    Site,
+    click,
+    drawn,
+    open_tab,
+    points,
+    power_csv,
+    query,
+    row_titles,
+    tile,
+)
+from tests.serving import started
+
+LOG = "".join(
+    f"step {n} loss {1 / n:.4f} auc {n / 100}\nwith {n + 2} coils the flux came to {n}.5\n"
+    for n in range(1, 91)
+)
+
+
+def labels(page, title):
+    row = next(row for row in drawn(page)["rows"] if row["title"] == title)
+    return [line["label"] for line in row["lines"]]
+
+
+def click_point(page, row, index):
+    """Clicks a point of a row's first line, and returns its value."""
+    drawn(page)
+    page.locator(".chart").scroll_into_view_if_needed()
+    x_px, y_px, value = page.evaluate(
+        """([number, index]) => {
+          const chart = wattline.chart(), row = chart.meta.rows[number], line = row.lines[0];
+          const trace = chart.data[line.trace - (line.smoothed ? 1 : 0)];
+          const [x, y] = [trace.x, trace.y].map((values) => wattline.unpack(values)[index]);
+          const [low, high] = chart.layout[trace.yaxis.replace("y", "yaxis")].range;
+          return [chart.toPx(x), row.top + ((high - y) / (high - low)) * row.height, y];
+        }""",
+        [row, index],
+    )
+    page.locator(".chart").click(position={"x": x_px, "y": y_px})
+    return value
+
+
+def test_a_plotted_line_and_a_corrected_split_outlast_a_restart(tmp_path, visit):
+    with started(tmp_path / "data") as server:
+        url = Site(server.origin, tmp_path).add("kept", {"train.log": LOG})
+        page = visit(url)
+        assert labels(page, "AUC") == ["train (guessed)"]
+
+        unread = open_tab(page, "Files").locator(".unread-line")
+        expect(unread).to_contain_text("90 lines")
+        unread.get_by_label("1.5").check()
+        unread.get_by_label("Name of the new series").fill("flux")
+        click(page, "Plot")
+        expect(page.get_by_text("Plotted by hand")).to_be_visible()
+        assert row_titles(page) == ["Loss", "AUC", "Flux"]
+
+        tile(page, "Best train AUC").get_by_role("link", name="split guessed").click()
+        page.locator(".editor").get_by_label("Split").select_option("eval")
+        click(page, "Save")
+        expect(tile(page, "Best eval AUC")).not_to_contain_text("guessed")
+        path = url.removeprefix(server.origin)
+        page.close()
+
+    with started(tmp_path / "data") as server:
+        page = visit(f"{server.origin}{path}?row=auc&row=flux&smooth=0")
+        assert labels(page, "AUC") == ["eval"]
+        assert points(page, 1) == [n + 0.5 for n in range(1, 91)]
+        page.close()
+
+
+def test_a_series_is_settled_renamed_and_hidden_from_its_row(site, visit):
+    page = visit(site.add("edited", {"train.log": LOG}))
+    click(page, "It is eval")
+    expect(tile(page, "Best eval AUC")).to_be_visible()
+    page.get_by_role("link", name="Edit train loss").click()
+    page.locator(".editor").get_by_label("Name").fill("<b>cost")
+    page.get_by_label("Main score").check()
+    click(page, "Save")
+    expect(tile(page, "Best train <b>cost")).to_contain_text("0.0111")
+    page.get_by_role("link", name="Edit eval AUC").click()
+    page.get_by_label("Hidden").check()
+    click(page, "Save")
+    expect(page.get_by_text("Hidden:")).to_contain_text("eval AUC")
+    page.wait_for_function("wattline.chart().meta.rows.length === 1")
+
+
+def test_the_chart_and_the_log_point_at_each_other(site, visit):
+    page = visit(site.add("linked", {"train.log": LOG}))
+    assert click_point(page, 1, 69) == 0.7
+    selected = page.locator(".log .selected")
+    expect(selected).to_contain_text("step 70 loss")
+    expect(selected.locator("mark.read")).to_have_text(["0.0143", "0.7"])
+    expect(selected).to_be_in_viewport()
+
+    page.get_by_role("button", name="Line 141", exact=True).click()
+    expect(page.locator(".tooltip .when")).to_have_text("step 71")
+    assert query(page)["line"] == ["141"]
+    expect(visit(page.url).locator(".log .selected")).to_contain_text("step 71 loss")
+
+    page.get_by_label("Search").press_sequentially("TO 3.5")
+    expect(page.locator(".log .line")).to_have_count(1)
+    expect(page.get_by_label("Search")).to_be_focused()
+    page.locator(".log .line").click()
+    expect(selected.locator("mark.unread")).to_have_text(["5", "3.5"])
+    expect(page.get_by_label("Search")).to_have_value("")
+
+
+def test_a_power_reading_leads_to_its_row(site, visit):
+    page = visit(site.add("table", {"gpu.csv": power_csv(100 + n % 7 for n in range(300))}))
+    click_point(page, 0, 200)
+    expect(page.locator(".log .selected")).to_contain_text("1750000200,104")
+    expect(page.locator(".log .selected mark")).to_have_text("104")
+
+
+def test_a_links_holder_sees_the_log_but_no_controls(site, visit):
+    page = visit(site.add("shared", {"train.log": LOG}))
+    click(page, "Share")
+    click(page, "Make a read-only link")
+    shared = visit(page.locator("#share-links a").first.evaluate("link => link.href"))
+    expect(open_tab(shared, "Log").locator(".line").first).to_contain_text("step 1 loss")
+    expect(open_tab(shared, "Files").locator(".unread-line")).to_contain_text("90 lines")
+    expect(shared.locator("#tabs form")).to_have_count(0)
+
+
+def test_the_log_follows_a_run_that_grows(tmp_path, visit):
+    log = tmp_path / "watched" / "job" / "train.log"
+    log.parent.mkdir(parents=True)
+    log.write_text(LOG)
+    with started(tmp_path / "data", "--watch", tmp_path / "watched") as server:
+        page = visit(server.origin)
+        page.locator(".run-name").click()
+        last = open_tab(page, "Log").locator(".line").last
+        expect(last).to_contain_text("90.5")
+        with log.open("a") as file:
+            file.write("something new\n")
+        expect(last).to_contain_text("something new")
+        page.close()
