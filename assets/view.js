@@ -36,10 +36,8 @@
   addEventListener("popstate", () => {
     const before = shown;
     zoomedAt = -Infinity;
-    follow(before);
-    if (shown.controls === before.controls) return;
-    // Only the run page can redraw its controls.
-    if (document.getElementById("toolbar")) signal("shape");
+    // The controls' defaults are known only to the server.
+    if (parts().controls === before.controls) follow(before);
     else location.reload();
   });
 

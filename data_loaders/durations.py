@@ -65,7 +65,7 @@ def read_duration_key(
     per_unit = bool(units) and parts[-1] not in UNIT_S and _PER_STEP.fullmatch(f"{name} unit")
     if per_unit or _PER_STEP.fullmatch(name):
         return DurationKey("per_step", split, unit_s)
-    if name == "time" and (beside_data_time or unit_s < 1):
+    if name == "time" and not split and (beside_data_time or unit_s < 1):
         return DurationKey("per_step", split, unit_s)
     if rest[-1:] == ["runtime"] and split:
         # Hugging Face's: `eval_NAME_runtime`, and a `train_runtime` that includes evaluation.

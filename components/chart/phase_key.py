@@ -38,5 +38,5 @@ def phase_key(timeline: Timeline) -> list[KeyEntry]:
             key.append(KeyEntry(f"inferred{whose}", explanation=why))
     if any(len(group.eval_marks.at) for group in timeline.groups):
         why = "The log says when it ended, but not how long it took"
-        key.append(KeyEntry("Evaluation", "line eval", why))
+        key.insert(0, KeyEntry("Evaluation", "line eval", why))
     return key

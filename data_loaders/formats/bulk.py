@@ -10,6 +10,7 @@ from wattline.data_loaders.formats.dialect import (
 from wattline.data_loaders.lines import count_lines
 from wattline.data_loaders.tabular.cells import Cells
 from wattline.data_loaders.tabular.clock import iso_type
+from wattline.data_loaders.tabular.durations import is_duration
 from wattline.data_loaders.tabular.rows import RowReader
 
 _LABEL = pa.dictionary(pa.int32(), pa.string())
@@ -71,6 +72,7 @@ class BulkSplitter:
         layout = rows.layout
         uses = [(name, pa.float64()) for name in layout.reading_names()]
         uses += [(name, pa.float64()) for name in self.names if layout.is_metric(name)]
+        uses += [(name, pa.float64()) for name in self.names if is_duration(layout, name)]
         uses += [(name, _LABEL) for name in layout.throttle_bits]
         uses += zip(rows.long_form or (), (_LABEL, pa.string()), strict=False)
         for role, name in layout.roles.items():

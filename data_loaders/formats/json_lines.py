@@ -37,6 +37,9 @@ def open_json_lines(head: str, context: ReadContext) -> Parser | None:
         raise
 
 
+_TOTALS_KEYS = ("train_runtime", "step", "epoch", "time", "timestamp", "_timestamp")
+
+
 class JsonLines(RecordCutter):
     FORMAT = "JSON Lines"
 
@@ -61,8 +64,9 @@ class JsonLines(RecordCutter):
             self._past_settings = any(map(_is_measured, flatten(entry)))
         if not self._past_settings:
             self._store_settings("Settings", entry, line)
-        if not self._past_settings or "train_runtime" in entry:  # Trainer's totals, not a point
             return None
+        if "train_runtime" in entry:  # Trainer's totals are no point, but they time the run
+            return flatten({key: entry[key] for key in entry if key in _TOTALS_KEYS})
         for key in _CONFIG_KEYS:
             if isinstance(entry.get(key), dict):
                 self._store_settings(key, entry.pop(key), line)

@@ -9,6 +9,13 @@ from numpy.typing import NDArray
 from wattline.data_loaders.durations import UNIT_S, add_durations, read_duration_key
 from wattline.data_loaders.tables import DurationId, Durations
 from wattline.data_loaders.tabular.cells import Cells, Mask, numbers
+from wattline.data_loaders.tabular.layout import TableLayout
+
+
+def is_duration(layout: TableLayout, name: str) -> bool:
+    """Whether a column is worth reading as a duration. A table with a clock needs only eval's."""
+    key = None if layout.readings else read_duration_key(name)
+    return key is not None and (key.split == "eval" or not layout.time)
 
 
 def read_durations(

@@ -7,7 +7,6 @@ import pandas as pd
 import pyarrow as pa
 
 from wattline.data_loaders import names
-from wattline.data_loaders.durations import read_duration_key
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.names import SeriesName, SeriesNamer
 from wattline.data_loaders.tables import Durations, SourceInfo, Split
@@ -23,7 +22,7 @@ from wattline.data_loaders.tabular.cells import (
     quantity,
 )
 from wattline.data_loaders.tabular.columns import MEMORY_UNITS, POWER_UNITS, TIME_UNITS, words
-from wattline.data_loaders.tabular.durations import read_durations
+from wattline.data_loaders.tabular.durations import is_duration, read_durations
 from wattline.data_loaders.tabular.layout import TableLayout
 
 # Ultralytics, Detectron2 and MMEngine report these from evaluation without saying so.
@@ -79,11 +78,7 @@ class MetricReader:
         self._steps = _StepColumn()
 
     def wants(self, cells: Cells) -> bool:
-        return any(self._is_metric(key) or self._is_duration(key) for key in cells.columns)
-
-    def _is_duration(self, key: str) -> bool:
-        found = None if self._layout.readings else read_duration_key(key)
-        return found is not None and (found.split == "eval" or not self._layout.time)
+        return any(self._is_metric(key) or is_duration(self._layout, key) for key in cells.columns)
 
     def read(
         self, cells: Cells, time_s: Floats, gpu_ranks: Ints | None

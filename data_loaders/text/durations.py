@@ -22,7 +22,9 @@ _UNIT = "|".join(sorted(UNIT_S, key=len, reverse=True))
 _AMOUNT = re.compile(
     r"(?<![\w.])(?:(?:(?P<h>0)(?::|h ?))?(?P<m>0)(?::|m(?:in)? ?)(?P<s>0(?:\.0)?)(?:s(?:ec)?\b)?"
     r"|(?P<number>0(?:\.0)?(?:[eE][-+]?0)?)"
-    rf"(?: ?\(?(?P<unit>(?:{_UNIT})(?:/[a-z]{{2,9}})?|[a-z]{{2,10}}/s(?:ec)?)\b(?! ?[:=]| 0))?)"
+    rf"(?: ?\(?(?P<unit>(?:{_UNIT})(?:/[a-z]{{2,9}})?|[a-z]{{2,10}}/s(?:ec)?)\b"
+    # After a space, a would-be unit that has a value of its own is the next key.
+    r"(?! ?[:=]|(?<= [smh]) 0))?)"
 )
 _BAR = re.compile(
     r"(?:0%\|[^|]{0,1000}+\| {0,9}(?P<done>0)/(?P<total>0)|(?<![\w.])(?P<count>0)it)"

@@ -91,9 +91,11 @@ class PhaseInference:
         if last and not last.timed and stamped:
             last.end_s, last.timed = max(last.end_s, time_s), True
         if last and last.timed:
-            # The time of the steps that were not logged is an estimate, so it must not dominate.
-            if begins or (stamped and time_s - last.end_s < 1.25 * unlogged_s):
+            if begins:
                 start_s = max(last.end_s, time_s)
+            elif stamped and time_s - last.end_s < 1.25 * unlogged_s:
+                # What is left for the evaluation is within the error of that estimate.
+                start_s = last.end_s = max(last.end_s, time_s)
             else:
                 start_s = last.end_s = last.end_s + (unlogged_s if stamped else 0.0)
         self.close()
@@ -129,7 +131,8 @@ class PhaseInference:
         unsure = in_epoch & (left[at] < 0) & (stride[at] > 1) & (lines.epoch[at] % 1 == 0)
         unsure &= lines.times_s[at] - previous(lines.times_s, self._time_s)[at] < 2 * gap_s[at]
         unlogged_s = np.zeros(len(is_eval))
-        whole_epoch = after_summary[at] & (epochs_on[at] > 0)
+        after_start = lines.begins - carry.change("begins", lines.begins.astype(float)) == 1
+        whole_epoch = after_start[at] | (after_summary[at] & (epochs_on[at] > 0))
         unlogged_s[at] = np.where(unsure | whole_epoch | np.isnan(seconds), np.inf, seconds)
         return unlogged_s, trained_between
 

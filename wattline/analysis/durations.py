@@ -89,10 +89,11 @@ def training(stated: StatedDurations, points: LogPlaces) -> Work | None:
     return max(found, key=_trust, default=None)
 
 
-def _trust(work: Work) -> tuple[bool, bool, float, str]:
-    """A measured total beats a time per step, and the longest total leaves out the least."""
-    identity = work.identity
-    return identity.kind != "per_step", len(work.ends) > 1, work.seconds.sum(), identity.label
+def _trust(work: Work) -> tuple[bool, bool, bool, float, str]:
+    """A wall clock is best, and a time per step worst. The longest total leaves out the least."""
+    kind, label, split, _ = work.identity
+    detailed, wall = len(work.ends) > 1, work.running and kind != "bar" and not split
+    return kind != "per_step", detailed, wall, work.seconds.sum(), label
 
 
 def _as_stated(identity: DurationId, columns: Mapping[str, Column]) -> Work:
@@ -117,6 +118,9 @@ def _as_pieces(identity: DurationId, columns: Mapping[str, Column]) -> Work | No
         names = identity.label.lower()
         whole = identity.split or any(word in names for word in ("train", "total", "epoch"))
         return replace(work, running=True) if whole or identity.label == "time" else None
+    quarters = [np.median(part) for part in np.array_split(work.seconds, min(len(steps), 4))]
+    if len(steps) >= 8 and (np.diff(quarters) > 0).all() and quarters[-1] > 3 * quarters[0]:
+        return None  # running totals, too mixed up to take differences
     # A bare `time` every 100 steps could be that of one step or of all 100.
     each = np.median(np.diff(epochs)) == 1 or np.median(np.diff(steps)) == 1
     return work if each or identity.kind == "elapsed" else None
@@ -136,7 +140,7 @@ def _is_running_total(seconds: Floats) -> bool:
 def _starts_pass(bar: Work, counts: Floats) -> Flags:
     """The rows at which a progress bar starts again. A pasted log shows only finished bars."""
     change = np.diff(counts, prepend=np.inf)
-    next_epoch = np.diff(np.floor(bar.ends.epoch), prepend=np.nan) > 0
+    next_epoch = np.abs(np.diff(np.floor(bar.ends.epoch), prepend=np.nan)) > 0
     finished = (change == 0) & next_epoch & (np.diff(counts, append=np.inf) <= 0)
     finished[-1] = change[-1] == 0 and next_epoch[-1]
     only_finished = np.ptp(counts) == 0 and np.isnan(bar.ends.epoch).all()

@@ -17,7 +17,7 @@ MAX_MERGED_POINTS = 100_000  # past this, the longest series alone says when eva
 
 
 class EvalMarks(NamedTuple):
-    """Where evaluations logged their last result. `find_marks` sorts each array by itself."""
+    """Where evaluations logged their last result. `find_marks` gives each step only once."""
 
     at: Floats  # on the run's timeline
     steps: Floats  # on the step axis
@@ -43,7 +43,7 @@ def find_marks(metrics: Sequence["Metric"], bands: BlocksOfKind) -> EvalMarks:
             new = other.take(~_near(other.at, marks.at, marks.at, SAME_MOMENT_S * timed))
             marks = _in_order(EvalMarks(*map(np.concatenate, zip(marks, new, strict=True))))
     marks = marks.take(~_near(marks.at, bands.starts, bands.ends, SAME_MOMENT_S))
-    return EvalMarks(marks.at, np.sort(marks.steps))
+    return EvalMarks(marks.at, np.unique(marks.steps))
 
 
 def _near(times: Floats, starts: Floats, ends: Floats, margin: float) -> NDArray[np.bool_]:

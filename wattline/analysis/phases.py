@@ -214,6 +214,8 @@ def _window_edges(phases: Sequence[Phase], start: float) -> list[float]:
 
 def _pauses_s(phases: Sequence[Phase]) -> Floats:
     """By kind, the longest pause within a block: one typical interval, or a second."""
+    if all(phase.estimated for phase in phases):  # each is a whole block already
+        return np.zeros(len(KINDS))
     pauses_s = np.full(len(KINDS), MIN_PAUSE_S)
     for index, kind in enumerate(SHADED):
         # An inferred interval is already a whole stretch, so its length says nothing.

@@ -77,6 +77,7 @@ def compare(
         "metrics": list(choices),
         "runs": [
             {"name": name, "simulated": timeline.simulated, **run}
+            | {"clock_estimated": timeline.estimated_clock}
             | {"split_guessed": bool(chosen and chosen.split_guessed)}
             | {"change": _changes(run, figures[baseline])}
             for (name, timeline), run, chosen in zip(runs, figures, metrics, strict=True)

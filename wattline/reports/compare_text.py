@@ -61,6 +61,12 @@ def guess_remark(result: Report) -> str:
     return f" (split guessed{where})" if guessed else ""
 
 
+def _about(run: Report, key: str) -> str:
+    """Returns the word to put before a time that is estimated."""
+    timed = key in ("duration_s", "target_seconds") and run[key] is not None
+    return "about " if timed and run["clock_estimated"] else ""
+
+
 def _missed(run: Report, key: str) -> bool:
     return key.startswith("target_") and run["target_reached"] is False
 
@@ -70,11 +76,11 @@ def _cell(run: Report, key: str, write: Writer, is_baseline: bool) -> tuple[str,
         return "not reached", ""
     change = run["change"][key]
     if is_baseline or change is None:
-        return write(run[key]), ""
+        return _about(run, key) + write(run[key]), ""
     if not change or (key != "best" and abs(change) < 0.0005):
-        return write(run[key]), "same"
+        return _about(run, key) + write(run[key]), "same"
     size = format_value(abs(change)) if key == "best" else format_share(abs(change))
-    return write(run[key]), ("+" if change > 0 else "−") + size
+    return _about(run, key) + write(run[key]), ("+" if change > 0 else "−") + size
 
 
 def print_comparison(console: Console, result: Report) -> None:

@@ -21,6 +21,7 @@ class Summary:
     simulated: bool
     unread_files: int
     best_split_guessed: bool = False
+    duration_estimated: bool = False
 
 
 def summarize(timeline: Timeline) -> Summary:
@@ -35,6 +36,7 @@ def summarize(timeline: Timeline) -> Summary:
         best_value=best.value if best else None,
         power_w=_sparkline(timeline),
         simulated=timeline.simulated,
+        duration_estimated=timeline.timed and timeline.groups[0].estimated_clock,
         best_split_guessed=bool(headline and headline.split_guessed),
         unread_files=sum(bool(source.error) for source in timeline.sources),
     )

@@ -1,5 +1,7 @@
 """Finds what deserves attention in a run, and states each finding with its evidence."""
 
+from dataclasses import replace
+
 from wattline.analysis.findings import energy, hardware, restarts, training
 from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.sensor import Correction, NoCorrection
@@ -34,7 +36,16 @@ def find(timeline: Timeline, correction: Correction | NoCorrection) -> list[Find
     found = {finding.id: finding for finding in findings if _concerns_job(finding, timeline)}
     if "out_of_memory" in found:
         found.pop("memory_limit", None)
-    return list(found.values())
+    return [_with_caveat(finding, timeline) for finding in found.values()]
+
+
+def _with_caveat(finding: Finding, timeline: Timeline) -> Finding:
+    """Says so if the finding's times come from a log whose clock is estimated."""
+    rows = {it.row for it in timeline.metrics if it.placement.source.parsed.estimated_clock}
+    estimated = timeline.groups and timeline.groups[0].estimated_clock
+    if (estimated and not timeline.gpus) or rows & set(finding.rows):
+        return replace(finding, text=f"{finding.text} Times are estimated.")
+    return finding
 
 
 def _concerns_job(finding: Finding, timeline: Timeline) -> bool:
