@@ -32,6 +32,8 @@ READINGS = (
     "throttle",  # NVML's bitmask of clock event reasons
     "energy_counter_j",
 )
+# Beside an averaged power_w, samples may have this. It serves only to correct the sensor's lag.
+INSTANT_POWER = "instant_power_w"
 
 # samples:   time_s, gpu (text), and any of READINGS. Optional: host (text), and after_gap
 #            (bool: the source declares a hole between this GPU's previous row and this one).

@@ -36,6 +36,10 @@ class ReadingColumn:
     forced: bool = False  # the user gave the unit
     guessed: bool = False  # nothing gives the unit
 
+    @property
+    def instant(self) -> bool:
+        return bool({"instant", "instantaneous"} & set(words(self.name)))
+
 
 Readings = dict[
     str, dict[str, list[ReadingColumn]]

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.tables import READINGS, GpuInfo, SourceInfo
+from wattline.data_loaders.tables import INSTANT_POWER, READINGS, GpuInfo, SourceInfo
 from wattline.data_loaders.tabular.cells import (
     Cells,
     Floats,
@@ -96,6 +96,9 @@ class SampleReader:
                 gpus = self._numbered(cells, np.zeros_like(gpus), [label], gpus >= 0)
             part = {role: self._values(cells, role, rs, gpus >= 0) for role, rs in roles.items()}
             self._checks.blank_impossible(part, gpus, cells.lines)
+            powers = roles.get("power_w", [])
+            if (instant := next((c for c in powers if c.instant), None)) and not powers[0].instant:
+                part[INSTANT_POWER] = self._column(cells, "power_w", instant, gpus >= 0)
             self._update_gpu_info(cells, gpus, part)
             parts.append(self._rows(cells, time_s, gpus, part))
         self._note_use(cells, gpus)
@@ -256,7 +259,9 @@ class SampleReader:
         frame = {"time_s": found["time_s"], "gpu": categorical(found["gpu"], gpus)}
         if "host" in self._layout.roles:
             frame["host"] = categorical(found["gpu"], hosts)
-        frame |= {key: found[key] for key in (*READINGS, "after_gap") if key in found}
+        frame |= {
+            key: found[key] for key in (*READINGS, INSTANT_POWER, "after_gap") if key in found
+        }
         return pd.DataFrame(frame, copy=False)
 
 

@@ -119,7 +119,7 @@ def test_a_correction_is_small_and_pickles(lagging):
         ({"seconds": (0.05, 0.05, 0), "cycles": 900, "jitter": 0, "noise_w": 3.0}, "explain only"),
         ({"seconds": (0.4, 0.3, 0), "cycles": 200, "jitter": 0, "noise_w": 1.0}, "separate"),
         ({"seconds": (0.54, 0.1, 0), "cycles": 300, "jitter": 0}, "separate"),
-        ({"seconds": (60, 20, 5), "cycles": 1}, "too few changes"),
+        ({"seconds": (3, 2, 2), "cycles": 1, "interval_s": 1.0}, "too few readings"),
         ({"interval_s": 10.0, "cycles": 200}, "every 10.0 s"),
         ({"seconds": (9, 5, 5), "cycles": 20, "delay_s": 1.6}, "further from the phases"),
     ],

@@ -1,61 +1,74 @@
 """Corrects train and eval energy for a power sensor whose readings lag behind the GPU."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from wattline.analysis.instant import averaging_window_s, still_in_window_j, with_instant_power
 from wattline.analysis.kinds import KINDS, SHADED, Kind
 from wattline.analysis.lag import (
     TICK_S,
-    SensorFit,
     choose_stretches,
     fit_lag,
     seconds_by_kind,
-    spread_rows,
 )
+from wattline.analysis.pieces import rise_between, sample_pieces
+from wattline.analysis.response import SensorFit
 from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.analysis.units import format_duration, format_share
 from wattline.columns.column import Floats
 
 MIN_FIT = 0.6
-MIN_STRETCHES = 4
-MIN_READINGS = 40
+MIN_READINGS = 12
 MAX_INTERVAL_S = 2.5
 MAX_DOUBT = 0.1  # of the energy of train or of eval
 MAX_POWER_DOUBT = 0.25  # past this, a kind's power is not given
 USUAL_WINDOW_S = 1.0  # of recent NVIDIA GPUs; assumed where the run does not tell
+USUAL_LAG_S = 0.6  # half of that window, and a delay
+MIN_WARNED_SHARE = 0.02
 MIN_RANGE_BLURS = 5
-MAX_BLOCKS = 512  # of a kind; these stand for the rest
+RIVAL_BLOCKS = 64
 BLUR_POINTS = 16
-MODEL_DOUBT = 0.02  # of the energy moved: no kind really has one steady power
+MODEL_DOUBT = 0.05  # of the energy moved: no real sensor has exactly a shape that is tried
+MISFIT_DOUBT = 0.1  # of the energy moved, times the share of power's swing that the fit misses
+SAMPLING_WINDOW_S = 0.3  # a sensor with a shorter window may not watch all of the time
+SWING_SHARE, SWING_S = 0.15, 0.3  # scatter this wide and this slow may be aliasing
+GAIN_NOTE = "The sensor's own gain comes on top: 0.93 to 1.03 times a meter on five tested cards."
 
 
 @dataclass(frozen=True)
 class NoCorrection:
     reason: str
+    warning: str | None = None  # set where the figures as read may be noticeably wrong
 
 
 @dataclass(frozen=True)
 class CorrectedEnergy:
     energy_j: float | None  # None only where the energy as read is unknown too
     power_w: float | None
-    uncertainty_j: float  # two standard errors of the correction; not the sensor's own accuracy
+    uncertainty_j: float  # about 95%, with doubt about the model; not the sensor's own gain
 
 
 @dataclass(frozen=True)
 class Correction:
     lag: SensorFit
     interval_s: float  # between readings
+    # Where the log also has instantaneous readings, `lag` describes those, and the usual readings
+    # average them over this window.
+    averaging_s: float = 0.0
+    # For each kind, how far other assumptions would move the energy of each of its stretches.
+    model_doubt_j: tuple[float, ...] = (0.0,) * len(KINDS)
 
     @property
     def window_s(self) -> float:
         """The time that each reading averages over; 0 for an instantaneous sensor."""
-        return _noticeable(self.lag.window_s)
+        return _noticeable(self.averaging_s or self.lag.window_s)
 
     @property
     def delay_s(self) -> float:
         """How late the readings are; negative where the phases were stamped later still."""
-        return _noticeable(self.lag.delay_s)
+        return _noticeable(self.lag.delay_s + (self.lag.window_s / 2 if self.averaging_s else 0))
 
     @property
     def fit(self) -> float:
@@ -78,6 +91,10 @@ class Correction:
         if covered_s.sum() < MIN_RANGE_BLURS * self._blur_s:
             return None
         moved_j, doubt_j = self._moved(group, max(start, group.span[0]), min(end, group.span[1]))
+        if not self.averaging_s and self.lag.window_s < max(SAMPLING_WINDOW_S, self.interval_s):
+            # What the GPU did between two looks is unknown, and a periodic load can hide there.
+            unseen_j = self.lag.scatter_w * np.sqrt(covered_s * self.lag.scatter_lasts_s)
+            doubt_j = np.hypot(doubt_j, 2 * unseen_j)
         energy_j = np.maximum(read_j + moved_j, 0) * (covered_s > 0)
         if not energy_j.any():
             return None
@@ -97,60 +114,57 @@ class Correction:
     def _moved(self, group: TiedSources, start: float, end: float) -> tuple[Floats, Floats]:
         """Return the energy to add to each kind's readings, and its uncertainty."""
         lag, moved_j, doubt_j = self.lag, [], []
-        for kind, (starts, ends, weights) in enumerate(_pieces(group, start, end)):
-            edges = np.stack([starts, ends])
-            seconds = ends - starts
-            covered_s = np.diff(group.meter.covered_s(edges.ravel()).reshape(2, -1), axis=0)[0]
-            shares = weights * covered_s / np.maximum(seconds, 1e-9)
-            each_j = np.diff(self._unreported_j(group, edges), axis=0)[0]
+        instant = with_instant_power(group) if self.averaging_s else None
+        misfit = MODEL_DOUBT + MISFIT_DOUBT * np.sqrt(1 - lag.fit)
+        for kind, (edges, weights, shares) in enumerate(sample_pieces(group, start, end)):
+            seconds = edges[1] - edges[0]
+            each_j = self._lacking_j(group, edges)
+            modelled_j = shares @ each_j
+            if instant:
+                each_j += rise_between(partial(still_in_window_j, instant, self.averaging_s), edges)
             moved_j.append(shares @ each_j)
             exposed_s = np.minimum(seconds, self._blur_s)
+            averaged_s = np.minimum(seconds, self.averaging_s / 2)
             step_w = max(abs(lag.power_w[kind] - other_w) for other_w in lag.power_w[:2])
             variances = [
-                (MODEL_DOUBT * moved_j[-1]) ** 2,
+                (misfit * modelled_j) ** 2,
                 (lag.power_sd_w[kind] * shares @ exposed_s) ** 2,
                 (step_w * lag.shift_sd_s * shares @ exposed_s / self._blur_s) ** 2,
                 # A change falls anywhere between two readings, and no two blocks are alike.
                 step_w**2 * shares @ np.minimum(seconds, self.interval_s) ** 2 / 6,
-                lag.scatter_w**2 * shares @ exposed_s**2,
+                lag.scatter_w**2 * shares @ (exposed_s + averaged_s) ** 2,
                 shares @ (weights - 1) * (each_j.var() if len(each_j) else 0),
             ]
-            doubt_j.append(2 * np.sqrt(sum(variances)))
+            model_j = self.model_doubt_j[kind] * shares.sum()
+            doubt_j.append(np.hypot(2 * np.sqrt(sum(variances)), model_j))
         return np.array(moved_j), np.array(doubt_j)
 
-    def _unreported_j(self, group: TiedSources, times: Floats) -> Floats:
-        """Return the energy used by each time that the readings had not yet shown."""
+    def with_rivals(
+        self, group: TiedSources, rivals: list[tuple[float, SensorFit]]
+    ) -> "Correction":
+        """Add the doubt that comes from how far these fits differ from the first of them."""
+        doubts_j, (plausibility, fits) = [], zip(*rivals, strict=True)
+        for edges, _, shares in sample_pieces(group, *group.span, RIVAL_BLOCKS):
+            each_j = np.array([replace(self, lag=fit)._lacking_j(group, edges) for fit in fits])
+            moved_j = each_j @ shares / max(shares.sum(), 1e-9)
+            doubts_j.append(float((np.abs(moved_j - moved_j[0]) * plausibility).max()))
+        return replace(self, model_doubt_j=tuple(doubts_j))
+
+    def _lacking_j(self, group: TiedSources, edges: Floats) -> Floats:
+        """Return the energy that the model says the readings lack between each pair of edges."""
         # The integral sees power through the window, and through the line between two readings.
         lag, places = self.lag, (np.arange(BLUR_POINTS) + 0.5) / BLUR_POINTS
         line = np.sign(places - 0.5) * (1 - np.sqrt(1 - np.abs(2 * places - 1)))
-        ages_s = np.sort(np.add.outer(places * lag.window_s, line * self.interval_s), axis=None)
+        ages_s = np.sort(np.add.outer(lag.ages_s(BLUR_POINTS), line * self.interval_s), axis=None)
         ages_s = ages_s.reshape(BLUR_POINTS, -1).mean(axis=1) + lag.delay_s
-        seen_s = seconds_by_kind(group, times - ages_s[:, None, None]).mean(axis=1)
-        return np.tensordot(lag.power_w, seconds_by_kind(group, times) - seen_s, 1)
+        seen_s = seconds_by_kind(group, edges - ages_s[:, None, None]).mean(axis=1)
+        unreported_j = np.tensordot(lag.power_w, seconds_by_kind(group, edges) - seen_s, 1)
+        lacking_j: Floats = unreported_j[1] - unreported_j[0]
+        return lacking_j
 
 
 def _noticeable(seconds: float) -> float:
     return round(seconds, 2) if abs(seconds) > TICK_S / 2 else 0.0
-
-
-def _pieces(group: TiedSources, start: float, end: float) -> list[tuple[Floats, Floats, Floats]]:
-    """Return a sample of each kind's stretches in a range, and how many each represents."""
-    pieces = []
-    for kind in SHADED:
-        blocks = group.phase_totals.blocks[kind]
-        touching = blocks.rows(start, end)
-        rows = spread_rows(range(touching.start, touching.stop), MAX_BLOCKS)
-        weights = np.full(len(rows), (touching.stop - touching.start) / max(len(rows), 1))
-        starts, ends = (np.clip(own[rows], start, end) for own in (blocks.starts, blocks.ends))
-        pieces.append((starts, ends, weights))
-    # "Other" begins where the range does, and where each block ends.
-    starts = np.concatenate([[start], *(ends for _, ends, _ in pieces)])
-    ends = np.full(len(starts), end)
-    for blocks in group.phase_totals.blocks.values():
-        rows = np.searchsorted(blocks.ends, starts, "right")
-        later = rows < len(blocks)
-        ends[later] = np.clip(blocks.starts[rows[later]], starts[later], ends[later])
-    return [*pieces, (starts, ends, np.concatenate([[1.0], *(piece[2] for piece in pieces)]))]
 
 
 def correct(timeline: Timeline) -> Correction | NoCorrection:
@@ -165,24 +179,73 @@ def correct(timeline: Timeline) -> Correction | NoCorrection:
         return NoCorrection(
             "The phases are only inferred from log lines, so their edges are too rough."
         )
+    found = _fit_sensor(timeline, group)
+    if isinstance(found, NoCorrection):
+        return replace(found, warning=_lag_warning(timeline, group, found.reason))
+    return found
+
+
+def _lag_warning(timeline: Timeline, group: TiedSources, reason: str) -> str | None:
+    """Say so if a usual sensor's lag would change the energy of train or eval noticeably."""
+    extremes = [curve.extremes() for gpu in group.gpus for curve in gpu.curves("power_w")]
+    if all(low.value > 0.98 * high.value for low, high in filter(None, extremes)):
+        return None
+    read, shares, brief = timeline.by_kind(), [], False
+    for kind, (edges, weights, _) in zip(SHADED, sample_pieces(group, *group.span), strict=False):
+        if not (read_j := read[kind].energy_j):
+            continue
+        # The readings that follow each block by a usual lag, as far as the log goes.
+        lag_s = np.minimum(USUAL_LAG_S, group.span[1] - edges[1])
+        later_j, now_j = (rise_between(group.meter.energy_j, edges + s) for s in (lag_s, 0))
+        shares.append(abs(weights @ (later_j - now_j)) / read_j)
+        # Blocks this short blur into one power, so the readings cannot show what is wrong.
+        brief |= read[kind].count > 1 and np.median(edges[1] - edges[0]) < USUAL_WINDOW_S
+    if not brief and max(shares, default=0) < MIN_WARNED_SHARE:
+        return None
+    amount = "far off" if brief else f"off by {format_share(max(shares))} or so"
+    return f"Energy by phase may be {amount}, as the sensor's lag is not corrected. {reason}"
+
+
+def _fit_sensor(timeline: Timeline, group: TiedSources) -> Correction | NoCorrection:
     interval_s = group.meter.interval_s
     if interval_s > MAX_INTERVAL_S:
         every = format_duration(interval_s)
         return NoCorrection(f"Power was read every {every}, too seldom to show the sensor's lag.")
     stretches = choose_stretches(group, interval_s)
-    if len(stretches.firsts) < MIN_STRETCHES or len(stretches.times) < MIN_READINGS:
-        return NoCorrection("The run has too few changes of phase to show the sensor's lag.")
+    if len(stretches.times) < MIN_READINGS:
+        return NoCorrection(
+            "There are too few readings near a change of phase to show the sensor's lag."
+        )
     if np.ptp(stretches.power_w) < 0.1:
         return NoCorrection("The power readings do not change with the phases.")
-    correction = Correction(fit_lag(group, stretches, interval_s), interval_s)
-    return _reason_to_reject(timeline, correction) or correction
+    instant = with_instant_power(group)
+    if instant and (averaging_s := averaging_window_s(instant, stretches)):
+        best, rivals = fit_lag(instant, choose_stretches(instant, interval_s), interval_s)
+        correction = Correction(best, interval_s, averaging_s)
+        if not _reason_to_reject(timeline, correction):
+            return correction.with_rivals(group, rivals)
+    best, rivals = fit_lag(group, stretches, interval_s)
+    correction = Correction(best, interval_s)
+    return _reason_to_reject(timeline, correction) or correction.with_rivals(group, rivals)
 
 
 def _reason_to_reject(timeline: Timeline, correction: Correction) -> NoCorrection | None:
+    lag = correction.lag
+    # Slow swings are what a load that repeats in step with the sensor's updates looks like.
+    swings = lag.scatter_w > SWING_SHARE * max(lag.power_w) and lag.scatter_lasts_s > SWING_S
+    aliasing = (
+        " If the load repeats in step with the sensor's updates, the total may be wrong too."
+        if swings
+        else ""
+    )
     if correction.fit < MIN_FIT:
         share = format_share(correction.fit)
         return NoCorrection(
-            f"The phases explain only {share} of how power varies, too little to go by."
+            f"The phases explain only {share} of how power varies, too little to go by.{aliasing}"
+        )
+    if correction.lag.at_limit:
+        return NoCorrection(
+            "The readings are further from the phases than a sensor's lag explains."
         )
     kinds = correction.by_kind(timeline)
     if (
@@ -193,11 +256,9 @@ def _reason_to_reject(timeline: Timeline, correction: Correction) -> NoCorrectio
         )
     ):
         return NoCorrection(
-            "The phases are too short or too regular for the readings to separate them."
-        )
-    if correction.lag.at_limit:
-        return NoCorrection(
-            "The readings are further from the phases than a sensor's lag explains."
+            f"Power swings too widely within the phases.{aliasing}"
+            if swings
+            else "The phases are too short or too regular for the readings to separate them."
         )
     return None
 

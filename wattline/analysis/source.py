@@ -13,7 +13,15 @@ from wattline.columns.readings import Readings, new_readings
 from wattline.columns.series import STORED_KEYS, Series, SeriesId
 from wattline.data_loaders.corrections import SeriesCorrection
 from wattline.data_loaders.job_info import CommandLifetime, JobInfo, Sharing
-from wattline.data_loaders.tables import READINGS, DurationId, Fact, Preview, SourceInfo, Tables
+from wattline.data_loaders.tables import (
+    INSTANT_POWER,
+    READINGS,
+    DurationId,
+    Fact,
+    Preview,
+    SourceInfo,
+    Tables,
+)
 
 MAX_EVENTS = 5_000
 BATCH_ROWS = 2**20  # samples gathered for one write, since each has a fixed cost
@@ -123,7 +131,11 @@ class ParsedTables:
 
     def _gather_samples(self, table: pd.DataFrame, pending: _PendingReadings) -> None:
         all_times_s = _floats(table, "time_s")
-        columns = {quantity: _floats(table, quantity) for quantity in READINGS if quantity in table}
+        columns = {
+            quantity: _floats(table, quantity)
+            for quantity in (*READINGS, INSTANT_POWER)
+            if quantity in table
+        }
         gaps = table["after_gap"].to_numpy(bool) if "after_gap" in table else None
         all_timed = np.isfinite(all_times_s)
         all_read = {name: np.isfinite(column) & all_timed for name, column in columns.items()}

@@ -202,6 +202,8 @@ class EnergyCounter(Readings):
 
 
 def new_readings(quantity: str, column_folder: ColumnFolder) -> Readings:
-    return {"power_w": PowerReadings, "energy_counter_j": EnergyCounter}.get(quantity, Readings)(
-        column_folder
-    )
+    return {
+        "power_w": PowerReadings,
+        "instant_power_w": PowerReadings,
+        "energy_counter_j": EnergyCounter,
+    }.get(quantity, Readings)(column_folder)
