@@ -62,7 +62,12 @@
   function show(start, end) {
     const [first, last] = wattline.chart().meta.span;
     const length = Math.max(end - start, 1e-5);
-    if (length >= last - first) return setView({ from: null, to: null, last: null });
+    if (length >= last - first) {
+      // With no range the chart shows the job, which may be only a part of the logs.
+      const [jobStart, jobEnd] = wattline.chart().meta.job;
+      const range = jobStart > first || jobEnd < last ? rounded(first, last) : {};
+      return setView({ from: null, to: null, last: null, ...range });
+    }
     start = Math.min(Math.max(start, first), last - length);
     setView(rounded(start, start + length));
   }

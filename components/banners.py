@@ -8,6 +8,7 @@ from wattline.analysis.units import format_shift
 from wattline.analysis.warnings import data_warnings
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import view_link
+from wattline.components.job_panel import job_banner
 from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import Node, action_button, link
 from wattline.server.access import edit_run
@@ -31,7 +32,7 @@ def banners(shown: RunInView) -> list[Node]:
             first = html.Summary([warnings[0], html.B(f" and {len(warnings) - 1:,} more")])
             text = html.Details([first, html.Ul([html.Li(w) for w in warnings[1:MAX_LISTED]])])
         found.append(html.Div([text, _files_tab_link("Review files")], className="banner"))
-    return found
+    return found + job_banner(shown)
 
 
 def _files_tab_link(label: str) -> Node:

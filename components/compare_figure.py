@@ -53,7 +53,11 @@ def compare_figure(
 ) -> Figure | None:
     if (kind := common_axes(runs, view)[1]) is None:
         return None
-    axes = {n: axis for n, run in enumerate(runs) if (axis := Axis(run.timeline, kind)).usable}
+    axes = {
+        n: axis
+        for n, run in enumerate(runs)
+        if (axis := Axis(run.timeline, kind, job_only=True)).usable
+    }
     span = min(axis.span[0] for axis in axes.values()), max(axis.span[1] for axis in axes.values())
     start, end = view.range or (span[0], span[1] if span[1] > span[0] else span[0] + 1)
     run_buckets = {number: buckets_for(axis, start, end, screen) for number, axis in axes.items()}
@@ -67,7 +71,7 @@ def compare_figure(
     first = next(iter(run_buckets.values()))
     simulated = any(run.timeline.simulated for run in runs)
     figure = base_figure(rows, first, screen, simulated_title(first.axis, simulated))
-    figure.meta |= {"span": span, "stepName": first.axis.step_name}
+    figure.meta |= {"span": span, "job": span, "stepName": first.axis.step_name}
     return figure
 
 

@@ -12,15 +12,20 @@ from wattline.analysis.units import (
     format_power,
     format_share,
 )
+from wattline.components.job_panel import trainings_section
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.tiles import tiles
 from wattline.components.widgets import Node, button, hint, swatch, table
 
 
 def energy_panel(shown: RunInView) -> list[Node]:
+    return [*_phases_section(shown), *trainings_section(shown)]
+
+
+def _phases_section(shown: RunInView) -> list[Node]:
     timeline = shown.timeline
     title = "Energy by phase" if timeline.meter else "Time by phase"
-    scope = html.Span(" · in view" if shown.window else " · whole run", className="scope")
+    scope = html.Span(" · in view" if shown.window else f" · {shown.scope}", className="scope")
     parts: list[Node] = [html.H2([title, scope])]
     if not timeline.phased:
         how = ["To measure them, use ", html.Code('wattline.phase("eval")'), " in a recorded job."]
@@ -29,7 +34,7 @@ def energy_panel(shown: RunInView) -> list[Node]:
         return [*parts, hint("Give the sampling interval under Files to get time and energy.")]
     parts += _by_kind(shown, shown.window_of(timeline.phased) or timeline.span)
     if shown.window:
-        parts += [html.H3("Whole run"), _by_kind(shown, timeline.span)[-1]]
+        parts += [html.H3(shown.scope.capitalize()), _by_kind(shown, timeline.span)[-1]]
     if count := len(timeline.phased.eval_marks.at):
         parts.append(
             hint(

@@ -25,7 +25,7 @@ def export_menu(shown: RunInView) -> Node:
     items = picture_buttons() if usable_axes(timeline) else []
     items += [
         download("Offline HTML report", "report.html", data_with_view=""),
-        download("Figures as JSON", "report", download="report.json"),
+        download("Figures as JSON", "report", download="report.json", data_with_view=""),
     ]
     growing = shown.opened.run.growing
     tables = {
@@ -37,8 +37,18 @@ def export_menu(shown: RunInView) -> Node:
         html.Div(
             [
                 html.Span(label),
-                download("CSV", f"export/{name}.csv", aria_label=f"{label} as CSV"),
-                download("Parquet", f"export/{name}.parquet", aria_label=f"{label} as Parquet"),
+                download(
+                    "CSV",
+                    f"export/{name}.csv",
+                    aria_label=f"{label} as CSV",
+                    data_with_view="job=1",
+                ),
+                download(
+                    "Parquet",
+                    f"export/{name}.parquet",
+                    aria_label=f"{label} as Parquet",
+                    data_with_view="job=1",
+                ),
             ],
             className="formats",
         )

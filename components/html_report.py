@@ -12,6 +12,7 @@ from flask import Flask, Response, request
 from plotly.offline import get_plotlyjs
 from werkzeug.utils import secure_filename
 
+from wattline.analysis.job_text import describe_job
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.warnings import alignment_warnings, data_warnings
 from wattline.components import ASSETS
@@ -77,10 +78,12 @@ def unstored_report(name: str, timeline: Timeline) -> str:
 def _body(shown: RunInView, drawn: bool) -> Node:
     timeline = shown.timeline
     warnings = alignment_warnings(timeline) + data_warnings(timeline)
+    job = describe_job(timeline)
     parts = [
         html.Div(heading(shown), className="heading"),
         html.Div(
-            [html.Div(html.Span(text), className="banner") for text in warnings],
+            [html.Div(html.Span(text), className="banner") for text in warnings]
+            + [html.Div(html.Span(job), className="banner calm") if job else None],
             className="banners",
         ),
     ]

@@ -10,14 +10,18 @@ from dash import Dash, Input, Output, State
 
 from wattline.analysis.findings import Finding, find
 from wattline.analysis.sensor import Correction, NoCorrection, correct
+from wattline.analysis.summed import SummedReadings
 from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.analysis.units import format_count, format_moment
+from wattline.columns.column import ColumnFolder
+from wattline.columns.curve import Curve
 from wattline.components.chart.axes import Axis
 from wattline.components.chart.view import Query, View, zoom_link
 from wattline.components.widgets import Node, link
 from wattline.server.access import LIVE_ID, is_owner, open_run
 from wattline.server.site import current_site
 from wattline.store.library import OpenedRun
+from wattline.store.sums import summed_curve
 from wattline.store.view_cache import ViewCache
 
 REUSE_S = 15  # how long the findings and the sensor correction of a growing run are reused
@@ -48,7 +52,7 @@ class RunInView:
 
     @cached_property
     def window(self) -> tuple[float, float] | None:
-        """The part of the timeline in view, or None if the whole run is."""
+        """The part of the timeline in view, or None if that is the job."""
         return self.window_of(None)
 
     def window_of(self, group: TiedSources | None) -> tuple[float, float] | None:
@@ -60,6 +64,8 @@ class RunInView:
             return None
         axis, start, end = placed
         whole = start <= axis.span[0] and end >= axis.span[1]
+        # A view of all the logs is wider than the job, and has figures of its own.
+        whole &= axis.span == axis.extent or (start, end) == axis.span
         return None if whole else axis.window(start, end, group)
 
     @cached_property
@@ -74,6 +80,19 @@ class RunInView:
     def findings(self) -> list[Finding]:
         correction = self.correction
         return self._remember("findings", lambda: find(self.timeline, correction))
+
+    @property
+    def scope(self) -> str:
+        """What the figures outside the view are of."""
+        return "the job" if self.timeline.narrowed else "whole run"
+
+    def summed(self, quantity: str) -> Curve | None:
+        """The sum over the GPUs that count."""
+        if self.view_cache is not None:
+            return summed_curve(current_site().library.tables, self.opened, quantity)
+        total = SummedReadings(ColumnFolder())
+        total.update([gpu for gpu in self.timeline.gpus if gpu.curves(quantity)], quantity)
+        return total.curve
 
     def _remember(self, what: str, compute: Callable[[], T]) -> T:
         run = self.opened.run

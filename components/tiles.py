@@ -1,9 +1,13 @@
 """The tiles with the headline figures of the range in view."""
 
+import numpy as np
 from dash import html
 
 from wattline.analysis.alignment import counting_markers
+from wattline.analysis.cost import steps_in_job
+from wattline.analysis.job_text import whole_log_energy_j
 from wattline.analysis.kinds import spelled
+from wattline.analysis.trainings import separate_trainings, training_of
 from wattline.analysis.units import (
     DASH,
     counted,
@@ -15,9 +19,12 @@ from wattline.analysis.units import (
     format_value,
     format_watt_hours,
 )
+from wattline.columns.curve import Point
 from wattline.components.run_in_view import RunInView
 from wattline.components.tabs.series import guess_badge
 from wattline.components.widgets import Node
+
+MAX_SUMMED_READINGS = 4_000_000  # a longer run is only summed once the user asks for the sum
 
 
 def tiles(shown: RunInView) -> list[Node]:
@@ -59,23 +66,32 @@ def _duration(shown: RunInView) -> tuple[str, str, Node]:
         return "Duration", DASH, "no file has a clock"
     label = "Duration, estimated" if timeline.groups[0].estimated_clock else "Duration"
     if shown.window:
-        first, last = timeline.groups[0].span
+        first, last = timeline.groups[0].extent
         start, end = max(shown.window[0], first), min(shown.window[1], last)
-        whole = f"of {format_duration(timeline.duration_s)}"
-        return label, format_duration(max(end - start, 0)), whole
-    return label, format_duration(timeline.duration_s), _progress(shown)
+        whole = f"{_of(shown)} {format_duration(timeline.duration_s)}"
+        return label, format_duration(max(timeline.seconds(start, end), 0)), whole
+    attempts = f"in {timeline.attempts:,} attempts" if timeline.attempts > 1 else ""
+    detail = ", ".join(filter(None, [_progress(shown), attempts]))
+    return label, format_duration(timeline.duration_s), detail
+
+
+def _of(shown: RunInView) -> str:
+    """Introduces the job's figure after the one in view, which can be the larger."""
+    return "against the job's" if shown.timeline.narrowed else "of"
 
 
 def _progress(shown: RunInView) -> str:
     tied = shown.timeline.groups[0].placements
     for placement in tied:
         if markers := counting_markers(placement.source, "step"):
-            return counted(len(markers[1]), "train step")
+            return counted(steps_in_job(shown.timeline, placement, markers[1]), "train step")
     trained = [
-        m.series for m in shown.timeline.metrics if m.placement in tied and m.id.split == "train"
+        (metric.series, metric.job_rows[-1])
+        for metric in shown.timeline.metrics
+        if metric.placement in tied and metric.id.split == "train" and metric.job_rows
     ]
     for key in ("step", "epoch"):
-        if lasts := [series.keys(key)[-1] for series in trained if series.has(key)]:
+        if lasts := [series.keys(key)[last] for series, last in trained if series.has(key)]:
             return f"to {key} {format_count(max(lasts))}"
     return ""
 
@@ -87,10 +103,12 @@ def _energy(shown: RunInView) -> tuple[str, str, Node]:
         return "GPU energy", DASH, _why_no_energy(shown)
     detail = format_energy(energy_j)
     if shown.window:
-        detail += f", of {format_watt_hours(timeline.meter.between(*timeline.span)[0])}"
+        detail += f", {_of(shown)} {format_watt_hours(timeline.meter.between(*timeline.span)[0])}"
     elif len(timeline.all_gpus) > 1:
         share = "" if len(timeline.gpus) == len(timeline.all_gpus) else f"{len(timeline.gpus)} of "
         detail += f" on {share}{len(timeline.all_gpus)} GPUs"
+    if timeline.narrowed and not shown.window:
+        detail += f"; whole log {format_watt_hours(whole_log_energy_j(timeline))}"
     return "GPU energy", format_watt_hours(energy_j), detail
 
 
@@ -101,9 +119,27 @@ def _power(shown: RunInView) -> tuple[str, str, Node]:
     if peak is None:
         return label, DASH, _why_no_energy(shown)
     gpu, point = peak
+    kind = f"{gpu.label} peak " if several else "peak "
+    if several and (summed := _summed_peak(shown)):
+        kind, point = "summed peak ", summed
     where = shown.link_to(f"{format_power(point.value)} at {shown.moment(point.at)}", point.at)
     mean_w = timeline.meter.between(*_range(shown))[1]
-    return label, format_power(mean_w), [f"{gpu.label} peak " if several else "peak ", where]
+    return label, format_power(mean_w), [kind, where]
+
+
+def _summed_peak(shown: RunInView) -> Point | None:
+    """Returns the highest sum of the GPUs' power; None where they have no one sum."""
+    timeline, (start, end) = shown.timeline, _range(shown)
+    curves = [curve for gpu in timeline.gpus for curve in gpu.curves("power_w")]
+    if sum(map(len, curves)) > MAX_SUMMED_READINGS and not shown.view.summed:
+        return None
+    if any(gpu.absences != timeline.waits for gpu in timeline.gpus):
+        return None
+    if (total := shown.summed("power_w")) is None:
+        return None
+    edges = np.clip([start, *np.ravel(timeline.waits), end], start, end).reshape(-1, 2)
+    peaks = [found[1] for lo, hi in edges if lo < hi and (found := total.extremes(lo, hi))]
+    return max(peaks, key=lambda point: point.value, default=None)
 
 
 def _memory(shown: RunInView) -> tuple[str, str, Node]:
@@ -128,13 +164,15 @@ def _best(shown: RunInView) -> tuple[str, str, Node]:
         reason = "no finite loss or score" if timeline.metrics else "no training log in this run"
         return "Best metric", DASH, reason
     label = f"Best {metric.id.split} {spelled(metric.id.name)}"
-    window = shown.window_of(timeline.group_of(metric.placement)) or timeline.span
+    window = shown.window_of(timeline.group_of(metric.placement)) or metric.within
     if (extremes := metric.curve.extremes(*window)) is None:
         return label, DASH, "none in view"
     best = extremes[metric.direction > 0]
     detail = [shown.link_to(f"at {shown.moment(best.at)}", best.at)]
-    if timeline.joined(metric) and (
-        spent_j := timeline.meter.between(timeline.span[0], best.at)[0]
-    ):
+    start = timeline.span[0]
+    if trainings := separate_trainings(timeline):
+        training = training_of(trainings, metric, best.row)
+        detail, start = [f"{training.name}, ", *detail], training.start
+    if timeline.joined(metric) and (spent_j := timeline.meter.between(start, best.at)[0]):
         detail.append(f", after {format_watt_hours(spent_j)}")
     return label, format_value(best.value), [*detail, " ", guess_badge(shown, metric)]

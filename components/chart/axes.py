@@ -117,7 +117,9 @@ class Axis:
 
     def _moment(self, x: float, side: Literal["left", "right"], group: TiedSources | None) -> float:
         """The first or last moment at `x`. It is searched for, since `to_x` can be flat."""
-        lo, hi = self.timeline.span if self.job_only else self.timeline.extent
+        # Outside the job, no steps are done.
+        only_job = self.job_only or (self.kind == "step" and not self.timeline.span_chosen)
+        lo, hi = self.timeline.span if only_job else self.timeline.extent
         for _ in range(4):
             times = np.linspace(lo, hi, SEARCH_POINTS)
             after = int(np.searchsorted(self.to_x(times, group), x, side))

@@ -26,7 +26,11 @@ def buckets_for(axis: Axis, start: float, end: float, screen: Screen) -> ViewBuc
 def base_figure(rows: Sequence[Row], buckets: ViewBuckets, screen: Screen, title: str) -> Figure:
     figure = Figure(rows, buckets.start, buckets.end, screen, title)
     figure.layout["xaxis"] |= x_ticks(buckets.axis, buckets.start, buckets.end, screen.plot_px)
-    figure.meta |= {"axis": buckets.axis.kind, "span": buckets.axis.span}
+    figure.meta |= {
+        "axis": buckets.axis.kind,
+        "span": buckets.axis.extent,
+        "job": buckets.axis.span,
+    }
     return figure
 
 

@@ -15,6 +15,7 @@ ROUND_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 
 PX_PER_TICK = 85
 TITLES = {
     "energy": "GPU energy, Wh",
+    "folded": "Elapsed time, without the waits between attempts",
     "sample": "Sample number",
     "stretched": "Share of each file's own duration",
 }
@@ -43,7 +44,7 @@ def x_ticks(axis: Axis, start: float, end: float, width_px: float) -> dict[str, 
     count = max(width_px / PX_PER_TICK, 2)
     if axis.kind == "stretched":
         return {"nticks": int(count) + 1, "ticksuffix": "%"}
-    if axis.kind not in ("elapsed", "clock") or max(abs(start), abs(end)) > 1e10:
+    if axis.kind not in ("elapsed", "clock", "folded") or max(abs(start), abs(end)) > 1e10:
         return {"nticks": int(count) + 1, "exponentformat": "SI", "separatethousands": True}
     step_s = _round_step((end - start) / count)
     decimals = min(max(-math.floor(math.log10(step_s)), 0), 6)

@@ -99,7 +99,10 @@ def _bill_section(shown: RunInView) -> list[Node]:
         return [title, hint(str(error))]
     rows = bill_rows(shown, tariff)
     scope = f"GPUs only, times a PUE of {tariff.pue:g}" if tariff.pue else "GPUs only"
-    parts = [title, table("Money and CO2", ["Whole run", scope], rows) if rows else None]
+    parts = [
+        title,
+        table("Money and CO2", [shown.scope.capitalize(), scope], rows) if rows else None,
+    ]
     if not shown.editable:
         return [*parts, None if rows else hint("No price or grid intensity has been set.")]
     fields = [

@@ -95,7 +95,7 @@ def _add(submitted: Form) -> ActionResult:
         raise StoreError("The range must end after it starts.")
     note = PinnedNote(checked_text(submitted.text("text"), "note", MAX_NOTE_CHARS), start, end)
     shown = RunInView.open(submitted.text("run"), None)
-    first, last = shown.timeline.span
+    first, last = shown.timeline.extent
     # The page shows times rounded, so the end as it is shown must be accepted.
     if start < math.floor(first) or (end or start) > math.ceil(last):
         span = f"{shown.moment(first)} to {shown.moment(last)}"

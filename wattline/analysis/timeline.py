@@ -17,7 +17,7 @@ from wattline.analysis.gpus import EnergyMeter, Gpu, default_gpus, find_gpus, se
 from wattline.analysis.job import Job, Span, find_job
 from wattline.analysis.kinds import KINDS, SHADED, Kind, direction, prominence, spelled
 from wattline.analysis.moments import Moment
-from wattline.analysis.phases import Phase, PhaseTotals, find_phases
+from wattline.analysis.phases import Phase, PhaseTotals, find_phases, measure
 from wattline.analysis.resume import join_chains, join_series
 from wattline.analysis.source import Source
 from wattline.columns.column import ColumnFolder
@@ -294,7 +294,7 @@ class Timeline:
     def attempts(self) -> int:
         """How many times the job was started."""
         counts = [len(training.attempts) for each in self.trainings for training in each]
-        return max([1, len(self.waits) + 1, *counts])
+        return max([1, self.job.commands if self.job else 0, *counts])
 
     @property
     def extent(self) -> Span:
@@ -404,11 +404,20 @@ class Timeline:
     def by_name(self) -> list[tuple[Phase, TimeAndEnergy]]:
         """The time and energy of each phase name. Nested phases overlap, so these do not add up."""
         return [
-            (phase, self._usage(tally.count, tally.totals, bool(group.meter)))
+            (phase, usage)
             for group in self.groups
             for phase in group.phases
-            if (tally := group.phase_totals.tallies[phase.source, phase.name]).count
+            if (usage := self._phase_usage(group, phase)).count
         ]
+
+    def _phase_usage(self, group: TiedSources, phase: Phase) -> TimeAndEnergy:
+        if self.span_chosen and group is self.groups[0]:
+            starts, ends, _ = phase.spans(phase.rows(*group.span))
+            inside = (starts < group.span[1]) & (ends > group.span[0])
+            each = measure(group.meter, *np.clip([starts[inside], ends[inside]], *group.span))
+            return self._usage(int(inside.sum()), each.sum(axis=1), bool(group.meter))
+        tally = group.phase_totals.tallies[phase.source, phase.name]
+        return self._usage(tally.count, tally.totals, bool(group.meter))
 
     def _usage(
         self, count: int, totals: np.typing.ArrayLike, metered: bool = False

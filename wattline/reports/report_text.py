@@ -12,6 +12,7 @@ from wattline.analysis.units import (
     format_duration,
     format_energy,
     format_memory,
+    format_moment,
     format_power,
     format_value,
     format_watt_hours,
@@ -52,8 +53,16 @@ def print_report(console: Console, name: str, report: Report) -> None:
                     say(f"    {note['text']}", "dim")
     if report["alignment"]:
         say(f"  Aligned by: {report['alignment']}")
-    if gpu := report["gpu"]:
-        print_table(console, [counted(gpu["count"], "GPU"), ""], _gpu_rows(gpu))
+    gpu, job = report["gpu"], report["job"]
+    title = counted(gpu["count"], "GPU") if gpu else ""
+    if job and (job["attempts"] > 1 or (gpu and job["energy_j"] != gpu["energy_j"])):
+        print_table(console, ["The job", ""], _job_rows(job))
+        say(job["basis"], "dim")
+        title = f"The whole log, {title}"
+    if gpu:
+        print_table(console, [title, ""], _gpu_rows(gpu))
+    header = ["Separate trainings", "Lines", "Time, about", "Energy, about", "Best"]
+    print_table(console, header, map(_training_row, report["trainings"]))
     if report["phases"]:
         print_table(console, *_kind_table(report))
         if gpu:
@@ -91,16 +100,36 @@ def print_report(console: Console, name: str, report: Report) -> None:
                 say(f"  {text}")
 
 
+def _energy(energy_j: float | None) -> str:
+    watt_hours = "" if energy_j is None else f" ({format_watt_hours(energy_j)})"
+    return format_energy(energy_j) + watt_hours
+
+
+def _job_rows(job: Report) -> list[list[str]]:
+    rows = [["Span", f"{format_moment(job['start_s'])} to {format_moment(job['end_s'])}"]]
+    if job["attempts"] > 1:
+        rows.append(["Attempts", format_count(job["attempts"])])
+    if job["gpus"]:
+        rows += [["GPUs", ", ".join(job["gpus"])], ["Energy", _energy(job["energy_j"])]]
+    return rows
+
+
+def _training_row(training: Report) -> list[str]:
+    first, last = training["lines"]
+    figures = format_duration(training["seconds"]), format_energy(training["energy_j"])
+    return [training["name"], f"{first:,} to {last:,}", *figures, format_value(training["best"])]
+
+
 def _gpu_rows(gpu: Report) -> list[list[str]]:
-    energy = format_energy(gpu["energy_j"])
-    if gpu["energy_j"] is not None:
-        energy += f" ({format_watt_hours(gpu['energy_j'])})"
-    rows = [["Duration", format_duration(gpu["duration_s"])], ["Energy", energy]]
+    rows = [["Duration", format_duration(gpu["duration_s"])], ["Energy", _energy(gpu["energy_j"])]]
     if gpu["counter_energy_j"] is not None:
         rows.append(["Energy by the counter", format_energy(gpu["counter_energy_j"])])
     return [
         *rows,
-        ["Peak power", format_power(gpu["peak_power_w"])],
+        [
+            "Peak power of one GPU" if gpu["count"] > 1 else "Peak power",
+            format_power(gpu["peak_power_w"]),
+        ],
         ["Peak memory", format_memory(gpu["peak_memory_mib"])],
         ["Power readings", format_count(gpu["samples"])],
     ]

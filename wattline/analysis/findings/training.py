@@ -35,6 +35,9 @@ def crash(grid: ReadingGrid) -> Finding | None:
         name, series = metric.placement.source.name, metric.series
         if series.has("line"):
             last_lines[name] = max(last_lines.get(name, 0), series.keys("line")[-1])
+    for training in (training for each in grid.timeline.trainings for training in each):
+        resumed = {a.placement for a in training.attempts} - {training.attempts[-1].placement}
+        last_lines |= {placement.source.name: np.inf for placement in resumed}
     events = grid.timeline.events
     ooms = [event for event in events if event.fact.values.get("type") == "oom"]
     errors = [

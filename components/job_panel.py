@@ -1,0 +1,98 @@
+"""Says what the job was taken to be and why, and lets the owner set it."""
+
+from dash import html
+
+from wattline.analysis.job_text import job_scope, whole_log
+from wattline.analysis.kinds import spelled
+from wattline.analysis.moments import Moment
+from wattline.analysis.trainings import separate_trainings
+from wattline.analysis.units import format_duration, format_energy, format_value
+from wattline.components.actions import ActionResult, Form, action
+from wattline.components.chart.view import view_link
+from wattline.components.run_in_view import RunInView
+from wattline.components.widgets import Node, action_button, hint, link, table
+from wattline.server.access import edit_run
+from wattline.store.errors import StoreError
+
+MAX_LISTED_TRAININGS = 12
+JOB_VIEW = {"from": None, "to": None, "last": None, "gpu": None}
+
+
+def job_banner(shown: RunInView) -> list[Node]:
+    """Returns a banner, unless the job is all that the logs hold."""
+    # It describes the stored job, so ticking a GPU does not change it or move the page.
+    timeline = RunInView.open(shown.run_id, None).timeline if shown.view.gpus else shown.timeline
+    if not (timeline.job and (timeline.narrowed or timeline.span_chosen)):
+        return []
+    text = [
+        html.B(f"The job: {job_scope(timeline)}. "),
+        f"{timeline.job.basis} The whole log has {whole_log(timeline)}.",
+    ]
+    first, last = timeline.extent
+    gpus = [gpu.id for gpu in timeline.all_gpus if not gpu.repeats]
+    everything = view_link(
+        x=None, from_=first, to=last, gpu=gpus if len(gpus) > len(timeline.gpus) else None
+    )
+    controls = [
+        link("Show the whole log", everything),
+        link("Show the job", view_link(**JOB_VIEW), className="when-zoomed"),
+    ]
+    if shown.editable:
+        controls.append(set_job_button(shown))
+        if timeline.span_chosen or timeline.adjustments.gpus:
+            controls.append(action_button("unset-job", "Undo my choice", run=shown.run_id))
+    return [html.Div([html.Span(text), *controls], className="banner calm job")]
+
+
+def set_job_button(shown: RunInView) -> Node:
+    if not shown.timeline.timed:
+        return None
+    return action_button("set-job", "Set the job from this view", run=shown.run_id)
+
+
+@action("set-job")
+def _set_job(form: Form) -> ActionResult:
+    shown = RunInView.open(form.text("run"), form.text("query"))
+    timeline = shown.timeline
+    if not timeline.timed:
+        raise StoreError("These files have no clock, so the job cannot be given a span.")
+    if shown.window is None and not shown.view.gpus:
+        raise StoreError("First drag over the job's time in the chart, or tick its GPUs.")
+    with edit_run(shown.run_id) as run:
+        if shown.window:
+            first, last = timeline.groups[0].extent
+            if shown.window[0] >= last or shown.window[1] <= first:
+                raise StoreError("The range in view is outside the logs.")
+            run.job_start, run.job_end = (Moment.of(timeline.alignment, at) for at in shown.window)
+        if len(timeline.all_gpus) > 1:
+            run.gpus = [gpu.id for gpu in timeline.gpus]
+    return ActionResult("The run's figures are now this job's, everywhere.", view=JOB_VIEW)
+
+
+@action("unset-job")
+def _unset_job(form: Form) -> ActionResult:
+    with edit_run(form.text("run")) as run:
+        run.job_start = run.job_end = run.gpus = None
+    return ActionResult("The job is worked out from the files again.", view=JOB_VIEW)
+
+
+def trainings_section(shown: RunInView) -> list[Node]:
+    """Returns a table of the trainings in a log that holds several."""
+    timeline, trainings = shown.timeline, separate_trainings(shown.timeline)
+    if not (trainings and timeline.headline):
+        return []
+    rows = [
+        [
+            shown.link_to(training.name, training.start, training.end),
+            format_duration(training.seconds),
+            format_energy(training.energy_j),
+            format_value(training.best.value if training.best else None),
+        ]
+        for training in trainings[:MAX_LISTED_TRAININGS]
+    ]
+    header = ["Training", "Time", "Energy", f"Best {spelled(timeline.headline.id.name)}"]
+    about = f"The count starts again in {trainings[0].source}. Each start is estimated by its pace."
+    if len(trainings) > len(rows):
+        about += f" The JSON export lists all {len(trainings):,}."
+    title = f"{len(trainings):,} separate trainings"
+    return [html.H3(title), table(title, header, rows), hint(about)]
