@@ -7,7 +7,7 @@
   const WEIGHTS =
     /\.(bin|ckpt|distcp|ggml|gguf|h5|keras|msgpack|onnx|pd(iparams|model|opt|params)|pth?|safetensors|tflite|data-\d+-of-\d+)$/i;
   const isLog = (path) =>
-    !path.includes("/") || !(WEIGHTS.test(path) || /(^|\/)(\.|__pycache__)/.test(path));
+    !path.includes("/") || !(WEIGHTS.test(path) || /(^|\/)(\.|__pycache__|__MACOSX|Icon\r)/.test(path));
   let underWay = null;
 
   function report(text, fraction) {
@@ -79,9 +79,10 @@
   async function upload(found) {
     const files = new Map();
     for (const [path, file] of found.filter(([path]) => isLog(path))) {
-      let name = path;
+      const usable = path.replace(/\p{Cc}/gu, "_");
+      let name = usable;
       for (let number = 2; files.has(name); number++)
-        name = path.replace(/^[^./]*/, `$& (${number})`);
+        name = usable.replace(/^[^./]*/, `$& (${number})`);
       files.set(name, file);
     }
     if (underWay) return showError("Wait for the upload under way, or cancel it.");

@@ -1,7 +1,6 @@
 """Feeds a source's bytes, in chunks of any size, to the parser for its format."""
 
 import gzip
-import zipfile
 import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wattline.data_loaders import registry
+from wattline.data_loaders.archives import is_workbook, why_not_unpacked
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.tfevents import EventParser, is_event_file
 from wattline.data_loaders.limits import Limits
@@ -101,16 +101,7 @@ def head_length(data: bytes) -> int | None:
 
 def is_compressed(path: Path) -> bool:
     """Whether `read_chunks` unpacks this file, so that it can only be read from its start."""
-    return _starts_with(path, _GZIP) or _is_workbook(path)
-
-
-def is_archive(path: Path) -> bool:
-    """Whether this is a zip of files, and not a workbook or a PyTorch checkpoint."""
-    members = _zip_members(path)
-    is_checkpoint = any(name.endswith("/data.pkl") for name in members) and any(
-        name.endswith("/version") for name in members
-    )
-    return bool(members) and not is_checkpoint and "xl/workbook.xml" not in members
+    return _starts_with(path, _GZIP) or is_workbook(path)
 
 
 def read_chunks(path: Path, limits: Limits, offset: int = 0) -> Iterator[tuple[bytes, int]]:
@@ -127,10 +118,12 @@ def read_chunks(path: Path, limits: Limits, offset: int = 0) -> Iterator[tuple[b
 
 
 def _chunks(path: Path, limits: Limits, offset: int) -> Iterator[tuple[bytes, int]]:
-    if _is_workbook(path):
+    if is_workbook(path):
         size = path.stat().st_size
         yield from ((chunk, size) for chunk in read_workbook(path, limits))
         return
+    if not offset and (cause := why_not_unpacked(path)):
+        raise LoadError(cause)
     with path.open("rb") as raw:
         raw.seek(offset)
         file = gzip.GzipFile(fileobj=raw) if _starts_with(path, _GZIP) else raw
@@ -153,17 +146,3 @@ def _to_line_end(file: BinaryIO) -> int:
 def _starts_with(path: Path, magic: bytes) -> bool:
     with path.open("rb") as file:
         return file.read(len(magic)) == magic
-
-
-def _is_workbook(path: Path) -> bool:
-    return "xl/workbook.xml" in _zip_members(path)
-
-
-def _zip_members(path: Path) -> list[str]:
-    if not _starts_with(path, b"PK\x03\x04"):
-        return []
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.namelist()
-    except (zipfile.BadZipFile, ValueError, NotImplementedError):
-        return []

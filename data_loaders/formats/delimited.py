@@ -90,7 +90,7 @@ class DelimitedParser(Parser):
         cells = None
         if dialect.comma_in_stamps:
             block, start = STAMP_COMMA.sub(".", block[start:].decode()).encode(), 0
-        if self._bulk and self._bulk.names == dialect.names:
+        if self._bulk and self._bulk.names == dialect.names and not self._splitter.units:
             cells = self._bulk.cells(block, start, first_line)
         if cells is None:
             cells = self._splitter.cells(block[start:].decode().split("\n"), first_line)

@@ -13,7 +13,7 @@ from wattline.data_loaders.formats.dialect import (
 )
 from wattline.data_loaders.tables import SourceInfo
 from wattline.data_loaders.tabular.cells import Cells, quantity
-from wattline.data_loaders.tabular.columns import RULES, match_reading
+from wattline.data_loaders.tabular.columns import match_reading
 
 _STAMP_ABOVE = "time (line above)"
 _TOTALS = ("total", "totals", "sum", "average", "mean")
@@ -26,6 +26,8 @@ class Splitter:
         self.dialect, self._info = dialect, info
         self._stamp = self._header = ""
         self.stamps_above = False
+        self.units: dict[int, str] = {}  # by column, where a later header gives another unit
+        self._first_names = dialect.names
 
     def cells(self, lines: list[str], first_line: int) -> Cells:
         """Split these lines into rows. A header with other columns applies to the rows below it."""
@@ -69,6 +71,8 @@ class Splitter:
             self._info.note("skipped", "Rows of totals.", [at])
             return None
         if row and _has_number(row):
+            for column, unit in self.units.items():
+                row[column] += unit if row[column][-1:].isdigit() else ""
             return row
         if is_units_row(cells):
             return None
@@ -83,21 +87,27 @@ class Splitter:
 
     def _use_header(self, names: list[str]) -> None:
         """Switch to a later header. A column that it spells another way keeps its first name."""
-        spelled = {name.partition(" [")[0].lower(): name for name in self.dialect.names}
-        meant = {_meaning(name): name for name in self.dialect.names if name not in names}
+        spelled = {name.partition(" [")[0].lower(): name for name in self._first_names}
+        meant = {_meaning(name): name for name in self._first_names if name not in names}
         meant.pop(None, None)
-        names = [spelled.get(name.lower()) or meant.get(_meaning(name), name) for name in names]
+        given, self.units = names, {}
+        names = [spelled.get(name.lower()) or meant.pop(_meaning(name), name) for name in given]
+        for column, (old, new) in enumerate(
+            zip(map(match_reading, names), map(match_reading, given), strict=True)
+        ):
+            if old and new and new.unit and new.unit != old.unit:
+                self.units[column] = new.unit
         if names != self.dialect.names:
             self.dialect.names = header_names(names)
 
 
-def _meaning(name: str) -> tuple[str, float, str | None] | None:
-    """Return a column's role, the size of its unit and its GPU, as far as its name gives them."""
+def _meaning(name: str) -> tuple[str, str | None] | None:
+    """Return a column's role and its GPU, as far as its name gives them."""
     if (match := match_reading(name)) and match.sure:
-        return match.role, RULES[match.role].units.get(match.unit or "", 1.0), match.gpu
+        return match.role, match.gpu
     if name.lower() in ("time", "timestamp", "datetime"):
-        return "time", 1.0, None
-    return ("gpu", 1.0, None) if name.lower() in ("index", "gpu", "gpu_id", "gpu_index") else None
+        return "time", None
+    return ("gpu", None) if name.lower() in ("index", "gpu", "gpu_id", "gpu_index") else None
 
 
 def is_cut(cell: str, earlier: list[str | None]) -> bool:

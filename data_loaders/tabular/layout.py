@@ -51,11 +51,8 @@ class TableLayout:
         if (role := names.role_of(name)) in _POSITIONS:
             return role not in self.roles
         match = columns.match_reading(name)
-        if not match or not match.sure:
+        if not match or not match.sure or match.role in self.readings.get(match.gpu or ANY_GPU, ()):
             return False
-        if taken := self.readings.get(match.gpu or ANY_GPU, {}).get(match.role):
-            first = columns.match_reading(taken[0].name)  # a later header may give another unit
-            return bool(first and first.family == match.family and first.unit != match.unit)
         return bool(self.readings) or match.role == "power_w"
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wattline.data_loaders.choices import UNITS
+from wattline.data_loaders.tabular.cells import quantity
 from wattline.data_loaders.tabular.columns import (
     RULES,
     ColumnMatch,
@@ -228,7 +229,7 @@ def _reading(
                 f"Memory in {unit.upper()} was read as {unit[0].upper()}iB, as GPU tools mean it."
             )
             head.info.note("assumed", text)
-        if match.role == "power_w" and typical * scale > MOST_WATTS:
+        if match.role == "power_w" and typical * scale > MOST_WATTS and _has_one_unit(head, name):
             head.refuse(
                 f"The column {name!r} gives {typical * scale:,.0f} W, more than a GPU draws."
                 " Choose the power unit."
@@ -243,6 +244,10 @@ def _reading(
         unit = "B" if typical > MOST_MIB else "GiB" if typical < _MOST_GIB else "MiB"
         return ReadingColumn(name, UNITS["memory_unit"][unit])
     return ReadingColumn(name)
+
+
+def _has_one_unit(head: TableHead, name: str) -> bool:
+    return len({found[1] for text in head.texts(name) if (found := quantity(text))}) == 1
 
 
 def _rises(head: TableHead, name: str) -> bool:

@@ -9,10 +9,11 @@ import pytest
 from tests.data_loaders import fixtures
 from tests.data_loaders.loading import assert_same, load
 from wattline.data_loaders import reader
+from wattline.data_loaders.archives import is_archive
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.reader import HEAD_BYTES, Reader, is_archive, is_compressed, read_chunks
+from wattline.data_loaders.reader import HEAD_BYTES, Reader, is_compressed, read_chunks
 
 MARKERS = fixtures.marker_csv()
 SAVED = {

@@ -1,11 +1,15 @@
 """Finds the files under a command's PATHs, and gives each its name within the run."""
 
 import os
+import re
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wattline.recorder.script import SPLIT_WORDS
 
+MAX_PATH_BYTES = 900
+MAX_PART_BYTES = 240
 WEIGHT_SUFFIXES = frozenset(
     {
         *(".bin", ".ckpt", ".distcp", ".ggml", ".gguf", ".h5", ".keras", ".msgpack", ".onnx"),
@@ -45,6 +49,25 @@ def files_under(paths: Sequence[Path]) -> dict[str, Path]:
     return {name: file for group in groups for name, file in group.named().items()}
 
 
+def is_wanted(parts: Sequence[str]) -> bool:
+    """Whether a file at this path in an archive may be a log: not hidden, and no model weights."""
+    return bool(parts) and not any(map(_is_hidden, parts)) and not _is_weights(Path(parts[-1]))
+
+
+def usable_name(parts: Sequence[str]) -> str:
+    """Joins a path's parts into a name that a run can store, however odd or long they are."""
+    odd = r"[\x00-\x1f\x7f-\x9f\ud800-\udfff" + (":]" if os.name == "nt" else "]")
+    name = "/".join(_shortened(re.sub(odd, "_", part)) for part in parts)
+    return name if len(name.encode()) <= MAX_PATH_BYTES else _shortened(name.replace("/", "_"))
+
+
+def _shortened(part: str) -> str:
+    """Keeps both ends of a long name, around a checksum that keeps it distinct."""
+    if len(part.encode()) <= MAX_PART_BYTES:
+        return part
+    return f"{part[:25]}-{zlib.crc32(part.encode()):08x}-{part[-25:]}"
+
+
 class _PathFiles:
     """The files of one PATH, and the folder that they are named relative to."""
 
@@ -53,7 +76,7 @@ class _PathFiles:
         self.files = files
 
     def named(self) -> dict[str, Path]:
-        return {file.relative_to(self.base).as_posix(): file for file in self.files}
+        return {usable_name(file.relative_to(self.base).parts): file for file in self.files}
 
 
 def _colliding(groups: list[_PathFiles]) -> list[_PathFiles]:
@@ -81,7 +104,7 @@ def _walk(root: Path) -> Iterator[Path]:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__pycache__"
+    return name.startswith(".") or name in ("__pycache__", "__MACOSX", "Icon\r")
 
 
 def _is_weights(file: Path) -> bool:

@@ -1,22 +1,20 @@
 """Checks the names of files on their way into a run, and unpacks archives."""
 
-import lzma
+import mimetypes
 import os
 import re
 import secrets
 import shutil
-import zipfile
-import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
+from wattline.data_loaders.archives import UNREADABLE, is_archive, members
 from wattline.data_loaders.limits import Limits
-from wattline.data_loaders.reader import is_archive
-from wattline.recorder.files import WEIGHT_SUFFIXES
+from wattline.recorder.files import MAX_PART_BYTES, MAX_PATH_BYTES, is_wanted, usable_name
 from wattline.store.errors import StoreError, TooLargeError
 
-MAX_PATH_BYTES = 900
-MAX_PART_BYTES = 240
+MAX_ENTRIES_PER_FILE = 100  # of an archive, with its folders and hidden files
+_NO_LOGS = (".pdf", ".webp", ".npy", ".npz", ".pkl", ".pickle", ".pth.tar", ".py", ".ipynb")
 NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -58,40 +56,51 @@ def check_size(name: str, size: int, limits: Limits) -> None:
 
 
 def expand(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[str, Path]:
-    """The same files, with each zip archive replaced by its members, unpacked into `scratch`."""
+    """Return the files with each archive replaced by its members, unpacked into `scratch`."""
     check_count(len(files), limits)
     expanded = {checked_path(name): path for name, path in files.items()}
     for name, path in list(expanded.items()):
         check_size(name, path.stat().st_size, limits)
-        if is_archive(path) and (members := _unpack(name, path, scratch, limits)):
+        if is_archive(path) and (unpacked := _unpack(name, path, scratch, limits)):
             del expanded[name]
-            for member, unpacked in members.items():
-                expanded[free_name(member, expanded)] = unpacked
+            for member, file in unpacked.items():
+                expanded[free_name(member, expanded)] = file
             check_count(len(expanded), limits)
     return expanded
 
 
 def _unpack(name: str, path: Path, scratch: Path, limits: Limits) -> dict[str, Path]:
-    """Nothing, if the archive cannot be opened: it is then kept and reported as unreadable."""
+    """Return nothing if the archive cannot be opened. It is then kept, and reported as such."""
     unpacked: dict[str, Path] = {}
+    size = 0
     try:
-        with zipfile.ZipFile(path) as archive:
-            members = [member for member in archive.infolist() if _wanted(member)]
-            check_count(len(members), limits)
-            # A member yields no more than the size that it declares.
-            check_size(f"{name}, unpacked,", sum(member.file_size for member in members), limits)
-            for member in members:
+        for count, member in enumerate(members(path)):
+            parts = PurePosixPath(member.name.replace("\\", "/").lstrip("/")).parts
+            wanted = member.is_file and is_wanted(parts)
+            size += member.size if wanted or member.must_pass else 0
+            check_size(f"{name}, unpacked,", size, limits)
+            if max(len(unpacked) + wanted, count // MAX_ENTRIES_PER_FILE) > limits.files:
+                raise TooLargeError(
+                    f"A run can have at most {limits.files:,} files. {name} has more."
+                )
+            if wanted and (source := member.open()):
                 target = scratch / secrets.token_hex(8)
-                with archive.open(member) as source, target.open("wb") as file:
+                with source, target.open("wb") as file:
                     shutil.copyfileobj(source, file)
-                path_within = PurePosixPath(member.filename.lstrip("/")).as_posix()
-                unpacked[checked_path(path_within)] = target
-    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError):
+                unpacked[checked_path(usable_name(parts))] = target
+    except UNREADABLE:
         return {}
     return unpacked
 
 
-def _wanted(member: zipfile.ZipInfo) -> bool:
-    path = PurePosixPath(member.filename)
-    hidden = any(part.startswith((".", "__MACOSX")) for part in path.parts)
-    return not (member.is_dir() or hidden or path.suffix.lower() in WEIGHT_SUFFIXES)
+def logs_first(files: Mapping[str, Path]) -> list[str]:
+    """Return the names with the largest log first, and pictures, weights and the like last."""
+
+    def rank(name: str) -> tuple[bool, int]:
+        kind = mimetypes.guess_type(name)[0] or ""
+        is_other = kind.startswith(("image/", "video/", "audio/")) or name.lower().endswith(
+            _NO_LOGS
+        )
+        return is_other or not is_wanted(name.split("/")), -files[name].stat().st_size
+
+    return sorted(files, key=rank)
