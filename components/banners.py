@@ -4,14 +4,16 @@ from dash import html
 
 from wattline.analysis.alignment import Placement
 from wattline.analysis.moments import can_shift
+from wattline.analysis.status import find_status
 from wattline.analysis.units import format_shift
 from wattline.analysis.warnings import data_warnings
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import view_link
 from wattline.components.job_panel import job_banner
 from wattline.components.run_in_view import RunInView
+from wattline.components.status import status_banner
 from wattline.components.widgets import Node, action_button, link
-from wattline.server.access import edit_run
+from wattline.server.access import LIVE_ID, edit_run
 
 MAX_LISTED = 20
 MAX_ZONE_BANNERS = 2  # the other logs usually follow the first that is shifted
@@ -22,7 +24,9 @@ def banners(shown: RunInView) -> list[Node]:
     placements = timeline.alignment.placements
     confirmed = timeline.adjustments.one_run
     zoned = [p for p in placements if p.zone and not (p.loose and confirmed)]
-    found = [_zone_banner(shown, placement) for placement in zoned[:MAX_ZONE_BANNERS]]
+    status = status_banner(find_status(timeline.sources), shown.run_id, shown.editable)
+    found = [status] if status and shown.run_id != LIVE_ID else []
+    found += [_zone_banner(shown, placement) for placement in zoned[:MAX_ZONE_BANNERS]]
     loose = [placement for placement in placements if placement.loose and not placement.zone]
     if loose and timeline.alignment.unit != "steps" and not confirmed:
         found.append(_alignment_banner(shown, loose))

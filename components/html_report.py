@@ -13,6 +13,7 @@ from plotly.offline import get_plotlyjs
 from werkzeug.utils import secure_filename
 
 from wattline.analysis.job_text import describe_job
+from wattline.analysis.status import find_status
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.warnings import alignment_warnings, data_warnings
 from wattline.components import ASSETS
@@ -79,6 +80,9 @@ def _body(shown: RunInView, drawn: bool) -> Node:
     timeline = shown.timeline
     warnings = alignment_warnings(timeline) + data_warnings(timeline)
     job = describe_job(timeline)
+    status = find_status(timeline.sources)
+    if status.state in ("running", "silent", "failed") or status.cut_off:
+        warnings.insert(0, status.explanation)
     parts = [
         html.Div(heading(shown), className="heading"),
         html.Div(

@@ -4,6 +4,7 @@ import time
 
 from flask import Flask, Response, jsonify
 
+from wattline.analysis.status import find_status
 from wattline.components.chart.rows import row_titles
 from wattline.server.access import LIVE_ID, open_run
 from wattline.server.site import current_site
@@ -16,6 +17,7 @@ def pulse(run_id: str) -> Response:
     host = current_site().host if run_id == LIVE_ID else None
     outline = (
         host.status().recording if host else opened.run,
+        None if host else find_status(timeline.sources),
         list(row_titles(timeline)),
         [gpu.id for gpu in timeline.all_gpus],
         [(group.shaded, len(group.placements)) for group in timeline.groups],

@@ -33,7 +33,7 @@ from wattline.data_loaders.text.series import Positions, SeriesCollector
 from wattline.data_loaders.text.steps import StatedPositions, StepCounter
 from wattline.data_loaders.text.tail import is_cut_off
 from wattline.data_loaders.text.unread import UnreadFinder
-from wattline.recorder.folder import OUTPUT
+from wattline.recorder.folder import is_output_log
 
 _UNNAMED = "Text log"
 _PREPROCESS = "fairseq preprocess"
@@ -67,7 +67,7 @@ class TextParser(Parser):
         self._durations = DurationFinder()
         self._events = EventFinder()
         self._unread = UnreadFinder(self.info)
-        self._named_as_output = context.path.rpartition("/")[2] == OUTPUT
+        self._named_as_output = is_output_log(context.path)
         self._is_recording = False  # a recorded job need not print any metric
         self._carry = ForwardFill()
         self._recent: deque[str] = deque(maxlen=_RECENT_LINES)

@@ -39,10 +39,10 @@ def series(table, key):
 
 def test_hugging_face_trainer(tmp_path):
     folder, truth = train(tmp_path, "train_huggingface.py")
-    evaluation = ["eval_start", "eval_end"]
+    evaluation, testing = ["eval_start", "eval_end"], ["test_start", "test_end"]
     assert markers(folder) == [
         *("train_start", *evaluation * 3, "train_end"),
-        *(*evaluation * 2, "test_start", "test_end"),
+        *(*evaluation * 2, *testing * 2, *evaluation * 2, *testing),
     ]
     assert_every_pass_lies_in_its_phase(folder, truth["passes"])
     recorded = metrics(folder)
@@ -50,7 +50,9 @@ def test_hugging_face_trainer(tmp_path):
         assert series(recorded, key) == series(truth["log"], key)
         assert [step for step, _ in series(recorded, key)] == steps
     assert not series(recorded, "train_loss")
-    assert series(recorded, "test_loss")
+    assert len(series(recorded, "test_loss")) == 2
+    for key in "eval/holdout_loss", "test/predict_loss", "train/dataset_loss":
+        assert series(recorded, key) == series(recorded, "test_loss")[:1]
     assert any("6/6" in line for line in logged(folder))
 
 
@@ -59,9 +61,9 @@ def test_hugging_face_trainer(tmp_path):
 )
 def test_lightning(tmp_path, package, processes):
     folder, truth = train(tmp_path, "train_lightning.py", package, str(processes))
-    evaluation = ["eval_start", "eval_end"]
+    evaluation, testing = ["eval_start", "eval_end"], ["test_start", "test_end"]
     assert markers(folder) == [
-        *(*evaluation, "train_start", *evaluation * 2, "train_end", "test_start", "test_end")
+        *(*evaluation, "train_start", *evaluation * 2, "train_end", *testing * 2)
     ]
     assert_every_pass_lies_in_its_phase(folder, truth["passes"])
     recorded, theirs = metrics(folder), rows(tmp_path / "truth/version_0/metrics.csv")
@@ -69,11 +71,13 @@ def test_lightning(tmp_path, package, processes):
         ("loss_step", "loss_step", [2, 4, 6, 8]),
         ("constant", "constant", [2, 4, 6, 8]),
         ("loss_epoch", "loss_epoch", [4, 8]),
+        ("epoch_score", "epoch_score", [4, 8]),
         ("val_loss", "val_loss", [4, 8]),
         ("eval/auc", "auc", [4, 8]),
         ("test/loss", "loss", [8]),
     ]:
         values = [value for _, value in series(theirs, their_key)]
         assert series(recorded, key) == list(zip(steps, values, strict=True))
-    assert len({key for row in recorded for key in row} - {"time", "step", "epoch", "rank"}) == 6
+    assert len({key for row in recorded for key in row} - {"time", "step", "epoch", "rank"}) == 7
+    assert [row["epoch"] for row in recorded if "epoch_score" in row] == [0, 1]
     assert {row.get("rank") for row in recorded} == {0 if processes > 1 else None}

@@ -29,6 +29,12 @@ class Model(lightning.LightningModule):
         self.log("constant", 1.0)
         return loss
 
+    def on_train_epoch_end(self):
+        self.log("epoch_score", float(self.current_epoch), sync_dist=True)
+
+    def predict_step(self, batch):
+        return self.loss(batch)
+
     def validation_step(self, batch):
         self.log("val_loss", self.loss(batch), sync_dist=True)
         self.log("auc", 0.75, sync_dist=True)
@@ -56,5 +62,6 @@ trainer = lightning.Trainer(
 model = Model()
 trainer.fit(model, batches, batches)
 trainer.test(model, batches)
+trainer.predict(model, batches)
 if trainer.is_global_zero:
     Path("truth.json").write_text(json.dumps({"passes": passes}))

@@ -30,12 +30,21 @@ class RunStatus:
     exit_code: int | None = None  # death by signal N is 128 + N
     cause: str | None = None  # the error that ended the log
     ended: bool = False  # the job is known to be over, if not always how it went
+    cut_off: bool = False  # its recording stops before its end
+
+    @property
+    def is_stated(self) -> bool:
+        """Whether the files say anything at all about the job's state."""
+        return self.state != "unknown" or self.ended or self.cut_off
+
+    def to_json(self) -> dict[str, object]:
+        return {"state": self.state, "exit_code": self.exit_code}
 
     @property
     def label(self) -> str:
         """A few words for a badge or a table, such as "Failed (exit 1)"."""
-        if self.state == "unknown" and self.ended:
-            return "Ended"
+        if self.state == "unknown" and self.is_stated:
+            return "Ended" if self.ended else "Cut off"
         return self.state.title() + (f" (exit {self.exit_code})" if self.exit_code else "")
 
     @property
@@ -45,9 +54,11 @@ class RunStatus:
             return f"The job {how}" + (f": {self.cause}" if self.cause else ".")
         if self.state == "unknown" and self.ended:
             return "The job has ended, but its exit code is not known."
+        if self.cut_off:
+            return "The recording stops before the job's end, so the figures may fall short."
         return {
             "running": "The job is still running, so its figures are not final.",
-            "silent": "The run is still open, but nothing arrives from the job.",
+            "silent": "The run is still open, but nothing arrives. The job may have been killed.",
             "finished": "The job ended with exit code 0.",
             "unknown": "These logs don't say how the job ended.",
         }[self.state]
@@ -70,7 +81,8 @@ def find_status(sources: Sequence[Source], now_s: float | None = None) -> RunSta
     if cause := _cause(sources, commands):
         return RunStatus("failed", None, cause, True)
     if commands:
-        return RunStatus("unknown", ended=all(command.ended for command in commands))
+        ended = all(command.ended for command in commands)
+        return RunStatus("unknown", ended=ended, cut_off=not ended)
     if growing := [source for source in sources if source.growing]:
         quiet_s = now_s - max(source.written_at for source in growing)
         late = quiet_s > max(SILENT_AFTER_S, PAUSE_FACTOR * longest_pause_s(growing))

@@ -1,11 +1,12 @@
 """Records phases and metrics from the Hugging Face Trainer."""
 
+import re
 from typing import Any
 
 from transformers import TrainerCallback
 
 from wattline.recorder.journal import journal
-from wattline.recorder.script import OpenPhases
+from wattline.recorder.script import OpenPhases, split_named_by, under_split
 
 
 class HuggingFaceCallback(TrainerCallback):  # type: ignore[misc]
@@ -37,8 +38,10 @@ class HuggingFaceCallback(TrainerCallback):  # type: ignore[misc]
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         # The closing log has the whole run's mean loss, which is not a point on the curve.
-        if journal and logs and state.is_local_process_zero and "train_runtime" not in logs:
-            journal.write({"step": state.global_step, **logs})
+        if journal and logs and state.is_local_process_zero and "total_flos" not in logs:
+            evaluated = any(key.endswith("_runtime") for key in logs)
+            values = _as_evaluation(logs, "eval") if evaluated else logs
+            journal.write({"step": state.global_step, **values})
         if control.should_evaluate:
             self._phases.begin("eval")
 
@@ -46,12 +49,20 @@ class HuggingFaceCallback(TrainerCallback):  # type: ignore[misc]
         if "eval" in self._phases.names:
             self._phases.end("eval")
         else:
-            _mark_just_ended("eval", metrics)
+            tested = any(split_named_by(key) == "test" for key in metrics)
+            _mark_just_ended("test" if tested else "eval", metrics)
 
     def on_predict(self, args: Any, state: Any, control: Any, metrics: Any, **_: Any) -> None:
         _mark_just_ended("test", metrics)
         if journal and state.is_local_process_zero:
-            journal.write({"step": state.global_step, **metrics})
+            journal.write({"step": state.global_step, **_as_evaluation(metrics, "test")})
+
+
+def _as_evaluation(metrics: dict[str, float], split: str) -> dict[str, object]:
+    """Return the values under keys that name a split, whatever their `metric_key_prefix`."""
+    # An evaluation on the training set must not join the curve of the training loss.
+    renamed = {re.sub("^train_", "train/dataset_", key): value for key, value in metrics.items()}
+    return under_split(renamed, split)
 
 
 def _mark_just_ended(name: str, metrics: dict[str, float]) -> None:

@@ -22,6 +22,7 @@ class LightningCallback(Callback):  # type: ignore[misc]
     def __init__(self) -> None:
         self._phases = OpenPhases()
         self._seen: dict[str, object] = {}
+        self._ended_epoch: tuple[int, set[str]] | None = None  # with the keys already written
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         self._phases.begin("train")
@@ -34,9 +35,14 @@ class LightningCallback(Callback):  # type: ignore[misc]
             _write(trainer, values, "train")
 
     def on_train_epoch_end(self, trainer: Any, module: Any) -> None:
-        _write(trainer, self._new_values(trainer), "train")
+        _write(trainer, values := self._new_values(trainer), "train")
+        self._ended_epoch = trainer.current_epoch, set(values)
+
+    def on_train_epoch_start(self, trainer: Any, module: Any) -> None:
+        self._write_late_values(trainer)
 
     def on_train_end(self, trainer: Any, module: Any) -> None:
+        self._write_late_values(trainer)
         self._phases.end("train")
 
     def on_validation_start(self, trainer: Any, module: Any) -> None:
@@ -60,8 +66,22 @@ class LightningCallback(Callback):  # type: ignore[misc]
         self._phases.end("test")
         _write(trainer, self._new_values(trainer), "test")
 
+    def on_predict_start(self, trainer: Any, module: Any) -> None:
+        self._phases.begin("test")
+
+    def on_predict_end(self, trainer: Any, module: Any) -> None:
+        self._phases.end("test")
+
     def on_exception(self, trainer: Any, module: Any, exception: BaseException) -> None:
         self._phases.end("test", "eval", "train")
+
+    def _write_late_values(self, trainer: Any) -> None:
+        """Write what the module logged in its `on_train_epoch_end`, which runs after ours."""
+        if self._ended_epoch is not None:
+            epoch, written = self._ended_epoch  # Lightning makes new tensors for these too.
+            late = {k: value for k, value in self._new_values(trainer).items() if k not in written}
+            _write(trainer, late, "train", epoch)
+            self._ended_epoch = None
 
     def _new_values(self, trainer: Any) -> dict[str, object]:
         """Return the values logged since the last call, which are those with a new tensor.
@@ -77,7 +97,8 @@ def _is_accumulating(trainer: Any) -> bool:
     return bool(batches_done % trainer.accumulate_grad_batches and not trainer.is_last_batch)
 
 
-def _write(trainer: Any, values: dict[str, object], split: str) -> None:
+def _write(trainer: Any, values: dict[str, object], split: str, epoch: int | None = None) -> None:
     if journal and trainer.local_rank == 0:
-        position = {"step": trainer.global_step, "epoch": trainer.current_epoch}
+        epoch = trainer.current_epoch if epoch is None else epoch
+        position = {"step": trainer.global_step, "epoch": epoch}
         journal.write(under_split(values, split) | position)

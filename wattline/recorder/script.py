@@ -83,7 +83,7 @@ def log(values: Mapping[str, object] | None = None, /, **more: object) -> None:
         more = {**values, **more}
     elif values is not None:
         more = {"value": values, **more}
-    splits = filter(None, map(_split_named_by, reversed(_open_phases.get())))
+    splits = filter(None, map(split_named_by, reversed(_open_phases.get())))
     journal.write(under_split(more, next(splits, "train")))
 
 
@@ -93,13 +93,11 @@ def under_split(values: Mapping[str, object], split: str) -> dict[str, object]:
 
 
 def _key_under(key: str, split: str) -> str:
-    return (
-        key if split == "train" or key in _POSITIONS or _split_named_by(key) else f"{split}/{key}"
-    )
+    return key if split == "train" or key in _POSITIONS or split_named_by(key) else f"{split}/{key}"
 
 
 @functools.lru_cache(maxsize=1024)
-def _split_named_by(name: str) -> str | None:
+def split_named_by(name: str) -> str | None:
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
     return next(filter(None, (SPLIT_WORDS.get(word.lower()) for word in words)), None)
 

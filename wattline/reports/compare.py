@@ -8,6 +8,7 @@ from typing import Any
 from wattline.analysis.cost import reach
 from wattline.analysis.kinds import KINDS, prominence
 from wattline.analysis.sensor import Correction, NoCorrection, correct, corrected_by_kind
+from wattline.analysis.status import find_status
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.reports.report import Report, plain
 
@@ -79,6 +80,7 @@ def compare(
             {"name": name, "simulated": timeline.simulated, **run}
             | {"clock_estimated": timeline.estimated_clock}
             | {"split_guessed": bool(chosen and chosen.split_guessed)}
+            | {"status": find_status(timeline.sources).to_json()}
             | {"change": _changes(run, figures[baseline])}
             for (name, timeline), run, chosen in zip(runs, figures, metrics, strict=True)
         ],

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from rich.console import Console
 
 from wattline.analysis.kinds import KINDS, spelled
+from wattline.analysis.status import RunStatus
 from wattline.analysis.units import (
     DASH,
     format_count,
@@ -24,7 +25,9 @@ Writer = Callable[[float | None], str]
 def comparison_rows(result: Report) -> list[tuple[str, list[tuple[str, str]]]]:
     """Returns a row for each known figure: its label, and each run's value and change."""
     runs = result["runs"]
-    return [
+    statuses = [RunStatus(**run["status"]) for run in runs]
+    status_row = ("Status", [(status.label, "") for status in statuses])
+    return [status_row] * any(status.is_stated for status in statuses) + [
         (label, [_cell(run, key, write, i == result["baseline"]) for i, run in enumerate(runs)])
         for label, key, write in _figures(result)
         if any(run[key] is not None or _missed(run, key) for run in runs)

@@ -20,6 +20,7 @@ from wattline.analysis.sensor import (
     too_short,
 )
 from wattline.analysis.source import Source
+from wattline.analysis.status import find_status
 from wattline.analysis.timeline import Metric, TimeAndEnergy, Timeline
 from wattline.analysis.trainings import TrainingFigures, separate_trainings
 from wattline.analysis.warnings import alignment_warnings, data_warnings
@@ -29,7 +30,7 @@ Report = dict[str, Any]
 
 def build_report(timeline: Timeline) -> Report:
     """Returns the JSON report. An unknown figure is None, and so is a NaN."""
-    correction = correct(timeline)
+    correction, status = correct(timeline), find_status(timeline.sources)
     corrected = corrected_by_kind(timeline, correction)
     short = too_short(timeline, correction)
     facts = [fact for source in timeline.sources for fact in source.parsed.facts]
@@ -42,6 +43,7 @@ def build_report(timeline: Timeline) -> Report:
     report = {
         "sources": [_source(source) for source in timeline.sources],
         "simulated": timeline.simulated,
+        "status": status.to_json(),
         "alignment": timeline.alignment.mode,
         "gpu": _gpu(timeline),
         "job": _job(timeline),
@@ -70,7 +72,8 @@ def build_report(timeline: Timeline) -> Report:
         ],
         "warnings": alignment_warnings(timeline)
         + _job_warnings(timeline)
-        + data_warnings(timeline),
+        + data_warnings(timeline)
+        + [status.explanation] * status.cut_off,
     }
     return {key: plain(value) for key, value in report.items()}
 

@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from wattline.analysis.status import RunStatus
 from wattline.analysis.units import (
     counted,
     format_count,
@@ -43,6 +44,8 @@ def print_report(console: Console, name: str, report: Report) -> None:
         console.print(printable(text), style=style, soft_wrap=True)
 
     say(name + (" (simulated)" if report["simulated"] else ""), "bold")
+    if (status := RunStatus(**report["status"])).is_stated:
+        say(f"  Status: {status.label}", "red" if status.state == "failed" else None)
     for source in report["sources"]:
         if source["format"]:
             skipped = source["skipped_lines"]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wattline.analysis.status import RunStatus, find_status
 from wattline.analysis.timeline import Timeline
 
 SPARKLINE_BUCKETS = 48
@@ -20,6 +21,7 @@ class Summary:
     power_w: list[float | None]  # the mean of each of a few equal stretches
     simulated: bool
     unread_files: int
+    status: RunStatus
     best_split_guessed: bool = False
     duration_estimated: bool = False
 
@@ -36,6 +38,7 @@ def summarize(timeline: Timeline) -> Summary:
         best_value=best.value if best else None,
         power_w=_sparkline(timeline),
         simulated=timeline.simulated,
+        status=find_status(timeline.sources),
         duration_estimated=timeline.timed and timeline.groups[0].estimated_clock,
         best_split_guessed=bool(headline and headline.split_guessed),
         unread_files=sum(bool(source.error) for source in timeline.sources),

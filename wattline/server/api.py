@@ -43,6 +43,7 @@ def _described(listed: ListedRun) -> dict[str, Any]:
         "duration_s": summary.duration_s if summary else None,
         "energy_j": summary.energy_j if summary else None,
         "simulated": summary.simulated if summary else None,
+        "status": summary.status.to_json() if summary else None,
         "problem": listed.problem,
     }
 

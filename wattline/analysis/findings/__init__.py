@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from wattline.analysis.findings import energy, hardware, restarts, training
+from wattline.analysis.findings import ending, energy, hardware, restarts, training
 from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.sensor import Correction, NoCorrection
 from wattline.analysis.timeline import Timeline
@@ -11,7 +11,8 @@ __all__ = ["Finding", "find"]
 
 # What spoils a run or its figures comes first, then what wastes energy.
 _CHECKS = (
-    training.crash,
+    ending.failure,
+    ending.hang,
     training.nan_loss,
     hardware.frozen_sensor,
     hardware.memory_growth,

@@ -1,11 +1,12 @@
-"""Findings about a job that has stopped working: it hangs, or it holds its GPUs idle."""
+"""Findings about a job that has stopped working: it failed, hangs, or holds its GPUs idle."""
 
 import numpy as np
 
+from wattline.analysis.findings import training
 from wattline.analysis.findings.grid import Finding, ReadingGrid, quantile
 from wattline.analysis.gpus import EnergyMeter, Gpu, list_gpus
 from wattline.analysis.source import Source
-from wattline.analysis.status import find_status, last_attempt, longest_pause_s
+from wattline.analysis.status import fatal_errors, find_status, last_attempt, longest_pause_s
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.units import format_duration, format_energy, format_moment
 from wattline.columns.curve import place
@@ -21,6 +22,19 @@ from wattline.recorder.alarms import (
 CHECKED_MOMENTS = 200
 BUSY_POWER_SHARE = 0.6  # of the power while the job logged, where utilisation is not known
 CLEAN_SHARE = 0.95
+
+
+def failure(grid: ReadingGrid) -> Finding | None:
+    """Finds a crash. The status settles whether an error was one, and may know of no error."""
+    sources, found = grid.timeline.sources, training.crash(grid)
+    status = find_status(sources)
+    if found and (found.id == "out_of_memory" or (status.state == "failed" and status.cause)):
+        return found
+    if status.state != "failed":
+        return None
+    if status.cause and any(fact.values["type"] == "oom" for _, fact in fatal_errors(sources)):
+        return Finding("out_of_memory", "Out of memory", status.explanation, None, None, ())
+    return Finding("crash", "The run was cut short", status.explanation, None, None, ())
 
 
 def hang(grid: ReadingGrid) -> Finding | None:

@@ -1,0 +1,62 @@
+"""Shows a run's status, and the notifications that could not be delivered."""
+
+from datetime import datetime
+
+from dash import html
+
+from wattline.analysis.status import RunStatus
+from wattline.components.actions import ActionResult, Form, action
+from wattline.components.widgets import Node, action_button, badge
+from wattline.server.site import current_site
+
+STYLES = {"running": "live", "silent": "caution", "failed": "alarm"}
+
+
+def status_badge(status: RunStatus) -> Node:
+    """Returns nothing for logs that just don't say how they ended, as most don't."""
+    if not status.is_stated:
+        return None
+    label = "Live" if status.state == "running" else status.label
+    style = "caution" if status.cut_off else STYLES.get(status.state, "")
+    return badge(label, style, status.explanation)
+
+
+def status_banner(status: RunStatus, run_id: str, editable: bool) -> Node:
+    if status.state == "failed":
+        return html.Div(html.Span(status.explanation), className="banner alarm")
+    if status.state != "silent" and not status.cut_off:
+        return None
+    finish = action_button("finish", "Finish the run", run=run_id)
+    controls = [finish] if editable and status.state == "silent" else []
+    return html.Div([html.Span(status.explanation), *controls], className="banner")
+
+
+def delivery_banners() -> list[Node]:
+    notifications = current_site().notifications
+    return [
+        html.Div(
+            [
+                html.Span(
+                    f"The notification “{failure.title}” did not reach {failure.service} on "
+                    f"{datetime.fromtimestamp(failure.time_s).astimezone():%d %b, %H:%M}. "
+                    f"{failure.reason}"
+                ),
+                action_button("dismiss-delivery", "Dismiss"),
+            ],
+            className="banner",
+        )
+        for failure in (notifications.notifier.failures() if notifications else ())
+    ]
+
+
+@action("finish")
+def _finish(form: Form) -> ActionResult:
+    current_site().library.runs.set_growing(form.text("run"), False)
+    return ActionResult("The run is closed. It reopens if more data arrives.", reload=True)
+
+
+@action("dismiss-delivery")
+def _dismiss(_form: Form) -> ActionResult:
+    if notifications := current_site().notifications:
+        notifications.notifier.dismiss_failures()
+    return ActionResult()

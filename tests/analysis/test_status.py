@@ -1,0 +1,135 @@
+"""A run's status from its files, and the findings that go with it."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.analysis.build import T0, samples, series, source, together
+from wattline.analysis.findings import find
+from wattline.analysis.sensor import NoCorrection
+from wattline.analysis.status import find_status
+from wattline.analysis.timeline import Adjustments
+from wattline.data_loaders.limits import Limits
+from wattline.recorder.appending import iso_stamp
+from wattline.recorder.job_file import job_line
+from wattline.reports.report import build_report
+from wattline.store.paths import read_paths
+
+TRACEBACK = [
+    "Traceback (most recent call last):",
+    '  File "a.py", line 3',
+    "    f()",
+    "KeyError: 7",
+]
+OOM = [*TRACEBACK[:3], "torch.OutOfMemoryError: CUDA out of memory."]
+
+
+def job(start_s=0, end_s=100, event="end", exit_code=None, **more):
+    lines = (
+        job_line("start", T0 + start_s, **more),
+        job_line(event, T0 + end_s, exit_code=exit_code),
+    )
+    return b"".join(lines).decode()
+
+
+def output(lines, at_s):
+    return "".join(f"{iso_stamp(T0 + at_s)} {line}\n" for line in lines)
+
+
+def metrics(until_s):
+    return "".join(f'{{"time": {T0 + s}, "step": {s}, "loss": 1}}\n' for s in range(1, until_s))
+
+
+def steps(first, last):
+    return "".join(f"step {n} loss {1 / n:.4f}\n" for n in range(first, last))
+
+
+def read(folder, files):
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    return read_paths([folder], {}, Adjustments(), Limits())
+
+
+PLAIN = "\n".join(TRACEBACK) + "\n"
+CASES = {
+    "exit 0": ({"j": job(exit_code=0)}, "finished", 0, None),
+    "killed": ({"j": job(exit_code=137)}, "failed", 137, "crash"),
+    "no exit code": ({"j": job()}, "unknown", None, None),
+    "no end": ({"j": job(event="alive")}, "unknown", None, None),
+    "exit 0 after a traceback": (
+        {"j": job(exit_code=0), "output.log": output(TRACEBACK, 99), "m": metrics(98)},
+        *("finished", 0, None),
+    ),
+    "no exit code but a traceback": (
+        {"j": job(), "output.log": output(OOM, 99)},
+        *("failed", None, "out_of_memory"),
+    ),
+    "the first task to fail": (
+        {"a": job(0, 99, exit_code=1, task="0"), "b": job(exit_code=143, task="1")},
+        *("failed", 1, "crash"),
+    ),
+    "a later attempt": (
+        {"a": job(exit_code=1, task="a"), "b": job(200, 300, exit_code=0, task="b")},
+        *("finished", 0, None),
+    ),
+    "a retry at once": ({"j": job(exit_code=1) + job(101, 200, exit_code=0)}, "finished", 0, None),
+    "a log that says nothing": ({"a.log": steps(1, 30)}, "unknown", None, None),
+    "a traceback beside wattline.log": (
+        {"output.log": output(TRACEBACK, 50), "m": metrics(50)},
+        *("failed", None, "crash"),
+    ),
+    "one that wattline.log outlives": (
+        {"output.log": output(TRACEBACK, 20), "m": metrics(50)},
+        *("unknown", None, None),
+    ),
+    "Slurm's error file": ({"s.out": steps(1, 30), "s.err": PLAIN}, "failed", None, "crash"),
+    "a traceback in mid-log": ({"a": steps(1, 9) + PLAIN + steps(9, 30)}, "unknown", None, None),
+    "a resumed log": ({"a": steps(1, 30) + PLAIN, "b": steps(20, 60)}, "unknown", None, None),
+}
+
+
+@pytest.mark.parametrize(("files", "state", "exit_code", "finding"), CASES.values(), ids=CASES)
+def test_the_status_of_finished_files(tmp_path, files, state, exit_code, finding):
+    with read(tmp_path, files) as timeline:
+        report = build_report(timeline)
+    assert report["status"] == {"state": state, "exit_code": exit_code}
+    assert not any(each["error"] for each in report["sources"])
+    failures = {each["id"] for each in report["findings"]} & {"crash", "out_of_memory"}
+    assert failures == ({finding} if finding else set())
+
+
+def test_an_error_file_long_older_than_the_log_was_survived(tmp_path):
+    (tmp_path / "s.err").write_text(PLAIN)
+    os.utime(tmp_path / "s.err", (T0, T0))
+    with read(tmp_path, {"s.out": steps(1, 30)}) as timeline:
+        assert find_status(timeline.sources).state == "unknown"
+
+
+def test_a_recorder_is_silent_within_a_minute_and_a_log_by_its_habit(tmp_path):
+    with read(tmp_path, {"j": job(event="alive")}) as timeline:
+        recorded = replace(timeline.sources[0], growing=True, written_at=T0)
+    slow = series("loss", np.ones(9), time_s=T0 + 100 * np.arange(9))
+    logged = replace(source(slow, growing=True), written_at=T0)
+    for growing, states in (recorded, "running silent silent"), (logged, "running running silent"):
+        assert [find_status([growing], T0 + s).state for s in (30, 50, 400)] == states.split()
+
+
+@pytest.mark.parametrize(
+    ("every_s", "busy_from_s", "busy_until_s", "hangs"),
+    [(10, 990, 4000, True), (10, 990, 2010, False), (250, 990, 4000, False), (10, 0, 4000, False)],
+    ids=["quiet", "ended", "its habit", "someone else's"],
+)
+def test_busy_gpus_under_a_quiet_log_may_hang(every_s, busy_from_s, busy_until_s, hangs):
+    times_s, logged_s = np.arange(4001.0), np.arange(1000.0, 2001, every_s)
+    busy = (times_s >= busy_from_s) & (times_s <= busy_until_s)
+    timeline = together(
+        source(
+            samples(T0 + times_s, power_w=60 + 240 * busy, utilization_pct=100.0 * busy), name="g"
+        ),
+        source(series("loss", 1 / logged_s, time_s=T0 + logged_s, step=logged_s)),
+    )
+    found = [each.text for each in find(timeline, NoCorrection("")) if each.id == "hang"]
+    assert len(found) == hangs
+    assert all("600 kJ" in text for text in found)
