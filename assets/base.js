@@ -35,6 +35,15 @@ window.wattline = {
     }
   },
 
+  // Says why the server refused a request, in words for a person at a page.
+  refusal(status, answer) {
+    if (wattline.address().path.startsWith("s/") && [401, 403].includes(status)) {
+      return "This link no longer works: it has expired or was revoked. Ask its sender for a new one.";
+    }
+    if (status === 401) return "You are signed out. Reload the page to enter the token again.";
+    return answer.error ?? `The server answered ${status}. Reload the page to try again.`;
+  },
+
   // Calls the API. An answer other than a success is thrown, with its status and body.
   async api(method, path, body, abortSignal) {
     const json = body && !(body instanceof Blob);
@@ -46,7 +55,7 @@ window.wattline = {
     });
     const answer = await response.json().catch(() => ({}));
     if (response.ok) return answer;
-    const error = new Error(answer.error ?? `The server answered ${response.status}.`);
+    const error = new Error(wattline.refusal(response.status, answer));
     throw Object.assign(error, { status: response.status, answer });
   },
 

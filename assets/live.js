@@ -97,7 +97,7 @@
         lost = false;
       } catch (error) {
         const refused = error.status < 500 || error.status === 507;
-        showState("lost", refused ? "Stopped" : "Connection lost");
+        showState("lost", refused ? "Not updating" : "Connection lost");
         wattline.showError(
           refused ? error.message : "The connection to the server is lost. Trying again…",
         );

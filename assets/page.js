@@ -34,6 +34,13 @@
     name.value = button.dataset.name ?? document.querySelector("h1").textContent;
   };
 
+  // The field holds only a link that was just made: an earlier one would open another view.
+  openers.share = (dialog) => {
+    dialog.querySelector("#share-address").value = "";
+    dialog.querySelector("#share-status").textContent = "";
+    dialog.classList.add("no-link");
+  };
+
   function closeMenus(keep) {
     for (const menu of document.querySelectorAll("details.menu[open]")) menu.open = menu === keep;
   }
@@ -57,6 +64,7 @@
   function offerLink(address, what) {
     wattline.openDialog("share");
     document.getElementById("share-address").value = address;
+    document.getElementById("share").classList.toggle("no-link", !address);
     if (address) commands.copy(null, what);
     else
       document.getElementById("share-status").textContent = "Revoked. That link no longer opens.";

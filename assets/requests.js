@@ -6,12 +6,7 @@
 
   async function problem(response) {
     if (!response) return "The connection to the server is lost. Try again in a moment.";
-    if (response.status === 401 && wattline.address().path.startsWith("s/")) {
-      return "This link has expired or was revoked. Ask whoever sent it for a new one.";
-    }
-    if (response.status === 401) return "The server asks for its token again. Reload the page.";
-    const answer = await response.json().catch(() => ({}));
-    return answer.error ?? `The server answered ${response.status}. Reload the page to try again.`;
+    return wattline.refusal(response.status, await response.json().catch(() => ({})));
   }
 
   window.fetch = async (address, options) => {

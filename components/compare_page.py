@@ -73,7 +73,7 @@ def layout(run_ids: list[str], query: str, editable: bool) -> Node:
         actions = [
             html.A("Change runs", href=href, className="button"),
             *actions,
-            share_button(run_ids),
+            share_button(),
         ]
     else:
         actions.append(button("Copy link", "primary", data_command="copy-address"))

@@ -1,10 +1,12 @@
 """Renaming and deleting a run, from its page or from the list."""
 
-from contextlib import suppress
+import time
 
 from dash import html
 
+from wattline.analysis.units import format_duration
 from wattline.components.actions import ActionResult, Form, action
+from wattline.components.chart.view import Query
 from wattline.components.widgets import (
     Node,
     action_button,
@@ -12,12 +14,13 @@ from wattline.components.widgets import (
     dialog,
     form,
     labelled,
+    table,
     text_input,
 )
 from wattline.server.access import edit_run
 from wattline.server.site import current_site
-from wattline.store.errors import StoreError
 from wattline.store.run import MAX_NAME_CHARS
+from wattline.store.runs import UNDO_S
 
 
 def rename_dialog(run_id: str, name: str) -> Node:
@@ -27,14 +30,28 @@ def rename_dialog(run_id: str, name: str) -> Node:
 
 
 def undo_banner(run_id: str) -> Node:
-    with suppress(StoreError):
-        run = current_site().library.runs.get(run_id, deleted_too=True)
-        if run.deleted_at:
-            text = html.Span(f"Deleted “{run.name}”. Its files are kept for a week.")
-            return html.Div(
-                [text, action_button("restore", "Undo", run=run_id)], className="banner calm"
-            )
+    """Offers to undo the deletion of the run that the address names."""
+    if listed := next((it for it in current_site().catalog.deleted() if it.id == run_id), None):
+        text = html.Span(f"Deleted “{listed.name}”. Its files are kept for a week.")
+        undo = action_button("restore", "Undo", run=run_id)
+        return html.Div([text, undo], className="banner calm pinned")
     return None
+
+
+def deleted_runs() -> Node:
+    """Lists every run that can still be brought back."""
+    rows = [
+        [
+            listed.name,
+            format_duration(max(round((listed.deleted_at or 0) + UNDO_S - time.time(), -2), 0)),
+            action_button("restore", "Bring back", run=listed.id),
+        ]
+        for listed in current_site().catalog.deleted()
+    ]
+    header = ["Run", "Kept for another", html.Span("Actions", className="unseen")]
+    summary = html.Summary(f"Deleted runs ({len(rows):,})")
+    listing = table("Deleted runs", header, rows, 2)
+    return html.Details([summary, listing], className="deleted-runs") if rows else None
 
 
 @action("rename")
@@ -50,7 +67,8 @@ def _delete(submitted: Form) -> ActionResult:
     site.library.runs.set_deleted(run_id, True)
     if submitted.text("leave"):
         return ActionResult(go=site.url(f"?deleted={run_id}"))
-    return ActionResult(view={"deleted": run_id, "run": None})
+    ticked = [other for other in Query(submitted.text("query")).texts("run") if other != run_id]
+    return ActionResult(view={"deleted": run_id, "run": ticked})
 
 
 @action("restore")

@@ -98,7 +98,7 @@ def _actions(shown: RunInView) -> Node:
     buttons = [
         button("Add file", data_command="pick-files"),
         export_menu(shown),
-        share_button([shown.run_id]),
+        share_button(),
         menu("⋯", more, "right plain", "More actions"),
     ]
     return html.Div(buttons, className="actions")

@@ -12,7 +12,7 @@ from wattline.analysis.kinds import spelled
 from wattline.analysis.units import DASH, counted, format_duration, format_value, format_watt_hours
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import Query, view_link
-from wattline.components.run_actions import rename_dialog, undo_banner
+from wattline.components.run_actions import deleted_runs, rename_dialog, undo_banner
 from wattline.components.widgets import (
     Field,
     Node,
@@ -147,7 +147,7 @@ def _row(listed: ListedRun, picked: bool) -> Node:
         else DASH
     )
     items = [
-        button("Rename", data_open="rename", data_run=listed.id, data_name=listed.name),
+        run and button("Rename", data_open="rename", data_run=listed.id, data_name=listed.name),
         action_button("delete", "Delete", "danger", run=listed.id),
     ]
     return html.Tr(
@@ -156,7 +156,7 @@ def _row(listed: ListedRun, picked: bool) -> Node:
             html.Td(name, className="name"),
             html.Td(added.removeprefix("0"), className="added"),
             *_figures(summary),
-            html.Td(menu("⋯", items, "right plain", f"Actions for {listed.name}") if run else None),
+            html.Td(menu("⋯", items, "right plain", f"Actions for {listed.name}")),
         ],
         key=listed.id,
     )
@@ -223,7 +223,7 @@ def register(app: Dash) -> None:
         query, everything = Query(text), current_site().catalog.listing()
         undo = undo_banner(query.text("deleted"))
         if not everything:
-            return [undo, html.Div(_empty(), **attrs(data_refresh_s=REFRESH_S))]
+            return [undo, html.Div(_empty(), **attrs(data_refresh_s=REFRESH_S)), deleted_runs()]
         runs, order = _ordered(everything, query)
         shown, pager = paged(runs, query, PAGE_ROWS)
         rows = [_row(each, each.id in query.texts("run")) for each in shown]
@@ -235,4 +235,5 @@ def register(app: Dash) -> None:
             undo,
             html.Div([listing, nothing, pager], className="card", **refresh),
             hint("Drop files or a folder anywhere on this page to add a run."),
+            deleted_runs(),
         ]

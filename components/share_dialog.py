@@ -24,40 +24,53 @@ from wattline.server.credentials import needs_token
 from wattline.server.site import current_site
 from wattline.store.links import Link
 
-EXPIRIES = {"": "Never", "3600": "In an hour", "86400": "In a day", "604800": "In a week"}
-EXPIRIES["2592000"] = "In 30 days"
+TITLE = "Share this view"
+A_WEEK = "604800"
+EXPIRIES = {"3600": "In an hour", "86400": "In a day", A_WEEK: "In a week"}
+EXPIRIES |= {"2592000": "In 30 days", "": "Never"}
 
 
-def share_button(run_ids: list[str]) -> Node:
-    """Returns the Share button. On a server with a token, it makes a read-only link."""
-    if not needs_token():
-        return button("Share", "primary", data_command="copy-address")
-    return action_button("share", "Share", "primary", runs=",".join(run_ids))
+def share_button() -> Node:
+    """With a token, Share asks how long its link should last. Without, it copies the address."""
+    if needs_token():
+        return button("Share", "primary", data_open="share")
+    return button("Share", "primary", data_command="copy-address")
 
 
-def copy_dialog(*more: Node) -> Node:
+def copy_dialog() -> Node:
+    return dialog("share", TITLE, _address_field())
+
+
+def _address_field() -> list[Node]:
     address = text_input("address", id="share-address", readOnly=True, **attrs(aria_label="Link"))
     row = html.Div([address, button("Copy", data_command="copy")], className="copy")
-    return dialog(
-        "share", "Share this view", [row, slot("share-status", "hint", role="status"), *more]
-    )
+    return [row, slot("share-status", "hint", role="status")]
 
 
 def share_dialog(run_ids: list[str]) -> Node:
-    fields = [labelled("Expires", select("expires_s", EXPIRIES)), button("Make a read-only link")]
-    about = "Whoever has one can zoom and export without logging in, and can change nothing."
-    local = (
-        "This server answers only on this machine. For others to open a link, they need an SSH "
-        "tunnel, or start it with --host 0.0.0.0."
-    )
-    return copy_dialog(
-        None if needs_token() else hint(local),
-        html.H3("Read-only links"),
-        hint(about),
-        form("share", fields, "fields", runs=",".join(run_ids)),
-        dcc.Store("shared-ids", data=run_ids),
-        slot("share-links"),
-    )
+    links = [dcc.Store("shared-ids", data=run_ids), slot("share-links")]
+    if not needs_token():
+        return dialog("share", TITLE, [*_address_field(), *_open_server_notice(), *links])
+    about = "Whoever has the link can zoom and export without signing in, and can change nothing."
+    fields = [
+        labelled("Expires", select("expires_s", EXPIRIES, A_WEEK)),
+        button("Make a read-only link", "primary"),
+    ]
+    choice = form("share", fields, "fields", runs=",".join(run_ids))
+    return dialog("share", TITLE, [hint(about), choice, *_address_field(), *links])
+
+
+def _open_server_notice() -> list[Node]:
+    reach = "The link works only on this machine, or through an SSH tunnel to it."
+    risk = "This server has no token, so whoever opens a link can also change or delete every run."
+    remedy = [
+        "For read-only links, restart it with a token: ",
+        html.Code("WATTLINE_TOKEN=your-secret wattline"),
+        ". Add ",
+        html.Code("--host 0.0.0.0"),
+        " to let other machines reach it.",
+    ]
+    return [hint(reach), html.Div(html.Span(risk), className="banner"), hint(*remedy)]
 
 
 def _address(link: Link) -> str:
@@ -72,16 +85,9 @@ def _when(epoch_s: float) -> str:
 
 @action("share")
 def _share(submitted: Form) -> ActionResult:
-    links, run_ids = current_site().links, tuple(submitted.text("runs").split(","))
-    query, expires_s = submitted.text("query"), submitted.number("expires_s")
-    # Pressing Share again gives the same link; the dialog's form always makes a new one.
-    same = (each for each in links.listing() if (each.run_ids, each.query) == (run_ids, query))
-    link = (
-        None if submitted.texts("expires_s") else next((e for e in same if not e.expires_at), None)
-    )
-    return ActionResult(
-        copy=_address(link or links.create(run_ids, query, expires_s)), keep_open=True
-    )
+    run_ids, query = submitted.text("runs").split(","), submitted.text("query")
+    link = current_site().links.create(run_ids, query, submitted.number("expires_s"))
+    return ActionResult(copy=_address(link), keep_open=True)
 
 
 @action("revoke")
@@ -107,4 +113,4 @@ def register(app: Dash) -> None:
             if set(run_ids) <= set(link.run_ids)
         ]
         header = ["Made", "Opens", "Expires", html.Span("Actions", className="unseen")]
-        return table("Read-only links", header, rows, 3) if rows else None
+        return table("Links", header, rows, 3) if rows else None

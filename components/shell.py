@@ -10,6 +10,7 @@ from wattline.components.chart.view import Query
 from wattline.components.help import help_dialog
 from wattline.components.widgets import Field, Node, Signal, attrs, button, hint, notice, slot
 from wattline.server.access import DeniedError, is_owner, require_owner
+from wattline.server.credentials import needs_token
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError
 
@@ -69,7 +70,7 @@ def _navigation(page: str, shared: bool) -> Node:
     if shared:
         return [
             html.Span("Wattline", className="brand"),
-            html.Span("Read-only link", className="badge"),
+            html.Span("Read-only link" if needs_token() else "Shared view", className="badge"),
         ]
     tabs = [
         html.A(label, href=site.url(path), **attrs(aria_current="page" if page in pages else None))
@@ -80,7 +81,10 @@ def _navigation(page: str, shared: bool) -> Node:
         )
     ]
     brand = html.A("Wattline", href=site.url(""), className="brand")
-    return [brand, html.Nav(tabs, **attrs(aria_label="Pages"))]
+    sign_out = html.Form(
+        button("Sign out", "quiet"), action=site.url("logout"), method="post", className="sign-out"
+    )
+    return [brand, html.Nav(tabs, **attrs(aria_label="Pages")), sign_out if needs_token() else None]
 
 
 def _page(page: str, rest: str, query: str) -> Node:

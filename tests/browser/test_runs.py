@@ -48,6 +48,23 @@ def test_search_sort_rename_and_delete_with_undo(site, visit):
     expect(names).to_have_count(2)
 
 
+def test_every_deleted_run_can_be_brought_back_and_the_selection_stays(site, visit):
+    urls = {n: site.add(n, {"gpu.csv": power_csv([100] * 9)}) for n in ("del-a", "del-b", "del-c")}
+    damaged = urls["del-c"].rpartition("/")[2]
+    (site.folder / "data/runs" / damaged / "run.json").write_text("{")
+    page = visit(site.url)
+    page.get_by_label("Select del-a").check()
+    for name in ("del-b", f"Run {damaged}"):
+        page.get_by_label(f"Actions for {name}").click()
+        click(page, "Delete")
+        expect(page.locator(".banner")).to_contain_text(f"Deleted “{name}”")
+    expect(page.get_by_label("Select del-a")).to_be_checked()
+    page.get_by_text("Deleted runs (2)").click()
+    page.locator(".deleted-runs tr", has_text="del-b").get_by_role("button").click()
+    expect(page.locator(".run-name", has_text="del-b")).to_be_visible()
+    expect(page.locator(".run-name", has_text=damaged)).to_have_count(0)
+
+
 def test_a_folder_with_bad_files_loads_the_rest_and_names_the_causes(site, visit):
     files = {"logs/gpu.csv": power_csv([100] * 37), "empty.log": "", "x.dat": bytes(range(256)) * 9}
     page = visit(site.url)

@@ -3,9 +3,20 @@
 from datetime import UTC, datetime
 
 import pytest
+import requests
 from playwright.sync_api import expect
 
-from tests.browser.pages import LAB_HOST, Site, click, download, drag, drawn, open_menu, tile
+from tests.browser.pages import (
+    LAB_HOST,
+    Site,
+    click,
+    download,
+    drag,
+    drawn,
+    open_menu,
+    power_csv,
+    tile,
+)
 from tests.live.test_prometheus import T0
 from tests.live.test_prometheus import server as prometheus  # noqa: F401
 from tests.serving import started
@@ -38,6 +49,10 @@ def test_a_read_only_link_is_copied_over_plain_http_and_can_be_revoked(lab, visi
     assert TOKEN not in owner.url
     assert not owner.evaluate("isSecureContext")
     click(owner, "Share")
+    expect(owner.locator("#share-address")).to_be_hidden()
+    assert not list(lab.folder.glob("data/state/links/*"))
+    owner.get_by_label("Expires").select_option("In an hour")
+    click(owner, "Make a read-only link")
     expect(owner.locator("#share-status")).to_have_text("Read-only link copied.")
 
     guest = visit(pasted(owner))
@@ -51,7 +66,7 @@ def test_a_read_only_link_is_copied_over_plain_http_and_can_be_revoked(lab, visi
     click(owner, "Revoke")
     expect(owner.locator("#share-status")).to_contain_text("Revoked")
     guest.keyboard.press("0")
-    expect(guest.locator("#trouble")).to_contain_text("link")
+    expect(guest.locator("#trouble")).to_contain_text("This link no longer works")
     guest.reload()
     expect(guest.locator("body")).to_contain_text("revoked")
     errors.clear()
@@ -68,3 +83,32 @@ def test_64_gpus_from_prometheus_are_drawn_as_a_heat_map(lab, visit):
     expect(tile(page, "GPU energy")).to_contain_text("on 64 GPUs")
     labels = drawn(page)["rows"][0]["heat"]["labels"]
     assert labels == [f"node{node} GPU {gpu}" for node in range(8) for gpu in range(8)]
+
+
+def test_a_revoked_link_says_so_on_a_live_page_and_the_owner_can_sign_out(lab, visit, errors):
+    auth, streams = {"Authorization": f"Bearer {TOKEN}"}, f"{lab.url}/api/streams"
+    run = requests.post(streams, json={"key": "0" * 32}, headers=auth, timeout=60).json()
+    address = f"{streams}/{run['id']}/files/gpu.csv?offset=0"
+    requests.put(address, data=power_csv([100] * 9), headers=auth, timeout=60)
+    owner = as_owner(visit, run["url"])
+    click(owner, "Share")
+    click(owner, "Make a read-only link")
+    expect(owner.locator("#share-status")).to_have_text("Read-only link copied.")
+    guest = visit(owner.input_value("#share-address"))
+    drawn(guest)
+    click(owner, "Revoke")
+    expect(guest.locator("#trouble")).to_contain_text("This link no longer works")
+
+    owner.keyboard.press("Escape")
+    click(owner, "Sign out")
+    expect(owner.locator("h1")).to_contain_text("needs its token")
+    assert owner.context.cookies() == []
+    errors.clear()
+
+
+def test_with_no_token_the_dialog_says_that_a_link_protects_nothing(site, visit):
+    page = visit(site.add("open", {"gpu.csv": power_csv([100] * 9)}))
+    click(page, "Share")
+    expect(page.locator("#share")).to_contain_text("can also change or delete every run")
+    expect(page.locator("#share")).to_contain_text("WATTLINE_TOKEN")
+    expect(page.locator("#share")).not_to_contain_text("can change nothing")

@@ -104,9 +104,12 @@ class OutputRelay:
         """Write the chunk. Return False if the reader closed the pipe, as `head` does."""
         while chunk:
             try:
-                chunk = chunk[os.write(self._target, chunk) :]
-            except BlockingIOError:
-                select.select([], [self._target], [])
+                # Unlike os.write, a file object gives UTF-8 to a Windows console as text.
+                with open(self._target, "wb", buffering=0, closefd=False) as target:
+                    written = target.write(chunk)
+                if written is None:  # A non-blocking target that is full.
+                    select.select([], [self._target], [])
+                chunk = chunk[written:]
             except BrokenPipeError:
                 return False
             except OSError:  # A closed terminal or a full disk. The log still gets it.

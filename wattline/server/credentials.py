@@ -57,6 +57,12 @@ def remember_link(response: Response, link: Link) -> None:
     _set_cookie(response, new_name, link.secret)
 
 
+def forget_visitor(response: Response) -> None:
+    """Sign this browser out: of the owner's session, and of the links that it has opened."""
+    for name in (_owner_cookie()[0], *_link_cookies()):
+        response.delete_cookie(name, path=current_site().prefix)
+
+
 def _link_cookies() -> list[str]:
     return [name for name in request.cookies if name.startswith(LINK_COOKIE)]
 

@@ -28,6 +28,7 @@ URL_SAFE = "/?&=%+:@,;~!$'()*[]"
 def install(app: Flask) -> None:
     app.before_request_funcs.setdefault(None, []).insert(0, _guard)
     app.add_url_rule("/login", "login", _log_in, methods=["POST"])
+    app.add_url_rule("/logout", "logout", _log_out, methods=["POST"])
     app.wsgi_app = _without_prefix(app.wsgi_app, app.extensions["wattline"].prefix)  # type: ignore[method-assign,assignment]
 
 
@@ -49,7 +50,7 @@ def _guard() -> Response | None:
     if not request.environ["PATH_INFO"]:  # the prefix without its last slash
         query = quote(request.query_string, URL_SAFE)
         return redirect(current_site().url(f"?{query}" if query else ""), 308)
-    if request.endpoint in ("api.health", "login") or is_static():
+    if request.endpoint in ("api.health", "login", "logout") or is_static():
         return None
     g.visitor = credentials.identify()
     if request.method in READING and "token" in request.args:
@@ -112,6 +113,12 @@ def _accept_link(secret: str) -> None:
 def _log_in() -> Response:
     g.visitor = credentials.identify()
     return _accept_token(request.form.get("token", ""), request.form.get("next", ""))
+
+
+def _log_out() -> Response:
+    response = redirect(current_site().url(), 303)
+    credentials.forget_visitor(response)
+    return response
 
 
 def _accept_token(token: str, address: str) -> Response:

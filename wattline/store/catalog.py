@@ -20,6 +20,7 @@ class ListedRun:
     stamp: object = None
     revision: str | None = None  # of the summary
     summarized_at: float = 0.0
+    deleted_at: float | None = None
 
     @property
     def name(self) -> str:
@@ -55,8 +56,14 @@ class Catalog:
         with self._lock:
             return self._newest_first()
 
+    def deleted(self) -> list[ListedRun]:
+        """The runs that the last listing found deleted, the latest first."""
+        with self._lock:
+            found = [each for each in self._known.values() if each.deleted_at]
+        return sorted(found, key=lambda each: -(each.deleted_at or 0))
+
     def _newest_first(self) -> list[ListedRun]:
-        kept = [each for each in self._known.values() if not (each.run and each.run.deleted_at)]
+        kept = [each for each in self._known.values() if not each.deleted_at]
         return sorted(kept, key=lambda each: -each.run.created_at if each.run else 0.0)
 
     def _listed(self, run_id: str) -> ListedRun | None:
@@ -69,7 +76,10 @@ class Catalog:
         except NotFoundError:
             return None
         except DamagedError as error:
-            return ListedRun(run_id, None, problem=str(error))
+            deleted_at = runs.damaged_run_deleted_at(run_id)
+            return ListedRun(run_id, None, problem=str(error), deleted_at=deleted_at)
+        if run.deleted_at:
+            return ListedRun(run_id, run, stamp=stamp, deleted_at=run.deleted_at)
         revision = self._library.revision(run)
         summary = self._library.view_cache.get(("summary", revision))
         return ListedRun(run_id, run, summary, None, stamp, revision if summary else None)

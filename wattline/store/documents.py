@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,7 @@ from wattline.data_loaders.errors import LoadError
 from wattline.store.errors import DamagedError, OffsetError
 
 FORMAT_VERSION = 2  # only run.json differs from format 1: see migration.py
+BUSY_TRIES = 100 if os.name == "nt" else 0
 TEMPORARY_PREFIX = ".tmp-"
 LEFTOVER_S = 3_600  # a temporary file this old belongs to no operation under way
 
@@ -28,7 +30,7 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def read_document(path: Path, kind: type[T]) -> T:
     """Raises FileNotFoundError or DamagedError."""
-    content = path.read_bytes()
+    content = _when_free(path.read_bytes)
     try:
         values = json.loads(content)
         if (version := values["version"]) > FORMAT_VERSION:
@@ -53,23 +55,37 @@ def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
         temporary.write_bytes(content)
         if durable:
             sync(temporary)
-        temporary.replace(path)
+        _when_free(lambda: temporary.replace(path))
     finally:
         temporary.unlink(missing_ok=True)
     if durable:
         sync(path.parent)
 
 
+def _when_free(call: Callable[[], T]) -> T:
+    """Windows refuses to replace a file that is being read, and to read one being replaced."""
+    for _ in range(BUSY_TRIES):
+        with suppress(PermissionError):
+            return call()
+        time.sleep(0.02)
+    return call()
+
+
 def append_at(path: Path, offset: int, data: bytes, durable: bool = True) -> int:
     """Add a piece that starts where the file ends, and return the new size. Hold a lock for it."""
     if (size := path.stat().st_size if path.exists() else 0) != offset:
         raise OffsetError(size)
-    with path.open("ab") as file:
-        file.write(data)
-    if durable:
-        sync(path)
-        if offset == 0:
-            sync(path.parent)
+    try:
+        with path.open("ab") as file:
+            file.write(data)
+        if durable:
+            sync(path)
+            if offset == 0:
+                sync(path.parent)
+    except OSError:
+        with suppress(OSError):
+            os.truncate(path, offset)  # so that the same piece can be sent again
+        raise
     return offset + len(data)
 
 

@@ -5,6 +5,7 @@ interrupted one leaves only files that nothing refers to. Several processes may 
 """
 
 import hashlib
+import math
 import os
 import re
 import shutil
@@ -31,6 +32,7 @@ from wattline.store.incoming import check_count, check_size, checked_path, expan
 from wattline.store.run import MAX_NAME_CHARS, RunFile, StoredRun, checked_text, new_id
 
 UNDO_S = 7 * 86_400
+DELETED_MARK = "deleted"
 ID_PATTERN = re.compile(r"[0-9a-f]{12}")
 
 
@@ -194,8 +196,20 @@ class RunStore:
                     file.growing = growing
 
     def set_deleted(self, run_id: str, deleted: bool) -> None:
-        with self.edit(run_id, deleted_too=True) as run:
-            run.deleted_at = time.time() if deleted else None
+        try:
+            with self.edit(run_id, deleted_too=True) as run:
+                run.deleted_at = time.time() if deleted else None
+        except DamagedError:  # its run.json is left as it is, and a file beside it says so
+            if deleted:
+                (self._folder(run_id) / DELETED_MARK).touch()
+                return
+        (self._folder(run_id) / DELETED_MARK).unlink(missing_ok=True)
+
+    def damaged_run_deleted_at(self, run_id: str) -> float | None:
+        """When a run whose `run.json` cannot be read was deleted, if it was."""
+        with suppress(OSError):
+            return (self._folder(run_id) / DELETED_MARK).stat().st_mtime
+        return None
 
     def purge(self, run_id: str) -> None:
         """Remove a run for good."""
@@ -210,7 +224,11 @@ class RunStore:
                     shutil.rmtree(leftover)
         for run_id in self.ids():
             with suppress(StoreError, OSError):
-                self._tidy_run(run_id)
+                try:
+                    self._tidy_run(run_id)
+                except DamagedError:
+                    if (self.damaged_run_deleted_at(run_id) or math.inf) < time.time() - UNDO_S:
+                        self.purge(run_id)
 
     def _tidy_run(self, run_id: str) -> None:
         folder, expiry = self._folder(run_id), time.time() - UNDO_S
