@@ -14,6 +14,8 @@ from wattline.recorder.signals import RESIZED, GroupSignalDetector, SignalQueue
 from wattline.recorder.stamping import LineStamper
 
 STDOUT, STDERR = 1, 2
+# On Windows, Python writes to a pipe in the code page, and fails on what a console would show.
+PYTHON_DEFAULTS = {"PYTHONUNBUFFERED": "1"} | ({} if POSIX else {"PYTHONIOENCODING": "utf-8"})
 
 
 class NotStartedError(Exception):
@@ -39,7 +41,7 @@ def run_job(
     try:
         process = subprocess.Popen(
             command,
-            env={"PYTHONUNBUFFERED": "1", **os.environ, **variables},
+            env={**PYTHON_DEFAULTS, **os.environ, **variables},
             stdout=relays[0].job_end if relays else None,
             stderr=relays[-1].job_end if relays else None,
             close_fds=False,  # The job inherits the descriptors that the recorder inherited.
