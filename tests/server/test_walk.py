@@ -80,7 +80,7 @@ def routes(world, run_id):
         (method, re.sub(r"<(?:[^>]*:)?(\w+)>", lambda name: values[name[1]], rule.rule))
         for rule in world.owner.application.url_map.iter_rules()
         for method in sorted(rule.methods - {"HEAD", "OPTIONS"})
-        if rule.rule not in ("/_dash-update-component", "/login", "/<path:path>")
+        if rule.rule not in ("/_dash-update-component", "/login", "/logout", "/<path:path>")
     ]
     found += [("GET", page) for page in ("/live", "/compare", f"/runs/{run_id}")]
     return sorted(found, key=lambda route: route[0] == "DELETE")
