@@ -26,7 +26,7 @@ KNOWN_METRICS = (
     KnownMetric(r"(?:[bo]|top0|avg|mean|bal)?acc(?:u|uracy)?0?", HIGHER),
     KnownMetric(r"[am]acc|map[0.:]{0,7}", HIGHER, "eval"),
     KnownMetric(r"ap[0.:]{0,7}|aucpr|aucroc|aupr|auprc|prc|roc", HIGHER, "eval if alone"),
-    KnownMetric(r"(?:macro|micro|mi|ma|m)?f0(?:score)?|fscore|fmeasure", HIGHER, "eval if alone"),
+    KnownMetric(r"(?:macro|micro|mi|ma|m)?fb?0(?:score)?|fscore|fmeasure", HIGHER, "eval if alone"),
     KnownMetric(r"miou", HIGHER, "eval"),
     KnownMetric(r"f?iou|m?dice|dsc|jaccard", HIGHER),
     KnownMetric(r"top0", HIGHER),
@@ -45,7 +45,7 @@ KNOWN_METRICS = (
     KnownMetric(r"\w{0,30}loss(?:es)?\w{0,4}|nll", LOWER, "train"),
     KnownMetric(r"fid|niqe|brisque", LOWER, "eval"),
     KnownMetric(r"lpips|eer|ece|brier", LOWER, "eval if alone"),
-    KnownMetric(r"ppl|perplexity|bp[bcd]|[wc]er|n?r?mse|rmsle|mae|s?mape", LOWER),
+    KnownMetric(r"ppl|perp|perplexity|bp[bcd]|[wc]er|n?r?mse|rmsle|mae|s?mape", LOWER),
     KnownMetric(r"m?err(?:or)?", LOWER, is_common_word=True),
     KnownMetric(r"cost|elbo|kld?", NEITHER, "train", is_common_word=True),
 )

@@ -28,7 +28,7 @@ STEP_KEYS = (
 )  # fmt: skip
 EPOCH_KEYS = (
     "epoch", "epochs", "ep", "epoch_id", "epoch_idx", "current_epoch", "pass_id", "pass_num",
-    "epch", "epoc", "epoch_no", "epoch_num",
+    "epch", "epo", "epoc", "epoch_end", "epoch_no", "epoch_num",
 )  # fmt: skip
 RANK_KEYS = ("rank", "rank_id", "global_rank", "local_rank")
 
@@ -43,11 +43,20 @@ _ALIASES = {
     "gnorm": "grad_norm",
     "gradient_norm": "grad_norm",
     "ppl": "perplexity",
+    "perp": "perplexity",
+    "fb1": "f1",
     "roc_auc": "auc",
     "auroc": "auc",
     "auc_roc": "auc",
 }
-_CHINESE = {"训练": "train", "验证": "val", "测试": "test", "损失": "loss", "准确率": "accuracy"}
+_CHINESE = {
+    "训练": "train",
+    "验证": "val",
+    "测试": "test",
+    "损失值": "loss",
+    "损失": "loss",
+    "准确率": "accuracy",
+}
 _AVERAGED = ("loss", "acc", "accuracy", "auc", "reader_cost", "batch_cost", "samples")
 _BOOKKEEPING = re.compile(
     r"(?:^|_)(?:best|eta|remaining|patience|pid|seed|progress|copypaste)(?:_|$)"

@@ -23,6 +23,9 @@ _RANK = re.compile(
     r"|(?:gpu|worker|process|proc|replica|cuda:|r)[ _-]?)"
     r"(0)(?:/0)?(?:[\])]:?|[:,]| )(?! {0,3}[:=]? ?0[.%])"
 )
+_NAMES_SET = re.compile(
+    r"(?i)(?:evaluat|validat|test)(?:e|ing|ion) ?: ?(?:dev|val\w{0,7}|test|train)"
+)
 _TAG = re.compile(r"\[ {0,9}(0)\]")
 
 
@@ -227,7 +230,7 @@ def _classify(line: LineLayout, body: str, bar: Bar | None) -> LineLayout:
     begins = None if line.is_entry and not body.endswith(":") else vocabulary.BEGINS.match(body)
     if begins and (word := (begins["verb"] or begins["doing"]).lower()) in SPLIT_WORDS:
         return replace(line, kind="heading", phase=SPLIT_WORDS[word], begins=True)
-    if line.is_entry:
+    if line.is_entry and not _NAMES_SET.fullmatch(body):
         return _with_kind(line, "entry")
     if _is_title(body):
         return _with_kind(line, "heading")

@@ -30,8 +30,9 @@ _TIME_UNITS = {
     **{it: it for it in ("us", "ms", "s", "min", "h")},
 }
 CLASS_WORD = re.compile(r"(?i)\b(?:class|cls|label|category|task|head|organ)")
+_BEST_TAG = re.compile(r"(?i)\[new best\W{0,2}\]")  # marks an ordinary line, and starts no recap
 _MAX_KEY_WORDS = 6
-_MAX_LABEL_WORDS = 5
+_MAX_LABEL_WORDS = 10
 _LEADING = "The number that starts a metric line was taken for its step."
 
 
@@ -97,7 +98,7 @@ class LineMeasures:
     def add(self, pair: KeyedNumber) -> None:
         last, self._last = self._last, None
         self._count += 1
-        if vocabulary.BEST.search(pair.label):
+        if vocabulary.BEST.search(_BEST_TAG.sub("", pair.label)):
             self._pass_best()
         if self._ended:
             return

@@ -33,6 +33,7 @@ class _Heading:
 
 
 _NO_HEADING = _Heading()
+_HEADING_REACH = 12  # lines
 _IN_YAML = ("entry", "weak", "loose", "filler", "blank", "heading")
 
 
@@ -106,6 +107,8 @@ class Sections:
         self._position: tuple[str, str] | None = None  # of the first line under an eval heading
         self._first_metric_line = math.inf
         self._early_lr_line: int | None = None  # a lone learning rate above the first metric line
+        self._awaited: tuple[_Heading, int] | None = None  # an eval heading with no result yet
+        self._metric_lines = self._measured = 0  # in all, and up to the last visited row
         self._only_entries = True  # the file has had nothing else so far
         self._entries: configs.ConfigEntries | None = None
         self._statistics = StatisticsReader()
@@ -126,11 +129,15 @@ class Sections:
             self._first_metric_line = min(self._first_metric_line, block.lines[measures.argmax()])
         rows = np.flatnonzero(lines.filled)
         chosen = visited[ids[rows]]
-        done = -1
+        is_plain = np.array([it.kind == "metrics" and not it.redrawn for it in layouts])[ids]
+        measured = self._metric_lines + np.cumsum(is_plain)
+        self._metric_lines, done = int(measured[-1]), -1
         for at in np.flatnonzero(chosen | np.append(True, chosen)[:-1]).tolist():
             # The line after a visited one may be a recap, and a heading may cover several.
             while done < at < len(rows):
                 row = int(rows[at])
+                if measured[row] != self._measured:  # a plain metric line has come in between
+                    self._measured, self._awaited = int(measured[row]), None
                 if order[row] != self._last + 1:
                     lines.add(self.close())
                 self._last, done = int(order[row]), at
@@ -179,9 +186,8 @@ class Sections:
             map(vocabulary.is_learning_rate, keys)
         ):
             return False
-        has_score = any(vocabulary.is_metric(key) and "loss" not in key.lower() for key in keys)
         if (layout.counter_kind == "batch" and layout.counter) or not (
-            self._heading.lists or has_score
+            self._heading.lists or _has_score(layout)
         ):
             return False
         epoch, step = (
@@ -203,6 +209,9 @@ class Sections:
             return
         lines.add(self.close())
         self._heading = _heading(body[:400], bool(layout.epoch or layout.counter))
+        if self._heading.word or layout.epoch:
+            is_eval = SPLIT_WORDS.get(self._heading.word or "") == "eval"
+            self._awaited = (self._heading, self._last) if is_eval else None
         if layout.epoch and layout.total is None:
             self._epoch_open, self._bar = True, None
 
@@ -247,14 +256,20 @@ class Sections:
             again = self._entries is not None and layout.values[0].key in self._entries.values
             is_decimal = any("." in layout.shape[slice(*it.span)] for it in layout.values)
             plainly = not indented and (again or (is_decimal and (bare or len(layout.values) > 1)))
-            measured = plainly or not (self._in_config and layout.is_entry)
+            is_setting = self._in_config or (indented and not is_decimal)
+            measured = plainly or not (is_setting and layout.is_entry)
         if not measured:
             self._entry(lines, row, layout)
             return
         if self._in_config or layout.shape in self._members:
             lines.add(self.close())
         self._entries, self._after_metric = None, len(layout.values) == 1
-        heading = self._heading
+        if self._awaited and self._heading == _NO_HEADING and layout.kind == "loose":
+            # Lines about loading the data often stand between a heading and its scores.
+            is_near = self._last - self._awaited[1] <= _HEADING_REACH
+            if is_near and not any(it.split for it in layout.values) and _has_score(layout):
+                self._heading = self._awaited[0]
+        heading, self._awaited = self._heading, None
         if heading.recap:
             self._members.add(layout.shape)
             lines.silence(row, layout)
@@ -355,6 +370,12 @@ class Sections:
             self._epoch_open = False
         elif self._epoch_open is False and not any(it.split == "eval" for it in layout.values):
             lines.replace_layout(row, layout, "test", lambda: _all_with_split(layout, "test"))
+
+
+def _has_score(layout: LineLayout) -> bool:
+    return any(
+        vocabulary.is_metric(it.key) and "loss" not in it.key.lower() for it in layout.values
+    )
 
 
 def _all_with_split(layout: LineLayout, word: str | None, stated: bool = True) -> LineLayout:

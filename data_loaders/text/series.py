@@ -68,6 +68,7 @@ class SeriesCollector:
         chosen = context.choices.metrics
         self._chosen = None if chosen is None else {tidy(name).name for name in chosen} | {*chosen}
         self._drawn: dict[tuple[SeriesName, float], float] = {}
+        self._drawn_steps: dict[tuple[SeriesName, float], float] = {}
         self._units: dict[object, str] = {}
         self._ranked: set[tuple[SeriesName, int]] = set()
         self.lengths: Counter[SeriesName] = Counter()  # before the user's choice of metrics
@@ -104,7 +105,11 @@ class SeriesCollector:
             if not kept.all():
                 self._info.note("assumed", _PLACEHOLDER, block.lines[rows[~kept]].tolist())
         if (redrawn := flagged([layout.redrawn for layout, _ in slots])) is not None:
-            kept[redrawn] &= self._is_new(points.keep(redrawn), at)
+            is_eval_bar = np.array(
+                [all(v.split == "eval" for v in layout.values) for layout, _ in slots]
+            )[which]
+            is_result = is_eval_bar & at.last_batch[rows]
+            kept[redrawn] &= self._is_new(points.keep(redrawn), at, is_result[redrawn])
         return self._count(points.keep(kept), at)
 
     def _in_first_units(self, slots: _Slots, which: Ints) -> _Slots:
@@ -157,7 +162,7 @@ class SeriesCollector:
             series.append(names.setdefault(name, len(names)))
         return np.array(series, np.int64)[indexes], list(names)
 
-    def _is_new(self, points: MetricPoints, at: Positions) -> Flags:
+    def _is_new(self, points: MetricPoints, at: Positions, is_result: Flags) -> Flags:
         """Flag the points that a progress bar has not shown before, since redraws repeat them."""
         new = np.ones(len(points.rows), bool)
         groups = pd.DataFrame({"series": points.series, "rank": at.rank[points.rows]})
@@ -169,6 +174,11 @@ class SeriesCollector:
                 marks = at.step[rows]
             new[members] = marks != previous(marks, self._drawn.get((name, rank), np.nan))
             self._drawn[name, rank] = marks[-1]
+            # A finished evaluation at a new step is a new point, even if its score is the same.
+            steps = np.nan_to_num(at.step[rows], nan=-1)
+            moved = steps != previous(steps, self._drawn_steps.get((name, rank), np.nan))
+            new[members] |= moved & is_result[members]
+            self._drawn_steps[name, rank] = steps[-1]
         return new
 
     def _count(self, points: MetricPoints, at: Positions) -> MetricPoints:

@@ -44,6 +44,11 @@ SPLITS = {
         **AUC,
         "eval epoch odd": [0.25],
     },
+    "Epoch 1 loss 0.5\nevaluate:dev\nAUC: 0.75\nevaluate:test\nreading the rows\nAUC: 0.25": {
+        **AUC,
+        "eval epoch test_auc": [0.25],
+    },
+    "[NEW BEST] Epoch 1 loss 0.5 val_auc 0.75": AUC,
     "test-node-3 | step 1 loss 0.5": STEP,
     "[gpu-dev] step 1 loss 0.5": STEP,
     "user-a@dev-box step 1 loss 0.5": STEP,
