@@ -116,6 +116,9 @@ def _power(shown: RunInView) -> tuple[str, str, Node]:
     timeline, several = shown.timeline, len(shown.timeline.gpus) > 1
     label = "Mean power, summed" if several else "Mean power"
     peak = timeline.peak("power_w", *_range(shown))
+    mean_w = timeline.meter.between(*_range(shown))[1]
+    if mean_w is not None and any(gpu.totals_only for gpu in timeline.gpus):
+        return label, format_power(mean_w), "from totals, so no peak"
     if peak is None:
         return label, DASH, _why_no_energy(shown)
     gpu, point = peak
@@ -123,7 +126,6 @@ def _power(shown: RunInView) -> tuple[str, str, Node]:
     if several and (summed := _summed_peak(shown)):
         kind, point = "summed peak ", summed
     where = shown.link_to(f"{format_power(point.value)} at {shown.moment(point.at)}", point.at)
-    mean_w = timeline.meter.between(*_range(shown))[1]
     return label, format_power(mean_w), [kind, where]
 
 

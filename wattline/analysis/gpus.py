@@ -68,6 +68,11 @@ class Gpu:
     def span(self) -> tuple[float, float]:
         return min(part.span[0] for part in self.parts), max(part.span[1] for part in self.parts)
 
+    @property
+    def totals_only(self) -> bool:
+        """Whether its power is only means between totals of energy, as from CodeCarbon."""
+        return any(part.power and part.power.is_mean for part in self.parts)
+
     @cached_property
     def interval_s(self) -> float:
         """The usual time between its readings."""
@@ -87,6 +92,8 @@ class Gpu:
         return [part.curve(quantity) for part in self.parts if quantity in part.readings]
 
     def peak(self, quantity: str, start: float = -np.inf, end: float = np.inf) -> Point | None:
+        if self.totals_only:
+            return None
         edges = np.clip([start, *np.ravel(self.absences), end], start, end).reshape(-1, 2)
         peaks = [
             found[1]
@@ -134,6 +141,12 @@ def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
                 gpu.id += f"@{placement.source.name}"
                 gpu.label += f" ({placement.source.name})"
             gpus.append(gpu)
+    for total in (gpu for gpu in gpus if gpu.totals_only):
+        total.label = f"{total.label} (mean)"
+        sampled = (gpu for gpu in gpus if not gpu.totals_only and gpu.curves("power_w"))
+        total.repeats = next(
+            (gpu for gpu in sampled if not _continues(total.parts[0], gpu)), total.repeats
+        )
     if len({gpu.host for gpu in gpus}) > 1:
         for gpu in gpus:
             gpu.label = f"{gpu.host} {gpu.label}".strip()

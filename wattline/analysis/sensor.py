@@ -171,6 +171,8 @@ def correct(timeline: Timeline) -> Correction | NoCorrection:
     group = timeline.phased
     if not timeline.meter:
         return NoCorrection("The run has no timed power readings.")
+    if any(gpu.totals_only for gpu in timeline.gpus):
+        return NoCorrection("The run has totals of energy, and no power readings to correct.")
     if group is None:
         return NoCorrection("The run has no train or eval phases.")
     if not group.meter:

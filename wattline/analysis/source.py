@@ -153,6 +153,7 @@ class ParsedTables:
                     self.gpus.setdefault(gpu, {})[quantity] = new_readings(
                         quantity, self._column_folder
                     )
+                    self.gpus[gpu][quantity].is_mean = "is_mean" in table
                 pieces = pending.setdefault(self.gpus[gpu][quantity], [])
                 pieces.append((times_s[read], values, resumed_s))
 

@@ -77,7 +77,8 @@ def _about_energy(timeline: Timeline) -> Iterator[str]:
     if holes_s := max((_holes_s(gpu, timeline) for gpu in timeline.gpus), key=sum, default=None):
         holes, lost = counted(len(holes_s), "hole"), format_duration(sum(holes_s))
         yield f"Energy leaves out {holes} in the power readings ({lost})."
-    if powers and (unread := [gpu.label for gpu in timeline.gpus if not gpu.curves("power_w")]):
+    unpowered = [gpu for gpu in timeline.gpus if not gpu.curves("power_w")]
+    if powers and (unread := [gpu.label for gpu in unpowered if not _is_second_die(gpu, timeline)]):
         yield f"The energy leaves out {', '.join(unread)}, with no power readings."
     if powers and (duration_s := timeline.duration_s):
         spans = np.array([part.span for part in parts if part.power])
@@ -88,12 +89,27 @@ def _about_energy(timeline: Timeline) -> Iterator[str]:
             yield f"Energy covers only the {format_share(share)} of the run with power readings."
     if check := counter_check(timeline.gpus):
         counter_j, integral_j = check
-        if abs(counter_j - integral_j) > max(COUNTER_TOLERANCE * integral_j, MIN_COUNTER_GAP_J):
+        # A superchip's counter covers its CPU and memory too, so it is higher by design.
+        superchip = any(re.search(r"\bG[HB]\d00", gpu.info.name or "") for gpu in timeline.gpus)
+        expected = superchip and counter_j > integral_j
+        allowed_j = max(COUNTER_TOLERANCE * integral_j, MIN_COUNTER_GAP_J)
+        if abs(counter_j - integral_j) > allowed_j and not expected:
             yield (
                 f"The GPUs' energy counters give {format_energy(counter_j)}, but their power "
                 f"readings add up to {format_energy(integral_j)} over the same time. "
                 "The figures here use the readings."
             )
+
+
+def _is_second_die(gpu: Gpu, timeline: Timeline) -> bool:
+    """An MI250 shows as two GPUs, and the first gives the power of both."""
+    source = gpu.parts[0].placement.source
+    is_amd = re.match("rocm|amd", source.parsed.info.format) or "MI250" in (gpu.info.name or "")
+    dies = [it for it in timeline.all_gpus if it.parts[0].placement.source is source]
+    if not is_amd or not all(it.index.isdecimal() for it in dies):
+        return False
+    paired = all(bool(it.curves("power_w")) == (int(it.index) % 2 == 0) for it in dies)
+    return paired and str(int(gpu.index) - 1) in [it.index for it in timeline.gpus]
 
 
 def _holes_s(gpu: Gpu, timeline: Timeline) -> list[float]:

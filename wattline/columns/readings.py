@@ -46,6 +46,7 @@ class Readings:
         self._times = Column(column_folder)
         self._holes = Column(column_folder, np.int64)
         self._declared = Column(column_folder)
+        self.is_mean = False  # each pair of rows is a span's mean, so a long span is no hole
 
     def __len__(self) -> int:
         return len(self.track)
@@ -103,7 +104,8 @@ class Readings:
     def _update(self, since: int) -> None:
         context = max(since - LOOK_BACK_ROWS, 0)
         declared = np.searchsorted(self.times_s, self._declared.array)
-        holes = np.union1d(find_holes(self.times_s[context:]) + context, declared)
+        found = declared if self.is_mean else find_holes(self.times_s[context:]) + context
+        holes = np.union1d(found, declared)
         kept = int(np.searchsorted(self.holes, since, "right"))
         self._holes.write(kept, holes[(holes > since) & (holes < len(self))])
 

@@ -139,18 +139,19 @@ def _gpu(timeline: Timeline) -> Report | None:
     if not (gpus := timeline.log_gpus):
         return None
     parts = [part for gpu in gpus for part in gpu.parts]
+    sampled = [gpu for gpu in gpus if not gpu.totals_only]
     timed = [part for part in parts if part.placement.source.parsed.timed]
     spans = [part.curve("power_w").span for part in timed if "power_w" in part.readings]
     spans = spans or [part.span for part in timed]
     check = counter_check(gpus)
 
     def peak(quantity: str) -> float | None:
-        extremes = [curve.extremes() for gpu in gpus for curve in gpu.curves(quantity)]
+        extremes = [curve.extremes() for gpu in sampled for curve in gpu.curves(quantity)]
         return max((found[1].value for found in extremes if found), default=None)
 
     return {
         "count": len(gpus),
-        "samples": sum(len(part.readings.get("power_w", ())) for part in parts),
+        "samples": sum(len(curve) for gpu in sampled for curve in gpu.curves("power_w")),
         "duration_s": _rounded(float(np.ptp(spans))) if spans else None,
         "energy_j": _rounded(EnergyMeter(gpus, whole_log=True).between(*timeline.extent)[0]),
         "counter_energy_j": _rounded(check[0]) if check else None,
