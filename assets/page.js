@@ -26,7 +26,9 @@
   on("click", "[data-close]", (button) => button.closest("dialog").close());
   on("click", "[data-command]", (button) => commands[button.dataset.command](button));
   on("click", "#trouble", () => showError());
-  on("click", "a[data-with-view]", (link) => (link.search = location.search));
+  on("click", "a[data-with-view]", (link) => {
+    link.search = [location.search, link.dataset.withView].filter(Boolean).join("&");
+  });
 
   openers.rename = (dialog, button) => {
     const { run, name } = dialog.querySelector("form").elements;

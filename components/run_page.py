@@ -8,6 +8,7 @@ from wattline.components.banners import banners
 from wattline.components.chart.axes import usable_axes
 from wattline.components.chart.view import view_link
 from wattline.components.export_menu import export_menu
+from wattline.components.job_panel import set_job_button
 from wattline.components.prometheus_dialog import prometheus_dialog
 from wattline.components.run_actions import rename_dialog
 from wattline.components.run_in_view import RunInView, panel
@@ -90,6 +91,7 @@ def _actions(shown: RunInView) -> Node:
     more = [
         button("Rename", data_open="rename"),
         button("Pin a note", data_open="note") if usable_axes(shown.timeline) else None,
+        set_job_button(shown) if usable_axes(shown.timeline) else None,
         link("Change how files are read", view_link(tab="files", page=None), className="button"),
         button("Add a folder", data_command="pick-folder"),
         button("Add from Prometheus", data_open="prometheus") if prometheus else None,

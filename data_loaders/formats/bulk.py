@@ -12,6 +12,7 @@ from wattline.data_loaders.tabular.cells import Cells
 from wattline.data_loaders.tabular.clock import iso_type
 from wattline.data_loaders.tabular.durations import is_duration
 from wattline.data_loaders.tabular.rows import RowReader
+from wattline.data_loaders.tabular.samples import says_who_uses_gpu
 
 _LABEL = pa.dictionary(pa.int32(), pa.string())
 _NULLS = [pad + text for pad in ("", " ") for text in ("", "N/A", "[N/A]", "[Not Supported]")]
@@ -74,6 +75,7 @@ class BulkSplitter:
         uses += [(name, pa.float64()) for name in self.names if layout.is_metric(name)]
         uses += [(name, pa.float64()) for name in self.names if is_duration(layout, name)]
         uses += [(name, _LABEL) for name in layout.throttle_bits]
+        uses += [(name, _LABEL) for name in self.names if says_who_uses_gpu(name)]
         uses += zip(rows.long_form or (), (_LABEL, pa.string()), strict=False)
         for role, name in layout.roles.items():
             uses.append((name, pa.float64() if role in ("step", "epoch", "rank") else _LABEL))

@@ -38,6 +38,11 @@ _MIG_COLUMN = re.compile(r"mig(?:[._ ]mode)?(?:[._ ]current)?|gpu_i_(?:id|profil
 _FIXED = ("memory_total_mib", "power_limit_w")
 
 
+def says_who_uses_gpu(column: str) -> bool:
+    """Whether a column is evidence of the job's process on a GPU, or of MIG slices."""
+    return bool(_USED_BY_JOB.fullmatch(column) or _MIG_COLUMN.fullmatch(column.strip()))
+
+
 class SampleReader:
     def __init__(
         self,

@@ -42,8 +42,7 @@ class GpuActivity:
     busy_share: float  # of the log's time
     start_s: float | None
     end_s: float | None
-    idle_before: bool = False  # the GPU was seen idle, or without the process, before `start_s`
-    idle_after: bool = False
+    idle_edges: int = 0  # on how many sides it was seen idle, or without the process
 
 
 def find_activity(gpus: Sequence[Gpu], logged: LoggedSpan) -> list[GpuActivity]:
@@ -101,7 +100,7 @@ class _Load:
         start_s, idle_before = self._edge(float(busy_s[0]), logged.start_s, -1)
         end_s, idle_after = self._edge(float(busy_s[-1]), logged.end_s, 1)
         share = float(self.busy[self.read].mean())
-        return GpuActivity(self.gpu, share, start_s, end_s, idle_before, idle_after)
+        return GpuActivity(self.gpu, share, start_s, end_s, idle_before + idle_after)
 
     def _edge(self, busy_s: float, line_s: float, way: int) -> tuple[float | None, bool]:
         """Follows the work outwards from `busy_s`. Returns its end, and if idleness follows."""
@@ -129,10 +128,7 @@ class _Load:
                 return float(times_s[unlike.argmax()]), False
         if stop is None:
             return None, False
-        # The nearest reading changes midway between two, so step back to the last busy one.
-        last_s = times_s[max(stop - 1, 0)]
-        back_s = min(self.gpu.interval_s / 2 if read[stop] else 0.0, abs(last_s - busy_s))
-        return float(last_s - way * back_s), bool(read[stop])
+        return _nearest_reading_s(self.gpu, times_s[max(stop - 1, 0)]), bool(read[stop])
 
     def _stop(self, times_s: Floats, active: Mask, freed: Mask) -> int | None:
         """Returns the first sample of a pause that is longer than the job's own pauses."""
@@ -152,6 +148,15 @@ class _Load:
             values, usual = self.gpu.nearest("power_w", times_s), self._power_w[self.busy]
         low, high = quantile(usual, 0.05), quantile(usual, 0.95)
         return (values < (1 - SAME_LOAD_SHARE) * low) | (values > (1 + SAME_LOAD_SHARE) * high)
+
+
+def _nearest_reading_s(gpu: Gpu, time_s: float) -> float:
+    near_s = []
+    for part in gpu.parts:
+        scale, times_s = part.placement.scale, max(part.readings.values(), key=len).times_s
+        after = int(times_s.searchsorted(scale.back(np.array([time_s]))[0]))
+        near_s += scale.forward(times_s[max(after - 1, 0) : after + 1]).tolist()
+    return float(min(near_s, key=lambda each_s: abs(each_s - time_s)))
 
 
 def _by_process(load: _Load) -> GpuActivity | None:
@@ -176,6 +181,5 @@ def _by_process(load: _Load) -> GpuActivity | None:
         float(load.busy[load.read].mean()),
         start_s if starts else None,
         end_s if ends else None,
-        start_s > first_s,
-        end_s < last_s,
+        (start_s > first_s) + (end_s < last_s),
     )

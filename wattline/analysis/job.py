@@ -237,17 +237,20 @@ def _moving_together(activity: Sequence[GpuActivity], logged: LoggedSpan) -> lis
         start_s, end_s = each.start_s, each.end_s
         return -endless_s if start_s is None else start_s, endless_s if end_s is None else end_s
 
-    def misfit_s(each: GpuActivity) -> float:
+    def misfit(each: GpuActivity) -> tuple[float, int]:
         start_s, end_s = edges(each)
-        return max(began_s - start_s, start_s - logged.start_s, 0) + abs(end_s - logged.end_s)
+        apart_s = max(began_s - start_s, start_s - logged.start_s, 0) + abs(end_s - logged.end_s)
+        return apart_s, -each.idle_edges
 
     # A job that leaves its GPU idle between steps is less busy than a neighbour.
-    best = min((each for each in activity if each.busy_share >= busiest / 4), key=misfit_s)
+    best = min((each for each in activity if each.busy_share >= busiest / 4), key=misfit)
     first_s, last_s = edges(best)
     tolerance_s = max(MIN_TOLERANCE_S, TOLERANCE_SHARE * logged.length_s, 2 * best.gpu.interval_s)
     tolerance_s = min(tolerance_s, max(logged.length_s / 4, 2 * best.gpu.interval_s))
 
     def belongs(each: GpuActivity) -> bool:
+        if best.idle_edges == 2 and each.idle_edges == 0:
+            return False  # it was at work before the job began, and still is after the job
         start_s, end_s = edges(each)
         early_s, late_s = first_s - start_s, end_s - last_s
         starts, stops = abs(early_s) <= tolerance_s, abs(late_s) <= tolerance_s
@@ -261,9 +264,7 @@ def _moving_together(activity: Sequence[GpuActivity], logged: LoggedSpan) -> lis
 def _has_neighbour(activity: Sequence[GpuActivity], own: Sequence[GpuActivity]) -> bool:
     """Whether the job was seen to start and stop while another GPU worked right through."""
     others = [each for each in activity if each not in own and each.busy_share > 0.5]
-    return any(each.idle_before and each.idle_after for each in own) and any(
-        not (each.idle_before or each.idle_after) for each in others
-    )
+    return any(each.idle_edges == 2 for each in own) and any(not e.idle_edges for e in others)
 
 
 def _widen(logged: LoggedSpan, own: Sequence[GpuActivity], extent: Span) -> Span:

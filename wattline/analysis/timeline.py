@@ -200,7 +200,9 @@ class Timeline:
         self.chains, self.metrics = chains, corrected(self.metrics, chains)
         loose = [p for p in placements if p.loose and not adjustments.one_run]
         tied = [p for p in placements if p not in loose]
-        self.groups = [self._group(members) for members in [tied, *([p] for p in loose)] if members]
+        chain_of = {placement: chain for chain in chains for placement in chain}
+        apart = [chain for p in loose if (chain := chain_of.get(p, [p]))[0] is p]
+        self.groups = [self._group(members) for members in [tied, *apart] if members]
         self.job = self._find_job(bool(chosen)) if self.timed else None
         if self.job:
             self._narrow_to(self.job)

@@ -1,0 +1,142 @@
+"""Resumed runs, redone work, and logs that hold several trainings."""
+
+import struct
+
+import pytest
+from pytest import approx
+
+from tests.analysis.jobs import busy, host_csv, opened, stamp, train_log
+from wattline.components.chart.axes import usable_axes
+from wattline.data_loaders.formats.tfevents import checksum
+from wattline.reports.export import data_frame
+from wattline.reports.report import build_report
+
+
+def steps_of(timeline, name="loss"):
+    return [m.series.keys("step").tolist() for m in timeline.metrics if m.row == name]
+
+
+def untimed(log):
+    return "".join(line.partition(" INFO ")[2] for line in log.splitlines(keepends=True))
+
+
+FIRST, SECOND = train_log(0, 900), train_log(20_000, 20_600, first_step=600)
+EVERY_STEP = list(range(30, 1201, 30))
+
+
+@pytest.mark.parametrize("form", [str, untimed])
+@pytest.mark.parametrize("names", [("a.log", "b.log"), ("v9/log.txt", "v10/log.txt")])
+def test_a_resumed_run_is_one_curve_with_each_step_once(tmp_path, form, names):
+    with opened(tmp_path, dict(zip(names, map(form, (FIRST, SECOND)), strict=True))) as timeline:
+        assert steps_of(timeline) == [EVERY_STEP]
+        assert steps_of(timeline, "accuracy") == [[300, 600, 900, 1200]]
+        rows = data_frame(timeline, "metrics").query("name == 'accuracy'")
+        assert [name.endswith(names[1]) for name in rows["source"]] == [False, False, True, True]
+        assert (timeline.attempts, build_report(timeline)["warnings"]) == (2, [])
+
+
+def test_untimed_attempts_are_stretched_over_a_gpu_log_as_one(tmp_path):
+    files = {"a.log": untimed(FIRST), "b.log": untimed(SECOND), "gpu.csv": host_csv(100, [])}
+    with opened(tmp_path, files) as timeline:
+        [loss] = [metric for metric in timeline.metrics if metric.row == "loss"]
+        assert loss.curve.span == approx((0, 100))
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        train_log(0, 900),
+        train_log(2000, 2900),
+        train_log(2000, 3800),
+        train_log(2000, 3800, every_s=300),
+        train_log(300, 900, first_step=300),
+        train_log(2000, 2900, first_step=50_000),
+    ],
+    ids=["rank", "later seed", "longer seed", "logs less", "at the same time", "far ahead"],
+)
+def test_other_seeds_and_ranks_are_not_a_resume(tmp_path, other):
+    with opened(tmp_path, {"a.log": FIRST, "b.log": other}) as timeline:
+        assert (len(steps_of(timeline)), timeline.attempts) == (2, 1)
+
+
+def test_each_rank_resumes_its_own_log(tmp_path):
+    files = {
+        f"try{number}-rank{rank}.log": log.replace("loss 1.", f"loss {rank + 1}.")
+        for number, log in enumerate((FIRST, SECOND))
+        for rank in (0, 1)
+    }
+    with opened(tmp_path, files) as timeline:
+        losses = [metric.curve.values[3:] for metric in timeline.metrics if metric.row == "loss"]
+        assert [set(values.astype(int)) for values in losses] == [{1}, {2}]
+
+
+RESUME = f"{stamp(20_000)} INFO Resuming from checkpoint ckpt-600.pt\n"
+
+
+@pytest.mark.parametrize(
+    "logs", [{"a.log": FIRST, "b.log": SECOND}, {"a.log": FIRST + RESUME + SECOND}], ids=len
+)
+def test_the_wait_is_not_the_jobs_and_redone_work_has_its_price(tmp_path, logs):
+    # The second attempt gets the other GPU, and other jobs use both in between.
+    gpus = [busy(0, 900), busy(5000, 21_000)], [busy(2000, 9000), busy(20_000, 20_600)]
+    with opened(tmp_path, logs | {"host.csv": host_csv(21_000, *gpus, every_s=20)}) as timeline:
+        found = build_report(timeline)
+        assert timeline.duration_s == approx(1500, abs=5)
+        assert usable_axes(timeline)["folded"].span == approx((0, 1500), abs=5)
+    assert (found["job"]["attempts"], found["job"]["energy_j"]) == (2, approx(450_000, rel=0.01))
+    [finding] = found["findings"]
+    assert finding["title"] == "300 steps redone after a restart"
+    assert "5 min and 90.0 kJ, 20% of the energy" in finding["text"]
+    assert 300 <= found["cost"][0]["energy_j"] <= 380
+
+
+def test_a_wait_without_readings_withholds_nothing(tmp_path):
+    files = {
+        "a.log": FIRST + "Traceback (most recent call last):\nRuntimeError: node lost\n",
+        "b.log": train_log(20_000, 20_300, first_step=900),
+        "gpu-a.csv": host_csv(900, [busy(0, 900)]),
+        "gpu-b.csv": host_csv(300, [busy(20_000, 20_300)], start_s=20_000),
+    }
+    with opened(tmp_path, files) as timeline:
+        found = build_report(timeline)
+    assert found["cost"][0]["energy_j"] == approx(300, rel=0.01)
+    assert found["job"]["energy_j"] == approx(360_000, rel=0.01)
+    assert (found["findings"], found["warnings"]) == ([], [])
+
+
+def event(time_s, step, content):
+    varint = bytes([step & 0x7F | 0x80, step >> 7])
+    data = b"\x09" + struct.pack("<d", 1.7e9 + time_s) + b"\x10" + varint + content
+    length = struct.pack("<Q", len(data))
+    return length + checksum(length) + data + checksum(data)
+
+
+def losses(start_s, steps):
+    summary = b"\x2a\x0d\x0a\x0b\x0a\x04loss\x15" + struct.pack("<f", 0.5)
+    return b"".join(event(start_s + step, step, summary) for step in steps)
+
+
+def test_tensorboards_purge_step_drops_the_points_from_that_step_on(tmp_path):
+    started = event(1000, 40, b"\x3a\x02\x08\x01")
+    files = {
+        "events.out.tfevents.1.host": losses(0, range(10, 80, 10)),
+        "events.out.tfevents.2.host": started + losses(1000, [60, 80, 100]),
+    }
+    with opened(tmp_path, files) as timeline:
+        assert steps_of(timeline) == [[10, 20, 30, 60, 80, 100]]
+
+
+def test_separate_trainings_each_have_their_energy_and_best_score(tmp_path):
+    best = train_log(600, 1500)
+    files = {
+        "job.log": train_log(0, 600) + best + train_log(1500, 2100),
+        "gpu.csv": host_csv(2100, [busy(0, 600, 100), busy(600, 1500), busy(1500, 2100, 200)]),
+    }
+    with opened(tmp_path, files) as timeline:
+        found = build_report(timeline)
+    trainings = found["trainings"]
+    assert [each["name"] for each in trainings] == ["Training 1", "Training 2", "Training 3"]
+    assert [each["energy_j"] for each in trainings] == approx([60e3, 270e3, 120e3], rel=0.01)
+    assert [each["best"] for each in trainings] == [0.8333, 0.8889, 0.8333]
+    assert found["job"]["attempts"] == 1
+    assert "redone_work" not in [finding["id"] for finding in found["findings"]]
