@@ -4,7 +4,7 @@
   const PULSE_MS = 500;
   const DIGEST_MS = 10_000;
   const DRAW_TIMEOUT_MS = 5_000;
-  const STALLED_S = 10;
+  const STALLED_S = 15; // a recorder gives a sign of life every 10 s
 
   // Slow panels are not refreshed while someone is using them.
   const inUse = () =>

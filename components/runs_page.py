@@ -13,6 +13,7 @@ from wattline.analysis.units import DASH, counted, format_duration, format_value
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import Query, view_link
 from wattline.components.run_actions import deleted_runs, rename_dialog, undo_banner
+from wattline.components.status import delivery_banners, status_badge
 from wattline.components.widgets import (
     Field,
     Node,
@@ -68,6 +69,7 @@ def layout(query: str) -> Node:
                 ],
                 className="head runs-head",
             ),
+            slot("deliveries", "banners"),
             slot("run-list"),
             rename_dialog("", ""),
         ],
@@ -129,8 +131,8 @@ def _row(listed: ListedRun, picked: bool) -> Node:
     run, summary = listed.run, listed.summary
     href = current_site().url(f"runs/{listed.id}")
     name: list[Node] = [html.A(listed.name, href=href, className="run-name")]
-    if run and run.growing:
-        name.append(badge("Live", "live"))
+    if summary:
+        name.append(status_badge(summary.status))
     if summary and summary.simulated:
         name.append(badge("Simulated", "caution"))
     if listed.problem:
@@ -212,6 +214,11 @@ def _open_example(_form: Form) -> ActionResult:
 
 
 def register(app: Dash) -> None:
+    @app.callback(Output("deliveries", "children"), Input("lists", "data"), Input("digest", "data"))
+    def fill_deliveries(_lists: object, _digest: object) -> Node:
+        require_owner()
+        return delivery_banners()
+
     @app.callback(
         Output("run-list", "children"),
         Input("lists", "data"),

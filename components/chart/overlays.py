@@ -18,6 +18,7 @@ EVENT_NAMES = {
     "restart": "Restart",
     "oom": "Out of memory",
     "error": "Error",
+    "finish": "Training finished",
     "mark": "Mark",
 }
 ALARMING = ("oom", "error")
@@ -107,7 +108,7 @@ def _add_events(figure: Figure, buckets: ViewBuckets) -> None:
         fact, kind = event.fact, event.fact.values.get("type", "mark")
         domains = domains_of(figure, event.group)
         top = domains[0][1]
-        if kind in ("checkpoint", "mark"):
+        if kind in ("checkpoint", "finish", "mark"):
             paths["flag"] += f"M{x - half:.13g},{top}H{x + half:.13g}L{x:.13g},{top - tip}Z"
         else:
             paths["alarm" if kind in ALARMING else "restart"] += vertical_line(figure, x, domains)

@@ -57,6 +57,11 @@ _EVENTS: dict[Event, re.Pattern[str]] = {
     "restart": re.compile(
         r"(?i)^\W{0,9}(?:auto.?)?resum(?:ed|ing)\b|\bresum(?:ed|ing) (?:from|at)"
     ),
+    "finish": re.compile(
+        r"(?i)(?:^\W{0,9}|\| )(?:training (?:is )?(?:complete[ds]?|finished|done)"
+        r"|(?:finished|done|completed) training)(?! (?:for |of |the )?(?:epoch|step|fold|stage))\b"
+        r"|`Trainer\.fit` stopped: `max_"
+    ),
     "checkpoint": re.compile(
         r"(?i)(?<!to )(?<!be )(?<!begin )\bsav(?:e|ed|ing) (?:\w{1,12} ){0,3}"
         r"(?:checkpoint|ckpt|model|weights|snapshot)|\b(?:checkpoint|model|weights) saved\b"

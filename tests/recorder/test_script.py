@@ -139,6 +139,26 @@ def test_a_recorder_started_for_one_rank_keeps_that_ranks_markers(job, variables
     assert metrics(folder)[0].get("rank") == rank
 
 
+@pytest.mark.parametrize("launcher", ["torchrun", "spawn"])
+def test_a_second_host_with_only_rank_set_keeps_its_phases(job, launcher):
+    script = f"""
+        import os, sys
+        from unittest.mock import Mock
+        for local in range(4):
+            if os.fork() == 0:
+                if {launcher == "torchrun"}:
+                    os.environ.update(RANK=str(local + 4), LOCAL_RANK=str(local), WORLD_SIZE="8")
+                else:
+                    torch = Mock(get_rank=lambda: local + 4, get_world_size=lambda: 8)
+                    sys.modules["torch.distributed"] = torch
+                with phase("train"):
+                    log(loss=1)
+                os._exit(0)
+            os.wait()
+    """
+    assert markers(job(script, RANK="1", WORLD_SIZE="2")) == ["train_start", "train_end"]
+
+
 def test_threads_and_forks_leave_a_phase_one_interval(job):
     folder = job("""
         import os, threading

@@ -56,6 +56,8 @@ class RunStatus:
             return "The job has ended, but its exit code is not known."
         if self.cut_off:
             return "The recording stops before the job's end, so the figures may fall short."
+        if self.state == "finished" and self.exit_code is None:
+            return "The log says that training finished."
         return {
             "running": "The job is still running, so its figures are not final.",
             "silent": "The run is still open, but nothing arrives. The job may have been killed.",
@@ -80,9 +82,11 @@ def find_status(sources: Sequence[Source], now_s: float | None = None) -> RunSta
         return RunStatus("running" if alive else "silent")
     if cause := _cause(sources, commands):
         return RunStatus("failed", None, cause, True)
+    ends_unrecorded = any(not command.ended for command in commands)
+    if not ends_unrecorded and _says_finished(sources):
+        return RunStatus("finished", ended=True)
     if commands:
-        ended = all(command.ended for command in commands)
-        return RunStatus("unknown", ended=ended, cut_off=not ended)
+        return RunStatus("unknown", ended=not ends_unrecorded, cut_off=ends_unrecorded)
     if growing := [source for source in sources if source.growing]:
         quiet_s = now_s - max(source.written_at for source in growing)
         late = quiet_s > max(SILENT_AFTER_S, PAUSE_FACTOR * longest_pause_s(growing))
@@ -143,6 +147,21 @@ def _cause(sources: Sequence[Source], commands: Sequence[CommandLifetime]) -> st
     return text[: MAX_CAUSE_CHARS - 1] + "…" if len(text) > MAX_CAUSE_CHARS else text
 
 
+def _says_finished(sources: Sequence[Source]) -> bool:
+    """Return whether a log says that training finished, with no more training after that."""
+    for source in sources:
+        parsed = source.parsed
+        last = next((f for f in reversed(parsed.events) if f.values.get("type") == "finish"), None)
+        trained = [
+            series.keys("line")[-1]
+            for identity, series in parsed.series.items()
+            if identity.split == "train" and len(series) > 1 and series.has("line")
+        ]
+        if last and last.line >= max(trained, default=0) and not _goes_on(source, last, sources):
+            return True
+    return False
+
+
 def _errors_at_end(source: Source) -> list[Fact]:
     """Return a file's errors that come after its last metric and its last restart."""
     parsed = source.parsed
@@ -154,8 +173,8 @@ def _errors_at_end(source: Source) -> list[Fact]:
     return [fact for fact in errors if fact.line >= max(lines, default=0)]
 
 
-def _goes_on(source: Source, error: Fact, sources: Sequence[Source]) -> bool:
-    """Return whether another file shows progress after the error at the end of this one."""
+def _goes_on(source: Source, event: Fact, sources: Sequence[Source]) -> bool:
+    """Return whether another file shows progress after the event that ends this one."""
     parsed = source.parsed
     # A traceback has no stamp of its own, so it may be later than the last stamp before it.
     slack_s = DYING_S + PAUSE_FACTOR * longest_pause_s([source])
@@ -163,9 +182,9 @@ def _goes_on(source: Source, error: Fact, sources: Sequence[Source]) -> bool:
     for other in sources:
         if other is source or not other.parsed.series:
             continue
-        if stamped and error.time_s is not None and other.parsed.info.clock == parsed.info.clock:
+        if stamped and event.time_s is not None and other.parsed.info.clock == parsed.info.clock:
             ends_s = [series.keys("time_s")[-1] for series in _timed_series(other)]
-            if parsed.info.clock != "relative" and max(ends_s, default=0) > error.time_s + slack_s:
+            if parsed.info.clock != "relative" and max(ends_s, default=0) > event.time_s + slack_s:
                 return True
         elif parsed.series:
             if _reaches_further(other, source):

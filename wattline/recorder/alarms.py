@@ -25,7 +25,8 @@ MIN_LOG_LINES = 5  # with fewer, a log has no habit yet
 READ_BYTES = 2**20
 TAIL_BYTES = 2**16
 
-_BAD_LOSS = re.compile(rb"(?i)loss[\"']?[ \t:=]+(?:tensor\()?[\"']?-?(nan|inf(?:inity)?)\b")
+# Infinity counts only as `wattline.log` spells it: scripts print "best loss: inf" as they start.
+_BAD_LOSS = re.compile(rb"(?i:loss)[\"']?[ \t:=]+(?:tensor\()?[\"']?-?((?i:nan)|Infinity)\b")
 _ERROR = re.compile(
     r"(?m)(?:^\S+|\]:) +((?![\w.]*ChildFailed)[\w.]*(?:Error|Exception|Interrupt)\b.{0,160})"
 )

@@ -51,7 +51,8 @@ class Catalog:
             if stale and not (self._worker and self._worker.is_alive()):
                 self._worker = threading.Thread(target=self._summarize, args=(stale,), daemon=True)
                 self._worker.start()
-        if self._worker and any(listed.pending for listed in stale):
+        old_at = time.time() - 3 * self.LIVE_REFRESH_S  # nobody has been looking at the list
+        if self._worker and any(each.pending or each.summarized_at < old_at for each in stale):
             self._worker.join(wait_s)
         with self._lock:
             return self._newest_first()
@@ -89,7 +90,10 @@ class Catalog:
             return False
         if listed.summary is None:
             return True
-        return listed.run.growing and listed.revision != self._library.revision(listed.run)
+        if not listed.run.growing:
+            return False
+        awaited = listed.summary.status.state == "running"  # it turns silent with no change at all
+        return awaited or listed.revision != self._library.revision(listed.run)
 
     def _summarize(self, stale: list[ListedRun]) -> None:
         for listed in stale:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from wattline.analysis.activity import quantile
 from wattline.analysis.findings import training
-from wattline.analysis.findings.grid import Finding, ReadingGrid, quantile
+from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.gpus import EnergyMeter, Gpu, list_gpus
 from wattline.analysis.source import Source
 from wattline.analysis.status import fatal_errors, find_status, last_attempt, longest_pause_s
