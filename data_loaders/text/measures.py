@@ -143,7 +143,8 @@ class LineMeasures:
         In `3: loss 0.5` it may be a rank, so it is left alone.
         """
         key = following.label.strip(" \t,:|")
-        if not following.label.strip(" \t|") and vocabulary.is_plain_metric(following.key):
+        is_plain = vocabulary.is_plain_metric(following.key) or following.key.endswith(" loss")
+        if not following.label.strip(" \t|[") and is_plain:
             key, self.note = "step", _LEADING
         if key and not key.endswith("s"):
             self._add_position(replace(number, key=key))
@@ -231,9 +232,14 @@ class LineMeasures:
         measured = (
             not pair.is_whole or pair.unit == "%" or is_bare or vocabulary.is_plain_metric(key)
         )
-        if metric and len(self.values) == 1 and CLASS_WORD.fullmatch(self.values[0].key):
-            self.values.clear()  # as in `class 3, IoU 0.5`, where the number is part of the label
-        if metric and not self.values and len(words(pair.label)) <= _MAX_LABEL_WORDS:
+        if pair.is_whole and not self.values and CLASS_WORD.fullmatch(key):
+            self.label = (pair.key_span[0], pair.span[1])  # as in `class 3, IoU 0.5`
+            return
+        if (
+            metric
+            and not (self.values or self.label)
+            and len(words(pair.label)) <= _MAX_LABEL_WORDS
+        ):
             self.label = (self.label_start, pair.key_span[0])
         self.has_metric |= metric and measured
         self.has_fraction |= not pair.is_whole

@@ -15,7 +15,7 @@ _UNIT = (
 )
 _NUMBER = re.compile(
     r"(?:(?<![A-Za-z0_@.])(?<![A-Za-z0]-)(?<![Tt]op )(?<!@0\.0:)"
-    r"|(?<=[Ee]poch)|(?<=[Ss]tep|[Ii]ter))"
+    r"|(?<=[Ee]poch)|(?<=[Ss]tep|[Ii]ter)|(?<=\b[Ee]p))"
     r"(?!(?<=[A-Za-z]\()0\.0[^()]{0,20}\) ?[:=] ?0)"  # part of a key, as in `mAP(0.5) = 45.1`
     rf"(?!(?<=of )nan [a-z])(?P<number>(?>{NUMBER}))(?!\.0)"
     r"(?:(?: {0,9}/ {0,9}| of )(?P<total>0(?:,0){0,6})(?![.,]?0))?"

@@ -80,6 +80,11 @@ ONE_CURVE = {
         "eval epoch acc_class_1": [0.75],
         "eval epoch accuracy": [0.5],
     },
+    "Test:\nclass 0: #TP=9, IoU=0.25\nclass 1: #TP=8, IoU=0.75": {
+        "eval epoch iou_class_0": [0.25],
+        "eval epoch iou_class_1": [0.75],
+    },
+    "[monitor] ep001 loss=0.5\n[monitor] ep002 loss=0.25": {"train epoch loss": [0.5, 0.25]},
     "Epoch 1 loss 0.5\nVal IoU: [0.25, 0.75]": TRAIN,
     "Epoch 1\nTrained 50 batches, loss 0.75\nEpoch: 1\nloss 0.5": {
         **TRAIN,
