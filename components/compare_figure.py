@@ -31,6 +31,8 @@ def common_axes(runs: Sequence[RunInView], view: View) -> tuple[list[AxisKind], 
     """The axes that some run has, and the one to draw: by default, the one that most have."""
     counts = {kind: sum(Axis(run.timeline, kind).usable for run in runs) for kind in COMMON_AXES}
     kinds = [kind for kind in COMMON_AXES if counts[kind]]
+    # Steps are the safer choice where a time is only estimated.
+    counts["elapsed"] -= sum(run.timeline.estimated_clock for run in runs)
     default = max(kinds, key=counts.__getitem__, default=None)
     return kinds, next((kind for kind in kinds if kind == view.axis), default)
 
@@ -71,6 +73,9 @@ def compare_figure(
     first = next(iter(run_buckets.values()))
     simulated = any(run.timeline.simulated for run in runs)
     figure = base_figure(rows, first, screen, simulated_title(first.axis, simulated))
+    estimated = any(run.timeline.estimated_clock for run in runs)
+    if kind == "elapsed" and estimated and not first.axis.timeline.estimated_clock:
+        figure.add_to_x_title("Elapsed time, estimated for some runs")
     figure.meta |= {"span": span, "job": span, "stepName": first.axis.step_name}
     return figure
 

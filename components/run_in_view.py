@@ -104,7 +104,8 @@ class RunInView:
     def moment(self, at: float) -> str:
         """Writes a position on the timeline as a time, a sample or a step."""
         if self.timeline.timed:
-            return format_moment(at)
+            about = "about " if self.timeline.groups[0].estimated_clock else ""
+            return about + format_moment(at)
         if self.timeline.alignment.unit == "samples":
             return f"sample {format_count(round(at))}"
         return f"{Axis(self.timeline, 'step').step_name} {format_count(at)}"

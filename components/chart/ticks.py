@@ -34,9 +34,9 @@ def is_dated(axis: Axis) -> bool:
 def axis_title(axis: Axis) -> str:
     if axis.kind == "step":
         return "Point number" if axis.step_name == "point" else axis.step_name.capitalize()
-    if axis.kind == "elapsed" and axis.timeline.estimated_clock:
-        whose = "" if len(axis.timeline.groups) == 1 else " for the log"
-        return f"Elapsed time, estimated{whose}"
+    if axis.kind in ("elapsed", "clock", "folded") and axis.timeline.estimated_clock:
+        alone = len(axis.timeline.alignment.placements) == 1
+        return "Elapsed time, estimated" if alone else "The training log's times are estimated"
     return TITLES.get(axis.kind, "")
 
 

@@ -104,7 +104,7 @@ class PhaseInference:
     def _unlogged_training(self, lines: PhaseLines, before: Floats) -> tuple[Floats, Flags]:
         """The seconds that training went on after its last line, for each evaluation's first line.
 
-        Also flags each evaluation's result that follows that of an earlier step or epoch.
+        Also flags each evaluation's result that follows another, which may be of an earlier step.
         """
         carry, is_eval = self._carry, lines.phase == _EVAL
         stepping = ~is_eval & ~lines.summary
@@ -121,7 +121,9 @@ class PhaseInference:
         left -= carry.change("left", left)
 
         results = is_eval & (before == _EVAL) & lines.summary & after_summary
-        trained_between = results & ((steps_on > 0) | (epochs_on > 0))
+        since_s = lines.times_s - previous(lines.times_s, self._time_s)
+        nowhere = np.isnan(steps_on) & np.isnan(epochs_on) & (since_s > 1)
+        trained_between = results & ((steps_on > 0) | (epochs_on > 0) | nowhere)
         at = np.flatnonzero(is_eval & (before != _EVAL))
         in_epoch = ~after_summary[at] & ~(steps_on[at] > 0)
         ends_epoch = in_epoch & (left[at] > 1) & (left[at] <= stride[at])
@@ -129,11 +131,11 @@ class PhaseInference:
         seconds = np.where(steps > 1, steps * gap_s[at] / stride[at], 0)
         # An epoch of unknown length may have gone on for as long as between any two lines.
         unsure = in_epoch & (left[at] < 0) & (stride[at] > 1) & (lines.epoch[at] % 1 == 0)
-        unsure &= lines.times_s[at] - previous(lines.times_s, self._time_s)[at] < 2 * gap_s[at]
+        unsure &= since_s[at] < 2 * gap_s[at]
         unlogged_s = np.zeros(len(is_eval))
         after_start = lines.begins - carry.change("begins", lines.begins.astype(float)) == 1
-        whole_epoch = after_start[at] | (after_summary[at] & (epochs_on[at] > 0))
-        unlogged_s[at] = np.where(unsure | whole_epoch | np.isnan(seconds), np.inf, seconds)
+        unknown = after_start[at] | (after_summary[at] & (epochs_on[at] > 0))
+        unlogged_s[at] = np.where(unsure | unknown | np.isnan(seconds), np.inf, seconds)
         return unlogged_s, trained_between
 
     def _after_silence(self, times_s: Floats) -> Flags:

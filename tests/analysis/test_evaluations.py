@@ -75,6 +75,10 @@ TIMED_APART = {
     "one line": each(
         lambda n: f"epoch {n} loss 0.{n} val_loss 0.{n} train time: 30.0 val time: 5.0"
     ),
+    "two ranks": each(
+        lambda n: f"epoch {n} loss 0.{n} val_loss 0.{n} train time: 30.0 val time: 5.0",
+        (1, 1, 2, 2, 3, 3),
+    ),
     "words first": each(
         lambda n: (
             f"Epoch {n} training [time: 30.00s, train loss: 0.{n}]\n"
@@ -127,7 +131,7 @@ def test_stated_durations_give_a_clock_and_bands(read, log):
     assert bands(timeline) == [[30, 35], [65, 70], [100, 105]]
     assert bands(timeline, "train") == [[0, 30], [35, 65], [70, 100]]
     assert (timeline.evaluations, marks(timeline), timeline.duration_s) == (3, [], 105)
-    assert timeline.headline.curve.at(slice(None)).tolist() == [35, 70, 105]
+    assert np.unique(timeline.headline.curve.at(slice(None))).tolist() == [35, 70, 105]
 
 
 @pytest.mark.parametrize("log", TIMED_APART.values(), ids=TIMED_APART)
@@ -244,6 +248,7 @@ NO_WIDTH = {
         f"{stamp(60 * n)} epoch {n} val loss 0.6\n{stamp(60 * n + 0.2)} epoch {n} train loss 0.5"
     ),
     "only eval lines": lambda n: f"{stamp(60 * n)} epoch {n} val loss 0.6",
+    "eval lines with no epoch": lambda n: f"{stamp(60 * n)} val loss: 0.{n}",
     "only a start": lambda n: (
         f"{stamp(60 * n - 59)} Start training\n{stamp(60 * n)} epoch {n} val loss 0.6"
     ),

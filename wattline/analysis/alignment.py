@@ -119,6 +119,7 @@ def choose_anchor(sources: Sequence[Source], offsets: Mapping[str, Offset]) -> S
         detail = CLOCK_DETAIL[parsed.info.clock]
         return (
             parsed.timed,
+            not parsed.estimated_clock,
             bool(parsed.gpus),
             source.name in referred_to,
             detail,

@@ -59,10 +59,19 @@ def evaluations(stated: StatedDurations) -> Work | None:
             work = work.take(np.append(_starts_pass(work, columns["count"].array)[1:], True))
         elif _is_running_total(work.seconds):
             continue
-        found.append(work.take(work.seconds > 0))
+        found.append(work.take((work.seconds > 0) & ~_repeats(work)))
     # A bar shows only whole seconds, so a figure is preferred.
     best = max(found, key=lambda it: (len(it.ends), it.identity.kind != "bar"), default=None)
     return best if best and len(best.ends) else None
+
+
+def _repeats(work: Work) -> Flags:
+    """The rows at which another rank states the same evaluation again."""
+    step, epoch = work.ends.step, work.ends.epoch
+    same = ~(np.isnan(step) & np.isnan(epoch))
+    for counter in (step, epoch):
+        same &= np.diff(np.nan_to_num(counter), prepend=np.nan) == 0
+    return same & (np.abs(np.diff(work.seconds, prepend=np.nan)) <= 0.05 * work.seconds)
 
 
 def _times_evaluation(identity: DurationId, stated: StatedDurations) -> bool:

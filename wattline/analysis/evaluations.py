@@ -42,7 +42,9 @@ def find_marks(metrics: Sequence["Metric"], bands: BlocksOfKind) -> EvalMarks:
         if other is not marks:
             new = other.take(~_near(other.at, marks.at, marks.at, SAME_MOMENT_S * timed))
             marks = _in_order(EvalMarks(*map(np.concatenate, zip(marks, new, strict=True))))
-    marks = marks.take(~_near(marks.at, bands.starts, bands.ends, SAME_MOMENT_S))
+    # On an estimated clock, a result lies exactly at the end of its band.
+    exact = all(metric.placement.source.parsed.estimated_clock for metric in metrics)
+    marks = marks.take(~_near(marks.at, bands.starts, bands.ends, 1e-5 if exact else SAME_MOMENT_S))
     return EvalMarks(marks.at, np.unique(marks.steps))
 
 
@@ -65,22 +67,22 @@ def _evaluations(log: Sequence["Metric"], timed: bool) -> EvalMarks:
     # Series that were logged on the same lines say the same.
     distinct = {(len(it.series), *it.series.bounds("line"), it.id.per): it for it in log}
     alike = [it for it in distinct.values() if it.series.step_key == longest.series.step_key]
-    columns = np.concatenate([_results(each, number) for number, each in enumerate(alike)], axis=1)
-    _, at, steps, epochs, series, per_batch = columns[:, np.lexsort(columns[[1, 0]])]
+    columns = np.concatenate([_results(each) for each in alike], axis=1)
+    _, at, steps, epochs, per_batch = columns[:, np.lexsort(columns[[1, 0]])]
     moved_on = (np.diff(steps) != 0) | (np.diff(epochs) != 0)
     later = (np.diff(at) > SAME_MOMENT_S) & timed & (per_batch[:-1] == 0)
-    again = (np.diff(series) == 0) & (np.diff(at) != 0)
-    return _in_order(EvalMarks(at, steps).take(np.append(moved_on | later | again, True)))
+    return _in_order(EvalMarks(at, steps).take(np.append(moved_on | later, True)))
 
 
-def _results(each: "Metric", number: int) -> Floats:
-    """Rows of line, time, step, epoch, `number` and `per_batch`, with a column for each result."""
+def _results(each: "Metric") -> Floats:
+    """A column for each result, with its line, time, step, epoch and whether it is per batch."""
     series, per_batch = each.series, each.id.per == "step"
     steps = series.keys(series.step_key)
     epochs = series.keys("epoch") if series.has("epoch") else np.zeros(len(series))
     rows = np.arange(len(series))
     if per_batch:
         rows = rows[np.append((np.diff(steps) != 0) | (np.diff(epochs) != 0), True)]
-    constants = [np.full(len(rows), value) for value in (number, per_batch)]
     lines = series.keys("line")[rows]
-    return np.array([lines, each.curve.at(rows), steps[rows], epochs[rows], *constants])
+    return np.array(
+        [lines, each.curve.at(rows), steps[rows], epochs[rows], np.full(len(rows), per_batch)]
+    )
