@@ -172,9 +172,10 @@ def _figures(summary: Summary | None) -> list[Node]:
         label = f" {summary.best_split} {spelled(summary.best_name)}"
         best = [format_value(summary.best_value), html.Span(label, className="muted")]
     no_clock = None if summary.duration_s is not None else "No file has a clock"
+    about = "about " if summary.duration_estimated else ""
     no_power = None if summary.energy_j is not None else "No timed power readings"
     return [
-        html.Td(format_duration(summary.duration_s), className="duration", title=no_clock),
+        html.Td(about + format_duration(summary.duration_s), className="duration", title=no_clock),
         html.Td(format_watt_hours(summary.energy_j), className="energy", title=no_power),
         html.Td(best, className="best"),
         html.Td(_sparkline(summary.power_w), className="spark"),
