@@ -1,11 +1,15 @@
 """The Live page shows this host's GPUs now, above a timeline of the last hour."""
 
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 
-from dash import Dash, Input, Output, dcc, html
+from dash import Dash, Input, Output, State, dcc, html, set_props
 
 from wattline.analysis.units import DASH, format_duration, format_memory, format_power
 from wattline.components.actions import ActionResult, Form, action
+from wattline.components.chart.view import Query
+from wattline.components.jobs_panel import holders, jobs_card, unseen_notice
 from wattline.components.timeline_panel import timeline_panel
 from wattline.components.widgets import (
     Node,
@@ -22,11 +26,11 @@ from wattline.components.widgets import (
     text_input,
 )
 from wattline.live.host import GpuStatus, HostStatus, LiveHost
+from wattline.live.jobs.record import HostJob
+from wattline.live.sampler import RETRY_S
 from wattline.server.access import LIVE_ID, require_owner
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError
-
-MAX_PROCESSES = 3
 
 
 def layout() -> Node:
@@ -37,16 +41,16 @@ def layout() -> Node:
             html.P(["Start it on the GPU host with ", html.Code("wattline --live"), "."]),
             html.P(["To see this page without a GPU, use ", html.Code("wattline --simulate"), "."]),
         )
-    status = host.status()
+    status, jobs = host.status(), slot("jobs", "card stack jobs")
     if not status.gpus:
-        text = status.problem or "No reading has come yet. Reload the page in a moment."
-        other = hint("Uploads, watched folders and reports work all the same.")
-        return notice("No GPU can be read", html.P(text), other)
+        waiting = slot("no-driver", "card stack", _waiting_for_driver(status))
+        return html.Div([waiting, jobs], **attrs(data_title="Live", data_refresh_s=RETRY_S))
     heading = [
         html.H1(status.hostname),
         badge("Simulated", "caution") if status.simulated else None,
     ]
     heading.append(html.Span(className="badge pulse", role="status"))
+    heading.append(html.Span(id="free-gpus", className="muted"))
     actions = [button("Keep the last minutes", data_open="keep"), slot("recording", "actions")]
     minutes = labelled("Minutes", text_input("minutes", 10, "number", min=0, required=True))
     keep = form("keep", [minutes, button("Keep as a run", "primary")], "fields")
@@ -61,6 +65,7 @@ def layout() -> Node:
             slot("host-problem", "banners"),
             slot("gpu-cards", "gpus"),
             timeline_panel(),
+            jobs,
             dialog(
                 "keep",
                 "Keep the last minutes",
@@ -77,7 +82,7 @@ def _gauge(label: str, value: float | None, limit: float | None, text: str) -> N
     return html.Div([html.Span(label, className="muted"), html.B(text), bar], className="reading")
 
 
-def _card(gpu: GpuStatus) -> Node:
+def _card(gpu: GpuStatus, running: Sequence[HostJob]) -> Node:
     title = [html.H2(f"GPU {gpu.index}"), html.Span(gpu.name, className="muted")]
     if gpu.lost:
         lost = hint("It no longer answers. Check dmesg; it may need a reset or a reboot.")
@@ -85,6 +90,8 @@ def _card(gpu: GpuStatus) -> Node:
             [html.Div([*title, badge("Lost", "alarm")], className="heading"), lost],
             className="card",
         )
+    if gpu.free:
+        title.append(badge("Free", "live"))
     if gpu.throttling:
         title.append(badge(f"Throttled: {', '.join(gpu.throttling)}", "caution"))
     power = f"{format_power(gpu.power_w)} of {format_power(gpu.power_limit_w)}"
@@ -95,28 +102,42 @@ def _card(gpu: GpuStatus) -> Node:
         html.Div(title, className="heading"),
         _gauge("Power", gpu.power_w, gpu.power_limit_w, power),
         _gauge("Memory", gpu.memory_mib, gpu.memory_total_mib, memory),
-        hint(f"Utilisation {used} · {heat} · {_processes(gpu)}"),
+        hint(f"Utilisation {used} · {heat}"),
+        holders(gpu, running),
     ]
     return html.Div(parts, className="card")
 
 
-def _processes(gpu: GpuStatus) -> str:
-    if not gpu.processes:
-        return "processes unknown" if gpu.processes is None else "no process"
-    listed = [
-        f"{process.name or 'process'} {process.pid} ({format_memory(process.memory_mib)})"
-        for process in gpu.processes[:MAX_PROCESSES]
-    ]
-    more = len(gpu.processes) - MAX_PROCESSES
-    return ", ".join(listed) + (f" and {more} more" if more > 0 else "")
-
-
-def _problem(status: HostStatus) -> Node:
+def _problems(status: HostStatus, running: Sequence[HostJob]) -> Node:
     text = status.problem
-    if status.stalled and status.sampled_at:
+    if status.stalled and status.sampled_at and status.gpus:
         age = format_duration(time.time() - status.sampled_at)
         text = f"The sampler has stalled: these readings are {age} old. {text or ''}"
-    return html.Div(text, className="banner") if text else None
+    texts = [text, unseen_notice(status.gpus, running)]
+    return [html.Div(each, className="banner") for each in texts if each]
+
+
+def _free_gpus(status: HostStatus) -> str:
+    free = [str(gpu.index) for gpu in status.gpus if gpu.free]
+    if status.stalled or not status.gpus:
+        return ""
+    return f"Free: GPU {', '.join(free)}" if free else "No GPU is free"
+
+
+def _recording_controls(status: HostStatus) -> Node:
+    if status.recording:
+        stop = action_button("stop", "Stop recording", "primary")
+        return [_run_link("Recording…", status.recording), stop]
+    return action_button("record", "Start recording", "primary") if status.gpus else None
+
+
+def _waiting_for_driver(status: HostStatus) -> Node:
+    return [
+        html.H1("No GPU can be read"),
+        html.P(status.problem or "No reading has come yet."),
+        hint("This page starts by itself when a GPU answers. The rest of Wattline works."),
+        html.Div(_recording_controls(status), className="actions"),
+    ]
 
 
 def _host() -> LiveHost:
@@ -148,22 +169,47 @@ def _keep(fields: Form) -> ActionResult:
     return ActionResult(go=current_site().url(f"runs/{run_id}"))
 
 
+@action("job-run")
+def _make_run(fields: Form) -> ActionResult:
+    run_id = _host().job_runs.make_run(fields.text("job"))
+    return ActionResult(go=current_site().url(f"runs/{run_id}"))
+
+
 def register(app: Dash) -> None:
     @app.callback(
         Output("gpu-cards", "children"),
         Output("host-problem", "children"),
+        Output("free-gpus", "children"),
         Input("drawn", "data"),
         Input("digest", "data"),
+        Input("shape", "data"),
     )
-    def fill(_drawn: object, _digest: object) -> tuple[Node, Node]:
-        status = _host().status()
-        return [_card(gpu) for gpu in status.gpus], _problem(status)
+    def fill(*_signals: object) -> tuple[Node, Node, str]:
+        status, running = _host().status(), []
+        with suppress(StoreError):  # the status names that problem
+            running = _host().jobs.running()
+        cards = [_card(gpu, running) for gpu in status.gpus]
+        return cards, _problems(status, running), _free_gpus(status)
 
     @app.callback(Output("recording", "children"), Input("shape", "data"))
     def recording(_shape: object) -> Node:
-        if run_id := _host().status().recording:
-            return [
-                _run_link("Recording…", run_id),
-                action_button("stop", "Stop recording", "primary"),
-            ]
-        return action_button("record", "Start recording", "primary")
+        return _recording_controls(_host().status())
+
+    @app.callback(
+        Output("jobs", "children"),
+        Input("shape", "data"),
+        Input("digest", "data"),
+        Input("lists", "data"),
+        State("query", "data"),
+    )
+    def jobs(_shape: object, _digest: object, _lists: object, query: str) -> Node:
+        try:
+            return jobs_card(_host(), Query(query))
+        except StoreError as error:
+            return hint(str(error))
+
+    @app.callback(Output("no-driver", "children"), Input("digest", "data"), Input("shape", "data"))
+    def wait_for_driver(*_signals: object) -> Node:
+        if (status := _host().status()).gpus:
+            set_props("address", {"data": {"path": "live", "at": time.time()}})
+        return _waiting_for_driver(status)

@@ -16,7 +16,7 @@ def pulse(run_id: str) -> Response:
     timeline = opened.timeline
     host = current_site().host if run_id == LIVE_ID else None
     outline = (
-        host.status().recording if host else opened.run,
+        host.outline() if host else opened.run,
         None if host else find_status(timeline.sources),
         list(row_titles(timeline)),
         [gpu.id for gpu in timeline.all_gpus],

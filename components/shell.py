@@ -4,7 +4,7 @@ from typing import Any
 
 from dash import ClientsideFunction, Dash, Input, Output, State, html, set_props
 
-from wattline.components import compare_page, live_page, run_page, runs_page
+from wattline.components import compare_page, live_page, run_page, runs_page, usage_page
 from wattline.components.actions import explain, toast
 from wattline.components.chart.view import Query
 from wattline.components.help import help_dialog
@@ -78,7 +78,9 @@ def _navigation(page: str, shared: bool) -> Node:
             ("Runs", "", ("", "runs")),
             ("Live", "live?x=clock&last=300", ("live",)),
             ("Compare", "compare", ("compare",)),
+            ("Usage", "usage", ("usage",)),
         )
+        if path != "usage" or site.host or page == "usage"
     ]
     brand = html.A("Wattline", href=site.url(""), className="brand")
     sign_out = html.Form(
@@ -100,6 +102,8 @@ def _page(page: str, rest: str, query: str) -> Node:
         return run_page.layout(rest, query, editable=True)
     if page == "compare":
         return compare_page.layout(list(Query(query).texts("run")), query, editable=True)
+    if page == "usage":
+        return usage_page.layout(query)
     return live_page.layout() if page == "live" else runs_page.layout(query)
 
 

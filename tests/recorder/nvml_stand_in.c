@@ -10,6 +10,10 @@
  *   power.I, limit.I   milliwatts
  *   reset.I            Unix time in ms at which the energy counter was zero
  *   mig.I              1 if the GPU is in MIG mode
+ *   processes.I        how many processes GPU I lists. Set to 0, the GPU also reads as idle.
+ *   pid.I.N            the pid of its Nth process, from 0
+ *   activity.I.N       that process's share of the GPU's time, in %
+ *   utilization.I      percent
  *   model.I            a number in the GPU's name
  *
  * Without NVML_STAND_IN there are 8 healthy GPUs and no file is read.
@@ -31,6 +35,7 @@ typedef struct { unsigned version; u64 total, reserved, free, used; } memory_v2;
 typedef struct { unsigned gpu, memory; } utilization;
 typedef struct { unsigned version, sensor; int temperature; } temperature_v1;
 typedef struct { unsigned pid; u64 used; unsigned gpu_instance, compute_instance; } process;
+typedef struct { unsigned pid; u64 time; unsigned sm, memory, encoder, decoder; } process_sample;
 
 static long long setting(const char *pattern, int gpu, const char *what, long long fallback) {
     const char *folder = getenv("NVML_STAND_IN");
@@ -131,7 +136,8 @@ int nvmlDeviceGetMemoryInfo(void *device, memory_v1 *memory) {
 
 int nvmlDeviceGetUtilizationRates(void *device, utilization *rates) {
     ENTER("utilization");
-    *rates = (utilization){87, 40};
+    int usual = setting("processes.%d", gpu, "", 1) ? 87 : 0;
+    *rates = (utilization){setting("utilization.%d", gpu, "", usual), 40};
     return SUCCESS;
 }
 
@@ -183,16 +189,34 @@ int nvmlDeviceGetCurrentClocksEventReasons(void *device, u64 *reasons) {
     return SUCCESS;
 }
 
-/* GPU 0 has two processes, the second with unknown memory and no name. */
+static long long process_setting(const char *pattern, int gpu, unsigned number, long long fallback) {
+    char text[16];
+    snprintf(text, sizeof text, "%u", number);
+    return setting(pattern, gpu, text, fallback);
+}
+
+static unsigned process_count(int gpu) { return setting("processes.%d", gpu, "", gpu ? 0 : 2); }
+static unsigned pid_of(int gpu, unsigned n) { return process_setting("pid.%d.%s", gpu, n, 4242 + n); }
+
+int nvmlDeviceGetProcessUtilization(void *device, process_sample *list, unsigned *count, u64 since) {
+    ENTER("activity");
+    if (process_setting("activity.%d.%s", gpu, 0, -1) < 0) return NOT_FOUND;
+    unsigned room = *count;
+    *count = process_count(gpu);
+    if (!list || room < *count) return INSUFFICIENT_SIZE;
+    for (unsigned n = 0; n < *count; n++)
+        list[n] = (process_sample){pid_of(gpu, n), since, process_setting("activity.%d.%s", gpu, n, 0)};
+    return SUCCESS;
+}
+
+/* By default GPU 0 has two processes, the second with unknown memory and no name. */
 int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, process *list) {
     ENTER("processes");
     unsigned room = *count;
-    *count = gpu == 0 ? 2 : 0;
+    *count = process_count(gpu);
     if (room < *count) return INSUFFICIENT_SIZE;
-    if (*count) {
-        list[0] = (process){4242, 1024 * MIB, ~0U, ~0U};
-        list[1] = (process){4243, ~0ULL, ~0U, ~0U};
-    }
+    for (unsigned n = 0; n < *count; n++)
+        list[n] = (process){pid_of(gpu, n), n == 1 ? ~0ULL : 1024 * MIB, ~0U, ~0U};
     return SUCCESS;
 }
 

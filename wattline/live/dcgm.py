@@ -64,7 +64,7 @@ def tables(pieces: Iterable[PrometheusSeries], utc_offset_s: float) -> Iterator[
         # A replacement card in the same slot gets a name of its own.
         index = f"{gpu.index} ({gpu.uuid})" if (gpu.host, gpu.index) in taken else gpu.index
         taken.add((gpu.host, gpu.index))
-        table["time"] = _stamps(table.index.to_numpy(), utc_offset_s)
+        table["time"] = iso_stamps(table.index.to_numpy(), utc_offset_s)
         table["host"], table["gpu"] = _one_line(gpu.host), _one_line(index)
         table["uuid"] = pd.Series({table.index[0]: _one_line(gpu.uuid)})
         table["name"] = pd.Series({table.index[0]: _one_line(gpu.name) + " (MIG)" * sliced})
@@ -116,7 +116,7 @@ def _after_gaps(times_ms: Ints) -> NDArray[np.bool_]:
     ).to_numpy()
 
 
-def _stamps(times_ms: Ints, utc_offset_s: float) -> NDArray[np.str_]:
+def iso_stamps(times_ms: Ints, utc_offset_s: float) -> NDArray[np.str_]:
     zone = datetime(2000, 1, 1, tzinfo=timezone(timedelta(seconds=utc_offset_s))).isoformat()[19:]
     wall = (times_ms + round(utc_offset_s * 1000)).astype("datetime64[ms]")
     return np.char.add(np.datetime_as_string(wall), zone)

@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -38,7 +38,9 @@ class ReadingsExcerpt:
         self._segment_s = -math.inf
         self._offset = 0
 
-    def read(self, since_s: float, until_s: float = math.inf) -> bytes:
+    def read(
+        self, since_s: float, until_s: float = math.inf, gpus: Collection[int] | None = None
+    ) -> bytes:
         """Returns rows without a header. A row that follows skipped rows is marked `after_gap`."""
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
@@ -48,7 +50,8 @@ class ReadingsExcerpt:
             carried = self._carried.setdefault(gpu, {})
             carried |= {column: row[column] for column in RARELY_WRITTEN if row[column]}
             copied_s = self._copied_s.get(gpu)
-            if time_s >= since_s and (copied_s is None or time_s > copied_s):
+            wanted = gpus is None or int(gpu) in gpus
+            if wanted and time_s >= since_s and (copied_s is None or time_s > copied_s):
                 if copied_s not in (None, self._seen_s.get(gpu)):
                     row[AFTER_GAP] = "1"
                 for column, value in self._carried.pop(gpu).items():
@@ -90,11 +93,13 @@ class ReadingsCopier:
         self._run_id, self._path = run_id, path
         self._state: tuple[ReadingsExcerpt, int] | None = None
 
-    def copy(self, since_s: float, until_s: float = math.inf) -> None:
+    def copy(
+        self, since_s: float, until_s: float = math.inf, gpus: Collection[int] | None = None
+    ) -> None:
         # After a failure the state is gone, so that the next call starts from the file.
         state, self._state = self._state, None
         excerpt, size, prefix = (*state, b"") if state else self._resume()
-        if rows := excerpt.read(since_s, until_s):
+        if rows := excerpt.read(since_s, until_s, gpus):
             size = self._runs.append(self._run_id, self._path, size, prefix + rows, durable=False)
         if rows or not prefix:
             self._state = excerpt, size

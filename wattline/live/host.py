@@ -2,6 +2,7 @@
 
 import socket
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -13,6 +14,13 @@ from pydantic import TypeAdapter
 
 from wattline.live.background import Repeater
 from wattline.live.excerpt import ReadingsCopier, ReadingsExcerpt
+from wattline.live.jobs.history import ReadingHistory
+from wattline.live.jobs.job_runs import JobRuns
+from wattline.live.jobs.keeper import JobKeeper
+from wattline.live.jobs.processes import HostProcesses
+from wattline.live.jobs.record import SIMULATED_SUFFIX, JobRecord
+from wattline.live.jobs.simulated import SimulatedLab
+from wattline.live.notifications import RunNotifications
 from wattline.live.recording import FILE_NAME, HostRecording
 from wattline.live.rolling import RollingRun
 from wattline.live.sampler import Sampler
@@ -26,7 +34,6 @@ from wattline.store.library import Library, OpenedRun
 __all__ = ["GpuStatus", "HostStatus", "LiveHost"]
 
 TAKE_OVER_S = 0.5
-RETRY_S = 30.0  # before looking again for a driver
 EXTEND_EVERY_S = 0.2
 STALL_S = 3.0
 START_WAIT_S = 3.0
@@ -35,18 +42,29 @@ _STATUS = TypeAdapter(HostStatus)
 
 
 class LiveHost:
-    def __init__(self, library: Library, simulate: bool = False, sample_ms: int = 100) -> None:
+    def __init__(
+        self,
+        library: Library,
+        simulate: bool = False,
+        sample_ms: int = 100,
+        notifications: RunNotifications | None = None,
+    ) -> None:
         self._interval_s = sample_ms / 1000
         check_interval(self._interval_s)
         self._runs = library.runs
         self._initial_status = HostStatus(socket.gethostname(), simulate)
         self._title = self._initial_status.hostname + (" (simulated)" if simulate else "")
         # Simulated readings never share a file with real ones.
-        key = self._initial_status.hostname + ("+simulated" if simulate else "")
+        key = self._initial_status.hostname + (SIMULATED_SUFFIX if simulate else "")
         cache, state = (library.data_dir / part / "live" / key for part in ("cache", "state"))
         state.mkdir(parents=True, exist_ok=True)
         self._rolling = RollingRun(cache, f"Live: {self._title}")
         self._recording = HostRecording(state, self._rolling, library.runs)
+        self._state, self._notifications = state, notifications
+        self.jobs, self.history = JobRecord(state), ReadingHistory(state)
+        self.job_runs = JobRuns(state, self._rolling, library.runs)
+        self._keeper: JobKeeper | None = None  # only in the process that samples
+        self._keeping = threading.Lock()
         self._status_path = cache / "status.json"
         self._sampler_lock = FileLock(state / "sampler.lock", blocking=False)
         self._own_status: HostStatus | None = None  # only in the process that samples
@@ -78,6 +96,13 @@ class LiveHost:
         silent_s = time.time() - status.sampled_at if status.sampled_at else 0.0
         stalled = silent_s > STALL_S + self._interval_s
         return replace(status, stalled=stalled, recording=self._recording.run_id)
+
+    def outline(self) -> object:
+        """Returns a value that changes when the Live page's notices, buttons or jobs do."""
+        status, jobs = self.status(), []
+        with suppress(StoreError):  # the status names that problem
+            jobs = [(job.id, job.gpus, job.run) for job in self.jobs.running() + self.jobs.ended(1)]
+        return status.recording, status.problem, status.stalled, jobs
 
     def start_recording(self) -> str:
         """Returns the id of the recording's run, which is new unless one is already under way."""
@@ -114,21 +139,35 @@ class LiveHost:
     def _sample(self) -> None:
         stopping = self._sampling.stopping
         with suppress(Timeout), self._sampler_lock:
+            lab = SimulatedLab() if self._initial_status.simulated else None
+            keeper = JobKeeper(
+                self._state, lab or HostProcesses(), self.job_runs, self._notifications
+            )
+            with suppress(OSError, StoreError):  # the sampler and the keeper report a failing disk
+                self._rolling.advance(time.time())
+                if lab and not self.jobs.usage():
+                    keeper.waiting.extend(lab.past())
+            self._keeper = keeper
             try:
-                while not stopping.is_set():
-                    with suppress(OSError):  # the sampler reports a disk that fails
-                        self._rolling.advance(time.time())
-                    sampler = Sampler(self._rolling, self._initial_status, self._publish)
-                    sampler.run(stopping, self._interval_s)
-                    stopping.wait(RETRY_S)
+                sampler = Sampler(
+                    self._rolling, self._initial_status, self._publish, keeper.waiting.append, lab
+                )
+                sampler.run(stopping, self._interval_s)
             finally:
-                self._own_status = None
+                with self._keeping:
+                    self._own_status = self._keeper = None
+                    keeper.update(final=True)
 
     def _extend(self) -> None:
         if self._own_status:
             self._recording.extend()
+        with self._keeping:
+            if self._keeper:
+                self._keeper.update()
 
     def _publish(self, status: HostStatus) -> None:
+        if (keeper := self._keeper) and not status.problem:
+            status = replace(status, problem=keeper.problem)
         with suppress(OSError):  # the other processes then see a stall
             write_atomically(self._status_path, _STATUS.dump_json(status), durable=False)
         self._own_status = status

@@ -85,15 +85,13 @@ class RollingWriter:
 
     def write(self, readings: Sequence[GpuReading], last_batch: Sequence[GpuReading]) -> None:
         """Appends `readings`. A new segment repeats their `last_batch`, so no time is lost."""
-        if self._current is None:
+        # Checked before writing, which would bring back a deleted file outside the run.
+        if self._current is None or not self._current[0].path.exists():
             self._begin(readings)
             return
         segment, writer = self._current
         writer.write(readings)
         writer.flush()
-        if not segment.path.exists():
-            self._begin(readings)
-            return
         if (size := segment.path.stat().st_size) > self._size:
             self._size, self.problem = size, None
         if last_batch and not self.problem and last_batch[0].time_s - segment.start_s >= SEGMENT_S:

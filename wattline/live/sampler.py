@@ -2,40 +2,45 @@
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 
+from wattline.live.jobs.intervals import GpuInterval, PowerIntegrator
+from wattline.live.jobs.simulated import SimulatedLab
 from wattline.live.rolling import RollingRun, RollingWriter
 from wattline.live.status import GpuStatus, HostStatus, gpu_status
-from wattline.recorder.gpus import GpuDevice, GpuError, GpuProcess, GpuReading, GpuSource
+from wattline.recorder.gpus import GpuDevice, GpuError, GpuProcess, GpuReading
 from wattline.recorder.nvml import NvmlSource
-from wattline.recorder.sampling import sample
-from wattline.recorder.simulated import SimulatedSource
+from wattline.recorder.sampling import MIN_GAP_S, sample
 from wattline.store.errors import StoreError
 
-WRITE_EVERY_S = 0.15
+WRITE_EVERY_S = 0.25
+RETRY_S = 3.0  # before looking again for a driver that is missing or gives nothing
+REOPEN_S = 30.0  # before looking again for a lost GPU, while others work
+NOTICE_S = 60.0  # how long a passing event is shown
 
 
-class _StatusKeepingSource:
-    """A source that keeps each GPU's status from its full readings."""
+class _ProcessListingSource:
+    """Wraps a source, and notes each GPU's processes and status with every full reading."""
 
-    def __init__(self, source: GpuSource) -> None:
+    def __init__(self, source: NvmlSource | SimulatedLab) -> None:
         self._source = source
-        self.statuses: dict[int, GpuStatus] = {}
-
-    @property
-    def gpus(self) -> Sequence[GpuDevice]:
-        return self._source.gpus
-
-    @property
-    def any_lost(self) -> bool:
-        return any(status.lost for status in self.statuses.values())
+        self.gpus = source.gpus
+        unreachable = source.unreachable if isinstance(source, NvmlSource) else []
+        self.statuses = {index: GpuStatus(index, None, None, lost=True) for index in unreachable}
+        self.listed: dict[int, tuple[tuple[int, ...] | None, dict[int, float]]] = {}
 
     def read(self, gpu: GpuDevice, full: bool) -> GpuReading | None:
         reading = self._source.read(gpu, full)
         if full:
-            self.statuses[gpu.index] = gpu_status(gpu, reading, self.processes(gpu))
+            processes = self.processes(gpu)
+            self.statuses[gpu.index] = gpu_status(gpu, reading, processes)
+            pids = None if processes is None else tuple(dict.fromkeys(p.pid for p in processes))
+            several = pids and len(pids) > 1
+            activity = self._source.activity(gpu, time.time() - 2) if several else {}
+            self.listed[gpu.index] = pids, activity
         return reading
 
     def processes(self, gpu: GpuDevice) -> list[GpuProcess] | None:
@@ -47,59 +52,104 @@ class _StatusKeepingSource:
 
 class Sampler:
     def __init__(
-        self, rolling: RollingRun, initial_status: HostStatus, publish: Callable[[HostStatus], None]
+        self,
+        rolling: RollingRun,
+        initial_status: HostStatus,
+        publish: Callable[[HostStatus], None],
+        on_intervals: Callable[[Sequence[GpuInterval]], None],
+        lab: SimulatedLab | None = None,
     ) -> None:
         self._writer = RollingWriter(rolling)
-        self._status = initial_status
-        self._publish = publish
-        self._notice: str | None = None
-        self._lost_notice: str | None = None
+        self._status, self._lab = initial_status, lab
+        self._publish, self._on_intervals = publish, on_intervals
+        self._notices: dict[str, float] = {}  # each with when it was first given
+        self._written_at: dict[int, float] = {}  # of each GPU's last stored reading
+        self._integrators: dict[int, PowerIntegrator] = defaultdict(PowerIntegrator)
 
     def run(self, stop: threading.Event, interval_s: float) -> None:
-        """Samples until `stop` is set. Returns at once if no GPU can be read."""
-        try:
-            source = SimulatedSource() if self._status.simulated else NvmlSource(self._notify)
-        except GpuError as error:
-            self._publish(replace(self._status, problem=str(error)))
-            return
+        """Samples until `stop` is set. After trouble the driver is opened again."""
+        while not stop.is_set():
+            try:
+                source = self._lab or NvmlSource(self._notify)
+            except GpuError as error:
+                self._publish(replace(self._status, problem=str(error), gpus=[]))
+                stop.wait(RETRY_S)
+            else:
+                with closing(_ProcessListingSource(source)) as listing:
+                    self._sample(listing, stop, interval_s)
+
+    def _sample(
+        self, source: _ProcessListingSource, stop: threading.Event, interval_s: float
+    ) -> None:
         pending: list[GpuReading] = []
-        written: set[int] = set()
-        due_s = 0.0
-        with closing(_StatusKeepingSource(source)) as observed:
-            for batch in sample(observed, stop, interval_s):
-                for reading in batch:
-                    # Nothing is known of the time since an earlier sampler stopped.
-                    reading.after_gap |= reading.gpu.index not in written
-                pending += batch
-                if time.monotonic() >= due_s or stop.is_set():
-                    due_s = time.monotonic() + WRITE_EVERY_S
-                    failure = self._write(pending, batch)
-                    written = set() if failure else written | {r.gpu.index for r in pending}
-                    self._report(observed, batch, failure or self._writer.problem)
-                    pending = []
+        unread = {gpu.index for gpu in source.gpus}
+        due_s, healthy_s = 0.0, time.monotonic()
+        for batch in sample(source, stop, interval_s):
+            for reading in batch:
+                if (index := reading.gpu.index) in unread:
+                    unread.discard(index)
+                    pause_s = reading.time_s - self._written_at.get(index, 0.0)
+                    reading.after_gap = pause_s > MIN_GAP_S + interval_s
+            intervals = self._integrate(source, batch)
+            pending += batch
+            if intervals or time.monotonic() >= due_s or stop.is_set():
+                due_s = time.monotonic() + WRITE_EVERY_S
+                if failure := self._write(pending, batch):
+                    unread, self._written_at = {gpu.index for gpu in source.gpus}, {}
+                self._report(source, batch, failure or self._writer.problem)
+                pending = []
+                if intervals:  # only now, so that a job's run finds these readings stored
+                    self._on_intervals(intervals)
+                if not any(status.lost for status in source.statuses.values()):
+                    healthy_s = time.monotonic()
+                elif time.monotonic() - healthy_s > (REOPEN_S if batch else RETRY_S):
+                    return
+
+    def _integrate(
+        self, source: _ProcessListingSource, batch: list[GpuReading]
+    ) -> list[GpuInterval]:
+        intervals = []
+        for reading in batch:
+            integrator = self._integrators[reading.gpu.index]
+            integrator.add(reading)
+            if listed := source.listed.get(reading.gpu.index):
+                intervals.append(integrator.close(reading, *listed))
+        source.listed.clear()
+        return [interval for interval in intervals if interval]
 
     def _notify(self, sentence: str) -> None:
-        self._notice = sentence
+        if " is lost" not in sentence:  # `_report` names lost GPUs for as long as they are lost
+            self._notices.setdefault(sentence, time.monotonic())
 
     def _write(self, readings: list[GpuReading], batch: list[GpuReading]) -> str | None:
         try:
             self._writer.write(readings, batch)
         except (OSError, StoreError) as error:
             return f"The readings cannot be saved ({error}). Check the disk of the data folder."
+        self._written_at |= {reading.gpu.index: reading.time_s for reading in batch}
         return None
 
     def _report(
-        self, observed: _StatusKeepingSource, batch: list[GpuReading], failure: str | None
+        self, source: _ProcessListingSource, batch: list[GpuReading], failure: str | None
     ) -> None:
-        if not observed.any_lost:
-            self._lost_notice = None
-        elif self._lost_notice is None:  # what was said of it holds for as long as it is lost
-            self._lost_notice, self._notice = self._notice, None
         power_w = {reading.gpu.index: reading.power_w for reading in batch}
+        gpus = [replace(gpu, power_w=power_w.get(i)) for i, gpu in sorted(source.statuses.items())]
+        recent = [text for text, at in self._notices.items() if at > time.monotonic() - NOTICE_S]
+        lost = _describe_lost([gpu.index for gpu in gpus if gpu.lost])
         self._status = replace(
             self._status,
-            problem=failure or self._lost_notice or self._notice,
+            problem=" ".join(filter(None, [failure, *([lost] if lost else recent)])) or None,
             sampled_at=batch[0].time_s if batch else self._status.sampled_at,
-            gpus=[replace(gpu, power_w=power_w.get(i)) for i, gpu in observed.statuses.items()],
+            gpus=gpus,
         )
         self._publish(self._status)
+        if lost:  # what a lost GPU's readings gave rise to is no news once it is back
+            self._notices.clear()
+
+
+def _describe_lost(indices: list[int]) -> str | None:
+    if not indices:
+        return None
+    *first, last = map(str, indices)
+    named = f"GPUs {', '.join(first)} and {last} are" if first else f"GPU {last} is"
+    return f"{named} lost to the driver. Look for Xid errors in dmesg, then reset or reboot."

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from wattline.recorder.alarms import HELD_MEMORY_MIB, IDLE_UTILIZATION_PCT
 from wattline.recorder.gpus import GpuDevice, GpuProcess, GpuReading
 
 # NVML's clock event reasons, without those that hold nothing back, such as being idle.
@@ -27,6 +28,11 @@ class GpuStatus:
     throttling: list[str] | None = None
     lost: bool = False
     processes: list[GpuProcess] | None = None
+    busy: bool = False
+
+    @property
+    def free(self) -> bool:
+        return self.processes == [] and not self.busy
 
 
 @dataclass(frozen=True)
@@ -59,4 +65,11 @@ def gpu_status(
         full.temperature_c,
         None if mask is None else [word for bits, word in THROTTLE_REASONS.items() if mask & bits],
         processes=processes,
+        busy=is_busy(full),
     )
+
+
+def is_busy(full: GpuReading) -> bool:
+    """Says whether a GPU is plainly computing. In a container its process list can be empty."""
+    held = (full.memory_mib or 0) >= 2 * HELD_MEMORY_MIB
+    return held and (full.utilization_pct or 0) >= 2 * IDLE_UTILIZATION_PCT

@@ -40,6 +40,7 @@ class NvmlSource:
         self._notified: set[str] = set()
         self._handles: dict[int, Any] = {}
         self._counters_j: dict[int, float] = {}
+        self.unreachable: list[int] = []  # GPUs that were already lost or broken at the start
         try:
             pynvml.nvmlInit()
         except pynvml.NVMLError as error:
@@ -64,6 +65,14 @@ class NvmlSource:
         return [
             GpuProcess(one.pid, _process_name(one.pid), _mib(one.usedGpuMemory)) for one in found
         ]
+
+    def activity(self, gpu: GpuDevice, since_s: float) -> dict[int, float]:
+        """Return each process's latest share of the GPU's time, in %, if the driver has it."""
+        since_us = int(since_s * 1e6)
+        samples = self._query(
+            gpu.index, lambda handle: pynvml.nvmlDeviceGetProcessUtilization(handle, since_us)
+        )
+        return {one.pid: one.smUtil for one in sorted(samples or [], key=lambda s: s.timeStamp)}
 
     def close(self) -> None:
         with suppress(pynvml.NVMLError):
@@ -132,9 +141,17 @@ class NvmlSource:
 
     def _choose(self, environment: Mapping[str, str]) -> list[GpuDevice]:
         try:
-            slots = [self._open(index) for index in range(pynvml.nvmlDeviceGetCount())]
+            count = pynvml.nvmlDeviceGetCount()
         except pynvml.NVMLError as error:
             raise GpuError(_remedy(error)) from error
+        slots: list[GpuDevice | None] = []
+        for nvml_index in range(count):
+            # NVML counts a GPU that this user may not open. nvidia-smi and CUDA give it no number.
+            with suppress(pynvml.NVMLError_NoPermission):
+                slots.append(self._open(nvml_index, len(slots)))
+        if count and not slots:
+            raise GpuError(_STARTUP_REMEDIES[pynvml.NVML_ERROR_NO_PERMISSION])
+        self.unreachable = [index for index, gpu in enumerate(slots) if gpu is None]
         gpus = [gpu for gpu in slots if gpu]
         if not gpus:
             raise GpuError("The NVIDIA driver offers no GPU. Check what nvidia-smi shows.")
@@ -161,9 +178,11 @@ class NvmlSource:
             )
         return visible
 
-    def _open(self, index: int) -> GpuDevice | None:
+    def _open(self, nvml_index: int, index: int) -> GpuDevice | None:
         try:
-            self._handles[index] = pynvml.nvmlDeviceGetHandleByIndex(index)
+            self._handles[index] = pynvml.nvmlDeviceGetHandleByIndex(nvml_index)
+        except pynvml.NVMLError_NoPermission:
+            raise
         except pynvml.NVMLError_GpuIsLost:
             self._notify_once(_lost_message(index))
             return None

@@ -4,7 +4,7 @@ import mimetypes
 
 from flask import Flask
 
-from wattline.server import api, failures, guard, responses, sending
+from wattline.server import api, failures, guard, jobs_api, responses, sending
 from wattline.server.site import Site
 
 
@@ -17,4 +17,5 @@ def install(app: Flask, site: Site) -> None:
     for part in (guard, responses, failures):
         part.install(app)
     app.register_blueprint(api.routes)
+    app.register_blueprint(jobs_api.routes)
     app.register_blueprint(sending.routes)

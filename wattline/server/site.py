@@ -53,7 +53,9 @@ class Site:
         self.notifications = self._open_notifications() if settings.notify else None
         self.host: LiveHost | None = None
         if settings.live or settings.simulate:
-            self.host = LiveHost(self.library, settings.simulate, settings.sample_ms)
+            self.host = LiveHost(
+                self.library, settings.simulate, settings.sample_ms, self.notifications
+            )
         self._services: list[Repeater | LiveHost | Watcher | RunNotifications] = [
             Repeater("tidying", self.tidy, TIDY_EVERY_S),
             Repeater("cache trimming", self.library.trim, TRIM_EVERY_S),

@@ -1,0 +1,58 @@
+"""`wattline usage`: prints who used the GPUs that `wattline --live` has sampled."""
+
+import json
+from pathlib import Path
+
+import click
+
+from wattline.cli.options import PATH, option
+from wattline.cli.running import heavy_imports, plain_errors
+from wattline.server.settings import default_data_dir
+
+
+@click.command()
+@click.option("--month", metavar="YYYY-MM", help="Print only this month.")
+@click.option("--by", type=click.Choice(["user", "gpu"]), default="user", help="What a row is.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@option("--data-dir", type=PATH, help="The server's data folder. [default: the user's]")
+@option("--simulate", is_flag=True, help="Print the simulated usage, not the real one.")
+def usage(
+    month: str | None, by: str, as_json: bool, as_csv: bool, data_dir: Path | None, simulate: bool
+) -> None:
+    """Print GPU-hours, kWh, cost and time held idle, month by month."""
+    if as_json and as_csv:
+        raise click.UsageError("Give either --json or --csv.")
+    with heavy_imports():
+        from rich.console import Console
+        from rich.table import Column, Table
+        from rich.text import Text
+
+        from wattline.live.usage import ESTIMATE_NOTE, HEADINGS, Usage
+
+    data_dir = data_dir or default_data_dir()
+    with plain_errors():
+        found = Usage(data_dir, by, simulate)
+        rows = found.rows(month)
+    if not found.months:
+        raise click.ClickException(
+            f"{data_dir} has no record of usage that you can read. `wattline --live` keeps one; "
+            "give that server's --data-dir, and run this as its user."
+        )
+    if as_json:
+        click.echo(json.dumps(found.as_json(month), indent=2))
+    elif as_csv:
+        click.echo(found.as_csv(month), nl=False)
+    elif not rows:
+        click.echo(f"Nothing was recorded in {month}. The record has {', '.join(found.months)}.")
+    else:
+        figures = [Column(heading, justify="right") for heading in HEADINGS]
+        title = "Simulated usage" if simulate else None
+        table = Table("Month", "User" if by == "user" else "GPU", *figures, title=title, box=None)
+        for each in [month] if month else found.months:
+            for row in [*found.rows(each), found.total(each)]:
+                cells = map(Text, [each, row.label, *row.cells(found.tariff.currency)])
+                table.add_row(*cells, style="bold" if row.kind == "total" else None)
+        Console().print(table)
+        if any(row.estimated_kwh for row in rows):
+            click.echo(ESTIMATE_NOTE)

@@ -1,0 +1,62 @@
+"""Sums up each GPU's readings about once a second, for the record of jobs."""
+
+import math
+from dataclasses import dataclass, field
+
+from wattline.recorder.gpus import GpuDevice, GpuReading
+
+
+@dataclass(frozen=True)
+class GpuInterval:
+    """What one GPU did between two full readings."""
+
+    start_s: float
+    last: GpuReading  # the full reading that ends it
+    energy_j: float | None
+    peak_w: float | None
+    pids: tuple[int, ...] | None  # None if the driver lists no processes for this GPU
+    activity: dict[int, float] = field(default_factory=dict)  # by pid, in %; for a shared GPU
+
+    @property
+    def gpu(self) -> GpuDevice:
+        return self.last.gpu
+
+    @property
+    def end_s(self) -> float:
+        return self.last.time_s
+
+    @property
+    def seconds(self) -> float:
+        return self.end_s - self.start_s
+
+
+class PowerIntegrator:
+    """Integrates one GPU's power as the run page does: by trapezoids, and never across a hole."""
+
+    def __init__(self) -> None:
+        self._previous: GpuReading | None = None  # the last one that had power
+        self._start_s: float | None = None
+        self._energy_j, self._peak_w = 0.0, -math.inf
+
+    def add(self, reading: GpuReading) -> None:
+        previous = self._previous
+        if reading.after_gap or (previous and reading.time_s < previous.time_s):
+            self._previous = previous = self._start_s = None
+        if reading.power_w is None:
+            return
+        if previous and previous.power_w is not None:
+            mean_w = (previous.power_w + reading.power_w) / 2
+            self._energy_j += mean_w * (reading.time_s - previous.time_s)
+            self._peak_w = max(self._peak_w, previous.power_w, reading.power_w)
+        self._previous = reading
+
+    def close(
+        self, full: GpuReading, pids: tuple[int, ...] | None, activity: dict[int, float]
+    ) -> GpuInterval | None:
+        """Ends an interval at a reading that was just added. The first call only starts one."""
+        start_s, energy_j, peak_w = self._start_s, self._energy_j, self._peak_w
+        self._start_s, self._energy_j, self._peak_w = full.time_s, 0.0, -math.inf
+        if start_s is None or start_s >= full.time_s:
+            return None
+        power = (energy_j, peak_w) if peak_w >= 0 else (None, None)
+        return GpuInterval(start_s, full, *power, pids, activity)

@@ -1,0 +1,134 @@
+"""Puts a job's readings, its start and its end into a run, and goes on while the job does."""
+
+import logging
+import socket
+import time
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from filelock import FileLock
+
+from wattline.live.excerpt import ReadingsCopier
+from wattline.live.jobs.history import KEEP_S, ReadingHistory
+from wattline.live.jobs.record import HostJob, JobLink, JobRecord
+from wattline.live.rolling import SEGMENT_S, RollingRun
+from wattline.recorder.gpu_csv import HEADER
+from wattline.recorder.job_file import ALIVE_INTERVAL_S, job_line
+from wattline.store.errors import NotFoundError, OffsetError, StoreError
+from wattline.store.incoming import free_name
+from wattline.store.runs import RunStore
+
+GPU_FILE, JOB_FILE = "job-gpus.csv", "job.jsonl"
+
+
+class JobRuns:
+    """Any process may call any method. A run gets its job's GPUs and time, and no command."""
+
+    def __init__(self, folder: Path, rolling: RollingRun, runs: RunStore) -> None:
+        self._record, self._history = JobRecord(folder), ReadingHistory(folder)
+        self._rolling, self._runs = rolling, runs
+        self._lock = FileLock(folder / "job-runs.lock")
+        self._copiers: dict[JobLink, ReadingsCopier] = {}
+        self._stated: dict[JobLink, tuple[list[int], float]] = {}  # shared GPUs, and sign of life
+        self._host = socket.gethostname()
+
+    def run_of(self, job: HostJob) -> str | None:
+        """Returns the id of the job's run, unless that was deleted."""
+        with suppress(StoreError):
+            return self._runs.get(job.run).id if job.run else None
+        return None
+
+    def make_run(self, job_id: str) -> str:
+        """Returns the id of the job's run. Two people who ask get the same one."""
+        with self._lock:
+            if (job := self._record.get(job_id)) is None:
+                raise NotFoundError("There is no such job.")
+            if run_id := self.run_of(job):
+                return run_id
+            if job.seen_at <= self._history.oldest_s():
+                raise StoreError(
+                    f"This job's readings are gone. They are kept up to {KEEP_S // 86_400} days."
+                )
+            name = f"{job.title}, {datetime.fromtimestamp(job.started_at):%Y-%m-%d %H:%M}"
+            run_id = self._runs.create(name, {}).id
+            self._extend(self.link(job, run_id), job)
+            return run_id
+
+    def link(self, job: HostJob, run_id: str) -> JobLink:
+        """Has the job's files added to a run, beside those of any earlier attempt."""
+        with self._lock:
+            links = [link for link in self._record.open_links() if link.run == run_id]
+            taken = [file.path for file in self._runs.get(run_id).files]
+            taken += [path for link in links for path in (link.gpu_path, link.job_path)]
+            link = JobLink(job.id, run_id, free_name(GPU_FILE, taken), free_name(JOB_FILE, taken))
+            self._record.add_link(link)
+            return link
+
+    def extend(self, running: dict[str, HostJob], links: list[JobLink]) -> None:
+        """Copies what is new. `running` holds jobs by id, fresher than the record has them."""
+        for link in links:
+            with self._lock:
+                try:
+                    if job := running.get(link.job) or self._record.get(link.job):
+                        self._extend(link, job)
+                except OffsetError:  # another process copied some; the next call resumes
+                    continue
+                except StoreError as error:
+                    if not isinstance(error, NotFoundError):
+                        logging.getLogger("wattline").warning("A job's run ends here: %s", error)
+                    self._finish(link)
+
+    def _extend(self, link: JobLink, job: HostJob) -> None:
+        run = self._runs.get(link.run)
+        files = {file.path: file for file in run.files}
+        sizes = self._runs.sizes(run)
+        if (file := files.get(link.gpu_path)) is None or (file.growing and not file.removed_at):
+            self._copy_readings(link, job, is_new=not sizes.get(link.gpu_path))
+        if (file := files.get(link.job_path)) is None or (file.growing and not file.removed_at):
+            size = sizes.get(link.job_path, 0)
+            if lines := self._job_lines(link, job, is_new=not size):
+                self._runs.append(link.run, link.job_path, size, lines, durable=False)
+        if job.ended_at is not None:
+            self._finish(link)
+
+    def _copy_readings(self, link: JobLink, job: HostJob, is_new: bool) -> None:
+        if is_new:
+            # The oldest segment may be dropped at any moment, so the history covers it.
+            starts_s = [segment.start_s for segment in self._rolling.segments()]
+            fresh = starts_s and starts_s[0] > time.time() - 2 * SEGMENT_S
+            recent_s = next(iter(starts_s if fresh else starts_s[1:]), job.seen_at)
+            if job.started_at < recent_s:
+                end_s = min(recent_s, job.seen_at)
+                rows = self._history.csv_rows(self._host, job.gpus, job.started_at, end_s)
+                self._runs.append(link.run, link.gpu_path, 0, HEADER + b"".join(rows))
+                self._copiers.pop(link, None)
+        if link not in self._copiers:
+            self._copiers[link] = ReadingsCopier(self._rolling, self._runs, link.run, link.gpu_path)
+        edge_s = 0.001  # the file's stamps are rounded
+        self._copiers[link].copy(job.started_at - edge_s, job.seen_at + edge_s, job.gpus)
+
+    def _job_lines(self, link: JobLink, job: HostJob, is_new: bool) -> bytes:
+        lines, (shared, alive_at) = [], self._stated.get(link, ([], 0.0))
+        if is_new:
+            key = {"job": f"slurm-{job.origin.slurm_id}"} if job.origin.slurm_id else {}
+            lines.append(job_line("start", job.started_at, host=self._host, **key))
+        sharing = dict.fromkeys(job.shared_gpus, "shared") | dict.fromkeys(job.mig_gpus, "mig")
+        for gpu in sorted(sharing.keys() - set(shared)):
+            values = {"host": self._host, "gpu": gpu, "sharing": sharing[gpu]}
+            lines.append(job_line("gpu", job.seen_at, **values))
+        if job.ended_at is not None:
+            lines.append(job_line("end", job.ended_at, exit_code=job.exit_code))
+        elif time.time() > alive_at + ALIVE_INTERVAL_S:
+            lines.append(job_line("alive", job.seen_at))
+            alive_at = time.time()
+        self._stated[link] = list(sharing), alive_at
+        return b"".join(lines)
+
+    def _finish(self, link: JobLink) -> None:
+        with suppress(StoreError), self._runs.edit(link.run, deleted_too=True) as run:
+            for file in run.files:
+                file.growing &= file.path not in (link.gpu_path, link.job_path)
+        self._record.close_link(link)
+        self._copiers.pop(link, None)
+        self._stated.pop(link, None)

@@ -1,0 +1,104 @@
+"""Keeps the record of jobs current, in the process that samples but not in its thread."""
+
+import time
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+
+from wattline.live.jobs.history import ReadingHistory
+from wattline.live.jobs.intervals import GpuInterval
+from wattline.live.jobs.job_runs import JobRuns
+from wattline.live.jobs.processes import ProcessTable
+from wattline.live.jobs.record import HostJob, JobRecord
+from wattline.live.jobs.tracker import JobTracker
+from wattline.live.notifications import RunNotifications
+from wattline.recorder.alarms import IDLE_AFTER_S
+from wattline.recorder.job_file import describe_exit
+from wattline.recorder.notifier import NotifyEvent
+from wattline.store.errors import StoreError
+
+SAVE_EVERY_S = 5.0  # and whenever a job starts or ends
+THIN_EVERY_S = 600.0
+MAX_WAITING_S = 3_600  # of readings, while a disk hangs
+NEWS_S = 86_400  # no notification is sent of a job that ended longer ago
+
+
+class JobKeeper:
+    """The sampler appends to `waiting`, and another thread calls `update`."""
+
+    def __init__(
+        self,
+        folder: Path,
+        processes: ProcessTable,
+        job_runs: JobRuns,
+        notifications: RunNotifications | None = None,
+    ) -> None:
+        self.waiting: deque[Sequence[GpuInterval]] = deque(maxlen=MAX_WAITING_S)
+        self.problem: str | None = None
+        self._record, self._history = JobRecord(folder), ReadingHistory(folder)
+        self._processes, self._job_runs, self._notifications = processes, job_runs, notifications
+        self._tracker: JobTracker | None = None
+        self._saved: object = None
+        self._saved_at = self._thinned_at = -THIN_EVERY_S
+        self._reported_idle: set[str] = set()
+
+    def update(self, final: bool = False) -> None:
+        """Takes in the waiting seconds. A failure becomes `problem`, and is tried again."""
+        if not (self.waiting or final):
+            return
+        try:
+            self._tracker = self._tracker or JobTracker(self._processes, self._record.running())
+            self._update(self._tracker, final)
+        except (StoreError, OSError) as error:
+            self.problem = f"Jobs cannot be recorded. {error}"
+        if final:
+            self._processes.watch(())
+
+    def _update(self, tracker: JobTracker, final: bool) -> None:
+        while self.waiting:
+            holders = tracker.add(intervals := self.waiting.popleft())
+            for interval in intervals:
+                self._history.add(interval, {job.id for job in holders[interval.gpu.index]})
+        running = {job.id: job for job in tracker.running.values()}
+        outline = [(job.id, job.gpus, job.pids) for job in running.values()]
+        due = time.monotonic() > self._saved_at + SAVE_EVERY_S
+        if final or due or tracker.ended or outline != self._saved:
+            self._save(tracker)
+            self._saved, self._saved_at = outline, time.monotonic()
+        self._job_runs.extend(running, self._record.open_links())
+        if time.monotonic() > self._thinned_at + THIN_EVERY_S:
+            self._thinned_at = time.monotonic()
+            self._history.thin(time.time())
+
+    def _save(self, tracker: JobTracker) -> None:
+        for job in tracker.ended:
+            if job.exit_code is None:
+                self._notify(job, "finished", "ended", "It ended with an unknown exit code.")
+            else:
+                event: NotifyEvent = "failed" if job.exit_code else "finished"
+                self._notify(job, event, event, f"It {describe_exit(job.exit_code)}.")
+        for job in tracker.running.values():
+            if job.seen_at - job.busy_at > IDLE_AFTER_S and job.id not in self._reported_idle:
+                self._reported_idle.add(job.id)
+                cause = f"Its GPUs have been idle for {IDLE_AFTER_S / 60:.0f} minutes."
+                self._notify(job, "idle", "holds GPUs idle", cause)
+        try:
+            self._record.save([*tracker.running.values(), *tracker.ended], tracker.usage)
+            tracker.ended.clear()
+            tracker.usage.clear()
+        finally:
+            self._history.flush()
+        self.problem = None
+
+    def _notify(self, job: HostJob, event: NotifyEvent, verb: str, cause: str) -> None:
+        if self._notifications and job.seen_at > time.time() - NEWS_S:
+            stored = self._record.get(job.id)
+            self._notifications.report_job(
+                event,
+                job.id,
+                f"{job.title} {verb}",
+                f"{cause} It was on GPU {', '.join(map(str, job.gpus))}.",
+                job.energy_j,
+                stored.run if stored else None,
+                [*job.pids, *job.origin.ancestors],
+            )

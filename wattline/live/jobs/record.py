@@ -1,0 +1,163 @@
+"""Stores the host's jobs for good, with each month's usage and the runs made of them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import TypeAdapter
+
+from wattline.analysis.status import State
+from wattline.live.jobs.database import Database
+from wattline.live.jobs.processes import JobOrigin
+from wattline.recorder.gpus import GpuDevice
+
+FILE_NAME = "jobs.sqlite"
+SIMULATED_SUFFIX = "+simulated"
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS jobs (id TEXT PRIMARY KEY, ended_at REAL, document BLOB, run TEXT);
+CREATE INDEX IF NOT EXISTS jobs_by_end ON jobs (ended_at);
+CREATE TABLE IF NOT EXISTS usage (
+    month TEXT, gpu INTEGER, holder TEXT, user TEXT,
+    seconds REAL, metered_s REAL, energy_j REAL, estimated_j REAL, idle_s REAL,
+    PRIMARY KEY (month, gpu, holder, user)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS links (
+    job TEXT, run TEXT, gpu_path TEXT, job_path TEXT, done INTEGER, PRIMARY KEY (job, run));
+CREATE INDEX IF NOT EXISTS links_by_done ON links (done);
+"""
+
+Holder = Literal["job", "unknown", "unused"]  # "unknown": the processes could not be seen
+
+
+@dataclass
+class HostJob:
+    id: str
+    origin: JobOrigin
+    started_at: float  # when it was first seen on a GPU
+    seen_at: float  # when it was last seen on one
+    ended_at: float | None = None
+    exit_code: int | None = None
+    pids: list[int] = field(default_factory=list)  # those last seen on a GPU
+    gpus: list[int] = field(default_factory=list)
+    shared_gpus: list[int] = field(default_factory=list)  # its energy on these is an estimate
+    mig_gpus: list[int] = field(default_factory=list)
+    energy_j: float | None = None
+    busy_at: float = 0.0  # when one of its GPUs was last not idle
+    run: str | None = None
+
+    @property
+    def state(self) -> State:
+        if self.ended_at is None:
+            return "running"
+        if self.exit_code is None:
+            return "unknown"
+        return "failed" if self.exit_code else "finished"
+
+    @property
+    def title(self) -> str:
+        """Names the job without its arguments, which may hold secrets."""
+        return f"{self.origin.program} ({self.origin.user or 'unknown user'})"
+
+    def add_gpu(self, gpu: GpuDevice, shared: bool) -> None:
+        self.gpus = sorted({*self.gpus, gpu.index})
+        if shared:
+            self.shared_gpus = sorted({*self.shared_gpus, gpu.index})
+        if gpu.mig:
+            self.mig_gpus = sorted({*self.mig_gpus, gpu.index})
+
+
+class UsageKey(NamedTuple):
+    month: str  # YYYY-MM, in the server's zone
+    gpu: int
+    holder: Holder
+    user: str = ""
+
+
+@dataclass
+class UsageTotals:
+    seconds: float = 0.0
+    metered_s: float = 0.0  # the part with power readings
+    energy_j: float = 0.0
+    estimated_j: float = 0.0  # the part that is a share of a GPU
+    idle_s: float = 0.0
+
+    def add(self, other: "UsageTotals") -> None:
+        self.seconds += other.seconds
+        self.metered_s += other.metered_s
+        self.energy_j += other.energy_j
+        self.estimated_j += other.estimated_j
+        self.idle_s += other.idle_s
+
+
+class JobLink(NamedTuple):
+    """Says which files of which run get a job's readings and its start and end."""
+
+    job: str
+    run: str
+    gpu_path: str
+    job_path: str
+
+
+_JOB = TypeAdapter(HostJob)
+
+
+class JobRecord:
+    """Any process may read it and add links. Only the one that samples calls `save`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._database = Database(folder / FILE_NAME, _SCHEMA)
+
+    def save(self, jobs: Iterable[HostJob], usage: Mapping[UsageKey, UsageTotals]) -> None:
+        """Stores the jobs as they are now and adds the usage, so that the two always agree."""
+        with self._database.transaction(write=True) as connection:
+            connection.executemany(
+                "INSERT INTO jobs VALUES (?, ?, ?, NULL) ON CONFLICT (id) DO UPDATE"
+                " SET ended_at = excluded.ended_at, document = excluded.document",
+                [(job.id, job.ended_at, _JOB.dump_json(job)) for job in jobs],
+            )
+            connection.executemany(
+                "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+                " ON CONFLICT (month, gpu, holder, user) DO UPDATE SET"
+                " seconds = seconds + ?5, metered_s = metered_s + ?6, energy_j = energy_j + ?7,"
+                " estimated_j = estimated_j + ?8, idle_s = idle_s + ?9",
+                [(*key, *astuple(totals)) for key, totals in usage.items()],
+            )
+
+    def get(self, job_id: str) -> HostJob | None:
+        return next(iter(self._jobs("id = ?", job_id)), None)
+
+    def running(self) -> list[HostJob]:
+        return sorted(self._jobs("ended_at IS NULL"), key=lambda job: -job.started_at)
+
+    def ended(self, limit: int, offset: int = 0) -> list[HostJob]:
+        """Returns the jobs that ended last, newest first."""
+        order = "ORDER BY ended_at DESC LIMIT ? OFFSET ?"
+        return self._jobs(f"ended_at IS NOT NULL {order}", limit, offset)
+
+    def usage(self) -> dict[UsageKey, UsageTotals]:
+        with self._database.transaction() as connection:
+            rows = connection.execute("SELECT * FROM usage")
+            return {UsageKey(*row[:4]): UsageTotals(*row[4:]) for row in rows}
+
+    def add_link(self, link: JobLink) -> None:
+        with self._database.transaction(write=True) as connection:
+            connection.execute("INSERT OR IGNORE INTO links VALUES (?, ?, ?, ?, 0)", link)
+            connection.execute("UPDATE jobs SET run = ? WHERE id = ?", (link.run, link.job))
+
+    def open_links(self) -> list[JobLink]:
+        with self._database.transaction() as connection:
+            rows = connection.execute("SELECT * FROM links WHERE done = 0")
+            return [JobLink(*row[:4]) for row in rows]
+
+    def close_link(self, link: JobLink) -> None:
+        with self._database.transaction(write=True) as connection:
+            connection.execute("UPDATE links SET done = 1 WHERE job = ? AND run = ?", link[:2])
+
+    def _jobs(self, condition: str, *values: object) -> list[HostJob]:
+        jobs = []
+        with self._database.transaction() as connection:
+            query = f"SELECT document, run FROM jobs WHERE {condition}"
+            for document, run_id in connection.execute(query, values):
+                jobs.append(job := _JOB.validate_json(document))
+                job.run = run_id
+        return jobs

@@ -1,0 +1,105 @@
+"""Invents jobs on the simulated GPUs, so that a person without a GPU can see a lab server."""
+
+import random
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from wattline.live.jobs.intervals import GpuInterval
+from wattline.live.jobs.processes import JobOrigin
+from wattline.recorder.gpus import GpuDevice, GpuProcess, GpuReading
+from wattline.recorder.simulated import POWER_LIMIT_W, SimulatedSource
+
+CYCLE_S = 180.0
+IDLE_W = 55.0
+PAST_DAYS = 80
+PAST_STEP_S = 8 * 3600
+
+
+@dataclass(frozen=True)
+class _Script:
+    """An invented job, which runs between these seconds of every cycle."""
+
+    user: str
+    command: str
+    gpu: int
+    start_s: float
+    end_s: float
+    exit_code: int = 0
+    activity_pct: float = 90.0
+
+
+SCRIPTS = (
+    _Script("simulated-a", "python train.py --lr 3e-4 --epochs 90", 0, 0, 170),
+    _Script("simulated-b", "python finetune.py --batch-size 512", 1, 0, 20, exit_code=137),
+    _Script("simulated-b", "python finetune.py --batch-size 128", 1, 45, 150),
+    _Script("simulated-c", "python evaluate.py --split test", 1, 70, 110, activity_pct=30.0),
+)
+
+
+class SimulatedLab(SimulatedSource):
+    """Is both the GPUs and their process table. Its pids are negative, so none is a real one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._first_cycle = round(self._start_s)  # so that a restart starts new jobs
+
+    def read(self, gpu: GpuDevice, full: bool) -> GpuReading:
+        reading = super().read(gpu, full)
+        reading.energy_counter_j = None  # it counts the load that is replaced below
+        if not self.processes(gpu):
+            reading.power_w = round(random.gauss(IDLE_W, 1), 3)
+            if full:
+                reading.memory_mib = reading.utilization_pct = reading.throttle = 0
+                reading.temperature_c = 38
+        return reading
+
+    def processes(self, gpu: GpuDevice) -> list[GpuProcess]:
+        cycle, at_s = divmod(time.time() - self._start_s, CYCLE_S)
+        return [
+            GpuProcess(_pid(self._first_cycle + int(cycle), number), "simulated", None)
+            for number, script in enumerate(SCRIPTS)
+            if script.gpu == gpu.index and script.start_s <= at_s < script.end_s
+        ]
+
+    def activity(self, gpu: GpuDevice, since_s: float) -> dict[int, float]:
+        return {one.pid: _script(one.pid).activity_pct for one in self.processes(gpu)}
+
+    def origin(self, pid: int, gpu_pids: Collection[int]) -> JobOrigin:
+        script = _script(pid)
+        program = f"Simulated {script.command.split()[1]}"
+        return JobOrigin(f"simulated:{pid}", pid, 0.0, script.user, script.command, program)
+
+    def watch(self, pids: Collection[int]) -> None:
+        """There is nothing to follow."""
+
+    def is_alive(self, pid: int) -> bool:
+        return any(one.pid == pid for gpu in self.gpus for one in self.processes(gpu))
+
+    def exit_code(self, pid: int) -> int | None:
+        return None if self.is_alive(pid) else _script(pid).exit_code
+
+    def past(self) -> Iterator[list[GpuInterval]]:
+        """Yields invented months before now, so that the Usage page has something to show."""
+        chance = random.Random(0)
+        for step in range(PAST_DAYS * 86_400 // PAST_STEP_S, 3, -1):
+            start_s, intervals = self._start_s - step * PAST_STEP_S, []
+            for gpu in self.gpus:
+                own = [number for number, script in enumerate(SCRIPTS) if script.gpu == gpu.index]
+                pids = tuple(_pid(step, n) for n in own if chance.random() < 0.8 / len(own))
+                busy = bool(pids) and chance.random() < 0.88
+                power_w = chance.uniform(230, 290) if busy else IDLE_W
+                last = GpuReading(
+                    start_s + PAST_STEP_S, gpu, power_w, 30720 * bool(pids), 90 * busy
+                )
+                last.power_limit_w = POWER_LIMIT_W
+                intervals.append(GpuInterval(start_s, last, power_w * PAST_STEP_S, power_w, pids))
+            yield intervals
+
+
+def _pid(cycle: int, number: int) -> int:
+    return -(cycle * len(SCRIPTS) + number)
+
+
+def _script(pid: int) -> _Script:
+    return SCRIPTS[-pid % len(SCRIPTS)]

@@ -1,0 +1,126 @@
+"""Follows jobs through the GPUs' process lists, and charges every second of a GPU to someone."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from wattline.live.jobs.intervals import GpuInterval
+from wattline.live.jobs.processes import JobOrigin, ProcessTable
+from wattline.live.jobs.record import Holder, HostJob, UsageKey, UsageTotals
+from wattline.live.status import is_busy
+from wattline.recorder.alarms import IDLE_UTILIZATION_PCT
+from wattline.store.run import new_id
+
+OFF_GPU_S = 5.0  # a job whose processes live on has ended after this long on no GPU
+
+
+class JobTracker:
+    """Keeps the running jobs, and collects `ended` and `usage` for the caller to store."""
+
+    def __init__(self, processes: ProcessTable, running: Iterable[HostJob] = ()) -> None:
+        self._processes = processes
+        self._origins: dict[int, JobOrigin] = {}
+        self._listed_at: dict[int, float] = {}  # when each GPU's processes were last listed
+        self.running = {job.origin.key: job for job in running}
+        self.ended: list[HostJob] = []
+        self.usage: dict[UsageKey, UsageTotals] = defaultdict(UsageTotals)
+
+    def add(self, intervals: Sequence[GpuInterval]) -> dict[int, list[HostJob]]:
+        """Takes the same second of all GPUs, and returns the jobs on each."""
+        pids = {pid for interval in intervals for pid in interval.pids or ()}
+        self._origins = {p: self._origins.get(p) or self._processes.origin(p, pids) for p in pids}
+        by_key = defaultdict(list)
+        for pid in sorted(pids):
+            by_key[self._origins[pid].key].append(pid)
+        for own in by_key.values():
+            self._find_or_start(own, min(interval.start_s for interval in intervals))
+        holders = {interval.gpu.index: self._charge(interval) for interval in intervals}
+        for job in list(self.running.values()):
+            if job.origin.key not in by_key and self._has_ended(job):
+                self._end(job)
+        jobs = self.running.values()
+        self._processes.watch({pid for job in jobs for pid in (job.origin.pid, *job.pids)})
+        return holders
+
+    def _find_or_start(self, pids: list[int], start_s: float) -> None:
+        origin = self._origins[pids[0]]
+        job = self.running.get(origin.key)
+        relaunched = job and not origin.slurm_id and set(job.pids).isdisjoint(pids)
+        if job and relaunched and not any(map(self._processes.is_alive, job.pids)):
+            self._end(job)  # its driver has gone on to the next trial
+        if origin.key not in self.running:
+            self.running[origin.key] = HostJob(new_id(), origin, start_s, start_s, busy_at=start_s)
+        self.running[origin.key].pids = pids
+
+    def _charge(self, interval: GpuInterval) -> list[HostJob]:
+        if interval.pids is not None:
+            self._listed_at[interval.gpu.index] = interval.end_s
+        if not interval.pids:
+            unseen = interval.pids is None or is_busy(interval.last)
+            self._count(interval, "unknown" if unseen else "unused")
+            return []
+        activity: dict[str, float] = defaultdict(float)
+        for pid in interval.pids:
+            activity[self._origins[pid].key] += interval.activity.get(pid, 0.0)
+        total, utilization = sum(activity.values()), interval.last.utilization_pct
+        gpu_idle = utilization is not None and utilization < IDLE_UTILIZATION_PCT
+        for key, own in activity.items():
+            job, share = self.running[key], own / total if total else 1 / len(activity)
+            idle = gpu_idle or not share
+            job.add_gpu(interval.gpu, shared=len(activity) > 1)
+            job.seen_at = max(job.seen_at, interval.end_s)
+            job.busy_at = job.busy_at if idle else interval.end_s
+            if interval.energy_j is not None:
+                job.energy_j = (job.energy_j or 0.0) + share * interval.energy_j
+            user = job.origin.user or ""
+            self._count(interval, "job" if user else "unknown", user, share, len(activity), idle)
+        return [self.running[key] for key in activity]
+
+    def _count(
+        self,
+        interval: GpuInterval,
+        holder: Holder,
+        user: str = "",
+        energy_share: float = 1.0,
+        sharers: int = 1,
+        idle: bool = False,
+    ) -> None:
+        for month, month_s in _by_month(interval.start_s, interval.end_s):
+            seconds = month_s / sharers
+            energy_j = (interval.energy_j or 0.0) * energy_share * month_s / interval.seconds
+            metered_s = seconds * (interval.energy_j is not None)
+            self.usage[UsageKey(month, interval.gpu.index, holder, user)].add(
+                UsageTotals(seconds, metered_s, energy_j, energy_j * (sharers > 1), seconds * idle)
+            )
+
+    def _has_ended(self, job: HostJob) -> bool:
+        origin = job.origin
+        if origin.slurm_cgroup:
+            return not Path(origin.slurm_cgroup).exists()
+        if self._processes.exit_code(origin.pid) is not None and not origin.slurm_id:
+            return True
+        # While one of its GPUs lists no processes, only its own processes can tell.
+        listed_at = min((self._listed_at.get(gpu, 0.0) for gpu in job.gpus), default=0.0)
+        if listed_at > job.seen_at + OFF_GPU_S:
+            return True
+        newest_s = max(self._listed_at.values(), default=0.0)
+        gone = origin.user is not None and not any(map(self._processes.is_alive, job.pids))
+        return gone and newest_s > job.seen_at + OFF_GPU_S
+
+    def _end(self, job: HostJob) -> None:
+        job.ended_at = job.seen_at
+        job.exit_code = self._processes.exit_code(job.origin.pid)
+        if job.exit_code is None:
+            codes = [self._processes.exit_code(pid) for pid in job.pids]
+            job.exit_code = next(filter(None, codes), None if None in codes else 0)
+        self.ended.append(self.running.pop(job.origin.key))
+
+
+def _by_month(start_s: float, end_s: float) -> Iterator[tuple[str, float]]:
+    """Yields each local month that a time range touches, with the seconds that fall in it."""
+    while start_s < end_s:
+        start = datetime.fromtimestamp(start_s)
+        next_s = datetime(start.year + start.month // 12, start.month % 12 + 1, 1).timestamp()
+        yield f"{start.year}-{start.month:02}", min(end_s, next_s) - start_s
+        start_s = next_s
