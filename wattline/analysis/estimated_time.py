@@ -53,7 +53,7 @@ def _estimate(source: Source) -> Source | None:
                 better = _with_bands(parsed)
             elif not parsed.gpus:
                 better = _with_clock(parsed)
-        _estimated[source] = better and replace(source, parsed=better)
+        _estimated[source] = replace(source, parsed=better) if better else None
     return _estimated[source]
 
 
