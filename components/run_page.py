@@ -3,6 +3,7 @@
 from dash import Dash, dcc, html
 
 from wattline.analysis.source import Source
+from wattline.analysis.status import find_status
 from wattline.analysis.units import counted
 from wattline.components.banners import banners
 from wattline.components.chart.axes import usable_axes
@@ -13,6 +14,7 @@ from wattline.components.prometheus_dialog import prometheus_dialog
 from wattline.components.run_actions import rename_dialog
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.share_dialog import copy_dialog, share_button, share_dialog
+from wattline.components.status import status_badge
 from wattline.components.tabs.notes import note_dialog
 from wattline.components.timeline_panel import timeline_panel
 from wattline.components.widgets import (
@@ -112,6 +114,8 @@ def source_contents(source: Source) -> str:
         return "not read"
     if parsed.gpus:
         return counted(sum(max(map(len, gpu.values())) for gpu in parsed.gpus.values()), "sample")
+    if parsed.commands:
+        return "start and end"
     if parsed.series:
         return f"{len(parsed.series):,} series"
     if parsed.intervals:
@@ -126,8 +130,10 @@ def heading(shown: RunInView) -> list[Node]:
     parts: list[Node] = [html.H1(run.name, **attrs(data_title=run.name))]
     if timeline.simulated:
         parts.append(badge("Simulated", "caution"))
-    if run.growing:
+    if (status := find_status(timeline.sources)).state == "running":
         parts.append(html.Span(className="badge pulse", role="status"))
+    else:
+        parts.append(status_badge(status))
     chips = [f"{s.name.rpartition('/')[2]} · {source_contents(s)}" for s in timeline.sources]
     if len(chips) > 1 and len("".join(chips)) > MAX_CHIP_CHARS:
         chips = [counted(len(chips), "file")]
