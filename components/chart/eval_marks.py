@@ -31,7 +31,8 @@ def add_eval_marks(figure: Figure, buckets: ViewBuckets) -> str:
         path += "".join(vertical_line(figure, x, domains) for x in np.append(places, thin).tolist())
     crowded = drawn * 2 * MIN_GAP_PX > figure.screen.plot_px
     color = figure.palette.crowded_mark if crowded else figure.palette.mark
-    add_vertical_lines(figure, path, {"color": color, "width": 1}, "below")
+    layer = "above" if any(row.heat for row in figure.rows) else "below"  # a heat map is opaque
+    add_vertical_lines(figure, path, {"color": color, "width": 1}, layer)
     return f"{drawn:,} of {counted(in_view, 'evaluation')} marked" if drawn < in_view else ""
 
 
