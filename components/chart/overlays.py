@@ -94,26 +94,33 @@ def _add_events(figure: Figure, buckets: ViewBuckets) -> None:
     for group in axis.timeline.groups:
         in_group = [event for event in events if event.group is group]
         places = axis.to_x(np.array([event.at for event in in_group], np.float64), group).tolist()
-        shown += [
-            (x, e)
-            for x, e in zip(places, in_group, strict=True)
-            if buckets.start <= x <= buckets.end
-        ]
+        for x, event in zip(places, in_group, strict=True):
+            start = end = x
+            if span := event.span:
+                start, end = axis.to_x(np.array([span.start_s, span.end_s]), group).tolist()
+            if start <= buckets.end and end >= buckets.start:
+                shown.append((x, event, max(start, buckets.start), min(end, buckets.end)))
     # If there are too many, checkpoints and marks are left out first.
-    shown.sort(key=lambda pair: pair[1].fact.values.get("type") in ("checkpoint", "mark"))
+    shown.sort(key=lambda mark: mark[1].fact.values.get("type") in ("checkpoint", "mark"))
     half = 3.5 * (figure.end - figure.start) / figure.screen.plot_px
     tip = 6 / figure.inner_px
-    paths = {"flag": "", "restart": "", "alarm": ""}
-    for x, event in shown[:MAX_MARKS]:
+    paths = {"flag": "", "restart": "", "alarm": "", "span": ""}
+    for x, event, start, end in shown[:MAX_MARKS]:
         fact, kind = event.fact, event.fact.values.get("type", "mark")
         domains = domains_of(figure, event.group)
         top = domains[0][1]
         if kind in ("checkpoint", "finish", "mark"):
             paths["flag"] += f"M{x - half:.13g},{top}H{x + half:.13g}L{x:.13g},{top - tip}Z"
-        else:
+        elif start <= x <= end:
             paths["alarm" if kind in ALARMING else "restart"] += vertical_line(figure, x, domains)
         label = EVENT_NAMES.get(kind, "Mark")
-        figure.meta["marks"].append({"from": x, "to": x, "label": label, "text": fact.text[:160]})
+        text = fact.text[:160]
+        if event.span:
+            text += f" {event.span.text}"
+            paths["span"] += f"M{start:.13g},{top}H{end:.13g}V{top - tip / 2}H{start:.13g}Z"
+        figure.meta["marks"].append({"from": start, "to": end, "label": label, "text": text})
+    if paths["span"]:
+        figure.shapes.append(_filled(paths["span"], palette.alarm) | {"layer": "above"})
     if paths["flag"]:
         figure.shapes.append(_filled(paths["flag"], palette.muted) | {"layer": "above"})
     add_vertical_lines(

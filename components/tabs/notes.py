@@ -5,6 +5,7 @@ import re
 
 from dash import html
 
+from wattline.analysis.timeline import Event
 from wattline.analysis.units import DASH
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.overlays import ALARMING, EVENT_NAMES
@@ -59,7 +60,7 @@ def events_table(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
         kind = event.fact.values.get("type", "mark")
         rows.append(
             [
-                DASH if event.at is None else shown.link_to(shown.moment(event.at), event.at),
+                _when(shown, event),
                 badge(EVENT_NAMES.get(kind, "Mark"), "alarm" if kind in ALARMING else ""),
                 html.Code(event.fact.text[:300]),
                 f"{event.source}, line {event.fact.line:,}",
@@ -67,6 +68,14 @@ def events_table(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
         )
     listing = table("Events", ["When", "Event", "Text", "Where"], rows, 4)
     return [html.H2("Events"), listing, pager] if rows else []
+
+
+def _when(shown: RunInView, event: Event) -> Node:
+    if span := event.span:
+        start, end = shown.moment(span.start_s), shown.moment(span.end_s)
+        text = f"{start} to {end}" if span.closed else f"after {start}"
+        return shown.link_to(text, span.start_s, span.end_s)
+    return DASH if event.at is None else shown.link_to(shown.moment(event.at), event.at)
 
 
 def note_dialog(shown: RunInView) -> Node:

@@ -277,7 +277,7 @@ def _total_gib(head: TableHead) -> float:
 def _unnamed_memory(head: TableHead, name: str, plain: bool) -> ReadingColumn | None:
     values = head.values(name)
     largest = _largest(head, name)
-    typical = float(np.median(values[values > 0])) if largest else 0.0
+    typical = float(np.median(values[values > 0])) if largest > 0 else 0.0
     unit = "B" if typical > MOST_MIB or head.hints.get("memory_in_bytes") else "MiB"
     if name.lower() == "mem" and largest <= 100:
         return None  # amd-smi and dmon: the share of time that memory was busy

@@ -10,6 +10,7 @@ from wattline.data_loaders.text.layout import Event, LineLayout
 
 _ECHO_LINES = 10  # one event is often reported on several lines, or by several ranks
 _MAX_TEXT = 300
+_MAX_BOUNDED_ERRORS = 100  # the latest of a log
 
 
 class EventFinder:
@@ -45,3 +46,21 @@ class EventFinder:
             step = None if np.isnan(steps[row]) else float(steps[row])
             found.append((row, Fact("event", text[:_MAX_TEXT], {"type": event}, line, step=step)))
         return found
+
+
+def bound_errors(
+    stamps_after: dict[int, float],
+    events: Sequence[tuple[int, Fact]],
+    lines: Ints,
+    times_s: Floats,
+    stamped: Flags,
+) -> None:
+    """Keep `SourceInfo.stamps_after_errors` up to date with a block of lines."""
+    for row, fact in events:
+        if fact.values["type"] in ("error", "oom") and not (stamped[row] or np.isnan(times_s[row])):
+            stamps_after[fact.line] = np.inf
+    for line in list(stamps_after)[:-_MAX_BOUNDED_ERRORS]:
+        del stamps_after[line]
+    for line in [line for line, time_s in stamps_after.items() if time_s == np.inf]:
+        if (later := stamped & (lines > line)).any():
+            stamps_after[line] = float(times_s[later.argmax()])

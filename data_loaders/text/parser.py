@@ -19,7 +19,7 @@ from wattline.data_loaders.text.clock import LogClock
 from wattline.data_loaders.text.corrected import add_plotted, correct_phases
 from wattline.data_loaders.text.durations import DurationFinder
 from wattline.data_loaders.text.echoes import EchoFilter
-from wattline.data_loaders.text.events import EventFinder
+from wattline.data_loaders.text.events import EventFinder, bound_errors
 from wattline.data_loaders.text.grammar import TOO_LONG
 from wattline.data_loaders.text.layout import LineLayout, Span
 from wattline.data_loaders.text.one_offs import OneOffFinder
@@ -208,6 +208,7 @@ class TextParser(Parser):
         self._clock.describe()
         timed = ~np.isnan(times_s)
         note_lines(self.info, "assumed", _INHERITED, block.lines[metric & timed & ~own])
+        bound_errors(self.info.stamps_after_errors, events, block.lines, times_s, own)
 
         begins, summary = rows_where(lambda it: it.begins), rows_where(gives_result)
         progress = steps, counts.epoch, counts.total - counts.count

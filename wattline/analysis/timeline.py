@@ -11,6 +11,7 @@ from wattline.analysis.alignment import Placement, align
 from wattline.analysis.attempts import find_trainings, logged_spans
 from wattline.analysis.clocks import Offset
 from wattline.analysis.corrections import corrected
+from wattline.analysis.error_times import ErrorSpan, error_span
 from wattline.analysis.estimated_time import with_estimates
 from wattline.analysis.evaluations import NO_MARKS, EvalMarks, find_marks
 from wattline.analysis.gpus import EnergyMeter, Gpu, default_gpus, find_gpus, seconds_within
@@ -161,6 +162,7 @@ class Event:
     source: str
     at: float | None
     group: TiedSources
+    span: ErrorSpan | None = None  # where an error with no time stamp must lie
 
 
 TotalsSource = Callable[[int, TiedSources], PhaseTotals]
@@ -349,11 +351,14 @@ class Timeline:
 
     @cached_property
     def events(self) -> list[Event]:
-        return [
-            Event(fact, placement.source.name, _locate(fact, placement), self.group_of(placement))
-            for placement in self.alignment.placements
-            for fact in placement.source.parsed.events
-        ]
+        events = []
+        for placement in self.alignment.placements:
+            group = self.group_of(placement)
+            for fact in placement.source.parsed.events:
+                span = error_span(fact, placement, group.gpus, group.extent[1])
+                at = span.likeliest_s if span else _locate(fact, placement)
+                events.append(Event(fact, placement.source.name, at, group, span))
+        return events
 
     def clock_at(self, elapsed_s: float) -> datetime | None:
         """The time on the first file's wall clock, whatever the server's or viewer's zone."""

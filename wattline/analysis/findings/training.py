@@ -58,6 +58,9 @@ def crash(grid: ReadingGrid) -> Finding | None:
     if event.at is not None:  # what led up to it matters most
         first, last = grid.timeline.span
         start, end = event.at - (event.at - first) / 10, min(event.at + (last - first) / 100, last)
+        if span := event.span:
+            text += f" {span.text}"
+            start, end = min(start, span.start_s), max(end, span.end_s)
     if ooms:
         return Finding("out_of_memory", "Out of memory", text, start, end, ("memory_mib",))
     return Finding("crash", "The run was cut short", text, start, end, ("power_w",))
