@@ -48,6 +48,7 @@ _ALIASES = {
     "roc_auc": "auc",
     "auroc": "auc",
     "auc_roc": "auc",
+    "roc_auc_score": "auc",
 }
 _CHINESE = {
     "训练": "train",

@@ -11,6 +11,7 @@ from wattline.data_loaders.text.pairs import NUMBER, Bar
 
 _MAX_CELLS = 60
 _LEAD = re.compile(r"copypaste: ")
+_EPOCH_CELL = re.compile(r"\| {1,9}(?:# (?=Epoch)|[Ee]poch (?=0 {1,9}\|))")  # `# Epoch`, `epoch 3`
 _WIDE_CELL = re.compile(r"[^\s|,│┃](?: ?[^\s|,│┃])*+")
 _CELL = re.compile(r"[^\s|,│┃]++")
 _NUMBER_CELL = re.compile(rf"(?P<number>{NUMBER})(?:/0|[%sG])?")
@@ -24,7 +25,8 @@ _SHORT = {"P": "precision", "R": "recall"}
 def read_table_line(line: LineLayout, text: str, start: int, bar: Bar | None) -> LineLayout | None:
     """Return the line as a table's header or row, or None if it can be neither."""
     lead = _LEAD.match(text, start)
-    start = lead.end() if lead else start
+    if skipped := lead or _EPOCH_CELL.match(text, start):
+        start = skipped.end()
     end = len(text[: bar.span[0]].rstrip(": ")) if bar else len(text)
     cells = list(_CELL.finditer(text, start, end))
     if not 2 <= len(cells) <= _MAX_CELLS:

@@ -145,11 +145,7 @@ def _read_measures(
     clear_position = found.leads_with_position or bar or has_rule
     if has_position and (found.has_metric or (found.has_fraction and clear_position)):
         line = replace(line, kind="metrics", values=tuple(found.values), per=_per(line, found))
-        return (
-            line
-            if has_rule or (line.counter and line.counter_kind == "batch")
-            else _with_usual_split(line)
-        )
+        return line if has_rule or bar else _with_usual_split(line)
     if has_position and not prose and not bar and _is_heading(text[start:], found):
         counted = _ONLY_POSITION.fullmatch(text, start)
         return replace(line, kind="heading", counter=line.counter if counted else None)

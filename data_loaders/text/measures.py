@@ -235,11 +235,7 @@ class LineMeasures:
         if pair.is_whole and not self.values and CLASS_WORD.fullmatch(key):
             self.label = (pair.key_span[0], pair.span[1])  # as in `class 3, IoU 0.5`
             return
-        if (
-            metric
-            and not (self.values or self.label)
-            and len(words(pair.label)) <= _MAX_LABEL_WORDS
-        ):
+        if not (self.values or self.label) and len(words(pair.label)) <= _MAX_LABEL_WORDS:
             self.label = (self.label_start, pair.key_span[0])
         self.has_metric |= metric and measured
         self.has_fraction |= not pair.is_whole

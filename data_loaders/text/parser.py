@@ -248,8 +248,10 @@ class TextParser(Parser):
 
 def _with_splits(layout: LineLayout, split: Split | None, per: Per) -> LineLayout:
     values = []
-    # A known framework's lines, and lines that count an epoch's batches, are training lines.
-    counts_batches = bool(layout.counter) and layout.counter_kind == "batch"
+    # A known framework's lines, and a batch's lines with a loss, are training lines.
+    in_epoch = layout.counter_kind == "batch" or bool(layout.epoch and layout.total)
+    has_loss = any("loss" in value.key.lower() for value in layout.values)
+    counts_batches = bool(layout.counter) and in_epoch and has_loss
     is_known = counts_batches or layout.format not in (None, _UNNAMED)
     by_convention = is_known and layout.default_split == "train"
     for value in layout.values:

@@ -15,7 +15,7 @@ from wattline.data_loaders.text.measures import CLASS_WORD
 
 _MAX_LABELS = 200
 _TOO_MANY = f"Lines for single classes were left out after the first {_MAX_LABELS} classes."
-_NUMBERED = re.compile(rf"{CLASS_WORD.pattern}[\W_]{{0,3}}0")
+_NUMBERED = re.compile(rf"{CLASS_WORD.pattern}[\W_]{{0,3}}0|@0")
 _WHOLE = {"all", "overall", "mean", "total", "avg", "average", "summary", "global", "macro"}
 _FILLER = {*SPLIT_WORDS, "results", "result", "metrics", "set", "info"}
 

@@ -85,6 +85,17 @@ ONE_CURVE = {
         "eval epoch iou_class_1": [0.75],
     },
     "[monitor] ep001 loss=0.5\n[monitor] ep002 loss=0.25": {"train epoch loss": [0.5, 0.25]},
+    "Test:\ncut@5: size=2.5 F1=0.25\ncut@10: size=3.5 F1=0.75": {
+        "eval epoch size_cut@5": [2.5],
+        "eval epoch f1_cut@5": [0.25],
+        "eval epoch size_cut@10": [3.5],
+        "eval epoch f1_cut@10": [0.75],
+    },
+    "| # Epoch | Val_loss | AUROC |\n| epoch 1 | 0.5 | 0.75 |": {
+        "eval epoch loss": [0.5],
+        "eval epoch auc": [0.75],
+    },
+    "100% 9/9 [00:08<00:00, 3.90it/s]{'mrr': 0.25}": {"eval step mrr": [0.25]},
     "Epoch 1 loss 0.5\nVal IoU: [0.25, 0.75]": TRAIN,
     "Epoch 1\nTrained 50 batches, loss 0.75\nEpoch: 1\nloss 0.5": {
         **TRAIN,

@@ -1,0 +1,42 @@
+import pytest
+
+import wattline
+
+
+def report_of(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    return wattline.read(tmp_path / name).report
+
+
+@pytest.mark.parametrize(
+    ("line", "guessed"),
+    [
+        ("epoch {n} loss 0.5 lr 0.1 val_auc 0.7", set()),
+        ("epoch {n} loss 0.5 acc 0.6 val_acc 0.7", set()),
+        ("epoch 1 [{n}/3] loss 0.5 acc 0.6", set()),
+        ("[train] epoch {n} loss 0.5 auc 0.6", set()),
+        ("epoch {n} loss 0.5 auc 0.7", {"train auc"}),
+        ("epoch {n} train loss 0.5, auc 0.7", {"train auc"}),
+        ("epoch {n} loss 0.5\nepoch {n} ndcg@10 0.7", {"eval ndcg@10"}),
+    ],
+)
+def test_a_text_log_says_which_splits_are_guesses(tmp_path, line, guessed):
+    text = "".join(line.format(n=n) + "\n" for n in (1, 2, 3))
+    series = report_of(tmp_path, "a.log", text)["series"]
+    assert {f"{it['split']} {it['name']}" for it in series if it["split_guessed"]} == guessed
+
+
+def test_a_table_keeps_every_metric_beside_gpu_columns(tmp_path):
+    rows = "".join(f"2025-01-02 10:00:0{n},{n},0.5,0.25,0.75,0.1,200\n" for n in (1, 2, 3))
+    head = "timestamp,epoch,loss,mcc,val_mrr,val_odd,gpu_power_w\n"
+    series = report_of(tmp_path, "a.csv", head + rows)["series"]
+    guessed = {it["name"]: it["split_guessed"] for it in series}
+    assert guessed == {"loss": False, "mcc": True, "mrr": False, "odd": False}
+
+
+@pytest.mark.parametrize("gap", [" ", "\n  "])
+def test_a_json_object_of_settings_is_a_configuration(tmp_path, gap):
+    text = f'{{{gap}"lr": 0.1,{gap}"loss": "ce",{gap}"model": {{"layers": [{gap}2,{gap}3]}}}}'
+    report = report_of(tmp_path, "config.json", text)
+    values = {"lr": 0.1, "loss": "ce", "model.layers": [2, 3]}
+    assert ([it["values"] for it in report["configs"]], report["series"]) == ([values], [])
