@@ -9,7 +9,7 @@
   // Slow panels are not refreshed while someone is using them.
   const inUse = () =>
     document.querySelector(
-      "dialog[open], .menu[open], .pane details[open], .banner details[open]",
+      "dialog[open], .menu[open], .pane details[open], .banner details[open], .editor",
     ) || document.activeElement.closest(".pane, #run-list");
 
   function showState(state, text) {
@@ -61,6 +61,7 @@
       digestedAt = performance.now();
       signal("digest");
     }
+    if (fresh && document.querySelector(".log[data-follows]")) signal("lists");
     // One drawing at a time: Dash drops an answer that a newer request overtakes.
     if (fresh && hasChart) {
       signal("revision", pulse.revision);
