@@ -87,6 +87,14 @@ CASES = {
     "Slurm's error file": ({"s.out": steps(1, 30), "s.err": PLAIN}, "failed", None, "crash"),
     "a traceback in mid-log": ({"a": steps(1, 9) + PLAIN + steps(9, 30)}, "unknown", None, None),
     "a log that says so": ({"a": steps(1, 30) + "Training finished.\n"}, "finished", None, None),
+    "a skipped batch": (
+        {"a": steps(1, 30) + "WARNING: out of memory, skipping\nSaved checkpoint to a.pt\n"},
+        *("unknown", None, "out_of_memory"),
+    ),
+    "an error before the finish": (
+        {"a": steps(1, 30) + PLAIN + "Training finished.\n"},
+        *("finished", None, None),
+    ),
     "only a stage": ({"a": steps(1, 9) + "Done training\n" + steps(9, 30)}, "unknown", None, None),
     "only an epoch": ({"a": steps(1, 9) + "Finished training epoch 1\n"}, "unknown", None, None),
     "a resumed log": ({"a": steps(1, 30) + PLAIN, "b": steps(20, 60)}, "unknown", None, None),

@@ -163,14 +163,21 @@ def _says_finished(sources: Sequence[Source]) -> bool:
 
 
 def _errors_at_end(source: Source) -> list[Fact]:
-    """Return a file's errors that come after its last metric and its last restart."""
+    """Return a file's errors that come after its last sign of progress."""
     parsed = source.parsed
     errors = [fact for fact in parsed.events if fact.values.get("type") in ("error", "oom")]
     if not errors:
         return []
     lines = [series.keys("line")[-1] for series in parsed.series.values() if series.has("line")]
-    lines += [fact.line for fact in parsed.events if fact.values.get("type") == "restart"]
-    return [fact for fact in errors if fact.line >= max(lines, default=0)]
+    last_lines = {fact.values.get("type"): fact.line for fact in parsed.events}
+    progress = max([*lines, last_lines.get("restart", 0), last_lines.get("finish", 0)])
+    # Trainers skip a batch that runs out of memory, but may save a checkpoint as they crash.
+    saved = last_lines.get("checkpoint", 0)
+    return [
+        fact
+        for fact in errors
+        if fact.line >= progress and not (fact.values["type"] == "oom" and fact.line < saved)
+    ]
 
 
 def _goes_on(source: Source, event: Fact, sources: Sequence[Source]) -> bool:
