@@ -31,7 +31,7 @@ def job_banner(shown: RunInView) -> list[Node]:
     first, last = timeline.extent
     gpus = [gpu.id for gpu in timeline.all_gpus if not gpu.repeats]
     everything = view_link(
-        x=None, from_=first, to=last, gpu=gpus if len(gpus) > len(timeline.gpus) else None
+        x="elapsed", from_=first, to=last, gpu=gpus if len(gpus) > len(timeline.gpus) else None
     )
     controls = [
         link("Show the whole log", everything),
@@ -64,7 +64,9 @@ def _set_job(form: Form) -> ActionResult:
             if shown.window[0] >= last or shown.window[1] <= first:
                 raise StoreError("The range in view is outside the logs.")
             run.job_start, run.job_end = (Moment.of(timeline.alignment, at) for at in shown.window)
-        if len(timeline.all_gpus) > 1:
+        # GPUs that differ between attempts are left to the guess, unless the user ticked them.
+        steady = all(gpu.absences == timeline.waits for gpu in timeline.gpus)
+        if len(timeline.all_gpus) > 1 and (shown.view.gpus or steady):
             run.gpus = [gpu.id for gpu in timeline.gpus]
     return ActionResult("The run's figures are now this job's, everywhere.", view=JOB_VIEW)
 

@@ -1,6 +1,5 @@
 """The tiles with the headline figures of the range in view."""
 
-import numpy as np
 from dash import html
 
 from wattline.analysis.alignment import counting_markers
@@ -50,7 +49,7 @@ def _range(shown: RunInView) -> tuple[float, float]:
 def _why_no_energy(shown: RunInView) -> str:
     timeline = shown.timeline
     if timeline.meter:
-        return "no readings in view"
+        return "no readings of the job in view" if timeline.waits else "no readings in view"
     if not timeline.peak("power_w"):
         return "no power readings" if timeline.gpus else "no GPU log in this run"
     return (
@@ -68,16 +67,17 @@ def _duration(shown: RunInView) -> tuple[str, str, Node]:
     if shown.window:
         first, last = timeline.groups[0].extent
         start, end = max(shown.window[0], first), min(shown.window[1], last)
-        whole = f"{_of(shown)} {format_duration(timeline.duration_s)}"
+        whole = _of(shown, format_duration(timeline.duration_s))
         return label, format_duration(max(timeline.seconds(start, end), 0)), whole
     attempts = f"in {timeline.attempts:,} attempts" if timeline.attempts > 1 else ""
     detail = ", ".join(filter(None, [_progress(shown), attempts]))
     return label, format_duration(timeline.duration_s), detail
 
 
-def _of(shown: RunInView) -> str:
-    """Introduces the job's figure after the one in view, which can be the larger."""
-    return "against the job's" if shown.timeline.narrowed else "of"
+def _of(shown: RunInView, figure: str) -> str:
+    """Words the figure for the job's span, which the one in view can exceed."""
+    cut = shown.timeline.span != shown.timeline.extent
+    return f"against {figure} in the job's span" if cut else f"of {figure}"
 
 
 def _progress(shown: RunInView) -> str:
@@ -103,12 +103,12 @@ def _energy(shown: RunInView) -> tuple[str, str, Node]:
         return "GPU energy", DASH, _why_no_energy(shown)
     detail = format_energy(energy_j)
     if shown.window:
-        detail += f", {_of(shown)} {format_watt_hours(timeline.meter.between(*timeline.span)[0])}"
+        detail += f", {_of(shown, format_watt_hours(timeline.meter.between(*timeline.span)[0]))}"
+    elif timeline.span != timeline.extent or timeline.waits:
+        detail += f"; whole log {format_watt_hours(whole_log_energy_j(timeline))}"
     elif len(timeline.all_gpus) > 1:
         share = "" if len(timeline.gpus) == len(timeline.all_gpus) else f"{len(timeline.gpus)} of "
         detail += f" on {share}{len(timeline.all_gpus)} GPUs"
-    if timeline.narrowed and not shown.window:
-        detail += f"; whole log {format_watt_hours(whole_log_energy_j(timeline))}"
     return "GPU energy", format_watt_hours(energy_j), detail
 
 
@@ -131,17 +131,12 @@ def _power(shown: RunInView) -> tuple[str, str, Node]:
 
 def _summed_peak(shown: RunInView) -> Point | None:
     """Returns the highest sum of the GPUs' power; None where they have no one sum."""
-    timeline, (start, end) = shown.timeline, _range(shown)
-    curves = [curve for gpu in timeline.gpus for curve in gpu.curves("power_w")]
+    curves = [curve for gpu in shown.timeline.gpus for curve in gpu.curves("power_w")]
     if sum(map(len, curves)) > MAX_SUMMED_READINGS and not shown.view.summed:
         return None
-    if any(gpu.absences != timeline.waits for gpu in timeline.gpus):
-        return None
-    if (total := shown.summed("power_w")) is None:
-        return None
-    edges = np.clip([start, *np.ravel(timeline.waits), end], start, end).reshape(-1, 2)
-    peaks = [found[1] for lo, hi in edges if lo < hi and (found := total.extremes(lo, hi))]
-    return max(peaks, key=lambda point: point.value, default=None)
+    total = shown.summed("power_w")
+    extremes = total.extremes(*_range(shown)) if total else None
+    return extremes[1] if extremes else None
 
 
 def _memory(shown: RunInView) -> tuple[str, str, Node]:

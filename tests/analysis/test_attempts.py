@@ -6,6 +6,8 @@ import pytest
 from pytest import approx
 
 from tests.analysis.jobs import busy, host_csv, opened, stamp, train_log
+from wattline.analysis.summed import SummedReadings
+from wattline.columns.column import ColumnFolder
 from wattline.components.chart.axes import usable_axes
 from wattline.data_loaders.formats.tfevents import checksum
 from wattline.reports.export import data_frame
@@ -82,6 +84,9 @@ def test_the_wait_is_not_the_jobs_and_redone_work_has_its_price(tmp_path, logs):
     with opened(tmp_path, logs | {"host.csv": host_csv(21_000, *gpus, every_s=20)}) as timeline:
         found = build_report(timeline)
         assert timeline.duration_s == approx(1500, abs=5)
+        total = SummedReadings(ColumnFolder())
+        total.update(timeline.gpus, "power_w")
+        assert [point.value for point in total.curve.extremes(*timeline.span)] == [300, 300]
         assert usable_axes(timeline)["folded"].span == approx((0, 1500), abs=5)
     assert (found["job"]["attempts"], found["job"]["energy_j"]) == (2, approx(450_000, rel=0.01))
     [finding] = found["findings"]

@@ -202,11 +202,17 @@ def _infer(
     logged: Sequence[LoggedSpan], gpus: Sequence[Gpu], extent: Span, gpus_chosen: bool
 ) -> Job:
     wait_s = max(MIN_WAIT_S, MIN_WAIT_SHARE * sum(span.length_s for span in logged))
+    spans = _join_close(logged, wait_s)
+    job = Job([JobPart(span.start_s, span.end_s, tuple(gpus)) for span in spans], WHOLE_SPAN)
+    # A neighbour shows only against idle readings on both sides of a finished job.
+    surrounded = extent[0] < job.start_s and job.end_s < extent[1] and not spans[-1].growing
+    if _covers_same_time(job, gpus, extent) and not (surrounded and len(gpus) > 1):
+        return Job([JobPart(*extent, tuple(gpus))], WHOLE_SPAN)
     parts: list[JobPart] = []
     neighbours = False
-    for span in _join_close(logged, wait_s):
+    for span in spans:
         activity = find_activity(gpus, span)
-        own = activity if gpus_chosen else _moving_together(activity, span)
+        own = _moving_together(activity, span)
         neighbours |= _has_neighbour(activity, own)
         start_s, end_s = np.clip(_widen(span, own, extent), *extent).tolist()
         used = tuple(gpus if gpus_chosen or not own else [each.gpu for each in own])

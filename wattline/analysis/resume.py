@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
-from itertools import permutations
-from pathlib import PurePosixPath
+from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -62,69 +60,57 @@ def purge_step(source: Source) -> float | None:
     return min((step for step in steps if step is not None), default=None)
 
 
-@dataclass(frozen=True, eq=False)
 class _Log:
-    placement: Placement
-    series: Series
+    """What is compared between a run's training logs, worked out once for each."""
 
-    @property
-    def steps(self) -> Floats:
-        return self.series.keys(self.series.step_key)
+    def __init__(self, placement: Placement, series: Series) -> None:
+        source, steps = placement.source, series.keys(series.step_key)
+        self.placement, self.unit = placement, series.step_key
+        self.first, self.last, self.gap = float(steps[0]), float(steps[-1]), usual_gap(steps)
+        self.afresh, self.purges = starts_afresh(steps), purge_step(source) is not None
+        self.announced = any(map(says_resumed, source.parsed.events))
+        self.folder, self.words = source.name.rpartition("/")[0], re.split(r"(\d+)", source.name)
+        self.seeds = {str(f.values["seed"]) for f in source.parsed.facts if "seed" in f.values}
+        self.own_s = series.bounds("time_s") if series.has("time_s") else None
+        self.placed_s = self.own_s and placement.scale.forward(np.array(self.own_s)).tolist()
 
-    @property
-    def path(self) -> PurePosixPath:
-        return PurePosixPath(self.placement.source.name)
-
-    @property
-    def seeds(self) -> set[str]:
-        facts = self.placement.source.parsed.facts
-        return {str(fact.values["seed"]) for fact in facts if "seed" in fact.values}
-
-    def times_s(self, other: "_Log") -> Floats | None:
-        """Returns its first and last time on a clock shared with another log, if there is one."""
-        both = self.placement, other.placement
-        if not (self.series.has("time_s") and other.series.has("time_s")):
+    def wait_after(self, earlier: "_Log") -> float | None:
+        """Returns how long after another log's end it starts; None if they share no clock."""
+        both = self.placement, earlier.placement
+        if not (self.own_s and earlier.own_s and self.placed_s and earlier.placed_s):
             return None
-        own_s = np.array(self.series.bounds("time_s"))
         if not any(placement.loose for placement in both):
-            return self.placement.scale.forward(own_s)
+            return float(self.placed_s[0] - earlier.placed_s[1])
         clocks = {placement.source.parsed.info.clock for placement in both}
-        return own_s if clocks in ({"utc"}, {"local"}) else None
+        return self.own_s[0] - earlier.own_s[1] if clocks in ({"utc"}, {"local"}) else None
 
 
 def _resumes(later: _Log, earlier: _Log) -> bool:
     """Seeds and ranks side by side start at the same step, or run at the same time."""
-    old, new = earlier.placement.source, later.placement.source
-    if later.series.step_key != earlier.series.step_key:
-        return False
-    if not old.parsed.series.keys() & new.parsed.series.keys():
+    wait_s = later.wait_after(earlier)
+    if later.unit != earlier.unit or (wait_s is not None and wait_s < 0):
         return False
     if later.seeds and earlier.seeds and not later.seeds & earlier.seeds:
         return False
-    old_s, new_s = earlier.times_s(later), later.times_s(earlier)
-    if old_s is not None and new_s is not None:
-        if new_s[0] < old_s[1] or new_s[0] <= old_s[0]:
-            return False
-        if purge_step(new) is not None and earlier.path.parent == later.path.parent:
-            return True
-    first, gap = later.steps[0], max(usual_gap(later.steps), usual_gap(earlier.steps), 1)
-    retried = (
-        old_s is not None and first == earlier.steps[0] and later.steps[-1] > earlier.steps[-1]
-    )
-    if starts_afresh(later.steps) or not (first > earlier.steps[0] or retried):
+    if later.placement.source.parsed.series.keys().isdisjoint(
+        earlier.placement.source.parsed.series
+    ):
         return False
-    announced = any(map(says_resumed, new.parsed.events))
-    return announced or bool(first <= earlier.steps[-1] + MAX_SKIPPED_POINTS * gap)
+    if wait_s and later.purges and earlier.folder == later.folder:
+        return True
+    retried = wait_s is not None and later.first == earlier.first and later.last > earlier.last
+    if later.afresh or not (later.first > earlier.first or retried):
+        return False
+    reach = earlier.last + MAX_SKIPPED_POINTS * max(later.gap, earlier.gap, 1)
+    return later.announced or later.first <= reach
 
 
 def _distance(pair: tuple[_Log, _Log]) -> tuple[float, ...]:
     """Sorts first the likeliest pair: in one folder, next in order, and alike in name."""
     later, earlier = pair
-    old_s, new_s = earlier.times_s(later), later.times_s(earlier)
-    wait_s = 0.0 if old_s is None or new_s is None else float(new_s[0] - old_s[1])
-    likeness = SequenceMatcher(None, str(earlier.path), str(later.path)).ratio()
-    apart = later.path.parent != earlier.path.parent
-    return apart, float(later.steps[0] - earlier.steps[0]), -likeness, wait_s
+    unlike = sum(one != other for one, other in zip_longest(later.words, earlier.words))
+    wait_s = later.wait_after(earlier) or 0.0
+    return later.folder != earlier.folder, later.first - earlier.first, unlike, wait_s
 
 
 def find_chains(placements: Sequence[Placement]) -> list[Chain]:
@@ -135,16 +121,14 @@ def find_chains(placements: Sequence[Placement]) -> list[Chain]:
         for placement in placements
         if (series := main_series(placement.source.parsed.series)) is not None
     ]
-    # Most files start afresh, and need not be compared with all the others.
-    later = {
-        log
-        for log in logs
-        if not starts_afresh(log.steps) or purge_step(log.placement.source) is not None
-    }
     pairs = [
         (new, old)
-        for new, old in permutations(logs if later else (), 2)
-        if new in later and _can_join(new.placement, old.placement, has_gpus) and _resumes(new, old)
+        for new in logs
+        if new.purges or not new.afresh
+        for old in logs
+        if old is not new
+        and _can_join(new.placement, old.placement, has_gpus)
+        and _resumes(new, old)
     ]
     successors: dict[_Log, _Log] = {}
     for new, old in sorted(pairs, key=_distance):

@@ -1,6 +1,7 @@
 """Several GPUs' readings added up, as one curve that grows with them."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -38,8 +39,9 @@ class SummedReadings:
             for part in gpu.parts
             if quantity in part.readings
         ]
-        pace = _most_often_read(gpus, quantity)
-        inputs = pace.id, [(readings.token, scale) for readings, scale in logs]
+        stretches = [(*each, _most_often_read(each[2], quantity)) for each in _stretches(gpus)]
+        plan = [(start, [gpu.id for gpu in held], pace.id) for start, _, held, pace in stretches]
+        inputs = plan, [(readings.token, scale) for readings, scale in logs]
         lengths, since = [len(readings) for readings, _ in logs], -np.inf
         if inputs == self._inputs and all(map(int.__le__, self._lengths, lengths)):
             grown = [
@@ -52,15 +54,18 @@ class SummedReadings:
             since = min(grown, default=np.inf)
         self._total.drop_from(since)
         self._inputs, self._lengths = inputs, lengths
-        self._extend(gpus, pace, quantity)
+        for start, end, held, pace in stretches:
+            self._extend(held, pace, quantity, start, end)
 
-    def _extend(self, gpus: Sequence[Gpu], pace: Gpu, quantity: str) -> None:
+    def _extend(
+        self, gpus: Sequence[Gpu], pace: Gpu, quantity: str, start: float, end: float
+    ) -> None:
         """At each further reading of `pace`, add the other GPUs' nearest readings to it."""
         total = self._total
-        done = total.times_s[-1] if len(total) else -np.inf
+        done = max(total.times_s[-1] if len(total) else -np.inf, start - 1e-6)
         everyone_until = min(max(curve.span[1] for curve in gpu.curves(quantity)) for gpu in gpus)
         for curve in sorted(pace.curves(quantity), key=lambda curve: curve.span):
-            bounds = curve.scale.back(np.array([done, everyone_until]))
+            bounds = curve.scale.back(np.array([done, min(everyone_until, end + 1e-6)]))
             first, last = np.searchsorted(curve.keys, bounds, "right")
             for at in range(first, last, PIECE_ROWS):
                 # With the row before, to see whether this piece starts after a hole.
@@ -73,7 +78,24 @@ class SummedReadings:
                 new[: at - rows.start] = False
                 after_unread = times[1:][new[1:] & np.isnan(values[:-1])]
                 resumed = np.concatenate([after_unread, curve.at(np.append(0, curve.breaks))])
+                if len(total) and total.times_s[-1] < start - 1e-6:
+                    resumed = np.append(resumed, times[new][:1])
                 total.add(times[new], values[new], resumed)
+
+
+def _stretches(gpus: Sequence[Gpu]) -> list[tuple[float, float, list[Gpu]]]:
+    """Cuts the time where the job's GPUs change, as between attempts. Waits are left out."""
+    edges = sorted({edge for gpu in gpus for absence in gpu.absences for edge in absence})
+    stretches = []
+    for start, end in pairwise([-np.inf, *edges, np.inf]):
+        if held := [
+            gpu for gpu in gpus if not any(a <= start and end <= b for a, b in gpu.absences)
+        ]:
+            stretches.append((start, end, held))
+    if len(stretches) > 1 and stretches[0][1] == stretches[1][0]:
+        # The reading at the job's very start belongs to the job's GPUs alone.
+        stretches[0] = -np.inf, stretches[0][1] - 3e-6, stretches[0][2]
+    return stretches
 
 
 def _most_often_read(gpus: Sequence[Gpu], quantity: str) -> Gpu:

@@ -59,7 +59,8 @@ def hang(grid: ReadingGrid) -> Finding | None:
     if _still_prints(timeline.sources, hang_after_s(pause_s)):
         return None
     stated = bool(last_attempt(timeline.sources))
-    busy = [gpu for gpu in grid.gpus if _stays_busy(gpu, first_s, quiet_from_s, end_s, stated)]
+    held = [gpu for gpu in grid.gpus if not timeline.job or gpu in timeline.job.parts[-1].gpus]
+    busy = [gpu for gpu in held if _stays_busy(gpu, first_s, quiet_from_s, end_s, stated)]
     if not busy:
         return None
     text = (
