@@ -30,6 +30,7 @@ FORMATS = {
     "Ultralytics CSV": r"epoch,.*train/(?:box_)?loss.*metrics/",
 }
 _KEY = re.compile(r"\b(\w{1,40})[ :=]{1,3}\d")
+_CODE = re.compile(r"\w\(\w{0,40}[=\d][^)]*$|': [(\[{]|\)[:}]")
 _PLAIN_UNITS = (MARKER_CSV, "nvidia-smi CSV", "amd-smi CSV")
 
 
@@ -42,6 +43,8 @@ def open_delimited(head: str, context: ReadContext) -> Parser | None:
         map(names_curve, _KEY.findall(lines[dialect.first_line - 1]))
     ):
         return None  # `3 epoch, loss 0.5` is no row
+    if any(map(_CODE.search, dialect.names)):
+        return None  # a printed model or dictionary, cut at its commas
     if is_codecarbon(dialect.names) and not context.choices.power:
         return CodeCarbonParser(dialect, context)
     return DelimitedParser(dialect, lines, context)
