@@ -58,8 +58,9 @@ def members(path: Path) -> Iterator[ArchiveMember]:
         return
     with zipfile.ZipFile(path) as archive:
         for it in archive.infolist():
-            opener = partial(archive.open, it)
-            yield ArchiveMember(it.filename, it.file_size, opener, not it.is_dir(), False)
+            yield ArchiveMember(
+                it.filename, it.file_size, partial(archive.open, it), not it.is_dir(), False
+            )
 
 
 def why_not_unpacked(path: Path) -> str | None:

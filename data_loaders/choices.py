@@ -14,7 +14,7 @@ UNITS = {
     "power_unit": {"W": 1.0, "mW": 1e-3, "uW": 1e-6, "kW": 1e3},
     "memory_unit": {"MiB": 1.0, "GiB": 1024.0, "KiB": 2.0**-10, "B": 2.0**-20},
 }
-DATE_ORDERS = ("dmy", "mdy")
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 
 @dataclass(frozen=True)

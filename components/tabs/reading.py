@@ -39,7 +39,7 @@ LABELS = {
     "step": "Step",
     "epoch": "Epoch",
 }
-DATE_ORDERS = {"dmy": "Day first", "mdy": "Month first"}
+DATE_ORDERS = {"dmy": "Day first", "mdy": "Month first", "ymd": "Year first"}
 PATTERN_EXAMPLE = r"step (?P<step>\d+) loss (?P<loss>\S+)"
 PREVIEW_ROWS, PREVIEW_COLUMNS, CELL_CHARS = 5, 24, 200
 

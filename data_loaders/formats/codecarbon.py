@@ -83,12 +83,16 @@ class CodeCarbonParser(Parser):
         ids = cells.dense(spelled.get("run_id", "")).to_pylist()
         rows, facts = [], []
         for at in np.flatnonzero(usable).tolist():
-            run_id, duration_s, energy_j = ids[at] or "", durations_s[at], energies_j[at]
+            run_id, duration_s, energy_j = (ids[at] or "").strip(), durations_s[at], energies_j[at]
             run, after_gap = self._runs.get(run_id), False
             if run and (duration_s, energy_j) == (run.duration_s, run.energy_j):
                 continue
             # A task's row counts that task alone, and a tracker may be started again.
             restarted = run and (duration_s <= run.duration_s or energy_j < run.energy_j)
+            if run and not run_id:  # then only the start tells one run from the next
+                restarted = (
+                    restarted or abs(stamps_s[at] - duration_s - run.start_s) > 2 * _ROUNDING_S
+                )
             if not run or restarted or "task_name" in columns:
                 run, after_gap = self._start_run(stamps_s[at] - duration_s)
                 self._runs[run_id] = run

@@ -96,7 +96,7 @@ class MonitorLines(RecordCutter):
                 yield from self._gather(cells, line)
 
     def first_records(self, head: str) -> Iterator[tuple[int, Record]]:
-        yield from super().first_records(head)
+        yield from super().first_records(head + "\n" * head.endswith("}"))
         yield from self._end_record()
 
     def last_records(self, tail: str, line: int) -> Iterator[tuple[int, Record]]:
@@ -110,7 +110,9 @@ class MonitorLines(RecordCutter):
 
     def cells_of(self, text: str, line: int) -> list[Record]:
         """Return a line's cells for each GPU. A time or a heading holds for later lines."""
-        if self._document and text[:1] in (" ", "\t", "}"):
+        if not text.strip():
+            return []
+        if self._document and text[0] in (" ", "\t", "}"):
             return self._json(text, line)
         self._document = []
         text = _COLOUR.sub("", text.rpartition("\r")[2]).strip()

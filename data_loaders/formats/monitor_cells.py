@@ -59,8 +59,8 @@ _SPACE_IN_CELL = re.compile(
 def labelled(text: str) -> list[Record]:
     """Return the values of each GPU that a line names, or of the line if it names none."""
     if found := _GPUSTAT.match(text):
-        cells = zip(_GPUSTAT_COLUMNS, found.groups(), strict=True)
-        return [{name: cell for name, cell in cells if cell and "?" not in cell}]
+        named = zip(_GPUSTAT_COLUMNS, found.groups(), strict=True)
+        return [{name: cell for name, cell in named if cell and "?" not in cell}]
     before, *rest = _GPU.split(text)
     gpus, parts = rest[::2], rest[1::2]
     if len(set(gpus)) > 1:

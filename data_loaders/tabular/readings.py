@@ -153,7 +153,7 @@ def _of_main_gpu(head: TableHead, matches: dict[str, ColumnMatch]) -> dict[str, 
 
 def _largest(head: TableHead, name: str) -> float:
     """Return a column's largest value, passing over one that is far above all the others."""
-    *_, second, first = 0.0, 0.0, *np.sort(head.values(name))[-2:].tolist()
+    second, first = map(float, np.sort(np.append(head.values(name), (0, 0)))[-2:])
     return second if first > 50 * second > 0 and len(head.values(name)) > 3 else first
 
 

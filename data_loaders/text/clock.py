@@ -61,7 +61,7 @@ class LogClock:
                     ClockSteps(self._context, style, "training log"),
                 )
         library = np.array([bool(stamp and stamp.from_library) for stamp in stamps])[ids]
-        spans = places([place(it.shape, it.stamp and it.stamp.span) for it in layouts])
+        spans = places([place(it.shape, it.stamp.span if it.stamp else None) for it in layouts])
         for style, track in self._tracks.items():
             chosen = np.array([bool(stamp and stamp.style == style) for stamp in stamps])[ids]
             rows = np.flatnonzero(chosen & (metric | ~library))

@@ -90,3 +90,8 @@ def test_a_stamp_may_end_its_line(ending):
 def test_a_duration_at_the_end_of_a_line_is_no_clock(ending):
     found = load(lines(*(f"step {n} loss 0.5 {ending.format(n % 3)}" for n in range(9))))
     assert found.info.clock == "none"
+
+
+def test_the_year_can_be_chosen_to_come_first():
+    table, log = both(["24/03/15 00:00:00"], date_order="ymd")
+    assert table.samples["time_s"][0] == log.metrics["time_s"][0] == DAY_S + 10 * 86_400

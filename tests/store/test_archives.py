@@ -8,6 +8,7 @@ import wattline
 from wattline.data_loaders.limits import Limits
 from wattline.store.errors import TooLargeError
 from wattline.store.incoming import expand
+from wattline.store.runs import RunStore
 
 POWER = b"time_s,power_w\n0,100\n10,100\n"
 LOG = b"step 1 loss 0.5\nstep 2 loss 0.4\n"
@@ -66,3 +67,12 @@ def test_an_odd_name_in_a_folder_refuses_nothing(tmp_path):
     for name, data in {"gpu\t.csv": POWER, "Icon\r": b""}.items():
         (tmp_path / name).write_bytes(data)
     assert [source["name"] for source in wattline.read(tmp_path).report["sources"]] == ["gpu_.csv"]
+
+
+def test_a_run_is_named_after_its_largest_log(tmp_path):
+    files = {"gpu.csv": POWER, "model.pt": b"\x80\x02" * 99, "plot.png": b"\x89PNG\0" * 99}
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    runs = RunStore(tmp_path / "runs", Limits())
+    assert runs.create(None, {name: tmp_path / name for name in files}).name == "gpu"
+    assert runs.create(None, {"a.tar.gz": packed(tmp_path / "a", "gz", files)}).name == "a"

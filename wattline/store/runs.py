@@ -28,7 +28,14 @@ from wattline.store.documents import (
     write_document,
 )
 from wattline.store.errors import DamagedError, NotFoundError, StoreError
-from wattline.store.incoming import check_count, check_size, checked_path, expand, free_name
+from wattline.store.incoming import (
+    check_count,
+    check_size,
+    checked_path,
+    expand,
+    free_name,
+    logs_first,
+)
 from wattline.store.run import MAX_NAME_CHARS, RunFile, StoredRun, checked_text, new_id
 
 UNDO_S = 7 * 86_400
@@ -45,7 +52,11 @@ def name_for(paths: list[str]) -> str:
     """A name for a run of these files: their common folder, or else the first file's."""
     first = PurePosixPath(paths[0]) if paths else PurePosixPath("Run")
     common = len(first.parts) > 1 and all(p.startswith(f"{first.parts[0]}/") for p in paths)
-    name = first.parts[0] if common else PurePosixPath(first.name.removesuffix(".gz")).stem
+    name = (
+        first.parts[0]
+        if common
+        else PurePosixPath(re.sub(r"\.(?:gz|bz2|xz)$", "", first.name)).stem
+    )
     return name.strip()[:MAX_NAME_CHARS] or "Run"
 
 
@@ -118,8 +129,7 @@ class RunStore:
         run_id = id_for(key) if key else new_id()
         if self._folder(run_id).exists():
             return self.get(run_id, deleted_too=True)
-        largest_first = sorted(files, key=lambda path: -files[path].stat().st_size)
-        name = checked_text(name or name_for(largest_first), "name", MAX_NAME_CHARS)
+        name = checked_text(name or name_for(logs_first(files)), "name", MAX_NAME_CHARS)
         run = StoredRun(run_id, name, streamed=streamed)
         with self._scratch() as scratch:
             staged = scratch / "run"

@@ -29,8 +29,9 @@ def report(tmp_path, **files):
         ([("a", 0, 60, 500), ("b", 59, 60, 300)], 800),
         ([("a", 0, 60, 500), ("b", 10, 60, 300), ("a", 0, 90, 700)], 1000),
         ([("a", 0, 60, 500, 1.5)], 500),
+        ([("", 0, 60, 500), ("", 100, 90, 700), ("", 100, 120, 800)], 1300),
     ],
-    ids=["one row", "uneven rows", "two runs", "back to back", "side by side", "PUE"],
+    ids=["one row", "uneven rows", "two runs", "back to back", "side by side", "PUE", "no ids"],
 )
 def test_the_energy_is_the_sum_of_each_runs_last_total(tmp_path, rows, energy_j):
     found = report(tmp_path, emissions=lines(HEADER, *(row(*it) for it in rows)))

@@ -118,3 +118,8 @@ def test_one_long_report_at_the_top_of_a_training_log_is_no_sample():
     report = fixtures.smi_report(1) + "    Other : N/A\n" * 5000
     found = load(report + lines(*(f"step {n} loss 0.5" for n in range(3))))
     assert (len(found.samples), len(found.series("loss"))) == (0, 3)
+
+
+def test_a_growing_log_may_stop_within_a_json_document():
+    text = fixtures.gpustat_json(200)
+    assert len(load(text, range(70_000, len(text), 1_001)).samples) == 400
