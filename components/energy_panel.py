@@ -3,7 +3,7 @@
 from dash import Dash, html
 
 from wattline.analysis.kinds import KINDS
-from wattline.analysis.sensor import Correction
+from wattline.analysis.sensor import GAIN_NOTE, Correction
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.units import (
     counted,
@@ -15,7 +15,7 @@ from wattline.analysis.units import (
 from wattline.components.job_panel import trainings_section
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.tiles import tiles
-from wattline.components.widgets import Node, button, hint, swatch, table
+from wattline.components.widgets import Node, badge, button, hint, swatch, table
 
 
 def energy_panel(shown: RunInView) -> list[Node]:
@@ -96,10 +96,15 @@ def _method_hint(shown: RunInView) -> Node:
     if isinstance(correction, Correction):
         whole = correction.by_kind(timeline) or {}
         margin = format_energy(max((each.uncertainty_j for each in whole.values()), default=None))
-        estimate = (
-            f"The correction is an estimate (± {margin} over the run, fit {correction.fit:.2f}). "
+        basis = " from the log's instantaneous readings" if correction.averaging_s else ""
+        estimate = html.Span(
+            f"The correction is an estimate{basis}: ± {margin} over the run, "
+            "plus the sensor's own error of a few percent. ",
+            title=f"The model's fit is {correction.fit:.2f}. {GAIN_NOTE}",
         )
         return hint(_lag_sentence(correction), estimate, method)
+    if correction.warning:
+        return hint(badge("Not corrected", "caution"), f" {correction.warning} ", method)
     inferred = "Phases are inferred from the log's lines. " if timeline.phased.inferred else ""
     if timeline.phased.estimated:
         inferred = "Phases are estimated from the durations that the log states. "

@@ -2,6 +2,7 @@
 
 from dash import html
 
+from wattline.analysis.sensor import GAIN_NOTE
 from wattline.components.widgets import Node, dialog, table
 
 KEYS = (
@@ -20,6 +21,7 @@ METHOD = (
     "Most NVIDIA GPUs report power averaged over the last second, which moves energy into the "
     "next phase. Where phases are marked, Wattline fits that lag and one power for each kind of "
     "phase. The corrected figures are estimates, and add up to the measured total.",
+    f"Their ± covers noise and doubt about that model. {GAIN_NOTE}",
     "A chart keeps the lowest and highest value at every pixel; zoom in to reach single points. "
     "Smoothing applies to per-step training curves, and the raw curve stays behind it.",
 )

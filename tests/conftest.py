@@ -33,6 +33,13 @@ def samples():
 
 
 @pytest.fixture(scope="session")
+def meter():
+    if not (SHARED / "meter").is_dir():
+        pytest.skip("the recordings beside a meter are not in ../shared/meter")
+    return SHARED / "meter"
+
+
+@pytest.fixture(scope="session")
 def example_folder(tmp_path_factory):
     from wattline.store.example import example_files
 

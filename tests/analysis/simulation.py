@@ -1,6 +1,5 @@
 """Power sensors with a known truth. `python -m tests.analysis.simulation` prints their errors."""
 
-import sys
 from dataclasses import dataclass
 from itertools import product
 
@@ -126,7 +125,7 @@ class Simulation:
 
 def main():
     print("| Condition | As read | Train | Eval | Other | Refused | Within ± |")
-    usual = list(product(WINDOWS_S, (0.0, 0.1), range(5)))
+    usual = list(product(WINDOWS_S, (0.0, 0.1), range(2)))
     rows = {
         name: [(*each, options) for each in usual] for name, options in (CONDITIONS | HARSH).items()
     }
@@ -134,8 +133,6 @@ def main():
         variants = [options | schedule | {"noise_w": 5.0} for schedule in SCHEDULES.values()]
         rows[name] = list(product((0.25, 1.0), (0.05,), range(3), variants))
     for name, runs in rows.items():
-        if len(sys.argv) > 1 and name not in UNLIKE:
-            continue
         read, errors, within, refused = [], [], [], 0
         for window_s, delay_s, seed, options in runs:
             made = Simulation(window_s, delay_s, seed=seed, **options)

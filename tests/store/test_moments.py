@@ -89,7 +89,7 @@ def test_a_gpu_log_that_overlaps_the_shifted_logs_own_stamps_moves_nothing(tmp_p
     page.act("offset", file="train.log", shift="1h")
     page.add("earlier.csv", gpu_log(-3600))
     assert page.training_s == 20
-    assert page.library.open(page.id).timeline.span == (0, 3700)
+    assert page.library.open(page.id).timeline.extent == (0, 3700)
 
 
 def test_a_note_on_a_step_follows_it_onto_a_clock(tmp_path):

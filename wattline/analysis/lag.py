@@ -27,7 +27,7 @@ RIVAL_EXCESS = 0.4  # another shape of response counts less and less, until it f
 MAX_EQUAL_WINDOW_S = 2.4  # for the other shapes: twice their mean age
 AVERAGE_FAVOUR = 0.9  # most sensors average over a window, so another shape must fit clearly better
 GPU_SETTLING_S = 0.06
-TAIL_AGES_S = np.geomspace(2.7, 10.0, 16)  # an exponential response reaches back this far
+TAIL_S, TAIL_AGES = 10.0, 16  # the slower shapes reach back this far, in this many steps
 
 
 @dataclass(frozen=True)
@@ -91,15 +91,19 @@ def seconds_by_kind(group: TiedSources, times: Floats) -> Floats:
 
 
 def fit_lag(
-    group: TiedSources, stretches: PowerStretches, interval_s: float
+    group: TiedSources,
+    stretches: PowerStretches,
+    interval_s: float,
+    max_age_s: float = MAX_DELAY_S + MAX_WINDOW_S,
 ) -> tuple[SensorFit, list[tuple[float, SensorFit]]]:
     """Return the best fit, and the fits that other assumptions give, each with its plausibility.
 
     Every window and delay is tried in whole ticks, and then in finer steps around the best. The
     list starts with the best fit in whole ticks, to which the others compare.
     """
-    ticks = np.arange(MIN_DELAY_S, MAX_DELAY_S + MAX_WINDOW_S + TICK_S / 2, TICK_S)
-    coarse = _LagSearch(group, stretches, interval_s, ticks, np.append(ticks, TAIL_AGES_S))
+    ticks = np.arange(MIN_DELAY_S, max_age_s + TICK_S / 2, TICK_S)
+    tail_s = np.geomspace(max_age_s + 2 * TICK_S, TAIL_S, TAIL_AGES)
+    coarse = _LagSearch(group, stretches, interval_s, ticks, np.append(ticks, tail_s))
     shapes = [coarse.best(shape) for shape in MEAN_AGES]
     rough = min(shapes, key=lambda f: f.scatter_w * (AVERAGE_FAVOUR if f.shape == "average" else 1))
     rivals = [(1.0, rough), *((1.0, coarse.best(rough.shape, *guess)) for guess in RIVAL_GUESSES)]

@@ -43,6 +43,9 @@ class Moment:
             covers = key == "time_s" and start <= value <= end
             if np.isfinite(value):
                 time = FileTime(placement.source.name, value, key)
+                if placement.source.parsed.estimated_clock:  # an added file may replace it
+                    key = _step_key(placement.source)
+                    time = FileTime(time.file, _convert(placement.source, time, key) or 0.0, key)
                 ranked.append(((placement.loose, not covers), time))
         ranked.sort(key=lambda pair: pair[0])
         return cls(tuple(time for _, time in ranked[:MAX_FILES]))
@@ -52,7 +55,10 @@ class Moment:
         placements = {placement.source.name: placement for placement in alignment.placements}
         for time in self.times:
             placement = placements.get(time.file)
-            if placement and (value := _convert(placement, time)) is not None:
+            if (
+                placement
+                and (value := _convert(placement.source, time, _key(placement))) is not None
+            ):
                 return place(placement.scale, value)
         # Its files are gone, but one that replaces them may cover the same time.
         for time in self.times:
@@ -64,15 +70,19 @@ class Moment:
 
 
 def _key(placement: Placement) -> Key:
-    longest = max(placement.source.parsed.series.values(), key=len, default=None)
-    return placement.key or (longest.step_key if longest else "step")
+    return placement.key or _step_key(placement.source)
 
 
-def _convert(placement: Placement, time: FileTime) -> float | None:
-    """Express a time in the key by which its file is now placed, such as lines for steps."""
-    if (key := _key(placement)) == time.key:
+def _step_key(source: Source) -> Key:
+    longest = max(source.parsed.series.values(), key=len, default=None)
+    return longest.step_key if longest else "step"
+
+
+def _convert(source: Source, time: FileTime, key: Key) -> float | None:
+    """Express a time of a file by another of its keys, such as a step by its line."""
+    if key == time.key:
         return time.value
-    for series in sorted(placement.source.parsed.series.values(), key=len, reverse=True):
+    for series in sorted(source.parsed.series.values(), key=len, reverse=True):
         if all(each == "point" or series.has(each) for each in (key, time.key)):
             rows = np.linspace(0, len(series) - 1, SAMPLED_ROWS).astype(np.int64)
             known = np.maximum.accumulate(series.keys(time.key)[rows])

@@ -32,6 +32,7 @@ RIVAL_BLOCKS = 64
 BLUR_POINTS = 16
 MODEL_DOUBT = 0.05  # of the energy moved: no real sensor has exactly a shape that is tried
 MISFIT_DOUBT = 0.1  # of the energy moved, times the share of power's swing that the fit misses
+MAX_INSTANT_AGE_S = 0.4  # an instantaneous reading looks back no further
 SAMPLING_WINDOW_S = 0.3  # a sensor with a shorter window may not watch all of the time
 SWING_SHARE, SWING_S = 0.15, 0.3  # scatter this wide and this slow may be aliasing
 GAIN_NOTE = "The sensor's own gain comes on top: 0.93 to 1.03 times a meter on five tested cards."
@@ -183,11 +184,11 @@ def correct(timeline: Timeline) -> Correction | NoCorrection:
         )
     found = _fit_sensor(timeline, group)
     if isinstance(found, NoCorrection):
-        return replace(found, warning=_lag_warning(timeline, group, found.reason))
+        return replace(found, warning=_warning_if_lag_matters(timeline, group, found.reason))
     return found
 
 
-def _lag_warning(timeline: Timeline, group: TiedSources, reason: str) -> str | None:
+def _warning_if_lag_matters(timeline: Timeline, group: TiedSources, reason: str) -> str | None:
     """Say so if a usual sensor's lag would change the energy of train or eval noticeably."""
     extremes = [curve.extremes() for gpu in group.gpus for curve in gpu.curves("power_w")]
     if all(low.value > 0.98 * high.value for low, high in filter(None, extremes)):
@@ -222,7 +223,8 @@ def _fit_sensor(timeline: Timeline, group: TiedSources) -> Correction | NoCorrec
         return NoCorrection("The power readings do not change with the phases.")
     instant = with_instant_power(group)
     if instant and (averaging_s := averaging_window_s(instant, stretches)):
-        best, rivals = fit_lag(instant, choose_stretches(instant, interval_s), interval_s)
+        around = choose_stretches(instant, interval_s)
+        best, rivals = fit_lag(instant, around, interval_s, MAX_INSTANT_AGE_S)
         correction = Correction(best, interval_s, averaging_s)
         if not _reason_to_reject(timeline, correction):
             return correction.with_rivals(group, rivals)
@@ -263,6 +265,11 @@ def _reason_to_reject(timeline: Timeline, correction: Correction) -> NoCorrectio
             else "The phases are too short or too regular for the readings to separate them."
         )
     return None
+
+
+def lag_warnings(correction: Correction | NoCorrection) -> list[str]:
+    warning = correction.warning if isinstance(correction, NoCorrection) else None
+    return [warning] if warning else []
 
 
 def too_short(timeline: Timeline, correction: Correction | NoCorrection) -> set[str]:

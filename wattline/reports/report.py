@@ -17,6 +17,7 @@ from wattline.analysis.sensor import (
     NoCorrection,
     correct,
     corrected_by_kind,
+    lag_warnings,
     too_short,
 )
 from wattline.analysis.source import Source
@@ -73,6 +74,7 @@ def build_report(timeline: Timeline) -> Report:
         "warnings": alignment_warnings(timeline)
         + _job_warnings(timeline)
         + data_warnings(timeline)
+        + lag_warnings(correction)
         + [status.explanation] * status.cut_off,
     }
     return {key: plain(value) for key, value in report.items()}

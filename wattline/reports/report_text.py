@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from wattline.analysis.sensor import GAIN_NOTE
 from wattline.analysis.status import RunStatus
 from wattline.analysis.units import (
     counted,
@@ -159,7 +160,8 @@ def _about_sensor(report: Report) -> Iterator[str]:
         window = f"a window of {format_duration(sensor['window_s'])}"
         yield (
             f"The corrected figures are estimates, for a sensor with "
-            f"{window if sensor['window_s'] else 'no window'} (fit {sensor['fit']:.2f})."
+            f"{window if sensor['window_s'] else 'no window'} (fit {sensor['fit']:.2f}). "
+            f"{GAIN_NOTE}"
         )
     else:
         yield f"Not corrected for the sensor's lag. {report['no_correction']}"
