@@ -42,3 +42,20 @@ def test_a_damaged_or_cut_off_record_is_skipped_and_counted():
 def test_a_file_with_no_scalars_is_refused():
     with pytest.raises(LoadError, match="no scalars"):
         load(tf_record("hp_metric", -1, 0))
+
+
+@pytest.mark.parametrize(
+    ("folder", "host", "tag", "name", "split"),
+    [
+        ("Mar01_10-00-00_test-rig", "test-rig", "loss", "loss", "train"),
+        ("Mar01_10-00-00_dev", "dev", "loss", "loss", "train"),
+        ("run1_eval-box", "eval-box", "loss", "loss", "train"),
+        ("Mar01_10-00-00_node1_val", "node1", "loss", "loss", "eval"),
+        ("loss_val", "node1", "loss", "loss", "eval"),
+        ("losses_gen", "node1", "losses", "losses_gen", "train"),
+        ("test_metrics_auc", "node1", "test/metrics", "auc", "eval"),
+    ],
+)
+def test_a_folder_names_the_split_and_the_curve(folder, host, tag, name, split):
+    found = load(tf_record(tag, 0.5, 3), path=f"{folder}/events.out.tfevents.1.{host}.2.0")
+    assert found.metrics[["name", "split"]].to_numpy().tolist() == [[name, split]]

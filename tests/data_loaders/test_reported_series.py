@@ -39,4 +39,10 @@ def test_a_json_object_of_settings_is_a_configuration(tmp_path, gap):
     text = f'{{{gap}"lr": 0.1,{gap}"loss": "ce",{gap}"model": {{"layers": [{gap}2,{gap}3]}}}}'
     report = report_of(tmp_path, "config.json", text)
     values = {"lr": 0.1, "loss": "ce", "model.layers": [2, 3]}
-    assert ([it["values"] for it in report["configs"]], report["series"]) == ([values], [])
+    assert (report["configs"], report["series"]) == ([values], [])
+
+
+def test_a_log_that_starts_with_a_printed_model_is_no_table(tmp_path):
+    layers = "".join(f"({n}): Dropout(p=0.{n}, inplace=False)\n" for n in range(300))
+    series = report_of(tmp_path, "a.log", layers + "step 1 loss 0.5\n")["series"]
+    assert [it["name"] for it in series] == ["loss"]
