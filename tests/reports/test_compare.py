@@ -72,8 +72,7 @@ def test_runs_with_no_metric():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([RUNS[:1]], "from 2 to 10"),
-        ([RUNS * 6], "from 2 to 10"),
+        ([RUNS[:1]], "two runs or more"),
         ([RUNS, 2], "baseline"),
         ([RUNS, 0, "bleu"], "Choose from auc, loss"),
         ([RUNS, 0, "auc", np.nan], "target"),

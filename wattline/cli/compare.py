@@ -32,12 +32,15 @@ def compare(
     choices: ChoicesByGlob,
     **options: Any,
 ) -> None:
-    """Compare two to ten RUNS, each a file or a folder."""
+    """Compare two or more RUNS, each a file or a folder."""
     from rich.console import Console
 
     from wattline.analysis.timeline import Adjustments
-    from wattline.reports.compare import compare
-    from wattline.reports.compare_text import print_comparison
+    from wattline.reports.compare import MAX_RUNS, compare
+    from wattline.reports.compare_text import print_comparison, print_target_verdict
+    from wattline.reports.summary import summarize
+    from wattline.reports.sweep import NamedSummary, Sweep
+    from wattline.reports.sweep_table import print_sweep
     from wattline.store.paths import name_of, read_paths
 
     reading = choices, Adjustments(one_run=one_run), take_limits(options)
@@ -50,7 +53,12 @@ def compare(
             result = compare(named, baseline - 1, metric, target)
         except ValueError as error:
             raise click.ClickException(str(error)) from error
-    if as_json:
-        click.echo(json.dumps(result, indent=2))
-    else:
-        print_comparison(Console(), result)
+        if as_json:
+            click.echo(json.dumps(result, indent=2))
+        elif len(runs) <= MAX_RUNS:
+            print_comparison(Console(), result)
+        else:  # a column for each run would not fit
+            summaries = [NamedSummary(name, summarize(timeline)) for name, timeline in named]
+            print_sweep(Console(), Sweep(summaries, metric))
+            if target is not None:
+                print_target_verdict(Console(), result)

@@ -17,7 +17,9 @@ from wattline.analysis.units import (
     format_value,
 )
 from wattline.reports.report import Report
-from wattline.reports.report_text import print_table
+from wattline.reports.report_text import print_table, printable
+from wattline.reports.verdict import guess_remark as guess_remark
+from wattline.reports.verdict import target_verdict
 
 Writer = Callable[[float | None], str]
 
@@ -46,22 +48,17 @@ def _figures(result: Report) -> list[tuple[str, str, Writer]]:
         ]
     metric = spelled(result["metric"] or "")
     goal = f"{metric} {format_value(result['target'])}"
+    converted = any(run["best_from_percent"] for run in result["runs"])
+    remarks = guess_remark(result) + " (percent as fractions)" * converted
     return [
         *figures,
         ("Mean power", "mean_power_w", format_power),
         ("Peak memory", "peak_memory_mib", format_memory),
-        (f"Best {result['split']} {metric}{guess_remark(result)}", "best", format_value),
+        (f"Best {result['split']} {metric}{remarks}", "best", format_value),
         (f"Steps to {goal}", "target_step", format_count),
         (f"Time to {goal}", "target_seconds", format_duration),
         (f"Energy to {goal}", "target_energy_j", format_energy),
     ]
-
-
-def guess_remark(result: Report) -> str:
-    """Returns words that say in how many runs the compared metric's split is a guess, if in any."""
-    guessed, count = sum(run["split_guessed"] for run in result["runs"]), len(result["runs"])
-    where = "" if guessed == count else f" in {guessed} of {count} runs"
-    return f" (split guessed{where})" if guessed else ""
 
 
 def _about(run: Report, key: str) -> str:
@@ -103,3 +100,9 @@ def print_comparison(console: Console, result: Report) -> None:
         for entry in result["config"]
     ]
     print_table(console, ["Configuration", *names], differences)
+    print_target_verdict(console, result)
+
+
+def print_target_verdict(console: Console, result: Report) -> None:
+    console.print()
+    console.print(printable("".join(target_verdict(result))), style="bold", soft_wrap=True)

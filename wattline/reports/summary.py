@@ -1,11 +1,22 @@
 """A run's headline figures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from wattline.analysis import pace
+from wattline.analysis.cost import has_times, unit_costs
+from wattline.analysis.run_config import run_config
+from wattline.analysis.scores import MetricKey, Score, find_scores
+from wattline.analysis.sensor import NoCorrection, correct
+from wattline.analysis.settings import GPU_MODEL, POWER_LIMIT, Settings, comparable
 from wattline.analysis.status import RunStatus, find_status
 from wattline.analysis.timeline import Timeline
+from wattline.analysis.uncertainty import energy_uncertainty_j
+from wattline.analysis.warnings import MIN_COVERAGE
+from wattline.reports.report import plain
 
 SPARKLINE_BUCKETS = 48
 
@@ -24,11 +35,34 @@ class Summary:
     status: RunStatus
     best_split_guessed: bool = False
     duration_estimated: bool = False
+    config: dict[str, Any] = field(default_factory=dict)
+    scores: dict[MetricKey, Score] = field(default_factory=dict)
+    gpu_model: str | None = None
+    power_limit_w: float | None = None  # of each GPU; their mean if they differ
+    energy_uncertainty_j: float | None = None
+    energy_partial: bool = False  # power was not read for much of the job
+    job_guessed: bool = False  # the files did not state its span or its GPUs
+    rates: dict[str, float] = field(default_factory=dict)  # a second, by "sample", "token", "step"
+    unit_energy_j: dict[str, float] = field(default_factory=dict)  # by the same units
+    last_step: float | None = None
+    quantities: tuple[str, ...] = ()  # those that its GPUs' logs hold
+    problem: str | None = None  # why none of its files can be read
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Its configuration in comparable form, with its GPUs' model and power limit."""
+        hardware = {GPU_MODEL: self.gpu_model, POWER_LIMIT: self.power_limit_w}
+        values = self.config | {key: value for key, value in hardware.items() if value}
+        return {key: comparable(value) for key, value in values.items()}
 
 
 def summarize(timeline: Timeline) -> Summary:
     headline = timeline.headline
     best = headline.best() if headline else None
+    models = sorted({gpu.info.name for gpu in timeline.gpus if gpu.info.name})
+    limits_w = [gpu.info.power_limit_w for gpu in timeline.gpus if gpu.info.power_limit_w]
+    stepped = [m.series for m in timeline.metrics if m.series.step_key != "point"]
+    errors = [f"{source.name}: {source.error}" for source in timeline.sources if source.error]
     return Summary(
         duration_s=timeline.duration_s,
         energy_j=timeline.meter.between(*timeline.span)[0],
@@ -42,7 +76,52 @@ def summarize(timeline: Timeline) -> Summary:
         duration_estimated=timeline.timed and timeline.groups[0].estimated_clock,
         best_split_guessed=bool(headline and headline.split_guessed),
         unread_files=sum(bool(source.error) for source in timeline.sources),
+        config=plain(run_config(timeline)),
+        scores=find_scores(timeline),
+        gpu_model=" + ".join(models) or None,
+        power_limit_w=round(float(np.mean(limits_w)), 1) if limits_w else None,
+        energy_uncertainty_j=energy_uncertainty_j(timeline, *timeline.span),
+        energy_partial=_is_partly_read(timeline),
+        job_guessed=bool(timeline.job and timeline.job.guessed),
+        rates=_rates(timeline),
+        unit_energy_j=_unit_energy_j(timeline),
+        last_step=max((series.bounds(series.step_key)[1] for series in stepped), default=None),
+        quantities=tuple({q: 0 for g in timeline.gpus for part in g.parts for q in part.readings}),
+        problem=errors[0] if errors and len(errors) == len(timeline.sources) else None,
     )
+
+
+def _is_partly_read(timeline: Timeline) -> bool:
+    if not (timeline.meter and timeline.duration_s):
+        return False
+    unread_s = timeline.meter.unread_s(np.array(timeline.groups[0].span))[0]
+    return bool(unread_s > (1 - MIN_COVERAGE) * timeline.duration_s + 2 * timeline.meter.interval_s)
+
+
+def _rates(timeline: Timeline) -> dict[str, float]:
+    """Returns the median speeds that the log states, and the steps done over the time taken."""
+    rates = {}
+    for unit, pattern in (("sample", pace.SAMPLE_RATE), ("token", pace.TOKEN_RATE)):
+        for metric in pace.named(timeline, pattern)[:1]:
+            each_gpu = metric.id.rank >= 0 or pace.ONE_GPU.fullmatch(metric.row)
+            rates[unit] = pace.typical(metric) * (max(len(timeline.gpus), 1) if each_gpu else 1)
+    stepped = [m for m in timeline.metrics if m.series.has("step") and has_times(timeline, m)]
+    stepped = [] if timeline.estimated_clock else stepped
+    longest = max(stepped, key=lambda metric: len(metric.curve), default=None)
+    if longest and len(rows := longest.job_rows) > 1 and not len(longest.series.backs("step")):
+        ends = np.array([rows[0], rows[-1]])
+        if (seconds := timeline.seconds(*longest.curve.at(ends))) > 0:
+            rates["step"] = float(np.ptp(longest.series.keys("step")[ends])) / seconds
+    return {unit: rate for unit, rate in rates.items() if rate > 0}
+
+
+def _unit_energy_j(timeline: Timeline) -> dict[str, float]:
+    if not timeline.meter:
+        return {}
+    # The fit takes time, and only marked phases use it.
+    marked = timeline.phased and not timeline.phased.inferred
+    correction = correct(timeline) if marked else NoCorrection("")
+    return {cost.per: cost.energy_j for cost in unit_costs(timeline, correction)}
 
 
 def _sparkline(timeline: Timeline) -> list[float | None]:

@@ -1,0 +1,179 @@
+import csv
+import io
+import json
+from dataclasses import replace
+from statistics import mean, stdev
+
+import pytest
+from pytest import approx
+from rich.console import Console
+
+from tests.analysis.build import run, series, steady
+from wattline.analysis.settings import natural_order, role_of
+from wattline.analysis.status import RunStatus
+from wattline.data_loaders.tables import Fact, Tables
+from wattline.reports.compare import compare
+from wattline.reports.summary import summarize
+from wattline.reports.sweep import NamedSummary, Sweep
+from wattline.reports.sweep_table import (
+    as_csv,
+    as_latex,
+    as_markdown,
+    flat_groups,
+    flat_runs,
+    print_sweep,
+    sweep_json,
+    text_table,
+)
+from wattline.reports.verdict import sweep_notes, sweep_verdict, target_verdict
+
+
+def timeline(power_w, scores, metric="auc", last_step=40.0, **config):
+    keys = {"step": [last_step / 2, last_step], "time_s": [50.0, 100]}
+    tables = [series("loss", [2.0, 1], **keys), series("samples_per_second", [50.0, 50], **keys)]
+    if scores is not None:
+        scores = scores if isinstance(scores, list) else [scores * 0.8, scores]
+        tables.append(series(metric, scores, "eval", **keys))
+    return run(steady(100, power_w), *tables, Tables(facts=[Fact("config", "args", config, 1)]))
+
+
+def trial(name, power_w, scores, state="unknown", **more):
+    summary = summarize(timeline(power_w, scores, **more))
+    return NamedSummary(name, replace(summary, status=RunStatus(state)))
+
+
+def seeds(lr, powers_w, scores):
+    return [
+        trial(f"lr{lr}/{seed}", power_w, score, lr=lr, seed=seed, output_dir=f"out/{lr}/{seed}")
+        for seed, (power_w, score) in enumerate(zip(powers_w, scores, strict=True))
+    ]
+
+
+def verdict(runs):
+    return "".join(sweep_verdict(Sweep(runs)))
+
+
+def test_groups_have_the_mean_and_sample_deviation_of_their_finished_runs():
+    crashed = trial("crashed", 10, None, "failed", lr="1e-1", seed=9, output_dir="x")
+    runs = [*seeds(0.1, [100, 110, 120], [0.7, 0.72, 0.77]), crashed, *seeds(0.2, [50], [0.6])]
+    result = sweep_json(Sweep([*runs, NamedSummary("bad", None, "It is binary.")]))
+    assert json.loads(json.dumps(result, allow_nan=False))["metric"] == "auc"
+    first, second, bad = result["groups"]
+    assert (first["config"], len(first["runs"]), first["count"]) == ({"lr": 0.1}, 4, 3)
+    assert first["best"] == approx(
+        {"mean": mean([0.7, 0.72, 0.77]), "sd": stdev([0.7, 0.72, 0.77])}
+    )
+    assert first["energy_j"] == approx({"mean": 11_000, "sd": 1_000})
+    assert second["duration_s"] == {"mean": 100, "sd": None}
+    assert bad["best"] == {"mean": None, "sd": None}
+    assert (result["runs"][0]["throughput"], result["runs"][0]["unit_energy_j"]) == (50, 2)
+    assert result["runs"][-1]["problem"] == "It is binary."
+    assert "Not averaged or ranked: 1 run failed, 1 run unreadable." in result["notes"]
+
+
+@pytest.mark.parametrize(
+    ("role", "keys"),
+    [
+        ("seed", "seed data_seed trainer.randomSeed random_state seed_everything"),
+        ("bookkeeping", "output_dir logdir run_name hydra.job.num hostname start_time master_port"),
+        ("setting", "lr model_name_or_path optimizer.name lora.rank log_every dropout num_gpus"),
+    ],
+)
+def test_what_a_key_is(role, keys):
+    assert {key: role_of(key) for key in keys.split()} == dict.fromkeys(keys.split(), role)
+
+
+def test_a_path_is_a_setting_only_if_it_sets_runs_apart():
+    def sizes(*configs):
+        runs = [trial(str(n), 100, 0.7, **config) for n, config in enumerate(configs)]
+        return [len(group.runs) for group in Sweep(runs).groups]
+
+    assert sizes(*({"seed": n, "data_path": f"/job{n}/data"} for n in range(3))) == [3]
+    assert sizes(*({"seed": 0, "data_path": name} for name in "abc")) == [1, 1, 1]
+    assert sizes(*({"seed": n, "data_path": d} for d in "ab" for n in range(2))) == [2, 2]
+    assert sizes({}, {}) == [1, 1]
+
+
+def test_power_limits_are_not_seeds_and_any_key_can_group():
+    runs = [
+        named._replace(summary=replace(named.summary, power_limit_w=limit_w))
+        for limit_w in (200, 300)
+        for named in seeds(0.1, [limit_w] * 2, [0.7, 0.8])
+    ]
+    assert [group.label for group in Sweep(runs).groups] == ["200 W cap", "300 W cap"]
+    by_seed = Sweep(runs, group_by=["seed"]).groups
+    assert [(g.label, g.spread("best").mean) for g in by_seed] == [("seed=0", 0.7), ("seed=1", 0.8)]
+
+
+def test_a_seed_that_stopped_early_is_not_averaged_in_silently():
+    def sweep(state):
+        runs = [trial(str(n), 100, 0.8, state, seed=n) for n in range(2)]
+        return Sweep([*runs, trial("killed", 100, 0.5, last_step=4.0, seed=2)])
+
+    assert sweep("finished").groups[0].spread("best").mean == 0.8
+    assert any("Far fewer steps" in note for note in sweep_notes(sweep("unknown")))
+
+
+def test_the_best_tradeoffs():
+    points = {"a": (100, 0.6), "b": (200, 0.8), "c": (250, 0.7), "d": (400, 0.9), "e": (300, 0.9)}
+    sweep = Sweep([trial(name, *point) for name, point in points.items()])
+    assert [group.label for group in sweep.best_tradeoffs] == ["a", "b", "e"]
+    losses = Sweep([trial(name, *point, metric="rmse") for name, point in points.items()], "rmse")
+    assert [group.label for group in losses.best_tradeoffs] == ["a"]
+
+
+def test_the_verdict_calls_a_close_result_a_tie():
+    first = seeds(0.1, [200, 201, 202], [0.80, 0.81, 0.82])
+    clear = verdict(first + seeds(0.2, [100] * 3, [0.70, 0.71, 0.72]))
+    assert clear.startswith("lr=0.1 has the best eval AUC: 0.8100 ± 0.0100, on 5.583 ± 0.028 Wh.")
+    assert "lr=0.2: 0.7100 ± 0.0100, on 50% less energy" in clear
+    close = verdict(first + seeds(0.2, [100] * 3, [0.795, 0.805, 0.815]))
+    assert "lr=0.1 and lr=0.2 tie" in close
+    assert "lr=0.2 takes the least energy" in close
+    assert "a tie too" in verdict(first + seeds(0.2, [199] * 3, [0.795, 0.805, 0.815]))
+    assert "another seed may change" in verdict([trial("a", 100, 0.8), trial("b", 100, 0.7)])
+
+
+def test_two_runs_within_the_energy_s_uncertainty_tie():
+    def said(power_w):
+        runs = [("a", timeline(188.14, 0.8)), ("b", timeline(power_w, 0.8))]
+        return "".join(target_verdict(compare(runs)))
+
+    assert said(188.28).startswith("a and b tie")
+    assert said(220).startswith("a reached eval AUC 0.8 on the least energy")
+
+
+def test_percent_is_not_compared_raw_with_fractions():
+    sweep = Sweep([trial("percent", 100, 57.0), trial("fraction", 100, 0.8)])
+    assert [(g.label, g.spread("best").mean) for g in sweep.ranked] == [
+        ("fraction", 0.8),
+        ("percent", 0.57),
+    ]
+    result = compare([("percent", timeline(100, 57.0)), ("fraction", timeline(100, 0.8))])
+    assert [(r["best"], r["target_reached"]) for r in result["runs"]] == [(0.57, True), (0.8, True)]
+    at_chance = trial("diverged", 100, [0.98, 1.0], metric="acc", lr=9)
+    assert (
+        Sweep([at_chance, trial("fine", 100, 70.0, metric="acc", lr=1)]).ranked[0].label == "fine"
+    )
+    rewards = Sweep([trial(str(n), 100, n, metric="reward") for n in (0.5, 50.0)])
+    assert [each.figures["best"] for each in rewards.runs] == [0.5, 50]
+
+
+def test_natural_order():
+    ordered = [1e-4, 2, 10, "BERT-2", "bert-11", "lr1e-3", "lr0.05", "lr0.1"]
+    assert sorted(ordered[1::2] + ordered[::2], key=natural_order) == ordered
+
+
+def test_users_text_stays_text_in_every_table():
+    name = "=[a]_b|<i>\\x{%}\n"
+    sweep = Sweep([trial(name, 100, 0.8, lr=-1), trial("b", 100, 0.7, lr="@x")])
+    first, second = csv.DictReader(io.StringIO(as_csv(flat_runs(sweep))))
+    assert (first["name"], first["config.lr"], second["config.lr"]) == (f"'{name}", "-1", "'@x")
+    assert flat_groups(sweep, sweep.groups)[0]["energy_j_mean"] == 10_000
+    assert r"| =\[a\]\_b\|\<i\>\\x{%}  | -1 |" in as_markdown(text_table(sweep))
+    escaped = r"={[}a]\_b\textbar{}\textless{}i\textgreater{}\textbackslash{}x\{\%\}  & -1 &"
+    assert escaped in as_latex(text_table(sweep))
+    console = Console(width=150)
+    with console.capture() as capture:
+        print_sweep(console, sweep)
+    assert name.strip() in capture.get()

@@ -1,0 +1,256 @@
+"""Writes a sweep as JSON, as CSV, and as a table for a terminal, Markdown or LaTeX."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from rich.console import Console
+
+from wattline.analysis.settings import GPU_MODEL, POWER_LIMIT, written
+from wattline.analysis.units import DASH, format_duration, format_value, format_watt_hours
+from wattline.reports.export import FORMULA_SIGNS
+from wattline.reports.report import Report
+from wattline.reports.report_text import print_table, printable
+from wattline.reports.sweep import FIGURES, RunGroup, Sweep, SweepRun
+from wattline.reports.verdict import sweep_notes, sweep_verdict, with_spread
+
+MAX_SETTING_COLUMNS = 6
+_LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a row's end, it would open an optional argument
+    "*": "{*}",
+    "±": r"$\pm$",
+    "≥": r"$\geq$",
+    DASH: "--",
+}
+
+
+class FigureColumn(NamedTuple):
+    title: str
+    write: Callable[[float | None], str]
+
+
+def figure_columns(sweep: Sweep) -> dict[str, FigureColumn]:
+    """Returns the title and the format of each of FIGURES."""
+    best = f"Best {sweep.ranking.label}" if sweep.ranking else "Best metric"
+    return {
+        "best": FigureColumn(best, format_value),
+        "energy_j": FigureColumn("GPU energy", format_watt_hours),
+        "duration_s": FigureColumn("Duration", format_duration),
+        "throughput": FigureColumn(f"{sweep.rate_unit.title()}s/s", format_value),
+        "unit_energy_j": FigureColumn(f"J/{sweep.energy_unit}", format_value),
+    }
+
+
+def known_figures(sweep: Sweep) -> list[str]:
+    return [name for name in FIGURES if any(run.figures[name] is not None for run in sweep.runs)]
+
+
+def qualifier(runs: Sequence[SweepRun], figure: str) -> str:
+    """Returns what goes before a figure that is an estimate or a lower bound."""
+    summaries = [run.summary for run in runs if run.summary and run.figures[figure] is not None]
+    if figure == "energy_j" and summaries and all(each.energy_partial for each in summaries):
+        return "≥ "
+    estimated = any(each.duration_estimated for each in summaries)
+    return "about " if figure == "duration_s" and estimated else ""
+
+
+def figure_text(group: RunGroup, figure: str, column: FigureColumn) -> str:
+    """Writes a lone run's own figure, or a group's mean and standard deviation."""
+    if len(group.runs) == 1:
+        return qualifier(group.runs, figure) + column.write(group.runs[0].figures[figure])
+    spread = group.spread(figure)
+    if not spread.n:
+        return DASH
+    fewer = f" (of {spread.n})" if spread.n < len(group.counted) else ""
+    return qualifier(group.counted, figure) + with_spread(spread, column.write) + fewer
+
+
+def setting_text(group: RunGroup, key: str) -> str:
+    values = {run.settings.get(key) for run in group.runs}
+    if len(values) > 1:
+        return f"{len(values)} values"
+    return DASH if (value := values.pop()) is None else written(value)
+
+
+def count_text(group: RunGroup) -> str:
+    """Writes how many runs were averaged, as in "2 of 3"."""
+    count, total = len(group.counted), len(group.runs)
+    return f"{count:,}" if count == total else f"{count:,} of {total:,}"
+
+
+def sweep_json(sweep: Sweep) -> Report:
+    """Returns what `wattline runs --json` prints."""
+    ranking = sweep.ranking
+    return {
+        "metric": ranking.row if ranking else None,
+        "split": ranking.split if ranking else None,
+        "higher_is_better": ranking.direction > 0 if ranking else None,
+        "throughput_unit": sweep.rate_unit,
+        "energy_unit": sweep.energy_unit,
+        "runs": [run_record(run) for run in sweep.runs],
+        "groups": [_group_record(sweep, group) for group in sweep.groups],
+        "verdict": "".join(sweep_verdict(sweep)),
+        "notes": sweep_notes(sweep),
+    }
+
+
+def run_record(run: SweepRun) -> Report:
+    summary = run.summary
+    marks = ("simulated", "duration_estimated", "energy_partial", "job_guessed")
+    return {
+        "name": run.name,
+        "config": summary.config if summary else {},
+        "status": run.state,
+        **run.figures,
+        "gpu_model": summary.gpu_model if summary else None,
+        "power_limit_w": summary.power_limit_w if summary else None,
+        "left_out": run.left_out,
+        "problem": run.problem,
+        "split_guessed": run.split_guessed,
+        "best_from_percent": run.from_percent,
+    } | {mark: bool(summary and getattr(summary, mark)) for mark in marks}
+
+
+def _group_record(sweep: Sweep, group: RunGroup) -> Report:
+    config: dict[str, Any] = dict(group.settings)
+    if sweep.group_by is None and (summary := group.runs[0].summary):
+        config |= {k: v for k, v in summary.config.items() if k not in sweep.bookkeeping}
+    spreads = {name: group.spread(name) for name in FIGURES}
+    return {
+        "config": config,
+        "runs": [run.name for run in group.runs],
+        "count": len(group.counted),
+        **{name: {"mean": spread.mean, "sd": spread.sd} for name, spread in spreads.items()},
+        "best_tradeoff": group in sweep.best_tradeoffs,
+    }
+
+
+class TextTable(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int  # the rest align right
+    notes: list[str]
+
+
+def text_table(
+    sweep: Sweep,
+    groups: Sequence[RunGroup] | None = None,
+    keys: Sequence[str] | None = None,
+    figures: Sequence[str] | None = None,
+) -> TextTable:
+    """Returns a row for each group. By default the best comes first, and all figures show."""
+    groups = list(dict.fromkeys([*sweep.ranked, *sweep.groups])) if groups is None else groups
+    keys = (sweep.group_by or sweep.keys[:MAX_SETTING_COLUMNS]) if keys is None else keys
+    figures = known_figures(sweep) if figures is None else figures
+    columns = figure_columns(sweep)
+    settings = [[setting_text(group, key) for key in keys] for group in groups]
+    # Groups that their settings tell apart need no name.
+    apart = len(set(map(tuple, settings))) == len(groups) and all(g.settings for g in groups)
+    named = not (sweep.grouped and keys and apart)
+    rows = [
+        [group.label] * named
+        + cells
+        + [count_text(group) if sweep.grouped else _status_text(group.runs[0])]
+        + [figure_text(group, name, columns[name]) for name in figures]
+        for group, cells in zip(groups, settings, strict=True)
+    ]
+    header = ["Name"] * named + [*keys, "Runs" if sweep.grouped else "Status"]
+    problems = [f"{run.name} cannot be read. {run.problem}" for run in sweep.runs if run.problem]
+    return TextTable(
+        header + [columns[name].title for name in figures],
+        rows,
+        len(header) - sweep.grouped,
+        sweep_notes(sweep) + problems,
+    )
+
+
+def _status_text(run: SweepRun) -> str:
+    return run.left_out or run.state
+
+
+def print_sweep(console: Console, sweep: Sweep) -> None:
+    table = text_table(sweep)
+    print_table(console, table.header, table.rows)
+    console.print()
+    console.print(printable("".join(sweep_verdict(sweep))), style="bold", soft_wrap=True)
+    for note in table.notes:
+        console.print(printable(note), soft_wrap=True)
+
+
+def as_markdown(table: TextTable) -> str:
+    def text(cell: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", printable(cell).plain)
+
+    rule = ["---" if n < table.text_columns else "---:" for n in range(len(table.header))]
+    rows = [map(text, table.header), rule, *(map(text, row) for row in table.rows)]
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    return "\n".join([*lines, *(["", text(" ".join(table.notes))] if table.notes else []), ""])
+
+
+def as_latex(table: TextTable) -> str:
+    def text(cell: str) -> str:
+        return printable(cell).plain.translate(str.maketrans(_LATEX))
+
+    header, *rows = (" & ".join(map(text, row)) + r" \\" for row in [table.header, *table.rows])
+    alignment = ("l" * table.text_columns).ljust(len(table.header), "r")
+    lines = [r"% Needs \usepackage{booktabs}", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
+    lines += [header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
+    if table.notes:
+        lines += ["", rf"{{\footnotesize {text(' '.join(table.notes))}}}"]
+    return "\n".join([*lines, ""])
+
+
+def flat_runs(sweep: Sweep, runs: Sequence[SweepRun] | None = None) -> list[Report]:
+    """Returns a flat record for each run, with a `config.KEY` for each key that differs."""
+    keys = [key for key in sweep.differing if key not in (GPU_MODEL, POWER_LIMIT)]
+    return [
+        {name: value for name, value in run_record(run).items() if name != "config"}
+        | _units(sweep)
+        | {f"config.{key}": run.settings.get(key) for key in keys}
+        for run in (sweep.runs if runs is None else runs)
+    ]
+
+
+def flat_groups(sweep: Sweep, groups: Sequence[RunGroup]) -> list[Report]:
+    """Returns a flat record for each group, with a mean and a standard deviation of each figure."""
+    return [
+        {"name": group.label, "runs": len(group.runs), "averaged": len(group.counted)}
+        | {f"config.{key}": group.settings.get(key) for key in sweep.group_by or sweep.keys}
+        | {
+            f"{name}_{part}": value
+            for name in FIGURES
+            for part, value in group.spread(name)._asdict().items()
+        }
+        | _units(sweep)
+        | {
+            mark: any(run_record(run)[mark] for run in group.runs)
+            for mark in ("simulated", "split_guessed", "duration_estimated", "job_guessed")
+        }
+        for group in groups
+    ]
+
+
+def _units(sweep: Sweep) -> Report:
+    metric = sweep.ranking.label if sweep.ranking else None
+    return {"metric": metric, "throughput_unit": sweep.rate_unit, "energy_unit": sweep.energy_unit}
+
+
+def as_csv(records: Sequence[Report]) -> str:
+    """Numbers keep all their digits. Text that a spreadsheet would run gets a `'` in front."""
+
+    def cell(value: object) -> object:
+        is_formula = isinstance(value, str) and value.lstrip().startswith(FORMULA_SIGNS)
+        return f"'{value}" if is_formula else value
+
+    out = io.StringIO()
+    rows = [*records[:1], *(record.values() for record in records)]
+    csv.writer(out, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    return out.getvalue().encode(errors="replace").decode()

@@ -1,0 +1,202 @@
+"""Says in a sentence or two which runs did best. A difference that may be chance is a tie."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from wattline.analysis.kinds import spelled
+from wattline.analysis.units import counted, format_energy, format_value, format_watt_hours
+from wattline.reports.report import Report
+from wattline.reports.sweep import UNFINISHED, RunGroup, Spread, Sweep
+
+MAX_NAMED = 3
+
+
+class Winner(str):
+    """The name of a run or a group in a verdict. A page sets it in bold."""
+
+
+Verdict = list[str]  # pieces of text, to be joined
+
+
+def with_spread(spread: Spread, write: Callable[[float | None], str]) -> str:
+    """Writes a mean and its standard deviation in one unit, to the same decimals."""
+    text = write(spread.mean)
+    number, _, unit = text.partition(" ")
+    if spread.sd is None or spread.mean is None:
+        return text
+    if " " in unit or unit in ("min", "h") or "e" in number or not spread.mean:
+        return f"{text} ± {write(spread.sd)}"
+    shown = float(number.replace(",", ""))
+    scale = shown / spread.mean if unit else 1.0
+    decimals = len(number.partition(".")[2])
+    if not unit and shown:  # `format_value` drops trailing zeros
+        decimals = max(3 - math.floor(math.log10(abs(shown))), 0)
+    return f"{shown:,.{decimals}f} ± {spread.sd * scale:,.{decimals}f} {unit}".strip()
+
+
+def _names(names: Sequence[str]) -> Verdict:
+    shown: list[str] = [Winner(name) for name in names[:MAX_NAMED]]
+    if len(names) > MAX_NAMED:
+        shown[-1] = f"{len(names) - MAX_NAMED + 1} more"
+    comma = "; " if any("," in name for name in names) else ", "
+    pieces = [piece for name in shown for piece in (name, comma)][:-1]
+    if len(shown) > 1:
+        pieces[-2] = " and "
+    return pieces
+
+
+def _tie_test(sweep: Sweep, figure: str) -> Callable[[RunGroup, RunGroup], bool]:
+    """Returns a test of whether two groups' means are too close to call.
+
+    A group of one run is given the spread that the repeated configurations have.
+    """
+    known = [sd for group in sweep.configurations if (sd := group.spread(figure).sd) is not None]
+    usual_sd = math.hypot(*known) / math.sqrt(len(known) or 1)
+
+    def ties(*pair: RunGroup) -> bool:
+        first, second = (group.spread(figure) for group in pair)
+        margin = math.hypot(*(usual_sd if it.sd is None else it.sd for it in (first, second)))
+        if figure == "energy_j":
+            margin = max(margin, math.hypot(*(group.energy_uncertainty_j for group in pair)))
+        same_as_shown = format_value(first.mean) == format_value(second.mean)
+        return same_as_shown or abs((first.mean or 0) - (second.mean or 0)) <= margin
+
+    return ties
+
+
+def _score(group: RunGroup) -> str:
+    return with_spread(group.spread("best"), format_value)
+
+
+def _energy(group: RunGroup) -> str:
+    return with_spread(group.spread("energy_j"), format_watt_hours)
+
+
+def sweep_verdict(sweep: Sweep) -> Verdict:
+    if sweep.ranking is None:
+        return ["These runs have no loss or score to hold their energy against."]
+    guessed = any(run.split_guessed for run in sweep.runs)
+    metric = sweep.ranking.label + " (split guessed)" * guessed
+    if not sweep.ranked:
+        return [f"No run with {metric} has finished, so there is no verdict."]
+    top, ties = sweep.ranked[0], _tie_test(sweep, "best")
+    tied = [group for group in sweep.ranked if ties(top, group)]
+    energy = f", on {_energy(top)}" if top.spread("energy_j").n else ""
+    if len(sweep.ranked) == 1:
+        return [Winner(top.label), f" reached {metric} {_score(top)}{energy}."]
+    repeated = any(group.spread("best").n > 1 for group in sweep.configurations)
+    if len(tied) > 1:
+        why = ", within the seeds' spread" if repeated else ""
+        verdict = [*_names([group.label for group in tied]), f" tie for the best {metric}"]
+        return [*verdict, f" ({_score(top)}){why}.", *_cheapest_of(sweep, tied)]
+    verdict = [Winner(top.label), f" has the best {metric}: {_score(top)}{energy}."]
+    if not repeated:
+        verdict.append(" No configuration was repeated, so another seed may change the order.")
+    return verdict + _cheaper_choice(sweep, top)
+
+
+def _cheapest_of(sweep: Sweep, tied: Sequence[RunGroup]) -> Verdict:
+    measured = [group for group in tied if group.spread("energy_j").n]
+    measured.sort(key=lambda group: group.spread("energy_j").mean or 0)
+    if len(measured) < 2:
+        return []
+    ties = _tie_test(sweep, "energy_j")
+    cheapest = [group for group in measured if ties(measured[0], group)]
+    among = "those with a known energy" if len(measured) < len(tied) else "these"
+    if len(cheapest) == len(measured):
+        return [f" The energy of {among} is a tie too, at about {_energy(measured[0])}."]
+    verb = "takes" if len(cheapest) == 1 else "tie for"
+    against = next(group for group in measured if group not in cheapest)
+    return [
+        f" Of {among}, ",
+        *_names([group.label for group in cheapest]),
+        f" {verb} the least energy: {_energy(measured[0])}, against {_energy(against)}.",
+    ]
+
+
+def _cheaper_choice(sweep: Sweep, top: RunGroup) -> Verdict:
+    ties, top_j = _tie_test(sweep, "energy_j"), top.spread("energy_j").mean
+    cheaper = [group for group in sweep.best_tradeoffs if top_j and not ties(top, group)]
+    if not (cheaper and top_j):
+        return []
+    saved = 1 - (cheaper[-1].spread("energy_j").mean or 0) / top_j
+    return [
+        " The best for less is ",
+        Winner(cheaper[-1].label),
+        f": {_score(cheaper[-1])}, on {saved:.0%} less energy.",
+    ]
+
+
+def sweep_notes(sweep: Sweep) -> list[str]:
+    """Returns what a reader must know about how the figures were made."""
+    summaries = [run.summary for run in sweep.runs if run.summary]
+    reasons = Counter(run.left_out for run in sweep.runs if run.left_out)
+    left_out = ", ".join(f"{counted(n, 'run')} {reason}" for reason, n in reasons.items())
+    notes = ["Simulated data."] if any(summary.simulated for summary in summaries) else []
+    if sweep.grouped:
+        ignored = sweep.bookkeeping if sweep.group_by is None else []
+        more = f" and {len(ignored) - 4} more" if len(ignored) > 4 else ""
+        over = f", over runs that differ in {', '.join(ignored[:4])}{more}" if ignored else ""
+        notes.append(f"Figures are mean ± sample standard deviation{over}.")
+    if left_out:
+        notes.append(f"Not averaged or ranked: {left_out}.")
+    counts = {
+        "Far fewer steps than the other seeds, yet averaged": sum(
+            run.short and not run.left_out for run in sweep.runs
+        ),
+        "Score converted from percent": sum(run.from_percent for run in sweep.runs),
+        "Split of the score guessed": sum(run.split_guessed for run in sweep.runs),
+        "Energy only partly read, and not averaged": sum(s.energy_partial for s in summaries),
+        "Job's span or GPUs guessed": sum(s.job_guessed for s in summaries),
+        "Duration estimated": sum(s.duration_estimated for s in summaries),
+    }
+    return notes + [f"{what}: {counted(n, 'run')}." for what, n in counts.items() if n]
+
+
+def guess_remark(result: Report) -> str:
+    """Returns words that say in how many runs the compared metric's split is a guess, if in any."""
+    guessed, count = sum(run["split_guessed"] for run in result["runs"]), len(result["runs"])
+    where = "" if guessed == count else f" in {guessed} of {count} runs"
+    return f" (split guessed{where})" if guessed else ""
+
+
+def target_verdict(result: Report) -> Verdict:
+    """Says which run of a comparison reached the target on the least energy."""
+    if result["target"] is None:
+        return ["These runs have no loss or score to hold their energy against."]
+    goal = f"{result['split']} {spelled(result['metric'])} {format_value(result['target'])}"
+    goal += guess_remark(result)
+    reached = [run for run in result["runs"] if run["target_reached"]]
+    known = [run for run in reached if run["target_energy_j"] is not None]
+    known.sort(key=lambda run: run["target_energy_j"])
+    if not reached:
+        return [f"No run reached {goal}."]
+    if not known:
+        why = "the energy is unknown, as no power readings are tied to their logs"
+        return [f"{len(reached)} of these runs reached {goal}; {why}."]
+    least_j = known[0]["target_energy_j"]
+    tied = [
+        run
+        for run in known
+        if run["target_energy_j"] - least_j
+        <= math.hypot(*(each["target_uncertainty_j"] or 0 for each in (run, known[0])))
+    ]
+    if len(tied) > 1:
+        text = f" tie: they reached {goal} on about {_in_both_units(least_j)}"
+        text += ", and differ by less than the energy's uncertainty"
+    else:
+        text = f" reached {goal} on the least energy: {_in_both_units(least_j)}"
+        if len(known) > 1:
+            text += f", against {_in_both_units(known[1]['target_energy_j'])}"
+            text += f" for {known[1]['name']}"
+    if unknown := len(reached) - len(known):
+        text += f" ({unknown} more reached it on unknown energy)"
+    states = {run["name"]: UNFINISHED.get(run["status"]["state"]) for run in tied}
+    names = [f"{name} ({state})" if state else name for name, state in states.items()]
+    return [*_names(names), f"{text}."]
+
+
+def _in_both_units(energy_j: float) -> str:
+    """The energy axis counts Wh, and the table joules."""
+    return f"{format_watt_hours(energy_j)} ({format_energy(energy_j)})"
