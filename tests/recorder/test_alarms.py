@@ -49,7 +49,7 @@ def test_an_endpoint_that_hangs_holds_neither_the_job_nor_the_exit(gpus, endpoin
 
 @pytest.mark.parametrize(
     ("utilization_pct", "prints_until_s", "expected"),
-    [(0, 60, ["a holds GPUs idle"]), (100, 60, ["a may hang"]), (100, 700, [])],
+    [(0, 60, ["a holds GPUs idle"]), (100, 60, ["a may hang"]), (100, 700, []), (None, 60, [])],
 )
 def test_idle_gpus_and_a_hang(
     endpoint, tmp_path, monkeypatch, utilization_pct, prints_until_s, expected

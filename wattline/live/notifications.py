@@ -1,5 +1,6 @@
 """Watches the runs that grow on a server, and notifies the operator of what happens to them."""
 
+import logging
 import socket
 import time
 from collections.abc import Callable, Collection
@@ -24,8 +25,9 @@ from wattline.store.errors import StoreError
 from wattline.store.library import Library, OpenedRun
 
 POLL_S = 2.0
-SETTLE_S = 10.0  # after a job's end, its last readings and lines may still be on their way
+SETTLE_S = 5.0  # after a job's end, its last readings and lines may still be on their way
 MAX_AGE_S = 86_400.0  # what happened longer ago is no news
+PID_KEPT_S = 300.0  # a process id is soon used again
 STOP_WAIT_S = 3.0
 
 
@@ -47,7 +49,7 @@ class RunNotifications:
         self._since_s = (folder / "since").stat().st_mtime
         self._started_s = time.time()
         self._settled: dict[str, object] = {}  # the stamps of runs that need no further look
-        self._recorder_pids: dict[str, set[int]] = {}  # by run, of recorders on this host
+        self._recorder_pids: dict[int, float] = {}  # when each on this host was last seen
         self._repeater = Repeater("notifications", self.poll, POLL_S)
 
     def start(self) -> None:
@@ -73,7 +75,7 @@ class RunNotifications:
 
         `run_id` is that of its watched log, and `pids` are its processes and their ancestors.
         """
-        recorded = any(own & set(pids) for own in list(self._recorder_pids.values()))
+        recorded = any(time.time() - self._recorder_pids.get(p, 0) < PID_KEPT_S for p in pids)
         if not recorded and not (run_id and self._is_followed(run_id)):
             body = _body(cause, energy_j, None, self._url_of("live"))
             self.notifier.send(event, f"job {job_id}", title, body)
@@ -88,7 +90,12 @@ class RunNotifications:
                 followed = self._is_followed(run_id)
                 new_stream = run.streamed and run.created_at > self._earliest_s
                 if not run.deleted_at and (run.growing or followed or new_stream):
-                    self._check(self._library.open(run_id), followed)
+                    opened = self._library.open(run_id)
+                    try:
+                        self._check(opened, followed)
+                    except Exception:  # one run's fault must not silence the others
+                        logging.getLogger("wattline").exception("Cannot check run %s", run_id)
+                        self._settled[run_id] = stamp
                 if run.deleted_at or not run.growing:
                     self._settled[run_id] = stamp
                     if followed:
@@ -105,9 +112,9 @@ class RunNotifications:
         run, sources = opened.run, opened.timeline.sources
         status = find_status(sources)
         commands = [command for _, command in last_attempt(sources)]
-        self._recorder_pids[run.id] = {
-            command.pid for command in commands if command.host == socket.gethostname()
-        } - {0}
+        for command in commands:
+            if command.pid and command.host == socket.gethostname():
+                self._recorder_pids[command.pid] = command.end_s
         recent = max((command.end_s for command in commands), default=0) > self._earliest_s
         if opened.updated_at < time.time() - MAX_AGE_S:
             return
@@ -160,9 +167,10 @@ def _subject_of(event: NotifyEvent, attempt_subject: str, run_id: str) -> str:
 def _is_settled(opened: OpenedRun, has_command: bool) -> bool:
     """Return whether the job's end is sure, and its energy complete."""
     sources = opened.timeline.sources
-    stating = [s for s in sources if (s.parsed.commands if has_command else not s.parsed.gpus)]
+    ended = [source for source, command in last_attempt(sources) if command.ended]
+    stating = ended if has_command else [source for source in sources if not source.parsed.gpus]
     # With no command to end, the job may yet go on after its traceback.
-    wait_s = SETTLE_S if has_command else max(SETTLE_S, PAUSE_FACTOR * longest_pause_s(sources))
+    wait_s = SETTLE_S if has_command else max(2 * SETTLE_S, PAUSE_FACTOR * longest_pause_s(sources))
     quiet_s = time.time() - max((source.written_at for source in stating), default=0)
     return not opened.run.growing or quiet_s > wait_s
 

@@ -3,6 +3,7 @@
 The thresholds are also the server's, so that both mean the same by a hang and by idle GPUs.
 """
 
+import math
 import re
 import socket
 import time
@@ -22,6 +23,7 @@ HELD_MEMORY_MIB = 512
 MIN_HANG_S = 300.0
 HANG_FACTOR = 10.0
 MIN_LOG_LINES = 5  # with fewer, a log has no habit yet
+MAX_READING_AGE_S = 120.0
 READ_BYTES = 2**20
 TAIL_BYTES = 2**16
 
@@ -49,6 +51,7 @@ class JobAlarms:
         self._read_to: dict[str, int] = dict.fromkeys((METRICS, OUTPUT), 0)
         self._size = self._writes = 0
         self._longest_pause_s = 0.0
+        self._load_known_s = -math.inf
         self._started_s = self._written_s = self._worked_s = self._rested_s = time.monotonic()
 
     def add(self, readings: Sequence[GpuReading]) -> None:
@@ -65,8 +68,7 @@ class JobAlarms:
                 self._worked_s = time.monotonic()
             if max(reading.utilization_pct or 0 for reading in known) < BUSY_UTILIZATION_PCT:
                 self._rested_s = time.monotonic()
-        elif not self._last or any(reading.memory_mib is not None for reading in readings):
-            self._worked_s = self._rested_s = time.monotonic()  # utilisation is not known
+            self._load_known_s = time.monotonic()
 
     def check(self) -> None:
         self._check_loss()
@@ -76,8 +78,8 @@ class JobAlarms:
             if self._writes >= MIN_LOG_LINES:  # the pauses of start-up are no habit
                 self._longest_pause_s = max(self._longest_pause_s, now_s - self._written_s)
             self._size, self._written_s, self._writes = size, now_s, self._writes + 1
-        if not self._last:
-            return
+        if now_s - self._load_known_s > MAX_READING_AGE_S:  # no GPU, a lost one, or a MIG slice
+            self._worked_s = self._rested_s = now_s
         if now_s - self._worked_s > IDLE_AFTER_S:
             minutes = f"{IDLE_AFTER_S / 60:.0f} min"
             self._send("idle", "holds GPUs idle", f"Its GPUs have done no work for {minutes}.")

@@ -24,6 +24,7 @@ class SharingDetector:
         self._source = source
         self._job_mark = job_mark
         self._earlier: set[int] | None = None  # the processes that were there before the job
+        self._of_job: dict[int, bool] = {}  # by process id
         self._suspected: Counter[int] = Counter()
 
     def check(self, readings: list[GpuReading]) -> set[int]:
@@ -34,10 +35,14 @@ class SharingDetector:
         }
         everyone = {pid for pids in listed.values() for pid in pids}
         if self._earlier is None:
-            siblings = self._count_job_processes()  # another task may have started already
+            busy = {reading.gpu.index for reading in readings if _is_busy(reading)}
+            # Another task of the job may have started already.
+            siblings = bool(everyone or busy) and self._count_job_processes() > 0
             self._earlier = {p for p in everyone if psutil.pid_exists(p) or not siblings}
-            return {r.gpu.index for r in readings if _is_busy(r) and not (everyone or siblings)}
-        ours = {pid for pid in everyone if self._is_of_job(pid)}
+            return set() if everyone or siblings else busy
+        known = self._of_job
+        self._of_job = {p: known[p] if p in known else self._is_of_job(p) for p in everyone}
+        ours = {pid for pid, of_job in self._of_job.items() if of_job}
         for index, pids in listed.items():
             shared = self._has_strangers(pids, ours, self._earlier)
             self._suspected[index] = self._suspected[index] + 1 if shared else 0

@@ -19,6 +19,7 @@ SILENT_S = 86_400
 class Streams:
     def __init__(self, runs: RunStore) -> None:
         self._runs = runs
+        self._job_keys: dict[str, str] = {}  # by run id; a run's key never changes
 
     def begin(self, key: str, name: str | None) -> StoredRun:
         """Make the run for a key, or find it again, as a recorder does after an outage."""
@@ -44,9 +45,13 @@ class Streams:
         """Return the runs of the jobs with this key, oldest first."""
         found = []
         for run_id in self._runs.ids():
+            if self._job_keys.get(run_id, job_key) != job_key:
+                continue
             with suppress(StoreError):
                 run = self._runs.get(run_id, deleted_too=True)
-                if run.recorders and run.recorders[0].job == job_key:
+                if run.recorders or not run.streamed:
+                    self._job_keys[run_id] = run.recorders[0].job if run.recorders else ""
+                if self._job_keys.get(run_id) == job_key:
                     found.append(run)
         return sorted(found, key=lambda run: run.created_at)
 
