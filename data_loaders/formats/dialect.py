@@ -115,7 +115,13 @@ def _with_header(
         dialect.split(line.lstrip("# ") if dialect.separator == SPACES else line)
         for _, line in lines
     ]
-    headers = [at for at, cells in enumerate(rows) if len(cells) > 1 and is_header(cells)]
+    headers = [
+        at
+        for at, cells in enumerate(rows)
+        if len(cells) > 1
+        and not any(cell.lstrip()[:1].isdigit() for cell in cells)
+        and is_header(cells)
+    ]
     best = None
     for at, cells in enumerate(rows[:_MOST_TITLE_LINES]):
         names = header_names(cells) if cells else []

@@ -79,6 +79,7 @@ class MonitorLines(RecordCutter):
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
         self._time = ""
+        self._polls = 0  # lines so far that hold only a time
         self._gpu: str | None = ""  # by the latest heading; None under another device's
         self._columns: list[str] = []  # of the latest table
         self._document: list[str] = []  # the lines of JSON that has not ended
@@ -90,9 +91,10 @@ class MonitorLines(RecordCutter):
 
     def records(self, text: str, first_line: int) -> Iterator[tuple[int, Record]]:
         for line, one in enumerate(text.split("\n"), first_line):
-            if lone_time(one):
+            polls, found = self._polls, self.cells_of(one, line)
+            if self._polls > polls:
                 yield from self._end_record()
-            for cells in self.cells_of(one, line):
+            for cells in found:
                 yield from self._gather(cells, line)
 
     def first_records(self, head: str) -> Iterator[tuple[int, Record]]:
@@ -117,7 +119,7 @@ class MonitorLines(RecordCutter):
         self._document = []
         text = _COLOUR.sub("", text.rpartition("\r")[2]).strip()
         if stamp := lone_time(text):
-            self._time, self._gpu = stamp, ""
+            self._time, self._gpu, self._polls = stamp, "", self._polls + 1
             return []
         if self._columns and (row := monitor_cells.table_row(text, self._columns)) is not None:
             return [self._placed(row)]
@@ -170,14 +172,14 @@ class MonitorLines(RecordCutter):
         return {key: value for key, value in place.items() if value} | cells
 
     def _gather(self, cells: Record, line: int) -> Iterator[tuple[int, Record]]:
-        record = self._record
+        record, roles = self._record, _roles(cells)
         repeated = _roles({key: "" for key in cells if key in record})
-        if _roles(cells) and (repeated or cells.get("gpu_id") != record.get("gpu_id")):
+        if roles and (repeated or cells.get("gpu_id") != record.get("gpu_id")):
             yield from self._end_record()
         if not self._record:
             self._record_line = line
         # Lines may each have a stamp of their own, and energy depends on that of the power.
-        timed_by_power = "power_w" in _roles(cells) or not _roles(self._record)
+        timed_by_power = "power_w" in roles or not _roles(self._record)
         self._record = self._record | cells if timed_by_power else cells | self._record
         if self._record.keys() == self._usual_keys:  # so that a live log need not wait
             yield from self._end_record()

@@ -73,8 +73,8 @@ def labelled(text: str) -> list[Record]:
 
 def table_header(text: str) -> list[str]:
     """Return a name for each column if the line heads a table of GPUs. Unread ones are empty."""
-    headers = _SPACE_IN_CELL.sub("", text).split()
-    if re.search(r"[\d,;]", text) or not {"gpu", "device"} & {it.lower() for it in headers[:2]}:
+    headers = [] if re.search(r"[\d,;]", text) else _SPACE_IN_CELL.sub("", text).split()
+    if not {"gpu", "device"} & {it.lower() for it in headers[:2]}:
         return []
     names = [
         _TABLE_COLUMNS.get(re.sub(r"\(\w{3,}\)$", "", it).lower())
@@ -116,13 +116,13 @@ def _values(text: str, about_gpu: bool) -> Record:
     unlabelled: dict[str, list[str]] = {}
     for found in _VALUE.finditer(text):
         key, value = found["key"] or "", found["value"]
-        _, unit = quantity(value.rpartition("/")[2]) or (0, "")
+        unit = value.rpartition("/")[2].lstrip("0123456789., ").lower()
         if found["colon"] or (unit and match_reading(key)):
             cells |= _with_capacity(key, value)
         elif about_gpu and unit in _BY_UNIT and not _NOT_A_READING.search(key):
             in_brackets = text.count("(", 0, found.end()) > text.count(")", 0, found.end())
             unlabelled.setdefault(_BY_UNIT[unit], []).extend([] if in_brackets else [value])
-    roles = {match.role for key in cells if (match := match_reading(key))}
+    roles = {match.role for key in cells if unlabelled and (match := match_reading(key))}
     for name, values in unlabelled.items():
         match = match_reading(name)
         # `A100 80GB` alone is a model's name, and of two percentages neither is known.
@@ -134,6 +134,8 @@ def _values(text: str, about_gpu: bool) -> Record:
 
 def _with_capacity(name: str, cell: str) -> Record:
     """Split `150/192 GB` or `120 W / 300 W` into the reading and its total or limit."""
+    if "/" not in cell:
+        return {name: cell}
     used, _, most = (part.strip() for part in cell.partition("/"))
     reading, capacity, match = quantity(used), quantity(most), match_reading(name)
     if not (reading and capacity and match):

@@ -28,7 +28,6 @@ class ReadingChecks:
         self._info = info
         self._wrong_bounds: tuple[str, ...] = context.hints.get("wrong_bounds", ())
         self._spike_w: float = context.hints.get("power_spike_w", np.inf)
-        self._bounds: dict[str, dict[int, float]] = {role: {} for role in _BOUNDS}  # by GPU
         self._rows = dict.fromkeys(_BOUNDS, 0)
         self._over = dict.fromkeys(_BOUNDS, 0)
         self._highest_w = np.zeros(_MOST_SPIKES + 1)  # in rising order
@@ -48,7 +47,7 @@ class ReadingChecks:
         """Empty the readings in `part` that are far over their GPU's limit or total, or spikes."""
         for role, (column, factor, what) in _BOUNDS.items():
             if role in part and column in part and role not in self._wrong_bounds:
-                over = self._over_bound(role, part[role], factor * part[column], gpus)
+                over = self._over_bound(part[role], part[column], column, factor, gpus)
                 counts = self._over[role] + np.arange(1, len(over) + 1)
                 if (counts > np.maximum(_MOST_OVER, (self._rows[role] + over) / 10)).any():
                     raise Reread(wrong_bounds=(*self._wrong_bounds, role))
@@ -62,14 +61,15 @@ class ReadingChecks:
                 what = f"Power readings of {self._spike_w:,.0f} W and more, far above all others,"
                 self._blank(part, "power_w", spikes, lines, what)
             elif len(higher_w := part["power_w"][part["power_w"] > self._highest_w[0]]):
-                self._highest_w = np.sort(np.append(self._highest_w, higher_w))[-_MOST_SPIKES - 1 :]
+                both_w = np.partition(np.append(self._highest_w, higher_w), len(higher_w))
+                self._highest_w = np.sort(both_w[len(higher_w) :])
 
     def finish(self) -> None:
         """Raise Reread if the whole file shows a bound to be wrong, or a few readings to be."""
         for role, over in self._over.items():
             if 2 * over > self._rows[role]:
                 raise Reread(wrong_bounds=(*self._wrong_bounds, role))
-        if self._bounds["power_w"]:
+        if any(gpu.power_limit_w for gpu in self._info.gpus.values()):
             return
         most = min(_MOST_SPIKES, self._rows["power_w"] // _ROWS_PER_SPIKE)
         highest_w = self._highest_w[-most - 1 :]
@@ -77,17 +77,19 @@ class ReadingChecks:
             if higher_w > max(_SPIKE_FACTOR * lower_w, _LEAST_SPIKE_W) and lower_w > 0:
                 raise Reread(power_spike_w=float(higher_w))
 
-    def _over_bound(self, role: str, values: Floats, bounds: Floats, gpus: Ints) -> Ints:
-        """Return the rows over their bound. A row that states none has its GPU's latest."""
-        earlier, stated = self._bounds[role], np.flatnonzero((bounds > 0) & (gpus >= 0))
-        over = np.empty(0, np.int64)
-        if (values > min([*earlier.values(), bounds[stated].min(initial=np.inf)])).any():
-            filled = pd.Series(np.where(bounds > 0, bounds, np.nan)).groupby(gpus).ffill()
-            over = np.flatnonzero(values > filled.fillna(pd.Series(gpus).map(earlier)).to_numpy())
-        latest = np.full(gpus.max(initial=0) + 1, np.nan)
-        latest[gpus[stated]] = bounds[stated]
-        earlier.update((gpu, bound) for gpu, bound in enumerate(latest.tolist()) if bound > 0)
-        return over[gpus[over] >= 0]
+    def _over_bound(
+        self, values: Floats, bounds: Floats, column: str, factor: float, gpus: Ints
+    ) -> Ints:
+        """Return the rows far over their bound. A row that states none has its GPU's latest."""
+        earlier = [getattr(gpu, column) or np.nan for gpu in self._info.gpus.values()]
+        if np.fmin.reduce(bounds) <= 0:
+            bounds = np.where(bounds > 0, bounds, np.nan)
+        lowest = np.fmin.reduce([*earlier, np.fmin.reduce(bounds)])
+        if not np.fmax.reduce(values) > factor * lowest:
+            return np.empty(0, np.int64)
+        filled = pd.Series(bounds).groupby(gpus).ffill().to_numpy()
+        filled = np.where(np.isnan(filled), np.array([*earlier, np.nan, np.nan])[gpus], filled)
+        return np.flatnonzero((values > factor * filled) & (gpus >= 0))
 
     def _blank(
         self, part: dict[str, Floats], role: str, rows: Ints, lines: Ints, what: str
