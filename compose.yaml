@@ -17,6 +17,10 @@ services:
     profiles: [gpu]
     command: [serve, --live]
     hostname: gpu-host # readings are kept by host name, so it must outlast the container
+    pid: host # so that jobs have a user and a command
+    volumes:
+      - data:/data
+      - /etc/passwd:/etc/passwd:ro # so that users have names
     deploy:
       resources:
         reservations:

@@ -16,6 +16,7 @@ import psutil
 
 from benchmarks.cases import (
     crowd,
+    host,
     live,
     opening,
     phases,
@@ -45,6 +46,8 @@ CASES: dict[str, Callable[[Inputs], Iterator[Row]]] = {
     "crowd": crowd.measure,
     "static": static.measure,
     "recorder": recorder.measure,
+    "sampling": host.sampling,
+    "usage-page": host.usage_page,
 }
 PACKAGES = ("components", "data_loaders", "wattline")
 

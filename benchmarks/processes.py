@@ -72,9 +72,9 @@ def warm(*paths: Path) -> None:
 
 
 @contextmanager
-def serving(data_dir: Path, *args: object) -> Iterator[Server]:
+def serving(data_dir: Path, *args: object, env: dict[str, str] | None = None) -> Iterator[Server]:
     with ExitStack() as stack:
-        server = stack.enter_context(started(data_dir, *args))
+        server = stack.enter_context(started(data_dir, *args, env=env))
         yield server
         with redirect_stdout(io.StringIO()):  # it prints its log, of use only after a failure
             stack.close()

@@ -85,6 +85,15 @@ def test_64_gpus_from_prometheus_are_drawn_as_a_heat_map(lab, visit):
     assert labels == [f"node{node} GPU {gpu}" for node in range(8) for gpu in range(8)]
 
 
+def test_a_cluster_job_is_picked_from_a_list(lab, visit):
+    page = as_owner(visit, lab.add("undated", {"train.csv": "step,loss\n1,0.5\n2,0.4\n"}))
+    open_menu(page, "⋯")
+    click(page, "Add from Prometheus")
+    click(page, "List the cluster's jobs")
+    page.locator("tr", has_text="team-b/worker-0").get_by_role("button", name="Add").click()
+    expect(tile(page, "Mean power")).to_contain_text("250 W")
+
+
 def test_a_revoked_link_says_so_on_a_live_page_and_the_owner_can_sign_out(lab, visit, errors):
     auth, streams = {"Authorization": f"Bearer {TOKEN}"}, f"{lab.url}/api/streams"
     run = requests.post(streams, json={"key": "0" * 32}, headers=auth, timeout=60).json()

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import time
 from contextlib import suppress
+from dataclasses import astuple
 from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
@@ -51,6 +52,9 @@ def invented():
     mine = [*steady(300, 0, 150), *steady(300, 450, 600)]
     yield series("POWER_USAGE", "shared", mine, exported_pod=AWKWARD, **pod)
     yield series("POWER_USAGE", "shared", steady(50, 180, 420), exported_pod="other", **pod)
+    for watts, namespace in ((100, "team-a"), (250, "team-b")):
+        pod = {"pod": "worker-0", "namespace": namespace}
+        yield series("POWER_USAGE", namespace, steady(watts, 1500, 1560), **pod)
     yield series("POWER_USAGE", "long", [(at, 100) for at in range(-60_000, 0, 5)])
 
 
@@ -112,6 +116,21 @@ def test_inventory(server):
         ClusterJob("hpc_job", "64"),
     ]
     assert Prometheus(server).inventory(T0 + 700, T0 + 900).gpus == []
+
+
+def test_jobs_are_listed_and_namespaces_stay_apart(server, fetch):
+    listed, caveat = Prometheus(server).list_jobs(T0 + 1, T0 + 7000)
+    assert caveat is None
+    assert {(each.job.name, each.gpu_count) for each in listed} == {
+        ("Pod team-a/worker-0", 1),
+        ("Pod team-b/worker-0", 1),
+        (f"Pod {AWKWARD}", 1),
+        ("Pod other", 1),
+        ("Job 64", 64),
+    }
+    chosen = listed[1]
+    gpu = fetch(job=astuple(chosen.job), start=chosen.start_s - T0, end=chosen.end_s - T0)
+    assert (gpu["count"], gpu["energy_j"]) == (1, pytest.approx(250 * 60))
 
 
 def test_64_gpus_stay_apart_by_host(fetch, library, run_id):

@@ -7,7 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.live.helpers import report
 from wattline.live import prometheus_api
+from wattline.live.dcgm import POWER
+from wattline.live.prometheus import Prometheus
 from wattline.live.prometheus_api import PrometheusApi
 from wattline.store.errors import StoreError
 
@@ -62,6 +65,20 @@ def test_a_failure_is_one_sentence_without_the_password(fake, reply, message):
         PrometheusApi(fake.url).query("up", 0)
     assert "secret" not in str(caught.value)
     assert len(fake.asked) == 1
+
+
+def test_a_partial_answer_stays_a_warning_of_the_run(fake, library):
+    labels = {"__name__": POWER, "UUID": "GPU-1", "gpu": "0"}
+    result = [{"metric": labels, "values": [[1000, "100"], [1030, "100"]]}]
+    warnings = ["remote_read: http://me:secret@store/read: timeout"]
+    answer = {"status": "success", "data": {"result": result}, "warnings": warnings}
+    fake.reply, run_id = (200, json.dumps(answer), {}), library.runs.create("Job", {}).id
+    assert "remote_read" in Prometheus(fake.url).inventory(1000, 1030).caveat
+    Prometheus(fake.url).import_into(library, run_id, 1000, 1030)
+    assert report(library, run_id)["warnings"] == [
+        "prometheus-gpus.csv: Prometheus warned that its answer may be incomplete: "
+        "remote_read: http://store/read: timeout."
+    ]
 
 
 def test_silence_times_out(fake, monkeypatch):

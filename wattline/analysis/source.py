@@ -210,6 +210,7 @@ class Source:
     preview: Preview | None = None
     written_at: float = 0.0  # when the file was last written, in Unix time
     corrections: tuple[SeriesCorrection, ...] = ()
+    caveat: str | None = None  # a warning about how the file was obtained
 
 
 def _floats(table: pd.DataFrame, column: str) -> Floats:

@@ -44,8 +44,8 @@ def alignment_warnings(timeline: Timeline) -> list[str]:
 
 def _about_files(timeline: Timeline) -> Iterator[str]:
     for source in timeline.sources:
-        if source.error:
-            yield f"{source.name}: {source.error}"
+        for text in filter(None, [source.error, source.caveat]):
+            yield f"{source.name}: {text}"
         for note in source.parsed.info.notes.values():
             if note.kind == "warning":
                 yield f"{source.name}: {note.text}"

@@ -1,51 +1,117 @@
-"""Records the host's GPUs beside a watched run, for as long as its logs grow."""
+"""Gives a watched run its power: that of the job that writes its logs, or else the whole host's."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 
 from wattline.live.excerpt import ReadingsCopier
 from wattline.live.host import LiveHost
+from wattline.live.jobs.record import HostJob
+from wattline.live.jobs.writers import LogWriters
 from wattline.live.mirror import MirroredRun, WatchedCopy
-from wattline.live.recognition import recognize
+from wattline.live.recognition import recognize, starts_again
 from wattline.live.rolling import HISTORY_S
 from wattline.store.errors import NotFoundError
 from wattline.store.run import StoredRun
 
 FILE_NAME = "host-gpus.csv"
+WHOLE_HOST = (
+    "Wattline could not see which job writes this log, so it recorded every GPU of the host. "
+    "Those that start and stop with the log count, or else all. Check the job's GPUs."
+)
 MIN_GRACE_S = 5.0
 MAX_GRACE_S = 60.0
+LEAD_S = 60.0  # readings from before the log show which GPUs started with it
+MAX_SEARCH_PAUSE_S = 60.0
+
+
+@dataclass(frozen=True)
+class _Resumption:
+    """A log was written again after a pause, which may be an evaluation or a relaunch."""
+
+    at_s: float
+    copy: WatchedCopy
+    offset: int  # in the stored file, of the first byte after the pause
 
 
 class HostPowerRecorder:
-    """Copies readings up to just after the log's latest write, and the rest at its next write.
+    """Links a run to the jobs that write it. Until one is found, it copies every GPU's readings.
 
-    A long evaluation thus keeps its readings, while the idle time after the job is not counted.
+    Those reach to just after the log's latest write, and the rest follows at its next write. A
+    long evaluation thus keeps its readings, while the idle time after the job is not counted.
     """
 
-    def __init__(self, host: LiveHost, mirror: MirroredRun) -> None:
-        self._host, self._mirror = host, mirror
+    def __init__(self, host: LiveHost, mirror: MirroredRun, writers: LogWriters) -> None:
+        self._host, self._mirror, self._writers = host, mirror, writers
         self._since_s: float | None = None
         self._until_s = 0.0
+        self._resumption: _Resumption | None = None
         self._copier: ReadingsCopier | None = None
         self._has_gpus: dict[str, bool] = {}  # by the id of a file that the user added
+        self._created_s = time.time()
+        self._is_first_attempt = mirror.record.beside is None
+        self._searched: tuple[object, float, float] = (None, 0.0, 0.0)  # among what, when, pause
 
-    def grew(self, first_write_s: float, previous_write_s: float) -> None:
+    def grew(self, first_write_s: float, previous_s: float, copy: WatchedCopy, offset: int) -> None:
+        """Notes that a log has grown, from `offset` in its copy."""
         now_s = time.time()
-        pause_s = now_s - previous_write_s
+        pause_s = now_s - previous_s
         if pause_s > HISTORY_S:
             self._since_s, pause_s = now_s - MIN_GRACE_S, 0.0
         elif self._since_s is None:
             self._since_s = min(first_write_s, now_s)
+            if self._is_first_attempt and self._host.history.oldest_s() < self._since_s - LEAD_S:
+                self._since_s -= LEAD_S
+        if self._mirror.record.beside and now_s > max(self._until_s, previous_s + MIN_GRACE_S):
+            self._resumption = self._resumption or _Resumption(now_s, copy, offset)
         grace_s = min(max(1.5 * pause_s, MIN_GRACE_S), MAX_GRACE_S)
         self._until_s = max(self._until_s, now_s + grace_s)
 
-    def extend(self) -> None:
-        # The readings arrive a moment after they are taken.
-        if self._since_s is None or time.time() > self._until_s + MIN_GRACE_S:
+    def log_replaced(self, at_s: float) -> None:
+        """Notes a new log in place of an earlier one. After a pause, that is a relaunch."""
+        if self._mirror.record.beside and at_s > self._until_s:
+            self._begin_attempt(at_s)
+
+    def find_writers(self, run_of: Callable[[Path], str | None], logs: object) -> None:
+        """Links the jobs that have one of the run's logs open. `run_of` gives a file's run."""
+        record, now_s = self._mirror.record, time.time()
+        if not (jobs := {job.id for job in self._writers.running()} - set(record.jobs)):
             return
+        # Looking at processes costs, so it is done ever less often while nothing changes.
+        among, at_s, pause_s = self._searched
+        if among == (jobs, logs) and now_s < at_s + pause_s:
+            return
+        pause_s = min(2 * pause_s, MAX_SEARCH_PAUSE_S) if among == (jobs, logs) else 1.0
+        self._searched = (jobs, logs), now_s, pause_s
+        for job, paths in self._writers.open_files():
+            written = set(filter(None, map(run_of, paths)))
+            if job.id in jobs and self._mirror.run_id in written:
+                self._link(job, written)
+
+    def _link(self, job: HostJob, written: set[str]) -> None:
         mirror, record = self._mirror, self._mirror.record
+        if self._has_own_gpus(mirror.runs.get(mirror.run_id)):
+            return
+        if record.beside and self._is_first_attempt:
+            with mirror.runs.edit(mirror.run_id) as run:
+                run.files = [file for file in run.files if file.path != record.beside.path]
+            record.beside = None
+        elif record.beside:
+            mirror.set_growing(record.beside, False)
+        since_s = self._host.job_runs.hand_over(job, written, self._created_s)
+        record.jobs[job.id] = self._host.job_runs.link(job, mirror.run_id, since_s=since_s).gpu_path
+        mirror.save()
+
+    def extend(self, final: bool = False) -> None:
+        mirror, record = self._mirror, self._mirror.record
+        # The readings arrive a moment after they are taken.
+        caught_up = time.time() > self._until_s + MIN_GRACE_S and not (final and self._resumption)
+        if record.jobs or self._since_s is None or caught_up:
+            return
         with suppress(NotFoundError):
-            if self._has_own_gpus(mirror.runs.get(mirror.run_id)):
+            if self._has_own_gpus(mirror.runs.get(mirror.run_id)) or self._is_undecided(final):
                 return
             if record.beside is None:
                 record.beside = WatchedCopy(mirror.free_path(FILE_NAME))
@@ -54,12 +120,33 @@ class HostPowerRecorder:
             mirror.set_growing(record.beside, True)
             self._copier = self._copier or self._host.copier(mirror.run_id, record.beside.path)
             self._copier.copy(self._since_s, self._until_s)
-            if mirror.file(record.beside):
+            if mirror.file(record.beside) and not record.beside.begun:
+                if len(self._host.status().gpus) > 1:
+                    with mirror.runs.edit(mirror.run_id) as run:
+                        run.file(record.beside.path).caveat = WHOLE_HOST
                 mirror.mark_begun(record.beside)
+
+    def _is_undecided(self, final: bool) -> bool:
+        """Settles whether a pause belongs to the job, once the log's next metric tells."""
+        if resumption := self._resumption:
+            with self._mirror.stored(resumption.copy).open("rb") as log:
+                limits = self._mirror.runs.limits
+                relaunched = starts_again(log, resumption.offset, resumption.copy.path, limits)
+            if relaunched is None and not final:
+                return True
+            if relaunched:
+                self._begin_attempt(resumption.at_s)
+            self._resumption = None
+        return False
+
+    def _begin_attempt(self, at_s: float) -> None:
+        self._since_s, self._resumption, self._is_first_attempt = at_s, None, False
+        self._until_s = max(at_s, min(self._until_s, time.time())) + MIN_GRACE_S
 
     def _has_own_gpus(self, run: StoredRun) -> bool:
         record, runs = self._mirror.record, self._mirror.runs
         known = {copy.path: copy.gpus for copy in [*record.copies, record.beside] if copy}
+        known |= dict.fromkeys(record.jobs.values(), False)
         for file in run.present:
             if file.path not in known and file.id not in self._has_gpus:
                 with runs.path(run.id, file).open("rb") as stored:
@@ -70,8 +157,9 @@ class HostPowerRecorder:
 
 def remove_host_readings(mirror: MirroredRun) -> None:
     """Removes the host's readings from a run that now has its own GPU log. The user can undo it."""
-    with suppress(NotFoundError):
-        if (beside := mirror.record.beside) and mirror.file(beside):
-            with mirror.runs.edit(mirror.run_id) as run:
-                run.file(beside.path).growing = False
-                run.file(beside.path).removed_at = time.time()
+    record = mirror.record
+    if paths := {*record.jobs.values(), *([record.beside.path] if record.beside else [])}:
+        with suppress(NotFoundError), mirror.runs.edit(mirror.run_id) as run:
+            for file in run.present:
+                if file.path in paths:
+                    file.growing, file.removed_at = False, time.time()

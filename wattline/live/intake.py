@@ -1,22 +1,35 @@
 """Decides whether a newly found file is a known log that moved or a new log, and of which run."""
 
+import io
 import logging
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from wattline.live.arrival import StampStyle, stamp_style
 from wattline.live.folder import FolderScanner
 from wattline.live.grouping import loose_stem, outside_checkpoint, run_folder, unrotated
 from wattline.live.host_power import remove_host_readings
 from wattline.live.mirror import MirroredRun, MirrorState, WatchedCopy
-from wattline.live.recognition import LogContent, is_document, recognize, size_of
+from wattline.live.recognition import (
+    SAMPLE_BYTES,
+    LogContent,
+    continuation,
+    is_document,
+    read_at,
+    recognize,
+    size_of,
+)
 from wattline.recorder.folder import GPU, MARKERS
 from wattline.store.documents import read_document
 from wattline.store.errors import DamagedError, NotFoundError
 from wattline.store.runs import RunStore, id_for
 
+FEW_POINTS = 20  # a log that is found with no more than these has only just begun,
+FRESH_S = 60.0  # if it was written this recently
 REWRITE_S = 2.0  # how long a program may take to write its file again
 
 
@@ -89,6 +102,8 @@ class FileIntake:
 
     def take(self, name: str, original: BinaryIO) -> FollowedFile | None:
         """Starts to follow a log. Returns None for any other file, or an outdated version."""
+        if size_of(original) and (continued := self._continue_table(name, original)):
+            return continued
         if not size_of(original) or not (content := recognize(original, name, self._runs.limits)):
             return None
         mirror, document = self._mirror_for(name, content), is_document(original, name)
@@ -104,11 +119,45 @@ class FileIntake:
             path = mirror.free_path(place.removeprefix(f"{mirror.record.folder}/"))
             copy = WatchedCopy(path, place, name, document=document)
             copy.gpus, copy.training = content.gpus, content.training
+            copy.stampable = None if document else self._stamp_style(name, original, content)
             if content.gpus:
                 remove_host_readings(mirror)
             mirror.record.copies.append(copy)
             self._mirrors[mirror.record.key] = mirror
         return self._follow(name, FollowedFile(mirror, copy))
+
+    def _continue_table(self, name: str, original: BinaryIO) -> FollowedFile | None:
+        """Joins a file with no header to the table that was truncated or rotated from its name."""
+        earlier = [each for each in self.all_copies() if each.copy.origin == name]
+        if not earlier or earlier[-1].copy.document or not earlier[-1].copy.begun:
+            return None
+        mirror, last = earlier[-1]
+        first = next(copy for _, copy in earlier if copy.path == last.path)
+        skip = 0
+        while zeros := len(piece := read_at(original, skip, 2**20)) - len(piece.lstrip(b"\0")):
+            skip += zeros
+        line, ended, _ = piece.partition(b"\n")
+        end = mirror.stored_end(last)
+        header, unended = mirror.head(first).partition(b"\n")[0], mirror.tail(last, end)
+        joint = continuation(header, unended.rpartition(b"\n")[2], line) if ended else None
+        if joint is None:
+            return None
+        mirror.set_growing(last, True)
+        start = self._runs.append(mirror.run_id, last.path, end, joint, durable=False)
+        mirror.record.copies.append(copy := replace(last, start=start, skip=skip, source=None))
+        last.end = end
+        last.stampable = copy.stampable = None
+        return self._follow(name, FollowedFile(mirror, copy))
+
+    def _stamp_style(self, name: str, original: BinaryIO, content: LogContent) -> StampStyle | None:
+        """Returns how to stamp a training log with no clock, if it was seen from its start."""
+        entry = self._folder.entries[name]
+        from_start = content.points <= FEW_POINTS or entry.first_mtime_s < entry.mtime_s
+        fresh = entry.mtime_s > time.time() - FRESH_S and entry.size < SAMPLE_BYTES
+        if not (content.clockless and content.training and from_start and fresh) or content.gpus:
+            return None
+        head = read_at(original, 0, 4096)
+        return None if b"\0" in head else stamp_style(head.partition(b"\n")[0], content.is_table)
 
     def _follow(self, name: str, followed: FollowedFile) -> FollowedFile:
         mirror, copy = followed
@@ -130,10 +179,10 @@ class FileIntake:
         Lightning's metrics.csv is written again when it gains a column.
         """
         last = earlier[-1]
-        if last.source or not mirror.file(last):
+        if last.source or last.start or not mirror.file(last):
             return False
-        with mirror.stored(last).open("rb") as stored:
-            old, size = recognize(stored, last.origin, self._runs.limits), size_of(stored)
+        old = recognize(io.BytesIO(mirror.head(last, SAMPLE_BYTES)), last.origin, self._runs.limits)
+        size = mirror.size(last)
         if old is None:
             return False
         if (

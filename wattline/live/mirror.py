@@ -1,11 +1,14 @@
 """Keeps a stored run whose files are copies of watched files. Copying resumes at a copy's size."""
 
+import io
 import shutil
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
+from wattline.live.arrival import StampStyle, add_stamps, remove_stamps
 from wattline.live.recognition import read_at, size_of, unpacked_head
 from wattline.store.documents import TEMPORARY_PREFIX, sync, write_document
 from wattline.store.errors import NotFoundError
@@ -29,6 +32,11 @@ class WatchedCopy:
     document: bool = False  # replaced as a whole, and never appended to
     gpus: bool = False
     training: bool = False
+    start: int = 0  # where it begins in the stored file, if it continues an earlier copy
+    end: int | None = None  # where it ends there, once a later copy continues it
+    skip: int = 0  # the zeros that a writer leaves in front after its file was truncated
+    stampable: StampStyle | None = None  # it has no clock, and was seen from its first lines
+    stamps: StampStyle | None = None  # how the times of arrival were added
     begun: bool = False  # it was stored once, so if the run lacks it, the user deleted it
 
 
@@ -41,6 +49,7 @@ class MirrorState:
     folder: str  # within the watched one; empty for files at its top
     copies: list[WatchedCopy] = field(default_factory=list)
     beside: WatchedCopy | None = None  # the host's readings
+    jobs: dict[str, str] = field(default_factory=dict)  # that write it, with their GPU files
 
 
 class MirroredRun:
@@ -51,6 +60,7 @@ class MirroredRun:
         self.record = record
         self.run_id = id_for(record.key)
         self._path = state_folder / f"{self.run_id}.json"
+        self._unstamped: dict[tuple[str, int], tuple[int, int]] = {}  # stored end, and size
 
     def save(self) -> None:
         write_document(self._path, self.record)
@@ -75,45 +85,103 @@ class MirroredRun:
     def stored(self, copy: WatchedCopy) -> Path:
         return self.runs.path(self.run_id, RunFile(copy.path))
 
+    def stored_end(self, copy: WatchedCopy) -> int:
+        return (copy.end or self.stored(copy).stat().st_size) if self.file(copy) else 0
+
     def size(self, copy: WatchedCopy) -> int:
-        return self.stored(copy).stat().st_size if self.file(copy) else 0
+        """Returns how many of the original's bytes have been copied."""
+        end = self.stored_end(copy)
+        if not copy.stamps:
+            return copy.skip + end - copy.start
+        counted_to, size = self._unstamped.get((copy.path, copy.start), (copy.start, copy.skip))
+        with self.stored(copy).open("rb") as stored:
+            stored.seek(counted_to)
+            while counted_to < end and (lines := stored.read(min(PIECE_BYTES, end - counted_to))):
+                lines += stored.readline(end - counted_to - len(lines))
+                counted_to += len(lines)
+                size += len(remove_stamps(lines, copy.stamps))
+        self._unstamped[copy.path, copy.start] = counted_to, size
+        return size
+
+    def head(self, copy: WatchedCopy, length: int = COMPARED_BYTES) -> bytes:
+        """Returns the first bytes that were copied, as the original had them."""
+        with self.stored(copy).open("rb") as stored:
+            head = read_at(stored, copy.start, min(length, self.stored_end(copy) - copy.start))
+        if copy.stamps and len(head) == length:
+            head = head[: _whole_lines(head)]
+        return remove_stamps(head, copy.stamps) if copy.stamps else head
+
+    def tail(self, copy: WatchedCopy, end: int) -> bytes:
+        """Returns the last bytes before a place in the stored file, as the original had them."""
+        start = max(end - COMPARED_BYTES, copy.start)
+        with self.stored(copy).open("rb") as stored:
+            tail = read_at(stored, start, end - start)
+        if copy.stamps and start > copy.start:
+            tail = b"".join(tail.splitlines(keepends=True)[1:])
+        return remove_stamps(tail, copy.stamps) if copy.stamps else tail
 
     def agrees(self, copy: WatchedCopy, original: BinaryIO) -> bool:
         """Says whether copy and original match at their start, and where the shorter ends."""
-        size = min(self.size(copy), size_of(original))
-        if not size:
+        copied = self.size(copy)
+        if (size := min(copied, size_of(original))) <= copy.skip:
             return True
-        length = min(size, COMPARED_BYTES)
-        with self.stored(copy).open("rb") as stored:
-            return all(
-                read_at(stored, at, length) == read_at(original, at, length)
-                for at in (0, size - length)
-            )
+        head = self.head(copy)[: size - copy.skip]
+        # Among stamps, only the copy's own end can be found without reading it all.
+        unknown = copy.stamps and size < copied
+        tail = b"" if unknown else self.tail(copy, self.stored_end(copy) - (copied - size))
+        return read_at(original, copy.skip, len(head)) == head and tail == read_at(
+            original, size - len(tail), len(tail)
+        )
 
     def is_packed_in(self, copy: WatchedCopy, original: BinaryIO) -> bool:
         """Says whether the original is a gzip of the copy."""
         if not self.file(copy):
             return False
-        with self.stored(copy).open("rb") as stored:
-            head = stored.read(COMPARED_BYTES)
+        head = self.head(copy)
         return bool(head) and unpacked_head(original, len(head)) == head
 
     def is_continued_by(self, copy: WatchedCopy, original: BinaryIO) -> bool:
         return size_of(original) >= self.size(copy) and self.agrees(copy, original)
 
-    def append(self, copy: WatchedCopy, original: BinaryIO) -> int:
-        """Copies the next piece, and returns its length."""
-        file, size = self.file(copy), self.size(copy)
-        if piece := read_at(original, size, PIECE_BYTES):
+    def append(self, copy: WatchedCopy, original: BinaryIO, arrived_s: float | None = None) -> int:
+        """Copies the next piece, and returns the length that was read.
+
+        With `arrived_s`, a line that is to be stamped waits for its end.
+        """
+        file, end = self.file(copy), self.stored_end(copy)
+        piece = b"" if copy.end else read_at(original, self.size(copy), PIECE_BYTES)
+        length = len(piece)
+        if copy.stamps and piece:
+            whole = _whole_lines(piece) or (length if length == PIECE_BYTES else 0)
+            piece = piece[:whole] if arrived_s else piece
+            # The rest of a line that was begun earlier has its stamp already.
+            begun = end > copy.start and self.tail(copy, end)[-1:] not in (b"\r", b"\n", b"")
+            rest = b"".join(piece.splitlines(keepends=True)[: int(begun)])
+            time_s = arrived_s or time.time()
+            piece = rest + add_stamps(piece[len(rest) :], copy.stamps, time_s, has_header=False)
+        if piece:
             check_size(copy.path, size_of(original), self.runs.limits)
             if file and not file.growing:
                 self.set_growing(copy, True)
-            self.runs.append(self.run_id, copy.path, size, piece, durable=False)
+            self.runs.append(self.run_id, copy.path, end, piece, durable=False)
             self.mark_begun(copy)
-        return len(piece)
+        return length
+
+    def begin_stamping(self, copy: WatchedCopy, first_lines_s: float) -> None:
+        """Stamps the lines that are stored, and from now on those that arrive."""
+        if style := copy.stampable:
+            lines = self.stored(copy).read_bytes()
+            copy.stampable, copy.stamps = None, style
+            self.save()  # first, since removing stamps that are not there changes nothing
+            self._store(copy, io.BytesIO(add_stamps(lines, style, first_lines_s, has_header=True)))
 
     def replace(self, copy: WatchedCopy, original: BinaryIO) -> None:
         """Stores all of the original in the copy's place, keeping the user's choices for it."""
+        copy.stampable = copy.stamps = None
+        self._store(copy, original)
+
+    def _store(self, copy: WatchedCopy, original: BinaryIO) -> None:
+        self._unstamped.clear()
         self.file(copy)
         check_size(copy.path, size_of(original), self.runs.limits)
         target = self.stored(copy)
@@ -145,3 +213,8 @@ class MirroredRun:
             if (file := self.file(copy)) and file.growing != growing:
                 sync(self.stored(copy))
                 self.runs.set_growing(self.run_id, growing, [copy.path])
+
+
+def _whole_lines(data: bytes) -> int:
+    """Returns the length up to the last line end."""
+    return max(data.rfind(b"\n"), data.rfind(b"\r")) + 1

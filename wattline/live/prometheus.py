@@ -3,7 +3,8 @@
 import math
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from wattline.live.prometheus_api import PrometheusApi, PrometheusSeries, quoted
 from wattline.recorder.gpu_csv import HEADER
 from wattline.store.errors import StoreError, TooLargeError
 from wattline.store.library import Library
+from wattline.store.run import new_id
+from wattline.store.runs import id_for
 
 FILE_NAME = "prometheus-gpus.csv"
 MAX_DAYS = 31
@@ -22,18 +25,37 @@ PAGE_MS = 6 * 3_600_000
 MIN_PAGE_MS = 60_000
 # Where the scrape has a label of the same name, Prometheus calls the exporter's exported_NAME.
 JOB_LABELS = ("hpc_job", "pod", "exported_pod")
+NAMESPACE_LABELS = ("exported_namespace", "namespace")
+LIST_STEP_MS = 600_000
 
 
 @dataclass(frozen=True, order=True)
 class ClusterJob:
     label: str
     value: str
+    namespace_label: str = ""  # pods of one name are different jobs in different namespaces
+    namespace: str = ""
+
+    @property
+    def name(self) -> str:
+        if self.label == "hpc_job":
+            return f"Job {self.value}"
+        return f"Pod {self.namespace}/{self.value}" if self.namespace else f"Pod {self.value}"
+
+
+@dataclass(frozen=True)
+class ListedJob:
+    job: ClusterJob
+    start_s: float  # these two are rounded outwards to LIST_STEP_MS
+    end_s: float
+    gpu_count: int
 
 
 @dataclass(frozen=True)
 class Inventory:
     gpus: list[ExportedGpu]
     jobs: list[ClusterJob]
+    caveat: str | None = None
 
 
 def default_range(timeline: Timeline) -> tuple[float, float, str] | None:
@@ -51,15 +73,38 @@ class Prometheus:
     def inventory(self, start_s: float, end_s: float) -> Inventory:
         """Lists the GPUs and jobs that have power readings in a range."""
         start_ms, end_ms = _checked_ms(start_s, end_s)
-        found = self._api.query(f"count_over_time({POWER}[{end_ms - start_ms}ms])", end_ms)
+        warnings: set[str] = set()
+        found = self._api.query(
+            f"count_over_time({POWER}[{end_ms - start_ms}ms])", end_ms, warnings
+        )
         everything = [series.labels for series in found]
-        jobs = {
-            ClusterJob(label, labels[label])
-            for labels in everything
-            for label in JOB_LABELS
-            if labels.get(label) and f"exported_{label}" not in labels
-        }
-        return Inventory(distinct(filter(None, map(gpu_of, everything))), sorted(jobs))
+        jobs = {job for labels in everything for job in _jobs_of(labels)}
+        gpus = distinct(filter(None, map(gpu_of, everything)))
+        return Inventory(gpus, sorted(jobs), _caveat(warnings))
+
+    def list_jobs(self, start_s: float, end_s: float) -> tuple[list[ListedJob], str | None]:
+        """Returns the jobs that ran in a range, newest first, and any warning about that list."""
+        start_ms, end_ms = _checked_ms(start_s, end_s)
+        end_ms += -end_ms % LIST_STEP_MS
+        labels = ",".join(["UUID", *JOB_LABELS, *NAMESPACE_LABELS])
+        # Counting each step's samples, unlike sampling at each step, misses no short job.
+        present = f"count by ({labels}) (count_over_time({POWER}[{LIST_STEP_MS}ms]))"
+        warnings: set[str] = set()
+        query = f"({present})[{end_ms - start_ms}ms:{LIST_STEP_MS}ms]"
+        by_job = defaultdict(list)
+        for series in self._api.query(query, end_ms, warnings):
+            for job in _jobs_of(series.labels):
+                by_job[job].append(series)
+        jobs = [
+            ListedJob(
+                job,
+                (min(int(each.times_ms[0]) for each in own) - LIST_STEP_MS) / 1000,
+                max(int(each.times_ms[-1]) for each in own) / 1000,
+                len({each.labels.get("UUID") for each in own}),
+            )
+            for job, own in sorted(by_job.items())
+        ]
+        return sorted(jobs, key=lambda listed: -listed.end_s), _caveat(warnings)
 
     def import_into(
         self,
@@ -68,37 +113,49 @@ class Prometheus:
         start_s: float,
         end_s: float,
         uuids: Sequence[str] = (),
-        job: tuple[str, str] | None = None,
+        job: Sequence[str] | None = None,
     ) -> int:
-        """Adds one file, and returns how many power readings it has. No choice means every GPU."""
+        """Adds one file, and returns how many power readings it has. No choice means every GPU.
+
+        `job` holds the fields of a ClusterJob.
+        """
         start_ms, end_ms = _checked_ms(start_s, end_s)
         selector = _selector(uuids, job)
         # A log with no zone is read in the zone of this file's stamps.
         log = log_range(library.open(run_id).timeline)
         offset_s = log.utc_offset_s if log else local_offset_s(start_s)
         samples = 0
+        warnings: set[str] = set()
         with tempfile.TemporaryDirectory(prefix="wattline-") as folder:
             with (path := Path(folder, FILE_NAME)).open("wb") as file:
                 file.write(HEADER)
-                for table in tables(self._pages(selector, start_ms, end_ms), offset_s):
+                for table in tables(self._pages(selector, start_ms, end_ms, warnings), offset_s):
                     table.to_csv(file, header=False, index=False, lineterminator="\n")
                     samples += int(table["power_w"].count())
             if not samples:
                 raise StoreError(
                     "Prometheus has no power readings from dcgm-exporter for that choice and "
-                    "range. Check the time zone, and how long Prometheus keeps its data."
+                    "range. Check the time zone, and how long Prometheus keeps its data. "
+                    f"{_caveat(warnings) or ''}".rstrip()
                 )
-            library.runs.add_files(run_id, {FILE_NAME: path})
+            library.runs.add_files(run_id, {FILE_NAME: path}, key := new_id())
+        if caveat := _caveat(warnings):
+            with library.runs.edit(run_id) as run:
+                next(f for f in run.files if f.id == id_for(f"{key}/{FILE_NAME}")).caveat = caveat
         return samples
 
-    def _pages(self, selector: str, start_ms: int, end_ms: int) -> Iterator[PrometheusSeries]:
+    def _pages(
+        self, selector: str, start_ms: int, end_ms: int, warnings: set[str]
+    ) -> Iterator[PrometheusSeries]:
         """Fetches the stored samples. `query_range` would repeat the last one across a hole."""
         page_ms, count = PAGE_MS, 0
         while start_ms <= end_ms:
             last_ms = min(start_ms + page_ms, end_ms)
             try:
                 # Prometheus 3 leaves out a range's first instant, and 2 does not.
-                found = self._api.query(f"{selector}[{last_ms - start_ms + 1}ms]", last_ms)
+                found = self._api.query(
+                    f"{selector}[{last_ms - start_ms + 1}ms]", last_ms, warnings
+                )
             except TooLargeError:
                 if (page_ms := (last_ms - start_ms) // 4) < MIN_PAGE_MS:
                     raise
@@ -117,6 +174,18 @@ class Prometheus:
             start_ms = last_ms + 1
 
 
+def _jobs_of(labels: Mapping[str, str]) -> Iterator[ClusterJob]:
+    namespace = next(((name, labels[name]) for name in NAMESPACE_LABELS if labels.get(name)), ())
+    for label in JOB_LABELS:
+        if labels.get(label) and f"exported_{label}" not in labels:
+            yield ClusterJob(label, labels[label], *(() if label == "hpc_job" else namespace))
+
+
+def _caveat(warnings: set[str]) -> str | None:
+    said = "; ".join(sorted(warnings)[:3])
+    return f"Prometheus warned that its answer may be incomplete: {said}." if said else None
+
+
 def _checked_ms(start_s: float, end_s: float) -> tuple[int, int]:
     if not 0 <= start_s < end_s < 1e11:
         raise StoreError("The range must end after it starts, and lie after 1970.")
@@ -125,14 +194,16 @@ def _checked_ms(start_s: float, end_s: float) -> tuple[int, int]:
     return math.floor(start_s * 1000), math.ceil(end_s * 1000)
 
 
-def _selector(uuids: Sequence[str], job: tuple[str, str] | None) -> str:
+def _selector(uuids: Sequence[str], job: Sequence[str] | None) -> str:
     matchers = [f"__name__=~{quoted('|'.join(METRICS))}"]
     if uuids:
         literals = [re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", uuid) for uuid in uuids]
         matchers.append(f"UUID=~{quoted('|'.join(literals))}")
     if job:
-        label, value = job
-        if label not in JOB_LABELS or not value:
+        label, value, namespace_label, namespace = (*job, "", "", "")[:4]
+        if label not in JOB_LABELS or not value or namespace_label not in ("", *NAMESPACE_LABELS):
             raise StoreError(f"A job is a value of one of the labels {', '.join(JOB_LABELS)}.")
         matchers.append(f"{label}={quoted(value)}")
+        if namespace_label:
+            matchers.append(f"{namespace_label}={quoted(namespace)}")
     return "{" + ",".join(matchers) + "}"

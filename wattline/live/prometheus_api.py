@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -44,15 +45,22 @@ class PrometheusApi:
         self._url = url.rstrip("/") + "/api/v1/query"
         self._name = f"Prometheus at {parts.netloc.rpartition('@')[2]}"
 
-    def query(self, expression: str, at_ms: int) -> list[PrometheusSeries]:
-        """Returns the matching series. Raises TooLargeError if a smaller query might succeed."""
+    def query(
+        self, expression: str, at_ms: int, warnings: set[str] | None = None
+    ) -> list[PrometheusSeries]:
+        """Returns the matching series. Raises TooLargeError if a smaller query might succeed.
+
+        The reply's warnings, which mean that data may be missing, are added to `warnings`.
+        """
         status, body = self._post({"query": expression, "time": f"{at_ms / 1000:.3f}"})
         try:
             reply = json.loads(body)
             if reply["status"] != "success":
-                reason = " ".join(str(reply["error"]).split())[:300].rstrip(".")
+                reason = _clause(reply["error"])
                 kind = TooLargeError if "too many samples" in reason else StoreError
                 raise kind(f"{self._name} refused the query: {reason}.")
+            if warnings is not None:
+                warnings.update(map(_clause, reply.get("warnings") or ()))
             return [_series(result) for result in reply["data"]["result"]]
         except (ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError):
             raise StoreError(f"{self._name} {_explain_status(status)}") from None
@@ -90,6 +98,11 @@ class PrometheusApi:
             raise StoreError(f"{self._name} broke off its reply. Try again.") from None
         except OSError:
             raise StoreError(f"{self._name} cannot be reached. Check that it is running.") from None
+
+
+def _clause(message: object) -> str:
+    """Returns a server's message on one line, without any password of a URL in it."""
+    return re.sub(r"(?<=://)[^\s/]+@", "", " ".join(str(message).split()))[:300].rstrip(".")
 
 
 def _series(result: dict[str, Any]) -> PrometheusSeries:

@@ -1,8 +1,10 @@
 """Decides whether a file in a watched folder is a log, and what it holds."""
 
+import csv
 import gzip
 import io
 import json
+import re
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -20,6 +22,8 @@ from wattline.store.cache import CacheEntry
 from wattline.store.sources import read_source
 
 SAMPLE_BYTES = 2**20
+CONTEXT_BYTES = 2**15
+_NUMBER = re.compile(r"\s*[-+]?\.?\d[\d.,:/eET+-]*(?:\s|$)")
 DOCUMENT_BYTES = 64 * 2**20
 GZIP, ZIP = b"\x1f\x8b", b"PK"
 # Code and settings can read like a log (`loss = 0.5`). The rest are not worth opening.
@@ -42,6 +46,10 @@ class LogContent:
     training: bool
     first_points: frozenset[str]  # each series' first point
     points: int  # in the longest series
+    clockless: bool = False
+    is_table: bool = False
+    restarts: int = 0  # how often training begins again
+    total_points: int = 0
 
 
 def may_hold_logs(path: Path, is_folder: bool) -> bool:
@@ -74,6 +82,43 @@ def recognize(file: BinaryIO, name: str, limits: Limits) -> LogContent | None:
             if content and (partial or content.points != 1):
                 return content
     return None
+
+
+def starts_again(file: BinaryIO, offset: int, name: str, limits: Limits) -> bool | None:
+    """Says whether training begins anew after an offset. None until a metric follows it."""
+    start = max(offset - CONTEXT_BYTES, 0)
+    before = read_at(file, start, offset - start)
+    if start:  # a table needs its header
+        before = read_at(file, 0, CONTEXT_BYTES).partition(b"\n")[0] + before[before.find(b"\n") :]
+    old = recognize(io.BytesIO(before), name, limits)
+    new = recognize(io.BytesIO(before + read_at(file, offset, SAMPLE_BYTES // 2)), name, limits)
+    if old is None or new is None:
+        return False
+    if new.restarts > old.restarts:
+        return True
+    return False if new.total_points > old.total_points else None
+
+
+def continuation(header: bytes, unended: bytes, line: bytes) -> bytes | None:
+    """Returns what joins a table to a line that is its next row, or None for any other line.
+
+    `unended` is the table's last line, if that was cut short.
+    """
+    separator = max((b",", b";", b"\t"), key=header.count)
+    names = _cells(header, separator)
+    if len(names) < 2 or any(map(_NUMBER.match, names)):
+        return None
+    for joint, row in ((b"\n" if unended else b"", line), (b"", unended + line)):
+        cells = _cells(row, separator)
+        if len(cells) == len(names) and any(map(_NUMBER.match, cells)):
+            return joint
+    return None
+
+
+def _cells(line: bytes, separator: bytes) -> list[str]:
+    with suppress(csv.Error):
+        return next(csv.reader([line.decode(errors="replace")], delimiter=separator.decode()), [])
+    return []
 
 
 def is_complete(document: BinaryIO) -> bool:
@@ -140,4 +185,16 @@ def _content(parsed: ParsedTables) -> LogContent | None:
     )
     lengths = [len(series) for series in parsed.series.values()]
     lengths += [len(readings) for gpu in parsed.gpus.values() for readings in gpu.values()]
-    return LogContent(bool(parsed.gpus), training, first_points, max(lengths, default=0))
+    steps = [series.keys("step") for series in parsed.series.values() if series.has("step")]
+    steps += [series.keys("epoch") for series in parsed.series.values() if series.has("epoch")]
+    restarts = sum(fact.values.get("type") == "restart" for fact in parsed.events)
+    return LogContent(
+        bool(parsed.gpus),
+        training,
+        first_points,
+        max(lengths, default=0),
+        clockless=parsed.info.clock == "none",
+        is_table=bool(parsed.info.preview.columns),
+        restarts=restarts + sum(int((each[1:] < each[:-1]).sum()) for each in steps),
+        total_points=sum(lengths),
+    )

@@ -4,14 +4,14 @@ import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict, astuple, dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from wattline.analysis.cost import Tariff, bill
 from wattline.analysis.units import DASH, J_PER_WH, format_money, format_value
-from wattline.live.jobs.record import FILE_NAME, SIMULATED_SUFFIX, JobRecord, UsageKey, UsageTotals
+from wattline.live.jobs.record import FILE_NAME, SIMULATED_SUFFIX, JobRecord, UsageTotals
 from wattline.reports.export import FORMULA_SIGNS
 from wattline.store.errors import StoreError
 from wattline.store.tariff import read_tariff
@@ -63,14 +63,11 @@ class Usage:
         self._totals: dict[str, dict[tuple[str, str], UsageTotals]] = {}
         for folder in folders:
             host = folder.name.removesuffix(SIMULATED_SUFFIX) if len(folders) > 1 else ""
-            self._add(host, JobRecord(folder).usage())
+            for month, holder, name, totals in JobRecord(folder).usage(by_gpu=by == "gpu"):
+                label = name if by == "user" else f"{host} GPU {name}".strip()
+                of_month = self._totals.setdefault(month, defaultdict(UsageTotals))
+                of_month[label, holder].add(totals)
         self.months = sorted(self._totals)
-
-    def _add(self, host: str, usage: Mapping[UsageKey, UsageTotals]) -> None:
-        for key, totals in usage.items():
-            name = key.user if self.by == "user" else f"{host} GPU {key.gpu}".strip()
-            of_month = self._totals.setdefault(key.month, defaultdict(UsageTotals))
-            of_month[name, key.holder].add(totals)
 
     def rows(self, month: str | None = None) -> list[UsageRow]:
         """Returns the rows of one month or of all together. They add up to `total`."""

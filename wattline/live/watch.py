@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,7 @@ from wattline.live.folder import FolderScanner
 from wattline.live.host import LiveHost
 from wattline.live.host_power import HostPowerRecorder
 from wattline.live.intake import FileIntake, FollowedFile, NotYetError
+from wattline.live.jobs.writers import LogWriters
 from wattline.live.mirror import PIECE_BYTES, MirroredRun
 from wattline.live.recognition import is_complete, may_hold_logs, size_of
 from wattline.store.errors import NotFoundError, StoreError
@@ -84,6 +86,7 @@ class _WatchedFolder:
 
     def __init__(self, folder: FolderScanner, intake: FileIntake, host: LiveHost | None) -> None:
         self._folder, self._intake, self._host = folder, intake, host
+        self._writers = LogWriters(host.jobs) if host else None
         self._due = dict.fromkeys(intake.followed, 0.0)  # names, and when to check each
         self._recheck_at: dict[str, float] = {}
         self._duplicates: set[str] = set()
@@ -175,18 +178,27 @@ class _WatchedFolder:
         elif followed.copy.document:
             self._replace(name, original, followed)
         else:
+            if _replaces_a_log(followed) and (power := self._activate(followed.mirror)):
+                power.log_replaced(min(self._folder.entries[name].mtime_s, time.time()))
             self._append(name, original, followed, deadline)
 
     def _append(
         self, name: str, original: BinaryIO, followed: FollowedFile, deadline: float
     ) -> None:
-        copied = length = followed.mirror.append(followed.copy, original)
+        mirror, copy = followed
+        known = name in self._written_at
+        if self._host and known and copy.stampable and size_of(original) > mirror.size(copy):
+            mirror.begin_stamping(copy, self._written_at[name])
+        # Lines that were written while no server ran are as old as the file's last write.
+        arrived_s = time.time() if known else min(self._folder.entries[name].mtime_s, time.time())
+        offset = mirror.stored_end(copy)
+        copied = length = mirror.append(copy, original, arrived_s)
         while length == PIECE_BYTES:
             if time.monotonic() > deadline:
                 self._due[name] = 0.0
                 return
-            length = followed.mirror.append(followed.copy, original)
-        self._note_write(name, followed.mirror, grew=copied > 0 and name in self._written_at)
+            length = mirror.append(copy, original, arrived_s)
+        self._note_write(name, followed, offset, grew=copied > 0 and known)
 
     def _replace(self, name: str, original: BinaryIO, followed: FollowedFile) -> None:
         mirror, copy = followed
@@ -197,25 +209,33 @@ class _WatchedFolder:
             mirror.replace(copy, original)
             copy.mtime_s = mtime_s
             mirror.save()
-        self._note_write(name, mirror, grew=changed and again and name in self._written_at)
+        self._note_write(name, followed, 0, grew=changed and again and name in self._written_at)
 
-    def _note_write(self, name: str, mirror: MirroredRun, grew: bool) -> None:
+    def _note_write(self, name: str, followed: FollowedFile, offset: int, grew: bool) -> None:
         """Notes a write. Only a file seen to grow gets power: others may be old logs copied in."""
         entry = self._folder.entries[name]
-        if (power := self._activate(mirror)) and grew:
-            power.grew(entry.first_mtime_s, self._written_at[name])
+        if (power := self._activate(followed.mirror)) and grew:
+            power.grew(entry.first_mtime_s, self._written_at[name], followed.copy, offset)
         if grew or name not in self._written_at:
             self._written_at[name] = time.time() if grew else min(entry.mtime_s, time.time())
         self._growing.add(name)
 
     def _activate(self, mirror: MirroredRun) -> HostPowerRecorder | None:
         if mirror not in self._active:
-            self._active[mirror] = HostPowerRecorder(self._host, mirror) if self._host else None
+            host, writers = self._host, self._writers
+            self._active[mirror] = (
+                HostPowerRecorder(host, mirror, writers) if host and writers else None
+            )
         return self._active[mirror]
 
     def _finish(self, followed: FollowedFile) -> None:
         self._activate(followed.mirror)  # so that the readings beside it are finished too
         followed.mirror.set_growing(followed.copy, False)
+
+    def _run_of(self, path: Path) -> str | None:
+        root = self._folder.root
+        name = path.relative_to(root).as_posix() if path.is_relative_to(root) else ""
+        return followed.mirror.run_id if (followed := self._intake.followed.get(name)) else None
 
     def _update_active_runs(self) -> None:
         for name in list(self._growing):
@@ -224,13 +244,24 @@ class _WatchedFolder:
             elif self._written_at[name] < time.time() - QUIET_S:
                 self._growing.discard(name)
                 with self._retry_on_error(name):
+                    if followed.copy.stamps:  # its last line may have no end
+                        with self._folder.open(name) as original:
+                            followed.mirror.append(followed.copy, original)
                     self._finish(followed)
         growing = {self._intake.followed[name].mirror for name in self._growing}
         for mirror, power in list(self._active.items()):
             with self._retry_on_error(mirror.record.name), suppress(NotFoundError):
                 if power:
-                    power.extend()
+                    power.find_writers(self._run_of, len(mirror.record.copies))
+                    power.extend(final=mirror not in growing)
                 if mirror not in growing:
                     if mirror.record.beside:
                         mirror.set_growing(mirror.record.beside, False)
                     del self._active[mirror]
+
+
+def _replaces_a_log(followed: FollowedFile) -> bool:
+    """Says whether a new training log has an earlier one's name, but for its numbers."""
+    mirror, copy = followed
+    names = [re.sub(r"[\d_.-]+", "", each.origin) for each in mirror.record.copies if each.training]
+    return copy.training and not copy.start and names.count(names[-1]) > 1

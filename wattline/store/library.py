@@ -244,7 +244,7 @@ class Library:
 
         # A source is not parsed again when a series is only relabelled.
         sources = [
-            replace(source, corrections=file.choices.series or ())
+            replace(source, corrections=file.choices.series or (), caveat=file.caveat)
             for file, source in zip(run.present, current.values(), strict=True)
         ]
         return OpenedRun(run, revision, Timeline(sources, adjustments, phase_totals), updated_at)

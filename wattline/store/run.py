@@ -29,6 +29,7 @@ class RunFile:
     offset: dict[str, float] | None = None  # the user's shift of its clock: a `clocks.Offset`
     offset_s: float | None = None  # format 1's offset, until it is converted
     removed_at: float | None = None  # it can be brought back until it is purged
+    caveat: str | None = None  # a warning about how Wattline itself obtained the file
 
 
 @dataclass

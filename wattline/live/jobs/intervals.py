@@ -58,5 +58,6 @@ class PowerIntegrator:
         self._start_s, self._energy_j, self._peak_w = full.time_s, 0.0, -math.inf
         if start_s is None or start_s >= full.time_s:
             return None
-        power = (energy_j, peak_w) if peak_w >= 0 else (None, None)
-        return GpuInterval(start_s, full, *power, pids, activity)
+        if peak_w < 0:  # this GPU gives no power readings
+            return GpuInterval(start_s, full, None, None, pids, activity)
+        return GpuInterval(start_s, full, energy_j, peak_w, pids, activity)

@@ -3,14 +3,17 @@
 import logging
 import socket
 import time
+from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 from filelock import FileLock
 
+from wattline.analysis.units import format_duration
 from wattline.live.excerpt import ReadingsCopier
-from wattline.live.jobs.history import KEEP_S, ReadingHistory
+from wattline.live.jobs.history import FINE_S, KEEP_S, THIN_ROW_S, ReadingHistory
 from wattline.live.jobs.record import HostJob, JobLink, JobRecord
 from wattline.live.rolling import SEGMENT_S, RollingRun
 from wattline.recorder.gpu_csv import HEADER
@@ -29,8 +32,9 @@ class JobRuns:
         self._record, self._history = JobRecord(folder), ReadingHistory(folder)
         self._rolling, self._runs = rolling, runs
         self._lock = FileLock(folder / "job-runs.lock")
-        self._copiers: dict[JobLink, ReadingsCopier] = {}
-        self._stated: dict[JobLink, tuple[list[int], float]] = {}  # shared GPUs, and sign of life
+        # By job and run: the copier, and the shared GPUs and sign of life that were written last.
+        self._copiers: dict[tuple[str, str], ReadingsCopier] = {}
+        self._stated: dict[tuple[str, str], tuple[list[int], float]] = {}
         self._host = socket.gethostname()
 
     def run_of(self, job: HostJob) -> str | None:
@@ -52,34 +56,57 @@ class JobRuns:
                 )
             name = f"{job.title}, {datetime.fromtimestamp(job.started_at):%Y-%m-%d %H:%M}"
             run_id = self._runs.create(name, {}).id
-            self._extend(self.link(job, run_id), job)
+            self._extend(self.link(job, run_id, watched=False), job)
             return run_id
 
-    def link(self, job: HostJob, run_id: str) -> JobLink:
+    def link(
+        self, job: HostJob, run_id: str, watched: bool = True, since_s: float | None = None
+    ) -> JobLink:
         """Has the job's files added to a run, beside those of any earlier attempt."""
         with self._lock:
             links = [link for link in self._record.open_links() if link.run == run_id]
+            if known := next((link for link in links if link.job == job.id), None):
+                return known
             taken = [file.path for file in self._runs.get(run_id).files]
             taken += [path for link in links for path in (link.gpu_path, link.job_path)]
-            link = JobLink(job.id, run_id, free_name(GPU_FILE, taken), free_name(JOB_FILE, taken))
+            paths = free_name(GPU_FILE, taken), free_name(JOB_FILE, taken)
+            link = JobLink(job.id, run_id, *paths, watched, since_s)
             self._record.add_link(link)
             return link
+
+    def hand_over(self, job: HostJob, written: Collection[str], at_s: float) -> float | None:
+        """Ends the job's part in the watched runs that it no longer writes, as between trials.
+
+        Returns when its part in a further run begins, or None if that gets the whole job.
+        """
+        with self._lock:
+            for link in self._record.open_links():
+                left = link.watched and link.run not in written
+                if link.job == job.id and left and not link.until_s:
+                    self._record.add_link(link._replace(until_s=at_s))
+            return self._record.handed_over_at(job.id)
 
     def extend(self, running: dict[str, HostJob], links: list[JobLink]) -> None:
         """Copies what is new. `running` holds jobs by id, fresher than the record has them."""
         for link in links:
+            if (job := running.get(link.job) or self._record.get(link.job)) is None:
+                continue
             with self._lock:
                 try:
-                    if job := running.get(link.job) or self._record.get(link.job):
-                        self._extend(link, job)
+                    self._extend(link, job)
                 except OffsetError:  # another process copied some; the next call resumes
                     continue
+                except NotFoundError:  # a deleted run catches up if it is restored in time
+                    if job.ended_at is not None:
+                        self._finish(link)
                 except StoreError as error:
-                    if not isinstance(error, NotFoundError):
-                        logging.getLogger("wattline").warning("A job's run ends here: %s", error)
+                    logging.getLogger("wattline").warning("A job's run ends here: %s", error)
                     self._finish(link)
 
     def _extend(self, link: JobLink, job: HostJob) -> None:
+        job = replace(job, started_at=link.since_s or job.started_at)
+        if link.until_s:
+            job = replace(job, seen_at=link.until_s, ended_at=link.until_s, exit_code=None)
         run = self._runs.get(link.run)
         files = {file.path: file for file in run.files}
         sizes = self._runs.sizes(run)
@@ -98,18 +125,33 @@ class JobRuns:
             starts_s = [segment.start_s for segment in self._rolling.segments()]
             fresh = starts_s and starts_s[0] > time.time() - 2 * SEGMENT_S
             recent_s = next(iter(starts_s if fresh else starts_s[1:]), job.seen_at)
-            if job.started_at < recent_s:
-                end_s = min(recent_s, job.seen_at)
-                rows = self._history.csv_rows(self._host, job.gpus, job.started_at, end_s)
-                self._runs.append(link.run, link.gpu_path, 0, HEADER + b"".join(rows))
-                self._copiers.pop(link, None)
-        if link not in self._copiers:
-            self._copiers[link] = ReadingsCopier(self._rolling, self._runs, link.run, link.gpu_path)
+            end_s = min(recent_s, job.seen_at)
+            if rows := b"".join(
+                self._history.csv_rows(self._host, job.gpus, job.started_at, end_s)
+            ):
+                self._runs.append(link.run, link.gpu_path, 0, HEADER + rows)
+                self._copiers.pop(link[:2], None)
+                with self._runs.edit(link.run) as run:
+                    run.file(link.gpu_path).caveat = self._caveat(job)
+        if link[:2] not in self._copiers:
+            self._copiers[link[:2]] = ReadingsCopier(
+                self._rolling, self._runs, link.run, link.gpu_path
+            )
         edge_s = 0.001  # the file's stamps are rounded
-        self._copiers[link].copy(job.started_at - edge_s, job.seen_at + edge_s, job.gpus)
+        self._copiers[link[:2]].copy(job.started_at - edge_s, job.seen_at + edge_s, job.gpus)
+
+    def _caveat(self, job: HostJob) -> str | None:
+        if (lost_s := self._history.oldest_s() - job.started_at) > THIN_ROW_S:
+            return f"The readings of the job's first {format_duration(lost_s)} are no longer kept."
+        if job.started_at < time.time() - FINE_S:
+            return (
+                f"Readings over {FINE_S // 86_400} days old are means of {THIN_ROW_S} s. The job's "
+                "energy and peak are exact, but short phases cannot be told apart."
+            )
+        return None
 
     def _job_lines(self, link: JobLink, job: HostJob, is_new: bool) -> bytes:
-        lines, (shared, alive_at) = [], self._stated.get(link, ([], 0.0))
+        lines, (shared, alive_at) = [], self._stated.get(link[:2], ([], 0.0))
         if is_new:
             key = {"job": f"slurm-{job.origin.slurm_id}"} if job.origin.slurm_id else {}
             lines.append(job_line("start", job.started_at, host=self._host, **key))
@@ -122,7 +164,7 @@ class JobRuns:
         elif time.time() > alive_at + ALIVE_INTERVAL_S:
             lines.append(job_line("alive", job.seen_at))
             alive_at = time.time()
-        self._stated[link] = list(sharing), alive_at
+        self._stated[link[:2]] = list(sharing), alive_at
         return b"".join(lines)
 
     def _finish(self, link: JobLink) -> None:
@@ -130,5 +172,5 @@ class JobRuns:
             for file in run.files:
                 file.growing &= file.path not in (link.gpu_path, link.job_path)
         self._record.close_link(link)
-        self._copiers.pop(link, None)
-        self._stated.pop(link, None)
+        self._copiers.pop(link[:2], None)
+        self._stated.pop(link[:2], None)

@@ -1,7 +1,7 @@
 """Stores the host's jobs for good, with each month's usage and the runs made of them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, fields
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -22,7 +22,8 @@ CREATE TABLE IF NOT EXISTS usage (
     seconds REAL, metered_s REAL, energy_j REAL, estimated_j REAL, idle_s REAL,
     PRIMARY KEY (month, gpu, holder, user)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS links (
-    job TEXT, run TEXT, gpu_path TEXT, job_path TEXT, done INTEGER, PRIMARY KEY (job, run));
+    job TEXT, run TEXT, gpu_path TEXT, job_path TEXT, watched INTEGER, since_s REAL,
+    until_s REAL, done INTEGER, PRIMARY KEY (job, run));
 CREATE INDEX IF NOT EXISTS links_by_done ON links (done);
 """
 
@@ -96,6 +97,9 @@ class JobLink(NamedTuple):
     run: str
     gpu_path: str
     job_path: str
+    watched: bool  # the run is that of a log which the job writes
+    since_s: float | None = None  # these two bound the run's part of a job that writes several
+    until_s: float | None = None
 
 
 _JOB = TypeAdapter(HostJob)
@@ -134,20 +138,30 @@ class JobRecord:
         order = "ORDER BY ended_at DESC LIMIT ? OFFSET ?"
         return self._jobs(f"ended_at IS NOT NULL {order}", limit, offset)
 
-    def usage(self) -> dict[UsageKey, UsageTotals]:
+    def usage(self, by_gpu: bool = False) -> list[tuple[str, Holder, str, UsageTotals]]:
+        """Returns each month, holder, user or GPU index, and their totals."""
+        name = "CAST(gpu AS TEXT)" if by_gpu else "user"
+        sums = ", ".join(f"sum({each.name})" for each in fields(UsageTotals))
         with self._database.transaction() as connection:
-            rows = connection.execute("SELECT * FROM usage")
-            return {UsageKey(*row[:4]): UsageTotals(*row[4:]) for row in rows}
+            query = f"SELECT month, holder, {name}, {sums} FROM usage GROUP BY 1, 2, 3"
+            return [(*row[:3], UsageTotals(*row[3:])) for row in connection.execute(query)]
 
     def add_link(self, link: JobLink) -> None:
         with self._database.transaction(write=True) as connection:
-            connection.execute("INSERT OR IGNORE INTO links VALUES (?, ?, ?, ?, 0)", link)
+            connection.execute("INSERT OR REPLACE INTO links VALUES (?, ?, ?, ?, ?, ?, ?, 0)", link)
             connection.execute("UPDATE jobs SET run = ? WHERE id = ?", (link.run, link.job))
 
     def open_links(self) -> list[JobLink]:
         with self._database.transaction() as connection:
             rows = connection.execute("SELECT * FROM links WHERE done = 0")
-            return [JobLink(*row[:4]) for row in rows]
+            return [JobLink(*row[:-1]) for row in rows]
+
+    def handed_over_at(self, job_id: str) -> float | None:
+        """Returns when the job last went on from one run's log to another's."""
+        with self._database.transaction() as connection:
+            query = "SELECT max(until_s) FROM links WHERE job = ?"
+            until_s: float | None = connection.execute(query, [job_id]).fetchone()[0]
+        return until_s
 
     def close_link(self, link: JobLink) -> None:
         with self._database.transaction(write=True) as connection:

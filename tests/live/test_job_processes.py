@@ -1,0 +1,203 @@
+"""Which real processes make a job, and which watched log is whose."""
+
+# ruff: noqa: F811
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import pytest
+
+from tests.live.helpers import gpu_rows, log_lines, report, stored, wait_for
+from tests.live.lab import list_processes, start_training
+from tests.live.test_host import gpus, start_server  # noqa: F401
+from tests.live.test_watch import lab  # noqa: F401
+from tests.recorder.stand_in import GPU_IS_LOST, NO_PERMISSION
+from wattline.live import host_power
+from wattline.live.host import LiveHost
+from wattline.live.jobs import processes
+from wattline.live.jobs.processes import HostProcesses, hide_secrets
+
+LAUNCHER = """
+import os, subprocess, sys
+names = sys.argv[1:]
+workers = [
+    subprocess.Popen(["sleep", "60"], env=os.environ | dict.fromkeys(names, str(n))) for n in (0, 1)
+]
+print(*(worker.pid for worker in workers), flush=True)
+workers[0].wait()
+"""
+
+
+@pytest.fixture
+def launch():
+    started = []
+
+    def launch(*command):
+        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True))
+        return [int(pid) for pid in started[-1].stdout.readline().split()]
+
+    yield launch
+    for process in started:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
+
+@pytest.mark.parametrize(
+    ("variables", "jobs"),
+    [
+        ([], 1),
+        (["CUDA_VISIBLE_DEVICES"], 2),
+        (["CUDA_VISIBLE_DEVICES", "LOCAL_RANK"], 1),
+        (["SLURM_JOB_ID"], 2),
+    ],
+)
+def test_workers_of_a_launcher(launch, variables, jobs):
+    pids = launch(sys.executable, "-S", "-c", LAUNCHER, *variables)
+    assert len({HostProcesses().origin(pid, pids).key for pid in pids}) == jobs
+
+
+def test_a_shells_children_are_jobs_of_their_own_unless_slurm_joins_them(
+    launch, tmp_path, monkeypatch
+):
+    pids = launch("sh", "-c", "sleep 60 & a=$!; sleep 60 & echo $a $!; wait")
+    assert [HostProcesses().origin(pid, pids).pid for pid in pids] == pids
+    monkeypatch.setattr(processes, "PROC", tmp_path)
+    for step, pid in enumerate(pids):
+        (tmp_path / str(pid)).mkdir()
+        cgroup = f"0::/system.slice/slurmstepd.scope/job_77/step_{step}/user/task_0\n"
+        (tmp_path / str(pid) / "cgroup").write_text(cgroup)
+    first, second = (HostProcesses().origin(pid, pids) for pid in pids)
+    assert (first.key, first.slurm_id) == (second.key, "77")
+
+
+def test_secrets_are_not_stored():
+    words = [
+        "t.py",
+        "--hf-token",
+        "a",
+        "api_key=b",
+        "--password",
+        "c d",
+        "s3://u:e@h",
+        "--tokens=9",
+    ]
+    assert (
+        hide_secrets(words)
+        == "t.py --hf-token *** api_key=*** --password *** s3://***@h --tokens=9"
+    )
+
+
+def test_gpus_have_nvidia_smis_numbers_and_every_lost_one_is_named(start_server, gpus, library):
+    gpus.set("count", 4)
+    gpus.set("error.0.handle", NO_PERMISSION)
+    gpus.set("error.2", GPU_IS_LOST)
+    start_server()
+    gpus.set("error.3", GPU_IS_LOST)
+    host = LiveHost(library)
+    wait_for(lambda: "GPUs 1 and 2 are lost" in host.status().problem)
+    assert [(gpu.index, gpu.power_w) for gpu in host.status().gpus] == [
+        (0, 110),
+        (1, None),
+        (2, None),
+    ]
+
+
+def test_a_relaunch_is_an_attempt_and_the_gap_is_not_charged(start_server, gpus, lab):
+    list_processes(gpus, 0)
+    list_processes(gpus, 1)
+    start_server()
+    lab.restart(host := LiveHost(lab.library))
+    for attempt in (1, 2):
+        with start_training(lab.root / "job") as process:
+            try:
+                list_processes(gpus, 1, process.pid)
+                wait_for(lambda: lab.watcher.poll() or any(job.run for job in host.jobs.running()))
+            finally:
+                (lab.root / "job" / "stop").touch()
+            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+            list_processes(gpus, 1)
+            wait_for(lambda: len(host.jobs.ended(9)) == attempt and not host.jobs.open_links())  # noqa: B023
+        time.sleep(1.2)
+    found = report(lab.library, lab.run().id)
+    energy_j = sum(job.energy_j for job in host.jobs.ended(9))
+    assert (found["gpu"]["count"], found["status"]["state"]) == (1, "finished")
+    assert found["gpu"]["energy_j"] == pytest.approx(energy_j, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("steps", "mode", "holes"), [((1, 4), "a", 1), ((1, 4), "w", 1), ((9, 12), "a", 0)]
+)
+def test_a_pause_counts_unless_an_unseen_job_starts_again(
+    lab, start_host, monkeypatch, steps, mode, holes
+):
+    monkeypatch.setattr(host_power, "MIN_GRACE_S", 0.3)
+    monkeypatch.setattr("wattline.live.intake.REWRITE_S", 0)
+    lab.restart(start_host())
+
+    def write(first, last, mode="a"):
+        for step in range(first, last + 1):
+            lab.write("train.log", log_lines(step, step), mode if step == first else "a")
+            lab.watcher.poll()
+            lab.watcher.poll()
+            time.sleep(0.1)
+
+    write(1, 8)
+    time.sleep(1)
+    write(*steps, mode)
+    time.sleep(0.3)
+    run_id = lab.run().id
+    assert (
+        sum(bool(row["after_gap"]) for row in gpu_rows(lab.library, run_id, "host-gpus.csv")[1:])
+        == holes
+    )
+    assert any(
+        "could not see which job" in text for text in report(lab.library, run_id)["warnings"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "line"),
+    [
+        ("train.log", "Starting\n", "step {0} loss {1}\r\n"),
+        ("metrics.csv", "step;loss\n", "{0};{1}\n"),
+        ("metrics.jsonl", "", '{{"step": {0}, "loss": {1}}}\n'),
+    ],
+)
+def test_a_log_with_no_clock_is_stamped_also_across_a_restart(lab, name, header, line):
+    lab.restart(host := LiveHost(lab.library, simulate=True))
+    lab.write(name, header + line.format(1, 0.5) + line.format(2, 0.5))
+    started_s = time.time()
+    for step in range(3, 300):
+        lab.write(name, line.format(step, 0.25)[:3])
+        if step % 50 == 3:
+            lab.watcher.poll()
+        if step == 200:
+            lab.restart(host)
+        lab.write(name, line.format(step, 0.25)[3:])
+    assert lab.points() == [299]
+    (source,) = lab.library.open(lab.run().id).timeline.sources
+    (series,) = source.parsed.series.values()
+    assert started_s - 1 < series.keys("time_s")[0] < series.keys("time_s")[-1] < time.time() + 0.01
+
+
+@pytest.mark.parametrize("how", ["truncate", "rename", "zeros", "mid-row"])
+def test_a_table_that_goes_on_with_no_header_continues_the_file(lab, how):
+    rows = [f"{1_750_000_000 + second},0,100,512\n" for second in range(300)]
+    whole = "time,gpu,power_w,memory_mib\n" + "".join(rows)
+    cuts = [whole.index(rows[n]) + 12 * (how == "mid-row") for n in (100, 200)]
+    lab.write("a/gpu.csv", whole[: cuts[0]])
+    for start, end in zip(cuts, [cuts[1], None], strict=True):
+        lab.runs()
+        if how == "rename":
+            lab.move("a/gpu.csv", f"a/gpu.csv.{start}")
+        lab.write("a/gpu.csv", "\0" * start * (how == "zeros") + whole[start:end], "w")
+        lab.runs()
+        lab.restart()
+    lab.runs()
+    assert stored(lab.library, lab.run().id) == {"gpu.csv": whole.encode()}
+    assert report(lab.library, lab.run().id)["gpu"]["energy_j"] == pytest.approx(29_900)

@@ -1,0 +1,191 @@
+"""The record of jobs and usage, from invented readings with known answers."""
+
+import csv
+import json
+import random
+import time
+from datetime import datetime
+
+import pytest
+from click.testing import CliRunner
+
+from tests.live.helpers import report, stored
+from wattline.analysis.cost import Tariff
+from wattline.cli import main
+from wattline.live.host import LiveHost
+from wattline.live.jobs import history
+from wattline.live.jobs.intervals import GpuInterval
+from wattline.live.jobs.keeper import JobKeeper
+from wattline.live.jobs.processes import JobOrigin
+from wattline.live.usage import Usage
+from wattline.recorder.gpus import GpuDevice, GpuReading
+from wattline.store.errors import StoreError
+from wattline.store.tariff import write_tariff
+
+USERS = {1: "user-a", 2: "user-b", 3: "=user-c"}
+
+
+class Processes:
+    def origin(self, pid, gpu_pids):
+        return JobOrigin(str(pid), pid, 1.0, USERS.get(pid), f"train --secret-of {pid}", "train")
+
+    def watch(self, pids):
+        pass
+
+    def is_alive(self, pid):
+        return False
+
+    def exit_code(self, pid):
+        return None
+
+
+class Host:
+    def __init__(self, library, now_s):
+        self.live, self.now_s, self.sent = LiveHost(library), now_s, []
+        self.restart()
+
+    def restart(self):
+        self.keeper = JobKeeper(self.live._state, Processes(), self.live.job_runs, self)
+
+    def report_job(self, event, job_id, *_):
+        self.sent.append((event, job_id))
+
+    def draw(self, seconds, *gpus, peak_w=None, utilization=None, activity=None):
+        """Each GPU is its watts and its pids."""
+        for _ in range(seconds):
+            intervals = []
+            for index, (watts, pids) in enumerate(gpus):
+                busy = 90 * bool(pids) if utilization is None else utilization
+                gpu = GpuDevice(index, f"GPU-{index}", "Card")
+                last = GpuReading(self.now_s + 1, gpu, watts, 4000, busy)
+                interval = GpuInterval(
+                    self.now_s, last, watts, peak_w or watts, pids, activity or {}
+                )
+                intervals.append(interval)
+            self.keeper.waiting.append(intervals)
+            self.now_s += 1
+
+    def jobs(self):
+        self.keeper.update(final=True)
+        jobs = self.live.jobs.running() + self.live.jobs.ended(99)
+        return {job.origin.user: job for job in jobs}
+
+
+@pytest.fixture
+def host(library):
+    return Host(library, round(time.time()) - 5000.25)
+
+
+def usage(library, *options):
+    return CliRunner().invoke(main, ["usage", "--data-dir", str(library.data_dir), *options])
+
+
+def test_jobs_unseen_and_unused_time_add_up_to_the_host(host, library):
+    host.draw(10, (300, (1,)), (50, ()))
+    host.draw(10, (200, (1, 2)), (100, (99,)), activity={1: 60, 2: 20})
+    host.draw(10, (200, (1, 2)), (100, None), utilization=0)
+    host.draw(10, (50, ()), (50, ()))
+    host.draw(5, (250, ()), (50, ()), utilization=0)
+    jobs = host.jobs()
+    assert {user: (job.energy_j, job.gpus, job.shared_gpus) for user, job in jobs.items()} == {
+        "user-a": (3000 + 1500 + 1000, [0], [0]),
+        "user-b": (500 + 1000, [0], [0]),
+        None: (1000, [1], []),
+    }
+    assert jobs["user-a"].ended_at - jobs["user-a"].started_at == 30
+    for by in ("gpu", "user"):
+        rows = Usage(library.data_dir, by).rows()
+        assert sum(row.gpu_hours for row in rows) * 3600 == pytest.approx(90)
+        assert sum(row.energy_kwh for row in rows) * 3.6e6 == pytest.approx(12_000)
+    assert [
+        (row.label, round(row.gpu_hours * 3600), round(row.idle_hours * 3600)) for row in rows
+    ] == [
+        ("user-a", 20, 5),
+        ("user-b", 10, 5),
+        ("Unseen processes", 20, 0),
+        ("Unused", 40, 0),
+    ]
+
+
+def test_a_job_over_new_year_is_divided_in_the_servers_zone(library, zone):
+    zone("Asia/Kolkata")
+    host = Host(library, datetime(2025, 12, 31, 23, 59, 50).timestamp() + 0.5)
+    host.draw(30, (360, (3,)))
+    host.jobs()
+    write_tariff(library.data_dir, Tariff(price_per_kwh=2, currency="EUR", pue=1.5))
+    rows = list(csv.DictReader(usage(library, "--csv").output.splitlines()))
+    assert [(row["month"], row["user"]) for row in rows] == [
+        ("2025-12", "'=user-c"),
+        ("2026-01", "'=user-c"),
+    ]
+    assert [float(row["energy_kwh"]) for row in rows] == pytest.approx([0.00095, 0.00205])
+    total = json.loads(usage(library, "--month", "2026-01", "--json").output)["total"]
+    assert total["cost"] == pytest.approx(0.00205 * 3)
+    assert "GPU 0" in usage(library, "--by", "gpu").output
+    assert "YYYY-MM" in usage(library, "--month", "2026-13").output
+
+
+def test_a_job_outlasts_a_restart_and_the_pause_is_not_counted(host):
+    host.draw(10, (100, (1,)), (100, (2,)))
+    before = host.jobs()
+    host.restart()
+    host.now_s += 100
+    host.draw(10, (100, (1,)), (50, ()))
+    after = host.jobs()
+    assert (after["user-a"].id, after["user-a"].energy_j) == (before["user-a"].id, 2000)
+    assert after["user-b"].ended_at == before["user-b"].seen_at
+    assert host.sent == [("finished", before["user-b"].id)]
+
+
+def test_idle_gpus_are_reported_once(host):
+    for seconds in (590, 20, 20):
+        host.draw(seconds, (60, (1,)), utilization=0)
+        job = host.jobs()["user-a"]
+        assert host.sent == [("idle", job.id)] * (seconds == 20)
+
+
+@pytest.mark.parametrize("age_days", [1, 30])
+def test_an_old_job_becomes_a_run_with_its_energy_and_peak(library, age_days):
+    host, chance = Host(library, time.time() - age_days * 86_400), random.Random(1)
+    host.draw(47, (400, (2,)), (400, (2,)))
+    for second in range(200):
+        watts = chance.uniform(100, 200) + 100 * (second > 170)
+        host.draw(1, (watts, (1,)), (400, (2,)), peak_w=390 if second == 77 else None)
+    host.draw(40, (50, ()), (400, (2,)))
+    job = host.jobs()["user-a"]
+    run_id = host.live.job_runs.make_run(job.id)
+    assert host.live.job_runs.make_run(job.id) == run_id
+    found = report(library, run_id)
+    assert found["job"]["energy_j"] == pytest.approx(job.energy_j, rel=1e-4)
+    assert (found["gpu"]["count"], found["gpu"]["peak_power_w"]) == (1, 390)
+    assert found["gpu"]["duration_s"] == pytest.approx(200, abs=0.01)
+    assert found["gpu"]["samples"] < (40 if age_days > 2 else 400)
+    assert any("means of 30 s" in text for text in found["warnings"]) == (age_days > 2)
+    assert not library.runs.get(run_id).growing
+    assert b"secret" not in b"".join(stored(library, run_id).values())
+
+
+def test_readings_stay_within_their_time_and_size(library, monkeypatch):
+    host = Host(library, time.time() - 91 * 86_400)
+    host.draw(5, (100, (1,)))
+    host.now_s = start_s = time.time() - 4000
+    host.draw(3000, (100, ()))
+    monkeypatch.setattr(history, "MAX_BYTES", 100_000)
+    with pytest.raises(StoreError, match="readings are gone"):
+        host.live.job_runs.make_run(host.jobs()["user-a"].id)
+    assert start_s + 100 < host.live.history.oldest_s() < start_s + 2900
+
+
+def test_a_damaged_record_is_named_and_not_overwritten(host):
+    (path := host.live._state / "jobs.sqlite").write_bytes(b"not a database" * 20)
+    host.draw(2, (100, (1,)))
+    host.keeper.update()
+    assert "jobs.sqlite cannot be used" in host.keeper.problem
+    assert path.read_bytes().startswith(b"not a")
+
+
+def test_simulated_usage_is_kept_apart(start_host, library):
+    start_host().stop()
+    assert "no record of usage" in usage(library).output
+    printed = usage(library, "--simulate").output
+    assert "Simulated usage" in printed and "simulated-a" in printed
