@@ -13,6 +13,7 @@ from wattline.components.export_menu import picture_buttons
 from wattline.components.run_in_view import RunInView
 from wattline.components.share_dialog import copy_dialog, share_button, share_dialog
 from wattline.components.tabs.config import MAX_KEYS, config_value
+from wattline.components.tabs.series import series_link
 from wattline.components.timeline_panel import (
     BLANK,
     as_new,
@@ -37,7 +38,7 @@ from wattline.components.widgets import (
     table,
     text_input,
 )
-from wattline.reports.compare import MAX_RUNS, MIN_RUNS, compare
+from wattline.reports.compare import MAX_RUNS, MIN_RUNS, compare, pick_metric
 from wattline.reports.compare_text import comparison_rows, guess_remark
 from wattline.reports.report import Report
 from wattline.server.access import is_owner, require_owner
@@ -138,9 +139,22 @@ def _verdict(runs: list[RunInView], result: Report, query: Query) -> list[Node]:
             labelled("Target", target, "short"),
         ]
     return [
-        html.P(_answer(result)),
+        html.P([_answer(result), *_guess_links(runs, result)]),
         html.Div(fields, className="fields", **attrs(data_controls="")),
     ]
+
+
+def _guess_links(runs: list[RunInView], result: Report) -> list[Node]:
+    """Links to the form that settles the split, in each run where it is a guess."""
+    links: list[Node] = []
+    for run, figures in zip(runs, result["runs"], strict=True):
+        if figures["split_guessed"] and is_owner():
+            metric = pick_metric(run.timeline, result["metric"], result["split"])
+            assert metric
+            href = current_site().url(f"runs/{run.run_id}") + series_link(metric)
+            label = f"Settle it in {figures['name'][:30]}"
+            links += [" ", html.A(label, href=href, className="badge caution")]
+    return links
 
 
 def _answer(result: Report) -> Node:

@@ -157,20 +157,23 @@ def _row(listed: ListedRun, picked: bool) -> Node:
             html.Td(Field("input", box), **attrs(data_controls="")),
             html.Td(name, className="name"),
             html.Td(added.removeprefix("0"), className="added"),
-            *_figures(summary),
+            *_figures(summary, href),
             html.Td(menu("⋯", items, "right plain", f"Actions for {listed.name}")),
         ],
         key=listed.id,
     )
 
 
-def _figures(summary: Summary | None) -> list[Node]:
+def _figures(summary: Summary | None, href: str) -> list[Node]:
     if summary is None:
         return [html.Td(className=name) for name in ("duration", "energy", "best", "spark")]
     best: Node = DASH
     if summary.best_name:
         label = f" {summary.best_split} {spelled(summary.best_name)}"
         best = [format_value(summary.best_value), html.Span(label, className="muted")]
+        if summary.best_split_guessed:
+            target = f"{href}?tab=metrics"
+            best.append(html.A("split guessed", href=target, className="badge caution"))
     no_clock = None if summary.duration_s is not None else "No file has a clock"
     about = "about " if summary.duration_estimated else ""
     no_power = None if summary.energy_j is not None else "No timed power readings"

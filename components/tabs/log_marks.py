@@ -77,18 +77,25 @@ class LineMarker:
         if value is not None and len(every) > MAX_DRAWINGS:
             wanted = [text for text in every if any(it == value for _, it in numbers_in(text))]
         texts = (wanted or every)[-MAX_DRAWINGS:]
-        parts: list[Any] = [["… other drawings of this line\n", "muted"]] * (every != texts)
-        for text in texts:
+        drawn: list[list[Any]] = []
+        seen: set[tuple[str, str]] = set()
+        # As in a terminal the last drawing shows. An earlier one does if it gave other values.
+        for text in reversed(texts):
             shown = text[:MAX_CHARS]
-            marks = [*_hits(shown, find), *self._read(number, shown), *self._unread(shown)]
-            parts += [*_cut(shown, marks), "…" * (shown != text) + "\n"]
+            read = list(self._read(number, shown))
+            values = {(mark.title, shown[mark.start : mark.end]) for mark in read}
+            if not drawn or wanted or values - seen:
+                marks = [*_hits(shown, find), *read, *self._unread(shown)]
+                drawn.insert(0, [*_cut(shown, marks), "…" * (shown != text) + "\n"])
+            seen |= values
+        parts = [part for each in drawn for part in each]
         event = self._events.get(number)
         at = event.at if event else self._table and self._table.position(texts[-1][:MAX_CHARS])
         return {
             "number": number,
             "parts": parts,
             "at": position_of_line(self._placing, number) if at is None else at,
-            "tag": "event" if event else self._facts.get(number),
+            "tag": "event" if event else self._facts.get(number, "redrawn" * (len(every) > 2)),
         }
 
     def _read(self, number: int, text: str) -> Iterator[Mark]:

@@ -51,8 +51,8 @@ def _plotted(shown: RunInView, source: Source, plot: PlottedNumber) -> Node:
 
 
 def _unread(shown: RunInView, source: Source, lines: UnreadLines) -> Node:
-    # A name is most often that of the number that stands right after it.
-    first = next((it for it in lines.numbers if it.suggested_name), lines.numbers[0])
+    # A number with decimals is likelier to be a measurement than a whole one.
+    first = min(lines.numbers, key=lambda it: lines.example[it.start : it.end].isdigit())
     pieces: list[Node] = []
     at = 0
     for number in lines.numbers:

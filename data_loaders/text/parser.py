@@ -95,7 +95,7 @@ class TextParser(Parser):
         tables = self._read(lines, *self._fill_in_splits(layouts, ids))
         tables.facts = sorted(facts + tables.facts, key=lambda fact: fact.line)
         self._keep_facts(tables.facts)
-        self._unread.publish({series.name for series in self._series.lengths})
+        self._unread.publish(self._series.lengths)
         return tables
 
     def finish(self, tail: bytes, line: int) -> Tables:

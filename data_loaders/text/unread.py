@@ -1,14 +1,14 @@
 """Finds the kinds of line that recur with a changing number that is not drawn."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from functools import lru_cache
 from heapq import nlargest
 
 import numpy as np
 
-from wattline.data_loaders.names import role_of, tidy, words
+from wattline.data_loaders.names import SeriesName, role_of, split_of, tidy, words
 from wattline.data_loaders.tables import SourceInfo, UnreadLines, UnreadNumber
 from wattline.data_loaders.text import vocabulary
 from wattline.data_loaders.text.block import Ints, LineBlock
@@ -22,16 +22,20 @@ _WINDOW_LINES = 8_192  # windows go by line number, so that chunk sizes change n
 _FIRST_LINES = 5
 _NAME_WORDS = 3
 _QUOTED_CHARS = 80
-# Such a line repeats a value that another line gave, as does a bar that is still filling.
+# Such a line repeats a value that another line gave.
 _RECAP = re.compile(
-    r"(?i)(?<![a-z])(?:best|highest|lowest|max|min|previous|so far|improve[ds]?|[di][en]creased"
+    r"(?i)(?<![a-z])(?:best|highest|lowest|max|(?<!\d )(?<!\d)min"
+    r"|previous|so far|improve[ds]?|[di][en]creased"
     r"|reached|saved|sav(?:e|ing) (?:\w+ ){0,3}\w*(?:model|checkpoint)|early ?stop\w*|patience)"
-    r"(?![a-z])|最佳|最优|\[=*>?\.+\]"
+    r"(?![a-z])|最佳|最优"
 )
-# A model's layers, and the frames of a traceback.
-_LISTING = re.compile(r'\(\w+\): \w|File "|.*?(?:\bkernel_size=|torch\.Size\()')
+# A model's layers, the frames of a traceback, and a Keras bar that is still filling.
+_LISTING = re.compile(
+    r'\(\w+\): (?:\w+\(|None)|File "|.*?(?:\bkernel_size=|torch\.Size\(|[=.]\] - ETA)'
+)
 _COUNTED = re.compile(r"(?i) ?(?:epoch|step|iter(?:ation)?|update|batche?)s?\b(?! ?[:=]?\s*\d|/)")
 _has_number = re.compile(r"0|nan|NaN|inf\b").search
+_FILLERS = ("is", "was", "the", "a", "of", "to", "with", "and", "at", "in")
 _PROGRESS = ("eta", "elapsed", "remaining", "left", "total", "of", "done", "complete", "line")
 
 _Key = tuple[str, tuple[int, ...]]  # a kind of line, and which of its numbers are not used
@@ -105,9 +109,9 @@ class UnreadFinder:
                 tally.lines.append(int(block.lines[row]))
         tally.count += len(rows)
 
-    def publish(self, drawn_names: set[str]) -> None:
-        """List what has been found so far. `drawn_names` are those of the file's series."""
-        drawn = frozenset(word for name in drawn_names for word in _measures(name))
+    def publish(self, series: Iterable[SeriesName]) -> None:
+        """List what has been found so far, given the series that the file has."""
+        drawn = {(word, it.split) for it in series for word in (*_measures(it.name), "score")}
         ranked = []
         for (kind, _), tally in self._tallies.items():
             if tally.changing:
@@ -186,7 +190,9 @@ def _is_measure(key: str) -> bool:
     return vocabulary.is_metric(re.sub(r"\d+", "0", key))
 
 
-def _listed(kind: str, tally: _Tally, drawn: frozenset[str], repeats: bool) -> UnreadLines | None:
+def _listed(
+    kind: str, tally: _Tally, drawn: Set[tuple[str, str]], repeats: bool
+) -> UnreadLines | None:
     if _LISTING.match(tally.example):
         return None
     text, numbers = tally.example, split_line(tally.example)[1]
@@ -204,15 +210,20 @@ def _listed(kind: str, tally: _Tally, drawn: frozenset[str], repeats: bool) -> U
             continue
         if not tally.partly_drawn and not number.isdigit() and not _measures(label):
             # As in `Loss at step 3: 0.4` and `0.4 loss`.
-            label = kind.replace("#", "")
+            label = re.sub(r"(?<![\w@])[\d.]+", "", text)
         elif number.isdigit():  # `Error 404` and `return code 1` measure nothing
             label = "" if re.search(r"(?i)err|return|\d$", label) else last
         named = _measures(label)
-        if named and not (_RECAP.search(text) and drawn and {*drawn, "score"}.issuperset(named)):
+        splits = [split] if (split := split_of(numbers[at].label)) else ["train", "eval"]
+        has_curve = all(any((word, it) in drawn for it in splits) for word in named)
+        if named and not (has_curve and _RECAP.search(text)):
             measure = measure or named[-1]
     if not changing or tally.count < (2 if measure else 3):
         return None
-    listed = [UnreadNumber(at, *numbers[at].span, _suggested_name(numbers[at])) for at in changing]
+    listed = [
+        UnreadNumber(at, *numbers[at].span, _suggested_name(numbers[at]) or measure or "")
+        for at in changing
+    ]
     return UnreadLines(kind, text, tally.count, [*tally.lines], listed, tally.partly_drawn, measure)
 
 
@@ -242,7 +253,7 @@ def _is_aside(text: str, number: LineNumber) -> bool:
 
 
 def _suggested_name(number: LineNumber) -> str:
-    parts = [word for word in number.label.split() if word.lower() not in ("is", "was", "the")]
+    parts = [word for word in number.label.split() if word.lower() not in _FILLERS]
     return " ".join(parts[-_NAME_WORDS:])
 
 

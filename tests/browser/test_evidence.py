@@ -52,6 +52,7 @@ def test_a_plotted_line_and_a_corrected_split_outlast_a_restart(tmp_path, visit)
 
         unread = open_tab(page, "Files").locator(".unread-line")
         expect(unread).to_contain_text("90 lines")
+        unread.get_by_label("3", exact=True).check()
         unread.get_by_label("1.5").check()
         unread.get_by_label("Name of the new series").fill("flux")
         click(page, "Plot")
@@ -86,6 +87,16 @@ def test_a_series_is_settled_renamed_and_hidden_from_its_row(site, visit):
     click(page, "Save")
     expect(page.get_by_text("Hidden:")).to_contain_text("eval AUC")
     page.wait_for_function("wattline.chart().meta.rows.length === 1")
+
+
+def test_the_list_and_a_comparison_lead_to_the_form_that_settles_a_guess(site, visit):
+    ids = [site.add(name, {"train.log": LOG}).rpartition("/")[2] for name in ("one", "two")]
+    page = visit(site.url)
+    expect(page.locator(".runs tr", has_text="two").locator(".best")).to_contain_text("guessed")
+    page.goto(f"{site.url}/compare?run={ids[0]}&run={ids[1]}")
+    expect(page.locator(".verdict")).to_contain_text("(split guessed)")
+    page.get_by_role("link", name="Settle it in two").click()
+    expect(page.locator(".editor")).to_contain_text("Correct train AUC")
 
 
 def test_the_chart_and_the_log_point_at_each_other(site, visit):

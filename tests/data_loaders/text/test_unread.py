@@ -113,3 +113,11 @@ def test_a_recording_need_not_print_a_metric():
     assert load(text, path="run/output.log").metrics.empty
     with pytest.raises(LoadError, match="no metric"):
         load(text, path="notes.log")
+
+
+def test_a_best_validation_loss_is_no_repeat_of_the_training_loss():
+    assert "(loss)" in load(log("Our best val loss so far came to {x}")).notes("warning")
+
+
+def test_the_warning_spells_the_measure_as_the_line_does():
+    assert "(f1)" in load(log("{x} is what we got as F1")).notes("warning")
