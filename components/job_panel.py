@@ -24,7 +24,7 @@ def job_banner(shown: RunInView) -> list[Node]:
     timeline = RunInView.open(shown.run_id, None).timeline if shown.view.gpus else shown.timeline
     if not (timeline.job and (timeline.narrowed or timeline.span_chosen)):
         return []
-    text = [
+    text: list[Node] = [
         html.B(f"The job: {job_scope(timeline)}. "),
         f"{timeline.job.basis} The whole log has {whole_log(timeline)}.",
     ]
@@ -33,7 +33,7 @@ def job_banner(shown: RunInView) -> list[Node]:
     everything = view_link(
         x="elapsed", from_=first, to=last, gpu=gpus if len(gpus) > len(timeline.gpus) else None
     )
-    controls = [
+    controls: list[Node] = [
         link("Show the whole log", everything),
         link("Show the job", view_link(**JOB_VIEW), className="when-zoomed"),
     ]

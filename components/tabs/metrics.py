@@ -61,10 +61,12 @@ def _readings(shown: RunInView, gpu: Gpu, quantity: str) -> list[Node]:
     title, unit = GPU_ROWS[quantity]
     write = WRITERS.get(quantity, lambda value: f"{format_value(value)} {unit}".replace(" %", "%"))
     curves = sorted(gpu.curves(quantity), key=lambda curve: curve.span)
+    timeline = shown.timeline
+    span = (-math.inf, math.inf) if timeline.span == timeline.extent else timeline.span
     return [
         title,
         gpu.label.replace("GPU ", "GPU\N{NO-BREAK SPACE}"),
-        *_figures(shown, quantity, curves, write, lambda p: shown.moment(p.at)),
+        *_figures(shown, quantity, curves, write, lambda p: shown.moment(p.at), span),
     ]
 
 
@@ -74,7 +76,9 @@ def _metric(shown: RunInView, metric: Metric, among: list[Metric]) -> list[Node]
     def where(point: Point) -> str:
         return f"{key} {format_count(series.keys(key)[point.row])}"
 
-    figures = _figures(shown, row_of(metric.row), [metric.curve], format_value, where)
+    figures = _figures(
+        shown, row_of(metric.row), [metric.curve], format_value, where, metric.within
+    )
     if missing := len(series.missing):
         figures[0] += f" ({missing:,} NaN)"
     title = [metric_title(metric.id.name), badge("main score") if metric.main else None]
@@ -95,8 +99,9 @@ def _figures(
     curves: Sequence[Curve],
     write: Callable[[float], str],
     where: Callable[[Point], str],
+    span: tuple[float, float],
 ) -> list[Node]:
-    points = [point for curve in curves for point in curve.extremes() or ()]
+    points = [point for curve in curves for point in curve.extremes(*span) or ()]
     rows = shown_rows(shown.timeline, shown.view)
     more: dict[str, Any] = {} if row in rows else {"row": [row, *rows]}
     extremes: list[Node] = [DASH, DASH]

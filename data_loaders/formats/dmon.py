@@ -8,6 +8,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.stamps import split_leading_time
+from wattline.data_loaders.tables import GpuInfo
 from wattline.data_loaders.tabular.cells import Record, is_missing, quantity
 
 
@@ -33,6 +34,7 @@ class Dmon(RecordCutter):
         super().__init__(limits)
         self._names: list[str] = []
         self._row_length = 0
+        self._last_gpu = ""
 
     def cut(self, text: str, line: int) -> Record | None:
         record, rest = {}, text.strip()
@@ -43,9 +45,12 @@ class Dmon(RecordCutter):
             self._names = header[1].lower().split()
         elif cells := self._cells(rest):
             self._row_length = len(text.rstrip())
+            self._last_gpu = cells.get("gpu") or cells["entity"]
             return record | {
                 self.COLUMNS[name]: cells[name] for name in cells if name in self.COLUMNS
             }
+        elif self._last_gpu and rest.upper().startswith("GPU-I"):  # a MIG slice, under its GPU
+            self.info.gpus.setdefault(("", self._last_gpu), GpuInfo()).mig = True
         elif not self.UNITS_ROW.fullmatch(rest):
             self.info.note("skipped", "Lines that do not have the table's columns.", [line])
         return None

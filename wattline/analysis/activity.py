@@ -63,7 +63,8 @@ def quantile(values: Floats, fraction: float) -> float:
 def _spread(start_s: float, end_s: float) -> Floats:
     """Returns uneven times, so that a regular schedule is not always sampled at one point."""
     places = np.arange(SAMPLES) + np.arange(SAMPLES) * 0.618034 % 1
-    return start_s + (end_s - start_s) * places / places[-1]
+    times_s: Floats = start_s + (end_s - start_s) * places / places[-1]
+    return times_s
 
 
 class _Load:
@@ -83,7 +84,7 @@ class _Load:
         changes = np.flatnonzero(np.diff(self.busy, prepend=True, append=True)).reshape(-1, 2)
         pauses = np.diff(changes[(changes[:, 0] > 0) & (changes[:, 1] < SAMPLES)]).ravel()
         longest_s = pauses.max(initial=0) * logged.length_s / SAMPLES
-        self._pause_s = min(max(1.2 * longest_s, MIN_PAUSE_S), MAX_PAUSE_S)
+        self._pause_s = min(max(1.5 * longest_s, MIN_PAUSE_S), max(MAX_PAUSE_S, 5 * gpu.interval_s))
 
     def _state(self, times_s: Floats) -> tuple[Mask, Mask]:
         """Returns where the GPU was read, and where it was busy."""

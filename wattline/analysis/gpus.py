@@ -308,7 +308,8 @@ def seconds_within(edges_s: Floats, times_s: Floats) -> Floats:
         return np.zeros(len(times_s))
     lengths_s = np.diff(edges_s, prepend=edges_s[0])
     lengths_s[::2] = 0
-    return np.interp(times_s, edges_s, lengths_s.cumsum())
+    inside_s: Floats = np.interp(times_s, edges_s, lengths_s.cumsum())
+    return inside_s
 
 
 def counter_check(gpus: Sequence[Gpu]) -> tuple[float, float] | None:

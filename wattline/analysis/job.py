@@ -143,7 +143,11 @@ def _old_recordings(placements: Sequence[Placement]) -> list[LoggedSpan]:
     """A recording without a job file was read for as long as its command ran."""
     paths = {PurePosixPath(placement.source.name): placement for placement in placements}
     return [
-        LoggedSpan(*(place(placement.scale, t) for t in span), growing=placement.source.growing)
+        LoggedSpan(
+            place(placement.scale, span[0]),
+            place(placement.scale, span[1]),
+            growing=placement.source.growing,
+        )
         for path, placement in paths.items()
         if (span := placement.source.parsed.span_s)
         and placement.source.parsed.info.format == RECORDING
@@ -232,7 +236,7 @@ def _infer(
 
 
 def _moving_together(activity: Sequence[GpuActivity], logged: LoggedSpan) -> list[GpuActivity]:
-    """Picks the GPU whose work best fits the log, and those that start or stop with it."""
+    """Picks the GPU whose work best fits the log, and those that start and stop with it."""
     busiest = max((each.busy_share for each in activity), default=0.0)
     if not busiest:
         return []
@@ -251,18 +255,19 @@ def _moving_together(activity: Sequence[GpuActivity], logged: LoggedSpan) -> lis
     # A job that leaves its GPU idle between steps is less busy than a neighbour.
     best = min((each for each in activity if each.busy_share >= busiest / 4), key=misfit)
     first_s, last_s = edges(best)
+    first_s = min(first_s, logged.start_s)
     tolerance_s = max(MIN_TOLERANCE_S, TOLERANCE_SHARE * logged.length_s, 2 * best.gpu.interval_s)
-    tolerance_s = min(tolerance_s, max(logged.length_s / 4, 2 * best.gpu.interval_s))
+    tolerance_s = min(tolerance_s, max(logged.length_s / 10, 2 * best.gpu.interval_s))
 
     def belongs(each: GpuActivity) -> bool:
         if best.idle_edges == 2 and each.idle_edges == 0:
             return False  # it was at work before the job began, and still is after the job
         start_s, end_s = edges(each)
-        early_s, late_s = first_s - start_s, end_s - last_s
-        starts, stops = abs(early_s) <= tolerance_s, abs(late_s) <= tolerance_s
+        starts = first_s - tolerance_s <= start_s <= max(first_s, logged.start_s) + tolerance_s
+        if not (each.busy_share and starts and end_s <= max(last_s, logged.end_s) + tolerance_s):
+            return False
         # A rank may finish early, as when the first one evaluates alone, or stop reporting.
-        inside = max(early_s, late_s) <= tolerance_s and each.busy_share >= best.busy_share / 2
-        return each.busy_share > 0 and ((starts and stops) or (inside and (starts or stops)))
+        return end_s >= last_s - tolerance_s or each.busy_share >= best.busy_share / 2
 
     return [each for each in activity if belongs(each)]
 

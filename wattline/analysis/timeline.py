@@ -236,7 +236,9 @@ class Timeline:
             aligned = []  # a log cannot say when a GPU worked for it unless they share a clock
         trainings = [training for each in self.trainings for training in each]
         logged = logged_spans(aligned, trainings, group.extent[1] - group.extent[0])
-        start, end = (edge and edge.on(self.alignment) for edge in self.adjustments.job_span)
+        start, end = (
+            edge.on(self.alignment) if edge else None for edge in self.adjustments.job_span
+        )
         return find_job(aligned, logged, self.gpus, group.extent, (start, end), gpus_chosen)
 
     def _narrow_to(self, job: Job) -> None:

@@ -29,9 +29,9 @@ def redone_work(grid: ReadingGrid) -> Finding | None:
             lost_j = sum(filter(None, spent))
             share = format_share(lost_j / grid.total_j)
             text += f" and {format_energy(lost_j)}, {share} of the energy"
-    shown = grid.around(*spans[0]) if spans else (None, None)
+    start, end = grid.around(*spans[0]) if spans else (None, None)
     text += ". Saving checkpoints more often would lose less."
-    return Finding("redone_work", f"{count} redone after a restart", text, *shown, ("power_w",))
+    return Finding("redone_work", f"{count} redone after a restart", text, start, end, ("power_w",))
 
 
 def _lost_span(
