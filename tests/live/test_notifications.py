@@ -9,6 +9,7 @@ import pytest
 from tests.live.endpoint import receiving
 from tests.recorder.recording import wait_until
 from wattline.live import notifications
+from wattline.live.watch import Watcher
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.job_file import job_line
 from wattline.server.settings import Settings
@@ -147,3 +148,24 @@ def test_a_dead_endpoint_delays_nothing_and_its_failure_is_kept(new_site, endpoi
     Job(site, "next").end(0)
     poll(site)
     assert not site.notifications.notifier.failures()
+
+
+def test_a_watched_job_fails_by_its_error_file(new_site, endpoint, tmp_path, monkeypatch):
+    monkeypatch.setattr(notifications, "SETTLE_S", 0)
+    (logs := tmp_path / "logs").mkdir()
+    site = new_site()
+    watcher = Watcher(site.library, [logs], None)
+    (logs / "slurm-7.out").write_text("".join(f"step {n} loss {1 / n}\n" for n in range(1, 20)))
+    watcher.poll()
+    poll(site)
+    (logs / "slurm-7.err").write_text("Traceback (most recent call last):\nValueError: no data\n")
+
+    def is_sent():
+        watcher.poll()
+        poll(site)
+        return endpoint.messages
+
+    wait_until(is_sent)
+    watcher.stop()
+    assert endpoint.titles == ["slurm-7 failed"]
+    assert "ValueError: no data" in endpoint.messages[0]["message"]

@@ -37,6 +37,7 @@ OTHER_SUFFIXES = frozenset(
     )
     for suffix in group.split()
 )
+CONSOLE_SUFFIXES = (".err", ".out", ".log")  # such a file counts for a traceback alone
 OTHER_FOLDERS = frozenset({"node_modules", "site-packages"})
 
 
@@ -77,7 +78,7 @@ def recognize(file: BinaryIO, name: str, limits: Limits) -> LogContent | None:
             path.write_bytes(sample)
             entry = CacheEntry(Path(folder, str(number)))
             source = read_source(entry, path, ReadContext(name, limits=limits), growing=partial)
-            content = _content(source.parsed)
+            content = _content(source.parsed, name)
             # A document with a single value of each kind holds settings or final results.
             if content and (partial or content.points != 1):
                 return content
@@ -163,7 +164,7 @@ def _samples(file: BinaryIO, name: str) -> Iterator[tuple[bytes, bool]]:
             yield read_at(file, size - SAMPLE_BYTES, SAMPLE_BYTES).partition(b"\n")[2], True
 
 
-def _content(parsed: ParsedTables) -> LogContent | None:
+def _content(parsed: ParsedTables, name: str) -> LogContent | None:
     # Any table has numbers. Those of a training log have steps, or are a loss or a score.
     training = any(
         direction(identity.name) or series.has("step") or series.has("epoch")
@@ -171,7 +172,10 @@ def _content(parsed: ParsedTables) -> LogContent | None:
     )
     phases = parsed.intervals or parsed.info.open_intervals
     datasets = any(fact.kind == "dataset" for fact in parsed.facts)
-    if not (training or parsed.gpus or phases or datasets or parsed.commands):
+    crashed = name.lower().endswith(CONSOLE_SUFFIXES) and any(
+        fact.values.get("type") in ("error", "oom") for fact in parsed.events
+    )
+    if not (training or parsed.gpus or phases or datasets or parsed.commands or crashed):
         return None
     first_points = frozenset(
         repr(
