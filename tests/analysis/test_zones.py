@@ -75,6 +75,17 @@ def test_a_short_job_on_a_host_that_is_always_busy(ours):
     assert advice(gpus, log(11 * H, 11.3 * H)) == ("clock", [], False)
 
 
+def test_a_loose_fit_to_another_job_is_not_applied():
+    # The job itself follows another with no pause, so only the third job has about its length.
+    gpus = host(24, [(9 * H, 13 * H), (17.05 * H, 19.1 * H)])
+    assert not advice(gpus, log(11 * H, 13 * H, 8 * H))[2]
+
+
+def test_a_close_fit_is_offered_though_one_end_of_the_stamps_fits_by_chance():
+    gpus = host(24, [(2.9 * H, 8 * H)], [(11 * H, 13 * H)])
+    assert advice(gpus, log(11 * H, 13 * H, 8 * H)) == ("clock", [8], False)
+
+
 def test_stated_zones_are_never_overruled():
     gpus = host(24, [(11 * H, 12 * H)], clock="utc")
     late = log(11 * H, 12 * H, 8 * H, clock="utc")

@@ -1,6 +1,6 @@
-"""tests/data/folder-v1 was written by version 0.1 from simulated logs.
+"""tests/data/folder-v1 and folder-v2 hold each stored format, written from simulated logs.
 
-Every later version must pass these tests. For a new format, add a folder: never change this one.
+Every later version must pass these tests. For a new format, add a folder: never change these.
 """
 
 import shutil
@@ -49,3 +49,19 @@ def test_the_stream_and_the_upload_resume(served):
     assert energy_j(client, STREAM) == 1000
     send(client, UPLOAD, "power.csv", power_csv(), size)
     assert energy_j(client, ok(client.post(f"{UPLOAD}/commit"))["id"]) == 1000
+
+
+def test_format_1s_offset_and_note_are_where_they_were(served):
+    opened = served[1].library.open(RUN)
+    assert opened.timeline.metrics[0].curve.span == (1, 10)
+    assert [(note.start, note.end) for note in opened.notes] == [(2, 4)]
+
+
+def test_a_format_2_folder_opens_with_its_offset_and_note(tmp_path):
+    shutil.copytree(ROOT / "tests" / "data" / "folder-v2", tmp_path / "data")
+    opened = bare_app(tmp_path / "data")[1].library.open("c0eea03ba7e3")
+    assert opened.timeline.alignment.mode == "manual"
+    assert opened.timeline.metrics[0].curve.span == (22, 62)
+    assert [(note.text, note.start, note.end) for note in opened.notes] == [
+        ("Warm-up ends", 23, 25)
+    ]

@@ -19,6 +19,7 @@ SHIFTS_S = np.arange(-19 * 4, 19 * 4 + 1) * HOUR_S / 4
 RARITY_S = np.where(SHIFTS_S % HOUR_S == 0, 0.0, np.where(SHIFTS_S % 1800 == 0, 300.0, 600.0))
 SAME_TIME_S = 300.0  # logs that start and end this close to each other need no check
 SLACK_SHARE, SLACK_S = 0.1, (30.0, 600.0)  # how far training's ends may lie from the GPU's
+SHARP_S = 90.0  # on a busy host, only ends that meet this closely are more than chance
 LOG_POINTS, MAX_BINS, MAX_GPUS, MAX_OFFERED = 256, 4096, 32, 4
 # A quantity shows activity if it varies by this much, and by MIN_CONTRAST of its highest value.
 MIN_RANGES = {"power_w": 10.0, "utilization_pct": 20.0, "memory_mib": 200.0}
@@ -69,6 +70,7 @@ class _Fit:
     inside: Mask  # the GPU is busy from the log's first line to its last
     edges: Floats  # how many of the log's two ends meet a start or stop of the GPU
     witnessed: Mask  # the readings show such a change, and do not merely begin or end there
+    sharp_edges: Floats  # how many of the two ends meet a witnessed change closely
     miss_s: Floats  # how far the two ends are from the nearest start and stop
 
     @property
@@ -100,6 +102,13 @@ def judge_zone(
     fit = _fit(training, activity, SHIFTS_S)
     tight = _best_shifts(fit, fit.tight, training)
     witnessed = _best_shifts(fit, fit.tight & fit.witnessed, training)
+    sharp = _best_shifts(fit, fit.inside & (fit.sharp_edges == 2), training)
+    # One shift is applied unasked only if no other GPU work could hold the training.
+    holding = _best_shifts(fit, fit.inside, training)
+    sure = len(witnessed) == 1 and (
+        len(holding) == 1 or (sharp == witnessed and not sharp[0] % HOUR_S)
+    )
+    witnessed = list(dict.fromkeys(sharp + witnessed))
     # A file that states its zone is believed, unless the GPUs' idleness speaks against it.
     believed = all(source.parsed.info.clock == "utc" for source in (log, *others))
 
@@ -116,19 +125,22 @@ def judge_zone(
         least_share = min(1.0, (hi - lo) / max(end - start, 1e-9)) / 2
         partly = fit.busy_share >= max(least_share, 0.95 * fit.busy_share.max(), 1e-9)
         shifts_s = witnessed or tight or _best_shifts(fit, partly, training)
-        return verdict([shift_s for shift_s in shifts_s if shift_s], "", bool(witnessed), True)
+        return verdict([shift_s for shift_s in shifts_s if shift_s], "", sure, True)
     stamped = _fit(training, activity, np.array([stamped_s]))
-    if stamped.tight.any():
-        return ZoneVerdict(confirmed=True)
     if stamped.inside.any():
+        confirmed = bool(stamped.tight.any())
+        if believed or (stamped.inside & (stamped.sharp_edges > 0)).any():
+            return ZoneVerdict(confirmed=confirmed)
+        partly = confirmed or (stamped.inside & stamped.witnessed).any()
+        witnessed = sharp or ([] if partly else witnessed)
         # Where many shifts fit, the load comes in bursts and they fit by chance.
-        if believed or (stamped.inside & stamped.witnessed).any() or len(witnessed) > 2:
-            return ZoneVerdict()
-        return verdict(witnessed, "no GPU starts or stops with its training", False, False)
+        if not 0 < len(witnessed) <= MAX_OFFERED:
+            return ZoneVerdict(confirmed=confirmed)
+        return verdict(witnessed, "no GPU starts and stops with its training", False, False)
     doubt = "its training falls where no GPU is seen to be busy"
     refuted = bool(stamped.busy_share.max() < 0.5)
     if tight:
-        return verdict(witnessed or tight, doubt, bool(witnessed), refuted)
+        return verdict(witnessed or tight, doubt, sure, refuted)
     logged = (training.times + stamped_s >= first) & (training.times + stamped_s <= last)
     if stamped.busy_share.max() < logged.mean() / 2:
         return verdict(_best_shifts(fit, fit.inside, training), doubt, False, False)
@@ -173,7 +185,7 @@ def _activity(
     for source, origin_s in sources.items():
         for gpu, readings in source.parsed.gpus.items():
             logs.setdefault(gpu, []).append((readings, origin_s))
-    bins = int(np.clip(4 * (end - start) / training.slack_s, 8, MAX_BINS))
+    bins = int(np.clip(4 * (end - start) / min(training.slack_s, SHARP_S), 8, MAX_BINS))
     edges = np.linspace(start, end, bins + 1)
     steady, peak_w = [], 0.0
     for parts in list(logs.values())[:MAX_GPUS]:
@@ -192,7 +204,9 @@ def _activity(
                 varies = True
                 for level in BUSY_LEVELS:
                     busy = values > low + level * (high - low)
-                    yield _stretches(busy, logged, edges, interval_s, training.slack_s)
+                    # A short pause may be the job's own, or the gap before the next job.
+                    for pause_s in (training.slack_s, SLACK_S[0]):
+                        yield _stretches(busy, logged, edges, interval_s, pause_s)
         peak_w = max(peak_w, own_w)
         if logged.any() and not varies:
             steady.append((own_w, _stretches(logged, logged, edges, interval_s, training.slack_s)))
@@ -235,7 +249,10 @@ def _fit(training: _Training, activity: list[_BusyStretches], shifts_s: Floats) 
         seen = np.array([rise > busy.logged[0], fall < busy.logged[1]])
         share = during.mean(axis=1)
         inside = (share >= MIN_BUSY_SHARE) & during[:, 0] & during[:, -1]
-        rows.append((share, inside, meets.sum(0), (meets & seen).any(0), miss_s.sum(0)))
+        sharp = meets & seen & (miss_s <= SHARP_S + busy.resolution_s + training.line_gap_s)
+        sharp &= stretch[:, 0] == stretch[:, -1]
+        witnessed = (meets & seen).any(0)
+        rows.append((share, inside, meets.sum(0), witnessed, sharp.sum(0), miss_s.sum(0)))
     return _Fit(*map(np.array, zip(*rows, strict=True)))
 
 
