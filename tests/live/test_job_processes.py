@@ -12,11 +12,11 @@ from contextlib import suppress
 import pytest
 
 from tests.live.helpers import gpu_rows, log_lines, report, stored, wait_for
-from tests.live.lab import list_processes, start_training
+from tests.live.lab import TRAIN, list_processes, start_training
 from tests.live.test_host import gpus, start_server  # noqa: F401
 from tests.live.test_watch import lab  # noqa: F401
 from tests.recorder.stand_in import GPU_IS_LOST, NO_PERMISSION
-from wattline.live import host_power
+from wattline.live import host_power, sampler
 from wattline.live.host import LiveHost
 from wattline.live.jobs import processes
 from wattline.live.jobs.processes import HostProcesses, hide_secrets
@@ -105,6 +105,74 @@ def test_gpus_have_nvidia_smis_numbers_and_every_lost_one_is_named(start_server,
         (1, None),
         (2, None),
     ]
+
+
+def test_a_shared_gpu_is_split_and_a_running_jobs_run_grows(start_server, gpus, library, launch):
+    pids = launch("sh", "-c", "sleep 60 & a=$!; sleep 60 & echo $a $!; wait")
+    list_processes(gpus, 0, *pids)
+    gpus.set("activity.0.0", 60)
+    gpus.set("activity.0.1", 20)
+    start_server()
+    host = LiveHost(library)
+    busier, other = sorted(wait_for(host.jobs.running), key=lambda job: -job.energy_j)
+    assert (busier.pids, busier.energy_j) == (pids[:1], pytest.approx(3 * other.energy_j))
+    run_id = host.job_runs.make_run(busier.id)
+    wait_for(lambda: report(library, run_id)["gpu"]["duration_s"] > 1.5)
+    found = report(library, run_id)
+    assert (found["status"]["state"], found["gpu"]["count"]) == ("running", 1)
+    assert found["gpu"]["energy_j"] == pytest.approx(100 * found["gpu"]["duration_s"])
+    assert any("whole GPU" in text for text in found["warnings"])
+
+
+TRIALS = """
+import os, sys, time
+print(os.getpid(), flush=True)
+for folder in sys.argv[1:]:
+    os.mkdir(folder)
+    with open(folder + "/train.log", "w", buffering=1) as log:
+        for step in range(1, 600):
+            print("step", step, "loss", 1 / step, file=log)
+            time.sleep(0.1)
+            if os.path.exists(folder + ".stop"):
+                break
+"""
+
+
+def test_a_job_that_goes_on_to_another_log_is_divided(start_server, gpus, lab, launch):
+    start_server()
+    lab.restart(host := LiveHost(lab.library))
+    list_processes(gpus, 1, *launch(sys.executable, "-c", TRIALS, lab.root / "a", lab.root / "b"))
+    (first,) = wait_for(lambda: lab.watcher.poll() or host.jobs.open_links())
+    (lab.root / "a.stop").touch()
+
+    def only_the_next():
+        lab.watcher.poll()
+        links = host.jobs.open_links()
+        return len(links) == 1 and links[0].run != first.run and links[0]
+
+    second = wait_for(only_the_next)
+    rows = wait_for(lambda: gpu_rows(lab.library, second.run, second.gpu_path, "1"))
+    assert gpu_rows(lab.library, first.run, first.gpu_path, "1")[-1]["time"] <= rows[0]["time"]
+
+
+def test_a_log_written_through_tee_is_the_jobs(start_server, gpus, lab, launch, tmp_path):
+    (script := tmp_path / "train.py").write_text("import os; print(os.getpid())" + TRAIN)
+    start_server()
+    lab.restart(LiveHost(lab.library))
+    pipeline = '"$0" "$1" stop-never | tee "$2"'
+    list_processes(
+        gpus, 1, *launch("sh", "-c", pipeline, sys.executable, script, lab.root / "a.log")
+    )
+    wait_for(lambda: set(lab.runs().get("a", ())) == {"a.log", "job-gpus.csv", "job.jsonl"})
+
+
+def test_a_passing_notice_goes_away(start_host, monkeypatch):
+    monkeypatch.setattr(sampler, "NOTICE_S", 0.5)
+    run = sampler.Sampler.run
+    monkeypatch.setattr(sampler.Sampler, "run", lambda s, *a: s._notify("Reset.") or run(s, *a))
+    host = start_host()
+    assert host.status().problem == "Reset."
+    wait_for(lambda: host.status().problem is None)
 
 
 def test_a_relaunch_is_an_attempt_and_the_gap_is_not_charged(start_server, gpus, lab):

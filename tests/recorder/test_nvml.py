@@ -144,6 +144,14 @@ def test_cuda_visible_devices(gpus, listed, indices):
     assert indices or "CUDA_VISIBLE_DEVICES" in found["error"]
 
 
+def test_a_gpu_that_is_not_permitted_has_no_number(gpus):
+    gpus.set("count", 3)
+    gpus.set("error.0.handle", stand_in.NO_PERMISSION)
+    assert probe(gpus.environment())["indices"] == [0, 1]
+    assert probe(gpus.environment(CUDA_VISIBLE_DEVICES="0"))["indices"] == [0]
+    assert probe(gpus.environment(CUDA_VISIBLE_DEVICES="GPU-ab02"))["indices"] == [1]
+
+
 def test_indices_among_mixed_models_are_called_uncertain(gpus):
     gpus.set("model.1", 200)
     assert "CUDA_DEVICE_ORDER" in probe(gpus.environment(CUDA_VISIBLE_DEVICES="1"))["notices"][0]

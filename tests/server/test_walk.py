@@ -82,7 +82,7 @@ def routes(world, run_id):
         for method in sorted(rule.methods - {"HEAD", "OPTIONS"})
         if rule.rule not in ("/_dash-update-component", "/login", "/logout", "/<path:path>")
     ]
-    found += [("GET", page) for page in ("/live", "/compare", f"/runs/{run_id}")]
+    found += [("GET", page) for page in ("/live", "/usage", "/compare", f"/runs/{run_id}")]
     return sorted(found, key=lambda route: route[0] == "DELETE")
 
 
@@ -168,7 +168,7 @@ def test_a_link_holder_is_drawn_only_the_link_s_page(world):
         return call(world.holder, page, [world.shared], address={"path": path})
 
     assert world.shared in drawn(f"s/{world.link.secret}").text
-    for path in ("", "live", "compare", f"runs/{world.private}"):
+    for path in ("", "live", "usage", "compare", f"runs/{world.private}"):
         assert drawn(path).status_code == 403
     world.assert_nothing_leaks(drawn(f"s/{world.private_link.secret}"))
     world.site.links.revoke(world.link.secret)

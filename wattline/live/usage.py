@@ -46,7 +46,7 @@ class UsageRow:
             _figure(self.gpu_hours),
             DASH if self.kind == "unused" else _figure(self.idle_hours),
             about + _figure(self.energy_kwh),
-            format_money(self.cost, currency),
+            (about if self.cost else "") + format_money(self.cost, currency),
         ]
 
 
