@@ -114,6 +114,8 @@ def _method_hint(shown: RunInView) -> Node:
             f"Not corrected for the sensor's lag. {correction.reason} ",
             method,
         )
+    if timeline.meter and any(placement.zone for placement in timeline.phased.placements):
+        return hint(inferred, "Energy is withheld until you choose how to shift the log.")
     if timeline.meter:
         return hint(inferred, "Energy is withheld until you confirm that the files are one run.")
     return hint(inferred, "Add this run's GPU log to see energy.")

@@ -34,11 +34,11 @@ def offset_control(shown: RunInView, placement: Placement) -> list[Node]:
     label = "Shift its clock by"
     if not clock_shifts(source, anchor):
         label = f"Start it this long after {anchor.name}"
-    field = text_input("shift", value, placeholder="+8 h, -5:30 or 12 s")
+    field = text_input("shift", value, placeholder="such as +8 h or -12 s")
     fields = [labelled(label, field), button("Set offset")]
     return [
         hint(
-            f"{_start(source)}, and {_start(anchor)}.",
+            f"{_start(source)}, and {_start(anchor)}. ",
             "With no offset, Wattline aligns them itself.",
         ),
         form("offset", fields, "fields", run=shown.run_id, file=source.name),

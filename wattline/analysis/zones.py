@@ -151,8 +151,8 @@ def _explain(name: str, shifts_s: list[float], doubt: str, applied: bool, believ
     listed = " or ".join(map(format_shift, shifts_s[:MAX_OFFERED]))
     if applied:
         return (
-            f"{name} was shifted by {listed}, as it looks a time zone apart: "
-            "there its training starts and stops with the GPU's activity."
+            f"{name} looks a time zone apart, and was shifted by {listed}. "
+            "Its training now starts and stops with the GPU's activity."
         )
     if len(shifts_s) > MAX_OFFERED:
         listed += f", among {len(shifts_s)} shifts that fit"
