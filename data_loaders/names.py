@@ -64,7 +64,7 @@ _BOOKKEEPING = re.compile(
     r"|^(?:total_)?(?:timestamp|datetime|date|runtime|wall|wall_time|elapsed|elapsed_time|flos)$"
     r"|^(?:percentage|run|skipped|mom|betas|line|lineno|port|ppo_ep|ppo_epoch)$"
     r"|^total_(?:used|elapsed|running)_time$"
-    r"|^(?:index|unnamed_\d+|fold|micro_step|phase|stage|v_num|(?:total|max|num)_(?:steps|epochs|iters))$"
+    r"|^(?:index|unnamed_\d+|fold|trial|micro_step|phase|stage|v_num|(?:total|max|num)_(?:steps|epochs|iters))$"
 )
 _SPLIT_HUMP = re.compile(
     r"(?:^(?:train|valid|val|test|eval)(?=[A-Z])"
@@ -86,12 +86,19 @@ class SeriesName(NamedTuple):
 
 def words(key: str) -> list[str]:
     """Split a key into lower-case words: `Train/Acc@1` gives train and acc@1."""
+    return list(_cached_words(key) if len(key) < 100 else _words(key))
+
+
+def _words(key: str) -> tuple[str, ...]:
     if not key.isascii():
         key = unicodedata.normalize("NFC", key)
         key = re.sub(f"({'|'.join(_CHINESE)})集?", lambda word: f" {_CHINESE[word[1]]} ", key)
     spaced = _SPLIT_HUMP.sub(r" \g<0> ", key).lower().replace("_", " ")
     found = re.findall(r"(?:[\w@%+]|(?<=\d)[.:](?=\d))+", spaced)
-    return [part for word in found for part in _unglued(word)]
+    return tuple(part for word in found for part in _unglued(word))
+
+
+_cached_words = lru_cache(maxsize=2**14)(_words)
 
 
 @lru_cache(maxsize=2**16)

@@ -16,11 +16,11 @@ from wattline.data_loaders.names import (
 from wattline.data_loaders.text import vocabulary
 from wattline.data_loaders.text.layout import CounterKind, Span, ValueSpan
 from wattline.data_loaders.text.pairs import KeyedNumber
+from wattline.data_loaders.text.sentences import MAX_KEY_WORDS, is_sentence, metric_in_sentence
 
 _WEAKER = STEP_KEYS.index("update")
 _COUNTERS = (*STEP_KEYS[:_WEAKER], "episode", "timestep", "timesteps", *STEP_KEYS[_WEAKER:], "")
 _NOT_A_POSITION = ("per", "best", "last", "next", "max", "total", "warmup", "every", "each")
-_FUNCTION_WORD = re.compile(r"(?i)\b(?:in|at|of|to|from|for|after|by|than|and|the|on|over)\b")
 _ABOUT = re.compile(r"(?i)(.{1,80}?)(?: \([^()]{0,30}\))? (?:at|after|for|in|on|of)$")
 _SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "B": 1e9}
 _TIME_UNITS = {
@@ -29,9 +29,8 @@ _TIME_UNITS = {
     "sec": "s",
     **{it: it for it in ("us", "ms", "s", "min", "h")},
 }
-CLASS_WORD = re.compile(r"(?i)\b(?:class|cls|label|category|task|head|organ)")
+CLASS_WORD = re.compile(r"(?i)\b(?:class|cls|label|category|task|head|organ|k)")
 _BEST_TAG = re.compile(r"(?i)\[new best\W{0,2}\]")  # marks an ordinary line, and starts no recap
-_MAX_KEY_WORDS = 6
 _MAX_LABEL_WORDS = 10
 _LEADING = "The number that starts a metric line was taken for its step."
 
@@ -218,13 +217,13 @@ class LineMeasures:
             return
         elif key.lower() in SPLIT_WORDS and not pair.is_whole:
             key = f"{key} {self._unnamed(pair)}"
-        elif _is_sentence(pair) or self._in_prose(pair):
-            key = _metric_in_sentence(pair)
+        elif is_sentence(pair) or self._in_prose(pair):
+            key = metric_in_sentence(pair)
             self.word = split_word(pair.key) or self.word if key else self.word
         key = re.sub(r"(?i)^(?:the|a|an) ", "", key)
         if key_span and pair.key.endswith(key):
             key_span = (key_span[1] - len(key), key_span[1]) if "0" in key else None
-        if not key or key.count(" ") >= _MAX_KEY_WORDS or role_of(key) == "bookkeeping":
+        if not key or key.count(" ") >= MAX_KEY_WORDS or role_of(key) == "bookkeeping":
             return
         metric = vocabulary.is_metric(key) and not pair.unit.endswith(("s", "sec"))
         # Beside a step or an epoch, `f1 0` and `auc 1` are scores like any other.
@@ -288,28 +287,6 @@ class LineMeasures:
         return replace(value, suffix=f"{value.suffix} {uses}") if uses > 1 else value
 
 
-def _is_sentence(pair: KeyedNumber) -> bool:
-    """Whether a key is the end of a sentence, rather than a name."""
-    spaces = pair.key.count(" ")
-    if pair.explicit or (pair.linked and _starts_with_metric(pair.key)):
-        return spaces >= _MAX_KEY_WORDS
-    return spaces > 2 or bool(_FUNCTION_WORD.search(pair.key))
-
-
-def _starts_with_metric(key: str) -> bool:
-    """As in `the AUC of class A` and `the loss on the test set`."""
-    subject = _FUNCTION_WORD.split(re.sub(r"(?i)^the ", "", key))[0]
-    return vocabulary.is_metric(subject) and vocabulary.is_bare_metric(subject)
-
-
-def _metric_in_sentence(pair: KeyedNumber) -> str:
-    """Return the metric's name that a sentence ends with, as in `we reach a test AUC of`."""
-    parts = pair.key.split(" ")
-    endings = (" ".join(parts[-length:]) for length in (4, 3, 2, 1))
-    named = (it for it in endings if vocabulary.is_metric(it) and vocabulary.is_bare_metric(it))
-    return next(named, "")
-
-
 def _is_counter(pair: KeyedNumber, last: KeyedNumber) -> bool:
     """Whether `(97/100)` counts steps. After a percentage it is that percentage's fraction."""
     return pair.total is not None and (last.unit != "%" or pair.opener == "[")
@@ -317,7 +294,7 @@ def _is_counter(pair: KeyedNumber, last: KeyedNumber) -> bool:
 
 def _position_key(key: str) -> tuple[str, str]:
     """Split a key into its leading words and the step, epoch or rank word that ends it."""
-    parts = key.split(" ")
+    parts = key.replace(" @", " at ").split(" ")
     for length in (2, 1):
         bare = "_".join(w for w in words(" ".join(parts[-length:])) if w not in SPLIT_WORDS)
         before = parts[:-length]

@@ -5,8 +5,7 @@ A recap is a list of the best results so far, which repeats earlier measurements
 """
 
 import math
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -16,80 +15,27 @@ from wattline.data_loaders.names import SPLIT_WORDS
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import Fact, SourceInfo, Split
 from wattline.data_loaders.text import columns, configs, vocabulary
-from wattline.data_loaders.text.block import Flags, Ints, LineBlock
+from wattline.data_loaders.text.block import Ints, LineBlock
+from wattline.data_loaders.text.editable_rows import EditableRows
+from wattline.data_loaders.text.headings import NO_HEADING, Heading, read_heading
 from wattline.data_loaders.text.layout import LineLayout
-from wattline.data_loaders.text.measures import split_word, with_split
+from wattline.data_loaders.text.measures import with_split
 from wattline.data_loaders.text.statistics import StatisticsReader
 
-
-@dataclass(frozen=True)
-class _Heading:
-    word: str | None = None  # the word in it that names a split
-    recap: bool = False
-    announces_recap: bool = False  # even a line with a step or an epoch below it is a recap
-    results: bool = False  # the numbers below it are measurements, whatever their keys
-    lists: bool = False  # it plainly announces results, as `Validation results:` does
-    title: str | None = None  # set if it heads a configuration
-
-
-_NO_HEADING = _Heading()
 _HEADING_REACH = 12  # lines
 _IN_YAML = ("entry", "weak", "loose", "filler", "blank", "heading")
 
 
 @lru_cache(maxsize=1024)
-def _heading(body: str, placed: bool) -> _Heading:
-    word = split_word(body)
-    listing = bool(vocabulary.RESULTS.search(body))
-    titled = len(body) < 200 and vocabulary.CONFIG_TITLE.search(body)
-    recap = listing and bool(vocabulary.BEST.search(body))
-    return _Heading(
-        word=word,
-        recap=recap,
-        announces_recap=recap and body.rstrip().endswith(":"),
-        results=placed or (listing and word is not None),
-        lists=listing and word is not None,
-        title=body.strip(" -=*#:({") if titled else None,
-    )
+def _traits(layout: LineLayout) -> tuple[bool, bool, bool, bool]:
+    """Whether the first key is a bare metric, a learning rate, or another setting or timing.
 
-
-@lru_cache(maxsize=1024)
-def _key_traits(key: str) -> tuple[bool, bool, bool]:
-    """Whether a key is a bare metric, a learning rate, or some other setting or timing."""
+    The last is whether any value has a decimal point.
+    """
+    key = layout.values[0].key
     other = vocabulary.is_setting(key) or vocabulary.is_timing(key)
-    return vocabulary.is_bare_metric(key), vocabulary.is_learning_rate(key), other
-
-
-class _Lines:
-    """One block's rows and their layouts, which the sections replace one by one."""
-
-    def __init__(self, block: LineBlock, layouts: list[LineLayout], ids: Ints) -> None:
-        self.block, self.layouts, self.ids = block, layouts, ids
-        self.facts: list[Fact] = []
-        self._variants: dict[Hashable, int] = {}
-        self.filled: Flags = np.array([it.kind != "blank" for it in layouts])[ids]
-        rows = np.flatnonzero(self.filled)
-        self.last_draw = np.ones(len(block), bool)
-        self.last_draw[rows[:-1]] = np.diff(block.lines[rows]) > 0
-
-    def body(self, row: int, layout: LineLayout) -> str:
-        return self.block.text(row, layout.shape, (layout.body, len(layout.shape)))
-
-    def replace_layout(
-        self, row: int, layout: LineLayout, why: Hashable, make: Callable[[], LineLayout]
-    ) -> None:
-        if (layout, why) not in self._variants:
-            self._variants[layout, why] = len(self.layouts)
-            self.layouts.append(make())
-        self.ids[row] = self._variants[layout, why]
-
-    def silence(self, row: int, layout: LineLayout) -> None:
-        self.replace_layout(
-            row, layout, None, lambda: replace(layout, values=(), epoch=None, counter=None)
-        )
-
-    def add(self, fact: Fact | None) -> None:
-        self.facts += [fact] if fact else []
+    is_decimal = any("." in layout.shape[slice(*it.span)] for it in layout.values)
+    return vocabulary.is_bare_metric(key), vocabulary.is_learning_rate(key), other, is_decimal
 
 
 class Sections:
@@ -99,7 +45,7 @@ class Sections:
         self._info = info
         self._seen = 0  # how many rows so far are not blank
         self._last = 0  # which of those was visited last
-        self._heading = _NO_HEADING
+        self._heading = NO_HEADING
         self._members: set[str] = set()  # the shapes under a recap's heading
         self._after_metric = False
         self._split_above: Split | None = None  # of the last line of this section that had one
@@ -107,7 +53,7 @@ class Sections:
         self._position: tuple[str, str] | None = None  # of the first line under an eval heading
         self._first_metric_line = math.inf
         self._early_lr_line: int | None = None  # a lone learning rate above the first metric line
-        self._awaited: tuple[_Heading, int] | None = None  # an eval heading with no result yet
+        self._awaited: tuple[Heading, int] | None = None  # an eval heading with no result yet
         self._metric_lines = self._measured = 0  # in all, and up to the last visited row
         self._only_entries = True  # the file has had nothing else so far
         self._entries: configs.ConfigEntries | None = None
@@ -119,7 +65,7 @@ class Sections:
 
     def read(self, block: LineBlock, layouts: list[LineLayout], ids: Ints) -> list[Fact]:
         """Give such rows their final layouts, in place, and return the facts that they hold."""
-        lines = _Lines(block, layouts, ids)
+        lines = EditableRows(block, layouts, ids)
         order = self._seen + np.cumsum(lines.filled)
         plain = ("blank", "noise", "metrics")
         visited = np.array([it.kind not in plain or it.last_draw_only for it in layouts])
@@ -132,17 +78,20 @@ class Sections:
         is_plain = np.array([it.kind == "metrics" and not it.redrawn for it in layouts])[ids]
         measured = self._metric_lines + np.cumsum(is_plain)
         self._metric_lines, done = int(measured[-1]), -1
-        for at in np.flatnonzero(chosen | np.append(True, chosen)[:-1]).tolist():
-            # The line after a visited one may be a recap, and a heading may cover several.
-            while done < at < len(rows):
-                row = int(rows[at])
-                if measured[row] != self._measured:  # a plain metric line has come in between
-                    self._measured, self._awaited = int(measured[row]), None
-                if order[row] != self._last + 1:
+        # The line after a visited one may be a recap, and a heading may cover several.
+        starts = np.flatnonzero(chosen | np.append(True, chosen)[:-1])
+        table = np.stack([rows, order[rows], measured[rows], ids[rows]])
+        for at, *entry in zip(starts.tolist(), *table[:, starts].tolist(), strict=True):
+            while at > done:
+                row, number, metric_lines, index = entry
+                if metric_lines != self._measured:  # a plain metric line has come in between
+                    self._measured, self._awaited = metric_lines, None
+                if number != self._last + 1:
                     lines.add(self.close())
-                self._last, done = int(order[row]), at
-                self._visit(lines, row, layouts[ids[row]])
-                at += self._position is not None
+                self._last, done = number, at
+                self._visit(lines, row, layouts[index])
+                if self._position is not None and at + 1 < len(rows):
+                    at, entry = at + 1, table[:, at + 1].tolist()
         self._seen = int(order[-1])
         if self._seen != self._last:
             lines.add(self.close())
@@ -151,12 +100,12 @@ class Sections:
     def close(self, at_end: bool = False) -> Fact | None:
         """End the open section, and return the configuration that it held."""
         entries, self._entries = self._entries, None
-        self._heading, self._after_metric = _NO_HEADING, False
+        self._heading, self._after_metric = NO_HEADING, False
         self._split_above = self._position = None
         self._members.clear()
         return entries.fact(at_end and self._only_entries) if entries else None
 
-    def _visit(self, lines: _Lines, row: int, layout: LineLayout) -> None:
+    def _visit(self, lines: EditableRows, row: int, layout: LineLayout) -> None:
         if layout.kind in ("loose", "weak"):
             self._number(lines, row, layout)
         elif layout.kind == "entry" or (
@@ -177,7 +126,7 @@ class Sections:
             lines.add(self.close())
             self._other(lines, row, layout)
 
-    def _is_under_eval_heading(self, lines: _Lines, row: int, layout: LineLayout) -> bool:
+    def _is_under_eval_heading(self, lines: EditableRows, row: int, layout: LineLayout) -> bool:
         """Whether a line with a position is a result. They end where the position changes."""
         if SPLIT_WORDS.get(self._heading.word or "") != "eval" or layout.format or layout.redrawn:
             return False
@@ -204,18 +153,18 @@ class Sections:
     def _in_config(self) -> bool:
         return self._entries is not None and self._entries.is_config
 
-    def _open(self, lines: _Lines, layout: LineLayout, body: str) -> None:
+    def _open(self, lines: EditableRows, layout: LineLayout, body: str) -> None:
         if self._in_config and body[:1].isspace():
             return
         lines.add(self.close())
-        self._heading = _heading(body[:400], bool(layout.epoch or layout.counter))
+        self._heading = read_heading(body[:400], bool(layout.epoch or layout.counter))
         if self._heading.word or layout.epoch:
             is_eval = SPLIT_WORDS.get(self._heading.word or "") == "eval"
             self._awaited = (self._heading, self._last) if is_eval else None
         if layout.epoch and layout.total is None:
             self._epoch_open, self._bar = True, None
 
-    def _entry(self, lines: _Lines, row: int, layout: LineLayout) -> None:
+    def _entry(self, lines: EditableRows, row: int, layout: LineLayout) -> None:
         text = lines.body(row, layout)
         if text.startswith("copypaste: Task: "):
             self._task = text.split()[-1]
@@ -225,7 +174,7 @@ class Sections:
         if text.rstrip().endswith(":") and self._is_new_section(text):
             self._open(lines, layout, text)
             return
-        if self._entries is None and text[0].isspace() and self._heading == _NO_HEADING:
+        if self._entries is None and text[0].isspace() and self._heading == NO_HEADING:
             lines.silence(row, layout)  # as a traceback's code, or a model's layers
             return
         if self._entries is None:
@@ -237,24 +186,25 @@ class Sections:
 
     def _is_new_section(self, text: str) -> bool:
         """Whether `something:` heads what follows, rather than nesting it."""
-        heading = _heading(text[:400], False)
+        heading = read_heading(text[:400], False)
         if heading.title:
             titled = self._entries is None or " " in heading.title or heading.title == "Config"
             return titled and not (self._entries and text[0].isspace())
-        return heading != _NO_HEADING and not self._in_config
+        return heading != NO_HEADING and not self._in_config
 
-    def _number(self, lines: _Lines, row: int, layout: LineLayout) -> None:
+    def _number(self, lines: EditableRows, row: int, layout: LineLayout) -> None:
         """Decide whether a number with no step or epoch is a measurement, setting or recap."""
-        bare, learning_rate, other = _key_traits(layout.values[0].key)
+        bare, learning_rate, other, is_decimal = _traits(layout)
         if layout.kind == "weak":
             wanted = (self._heading.results or self._after_metric) and not self._in_config
             measured = wanted and (not other or (learning_rate and self._heading.results))
             if learning_rate and not measured and self._is_scheduled(lines, row, layout):
                 return
+        elif self._entries is None and is_decimal:
+            measured = True
         else:
             indented = layout.shape[layout.body].isspace()
             again = self._entries is not None and layout.values[0].key in self._entries.values
-            is_decimal = any("." in layout.shape[slice(*it.span)] for it in layout.values)
             plainly = not indented and (again or (is_decimal and (bare or len(layout.values) > 1)))
             is_setting = self._in_config or (indented and not is_decimal)
             measured = plainly or not (is_setting and layout.is_entry)
@@ -264,7 +214,7 @@ class Sections:
         if self._in_config or layout.shape in self._members:
             lines.add(self.close())
         self._entries, self._after_metric = None, len(layout.values) == 1
-        if self._awaited and self._heading == _NO_HEADING and layout.kind == "loose":
+        if self._awaited and self._heading == NO_HEADING and layout.kind == "loose":
             # Lines about loading the data often stand between a heading and its scores.
             is_near = self._last - self._awaited[1] <= _HEADING_REACH
             if is_near and not any(it.split for it in layout.values) and _has_score(layout):
@@ -275,14 +225,14 @@ class Sections:
             lines.silence(row, layout)
         elif heading.word:
             if not heading.results and layout.values[0].split:
-                self._heading = _NO_HEADING
+                self._heading = NO_HEADING
             lines.replace_layout(
                 row, layout, heading.word, lambda: _all_with_split(layout, heading.word)
             )
-        else:
+        elif self._split_above or layout.values[-1].split or layout.default_split == "eval":
             self._follow_split(lines, row, layout)
 
-    def _follow_split(self, lines: _Lines, row: int, layout: LineLayout) -> None:
+    def _follow_split(self, lines: EditableRows, row: int, layout: LineLayout) -> None:
         """Guess that unlabelled scores have the split of the line above, as after `Val loss`."""
         above, last = self._split_above, layout.values[-1]
         if last.split or not above or any("loss" in it.key.lower() for it in layout.values):
@@ -298,7 +248,7 @@ class Sections:
                 row, layout, ("below", above), lambda: replace(layout, default_split=above)
             )
 
-    def _is_scheduled(self, lines: _Lines, row: int, layout: LineLayout) -> bool:
+    def _is_scheduled(self, lines: EditableRows, row: int, layout: LineLayout) -> bool:
         """Whether a learning rate on a line of its own is a curve's point, and not a setting."""
         line = int(lines.block.lines[row])
         if self._entries is not None or self._heading.title or layout.shape[layout.body].isspace():
@@ -312,7 +262,7 @@ class Sections:
             raise Reread(first_lr_line=early)
         return True
 
-    def _other(self, lines: _Lines, row: int, layout: LineLayout) -> None:
+    def _other(self, lines: EditableRows, row: int, layout: LineLayout) -> None:
         block, line = lines.block, int(lines.block.lines[row])
         if layout.kind == "statistics":
             lines.add(self._statistics.read(lines.body(row, layout).strip(), line))
@@ -334,7 +284,7 @@ class Sections:
         elif layout.follows_heading:
             self._epoch_result(lines, row, layout)
 
-    def _is_redraw(self, lines: _Lines, row: int, layout: LineLayout) -> bool:
+    def _is_redraw(self, lines: EditableRows, row: int, layout: LineLayout) -> bool:
         """Whether a progress bar repeats itself. Later drawings keep only their eval values."""
         done = total = ""
         if lines.last_draw[row] and layout.counter and layout.total:
@@ -351,7 +301,7 @@ class Sections:
         self._bar = (total, True) if self._bar == (total, False) else None
         return False
 
-    def _row(self, lines: _Lines, row: int, layout: LineLayout) -> None:
+    def _row(self, lines: EditableRows, row: int, layout: LineLayout) -> None:
         names = self._headers.get(len(layout.cells))
         if names and names[0] != "Class":
             self._epoch_open = True
@@ -364,7 +314,7 @@ class Sections:
         elif layout.counter:
             lines.silence(row, layout)
 
-    def _epoch_result(self, lines: _Lines, row: int, layout: LineLayout) -> None:
+    def _epoch_result(self, lines: EditableRows, row: int, layout: LineLayout) -> None:
         """Mark Keras's `evaluate` as a test. It prints like an epoch, but with no heading."""
         if self._epoch_open:
             self._epoch_open = False

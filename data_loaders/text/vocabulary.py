@@ -73,6 +73,8 @@ def hide_hosts(text: str) -> str:
     """Blank out names such as `dev-gpu1` and `user@test`, whose split word means nothing."""
 
     def hidden(match: re.Match[str]) -> str:
+        if not SPLIT_WORD.search(match[0]):
+            return match[0]
         others = [word for word in words(match[0].replace("@", " ")) if word not in SPLIT_WORDS]
         known = any(
             _is_metric_or_position(it) or _AROUND_SPLIT.fullmatch(it)
@@ -80,7 +82,7 @@ def hide_hosts(text: str) -> str:
             if it != "0"
         )
         has_value = re.match(r" ?[:=] ?-?0\.0", text[match.end() :])  # as in `test-gini: 0.5`
-        is_host = SPLIT_WORD.search(match[0]) and set(others) - {"0"} and not (known or has_value)
+        is_host = set(others) - {"0"} and not (known or has_value)
         return "|" * len(match[0]) if is_host else match[0]
 
     return _HYPHENATED.sub(hidden, text) if "-" in text or "@" in text else text
@@ -98,6 +100,7 @@ def _is_metric_or_position(word: str) -> bool:
     return bool(metric_of_word(word) or _POSITION.fullmatch(word.removesuffix("0")))
 
 
+@lru_cache(maxsize=2**14)
 def is_metric(key: str) -> bool:
     parts = words(key)
     own_words = [word for word in parts if word not in ("batch", "model", "dataset")]
@@ -106,11 +109,13 @@ def is_metric(key: str) -> bool:
     return metric_of(key) is not None
 
 
+@lru_cache(maxsize=2**14)
 def is_plain_metric(key: str) -> bool:
     """Whether a key is as plain as `val loss`, which no configuration would give a number."""
     return is_metric(key) and all(w in SPLIT_WORDS or _PLAIN.fullmatch(w) for w in words(key))
 
 
+@lru_cache(maxsize=2**14)
 def is_bare_metric(key: str) -> bool:
     """Like `is_plain_metric`, but for any metric: `test mse`, not `aux loss`."""
     return all(w in SPLIT_WORDS or _PLAIN.fullmatch(w) or metric_of_word(w) for w in words(key))

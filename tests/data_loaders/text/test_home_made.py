@@ -10,6 +10,8 @@ STEP = {"train step loss": [0.5]}
 
 SENTENCES = {
     "Epoch 1 is over and the mean training loss was 0.5": TRAIN,
+    "Train loss @epoch 1: 0.5": TRAIN,
+    "Trial:3 | Epoch:1 | loss:0.5": TRAIN,
     "Epoch 1: the loss so far: 0.5": TRAIN,
     "After 1 epochs, the loss is 0.5": TRAIN,
     "Epoch 1 loss 0.5\nThe model achieved a validation AUC of 0.75": AUC,
