@@ -56,7 +56,8 @@ def test_the_other_pages(look, site, runs):
         "": ".runs",
         "compare": ".checklist",
         f"compare?{compared}": "#comparison table",
-        "live": "#gpu-cards .card",
+        "live": "#jobs table",
+        "usage": ".months",
     }
     for path, selector in ready.items():
         page = look(f"{site.url}/{path}")

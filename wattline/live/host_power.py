@@ -50,7 +50,6 @@ class HostPowerRecorder:
         self._resumption: _Resumption | None = None
         self._copier: ReadingsCopier | None = None
         self._has_gpus: dict[str, bool] = {}  # by the id of a file that the user added
-        self._created_s = time.time()
         self._is_first_attempt = mirror.record.beside is None
         self._searched: tuple[object, float, float] = (None, 0.0, 0.0)  # among what, when, pause
 
@@ -100,7 +99,7 @@ class HostPowerRecorder:
             record.beside = None
         elif record.beside:
             mirror.set_growing(record.beside, False)
-        since_s = self._host.job_runs.hand_over(job, written, self._created_s)
+        since_s = self._host.job_runs.hand_over(job, written)
         record.jobs[job.id] = self._host.job_runs.link(job, mirror.run_id, since_s=since_s).gpu_path
         mirror.save()
 

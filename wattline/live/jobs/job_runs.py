@@ -74,7 +74,7 @@ class JobRuns:
             self._record.add_link(link)
             return link
 
-    def hand_over(self, job: HostJob, written: Collection[str], at_s: float) -> float | None:
+    def hand_over(self, job: HostJob, written: Collection[str]) -> float | None:
         """Ends the job's part in the watched runs that it no longer writes, as between trials.
 
         Returns when its part in a further run begins, or None if that gets the whole job.
@@ -83,7 +83,7 @@ class JobRuns:
             for link in self._record.open_links():
                 left = link.watched and link.run not in written
                 if link.job == job.id and left and not link.until_s:
-                    self._record.add_link(link._replace(until_s=at_s))
+                    self._record.add_link(link._replace(until_s=time.time()))
             return self._record.handed_over_at(job.id)
 
     def extend(self, running: dict[str, HostJob], links: list[JobLink]) -> None:
@@ -104,7 +104,8 @@ class JobRuns:
                     self._finish(link)
 
     def _extend(self, link: JobLink, job: HostJob) -> None:
-        job = replace(job, started_at=link.since_s or job.started_at)
+        if link.since_s:
+            job = replace(job, started_at=link.since_s, seen_at=max(job.seen_at, link.since_s))
         if link.until_s:
             job = replace(job, seen_at=link.until_s, ended_at=link.until_s, exit_code=None)
         run = self._runs.get(link.run)
