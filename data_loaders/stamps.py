@@ -24,7 +24,7 @@ _TIME = re.compile(
 )
 # A time with no colons, after a whole date: `20240305_100000` or `2024-03-05_10-00-00`.
 _PACKED = re.compile(
-    r"(?:(?<=^\d{8})|(?<=^\d{4}[-_./]\d\d[-_./]\d\d)|(?<=^\d\d[-./]\d\d[-./]\d{4})(?=\D)"
+    r"(?:(?<=^\d{8})|(?<=^\d{6})(?=[-_t]\d{6})|(?<=^\d{4}[-_./]\d\d[-_./]\d\d)|(?<=^\d\d[-./]\d\d[-./]\d{4})(?=\D)"
     r"|(?<=^\d\d[-./]\d\d[-./]\d\d)(?=\D))[-_t :]?"
     r"(?P<h>\d\d)(?P<mark>[-_.]?)(?P<m>[0-5]\d)(?:(?P=mark)(?P<s>[0-6]\d)(?:[_.,](?P<part>\d+))?"
     rf"|(?<=\D\d\d)){_AFTER_TIME}$",
@@ -135,7 +135,7 @@ def _parse_day(text: str) -> Day | None:
     if not digits:
         return Day({"": 0}, (), "no_date")
     widths = [len(number) for number in digits]
-    if widths in ([8], [4]):  # glog writes 0305 for 5 March
+    if widths in ([8], [6], [4]):  # glog writes 0305 for 5 March
         return _plain_day(digits[0][:-4] or None, digits[0][-4:-2], digits[0][-2:])
     if len(digits) == 3 and widths[0] == 4:
         return _plain_day(*digits)

@@ -12,6 +12,7 @@ import pandas as pd
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.dialect import Dialect
 from wattline.data_loaders.formats.splitter import Splitter
+from wattline.data_loaders.names import words
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.stamp_reader import StampReader
 from wattline.data_loaders.tables import Fact, GpuInfo, SourceInfo, Tables
@@ -38,7 +39,11 @@ class _TrackedRun:
 
 
 def is_codecarbon(names: list[str]) -> bool:
-    return {"timestamp", "duration", "gpu_energy", "emissions"} <= {it.lower() for it in names}
+    return {"timestamp", "duration", "gpu_energy", "emissions"} <= set(map(_key, names))
+
+
+def _key(name: str) -> str:
+    return "_".join(words(name))
 
 
 class CodeCarbonParser(Parser):
@@ -59,11 +64,13 @@ class CodeCarbonParser(Parser):
     def finish(self, tail: bytes, line: int) -> Tables:
         found = self.feed(tail, line)
         if not self._runs:
-            raise LoadError("CodeCarbon measured no GPU energy: gpu_energy is zero or empty.")
+            raise LoadError(
+                "CodeCarbon measured no GPU energy: no row has a gpu_energy and a date."
+            )
         return found
 
     def _read(self, cells: Cells) -> Tables:
-        spelled = {name.lower(): name for name in cells.columns}
+        spelled = {_key(name): name for name in cells.columns}
         columns = {key: cells.dense(name) for key, name in spelled.items()}
         durations_s, kwh, pue = (
             numbers(cells.dense(spelled.get(key, key)), "", {}).values

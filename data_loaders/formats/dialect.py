@@ -140,11 +140,17 @@ def _with_header(
                 found.names = _with_units(names, units)
             if best is None or (known, len(names)) > best[0][:2]:
                 best = (known, len(names), -at), found
-            if end < len(rows) and _is_log_row(rows[end - 1]):
+            if end < len(rows) and _goes_on(rows[at:end], rows[end]):
                 break
     if best:
         _include_rows_above(best[1], lines)
     return best
+
+
+def _goes_on(table: list[list[str]], header: list[str]) -> bool:
+    """Whether a later header continues a table. If only it has a time, the table is a preamble."""
+    timed, later_timed = (any(map(columns.names_time, names)) for names in (table[0], header))
+    return 2 * sum(map(_is_log_row, table)) >= len(table) and (timed or not later_timed)
 
 
 def _is_log_row(cells: list[str]) -> bool:

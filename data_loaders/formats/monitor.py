@@ -15,7 +15,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.names import names_curve
 from wattline.data_loaders.parser import Parser, ReadContext
-from wattline.data_loaders.stamps import is_time, lone_time, split_leading_time
+from wattline.data_loaders.stamps import lone_time, split_leading_time
 from wattline.data_loaders.tabular.cells import Record
 from wattline.data_loaders.tabular.columns import match_reading, words
 from wattline.data_loaders.text.stamps import find_stamp
@@ -32,6 +32,11 @@ _TRAINING = re.compile(r"\b(?:loss|epoch|accuracy|step|iter(?:ation)?)\b\W{1,4}\
 _COLOUR = re.compile(r"\x1b(?:\[[\d;?]{0,40}[A-Za-z]|\(B)|\x0f")
 _LOGGER = re.compile(r".{0,60}?\b(?:INFO|DEBUG)\b")
 _TIME_LABEL = re.compile(r"^\W{0,40}(?:date|time)\w{0,5} ?[:=] ?(?=\d+[-/:]\d|\d{10})", re.I)
+_LABELLED_TIME = re.compile(
+    r"(?:(?<!elapsed )\btime(?:stamp)? ?[:=]|\bat|@) ?"
+    r"(\d\d:\d\d:\d\d(?:\.\d+)?|1\d{9,12}(?:\.\d+)?)\b",
+    re.I,
+)
 _OTHER_DEVICE = re.compile(r"\W{0,40}(?:cpu|system|host|ram|disk|network|process(?:es)?)\b", re.I)
 _LONGEST_LINE = 2_000
 _LINES_TRIED = 400
@@ -83,27 +88,27 @@ class MonitorLines(RecordCutter):
         self._gpu: str | None = ""  # by the latest heading; None under another device's
         self._columns: list[str] = []  # of the latest table
         self._document: list[str] = []  # the lines of JSON that has not ended
-        self._record: Record = {}
-        self._record_line = 0
-        self._usual_keys: set[str] = set()
-        self._powered_gpus: set[str] = set()
+        self._open: dict[
+            str, tuple[int, Record]
+        ] = {}  # each GPU's unfinished record, with its line
+        self._usual_keys: dict[str, set[str]] = {}  # of each GPU's last record
         self._repeats = False  # a GPU has given its power twice
 
     def records(self, text: str, first_line: int) -> Iterator[tuple[int, Record]]:
         for line, one in enumerate(text.split("\n"), first_line):
             polls, found = self._polls, self.cells_of(one, line)
             if self._polls > polls:
-                yield from self._end_record()
+                yield from self._end_records(*self._open)
             for cells in found:
                 yield from self._gather(cells, line)
 
     def first_records(self, head: str) -> Iterator[tuple[int, Record]]:
         yield from super().first_records(head + "\n" * head.endswith("}"))
-        yield from self._end_record()
+        yield from self._end_records(*self._open)
 
     def last_records(self, tail: str, line: int) -> Iterator[tuple[int, Record]]:
         yield from super().last_records(tail, line)
-        yield from self._end_record()
+        yield from self._end_records(*self._open)
         if self._document:
             self.info.note("skipped", "The last JSON document is cut off.", [line])
 
@@ -117,7 +122,7 @@ class MonitorLines(RecordCutter):
         if self._document and text[0] in (" ", "\t", "}"):
             return self._json(text, line)
         self._document = []
-        text = _COLOUR.sub("", text.rpartition("\r")[2]).strip()
+        text = _COLOUR.sub("", text.rpartition("\r")[2]).replace("\xa0", " ").strip()
         if stamp := lone_time(text):
             self._time, self._gpu, self._polls = stamp, "", self._polls + 1
             return []
@@ -172,26 +177,23 @@ class MonitorLines(RecordCutter):
         return {key: value for key, value in place.items() if value} | cells
 
     def _gather(self, cells: Record, line: int) -> Iterator[tuple[int, Record]]:
-        record, roles = self._record, _roles(cells)
-        repeated = _roles({key: "" for key in cells if key in record})
-        if roles and (repeated or cells.get("gpu_id") != record.get("gpu_id")):
-            yield from self._end_record()
-        if not self._record:
-            self._record_line = line
+        gpu, roles = cells.get("gpu_id", ""), _roles(cells)
+        if gpu in self._open and _roles({key: "" for key in cells if key in self._open[gpu][1]}):
+            yield from self._end_records(*self._open)  # the next poll has begun
+        line, record = self._open.get(gpu, (line, {}))
         # Lines may each have a stamp of their own, and energy depends on that of the power.
-        timed_by_power = "power_w" in roles or not _roles(self._record)
-        self._record = self._record | cells if timed_by_power else cells | self._record
-        if self._record.keys() == self._usual_keys:  # so that a live log need not wait
-            yield from self._end_record()
+        record = record | cells if "power_w" in roles or not _roles(record) else cells | record
+        self._open[gpu] = line, record
+        if record.keys() == self._usual_keys.get(gpu):  # so that a live log need not wait
+            yield from self._end_records(gpu)
 
-    def _end_record(self) -> Iterator[tuple[int, Record]]:
-        record, self._record = self._record, {}
-        if roles := _roles(record):
-            self._usual_keys = set(record)
-            if "power_w" in roles and not self._repeats:
-                self._repeats = record.get("gpu_id", "") in self._powered_gpus
-                self._powered_gpus.add(record.get("gpu_id", ""))
-            yield self._record_line, record
+    def _end_records(self, *gpus: str) -> Iterator[tuple[int, Record]]:
+        for gpu in gpus:
+            line, record = self._open.pop(gpu)
+            if roles := _roles(record):
+                self._repeats |= "power_w" in roles and gpu in self._usual_keys
+                self._usual_keys[gpu] = set(record)
+                yield line, record
 
 
 def _roles(cells: Record) -> list[str]:
@@ -202,10 +204,10 @@ def _split_off_time(text: str) -> tuple[str | None, str]:
     """Return the stamp that a line has anywhere, if any, and the rest of the line."""
     text = _TIME_LABEL.sub("", text)
     stamp, rest = split_leading_time(f"{text} ")
-    if stamp or text.startswith("{") or text.count(":") + text.count("_") < 1:
+    if stamp or text.startswith("{"):
         return stamp, rest.strip()
-    found = find_stamp(text)
-    start, end = found.span if found else (0, 0)
-    if is_time(text[start:end]):
+    found, labelled = find_stamp(text), _LABELLED_TIME.search(text)
+    start, end = found.span if found else labelled.span(1) if labelled else (0, 0)
+    if lone_time(text[start:end]):
         return text[start:end], f"{text[:start]}|{text[end:]}"
     return None, text

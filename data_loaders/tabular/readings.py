@@ -191,7 +191,9 @@ def _best(head: TableHead, names: list[str], matches: dict[str, ColumnMatch]) ->
     """The best column that has values, then any others from the same sensor."""
     names = sorted(names, key=lambda name: (not head.texts(name), matches[name].rank))
     first = matches[names[0]]
-    if not first.sure:
+    about = {word for name in head.names for word in words(name)}
+    only_cpu = "cpu" in about and not about & {"gpu", "vram", "draw", "device", "card"}
+    if not first.sure or (only_cpu and first.role == "power_w"):
         rivals = [name for name in names if matches[name].rank == first.rank]
         if len(rivals) > 1 and first.role == "power_w":
             head.refuse(f"Both {rivals[0]!r} and {rivals[1]!r} may be GPU power. Choose one.")
@@ -277,8 +279,9 @@ def _total_gib(head: TableHead) -> float:
 def _unnamed_memory(head: TableHead, name: str, plain: bool) -> ReadingColumn | None:
     values = head.values(name)
     largest = _largest(head, name)
-    typical = float(np.median(values[values > 0])) if largest > 0 else 0.0
-    unit = "B" if typical > MOST_MIB or head.hints.get("memory_in_bytes") else "MiB"
+    large = np.count_nonzero(values > MOST_MIB)
+    in_bytes = 2 * large > np.count_nonzero(values > 0) and (large > 1 or len(values) < 4)
+    unit = "B" if in_bytes or head.hints.get("memory_in_bytes") else "MiB"
     if name.lower() == "mem" and largest <= 100:
         return None  # amd-smi and dmon: the share of time that memory was busy
     if 0 < largest <= _total_gib(head):

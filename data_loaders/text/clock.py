@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wattline.data_loaders.clock_steps import ClockSteps
 from wattline.data_loaders.errors import Reread
@@ -25,6 +26,7 @@ from wattline.data_loaders.text.block import (
 from wattline.data_loaders.text.layout import LineLayout, Style
 
 _YEAR_2001_S = 1e9
+_SHORTEST: dict[Style, int] = {"packed": len("240305_100000"), "at_end": len("10:00:00")}
 
 
 @dataclass
@@ -123,6 +125,10 @@ class LogClock:
 
 
 def _seconds(texts: pa.Array, style: Style, reader: StampReader) -> Floats:
+    if style in _SHORTEST:  # their shapes also fit counters and durations
+        texts = pc.if_else(pc.less(pc.binary_length(texts), _SHORTEST[style]), None, texts)
+        if texts.null_count == len(texts):
+            return np.full(len(texts), np.nan)
     if style not in ("seconds", "since_1970"):
         return reader.read(texts)
     seconds = to_numbers(texts)

@@ -35,10 +35,13 @@ _SINCE_1970 = re.compile(r"\[?(?P<stamp>\d+\.\d+)(?:\]|(?= |, ))")
 _GLOG = re.compile(rf"\[?[IWEF](?P<stamp>\d+ (?=\d+:\d+:\d){_TIME})", re.A)
 _TIME_OF_DAY = rf"(?=\d+:\d+:\d)(?P<stamp>{_TIME})"
 _TIME_ONLY = re.compile(rf"(?:\[?[A-Z]{{4,8}}\]?[ :|-]{{1,5}})?[\[( ]?{_TIME_OF_DAY}", re.A)
-# At a line's end, a bare `0:01:05` is more often a duration, so it needs brackets or an "at".
+# At a line's end, a time after a word is more often a duration, unless the word is "at".
 _TIME_AT_END = re.compile(
-    rf"(?:(?<=\d)[ ,;|-]{{1,4}}[\[(]|(?: at| @) ?){_TIME_OF_DAY}[\])]?\s*$", re.A
+    r"(?:(?<=[\d%])(?:[ ,;|-]{1,4}[\[(]| ?[,|-] )|(?: at| @) ?)"
+    rf"(?P<stamp>(?:(?<=[\[(])\d+[-/]\d+ )?(?=\d+:\d+:\d){_TIME})[\])]?\s*$",
+    re.A,
 )
+_LEADING_NUMBER = re.compile(r"\[?(?P<stamp>\d+)[\] ,]")
 RECORDED = re.compile(r"(?P<stamp>\d+-\d+-\d+T\d+:\d+:\d+\.\d+[+-]\d+:\d+)(?: |$)", re.A)
 _RANK = re.compile(
     r"\[(?:rank|default) ?(0)\]:|\[0,(0)\]<std(?:out|err)>:|\[(0)\]<std(?:out|err)>:"
@@ -122,6 +125,8 @@ def read_prefix(shape: str) -> Prefix:
             at = _skip(_JOINT, shape, _skip(_SOURCE, shape, right))
     elif number := _SINCE_1970.match(shape, at):
         stamp = to_stamp(number, "since_1970")  # the clock passes over a number too small for that
+    elif number := _LEADING_NUMBER.match(shape, at):
+        stamp = to_stamp(number, "packed")  # if it turns out to have 14 digits
     level = _LEVEL.search(shape, at, at + 80)
     if level and not _HAS_PAIR.search(shape, at, level.start()):
         at = _skip(_JOINT, shape, _skip(_AFTER_LEVEL, shape, level.end()))

@@ -39,6 +39,8 @@ def both(stamps, separator=",", **choices):
         ("%a %b %d %H:%M:%S %Y", "local", 0),
         ("%a %b %d %H:%M:%S CET %Y", "local", 0),
         ("%Y%m%d_%H%M%S", "local", 0),
+        ("%Y%m%d%H%M%S", "local", 0),
+        ("%y%m%d_%H%M%S", "local", 0),
         ("%Y%m%d-%H%M%S.250", "local", 0.25),
         ("%Y%m%d %H:%M:%S", "local", 0),
         ("%Y%m%dT%H%M%SZ", "utc", 0),
@@ -78,7 +80,16 @@ def test_the_next_day_shows_where_the_short_year_is():
 
 
 @pytest.mark.parametrize(
-    "ending", ["[%H:%M:%S]", "(%H:%M:%S)", "at %H:%M:%S", "@ %H:%M:%S", "| %Y-%m-%d %H:%M:%S"]
+    "ending",
+    [
+        "[%H:%M:%S]",
+        "(%H:%M:%S)",
+        "- %H:%M:%S",
+        "[%m-%d %H:%M:%S]",
+        "at %H:%M:%S",
+        "@ %H:%M:%S",
+        "| %Y-%m-%d %H:%M:%S",
+    ],
 )
 def test_a_stamp_may_end_its_line(ending):
     found = load(lines(*(f"step {n} loss 0.5 {at:{ending}}" for n, at in enumerate(MOMENTS))))

@@ -92,6 +92,7 @@ def test_amds_tables_are_read_by_their_headers(fixture):
         "{t}\nGPU 0: {w} W, 700 MiB, 55%, 40C\nTotal: 999 W",
         "Timestamp: {t}\nGPU Power (W): {w}\nCPU Power (W): 50\nGPU Fan: 30%",
         "{t},100 INFO GPU util: 5%\n{t},000 INFO GPU power: {w} W\n{t},102 INFO GPU temp: 40 C",
+        "Sample 3 - Time: {t}\nGPU Power: {w} W\nGPU Memory Used: 1.5 GB",
         "[{t}] GPU 0 power draw is {w} W (limit 300 W)",
         "{t}\nGPU[0]\t\t: Max Graphics Package Power (W): 300.0\n"
         "GPU[0]\t\t: Average Graphics Package Power (W): {w}.0",
@@ -123,3 +124,9 @@ def test_one_long_report_at_the_top_of_a_training_log_is_no_sample():
 def test_a_growing_log_may_stop_within_a_json_document():
     text = fixtures.gpustat_json(200)
     assert len(load(text, range(70_000, len(text), 1_001)).samples) == 400
+
+
+def test_a_poll_with_no_time_is_one_sample_though_its_gpus_alternate():
+    keys = ["Temperature (Sensor edge) (C)", "Average Graphics Package Power (W)"]
+    poll = [f"GPU[{gpu}]\t\t: {key}: 90.0" for key in keys for gpu in (0, 1)]
+    assert load(lines(*poll * 3), interval_s=2).samples["time_s"].tolist() == [0, 0, 2, 2, 4, 4]

@@ -100,3 +100,7 @@ def test_hwinfos_integrated_gpu_lends_no_reading(integrated, cells):
     rows = [f"14.3.2025,10:00:0{n}.000,{cells},70,250,1900,9000" for n in range(3)]
     found = load(lines(f"Date,Time,{integrated},{card}", *rows))
     assert found.samples.iloc[0].tolist()[2:] == [250, 9000, 70, 1900]
+
+
+def test_plain_power_among_cpu_columns_is_called_a_guess():
+    assert "taken for the GPU's power" in table("cpu_percent,power_w", "30,80").notes("warning")
