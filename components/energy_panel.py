@@ -98,7 +98,7 @@ def _method_hint(shown: RunInView) -> Node:
         margin = format_energy(max((each.uncertainty_j for each in whole.values()), default=None))
         basis = " from the log's instantaneous readings" if correction.averaging_s else ""
         estimate = html.Span(
-            f"The correction is an estimate{basis}: ± {margin} over the run, "
+            f"The correction is an estimate{basis}: ±\N{NO-BREAK SPACE}{margin} over the run, "
             "plus the sensor's own error of a few percent. ",
             title=f"The model's fit is {correction.fit:.2f}. {GAIN_NOTE}",
         )

@@ -87,8 +87,8 @@ class LinkedClocks:
                     direct = direct or own
                 elif along is None and source.parsed.info.clock == other.parsed.info.clock:
                     along = replace(own, text=f"It is shifted along with {other.name}.")
-        if has_gpus and (link := direct or along):
-            return link
+        if has_gpus and (direct or along):
+            return direct or along
         return self._judged(source, direct, along)
 
     def _judged(

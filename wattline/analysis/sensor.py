@@ -200,7 +200,7 @@ def _warning_if_lag_matters(timeline: Timeline, group: TiedSources, reason: str)
         # The readings that follow each block by a usual lag, as far as the log goes.
         lag_s = np.minimum(USUAL_LAG_S, group.span[1] - edges[1])
         later_j, now_j = (rise_between(group.meter.energy_j, edges + s) for s in (lag_s, 0))
-        shares.append(abs(weights @ (later_j - now_j)) / read_j)
+        shares.append(abs(float(weights @ (later_j - now_j))) / read_j)
         # Blocks this short blur into one power, so the readings cannot show what is wrong.
         brief |= read[kind].count > 1 and np.median(edges[1] - edges[0]) < USUAL_WINDOW_S
     if not brief and max(shares, default=0) < MIN_WARNED_SHARE:

@@ -66,8 +66,8 @@ def format_duration(seconds: float) -> str:
 def format_shift(shift_s: float) -> str:
     """Writes a signed duration to the millisecond, as +8 h or -5 h 30 min."""
     minutes, milliseconds = divmod(round(abs(shift_s) * 1000), 60_000)
-    parts = zip((*divmod(minutes, 60), f"{milliseconds / 1000:g}"), ("h", "min", "s"), strict=True)
-    text = " ".join(f"{count} {unit}" for count, unit in parts if float(count))
+    parts = {"h": minutes // 60, "min": minutes % 60, "s": milliseconds / 1000}
+    text = " ".join(f"{count:.12g} {unit}" for unit, count in parts.items() if count)
     return f"{'-' if shift_s < 0 else '+'}{text}" if text else "0 s"
 
 

@@ -75,7 +75,8 @@ class _Fit:
 
     @property
     def tight(self) -> Mask:
-        return self.inside & (self.edges == 2)
+        tight: Mask = self.inside & (self.edges == 2)
+        return tight
 
 
 def judge_zone(
@@ -131,8 +132,8 @@ def judge_zone(
         confirmed = bool(stamped.tight.any())
         if believed or (stamped.inside & (stamped.sharp_edges > 0)).any():
             return ZoneVerdict(confirmed=confirmed)
-        partly = confirmed or (stamped.inside & stamped.witnessed).any()
-        witnessed = sharp or ([] if partly else witnessed)
+        fits_in_part = confirmed or (stamped.inside & stamped.witnessed).any()
+        witnessed = sharp or ([] if fits_in_part else witnessed)
         # Where many shifts fit, the load comes in bursts and they fit by chance.
         if not 0 < len(witnessed) <= MAX_OFFERED:
             return ZoneVerdict(confirmed=confirmed)

@@ -53,7 +53,7 @@ class PinnedNote:
             return self
         if (start := self.moment.on(alignment)) is None:
             return None
-        end = self.end_moment and self.end_moment.on(alignment)
+        end = self.end_moment.on(alignment) if self.end_moment else None
         return replace(self, start=start, end=end if end is not None and end > start else None)
 
 
