@@ -23,8 +23,11 @@ _NUMBER = (
     r"|(?:(?<!\w)-)?(?i:nan|inf)\b"
 )
 # Digits belong to a word such as `top1`, but not in `loss0.53` or `epoch3`.
-_WORD = r"(?i:epoch|step|iter)(?=\d)|[^\W\d](?:[^\W\d]|@[\d.]*+|\d++(?!\.\d))*+"
-_TOKEN = re.compile(rf"{_NOT_NUMBERS}|({_NUMBER})|({_WORD})")
+_WORD = r"(?i:epoch|step|iter)(?=\d)|[^\W\d]++(?:[^\W\d]++|@[\d.]*+|\d++(?!\.\d))*+"
+_TOKEN = re.compile(rf"(?=[-+.~/=\w])(?:{_NOT_NUMBERS}|({_NUMBER})|({_WORD}))")
+# Most lines hold nothing that _NOT_NUMBERS could match, and are split quicker without it.
+_MAY_HOLD_OTHERS = re.compile(r"[%/]|:\d|-\d+-|\.[a-z]")
+_PLAIN_TOKEN = re.compile(rf"(?=[-+.\w])(?:({_NUMBER})|({_WORD}))")
 _DIGITS = re.compile(r"\d+")
 
 
@@ -37,7 +40,8 @@ def split_line(text: str, start: int = 0) -> tuple[str, list[LineNumber]]:
     """Return the kind of a line or of its shape, and the numbers that it holds."""
     tokens: list[str] = []
     numbers, since = [], 0
-    for match in _TOKEN.finditer(text, start, start + MAX_CHARS):
+    token = _TOKEN if _MAY_HOLD_OTHERS.search(text, start) else _PLAIN_TOKEN
+    for match in token.finditer(text, start, start + MAX_CHARS):
         if match.lastindex == 1:
             numbers.append(LineNumber(match.span(), " ".join(tokens[since:])))
             tokens.append("#")

@@ -127,14 +127,17 @@ def test_a_power_reading_leads_to_its_row(site, visit):
     expect(page.locator(".log .selected mark")).to_have_text("104")
 
 
-def test_a_links_holder_sees_the_log_but_no_controls(site, visit):
-    page = visit(site.add("shared", {"train.log": LOG}))
-    click(page, "Share")
-    click(page, "Make a read-only link")
-    shared = visit(page.locator("#share-links a").first.evaluate("link => link.href"))
-    expect(open_tab(shared, "Log").locator(".line").first).to_contain_text("step 1 loss")
-    expect(open_tab(shared, "Files").locator(".unread-line")).to_contain_text("90 lines")
-    expect(shared.locator("#tabs form")).to_have_count(0)
+def test_a_links_holder_sees_the_log_but_no_controls(tmp_path, visit):
+    token = "a-token-for-this-test-only"
+    with started(tmp_path / "data", "--token", token) as server:
+        url = Site(server.origin, tmp_path, token).add("shared", {"train.log": LOG})
+        page = visit(f"{url}?token={token}")
+        click(page, "Share")
+        click(page, "Make a read-only link")
+        shared = visit(page.locator("#share-links a").first.evaluate("link => link.href"))
+        expect(open_tab(shared, "Log").locator(".line").first).to_contain_text("step 1 loss")
+        expect(open_tab(shared, "Files").locator(".unread-line")).to_contain_text("90 lines")
+        expect(shared.locator("#tabs form")).to_have_count(0)
 
 
 def test_the_log_follows_a_run_that_grows(tmp_path, visit):

@@ -6,7 +6,6 @@ import numpy as np
 
 from wattline.analysis.attempts import Attempt
 from wattline.analysis.cost import has_times, spent_j
-from wattline.analysis.kinds import direction
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.columns.curve import Point
 
@@ -50,7 +49,7 @@ def separate_trainings(timeline: Timeline) -> list[TrainingFigures]:
             earliest = found[-1].end if found else timeline.extent[0]
             start = min(start, max(attempt.position_of(0), earliest))
         extremes = headline.curve.track.extremes(*rows[headline].tolist())
-        best = headline.curve.point(extremes[direction(headline.id.name) > 0]) if extremes else None
+        best = headline.curve.point(extremes[headline.direction > 0]) if extremes else None
         found.append(
             TrainingFigures(
                 f"Training {number + 1}",
