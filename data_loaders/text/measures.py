@@ -30,6 +30,7 @@ _TIME_UNITS = {
     **{it: it for it in ("us", "ms", "s", "min", "h")},
 }
 CLASS_WORD = re.compile(r"(?i)\b(?:class|cls|label|category|task|head|organ|k)")
+_SETTING = re.compile(r"(?i)batch.?size|(?:num.)?workers|weight.decay|dropout|world.size")
 _BEST_TAG = re.compile(r"(?i)\[new best\W{0,2}\]")  # marks an ordinary line, and starts no recap
 _MAX_LABEL_WORDS = 10
 _LEADING = "The number that starts a metric line was taken for its step."
@@ -224,6 +225,8 @@ class LineMeasures:
         if key_span and pair.key.endswith(key):
             key_span = (key_span[1] - len(key), key_span[1]) if "0" in key else None
         if not key or key.count(" ") >= MAX_KEY_WORDS or role_of(key) == "bookkeeping":
+            return
+        if (self.epoch or self.counter) and _SETTING.fullmatch(key):
             return
         metric = vocabulary.is_metric(key) and not pair.unit.endswith(("s", "sec"))
         # Beside a step or an epoch, `f1 0` and `auc 1` are scores like any other.

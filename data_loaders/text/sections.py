@@ -55,6 +55,7 @@ class Sections:
         self._early_lr_line: int | None = None  # a lone learning rate above the first metric line
         self._awaited: tuple[Heading, int] | None = None  # an eval heading with no result yet
         self._metric_lines = self._measured = 0  # in all, and up to the last visited row
+        self._heading_end = 0  # which visited row ends the last heading, with any ruler below it
         self._only_entries = True  # the file has had nothing else so far
         self._entries: configs.ConfigEntries | None = None
         self._statistics = StatisticsReader()
@@ -122,7 +123,10 @@ class Sections:
             lines.replace_layout(
                 row, layout, (word, stated), lambda: _all_with_split(layout, word, stated)
             )
-        elif layout.kind != "filler":
+        elif layout.kind == "filler":
+            is_ruler = "0" not in layout.shape[layout.body :]
+            self._heading_end += is_ruler and self._last == self._heading_end + 1
+        else:
             lines.add(self.close())
             self._other(lines, row, layout)
 
@@ -130,6 +134,8 @@ class Sections:
         """Whether a line with a position is a result. They end where the position changes."""
         if SPLIT_WORDS.get(self._heading.word or "") != "eval" or layout.format or layout.redrawn:
             return False
+        if self._position is None and self._last != self._heading_end + 1:
+            return False  # other lines have given the heading's results
         keys = [value.key for value in layout.values]
         if any(value.split for value in layout.values) or any(
             map(vocabulary.is_learning_rate, keys)
@@ -158,6 +164,7 @@ class Sections:
             return
         lines.add(self.close())
         self._heading = read_heading(body[:400], bool(layout.epoch or layout.counter))
+        self._heading_end = self._last
         if self._heading.word or layout.epoch:
             is_eval = SPLIT_WORDS.get(self._heading.word or "") == "eval"
             self._awaited = (self._heading, self._last) if is_eval else None

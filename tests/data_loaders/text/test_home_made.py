@@ -36,6 +36,8 @@ SPLITS = {
         "eval epoch loss": [0.25],
         "eval epoch accuracy": [0.75],
     },
+    "Validation results:\nAUC: 0.75\nEpoch 2 loss 0.5": {**TRAIN, "eval epoch auc": [0.75]},
+    "Validation results:\n-----\nEpoch 1 loss 0.5": {"eval epoch loss": [0.5]},
     "Evaluating...\nEpoch 1 loss 0.5": TRAIN,
     "Epoch 1\nTrain loss: 0.5\nAUC: 0.875\nVal loss: 0.25\nAUC: 0.75": {
         **AUC,
@@ -112,6 +114,7 @@ ONE_CURVE = {
 NO_CURVES = {
     "[trainer.py:88] step 1 loss 0.5": STEP,
     "step 1 loss 0.5 (run.py, line 7)": STEP,
+    "step 1 loss 0.5 batch_size 32 weight_decay 0.01": STEP,
     "loop.py(12): step 1 loss 0.5": STEP,
     "step=1, skipped=0, loss=0.5, mom=[(0.9, 0.95)]": STEP,
 }
