@@ -41,7 +41,7 @@ def test_by_clock_in_either_order():
 
 def test_the_timeline_starts_with_the_earliest_source():
     timeline = together(power(), log(T0 - 50))
-    assert (timeline.span, timeline.clock_at(0).timestamp()) == ((0, 650), T0 - 50)
+    assert (timeline.extent, timeline.clock_at(0).timestamp()) == ((0, 650), T0 - 50)
 
 
 def test_sources_that_do_not_overlap_are_only_laid_side_by_side():
