@@ -79,7 +79,8 @@ class DelimitedParser(Parser):
             row = dialect.split(lines[first.lines[0] - 1]) if len(first) else []
             padding = len(row) - len(dialect.names)
             self._bulk = BulkSplitter(dialect, first, self._rows, thousands, padding)
-        self._last_cells = first.dense(dialect.names[-1]).to_pylist()
+        last_names = {dialect.names[-1], trial.dialect.names[-1]}  # a later header may differ
+        self._last_cells = {name: first.dense(name).to_pylist() for name in last_names}
 
     def feed(self, block: bytes, first_line: int) -> Tables:
         # The title and the header are read line by line, and the rest in bulk if it can be.
@@ -104,7 +105,8 @@ class DelimitedParser(Parser):
         if text.strip(' \t,;|"') and line >= dialect.first_line + dialect.has_header:
             cells = dialect.split(text)
             row = dialect.fit(cells)
-            if not row or text.count('"') % 2 or is_cut(row[-1].strip(), self._last_cells):
+            earlier = self._last_cells.get(dialect.names[-1], [])
+            if not row or text.count('"') % 2 or is_cut(row[-1].strip(), earlier):
                 self.info.note("skipped", CUT_OFF, [line])
                 text = ""
         last = self._rows.read(self._splitter.cells([text], line))

@@ -64,7 +64,7 @@ def test_high_power_that_keeps_coming_is_kept(rows):
 def test_a_second_header_loses_no_rows(count, header, row):
     first = [f"{START_S + n},0,100" for n in range(count)]
     second = [row.format(START_S + count + n) for n in range(30)]
-    found = load(lines("timestamp,index,power.draw [W]", *first, header, *second))
+    found = load(lines("timestamp,index,power.draw [W]", *first, header, *second).rstrip())
     assert found.samples["power_w"].tolist() == [100] * count + [200] * 30
 
 
