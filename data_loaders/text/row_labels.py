@@ -60,7 +60,7 @@ class RowLabels:
 
     @staticmethod
     def _with_values(layouts: list[LineLayout], ids: Ints) -> Ints:
-        return ids[np.array([bool(it.values) for it in layouts])[ids]]
+        return ids[np.flatnonzero(np.array([bool(it.values) for it in layouts])[ids])]
 
     def _watch(self, kinds: list[tuple[str, str]], ids: Ints) -> None:
         kinds = [*kinds, self._last]
