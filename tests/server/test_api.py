@@ -82,7 +82,7 @@ def test_an_unknown_page_is_a_404_page(client):
         (b"{half", "damaged"),
         (b"[]", "damaged"),
         (b'{"version": 1, "files": 3}', "damaged"),
-        (b'{"version": 2, "id": "a", "name": "From the future"}', "newer Wattline"),
+        (b'{"version": 99, "id": "a", "name": "From the future"}', "newer Wattline"),
     ],
 )
 def test_a_damaged_or_newer_run_is_shown_as_such_and_left_alone(client, site, content, cause):
@@ -92,10 +92,10 @@ def test_a_damaged_or_newer_run_is_shown_as_such_and_left_alone(client, site, co
     assert cause in problems[bad] and problems[good] is None
     for response in (
         client.get(f"/api/runs/{bad}/report"),
-        client.delete(f"/api/runs/{bad}"),
         client.post("/api/uploads", json={"run": bad}),
     ):
         assert response.status_code == 422 and cause in response.json["error"]
+    assert client.delete(f"/api/runs/{bad}").status_code == (200 if cause == "damaged" else 422)
     site.tidy()
     assert document.read_bytes() == content
     assert (document.parent / "files" / "power.csv").read_bytes() == power_csv()

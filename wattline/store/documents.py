@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from wattline.data_loaders.errors import LoadError
-from wattline.store.errors import DamagedError, OffsetError
+from wattline.store.errors import DamagedError, NewerVersionError, OffsetError
 
 FORMAT_VERSION = 2  # only run.json differs from format 1: see migration.py
 BUSY_TRIES = 100 if os.name == "nt" else 0
@@ -34,7 +34,7 @@ def read_document(path: Path, kind: type[T]) -> T:
     try:
         values = json.loads(content)
         if (version := values["version"]) > FORMAT_VERSION:
-            raise DamagedError(
+            raise NewerVersionError(
                 f"{path.name} has format version {version}, from a newer Wattline. "
                 "Upgrade to open it."
             )

@@ -16,7 +16,11 @@ class NotFoundError(StoreError):
 
 
 class DamagedError(StoreError):
-    """A stored document cannot be read, or comes from a newer version. It is left as it is."""
+    """A stored document cannot be read. It is left as it is."""
+
+
+class NewerVersionError(DamagedError):
+    """A stored document comes from a newer Wattline, which can still open it."""
 
 
 class TooLargeError(StoreError):

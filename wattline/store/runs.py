@@ -27,7 +27,7 @@ from wattline.store.documents import (
     sync,
     write_document,
 )
-from wattline.store.errors import DamagedError, NotFoundError, StoreError
+from wattline.store.errors import DamagedError, NewerVersionError, NotFoundError, StoreError
 from wattline.store.incoming import (
     check_count,
     check_size,
@@ -209,6 +209,8 @@ class RunStore:
         try:
             with self.edit(run_id, deleted_too=True) as run:
                 run.deleted_at = time.time() if deleted else None
+        except NewerVersionError:
+            raise
         except DamagedError:  # its run.json is left as it is, and a file beside it says so
             if deleted:
                 (self._folder(run_id) / DELETED_MARK).touch()
