@@ -112,6 +112,8 @@ def source_contents(source: Source) -> str:
     parsed = source.parsed
     if source.error:
         return "not read"
+    if any(readings.is_mean for gpu in parsed.gpus.values() for readings in gpu.values()):
+        return "energy totals"
     if parsed.gpus:
         return counted(sum(max(map(len, gpu.values())) for gpu in parsed.gpus.values()), "sample")
     if parsed.commands:

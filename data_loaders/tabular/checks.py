@@ -16,7 +16,7 @@ _BOUNDS = {
     "power_w": ("power_limit_w", 2.0, "Power readings over twice the GPU's limit"),
     "memory_mib": ("memory_total_mib", 1.5, "Memory readings far over the GPU's total"),
 }
-_SPIKE_FACTOR = 3.0
+_SPIKE_FACTOR = 4.0
 _LEAST_SPIKE_W = 500.0
 _MOST_SPIKES = 8
 _ROWS_PER_SPIKE = 20
@@ -27,7 +27,6 @@ class ReadingChecks:
     def __init__(self, info: SourceInfo, context: ReadContext) -> None:
         self._info = info
         self._wrong_bounds: tuple[str, ...] = context.hints.get("wrong_bounds", ())
-        self._spike_w: float = context.hints.get("power_spike_w", np.inf)
         self._rows = dict.fromkeys(_BOUNDS, 0)
         self._over = dict.fromkeys(_BOUNDS, 0)
         self._highest_w = np.zeros(_MOST_SPIKES + 1)  # in rising order
@@ -44,7 +43,7 @@ class ReadingChecks:
         self._mib_lead = int(leads[-1])
 
     def blank_impossible(self, part: dict[str, Floats], gpus: Ints, lines: Ints) -> None:
-        """Empty the readings in `part` that are far over their GPU's limit or total, or spikes."""
+        """Empty the readings in `part` that are far over their GPU's limit or total."""
         for role, (column, factor, what) in _BOUNDS.items():
             if role in part and column in part and role not in self._wrong_bounds:
                 over = self._over_bound(part[role], part[column], column, factor, gpus)
@@ -55,17 +54,13 @@ class ReadingChecks:
                 self._blank(part, role, over, lines, what)
             if role in part:
                 self._rows[role] += len(gpus)
-        if "power_w" in part:
-            if self._spike_w < np.inf:
-                spikes = np.flatnonzero(part["power_w"] >= self._spike_w)
-                what = f"Power readings of {self._spike_w:,.0f} W and more, far above all others,"
-                self._blank(part, "power_w", spikes, lines, what)
-            elif len(higher_w := part["power_w"][part["power_w"] > self._highest_w[0]]):
-                both_w = np.partition(np.append(self._highest_w, higher_w), len(higher_w))
-                self._highest_w = np.sort(both_w[len(higher_w) :])
+        power_w = part.get("power_w", np.empty(0))
+        if len(higher_w := power_w[power_w > self._highest_w[0]]):
+            both_w = np.partition(np.append(self._highest_w, higher_w), len(higher_w))
+            self._highest_w = np.sort(both_w[len(higher_w) :])
 
     def finish(self) -> None:
-        """Raise Reread if the whole file shows a bound to be wrong, or a few readings to be."""
+        """Raise Reread if a bound proves wrong. With no limit, a spike is kept but pointed out."""
         for role, over in self._over.items():
             if 2 * over > self._rows[role]:
                 raise Reread(wrong_bounds=(*self._wrong_bounds, role))
@@ -75,7 +70,12 @@ class ReadingChecks:
         highest_w = self._highest_w[-most - 1 :]
         for lower_w, higher_w in pairwise(highest_w):
             if higher_w > max(_SPIKE_FACTOR * lower_w, _LEAST_SPIKE_W) and lower_w > 0:
-                raise Reread(power_spike_w=float(higher_w))
+                text = (
+                    f"A power spike of {higher_w:,.0f} W is far above the other readings, and may"
+                    " be a glitch. It is counted, since the file gives no power limit to judge by."
+                )
+                self._info.note("warning", text)
+                return
 
     def _over_bound(
         self, values: Floats, bounds: Floats, column: str, factor: float, gpus: Ints

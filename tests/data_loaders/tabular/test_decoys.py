@@ -37,12 +37,14 @@ def test_memory_that_starts_at_zero_may_still_be_in_bytes():
     assert found.samples["memory_mib"].max() == 2048
 
 
-@pytest.mark.parametrize("limit", ["80", "N/A"])
-def test_a_lone_wild_power_reading_is_left_out_with_a_warning(limit):
+@pytest.mark.parametrize(
+    ("limit", "peak_w", "warning"), [("80", 68, "cannot be true"), ("N/A", 752, "may be a glitch")]
+)
+def test_a_wild_power_reading_is_left_out_only_if_a_limit_rules_it_out(limit, peak_w, warning):
     rows = [f"{752 if n == 30 else 60 + n % 9},{limit if n < 3 else ''}" for n in range(50)]
     found = table("power_w,power_limit_w", *rows)
-    assert (len(found.samples), found.samples["power_w"].max()) == (49, 68)
-    assert "cannot be true" in found.notes("warning")
+    assert found.samples["power_w"].max() == peak_w
+    assert warning in found.notes("warning")
 
 
 @pytest.mark.parametrize("rows", [["60,", "650,"] * 20, ["200,80"] * 9, ["70,80", "135,80"] * 9])
