@@ -1,6 +1,5 @@
 """TensorBoard event files: records of protocol buffers, read without TensorFlow.
 
-A record is its length (8 bytes), the length's checksum (4), an Event, and the Event's checksum.
 The field numbers below are those of event.proto, summary.proto and tensor.proto.
 """
 
@@ -10,16 +9,27 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wattline.data_loaders import names
 from wattline.data_loaders.errors import LoadError, Reread
+from wattline.data_loaders.formats.tfrecords import (
+    CHECKSUM_BYTES,
+    HEADER_BYTES,
+    Ints,
+    are_intact,
+    is_header,
+    plain_scalars,
+    record_bounds,
+)
+from wattline.data_loaders.formats.tfrecords import checksum as checksum
 from wattline.data_loaders.names import SeriesName, SeriesNamer
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import Fact, SourceInfo, Split, Tables
 from wattline.data_loaders.tabular.metrics import default_split, has_known_split, metric_frame
 
-_HEADER, _CHECKSUM = 12, 4
-_LONGEST_CHECKED = 4096  # longer records hold graphs and images, and checking is slow
+_DAMAGED = "Damaged records."
+_LATEST_S = 1e10  # a later wall time is no time
 _WALL_TIME, _STEP, _SUMMARY, _SESSION_LOG = 1, 2, 5, 7
 _STATUS, _START = 1, 1
 _TAG, _SIMPLE_VALUE, _TENSOR = 1, 2, 8
@@ -33,26 +43,8 @@ _Fields = dict[int, int | bytes]
 _Point = tuple[int, float, float, float, float, int]  # series, value, time, step, epoch, record
 
 
-def _crc_entry(value: int) -> int:
-    for _ in range(8):
-        value = value >> 1 ^ (0x82F63B78 if value & 1 else 0)
-    return value
-
-
-_CRC_TABLE = [_crc_entry(byte) for byte in range(256)]
-
-
-def checksum(data: bytes) -> bytes:
-    """CRC-32C, masked as TFRecord stores it."""
-    crc = 0xFFFFFFFF
-    for byte in data:
-        crc = _CRC_TABLE[(crc ^ byte) & 0xFF] ^ crc >> 8
-    crc ^= 0xFFFFFFFF
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
-
 def is_event_file(head: bytes) -> bool:
-    return checksum(head[:8]) == head[8:_HEADER]
+    return is_header(head)
 
 
 class EventParser(Parser):
@@ -76,21 +68,17 @@ class EventParser(Parser):
         self._lost = False
 
     def feed(self, block: bytes, first_line: int) -> Tables:
-        points: list[_Point] = []
-        for event in self._events(block):
-            try:
-                points += self._points(event)
-            except (IndexError, TypeError, ValueError, struct.error):
-                self.info.note("skipped", "Damaged records.", [self._record])
+        data = self._pending + block
+        starts, ends, records = self._events(data)
+        points = self._all_points(data, starts, ends, records) if len(starts) else np.empty((6, 0))
         restarts, self._restarts = self._restarts, []
-        if not points:
+        if not points.size:
             return Tables(facts=restarts)
-        codes, value, time_s, step, epoch, line = map(np.array, zip(*points, strict=True))
-        columns = {"value": value, "time_s": time_s, "step": step, "epoch": epoch, "line": line}
-        return Tables(
-            metrics=metric_frame(list(self._series), codes, rank=np.full(len(line), -1), **columns),
-            facts=restarts,
-        )
+        codes, value, time_s, step, epoch, line = points
+        columns = {"value": value, "time_s": time_s, "step": step, "epoch": epoch}
+        columns |= {"line": line.astype(np.int64), "rank": np.full(len(line), -1)}
+        metrics = metric_frame(list(self._series), codes.astype(np.int64), **columns)
+        return Tables(metrics=metrics, facts=restarts)
 
     def finish(self, tail: bytes, line: int) -> Tables:
         if self._pending or self._to_skip:
@@ -99,45 +87,80 @@ class EventParser(Parser):
             raise LoadError("The TensorBoard event file holds no scalars.")
         return Tables()
 
-    def _events(self, block: bytes) -> Iterator[bytes]:
-        data, at = self._pending + block, self._to_skip
-        while not self._lost and at + _HEADER <= len(data):
-            if not is_event_file(data[at : at + _HEADER]):
-                self._lost = True
-                text = "The file is damaged here, and the rest of it cannot be read."
-                self.info.note("warning", text, [self._record + 1])
-                break
-            length = int.from_bytes(data[at : at + 8], "little")
-            start, at_next = at + _HEADER, at + _HEADER + length + _CHECKSUM
-            if at_next > len(data) and length <= self._limits.line_bytes:
-                break
-            self._record, at = self._record + 1, at_next
-            if length <= self._limits.line_bytes:  # anything longer is a graph or a video
-                event = data[start : start + length]
-                if length > _LONGEST_CHECKED or checksum(event) == data[at - _CHECKSUM : at]:
-                    yield event
-                else:
-                    self.info.note("skipped", "Damaged records.", [self._record])
+    def _events(self, data: bytes) -> tuple[Ints, Ints, Ints]:
+        """Return the start, the end and the record's number of each whole and intact event."""
+        if self._lost:
+            return np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int64)
+        bounds = record_bounds(data, self._to_skip)
+        longest = HEADER_BYTES + self._limits.line_bytes + CHECKSUM_BYTES
+        self._lost = bounds[-1] + HEADER_BYTES <= len(data)
+        records = self._record + np.arange(1, len(bounds))
+        self._record += len(records)
+        at = bounds[-1]
+        if at > len(data) and len(records):
+            bounds.pop()
+            if at - bounds[-1] <= longest:  # anything longer is a graph or a video, and is skipped
+                at, self._record = bounds[-1], self._record - 1
         self._pending = b"" if self._lost else data[at:]
         self._to_skip = max(at - len(data), 0)
+        edges = np.array(bounds if len(bounds) > 1 else [], np.int64)
+        short = np.flatnonzero(np.diff(edges) <= longest)
+        starts, ends = edges[short] + HEADER_BYTES, edges[short + 1] - CHECKSUM_BYTES
+        intact = are_intact(data, starts, ends) if len(short) else short
+        if not intact.all():
+            self.info.note("skipped", _DAMAGED, records[short[~intact]].tolist())
+        if self._lost:
+            text = "The file is damaged here, and the rest of it cannot be read."
+            self.info.note("warning", text, [self._record + 1])
+        return starts[intact], ends[intact], records[short[intact]]
 
-    def _points(self, event: bytes) -> list[_Point]:
+    def _all_points(
+        self, data: bytes, starts: Ints, ends: Ints, records: Ints
+    ) -> NDArray[np.float64]:
+        """Return the events' points in file order, with a row for each field of a `_Point`."""
+        plain = plain_scalars(data, starts, ends)
+        # A tag's first event is read singly, in its turn, which names the tag's series.
+        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(plain.tag_ids), prepend=-1))
+        in_bulk = np.ones(len(plain.events), bool)
+        in_bulk[firsts[np.array([tag not in self._tags for tag in plain.tags], bool)]] = False
+        singly = np.delete(np.stack([starts, ends, records]), plain.events[in_bulk], axis=1)
+        found: list[_Point] = []
+        for start, end, record in singly.T.tolist():
+            try:
+                found += self._points(data[start:end], record)
+            except (IndexError, TypeError, ValueError, struct.error):
+                self.info.note("skipped", _DAMAGED, [record])
+        series = np.array([self._tags[tag] or (-1, False) for tag in plain.tags]).reshape(-1, 2)
+        code, counts_epochs = series.T[:, plain.tag_ids]
+        fields = [
+            code,
+            plain.value,
+            np.where((plain.time_s > 0) & (plain.time_s < _LATEST_S), plain.time_s, np.nan),
+            np.where(counts_epochs, np.nan, plain.step),
+            np.where(counts_epochs, plain.step, np.nan),
+            records[plain.events],
+        ]
+        bulk = np.array(fields).compress(in_bulk & (code >= 0), axis=1)
+        points = np.concatenate([np.reshape(found, (-1, 6)).T, bulk], axis=1)
+        return points.take(np.argsort(points[-1], kind="stable"), axis=1)
+
+    def _points(self, event: bytes, record: int) -> list[_Point]:
         fields = dict(_fields(event))
         (time_s,) = struct.unpack("<d", _bytes(fields, _WALL_TIME) or bytes(8))
         step = float((int(fields.get(_STEP, 0)) + 2**63) % 2**64 - 2**63)
-        when_s = time_s if 0 < time_s < 1e10 else np.nan
+        when_s = time_s if 0 < time_s < _LATEST_S else np.nan
         if dict(_fields(_bytes(fields, _SESSION_LOG))).get(_STATUS) == _START:
             # `purge_step` writes this. TensorBoard then drops earlier points from that step on.
             values, text = {"type": "restart", "purge_step": step}, f"Started at step {step:,.0f}"
             at_s = None if np.isnan(when_s) else when_s
-            self._restarts.append(Fact("event", text, values, self._record, at_s, step))
+            self._restarts.append(Fact("event", text, values, record, at_s, step))
         points = []
         for _, message in _fields(_bytes(fields, _SUMMARY)):
             value = dict(_fields(message)) if isinstance(message, bytes) else {}
             number = _scalar(value)
             if number is not None and (series := self._series_of(value)):
                 place = (np.nan, step) if series[1] else (step, np.nan)
-                points.append((series[0], number, when_s, *place, self._record))
+                points.append((series[0], number, when_s, *place, record))
         return points
 
     def _series_of(self, value: _Fields) -> tuple[int, bool] | None:
