@@ -13,14 +13,14 @@
 
   // Dash would fetch plotly.js only once a chart is there, and by an address that is never cached.
   // It waits for whatever `window.Plotly` holds, and the script then puts itself there.
-  if (location.pathname !== wattline.prefix) {
-    window.Plotly = new Promise((onload, onerror) => {
+  wattline.loadPlotly = () =>
+    (window.Plotly ??= new Promise((onload, onerror) => {
       const path = "_dash-component-suites/plotly/package_data/plotly.min.js";
       const src = `${wattline.prefix}${path}?m=${wattline.config.plotly_version}`;
       const script = Object.assign(document.createElement("script"), { src, onload, onerror });
       document.head.append(script);
-    });
-  }
+    }));
+  if (location.pathname !== wattline.prefix) wattline.loadPlotly();
 
   // Decodes a base64 array from components/chart/figure.py.
   wattline.unpack = (packed) => {
@@ -109,7 +109,12 @@
     const title = name.length > room ? `${name.slice(0, room - 1)}…` : name;
     // Plotly would read tags, templates and TeX in the name.
     const escaped = title.replace(/[&<>$%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
-    const lines = [`<b><span style="font-size:15px">${escaped}</span></b>`, keys.join("   ")];
+    const lines = [`<b><span style="font-size:15px">${escaped}</span></b>`, ""];
+    const length = (text) => text.replace(/<[^>]*>/g, "").length;
+    for (const key of keys) {
+      if (length(lines.at(-1) + key) > layout.width / 7.5) lines.push("");
+      lines.push(`${lines.pop()}${key}   `);
+    }
     const above = { xref: "paper", yref: "paper", x: 0, y: 1, xanchor: "left", yanchor: "bottom" };
     const header = lines.filter(Boolean).map((text, at, all) => {
       return { ...above, text, showarrow: false, yshift: (all.length - 1 - at) * HEADER_LINE_PX };
@@ -194,6 +199,7 @@
   const screen = () => ({ width: area()?.clientWidth ?? innerWidth, dark: wattline.isDark() });
   let measured;
   wattline.remeasure = () => {
+    document.dispatchEvent(new Event("wattline-theme"));
     if (!area() || JSON.stringify(screen()) === measured) return;
     measured = JSON.stringify(screen());
     signal("screen", screen());

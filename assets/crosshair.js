@@ -81,11 +81,11 @@
   }
 
   // Returns the drawn point nearest to x, if x is near it or on a line that leads to it.
-  function nearest(chart, trace, x, anywhere) {
+  function nearest(chart, trace, x, anywhere, [first, end] = []) {
     const [xs, ys] = [unpack(trace.x), unpack(trace.y)];
     let best = -1;
     let onLine = false;
-    for (let i = 0; i < xs.length; i++) {
+    for (let i = first ?? 0; i < (end ?? xs.length); i++) {
       if (Number.isNaN(ys[i])) continue;
       onLine ||= xs[i] <= x && x <= xs[i + 1] && !Number.isNaN(ys[i + 1]);
       if (best < 0 || Math.abs(xs[i] - x) < Math.abs(xs[best] - x)) best = i;
@@ -95,8 +95,23 @@
     return onLine || near ? { index: best, y: ys[best] } : null;
   }
 
+  // Returns the point, with its label, of that line in a crowd which passes nearest to the pointer.
+  function nearestInCrowd(chart, row, line, x) {
+    const share = 1 - (pointer.y - row.top) / row.height;
+    if (share < 0 || share > 1) return null;
+    const [low, high] = row.scale.range;
+    const gap = ({ y }) => Math.abs((row.scale.type === "log" ? Math.log10(y) : y) - low - share * (high - low));
+    const points = line.parts.flatMap(([label, end], at) => {
+      const point = nearest(chart, chart.data[line.trace], x, false, [line.parts[at - 1]?.[1], end]);
+      return point ? [{ ...point, label }] : [];
+    });
+    return points.sort((a, b) => gap(a) - gap(b))[0];
+  }
+
   function lineValue(chart, row, line, x) {
-    const found = nearest(chart, chart.data[line.trace - (line.smoothed ? 1 : 0)], x, line.steps);
+    const found = line.parts
+      ? nearestInCrowd(chart, row, line, x)
+      : nearest(chart, chart.data[line.trace - (line.smoothed ? 1 : 0)], x, line.steps);
     const missing = line.missing.some((at) => Math.abs(chart.toPx(at) - chart.toPx(x)) <= 2);
     let [value, remark] = [missing ? "NaN" : "–", ""];
     if (found && !missing) {
@@ -104,11 +119,13 @@
       const smooth = line.smoothed && nearest(chart, chart.data[line.trace], x, true);
       const step = line.steps && `at ${number(unpack(line.steps)[found.index])}`;
       remark = [step, smooth && `smoothed ${number(smooth.y)}`].filter(Boolean).join(", ");
+      const sd = line.sd && unpack(line.sd)[found.index];
+      if (Number.isFinite(sd)) remark = `± ${number(sd, 2)}`;
     }
     const key = element("span", "swatch");
     key.style.background = line.color;
     return [
-      element("span", "name", key, `${row.title} `, element("span", "muted", line.label)),
+      element("span", "name", key, `${row.title} `, element("span", "muted", found?.label ?? line.label)),
       element("b", "", value),
       element("span", "muted", remark),
     ];

@@ -2,15 +2,18 @@
 {
   const { on, signal, commands } = wattline;
   const CHART = ["x", "from", "to", "last", "row", "smooth", "log", "gpu", "sum"];
+  const CONTROLS = CHART.filter((name) => name !== "from" && name !== "to");
+  CHART.push("q", "metric", "group", "by"); // they choose the workspace's curves
   const LISTS = ["tab", "page", "q", "sort", "deleted", "gpu", "base", "metric", "target"];
   LISTS.push("series", "file", "top", "line", "find", "at", "value", "of"); // of single tabs
+  LISTS.push("group", "by", "open", "col", "figure", "setting"); // of the workspace
   const params = () => new URLSearchParams(location.search);
   const part = (names) => JSON.stringify(names.map((name) => params().getAll(name)));
   const parts = () => ({
     view: part(CHART),
     lists: part(LISTS),
     gpus: part(["gpu"]),
-    controls: part(CHART.filter((name) => name !== "from" && name !== "to")),
+    controls: part(CONTROLS),
   });
   const BURST_MS = 400;
   let zoomedAt = -Infinity;
@@ -116,12 +119,14 @@
           control.checked ? "Keep at least one." : `At most ${most} fit at once.`,
         );
       }
-      changes[control.name] = values.length || control.name !== "row" ? values : [""];
+      changes[control.name] = values.length || !["row", "col"].includes(control.name) ? values : [""];
       wattline.countChoices();
     }
     if (control.name === "x") Object.assign(changes, wattline.rangeAlong(control.value));
     if (control.name === "last") Object.assign(changes, { from: null, to: null });
     if (control.name === "metric") changes.target = null;
+    if (control.name === "group") changes.by = null;
+    if (["group", "by"].includes(control.name)) Object.assign(changes, { page: null, open: null });
     wattline.setView(changes);
   });
 
@@ -131,11 +136,11 @@
     typing = setTimeout(() => wattline.setView({ q: box.value || null, page: null }), 150);
   });
 
+  // Compares the ticked runs, or else all that the search leaves.
   commands.compare = () => {
-    const picked = params()
-      .getAll("run")
-      .map((id) => ["run", id]);
-    location.href = `${wattline.prefix}compare?${new URLSearchParams(picked)}`;
+    const view = params();
+    for (const name of ["page", "deleted", view.getAll("run").length > 1 && "q"]) view.delete(name);
+    location.href = `${wattline.prefix}compare?${view}`;
   };
 
   wattline.address = () => ({

@@ -7,19 +7,19 @@ from dash import Dash
 from wattline.components import (
     ASSETS,
     actions,
-    compare_page,
     energy_panel,
     findings_panel,
     html_report,
     live_page,
     pulse,
     run_page,
-    runs_page,
     share_dialog,
     shell,
     timeline_panel,
 )
 from wattline.components.tabs import strip
+from wattline.components.workspace import exports
+from wattline.components.workspace import page as workspace
 from wattline.server.routes import install
 from wattline.server.site import Site
 
@@ -29,8 +29,8 @@ INDEX = """<!DOCTYPE html>
 <body>{%app_entry%}<footer>{%config%}{%scripts%}{%renderer%}</footer></body>
 </html>"""
 PANELS = (
-    *(shell, actions, runs_page, run_page, timeline_panel, energy_panel, findings_panel),
-    *(strip, share_dialog, compare_page, live_page),
+    *(shell, actions, workspace, run_page, timeline_panel, energy_panel, findings_panel),
+    *(strip, share_dialog, live_page),
 )
 
 
@@ -54,6 +54,7 @@ def create_dashboard(site: Site) -> Dash:
         panel.register(app)
     install(app.server, site)
     pulse.install(app.server)
+    exports.install(app.server)
     html_report.install(app.server)
     app.server.config["SCRIPT_HASHES"] = app.csp_hashes()
     return app

@@ -8,9 +8,9 @@ from wattline.components.widgets import Node, attrs, button, menu
 from wattline.server.site import current_site
 
 
-def picture_buttons() -> list[Node]:
+def picture_buttons(what: str = "Chart") -> list[Node]:
     return [
-        button(f"Chart as {kind.upper()}", data_command="picture", data_format=kind)
+        button(f"{what} as {kind.upper()}", data_command="picture", data_format=kind)
         for kind in ("png", "svg")
     ]
 

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from dash import Dash, Input, Output, State, dcc, html
 
+from wattline.analysis.units import counted
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.widgets import (
     Node,
@@ -30,11 +31,11 @@ EXPIRIES = {"3600": "In an hour", "86400": "In a day", A_WEEK: "In a week"}
 EXPIRIES |= {"2592000": "In 30 days", "": "Never"}
 
 
-def share_button() -> Node:
+def share_button(style: str = "primary") -> Node:
     """With a token, Share asks how long its link should last. Without, it copies the address."""
     if needs_token():
-        return button("Share", "primary", data_open="share")
-    return button("Share", "primary", data_command="copy-address")
+        return button("Share", style, data_open="share")
+    return button("Share", style, data_command="copy-address")
 
 
 def copy_dialog() -> Node:
@@ -47,7 +48,7 @@ def _address_field() -> list[Node]:
     return [row, slot("share-status", "hint", role="status")]
 
 
-def share_dialog(run_ids: list[str]) -> Node:
+def share_dialog(run_ids: list[str], action_name: str = "share") -> Node:
     links = [dcc.Store("shared-ids", data=run_ids), slot("share-links")]
     if not needs_token():
         return dialog("share", TITLE, [*_address_field(), *_open_server_notice(), *links])
@@ -56,7 +57,7 @@ def share_dialog(run_ids: list[str]) -> Node:
         labelled("Expires", select("expires_s", EXPIRIES, A_WEEK)),
         button("Make a read-only link", "primary"),
     ]
-    choice = form("share", fields, "fields", runs=",".join(run_ids))
+    choice = form(action_name, fields, "fields", runs=",".join(run_ids))
     return dialog("share", TITLE, [hint(about), choice, *_address_field(), *links])
 
 
@@ -73,7 +74,7 @@ def _open_server_notice() -> list[Node]:
     return [hint(reach), html.Div(html.Span(risk), className="banner"), hint(*remedy)]
 
 
-def _address(link: Link) -> str:
+def link_address(link: Link) -> str:
     return current_site().absolute_url(
         f"s/{link.secret}" + (f"?{link.query}" if link.query else "")
     )
@@ -87,7 +88,7 @@ def _when(epoch_s: float) -> str:
 def _share(submitted: Form) -> ActionResult:
     run_ids, query = submitted.text("runs").split(","), submitted.text("query")
     link = current_site().links.create(run_ids, query, submitted.number("expires_s"))
-    return ActionResult(copy=_address(link), keep_open=True)
+    return ActionResult(copy=link_address(link), keep_open=True)
 
 
 @action("revoke")
@@ -104,8 +105,8 @@ def register(app: Dash) -> None:
         require_owner()
         rows = [
             [
-                html.A(_when(link.created_at), href=_address(link)),
-                "This run" if len(link.run_ids) == 1 else f"{len(link.run_ids)} runs",
+                html.A(_when(link.created_at), href=link_address(link)),
+                "This run" if [*link.run_ids] == run_ids[:1] else counted(len(link.run_ids), "run"),
                 _when(link.expires_at) if link.expires_at else "Never",
                 action_button("revoke", "Revoke", "quiet danger", secret=link.secret),
             ]

@@ -4,11 +4,12 @@ from typing import Any
 
 from dash import ClientsideFunction, Dash, Input, Output, State, html, set_props
 
-from wattline.components import compare_page, live_page, run_page, runs_page, usage_page
+from wattline.components import live_page, run_page, usage_page
 from wattline.components.actions import explain, toast
 from wattline.components.chart.view import Query
 from wattline.components.help import help_dialog
 from wattline.components.widgets import Field, Node, Signal, attrs, button, hint, notice, slot
+from wattline.components.workspace import page as workspace
 from wattline.server.access import DeniedError, is_owner, require_owner
 from wattline.server.credentials import needs_token
 from wattline.server.site import current_site
@@ -94,17 +95,20 @@ def _page(page: str, rest: str, query: str) -> Node:
         shared = current_site().links.find(rest)
         if shared is None:
             raise StoreError("This link has expired or was revoked. Ask its sender for a new one.")
+        if (only := Query(query).text("only")) in shared.run_ids:
+            return run_page.layout(only, query, editable=False)
         if len(shared.run_ids) > 1:
-            return compare_page.layout(list(shared.run_ids), query, editable=False)
+            return workspace.layout(list(shared.run_ids), query, editable=False, title="Compare")
         return run_page.layout(shared.run_ids[0], query, editable=False)
     require_owner()
     if page == "runs":
         return run_page.layout(rest, query, editable=True)
     if page == "compare":
-        return compare_page.layout(list(Query(query).texts("run")), query, editable=True)
+        ticked = list(Query(query).texts("run"))
+        return workspace.layout(ticked if ticked[1:] else None, query, True, title="Compare")
     if page == "usage":
         return usage_page.layout(query)
-    return live_page.layout() if page == "live" else runs_page.layout(query)
+    return live_page.layout() if page == "live" else workspace.layout(None, query, editable=True)
 
 
 def on_error(error: Exception) -> None:

@@ -55,6 +55,14 @@ class ScriptComponent(Component):
         super().__init__(data=data)  # type: ignore[no-untyped-call]
 
 
+def drawn_at_once(children: Node) -> Node:
+    """Returns HTML that the browser draws in one pass, many times quicker than Dash does.
+
+    No callback can refer to anything inside it.
+    """
+    return ScriptComponent("Html", [children]) if children else None
+
+
 def attrs(**values: object) -> Any:
     """Returns HTML attributes with hyphens in their names, as in `**attrs(aria_label="Close")`."""
     return {key.replace("_", "-"): value for key, value in values.items() if value is not None}

@@ -129,7 +129,9 @@ class Figure:
         else:
             scale = _y_scale(row, self.start, self.end)
             y_axis |= scale | _y_ticks(scale, height_px)
-            meta["lines"] = [self._add_line(line, f"y{suffix}", scale) for line in row.lines]
+            crowd_first = sorted(row.lines, key=lambda line: not line.parts)
+            meta["lines"] = [self._add_line(line, f"y{suffix}", scale) for line in crowd_first]
+            meta["scale"] = scale
             if any(len(line.points.missing_x) for line in row.lines):
                 legend.append(("NaN", self.palette.alarm, False))
             if row.log_y and scale["type"] != "log":
@@ -144,11 +146,16 @@ class Figure:
 
     def _add_line(self, line: Line, y_axis: str, scale: Json) -> Json:
         points = line.points
+        if band := line.band:
+            fill = {"fill": "toself", "fillcolor": line.color, "opacity": 0.16, "hoverinfo": "skip"}
+            self.data.append(self._trace(band, y_axis, {"width": 0}) | fill)
         if line.raw:
             raw = self._trace(line.raw, y_axis, {"color": line.color, "width": 1})
             self.data.append(raw | {"opacity": 0.3, "name": f"{as_text(line.label)}, raw"})
         style = {"color": line.color, "width": 1.7 if len(points.steps) else 1.3}
         trace = self._trace(points, y_axis, style | {"dash": "dot" if line.dotted else "solid"})
+        if line.parts:  # a crowd stays in the background
+            trace |= {"opacity": 0.45, "line": style | {"width": 1}}
         spacing_px = MARKED_POINTS_PX if line.sparse else 3 * MARKED_POINTS_PX
         marked = self._spacing_px(points) > spacing_px
         if marked:
@@ -157,6 +164,10 @@ class Figure:
         self.data.append(trace | {"name": as_text(line.label)})
         meta = {"label": line.label, "color": line.color, "trace": len(self.data) - 1}
         meta |= {"smoothed": bool(line.raw), "missing": points.missing_x.tolist()}
+        if line.sd is not None:
+            meta["sd"] = packed(line.sd)
+        if line.parts:
+            meta["parts"] = line.parts
         if len(steps := (line.raw or points).steps):
             meta["steps"] = packed(steps)
         if not marked and len(isolated := points.isolated):
@@ -258,7 +269,9 @@ def _heights(rows: Sequence[Row]) -> list[int]:
 
 def _y_scale(row: Row, start: float, end: float) -> Json:
     """The y axis that fits the values in view, so that zooming rescales every row."""
-    drawn = [points for line in row.lines for points in (line.points, line.raw) if points]
+    drawn = [
+        points for line in row.lines for points in (line.points, line.raw, line.band) if points
+    ]
     values = np.concatenate([[], *(points.values_within(start, end) for points in drawn)])
     if not len(values):
         return {"type": "linear", "range": [0, 1], "showticklabels": False, "showgrid": False}

@@ -54,7 +54,7 @@ def test_the_other_pages(look, site, runs):
     compared = "&".join(f"run={url.rpartition('/')[2]}" for url in runs)
     ready = {
         "": ".runs",
-        "compare": ".checklist",
+        "compare": ".verdict",
         f"compare?{compared}": "#comparison table",
         "live": "#jobs table",
         "usage": ".months",

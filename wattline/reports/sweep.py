@@ -137,7 +137,12 @@ class Sweep:
         self.configurations = self._group(self.keys, only_configured=True)
         for group in self.configurations:
             _mark_short_runs(group.runs)
+        self.regroup(group_by)
+
+    def regroup(self, group_by: Sequence[str] | None) -> None:
         self.group_by = group_by
+        for outdated in ("ranked", "best_tradeoffs"):
+            vars(self).pop(outdated, None)
         if group_by is None:
             self.groups = self.configurations
         elif group_by:
@@ -229,12 +234,15 @@ def _label(groups: Sequence[RunGroup], keys: Sequence[str]) -> None:
             shown, distinct = [*shown, key], count
     seen: Counter[str] = Counter()
     for group in sorted(groups, key=lambda group: natural_order(group.runs[0].name)):
-        parts = [_setting(key, group.settings) for key in shown if key in group.settings]
-        label = ", ".join(parts) or ("Other runs" if keys else "All runs")
+        label = describe_settings(group.settings, shown) or ("Other runs" if keys else "All runs")
         seen[label] += 1
         group.label = label if seen[label] == 1 else f"{label} ({seen[label]})"
 
 
-def _setting(key: str, settings: Settings) -> str:
-    value = written(settings[key])
-    return {GPU_MODEL: value, POWER_LIMIT: f"{value} W cap"}.get(key, f"{key}={value}")
+def describe_settings(settings: Settings, keys: Sequence[str]) -> str:
+    """Writes some of the settings, as in `lr=0.1, 250 W cap`."""
+    values = {key: written(settings[key]) for key in keys if key in settings}
+    return ", ".join(
+        {GPU_MODEL: value, POWER_LIMIT: f"{value} W cap"}.get(key, f"{key}={value}")
+        for key, value in values.items()
+    )

@@ -67,7 +67,7 @@ def _guard() -> Response | None:
         abort(404)
     if request.method in READING and (route := RUN_ROUTE.match(request.path)):
         require_view(route[1])
-    elif request.path not in DASH_ROUTES:
+    elif request.path not in DASH_ROUTES and request.endpoint != "sweep_table":  # it checks too
         require_owner()
     return None
 

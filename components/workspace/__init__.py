@@ -1,0 +1,1 @@
+"""The workspace: the table of runs, with their groups, verdict, plots and curves."""

@@ -1,0 +1,236 @@
+"""Lays the workspace out, and keeps it filled. The list and Compare are both this page."""
+
+from typing import Any
+
+from dash import Dash, Input, Output, State, dcc, html, no_update, set_props
+
+from wattline.analysis.units import counted
+from wattline.components.chart.figure import Json
+from wattline.components.chart.rows import metric_title
+from wattline.components.chart.view import Query
+from wattline.components.run_actions import deleted_runs, rename_dialog, undo_banner
+from wattline.components.runs_page import empty_page, upload_buttons
+from wattline.components.share_dialog import copy_dialog, share_button, share_dialog
+from wattline.components.status import delivery_banners
+from wattline.components.timeline_panel import (
+    BLANK,
+    as_new,
+    axis_switch,
+    chart,
+    reset_button,
+    rows_menu,
+    screen_from,
+    smoothing_slider,
+)
+from wattline.components.widgets import (
+    Field,
+    Node,
+    attrs,
+    badge,
+    button,
+    checklist,
+    choice,
+    drawn_at_once,
+    hint,
+    labelled,
+    menu,
+    select,
+    slot,
+    text_input,
+)
+from wattline.components.workspace.columns import TableColumns
+from wattline.components.workspace.curves import SweepCurves
+from wattline.components.workspace.exports import export_menu
+from wattline.components.workspace.plots import SweepPlots
+from wattline.components.workspace.side_by_side import (
+    compared,
+    guess_links,
+    side_by_side,
+    target_field,
+)
+from wattline.components.workspace.state import FEW_RUNS, Workspace
+from wattline.components.workspace.table import RunsTable, all_simulated
+from wattline.reports.report import Report
+from wattline.reports.verdict import Winner, sweep_notes, sweep_verdict, target_verdict
+from wattline.server.access import require_owner
+from wattline.server.site import current_site
+
+REFRESH_S = 3  # runs also arrive from recorders, watched folders and other people
+SLOTS = ("verdict", "run-list", "plots", "comparison", "list-end")
+SEARCH_HELP = "Words in a name or a path, and conditions such as lr<0.01 or status=failed"
+
+
+def layout(run_ids: list[str] | None, query: str, editable: bool, title: str = "Runs") -> Node:
+    """Returns the page for these runs, or with None for all of them."""
+    label = attrs(aria_label="Search runs", title=SEARCH_HELP)
+    search = text_input("q", Query(query).text("q"), "search", placeholder="Search runs", **label)
+    actions: list[Node] = [button("Compare", data_command="compare"), *upload_buttons()]
+    if run_ids is not None:
+        href = current_site().url("?" + "&".join(f"run={run_id}" for run_id in run_ids))
+        actions = [html.A("Change runs", href=href, className="button")] if editable else []
+    head = [
+        html.H1(title if run_ids is None else f"{counted(len(run_ids), 'run')} compared"),
+        html.Div(search, **attrs(data_controls="")),
+        html.Div(actions, className="actions"),
+    ]
+    dialogs = [share_dialog(run_ids or [], "share-workspace"), rename_dialog("", "")]
+    return html.Div(
+        [
+            dcc.Store("compare-ids", data=run_ids),
+            dcc.Store("workspace-shown", data={}),
+            html.Div(head, className="head runs-head"),
+            slot("deliveries", "banners") if run_ids is None else None,
+            *map(slot, ("verdict", "run-list", "plots", "curves", "comparison", "list-end")),
+            *(dialogs if editable else [copy_dialog()]),
+        ],
+        className="workspace",
+        **attrs(data_title=title, data_drop="" if run_ids is None else None),
+    )
+
+
+def _verdict(workspace: Workspace, result: Report | None) -> Node:
+    by_target = result and (not workspace.sweep.grouped or workspace.query.text("target"))
+    pieces = target_verdict(result) if result and by_target else sweep_verdict(workspace.sweep)
+    words = [html.B(str(piece)) if isinstance(piece, Winner) else piece for piece in pieces]
+    sentence = html.P(words + (guess_links(workspace, result) if result else []))
+    field = target_field(workspace, result) if result else None
+    return html.Div([sentence, field], className="card verdict")
+
+
+def _toolbar(workspace: Workspace, columns: TableColumns) -> Node:
+    sweep, controls = workspace.sweep, []
+    if sweep.ranking:
+        metrics = {
+            row: f"{metric_title(it.name)}, {it.split}" for row, it in sweep.rankings.items()
+        }
+        controls.append(labelled("Rank by", select("metric", metrics, sweep.ranking.row), "beside"))
+    by = list(sweep.group_by or ())
+    grouping = [
+        choice("group", "config", "Configuration, over its seeds", sweep.group_by is None, "radio"),
+        choice("group", "none", "No grouping", sweep.group_by is not None and not by, "radio"),
+    ]
+    if keys := {key: key for key in [*columns.setting_keys, *by]}:
+        grouping += [html.Hr(), hint("Or by these keys:"), checklist("by", keys, by)]
+    grouped_by = "configuration" if sweep.group_by is None else counted(len(by), "key")
+    controls += [
+        menu(f"Grouped by {grouped_by}" if by or sweep.group_by is None else "Group", grouping),
+        menu("Columns", checklist("col", columns.titles, columns.shown)),
+    ]
+    count = counted(len(sweep.runs), "run")
+    if len(sweep.runs) < len(workspace.everything):
+        count = f"{len(sweep.runs):,} of {counted(len(workspace.everything), 'run')}"
+    holders_share = button("Copy link", data_command="copy-address")
+    ending = [
+        badge("Simulated", "caution") if all_simulated(workspace) else None,
+        html.Span(count + f" in {counted(len(sweep.groups), 'group')}" * sweep.grouped),
+        export_menu(workspace),
+        share_button("") if workspace.editable else holders_share,
+    ]
+    return html.Div(
+        [
+            html.Div(controls, className="actions", **attrs(data_controls="")),
+            html.Div(ending, className="legend"),
+        ],
+        className="toolbar",
+    )
+
+
+def _progress(workspace: Workspace) -> Node:
+    total, pending = len(workspace.everything), workspace.pending
+    if not pending or workspace.plain:
+        return None
+    text = f"Read {total - pending:,} of {counted(total, 'run')}…"
+    bar = Field("progress", {"max": total, "value": total - pending, "aria-label": "Runs read"})
+    return html.Div([html.Span(text, role="status"), bar], className="reading-runs")
+
+
+def _listing(workspace: Workspace, columns: TableColumns) -> Node:
+    refresh = attrs(data_refresh_s=1 if workspace.pending else REFRESH_S)
+    undo = undo_banner(workspace.query.text("deleted")) if workspace.editable else None
+    if not workspace.everything and workspace.run_ids is None:
+        return [undo, html.Div(empty_page(), **refresh)]
+    notes = sweep_notes(workspace.sweep) if workspace.analysed or workspace.sweep.grouped else []
+    if gone := len(workspace.run_ids or workspace.everything) - len(workspace.everything):
+        notes.append(f"Deleted since this address was made: {counted(gone, 'run')}.")
+    parts = [
+        None if workspace.plain else _toolbar(workspace, columns),
+        _progress(workspace),
+        *(RunsTable(workspace, columns).draw() if workspace.everything else []),
+        hint(" ".join(notes)) if notes else None,
+    ]
+    return [undo, html.Div(parts, className="card", **refresh)]
+
+
+def _contents(workspace: Workspace) -> list[Node]:
+    """Returns what goes into each of SLOTS."""
+    columns = TableColumns(workspace)
+    result = compared(workspace) if workspace.side_by_side else None
+    plots = SweepPlots(workspace, columns).draw() if workspace.analysed else []
+    style = "plots few" if len(workspace.readable) <= FEW_RUNS else "plots"
+    ending = []
+    if workspace.run_ids is None:
+        dropping = hint("Drop files or a folder anywhere on this page to add a run.")
+        ending = [dropping if workspace.everything else None, deleted_runs()]
+    return [
+        _verdict(workspace, result) if workspace.analysed else None,
+        _listing(workspace, columns),
+        html.Div(plots, className=style) if plots and len(workspace.readable) > 1 else None,
+        side_by_side(workspace, result) if result else None,
+        ending,
+    ]
+
+
+def register(app: Dash) -> None:
+    opening = State("compare-ids", "data"), State("query", "data"), State("address", "data")
+
+    @app.callback(Output("deliveries", "children"), Input("lists", "data"), Input("digest", "data"))
+    def fill_deliveries(_lists: object, _digest: object) -> Node:
+        require_owner()
+        return delivery_banners()
+
+    @app.callback(
+        *(Output(name, "children") for name in (*SLOTS, "curves")),
+        Output("workspace-shown", "data"),
+        Input("lists", "data"),
+        Input("digest", "data"),
+        State("workspace-shown", "data"),
+        *opening,
+    )
+    def fill(_lists: object, _digest: object, before: Json | None, *opened_with: Any) -> list[Node]:
+        workspace, before = _open(*opened_with), before or {}
+        now: Json = {"data": workspace.data_key, "query": workspace.query_text}
+        if now.items() <= before.items():
+            return [no_update] * (len(SLOTS) + 2)
+        # While many runs are being read, the curves wait, so as not to slow that down.
+        settled = workspace.pending <= FEW_RUNS
+        now["curves"] = workspace.analysed and (settled or before.get("curves", False))
+        curves: Node = no_update
+        if now["curves"] != before.get("curves"):
+            toolbar = slot("curves-toolbar", "toolbar", **attrs(data_controls=""))
+            curves = chart("compare-chart", toolbar) if now["curves"] else None
+        elif now["curves"] and settled and now["data"] != before["data"]:
+            set_props("revision", {"data": now["data"]})
+        return [*map(drawn_at_once, _contents(workspace)), curves, now]
+
+    @app.callback(
+        Output("compare-chart", "figure"),
+        Output("curves-toolbar", "children"),
+        Input("screen", "data"),
+        Input("view", "data"),
+        Input("revision", "data"),
+        *opening,
+    )
+    def redraw(measured: Json, _view: object, _revision: object, *opened_with: Any) -> list[Node]:
+        curves = SweepCurves(_open(*opened_with), screen_from(measured))
+        figure, (kinds, kind) = curves.figure(), curves.axes
+        controls = [
+            axis_switch(list(kinds), kind or ""),
+            rows_menu(*curves.rows, curves.view, scaled=True),
+            smoothing_slider(curves.view),
+            html.Div(reset_button(), className="legend"),
+        ]
+        return [as_new(figure.to_json()) if figure else BLANK, drawn_at_once(controls)]
+
+
+def _open(run_ids: list[str] | None, query: str, address: Json | None) -> Workspace:
+    return Workspace(run_ids, query, str(address["path"]) if address else "")

@@ -1,0 +1,265 @@
+"""The two plots of many runs: score against energy, and any figure against one setting.
+
+Colours are given as CSS `light-dark()` pairs, which assets/workspace.js resolves.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from dash import html
+
+from wattline.analysis.settings import POWER_LIMIT, Value, natural_order, written
+from wattline.analysis.units import J_PER_WH
+from wattline.components.chart.figure import FONT, Json, as_text
+from wattline.components.chart.palette import DARK, LIGHT
+from wattline.components.widgets import Node, ScriptComponent, attrs, button, hint, select
+from wattline.components.workspace.columns import FIGURE_IDS, TableColumns
+from wattline.components.workspace.state import Workspace, group_id
+from wattline.reports.sweep import RunGroup, SweepRun, describe_settings
+from wattline.reports.sweep_table import figure_text, known_figures
+
+INK, MUTED, GRID, CARD, ALARM = (
+    f"light-dark({getattr(LIGHT, name)}, {getattr(DARK, name)})"
+    for name in ("ink", "muted", "grid", "card", "alarm")
+)
+LINE_STYLES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "pentagon")
+MAX_TICKS = 10
+LOG_RATIO = 8  # settings that span this ratio get a logarithmic axis
+
+
+class FigureAxis(NamedTuple):
+    figure: str
+    title: str
+    unit: float  # how many of the figure's own units make one on the axis
+
+    def place(self, group: RunGroup) -> tuple[float | None, float]:
+        """Returns a group's mean and standard deviation, or a lone run's own value."""
+        mean, sd, _ = group.spread(self.figure)
+        mean = group.runs[0].figures[self.figure] if len(group.runs) == 1 else mean
+        return None if mean is None else mean / self.unit, (sd or 0.0) / self.unit
+
+
+class SweepPlots:
+    def __init__(self, workspace: Workspace, columns: TableColumns) -> None:
+        self._workspace, self._columns, self._sweep = workspace, columns, workspace.sweep
+        self._known = known_figures(self._sweep)
+
+    def draw(self) -> list[Node]:
+        return [card for card in (self._score_against_energy(), self._against_setting()) if card]
+
+    def _axis(self, figure: str) -> FigureAxis:
+        title = self._columns.figures[figure].title
+        most = max(run.figures[figure] or 0 for run in self._sweep.runs)
+        units = {
+            "energy_j": [(J_PER_WH, "Wh"), (1000 * J_PER_WH, "kWh")],
+            "duration_s": [(1.0, "s"), (60.0, "min"), (3600.0, "h")],
+        }.get(figure)
+        if not units:
+            guessed = figure == "best" and any(run.split_guessed for run in self._sweep.runs)
+            return FigureAxis(figure, title + " (split guessed)" * guessed, 1.0)
+        size, name = max(units[0], *(unit for unit in units if most >= 3 * unit[0]), units[0])
+        return FigureAxis(figure, f"{title} ({name})", size)
+
+    def _score_against_energy(self) -> Node:
+        if not {"best", "energy_j"} <= set(self._known):
+            return None
+        x, y, sweep = self._axis("energy_j"), self._axis("best"), self._sweep
+        front = sweep.best_tradeoffs
+        line = {"mode": "lines", "line": {"color": MUTED, "width": 1.3, "dash": "dot"}}
+        line |= {"x": [x.place(g)[0] for g in front], "y": [y.place(g)[0] for g in front]}
+        traces: list[Json] = [line | {"name": "Best trade-offs", "hoverinfo": "skip"}]
+        traces[0] |= {"legendrank": 2000, "showlegend": len(front) > 1}
+
+        def points(groups: Sequence[RunGroup]) -> Json:
+            return self._points(groups, list(map(x.place, groups)), y, ("best", "energy_j"))
+
+        traces += [points(_alone(runs)) | style for runs, style in self._single_runs()]
+        counted = [group for group in sweep.groups if group.counted]
+        if grey := [group for group in counted if group not in self._workspace.color_numbers]:
+            traces.append(points(grey) | {"name": f"{len(grey):,} others", "legendrank": 1500})
+            traces[-1] |= {"opacity": 0.7, "marker": traces[-1]["marker"] | {"size": 8}}
+        for group in self._workspace.color_numbers:
+            if group.counted:
+                trace, color = points([group]), self._workspace.color(group)
+                trace["error_x"]["color"] = trace["error_y"]["color"] = color
+                traces.append(trace | {"name": as_text(self._workspace.short(group.label), 40)})
+        about = hint("Click a dot to open its run.")
+        heading = [html.H2("Score against energy"), about]
+        return self._card("score-energy", heading, traces, {"title": x.title}, y)
+
+    def _single_runs(self) -> list[tuple[list[SweepRun], Json]]:
+        """Returns the runs behind the means, and those that are left out, each with a style."""
+        groups = self._sweep.groups
+        behind = [run for group in groups if len(group.runs) > 1 for run in group.counted]
+        colors = [self._workspace.color(self._workspace.group_of[run]) for run in behind]
+        dots = {"marker": {"size": 6, "color": colors, "opacity": 0.55}, "showlegend": False}
+        crosses = {
+            "marker": {"symbol": "x-thin", "size": 7, "line": {"color": ALARM, "width": 1.6}}
+        }
+        crosses |= {"name": "Failed or unfinished", "legendrank": 3000}
+        # A run that crashed early would squeeze the others into a corner.
+        left_out = [run for run in self._workspace.readable if run.left_out]
+        if len(self._sweep.ranked) > 1:
+            left_out = [run for run in left_out if run.state == "running"]
+            crosses["name"] = "Still running, not final"
+        return [(runs, style) for runs, style in ((behind, dots), (left_out, crosses)) if runs]
+
+    def _points(
+        self,
+        groups: Sequence[RunGroup],
+        xs: Sequence[tuple[Any, float]],
+        y: FigureAxis,
+        figures: Sequence[str],
+    ) -> Json:
+        """Returns a trace with a marker for each group. A click opens the group or the run."""
+        workspace, columns = self._workspace, self._columns.figures
+        ys = list(map(y.place, groups))
+        texts = [
+            f"<b>{as_text(workspace.short(group.label))}</b>"
+            + (f"<br>Mean of {len(group.counted)}" if len(group.runs) > 1 else "")
+            + "".join(
+                f"<br>{as_text(columns[name].title)}: {figure_text(group, name, columns[name])}"
+                for name in figures
+            )
+            for group in groups
+        ]
+        owners = [workspace.group_of[group.runs[0]] for group in groups]
+        targets = [
+            workspace.run_url(group.runs[0].id) if len(group.runs) == 1 else f"#{group_id(owner)}"
+            for group, owner in zip(groups, owners, strict=True)
+        ]
+        colors = list(map(workspace.color, owners))
+        bars = {"type": "data", "color": MUTED, "thickness": 1, "width": 0}
+        return {
+            "mode": "markers",
+            "x": [mean for mean, _ in xs],
+            "y": [mean for mean, _ in ys],
+            "error_x": bars | {"array": [sd for _, sd in xs], "visible": any(sd for _, sd in xs)},
+            "error_y": bars | {"array": [sd for _, sd in ys], "visible": any(sd for _, sd in ys)},
+            "marker": {"size": 11, "color": colors, "line": {"color": CARD, "width": 1}},
+            "hovertext": texts,
+            "hoverinfo": "text",
+            "customdata": targets,
+        }
+
+    def _against_setting(self) -> Node:
+        sweep, query = self._sweep, self._workspace.query
+        keys = [key for key in self._columns.setting_keys if key in set(sweep.differing)]
+        figures = {name: figure for name, figure in FIGURE_IDS.items() if figure in self._known}
+        if not (keys and figures):
+            return None
+        usual_key = POWER_LIMIT if POWER_LIMIT in keys else keys[0]
+        key = query.text("setting") if query.text("setting") in keys else usual_key
+        about_speed = (key == POWER_LIMIT or "batch" in key) and "energy" in figures
+        usual_figure = "energy" if about_speed else next(iter(figures))
+        name = query.text("figure") if query.text("figure") in figures else usual_figure
+        y = self._axis(figures[name])
+        runs = [run for run in sweep.runs if key in run.settings and not run.left_out]
+        x_axis, places = _setting_axis(key, {run.settings[key] for run in runs})
+
+        def points(groups: Sequence[RunGroup]) -> Json:
+            xs = [(places[group.runs[0].settings[key]], 0.0) for group in groups]
+            return self._points(groups, xs, y, [y.figure])
+
+        dots = points(_alone(runs)) | {"showlegend": False}
+        traces = [dots]
+        lines = self._lines(key, runs)
+        for number, (label, cells) in enumerate(lines.items()):
+            trace = points(cells) | {"name": as_text(label, 40), "mode": "lines+markers"}
+            trace["line"] = {"color": MUTED, "width": 1.3, "dash": LINE_STYLES[number]}
+            trace["marker"]["symbol"] = SYMBOLS[number]
+            if any(len({self._workspace.group_of[r] for r in it.runs}) > 1 for it in cells):
+                trace["marker"]["color"], trace["customdata"] = INK, None
+            traces.append(trace)
+        dots["marker"] |= {"size": 6, "opacity": 0.55} if lines else {"size": 9}
+        titles = {name: self._columns.titles[name] for name in figures}
+        heading = [
+            select("figure", titles, name, **attrs(aria_label="Figure to plot")),
+            html.H2("against"),
+            select("setting", {k: k for k in keys[:200]}, key, **attrs(aria_label="Setting")),
+        ]
+        return self._card("figure-setting", heading, traces, x_axis, y)
+
+    def _lines(self, key: str, runs: Sequence[SweepRun]) -> dict[str, list[RunGroup]]:
+        """Returns the means to join: a line for each choice of the other settings, if few."""
+        others = [other for other in self._sweep.keys if other != key]
+        choices = {tuple(map(run.settings.get, others)) for run in runs}
+        in_a_grid = len({(*map(r.settings.get, others), r.settings[key]) for r in runs}) > len(
+            choices
+        )
+        apart = in_a_grid and 1 < len(choices) <= len(LINE_STYLES)
+        lines: dict[str, dict[Value, list[SweepRun]]] = {}
+        for run in sorted(runs, key=lambda run: natural_order(run.settings[key])):
+            label = describe_settings(run.settings, others) if apart else "Mean"
+            lines.setdefault(label or "Other runs", {}).setdefault(run.settings[key], []).append(
+                run
+            )
+        if len(choices) > 1 and not apart and len(lines["Mean"]) > len(runs) / 2:
+            return {}  # a random search: a line through every run would say nothing
+        return {
+            label: [
+                RunGroup(describe_settings(cell[0].settings, [*others * apart, key]), {}, cell)
+                for cell in lines[label].values()
+            ]
+            for label in sorted(lines, key=natural_order)
+        }
+
+    def _card(
+        self, name: str, heading: list[Node], traces: list[Json], x_axis: Json, y: FigureAxis
+    ) -> Node:
+        simulated = any(run.summary and run.summary.simulated for run in self._sweep.runs)
+        x_title = as_text(x_axis["title"]) + " · Simulated data" * simulated
+        style = {"gridcolor": GRID, "zeroline": False, "automargin": True, "fixedrange": True}
+        style |= {"exponentformat": "SI", "minexponent": 5, "ticklabelstandoff": 4}
+        layout = {
+            "margin": {"l": 56, "r": 12, "t": 8, "b": 8},
+            "font": {"family": FONT, "size": 12, "color": MUTED},
+            "paper_bgcolor": CARD,
+            "plot_bgcolor": CARD,
+            "xaxis": style | x_axis | {"title": _title(x_title)},
+            "yaxis": style | {"title": _title(as_text(y.title))},
+            "showlegend": True,
+            "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"}
+            | {"itemclick": False, "itemdoubleclick": False, "font": {"size": 11.5}},
+            "hovermode": "closest",
+            "hoverlabel": {"bgcolor": CARD, "bordercolor": MUTED, "align": "left"}
+            | {"font": {"color": INK, "family": FONT, "size": 12}},
+            "dragmode": False,
+        }
+        saving = [
+            button(kind.upper(), "quiet", data_command="plot-picture", data_format=kind)
+            for kind in ("svg", "png")
+        ]
+        head = [
+            html.Div(heading, className="heading", **attrs(data_controls="")),
+            html.Div(saving, className="inline"),
+        ]
+        plot = ScriptComponent("Plot", {"data": traces, "layout": layout})
+        return html.Div(
+            [html.Div(head, className="between"), plot], className="card", id=name, key=name
+        )
+
+
+def _title(text: str) -> Json:
+    return {"text": text, "font": {"size": 12}, "standoff": 8}
+
+
+def _alone(runs: Sequence[SweepRun]) -> list[RunGroup]:
+    return [RunGroup(run.name, run.settings, [run]) for run in runs]
+
+
+def _setting_axis(key: str, values: set[Value]) -> tuple[Json, dict[Value, float]]:
+    """Returns the axis for a setting, and where each of its values lies on it."""
+    ordered = sorted(values, key=natural_order)
+    numbers = [value for value in ordered if not isinstance(value, str)]
+    axis: Json = {"title": key}
+    places: dict[Value, float] = {value: number for number, value in enumerate(ordered)}
+    if numeric := bool(numbers) and len(numbers) == len(ordered):
+        places = {value: value for value in numbers}
+        if numbers[0] > 0 and numbers[-1] >= LOG_RATIO * numbers[0]:
+            axis |= {"type": "log", "minorloglabels": "complete"}
+    if len(ordered) <= MAX_TICKS or not numeric:
+        axis["tickvals"] = [places[value] for value in ordered]
+        axis["ticktext"] = [as_text(written(value), 18) for value in ordered]
+    return axis, places

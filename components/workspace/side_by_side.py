@@ -1,0 +1,84 @@
+"""Up to ten runs with a column each: their figures and settings against a baseline's."""
+
+from dash import html
+
+from wattline.analysis.scores import pick_metric
+from wattline.analysis.units import DASH, format_value
+from wattline.components.run_in_view import RunInView
+from wattline.components.tabs.config import MAX_KEYS, config_value
+from wattline.components.tabs.series import series_link
+from wattline.components.widgets import Node, attrs, hint, labelled, select, table, text_input
+from wattline.components.workspace.state import Workspace
+from wattline.reports.compare import compare
+from wattline.reports.compare_text import comparison_rows
+from wattline.reports.report import Report
+from wattline.server.access import open_run
+
+
+def compared(workspace: Workspace) -> Report:
+    runs, query = [RunInView.open(run.id, "") for run in workspace.readable], workspace.query
+    ids = [run.run_id for run in runs]
+    named = [(run.opened.run.name, run.timeline) for run in runs]
+    baseline = ids.index(query.text("base")) if query.text("base") in ids else 0
+    corrections = [run.correction for run in runs]
+    ranking = workspace.sweep.ranking
+    # A target in the address is of the metric there, which these runs may lack.
+    same_metric = ranking and query.text("metric").lower() in ("", ranking.row)
+    target = query.number("target") if same_metric else None
+    return compare(named, baseline, ranking.row if ranking else None, target, corrections)
+
+
+def guess_links(workspace: Workspace, result: Report) -> list[Node]:
+    """Links to the form that settles the split, in each run where it is a guess."""
+    links: list[Node] = []
+    for run in workspace.readable:
+        if run.split_guessed and workspace.editable:
+            timeline = open_run(run.id).timeline
+            if metric := pick_metric(timeline, result["metric"], result["split"]):
+                href = workspace.run_url(run.id) + series_link(metric)
+                label = f"Settle it in {workspace.short(run.name)[:30]}"
+                links += [" ", html.A(label, href=href, className="badge caution")]
+    return links
+
+
+def target_field(workspace: Workspace, result: Report) -> Node:
+    if not result["metric"]:
+        return None
+    given, usual = workspace.query.number("target"), format_value(result["target"])
+    box = text_input("target", given, "number", placeholder=usual)
+    return html.Div(labelled("Target", box, "short"), **attrs(data_controls=""))
+
+
+def side_by_side(workspace: Workspace, result: Report) -> Node:
+    runs = workspace.readable
+    header: list[Node] = []
+    for number, run in enumerate(runs):
+        color = workspace.color(workspace.group_of[run])
+        swatch = html.Span(className="swatch", style={"background": color})
+        roles = ["baseline"] * (number == result["baseline"])
+        roles += ["not final"] * (run.state in ("running", "silent"))
+        name = html.A(workspace.short(run.name), href=workspace.run_url(run.id))
+        header.append([swatch, name, html.Small(", ".join(roles))])
+    rows = [
+        [label, *([value, html.Small(change)] for value, change in cells)]
+        for label, cells in comparison_rows(result)
+    ]
+    settings = [
+        [
+            entry["key"],
+            *(DASH if v is None else html.Code(config_value(v)) for v in entry["values"]),
+        ]
+        for entry in result["config"][:MAX_KEYS]
+    ]
+    names = ["Setting", *(workspace.short(run.name) for run in runs)]
+    baseline = select("base", {run.id: run.name for run in runs}, runs[result["baseline"]].id)
+    heading = [html.H2("Side by side"), labelled("Baseline", baseline, "beside")]
+    parts = [
+        html.Div(heading, className="between", **attrs(data_controls="")),
+        table("Figures", ["Figure", *header], rows),
+        html.H2("Differences in configuration"),
+        table("Configuration", names, settings, len(names))
+        if settings
+        else hint("The logs show no difference in configuration."),
+    ]
+    return html.Div(parts, className="card pane")

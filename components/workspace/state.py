@@ -1,0 +1,164 @@
+"""Works out from the address which runs the workspace shows, and how they are grouped."""
+
+import zlib
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import takewhile
+
+from wattline.analysis.settings import natural_order, role_of
+from wattline.components.chart.palette import DARK, LIGHT, Palette
+from wattline.components.chart.view import Query
+from wattline.components.workspace.filters import RunFilter
+from wattline.reports.compare import MAX_RUNS
+from wattline.reports.sweep import NamedSummary, RunGroup, Sweep, SweepRun
+from wattline.server.access import is_owner, require_owner, require_view
+from wattline.server.site import current_site
+from wattline.store.cache import cache_key
+from wattline.store.catalog import ListedRun
+
+FEW_RUNS = 3  # up to here, the list is plain
+MAX_DRAWN_RUNS = 300
+COLORS_IN_A_CROWD = 8
+GREY = "#8e99ad"
+
+
+class Workspace:
+    """The runs in view. `run_ids` limits them; with None, the owner sees every run.
+
+    `path` is the page's: a comparison and a shared link always have plots, and the list has them
+    if its runs look like a sweep.
+    """
+
+    def __init__(self, run_ids: Sequence[str] | None, query: str | None, path: str = "") -> None:
+        if run_ids is None:
+            require_owner()
+        for run_id in run_ids or ():
+            require_view(run_id)
+        self.run_ids, self.query_text, self.query = run_ids, query or "", Query(query)
+        page, _, rest = path.strip("/").partition("/")
+        self.link_secret = rest if page == "s" else None
+        self.comparing = page == "compare" or run_ids is not None
+        self.editable = is_owner() and self.link_secret is None
+        self.everything = current_site().catalog.listing()
+        if run_ids is not None:
+            by_id = {listed.id: listed for listed in self.everything}
+            self.everything = [by_id[run_id] for run_id in run_ids if run_id in by_id]
+
+    @cached_property
+    def data_key(self) -> str:
+        """A key that changes whenever anything about these runs does."""
+        return cache_key(
+            [
+                (it.id, it.stamp, it.revision, it.problem, it.summary and it.summary.status.state)
+                for it in self.everything
+            ]
+        )
+
+    @cached_property
+    def listed(self) -> dict[str, ListedRun]:
+        return {listed.id: listed for listed in self.everything}
+
+    @cached_property
+    def pending(self) -> int:
+        return sum(listed.pending for listed in self.everything)
+
+    @cached_property
+    def sweep(self) -> Sweep:
+        wanted = RunFilter(self.query.text("q"))
+        named = [
+            NamedSummary(listed.name, listed.summary, listed.problem, listed.id)
+            for listed in self.everything
+            if wanted.passes(listed)
+        ]
+        sweep = _ranked_by(named, self.query.text("metric"))
+        if wanted.on_figures:
+            kept = {run.id for run in sweep.runs if wanted.figures_pass(run)}
+            metric = sweep.ranking.row if sweep.ranking else ""
+            sweep = _ranked_by([each for each in named if each.id in kept], metric)
+        held = {key for run in sweep.runs for key in self.query.texts("by") if key in run.settings}
+        if keys := [key for key in self.query.texts("by") if key in held]:
+            sweep.regroup(keys)
+        elif (how := self.query.text("group")) == "none" or not (
+            how == "config" or _has_seeds(sweep)
+        ):
+            sweep.regroup(())
+        return sweep
+
+    @property
+    def plain(self) -> bool:
+        """Whether there are so few runs that the list needs no controls."""
+        return not self.comparing and len(self.everything) <= FEW_RUNS
+
+    @cached_property
+    def readable(self) -> list[SweepRun]:
+        return [run for run in self.sweep.runs if run.summary and not run.problem]
+
+    @cached_property
+    def analysed(self) -> bool:
+        """Whether the verdict, the plots and the curves are shown."""
+        runs = self.readable
+        if self.comparing or not FEW_RUNS < len(runs) <= MAX_DRAWN_RUNS:
+            return self.comparing and bool(runs)
+        alike = sum(
+            bool(r.summary and r.summary.config) and r.figures["best"] is not None for r in runs
+        )
+        return bool(self.sweep.keys) and alike >= 0.7 * len(self.sweep.runs)
+
+    @property
+    def side_by_side(self) -> bool:
+        return self.comparing and 2 <= len(self.readable) <= MAX_RUNS
+
+    @cached_property
+    def color_numbers(self) -> dict[RunGroup, int]:
+        """The groups that have a colour of their own: all, or in a crowd the best few."""
+        groups = self.sweep.groups
+        if len(groups) > MAX_RUNS:
+            groups = list(dict.fromkeys([*self.sweep.ranked, *groups]))[:COLORS_IN_A_CROWD]
+        elif self.sweep.grouped or self.run_ids is None:
+            groups = sorted(groups, key=lambda group: natural_order(group.label))
+        return {group: number for number, group in enumerate(groups)}
+
+    def color(self, group: RunGroup, palette: Palette | None = None) -> str:
+        """Returns the group's colour in a palette, or else as CSS for either theme."""
+        if (number := self.color_numbers.get(group)) is None:
+            return GREY
+        if palette:
+            return palette.line(number)
+        return f"light-dark({LIGHT.line(number)}, {DARK.line(number)})"
+
+    @cached_property
+    def group_of(self) -> dict[SweepRun, RunGroup]:
+        return {run: group for group in self.sweep.groups for run in group.runs}
+
+    @cached_property
+    def _common_folder(self) -> str:
+        folders = [run.name.rstrip("/").split("/")[:-1] for run in self.sweep.runs]
+        levels = takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))
+        return "".join(f"{names[0]}/" for names in levels)
+
+    def short(self, name: str) -> str:
+        """Returns a name without the folder that all the runs are in, for a legend."""
+        return name.removeprefix(self._common_folder)
+
+    def run_url(self, run_id: str) -> str:
+        page = f"s/{self.link_secret}?only=" if self.link_secret else "runs/"
+        return current_site().url(page + run_id)
+
+
+def group_id(group: RunGroup) -> str:
+    """Returns a short name for the address, the same for the same settings."""
+    return f"{zlib.crc32(ascii(sorted(group.settings.items())).encode()):08x}"
+
+
+def _ranked_by(named: list[NamedSummary], metric: str) -> Sweep:
+    try:
+        return Sweep(named, metric)
+    except ValueError:  # the address names a metric that these runs lack
+        return Sweep(named)
+
+
+def _has_seeds(sweep: Sweep) -> bool:
+    """Whether most of the runs repeat a few configurations, so that grouping is the default."""
+    repeated = [len(group.runs) for group in sweep.configurations if len(group.runs) > 1]
+    seeded = any(role_of(key) == "seed" for key in sweep.bookkeeping)
+    return seeded and len(repeated) > 1 and 3 * sum(repeated) >= 2 * len(sweep.runs)

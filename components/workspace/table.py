@@ -1,0 +1,233 @@
+"""The table: a row for each run, or for each group, which opens to its runs."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+from dash import html
+
+from wattline.analysis.kinds import spelled
+from wattline.analysis.units import DASH, counted, format_value
+from wattline.components.chart.view import view_link
+from wattline.components.status import status_badge
+from wattline.components.widgets import (
+    Field,
+    Node,
+    action_button,
+    attrs,
+    badge,
+    button,
+    hint,
+    link,
+    menu,
+    paged,
+)
+from wattline.components.workspace.columns import FIGURE_IDS, SETTING, TableColumns
+from wattline.components.workspace.state import Workspace, group_id
+from wattline.reports.sweep import RunGroup, SweepRun
+from wattline.reports.sweep_table import count_text, figure_text, setting_text
+
+PAGE_ROWS = 20
+MAX_OPENED_RUNS = 100
+SPARK_WIDTH, SPARK_HEIGHT = 120, 26
+WHY_UNKNOWN = {"duration": "No file has a clock", "energy": "No timed power readings"}
+
+
+class RunsTable:
+    def __init__(self, workspace: Workspace, columns: TableColumns) -> None:
+        self._workspace, self._columns, self._sweep = workspace, columns, workspace.sweep
+        self._ticked, self._opened = workspace.query.texts("run"), workspace.query.texts("open")
+        self._can_tick = workspace.editable and workspace.run_ids is None
+
+    def draw(self) -> list[Node]:
+        if not self._sweep.runs:
+            return [hint("No run matches. Clear the search to see them all.")]
+        ordered = self._columns.ordered(self._sweep.groups)
+        groups, pager = paged(ordered, self._workspace.query, PAGE_ROWS)
+        body = html.Tbody([row for group in groups for row in self._rows(group)])
+        style = "runs plain" if self._workspace.plain else "runs"
+        table = html.Table([self._header(), body], className=style)
+        label = attrs(aria_label="Runs")
+        return [html.Div(table, className="table", tabIndex=0, role="group", **label), pager]
+
+    def _header(self) -> Node:
+        columns, cells = self._columns, []
+        for name in ("name", *columns.shown):
+            title = columns.titles.get(name, "Name")
+            if name == "best" and self._workspace.plain:
+                title = "Best metric"
+            now = {name: "ascending", f"-{name}": "descending"}.get(columns.order)
+            rising = now == "descending" if now else name not in (*FIGURE_IDS, "added")
+            if name == "best" and not now and self._sweep.ranking:
+                rising = self._sweep.ranking.direction < 0
+            target = view_link(sort=name if rising else f"-{name}", page=None)
+            label = title if name == "power" else link(title, target)
+            cells.append(html.Th(label, className=_style(name), **attrs(aria_sort=now)))
+        tick, actions = (html.Span(text, className="unseen") for text in ("Select", "Actions"))
+        return html.Thead(self._row(html.Th, tick, cells, actions))
+
+    def _row(
+        self, cell: type[html.Th | html.Td], tick: Node, cells: list[Node], end: Node, **more: str
+    ) -> Node:
+        first = cell(tick, className="tick", **attrs(data_controls="")) if self._can_tick else None
+        last = cell(end, className="tick") if self._workspace.editable else None
+        return html.Tr([first, *cells, last], **attrs(**more))
+
+    def _rows(self, group: RunGroup) -> list[Node]:
+        if len(group.runs) == 1:
+            return [self._run_row(group.runs[0], self._swatch(group))]
+        name, rows = group_id(group), []
+        is_open = name in self._opened
+        others = [each for each in self._opened if each != name]
+        toggle = link(
+            [self._swatch(group), group.label],
+            view_link(open=(others if is_open else [*others, name]) or None),
+            className="group-name",
+            role="button",
+            **attrs(aria_expanded=str(is_open).lower()),
+        )
+        heading = [toggle, html.Small(f"{count_text(group)} runs"), *self._badges(group.runs)]
+        cells = [html.Td(heading, className="name")]
+        cells += [self._cell(group, column) for column in self._columns.shown]
+        rows.append(self._row(html.Td, None, cells, None, key=name, className="group"))
+        if is_open:
+            members = self._columns.ordered([RunGroup(r.name, r.settings, [r]) for r in group.runs])
+            rows += [self._run_row(it.runs[0], None, "member") for it in members[:MAX_OPENED_RUNS]]
+            if (rest := len(members) - MAX_OPENED_RUNS) > 0:
+                more = hint(f"Turn grouping off to see the other {counted(rest, 'run')}.")
+                rows.append(html.Tr(html.Td(more, colSpan=len(cells) + 2)))
+        return rows
+
+    def _swatch(self, group: RunGroup) -> Node:
+        if not self._workspace.analysed:
+            return None
+        return html.Span(className="swatch", style={"background": self._workspace.color(group)})
+
+    def _run_row(self, run: SweepRun, swatch: Node, style: str = "") -> Node:
+        listed = self._workspace.listed[run.id]
+        name = html.A(run.name, href=self._workspace.run_url(run.id), className="run-name")
+        heading = [swatch, name, *self._badges([run])]
+        if run.problem:
+            heading += [badge("Cannot be read" if run.summary else "Damaged", "alarm")]
+            heading += [hint(run.problem)]
+        elif run.summary is None:
+            heading.append(badge("Reading…", "pending"))
+        elif run.summary.unread_files:
+            unread = f"{counted(run.summary.unread_files, 'file')} not read"
+            heading.append(badge(unread, "caution"))
+        box = {"type": "checkbox", "name": "run", "value": run.id, "disabled": listed.run is None}
+        box |= {"defaultChecked": run.id in self._ticked, "aria-label": f"Select {run.name}"}
+        items = [
+            listed.run
+            and button("Rename", data_open="rename", data_run=run.id, data_name=run.name),
+            action_button("delete", "Delete", "danger", run=run.id),
+        ]
+        alone = RunGroup(run.name, run.settings, [run])
+        cells = [html.Td(heading, className="name")]
+        cells += [self._cell(alone, column) for column in self._columns.shown]
+        actions = menu("⋯", items, "plain", f"Actions for {run.name}")
+        style += " left-out" * bool(run.left_out)
+        return self._row(html.Td, Field("input", box), cells, actions, key=run.id, className=style)
+
+    def _badges(self, runs: list[SweepRun]) -> list[Node]:
+        """Returns the marks beside a name. The status is among them if it has no column."""
+        simulated = any(run.summary and run.summary.simulated for run in runs)
+        labelled_above = all_simulated(self._workspace) and not self._workspace.plain
+        marks = [badge("Simulated", "caution")] if simulated and not labelled_above else []
+        return marks if "status" in self._columns.shown else [*_status(runs, quiet=True), *marks]
+
+    def _cell(self, group: RunGroup, name: str) -> Node:
+        summary, title = group.runs[0].summary, None
+        content: Node = None
+        if name in FIGURE_IDS:
+            content = self._figure(group, name) if summary or len(group.runs) > 1 else None
+            title = WHY_UNKNOWN.get(name) if content == [DASH] else None
+        elif name == "status":
+            content = _status(group.runs, quiet=False)
+        elif name == "added":
+            added_at = max(map(self._columns.added_at, group.runs))
+            added = f"{datetime.fromtimestamp(added_at, UTC).astimezone():%d %b %Y, %H:%M}"
+            content = added.removeprefix("0") if added_at else DASH
+        elif name == "power":
+            content = _sparkline(summary.power_w) if summary and len(group.runs) == 1 else None
+        else:
+            content = setting_text(group, name.removeprefix(SETTING))[:400]
+            title = content if len(content) > 20 else None
+        return html.Td(content, className=_style(name), title=title)
+
+    def _figure(self, group: RunGroup, name: str) -> list[Node]:
+        figure, first = FIGURE_IDS[name], group.runs[0]
+        mean, sign, sd = figure_text(group, figure, self._columns.figures[figure]).partition(" ± ")
+        parts: list[Node] = [mean, html.Span(sign + sd, className="muted")] if sd else [mean]
+        if name != "best":
+            return parts
+        summary, ranking = first.summary, self._sweep.ranking
+        guessed = any(run.split_guessed for run in group.runs)
+        if mean == DASH and len(group.runs) == 1 and summary and summary.best_name:
+            # It lacks the ranked metric, so its own is shown apart from the ranking.
+            label = f"{summary.best_split} {spelled(summary.best_name)}"
+            own = f"{format_value(summary.best_value)} {label}"
+            parts = [html.Span(own, className="muted", title="Not the metric that is ranked")]
+            guessed = summary.best_split_guessed
+        elif self._workspace.plain and ranking and mean != DASH:
+            parts.append(html.Span(f" {ranking.label}", className="muted"))
+        if any(run.from_percent for run in group.runs):
+            parts.append(html.Small(" (from %)"))
+        if guessed:
+            run = next((run for run in group.runs if run.split_guessed), first)
+            href = self._workspace.run_url(run.id) + "?tab=metrics"
+            href = href if self._workspace.editable else ""
+            parts.append(html.A("split guessed", href=href or None, className="badge caution"))
+        return parts
+
+
+def all_simulated(workspace: Workspace) -> bool:
+    runs = workspace.readable
+    return bool(runs) and all(run.summary and run.summary.simulated for run in runs)
+
+
+def _style(name: str) -> str:
+    if name.startswith(SETTING):
+        return "setting"
+    return f"{name} figure" if name in FIGURE_IDS else {"power": "spark"}.get(name, name)
+
+
+def _status(runs: list[SweepRun], quiet: bool) -> list[Node]:
+    """Returns a run's status, or counts a group's. With `quiet`, a group that is fine has none."""
+    if len(runs) > 1:
+        reasons = Counter(
+            run.left_out or "fewer steps" for run in runs if run.left_out or run.short
+        )
+        marks = [
+            badge(f"{n} {why}", "alarm" if why == "failed" else "caution")
+            for why, n in reasons.items()
+        ]
+        finished = not quiet and all(run.state == "finished" for run in runs)
+        return marks or [badge("Finished") if finished else None]
+    run = runs[0]
+    if run.summary is None:
+        return []
+    growing = html.Small("not final") if run.state in ("running", "silent") else None
+    why = "It did far fewer steps than the other seeds."
+    short = badge("Stopped early", "caution", why) if run.short else None
+    return [status_badge(run.summary.status), growing, short]
+
+
+def _sparkline(power_w: list[float | None]) -> Node:
+    if not (peak_w := max((value for value in power_w if value is not None), default=None)):
+        return None
+    path, pen = "", "M"
+    for number, value in enumerate(power_w):
+        if value is not None:
+            x, y = (
+                number / (len(power_w) - 1) * SPARK_WIDTH,
+                (1 - value / peak_w) * (SPARK_HEIGHT - 3),
+            )
+            path += f"{pen}{x:.1f},{y + 1.5:.1f}h0"
+        pen = "M" if value is None else "L"
+    svg = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{SPARK_WIDTH}" height="{SPARK_HEIGHT}">'
+        f'<path d="{path}" fill="none" stroke="#7585a0" stroke-width="1.5" stroke-linecap="round" '
+        'stroke-linejoin="round"/></svg>'
+    )
+    return html.Img(src=f"data:image/svg+xml,{quote(svg)}", alt="Power over the run")
