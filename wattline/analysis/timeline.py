@@ -1,6 +1,6 @@
 """Puts a run's files on one timeline. Pages, reports and findings get their figures from it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -13,20 +13,26 @@ from wattline.analysis.clocks import Offset
 from wattline.analysis.corrections import corrected
 from wattline.analysis.error_times import ErrorSpan, error_span
 from wattline.analysis.estimated_time import with_estimates
-from wattline.analysis.evaluations import NO_MARKS, EvalMarks, find_marks
 from wattline.analysis.gpus import EnergyMeter, Gpu, default_gpus, find_gpus, seconds_within
 from wattline.analysis.job import Job, Span, find_job
-from wattline.analysis.kinds import KINDS, SHADED, Kind, direction, prominence, spelled
+from wattline.analysis.kinds import KINDS, SHADED, Kind, prominence
+from wattline.analysis.metrics import Metric, locate_fact, place_metrics
 from wattline.analysis.moments import Moment
 from wattline.analysis.phases import Phase, PhaseTotals, find_phases, measure
 from wattline.analysis.resume import join_chains, join_series
 from wattline.analysis.source import Source
+from wattline.analysis.tied_sources import (
+    TiedSources,
+    TimeAndEnergy,
+    TotalsSource,
+    fresh_totals,
+    time_and_energy,
+)
 from wattline.columns.column import ColumnFolder
-from wattline.columns.curve import Curve, PiecewiseScale, Point, place
-from wattline.columns.series import Key, Series, SeriesId
-from wattline.data_loaders.corrections import SeriesCorrection
-from wattline.data_loaders.names import SeriesName, is_split_guessed
+from wattline.columns.curve import Point, place
 from wattline.data_loaders.tables import Fact
+
+__all__ = ["Adjustments", "Event", "Metric", "TiedSources", "TimeAndEnergy", "Timeline"]
 
 
 @dataclass(frozen=True)
@@ -42,134 +48,12 @@ class Adjustments:
 
 
 @dataclass(frozen=True)
-class TimeAndEnergy:
-    """The time and energy of a part of a run. An unknown figure is None."""
-
-    count: int  # of blocks, or of intervals
-    seconds: float | None
-    energy_j: float | None
-    power_w: float | None
-
-
-@dataclass(eq=False)
-class TiedSources:
-    """Files that share a clock or step markers, so one file's phases apply to the others."""
-
-    placements: list[Placement]
-    phases: list[Phase]
-    gpus: list[Gpu]
-    span: Span  # the job's
-    extent: Span  # all that these files cover
-    phase_totals: PhaseTotals = field(init=False)
-    metrics: list["Metric"] = field(init=False)
-
-    @cached_property
-    def meter(self) -> EnergyMeter:
-        return EnergyMeter(self.gpus)
-
-    @property
-    def shaded(self) -> bool:
-        return any(phase.kind != "other" for phase in self.phases)
-
-    @property
-    def inferred(self) -> bool:
-        return any(phase.inferred for phase in self.phases)
-
-    @property
-    def estimated(self) -> bool:
-        """Whether some bands come from the durations that a log states."""
-        return any(phase.estimated for phase in self.phases)
-
-    @property
-    def estimated_clock(self) -> bool:
-        return any(placement.source.parsed.estimated_clock for placement in self.placements)
-
-    @cached_property
-    def eval_marks(self) -> EvalMarks:
-        """The evaluations whose length is unknown. Eval markers leave none such."""
-        if any(phase.kind == "eval" and not phase.inferred for phase in self.phases):
-            return NO_MARKS
-        return find_marks(self.metrics, self.phase_totals.blocks["eval"])
-
-    def update(self, phase_totals: PhaseTotals) -> PhaseTotals:
-        ends = [
-            place(placement.scale, span[1])
-            for placement in self.placements
-            if placement.source.growing and (span := placement.source.parsed.span_s)
-        ]
-        phase_totals.update(self.phases, self.meter, min(ends, default=self.extent[1]))
-        return phase_totals
-
-
-@dataclass(frozen=True, eq=False)
-class Metric:
-    """One series, placed on the run's timeline."""
-
-    id: SeriesId
-    series: Series
-    curve: Curve
-    placement: Placement
-    split_guessed: bool = False  # the file did not say whether this is train or eval
-    within: Span = (-np.inf, np.inf)  # the job's span, where the curve goes beyond it
-    correction: SeriesCorrection | None = None  # what the user changed; `id` includes it
-    original_id: SeriesId | None = None
-    chosen_direction: int | None = None
-
-    @property
-    def id_as_read(self) -> SeriesId:
-        return self.original_id or self.id
-
-    @property
-    def direction(self) -> int:
-        """1 if higher is better, -1 if lower is, else 0. Ask this, as the user can correct it."""
-        return direction(self.id.name) if self.chosen_direction is None else self.chosen_direction
-
-    @property
-    def hidden(self) -> bool:
-        return bool(self.correction and self.correction.hide)
-
-    @property
-    def main(self) -> bool:
-        """Whether the user made it the run's main score."""
-        return bool(self.correction and self.correction.main)
-
-    @property
-    def label(self) -> str:
-        """Its split and name for a sentence, such as `eval AUC`, with a guess marked."""
-        return f"{self.id.split} {spelled(self.id.name)}" + " (split guessed)" * self.split_guessed
-
-    @property
-    def row(self) -> str:
-        """Metrics with the same row name are drawn together."""
-        return self.id.name.lower()
-
-    @property
-    def job_rows(self) -> range:
-        """The rows that lie within the job's span."""
-        curve = self.curve
-        if len(curve.backs) or np.isinf(self.within).all():
-            return range(len(curve))
-        return range(*curve.keys.searchsorted(curve.scale.back(np.array(self.within))))
-
-    def best(self) -> Point | None:
-        extremes, better = self.curve.extremes(*self.within), self.direction
-        return extremes[better > 0] if extremes and better else None
-
-
-@dataclass(frozen=True)
 class Event:
     fact: Fact
     source: str
     at: float | None
     group: TiedSources
     span: ErrorSpan | None = None  # where an error with no time stamp must lie
-
-
-TotalsSource = Callable[[int, TiedSources], PhaseTotals]
-
-
-def fresh_totals(_number: int, group: TiedSources) -> PhaseTotals:
-    return group.update(PhaseTotals(ColumnFolder()))
 
 
 class Timeline:
@@ -197,7 +81,7 @@ class Timeline:
         self.trainings = find_trainings(placements, chains)  # for each log or chain of logs
         joined = {p: series for chain in chains for p, series in join_series(chain).items()}
         self.metrics = [
-            m for p in placements for m in _metrics(p, joined.get(p, p.source.parsed.series))
+            m for p in placements for m in place_metrics(p, joined.get(p, p.source.parsed.series))
         ]
         self.chains, self.metrics = chains, corrected(self.metrics, chains)
         loose = [p for p in placements if p.loose and not adjustments.one_run]
@@ -348,7 +232,7 @@ class Timeline:
     def file_metrics(self) -> list[Metric]:
         """Each file's own series, hidden ones included, before resumed files are joined."""
         placements = self.alignment.placements
-        metrics = [m for p in placements for m in _metrics(p, p.source.parsed.series)]
+        metrics = [m for p in placements for m in place_metrics(p, p.source.parsed.series)]
         return corrected(metrics, self.chains)
 
     @cached_property
@@ -358,7 +242,7 @@ class Timeline:
             group = self.group_of(placement)
             for fact in placement.source.parsed.events:
                 span = error_span(fact, placement, group.gpus, group.extent[1])
-                at = span.likeliest_s if span else _locate(fact, placement)
+                at = span.likeliest_s if span else locate_fact(fact, placement)
                 events.append(Event(fact, placement.source.name, at, group, span))
         return events
 
@@ -397,18 +281,18 @@ class Timeline:
         if group is self.groups[0]:
             rest[0] = self.seconds(*edges)
         if not group.shaded:
-            return unknown | {"other": self._usage(int(rest[0] > 0), rest)}
+            return unknown | {"other": time_and_energy(self.timed, int(rest[0] > 0), rest)}
         usage: dict[Kind, TimeAndEnergy] = {}
         for kind in SHADED:
             blocks = group.phase_totals.blocks[kind]
             totals, rows = np.diff(blocks.totals(group.meter, edges))[:, 0], blocks.rows(*edges)
-            usage[kind] = self._usage(rows.stop - rows.start, totals, bool(meter))
+            usage[kind] = time_and_energy(self.timed, rows.stop - rows.start, totals, bool(meter))
             rest -= totals
         if not len(group.phase_totals.blocks["eval"]) and len(group.eval_marks.at):
             usage["eval"] = unknown["eval"]
         # Sums of many blocks differ from the whole in their last bits.
         rest[np.abs(rest) < 1e-5] = 0
-        return usage | {"other": self._usage(0, np.maximum(rest, 0), bool(meter))}
+        return usage | {"other": time_and_energy(self.timed, 0, np.maximum(rest, 0), bool(meter))}
 
     def by_name(self) -> list[tuple[Phase, TimeAndEnergy]]:
         """The time and energy of each phase name. Nested phases overlap, so these do not add up."""
@@ -424,54 +308,8 @@ class Timeline:
             starts, ends, _ = phase.spans(phase.rows(*group.span))
             inside = (starts < group.span[1]) & (ends > group.span[0])
             each = measure(group.meter, *np.clip([starts[inside], ends[inside]], *group.span))
-            return self._usage(int(inside.sum()), each.sum(axis=1), bool(group.meter))
+            return time_and_energy(
+                self.timed, int(inside.sum()), each.sum(axis=1), bool(group.meter)
+            )
         tally = group.phase_totals.tallies[phase.source, phase.name]
-        return self._usage(tally.count, tally.totals, bool(group.meter))
-
-    def _usage(
-        self, count: int, totals: np.typing.ArrayLike, metered: bool = False
-    ) -> TimeAndEnergy:
-        seconds, energy_j, covered_s = np.asarray(totals).tolist()
-        if not self.timed:
-            return TimeAndEnergy(count, None, None, None)
-        if covered_s > 0:
-            return TimeAndEnergy(count, seconds, energy_j, energy_j / covered_s)
-        # No time takes no energy; time without readings takes an unknown amount.
-        return TimeAndEnergy(count, seconds, energy_j if metered and not seconds else None, None)
-
-
-def _metrics(placement: Placement, by_id: Mapping[SeriesId, Series]) -> list[Metric]:
-    metrics, parsed = [], placement.source.parsed
-    lengths = {SeriesName._make(it[:3]): len(series) for it, series in parsed.series.items()}
-    for identity, series in by_id.items():
-        key, scale = placement.key or series.step_key, placement.scale
-        if placement.key and not series.has(key):
-            key, scale = "line", _by_line(placement)
-        restarts = series.backs(series.step_key)
-        curve = Curve(series.track, series.keys(key), scale, series.backs(key), restarts)
-        guessed = is_split_guessed(
-            SeriesName._make(identity[:3]), parsed.info.unstated_splits, lengths
-        )
-        metrics.append(Metric(identity, series, curve, placement, guessed))
-    return metrics
-
-
-def _by_line(placement: Placement) -> PiecewiseScale:
-    """Maps a file's line numbers to the timeline, between the lines that have a time or step."""
-    everything = list(placement.source.parsed.series.values())
-    for series in sorted(everything, key=len, reverse=True):
-        key: Key = placement.key or series.step_key
-        if series.has(key) or key == "point":
-            rows = np.unique(np.linspace(0, len(series) - 1, 4096).astype(np.int64))
-            placed = np.maximum.accumulate(placement.scale.forward(series.keys(key)[rows]))
-            return PiecewiseScale(series.keys("line")[rows], placed)
-    lines = [series.bounds("line") for series in everything] or [(0.0, 1.0)]
-    span = np.array(placement.source.parsed.span_s or (0.0, 1.0))
-    return PiecewiseScale(np.array([np.min(lines), np.max(lines)]), placement.scale.forward(span))
-
-
-def _locate(fact: Fact, placement: Placement) -> float | None:
-    own = {"time_s": fact.time_s, "step": fact.step, "line": fact.line}.get(placement.key or "step")
-    if own is not None and np.isfinite(own):
-        return place(placement.scale, own)
-    return place(_by_line(placement), fact.line) if placement.source.parsed.series else None
+        return time_and_energy(self.timed, tally.count, tally.totals, bool(group.meter))

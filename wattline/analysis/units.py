@@ -2,10 +2,17 @@
 
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import wraps
+from typing import Literal
 
 DASH = "–"
 J_PER_WH = 3600.0
+PREFIXES = ((1e9, "G"), (1e6, "M"), (1e3, "k"), (0.1, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n"))
+
+EnergyUnit = Literal["Wh", "J"]
+# The unit of every energy on the page that is being drawn. It is None outside a page.
+PAGE_ENERGY_UNIT: ContextVar[EnergyUnit | None] = ContextVar("page_energy_unit", default=None)
 
 
 def _dash_if_unknown(write: Callable[[float], str]) -> Callable[[float | None], str]:
@@ -22,21 +29,22 @@ def _digits(value: float, significant: int) -> str:
     return f"{value:,.{min(max(significant - whole, 0), 6)}f}"
 
 
-def _prefixed(value: float, unit: str, significant: int) -> str:
-    for factor, prefix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if abs(value) >= factor:
-            return f"{_digits(value / factor, significant)} {prefix}{unit}"
-    return f"{_digits(value, significant)} {unit}"
+def _energy_in(unit: EnergyUnit, energy_j: float, significant: int) -> str:
+    value = energy_j / J_PER_WH if unit == "Wh" else energy_j
+    factor, prefix = next((each for each in PREFIXES if abs(value) >= each[0]), (1.0, ""))
+    return f"{_digits(value / factor if prefix else value, significant)} {prefix}{unit}"
 
 
 @_dash_if_unknown
 def format_energy(energy_j: float) -> str:
-    return _prefixed(energy_j, "J", 3)
+    """Writes an energy in the page's unit; outside a page, in joules."""
+    return _energy_in(PAGE_ENERGY_UNIT.get() or "J", energy_j, 3)
 
 
 @_dash_if_unknown
 def format_watt_hours(energy_j: float) -> str:
-    return _prefixed(energy_j / J_PER_WH, "Wh", 4)
+    """Writes a headline energy to four digits, in watt-hours unless the page's unit is joules."""
+    return _energy_in(PAGE_ENERGY_UNIT.get() or "Wh", energy_j, 4)
 
 
 @_dash_if_unknown
