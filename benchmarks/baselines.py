@@ -1,16 +1,18 @@
 """The readers that Wattline is compared with. Each prints how many rows it read.
 
-python benchmarks/baselines.py arrow|pandas|regex FILE
+python benchmarks/baselines.py arrow|pandas|regex|losses|folder PATH
 """
 
 import re
 import sys
 from datetime import datetime
+from pathlib import Path
 
 PADDLEREC = re.compile(
     r"(\S+ \S+) - INFO - epoch: (\d+), batch_id: (\d+), auc:(\S+), loss:(\S+), "
     r"avg_reader_cost: (\S+) sec, avg_batch_cost: (\S+) sec, avg_samples: (\S+), ips: (\S+) ins/s"
 )
+LOSS = re.compile(r"(\S+ \S+) INFO step (\d+) loss (\S+)")
 
 
 def arrow(path: str) -> int:
@@ -31,15 +33,29 @@ def pandas(path: str) -> int:
     return len(frame)
 
 
-def regex(path: str) -> int:
+def regex(path: str, pattern: re.Pattern[str] = PADDLEREC) -> int:
     rows = []
     with open(path) as file:  # noqa: PTH123
         for line in file:
-            if found := PADDLEREC.match(line):
+            if found := pattern.match(line):
                 stamp, *numbers = found.groups()
                 rows.append((datetime.fromisoformat(stamp), *map(float, numbers)))
     return len(rows)
 
 
+def losses(path: str) -> int:
+    import pandas  # noqa: F401
+
+    return regex(path, LOSS)
+
+
+def folder(path: str) -> int:
+    import pandas as pd
+
+    files = sorted(Path(path).iterdir())
+    return len(pd.concat(pd.read_csv(file, parse_dates=["timestamp"]) for file in files))
+
+
 if __name__ == "__main__":
-    print({"arrow": arrow, "pandas": pandas, "regex": regex}[sys.argv[1]](sys.argv[2]))
+    readers = {each.__name__: each for each in (arrow, pandas, regex, losses, folder)}
+    print(readers[sys.argv[1]](sys.argv[2]))

@@ -29,13 +29,13 @@ class Inputs:
         folder.mkdir(parents=True, exist_ok=True)
 
     def trace(self, trace: Trace) -> Path:
-        return self._kept(f"trace-{zlib.crc32(repr(trace).encode()):08x}.csv", trace.pieces)
+        return self.file(f"trace-{zlib.crc32(repr(trace).encode()):08x}.csv", trace.pieces)
 
     def smi_csv(self, rows: int) -> Path:
-        return self._kept(f"smi-{rows}.csv", lambda: traces.smi_csv(rows))
+        return self.file(f"smi-{rows}.csv", lambda: traces.smi_csv(rows))
 
     def paddlerec_log(self, lines: int) -> Path:
-        return self._kept(f"paddlerec-{lines}.log", lambda: traces.paddlerec_log(lines))
+        return self.file(f"paddlerec-{lines}.log", lambda: traces.paddlerec_log(lines))
 
     def core_trace(self) -> tuple[Path, str]:
         """The file, and what to call it."""
@@ -49,7 +49,7 @@ class Inputs:
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.folder) as folder:
             yield Path(folder)
 
-    def _kept(self, name: str, pieces: Callable[[], Iterator[bytes]]) -> Path:
+    def file(self, name: str, pieces: Callable[[], Iterator[bytes]]) -> Path:
         path = self.folder / name
         if not path.exists():
             print(f"  writing {path}", file=sys.stderr)
@@ -58,3 +58,15 @@ class Inputs:
                 file.writelines(pieces())
             partial.rename(path)
         return path
+
+    def files(self, name: str, contents: Callable[[], Iterator[tuple[str, bytes]]]) -> Path:
+        """A folder of files, each given with its path in the folder."""
+        folder = self.folder / name
+        if not folder.exists():
+            print(f"  writing {folder}", file=sys.stderr)
+            partial = folder.with_suffix(".partial")
+            for path, content in contents():
+                (partial / path).parent.mkdir(parents=True, exist_ok=True)
+                (partial / path).write_bytes(content)
+            partial.rename(folder)
+        return folder

@@ -1,6 +1,7 @@
 """Runs commands and servers, and watches their time and memory. Needs Linux's /proc."""
 
 import io
+import os
 import re
 import subprocess
 import threading
@@ -21,6 +22,7 @@ POLL_S = 0.02
 @dataclass
 class Cost:
     seconds: float = 0.0
+    cpu_s: float = 0.0  # of a whole process, with its threads and children
     resident_bytes: int = 0  # the peak, with the pages of mapped files
     unmapped_bytes: int = 0  # the peak without them
 
@@ -53,10 +55,13 @@ def watching(pid: int, since_s: float | None = None) -> Iterator[Cost]:
 
 def run(command: Sequence[object]) -> tuple[Cost, str]:
     """A whole process's cost, and what it printed."""
-    since_s = time.perf_counter()
+    since_s, before = time.perf_counter(), os.times()
     process = subprocess.Popen(list(map(str, command)), cwd=ROOT, stdout=subprocess.PIPE, text=True)
     with watching(process.pid, since_s) as cost:
         printed, _ = process.communicate()
+    after = os.times()
+    cost.cpu_s = after.children_user - before.children_user
+    cost.cpu_s += after.children_system - before.children_system
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, process.args)
     return cost, printed
