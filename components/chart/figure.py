@@ -142,7 +142,7 @@ class Figure:
                 self.data.append({"type": "scatter", "x": [], "y": [], "yaxis": f"y{suffix}"})
         self.layout[f"yaxis{suffix}"] = y_axis
         self.meta["rows"].append(meta)
-        self._add_header(row, remark, legend, domain[1])
+        self._add_header(row, remark, legend if row.has_legend else [], domain[1])
 
     def _add_line(self, line: Line, y_axis: str, scale: Json) -> Json:
         points = line.points

@@ -73,6 +73,7 @@ class Row:
     remark: str = ""
     compact: bool = False
     log_y: bool = False
+    has_legend: bool = True  # False where the rows share one
 
 
 def row_of(name: str) -> str:

@@ -34,5 +34,4 @@ def crowd_line(lines: Sequence[Line], color: str) -> Line:
     ends = np.cumsum([len(line.points.x) + 1 for line in lines]).tolist()
     parts = [(line.label, end) for line, end in zip(lines, ends, strict=True)]
     banded = any(line.sd is not None for line in lines)
-    label = f"{len(lines):,} others"
-    return Line(label, color, LinePoints(x, y), sd=sd if banded else None, parts=parts)
+    return Line("Others", color, LinePoints(x, y), sd=sd if banded else None, parts=parts)

@@ -3,37 +3,32 @@
 Up to ten separate runs are drawn in full, with every spike. Groups and crowds are drawn from means.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 from wattline.analysis.kinds import prominence
 from wattline.analysis.scores import divisors
 from wattline.components.chart.axes import Axis, AxisKind
-from wattline.components.chart.buckets import LinePoints, ViewBuckets
-from wattline.components.chart.figure import CHAR_PX, Figure, Screen, as_text
+from wattline.components.chart.figure import Figure, Screen, as_text
 from wattline.components.chart.rows import (
     GPU_ROWS,
     SUMMABLE,
-    Line,
     Row,
     gpu_row,
-    metric_line,
     metric_title,
     row_of,
 )
 from wattline.components.chart.run_figure import base_figure, buckets_for
 from wattline.components.chart.view import View
-from wattline.components.workspace.bands import crowd_line, group_line, scaled
-from wattline.components.workspace.state import GREY, MAX_DRAWN_RUNS, Workspace
-from wattline.components.workspace.thinning import ThinRun, ThinView, shown_metric, thin_run
+from wattline.components.workspace.lines import FullLines, ThinLines
+from wattline.components.workspace.state import MAX_DRAWN_RUNS, Workspace
 from wattline.reports.compare import MAX_RUNS
 from wattline.reports.summary import Summary
 from wattline.reports.sweep import SweepRun
 from wattline.server.access import open_run
-from wattline.server.site import current_site
-from wattline.store.sums import summed_curve
 
+MAX_KEYS = 24
 AXIS_TITLES = {"elapsed": "Elapsed time", "energy": "GPU energy, Wh"}
 
 
@@ -41,6 +36,7 @@ class SweepCurves:
     def __init__(self, workspace: Workspace, screen: Screen) -> None:
         self._workspace, self._sweep, self._screen = workspace, workspace.sweep, screen
         self.view = View.parse(workspace.query_text)
+        self.legend: list[tuple[str, str, bool]] = []  # of the figure: label, colour, is dotted
         self._summaries: dict[SweepRun, Summary] = {}
         for group in dict.fromkeys([*self._sweep.ranked, *self._sweep.groups]):
             if len(self._summaries) < MAX_DRAWN_RUNS:
@@ -88,24 +84,23 @@ class SweepCurves:
     def figure(self) -> Figure | None:
         if (kind := self.axes[1]) is None:
             return None
-        drawer = _FullCurves if self._in_full else _ThinCurves
+        drawer = FullLines if self._in_full else ThinLines
         lines = drawer(self._workspace, self._summaries, self.view, self._screen)
         if not (spans := lines.load(kind, self.rows[1])):
             return None
         span = min(s[0] for s in spans.values()), max(s[1] for s in spans.values())
         start, end = self.view.range or (span[0], span[1] if span[1] > span[0] else span[0] + 1)
-        rows = list(self._rows(lines, start, end))
+        rows = [replace(row, has_legend=False) for row in self._rows(lines, start, end)]
         axis = Axis(open_run(next(iter(spans)).id).timeline, kind, job_only=True)
         buckets = buckets_for(axis, start, end, self._screen)
         figure = base_figure(rows, buckets, self._screen, self._x_title(axis))
         figure.meta |= {"span": span, "job": span, "stepName": axis.step_name}
-        # A picture has no tooltip, so it gets the keys that the rows' own legends have no room for.
-        keys = {line.label: line.color for row in rows for line in row.lines}
-        crowded = (sum(len(label) + 4 for label in keys) + 60) * CHAR_PX > self._screen.plot_px
-        if crowded or any(len(label) > 32 for label in keys):
-            figure.meta["key"] = [
-                {"label": as_text(label), "symbol": "●", "color": c} for label, c in keys.items()
-            ]
+        keys = {(line.label, line.color, line.dotted): 0 for row in rows for line in row.lines}
+        self.legend = list(keys)[:MAX_KEYS]
+        figure.meta["key"] = [  # for a picture
+            {"label": as_text(label), "symbol": "┅" if dotted else "●", "color": color}
+            for label, color, dotted in self.legend
+        ]
         return figure
 
     def _x_title(self, axis: Axis) -> str:
@@ -120,7 +115,7 @@ class SweepCurves:
             parts.append(f"The best {len(summaries):,} of {total:,} runs")
         return " · ".join(parts + ["Simulated data"] * any(each.simulated for each in summaries))
 
-    def _rows(self, lines: "_FullCurves | _ThinCurves", start: float, end: float) -> Iterator[Row]:
+    def _rows(self, lines: FullLines | ThinLines, start: float, end: float) -> Iterator[Row]:
         titles, shown = self.rows
         summaries = self._summaries
         for row in shown:
@@ -143,104 +138,3 @@ class SweepCurves:
                 elif drawn:
                     title = f"{titles[row]}, {split}"
                     yield Row(title, "", drawn, remark=remark, log_y=self.view.log_y)
-
-
-class _Curves:
-    def __init__(
-        self, workspace: Workspace, runs: Iterable[SweepRun], view: View, screen: Screen
-    ) -> None:
-        self.workspace, self.runs, self.view, self.screen = workspace, list(runs), view, screen
-        self.kind: AxisKind = "elapsed"
-
-    def label(self, run: SweepRun) -> str:
-        return self.workspace.short(run.name) + (f" ({run.left_out})" if run.left_out else "")
-
-    def color(self, run: SweepRun) -> str:
-        return self.workspace.color(self.workspace.group_of[run], self.screen.palette)
-
-    def remarks(self, drawn: int, step_keys: set[str]) -> list[str]:
-        mixed = self.kind == "step" and len(step_keys) > 1
-        return [
-            f"{drawn} of {len(self.runs)} runs" if drawn < len(self.runs) else "",
-            f"by {' or '.join(sorted(step_keys))}" if mixed else "",
-        ]
-
-
-class _FullCurves(_Curves):
-    """Draws each run from its own columns, as its page does."""
-
-    def load(self, kind: AxisKind, _rows: list[str]) -> dict[SweepRun, tuple[float, float]]:
-        self.kind = kind
-        self._opened = {r: open_run(r.id) for r in self.workspace.sweep.runs if r in self.runs}
-        axes = {run: Axis(it.timeline, kind, job_only=True) for run, it in self._opened.items()}
-        self._axes = {run: axis for run, axis in axes.items() if axis.usable}
-        self._buckets: dict[SweepRun, ViewBuckets] = {}
-        return {run: axis.span for run, axis in self._axes.items()}
-
-    def row(
-        self, row: str, split: str, scales: dict[SweepRun, int], shown: tuple[float, float]
-    ) -> tuple[list[Line], list[str]]:
-        lines, step_keys = [], set()
-        for run, axis in self._axes.items():
-            buckets = self._buckets.setdefault(run, buckets_for(axis, *shown, self.screen))
-            if row in GPU_ROWS:
-                if points := self._readings(run, buckets, row):
-                    lines.append(Line(self.label(run), self.color(run), points))
-            elif (metric := shown_metric(axis.timeline, row, split)) and (
-                line := metric_line(buckets, metric, self.label(run), self.color(run), self.view)
-            ):
-                lines.append(scaled(line, scales[run]))
-                step_keys.add(str(metric.series.step_key))
-        return lines, self.remarks(len(lines), step_keys)
-
-    def _readings(self, run: SweepRun, buckets: ViewBuckets, quantity: str) -> LinePoints | None:
-        opened = self._opened[run]
-        if not (gpus := [gpu for gpu in opened.timeline.gpus if gpu.curves(quantity)]):
-            return None
-        curves = gpus[0].curves(quantity)
-        if len(gpus) > 1 and quantity in SUMMABLE:
-            total = summed_curve(current_site().library.tables, opened, quantity)
-            curves = [total] if total else []
-        group = opened.timeline.group_of(gpus[0].parts[0].placement)
-        return buckets.readings(curves, group, 2) if curves else None
-
-
-class _ThinCurves(_Curves):
-    """Draws a mean and a band for each group. All that have no colour become one grey line."""
-
-    def load(self, kind: AxisKind, rows: list[str]) -> dict[SweepRun, tuple[float, float]]:
-        self.kind = kind
-        view = ThinView(kind, self.view.range, tuple(rows), self.view.smoothing)
-        self._thin: dict[SweepRun, ThinRun] = {}
-        for run in self.runs:
-            listed = self.workspace.listed[run.id]
-            lasting = bool(listed.run and not listed.run.growing)
-            if thin := thin_run(current_site().library, run.id, listed.revision, lasting, view):
-                self._thin[run] = thin
-        return {run: thin.span for run, thin in self._thin.items()}
-
-    def row(
-        self, row: str, split: str, scales: dict[SweepRun, int], _shown: tuple[float, float]
-    ) -> tuple[list[Line], list[str]]:
-        key, workspace = (row, split), self.workspace
-        holders = {run: thin for run, thin in self._thin.items() if key in thin.curves}
-        curves = {r: (t.curves[key][0], t.curves[key][1] / scales[r]) for r, t in holders.items()}
-        colored, grey = [], []
-        for group in dict.fromkeys([*workspace.color_numbers, *workspace.sweep.groups]):
-            color = workspace.color(group, self.screen.palette)
-            lines = []
-            if counted := [curves[run] for run in group.counted if run in curves]:
-                lines.append(group_line(workspace.short(group.label), color, counted))
-            for run in group.runs:
-                if run.left_out and run in curves:
-                    line = Line(self.label(run), color, LinePoints(*curves[run]), dotted=True)
-                    lines.append(line)
-            if group in workspace.color_numbers:
-                colored += lines
-            else:
-                grey += lines
-        colored.sort(key=lambda line: line.dotted)
-        step_keys = {thin.step_keys[key] for thin in holders.values() if key in thin.step_keys}
-        means = "local means" if any(key in thin.thinned for thin in holders.values()) else ""
-        crowd = [crowd_line(grey, GREY)] if grey else []
-        return colored + crowd, [*self.remarks(len(holders), step_keys), means]

@@ -91,7 +91,10 @@ def layout(run_ids: list[str] | None, query: str, editable: bool, title: str = "
 def _verdict(workspace: Workspace, result: Report | None) -> Node:
     by_target = result and (not workspace.sweep.grouped or workspace.query.text("target"))
     pieces = target_verdict(result) if result and by_target else sweep_verdict(workspace.sweep)
-    words = [html.B(str(piece)) if isinstance(piece, Winner) else piece for piece in pieces]
+    words = [
+        html.B(workspace.short(str(piece))) if isinstance(piece, Winner) else piece
+        for piece in pieces
+    ]
     sentence = html.P(words + (guess_links(workspace, result) if result else []))
     field = target_field(workspace, result) if result else None
     return html.Div([sentence, field], className="card verdict")
@@ -228,8 +231,14 @@ def register(app: Dash) -> None:
             rows_menu(*curves.rows, curves.view, scaled=True),
             smoothing_slider(curves.view),
             html.Div(reset_button(), className="legend"),
+            html.Div([_legend_key(*key) for key in curves.legend], className="legend keys"),
         ]
         return [as_new(figure.to_json()) if figure else BLANK, drawn_at_once(controls)]
+
+
+def _legend_key(label: str, color: str, dotted: bool) -> Node:
+    mark = html.Span(className="key" + " dotted" * dotted, style={"borderColor": color})
+    return html.Span([mark, label])
 
 
 def _open(run_ids: list[str] | None, query: str, address: Json | None) -> Workspace:

@@ -66,7 +66,7 @@ class SweepPlots:
             return None
         x, y, sweep = self._axis("energy_j"), self._axis("best"), self._sweep
         front = sweep.best_tradeoffs
-        line = {"mode": "lines", "line": {"color": MUTED, "width": 1.3, "dash": "dot"}}
+        line = {"mode": "lines", "line": {"color": MUTED, "width": 1.4}}
         line |= {"x": [x.place(g)[0] for g in front], "y": [y.place(g)[0] for g in front]}
         traces: list[Json] = [line | {"name": "Best trade-offs", "hoverinfo": "skip"}]
         traces[0] |= {"legendrank": 2000, "showlegend": len(front) > 1}
@@ -171,7 +171,13 @@ class SweepPlots:
             trace["marker"]["symbol"] = SYMBOLS[number]
             if any(len({self._workspace.group_of[r] for r in it.runs}) > 1 for it in cells):
                 trace["marker"]["color"], trace["customdata"] = INK, None
-            traces.append(trace)
+            # The legend would show the first point's colour, which is its group's.
+            key_only: Json = {"x": [None], "y": [None], "marker": {"color": MUTED, "size": 8}}
+            key_only["marker"]["symbol"] = SYMBOLS[number]
+            traces += [
+                trace | {"showlegend": False},
+                {k: trace[k] for k in ("name", "mode", "line")} | key_only,
+            ]
         dots["marker"] |= {"size": 6, "opacity": 0.55} if lines else {"size": 9}
         titles = {name: self._columns.titles[name] for name in figures}
         heading = [

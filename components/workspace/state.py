@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import takewhile
 
-from wattline.analysis.settings import natural_order, role_of
+from wattline.analysis.settings import natural_order
 from wattline.components.chart.palette import DARK, LIGHT, Palette
 from wattline.components.chart.view import Query
 from wattline.components.workspace.filters import RunFilter
@@ -131,14 +131,16 @@ class Workspace:
         return {run: group for group in self.sweep.groups for run in group.runs}
 
     @cached_property
-    def _common_folder(self) -> str:
+    def common_folder(self) -> str:
+        """The folder that starts every run's name, which a sweep's page says only once."""
+        if not self.analysed:
+            return ""
         folders = [run.name.rstrip("/").split("/")[:-1] for run in self.sweep.runs]
         levels = takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))
         return "".join(f"{names[0]}/" for names in levels)
 
     def short(self, name: str) -> str:
-        """Returns a name without the folder that all the runs are in, for a legend."""
-        return name.removeprefix(self._common_folder)
+        return name.removeprefix(self.common_folder)
 
     def run_url(self, run_id: str) -> str:
         page = f"s/{self.link_secret}?only=" if self.link_secret else "runs/"
@@ -160,5 +162,5 @@ def _ranked_by(named: list[NamedSummary], metric: str) -> Sweep:
 def _has_seeds(sweep: Sweep) -> bool:
     """Whether most of the runs repeat a few configurations, so that grouping is the default."""
     repeated = [len(group.runs) for group in sweep.configurations if len(group.runs) > 1]
-    seeded = any(role_of(key) == "seed" for key in sweep.bookkeeping)
+    seeded = bool(sweep.bookkeeping) or any("seed" in run.name.lower() for run in sweep.runs)
     return seeded and len(repeated) > 1 and 3 * sum(repeated) >= 2 * len(sweep.runs)

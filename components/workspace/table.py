@@ -45,7 +45,7 @@ class RunsTable:
         ordered = self._columns.ordered(self._sweep.groups)
         groups, pager = paged(ordered, self._workspace.query, PAGE_ROWS)
         body = html.Tbody([row for group in groups for row in self._rows(group)])
-        style = "runs plain" if self._workspace.plain else "runs"
+        style = "runs" + " plain" * self._workspace.plain + " grouped" * self._sweep.grouped
         table = html.Table([self._header(), body], className=style)
         label = attrs(aria_label="Runs")
         return [html.Div(table, className="table", tabIndex=0, role="group", **label), pager]
@@ -61,7 +61,9 @@ class RunsTable:
             if name == "best" and not now and self._sweep.ranking:
                 rising = self._sweep.ranking.direction < 0
             target = view_link(sort=name if rising else f"-{name}", page=None)
-            label = title if name == "power" else link(title, target)
+            label: Node = title if name == "power" else link(title, target)
+            if name == "name" and (folder := self._workspace.common_folder):
+                label = [label, html.Small(f"in {folder}")]
             cells.append(html.Th(label, className=_style(name), **attrs(aria_sort=now)))
         tick, actions = (html.Span(text, className="unseen") for text in ("Select", "Actions"))
         return html.Thead(self._row(html.Th, tick, cells, actions))
@@ -105,7 +107,11 @@ class RunsTable:
 
     def _run_row(self, run: SweepRun, swatch: Node, style: str = "") -> Node:
         listed = self._workspace.listed[run.id]
-        name = html.A(run.name, href=self._workspace.run_url(run.id), className="run-name")
+        name = html.A(
+            self._workspace.short(run.name),
+            href=self._workspace.run_url(run.id),
+            className="run-name",
+        )
         heading = [swatch, name, *self._badges([run])]
         if run.problem:
             heading += [badge("Cannot be read" if run.summary else "Damaged", "alarm")]
@@ -158,7 +164,7 @@ class RunsTable:
     def _figure(self, group: RunGroup, name: str) -> list[Node]:
         figure, first = FIGURE_IDS[name], group.runs[0]
         mean, sign, sd = figure_text(group, figure, self._columns.figures[figure]).partition(" ± ")
-        parts: list[Node] = [mean, html.Span(sign + sd, className="muted")] if sd else [mean]
+        parts: list[Node] = [mean, html.Span(sign + sd, className="muted sd")] if sd else [mean]
         if name != "best":
             return parts
         summary, ranking = first.summary, self._sweep.ranking

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Literal
@@ -21,6 +22,7 @@ _BOOKKEEPING = re.compile(
     r"^(hydra|wandb|mlflow|comet|neptune|slurm|git)\b"
     r"|\b(out|output|outputs|log|logs|logging|save|saving|work|working|run|exp|experiment|result"
     r"|results|tb|tensorboard|cache|tmp|temp|default root) ?(dir|directory|folder|path|file|root)$"
+    r"|\b(checkpoints?|ckpt|snapshots?) ?(dir|directory|folder|root)$"
     r"|\b(run|exp|experiment|job|trial|sweep|session) ?(name|id|uuid|number|num|index|idx)$"
     r"|\b(host|hostname|host name|node name|pid|port|master addr|dist url|cwd|uuid|timestamp"
     r"|(start|end|launch|creation) (time|date)|(created|started|ended|finished) at"
@@ -91,14 +93,16 @@ def bookkeeping_keys(runs: Sequence[Settings], differing: Collection[str]) -> li
     """Returns those of the differing keys that do not make a run another configuration.
 
     A path or a name may be either: `data_path` can choose the data set, or lie in each job's own
-    folder. It is bookkeeping if no two runs share its value, and their seeds tell them apart too.
+    folder. It is bookkeeping if no two runs share its value, and they differ in more than it.
     """
     sure = {key for key in differing if role_of(key) in ("seed", "bookkeeping")}
     labels = {key for key in differing if key not in sure and _labels_each_run(key, runs)}
     if labels:
         rest = [k for k in differing if k not in labels and role_of(k) != "bookkeeping"]
         holders = [settings for settings in runs if not labels.isdisjoint(settings)]
-        if 2 * len({tuple(map(settings.get, rest)) for settings in holders}) <= len(holders):
+        sizes = Counter(tuple(map(settings.get, rest)) for settings in holders).values()
+        repeats_of_a_grid = len(sizes) > 1 and min(sizes) == max(sizes)
+        if 2 * len(sizes) <= len(holders) and not repeats_of_a_grid:
             labels = set()
     return [key for key in differing if key in sure or key in labels]
 

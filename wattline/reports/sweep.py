@@ -176,12 +176,14 @@ class Sweep:
             # Nothing says that runs with no configuration are repeats of one another.
             known = run.settings and run.summary and (run.summary.config or not only_configured)
             members.setdefault(tuple(map(run.settings.get, keys)) if known else run, []).append(run)
-        groups = []
-        for runs in members.values():
+        groups, labelled = [], []
+        for values, runs in members.items():
             held = runs[0].settings
             groups.append(RunGroup(runs[0].name, {k: held[k] for k in keys if k in held}, runs))
+            if isinstance(values, tuple):
+                labelled.append(groups[-1])
         if len(groups) < len(self.runs) or not only_configured:
-            _label([g for g in groups if len(g.runs) > 1 or g.settings], keys)
+            _label(labelled, keys)
         return groups
 
     @cached_property

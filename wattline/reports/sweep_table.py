@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from rich.console import Console
 
 from wattline.analysis.settings import GPU_MODEL, POWER_LIMIT, written
-from wattline.analysis.units import DASH, format_duration, format_value, format_watt_hours
+from wattline.analysis.units import DASH, format_duration, format_watt_hours
 from wattline.reports.export import FORMULA_SIGNS
 from wattline.reports.report import Report
 from wattline.reports.report_text import print_table, printable
 from wattline.reports.sweep import FIGURES, RunGroup, Sweep, SweepRun
-from wattline.reports.verdict import sweep_notes, sweep_verdict, with_spread
+from wattline.reports.verdict import format_figure, sweep_notes, sweep_verdict, with_spread
 
 MAX_SETTING_COLUMNS = 6
 _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
@@ -41,11 +41,11 @@ def figure_columns(sweep: Sweep) -> dict[str, FigureColumn]:
     """Returns the title and the format of each of FIGURES."""
     best = f"Best {sweep.ranking.label}" if sweep.ranking else "Best metric"
     return {
-        "best": FigureColumn(best, format_value),
+        "best": FigureColumn(best, format_figure),
         "energy_j": FigureColumn("GPU energy", format_watt_hours),
         "duration_s": FigureColumn("Duration", format_duration),
-        "throughput": FigureColumn(f"{sweep.rate_unit.title()}s/s", format_value),
-        "unit_energy_j": FigureColumn(f"J/{sweep.energy_unit}", format_value),
+        "throughput": FigureColumn(f"{sweep.rate_unit.title()}s/s", format_figure),
+        "unit_energy_j": FigureColumn(f"J/{sweep.energy_unit}", format_figure),
     }
 
 

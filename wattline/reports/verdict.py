@@ -19,6 +19,13 @@ class Winner(str):
 Verdict = list[str]  # pieces of text, to be joined
 
 
+def format_figure(value: float | None) -> str:
+    """Writes four significant digits, and keeps trailing zeros so that a column lines up."""
+    if not value or not 1e-4 <= abs(value) < 1e12:
+        return format_value(value)
+    return f"{value:,.{max(3 - math.floor(math.log10(abs(value))), 0)}f}"
+
+
 def with_spread(spread: Spread, write: Callable[[float | None], str]) -> str:
     """Writes a mean and its standard deviation in one unit, to the same decimals."""
     text = write(spread.mean)
@@ -27,12 +34,8 @@ def with_spread(spread: Spread, write: Callable[[float | None], str]) -> str:
         return text
     if " " in unit or unit in ("min", "h") or "e" in number or not spread.mean:
         return f"{text} ± {write(spread.sd)}"
-    shown = float(number.replace(",", ""))
-    scale = shown / spread.mean if unit else 1.0
-    decimals = len(number.partition(".")[2])
-    if not unit and shown:  # `format_value` drops trailing zeros
-        decimals = max(3 - math.floor(math.log10(abs(shown))), 0)
-    return f"{shown:,.{decimals}f} ± {spread.sd * scale:,.{decimals}f} {unit}".strip()
+    sd = spread.sd * float(number.replace(",", "")) / spread.mean
+    return f"{number} ± {sd:,.{len(number.partition('.')[2])}f} {unit}".strip()
 
 
 def _names(names: Sequence[str]) -> Verdict:
@@ -66,7 +69,7 @@ def _tie_test(sweep: Sweep, figure: str) -> Callable[[RunGroup, RunGroup], bool]
 
 
 def _score(group: RunGroup) -> str:
-    return with_spread(group.spread("best"), format_value)
+    return with_spread(group.spread("best"), format_figure)
 
 
 def _energy(group: RunGroup) -> str:

@@ -16,7 +16,7 @@ from wattline.store.cache import cache_key
 from wattline.store.errors import StoreError
 
 KEEP_S = 30 * 86_400
-SUMMARY_BYTES = 4_096
+SUMMARY_BYTES = 12_288
 RETRY_AFTER_S = 10.0
 REDIS_TIMEOUT_S = 0.5
 

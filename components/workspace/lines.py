@@ -1,0 +1,125 @@
+"""The lines of the workspace's curves: each run in full, or means of runs and of groups."""
+
+from collections.abc import Iterable
+
+from wattline.components.chart.axes import Axis, AxisKind
+from wattline.components.chart.buckets import LinePoints, ViewBuckets
+from wattline.components.chart.figure import Screen
+from wattline.components.chart.rows import (
+    GPU_ROWS,
+    SUMMABLE,
+    Line,
+    metric_line,
+)
+from wattline.components.chart.run_figure import buckets_for
+from wattline.components.chart.view import View
+from wattline.components.workspace.bands import crowd_line, group_line, scaled
+from wattline.components.workspace.state import GREY, Workspace
+from wattline.components.workspace.thinning import ThinRun, ThinView, shown_metric, thin_run
+from wattline.reports.sweep import SweepRun
+from wattline.server.access import open_run
+from wattline.server.site import current_site
+from wattline.store.sums import summed_curve
+
+
+class _RunLines:
+    """Makes the lines of a row. `load` picks the axis, and returns each run's span on it."""
+
+    def __init__(
+        self, workspace: Workspace, runs: Iterable[SweepRun], view: View, screen: Screen
+    ) -> None:
+        self.workspace, self.runs, self.view, self.screen = workspace, list(runs), view, screen
+        self.kind: AxisKind = "elapsed"
+
+    def label(self, run: SweepRun) -> str:
+        return self.workspace.short(run.name) + (f" ({run.left_out})" if run.left_out else "")
+
+    def color(self, run: SweepRun) -> str:
+        return self.workspace.color(self.workspace.group_of[run], self.screen.palette)
+
+    def remarks(self, drawn: int, step_keys: set[str]) -> list[str]:
+        mixed = self.kind == "step" and len(step_keys) > 1
+        return [
+            f"{drawn} of {len(self.runs)} runs" if drawn < len(self.runs) else "",
+            f"by {' or '.join(sorted(step_keys))}" if mixed else "",
+        ]
+
+
+class FullLines(_RunLines):
+    """Draws each run from its own columns, as its page does."""
+
+    def load(self, kind: AxisKind, _rows: list[str]) -> dict[SweepRun, tuple[float, float]]:
+        self.kind = kind
+        self._opened = {r: open_run(r.id) for r in self.workspace.sweep.runs if r in self.runs}
+        axes = {run: Axis(it.timeline, kind, job_only=True) for run, it in self._opened.items()}
+        self._axes = {run: axis for run, axis in axes.items() if axis.usable}
+        self._buckets: dict[SweepRun, ViewBuckets] = {}
+        return {run: axis.span for run, axis in self._axes.items()}
+
+    def row(
+        self, row: str, split: str, scales: dict[SweepRun, int], shown: tuple[float, float]
+    ) -> tuple[list[Line], list[str]]:
+        lines, step_keys = [], set()
+        for run, axis in self._axes.items():
+            buckets = self._buckets.setdefault(run, buckets_for(axis, *shown, self.screen))
+            if row in GPU_ROWS:
+                if points := self._readings(run, buckets, row):
+                    lines.append(Line(self.label(run), self.color(run), points))
+            elif (metric := shown_metric(axis.timeline, row, split)) and (
+                line := metric_line(buckets, metric, self.label(run), self.color(run), self.view)
+            ):
+                lines.append(scaled(line, scales[run]))
+                step_keys.add(str(metric.series.step_key))
+        return lines, self.remarks(len(lines), step_keys)
+
+    def _readings(self, run: SweepRun, buckets: ViewBuckets, quantity: str) -> LinePoints | None:
+        opened = self._opened[run]
+        if not (gpus := [gpu for gpu in opened.timeline.gpus if gpu.curves(quantity)]):
+            return None
+        curves = gpus[0].curves(quantity)
+        if len(gpus) > 1 and quantity in SUMMABLE:
+            total = summed_curve(current_site().library.tables, opened, quantity)
+            curves = [total] if total else []
+        group = opened.timeline.group_of(gpus[0].parts[0].placement)
+        return buckets.readings(curves, group, 2) if curves else None
+
+
+class ThinLines(_RunLines):
+    """Draws a mean and a band for each group. All that have no colour become one grey line."""
+
+    def load(self, kind: AxisKind, rows: list[str]) -> dict[SweepRun, tuple[float, float]]:
+        self.kind = kind
+        view = ThinView(kind, self.view.range, tuple(rows), self.view.smoothing)
+        self._thin: dict[SweepRun, ThinRun] = {}
+        for run in self.runs:
+            listed = self.workspace.listed[run.id]
+            lasting = bool(listed.run and not listed.run.growing)
+            if thin := thin_run(current_site().library, run.id, listed.revision, lasting, view):
+                self._thin[run] = thin
+        return {run: thin.span for run, thin in self._thin.items()}
+
+    def row(
+        self, row: str, split: str, scales: dict[SweepRun, int], _shown: tuple[float, float]
+    ) -> tuple[list[Line], list[str]]:
+        key, workspace = (row, split), self.workspace
+        holders = {run: thin for run, thin in self._thin.items() if key in thin.curves}
+        curves = {r: (t.curves[key][0], t.curves[key][1] / scales[r]) for r, t in holders.items()}
+        colored, grey = [], []
+        for group in dict.fromkeys([*workspace.color_numbers, *workspace.sweep.groups]):
+            color = workspace.color(group, self.screen.palette)
+            lines = []
+            if counted := [curves[run] for run in group.counted if run in curves]:
+                lines.append(group_line(workspace.short(group.label), color, counted))
+            for run in group.runs:
+                if run.left_out and run in curves:
+                    line = Line(self.label(run), color, LinePoints(*curves[run]), dotted=True)
+                    lines.append(line)
+            if group in workspace.color_numbers:
+                colored += lines
+            else:
+                grey += lines
+        colored.sort(key=lambda line: line.dotted)
+        step_keys = {thin.step_keys[key] for thin in holders.values() if key in thin.step_keys}
+        means = "local means" if any(key in thin.thinned for thin in holders.values()) else ""
+        crowd = [crowd_line(grey, GREY)] if grey else []
+        return colored + crowd, [*self.remarks(len(holders), step_keys), means]
