@@ -42,16 +42,16 @@ def measure(inputs: Inputs) -> Iterator[Row]:
         browser.new_page(chromium) as page,
         browser.new_page(chromium) as peer_page,
     ):
-        own = _zooms_s(page, server.url + browser.FOUR_ROWS)
-        other = _zooms_s(peer_page, peer_url)
+        own = zooms_s(page, server.url + browser.FOUR_ROWS)
+        other = zooms_s(peer_page, peer_url)
         own_s, other_s = in_turns(ROUNDS, own.__next__, other.__next__)
         assert page.locator(".shapelayer path").count() > 1, "The phases are not shaded."
     work = "Zoom to redrawn in Chromium: four rows of 8 million points, phases shaded"
     yield compared(work, own_s, "plotly-resampler, no shading", other_s, 0.67)
 
 
-def _zooms_s(page: Page, url: str) -> Iterator[float]:
-    browser.open_chart(page, url, lines=4)
+def zooms_s(page: Page, url: str, lines: int = 4) -> Iterator[float]:
+    browser.open_chart(page, url, lines)
     page.wait_for_timeout(4 * REST_MS)
     box = page.locator(".js-plotly-plot").bounding_box()
     assert box

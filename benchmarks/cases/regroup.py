@@ -1,0 +1,84 @@
+"""Regrouping many runs in Chromium, until the table, both plots and the curves are painted."""
+
+import time
+from collections.abc import Iterator
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+from playwright.sync_api import Page
+
+from benchmarks import browser
+from benchmarks.cases.zoom import REST_MS, zooms_s
+from benchmarks.inputs import Inputs
+from benchmarks.processes import serving
+from benchmarks.results import Row, compared, in_turns
+from benchmarks.viewer import Viewer
+from tests.server.clients import ok
+from wattline.data_loaders.limits import Limits
+from wattline.store.runs import RunStore
+
+ROUNDS = 12
+SEEDS = 5
+GROUPINGS = ({"by": "lr"}, {"by": None}, {"by": "seed"}, {"by": None})
+
+STOPWATCH = """async (changes) => {
+  const plots = () => [...document.querySelectorAll("[data-drawn]")].map((p) => +p.dataset.drawn);
+  const start = performance.now();
+  wattline.setView(changes);
+  do await new Promise(requestAnimationFrame);
+  while (plots().filter((at) => at > start).length < 3);
+  await new Promise((done) => setTimeout(done));
+  return performance.now() - start;
+}"""
+
+
+def measure(inputs: Inputs, runs: int = 200, points: int = 10_000) -> Iterator[Row]:
+    with inputs.scratch() as folder:
+        ids = [_stored_run(folder, number, points) for number in range(runs)]
+        with (
+            serving(folder) as server,
+            browser.chromium() as chromium,
+            browser.new_page(chromium) as page,
+            browser.new_page(chromium) as run_page,
+        ):
+            client = Viewer(server.origin).client
+            while not all(run["energy_j"] for run in ok(client.get("/api/runs"))):
+                time.sleep(1)
+            regroupings = _regroupings_s(page, server.origin)
+            zooms = zooms_s(run_page, f"{server.origin}/runs/{ids[0]}", lines=3)
+            own_s, zoom_s = in_turns(ROUNDS, regroupings.__next__, zooms.__next__)
+    work = f"Regrouping {runs} runs of {points:,} points in Chromium: table, plots and curves"
+    yield compared(work, own_s, "a zoom of one run", zoom_s, 3)
+
+
+def _stored_run(data_dir: Path, number: int, points: int) -> str:
+    """Stores a run with so many power readings and losses, and returns its id."""
+    random, (config, seed) = np.random.default_rng(number), divmod(number, SEEDS)
+    lr, width = 1e-4 * 2 ** (config % 8), 64 * (1 + config // 8)
+    steps = np.arange(1, points + 1)
+    times_s = 1_750_000_000 + steps * (0.1 + width / 2000)
+    losses = 0.3 + 20 / width + np.exp(-steps * lr**0.5 / 20) + random.normal(0, 0.02, points)
+    powers_w = 200 + width / 3 + random.normal(0, 8, points)
+    log = [f"Namespace(lr={lr}, width={width}, seed={seed})"]
+    metrics = ["timestamp,step,train_loss,eval_auc"] + [
+        f"{at_s:.3f},{step},{loss:.4f},{'' if step % 200 else f'{1 - loss / 3:.4f}'}"
+        for at_s, step, loss in zip(times_s, steps, losses, strict=True)
+    ]
+    gpu = ["timestamp,power_w"]
+    gpu += [f"{at_s:.3f},{power_w:.1f}" for at_s, power_w in zip(times_s, powers_w, strict=True)]
+    files = {}
+    for name, lines in {"args.log": log, "metrics.csv": metrics, "gpu.csv": gpu}.items():
+        files[name] = data_dir / name
+        files[name].write_text("\n".join([*lines, ""]))
+    return RunStore(data_dir / "runs", Limits()).create(f"run-{number}", files).id
+
+
+def _regroupings_s(page: Page, url: str) -> Iterator[float]:
+    page.goto(url)
+    page.wait_for_selector(".chart:not(.busy) [data-drawn]")
+    page.wait_for_timeout(4 * REST_MS)
+    for changes in cycle(GROUPINGS):
+        took_ms = page.evaluate(STOPWATCH, changes)
+        page.wait_for_timeout(REST_MS)
+        yield took_ms / 1e3
