@@ -8,9 +8,11 @@ from playwright.sync_api import Browser, Page, sync_playwright
 
 from tests.browser.pages import Site, drawn
 from tests.serving import serving
+from wattline.recorder.client import push
+from wattline.store.example_sweep import FOLDER as SWEEP
+from wattline.store.example_sweep import example_sweep
 
 FOLDER = Path(__file__).parent / "images"
-NAMES = ("ranker-base", "ranker-lr-6e-4", "ranker-batch-128")
 
 
 def opened(browser: Browser, url: str, dark: bool) -> Page:
@@ -30,14 +32,20 @@ def main() -> None:
         sync_playwright() as playwright,
     ):
         site = Site(url.rstrip("/"), Path(folder))
-        runs = [site.example(name, seed) for seed, name in enumerate(NAMES)]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = opened(browser, runs[0], dark=False)
+        page = opened(browser, site.example("ranker-base"), dark=False)
         page.screenshot(path=FOLDER / "run.png")
-        ids = "&".join(f"run={run.rpartition('/')[2]}" for run in runs)
-        view = "x=energy&row=power_w&row=auc&target=0.83"
-        page = opened(browser, f"{site.url}/compare?{ids}&{view}", dark=True)
-        page.screenshot(path=FOLDER / "compare.png")
+        for run in example_sweep():
+            push([site.write("run", run.files)], site.url, None, name=run.name)
+        page = opened(browser, f"{site.url}/?q={SWEEP}/&x=energy&row=auc", dark=True)
+        page.get_by_text("18 runs in 6 groups").wait_for()
+        page.wait_for_timeout(3_000)
+        curves = page.locator("#curves").bounding_box()
+        assert curves
+        page.set_viewport_size(
+            {"width": 1440, "height": round(curves["y"] + curves["height"]) + 12}
+        )
+        page.screenshot(path=FOLDER / "sweep.png")
 
 
 if __name__ == "__main__":
