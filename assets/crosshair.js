@@ -58,7 +58,7 @@
       const step = meta.stepName === "epoch" ? +at("step").toFixed(1) : Math.round(at("step"));
       parts.push(`${meta.stepName} ${number(step)}`);
     }
-    if (meta.axis === "energy") parts.push(`${number(x)} Wh`);
+    if (meta.axis === "energy") parts.push(wattline.unit === "J" ? `${number(x * 3600)} J` : `${number(x)} Wh`);
     return parts.join(" · ");
   }
 

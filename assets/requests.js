@@ -11,7 +11,9 @@
 
   window.fetch = async (address, options) => {
     if (!String(address).includes("_dash-update-component")) return send(address, options);
-    const response = await send(address, options).catch(() => null);
+    const withUnit = new URL(address, location);
+    if (wattline.unit === "J") withUnit.searchParams.set("unit", "J"); // for components/energy_unit.py
+    const response = await send(withUnit, options).catch(() => null);
     if (response?.ok) {
       if (failing) wattline.showError();
       failing = false;

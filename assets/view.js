@@ -27,6 +27,9 @@
       next.delete(name);
       for (const each of [value ?? []].flat()) next.append(name, each);
     }
+    // View.place needs to tell a range of the job's energy from one in a link of version 0.1.
+    if ("from" in changes) next.delete("energy");
+    if (changes.from != null && next.get("x") === "energy") next.set("energy", "job");
     // Each zoom is a step for Back, but a burst of wheel turns or key presses is only one.
     const zooms = ["from", "to"].some((name) => next.get(name) !== params().get(name));
     const isStep = zooms && performance.now() - zoomedAt > BURST_MS;

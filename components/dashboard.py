@@ -8,6 +8,7 @@ from wattline.components import (
     ASSETS,
     actions,
     energy_panel,
+    energy_unit,
     findings_panel,
     html_report,
     live_page,
@@ -53,6 +54,7 @@ def create_dashboard(site: Site) -> Dash:
     for panel in PANELS:
         panel.register(app)
     install(app.server, site)
+    energy_unit.install(app.server)
     pulse.install(app.server)
     exports.install(app.server)
     html_report.install(app.server)

@@ -9,7 +9,7 @@ from wattline.components.chart.rows import row_of, row_titles, shown_rows
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.widgets import Node, hint
 
-BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=([kMG]?(J|Wh?|iB)|m?s|min|h)\b)")
+BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=([nµmkMG]?(J|Wh?|iB)|m?s|min|h)\b)")
 
 
 def findings_panel(shown: RunInView) -> list[Node]:

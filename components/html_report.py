@@ -15,6 +15,7 @@ from werkzeug.utils import secure_filename
 from wattline.analysis.job_text import describe_job
 from wattline.analysis.status import find_status
 from wattline.analysis.timeline import Timeline
+from wattline.analysis.units import PAGE_ENERGY_UNIT
 from wattline.analysis.warnings import alignment_warnings, data_warnings
 from wattline.components import ASSETS
 from wattline.components.chart.rows import Sums
@@ -26,7 +27,7 @@ from wattline.components.help import METHOD
 from wattline.components.run_in_view import RunInView
 from wattline.components.run_page import heading
 from wattline.components.tabs.config import config_tab
-from wattline.components.tabs.cost import units_section
+from wattline.components.tabs.cost import cost_report
 from wattline.components.tabs.files import file_summary
 from wattline.components.tabs.metrics import metrics_tab
 from wattline.components.tabs.notes import events_table, notes_table
@@ -73,7 +74,11 @@ def html_report(shown: RunInView, sums: Sums) -> str:
 def unstored_report(name: str, timeline: Timeline) -> str:
     """Returns the page for files that are not stored. Its view sums no GPUs, so needs no cache."""
     opened = OpenedRun(StoredRun("", name), "", timeline, 0.0)
-    return html_report(RunInView("", opened, Query(""), View()), lambda _quantity: None)
+    before = PAGE_ENERGY_UNIT.set("Wh")
+    try:
+        return html_report(RunInView("", opened, Query(""), View()), lambda _quantity: None)
+    finally:
+        PAGE_ENERGY_UNIT.reset(before)
 
 
 def _body(shown: RunInView, drawn: bool) -> Node:
@@ -109,7 +114,7 @@ def _body(shown: RunInView, drawn: bool) -> Node:
         (notes, lambda: [html.H2("Notes"), notes]),
         (drawn, lambda: [html.H2("Metrics"), *metrics_tab(shown, ALL_ROWS)]),
         (timeline.by_name(), lambda: [html.H2("Phases"), *phases_tab(shown, ALL_ROWS)]),
-        (timeline.meter, lambda: units_section(shown)),
+        (timeline.meter, lambda: cost_report(shown)),
         (timeline.events, lambda: events_table(shown, ALL_ROWS)),
         (any(source.parsed.facts for source in timeline.sources), lambda: config_tab(shown)),
         (

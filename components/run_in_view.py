@@ -79,7 +79,9 @@ class RunInView:
     @cached_property
     def findings(self) -> list[Finding]:
         correction = self.correction
-        return self._remember("findings", lambda: find(self.timeline, correction))
+        return self._remember(
+            f"findings in {self.view.energy_unit}", lambda: find(self.timeline, correction)
+        )
 
     @property
     def scope(self) -> str:

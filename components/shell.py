@@ -7,6 +7,7 @@ from dash import ClientsideFunction, Dash, Input, Output, State, html, set_props
 from wattline.components import live_page, run_page, usage_page
 from wattline.components.actions import explain, toast
 from wattline.components.chart.view import Query
+from wattline.components.energy_unit import unit_button
 from wattline.components.help import help_dialog
 from wattline.components.widgets import Field, Node, Signal, attrs, button, hint, notice, slot
 from wattline.components.workspace import page as workspace
@@ -47,6 +48,7 @@ def layout() -> Node:
 def _corner() -> Node:
     return html.Div(
         [
+            unit_button(),
             button("◐", "quiet", data_command="theme", aria_label="Switch between light and dark"),
             button("?", "quiet", data_open="help", aria_label="Help and keys"),
         ],

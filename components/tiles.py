@@ -12,22 +12,30 @@ from wattline.analysis.units import (
     counted,
     format_count,
     format_duration,
-    format_energy,
     format_memory,
     format_power,
     format_value,
     format_watt_hours,
 )
 from wattline.columns.curve import Point
+from wattline.components.log_tiles import length_tile, log_tiles
 from wattline.components.run_in_view import RunInView
 from wattline.components.tabs.series import guess_badge
 from wattline.components.widgets import Node
 
+MAX_TILES = 5
 MAX_SUMMED_READINGS = 4_000_000  # a longer run is only summed once the user asks for the sum
 
 
 def tiles(shown: RunInView) -> list[Node]:
-    return [_tile(shown, *make(shown)) for make in (_duration, _energy, _power, _memory, _best)]
+    """Returns up to five tiles. With no GPU log, figures of the training log take their place."""
+    if (timeline := shown.timeline).gpus:
+        found = [make(shown) for make in (_duration, _energy, _power, _memory, _best)]
+    else:
+        found = [_duration(shown)] if timeline.timed else list(length_tile(shown))
+        found += [_best(shown)] if timeline.headline else []
+        found += log_tiles(shown)
+    return [_tile(shown, *tile) for tile in found[:MAX_TILES]]
 
 
 def _tile(shown: RunInView, label: str, value: str, detail: Node) -> Node:
@@ -51,7 +59,7 @@ def _why_no_energy(shown: RunInView) -> str:
     if timeline.meter:
         return "no readings of the job in view" if timeline.waits else "no readings in view"
     if not timeline.peak("power_w"):
-        return "no power readings" if timeline.gpus else "no GPU log in this run"
+        return "no power readings"
     return (
         "only one reading"
         if timeline.timed and not timeline.alignment.mode
@@ -101,14 +109,12 @@ def _energy(shown: RunInView) -> tuple[str, str, Node]:
     energy_j, _ = timeline.meter.between(*_range(shown))
     if energy_j is None:
         return "GPU energy", DASH, _why_no_energy(shown)
-    detail = format_energy(energy_j)
+    count, total = len(timeline.gpus), sum(not gpu.repeats for gpu in timeline.all_gpus)
+    detail = f"on {count} of {total} GPUs" if count < total else f"on {counted(count, 'GPU')}"
     if shown.window:
-        detail += f", {_of(shown, format_watt_hours(timeline.meter.between(*timeline.span)[0]))}"
+        detail = _of(shown, format_watt_hours(timeline.meter.between(*timeline.span)[0]))
     elif timeline.span != timeline.extent or timeline.waits:
         detail += f"; whole log {format_watt_hours(whole_log_energy_j(timeline))}"
-    elif len(timeline.all_gpus) > 1:
-        share = "" if len(timeline.gpus) == len(timeline.all_gpus) else f"{len(timeline.gpus)} of "
-        detail += f" on {share}{len(timeline.all_gpus)} GPUs"
     return "GPU energy", format_watt_hours(energy_j), detail
 
 
@@ -143,11 +149,7 @@ def _memory(shown: RunInView) -> tuple[str, str, Node]:
     timeline = shown.timeline
     peak = timeline.peak("memory_mib", *_range(shown))
     if peak is None:
-        return (
-            "Peak memory",
-            DASH,
-            "no memory readings" if timeline.gpus else "no GPU log in this run",
-        )
+        return "Peak memory", DASH, "no memory readings"
     gpu, point = peak
     detail = [f"{gpu.label}, from " if len(timeline.gpus) > 1 else "reached at "]
     where = shown.link_to(shown.moment(point.at), point.at)

@@ -94,7 +94,7 @@ def test_it_displays_as_the_summary_with_names_kept_as_text(tmp_path):
     (tmp_path / "gpu.csv").rename(tmp_path / "<b>.csv")
     page = wattline.read("<b>.csv")._repr_html_()
     assert "&lt;b&gt;" in page
-    assert "1.00 kJ" in page
+    assert "0.2778 Wh" in page
 
 
 def test_nothing_stays_on_disk(tmp_path, monkeypatch):

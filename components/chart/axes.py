@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from wattline.analysis.alignment import counting_markers, marker_times
-from wattline.analysis.gpus import seconds_within
+from wattline.analysis.gpus import EnergyMeter, seconds_within
 from wattline.analysis.timeline import Metric, TiedSources, Timeline
 from wattline.analysis.units import J_PER_WH
 from wattline.columns.column import Floats
@@ -27,10 +27,14 @@ class Axis:
     for files that are not tied together: each runs from 0 to 100% of its own length. "folded" is
     elapsed time without the waits between attempts.
 
-    With `job_only`, as runs are compared, time and energy count from the job's start.
+    With `job_only`, as runs are compared, time and energy count from the job's start. With
+    `whole_log`, energy counts all the log's GPUs at all times.
     """
 
-    def __init__(self, timeline: Timeline, kind: AxisKind, job_only: bool = False) -> None:
+    def __init__(
+        self, timeline: Timeline, kind: AxisKind, job_only: bool = False, whole_log: bool = False
+    ) -> None:
+        self._meter = EnergyMeter(timeline.log_gpus, True) if whole_log else timeline.meter
         self.timeline = timeline
         self.kind = kind
         self.job_only = job_only and (timeline.span != timeline.extent or bool(timeline.waits))
@@ -90,7 +94,7 @@ class Axis:
 
     def _running_total(self, times: Floats) -> Floats:
         if self.kind == "energy":
-            return self.timeline.meter.energy_j(times) / J_PER_WH
+            return self._meter.energy_j(times) / J_PER_WH
         return times - seconds_within(np.ravel(self.timeline.waits), times)
 
     def x_at(self, time: float, group: TiedSources | None = None) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wattline.analysis.units import format_moment
+from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT, format_moment
 from wattline.components.chart.axes import Axis
 from wattline.components.chart.figure import CHAR_PX, RIGHT_PX
 
@@ -14,7 +14,6 @@ DAY_S = 86_400
 ROUND_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 PX_PER_TICK = 85
 TITLES = {
-    "energy": "GPU energy, Wh",
     "folded": "Elapsed time, without the waits between attempts",
     "sample": "Sample number",
     "stretched": "Share of each file's own duration",
@@ -32,6 +31,8 @@ def is_dated(axis: Axis) -> bool:
 
 
 def axis_title(axis: Axis) -> str:
+    if axis.kind == "energy":
+        return f"GPU energy, {PAGE_ENERGY_UNIT.get() or 'Wh'}"
     if axis.kind == "step":
         return "Point number" if axis.step_name == "point" else axis.step_name.capitalize()
     if axis.kind in ("elapsed", "clock", "folded") and axis.timeline.estimated_clock:
@@ -44,6 +45,8 @@ def x_ticks(axis: Axis, start: float, end: float, width_px: float) -> dict[str, 
     count = max(width_px / PX_PER_TICK, 2)
     if axis.kind == "stretched":
         return {"nticks": int(count) + 1, "ticksuffix": "%"}
+    if axis.kind == "energy" and PAGE_ENERGY_UNIT.get() == "J":
+        return _joule_ticks(start * J_PER_WH, end * J_PER_WH, count)
     if axis.kind not in ("elapsed", "clock", "folded") or max(abs(start), abs(end)) > 1e10:
         return {"nticks": int(count) + 1, "exponentformat": "SI", "separatethousands": True}
     step_s = _round_step((end - start) / count)
@@ -69,12 +72,26 @@ def x_ticks(axis: Axis, start: float, end: float, width_px: float) -> dict[str, 
     return ticks | {"tickmode": "array", "ticklabeloverflow": "allow"}
 
 
+def _joule_ticks(start_j: float, end_j: float, count: float) -> dict[str, Any]:
+    """Labels the energy axis in joules. Its coordinates stay in Wh, so links suit both units."""
+    step_j = _decimal_step((end_j - start_j) / count)
+    ticks_j = np.arange(math.ceil(start_j / step_j), math.floor(end_j / step_j) + 1) * step_j
+    size, prefix = (1e6, "M") if end_j >= 1e7 else (1e3, "k") if end_j >= 1e4 else (1.0, "")
+    labels = [f"{tick_j / size:,.10g}{prefix}" if tick_j else "0" for tick_j in ticks_j]
+    return {"tickmode": "array", "tickvals": (ticks_j / J_PER_WH).tolist(), "ticktext": labels}
+
+
+def _decimal_step(least: float) -> float:
+    """Returns the next 1, 2 or 5 times a power of ten."""
+    power = 10.0 ** math.floor(math.log10(max(least, 1e-6)))
+    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
+
+
 def _round_step(least_s: float) -> float:
     if 0.5 < least_s <= ROUND_STEPS_S[-1]:
         return next(step_s for step_s in ROUND_STEPS_S if step_s >= least_s)
     unit_s = DAY_S if least_s > 1 else 1
-    power = 10.0 ** math.floor(math.log10(max(least_s / unit_s, 1e-6)))
-    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least_s / unit_s)
+    step = _decimal_step(least_s / unit_s)
     return float(max(step, 1) * unit_s if unit_s > 1 else step)
 
 

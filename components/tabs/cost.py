@@ -35,11 +35,20 @@ from wattline.store.tariff import read_tariff, write_tariff
 
 
 def cost_tab(shown: RunInView) -> list[Node]:
-    parts = (units_section(shown), _target_section(shown), _bill_section(shown))
+    return _side_by_side(_units_section(shown), _target_section(shown), _bill_section(shown))
+
+
+def cost_report(shown: RunInView) -> list[Node]:
+    """Returns the tab without its controls. Only a server has a price, so only it gives money."""
+    parts = [_units_section(shown), _target_section(shown, with_controls=False)]
+    return _side_by_side(*parts, *([_bill_section(shown)] if shown.run_id else []))
+
+
+def _side_by_side(*parts: list[Node]) -> list[Node]:
     return [html.Div([html.Div(part, className="stack") for part in parts], className="thirds")]
 
 
-def units_section(shown: RunInView) -> list[Node]:
+def _units_section(shown: RunInView) -> list[Node]:
     rows = [
         [[f"A {cost.per}", hint(cost.basis)], format_energy(cost.energy_j)]
         for cost in unit_costs(shown.timeline, shown.correction)
@@ -51,7 +60,7 @@ def units_section(shown: RunInView) -> list[Node]:
     ]
 
 
-def _target_section(shown: RunInView) -> list[Node]:
+def _target_section(shown: RunInView, with_controls: bool = True) -> list[Node]:
     timeline, title = shown.timeline, html.H2("Cost to reach a target")
     rows = {metric.row for metric in timeline.metrics if metric.direction}
     rated = {row: name for row, name in row_titles(timeline).items() if row in rows}
@@ -66,7 +75,8 @@ def _target_section(shown: RunInView) -> list[Node]:
         ),
     ]
     controls = html.Div(fields, className="fields", **attrs(data_controls=""))
-    return [title, controls, _reached(shown, metric, best.value if target is None else target)]
+    reached = _reached(shown, metric, best.value if target is None else target)
+    return [title, controls if with_controls else None, reached]
 
 
 def _reached(shown: RunInView, metric: Metric, target: float) -> Node:

@@ -20,6 +20,7 @@ from wattline.components.chart.rows import (
     row_of,
 )
 from wattline.components.chart.run_figure import base_figure, buckets_for
+from wattline.components.chart.ticks import axis_title
 from wattline.components.chart.view import View
 from wattline.components.workspace.lines import FullLines, ThinLines
 from wattline.components.workspace.state import MAX_DRAWN_RUNS, Workspace
@@ -29,7 +30,6 @@ from wattline.reports.sweep import SweepRun
 from wattline.server.access import open_run
 
 MAX_KEYS = 24
-AXIS_TITLES = {"elapsed": "Elapsed time", "energy": "GPU energy, Wh"}
 
 
 class SweepCurves:
@@ -105,8 +105,7 @@ class SweepCurves:
 
     def _x_title(self, axis: Axis) -> str:
         summaries, total = self._summaries.values(), len(self._workspace.readable)
-        step = "Point number" if axis.step_name == "point" else axis.step_name.capitalize()
-        parts = [AXIS_TITLES.get(axis.kind, step)]
+        parts = ["Elapsed time" if axis.kind == "elapsed" else axis_title(axis)]
         if axis.kind == "elapsed" and (estimated := sum(s.duration_estimated for s in summaries)):
             parts[0] += ", estimated" + " for some runs" * (estimated < len(summaries))
         if self._sweep.grouped:

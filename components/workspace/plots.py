@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from dash import html
 
 from wattline.analysis.settings import POWER_LIMIT, Value, natural_order, written
-from wattline.analysis.units import J_PER_WH
+from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT, PREFIXES
 from wattline.components.chart.figure import FONT, Json, as_text
 from wattline.components.chart.palette import DARK, LIGHT
 from wattline.components.widgets import Node, ScriptComponent, attrs, button, hint, select
@@ -51,8 +51,11 @@ class SweepPlots:
     def _axis(self, figure: str) -> FigureAxis:
         title = self._columns.figures[figure].title
         most = max(run.figures[figure] or 0 for run in self._sweep.runs)
+        size, name = (1.0, "J") if PAGE_ENERGY_UNIT.get() == "J" else (J_PER_WH, "Wh")
+        energies = [(size * factor, prefix + name) for factor, prefix in PREFIXES]
         units = {
-            "energy_j": [(J_PER_WH, "Wh"), (1000 * J_PER_WH, "kWh")],
+            "energy_j": [unit for unit in reversed(energies) if unit[0] >= size],
+            "unit_energy_j": energies[::-1],
             "duration_s": [(1.0, "s"), (60.0, "min"), (3600.0, "h")],
         }.get(figure)
         if not units:

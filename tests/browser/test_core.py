@@ -22,7 +22,7 @@ def test_the_core_files_open_and_their_link_gives_the_same_view(site, visit, sam
     page.set_input_files("#pick-files", sorted((samples / "core").iterdir()))
     assert row_titles(page) == ["Power", "Memory", "Loss", "AUC"]
     expect(page.locator(".banner")).to_contain_text("does not overlap")
-    expect(tile(page, "GPU energy")).to_contain_text("50.5 kJ")
+    expect(tile(page, "GPU energy")).to_contain_text("14.03 Wh")
     expect(tile(page, "Best eval AUC")).not_to_contain_text("Wh")
     assert drawn(page)["axis"] == "stretched"
     assert max(points(page, 0)) == 416.73
@@ -52,7 +52,7 @@ def test_the_core_files_open_and_their_link_gives_the_same_view(site, visit, sam
 
 def test_blocks_become_single_steps_close_up_and_the_tooltip_names_them(site, visit, samples):
     trace = (samples / "core" / "finetune-power.csv").read_bytes()
-    page = visit(site.add("trace", {"power.csv": trace}))
+    page = visit(site.add("trace", {"power.csv": trace}) + "?unit=J")
     count = "key => wattline.unpack(wattline.chart().meta.phases[0][key].starts).length"
     drawn(page)
     assert (page.evaluate(count, "bands"), page.evaluate(count, "named")) == (48 + 49, 0)

@@ -8,7 +8,7 @@ from typing import Literal
 
 DASH = "–"
 J_PER_WH = 3600.0
-PREFIXES = ((1e9, "G"), (1e6, "M"), (1e3, "k"), (0.1, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n"))
+PREFIXES = ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n"))
 
 EnergyUnit = Literal["Wh", "J"]
 # The unit of every energy on the page that is being drawn. It is None outside a page.
@@ -31,8 +31,9 @@ def _digits(value: float, significant: int) -> str:
 
 def _energy_in(unit: EnergyUnit, energy_j: float, significant: int) -> str:
     value = energy_j / J_PER_WH if unit == "Wh" else energy_j
-    factor, prefix = next((each for each in PREFIXES if abs(value) >= each[0]), (1.0, ""))
-    return f"{_digits(value / factor if prefix else value, significant)} {prefix}{unit}"
+    size = 1.0 if 0.1 <= abs(value) < 1 else abs(value)  # 0.5 Wh reads better than 500 mWh
+    factor, prefix = next((each for each in PREFIXES if size >= each[0]), (1.0, ""))
+    return f"{_digits(value / factor, significant)} {prefix}{unit}"
 
 
 @_dash_if_unknown

@@ -9,7 +9,13 @@ from typing import Any, NamedTuple
 from rich.console import Console
 
 from wattline.analysis.settings import GPU_MODEL, POWER_LIMIT, written
-from wattline.analysis.units import DASH, format_duration, format_watt_hours
+from wattline.analysis.units import (
+    DASH,
+    PAGE_ENERGY_UNIT,
+    format_duration,
+    format_energy,
+    format_watt_hours,
+)
 from wattline.reports.export import FORMULA_SIGNS
 from wattline.reports.report import Report
 from wattline.reports.report_text import print_table, printable
@@ -40,12 +46,15 @@ class FigureColumn(NamedTuple):
 def figure_columns(sweep: Sweep) -> dict[str, FigureColumn]:
     """Returns the title and the format of each of FIGURES."""
     best = f"Best {sweep.ranking.label}" if sweep.ranking else "Best metric"
+    per_unit = FigureColumn(f"J/{sweep.energy_unit}", format_figure)
+    if PAGE_ENERGY_UNIT.get():
+        per_unit = FigureColumn(f"Energy/{sweep.energy_unit}", format_energy)
     return {
         "best": FigureColumn(best, format_figure),
         "energy_j": FigureColumn("GPU energy", format_watt_hours),
         "duration_s": FigureColumn("Duration", format_duration),
         "throughput": FigureColumn(f"{sweep.rate_unit.title()}s/s", format_figure),
-        "unit_energy_j": FigureColumn(f"J/{sweep.energy_unit}", format_figure),
+        "unit_energy_j": per_unit,
     }
 
 

@@ -186,20 +186,15 @@ def target_verdict(result: Report) -> Verdict:
         <= math.hypot(*(each["target_uncertainty_j"] or 0 for each in (run, known[0])))
     ]
     if len(tied) > 1:
-        text = f" tie: they reached {goal} on about {_in_both_units(least_j)}"
+        text = f" tie: they reached {goal} on about {format_energy(least_j)}"
         text += ", and differ by less than the energy's uncertainty"
     else:
-        text = f" reached {goal} on the least energy: {_in_both_units(least_j)}"
+        text = f" reached {goal} on the least energy: {format_energy(least_j)}"
         if len(known) > 1:
-            text += f", against {_in_both_units(known[1]['target_energy_j'])}"
+            text += f", against {format_energy(known[1]['target_energy_j'])}"
             text += f" for {known[1]['name']}"
     if unknown := len(reached) - len(known):
         text += f" ({unknown} more reached it on unknown energy)"
     states = {run["name"]: UNFINISHED.get(run["status"]["state"]) for run in tied}
     names = [f"{name} ({state})" if state else name for name, state in states.items()]
     return [*_names(names), f"{text}."]
-
-
-def _in_both_units(energy_j: float) -> str:
-    """The energy axis counts Wh, and the table joules."""
-    return f"{format_watt_hours(energy_j)} ({format_energy(energy_j)})"
