@@ -4,13 +4,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, FloatRect, Page, sync_playwright
 
-from tests.browser.pages import Site, drawn
+from tests.browser.pages import Site, click, drawn
 from tests.serving import serving
-from wattline.recorder.client import push
-from wattline.store.example_sweep import FOLDER as SWEEP
-from wattline.store.example_sweep import example_sweep
 
 FOLDER = Path(__file__).parent / "images"
 
@@ -20,9 +17,24 @@ def opened(browser: Browser, url: str, dark: bool) -> Page:
         viewport={"width": 1440, "height": 880}, color_scheme="dark" if dark else "light"
     )
     page.goto(url)
+    return page
+
+
+def settle(page: Page) -> None:
     drawn(page)
     page.wait_for_load_state("networkidle")
-    return page
+
+
+def draw_sweep(browser: Browser, url: str) -> None:
+    page = opened(browser, url, dark=True)
+    click(page, "Open a simulated sweep")
+    page.get_by_text("18 runs in 6 groups").wait_for()
+    page.goto(f"{url}/?x=energy&row=auc")
+    settle(page)
+    curves = page.locator("#curves").bounding_box()
+    assert curves
+    clip: FloatRect = {"x": 0, "y": 0, "width": 1440, "height": curves["y"] + curves["height"] + 14}
+    page.screenshot(path=FOLDER / "sweep.png", full_page=True, clip=clip)
 
 
 def main() -> None:
@@ -33,19 +45,10 @@ def main() -> None:
     ):
         site = Site(url.rstrip("/"), Path(folder))
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        draw_sweep(browser, site.url)
         page = opened(browser, site.example("ranker-base"), dark=False)
+        settle(page)
         page.screenshot(path=FOLDER / "run.png")
-        for run in example_sweep():
-            push([site.write("run", run.files)], site.url, None, name=run.name)
-        page = opened(browser, f"{site.url}/?q={SWEEP}/&x=energy&row=auc", dark=True)
-        page.get_by_text("18 runs in 6 groups").wait_for()
-        page.wait_for_timeout(3_000)
-        curves = page.locator("#curves").bounding_box()
-        assert curves
-        page.set_viewport_size(
-            {"width": 1440, "height": round(curves["y"] + curves["height"]) + 12}
-        )
-        page.screenshot(path=FOLDER / "sweep.png")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,129 @@
+"""The workspace's filter, order, exports and curves, asked of the server without a browser."""
+
+import base64
+import csv
+import io
+from statistics import mean, stdev
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from tests.server.callbacks import callbacks, fire
+from tests.server.clients import ok
+from wattline.components.dashboard import create_dashboard
+from wattline.components.workspace.thinning import mean_and_deviation
+from wattline.server.settings import Settings
+from wattline.server.site import Site
+from wattline.store.example_sweep import example_sweep
+
+RUNS = example_sweep()
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweep")
+    site = Site(Settings(data_dir=folder / "data"))
+    others = {"BERT-11": {"a.log": b"step 1 loss=2\nstep 2 loss=1\n"}, "broken": {"x": bytes(999)}}
+    others["BERT-2"] = {"a.log": b"step 1 loss=9\nstep 2 loss=8\n"}
+    for name, files in (others | {run.name: run.files for run in RUNS}).items():
+        for path, content in files.items():
+            (folder / path).write_bytes(content)
+        site.library.runs.create(name, {path: folder / path for path in files})
+    assert not any(listed.pending for listed in site.catalog.listing(wait_s=120))
+    return create_dashboard(site).server.test_client()
+
+
+def table(client, query):
+    return list(csv.DictReader(io.StringIO(client.get(f"/api/sweep.csv?{query}").text)))
+
+
+def chart(client, query):
+    (callback,) = (each for each in callbacks(client) if "compare-chart" in each["output"])
+    answer = ok(fire(client, callback, {"query": query, "screen": {"width": 900, "dark": False}}))
+    return answer["response"]["compare-chart"]["figure"]
+
+
+def unpacked(array):
+    return np.frombuffer(base64.b64decode(array["bdata"]))
+
+
+def test_the_groups_have_the_generator_s_figures(client):
+    rows = table(client, "q=sweep/")
+    assert len(rows) == 6
+    for row in rows:
+        wanted = int(row["config.width"]), float(row["config.Power limit (W)"])
+        runs = [r for r in RUNS if (r.width, r.power_limit_w) == wanted and not r.failed]
+        assert (row["runs"], int(row["averaged"]), row["simulated"]) == ("3", len(runs), "True")
+        for column, figure in (("best", "best_auc"), ("energy_j",) * 2, ("duration_s",) * 2):
+            values = [getattr(run, figure) for run in runs]
+            assert float(row[f"{column}_mean"]) == approx(mean(values), rel=1e-6)
+            assert float(row[f"{column}_sd"]) == approx(stdev(values), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("search", "count"),
+    [
+        ("width=128", 6),
+        ("WIDTH >= 256 power_limit<300", 6),
+        ("status=failed", 1),
+        ("sweep/ status!=failed seed=2", 5),
+        ("lr=1e-3 best>0.81", 11),
+        ("energy<15", 3),
+        ("gpu=simulated", 18),
+        ("width=wide", 0),
+        ("bert", 2),
+    ],
+)
+def test_the_search(client, search, count):
+    answer = client.get("/api/sweep.json", query_string={"q": search})
+    assert len(ok(answer)["runs"]) == count
+
+
+def test_one_metric_is_ranked_and_names_sort_naturally(client):
+    assert [row["name"] for row in table(client, "q=bert&sort=name")] == ["BERT-2", "BERT-11"]
+    for order in ("best", "-best"):
+        rows = table(client, f"group=none&sort={order}")
+        assert {row["name"] for row in rows[-3:]} == {"BERT-2", "BERT-11", "broken"}
+        assert {row["best"] for row in rows[-3:]} == {""}
+    assert "binary" in table(client, "q=broken")[0]["problem"]
+
+
+def test_an_address_that_makes_no_sense_is_ignored(client):
+    nonsense = "q=sweep/&metric=no&by=no&sort=-c.no&col=no&page=9&open=no&x=no&group=no"
+    assert table(client, nonsense) == table(client, "q=sweep/")
+    assert chart(client, nonsense)["data"]
+    assert "layout" in chart(client, "q=nothing")
+
+
+def test_a_table_for_a_paper_has_the_chosen_columns(client):
+    latex = client.get("/api/sweep.tex?q=sweep/&by=width&col=c.width&col=best&sort=c.width").text
+    aucs = [run.best_auc for run in RUNS if run.width == 128]
+    assert "width & Runs & Best eval AUC" in latex
+    assert f"128 & 6 & {mean(aucs):.4f} $\\pm$ {stdev(aucs):.4f}" in latex
+    assert "512 & 5 of 6" in latex
+    assert "Simulated data" in latex
+
+
+def test_a_group_s_curve_is_the_mean_of_its_finished_runs(client):
+    figure = chart(client, "q=sweep/&row=auc")
+    lines = {line["label"]: line for line in figure["layout"]["meta"]["rows"][0]["lines"]}
+    line = lines["width=512, 450 W cap"]
+    runs = [r for r in RUNS if (r.width, r.power_limit_w, r.failed) == (512, 450, False)]
+    lasts = [float(run.files["output.log"].rpartition(b"eval_auc=")[2]) for run in runs]
+    assert unpacked(figure["data"][line["trace"]]["y"])[-1] == approx(mean(lasts))
+    assert unpacked(line["sd"])[-1] == approx(stdev(lasts))
+    assert "width512-450W/seed2 (failed)" in lines
+
+
+@pytest.mark.parametrize("view", ["x=elapsed", "x=step", "x=energy", "x=step&from=500&to=900"])
+def test_every_run_of_a_crowd_is_drawn(client, view):
+    for row in chart(client, f"q=sweep/&group=none&{view}")["layout"]["meta"]["rows"]:
+        assert sum(len(line.get("parts", [0])) for line in row["lines"]) == 18
+
+
+def test_a_band_ends_where_its_runs_do():
+    curves = [(np.array([0.0, end]), np.array([y, y])) for end, y in ((10, 1.0), (20, 3), (30, 5))]
+    x, means, sd = mean_and_deviation(curves)
+    assert (x.tolist(), means.tolist()) == ([0, 10, 20, 30], [3, 3, 4, 5])
+    assert sd.tolist() == approx([2, 2, 2**0.5, np.nan], nan_ok=True)
