@@ -24,7 +24,7 @@ RUNS = example_sweep()
 def client(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep")
     site = Site(Settings(data_dir=folder / "data"))
-    others = {"BERT-11": {"a.log": b"step 1 loss=2\nstep 2 loss=1\n"}, "broken": {"x": bytes(999)}}
+    others = {"BERT-11": {"a.log": b"step 1 loss=2\nstep 2 loss=1\n"}, "broken": {"x": b""}}
     others["BERT-2"] = {"a.log": b"step 1 loss=9\nstep 2 loss=8\n"}
     for name, files in (others | {run.name: run.files for run in RUNS}).items():
         for path, content in files.items():
@@ -86,7 +86,7 @@ def test_one_metric_is_ranked_and_names_sort_naturally(client):
         rows = table(client, f"group=none&sort={order}")
         assert {row["name"] for row in rows[-3:]} == {"BERT-2", "BERT-11", "broken"}
         assert {row["best"] for row in rows[-3:]} == {""}
-    assert "binary" in table(client, "q=broken")[0]["problem"]
+    assert "is empty" in table(client, "q=broken")[0]["problem"]
 
 
 def test_an_address_that_makes_no_sense_is_ignored(client):
