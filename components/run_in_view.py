@@ -16,6 +16,7 @@ from wattline.analysis.units import format_count, format_moment
 from wattline.columns.column import ColumnFolder
 from wattline.columns.curve import Curve
 from wattline.components.chart.axes import Axis
+from wattline.components.chart.rows import shown_rows
 from wattline.components.chart.view import Query, View, zoom_link
 from wattline.components.widgets import Node, link
 from wattline.server.access import LIVE_ID, is_owner, open_run
@@ -49,6 +50,11 @@ class RunInView:
     @property
     def timeline(self) -> Timeline:
         return self.opened.timeline
+
+    @cached_property
+    def rows(self) -> list[str]:
+        """The chart's rows in this view."""
+        return shown_rows(self.timeline, self.view)
 
     @cached_property
     def window(self) -> tuple[float, float] | None:

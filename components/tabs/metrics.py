@@ -17,7 +17,6 @@ from wattline.components.chart.rows import (
     metric_title,
     row_of,
     row_titles,
-    shown_rows,
 )
 from wattline.components.run_in_view import RunInView
 from wattline.components.tabs.series import GUESSED, series_form, series_link, split_buttons
@@ -102,7 +101,7 @@ def _figures(
     span: tuple[float, float],
 ) -> list[Node]:
     points = [point for curve in curves for point in curve.extremes(*span) or ()]
-    rows = shown_rows(shown.timeline, shown.view)
+    rows = shown.rows
     more: dict[str, Any] = {} if row in rows else {"row": [row, *rows]}
     extremes: list[Node] = [DASH, DASH]
     if points:

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.stamps import is_time, lone_time
@@ -92,6 +93,7 @@ def header_names(cells: list[str]) -> list[str]:
     return list(names)
 
 
+@lru_cache(maxsize=2**10)
 def is_value(cell: str) -> bool:
     """Whether a cell is a number or a time. A rate is not, since progress bars end in one."""
     found = quantity(cell)
@@ -125,7 +127,10 @@ def _with_header(
     best = None
     for at, cells in enumerate(rows[:_MOST_TITLE_LINES]):
         names = header_names(cells) if cells else []
-        if not names or max(map(len, names)) > 100 or any(map(is_value, cells)):
+        spaced = dialect.separator == SPACES or len(names) == 1
+        if not names or (spaced and re.search("[,;|]", lines[at][1])):
+            continue
+        if max(map(len, names)) > 100 or any(map(is_value, cells)):
             continue
         if re.search(r"\d:\d\d:\d\d", names[0]):  # a logger's line, with commas in its message
             continue
@@ -180,7 +185,7 @@ def _has_comma_in_stamps(dialect: Dialect, rows: list[str]) -> bool:
 def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) -> bool:
     """Whether the first line is a header, and most of the other lines are its rows."""
     width, spaced = len(dialect.names), dialect.separator == SPACES
-    if (spaced or width == 1) and (re.search("[,;|]", lines[0]) or not known):
+    if (spaced or width == 1) and not known:
         return False
     if spaced and (2 * known < max(width, 4) or "\t" in lines[0]):
         return False

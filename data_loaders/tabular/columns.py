@@ -180,6 +180,7 @@ def words(name: str) -> tuple[str, ...]:
     return tuple(result)
 
 
+@lru_cache(maxsize=2**14)
 def label_rank(name: str, role: str) -> int | None:
     """How well a name fits one of LABELS, from 0; None if it does not."""
     known = LABELS[role].replace("_", "").split()

@@ -79,14 +79,16 @@ class LinkedClocks:
         direct = along = None
         for other, link in self.links.items():
             alike = has_gpus == bool(other.parsed.gpus)
-            if link.shifted and not alike:
+            if (link.shifted and not alike) or (direct and not link.shifted):
                 continue
             if found := overlapping_shift(source, other, may_continue=alike):
                 own = ClockLink(link.origin_s - found[0], found[1], shifted=link.shifted)
                 if not link.shifted:
-                    direct = direct or own
+                    direct = own
                 elif along is None and source.parsed.info.clock == other.parsed.info.clock:
                     along = replace(own, text=f"It is shifted along with {other.name}.")
+            if direct and has_gpus:
+                break
         if has_gpus and (direct or along):
             return direct or along
         return self._judged(source, direct, along)
@@ -139,7 +141,7 @@ def _offset_pairs(
 
 
 def time_span(source: Source) -> tuple[float, float]:
-    return source.parsed.span_s or (0.0, 0.0)
+    return source.span_s or (0.0, 0.0)
 
 
 def unshifted_origin_s(source: Source, anchor: Source) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -211,6 +212,11 @@ class Source:
     written_at: float = 0.0  # when the file was last written, in Unix time
     corrections: tuple[SeriesCorrection, ...] = ()
     caveat: str | None = None  # a warning about how the file was obtained
+
+    @cached_property
+    def span_s(self) -> tuple[float, float] | None:
+        """The span of `parsed`, worked out once, since each file is compared with many others."""
+        return self.parsed.span_s
 
 
 def _floats(table: pd.DataFrame, column: str) -> Floats:
