@@ -6,8 +6,10 @@
   // Model weights are left out of a folder, as in wattline/recorder/files.py.
   const WEIGHTS =
     /\.(bin|ckpt|distcp|ggml|gguf|h5|keras|msgpack|onnx|pd(iparams|model|opt|params)|pth?|safetensors|tflite|data-\d+-of-\d+)$/i;
-  const isLog = (path) =>
-    !path.includes("/") || !(WEIGHTS.test(path) || /(^|\/)(\.|__pycache__|__MACOSX|Icon\r)/.test(path));
+  const HIDDEN = /(^|\/)(\.(?!hydra\/config\.yaml$)|__pycache__|__MACOSX|Icon\r)/;
+  const isLog = (path) => !path.includes("/") || !(WEIGHTS.test(path) || HIDDEN.test(path));
+  const MAY_HOLD_RUNS = /\.(zip|tar|tgz|tar\.\w+|db|sqlite3?)$|emissions.*\.csv$/i;
+  const NAMES_SHOWN = 5;
   let underWay = null;
 
   function report(text, fraction) {
@@ -51,6 +53,7 @@
       name: null,
       run: run || undefined,
       files: sizes,
+      may_split: !run,
     });
     localStorage.upload = JSON.stringify({ id, mark });
     return { id, sizes: {} };
@@ -76,6 +79,42 @@
     }
   }
 
+  // Resolves to whether the files are to be many runs. Closing the dialog cancels the upload.
+  function askIfMany(names) {
+    const dialog = document.getElementById("many-runs");
+    const count = names.length.toLocaleString("en");
+    const listed = names.slice(0, NAMES_SHOWN);
+    if (names.length > NAMES_SHOWN) listed.push(`and ${names.length - NAMES_SHOWN} more`);
+    dialog.querySelector("h2").textContent = `This looks like ${count} runs`;
+    dialog.querySelector("[data-answer=many]").textContent = `Open as ${count} runs`;
+    dialog
+      .querySelector("ul")
+      .replaceChildren(
+        ...listed.map((textContent) => Object.assign(document.createElement("li"), { textContent })),
+      );
+    report("");
+    dialog.returnValue = "";
+    dialog.showModal();
+    dialog.querySelector("[data-answer=many]").focus();
+    return new Promise((resolve, reject) => {
+      dialog.onclose = () => {
+        if (dialog.returnValue) return resolve(dialog.returnValue === "many");
+        underWay.abort();
+        reject(new Error("cancelled"));
+      };
+    });
+  }
+  on("click", "#many-runs [data-answer]", (button) =>
+    button.closest("dialog").close(button.dataset.answer),
+  );
+
+  // Opens the list with just these runs, if their names start with one folder.
+  function showRuns(names) {
+    const folder = `${names[0].split("/")[0]}/`;
+    const common = names.every((name) => `${name}/`.startsWith(folder));
+    location.assign(wattline.prefix + (common ? `?q=${encodeURIComponent(folder)}` : ""));
+  }
+
   async function upload(found) {
     const files = new Map();
     for (const [path, file] of found.filter(([path]) => isLog(path))) {
@@ -97,6 +136,18 @@
       const begun = await begin(files, run, call);
       undo = `uploads/${begun.id}`;
       await send(files, begun, call);
+      // One plain file is one run, and a large one should not wait to be told so.
+      if (!run && (files.size > 1 || MAY_HOLD_RUNS.test([...files.keys()][0]))) {
+        report("Looking for runs…", 1);
+        const { names } = await call("GET", `uploads/${begun.id}/runs`);
+        if (names.length > 1 && (await askIfMany(names))) {
+          report(`Storing ${names.length} runs…`, 1);
+          await withRetries(() => api("POST", `uploads/${begun.id}/runs`), signal);
+          delete localStorage.upload;
+          underWay = null;
+          return showRuns(names);
+        }
+      }
       report("Storing the files…", 1);
       // Not cancelled midway, so that Cancel knows which run to delete.
       const { id } = await withRetries(() => api("POST", `uploads/${begun.id}/commit`), signal);
@@ -137,7 +188,7 @@
     // A folder is listed a hundred entries at a time.
     for (let batch; (batch = await ask("readEntries", reader)).length;) {
       for (const child of batch)
-        if (!child.name.startsWith(".")) found.push(...(await filesOf(child)));
+        if (!child.name.startsWith(".") || child.name === ".hydra") found.push(...(await filesOf(child)));
     }
     return found;
   }

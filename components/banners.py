@@ -11,6 +11,7 @@ from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import view_link
 from wattline.components.job_panel import job_banner
 from wattline.components.run_in_view import RunInView
+from wattline.components.split_run import split_banner
 from wattline.components.status import status_banner
 from wattline.components.widgets import Node, action_button, link
 from wattline.server.access import LIVE_ID, edit_run
@@ -26,6 +27,8 @@ def banners(shown: RunInView) -> list[Node]:
     zoned = [p for p in placements if p.zone and not (p.loose and confirmed)]
     status = status_banner(find_status(timeline.sources), shown.run_id, shown.editable)
     found = [status] if status and shown.run_id != LIVE_ID else []
+    if split := split_banner(shown):
+        found.insert(0, split)
     found += [_zone_banner(shown, placement) for placement in zoned[:MAX_ZONE_BANNERS]]
     loose = [placement for placement in placements if placement.loose and not placement.zone]
     if loose and timeline.alignment.unit != "steps" and not confirmed:

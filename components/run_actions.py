@@ -33,6 +33,8 @@ def undo_banner(run_id: str) -> Node:
     """Offers to undo the deletion of the run that the address names."""
     if listed := next((it for it in current_site().catalog.deleted() if it.id == run_id), None):
         text = html.Span(f"Deleted “{listed.name}”. Its files are kept for a week.")
+        if listed.run and listed.run.split_into:
+            text = html.Span(f"Split “{listed.name}” into {len(listed.run.split_into):,} runs.")
         undo = action_button("restore", "Undo", run=run_id)
         return html.Div([text, undo], className="banner calm pinned")
     return None

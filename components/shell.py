@@ -9,7 +9,17 @@ from wattline.components.actions import explain, toast
 from wattline.components.chart.view import Query
 from wattline.components.energy_unit import unit_button
 from wattline.components.help import help_dialog
-from wattline.components.widgets import Field, Node, Signal, attrs, button, hint, notice, slot
+from wattline.components.widgets import (
+    Field,
+    Node,
+    Signal,
+    attrs,
+    button,
+    dialog,
+    hint,
+    notice,
+    slot,
+)
 from wattline.components.workspace import page as workspace
 from wattline.server.access import DeniedError, is_owner, require_owner
 from wattline.server.credentials import needs_token
@@ -65,7 +75,13 @@ def _upload_panel() -> Node:
     ]
     progress = Field("progress", {"id": "upload-bar", "max": 1, "aria-labelledby": "upload-text"})
     body = [slot("upload-text", role="status"), progress, button("Cancel", data_command="cancel")]
-    return html.Div([*pickers, slot("upload", "upload card", body)])
+    answers = [
+        button("Open as many runs", "primary", data_answer="many"),
+        button("Open as one run", data_answer="one"),
+    ]
+    question = [html.Ul(className="found-runs"), html.Div(answers, className="answers")]
+    asking = dialog("many-runs", "This looks like many runs", question)
+    return html.Div([*pickers, slot("upload", "upload card", body), asking])
 
 
 def _navigation(page: str, shared: bool) -> Node:

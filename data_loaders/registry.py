@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from wattline.data_loaders.formats.boxes import open_boxes
+from wattline.data_loaders.formats.config_file import open_config_file
 from wattline.data_loaders.formats.delimited import open_delimited
 from wattline.data_loaders.formats.dmon import open_dmon
 from wattline.data_loaders.formats.job_file import open_job_file
@@ -19,6 +20,7 @@ from wattline.data_loaders.text import open_text
 # Each returns None for a file in another format. The strictest come first.
 FORMATS: list[Callable[[str, ReadContext], Parser | None]] = [
     open_job_file,
+    open_config_file,
     open_gpu_tool,
     open_json_config,
     open_json_array,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from wattline.notebook import Run as Run
     from wattline.notebook import read as read
+    from wattline.notebook import read_runs as read_runs
     from wattline.recorder.huggingface import HuggingFaceCallback as HuggingFaceCallback
     from wattline.recorder.lightning import LightningCallback as LightningCallback
     from wattline.recorder.script import log, phase
@@ -22,6 +23,7 @@ __all__ = ["log", "phase"]
 
 _MODULES = {
     "read": "notebook",
+    "read_runs": "notebook",
     "Run": "notebook",
     "InputError": "store.errors",
     "log": "recorder.script",

@@ -23,7 +23,10 @@ from wattline.data_loaders.limits import Limits
 from wattline.reports.export import data_frame
 from wattline.reports.report import build_report
 from wattline.reports.report_text import print_report
+from wattline.reports.sweep import FIGURES, Sweep
+from wattline.reports.sweep_table import flat_runs
 from wattline.store.errors import InputError, input_errors
+from wattline.store.finding.summaries import summarize_folder
 from wattline.store.paths import name_of, read_paths
 from wattline.store.set_option import parse_settings
 
@@ -98,6 +101,18 @@ def read(
         # Long columns lie in a temporary folder, which must last as long as the run.
         weakref.finalize(run, stack.pop_all().close)
     return run
+
+
+def read_runs(folder: str | os.PathLike[str]) -> pd.DataFrame:
+    """Read a folder, an archive or a tracker's store into a row for each run.
+
+    The columns are those of `wattline runs --csv`. A run that cannot be read has its cause under
+    `problem`. Bad input raises `wattline.InputError`.
+    """
+    with input_errors():
+        summaries = summarize_folder(Path(folder).expanduser(), {}, Limits())
+    table = pd.DataFrame(flat_runs(Sweep(summaries)))
+    return table.astype({name: float for name in FIGURES if name in table})
 
 
 def _settings(given: Mapping[str, object] | Iterable[str]) -> Iterable[str]:

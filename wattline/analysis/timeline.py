@@ -45,6 +45,8 @@ class Adjustments:
     gpus: tuple[str, ...] | None = None  # the ids of the GPUs to count; None for the job's
     origin_s: float | None = None
     job_span: tuple[Moment | None, Moment | None] = (None, None)  # None: as the files suggest
+    shared: tuple[str, ...] = ()  # the GPU logs that serve other runs too
+    name_settings: Mapping[str, object] = field(default_factory=dict)  # that its name states
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from wattline.cli import compare, push, record, report, serve, usage
+from wattline.cli import compare, push, record, report, runs, serve, usage
 
 
 class ServeByDefault(click.Group):
@@ -19,7 +19,15 @@ class ServeByDefault(click.Group):
 
 @click.group(
     cls=ServeByDefault,
-    commands=[serve.serve, report.report, compare.compare, record.record, push.push, usage.usage],
+    commands=[
+        serve.serve,
+        report.report,
+        compare.compare,
+        runs.runs,
+        record.record,
+        push.push,
+        usage.usage,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="wattline")

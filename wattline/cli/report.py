@@ -1,6 +1,7 @@
 """`wattline report`: prints the figures of one run."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -43,7 +44,9 @@ def report(
         from wattline.store.paths import name_of, read_paths
 
     adjustments = Adjustments(one_run=one_run, gpus=tuple(gpus.split(",")) if gpus else None)
-    with plain_errors(), read_paths(paths, choices, adjustments, take_limits(options)) as timeline:
+    advise = None if one_run else partial(click.echo, err=True)
+    reading = read_paths(paths, choices, adjustments, take_limits(options), advise)
+    with plain_errors(), reading as timeline:
         if start is not None or end is not None:
             try:
                 timeline = with_typed_span(timeline, start, end)

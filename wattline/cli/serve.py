@@ -29,8 +29,9 @@ from wattline.store.set_option import ChoicesByGlob
 @option("--live", is_flag=True, help="Sample this host's GPUs.")
 @option("--simulate", is_flag=True, help="As --live, with simulated GPUs.")
 @sample_ms_option
-@option("--watch", type=click.Path(exists=True, file_okay=False, path_type=Path), multiple=True,
-        help="Follow the logs under this folder.")  # fmt: skip
+@option("--watch", "--logdir", "watch", multiple=True,
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        help="Find the runs under this folder, and follow their logs.")  # fmt: skip
 @option("--public-url", help="The address that people open, if behind a proxy.")
 @option("--prefix", help="Serve under this path.")
 @option("--redis", metavar="URL", help="Share computed views between processes.")

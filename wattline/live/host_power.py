@@ -11,9 +11,9 @@ from wattline.live.host import LiveHost
 from wattline.live.jobs.record import HostJob
 from wattline.live.jobs.writers import LogWriters
 from wattline.live.mirror import MirroredRun, WatchedCopy
-from wattline.live.recognition import recognize, starts_again
 from wattline.live.rolling import HISTORY_S
 from wattline.store.errors import NotFoundError
+from wattline.store.recognition import recognize, starts_again
 from wattline.store.run import StoredRun
 
 FILE_NAME = "host-gpus.csv"

@@ -11,10 +11,15 @@ from typing import BinaryIO, NamedTuple
 
 from wattline.live.arrival import StampStyle, stamp_style
 from wattline.live.folder import FolderScanner
-from wattline.live.grouping import loose_stem, outside_checkpoint, run_folder, unrotated
 from wattline.live.host_power import remove_host_readings
+from wattline.live.layout import WatchedLayout
 from wattline.live.mirror import MirroredRun, MirrorState, WatchedCopy
-from wattline.live.recognition import (
+from wattline.recorder.folder import GPU, MARKERS
+from wattline.store.documents import read_document
+from wattline.store.errors import DamagedError, NotFoundError
+from wattline.store.finding.kinds import kind_from
+from wattline.store.finding.names import outside_checkpoint, stem_of, unrotated
+from wattline.store.recognition import (
     SAMPLE_BYTES,
     LogContent,
     continuation,
@@ -23,9 +28,6 @@ from wattline.live.recognition import (
     recognize,
     size_of,
 )
-from wattline.recorder.folder import GPU, MARKERS
-from wattline.store.documents import read_document
-from wattline.store.errors import DamagedError, NotFoundError
 from wattline.store.runs import RunStore, id_for
 
 FEW_POINTS = 20  # a log that is found with no more than these has only just begun,
@@ -39,7 +41,7 @@ class FollowedFile(NamedTuple):
 
 
 class NotYetError(Exception):
-    """The file is being rewritten, and it is too soon to tell whether it is the same log."""
+    """It is too soon to tell which log a file is, or of which run."""
 
 
 class FileIntake:
@@ -48,6 +50,7 @@ class FileIntake:
     def __init__(self, folder: FolderScanner, runs: RunStore, state_folder: Path) -> None:
         self._folder, self._runs, self._state_folder = folder, runs, state_folder
         self._mirrors: dict[str, MirroredRun] = {}  # by key
+        self.layout = WatchedLayout(folder, runs)
         self._damaged: set[str] = set()
         self._released_at: dict[str, float] = {}
         for path in sorted(state_folder.glob("*.json")):
@@ -100,12 +103,14 @@ class FileIntake:
         self._follow(name, known)
         return True
 
-    def take(self, name: str, original: BinaryIO) -> FollowedFile | None:
+    def take(self, name: str, original: BinaryIO, deadline: float) -> FollowedFile | None:
         """Starts to follow a log. Returns None for any other file, or an outdated version."""
         if size_of(original) and (continued := self._continue_table(name, original)):
             return continued
         if not size_of(original) or not (content := recognize(original, name, self._runs.limits)):
             return None
+        if not self.layout.update(deadline):
+            raise NotYetError
         mirror, document = self._mirror_for(name, content), is_document(original, name)
         place = outside_checkpoint(name) if document else name
         earlier = [copy for copy in mirror.record.copies if copy.origin == place]
@@ -197,25 +202,31 @@ class FileIntake:
         return len(earlier) > 1 and old.points == 1
 
     def _mirror_for(self, name: str, content: LogContent) -> MirroredRun:
-        mirrors, root = self._mirrors.values(), self._folder.root
-        for mirror, copy in self.all_copies():
-            if unrotated(copy.origin) == unrotated(name):
-                return mirror
-        if folder := run_folder(name, {mirror.record.folder for mirror in mirrors}):
-            return self._mirror(f"{folder}/", folder, folder)
-        stem = loose_stem(name)
-        loose = [mirror for mirror in mirrors if not mirror.record.folder]
-        for mirror in loose:
-            if any(loose_stem(copy.origin) == stem for copy in mirror.record.copies):
-                return mirror
+        mirrors = {unrotated(copy.origin): mirror for mirror, copy in self.all_copies()}
+        for known in (unrotated(name), outside_checkpoint(name)):
+            if known in mirrors:
+                return mirrors[known]
+        if (plan := self.layout.plan_of(name, kind_from(content))) is None:
+            holder = self._mirror(f"shared:{name}", name, "")
+            holder.record.unlisted = True
+            return holder
+        for other in self.layout.logs_of(plan):
+            if mirror := mirrors.get(unrotated(other)) or mirrors.get(outside_checkpoint(other)):
+                with suppress(NotFoundError):
+                    if not plan.name and stem_of(other) != stem_of(name):
+                        self._runs.get(mirror.run_id)  # a new log does not join a deleted run
+                    return mirror
+        if plan.name:
+            label = f"{plan.name}/" if plan.name == plan.folder else plan.name
+            return self._mirror(label, plan.name, plan.folder)
         recorded = self._folder.is_file(MARKERS) or self._folder.is_file(GPU)
-        if recorded or stem == "tensorboard" or "/" in name:
-            return self._mirror("", root.name or "Run", "")
-        if len(loose) == 1 and _completes(loose[0].record, content):
-            with suppress(NotFoundError):
-                self._runs.get(loose[0].run_id)
-                return loose[0]
-        return self._mirror(stem, stem, "")
+        if recorded or "tfevents" in name or "/" in outside_checkpoint(name):
+            return self._mirror("", self._folder.root.name or "Run", "")
+        return self._mirror(stem_of(name), stem_of(name), "")
+
+    def complete_runs(self) -> None:
+        copies = {each.copy.origin: each for each in self.all_copies()} | self.followed
+        self.layout.complete_runs(copies.get)
 
     def _mirror(self, label: str, name: str, folder: str) -> MirroredRun:
         key = f"watch:{self._folder.root}:{label}"
@@ -223,10 +234,3 @@ class FileIntake:
             raise NotFoundError("What was copied into this run is not known.")
         record = MirrorState(key, name, folder)
         return self._mirrors.get(key) or MirroredRun(self._runs, self._state_folder, record)
-
-
-def _completes(record: MirrorState, content: LogContent) -> bool:
-    """Says whether the file is the GPU log or the training log that the run still lacks."""
-    return content.gpus != content.training and not any(
-        copy.gpus if content.gpus else copy.training for copy in record.copies
-    )

@@ -6,14 +6,14 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from wattline.live.arrival import StampStyle, add_stamps, remove_stamps
-from wattline.live.recognition import read_at, size_of, unpacked_head
 from wattline.store.documents import TEMPORARY_PREFIX, sync, write_document
 from wattline.store.errors import NotFoundError
 from wattline.store.incoming import check_count, check_size, checked_path, free_name
-from wattline.store.run import MAX_NAME_CHARS, RunFile, new_id
+from wattline.store.recognition import read_at, size_of, unpacked_head
+from wattline.store.run import MAX_NAME_CHARS, RunFile, StoredRun, new_id
 from wattline.store.runs import RunStore, id_for
 
 PIECE_BYTES = 8 * 2**20
@@ -50,6 +50,11 @@ class MirrorState:
     copies: list[WatchedCopy] = field(default_factory=list)
     beside: WatchedCopy | None = None  # the host's readings
     jobs: dict[str, str] = field(default_factory=dict)  # that write it, with their GPU files
+    configs: dict[str, WatchedCopy] = field(default_factory=dict)  # by name in the folder
+    # For each GPU log that it shares with other runs, its path here and the linked file's id.
+    links: dict[str, tuple[str, str]] = field(default_factory=dict)
+    name_settings: dict[str, Any] = field(default_factory=dict)
+    unlisted: bool = False  # it only holds a GPU log for other runs
 
 
 class MirroredRun:
@@ -69,10 +74,13 @@ class MirroredRun:
         """Returns an unused path in the run. The first call creates the run."""
         record = self.record
         if not any(copy.begun for copy in record.copies):
-            self.runs.create(record.name[:MAX_NAME_CHARS], {}, key=record.key)
+            self.runs.create(record.name[:MAX_NAME_CHARS], {}, record.key, prepare=self._prepare)
         taken = [file.path for file in self.runs.get(self.run_id).files]
         taken += [copy.path for copy in [*record.copies, record.beside] if copy]
         return free_name(checked_path(name), taken)
+
+    def _prepare(self, run: StoredRun) -> None:
+        run.unlisted = self.record.unlisted
 
     def file(self, copy: WatchedCopy) -> RunFile | None:
         """Returns the run's entry for a copy, or None if nothing has been copied yet."""

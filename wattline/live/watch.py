@@ -20,9 +20,9 @@ from wattline.live.host_power import HostPowerRecorder
 from wattline.live.intake import FileIntake, FollowedFile, NotYetError
 from wattline.live.jobs.writers import LogWriters
 from wattline.live.mirror import PIECE_BYTES, MirroredRun
-from wattline.live.recognition import is_complete, may_hold_logs, size_of
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.library import Library
+from wattline.store.recognition import is_complete, may_hold_logs, size_of
 from wattline.store.runs import id_for
 
 POLL_S = 0.3
@@ -94,9 +94,11 @@ class _WatchedFolder:
         self._growing: set[str] = set()
         self._active: dict[MirroredRun, HostPowerRecorder | None] = {}
         self._logged_errors: dict[str, str] = {}
+        self._incomplete = False  # some run may lack its configuration or a shared GPU log
 
     def poll(self, budget_s: float) -> None:
         for name in self._folder.scan(self._growing):
+            self._incomplete |= self._intake.layout.note_change(name)
             if self._folder.is_file(name) or name in self._intake.followed:
                 self._due[name] = self._recheck_at.pop(name, 0.0)
         deadline = time.monotonic() + budget_s
@@ -113,6 +115,14 @@ class _WatchedFolder:
                 del self._due[name]
                 with self._retry_on_error(name):
                     self._update_file(name, deadline)
+        # A shared log is linked once it has been copied, so that no run is summed from half of it.
+        if (
+            self._incomplete
+            and time.monotonic() < deadline
+            and self._intake.layout.update(deadline)
+        ):
+            self._incomplete = False
+            self._intake.complete_runs()
         self._update_active_runs()
 
     def _urgency(self, name: str) -> tuple[bool, int, float]:
@@ -172,7 +182,9 @@ class _WatchedFolder:
                     pass
                 self._finish(known)
             return
-        if (followed := self._intake.take(name, original)) is None:
+        followed = self._intake.take(name, original, deadline)
+        self._incomplete |= followed is not None
+        if followed is None:
             if size_of(original) > HEAD_BYTES:
                 self._recheck_at[name] = time.monotonic() + RECHECK_S
         elif followed.copy.document:
@@ -207,6 +219,7 @@ class _WatchedFolder:
             if again and size_of(original) < mirror.size(copy) and not is_complete(original):
                 return  # the last state stays
             mirror.replace(copy, original)
+            self._incomplete |= copy.gpus
             copy.mtime_s = mtime_s
             mirror.save()
         self._note_write(name, followed, 0, grew=changed and again and name in self._written_at)

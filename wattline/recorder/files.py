@@ -8,6 +8,7 @@ from pathlib import Path
 
 from wattline.recorder.script import SPLIT_WORDS
 
+HYDRA_CONFIG = (".hydra", "config.yaml")  # the one hidden file that is wanted
 MAX_PATH_BYTES = 900
 MAX_PART_BYTES = 240
 WEIGHT_SUFFIXES = frozenset(
@@ -50,7 +51,9 @@ def files_under(paths: Sequence[Path]) -> dict[str, Path]:
 
 
 def is_wanted(parts: Sequence[str]) -> bool:
-    """Whether a file at this path in an archive may be a log: not hidden, and no model weights."""
+    """Whether a file at this path may be a log: not hidden, and no model weights."""
+    if tuple(parts[-2:]) == HYDRA_CONFIG:
+        parts = [*parts[:-2], parts[-1]]
     return bool(parts) and not any(map(_is_hidden, parts)) and not _is_weights(Path(parts[-1]))
 
 
@@ -96,10 +99,11 @@ def _colliding(groups: list[_PathFiles]) -> list[_PathFiles]:
 
 def _walk(root: Path) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(root):
-        subfolders[:] = sorted(name for name in subfolders if not _is_hidden(name))
+        subfolders[:] = sorted(n for n in subfolders if not _is_hidden(n) or n == HYDRA_CONFIG[0])
         for name in sorted(names):
             file = Path(folder, name)
-            if not _is_hidden(name) and not _is_weights(file) and file.is_file():
+            in_hydra = file.parent.name == HYDRA_CONFIG[0]
+            if is_wanted(file.parts[-2:] if in_hydra else [name]) and file.is_file():
                 yield file
 
 

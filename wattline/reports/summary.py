@@ -12,6 +12,7 @@ from wattline.analysis.run_config import run_config
 from wattline.analysis.scores import MetricKey, Score, find_scores
 from wattline.analysis.sensor import NoCorrection, correct
 from wattline.analysis.settings import GPU_MODEL, POWER_LIMIT, Settings, comparable
+from wattline.analysis.shared_logs import without_unmatched_logs
 from wattline.analysis.status import RunStatus, find_status
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.uncertainty import energy_uncertainty_j
@@ -57,6 +58,7 @@ class Summary:
 
 
 def summarize(timeline: Timeline) -> Summary:
+    timeline = without_unmatched_logs(timeline)
     headline = timeline.headline
     best = headline.best() if headline else None
     models = sorted({gpu.info.name for gpu in timeline.gpus if gpu.info.name})
@@ -87,8 +89,13 @@ def summarize(timeline: Timeline) -> Summary:
         unit_energy_j=_unit_energy_j(timeline),
         last_step=max((series.bounds(series.step_key)[1] for series in stepped), default=None),
         quantities=tuple({q: 0 for g in timeline.gpus for part in g.parts for q in part.readings}),
-        problem=errors[0] if errors and len(errors) == len(timeline.sources) else None,
+        problem=errors[0] if errors and not _has_data(timeline) else None,
     )
+
+
+def _has_data(timeline: Timeline) -> bool:
+    """A configuration alone makes no run."""
+    return bool(timeline.all_metrics or any(each.parsed.span_s for each in timeline.sources))
 
 
 def _is_partly_read(timeline: Timeline) -> bool:

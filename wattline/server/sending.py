@@ -24,6 +24,7 @@ class _NewUpload(BaseModel):
     name: str | None = None
     run: str | None = None
     files: dict[str, NonNegativeInt] | None = None
+    may_split: bool = False
 
 
 class _NewStream(BaseModel):
@@ -39,7 +40,8 @@ class _FinishedFiles(BaseModel):
 @routes.post("/uploads")
 def begin_upload() -> Response:
     body = _body(_NewUpload)
-    return jsonify(id=current_site().uploads.begin(body.name, body.run, body.files or {}))
+    uploads = current_site().uploads
+    return jsonify(id=uploads.begin(body.name, body.run, body.files or {}, body.may_split))
 
 
 @routes.get("/uploads/<upload_id>")
@@ -55,6 +57,16 @@ def append_to_upload(upload_id: str, path: str) -> Response:
 @routes.post("/uploads/<upload_id>/commit")
 def commit_upload(upload_id: str) -> Response:
     return jsonify(_id_and_url(current_site().uploads.commit(upload_id)))
+
+
+@routes.get("/uploads/<upload_id>/runs")
+def runs_in_upload(upload_id: str) -> Response:
+    return jsonify(names=current_site().uploads.run_names(upload_id))
+
+
+@routes.post("/uploads/<upload_id>/runs")
+def commit_upload_as_runs(upload_id: str) -> Response:
+    return jsonify(runs=list(map(_id_and_url, current_site().uploads.commit_split(upload_id))))
 
 
 @routes.delete("/uploads/<upload_id>")

@@ -2,6 +2,8 @@
 
 import ipaddress
 import re
+import sys
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -20,9 +22,11 @@ from wattline.server.settings import Settings
 from wattline.store.catalog import Catalog
 from wattline.store.documents import remove_leftovers
 from wattline.store.errors import StoreError
+from wattline.store.finding.advice import many_runs_advice, run_names
 from wattline.store.library import Library
 from wattline.store.links import Links
 from wattline.store.paths import store_paths
+from wattline.store.run import StoredRun
 from wattline.store.set_option import ChoicesByGlob
 from wattline.store.streams import Streams
 from wattline.store.token import kept_token
@@ -97,7 +101,18 @@ class Site:
         run = store_paths(self.library.runs, paths, choices)
         with suppress(StoreError):  # the run's page meets the same failure, and shows it
             self.library.progress(run.id, 0)
+        if not run.kept_whole:  # in a thread, since the first chart must not wait for it
+            threading.Thread(target=self._advise, args=(paths, run), daemon=True).start()
         return f"runs/{run.id}"
+
+    def _advise(self, paths: Sequence[Path], run: StoredRun) -> None:
+        def names() -> list[str]:
+            files = {file.path: self.library.runs.path(run.id, file) for file in run.present}
+            return run_names(self.library.open(run.id).timeline, files)
+
+        with suppress(StoreError, OSError):
+            if advice := many_runs_advice(paths, names):
+                print(advice, file=sys.stderr, flush=True)
 
     def start(self) -> None:
         for service in self._services:

@@ -79,6 +79,8 @@ class Catalog:
         except DamagedError as error:
             deleted_at = runs.damaged_run_deleted_at(run_id)
             return ListedRun(run_id, None, problem=str(error), deleted_at=deleted_at)
+        if run.unlisted:
+            return None
         if run.deleted_at:
             return ListedRun(run_id, run, stamp=stamp, deleted_at=run.deleted_at)
         revision = self._library.revision(run)

@@ -63,8 +63,9 @@ def expand(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[str
         check_size(name, path.stat().st_size, limits)
         if is_archive(path) and (unpacked := _unpack(name, path, scratch, limits)):
             del expanded[name]
+            alone = not expanded  # then no name clashes, and a sweep's many need no checking
             for member, file in unpacked.items():
-                expanded[free_name(member, expanded)] = file
+                expanded[member if alone else free_name(member, expanded)] = file
             check_count(len(expanded), limits)
     return expanded
 

@@ -185,7 +185,9 @@ class Library:
             return memory
 
     def _source_key(self, run: StoredRun, file: RunFile) -> str:
-        return cache_key(run.id, file.id, file.choices.for_parsing(), self.limits)
+        return cache_key(
+            file.shared_as or (run.id, file.id), file.choices.for_parsing(), self.limits
+        )
 
     def _deletion_check(self, run_id: str) -> Callable[[], object]:
         """A cheap function that raises once the run is deleted, so that Cancel stops parsing."""
@@ -196,10 +198,11 @@ class Library:
         key, path = self._source_key(run, file), self.runs.path(run.id, file)
         if (version := (key, size, file.growing)) not in memory.sources:
             context = ReadContext(file.path, file.choices, self.limits)
+            growing = file.growing or file.grows_elsewhere
             with self._entry(key, memory) as entry:
-                source = read_source(
-                    entry, path, context, file.growing, self._deletion_check(run.id)
-                )
+                source = read_source(entry, path, context, growing, self._deletion_check(run.id))
+            # A host's log goes on after this run has ended.
+            source = replace(source, name=file.path, growing=file.growing and not file.shared_as)
             memory.sources = memory.sources | {version: source}
         return memory.sources[version]
 

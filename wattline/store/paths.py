@@ -1,7 +1,7 @@
 """The paths given on a command line, read as one run."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
@@ -14,6 +14,7 @@ from wattline.data_loaders.parser import ReadContext
 from wattline.recorder.files import files_under
 from wattline.store.cache import TableCache
 from wattline.store.errors import StoreError
+from wattline.store.finding.advice import many_runs_advice, run_names
 from wattline.store.incoming import expand
 from wattline.store.run import StoredRun
 from wattline.store.runs import RunStore, name_for
@@ -26,7 +27,7 @@ def name_of(paths: Sequence[Path]) -> str:
     return (first.name or "Run") if first.is_dir() else name_for([first.name])
 
 
-def _files(paths: Sequence[Path]) -> dict[str, Path]:
+def files_of(paths: Sequence[Path]) -> dict[str, Path]:
     try:
         files = files_under(paths)
     except FileNotFoundError as error:
@@ -36,7 +37,7 @@ def _files(paths: Sequence[Path]) -> dict[str, Path]:
     return files
 
 
-def _choices(names: Sequence[str], by_glob: ChoicesByGlob) -> dict[str, Choices]:
+def choices_by_file(names: Sequence[str], by_glob: ChoicesByGlob) -> dict[str, Choices]:
     values: dict[str, dict[str, Any]] = {name: {} for name in names}
     for glob, chosen in by_glob.items():
         matched = [n for n in names if fnmatch(n, glob) or glob in (n, PurePosixPath(n).name)]
@@ -49,12 +50,16 @@ def _choices(names: Sequence[str], by_glob: ChoicesByGlob) -> dict[str, Choices]
 
 @contextmanager
 def read_paths(
-    paths: Sequence[Path], by_glob: ChoicesByGlob, adjustments: Adjustments, limits: Limits
+    paths: Sequence[Path],
+    by_glob: ChoicesByGlob,
+    adjustments: Adjustments,
+    limits: Limits,
+    advise: Callable[[str], object] | None = None,
 ) -> Iterator[Timeline]:
-    """Read files where they lie, and store nothing."""
+    """Read files where they lie, and store nothing. `advise` is told if they seem many runs."""
     with tempfile.TemporaryDirectory(prefix="wattline-", ignore_cleanup_errors=True) as folder:
-        files, tables = expand(_files(paths), Path(folder), limits), TableCache(Path(folder, "t"))
-        choices = _choices(list(files), by_glob)
+        files, tables = expand(files_of(paths), Path(folder), limits), TableCache(Path(folder, "t"))
+        choices = choices_by_file(list(files), by_glob)
         sources = [
             read_source(tables.peek(str(number)), path, ReadContext(name, choices[name], limits))
             for number, (name, path) in enumerate(files.items())
@@ -65,18 +70,20 @@ def read_paths(
         known = [gpu.id for gpu in timeline.all_gpus]
         if unknown := set(adjustments.gpus or ()) - set(known):
             raise StoreError(f"There is no GPU {min(unknown)}. The ids are: {', '.join(known)}.")
+        if advise and (advice := many_runs_advice(paths, lambda: run_names(timeline, files))):
+            advise(advice)
         yield timeline
 
 
 def store_paths(runs: RunStore, paths: Sequence[Path], by_glob: ChoicesByGlob) -> StoredRun:
     """Store copies as a run. The same files, unchanged, give the same run again."""
-    files = _files(paths)
+    files = files_of(paths)
     marks = [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in files.values()]
     run = runs.create(name_of(paths), files, key=f"paths:{sorted(marks)}")
     if by_glob or run.deleted_at:
         with runs.edit(run.id, deleted_too=True) as run:
             run.deleted_at = None
-            choices = _choices([file.path for file in run.files], by_glob)
+            choices = choices_by_file([file.path for file in run.files], by_glob)
             for file in run.files:
                 file.choices = Choices.from_json(
                     merged(file.choices.to_json(), choices[file.path].to_json())

@@ -3,6 +3,7 @@
 import secrets
 import time
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from wattline.analysis.alignment import Alignment
 from wattline.analysis.kinds import Kind
@@ -30,6 +31,9 @@ class RunFile:
     offset_s: float | None = None  # format 1's offset, until it is converted
     removed_at: float | None = None  # it can be brought back until it is purged
     caveat: str | None = None  # a warning about how Wattline itself obtained the file
+    # Set if it is a GPU log of many runs. Files with the same value are parsed once for all.
+    shared_as: str | None = None
+    grows_elsewhere: bool = False  # it is a link to a watched file's copy
 
 
 @dataclass
@@ -73,6 +77,10 @@ class StoredRun:
     streamed: bool = False  # a recorder elsewhere may append to its files
     recorders: list[RecorderIdentity] = field(default_factory=list)  # those that joined by a key
     deleted_at: float | None = None  # it can be brought back until it is purged
+    name_settings: dict[str, Any] = field(default_factory=dict)  # as its folder's name stated them
+    kept_whole: bool = False  # the user said that it is one run, though it looks like many
+    split_into: list[str] = field(default_factory=list)  # the runs that replaced it
+    unlisted: bool = False  # it only holds a watched GPU log for other runs
     # The files that format 1 counted its offsets and notes from, until those are converted.
     format_1_files: list[str] | None = None
 
@@ -100,7 +108,14 @@ class StoredRun:
         offsets = {file.path: file.offset for file in self.present if file.offset}
         chosen = gpus or tuple(self.gpus or ())
         return Adjustments(
-            offsets, self.one_run, self.kinds, chosen, self.origin_s, (self.job_start, self.job_end)
+            offsets,
+            self.one_run,
+            self.kinds,
+            chosen,
+            self.origin_s,
+            (self.job_start, self.job_end),
+            tuple(file.path for file in self.present if file.shared_as),
+            self.name_settings,
         )
 
 

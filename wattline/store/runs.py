@@ -11,7 +11,7 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
@@ -121,10 +121,12 @@ class RunStore:
         key: str | None = None,
         link: bool = False,
         streamed: bool = False,
+        prepare: Callable[[StoredRun], None] = lambda _run: None,
     ) -> StoredRun:
         """A new run with copies of these files; or the run that already has this `key`.
 
         With `link`, the files are the caller's own and never change, so they need no copying.
+        `prepare` can fill in more of the run before it is first saved.
         """
         run_id = id_for(key) if key else new_id()
         if self._folder(run_id).exists():
@@ -136,8 +138,9 @@ class RunStore:
             (staged / "files").mkdir(parents=True)
             for path, source in expand(files, scratch, self.limits).items():
                 file = RunFile(free_name(path, (other.path for other in run.files)))
-                _place(source, staged / "files" / file.path, link or source.parent == scratch)
+                place(source, staged / "files" / file.path, link or source.parent == scratch)
                 run.files.append(file)
+            prepare(run)
             write_document(staged / "run.json", run)
             try:
                 staged.rename(self._folder(run_id))
@@ -160,7 +163,7 @@ class RunStore:
                 check_count(len(run.present) + len(expanded), self.limits)
                 for path, source in expanded.items():
                     file = RunFile(free_name(path, (other.path for other in run.files)), ids[path])
-                    _place(source, self.path(run_id, file), link or source.parent == scratch)
+                    place(source, self.path(run_id, file), link or source.parent == scratch)
                     run.files.append(file)
 
     def append(self, run_id: str, path: str, offset: int, data: bytes, durable: bool = True) -> int:
@@ -209,6 +212,10 @@ class RunStore:
         try:
             with self.edit(run_id, deleted_too=True) as run:
                 run.deleted_at = time.time() if deleted else None
+                parts, run.split_into = run.split_into, []
+            for part in parts:  # bringing back a run that was split undoes the split
+                with suppress(NotFoundError):
+                    self.set_deleted(part, True)
         except NewerVersionError:
             raise
         except DamagedError:  # its run.json is left as it is, and a file beside it says so
@@ -278,7 +285,7 @@ def _abandoned(folder: Path) -> bool:
         return False
 
 
-def _place(source: Path, target: Path, link: bool) -> None:
+def place(source: Path, target: Path, link: bool) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
     if link:

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -10,7 +11,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from wattline.store.documents import append_at, is_idle, read_document, sync, write_document
-from wattline.store.errors import NotFoundError, StoreError
+from wattline.store.errors import NotFoundError, StoreError, TooLargeError
+from wattline.store.finding.folder import FoundRun, find_runs, sweep_limits, unpacked, without_top
+from wattline.store.finding.storing import full_name, store_runs
 from wattline.store.incoming import check_count, check_size, checked_path
 from wattline.store.run import MAX_NAME_CHARS, checked_text, new_id
 from wattline.store.runs import ID_PATTERN, RunStore
@@ -27,6 +30,8 @@ class _Upload:
     # Set when committing begins. The run links to the pieces, so they must not change after it.
     final_sizes: dict[str, int] | None = None
     done: bool = False
+    may_split: bool = False  # it may be many runs, and so may have more files
+    parts: list[str] = field(default_factory=list)  # the ids of the runs that it was split into
 
 
 class Uploads:
@@ -34,10 +39,17 @@ class Uploads:
         self._folder = folder
         self._runs = runs
 
-    def begin(self, name: str | None, run_id: str | None, expected: Mapping[str, int]) -> str:
+    def begin(
+        self,
+        name: str | None,
+        run_id: str | None,
+        expected: Mapping[str, int],
+        may_split: bool = False,
+    ) -> str:
         """Start an upload. `expected` has the files' sizes, so that limits refuse them at once."""
         present = self._runs.get(run_id).present if run_id else []
-        check_count(len(present) + len(expected), self._runs.limits)
+        may_split = may_split and not run_id
+        self._check_count(len(present) + len(expected), may_split)
         files = {checked_path(path): size for path, size in expected.items()}
         for path, size in files.items():
             check_size(path, size, self._runs.limits)
@@ -45,12 +57,20 @@ class Uploads:
         folder = self._folder / new_id()
         try:
             (folder / "files").mkdir(parents=True)
-            write_document(folder / "upload.json", _Upload(name, run_id or None, files))
+            write_document(
+                folder / "upload.json", _Upload(name, run_id or None, files, may_split=may_split)
+            )
             sync(self._folder)
         except OSError:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         return folder.name
+
+    def _check_count(self, count: int, may_split: bool) -> None:
+        if not may_split:
+            check_count(count, self._runs.limits)
+        elif count > (most := sweep_limits(self._runs.limits).files):
+            raise TooLargeError(f"An upload can have at most {most:,} files, not {count:,}.")
 
     def sizes(self, upload_id: str) -> dict[str, int]:
         with self._open(upload_id) as (folder, upload):
@@ -64,7 +84,7 @@ class Uploads:
             if upload.final_sizes:
                 raise StoreError("This upload was committed, and takes no more data.")
             if path not in upload.files:
-                check_count(len(upload.files) + 1, self._runs.limits)
+                self._check_count(len(upload.files) + 1, upload.may_split)
                 upload.files[path] = 0
                 write_document(folder / "upload.json", upload)
             return append_at(_file(folder, path), offset, data)
@@ -72,6 +92,8 @@ class Uploads:
     def commit(self, upload_id: str) -> str:
         """Make the run, or add to it, exactly once however often this is called. Returns its id."""
         with self._open(upload_id) as (folder, upload):
+            if upload.parts:
+                return upload.parts[0]
             if not upload.final_sizes:
                 upload.final_sizes = _complete_sizes(folder, upload)
                 write_document(folder / "upload.json", upload)
@@ -86,6 +108,39 @@ class Uploads:
             shutil.rmtree(folder / "files", ignore_errors=True)
         assert upload.run
         return upload.run
+
+    def run_names(self, upload_id: str) -> list[str]:
+        """Return the names of the runs that `commit_split` would make."""
+        with self._open(upload_id) as (folder, upload):
+            if upload.done or upload.run:
+                return []
+            _complete_sizes(folder, upload)
+            with self._found(folder, upload) as (top, found):
+                return [full_name(top, run) for run in found]
+
+    def commit_split(self, upload_id: str) -> list[str]:
+        """Make a run for each that the files form, exactly once. Returns their ids."""
+        with self._open(upload_id) as (folder, upload):
+            if upload.run:
+                raise StoreError("This upload is for one run, so it cannot be split.")
+            if not upload.done:
+                upload.final_sizes = upload.final_sizes or _complete_sizes(folder, upload)
+                write_document(folder / "upload.json", upload)
+                with self._found(folder, upload) as (top, found):
+                    if not found:
+                        raise StoreError("There are no runs here: no file holds metrics or power.")
+                    upload.parts = store_runs(self._runs, top, found, f"upload:{upload_id}")
+                upload.done = True
+                write_document(folder / "upload.json", upload)
+            shutil.rmtree(folder / "files", ignore_errors=True)
+        return upload.parts
+
+    @contextmanager
+    def _found(self, folder: Path, upload: _Upload) -> Iterator[tuple[str, list[FoundRun]]]:
+        limits, files = self._runs.limits, {p: _file(folder, p) for p in upload.files}
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            top, files = without_top(unpacked(files, Path(scratch), limits))
+            yield upload.name or top, find_runs(files, limits)
 
     def cancel(self, upload_id: str) -> None:
         with self._open(upload_id) as (folder, _):

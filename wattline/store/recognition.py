@@ -1,4 +1,4 @@
-"""Decides whether a file in a watched folder is a log, and what it holds."""
+"""Decides whether a file in a folder of runs is a log, and what it holds."""
 
 import csv
 import gzip
@@ -15,13 +15,17 @@ from typing import BinaryIO
 
 from wattline.analysis.kinds import direction
 from wattline.analysis.source import ParsedTables
+from wattline.data_loaders.choices import Choices
+from wattline.data_loaders.formats.config_file import is_config_name
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
-from wattline.recorder.files import _is_hidden, _is_weights
+from wattline.recorder.files import HYDRA_CONFIG, is_wanted
 from wattline.store.cache import CacheEntry
 from wattline.store.sources import read_source
 
 SAMPLE_BYTES = 2**20
+QUICK_SAMPLE_BYTES = 2**14
+LATE_STEPS = 5  # a log starts late if its first step is this many of its strides from 0
 CONTEXT_BYTES = 2**15
 _NUMBER = re.compile(r"\s*[-+]?\.?\d[\d.,:/eET+-]*(?:\s|$)")
 DOCUMENT_BYTES = 64 * 2**20
@@ -31,7 +35,7 @@ OTHER_SUFFIXES = frozenset(
     f".{suffix}"
     for group in (
         "py pyc pyi ipynb sh sbatch slurm c cc cpp h cu so js ts html css md rst tex patch diff",
-        "yaml yml toml ini cfg conf lock pid tmp swp part",
+        "toml ini cfg conf lock pid tmp swp part",
         "png jpg jpeg gif bmp tif tiff webp svg pdf mp3 mp4 wav flac",
         "npy npz pkl pickle parquet arrow tfrecord pb wandb db sqlite zip tar tgz xz bz2 zst",
     )
@@ -51,15 +55,17 @@ class LogContent:
     is_table: bool = False
     restarts: int = 0  # how often training begins again
     total_points: int = 0
+    marks_phases: bool = False
+    late_first_step: float | None = None  # if it starts well into training, as after a resume
 
 
 def may_hold_logs(path: Path, is_folder: bool) -> bool:
     """Says, from its name alone, whether a file or folder is worth opening."""
-    if _is_hidden(path.name) or path.name.endswith("~"):
-        return False
+    parts = path.parts[-2:] if path.parent.name == HYDRA_CONFIG[0] else (path.name,)
     if is_folder:
-        return path.name not in OTHER_FOLDERS
-    return not _is_weights(path) and path.suffix.lower() not in OTHER_SUFFIXES
+        return path.name == HYDRA_CONFIG[0] or (is_wanted(parts) and path.name not in OTHER_FOLDERS)
+    is_other = path.suffix.lower() in OTHER_SUFFIXES or path.name.endswith("~")
+    return is_wanted(parts) and not is_other
 
 
 def is_document(file: BinaryIO, name: str) -> bool:
@@ -67,18 +73,27 @@ def is_document(file: BinaryIO, name: str) -> bool:
     head = read_at(file, 0, SAMPLE_BYTES)
     first_line, ended, _ = head.lstrip().partition(b"\n")
     record = bool(ended) and first_line.rstrip().endswith(b"}")
-    return head.startswith((GZIP, ZIP)) or (name.lower().endswith(".json") and not record)
+    whole = name.lower().endswith((".yaml", ".yml") if record else (".yaml", ".yml", ".json"))
+    return head.startswith((GZIP, ZIP)) or whole
 
 
-def recognize(file: BinaryIO, name: str, limits: Limits) -> LogContent | None:
-    """Returns what a log holds, or None if the file is no log so far."""
+def recognize(
+    file: BinaryIO, name: str, limits: Limits, choices: Choices | None = None, quick: bool = False
+) -> LogContent | None:
+    """Returns what a log holds, or None if the file is no log so far.
+
+    With `quick`, the answer may be of the file's first few lines alone.
+    """
+    if is_config_name(name) and is_document(file, name):
+        return None
+    context = ReadContext(name, choices or Choices(), limits)
     with tempfile.TemporaryDirectory(prefix="wattline-") as folder:
         path = Path(folder, "sample")
-        for number, (sample, partial) in enumerate(_samples(file, name)):
+        for number, (sample, partial) in enumerate(_samples(file, name, quick)):
             path.write_bytes(sample)
             entry = CacheEntry(Path(folder, str(number)))
-            source = read_source(entry, path, ReadContext(name, limits=limits), growing=partial)
-            content = _content(source.parsed, name)
+            source = read_source(entry, path, context, growing=partial)
+            content = content_of(source.parsed, name)
             # A document with a single value of each kind holds settings or final results.
             if content and (partial or content.points != 1):
                 return content
@@ -149,7 +164,7 @@ def unpacked_head(file: BinaryIO, size: int) -> bytes:
     return b""
 
 
-def _samples(file: BinaryIO, name: str) -> Iterator[tuple[bytes, bool]]:
+def _samples(file: BinaryIO, name: str, quick: bool) -> Iterator[tuple[bytes, bool]]:
     """Yields the pieces of the file to parse, each with whether it is only a part of the file."""
     size = size_of(file)
     if read_at(file, 0, 2) == GZIP:
@@ -159,12 +174,14 @@ def _samples(file: BinaryIO, name: str) -> Iterator[tuple[bytes, bool]]:
         if size <= DOCUMENT_BYTES:
             yield read_at(file, 0, size), False
     else:
+        if quick and size > QUICK_SAMPLE_BYTES:
+            yield read_at(file, 0, QUICK_SAMPLE_BYTES), True
         yield read_at(file, 0, SAMPLE_BYTES), True
         if size > SAMPLE_BYTES:  # training may begin after a long preamble
             yield read_at(file, size - SAMPLE_BYTES, SAMPLE_BYTES).partition(b"\n")[2], True
 
 
-def _content(parsed: ParsedTables, name: str) -> LogContent | None:
+def content_of(parsed: ParsedTables, name: str) -> LogContent | None:
     # Any table has numbers. Those of a training log have steps, or are a loss or a score.
     training = any(
         direction(identity.name) or series.has("step") or series.has("epoch")
@@ -201,4 +218,14 @@ def _content(parsed: ParsedTables, name: str) -> LogContent | None:
         is_table=bool(parsed.info.preview.columns),
         restarts=restarts + sum(int((each[1:] < each[:-1]).sum()) for each in steps),
         total_points=sum(lengths),
+        marks_phases=bool(phases),
+        late_first_step=_late_first_step(parsed),
     )
+
+
+def _late_first_step(parsed: ParsedTables) -> float | None:
+    longest = max(parsed.series.values(), key=len, default=None)
+    if longest is None or len(longest) < 2 or longest.step_key not in ("step", "epoch"):
+        return None
+    first, second = longest.keys(longest.step_key)[:2].tolist()
+    return float(first) if first > LATE_STEPS * (second - first) > 0 else None

@@ -1,0 +1,153 @@
+import pytest
+
+from wattline.data_loaders.formats.config_file import is_config_name
+from wattline.store.finding.names import settings_in
+from wattline.store.finding.rule import FileKind, plan_runs
+
+EVENTS = "events.out.tfevents.1767600000.node.7.0"
+
+
+def plans(names):
+    """A name's last character gives its kind: `!` a GPU log, `?` a file that is not understood."""
+    kinds = {}
+    for name in names:
+        role = {"!": "gpu", "?": "unknown"}.get(name[-1], "training")
+        role = "config" if is_config_name(name) else role
+        kinds[name.rstrip("!?")] = FileKind(role, has_power=role == "gpu")
+    return plan_runs(kinds)
+
+
+def under(folders, *files):
+    return {folder: [f"{folder}/{file}" for file in files] for folder in folders}
+
+
+LAYOUTS = {
+    "settings that start alike": under(["resnet/lr0.1", "resnet/lr0.01"], "train.log", "gpu.csv!"),
+    "plain names, deep": under(["cifar/vit/adam", "cifar/vit/sgd", "mnist/cnn/sgd"], "out.txt"),
+    "hydra": under(
+        [f"multirun/2026-01-05/10-00-00/{n}" for n in range(3)], ".hydra/config.yaml", "my_app.log"
+    ),
+    "lightning": under(
+        ["lightning_logs/version_0", "lightning_logs/version_1"], "hparams.yaml", EVENTS
+    ),
+    "lightning with two loggers": {
+        f"csv_logs/m/version_{n}": [
+            f"csv_logs/m/version_{n}/metrics.csv",
+            f"tb_logs/m/version_{n}/{EVENTS}",
+        ]
+        for n in range(2)
+    },
+    "keras": under(["fit/a", "fit/b"], f"train/{EVENTS}", f"validation/{EVENTS}"),
+    "a writer for each split": {
+        name: [f"{name}_train/{EVENTS}", f"{name}_val/{EVENTS}"] for name in ("a", "b")
+    },
+    "slurm": {
+        "slurm-101": ["slurm-101.out", "slurm-101.err?", "gpu-101.csv!"],
+        "slurm-102": ["slurm-102.out", "gpu-102.csv!"],
+    },
+    "a slurm array": {f"logs/bert_77_{n}": [f"logs/bert_77_{n}.out"] for n in (1, 2, 10)},
+    "slurm beside lightning": {
+        f"lightning_logs/version_{n}": [f"lightning_logs/version_{n}/{EVENTS}", f"slurm-{n}.out"]
+        for n in (4101, 4102)
+    },
+    "pbs": {f"fit.{n}": [f"fit.o{n}", f"fit.e{n}?"] for n in (881, 882)},
+    "recordings": under(
+        ["2026-01-05_10-00-00", "2026-01-05_11-00-00"],
+        *("job.jsonl", "gpu.csv!", "gpu-2.csv!", "output.log", "output-2.log"),
+    ),
+    "flat": {
+        name: [f"{name}.log", f"{name}_gpu.csv!", f"{name}.yaml"] for name in ("lr0.1", "lr0.01")
+    },
+    "flat, by model": {
+        f"{m}/{o}": [f"{m}/{o}.log"] for m in ("cnn", "vit") for o in ("adam", "sgd")
+    },
+    "a folder for each kind of file": {
+        f"tb/{x}": [f"logs/{x}.log", f"tb/{x}/{EVENTS}", f"power/{x}.csv!", f"configs/{x}.yaml"]
+        for x in ("small", "large")
+    },
+    "hugging face": under(
+        ["out/a", "out/b"],
+        *("trainer_state.json", "checkpoint-5/trainer_state.json", "config.json"),
+        *(f"runs/Jan05_10-00-00_node/{EVENTS}", f"runs/Jan05_12-00-00_node/{EVENTS}"),
+    ),
+    "ultralytics": under(["detect/train", "detect/train2"], "results.csv", "args.yaml"),
+    "ranks": under(["a", "b"], "log_rank0.txt", "log_rank1.txt", "rank_2/log.txt"),
+    "mmengine": under(
+        ["w/20260105_100000", "w/20260105_110000"], "20260105_100000.log", "vis_data/scalars.json"
+    ),
+    "a driver's own output": {"nohup": ["nohup.out"]} | under(["0", "1"], "train.log"),
+    "readings alone": under(["cap200", "cap300"], "gpu0.csv!", "gpu1.csv!"),
+    "one log is damaged": under(["a"], "train.log") | under(["b"], "train.log?", "config.yaml"),
+    "one flat log is damaged": {"x": ["x.log"], "y": ["y.log"], "z": ["z.log?"]},
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts(layout):
+    expected = LAYOUTS[layout]
+    found = plans([name for names in expected.values() for name in names])
+    assert {plan.name: set(plan.files) for plan in found} == {
+        run: {name.rstrip("!?") for name in names} for run, names in expected.items()
+    }
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["train.log", "eval.log", "power.csv!", "config.json"],
+        ["mnist.log", EVENTS, "node01.csv!"],
+        [f"train/{EVENTS}", f"validation/{EVENTS}", "console.txt"],
+        ["train.log", "lightning_logs/version_0/metrics.csv"],
+        ["train.log", "train.log.1", "train (2).log"],
+        ["workerlog.0", "workerlog.1"],
+        ["none_x/attempt_0/0/stdout.log", "none_x/attempt_0/1/stdout.log"],
+        ["gpu0.csv!", "gpu1.csv!"],
+    ],
+)
+def test_one_run_is_not_taken_for_many(names):
+    (plan,) = plans(names)
+    assert len(plan.files) == len(names)
+
+
+def test_a_job_that_goes_on_from_a_later_step_is_the_same_run():
+    def count(second_starts_at):
+        resumed = FileKind("training", first_step=second_starts_at)
+        return len(plan_runs({"slurm-8.out": FileKind("training"), "slurm-11.out": resumed}))
+
+    assert (count(5000), count(None)) == (1, 2)
+
+
+@pytest.mark.parametrize("log", ["gpu.csv", "node01.csv", "monitoring/host/smi.log", "gpu_1.csv"])
+def test_a_hosts_log_serves_the_runs_with_none_of_their_own(log):
+    found = plans(["0/train.log", "1/train.log", "2/train.log", "2/watts.csv!", f"{log}!"])
+    assert [(plan.name, plan.shared) for plan in found] == [("0", [log]), ("1", [log]), ("2", [])]
+
+
+def test_data_and_a_base_configuration_belong_to_no_run():
+    found = plans(["config.yaml", "data/rows.csv?", "lr=1/a.log", "lr=2/a.log"])
+    assert [(p.files, p.settings) for p in found] == [
+        (["lr=1/a.log"], {"lr": 1}),
+        (["lr=2/a.log"], {"lr": 2}),
+    ]
+
+
+def test_seeds_share_the_configuration_above_them():
+    found = plans(["a/config.yaml", "a/seed0/x.log", "a/seed1/x.log", "b/seed0/x.log"])
+    assert ["a/config.yaml" in plan.files for plan in found] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("lr=0.1/seed=2", {"lr": 0.1, "seed": 2}),
+        ("lr=1e-3,optim.name=adam,seed=0", {"lr": 0.001, "optim.name": "adam", "seed": 0}),
+        ("lr=0.1_batch_size=32_opt=sgd", {"lr": 0.1, "batch_size": 32, "opt": "sgd"}),
+        ("model=vit_b_lr=3e-4-seed=1", {"model": "vit_b", "lr": 0.0003, "seed": 1}),
+        ("resnet50_lr0.01_bs64_seed_3", {"variant": "resnet50", "lr": 0.01, "bs": 64, "seed": 3}),
+        ("vit/lr-1e-4/2026-01-05_10-00-00", {"variant": "vit", "lr": 0.0001}),
+        ("lr=0.1/version_3", {"lr": 0.1}),
+        ("gpt2/version_0", {}),
+    ],
+)
+def test_settings_in_names(name, settings):
+    assert settings_in(name.split("/")) == settings

@@ -1,0 +1,24 @@
+"""Keeps a host's GPU log out of the figures of a run that has no known place in it."""
+
+from dataclasses import replace
+
+from wattline.analysis.timeline import Timeline
+
+
+def without_unmatched_logs(timeline: Timeline) -> Timeline:
+    """Return the timeline without the shared logs that no clock ties to the run's own files.
+
+    Otherwise each run beside such a log would be given the energy of them all.
+    """
+    adjustments = timeline.adjustments
+    placements = timeline.alignment.placements
+    shared = [each for each in placements if each.source.name in adjustments.shared]
+    if not shared or any(adjustments.job_span):  # the user has said which part is the job's
+        return timeline
+    tied = any(not each.loose for each in placements if each not in shared)
+    has_energy = timeline.job and timeline.meter.between(*timeline.span)[0] is not None
+    unmatched = {each.source.name for each in shared if each.loose or not (tied and has_energy)}
+    if not unmatched:
+        return timeline
+    own = [source for source in timeline.sources if source.name not in unmatched]
+    return Timeline(own, replace(adjustments, shared=()))

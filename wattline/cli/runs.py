@@ -1,0 +1,75 @@
+"""`wattline runs`: lists the runs of a folder, with their scores and energy."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wattline.cli.options import PATH, reading_options, take_limits
+from wattline.cli.running import heavy_imports, plain_errors
+from wattline.store.set_option import ChoicesByGlob
+
+FORMS = ("json", "csv", "latex", "markdown")
+
+
+@click.command()
+@click.argument("folder", type=PATH)
+@click.option("--json", is_flag=True, help="Print JSON.")
+@click.option("--csv", is_flag=True, help="Print CSV, with a row for each run.")
+@click.option("--latex", is_flag=True, help="Print the table as LaTeX.")
+@click.option("--markdown", is_flag=True, help="Print the table as Markdown.")
+@click.option("--metric", help="The loss or score to rank by. [default: the main one]")
+@click.option("--group-by", metavar="KEY,...",
+              help="Average the runs that share these. [default: all but seeds]")  # fmt: skip
+@reading_options
+def runs(
+    folder: Path, metric: str | None, group_by: str | None, choices: ChoicesByGlob, **options: Any
+) -> None:
+    """Rank the runs in a FOLDER, an archive or a tracker's store. Nothing is stored."""
+    forms = [form for form in FORMS if options.pop(form)]
+    if len(forms) > 1:
+        raise click.UsageError(f"Choose one of --{forms[0]} and --{forms[1]}.")
+    with heavy_imports():
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress
+
+        from wattline.reports import sweep_table
+        from wattline.reports.sweep import Sweep
+        from wattline.store.finding.summaries import summarize_folder
+
+    bar = Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=Console(stderr=True),
+        auto_refresh=False,  # its thread would be running when the readers are forked
+        transient=True,
+        disable=not sys.stderr.isatty(),
+    )
+    task = bar.add_task("Finding the runs", total=None)
+
+    def show(done: int, count: int) -> None:
+        bar.update(task, description="Reading runs", completed=done, total=count, refresh=True)
+
+    with plain_errors(), bar:
+        named = summarize_folder(folder, choices, take_limits(options), True, show)
+    keys = None if group_by is None else [key.strip() for key in group_by.split(",") if key.strip()]
+    try:
+        sweep = Sweep(named, metric, keys)
+    except ValueError as error:
+        raise click.ClickException(str(error)) from error
+    if unknown := [key for key in keys or () if all(key not in r.settings for r in sweep.runs)]:
+        differing = ", ".join(sweep.differing) or "none"
+        raise click.ClickException(f"No run has {unknown[0]!r}. Keys that differ: {differing}.")
+    if forms == ["json"]:
+        click.echo(json.dumps(sweep_table.sweep_json(sweep), indent=2))
+    elif forms == ["csv"]:
+        click.echo(sweep_table.as_csv(sweep_table.flat_runs(sweep)), nl=False)
+    elif forms:
+        write = sweep_table.as_latex if forms == ["latex"] else sweep_table.as_markdown
+        click.echo(write(sweep_table.text_table(sweep)).rstrip("\n"))
+    else:
+        sweep_table.print_sweep(Console(), sweep)
+    if all(run.problem for run in sweep.runs):
+        raise click.ClickException("None of the runs can be read.")

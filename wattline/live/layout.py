@@ -1,0 +1,139 @@
+"""Applies the rule for runs to a watched folder, and stores what lies beside each run's logs."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from wattline.live.folder import FolderScanner
+from wattline.live.mirror import MirroredRun, WatchedCopy
+from wattline.store.errors import NotFoundError, StoreError
+from wattline.store.finding.kinds import kind_of
+from wattline.store.finding.rule import FileKind, PlannedRun, plan_runs
+from wattline.store.incoming import free_name
+from wattline.store.run import MAX_NAME_CHARS, RunFile
+from wattline.store.runs import RunStore, place
+
+CopyFinder = Callable[[str], tuple[MirroredRun, WatchedCopy] | None]
+
+
+class WatchedLayout:
+    """Knows which runs the folder's files form now. A stored file never changes its run."""
+
+    def __init__(self, folder: FolderScanner, runs: RunStore) -> None:
+        self._folder, self._runs = folder, runs
+        self._kinds: dict[str, FileKind] = {}
+        self._sizes: dict[str, int] = {}  # at which each file was examined
+        self._plans: list[PlannedRun] = []
+        self._plan_of: dict[str, PlannedRun] = {}
+        self._unexamined: set[str] = set()
+        self._outdated = False
+
+    def note_change(self, name: str) -> bool:
+        """Note a new, changed or removed file. Returns whether it is no log that was known."""
+        kind = self._kinds.get(name)
+        if not self._folder.is_file(name):
+            self._outdated |= self._kinds.pop(name, None) is not None
+            self._unexamined.discard(name)
+        elif kind is None or kind.role == "unknown" or self._sizes[name] < 4096:
+            self._unexamined.add(name)
+        return bool(kind and kind.role == "config") or (kind is None and name in self._unexamined)
+
+    def update(self, deadline: float) -> bool:
+        """Examine the new files. Returns False if time ran out first."""
+        while self._unexamined:
+            name = self._unexamined.pop()
+            kind = kind_of(name, self._folder.root / name, self._runs.limits)
+            self._outdated |= kind != self._kinds.get(name)
+            self._kinds[name], self._sizes[name] = kind, self._folder.entries[name].size
+            if self._unexamined and time.monotonic() > deadline:
+                return False
+        if self._outdated:
+            self._plans, self._outdated = plan_runs(self._kinds), False
+            self._plan_of = {name: plan for plan in self._plans for name in plan.files}
+        return True
+
+    def plan_of(self, name: str, kind: FileKind) -> PlannedRun | None:
+        """Return a log's run, or None if it is a GPU log of several."""
+        if self._kinds.get(name, FileKind("unknown")).role == "unknown":  # it has just become one
+            self._kinds[name], self._sizes[name], self._outdated = kind, 0, True
+            self.update(float("inf"))
+        return self._plan_of.get(name)
+
+    def logs_of(self, plan: PlannedRun) -> list[str]:
+        """Return a run's training logs, and then its GPU logs."""
+        return [n for role in ("training", "gpu") for n in plan.files if self._role(n) == role]
+
+    def _role(self, name: str) -> str:
+        return self._kinds[name].role if name in self._kinds else "unknown"
+
+    def complete_runs(self, copy_of: CopyFinder) -> None:
+        """Give each stored run its configuration, and the GPU logs that it shares."""
+        planned: dict[MirroredRun, list[PlannedRun]] = {}
+        for plan in self._plans:
+            if found := next(filter(None, map(copy_of, self.logs_of(plan))), None):
+                planned.setdefault(found[0], []).append(plan)
+        for mirror, (plan, *others) in planned.items():
+            if others:  # an earlier version merged them, and no one configuration is right
+                continue
+            try:
+                self._describe(mirror, plan)
+                for name in plan.files:
+                    if self._role(name) == "config":
+                        self._copy_config(mirror, plan, name)
+                for holder, copy in filter(None, map(copy_of, plan.shared)):
+                    if holder is not mirror and not (mirror.record.beside or mirror.record.jobs):
+                        with suppress(NotFoundError):
+                            self._share(mirror, holder, copy)
+                    elif holder is mirror:
+                        self._mark_shared(mirror, copy)
+            except NotFoundError:
+                continue  # the user has deleted it
+            except (OSError, StoreError) as error:
+                logging.getLogger("wattline").warning("Cannot complete %r: %s", plan.name, error)
+
+    def _describe(self, mirror: MirroredRun, plan: PlannedRun) -> None:
+        """`resnet/adam.log` was the run `resnet` until `resnet/sgd.log` came."""
+        record = mirror.record
+        name = plan.name if plan.name.startswith(f"{record.name}/") else record.name
+        if (name, plan.settings) != (record.name, record.name_settings):
+            with self._runs.edit(mirror.run_id) as run:
+                run.name_settings = plan.settings
+                run.name = name[:MAX_NAME_CHARS] if run.name == record.name else run.name
+            record.name, record.name_settings = name, plan.settings
+            mirror.save()
+
+    def _copy_config(self, mirror: MirroredRun, plan: PlannedRun, name: str) -> None:
+        configs, mtime_s = mirror.record.configs, self._folder.entries[name].mtime_s
+        if name not in configs:
+            configs[name] = WatchedCopy(mirror.free_path(plan.inner(name)), name, document=True)
+        if configs[name].mtime_s != mtime_s:
+            with suppress(NotFoundError, FileNotFoundError), self._folder.open(name) as original:
+                mirror.replace(configs[name], original)
+            configs[name].mtime_s = mtime_s
+            mirror.save()
+
+    def _mark_shared(self, mirror: MirroredRun, copy: WatchedCopy) -> None:
+        if (file := mirror.file(copy)) and not file.shared_as:
+            with self._runs.edit(mirror.run_id) as run:
+                run.file(copy.path).shared_as = file.id
+                run.file(copy.path).grows_elsewhere = not copy.document
+
+    def _share(self, mirror: MirroredRun, holder: MirroredRun, copy: WatchedCopy) -> None:
+        """Link to the one stored copy, so that it takes no more space and grows for all."""
+        links, key = mirror.record.links, f"{holder.run_id}/{copy.path}"
+        if not (held := holder.file(copy)) or links.get(key, ("", ""))[1] == held.id:
+            return
+        with self._runs.edit(mirror.run_id) as run:
+            taken = [file.path for file in run.files]
+            path = links[key][0] if key in links else free_name(copy.path, taken)
+            if key not in links:
+                run.files.append(RunFile(path))
+            file = run.file(path)
+            place(holder.stored(copy), target := self._runs.path(run.id, file), link=True)
+            linked = target.samefile(holder.stored(copy))
+            file.id = held.id
+            file.shared_as = held.id if linked else f"{held.id} in {run.id}"
+            file.grows_elsewhere = linked and not copy.document
+        links[key] = path, held.id
+        mirror.save()

@@ -1,0 +1,108 @@
+"""Turns a folder, an archive or an upload into runs, each with the paths of its files."""
+
+import re
+import secrets
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import repeat
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from wattline.data_loaders.archives import is_archive, why_not_unpacked
+from wattline.data_loaders.choices import Choices
+from wattline.data_loaders.limits import Limits
+from wattline.store.errors import StoreError
+from wattline.store.finding.kinds import kind_of
+from wattline.store.finding.rule import plan_runs
+from wattline.store.incoming import expand, free_name
+from wattline.store.recognition import CONSOLE_SUFFIXES, may_hold_logs
+
+FILES_FACTOR = 25  # a sweep may have this many times the files of one run
+LARGEST_EXTRA_BYTES = 16 * 2**20  # a larger file that is no log is data, and joins no run
+
+Mapper = Callable[..., Iterator[Any]]  # `map`, or that of a pool of processes
+
+
+@dataclass
+class FoundRun:
+    name: str  # empty for the run that is the folder itself
+    files: dict[str, Path]  # by their names within the run
+    shared: list[str] = field(default_factory=list)  # those that serve other runs too
+    settings: dict[str, Any] = field(default_factory=dict)  # those that its name states
+    origins: dict[str, str] = field(default_factory=dict)  # each file's name in the folder
+
+
+def sweep_limits(limits: Limits) -> Limits:
+    return replace(limits, files=FILES_FACTOR * limits.files)
+
+
+def unpacked(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[str, Path]:
+    """Replace each archive at the top by its members, in a folder of its name if it has none."""
+    found = dict(files)
+    for name, path in files.items():
+        if "/" in name or not is_archive(path):
+            continue
+        (folder := scratch / secrets.token_hex(4)).mkdir()
+        members = expand({name: path}, folder, sweep_limits(limits))
+        if members.get(name) == path:
+            continue
+        del found[name]
+        top = top_folder(members)
+        stem = top or re.sub(r"(\.tar)?\.\w+$", "", name) or "archive"
+        prefix = free_name(stem, {other.partition("/")[0] for other in found})
+        found |= {f"{prefix}/{m.removeprefix(f'{top}/')}": file for m, file in members.items()}
+    if len(found) == 1 and (cause := why_not_unpacked(*found.values())):
+        raise StoreError(cause)
+    return found
+
+
+def top_folder(names: Iterable[str]) -> str:
+    """Return the one folder that holds all these files, or an empty name."""
+    tops = {name.partition("/")[0] if "/" in name else "" for name in names}
+    return tops.pop() if len(tops) == 1 else ""
+
+
+def without_top(files: Mapping[str, Path]) -> tuple[str, dict[str, Path]]:
+    top = top_folder(files)
+    return top, {name.removeprefix(f"{top}/"): path for name, path in files.items()}
+
+
+def find_runs(
+    files: Mapping[str, Path],
+    limits: Limits,
+    choices: Mapping[str, Choices] | None = None,
+    mapper: Mapper = map,
+) -> list[FoundRun]:
+    """Return the runs that a folder's files form."""
+    names = _worth_opening(files, limits)
+    chosen = [(choices or {}).get(name) for name in names]
+    found = mapper(kind_of, names, map(files.get, names), repeat(limits), chosen)
+    kinds = dict(zip(names, found, strict=True))
+    runs = []
+    for plan in plan_runs(kinds):
+        run = FoundRun(plan.name, {}, settings=plan.settings)
+        readable = any(kinds[name].role in ("training", "gpu") for name in plan.files)
+        for name in (*plan.files, *plan.shared):
+            is_extra = readable and kinds[name].role == "unknown"
+            if is_extra and files[name].stat().st_size > LARGEST_EXTRA_BYTES:
+                continue
+            inner = free_name(plan.inner(name), run.files)
+            run.files[inner], run.origins[inner] = files[name], name
+            if name in plan.shared:
+                run.shared.append(inner)
+        runs.append(run)
+    return runs
+
+
+def _worth_opening(files: Mapping[str, Path], limits: Limits) -> list[str]:
+    counts = Counter(name.rpartition("/")[0] for name in files)
+
+    def wanted(name: str) -> bool:
+        path, folder = PurePosixPath(name), name.rpartition("/")[0]
+        # A subfolder with more files than a run can have is a data set.
+        crowded = folder and counts[folder] > limits.files and path.suffix not in CONSOLE_SUFFIXES
+        inside = all(may_hold_logs(Path(up), True) for up in path.parents[:-1])
+        return inside and not crowded and may_hold_logs(Path(name), False)
+
+    return list(filter(wanted, files))

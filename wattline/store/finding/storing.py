@@ -1,0 +1,97 @@
+"""Stores found runs, and splits a stored run that is really many."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from wattline.analysis.moments import Moment
+from wattline.store.errors import StoreError
+from wattline.store.finding.folder import FoundRun, find_runs, without_top
+from wattline.store.incoming import check_count
+from wattline.store.run import MAX_NAME_CHARS, PinnedNote, StoredRun, new_id
+from wattline.store.runs import RunStore, id_for
+
+
+def full_name(top: str, run: FoundRun) -> str:
+    name = "/".join(filter(None, (top, run.name))) or "Run"
+    return name if len(name) <= MAX_NAME_CHARS else f"{name[:40]}…{name[41 - MAX_NAME_CHARS :]}"
+
+
+def store_runs(runs: RunStore, top: str, found: Sequence[FoundRun], key: str) -> list[str]:
+    """Store each run once, however often this is called with the same key. Returns their ids.
+
+    The files are linked, so a GPU log that serves many runs takes its space once.
+    """
+    for each in found:
+        check_count(len(each.files), runs.limits)
+    ids = []
+    for number, each in enumerate(found):
+
+        def describe(run: StoredRun, each: FoundRun = each) -> None:
+            run.name_settings = each.settings
+            for file in run.files:
+                if file.path in each.shared:
+                    file.shared_as = id_for(f"{key}/{each.origins[file.path]}")
+
+        name, run_key = full_name(top, each), f"{key}:{number}"
+        ids.append(runs.create(name, each.files, run_key, link=True, prepare=describe).id)
+    return ids
+
+
+def runs_within(runs: RunStore, run: StoredRun) -> tuple[str, list[FoundRun]]:
+    """Return the folder that holds a stored run's files, if one does, and the runs they form."""
+    top, files = without_top({file.path: runs.path(run.id, file) for file in run.present})
+    choices = {file.path.removeprefix(f"{top}/"): file.choices for file in run.present}
+    return top, find_runs(files, runs.limits, choices)
+
+
+def split_run(runs: RunStore, run_id: str) -> list[str]:
+    """Replace a run by those that its files form. Restoring it takes them away again."""
+    whole = runs.get(run_id)
+    if whole.growing:
+        raise StoreError("This run still grows. Split it once it has finished.")
+    top, found = runs_within(runs, whole)
+    if len(found) < 2:
+        raise StoreError("These files form one run, so there is nothing to split.")
+    prefix = f"{top}/" if top else ""
+    used = {prefix + origin for each in found for origin in each.origins.values()}
+    for file in whole.present:  # no file is lost: those of no run stay with the first
+        if file.path not in used:
+            name = f"other files/{file.path.removeprefix(prefix)}"
+            found[0].files[name] = runs.path(run_id, file)
+            found[0].origins[name] = file.path.removeprefix(prefix)
+    ids = store_runs(runs, whole.name, found, f"split:{new_id()}")
+    notes = list(whole.notes)
+    for part_id, each in zip(ids, found, strict=True):
+        renamed = {prefix + origin: name for name, origin in each.origins.items()}
+        with runs.edit(part_id) as part:
+            part.kinds = dict(whole.kinds)
+            for old, new in renamed.items():
+                part.file(new).choices = whole.file(old).choices
+                if offset := whole.file(old).offset:
+                    kept = {renamed[name]: by for name, by in offset.items() if name in renamed}
+                    part.file(new).offset = kept or None
+            own = {old: new for old, new in renamed.items() if new not in each.shared}
+            for note in list(notes):
+                if part_id == ids[-1] or _first_file(note, used, found, prefix) in own:
+                    notes.remove(note)
+                    part.notes.append(_moved(note, renamed))
+    with runs.edit(run_id) as whole:
+        whole.deleted_at, whole.split_into = time.time(), ids
+    return ids
+
+
+def _first_file(note: PinnedNote, used: set[str], found: Sequence[FoundRun], prefix: str) -> str:
+    """Return the file of one run alone that a note is most closely tied to."""
+    shared = {prefix + each.origins[name] for each in found for name in each.shared}
+    files = [each.file for each in note.moment.times] if note.moment else []
+    return next((file for file in files if file in used - shared), "")
+
+
+def _moved(note: PinnedNote, renamed: dict[str, str]) -> PinnedNote:
+    def moved(moment: Moment | None) -> Moment | None:
+        times = moment.times if moment else ()
+        kept = tuple(replace(it, file=renamed[it.file]) for it in times if it.file in renamed)
+        return moment and Moment(kept)
+
+    return replace(note, moment=moved(note.moment), end_moment=moved(note.end_moment))

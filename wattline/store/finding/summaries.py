@@ -1,0 +1,105 @@
+"""Reads every run of a folder where it lies, and keeps only each one's headline figures."""
+
+import logging
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from wattline.analysis.source import Source
+from wattline.analysis.timeline import Adjustments, Timeline
+from wattline.data_loaders.choices import Choices
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.parser import ReadContext
+from wattline.reports.summary import summarize
+from wattline.reports.sweep import NamedSummary
+from wattline.store.cache import TableCache, cache_key
+from wattline.store.errors import StoreError
+from wattline.store.finding.folder import FoundRun, Mapper, find_runs, unpacked, without_top
+from wattline.store.incoming import check_count
+from wattline.store.paths import choices_by_file, files_of, name_of
+from wattline.store.set_option import ChoicesByGlob
+from wattline.store.sources import read_source
+
+MAX_PROCESSES = 8  # a login node is shared
+FILES_PER_PROCESS = 6  # with fewer, starting one takes longer than it saves
+
+
+def summarize_folder(
+    folder: Path,
+    by_glob: ChoicesByGlob,
+    limits: Limits,
+    parallel: bool = False,
+    progress: Callable[[int, int], object] = lambda _done, _count: None,
+) -> list[NamedSummary]:
+    """Return a summary of each run under a folder or in an archive, or why it has none."""
+    with tempfile.TemporaryDirectory(prefix="wattline-", ignore_cleanup_errors=True) as temporary:
+        scratch = Path(temporary)
+        top, files = name_of([folder]), unpacked(files_of([folder]), scratch, limits)
+        if not folder.is_dir():
+            inner_top, files = without_top(files)
+            top = inner_top or top
+        choices = choices_by_file(list(files), by_glob) if by_glob else {}
+        with _processes(len(files) // FILES_PER_PROCESS if parallel else 1) as mapper:
+            runs = find_runs(files, limits, choices, mapper)
+            if not runs:
+                raise StoreError(f"There are no runs in {folder}: no file holds metrics or power.")
+            runs = [replace(run, name=run.name or top) for run in runs]
+            chosen = [{n: choices[o] for n, o in r.origins.items() if o in choices} for r in runs]
+            summaries: list[NamedSummary] = []
+            read = mapper(partial(_summary, scratch, limits), runs, chosen)
+            progress(0, len(runs))
+            for summary in read:
+                summaries.append(summary)
+                progress(len(summaries), len(runs))
+    return summaries
+
+
+@contextmanager
+def _processes(wanted: int) -> Iterator[Mapper]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    if (count := min(wanted, cores or 1, MAX_PROCESSES)) < 2:
+        yield map
+        return
+    # A forked process need not import pandas again. Only Linux forks safely.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    pool = ProcessPoolExecutor(count, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _summary(
+    scratch: Path, limits: Limits, run: FoundRun, choices: Mapping[str, Choices]
+) -> NamedSummary:
+    own = Path(tempfile.mkdtemp(dir=scratch))
+
+    def source(number: int, name: str) -> Source:
+        context = ReadContext(name, choices.get(name, Choices()), limits)
+        if name not in run.shared:
+            return read_source(TableCache(own).peek(str(number)), run.files[name], context)
+        # The first run to need it parses it, and the others map the same columns.
+        with TableCache(scratch).entry(cache_key(run.origins[name])) as entry:
+            if (known := entry.load()) is not None:  # even if it has grown since
+                return Source(name, known.parsed, error=known.error)
+            return read_source(entry, run.files[name], context)
+
+    try:
+        check_count(len(run.files), limits)
+        sources = [source(number, name) for number, name in enumerate(run.files)]
+        adjustments = Adjustments(shared=tuple(run.shared), name_settings=run.settings)
+        return NamedSummary(run.name, summarize(Timeline(sources, adjustments)))
+    except Exception as error:  # one damaged run hides no other
+        logging.getLogger("wattline").debug("Cannot read %s", run.name, exc_info=True)
+        return NamedSummary(run.name, None, f"The run cannot be read: {error}")
+    finally:
+        shutil.rmtree(own, ignore_errors=True)
