@@ -10,7 +10,7 @@
   const inUse = () =>
     document.querySelector(
       "dialog[open], .menu[open], .pane details[open], .banner details[open], .editor",
-    ) || document.activeElement.closest(".pane, #run-list");
+    ) || document.activeElement.closest(".pane:not(#comparison *), #run-list :focus-visible");
 
   function showState(state, text) {
     const badge = document.querySelector(".pulse");

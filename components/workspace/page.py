@@ -89,15 +89,18 @@ def layout(run_ids: list[str] | None, query: str, editable: bool, title: str = "
 
 
 def _verdict(workspace: Workspace, result: Report | None) -> Node:
-    by_target = result and (not workspace.sweep.grouped or workspace.query.text("target"))
-    pieces = target_verdict(result) if result and by_target else sweep_verdict(workspace.sweep)
-    words = [
-        html.B(workspace.short(str(piece))) if isinstance(piece, Winner) else piece
-        for piece in pieces
-    ]
-    sentence = html.P(words + (guess_links(workspace, result) if result else []))
+    sweep, sentences = workspace.sweep, []
+    if not result or (sweep.ranking and (sweep.grouped or len(workspace.readable) > FEW_RUNS)):
+        sentences.append(_sentence(workspace, sweep_verdict(sweep)))
+    if result and (not (sentences and sweep.grouped) or workspace.query.text("target")):
+        links = guess_links(workspace, result)
+        sentences.append(_sentence(workspace, target_verdict(result)) + links)
     field = target_field(workspace, result) if result else None
-    return html.Div([sentence, field], className="card verdict")
+    return html.Div([html.Div(list(map(html.P, sentences))), field], className="card verdict")
+
+
+def _sentence(workspace: Workspace, pieces: list[str]) -> list[Node]:
+    return [html.B(workspace.short(str(it))) if isinstance(it, Winner) else it for it in pieces]
 
 
 def _toolbar(workspace: Workspace, columns: TableColumns) -> Node:

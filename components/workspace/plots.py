@@ -61,7 +61,7 @@ class SweepPlots:
         if not units:
             guessed = figure == "best" and any(run.split_guessed for run in self._sweep.runs)
             return FigureAxis(figure, title + " (split guessed)" * guessed, 1.0)
-        size, name = max(units[0], *(unit for unit in units if most >= 3 * unit[0]), units[0])
+        size, name = max((unit for unit in units if most >= 3 * unit[0]), default=units[0])
         return FigureAxis(figure, f"{title} ({name})", size)
 
     def _score_against_energy(self) -> Node:

@@ -106,7 +106,7 @@ class Workspace:
 
     @property
     def side_by_side(self) -> bool:
-        return self.comparing and 2 <= len(self.readable) <= MAX_RUNS
+        return self.analysed and 2 <= len(self.readable) <= MAX_RUNS
 
     @cached_property
     def color_numbers(self) -> dict[RunGroup, int]:
@@ -114,7 +114,7 @@ class Workspace:
         groups = self.sweep.groups
         if len(groups) > MAX_RUNS:
             groups = list(dict.fromkeys([*self.sweep.ranked, *groups]))[:COLORS_IN_A_CROWD]
-        elif self.sweep.grouped or self.run_ids is None:
+        else:
             groups = sorted(groups, key=lambda group: natural_order(group.label))
         return {group: number for number, group in enumerate(groups)}
 

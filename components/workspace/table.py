@@ -30,6 +30,7 @@ from wattline.reports.sweep_table import count_text, figure_text, setting_text
 PAGE_ROWS = 20
 MAX_OPENED_RUNS = 100
 SPARK_WIDTH, SPARK_HEIGHT = 120, 26
+GUESSED_JOB = "† The job's span or GPUs are guessed. The run's page says how, and can set them."
 WHY_UNKNOWN = {"duration": "No file has a clock", "energy": "No timed power readings"}
 
 
@@ -148,6 +149,7 @@ class RunsTable:
         if name in FIGURE_IDS:
             content = self._figure(group, name) if summary or len(group.runs) > 1 else None
             title = WHY_UNKNOWN.get(name) if content == [DASH] else None
+            title = GUESSED_JOB if "†" in str(content) else title
         elif name == "status":
             content = _status(group.runs, quiet=False)
         elif name == "added":

@@ -19,7 +19,7 @@ from wattline.analysis.units import (
 from wattline.reports.export import FORMULA_SIGNS
 from wattline.reports.report import Report
 from wattline.reports.report_text import print_table, printable
-from wattline.reports.sweep import FIGURES, RunGroup, Sweep, SweepRun
+from wattline.reports.sweep import FIGURES, RunGroup, Spread, Sweep, SweepRun
 from wattline.reports.verdict import format_figure, sweep_notes, sweep_verdict, with_spread
 
 MAX_SETTING_COLUMNS = 6
@@ -34,6 +34,8 @@ _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "*": "{*}",
     "±": r"$\pm$",
     "≥": r"$\geq$",
+    "†": r"\dag{}",
+    "µ": r"$\mu$",
     DASH: "--",
 }
 
@@ -73,13 +75,14 @@ def qualifier(runs: Sequence[SweepRun], figure: str) -> str:
 
 def figure_text(group: RunGroup, figure: str, column: FigureColumn) -> str:
     """Writes a lone run's own figure, or a group's mean and standard deviation."""
+    spread, runs = group.spread(figure), group.counted
     if len(group.runs) == 1:
-        return qualifier(group.runs, figure) + column.write(group.runs[0].figures[figure])
-    spread = group.spread(figure)
+        spread, runs = Spread.of([group.runs[0].figures[figure]]), group.runs
     if not spread.n:
         return DASH
-    fewer = f" (of {spread.n})" if spread.n < len(group.counted) else ""
-    return qualifier(group.counted, figure) + with_spread(spread, column.write) + fewer
+    fewer = f" (of {spread.n})" if spread.n < len(runs) else ""
+    guessed = figure == "energy_j" and any(run.summary and run.summary.job_guessed for run in runs)
+    return qualifier(runs, figure) + with_spread(spread, column.write) + fewer + " †" * guessed
 
 
 def setting_text(group: RunGroup, key: str) -> str:
