@@ -16,7 +16,7 @@ Role = Literal["step", "epoch", "rank", "bookkeeping"]
 SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "trn", "tr"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validating", "validate", "dev"), "eval"),
-    **dict.fromkeys(("cv", "vali"), "eval"),
+    **dict.fromkeys(("cv", "vali", "vld", "tst", "holdout", "heldout", "oof"), "eval"),
     **dict.fromkeys(("eval", "evaluation", "evaluating", "evaluate", "test", "testing"), "eval"),
 }
 # In order of preference: if a table has several step keys, the first one here is used.
@@ -60,9 +60,10 @@ _CHINESE = {
 }
 _AVERAGED = ("loss", "acc", "accuracy", "auc", "reader_cost", "batch_cost", "samples")
 _BOOKKEEPING = re.compile(
-    r"(?:^|_)(?:best|eta|remaining|patience|pid|seed|progress|copypaste)(?:_|$)"
-    r"|^(?:total_)?(?:timestamp|datetime|date|runtime|wall|wall_time|elapsed|elapsed_time|flos)$"
-    r"|^(?:percentage|run|skipped|mom|betas|line|lineno|port|ppo_ep|ppo_epoch)$"
+    r"(?:^|_)(?:best|eta|remaining|patience|pid|seed|tid|progress|copypaste)(?:_|$)"
+    r"|^(?:total_)?(?:ts|timestamp|datetime|date|runtime|wall|wall_time|elapsed|elapsed_time|flos)$"
+    r"|^(?:percentage|run|skipped(?:_steps|_iters)?|mom|momentum|beta[s012]|num_gpus)$"
+    r"|^(?:line|lineno|port|ppo_ep|ppo_epoch)$"
     r"|^total_(?:used|elapsed|running)_time$"
     r"|^(?:index|unnamed_\d+|fold|trial|micro_step|phase|stage|v_num|(?:total|max|num)_(?:steps|epochs|iters))$"
 )
@@ -70,7 +71,11 @@ _SPLIT_HUMP = re.compile(
     r"(?:^(?:train|valid|val|test|eval)(?=[A-Z])"
     r"|(?<![A-Z])(?:Train|Valid|Val|Test|Eval|Dev)(?![a-z]))"
 )
-_GLUED = re.compile(f"({'|'.join(sorted(SPLIT_WORDS, key=len, reverse=True))})(.{{2,}})")
+_ANY_SPLIT = "|".join(sorted(SPLIT_WORDS, key=len, reverse=True))
+_SPLIT_FIRST = re.compile(f"(?P<split>va(?=loss)|v(?=acc)|{_ANY_SPLIT}|va|te)(?P<metric>.{{2,}})")
+_SPLIT_LAST = re.compile("(?P<metric>.{2,}?)(?P<split>train|valid|eval|val|test|dev)")
+_SHORT_SPLITS = {"va": "val", "te": "test", "v": "val"}  # these count only just before a metric
+_TO_JOIN = re.compile(r"\b(h[eo]ld)[- ](?=out\b)|^(va|te|v(?= acc))[ /-](?=\w+$)")
 _NOT_QUALITY = {"scale", "weight", "coef", "coeff", "coefficient", "time", "std", "threshold"}
 _OTHER_CURVE = re.compile(
     r"\b(?:lr|learning rate|grad norm|throughput"
@@ -94,8 +99,14 @@ def _words(key: str) -> tuple[str, ...]:
         key = unicodedata.normalize("NFC", key)
         key = re.sub(f"({'|'.join(_CHINESE)})集?", lambda word: f" {_CHINESE[word[1]]} ", key)
     spaced = _SPLIT_HUMP.sub(r" \g<0> ", key).lower().replace("_", " ")
+    spaced = _TO_JOIN.sub(lambda it: it[1] or _spelled_out(it[2], it.string[it.end() :]), spaced)
     found = re.findall(r"(?:[\w@%+]|(?<=\d)[.:](?=\d))+", spaced)
     return tuple(part for word in found for part in _unglued(word))
+
+
+def _spelled_out(short: str, following: str) -> str:
+    """`te_acc` is a test accuracy, but `te_lr` is a text encoder's learning rate."""
+    return f"{_SHORT_SPLITS[short] if metric_of_word(following) else short} "
 
 
 _cached_words = lru_cache(maxsize=2**14)(_words)
@@ -103,11 +114,13 @@ _cached_words = lru_cache(maxsize=2**14)(_words)
 
 @lru_cache(maxsize=2**16)
 def _unglued(word: str) -> tuple[str, ...]:
-    """Split `valf1` and `trainloss` in two, but not `valueloss` or `trap`."""
-    glued = _GLUED.fullmatch(word)
-    if not glued or len(word) < 5 or not metric_of_word(glued[2]):
+    """Split `valf1`, `trainloss` and `f1test` in two, but not `valueloss` or `trap`."""
+    glued = _SPLIT_FIRST.fullmatch(word) or _SPLIT_LAST.fullmatch(word)
+    if not glued or (len(word) < 5 and word != "vacc") or not metric_of_word(glued["metric"]):
         return (word,)
-    return glued.groups() if glued[2].find("loss") <= 0 or glued[2] == "logloss" else (word,)
+    if glued["metric"].find("loss") > 0 and glued["metric"] != "logloss":
+        return (word,)
+    return _SHORT_SPLITS.get(glued["split"], glued["split"]), glued["metric"]
 
 
 @lru_cache(maxsize=2**14)
@@ -183,7 +196,7 @@ def tidy(key: str, split: Split = "train", per: Per = "step") -> SeriesName:
     if at is not None:
         split = SPLIT_WORDS[parts[at]]
         # As in `accuracy on the test set` and `validation_0-logloss`.
-        rest = [word for word in parts[:at] if word not in ("on", "the")]
+        rest = [word for word in parts[:at] if word not in ("on", "over", "the")]
         numbered = at == 0 and len(parts) > 2 and parts[1].isdigit()
         rest += parts[at + 1 + (numbered or parts[at + 1 : at + 2] == ["set"]) :]
         parts = rest or parts

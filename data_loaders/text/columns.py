@@ -10,12 +10,14 @@ from wattline.data_loaders.text.layout import LineLayout, Span, ValueSpan
 from wattline.data_loaders.text.pairs import NUMBER, Bar
 
 _MAX_CELLS = 60
+_MAX_LIST = 10  # the later numbers of a list are left unread
 _LEAD = re.compile(r"copypaste: ")
 _EPOCH_CELL = re.compile(r"\| {1,9}(?:# (?=Epoch)|[Ee]poch (?=0 {1,9}\|))")  # `# Epoch`, `epoch 3`
 _WIDE_CELL = re.compile(r"[^\s|,│┃](?: ?[^\s|,│┃])*+")
-_CELL = re.compile(r"[^\s|,│┃]++")
+_LIST = rf"\[ *{NUMBER}(?:[ ,]+{NUMBER})* *\]"  # as of a score at several cut-offs
+_CELL = re.compile(rf"{_LIST}|[^\s|,│┃]++")
 _NUMBER_CELL = re.compile(rf"(?P<number>{NUMBER})(?:/0|[%sG])?")
-_OTHER_CELL = re.compile(r"0:0(?::0)?|No|log|-|all")
+_OTHER_CELL = re.compile(rf"0:0(?::0)?|No|log|-|all|{_LIST}")
 _NAME_CELL = re.compile(r"[A-Za-z][\w@()/.% -]{0,40}")
 _BOOKKEEPING = ("class", "images", "instances", "labels", "targets", "size", "img_size")
 _MEMORY = "gpu_mem"
@@ -32,9 +34,9 @@ def read_table_line(line: LineLayout, text: str, start: int, bar: Bar | None) ->
     if not 2 <= len(cells) <= _MAX_CELLS:
         return None
     numbers = sum(bool(_NUMBER_CELL.fullmatch(cell[0])) for cell in cells)
-    if numbers > 1 and numbers + sum(bool(_OTHER_CELL.fullmatch(c[0])) for c in cells) == len(
-        cells
-    ):
+    others = [cell[0] for cell in cells if _OTHER_CELL.fullmatch(cell[0])]
+    has_list = any(cell.startswith("[") for cell in others)
+    if numbers + has_list > 1 and numbers + len(others) == len(cells):
         spans = tuple(cell.span() for cell in cells if cell[0] != "log")  # `No log` is one cell
         line = replace(line, kind="row", cells=spans, last_draw_only=bool(bar))
         return replace(line, counter=bar.done, total=bar.total) if bar else line
@@ -47,6 +49,13 @@ def read_table_line(line: LineLayout, text: str, start: int, bar: Bar | None) ->
     if placed and any(vocabulary.is_metric(name) or name == "obj" for name in names):
         return replace(line, kind="header", cells=tuple(cell.span() for cell in cells))
     return None
+
+
+def _numbers_in(shape: str, cell: Span) -> list[Span]:
+    """Return where a cell's number is, or each number of a cell that is a list."""
+    if shape[cell[0]] == "[":
+        return [it.span("number") for it in _NUMBER_CELL.finditer(shape, *cell)][:_MAX_LIST]
+    return [match.span("number")] if (match := _NUMBER_CELL.fullmatch(shape, *cell)) else []
 
 
 def under_header(row: LineLayout, names: tuple[str, ...], task: str) -> LineLayout:
@@ -62,19 +71,19 @@ def under_header(row: LineLayout, names: tuple[str, ...], task: str) -> LineLayo
             task, _, name = name.partition("(")
         key = name.rstrip(")") if "(" not in name else name
         match = _NUMBER_CELL.fullmatch(row.shape, *cell)
-        role = role_of(key)
+        role, numbers = role_of(key), _numbers_in(row.shape, cell)
         if match and role:
             positions.setdefault(role, match.span("number"))
-        elif match and key.lower() not in _BOOKKEEPING:
+        elif numbers and not role and key.lower() not in _BOOKKEEPING:
             suffix = " GB" if key.lower() == _MEMORY else ""
             prefix = f"{task} " if task and task != "Box" and not placed else ""
             # A metric after `Validation Loss` is of the validation set too.
             follows = vocabulary.is_metric(re.sub(r"\d+", "0", key)) or not placed
             split = split_of(key) or (split if follows else "train")
-            value = ValueSpan(
-                _SHORT.get(key, key), match.span("number"), None, split, split == "eval"
-            )
-            values.append(replace(value, prefix=prefix, suffix=suffix))
+            for nth, span in enumerate(numbers, 1):
+                value = ValueSpan(_SHORT.get(key, key), span, None, split, split == "eval")
+                own_suffix = f" {nth}" if len(numbers) > 1 else suffix
+                values.append(replace(value, prefix=prefix, suffix=own_suffix))
     line = replace(row, kind="metrics", values=tuple(values), epoch=positions.get("epoch"))
     if "step" in positions:
         return replace(line, counter=positions["step"], total=None, per="step")

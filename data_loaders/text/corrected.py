@@ -10,9 +10,9 @@ from wattline.data_loaders.names import split_of
 from wattline.data_loaders.text.block import Ints
 from wattline.data_loaders.text.layout import LineLayout, ValueSpan
 from wattline.data_loaders.text.line_kinds import split_line
-from wattline.data_loaders.text.measures import split_word, with_split
 from wattline.data_loaders.text.phases import PHASES
 from wattline.data_loaders.text.series import MetricPoints
+from wattline.data_loaders.text.splits import split_word, with_split
 from wattline.data_loaders.text.unread import position_role
 
 

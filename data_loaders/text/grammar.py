@@ -8,9 +8,10 @@ from wattline.data_loaders.names import SPLIT_WORDS
 from wattline.data_loaders.tables import Per
 from wattline.data_loaders.text import columns, configs, statistics, vocabulary
 from wattline.data_loaders.text.layout import Kind, LineLayout, ValueSpan
-from wattline.data_loaders.text.measures import LineMeasures, split_word
-from wattline.data_loaders.text.pairs import Bar, find_bar, find_pairs, hide
+from wattline.data_loaders.text.measures import LineMeasures
+from wattline.data_loaders.text.pairs import NUMBER, Bar, find_bar, find_pairs, hide
 from wattline.data_loaders.text.rules import LineRule, find_formats, find_rule
+from wattline.data_loaders.text.splits import split_word
 from wattline.data_loaders.text.stamps import RECORDED, group, read_prefix
 
 MAX_SHAPE = 8_000  # characters. A longer line can only be a configuration.
@@ -20,11 +21,20 @@ _FILLER = re.compile(r"[ \t]|[\W_]*+$|[#)\]}]|- ")
 _ONLY_POSITION = re.compile(r"(?i)(?:[\W0_]|global|step|iter(?:ation)?|epoch|batch|of)*+")
 _RANK = re.compile(
     r"(?i)[\[(]?(?:(?:global.|local.)?rank[ :=_-]{0,2}"
-    r"|(?:gpu|worker|process|proc|replica|cuda:|r)[ _-]?)"
+    r"|(?:gpu|worker|process|proc|replica|node|default|cuda:|r)[ _-]?)"
     r"(0)(?:/0)?(?:[\])]:?|[:,]| )(?! {0,3}[:=]? ?0[.%])"
+    r"|(0): (?=(?:epoch|step|iter)\W)"
 )
 _NAMES_SET = re.compile(
     r"(?i)(?:evaluat|validat|test)(?:e|ing|ion) ?: ?(?:dev|val\w{0,7}|test|train)"
+)
+# A class's name after its score, as in `IoU: 0.5 (road)` and `dice=0.5 organ=liver`.
+_LABEL_AT_END = re.compile(
+    r"%?[ ,|]{1,3}(?:\((\w{2,30})\)|(?i:class|label|organ|name)[=:] ?(\w+))$"
+)
+_NEW_RATE = re.compile(
+    rf"(?i)\W{{0,9}}(?:[a-z]{{1,12}} ){{0,3}}?(?:learning.rate|lr)"
+    rf"(?: [a-z]{{1,12}}){{0,2}} to:? ({NUMBER})\.?$"
 )
 _TAG = re.compile(r"\[ {0,9}(0)\]")
 
@@ -109,10 +119,15 @@ def _with_kind(line: LineLayout, kind: Kind) -> LineLayout:
 def _read_measures(
     line: LineLayout, text: str, start: int, bar: Bar | None, has_rule: bool
 ) -> LineLayout:
+    if rate := _NEW_RATE.match(text, start):
+        return replace(line, kind="weak", values=(ValueSpan("lr", rate.span(1), may_echo=True),))
     prose = None if has_rule else vocabulary.PROSE.search(text, start)
     text = vocabulary.hide_hosts(text)
     if ranked := _RANK.match(text, start):
-        line, start = replace(line, rank=line.rank or ranked.span(1)), ranked.end()
+        line, start = (
+            replace(line, rank=line.rank or ranked.span(ranked.lastindex or 0)),
+            ranked.end(),
+        )
     tag = _TAG.match(text, start)
     found = LineMeasures(label_start=tag.end() if tag else start)
     found.prose_start = prose.start() if prose else None
@@ -121,14 +136,15 @@ def _read_measures(
         if is_old and not found.leads_with_position:
             break  # as in `Resumed at step 9, loss 0.5`
         found.add(pair)
+    at = found.position
     line = replace(
         line,
-        rank=line.rank or found.rank,
-        epoch=found.epoch.span if found.epoch else None,
-        counter=line.counter or (found.counter.span if found.counter else None),
-        total=line.total or (found.counter.total if found.counter else None),
-        counter_kind=found.counter_kind,
-        counter_scale=found.counter_scale,
+        rank=line.rank or at.rank,
+        epoch=at.epoch.span if at.epoch else None,
+        counter=line.counter or (at.counter.span if at.counter else None),
+        total=line.total or (at.counter.total if at.counter else None),
+        counter_kind=at.counter_kind,
+        counter_scale=at.counter_scale,
         label=None if has_rule or bar else found.label,
         note=found.note,
     )
@@ -161,17 +177,17 @@ def _with_usual_split(line: LineLayout) -> LineLayout:
 
 
 def _per(line: LineLayout, found: LineMeasures) -> Per:
-    whole_epoch = found.epoch is not None and found.epoch.is_whole
+    whole_epoch = found.position.epoch is not None and found.position.epoch.is_whole
     return "epoch" if whole_epoch and not line.counter else "step"
 
 
 def _is_heading(body: str, found: LineMeasures) -> bool:
     """Whether a line with a position and no measurement gives the position of the next ones."""
-    if found.epoch:
-        singular = not found.epoch.key.endswith("s")
+    if found.position.epoch:
+        singular = not found.position.epoch.key.endswith("s")
         short = len(re.findall(r"[^\W0]{2,}", body)) <= 7
         return singular and short and not re.search(r"(?i)\bload|best|_epoch", body)
-    return bool(found.counter_key) and bool(_ONLY_POSITION.fullmatch(body))
+    return bool(found.position.counter_key) and bool(_ONLY_POSITION.fullmatch(body))
 
 
 def _without_position(line: LineLayout, body: str, found: LineMeasures) -> LineLayout:
@@ -179,7 +195,11 @@ def _without_position(line: LineLayout, body: str, found: LineMeasures) -> LineL
     values = tuple(value for value in found.values if not value.is_tally)
     plain = any(vocabulary.is_plain_metric(value.key) for value in values)
     if found.has_metric and (plain or not configs.is_dump(body)):
-        return _with_usual_split(replace(line, kind="loose", values=values))
+        line = replace(line, kind="loose", values=values)
+        label = values and _LABEL_AT_END.match(line.shape, values[-1].span[1])
+        if label and not (vocabulary.PROSE.search(label[0]) or vocabulary.BEST.search(label[0])):
+            line = replace(line, label=label.span(label.lastindex or 0))
+        return _with_usual_split(line)
     is_lone = len(found.values) == 1 and found.has_fraction
     is_entry = line.is_entry or configs.is_entry(body.lstrip(" \t#*>"))
     if is_lone and (is_entry or vocabulary.is_learning_rate(found.values[0].key)):
@@ -200,7 +220,9 @@ def _apply_rule(line: LineLayout, rule: LineRule, match: re.Match[str]) -> LineL
     if rule.never_negative:
         values = tuple(replace(v, never_negative=v.key == rule.never_negative) for v in values)
     if rule.split:
-        values = tuple(replace(value, split=value.split or rule.split) for value in values)
+        values = tuple(
+            it if it.split and it.split_stated else replace(it, split=rule.split) for it in values
+        )
     line = replace(
         line,
         kind="metrics" if values else line.kind,

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+from wattline.data_loaders.names import SPLIT_WORDS
 from wattline.data_loaders.text import vocabulary
-from wattline.data_loaders.text.measures import split_word
+from wattline.data_loaders.text.splits import split_word
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,10 @@ class Heading:
     results: bool = False  # the numbers below it are measurements, whatever their keys
     lists: bool = False  # it plainly announces results, as `Validation results:` does
     title: str | None = None  # set if it heads a configuration
+
+    @property
+    def is_eval(self) -> bool:
+        return SPLIT_WORDS.get(self.word or "") == "eval"
 
 
 NO_HEADING = Heading()

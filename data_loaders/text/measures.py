@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 from wattline.data_loaders.names import (
     SPLIT_WORDS,
-    STEP_KEYS,
     direction,
     role_of,
     split_of,
@@ -14,15 +13,13 @@ from wattline.data_loaders.names import (
     words,
 )
 from wattline.data_loaders.text import vocabulary
-from wattline.data_loaders.text.layout import CounterKind, Span, ValueSpan
-from wattline.data_loaders.text.pairs import KeyedNumber
+from wattline.data_loaders.text.layout import Span, ValueSpan
+from wattline.data_loaders.text.line_position import LinePosition, position_key, position_role
+from wattline.data_loaders.text.pairs import SCALES, KeyedNumber
 from wattline.data_loaders.text.sentences import MAX_KEY_WORDS, is_sentence, metric_in_sentence
+from wattline.data_loaders.text.splits import split_word, with_split
 
-_WEAKER = STEP_KEYS.index("update")
-_COUNTERS = (*STEP_KEYS[:_WEAKER], "episode", "timestep", "timesteps", *STEP_KEYS[_WEAKER:], "")
-_NOT_A_POSITION = ("per", "best", "last", "next", "max", "total", "warmup", "every", "each")
 _ABOUT = re.compile(r"(?i)(.{1,80}?)(?: \([^()]{0,30}\))? (?:at|after|for|in|on|of)$")
-_SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "B": 1e9}
 _TIME_UNITS = {
     "µs": "us",
     "mins": "min",
@@ -32,23 +29,9 @@ _TIME_UNITS = {
 CLASS_WORD = re.compile(r"(?i)\b(?:class|cls|label|category|task|head|organ|k)")
 _SETTING = re.compile(r"(?i)batch.?size|(?:num.)?workers|weight.decay|dropout|world.size")
 _BEST_TAG = re.compile(r"(?i)\[new best\W{0,2}\]")  # marks an ordinary line, and starts no recap
+_WAITING = re.compile(r"(?i)patience|stop|improv")  # as in `early stopping counter 3/10`
 _MAX_LABEL_WORDS = 10
 _LEADING = "The number that starts a metric line was taken for its step."
-
-
-def split_word(text: str) -> str | None:
-    """Return the last word in a text that names a split, or `test` if that is among them."""
-    found = [word.lower() for word in vocabulary.SPLIT_WORD.findall(vocabulary.hide_hosts(text))]
-    found = [{"验证": "val", "测试": "test", "testing": "test"}.get(word, word) for word in found]
-    return "test" if "test" in found else found[-1] if found else None
-
-
-def with_split(value: ValueSpan, word: str | None) -> ValueSpan:
-    """Give a value the split that a word such as `Validation` names, unless it has its own."""
-    if value.split or not word:
-        return value
-    split = SPLIT_WORDS[word]
-    return replace(value, split=split, prefix=f"{word} " if split == "eval" else "")
 
 
 @dataclass
@@ -56,10 +39,7 @@ class LineMeasures:
     """Collects the positions and measurements of one line, from left to right."""
 
     values: list[ValueSpan] = field(default_factory=list)
-    epoch: KeyedNumber | None = None
-    counter: KeyedNumber | None = None
-    counter_key: str = ""
-    rank: Span | None = None
+    position: LinePosition = field(default_factory=LinePosition)
     word: str | None = None  # the split that the words so far have named
     has_metric: bool = False
     has_fraction: bool = False
@@ -77,32 +57,22 @@ class LineMeasures:
     _averaged: bool = False  # as in `Averaged stats: loss: 0.5 (0.6)`, where 0.6 is the result
     _ended: bool = False
     _after_best: bool = False
+    _best_epoch_first: bool = False
     _suffix: str = ""
     _all_eval: bool = True
     _uses: Counter[object] = field(default_factory=Counter)
-
-    @property
-    def counter_scale(self) -> float:
-        return _SCALES.get(self.counter.unit, 1.0) if self.counter else 1.0
-
-    @property
-    def counter_kind(self) -> CounterKind:
-        if (
-            "global" in self.counter_key
-            or self.counter_key == "num_updates"
-            or self.counter_scale > 1
-        ):
-            return "global"
-        return "batch" if "batch" in self.counter_key or not self.counter_key else "step"
 
     def add(self, pair: KeyedNumber) -> None:
         last, self._last = self._last, None
         self._count += 1
         if vocabulary.BEST.search(_BEST_TAG.sub("", pair.label)):
             self._pass_best()
+        if self._count == 2 and self._best_epoch_first and role_of(pair.key) == "epoch":
+            self._ended = self._after_best = False  # as in `best epoch 1 | epoch 2 | loss 0.5`
         if self._ended:
             return
         if self._count == 1:
+            self._best_epoch_first = pair.key.lower() == "best epoch"
             self._averaged = "averaged" in pair.label.lower()
             bare = not (pair.label.strip() or pair.key or pair.total or pair.unit)
             self._leading = pair if bare and pair.is_whole else None
@@ -113,7 +83,7 @@ class LineMeasures:
         if word := split_word(pair.label):
             self.word, self._key_word = word, None
         if vocabulary.BEST.search(pair.key):
-            if " " in pair.key and (not self.values or _position_key(pair.key.split()[-1])[1]):
+            if " " in pair.key and (not self.values or position_key(pair.key.split()[-1])[1]):
                 self._pass_best()
         elif not pair.key and last and pair.opener and not _is_counter(pair, last):
             self._add_average(last, pair)
@@ -127,7 +97,7 @@ class LineMeasures:
     def _pass_best(self) -> None:
         """After `best`, a line with a position of its own may go on to new measurements."""
         self._after_best = True
-        self._ended |= not (self.epoch or self.counter)
+        self._ended |= not self.position.is_known
 
     def _drop_list(self, first: KeyedNumber) -> None:
         """A score with a number for each class, as in `IoU: [0.9, 0.5]`, is not one curve."""
@@ -157,8 +127,8 @@ class LineMeasures:
         elif (
             not (last.total or pair.total)
             and pair.unit == last.unit
-            and self.counter
-            and self.counter.total
+            and self.position.counter
+            and self.position.counter.total
         ):
             average = replace(self.values[-1], span=pair.span, per="epoch", last_batch_only=True)
             if average.split == "eval":
@@ -167,30 +137,27 @@ class LineMeasures:
     def _add_position(self, pair: KeyedNumber) -> bool:
         if pair.key.endswith("第") and pair.unit == "轮":
             pair = replace(pair, key="epoch", unit="")
-        before, key = _position_key(pair.key)
-        role = "step" if key in _COUNTERS[:-1] else role_of(key)
-        if role not in ("step", "epoch", "rank"):
+        before, key = position_key(pair.key)
+        if not (role := position_role(key)):
             return self._add_bare_counter(pair)
-        is_large = role == "step" and (pair.unit in _SCALES or "e+" in pair.number.lower())
+        is_large = role == "step" and (pair.unit in SCALES or re.search(r"[eE]\+?0", pair.number))
         if not is_large and (pair.unit or (role != "epoch" and not pair.is_whole)):
             return not pair.unit
         if self._after_best:
             return True
         if role == "rank":
-            self.rank = pair.span
+            self.position.rank = pair.span
             return True
         if key == "epochs" and self._count > 1 and not pair.total:
             return True  # how many there were, or are to be
         self.word = split_word(pair.key) or self.word
         about = _ABOUT.match(before)
         self._subject = about[1] if about else ""
-        if self._count == 1 + bool(self.rank) and not key.endswith("s"):
+        if self._count == 1 + bool(self.position.rank) and not key.endswith("s"):
             self.leads_with_position = len(words(pair.label + before)) <= 2 or bool(about)
-        if role == "epoch":
-            # Beside another epoch key, `ep` counts episodes.
-            self.epoch = self.epoch if self.epoch and self.epoch.key != "ep" else pair
-        elif not self.counter or _COUNTERS.index(key) < _COUNTERS.index(self.counter_key):
-            self.counter, self.counter_key = pair, key
+        if not self.position.is_known and all(value.is_tally for value in self.values):
+            self.values, self.label = [], None  # as in `job 88123 node 3 step 10`
+        self.position.add(pair, key)
         return True
 
     def _add_bare_counter(self, pair: KeyedNumber) -> bool:
@@ -201,15 +168,13 @@ class LineMeasures:
             self._last = pair
             return True
         self.word = split_word(pair.key) or self.word
-        if self.counter and not self.counter_key and not self.epoch and not self.values:
-            self.epoch, self.counter = self.counter, pair
-        elif not self.counter and (not pair.key or not self.values):
-            self.counter = pair
+        if not _WAITING.search(pair.key):
+            self.position.add_bare(pair, bool(self.values))
         return True
 
     def _add_value(self, pair: KeyedNumber) -> None:
         key, key_span = pair.key, pair.key_span if "0" in pair.key else None
-        if not key and self._subject and pair.explicit:
+        if not key and self._subject and (pair.explicit or pair.linked):
             key, self._subject = self._subject, ""
         elif not key and re.fullmatch(r"[A-Za-z]{3,12}/s(?:ec)?", pair.unit):
             key = pair.unit
@@ -221,20 +186,21 @@ class LineMeasures:
         elif is_sentence(pair) or self._in_prose(pair):
             key = metric_in_sentence(pair)
             self.word = split_word(pair.key) or self.word if key else self.word
-        key = re.sub(r"(?i)^(?:the|a|an) ", "", key)
+        key = re.sub(r"(?i)^(?:and )?(?:the|a|an) ", "", key)
         if key_span and pair.key.endswith(key):
             key_span = (key_span[1] - len(key), key_span[1]) if "0" in key else None
         if not key or key.count(" ") >= MAX_KEY_WORDS or role_of(key) == "bookkeeping":
             return
-        if (self.epoch or self.counter) and _SETTING.fullmatch(key):
+        if self.position.is_known and _SETTING.fullmatch(key):
             return
         metric = vocabulary.is_metric(key) and not pair.unit.endswith(("s", "sec"))
         # Beside a step or an epoch, `f1 0` and `auc 1` are scores like any other.
-        is_bare = (self.epoch or self.counter) and vocabulary.is_bare_metric(key)
+        is_bare = self.position.is_known and vocabulary.is_bare_metric(key)
         measured = (
             not pair.is_whole or pair.unit == "%" or is_bare or vocabulary.is_plain_metric(key)
         )
-        if pair.is_whole and not self.values and CLASS_WORD.fullmatch(key):
+        if pair.is_whole and not self.values and CLASS_WORD.fullmatch(key.rpartition(" ")[2]):
+            self.word = split_word(key) or self.word
             self.label = (pair.key_span[0], pair.span[1])  # as in `class 3, IoU 0.5`
             return
         if not (self.values or self.label) and len(words(pair.label)) <= _MAX_LABEL_WORDS:
@@ -295,24 +261,12 @@ def _is_counter(pair: KeyedNumber, last: KeyedNumber) -> bool:
     return pair.total is not None and (last.unit != "%" or pair.opener == "[")
 
 
-def _position_key(key: str) -> tuple[str, str]:
-    """Split a key into its leading words and the step, epoch or rank word that ends it."""
-    parts = key.replace(" @", " at ").split(" ")
-    for length in (2, 1):
-        bare = "_".join(w for w in words(" ".join(parts[-length:])) if w not in SPLIT_WORDS)
-        before = parts[:-length]
-        if bare in _COUNTERS[:-1] or role_of(bare) in ("epoch", "rank"):
-            counted = before and (bare.endswith("s") or before[-1].lower() in _NOT_A_POSITION)
-            return ("", "") if counted else (" ".join(before), bare)
-    return "", ""
-
-
 def _unit(key: str, unit: str) -> tuple[str, float]:
     """Return a number's unit of time or size, if it has one, and the factor of a `k` or an `M`."""
     if unit in _TIME_UNITS:
         return _TIME_UNITS[unit], 1.0
     if len(unit) > 1 and unit[-1] in "Bb" and unit != "dB":
         return unit, 1.0
-    if unit in _SCALES and vocabulary.MEMORY.search(key):
+    if unit in SCALES and vocabulary.MEMORY.search(key):
         return f"{unit.rstrip('B')}B", 1.0
-    return "", _SCALES.get(unit, 1.0)
+    return "", SCALES.get(unit, 1.0)

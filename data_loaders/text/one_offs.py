@@ -1,5 +1,6 @@
 """Finds the numbers that a log prints once beside its curves, such as a closing summary."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from wattline.data_loaders.errors import Reread
-from wattline.data_loaders.names import SeriesName
+from wattline.data_loaders.names import SeriesName, words
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import SourceInfo
 from wattline.data_loaders.text.block import Ints, LineBlock
@@ -19,6 +20,12 @@ _MOST_QUOTED = 8
 _UNPLACED = ("loose", "weak")
 
 
+def _is_prose(layout: LineLayout) -> bool:
+    """Whether a line mentions a score in passing, as notes do, with no `key: value`."""
+    body = layout.shape[layout.body :]
+    return not re.search(r"[:=]\W{0,3}0", body) and len(words(body)) > 4 * len(layout.values) + 1
+
+
 class OneOffFinder:
     """Finds series of one point. A final evaluation is kept if it has a step or an epoch."""
 
@@ -27,6 +34,7 @@ class OneOffFinder:
         self._active = not self._lines and context.choices.metrics is None
         # Each series' first point: line, value, is it on an axis, does its line lack a position.
         self._first: dict[SeriesName, tuple[int, float, bool, bool]] = {}
+        self._in_prose: set[SeriesName] = set()
         if self._lines:
             text = f"Printed only once, and so not drawn: {context.hints['one_off_values']}."
             info.note("assumed", text, self._lines)
@@ -51,6 +59,8 @@ class OneOffFinder:
                 row = points.rows[own[0]]
                 on_an_axis = not (np.isnan(at.step[row]) and np.isnan(at.epoch[row]))
                 unplaced = layouts[ids[row]].kind in _UNPLACED
+                if _is_prose(layouts[ids[row]]):
+                    self._in_prose.add(name)
                 line, value = int(block.lines[row]), float(points.values[own[0]])
                 self._first[name] = line, value, on_an_axis, unplaced
 
@@ -60,7 +70,7 @@ class OneOffFinder:
         found, needed = {}, set()
         for name, (line, value, on_an_axis, unplaced) in self._first.items():
             beside = (name.split == "train" and name.per in curves) if on_an_axis else curves
-            if unplaced and beside and lengths[name] == 1:
+            if unplaced and (beside or name in self._in_prose) and lengths[name] == 1:
                 found[f"{name.name} {value:g}"] = line
             else:
                 needed.add(line)

@@ -9,6 +9,7 @@ from wattline.data_loaders.text.layout import Span
 from wattline.data_loaders.text.stamps import group
 
 NUMBER = r"[-+]?(?:(?:0(?:,0){0,6}(?:\.0)?|\.0)(?:[eE][-+]?0)?|(?i:nan|inf(?:inity)?)\b)"
+SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "B": 1e9}
 _UNIT = (
     r"%|[KMGT]i?B|[kmg]b|[KkMGB]|[muµn]?s|secs?|seconds?|mins?|minutes?|h|hours?|dB|W|轮"
     r"|[A-Za-z]{0,12} ?/ ?(?:s|sec|second)|m?s ?/ ?[a-z]{1,8}"
@@ -45,7 +46,9 @@ _KEY_REVERSED = re.compile(
 _LEAD_IN = re.compile(
     r"(?i)\b(?:done|finished|completed?|with|results?|summary|took|got)\b ?|^ ?\(.*\) "
 )
-_LINK = re.compile(r"(?i)(?: (?:so far|now|is|was|are|of|reached|reaches|equals))+$")
+_LINK = re.compile(
+    r"(?i)(?: (?:so far|now|is|was|are|of|reached|reaches|equals?(?: to)?|c[ao]mes? to))+$"
+)
 # The number comes before its word, as in `Trained 500 batches`.
 _COUNTED = re.compile(r"(?i) (batch|step|iteration|iter|epoch)e?s\b(?![ :=#\[]*0)")
 _COUNTING = re.compile(r"(?i)(?:^|\b(?:trained|after|processed|ran))$")

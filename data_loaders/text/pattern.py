@@ -11,7 +11,7 @@ from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.names import split_of
 from wattline.data_loaders.text.block import Ints, LineBlock
 from wattline.data_loaders.text.layout import LineLayout, Span, StampSpans, ValueSpan
-from wattline.data_loaders.text.measures import split_word, with_split
+from wattline.data_loaders.text.splits import split_word, with_split
 from wattline.data_loaders.text.stamps import RECORDED, find_stamp, to_stamp
 
 _ROLES = ("time", "step", "epoch", "rank", "split")

@@ -11,16 +11,17 @@ from functools import lru_cache
 import numpy as np
 
 from wattline.data_loaders.errors import Reread
-from wattline.data_loaders.names import SPLIT_WORDS
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import Fact, SourceInfo, Split
-from wattline.data_loaders.text import columns, configs, vocabulary
+from wattline.data_loaders.text import configs, vocabulary
 from wattline.data_loaders.text.block import Ints, LineBlock
 from wattline.data_loaders.text.editable_rows import EditableRows
+from wattline.data_loaders.text.evaluation_lines import EvaluationLines, has_score
 from wattline.data_loaders.text.headings import NO_HEADING, Heading, read_heading
 from wattline.data_loaders.text.layout import LineLayout
-from wattline.data_loaders.text.measures import with_split
+from wattline.data_loaders.text.splits import all_with_split
 from wattline.data_loaders.text.statistics import StatisticsReader
+from wattline.data_loaders.text.table_rows import TableRows
 
 _HEADING_REACH = 12  # lines
 _IN_YAML = ("entry", "weak", "loose", "filler", "blank", "heading")
@@ -50,7 +51,9 @@ class Sections:
         self._after_metric = False
         self._split_above: Split | None = None  # of the last line of this section that had one
         self._scores_below: set[tuple[str, Split]] = set()  # unlabelled keys, by the split above
-        self._position: tuple[str, str] | None = None  # of the first line under an eval heading
+        self._evaluation = EvaluationLines()
+        self._evaluated: set[str] = set()  # the split words of headings that had results
+        self._has_finished = False  # training has said that it is over, and has not gone on since
         self._first_metric_line = math.inf
         self._early_lr_line: int | None = None  # a lone learning rate above the first metric line
         self._awaited: tuple[Heading, int] | None = None  # an eval heading with no result yet
@@ -59,10 +62,7 @@ class Sections:
         self._only_entries = True  # the file has had nothing else so far
         self._entries: configs.ConfigEntries | None = None
         self._statistics = StatisticsReader()
-        self._headers: dict[int, tuple[str, ...]] = {}
-        self._task = ""
-        self._epoch_open: bool | None = None
-        self._bar: tuple[str, bool] | None = None  # its total, and whether it has finished
+        self._tables = TableRows()
 
     def read(self, block: LineBlock, layouts: list[LineLayout], ids: Ints) -> list[Fact]:
         """Give such rows their final layouts, in place, and return the facts that they hold."""
@@ -70,7 +70,7 @@ class Sections:
         order = self._seen + np.cumsum(lines.filled)
         plain = ("blank", "noise", "metrics")
         visited = np.array([it.kind not in plain or it.last_draw_only for it in layouts])
-        visited |= np.array([it.subset is not None for it in layouts])
+        visited |= np.array([it.subset is not None or it.event == "finish" for it in layouts])
         self._only_entries &= all(it.kind in _IN_YAML for it in layouts)
         if (measures := np.array([it.kind in ("metrics", "loose") for it in layouts])[ids]).any():
             self._first_metric_line = min(self._first_metric_line, block.lines[measures.argmax()])
@@ -78,6 +78,7 @@ class Sections:
         chosen = visited[ids[rows]]
         is_plain = np.array([it.kind == "metrics" and not it.redrawn for it in layouts])[ids]
         measured = self._metric_lines + np.cumsum(is_plain)
+        metric_rows = np.flatnonzero(is_plain)
         self._metric_lines, done = int(measured[-1]), -1
         # The line after a visited one may be a recap, and a heading may cover several.
         starts = np.flatnonzero(chosen | np.append(True, chosen)[:-1])
@@ -86,13 +87,16 @@ class Sections:
             while at > done:
                 row, number, metric_lines, index = entry
                 if metric_lines != self._measured:  # a plain metric line has come in between
-                    self._measured, self._awaited = metric_lines, None
+                    self._measured, self._awaited, self._has_finished = metric_lines, None, False
                 if number != self._last + 1:
                     lines.add(self.close())
                 self._last, done = number, at
                 self._visit(lines, row, layouts[index])
-                if self._position is not None and at + 1 < len(rows):
+                if self._last == self._heading_end and self._heading.is_eval:
+                    self._evaluation.note_training(lines, metric_rows, row)
+                if self._evaluation.is_open and at + 1 < len(rows):
                     at, entry = at + 1, table[:, at + 1].tolist()
+        self._evaluation.note_training(lines, metric_rows, len(block))
         self._seen = int(order[-1])
         if self._seen != self._last:
             lines.add(self.close())
@@ -102,11 +106,14 @@ class Sections:
         """End the open section, and return the configuration that it held."""
         entries, self._entries = self._entries, None
         self._heading, self._after_metric = NO_HEADING, False
-        self._split_above = self._position = None
+        self._split_above = None
+        self._evaluation.close()
         self._members.clear()
         return entries.fact(at_end and self._only_entries) if entries else None
 
     def _visit(self, lines: EditableRows, row: int, layout: LineLayout) -> None:
+        if layout.event == "finish":
+            self._has_finished = True
         if layout.kind in ("loose", "weak"):
             self._number(lines, row, layout)
         elif layout.kind == "entry" or (
@@ -121,7 +128,7 @@ class Sections:
         elif layout.kind == "metrics" and self._is_under_eval_heading(lines, row, layout):
             word, stated = self._heading.word, self._heading.lists
             lines.replace_layout(
-                row, layout, (word, stated), lambda: _all_with_split(layout, word, stated)
+                row, layout, (word, stated), lambda: all_with_split(layout, word, stated)
             )
         elif layout.kind == "filler":
             is_ruler = "0" not in layout.shape[layout.body :]
@@ -131,29 +138,11 @@ class Sections:
             self._other(lines, row, layout)
 
     def _is_under_eval_heading(self, lines: EditableRows, row: int, layout: LineLayout) -> bool:
-        """Whether a line with a position is a result. They end where the position changes."""
-        if SPLIT_WORDS.get(self._heading.word or "") != "eval" or layout.format or layout.redrawn:
+        if not self._heading.is_eval:
             return False
-        if self._position is None and self._last != self._heading_end + 1:
+        if not self._evaluation.is_open and self._last != self._heading_end + 1:
             return False  # other lines have given the heading's results
-        keys = [value.key for value in layout.values]
-        if any(value.split for value in layout.values) or any(
-            map(vocabulary.is_learning_rate, keys)
-        ):
-            return False
-        if (layout.counter_kind == "batch" and layout.counter) or not (
-            self._heading.lists or _has_score(layout)
-        ):
-            return False
-        epoch, step = (
-            lines.block.text(row, layout.shape, span) if span else ""
-            for span in (layout.epoch, layout.counter)
-        )
-        if self._position not in (None, (epoch, step)) or layout.shape in self._members:
-            return False
-        self._position = epoch, step
-        self._members.add(layout.shape)
-        return True
+        return self._evaluation.takes(lines, row, layout, self._heading)
 
     @property
     def _in_config(self) -> bool:
@@ -166,15 +155,15 @@ class Sections:
         self._heading = read_heading(body[:400], bool(layout.epoch or layout.counter))
         self._heading_end = self._last
         if self._heading.word or layout.epoch:
-            is_eval = SPLIT_WORDS.get(self._heading.word or "") == "eval"
-            self._awaited = (self._heading, self._last) if is_eval else None
+            self._awaited = (self._heading, self._last) if self._heading.is_eval else None
+        self._has_finished &= not (layout.epoch or layout.counter)
         if layout.epoch and layout.total is None:
-            self._epoch_open, self._bar = True, None
+            self._tables.start_epoch()
 
     def _entry(self, lines: EditableRows, row: int, layout: LineLayout) -> None:
         text = lines.body(row, layout)
         if text.startswith("copypaste: Task: "):
-            self._task = text.split()[-1]
+            self._tables.task = text.split()[-1]
         if layout.epoch and not layout.shape[layout.body].isspace() and "/" in text:
             self._open(lines, layout, text)
             return
@@ -224,7 +213,7 @@ class Sections:
         if self._awaited and self._heading == NO_HEADING and layout.kind == "loose":
             # Lines about loading the data often stand between a heading and its scores.
             is_near = self._last - self._awaited[1] <= _HEADING_REACH
-            if is_near and not any(it.split for it in layout.values) and _has_score(layout):
+            if is_near and not any(it.split for it in layout.values) and has_score(layout):
                 self._heading = self._awaited[0]
         heading, self._awaited = self._heading, None
         if heading.recap:
@@ -233,11 +222,21 @@ class Sections:
         elif heading.word:
             if not heading.results and layout.values[0].split:
                 self._heading = NO_HEADING
-            lines.replace_layout(
-                row, layout, heading.word, lambda: _all_with_split(layout, heading.word)
-            )
+            self._put_under(lines, row, layout, heading.word)
         elif self._split_above or layout.values[-1].split or layout.default_split == "eval":
             self._follow_split(lines, row, layout)
+
+    def _put_under(self, lines: EditableRows, row: int, layout: LineLayout, word: str) -> None:
+        """Give a line its heading's split. After training, a score is not its curve's next point.
+
+        It is usually of the best checkpoint, and so gets a series of its own.
+        """
+        if not self._has_finished:
+            self._evaluated.add(word)
+        elif word in self._evaluated:
+            lines.replace_layout(row, layout, ("final", word), lambda: _as_final(layout, word))
+            return
+        lines.replace_layout(row, layout, word, lambda: all_with_split(layout, word))
 
     def _follow_split(self, lines: EditableRows, row: int, layout: LineLayout) -> None:
         """Guess that unlabelled scores have the split of the line above, as after `Val loss`."""
@@ -270,7 +269,7 @@ class Sections:
         return True
 
     def _other(self, lines: EditableRows, row: int, layout: LineLayout) -> None:
-        block, line = lines.block, int(lines.block.lines[row])
+        line = int(lines.block.lines[row])
         if layout.kind == "statistics":
             lines.add(self._statistics.read(lines.body(row, layout).strip(), line))
         elif layout.kind == "dump" and len(layout.shape) > configs.MAX_DUMP:
@@ -278,70 +277,10 @@ class Sections:
             self._info.note("skipped", text, [line])
         elif layout.kind == "dump":
             lines.add(configs.read_dump(lines.body(row, layout), line, self._limits))
-        elif layout.kind == "header":
-            names = tuple(block.text(row, layout.shape, cell) for cell in layout.cells)
-            self._headers[len(names)], self._bar = names, None
-        elif layout.last_draw_only and self._is_redraw(lines, row, layout):
-            return
-        elif layout.kind == "row":
-            self._row(lines, row, layout)
-        elif layout.subset:
-            subset = block.text(row, layout.shape, layout.subset)
-            lines.replace_layout(row, layout, subset, lambda: _of_subset(layout, subset))
-        elif layout.follows_heading:
-            self._epoch_result(lines, row, layout)
-
-    def _is_redraw(self, lines: EditableRows, row: int, layout: LineLayout) -> bool:
-        """Whether a progress bar repeats itself. Later drawings keep only their eval values."""
-        done = total = ""
-        if lines.last_draw[row] and layout.counter and layout.total:
-            done = lines.block.text(row, layout.shape, layout.counter)
-            total = lines.block.text(row, layout.shape, layout.total)
-        if done != total or not lines.last_draw[row]:
-            self._bar = (total, False) if total else self._bar
-            lines.silence(row, layout)
-            return True
-        if self._bar == (total, True):
-            held_out = tuple(value for value in layout.values if value.split == "eval")
-            lines.replace_layout(row, layout, "again", lambda: replace(layout, values=held_out))
-            return True
-        self._bar = (total, True) if self._bar == (total, False) else None
-        return False
-
-    def _row(self, lines: EditableRows, row: int, layout: LineLayout) -> None:
-        names = self._headers.get(len(layout.cells))
-        if names and names[0] != "Class":
-            self._epoch_open = True
-        elif names and self._epoch_open is not None:
-            # Ultralytics ends by validating its best weights again.
-            names, self._epoch_open = names if self._epoch_open else None, False
-        if names:
-            why = (names, self._task)
-            lines.replace_layout(row, layout, why, lambda: columns.under_header(layout, *why))
-        elif layout.counter:
-            lines.silence(row, layout)
-
-    def _epoch_result(self, lines: EditableRows, row: int, layout: LineLayout) -> None:
-        """Mark Keras's `evaluate` as a test. It prints like an epoch, but with no heading."""
-        if self._epoch_open:
-            self._epoch_open = False
-        elif self._epoch_open is False and not any(it.split == "eval" for it in layout.values):
-            lines.replace_layout(row, layout, "test", lambda: _all_with_split(layout, "test"))
+        else:
+            self._tables.visit(lines, row, layout)
 
 
-def _has_score(layout: LineLayout) -> bool:
-    return any(
-        vocabulary.is_metric(it.key) and "loss" not in it.key.lower() for it in layout.values
-    )
-
-
-def _all_with_split(layout: LineLayout, word: str | None, stated: bool = True) -> LineLayout:
-    values = (with_split(value, word) for value in layout.values)
-    return replace(
-        layout, values=tuple(it if stated else replace(it, split_stated=False) for it in values)
-    )
-
-
-def _of_subset(layout: LineLayout, subset: str) -> LineLayout:
-    prefix = "" if subset == "valid" else f"{subset} "
-    return replace(layout, values=tuple(replace(it, prefix=prefix) for it in layout.values))
+def _as_final(layout: LineLayout, word: str) -> LineLayout:
+    values = all_with_split(layout, word).values
+    return replace(layout, values=tuple(replace(it, prefix=f"final {it.prefix}") for it in values))

@@ -32,6 +32,7 @@ _PACKED = re.compile(
 _TAGS = re.compile(r"(?:[\[( |:-]|\[[^\[\]]{1,30}\]|[A-Z]{4,8}(?<!EPOCH)(?<!STEP)(?<!ITER)){0,9}")
 _FORECAST = re.compile(r"(?i)\b(?:eta|until|finish\w{0,3}|ends?)(?: time| at)?\W{0,4}$")
 _SINCE_1970 = re.compile(r"\[?(?P<stamp>\d+\.\d+)(?:\]|(?= |, ))")
+_NAMED_SINCE_1970 = re.compile(r"\b(?:ts|timestamp)[=:] ?(?P<stamp>0(?:\.0)?)(?![\w:/.-])")
 _GLOG = re.compile(rf"\[?[IWEF](?P<stamp>\d+ (?=\d+:\d+:\d){_TIME})", re.A)
 _TIME_OF_DAY = rf"(?=\d+:\d+:\d)(?P<stamp>{_TIME})"
 _TIME_ONLY = re.compile(rf"(?:\[?[A-Z]{{4,8}}\]?[ :|-]{{1,5}})?[\[( ]?{_TIME_OF_DAY}", re.A)
@@ -127,10 +128,12 @@ def read_prefix(shape: str) -> Prefix:
         stamp = to_stamp(number, "since_1970")  # the clock passes over a number too small for that
     elif number := _LEADING_NUMBER.match(shape, at):
         stamp = to_stamp(number, "packed")  # if it turns out to have 14 digits
+    elif number := _NAMED_SINCE_1970.search(shape, at):
+        stamp = to_stamp(number, "since_1970")
     level = _LEVEL.search(shape, at, at + 80)
     if level and not _HAS_PAIR.search(shape, at, level.start()):
         at = _skip(_JOINT, shape, _skip(_AFTER_LEVEL, shape, level.end()))
-    if not rank and (named := re.search(r"(?i)\brank[ :=_]{0,2}(0)", shape[start:at])):
+    if not rank and (named := re.search(r"(?i)\brank[ :=_-]{0,2}(0)", shape[start:at])):
         rank = (start + named.start(1), start + named.end(1))
     library = bool(stamp and stamp.from_library)
     return Prefix(to_stamp(recorded, "recorded") if recorded else stamp, rank, at, shape, library)

@@ -16,8 +16,12 @@ _SETTING = re.compile(
     r"|decay|smoothing|size|interval|freq|num|eps|epsilon|tol|tolerance|window|margin|seed|epochs"
     r"|lr|optimizer|momentum|dropout|dir|path|workers|batch|warmup|arch|dataset|device|model"
 )
-_SPLITS = "|".join(sorted(SPLIT_WORDS.keys() - {"tr"}))
+_SPLITS = "|".join([*sorted(SPLIT_WORDS.keys() - {"tr"}), "h[eo]ld[- ]out"])
 _HYPHENATED = re.compile(r"(?<![\w.@-])\w{1,40}+(?:[-@]\w{1,40}+){1,6}")
+# After `eval-01`, this shows that it names a machine and not the first evaluation.
+_AFTER_HOST = re.compile(
+    r"(?i)[]:|][ |]{0,3}\[?(?:epoch|step|iter)| (?:epoch\W+0\W+)?(?:step|iter)"
+)
 _TIMED = ("time", "seconds", "duration")
 SPLIT_WORD = re.compile(rf"(?i)(?<![\w/.\\])(?:{_SPLITS})(?![\w/\\]|\.\w)|验证|测试")
 _AROUND_SPLIT = re.compile(
@@ -82,7 +86,9 @@ def hide_hosts(text: str) -> str:
             if it != "0"
         )
         has_value = re.match(r" ?[:=] ?-?0\.0", text[match.end() :])  # as in `test-gini: 0.5`
-        is_host = set(others) - {"0"} and not (known or has_value)
+        is_named = set(others) - {"0"} and not (known or has_value)
+        is_numbered = set(others) == {"0"} and not match[0].istitle()
+        is_host = is_named or (is_numbered and _AFTER_HOST.match(text, match.end()))
         return "|" * len(match[0]) if is_host else match[0]
 
     return _HYPHENATED.sub(hidden, text) if "-" in text or "@" in text else text

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.data_loaders.text.reading import read
+from wattline.data_loaders.errors import LoadError
 
 TRAIN = {"train epoch loss": [0.5]}
 AUC = {**TRAIN, "eval epoch auc": [0.75]}
@@ -122,7 +123,54 @@ OTHER_FRAMEWORKS_LINES = {
     f"step 1 loss 0.5\n{line}\nstep 2 loss 0.25": {"train step loss": [0.5, 0.25]}
     for line in ("load model epoch 2", "Eval begin...")
 }
+BATCHES = {"train step loss": [0.5, 0.3], "eval step loss": [0.75, 0.25]}
+UNDER_HEADINGS = {
+    "Epoch 1 [9/9] loss 0.5\nValidating...\nEpoch 1 [1/2] loss 0.75\nEpoch 1 [2/2] loss 0.25\n"
+    "Epoch 2 [1/9] loss 0.3": BATCHES,
+    "batch 4/9 loss 0.5\nValidation\nbatch 1/2 loss 0.75\nbatch 2/2 loss 0.25\n"
+    "batch 5/9 loss 0.3": BATCHES,
+    "epoch 1 batch 90 loss 0.5\n== Test ==\nepoch 1 batch 1 loss 0.75\nepoch 1 batch 2 loss 0.25\n"
+    "epoch 2 batch 1 loss 0.3": BATCHES,
+    "Epoch 1 [9/9] loss 0.5\nValidating...\nEpoch 2 [1/9] loss 0.3": {
+        "train step loss": [0.5, 0.3]
+    },
+    "Epoch 1 loss 0.5\nHeld-out results:\nAUC: 0.75": AUC,
+    "Epoch 1 loss 0.5\nValidation:\nAUC: 0.75\nTraining finished.\nValidation:\nAUC: 0.8": {
+        **AUC,
+        "eval epoch final_auc": [0.8],
+    },
+    "Epoch 1 loss 0.5\nTraining finished.\nValidation:\nAUC: 0.75": AUC,
+}
+CLASSES = {**TRAIN, "eval epoch iou_road": [0.25], "eval epoch iou_sky": [0.75]}
+OTHER_SPELLINGS = {
+    "epoch 1 tr_loss 0.5 te_auc 0.75": AUC,
+    "epoch 1 loss 0.5 aucval 0.75": AUC,
+    "epoch 1 TrLoss=0.5 VaLoss=0.25": {**TRAIN, "eval epoch loss": [0.25]},
+    "epoch 1 loss 0.5 te_lr 0.25": {**TRAIN, "train epoch te_lr": [0.25]},
+    "[1]\ttraining's auc: 0.5\tlate's auc: 0.75": {
+        "train step auc": [0.5],
+        "eval step late_auc": [0.75],
+    },
+    "eval-01: epoch 1 step 20 loss 0.5": STEP,
+    "test-node3: step 20 loss 0.5": STEP,
+    "[val-2] step 20 loss 0.5": STEP,
+    "job 88123 slot 3 step 1 loss 0.5": STEP,
+    "[trainer:142] step 1 loss 0.5 momentum=0.9": STEP,
+    "The loss for epoch 1 is 0.5, and the AUC on the test set is 0.75.": AUC,
+    "Epoch 1 done; training loss came to 0.5": TRAIN,
+    "[best epoch: 1] Epoch 2 train_loss=0.5": TRAIN,
+    "Epoch 1 | early stopping counter 1/10 | loss 0.5": TRAIN,
+    "Epoch 1 loss 0.5\nSetting learning rate to 0.25": {**TRAIN, "train epoch lr": [0.25]},
+    "Epoch 1 loss 0.5\nVal IoU: 0.25 (road)\nVal IoU: 0.75 (sky)": CLASSES,
+    "Epoch 1 loss 0.5\nval_iou=0.25 class=road\nval_iou=0.75 class=sky": CLASSES,
+    "| Epoch | Loss | val recall |\n| 1 | 0.5 | [0.25 0.75] |": {
+        **TRAIN,
+        "eval epoch recall_1": [0.25],
+        "eval epoch recall_2": [0.75],
+    },
+}
 LOGS = SENTENCES | SPLITS | ONE_CURVE | NO_CURVES | OTHER_FRAMEWORKS_LINES
+LOGS |= UNDER_HEADINGS | OTHER_SPELLINGS
 
 
 @pytest.mark.parametrize("text", LOGS)
@@ -136,7 +184,19 @@ def test_a_shortened_step_is_scaled():
     assert read(text).column("step") == {"train step loss": [800, 1000, 1000]}
 
 
-@pytest.mark.parametrize("tag", ["[rank{}]:", "[GPU {}]", "(Rank {})", "worker-{} |", "rank={}"])
+@pytest.mark.parametrize(
+    "tag",
+    [
+        "[rank{}]:",
+        "[GPU {}]",
+        "(Rank {})",
+        "worker-{} |",
+        "rank={}",
+        "[RANK-{}/2] INFO",
+        "{}:",
+        "node{}",
+    ],
+)
 def test_a_rank_may_follow_the_stamp(tag):
     text = "".join(f"2025-01-02 10:00:00 {tag.format(n)} step 1 loss 0.5\n" for n in (0, 1))
     assert read(text).column("rank") == {"train step loss": [0, 1]}
@@ -145,6 +205,16 @@ def test_a_rank_may_follow_the_stamp(tag):
 def test_a_rule_reaches_back_once_its_framework_is_recognised():
     text = "Eval begin...\nstep 5/5 - loss: 0.5 - 8ms/step\n"
     assert read(text, cuts=[1]).series == {"eval step loss": [0.5]}
+
+
+def test_scores_mentioned_in_notes_are_not_drawn():
+    with pytest.raises(LoadError, match="no metric"):
+        read("Yesterday the small model got an accuracy of 0.91 and we were glad.\n")
+
+
+def test_a_stamp_may_be_a_named_count_of_seconds():
+    text = "step 1 loss 0.5 ts=1709632801.5\nstep 2 loss 0.4 ts=1709632803.5\n"
+    assert read(text).column("time_s") == {"train step loss": [1709632801.5, 1709632803.5]}
 
 
 def test_a_file_of_two_settings_is_a_configuration():
