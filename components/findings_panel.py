@@ -4,7 +4,7 @@ import re
 
 from dash import Dash, html
 
-from wattline.analysis.findings import Finding
+from wattline.analysis.findings import Finding, not_checked
 from wattline.components.chart.rows import row_of, row_titles, shown_rows
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.widgets import Node, hint
@@ -14,8 +14,15 @@ BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=([nµmkMG]?(J|Wh?|iB)|m?s|min|h)\b)")
 
 def findings_panel(shown: RunInView) -> list[Node]:
     items = [_item(shown, finding) for finding in shown.findings]
-    body = html.Ul(items, className="findings") if items else hint("Nothing stands out.")
-    return [html.H2("Findings"), body]
+    missed = not_checked(shown.timeline, shown.correction)
+    nothing = (
+        "The checks that these files allow found nothing." if missed else "Nothing stands out."
+    )
+    body = html.Ul(items, className="findings") if items else hint(nothing)
+    listed = [html.Summary("What could not be checked"), html.Ul([html.Li(it) for it in missed])]
+    # With no findings there is room, and the list matters most.
+    details = html.Details(listed, className="unchecked", open=not items) if missed else None
+    return [html.H2("Findings"), body, details]
 
 
 def _item(shown: RunInView, finding: Finding) -> Node:

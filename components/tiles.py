@@ -6,6 +6,7 @@ from wattline.analysis.alignment import counting_markers
 from wattline.analysis.cost import steps_in_job
 from wattline.analysis.job_text import whole_log_energy_j
 from wattline.analysis.kinds import spelled
+from wattline.analysis.summed import MAX_SUMMED_READINGS
 from wattline.analysis.trainings import separate_trainings, training_of
 from wattline.analysis.units import (
     DASH,
@@ -24,7 +25,6 @@ from wattline.components.tabs.series import guess_badge
 from wattline.components.widgets import Node
 
 MAX_TILES = 5
-MAX_SUMMED_READINGS = 4_000_000  # a longer run is only summed once the user asks for the sum
 
 
 def tiles(shown: RunInView) -> list[Node]:

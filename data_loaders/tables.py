@@ -170,6 +170,7 @@ class SourceInfo:
     open_intervals: list[OpenInterval] = field(default_factory=list)
     # For each error whose line has no stamp, the time of the next that has; inf until one comes.
     stamps_after_errors: dict[int, float] = field(default_factory=dict)
+    titles: dict[int, str] = field(default_factory=dict)  # by line; they may name a training
     notes: dict[str, SourceNote] = field(default_factory=dict)  # by text
     preview: Preview = field(default_factory=Preview)
     # The (name, split, per) of each series with a point whose split the file did not state.

@@ -32,6 +32,7 @@ from wattline.data_loaders.text.sections import Sections
 from wattline.data_loaders.text.series import Positions, SeriesCollector
 from wattline.data_loaders.text.steps import StatedPositions, StepCounter
 from wattline.data_loaders.text.tail import is_cut_off
+from wattline.data_loaders.text.titles import note_titles
 from wattline.data_loaders.text.unread import UnreadFinder
 from wattline.recorder.folder import is_output_log
 
@@ -90,6 +91,7 @@ class TextParser(Parser):
             self._one_offs.silence(lines, layouts, ids)
             layouts = add_plotted(layouts, self._choices.plots or ())
             self._unread.read(lines, layouts, ids)
+            note_titles(self.info.titles, lines, layouts, ids)
         stamps = (it.stamp.style for it in layouts if it.stamp)
         self._is_recording |= self._named_as_output and "recorded" in stamps
         tables = self._read(lines, *self._fill_in_splits(layouts, ids))

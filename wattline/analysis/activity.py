@@ -119,9 +119,10 @@ class _Load:
         held = memory_mib > least_mib
         unlike = busy & (beyond_s > sure_s) & self._unlike(times_s, memory_mib, way)
         # A process that holds memory is setting up, unless it holds it for as long as we can see.
-        stop = self._stop(times_s, busy | held, ~held & np.isfinite(memory_mib) & held[0])
+        freed, near = ~held & np.isfinite(memory_mib) & held[0], read & (beyond_s <= near_s)
+        stop = self._stop(times_s, busy | held, freed, near, unlike)
         if stop is None or not read[stop]:
-            by_work = self._stop(times_s, busy, np.zeros_like(busy))
+            by_work = self._stop(times_s, busy, np.zeros_like(busy), near, unlike)
             stop = stop if by_work is None else by_work
         if stop is None or beyond_s[stop] > near_s:
             last = len(times_s) if stop is None else stop
@@ -131,15 +132,25 @@ class _Load:
             return None, False
         return _nearest_reading_s(self.gpu, times_s[max(stop - 1, 0)]), bool(read[stop])
 
-    def _stop(self, times_s: Floats, active: Mask, freed: Mask) -> int | None:
-        """Returns the first sample of a pause that is longer than the job's own pauses."""
-        for first, after in np.flatnonzero(np.diff(active, prepend=True, append=True)).reshape(
-            -1, 2
-        ):
+    def _stop(
+        self, times_s: Floats, active: Mask, freed: Mask, near: Mask, unlike: Mask
+    ) -> int | None:
+        """Returns the first sample of a pause that is longer than the job's own pauses.
+
+        A dip, as for a checkpoint, is passed if the same load follows and ends `near` the log.
+        """
+        stop = None
+        pauses = np.flatnonzero(np.diff(active, prepend=True, append=True)).reshape(-1, 2)
+        for first, after in pauses.tolist():
             length_s = abs(times_s[min(after, len(times_s) - 1)] - times_s[first])
-            if length_s > self._pause_s or freed[first:after].any():
-                return int(first)
-        return None
+            ended = freed[first:after].any()
+            if length_s <= self._pause_s and not ended:
+                continue
+            if ended or length_s > MAX_PAUSE_S or after == len(times_s):
+                goes_on = stop is None or (near[first] and not unlike[stop:first].any())
+                return int(first) if goes_on else stop
+            stop = first if stop is None else stop
+        return stop
 
     def _unlike(self, times_s: Floats, memory_mib: Floats, way: int) -> Mask:
         """Returns where the memory in use, or else the power, is not what the job had."""

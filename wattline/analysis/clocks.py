@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from wattline.analysis.host_zones import judge_host
 from wattline.analysis.source import Source
 from wattline.analysis.units import format_shift
 from wattline.analysis.zones import ZoneAdvice, judge_zone
@@ -89,6 +90,11 @@ class LinkedClocks:
                     along = replace(own, text=f"It is shifted along with {other.name}.")
             if direct and has_gpus:
                 break
+        if has_gpus and direct and self._anchor.parsed.gpus:
+            origin_s = unshifted_origin_s(source, self._anchor)
+            others = {s: link.origin_s for s, link in self.links.items() if s.parsed.gpus}
+            if advice := judge_host(source, origin_s, origin_s - direct.origin_s, others):
+                self.advice[source] = advice
         if has_gpus and (direct or along):
             return direct or along
         return self._judged(source, direct, along)

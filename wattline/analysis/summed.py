@@ -10,6 +10,7 @@ from wattline.columns.column import ColumnFolder
 from wattline.columns.curve import Curve, LinearScale
 from wattline.columns.readings import Readings
 
+MAX_SUMMED_READINGS = 4_000_000  # a longer run is only summed once the user asks for the sum
 PIECE_ROWS = 2**19
 # Before this many rows, new ones change neither the holes nor the usual interval of a GPU.
 SETTLED_ROWS = 1024

@@ -1,13 +1,20 @@
 """The time, energy and best score of each training, in a log that holds several."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from wattline.analysis.attempts import Attempt
 from wattline.analysis.cost import has_times, spent_j
+from wattline.analysis.settings import role_of
+from wattline.analysis.source import Source
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.columns.curve import Point
+
+MAX_NAME_CHARS = 48
+MAX_NAMING_SETTINGS = 2
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,49 @@ def separate_trainings(timeline: Timeline) -> list[TrainingFigures]:
                 best,
             )
         )
-    return found
+    names = _names_in_log(placement.source, [training.lines for training in found])
+    return [replace(it, name=name or it.name) for it, name in zip(found, names, strict=True)]
+
+
+def _names_in_log(source: Source, lines: list[tuple[int, int]]) -> list[str]:
+    """Names each training by the title above it, else by the settings in which they differ."""
+    above = list(
+        zip([0, *(last for _, last in lines)], (first for first, _ in lines), strict=False)
+    )
+    titles = [
+        [text for line, text in source.parsed.info.titles.items() if lo < line <= hi]
+        for lo, hi in above
+    ]
+    uses = Counter(text for each in titles for text in set(each))
+    names = [next((text for text in reversed(each) if uses[text] == 1), "") for each in titles]
+    if not all(names):
+        dumps = [fact for fact in source.parsed.facts if fact.kind == "config"]
+        configs = [
+            {key: value for it in dumps if lo < it.line <= hi for key, value in it.values.items()}
+            for lo, hi in above
+        ]
+        names = _by_settings(configs) or names
+    return [
+        name if len(name) <= MAX_NAME_CHARS else f"{name[: MAX_NAME_CHARS - 1]}…" for name in names
+    ]
+
+
+def _by_settings(configs: list[dict[str, Any]]) -> list[str] | None:
+    """Returns names such as `lr=0.1`, from the fewest and shortest settings that tell all apart."""
+    values = {
+        key: [str(config[key]) for config in configs]
+        for key in configs[0]
+        if all(key in config for config in configs) and role_of(key) != "bookkeeping"
+    }
+    keys = sorted(values, key=lambda key: (-len(set(values[key])), max(map(len, values[key]))))
+    names = [""] * len(configs)
+    for count in range(1, MAX_NAMING_SETTINGS + 1):
+        names = [
+            ", ".join(f"{key}={values[key][n]}" for key in keys[:count]) for n in range(len(names))
+        ]
+        if len(set(names)) == len(names):
+            return names
+    return None
 
 
 def _first_line(attempt: Attempt, metrics: list[Metric]) -> float:

@@ -55,15 +55,21 @@ def _about_files(timeline: Timeline) -> Iterator[str]:
 
 def _about_gpus(timeline: Timeline) -> Iterator[str]:
     files_by_gpu: dict[tuple[str, str], list[str]] = {}
+    repeats: dict[tuple[str, str, bool], list[Gpu]] = {}
     for gpu in timeline.all_gpus:
-        if gpu.repeats:
-            both = gpu in timeline.gpus and gpu.repeats in timeline.gpus
-            verdict = "is counted twice" if both else "is counted once"
-            yield f"{gpu.label} repeats {gpu.repeats.label} from another file, and {verdict}."
+        if first := gpu.repeats:
+            name, first_name = (it.parts[0].placement.source.name for it in (gpu, first))
+            both = gpu in timeline.gpus and first in timeline.gpus
+            repeats.setdefault((name, first_name, both), []).append(first)
         elif gpu in timeline.gpus and not gpu.info.uuid:
             files_by_gpu.setdefault((gpu.host, gpu.index), []).append(
                 gpu.parts[0].placement.source.name
             )
+    for (name, first_name, both), gpus in repeats.items():
+        verdict = (
+            f"{'they are' if len(gpus) > 1 else 'it is'} counted {'twice' if both else 'once'}"
+        )
+        yield f"{name} repeats {list_gpus(gpus)} from {first_name}, and {verdict}."
     for names in {tuple(names) for names in files_by_gpu.values() if len(names) > 1}:
         yield (
             f"{' and '.join(names[:3])} use the same GPU numbers at the same time. They are taken "

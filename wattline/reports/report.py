@@ -1,14 +1,15 @@
 """A run's figures as plain data, for the command line and the API alike."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from wattline.analysis.blocks import Spans, join
 from wattline.analysis.cost import unit_costs
-from wattline.analysis.findings import find
-from wattline.analysis.gpus import EnergyMeter, counter_check
+from wattline.analysis.findings import find, not_checked
+from wattline.analysis.gpus import EnergyMeter, Gpu, counter_check
 from wattline.analysis.job_text import describe_job
 from wattline.analysis.kinds import SHADED
 from wattline.analysis.sensor import (
@@ -22,9 +23,11 @@ from wattline.analysis.sensor import (
 )
 from wattline.analysis.source import Source
 from wattline.analysis.status import find_status
+from wattline.analysis.summed import MAX_SUMMED_READINGS, SummedReadings
 from wattline.analysis.timeline import Metric, TimeAndEnergy, Timeline
 from wattline.analysis.trainings import TrainingFigures, separate_trainings
 from wattline.analysis.warnings import alignment_warnings, data_warnings
+from wattline.columns.column import ColumnFolder
 
 Report = dict[str, Any]
 
@@ -71,6 +74,7 @@ def build_report(timeline: Timeline) -> Report:
             | {"start_s": _rounded(finding.start_s), "end_s": _rounded(finding.end_s)}
             for finding in find(timeline, correction)
         ],
+        "not_checked": not_checked(timeline, correction),
         "warnings": alignment_warnings(timeline)
         + _job_warnings(timeline)
         + data_warnings(timeline)
@@ -158,8 +162,21 @@ def _gpu(timeline: Timeline) -> Report | None:
         "energy_j": _rounded(EnergyMeter(gpus, whole_log=True).between(*timeline.extent)[0]),
         "counter_energy_j": _rounded(check[0]) if check else None,
         "peak_power_w": peak("power_w"),
+        "summed_peak_power_w": _summed_peak_w(sampled),
         "peak_memory_mib": peak("memory_mib"),
     }
+
+
+def _summed_peak_w(gpus: list[Gpu]) -> float | None:
+    """Returns the highest sum of several GPUs' power; None where there is no one sum."""
+    gpus = [replace(gpu, absences=[]) for gpu in gpus if gpu.curves("power_w")]
+    readings = sum(len(curve) for gpu in gpus for curve in gpu.curves("power_w"))
+    if len(gpus) < 2 or readings > MAX_SUMMED_READINGS:
+        return None
+    total = SummedReadings(ColumnFolder())
+    total.update(gpus, "power_w")
+    extremes = total.curve.extremes() if total.curve else None
+    return _rounded(extremes[1].value) if extremes else None
 
 
 def _job(timeline: Timeline) -> Report | None:

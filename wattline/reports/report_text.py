@@ -102,6 +102,9 @@ def print_report(console: Console, name: str, report: Report) -> None:
             say(title, "bold")
             for text in texts:
                 say(f"  {text}")
+    if topics := [text.partition(":")[0] for text in report["not_checked"]]:
+        say("")
+        say(f"These files don't allow every check. Not checked: {'. '.join(topics)}.", "dim")
 
 
 def _energy(energy_j: float | None) -> str:
@@ -128,6 +131,8 @@ def _gpu_rows(gpu: Report) -> list[list[str]]:
     rows = [["Duration", format_duration(gpu["duration_s"])], ["Energy", _energy(gpu["energy_j"])]]
     if gpu["counter_energy_j"] is not None:
         rows.append(["Energy by the counter", format_energy(gpu["counter_energy_j"])])
+    if gpu["summed_peak_power_w"] is not None:
+        rows.append(["Peak power, summed", format_power(gpu["summed_peak_power_w"])])
     return [
         *rows,
         [

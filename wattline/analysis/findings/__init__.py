@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
-from wattline.analysis.findings import ending, energy, hardware, restarts, training
+from wattline.analysis.findings import ending, energy, hardware, restarts, stalls, training, usage
 from wattline.analysis.findings.grid import Finding, ReadingGrid
+from wattline.analysis.findings.unchecked import unchecked
 from wattline.analysis.sensor import Correction, NoCorrection
 from wattline.analysis.timeline import Timeline
 
-__all__ = ["Finding", "find"]
+__all__ = ["Finding", "find", "not_checked"]
 
 # What spoils a run or its figures comes first, then what wastes energy.
 _CHECKS = (
@@ -20,8 +21,10 @@ _CHECKS = (
     restarts.redone_work,
     energy.after_best,
     energy.eval_share,
-    energy.stalls,
+    stalls.stalls,
     training.data_wait,
+    usage.waiting_rank,
+    usage.underused_gpus,
     hardware.throttling,
     training.falling_throughput,
     training.loss_spike,
@@ -38,6 +41,11 @@ def find(timeline: Timeline, correction: Correction | NoCorrection) -> list[Find
     if "out_of_memory" in found:
         found.pop("memory_limit", None)
     return [_with_caveat(finding, timeline) for finding in found.values()]
+
+
+def not_checked(timeline: Timeline, correction: Correction | NoCorrection) -> list[str]:
+    """Returns a sentence for each group of checks that the run's files do not allow."""
+    return unchecked(ReadingGrid(timeline, correction))
 
 
 def _with_caveat(finding: Finding, timeline: Timeline) -> Finding:

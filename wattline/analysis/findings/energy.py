@@ -2,13 +2,10 @@
 
 import numpy as np
 
-from wattline.analysis.activity import quantile
 from wattline.analysis.cost import has_times, spent_j
 from wattline.analysis.findings.grid import (
     Finding,
     ReadingGrid,
-    mean_power_w,
-    streaks,
 )
 from wattline.analysis.gpus import EnergyMeter, list_gpus
 from wattline.analysis.kinds import spelled
@@ -23,16 +20,10 @@ from wattline.analysis.units import (
     format_share,
     format_value,
 )
-from wattline.columns.column import Floats, Mask
 
 MIN_EVAL_SHARE = 0.2
 MIN_EVALUATIONS = 3
 MIN_SHARE_AFTER_BEST = 0.25
-MIN_STALL_S = 10.0
-MIN_STALL_READINGS = 3.5
-MIN_STALL_SHARE = 0.02
-STALL_POWER_SHARE = 0.45  # of the power when busy
-STALL_UTILIZATION_PCT = 10.0
 
 
 def eval_share(grid: ReadingGrid) -> Finding | None:
@@ -113,43 +104,3 @@ def unused_gpus(grid: ReadingGrid) -> Finding | None:
         )
     title = f"{len(gpus)} of {len(grid.gpus)} GPUs did no work"
     return Finding("unused_gpus", title, f"{text}.", *span, ("power_w", "utilization_pct"))
-
-
-def stalls(grid: ReadingGrid) -> Finding | None:
-    """Finds idle time in mid-run. Idle time before or after the work is not a stall."""
-    edges, gpus = grid.edges, grid.used
-    if not EnergyMeter(gpus):
-        return None
-    power_w = mean_power_w(gpus, edges)
-    busy_w = quantile(power_w, 0.9)
-    idle = _idle(grid, edges, power_w, busy_w)
-    busy = np.flatnonzero(power_w > 0.75 * busy_w)
-    inner = [(lo, hi) for lo, hi in streaks(idle) if len(busy) and busy[0] < lo and hi <= busy[-1]]
-    least_s = max(MIN_STALL_S, MIN_STALL_READINGS * EnergyMeter(gpus).interval_s)
-    found = [(lo, hi) for lo, hi in inner if (hi - lo) * grid.cell_s >= least_s]
-    if sum(hi - lo for lo, hi in found) < MIN_STALL_SHARE * len(idle):
-        return None
-    seconds = sum(hi - lo for lo, hi in found) * grid.cell_s
-    energy_j = sum(float(power_w[lo:hi].sum()) for lo, hi in found) * grid.cell_s
-    start, end = edges[found[0][0]], edges[found[0][1]]
-    when = f"from {format_moment(start)}"
-    usual = format_power(quantile(power_w[~idle], 0.5))
-    if len(found) > 1:
-        when = f"in {len(found):,} stalls, the longest {when}"
-    text = (
-        f"The {'GPUs' if len(gpus) > 1 else 'GPU'} stood idle for about {format_duration(seconds)} "
-        f"{when}, drawing {format_power(energy_j / seconds)} against a usual {usual}, "
-        f"which cost {format_energy(energy_j)}."
-    )
-    title = f"Idle for about {format_duration(seconds)}"
-    return Finding("stall", title, text, *grid.around(start, end), ("power_w", "utilization_pct"))
-
-
-def _idle(grid: ReadingGrid, edges: Floats, power_w: Floats, busy_w: float) -> Mask:
-    utilization = np.fmax.reduce([grid.readings(gpu, "utilization_pct") for gpu in grid.used])
-    low = power_w < STALL_POWER_SHARE * busy_w
-    if (group := grid.timeline.phased) and group.meter:
-        # A light evaluation draws little power too.
-        low &= np.diff(group.phase_totals.blocks["eval"].seconds(edges)) < grid.cell_s / 2
-    quiet = (utilization < STALL_UTILIZATION_PCT) & (power_w < 0.75 * busy_w)
-    return np.where(np.isfinite(utilization), quiet, low)

@@ -18,6 +18,7 @@ from wattline.columns.curve import Scale
 
 MAX_QUOTED_CHARS = 120
 MAX_LOSSES = 8  # of a loss's ranks and files, those searched for a spike
+MAX_RANKS = 128
 SPIKE_BUCKETS = 256
 SPIKE_CONTEXT = 20  # points before a spike
 SPIKE_FACTOR = 2.0
@@ -71,6 +72,10 @@ def _losses(grid: ReadingGrid) -> list[Metric]:
     found = [m for m in grid.timeline.metrics if m.row.endswith("loss") or m.row.startswith("loss")]
     found = [metric for metric in found if "scale" not in metric.row and metric.direction <= 0]
     return sorted(found, key=lambda m: (prominence(m.row), m.id.split != "train", -len(m.curve)))
+
+
+def has_loss(grid: ReadingGrid) -> bool:
+    return bool(_losses(grid))
 
 
 def nan_loss(grid: ReadingGrid) -> Finding | None:
@@ -134,24 +139,34 @@ def _worst_spike(metric: Metric) -> tuple[int, float] | None:
 
 
 def data_wait(grid: ReadingGrid) -> Finding | None:
-    timeline = grid.timeline
-    for data in pace.named(timeline, pace.DATA_TIME)[:1]:
-        for step in pace.named(timeline, pace.STEP_TIME):
-            if step.placement is not data.placement or step.id[2:] != data.id[2:]:
-                continue
-            data_s, step_s = _mean_s(data), _mean_s(step)
-            if len(data.curve) < 5 or not 0 < MIN_DATA_SHARE * step_s <= data_s <= step_s:
-                return None
-            share, (start, end) = data_s / step_s, data.curve.span
-            text = (
-                f"Each training step waited about {format_duration(data_s)} of its "
-                f"{format_duration(step_s)} for data ({format_share(share)})"
-            )
-            if training_s := _training_s(grid, data):
-                text += f", which comes to about {format_duration(share * training_s)} over the run"
-            title = f"Waiting on data for {format_share(share)} of each step"
-            return Finding("data_wait", title, f"{text}.", start, end, (data.row, step.row))
-    return None
+    """Finds steps that wait for data. Where each rank logs its wait, the longest counts."""
+    waits = pace.named(grid.timeline, pace.DATA_TIME)
+    steps = pace.named(grid.timeline, pace.STEP_TIME)
+    shares = {}
+    for data in [metric for metric in waits if metric.row == waits[0].row][:MAX_RANKS]:
+        same_lines = (m for m in steps if m.placement is data.placement and m.id[2:] == data.id[2:])
+        if len(data.curve) >= 5 and (step := next(same_lines, None)) and _mean_s(step) > 0:
+            shares[data, step] = _mean_s(data) / _mean_s(step)
+    waiting = [pair for pair, share in shares.items() if MIN_DATA_SHARE <= share <= 1]
+    if not waiting:
+        return None
+    data, step = max(waiting, key=shares.__getitem__)
+    share, (start, end) = shares[data, step], data.curve.span
+    alone = len(waiting) == 1 < len(shares)
+    who = f"rank {data.id.rank}" if data.id.rank >= 0 else data.placement.source.name
+    text = (
+        f"Each training step{f' of {who}' if alone else ''} waited about "
+        f"{format_duration(_mean_s(data))} of its {format_duration(_mean_s(step))} for data "
+        f"({format_share(share)})"
+    )
+    if training_s := _training_s(grid, data):
+        text += f", which comes to about {format_duration(share * training_s)} over the run"
+    title = f"Waiting on data for {format_share(share)} of each step"
+    if alone:
+        others = max(each for pair, each in shares.items() if pair not in waiting)
+        text += f"; the other ranks waited for at most {format_share(others)}"
+        title = f"One rank waits on data for {format_share(share)} of each step"
+    return Finding("data_wait", title, f"{text}.", start, end, (data.row, step.row))
 
 
 def _mean_s(metric: Metric) -> float:
@@ -185,6 +200,12 @@ def falling_throughput(grid: ReadingGrid) -> Finding | None:
         f"{format_share(early / late - 1)} longer."
     )
     return Finding("falling_throughput", f"Throughput fell by {fall}", text, *span, (row,))
+
+
+def has_pace(grid: ReadingGrid) -> bool:
+    """Whether the run has a measure of speed in which a slowdown would show."""
+    found = next(_paces(grid), None)
+    return found is not None and bool(np.isfinite(found[1]).all())
 
 
 def _paces(grid: ReadingGrid) -> Iterator[tuple[str, list[float], tuple[float, float], str]]:
