@@ -71,7 +71,7 @@ def _open_server_notice() -> list[Node]:
         html.Code("--host 0.0.0.0"),
         " to let other machines reach it.",
     ]
-    return [hint(reach), html.Div(html.Span(risk), className="banner"), hint(*remedy)]
+    return [hint(reach), html.P(risk, className="risk"), hint(*remedy)]
 
 
 def link_address(link: Link) -> str:

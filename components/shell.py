@@ -116,17 +116,17 @@ def _page(page: str, rest: str, query: str) -> Node:
         if (only := Query(query).text("only")) in shared.run_ids:
             return run_page.layout(only, query, editable=False)
         if len(shared.run_ids) > 1:
-            return workspace.layout(list(shared.run_ids), query, editable=False, title="Compare")
+            return workspace.layout(list(shared.run_ids), query, f"s/{rest}")
         return run_page.layout(shared.run_ids[0], query, editable=False)
     require_owner()
     if page == "runs":
         return run_page.layout(rest, query, editable=True)
     if page == "compare":
         ticked = list(Query(query).texts("run"))
-        return workspace.layout(ticked if ticked[1:] else None, query, True, title="Compare")
+        return workspace.layout(ticked if ticked[1:] else None, query, page)
     if page == "usage":
         return usage_page.layout(query)
-    return live_page.layout() if page == "live" else workspace.layout(None, query, editable=True)
+    return live_page.layout() if page == "live" else workspace.layout(None, query, "")
 
 
 def on_error(error: Exception) -> None:

@@ -32,10 +32,10 @@ def export_menu(workspace: Workspace) -> Node:
     scope = "all=1" if workspace.run_ids is None else ""
     scope = f"link={workspace.link_secret}" if workspace.link_secret else scope
 
-    def download(label: str, suffix: str, more: str = "") -> Node:
-        href = current_site().url(f"api/sweep.{suffix}")
+    def download(label: str, file_format: str, more: str = "") -> Node:
+        href = current_site().url(f"api/sweep.{file_format}")
         view = attrs(data_with_view="&".join(filter(None, [scope, more])))
-        return html.A(label, href=href, className="button", download=f"runs.{suffix}", **view)
+        return html.A(label, href=href, className="button", download=f"runs.{file_format}", **view)
 
     items = [
         download("Table as CSV", "csv"),
@@ -48,7 +48,7 @@ def export_menu(workspace: Workspace) -> Node:
     return menu("Export", items + pictures, "right")
 
 
-def sweep_table(suffix: str) -> Response:
+def sweep_table(file_format: str) -> Response:
     run_ids = None if request.args.get("all") else request.args.getlist("run") or None
     if secret := request.args.get("link"):
         if (link := current_site().links.find(secret)) is None:
@@ -56,21 +56,21 @@ def sweep_table(suffix: str) -> Response:
         run_ids = list(link.run_ids)
     workspace = Workspace(run_ids, request.query_string.decode(errors="replace"))
     sweep, columns = workspace.sweep, TableColumns(workspace)
-    if suffix == "json":
+    if file_format == "json":
         return jsonify(sweep_json(sweep))
     groups = columns.ordered(sweep.groups)
-    if suffix != "csv":
+    if file_format != "csv":
         keys = [name.removeprefix(SETTING) for name in columns.shown if name.startswith(SETTING)]
         figures = [FIGURE_IDS[name] for name in columns.shown if name in FIGURE_IDS]
-        text = (as_markdown if suffix == "md" else as_latex)(
+        text = (as_markdown if file_format == "md" else as_latex)(
             text_table(sweep, groups, keys, figures)
         )
     elif sweep.grouped and not request.args.get("each"):
         text = as_csv(flat_groups(sweep, groups))
     else:
         text = as_csv(flat_runs(sweep, [run for group in groups for run in group.runs]))
-    headers = {"Content-Disposition": f'attachment; filename="runs.{suffix}"'}
-    return Response(text, mimetype=TYPES[suffix], headers=headers)
+    headers = {"Content-Disposition": f'attachment; filename="runs.{file_format}"'}
+    return Response(text, mimetype=TYPES[file_format], headers=headers)
 
 
 @action("share-workspace")
@@ -85,4 +85,4 @@ def _share(submitted: Form) -> ActionResult:
 
 
 def install(server: Flask) -> None:
-    server.add_url_rule("/api/sweep.<any(json, csv, md, tex):suffix>", view_func=sweep_table)
+    server.add_url_rule("/api/sweep.<any(json, csv, md, tex):file_format>", view_func=sweep_table)

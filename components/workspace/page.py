@@ -60,8 +60,9 @@ SLOTS = ("verdict", "run-list", "plots", "comparison", "list-end")
 SEARCH_HELP = "Words in a name or a path, and conditions such as lr<0.01 or status=failed"
 
 
-def layout(run_ids: list[str] | None, query: str, editable: bool, title: str = "Runs") -> Node:
-    """Returns the page for these runs, or with None for all of them."""
+def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
+    """Returns the page at `path` for these runs, or with None for all of them."""
+    title, editable = "Compare" if path else "Runs", not path.startswith("s/")
     label = attrs(aria_label="Search runs", title=SEARCH_HELP)
     search = text_input("q", Query(query).text("q"), "search", placeholder="Search runs", **label)
     actions: list[Node] = [button("Compare", data_command="compare"), *upload_buttons()]
@@ -77,6 +78,7 @@ def layout(run_ids: list[str] | None, query: str, editable: bool, title: str = "
     return html.Div(
         [
             dcc.Store("compare-ids", data=run_ids),
+            dcc.Store("workspace-path", data=path),
             dcc.Store("workspace-shown", data={}),
             html.Div(head, className="head runs-head"),
             slot("deliveries", "banners") if run_ids is None else None,
@@ -112,7 +114,7 @@ def _toolbar(workspace: Workspace, columns: TableColumns) -> Node:
         controls.append(labelled("Rank by", select("metric", metrics, sweep.ranking.row), "beside"))
     by = list(sweep.group_by or ())
     grouping = [
-        choice("group", "config", "Configuration, over its seeds", sweep.group_by is None, "radio"),
+        choice("group", "config", "Same settings, any seed", sweep.group_by is None, "radio"),
         choice("group", "none", "No grouping", sweep.group_by is not None and not by, "radio"),
     ]
     if keys := {key: key for key in [*columns.setting_keys, *by]}:
@@ -187,7 +189,7 @@ def _contents(workspace: Workspace) -> list[Node]:
 
 
 def register(app: Dash) -> None:
-    opening = State("compare-ids", "data"), State("query", "data"), State("address", "data")
+    opening = [State(name, "data") for name in ("compare-ids", "query", "workspace-path")]
 
     @app.callback(Output("deliveries", "children"), Input("lists", "data"), Input("digest", "data"))
     def fill_deliveries(_lists: object, _digest: object) -> Node:
@@ -203,7 +205,7 @@ def register(app: Dash) -> None:
         *opening,
     )
     def fill(_lists: object, _digest: object, before: Json | None, *opened_with: Any) -> list[Node]:
-        workspace, before = _open(*opened_with), before or {}
+        workspace, before = Workspace(*opened_with), before or {}
         now: Json = {"data": workspace.data_key, "query": workspace.query_text}
         if now.items() <= before.items():
             return [no_update] * (len(SLOTS) + 2)
@@ -227,7 +229,7 @@ def register(app: Dash) -> None:
         *opening,
     )
     def redraw(measured: Json, _view: object, _revision: object, *opened_with: Any) -> list[Node]:
-        curves = SweepCurves(_open(*opened_with), screen_from(measured))
+        curves = SweepCurves(Workspace(*opened_with), screen_from(measured))
         figure, (kinds, kind) = curves.figure(), curves.axes
         controls = [
             axis_switch(list(kinds), kind or ""),
@@ -242,7 +244,3 @@ def register(app: Dash) -> None:
 def _legend_key(label: str, color: str, dotted: bool) -> Node:
     mark = html.Span(className="key" + " dotted" * dotted, style={"borderColor": color})
     return html.Span([mark, label])
-
-
-def _open(run_ids: list[str] | None, query: str, address: Json | None) -> Workspace:
-    return Workspace(run_ids, query, str(address["path"]) if address else "")

@@ -29,13 +29,15 @@ class Workspace:
     if its runs look like a sweep.
     """
 
-    def __init__(self, run_ids: Sequence[str] | None, query: str | None, path: str = "") -> None:
+    def __init__(
+        self, run_ids: Sequence[str] | None, query: str | None, path: str | None = None
+    ) -> None:
         if run_ids is None:
             require_owner()
         for run_id in run_ids or ():
             require_view(run_id)
         self.run_ids, self.query_text, self.query = run_ids, query or "", Query(query)
-        page, _, rest = path.strip("/").partition("/")
+        page, _, rest = (path or "").partition("/")
         self.link_secret = rest if page == "s" else None
         self.comparing = page == "compare" or run_ids is not None
         self.editable = is_owner() and self.link_secret is None

@@ -72,7 +72,6 @@ def routes(world, run_id):
         "path": "power.csv",
         "table": "samples",
         "file_format": "csv",
-        "suffix": "csv",
         "filename": "style.css",
         "package_name": "dash",
         "fingerprinted_path": "dcc/dash_core_components.js",
