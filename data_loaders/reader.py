@@ -47,9 +47,14 @@ class Reader:
         self._head += chunk
         return [] if head_length(self._head) is None else self.settle()
 
-    def feed_all(self, chunks: Iterable[tuple[bytes, int]]) -> Iterator[tuple[list[Tables], int]]:
-        """Parse the chunks of `read_chunks` in a thread, a few ahead of the caller."""
+    def feed_all(
+        self, chunks: Iterable[tuple[bytes, int]], in_thread: bool = True
+    ) -> Iterator[tuple[list[Tables], int]]:
+        """Parse the chunks of `read_chunks`. A thread keeps a few ahead of the caller."""
         fed = ((self.feed(chunk), position) for chunk, position in chunks)
+        if not in_thread:
+            yield from fed
+            return
         with ThreadPoolExecutor(1) as worker:
             ahead = deque(worker.submit(next, fed, None) for _ in range(_CHUNKS_AHEAD))
             while found := ahead.popleft().result():

@@ -64,7 +64,11 @@ def parse_stamp(text: str) -> Stamp | None:
     """A date, a time of day or both; None for anything else."""
     if len(text) > LONGEST_STAMP:
         return None
-    text = text.strip().lower()
+    return _parse_stamp(text.strip().lower())
+
+
+@lru_cache(maxsize=2**10)  # a file's first rows are judged several times
+def _parse_stamp(text: str) -> Stamp | None:
     time = _find_time(text)
     if not time:
         day = _parse_day(text)

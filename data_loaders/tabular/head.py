@@ -25,6 +25,7 @@ class TableHead:
         self.info = info
         self.choices = context.choices
         self.hints = context.hints
+        self._texts: dict[str, list[str]] = {}
         self._quantities: dict[str, list[tuple[float, str] | None]] = {}
         info.preview.columns = self.names[:PREVIEW_COLUMNS]
         shown = [cells.dense(name)[:PREVIEW_ROWS].to_pylist() for name in info.preview.columns]
@@ -33,7 +34,9 @@ class TableHead:
         ]
 
     def texts(self, name: str) -> list[str]:
-        return self.cells.texts(name)
+        if name not in self._texts:
+            self._texts[name] = self.cells.texts(name)
+        return self._texts[name]
 
     def by_row(self, name: str) -> Floats:
         """The number in each row, NaN where there is none. Units are not applied."""

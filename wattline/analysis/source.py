@@ -232,13 +232,11 @@ def _groups(
     if table.empty:
         return
     codes = np.zeros(len(table), np.int64)
-    for name in columns:
-        column = table[name]
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            codes = codes * (len(column.cat.categories) + 1) + column.cat.codes.to_numpy() + 1
-        else:
-            column_codes, labels = pd.factorize(column)
-            codes = codes * (len(labels) + 1) + column_codes + 1
+    coded = [_codes_and_labels(table[name].array) for name in columns]
+    for column_codes, labels in coded:
+        codes *= len(labels)
+        codes += column_codes
+        codes += 1
     groups: list[NDArray[np.intp] | slice]
     if cycle := _cycle_length(codes):
         groups, firsts = [slice(first, None, cycle) for first in range(cycle)], list(range(cycle))
@@ -248,8 +246,16 @@ def _groups(
         parts = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
         parts.sort(key=lambda rows: rows[0])
         groups, firsts = list(parts), [rows[0] for rows in parts]
-    keys = zip(*(table[name].array.take(firsts) for name in columns), strict=True)
+    keys = zip(*([labels[code] for code in own[firsts]] for own, labels in coded), strict=True)
     yield from zip(keys, groups, strict=True)
+
+
+def _codes_and_labels(column: Any) -> tuple[NDArray[Any], list[Any]]:
+    """Returns each row's place among the column's distinct values. NaN is the last, at -1."""
+    if isinstance(column, pd.Categorical):
+        return column.codes, [*column.categories.tolist(), np.nan]
+    codes, labels = pd.factorize(np.asarray(column))
+    return codes, [*labels.tolist(), np.nan]
 
 
 def _cycle_length(codes: NDArray[np.int64]) -> int:

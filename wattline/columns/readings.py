@@ -105,7 +105,7 @@ class Readings:
         context = max(since - LOOK_BACK_ROWS, 0)
         declared = np.searchsorted(self.times_s, self._declared.array)
         found = declared if self.is_mean else find_holes(self.times_s[context:]) + context
-        holes = np.union1d(found, declared)
+        holes = np.union1d(found, declared) if len(declared) else found
         kept = int(np.searchsorted(self.holes, since, "right"))
         self._holes.write(kept, holes[(holes > since) & (holes < len(self))])
 
@@ -128,7 +128,9 @@ class Readings:
         after = np.searchsorted(own, times_s)
         right, left = np.minimum(after, len(own) - 1), np.maximum(after - 1, 0)
         rows = np.where(times_s - own[left] < own[right] - times_s, left, right)
-        unread: NDArray[np.bool_] = (after == 0) | (after == len(own)) | np.isin(after, self.holes)
+        unread: NDArray[np.bool_] = (after == 0) | (after == len(own))
+        if len(self.holes):
+            unread |= np.isin(after, self.holes)
         if unread.any():
             unread &= np.abs(own[rows] - times_s) > self.usual_interval_s
         return np.where(unread, np.nan, self.track.values[rows])
@@ -136,7 +138,9 @@ class Readings:
     @property
     def usual_interval_s(self) -> float:
         gaps_s = np.diff(self.times_s[:1000])
-        return float(np.median(gaps_s[gaps_s > 0])) if gaps_s.any() else 0.0
+        gaps_s = np.sort(gaps_s[gaps_s > 0])  # several times quicker than np.median
+        count = len(gaps_s)
+        return float(gaps_s[(count - 1) // 2] + gaps_s[count // 2]) / 2 if count else 0.0
 
 
 class PowerReadings(Readings):

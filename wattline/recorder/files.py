@@ -3,7 +3,9 @@
 import os
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from wattline.recorder.script import SPLIT_WORDS
@@ -86,14 +88,12 @@ def _colliding(groups: list[_PathFiles]) -> list[_PathFiles]:
     """Return the groups with a name that another group uses too, for a file or for a folder."""
     names = [{name.casefold() for name in group.named()} for group in groups]
     folders = [{up.as_posix() for name in own for up in Path(name).parents} for own in names]
+    as_file, as_folder = (Counter(chain(*sets)) for sets in (names, folders))
     return [
         group
-        for i, group in enumerate(groups)
-        if any(
-            names[i] & (names[j] | folders[j]) or folders[i] & names[j]
-            for j in range(len(groups))
-            if j != i
-        )
+        for group, own, own_folders in zip(groups, names, folders, strict=True)
+        if any(as_file[name] + as_folder[name] > 1 + (name in own_folders) for name in own)
+        or any(as_file[name] > (name in own) for name in own_folders)
     ]
 
 

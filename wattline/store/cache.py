@@ -106,6 +106,19 @@ class CacheEntry:
         self._progress.unlink(missing_ok=True)
 
 
+class UnsavedEntry(CacheEntry):
+    """A folder for the long columns of a file that is read once, so nothing else is written."""
+
+    def load(self) -> Any:
+        return None
+
+    def record_progress(self, position: int) -> None:
+        pass
+
+    def save(self, state: object) -> None:
+        pass
+
+
 class _Unpickler(pickle.Unpickler):
     """Points columns at the entry's folder, wherever this process has it mounted."""
 

@@ -12,7 +12,7 @@ from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.recorder.files import files_under
-from wattline.store.cache import TableCache
+from wattline.store.cache import UnsavedEntry
 from wattline.store.errors import StoreError
 from wattline.store.finding.advice import many_runs_advice, run_names
 from wattline.store.incoming import expand
@@ -58,10 +58,14 @@ def read_paths(
 ) -> Iterator[Timeline]:
     """Read files where they lie, and store nothing. `advise` is told if they seem many runs."""
     with tempfile.TemporaryDirectory(prefix="wattline-", ignore_cleanup_errors=True) as folder:
-        files, tables = expand(files_of(paths), Path(folder), limits), TableCache(Path(folder, "t"))
+        files = expand(files_of(paths), Path(folder), limits)
         choices = choices_by_file(list(files), by_glob)
         sources = [
-            read_source(tables.peek(str(number)), path, ReadContext(name, choices[name], limits))
+            read_source(
+                UnsavedEntry(Path(folder, "t", str(number))),
+                path,
+                ReadContext(name, choices[name], limits),
+            )
             for number, (name, path) in enumerate(files.items())
         ]
         if all(source.error for source in sources):

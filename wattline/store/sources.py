@@ -17,6 +17,7 @@ from wattline.store.cache import CacheEntry
 from wattline.store.errors import StoreError
 
 MAX_REREADS = 24
+SHORT_BYTES = 2**20  # so little is not worth a thread, nor giving memory back afterwards
 
 
 @dataclass
@@ -128,9 +129,11 @@ def _feed(
         return
     state.size = max(state.size, 0)
     entry.record_progress(state.size)
+    is_long = path.stat().st_size - state.size > SHORT_BYTES
 
     def pieces(reader: Reader) -> Iterator[Tables]:
-        for found, position in reader.feed_all(read_chunks(path, context.limits, state.size)):
+        chunks = read_chunks(path, context.limits, state.size)
+        for found, position in reader.feed_all(chunks, in_thread=is_long):
             check()
             state.size = position
             yield from found
@@ -142,4 +145,5 @@ def _feed(
     state.parsed.info = reader.info or state.parsed.info
     if not growing:
         state.reader, state.size = None, path.stat().st_size
+    if is_long and not growing:
         pa.default_memory_pool().release_unused()
