@@ -44,6 +44,7 @@ class WatchedLayout:
         while self._unexamined:
             name = self._unexamined.pop()
             kind = kind_of(name, self._folder.root / name, self._runs.limits)
+            kind = self._kinds.get(name, kind) if kind.role == "unknown" else kind
             self._outdated |= kind != self._kinds.get(name)
             self._kinds[name], self._sizes[name] = kind, self._folder.entries[name].size
             if self._unexamined and time.monotonic() > deadline:
@@ -95,7 +96,8 @@ class WatchedLayout:
     def _describe(self, mirror: MirroredRun, plan: PlannedRun) -> None:
         """`resnet/adam.log` was the run `resnet` until `resnet/sgd.log` came."""
         record = mirror.record
-        name = plan.name if plan.name.startswith(f"{record.name}/") else record.name
+        related = plan.name.startswith(f"{record.name}/") or record.name.startswith(f"{plan.name}/")
+        name = plan.name if related else record.name
         if (name, plan.settings) != (record.name, record.name_settings):
             with self._runs.edit(mirror.run_id) as run:
                 run.name_settings = plan.settings

@@ -55,6 +55,7 @@ class LogContent:
     is_table: bool = False
     restarts: int = 0  # how often training begins again
     total_points: int = 0
+    curves: frozenset[str] = frozenset()
     marks_phases: bool = False
     late_first_step: float | None = None  # if it starts well into training, as after a resume
 
@@ -218,6 +219,7 @@ def content_of(parsed: ParsedTables, name: str) -> LogContent | None:
         is_table=bool(parsed.info.preview.columns),
         restarts=restarts + sum(int((each[1:] < each[:-1]).sum()) for each in steps),
         total_points=sum(lengths),
+        curves=frozenset(f"{each.split} {each.name}" for each in parsed.series),
         marks_phases=bool(phases),
         late_first_step=_late_first_step(parsed),
     )

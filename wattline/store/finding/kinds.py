@@ -31,7 +31,7 @@ def kind_from(content: LogContent | None) -> FileKind:
         return FileKind("unknown")
     if content.gpus and not (content.training or content.marks_phases):
         return FileKind("gpu", has_power=True)
-    return FileKind("training", content.gpus, content.late_first_step)
+    return FileKind("training", content.gpus, content.late_first_step, content.curves)
 
 
 def events_kind(name: str, file: BinaryIO) -> FileKind:

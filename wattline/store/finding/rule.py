@@ -29,6 +29,7 @@ class FileKind:
     role: Role
     has_power: bool = False  # true of GPU logs, and of training logs that hold readings too
     first_step: float | None = None  # of a log that starts well into training
+    curves: frozenset[str] = frozenset()  # the names of those that a log starts with
     side_writer: bool = False  # TensorBoard made its folder, for `add_scalars` or `add_hparams`
 
 
@@ -58,7 +59,7 @@ class _File(NamedTuple):
 
     @property
     def directory(self) -> str:
-        return self.name.rpartition("/")[0]
+        return names.outside_checkpoint(self.name).rpartition("/")[0]
 
     @property
     def key(self) -> _Key:
@@ -220,7 +221,7 @@ class _Runs:
             while scope and not self._below(scope) and scope not in self._own:
                 scope = scope[:-1]
             near = [key for key in self._own if key[: len(scope)] == scope]
-            if len(near) == 1:
+            if scope and len(near) == 1:
                 self._own[near[0]].append(log)
                 continue
             for key in near:
@@ -291,7 +292,10 @@ def _named_apart(logs: Sequence[_File], configured: bool) -> set[_File]:
         return set(labelled) if alike or len(labels) > 1 else set()
     one_run = configured or len(labelled) < len(logs) or all(map(names.is_time, labels))
     in_one_place = len({log.directory for log in labelled}) < len(labels)
-    return set(labelled) if in_one_place and not one_run else set()
+    # The runs of a sweep log the same things, and the parts of one run do not.
+    curves = [log.kind.curves for log in labelled if log.kind.curves]
+    alike = len(curves) < 2 or any(one & other for one, other in pairwise(curves))
+    return set(labelled) if in_one_place and alike and not one_run else set()
 
 
 def _is_resumed(logs: Sequence[_File]) -> bool:
