@@ -52,7 +52,7 @@ from wattline.components.workspace.state import FEW_RUNS, Workspace
 from wattline.components.workspace.table import RunsTable, all_simulated
 from wattline.reports.report import Report
 from wattline.reports.verdict import Winner, sweep_notes, sweep_verdict, target_verdict
-from wattline.server.access import require_owner
+from wattline.server.access import require_owner, require_view
 from wattline.server.site import current_site
 
 REFRESH_S = 3  # runs also arrive from recorders, watched folders and other people
@@ -62,6 +62,8 @@ SEARCH_HELP = "Words in a name or a path, and conditions such as lr<0.01 or stat
 
 def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
     """Returns the page at `path` for these runs, or with None for all of them."""
+    for run_id in run_ids or ():
+        require_view(run_id)
     title, editable = "Compare" if path else "Runs", not path.startswith("s/")
     label = attrs(aria_label="Search runs", title=SEARCH_HELP)
     search = text_input("q", Query(query).text("q"), "search", placeholder="Search runs", **label)
@@ -106,14 +108,15 @@ def _sentence(workspace: Workspace, pieces: list[str]) -> list[Node]:
 
 
 def _toolbar(workspace: Workspace, columns: TableColumns) -> Node:
-    sweep, controls = workspace.sweep, []
+    sweep = workspace.sweep
+    controls: list[Node] = []
     if sweep.ranking:
         metrics = {
             row: f"{metric_title(it.name)}, {it.split}" for row, it in sweep.rankings.items()
         }
         controls.append(labelled("Rank by", select("metric", metrics, sweep.ranking.row), "beside"))
     by = list(sweep.group_by or ())
-    grouping = [
+    grouping: list[Node] = [
         choice("group", "config", "Same settings, any seed", sweep.group_by is None, "radio"),
         choice("group", "none", "No grouping", sweep.group_by is not None and not by, "radio"),
     ]

@@ -69,7 +69,7 @@ class SweepPlots:
             return None
         x, y, sweep = self._axis("energy_j"), self._axis("best"), self._sweep
         front = sweep.best_tradeoffs
-        line = {"mode": "lines", "line": {"color": MUTED, "width": 1.4}}
+        line: Json = {"mode": "lines", "line": {"color": MUTED, "width": 1.4}}
         line |= {"x": [x.place(g)[0] for g in front], "y": [y.place(g)[0] for g in front]}
         traces: list[Json] = [line | {"name": "Best trade-offs", "hoverinfo": "skip"}]
         traces[0] |= {"legendrank": 2000, "showlegend": len(front) > 1}
@@ -97,7 +97,7 @@ class SweepPlots:
         behind = [run for group in groups if len(group.runs) > 1 for run in group.counted]
         colors = [self._workspace.color(self._workspace.group_of[run]) for run in behind]
         dots = {"marker": {"size": 6, "color": colors, "opacity": 0.55}, "showlegend": False}
-        crosses = {
+        crosses: Json = {
             "marker": {"symbol": "x-thin", "size": 7, "line": {"color": ALARM, "width": 1.6}}
         }
         crosses |= {"name": "Failed or unfinished", "legendrank": 3000}
@@ -165,11 +165,11 @@ class SweepPlots:
             xs = [(places[group.runs[0].settings[key]], 0.0) for group in groups]
             return self._points(groups, xs, y, [y.figure])
 
-        dots = points(_alone(runs)) | {"showlegend": False}
+        dots: Json = points(_alone(runs)) | {"showlegend": False}
         traces = [dots]
         lines = self._lines(key, runs)
         for number, (label, cells) in enumerate(lines.items()):
-            trace = points(cells) | {"name": as_text(label, 40), "mode": "lines+markers"}
+            trace: Json = points(cells) | {"name": as_text(label, 40), "mode": "lines+markers"}
             trace["line"] = {"color": MUTED, "width": 1.3, "dash": LINE_STYLES[number]}
             trace["marker"]["symbol"] = SYMBOLS[number]
             if any(len({self._workspace.group_of[r] for r in it.runs}) > 1 for it in cells):

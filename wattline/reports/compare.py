@@ -53,7 +53,8 @@ def compare(
     row, split, better = (*ranking.key, ranking.direction) if ranking else (None, None, 0)
     metrics = [pick_metric(timeline, row, split) if row else None for timeline in timelines]
     metrics = [each and replace(each, chosen_direction=better) for each in metrics]
-    scales = divisors(row or "", [ranking and each.get(ranking.key) for each in scores], configs)
+    ranked = [each.get(ranking.key) if ranking else None for each in scores]
+    scales = divisors(row or "", ranked, configs)
     statuses = [find_status(timeline.sources) for timeline in timelines]
     bests = [
         (status.state == "failed", best.value / scale)

@@ -111,7 +111,7 @@ class Sweep:
         group_by: Sequence[str] | None = None,
     ) -> None:
         self.runs = [
-            SweepRun(name, run_id or name, summary, problem or (summary and summary.problem), {})
+            SweepRun(name, run_id or name, summary, problem or _problem(summary), {})
             for name, summary, problem, run_id in named
         ]
         read = [(run, run.summary) for run in self.runs if run.summary and not run.problem]
@@ -156,7 +156,7 @@ class Sweep:
 
     def _fill(self, read: Sequence[tuple[SweepRun, Summary]]) -> None:
         ranking = self.ranking
-        scores = [ranking and summary.scores.get(ranking.key) for _, summary in read]
+        scores = [summary.scores.get(ranking.key) if ranking else None for _, summary in read]
         scales = divisors(ranking.row if ranking else "", scores, [s.config for _, s in read])
         for (run, summary), score, scale in zip(read, scores, scales, strict=True):
             run.settings = summary.settings
@@ -205,6 +205,10 @@ class Sweep:
                 front.append(group)
                 least_j = energy_j
         return front[::-1]
+
+
+def _problem(summary: Summary | None) -> str | None:
+    return summary.problem if summary else None
 
 
 def _commonest_unit(held: Iterable[dict[str, Any]]) -> str:
