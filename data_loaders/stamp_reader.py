@@ -52,7 +52,9 @@ class StampReader:
         for code in pd.unique(codes).tolist():
             if code >= 0 and (found := self._nanoseconds(hours[code])) is not None:
                 hour_ns[code], known[code] = found, True
-        return self._unwrapped(np.where(known[codes], (hour_ns[codes] + within_ns) / NS, np.nan))
+        # A float cannot hold so many nanoseconds exactly, so the fraction is converted apart.
+        whole_s, fraction_ns = np.divmod(hour_ns[codes] + within_ns, NS)
+        return self._unwrapped(np.where(known[codes], whole_s + fraction_ns / NS, np.nan))
 
     def describe(self, info: SourceInfo) -> None:
         """Record the clock and the order of dates, with a warning while that is a guess."""

@@ -16,7 +16,7 @@ from wattline.analysis.line_positions import (
 from wattline.analysis.source import Source
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.data_loaders.text.block import LineBlock
-from wattline.data_loaders.text.line_kinds import MAX_CHARS, split_line
+from wattline.data_loaders.text.line_kinds import MAX_CHARS, split_kind, split_line
 
 MAX_DRAWINGS = 6  # of a progress bar that is redrawn within one line
 MAX_LINE_BYTES = 2**16  # of a longer line only the end is looked at, unless it is selected
@@ -125,7 +125,8 @@ class LineMarker:
     def _unread(self, text: str) -> Iterator[Mark]:
         kind, numbers = split_line(text) if self._preview.unread else ("", [])
         for unread in self._preview.unread:
-            if f" {kind}".endswith(f" {unread.kind}"):  # after the stamp and the logger's name
+            general, name = split_kind(unread.kind)
+            if f" {kind}".endswith(f" {general}") and name in text:  # after any stamp and logger
                 before = len(numbers) - unread.kind.count("#")
                 for it in unread.numbers:
                     yield Mark(*numbers[before + it.index].span, "unread", "Not read; see Files")

@@ -31,6 +31,7 @@ FORMATS = {
 }
 _KEY = re.compile(r"\b(\w{1,40})[ :=]{1,3}\d")
 _CODE = re.compile(r"\w\(\w{0,40}[=\d][^)]*$|': [(\[{]|\)[:}]")
+_GPU_AND_VALUE = re.compile(r"(?i)\b(?:gpu|card|cuda|device)\W{0,2}\d+\]?(?::| +\|| -)? +\d")
 _PLAIN_UNITS = (MARKER_CSV, "nvidia-smi CSV", "amd-smi CSV")
 
 
@@ -43,6 +44,8 @@ def open_delimited(head: str, context: ReadContext) -> Parser | None:
         map(names_curve, _KEY.findall(lines[dialect.first_line - 1]))
     ):
         return None  # `3 epoch, loss 0.5` is no row
+    if not dialect.has_header and _GPU_AND_VALUE.search(lines[dialect.first_line - 1]):
+        return None  # a monitor's line, whose first reading would be lost in its first cell
     if any(map(_CODE.search, dialect.names)):
         return None  # a printed model or dictionary, cut at its commas
     if is_codecarbon(dialect.names) and not context.choices.power:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattline.data_loaders import names
+from wattline.data_loaders.durations import add_durations, read_duration_key
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.formats.tfrecords import (
     CHECKSUM_BYTES,
@@ -25,7 +26,7 @@ from wattline.data_loaders.formats.tfrecords import (
 from wattline.data_loaders.formats.tfrecords import checksum as checksum
 from wattline.data_loaders.names import SeriesName, SeriesNamer
 from wattline.data_loaders.parser import Parser, ReadContext
-from wattline.data_loaders.tables import Fact, SourceInfo, Split, Tables
+from wattline.data_loaders.tables import DurationId, Durations, Fact, SourceInfo, Split, Tables
 from wattline.data_loaders.tabular.metrics import default_split, has_known_split, metric_frame
 
 _DAMAGED = "Damaged records."
@@ -61,6 +62,8 @@ class EventParser(Parser):
         self._namer = SeriesNamer(context.limits, self.info)
         self._series: dict[SeriesName, int] = {}
         self._tags: dict[bytes, tuple[int, bool] | None] = {}
+        self._eval_times: dict[int, str] = {}  # the tags that time an evaluation, by series
+        self._undrawn: list[int] = []  # those of them that are no curve
         self._pending = b""
         self._to_skip = 0
         self._record = 0
@@ -72,13 +75,28 @@ class EventParser(Parser):
         starts, ends, records = self._events(data)
         points = self._all_points(data, starts, ends, records) if len(starts) else np.empty((6, 0))
         restarts, self._restarts = self._restarts, []
+        durations = self._durations(points)
+        if self._undrawn:
+            points = points[:, ~np.isin(points[0], self._undrawn)]
         if not points.size:
-            return Tables(facts=restarts)
+            return Tables(facts=restarts, durations=durations)
         codes, value, time_s, step, epoch, line = points
         columns = {"value": value, "time_s": time_s, "step": step, "epoch": epoch}
         columns |= {"line": line.astype(np.int64), "rank": np.full(len(line), -1)}
         metrics = metric_frame(list(self._series), codes.astype(np.int64), **columns)
-        return Tables(metrics=metrics, facts=restarts)
+        return Tables(metrics=metrics, facts=restarts, durations=durations)
+
+    def _durations(self, points: NDArray[np.float64]) -> Durations:
+        """Return the lengths of evaluations, from tags such as Hugging Face's `eval/runtime`."""
+        found: Durations = {}
+        for code, tag in self._eval_times.items():
+            key, own = read_duration_key(tag), points[1:, points[0] == code]
+            assert key
+            columns = dict(zip(("time_s", "step", "epoch", "line"), own[1:], strict=True))
+            columns["seconds"] = key.seconds(own[0])
+            identity = DurationId(key.kind, tag, "eval", True)
+            add_durations(found, identity, columns, np.arange(own.shape[1]))
+        return found
 
     def finish(self, tail: bytes, line: int) -> Tables:
         if self._pending or self._to_skip:
@@ -172,12 +190,18 @@ class EventParser(Parser):
                 raise Reread(split="eval")
             usual = not (names.role_of(key) or _NO_CURVE.fullmatch(key))
             self._tags[tag] = None
-            if usual if self._chosen is None else key in self._chosen:
+            is_drawn = usual if self._chosen is None else key in self._chosen
+            duration = read_duration_key(key)
+            times_eval = duration and duration.split == "eval" and duration.kind != "per_step"
+            if is_drawn or times_eval:
                 split = self._split or default_split(key)
                 stated = bool(self._split) or has_known_split(key)
                 series = self._namer.name(self._curve_name(key), split, stated=stated)
                 code = self._series.setdefault(series, len(self._series))
                 self._tags[tag] = code, key.startswith("epoch_") and _TENSOR in value
+                if times_eval:
+                    self._eval_times[code] = key
+                    self._undrawn += [code] * (not is_drawn)
         return self._tags[tag]
 
     def _curve_name(self, tag: str) -> str:

@@ -7,23 +7,38 @@ import numpy as np
 
 from wattline.data_loaders.corrections import PlottedNumber, SeriesCorrection, correction_for
 from wattline.data_loaders.names import split_of
-from wattline.data_loaders.text.block import Ints
+from wattline.data_loaders.text.block import Ints, LineBlock
 from wattline.data_loaders.text.layout import LineLayout, ValueSpan
-from wattline.data_loaders.text.line_kinds import split_line
+from wattline.data_loaders.text.line_kinds import find_name, split_kind, split_line
 from wattline.data_loaders.text.phases import PHASES
 from wattline.data_loaders.text.series import MetricPoints
 from wattline.data_loaders.text.splits import split_word, with_split
-from wattline.data_loaders.text.unread import position_role
+from wattline.data_loaders.text.unread_listing import position_role
 
 
-def add_plotted(layouts: list[LineLayout], plots: Sequence[PlottedNumber]) -> list[LineLayout]:
-    """Return the layouts with a value added for each number that the user chose to plot."""
-    return [_with_plots(layout, plots) for layout in layouts] if plots else layouts
+def add_plotted(
+    block: LineBlock, layouts: list[LineLayout], ids: Ints, plots: Sequence[PlottedNumber]
+) -> None:
+    """Add a value for each number that the user chose to plot, in place."""
+    for index, layout in enumerate(layouts[:] if plots else ()):
+        kind = split_line(layout.shape, layout.body)[0]
+        own = {it: name for it in plots for of, name in [split_kind(it.kind)] if of == kind}
+        layouts[index] = _with_plots(layout, [it for it, name in own.items() if not name])
+        rows = np.flatnonzero(ids == index) if any(own.values()) else ()
+        variants: dict[tuple[PlottedNumber, ...], int] = {(): index}
+        spans = {name: find_name(layout.shape, layout.body, name) for name in own.values() if name}
+        for row in rows:
+            names = {block.text(row, layout.shape, span) for span in spans.values() if span}
+            chosen = tuple(it for it, name in own.items() if name in names)
+            if chosen not in variants:
+                variants[chosen] = len(layouts)
+                layouts.append(_with_plots(layouts[index], chosen))
+            ids[row] = variants[chosen]
 
 
 def _with_plots(layout: LineLayout, plots: Sequence[PlottedNumber]) -> LineLayout:
-    kind, numbers = split_line(layout.shape, layout.body)
-    chosen = {numbers[plot.index].span: plot.name for plot in plots if plot.kind == kind}
+    numbers = split_line(layout.shape, layout.body)[1] if plots else []
+    chosen = {numbers[plot.index].span: plot.name for plot in plots}
     if not chosen:
         return layout
     word = split_word(layout.shape[layout.body :])

@@ -1,6 +1,8 @@
 """Sorts lines into kinds: two lines are of one kind if they differ only in their numbers.
 
 A kind is written as the line's words with `#` for each number, as in `flux is # after # steps`.
+Digits in a word are written as `0`. To tell `top1` from `top5`, a kind may end with the word as
+its lines have it: `top0 # (top5)`.
 Runs store kinds (see `PlottedNumber`), so this notation must not change.
 """
 
@@ -49,3 +51,19 @@ def split_line(text: str, start: int = 0) -> tuple[str, list[LineNumber]]:
         elif match.lastindex:
             tokens.append(match[0])
     return _DIGITS.sub("0", " ".join(tokens)), numbers
+
+
+def split_kind(kind: str) -> tuple[str, str]:
+    """Part `top0 # (top5)` into `top0 #` and `top5`. The second is empty for most kinds."""
+    general, _, name = kind.partition(" (")
+    return general, name.removesuffix(")")
+
+
+def find_name(shape: str, start: int, name: str) -> Span | None:
+    """Return where a shape has a name such as `top5` just before a number, whatever its digits."""
+    word = _DIGITS.sub("0", name)
+    for number in split_line(shape, start)[1]:
+        if number.label.rpartition(" ")[2] == word:
+            at = shape.rindex(word, start, number.span[0])
+            return at, at + len(word)
+    return None

@@ -186,7 +186,7 @@ class LineMeasures:
         elif is_sentence(pair) or self._in_prose(pair):
             key = metric_in_sentence(pair)
             self.word = split_word(pair.key) or self.word if key else self.word
-        key = re.sub(r"(?i)^(?:and )?(?:the|a|an) ", "", key)
+        key = re.sub(r"(?i)^(?:the|a|an) ", "", key)
         if key_span and pair.key.endswith(key):
             key_span = (key_span[1] - len(key), key_span[1]) if "0" in key else None
         if not key or key.count(" ") >= MAX_KEY_WORDS or role_of(key) == "bookkeeping":

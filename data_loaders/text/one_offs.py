@@ -67,10 +67,15 @@ class OneOffFinder:
     def finish(self, lengths: Counter[SeriesName]) -> None:
         """Raises Reread if there are lines to leave out."""
         curves = {name.per for name, length in lengths.items() if length >= _CURVE_POINTS}
+        are_notes = not curves and all(first[3] for first in self._first.values())
         found, needed = {}, set()
         for name, (line, value, on_an_axis, unplaced) in self._first.items():
             beside = (name.split == "train" and name.per in curves) if on_an_axis else curves
-            if unplaced and (beside or name in self._in_prose) and lengths[name] == 1:
+            if (
+                unplaced
+                and (beside or (are_notes and name in self._in_prose))
+                and lengths[name] == 1
+            ):
                 found[f"{name.name} {value:g}"] = line
             else:
                 needed.add(line)

@@ -44,7 +44,7 @@ _KEY_REVERSED = re.compile(
     r"(?:[\w@%+/.'-]|\)(?:[^()]|\)[^()]{0,9}\(){0,24}\(|:(?=0\.0@)| (?![ .]|- ))*+"
 )
 _LEAD_IN = re.compile(
-    r"(?i)\b(?:done|finished|completed?|with|results?|summary|took|got)\b ?|^ ?\(.*\) "
+    r"(?i)\b(?:done|finished|completed?|with|results?|summary|took|got)\b ?|^ ?(?:\(.*\)|and) "
 )
 _LINK = re.compile(
     r"(?i)(?: (?:so far|now|is|was|are|of|reached|reaches|equals?(?: to)?|c[ao]mes? to))+$"

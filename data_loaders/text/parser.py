@@ -89,7 +89,7 @@ class TextParser(Parser):
             self._echoes.apply(layouts, ids)
             self._labels.apply(lines, layouts, ids)
             self._one_offs.silence(lines, layouts, ids)
-            layouts = add_plotted(layouts, self._choices.plots or ())
+            add_plotted(lines, layouts, ids, self._choices.plots or ())
             self._unread.read(lines, layouts, ids)
             note_titles(self.info.titles, lines, layouts, ids)
         stamps = (it.stamp.style for it in layouts if it.stamp)

@@ -19,7 +19,7 @@ def is_sentence(pair: KeyedNumber) -> bool:
 
 def _starts_with_metric(key: str) -> bool:
     """As in `the AUC of class A` and `the loss on the test set`."""
-    subject = _FUNCTION_WORD.split(re.sub(r"(?i)^(?:and )?the ", "", key))[0]
+    subject = _FUNCTION_WORD.split(re.sub(r"(?i)^the ", "", key))[0]
     return vocabulary.is_metric(subject) and vocabulary.is_bare_metric(subject)
 
 

@@ -90,6 +90,7 @@ def test_amds_tables_are_read_by_their_headers(fixture):
     [
         "Power: {w}.000W at {t:%a %b %d %X %Y}",
         "{t}\nGPU 0: {w} W, 700 MiB, 55%, 40C\nTotal: 999 W",
+        "=== {t} ===\nGPU 0: {w}W, 700MiB, 55%",
         "Timestamp: {t}\nGPU Power (W): {w}\nCPU Power (W): 50\nGPU Fan: 30%",
         "{t},100 INFO GPU util: 5%\n{t},000 INFO GPU power: {w} W\n{t},102 INFO GPU temp: 40 C",
         "Sample 3 - Time: {t}\nGPU Power: {w} W\nGPU Memory Used: 1.5 GB",

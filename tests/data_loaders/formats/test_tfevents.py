@@ -1,5 +1,6 @@
 import pytest
 
+import wattline
 from tests.data_loaders.fixtures import START_S, tf_record, tfevents
 from tests.data_loaders.loading import load
 from wattline.data_loaders.errors import LoadError
@@ -59,3 +60,19 @@ def test_a_file_with_no_scalars_is_refused():
 def test_a_folder_names_the_split_and_the_curve(folder, host, tag, name, split):
     found = load(tf_record(tag, 0.5, 3), path=f"{folder}/events.out.tfevents.1.{host}.2.0")
     assert found.metrics[["name", "split"]].to_numpy().tolist() == [[name, split]]
+
+
+def test_an_evaluations_runtime_gives_an_estimated_band_and_no_curve(tmp_path):
+    records = []
+    for start in (0, 30):  # a record's time is its step, in seconds
+        records += [tf_record("train/loss", 0.5, start + step) for step in range(21)]
+        records += [
+            tf_record("eval/loss", 0.5, start + 29),
+            tf_record("eval/runtime", 8, start + 29),
+        ]
+    (tmp_path / "events.out.tfevents.1").write_bytes(b"".join(records))
+    run = wattline.read(tmp_path)
+    assert [it["name"] for it in run.report["series"]] == ["loss", "loss"]
+    assert run.report["evaluations"] == 2
+    evaluations = run.phases[run.phases["name"] == "eval"]
+    assert evaluations[["start_s", "end_s"]].to_numpy().tolist() == [[21, 29], [51, 59]]

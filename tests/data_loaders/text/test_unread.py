@@ -121,3 +121,22 @@ def test_a_best_validation_loss_is_no_repeat_of_the_training_loss():
 
 def test_the_warning_spells_the_measure_as_the_line_does():
     assert "(f1)" in load(log("{x} is what we got as F1")).notes("warning")
+
+
+def test_names_that_differ_in_their_digits_are_listed_and_plotted_apart():
+    text = log("the flux of coil1 {x}", "the flux of coil5 {n}.5")
+    assert listed(load(text, cuts=[30, 90])) == [
+        ("the flux of coil1 1.0", 6, [2, 5, 8, 11, 14]),
+        ("the flux of coil5 1.5", 6, [3, 6, 9, 12, 15]),
+    ]
+    plotted = plot(text, "flux")
+    assert plotted.metrics.query("name == 'flux'").line.tolist() == [2, 5, 8, 11, 14, 17]
+    assert listed(plotted) == [("the flux of coil5 1.5", 6, [3, 6, 9, 12, 15])]
+
+
+def test_a_name_whose_digits_count_along_is_one_kind():
+    assert [it[1] for it in listed(load(log("the flux of sample{n} {x}", steps=20)))] == [20]
+
+
+def test_a_drawn_lines_duration_is_not_listed():
+    assert not listed(load(log("Epoch {n}/6", "9/9 - 1{n}s - {n}ms/step - accuracy: {x}")))
