@@ -108,10 +108,10 @@ def test_nothing_stays_on_disk(tmp_path, monkeypatch):
 
 
 def test_set_corrects_a_series():
-    corrections = ["rename=loss:cost", "split=loss:eval", "better=loss:higher"]
+    corrections = ["rename=loss:cost", "split=loss:eval"]
     assert [it["name"] for it in wattline.read("train.log").report["series"]] == ["loss"]
     for given in (corrections, dict(it.split("=") for it in corrections)):
         run = wattline.read("train.log", set=given)
         (series,) = run.report["series"]
-        assert (series["name"], series["split"], series["best"]) == ("cost", "eval", 1)
+        assert (series["name"], series["split"], series["last"]) == ("cost", "eval", 0.1)
     assert wattline.read("gpu.csv", "train.log", set={"hide": "loss"}).metrics.empty

@@ -75,4 +75,4 @@ def test_an_evaluations_runtime_gives_an_estimated_band_and_no_curve(tmp_path):
     assert [it["name"] for it in run.report["series"]] == ["loss", "loss"]
     assert run.report["evaluations"] == 2
     evaluations = run.phases[run.phases["name"] == "eval"]
-    assert evaluations[["start_s", "end_s"]].to_numpy().tolist() == [[21, 29], [51, 59]]
+    assert evaluations[["elapsed_s", "seconds"]].to_numpy().tolist() == [[21, 8], [51, 8]]
