@@ -98,6 +98,28 @@ def test_two_hosts_a_zone_apart_are_offered_the_shift(tmp_path, files, shift):
     assert [text.endswith(f"shifted by {shift}.") for text in found] == [True] * bool(shift)
 
 
+def test_a_resume_on_another_host_is_no_zone_and_its_redone_work_has_a_price(tmp_path):
+    def host(name, start_s):
+        log = host_csv(7200, [busy(start_s, start_s + 7200)], every_s=30, start_s=start_s)
+        header, *rows = log.splitlines()
+        return "\n".join([f"host, {header}", *(f"{name}, {row}" for row in rows), ""])
+
+    files = {"a.csv": host("a", 0), "b.csv": host("b", 18_000)}
+    files |= {"1.log": train_log(0, 7200), "2.log": train_log(18_000, 25_200, first_step=6000)}
+    found = report(tmp_path, files)
+    assert found["warnings"] == []
+    assert "20 min and 360 kJ" in found["findings"][0]["text"]
+
+
+@pytest.mark.parametrize(("zone_s", "second_step"), [(7200, 6000), (0, 0), (7200, 0)])
+def test_a_log_that_was_appended_to_hours_later(tmp_path, zone_s, second_step):
+    log = train_log(3600 + zone_s, 10_800 + zone_s)
+    log += train_log(28_800 + zone_s, 39_600 + zone_s, first_step=second_step)
+    gpu = host_csv(43_200, [busy(3600, 10_800), busy(28_800, 39_600)], every_s=30)
+    job = report(tmp_path, {"job.log": log, "gpu.csv": gpu})["job"]
+    assert job["energy_j"] == approx(300 * 18_000, rel=0.01)
+
+
 def test_a_released_link_on_the_energy_axis_shows_the_same_moments(tmp_path):
     with opened(tmp_path, shared_host()) as timeline:
         # All four GPUs had used 201.9 Wh by 20:00, and draw 1,010 W from then on.

@@ -152,8 +152,9 @@ def test_one_missing_reading_is_a_hole(fetch, uuid):
     assert gpu["energy_j"] == pytest.approx(100 * 540)
 
 
-def test_mig_slices_share_power_and_add_up_memory(fetch):
+def test_mig_slices_share_power_and_add_up_memory(fetch, library, run_id):
     gpu = fetch("mig")
+    assert any("MIG slices" in text for text in report(library, run_id)["warnings"])
     assert (gpu["count"], gpu["samples"], gpu["peak_memory_mib"]) == (1, 21, 1500)
     assert gpu["energy_j"] == pytest.approx(200 * 600)
 

@@ -23,6 +23,7 @@ from wattline.columns.series import Series
 
 MAX_RESTARTS = 200  # in one file; steps that go back more often are interleaved, not restarted
 MIN_ROWS = 2
+MIN_SILENCE_S = 1800.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +166,10 @@ def _logged_span(placement: Placement, whole_s: float) -> LoggedSpan | None:
 
 
 def _split(span: LoggedSpan, attempts: Sequence[Attempt]) -> list[LoggedSpan]:
-    """A script that runs several trainings holds its GPUs throughout, so only resumes split it."""
+    """Splits a log where it was resumed, or where a new training began after a long silence.
+
+    A script that runs several trainings holds its GPUs throughout, so a short one splits nothing.
+    """
     first = attempts[0]
     loaded = first.resumed or any(map(says_resumed, first.placement.source.parsed.events))
     began_s = first.position_of(first.checkpoint_step if loaded else 0)
@@ -174,7 +178,11 @@ def _split(span: LoggedSpan, attempts: Sequence[Attempt]) -> list[LoggedSpan]:
     )
     for earlier, later in pairwise(attempts):
         before, after = earlier.positions, later.positions
-        if later.resumed and before is not None and after is not None and before[1] < after[0]:
+        if before is None or after is None:
+            continue
+        lengths_s = np.ptp(before), np.ptp(after)
+        apart_s = max(MIN_SILENCE_S, max(lengths_s) / 2, 10 * span.interval_s)
+        if after[0] - before[1] > (0 if later.resumed else apart_s):
             spans[-1] = replace(spans[-1], end_s=float(before[1]), growing=False)
             spans.append(replace(span, start_s=float(after[0]), lead_s=span.interval_s))
     return spans

@@ -90,7 +90,7 @@ class LinkedClocks:
                     along = replace(own, text=f"It is shifted along with {other.name}.")
             if direct and has_gpus:
                 break
-        if has_gpus and direct and self._anchor.parsed.gpus:
+        if has_gpus and direct and self._anchor.parsed.gpus and not self._is_later_attempt(source):
             origin_s = unshifted_origin_s(source, self._anchor)
             others = {s: link.origin_s for s, link in self.links.items() if s.parsed.gpus}
             if advice := judge_host(source, origin_s, origin_s - direct.origin_s, others):
@@ -98,6 +98,16 @@ class LinkedClocks:
         if has_gpus and (direct or along):
             return direct or along
         return self._judged(source, direct, along)
+
+    def _is_later_attempt(self, source: Source) -> bool:
+        """Whether a GPU log lies apart from the anchor, with a training log beside each."""
+
+        def has_log(gpu_log: Source) -> bool:
+            logs = (each for each in self._spans if not each.parsed.gpus)
+            return any(overlapping_shift(log, gpu_log, may_continue=False) for log in logs)
+
+        apart = not overlapping_shift(source, self._anchor, may_continue=False)
+        return apart and has_log(source) and has_log(self._anchor)
 
     def _judged(
         self, source: Source, direct: ClockLink | None, along: ClockLink | None

@@ -95,6 +95,8 @@ def find_job(
         job = Job([JobPart(*extent, tuple(gpus))], WHOLE_SPAN)
     else:
         return None
+    if len(job.parts) > 1:
+        job = replace(job, parts=[_with_gpus_read(part, job) for part in job.parts])
     if chosen_span != (None, None):
         job = _within(job, *chosen_span, gpus, extent)
     if gpus_chosen:
@@ -102,6 +104,17 @@ def find_job(
     if not job.gpu_basis and any(gpu.info.used_by_job for gpu in gpus):
         return replace(job, gpu_basis="The log says which GPUs its process used.")
     return job
+
+
+def _with_gpus_read(part: JobPart, job: Job) -> JobPart:
+    """Leaves out the GPUs that were read only in other attempts, as on another host."""
+
+    def is_read(gpu: Gpu, start_s: float, end_s: float) -> bool:
+        return any(log.span[0] < end_s and log.span[1] > start_s for log in gpu.parts)
+
+    here = [gpu for gpu in part.gpus if is_read(gpu, part.start_s, part.end_s)]
+    never = [gpu for gpu in part.gpus if not any(is_read(gpu, *span) for span in job.spans)]
+    return replace(part, gpus=(*here, *never)) if here else part
 
 
 def _within(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattline.analysis.source import Source
+from wattline.analysis.source import ParsedTables, Source
 from wattline.analysis.units import format_shift
 from wattline.columns.column import Floats, Mask
 from wattline.columns.readings import PowerReadings, Readings
@@ -26,6 +26,7 @@ MIN_RANGES = {"power_w": 10.0, "utilization_pct": 20.0, "memory_mib": 200.0}
 MIN_CONTRAST = 0.25
 BUSY_LEVELS = (0.25, 0.65)  # of the range; the higher finds a job on top of another's load
 MIN_BUSY_SHARE = 0.85
+WAIT_FACTOR = 10.0  # times the usual gap between lines
 
 
 @dataclass(frozen=True)
@@ -173,9 +174,24 @@ def _sample_training(log: Source, origin_s: float) -> _Training:
         times = np.unique([own[(rows * (len(own) - 1)).astype(np.int64)] for own in columns])
         line_gap_s = (end - start) / (longest - 1)
     else:
-        times, line_gap_s = np.linspace(start, end, LOG_POINTS), 0.0
+        times, line_gap_s = _outside_waits(np.linspace(start, end, LOG_POINTS), parsed), 0.0
     slack_s = float(np.clip(SLACK_SHARE * (end - start), *SLACK_S))
     return _Training(times - origin_s, slack_s, line_gap_s)
+
+
+def _outside_waits(times: Floats, parsed: ParsedTables) -> Floats:
+    """Drop the times at which a log was silent for far longer than usual, as between attempts."""
+    columns = [series.keys("time_s") for series in parsed.series.values() if series.has("time_s")]
+    columns += [each.starts_s for each in parsed.intervals.values()]
+    logged = max(columns, key=len, default=times)
+    logged = np.sort(
+        logged[np.linspace(0, len(logged) - 1, min(len(logged), MAX_BINS)).astype(np.int64)]
+    )
+    if len(gaps_s := np.diff(logged, prepend=logged[:1], append=logged[-1:])) < 4:
+        return times
+    keep = gaps_s[logged.searchsorted(times)] <= max(WAIT_FACTOR * np.median(gaps_s), SLACK_S[1])
+    keep[[0, -1]] = True
+    return times[keep]
 
 
 def _activity(
