@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wattline.data_loaders.text.layout import Span
+from wattline.data_loaders.text.masking import bytes_and_offsets, mask_ids, mask_sentences
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -107,9 +108,13 @@ class LineBlock:
         ends_line = np.frombuffer(self._data, np.uint8)[self._offsets[1:] - 1] == _LINE_FEED
         self.lines: Ints = first_line + np.cumsum(ends_line) - ends_line
 
+        for mask in (mask_ids, mask_sentences):
+            if (masked := mask(by_width)) is not None:
+                _, masked_ids, by_width = _distinct_lines(masked)
+                width_ids = masked_ids[width_ids]
+
         # Lines that differ only in their digits are few, so digit runs are sought in those alone.
-        starts = np.frombuffer(by_width.buffers()[1], np.int64, len(by_width) + 1)
-        text = np.frombuffer(by_width.buffers()[2], np.uint8, starts[-1])
+        text, starts = bytes_and_offsets(by_width)
         digit = text == _ZERO
         run_end = digit & ~np.append(digit[1:], False)
         marks = np.flatnonzero(np.concatenate(([True], run_end | (text == _LINE_FEED))))

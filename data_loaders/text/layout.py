@@ -1,6 +1,6 @@
 """The layout of a line: where its numbers are, and what the grammar took them to mean.
 
-A shape is a line with each run of digits replaced by one `0`.
+A shape is a line with each run of digits replaced by one `0`, and ids and plain sentences by `x0`.
 """
 
 from collections.abc import Callable

@@ -10,6 +10,7 @@ import re
 from typing import NamedTuple
 
 from wattline.data_loaders.text.layout import Span
+from wattline.data_loaders.text.masking import without_ids
 
 MAX_CHARS = 2_000  # the rest of a longer line is not looked at
 
@@ -40,6 +41,7 @@ class LineNumber(NamedTuple):
 
 def split_line(text: str, start: int = 0) -> tuple[str, list[LineNumber]]:
     """Return the kind of a line or of its shape, and the numbers that it holds."""
+    text = without_ids(text[: start + MAX_CHARS + 1])
     tokens: list[str] = []
     numbers, since = [], 0
     token = _TOKEN if _MAY_HOLD_OTHERS.search(text, start) else _PLAIN_TOKEN

@@ -21,7 +21,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.reports.summary import summarize
 from wattline.reports.sweep import NamedSummary
-from wattline.store.cache import TableCache, cache_key
+from wattline.store.cache import TableCache, UnsavedEntry, cache_key
 from wattline.store.errors import StoreError
 from wattline.store.finding.folder import FoundRun, Mapper, find_runs, unpacked, without_top
 from wattline.store.incoming import check_count
@@ -86,7 +86,7 @@ def _summary(
     def source(number: int, name: str) -> Source:
         context = ReadContext(name, choices.get(name, Choices()), limits)
         if name not in run.shared:
-            return read_source(TableCache(own).peek(str(number)), run.files[name], context)
+            return read_source(UnsavedEntry(own / str(number)), run.files[name], context)
         # The first run to need it parses it, and the others map the same columns.
         with TableCache(scratch).entry(cache_key(run.origins[name])) as entry:
             if (known := entry.load()) is not None:  # even if it has grown since
