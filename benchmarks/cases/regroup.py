@@ -46,7 +46,9 @@ def measure(inputs: Inputs, runs: int = 200, points: int = 10_000) -> Iterator[R
             while not all(run["energy_j"] for run in ok(client.get("/api/runs"))):
                 time.sleep(1)
             regroupings = _regroupings_s(page, server.origin)
-            zooms = zooms_s(run_page, f"{server.origin}/runs/{ids[0]}", lines=3)
+            zooms = zooms_s(
+                run_page, f"{server.origin}/runs/{ids[0]}?row=power_w&row=loss", lines=2
+            )
             own_s, zoom_s = in_turns(ROUNDS, regroupings.__next__, zooms.__next__)
     work = f"Regrouping {runs} runs of {points:,} points in Chromium: table, plots and curves"
     yield compared(work, own_s, "a zoom of one run", zoom_s, 3)

@@ -10,6 +10,9 @@ from wattline.components.chart.buckets import LinePoints
 from wattline.components.chart.rows import Line
 from wattline.components.workspace.thinning import Points, mean_and_deviation
 
+CROWD_POINTS = 2_000  # for all its lines together
+MIN_POINTS = 40
+
 
 def scaled(line: Line, divisor: int) -> Line:
     raw = line.raw and replace(line.raw, y=line.raw.y / divisor)
@@ -26,12 +29,16 @@ def group_line(label: str, color: str, curves: Sequence[Points]) -> Line:
 def crowd_line(lines: Sequence[Line], color: str) -> Line:
     """Joins many lines with breaks between them, as plotly is slow with many traces."""
 
+    lengths = [len(line.points.x) for line in lines]
+    most = max(CROWD_POINTS // len(lines), MIN_POINTS)
+    rows = {n: np.linspace(0, n - 1, min(n, most)).round().astype(int) for n in set(lengths)}
+
     def joined(arrays: Sequence[Floats]) -> Floats:
-        return np.concatenate([part for array in arrays for part in (array, [np.nan])])
+        return np.concatenate([part for it in arrays for part in (it[rows[len(it)]], [np.nan])])
 
     x, y = joined([it.points.x for it in lines]), joined([it.points.y for it in lines])
     sd = joined([it.points.y * np.nan if it.sd is None else it.sd for it in lines])
-    ends = np.cumsum([len(line.points.x) + 1 for line in lines]).tolist()
+    ends = np.cumsum([len(rows[length]) + 1 for length in lengths]).tolist()
     parts = [(line.label, end) for line, end in zip(lines, ends, strict=True)]
     banded = any(line.sd is not None for line in lines)
     return Line("Others", color, LinePoints(x, y), sd=sd if banded else None, parts=parts)

@@ -56,7 +56,7 @@ class SweepCurves:
         kinds = [kind for kind, count in counts.items() if count]
         # Steps are the safer choice where a time is only estimated, and seeds line up on them.
         counts["elapsed"] -= sum(each.duration_estimated for each in summaries)
-        counts["step"] += 0.5 * self._sweep.grouped
+        counts["step"] += 0.5 * (not self._in_full)
         default = max(kinds, key=counts.__getitem__, default=None)
         return kinds, next((kind for kind in kinds if kind == self.view.axis), default)
 
