@@ -51,6 +51,7 @@ _ALIASES = {
     "roc_auc_score": "auc",
 }
 _CHINESE = {
+    "训练次数": "step",
     "训练": "train",
     "验证": "val",
     "测试": "test",
@@ -97,7 +98,11 @@ def words(key: str) -> list[str]:
 def _words(key: str) -> tuple[str, ...]:
     if not key.isascii():
         key = unicodedata.normalize("NFC", key)
-        key = re.sub(f"({'|'.join(_CHINESE)})集?", lambda word: f" {_CHINESE[word[1]]} ", key)
+        key = re.sub(
+            f"(?:整体)?({'|'.join(_CHINESE)})(?:集上?的?)?",
+            lambda word: f" {_CHINESE[word[1]]} ",
+            key,
+        )
     spaced = _SPLIT_HUMP.sub(r" \g<0> ", key).lower().replace("_", " ")
     spaced = _TO_JOIN.sub(lambda it: it[1] or _spelled_out(it[2], it.string[it.end() :]), spaced)
     found = re.findall(r"(?:[\w@%+]|(?<=\d)[.:](?=\d))+", spaced)

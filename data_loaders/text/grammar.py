@@ -7,6 +7,7 @@ from functools import lru_cache
 from wattline.data_loaders.names import SPLIT_WORDS
 from wattline.data_loaders.tables import Per
 from wattline.data_loaders.text import columns, configs, statistics, vocabulary
+from wattline.data_loaders.text.joint_keys import part_joint_keys
 from wattline.data_loaders.text.layout import Kind, LineLayout, ValueSpan
 from wattline.data_loaders.text.measures import LineMeasures
 from wattline.data_loaders.text.pairs import NUMBER, Bar, find_bar, find_pairs, hide
@@ -102,6 +103,7 @@ def _read_short_shape(shape: str, recognised: bool) -> LineLayout:
 
 def _is_title(body: str) -> bool:
     """Whether a line could be the heading of settings, best results or one split's results."""
+    body = vocabulary.JOINED_TITLE.sub(r"\1 ", body)
     length = len(re.findall(r"[^\W0]++", body))
     if vocabulary.RESULTS.search(body) and length <= 10:
         return True
@@ -131,7 +133,7 @@ def _read_measures(
     tag = _TAG.match(text, start)
     found = LineMeasures(label_start=tag.end() if tag else start)
     found.prose_start = prose.start() if prose else None
-    for pair in find_pairs(text, found.label_start, len(text)):
+    for pair in part_joint_keys(find_pairs(text, found.label_start, len(text))):
         is_old = prose and prose["old"] and pair.span[0] > prose.start()
         if is_old and not found.leads_with_position:
             break  # as in `Resumed at step 9, loss 0.5`

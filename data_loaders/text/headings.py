@@ -27,6 +27,7 @@ NO_HEADING = Heading()
 
 @lru_cache(maxsize=1024)
 def read_heading(body: str, placed: bool) -> Heading:
+    body = vocabulary.JOINED_TITLE.sub(r"\1 ", body)
     word = split_word(body)
     listing = bool(vocabulary.RESULTS.search(body))
     titled = len(body) < 200 and vocabulary.CONFIG_TITLE.search(body)

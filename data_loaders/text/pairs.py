@@ -45,6 +45,7 @@ _KEY_REVERSED = re.compile(
 )
 _LEAD_IN = re.compile(
     r"(?i)\b(?:done|finished|completed?|with|results?|summary|took|got)\b ?|^ ?(?:\(.*\)|and) "
+    r"|(?<=performance )is "
 )
 _LINK = re.compile(
     r"(?i)(?: (?:so far|now|is|was|are|of|reached|reaches|equals?(?: to)?|c[ao]mes? to))+$"
@@ -102,7 +103,7 @@ def find_pairs(text: str, start: int, end: int) -> Iterator[KeyedNumber]:
     text = _NOT_NUMBERS.sub(lambda match: "|" * len(match[0]), text)
     for match in _NUMBER.finditer(text, start, end):
         gap = text[start : match.start()]
-        head = gap.rstrip(" \t[('\"#")
+        head = gap.rstrip(" \t[('\"#`")
         explicit = head.endswith((":", "=", "\N{FULLWIDTH COLON}"))
         head = head.rstrip(":=\N{FULLWIDTH COLON} \t'\"")
         if link := _LINK.search(head[-24:]):

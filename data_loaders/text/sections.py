@@ -12,7 +12,7 @@ import numpy as np
 
 from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.tables import Fact, SourceInfo, Split
+from wattline.data_loaders.tables import Fact, Per, SourceInfo, Split
 from wattline.data_loaders.text import configs, vocabulary
 from wattline.data_loaders.text.block import Ints, LineBlock
 from wattline.data_loaders.text.editable_rows import EditableRows
@@ -55,6 +55,7 @@ class Sections:
         self._evaluated: set[str] = set()  # the split words of headings that had results
         self._has_finished = False  # training has said that it is over, and has not gone on since
         self._first_metric_line = math.inf
+        self._first_per: Per | None = None  # of that line
         self._early_lr_line: int | None = None  # a lone learning rate above the first metric line
         self._awaited: tuple[Heading, int] | None = None  # an eval heading with no result yet
         self._metric_lines = self._measured = 0  # in all, and up to the last visited row
@@ -72,8 +73,10 @@ class Sections:
         visited = np.array([it.kind not in plain or it.last_draw_only for it in layouts])
         visited |= np.array([it.subset is not None or it.event == "finish" for it in layouts])
         self._only_entries &= all(it.kind in _IN_YAML for it in layouts)
-        if (measures := np.array([it.kind in ("metrics", "loose") for it in layouts])[ids]).any():
-            self._first_metric_line = min(self._first_metric_line, block.lines[measures.argmax()])
+        measures = np.array([it.kind in ("metrics", "loose") for it in layouts])[ids]
+        if self._first_metric_line == math.inf and measures.any():
+            first = measures.argmax()
+            self._first_metric_line, self._first_per = block.lines[first], layouts[ids[first]].per
         rows = np.flatnonzero(lines.filled)
         chosen = visited[ids[rows]]
         is_plain = np.array([it.kind == "metrics" and not it.redrawn for it in layouts])[ids]
@@ -241,6 +244,8 @@ class Sections:
     def _follow_split(self, lines: EditableRows, row: int, layout: LineLayout) -> None:
         """Guess that unlabelled scores have the split of the line above, as after `Val loss`."""
         above, last = self._split_above, layout.values[-1]
+        if vocabulary.is_learning_rate(last.key) and len(layout.values) == 1:
+            return
         if last.split or not above or any("loss" in it.key.lower() for it in layout.values):
             self._split_above = last.split or ("eval" if layout.default_split == "eval" else None)
             return
@@ -261,11 +266,15 @@ class Sections:
             return False
         if line < self._first_metric_line:
             self._early_lr_line = line
-            return line == self._hints.get("first_lr_line")
+            if line != self._hints.get("first_lr_line"):
+                return False
+            per = self._hints["first_lr_per"]
+            lines.replace_layout(row, layout, per or "first", lambda: replace(layout, per=per))
+            return True
         # The first of the curve's points may have come just before the first metric line.
         early = self._early_lr_line
         if early and self._first_metric_line - early <= 2 and "first_lr_line" not in self._hints:
-            raise Reread(first_lr_line=early)
+            raise Reread(first_lr_line=early, first_lr_per=self._first_per)
         return True
 
     def _other(self, lines: EditableRows, row: int, layout: LineLayout) -> None:

@@ -26,7 +26,10 @@ def with_split(value: ValueSpan, word: str | None) -> ValueSpan:
 
 
 def all_with_split(layout: LineLayout, word: str | None, stated: bool = True) -> LineLayout:
-    values = (with_split(value, word) for value in layout.values)
+    """Give a heading's split to all of a line's values, except a learning rate."""
+    values = (
+        it if vocabulary.is_learning_rate(it.key) else with_split(it, word) for it in layout.values
+    )
     return replace(
         layout, values=tuple(it if stated else replace(it, split_stated=False) for it in values)
     )

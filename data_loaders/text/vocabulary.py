@@ -43,13 +43,15 @@ BEST = re.compile(
 )
 MEMORY = re.compile(r"(?i)mem|rss|vram")
 QUANTITY = re.compile(r"(?i)mem|rss|vram|token|sample|speed|/s|per.s|ps$")
+# As in `val_metrics:`, which is a heading though it is written as a name.
+JOINED_TITLE = re.compile(r"(?i)^(\W{0,20}[a-z]{3,10})_(?=(?:results?|metrics|scores|stats)\W*$)")
 RESULTS = re.compile(r"(?i)\b(?:results?|metrics|summary|performance|scores)\b|:\s{0,9}$")
 CONFIG_TITLE = re.compile(
     r"(?i)config|arguments|\bargs\b|\boptions\b|hyper.?param|\bsettings\b|environment|\bhparams\b"
 )
 BEGINS = re.compile(
     r"(?i)\W{0,20}(?:(?:begin|start|starting|running) (?:the )?(?P<verb>\w{4,10})"
-    r"|(?P<doing>evaluating|validating|testing))\b"
+    r"|(?:now )?(?P<doing>evaluating|validating|testing|(?:evaluate|validate)(?= on )))\b"
 )
 
 _EVENTS: dict[Event, re.Pattern[str]] = {

@@ -108,8 +108,7 @@ ONE_CURVE = {
     },
     "Learning rate 0.5\nEpoch 1 loss 0.5\nLearning rate 0.25": {
         **TRAIN,
-        "train step lr": [0.5],
-        "train epoch lr": [0.25],
+        "train epoch lr": [0.5, 0.25],
     },
 }
 NO_CURVES = {
@@ -144,6 +143,20 @@ UNDER_HEADINGS = {
 CLASSES = {**TRAIN, "eval epoch iou_road": [0.25], "eval epoch iou_sky": [0.75]}
 OTHER_SPELLINGS = {
     "epoch 1 tr_loss 0.5 te_auc 0.75": AUC,
+    "epoch `1`, loss `0.5`": TRAIN,
+    "Epoch 1 loss 0.5\nval_metrics:\n  auc: 0.75": AUC,
+    "Epoch 1 loss 0.5\nNow testing the model on new data\nAUC: 0.75": AUC,
+    "Epoch 1 loss 0.5\nValid Loss and AUC: 0.25 0.75": {**AUC, "eval epoch loss": [0.25]},
+    "Epoch 1 train/val loss: 0.5/0.25": {**TRAIN, "eval epoch loss": [0.25]},
+    "Epoch 1 Loss (train/val): 0.5 / 0.25": {**TRAIN, "eval epoch loss": [0.25]},
+    "Epoch 1 dev P/R/F1: 0.5/0.25/0.75": {
+        "eval epoch precision": [0.5],
+        "eval epoch recall": [0.25],
+        "eval epoch f1": [0.75],
+    },
+    "Epoch 1 train/val F1: 0.5/0.25": {"train epoch f1": [0.5], "eval epoch f1": [0.25]},
+    "Epoch 1 loss/f1 0.5/0.25": {**TRAIN, "train epoch f1": [0.25]},
+    "Epoch 1 loss 0.5\nVal AUC: 0.75\nLR: 0.25": {**AUC, "train epoch lr": [0.25]},
     "epoch 1 loss 0.5 aucval 0.75": AUC,
     "epoch 1 TrLoss=0.5 VaLoss=0.25": {**TRAIN, "eval epoch loss": [0.25]},
     "epoch 1 loss 0.5 te_lr 0.25": {**TRAIN, "train epoch te_lr": [0.25]},
