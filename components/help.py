@@ -6,7 +6,7 @@ from wattline.analysis.sensor import GAIN_NOTE
 from wattline.components.widgets import Node, dialog, table
 
 KEYS = (
-    ("Drag", "Zoom into a range"),
+    ("Drag", "Zoom into a range; the browser's Back undoes it"),
     ("Shift + drag", "Pan"),
     ("Ctrl + wheel", "Zoom around the pointer"),
     ("W / S, or + / −", "Zoom in or out"),

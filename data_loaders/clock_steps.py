@@ -1,7 +1,7 @@
 """Keeps time running where a log's clock goes back: summer time, a correction or a restart.
 
-Rows that are merely out of order keep their times. A step is undone as soon as it is seen, so
-that a live run stays right. If later rows show that it was only disorder, the file is read again.
+Rows that are merely out of order keep their times. A step is undone as soon as a few rows follow
+it, so that a live run stays right. If later rows show a guess to be wrong, the file is reread.
 """
 
 from collections.abc import Callable
@@ -45,6 +45,8 @@ class _UnconfirmedStep:
     interval_s: float
     covered_s: tuple[float, float]  # by the rows before it
     last_s: float
+    line: int
+    undone: bool  # False while too few rows have come to tell it from a late row
     rows: int = 0
 
 
@@ -52,6 +54,8 @@ class ClockSteps:
     def __init__(self, context: ReadContext, name: str, content: Content) -> None:
         self._hint, self._content = f"disorder_s_{name}", content
         self._disorder_s: float = context.hints.get(self._hint, 1.0)  # no step is this small
+        self._lines_hint = f"step_lines_{name}"
+        self._step_lines: tuple[int, ...] = context.hints.get(self._lines_hint, ())
         self._shift_s = 0.0
         self._recent = np.empty((3, 0))  # each row's time as moved, GPU and reading
         self._first = np.empty((3, 0))  # the same of the file's first rows
@@ -93,7 +97,8 @@ class ClockSteps:
             self._recent = np.hstack([self._recent, latest])[:, -_RECENT_ROWS:]
             shifts.append((end - start, self._shift_s))
             if end < len(printed_s):
-                self._judge(described(end, end + 1)[:, 0], int(lines[end]), clock)
+                rows_ahead = np.count_nonzero(gpus[end : end + _RECENT_ROWS] == gpus[end])
+                self._judge(described(end, end + 1)[:, 0], int(lines[end]), clock, int(rows_ahead))
             start = end
         if not any(shift_s for _, shift_s in shifts):
             return time_s
@@ -127,7 +132,7 @@ class ClockSteps:
         rows = np.union1d(np.flatnonzero(is_long & (gpus < 0)), samples[steps_s < -least_s])
         return list(zip(rows.tolist(), is_long[rows].tolist(), strict=True))
 
-    def _judge(self, row: Floats, line: int, clock: ClockKind) -> None:
+    def _judge(self, row: Floats, line: int, clock: ClockKind, rows_ahead: int) -> None:
         """Undo the step back at this row, unless the rows before it suggest disorder."""
         time_s, gpu, _ = row.tolist()
         times_s = self._recent[0][(self._recent[1] == gpu) | (gpu < 0)]
@@ -154,10 +159,12 @@ class ClockSteps:
             return
         self.finish()
         covered_s = (since_s - self._shift_s, float(times_s[-1]) - self._shift_s)
+        undone = rows_ahead >= _LEAST_ROWS or line in self._step_lines
         self._step = _UnconfirmedStep(
-            int(gpu), size_s, interval_s, covered_s, time_s - self._shift_s
+            int(gpu), size_s, interval_s, covered_s, time_s - self._shift_s, line, undone
         )
-        self._move(size_s + interval_s, time_s, _OTHER_STEP, line)
+        if undone:
+            self._move(size_s + interval_s, time_s, _OTHER_STEP, line)
 
     def _move(self, by_s: float, time_s: float, text: str, line: int) -> None:
         self._shift_s, self._since_s = self._shift_s + by_s, time_s + by_s
@@ -183,12 +190,15 @@ class ClockSteps:
             return
         times_s = np.append(step.last_s, printed_s[gpus == step.gpu])
         caught_up = np.flatnonzero(times_s[1:] > step.covered_s[1])
+        rows = step.rows + (int(caught_up[0]) if len(caught_up) else len(times_s) - 1)
+        if not step.undone and rows >= _LEAST_ROWS:
+            raise Reread(**{self._lines_hint: (*self._step_lines, step.line)})
         if not len(caught_up):
-            step.last_s, step.rows = float(times_s[-1]), step.rows + len(times_s) - 1
+            step.last_s, step.rows = float(times_s[-1]), rows
             return
         at = int(caught_up[0])
         leapt = times_s[at + 1] - times_s[at] > max(3 * step.interval_s, step.size_s / 4)
-        if leapt or step.rows + at < _LEAST_ROWS:
+        if leapt or rows < _LEAST_ROWS:
             self._read_again(step)
         self._step = None
 
