@@ -9,6 +9,7 @@ from wattline.data_loaders.text.block import Flags, Floats, Ints, LineBlock
 from wattline.data_loaders.text.layout import Event, LineLayout
 
 _ECHO_LINES = 10  # one event is often reported on several lines, or by several ranks
+_TRACEBACK_LINES = 100
 _MAX_TEXT = 300
 _MAX_BOUNDED_ERRORS = 100  # the latest of a log
 
@@ -16,6 +17,7 @@ _MAX_BOUNDED_ERRORS = 100  # the latest of a log
 class EventFinder:
     def __init__(self) -> None:
         self._metric_lines = 0
+        self._ignored_until = 0  # the last line on which an ignored exception's text may be
         self._last: dict[Event, tuple[int, int]] = {}  # its line, and the metric lines before it
 
     def read(
@@ -35,6 +37,10 @@ class EventFinder:
         for row in np.flatnonzero(has_event | restarts).tolist():
             layout, line = layouts[ids[row]], int(block.lines[row])
             event: Event = "restart" if restarts[row] or not layout.event else layout.event
+            # Python prints what a destructor raised, often at a clean exit, and carries on.
+            if event == "ignored" or (event == "error" and line <= self._ignored_until):
+                self._ignored_until = line + _TRACEBACK_LINES if event == "ignored" else 0
+                continue
             last_line, last_before = self._last.get(event, (0, -1))
             self._last[event] = (line, int(before[row]))
             if last_before == before[row] and (

@@ -13,7 +13,7 @@ Span = tuple[int, int]
 Style = Literal[
     "recorded", "utc", "local", "no_year", "no_date", "packed", "at_end", "since_1970", "seconds"
 ]
-Event = Literal["checkpoint", "restart", "oom", "error", "finish"]
+Event = Literal["checkpoint", "restart", "oom", "error", "ignored", "finish"]
 CounterKind = Literal[
     "global",  # counts the whole run, whatever the epoch does
     "step",  # may or may not restart with each epoch

@@ -55,6 +55,7 @@ BEGINS = re.compile(
 )
 
 _EVENTS: dict[Event, re.Pattern[str]] = {
+    "ignored": re.compile(r"^Exception ignored (?:in|while|on)\b"),
     "oom": re.compile(r"(?i)out of memory|OutOfMemory|ResourceExhausted|\bOOM when|oom.kill"),
     "error": re.compile(
         r"^(?:[\w.]{0,80}(?:Error|Exception)(?::| ?$)|KeyboardInterrupt|Killed$)"

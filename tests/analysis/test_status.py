@@ -53,9 +53,17 @@ def read(folder, files):
 
 
 PLAIN = "\n".join(TRACEBACK) + "\n"
+IGNORED = "Exception ignored in: <function Loader.__del__>\n" + PLAIN
 CASES = {
     "exit 0": ({"j": job(exit_code=0)}, "finished", 0, None),
     "killed": ({"j": job(exit_code=137)}, "failed", 137, "crash"),
+    "ignored at exit": ({"a.log": steps(1, 9) + IGNORED}, "unknown", None, None),
+    "a crash after an ignored one": (
+        {"a.log": steps(1, 9) + IGNORED + PLAIN},
+        "failed",
+        None,
+        "crash",
+    ),
     "no exit code": ({"j": job()}, "unknown", None, None),
     "no end": ({"j": job(event="alive")}, "unknown", None, None),
     "exit 0 after a traceback": (

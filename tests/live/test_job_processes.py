@@ -249,6 +249,7 @@ def test_a_log_with_no_clock_is_stamped_also_across_a_restart(lab, name, header,
         lab.write(name, line.format(step, 0.25)[3:])
     assert lab.points() == [299]
     (source,) = lab.library.open(lab.run().id).timeline.sources
+    assert "when its lines arrived" in source.caveat
     (series,) = source.parsed.series.values()
     assert started_s - 1 < series.keys("time_s")[0] < series.keys("time_s")[-1] < time.time() + 0.01
 

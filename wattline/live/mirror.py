@@ -18,6 +18,7 @@ from wattline.store.runs import RunStore, id_for
 
 PIECE_BYTES = 8 * 2**20
 COMPARED_BYTES = 4096
+STAMPED = "It has no clock, so its times are when its lines arrived. Buffered lines come late."
 
 
 @dataclass
@@ -181,14 +182,16 @@ class MirroredRun:
             lines = self.stored(copy).read_bytes()
             copy.stampable, copy.stamps = None, style
             self.save()  # first, since removing stamps that are not there changes nothing
-            self._store(copy, io.BytesIO(add_stamps(lines, style, first_lines_s, has_header=True)))
+            self._store(
+                copy, io.BytesIO(add_stamps(lines, style, first_lines_s, has_header=True)), STAMPED
+            )
 
     def replace(self, copy: WatchedCopy, original: BinaryIO) -> None:
         """Stores all of the original in the copy's place, keeping the user's choices for it."""
         copy.stampable = copy.stamps = None
         self._store(copy, original)
 
-    def _store(self, copy: WatchedCopy, original: BinaryIO) -> None:
+    def _store(self, copy: WatchedCopy, original: BinaryIO, caveat: str | None = None) -> None:
         self._unstamped.clear()
         self.file(copy)
         check_size(copy.path, size_of(original), self.runs.limits)
@@ -198,6 +201,7 @@ class MirroredRun:
                 check_count(len(run.present) + 1, self.runs.limits)
                 run.files.append(RunFile(copy.path))
             run.file(copy.path).id = new_id()  # so that nothing parsed earlier is used
+            run.file(copy.path).caveat = caveat
             run.file(copy.path).growing = not copy.document
             target.parent.mkdir(parents=True, exist_ok=True)
             temporary = target.with_name(TEMPORARY_PREFIX + new_id())
