@@ -19,9 +19,9 @@ def findings_panel(shown: RunInView) -> list[Node]:
         "The checks that these files allow found nothing." if missed else "Nothing stands out."
     )
     body = html.Ul(items, className="findings") if items else hint(nothing)
-    listed = [html.Summary("What could not be checked"), html.Ul([html.Li(it) for it in missed])]
-    # With no findings there is room, and the list matters most.
-    details = html.Details(listed, className="unchecked", open=not items) if missed else None
+    summary = html.Summary(f"What could not be checked ({len(missed)})")
+    listed = html.Ul([html.Li(text) for text in missed])
+    details = html.Details([summary, listed], className="unchecked") if missed else None
     return [html.H2("Findings"), body, details]
 
 

@@ -3,7 +3,6 @@
 from dash import html
 
 from wattline.analysis.job_text import job_scope, whole_log
-from wattline.analysis.kinds import spelled
 from wattline.analysis.moments import Moment
 from wattline.analysis.trainings import separate_trainings
 from wattline.analysis.units import format_duration, format_energy, format_value
@@ -85,15 +84,16 @@ def trainings_section(shown: RunInView) -> list[Node]:
         return []
     rows = [
         [
-            shown.link_to(training.name, training.start, training.end),
+            html.Div(shown.link_to(training.name, training.start, training.end), className="wraps"),
             format_duration(training.seconds),
             format_energy(training.energy_j),
             format_value(training.best.value if training.best else None),
         ]
         for training in trainings[:MAX_LISTED_TRAININGS]
     ]
-    header = ["Training", "Time", "Energy", f"Best {spelled(timeline.headline.id.name)}"]
+    header = ["Training", "Time", "Energy", "Best"]
     about = f"The count starts again in {trainings[0].source}. Each start is estimated by its pace."
+    about = f"Best is of the {timeline.headline.label}. {about}"
     if len(trainings) > len(rows):
         about += f" The JSON export lists all {len(trainings):,}."
     title = f"{len(trainings):,} separate trainings"

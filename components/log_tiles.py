@@ -25,10 +25,14 @@ def length_tile(shown: RunInView) -> Iterator[Tile]:
     """Yields how far a log with no clock counts, if it has steps or epochs."""
     metrics = shown.timeline.metrics
     series = main_series({metric.id: metric.series for metric in metrics})
-    if metric := next((metric for metric in metrics if metric.series is series), None):
-        key, rows = metric.series.step_key, _rows_in_view(shown, metric)
-        last = float(metric.series.keys(key)[rows[-1]]) if rows else None
-        yield f"Last {key}", format_count(last), "the log has no times"
+    if series is not None:
+        key = series.step_key
+        lasts = [
+            float(metric.series.keys(key)[rows[-1]])
+            for metric in metrics
+            if metric.series.has(key) and (rows := _rows_in_view(shown, metric))
+        ]
+        yield f"Last {key}", format_count(max(lasts, default=None)), "the log has no times"
 
 
 def log_tiles(shown: RunInView) -> Iterator[Tile]:

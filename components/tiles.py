@@ -7,6 +7,7 @@ from wattline.analysis.cost import steps_in_job
 from wattline.analysis.job_text import whole_log_energy_j
 from wattline.analysis.kinds import spelled
 from wattline.analysis.summed import MAX_SUMMED_READINGS
+from wattline.analysis.timeline import Metric
 from wattline.analysis.trainings import separate_trainings, training_of
 from wattline.analysis.units import (
     DASH,
@@ -28,12 +29,14 @@ MAX_TILES = 5
 
 
 def tiles(shown: RunInView) -> list[Node]:
-    """Returns up to five tiles. With no GPU log, figures of the training log take their place."""
+    """Returns a tile for each figure that the run has. Without GPUs, the log's take their place."""
     if (timeline := shown.timeline).gpus:
-        found = [make(shown) for make in (_duration, _energy, _power, _memory, _best)]
+        found = [make(shown) for make in (_duration, _energy, _power)]
+        found += [_memory(shown)] if any(gpu.curves("memory_mib") for gpu in timeline.gpus) else []
+        found += [_best(shown, timeline.headline)] if timeline.headline else []
     else:
         found = [_duration(shown)] if timeline.timed else list(length_tile(shown))
-        found += [_best(shown)] if timeline.headline else []
+        found += [_best(shown, timeline.headline)] if timeline.headline else []
         found += log_tiles(shown)
     return [_tile(shown, *tile) for tile in found[:MAX_TILES]]
 
@@ -149,7 +152,7 @@ def _memory(shown: RunInView) -> tuple[str, str, Node]:
     timeline = shown.timeline
     peak = timeline.peak("memory_mib", *_range(shown))
     if peak is None:
-        return "Peak memory", DASH, "no memory readings"
+        return "Peak memory", DASH, "none in view"
     gpu, point = peak
     detail = [f"{gpu.label}, from " if len(timeline.gpus) > 1 else "reached at "]
     where = shown.link_to(shown.moment(point.at), point.at)
@@ -157,11 +160,8 @@ def _memory(shown: RunInView) -> tuple[str, str, Node]:
     return "Peak memory", format_memory(point.value), [*detail, where, total]
 
 
-def _best(shown: RunInView) -> tuple[str, str, Node]:
-    timeline, metric = shown.timeline, shown.timeline.headline
-    if metric is None:
-        reason = "no finite loss or score" if timeline.metrics else "no training log in this run"
-        return "Best metric", DASH, reason
+def _best(shown: RunInView, metric: Metric) -> tuple[str, str, Node]:
+    timeline = shown.timeline
     label = f"Best {metric.id.split} {spelled(metric.id.name)}"
     window = shown.window_of(timeline.group_of(metric.placement)) or metric.within
     if (extremes := metric.curve.extremes(*window)) is None:

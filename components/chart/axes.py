@@ -27,8 +27,8 @@ class Axis:
     for files that are not tied together: each runs from 0 to 100% of its own length. "folded" is
     elapsed time without the waits between attempts.
 
-    With `job_only`, as runs are compared, time and energy count from the job's start. With
-    `whole_log`, energy counts all the log's GPUs at all times.
+    Energy counts from the job's start; with `job_only`, as runs are compared, so does time. With
+    `whole_log`, energy is that of all the log's GPUs from its beginning.
     """
 
     def __init__(
@@ -37,6 +37,7 @@ class Axis:
         self._meter = EnergyMeter(timeline.log_gpus, True) if whole_log else timeline.meter
         self.timeline = timeline
         self.kind = kind
+        self._from_job_start = job_only or (kind == "energy" and not whole_log)
         self.job_only = job_only and (timeline.span != timeline.extent or bool(timeline.waits))
 
     @property
@@ -84,7 +85,7 @@ class Axis:
             return times
         if self.kind in ("energy", "elapsed", "folded"):
             totals = self._running_total(np.append(times, self.timeline.span[0]))
-            return totals[:-1] - (totals[-1] if self.job_only else 0.0)
+            return totals[:-1] - (totals[-1] if self._from_job_start else 0.0)
         if self.kind == "stretched":
             first, last = (group or self.timeline.groups[0]).span
             return (times - first) * (100 / (last - first))

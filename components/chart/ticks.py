@@ -76,7 +76,7 @@ def _joule_ticks(start_j: float, end_j: float, count: float) -> dict[str, Any]:
     """Labels the energy axis in joules. Its coordinates stay in Wh, so links suit both units."""
     step_j = _decimal_step((end_j - start_j) / count)
     ticks_j = np.arange(math.ceil(start_j / step_j), math.floor(end_j / step_j) + 1) * step_j
-    size, prefix = (1e6, "M") if end_j >= 1e7 else (1e3, "k") if end_j >= 1e4 else (1.0, "")
+    size, prefix = (1e6, "M") if end_j >= 2e6 else (1e3, "k") if end_j >= 2e3 else (1.0, "")
     labels = [f"{tick_j / size:,.10g}{prefix}" if tick_j else "0" for tick_j in ticks_j]
     return {"tickmode": "array", "tickvals": (ticks_j / J_PER_WH).tolist(), "ticktext": labels}
 

@@ -125,6 +125,7 @@ def test_a_released_link_on_the_energy_axis_shows_the_same_moments(tmp_path):
         # All four GPUs had used 201.9 Wh by 20:00, and draw 1,010 W from then on.
         axis, *ends = View.parse("x=energy&from=286&to=370.2").place(timeline)
         assert axis.window(*ends) == approx((1500, 1800), abs=1)
+        assert axis.span == approx((0, 200))
         assert View.parse("x=energy&from=91&to=175&energy=job").place(timeline)[1:] == (91, 175)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from wattline.analysis.activity import quantile
 from wattline.analysis.findings.grid import IDLE_UTILIZATION_PCT, Finding, ReadingGrid, streaks
-from wattline.analysis.gpus import Gpu, list_gpus
+from wattline.analysis.gpus import Gpu
 from wattline.analysis.units import format_duration, format_memory, format_power, format_share
 from wattline.columns.column import Floats
 
@@ -91,7 +91,8 @@ def waiting_rank(grid: ReadingGrid) -> Finding | None:
         np.sort(utilization, axis=0)[len(gpus) // 2] >= PEERS_BUSY_PCT
     )
     share, others = waits[slowest].mean(), np.delete(waits, slowest, axis=0).mean(axis=1).max()
-    gpu, rest = gpus[slowest], list_gpus([gpu for gpu in gpus if gpu is not gpus[slowest]])
+    gpu = gpus[slowest]
+    rest = f"the other {len(peers)}" if len(peers) > 1 else gpus[1 - slowest].label
     start, end = grid.edges[[cells[0], cells[-1] + 1]].tolist()
     waited_s = float(waits[slowest].sum() * grid.cell_s)
     if share >= max(MIN_WAITING_SHARE, WAITING_FACTOR * others) and waited_s >= MIN_WAITING_S:
