@@ -10,7 +10,7 @@ from wattline.components.widgets import Node, action_button
 from wattline.server.access import LIVE_ID, edit_run
 from wattline.server.site import current_site
 from wattline.store.finding.advice import listed_names, run_names
-from wattline.store.finding.storing import split_run
+from wattline.store.sweeps.storing import split_run
 
 
 def split_banner(shown: RunInView) -> Node:

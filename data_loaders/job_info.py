@@ -7,6 +7,7 @@ from wattline.data_loaders.tables import SourceInfo
 
 # Why a GPU's readings are not the job's alone: other MIG slices, or other people's processes.
 Sharing = Literal["mig", "shared"]
+Outcome = Literal["running", "finished", "failed"]
 
 
 @dataclass
@@ -22,6 +23,7 @@ class CommandLifetime:
     attempt: str = ""  # the launcher's count of restarts, if it has one
     task: str = ""  # tells apart the commands that run side by side in one attempt
     pid: int = 0  # of the recorder; 0 if unknown
+    outcome: Outcome | None = None  # a tracker's word for its state, where it has no exit code
 
 
 @dataclass

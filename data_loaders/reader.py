@@ -16,6 +16,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import LineCutter, count_lines
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import SourceInfo, Tables
+from wattline.data_loaders.trackers.stores import why_not_read
 from wattline.data_loaders.workbook import read_workbook
 
 HEAD_BYTES = 64 * 2**10  # the format is detected from this much, however the bytes arrive
@@ -127,7 +128,7 @@ def _chunks(path: Path, limits: Limits, offset: int) -> Iterator[tuple[bytes, in
         size = path.stat().st_size
         yield from ((chunk, size) for chunk in read_workbook(path, limits))
         return
-    if not offset and (cause := why_not_unpacked(path)):
+    if not offset and (cause := why_not_unpacked(path) or why_not_read(path)):
         raise LoadError(cause)
     with path.open("rb") as raw:
         raw.seek(offset)

@@ -26,9 +26,9 @@ from wattline.reports.report_text import print_report
 from wattline.reports.sweep import FIGURES, Sweep
 from wattline.reports.sweep_table import flat_runs
 from wattline.store.errors import InputError, input_errors
-from wattline.store.finding.summaries import summarize_folder
 from wattline.store.paths import name_of, read_paths
 from wattline.store.set_option import parse_settings
+from wattline.store.sweeps.summaries import summarize_folder
 
 
 class Run:

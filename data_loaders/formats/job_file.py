@@ -3,9 +3,10 @@
 import json
 import re
 from datetime import datetime
-from typing import Any
+from typing import Any, get_args
 
-from wattline.data_loaders.job_info import CommandLifetime, JobInfo
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.job_info import CommandLifetime, JobInfo, Outcome
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import Tables
 
@@ -16,7 +17,7 @@ _DROPPED = "The disk could not take some lines of the job's output, so the log l
 
 
 def open_job_file(head: str, _context: ReadContext) -> Parser | None:
-    is_ours = re.match(r'\s*\{\s*"wattline"\s*:\s*"(recorder|start|gpu)"', head)
+    is_ours = re.match(r'\s*\{\s*"wattline"\s*:\s*"(recorder|start|gpu|unreadable)"', head)
     return JobFileParser() if is_ours else None
 
 
@@ -62,9 +63,13 @@ class JobFileParser(Parser):
             )
         elif event == "gpu" and entry["sharing"] in ("mig", "shared"):
             info.shared_gpus[host, str(entry["gpu"])] = entry["sharing"]
+        elif event == "unreadable":  # it stands for a run of a tracker's store
+            raise LoadError(str(entry["cause"]))
         elif event == "dropped":
             info.note("warning", _DROPPED, count=int(entry["lines"]))
         elif event in ("alive", "end") and info.commands and not info.commands[-1].ended:
             command, code = info.commands[-1], entry.get("exit_code")
             command.exit_code = None if code is None else int(code)
             command.end_s, command.ended = max(command.end_s, time_s), event == "end"
+            if entry.get("outcome") in get_args(Outcome):
+                command.outcome, command.ended = entry["outcome"], entry["outcome"] != "running"

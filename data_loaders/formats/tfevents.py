@@ -40,6 +40,11 @@ _FLOATS = {1: ("<f", 5), 2: ("<d", 6)}  # by dtype: the layout, and the field fo
 _KERAS_VALIDATION = r"evaluation_.*_vs_iterations"
 _NO_CURVE = re.compile(rf"{_KERAS_VALIDATION}|hp_metric|_hparams_/.*")
 
+_HPARAMS_TAG = b"_hparams_/session_start_info"
+# From a value to its metadata, the plugin's data, their content and the session's start.
+_TO_SESSION_START = (9, 1, 2, 3)
+_HPARAM, _NUMBER, _TEXT, _BOOLEAN = 1, 2, 3, 4
+
 _Fields = dict[int, int | bytes]
 _Point = tuple[int, float, float, float, float, int]  # series, value, time, step, epoch, record
 
@@ -67,24 +72,24 @@ class EventParser(Parser):
         self._pending = b""
         self._to_skip = 0
         self._record = 0
-        self._restarts: list[Fact] = []
-        self._lost = False
+        self._facts: list[Fact] = []
+        self._lost = self._has_hparams = False
 
     def feed(self, block: bytes, first_line: int) -> Tables:
         data = self._pending + block
         starts, ends, records = self._events(data)
         points = self._all_points(data, starts, ends, records) if len(starts) else np.empty((6, 0))
-        restarts, self._restarts = self._restarts, []
+        facts, self._facts = self._facts, []
         durations = self._durations(points)
         if self._undrawn:
             points = points[:, ~np.isin(points[0], self._undrawn)]
         if not points.size:
-            return Tables(facts=restarts, durations=durations)
+            return Tables(facts=facts, durations=durations)
         codes, value, time_s, step, epoch, line = points
         columns = {"value": value, "time_s": time_s, "step": step, "epoch": epoch}
         columns |= {"line": line.astype(np.int64), "rank": np.full(len(line), -1)}
         metrics = metric_frame(list(self._series), codes.astype(np.int64), **columns)
-        return Tables(metrics=metrics, facts=restarts, durations=durations)
+        return Tables(metrics=metrics, facts=facts, durations=durations)
 
     def _durations(self, points: NDArray[np.float64]) -> Durations:
         """Return the lengths of evaluations, from tags such as Hugging Face's `eval/runtime`."""
@@ -101,7 +106,7 @@ class EventParser(Parser):
     def finish(self, tail: bytes, line: int) -> Tables:
         if self._pending or self._to_skip:
             self.info.note("skipped", "The last record is cut off.", [self._record + 1])
-        if not self._series:
+        if not (self._series or self._has_hparams):
             raise LoadError("The TensorBoard event file holds no scalars.")
         return Tables()
 
@@ -171,10 +176,13 @@ class EventParser(Parser):
             # `purge_step` writes this. TensorBoard then drops earlier points from that step on.
             values, text = {"type": "restart", "purge_step": step}, f"Started at step {step:,.0f}"
             at_s = None if np.isnan(when_s) else when_s
-            self._restarts.append(Fact("event", text, values, record, at_s, step))
+            self._facts.append(Fact("event", text, values, record, at_s, step))
         points = []
         for _, message in _fields(_bytes(fields, _SUMMARY)):
             value = dict(_fields(message)) if isinstance(message, bytes) else {}
+            if _bytes(value, _TAG) == _HPARAMS_TAG and (settings := _hparams(value)):
+                self._has_hparams = True
+                self._facts.append(Fact("config", "hparams", settings, record))
             number = _scalar(value)
             if number is not None and (series := self._series_of(value)):
                 place = (np.nan, step) if series[1] else (step, np.nan)
@@ -221,6 +229,26 @@ def _without_host(folder: str, file_name: str) -> str:
     if named and not names.SPLIT_WORDS.get(named[1].lower()):
         folder = folder.replace(named[1], "")
     return re.sub(r"^[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_(?:[\w.]+-[\w.-]*|[^_]*)", "", folder)
+
+
+def _hparams(value: _Fields) -> dict[str, object]:
+    """Return the settings of the hparams plugin, which are a map of protobuf's own Values."""
+    message = b""
+    for number in _TO_SESSION_START:
+        value = dict(_fields(message := _bytes(value, number)))
+    settings: dict[str, object] = {}
+    for entry in (it for n, it in _fields(message) if n == _HPARAM and isinstance(it, bytes)):
+        pair = dict(_fields(entry))
+        key = _bytes(pair, 1).decode(errors="replace").replace("/", ".")
+        held = dict(_fields(_bytes(pair, 2)))
+        if _NUMBER in held:
+            (real,) = struct.unpack("<d", _bytes(held, _NUMBER))
+            settings[key] = int(real) if real.is_integer() and abs(real) < 2**53 else real
+        elif _TEXT in held:
+            settings[key] = _bytes(held, _TEXT).decode(errors="replace")
+        else:
+            settings[key] = bool(held[_BOOLEAN]) if _BOOLEAN in held else None
+    return settings
 
 
 def _scalar(value: _Fields) -> float | None:

@@ -14,11 +14,11 @@ from wattline.recorder.files import files_under
 from wattline.reports.summary import summarize
 from wattline.store import sources
 from wattline.store.catalog import Catalog
-from wattline.store.finding.storing import split_run
-from wattline.store.finding.summaries import summarize_folder
 from wattline.store.library import Library
 from wattline.store.paths import store_paths
 from wattline.store.run import PinnedNote
+from wattline.store.sweeps.storing import split_run
+from wattline.store.sweeps.summaries import summarize_folder
 from wattline.store.uploads import Uploads
 
 

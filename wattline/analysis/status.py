@@ -21,6 +21,7 @@ PAUSE_POINTS = 4096
 START_SPREAD_S = 5.0  # the tasks of one attempt may be this far from overlapping
 DYING_S = 5.0  # other ranks may log for this long after one has crashed
 COPY_SPREAD_S = 60.0  # files that were copied together are this close in their times
+TRACKER_SILENT_S = 600.0  # a tracker calls a run that was killed running for ever
 MAX_CAUSE_CHARS = 200
 
 
@@ -76,6 +77,12 @@ def find_status(sources: Sequence[Source], now_s: float | None = None) -> RunSta
         return RunStatus("failed", first.exit_code, _cause(sources, commands), True)
     if commands and all(command.exit_code == 0 for command in commands):
         return RunStatus("finished", 0, ended=True)
+    if stated := next((command for command in commands if command.outcome), None):
+        if stated.outcome == "running":
+            return RunStatus("running" if now_s - stated.end_s < TRACKER_SILENT_S else "silent")
+        if stated.outcome == "failed":
+            return RunStatus("failed", None, _cause(sources, commands), True)
+        return RunStatus("finished", ended=True)
     awaited = [source for source, command in attempt if source.growing and not command.ended]
     if awaited:
         alive = any(now_s - source.written_at < SILENT_AFTER_S for source in awaited)

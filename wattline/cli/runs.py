@@ -36,8 +36,9 @@ def runs(
         from rich.progress import MofNCompleteColumn, Progress
 
         from wattline.reports import sweep_table
+        from wattline.reports.report_text import printable
         from wattline.reports.sweep import Sweep
-        from wattline.store.finding.summaries import summarize_folder
+        from wattline.store.sweeps.summaries import summarize_folder
 
     bar = Progress(
         *Progress.get_default_columns(),
@@ -72,4 +73,4 @@ def runs(
     else:
         sweep_table.print_sweep(Console(), sweep)
     if all(run.problem for run in sweep.runs):
-        raise click.ClickException("None of the runs can be read.")
+        raise click.ClickException(f"No run can be read. {printable(sweep.runs[0].problem or '')}")

@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from wattline.live.arrival import StampStyle, stamp_style
-from wattline.live.folder import FolderScanner
 from wattline.live.host_power import remove_host_readings
 from wattline.live.layout import WatchedLayout
 from wattline.live.mirror import MirroredRun, MirrorState, WatchedCopy
+from wattline.live.tracker_files import ScannerWithTrackers
 from wattline.recorder.folder import GPU, MARKERS
 from wattline.store.documents import read_document
-from wattline.store.errors import DamagedError, NotFoundError
+from wattline.store.errors import DamagedError, NotFoundError, StoreError
 from wattline.store.finding.kinds import kind_from
 from wattline.store.finding.names import outside_checkpoint, stem_of, unrotated
+from wattline.store.finding.rule import FileKind
 from wattline.store.recognition import (
     SAMPLE_BYTES,
     LogContent,
@@ -47,7 +48,7 @@ class NotYetError(Exception):
 class FileIntake:
     """Keeps the runs of one watched folder, and which file each stored copy follows."""
 
-    def __init__(self, folder: FolderScanner, runs: RunStore, state_folder: Path) -> None:
+    def __init__(self, folder: ScannerWithTrackers, runs: RunStore, state_folder: Path) -> None:
         self._folder, self._runs, self._state_folder = folder, runs, state_folder
         self._mirrors: dict[str, MirroredRun] = {}  # by key
         self.layout = WatchedLayout(folder, runs)
@@ -77,6 +78,8 @@ class FileIntake:
 
     def rotated_from(self, name: str, original: BinaryIO) -> FollowedFile | None:
         """Returns the copy that already holds this file's start, stored under another name."""
+        if name in self._folder.made:
+            return None
         inode, family = self._folder.entries[name].inode, unrotated(name)
         for mirror, copy in self.all_copies():
             named_after = family != name != copy.origin and family == unrotated(copy.origin)
@@ -105,13 +108,19 @@ class FileIntake:
 
     def take(self, name: str, original: BinaryIO, deadline: float) -> FollowedFile | None:
         """Starts to follow a log. Returns None for any other file, or an outdated version."""
-        if size_of(original) and (continued := self._continue_table(name, original)):
+        is_made = name in self._folder.made  # from a tracker's store, and so always whole
+        if (
+            size_of(original)
+            and not is_made
+            and (continued := self._continue_table(name, original))
+        ):
             return continued
         if not size_of(original) or not (content := recognize(original, name, self._runs.limits)):
             return None
         if not self.layout.update(deadline):
             raise NotYetError
-        mirror, document = self._mirror_for(name, content), is_document(original, name)
+        mirror = self._mirror_for(name, kind_from(content))
+        document = is_made or is_document(original, name)
         place = outside_checkpoint(name) if document else name
         earlier = [copy for copy in mirror.record.copies if copy.origin == place]
         if earlier and document and earlier[-1].document:
@@ -201,12 +210,12 @@ class FileIntake:
             raise NotYetError
         return len(earlier) > 1 and old.points == 1
 
-    def _mirror_for(self, name: str, content: LogContent) -> MirroredRun:
+    def _mirror_for(self, name: str, kind: FileKind) -> MirroredRun:
         mirrors = {unrotated(copy.origin): mirror for mirror, copy in self.all_copies()}
         for known in (unrotated(name), outside_checkpoint(name)):
             if known in mirrors:
                 return mirrors[known]
-        if (plan := self.layout.plan_of(name, kind_from(content))) is None:
+        if (plan := self.layout.plan_of(name, kind)) is None:
             holder = self._mirror(f"shared:{name}", name, "")
             holder.record.unlisted = True
             return holder
@@ -224,8 +233,19 @@ class FileIntake:
             return self._mirror("", self._folder.root.name or "Run", "")
         return self._mirror(stem_of(name), stem_of(name), "")
 
-    def complete_runs(self) -> None:
+    def complete_runs(self, quiet_s: float) -> None:
+        """Stores what lies beside the logs. A quiet run that cannot be read is listed too."""
         copies = {each.copy.origin: each for each in self.all_copies()} | self.followed
+        for name in self.layout.unreadable_runs(copies.keys(), time.time() - quiet_s):
+            with suppress(OSError, StoreError), self._folder.open(name) as original:
+                if not recognize(original, name, self._runs.limits):
+                    mirror = self._mirror_for(name, FileKind("unknown"))
+                    path = mirror.free_path(name.removeprefix(f"{mirror.record.folder}/"))
+                    mirror.replace(copy := WatchedCopy(path, name, document=True), original)
+                    mirror.record.copies.append(copy)
+                    mirror.save()
+                    self._mirrors[mirror.record.key] = mirror
+                    copies[name] = FollowedFile(mirror, copy)
         self.layout.complete_runs(copies.get)
 
     def _mirror(self, label: str, name: str, folder: str) -> MirroredRun:

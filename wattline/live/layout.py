@@ -2,13 +2,14 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
 
-from wattline.live.folder import FolderScanner
 from wattline.live.mirror import MirroredRun, WatchedCopy
+from wattline.live.tracker_files import ScannerWithTrackers
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.finding.kinds import kind_of
+from wattline.store.finding.names import outside_checkpoint
 from wattline.store.finding.rule import FileKind, PlannedRun, plan_runs
 from wattline.store.incoming import free_name
 from wattline.store.run import MAX_NAME_CHARS, RunFile
@@ -20,7 +21,7 @@ CopyFinder = Callable[[str], tuple[MirroredRun, WatchedCopy] | None]
 class WatchedLayout:
     """Knows which runs the folder's files form now. A stored file never changes its run."""
 
-    def __init__(self, folder: FolderScanner, runs: RunStore) -> None:
+    def __init__(self, folder: ScannerWithTrackers, runs: RunStore) -> None:
         self._folder, self._runs = folder, runs
         self._kinds: dict[str, FileKind] = {}
         self._sizes: dict[str, int] = {}  # at which each file was examined
@@ -43,7 +44,7 @@ class WatchedLayout:
         """Examine the new files. Returns False if time ran out first."""
         while self._unexamined:
             name = self._unexamined.pop()
-            kind = kind_of(name, self._folder.root / name, self._runs.limits)
+            kind = kind_of(name, self._folder.path(name), self._runs.limits)
             kind = self._kinds.get(name, kind) if kind.role == "unknown" else kind
             self._outdated |= kind != self._kinds.get(name)
             self._kinds[name], self._sizes[name] = kind, self._folder.entries[name].size
@@ -56,10 +57,18 @@ class WatchedLayout:
 
     def plan_of(self, name: str, kind: FileKind) -> PlannedRun | None:
         """Return a log's run, or None if it is a GPU log of several."""
-        if self._kinds.get(name, FileKind("unknown")).role == "unknown":  # it has just become one
+        if self._role(name) == "unknown" != kind.role:  # it has just become a log
             self._kinds[name], self._sizes[name], self._outdated = kind, 0, True
             self.update(float("inf"))
         return self._plan_of.get(name)
+
+    def unreadable_runs(self, stored: Set[str], before_s: float) -> Iterator[str]:
+        """Yield the first file of each run that has none stored, if it is no longer written."""
+        for plan in self._plans:
+            name = plan.files[0]
+            quiet = name in self._folder.made or self._folder.entries[name].mtime_s < before_s
+            if quiet and stored.isdisjoint([*plan.files, *map(outside_checkpoint, plan.files)]):
+                yield name
 
     def logs_of(self, plan: PlannedRun) -> list[str]:
         """Return a run's training logs, and then its GPU logs."""
@@ -72,7 +81,7 @@ class WatchedLayout:
         """Give each stored run its configuration, and the GPU logs that it shares."""
         planned: dict[MirroredRun, list[PlannedRun]] = {}
         for plan in self._plans:
-            if found := next(filter(None, map(copy_of, self.logs_of(plan))), None):
+            if found := next(filter(None, map(copy_of, self.logs_of(plan) or plan.files)), None):
                 planned.setdefault(found[0], []).append(plan)
         for mirror, (plan, *others) in planned.items():
             if others:  # an earlier version merged them, and no one configuration is right

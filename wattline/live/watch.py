@@ -14,12 +14,12 @@ from filelock import FileLock, Timeout
 
 from wattline.data_loaders.reader import HEAD_BYTES
 from wattline.live.background import Repeater
-from wattline.live.folder import FolderScanner
 from wattline.live.host import LiveHost
 from wattline.live.host_power import HostPowerRecorder
 from wattline.live.intake import FileIntake, FollowedFile, NotYetError
 from wattline.live.jobs.writers import LogWriters
 from wattline.live.mirror import PIECE_BYTES, MirroredRun
+from wattline.live.tracker_files import ScannerWithTrackers
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.library import Library
 from wattline.store.recognition import is_complete, may_hold_logs, size_of
@@ -70,7 +70,9 @@ class Watcher:
                 lock.acquire()
             except Timeout:
                 return None
-            folder = FolderScanner(root, self._wanted, self._library.limits.files)
+            folder = ScannerWithTrackers(
+                root, self._wanted, self._library.limits, state_folder / "runs"
+            )
             intake = FileIntake(folder, self._library.runs, state_folder)
             self._watches[root] = lock, _WatchedFolder(folder, intake, self._host)
         return self._watches[root][1]
@@ -84,7 +86,9 @@ class Watcher:
 class _WatchedFolder:
     """Follows the files of one folder, in the process that holds the folder's lock."""
 
-    def __init__(self, folder: FolderScanner, intake: FileIntake, host: LiveHost | None) -> None:
+    def __init__(
+        self, folder: ScannerWithTrackers, intake: FileIntake, host: LiveHost | None
+    ) -> None:
         self._folder, self._intake, self._host = folder, intake, host
         self._writers = LogWriters(host.jobs) if host else None
         self._due = dict.fromkeys(intake.followed, 0.0)  # names, and when to check each
@@ -122,7 +126,7 @@ class _WatchedFolder:
             and self._intake.layout.update(deadline)
         ):
             self._incomplete = False
-            self._intake.complete_runs()
+            self._intake.complete_runs(QUIET_S)
         self._update_active_runs()
 
     def _urgency(self, name: str) -> tuple[bool, int, float]:
@@ -216,7 +220,8 @@ class _WatchedFolder:
         mirror, copy = followed
         mtime_s, again = self._folder.entries[name].mtime_s, copy.begun
         if changed := mtime_s != copy.mtime_s:
-            if again and size_of(original) < mirror.size(copy) and not is_complete(original):
+            shrunk = again and size_of(original) < mirror.size(copy)
+            if shrunk and name not in self._folder.made and not is_complete(original):
                 return  # the last state stays
             mirror.replace(copy, original)
             self._incomplete |= copy.gpus

@@ -12,6 +12,7 @@ from wattline.data_loaders.archives import UNREADABLE, is_archive, members
 from wattline.data_loaders.limits import Limits
 from wattline.recorder.files import MAX_PART_BYTES, MAX_PATH_BYTES, is_wanted, usable_name
 from wattline.store.errors import StoreError, TooLargeError
+from wattline.store.finding.trackers import with_tracked_runs
 
 MAX_ENTRIES_PER_FILE = 100  # of an archive, with its folders and hidden files
 _NO_LOGS = (".pdf", ".webp", ".npy", ".npz", ".pkl", ".pickle", ".pth.tar", ".py", ".ipynb")
@@ -56,6 +57,13 @@ def check_size(name: str, size: int, limits: Limits) -> None:
 
 
 def expand(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[str, Path]:
+    """Return the files with each archive and tracker's store replaced by what it holds."""
+    expanded = with_tracked_runs(unpack_archives(files, scratch, limits), scratch, limits)
+    check_count(len(expanded), limits)
+    return {checked_path(name): path for name, path in expanded.items()}
+
+
+def unpack_archives(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[str, Path]:
     """Return the files with each archive replaced by its members, unpacked into `scratch`."""
     check_count(len(files), limits)
     expanded = {checked_path(name): path for name, path in files.items()}

@@ -13,7 +13,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.recorder.files import files_under
 from wattline.store.cache import UnsavedEntry
-from wattline.store.errors import StoreError
+from wattline.store.errors import StoreError, TooLargeError
 from wattline.store.finding.advice import many_runs_advice, run_names
 from wattline.store.incoming import expand
 from wattline.store.run import StoredRun
@@ -25,6 +25,17 @@ from wattline.store.sources import read_source
 def name_of(paths: Sequence[Path]) -> str:
     first = paths[0].resolve()
     return (first.name or "Run") if first.is_dir() else name_for([first.name])
+
+
+@contextmanager
+def _hint_at_sweep(paths: Sequence[Path]) -> Iterator[None]:
+    try:
+        yield
+    except TooLargeError as error:
+        if "files" not in str(error) or len(paths) > 1:
+            raise
+        hint = "If these are many runs, open them with `wattline runs` or `--logdir`."
+        raise TooLargeError(f"{error} {hint}") from None
 
 
 def files_of(paths: Sequence[Path]) -> dict[str, Path]:
@@ -58,7 +69,8 @@ def read_paths(
 ) -> Iterator[Timeline]:
     """Read files where they lie, and store nothing. `advise` is told if they seem many runs."""
     with tempfile.TemporaryDirectory(prefix="wattline-", ignore_cleanup_errors=True) as folder:
-        files = expand(files_of(paths), Path(folder), limits)
+        with _hint_at_sweep(paths):
+            files = expand(files_of(paths), Path(folder), limits)
         choices = choices_by_file(list(files), by_glob)
         sources = [
             read_source(
@@ -83,7 +95,8 @@ def store_paths(runs: RunStore, paths: Sequence[Path], by_glob: ChoicesByGlob) -
     """Store copies as a run. The same files, unchanged, give the same run again."""
     files = files_of(paths)
     marks = [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in files.values()]
-    run = runs.create(name_of(paths), files, key=f"paths:{sorted(marks)}")
+    with _hint_at_sweep(paths):
+        run = runs.create(name_of(paths), files, key=f"paths:{sorted(marks)}")
     if by_glob or run.deleted_at:
         with runs.edit(run.id, deleted_too=True) as run:
             run.deleted_at = None

@@ -19,6 +19,7 @@ from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.formats.config_file import is_config_name
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.trackers.stores import STORE_SUFFIXES
 from wattline.recorder.files import HYDRA_CONFIG, is_wanted
 from wattline.store.cache import CacheEntry
 from wattline.store.sources import read_source
@@ -37,7 +38,7 @@ OTHER_SUFFIXES = frozenset(
         "py pyc pyi ipynb sh sbatch slurm c cc cpp h cu so js ts html css md rst tex patch diff",
         "toml ini cfg conf lock pid tmp swp part",
         "png jpg jpeg gif bmp tif tiff webp svg pdf mp3 mp4 wav flac",
-        "npy npz pkl pickle parquet arrow tfrecord pb wandb db sqlite zip tar tgz xz bz2 zst",
+        "npy npz pkl pickle parquet arrow tfrecord pb zip tar tgz xz bz2 zst",
     )
     for suffix in group.split()
 )
@@ -85,7 +86,7 @@ def recognize(
 
     With `quick`, the answer may be of the file's first few lines alone.
     """
-    if is_config_name(name) and is_document(file, name):
+    if name.endswith(STORE_SUFFIXES) or (is_config_name(name) and is_document(file, name)):
         return None
     context = ReadContext(name, choices or Choices(), limits)
     with tempfile.TemporaryDirectory(prefix="wattline-") as folder:

@@ -12,11 +12,12 @@ from filelock import FileLock
 
 from wattline.store.documents import append_at, is_idle, read_document, sync, write_document
 from wattline.store.errors import NotFoundError, StoreError, TooLargeError
-from wattline.store.finding.folder import FoundRun, find_runs, sweep_limits, unpacked, without_top
-from wattline.store.finding.storing import full_name, store_runs
+from wattline.store.finding.trackers import with_tracked_runs
 from wattline.store.incoming import check_count, check_size, checked_path
 from wattline.store.run import MAX_NAME_CHARS, checked_text, new_id
 from wattline.store.runs import ID_PATTERN, RunStore
+from wattline.store.sweeps.folder import FoundRun, find_runs, sweep_limits, unpacked, without_top
+from wattline.store.sweeps.storing import full_name, store_runs
 
 KEEP_S = 86_400
 GONE = "There is no such upload. It was cancelled, or left unfinished for a day."
@@ -140,6 +141,7 @@ class Uploads:
         limits, files = self._runs.limits, {p: _file(folder, p) for p in upload.files}
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             top, files = without_top(unpacked(files, Path(scratch), limits))
+            files = with_tracked_runs(files, Path(scratch), limits, jobs=True)
             yield upload.name or top, find_runs(files, limits)
 
     def cancel(self, upload_id: str) -> None:

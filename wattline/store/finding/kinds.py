@@ -7,6 +7,9 @@ from typing import BinaryIO
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.formats.config_file import is_config_name
 from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.trackers.codecarbon import EMISSIONS
+from wattline.data_loaders.trackers.stores import NO_RUNS, STORE_SUFFIXES, why_not_read
+from wattline.recorder.folder import JOB
 from wattline.store.finding.rule import FileKind
 from wattline.store.recognition import LogContent, read_at, recognize
 
@@ -17,11 +20,19 @@ _SCALAR_TAG = re.compile(rb"\x0a(?=([\x01-\x7f])([ -~\x80-\xff]+)\x15)")  # a ta
 def kind_of(name: str, path: Path, limits: Limits, choices: Choices | None = None) -> FileKind:
     if is_config_name(name):
         return FileKind("config")
+    base = PurePosixPath(name).name
+    if base == JOB or base.endswith(".wandb"):
+        return FileKind("training")
     try:
+        if base.endswith(STORE_SUFFIXES):  # one that could be read has been replaced by its runs
+            cause = why_not_read(path)
+            is_store = cause != NO_RUNS and (cause or "mlflow" in base)
+            return FileKind("store" if is_store else "other")
         with path.open("rb") as file:
             if "tfevents" in name:
                 return events_kind(name, file)
-            return kind_from(recognize(file, name, limits, choices, quick=True))
+            content = recognize(file, name, limits, choices, quick=True)
+        return FileKind("gpu") if base == EMISSIONS and not content else kind_from(content)
     except OSError:
         return FileKind("unknown")  # reading its run reports the cause
 

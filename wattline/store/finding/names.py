@@ -1,7 +1,7 @@
 """Tells the words of a path that say which run a file belongs to from those that do not."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any
@@ -62,6 +62,12 @@ def unrotated(name: str) -> str:
 def outside_checkpoint(name: str) -> str:
     """Drop `checkpoint-N/`, since all checkpoints hold versions of one `trainer_state.json`."""
     return _CHECKPOINT.sub("", name)
+
+
+def top_folder(names: Iterable[str]) -> str:
+    """Return the one folder that holds all these files, or an empty name."""
+    tops = {name.partition("/")[0] if "/" in name else "" for name in names}
+    return tops.pop() if len(tops) == 1 else ""
 
 
 def stem_of(name: str) -> str:
@@ -132,7 +138,7 @@ def _read_name(name: str) -> tuple[dict[str, Any], str]:
         settings[match[1] or match[3]] = int(number) if number.isdigit() else float(number)
         return ""
 
-    rest, *values = _TIME.sub("", name).split("=")
+    rest, *values = _TIME.sub("", re.sub(r"_run\d+$", "", name)).split("=")
     if values:
         rest, key = _last_key(rest)
         for number, text in enumerate(values, 1):

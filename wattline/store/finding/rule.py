@@ -17,7 +17,8 @@ from wattline.recorder.folder import JOB, MARKERS
 from wattline.recorder.script import SPLIT_WORDS
 from wattline.store.finding import names
 
-Role = Literal["training", "gpu", "config", "unknown"]
+# An unknown file may be a log that cannot be read. A store is a tracker's that cannot be read.
+Role = Literal["training", "gpu", "store", "config", "unknown", "other"]
 _Key = tuple[str, ...]
 _LOG_SUFFIXES = (".log", ".out", ".err", ".jsonl", ".wandb")
 
@@ -77,6 +78,7 @@ def plan_runs(kinds: Mapping[str, FileKind]) -> list[PlannedRun]:
     runs.add_unreadable(by_role["unknown"], by_role["training"], by_role["config"])
     runs.add_gpu_logs(by_role["gpu"])
     runs.add_others([*by_role["config"], *by_role["unknown"]])
+    runs.add_stores(by_role["store"])
     return runs.planned()
 
 
@@ -245,6 +247,10 @@ class _Runs:
                     if len(self._own) == 1 or (key and names.only_repeats(below[len(key) :])):
                         self._own[below].append(file)
 
+    def add_stores(self, stores: Sequence[_File]) -> None:
+        for store in stores:
+            self._own[(*store.home, store.base)].append(store)
+
     def planned(self) -> list[PlannedRun]:
         runs = []
         for key, own in self._own.items():
@@ -252,7 +258,7 @@ class _Runs:
             folder = _common_folder([*(file.directory for file in own), "/".join(parts)])
             shared = [log.name for log in self._shared[key]]
             telling = [part for part in parts if names.folder_label(part)]
-            files = sorted((file.name for file in own), key=natural_order)
+            files = [file.name for file in own]  # logs first, so that their errors are too
             runs.append(
                 PlannedRun("/".join(parts), folder, files, shared, names.settings_in(telling))
             )

@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import repeat
 from pathlib import Path, PurePosixPath
@@ -14,8 +14,9 @@ from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
 from wattline.store.errors import StoreError
 from wattline.store.finding.kinds import kind_of
+from wattline.store.finding.names import top_folder
 from wattline.store.finding.rule import plan_runs
-from wattline.store.incoming import expand, free_name
+from wattline.store.incoming import free_name, unpack_archives
 from wattline.store.recognition import CONSOLE_SUFFIXES, may_hold_logs
 
 FILES_FACTOR = 25  # a sweep may have this many times the files of one run
@@ -44,7 +45,7 @@ def unpacked(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[s
         if "/" in name or not is_archive(path):
             continue
         (folder := scratch / secrets.token_hex(4)).mkdir()
-        members = expand({name: path}, folder, sweep_limits(limits))
+        members = unpack_archives({name: path}, folder, sweep_limits(limits))
         if members.get(name) == path:
             continue
         del found[name]
@@ -55,12 +56,6 @@ def unpacked(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[s
     if len(found) == 1 and (cause := why_not_unpacked(*found.values())):
         raise StoreError(cause)
     return found
-
-
-def top_folder(names: Iterable[str]) -> str:
-    """Return the one folder that holds all these files, or an empty name."""
-    tops = {name.partition("/")[0] if "/" in name else "" for name in names}
-    return tops.pop() if len(tops) == 1 else ""
 
 
 def without_top(files: Mapping[str, Path]) -> tuple[str, dict[str, Path]]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from wattline.analysis.moments import Moment
 from wattline.store.errors import StoreError
-from wattline.store.finding.folder import FoundRun, find_runs, without_top
 from wattline.store.incoming import check_count
 from wattline.store.run import MAX_NAME_CHARS, PinnedNote, StoredRun, new_id
 from wattline.store.runs import RunStore, id_for
+from wattline.store.sweeps.folder import FoundRun, find_runs, without_top
 
 
 def full_name(top: str, run: FoundRun) -> str:

@@ -23,11 +23,12 @@ from wattline.reports.summary import summarize
 from wattline.reports.sweep import NamedSummary
 from wattline.store.cache import TableCache, UnsavedEntry, cache_key
 from wattline.store.errors import StoreError
-from wattline.store.finding.folder import FoundRun, Mapper, find_runs, unpacked, without_top
+from wattline.store.finding.trackers import with_tracked_runs
 from wattline.store.incoming import check_count
 from wattline.store.paths import choices_by_file, files_of, name_of
 from wattline.store.set_option import ChoicesByGlob
 from wattline.store.sources import read_source
+from wattline.store.sweeps.folder import FoundRun, Mapper, find_runs, unpacked, without_top
 
 MAX_PROCESSES = 8  # a login node is shared
 FILES_PER_PROCESS = 6  # with fewer, starting one takes longer than it saves
@@ -47,6 +48,7 @@ def summarize_folder(
         if not folder.is_dir():
             inner_top, files = without_top(files)
             top = inner_top or top
+        files = with_tracked_runs(files, scratch, limits, jobs=True)
         choices = choices_by_file(list(files), by_glob) if by_glob else {}
         with _processes(len(files) // FILES_PER_PROCESS if parallel else 1) as mapper:
             runs = find_runs(files, limits, choices, mapper)

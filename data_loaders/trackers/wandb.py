@@ -1,0 +1,119 @@
+"""A Weights & Biases `.wandb` file: the library's own messages, in LevelDB's log format.
+
+The library decodes the messages. It no longer has a Python reader for the blocks around them.
+"""
+
+import json
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.job_info import Outcome
+from wattline.data_loaders.trackers.tracked_run import TrackedRun
+
+MAGIC = b":W&B"
+NEEDS_EXTRA = "Reading a .wandb file needs the wandb extra: pip install 'wattline[wandb]'."
+_FILE_HEADER_BYTES, _BLOCK_BYTES = 7, 32_768
+_CHUNK = struct.Struct("<IHB")  # checksum, length, type
+_WHOLE, _FIRST, _LAST = 1, 2, 4
+
+
+def wandb_run(path: Path) -> TrackedRun:
+    try:
+        from google.protobuf.message import DecodeError
+        from wandb.proto.wandb_internal_pb2 import Record
+    except ImportError:
+        raise LoadError(NEEDS_EXTRA) from None
+    reader = _RunReader()
+    try:
+        for message in _messages(path):
+            reader.read(Record.FromString(message))
+    except (DecodeError, ValueError, TypeError) as error:
+        raise LoadError(f"The .wandb file is damaged: {error}.") from None
+    if not reader.name:
+        raise LoadError("The .wandb file is cut off before its run begins.")
+    return reader.run()
+
+
+def _messages(path: Path) -> Iterator[bytes]:
+    """Yield each whole message. The last may be cut off, if the run was killed or still runs."""
+    pieces: list[bytes] = []
+    with path.open("rb") as file:
+        at = _FILE_HEADER_BYTES
+        while block := file.read(_BLOCK_BYTES):
+            while at + _CHUNK.size <= len(block):
+                checksum, length, kind = _CHUNK.unpack_from(block, at)
+                piece, at = block[at + _CHUNK.size :][:length], at + _CHUNK.size + length
+                if not (kind or checksum) or (len(piece) < length and len(block) < _BLOCK_BYTES):
+                    break  # padding, or the end
+                if zlib.crc32(bytes([kind]) + piece) != checksum:
+                    raise ValueError(f"a checksum before byte {file.tell():,} is wrong")
+                pieces = [piece] if kind in (_WHOLE, _FIRST) else [*pieces, piece]
+                if kind in (_WHOLE, _LAST):
+                    yield b"".join(pieces)
+            at = 0
+
+
+class _RunReader:
+    def __init__(self) -> None:
+        self.name = ""
+        self._config: dict[str, Any] = {}
+        self._history: list[str] = []
+        self._readings: list[str] = []
+        self._times_s: list[float] = []
+        self._start_s: float | None = None
+        self._end_s: float | None = None
+        self._exit_code: int | None = None
+
+    def read(self, record: Any) -> None:
+        kind = record.WhichOneof("record_type")
+        if kind == "run":
+            self.name = record.run.display_name or self.name or record.run.run_id
+            self._start_s = self._start_s or _seconds(record.run.start_time)
+        if kind in ("run", "config"):
+            _update(self._config, (record.run if kind == "run" else record).config.update)
+        elif kind == "history":
+            row = _update({}, record.history.item)
+            if record.history.HasField("step"):
+                row["_step"] = record.history.step.num
+            if isinstance(row.get("_timestamp"), float | int):
+                self._times_s.append(row["_timestamp"])
+            self._history.append(json.dumps(row))
+        elif kind == "stats":
+            items = (item for item in record.stats.item if item.key.startswith("gpu."))
+            if row := {f"system.{item.key}": json.loads(item.value_json) for item in items}:
+                self._times_s.append(time_s := _seconds(record.stats.timestamp))
+                self._readings.append(json.dumps({"_wandb": True, "_timestamp": time_s} | row))
+        elif kind == "exit":
+            self._exit_code = record.exit.exit_code
+            self._end_s = self._start_s and self._start_s + record.exit.runtime
+
+    def run(self) -> TrackedRun:
+        run = TrackedRun((self.name,))
+        run.add_config({key: value for key, value in self._config.items() if key != "_wandb"})
+        for name, lines in (("history.jsonl", self._history), ("system.jsonl", self._readings)):
+            if lines:
+                run.files[name] = "\n".join([*lines, ""]).encode()
+        outcome: Outcome | None = "running" if self._exit_code is None else None
+        stated_s = self._start_s, self._end_s
+        run.add_job(stated_s, self._times_s, bool(self._readings), outcome, self._exit_code)
+        return run
+
+
+def _update(values: dict[str, Any], items: Any) -> dict[str, Any]:
+    for item in items:
+        *outer, key = item.nested_key or [item.key]
+        inner = values
+        for name in outer:
+            if not isinstance(inner.get(name), dict):
+                inner[name] = {}
+            inner = inner[name]
+        inner[key] = json.loads(item.value_json)
+    return values
+
+
+def _seconds(stamp: Any) -> float:
+    return float(stamp.seconds + stamp.nanos / 1e9)

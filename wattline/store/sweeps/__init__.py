@@ -1,0 +1,1 @@
+"""Reads or stores all the runs that the rule finds in a folder."""
