@@ -11,7 +11,7 @@ from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import view_link
 from wattline.components.job_panel import job_banner
 from wattline.components.run_in_view import RunInView
-from wattline.components.split_run import split_banner
+from wattline.components.split_run import split_offer
 from wattline.components.status import status_banner
 from wattline.components.widgets import Node, action_button, link
 from wattline.server.access import LIVE_ID, edit_run
@@ -27,12 +27,14 @@ def banners(shown: RunInView) -> list[Node]:
     zoned = [p for p in placements if p.zone and not (p.loose and confirmed)]
     status = status_banner(find_status(timeline.sources), shown.run_id, shown.editable)
     found = [status] if status and shown.run_id != LIVE_ID else []
-    if split := split_banner(shown):
-        found.insert(0, split)
+    split = split_offer(shown)
     found += [_zone_banner(shown, placement) for placement in zoned[:MAX_ZONE_BANNERS]]
     loose = [placement for placement in placements if placement.loose and not placement.zone]
     if loose and timeline.alignment.unit != "steps" and not confirmed:
-        found.append(_alignment_banner(shown, loose))
+        found.append(_alignment_banner(shown, loose, split))
+    elif split:
+        keep = action_button("keep-whole", "Keep as one", run=shown.run_id)
+        found.insert(0, _banner(shown, split[0], [split[1], keep]))
     if warnings := data_warnings(timeline):
         text: Node = html.Span(warnings[0])
         if len(warnings) > 1:
@@ -46,11 +48,16 @@ def _files_tab_link(label: str) -> Node:
     return link(label, view_link(tab="files", page=None))
 
 
-def _alignment_banner(shown: RunInView, loose: list[Placement]) -> Node:
+def _alignment_banner(
+    shown: RunInView, loose: list[Placement], split: tuple[str, Node] | None
+) -> Node:
+    """Asks whether the files are one run. An offer to split them is the other answer."""
     text = " ".join(placement.text for placement in loose[:2])
     if len(loose) > 2:
         text += f" The same holds for {len(loose) - 2:,} more files."
     controls = [action_button("one-run", "They are one run", run=shown.run_id, confirmed="1")]
+    if split:
+        text, controls = f"{text} {split[0]}", [*controls, split[1]]
     if any(can_shift(shown.timeline.alignment, placement) for placement in loose):
         controls.append(_files_tab_link("Set an offset"))
     return _banner(shown, text, controls)
@@ -84,4 +91,5 @@ def _banner(shown: RunInView, text: str, controls: list[Node]) -> Node:
 def _confirm(form: Form) -> ActionResult:
     with edit_run(form.text("run")) as run:
         run.one_run = bool(form.text("confirmed"))
+        run.kept_whole |= run.one_run
     return ActionResult()

@@ -2,8 +2,6 @@
 
 from urllib.parse import quote
 
-from dash import html
-
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import Node, action_button
@@ -13,7 +11,8 @@ from wattline.store.finding.advice import listed_names, run_names
 from wattline.store.sweeps.storing import split_run
 
 
-def split_banner(shown: RunInView) -> Node:
+def split_offer(shown: RunInView) -> tuple[str, Node] | None:
+    """Returns what the files look like, and the button that splits them."""
     library = current_site().library
     if not shown.editable or shown.run_id == LIVE_ID:
         return None
@@ -24,11 +23,9 @@ def split_banner(shown: RunInView) -> Node:
     if len(names := run_names(shown.timeline, paths)) < 2:
         return None
     text = f"These files look like {listed_names(names)}. The figures here mix them."
-    controls = [
-        action_button("split-run", f"Split into {len(names):,} runs", "primary", run=run.id),
-        action_button("keep-whole", "Keep as one", run=run.id),
-    ]
-    return html.Div([html.Span(text), *controls], className="banner")
+    return text, action_button(
+        "split-run", f"Split into {len(names):,} runs", "primary", run=run.id
+    )
 
 
 @action("split-run")

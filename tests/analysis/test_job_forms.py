@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 from pytest import approx
 
-from tests.analysis.jobs import busy, host_csv, opened, shared_host, train_log, write
+from tests.analysis.jobs import busy, host_csv, opened, shared_host, stamp, train_log, write
 from wattline import cli
 from wattline.analysis.warnings import alignment_warnings, data_warnings
 from wattline.components.chart.view import View
@@ -173,3 +173,17 @@ def test_mig_in_dcgmi(tmp_path):
     found = report(tmp_path, {"gpu.log": "#Entity   POWER      \nID        W\n" + poll * 11})
     assert found["gpu"]["count"] == 1
     assert any("MIG slices" in text for text in found["warnings"])
+
+
+def test_a_recording_of_version_0_1_lasts_as_long_as_its_readings(tmp_path):
+    header = (
+        "time,host,gpu,uuid,name,power_w,memory_mib,utilization_pct,temperature_c,sm_clock_mhz,"
+        "throttle,power_limit_w,memory_total_mib,energy_counter_j,after_gap\n"
+    )
+    rows = [
+        f"{stamp(s).replace(' ', 'T')}.000+00:00,a,0,GPU-0,Made Up,100,4,{90 * (s > 600)},,,,,,,\n"
+        for s in range(0, 901, 10)
+    ]
+    files = {"gpu.csv": header + "".join(rows), "output.log": train_log(600, 900)}
+    job = report(tmp_path, files)["job"]
+    assert (job["energy_j"], job["basis"]) == (90_000, "It lasts as long as the recorded command.")
