@@ -56,7 +56,13 @@
   wattline.commands["plot-picture"] = (button) => {
     const card = button.closest(".card");
     const { format } = button.dataset;
-    const figure = themed(drawn.get(card.querySelector(".sweep-plot > div")), false);
+    const { data, layout, keys } = themed(drawn.get(card.querySelector(".sweep-plot > div")), false);
+    const legend = { orientation: "h", yref: "container", y: 0.01, yanchor: "bottom" };
+    layout.xaxis.automargin = layout.yaxis.automargin = true;
+    const figure = {
+      data: [...data.map((trace) => ({ ...trace, showlegend: false })), ...keys],
+      layout: { ...layout, showlegend: true, legend },
+    };
     const options = { format, filename: card.id, scale: format === "png" ? 3 : 1, ...PICTURE };
     Plotly.downloadImage(figure, options);
   };

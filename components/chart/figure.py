@@ -157,7 +157,7 @@ class Figure:
         if line.parts:  # a crowd stays in the background
             trace |= {"opacity": 0.45, "line": style | {"width": 1}}
         spacing_px = MARKED_POINTS_PX if line.sparse else 3 * MARKED_POINTS_PX
-        marked = self._spacing_px(points) > spacing_px
+        marked = self._spacing_px(points) > spacing_px * (1 if line.sd is None else 4)
         if marked:
             marker = {"size": 5 if line.sparse else 3.5}
             trace |= {"mode": "lines+markers", "marker": marker, "cliponaxis": False}

@@ -177,17 +177,18 @@ def _contents(workspace: Workspace) -> list[Node]:
     columns = TableColumns(workspace)
     result = compared(workspace) if workspace.side_by_side else None
     plots = SweepPlots(workspace, columns).draw() if workspace.analysed else []
-    style = "plots few" if len(workspace.readable) <= FEW_RUNS else "plots"
-    ending = []
+    shown = html.Div(plots, className="plots") if plots and len(workspace.readable) > 1 else None
+    few = len(workspace.readable) <= FEW_RUNS  # then the curves say more, and come first
+    ending: list[Node] = []
     if workspace.run_ids is None:
         dropping = hint("Drop files or a folder anywhere on this page to add a run.")
         ending = [dropping if workspace.everything else None, deleted_runs()]
     return [
         _verdict(workspace, result) if workspace.analysed else None,
         _listing(workspace, columns),
-        html.Div(plots, className=style) if plots and len(workspace.readable) > 1 else None,
+        None if few else shown,
         side_by_side(workspace, result) if result else None,
-        ending,
+        [shown, *ending] if few and shown else ending,
     ]
 
 

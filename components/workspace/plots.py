@@ -1,31 +1,29 @@
-"""The two plots of many runs: score against energy, and any figure against one setting.
-
-Colours are given as CSS `light-dark()` pairs, which assets/workspace.js resolves.
-"""
+"""The two plots of many runs: score against energy, and any figure against one setting."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from dash import html
 
-from wattline.analysis.settings import POWER_LIMIT, Value, natural_order, written
+from wattline.analysis.settings import POWER_LIMIT, Value, natural_order
 from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT, PREFIXES
-from wattline.components.chart.figure import FONT, Json, as_text
-from wattline.components.chart.palette import DARK, LIGHT
-from wattline.components.widgets import Node, ScriptComponent, attrs, button, hint, select
+from wattline.components.chart.figure import Json, as_text
+from wattline.components.widgets import Node, attrs, hint, select
 from wattline.components.workspace.columns import FIGURE_IDS, TableColumns
-from wattline.components.workspace.state import Workspace, group_id
+from wattline.components.workspace.plot_card import (
+    ALARM,
+    CARD,
+    INK,
+    LINE_STYLES,
+    MUTED,
+    SYMBOLS,
+    LegendKey,
+    plot_card,
+    setting_axis,
+)
+from wattline.components.workspace.state import GREY, Workspace, group_id
 from wattline.reports.sweep import RunGroup, SweepRun, describe_settings
 from wattline.reports.sweep_table import figure_text, known_figures
-
-INK, MUTED, GRID, CARD, ALARM = (
-    f"light-dark({getattr(LIGHT, name)}, {getattr(DARK, name)})"
-    for name in ("ink", "muted", "grid", "card", "alarm")
-)
-LINE_STYLES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
-SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "pentagon")
-MAX_TICKS = 10
-LOG_RATIO = 8  # settings that span this ratio get a logarithmic axis
 
 
 class FigureAxis(NamedTuple):
@@ -43,6 +41,7 @@ class FigureAxis(NamedTuple):
 class SweepPlots:
     def __init__(self, workspace: Workspace, columns: TableColumns) -> None:
         self._workspace, self._columns, self._sweep = workspace, columns, workspace.sweep
+        self._simulated = any(run.summary and run.summary.simulated for run in self._sweep.runs)
         self._known = known_figures(self._sweep)
 
     def draw(self) -> list[Node]:
@@ -72,35 +71,37 @@ class SweepPlots:
         line: Json = {"mode": "lines", "line": {"color": MUTED, "width": 1.4}}
         line |= {"x": [x.place(g)[0] for g in front], "y": [y.place(g)[0] for g in front]}
         traces: list[Json] = [line | {"name": "Best trade-offs", "hoverinfo": "skip"}]
-        traces[0] |= {"legendrank": 2000, "showlegend": len(front) > 1}
 
         def points(groups: Sequence[RunGroup]) -> Json:
             return self._points(groups, list(map(x.place, groups)), y, ("best", "energy_j"))
 
-        traces += [points(_alone(runs)) | style for runs, style in self._single_runs()]
-        counted = [group for group in sweep.groups if group.counted]
-        if grey := [group for group in counted if group not in self._workspace.color_numbers]:
-            traces.append(points(grey) | {"name": f"{len(grey):,} others", "legendrank": 1500})
-            traces[-1] |= {"opacity": 0.7, "marker": traces[-1]["marker"] | {"size": 8}}
-        for group in self._workspace.color_numbers:
-            if group.counted:
-                trace, color = points([group]), self._workspace.color(group)
-                trace["error_x"]["color"] = trace["error_y"]["color"] = color
-                traces.append(trace | {"name": as_text(self._workspace.short(group.label), 40)})
+        singles = self._single_runs()
+        traces += [points(_alone(runs)) | style for runs, style in singles]
+        workspace = self._workspace
+        colored = [group for group in workspace.color_numbers if group.counted]
+        grey = [g for g in sweep.groups if g.counted and g not in workspace.color_numbers]
+        traces.append(points(grey + colored[::-1]) | {"name": "Means"})
+        traces[-1]["marker"]["size"] = [8] * len(grey) + [11] * len(colored)
+        keys = [LegendKey(workspace.short(g.label), workspace.color(g)) for g in colored]
+        keys += [LegendKey(f"{len(grey):,} others", GREY)] * bool(grey)
+        keys += [LegendKey(style["name"], ALARM, "x") for _, style in singles if "name" in style]
+        keys += [LegendKey("Best trade-offs", MUTED, None, "solid")] * (len(front) > 1)
         about = hint("Click a dot to open its run.")
         heading = [html.H2("Score against energy"), about]
-        return self._card("score-energy", heading, traces, {"title": x.title}, y)
+        return plot_card(
+            "score-energy", heading, traces, keys, {"title": x.title}, y.title, self._simulated
+        )
 
     def _single_runs(self) -> list[tuple[list[SweepRun], Json]]:
         """Returns the runs behind the means, and those that are left out, each with a style."""
         groups = self._sweep.groups
         behind = [run for group in groups if len(group.runs) > 1 for run in group.counted]
         colors = [self._workspace.color(self._workspace.group_of[run]) for run in behind]
-        dots = {"marker": {"size": 6, "color": colors, "opacity": 0.55}, "showlegend": False}
+        dots = {"marker": {"size": 6, "color": colors, "opacity": 0.55}}
         crosses: Json = {
             "marker": {"symbol": "x-thin", "size": 7, "line": {"color": ALARM, "width": 1.6}}
         }
-        crosses |= {"name": "Failed or unfinished", "legendrank": 3000}
+        crosses |= {"name": "Failed or unfinished"}
         # A run that crashed early would squeeze the others into a corner.
         left_out = [run for run in self._workspace.readable if run.left_out]
         if len(self._sweep.ranked) > 1:
@@ -159,28 +160,23 @@ class SweepPlots:
         name = query.text("figure") if query.text("figure") in figures else usual_figure
         y = self._axis(figures[name])
         runs = [run for run in sweep.runs if key in run.settings and not run.left_out]
-        x_axis, places = _setting_axis(key, {run.settings[key] for run in runs})
+        x_axis, places = setting_axis(key, {run.settings[key] for run in runs})
 
         def points(groups: Sequence[RunGroup]) -> Json:
             xs = [(places[group.runs[0].settings[key]], 0.0) for group in groups]
             return self._points(groups, xs, y, [y.figure])
 
-        dots: Json = points(_alone(runs)) | {"showlegend": False}
-        traces = [dots]
+        dots = points(_alone(runs))
+        traces, legend = [dots], []
         lines = self._lines(key, runs)
         for number, (label, cells) in enumerate(lines.items()):
-            trace: Json = points(cells) | {"name": as_text(label, 40), "mode": "lines+markers"}
+            trace: Json = points(cells) | {"mode": "lines+markers"}
             trace["line"] = {"color": MUTED, "width": 1.3, "dash": LINE_STYLES[number]}
             trace["marker"]["symbol"] = SYMBOLS[number]
             if any(len({self._workspace.group_of[r] for r in it.runs}) > 1 for it in cells):
                 trace["marker"]["color"], trace["customdata"] = INK, None
-            # The legend would show the first point's colour, which is its group's.
-            key_only: Json = {"x": [None], "y": [None], "marker": {"color": MUTED, "size": 8}}
-            key_only["marker"]["symbol"] = SYMBOLS[number]
-            traces += [
-                trace | {"showlegend": False},
-                {k: trace[k] for k in ("name", "mode", "line")} | key_only,
-            ]
+            traces.append(trace)
+            legend.append(LegendKey(label, MUTED, SYMBOLS[number], LINE_STYLES[number]))
         dots["marker"] |= {"size": 6, "opacity": 0.55} if lines else {"size": 9}
         titles = {name: self._columns.titles[name] for name in figures}
         heading = [
@@ -188,7 +184,9 @@ class SweepPlots:
             html.H2("against"),
             select("setting", {k: k for k in keys[:200]}, key, **attrs(aria_label="Setting")),
         ]
-        return self._card("figure-setting", heading, traces, x_axis, y)
+        return plot_card(
+            "figure-setting", heading, traces, legend, x_axis, y.title, self._simulated
+        )
 
     def _lines(self, key: str, runs: Sequence[SweepRun]) -> dict[str, list[RunGroup]]:
         """Returns the means to join: a line for each choice of the other settings, if few."""
@@ -214,61 +212,6 @@ class SweepPlots:
             for label in sorted(lines, key=natural_order)
         }
 
-    def _card(
-        self, name: str, heading: list[Node], traces: list[Json], x_axis: Json, y: FigureAxis
-    ) -> Node:
-        simulated = any(run.summary and run.summary.simulated for run in self._sweep.runs)
-        x_title = as_text(x_axis["title"]) + " · Simulated data" * simulated
-        style = {"gridcolor": GRID, "zeroline": False, "automargin": True, "fixedrange": True}
-        style |= {"exponentformat": "SI", "minexponent": 5, "ticklabelstandoff": 4}
-        layout = {
-            "margin": {"l": 56, "r": 12, "t": 8, "b": 8},
-            "font": {"family": FONT, "size": 12, "color": MUTED},
-            "paper_bgcolor": CARD,
-            "plot_bgcolor": CARD,
-            "xaxis": style | x_axis | {"title": _title(x_title)},
-            "yaxis": style | {"title": _title(as_text(y.title))},
-            "showlegend": True,
-            "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"}
-            | {"itemclick": False, "itemdoubleclick": False, "font": {"size": 11.5}},
-            "hovermode": "closest",
-            "hoverlabel": {"bgcolor": CARD, "bordercolor": MUTED, "align": "left"}
-            | {"font": {"color": INK, "family": FONT, "size": 12}},
-            "dragmode": False,
-        }
-        saving = [
-            button(kind.upper(), "quiet", data_command="plot-picture", data_format=kind)
-            for kind in ("svg", "png")
-        ]
-        head = [
-            html.Div(heading, className="heading", **attrs(data_controls="")),
-            html.Div(saving, className="inline"),
-        ]
-        plot = ScriptComponent("Plot", {"data": traces, "layout": layout})
-        return html.Div(
-            [html.Div(head, className="between"), plot], className="card", id=name, key=name
-        )
-
-
-def _title(text: str) -> Json:
-    return {"text": text, "font": {"size": 12}, "standoff": 8}
-
 
 def _alone(runs: Sequence[SweepRun]) -> list[RunGroup]:
     return [RunGroup(run.name, run.settings, [run]) for run in runs]
-
-
-def _setting_axis(key: str, values: set[Value]) -> tuple[Json, dict[Value, float]]:
-    """Returns the axis for a setting, and where each of its values lies on it."""
-    ordered = sorted(values, key=natural_order)
-    numbers = [value for value in ordered if not isinstance(value, str)]
-    axis: Json = {"title": key}
-    places: dict[Value, float] = {value: number for number, value in enumerate(ordered)}
-    if numeric := bool(numbers) and len(numbers) == len(ordered):
-        places = {value: value for value in numbers}
-        if numbers[0] > 0 and numbers[-1] >= LOG_RATIO * numbers[0]:
-            axis |= {"type": "log", "minorloglabels": "complete"}
-    if len(ordered) <= MAX_TICKS or not numeric:
-        axis["tickvals"] = [places[value] for value in ordered]
-        axis["ticktext"] = [as_text(written(value), 18) for value in ordered]
-    return axis, places

@@ -69,7 +69,9 @@ def test_a_dropped_sweep_is_grouped_plotted_and_shared(lab, visit):
         expect(row.locator(".energy")).to_have_text(
             f"{mean(energies):.2f} ± {stdev(energies):.2f} Wh"
         )
-        assert [*plotted[label]["x"], *plotted[label]["y"]] == approx([mean(energies), mean(aucs)])
+        means = plotted["Means"]
+        (at,) = (n for n, text in enumerate(means["hovertext"]) if label in text)
+        assert [means["x"][at], means["y"][at]] == approx([mean(energies), mean(aucs)])
     capped = [mean(energies) for label, (_, energies) in groups.items() if "250 W" in label]
     assert plotted["Best trade-offs"]["x"] == approx(capped)
     expect(page.locator("tr.group", has_text="1 failed")).to_contain_text("2 of 3 runs")
