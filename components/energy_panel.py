@@ -94,8 +94,7 @@ def _method_hint(shown: RunInView) -> Node:
     assert timeline.phased
     method = button("Method", "link", data_open="help")
     if isinstance(correction, Correction):
-        whole = correction.by_kind(timeline) or {}
-        margin = format_energy(max((each.uncertainty_j for each in whole.values()), default=None))
+        margin = format_energy(shown.correction_margin_j)
         basis = " from the log's instantaneous readings" if correction.averaging_s else ""
         estimate = html.Span(
             f"The correction is an estimate{basis}: ±\N{NO-BREAK SPACE}{margin} over the run, "

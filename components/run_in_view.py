@@ -82,6 +82,17 @@ class RunInView:
     def correction(self) -> Correction | NoCorrection:
         return self._remember("correction", lambda: correct(self.timeline))
 
+    @property
+    def correction_margin_j(self) -> float | None:
+        """The largest uncertainty of a phase's corrected energy over the whole job."""
+
+        def largest() -> float | None:
+            correction = self.correction
+            whole = isinstance(correction, Correction) and correction.by_kind(self.timeline)
+            return max(each.uncertainty_j for each in whole.values()) if whole else None
+
+        return self._remember("correction margin", largest)
+
     @cached_property
     def findings(self) -> list[Finding]:
         correction = self.correction

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import re2
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.names import split_of
@@ -19,6 +18,8 @@ _NUMBER = re.compile(rb"(?i) *+([-+]?(?:[\d.,]++(?:e[-+]?\d++)?|nan|inf(?:inity)
 
 
 def compile_pattern(pattern: str) -> Any:
+    import re2  # few files have a pattern
+
     options = re2.Options()
     options.log_errors = False
     try:

@@ -139,5 +139,5 @@ def test_columns_are_read_whole_only_once_after_the_machine_restarts(
         return bool(summed_up)
 
     assert not verifies()
-    monkeypatch.setattr(cache.psutil, "boot_time", lambda: 0.0)
+    monkeypatch.setattr(cache, "_boot_time_s", lambda: 0.0)
     assert [verifies(), verifies()] == [True, False]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +28,7 @@ class LogPlaces:
     def take(self, rows: "Flags | NDArray[np.intp] | slice") -> "LogPlaces":
         return LogPlaces(self.line[rows], self.step[rows], self.epoch[rows])
 
-    @property
+    @cached_property
     def order(self) -> Floats:
         """A number that rises through the file, also among the steps that share a line."""
         return self.line + np.clip(np.nan_to_num(self.step), 0, 2**28) / 2**29

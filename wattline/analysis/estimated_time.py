@@ -71,6 +71,15 @@ def _places(series: Series) -> LogPlaces:
     )
 
 
+def _share_places(one: Series, other: Series) -> bool:
+    """Whether two series come from the same lines, as a log's loss and learning rate do."""
+    return all(
+        one.has(key) == other.has(key)
+        and (not one.has(key) or np.array_equal(one.keys(key), other.keys(key)))
+        for key in ("line", "step", "epoch")
+    )
+
+
 def _copy(parsed: ParsedTables, bands: Spans, note: str) -> ParsedTables:
     """The same tables with these bands as their phases."""
     new = copy(parsed)
@@ -151,12 +160,14 @@ def _with_clock(parsed: ParsedTables) -> ParsedTables | None:
     before_s = np.append(0, np.cumsum(eval_s))
 
     timed, trained_s = {}, 0.0
+    last: tuple[Series, bool] | None = None
     for name, series in parsed.series.items():
         is_eval = name.split == "eval"
-        times_s = _training_time(work, _places(series), is_eval)
-        trained_s = max(trained_s, float(times_s[-1]))
-        paused = np.searchsorted(paused_s, times_s, "right" if is_eval else "left")
-        timed[name] = series.with_times(times_s + before_s[paused])
+        if not (last and last[1] == is_eval and _share_places(series, last[0])):
+            times_s = _training_time(work, _places(series), is_eval)
+            trained_s = max(trained_s, float(times_s[-1]))
+            times_s += before_s[np.searchsorted(paused_s, times_s, "right" if is_eval else "left")]
+        timed[name], last = series.with_times(times_s), (series, is_eval)
     starts, ends = paused_s + before_s[:-1], paused_s + before_s[1:]
     end_s = max(trained_s, float(work.seconds.sum())) + before_s[-1]
     train = _spans(np.append(0, ends), np.append(starts, end_s), TRAIN)

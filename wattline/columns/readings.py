@@ -164,13 +164,13 @@ class PowerReadings(Readings):
     def energy_j(self, times_s: Floats) -> Floats:
         """The energy from the first reading up to each of these times."""
         own, power_w, energy_j = self.times_s, self.track.values, self._energy.array
-        times_s = np.clip(times_s, own[0], own[-1])
+        times_s = np.minimum(np.maximum(times_s, own[0]), own[-1])  # np.clip is slow for a few
         if len(times_s) > MANY_TIMES:
             lo, hi = np.searchsorted(own, [times_s.min(), times_s.max()], "right")
             whole = not np.diff(np.searchsorted(self.holes, [lo, hi + 1]))[0]
             if whole and hi - lo < 4 * len(times_s):
                 return self._dense_energy_j(times_s, slice(lo - 1, hi + 1))
-        left = np.searchsorted(own, times_s, "right") - 1
+        left = own.searchsorted(times_s, "right") - 1
         right = np.minimum(left + 1, len(own) - 1)
         before_j, left_s, left_w = energy_j[left], own[left], power_w[left]
         into_s = times_s - left_s

@@ -13,7 +13,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import psutil
 from filelock import FileLock, Timeout
 
 from wattline.columns.column import SUFFIX, ColumnFolder
@@ -60,7 +59,7 @@ class CacheEntry:
             boot_s, marks = pickle.load(file)
             # Reading every column is slow, so it is done only if one can have been damaged: its
             # file was touched, or a power cut may have lost pages that were never synced.
-            restarted = marks and abs(boot_s - psutil.boot_time()) > BOOT_TIME_DRIFT_S
+            restarted = marks and abs(boot_s - _boot_time_s()) > BOOT_TIME_DRIFT_S
             self.column_folder.verify = restarted or marks != self.column_marks()
             state = _Unpickler(file, self.column_folder).load()
         except (OSError, ValueError):
@@ -97,7 +96,7 @@ class CacheEntry:
         return None
 
     def save(self, state: object) -> None:
-        pickle.dump((psutil.boot_time(), self.column_marks()), buffer := io.BytesIO())
+        pickle.dump((_boot_time_s(), self.column_marks()), buffer := io.BytesIO())
         pickler = pickle.Pickler(buffer, pickle.HIGHEST_PROTOCOL)
         pickler.dispatch_table = {ColumnFolder: lambda _: (ColumnFolder, ())}
         pickler.dump(state)
@@ -130,6 +129,12 @@ class _Unpickler(pickle.Unpickler):
         found = super().find_class(module, name)
         column_folder = self._column_folder
         return (lambda: column_folder) if found is ColumnFolder else found
+
+
+def _boot_time_s() -> float:
+    import psutil  # slow to import, and a report saves no entry
+
+    return psutil.boot_time()
 
 
 def _checksum(content: bytes) -> bytes:

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import TypeAdapter
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from wattline.data_loaders.errors import LoadError
 from wattline.store.errors import DamagedError, NewerVersionError, OffsetError
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 FORMAT_VERSION = 2  # only run.json differs from format 1: see migration.py
 BUSY_TRIES = 100 if os.name == "nt" else 0
@@ -24,7 +25,9 @@ T = TypeVar("T")
 
 
 @cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
+def _adapter(kind: Any) -> "TypeAdapter[Any]":
+    from pydantic import TypeAdapter  # slow to import, and a report stores nothing
+
     return TypeAdapter(kind)
 
 

@@ -225,7 +225,11 @@ class Library:
         for file in run.present:
             size = sizes.get(file.path, -1)
             version = self._source_key(run, file), size, file.growing
-            current[version] = self._source(run, file, size, memory)
+            source, corrections = self._source(run, file, size, memory), file.choices.series or ()
+            # A relabelled source is not parsed again, and an unchanged one keeps its estimates.
+            if (source.corrections, source.caveat) != (corrections, file.caveat):
+                source = replace(source, corrections=corrections, caveat=file.caveat)
+            current[version] = source
             with suppress(OSError):
                 updated_at = max(updated_at, self.runs.path(run.id, file).stat().st_mtime)
         memory.sources = current
@@ -245,9 +249,5 @@ class Library:
             assert isinstance(phase_totals, PhaseTotals)
             return phase_totals
 
-        # A source is not parsed again when a series is only relabelled.
-        sources = [
-            replace(source, corrections=file.choices.series or (), caveat=file.caveat)
-            for file, source in zip(run.present, current.values(), strict=True)
-        ]
+        sources = list(current.values())
         return OpenedRun(run, revision, Timeline(sources, adjustments, phase_totals), updated_at)
