@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from tests.analysis.jobs import train_log
 from tests.browser.pages import drawn, open_tab, tile
 
-JOULES, WATT_HOURS = (re.compile(rf"\d\s[µmkM]?{unit}\b") for unit in ("J", "Wh"))
+JOULES, WATT_HOURS = (re.compile(rf"\d\s[µmkM]?{unit}(?![a-z])") for unit in ("J", "Wh"))
 
 
 def test_the_chosen_unit_holds_for_every_panel_and_the_next_page(site, visit):
