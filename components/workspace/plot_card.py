@@ -18,7 +18,7 @@ INK, MUTED, GRID, CARD, ALARM = (
 )
 LINE_STYLES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "pentagon")
-GLYPHS = dict(zip(SYMBOLS, "●■◆▲▼⬟", strict=True)) | {"x": "×"}
+GLYPHS = dict(zip(SYMBOLS, "●■◆▲▼⬟", strict=True)) | {"x": "×", "cross": "+"}
 MAX_TICKS = 10
 LOG_RATIO = 8  # settings that span this ratio get a logarithmic axis
 

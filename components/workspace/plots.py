@@ -81,11 +81,12 @@ class SweepPlots:
         colored = [group for group in workspace.color_numbers if group.counted]
         grey = [g for g in sweep.groups if g.counted and g not in workspace.color_numbers]
         traces.append(points(grey + colored[::-1]) | {"name": "Means"})
-        traces[-1]["marker"]["size"] = [8] * len(grey) + [11] * len(colored)
+        traces[-1]["marker"] |= {"size": [8] * len(grey) + [11] * len(colored), "opacity": 1}
         keys = [LegendKey(workspace.short(g.label), workspace.color(g)) for g in colored]
         keys += [LegendKey(f"{len(grey):,} others", GREY)] * bool(grey)
         keys += [LegendKey(style["name"], ALARM, "x") for _, style in singles if "name" in style]
         keys += [LegendKey("Best trade-offs", MUTED, None, "solid")] * (len(front) > 1)
+        keys += [LegendKey("Mean ± 1 sd", MUTED, "cross")] * sweep.grouped
         about = hint("Click a dot to open its run.")
         heading = [html.H2("Score against energy"), about]
         return plot_card(

@@ -5,7 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from wattline.analysis.kinds import spelled
-from wattline.analysis.units import counted, format_energy, format_value, format_watt_hours
+from wattline.analysis.units import (
+    J_PER_WH,
+    counted,
+    format_energy,
+    format_value,
+    format_watt_hours,
+)
 from wattline.reports.report import Report
 from wattline.reports.sweep import UNFINISHED, RunGroup, Spread, Sweep
 
@@ -34,7 +40,10 @@ def with_spread(spread: Spread, write: Callable[[float | None], str]) -> str:
         return text
     if " " in unit or unit in ("min", "h") or "e" in number or not spread.mean:
         return f"{text} ± {write(spread.sd)}"
-    sd = spread.sd * float(number.replace(",", "")) / spread.mean
+    # The mean was scaled by a power of ten, and for watt-hours by 3600 too.
+    base = J_PER_WH if unit.endswith("Wh") else 1.0
+    ratio = float(number.replace(",", "")) / (spread.mean / base) or 1.0
+    sd = spread.sd / base * 10.0 ** round(math.log10(ratio))
     return f"{number} ± {sd:,.{len(number.partition('.')[2])}f} {unit}".strip()
 
 
