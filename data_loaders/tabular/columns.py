@@ -124,6 +124,7 @@ RENAMES = [
         (r"Relative Time \((?:Process|Wall)\)", "relative time s"),
         (r"(edge|hotspot)", r"temperature \1"),
         (r"gfx_0_clk", "gfx clk"),
+        (r"system[./]gpu_(\d+)_(.*)megabytes", r"gpu \1 \2 MB"),
         (r"system[./]gpu_(\d+)_(.*)", r"gpu \1 \2"),
         (r"dcgm_fi_dev_total_energy_consumption", "energy counter mJ"),
         (r"gpu[ _]?(?:\[%\]|\(%\)|%|pct|percent)", "utilization %"),

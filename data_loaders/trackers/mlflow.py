@@ -108,7 +108,8 @@ def folder_run(
         above = _meta(experiment, limits) if experiment else {}
     if "model_id" in meta or "deleted" in (it.get("lifecycle_stage") for it in (meta, above)):
         return None
-    params, points = {}, []
+    params: dict[str, str] = {}
+    points: list[_Point] = []
     for name, path in files.items():
         kind, _, key = name.partition("/")
         if kind == "params":
@@ -116,8 +117,8 @@ def folder_run(
         elif kind == "metrics":
             points += _points_in(key, path)
     named = files.get("tags/mlflow.runName")
-    name = meta.get("run_name") or (named and named.read_text("utf-8", "replace"))
-    names = above.get("name"), name or meta.get("run_id") or "run"
+    title = meta.get("run_name") or (named and named.read_text("utf-8", "replace"))
+    names = above.get("name"), title or meta.get("run_id") or "run"
     times_ms = meta.get("start_time"), meta.get("end_time")
     return _run(names, meta.get("status"), times_ms, params, points)
 

@@ -1,6 +1,6 @@
 """Has a real library write a small simulated sweep: `python write_histories.py LIBRARY FOLDER`.
 
-Each run lasts 60 s. Run 0 has lr 0.1, 100 W and a best AUC of 0.8; run 1 has 0.01, 200 W and 0.9.
+Run 0 has lr 0.1, 100 W and a best AUC of 0.8; run 1 has 0.01, 200 W and 0.9.
 """
 
 import sys

@@ -69,7 +69,8 @@ class ScannerWithTrackers(FolderScanner):
         self._scratch.mkdir(exist_ok=True)
         self._runs = {store.name: self._runs_of(store) for store in stores}
         self._changed.clear()
-        made, hidden, folders = {}, set(), RunFolders()
+        made: dict[str, Path] = {}
+        hidden, folders = set(), RunFolders()
         for store in stores:
             if (runs := self._runs[store.name]) is not None:
                 hidden.update(store.files)

@@ -189,7 +189,7 @@ class _Runs:
 
     def add_gpu_logs(self, logs: Sequence[_File]) -> None:
         trained, counts = len(self._own), Counter(log.directory for log in logs)
-        left = []
+        left: list[_File] = []
         for log in logs:
             # Beside runs 0 to 17, `gpu_1.csv` of four such files is a GPU's and not a run's.
             if re.fullmatch(r"\d\d?", log.label) and counts[log.directory] < trained:

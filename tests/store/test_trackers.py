@@ -1,0 +1,134 @@
+"""Stores written by hand, for what needs no library. tests/frameworks has the real ones."""
+
+import sqlite3
+import sys
+
+import pytest
+
+import wattline
+from tests.store.sweeps import START_S, train_log, write
+from tests.store.test_finding import command, read_by, stored_summaries
+from wattline.data_loaders.trackers import mlflow
+from wattline.live import tracker_files
+from wattline.live.watch import Watcher
+from wattline.store.library import Library
+
+START_MS = int(START_S * 1000)
+POWER = "system/gpu_0_power_usage_watts"
+
+
+def database(folder, mode="delete"):
+    folder.mkdir(exist_ok=True)
+    store = sqlite3.connect(folder / "mlflow.db", isolation_level=None)
+    store.executescript(f"""
+        PRAGMA journal_mode = {mode};
+        CREATE TABLE experiments (experiment_id, name, lifecycle_stage);
+        CREATE TABLE runs (run_uuid, name, status, start_time, end_time, lifecycle_stage,
+                           experiment_id);
+        CREATE TABLE metrics (key, value, timestamp, run_uuid, step, is_nan);
+        CREATE TABLE params (key, value, run_uuid);
+        INSERT INTO experiments VALUES (0, 'Default', 'active');
+    """)
+    add_run(store, "a", "train", "FINISHED", 100)
+    add_run(store, "b", "train", "KILLED", 200)
+    return store
+
+
+def add_run(store, run, name, status, power_w):
+    row = run, name, status, START_MS, START_MS + 50_000, "active", 0
+    store.execute("BEGIN")
+    store.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+    store.execute("INSERT INTO params VALUES ('cap', ?, ?)", (str(power_w), run))
+    for step in range(6):
+        for key, value in ((POWER, power_w), ("val_auc", step / 10), ("epoch", step // 2)):
+            row = key, value, START_MS + 10_000 * step, run, step
+            store.execute("INSERT INTO metrics VALUES (?, ?, ?, ?, ?, 0)", row)
+    store.execute("COMMIT")
+
+
+@pytest.mark.parametrize("mode", ["delete", "wal"])
+@pytest.mark.parametrize("way", ["command", "watch", "archive"])
+def test_a_database_is_read_and_left_as_it_is(tmp_path, way, mode):
+    store = database(folder := tmp_path / "sweep", mode)
+    before = {path: path.stat().st_mtime_ns for path in [folder, *folder.iterdir()]}
+    runs = read_by(way, folder).values()
+    assert {path: path.stat().st_mtime_ns for path in [folder, *folder.iterdir()]} == before
+    assert {(it.config["cap"], it.status.state, it.energy_j, it.best_value) for it in runs} == {
+        (100, "finished", 5_000, 0.5),
+        (200, "failed", 10_000, 0.5),
+    }
+    store.close()
+
+
+def test_a_watched_database_is_followed(tmp_path, monkeypatch):
+    monkeypatch.setattr(tracker_files, "REREAD_S", 0)
+    monkeypatch.setattr(tracker_files, "REST_FACTOR", 0)
+    store, library = database(tmp_path / "sweep"), Library(tmp_path / "data")
+    watcher = Watcher(library, [tmp_path / "sweep"])
+    add_run(store, "c", "late", "RUNNING", 300)
+    watcher.poll()
+    assert stored_summaries(library)["late"].status.state == "silent"
+    store.execute("UPDATE runs SET status = 'FINISHED' WHERE name = 'late'")
+    add_run(store, "d", "later", "FINISHED", 400)
+    watcher.poll()
+    watcher.stop()
+    runs = stored_summaries(library)
+    assert (len(runs), runs["late"].status.state) == (4, "finished")
+    assert (runs["late"].energy_j, runs["later"].energy_j) == (15_000, 20_000)
+
+
+def test_a_locked_or_damaged_database_says_so_and_the_other_runs_load(tmp_path, monkeypatch):
+    monkeypatch.setattr(mlflow, "LOCK_WAIT_S", 0.01)
+    store, path = database(tmp_path), tmp_path / "mlflow.db"
+    store.execute("BEGIN EXCLUSIVE")
+    result = command("runs", path)
+    assert (result.exit_code, "is locked" in result.stderr) == (1, True)
+    store.close()
+    write(tmp_path, {"a/train.log": train_log()})
+    for content, cause in ((path.read_bytes()[:5000], "damaged or cut off"), (b"", "is empty")):
+        path.write_bytes(content)
+        table = wattline.read_runs(tmp_path).set_index("name")
+        assert (table.best["a"], cause in table.problem["mlflow"]) == (0.8, True)
+
+
+def test_another_programs_database_is_no_run(tmp_path):
+    sqlite3.connect(tmp_path / "study.db").executescript("CREATE TABLE trials (number)").close()
+    assert list(read_by("command", write(tmp_path, {"a/train.log": train_log()}))) == ["a"]
+
+
+@pytest.mark.parametrize("way", ["command", "watch", "drop"])
+def test_one_damaged_run_of_a_file_store_is_listed(tmp_path, way):
+    files = {"mlruns/1/meta.yaml": "name: ranker\n"}
+    for run, last in (("a", "1 0.6 1"), ("b", "1 \0")):
+        folder = f"mlruns/1/{run * 32}"
+        files[f"{folder}/meta.yaml"] = f"run_name: {run}\nstatus: 3\n"
+        files[f"{folder}/metrics/val/auc"] = f"{START_MS}0 0.5 0\n{START_MS}{last}\n"
+    runs = read_by(way, write(tmp_path / "sweep", files))
+    assert runs["ranker/a"].best_value == 0.6
+    assert "metrics/val/auc is damaged on line 2" in runs["b" * 32].problem
+
+
+def test_a_wandb_file_names_the_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wandb.proto.wandb_internal_pb2", None)
+    write(tmp_path, {"offline-run-20260105_100000-a/run-a.wandb": b":W&B\xe1\xbe\0"})
+    assert "pip install 'wattline[wandb]'" in command("runs", tmp_path).stderr
+
+
+EMISSIONS = """timestamp,project_name,run_id,duration,emissions,gpu_energy
+2026-01-05T10:05:00,codecarbon,a,300,0.1,0.01
+2026-01-05T11:05:00,codecarbon,b,300,0.1,0.02
+2026-01-05T11:10:00,codecarbon,b,600,0.1,0.05
+"""
+
+
+@pytest.mark.parametrize("way", ["command", "watch", "drop"])
+def test_codecarbon_has_a_run_for_each_job(tmp_path, way):
+    runs = read_by(way, write(tmp_path / "sweep", {"emissions.csv": EMISSIONS}))
+    assert sorted(it.energy_j for it in runs.values()) == pytest.approx([36_000, 180_000])
+
+
+def test_codecarbon_beside_training_logs_serves_them(tmp_path):
+    files = {"emissions.csv": EMISSIONS, "a/train.log": train_log(), "b/train.log": train_log(3600)}
+    runs = read_by("command", write(tmp_path, files))
+    assert list(runs) == ["a", "b"]
+    assert runs["a"].energy_j == pytest.approx(36_000)
