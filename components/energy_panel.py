@@ -56,9 +56,9 @@ def _why_no_phases(timeline: Timeline) -> str:
 
 
 def _by_kind(shown: RunInView, span: tuple[float, float]) -> list[Node]:
-    timeline, correction = shown.timeline, shown.correction
+    timeline = shown.timeline
     usage = timeline.by_kind(*span)
-    corrected = correction.by_kind(timeline, *span) if isinstance(correction, Correction) else None
+    corrected = shown.corrected(span)
     metered = any(usage[kind].energy_j for kind in KINDS)
     header = ["Phase", "Time"]
     if timeline.meter:
@@ -94,7 +94,8 @@ def _method_hint(shown: RunInView) -> Node:
     assert timeline.phased
     method = button("Method", "link", data_open="help")
     if isinstance(correction, Correction):
-        margin = format_energy(shown.correction_margin_j)
+        whole = shown.corrected(timeline.span) or {}
+        margin = format_energy(max((each.uncertainty_j for each in whole.values()), default=None))
         basis = " from the log's instantaneous readings" if correction.averaging_s else ""
         estimate = html.Span(
             f"The correction is an estimate{basis}: ±\N{NO-BREAK SPACE}{margin} over the run, "

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from dash import Dash, Input, Output, State
 
 from wattline.analysis.findings import Finding, find
-from wattline.analysis.sensor import Correction, NoCorrection, correct
+from wattline.analysis.kinds import Kind
+from wattline.analysis.sensor import CorrectedEnergy, Correction, NoCorrection, correct
 from wattline.analysis.summed import SummedReadings
 from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.analysis.units import format_count, format_moment
@@ -82,16 +83,15 @@ class RunInView:
     def correction(self) -> Correction | NoCorrection:
         return self._remember("correction", lambda: correct(self.timeline))
 
-    @property
-    def correction_margin_j(self) -> float | None:
-        """The largest uncertainty of a phase's corrected energy over the whole job."""
-
-        def largest() -> float | None:
-            correction = self.correction
-            whole = isinstance(correction, Correction) and correction.by_kind(self.timeline)
-            return max(each.uncertainty_j for each in whole.values()) if whole else None
-
-        return self._remember("correction margin", largest)
+    def corrected(self, span: tuple[float, float]) -> dict[Kind, CorrectedEnergy] | None:
+        """Returns each kind's corrected energy in a span. The whole job's serves every view."""
+        timeline, correction = self.timeline, self.correction
+        if not isinstance(correction, Correction):
+            return None
+        if span != timeline.span or self.view_cache is None:
+            return correction.by_kind(timeline, *span)
+        key = "corrected", self.run_id, self.opened.revision, self.view.gpus, repr(correction)
+        return self.view_cache.remember(key, lambda: correction.by_kind(timeline, *span))
 
     @cached_property
     def findings(self) -> list[Finding]:

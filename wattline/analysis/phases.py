@@ -1,6 +1,7 @@
 """The phases of sources that share a timeline, with running totals of time and energy."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -79,11 +80,18 @@ def find_phases(placements: Sequence[Placement], kinds: Mapping[str, Kind]) -> l
 def measure(meter: EnergyMeter, starts: Floats, ends: Floats) -> Floats:
     """Rows of seconds, energy and seconds with readings, with a column for each span."""
     each = np.empty((3, len(starts)))
-    for at in range(0, len(starts), MEASURED_SPANS):
+
+    def fill(at: int) -> None:
         rows = slice(at, at + MEASURED_SPANS)
         edges = np.stack([starts[rows], ends[rows]], axis=1).ravel()
         for row, totals in enumerate((edges, meter.energy_j(edges), meter.covered_s(edges))):
             each[row, rows] = totals[1::2] - totals[::2]
+
+    if len(starts) > MEASURED_SPANS:
+        with ThreadPoolExecutor(2) as pool:  # NumPy lets other threads run while it works
+            list(pool.map(fill, range(0, len(starts), MEASURED_SPANS)))
+    elif len(starts):
+        fill(0)
     return each
 
 

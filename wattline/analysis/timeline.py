@@ -70,6 +70,7 @@ class Timeline:
         adjustments: Adjustments | None = None,
         find_totals: TotalsSource = fresh_totals,
     ) -> None:
+        self._recent_totals: dict[Span, dict[Kind, TimeAndEnergy]] = {}
         self.adjustments = adjustments = adjustments or Adjustments()
         self.alignment = align(sources, adjustments.offsets, adjustments.origin_s)
         self.sources = with_estimates(sources, self.alignment)
@@ -270,11 +271,18 @@ class Timeline:
 
     def by_kind(self, start: float = -np.inf, end: float = np.inf) -> dict[Kind, TimeAndEnergy]:
         """The time and energy of train, eval and other in a range. They add up to its total."""
+        wanted = self._range(start, end)
+        if (totals := self._recent_totals.get(wanted)) is None:
+            totals = self._by_kind(*wanted)
+            # One view asks several times, for its range and for the whole job.
+            self._recent_totals = dict([*self._recent_totals.items()][-3:]) | {wanted: totals}
+        return dict(totals)
+
+    def _by_kind(self, start: float, end: float) -> dict[Kind, TimeAndEnergy]:
         group = self.phased or (self.groups[0] if self.groups else None)
         unknown = {kind: TimeAndEnergy(0, None, None, None) for kind in KINDS}
         if group is None:
             return unknown
-        start, end = self._range(start, end)
         edges = np.clip([start, end], *group.extent)
         # Energy of GPUs that are not aligned with the phases is "other", unless no GPU is aligned.
         meter = self.meter if group.meter or not group.shaded else group.meter
