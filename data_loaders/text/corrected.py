@@ -24,7 +24,7 @@ def add_plotted(
         kind = split_line(layout.shape, layout.body)[0]
         own = {it: name for it in plots for of, name in [split_kind(it.kind)] if of == kind}
         layouts[index] = _with_plots(layout, [it for it, name in own.items() if not name])
-        rows = np.flatnonzero(ids == index) if any(own.values()) else ()
+        rows = np.flatnonzero(ids == index).tolist() if any(own.values()) else []
         variants: dict[tuple[PlottedNumber, ...], int] = {(): index}
         spans = {name: find_name(layout.shape, layout.body, name) for name in own.values() if name}
         for row in rows:

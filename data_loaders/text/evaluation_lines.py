@@ -13,7 +13,7 @@ from wattline.data_loaders.text.layout import LineLayout
 
 class _PrintedPosition(NamedTuple):
     epoch: str
-    count: str
+    counter: str
     total: str
 
 
@@ -60,7 +60,7 @@ class EvaluationLines:
             return False
         here = _position(lines, row, layout)
         if not self._counts_other_batches(here):
-            if (layout.counter_kind == "batch" and here.count) or layout.shape in self._shapes:
+            if (layout.counter_kind == "batch" and here.counter) or layout.shape in self._shapes:
                 return False
             if self._first not in (None, here) or not (heading.lists or has_score(layout)):
                 return False
@@ -71,10 +71,10 @@ class EvaluationLines:
     def _counts_other_batches(self, here: _PrintedPosition) -> bool:
         """Whether a counter has another total than training's, or went back within an epoch."""
         trained = self._trained
-        if not (trained and here.count.isdigit() and trained.count.isdigit()):
+        if not (trained and here.counter.isdigit() and trained.counter.isdigit()):
             return False
         if here.epoch not in ("", trained.epoch):
             return False
         if here.total and trained.total and here.total != trained.total:
             return True
-        return bool(here.epoch) and float(here.count) < float(trained.count)
+        return bool(here.epoch) and float(here.counter) < float(trained.counter)

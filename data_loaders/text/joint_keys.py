@@ -36,7 +36,7 @@ def _with_own_keys(pairs: list[KeyedNumber]) -> list[KeyedNumber]:
     if not joint or len(parts) != len(pairs):
         return pairs
     before, after = key[: joint.start()], key[joint.end() :]
-    named = []
+    named: list[KeyedNumber] = []
     for pair, part in zip(pairs, parts, strict=True):
         own, label = before + _SHORT.get(part[0], part[0]) + after, pairs[0].label * (not named)
         span = (start + part.start(), start + part.end())

@@ -203,6 +203,10 @@ class LineMeasures:
             self.word = split_word(key) or self.word
             self.label = (pair.key_span[0], pair.span[1])  # as in `class 3, IoU 0.5`
             return
+        is_first = not (self.values or self.label or self.position.is_known)
+        if is_first and pair.is_whole and pair.opener == "(" and not (metric or pair.unit):
+            self.label = (self.label_start, pair.key_span[1])  # as in `road (1200): IoU 0.5`
+            return
         if not (self.values or self.label) and len(words(pair.label)) <= _MAX_LABEL_WORDS:
             self.label = (self.label_start, pair.key_span[0])
         self.has_metric |= metric and measured

@@ -45,7 +45,7 @@ _KEY_REVERSED = re.compile(
 )
 _LEAD_IN = re.compile(
     r"(?i)\b(?:done|finished|completed?|with|results?|summary|took|got)\b ?|^ ?(?:\(.*\)|and) "
-    r"|(?<=performance )is "
+    r"|(?-i:(?<= )is )"
 )
 _LINK = re.compile(
     r"(?i)(?: (?:so far|now|is|was|are|of|reached|reaches|equals?(?: to)?|c[ao]mes? to))+$"

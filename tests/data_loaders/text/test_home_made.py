@@ -175,6 +175,8 @@ OTHER_SPELLINGS = {
     "Epoch 1 | early stopping counter 1/10 | loss 0.5": TRAIN,
     "Epoch 1 loss 0.5\nSetting learning rate to 0.25": {**TRAIN, "train epoch lr": [0.25]},
     "Epoch 1 loss 0.5\nVal IoU: 0.25 (road)\nVal IoU: 0.75 (sky)": CLASSES,
+    "Epoch 1 loss 0.5\nValidation:\nroad (120): IoU 0.25\nsky (70): IoU 0.75": CLASSES,
+    "Epoch 1 loss 0.5\nThe result is val AUC: 0.75": AUC,
     "Epoch 1 loss 0.5\nval_iou=0.25 class=road\nval_iou=0.75 class=sky": CLASSES,
     "| Epoch | Loss | val recall |\n| 1 | 0.5 | [0.25 0.75] |": {
         **TRAIN,
