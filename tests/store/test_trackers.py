@@ -131,4 +131,4 @@ def test_codecarbon_beside_training_logs_serves_them(tmp_path):
     files = {"emissions.csv": EMISSIONS, "a/train.log": train_log(), "b/train.log": train_log(3600)}
     runs = read_by("command", write(tmp_path, files))
     assert list(runs) == ["a", "b"]
-    assert runs["a"].energy_j == pytest.approx(36_000)
+    assert [it.energy_j for it in runs.values()] == pytest.approx([36_000, 72_000], rel=0.06)

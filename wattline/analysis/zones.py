@@ -217,7 +217,9 @@ def _activity(
                 continue
             low, high, logged = np.nanmin(values), np.nanmax(values), logged | np.isfinite(values)
             own_w = high if quantity == "power_w" else own_w
-            if high - low >= max(min_range, MIN_CONTRAST * high):
+            # CodeCarbon logs only while a job runs, so its lowest power is a job's and not idle.
+            jobs_only = all(it[quantity].is_mean for it, _ in parts if quantity in it)
+            if not jobs_only and high - low >= max(min_range, MIN_CONTRAST * high):
                 varies = True
                 for level in BUSY_LEVELS:
                     busy = values > low + level * (high - low)
