@@ -1,5 +1,7 @@
 """The lines of a file that were not read, each with a form that plots one of its numbers."""
 
+import re
+
 from dash import html
 
 from wattline.analysis.source import Source
@@ -23,6 +25,7 @@ from wattline.components.widgets import (
 )
 from wattline.data_loaders.corrections import MAX_NAME_CHARS, PlottedNumber
 from wattline.data_loaders.tables import UnreadLines
+from wattline.data_loaders.text.line_kinds import split_kind
 from wattline.server.site import current_site
 from wattline.store import corrections
 from wattline.store.errors import StoreError
@@ -45,7 +48,9 @@ def unread_section(shown: RunInView, source: Source) -> list[Node]:
 
 def _plotted(shown: RunInView, source: Source, plot: PlottedNumber) -> Node:
     where = {"run": shown.run_id, "file": source.name, "kind": plot.kind, "number": plot.index}
-    text = html.Span([badge("Plotted by hand"), f" {plot.name}, from ", html.Code(plot.kind[:200])])
+    general, word = split_kind(plot.kind)
+    line = general.replace(re.sub(r"\d+", "0", word), word, 1)[:200]
+    text = html.Span([badge("Plotted by hand"), f" {plot.name}, from ", html.Code(line)])
     undo = action_button("unplot", "Undo", "quiet", **where) if shown.editable else None
     return html.Div([text, undo], className="actions")
 
