@@ -44,14 +44,17 @@ def _may_be_another_host(log: Source, origin_s: float, others: dict[Source, floa
         uuids = {gpu.uuid for gpu in source.parsed.info.gpus.values() if gpu.uuid}
         return uuids or {host for host, _ in source.parsed.gpus if host}
 
-    span = np.subtract(log.parsed.span_s or (0, 0), origin_s)
-    for other, other_origin_s in others.items():
-        if devices(log) and devices(other):
-            if devices(log) & devices(other):
+    own, near_s = devices(log), TOLERANCE_S + _interval_s(log)
+    start_s, end_s = (edge - origin_s for edge in log.span_s or (0, 0))
+    # The latest come first, since a rotated log goes on from the file before it.
+    for other, other_origin_s in reversed(others.items()):
+        if own and (theirs := devices(other)):
+            if own & theirs:
                 return False
             continue
-        edges = np.subtract(other.parsed.span_s or (0, 0), other_origin_s)
-        if np.abs(span - edges[::-1]).min() <= TOLERANCE_S + _interval_s(log):
+        first_s, last_s = other.span_s or (0, 0)
+        gaps_s = start_s - (last_s - other_origin_s), end_s - (first_s - other_origin_s)
+        if min(map(abs, gaps_s)) <= near_s:
             return False
     return True
 
