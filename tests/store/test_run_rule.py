@@ -76,6 +76,11 @@ LAYOUTS = {
         ["w/20260105_100000", "w/20260105_110000"], "20260105_100000.log", "vis_data/scalars.json"
     ),
     "a driver's own output": {"nohup": ["nohup.out"]} | under(["0", "1"], "train.log"),
+    "LoRA's ranks": {f"rank_{n}": [f"rank_{n}/train.log"] for n in (4, 8)},
+    "later evaluations": under(["a", "b"], "log.txt", "eval_coco/log.txt", "eval_voc/log.txt"),
+    "a job id in two names": {f"bert_{n}": [f"bert_{n}.out", f"gpu_{n}.csv!"] for n in (101, 102)},
+    "a word more in the name": {name: [f"{name}.log", f"{name}_watts.csv!"] for name in "ab"},
+    "named as results": {f"results_{name}": [f"results_{name}.csv"] for name in "abc"},
     "readings alone": under(["cap200", "cap300"], "gpu0.csv!", "gpu1.csv!"),
     "one log is damaged": under(["a"], "train.log") | under(["b"], "train.log?", "config.yaml"),
     "one flat log is damaged": {"x": ["x.log"], "y": ["y.log"], "z": ["z.log?"]},
@@ -123,8 +128,8 @@ def test_a_hosts_log_serves_the_runs_with_none_of_their_own(log):
     assert [(plan.name, plan.shared) for plan in found] == [("0", [log]), ("1", [log]), ("2", [])]
 
 
-def test_data_and_a_base_configuration_belong_to_no_run():
-    found = plans(["config.yaml", "data/rows.csv?", "lr=1/a.log", "lr=2/a.log"])
+def test_data_a_summary_and_a_base_configuration_belong_to_no_run():
+    found = plans(["config.yaml", "summary.csv", "data/rows.csv?", "lr=1/a.log", "lr=2/a.log"])
     assert [(p.files, p.settings) for p in found] == [
         (["lr=1/a.log"], {"lr": 1}),
         (["lr=2/a.log"], {"lr": 2}),

@@ -21,7 +21,7 @@ _KIND_FOLDER = re.compile(
     r"|summary|summaries|scalars|metrics|results?|outputs?|out|err|stdout|stderr|runs|slurm|files"
     r"|lightning|checkpoints?|ckpts?|hydra|configs?|conf|gpus?|power|energy|monitor|monitoring|smi"
     rf"|nvidia|system|codecarbon|emissions|vis_data|wandb|{_TASK}|node[_-]?\d+"
-    r"|(?:checkpoint|ckpt|epoch|step)[_-]\d+|rank)(?:[_. -]|$))+"
+    r"|(?:checkpoint|ckpt)[_-]\d+|rank)(?:[_. -]|$))+"
 )
 _KIND_WORD = re.compile(
     rf"(?<![a-z\d=])(?:{_SPLITS}|logs?|logger|out|outputs?|err|errors?|stdout|stderr|console|nohup"
@@ -90,6 +90,11 @@ def folder_label(folder: str) -> str:
 def without_split(folder: str) -> str:
     """Return `a` for `a_train` and `a_val`, as a TensorBoard writer for each split makes."""
     return re.sub(r"(?<=.)[_-](?:train|val|valid|validation)$", "", folder)
+
+
+def with_rank_as_setting(name: str) -> str:
+    """Respell `rank8` so that it names a run, as LoRA's rank does, and not a process."""
+    return re.sub(r"(?i)(?<![a-z])rank(?=[_-]?\d)", "dim", name)
 
 
 def file_label(name: str) -> str:

@@ -20,6 +20,9 @@ from wattline.store.finding import names
 # An unknown file may be a log that cannot be read. A store is a tracker's that cannot be read.
 Role = Literal["training", "gpu", "store", "config", "unknown", "other"]
 _Key = tuple[str, ...]
+_FIRST_RANK = re.compile(r"rank[_-]?0*[01](?!\d)", re.IGNORECASE)
+_STAGE = re.compile(r"(eval|val|test|infer|predict)[a-z]*_.*|(epoch|step|iter)_?\d+")
+_SWEEP_TABLE = re.compile(r".*(summary|results|leaderboard|sweep|runs).*\.(csv|tsv|json|txt|xlsx)")
 _LOG_SUFFIXES = (".log", ".out", ".err", ".jsonl", ".wandb")
 
 
@@ -75,6 +78,7 @@ def plan_runs(kinds: Mapping[str, FileKind]) -> list[PlannedRun]:
         by_role[file.kind.role].append(file)
     runs = _Runs(files)
     runs.add_training(by_role["training"])
+    runs.drop_sweep_tables()
     runs.add_unreadable(by_role["unknown"], by_role["training"], by_role["config"])
     runs.add_gpu_logs(by_role["gpu"])
     runs.add_others([*by_role["config"], *by_role["unknown"]])
@@ -85,15 +89,18 @@ def plan_runs(kinds: Mapping[str, FileKind]) -> list[PlannedRun]:
 def _described(kinds: Mapping[str, FileKind]) -> list[_File]:
     # A recorder numbers the files of a job's further tasks, and a tracker's names are its own.
     whole = {name.rpartition("/")[0] for name in kinds if name.split("/")[-1] in (JOB, MARKERS)}
+    # A job's processes are numbered from 0, though the first may log under a plain name.
+    has_ranks = any(_FIRST_RANK.search(name) and "lora" not in name.lower() for name in kinds)
+    respelled = str if has_ranks else names.with_rank_as_setting
     files = []
     for name in sorted(kinds, key=natural_order):
         *folders, base = name.split("/")
-        label = "" if "/".join(folders) in whole else names.file_label(base)
+        label = "" if "/".join(folders) in whole else names.file_label(respelled(base))
         if kinds[name].side_writer or (len(folders) > 1 and folders[-2].startswith("attempt_")):
             folders = folders[:-1]
-        while folders and not names.folder_label(folders[-1]):
+        while folders and not names.folder_label(respelled(folders[-1])):
             folders.pop()
-        home = tuple(filter(None, map(names.folder_label, folders)))
+        home = tuple(filter(None, map(names.folder_label, map(respelled, folders))))
         files.append(_File(name, kinds[name], tuple(folders), home, label))
     return files
 
@@ -139,6 +146,20 @@ class _Runs:
                 self._own[key] += self._own.pop(part)
                 self._moved[part] = key
 
+    def drop_sweep_tables(self) -> None:
+        """A table of results above many runs is about them, and is no run."""
+        for key, logs in list(self._own.items()):
+            if all(_SWEEP_TABLE.fullmatch(log.base.lower()) for log in logs):
+                others = [self._own[k] for k in self._below(logs[0].home) if k != key]
+                # Runs may be named so themselves, as `results_a.csv` or `train2/results.csv`.
+                alike = any(
+                    f.base == logs[0].base or (f.label and _SWEEP_TABLE.fullmatch(f.base.lower()))
+                    for files in others
+                    for f in files
+                )
+                if len(others) > 1 and not alike:
+                    del self._own[key]
+
     def _parts_of(self, key: _Key, inner: Sequence[_Key]) -> list[_Key]:
         """Return those of the subfolders under a run's logs that are no runs of their own."""
         logs = self._own[key]
@@ -146,6 +167,8 @@ class _Runs:
 
         def is_part(other: _Key) -> bool:
             files, labels = self._own[other], other[len(key) :]
+            if key and _STAGE.fullmatch(labels[0]):
+                return True
             if any(file.base in bases for file in files) or any(map(names.names_settings, labels)):
                 return False
             only_events = all("tfevents" in file.name for file in files)
@@ -156,6 +179,7 @@ class _Runs:
                 return False
             # A trainer opens a new event folder for each attempt. Ranks have a folder each.
             attempt = only_events and names.is_time(files[0].folders[-1])
+            attempt &= bool(key) or "trainer_state.json" in bases
             rank = all(re.search(r"worker|rank", file.base) for file in files)
             return attempt or rank or (key in self._configured and bool(key))
 
@@ -195,8 +219,8 @@ class _Runs:
             if re.fullmatch(r"\d\d?", log.label) and counts[log.directory] < trained:
                 log = log._replace(label="")
             run = self._run_at(self._key(log)) if log.label else None
-            if run is None:
-                run = self._enclosing(log)
+            if run is None and (run := self._enclosing(log)) is None:
+                run = self._named_alike(log)
             (left if run is None else self._own[run]).append(log)
         usual = {_shape(f) for files in self._own.values() for f in files if f.kind.role == "gpu"}
         hosts = []
@@ -215,6 +239,17 @@ class _Runs:
             if (run := self._run_at(file.home[:depth])) is not None:
                 return None if self._below(run) else run
         return None
+
+    def _named_alike(self, file: _File) -> _Key | None:
+        """Return the one run whose name has the file's words, as `bert_101` for `gpu_101.csv`."""
+        words = set(file.label.split("_"))
+        alike = [
+            key
+            for key in (self._below(file.home) if file.label else ())
+            if key[:-1] == file.home and not re.fullmatch(r"\d\d?", key[-1])
+            if words <= (own := set(key[-1].split("_"))) or own <= words
+        ]
+        return alike[0] if len(alike) == 1 else None
 
     def _share(self, hosts: Sequence[_File]) -> None:
         """Give each log to the runs beside it that have no readings of their own."""
@@ -257,7 +292,7 @@ class _Runs:
             parts = self._name_parts(key, own)
             folder = _common_folder([*(file.directory for file in own), "/".join(parts)])
             shared = [log.name for log in self._shared[key]]
-            telling = [part for part in parts if names.folder_label(part)]
+            telling = [part for part in parts if names.folder_label(part) or part[-1:].isdigit()]
             files = [file.name for file in own]  # logs first, so that their errors are too
             runs.append(
                 PlannedRun("/".join(parts), folder, files, shared, names.settings_in(telling))
