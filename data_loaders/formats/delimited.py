@@ -76,8 +76,17 @@ class DelimitedParser(Parser):
         )
         if not self._rows.long_form:
             self._check_chosen_metrics(first)
+        gpu_column = self._rows.layout.roles.get("gpu")
+        in_a_header = gpu_column in {*dialect.names, *trial.dialect.names}
+        if gpu_column and in_a_header and self._rows.layout.readings:
+            gpus = {
+                text.strip() for text in first.dense(gpu_column).drop_null().unique().to_pylist()
+            }
+            self._splitter.gpu_column = gpu_column
+            self._splitter.only_gpu = gpus.pop() if len(gpus) == 1 else None
         self._bulk = None
         irregular = dialect.separator == SPACES or dialect.stamp_before or stamps_above
+        irregular = irregular or self._splitter.gpu_column not in (None, *dialect.names)
         if not irregular and (thousands, dialect.separator) != (".", ","):
             row = dialect.split(lines[first.lines[0] - 1]) if len(first) else []
             padding = len(row) - len(dialect.names)

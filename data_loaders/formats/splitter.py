@@ -19,6 +19,8 @@ _STAMP_ABOVE = "time (line above)"
 _TOTALS = ("total", "totals", "sum", "average", "mean")
 _LONGEST_CELL = 2_000  # on average; a longer line is not worth cutting up
 _DIGITS = re.compile(r"\d")
+_SAME_GPU = "Rows under a header with no GPU column were taken to be of the file's only GPU."
+_WHICH_GPU = "Rows under a header with no GPU column were left out, since their GPU is not known."
 
 
 class Splitter:
@@ -28,6 +30,8 @@ class Splitter:
         self.stamps_above = False
         self.units: dict[int, str] = {}  # by column, where a later header gives another unit
         self._first_names = dialect.names
+        self.gpu_column: str | None = None
+        self.only_gpu: str | None = None  # set if that column names one GPU in the file's head
 
     def cells(self, lines: list[str], first_line: int) -> Cells:
         """Split these lines into rows. A header with other columns applies to the rows below it."""
@@ -39,6 +43,7 @@ class Splitter:
                         sections.append((self.dialect.names, [], []))
                     sections[-1][1].append(at)
                     sections[-1][2].append([*row, self._stamp] if self.stamps_above else row)
+        sections = [self._with_gpu(*section) for section in sections]
         extra = [_STAMP_ABOVE] * self.stamps_above
         if len(sections) > 1:
             return Cells.of_records(
@@ -50,6 +55,18 @@ class Splitter:
         columns = zip(*rows, strict=True) if rows else [()] * len(names + extra)
         arrays = [pa.array(column, pa.string()) for column in columns]
         return Cells(np.array(numbers, np.int64), dict(zip(names + extra, arrays, strict=True)))
+
+    def _with_gpu(
+        self, names: list[str], numbers: list[int], rows: list[list[str]]
+    ) -> tuple[list[str], list[int], list[list[str]]]:
+        """Give the file's only GPU to the rows under a header that has no column for it."""
+        if self.gpu_column is None or self.gpu_column in names:
+            return names, numbers, rows
+        if self.only_gpu is None:
+            self._info.note("warning", _WHICH_GPU, numbers)
+            return names, numbers, rows
+        self._info.note("assumed", _SAME_GPU, numbers)
+        return [self.gpu_column, *names], numbers, [[self.only_gpu, *row] for row in rows]
 
     def _row(self, line: str, at: int) -> list[str] | None:
         dialect = self.dialect

@@ -70,6 +70,18 @@ def test_a_second_header_loses_no_rows(count, header, row):
     assert found.samples["power_w"].tolist() == [100] * count + [200] * 30
 
 
+@pytest.mark.parametrize("index_first", [False, True])
+def test_only_one_of_two_headers_may_name_the_gpu(index_first):
+    def table(*gpus):
+        named = "time,index,power\n" + "".join(f"{{}},{gpu},300\n" for gpu in gpus * 5)
+        bare = "time,power\n" + "{},200\n" * 5
+        return (named + bare if index_first else bare + named).format(*range(100, 120))
+
+    for cuts in ((), (40, 90)):
+        assert load(table(3), cuts).samples["gpu"].tolist() == ["3"] * 10
+        assert "their GPU is not known" in load(table(0, 1), cuts).notes("warning")
+
+
 def test_rows_above_the_first_header_are_no_title():
     rows = [f"{START_S + n},100" for n in range(9)]
     assert len(load(lines(*rows[:3], "time,power_w", *rows[3:])).samples) == 9
