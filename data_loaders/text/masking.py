@@ -37,7 +37,7 @@ _POSITIONS = "|".join([*STEP_KEYS, *EPOCH_KEYS, "class"]).replace("_", "[ _]")
 _MEANINGFUL = (
     r"Error|Exception|Interrupt|Killed|CANCELLED|Namespace|\w\("
     r"|(?i:memory|exhausted|\boom|segmentation|dumped|resum|\bsav(?:e|ing)|complete|finished|done"
-    r"|\b(?:begin|start|running|evaluating|validating|testing|result|metrics|summary|performance)"
+    r"|\b(?:begin|start|running|evaluat[ei]|validat[ei]|testing|result|metrics|summary|performance)"
     r"|scores|config|arguments|\bargs\b|options|hyper.?param|settings|environment|hparams"
     r"|\b(?:nan|inf|infinity)\b|(?:epoch|step|iter|\bep)0|simulated|copypaste)"
     rf"|(?:^|[^a-z] |[\]:])(?i:(?:(?:{'|'.join(SPLIT_WORDS)})[ _/]?)?(?:{_POSITIONS})[^a-z])"

@@ -24,6 +24,8 @@ SENTENCES = [
     "Starting validation on the second held set",
     "Evaluating the model on all of it",
     "Start inference on all of the images",
+    "Now evaluate on all of the images",
+    "Exception ignored in the worker of the loader",
     "These are the best results so far",
     "The run has the following arguments today",
     "Epoch Loss Accuracy Precision Recall",
