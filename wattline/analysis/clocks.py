@@ -37,6 +37,8 @@ class LinkedClocks:
         self._anchor, self._spans, self._offsets = anchor, spans, offsets
         self.links = {anchor: ClockLink(spans[anchor][0])}
         self.advice: dict[Source, ZoneAdvice] = {}
+        self._gpu_origins_s = {anchor: spans[anchor][0]} if anchor.parsed.gpus else {}
+        self._training_logs = [source for source in spans if not source.parsed.gpus]
         # GPU logs go first, as the others are judged against them. Then the longest leads.
         timed = sorted(
             (source for source in spans if source.parsed.timed),
@@ -50,6 +52,8 @@ class LinkedClocks:
             for source in timed:
                 if source not in self.links and (link := self._link(source)):
                     self.links[source] = link
+                    if source.parsed.gpus:
+                        self._gpu_origins_s[source] = link.origin_s
 
     def _link(self, source: Source) -> ClockLink | None:
         for owner, other, shift_s in self._pairs:
@@ -92,7 +96,7 @@ class LinkedClocks:
                 break
         if has_gpus and direct and self._anchor.parsed.gpus and not self._is_later_attempt(source):
             origin_s = unshifted_origin_s(source, self._anchor)
-            others = {s: link.origin_s for s, link in self.links.items() if s.parsed.gpus}
+            others = self._gpu_origins_s
             if advice := judge_host(source, origin_s, origin_s - direct.origin_s, others):
                 self.advice[source] = advice
         if has_gpus and (direct or along):
@@ -103,7 +107,7 @@ class LinkedClocks:
         """Whether a GPU log lies apart from the anchor, with a training log beside each."""
 
         def has_log(gpu_log: Source) -> bool:
-            logs = (each for each in self._spans if not each.parsed.gpus)
+            logs = self._training_logs
             return any(overlapping_shift(log, gpu_log, may_continue=False) for log in logs)
 
         apart = not overlapping_shift(source, self._anchor, may_continue=False)
@@ -118,7 +122,7 @@ class LinkedClocks:
         if not clock_shifts(source, anchor):
             return along or direct
         unshifted_s = unshifted_origin_s(source, anchor)
-        others = {s: link.origin_s for s, link in self.links.items() if s.parsed.gpus}
+        others = self._gpu_origins_s
         if direct and not others:
             return along or direct
         verdict = judge_zone(

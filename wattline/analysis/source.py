@@ -27,6 +27,7 @@ from wattline.data_loaders.tables import (
 MAX_EVENTS = 5_000
 BATCH_ROWS = 2**20  # samples gathered for one write, since each has a fixed cost
 
+_Table = dict[str, "pd.Series[Any]"]
 _PendingReadings = dict[
     Readings, list[tuple[Floats, Floats, Floats]]
 ]  # arguments of `Readings.add`
@@ -95,7 +96,7 @@ class ParsedTables:
         rows = 0
         for tables in pieces:
             if tables.samples is not None:
-                self._gather_samples(tables.samples, pending)
+                self._gather_samples(_by_name(tables.samples), pending)
                 rows += len(tables.samples)
             if rows >= BATCH_ROWS:
                 self._write(pending)
@@ -118,9 +119,9 @@ class ParsedTables:
 
     def _add_others(self, tables: Tables) -> None:
         if tables.metrics is not None:
-            self._add_metrics(tables.metrics)
+            self._add_metrics(_by_name(tables.metrics))
         if tables.intervals is not None:
-            self._add_intervals(tables.intervals)
+            self._add_intervals(_by_name(tables.intervals))
         for identity, columns in tables.durations.items():
             stored = self.durations.setdefault(identity, {})
             for name, values in columns.items():
@@ -130,7 +131,7 @@ class ParsedTables:
         self.events_left_out += len(self.events[MAX_EVENTS:])
         del self.events[MAX_EVENTS:]
 
-    def _gather_samples(self, table: pd.DataFrame, pending: _PendingReadings) -> None:
+    def _gather_samples(self, table: _Table, pending: _PendingReadings) -> None:
         all_times_s = _floats(table, "time_s")
         columns = {
             quantity: _floats(table, quantity)
@@ -158,7 +159,7 @@ class ParsedTables:
                 pieces = pending.setdefault(self.gpus[gpu][quantity], [])
                 pieces.append((times_s[read], values, resumed_s))
 
-    def _add_metrics(self, table: pd.DataFrame) -> None:
+    def _add_metrics(self, table: _Table) -> None:
         values, keys = _floats(table, "value"), {key: _floats(table, key) for key in STORED_KEYS}
         for (name, split, per, rank), rows in _groups(table, SeriesId._fields):
             identity = SeriesId(str(name), str(split), str(per), int(rank))
@@ -166,7 +167,7 @@ class ParsedTables:
                 self.series[identity] = Series(self._column_folder)
             self.series[identity].add(values[rows], {key: keys[key][rows] for key in keys})
 
-    def _add_intervals(self, table: pd.DataFrame) -> None:
+    def _add_intervals(self, table: _Table) -> None:
         starts_s, ends_s = _floats(table, "start_s"), _floats(table, "end_s")
         for (name, inferred), rows in _groups(table, ["name", "inferred"]):
             if name not in self.intervals:
@@ -219,19 +220,28 @@ class Source:
         return self.parsed.span_s
 
 
-def _floats(table: pd.DataFrame, column: str) -> Floats:
+def _by_name(frame: pd.DataFrame) -> _Table:
+    """Returns a frame's columns. Looking each up by name would cost more than a small file does."""
+    return {str(name): column for name, column in frame.items()}
+
+
+def _length(table: _Table) -> int:
+    return max(map(len, table.values()), default=0)
+
+
+def _floats(table: _Table, column: str) -> Floats:
     if column not in table:
-        return np.full(len(table), np.nan)
+        return np.full(_length(table), np.nan)
     return table[column].to_numpy(np.float64)
 
 
 def _groups(
-    table: pd.DataFrame, columns: Sequence[str]
+    table: _Table, columns: Sequence[str]
 ) -> Iterator[tuple[tuple[Any, ...], NDArray[np.intp] | slice]]:
     """Yields each distinct key with its rows, in order of first appearance."""
-    if table.empty:
+    if not _length(table):
         return
-    codes = np.zeros(len(table), np.int64)
+    codes = np.zeros(_length(table), np.int64)
     coded = [_codes_and_labels(table[name].array) for name in columns]
     for column_codes, labels in coded:
         codes *= len(labels)
