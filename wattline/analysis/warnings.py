@@ -70,7 +70,7 @@ def _about_gpus(timeline: Timeline) -> Iterator[str]:
             f"{'they are' if len(gpus) > 1 else 'it is'} counted {'twice' if both else 'once'}"
         )
         yield f"{name} repeats {list_gpus(gpus)} from {first_name}, and {verdict}."
-    for names in {tuple(names) for names in files_by_gpu.values() if len(names) > 1}:
+    for names in dict.fromkeys(tuple(names) for names in files_by_gpu.values() if len(names) > 1):
         yield (
             f"{' and '.join(names[:3])} use the same GPU numbers at the same time. They are taken "
             "to be different GPUs, and added up; if they are not, choose which GPUs count."
