@@ -124,6 +124,8 @@ def test_a_split_keeps_every_file_and_note_and_can_be_undone(tmp_path):
         *([], [("Look", 1600)], [])
     ]
     assert "other files/notes.md" in [file.path for file in parts[0].run.files]
+    library.runs.set_deleted(whole.id, True)
+    assert len(listed(library)) == 3
     library.runs.set_deleted(whole.id, False)
     assert listed(library) == {"sweep": whole.id}
 

@@ -211,8 +211,9 @@ class RunStore:
     def set_deleted(self, run_id: str, deleted: bool) -> None:
         try:
             with self.edit(run_id, deleted_too=True) as run:
+                parts = [] if deleted else run.split_into
+                run.split_into = run.split_into if deleted and run.deleted_at else []
                 run.deleted_at = time.time() if deleted else None
-                parts, run.split_into = run.split_into, []
             for part in parts:  # bringing back a run that was split undoes the split
                 with suppress(NotFoundError):
                     self.set_deleted(part, True)

@@ -113,7 +113,10 @@ class _Runs:
         self._shared: dict[_Key, list[_File]] = defaultdict(list)
         self._moved: dict[_Key, _Key] = {}  # the keys of runs that became part of another
         self._configured = {f.home for f in files if f.kind.role == "config" and not f.label}
-        self._outer = {file.key[:depth] for file in files for depth in range(len(file.key))}
+        self._inner: dict[_Key, list[_Key]] = defaultdict(list)  # the keys that start with each
+        for key in dict.fromkeys(key for file in files for key in (file.home, file.key)):
+            for depth in range(len(key)):
+                self._inner[key[:depth]].append(key)
         homes = {file.home for file in files if file.home}
         self._folder_keys = {(*h[:-1], names.plain_label(h[-1])): h for h in homes}
         self._folder_keys |= {home: home for home in homes}
@@ -128,8 +131,7 @@ class _Runs:
         return key if key in self._own else None
 
     def _below(self, key: _Key) -> list[_Key]:
-        others = self._own if key in self._outer else ()
-        return [other for other in others if other != key and other[: len(key)] == key]
+        return [other for other in self._inner.get(key, ()) if other in self._own]
 
     def add_training(self, logs: Sequence[_File]) -> None:
         by_home: dict[_Key, list[_File]] = defaultdict(list)
