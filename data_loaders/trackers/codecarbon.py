@@ -6,35 +6,47 @@ from pathlib import Path
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.codecarbon import is_codecarbon
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.lines import LineCutter
+from wattline.data_loaders.names import words
 from wattline.data_loaders.trackers.tracked_run import TrackedRun
 
 EMISSIONS = "emissions.csv"
+_HEAD_BYTES = 4096
 
 
-def separator_in(path: Path) -> str | None:
-    """Return what separates the columns of CodeCarbon's table, or None for any other file."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        header = file.readline(2**14)
-    return next((mark for mark in ",;\t" if is_codecarbon(header.split(mark))), None)
+def is_emissions_table(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    return b"emissions" in head.replace(b"\0", b"").lower()  # zeros, as in UTF-16
 
 
-def codecarbon_runs(path: Path, separator: str) -> list[TrackedRun]:
-    """Return a run for each `run_id`, with its rows as they are."""
+def codecarbon_runs(path: Path, limits: Limits) -> list[TrackedRun]:
+    """Return a run for each `run_id`, with its rows as they are; none for another table."""
+    content = path.read_bytes()
+    cutter = LineCutter(content[: 16 * _HEAD_BYTES], limits)
+    lines = b"".join([cutter.cut(content), *cutter.rest()]).decode(errors="replace").split("\n")
+    for at, line in enumerate(lines[:20]):  # a title may stand above the header
+        for separator in ",;\t|":
+            if is_codecarbon(line.split(separator)):
+                return _jobs(lines[at:], separator)
+    return []
+
+
+def _jobs(lines: list[str], separator: str) -> list[TrackedRun]:
     try:
-        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            header, *rows = filter(any, csv.reader(file, delimiter=separator))
+        header, *rows = csv.reader(lines, delimiter=separator)
     except csv.Error as error:
         raise LoadError(f"CodeCarbon's table is damaged: {error}.") from None
-    keys = [name.strip().lower() for name in header]
-    jobs: dict[tuple[str, str], list[list[str]]] = {}
+    keys = ["_".join(words(name)) for name in header]
+    jobs: dict[str, tuple[str, list[list[str]]]] = {}
     for row in rows:
-        cells = dict(zip(keys, row, strict=False))
-        if row != header and len(row) == len(header):  # a shorter one is still being written
-            jobs.setdefault((cells.get("project_name", ""), cells.get("run_id", "")), []).append(
-                row
-            )
+        cells = dict(zip(keys, map(str.strip, row), strict=False))
+        if any(map(str.isdigit, cells.get("timestamp", ""))) and "gpu_energy" in cells:
+            project = cells.get("project_name", "")
+            jobs.setdefault(cells.get("run_id") or project, (project, []))[1].append(row)
     runs = []
-    for (project, _), own in jobs.items():
+    for project, own in jobs.values():
         writer = csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n")
         writer.writerows([header, *own])
         runs.append(TrackedRun((project,), {EMISSIONS: text.getvalue().encode()}))

@@ -127,6 +127,12 @@ def test_codecarbon_has_a_run_for_each_job(tmp_path, way):
     assert sorted(it.energy_j for it in runs.values()) == pytest.approx([36_000, 180_000])
 
 
+def test_codecarbons_table_as_a_spreadsheet_saves_it(tmp_path):
+    saved = f"My jobs\n\n{EMISSIONS}".replace(",", ";").replace("\n", "\r\n").encode("utf-16")
+    runs = read_by("command", write(tmp_path, {"jobs.csv": saved}))
+    assert [it.energy_j for it in runs.values()] == pytest.approx([36_000, 180_000])
+
+
 def test_codecarbon_beside_training_logs_serves_them(tmp_path):
     files = {"emissions.csv": EMISSIONS, "a/train.log": train_log(), "b/train.log": train_log(3600)}
     runs = read_by("command", write(tmp_path, files))

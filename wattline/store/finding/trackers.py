@@ -10,7 +10,7 @@ from pathlib import Path
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
-from wattline.data_loaders.trackers.codecarbon import codecarbon_runs, separator_in
+from wattline.data_loaders.trackers.codecarbon import codecarbon_runs, is_emissions_table
 from wattline.data_loaders.trackers.mlflow import folder_run
 from wattline.data_loaders.trackers.stores import STORE_SUFFIXES, stored_runs
 from wattline.data_loaders.trackers.tracked_run import TrackedRun
@@ -61,14 +61,14 @@ def find_stores(files: Mapping[str, Path], limits: Limits, jobs: bool) -> list[T
             stores.append(TrackerStore(name, folder, own, read))
         elif jobs and suffix == ".csv":
             with suppress(OSError):
-                if (separator := separator_in(path)) and not _serves_logs(folder, files, limits):
-                    divide = partial(_several_jobs, path, separator)
+                if is_emissions_table(path) and not _serves_logs(folder, files, limits):
+                    divide = partial(_several_jobs, path, limits)
                     stores.append(TrackerStore(name, folder, [name], divide))
     return stores
 
 
-def _several_jobs(path: Path, separator: str) -> list[TrackedRun] | None:
-    runs = codecarbon_runs(path, separator)
+def _several_jobs(path: Path, limits: Limits) -> list[TrackedRun] | None:
+    runs = codecarbon_runs(path, limits)
     return runs if len(runs) > 1 else None
 
 
