@@ -22,7 +22,8 @@ def standalone_figure(
         return None
     x_axis = figure.layout["xaxis"]
     del figure.layout["width"]
-    if x_axis.pop("tickvals", None) is not None:
+    # Joules are only labels on an axis of watt-hours, so that axis keeps its ticks.
+    if figure.meta["axis"] != "energy" and x_axis.pop("tickvals", None) is not None:
         del x_axis["ticktext"], x_axis["tickmode"], x_axis["ticklabeloverflow"]
         title = x_axis["title"]["text"].removeprefix("Elapsed time, ")
         x_axis["title"]["text"] = " · ".join(filter(None, ["Elapsed, s", title]))
