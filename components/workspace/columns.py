@@ -39,7 +39,7 @@ class TableColumns:
         return (
             {"status": "Status"}
             | {name: self.figures[figure].title for name, figure in FIGURE_IDS.items()}
-            | {"added": "Added", "power": "Power"}
+            | {"added": "Added", "power": "Power over time"}
             | {SETTING + key: key for key in self.setting_keys}
         )
 

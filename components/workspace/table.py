@@ -62,7 +62,7 @@ class RunsTable:
             if name == "best" and not now and self._sweep.ranking:
                 rising = self._sweep.ranking.direction < 0
             target = view_link(sort=name if rising else f"-{name}", page=None)
-            label: Node = title if name == "power" else link(title, target)
+            label: Node = "Power" if name == "power" else link(title, target)
             if name == "name" and (folder := self._workspace.common_folder):
                 label = [label, html.Small(f"in {folder}")]
             cells.append(html.Th(label, className=_style(name), **attrs(aria_sort=now)))
