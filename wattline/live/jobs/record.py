@@ -144,7 +144,10 @@ class JobRecord:
         sums = ", ".join(f"sum({each.name})" for each in fields(UsageTotals))
         with self._database.transaction() as connection:
             query = f"SELECT month, holder, {name}, {sums} FROM usage GROUP BY 1, 2, 3"
-            return [(*row[:3], UsageTotals(*row[3:])) for row in connection.execute(query)]
+            return [
+                (month, holder, who, UsageTotals(*totals))
+                for month, holder, who, *totals in connection.execute(query)
+            ]
 
     def add_link(self, link: JobLink) -> None:
         with self._database.transaction(write=True) as connection:
