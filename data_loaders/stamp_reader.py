@@ -52,9 +52,8 @@ class StampReader:
         for code in pd.unique(codes).tolist():
             if code >= 0 and (found := self._nanoseconds(hours[code])) is not None:
                 hour_ns[code], known[code] = found, True
-        # A float cannot hold so many nanoseconds exactly, so the fraction is converted apart.
-        whole_s, fraction_ns = np.divmod(hour_ns[codes] + within_ns, NS)
-        return self._unwrapped(np.where(known[codes], whole_s + fraction_ns / NS, np.nan))
+        seconds = to_seconds(hour_ns[codes] + within_ns)
+        return self._unwrapped(np.where(known[codes], seconds, np.nan))
 
     def describe(self, info: SourceInfo) -> None:
         """Record the clock and the order of dates, with a warning while that is a guess."""
@@ -118,6 +117,12 @@ class StampReader:
             self._last_s, self._periods = seconds[known[-1]], periods[-1]
             seconds[known] += periods * period_s
         return seconds
+
+
+def to_seconds(nanoseconds: Ints) -> Floats:
+    """A float cannot hold so many nanoseconds exactly, so the fraction is converted apart."""
+    whole_s = nanoseconds // NS
+    return whole_s + (nanoseconds - whole_s * NS) / NS
 
 
 def _split_off_minutes(texts: pa.Array) -> Iterator[tuple[Ints, Ints, list[str], Ints]]:

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.stamp_reader import StampReader
-from wattline.data_loaders.stamps import DAY_S, NS, parse_stamp
+from wattline.data_loaders.stamp_reader import StampReader, to_seconds
+from wattline.data_loaders.stamps import DAY_S, parse_stamp
 from wattline.data_loaders.tables import SourceInfo
 from wattline.data_loaders.tabular.cells import Cells, Floats, numbers
 from wattline.data_loaders.tabular.columns import TIME_UNITS
@@ -66,7 +66,7 @@ class ClockReader:
                 array = array.cast(target)
             except pa.ArrowInvalid:
                 return None
-        seconds: Floats = array.view(pa.int64()).to_numpy(zero_copy_only=False) / NS
+        seconds = to_seconds(array.view(pa.int64()).to_numpy(zero_copy_only=False))
         seconds[(seconds < 0) | (seconds > _LATEST_S)] = np.nan
         return seconds
 

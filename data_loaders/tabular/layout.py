@@ -22,6 +22,7 @@ _NO_CURVE = re.compile(
     r"|world_size|n_parameters|num_params|port|version|lineno|levelno|process|thread)$",
     re.I,
 )
+_ABOUT_HARDWARE = re.compile(r"gpu|cpu|mem|(?<![a-z])ram|fan|clock|temp|power|energy|disk", re.I)
 
 
 @dataclass
@@ -42,9 +43,10 @@ class TableLayout:
     def is_metric(self, name: str) -> bool:
         if self.metrics is not None:
             return name in self.metrics
-        if name in self.not_metrics or names.role_of(name) or _NO_CURVE.search(name):
-            return False
-        return not self.readings or columns.names_curve(name)
+        return self.may_be_metric(name) and (not self.readings or columns.names_curve(name))
+
+    def may_be_metric(self, name: str) -> bool:
+        return not (name in self.not_metrics or names.role_of(name) or _NO_CURVE.search(name))
 
     def lacks(self, name: str) -> bool:
         """Whether a column that first appears late in the file would have changed the layout."""
@@ -213,6 +215,8 @@ def _find_metrics(head: TableHead, layout: TableLayout, times: tuple[str, ...]) 
         name for name in head.names if layout.is_metric(name) and not _starts_numeric(head, name)
     ]
     layout.not_metrics = frozenset((*taken, *texts))
+    if layout.readings and layout.metrics is None and any(map(layout.is_metric, head.names)):
+        _warn_of_unknown_columns(head, layout)
     if "step" not in layout.roles and "epoch" in layout.roles:
         epochs = head.values(layout.roles["epoch"])
         split = layout.roles.get("split", "")
@@ -221,6 +225,21 @@ def _find_metrics(head: TableHead, layout: TableLayout, times: tuple[str, ...]) 
             np.count_nonzero(np.diff(epochs)) + 1
         ):
             layout.per = "epoch"
+
+
+def _warn_of_unknown_columns(head: TableHead, layout: TableLayout) -> None:
+    """Beside GPU readings only known metrics are read, so name the other numbers that change."""
+    unknown = [
+        repr(name)
+        for name in head.names
+        if layout.may_be_metric(name) and not layout.is_metric(name)
+        if not columns.match_reading(name) and not _ABOUT_HARDWARE.search(name)
+        if head.is_numeric(name) and len(set(head.texts(name))) > 1
+    ]
+    if unknown:
+        listed = ", ".join(unknown[:10]) + " and more" * (len(unknown) > 10)
+        text = f"These columns were not read: {listed}. To draw them, choose them as metrics."
+        head.info.note("warning", text)
 
 
 def _starts_numeric(head: TableHead, name: str) -> bool:

@@ -40,6 +40,14 @@ def test_a_steps_duration_is_no_clock_and_memory_beside_a_loss_is_no_sample():
     assert set(found.metrics["name"]) == {"time", "memory", "loss"}
 
 
+def test_an_unknown_column_beside_readings_and_curves_is_named():
+    rows = [f"{i},200,0.5,{i},{i},7" for i in range(4)]
+    found = load(lines("time,power_w,train_loss,novelty,fan_rpm,constant", *rows))
+    assert "were not read: 'novelty'." in found.notes("warning")
+    gpu_log = load(lines("time,power_w,a,novelty,fan_rpm,constant", *rows))
+    assert not gpu_log.notes("warning")
+
+
 def test_bookkeeping_makes_no_series():
     header = ",step,run_id,seed,batch_size,best_acc,eta,model,loss"
     assert series(load(lines(header, "0,1,7,0,32,0.9,50,vit,0.5"))) == {("loss", "train", "step")}
