@@ -35,7 +35,7 @@ def report(run):
 
 
 def test_corrected_energy_stands_beside_the_energy_as_read(visit, run, report):
-    row = visit(run).locator("#energy tr", has_text="Eval")
+    row = visit(f"{run}?unit=J").locator("#energy tr", has_text="Eval")
     figures = report["kinds"]["eval"]
     assert figures["corrected_energy_j"] > 1.03 * figures["energy_j"]
     expect(row).to_contain_text(format_energy(figures["energy_j"]))

@@ -15,7 +15,8 @@ SPLIT_WORDS = {
     **dict.fromkeys(["train", "training", "trn", "tr"], "train"),
     **dict.fromkeys(["eval", "evaluate", "evaluating", "evaluation", "dev", "cv"], "eval"),
     **dict.fromkeys(["val", "vali", "valid", "validate", "validating", "validation"], "eval"),
-    **dict.fromkeys(["test", "testing"], "test"),
+    **dict.fromkeys(["vld", "holdout", "heldout", "oof"], "eval"),
+    **dict.fromkeys(["test", "testing", "tst"], "test"),
 }
 _POSITIONS = ("step", "epoch", "rank")
 
