@@ -16,7 +16,14 @@ from wattline.store.finding.trackers import with_tracked_runs
 from wattline.store.incoming import check_count, check_size, checked_path
 from wattline.store.run import MAX_NAME_CHARS, checked_text, new_id
 from wattline.store.runs import ID_PATTERN, RunStore
-from wattline.store.sweeps.folder import FoundRun, find_runs, sweep_limits, unpacked, without_top
+from wattline.store.sweeps.folder import (
+    FoundRun,
+    find_runs,
+    may_be_one_run,
+    sweep_limits,
+    unpacked,
+    without_top,
+)
 from wattline.store.sweeps.storing import full_name, store_runs
 
 KEEP_S = 86_400
@@ -111,12 +118,14 @@ class Uploads:
         return upload.run
 
     def run_names(self, upload_id: str) -> list[str]:
-        """Return the names of the runs that `commit_split` would make."""
+        """Return the names of the runs that `commit_split` would make, if it is worth asking."""
         with self._open(upload_id) as (folder, upload):
             if upload.done or upload.run:
                 return []
             _complete_sizes(folder, upload)
             with self._found(folder, upload) as (top, found):
+                if not top and may_be_one_run(found):
+                    return []
                 return [full_name(top, run) for run in found]
 
     def commit_split(self, upload_id: str) -> list[str]:

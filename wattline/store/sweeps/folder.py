@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import repeat
 from pathlib import Path, PurePosixPath
@@ -32,6 +32,7 @@ class FoundRun:
     shared: list[str] = field(default_factory=list)  # those that serve other runs too
     settings: dict[str, Any] = field(default_factory=dict)  # those that its name states
     origins: dict[str, str] = field(default_factory=dict)  # each file's name in the folder
+    curves: set[str] = field(default_factory=set)  # the names of those that its logs start with
 
 
 def sweep_limits(limits: Limits) -> Limits:
@@ -84,10 +85,18 @@ def find_runs(
                 continue
             inner = free_name(plan.inner(name), run.files)
             run.files[inner], run.origins[inner] = files[name], name
+            run.curves |= kinds[name].curves
             if name in plan.shared:
                 run.shared.append(inner)
         runs.append(run)
     return runs
+
+
+def may_be_one_run(runs: Sequence[FoundRun]) -> bool:
+    """Whether these are loose files with no curve in common, as the parts of one run are."""
+    loose = not any("/" in origin for run in runs for origin in run.origins.values())
+    counts = Counter(curve for run in runs for curve in run.curves)
+    return loose and max(counts.values(), default=0) == 1
 
 
 def _worth_opening(files: Mapping[str, Path], limits: Limits) -> list[str]:
