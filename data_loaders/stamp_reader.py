@@ -122,7 +122,7 @@ class StampReader:
 def to_seconds(nanoseconds: Ints) -> Floats:
     """A float cannot hold so many nanoseconds exactly, so the fraction is converted apart."""
     whole_s = nanoseconds // NS
-    return whole_s + (nanoseconds - whole_s * NS) / NS
+    return np.add(whole_s, (nanoseconds - whole_s * NS) / NS, dtype=np.float64)
 
 
 def _split_off_minutes(texts: pa.Array) -> Iterator[tuple[Ints, Ints, list[str], Ints]]:
