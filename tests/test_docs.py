@@ -47,7 +47,7 @@ def test_no_page_shows_a_command_with_an_option_that_it_lacks():
 
 def test_every_offered_python_name_is_documented():
     for name in wattline._MODULES:
-        assert f"wattline.{name}" in page("recording.md") + page("python.md")
+        assert f"wattline.{name}" in page("recording.md") + page("notebook.md")
         assert f"`wattline.{name}`" in page("commands.md")
 
 
@@ -69,7 +69,7 @@ def test_every_key_of_the_report_is_documented(example_folder):
 
     with read_paths([example_folder], {}, Adjustments(), Limits()) as timeline:
         report = build_report(timeline) | {"configs": []}
-    assert keys(report) <= set(re.findall(r"`(\w+)`", page("commands.md")))
+    assert keys(report) <= set(re.findall(r"`(\w+)`", page("outputs.md")))
 
 
 def test_the_keys_are_those_of_the_help():

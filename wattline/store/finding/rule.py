@@ -1,4 +1,4 @@
-"""The rule for which files form a run. docs/sweeps.md says it in words.
+"""The rule for which files form a run. docs/folders.md says it in words.
 
 A file's key is its path without the words that only name a kind of file, such as `logs`, `train`
 or `gpu`. Training logs with one key form a run, and the other files join by their keys.
