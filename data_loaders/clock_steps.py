@@ -82,7 +82,7 @@ class ClockSteps:
 
         def described(start: int, end: int) -> Floats:
             chosen = np.arange(start, end) if timed is None else timed[start:end]
-            values = readings(chosen) if readings else np.full(len(chosen), np.nan)
+            values = readings(chosen) if readings and len(chosen) else np.full(len(chosen), np.nan)
             return np.stack([printed_s[start:end] + self._shift_s, gpus[start:end], values])
 
         shifts, start = [], 0
@@ -91,9 +91,10 @@ class ClockSteps:
             if end < len(printed_s) and self._false_alarms > _MOST_FALSE_ALARMS * (1 + is_long):
                 continue
             self._follow_step(printed_s[start:end], gpus[start:end])
-            if missing := _RECENT_ROWS - self._first.shape[1]:
-                self._first = np.hstack([self._first, described(start, min(start + missing, end))])
             latest = described(max(start, end - _RECENT_ROWS), end)
+            if missing := _RECENT_ROWS - self._first.shape[1]:
+                first = latest if end - start <= missing else described(start, start + missing)
+                self._first = np.hstack([self._first, first])
             self._recent = np.hstack([self._recent, latest])[:, -_RECENT_ROWS:]
             shifts.append((end - start, self._shift_s))
             if end < len(printed_s):
@@ -123,7 +124,9 @@ class ClockSteps:
         least_s = min(self._disorder_s, _LEAST_HOUR_STEP_S)
         recent_s = self._recent[0] - self._shift_s
         above_s, sample_above_s = recent_s[-1:], recent_s[self._recent[1] >= 0][-1:]
-        changes_s = np.diff(printed_s, prepend=[np.nan, *above_s][-1])
+        changes_s = np.empty(len(printed_s))
+        changes_s[:1] = printed_s[:1] - [np.nan, *above_s][-1]
+        np.subtract(printed_s[1:], printed_s[:-1], out=changes_s[1:])
         if not (changes_s < -least_s).any() and not (sample_above_s > above_s + least_s).any():
             return []
         samples = np.flatnonzero(gpus >= 0)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wattline.data_loaders.arrays import distinct
 from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.stamps import DAY_S, LONGEST_STAMP, NS, Day, find_minutes, parse_stamp
@@ -49,7 +49,7 @@ class StampReader:
             codes[rows], within_ns[rows] = np.where(ns < 0, -1, hour_codes + len(hours)), ns
             hours += hour_texts
         hour_ns, known = np.zeros(len(hours) + 1, np.int64), np.zeros(len(hours) + 1, bool)
-        for code in pd.unique(codes).tolist():
+        for code in distinct(codes):
             if code >= 0 and (found := self._nanoseconds(hours[code])) is not None:
                 hour_ns[code], known[code] = found, True
         seconds = to_seconds(hour_ns[codes] + within_ns)
@@ -122,7 +122,10 @@ class StampReader:
 def to_seconds(nanoseconds: Ints) -> Floats:
     """A float cannot hold so many nanoseconds exactly, so the fraction is converted apart."""
     whole_s = nanoseconds // NS
-    return np.add(whole_s, (nanoseconds - whole_s * NS) / NS, dtype=np.float64)
+    rest = whole_s * NS
+    seconds: Floats = np.subtract(nanoseconds, rest, out=rest) / NS
+    seconds += whole_s
+    return seconds
 
 
 def _split_off_minutes(texts: pa.Array) -> Iterator[tuple[Ints, Ints, list[str], Ints]]:
@@ -149,9 +152,9 @@ def _split_off_minutes(texts: pa.Array) -> Iterator[tuple[Ints, Ints, list[str],
         ns = (minute * 60 + second) * NS + fraction * 10 ** max(9 - parts[2][1] + parts[2][0], 0)
         hours = pa.Array.from_buffers(pa.binary(len(shape)), len(rows), [None, pa.py_buffer(chars)])
         hours = hours.dictionary_encode()
-        distinct = [hour.decode(errors="replace") for hour in hours.dictionary.to_pylist()]
+        spelled = [hour.decode(errors="replace") for hour in hours.dictionary.to_pylist()]
         possible = (minute < 60) & (second < 62)
-        yield rows, hours.indices.to_numpy(), distinct, np.where(possible, ns, -1)
+        yield rows, hours.indices.to_numpy(), spelled, np.where(possible, ns, -1)
 
 
 def _take_number(chars: NDArray[np.uint8], start: int, end: int) -> Ints:

@@ -1,13 +1,13 @@
 """The few tables that every loader fills. Nothing after the loaders knows a format.
 
-Rows are in file order. A missing number is NaN, never zero. Text columns may be categorical.
+Rows are in file order. A missing number is NaN, never zero. Text columns may be `Labels`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 ClockKind = Literal[
@@ -42,6 +42,34 @@ INSTANT_POWER = "instant_power_w"
 #            A series is the rows that share name, split, per and rank. `step` is the training
 #            step of the whole run: a counter that restarts each epoch is made cumulative, and
 #            an evaluation has the step that training had reached. `line` counts from 1.
+
+
+# Columns by name. A DataFrame would cost more to build and take apart than a small file to parse.
+Table = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A column of text, as each row's place among `texts`. Texts may repeat."""
+
+    codes: NDArray[np.integer]
+    texts: Sequence[str]
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[np.object_]:
+        return np.array(self.texts, object)[self.codes]
+
+
+def table_of_rows(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Table | None:
+    columns = zip(names, zip(*rows, strict=True), strict=True)
+    return {name: np.array(column) for name, column in columns} if rows else None
+
+
+def joined(*tables: Table | None) -> Table | None:
+    """Return the rows of tables with the same columns, one after another."""
+    found = [table for table in tables if table is not None]
+    if len(found) < 2:
+        return found[0] if found else None
+    return {name: np.concatenate([np.asarray(it[name]) for it in found]) for name in found[0]}
 
 
 @dataclass(frozen=True)
@@ -88,9 +116,9 @@ Durations = dict[DurationId, dict[str, NDArray[np.float64]]]
 class Tables:
     """The rows found in one more piece of a source."""
 
-    samples: pd.DataFrame | None = None
-    intervals: pd.DataFrame | None = None
-    metrics: pd.DataFrame | None = None
+    samples: Table | None = None
+    intervals: Table | None = None
+    metrics: Table | None = None
     facts: list[Fact] = field(default_factory=list)
     durations: Durations = field(default_factory=dict)
 

@@ -7,7 +7,6 @@ mean or a last reading, by version, and is not read.
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.dialect import Dialect
@@ -15,7 +14,7 @@ from wattline.data_loaders.formats.splitter import Splitter
 from wattline.data_loaders.names import words
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.stamp_reader import StampReader
-from wattline.data_loaders.tables import Fact, GpuInfo, SourceInfo, Tables
+from wattline.data_loaders.tables import Fact, GpuInfo, SourceInfo, Tables, table_of_rows
 from wattline.data_loaders.tabular.cells import Cells, note_lines, numbers
 
 _GPU = "total"
@@ -113,8 +112,10 @@ class CodeCarbonParser(Parser):
             rows.append((run.start_s + duration_s, gpu, power_w, False))
             run.duration_s, run.energy_j = duration_s, energy_j
             self._lane_ends_s[run.lane] = max(self._lane_ends_s[run.lane], rows[-1][0])
-        samples = pd.DataFrame(rows, columns=["time_s", "gpu", "power_w", "after_gap"])
-        return Tables(samples=samples.assign(is_mean=True) if rows else None, facts=facts)
+        samples = table_of_rows(("time_s", "gpu", "power_w", "after_gap"), rows)
+        if samples:
+            samples["is_mean"] = np.ones(len(rows), bool)
+        return Tables(samples=samples, facts=facts)
 
     def _start_run(self, start_s: float) -> tuple[_TrackedRun, bool]:
         """Return a run on the first line that is free by then, and whether a pause precedes it."""

@@ -27,7 +27,7 @@ from wattline.data_loaders.formats.tfrecords import checksum as checksum
 from wattline.data_loaders.names import SeriesName, SeriesNamer
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import DurationId, Durations, Fact, SourceInfo, Split, Tables
-from wattline.data_loaders.tabular.metrics import default_split, has_known_split, metric_frame
+from wattline.data_loaders.tabular.metrics import default_split, has_known_split, metric_table
 
 _DAMAGED = "Damaged records."
 _LATEST_S = 1e10  # a later wall time is no time
@@ -88,7 +88,7 @@ class EventParser(Parser):
         codes, value, time_s, step, epoch, line = points
         columns = {"value": value, "time_s": time_s, "step": step, "epoch": epoch}
         columns |= {"line": line.astype(np.int64), "rank": np.full(len(line), -1)}
-        metrics = metric_frame(list(self._series), codes.astype(np.int64), **columns)
+        metrics = metric_table(list(self._series), codes.astype(np.int64), **columns)
         return Tables(metrics=metrics, facts=facts, durations=durations)
 
     def _durations(self, points: NDArray[np.float64]) -> Durations:

@@ -2,13 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -166,18 +164,6 @@ def labels(array: pa.Array) -> tuple[NDArray[np.int32], list[str]]:
     if not array.null_count:
         return array.indices.to_numpy(), texts
     return array.indices.fill_null(len(texts)).to_numpy(), [*texts, ""]
-
-
-def categorical(codes: Ints, texts: Sequence[str]) -> Any:
-    """The text that each code stands for, as a column. Texts may repeat."""
-    places, dtype = _categories(tuple(texts))
-    return pd.Categorical.from_codes(places.take(codes), dtype=dtype, validate=False)
-
-
-@lru_cache(maxsize=64)
-def _categories(texts: tuple[str, ...]) -> tuple[NDArray[np.signedinteger], Any]:
-    every = pd.Categorical(texts)
-    return every.codes, every.dtype
 
 
 def as_mask(array: pa.Array) -> Mask:

@@ -3,8 +3,8 @@
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 
+from wattline.data_loaders.arrays import forward_filled, rows_by_code
 from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import SourceInfo
@@ -87,7 +87,9 @@ class ReadingChecks:
         lowest = np.fmin.reduce([*earlier, np.fmin.reduce(bounds)])
         if not np.fmax.reduce(values) > factor * lowest:
             return np.empty(0, np.int64)
-        filled = pd.Series(bounds).groupby(gpus).ffill().to_numpy()
+        filled = np.empty(len(bounds))
+        for rows in rows_by_code(gpus - gpus.min()):
+            filled[rows] = forward_filled(bounds[rows])
         filled = np.where(np.isnan(filled), np.array([*earlier, np.nan, np.nan])[gpus], filled)
         return np.flatnonzero((values > factor * filled) & (gpus >= 0))
 

@@ -6,12 +6,12 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
+from wattline.data_loaders.arrays import distinct
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.tables import Fact, OpenInterval, SourceInfo, Tables
-from wattline.data_loaders.tabular.cells import Floats, Ints, categorical, is_missing, note_lines
+from wattline.data_loaders.tables import Fact, Labels, OpenInterval, SourceInfo, Tables
+from wattline.data_loaders.tabular.cells import Floats, Ints, is_missing, note_lines
 from wattline.data_loaders.tabular.columns import LONGEST_NAME
 from wattline.data_loaders.tabular.pairing import NOTHING_OPEN, OpenStarts, pair
 
@@ -68,7 +68,7 @@ class PhaseReader:
         if not len(time_s):
             return Tables()
         known = np.zeros(len(texts), np.int64)
-        for code in pd.unique(codes).tolist():
+        for code in distinct(codes):
             known[code] = self._label(texts[code])
         latest_s = np.maximum(np.maximum.accumulate(time_s), self._latest_s)
         if (lag_s := float((latest_s - time_s).max())) > self._lag_s:
@@ -89,8 +89,8 @@ class PhaseReader:
         if 0 < len(self._waiting.time_s) <= 10 * _MOST_SHOWN_OPEN:
             ahead = copy.copy(self)
             ahead._info, ahead._waiting = SourceInfo(""), self._waiting.take(slice(0))
-            closed = ahead._apply(self._waiting).intervals
-            rows = [] if closed is None else closed.to_numpy().tolist()
+            closed = ahead._apply(self._waiting).intervals or {}
+            rows = zip(*(np.asarray(column).tolist() for column in closed.values()), strict=True)
             return [OpenInterval(*row) for row in rows] + ahead.open_intervals(end_s)
         spans = list(
             zip(*(column[-_MOST_SHOWN_OPEN:].tolist() for column in self._open), strict=True)
@@ -104,6 +104,8 @@ class PhaseReader:
 
     def finish(self, end_s: float) -> list[Tables]:
         """Return the remaining phases. Those that last to the end of the data stay open."""
+        if not self._labels:
+            return []
         found = [self._apply(self._waiting)]
         self._waiting = self._waiting.take(slice(0))
         name, start_s, again_s = self._open
@@ -186,13 +188,13 @@ class PhaseReader:
     def _intervals(self, name: Ints, start_s: Floats, end_s: Floats) -> Tables:
         if not len(name):
             return Tables()
-        frame = {
-            "name": categorical(name, list(self._names)),
+        table = {
+            "name": Labels(name, list(self._names)),
             "start_s": start_s,
             "end_s": end_s,
             "inferred": np.zeros(len(name), bool),
         }
-        return Tables(intervals=pd.DataFrame(frame, copy=False))
+        return Tables(intervals=table)
 
     def _facts(self, marks: _Marks) -> list[Fact]:
         kept = marks.take(slice(max(MOST_EVENTS - self._events, 0)))

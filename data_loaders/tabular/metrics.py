@@ -3,19 +3,18 @@
 import re
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from wattline.data_loaders import names
+from wattline.data_loaders.arrays import distinct, factorize
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.names import SeriesName, SeriesNamer
-from wattline.data_loaders.tables import Durations, SourceInfo, Split
+from wattline.data_loaders.tables import Durations, Labels, SourceInfo, Split, Table
 from wattline.data_loaders.tabular.cells import (
     Cells,
     Floats,
     Ints,
     Mask,
-    categorical,
     labels,
     note_lines,
     numbers,
@@ -56,12 +55,12 @@ def _conversions(unit: str) -> dict[str, float]:
     return {unit: 1.0} if _OWN_UNIT.fullmatch(unit) else _BARE_UNITS
 
 
-def metric_frame(series: list[SeriesName], codes: Ints, **columns: np.ndarray) -> pd.DataFrame:
+def metric_table(series: list[SeriesName], codes: Ints, **columns: np.ndarray) -> Table:
     """The metrics table, where `codes` gives each row's series."""
     texts = zip(SeriesName._fields, zip(*series, strict=True), strict=True)
-    frame = {field: categorical(codes, values) for field, values in texts}
+    table: Table = {field: Labels(codes, values) for field, values in texts}
     order = ("rank", "value", "time_s", "step", "epoch", "line")
-    return pd.DataFrame({**frame, **{key: columns[key] for key in order}}, copy=False)
+    return table | {key: columns[key] for key in order}
 
 
 class MetricReader:
@@ -82,7 +81,7 @@ class MetricReader:
 
     def read(
         self, cells: Cells, time_s: Floats, gpu_ranks: Ints | None
-    ) -> tuple[pd.DataFrame | None, Durations]:
+    ) -> tuple[Table | None, Durations]:
         """The metrics in some rows, and the durations that those rows state."""
         rows, codes, values = self._points(cells) or (_NO_ROWS, _NO_ROWS, np.empty(0))
         series = list(self._series)
@@ -96,14 +95,14 @@ class MetricReader:
         rank = np.nan_to_num(self._position(cells, "rank"), nan=-1).clip(-1, 2**31 - 2).astype(int)
         if gpu_ranks is not None and "rank" not in self._layout.roles:
             rank = gpu_ranks
-        self._ranked.update(pd.unique((codes << 32) + rank[rows]).tolist())
+        self._ranked.update(distinct((codes << 32) + rank[rows]))
         names.check_series_count(len(self._ranked), self._limits)
         by_row = {"rank": rank, "time_s": time_s, "step": step, "epoch": epoch, "line": cells.lines}
         durations = read_durations(cells, self._thousands, by_row, trains, evaluates)
         if not len(rows):
             return None, durations
         places = {name: column[rows] for name, column in by_row.items()}
-        return metric_frame(series, codes, value=values, **places), durations
+        return metric_table(series, codes, value=values, **places), durations
 
     def _points(self, cells: Cells) -> tuple[Ints, Ints, Floats] | None:
         """The row, series and value of every point, in file order."""
@@ -183,7 +182,8 @@ class _StepColumn:
             if offset:
                 self._offsets.setdefault(whole[at + 1], offset)
         if self._offsets:
-            step = step + pd.Series(np.floor(epoch)).map(self._offsets).fillna(0).to_numpy()
+            codes, found = factorize(np.floor(epoch))
+            step = step + np.array([self._offsets.get(it, 0.0) for it in found])[codes]
         previous = np.searchsorted(rows, np.arange(len(step)), side="right")
         run_steps = np.append(self._run_step, step[rows])
         self._step, self._epoch, self._run_step = steps[-1], epochs[-1], run_steps[-1]

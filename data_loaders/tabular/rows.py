@@ -4,13 +4,12 @@ import copy
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from wattline.data_loaders.clock_steps import ClockSteps
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.tables import SourceInfo, Tables
+from wattline.data_loaders.tables import SourceInfo, Table, Tables, joined
 from wattline.data_loaders.tabular import columns
 from wattline.data_loaders.tabular.cells import (
     Cells,
@@ -128,8 +127,7 @@ class RowReader:
             *self._markers.open_intervals(self._end_s),
             *self._phases.open_intervals(self._end_s),
         ]
-        frames = (found.samples, found.intervals, found.metrics)
-        self._found_any |= any(frame is not None for frame in frames)
+        self._found_any |= bool(found.samples or found.intervals or found.metrics)
         self._found_any |= bool(found.facts or self._info.open_intervals)
         return found
 
@@ -153,9 +151,7 @@ class RowReader:
             found, self._phases.read(time_s[rows], codes[rows], texts, cells.lines[rows])
         )
 
-    def _note_unplaced(
-        self, cells: Cells, timed: Mask, gpus: Ints, metrics: pd.DataFrame | None
-    ) -> None:
+    def _note_unplaced(self, cells: Cells, timed: Mask, gpus: Ints, metrics: Table | None) -> None:
         lost = gpus == NO_GPU
         if not lost.any() or not (self.layout.readings or "marker" in self.layout.roles):
             return
@@ -230,8 +226,6 @@ def _with_late_columns(first: Cells, context: ReadContext) -> Cells:
 
 def _joined(first: Tables, *others: Tables) -> Tables:
     """Return `first` with the intervals and facts of the others added."""
-    frames = [found.intervals for found in (first, *others) if found.intervals is not None]
-    if frames:
-        first.intervals = frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+    first.intervals = joined(first.intervals, *(found.intervals for found in others))
     first.facts += [fact for found in others for fact in found.facts]
     return first

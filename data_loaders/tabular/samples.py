@@ -3,19 +3,18 @@
 import re
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wattline.data_loaders.arrays import factorize
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.tables import INSTANT_POWER, READINGS, GpuInfo, SourceInfo
+from wattline.data_loaders.tables import INSTANT_POWER, READINGS, GpuInfo, Labels, SourceInfo, Table
 from wattline.data_loaders.tabular.cells import (
     Cells,
     Floats,
     Ints,
     Mask,
-    categorical,
     is_missing,
     labels,
     note_lines,
@@ -94,28 +93,30 @@ class SampleReader:
         ranks = [int(gpu) if gpu.isdecimal() else at for at, (_, gpu) in enumerate(self._gpus)]
         return np.array([*ranks, -1, -1])[gpus]
 
-    def read(self, cells: Cells, time_s: Floats, gpus: Ints) -> pd.DataFrame | None:
-        parts, wide = [], ANY_GPU not in self._layout.readings
+    def read(self, cells: Cells, time_s: Floats, gpus: Ints) -> Table | None:
+        parts, wide, of_gpu = [], ANY_GPU not in self._layout.readings, gpus >= 0
         for label, roles in self._layout.readings.items():
             if wide:
-                gpus = self._numbered(cells, np.zeros_like(gpus), [label], gpus >= 0)
-            part = {role: self._values(cells, role, rs, gpus >= 0) for role, rs in roles.items()}
+                gpus = self._numbered(cells, np.zeros_like(gpus), [label], of_gpu)
+                of_gpu = gpus >= 0
+            part = {role: self._values(cells, role, rs, of_gpu) for role, rs in roles.items()}
             self._checks.blank_impossible(part, gpus, cells.lines)
             powers = roles.get("power_w", [])
             if (instant := next((c for c in powers if c.instant), None)) and not powers[0].instant:
-                part[INSTANT_POWER] = self._column(cells, "power_w", instant, gpus >= 0)
+                part[INSTANT_POWER] = self._column(cells, "power_w", instant, of_gpu)
             self._update_gpu_info(cells, gpus, part)
             parts.append(self._rows(cells, time_s, gpus, part))
         self._note_use(cells, gpus)
         found = parts[0] if len(parts) == 1 else _in_file_order(parts)
-        return self._frame(found) if len(found["row"]) else None
+        return self._table(found) if len(found["row"]) else None
 
     def first_reading(self, cells: Cells, rows: Ints) -> Floats:
-        """Return one reading of each of these rows, in no particular unit."""
+        """Return one reading of each of these rising rows, in no particular unit."""
         roles = next(iter(self._layout.readings.values()))
         role = "power_w" if "power_w" in roles else next(iter(roles))
-        column = cells.dense(roles[role][0].name).take(rows)
-        return numbers(column, self._thousands, RULES[role].units).values
+        column = cells.dense(roles[role][0].name)[rows[0] : rows[-1] + 1]
+        values: Floats = numbers(column, self._thousands, RULES[role].units).values[rows - rows[0]]
+        return values
 
     def finish(self) -> None:
         self._checks.finish()
@@ -129,14 +130,14 @@ class SampleReader:
             host_codes, hosts = labels(cells.dense(self._layout.roles["host"]))
             codes = codes + host_codes.astype(np.int64) * len(texts)
         if in_order and "host" not in self._layout.roles and usable.all():
-            distinct = np.arange(codes.max() + 1)
+            distinct = list(range(codes.max() + 1))
         else:
-            codes, distinct = pd.factorize(np.where(usable, codes, -1))
+            codes, distinct = factorize(np.where(usable, codes, -1))
         numbers = [
             NO_GPU
             if code < 0
             else self._number(hosts[code // len(texts)], texts[code % len(texts)])
-            for code in distinct.tolist()
+            for code in distinct
         ]
         return np.array(numbers).take(codes)
 
@@ -259,15 +260,13 @@ class SampleReader:
             self._last_energy[gpu] = energy_j[rows[-1]], time_s[rows[-1]]
         return power_w
 
-    def _frame(self, found: dict[str, np.ndarray]) -> pd.DataFrame:
+    def _table(self, found: dict[str, np.ndarray]) -> Table:
         hosts, gpus = zip(*self._gpus, strict=True)
-        frame = {"time_s": found["time_s"], "gpu": categorical(found["gpu"], gpus)}
+        table: Table = {"time_s": found["time_s"], "gpu": Labels(found["gpu"], gpus)}
         if "host" in self._layout.roles:
-            frame["host"] = categorical(found["gpu"], hosts)
-        frame |= {
-            key: found[key] for key in (*READINGS, INSTANT_POWER, "after_gap") if key in found
-        }
-        return pd.DataFrame(frame, copy=False)
+            table["host"] = Labels(found["gpu"], hosts)
+        kept = (*READINGS, INSTANT_POWER, "after_gap")
+        return table | {key: found[key] for key in kept if key in found}
 
 
 def _in_file_order(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
+from wattline.data_loaders.arrays import factorize
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.parser import Parser, ReadContext
-from wattline.data_loaders.tables import Fact, Per, SourceInfo, Split, Tables
+from wattline.data_loaders.tables import Fact, Per, SourceInfo, Split, Tables, joined
 from wattline.data_loaders.tabular.cells import note_lines
 from wattline.data_loaders.tabular.rows import CUT_OFF
 from wattline.data_loaders.text.bars import ProgressBars
@@ -115,8 +115,7 @@ class TextParser(Parser):
             tables.facts.append(config)
         self._keep_facts(tables.facts)
         self._phases.close()
-        if (last_stretch := self._phases.take()) is not None:
-            tables.intervals = pd.concat([tables.intervals, last_stretch], ignore_index=True)
+        tables.intervals = joined(tables.intervals, self._phases.take())
         if cause := self._refusal():
             raise LoadError(cause, self.info.preview)
         return tables
@@ -158,7 +157,7 @@ class TextParser(Parser):
             for it in layouts
         ]
         summary = np.nan_to_num(self._carry("summary", np.array(is_summary)[ids]))
-        ids, variants = pd.factorize(ids * 6 + (split * 2 + summary).astype(np.int64))
+        ids, variants = factorize(ids * 6 + (split * 2 + summary).astype(np.int64))
         splits: tuple[Split | None, ...] = ("train", "eval", None)
         settled = [
             _with_splits(
@@ -166,7 +165,7 @@ class TextParser(Parser):
                 splits[it % 6 // 2],
                 "epoch" if it % 2 else "step",
             )
-            for it in variants.tolist()
+            for it in variants
         ]
         return settled, ids
 
@@ -220,7 +219,7 @@ class TextParser(Parser):
         return Tables(
             intervals=self._phases.take(),
             durations=self._durations.read(block, layouts, ids, at, times_s, own),
-            metrics=points.frame(at, times_s, block.lines),
+            metrics=points.table(at, times_s, block.lines),
             facts=[
                 replace(it, time_s=float(times_s[row]) if timed[row] else None)
                 for row, it in events

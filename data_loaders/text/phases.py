@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from wattline.data_loaders.tables import OpenInterval, SourceInfo
+from wattline.data_loaders.tables import OpenInterval, SourceInfo, Table, table_of_rows
 from wattline.data_loaders.text.block import Flags, Floats, ForwardFill, Ints, previous
 from wattline.data_loaders.text.layout import LineLayout
 
@@ -165,10 +164,8 @@ class PhaseInference:
             return []
         return [OpenInterval(PHASES[it.phase], it.start_s, it.end_s, inferred=True)]
 
-    def take(self) -> pd.DataFrame | None:
+    def take(self) -> Table | None:
         """The stretches that have ended since the last call."""
         done, self._done = self._done, []
         self._info.open_intervals = self._open()
-        return (
-            pd.DataFrame(done, columns=["name", "start_s", "end_s", "inferred"]) if done else None
-        )
+        return table_of_rows(("name", "start_s", "end_s", "inferred"), done)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
+from wattline.data_loaders.arrays import distinct, factorize, rows_by_code
 from wattline.data_loaders.names import SeriesName, SeriesNamer, check_series_count, tidy
 from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.tables import SourceInfo
+from wattline.data_loaders.tables import Labels, SourceInfo, Table
 from wattline.data_loaders.tabular.columns import MEMORY_UNITS, TIME_UNITS
 from wattline.data_loaders.text.block import Flags, Floats, Ints, LineBlock, place, places, previous
 from wattline.data_loaders.text.layout import LineLayout, ValueSpan
@@ -41,14 +41,11 @@ class MetricPoints:
             return self
         return MetricPoints(self.rows[kept], self.series[kept], self.values[kept], self.names)
 
-    def frame(self, at: Positions, times_s: Floats, lines: Ints) -> pd.DataFrame | None:
+    def table(self, at: Positions, times_s: Floats, lines: Ints) -> Table | None:
         if not len(self.rows):
             return None
-        labels = {}
-        for field, texts in zip(SeriesName._fields, zip(*self.names, strict=True), strict=True):
-            distinct = pd.Categorical(texts)
-            codes = distinct.codes[self.series]
-            labels[field] = pd.Categorical.from_codes(codes, dtype=distinct.dtype, validate=False)
+        texts = zip(SeriesName._fields, zip(*self.names, strict=True), strict=True)
+        labels: Table = {field: Labels(self.series, values) for field, values in texts}
         numbers = {
             "rank": at.rank.astype(np.int32)[self.rows],
             "value": self.values,
@@ -57,7 +54,7 @@ class MetricPoints:
             "epoch": at.epoch[self.rows],
             "line": lines[self.rows],
         }
-        return pd.DataFrame({**labels, **numbers}, copy=False)
+        return labels | numbers
 
 
 class SeriesCollector:
@@ -117,7 +114,7 @@ class SeriesCollector:
         if not any(value.unit for _, value in slots):
             return slots
         slots = slots.copy()
-        for at in pd.unique(which).tolist():
+        for at in distinct(which):
             layout, value = slots[at]
             if family := next((it for it in _UNIT_SIZES if value.unit.lower() in it), None):
                 twins = sum(it.key == value.key for it in layout.values)
@@ -146,10 +143,10 @@ class SeriesCollector:
             keys += [text.decode(errors="replace") for text in texts.dictionary.to_pylist()]
             codes = which.copy()
             codes[spelled] += (texts.indices.to_numpy().astype(np.int64) + 1) * len(slots)
-        indexes, distinct = pd.factorize(codes)
+        indexes, found = factorize(codes)
         names: dict[SeriesName, int] = {}
         series = []
-        for code in distinct.tolist():
+        for code in found:
             layout, value = slots[code % len(slots)]
             key = keys[code // len(slots)] or value.key
             unit = "" if value.unit in ("", "s") else f" {value.unit}"
@@ -165,8 +162,8 @@ class SeriesCollector:
     def _is_new(self, points: MetricPoints, at: Positions, is_result: Flags) -> Flags:
         """Flag the points that a progress bar has not shown before, since redraws repeat them."""
         new = np.ones(len(points.rows), bool)
-        groups = pd.DataFrame({"series": points.series, "rank": at.rank[points.rows]})
-        for members in groups.groupby(["series", "rank"]).indices.values():
+        ranks, _ = factorize(at.rank[points.rows])
+        for members in rows_by_code(ranks * len(points.names) + points.series):
             rows = points.rows[members]
             name, rank = points.names[points.series[members[0]]], float(at.rank[rows[0]])
             marks = np.nan_to_num(points.values[members], nan=np.inf, posinf=np.inf)
@@ -185,10 +182,8 @@ class SeriesCollector:
         sizes = np.bincount(points.series, minlength=len(points.names)).tolist()
         self.lengths.update(dict(zip(points.names, sizes, strict=True)))
         if (at.rank >= 0).any():
-            pairs = pd.unique(at.rank[points.rows].astype(np.int64) * len(sizes) + points.series)
-            self._ranked |= {
-                (points.names[it % len(sizes)], it // len(sizes)) for it in pairs.tolist()
-            }
+            pairs = distinct(at.rank[points.rows].astype(np.int64) * len(sizes) + points.series)
+            self._ranked |= {(points.names[it % len(sizes)], it // len(sizes)) for it in pairs}
             check_series_count(len(self._ranked), self._limits)
         if self._chosen is None:
             return points

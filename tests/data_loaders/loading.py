@@ -4,6 +4,7 @@ import pickle
 from dataclasses import dataclass
 from itertools import pairwise
 
+import numpy as np
 import pandas as pd
 
 from wattline.data_loaders.choices import Choices
@@ -56,8 +57,12 @@ def load(data, cuts=(), *, path="", limits=None, finish=True, **choices):
     raise AssertionError(f"the reader keeps asking to start again: {hints}")
 
 
+def frame_of(table):
+    return pd.DataFrame({name: np.asarray(column) for name, column in table.items()})
+
+
 def _joined(found, table):
-    frames = [frame for tables in found if (frame := getattr(tables, table)) is not None]
+    frames = [frame_of(columns) for tables in found if (columns := getattr(tables, table))]
     if not frames:
         return pd.DataFrame()
     frame = pd.concat(frames, ignore_index=True)

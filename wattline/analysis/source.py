@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from wattline.columns.column import Column, ColumnFolder, Floats
 from wattline.columns.readings import Readings, new_readings
 from wattline.columns.series import STORED_KEYS, Series, SeriesId
+from wattline.data_loaders.arrays import factorize, rows_by_code
 from wattline.data_loaders.corrections import SeriesCorrection
 from wattline.data_loaders.job_info import CommandLifetime, JobInfo, Sharing
 from wattline.data_loaders.tables import (
@@ -19,18 +19,17 @@ from wattline.data_loaders.tables import (
     READINGS,
     DurationId,
     Fact,
+    Labels,
     Preview,
     SourceInfo,
+    Table,
     Tables,
 )
 
 MAX_EVENTS = 5_000
-BATCH_ROWS = 2**20  # samples gathered for one write, since each has a fixed cost
+BATCH_ROWS = 2**20  # samples and intervals gathered for one write, since each has a fixed cost
 
-_Table = dict[str, "pd.Series[Any]"]
-_PendingReadings = dict[
-    Readings, list[tuple[Floats, Floats, Floats]]
-]  # arguments of `Readings.add`
+_Arguments = list[tuple[Floats, ...]]  # of one `add`, in pieces
 
 
 class Intervals:
@@ -92,36 +91,41 @@ class ParsedTables:
         self.add_all([tables])
 
     def add_all(self, pieces: Iterable[Tables]) -> None:
-        pending: _PendingReadings = {}
+        samples: dict[Readings, _Arguments] = {}
+        intervals: dict[Intervals, _Arguments] = {}
         rows = 0
         for tables in pieces:
             if tables.samples is not None:
-                self._gather_samples(_by_name(tables.samples), pending)
-                rows += len(tables.samples)
+                self._gather_samples(tables.samples, samples)
+                rows += len(tables.samples["time_s"])
+            if tables.intervals is not None:
+                self._gather_intervals(tables.intervals, intervals)
+                rows += len(tables.intervals["start_s"])
             if rows >= BATCH_ROWS:
-                self._write(pending)
+                self._write(samples, intervals)
                 rows = 0
             self._add_others(tables)
-        self._write(pending)
+        self._write(samples, intervals)
 
-    def _write(self, pending: _PendingReadings) -> None:
-        nothing = [(np.empty(0),) * 3]
-        for gpu in self.gpus.values() if pending else ():
-            new = {
-                readings: [*map(np.concatenate, zip(*pending.pop(readings, nothing), strict=True))]
-                for readings in gpu.values()
-            }
+    def _write(
+        self, samples: dict[Readings, _Arguments], intervals: dict[Intervals, _Arguments]
+    ) -> None:
+        nothing: _Arguments = [(np.empty(0),) * 3]
+        for gpu in self.gpus.values() if samples else ():
+            pieces = [samples.pop(readings, nothing) for readings in gpu.values()]
+            new = dict(zip(gpu.values(), _join_pieces(pieces), strict=True))
             first, *others = new
             for other in others:
                 other.share_times(first, new[other][0], new[first][0])
             for readings, columns in new.items():
                 readings.add(*columns)
+        for of_name, columns in zip(intervals, _join_pieces(intervals.values()), strict=True):
+            of_name.add(*columns)
+        intervals.clear()
 
     def _add_others(self, tables: Tables) -> None:
         if tables.metrics is not None:
-            self._add_metrics(_by_name(tables.metrics))
-        if tables.intervals is not None:
-            self._add_intervals(_by_name(tables.intervals))
+            self._add_metrics(tables.metrics)
         for identity, columns in tables.durations.items():
             stored = self.durations.setdefault(identity, {})
             for name, values in columns.items():
@@ -131,24 +135,27 @@ class ParsedTables:
         self.events_left_out += len(self.events[MAX_EVENTS:])
         del self.events[MAX_EVENTS:]
 
-    def _gather_samples(self, table: _Table, pending: _PendingReadings) -> None:
+    def _gather_samples(self, table: Table, pending: dict[Readings, _Arguments]) -> None:
         all_times_s = _floats(table, "time_s")
         columns = {
             quantity: _floats(table, quantity)
             for quantity in (*READINGS, INSTANT_POWER)
             if quantity in table
         }
-        gaps = table["after_gap"].to_numpy(bool) if "after_gap" in table else None
+        gaps = np.asarray(table["after_gap"], bool) if "after_gap" in table else None
         all_timed = np.isfinite(all_times_s)
         all_read = {name: np.isfinite(column) & all_timed for name, column in columns.items()}
         complete = {name for name, read in all_read.items() if read.all()}
         for key, rows in _groups(table, ["host", "gpu"] if "host" in table else ["gpu"]):
             gpu = (str(key[0]) if len(key) > 1 else "", str(key[-1]))
-            times_s = all_times_s[rows]
+            # Copied now, while the rows of all the GPUs are in the CPU's cache.
+            times_s = np.ascontiguousarray(all_times_s[rows])
             resumed_s = times_s[:0] if gaps is None else times_s[gaps[rows] & all_timed[rows]]
             for quantity, column in columns.items():
-                read = slice(None) if quantity in complete else all_read[quantity][rows]
-                values = column[rows][read]
+                read_s, values = times_s, np.ascontiguousarray(column[rows])
+                if quantity not in complete:
+                    read = all_read[quantity][rows]
+                    read_s, values = times_s[read], values[read]
                 if quantity not in self.gpus.get(gpu, ()):
                     if not len(values):
                         continue
@@ -157,22 +164,25 @@ class ParsedTables:
                     )
                     self.gpus[gpu][quantity].is_mean = "is_mean" in table
                 pieces = pending.setdefault(self.gpus[gpu][quantity], [])
-                pieces.append((times_s[read], values, resumed_s))
+                pieces.append((read_s, values, resumed_s))
 
-    def _add_metrics(self, table: _Table) -> None:
-        values, keys = _floats(table, "value"), {key: _floats(table, key) for key in STORED_KEYS}
+    def _add_metrics(self, table: Table) -> None:
+        values, keys = _floats(table, "value"), {}
+        for key in STORED_KEYS:
+            keys[key] = _floats(table, key) if key in table else np.full(len(values), np.nan)
         for (name, split, per, rank), rows in _groups(table, SeriesId._fields):
             identity = SeriesId(str(name), str(split), str(per), int(rank))
             if identity not in self.series:
                 self.series[identity] = Series(self._column_folder)
             self.series[identity].add(values[rows], {key: keys[key][rows] for key in keys})
 
-    def _add_intervals(self, table: _Table) -> None:
+    def _gather_intervals(self, table: Table, pending: dict[Intervals, _Arguments]) -> None:
         starts_s, ends_s = _floats(table, "start_s"), _floats(table, "end_s")
+        ends_s = np.maximum(ends_s, starts_s)
         for (name, inferred), rows in _groups(table, ["name", "inferred"]):
             if name not in self.intervals:
                 self.intervals[name] = Intervals(self._column_folder, bool(inferred))
-            self.intervals[name].add(starts_s[rows], np.maximum(ends_s[rows], starts_s[rows]))
+            pending.setdefault(self.intervals[name], []).append((starts_s[rows], ends_s[rows]))
 
     @property
     def timed(self) -> bool:
@@ -220,55 +230,53 @@ class Source:
         return self.parsed.span_s
 
 
-def _by_name(frame: pd.DataFrame) -> _Table:
-    """Returns a frame's columns. Looking each up by name would cost more than a small file does."""
-    return {str(name): column for name, column in frame.items()}
+def _join_pieces(calls: Iterable[_Arguments]) -> Iterator[list[Floats]]:
+    """Yields each call's whole arguments. Those made of the very same pieces are one array."""
+    wholes: dict[tuple[int, ...], Floats] = {}
+    for pieces in calls:
+        columns = [(tuple(map(id, column)), column) for column in zip(*pieces, strict=True)]
+        wholes |= {ids: np.concatenate(column) for ids, column in columns if ids not in wholes}
+        yield [wholes[ids] for ids, _ in columns]
 
 
-def _length(table: _Table) -> int:
-    return max(map(len, table.values()), default=0)
-
-
-def _floats(table: _Table, column: str) -> Floats:
-    if column not in table:
-        return np.full(_length(table), np.nan)
-    return table[column].to_numpy(np.float64)
+def _floats(table: Table, column: str) -> Floats:
+    return np.asarray(table[column], np.float64)
 
 
 def _groups(
-    table: _Table, columns: Sequence[str]
+    table: Table, columns: Sequence[str]
 ) -> Iterator[tuple[tuple[Any, ...], NDArray[np.intp] | slice]]:
     """Yields each distinct key with its rows, in order of first appearance."""
-    if not _length(table):
+    coded = [_codes_and_labels(table[name]) for name in columns]
+    if not len(codes := coded[0][0]):
         return
-    codes = np.zeros(_length(table), np.int64)
-    coded = [_codes_and_labels(table[name].array) for name in columns]
-    for column_codes, labels in coded:
-        codes *= len(labels)
-        codes += column_codes
-        codes += 1
+    for column_codes, labels in coded[1:]:
+        if len(labels) > 1:
+            codes = codes.astype(np.int64) * len(labels) + column_codes
     groups: list[NDArray[np.intp] | slice]
     if cycle := _cycle_length(codes):
         groups, firsts = [slice(first, None, cycle) for first in range(cycle)], list(range(cycle))
     else:
-        # NumPy sorts short integers by radix, in linear time.
-        order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
-        parts = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
-        parts.sort(key=lambda rows: rows[0])
+        parts = sorted(rows_by_code(codes), key=lambda rows: rows[0])
         groups, firsts = list(parts), [rows[0] for rows in parts]
     keys = zip(*([labels[code] for code in own[firsts]] for own, labels in coded), strict=True)
     yield from zip(keys, groups, strict=True)
 
 
 def _codes_and_labels(column: Any) -> tuple[NDArray[Any], list[Any]]:
-    """Returns each row's place among the column's distinct values. NaN is the last, at -1."""
-    if isinstance(column, pd.Categorical):
-        return column.codes, [*column.categories.tolist(), np.nan]
-    codes, labels = pd.factorize(np.asarray(column))
-    return codes, [*labels.tolist(), np.nan]
+    """Returns each row's place among the column's distinct values, and those values."""
+    if isinstance(column, Labels):
+        places = {text: at for at, text in enumerate(dict.fromkeys(column.texts))}
+        if len(places) == len(column.texts):
+            return column.codes, list(places)
+        return np.array([places[text] for text in column.texts]).take(column.codes), list(places)
+    values = np.asarray(column)
+    if (values == values[:1]).all():
+        return np.zeros(len(values), np.int8), values[:1].tolist()
+    return factorize(values)
 
 
-def _cycle_length(codes: NDArray[np.int64]) -> int:
+def _cycle_length(codes: NDArray[np.integer]) -> int:
     """The number of keys if they repeat in a fixed order, as GPUs in a log do; otherwise 0."""
-    cycle = len(np.unique(codes[:256]))
-    return cycle if np.array_equal(codes[cycle:], codes[:-cycle]) else 0
+    cycle = len(set(codes[:256].tolist()))
+    return cycle if (codes[cycle:] == codes[:-cycle]).all() else 0

@@ -82,6 +82,7 @@ class Column:
             self.array = values
             return
         self._file, self.array = secrets.token_hex(8) + SUFFIX, values[:0]
+        self._path.parent.mkdir(parents=True, exist_ok=True)
         self._path.touch()
         self._write_to_file(0, values)
 

@@ -49,11 +49,11 @@ class Readings:
         self.is_mean = False  # each pair of rows is a span's mean, so a long span is no hole
 
     def __len__(self) -> int:
-        return len(self.track)
+        return len(self.track.values)
 
     @property
     def times_s(self) -> Floats:
-        return self._times.array[: len(self)]
+        return self._times.array[: len(self.track.values)]
 
     @property
     def holes(self) -> Ints:
@@ -97,8 +97,9 @@ class Readings:
         """
         if len(self) + len(first) and self._times is not first._times:
             return
-        in_order = (np.diff(firsts_s, prepend=first.times_s[-1:]) >= 0).all()
-        together = in_order and np.array_equal(own_s, firsts_s)
+        follows = (firsts_s[:1] >= first.times_s[-1:]).all()
+        in_order = follows and (firsts_s[1:] >= firsts_s[:-1]).all()
+        together = in_order and (own_s is firsts_s or np.array_equal(own_s, firsts_s))
         self._times = first._times if together else self._times.copy()
 
     def _update(self, since: int) -> None:
@@ -168,7 +169,7 @@ class PowerReadings(Readings):
         if len(times_s) > MANY_TIMES:
             lo, hi = np.searchsorted(own, [times_s.min(), times_s.max()], "right")
             whole = not np.diff(np.searchsorted(self.holes, [lo, hi + 1]))[0]
-            if whole and hi - lo < 4 * len(times_s):
+            if whole and hi - lo < 8 * len(times_s):
                 return self._dense_energy_j(times_s, slice(lo - 1, hi + 1))
         left = own.searchsorted(times_s, "right") - 1
         right = np.minimum(left + 1, len(own) - 1)

@@ -5,7 +5,6 @@ from copy import copy
 from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from wattline.columns.column import Column, ColumnFolder, Floats, Ints
 from wattline.columns.pyramid import Pyramid
@@ -89,6 +88,6 @@ class Series:
         column = self._keys[key]
         joined = np.append(column.array[-1] if at else new[known.argmax()], new)
         if not known.all():
-            joined = pd.Series(np.where(np.isfinite(joined), joined, np.nan)).ffill().to_numpy()
+            joined = joined[np.maximum.accumulate(np.arange(len(joined)) * np.isfinite(joined))]
         column.append(joined[1:])
         self._backs[key].append(np.flatnonzero(joined[1:] < joined[:-1]) + at)

@@ -4,7 +4,6 @@ import threading
 from functools import lru_cache
 
 import numpy as np
-import pandas as pd
 
 from wattline.columns.column import ColumnFolder, Floats
 from wattline.columns.pyramid import Pyramid
@@ -17,6 +16,8 @@ _lock = threading.Lock()
 
 def smoothed(values: Floats, weight: float) -> Floats:
     """A debiased exponential moving average. A missing value stays so, and has no weight."""
+    import pandas as pd  # slow to import, and most views smooth nothing
+
     finite = np.isfinite(values)
     mean = pd.Series(np.where(finite, values, np.nan)).ewm(alpha=1 - weight, ignore_na=True).mean()
     return np.where(finite, mean.to_numpy(), np.nan)

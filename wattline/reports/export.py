@@ -2,10 +2,9 @@
 
 import io
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, parquet
@@ -17,6 +16,9 @@ from wattline.analysis.resume import JoinedSeries
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.columns.column import Floats, Mask
 from wattline.data_loaders.tables import READINGS
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 TABLES = ("samples", "metrics", "phases")
 BATCH_ROWS = 2**16
@@ -67,7 +69,7 @@ class _DrainedFile(io.RawIOBase):
         return b"".join(pieces)
 
 
-def data_frame(timeline: Timeline, table: str) -> pd.DataFrame:
+def data_frame(timeline: Timeline, table: str) -> "pd.DataFrame":
     """The same rows and columns as the table's Parquet export."""
     frame: pd.DataFrame = pa.Table.from_batches(
         _record_batches(timeline, table, as_csv=False), _schema(timeline, table)
@@ -183,6 +185,8 @@ def _side_by_side(part: GpuLog, edges_s: Floats) -> tuple[Floats, dict[str, Floa
     first_s = next(iter(times_s.values()))
     if all(np.array_equal(stamps_s, first_s) for stamps_s in times_s.values()):
         return first_s, values
+    import pandas as pd  # slow to import, and seldom needed
+
     columns = {
         # Readings that share a stamp are told apart by their order.
         name: pd.Series(

@@ -111,6 +111,10 @@ class UnsavedEntry(CacheEntry):
     def load(self) -> Any:
         return None
 
+    def clear(self) -> None:
+        if self.folder.exists():  # the first long column makes it
+            shutil.rmtree(self.folder, ignore_errors=True)
+
     def record_progress(self, position: int) -> None:
         pass
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pandas as pd
 
+from tests.data_loaders.loading import frame_of
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.limits import Limits
@@ -57,7 +58,7 @@ def _read(data, cuts, context):
         pieces.append(parser.feed(b"\n".join(lines[start:end]) + b"\n", start + 1))
         parser = pickle.loads(pickle.dumps(parser))
     pieces.append(parser.finish(tail, len(lines) + 1))
-    frames = [it.metrics for it in pieces if it.metrics is not None]
+    frames = [frame_of(it.metrics) for it in pieces if it.metrics is not None]
     metrics = (
         pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=METRIC_COLUMNS)
     )
@@ -67,7 +68,7 @@ def _read(data, cuts, context):
             tuple(row)
             for it in pieces
             if it.intervals is not None
-            for row in it.intervals.to_numpy()
+            for row in frame_of(it.intervals).to_numpy()
         ],
         [fact for it in pieces for fact in it.facts],
         parser.info,

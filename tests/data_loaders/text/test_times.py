@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.data_loaders.loading import frame_of
 from tests.data_loaders.text.reading import read
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import OpenInterval
@@ -106,7 +107,8 @@ def test_a_growing_log_gives_rows_and_its_open_stretch_at_once():
     parser = open_text("", ReadContext())
     for n in (1, 2):
         tables = parser.feed(f"[00:00:0{n}] step {n} loss 0.5\n".encode(), n)
-        assert tables.metrics.step.tolist() == [n]
+        assert tables.metrics["step"].tolist() == [n]
     assert parser.info.open_intervals == [OpenInterval("train", 1, 2, inferred=True)]
-    assert parser.finish(b"", 3).intervals.to_numpy().tolist() == [["train", 1, 2, True]]
+    closed = frame_of(parser.finish(b"", 3).intervals)
+    assert closed.to_numpy().tolist() == [["train", 1, 2, True]]
     assert parser.info.open_intervals == []

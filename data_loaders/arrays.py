@@ -1,0 +1,53 @@
+"""Grouping and filling arrays without pandas, whose import costs more than reading most logs."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+
+class _NoPandas:
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def keep_arrow_from_importing_pandas() -> None:
+    """Arrow looks for pandas once, at its first conversion. Let that look find nothing.
+
+    `to_pandas` still works afterwards, but Arrow may take a pandas object for a plain sequence.
+    So only a command calls this, before it starts threads, and never code in a user's process.
+    """
+    sys.meta_path.insert(0, finder := _NoPandas())
+    try:
+        pa.array([0]).to_numpy()
+    finally:
+        sys.meta_path.remove(finder)
+
+
+def distinct(numbers: NDArray[np.integer]) -> list[int]:
+    """Return the distinct numbers in order of first appearance."""
+    found: list[int] = pa.array(numbers).unique().to_pylist()
+    return found
+
+
+def factorize(values: NDArray[Any]) -> tuple[NDArray[np.int64], list[Any]]:
+    """Return each value's place among the distinct ones, and those in order of first appearance."""
+    encoded = pa.array(values).dictionary_encode()
+    return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
+
+
+def rows_by_code(codes: NDArray[np.integer]) -> list[NDArray[np.intp]]:
+    """Return the rows of each code that occurs, lowest code first. No code may be negative."""
+    if not len(codes):
+        return []
+    codes = codes.astype(np.min_scalar_type(codes.max()))  # short ones are sorted in linear time
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+
+
+def forward_filled(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Replace each value that is not finite by the last that is, or else by the first of all."""
+    return values[np.maximum.accumulate(np.arange(len(values)) * np.isfinite(values))]
