@@ -3,7 +3,7 @@
 An estimated clock counts from 0 and is never dated, so it ties a log to no other file.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from weakref import WeakKeyDictionary
@@ -14,7 +14,8 @@ from wattline.analysis import durations
 from wattline.analysis.alignment import Alignment
 from wattline.analysis.blocks import NO_SPANS, Spans, join, overlay
 from wattline.analysis.durations import LogPlaces, Work
-from wattline.analysis.kinds import SHADED
+from wattline.analysis.kinds import SHADED, Kind
+from wattline.analysis.phases import are_marked, find_phases
 from wattline.analysis.source import Intervals, ParsedTables, Source
 from wattline.columns.column import ColumnFolder, Floats
 from wattline.columns.series import Series
@@ -26,18 +27,24 @@ TRAIN, EVAL = SHADED.index("train"), SHADED.index("eval")
 _estimated: WeakKeyDictionary[Source, Source | None] = WeakKeyDictionary()
 
 
-def with_estimates(sources: Sequence[Source], alignment: Alignment) -> list[Source]:
+def with_estimates(
+    sources: Sequence[Source], alignment: Alignment, kinds: Mapping[str, Kind]
+) -> list[Source]:
     """The sources, each with what its stated durations add. `alignment` is that without them.
 
     A log gets a clock only where it would otherwise be stretched over a timed file, or where
-    it is the only file to draw. So a tie by step markers stays.
+    it is the only file to draw. So a tie by step markers stays. It gets no bands if a file that
+    it is tied to marks the phases.
     """
     modes = {placement.source: placement.mode for placement in alignment.placements}
     by_step = alignment.unit == "steps" and len(modes) == 1
+    tied = [placement for placement in alignment.placements if not placement.loose]
+    marked = {it.source for it in tied} if are_marked(find_phases(tied, kinds)) else set()
 
     def wanted(source: Source) -> bool:
         stretched = alignment.unit == "seconds" and modes.get(source) == "stretch"
-        return source in modes and (source.parsed.timed or stretched or by_step)
+        unmarked = source in modes and source not in marked
+        return unmarked and (source.parsed.timed or stretched or by_step)
 
     return [(wanted(source) and _estimate(source)) or source for source in sources]
 

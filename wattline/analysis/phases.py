@@ -73,8 +73,11 @@ def find_phases(placements: Sequence[Placement], kinds: Mapping[str, Kind]) -> l
                     parsed.estimated_bands,
                 )
             )
-    marked = any(not phase.inferred and phase.kind != "other" for phase in phases)
-    return [phase for phase in phases if not (marked and phase.inferred)]
+    return [phase for phase in phases if not phase.inferred] if are_marked(phases) else phases
+
+
+def are_marked(phases: Sequence[Phase]) -> bool:
+    return any(not phase.inferred and phase.kind != "other" for phase in phases)
 
 
 def measure(meter: EnergyMeter, starts: Floats, ends: Floats) -> Floats:

@@ -73,7 +73,7 @@ class Timeline:
         self._recent_totals: dict[Span, dict[Kind, TimeAndEnergy]] = {}
         self.adjustments = adjustments = adjustments or Adjustments()
         self.alignment = align(sources, adjustments.offsets, adjustments.origin_s)
-        self.sources = with_estimates(sources, self.alignment)
+        self.sources = with_estimates(sources, self.alignment, adjustments.kinds)
         if self.sources != list(sources):
             self.alignment = align(self.sources, adjustments.offsets, adjustments.origin_s)
         self.alignment, chains = join_chains(self.alignment)
