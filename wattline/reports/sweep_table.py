@@ -32,11 +32,19 @@ _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "[": "{[}",  # after a row's end, it would open an optional argument
     "*": "{*}",
-    "±": r"$\pm$",
-    "≥": r"$\geq$",
+    "`": r"\textasciigrave{}",
     "†": r"\dag{}",
-    "µ": r"$\mu$",
+    "−": "$-$",
     DASH: "--",
+}
+# The signs and Greek letters that pdfLaTeX knows only in formulas.
+_LATEX |= {
+    sign: f"$\\{name}$"
+    for sign, name in re.findall(
+        r"(\S)(\w+)",
+        "±pm ≥geq ≤leq ≈approx µmu αalpha βbeta γgamma δdelta εepsilon ζzeta ηeta θtheta κkappa "
+        "λlambda μmu νnu ξxi πpi ρrho σsigma τtau φphi χchi ψpsi ωomega ΔDelta ΣSigma ΩOmega",
+    )
 }
 
 
@@ -209,7 +217,9 @@ def as_markdown(table: TextTable) -> str:
 
 def as_latex(table: TextTable) -> str:
     def text(cell: str) -> str:
-        return printable(cell).plain.translate(str.maketrans(_LATEX))
+        # Braces keep `--lr` from becoming a dash.
+        parts = re.split(r"(?<=([-',]))(?=\1)", printable(cell).plain)[::2]
+        return "{}".join(part.translate(str.maketrans(_LATEX)) for part in parts)
 
     header, *rows = (" & ".join(map(text, row)) + r" \\" for row in [table.header, *table.rows])
     alignment = ("l" * table.text_columns).ljust(len(table.header), "r")
@@ -217,6 +227,8 @@ def as_latex(table: TextTable) -> str:
     lines += [header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
     if table.notes:
         lines += ["", rf"{{\footnotesize {text(' '.join(table.notes))}}}"]
+    if re.search(r"[^\0-\u017f\u2010-\u2026]", "".join(lines)):
+        lines[0] += ", and XeLaTeX or LuaLaTeX with a font that has the letters in these names"
     return "\n".join([*lines, ""])
 
 
