@@ -89,6 +89,24 @@ def test_compare_holds_runs_against_the_chosen_baseline(wattline, tmp_path):
     assert wattline("compare", "a").exit_code == 1
 
 
+@pytest.mark.parametrize("good", [2, 11])
+def test_compare_lists_unreadable_runs_and_compares_the_rest(wattline, tmp_path, good):
+    names = [f"{n}.csv" for n in range(1, good + 1)]
+    for number, name in enumerate(names, 1):
+        (tmp_path / name).write_text(power_csv([100 * number] * 11))
+    (tmp_path / "bad").mkdir()
+    (tmp_path / "bad" / "config.yaml").write_text("lr: 0.1\n")
+    (tmp_path / "bad" / "train.log").write_bytes(bytes(range(256)) * 9)
+    result = json.loads(wattline("compare", "bad", "gone", *names, "--json").stdout)
+    bad, gone, first, second, *_ = result["runs"]
+    assert ("binary" in bad["problem"], "not exist" in gone["problem"]) == (True, True)
+    assert (bad["energy_j"], first["energy_j"], first["problem"]) == (None, 1000, None)
+    assert (result["baseline"], second["change"]["energy_j"]) == (2, 1)
+    printed = wattline("compare", "bad", "gone", *names)
+    assert (printed.exit_code, "bad cannot be read. train.log" in printed.stderr) == (0, True)
+    assert wattline("compare", "bad", names[0]).exit_code == 1
+
+
 def test_a_malformed_prometheus_url_stops_the_server_from_starting(wattline, tmp_path):
     result = wattline("--data-dir", tmp_path, "--port", 0, "--prometheus", "nonsense")
     assert result.exit_code == 1

@@ -9,6 +9,7 @@ import click
 
 from wattline.cli.options import PATH, reading_options, take_limits
 from wattline.cli.running import plain_errors
+from wattline.store.errors import InputError, input_errors
 from wattline.store.set_option import ChoicesByGlob
 
 
@@ -35,30 +36,49 @@ def compare(
     """Compare two or more RUNS, each a file or a folder."""
     from rich.console import Console
 
-    from wattline.analysis.timeline import Adjustments
-    from wattline.reports.compare import MAX_RUNS, compare
+    from wattline.analysis.timeline import Adjustments, Timeline
+    from wattline.reports.compare import MAX_RUNS, MIN_RUNS, compare
     from wattline.reports.compare_text import print_comparison, print_target_verdict
-    from wattline.reports.summary import summarize
+    from wattline.reports.report_text import printable
+    from wattline.reports.summary import summarize, why_unreadable
     from wattline.reports.sweep import NamedSummary, Sweep
     from wattline.reports.sweep_table import print_sweep
     from wattline.store.paths import name_of, read_paths
 
     reading = choices, Adjustments(one_run=one_run), take_limits(options)
+
+    def read(path: Path) -> tuple[Timeline, str | None]:
+        try:
+            with input_errors():
+                timeline = stack.enter_context(read_paths([path], *reading))
+        except InputError as error:
+            return Timeline([]), str(error)
+        return timeline, why_unreadable(timeline)
+
     with plain_errors(), ExitStack() as stack:
-        timelines = [stack.enter_context(read_paths([path], *reading)) for path in runs]
+        timelines, problems = zip(*map(read, runs), strict=True)
         names = [name_of([path]) for path in runs]
         names = names if len(set(names)) == len(names) else list(map(str, runs))
-        named = list(zip(names, timelines, strict=True))
+        for name, problem in zip(names, problems, strict=True):
+            if problem:
+                click.echo(printable(f"{name} cannot be read. {problem}").plain, err=True)
+        readable = [number for number, problem in enumerate(problems, 1) if not problem]
+        if len(readable) < MIN_RUNS <= len(runs):
+            raise click.ClickException("Fewer than two of the runs can be read.")
+        if readable and baseline <= len(runs) and baseline not in readable:
+            baseline = readable[0]
         try:
-            result = compare(named, baseline - 1, metric, target)
+            result = compare(list(zip(names, timelines, strict=True)), baseline - 1, metric, target)
         except ValueError as error:
             raise click.ClickException(str(error)) from error
+        for run, problem in zip(result["runs"], problems, strict=True):
+            run["problem"] = problem
         if as_json:
             click.echo(json.dumps(result, indent=2))
         elif len(runs) <= MAX_RUNS:
             print_comparison(Console(), result)
         else:  # a column for each run would not fit
-            summaries = [NamedSummary(name, summarize(timeline)) for name, timeline in named]
+            summaries = list(map(NamedSummary, names, map(summarize, timelines), problems))
             print_sweep(Console(), Sweep(summaries, metric))
             if target is not None:
                 print_target_verdict(Console(), result)

@@ -87,6 +87,7 @@ def print_comparison(console: Console, result: Report) -> None:
     names = [
         run["name"]
         + (" (simulated)" if run["simulated"] else "")
+        + (" (unreadable)" if run.get("problem") else "")
         + (" (baseline)" if i == result["baseline"] else "")
         for i, run in enumerate(result["runs"])
     ]

@@ -64,7 +64,6 @@ def summarize(timeline: Timeline) -> Summary:
     models = sorted({gpu.info.name for gpu in timeline.gpus if gpu.info.name})
     limits_w = [gpu.info.power_limit_w for gpu in timeline.gpus if gpu.info.power_limit_w]
     stepped = [m.series for m in timeline.metrics if m.series.step_key != "point"]
-    errors = [f"{source.name}: {source.error}" for source in timeline.sources if source.error]
     return Summary(
         duration_s=timeline.duration_s,
         energy_j=timeline.meter.between(*timeline.span)[0],
@@ -89,13 +88,15 @@ def summarize(timeline: Timeline) -> Summary:
         unit_energy_j=_unit_energy_j(timeline),
         last_step=max((series.bounds(series.step_key)[1] for series in stepped), default=None),
         quantities=tuple({q: 0 for g in timeline.gpus for part in g.parts for q in part.readings}),
-        problem=errors[0] if errors and not _has_data(timeline) else None,
+        problem=why_unreadable(timeline),
     )
 
 
-def _has_data(timeline: Timeline) -> bool:
-    """A configuration alone makes no run."""
-    return bool(timeline.all_metrics or any(each.parsed.span_s for each in timeline.sources))
+def why_unreadable(timeline: Timeline) -> str | None:
+    """Returns the first file's error if no file has data. A configuration alone makes no run."""
+    if timeline.all_metrics or any(each.parsed.span_s for each in timeline.sources):
+        return None
+    return next((f"{it.name}: {it.error}" for it in timeline.sources if it.error), None)
 
 
 def _is_partly_read(timeline: Timeline) -> bool:
