@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -35,16 +36,17 @@ _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "`": r"\textasciigrave{}",
     "†": r"\dag{}",
     "−": "$-$",
+    "±": r"$\pm$",
+    "≥": r"$\geq$",
+    "≤": r"$\leq$",
+    "≈": r"$\approx$",
+    "µ": r"$\mu$",
     DASH: "--",
 }
-# The signs and Greek letters that pdfLaTeX knows only in formulas.
+# pdfLaTeX knows Greek only in formulas, by Unicode's names but for lambda. It has no omicron.
 _LATEX |= {
-    sign: f"$\\{name}$"
-    for sign, name in re.findall(
-        r"(\S)(\w+)",
-        "±pm ≥geq ≤leq ≈approx µmu αalpha βbeta γgamma δdelta εepsilon ζzeta ηeta θtheta κkappa "
-        "λlambda μmu νnu ξxi πpi ρrho σsigma τtau φphi χchi ψpsi ωomega ΔDelta ΣSigma ΩOmega",
-    )
+    letter: rf"$\{unicodedata.name(letter).split()[-1].lower().replace('lamda', 'lambda')}$"
+    for letter in "αβγδεζηθικλμνξπρστυφχψω"
 }
 
 
