@@ -5,18 +5,21 @@ import pytest
 from click.testing import CliRunner
 
 import wattline
-from tests.store.sweeps import RUN_S, host_sweep, hydra_sweep, train_log, write
+from tests.store.sweeps import RUN_S, gpu_log, host_sweep, hydra_sweep, train_log, write
 from wattline.analysis.moments import Moment
 from wattline.cli import main
 from wattline.data_loaders.limits import Limits
 from wattline.live.watch import Watcher
 from wattline.recorder.files import files_under
+from wattline.reports.compare import compare
+from wattline.reports.report import build_report
 from wattline.reports.summary import summarize
 from wattline.store import sources
 from wattline.store.catalog import Catalog
 from wattline.store.library import Library
 from wattline.store.paths import store_paths
 from wattline.store.run import PinnedNote
+from wattline.store.sweeps.folder import find_runs, may_be_one_run
 from wattline.store.sweeps.storing import split_run
 from wattline.store.sweeps.summaries import summarize_folder
 from wattline.store.uploads import Uploads
@@ -94,6 +97,44 @@ def test_a_hosts_log_serves_each_run_and_is_parsed_and_stored_once(tmp_path, way
     assert runs["lr=0.2"].config == {"lr": 0.2}
     assert parsed.count(len(files["gpu.csv"])) <= 1 + (way == "watch")  # which also samples it
     assert len({path.stat().st_ino for path in tmp_path.glob("data/runs/*/files/gpu.csv")}) <= 1
+
+
+@pytest.mark.parametrize(
+    ("log", "gpus"),
+    [
+        (train_log(stamped=False), ()),
+        (train_log(9 * 86_400 + 1234), ()),
+        (train_log(stamped=False), ("0",)),
+    ],
+    ids=["no clock", "another day", "its GPUs are chosen"],
+)
+def test_a_hosts_whole_log_is_never_taken_for_one_runs_energy(tmp_path, log, gpus):
+    read_by("drop", write(tmp_path / "sweep", host_sweep() | {"lr=0.4/train.log": log}))
+    ids = listed(library := Library(tmp_path / "data"))
+    runs = [(name, library.open(ids[name], gpus).timeline) for name in ("lr=0.1", "lr=0.4")]
+    energies_j = [run["energy_j"] for run in compare(runs)["runs"]]
+    assert energies_j == [pytest.approx(200 * RUN_S, rel=0.02), None]
+    warnings = [" ".join(build_report(timeline)["warnings"]) for _, timeline in runs]
+    assert ["gpu.csv serves other runs too" in text for text in warnings] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"a.log": "loss", "b.log": "auc"}, True),
+        ({"a.log": "loss", "b.log": "auc", "c.log": "loss"}, False),
+        ({"a/x.log": "loss", "b/x.log": "auc"}, False),
+        ({"cap200.csv": None, "cap300.csv": None}, False),
+    ],
+)
+def test_only_loose_files_with_no_curve_in_common_may_be_one_run(tmp_path, files, expected):
+    def log(metric):
+        lines = (f"step {step} {metric}={1 / step:.3f}\n" for step in range(1, 9))
+        return "".join(lines) if metric else gpu_log(lambda _at: 100, 9)
+
+    folder = write(tmp_path, {name: log(metric) for name, metric in files.items()})
+    runs = find_runs(files_under([folder]), Limits())
+    assert (len(runs), may_be_one_run(runs)) == (len(files), expected)
 
 
 def test_a_watched_hosts_log_grows_for_runs_that_come_later(tmp_path):

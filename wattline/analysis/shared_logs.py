@@ -5,20 +5,21 @@ from dataclasses import replace
 from wattline.analysis.timeline import Timeline
 
 
-def without_unmatched_logs(timeline: Timeline) -> Timeline:
-    """Return the timeline without the shared logs that no clock ties to the run's own files.
-
-    Otherwise each run beside such a log would be given the energy of them all.
-    """
+def unmatched_logs(timeline: Timeline) -> list[str]:
+    """Return the names of the shared logs that no clock ties to the run's own files."""
     adjustments = timeline.adjustments
     placements = timeline.alignment.placements
     shared = [each for each in placements if each.source.name in adjustments.shared]
     if not shared or any(adjustments.job_span):  # the user has said which part is the job's
-        return timeline
+        return []
     tied = any(not each.loose for each in placements if each not in shared)
     has_energy = timeline.job and timeline.meter.between(*timeline.span)[0] is not None
-    unmatched = {each.source.name for each in shared if each.loose or not (tied and has_energy)}
-    if not unmatched:
+    return [each.source.name for each in shared if each.loose or not (tied and has_energy)]
+
+
+def without_unmatched_logs(timeline: Timeline) -> Timeline:
+    """Return the timeline without those logs, which would give it the energy of all the runs."""
+    if not (unmatched := unmatched_logs(timeline)):
         return timeline
     own = [source for source in timeline.sources if source.name not in unmatched]
-    return Timeline(own, replace(adjustments, shared=()))
+    return Timeline(own, replace(timeline.adjustments, shared=()))

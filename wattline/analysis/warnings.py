@@ -7,6 +7,7 @@ import numpy as np
 
 from wattline.analysis.corrections import correction_warnings
 from wattline.analysis.gpus import Gpu, counter_check, list_gpus, seconds_within
+from wattline.analysis.shared_logs import unmatched_logs
 from wattline.analysis.source import MAX_EVENTS
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.units import (
@@ -43,6 +44,11 @@ def alignment_warnings(timeline: Timeline) -> list[str]:
 
 
 def _about_files(timeline: Timeline) -> Iterator[str]:
+    for name in unmatched_logs(timeline):
+        yield (
+            f"{name} serves other runs too, and nothing says which part of it is this run's. "
+            "Energy and power here are the whole log's, until you set the job's start and end."
+        )
     for source in timeline.sources:
         for text in filter(None, [source.error, source.caveat]):
             yield f"{source.name}: {text}"

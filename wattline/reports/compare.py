@@ -11,6 +11,7 @@ from wattline.analysis.run_config import run_config
 from wattline.analysis.scores import choose_ranking, divisors, find_scores, rankings
 from wattline.analysis.scores import pick_metric as pick_metric
 from wattline.analysis.sensor import Correction, NoCorrection, correct, corrected_by_kind
+from wattline.analysis.shared_logs import without_unmatched_logs
 from wattline.analysis.status import find_status
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.analysis.uncertainty import energy_uncertainty_j
@@ -46,7 +47,7 @@ def compare(
         raise ValueError("The baseline must be one of the runs.")
     if target is not None and not math.isfinite(target):
         raise ValueError("The target must be a number.")
-    timelines = [timeline for _, timeline in runs]
+    timelines = [without_unmatched_logs(timeline) for _, timeline in runs]
     scores, configs = list(map(find_scores, timelines)), list(map(run_config, timelines))
     choices = rankings(scores)
     ranking = choose_ranking(choices, metric)
@@ -83,8 +84,8 @@ def compare(
             | {"split_guessed": bool(chosen and chosen.split_guessed)}
             | {"status": status.to_json(), "best_from_percent": scale > 1}
             | {"change": _changes(run, figures[baseline])}
-            for (name, timeline), run, chosen, status, scale in zip(
-                runs, figures, metrics, statuses, scales, strict=True
+            for (name, _), timeline, run, chosen, status, scale in zip(
+                runs, timelines, figures, metrics, statuses, scales, strict=True
             )
         ],
         "config": _config(configs),
@@ -93,7 +94,7 @@ def compare(
 
 
 def _energy(timeline: Timeline, correction: Correction | NoCorrection) -> Report:
-    corrected = corrected_by_kind(timeline, correction)
+    corrected = corrected_by_kind(timeline, correction) if timeline.meter else {}
     read, memory = timeline.by_kind(), timeline.peak("memory_mib")
     energy_j, power_w = timeline.meter.between(*timeline.span)
     figures = {
