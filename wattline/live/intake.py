@@ -17,9 +17,9 @@ from wattline.live.tracker_files import ScannerWithTrackers
 from wattline.recorder.folder import GPU, MARKERS
 from wattline.store.documents import read_document
 from wattline.store.errors import DamagedError, NotFoundError, StoreError
+from wattline.store.finding.keys import FileKind
 from wattline.store.finding.kinds import kind_from
 from wattline.store.finding.names import outside_checkpoint, stem_of, unrotated
-from wattline.store.finding.rule import FileKind
 from wattline.store.recognition import (
     SAMPLE_BYTES,
     LogContent,

@@ -8,9 +8,10 @@ from contextlib import suppress
 from wattline.live.mirror import MirroredRun, WatchedCopy
 from wattline.live.tracker_files import ScannerWithTrackers
 from wattline.store.errors import NotFoundError, StoreError
+from wattline.store.finding.keys import FileKind
 from wattline.store.finding.kinds import kind_of
 from wattline.store.finding.names import outside_checkpoint
-from wattline.store.finding.rule import FileKind, PlannedRun, plan_runs
+from wattline.store.finding.rule import PlannedRun, plan_runs
 from wattline.store.incoming import free_name
 from wattline.store.run import MAX_NAME_CHARS, RunFile
 from wattline.store.runs import RunStore, place

@@ -9,9 +9,10 @@ from wattline.analysis.timeline import Timeline
 from wattline.data_loaders.archives import is_archive
 from wattline.data_loaders.formats.config_file import is_config_name
 from wattline.data_loaders.limits import Limits
+from wattline.store.finding.keys import FileKind
 from wattline.store.finding.kinds import kind_from, kind_of
 from wattline.store.finding.names import top_folder
-from wattline.store.finding.rule import FileKind, plan_runs
+from wattline.store.finding.rule import plan_runs
 from wattline.store.recognition import content_of
 
 NAMES_SHOWN = 3

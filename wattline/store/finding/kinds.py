@@ -10,7 +10,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.trackers.codecarbon import EMISSIONS
 from wattline.data_loaders.trackers.stores import NO_RUNS, STORE_SUFFIXES, why_not_read
 from wattline.recorder.folder import JOB
-from wattline.store.finding.rule import FileKind
+from wattline.store.finding.keys import FileKind
 from wattline.store.recognition import LogContent, read_at, recognize
 
 EVENTS_HEAD_BYTES = 4096

@@ -1,40 +1,24 @@
 """The rule for which files form a run. docs/folders.md says it in words.
 
-A file's key is its path without the words that only name a kind of file, such as `logs`, `train`
-or `gpu`. Training logs with one key form a run, and the other files join by their keys.
+Training logs with one key form a run, and the other files join by their keys.
 """
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import PurePosixPath
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from wattline.analysis.settings import natural_order
 from wattline.recorder.folder import JOB, MARKERS
 from wattline.recorder.script import SPLIT_WORDS
 from wattline.store.finding import names
+from wattline.store.finding.keys import FileKind, Key, KeyedFile, Role, named_apart, with_keys
 
-# An unknown file may be a log that cannot be read. A store is a tracker's that cannot be read.
-Role = Literal["training", "gpu", "store", "config", "unknown", "other"]
-_Key = tuple[str, ...]
-_FIRST_RANK = re.compile(r"rank[_-]?0*[01](?!\d)", re.IGNORECASE)
 _STAGE = re.compile(r"(eval|val|test|infer|predict)[a-z]*_.*|(epoch|step|iter)_?\d+")
 _SWEEP_TABLE = re.compile(r".*(summary|results|leaderboard|sweep|runs).*\.(csv|tsv|json|txt|xlsx)")
 _LOG_SUFFIXES = (".log", ".out", ".err", ".jsonl", ".wandb")
-
-
-@dataclass(frozen=True)
-class FileKind:
-    """What the rule needs to know of a file's content."""
-
-    role: Role
-    has_power: bool = False  # true of GPU logs, and of training logs that hold readings too
-    first_step: float | None = None  # of a log that starts well into training
-    curves: frozenset[str] = frozenset()  # the names of those that a log starts with
-    side_writer: bool = False  # TensorBoard made its folder, for `add_scalars` or `add_hparams`
 
 
 @dataclass
@@ -50,30 +34,10 @@ class PlannedRun:
         return name.removeprefix(f"{self.folder}/")
 
 
-class _File(NamedTuple):
-    name: str
-    kind: FileKind
-    folders: tuple[str, ...]  # down to the last one that says whose file it is
-    home: _Key  # the key of those folders
-    label: str  # from the file's own name
-
-    @property
-    def base(self) -> str:
-        return self.name.rpartition("/")[2]
-
-    @property
-    def directory(self) -> str:
-        return names.outside_checkpoint(self.name).rpartition("/")[0]
-
-    @property
-    def key(self) -> _Key:
-        return (*self.home, self.label) if self.label else self.home
-
-
 def plan_runs(kinds: Mapping[str, FileKind]) -> list[PlannedRun]:
     """Return the runs that these files form, in the order of their names."""
-    files = _described(kinds)
-    by_role: dict[Role, list[_File]] = defaultdict(list)
+    files = with_keys(kinds)
+    by_role: dict[Role, list[KeyedFile]] = defaultdict(list)
     for file in files:
         by_role[file.kind.role].append(file)
     runs = _Runs(files)
@@ -86,34 +50,15 @@ def plan_runs(kinds: Mapping[str, FileKind]) -> list[PlannedRun]:
     return runs.planned()
 
 
-def _described(kinds: Mapping[str, FileKind]) -> list[_File]:
-    # A recorder numbers the files of a job's further tasks, and a tracker's names are its own.
-    whole = {name.rpartition("/")[0] for name in kinds if name.split("/")[-1] in (JOB, MARKERS)}
-    # A job's processes are numbered from 0, though the first may log under a plain name.
-    has_ranks = any(_FIRST_RANK.search(name) and "lora" not in name.lower() for name in kinds)
-    respelled = str if has_ranks else names.with_rank_as_setting
-    files = []
-    for name in sorted(kinds, key=natural_order):
-        *folders, base = name.split("/")
-        label = "" if "/".join(folders) in whole else names.file_label(respelled(base))
-        if kinds[name].side_writer or (len(folders) > 1 and folders[-2].startswith("attempt_")):
-            folders = folders[:-1]
-        while folders and not names.folder_label(respelled(folders[-1])):
-            folders.pop()
-        home = tuple(filter(None, map(names.folder_label, map(respelled, folders))))
-        files.append(_File(name, kinds[name], tuple(folders), home, label))
-    return files
-
-
 class _Runs:
     """The runs found so far, each as its key and its files."""
 
-    def __init__(self, files: Sequence[_File]) -> None:
-        self._own: dict[_Key, list[_File]] = defaultdict(list)
-        self._shared: dict[_Key, list[_File]] = defaultdict(list)
-        self._moved: dict[_Key, _Key] = {}  # the keys of runs that became part of another
+    def __init__(self, files: Sequence[KeyedFile]) -> None:
+        self._own: dict[Key, list[KeyedFile]] = defaultdict(list)
+        self._shared: dict[Key, list[KeyedFile]] = defaultdict(list)
+        self._moved: dict[Key, Key] = {}  # the keys of runs that became part of another
         self._configured = {f.home for f in files if f.kind.role == "config" and not f.label}
-        self._inner: dict[_Key, list[_Key]] = defaultdict(list)  # the keys that start with each
+        self._inner: dict[Key, list[Key]] = defaultdict(list)  # the keys that start with each
         for key in dict.fromkeys(key for file in files for key in (file.home, file.key)):
             for depth in range(len(key)):
                 self._inner[key[:depth]].append(key)
@@ -121,24 +66,24 @@ class _Runs:
         self._folder_keys = {(*h[:-1], names.plain_label(h[-1])): h for h in homes}
         self._folder_keys |= {home: home for home in homes}
 
-    def _key(self, file: _File) -> _Key:
+    def _key(self, file: KeyedFile) -> Key:
         """`lr0.1.log` has the key of a folder `lr0.1`, if there is one."""
         return self._folder_keys.get(file.key, file.key) if file.label else file.home
 
-    def _run_at(self, key: _Key) -> _Key | None:
+    def _run_at(self, key: Key) -> Key | None:
         while key in self._moved:
             key = self._moved[key]
         return key if key in self._own else None
 
-    def _below(self, key: _Key) -> list[_Key]:
+    def _below(self, key: Key) -> list[Key]:
         return [other for other in self._inner.get(key, ()) if other in self._own]
 
-    def add_training(self, logs: Sequence[_File]) -> None:
-        by_home: dict[_Key, list[_File]] = defaultdict(list)
+    def add_training(self, logs: Sequence[KeyedFile]) -> None:
+        by_home: dict[Key, list[KeyedFile]] = defaultdict(list)
         for log in logs:
             by_home[log.home].append(log)
         for home, beside in by_home.items():
-            apart = _named_apart(beside, home in self._configured)
+            apart = named_apart(beside, home in self._configured)
             for log in beside:
                 named = log in apart or (log.label and log.key in self._folder_keys)
                 self._own[self._key(log) if named else home].append(log)
@@ -162,12 +107,12 @@ class _Runs:
                 if len(others) > 1 and not alike:
                     del self._own[key]
 
-    def _parts_of(self, key: _Key, inner: Sequence[_Key]) -> list[_Key]:
+    def _parts_of(self, key: Key, inner: Sequence[Key]) -> list[Key]:
         """Return those of the subfolders under a run's logs that are no runs of their own."""
         logs = self._own[key]
         bases, depth = {log.base for log in logs}, len(logs[0].folders)
 
-        def is_part(other: _Key) -> bool:
+        def is_part(other: Key) -> bool:
             files, labels = self._own[other], other[len(key) :]
             if key and _STAGE.fullmatch(labels[0]):
                 return True
@@ -188,10 +133,10 @@ class _Runs:
         return list(filter(is_part, inner))
 
     def add_unreadable(
-        self, unknown: Sequence[_File], logs: Sequence[_File], configs: Sequence[_File]
+        self, unknown: Sequence[KeyedFile], logs: Sequence[KeyedFile], configs: Sequence[KeyedFile]
     ) -> None:
         """Add a run for each that lies like the others, but of which no log can be read."""
-        usual = {_shape(log) for log in logs}
+        usual = {log.shape for log in logs}
         flat = {
             (log.directory, PurePosixPath(log.name).suffix)
             for log in logs
@@ -202,20 +147,20 @@ class _Runs:
             suffix = PurePosixPath(file.name).suffix
             is_log = suffix in _LOG_SUFFIXES or "tfevents" in file.name
             in_row = (file.directory, suffix) in flat and bool(file.label)
-            in_row &= is_log or names.names_settings(file.label) or _shape(file) in usual
+            in_row &= is_log or names.names_settings(file.label) or file.shape in usual
             key = self._key(file) if in_row else file.home
-            alike = _shape(file) in usual or (is_log and key in labelled)
+            alike = file.shape in usual or (is_log and key in labelled)
             if (in_row or (alike and key)) and not self._is_covered(key, in_row):
                 self._own[key].append(file)
 
-    def _is_covered(self, key: _Key, labelled: bool) -> bool:
+    def _is_covered(self, key: Key, labelled: bool) -> bool:
         """Whether a run has this key or lies within it, or it lies within a run's folder."""
         around = [key] if labelled else [key[:depth] for depth in range(len(key), 0, -1)]
         return any(self._run_at(each) is not None for each in around) or bool(self._below(key))
 
-    def add_gpu_logs(self, logs: Sequence[_File]) -> None:
+    def add_gpu_logs(self, logs: Sequence[KeyedFile]) -> None:
         trained, counts = len(self._own), Counter(log.directory for log in logs)
-        left: list[_File] = []
+        left: list[KeyedFile] = []
         for log in logs:
             # Beside runs 0 to 17, `gpu_1.csv` of four such files is a GPU's and not a run's.
             if re.fullmatch(r"\d\d?", log.label) and counts[log.directory] < trained:
@@ -224,10 +169,10 @@ class _Runs:
             if run is None and (run := self._enclosing(log)) is None:
                 run = self._named_alike(log)
             (left if run is None else self._own[run]).append(log)
-        usual = {_shape(f) for files in self._own.values() for f in files if f.kind.role == "gpu"}
+        usual = {f.shape for files in self._own.values() for f in files if f.kind.role == "gpu"}
         hosts = []
         for log in left:
-            like_a_run = names.names_settings("/".join(log.key)) or _shape(log) in usual
+            like_a_run = names.names_settings("/".join(log.key)) or log.shape in usual
             if self._below(self._key(log)) or (trained and not (like_a_run and log.key)):
                 hosts.append(log)
             else:  # a run of readings alone
@@ -235,14 +180,14 @@ class _Runs:
                 self._own[log.key if named else log.home].append(log)
         self._share(hosts)
 
-    def _enclosing(self, file: _File) -> _Key | None:
+    def _enclosing(self, file: KeyedFile) -> Key | None:
         """Return the run whose folder holds this file, unless that folder holds other runs too."""
         for depth in range(len(file.home), -1, -1):
             if (run := self._run_at(file.home[:depth])) is not None:
                 return None if self._below(run) else run
         return None
 
-    def _named_alike(self, file: _File) -> _Key | None:
+    def _named_alike(self, file: KeyedFile) -> Key | None:
         """Return the one run whose name has the file's words, as `bert_101` for `gpu_101.csv`."""
         words = set(file.label.split("_"))
         alike = [
@@ -253,7 +198,7 @@ class _Runs:
         ]
         return alike[0] if len(alike) == 1 else None
 
-    def _share(self, hosts: Sequence[_File]) -> None:
+    def _share(self, hosts: Sequence[KeyedFile]) -> None:
         """Give each log to the runs beside it that have no readings of their own."""
         for log in hosts:
             scope = self._key(log)
@@ -267,7 +212,7 @@ class _Runs:
                 if not any(file.kind.has_power for file in self._own[key]):
                     self._shared[key].append(log)
 
-    def add_others(self, files: Sequence[_File]) -> None:
+    def add_others(self, files: Sequence[KeyedFile]) -> None:
         placed = {file.name for own in self._own.values() for file in own}
         for file in files:
             if file.name in placed:
@@ -284,7 +229,7 @@ class _Runs:
                     if len(self._own) == 1 or (key and names.only_repeats(below[len(key) :])):
                         self._own[below].append(file)
 
-    def add_stores(self, stores: Sequence[_File]) -> None:
+    def add_stores(self, stores: Sequence[KeyedFile]) -> None:
         for store in stores:
             self._own[(*store.home, store.base)].append(store)
 
@@ -305,7 +250,7 @@ class _Runs:
                 run.settings.pop(names.VARIANT, None)
         return sorted(runs, key=lambda run: natural_order(run.name))
 
-    def _name_parts(self, key: _Key, own: Sequence[_File]) -> list[str]:
+    def _name_parts(self, key: Key, own: Sequence[KeyedFile]) -> list[str]:
         first = next((file for file in own if file.home == key), own[0])
         if first.home != key:
             return [*filter(None, first.directory.split("/")), names.stem_of(first.name)]
@@ -317,42 +262,6 @@ class _Runs:
             if not key and not any("tfevents" in f.name or f.base in (JOB, MARKERS) for f in own):
                 return [names.stem_of(first.name)] if len(self._own) > 1 else []
         return [*first.folders[:-1], *map(names.without_split, first.folders[-1:])]
-
-
-def _named_apart(logs: Sequence[_File], configured: bool) -> set[_File]:
-    """Return those of one folder's training logs whose own names make them runs."""
-    labelled = [log for log in logs if log.label]
-    home, labels = logs[0].home, {log.label for log in labelled}
-    if any(map(names.names_settings, labels)) and (len(labels) > 1 or len(labelled) == len(logs)):
-        return {log for log in labelled if len(labels) > 1 or not configured}
-    if _is_resumed(logs):
-        return set()
-    suffixes: dict[str, set[str]] = defaultdict(set)
-    for log in logs:
-        suffixes[PurePosixPath(log.base).suffix].add(log.label)
-    if not home:
-        alike = any(len(each) > 1 for each in suffixes.values())
-        return set(labelled) if alike or len(labels) > 1 else set()
-    one_run = configured or len(labelled) < len(logs) or all(map(names.is_time, labels))
-    in_one_place = len({log.directory for log in labelled}) < len(labels)
-    # The runs of a sweep log the same things, and the parts of one run do not.
-    curves = [log.kind.curves for log in labelled if log.kind.curves]
-    alike = len(curves) < 2 or any(one & other for one, other in pairwise(curves))
-    return set(labelled) if in_one_place and alike and not one_run else set()
-
-
-def _is_resumed(logs: Sequence[_File]) -> bool:
-    """Whether these logs, named alike but for numbers, each go on from a later step."""
-    first_steps: dict[str, float] = {}
-    for log in logs:
-        first_steps[log.label] = max(first_steps.get(log.label, 0), log.kind.first_step or 0)
-    alike = len({re.sub(r"[\d_.]|part", "", label) for label in first_steps} - {""}) <= 1
-    steps = [first_steps[label] for label in sorted(first_steps, key=natural_order)]
-    return alike and len(steps) > 1 and all(one < other for one, other in pairwise(steps))
-
-
-def _shape(file: _File) -> str:
-    return "tfevents" if "tfevents" in file.base else re.sub(r"\d+", "0", file.base)
 
 
 def _common_folder(folders: Iterable[str]) -> str:
