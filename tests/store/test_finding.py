@@ -137,6 +137,46 @@ def test_only_loose_files_with_no_curve_in_common_may_be_one_run(tmp_path, files
     assert (len(runs), may_be_one_run(runs)) == (len(files), expected)
 
 
+def slurm_sweep(says, config=""):
+    """Jobs 71 and 72, which write the folders `out/adam` and `out/sgd`."""
+    files = {}
+    for job, name in ((71, "adam"), (72, "sgd")):
+        files[f"logs/slurm-{job}.out"] = says.format(name) + "\n" + train_log(stamped=False)
+        files[f"out/{name}/train.log"] = train_log()
+        files[f"out/{name}/config.yaml"] = f"optimizer: {name}\n{config.format(job)}"
+    return files
+
+
+@pytest.mark.parametrize(
+    ("says", "config", "count"),
+    [
+        ("output_dir='/scratch/ann/sweep/out/{}',", "", 2),
+        ("Loading out/adam/best.pt\nSaving the model to ./out/{}/last.pt", "", 2),
+        ("Starting", "slurm_job_id: {}", 2),
+        ("Loading the teacher from out/{}/best.pt", "", 4),
+        ("Output directory: out/adam", "", 4),
+        ("Logging to out/adam\nLogging to out/sgd", "", 4),
+        ("Starting", "teacher_job_id: {}", 4),
+    ],
+)
+def test_slurms_output_joins_the_one_folder_that_its_job_wrote(tmp_path, says, config, count):
+    folder = write(tmp_path, slurm_sweep(says, config))
+    runs = {run.name: run.origins.values() for run in find_runs(files_under([folder]), Limits())}
+    assert len(runs) == count
+    assert ("logs/slurm-72.out" in runs["out/sgd"]) == (count == 2)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_every_way_in_joins_slurms_output_and_rotated_readings(tmp_path, way):
+    files = slurm_sweep("Writing logs to out/{}")
+    for n in range(2):
+        files[f"gpu-000{n}.csv"] = gpu_log(lambda _at: 100, 150 * n + 150, 151 * n)
+    runs = read_by(way, write(tmp_path / "sweep", files))
+    assert {name: run.energy_j for name, run in runs.items()} == pytest.approx(
+        {"out/adam": 100 * RUN_S, "out/sgd": 100 * RUN_S}, rel=0.01
+    )
+
+
 def test_a_watched_hosts_log_grows_for_runs_that_come_later(tmp_path):
     files, library = host_sweep(), Library(tmp_path / "data")
     rows = files.pop("gpu.csv").splitlines(keepends=True)

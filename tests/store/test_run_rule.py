@@ -83,6 +83,16 @@ LAYOUTS = {
     "a word more in the name": {name: [f"{name}.log", f"{name}_watts.csv!"] for name in "ab"},
     "named as results": {f"results_{name}": [f"results_{name}.csv"] for name in "abc"},
     "readings alone": under(["cap200", "cap300"], "gpu0.csv!", "gpu1.csv!"),
+    "rotated readings alone": {
+        f"{cap}_gpu-0001": [f"{cap}_gpu-000{n}.csv!" for n in (1, 2)] for cap in ("cap2", "cap3")
+    },
+    "numbered trials of readings": {f"run_00{n}": [f"run_00{n}.csv!"] for n in (1, 2)},
+    "numbered trials": {f"train_00{n}": [f"train_00{n}.log", f"gpu_00{n}.csv!"] for n in (1, 2)},
+    "a job id in a folder's name": {
+        f"out/bert_{n}": [f"out/bert_{n}/train.log", f"logs/slurm-{n}.out", f"logs/gpu-{n}.csv!"]
+        for n in ("4101", "4102_1", "4102_2")
+    },
+    "a year is no job id": {"slurm-2026": ["slurm-2026.out"]} | under(["2026-01-05"], "a.log"),
     "one log is damaged": under(["a"], "train.log") | under(["b"], "train.log?", "config.yaml"),
     "one flat log is damaged": {"x": ["x.log"], "y": ["y.log"], "z": ["z.log?"]},
 }
@@ -108,6 +118,11 @@ def test_layouts(layout):
         ["workerlog.0", "workerlog.1"],
         ["none_x/attempt_0/0/stdout.log", "none_x/attempt_0/1/stdout.log"],
         ["gpu0.csv!", "gpu1.csv!"],
+        ["gpu_0.csv!", "gpu_1.csv!"],
+        ["gpu-0001.csv!", "gpu-0002.csv.gz!"],
+        ["node7_power.part1.csv!", "node7_power.part2.csv!"],
+        ["train.log", "gpu-0007.csv!", "gpu-0008.csv!"],
+        ["bert.log", "logs/gpu-0001.csv!", "logs/gpu-0002.csv!"],
     ],
 )
 def test_one_run_is_not_taken_for_many(names):

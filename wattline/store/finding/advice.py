@@ -9,6 +9,7 @@ from wattline.analysis.timeline import Timeline
 from wattline.data_loaders.archives import is_archive
 from wattline.data_loaders.formats.config_file import is_config_name
 from wattline.data_loaders.limits import Limits
+from wattline.store.finding.job_outputs import with_job_clues
 from wattline.store.finding.keys import FileKind
 from wattline.store.finding.kinds import kind_from, kind_of
 from wattline.store.finding.names import top_folder
@@ -27,7 +28,8 @@ def run_names(timeline: Timeline, paths: Mapping[str, Path]) -> list[str]:
             return kind_of(source.name, paths[source.name], Limits())
         content = content_of(source.parsed, source.name)
         is_results = content and content.points == 1 and source.name.endswith(".json")
-        return kind_from(None if is_results else content)
+        found = kind_from(None if is_results else content)
+        return with_job_clues(found, source.name, paths[source.name])
 
     kinds = {source.name.removeprefix(f"{top}/"): kind(source) for source in timeline.sources}
     return [plan.name or top or "the folder's own" for plan in plan_runs(kinds)]

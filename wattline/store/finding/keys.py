@@ -31,6 +31,8 @@ class FileKind:
     first_step: float | None = None  # of a log that starts well into training
     curves: frozenset[str] = frozenset()  # the names of those that a log starts with
     side_writer: bool = False  # TensorBoard made its folder, for `add_scalars` or `add_hparams`
+    writes_to: frozenset[str] = frozenset()  # the paths that a scheduler's output names
+    job_ids: frozenset[str] = frozenset()  # the scheduler's, that any other file states
 
 
 class KeyedFile(NamedTuple):

@@ -10,6 +10,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.trackers.codecarbon import EMISSIONS
 from wattline.data_loaders.trackers.stores import NO_RUNS, STORE_SUFFIXES, why_not_read
 from wattline.recorder.folder import JOB
+from wattline.store.finding.job_outputs import with_job_clues
 from wattline.store.finding.keys import FileKind
 from wattline.store.recognition import LogContent, read_at, recognize
 
@@ -18,6 +19,10 @@ _SCALAR_TAG = re.compile(rb"\x0a(?=([\x01-\x7f])([ -~\x80-\xff]+)\x15)")  # a ta
 
 
 def kind_of(name: str, path: Path, limits: Limits, choices: Choices | None = None) -> FileKind:
+    return with_job_clues(_kind_by_content(name, path, limits, choices), name, path)
+
+
+def _kind_by_content(name: str, path: Path, limits: Limits, choices: Choices | None) -> FileKind:
     if is_config_name(name):
         return FileKind("config")
     base = PurePosixPath(name).name

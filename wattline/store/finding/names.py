@@ -39,6 +39,11 @@ _TIME = re.compile(
 _LAUNCH = re.compile(
     r"(?<![a-z\d])(?:(?:version|run|exp|trial|job|slurm)[_-]?)?\d+(?![a-z\d.])", re.IGNORECASE
 )
+# The number of a GPU, or of a piece of a rotated GPU log. It follows a word for its kind.
+_PIECE = re.compile(
+    r"(?:(?<=gpu)[_.-]\d\d?|(?:(?<=gpu)|(?<=gpus)|(?<=power)|(?<=smi)|(?<=dmon)|(?<=dcgm)|(?<=log))"
+    r"[_.-]?0\d{2,}|[_.-]part[_-]?\d+)(?=\.[a-z])"
+)
 _NUMBER = r"(?:\d+(?:[.p]\d+)?|\.\d+)(?:e-?\d+)?"
 _KNOWN = (
     r"(?:learning|dropout)[_-]rate|batch[_-]?size|weight[_-]decay|power[_-]?(?:limit|cap)|lr|bs|bsz"
@@ -112,7 +117,16 @@ def _tidied(label: str) -> str:
 
 
 def is_time(label: str) -> bool:
-    return bool(_TIME.search(label)) and not re.search(r"[a-z]|\d", _TIME.sub("", label))
+    return bool(_TIME.search(label)) and not re.search(r"[a-z]|\d", without_times(label))
+
+
+def without_times(name: str) -> str:
+    return _TIME.sub("", name)
+
+
+def without_piece_number(name: str) -> str:
+    """Return `gpu.csv` for `gpu-0002.csv`, `gpu_3.csv` and `gpu.part2.csv`, but keep `run_002`."""
+    return _PIECE.sub("", name.lower())
 
 
 def names_settings(label: str) -> bool:
@@ -143,7 +157,7 @@ def _read_name(name: str) -> tuple[dict[str, Any], str]:
         settings[match[1] or match[3]] = int(number) if number.isdigit() else float(number)
         return ""
 
-    rest, *values = _TIME.sub("", re.sub(r"_run\d+$", "", name)).split("=")
+    rest, *values = without_times(re.sub(r"_run\d+$", "", name)).split("=")
     if values:
         rest, key = _last_key(rest)
         for number, text in enumerate(values, 1):

@@ -14,6 +14,7 @@ from wattline.analysis.settings import natural_order
 from wattline.recorder.folder import JOB, MARKERS
 from wattline.recorder.script import SPLIT_WORDS
 from wattline.store.finding import names
+from wattline.store.finding.job_outputs import tied_outputs
 from wattline.store.finding.keys import FileKind, Key, KeyedFile, Role, named_apart, with_keys
 
 _STAGE = re.compile(r"(eval|val|test|infer|predict)[a-z]*_.*|(epoch|step|iter)_?\d+")
@@ -43,6 +44,7 @@ def plan_runs(kinds: Mapping[str, FileKind]) -> list[PlannedRun]:
     runs = _Runs(files)
     runs.add_training(by_role["training"])
     runs.drop_sweep_tables()
+    runs.join_job_outputs(files)
     runs.add_unreadable(by_role["unknown"], by_role["training"], by_role["config"])
     runs.add_gpu_logs(by_role["gpu"])
     runs.add_others([*by_role["config"], *by_role["unknown"]])
@@ -107,6 +109,20 @@ class _Runs:
                 if len(others) > 1 and not alike:
                     del self._own[key]
 
+    def join_job_outputs(self, files: Sequence[KeyedFile]) -> None:
+        """Move each scheduler's output to its job's run. The files named like it will follow."""
+        run_of = {log: key for key, logs in self._own.items() for log in logs}
+        for output, run in list(tied_outputs(files, self._own)):
+            if output.home and output.home in self._own:
+                continue  # it lies in a run's folder
+            if (old := run_of.get(output)) is not None and old != run:
+                self._own[old].remove(output)
+                self._own[run].append(output)
+                if not self._own[old]:
+                    del self._own[old]
+            if self._run_at(self._key(output)) is None:
+                self._moved[self._key(output)] = run
+
     def _parts_of(self, key: Key, inner: Sequence[Key]) -> list[Key]:
         """Return those of the subfolders under a run's logs that are no runs of their own."""
         logs = self._own[key]
@@ -161,7 +177,10 @@ class _Runs:
     def add_gpu_logs(self, logs: Sequence[KeyedFile]) -> None:
         trained, counts = len(self._own), Counter(log.directory for log in logs)
         left: list[KeyedFile] = []
+        numbered = {log.shape for log in logs if log.label and self._run_named_by(log)}
         for log in logs:
+            if log.label and log.shape not in numbered:
+                log = log._replace(label=names.file_label(names.without_piece_number(log.base)))
             # Beside runs 0 to 17, `gpu_1.csv` of four such files is a GPU's and not a run's.
             if re.fullmatch(r"\d\d?", log.label) and counts[log.directory] < trained:
                 log = log._replace(label="")
@@ -179,6 +198,9 @@ class _Runs:
                 named = log.label and (not log.home or names.names_settings(log.label))
                 self._own[log.key if named else log.home].append(log)
         self._share(hosts)
+
+    def _run_named_by(self, file: KeyedFile) -> Key | None:
+        return self._run_at(self._key(file)) or self._named_alike(file)
 
     def _enclosing(self, file: KeyedFile) -> Key | None:
         """Return the run whose folder holds this file, unless that folder holds other runs too."""
