@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.recorder.recording import rows
+from wattline.live.jobs.simulated import SimulatedLab
 from wattline.recorder import appending, sampling
 from wattline.recorder.gpu_csv import GpuCsvWriter
 from wattline.recorder.gpus import GpuDevice, GpuReading
 from wattline.recorder.sampling import sample
-from wattline.recorder.simulated import SimulatedSource
 from wattline.recorder.stamping import LineStamper
 
 GPU = GpuDevice(3, "GPU-1", 'Simulated, "big"')
@@ -70,16 +70,19 @@ def test_only_a_long_time_without_power_is_a_gap(monkeypatch):
 @pytest.mark.parametrize("interval_s", [0, -1, float("nan"), float("inf")])
 def test_an_interval_that_would_poll_flat_out_or_never_is_refused(interval_s):
     with pytest.raises(ValueError, match="interval"):
-        next(sample(SimulatedSource(), threading.Event(), interval_s))
+        next(sample(SimulatedLab(), threading.Event(), interval_s))
 
 
-def test_the_simulated_source_says_so_and_fills_every_column(tmp_path):
+def test_the_simulated_source_says_so_and_has_every_reading_but_a_counter(tmp_path):
     writer = GpuCsvWriter(tmp_path / "gpu.csv", print)
-    writer.write(next(sample(SimulatedSource(3), threading.Event())))
+    writer.write(next(sample(SimulatedLab(), threading.Event())))
     writer.flush()
     written = rows(tmp_path / "gpu.csv")
-    assert [row["name"] for row in written] == ["Simulated GPU"] * 3
-    assert [name for name, cell in written[0].items() if not cell] == ["after_gap"]
+    assert [row["name"] for row in written] == ["Simulated GPU"] * 2
+    assert [name for name, cell in written[0].items() if not cell] == [
+        "energy_counter_j",
+        "after_gap",
+    ]
 
 
 def test_what_rarely_changes_is_written_when_it_does(tmp_path):

@@ -8,8 +8,8 @@ from wattline.analysis.host_zones import judge_host
 from wattline.analysis.source import Source
 from wattline.analysis.units import format_shift
 from wattline.analysis.zones import ZoneAdvice, judge_zone
+from wattline.data_loaders.stamps import DAY_S
 
-DAY_S = 86_400.0
 MAX_OVERLAP_GAP_S = 30.0  # files this close count as overlapping: stamps are coarse, polls rare
 MAX_CONTINUATION_GAP_S = 7 * DAY_S  # a file of the same format this close continues the run
 CLOCK_DETAIL = {"utc": 4, "local": 4, "no_year": 3, "no_date": 2, "relative": 1, "none": 0}
@@ -158,6 +158,12 @@ def _offset_pairs(
             if leader is not source:
                 pairs.append((source, leader, shift_s - leader_s))
     return pairs
+
+
+def zone_suffix(utc_offset_s: float) -> str:
+    """Return what ends a time stamp in this zone, such as `+05:30`."""
+    hours, minutes = divmod(round(abs(utc_offset_s) / 60), 60)
+    return f"{'-' if utc_offset_s < 0 else '+'}{hours:02}:{minutes:02}"
 
 
 def time_span(source: Source) -> tuple[float, float]:

@@ -149,7 +149,7 @@ def _by_rate(
             power = "train" if train_w else "mean"
             basis = f"{power} power over the median {metric.id.name} of {format_value(rate)}"
             if len(timeline.gpus) > 1:
-                each = metric.id.rank >= 0 or pace.ONE_GPU.fullmatch(metric.row)
+                each = pace.is_per_gpu(metric)
                 rate *= len(timeline.gpus) if each else 1
                 basis += f", taken to be for {'each GPU' if each else 'all the GPUs together'}"
             yield UnitCost(per, power_w / rate, basis)

@@ -7,10 +7,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from wattline.columns.column import Column, Floats
+from wattline.columns.column import Column, Floats, Mask
 from wattline.data_loaders.tables import DurationId
 
-Flags = NDArray[np.bool_]
 StatedDurations = Mapping[DurationId, Mapping[str, Column]]
 
 
@@ -25,7 +24,7 @@ class LogPlaces:
     def __len__(self) -> int:
         return len(self.line)
 
-    def take(self, rows: "Flags | NDArray[np.intp] | slice") -> "LogPlaces":
+    def take(self, rows: "Mask | NDArray[np.intp] | slice") -> "LogPlaces":
         return LogPlaces(self.line[rows], self.step[rows], self.epoch[rows])
 
     @cached_property
@@ -44,7 +43,7 @@ class Work:
     times_s: Floats  # the stamp at each end; NaN in a log with no clock
     running: bool = False  # the log gave a running total, and these are its differences
 
-    def take(self, rows: "Flags | NDArray[np.intp]") -> "Work":
+    def take(self, rows: "Mask | NDArray[np.intp]") -> "Work":
         ends, seconds, times_s = self.ends.take(rows), self.seconds[rows], self.times_s[rows]
         return replace(self, ends=ends, seconds=seconds, times_s=times_s)
 
@@ -66,7 +65,7 @@ def evaluations(stated: StatedDurations) -> Work | None:
     return best if best and len(best.ends) else None
 
 
-def _repeats(work: Work) -> Flags:
+def _repeats(work: Work) -> Mask:
     """The rows at which another rank states the same evaluation again."""
     step, epoch = work.ends.step, work.ends.epoch
     same = ~(np.isnan(step) & np.isnan(epoch))
@@ -147,18 +146,18 @@ def _is_running_total(seconds: Floats) -> bool:
     return bool(np.median(firsts) <= 3 * np.median(rises) or steady)
 
 
-def _starts_pass(bar: Work, counts: Floats) -> Flags:
+def _starts_pass(bar: Work, counts: Floats) -> Mask:
     """The rows at which a progress bar starts again. A pasted log shows only finished bars."""
     change = np.diff(counts, prepend=np.inf)
     next_epoch = np.abs(np.diff(np.floor(bar.ends.epoch), prepend=np.nan)) > 0
     finished = (change == 0) & next_epoch & (np.diff(counts, append=np.inf) <= 0)
     finished[-1] = change[-1] == 0 and next_epoch[-1]
     only_finished = np.ptp(counts) == 0 and np.isnan(bar.ends.epoch).all()
-    starts: Flags = (change < 0) | (np.diff(bar.seconds, prepend=0) < 0) | finished | only_finished
+    starts: Mask = (change < 0) | (np.diff(bar.seconds, prepend=0) < 0) | finished | only_finished
     return starts
 
 
-def _differences(work: Work, restarts: Flags) -> Work:
+def _differences(work: Work, restarts: Mask) -> Work:
     seconds = np.where(restarts, work.seconds, np.diff(work.seconds, prepend=0))
     usual = seconds[~restarts & (seconds > 0)]
     if len(usual) and work.identity.kind != "bar":

@@ -26,9 +26,14 @@ def _words(name: str) -> str:
     return re.sub(r"[\W_]+", " ", name).strip().lower()
 
 
+def spaced_words(name: str) -> str:
+    """Return `train step` for `train_step` and `trainStep`."""
+    return _words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+
+
 @lru_cache(maxsize=4096)
 def kind_of(phase: str) -> Kind:
-    words = _words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", phase))
+    words = spaced_words(phase)
     if _AROUND.search(words):  # such as load_train_data
         return "other"
     return "eval" if _EVAL.search(words) else "train" if _TRAIN.search(words) else "other"

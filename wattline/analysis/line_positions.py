@@ -11,10 +11,9 @@ from wattline.analysis.alignment import Placement
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.columns.curve import MAX_BISECTED_STRETCHES, place
 from wattline.data_loaders.choices import UNITS
-from wattline.data_loaders.stamps import parse_stamp
+from wattline.data_loaders.stamps import DAY_S, parse_stamp
 
 NEARBY_ROWS = 50_000  # how far from a position a clicked value is looked for
-DAY_S = 86_400
 
 
 def metrics_with_lines(timeline: Timeline, name: str | None = None) -> list[Metric]:

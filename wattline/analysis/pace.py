@@ -22,7 +22,7 @@ ANY_RATE = re.compile(
 )
 SAMPLE_COUNT = re.compile(f"{_WHERE}(?:consumed_{_SAMPLES}|{_SAMPLES}_seen)")
 TOKEN_COUNT = re.compile(f"{_WHERE}(?:consumed_{_TOKENS}|{_TOKENS}_seen)")
-ONE_GPU = re.compile(r"tps|\w+_(?:gpu|device)")  # tps is torchtitan's, which is for one device
+_ONE_GPU = re.compile(r"tps|\w+_(?:gpu|device)")  # torchtitan's tps is for one device
 
 # A pattern's captured group is the unit of time.
 DATA_TIME = re.compile("(?:(?:reader|data)_(?:cost|time)|data)(?:_(ms|s))?")
@@ -36,6 +36,10 @@ def named(timeline: Timeline, pattern: re.Pattern[str]) -> list[Metric]:
     """Returns the training series whose names match, the longest first."""
     found = [m for m in timeline.metrics if m.id.split == "train" and pattern.fullmatch(m.row)]
     return sorted(found, key=lambda metric: -len(metric.curve))
+
+
+def is_per_gpu(rate: Metric) -> bool:
+    return rate.id.rank >= 0 or bool(_ONE_GPU.fullmatch(rate.row))
 
 
 def typical(metric: Metric, first: float = 0.0, last: float = 1.0) -> float:

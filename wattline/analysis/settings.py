@@ -8,6 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
+from wattline.analysis.kinds import spaced_words
+
 Value = int | float | str
 Settings = Mapping[str, Value]
 Role = Literal["seed", "bookkeeping", "perhaps bookkeeping", "setting"]
@@ -69,7 +71,7 @@ def natural_order(value: Value) -> tuple[bool, float, list[str]]:
 @lru_cache(maxsize=2**14)
 def role_of(key: str) -> Role:
     """Returns what a configuration key is, going by its name alone."""
-    words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key)).strip().lower()
+    words = spaced_words(key)
     if _BOOKKEEPING.search(words):
         return "bookkeeping"
     if _SEED.search(words):

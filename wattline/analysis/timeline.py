@@ -200,6 +200,11 @@ class Timeline:
         """The job's time, without its waits; None if no file has a clock."""
         return self.seconds(*self.groups[0].span) if self.timed else None
 
+    @property
+    def energy_j(self) -> float | None:
+        """The job's GPU energy; None if it has no power readings."""
+        return self.meter.between(*self.span)[0]
+
     def seconds(self, start: float, end: float) -> float:
         """The time in a range, without the waits between attempts."""
         waited_s = seconds_within(np.ravel(self.waits), np.array([start, end]))

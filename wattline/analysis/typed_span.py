@@ -6,9 +6,8 @@ from dataclasses import replace
 from wattline.analysis.moments import Moment
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.units import format_moment
-from wattline.data_loaders.stamps import parse_stamp
+from wattline.data_loaders.stamps import DAY_S, parse_stamp
 
-DAY_S = 86_400
 _NUMBER = r"(\d{1,12}(?:\.\d+)?)"
 _WITH_COLONS = re.compile(rf"(?:(\d{{1,6}}):)?(\d{{1,6}}):{_NUMBER}")
 _WITH_UNITS = re.compile(

@@ -67,10 +67,8 @@ def compare(
             raise click.ClickException("Fewer than two of the runs can be read.")
         if readable and baseline <= len(runs) and baseline not in readable:
             baseline = readable[0]
-        try:
+        with plain_errors(ValueError):
             result = compare(list(zip(names, timelines, strict=True)), baseline - 1, metric, target)
-        except ValueError as error:
-            raise click.ClickException(str(error)) from error
         for run, problem in zip(result["runs"], problems, strict=True):
             run["problem"] = problem
         if as_json:

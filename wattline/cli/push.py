@@ -21,8 +21,5 @@ def push(
     from wattline.recorder.client import push
     from wattline.recorder.server_api import ServerError
 
-    with plain_errors():
-        try:
-            click.echo(push(paths, server, token_file.read() if token_file else token))
-        except ServerError as error:
-            raise click.ClickException(str(error)) from error
+    with plain_errors(ServerError):
+        click.echo(push(paths, server, token_file.read() if token_file else token))

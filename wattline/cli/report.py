@@ -50,10 +50,8 @@ def report(
     reading = read_paths(paths, choices, adjustments, take_limits(options), advise)
     with plain_errors(), reading as timeline:
         if start is not None or end is not None:
-            try:
+            with plain_errors(ValueError):
                 timeline = with_typed_span(timeline, start, end)
-            except ValueError as error:
-                raise click.ClickException(str(error)) from error
         if html:
             from wattline.components.html_report import unstored_report
 

@@ -11,12 +11,13 @@ from wattline.store.errors import InputError, input_errors
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
-    """Exit with status 1 and the cause, and no traceback."""
+def plain_errors(*others: type[Exception]) -> Iterator[None]:
+    """Exit with status 1 and the cause, and no traceback, on bad input or these `others`."""
+    caught = InputError, *others
     try:
         with input_errors():
             yield
-    except InputError as error:
+    except caught as error:
         raise click.ClickException(str(error)) from error
 
 

@@ -58,10 +58,8 @@ def runs(
     with plain_errors(), bar:
         named = summarize_folder(folder, choices, take_limits(options), True, show)
     keys = None if group_by is None else [key.strip() for key in group_by.split(",") if key.strip()]
-    try:
+    with plain_errors(ValueError):
         sweep = Sweep(named, metric, keys)
-    except ValueError as error:
-        raise click.ClickException(str(error)) from error
     if unknown := [key for key in keys or () if all(key not in r.settings for r in sweep.runs)]:
         differing = ", ".join(sweep.differing) or "none"
         raise click.ClickException(f"No run has {unknown[0]!r}. Keys that differ: {differing}.")

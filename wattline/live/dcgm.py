@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from wattline.analysis.clocks import zone_suffix
 from wattline.columns.column import Ints
 from wattline.live.excerpt import COLUMNS
 from wattline.live.prometheus_api import PrometheusSeries
@@ -117,9 +117,8 @@ def _after_gaps(times_ms: Ints) -> NDArray[np.bool_]:
 
 
 def iso_stamps(times_ms: Ints, utc_offset_s: float) -> NDArray[np.str_]:
-    zone = datetime(2000, 1, 1, tzinfo=timezone(timedelta(seconds=utc_offset_s))).isoformat()[19:]
     wall = (times_ms + round(utc_offset_s * 1000)).astype("datetime64[ms]")
-    return np.char.add(np.datetime_as_string(wall), zone)
+    return np.char.add(np.datetime_as_string(wall), zone_suffix(utc_offset_s))
 
 
 def _one_line(text: str) -> str:

@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 import numpy as np
 
 from wattline.analysis.alignment import Placement
-from wattline.analysis.clocks import DAY_S
+from wattline.analysis.clocks import zone_suffix
 from wattline.analysis.timeline import Timeline
 from wattline.columns.curve import place
+from wattline.data_loaders.stamps import DAY_S
 
 DATED = ("utc", "local", "no_year")
 
@@ -85,5 +86,4 @@ def _is_dated(placement: Placement) -> bool:
 
 
 def _zone(offset_s: float) -> str:
-    hours, minutes = divmod(round(abs(offset_s) / 60), 60)
-    return f"UTC{'-' if offset_s < 0 else '+'}{hours:02}:{minutes:02}" if offset_s else "UTC"
+    return f"UTC{zone_suffix(offset_s)}" if offset_s else "UTC"

@@ -126,8 +126,8 @@ class RunNotifications:
         subject = f"run {run.id} {attempt or status.cause or ''}"
         for event, news, cause in self._events(opened, status, subject, bool(commands)):
             timeline = opened.timeline
-            energy_j = timeline.meter.between(*timeline.span)[0]
-            body = _body(cause, energy_j, timeline.duration_s, self._url_of(f"runs/{run.id}"))
+            url = self._url_of(f"runs/{run.id}")
+            body = _body(cause, timeline.energy_j, timeline.duration_s, url)
             name = run.name + " (simulated)" * timeline.simulated
             self.notifier.send(event, _subject_of(event, subject, run.id), f"{name} {news}", body)
 

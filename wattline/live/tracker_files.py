@@ -9,7 +9,13 @@ from typing import BinaryIO
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.trackers.stores import STORE_SUFFIXES
 from wattline.live.folder import FolderEntry, FolderScanner
-from wattline.store.finding.trackers import RunFolders, TrackerStore, find_stores, write_runs
+from wattline.store.finding.trackers import (
+    RunFolders,
+    TrackerStore,
+    WrittenRun,
+    find_stores,
+    write_runs,
+)
 
 REREAD_S = 5.0
 REST_FACTOR = 10  # a store is read again no sooner than this many times the last reading took
@@ -26,7 +32,7 @@ class ScannerWithTrackers(FolderScanner):
         self._limits, self._scratch = limits, scratch
         self.made: dict[str, Path] = {}
         self._hidden: set[str] = set()
-        self._runs: dict[str, list[tuple[tuple[str, ...], dict[str, Path]]] | None] = {}
+        self._runs: dict[str, list[WrittenRun] | None] = {}
         self._changed: set[str] = set()  # since the stores were last read
         self._due_at = self._retry_at = 0.0
 
@@ -88,7 +94,7 @@ class ScannerWithTrackers(FolderScanner):
         self.made, self._hidden = made, hidden
         return changed
 
-    def _runs_of(self, store: TrackerStore) -> list[tuple[tuple[str, ...], dict[str, Path]]] | None:
+    def _runs_of(self, store: TrackerStore) -> list[WrittenRun] | None:
         known = self._runs.get(store.name)
         if store.name in self._runs and self._changed.isdisjoint(store.files):
             return known

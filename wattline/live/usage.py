@@ -12,7 +12,7 @@ from typing import Any
 from wattline.analysis.cost import Tariff, bill
 from wattline.analysis.units import DASH, J_PER_WH, format_money, format_value
 from wattline.live.jobs.record import FILE_NAME, SIMULATED_SUFFIX, JobRecord, UsageTotals
-from wattline.reports.export import FORMULA_SIGNS
+from wattline.reports.export import csv_cell
 from wattline.store.errors import StoreError
 from wattline.store.tariff import read_tariff
 
@@ -100,7 +100,7 @@ class Usage:
         writer.writerow([*names, "currency", "simulated"])
         for row in (row for each in self._chosen(month) for row in self.rows(each)):
             cells = [*astuple(row), self.tariff.currency, str(self.simulated).lower()]
-            writer.writerow(map(_csv_cell, cells))
+            writer.writerow(map(csv_cell, cells))
         return text.getvalue()
 
     def _chosen(self, month: str | None) -> list[str]:
@@ -131,8 +131,3 @@ def _figure(value: float | None) -> str:
     if value is None or value < 1:
         return format_value(value and float(f"{value:.2g}"))
     return f"{value:,.1f}"
-
-
-def _csv_cell(value: object) -> object:
-    is_formula = isinstance(value, str) and value.lstrip().startswith(FORMULA_SIGNS)
-    return f"'{value}" if is_formula else value

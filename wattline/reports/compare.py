@@ -11,6 +11,7 @@ from wattline.analysis.run_config import run_config
 from wattline.analysis.scores import choose_ranking, divisors, find_scores, rankings
 from wattline.analysis.scores import pick_metric as pick_metric
 from wattline.analysis.sensor import Correction, NoCorrection, correct, corrected_by_kind
+from wattline.analysis.settings import comparable, differing_keys
 from wattline.analysis.shared_logs import without_unmatched_logs
 from wattline.analysis.status import find_status
 from wattline.analysis.timeline import Metric, Timeline
@@ -23,10 +24,7 @@ MAX_RUNS = 10  # that fit side by side, with a column and a colour each
 
 def config_differences(configs: Sequence[Mapping[str, Any]]) -> list[str]:
     """Returns the keys whose values differ between the configurations, in order."""
-    keys = dict.fromkeys(key for config in configs for key in config)
-    # As plain data, a NaN equals a NaN.
-    held = {key: [(key in config, plain(config.get(key))) for config in configs] for key in keys}
-    return [key for key, values in held.items() if any(value != values[0] for value in values)]
+    return differing_keys([{k: comparable(plain(v)) for k, v in it.items()} for it in configs])
 
 
 def compare(

@@ -18,8 +18,7 @@ from wattline.analysis.units import (
 )
 from wattline.reports.report import Report
 from wattline.reports.report_text import print_table, printable
-from wattline.reports.verdict import guess_remark as guess_remark
-from wattline.reports.verdict import target_verdict
+from wattline.reports.verdict import guess_remark, target_verdict
 
 Writer = Callable[[float | None], str]
 

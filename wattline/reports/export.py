@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from wattline.analysis.alignment import Placement
+from wattline.analysis.clocks import zone_suffix
 from wattline.analysis.gpus import GpuLog
 from wattline.analysis.phases import Phase, measure
 from wattline.analysis.resume import JoinedSeries
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 
 TABLES = ("samples", "metrics", "phases")
 BATCH_ROWS = 2**16
-FORMULA_SIGNS = ("=", "+", "-", "@")
 
 _TEXT, _NUMBER, _FLAG = pa.string(), pa.float64(), pa.bool_()
 _COLUMNS = {
@@ -49,6 +49,12 @@ def export_table(
     if file_format not in ("csv", "parquet"):
         raise ValueError("The format must be csv or parquet.")
     return _stream(timeline, table, file_format == "csv", job_only and timeline.narrowed)
+
+
+def csv_cell(value: object) -> object:
+    """Puts a `'` in front of text that a spreadsheet would run."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
 
 
 class _DrainedFile(io.RawIOBase):
@@ -128,8 +134,7 @@ def _array(value: Any, data_type: Any, rows: int, as_csv: bool) -> Any:
         return pa.array(value, data_type, from_pandas=True)  # NaN is missing
     if isinstance(value, str):
         value = value.encode(errors="replace").decode()
-        if as_csv and value.lstrip().startswith(FORMULA_SIGNS):
-            value = "'" + value
+        value = csv_cell(value) if as_csv else value
     return pa.repeat(pa.scalar(value, data_type), rows)
 
 
@@ -153,9 +158,7 @@ def _clock_text(clock_source: Placement, at: Floats) -> Any:
     text = pa.array(micros, pa.timestamp("us")).cast(_TEXT)
     if info.clock != "utc":
         return pc.utf8_slice_codeunits(text, _UNKNOWN_CHARS[info.clock])
-    hours, minutes = divmod(round(abs(offset_s) / 60), 60)
-    zone = f"{'-' if offset_s < 0 else '+'}{hours:02d}:{minutes:02d}"
-    return pc.binary_join_element_wise(text, zone, "")
+    return pc.binary_join_element_wise(text, zone_suffix(offset_s), "")
 
 
 def _batches(rows: int) -> list[slice]:

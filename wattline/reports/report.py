@@ -186,7 +186,7 @@ def _job(timeline: Timeline) -> Report | None:
         "start_s": _rounded(job.start_s),
         "end_s": _rounded(job.end_s),
         "gpus": [gpu.id for gpu in timeline.gpus],
-        "energy_j": _rounded(timeline.meter.between(*timeline.span)[0]),
+        "energy_j": _rounded(timeline.energy_j),
         "attempts": timeline.attempts,
         "basis": job.basis,
     }

@@ -66,7 +66,7 @@ def summarize(timeline: Timeline) -> Summary:
     stepped = [m.series for m in timeline.metrics if m.series.step_key != "point"]
     return Summary(
         duration_s=timeline.duration_s,
-        energy_j=timeline.meter.between(*timeline.span)[0],
+        energy_j=timeline.energy_j,
         gpu_count=len(timeline.gpus),
         best_name=headline.id.name if headline else None,
         best_split=headline.id.split if headline else None,
@@ -111,7 +111,7 @@ def _rates(timeline: Timeline) -> dict[str, float]:
     rates = {}
     for unit, pattern in (("sample", pace.SAMPLE_RATE), ("token", pace.TOKEN_RATE)):
         for metric in pace.named(timeline, pattern)[:1]:
-            each_gpu = metric.id.rank >= 0 or pace.ONE_GPU.fullmatch(metric.row)
+            each_gpu = pace.is_per_gpu(metric)
             rates[unit] = pace.typical(metric) * (max(len(timeline.gpus), 1) if each_gpu else 1)
     stepped = [m for m in timeline.metrics if m.series.has("step") and has_times(timeline, m)]
     stepped = [] if timeline.estimated_clock else stepped

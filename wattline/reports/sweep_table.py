@@ -17,7 +17,7 @@ from wattline.analysis.units import (
     format_energy,
     format_watt_hours,
 )
-from wattline.reports.export import FORMULA_SIGNS
+from wattline.reports.export import csv_cell
 from wattline.reports.report import Report
 from wattline.reports.report_text import print_table, printable
 from wattline.reports.sweep import FIGURES, RunGroup, Spread, Sweep, SweepRun
@@ -270,13 +270,8 @@ def _units(sweep: Sweep) -> Report:
 
 
 def as_csv(records: Sequence[Report]) -> str:
-    """Numbers keep all their digits. Text that a spreadsheet would run gets a `'` in front."""
-
-    def cell(value: object) -> object:
-        is_formula = isinstance(value, str) and value.lstrip().startswith(FORMULA_SIGNS)
-        return f"'{value}" if is_formula else value
-
+    """Numbers keep all their digits."""
     out = io.StringIO()
     rows = [*records[:1], *(record.values() for record in records)]
-    csv.writer(out, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    csv.writer(out, lineterminator="\n").writerows(map(csv_cell, row) for row in rows)
     return out.getvalue().encode(errors="replace").decode()

@@ -16,6 +16,7 @@ from wattline.reports.report import Report
 from wattline.reports.sweep import UNFINISHED, RunGroup, Spread, Sweep
 
 MAX_NAMED = 3
+NO_SCORE = "These runs have no loss or score to hold their energy against."
 
 
 class Winner(str):
@@ -87,7 +88,7 @@ def _energy(group: RunGroup) -> str:
 
 def sweep_verdict(sweep: Sweep) -> Verdict:
     if sweep.ranking is None:
-        return ["These runs have no loss or score to hold their energy against."]
+        return [NO_SCORE]
     guessed = any(run.split_guessed for run in sweep.runs)
     metric = sweep.ranking.label + " (split guessed)" * guessed
     if not sweep.ranked:
@@ -176,7 +177,7 @@ def guess_remark(result: Report) -> str:
 def target_verdict(result: Report) -> Verdict:
     """Says which run of a comparison reached the target on the least energy."""
     if result["target"] is None:
-        return ["These runs have no loss or score to hold their energy against."]
+        return [NO_SCORE]
     goal = f"{result['split']} {spelled(result['metric'])} {format_value(result['target'])}"
     goal += guess_remark(result)
     reached = [run for run in result["runs"] if run["target_reached"]]

@@ -1,5 +1,6 @@
-"""Invents jobs on the simulated GPUs, so that a person without a GPU can see a lab server."""
+"""Invents GPUs and their jobs, so that a person without a GPU can see a lab server."""
 
+import math
 import random
 import time
 from collections.abc import Collection, Iterator
@@ -8,10 +9,11 @@ from dataclasses import dataclass
 from wattline.live.jobs.intervals import GpuInterval
 from wattline.live.jobs.processes import JobOrigin
 from wattline.recorder.gpus import GpuDevice, GpuProcess, GpuReading
-from wattline.recorder.simulated import POWER_LIMIT_W, SimulatedSource
 
 CYCLE_S = 180.0
-IDLE_W = 55.0
+EPOCH_S, TRAIN_S = 30.0, 22.0  # the rest of an epoch is evaluation
+IDLE_W, POWER_LIMIT_W = 55.0, 300.0
+SOFTWARE_POWER_CAP = 0x4
 PAST_DAYS = 80
 PAST_STEP_S = 8 * 3600
 
@@ -37,22 +39,38 @@ SCRIPTS = (
 )
 
 
-class SimulatedLab(SimulatedSource):
+class SimulatedLab:
     """Is both the GPUs and their process table. Its pids are negative, so none is a real one."""
 
     def __init__(self) -> None:
-        super().__init__()
+        self.gpus = [GpuDevice(i, f"SIMULATED-{i}", "Simulated GPU") for i in range(2)]
+        self._start_s = time.time()
         self._first_cycle = round(self._start_s)  # so that a restart starts new jobs
 
     def read(self, gpu: GpuDevice, full: bool) -> GpuReading:
-        reading = super().read(gpu, full)
-        reading.energy_counter_j = None  # it counts the load that is replaced below
-        if not self.processes(gpu):
-            reading.power_w = round(random.gauss(IDLE_W, 1), 3)
-            if full:
-                reading.memory_mib = reading.utilization_pct = reading.throttle = 0
-                reading.temperature_c = 38
-        return reading
+        now_s, busy = time.time(), bool(self.processes(gpu))
+        training = (now_s - self._start_s) % EPOCH_S < TRAIN_S
+        ripple = math.sin(2.5 * (now_s - self._start_s) + gpu.index) + random.gauss(0, 0.3)
+        load_w = (284 if training else 165) - 12 * gpu.index + 14 * ripple
+        demand_w = load_w if busy else random.gauss(IDLE_W, 1)
+        power_w, capped = round(min(demand_w, POWER_LIMIT_W), 3), demand_w > POWER_LIMIT_W
+        if not full:
+            return GpuReading(now_s, gpu, power_w)
+        return GpuReading(
+            now_s,
+            gpu,
+            power_w,
+            memory_mib=(30720.0 if training else 18432.0) * busy,
+            utilization_pct=round((95 if training else 60) + ripple) * busy,
+            temperature_c=round((72 if training else 63) + ripple) if busy else 38,
+            sm_clock_mhz=1350 if capped else 1410,
+            throttle=SOFTWARE_POWER_CAP * capped,
+            power_limit_w=POWER_LIMIT_W,
+            memory_total_mib=40960.0,
+        )
+
+    def close(self) -> None:
+        """There is nothing to release."""
 
     def processes(self, gpu: GpuDevice) -> list[GpuProcess]:
         cycle, at_s = divmod(time.time() - self._start_s, CYCLE_S)

@@ -23,7 +23,7 @@ from wattline.store.recognition import may_hold_logs
 
 _MLFLOW_OWN = re.compile(r"meta\.yaml|(metrics|params|tags|inputs|outputs)/.*")
 _WANDB_OWN = re.compile(r"[^/]*\.wandb.*|logs/.*|tmp/.*|files/(config\.yaml|wandb-.*|require.*)")
-_WrittenRun = tuple[tuple[str, ...], dict[str, Path]]
+WrittenRun = tuple[tuple[str, ...], dict[str, Path]]
 
 
 @dataclass
@@ -104,7 +104,7 @@ def _one_run(files: dict[str, Path], above: Path | None, limits: Limits) -> list
     return [folder_run(files, above, limits)]
 
 
-def write_runs(store: TrackerStore, scratch: Path) -> list[_WrittenRun] | None:
+def write_runs(store: TrackerStore, scratch: Path) -> list[WrittenRun] | None:
     """Write a store's runs into `scratch`, each file named by its content.
 
     Returns None for a file that stays as it is. If it is a store, reading it says what is wrong.
