@@ -13,7 +13,7 @@ from wattline.store.errors import InputError, input_errors
 @contextmanager
 def plain_errors(*others: type[Exception]) -> Iterator[None]:
     """Exit with status 1 and the cause, and no traceback, on bad input or these `others`."""
-    caught = InputError, *others
+    caught: tuple[type[Exception], ...] = (InputError, *others)
     try:
         with input_errors():
             yield
