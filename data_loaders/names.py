@@ -147,6 +147,7 @@ def direction(key: str) -> int:
     return metric.direction if metric and _NOT_QUALITY.isdisjoint(words(key)) else 0
 
 
+@lru_cache(maxsize=2**14)
 def names_curve(key: str) -> bool:
     """Whether a name is one that training metrics have, and a GPU log's columns do not."""
     metric, parts = metric_of(key), words(key)
@@ -181,6 +182,7 @@ def split_of(key: str) -> Split | None:
     return next((SPLIT_WORDS[word] for word in words(key) if word in SPLIT_WORDS), None)
 
 
+@lru_cache(maxsize=2**14)
 def role_of(key: str) -> Role | None:
     """Return what a key holds if it is not a curve: a step, a best result, an ETA and so on."""
     parts = words(key)

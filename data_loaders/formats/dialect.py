@@ -126,11 +126,11 @@ def _with_header(
     ]
     best = None
     for at, cells in enumerate(rows[:_MOST_TITLE_LINES]):
-        names = header_names(cells) if cells else []
-        spaced = dialect.separator == SPACES or len(names) == 1
-        if not names or (spaced and re.search("[,;|]", lines[at][1])):
+        # The last cells are tried first, since a number is quicker to recognise than a stamp.
+        if not cells or any(map(is_value, reversed(cells))) or not (names := header_names(cells)):
             continue
-        if max(map(len, names)) > 100 or any(map(is_value, cells)):
+        spaced = dialect.separator == SPACES or len(names) == 1
+        if max(map(len, names)) > 100 or (spaced and re.search("[,;|]", lines[at][1])):
             continue
         if re.search(r"\d:\d\d:\d\d", names[0]):  # a logger's line, with commas in its message
             continue
@@ -197,11 +197,11 @@ def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) 
     if not body:
         return known >= 2 and 2 * known > width and not title_lines and not spaced
     rows = [row for line in body if (row := dialect.fit(dialect.split(line)))]
-    if not any(map(is_value, (cell for row in rows[:5] for cell in row))):
+    if not any(map(is_value, (cell for row in rows[:5] for cell in reversed(row)))):
         return False
     # A quoted cell may go on in the next line, which is then no sign against a table.
     broken = sum(line.count('"') == 1 and line.endswith('"') for line in body[1:])
-    share = sum(any(map(is_value, row)) for row in rows) / (len(body) - broken)
+    share = sum(any(map(is_value, reversed(row))) for row in rows) / (len(body) - broken)
     needed = 0.45 if known >= 2 and not spaced else 0.9
     return share >= needed and (len(rows) >= title_lines or (known >= 2 and title_lines < 10))
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -95,10 +96,12 @@ def note_lines(
         info.note(kind, text, np.unique(lines)[:5].tolist(), len(lines))
 
 
+@lru_cache(maxsize=2**10)
 def is_missing(text: str) -> bool:
     return _MISSING.fullmatch(text) is not None and text.lower() not in ("[nan]", "[inf]")
 
 
+@lru_cache(maxsize=2**10)  # a file's first rows are judged several times
 def quantity(text: str, thousands: str = ",") -> tuple[float, str] | None:
     """A cell's number and its unit in lower case. `thousands` settles `1,234` and `1.234`."""
     text = text.strip()

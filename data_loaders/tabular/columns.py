@@ -226,6 +226,7 @@ def names_host_part(name: str, header: list[str]) -> bool:
     return bool(parts & _HOST_PARTS)
 
 
+@lru_cache(maxsize=2**14)
 def names_time(name: str) -> bool:
     """Whether a name suits a clock, as `elapsed_s` does and `data_time` does not."""
     parts = set(words(name))

@@ -13,6 +13,7 @@ from wattline.data_loaders.tabular.columns import label_rank
 
 PREVIEW_ROWS = 8
 PREVIEW_COLUMNS = 200
+_LARGEST = 1e30
 
 
 class TableHead:
@@ -26,6 +27,7 @@ class TableHead:
         self.choices = context.choices
         self.hints = context.hints
         self._texts: dict[str, list[str]] = {}
+        self._values: dict[str, Floats] = {}
         self._quantities: dict[str, list[tuple[float, str] | None]] = {}
         info.preview.columns = self.names[:PREVIEW_COLUMNS]
         shown = [cells.dense(name)[:PREVIEW_ROWS].to_pylist() for name in info.preview.columns]
@@ -41,11 +43,13 @@ class TableHead:
     def by_row(self, name: str) -> Floats:
         """The number in each row, NaN where there is none. Units are not applied."""
         values = np.array([found[0] if found else np.nan for found in self._read(name)], float)
-        return np.where(abs(values) < 1e30, values, np.nan)
+        return np.where(abs(values) < _LARGEST, values, np.nan)
 
     def values(self, name: str) -> Floats:
-        values = self.by_row(name)
-        return values[np.isfinite(values)]
+        if name not in self._values:
+            found = [it[0] for it in self._read(name) if it and abs(it[0]) < _LARGEST]
+            self._values[name] = np.array(found, float)
+        return self._values[name]
 
     def unit(self, name: str) -> str:
         """The unit that the cells carry, if any."""
@@ -82,6 +86,5 @@ class TableHead:
     def _read(self, name: str) -> list[tuple[float, str] | None]:
         if name not in self._quantities:
             cells = self.cells.dense(name).to_pylist()
-            read = {cell: quantity(cell or "", self.thousands) for cell in set(cells)}
-            self._quantities[name] = [read[cell] for cell in cells]
+            self._quantities[name] = [quantity(cell or "", self.thousands) for cell in cells]
         return self._quantities[name]

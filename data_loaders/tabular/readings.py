@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 
@@ -153,8 +154,9 @@ def _of_main_gpu(head: TableHead, matches: dict[str, ColumnMatch]) -> dict[str, 
 
 def _largest(head: TableHead, name: str) -> float:
     """Return a column's largest value, passing over one that is far above all the others."""
-    second, first = map(float, np.sort(np.append(head.values(name), (0, 0)))[-2:])
-    return second if first > 50 * second > 0 and len(head.values(name)) > 3 else first
+    values: list[float] = head.values(name).tolist()
+    second, first = sorted([*values, 0.0, 0.0])[-2:]
+    return second if first > 50 * second > 0 and len(values) > 3 else first
 
 
 def _columns_like(head: TableHead, chosen: str, has_header: bool) -> dict[str, str | None]:
@@ -219,9 +221,7 @@ def _reading(
         head.refuse(f"The column {name!r} names two units. Choose the {_CHOICES[match.role]} unit.")
     unit = head.unit(name) or match.unit or ""
     scale = RULES[match.role].units.get(unit)
-    values = head.values(name)
-    values = values[values > 0]
-    typical = float(np.median(values)) if len(values) else 0.0
+    typical = median([value for value in head.values(name).tolist() if value > 0] or [0.0])
     if match.role == "energy_counter_j":
         counts = "counter" in match.family or "total" in match.family or _rises(head, name)
         return ReadingColumn(name, scale) if scale and counts else None

@@ -10,7 +10,7 @@ import numpy as np
 from wattline.analysis.alignment import Placement
 from wattline.columns.column import Floats
 from wattline.columns.curve import Curve, Point
-from wattline.columns.readings import EnergyCounter, PowerReadings, Readings
+from wattline.columns.readings import MANY_TIMES, EnergyCounter, PowerReadings, Readings
 from wattline.data_loaders.tables import GpuInfo
 
 MAX_NAMED_GPUS = 4
@@ -33,6 +33,11 @@ class GpuLog:
         ends = np.concatenate([readings.times_s[[0, -1]] for readings in self.readings.values()])
         start, end = self.placement.scale.forward(np.array([ends.min(), ends.max()]))
         return float(start), float(end)
+
+    @cached_property
+    def taken(self) -> tuple[float, float]:
+        """The time in which no other log of the GPU can lie: all of it, if this one is loose."""
+        return (-np.inf, np.inf) if self.placement.loose else self.span
 
     def running_total(self, total: Callable[[Floats], Floats], times: Floats) -> Floats:
         """Returns a total of this log up to each time on the timeline, less the repeated part."""
@@ -189,10 +194,8 @@ def _may_be_same(gpu: Gpu, host: str, index: str, info: GpuInfo) -> bool:
 
 def _continues(part: GpuLog, gpu: Gpu) -> bool:
     start, end = part.span
-    return not part.placement.loose and all(
-        not other.placement.loose and (start >= other.span[1] or end <= other.span[0])
-        for other in gpu.parts
-    )
+    taken = [other.taken for other in gpu.parts]
+    return not (part.placement.loose or [it for it in taken if start < it[1] and end > it[0]])
 
 
 def _without_overlap(parts: list[GpuLog]) -> list[GpuLog]:
@@ -253,7 +256,10 @@ class EnergyMeter:
         total = np.zeros(len(times_s))
         for parts, absences_s in self._gpus:
             for power, part in parts:
-                up_to = partial(part.running_total, partial(running, power))
+                of_log = partial(running, power)
+                if len(parts) > 1 and len(times_s) > MANY_TIMES:
+                    of_log = partial(_only_within, power.times_s, of_log)
+                up_to = partial(part.running_total, of_log)
                 if not len(absences_s):
                     total += up_to(times_s)
                     continue
@@ -300,6 +306,16 @@ class EnergyMeter:
             return None, None
         energy_j = float(np.diff(self.energy_j(ends))[0])
         return energy_j, energy_j / covered_s
+
+
+def _only_within(read_s: Floats, total: Callable[[Floats], Floats], times_s: Floats) -> Floats:
+    """Returns `total(times_s)` for a running total, which stands still outside its readings."""
+    past = times_s >= read_s[-1]
+    rows = np.flatnonzero(~(past | (times_s <= read_s[0])))
+    found = total(np.append(times_s[rows], read_s[-1]))
+    totals: Floats = past * found[-1]
+    totals[rows] = found[:-1]
+    return totals
 
 
 def seconds_within(edges_s: Floats, times_s: Floats) -> Floats:

@@ -31,4 +31,5 @@ def heavy_imports() -> Iterator[None]:
         yield
     finally:
         gc.freeze()  # modules live to the end, so the collector need never walk them
+        gc.set_threshold(20_000)  # what parsing makes mostly lives on, so few passes find garbage
         gc.enable()

@@ -3,7 +3,6 @@
 import secrets
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wattline.columns.column import Column, ColumnFolder, Floats, Ints
 from wattline.columns.pyramid import Pyramid
@@ -17,7 +16,7 @@ LOOK_BACK_ROWS = 512  # enough to hold NEIGHBOURS intervals even where many rows
 
 def find_holes(times_s: Floats) -> Ints:
     """The rows that follow a hole: a gap over 30 s and ten times the usual one on both sides."""
-    gaps_s = np.diff(times_s)
+    gaps_s = times_s[1:] - times_s[:-1]
     if not len(gaps_s) or gaps_s.max() <= HOLE_MIN_S:
         return np.empty(0, np.int64)
     rows = np.flatnonzero(gaps_s > 0)
@@ -66,7 +65,7 @@ class Readings:
             self._declared.write(0, np.union1d(self._declared.array, resumed_s))
         if not len(times_s):
             return
-        at = int(np.searchsorted(self.times_s, times_s.min(), "right"))
+        at = int(self.times_s.searchsorted(times_s.min(), "right"))
         if at < len(self):
             self.token = secrets.token_hex(8)
         if at < len(self) or (times_s[1:] < times_s[:-1]).any():
@@ -104,11 +103,12 @@ class Readings:
 
     def _update(self, since: int) -> None:
         context = max(since - LOOK_BACK_ROWS, 0)
-        declared = np.searchsorted(self.times_s, self._declared.array)
+        declared = self.times_s.searchsorted(self._declared.array)
         found = declared if self.is_mean else find_holes(self.times_s[context:]) + context
         holes = np.union1d(found, declared) if len(declared) else found
-        kept = int(np.searchsorted(self.holes, since, "right"))
-        self._holes.write(kept, holes[(holes > since) & (holes < len(self))])
+        if len(holes) or len(self.holes):
+            kept = int(self.holes.searchsorted(since, "right"))
+            self._holes.write(kept, holes[(holes > since) & (holes < len(self))])
 
     def covered_s(self, times_s: Floats) -> Floats:
         """The time with readings, from the first reading up to each of these times."""
@@ -125,20 +125,23 @@ class Readings:
 
     def nearest(self, times_s: Floats) -> Floats:
         """The reading nearest to each time; NaN well outside the readings or inside a hole."""
-        own = self.times_s
-        after = np.searchsorted(own, times_s)
+        own, usual_s = self.times_s, self.usual_interval_s
+        found = np.full(len(times_s), np.nan)
+        # Of a log in many parts, each is near few of the times.
+        near = np.flatnonzero((own[0] - times_s <= usual_s) & (times_s - own[-1] <= usual_s))
+        times_s = times_s[near]
+        after = own.searchsorted(times_s)
         right, left = np.minimum(after, len(own) - 1), np.maximum(after - 1, 0)
         rows = np.where(times_s - own[left] < own[right] - times_s, left, right)
-        unread: NDArray[np.bool_] = (after == 0) | (after == len(own))
+        found[near] = self.track.values[rows]
         if len(self.holes):
-            unread |= np.isin(after, self.holes)
-        if unread.any():
-            unread &= np.abs(own[rows] - times_s) > self.usual_interval_s
-        return np.where(unread, np.nan, self.track.values[rows])
+            found[near[np.isin(after, self.holes) & (abs(own[rows] - times_s) > usual_s)]] = np.nan
+        return found
 
     @property
     def usual_interval_s(self) -> float:
-        gaps_s = np.diff(self.times_s[:1000])
+        times_s = self.times_s[:1000]
+        gaps_s = times_s[1:] - times_s[:-1]
         gaps_s = np.sort(gaps_s[gaps_s > 0])  # several times quicker than np.median
         count = len(gaps_s)
         return float(gaps_s[(count - 1) // 2] + gaps_s[count // 2]) / 2 if count else 0.0
