@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from io import FileIO
 from pathlib import Path
 from typing import IO, NamedTuple, Self
 
@@ -18,6 +19,7 @@ UNREADABLE = (
 )
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")  # the second starts an empty one
 _DECOMPRESSORS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_TAR_MAGIC = slice(257, 263)
 _LONGEST_TAR_HEADER = 2**20
 
 
@@ -67,7 +69,7 @@ def why_not_unpacked(path: Path) -> str | None:
     """Explain an archive that is still in a run as one file. None for any other file."""
     if _is_tar(path):
         return "The tar archive is cut off or damaged, or holds no logs."
-    if not _first_bytes(path).startswith(_ZIP):
+    if not first_bytes(path).startswith(_ZIP):
         return None
     try:
         with zipfile.ZipFile(path) as archive:
@@ -81,23 +83,27 @@ def why_not_unpacked(path: Path) -> str | None:
     return "The zip archive is damaged, or holds no logs." if is_archive(path) else None
 
 
-def _first_bytes(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(8)
+def first_bytes(path: Path) -> bytes:
+    """Return enough of a file's start to recognise any packed format."""
+    with FileIO(path) as file:
+        return file.read(_TAR_MAGIC.stop)
 
 
 def _is_tar(path: Path) -> bool:
-    start = _first_bytes(path)
-    opener = next((it for magic, it in _DECOMPRESSORS.items() if start.startswith(magic)), open)
-    try:
-        with opener(path, "rb") as file:  # type: ignore[operator]
-            return bool(file.read(263)[257:] in (b"ustar\0", b"ustar "))
-    except (OSError, *UNREADABLE):
-        return False
+    start = first_bytes(path)
+    if opener := next(
+        (it for magic, it in _DECOMPRESSORS.items() if start.startswith(magic)), None
+    ):
+        try:
+            with opener(path, "rb") as file:  # type: ignore[operator]
+                start = file.read(_TAR_MAGIC.stop)
+        except (OSError, *UNREADABLE):
+            return False
+    return start[_TAR_MAGIC] in (b"ustar\0", b"ustar ")
 
 
 def _zip_names(path: Path) -> list[str]:
-    if not _first_bytes(path).startswith(_ZIP):
+    if not first_bytes(path).startswith(_ZIP):
         return []
     try:
         with zipfile.ZipFile(path) as archive:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wattline.data_loaders import registry
-from wattline.data_loaders.archives import is_workbook, why_not_unpacked
+from wattline.data_loaders.archives import first_bytes, is_workbook, why_not_unpacked
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.tfevents import EventParser, is_event_file
 from wattline.data_loaders.limits import Limits
@@ -107,7 +107,7 @@ def head_length(data: bytes) -> int | None:
 
 def is_compressed(path: Path) -> bool:
     """Whether `read_chunks` unpacks this file, so that it can only be read from its start."""
-    return _starts_with(path, _GZIP) or is_workbook(path)
+    return first_bytes(path).startswith(_GZIP) or is_workbook(path)
 
 
 def read_chunks(path: Path, limits: Limits, offset: int = 0) -> Iterator[tuple[bytes, int]]:
@@ -132,7 +132,7 @@ def _chunks(path: Path, limits: Limits, offset: int) -> Iterator[tuple[bytes, in
         raise LoadError(cause)
     with path.open("rb") as raw:
         raw.seek(offset)
-        file = gzip.GzipFile(fileobj=raw) if _starts_with(path, _GZIP) else raw
+        file = gzip.GzipFile(fileobj=raw) if first_bytes(path).startswith(_GZIP) else raw
         try:
             while chunk := file.read(_to_line_end(raw) if file is raw else CHUNK_BYTES):
                 yield chunk, raw.tell()
@@ -147,8 +147,3 @@ def _to_line_end(file: BinaryIO) -> int:
     rest = len(file.readline(4096))
     file.seek(start)
     return CHUNK_BYTES + rest
-
-
-def _starts_with(path: Path, magic: bytes) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(magic)) == magic

@@ -30,6 +30,7 @@ _PACKED = re.compile(
     rf"|(?<=\D\d\d)){_AFTER_TIME}$",
     re.A,
 )
+_SHORT_NUMBER = re.compile(r"\d{1,5}(?:\.\d+)?")
 _MAY_BE_TIME = re.compile(r"[:_]|^\d{8}|\d-\d\d-\d\d[- T]\d")
 _DATE_PARTS = re.compile(r"(\d+)(?:st|nd|rd|th)?|([a-z]{3,})|[-/.,:\s_t\[\]年月日]|(.)")
 _LEADING = re.compile(
@@ -62,7 +63,7 @@ class Stamp(NamedTuple):
 
 def parse_stamp(text: str) -> Stamp | None:
     """A date, a time of day or both; None for anything else."""
-    if len(text) > LONGEST_STAMP:
+    if len(text) > LONGEST_STAMP or _SHORT_NUMBER.fullmatch(text):
         return None
     return _parse_stamp(text.strip().lower())
 

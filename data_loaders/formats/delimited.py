@@ -29,6 +29,7 @@ FORMATS = {
     "xpu-smi CSV": r"timestamp,deviceid,",
     "Ultralytics CSV": r"epoch,.*train/(?:box_)?loss.*metrics/",
 }
+SHORTEST_FOR_BULK = 1_000  # characters; a shorter file is split before Arrow has started
 _KEY = re.compile(r"\b(\w{1,40})[ :=]{1,3}\d")
 _CODE = re.compile(r"\w\(\w{0,40}[=\d][^)]*$|': [(\[{]|\)[:}]")
 _GPU_AND_VALUE = re.compile(r"(?i)\b(?:gpu|card|cuda|device)\W{0,2}\d+\]?(?::| +\|| -)? +\d")
@@ -87,7 +88,8 @@ class DelimitedParser(Parser):
         self._bulk = None
         irregular = dialect.separator == SPACES or dialect.stamp_before or stamps_above
         irregular = irregular or self._splitter.gpu_column not in (None, *dialect.names)
-        if not irregular and (thousands, dialect.separator) != (".", ","):
+        is_long = sum(map(len, lines)) >= SHORTEST_FOR_BULK
+        if is_long and not irregular and (thousands, dialect.separator) != (".", ","):
             row = dialect.split(lines[first.lines[0] - 1]) if len(first) else []
             padding = len(row) - len(dialect.names)
             self._bulk = BulkSplitter(dialect, first, self._rows, thousands, padding)

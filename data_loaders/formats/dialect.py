@@ -13,6 +13,7 @@ from wattline.data_loaders.tabular.cells import is_missing, quantity
 
 SPACES = " "
 _SEPARATORS = (",", ";", "\t", "|", SPACES)
+_OTHER_SEPARATOR = re.compile("[,;|]")
 _MOST_TITLE_LINES = 50
 _LINES_TRIED = 70
 _UNITS = {unit for rule in columns.RULES.values() for unit in rule.units} | set(columns.TIME_UNITS)
@@ -126,11 +127,13 @@ def _with_header(
     ]
     best = None
     for at, cells in enumerate(rows[:_MOST_TITLE_LINES]):
-        # The last cells are tried first, since a number is quicker to recognise than a stamp.
-        if not cells or any(map(is_value, reversed(cells))) or not (names := header_names(cells)):
+        has_marks = _OTHER_SEPARATOR.search(lines[at][1])
+        if not cells or (has_marks and dialect.separator == SPACES):
             continue
-        spaced = dialect.separator == SPACES or len(names) == 1
-        if max(map(len, names)) > 100 or (spaced and re.search("[,;|]", lines[at][1])):
+        # The last cells are tried first, since a number is quicker to recognise than a stamp.
+        if any(map(is_value, reversed(cells))) or not (names := header_names(cells)):
+            continue
+        if max(map(len, names)) > 100 or (has_marks and len(names) == 1):
             continue
         if re.search(r"\d:\d\d:\d\d", names[0]):  # a logger's line, with commas in its message
             continue

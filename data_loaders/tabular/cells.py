@@ -32,6 +32,7 @@ _QUANTITY = re.compile(
 )
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*")
 _LONGEST_NUMBER = 100
+FEWEST_FOR_ARROW = 32  # cells; with fewer, its calls take longer than Python's loop
 
 
 @dataclass
@@ -126,7 +127,7 @@ def quantity(text: str, thousands: str = ",") -> tuple[float, str] | None:
 def thousands_mark(cells: Iterable[str], separator: str) -> tuple[str, str | None]:
     """The mark that groups digits in a file, and a cell that leaves this in doubt, if any."""
     decimal_marks, doubtful = set(), None
-    for cell in cells:
+    for cell in (cell for cell in cells if "." in cell or "," in cell):
         found = _QUANTITY.fullmatch(cell) if len(cell) < _LONGEST_NUMBER else None
         number = found["number"] if found else ""
         if _GROUPED.fullmatch(number):
@@ -146,17 +147,28 @@ def numbers(
         present = as_mask(array.is_valid()) if array.null_count else np.ones(len(array), bool)
         values = array.to_numpy(zero_copy_only=False)
         return Numbers(values if scale == 1 else values * scale, present, np.zeros_like(present))
+    if len(array) < FEWEST_FOR_ARROW:
+        return _one_by_one(
+            [(it or "").strip() for it in array.to_pylist()], thousands, units, scale
+        )
     array = pc.ascii_trim_whitespace(array.cast(pa.string()))
     values, present = _plain_numbers(array, thousands, units, scale)
     damaged = np.zeros_like(present)
     if not present.all():
         rest = np.flatnonzero(~present)
         codes, texts = labels(array.take(rest))
-        read = [_scaled(text, thousands, units, scale) for text in texts]
-        values[rest] = np.array(read, float)[codes]
-        present[rest] = np.array([value is not None for value in read])[codes]
-        damaged[rest] = ~present[rest] & ~np.array([is_missing(text) for text in texts])[codes]
+        read = _one_by_one(texts, thousands, units, scale)
+        values[rest], present[rest], damaged[rest] = (column[codes] for column in read)
     return Numbers(values, present, damaged)
+
+
+def _one_by_one(
+    texts: list[str], thousands: str, units: Mapping[str, float], scale: float
+) -> Numbers:
+    read = [_scaled(text, thousands, units, scale) for text in texts]
+    damaged = [it is None and not is_missing(text) for it, text in zip(read, texts, strict=True)]
+    present = [it is not None for it in read]
+    return Numbers(np.array(read, float), np.array(present, bool), np.array(damaged, bool))
 
 
 def labels(array: pa.Array) -> tuple[NDArray[np.int32], list[str]]:

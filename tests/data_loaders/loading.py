@@ -3,16 +3,19 @@
 import pickle
 from dataclasses import dataclass
 from itertools import pairwise
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.errors import Reread
+from wattline.data_loaders.formats import delimited
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.reader import Reader
 from wattline.data_loaders.tables import Fact, SourceInfo
+from wattline.data_loaders.tabular import cells
 
 
 @dataclass
@@ -36,8 +39,22 @@ class Loaded:
         return " ".join(note.text for note in self.info.notes.values() if note.kind == kind)
 
 
-def load(data, cuts=(), *, path="", limits=None, finish=True, **choices):
-    """Feed `data` cut at `cuts`, pickling in between."""
+def load(data, cuts=(), **options):
+    """Feed `data` cut at `cuts`, pickling in between.
+
+    A short table is read both as it is and in bulk, as a long one would be. The two must agree.
+    """
+    found = _load(data, cuts, **options)
+    if len(data) < 2 * delimited.SHORTEST_FOR_BULK and not cuts:
+        with (
+            patch.object(delimited, "SHORTEST_FOR_BULK", 0),
+            patch.object(cells, "FEWEST_FOR_ARROW", 0),
+        ):
+            assert_same(_load(data, cuts, **options), found)
+    return found
+
+
+def _load(data, cuts, *, path="", limits=None, finish=True, **choices):
     data = data.encode() if isinstance(data, str) else data
     hints = {}
     for _ in range(8):

@@ -281,7 +281,8 @@ class EnergyMeter:
             held_s = np.concatenate([[-np.inf], absences_s, [np.inf]]).reshape(-1, 2)
             for power, part in parts:
                 scale = part.placement.scale
-                rows = np.stack([np.append(0, power.holes), np.append(power.holes - 1, -1)], axis=1)
+                rows = np.zeros((len(power.holes) + 1, 2), np.int64)
+                rows[1:, 0], rows[:-1, 1], rows[-1, 1] = power.holes, power.holes - 1, -1
                 spans += [scale.forward(power.times_s[rows]).clip(*held) for held in held_s]
         starts_s, ends_s = np.sort(np.concatenate(spans), axis=0).T
         apart = np.flatnonzero(starts_s[1:] > ends_s[:-1])

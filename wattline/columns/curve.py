@@ -1,6 +1,7 @@
 """Places a column of values on the run's timeline."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -127,9 +128,9 @@ class Curve:
         if len(self.backs) > MAX_BISECTED_STRETCHES:  # and, not being untangled, all in range
             return [np.linspace(0, len(self), len(edges)).astype(np.int64)]
         own, found = self.scale.back(edges), []
-        for lo, hi in zip(np.append(0, self.backs), np.append(self.backs, len(self)), strict=True):
-            rows = np.searchsorted(self.keys[lo:hi], own)
-            rows[-1] = np.searchsorted(self.keys[lo:hi], own[-1], "right")
+        for lo, hi in pairwise([0, *self.backs.tolist(), len(self)]):
+            rows = self.keys[lo:hi].searchsorted(own)
+            rows[-1] = self.keys[lo:hi].searchsorted(own[-1], "right")
             found.append(rows + lo)
         return found
 

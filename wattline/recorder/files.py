@@ -38,8 +38,8 @@ def files_under(paths: Sequence[Path]) -> dict[str, Path]:
         root = Path(os.path.normpath(path.absolute()))
         files = []
         for file in _walk(root) if root.is_dir() else [root]:
-            if file.resolve() not in seen:
-                seen.add(file.resolve())
+            if (real := file.resolve()) not in seen:
+                seen.add(real)
                 files.append(file)
         base = root if root.is_dir() else root.parent
         # TensorBoard's files tell training from evaluation by their folder alone.
