@@ -56,7 +56,8 @@ class Labels:
     texts: Sequence[str]
 
     def __array__(self, dtype: object = None, copy: object = None) -> NDArray[np.object_]:
-        return np.array(self.texts, object)[self.codes]
+        texts: NDArray[np.object_] = np.array(self.texts, object)[self.codes]
+        return texts
 
 
 def table_of_rows(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Table | None:
