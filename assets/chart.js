@@ -1,26 +1,16 @@
 // Zooming and panning. They only change the address; the server then draws that view.
 {
-  const { on, signal, commands, setView } = {
+  const { on, commands, setView } = {
     ...wattline,
     setView: (changes) => wattline.setView(changes),
   };
   const MIN_DRAG_PX = 5;
+  const REST_MS = 20; // a drag that pauses for so long may be about to end
   const HEADER_LINE_PX = 22;
   const area = () => document.querySelector(".chart");
   const plot = () => document.querySelector(".chart .js-plotly-plot");
   const params = () => new URLSearchParams(location.search);
   const unpacked = new WeakMap();
-
-  // Dash would fetch plotly.js only once a chart is there, and by an address that is never cached.
-  // It waits for whatever `window.Plotly` holds, and the script then puts itself there.
-  wattline.loadPlotly = () =>
-    (window.Plotly ??= new Promise((onload, onerror) => {
-      const path = "_dash-component-suites/plotly/package_data/plotly.min.js";
-      const src = `${wattline.prefix}${path}?m=${wattline.config.plotly_version}`;
-      const script = Object.assign(document.createElement("script"), { src, onload, onerror });
-      document.head.append(script);
-    }));
-  if (location.pathname !== wattline.prefix) wattline.loadPlotly();
 
   // Decodes a base64 array from components/chart/figure.py.
   wattline.unpack = (packed) => {
@@ -59,17 +49,18 @@
     return { from: +start.toFixed(digits), to: +end.toFixed(digits) };
   }
 
-  function show(start, end) {
+  // Returns the changes to the address that show a range.
+  function viewOf(start, end) {
     const [first, last] = wattline.chart().meta.span;
     const length = Math.max(end - start, 1e-5);
     if (length >= last - first) {
       // With no range the chart shows the job, which may be only a part of the logs.
       const [jobStart, jobEnd] = wattline.chart().meta.job;
       const range = jobStart > first || jobEnd < last ? rounded(first, last) : {};
-      return setView({ from: null, to: null, last: null, ...range });
+      return { from: null, to: null, last: null, ...range };
     }
     start = Math.min(Math.max(start, first), last - length);
-    setView(rounded(start, start + length));
+    return rounded(start, start + length);
   }
 
   // Returns the range last asked for, so that quick key presses add up before the server draws.
@@ -81,12 +72,13 @@
   wattline.zoom = (factor, around) => {
     const [start, end] = requestedRange();
     if (!(around >= start && around <= end)) around = (start + end) / 2;
-    show(around - (around - start) * factor, around + (end - around) * factor);
+    setView(viewOf(around - (around - start) * factor, around + (end - around) * factor));
   };
-  wattline.pan = (share) => {
+  function panned(share) {
     const [start, end] = requestedRange();
-    show(start + (end - start) * share, end + (end - start) * share);
-  };
+    return viewOf(start + (end - start) * share, end + (end - start) * share);
+  }
+  wattline.pan = (share) => setView(panned(share));
   wattline.rangeAlong = (kind) => {
     const chart = wattline.chart();
     const [start, end] = [chart?.along(kind, chart.start), chart?.along(kind, chart.end)];
@@ -132,6 +124,14 @@
   const pointerPx = (event) => event.clientX - area().getBoundingClientRect().left;
   const selection = () => area().querySelector(".selection");
 
+  // Returns the view that letting go at a pixel would choose, or null if that would be a click.
+  function draggedView(toPx) {
+    const { toX, width } = wattline.chart();
+    const [{ px, x, pans }, other] = [drag, toX(toPx)];
+    if (Math.abs(toPx - px) < MIN_DRAG_PX || other === x) return null;
+    return pans ? panned((px - toPx) / width) : viewOf(Math.min(x, other), Math.max(x, other));
+  }
+
   on("pointerdown", ".chart", (element, event) => {
     if (event.button !== 0 || !wattline.chart()) return;
     element.setPointerCapture(event.pointerId);
@@ -151,24 +151,25 @@
       bottom: `${meta.margins[2]}px`,
     };
     Object.assign(selection().style, { display: "block", ...box });
+    const view = draggedView(pointerPx(event));
+    clearTimeout(drag.resting);
+    if (view) drag.resting = setTimeout(() => wattline.fetchAhead(wattline.queryWith(view)), REST_MS);
   });
-  on("pointerup", ".chart", (_element, event) => {
-    if (!drag) return;
-    const { px, x, pans } = drag;
-    const { toX, width } = wattline.chart();
-    const other = toX(pointerPx(event));
+  function endDrag(view) {
+    clearTimeout(drag.resting);
     drag = null;
-    if (Math.abs(pointerPx(event) - px) >= MIN_DRAG_PX && other !== x) {
-      if (pans) wattline.pan((px - pointerPx(event)) / width);
-      else show(Math.min(x, other), Math.max(x, other));
-    } else wattline.clickChart(event);
+    if (view) setView(view);
+    wattline.dropAhead();
     // The selection stays until the new view arrives, as a sign that it is coming.
     if (!area().classList.contains("busy")) selection().style.display = "";
+  }
+  on("pointerup", ".chart", (_element, event) => {
+    if (!drag) return;
+    const view = draggedView(pointerPx(event));
+    endDrag(view);
+    if (!view) wattline.clickChart(event);
   });
-  on("pointercancel", ".chart", () => {
-    drag = null;
-    selection().style.display = "";
-  });
+  on("pointercancel", ".chart", () => drag && endDrag(null));
   on("dblclick", ".chart", () => commands.reset());
   const wheel = (_element, event) => {
     if (!(event.ctrlKey || event.metaKey) || !wattline.chart()) return;
@@ -180,49 +181,5 @@
   };
   on("wheel", ".chart", wheel, { passive: false });
 
-  wattline.expectChart = () => area()?.classList.add("busy");
-
-  function afterPlot() {
-    if (!plot()?.layout?.meta) return;
-    area().classList.remove("busy");
-    if (!drag) selection().style.display = "";
-    const first = !plot().dataset.drawn;
-    plot().dataset.drawn = performance.now();
-    // The tooltip and the figures around the chart wait until it has been painted.
-    requestAnimationFrame(() => {
-      setTimeout(wattline.showValues);
-      if (!first) setTimeout(() => signal("drawn"), 1);
-    });
-    document.dispatchEvent(new Event("wattline-drawn"));
-  }
-
-  const screen = () => ({ width: area()?.clientWidth ?? innerWidth, dark: wattline.isDark() });
-  let measured;
-  wattline.remeasure = () => {
-    document.dispatchEvent(new Event("wattline-theme"));
-    if (!area() || JSON.stringify(screen()) === measured) return;
-    measured = JSON.stringify(screen());
-    signal("screen", screen());
-  };
-  let resizing;
-  const resizes = new ResizeObserver(() => {
-    clearTimeout(resizing);
-    resizing = setTimeout(wattline.remeasure, 120);
-  });
-
-  dash_clientside.wattline.measure = async () => {
-    while (!area()) await wattline.sleep(5);
-    measured = JSON.stringify(screen());
-    resizes.disconnect();
-    resizes.observe(area());
-    watchPlot(area());
-    return screen();
-  };
-
-  async function watchPlot(element) {
-    while (element.isConnected && !plot()?.on) await wattline.sleep(10);
-    if (!element.isConnected) return;
-    plot().on("plotly_afterplot", afterPlot);
-    afterPlot();
-  }
+  document.addEventListener("wattline-drawn", () => drag || (selection().style.display = ""));
 }

@@ -2,6 +2,7 @@
 {
   const { api, signal, sleep } = wattline;
   const PULSE_MS = 500;
+  const PART_MS = 3_000;
   const DIGEST_MS = 10_000;
   const DRAW_TIMEOUT_MS = 5_000;
   const STALLED_S = 15; // a recorder gives a sign of life every 10 s
@@ -32,7 +33,11 @@
       sleep(DRAW_TIMEOUT_MS),
     ]);
 
+  // New rows seldom change a range that ends before them, so it is redrawn less often.
+  const showsThePast = () => wattline.chart()?.end < wattline.chart()?.meta.job[1];
+
   let last = null;
+  let [drawnRevision, drawnAt] = [null, 0];
   let digestedAt = performance.now();
 
   async function followRun(page) {
@@ -63,8 +68,10 @@
     }
     if (fresh && document.querySelector(".log[data-follows]")) signal("lists");
     // One drawing at a time: Dash drops an answer that a newer request overtakes.
-    if (fresh && hasChart) {
-      signal("revision", pulse.revision);
+    const waits = showsThePast() && performance.now() - drawnAt < DIGEST_MS && pulse.shape === before?.shape;
+    if (pulse.revision !== drawnRevision && hasChart && !waits) {
+      [drawnRevision, drawnAt] = [pulse.revision, performance.now()];
+      wattline.redrawGrown(pulse.revision);
       await drawing();
     }
   }
@@ -72,6 +79,11 @@
   async function followReading(page) {
     const progress = await api("GET", `runs/${page.dataset.reading}/progress`);
     page.querySelector("progress").value = progress.fraction;
+    // Each drawing takes time from the reading, so there are few.
+    if (!progress.done && performance.now() - drawnAt > PART_MS) {
+      if (drawnAt) signal("revision");
+      drawnAt = performance.now();
+    }
     if (!progress.done) return;
     signal("address", wattline.address());
     for (let waited = 0; page.dataset.reading && page.isConnected && waited < 100; waited++)

@@ -2,7 +2,6 @@
 {
   const send = window.fetch;
   const NO_UPDATE = 204;
-  let failing = false;
 
   async function problem(response) {
     if (!response) return "The connection to the server is lost. Try again in a moment.";
@@ -15,11 +14,11 @@
     if (wattline.unit === "J") withUnit.searchParams.set("unit", "J"); // for components/energy_unit.py
     const response = await send(withUnit, options).catch(() => null);
     if (response?.ok) {
-      if (failing) wattline.showError();
-      failing = false;
+      if (wattline.failing) wattline.showError();
+      wattline.failing = false;
       return response;
     }
-    failing = true;
+    wattline.failing = true;
     wattline.showError(await problem(response));
     for (const waiting of document.querySelectorAll(".busy, .sending")) {
       waiting.classList.remove("busy", "sending");

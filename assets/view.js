@@ -8,7 +8,8 @@
   LISTS.push("series", "file", "top", "line", "find", "at", "value", "of"); // of single tabs
   LISTS.push("group", "by", "open", "col", "figure", "setting"); // of the workspace
   const params = () => new URLSearchParams(location.search);
-  const part = (names) => JSON.stringify(names.map((name) => params().getAll(name)));
+  const part = (names, query = params()) => JSON.stringify(names.map((name) => query.getAll(name)));
+  wattline.chartPart = (query) => part(CHART, new URLSearchParams(query));
   const parts = () => ({
     view: part(CHART),
     lists: part(LISTS),
@@ -20,8 +21,7 @@
   let shown = parts();
 
   // `changes` maps a name to its value, a list of values, or null for the default.
-  wattline.setView = (changes) => {
-    const before = parts();
+  wattline.queryWith = (changes) => {
     const next = params();
     for (const [name, value] of Object.entries(changes)) {
       next.delete(name);
@@ -30,6 +30,12 @@
     // View.place needs to tell a range of the job's energy from one in a link of version 0.1.
     if ("from" in changes) next.delete("energy");
     if (changes.from != null && next.get("x") === "energy") next.set("energy", "job");
+    return next.toString();
+  };
+
+  wattline.setView = (changes) => {
+    const before = parts();
+    const next = new URLSearchParams(wattline.queryWith(changes));
     // Each zoom is a step for Back, but a burst of wheel turns or key presses is only one.
     const zooms = ["from", "to"].some((name) => next.get(name) !== params().get(name));
     const isStep = zooms && performance.now() - zoomedAt > BURST_MS;
@@ -50,11 +56,8 @@
   // Tells the panels what has changed in the address.
   function follow(before) {
     shown = parts();
+    if (part(CHART) !== before.view) wattline.redraw();
     signal("query", params().toString());
-    if (part(CHART) !== before.view) {
-      wattline.expectChart();
-      signal("view", part(CHART));
-    }
     if (part(LISTS) !== before.lists) signal("lists", part(LISTS));
     if (part(["gpu"]) !== before.gpus) signal("digest");
     markView();

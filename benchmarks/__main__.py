@@ -43,6 +43,7 @@ CASES: dict[str, Callable[[Inputs], Iterator[Row]]] = {
     "html-report": messy.html_report,
     "zoom": zoom.measure,
     "first-chart": opening.first_chart,
+    "small-run": opening.small_run,
     "reopen": opening.reopen,
     "scale": scale.measure,
     "phases": phases.measure,

@@ -1,10 +1,11 @@
-"""Chromium, and the two apps that it is pointed at."""
+"""Chromium, and the apps that it is pointed at."""
 
 import shutil
 import socket
 import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from playwright.sync_api import Browser, Page, sync_playwright
@@ -41,13 +42,21 @@ def open_chart(page: Page, url: str, lines: int) -> None:
     )
 
 
-@contextmanager
-def peer(path: Path) -> Iterator[tuple[int, str]]:
-    """The process id and the address of the plotly-resampler app, once it listens."""
+def peer(path: Path) -> AbstractContextManager[tuple[int, str]]:
     if not PEER_PYTHON.exists():
         raise SystemExit("plotly-resampler's environment is missing. `make bench` builds it.")
+    return _listening(PEER_PYTHON, ROOT / "benchmarks/peer_app.py", path)
+
+
+def bare_dash() -> AbstractContextManager[tuple[int, str]]:
+    return _listening(sys.executable, ROOT / "benchmarks/bare_app.py")
+
+
+@contextmanager
+def _listening(*words: str | Path) -> Iterator[tuple[int, str]]:
+    """The process id and the address of an app that takes its port last, once it listens."""
     port, quiet = free_port(), subprocess.DEVNULL
-    command = [PEER_PYTHON, ROOT / "benchmarks/peer_app.py", path, str(port)]
+    command = [*words, str(port)]
 
     def listens() -> bool:
         assert process.poll() is None, f"{command} failed"

@@ -48,7 +48,7 @@ def compared(
     own_median, other_median = median(own), median(other)
     ratio = own_median / other_median
     row = Row(work, show(own_median), f"{show(other_median)}, {baseline}", f"{ratio:.2f}×")
-    return row if most is None else row._replace(target=f"≤ {most:.2g}×", met=ratio <= most)
+    return row if most is None else row._replace(target=f"≤ {most:.3g}×", met=ratio <= most)
 
 
 def in_turns(rounds: int, *trials: Callable[[], T]) -> list[list[T]]:

@@ -1,5 +1,6 @@
 """Puts the pages, their panels and the routes together as one Dash app."""
 
+import re
 from urllib.parse import quote
 
 from dash import Dash
@@ -13,6 +14,7 @@ from wattline.components import (
     html_report,
     live_page,
     pulse,
+    reading_page,
     run_page,
     share_dialog,
     shell,
@@ -29,16 +31,25 @@ INDEX = """<!DOCTYPE html>
 <head>{%metas%}<title>{%title%}</title><link rel="icon" href="ICON">{%css%}</head>
 <body>{%app_entry%}<footer>{%config%}{%scripts%}{%renderer%}</footer></body>
 </html>"""
+UNUSED_SCRIPT = re.compile("/_dash-component-suites/dash/(dcc|dash_table)/")
 PANELS = (
     *(shell, actions, workspace, run_page, timeline_panel, energy_panel, findings_panel),
-    *(strip, share_dialog, live_page),
+    *(strip, share_dialog, live_page, reading_page),
 )
+
+
+class _LeanDash(Dash):
+    def interpolate_index(self, scripts: str = "", **parts: str) -> str:  # type: ignore[override]
+        """Leaves out the scripts of Dash's controls and tables, which no page uses."""
+        used = [tag for tag in scripts.split("\n") if not UNUSED_SCRIPT.search(tag)]
+        page: str = super().interpolate_index(scripts="\n".join(used), **parts)  # type: ignore[no-untyped-call]
+        return page
 
 
 def create_dashboard(site: Site) -> Dash:
     # Inline, since browsers fetch the icon again whenever a zoom changes the address.
     icon = "data:image/svg+xml," + quote((ASSETS / "icon.svg").read_bytes())
-    app = Dash(
+    app = _LeanDash(
         __name__,
         title="Wattline",
         update_title="",

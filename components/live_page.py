@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from dash import Dash, Input, Output, State, dcc, html, set_props
+from dash import Dash, Input, Output, State, html, set_props
 
 from wattline.analysis.units import DASH, format_duration, format_memory, format_power
 from wattline.components.actions import ActionResult, Form, action
@@ -13,6 +13,7 @@ from wattline.components.jobs_panel import holders, jobs_card, unseen_notice
 from wattline.components.timeline_panel import timeline_panel
 from wattline.components.widgets import (
     Node,
+    Signal,
     action_button,
     attrs,
     badge,
@@ -56,8 +57,8 @@ def layout() -> Node:
     keep = form("keep", [minutes, button("Keep as a run", "primary")], "fields")
     return html.Div(
         [
-            dcc.Store("run-id", data=LIVE_ID),
-            dcc.Store("editable", data=False),
+            Signal("run-id", LIVE_ID),
+            Signal("editable", False),
             html.Div(
                 [html.Div(heading, className="heading"), html.Div(actions, className="actions")],
                 className="head",

@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlencode
 
 from dash import html, set_props
@@ -23,10 +24,13 @@ from wattline.components.widgets import (
     table,
     text_input,
 )
-from wattline.live.prometheus import ClusterJob, Inventory, ListedJob, Prometheus, default_range
+from wattline.live.log_range import default_range
 from wattline.server.access import open_run
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError
+
+if TYPE_CHECKING:  # it loads pandas, which a server without Prometheus does not need
+    from wattline.live.prometheus import ClusterJob, Inventory, ListedJob, Prometheus
 
 MAX_JOBS = 500
 LIST_S = 7 * 86_400
@@ -64,7 +68,7 @@ def _time_field(label: str, name: str, epoch_s: float) -> Node:
     return labelled(label, text_input(name, value, "datetime-local", step=1, required=True))
 
 
-def _prometheus() -> Prometheus:
+def _prometheus() -> "Prometheus":
     if not (prometheus := current_site().prometheus):
         raise StoreError("Start the server with --prometheus URL.")
     return prometheus
@@ -78,7 +82,7 @@ def _range_s(submitted: Form) -> tuple[float, float]:
     return start.replace(tzinfo=UTC).timestamp(), end.replace(tzinfo=UTC).timestamp()
 
 
-def _job_key(job: ClusterJob) -> str:
+def _job_key(job: "ClusterJob") -> str:
     namespace = [(job.namespace_label, job.namespace)] if job.namespace else []
     return urlencode([(job.label, job.value), *namespace])
 
@@ -87,7 +91,7 @@ def _banner(text: str | None) -> Node:
     return html.Div(text, className="banner") if text else None
 
 
-def _job_row(listed: ListedJob, run_id: str) -> list[Node]:
+def _job_row(listed: "ListedJob", run_id: str) -> list[Node]:
     start, end = (datetime.fromtimestamp(at_s, UTC) for at_s in (listed.start_s, listed.end_s))
     fields = {"start": start.isoformat(), "end": end.isoformat(), "job": _job_key(listed.job)}
     return [
@@ -120,7 +124,7 @@ def _list_jobs(submitted: Form) -> ActionResult:
     return ActionResult(keep_open=True)
 
 
-def _choices(found: Inventory, submitted: Form) -> Node:
+def _choices(found: "Inventory", submitted: Form) -> Node:
     hosts = {gpu.host: gpu.host or "No host name" for gpu in found.gpus}
     gpus = {gpu.uuid: f"{gpu.host} GPU {gpu.index} · {gpu.name}".strip() for gpu in found.gpus}
     jobs = {_job_key(job): job.name for job in found.jobs[:MAX_JOBS]}

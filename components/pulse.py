@@ -9,25 +9,34 @@ from wattline.components.chart.rows import row_titles
 from wattline.server.access import LIVE_ID, open_run
 from wattline.server.site import current_site
 from wattline.store.cache import cache_key
+from wattline.store.library import OpenedRun
+from wattline.store.recent import Recent
+
+_shapes: Recent[str] = Recent(64)
 
 
 def pulse(run_id: str) -> Response:
-    opened = open_run(run_id)
+    opened = open_run(run_id, recent=True)
+    # A run falls silent, and a host's jobs change, with no new revision.
+    key = run_id, opened.revision, int(time.time())
+    return jsonify(
+        revision=opened.revision,
+        shape=_shapes.remember(key, lambda: _shape(run_id, opened)),
+        drawable=bool(opened.timeline.groups),
+        growing=opened.run.growing,
+        silent_s=time.time() - opened.updated_at,
+    )
+
+
+def _shape(run_id: str, opened: OpenedRun) -> str:
     timeline = opened.timeline
     host = current_site().host if run_id == LIVE_ID else None
-    outline = (
+    return cache_key(
         host.outline() if host else opened.run,
         None if host else find_status(timeline.sources),
         list(row_titles(timeline)),
         [gpu.id for gpu in timeline.all_gpus],
         [(group.shaded, len(group.placements)) for group in timeline.groups],
-    )
-    return jsonify(
-        revision=opened.revision,
-        shape=cache_key(*outline),
-        drawable=bool(timeline.groups),
-        growing=opened.run.growing,
-        silent_s=time.time() - opened.updated_at,
     )
 
 

@@ -1,10 +1,11 @@
 """The run page: its heading, and where its panels go."""
 
-from dash import Dash, dcc, html
+from dash import Dash, html
 
 from wattline.analysis.source import Source
 from wattline.analysis.status import find_status
 from wattline.analysis.units import counted
+from wattline.components import reading_page
 from wattline.components.banners import banners
 from wattline.components.chart.axes import usable_axes
 from wattline.components.chart.view import view_link
@@ -18,13 +19,12 @@ from wattline.components.status import status_badge
 from wattline.components.tabs.notes import note_dialog
 from wattline.components.timeline_panel import timeline_panel
 from wattline.components.widgets import (
-    Field,
     Node,
+    Signal,
     action_button,
     attrs,
     badge,
     button,
-    hint,
     link,
     menu,
     notice,
@@ -51,15 +51,15 @@ def layout(run_id: str, query: str, editable: bool) -> Node:
         undo = action_button("restore", "Undo", "primary", run=run_id, reload="1")
         return notice(f"“{run.name}” was deleted", html.P("Its files are kept for a week."), undo)
     if not (progress := site.library.progress(run_id)).done:
-        return reading_notice(run.name, run_id, progress.fraction)
+        return reading_page.layout(run.name, run_id, progress.fraction)
     shown = RunInView.open(run_id, query, editable)
     drawable = bool(usable_axes(shown.timeline))
     side = html.Div([slot("energy", "card"), slot("findings", "card")], className="side")
     body = [slot("tiles", "tiles"), html.Div([timeline_panel(), side], className="columns")]
     return html.Div(
         [
-            dcc.Store("run-id", data=run_id),
-            dcc.Store("editable", data=editable),
+            Signal("run-id", run_id),
+            Signal("editable", editable),
             html.Div([slot("heading", "heading"), _actions(shown)], className="head"),
             slot("banners", "banners"),
             *(body if drawable else []),
@@ -77,12 +77,6 @@ def layout(run_id: str, query: str, editable: bool) -> Node:
 def _dialogs(shown: RunInView) -> list[Node]:
     rename = rename_dialog(shown.run_id, shown.opened.run.name)
     return [rename, note_dialog(shown), share_dialog([shown.run_id]), prometheus_dialog(shown)]
-
-
-def reading_notice(name: str, run_id: str, fraction: float) -> Node:
-    bar = Field("progress", {"max": 1, "value": fraction, "aria-label": "Read so far"})
-    text = hint("Wattline is reading the files. This happens once; the page then opens by itself.")
-    return html.Div(notice(name, bar, text), **attrs(data_reading=run_id, data_title=name))
 
 
 def _actions(shown: RunInView) -> Node:

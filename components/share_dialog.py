@@ -2,12 +2,13 @@
 
 from datetime import UTC, datetime
 
-from dash import Dash, Input, Output, State, dcc, html
+from dash import Dash, Input, Output, State, html
 
 from wattline.analysis.units import counted
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.widgets import (
     Node,
+    Signal,
     action_button,
     attrs,
     button,
@@ -49,7 +50,7 @@ def _address_field() -> list[Node]:
 
 
 def share_dialog(run_ids: list[str], action_name: str = "share") -> Node:
-    links = [dcc.Store("shared-ids", data=run_ids), slot("share-links")]
+    links = [Signal("shared-ids", run_ids), slot("share-links")]
     if not needs_token():
         return dialog("share", TITLE, [*_address_field(), *_open_server_notice(), *links])
     about = "Whoever has the link can zoom and export without signing in, and can change nothing."

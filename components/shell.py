@@ -30,7 +30,7 @@ from wattline.store.errors import StoreError
 SIGNALS = {
     "address": "the page was opened, or must be built again; holds the path",
     "query": "holds the address bar's current query",
-    "view": "a query parameter that the chart uses has changed",
+    "view": "the chart must be drawn for another query; holds that query",
     "lists": "a query parameter that tabs and lists use has changed",
     "drawn": "the chart has been drawn for a new view or new data",
     "revision": "the run has new data",

@@ -2,13 +2,14 @@
 
 import secrets
 from collections.abc import Mapping
-from functools import lru_cache
+from dataclasses import replace
 from typing import Any
 
-from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html
+from dash import ClientsideFunction, Dash, Input, Output, State, ctx, html
 
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.axes import usable_axes
+from wattline.components.chart.changes import changes
 from wattline.components.chart.figure import Json, Screen
 from wattline.components.chart.palette import DARK, LIGHT
 from wattline.components.chart.phase_key import phase_key
@@ -18,7 +19,9 @@ from wattline.components.chart.view import MAX_ROWS, View
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.tabs.series import guess_key
 from wattline.components.widgets import (
+    Chart,
     Node,
+    Signal,
     action_button,
     attrs,
     button,
@@ -33,30 +36,30 @@ from wattline.components.widgets import (
 )
 from wattline.server.access import edit_run
 from wattline.server.site import current_site
-from wattline.store.library import Library, OpenedRun
-from wattline.store.sums import summed_curve
+from wattline.store.cache import cache_key
+from wattline.store.recent import Recent
 
-# assets/chart.js does the zooming and the crosshair, so plotly only draws.
-GRAPH_CONFIG: Any = {"staticPlot": True, "displayModeBar": False, "showSendToCloud": False}
 FOLLOWED = {"": "Whole run", "60": "Last minute", "300": "Last 5 min", "1800": "Last 30 min"}
-BLANK = {
+BLANK: Json = {
+    "data": [],
     "layout": {"height": 560, "paper_bgcolor": "rgba(0,0,0,0)", "plot_bgcolor": "rgba(0,0,0,0)"}
+    | {"xaxis": {"visible": False}, "yaxis": {"visible": False}},
 }
-BLANK["layout"] |= {"xaxis": {"visible": False}, "yaxis": {"visible": False}}
+SHARED_WIDTH_PX = 100  # live viewers whose charts differ by less get the same drawing
+_drawings: Recent[Json] = Recent(64)
 
 
 def chart(graph_id: str, toolbar: Node) -> Node:
-    graph = dcc.Graph(graph_id, figure=BLANK, config=GRAPH_CONFIG, responsive=False)
     label = "Timeline. Drag to zoom, or press ? for the keys."
     overlays = [html.Div(className=name) for name in ("crosshair", "selection", "tooltip")]
     area = html.Div(
-        [graph, *overlays],
+        [Chart(graph_id), *overlays],
         className="chart busy",
         tabIndex=0,
         role="group",
         **attrs(aria_label=label),
     )
-    return html.Div([dcc.Store("screen"), toolbar, area], className="card timeline")
+    return html.Div([Signal("screen"), toolbar, area], className="card timeline")
 
 
 def timeline_panel() -> Node:
@@ -146,21 +149,33 @@ def _keep_gpus(form: Form) -> ActionResult:
     return ActionResult("The run's figures now count these GPUs everywhere.")
 
 
-@lru_cache(maxsize=16)
-def draw(library: Library, opened: OpenedRun, view: View, screen: Screen) -> Json:
-    figure = run_figure(
-        opened.timeline,
-        opened.notes,
-        view,
-        screen,
-        lambda quantity: summed_curve(library.tables, opened, quantity),
-    )
+def _draw(shown: RunInView, screen: Screen) -> Json:
+    figure = run_figure(shown.timeline, shown.opened.notes, shown.view, screen, shown.summed)
     return figure.to_json() if figure else BLANK
 
 
-def as_new(figure: Json) -> Json:
-    """The figure, made unique. Dash skips an unchanged figure, and the page would wait for it."""
-    return figure | {"layout": figure["layout"] | {"datarevision": secrets.token_hex(4)}}
+def _shared_drawing(shown: RunInView, screen: Screen, held_key: str) -> Json:
+    """A growing run's figure. If the browser holds a recent one, only the changes to that."""
+    if screen.width_px > 6 * SHARED_WIDTH_PX:
+        screen = replace(screen, width_px=screen.width_px // SHARED_WIDTH_PX * SHARED_WIDTH_PX)
+    # The run is part of every key, so that nobody gets a drawing of a run that they may not see.
+    key = cache_key(shown.opened.revision, shown.view, screen)
+    figure = _drawings.remember((shown.run_id, key), lambda: _draw(shown, screen) | {"key": key})
+    if (held := _drawings.get((shown.run_id, held_key))) is None:
+        return figure
+    return _drawings.remember(
+        (shown.run_id, key, held_key), lambda: changes(figure, held) | {"base": held_key}
+    )
+
+
+def asked_query(view: Json | None, address_query: str | None) -> str:
+    """The query to draw. During a drag, the page asks for a view that is not yet in the address."""
+    return str(view["query"]) if view else address_query or ""
+
+
+def chart_answer(figure: Json, query: str) -> Json:
+    """The figure, made unique: Dash skips an unchanged one, and the page would wait for it."""
+    return figure | {"query": query, "at": secrets.token_hex(4)}
 
 
 def register(app: Dash) -> None:
@@ -177,10 +192,13 @@ def register(app: Dash) -> None:
         State("query", "data"),
         State("run-id", "data"),
     )
-    def redraw(measured: Json, _view: object, _revision: object, query: str, run_id: str) -> Json:
-        shown, library = RunInView.open(run_id, query), current_site().library
-        opened, view, screen = shown.opened, shown.view, screen_from(measured)
-        if opened.run.growing:
-            return as_new(draw(library, opened, view, screen))
-        key = ("view", opened.revision, view, screen)
-        return as_new(library.view_cache.remember(key, lambda: draw(library, opened, view, screen)))
+    def redraw(measured: Json, view: Json | None, revision: Any, query: str, run_id: str) -> Json:
+        query, screen = asked_query(view, query), screen_from(measured)
+        shown = RunInView.open(run_id, query, recent=True)
+        if shown.opened.run.growing:
+            follows = ctx.triggered_id == "revision" and isinstance(revision, dict)
+            held_key = str(revision.get("held")) if follows else ""
+            return chart_answer(_shared_drawing(shown, screen, held_key), query)
+        key = ("view", shown.opened.revision, shown.view, screen)
+        figure = current_site().library.view_cache.remember(key, lambda: _draw(shown, screen))
+        return chart_answer(figure, query)

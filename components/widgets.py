@@ -11,48 +11,60 @@ from wattline.components.chart.view import Query, view_link
 Node = Any  # whatever Dash takes as children
 
 
-class Field(Component):
+class _OwnComponent(Component):
+    """A Dash component that a script in assets/ defines, as `wattline.<type>`."""
+
+    _namespace = "wattline"
+
+    def __init__(self, **props: Any) -> None:
+        self._prop_names = self.available_properties = list(props)
+        self._valid_wildcard_attributes = self.available_wildcard_properties = []
+        super().__init__(**props)  # type: ignore[no-untyped-call]
+
+
+class Field(_OwnComponent):
     """A native HTML form control (see assets/field.js).
 
     Dash's controls each trigger a callback. These belong to a form, which is submitted at once.
     """
 
-    _namespace, _type = "wattline", "Field"
+    _type = "Field"
 
     def __init__(self, tag: str, attributes: Mapping[str, object], options: object = None) -> None:
-        self._prop_names = self.available_properties = ["tag", "attributes", "options"]
-        self._valid_wildcard_attributes = self.available_wildcard_properties = []
         attributes = {key: value for key, value in attributes.items() if value is not None}
-        super().__init__(tag=tag, attributes=attributes, options=options)  # type: ignore[no-untyped-call]
+        super().__init__(tag=tag, attributes=attributes, options=options)
 
 
-class Signal(Component):
+class Signal(_OwnComponent):
     """A value that triggers callbacks when it changes.
 
     It replaces `dcc.Store`, which renders the whole page twice for each change.
     """
 
-    _namespace, _type = "wattline", "Signal"
+    _type = "Signal"
+
+    def __init__(self, name: str, data: object = None) -> None:
+        super().__init__(id=name, data=data)
+
+
+class Chart(_OwnComponent):
+    """The place where assets/drawing.js draws its `figure`."""
+
+    _type = "Chart"
 
     def __init__(self, name: str) -> None:
-        self._prop_names = self.available_properties = ["id", "data"]
-        self._valid_wildcard_attributes = self.available_wildcard_properties = []
-        super().__init__(id=name)  # type: ignore[no-untyped-call]
+        super().__init__(id=name, figure=None)
 
 
-class ScriptComponent(Component):
+class ScriptComponent(_OwnComponent):
     """A component that a script in assets/ draws from plain data, as `wattline.<name>`.
 
     It suits a long list, for which Dash's own components would be slow.
     """
 
-    _namespace = "wattline"
-
     def __init__(self, name: str, data: object) -> None:
         self._type = name
-        self._prop_names = self.available_properties = ["data"]
-        self._valid_wildcard_attributes = self.available_wildcard_properties = []
-        super().__init__(data=data)  # type: ignore[no-untyped-call]
+        super().__init__(data=data)
 
 
 def drawn_at_once(children: Node) -> Node:

@@ -9,6 +9,7 @@ from benchmarks.results import Row, compared, in_turns
 from benchmarks.stream import Stream
 from benchmarks.viewer import Viewer
 from tests.serving import wait_for
+from wattline.store.library import SHARED_S
 
 ROUNDS = 25
 
@@ -27,6 +28,7 @@ def _updater(origin: str, seconds: int) -> Callable[[], float]:
     revisions = {viewer.api("_pulse")["revision"]}
 
     def update_s() -> float:
+        time.sleep(SHARED_S)  # or the last revision would still be shown
         stream.advance()
         since_s = time.perf_counter()
         revision = viewer.api("_pulse")["revision"]

@@ -10,9 +10,14 @@ from benchmarks.inputs import FOUR_ROWS, Inputs
 from benchmarks.processes import serving
 from benchmarks.results import Row, compared, in_turns
 
-ROUNDS = 32
+ROUNDS = 24
 DEPTH = 4  # zooms before starting again from the whole run
 REST_MS = 700  # so that what follows one app's zoom does not fall into the other's
+# By how long the pointer rests before the drag ends. Wattline fetches the range in that time.
+PAUSES = {
+    100: "Zoom to full detail in Chromium: four rows of 8 million points, phases shaded",
+    0: "… when the drag ends in mid-movement",
+}
 
 # The same clock for both apps. The peer first stretches its old points, which does not count.
 STOPWATCH = """() => {
@@ -42,20 +47,20 @@ def measure(inputs: Inputs) -> Iterator[Row]:
         browser.new_page(chromium) as page,
         browser.new_page(chromium) as peer_page,
     ):
-        own = zooms_s(page, server.url + browser.FOUR_ROWS)
-        other = zooms_s(peer_page, peer_url)
-        own_s, other_s = in_turns(ROUNDS, own.__next__, other.__next__)
-        assert page.locator(".shapelayer path").count() > 1, "The phases are not shaded."
-    work = "Zoom to redrawn in Chromium: four rows of 8 million points, phases shaded"
-    yield compared(work, own_s, "plotly-resampler, no shading", other_s, 0.67)
+        for pause_ms, how in PAUSES.items():
+            own = zooms_s(page, server.url + browser.FOUR_ROWS, pause_ms=pause_ms)
+            other = zooms_s(peer_page, peer_url, pause_ms=pause_ms)
+            own_s, other_s = in_turns(ROUNDS, own.__next__, other.__next__)
+            assert page.locator(".shapelayer path").count() > 1, "The phases are not shaded."
+            yield compared(how, own_s, "plotly-resampler, no shading", other_s, 0.5)
 
 
-def zooms_s(page: Page, url: str, lines: int = 4) -> Iterator[float]:
+def zooms_s(page: Page, url: str, lines: int = 4, pause_ms: int = 100) -> Iterator[float]:
     browser.open_chart(page, url, lines)
     page.wait_for_timeout(4 * REST_MS)
     box = page.locator(".js-plotly-plot").bounding_box()
     assert box
-    left, y = box["x"] + 300, box["y"] + 80
+    left, y = box["x"] + 300 + pause_ms / 30, box["y"] + 80
     for number in count():
         if number and number % DEPTH == 0:
             # A double click would not make the peer fetch the whole run again.
@@ -66,7 +71,7 @@ def zooms_s(page: Page, url: str, lines: int = 4) -> Iterator[float]:
         page.mouse.move(left + 7 * number, y)
         page.mouse.down()
         page.mouse.move(left + 7 * number + 200, y, steps=4)
-        page.wait_for_timeout(100)
+        page.wait_for_timeout(pause_ms)
         page.mouse.up()
         took_ms = page.evaluate(
             "Promise.race([zoomMs, new Promise((_, no) => setTimeout(no, 3e4))])"

@@ -14,6 +14,7 @@ from wattline.columns.smoothing import smoothed_track
 from wattline.components.chart.axes import Axis, by_step
 
 MAX_MISSING_MARKS = 100
+WIDTHS_PER_OCTAVE = 8
 
 
 def _empty() -> Floats:
@@ -59,9 +60,18 @@ class ViewBuckets:
             self._edges[group] = self.axis.edges(self.start, self.end, self.count, group)
         return self._edges[group]
 
+    def _grid(self, group: TiedSources, every: int = 1) -> Floats:
+        """Edges for a line. In time they lie on a grid, so a growing run keeps its old points."""
+        edges = self.edges(group)
+        if not self.axis.is_timeline or not 0 < (width := edges[1] - edges[0]) < np.inf:
+            return np.append(edges[:-1:every], edges[-1])
+        width = every * 2 ** (np.round(np.log2(width) * WIDTHS_PER_OCTAVE) / WIDTHS_PER_OCTAVE)
+        inner = width * np.arange(np.floor(edges[0] / width) + 1, np.ceil(edges[-1] / width))
+        return np.concatenate([edges[:1], inner, edges[-1:]])
+
     def readings(self, curves: Sequence[Curve], group: TiedSources, every: int = 1) -> LinePoints:
         """One line through the parts of a GPU's log, in buckets `every` times as wide."""
-        edges = np.append(self.edges(group)[:-1:every], self.edges(group)[-1])
+        edges = self._grid(group, every)
         parts = [
             _line_points(curve, curve.pick(edges), lambda times: self.axis.to_x(times, group))
             for curve in curves
@@ -93,7 +103,7 @@ class ViewBuckets:
             curve, edges = by_step(metric), np.linspace(self.start, self.end, self.count + 1)
             to_x = np.asarray
         else:
-            curve, edges = metric.curve, self.edges(group)
+            curve, edges = metric.curve, self._grid(group)
         if smoothing:
             curve = replace(curve, track=smoothed_track(series, smoothing))
         rows = curve.pick(edges)

@@ -81,8 +81,11 @@ def _axis_values(buckets: ViewBuckets, group: TiedSources) -> Json:
     others = usable_axes(axis.timeline) | {axis.kind: axis}
     # The energy at every pixel of 64 GPUs would cost more than the chart itself.
     coarse = np.interp(np.linspace(0, len(times) - 1, 65), np.arange(len(times)), times)
-    along: Json = {
-        kind: packed(other.to_x(coarse if kind == "energy" else times, group))
+    along = {
+        kind: other.to_x(coarse if kind == "energy" else times, group)
         for kind, other in others.items()
     }
-    return along | {"timeline": packed(times)}
+    return {
+        kind: packed(values[[0, -1]] if values is times and axis.is_timeline else values)
+        for kind, values in (along | {"timeline": times}).items()
+    }

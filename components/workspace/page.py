@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dash import Dash, Input, Output, State, dcc, html, no_update, set_props
+from dash import Dash, Input, Output, State, html, no_update, set_props
 
 from wattline.analysis.units import counted
 from wattline.components.chart.figure import Json
@@ -14,9 +14,10 @@ from wattline.components.share_dialog import copy_dialog, share_button, share_di
 from wattline.components.status import delivery_banners
 from wattline.components.timeline_panel import (
     BLANK,
-    as_new,
+    asked_query,
     axis_switch,
     chart,
+    chart_answer,
     reset_button,
     rows_menu,
     screen_from,
@@ -25,6 +26,7 @@ from wattline.components.timeline_panel import (
 from wattline.components.widgets import (
     Field,
     Node,
+    Signal,
     attrs,
     badge,
     button,
@@ -79,9 +81,9 @@ def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
     dialogs = [share_dialog(run_ids or [], "share-workspace"), rename_dialog("", "")]
     return html.Div(
         [
-            dcc.Store("compare-ids", data=run_ids),
-            dcc.Store("workspace-path", data=path),
-            dcc.Store("workspace-shown", data={}),
+            Signal("compare-ids", run_ids),
+            Signal("workspace-path", path),
+            Signal("workspace-shown", {}),
             html.Div(head, className="head runs-head"),
             slot("deliveries", "banners") if run_ids is None else None,
             *map(slot, ("verdict", "run-list", "plots", "curves", "comparison", "list-end")),
@@ -232,8 +234,12 @@ def register(app: Dash) -> None:
         Input("revision", "data"),
         *opening,
     )
-    def redraw(measured: Json, _view: object, _revision: object, *opened_with: Any) -> list[Node]:
-        curves = SweepCurves(Workspace(*opened_with), screen_from(measured))
+    def redraw(
+        measured: Json, view: Json | None, _revision: object, *opened_with: Any
+    ) -> list[Node]:
+        run_ids, query, path = opened_with
+        query = asked_query(view, query)
+        curves = SweepCurves(Workspace(run_ids, query, path), screen_from(measured))
         figure, (kinds, kind) = curves.figure(), curves.axes
         controls = [
             axis_switch(list(kinds), kind or ""),
@@ -242,7 +248,7 @@ def register(app: Dash) -> None:
             html.Div(reset_button(), className="legend"),
             html.Div([_legend_key(*key) for key in curves.legend], className="legend keys"),
         ]
-        return [as_new(figure.to_json()) if figure else BLANK, drawn_at_once(controls)]
+        return [chart_answer(figure.to_json() if figure else BLANK, query), drawn_at_once(controls)]
 
 
 def _legend_key(label: str, color: str, dotted: bool) -> Node:

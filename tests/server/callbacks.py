@@ -13,18 +13,23 @@ def reads(callback):
     return {each["id"] for each in callback["inputs"] + callback["state"]}
 
 
-def fire(client, callback, values):
-    """`values` are the inputs' and states', by component id."""
+def fire(client, callback, values, trigger=None):
+    return client.post("/_dash-update-component", json=request_body(callback, values, trigger))
+
+
+def request_body(callback, values, trigger=None):
+    """`values` are the inputs' and states', by component id. `trigger` is the one that changed."""
+    changed = next(each for each in callback["inputs"] if trigger in (None, each["id"]))
     targets = [each.rpartition(".") for each in callback["output"].strip(".").split("...")]
     outputs = [{"id": name, "property": prop} for name, _, prop in targets]
     body = {
         "output": callback["output"],
         "outputs": outputs if callback["output"].startswith("..") else outputs[0],
-        "changedPropIds": ["{id}.{property}".format(**callback["inputs"][0])],
+        "changedPropIds": ["{id}.{property}".format(**changed)],
     }
     for part in ("inputs", "state"):
         body[part] = [each | {"value": values.get(each["id"])} for each in callback[part]]
-    return client.post("/_dash-update-component", json=body)
+    return body
 
 
 def act(client, action, **fields):

@@ -97,3 +97,10 @@ def test_input_past_the_limits_is_refused_under_a_memory_cap(tmp_path):
         send(client, many := begin(client), "a.zip", zipped({f"{n}": b"" for n in range(2_001)}))
         assert "at most 2,000 files" in client.post(f"{many}/commit").json["error"]
         assert energy_j(client, upload(client, {"power.csv": power_csv()})) == 1000
+
+
+def test_the_dashboard_starts_without_the_slow_libraries():
+    script = "import sys, wattline.components.dashboard; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "dash" in loaded
+    assert not {"pandas", "requests", "rich"} & set(loaded)

@@ -87,9 +87,10 @@ class LiveHost:
         self._sampling.stop()
         self._extending.stop()
 
-    def open(self, gpus: tuple[str, ...] = ()) -> OpenedRun:
+    def open(self, gpus: tuple[str, ...] = (), recent: bool = False) -> OpenedRun:
         """Opens the rolling run. It has no sources until there is a reading."""
-        return self._rolling.library.open(self._rolling.run().id, gpus)
+        library = self._rolling.library
+        return (library.open_recent if recent else library.open)(self._rolling.run().id, gpus)
 
     def status(self) -> HostStatus:
         status = self._own_status or self._shared_status()

@@ -87,3 +87,9 @@ def _is_dated(placement: Placement) -> bool:
 
 def _zone(offset_s: float) -> str:
     return f"UTC{zone_suffix(offset_s)}" if offset_s else "UTC"
+
+
+def default_range(timeline: Timeline) -> tuple[float, float, str] | None:
+    """Returns the training log's first and last time, and what was assumed about its zone."""
+    found = log_range(timeline)
+    return (found.start_s, found.end_s, found.text) if found else None

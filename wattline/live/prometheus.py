@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wattline.analysis.timeline import Timeline
 from wattline.live.dcgm import METRICS, POWER, ExportedGpu, distinct, gpu_of, tables
 from wattline.live.log_range import local_offset_s, log_range
 from wattline.live.prometheus_api import PrometheusApi, PrometheusSeries, quoted
@@ -56,12 +55,6 @@ class Inventory:
     gpus: list[ExportedGpu]
     jobs: list[ClusterJob]
     caveat: str | None = None
-
-
-def default_range(timeline: Timeline) -> tuple[float, float, str] | None:
-    """Returns the training log's first and last time, and what was assumed about its zone."""
-    found = log_range(timeline)
-    return (found.start_s, found.end_s, found.text) if found else None
 
 
 class Prometheus:

@@ -1,8 +1,7 @@
 """Formats a comparison for a terminal or a page."""
 
 from collections.abc import Callable
-
-from rich.console import Console
+from typing import TYPE_CHECKING
 
 from wattline.analysis.kinds import KINDS, spelled
 from wattline.analysis.status import RunStatus
@@ -82,7 +81,7 @@ def _cell(run: Report, key: str, write: Writer, is_baseline: bool) -> tuple[str,
     return _about(run, key) + write(run[key]), ("+" if change > 0 else "−") + size
 
 
-def print_comparison(console: Console, result: Report) -> None:
+def print_comparison(console: "Console", result: Report) -> None:
     names = [
         run["name"]
         + (" (simulated)" if run["simulated"] else "")
@@ -103,6 +102,10 @@ def print_comparison(console: Console, result: Report) -> None:
     print_target_verdict(console, result)
 
 
-def print_target_verdict(console: Console, result: Report) -> None:
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+def print_target_verdict(console: "Console", result: Report) -> None:
     console.print()
     console.print(printable("".join(target_verdict(result))), style="bold", soft_wrap=True)

@@ -1,10 +1,7 @@
 """Prints a report in a terminal."""
 
 from collections.abc import Iterable, Iterator, Sequence
-
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from wattline.analysis.sensor import GAIN_NOTE
 from wattline.analysis.status import RunStatus
@@ -24,12 +21,23 @@ from wattline.reports.report import Report
 MAX_SERIES = 20
 
 
-def printable(text: object) -> Text:
+def printable(text: object) -> "Text":
     """Makes users' text safe to print: markup stays literal, and control characters go."""
+    from rich.text import Text  # slow to import, and the dashboard prints nothing
+
     return Text("".join(char if char.isprintable() else " " for char in str(text)))
 
 
-def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
+
+
+def print_table(
+    console: "Console", header: Sequence[str], rows: Iterable[Sequence[object]]
+) -> None:
+    from rich.table import Table
+
     table = Table(box=None, pad_edge=False)
     for place, title in enumerate(header):
         table.add_column(printable(title), justify="right" if place else "left", overflow="fold")
@@ -40,7 +48,7 @@ def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence
         console.print(table)
 
 
-def print_report(console: Console, name: str, report: Report) -> None:
+def print_report(console: "Console", name: str, report: Report) -> None:
     def say(text: str, style: str | None = None) -> None:
         console.print(printable(text), style=style, soft_wrap=True)
 

@@ -5,9 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
-
-from rich.console import Console
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wattline.analysis.settings import GPU_MODEL, POWER_LIMIT, written
 from wattline.analysis.units import (
@@ -100,6 +98,10 @@ def setting_text(group: RunGroup, key: str) -> str:
     if len(values) > 1:
         return f"{len(values)} values"
     return DASH if (value := values.pop()) is None else written(value)
+
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 
 def count_text(group: RunGroup) -> str:
@@ -198,7 +200,7 @@ def _status_text(run: SweepRun) -> str:
     return run.left_out or run.state
 
 
-def print_sweep(console: Console, sweep: Sweep) -> None:
+def print_sweep(console: "Console", sweep: Sweep) -> None:
     table = text_table(sweep)
     print_table(console, table.header, table.rows)
     console.print()

@@ -46,16 +46,19 @@ def require_view(run_id: str) -> None:
         raise DeniedError("Your link does not open this run.")
 
 
-def open_run(run_id: str, gpus: tuple[str, ...] = ()) -> OpenedRun:
-    """Open a run for a request, if the visitor may see it. Every route and page uses this."""
+def open_run(run_id: str, gpus: tuple[str, ...] = (), recent: bool = False) -> OpenedRun:
+    """Open a run for a request, if the visitor may see it. Every route and page uses this.
+
+    With `recent`, a growing run may lack its last moment, as Library.open_recent says.
+    """
     require_view(run_id)
     site = current_site()
     if run_id != LIVE_ID:
-        return site.library.open(run_id, tuple(gpus))
+        return (site.library.open_recent if recent else site.library.open)(run_id, tuple(gpus))
     require_owner()
     if site.host is None:
         raise NotFoundError("This server samples no GPUs. Start it with --live.")
-    return site.host.open(tuple(gpus))
+    return site.host.open(tuple(gpus), recent)
 
 
 def edit_run(run_id: str) -> AbstractContextManager[StoredRun]:

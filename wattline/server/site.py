@@ -15,7 +15,6 @@ from flask import current_app, has_request_context, request
 from wattline.live.background import Repeater
 from wattline.live.host import LiveHost
 from wattline.live.notifications import RunNotifications
-from wattline.live.prometheus import Prometheus
 from wattline.live.watch import Watcher
 from wattline.recorder.notifier import Notifier
 from wattline.server.settings import Settings
@@ -53,7 +52,11 @@ class Site:
         self.links = Links(self._state_dir / "links", self.library.runs)
         self.uploads = Uploads(self._state_dir / "uploads", self.library.runs)
         self.streams = Streams(self.library.runs)
-        self.prometheus = Prometheus(settings.prometheus) if settings.prometheus else None
+        self.prometheus = None
+        if settings.prometheus:
+            from wattline.live.prometheus import Prometheus  # it loads pandas, which is slow
+
+            self.prometheus = Prometheus(settings.prometheus)
         self.notifications = self._open_notifications() if settings.notify else None
         self.host: LiveHost | None = None
         if settings.live or settings.simulate:

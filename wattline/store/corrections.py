@@ -9,7 +9,6 @@ from wattline.analysis.timeline import Metric, Timeline
 from wattline.data_loaders.corrections import PlottedNumber, SeriesCorrection, selector
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.text.block import LineBlock
-from wattline.data_loaders.text.grammar import read_shape
 from wattline.data_loaders.text.line_kinds import split_line
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.library import Library, OpenedRun
@@ -130,6 +129,8 @@ def correct_elsewhere(
 
 def _kinds_of_line(library: Library, opened: OpenedRun, metric: Metric) -> set[str]:
     """Return the kinds of the line that gave a series' first point, or a table's format."""
+    from wattline.data_loaders.text.grammar import read_shape  # slow to import
+
     source, line = metric.placement.source, first_line(metric)
     if line and not source.parsed.info.preview.columns:
         file = opened.run.file(source.name)

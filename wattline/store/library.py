@@ -1,7 +1,9 @@
 """Opens stored runs: parses what is new, and keeps the runs in use in memory."""
 
 import logging
+import math
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +19,7 @@ from wattline.data_loaders.parser import ReadContext
 from wattline.store.cache import CacheEntry, ColumnMarks, TableCache, cache_key
 from wattline.store.errors import DiskFullError, StoreError, is_disk_full
 from wattline.store.migration import tie_to_files
+from wattline.store.read_so_far import ReadSoFar
 from wattline.store.run import PinnedNote, RunFile, StoredRun
 from wattline.store.runs import RunStore
 from wattline.store.sources import read_source
@@ -24,6 +27,7 @@ from wattline.store.view_cache import ViewCache
 
 DEFAULT_CACHE_BYTES = 50 * 2**30
 OPEN_RUNS = 24
+SHARED_S = 0.4
 VIEWS_SHARE = 0.02  # of the cache's bound; parsed tables have the rest
 
 
@@ -58,8 +62,10 @@ class _RunInMemory:
     sources: dict[tuple[str, int, bool], Source] = field(default_factory=dict)
     opened: dict[tuple[str, ...], OpenedRun] = field(default_factory=dict)  # by chosen GPUs
     marks: dict[str, ColumnMarks] = field(default_factory=dict)  # by cache entry, when last used
+    looked: dict[object, float] = field(default_factory=dict)  # when, by GPUs and run.json
     worker: threading.Thread | None = None
     failure: StoreError | None = None
+    so_far: ReadSoFar = field(default_factory=ReadSoFar)
 
 
 class Library:
@@ -84,6 +90,20 @@ class Library:
         sizes = self.runs.sizes(run) if run.growing else None
         return cache_key(run, sizes, self.limits)
 
+    def open_recent(self, run_id: str, gpus: tuple[str, ...] = ()) -> OpenedRun:
+        """Open a run for a page. A growing run's files are looked at only every SHARED_S.
+
+        So its viewers all get the same revision, and can share what is drawn of it.
+        """
+        stamp, memory = self.runs.stamp(run_id), self._in_memory(run_id)
+        looked_s, last = memory.looked.get((gpus, stamp), -math.inf), memory.opened.get(gpus)
+        if last and time.monotonic() - looked_s < SHARED_S:
+            return last
+        opened = self.open(run_id, gpus)
+        if opened.run.growing:
+            memory.looked = dict([*memory.looked.items()][-8:]) | {(gpus, stamp): time.monotonic()}
+        return opened
+
     def open(self, run_id: str, gpus: tuple[str, ...] = ()) -> OpenedRun:
         """Open a run, waiting for any parsing that is left. `gpus` says which GPUs count."""
         run, memory = self.runs.get(run_id), self._in_memory(run_id)
@@ -102,6 +122,7 @@ class Library:
             if last is None or last.revision != revision:
                 last = self._build(run, revision, gpus, memory)
                 memory.opened = dict([*memory.opened.items(), (gpus, last)][-8:])
+            memory.so_far.offer(None)
         return last
 
     def progress(self, run_id: str, wait_s: float = 0.3) -> Progress:
@@ -127,6 +148,9 @@ class Library:
             key = self._source_key(run, file)
             done += sizes.get(file.path, 0) if key in read else self.tables.peek(key).position or 0
         return Progress(False, min(done / max(sum(sizes.values()), 1), 1.0))
+
+    def read_so_far(self, run_id: str) -> ReadSoFar:
+        return self._in_memory(run_id).so_far
 
     def trim(self) -> None:
         """Bring the cache on disk within its bound."""
@@ -200,7 +224,8 @@ class Library:
             context = ReadContext(file.path, file.choices, self.limits)
             growing = file.growing or file.grows_elsewhere
             with self._entry(key, memory) as entry:
-                source = read_source(entry, path, context, growing, self._deletion_check(run.id))
+                check = self._deletion_check(run.id)
+                source = read_source(entry, path, context, growing, check, memory.so_far)
             # A host's log goes on after this run has ended.
             source = replace(source, name=file.path, growing=file.growing and not file.shared_as)
             memory.sources = memory.sources | {version: source}

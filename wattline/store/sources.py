@@ -1,8 +1,10 @@
 """Parses a file into a cache entry. If the file has grown, only the new bytes are parsed."""
 
+import copy
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from wattline.data_loaders.reader import HEAD_BYTES, Reader, is_compressed, read
 from wattline.data_loaders.tables import Preview, Tables
 from wattline.store.cache import CacheEntry
 from wattline.store.errors import StoreError
+from wattline.store.read_so_far import PartOfFile, ReadSoFar
 
 MAX_REREADS = 24
 SHORT_BYTES = 2**20  # so little is not worth a thread, nor giving memory back afterwards
@@ -38,6 +41,7 @@ def read_source(
     context: ReadContext,
     growing: bool = False,
     check: Callable[[], object] = lambda: None,
+    so_far: ReadSoFar | None = None,
 ) -> Source:
     """Parse what is new in a file. `check` runs between chunks, and can raise to stop the work."""
     try:
@@ -59,7 +63,8 @@ def read_source(
             or (state.error and not growing)
         ):
             state = _fresh(entry, context, {})
-        state = _advance(state, entry, path, context, growing and not packed, check)
+        feed = partial(_feed, entry, path, context, growing and not packed, check, so_far)
+        state = _advance(state, entry, context, feed)
         if state.error:
             state.size, state.resumable = size, growing and not packed and size >= HEAD_BYTES
         state.ended = not growing
@@ -86,15 +91,13 @@ def _fresh(entry: CacheEntry, context: ReadContext, hints: dict[str, Any]) -> _R
 def _advance(
     state: _ReadingState,
     entry: CacheEntry,
-    path: Path,
     context: ReadContext,
-    growing: bool,
-    check: Callable[[], object],
+    feed: Callable[[_ReadingState], None],
 ) -> _ReadingState:
     failure = LoadError("The file keeps changing how its earlier lines should be read.")
     for _ in range(MAX_REREADS):
         try:
-            _feed(state, entry, path, context, growing, check)
+            feed(state)
         except Reread as request:
             state = _fresh(entry, context, state.hints | request.hints)
             continue
@@ -118,30 +121,50 @@ def _advance(
 
 
 def _feed(
-    state: _ReadingState,
     entry: CacheEntry,
     path: Path,
     context: ReadContext,
     growing: bool,
     check: Callable[[], object],
+    so_far: ReadSoFar | None,
+    state: _ReadingState,
 ) -> None:
     if (reader := state.reader) is None:
         return
     state.size = max(state.size, 0)
     entry.record_progress(state.size)
-    is_long = path.stat().st_size - state.size > SHORT_BYTES
+    size = path.stat().st_size
+    is_long = size - state.size > SHORT_BYTES
+    chunks, paused = read_chunks(path, context.limits, state.size), True
+
+    def until_wanted() -> Iterator[tuple[bytes, int]]:
+        nonlocal paused
+        for chunk, position in chunks:
+            yield chunk, position
+            if so_far and so_far.wanted and position < size:
+                return
+        paused = False
 
     def pieces(reader: Reader) -> Iterator[Tables]:
-        chunks = read_chunks(path, context.limits, state.size)
-        for found, position in reader.feed_all(chunks, in_thread=is_long):
+        for found, position in reader.feed_all(until_wanted(), in_thread=is_long):
             check()
             state.size = position
             yield from found
             entry.record_progress(position)
-        state.resumable = growing and reader.info is not None
-        yield from reader.settle() if growing else reader.finish()
+        if not paused:
+            state.resumable = growing and reader.info is not None
+            yield from reader.settle() if growing else reader.finish()
 
-    state.parsed.add_all(pieces(reader))
+    while paused:
+        state.parsed.add_all(pieces(reader))
+        if so_far and paused and reader.info:
+            # The reading goes on in a copy, which leaves alone the rows that the original holds.
+            shown, state.parsed = (
+                state.parsed,
+                copy.deepcopy(state.parsed, {id(entry.column_folder): entry.column_folder}),
+            )
+            shown.info = copy.deepcopy(reader.info)
+            so_far.offer(PartOfFile(Source(context.path, shown, growing=True), state.size / size))
     state.parsed.info = reader.info or state.parsed.info
     if not growing:
         state.reader, state.size = None, path.stat().st_size

@@ -8,11 +8,6 @@ import math
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
-from wattline.live.dcgm import iso_stamps
-from wattline.live.excerpt import COLUMNS
 from wattline.live.jobs.database import Database
 from wattline.live.jobs.intervals import GpuInterval
 from wattline.live.log_range import local_offset_s
@@ -21,8 +16,6 @@ FINE_S = 2 * 86_400  # for this long there is a row a second
 THIN_ROW_S = 30
 KEEP_S = 90 * 86_400
 MAX_BYTES = 512 * 2**20
-PEAK_WIDTH_S = 0.001
-PEAK_NEIGHBOURS = 2  # a row's peak is written unless one this near is higher
 
 _FIGURES = ("memory_mib", "utilization_pct", "temperature_c")
 _DEVICE = ("uuid", "name", "power_limit_w", "memory_total_mib")
@@ -104,6 +97,8 @@ class ReadingHistory:
         self, host: str, gpus: Collection[int], start_s: float, end_s: float
     ) -> Iterator[bytes]:
         """Yields each GPU's rows of a gpu.csv, for the ranges whose middle is in this one."""
+        from wattline.live.jobs.history_csv import as_csv  # it loads pandas, which is slow
+
         where = (
             "WHERE gpu = ?1 AND start_s BETWEEN ?2 - 1 AND ?3"
             " AND start_s + seconds / 2 BETWEEN ?2 AND ?3"
@@ -111,40 +106,10 @@ class ReadingHistory:
         query = f"SELECT * FROM thin {where} UNION ALL SELECT * FROM fine {where} ORDER BY start_s"
         for gpu in gpus:
             with self._database.transaction() as connection:
-                kept = pd.read_sql_query(query, connection, params=(gpu, start_s, end_s))
+                cursor = connection.execute(query, (gpu, start_s, end_s))
+                names, rows = [name for name, *_ in cursor.description], cursor.fetchall()
                 device = connection.execute("SELECT * FROM gpus WHERE gpu = ?", [gpu]).fetchone()
-            if len(kept):
-                table = _as_samples(kept).assign(host=host, gpu=gpu)
-                table["time"] = iso_stamps(table["time"].to_numpy(), local_offset_s(start_s))
-                for name, value in zip(_DEVICE, device[1:], strict=True):
-                    table[name] = pd.Series({0: value})
-                table = table.reindex(columns=COLUMNS)
-                yield table.to_csv(header=False, index=False, lineterminator="\n").encode()
-
-
-def _as_samples(kept: pd.DataFrame) -> pd.DataFrame:
-    """Returns samples whose trapezoids have the rows' energy, and which reach their peaks."""
-    start_s, seconds, mean_w = kept["start_s"], kept["seconds"], kept["mean_w"]
-    end_s, middle_s = start_s + seconds, start_s + seconds / 2
-    first = ~((start_s - end_s.shift()).abs() < PEAK_WIDTH_S)
-    last = first.shift(-1, fill_value=True)
-    # Between rows of unlike length, a straight line from middle to middle would miss energy.
-    uneven = ~first & ((seconds - seconds.shift()).abs() > 0.05 * seconds)
-    energy_j = mean_w * seconds
-    between_w = (energy_j + energy_j.shift()) / (seconds + seconds.shift())
-    peak_w = kept["peak_w"]
-    before_w = peak_w.shift().rolling(PEAK_NEIGHBOURS, min_periods=1).max().fillna(0)
-    after_w = peak_w[::-1].rolling(PEAK_NEIGHBOURS + 1, min_periods=1).max()[::-1]
-    peaks = (peak_w > before_w) & (peak_w >= after_w) & (peak_w > mean_w + 0.001)
-    figures = kept[list(_FIGURES)]
-    parts = [
-        figures.assign(time=start_s, power_w=mean_w, after_gap="1")[first],
-        figures.assign(time=start_s, power_w=between_w)[uneven],
-        figures.assign(time=middle_s, power_w=mean_w),
-        figures.assign(time=middle_s + PEAK_WIDTH_S, power_w=peak_w)[peaks],
-        figures.assign(time=middle_s + 2 * PEAK_WIDTH_S, power_w=mean_w)[peaks],
-        figures.assign(time=end_s, power_w=mean_w)[last],
-    ]
-    table = pd.concat(parts).sort_values("time", kind="stable", ignore_index=True)
-    times_ms = (table["time"] * 1000).round().astype(np.int64)
-    return table.assign(time=times_ms, power_w=table["power_w"].round(3))
+            if rows:
+                kept = dict(zip(names, zip(*rows, strict=True), strict=True))
+                described = dict(zip(_DEVICE, device[1:], strict=True))
+                yield as_csv(kept, host, gpu, described, local_offset_s(start_s))

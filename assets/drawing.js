@@ -1,0 +1,116 @@
+// Asks the server for the chart's view, and has plotly draw the answer (components/timeline_panel.py).
+{
+  const { signal } = wattline;
+  // assets/chart.js does the zooming and assets/crosshair.js the values, so plotly only draws.
+  const CONFIG = { staticPlot: true, displayModeBar: false, showSendToCloud: false };
+  const area = () => document.querySelector(".chart");
+  const plot = document.createElement("div"); // it outlives a page, since redrawing is the quicker
+  const addressed = () => location.search.slice(1);
+  const isAddressed = (query) => wattline.chartPart(query) === wattline.chartPart(addressed());
+  let drawn = null; // the answer on the screen
+  let ahead = null; // a view that the user may be about to choose: its query, and then its answer
+
+  let loading;
+  wattline.loadPlotly = () =>
+    (loading ??= new Promise((onload, onerror) => {
+      const path = "_dash-component-suites/plotly/package_data/plotly.min.js";
+      const src = `${wattline.prefix}${path}?m=${wattline.config.plotly_version}`;
+      const script = Object.assign(document.createElement("script"), { src, onload, onerror });
+      document.head.append(script);
+    }));
+  if (location.pathname !== wattline.prefix) wattline.loadPlotly();
+
+  const ask = (query) => signal("view", { query, at: Math.random() });
+
+  // Fetches a view without showing it.
+  wattline.fetchAhead = (query) => {
+    if (ahead?.query === query) return;
+    ahead = { query };
+    ask(query);
+  };
+
+  // Shows the view that the address holds.
+  wattline.redraw = () => {
+    const fetched = ahead && isAddressed(ahead.query) ? ahead : null;
+    ahead = null;
+    area()?.classList.add("busy");
+    if (fetched?.answer) draw(fetched.answer);
+    else if (!fetched || wattline.failing) ask(addressed());
+  };
+
+  wattline.dropAhead = () => ahead && wattline.redraw();
+
+  // Asks for what a growing run has added to the chart.
+  wattline.redrawGrown = (revision) => signal("revision", { revision, held: drawn?.key });
+
+  // Undoes components/chart/changes.py.
+  function completed(sent, held) {
+    if (typeof sent !== "object" || !sent) return sent;
+    if (sent.reuse) {
+      const [head, start, end, tail] = sent.reuse;
+      return sent.packed ? btoa(atob(head) + atob(held).slice(start, end) + atob(tail)) : head + held.slice(start, end) + tail;
+    }
+    const parts = Object.entries(sent).map(([name, part]) => [name, completed(part, held?.[name])]);
+    return Array.isArray(sent) ? parts.map(([, part]) => part) : Object.fromEntries(parts);
+  }
+
+  function receive(answer) {
+    if (answer.base) {
+      if (answer.base !== drawn?.key) return ask(answer.query);
+      answer = completed(answer, drawn);
+    }
+    if (isAddressed(answer.query)) draw(answer);
+    else if (answer.query === ahead?.query) ahead.answer = answer;
+  }
+
+  async function draw(answer) {
+    drawn = answer;
+    if (!window.Plotly) await wattline.loadPlotly();
+    if (answer !== drawn || !plot.isConnected) return;
+    const { data, layout } = structuredClone(answer); // plotly changes what it is given
+    await Plotly.react(plot, data, { ...layout, width: area().clientWidth }, CONFIG);
+    if (!plot.isConnected || area().closest("[data-reading]")) return;
+    const first = !plot.dataset.drawn;
+    plot.dataset.drawn = performance.now();
+    area().classList.remove("busy");
+    // The tooltip and the figures around the chart wait until it has been painted.
+    requestAnimationFrame(() => {
+      setTimeout(wattline.showValues);
+      if (!first) setTimeout(() => signal("drawn"), 1);
+    });
+    document.dispatchEvent(new Event("wattline-drawn"));
+  }
+
+  wattline.Chart = ({ id, figure }) => {
+    const box = React.useRef();
+    React.useLayoutEffect(() => {
+      delete plot.dataset.drawn;
+      box.current.append(plot);
+    }, []);
+    React.useLayoutEffect(() => void (figure && receive(figure)), [figure]);
+    return React.createElement("div", { id, ref: box, className: "drawing" });
+  };
+
+  const screen = () => ({ width: area()?.clientWidth ?? innerWidth, dark: wattline.isDark() });
+  let measured;
+  wattline.remeasure = () => {
+    document.dispatchEvent(new Event("wattline-theme"));
+    if (!area() || JSON.stringify(screen()) === measured) return;
+    measured = JSON.stringify(screen());
+    signal("screen", screen());
+  };
+  let resizing;
+  const resizes = new ResizeObserver(() => {
+    clearTimeout(resizing);
+    resizing = setTimeout(wattline.remeasure, 120);
+  });
+
+  dash_clientside.wattline.measure = async () => {
+    wattline.loadPlotly();
+    while (!area()) await wattline.sleep(5);
+    measured = JSON.stringify(screen());
+    resizes.disconnect();
+    resizes.observe(area());
+    return screen();
+  };
+}

@@ -1,0 +1,80 @@
+"""What a run's page shows while its files are read: the progress, and a long file's curves so far.
+
+It has no figures and no phases, since those of a part could be taken for the run's.
+"""
+
+from typing import Any
+
+from dash import Dash, Input, Output, State, html, no_update
+
+from wattline.analysis.phases import PhaseTotals
+from wattline.analysis.timeline import Timeline
+from wattline.columns.column import ColumnFolder
+from wattline.components.chart.figure import Json, Screen, as_text
+from wattline.components.chart.rows import build_rows
+from wattline.components.chart.run_figure import base_figure, buckets_for, simulated_title
+from wattline.components.chart.view import View
+from wattline.components.timeline_panel import chart, chart_answer, screen_from
+from wattline.components.widgets import Field, Node, Signal, attrs, hint
+from wattline.server.access import require_view
+from wattline.server.site import current_site
+from wattline.store.read_so_far import PartOfFile
+
+WAIT_S = 1.0
+LEAST_DRAWN_SHARE = 0.5  # of the chart's width, however little has been read
+
+
+def layout(name: str, run_id: str, fraction: float) -> Node:
+    current_site().library.read_so_far(run_id).wanted = True
+    bar = Field("progress", {"max": 1, "value": fraction, "aria-label": "Read so far"})
+    text = hint(
+        "Wattline is reading the files. This happens once; the figures follow by themselves."
+    )
+    return html.Div(
+        [
+            Signal("reading-id", run_id),
+            html.Div(html.Div(html.H1(name), className="heading"), className="head"),
+            chart("chart-so-far", html.Div([bar, text], className="toolbar")),
+        ],
+        **attrs(data_reading=run_id, data_title=name),
+    )
+
+
+def partial_figure(part: PartOfFile, rows: tuple[str, ...] | None, screen: Screen) -> Json | None:
+    """The curves of the part, beside a band that stands for the rest of the file."""
+    timeline = Timeline([part.source], find_totals=lambda *_: PhaseTotals(ColumnFolder()))
+    view = View(rows=rows)
+    if (placed := view.place(timeline)) is None:
+        return None
+    axis, (start, read_to) = placed[0], placed[0].extent
+    if not start < read_to:
+        return None
+    end = start + (read_to - start) / min(max(part.fraction, LEAST_DRAWN_SHARE), 0.9)
+    buckets, palette = buckets_for(axis, start, end, screen), screen.palette
+    if not (drawn := build_rows(buckets, view, palette, lambda _: None)):
+        return None
+    figure = base_figure(drawn, buckets, screen, simulated_title(axis, timeline.simulated))
+    figure.add_to_x_title(f"Only the first {part.fraction:.0%} of {as_text(part.source.name, 40)}")
+    for bottom, top in figure.domains:
+        place = {"x0": read_to, "x1": end, "y0": bottom, "y1": top, "yref": "paper"}
+        figure.shapes.append(place | {"fillcolor": palette.grid, "line": {"width": 0}})
+        figure.annotations.append(
+            {"x": (read_to + end) / 2, "y": (bottom + top) / 2, "yref": "paper"}
+            | {"text": "Not read yet", "showarrow": False}
+        )
+    return figure.to_json()
+
+
+def register(app: Dash) -> None:
+    @app.callback(
+        Output("chart-so-far", "figure"),
+        Input("screen", "data"),
+        Input("revision", "data"),
+        State("query", "data"),
+        State("reading-id", "data"),
+    )
+    def redraw(measured: Json, _revision: object, query: str, run_id: str) -> Any:
+        require_view(run_id)
+        part = current_site().library.read_so_far(run_id).take(WAIT_S)
+        figure = part and partial_figure(part, View.parse(query).rows, screen_from(measured))
+        return chart_answer(figure, query) if figure else no_update

@@ -1,0 +1,108 @@
+"""What the viewers of a growing run share, and what each is sent."""
+
+import json
+import threading
+from base64 import b64decode, b64encode
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from tests.server.callbacks import act, callbacks, fire
+from tests.server.clients import KEY, ok
+from wattline.components import timeline_panel
+from wattline.components.dashboard import create_dashboard
+from wattline.server.settings import Settings
+from wattline.server.site import Site
+from wattline.store import library
+from wattline.store.recent import Recent
+
+POWERS_W = np.random.default_rng(0).uniform(100, 300, 5_000).round(1)
+
+
+class LiveRun:
+    def __init__(self, client, key=KEY):
+        self.client, self.rows, self.size = client, 0, 0
+        self.id = ok(client.post("/api/streams", json={"key": key}))["id"]
+        self.grow(4_000)
+
+    def grow(self, rows):
+        new = range(self.rows, self.rows + rows)
+        text = "timestamp,power_w\n" * (not self.rows)
+        text += "".join(f"{1_750_000_000 + row / 10:.1f},{POWERS_W[row]}\n" for row in new)
+        path = f"/api/streams/{self.id}/files/gpu.csv?offset={self.size}"
+        self.size, self.rows = ok(self.client.put(path, data=text))["size"], new.stop
+
+    def chart(self, query, held=None, width=1_000):
+        (callback,) = (each for each in callbacks(self.client) if each["output"] == "chart.figure")
+        values = {"query": query, "run-id": self.id, "revision": {"held": held}}
+        values["screen"] = {"width": width, "dark": False}
+        answer = ok(fire(self.client, callback, values, "revision"))
+        return answer["response"]["chart"]["figure"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.setattr(library, "SHARED_S", 0)
+    return LiveRun(create_dashboard(Site(Settings(data_dir=tmp_path))).server.test_client())
+
+
+def completed(sent, held):
+    """What assets/drawing.js makes of an answer."""
+    if isinstance(sent, list):
+        return [*map(completed, sent, held or []), *sent[len(held or []) :]]
+    if not isinstance(sent, dict):
+        return sent
+    if "reuse" not in sent:
+        return {name: completed(part, (held or {}).get(name)) for name, part in sent.items()}
+    head, start, end, tail = sent["reuse"]
+    if sent.get("packed"):
+        return b64encode(b64decode(head) + b64decode(held)[start:end] + b64decode(tail)).decode()
+    return head + held[start:end] + tail
+
+
+@pytest.mark.parametrize("query", ["", "last=300"])
+def test_only_what_is_new_is_sent_and_it_gives_the_whole_figure(run, query):
+    held = run.chart(query)
+    run.grow(10)
+    sent, whole = run.chart(query, held["key"]), run.chart(query)
+    assert sent["base"] == held["key"] and "base" not in whole
+    assert len(json.dumps(sent["data"])) < len(json.dumps(whole["data"])) / 10
+    made = completed(sent, held)
+    assert (made["data"], made["layout"]) == (whole["data"], whole["layout"])
+    assert whole["layout"]["meta"]["range"][1] == pytest.approx(400.9)
+
+
+def test_viewers_with_windows_of_about_one_size_share_a_drawing(run, monkeypatch):
+    calls, draw = [], timeline_panel.run_figure
+    monkeypatch.setattr(timeline_panel, "run_figure", lambda *a: calls.append(a) or draw(*a))
+    keys = [run.chart("last=60", width=width)["key"] for width in (1_010, 1_090, 1_500)]
+    assert keys[0] == keys[1] != keys[2] and len(calls) == 2
+
+
+def test_another_runs_figure_is_never_the_base(run):
+    held = LiveRun(run.client, KEY[::-1]).chart("")
+    assert "base" not in run.chart("", held["key"])
+
+
+def test_a_shared_revision_hides_new_rows_for_a_moment_but_never_an_edit(run, monkeypatch):
+    monkeypatch.setattr(library, "SHARED_S", 3_600)
+    first = run.chart("")["key"]
+    run.grow(10)
+    assert run.chart("")["key"] == first
+    act(run.client, "rename", run=run.id, name="renamed")
+    assert run.chart("")["layout"]["meta"]["range"][1] == pytest.approx(400.9)
+
+
+def test_those_who_ask_at_once_share_one_call_and_a_failure_is_not_kept():
+    recent, calls, asked = Recent(2), [], threading.Barrier(4)
+
+    def ask(_number):
+        asked.wait()
+        return recent.remember("key", lambda: calls.append(1) or "drawn")
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(ask, range(4))) == {"drawn"} and len(calls) == 1
+    with pytest.raises(ZeroDivisionError):
+        recent.remember("other", lambda: 1 / 0)
+    assert recent.remember("other", lambda: 2) == 2
