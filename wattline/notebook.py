@@ -28,7 +28,7 @@ from wattline.reports.sweep_table import flat_runs
 from wattline.store.errors import InputError, input_errors
 from wattline.store.paths import name_of, read_paths
 from wattline.store.set_option import parse_settings
-from wattline.store.sweeps.summaries import summarize_folder
+from wattline.store.sweeps.apart import summarize_apart
 
 
 class Run:
@@ -110,7 +110,7 @@ def read_runs(folder: str | os.PathLike[str]) -> pd.DataFrame:
     `problem`. Bad input raises `wattline.InputError`.
     """
     with input_errors():
-        summaries = summarize_folder(Path(folder).expanduser(), {}, Limits())
+        summaries = summarize_apart(Path(folder).expanduser())
     table = pd.DataFrame(flat_runs(Sweep(summaries)))
     return table.astype({name: float for name in FIGURES if name in table})
 

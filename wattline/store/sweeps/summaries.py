@@ -65,13 +65,16 @@ def summarize_folder(
     return summaries
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @contextmanager
 def _processes(wanted: int) -> Iterator[Mapper]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if (count := min(wanted, cores or 1, MAX_PROCESSES)) < 2:
+    if (count := min(wanted, usable_cores(), MAX_PROCESSES)) < 2:
         yield map
         return
-    # A forked process need not import pandas again. Only Linux forks safely.
+    # A forked process need not import anything again. Only Linux forks safely.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     pool = ProcessPoolExecutor(count, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
     try:
