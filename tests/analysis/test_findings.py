@@ -118,7 +118,7 @@ def test_a_late_best_or_the_batches_of_one_evaluation_are_no_finding():
 @pytest.mark.parametrize("readings", [{}, {"utilization_pct": between(400, 500, 0, 99)}])
 def test_a_stall(readings):
     finding = findings(gpu(0, between(400, 500, 60, 300), **readings))["stall"]
-    assert re.search(r"(99|100)\.\d s from 6:(39|40), .* cost (5\.9|6\.0)\d kJ", finding.text)
+    assert re.search(r"(99|100) s from 6:(39|40), .* cost (5\.9|6\.0)\d kJ", finding.text)
     assert finding.start_s < 400 < 500 < finding.end_s
 
 
@@ -261,6 +261,22 @@ def test_noise_and_restarts_are_no_spike():
     )
 
 
+def test_a_jump_across_a_pause_is_a_restart_and_no_spike():
+    times_s = 2.0 * np.arange(1000)
+    paused_s, twice = times_s + 300 * (times_s >= 1000), np.tile(falling_loss(), 2)
+    assert not findings(series("loss", twice, time_s=paused_s))
+    assert "loss_spike" in findings(series("loss", twice, time_s=times_s))
+    soon_after = np.where(times_s == 1010, 9, 0.3 + 2 * np.exp(-times_s / 100))
+    assert "loss_spike" in findings(series("loss", soon_after, time_s=paused_s))
+
+
+def test_a_score_after_the_loss_became_nan_is_not_the_best():
+    auc = scores([0.6, 0.7, 0.8, *[1.0] * 7])
+    assert "after_best" in findings(logged("loss", falling_loss()), auc)
+    diverged = logged("loss", np.where(STEPS < 180, falling_loss(), np.nan))
+    assert list(findings(diverged, auc)) == ["nan_loss"]
+
+
 SLOWING_S = np.linspace(1, 2, 500)
 
 
@@ -280,6 +296,7 @@ def test_falling_throughput(table):
 def test_a_fast_start_a_pause_or_coarse_stamps_are_no_fall():
     assert not findings(logged("ips", np.where(STEPS < 30, 2000, 1000)))
     assert not findings(logged("wait_s", 1 / SLOWING_S))
+    assert not findings(series("loss", falling_loss(), step=STEPS, time_s=SLOWING_S.cumsum() / 50))
     paused_s = STEPS * 1.1 + 300 * (STEPS > 450)
     assert not findings(series("loss", falling_loss(), step=STEPS, time_s=paused_s))
     assert not findings(series("loss", falling_loss(), step=STEPS, time_s=(STEPS * 0.3).round()))

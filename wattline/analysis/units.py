@@ -48,6 +48,16 @@ def format_watt_hours(energy_j: float) -> str:
     return _energy_in(PAGE_ENERGY_UNIT.get() or "Wh", energy_j, 4)
 
 
+def work_per_figure(unit: str, energy_j: float) -> tuple[int, str]:
+    """Returns how many steps, samples or tokens to give the energy of, and that amount in words.
+
+    One sample takes millionths of a watt-hour, so a page in Wh gives the energy of many.
+    """
+    if PAGE_ENERGY_UNIT.get() != "Wh" or not 0 < energy_j < 0.1 * J_PER_WH:
+        return 1, unit
+    return (1000, f"1k {unit}s") if energy_j >= 1e-4 * J_PER_WH else (10**6, f"1M {unit}s")
+
+
 @_dash_if_unknown
 def format_power(power_w: float) -> str:
     return f"{_digits(power_w, 3)} W"
@@ -70,6 +80,11 @@ def format_duration(seconds: float) -> str:
             return f"{whole} {large} {rest} {small}" if rest else f"{whole} {large}"
     days = seconds / 86_400
     return f"{days:.1f} days" if days < 730 else f"{days / 365.25:.1f} years"
+
+
+def format_about(seconds: float) -> str:
+    """Writes an estimated duration, which from ten seconds up has no decimals."""
+    return f"about {f'{seconds:.0f} s' if 10 <= seconds < 119.5 else format_duration(seconds)}"
 
 
 def format_shift(shift_s: float) -> str:

@@ -7,6 +7,7 @@ from wattline.analysis.findings.grid import (
     Finding,
     ReadingGrid,
 )
+from wattline.analysis.findings.training import diverged_at
 from wattline.analysis.gpus import EnergyMeter, list_gpus
 from wattline.analysis.kinds import spelled
 from wattline.analysis.sensor import Correction, best_by_kind
@@ -60,6 +61,8 @@ def after_best(grid: ReadingGrid) -> Finding | None:
     start, end = timeline.group_of(metric.placement).span[0], metric.curve.point(rows[-1]).at
     constant = best.row == rows.start and best.value == metric.curve.values[rows[-1]]
     if later < MIN_EVALUATIONS or end <= best.at or constant:
+        return None
+    if best.at >= diverged_at(grid):  # a model of NaNs can score anything
         return None
     energy_j = spent_j(timeline, metric, best.at, end)
     if energy_j and grid.total_j and spent_j(timeline, metric, start, end):

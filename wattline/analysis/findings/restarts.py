@@ -3,7 +3,7 @@
 from wattline.analysis.attempts import Attempt
 from wattline.analysis.cost import has_times, spent_j
 from wattline.analysis.findings.grid import Finding, ReadingGrid
-from wattline.analysis.units import format_count, format_duration, format_energy, format_share
+from wattline.analysis.units import format_about, format_count, format_energy, format_share
 
 
 def redone_work(grid: ReadingGrid) -> Finding | None:
@@ -23,7 +23,7 @@ def redone_work(grid: ReadingGrid) -> Finding | None:
     spans = [span for lost in redone if (span := _lost_span(grid, *lost))]
     metric = next((m for m in timeline.metrics if m.placement is redone[-1][1].placement), None)
     if metric and len(spans) == len(redone) and has_times(timeline, metric):
-        text += f"; that took about {format_duration(sum(end - start for start, end in spans))}"
+        text += f"; that took {format_about(sum(end - start for start, end in spans))}"
         spent = [spent_j(timeline, metric, *span) for span in spans]
         if grid.total_j and None not in spent:
             lost_j = sum(filter(None, spent))

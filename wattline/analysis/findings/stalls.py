@@ -6,7 +6,7 @@ from wattline.analysis.activity import quantile
 from wattline.analysis.findings.grid import Finding, ReadingGrid, mean_power_w, streaks
 from wattline.analysis.gpus import EnergyMeter, Gpu
 from wattline.analysis.units import (
-    format_duration,
+    format_about,
     format_energy,
     format_moment,
     format_power,
@@ -55,11 +55,11 @@ def stalls(grid: ReadingGrid) -> Finding | None:
         when = f"in {count:,} stalls, the longest {when}"
     usual_w = quantile(all_w[all_w > BUSY_POWER_SHARE * quantile(all_w, 0.9)], 0.5)
     text = (
-        f"The {'GPUs' if len(grid.used) > 1 else 'GPU'} stood idle for about "
-        f"{format_duration(seconds)} {when}, drawing {format_power(energy_j / seconds)} against a "
+        f"The {'GPUs' if len(grid.used) > 1 else 'GPU'} stood idle for "
+        f"{format_about(seconds)} {when}, drawing {format_power(energy_j / seconds)} against a "
         f"usual {format_power(usual_w)}, which cost {format_energy(energy_j)}."
     )
-    title = f"Idle for about {format_duration(seconds)}, {format_share(share)} of the time"
+    title = f"Idle for {format_about(seconds)}, {format_share(share)} of the time"
     return Finding("stall", title, text, *grid.around(start, end), ("power_w", "utilization_pct"))
 
 

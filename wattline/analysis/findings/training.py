@@ -12,9 +12,15 @@ from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.kinds import prominence
 from wattline.analysis.lag import spread_rows
 from wattline.analysis.timeline import Metric
-from wattline.analysis.units import format_duration, format_energy, format_share, format_value
-from wattline.columns.column import Floats
-from wattline.columns.curve import Scale
+from wattline.analysis.units import (
+    format_about,
+    format_duration,
+    format_energy,
+    format_share,
+    format_value,
+)
+from wattline.columns.column import Floats, Ints, Mask
+from wattline.columns.curve import Curve, Scale
 
 MAX_QUOTED_CHARS = 120
 MAX_LOSSES = 8  # of a loss's ranks and files, those searched for a spike
@@ -23,8 +29,10 @@ SPIKE_BUCKETS = 256
 SPIKE_CONTEXT = 20  # points before a spike
 SPIKE_FACTOR = 2.0
 SPIKE_SPREADS = 10.0
+PAUSE_GAPS = 2  # times the usual time between two points
 MIN_DATA_SHARE = 0.2
 MIN_PACE_POINTS = 30
+MIN_PACE_S = 30.0
 MIN_SLOWDOWN = 0.15
 EARLY, MIDDLE, LATE = (0.1, 0.3), (0.6, 0.8), (0.8, 1.0)  # fractions of the way through
 
@@ -52,9 +60,9 @@ def crash(grid: ReadingGrid) -> Finding | None:
     event = (ooms or errors)[0]
     quoted = " ".join(event.fact.text.split())
     quoted = quoted[: MAX_QUOTED_CHARS - 1] + "…" if len(quoted) > MAX_QUOTED_CHARS else quoted
-    what = "reports running out of memory" if ooms else "goes no further after what it reports"
+    what = "reports running out of memory" if ooms else "stops after the error"
     more = f", the first of {len(ooms):,} such lines" if len(ooms) > 1 else ""
-    text = f"{event.source} {what} on line {event.fact.line:,}{more}: “{quoted}”."
+    text = f"{event.source} {what} on line {event.fact.line:,}{more}: “{quoted.removesuffix('.')}”."
     start = end = None
     if event.at is not None:  # what led up to it matters most
         first, last = grid.timeline.span
@@ -76,6 +84,15 @@ def _losses(grid: ReadingGrid) -> list[Metric]:
 
 def has_loss(grid: ReadingGrid) -> bool:
     return bool(_losses(grid))
+
+
+def diverged_at(grid: ReadingGrid) -> float:
+    """Returns the position from which the main loss is never finite again, or else infinity."""
+    for metric in _losses(grid)[:1]:
+        missing = metric.series.missing
+        if len(missing) and len(missing) == len(metric.curve) - missing[0]:
+            return metric.curve.point(int(missing[0])).at
+    return np.inf
 
 
 def nan_loss(grid: ReadingGrid) -> Finding | None:
@@ -102,7 +119,7 @@ def nan_loss(grid: ReadingGrid) -> Finding | None:
 def loss_spike(grid: ReadingGrid) -> Finding | None:
     losses = [metric for metric in _losses(grid) if metric.id.split == "train"]
     for metric in [metric for metric in losses if metric.row == losses[0].row][:MAX_LOSSES]:
-        if spike := _worst_spike(metric):
+        if spike := _worst_spike(metric, has_times(grid.timeline, metric)):
             row, usual = spike
             curve = metric.curve
             text = (
@@ -115,7 +132,7 @@ def loss_spike(grid: ReadingGrid) -> Finding | None:
     return None
 
 
-def _worst_spike(metric: Metric) -> tuple[int, float] | None:
+def _worst_spike(metric: Metric, timed: bool) -> tuple[int, float] | None:
     """Returns the worst spike's row and the median before it. Noise raises the threshold."""
     curve = metric.curve
     first = max(SPIKE_CONTEXT, len(curve) // 20)
@@ -124,6 +141,8 @@ def _worst_spike(metric: Metric) -> tuple[int, float] | None:
     rows = curve.track.pick(np.linspace(first, len(curve), SPIKE_BUCKETS + 1).astype(np.int64))
     restarts = np.union1d(curve.backs, metric.series.backs(metric.series.step_key))
     rows = rows[restarts.searchsorted(rows - SPIKE_CONTEXT) == restarts.searchsorted(rows, "right")]
+    if timed:
+        rows = rows[~_after_unmarked_restart(curve, rows)]
     before = np.sort(curve.values[rows[:, None] - np.arange(1, SPIKE_CONTEXT + 1)])
     usual, high = before[:, SPIKE_CONTEXT // 2], before[:, -3]
     with np.errstate(invalid="ignore"):
@@ -136,6 +155,14 @@ def _worst_spike(metric: Metric) -> tuple[int, float] | None:
         return None
     worst = np.flatnonzero(spikes)[jumps[spikes].argmax()]
     return int(rows[worst]), float(usual[worst])
+
+
+def _after_unmarked_restart(curve: Curve, rows: Ints) -> Mask:
+    """A log with no steps shows a restart only as a jump of the loss across a pause."""
+    near = rows[:, None] + np.arange(-SPIKE_CONTEXT, 1)
+    gaps_s, values = np.diff(curve.at(near)), curve.values[near]
+    paused = gaps_s > PAUSE_GAPS * np.maximum(np.median(gaps_s, axis=1)[:, None], 1.0)
+    return np.asarray((paused & (values[:, 1:] > SPIKE_FACTOR * values[:, :-1])).any(axis=1))
 
 
 def data_wait(grid: ReadingGrid) -> Finding | None:
@@ -160,7 +187,7 @@ def data_wait(grid: ReadingGrid) -> Finding | None:
         f"({format_share(share)})"
     )
     if training_s := _training_s(grid, data):
-        text += f", which comes to about {format_duration(share * training_s)} over the run"
+        text += f", which comes to {format_about(share * training_s)} over the run"
     title = f"Waiting on data for {format_share(share)} of each step"
     if alone:
         others = max(each for pair, each in shares.items() if pair not in waiting)
@@ -239,12 +266,13 @@ def _pace_of(
 ) -> tuple[str, list[float], tuple[float, float], str]:
     """Measures speed from the steps' times. Medians ignore pauses and coarse time stamps."""
     stride = max(len(times_s) // 100, 1)
+    brief = times_s[-1] - times_s[0] < MIN_PACE_S
     count, rates = len(times_s) - stride, []
     for first, last in (EARLY, MIDDLE, LATE):
         rows = spread_rows(range(int(first * count), int(last * count)), pace.MEDIAN_ROWS)
         seconds = times_s[rows + stride] - times_s[rows]
         done = stride if steps is None else steps[rows + stride] - steps[rows]
         coarse = (seconds == seconds.round()).all() and quantile(seconds, 0.5) < 20
-        rates.append(np.nan if coarse else quantile(done / np.maximum(seconds, 1e-9), 0.5))
+        rates.append(np.nan if coarse or brief else quantile(done / np.maximum(seconds, 1e-9), 0.5))
     start, end = scale.forward(times_s[[0, -1]]).tolist()
     return "steps a second", rates, (start, end), row

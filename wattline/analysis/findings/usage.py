@@ -5,7 +5,12 @@ import numpy as np
 from wattline.analysis.activity import quantile
 from wattline.analysis.findings.grid import IDLE_UTILIZATION_PCT, Finding, ReadingGrid, streaks
 from wattline.analysis.gpus import Gpu
-from wattline.analysis.units import format_duration, format_memory, format_power, format_share
+from wattline.analysis.units import (
+    format_about,
+    format_memory,
+    format_power,
+    format_share,
+)
 from wattline.columns.column import Floats
 
 MIN_WORK_S, MIN_WORK_READINGS = 120.0, 10
@@ -97,7 +102,7 @@ def waiting_rank(grid: ReadingGrid) -> Finding | None:
     waited_s = float(waits[slowest].sum() * grid.cell_s)
     if share >= max(MIN_WAITING_SHARE, WAITING_FACTOR * others) and waited_s >= MIN_WAITING_S:
         evidence = (
-            f"had little or no work for about {format_duration(waited_s)} "
+            f"had little or no work for {format_about(waited_s)} "
             f"({format_share(share)} of the training) while {rest} stayed busy"
         )
         lo, hi = streaks(waits[slowest])[0]
