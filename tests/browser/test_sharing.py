@@ -14,6 +14,7 @@ from tests.browser.pages import (
     drag,
     drawn,
     open_menu,
+    open_tab,
     power_csv,
     tile,
 )
@@ -70,6 +71,16 @@ def test_a_read_only_link_is_copied_over_plain_http_and_can_be_revoked(lab, visi
     guest.reload()
     expect(guest.locator("body")).to_contain_text("revoked")
     errors.clear()
+
+
+def test_a_phone_shows_the_whole_header_and_every_figure_of_the_tabs(lab, visit):
+    page = visit(f"{lab.example()}?token={TOKEN}", 400)
+    for name in ("Phases", "Metrics"):
+        table = open_tab(page, name).locator(".table")
+        assert table.evaluate("table => table.scrollWidth <= table.clientWidth")
+    page.evaluate("scrollTo(0, 0)")
+    for control in page.locator("header :is(a, button)").all():
+        expect(control).to_be_in_viewport(ratio=1)
 
 
 def test_64_gpus_from_prometheus_are_drawn_as_a_heat_map(lab, visit):
