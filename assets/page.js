@@ -21,6 +21,7 @@
     const first = dialog.querySelector("input[type=text], input[type=number]");
     first?.focus();
     first?.select();
+    if (button?.dataset.section) document.getElementById(button.dataset.section).scrollIntoView();
   };
   on("click", "[data-open]", (button) => wattline.openDialog(button.dataset.open, button));
   on("click", "[data-close]", (button) => button.closest("dialog").close());

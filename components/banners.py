@@ -5,7 +5,7 @@ from dash import html
 from wattline.analysis.alignment import Placement
 from wattline.analysis.moments import can_shift
 from wattline.analysis.status import find_status
-from wattline.analysis.units import format_shift
+from wattline.analysis.units import counted, format_shift
 from wattline.analysis.warnings import data_warnings
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import view_link
@@ -38,7 +38,9 @@ def banners(shown: RunInView) -> list[Node]:
     if warnings := data_warnings(timeline):
         text: Node = html.Span(warnings[0])
         if len(warnings) > 1:
-            first = html.Summary([warnings[0], html.B(f" and {len(warnings) - 1:,} more")])
+            first = html.Summary(
+                [warnings[0], " ", html.B(counted(len(warnings) - 1, "more warning"))]
+            )
             text = html.Details([first, html.Ul([html.Li(w) for w in warnings[1:MAX_LISTED]])])
         found.append(html.Div([text, _files_tab_link("Review files")], className="banner"))
     return found + job_banner(shown)

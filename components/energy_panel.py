@@ -50,21 +50,23 @@ def _why_no_phases(timeline: Timeline) -> str:
         return "These files don't say when training and evaluation ran."
     figure = "energy" if timeline.meter else "time"
     return (
-        f"The chart marks {counted(count, 'evaluation')}. The log doesn't say how long "
+        f"The log has {counted(count, 'evaluation')} but doesn't say how long "
         f"{'it' if count == 1 else 'they'} took, so {figure} can't be split into train and eval."
     )
 
 
 def _by_kind(shown: RunInView, span: tuple[float, float]) -> list[Node]:
     timeline = shown.timeline
-    usage = timeline.by_kind(*span)
+    usage, whole = timeline.by_kind(*span), timeline.by_kind()
+    # A row of zeros would claim that there was no evaluation, where the log only shows none.
+    kinds = [kind for kind in KINDS if whole[kind].seconds != 0 or usage[kind].seconds]
     corrected = shown.corrected(span)
     metered = any(usage[kind].energy_j for kind in KINDS)
     header = ["Phase", "Time"]
     if timeline.meter:
         header += ["As read", "Corrected", "Power"] if corrected else ["Energy", "Power"]
     rows, sizes = [], []
-    for kind in KINDS:
+    for kind in kinds:
         measured = usage[kind]
         row: list[Node] = [[swatch(kind), kind.capitalize()], format_duration(measured.seconds)]
         if corrected:
@@ -82,7 +84,7 @@ def _by_kind(shown: RunInView, span: tuple[float, float]) -> list[Node]:
         html.Span(
             className=kind, style={"flexGrow": size / total}, title=format_share(size / total)
         )
-        for kind, size in zip(KINDS, sizes, strict=True)
+        for kind, size in zip(kinds, sizes, strict=True)
         if size
     ]
     scope = "the whole run" if span == timeline.span else "the range in view"
@@ -92,7 +94,7 @@ def _by_kind(shown: RunInView, span: tuple[float, float]) -> list[Node]:
 def _method_hint(shown: RunInView) -> Node:
     timeline, correction = shown.timeline, shown.correction
     assert timeline.phased
-    method = button("Method", "link", data_open="help")
+    method = button("Method", "link", data_open="help", data_section="method")
     if isinstance(correction, Correction):
         whole = shown.corrected(timeline.span) or {}
         margin = format_energy(max((each.uncertainty_j for each in whole.values()), default=None))

@@ -15,9 +15,7 @@ BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=([nµmkMG]?(J|Wh?|iB)|m?s|min|h)\b)")
 def findings_panel(shown: RunInView) -> list[Node]:
     items = [_item(shown, finding) for finding in shown.findings]
     missed = not_checked(shown.timeline, shown.correction)
-    nothing = (
-        "The checks that these files allow found nothing." if missed else "Nothing stands out."
-    )
+    nothing = "None, but not everything could be checked." if missed else "Nothing stands out."
     body = html.Ul(items, className="findings") if items else hint(nothing)
     summary = html.Summary(f"What could not be checked ({len(missed)})")
     listed = html.Ul([html.Li(text) for text in missed])

@@ -22,11 +22,17 @@ METHOD = (
     "next phase. Where phases are marked, Wattline fits that lag and one power for each kind of "
     "phase. The corrected figures are estimates, and add up to the measured total.",
     f"Their ± covers noise and doubt about that model. {GAIN_NOTE}",
-    "A chart keeps the lowest and highest value at every pixel; zoom in to reach single points. "
-    "Smoothing applies to per-step training curves, and the raw curve stays behind it.",
+)
+CHART = (
+    "Blue shading is training; orange shading or lines, evaluation. Triangles are checkpoints, "
+    "dashed lines restarts, red lines errors, and red crosses NaNs.",
+    "A line keeps every spike; zoom in to reach single points. Smoothing applies to per-step "
+    "training curves, and the raw curve stays behind it.",
 )
 
 
 def help_dialog() -> Node:
     keys = table("Keys", ["Key", "Action"], ([html.Kbd(key), does] for key, does in KEYS), 2)
-    return dialog("help", "Help", [keys, html.H3("Method"), *map(html.P, METHOD)])
+    chart = [html.H3("The chart"), *map(html.P, CHART)]
+    method = [html.H3("Method", id="method"), *map(html.P, METHOD)]
+    return dialog("help", "Help", [keys, *chart, *method])

@@ -4,8 +4,8 @@ from dash import html
 
 from wattline.analysis.job_text import job_scope, whole_log
 from wattline.analysis.moments import Moment
-from wattline.analysis.trainings import separate_trainings
-from wattline.analysis.units import format_duration, format_energy, format_value
+from wattline.analysis.trainings import TrainingFigures, separate_trainings
+from wattline.analysis.units import DASH, format_duration, format_energy, format_value
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import view_link
 from wattline.components.run_in_view import RunInView
@@ -13,7 +13,7 @@ from wattline.components.widgets import Node, action_button, hint, link, table
 from wattline.server.access import edit_run
 from wattline.store.errors import StoreError
 
-MAX_LISTED_TRAININGS = 12
+MAX_LISTED_TRAININGS = 50
 JOB_VIEW = {"from": None, "to": None, "last": None, "gpu": None}
 
 
@@ -29,11 +29,12 @@ def job_banner(shown: RunInView) -> list[Node]:
     ]
     first, last = timeline.extent
     gpus = [gpu.id for gpu in timeline.all_gpus if not gpu.repeats]
-    everything = view_link(
-        x="elapsed", from_=first, to=last, gpu=gpus if len(gpus) > len(timeline.gpus) else None
-    )
+    more_gpus = len(gpus) > len(timeline.gpus)
+    everything = view_link(x="elapsed", from_=first, to=last, gpu=gpus if more_gpus else None)
     controls: list[Node] = [
-        link("Show the whole log", everything),
+        link("Show the whole log", everything)
+        if more_gpus or timeline.span != (first, last)
+        else None,
         link("Show the job", view_link(**JOB_VIEW), className="when-zoomed"),
     ]
     if shown.editable:
@@ -84,17 +85,22 @@ def trainings_section(shown: RunInView) -> list[Node]:
         return []
     rows = [
         [
-            html.Div(shown.link_to(training.name, training.start, training.end), className="wraps"),
-            format_duration(training.seconds),
-            format_energy(training.energy_j),
+            [shown.link_to(training.name, training.start, training.end), _spent(training)],
             format_value(training.best.value if training.best else None),
         ]
         for training in trainings[:MAX_LISTED_TRAININGS]
     ]
-    header = ["Training", "Time", "Energy", "Best"]
-    about = f"The count starts again in {trainings[0].source}. Each start is estimated by its pace."
-    about = f"Best is of the {timeline.headline.label}. {about}"
+    about = f"The steps or epochs of {trainings[0].source} start over for each."
+    if any(training.seconds for training in trainings):
+        about += " Start times are estimated."
     if len(trainings) > len(rows):
         about += f" The JSON export lists all {len(trainings):,}."
     title = f"{len(trainings):,} separate trainings"
-    return [html.H3(title), table(title, header, rows), hint(about)]
+    listing = table(title, ["Training", f"Best {timeline.headline.label}"], rows)
+    return [html.Div([html.H3(title), listing, hint(about)], className="trainings stack")]
+
+
+def _spent(training: TrainingFigures) -> Node:
+    figures = format_duration(training.seconds), format_energy(training.energy_j)
+    known = [figure for figure in figures if figure != DASH]
+    return hint(" · ".join(known)) if known else None

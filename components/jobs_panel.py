@@ -51,7 +51,7 @@ def jobs_card(host: LiveHost, query: Query) -> Node:
     ended = host.jobs.ended(PAGE_JOBS + 1, (page - 1) * PAGE_JOBS)
     jobs = (host.jobs.running() if page == 1 else []) + ended[:PAGE_JOBS]
     oldest_s = host.history.oldest_s()
-    header = ["Job", "Status", "GPUs", "Started", "Duration", "Energy", "Run"]
+    header = ["Job", "Status", "On", "Started", "Duration", "Energy", "Run"]
     rows = [_row(job, host.job_runs.run_of(job), oldest_s) for job in jobs]
     links = [
         link("Newer", view_link(page=page - 1)) if page > 1 else None,
@@ -91,7 +91,7 @@ def _row(job: HostJob, run_id: str | None, oldest_s: float) -> list[Node]:
     return [
         name,
         state,
-        ", ".join(map(str, job.gpus)),
+        f"GPU {', '.join(map(str, job.gpus))}",
         f"{datetime.fromtimestamp(job.started_at):%d %b, %H:%M}".removeprefix("0"),
         format_duration(job.seen_at - job.started_at),
         ("≈ " if job.shared_gpus else "") + format_watt_hours(job.energy_j),

@@ -39,11 +39,13 @@ def log_tiles(shown: RunInView) -> Iterator[Tile]:
     """Yields the last value of the main metrics, with the log's speed after the first two."""
     timeline = shown.timeline
     rates = pace.named(timeline, pace.ANY_RATE)
+    # The last value of a score with one point is its best, which has a tile.
+    shown_elsewhere = [*rates, *(m for m in [timeline.headline] if m and len(m.curve) == 1)]
     ranked = sorted(
-        (metric for metric in timeline.metrics if metric not in rates),
+        (metric for metric in timeline.metrics if metric not in shown_elsewhere),
         key=lambda m: (
             not m.direction,
-            m is timeline.headline,
+            m is not timeline.headline,
             prominence(m.id.name),
             -len(m.curve),
         ),
@@ -66,7 +68,10 @@ def _last_value(shown: RunInView, name: str, metric: Metric) -> Tile:
     if not (rows := _rows_in_view(shown, metric)):
         return f"Last {name}", DASH, "none in view"
     first, last = metric.curve.values[[rows[0], rows[-1]]].tolist()
-    detail = f"from {format_value(first)}, " if len(rows) > 1 and np.isfinite(first) else ""
+    backs = metric.series.backs(metric.series.step_key)  # where another training starts
+    one_pass = not ((rows[0] < backs) & (backs <= rows[-1])).any()
+    began = len(rows) > 1 and np.isfinite(first) and one_pass
+    detail = f"from {format_value(first)}, " if began else ""
     value = format_value(last) if np.isfinite(last) else "NaN"
     points = counted(len(rows), "point")
     return f"Last {name}", value, [detail, points, " ", guess_badge(shown, metric)]

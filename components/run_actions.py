@@ -52,7 +52,7 @@ def deleted_runs() -> Node:
     ]
     header = ["Run", "Kept for another", html.Span("Actions", className="unseen")]
     summary = html.Summary(f"Deleted runs ({len(rows):,})")
-    listing = table("Deleted runs", header, rows, 2)
+    listing = html.Div(table("Deleted runs", header, rows, 2), className="card")
     return html.Details([summary, listing], className="deleted-runs") if rows else None
 
 

@@ -1,5 +1,8 @@
 """The tiles with the headline figures of the range in view."""
 
+from collections.abc import Sequence
+
+import numpy as np
 from dash import html
 
 from wattline.analysis.alignment import counting_markers
@@ -19,13 +22,17 @@ from wattline.analysis.units import (
     format_value,
     format_watt_hours,
 )
-from wattline.columns.curve import Point
+from wattline.columns.curve import Curve, Point
 from wattline.components.log_tiles import length_tile, log_tiles
 from wattline.components.run_in_view import RunInView
 from wattline.components.tabs.series import guess_badge
 from wattline.components.widgets import Node
 
 MAX_TILES = 5
+MOSTLY_READ_SHARE = 0.9
+# A plateau stays this close to the peak, and for this share of the range before it.
+PLATEAU_LEVEL, PLATEAU_SHARE = 0.9975, 0.1
+PLATEAU_BUCKETS = 256
 
 
 def tiles(shown: RunInView) -> list[Node]:
@@ -73,6 +80,9 @@ def _why_no_energy(shown: RunInView) -> str:
 def _duration(shown: RunInView) -> tuple[str, str, Node]:
     timeline = shown.timeline
     if not timeline.timed:
+        count = sum(len(curve) for gpu in timeline.gpus for curve in gpu.curves("power_w"))
+        if count and not shown.window:
+            return "Power readings", format_count(count), "no file has a clock"
         return "Duration", DASH, "no file has a clock"
     label = "Duration, estimated" if timeline.groups[0].estimated_clock else "Duration"
     if shown.window:
@@ -81,6 +91,8 @@ def _duration(shown: RunInView) -> tuple[str, str, Node]:
         whole = _of(shown, format_duration(timeline.duration_s))
         return label, format_duration(max(timeline.seconds(start, end), 0)), whole
     attempts = f"in {timeline.attempts:,} attempts" if timeline.attempts > 1 else ""
+    if trainings := separate_trainings(timeline):
+        return label, format_duration(timeline.duration_s), f"in {len(trainings):,} trainings"
     detail = ", ".join(filter(None, [_progress(shown), attempts]))
     return label, format_duration(timeline.duration_s), detail
 
@@ -109,11 +121,15 @@ def _progress(shown: RunInView) -> str:
 
 def _energy(shown: RunInView) -> tuple[str, str, Node]:
     timeline = shown.timeline
-    energy_j, _ = timeline.meter.between(*_range(shown))
+    energy_j, mean_w = timeline.meter.between(*_range(shown))
     if energy_j is None:
         return "GPU energy", DASH, _why_no_energy(shown)
     count, total = len(timeline.gpus), sum(not gpu.repeats for gpu in timeline.all_gpus)
     detail = f"on {count} of {total} GPUs" if count < total else f"on {counted(count, 'GPU')}"
+    if total == 1 and timeline.gpus[0].totals_only:
+        detail = "as totalled in the log"  # which may be over several GPUs
+    if mean_w and energy_j / mean_w < MOSTLY_READ_SHARE * (timeline.duration_s or 0):
+        detail += f", read for only {format_duration(energy_j / mean_w)}"
     if shown.window:
         detail = _of(shown, format_watt_hours(timeline.meter.between(*timeline.span)[0]))
     elif timeline.span != timeline.extent or timeline.waits:
@@ -132,6 +148,9 @@ def _power(shown: RunInView) -> tuple[str, str, Node]:
         return label, DASH, _why_no_energy(shown)
     gpu, point = peak
     kind = f"{gpu.label} peak " if several else "peak "
+    if mean_w is None:
+        where = shown.link_to(f"at {shown.moment(point.at)}", point.at)
+        return "Peak power", format_power(point.value), [f"{gpu.label}, " * several, where]
     if several and (summed := _summed_peak(shown)):
         kind, point = "summed peak ", summed
     where = shown.link_to(f"{format_power(point.value)} at {shown.moment(point.at)}", point.at)
@@ -154,10 +173,25 @@ def _memory(shown: RunInView) -> tuple[str, str, Node]:
     if peak is None:
         return "Peak memory", DASH, "none in view"
     gpu, point = peak
-    detail = [f"{gpu.label}, from " if len(timeline.gpus) > 1 else "reached at "]
-    where = shown.link_to(shown.moment(point.at), point.at)
-    total = f", of {format_memory(gpu.info.memory_total_mib)}" if gpu.info.memory_total_mib else ""
-    return "Peak memory", format_memory(point.value), [*detail, where, total]
+    total = f"of {format_memory(gpu.info.memory_total_mib)}" if gpu.info.memory_total_mib else ""
+    whose = " ".join(filter(None, [total, f"on {gpu.label}" * (len(timeline.gpus) > 1)]))
+    began = _plateau_start(gpu.curves("memory_mib"), point, *_range(shown))
+    words, at = ("at ", point.at) if began is None else ("plateau from ", began)
+    detail = [f"{whose}, {words}" if whose else words, shown.link_to(shown.moment(at), at)]
+    return "Peak memory", format_memory(point.value), detail
+
+
+def _plateau_start(curves: Sequence[Curve], peak: Point, start: float, end: float) -> float | None:
+    """Returns when memory levelled off, if its peak is only a few MiB above that and far later."""
+    if len(curves) != 1 or peak.at <= start:
+        return None
+    curve, level = curves[0], PLATEAU_LEVEL * peak.value
+    rows = curve.pick(np.linspace(start, peak.at, PLATEAU_BUCKETS + 1))
+    rows = rows[(curve.at(rows) >= start) & (rows <= peak.row)]
+    below = rows[curve.values[rows] < level]
+    since = rows[rows > below[-1]] if len(below) else rows
+    began = curve.point(since[0]).at if len(since) else peak.at
+    return began if peak.at - began > PLATEAU_SHARE * (end - start) else None
 
 
 def _best(shown: RunInView, metric: Metric) -> tuple[str, str, Node]:

@@ -72,7 +72,7 @@ def _settings(family: list[tuple[str, Fact]], opened: bool) -> Node:
     name, first = family[0]
     differing = set(config_differences([fact.values for _, fact in family]))
     common = {key: value for key, value in first.values.items() if key not in differing}
-    scope = f"the same in all {len(family):,}" if len(family) > 1 else _place(name, first)
+    scope = "the same in each" if len(family) > 1 else _place(name, first)
     summary = html.Summary(
         f"{first.text or 'Settings'}: {counted(len(common), 'setting')}, {scope}"
     )

@@ -13,6 +13,7 @@ from wattline.analysis.units import (
     format_money,
     format_value,
     format_watt_hours,
+    work_per_figure,
 )
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.rows import row_titles
@@ -49,14 +50,14 @@ def _side_by_side(*parts: list[Node]) -> list[Node]:
 
 
 def _units_section(shown: RunInView) -> list[Node]:
-    rows = [
-        [[f"A {cost.per}", hint(cost.basis)], format_energy(cost.energy_j)]
-        for cost in unit_costs(shown.timeline, shown.correction)
-    ]
+    rows = []
+    for cost in unit_costs(shown.timeline, shown.correction):
+        count, work = work_per_figure(cost.per, cost.energy_j)
+        rows.append([[f"Per {work}", hint(cost.basis)], format_energy(count * cost.energy_j)])
     missing = hint("This needs power readings that line up with step markers or a training log.")
     return [
         html.H2("Energy per unit of work"),
-        table("Unit costs", ["Unit", "Energy"], rows) if rows else missing,
+        table("Unit costs", ["Work", "Energy"], rows) if rows else missing,
     ]
 
 

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 from dash import html
 
 from wattline.analysis.gpus import Gpu
 from wattline.analysis.timeline import Metric
 from wattline.analysis.units import DASH, format_count, format_memory, format_power, format_value
+from wattline.columns.column import Floats
 from wattline.columns.curve import Curve, Point
 from wattline.components.chart.rows import (
     GPU_ROWS,
@@ -23,7 +25,7 @@ from wattline.components.tabs.series import GUESSED, series_form, series_link, s
 from wattline.components.widgets import Node, attrs, badge, link, paged, table
 
 PAGE_ROWS = 15
-HEADER = ("Series", "Of", "Points", ["Min", html.Small()], ["Max", html.Small()], "Last")
+HEADER = ("Series", "Split or GPU", "Points", ["Min", html.Small()], ["Max", html.Small()], "Last")
 WRITERS = {"power_w": format_power, "memory_mib": format_memory}
 
 
@@ -45,7 +47,8 @@ def metrics_tab(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
     actions = [html.Span("Actions", className="unseen")] * shown.editable
     header = [*HEADER, *actions]
     rows = ([*make(), None][: len(header)] for make in page)
-    return [series_form(shown), table("Series", header, rows, 2), pager, _hidden(shown)]
+    listing = html.Div(table("Series", header, rows, 2), className="series")
+    return [series_form(shown), listing, pager, _hidden(shown)]
 
 
 def _hidden(shown: RunInView) -> Node:
@@ -87,7 +90,7 @@ def _metric(shown: RunInView, metric: Metric, among: list[Metric]) -> list[Node]
     if not shown.editable:
         return [title, split, *figures]
     if metric.split_guessed:
-        split += split_buttons(shown, metric)
+        split += [" ", *split_buttons(shown, metric)]
     edit = link("Edit", series_link(metric), **attrs(aria_label=f"Edit {metric.label}"))
     return [title, split, *figures, edit]
 
@@ -103,13 +106,23 @@ def _figures(
     points = [point for curve in curves for point in curve.extremes(*span) or ()]
     rows = shown.rows
     more: dict[str, Any] = {} if row in rows else {"row": [row, *rows]}
-    extremes: list[Node] = [DASH, DASH]
+    extremes: list[Node] = [[DASH, html.Small()], [DASH, html.Small()]]
     if points:
         pair = (pick(points, key=lambda point: point.value) for pick in (min, max))
         extremes = [
             [write(p.value), html.Small(shown.link_to(f"at {where(p)}", p.at, **more))]
             for p in pair
         ]
-    last = float(curves[-1].values[-1])
-    last_text = write(last) if math.isfinite(last) else str(last).replace("nan", "NaN")
-    return [format_count(sum(map(len, curves))), *extremes, last_text]
+    inside = [values for curve in curves if len(values := _values_within(curve, span))]
+    last_text = DASH
+    if inside:
+        last = float(inside[-1][-1])
+        last_text = write(last) if math.isfinite(last) else str(last).replace("nan", "NaN")
+    return [format_count(sum(map(len, inside))), *extremes, last_text]
+
+
+def _values_within(curve: Curve, span: tuple[float, float]) -> Floats:
+    if len(curve.backs) or np.isinf(span).all():
+        return curve.values
+    start, end = curve.scale.back(np.array(span))
+    return curve.values[curve.keys.searchsorted(start) : curve.keys.searchsorted(end, "right")]

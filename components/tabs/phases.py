@@ -30,7 +30,7 @@ def phases_tab(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
                 badge("under way" if shown.opened.run.growing else "never ended", "caution")
             )
         if phase.name in short and usage.energy_j is not None:
-            name.append(badge("too short to resolve", "caution"))
+            name.append(badge("too short to resolve"))
         each_s = None if usage.seconds is None else usage.seconds / usage.count
         figures = [
             format_count(usage.count),
@@ -45,7 +45,7 @@ def phases_tab(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
             " The power sensor is too slow for very short phases, so their energy includes some "
             "from the phases around them."
         )
-    return [table("Phases", HEADER, rows, 2), pager, hint(*notes)]
+    return [html.Div(table("Phases", HEADER, rows, 2), className="phases"), pager, hint(*notes)]
 
 
 def _kind(shown: RunInView, name: str, kind: str) -> Node:

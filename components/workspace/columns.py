@@ -6,9 +6,15 @@ from functools import cached_property
 from typing import Any
 
 from wattline.analysis.settings import GPU_MODEL, POWER_LIMIT, natural_order, role_of
+from wattline.analysis.units import format_energy, work_per_figure
 from wattline.components.workspace.state import Workspace
-from wattline.reports.sweep import RunGroup, SweepRun
-from wattline.reports.sweep_table import MAX_SETTING_COLUMNS, figure_columns, known_figures
+from wattline.reports.sweep import RunGroup, Sweep, SweepRun
+from wattline.reports.sweep_table import (
+    MAX_SETTING_COLUMNS,
+    FigureColumn,
+    figure_columns,
+    known_figures,
+)
 
 SETTING = "c."  # goes before a configuration key, in the address
 FIGURE_IDS = {
@@ -18,13 +24,22 @@ FIGURE_IDS = {
     "throughput": "throughput",
     "unit_energy": "unit_energy_j",
 }
+MAX_UNRELATED_SETTINGS = 2  # more would push the figures of a mixed list off the page
 PLAIN = ("added", "duration", "energy", "best", "power")
+
+
+def _energy_of_work(sweep: Sweep) -> FigureColumn:
+    """Returns the column of energy per step, sample or token, for an amount that suits all runs."""
+    least_j = min(filter(None, (run.figures["unit_energy_j"] for run in sweep.runs)), default=0.0)
+    count, work = work_per_figure(sweep.energy_unit, least_j)
+    return FigureColumn(f"Energy/{work}", lambda one_j: format_energy(one_j and count * one_j))
 
 
 class TableColumns:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._sweep = workspace, workspace.sweep
         self.figures = figure_columns(self._sweep)
+        self.cells = self.figures | {"unit_energy_j": _energy_of_work(self._sweep)}
 
     @cached_property
     def setting_keys(self) -> list[str]:
@@ -38,7 +53,7 @@ class TableColumns:
         """Every column that can be chosen, by its id."""
         return (
             {"status": "Status"}
-            | {name: self.figures[figure].title for name, figure in FIGURE_IDS.items()}
+            | {name: self.cells[figure].title for name, figure in FIGURE_IDS.items()}
             | {"added": "Added", "power": "Power over time"}
             | {SETTING + key: key for key in self.setting_keys}
         )
@@ -62,7 +77,9 @@ class TableColumns:
         keys = list(sweep.group_by or [key for key in keys if 2 * holders[key] > len(runs)])
         known = {"best", "energy_j", "duration_s", *known_figures(sweep)}
         names = [name for name, figure in FIGURE_IDS.items() if figure in known]
-        names += [SETTING + key for key in keys[:MAX_SETTING_COLUMNS]]
+        related = self._workspace.analysed or sweep.grouped
+        most = MAX_SETTING_COLUMNS if related else MAX_UNRELATED_SETTINGS
+        names += [SETTING + key for key in keys[:most]]
         if any(run.summary and run.summary.status.is_stated for run in runs):
             names.append("status")
         if not self._workspace.analysed:

@@ -1,6 +1,7 @@
 """The table: a row for each run, or for each group, which opens to its runs."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from urllib.parse import quote
 
@@ -31,6 +32,7 @@ PAGE_ROWS = 20
 MAX_OPENED_RUNS = 100
 SPARK_WIDTH, SPARK_HEIGHT = 120, 26
 GUESSED_JOB = "† The job's span or GPUs are guessed. The run's page says how, and can set them."
+PARTLY_READ = "≥ Power was not read for much of the job."
 WHY_UNKNOWN = {"duration": "No file has a clock", "energy": "No timed power readings"}
 
 
@@ -49,7 +51,18 @@ class RunsTable:
         style = "runs" + " plain" * self._workspace.plain + " grouped" * self._sweep.grouped
         table = html.Table([self._header(), body], className=style)
         label = attrs(aria_label="Runs")
-        return [html.Div(table, className="table", tabIndex=0, role="group", **label), pager]
+        scrolling = html.Div(table, className="table", tabIndex=0, role="group", **label)
+        return [scrolling, pager, self._footnotes(groups)]
+
+    def _footnotes(self, groups: Sequence[RunGroup]) -> Node:
+        """Explains the signs beside energies, where the sweep's own notes are not shown."""
+        if self._workspace.analysed or self._sweep.grouped or "energy" not in self._columns.shown:
+            return None
+        texts = "".join(
+            figure_text(it, "energy_j", self._columns.cells["energy_j"]) for it in groups
+        )
+        notes = [note for note in (GUESSED_JOB, PARTLY_READ) if note[0] in texts]
+        return hint(" ".join(notes)) if notes else None
 
     def _header(self) -> Node:
         columns, cells = self._columns, []
@@ -165,7 +178,7 @@ class RunsTable:
 
     def _figure(self, group: RunGroup, name: str) -> list[Node]:
         figure, first = FIGURE_IDS[name], group.runs[0]
-        mean, sign, sd = figure_text(group, figure, self._columns.figures[figure]).partition(" ± ")
+        mean, sign, sd = figure_text(group, figure, self._columns.cells[figure]).partition(" ± ")
         parts: list[Node] = [mean, html.Span(sign + sd, className="muted sd")] if sd else [mean]
         if name != "best":
             return parts
@@ -174,8 +187,8 @@ class RunsTable:
         if mean == DASH and len(group.runs) == 1 and summary and summary.best_name:
             # It lacks the ranked metric, so its own is shown apart from the ranking.
             label = f"{summary.best_split} {spelled(summary.best_name)}"
-            own = f"{format_value(summary.best_value)} {label}"
-            parts = [html.Span(own, className="muted", title="Not the metric that is ranked")]
+            own: Node = [format_value(summary.best_value), " ", html.Span(label, className="own")]
+            parts = [html.Span(own, className="muted", title=f"Its {label}, which is not ranked")]
             guessed = summary.best_split_guessed
         elif self._workspace.plain and ranking and mean != DASH:
             parts.append(html.Span(f" {ranking.label}", className="muted"))

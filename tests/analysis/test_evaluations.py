@@ -271,7 +271,7 @@ def test_marks_cross_every_row_on_every_axis(read):
         (lines,) = [it for it in figure.shapes if it["line"].get("color") == LIGHT.mark]
         assert lines["path"].count("M") == 3 * len(figure.rows) == 6
     assert [mark["from"] for mark in draw(timeline, "x=step").meta["marks"]] == [1, 2, 3]
-    assert "The chart marks 3 evaluations." in unstored_report("run", timeline)
+    assert "The log has 3 evaluations but" in unstored_report("run", timeline)
 
 
 def test_thousands_of_marks_are_thinned_until_the_view_has_room(read):

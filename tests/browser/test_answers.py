@@ -56,7 +56,7 @@ def test_cost_by_unit_to_a_target_and_in_money(visit, run, report):
     page.get_by_label("Energy", exact=True).check()
     assert drawn(page)["range"] == pytest.approx([0, report["gpu"]["energy_j"] / 3600])
     pane = open_tab(page, "Cost")
-    expect(pane.get_by_label("Unit costs")).to_contain_text("A step")
+    expect(pane.get_by_label("Unit costs")).to_contain_text("Per 1k steps")
     pane.get_by_label("Target", exact=True).fill("0.99")
     page.keyboard.press("Enter")
     expect(pane).to_contain_text("never reached 0.99")

@@ -13,13 +13,14 @@ JOULES, WATT_HOURS = (re.compile(rf"\d\s[µmkM]?{unit}(?![a-z])") for unit in ("
 def test_the_chosen_unit_holds_for_every_panel_and_the_next_page(site, visit):
     page = visit(site.example() + "?x=energy")
     drawn(page)
-    expect(open_tab(page, "Cost")).to_contain_text(WATT_HOURS)
+    expect(open_tab(page, "Cost")).to_contain_text(re.compile(r"Per 1k samples.*0\.\d+ Wh"))
     expect(page.locator("#findings")).to_contain_text(WATT_HOURS)
     expect(page.locator("main")).not_to_contain_text(JOULES, use_inner_text=True)
 
     page.get_by_label("Switch energy between").click()
     for panel in ("#tiles", "#energy", "#findings", "#tabs"):
         expect(page.locator(panel)).to_contain_text(JOULES)
+    expect(page.locator("#tabs")).to_contain_text("Per sample")
     expect(page.locator(".chart")).to_contain_text("GPU energy, J")
     expect(page.locator("main")).not_to_contain_text(WATT_HOURS, use_inner_text=True)
     assert "unit=J" in page.url

@@ -1,0 +1,96 @@
+"""What the tiles, the side panel and the tabs say of small written runs."""
+
+import html
+import re
+
+import pytest
+
+from tests.analysis.jobs import opened, shared_host, stamp, train_log
+from wattline.analysis.units import PAGE_ENERGY_UNIT, format_about, work_per_figure
+from wattline.components.html_report import unstored_report
+
+
+@pytest.fixture
+def page(tmp_path):
+    """The text of a run's offline page, which has the dashboard's own panels."""
+
+    def text_of(files):
+        with opened(tmp_path, files) as timeline:
+            main = unstored_report("run", timeline).partition("<main")[2].partition("</main>")[0]
+        spaced = re.sub(r"</(div|td|th|p)>", " ", main)
+        return " ".join(html.unescape(re.sub(r"<[^>]*>", "", spaced)).split())
+
+    return text_of
+
+
+def gpu_csv(memory_mib, times_s=range(600)):
+    rows = [f"{stamp(seconds)},200,{memory_mib(seconds)}" for seconds in times_s]
+    return {"gpu.csv": "\n".join(["timestamp,power_w,memory_mib", *rows, ""])}
+
+
+@pytest.mark.parametrize(
+    ("memory_mib", "detail"),
+    [
+        (lambda s: 500 if s < 30 else 10_240 + 2 * (s > 500), "10.00 GiB plateau from 0:30"),
+        (lambda s: 10_240 if s == 500 else 9000, "10.00 GiB at 8:20"),
+        (lambda s: 9641 + s, "10.00 GiB at 9:59"),
+    ],
+)
+def test_peak_memory_says_when_it_levelled_off(page, memory_mib, detail):
+    assert f"Peak memory {detail}" in page(gpu_csv(memory_mib))
+
+
+def test_energy_says_how_little_of_the_duration_was_read(page):
+    text = page(gpu_csv(lambda _: 500, [*range(181), *range(7200, 7381)]))
+    assert "GPU energy 20.00 Wh on 1 GPU, read for only 6 min" in text
+
+
+def test_readings_with_no_times_show_their_count_and_peak(page):
+    text = page({"gpu.csv": "power_w\n100\n250\n120\n"})
+    assert "Power readings 3 " in text
+    assert "Peak power 250 W at sample 1" in text
+
+
+def test_a_job_s_series_and_phases_hold_nothing_from_outside_it(page):
+    text = page(shared_host())
+    assert re.search(r"Power GPU 1 12\d .*? 300 W Power GPU 2", text)
+    assert "Eval 0 s" not in text
+    assert "read for only" not in text
+
+
+def test_separate_trainings_list_only_the_figures_that_are_known(page):
+    lines = [f"epoch {n} loss {top / n:.3f}\n" for top in (6, 3) for n in range(1, 7)]
+    text = page({"train.log": "".join(lines)})
+    assert "Training Best train loss Training 1 1 Training 2 0.5 " in text
+    assert "Last train loss 0.5 12 points" in text
+
+
+def test_a_score_with_one_point_has_one_tile(page):
+    text = page({"train.log": train_log(0, 400)})
+    assert "Best eval accuracy" in text
+    assert "Last eval accuracy" not in text
+
+
+@pytest.mark.parametrize(
+    ("unit", "energy_j", "expected"),
+    [
+        ("Wh", 3600, (1, "token")),
+        ("Wh", 70, (1000, "1k tokens")),
+        ("Wh", 0.17, (10**6, "1M tokens")),
+        ("J", 0.17, (1, "token")),
+    ],
+)
+def test_small_energies_in_watt_hours_are_for_many_units_of_work(unit, energy_j, expected):
+    before = PAGE_ENERGY_UNIT.set(unit)
+    try:
+        assert work_per_figure("token", energy_j) == expected
+    finally:
+        PAGE_ENERGY_UNIT.reset(before)
+
+
+def test_an_estimated_duration_has_no_false_decimal():
+    assert [*map(format_about, (8.9, 65.0, 400))] == [
+        "about 8.9 s",
+        "about 65 s",
+        "about 6 min 40 s",
+    ]
