@@ -207,5 +207,5 @@ def _best(shown: RunInView, metric: Metric) -> tuple[str, str, Node]:
         training = training_of(trainings, metric, best.row)
         detail, start = [f"{training.name}, ", *detail], training.start
     if timeline.joined(metric) and (spent_j := timeline.meter.between(start, best.at)[0]):
-        detail.append(f", after {format_watt_hours(spent_j)}")
+        detail.append(f", after {format_watt_hours(spent_j)}" + " of it" * bool(trainings))
     return label, format_value(best.value), [*detail, " ", guess_badge(shown, metric)]

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from dash import html
 
-from wattline.analysis.units import format_value
+from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT, format_value, format_watt_hours
 from wattline.components.chart.palette import DARK, LIGHT
 from wattline.components.chart.view import Query
 from wattline.components.widgets import Node, attrs, badge, hint, menu, notice, table
@@ -15,6 +15,7 @@ from wattline.server.site import current_site
 
 CHART_MONTHS = 12
 COLORED_NAMES = 8
+ENERGY_CELL = HEADINGS.index("kWh")
 
 
 def layout(text: str) -> Node:
@@ -121,16 +122,29 @@ def _chart(usage: Usage, chosen: str | None, colors: dict[str, str]) -> Node:
     return html.Div(columns, className="months")
 
 
+def _cells(row: UsageRow, currency: str | None) -> list[str]:
+    cells = row.cells(currency)
+    if PAGE_ENERGY_UNIT.get() == "J" and row.energy_kwh is not None:
+        about = "≈ " * cells[ENERGY_CELL].startswith("≈")
+        cells[ENERGY_CELL] = about + format_watt_hours(row.energy_kwh * 1000 * J_PER_WH)
+    return cells
+
+
 def _table(usage: Usage, month: str | None, colors: dict[str, str]) -> list[Node]:
     rows, currency = usage.rows(month), usage.tariff.currency
     priced = usage.tariff.price_per_kwh is not None
     shown = slice(None if priced else -1)
     body: list[list[Node]] = [
-        [[html.Span(className="swatch", style=_fill(row, colors)), row.label], *row.cells(currency)]
+        [
+            [html.Span(className="swatch", style=_fill(row, colors)), row.label],
+            *_cells(row, currency),
+        ]
         for row in rows
     ]
-    body.append([html.B(text) for text in ["Total", *usage.total(month).cells(currency)]])
+    body.append([html.B(text) for text in ["Total", *_cells(usage.total(month), currency)]])
     header = ["User" if usage.by == "user" else "GPU", *HEADINGS]
+    if PAGE_ENERGY_UNIT.get() == "J":
+        header[1 + ENERGY_CELL] = "Energy"
     notes = [
         "Only the time in which Wattline sampled is counted.",
         ESTIMATE_NOTE if any(row.estimated_kwh for row in rows) else "",

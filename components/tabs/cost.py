@@ -4,6 +4,7 @@ from dash import html
 
 from wattline.analysis.cost import Tariff, bill, reach, unit_costs
 from wattline.analysis.timeline import Metric
+from wattline.analysis.trainings import separate_trainings
 from wattline.analysis.units import (
     DASH,
     format_count,
@@ -54,7 +55,7 @@ def _units_section(shown: RunInView) -> list[Node]:
     for cost in unit_costs(shown.timeline, shown.correction):
         count, work = work_per_figure(cost.per, cost.energy_j)
         rows.append([[f"Per {work}", hint(cost.basis)], format_energy(count * cost.energy_j)])
-    missing = hint("This needs power readings that line up with step markers or a training log.")
+    missing = hint("This needs power readings that line up with counted steps, samples or tokens.")
     return [
         html.H2("Energy per unit of work"),
         table("Unit costs", ["Work", "Energy"], rows) if rows else missing,
@@ -88,8 +89,11 @@ def _reached(shown: RunInView, metric: Metric, target: float) -> Node:
     if reached.energy_j is None:
         energy = [DASH, html.Small("no power readings line up with this log")]
     header = [name, shown.link_to(f"reached {format_value(reached.value)}", reached.at)]
-    rows = [["Step", format_count(reached.step)], ["Time", format_duration(reached.seconds)]]
-    return table("To reach the target", header, [*rows, ["GPU energy", energy]])
+    rows: list[list[Node]] = [] if reached.step is None else [["Step", format_count(reached.step)]]
+    rows += [["Time", format_duration(reached.seconds)], ["GPU energy", energy]]
+    scope = "These count from the job's start, and not from that of the training."
+    note = hint(scope) if separate_trainings(shown.timeline) else None
+    return html.Div([table("To reach the target", header, rows), note], className="stack")
 
 
 def bill_rows(shown: RunInView, tariff: Tariff) -> list[list[str]]:

@@ -2,10 +2,12 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.analysis.jobs import train_log
 from tests.browser.pages import drawn, open_tab, tile
+from tests.serving import started
 
 JOULES, WATT_HOURS = (re.compile(rf"\d\s[µmkM]?{unit}(?![a-z])") for unit in ("J", "Wh"))
 
@@ -43,3 +45,14 @@ def test_a_training_log_alone_fills_every_tile(site, visit):
     assert "–" not in page.locator(".tile .value").all_text_contents()
     expect(page.locator("#findings")).to_contain_text("there is no GPU log")
     expect(page.locator("#findings")).not_to_contain_text("Nothing stands out")
+
+
+def test_usage_follows_the_chosen_unit(visit, tmp_path):
+    with started(tmp_path, "--simulate") as server:
+        page = visit(f"{server.origin}/usage")
+        cell = page.locator(".usage tbody tr").last.locator("td").last
+        energy_kwh = float(cell.inner_text().replace(",", ""))
+        page.get_by_label("Switch energy between").click()
+        expect(cell).to_contain_text("GJ")
+        energy_gj = float(cell.inner_text().removesuffix(" GJ"))
+        assert energy_gj == pytest.approx(energy_kwh * 0.0036, rel=0.01)

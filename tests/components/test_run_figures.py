@@ -65,6 +65,15 @@ def test_separate_trainings_list_only_the_figures_that_are_known(page):
     assert "Last train loss 0.5 12 points" in text
 
 
+def test_the_cost_of_a_target_says_that_it_spans_earlier_trainings(page):
+    texts = [f"epoch {n} loss {top / n:.3f}" for top in (6, 3) for n in range(1, 7)]
+    lines = [f"{stamp(40 * n)} {text}\n" for n, text in enumerate(texts, 1)]
+    text = page(gpu_csv(lambda _: 500) | {"train.log": "".join(lines)})
+    assert "in 2 trainings" in text
+    assert "count from the job's start" in text
+    assert "Step –" not in text
+
+
 def test_a_score_with_one_point_has_one_tile(page):
     text = page({"train.log": train_log(0, 400)})
     assert "Best eval accuracy" in text
