@@ -59,6 +59,11 @@ window.wattline = {
     throw Object.assign(error, { status: response.status, answer });
   },
 
+  isInWindow(element) {
+    const { top, bottom } = element.getBoundingClientRect();
+    return bottom > 0 && top < innerHeight;
+  },
+
   sleep: (ms) => new Promise((resolve) => setTimeout(resolve, ms)),
 };
 

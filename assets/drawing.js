@@ -7,6 +7,7 @@
   const plot = document.createElement("div"); // it outlives a page, since redrawing is the quicker
   const addressed = () => location.search.slice(1);
   const isAddressed = (query) => wattline.chartPart(query) === wattline.chartPart(addressed());
+  let widthPx; // as last measured, since measuring makes the browser lay the page out
   let drawn = null; // the answer on the screen
   let ahead = null; // a view that the user may be about to choose: its query, and then its answer
 
@@ -68,7 +69,7 @@
     if (!window.Plotly) await wattline.loadPlotly();
     if (answer !== drawn || !plot.isConnected) return;
     const { data, layout } = structuredClone(answer); // plotly changes what it is given
-    await Plotly.react(plot, data, { ...layout, width: area().clientWidth }, CONFIG);
+    await Plotly.react(plot, data, { ...layout, width: widthPx }, plot.on ? undefined : CONFIG);
     if (!plot.isConnected || area().closest("[data-reading]")) return;
     const first = !plot.dataset.drawn;
     plot.dataset.drawn = performance.now();
@@ -91,7 +92,7 @@
     return React.createElement("div", { id, ref: box, className: "drawing" });
   };
 
-  const screen = () => ({ width: area()?.clientWidth ?? innerWidth, dark: wattline.isDark() });
+  const screen = () => ({ width: (widthPx = area().clientWidth), dark: wattline.isDark() });
   let measured;
   wattline.remeasure = () => {
     document.dispatchEvent(new Event("wattline-theme"));

@@ -56,9 +56,9 @@
   // Tells the panels what has changed in the address.
   function follow(before) {
     shown = parts();
-    if (part(CHART) !== before.view) wattline.redraw();
     signal("query", params().toString());
     if (part(LISTS) !== before.lists) signal("lists", part(LISTS));
+    if (part(CHART) !== before.view) wattline.redraw();
     if (part(["gpu"]) !== before.gpus) signal("digest");
     markView();
   }

@@ -20,10 +20,14 @@
 
   async function draw(element) {
     await wattline.loadPlotly();
+    // What the user can see is painted first.
+    if (!wattline.isInWindow(element) && !document.hidden) {
+      await new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)));
+    }
     if (!element.isConnected) return;
     const first = !element.on;
     const { data, layout } = themed(drawn.get(element), wattline.isDark());
-    const done = Plotly.react(element, data, layout, CONFIG);
+    const done = Plotly.react(element, data, layout, first ? CONFIG : undefined);
     if (first) {
       element.on("plotly_click", open);
       element.on("plotly_hover", ({ points }) => element.classList.toggle("over", !!points[0].customdata));

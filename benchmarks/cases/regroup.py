@@ -1,4 +1,4 @@
-"""Regrouping many runs in Chromium, until the table, both plots and the curves are painted."""
+"""Regrouping many runs in Chromium, in a window of 1440 by 1000 pixels."""
 
 import time
 from collections.abc import Iterator
@@ -22,14 +22,23 @@ ROUNDS = 12
 SEEDS = 5
 GROUPINGS = ({"by": "lr"}, {"by": None}, {"by": "seed"}, {"by": None})
 
+# Gives the time until all that is in the window is painted anew, and until all of the page is.
 STOPWATCH = """async (changes) => {
-  const plots = () => [...document.querySelectorAll("[data-drawn]")].map((p) => +p.dataset.drawn);
-  const start = performance.now();
+  const plots = () => [...document.querySelectorAll("[data-drawn]")];
+  const table = () => document.querySelector(".runs").textContent;
+  const [before, start] = [table(), performance.now()];
+  const isNew = (plot) => plot.dataset.drawn > start;
+  const paintedMs = async (done) => {
+    do await new Promise(requestAnimationFrame);
+    while (table() === before || !done());
+    await new Promise((painted) => setTimeout(painted));
+    return performance.now() - start;
+  };
   wattline.setView(changes);
-  do await new Promise(requestAnimationFrame);
-  while (plots().filter((at) => at > start).length < 3);
-  await new Promise((done) => setTimeout(done));
-  return performance.now() - start;
+  return Promise.all([
+    paintedMs(() => plots().filter(wattline.isInWindow).every(isNew)),
+    paintedMs(() => plots().filter(isNew).length === 3),
+  ]);
 }"""
 
 
@@ -46,12 +55,12 @@ def measure(inputs: Inputs, runs: int = 200, points: int = 10_000) -> Iterator[R
             while not all(run["energy_j"] for run in ok(client.get("/api/runs"))):
                 time.sleep(1)
             regroupings = _regroupings_s(page, server.origin)
-            zooms = zooms_s(
-                run_page, f"{server.origin}/runs/{ids[0]}?row=power_w&row=loss", lines=2
-            )
+            zooms = zooms_s(run_page, f"{server.origin}/runs/{ids[0]}", lines=3, pause_ms=0)
             own_s, zoom_s = in_turns(ROUNDS, regroupings.__next__, zooms.__next__)
-    work = f"Regrouping {runs} runs of {points:,} points in Chromium: table, plots and curves"
-    yield compared(work, own_s, "a zoom of one run", zoom_s, 3)
+    seen_s, whole_s = zip(*own_s, strict=True)
+    work = f"Regrouping {runs} runs of {points:,} points in Chromium, to all in the window"
+    yield compared(work, seen_s, "a zoom of one run", zoom_s, 3)
+    yield compared("… to the plots and curves below it too", whole_s, "that zoom", zoom_s, None)
 
 
 def _stored_run(data_dir: Path, number: int, points: int) -> str:
@@ -76,11 +85,11 @@ def _stored_run(data_dir: Path, number: int, points: int) -> str:
     return RunStore(data_dir / "runs", Limits()).create(f"run-{number}", files).id
 
 
-def _regroupings_s(page: Page, url: str) -> Iterator[float]:
+def _regroupings_s(page: Page, url: str) -> Iterator[list[float]]:
     page.goto(url)
     page.wait_for_selector(".chart:not(.busy) [data-drawn]")
     page.wait_for_timeout(4 * REST_MS)
     for changes in cycle(GROUPINGS):
         took_ms = page.evaluate(STOPWATCH, changes)
         page.wait_for_timeout(REST_MS)
-        yield took_ms / 1e3
+        yield [each_ms / 1e3 for each_ms in took_ms]

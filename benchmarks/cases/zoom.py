@@ -22,7 +22,7 @@ PAUSES = {
 # The same clock for both apps. The peer first stretches its old points, which does not count.
 STOPWATCH = """() => {
   const plot = document.querySelector(".js-plotly-plot");
-  const points = () => JSON.stringify(plot.data.filter((t) => t.x).at(-1).x).slice(0, 400);
+  const points = () => JSON.stringify(plot.data.find((t) => t.x).x).slice(0, 400);
   const before = points();
   let start;
   addEventListener("pointerup", () => (start = performance.now()), { capture: true, once: true });

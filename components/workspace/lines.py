@@ -1,7 +1,9 @@
 """The lines of the workspace's curves: each run in full, or means of runs and of groups."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
+from wattline.analysis.shared_logs import without_unmatched_logs
 from wattline.components.chart.axes import Axis, AxisKind
 from wattline.components.chart.buckets import LinePoints, ViewBuckets
 from wattline.components.chart.figure import Screen
@@ -51,7 +53,8 @@ class FullLines(_RunLines):
     def load(self, kind: AxisKind, _rows: list[str]) -> dict[SweepRun, tuple[float, float]]:
         self.kind = kind
         self._opened = {r: open_run(r.id) for r in self.workspace.sweep.runs if r in self.runs}
-        axes = {run: Axis(it.timeline, kind, job_only=True) for run, it in self._opened.items()}
+        timelines = {run: without_unmatched_logs(it.timeline) for run, it in self._opened.items()}
+        axes = {run: Axis(timeline, kind, job_only=True) for run, timeline in timelines.items()}
         self._axes = {run: axis for run, axis in axes.items() if axis.usable}
         self._buckets: dict[SweepRun, ViewBuckets] = {}
         return {run: axis.span for run, axis in self._axes.items()}
@@ -73,7 +76,7 @@ class FullLines(_RunLines):
         return lines, self.remarks(len(lines), step_keys)
 
     def _readings(self, run: SweepRun, buckets: ViewBuckets, quantity: str) -> LinePoints | None:
-        opened = self._opened[run]
+        opened = replace(self._opened[run], timeline=buckets.axis.timeline)
         if not (gpus := [gpu for gpu in opened.timeline.gpus if gpu.curves(quantity)]):
             return None
         curves = gpus[0].curves(quantity)

@@ -1,5 +1,8 @@
 """Lays the workspace out, and keeps it filled. The list and Compare are both this page."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from dash import Dash, Input, Output, State, html, no_update, set_props
@@ -58,8 +61,10 @@ from wattline.server.access import require_owner, require_view
 from wattline.server.site import current_site
 
 REFRESH_S = 3  # runs also arrive from recorders, watched folders and other people
+TURN_WAIT_S = 0.2
 SLOTS = ("verdict", "run-list", "plots", "comparison", "list-end")
 SEARCH_HELP = "Words in a name or a path, and conditions such as lr<0.01 or status=failed"
+_turn = threading.Lock()
 
 
 def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
@@ -194,11 +199,22 @@ def _contents(workspace: Workspace) -> list[Node]:
     ]
 
 
+@contextmanager
+def _in_turn() -> Iterator[None]:
+    """Makes the table and the curves one after the other, so that the browser can begin sooner."""
+    taken = _turn.acquire(timeout=TURN_WAIT_S)
+    try:
+        yield
+    finally:
+        if taken:
+            _turn.release()
+
+
 def register(app: Dash) -> None:
     opening = [State(name, "data") for name in ("compare-ids", "query", "workspace-path")]
 
-    @app.callback(Output("deliveries", "children"), Input("lists", "data"), Input("digest", "data"))
-    def fill_deliveries(_lists: object, _digest: object) -> Node:
+    @app.callback(Output("deliveries", "children"), Input("digest", "data"))
+    def fill_deliveries(_digest: object) -> Node:
         require_owner()
         return delivery_banners()
 
@@ -210,6 +226,7 @@ def register(app: Dash) -> None:
         State("workspace-shown", "data"),
         *opening,
     )
+    @_in_turn()
     def fill(_lists: object, _digest: object, before: Json | None, *opened_with: Any) -> list[Node]:
         workspace, before = Workspace(*opened_with), before or {}
         now: Json = {"data": workspace.data_key, "query": workspace.query_text}
@@ -234,6 +251,7 @@ def register(app: Dash) -> None:
         Input("revision", "data"),
         *opening,
     )
+    @_in_turn()
     def redraw(
         measured: Json, view: Json | None, _revision: object, *opened_with: Any
     ) -> list[Node]:

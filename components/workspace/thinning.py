@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from wattline.analysis.scores import pick_metric
+from wattline.analysis.shared_logs import without_unmatched_logs
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.columns.column import Floats
 from wattline.columns.smoothing import smoothed
@@ -55,7 +56,7 @@ def thin_run(
     """Returns None if the run lacks the axis. With `lasting`, it is also kept on disk."""
 
     def compute() -> tuple[ThinRun | None]:
-        axis = Axis(library.open(run_id).timeline, view.kind, job_only=True)
+        axis = Axis(without_unmatched_logs(library.open(run_id).timeline), view.kind, job_only=True)
         return (_thin(axis, view) if axis.usable else None,)
 
     if lasting and view.range is None:
