@@ -8,7 +8,6 @@ from wattline.data_loaders.errors import LoadError
 
 MAX_NAME_CHARS = 80
 SPLITS = ("train", "eval")
-PERS = ("step", "epoch")
 DIRECTIONS = {"higher": 1, "lower": -1, "neither": 0}
 # The keys of `--set`, each with an example of its value.
 SETTINGS = {

@@ -29,6 +29,7 @@ class LinePoints:
     y: Floats
     steps: Floats = field(default_factory=_empty)  # each point's step; metrics only
     missing_x: Floats = field(default_factory=_empty)  # where the source logged NaN
+    step_name: str = "step"  # what `steps` count
 
     @property
     def isolated(self) -> Ints:
@@ -113,7 +114,7 @@ class ViewBuckets:
             lo, hi = np.searchsorted(missing, [rows[0], rows[-1] + 1])
             missing = missing[lo : hi : max(-(-(hi - lo) // MAX_MISSING_MARKS), 1)]
         points = _line_points(curve, rows, to_x, steps, series.missing)
-        return replace(points, missing_x=to_x(curve.at(missing)))
+        return replace(points, missing_x=to_x(curve.at(missing)), step_name=series.step_key)
 
 
 def _line_points(

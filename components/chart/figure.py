@@ -169,7 +169,7 @@ class Figure:
         if line.parts:
             meta["parts"] = line.parts
         if len(steps := (line.raw or points).steps):
-            meta["steps"] = packed(steps)
+            meta |= {"steps": packed(steps), "stepName": (line.raw or points).step_name}
         if not marked and len(isolated := points.isolated):
             self._add_marks(
                 points.x[isolated], points.y[isolated], y_axis, {"color": line.color, "size": 4}

@@ -110,6 +110,7 @@ def _add_events(figure: Figure, buckets: ViewBuckets) -> None:
         domains = domains_of(figure, event.group)
         top = domains[0][1]
         if kind in ("checkpoint", "finish", "mark"):
+            x = min(max(x, figure.start + half), figure.end - half)  # so that all of it shows
             paths["flag"] += f"M{x - half:.13g},{top}H{x + half:.13g}L{x:.13g},{top - tip}Z"
         elif start <= x <= end:
             paths["alarm" if kind in ALARMING else "restart"] += vertical_line(figure, x, domains)

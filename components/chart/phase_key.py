@@ -38,5 +38,8 @@ def phase_key(timeline: Timeline) -> list[KeyEntry]:
             key.append(KeyEntry(f"inferred{whose}", explanation=why))
     if any(len(group.eval_marks.at) for group in timeline.groups):
         why = "The log says when it ended, but not how long it took"
-        key.insert(0, KeyEntry("Evaluation", "line eval", why))
+        beside_bands = any(entry.label == "Eval" for entry in key)
+        key.insert(
+            0, KeyEntry("Eval, length unknown" if beside_bands else "Evaluation", "line eval", why)
+        )
     return key

@@ -48,7 +48,9 @@ def x_ticks(axis: Axis, start: float, end: float, width_px: float) -> dict[str, 
     if axis.kind == "energy" and PAGE_ENERGY_UNIT.get() == "J":
         return _joule_ticks(start * J_PER_WH, end * J_PER_WH, count)
     if axis.kind not in ("elapsed", "clock", "folded") or max(abs(start), abs(end)) > 1e10:
-        return {"nticks": int(count) + 1, "exponentformat": "SI", "separatethousands": True}
+        whole = axis.kind in ("step", "sample") and 2 <= end - start <= count
+        spacing = {"dtick": 1} if whole else {"nticks": int(count) + 1}
+        return spacing | {"exponentformat": "SI", "separatethousands": True}
     step_s = _round_step((end - start) / count)
     decimals = min(max(-math.floor(math.log10(step_s)), 0), 6)
     if decimals and axis.kind == "clock":

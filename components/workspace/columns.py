@@ -8,7 +8,7 @@ from typing import Any
 from wattline.analysis.settings import GPU_MODEL, POWER_LIMIT, natural_order, role_of
 from wattline.analysis.units import format_energy, work_per_figure
 from wattline.components.workspace.state import Workspace
-from wattline.reports.sweep import RunGroup, Sweep, SweepRun
+from wattline.reports.sweep import RunGroup, SweepRun
 from wattline.reports.sweep_table import (
     MAX_SETTING_COLUMNS,
     FigureColumn,
@@ -28,18 +28,16 @@ MAX_UNRELATED_SETTINGS = 2  # more would push the figures of a mixed list off th
 PLAIN = ("added", "duration", "energy", "best", "power")
 
 
-def _energy_of_work(sweep: Sweep) -> FigureColumn:
-    """Returns the column of energy per step, sample or token, for an amount that suits all runs."""
-    least_j = min(filter(None, (run.figures["unit_energy_j"] for run in sweep.runs)), default=0.0)
-    count, work = work_per_figure(sweep.energy_unit, least_j)
-    return FigureColumn(f"Energy/{work}", lambda one_j: format_energy(one_j and count * one_j))
-
-
 class TableColumns:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._sweep = workspace, workspace.sweep
-        self.figures = figure_columns(self._sweep)
-        self.cells = self.figures | {"unit_energy_j": _energy_of_work(self._sweep)}
+        # Energy is given for so many steps, samples or tokens as suit all the runs.
+        known_j = filter(None, (run.figures["unit_energy_j"] for run in self._sweep.runs))
+        self.work_count, work = work_per_figure(self._sweep.energy_unit, min(known_j, default=0.0))
+        of_work = FigureColumn(
+            f"Energy/{work}", lambda one_j: format_energy(one_j and self.work_count * one_j)
+        )
+        self.cells = figure_columns(self._sweep) | {"unit_energy_j": of_work}
 
     @cached_property
     def setting_keys(self) -> list[str]:

@@ -26,7 +26,7 @@ from wattline.components.workspace.lines import FullLines, ThinLines
 from wattline.components.workspace.state import MAX_DRAWN_RUNS, Workspace
 from wattline.reports.compare import MAX_RUNS
 from wattline.reports.summary import Summary
-from wattline.reports.sweep import SweepRun
+from wattline.reports.sweep import SweepRun, simulated_remark
 from wattline.server.access import open_run
 
 MAX_KEYS = 24
@@ -112,7 +112,7 @@ class SweepCurves:
             parts.append("Bands are ± 1 sd")
         if len(summaries) < total:
             parts.append(f"The best {len(summaries):,} of {total:,} runs")
-        return " · ".join(parts + ["Simulated data"] * any(each.simulated for each in summaries))
+        return " · ".join(filter(None, [*parts, simulated_remark(self._sweep)]))
 
     def _rows(self, lines: FullLines | ThinLines, start: float, end: float) -> Iterator[Row]:
         titles, shown = self.rows

@@ -49,9 +49,9 @@ def plot_card(
     keys: list[LegendKey],
     x_axis: Json,
     y_title: str,
-    simulated: bool,
+    remark: str,
 ) -> Node:
-    x_title = as_text(x_axis["title"]) + " · Simulated data" * simulated
+    x_title = " · ".join(filter(None, [as_text(x_axis["title"]), remark]))
     style = {"gridcolor": GRID, "zeroline": False, "fixedrange": True}
     style |= {"exponentformat": "SI", "minexponent": 5, "ticklabelstandoff": 4}
     layout = {

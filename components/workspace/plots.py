@@ -22,7 +22,7 @@ from wattline.components.workspace.plot_card import (
     setting_axis,
 )
 from wattline.components.workspace.state import GREY, Workspace, group_id
-from wattline.reports.sweep import RunGroup, SweepRun, describe_settings
+from wattline.reports.sweep import RunGroup, SweepRun, describe_settings, simulated_remark
 from wattline.reports.sweep_table import figure_text, known_figures
 
 
@@ -41,17 +41,18 @@ class FigureAxis(NamedTuple):
 class SweepPlots:
     def __init__(self, workspace: Workspace, columns: TableColumns) -> None:
         self._workspace, self._columns, self._sweep = workspace, columns, workspace.sweep
-        self._simulated = any(run.summary and run.summary.simulated for run in self._sweep.runs)
+        self._simulated = simulated_remark(self._sweep)
         self._known = known_figures(self._sweep)
 
     def draw(self) -> list[Node]:
         return [card for card in (self._score_against_energy(), self._against_setting()) if card]
 
     def _axis(self, figure: str) -> FigureAxis:
-        title = self._columns.figures[figure].title
+        title = self._columns.cells[figure].title
         most = max(run.figures[figure] or 0 for run in self._sweep.runs)
+        count = self._columns.work_count if figure == "unit_energy_j" else 1
         size, name = (1.0, "J") if PAGE_ENERGY_UNIT.get() == "J" else (J_PER_WH, "Wh")
-        energies = [(size * factor, prefix + name) for factor, prefix in PREFIXES]
+        energies = [(size * factor / count, prefix + name) for factor, prefix in PREFIXES]
         units = {
             "energy_j": [unit for unit in reversed(energies) if unit[0] >= size],
             "unit_energy_j": energies[::-1],
@@ -78,8 +79,11 @@ class SweepPlots:
         singles = self._single_runs()
         traces += [points(_alone(runs)) | style for runs, style in singles]
         workspace = self._workspace
-        colored = [group for group in workspace.color_numbers if group.counted]
-        grey = [g for g in sweep.groups if g.counted and g not in workspace.color_numbers]
+        placed = [
+            g for g in sweep.groups if g.counted and None not in (x.place(g)[0], y.place(g)[0])
+        ]
+        colored = [group for group in workspace.color_numbers if group in placed]
+        grey = [group for group in placed if group not in workspace.color_numbers]
         traces.append(points(grey + colored[::-1]) | {"name": "Means"})
         traces[-1]["marker"] |= {"size": [8] * len(grey) + [11] * len(colored), "opacity": 1}
         keys = [LegendKey(workspace.short(g.label), workspace.color(g)) for g in colored]
@@ -118,7 +122,7 @@ class SweepPlots:
         figures: Sequence[str],
     ) -> Json:
         """Returns a trace with a marker for each group. A click opens the group or the run."""
-        workspace, columns = self._workspace, self._columns.figures
+        workspace, columns = self._workspace, self._columns.cells
         ys = list(map(y.place, groups))
         texts = [
             f"<b>{as_text(workspace.short(group.label))}</b>"

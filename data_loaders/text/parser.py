@@ -190,7 +190,13 @@ class TextParser(Parser):
             is_bar=rows_where(lambda it: it.redrawn),
         )
         self._repeats.count(layouts, ids, counts.count)
-        training = rows_where(_is_training)
+        # Between the start of an evaluation and its result, a bare batch count is its own.
+        starts = [
+            float(it.phase == "eval" and it.begins) if it.values or it.epoch or it.phase else np.nan
+            for it in layouts
+        ]
+        evaluating = self._carry("evaluating", np.array(starts)[ids]) == 1
+        training = rows_where(_is_training) & ~(evaluating & counts.per_pass & ~counts.is_bar)
         stepping = training & rows_where(lambda it: it.per == "step")
         self._bars.count(block, layouts, ids, stepping, counts.count)
         steps, restarts = self._steps.read(counts, training)

@@ -11,8 +11,11 @@ from pytest import approx
 
 from tests.server.callbacks import callbacks, fire
 from tests.server.clients import ok
+from tests.store.sweeps import host_sweep, train_log, write
 from wattline.components.dashboard import create_dashboard
+from wattline.components.workspace import curves
 from wattline.components.workspace.thinning import mean_and_deviation
+from wattline.live.watch import Watcher
 from wattline.server.settings import Settings
 from wattline.server.site import Site
 from wattline.store.example_sweep import example_sweep
@@ -127,3 +130,19 @@ def test_a_band_ends_where_its_runs_do():
     x, means, sd = mean_and_deviation(curves)
     assert (x.tolist(), means.tolist()) == ([0, 10, 20, 30], [3, 3, 4, 5])
     assert sd.tolist() == approx([2, 2, 2**0.5, np.nan], nan_ok=True)
+
+
+@pytest.mark.parametrize("most_in_full", [10, 0], ids=["in full", "as means"])
+def test_a_hosts_whole_log_is_not_drawn_as_an_untied_runs_power(
+    tmp_path, monkeypatch, most_in_full
+):
+    monkeypatch.setattr(curves, "MAX_RUNS", most_in_full)
+    files = host_sweep() | {"lr=0.4/train.log": train_log(9 * 86_400)}
+    site = Site(Settings(data_dir=tmp_path / "data"))
+    (watcher := Watcher(site.library, [write(tmp_path / "sweep", files)])).poll()
+    watcher.stop()
+    assert not any(listed.pending for listed in site.catalog.listing(wait_s=120))
+    client = create_dashboard(site).server.test_client()
+    power, loss = chart(client, "x=elapsed")["layout"]["meta"]["rows"][:2]
+    assert any("lr=0.4" in line["label"] for line in loss["lines"])
+    assert power["lines"] and not any("lr=0.4" in line["label"] for line in power["lines"])

@@ -119,6 +119,8 @@ def test_layouts(layout):
         ["none_x/attempt_0/0/stdout.log", "none_x/attempt_0/1/stdout.log"],
         ["gpu0.csv!", "gpu1.csv!"],
         ["gpu_0.csv!", "gpu_1.csv!"],
+        ["node0_gpu.csv!", "node1_gpu.csv!"],
+        ["node-01.csv!", "node-02.csv!"],
         ["gpu-0001.csv!", "gpu-0002.csv.gz!"],
         ["node7_power.part1.csv!", "node7_power.part2.csv!"],
         ["train.log", "gpu-0007.csv!", "gpu-0008.csv!"],

@@ -76,7 +76,7 @@ class RunNotifications:
         `run_id` is that of its watched log, and `pids` are its processes and their ancestors.
         """
         recorded = any(time.time() - self._recorder_pids.get(p, 0) < PID_KEPT_S for p in pids)
-        if not recorded and not (run_id and self._is_followed(run_id)):
+        if not recorded and not (run_id and self._follow_if_growing(run_id)):
             body = _body(cause, energy_j, None, self._url_of("live"))
             self.notifier.send(event, f"job {job_id}", title, body)
 
@@ -107,6 +107,13 @@ class RunNotifications:
 
     def _is_followed(self, run_id: str) -> bool:
         return (self._folder / run_id).exists()
+
+    def _follow_if_growing(self, run_id: str) -> bool:
+        """Return whether the run is followed now. A job may end before `poll` has seen its run."""
+        with suppress(StoreError, OSError):
+            if self._library.runs.get(run_id).growing:
+                (self._folder / run_id).touch()
+        return self._is_followed(run_id)
 
     def _check(self, opened: OpenedRun, followed: bool) -> None:
         run, sources = opened.run, opened.timeline.sources

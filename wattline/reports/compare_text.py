@@ -19,6 +19,9 @@ from wattline.reports.report import Report
 from wattline.reports.report_text import print_table, printable
 from wattline.reports.verdict import guess_remark, target_verdict
 
+if TYPE_CHECKING:
+    from rich.console import Console
+
 Writer = Callable[[float | None], str]
 
 
@@ -100,10 +103,6 @@ def print_comparison(console: "Console", result: Report) -> None:
     ]
     print_table(console, ["Configuration", *names], differences)
     print_target_verdict(console, result)
-
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 
 def print_target_verdict(console: "Console", result: Report) -> None:

@@ -18,6 +18,10 @@ from wattline.analysis.units import (
 )
 from wattline.reports.report import Report
 
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
+
 MAX_SERIES = 20
 
 
@@ -26,11 +30,6 @@ def printable(text: object) -> "Text":
     from rich.text import Text  # slow to import, and the dashboard prints nothing
 
     return Text("".join(char if char.isprintable() else " " for char in str(text)))
-
-
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.text import Text
 
 
 def print_table(

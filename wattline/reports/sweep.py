@@ -252,3 +252,8 @@ def describe_settings(settings: Settings, keys: Sequence[str]) -> str:
         {GPU_MODEL: value, POWER_LIMIT: f"{value} W cap"}.get(key, f"{key}={value}")
         for key, value in values.items()
     )
+
+
+def simulated_remark(sweep: Sweep) -> str:
+    marks = [run.summary.simulated for run in sweep.runs if run.summary]
+    return ("Simulated data" if all(marks) else "Partly simulated data") if any(marks) else ""

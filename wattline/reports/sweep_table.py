@@ -21,6 +21,9 @@ from wattline.reports.report_text import print_table, printable
 from wattline.reports.sweep import FIGURES, RunGroup, Spread, Sweep, SweepRun
 from wattline.reports.verdict import format_figure, sweep_notes, sweep_verdict, with_spread
 
+if TYPE_CHECKING:
+    from rich.console import Console
+
 MAX_SETTING_COLUMNS = 6
 _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -98,10 +101,6 @@ def setting_text(group: RunGroup, key: str) -> str:
     if len(values) > 1:
         return f"{len(values)} values"
     return DASH if (value := values.pop()) is None else written(value)
-
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 
 def count_text(group: RunGroup) -> str:

@@ -13,7 +13,7 @@ from wattline.analysis.units import (
     format_watt_hours,
 )
 from wattline.reports.report import Report
-from wattline.reports.sweep import UNFINISHED, RunGroup, Spread, Sweep
+from wattline.reports.sweep import UNFINISHED, RunGroup, Spread, Sweep, simulated_remark
 
 MAX_NAMED = 3
 NO_SCORE = "These runs have no loss or score to hold their energy against."
@@ -146,7 +146,7 @@ def sweep_notes(sweep: Sweep) -> list[str]:
     summaries = [run.summary for run in sweep.runs if run.summary]
     reasons = Counter(run.left_out for run in sweep.runs if run.left_out)
     left_out = ", ".join(f"{counted(n, 'run')} {reason}" for reason, n in reasons.items())
-    notes = ["Simulated data."] if any(summary.simulated for summary in summaries) else []
+    notes = [f"{remark}."] if (remark := simulated_remark(sweep)) else []
     if sweep.grouped:
         ignored = sweep.bookkeeping if sweep.group_by is None else []
         more = f" and {len(ignored) - 4} more" if len(ignored) > 4 else ""

@@ -83,3 +83,9 @@ def test_lines_that_were_flushed_together_take_no_step_from_the_bar():
     assert [note for note in result.info.notes if "PYTHONUNBUFFERED" in note] == [
         *result.info.notes
     ]
+
+
+def test_an_evaluations_bare_batch_count_does_not_shorten_the_epoch():
+    epoch = "Epoch {}\nbatch 40 loss 0.5\nbatch 80 loss 0.4\nEvaluating...\nbatch: 0\nbatch: 10\n"
+    found = steps(*(epoch.format(number) + "val loss 0.6" for number in (1, 2)))
+    assert found["train step loss"] == [40, 80, 120, 160]

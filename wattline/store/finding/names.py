@@ -39,10 +39,11 @@ _TIME = re.compile(
 _LAUNCH = re.compile(
     r"(?<![a-z\d])(?:(?:version|run|exp|trial|job|slurm)[_-]?)?\d+(?![a-z\d.])", re.IGNORECASE
 )
-# The number of a GPU, or of a piece of a rotated GPU log. It follows a word for its kind.
+# The number of a GPU, a host or a piece of a rotated GPU log. It follows a word for its kind.
 _PIECE = re.compile(
     r"(?:(?<=gpu)[_.-]\d\d?|(?:(?<=gpu)|(?<=gpus)|(?<=power)|(?<=smi)|(?<=dmon)|(?<=dcgm)|(?<=log))"
     r"[_.-]?0\d{2,}|[_.-]part[_-]?\d+)(?=\.[a-z])"
+    r"|(?<![a-z])(?:node|host)[_-]?\d+"
 )
 _NUMBER = r"(?:\d+(?:[.p]\d+)?|\.\d+)(?:e-?\d+)?"
 _KNOWN = (
