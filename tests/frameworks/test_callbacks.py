@@ -51,7 +51,7 @@ def test_hugging_face_trainer(tmp_path):
         assert [step for step, _ in series(recorded, key)] == steps
     assert not series(recorded, "train_loss")
     assert len(series(recorded, "test_loss")) == 2
-    for key in "eval/holdout_loss", "test/predict_loss", "train/dataset_loss":
+    for key in "eval/probe_loss", "test/predict_loss", "train/dataset_loss":
         assert series(recorded, key) == series(recorded, "test_loss")[:1]
     assert any("6/6" in line for line in logged(folder))
 

@@ -44,7 +44,7 @@ trainer = Trainer(
 trainer.train()
 trainer.evaluate({"one": examples, "two": examples})
 trainer.predict(examples)
-for prefix in "test", "holdout", "train":
+for prefix in "test", "probe", "train":
     trainer.evaluate(metric_key_prefix=prefix)
 trainer.predict(examples, metric_key_prefix="predict")
 Path("truth.json").write_text(json.dumps({"passes": passes, "log": trainer.state.log_history}))
