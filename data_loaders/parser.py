@@ -1,7 +1,9 @@
 """The interface that each format's parser implements."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from wattline.data_loaders.choices import Choices
@@ -35,6 +37,13 @@ class Parser(ABC):
 
         A carriage return is left only within a line, where a progress bar was redrawn.
         """
+
+    def prepare(self, block: bytes, first_line: int) -> Callable[[], Tables]:
+        """Do the part of `feed` that changes no state, and return the rest.
+
+        Another thread may still be doing the rest for earlier blocks.
+        """
+        return partial(self.feed, block, first_line)
 
     @abstractmethod
     def finish(self, tail: bytes, line: int) -> Tables:

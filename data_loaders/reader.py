@@ -3,10 +3,11 @@
 import gzip
 import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from wattline.data_loaders import registry
 from wattline.data_loaders.archives import first_bytes, is_workbook, why_not_unpacked
@@ -21,10 +22,13 @@ from wattline.data_loaders.workbook import read_workbook
 
 HEAD_BYTES = 64 * 2**10  # the format is detected from this much, however the bytes arrive
 CHUNK_BYTES = 8 * 2**20
-_CHUNKS_AHEAD = 4
+_CHUNKS_AHEAD = 2  # in each of two threads
 _HEAD_LINES = 3  # the head is longer where it takes more to hold this many lines,
 LONGEST_HEAD = 2**20  # up to this
 _GZIP = b"\x1f\x8b"
+
+_Work = Callable[[], Tables] | None  # what is left to do for a chunk
+_Item = TypeVar("_Item")
 
 
 class Reader:
@@ -43,32 +47,33 @@ class Reader:
         return self._parser.info if self._parser else None
 
     def feed(self, chunk: bytes) -> list[Tables]:
-        if self._parser:
-            return self._parse(chunk)
-        self._head += chunk
-        return [] if head_length(self._head) is None else self.settle()
+        return _run(self._prepare(chunk))
 
     def feed_all(
         self, chunks: Iterable[tuple[bytes, int]], in_thread: bool = True
     ) -> Iterator[tuple[list[Tables], int]]:
-        """Parse the chunks of `read_chunks`. A thread keeps a few ahead of the caller."""
-        fed = ((self.feed(chunk), position) for chunk, position in chunks)
+        """Parse the chunks of `read_chunks`. One thread cuts them up, and another reads them."""
         if not in_thread:
-            yield from fed
+            yield from ((self.feed(chunk), position) for chunk, position in chunks)
             return
-        with ThreadPoolExecutor(1) as worker:
-            ahead = deque(worker.submit(next, fed, None) for _ in range(_CHUNKS_AHEAD))
-            while found := ahead.popleft().result():
-                ahead.append(worker.submit(next, fed, None))
-                yield found
+        prepared = ((self._prepare(chunk), position) for chunk, position in chunks)
+        with _ahead(prepared) as cut, _ahead((_run(work), at) for work, at in cut) as parsed:
+            yield from parsed
 
     def settle(self) -> list[Tables]:
         """Detect the format from what has come so far, for a file that is short and still grows.
 
         A few rows may mislead, so read such a file afresh until it is past HEAD_BYTES.
         """
-        if self._parser:
-            return []
+        return [] if self._parser else _run(self._open())
+
+    def finish(self) -> list[Tables]:
+        found = self.settle()
+        assert self._parser
+        block, tail = self._lines.rest() if self._lines else (b"", b"")
+        return [*found, *_run(self._prepare_lines(block)), self._parser.finish(tail, self._line)]
+
+    def _open(self) -> _Work:
         head = self._head[: head_length(self._head)]
         if is_event_file(head):
             self._parser = EventParser(self._context)
@@ -76,24 +81,38 @@ class Reader:
             self._lines = LineCutter(head, self._context.limits)
             self._parser = registry.open_parser(self._lines.read_head(head), self._context)
         data, self._head = self._head, b""
-        return self._parse(data)
+        return self._prepare(data)
 
-    def finish(self) -> list[Tables]:
-        found = self.settle()
-        assert self._parser
-        block, tail = self._lines.rest() if self._lines else (b"", b"")
-        return [*found, *self._parse_lines(block), self._parser.finish(tail, self._line)]
-
-    def _parse(self, chunk: bytes) -> list[Tables]:
-        assert self._parser
+    def _prepare(self, chunk: bytes) -> _Work:
+        if self._parser is None:
+            self._head += chunk
+            return None if head_length(self._head) is None else self._open()
         if self._lines is None:
-            return [self._parser.feed(chunk, 0)]
-        return self._parse_lines(self._lines.cut(chunk))
+            return self._parser.prepare(chunk, 0)
+        return self._prepare_lines(self._lines.cut(chunk))
 
-    def _parse_lines(self, block: bytes) -> list[Tables]:
+    def _prepare_lines(self, block: bytes) -> _Work:
         assert self._parser
         first_line, self._line = self._line, self._line + count_lines(block)
-        return [self._parser.feed(block, first_line)] if block else []
+        return self._parser.prepare(block, first_line) if block else None
+
+
+def _run(work: _Work) -> list[Tables]:
+    return [work()] if work else []
+
+
+@contextmanager
+def _ahead(items: Iterator[_Item]) -> Iterator[Iterator[_Item]]:
+    """Give the same items, made by a thread that keeps a few ahead."""
+
+    def made() -> Iterator[_Item]:
+        coming = deque(worker.submit(next, items, None) for _ in range(_CHUNKS_AHEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(worker.submit(next, items, None))
+            yield item
+
+    with ThreadPoolExecutor(1) as worker:
+        yield made()
 
 
 def head_length(data: bytes) -> int | None:

@@ -1,6 +1,7 @@
 """CSV and its kin: the marker CSV, nvidia-smi, rocm-smi, amd-smi, GPU-Z and home-made tables."""
 
 import re
+from collections.abc import Callable
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.bulk import BulkSplitter
@@ -96,6 +97,23 @@ class DelimitedParser(Parser):
         last_names = {dialect.names[-1], trial.dialect.names[-1]}  # a later header may differ
         self._last_cells = {name: first.dense(name).to_pylist() for name in last_names}
 
+    def prepare(self, block: bytes, first_line: int) -> Callable[[], Tables]:
+        dialect = self._splitter.dialect
+        bulk = self._usable_bulk()
+        if not bulk or first_line <= dialect.first_line or dialect.comma_in_stamps:
+            return super().prepare(block, first_line)
+        cells = bulk.cells(block, 0, first_line)
+        # The blocks before this one may yet bring another header.
+        return lambda: (
+            self._rows.read(cells)
+            if cells and self._usable_bulk()
+            else self.feed(block, first_line)
+        )
+
+    def _usable_bulk(self) -> BulkSplitter | None:
+        fits = self._bulk and self._bulk.names == self._splitter.dialect.names
+        return self._bulk if fits and not self._splitter.units else None
+
     def feed(self, block: bytes, first_line: int) -> Tables:
         # The title and the header are read line by line, and the rest in bulk if it can be.
         start, dialect = 0, self._splitter.dialect
@@ -108,8 +126,8 @@ class DelimitedParser(Parser):
         cells = None
         if dialect.comma_in_stamps:
             block, start = STAMP_COMMA.sub(".", block[start:].decode()).encode(), 0
-        if self._bulk and self._bulk.names == dialect.names and not self._splitter.units:
-            cells = self._bulk.cells(block, start, first_line)
+        if bulk := self._usable_bulk():
+            cells = bulk.cells(block, start, first_line)
         if cells is None:
             cells = self._splitter.cells(block[start:].decode().split("\n"), first_line)
         return self._rows.read(cells)

@@ -1,5 +1,6 @@
 import csv
 import gzip
+import threading
 import zipfile
 from datetime import datetime
 
@@ -142,3 +143,30 @@ def test_a_pattern_goes_to_the_text_grammar():
     found = load(MARKERS, pattern=r",(?P<watts>\d+\.5),")
     assert found.samples.empty
     assert len(found.series("watts")) == 12
+
+
+def test_a_chunk_cut_up_ahead_follows_a_header_that_changed_before_it():
+    def rows(seconds, cells):
+        return "".join(f"{1_757_894_400 + second},{cells}\n" for second in seconds).encode()
+
+    chunks = [
+        b"time,power_w,memory_mib\n" + rows(range(4000), "250,900"),
+        b"time,memory_mib,power_w\n" + rows(range(4000, 4100), "900,250"),
+        rows(range(4100, 4200), "900,250"),
+    ]
+    one = Reader(ReadContext())
+    ahead = [one._prepare(chunk) for chunk in chunks]
+    assert [watts for rest in ahead for watts in rest().samples["power_w"]] == [250] * 4200
+
+
+def test_an_error_comes_after_the_rows_before_it_and_ends_the_threads():
+    def chunks():
+        yield fixtures.smi_csv(2000).encode(), 1
+        raise LoadError("The disk went away.")
+
+    before = set(threading.enumerate())
+    fed = Reader(ReadContext()).feed_all(chunks())
+    assert len(next(fed)[0][0].samples["time_s"])
+    with pytest.raises(LoadError, match="went away"):
+        next(fed)
+    assert set(threading.enumerate()) <= before
