@@ -131,7 +131,7 @@ def _energy(shown: RunInView) -> tuple[str, str, Node]:
     if mean_w and energy_j / mean_w < MOSTLY_READ_SHARE * (timeline.duration_s or 0):
         detail += f", read for only {format_duration(energy_j / mean_w)}"
     if shown.window:
-        detail = _of(shown, format_watt_hours(timeline.meter.between(*timeline.span)[0]))
+        detail = _of(shown, format_watt_hours(timeline.energy_j))
     elif timeline.span != timeline.extent or timeline.waits:
         detail += f"; whole log {format_watt_hours(whole_log_energy_j(timeline))}"
     return "GPU energy", format_watt_hours(energy_j), detail

@@ -9,8 +9,8 @@ import numpy as np
 from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT, format_moment
 from wattline.components.chart.axes import Axis
 from wattline.components.chart.figure import CHAR_PX, RIGHT_PX
+from wattline.data_loaders.stamps import DAY_S
 
-DAY_S = 86_400
 ROUND_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 PX_PER_TICK = 85
 TITLES = {

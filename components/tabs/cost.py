@@ -3,6 +3,7 @@
 from dash import html
 
 from wattline.analysis.cost import Tariff, bill, reach, unit_costs
+from wattline.analysis.scores import pick_metric
 from wattline.analysis.timeline import Metric
 from wattline.analysis.trainings import separate_trainings
 from wattline.analysis.units import (
@@ -30,7 +31,6 @@ from wattline.components.widgets import (
     table,
     text_input,
 )
-from wattline.reports.compare import pick_metric
 from wattline.server.site import current_site
 from wattline.store.errors import DamagedError, StoreError
 from wattline.store.tariff import read_tariff, write_tariff

@@ -8,8 +8,7 @@ from typing import Any
 from wattline.analysis.cost import reach
 from wattline.analysis.kinds import KINDS
 from wattline.analysis.run_config import run_config
-from wattline.analysis.scores import choose_ranking, divisors, find_scores, rankings
-from wattline.analysis.scores import pick_metric as pick_metric
+from wattline.analysis.scores import choose_ranking, divisors, find_scores, pick_metric, rankings
 from wattline.analysis.sensor import Correction, NoCorrection, correct, corrected_by_kind
 from wattline.analysis.settings import comparable, differing_keys
 from wattline.analysis.shared_logs import without_unmatched_logs

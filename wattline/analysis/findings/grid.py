@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from wattline.analysis.activity import quantile
+from wattline.analysis.activity import IDLE_POWER_SHARE, quantile
 from wattline.analysis.cost import has_times
 from wattline.analysis.gpus import EnergyMeter, Gpu
 from wattline.analysis.sensor import Correction, NoCorrection
@@ -18,7 +18,6 @@ MAX_CELLS = 1024
 MAX_GPU_CELLS = 16_384  # over all GPUs
 MIN_UNUSED_S = 30.0
 IDLE_UTILIZATION_PCT = 5.0
-IDLE_POWER_SHARE = 0.35  # of the busiest GPU's, where utilisation is not known
 
 
 @dataclass(frozen=True)
