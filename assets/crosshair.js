@@ -115,7 +115,7 @@
     const missing = line.missing.some((at) => Math.abs(chart.toPx(at) - chart.toPx(x)) <= 2);
     let [value, remark] = [missing ? "NaN" : "–", ""];
     if (found && !missing) {
-      value = `${number(found.y)}${row.unit === "%" ? "" : " "}${row.unit}`;
+      value = `${number(found.y, row.unit === "W" ? 5 : 4)}${row.unit === "%" ? "" : " "}${row.unit}`;
       const smooth = line.smoothed && nearest(chart, chart.data[line.trace], x, true);
       const step = line.steps && `at ${line.stepName} ${number(unpack(line.steps)[found.index])}`;
       remark = [step, smooth && `smoothed ${number(smooth.y)}`].filter(Boolean).join(", ");

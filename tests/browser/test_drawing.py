@@ -47,7 +47,7 @@ def test_a_drag_that_comes_back_to_its_start_changes_nothing(site, visit):
     point_at(page, 0.2)
     page.mouse.up()
     page.set_viewport_size({"width": 1_200, "height": 900})
-    page.wait_for_function("wattline.chart().layout.width < 900")
+    page.wait_for_function("() => wattline.chart().layout.width < 900")
     assert drawn(page)["range"] == whole
 
 

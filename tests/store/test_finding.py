@@ -84,9 +84,9 @@ def test_a_hosts_log_serves_each_run_and_is_parsed_and_stored_once(tmp_path, way
     files["lr=0.5/train.log"] = train_log(9 * 86_400 + 1234)
     parsed, feed = [], sources._feed
 
-    def counting(state, entry, path, *more):
+    def counting(entry, path, *more):
         parsed.append(path.stat().st_size)
-        return feed(state, entry, path, *more)
+        return feed(entry, path, *more)
 
     monkeypatch.setattr(sources, "_feed", counting)
     runs = read_by(way, write(tmp_path / "sweep", files))
