@@ -78,11 +78,12 @@ def test_a_long_file_is_drawn_while_it_is_read(visit, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import pathlib, time\n"
         "from wattline.data_loaders import reader\n"
-        "reader.CHUNK_BYTES, feed = 20_000, reader.Reader.feed\n"
-        "def slowly(self, chunk):\n"
-        f"    time.sleep(0 if pathlib.Path({str(tmp_path / 'go')!r}).exists() else 0.5)\n"
-        "    return feed(self, chunk)\n"
-        "reader.Reader.feed = slowly\n"
+        "reader.CHUNK_BYTES, read_chunks = 20_000, reader.read_chunks\n"
+        "def slowly(*arguments):\n"
+        "    for chunk in read_chunks(*arguments):\n"
+        f"        time.sleep(0 if pathlib.Path({str(tmp_path / 'go')!r}).exists() else 0.3)\n"
+        "        yield chunk\n"
+        "reader.read_chunks = slowly\n"
     )
     (path := tmp_path / "gpu.csv").write_text(power_csv([100] * 200_001))
     with started(
