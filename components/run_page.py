@@ -50,7 +50,10 @@ def layout(run_id: str, query: str, editable: bool) -> Node:
     if run.deleted_at:
         undo = action_button("restore", "Undo", "primary", run=run_id, reload="1")
         return notice(f"“{run.name}” was deleted", html.P("Its files are kept for a week."), undo)
-    if not (progress := site.library.progress(run_id)).done:
+    # A short wait spares a small run the reading page. One that is half read already is not small.
+    if not (progress := site.library.progress(run_id, 0)).fraction:
+        progress = site.library.progress(run_id)
+    if not progress.done:
         return reading_page.layout(run.name, run_id, progress.fraction)
     shown = RunInView.open(run_id, query, editable)
     drawable = bool(usable_axes(shown.timeline))

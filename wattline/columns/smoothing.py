@@ -16,7 +16,7 @@ _lock = threading.Lock()
 
 def smoothed(values: Floats, weight: float) -> Floats:
     """A debiased exponential moving average. A missing value stays so, and has no weight."""
-    import pandas as pd  # slow to import, and most views smooth nothing
+    import pandas as pd  # slow to import, and only charts smooth
 
     finite = np.isfinite(values)
     mean = pd.Series(np.where(finite, values, np.nan)).ewm(alpha=1 - weight, ignore_na=True).mean()

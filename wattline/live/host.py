@@ -10,7 +10,6 @@ from datetime import datetime
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from pydantic import TypeAdapter
 
 from wattline.live.background import Repeater
 from wattline.live.excerpt import ReadingsCopier, ReadingsExcerpt
@@ -27,7 +26,7 @@ from wattline.live.sampler import Sampler
 from wattline.live.status import GpuStatus, HostStatus
 from wattline.recorder.gpu_csv import HEADER
 from wattline.recorder.sampling import check_interval
-from wattline.store.documents import write_atomically
+from wattline.store.documents import json_adapter, write_atomically
 from wattline.store.errors import StoreError
 from wattline.store.library import Library, OpenedRun
 
@@ -37,8 +36,6 @@ TAKE_OVER_S = 0.5
 EXTEND_EVERY_S = 0.2
 STALL_S = 3.0
 START_WAIT_S = 3.0
-
-_STATUS = TypeAdapter(HostStatus)
 
 
 class LiveHost:
@@ -170,12 +167,16 @@ class LiveHost:
         if (keeper := self._keeper) and not status.problem:
             status = replace(status, problem=keeper.problem)
         with suppress(OSError):  # the other processes then see a stall
-            write_atomically(self._status_path, _STATUS.dump_json(status), durable=False)
+            content = json_adapter(HostStatus).dump_json(status)
+            write_atomically(self._status_path, content, durable=False)
         self._own_status = status
 
     def _shared_status(self) -> HostStatus:
         with suppress(OSError, ValueError):
-            return _STATUS.validate_json(self._status_path.read_bytes())
+            shared: HostStatus = json_adapter(HostStatus).validate_json(
+                self._status_path.read_bytes()
+            )
+            return shared
         return self._initial_status
 
 

@@ -29,7 +29,7 @@ def code_version() -> str:
     """A hash of Wattline's code, so that nothing cached by another version is used."""
     package, digest = Path(__file__).parents[1], hashlib.sha256()
     folders = [package, *(Path(str(files(f"wattline.{name}"))) for name in TOP_LEVEL_PACKAGES)]
-    for path in sorted({path.resolve() for folder in folders for path in folder.rglob("*.py")}):
+    for path in sorted({path for folder in folders for path in folder.resolve().rglob("*.py")}):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
 

@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 @cache
-def _adapter(kind: Any) -> "TypeAdapter[Any]":
+def json_adapter(kind: Any) -> "TypeAdapter[Any]":
     from pydantic import TypeAdapter  # slow to import, and a report stores nothing
 
     return TypeAdapter(kind)
@@ -41,14 +41,14 @@ def read_document(path: Path, kind: type[T]) -> T:
                 f"{path.name} has format version {version}, from a newer Wattline. "
                 "Upgrade to open it."
             )
-        document: T = _adapter(kind).validate_python(values)  # type: ignore[arg-type]
+        document: T = json_adapter(kind).validate_python(values)  # type: ignore[arg-type]
     except (ValueError, KeyError, TypeError, RecursionError, LoadError) as error:
         raise DamagedError(f"{path.name} is damaged. Restore it from a backup.") from error
     return document
 
 
 def write_document(path: Path, document: object) -> None:
-    values = _adapter(type(document)).dump_python(document, mode="json", exclude_none=True)  # type: ignore[arg-type]
+    values = json_adapter(type(document)).dump_python(document, mode="json", exclude_none=True)  # type: ignore[arg-type]
     write_atomically(path, json.dumps({"version": FORMAT_VERSION, **values}, indent=1).encode())
 
 

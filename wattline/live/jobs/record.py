@@ -5,12 +5,11 @@ from dataclasses import astuple, dataclass, field, fields
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pydantic import TypeAdapter
-
 from wattline.analysis.status import State
 from wattline.live.jobs.database import Database
 from wattline.live.jobs.processes import JobOrigin
 from wattline.recorder.gpus import GpuDevice
+from wattline.store.documents import json_adapter
 
 FILE_NAME = "jobs.sqlite"
 SIMULATED_SUFFIX = "+simulated"
@@ -102,9 +101,6 @@ class JobLink(NamedTuple):
     until_s: float | None = None
 
 
-_JOB = TypeAdapter(HostJob)
-
-
 class JobRecord:
     """Any process may read it and add links. Only the one that samples calls `save`."""
 
@@ -117,7 +113,7 @@ class JobRecord:
             connection.executemany(
                 "INSERT INTO jobs VALUES (?, ?, ?, NULL) ON CONFLICT (id) DO UPDATE"
                 " SET ended_at = excluded.ended_at, document = excluded.document",
-                [(job.id, job.ended_at, _JOB.dump_json(job)) for job in jobs],
+                [(job.id, job.ended_at, json_adapter(HostJob).dump_json(job)) for job in jobs],
             )
             connection.executemany(
                 "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
@@ -175,6 +171,6 @@ class JobRecord:
         with self._database.transaction() as connection:
             query = f"SELECT document, run FROM jobs WHERE {condition}"
             for document, run_id in connection.execute(query, values):
-                jobs.append(job := _JOB.validate_json(document))
+                jobs.append(job := json_adapter(HostJob).validate_json(document))
                 job.run = run_id
         return jobs
