@@ -173,9 +173,8 @@ class LiveHost:
 
     def _shared_status(self) -> HostStatus:
         with suppress(OSError, ValueError):
-            shared: HostStatus = json_adapter(HostStatus).validate_json(
-                self._status_path.read_bytes()
-            )
+            content = self._status_path.read_bytes()
+            shared: HostStatus = json_adapter(HostStatus).validate_json(content)
             return shared
         return self._initial_status
 
