@@ -117,9 +117,10 @@
         lost = true;
         await sleep(refused ? 10_000 : 1_500);
       }
-      await sleep(
-        reading ? 20 : Math.max((live ? PULSE_MS : 100) - (performance.now() - started), 50),
-      );
+      // After a slow update it rests as long again, which relieves a crowded server.
+      const tookMs = performance.now() - started;
+      const restMs = live ? Math.max(PULSE_MS - tookMs, Math.min(tookMs, 2 * PULSE_MS)) : 50;
+      await sleep(reading ? 20 : Math.max(restMs, 100 - tookMs));
     }
   }
   keepCurrent();

@@ -17,6 +17,7 @@ from wattline.components import (
     reading_page,
     run_page,
     share_dialog,
+    shared_answers,
     shell,
     timeline_panel,
 )
@@ -66,6 +67,7 @@ def create_dashboard(site: Site) -> Dash:
         panel.register(app)
     install(app.server, site)
     energy_unit.install(app.server)
+    shared_answers.install(app.server)
     pulse.install(app.server)
     exports.install(app.server)
     html_report.install(app.server)

@@ -1,6 +1,5 @@
 """The argument of every run-page panel: the run, the view, and results computed from them."""
 
-import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +7,6 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from dash import Dash, Input, Output, State
-from plotly.io.json import to_json_plotly
 
 from wattline.analysis.findings import Finding, find
 from wattline.analysis.kinds import Kind
@@ -25,13 +23,10 @@ from wattline.components.widgets import Node, link
 from wattline.server.access import LIVE_ID, is_owner, open_run
 from wattline.server.site import current_site
 from wattline.store.library import OpenedRun
-from wattline.store.recent import Recent
 from wattline.store.sums import summed_curve
 from wattline.store.view_cache import ViewCache
 
 REUSE_S = 15  # how long the findings and the sensor correction of a growing run are reused
-SILENCE_STEP_S = 5
-_filled: Recent[list[Node]] = Recent(64)
 
 T = TypeVar("T")
 PanelT = TypeVar("PanelT", bound=Callable[["RunInView"], Any])
@@ -148,17 +143,8 @@ def panel(app: Dash, slots: list[str], *triggers: str) -> Callable[[PanelT], Pan
 
     def add(render: PanelT) -> PanelT:
         def fill(query: str, run_id: str, editable: bool, _triggers: list[object]) -> list[Node]:
-            shown = RunInView.open(run_id, query, editable, recent=True)
-
-            def contents() -> list[Node]:
-                return list(render(shown)) if len(slots) > 1 else [render(shown)]
-
-            if not shown.opened.run.growing:
-                return contents()
-            # Some panels say how long ago something was, so the time is part of the key.
-            state = run_id, shown.opened.revision, time.time() // SILENCE_STEP_S
-            key = *slots, *state, query, shown.view, shown.editable, is_owner()
-            return _filled.remember(key, lambda: json.loads(to_json_plotly(contents())))
+            filled = render(RunInView.open(run_id, query, editable, recent=True))
+            return list(filled) if len(slots) > 1 else [filled]
 
         app.callback(
             output=[Output(name, "children") for name in slots],

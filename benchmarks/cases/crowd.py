@@ -36,6 +36,8 @@ def measure(inputs: Inputs) -> Iterator[Row]:
         twenty = _watch(server.origin, stream, 20, zooms=True)
     work = "A live run's update with 100 viewers, p95"
     yield compared(work, [p95(hundred.updates_s)], "one viewer", [p95(one.updates_s)], 5)
+    each = (f"{len(seen.updates_s) / count:.0f}" for seen, count in ((hundred, 100), (one, 1)))
+    yield Row(f"… updates for each viewer in {SECONDS} s", next(each), f"{next(each)}, one viewer")
     sizes = hundred.update_bytes, "the whole chart and its figures", one.update_bytes[:1]
     yield compared("… what is sent for it", *sizes, None, lambda sent: f"{sent / 1e3:.0f} kB")
     yield Row("Twenty viewers who also zoom: a zoom with its figures", latencies(twenty.zooms_s))
@@ -88,7 +90,8 @@ def _visit(viewer: Viewer, stream: Stream, chance: random.Random, zooms: bool, s
             if since_s > digest_s:
                 digest_s += DIGEST_S
                 for output in SLOW_PANELS:
-                    viewer.ask(output, query)
+                    viewer.ask(output, query, "digest")
         except Exception as error:
             seen.errors.append(error)
-        time.sleep(max(since_s + PULSE_S - time.perf_counter(), 0.05))
+        took_s = time.perf_counter() - since_s
+        time.sleep(max(PULSE_S - took_s, min(took_s, 2 * PULSE_S)))

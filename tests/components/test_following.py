@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.server.callbacks import act, callbacks, fire
-from tests.server.clients import KEY, ok
+from tests.server.clients import BEARER, KEY, TOKEN, ok
 from wattline.components import timeline_panel
 from wattline.components.dashboard import create_dashboard
 from wattline.server.settings import Settings
@@ -106,3 +106,21 @@ def test_those_who_ask_at_once_share_one_call_and_a_failure_is_not_kept():
     with pytest.raises(ZeroDivisionError):
         recent.remember("other", lambda: 1 / 0)
     assert recent.remember("other", lambda: 2) == 2
+
+
+def test_a_shared_answer_is_not_given_to_one_who_may_not_see_the_run(tmp_path):
+    server = create_dashboard(Site(Settings(data_dir=tmp_path, token=TOKEN))).server
+    owner, holder = server.test_client(), server.test_client()
+    owner.environ_base["HTTP_AUTHORIZATION"] = BEARER["Authorization"]
+    run, other = LiveRun(owner), LiveRun(owner, KEY[::-1])
+    holder.get(f"/s/{server.extensions['wattline'].links.create([other.id], '', None).secret}")
+    (callback,) = (each for each in callbacks(owner) if "tabs.children" in each["output"])
+
+    def tabs(client, run_id):
+        values = {"run-id": run_id, "query": "tab=files", "editable": True}
+        return fire(client, callback, values, "digest")
+
+    assert "remove" in tabs(owner, run.id).text.lower()
+    assert tabs(holder, run.id).status_code == 403
+    assert "remove" in tabs(owner, other.id).text.lower()
+    assert "remove" not in json.dumps(ok(tabs(holder, other.id))).lower()

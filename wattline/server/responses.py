@@ -66,14 +66,20 @@ def _finish_static(response: Response) -> None:
     response.vary.add("Accept-Encoding")
     response.direct_passthrough = False
     content = response.get_data()
-    if encoding := request.accept_encodings.best_match(LEVELS):
+    if encoding := accepted_encoding():
         response.set_data(content := _compressed(content, encoding))
         response.content_encoding = encoding
     response.set_etag(f"{len(content):x}-{zlib.crc32(content):x}")
     response.make_conditional(request)
 
 
-@lru_cache(maxsize=128)
-def _compressed(content: bytes, encoding: str) -> bytes:
+def accepted_encoding() -> str | None:
+    return request.accept_encodings.best_match(LEVELS)
+
+
+def compress(content: bytes, encoding: str) -> bytes:
     packed: bytes = pa.Codec(encoding, LEVELS[encoding]).compress(content, asbytes=True)
     return packed
+
+
+_compressed = lru_cache(maxsize=128)(compress)
