@@ -20,7 +20,7 @@ from wattline.server.site import Site
 from wattline.store.errors import StoreError
 
 DEFAULT_PORT = 8050
-THREADS = 48  # twenty viewers, each of whom may be waiting for a run to be parsed
+THREADS = 48  # many viewers may each be waiting for a run to be parsed
 CONNECTIONS = 900  # a browser keeps up to six open; a process may often have 1,024 files
 BUFFER_BYTES = 2 * MAX_PIECE_BYTES
 
