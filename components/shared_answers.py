@@ -17,6 +17,9 @@ from wattline.store.recent import Recent
 
 ROUTE = "/_dash-update-component"
 FOLLOWING = {f"{signal}.data" for signal in ("revision", "drawn", "digest", "shape")}
+# The signals that a callback does not read, or of which it reads just one field.
+TRIGGERS = dict.fromkeys(("drawn", "digest", "shape", "lists"), "")
+TRIGGERS |= {"view": "query", "revision": "held"}
 FRESH_S = 5  # some panels say how long ago something was
 
 
@@ -47,24 +50,25 @@ def _key() -> Hashable | None:
     """All that the answer depends on; None unless the page only asks because its run has grown."""
     try:
         body = request.get_json()
-        values = {it["id"]: it.get("value") for it in (*body["inputs"], *body.get("state", ()))}
-        changed = set(body["changedPropIds"])
+        # In order, since Dash passes them to the callback by their place and not by their name.
+        given = [(it["id"], _telling_part(it)) for it in (*body["inputs"], *body.get("state", ()))]
+        values, changed = dict(given), set(body["changedPropIds"])
         if not changed or changed - FOLLOWING or "run-id" not in values:
             return None
-        query = (values.get("view") or {}).get("query", values["query"])
+        query = values["query"] if values.get("view") is None else values["view"]
         # This also refuses a visitor who may not see the run.
         opened = open_run(values["run-id"], View.parse(query).gpus, recent=True)
     except (StoreError, OSError, LookupError, TypeError, AttributeError):
         return None  # Dash and the callback say what is wrong
     if not opened.run.growing:
         return None
-    held = revision.get("held") if isinstance(revision := values.get("revision"), dict) else None
-    asked = (
-        body.get("output"),
-        values["run-id"],
-        query,
-        values.get("screen"),
-        values.get("editable"),
-    )
-    moment = opened.revision, time.time() // FRESH_S
-    return repr((asked, held, moment, request.args.get("unit"), is_owner()))
+    asked = body.get("output"), body.get("outputs"), given, request.args.get("unit")
+    return repr((asked, opened.revision, time.time() // FRESH_S, is_owner()))
+
+
+def _telling_part(given: dict[str, Any]) -> Any:
+    """An input's value, without what a page puts in a signal only to make it change."""
+    name, value = given["id"], given.get("value")
+    if name not in TRIGGERS:
+        return value
+    return value.get(TRIGGERS[name]) if isinstance(value, dict) else None

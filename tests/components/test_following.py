@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.server.callbacks import act, callbacks, fire
+from tests.server.callbacks import act, callbacks, fire, request_body
 from tests.server.clients import BEARER, KEY, TOKEN, ok
-from wattline.components import timeline_panel
+from wattline.components import shared_answers, timeline_panel
 from wattline.components.dashboard import create_dashboard
 from wattline.server.settings import Settings
 from wattline.server.site import Site
@@ -124,3 +124,14 @@ def test_a_shared_answer_is_not_given_to_one_who_may_not_see_the_run(tmp_path):
     assert tabs(holder, run.id).status_code == 403
     assert "remove" in tabs(owner, other.id).text.lower()
     assert "remove" not in json.dumps(ok(tabs(holder, other.id))).lower()
+
+
+def test_a_request_with_mislabelled_arguments_does_not_spoil_the_others_answer(run, monkeypatch):
+    monkeypatch.setattr(shared_answers, "FRESH_S", 10**12)
+    (callback,) = (each for each in callbacks(run.client) if "tiles.children" in each["output"])
+    values = {"run-id": run.id, "query": "", "editable": False}
+    body = request_body(callback, values)
+    signal, query = body["inputs"][0], body["state"][0]
+    body["inputs"][0], body["state"][0] = query, signal | {"value": "from=10&to=20"}
+    assert "in view" in json.dumps(ok(run.client.post("/_dash-update-component", json=body)))
+    assert "in view" not in json.dumps(ok(fire(run.client, callback, values)))
