@@ -67,12 +67,11 @@
       signal("digest");
     }
     if (fresh && document.querySelector(".log[data-follows]")) signal("lists");
-    // One drawing at a time: Dash drops an answer that a newer request overtakes.
     const waits = showsThePast() && performance.now() - drawnAt < DIGEST_MS && pulse.shape === before?.shape;
     if (pulse.revision !== drawnRevision && hasChart && !waits) {
       [drawnRevision, drawnAt] = [pulse.revision, performance.now()];
       wattline.redrawGrown(pulse.revision);
-      await drawing();
+      await drawing(); // one at a time: Dash drops an answer that a newer request overtakes
     }
   }
 

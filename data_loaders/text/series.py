@@ -9,8 +9,9 @@ import numpy as np
 from wattline.data_loaders.arrays import distinct, factorize, rows_by_code
 from wattline.data_loaders.names import SeriesName, SeriesNamer, check_series_count, tidy
 from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.tables import Labels, SourceInfo, Table
+from wattline.data_loaders.tables import SourceInfo, Table
 from wattline.data_loaders.tabular.columns import MEMORY_UNITS, TIME_UNITS
+from wattline.data_loaders.tabular.metrics import metric_table
 from wattline.data_loaders.text.block import Flags, Floats, Ints, LineBlock, place, places, previous
 from wattline.data_loaders.text.layout import LineLayout, ValueSpan
 
@@ -44,9 +45,7 @@ class MetricPoints:
     def table(self, at: Positions, times_s: Floats, lines: Ints) -> Table | None:
         if not len(self.rows):
             return None
-        texts = zip(SeriesName._fields, zip(*self.names, strict=True), strict=True)
-        labels: Table = {field: Labels(self.series, values) for field, values in texts}
-        numbers = {
+        numbers: Table = {
             "rank": at.rank.astype(np.int32)[self.rows],
             "value": self.values,
             "time_s": times_s[self.rows],
@@ -54,7 +53,7 @@ class MetricPoints:
             "epoch": at.epoch[self.rows],
             "line": lines[self.rows],
         }
-        return labels | numbers
+        return metric_table(self.names, self.series, **numbers)
 
 
 class SeriesCollector:

@@ -40,11 +40,9 @@ def report(
     with heavy_imports():
         from wattline.analysis.timeline import Adjustments
         from wattline.analysis.typed_span import with_typed_span
-        from wattline.data_loaders.arrays import keep_arrow_from_importing_pandas
         from wattline.reports.report import build_report
         from wattline.store.paths import name_of, read_paths
 
-    keep_arrow_from_importing_pandas()
     adjustments = Adjustments(one_run=one_run, gpus=tuple(gpus.split(",")) if gpus else None)
     advise = None if one_run else partial(click.echo, err=True)
     reading = read_paths(paths, choices, adjustments, take_limits(options), advise)

@@ -35,13 +35,11 @@ def runs(
         from rich.console import Console
         from rich.progress import MofNCompleteColumn, Progress
 
-        from wattline.data_loaders.arrays import keep_arrow_from_importing_pandas
         from wattline.reports import sweep_table
         from wattline.reports.report_text import printable
         from wattline.reports.sweep import Sweep
         from wattline.store.sweeps.summaries import summarize_folder
 
-    keep_arrow_from_importing_pandas()
     bar = Progress(
         *Progress.get_default_columns(),
         MofNCompleteColumn(),

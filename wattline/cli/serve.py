@@ -46,10 +46,8 @@ def serve(paths: tuple[Path, ...], choices: ChoicesByGlob, **options: Any) -> No
     limits, data_dir = take_limits(options), options.pop("data_dir") or default_data_dir()
     with plain_errors(), ThreadPoolExecutor(1) as pool:
         with heavy_imports():
-            from wattline.data_loaders.arrays import keep_arrow_from_importing_pandas
             from wattline.server.site import Site
 
-            keep_arrow_from_importing_pandas()
             site = Site(Settings(data_dir=data_dir, limits=limits, **options))
             # The files are copied and parsed while Dash loads.
             first_page = pool.submit(site.store_command_line_files, paths, choices)
