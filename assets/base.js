@@ -59,9 +59,11 @@ window.wattline = {
     throw Object.assign(error, { status: response.status, answer });
   },
 
-  isInWindow(element) {
-    const { top, bottom } = element.getBoundingClientRect();
-    return bottom > 0 && top < innerHeight;
+  svgNode(tag, attributes, ...children) {
+    const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+    for (const name in attributes) element.setAttribute(name, attributes[name]);
+    element.append(...children);
+    return element;
   },
 
   sleep: (ms) => new Promise((resolve) => setTimeout(resolve, ms)),

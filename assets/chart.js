@@ -117,7 +117,8 @@
     const picture = { ...layout, ...size, annotations, margin: { ...layout.margin, t: top } };
     const { format } = button.dataset;
     const options = { format, filename: name, scale: format === "png" ? 2 : 1 };
-    Plotly.downloadImage({ data, layout: picture }, { ...options, ...size });
+    const traces = [...wattline.bandTraces(data, layout.meta), ...data];
+    Plotly.downloadImage({ data: traces, layout: picture }, { ...options, ...size });
   };
 
   let drag = null;

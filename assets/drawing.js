@@ -95,7 +95,6 @@
   const screen = () => ({ width: (widthPx = area().clientWidth), dark: wattline.isDark() });
   let measured;
   wattline.remeasure = () => {
-    document.dispatchEvent(new Event("wattline-theme"));
     if (!area() || JSON.stringify(screen()) === measured) return;
     measured = JSON.stringify(screen());
     signal("screen", screen());

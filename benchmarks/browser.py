@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, Error, Page, sync_playwright
 
 from benchmarks.inputs import ROOT
 from tests.serving import free_port, wait_for
@@ -26,10 +26,15 @@ def chromium() -> Iterator[Browser]:
 
 @contextmanager
 def new_page(browser: Browser) -> Iterator[Page]:
-    """With an empty cache."""
+    """With an empty cache. A script that fails skips work, so it fails the benchmark."""
+    errors: list[Error] = []
     with browser.new_context(viewport={"width": 1440, "height": 1000}) as context:
         context.set_default_timeout(PATIENCE_S * 1000)
-        yield context.new_page()
+        page = context.new_page()
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+    if errors:
+        raise errors[0]
 
 
 def open_chart(page: Page, url: str, lines: int) -> None:

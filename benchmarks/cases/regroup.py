@@ -28,6 +28,7 @@ STOPWATCH = """async (changes) => {
   const table = () => document.querySelector(".runs").textContent;
   const [before, start] = [table(), performance.now()];
   const isNew = (plot) => plot.dataset.drawn > start;
+  const isInWindow = (plot) => plot.getBoundingClientRect().top < innerHeight;
   const paintedMs = async (done) => {
     do await new Promise(requestAnimationFrame);
     while (table() === before || !done());
@@ -36,7 +37,7 @@ STOPWATCH = """async (changes) => {
   };
   wattline.setView(changes);
   return Promise.all([
-    paintedMs(() => plots().filter(wattline.isInWindow).every(isNew)),
+    paintedMs(() => plots().filter(isInWindow).every(isNew)),
     paintedMs(() => plots().filter(isNew).length === 3),
   ]);
 }"""

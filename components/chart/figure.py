@@ -146,9 +146,6 @@ class Figure:
 
     def _add_line(self, line: Line, y_axis: str, scale: Json) -> Json:
         points = line.points
-        if band := line.band:
-            fill = {"fill": "toself", "fillcolor": line.color, "opacity": 0.16, "hoverinfo": "skip"}
-            self.data.append(self._trace(band, y_axis, {"width": 0}) | fill)
         if line.raw:
             raw = self._trace(line.raw, y_axis, {"color": line.color, "width": 1})
             self.data.append(raw | {"opacity": 0.3, "name": f"{as_text(line.label)}, raw"})
@@ -164,7 +161,7 @@ class Figure:
         self.data.append(trace | {"name": as_text(line.label)})
         meta = {"label": line.label, "color": line.color, "trace": len(self.data) - 1}
         meta |= {"smoothed": bool(line.raw), "missing": points.missing_x.tolist()}
-        if line.sd is not None:
+        if line.sd is not None:  # assets/mean_bands.js draws the band
             meta["sd"] = packed(line.sd)
         if line.parts:
             meta["parts"] = line.parts
@@ -269,9 +266,7 @@ def _heights(rows: Sequence[Row]) -> list[int]:
 
 def _y_scale(row: Row, start: float, end: float) -> Json:
     """The y axis that fits the values in view, so that zooming rescales every row."""
-    drawn = [
-        points for line in row.lines for points in (line.points, line.raw, line.band) if points
-    ]
+    drawn = [it for line in row.lines for it in (line.points, line.raw, *line.band_edges) if it]
     values = np.concatenate([[], *(points.values_within(start, end) for points in drawn)])
     if not len(values):
         return {"type": "linear", "range": [0, 1], "showticklabels": False, "showgrid": False}

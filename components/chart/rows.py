@@ -44,15 +44,10 @@ class Line:
     parts: Sequence[tuple[str, int]] = ()  # for many lines in one: each label, and where it ends
 
     @property
-    def band(self) -> LinePoints | None:
-        """The outlines of the band, with a break after each stretch of it."""
+    def band_edges(self) -> list[LinePoints]:
         if self.sd is None:
-            return None
-        x, low, high = self.points.x, self.points.y - self.sd, self.points.y + self.sd
-        edges = np.flatnonzero(np.diff(np.pad(np.isfinite(low), 1))).reshape(-1, 2)
-        xs = [part for a, b in edges for part in (x[a:b], x[a:b][::-1], [np.nan])]
-        ys = [part for a, b in edges for part in (low[a:b], high[a:b][::-1], [np.nan])]
-        return LinePoints(np.concatenate([[], *xs]), np.concatenate([[], *ys]))
+            return []
+        return [LinePoints(self.points.x, self.points.y + side * self.sd) for side in (-1, 1)]
 
 
 @dataclass(frozen=True)

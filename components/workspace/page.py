@@ -80,8 +80,8 @@ def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
         actions = [html.A("Change runs", href=href, className="button")] if editable else []
     head = [
         html.H1(title if run_ids is None else f"{counted(len(run_ids), 'run')} compared"),
-        html.Div(search, **attrs(data_controls="")),
-        html.Div(actions, className="actions"),
+        html.Div(search, className="list-controls", **attrs(data_controls="")),
+        html.Div(actions, className="actions list-controls"),
     ]
     dialogs = [share_dialog(run_ids or [], "share-workspace"), rename_dialog("", "")]
     return html.Div(

@@ -1,29 +1,33 @@
 """The two plots of many runs: score against energy, and any figure against one setting."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dash import html
 
 from wattline.analysis.settings import POWER_LIMIT, Value, natural_order
 from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT, PREFIXES
-from wattline.components.chart.figure import Json, as_text
 from wattline.components.widgets import Node, attrs, hint, select
 from wattline.components.workspace.columns import FIGURE_IDS, TableColumns
+from wattline.components.workspace.plot_axes import number_axis, setting_axis
 from wattline.components.workspace.plot_card import (
-    ALARM,
-    CARD,
-    INK,
-    LINE_STYLES,
-    MUTED,
+    COLORS,
+    DASHES,
     SYMBOLS,
+    Layer,
     LegendKey,
+    Mark,
     plot_card,
-    setting_axis,
+    reach,
 )
 from wattline.components.workspace.state import GREY, Workspace, group_id
 from wattline.reports.sweep import RunGroup, SweepRun, describe_settings, simulated_remark
 from wattline.reports.sweep_table import figure_text, known_figures
+
+MUTED, ALARM = COLORS["muted"], COLORS["alarm"]
+LARGEST = 1e300  # an axis around more than this would overflow
+
+Place = tuple[float, float]  # a value and its standard deviation
 
 
 class FigureAxis(NamedTuple):
@@ -31,11 +35,15 @@ class FigureAxis(NamedTuple):
     title: str
     unit: float  # how many of the figure's own units make one on the axis
 
-    def place(self, group: RunGroup) -> tuple[float | None, float]:
+    def place(self, group: RunGroup) -> Place | None:
         """Returns a group's mean and standard deviation, or a lone run's own value."""
-        mean, sd, _ = group.spread(self.figure)
-        mean = group.runs[0].figures[self.figure] if len(group.runs) == 1 else mean
-        return None if mean is None else mean / self.unit, (sd or 0.0) / self.unit
+        lone = len(group.runs) == 1
+        mean, sd = (
+            (group.runs[0].figures[self.figure], 0) if lone else group.spread(self.figure)[:2]
+        )
+        if mean is None or not abs(mean) + (sd or 0) < LARGEST:
+            return None
+        return mean / self.unit, (sd or 0) / self.unit
 
 
 class SweepPlots:
@@ -68,89 +76,58 @@ class SweepPlots:
         if not {"best", "energy_j"} <= set(self._known):
             return None
         x, y, sweep = self._axis("energy_j"), self._axis("best"), self._sweep
-        front = sweep.best_tradeoffs
-        line: Json = {"mode": "lines", "line": {"color": MUTED, "width": 1.4}}
-        line |= {"x": [x.place(g)[0] for g in front], "y": [y.place(g)[0] for g in front]}
-        traces: list[Json] = [line | {"name": "Best trade-offs", "hoverinfo": "skip"}]
+        workspace, front = self._workspace, sweep.best_tradeoffs
 
-        def points(groups: Sequence[RunGroup]) -> Json:
-            return self._points(groups, list(map(x.place, groups)), y, ("best", "energy_j"))
+        def marks(groups: Sequence[RunGroup]) -> list[Mark | None]:
+            return [self._mark(it, x.place(it), y.place(it), ("best", "energy_j")) for it in groups]
 
-        singles = self._single_runs()
-        traces += [points(_alone(runs)) | style for runs, style in singles]
-        workspace = self._workspace
-        placed = [
-            g for g in sweep.groups if g.counted and None not in (x.place(g)[0], y.place(g)[0])
-        ]
+        behind = [run for group in sweep.groups if len(group.runs) > 1 for run in group.counted]
+        left_out, why = self._left_out()
+        placed = [g for g in sweep.groups if g.counted and x.place(g) and y.place(g)]
         colored = [group for group in workspace.color_numbers if group in placed]
         grey = [group for group in placed if group not in workspace.color_numbers]
-        traces.append(points(grey + colored[::-1]) | {"name": "Means"})
-        traces[-1]["marker"] |= {"size": [8] * len(grey) + [11] * len(colored), "opacity": 1}
-        keys = [LegendKey(workspace.short(g.label), workspace.color(g)) for g in colored]
-        keys += [LegendKey(f"{len(grey):,} others", GREY)] * bool(grey)
-        keys += [LegendKey(style["name"], ALARM, "x") for _, style in singles if "name" in style]
-        keys += [LegendKey("Best trade-offs", MUTED, None, "solid")] * (len(front) > 1)
-        keys += [LegendKey("Mean ± 1 sd", MUTED, "cross")] * sweep.grouped
-        about = hint("Click a dot to open its run.")
-        heading = [html.H2("Score against energy"), about]
-        return plot_card(
-            "score-energy", heading, traces, keys, {"title": x.title}, y.title, self._simulated
-        )
+        crosses = [it and it | {"color": ALARM} for it in marks(_alone(left_out))]
+        layers = [
+            Layer(marks=marks(front), dash=DASHES[0]),
+            Layer(marks=marks(_alone(behind)), symbol="circle", size_px=6, opacity=0.55),
+            Layer(marks=crosses, symbol="x", size_px=7),
+            Layer(marks=marks(grey), symbol="circle", size_px=8),
+            Layer(marks=marks(colored[::-1]), symbol="circle", size_px=11),
+        ]
+        keys = [
+            LegendKey(label=workspace.short(g.label), color=workspace.color(g), symbol="circle")
+            for g in colored
+        ]
+        keys += [LegendKey(label=f"{len(grey):,} others", color=GREY, symbol="circle")] * bool(grey)
+        keys += [LegendKey(label=why, color=ALARM, symbol="x", size_px=7)] * any(crosses)
+        keys += [LegendKey(label="Best trade-offs", color=MUTED, dash=DASHES[0])] * (len(front) > 1)
+        keys += [LegendKey(label="Mean ± 1 sd", color=MUTED, symbol="cross")] * sweep.grouped
+        heading = [html.H2("Score against energy"), hint("Click a dot to open its run.")]
+        axes = number_axis(x.title, reach(layers, "x")), number_axis(y.title, reach(layers, "y"))
+        return plot_card("score-energy", heading, layers, keys, axes, self._simulated)
 
-    def _single_runs(self) -> list[tuple[list[SweepRun], Json]]:
-        """Returns the runs behind the means, and those that are left out, each with a style."""
-        groups = self._sweep.groups
-        behind = [run for group in groups if len(group.runs) > 1 for run in group.counted]
-        colors = [self._workspace.color(self._workspace.group_of[run]) for run in behind]
-        dots = {"marker": {"size": 6, "color": colors, "opacity": 0.55}}
-        crosses: Json = {
-            "marker": {"symbol": "x-thin", "size": 7, "line": {"color": ALARM, "width": 1.6}}
-        }
-        crosses |= {"name": "Failed or unfinished"}
-        # A run that crashed early would squeeze the others into a corner.
+    def _left_out(self) -> tuple[list[SweepRun], str]:
+        """Returns the runs to draw though they count in no mean, and their name in the legend."""
         left_out = [run for run in self._workspace.readable if run.left_out]
-        if len(self._sweep.ranked) > 1:
-            left_out = [run for run in left_out if run.state == "running"]
-            crosses["name"] = "Still running, not final"
-        return [(runs, style) for runs, style in ((behind, dots), (left_out, crosses)) if runs]
+        if len(self._sweep.ranked) <= 1:
+            return left_out, "Failed or unfinished"
+        # A run that crashed early would squeeze the others into a corner.
+        return [run for run in left_out if run.state == "running"], "Still running, not final"
 
-    def _points(
-        self,
-        groups: Sequence[RunGroup],
-        xs: Sequence[tuple[Any, float]],
-        y: FigureAxis,
-        figures: Sequence[str],
-    ) -> Json:
-        """Returns a trace with a marker for each group. A click opens the group or the run."""
-        workspace, columns = self._workspace, self._columns.cells
-        ys = list(map(y.place, groups))
-        texts = [
-            f"<b>{as_text(workspace.short(group.label))}</b>"
-            + (f"<br>Mean of {len(group.counted)}" if len(group.runs) > 1 else "")
-            + "".join(
-                f"<br>{as_text(columns[name].title)}: {figure_text(group, name, columns[name])}"
-                for name in figures
-            )
-            for group in groups
-        ]
-        owners = [workspace.group_of[group.runs[0]] for group in groups]
-        targets = [
-            workspace.run_url(group.runs[0].id) if len(group.runs) == 1 else f"#{group_id(owner)}"
-            for group, owner in zip(groups, owners, strict=True)
-        ]
-        colors = list(map(workspace.color, owners))
-        bars = {"type": "data", "color": MUTED, "thickness": 1, "width": 0}
-        return {
-            "mode": "markers",
-            "x": [mean for mean, _ in xs],
-            "y": [mean for mean, _ in ys],
-            "error_x": bars | {"array": [sd for _, sd in xs], "visible": any(sd for _, sd in xs)},
-            "error_y": bars | {"array": [sd for _, sd in ys], "visible": any(sd for _, sd in ys)},
-            "marker": {"size": 11, "color": colors, "line": {"color": CARD, "width": 1}},
-            "hovertext": texts,
-            "hoverinfo": "text",
-            "customdata": targets,
-        }
+    def _mark(
+        self, group: RunGroup, x: Place | None, y: Place | None, figures: Sequence[str]
+    ) -> Mark | None:
+        if x is None or y is None:
+            return None
+        workspace, cells, first = self._workspace, self._columns.cells, group.runs[0]
+        owner, lone = workspace.group_of[first], len(group.runs) == 1
+        text = [workspace.short(group.label)] + [f"Mean of {len(group.counted)}"] * (not lone)
+        text += [f"{cells[it].title}: {figure_text(group, it, cells[it])}" for it in figures]
+        target = workspace.run_url(first.id) if lone else f"#{group_id(owner)}"
+        color = workspace.color(owner)
+        return Mark(
+            x=x[0], y=y[0], sd={"x": x[1], "y": y[1]}, color=color, text=text, target=target
+        )
 
     def _against_setting(self) -> Node:
         sweep, query = self._sweep, self._workspace.query
@@ -167,31 +144,30 @@ class SweepPlots:
         runs = [run for run in sweep.runs if key in run.settings and not run.left_out]
         x_axis, places = setting_axis(key, {run.settings[key] for run in runs})
 
-        def points(groups: Sequence[RunGroup]) -> Json:
-            xs = [(places[group.runs[0].settings[key]], 0.0) for group in groups]
-            return self._points(groups, xs, y, [y.figure])
+        def marks(groups: Sequence[RunGroup]) -> list[Mark | None]:
+            return [
+                self._mark(it, (places[it.runs[0].settings[key]], 0), y.place(it), [y.figure])
+                for it in groups
+            ]
 
-        dots = points(_alone(runs))
-        traces, legend = [dots], []
         lines = self._lines(key, runs)
-        for number, (label, cells) in enumerate(lines.items()):
-            trace: Json = points(cells) | {"mode": "lines+markers"}
-            trace["line"] = {"color": MUTED, "width": 1.3, "dash": LINE_STYLES[number]}
-            trace["marker"]["symbol"] = SYMBOLS[number]
+        size_px, opacity = (6, 0.55) if lines else (9, 1)
+        dots = Layer(marks=marks(_alone(runs)), symbol="circle", size_px=size_px, opacity=opacity)
+        layers, legend = [dots], []
+        for (label, cells), symbol, dash in zip(lines.items(), SYMBOLS, DASHES, strict=False):
+            means = marks(cells)
             if any(len({self._workspace.group_of[r] for r in it.runs}) > 1 for it in cells):
-                trace["marker"]["color"], trace["customdata"] = INK, None
-            traces.append(trace)
-            legend.append(LegendKey(label, MUTED, SYMBOLS[number], LINE_STYLES[number]))
-        dots["marker"] |= {"size": 6, "opacity": 0.55} if lines else {"size": 9}
+                means = [it and it | {"color": COLORS["ink"], "target": None} for it in means]
+            layers.append(Layer(marks=means, symbol=symbol, size_px=11, dash=dash))
+            legend.append(LegendKey(label=label, color=MUTED, symbol=symbol, dash=dash))
         titles = {name: self._columns.titles[name] for name in figures}
         heading = [
             select("figure", titles, name, **attrs(aria_label="Figure to plot")),
             html.H2("against"),
             select("setting", {k: k for k in keys[:200]}, key, **attrs(aria_label="Setting")),
         ]
-        return plot_card(
-            "figure-setting", heading, traces, legend, x_axis, y.title, self._simulated
-        )
+        axes = x_axis, number_axis(y.title, reach(layers, "y"))
+        return plot_card("figure-setting", heading, layers, legend, axes, self._simulated)
 
     def _lines(self, key: str, runs: Sequence[SweepRun]) -> dict[str, list[RunGroup]]:
         """Returns the means to join: a line for each choice of the other settings, if few."""
@@ -200,7 +176,7 @@ class SweepPlots:
         in_a_grid = len({(*map(r.settings.get, others), r.settings[key]) for r in runs}) > len(
             choices
         )
-        apart = in_a_grid and 1 < len(choices) <= len(LINE_STYLES)
+        apart = in_a_grid and 1 < len(choices) <= len(DASHES)
         lines: dict[str, dict[Value, list[SweepRun]]] = {}
         for run in sorted(runs, key=lambda run: natural_order(run.settings[key])):
             label = describe_settings(run.settings, others) if apart else "Mean"

@@ -32,20 +32,13 @@ def true_groups():
     return groups
 
 
-def traces(page):
-    page.wait_for_selector("#score-energy [data-drawn]")
-    return page.evaluate("document.querySelector('#score-energy [data-drawn]').data")
-
-
-def click_best_run(page):
-    """Clicks the dot of the run with the highest score."""
-    dots = page.locator("#score-energy .trace").nth(1).locator(".point")
-    page.locator("#score-energy").scroll_into_view_if_needed()
-    box = min((dot.bounding_box() for dot in dots.all()), key=lambda box: box["y"])
+def point_at_best_run(page):
+    """Moves the mouse to the highest of the single runs' dots."""
+    plot = page.locator("#score-energy [data-drawn]")
+    plot.scroll_into_view_if_needed()
+    boxes = [dot.bounding_box() for dot in plot.locator("[fill-opacity='0.55']").all()]
+    box = min(boxes, key=lambda box: box["y"])
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2 - 1)
-    page.wait_for_selector("#score-energy .over")
-    page.mouse.down()
-    page.mouse.up()
 
 
 def test_a_dropped_sweep_is_grouped_plotted_and_shared(lab, visit):
@@ -62,25 +55,26 @@ def test_a_dropped_sweep_is_grouped_plotted_and_shared(lab, visit):
     expect(page.locator(".reading-runs")).to_have_count(0)
     expect(page.locator("#verdict")).to_contain_text("width=512, 250 W cap takes the least energy")
 
-    groups, plotted = true_groups(), {trace.get("name"): trace for trace in traces(page)}
+    groups, plot = true_groups(), page.locator("#score-energy [data-drawn]")
+    front, *_, means = (layer["marks"] for layer in plot.evaluate("it => it.plot.layers"))
     for label, (aucs, energies) in groups.items():
         row = page.locator("tr.group", has_text=label)
         expect(row.locator(".best")).to_have_text(f"{mean(aucs):.4f} ± {stdev(aucs):.4f}")
         expect(row.locator(".energy")).to_have_text(
             f"{mean(energies):.2f} ± {stdev(energies):.2f} Wh"
         )
-        means = plotted["Means"]
-        (at,) = (n for n, text in enumerate(means["hovertext"]) if label in text)
-        assert [means["x"][at], means["y"][at]] == approx([mean(energies), mean(aucs)])
+        (mark,) = (mark for mark in means if mark["text"][0] == label)
+        assert [mark["x"], mark["y"]] == approx([mean(energies), mean(aucs)])
+        assert mark["sd"] == approx({"x": stdev(energies), "y": stdev(aucs)}, rel=1e-3)
     capped = [mean(energies) for label, (_, energies) in groups.items() if "250 W" in label]
-    assert plotted["Best trade-offs"]["x"] == approx(capped)
+    assert [mark["x"] for mark in front] == approx(capped)
     expect(page.locator("tr.group", has_text="1 failed")).to_contain_text("2 of 3 runs")
     click(page, "width=512, 450 W cap")
     expect(page.locator("tr.member")).to_have_count(3)
     expect(page.locator("tr.left-out")).to_contain_text("Failed (exit 1)")
 
     page.get_by_label("Setting", exact=True).select_option("width")
-    expect(page.locator("#figure-setting .xtitle")).to_contain_text("width")
+    expect(page.locator("#figure-setting svg")).to_contain_text("width · Simulated data")
     drawn(page)
     page.get_by_label("Energy", exact=True).check()
     seen = drawn(page)
@@ -106,8 +100,10 @@ def test_a_dropped_sweep_is_grouped_plotted_and_shared(lab, visit):
         assert guest.request.get(f"{lab.url}/{path}").status == 403
 
     best = max(RUNS, key=lambda run: run.best_auc)
-    traces(guest)
-    click_best_run(guest)
+    point_at_best_run(guest)
+    expect(guest.locator("#score-energy .tooltip")).to_contain_text(f"AUC: {best.best_auc:.4f}")
+    guest.mouse.down()
+    guest.mouse.up()
     expect(guest.locator("h1")).to_have_text(best.name)
     expect(tile(guest, "GPU energy")).to_contain_text(f"{best.energy_j / 3600:.2f} Wh")
 

@@ -1,0 +1,120 @@
+"""What the workspace draws itself, without plotly: marks and bands must agree with the axes."""
+
+import json
+import struct
+from itertools import combinations
+from statistics import mean, stdev
+from xml.etree import ElementTree
+
+import pytest
+from playwright.sync_api import expect
+from pytest import approx
+
+from tests.browser.pages import download, drawn, power_csv
+
+MODELS = ("<b>a&amp;b</b> $x$", "bell\a", "a-long-name-" * 9 + "end")
+SEEDS = (1, 2, 3)
+SIDES = (("left", "right"), ("top", "bottom"))
+
+
+def loss(model, seed, step):
+    return (MODELS.index(model) + 1) * (2 + seed / 2) / step
+
+
+@pytest.fixture(scope="module")
+def address(site):
+    for number, model in enumerate(MODELS):
+        for seed in SEEDS:
+            rows = [f"{1_750_000_000 + n},{n},{loss(model, seed, n)}\n" for n in range(1, 11)]
+            files = {"metrics.csv": "timestamp,step,eval_loss\n" + "".join(rows)}
+            files["config.json"] = json.dumps({"model": model, "seed": seed})
+            files["gpu.csv"] = power_csv([300 - 100 * number + 5 * seed] * 12)
+            site.add(f"run{number}-seed{seed}", files)
+    return f"{site.url}/compare?x=step&row=loss"
+
+
+def opened(visit, url, **options):
+    page = visit(url, **options)
+    expect(page.locator("#run-list")).to_contain_text("9 runs in 3 groups")
+    expect(page.locator(".reading-runs")).to_have_count(0)
+    expect(page.locator(".sweep-plot[data-drawn]")).to_have_count(2)
+    drawn(page)
+    return page
+
+
+def boxes(locator):
+    return locator.evaluate_all("all => all.map(it => it.getBoundingClientRect().toJSON())")
+
+
+def reader(labels, part="y"):
+    """Reads a pixel off an axis, going by where its first and last labels are."""
+    size = {"x": "width", "y": "height"}[part]
+    places = [box[part] + box[size] / 2 for box in boxes(labels)]
+    values = list(map(float, labels.all_text_contents()))
+    per_px = (values[-1] - values[0]) / (places[-1] - places[0])
+    return lambda px: approx(values[0] + (px - places[0]) * per_px, abs=2 * abs(per_px))
+
+
+def test_each_dot_lies_where_the_axes_say(visit, address):
+    plot = opened(visit, address).locator("#score-energy svg")
+    numbers = plot.locator("> text:not([transform*='-90'])").filter(has_not_text="energy")
+    to_wh = reader(numbers.and_(plot.locator("[text-anchor=middle]")), "x")
+    to_loss = reader(numbers.and_(plot.locator("[text-anchor=end]")))
+    dots = sorted(boxes(plot.locator("[fill-opacity='0.55']")), key=lambda box: box["x"])
+    energies_wh = [(100 * level + 5 * seed) * 11 / 3600 for level in (1, 2, 3) for seed in SEEDS]
+    assert energies_wh == [to_wh(dot["x"] + dot["width"] / 2) for dot in dots]
+    losses = [loss(model, seed, 10) for model in MODELS[::-1] for seed in SEEDS]
+    assert losses == [to_loss(dot["y"] + dot["height"] / 2) for dot in dots]
+
+
+def test_a_band_spans_one_deviation_on_the_page_and_is_in_the_picture(visit, address):
+    page = opened(visit, address)
+    to_loss = reader(page.locator(".chart .ytick text"))
+    bands = sorted(boxes(page.locator(".chart .bands path")), key=lambda box: -box["top"])
+    for model, band in zip(MODELS, bands, strict=True):
+        first, last = ([loss(model, seed, step) for seed in SEEDS] for step in (1, 10))
+        assert mean(first) + stdev(first) == to_loss(band["top"])
+        assert mean(last) - stdev(last) == to_loss(band["bottom"])
+    assert download(page, "Curves as SVG").path().read_text().count("opacity: 0.16") == 3
+
+    page.evaluate("wattline.setView({ group: 'none' })")
+    expect(page.locator(".chart .bands")).to_have_count(0)
+
+
+def test_a_band_on_a_log_axis_follows_its_line(visit, address):
+    page = opened(visit, address + "&log=1")
+    assert drawn(page)["rows"][0]["scale"]["type"] == "log"
+    lines, bands = (boxes(page.locator(f".chart {it}")) for it in (".js-line", ".bands path"))
+    for line, band in zip(lines, bands, strict=True):
+        assert 0 < line["top"] - band["top"] < 25
+        assert 0 < band["bottom"] - line["bottom"] < 25
+
+
+def test_names_stay_text_and_a_picture_is_light(visit, address):
+    page = opened(visit, address, color_scheme="dark")
+    files = {}
+    for kind in ("SVG", "PNG"):
+        with page.expect_download() as coming:
+            page.locator("#score-energy").get_by_role("button", name=kind).click()
+        files[coming.value.suggested_filename] = coming.value.path().read_bytes()
+    picture = ElementTree.fromstring(files["score-energy.svg"])
+    assert {f"model={MODELS[0]}", "model=bell\ufffd", "GPU energy (Wh)"} <= set(picture.itertext())
+    assert picture[0].get("fill") == "#ffffff"
+    assert b"light-dark" not in files["score-energy.svg"]
+    size = tuple(3 * int(picture.get(side)) for side in ("width", "height"))
+    assert struct.unpack(">II", files["score-energy.png"][16:24]) == size
+
+
+def test_labels_fit_when_the_window_narrows(visit, address):
+    page = opened(visit, address)
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.wait_for_function(
+        "() => [...document.querySelectorAll('.sweep-plot svg')]"
+        ".every(it => it.getAttribute('width') < 360)"
+    )
+    for plot in page.locator(".sweep-plot svg").all():
+        (frame,) = boxes(plot)
+        for box in boxes(plot.locator("text")):
+            assert frame["left"] - 1 <= box["left"] < box["right"] <= frame["right"] + 1
+        for a, b in combinations(boxes(plot.locator("text[transform$='rotate(0)']")), 2):
+            assert any(a[end] <= b[start] or b[end] <= a[start] for start, end in SIDES)
