@@ -13,6 +13,7 @@
     const { svg, marks } = scatter(element.plot, element.widthPx, HEIGHT_PX);
     element.firstChild.replaceChildren(svg);
     element.marks = marks;
+    showTooltip(element, null); // its figures may be out of date
     element.dataset.drawn = performance.now();
   }
 

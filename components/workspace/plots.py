@@ -25,6 +25,7 @@ from wattline.reports.sweep import RunGroup, SweepRun, describe_settings, simula
 from wattline.reports.sweep_table import figure_text, known_figures
 
 MUTED, ALARM = COLORS["muted"], COLORS["alarm"]
+ERROR_BARS = LegendKey(label="Mean ± 1 sd", color=MUTED, symbol="cross")
 LARGEST = 1e300  # an axis around more than this would overflow
 
 Place = tuple[float, float]  # a value and its standard deviation
@@ -101,7 +102,7 @@ class SweepPlots:
         keys += [LegendKey(label=f"{len(grey):,} others", color=GREY, symbol="circle")] * bool(grey)
         keys += [LegendKey(label=why, color=ALARM, symbol="x", size_px=7)] * any(crosses)
         keys += [LegendKey(label="Best trade-offs", color=MUTED, dash=DASHES[0])] * (len(front) > 1)
-        keys += [LegendKey(label="Mean ± 1 sd", color=MUTED, symbol="cross")] * sweep.grouped
+        keys += [ERROR_BARS] * sweep.grouped
         heading = [html.H2("Score against energy"), hint("Click a dot to open its run.")]
         axes = number_axis(x.title, reach(layers, "x")), number_axis(y.title, reach(layers, "y"))
         return plot_card("score-energy", heading, layers, keys, axes, self._simulated)
@@ -160,6 +161,7 @@ class SweepPlots:
                 means = [it and it | {"color": COLORS["ink"], "target": None} for it in means]
             layers.append(Layer(marks=means, symbol=symbol, size_px=11, dash=dash))
             legend.append(LegendKey(label=label, color=MUTED, symbol=symbol, dash=dash))
+        legend += [ERROR_BARS] * any(len(it.runs) > 1 for cells in lines.values() for it in cells)
         titles = {name: self._columns.titles[name] for name in figures}
         heading = [
             select("figure", titles, name, **attrs(aria_label="Figure to plot")),
