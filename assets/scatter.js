@@ -101,7 +101,7 @@
     const steps = layer.marks.map((it, n) => it && `${layer.marks[n - 1] ? "L" : "M"}${toX(it.x)} ${toY(it.y)}`);
     const parts = layer.dash ? [line(steps.join(""), colors.muted, 1.3, layer.dash)] : [];
     if (!layer.symbol) return parts;
-    const bars = marks.flatMap(({ x, y, sd }) => [
+    const bars = marks.filter((it) => it.sd).flatMap(({ x, y, sd }) => [
       sd.x ? `M${toX(x - sd.x)} ${toY(y)}H${toX(x + sd.x)}` : "",
       sd.y ? `M${toX(x)} ${toY(y - sd.y)}V${toY(y + sd.y)}` : "",
     ]);

@@ -42,8 +42,8 @@ class LinePoints:
         x, y = self.x, self.y
         values = [y[(x >= start) & (x <= end)]]
         for edge in (start, end):
-            at = np.flatnonzero((x[:-1] < edge) & (x[1:] > edge))
-            values.append(y[at] + (y[at + 1] - y[at]) * (edge - x[at]) / (x[at + 1] - x[at]))
+            if len(at := np.flatnonzero((x[:-1] < edge) & (x[1:] > edge))):
+                values.append(y[at] + (y[at + 1] - y[at]) * (edge - x[at]) / (x[at + 1] - x[at]))
         shown = np.concatenate(values)
         return shown[np.isfinite(shown)]
 

@@ -106,7 +106,8 @@ class ThinLines(_RunLines):
     ) -> tuple[list[Line], list[str]]:
         key, workspace = (row, split), self.workspace
         holders = {run: thin for run, thin in self._thin.items() if key in thin.curves}
-        curves = {r: (t.curves[key][0], t.curves[key][1] / scales[r]) for r, t in holders.items()}
+        curves = {run: thin.curves[key] for run, thin in holders.items()}
+        curves |= {r: (x, y / scales[r]) for r, (x, y) in curves.items() if scales[r] != 1}
         colored, grey = [], []
         for group in dict.fromkeys([*workspace.color_numbers, *workspace.sweep.groups]):
             color = workspace.color(group, self.screen.palette)

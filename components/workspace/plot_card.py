@@ -24,7 +24,7 @@ SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "penta
 class Mark(TypedDict):
     x: float
     y: float
-    sd: dict[Literal["x", "y"], float]
+    sd: NotRequired[dict[Literal["x", "y"], float]]
     color: str
     text: list[str]  # the lines of its tooltip
     target: str | None  # a run's address, or # and a group's id
@@ -49,7 +49,8 @@ class LegendKey(Style):
 def reach(layers: Sequence[Layer], axis: Literal["x", "y"]) -> list[float]:
     """Returns how far the marks and their error bars go along an axis."""
     marks = [mark for layer in layers for mark in layer["marks"] if mark]
-    return [mark[axis] + side * mark["sd"][axis] for mark in marks for side in (-1, 1)]
+    ends = [it[axis] + side * it["sd"][axis] for it in marks if "sd" in it for side in (-1, 1)]
+    return [mark[axis] for mark in marks] + ends
 
 
 def plot_card(

@@ -125,10 +125,8 @@ class SweepPlots:
         text = [workspace.short(group.label)] + [f"Mean of {len(group.counted)}"] * (not lone)
         text += [f"{cells[it].title}: {figure_text(group, it, cells[it])}" for it in figures]
         target = workspace.run_url(first.id) if lone else f"#{group_id(owner)}"
-        color = workspace.color(owner)
-        return Mark(
-            x=x[0], y=y[0], sd={"x": x[1], "y": y[1]}, color=color, text=text, target=target
-        )
+        mark = Mark(x=x[0], y=y[0], color=workspace.color(owner), text=text, target=target)
+        return mark if lone else mark | {"sd": {"x": x[1], "y": y[1]}}
 
     def _against_setting(self) -> Node:
         sweep, query = self._sweep, self._workspace.query

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from itertools import takewhile
 
@@ -15,11 +16,15 @@ from wattline.server.access import is_owner, require_owner, require_view
 from wattline.server.site import current_site
 from wattline.store.cache import cache_key
 from wattline.store.catalog import ListedRun
+from wattline.store.recent import Recent
 
 FEW_RUNS = 3  # up to here, the list is plain
 MAX_DRAWN_RUNS = 300
 COLORS_IN_A_CROWD = 8
 GREY = "#8e99ad"
+
+# The table and the curves share these, whatever the grouping. Each regroups its own copy.
+_ranked_sweeps: Recent[Sweep] = Recent(8)
 
 
 class Workspace:
@@ -64,8 +69,7 @@ class Workspace:
     def pending(self) -> int:
         return sum(listed.pending for listed in self.everything)
 
-    @cached_property
-    def sweep(self) -> Sweep:
+    def _ranked(self) -> Sweep:
         wanted = RunFilter(self.query.text("q"))
         named = [
             NamedSummary(listed.name, listed.summary, listed.problem, listed.id)
@@ -77,6 +81,12 @@ class Workspace:
             kept = {run.id for run in sweep.runs if wanted.figures_pass(run)}
             metric = sweep.ranking.row if sweep.ranking else ""
             sweep = _ranked_by([each for each in named if each.id in kept], metric)
+        return sweep
+
+    @cached_property
+    def sweep(self) -> Sweep:
+        key = self.data_key, self.query.text("q"), self.query.text("metric")
+        sweep = copy(_ranked_sweeps.remember(key, self._ranked))
         held = {key for run in sweep.runs for key in self.query.texts("by") if key in run.settings}
         if keys := [key for key in self.query.texts("by") if key in held]:
             sweep.regroup(keys)

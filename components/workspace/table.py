@@ -58,9 +58,7 @@ class RunsTable:
         """Explains the signs beside energies, where the sweep's own notes are not shown."""
         if self._workspace.analysed or self._sweep.grouped or "energy" not in self._columns.shown:
             return None
-        texts = "".join(
-            figure_text(it, "energy_j", self._columns.cells["energy_j"]) for it in groups
-        )
+        texts = "".join(self._figure_text(it, "energy") for it in groups)
         notes = [note for note in (GUESSED_JOB, PARTLY_READ) if note[0] in texts]
         return hint(" ".join(notes)) if notes else None
 
@@ -162,7 +160,8 @@ class RunsTable:
         if name in FIGURE_IDS:
             content = self._figure(group, name) if summary or len(group.runs) > 1 else None
             title = WHY_UNKNOWN.get(name) if content == [DASH] else None
-            title = GUESSED_JOB if "†" in str(content) else title
+            if name == "energy" and "†" in self._figure_text(group, name):
+                title = GUESSED_JOB
         elif name == "status":
             content = _status(group.runs, quiet=False)
         elif name == "added":
@@ -176,9 +175,12 @@ class RunsTable:
             title = content if len(content) > 20 else None
         return html.Td(content, className=_style(name), title=title)
 
+    def _figure_text(self, group: RunGroup, name: str) -> str:
+        return figure_text(group, FIGURE_IDS[name], self._columns.cells[FIGURE_IDS[name]])
+
     def _figure(self, group: RunGroup, name: str) -> list[Node]:
-        figure, first = FIGURE_IDS[name], group.runs[0]
-        mean, sign, sd = figure_text(group, figure, self._columns.cells[figure]).partition(" ± ")
+        first = group.runs[0]
+        mean, sign, sd = self._figure_text(group, name).partition(" ± ")
         parts: list[Node] = [mean, html.Span(sign + sd, className="muted sd")] if sd else [mean]
         if name != "best":
             return parts

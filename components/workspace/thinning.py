@@ -133,7 +133,7 @@ def mean_and_deviation(curves: Sequence[Points]) -> tuple[Floats, Floats, Floats
     No curve is carried past its end, and the deviation is NaN where fewer than two are left.
     """
     x = curves[0][0]
-    if all(len(xs) == len(x) and (xs == x).all() for xs, _ in curves[1:]):
+    if len({xs.tobytes() for xs, _ in curves}) == 1:
         values = np.array([y for _, y in curves])
     else:
         every = np.unique(np.concatenate([xs for xs, _ in curves]))

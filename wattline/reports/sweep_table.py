@@ -86,9 +86,10 @@ def qualifier(runs: Sequence[SweepRun], figure: str) -> str:
 
 def figure_text(group: RunGroup, figure: str, column: FigureColumn) -> str:
     """Writes a lone run's own figure, or a group's mean and standard deviation."""
-    spread, runs = group.spread(figure), group.counted
     if len(group.runs) == 1:
         spread, runs = Spread.of([group.runs[0].figures[figure]]), group.runs
+    else:
+        spread, runs = group.spread(figure), group.counted
     if not spread.n:
         return DASH
     fewer = f" (of {spread.n})" if spread.n < len(runs) else ""
