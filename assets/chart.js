@@ -117,8 +117,7 @@
     const picture = { ...layout, ...size, annotations, margin: { ...layout.margin, t: top } };
     const { format } = button.dataset;
     const options = { format, filename: name, scale: format === "png" ? 2 : 1 };
-    const traces = [...wattline.bandTraces(data, layout.meta), ...data];
-    Plotly.downloadImage({ data: traces, layout: picture }, { ...options, ...size });
+    Plotly.downloadImage({ data: wattline.withUnderlay(data, layout.meta), layout: picture }, { ...options, ...size });
   };
 
   let drag = null;

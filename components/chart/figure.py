@@ -151,17 +151,17 @@ class Figure:
             self.data.append(raw | {"opacity": 0.3, "name": f"{as_text(line.label)}, raw"})
         style = {"color": line.color, "width": 1.7 if len(points.steps) else 1.3}
         trace = self._trace(points, y_axis, style | {"dash": "dot" if line.dotted else "solid"})
-        if line.parts:  # a crowd stays in the background
-            trace |= {"opacity": 0.45, "line": style | {"width": 1}}
         spacing_px = MARKED_POINTS_PX if line.sparse else 3 * MARKED_POINTS_PX
         marked = self._spacing_px(points) > spacing_px * (1 if line.sd is None else 4)
         if marked:
             marker = {"size": 5 if line.sparse else 3.5}
             trace |= {"mode": "lines+markers", "marker": marker, "cliponaxis": False}
+        if line.parts:  # a crowd stays in the background, where assets/underlay.js draws its lines
+            trace |= {"opacity": 0.45, "line": style | {"width": 1}, "visible": marked}
         self.data.append(trace | {"name": as_text(line.label)})
         meta = {"label": line.label, "color": line.color, "trace": len(self.data) - 1}
         meta |= {"smoothed": bool(line.raw), "missing": points.missing_x.tolist()}
-        if line.sd is not None:  # assets/mean_bands.js draws the band
+        if line.sd is not None:  # assets/underlay.js draws the band
             meta["sd"] = packed(line.sd)
         if line.parts:
             meta["parts"] = line.parts

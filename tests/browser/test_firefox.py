@@ -1,9 +1,9 @@
-"""The main job, once, in a stock Firefox. Playwright drives only its own build of it."""
+"""The main jobs, once, in a stock Firefox. Playwright drives only its own build of it."""
 
 import pytest
 
 from tests.browser.pages import power_csv
-from tests.serving import free_port
+from tests.serving import free_port, started
 
 mozilla = pytest.importorskip("marionette_driver", reason="its driver is installed on Linux only")
 
@@ -90,3 +90,14 @@ def test_logs_are_uploaded_zoomed_and_shared(site, firefox):
     firefox.switch_to_window(firefox.open(type="tab", focus=True)["handle"])
     firefox.navigate(address)
     until(firefox, lambda: view(firefox) == seen)
+
+
+def test_a_sweep_is_plotted_in_its_colours(firefox, tmp_path):
+    with started(tmp_path / "data") as server:
+        firefox.navigate(server.origin)
+        shows(firefox, "button", "Open a simulated sweep")
+        firefox.find_element("xpath", "//button[text()='Open a simulated sweep']").click()
+        shows(firefox, "#score-energy svg", "GPU energy (Wh)", "Best trade-offs", "width=512")
+        until(firefox, lambda: texts(firefox, ".chart .band"))
+        fill = "getComputedStyle(document.querySelector('#score-energy rect')).fill"
+        assert firefox.execute_script(f"return {fill}") == "rgb(255, 255, 255)"

@@ -1,4 +1,4 @@
-"""What the workspace draws itself, without plotly: marks and bands must agree with the axes."""
+"""The marks, bands and crowds that are drawn without plotly must agree with their axes."""
 
 import json
 import struct
@@ -10,7 +10,8 @@ import pytest
 from playwright.sync_api import expect
 from pytest import approx
 
-from tests.browser.pages import download, drawn, power_csv
+from tests.browser.pages import Site, download, drawn, power_csv
+from tests.serving import started
 
 MODELS = ("<b>a&amp;b</b> $x$", "bell\a", "a-long-name-" * 9 + "end")
 SEEDS = (1, 2, 3)
@@ -33,11 +34,11 @@ def address(site):
     return f"{site.url}/compare?x=step&row=loss"
 
 
-def opened(visit, url, **options):
+def opened(visit, url, count="9 runs in 3 groups", **options):
     page = visit(url, **options)
-    expect(page.locator("#run-list")).to_contain_text("9 runs in 3 groups")
+    expect(page.locator("#run-list")).to_contain_text(count)
     expect(page.locator(".reading-runs")).to_have_count(0)
-    expect(page.locator(".sweep-plot[data-drawn]")).to_have_count(2)
+    page.reload()  # so that no drawing is from before the last run was read
     drawn(page)
     return page
 
@@ -57,6 +58,7 @@ def reader(labels, part="y"):
 
 def test_each_dot_lies_where_the_axes_say(visit, address):
     plot = opened(visit, address).locator("#score-energy svg")
+    plot.wait_for()
     numbers = plot.locator("> text:not([transform*='-90'])").filter(has_not_text="energy")
     to_wh = reader(numbers.and_(plot.locator("[text-anchor=middle]")), "x")
     to_loss = reader(numbers.and_(plot.locator("[text-anchor=end]")))
@@ -70,7 +72,7 @@ def test_each_dot_lies_where_the_axes_say(visit, address):
 def test_a_band_spans_one_deviation_on_the_page_and_is_in_the_picture(visit, address):
     page = opened(visit, address)
     to_loss = reader(page.locator(".chart .ytick text"))
-    bands = sorted(boxes(page.locator(".chart .bands path")), key=lambda box: -box["top"])
+    bands = sorted(boxes(page.locator(".chart .band")), key=lambda box: -box["top"])
     for model, band in zip(MODELS, bands, strict=True):
         first, last = ([loss(model, seed, step) for seed in SEEDS] for step in (1, 10))
         assert mean(first) + stdev(first) == to_loss(band["top"])
@@ -78,13 +80,13 @@ def test_a_band_spans_one_deviation_on_the_page_and_is_in_the_picture(visit, add
     assert download(page, "Curves as SVG").path().read_text().count("opacity: 0.16") == 3
 
     page.evaluate("wattline.setView({ group: 'none' })")
-    expect(page.locator(".chart .bands")).to_have_count(0)
+    expect(page.locator(".chart .underlay")).to_have_count(0)
 
 
 def test_a_band_on_a_log_axis_follows_its_line(visit, address):
     page = opened(visit, address + "&log=1")
     assert drawn(page)["rows"][0]["scale"]["type"] == "log"
-    lines, bands = (boxes(page.locator(f".chart {it}")) for it in (".js-line", ".bands path"))
+    lines, bands = (boxes(page.locator(f".chart {it}")) for it in (".js-line", ".band"))
     for line, band in zip(lines, bands, strict=True):
         assert 0 < line["top"] - band["top"] < 25
         assert 0 < band["bottom"] - line["bottom"] < 25
@@ -107,6 +109,7 @@ def test_names_stay_text_and_a_picture_is_light(visit, address):
 
 def test_labels_fit_when_the_window_narrows(visit, address):
     page = opened(visit, address)
+    expect(page.locator(".sweep-plot svg")).to_have_count(2)
     page.set_viewport_size({"width": 360, "height": 800})
     page.wait_for_function(
         "() => [...document.querySelectorAll('.sweep-plot svg')]"
@@ -118,3 +121,21 @@ def test_labels_fit_when_the_window_narrows(visit, address):
             assert frame["left"] - 1 <= box["left"] < box["right"] <= frame["right"] + 1
         for a, b in combinations(boxes(plot.locator("text[transform$='rotate(0)']")), 2):
             assert any(a[end] <= b[start] or b[end] <= a[start] for start, end in SIDES)
+
+
+def test_a_crowd_is_drawn_even_in_a_row_of_its_own_and_is_in_the_picture(visit, tmp_path):
+    with started(tmp_path / "data") as server:
+        for number in range(12):
+            # Only the four worst runs, which get no colour, log a learning rate.
+            rate = f" lr={number / 100}" * (number >= 8)
+            log = "".join(f"step {n} val_loss={number + 1 / n}{rate}\n" for n in range(1, 61))
+            Site(server.origin, tmp_path).add(f"run{number}", {"train.log": log})
+        page = opened(visit, f"{server.origin}/compare?x=step&row=loss&row=lr&smooth=0", "12 runs")
+        expect(page.locator(".chart .crowd")).to_have_count(2)
+        expect(page.locator(".chart .js-line")).to_have_count(8)
+        crowd, to_rate = page.locator(".chart .crowd").last, reader(page.locator(".y2tick text"))
+        (box,) = boxes(crowd)
+        assert [to_rate(box["top"]), to_rate(box["bottom"])] == [0.11, 0.08]
+        assert crowd.get_attribute("d").count("M") == 4
+        assert download(page, "Curves as SVG").path().read_text().count('"js-line"') == 8 + 4 + 4
+        page.close()

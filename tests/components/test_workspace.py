@@ -83,6 +83,11 @@ def test_the_search(client, search, count):
     assert len(ok(answer)["runs"]) == count
 
 
+def test_one_view_s_grouping_does_not_reach_the_next(client):
+    views = ("by=width", "", "group=none", "", "by=width")
+    assert [len(table(client, f"q=sweep/&{view}")) for view in views] == [3, 6, 18, 6, 3]
+
+
 def test_one_metric_is_ranked_and_names_sort_naturally(client):
     assert [row["name"] for row in table(client, "q=bert&sort=name")] == ["BERT-2", "BERT-11"]
     for order in ("best", "-best"):
