@@ -16,7 +16,8 @@ def marker_csv(inputs: Inputs) -> Iterator[Row]:
     own, other, report, rows = _race(inputs.trace(ROWS_10M), "arrow", 5)
     assert report["gpu"]["samples"] + 2 * sum(p["count"] for p in report["phases"]) == rows
     work = "10 million marker-CSV rows to the full report"
-    yield compared(work, _times_s(own), "importing pandas and `read_csv`", _times_s(other), 1.5)
+    baseline = "pyarrow's `read_csv`, with pandas imported"
+    yield compared(work, _times_s(own), baseline, _times_s(other), 1.5)
     own_bytes, other_bytes = ([cost.resident_bytes for cost in costs] for costs in (own, other))
     yield compared("… its peak memory", own_bytes, "the same", other_bytes, 1, size)
 
