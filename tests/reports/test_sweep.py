@@ -130,7 +130,11 @@ def test_the_verdict_calls_a_close_result_a_tie():
     close = verdict(first + seeds(0.2, [100] * 3, [0.795, 0.805, 0.815]))
     assert "lr=0.1 and lr=0.2 tie" in close
     assert "lr=0.2 takes the least energy" in close
-    assert "a tie too" in verdict(first + seeds(0.2, [199] * 3, [0.795, 0.805, 0.815]))
+    alike = first + seeds(0.2, [199] * 3, [0.795, 0.805, 0.815])
+    assert "within the seeds' spread" in verdict(alike)
+    assert "a tie too; the least is 5.528 ± 0.000 Wh" in verdict(alike)
+    mixed = Sweep(first + seeds(0.2, [100] * 3, [0.70, 0.71, 0.72]), group_by=["seed"])
+    assert "within the runs' spread" in "".join(sweep_verdict(mixed))
     assert "another seed may change" in verdict([trial("a", 100, 0.8), trial("b", 100, 0.7)])
 
 

@@ -100,7 +100,8 @@ def sweep_verdict(sweep: Sweep) -> Verdict:
         return [Winner(top.label), f" reached {metric} {_score(top)}{energy}."]
     repeated = any(group.spread("best").n > 1 for group in sweep.configurations)
     if len(tied) > 1:
-        why = ", within the seeds' spread" if repeated else ""
+        varied = "runs" if sweep.group_by else "seeds"  # chosen keys may mix configurations
+        why = f", within the {varied}' spread" if repeated else ""
         verdict = [*_names([group.label for group in tied]), f" tie for the best {metric}"]
         return [*verdict, f" ({_score(top)}){why}.", *_cheapest_of(sweep, tied)]
     verdict = [Winner(top.label), f" has the best {metric}: {_score(top)}{energy}."]
@@ -118,7 +119,7 @@ def _cheapest_of(sweep: Sweep, tied: Sequence[RunGroup]) -> Verdict:
     cheapest = [group for group in measured if ties(measured[0], group)]
     among = "those with a known energy" if len(measured) < len(tied) else "these"
     if len(cheapest) == len(measured):
-        return [f" The energy of {among} is a tie too, at about {_energy(measured[0])}."]
+        return [f" The energy of {among} is a tie too; the least is {_energy(measured[0])}."]
     verb = "takes" if len(cheapest) == 1 else "tie for"
     against = next(group for group in measured if group not in cheapest)
     return [
