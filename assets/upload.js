@@ -79,12 +79,19 @@
     }
   }
 
+  const firstOf = (names) =>
+    names.length > NAMES_SHOWN
+      ? [...names.slice(0, NAMES_SHOWN), `and ${names.length - NAMES_SHOWN} more`]
+      : names;
+
   // Resolves to whether the files are to be many runs. Closing the dialog cancels the upload.
-  function askIfMany(names) {
+  function askIfMany(names, unread) {
     const dialog = document.getElementById("many-runs");
     const count = names.length.toLocaleString("en");
-    const listed = names.slice(0, NAMES_SHOWN);
-    if (names.length > NAMES_SHOWN) listed.push(`and ${names.length - NAMES_SHOWN} more`);
+    const listed = firstOf(names);
+    dialog.querySelector(".hint").textContent = unread.length
+      ? `Kept under Files, but not read as any run's log: ${firstOf(unread).join(", ")}.`
+      : "";
     dialog.querySelector("h2").textContent = `This looks like ${count} runs`;
     dialog.querySelector("[data-answer=many]").textContent = `Open as ${count} runs`;
     dialog
@@ -139,8 +146,8 @@
       // One plain file is one run, and a large one should not wait to be told so.
       if (!run && (files.size > 1 || MAY_HOLD_RUNS.test([...files.keys()][0]))) {
         report("Looking for runs…", 1);
-        const { names } = await call("GET", `uploads/${begun.id}/runs`);
-        if (names.length > 1 && (await askIfMany(names))) {
+        const { names, unread } = await call("GET", `uploads/${begun.id}/runs`);
+        if (names.length > 1 && (await askIfMany(names, unread))) {
           report(`Storing ${names.length} runs…`, 1);
           await withRetries(() => api("POST", `uploads/${begun.id}/runs`), signal);
           delete localStorage.upload;

@@ -106,7 +106,7 @@ def _set_offset(submitted: Form) -> ActionResult:
         _check_near(alignment, placement, shift_s := parse_shift(typed))
         offset = offset_for(alignment.placements, placement.source, shift_s)
     with edit_run(run_id) as run:
-        run.file(name).offset = offset
+        run.file(name).offset, run.file(name).offset_s = offset, None
         # The anchor may once have been shifted against this file; the new offset replaces that.
         (run.file(alignment.placements[0].source.name).offset or {}).pop(name, None)
     return ActionResult()

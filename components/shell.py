@@ -79,7 +79,7 @@ def _upload_panel() -> Node:
         button("Open as many runs", "primary", data_answer="many"),
         button("Open as one run", data_answer="one"),
     ]
-    question = [html.Ul(className="found-runs"), html.Div(answers, className="answers")]
+    question = [html.Ul(className="found-runs"), hint(), html.Div(answers, className="answers")]
     asking = dialog("many-runs", "This looks like many runs", question)
     return html.Div([*pickers, slot("upload", "upload card", body), asking])
 

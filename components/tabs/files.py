@@ -34,10 +34,15 @@ NOTE_STYLES = {"skipped": "caution", "assumed": "", "warning": "caution"}
 def files_tab(shown: RunInView) -> list[Node]:
     run = shown.opened.run
     sources = sorted(shown.timeline.sources, key=lambda source: not source.error)
-    page, pager = paged(sources, shown.query, PAGE_FILES)
-    parts = [_file(shown, source, run.file(source.name)) for source in page]
+    page, pager = paged([*sources, *run.attachments], shown.query, PAGE_FILES)
+    parts = [_file(shown, it, run.file(it.name)) for it in page if isinstance(it, Source)]
     if not sources:
         parts.append(hint("This run has no files yet. Drop its logs here."))
+    parts += [
+        _aside(f"{file.path} is kept, but not read.", _download(shown, file))
+        for file in page
+        if isinstance(file, RunFile)
+    ]
     if shown.editable:
         if run.one_run:
             undo = action_button("one-run", "Undo", run=run.id, confirmed="")
@@ -72,11 +77,15 @@ def file_summary(source: Source, controls: Node = None) -> list[Node]:
     ]
 
 
-def _file(shown: RunInView, source: Source, file: RunFile) -> Node:
+def _download(shown: RunInView, file: RunFile) -> Node:
     href = current_site().url(f"api/runs/{shown.run_id}/files/{quote(file.path)}")
+    return html.A("Download", href=href, className="button")
+
+
+def _file(shown: RunInView, source: Source, file: RunFile) -> Node:
     controls: list[Node] = [
         link("Show text", log_link(file.path), className="button"),
-        html.A("Download", href=href, className="button"),
+        _download(shown, file),
     ]
     if shown.editable:
         controls.append(action_button("remove-file", "Remove", run=shown.run_id, file=file.path))

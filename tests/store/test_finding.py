@@ -43,7 +43,7 @@ def uploaded(library, files):
     upload = uploads.begin(None, None, {}, may_split=True)
     for name, path in files.items():
         uploads.append(upload, name, 0, path.read_bytes())
-    names, ids = uploads.run_names(upload), uploads.commit_split(upload)
+    (names, _), ids = uploads.run_names(upload), uploads.commit_split(upload)
     assert uploads.commit_split(upload) == ids
     assert [library.runs.get(run_id).name for run_id in ids] == names
 

@@ -124,6 +124,33 @@ def test_format_1_keeps_its_places(tmp_path, opened_first, offset_s, notes_s):
     assert "offset_s" not in saved
 
 
+@pytest.mark.parametrize("absent", ["gpu.csv", "train.log"])
+@pytest.mark.parametrize("just_begun", [False, True])
+def test_format_1_keeps_its_places_though_a_file_is_briefly_missing(tmp_path, absent, just_begun):
+    page = Page(tmp_path, {"gpu.csv": gpu_log(0), "train.log": train_log(5000)})
+    page.as_format_1({"train.log": -20}, [{"text": "a", "start": 30, "end": 45, "id": "a"}])
+    path = page.library.runs.folder / page.id / "files" / absent
+    path.rename(tmp_path / "away")
+    if just_begun:
+        path.touch()
+    page.library.open(page.id)
+    page.act("rename", name="Changed meanwhile")
+    (tmp_path / "away").rename(path)
+    assert (page.training_s, page.notes_s) == (-20, [10, 25])
+    assert page.library.runs.get(page.id).format_1_files is None
+
+
+def test_format_1s_offset_holds_and_can_be_changed_while_another_file_is_missing(tmp_path):
+    files = {"gpu.csv": gpu_log(0), "train.log": train_log(5000), "other.txt": b"A remark\n"}
+    page = Page(tmp_path, files)
+    page.as_format_1({"train.log": 12}, [])
+    (path := page.library.runs.folder / page.id / "files" / "other.txt").unlink()
+    assert page.training_s == 12
+    page.act("offset", file="train.log", shift="-4980")
+    path.write_bytes(files["other.txt"])
+    assert page.training_s == 20
+
+
 def test_format_1_keeps_the_offset_of_a_removed_file_and_drops_an_absurd_one(tmp_path):
     files = {"gpu.csv": gpu_log(0), "train.log": train_log(5000), "other.log": train_log(30)}
     page = Page(tmp_path, files)

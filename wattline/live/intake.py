@@ -13,6 +13,7 @@ from wattline.live.arrival import StampStyle, stamp_style
 from wattline.live.host_power import remove_host_readings
 from wattline.live.layout import WatchedLayout
 from wattline.live.mirror import MirroredRun, MirrorState, WatchedCopy
+from wattline.live.recovery import recover
 from wattline.live.tracker_files import ScannerWithTrackers
 from wattline.recorder.folder import GPU, MARKERS
 from wattline.store.documents import read_document
@@ -61,7 +62,8 @@ class FileIntake:
                 logging.getLogger("wattline").warning("A run is no longer watched: %s", error)
                 self._damaged.add(path.stem)
             else:
-                self._mirrors[record.key] = MirroredRun(runs, state_folder, record)
+                if recover(mirror := MirroredRun(runs, state_folder, record)):
+                    self._mirrors[record.key] = mirror
         self.followed = {each.copy.source: each for each in self.all_copies() if each.copy.source}
 
     def all_copies(self) -> Iterator[FollowedFile]:
@@ -252,5 +254,5 @@ class FileIntake:
         key = f"watch:{self._folder.root}:{label}"
         if id_for(key) in self._damaged:
             raise NotFoundError("What was copied into this run is not known.")
-        record = MirrorState(key, name, folder)
+        record = MirrorState(key, name, folder, purges_are_noted=True)
         return self._mirrors.get(key) or MirroredRun(self._runs, self._state_folder, record)

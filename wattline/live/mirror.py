@@ -56,6 +56,7 @@ class MirrorState:
     links: dict[str, tuple[str, str]] = field(default_factory=dict)
     name_settings: dict[str, Any] = field(default_factory=dict)
     unlisted: bool = False  # it only holds a GPU log for other runs
+    purges_are_noted: bool = False  # else, as before version 0.3, what is absent was deleted
 
 
 class MirroredRun:

@@ -38,7 +38,7 @@ def _described(listed: ListedRun) -> dict[str, Any]:
         "name": listed.name,
         "url": current_site().absolute_url(f"runs/{listed.id}"),
         "created_at": run.created_at if run else None,
-        "files": [file.path for file in run.present] if run else [],
+        "files": [file.path for file in (*run.present, *run.attachments)] if run else [],
         "growing": run.growing if run else False,
         "duration_s": summary.duration_s if summary else None,
         "energy_j": summary.energy_j if summary else None,

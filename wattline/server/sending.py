@@ -61,7 +61,8 @@ def commit_upload(upload_id: str) -> Response:
 
 @routes.get("/uploads/<upload_id>/runs")
 def runs_in_upload(upload_id: str) -> Response:
-    return jsonify(names=current_site().uploads.run_names(upload_id))
+    names, unread = current_site().uploads.run_names(upload_id)
+    return jsonify(names=names, unread=unread)
 
 
 @routes.post("/uploads/<upload_id>/runs")

@@ -21,6 +21,7 @@ class ListedRun:
     revision: str | None = None  # of the summary
     summarized_at: float = 0.0
     deleted_at: float | None = None
+    marks: object = None  # of its files when it was listed, if they had stopped growing
 
     @property
     def name(self) -> str:
@@ -71,7 +72,8 @@ class Catalog:
         runs, known = self._library.runs, self._known.get(run_id)
         try:
             stamp = runs.stamp(run_id)
-            if known and known.stamp == stamp:
+            # A finished run's files change while it is copied back from a backup.
+            if known and known.stamp == stamp and known.marks == self._marks(known.run):
                 return known
             run = runs.get(run_id, deleted_too=True)
         except NotFoundError:
@@ -83,9 +85,14 @@ class Catalog:
             return None
         if run.deleted_at:
             return ListedRun(run_id, run, stamp=stamp, deleted_at=run.deleted_at)
-        revision = self._library.revision(run)
+        marks, revision = self._marks(run), self._library.revision(run)
         summary = self._library.view_cache.get(("summary", revision))
-        return ListedRun(run_id, run, summary, None, stamp, revision if summary else None)
+        return ListedRun(run_id, run, summary, None, stamp, summary and revision, marks=marks)
+
+    def _marks(self, run: StoredRun | None) -> object:
+        if run is None or run.growing or run.deleted_at:
+            return None
+        return self._library.runs.marks(run)
 
     def _is_stale(self, listed: ListedRun) -> bool:
         if listed.run is None or time.time() - listed.summarized_at < self.LIVE_REFRESH_S:

@@ -22,6 +22,7 @@ TEMPORARY_PREFIX = ".tmp-"
 LEFTOVER_S = 3_600  # a temporary file this old belongs to no operation under way
 
 T = TypeVar("T")
+FileMark = tuple[int, int, int]
 
 
 @cache
@@ -90,6 +91,11 @@ def append_at(path: Path, offset: int, data: bytes, durable: bool = True) -> int
             os.truncate(path, offset)  # so that the same piece can be sent again
         raise
     return offset + len(data)
+
+
+def file_mark(status: os.stat_result) -> FileMark:
+    """A file's size and times. They change with its content, even if a copy keeps its date."""
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def is_idle(path: Path, for_s: float) -> bool:

@@ -17,6 +17,7 @@ from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.store.cache import CacheEntry, ColumnMarks, TableCache, cache_key
+from wattline.store.documents import FileMark, file_mark
 from wattline.store.errors import DiskFullError, StoreError, is_disk_full
 from wattline.store.migration import tie_to_files
 from wattline.store.read_so_far import ReadSoFar
@@ -29,6 +30,8 @@ DEFAULT_CACHE_BYTES = 50 * 2**30
 OPEN_RUNS = 24
 SHARED_S = 0.4
 VIEWS_SHARE = 0.02  # of the cache's bound; parsed tables have the rest
+
+_Version = tuple[str, FileMark | None, bool]  # a file's cache key, its mark, and whether it grows
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +62,7 @@ class _RunInMemory:
     """The parsed state of a run, kept in memory between requests."""
 
     lock: threading.Lock = field(default_factory=threading.Lock)
-    sources: dict[tuple[str, int, bool], Source] = field(default_factory=dict)
+    sources: dict[_Version, Source] = field(default_factory=dict)
     opened: dict[tuple[str, ...], OpenedRun] = field(default_factory=dict)  # by chosen GPUs
     marks: dict[str, ColumnMarks] = field(default_factory=dict)  # by cache entry, when last used
     looked: dict[object, float] = field(default_factory=dict)  # when, by GPUs and run.json
@@ -87,8 +90,7 @@ class Library:
 
     def revision(self, run: StoredRun) -> str:
         """A key that changes whenever anything that the run shows does."""
-        sizes = self.runs.sizes(run) if run.growing else None
-        return cache_key(run, sizes, self.limits)
+        return cache_key(run, self.runs.marks(run), self.limits)
 
     def open_recent(self, run_id: str, gpus: tuple[str, ...] = ()) -> OpenedRun:
         """Open a run for a page. A growing run's files are looked at only every SHARED_S.
@@ -218,9 +220,17 @@ class Library:
         read = lru_cache(maxsize=1)(lambda _stamp: self.runs.get(run_id))
         return lambda: read(self.runs.stamp(run_id))
 
-    def _source(self, run: StoredRun, file: RunFile, size: int, memory: _RunInMemory) -> Source:
-        key, path = self._source_key(run, file), self.runs.path(run.id, file)
-        if (version := (key, size, file.growing)) not in memory.sources:
+    def _version(self, run: StoredRun, file: RunFile) -> _Version:
+        mark = None
+        with suppress(OSError):
+            mark = file_mark(self.runs.path(run.id, file).stat())
+        return self._source_key(run, file), mark, file.growing
+
+    def _source(
+        self, run: StoredRun, file: RunFile, version: _Version, memory: _RunInMemory
+    ) -> Source:
+        key, path = version[0], self.runs.path(run.id, file)
+        if version not in memory.sources:
             context = ReadContext(file.path, file.choices, self.limits)
             growing = file.growing or file.grows_elsewhere
             with self._entry(key, memory) as entry:
@@ -232,9 +242,9 @@ class Library:
         return memory.sources[version]
 
     def _migrate(self, run: StoredRun, memory: _RunInMemory) -> StoredRun:
-        sizes, shown = self.runs.sizes(run), run.format_1_files or []
+        shown = run.format_1_files or []
         sources = {
-            file.path: self._source(run, file, sizes.get(file.path, -1), memory)
+            file.path: self._source(run, file, self._version(run, file), memory)
             for file in run.files
             if file.path in shown or file.offset_s is not None
         }
@@ -245,12 +255,11 @@ class Library:
     def _build(
         self, run: StoredRun, revision: str, gpus: tuple[str, ...], memory: _RunInMemory
     ) -> OpenedRun:
-        sizes, updated_at = self.runs.sizes(run), run.created_at
+        updated_at = run.created_at
         current = {}
         for file in run.present:
-            size = sizes.get(file.path, -1)
-            version = self._source_key(run, file), size, file.growing
-            source, corrections = self._source(run, file, size, memory), file.choices.series or ()
+            version, corrections = self._version(run, file), file.choices.series or ()
+            source = self._source(run, file, version, memory)
             # A relabelled source is not parsed again, and an unchanged one keeps its estimates.
             if (source.corrections, source.caveat) != (corrections, file.caveat):
                 source = replace(source, corrections=corrections, caveat=file.caveat)

@@ -17,7 +17,11 @@ MAX_OFFSET_S = 100 * 365 * 86_400.0  # format 1 took any number
 
 
 def tie_to_files(run: StoredRun, sources: Mapping[str, Source]) -> None:
-    """Convert a run's offsets and notes in place. `sources` has its removed files too."""
+    """Convert a run's offsets and notes in place. `sources` has its removed files too.
+
+    While a file that they depend on is missing, the offsets are converted only for now: format 1's
+    values stay, and the next call starts from them again.
+    """
     if run.format_1_files is None:
         return
     offsets_s = {
@@ -27,16 +31,22 @@ def tie_to_files(run: StoredRun, sources: Mapping[str, Source]) -> None:
     }
     shown = [sources[path] for path in run.format_1_files if path in sources]
     alignment = _format_1_alignment(shown, offsets_s, run.origin_s)
-    for note in run.notes:
-        if note.moment is None:
-            note.tie_to(alignment)
     anchor = alignment.placements[0].source if alignment.unit == "seconds" else None
     for file in run.files:
-        source, file.offset_s = sources.get(file.path), None
+        source = sources.get(file.path)
         if anchor and source and source is not anchor and file.path in offsets_s and _timed(source):
             stamped_after_s = time_span(source)[0] - unshifted_origin_s(source, anchor)
             shift_s = offsets_s[file.path] - stamped_after_s
             file.offset = offset_for(alignment.placements, source, shift_s)
+    timed = {path for path, source in sources.items() if _timed(source)}
+    missing = any(not source.written_at for source in sources.values())
+    if missing or (offsets_s and (len(timed) < 2 or offsets_s.keys() - timed)):
+        return
+    for note in run.notes:
+        if note.moment is None:
+            note.tie_to(alignment)
+    for file in run.files:
+        file.offset_s = None
     run.format_1_files = None
 
 

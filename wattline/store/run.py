@@ -34,6 +34,7 @@ class RunFile:
     # Set if it is a GPU log of many runs. Files with the same value are parsed once for all.
     shared_as: str | None = None
     grows_elsewhere: bool = False  # it is a link to a watched file's copy
+    attached: bool = False  # it came with many runs and is no log of any: kept, but never read
 
 
 @dataclass
@@ -79,7 +80,8 @@ class StoredRun:
     deleted_at: float | None = None  # it can be brought back until it is purged
     name_settings: dict[str, Any] = field(default_factory=dict)  # as its folder's name stated them
     kept_whole: bool = False  # the user said that it is one run, though it looks like many
-    split_into: list[str] = field(default_factory=list)  # the runs that replaced it
+    # The runs that replaced it. Unless it is deleted, they are those of a split that was cut short.
+    split_into: list[str] = field(default_factory=list)
     unlisted: bool = False  # it only holds a watched GPU log for other runs
     # The files that format 1 counted its offsets and notes from, until those are converted.
     format_1_files: list[str] | None = None
@@ -92,7 +94,12 @@ class StoredRun:
 
     @property
     def present(self) -> list[RunFile]:
-        return [file for file in self.files if file.removed_at is None]
+        """The files that are read."""
+        return [file for file in self.files if file.removed_at is None and not file.attached]
+
+    @property
+    def attachments(self) -> list[RunFile]:
+        return [file for file in self.files if file.removed_at is None and file.attached]
 
     @property
     def growing(self) -> bool:

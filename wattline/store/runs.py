@@ -21,7 +21,9 @@ from wattline.data_loaders.limits import Limits
 from wattline.store.documents import (
     LEFTOVER_S,
     TEMPORARY_PREFIX,
+    FileMark,
     append_at,
+    file_mark,
     is_idle,
     read_document,
     sync,
@@ -64,6 +66,8 @@ class RunStore:
     def __init__(self, folder: Path, limits: Limits) -> None:
         self.folder = folder
         self.limits = limits
+        # It has an empty file for each run or file that was removed for good.
+        self._purged = folder.parent / "state" / "purged"
         folder.mkdir(parents=True, exist_ok=True)
 
     def ids(self) -> list[str]:
@@ -110,9 +114,23 @@ class RunStore:
         """Change the run as it is now, so that two people's changes both hold."""
         with self._lock(run_id):
             run = self.get(run_id, deleted_too)
+            self._take_back_parts(run)
             yield run
-            run.name = checked_text(run.name, "name", MAX_NAME_CHARS)
-            write_document(self._folder(run_id) / "run.json", run)
+            self.save(run)
+
+    def save(self, run: StoredRun) -> None:
+        """Store the changes so far. Call it only within `edit`."""
+        run.name = checked_text(run.name, "name", MAX_NAME_CHARS)
+        write_document(self._folder(run.id) / "run.json", run)
+
+    def _take_back_parts(self, run: StoredRun) -> None:
+        """A run and its parts never both stay: delete those of a split undone or cut short."""
+        if run.split_into and not run.deleted_at:
+            for part in run.split_into:
+                with suppress(NotFoundError):
+                    self.set_deleted(part, True)
+            run.split_into = []
+            self.save(run)
 
     def create(
         self,
@@ -166,6 +184,16 @@ class RunStore:
                     place(source, self.path(run_id, file), link or source.parent == scratch)
                     run.files.append(file)
 
+    def attach(self, run_id: str, files: Mapping[str, Path]) -> None:
+        """Keep files with a run that are not to be read. They are linked, and added only once."""
+        with self.edit(run_id, deleted_too=True) as run:
+            if any(file.attached for file in run.files):
+                return
+            logs = [file.path for file in run.files]
+            for path, source in files.items():
+                run.files.append(file := RunFile(free_name(path, logs), attached=True))
+                place(source, self.path(run_id, file), link=True)
+
     def append(self, run_id: str, path: str, offset: int, data: bytes, durable: bool = True) -> int:
         """Add to a growing file, which its first piece creates. Returns the new size."""
         path = checked_path(path)
@@ -201,6 +229,17 @@ class RunStore:
                 sizes[file.path] = self.path(run.id, file).stat().st_size
         return sizes
 
+    def marks(self, run: StoredRun) -> dict[str, FileMark]:
+        """A cheap value that changes whenever a file that the run shows does, comes or goes."""
+        marks = {}
+        for file in run.present:
+            with suppress(OSError, ValueError):
+                status = os.stat(f"{self.folder}/{run.id}/files/{file.path}")  # noqa: PTH116
+                # A host's log goes on after this run has ended. A copy of it does not.
+                goes_on = file.grows_elsewhere and status.st_nlink > 1 and not run.growing
+                marks[file.path] = (0, 0, 0) if goes_on else file_mark(status)
+        return marks
+
     def set_growing(self, run_id: str, growing: bool, paths: list[str] | None = None) -> None:
         """Finish some or all of a run's files, or let them grow again."""
         with self.edit(run_id) as run:
@@ -211,12 +250,10 @@ class RunStore:
     def set_deleted(self, run_id: str, deleted: bool) -> None:
         try:
             with self.edit(run_id, deleted_too=True) as run:
-                parts = [] if deleted else run.split_into
-                run.split_into = run.split_into if deleted and run.deleted_at else []
                 run.deleted_at = time.time() if deleted else None
-            for part in parts:  # bringing back a run that was split undoes the split
-                with suppress(NotFoundError):
-                    self.set_deleted(part, True)
+                if run.split_into:  # bringing back a run that was split undoes the split
+                    self.save(run)
+                    self._take_back_parts(run)
         except NewerVersionError:
             raise
         except DamagedError:  # its run.json is left as it is, and a file beside it says so
@@ -233,8 +270,17 @@ class RunStore:
 
     def purge(self, run_id: str) -> None:
         """Remove a run for good."""
+        self._note_purge(run_id)
         with self._scratch() as scratch:
             self._folder(run_id).rename(scratch / "run")
+
+    def was_purged(self, run_id: str, path: str = "") -> bool:
+        """Whether a run, or a file of it, was removed on purpose. A backup may merely lack it."""
+        return (self._purged / id_for(f"{run_id}/{path}")).exists()
+
+    def _note_purge(self, run_id: str, path: str = "") -> None:
+        self._purged.mkdir(parents=True, exist_ok=True)
+        (self._purged / id_for(f"{run_id}/{path}")).touch()
 
     def tidy(self) -> None:
         """Remove what interrupted operations left behind, and what was deleted a week ago."""
@@ -254,13 +300,18 @@ class RunStore:
         folder, expiry = self._folder(run_id), time.time() - UNDO_S
         with self._lock(run_id):
             run = self.get(run_id, deleted_too=True)
-            kept = [file for file in run.files if not file.removed_at or file.removed_at > expiry]
-            if kept != run.files:
-                run.files = kept
-                write_document(folder / "run.json", run)
-            listed = {self.path(run_id, file) for file in kept}
+            self._take_back_parts(run)
+            expired = [file for file in run.files if file.removed_at and file.removed_at <= expiry]
+            for file in expired:
+                self._note_purge(run_id, file.path)
+                self.path(run_id, file).unlink(missing_ok=True)
+                run.files.remove(file)
+            if expired:
+                self.save(run)
+            listed = {self.path(run_id, file) for file in run.files}
             for path in [*folder.glob(f"{TEMPORARY_PREFIX}*"), *(folder / "files").rglob("*")]:
-                if path.is_file() and path not in listed:
+                # A new one may be what rsync writes to while it copies the run back.
+                if path.is_file() and path not in listed and is_idle(path, LEFTOVER_S):
                     path.unlink()
         if run.deleted_at and run.deleted_at < expiry:
             self.purge(run_id)

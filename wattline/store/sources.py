@@ -16,6 +16,7 @@ from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.reader import HEAD_BYTES, Reader, is_compressed, read_chunks
 from wattline.data_loaders.tables import Preview, Tables
 from wattline.store.cache import CacheEntry
+from wattline.store.documents import FileMark, file_mark
 from wattline.store.errors import StoreError
 from wattline.store.read_so_far import PartOfFile, ReadSoFar
 
@@ -29,7 +30,7 @@ class _ReadingState:
     reader: Reader | None  # None once the file has ended or failed
     hints: dict[str, Any] = field(default_factory=dict)
     size: int = -1  # of the file, as far as it has been read
-    ended: bool = False
+    ended_as: FileMark | None = None  # the file as it was before its last reading, once finished
     resumable: bool = False  # more bytes can be fed: the format is settled and the file is open
     error: str | None = None
     preview: Preview | None = None
@@ -54,7 +55,9 @@ def read_source(
         empty = ParsedTables(entry.column_folder)
         return Source(context.path, empty, growing, written_at=written_at)
     state: _ReadingState | None = entry.load()
-    if state is None or (state.size, state.ended) != (size, not growing):
+    # A finished file can still change: it may be on its way back from a backup.
+    ended_as = None if growing else file_mark(status)
+    if state is None or state.ended_as != ended_as or (growing and state.size != size):
         # A failure may be due to a half-written file, so it gets another try at the end.
         if (
             state is None
@@ -67,7 +70,7 @@ def read_source(
         state = _advance(state, entry, context, feed)
         if state.error:
             state.size, state.resumable = size, growing and not packed and size >= HEAD_BYTES
-        state.ended = not growing
+        state.ended_as = ended_as
         entry.save(state)
     preview = state.preview or state.parsed.info.preview
     return Source(
@@ -167,6 +170,6 @@ def _feed(
             so_far.offer(PartOfFile(Source(context.path, shown, growing=True), state.size / size))
     state.parsed.info = reader.info or state.parsed.info
     if not growing:
-        state.reader, state.size = None, path.stat().st_size
+        state.reader = None
     if is_long and not growing:
         pa.default_memory_pool().release_unused()

@@ -24,7 +24,7 @@ from wattline.store.sweeps.folder import (
     unpacked,
     without_top,
 )
-from wattline.store.sweeps.storing import full_name, store_runs
+from wattline.store.sweeps.storing import full_name, store_runs, unused_files
 
 KEEP_S = 86_400
 GONE = "There is no such upload. It was cancelled, or left unfinished for a day."
@@ -117,16 +117,17 @@ class Uploads:
         assert upload.run
         return upload.run
 
-    def run_names(self, upload_id: str) -> list[str]:
-        """Return the names of the runs that `commit_split` would make, if it is worth asking."""
+    def run_names(self, upload_id: str) -> tuple[list[str], list[str]]:
+        """Return the names of the runs that `commit_split` would make, if it is worth asking,
+        and of the files that none of them would read."""
         with self._open(upload_id) as (folder, upload):
             if upload.done or upload.run:
-                return []
+                return [], []
             _complete_sizes(folder, upload)
-            with self._found(folder, upload) as (top, found):
+            with self._found(folder, upload) as (top, found, unused):
                 if not top and may_be_one_run(found):
-                    return []
-                return [full_name(top, run) for run in found]
+                    return [], []
+                return [full_name(top, run) for run in found], list(unused)
 
     def commit_split(self, upload_id: str) -> list[str]:
         """Make a run for each that the files form, exactly once. Returns their ids."""
@@ -136,22 +137,25 @@ class Uploads:
             if not upload.done:
                 upload.final_sizes = upload.final_sizes or _complete_sizes(folder, upload)
                 write_document(folder / "upload.json", upload)
-                with self._found(folder, upload) as (top, found):
+                with self._found(folder, upload) as (top, found, unused):
                     if not found:
                         raise StoreError("There are no runs here: no file holds metrics or power.")
-                    upload.parts = store_runs(self._runs, top, found, f"upload:{upload_id}")
+                    upload.parts = store_runs(self._runs, top, found, unused, f"upload:{upload_id}")
                 upload.done = True
                 write_document(folder / "upload.json", upload)
             shutil.rmtree(folder / "files", ignore_errors=True)
         return upload.parts
 
     @contextmanager
-    def _found(self, folder: Path, upload: _Upload) -> Iterator[tuple[str, list[FoundRun]]]:
+    def _found(
+        self, folder: Path, upload: _Upload
+    ) -> Iterator[tuple[str, list[FoundRun], dict[str, Path]]]:
         limits, files = self._runs.limits, {p: _file(folder, p) for p in upload.files}
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             top, files = without_top(unpacked(files, Path(scratch), limits))
             files = with_tracked_runs(files, Path(scratch), limits, jobs=True)
-            yield upload.name or top, find_runs(files, limits)
+            found = find_runs(files, limits)
+            yield upload.name or top, found, unused_files(files, found)
 
     def cancel(self, upload_id: str) -> None:
         with self._open(upload_id) as (folder, _):

@@ -1,11 +1,12 @@
 """Stores found runs, and splits a stored run that is really many."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from wattline.analysis.moments import Moment
-from wattline.store.errors import StoreError
+from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.incoming import check_count
 from wattline.store.run import MAX_NAME_CHARS, PinnedNote, StoredRun, new_id
 from wattline.store.runs import RunStore, id_for
@@ -17,10 +18,19 @@ def full_name(top: str, run: FoundRun) -> str:
     return name if len(name) <= MAX_NAME_CHARS else f"{name[:40]}…{name[41 - MAX_NAME_CHARS :]}"
 
 
-def store_runs(runs: RunStore, top: str, found: Sequence[FoundRun], key: str) -> list[str]:
+def unused_files(files: Mapping[str, Path], found: Sequence[FoundRun]) -> dict[str, Path]:
+    """Return the files that are in none of these runs, such as a picture or a damaged zip."""
+    used = {origin for each in found for origin in each.origins.values()}
+    return {name: path for name, path in files.items() if name not in used}
+
+
+def store_runs(
+    runs: RunStore, top: str, found: Sequence[FoundRun], unused: Mapping[str, Path], key: str
+) -> list[str]:
     """Store each run once, however often this is called with the same key. Returns their ids.
 
-    The files are linked, so a GPU log that serves many runs takes its space once.
+    The files are linked, so a GPU log that serves many runs takes its space once. An `unused`
+    file is attached to the run in whose folder it lies, or else to the first.
     """
     for each in found:
         check_count(len(each.files), runs.limits)
@@ -35,6 +45,13 @@ def store_runs(runs: RunStore, top: str, found: Sequence[FoundRun], key: str) ->
 
         name, run_key = full_name(top, each), f"{key}:{number}"
         ids.append(runs.create(name, each.files, run_key, link=True, prepare=describe).id)
+    by_folder = {Path(each.name): run_id for each, run_id in zip(found, ids, strict=True)}
+    attached: dict[str, dict[str, Path]] = {}
+    for name, path in unused.items():
+        run_id = next(filter(None, map(by_folder.get, Path(name).parents)), ids[0])
+        attached.setdefault(run_id, {})[f"other files/{name}"] = path
+    for run_id, files in attached.items():
+        runs.attach(run_id, files)
     return ids
 
 
@@ -46,8 +63,20 @@ def runs_within(runs: RunStore, run: StoredRun) -> tuple[str, list[FoundRun]]:
 
 
 def split_run(runs: RunStore, run_id: str) -> list[str]:
-    """Replace a run by those that its files form. Restoring it takes them away again."""
-    whole = runs.get(run_id)
+    """Replace a run by those that its files form. Restoring it takes them away again.
+
+    It happens once, however often and from however many processes it is asked for.
+    """
+    with runs.edit(run_id, deleted_too=True) as whole:
+        if not whole.deleted_at:
+            _store_parts(runs, whole)
+            whole.deleted_at = time.time()
+        elif not whole.split_into:
+            raise NotFoundError("This run was deleted.")
+    return whole.split_into
+
+
+def _store_parts(runs: RunStore, whole: StoredRun) -> None:
     if whole.growing:
         raise StoreError("This run still grows. Split it once it has finished.")
     top, found = runs_within(runs, whole)
@@ -55,12 +84,15 @@ def split_run(runs: RunStore, run_id: str) -> list[str]:
         raise StoreError("These files form one run, so there is nothing to split.")
     prefix = f"{top}/" if top else ""
     used = {prefix + origin for each in found for origin in each.origins.values()}
-    for file in whole.present:  # no file is lost: those of no run stay with the first
-        if file.path not in used:
-            name = f"other files/{file.path.removeprefix(prefix)}"
-            found[0].files[name] = runs.path(run_id, file)
-            found[0].origins[name] = file.path.removeprefix(prefix)
-    ids = store_runs(runs, whole.name, found, f"split:{new_id()}")
+    files = {
+        file.path.removeprefix(prefix): runs.path(whole.id, file)
+        for file in (*whole.present, *whole.attachments)
+    }
+    # The parts are named before they are made, so that they are taken back after a crash.
+    key = f"split:{new_id()}"
+    whole.split_into = [id_for(f"{key}:{number}") for number in range(len(found))]
+    runs.save(whole)
+    ids = store_runs(runs, whole.name, found, unused_files(files, found), key)
     notes = list(whole.notes)
     for part_id, each in zip(ids, found, strict=True):
         renamed = {prefix + origin: name for name, origin in each.origins.items()}
@@ -76,9 +108,6 @@ def split_run(runs: RunStore, run_id: str) -> list[str]:
                 if part_id == ids[-1] or _first_file(note, used, found, prefix) in own:
                     notes.remove(note)
                     part.notes.append(_moved(note, renamed))
-    with runs.edit(run_id) as whole:
-        whole.deleted_at, whole.split_into = time.time(), ids
-    return ids
 
 
 def _first_file(note: PinnedNote, used: set[str], found: Sequence[FoundRun], prefix: str) -> str:
