@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from wattline.data_loaders.formats.boxes import open_boxes
+from wattline.data_loaders.formats.carbontracker import open_carbontracker
 from wattline.data_loaders.formats.config_file import open_config_file
 from wattline.data_loaders.formats.delimited import open_delimited
 from wattline.data_loaders.formats.dmon import open_dmon
@@ -12,6 +13,7 @@ from wattline.data_loaders.formats.json_columns import open_json_columns
 from wattline.data_loaders.formats.json_config import open_json_config
 from wattline.data_loaders.formats.json_lines import open_json_lines
 from wattline.data_loaders.formats.monitor import open_gpu_tool, open_monitor
+from wattline.data_loaders.formats.nvitop import open_nvitop
 from wattline.data_loaders.formats.smi_screen import open_smi_screen
 from wattline.data_loaders.formats.tegrastats import open_tegrastats
 from wattline.data_loaders.parser import Parser, ReadContext
@@ -21,6 +23,8 @@ from wattline.data_loaders.text import open_text
 FORMATS: list[Callable[[str, ReadContext], Parser | None]] = [
     open_job_file,
     open_config_file,
+    open_carbontracker,
+    open_nvitop,
     open_gpu_tool,
     open_json_config,
     open_json_array,

@@ -124,8 +124,5 @@ class CodeCarbonParser(Parser):
                 return _TrackedRun(lane, max(start_s, end_s)), start_s > end_s
         if len(self._lane_ends_s) >= self._limits.series:
             raise LoadError(f"Over the limit of {self._limits.series:,} runs overlap in the file.")
-        if self._lane_ends_s:
-            text = "Some runs overlap, and are added up. A GPU that they shared is counted twice."
-            self.info.note("warning", text)
         self._lane_ends_s.append(start_s)
         return _TrackedRun(len(self._lane_ends_s) - 1, start_s), False

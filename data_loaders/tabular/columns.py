@@ -28,6 +28,7 @@ TIME_UNITS = _units(
 )
 POWER_UNITS = _units(w_watt_watts=1, mw_milliwatt_milliwatts=1e-3, uw_microwatts=1e-6, kw=1e3)
 MEMORY_UNITS = _units(mib_mb=1, gib_gb=1024, kib_kb=2**-10, b_byte_bytes=2**-20)
+MEMORY_UNITS |= _units(decimalmb=1e6 / 2**20, decimalgb=1e9 / 2**20)  # only RENAMES gives these
 _PERCENT = {"%": 1.0, **_units(pct_percent_percentage_perc=1)}
 _ENERGY_UNITS = _units(j_joule_joules=1, mj_millijoules=1e-3, uj=1e-6, kj=1e3, wh=3600, kwh=3.6e6)
 
@@ -114,6 +115,11 @@ THROTTLE_BITS = {
     "hw_power_brake_slowdown": 0x80,
 }
 _WANDB_GPU = r"(?:.* - )?system[./]gpu[./](\d+)[./]"  # a chart's export puts the run's name first
+# Names that say which host's GPU they are about: by W&B's `x_label`, and by MLflow's node id.
+_HOSTED = [
+    re.compile(r"(?P<before>.*system[./]gpu[./].*)/l:(?P<host>.+?)(?P<after>__MIN|__MAX|)"),
+    re.compile(r"(?P<before>system/)(?P<host>.+)/(?P<after>gpu_\d+_\w+)"),
+]
 # A tool's own spellings, as the plain names that they stand for.
 RENAMES = [
     (re.compile(pattern, re.I), plain)
@@ -124,7 +130,8 @@ RENAMES = [
         (r"Relative Time \((?:Process|Wall)\)", "relative time s"),
         (r"(edge|hotspot)", r"temperature \1"),
         (r"gfx_0_clk", "gfx clk"),
-        (r"system[./]gpu_(\d+)_(.*)megabytes", r"gpu \1 \2 MB"),
+        (r"(?:system[./])?gpu_(\d+)_memory_usage_(m|g)(?:e|i)gabytes", r"gpu \1 memory decimal\2b"),
+        (r".*[a-z]:\d+\)?/.*\)/(?:mean|min|max|last)", "nvitop summary"),  # of all time so far
         (r"system[./]gpu_(\d+)_(.*)", r"gpu \1 \2"),
         (r"dcgm_fi_dev_total_energy_consumption", "energy counter mJ"),
         (r"gpu[ _]?(?:\[%\]|\(%\)|%|pct|percent)", "utilization %"),
@@ -150,6 +157,7 @@ _HOST_PARTS = _set(
     "cpu package pkg rapl uncore psys ia cores processor dram ram system host node platform server"
     " machine wall pdu psu ipmi battery"
 )
+_HOST_SIGNS = _set("cpu ram dram rss vms swap disk buffers")
 _GPU_OR_CPU_PARTS = _set("socket core chip")
 _ABOUT_GPU = _set("gpu gpus graphics gfx card device cuda nvml dcgm vram")
 _COLUMNS_TO_A_SERIES = 4  # others may hold text
@@ -161,7 +169,7 @@ LONGEST_NAME = 200  # formats cut names to this
 class ColumnMatch(NamedTuple):
     role: str
     unit: str | None
-    gpu: str | None  # in a wide table, the GPU that the name gives
+    gpu: str | None  # in a wide table, the GPU that the name gives: `0`, or `HOST/0`
     rank: int  # lower is better
     family: frozenset[str]  # equal for an instant and an averaged reading of one sensor
     sure: bool
@@ -170,6 +178,7 @@ class ColumnMatch(NamedTuple):
 @lru_cache(maxsize=2**14)
 def words(name: str) -> tuple[str, ...]:
     """A name's words in lower case. `VramMB`, `vram_mb` and `VRAMMB` all give vram and mb."""
+    name = without_host(name)[0]
     for pattern, plain in RENAMES:
         if found := pattern.fullmatch(name):
             name = found.expand(plain)
@@ -226,6 +235,12 @@ def names_host_part(name: str, header: list[str]) -> bool:
     return bool(parts & _HOST_PARTS)
 
 
+def is_host_table(header: list[str]) -> bool:
+    """Whether some columns are about the CPU or the host's memory, and none is about a GPU."""
+    parts = {word for name in header for word in words(name)}
+    return bool(parts & _HOST_SIGNS) and not parts & _ABOUT_GPU
+
+
 @lru_cache(maxsize=2**14)
 def names_time(name: str) -> bool:
     """Whether a name suits a clock, as `elapsed_s` does and `data_time` does not."""
@@ -258,13 +273,19 @@ def _loose_match(parts: list[str], gpu: str | None) -> ColumnMatch | None:
     return None
 
 
+def without_host(name: str) -> tuple[str, str]:
+    """Split a name such as `system/node_1/gpu_0_power` into the rest of it and its host, if any."""
+    found = next(filter(None, (pattern.fullmatch(name) for pattern in _HOSTED)), None)
+    return (found["before"] + found["after"], found["host"]) if found else (name, "")
+
+
 def without_gpu_number(name: str) -> tuple[list[str], str | None]:
     """Split a name such as `gpu0_power` into its other words and the GPU's number, if any."""
-    parts = words(name)
+    parts, host = words(name), without_host(name)[1]
     for at, word in enumerate(parts):
         if word.isdecimal() and at and (parts[at - 1] in _GPU_WORDS or len(parts) <= at + 2):
             before = ["gpu" if part == "card" else part for part in parts[:at]]
-            return [*before, *parts[at + 1 :]], str(int(word))
+            return [*before, *parts[at + 1 :]], f"{host}/{int(word)}".removeprefix("/")
     return list(parts), None
 
 

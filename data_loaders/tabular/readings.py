@@ -12,6 +12,7 @@ from wattline.data_loaders.tabular.cells import quantity
 from wattline.data_loaders.tabular.columns import (
     RULES,
     ColumnMatch,
+    is_host_table,
     match_reading,
     names_host_part,
     without_gpu_number,
@@ -111,6 +112,11 @@ def _matches(head: TableHead, has_header: bool) -> dict[str, ColumnMatch]:
         }
         if head.info.format == HWINFO:
             matches = _of_main_gpu(head, matches)
+        if is_host_table(head.names) and not any(
+            match.role == "power_w" or name.lower().startswith(_IN_MIB_OR_WATTS)
+            for name, match in matches.items()
+        ):
+            matches = {}
         for name in [name for name in matches if _may_be_the_hosts(head, name, matches)]:
             head.info.note("assumed", f"The column {name!r} was taken for the host's memory.")
             del matches[name]

@@ -21,7 +21,7 @@ from wattline.data_loaders.tabular.cells import (
     numbers,
 )
 from wattline.data_loaders.tabular.checks import ReadingChecks
-from wattline.data_loaders.tabular.columns import RULES
+from wattline.data_loaders.tabular.columns import RULES, without_host
 from wattline.data_loaders.tabular.layout import MARKER_GPU, TableLayout
 from wattline.data_loaders.tabular.poll_pattern import PollPattern
 from wattline.data_loaders.tabular.readings import ANY_GPU, MOST_MIB, MOST_WATTS, ReadingColumn
@@ -142,6 +142,8 @@ class SampleReader:
         return np.array(numbers).take(codes)
 
     def _number(self, host: str, text: str) -> int:
+        if ANY_GPU not in self._layout.readings and "/" in text:  # the column's name gives the host
+            host, _, text = text.rpartition("/")
         gpu = str(int(found[1])) if (found := _GPU_NUMBER.fullmatch(text)) else text
         if (
             gpu == MARKER_GPU
@@ -200,8 +202,9 @@ class SampleReader:
         """Keep what the columns say of who uses each GPU: the job's process, or MIG slices."""
         for name in cells.columns:
             if used := _USED_BY_JOB.fullmatch(name):
+                host = without_host(name)[1]
                 for key in self._gpus:
-                    if key[1] == used[1] and not self._info.gpus[key].used_by_job:
+                    if key == (host or key[0], used[1]) and not self._info.gpus[key].used_by_job:
                         self._info.gpus[key].used_by_job = bool(cells.texts(name))
             elif _MIG_COLUMN.fullmatch(name.strip()):
                 codes, texts = labels(cells.dense(name))
@@ -263,7 +266,7 @@ class SampleReader:
     def _table(self, found: dict[str, np.ndarray]) -> Table:
         hosts, gpus = zip(*self._gpus, strict=True)
         table: Table = {"time_s": found["time_s"], "gpu": Labels(found["gpu"], gpus)}
-        if "host" in self._layout.roles:
+        if "host" in self._layout.roles or any("/" in gpu for gpu in self._layout.readings):
             table["host"] = Labels(found["gpu"], hosts)
         kept = (*READINGS, INSTANT_POWER, "after_gap")
         return table | {key: found[key] for key in kept if key in found}

@@ -2,8 +2,11 @@
 
 import csv
 import io
+import math
+import re
 import shutil
 import sqlite3
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -25,6 +28,9 @@ _OUTCOMES: dict[object, Outcome] = {
     **dict.fromkeys(("FINISHED", 3), "finished"),
     **dict.fromkeys(("FAILED", "KILLED", 4, 5), "failed"),
 }
+_GPU_KEY = re.compile(r"system/(?:.+/)?gpu_")  # a node's id may stand in between
+# The database stores an infinite value as the largest float.
+_INFINITE: dict[object, float] = {sys.float_info.max: math.inf, -sys.float_info.max: -math.inf}
 _Point = tuple[int, int, str, float | str]  # milliseconds, step, key, value
 
 
@@ -149,9 +155,10 @@ def _run(
 ) -> TrackedRun:
     run = TrackedRun(tuple(str(name) for name in names if name not in (None, "", "Default")))
     run.add_config({key.replace("/", "."): scalar(str(value)) for key, value in params.items()})
+    points = ((ms, step, key, _INFINITE.get(value, value)) for ms, step, key, value in points)
     ordered = sorted(points, key=lambda point: point[:3])
     metrics = [point for point in ordered if not point[2].startswith("system/")]
-    readings = [point for point in ordered if point[2].startswith("system/gpu_")]
+    readings = [point for point in ordered if _GPU_KEY.match(point[2])]
     if metrics:
         rows = ((f"{ms / 1000:.3f}", step, key, value) for ms, step, key, value in metrics)
         run.files["metrics.csv"] = _table(("timestamp", "step", "metric", "value"), rows)

@@ -17,7 +17,7 @@ def stored_runs(path: Path, log: Path | None = None) -> Iterable[TrackedRun] | N
         start = file.read(len(mlflow.SQLITE))
     if start == mlflow.SQLITE:
         return mlflow.database_runs(path, log)
-    return [wandb.wandb_run(path)] if start.startswith(wandb.MAGIC) else None
+    return wandb.wandb_runs([path]) if start.startswith(wandb.MAGIC) else None
 
 
 def why_not_read(path: Path) -> str | None:

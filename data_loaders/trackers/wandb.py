@@ -4,24 +4,55 @@ The library decodes the messages. It no longer has a Python reader for the block
 """
 
 import json
+import re
 import struct
 import zlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.job_info import Outcome
+from wattline.data_loaders.names import role_of
 from wattline.data_loaders.trackers.tracked_run import TrackedRun
+from wattline.recorder.folder import JOB, numbered
+from wattline.recorder.job_file import job_line
 
 MAGIC = b":W&B"
 NEEDS_EXTRA = "Reading a .wandb file needs the wandb extra: pip install 'wattline[wandb]'."
 _FILE_HEADER_BYTES, _BLOCK_BYTES = 7, 32_768
 _CHUNK = struct.Struct("<IHB")  # checksum, length, type
 _WHOLE, _FIRST, _LAST = 1, 2, 4
+_AMOUNT = re.compile(r"sample|example|image|token|frame|time|sec|flop", re.I)  # which is no step
 
 
-def wandb_run(path: Path) -> TrackedRun:
+def wandb_runs(paths: Sequence[Path]) -> list[TrackedRun]:
+    """Return the run of the files that have one run id, in the order that they were written.
+
+    Each is an attempt, and gives numbered files. An id names one run only within a project.
+    """
+    runs: dict[str, tuple[TrackedRun, list[_RunReader]]] = {}
+    errors = []
+    for path in paths:
+        try:
+            reader = _read(path)
+        except LoadError as error:
+            errors.append(error)
+            continue
+        run, earlier = runs.setdefault(reader.project, (TrackedRun((reader.name,)), []))
+        if earlier:
+            reader.go_on_from(earlier[-1])
+        earlier.append(reader)
+        run.files |= {numbered(name, len(earlier)): it for name, it in reader.run().files.items()}
+    if not runs:
+        raise errors[0]
+    for number, cause in enumerate(errors, len(paths) - len(errors) + 1):
+        run.files[numbered(JOB, number)] = job_line("unreadable", 0, cause=str(cause))
+    return [run for run, _ in runs.values()]
+
+
+def _read(path: Path) -> "_RunReader":
     try:
         from google.protobuf.message import DecodeError
         from wandb.proto.wandb_internal_pb2 import Record
@@ -35,7 +66,7 @@ def wandb_run(path: Path) -> TrackedRun:
         raise LoadError(f"The .wandb file is damaged: {error}.") from None
     if not reader.name:
         raise LoadError("The .wandb file is cut off before its run begins.")
-    return reader.run()
+    return reader
 
 
 def _messages(path: Path) -> Iterator[bytes]:
@@ -59,9 +90,14 @@ def _messages(path: Path) -> Iterator[bytes]:
 
 class _RunReader:
     def __init__(self) -> None:
-        self.name = ""
+        self.name = self.project = ""
         self._config: dict[str, Any] = {}
-        self._history: list[str] = []
+        self._history: list[str] = []  # as JSON, which takes far less memory than objects
+        self._axes: set[str] = set()  # the keys that `define_metric` plots others against
+        self._uses: Counter[str] = Counter()  # the rows that have each key
+        self._fractions: set[str] = set()  # the keys with a value that is no whole number
+        self._steps = range(0)  # from its first row's `_step` to its last
+        self._steps_before = 0
         self._readings: list[str] = []
         self._times_s: list[float] = []
         self._start_s: float | None = None
@@ -72,6 +108,7 @@ class _RunReader:
         kind = record.WhichOneof("record_type")
         if kind == "run":
             self.name = record.run.display_name or self.name or record.run.run_id
+            self.project = record.run.project or self.project
             self._start_s = self._start_s or _seconds(record.run.start_time)
         if kind in ("run", "config"):
             _update(self._config, (record.run if kind == "run" else record).config.update)
@@ -79,9 +116,17 @@ class _RunReader:
             row = _update({}, record.history.item)
             if record.history.HasField("step"):
                 row["_step"] = record.history.step.num
+            if isinstance(step := row.get("_step"), int):
+                self._steps = range(self._steps.start if self._steps else step, step + 1)
+            self._uses.update(row.keys())
+            self._fractions |= {
+                k for k, v in row.items() if not isinstance(v, int | float) or v % 1
+            }
             if isinstance(row.get("_timestamp"), float | int):
                 self._times_s.append(row["_timestamp"])
             self._history.append(json.dumps(row))
+        elif kind == "metric":
+            self._axes.add(record.metric.step_metric)
         elif kind == "stats":
             items = (item for item in record.stats.item if item.key.startswith("gpu."))
             if row := {f"system.{item.key}": json.loads(item.value_json) for item in items}:
@@ -91,10 +136,28 @@ class _RunReader:
             self._exit_code = record.exit.exit_code
             self._end_s = self._start_s and self._start_s + record.exit.runtime
 
+    def go_on_from(self, earlier: "_RunReader") -> None:
+        """Offline, a resumed run counts its rows from 0 again. Nodes that share a run overlap."""
+        follows = min(self._times_s, default=0) >= max(earlier._times_s, default=0)
+        if follows and self._steps.start == 0:
+            self._steps_before = earlier._steps_before + earlier._steps.stop
+
+    def _rows(self) -> Iterator[str]:
+        """Yield the history, with the counter that most rows are plotted against as its step."""
+        axes = [key for key in sorted(self._axes - self._fractions) if not _AMOUNT.search(key)]
+        main, step = max(axes, key=lambda key: self._uses[key], default=""), 0
+        unknown = [key for key in axes if self._uses[key] and not role_of(key)]
+        for row in map(json.loads, self._history):
+            if main in unknown:
+                row["_step"] = step = row.get(main, step)
+            elif isinstance(row.get("_step"), int):
+                row["_step"] += self._steps_before
+            yield json.dumps({key: value for key, value in row.items() if key not in unknown})
+
     def run(self) -> TrackedRun:
         run = TrackedRun((self.name,))
         run.add_config({key: value for key, value in self._config.items() if key != "_wandb"})
-        for name, lines in (("history.jsonl", self._history), ("system.jsonl", self._readings)):
+        for name, lines in (("history.jsonl", [*self._rows()]), ("system.jsonl", self._readings)):
             if lines:
                 run.files[name] = "\n".join([*lines, ""]).encode()
         outcome: Outcome | None = "running" if self._exit_code is None else None

@@ -304,11 +304,36 @@ def tfevents(count=6):
     return b"".join(tf_record("loss", 1 / 2 ** (i % 9), i, i % 2) for i in range(count))
 
 
+def carbontracker(count):
+    """Epochs of 60 s on two GPUs, at 100 and 200 W plus the epoch's number."""
+    return lines(
+        f"{at(0):%F %T} - carbontracker version 2.1.0",
+        *(
+            f"{at(60 * n + 60):%F %T} - {text}"
+            for n in range(count)
+            for text in (
+                f"Epoch {n + 1}:",
+                "Duration: 0:01:00.00",
+                f"Average power usage (W) for gpu: [{100 + n}.\n {200 + n}.]",
+                "Average power usage (W) for cpu: 50.5",
+            )
+        ),
+    )
+
+
+def nvitop(count):
+    """Means since the start, of a GPU that draws 100 W and then 20 W more each minute."""
+    return lines(
+        "run/cuda:0 (gpu:3)/power_usage (W)/mean,run/duration (s),run/timestamp",
+        *(f"{100 + 10 * n},{60 * n + 60},{1_750_000_060 + 60 * n}" for n in range(count)),
+    )
+
+
 EVERY = [
     marker_csv, shared_markers, phase_per_row, smi_csv, smi_bare, recording, european, long_form,
     rocm_smi, lightning_csv, json_lines, wandb_events, trainer_state, dmon, dcgmi_dmon, smi_tables,
     smi_report, tegrastats, labelled, boxes, tfevents, monitor_blocks, rocm_table, rocm_json,
-    amd_monitor, gpustat, gpustat_json, smi_xml,
+    amd_monitor, gpustat, gpustat_json, smi_xml, carbontracker, nvitop,
 ]  # fmt: skip
 
 

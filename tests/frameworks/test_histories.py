@@ -1,6 +1,7 @@
 """Reads sweeps that the real libraries have written. Their power readings are simulated."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -73,6 +74,23 @@ def test_wandb(tmp_path):
     damaged, killed = read(folder).values()
     assert "The .wandb file is damaged" in damaged.problem
     assert (killed.status.state, killed.best_value) == ("running", 0.8)
+
+
+def test_wandb_resumed_runs_and_their_own_steps(tmp_path):
+    folder = written_by("wandb_resumed", tmp_path)
+    assert {name: it.status.state for name, it in read(folder).items()} == {
+        "wandb/axis": "finished",
+        "wandb/plain": "finished",
+    }
+    for name, last_step in (("plain", 13), ("axis", 1300)):
+        for attempt in folder.glob(f"wandb/offline-run-*-{name}"):
+            shutil.copytree(attempt, tmp_path / name / attempt.name, symlinks=True)
+        metrics = wattline.read(tmp_path / name).metrics
+        assert (set(metrics["name"]), len(metrics), metrics["step"].max()) == (
+            {"loss"},
+            14,
+            last_step,
+        )
 
 
 def test_codecarbon(tmp_path):

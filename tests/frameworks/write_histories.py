@@ -64,6 +64,24 @@ def wandb_offline(folder):
         run.finish(exit_code=3 * number)
 
 
+def wandb_resumed(folder):
+    """One run in two attempts, of which each has seven steps of 100 against a key of its own."""
+    import wandb
+
+    settings = wandb.Settings(
+        mode="offline", x_disable_stats=True, x_disable_meta=True, x_disable_machine_info=True
+    )
+    for attempt in range(2):
+        for name in ("plain", "axis"):
+            run = wandb.init(dir=folder, id=name, name=name, resume="allow", settings=settings)
+            if name == "axis":
+                run.define_metric("*", step_metric="tick")
+            for step in range(7 * attempt, 7 * attempt + 7):
+                run.log({"loss": 2 - step / 10} | ({"tick": 100 * step} if name == "axis" else {}))
+            run.finish(exit_code=1 - attempt)
+        time.sleep(1)  # its folder is named by the second
+
+
 def codecarbon(folder):
     from codecarbon import OfflineEmissionsTracker
 

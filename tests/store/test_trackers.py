@@ -1,5 +1,6 @@
 """Stores written by hand, for what needs no library. tests/frameworks has the real ones."""
 
+import math
 import sqlite3
 import sys
 
@@ -138,3 +139,22 @@ def test_codecarbon_beside_training_logs_serves_them(tmp_path):
     runs = read_by("command", write(tmp_path, files))
     assert list(runs) == ["a", "b"]
     assert [it.energy_j for it in runs.values()] == pytest.approx([36_000, 72_000], rel=0.06)
+
+
+def test_mlflows_nodes_and_infinities(tmp_path):
+    store = database(tmp_path)
+    store.execute("DELETE FROM runs WHERE run_uuid = 'b'")
+    store.execute(
+        "INSERT INTO metrics SELECT 'system/n1/gpu_0_power_usage_watts', 50, timestamp, run_uuid,"
+        " step, 0 FROM metrics WHERE key = ?",
+        [POWER],
+    )
+    for step, value in enumerate([1.0, sys.float_info.max, -sys.float_info.max]):
+        store.execute(
+            "INSERT INTO metrics VALUES ('loss', ?, ?, 'a', ?, 0)", (value, START_MS, step)
+        )
+    store.close()
+    run = wattline.read(tmp_path)
+    assert (run.report["gpu"]["count"], run.report["gpu"]["energy_j"]) == (2, 7_500)
+    losses = run.metrics.query("name == 'loss'")["value"]
+    assert losses.map(math.isfinite).tolist() == [True, False, False]

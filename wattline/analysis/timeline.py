@@ -19,6 +19,7 @@ from wattline.analysis.kinds import KINDS, SHADED, Kind, prominence
 from wattline.analysis.metrics import Metric, locate_fact, place_metrics
 from wattline.analysis.moments import Moment
 from wattline.analysis.phases import Phase, PhaseTotals, find_phases, measure
+from wattline.analysis.repeated_totals import mark_repeated_totals
 from wattline.analysis.resume import join_chains, join_series
 from wattline.analysis.source import Source
 from wattline.analysis.tied_sources import (
@@ -79,6 +80,7 @@ class Timeline:
         self.alignment, chains = join_chains(self.alignment)
         placements = self.alignment.placements
         self.all_gpus = find_gpus(placements)
+        mark_repeated_totals(self.all_gpus)
         chosen = [gpu for gpu in self.all_gpus if gpu.id in (adjustments.gpus or ())]
         self.gpus = self.log_gpus = chosen or default_gpus(self.all_gpus)
         self.trainings = find_trainings(placements, chains)  # for each log or chain of logs

@@ -30,7 +30,7 @@ def data_warnings(timeline: Timeline) -> list[str]:
     """Returns the warnings about files and readings. The page shows those on alignment apart."""
     checks = _about_files, _about_gpus, _about_energy, _about_dropouts, _about_sharing
     found = [text for check in checks for text in check(timeline)]
-    return [*found, *correction_warnings(timeline)]
+    return [*dict.fromkeys(found), *correction_warnings(timeline)]
 
 
 def alignment_warnings(timeline: Timeline) -> list[str]:
@@ -63,7 +63,14 @@ def _about_gpus(timeline: Timeline) -> Iterator[str]:
     files_by_gpu: dict[tuple[str, str], list[str]] = {}
     repeats: dict[tuple[str, str, bool], list[Gpu]] = {}
     for gpu in timeline.all_gpus:
-        if first := gpu.repeats:
+        if gpu.repeats and gpu.repeats.totals_only and gpu not in timeline.gpus:
+            yield (
+                "Several trackers counted the same energy at the same time, so they are taken to "
+                "have read the same GPUs, and count once. If they did not, choose which GPUs count."
+            )
+        elif gpu.totals_only and " " in gpu.index and gpu in timeline.gpus:
+            yield "Some runs overlap, and are added up. A GPU that they shared is counted twice."
+        elif first := gpu.repeats:
             name, first_name = (it.parts[0].placement.source.name for it in (gpu, first))
             both = gpu in timeline.gpus and first in timeline.gpus
             repeats.setdefault((name, first_name, both), []).append(first)

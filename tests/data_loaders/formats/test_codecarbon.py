@@ -49,3 +49,17 @@ def test_totals_beside_real_samples_are_not_added_to_them(tmp_path):
 def test_a_run_with_no_gpu_is_refused(tmp_path):
     with pytest.raises(Exception, match="measured no GPU energy"):
         report(tmp_path, emissions=lines(HEADER, row("a", 0, 60, 0)))
+
+
+@pytest.mark.parametrize("files", [1, 3])
+@pytest.mark.parametrize(("more_w", "machines"), [(0, 1), (8, 3)])
+def test_ranks_on_one_machine_count_once_and_machines_add_up(tmp_path, files, more_w, machines):
+    texts = {f"emissions_{number}": lines(HEADER) for number in range(files)}
+    for rank in range(3):
+        seconds = 1000 - 2 * rank  # they start one after another, while the GPUs are idle
+        energy_j = 400_000 - 100 * rank + more_w * rank * seconds
+        texts[f"emissions_{rank % files}"] += lines(row(rank, 2 * rank, seconds, energy_j))
+    found = report(tmp_path, **texts)
+    assert found["gpu"]["energy_j"] == pytest.approx(400_000 * machines, rel=0.03)
+    assert ("count once" in str(found["warnings"])) == (machines == 1)
+    assert ("added up" in str(found["warnings"])) == (machines == 3)

@@ -14,8 +14,9 @@ from wattline.data_loaders.trackers.codecarbon import codecarbon_runs, is_emissi
 from wattline.data_loaders.trackers.mlflow import folder_run
 from wattline.data_loaders.trackers.stores import STORE_SUFFIXES, stored_runs
 from wattline.data_loaders.trackers.tracked_run import TrackedRun
+from wattline.data_loaders.trackers.wandb import wandb_runs
 from wattline.recorder.files import usable_name
-from wattline.recorder.folder import JOB
+from wattline.recorder.folder import JOB, numbered
 from wattline.recorder.job_file import job_line
 from wattline.store.finding.kinds import kind_of
 from wattline.store.finding.names import folder_label
@@ -43,19 +44,10 @@ def find_stores(files: Mapping[str, Path], limits: Limits, jobs: bool) -> list[T
     for name in files if bases else ():
         for base in filter(within.__contains__, _ancestors(name)):
             within[base][name.removeprefix(f"{base}/")] = name
-    stores = list(_mlflow_folders(files, within, limits))
+    stores = list(_mlflow_folders(files, within, limits)) + _wandb_stores(files, within)
     for name, path in files.items():
         folder, suffix = _parent(name), Path(name).suffix.lower()
-        if suffix == ".wandb":
-            inside = within.get(folder, {})
-            if "files/wandb-history.jsonl" in inside:
-                continue  # an old client wrote the same as plain files
-            store = TrackerStore(name, folder, [name], partial(stored_runs, path))
-            if "logs/debug-internal.log" in inside or re.search(r"run-\d{8}_[^/]*$", folder):
-                store.place, store.files = _parent(folder), list(inside.values())
-                store.extras = {k: v for k, v in inside.items() if not _WANDB_OWN.fullmatch(k)}
-            stores.append(store)
-        elif suffix in STORE_SUFFIXES:
+        if suffix in STORE_SUFFIXES and suffix != ".wandb":
             own = [each for each in (name, f"{name}-wal", f"{name}-shm") if each in files]
             read = partial(stored_runs, path, files.get(f"{name}-wal"))
             stores.append(TrackerStore(name, folder, own, read))
@@ -65,6 +57,33 @@ def find_stores(files: Mapping[str, Path], limits: Limits, jobs: bool) -> list[T
                     divide = partial(_several_jobs, path, limits)
                     stores.append(TrackerStore(name, folder, [name], divide))
     return stores
+
+
+def _wandb_stores(
+    files: Mapping[str, Path], within: Mapping[str, Mapping[str, str]]
+) -> list[TrackerStore]:
+    """A resumed run has a folder for each attempt, in which `run-ID.wandb` has the same name."""
+    stores: dict[tuple[str, str], tuple[TrackerStore, list[Path]]] = {}
+    names = [name for name in files if name.lower().endswith(".wandb")]
+    for name in sorted(names, key=lambda name: name.replace("offline-run-", "run-")):
+        place, own = _parent(name), Path(name).name
+        inside = within.get(place, {})
+        if "files/wandb-history.jsonl" in inside:
+            continue  # an old client wrote the same as plain files
+        if "logs/debug-internal.log" in inside or re.search(r"run-\d{8}_[^/]*$", place):
+            place = _parent(place)
+        else:
+            inside = {own: name}
+        if (place, own) not in stores:
+            paths: list[Path] = []
+            stores[place, own] = TrackerStore(name, place, [], partial(wandb_runs, paths)), paths
+        store, paths = stores[place, own]
+        paths.append(files[name])
+        store.files += inside.values()
+        for short, full in inside.items():
+            if full != name and not _WANDB_OWN.fullmatch(short):
+                store.extras[numbered(short, len(paths))] = full
+    return [store for store, _ in stores.values()]
 
 
 def _several_jobs(path: Path, limits: Limits) -> list[TrackedRun] | None:

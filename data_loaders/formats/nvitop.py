@@ -1,0 +1,88 @@
+"""What nvitop's `ResourceMetricCollector.collect()` returns, saved as a table or as JSON Lines.
+
+A key is `TAG/gpu:0/power_usage (W)/mean`: the mean since the tag began or was last cleared, which
+was `TAG/duration (s)` before `TAG/timestamp`.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.formats.dialect import find_dialect
+from wattline.data_loaders.formats.means import ROUNDING_S, MeanSpans
+from wattline.data_loaders.formats.splitter import Splitter
+from wattline.data_loaders.lines import whole_lines
+from wattline.data_loaders.names import names_curve
+from wattline.data_loaders.parser import Parser, ReadContext
+from wattline.data_loaders.tables import SourceInfo, Tables
+from wattline.data_loaders.tabular.cells import Record, quantity
+
+_POWER = re.compile(r"(.*)/(?:cuda:\d+ \()?gpu:(\d+)\)?/power_usage \(W\)/mean")
+_PAIR = re.compile(r'"([^"]{1,200})": ?([^,}"]{1,40})(?=[,}])')  # of a flat JSON object
+
+
+def open_nvitop(head: str, context: ReadContext) -> Parser | None:
+    """A training log that has the collector's keys among its own is left to be read for those."""
+    first = head.lstrip().partition("\n")[0]
+    if "/power_usage (W)/mean" not in first or context.choices.power:
+        return None
+    own_keys = [key for key in re.split('[,;\t"]', first) if " (" not in key]
+    return None if any(map(names_curve, own_keys)) else NvitopParser(head, context)
+
+
+class NvitopParser(Parser):
+    def __init__(self, head: str, context: ReadContext) -> None:
+        self.info = SourceInfo("nvitop collector", "utc")
+        self._spans = MeanSpans(self.info, "nvitop's collector")
+        dialect = head.lstrip()[0] != "{" and find_dialect(whole_lines(head), context.limits)
+        self._splitter = Splitter(dialect, self.info) if dialect else None
+        # By tag and GPU, as of the latest row: the tag's start, its duration, and the energy.
+        self._totals: dict[tuple[str, str], tuple[float, float, float]] = {}
+
+    def feed(self, block: bytes, first_line: int) -> Tables:
+        for line, record in self._records(block.decode(), first_line):
+            for found in filter(None, map(_POWER.fullmatch, record)):
+                keys = found[0], f"{found[1]}/duration (s)", f"{found[1]}/timestamp"
+                mean_w, seconds, end_s = (_number(record.get(key, "")) for key in keys)
+                if math.isfinite(mean_w + seconds + end_s) and seconds > 0:
+                    self._add(found[1], found[2], end_s - seconds, seconds, mean_w * seconds)
+                elif record[found[0]]:
+                    self.info.note("skipped", "Rows with no power, duration or timestamp.", [line])
+        return Tables(samples=self._spans.take())
+
+    def finish(self, tail: bytes, line: int) -> Tables:
+        found = self.feed(tail, line)
+        if not self._spans.ends_s:
+            raise LoadError("No row has nvitop's mean power with its duration and timestamp.")
+        return found
+
+    def _records(self, text: str, first_line: int) -> Iterator[tuple[int, Record]]:
+        if not self._splitter:
+            return enumerate((dict(_PAIR.findall(it)) for it in text.split("\n")), first_line)
+        cells = self._splitter.cells(text.split("\n"), first_line)
+        columns = {name: cells.dense(name).to_pylist() for name in cells.columns}
+        return (
+            (line, {name: column[row] or "" for name, column in columns.items()})
+            for row, line in enumerate(cells.lines.tolist())
+        )
+
+    def _add(self, tag: str, gpu: str, start_s: float, seconds: float, energy_j: float) -> None:
+        """Add the span since the tag's previous row, or since its start if it was cleared."""
+        began_s, before_s, before_j = self._totals.get((tag, gpu), (start_s, 0.0, 0.0))
+        if start_s > began_s + before_s / 2:
+            before_s = before_j = 0.0
+        if seconds <= before_s:
+            return
+        self._totals[tag, gpu] = start_s, seconds, energy_j
+        power_w = max(energy_j - before_j, 0) / (seconds - before_s)
+        from_s, end_s = start_s + before_s, start_s + seconds
+        if (counted_s := self._spans.ends_s.get(gpu, from_s)) > from_s + ROUNDING_S:
+            from_s = counted_s  # a tag within this one has given that time
+        if end_s > from_s:
+            self._spans.add(gpu, from_s, end_s - from_s, power_w)
+
+
+def _number(text: str) -> float:
+    found = quantity(text, "")
+    return found[0] if found else math.nan
