@@ -77,7 +77,7 @@ def test_a_partial_answer_stays_a_warning_of_the_run(fake, library):
     Prometheus(fake.url).import_into(library, run_id, 1000, 1030)
     assert report(library, run_id)["warnings"] == [
         "prometheus-gpus.csv: Prometheus warned that its answer may be incomplete: "
-        "remote_read: http://store/read: timeout."
+        "remote_read: http://***@store/read: timeout."
     ]
 
 

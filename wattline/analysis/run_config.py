@@ -7,6 +7,7 @@ from wattline.analysis.source import Source
 from wattline.analysis.timeline import Timeline
 from wattline.data_loaders.formats.config_file import CONFIG_FORMATS
 from wattline.recorder.files import HYDRA_CONFIG
+from wattline.recorder.masking import mask
 
 
 def run_config(timeline: Timeline) -> dict[str, Any]:
@@ -25,7 +26,7 @@ def run_config(timeline: Timeline) -> dict[str, Any]:
         # A dump's `lr` repeats the file's `optimizer.lr`.
         nested = {(key.rpartition(".")[2], comparable(stated[key])) for key in stated if "." in key}
         config = {k: v for k, v in config.items() if (k, comparable(v)) not in nested} | stated
-    named = dict(timeline.adjustments.name_settings)
+    named = mask(dict(timeline.adjustments.name_settings))
     if not config:
         return named
     keys = {key.rpartition(".")[2].lower() for key in config}

@@ -1,7 +1,7 @@
 """Stores what was parsed from one file in columns, which grow as the file does."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +25,7 @@ from wattline.data_loaders.tables import (
     Table,
     Tables,
 )
+from wattline.recorder.masking import mask
 
 MAX_EVENTS = 5_000
 BATCH_ROWS = 2**20  # samples and intervals gathered for one write, since each has a fixed cost
@@ -130,10 +131,12 @@ class ParsedTables:
             stored = self.durations.setdefault(identity, {})
             for name, values in columns.items():
                 stored.setdefault(name, Column(self._column_folder)).append(values)
-        self.facts += [fact for fact in tables.facts if fact.kind != "event"]
-        self.events += [fact for fact in tables.facts if fact.kind == "event"]
-        self.events_left_out += len(self.events[MAX_EVENTS:])
-        del self.events[MAX_EVENTS:]
+        for fact in tables.facts:
+            if fact.kind == "event" and len(self.events) >= MAX_EVENTS:
+                self.events_left_out += 1
+            else:  # Secrets stop here, so that no page, report or message can repeat one.
+                masked = replace(fact, text=mask(fact.text), values=mask(fact.values))
+                (self.events if fact.kind == "event" else self.facts).append(masked)
 
     def _gather_samples(self, table: Table, pending: dict[Readings, _Arguments]) -> None:
         all_times_s = _floats(table, "time_s")

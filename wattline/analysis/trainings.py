@@ -12,6 +12,7 @@ from wattline.analysis.settings import role_of
 from wattline.analysis.source import Source
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.columns.curve import Point
+from wattline.recorder.masking import mask
 
 MAX_NAME_CHARS = 48
 MAX_NAMING_SETTINGS = 2
@@ -79,7 +80,7 @@ def _names_in_log(source: Source, lines: list[tuple[int, int]]) -> list[str]:
         zip([0, *(last for _, last in lines)], (first for first, _ in lines), strict=False)
     )
     titles = [
-        [text for line, text in source.parsed.info.titles.items() if lo < line <= hi]
+        [mask(text) for line, text in source.parsed.info.titles.items() if lo < line <= hi]
         for lo, hi in above
     ]
     uses = Counter(text for each in titles for text in set(each))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 import requests
 
 from wattline.columns.column import Floats, Ints
+from wattline.recorder.masking import mask
 from wattline.store.errors import StoreError, TooLargeError
 
 CONNECT_S = 5.0
@@ -101,8 +101,8 @@ class PrometheusApi:
 
 
 def _clause(message: object) -> str:
-    """Returns a server's message on one line, without any password of a URL in it."""
-    return re.sub(r"(?<=://)[^\s/]+@", "", " ".join(str(message).split()))[:300].rstrip(".")
+    """Returns a server's message on one line, without its secrets."""
+    return mask(" ".join(str(message).split()))[:300].rstrip(".")
 
 
 def _series(result: dict[str, Any]) -> PrometheusSeries:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 from wattline.recorder.console import say
+from wattline.recorder.masking import mask
 
 if TYPE_CHECKING:
     from apprise import Apprise
@@ -66,6 +67,7 @@ class Notifier:
             return
         except OSError:  # On a full disk, a message that may come twice is better than none.
             pass
+        title, body = mask(title), mask(body)
         if self._secret:
             title, body = (text.replace(self._secret, "[token]") for text in (title, body))
         self._senders = [sender for sender in self._senders if sender.is_alive()]

@@ -28,6 +28,7 @@ from wattline.analysis.timeline import Metric, TimeAndEnergy, Timeline
 from wattline.analysis.trainings import TrainingFigures, separate_trainings
 from wattline.analysis.warnings import alignment_warnings, data_warnings
 from wattline.columns.column import ColumnFolder
+from wattline.recorder.masking import mask
 
 Report = dict[str, Any]
 
@@ -45,7 +46,7 @@ def build_report(timeline: Timeline) -> Report:
     if timeline.phased:
         kinds["other"]["blocks"] = _count_other_blocks(timeline)
     report = {
-        "sources": [_source(source) for source in timeline.sources],
+        "sources": [mask(_source(source)) for source in timeline.sources],
         "simulated": timeline.simulated,
         "status": status.to_json(),
         "alignment": timeline.alignment.mode,

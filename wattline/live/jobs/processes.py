@@ -13,6 +13,8 @@ from typing import Protocol
 
 import psutil
 
+from wattline.recorder.masking import mask
+
 MAX_COMMAND_CHARS = 2_000
 PROC = Path("/proc")
 CGROUPS = Path("/sys/fs/cgroup")
@@ -26,10 +28,6 @@ _JOB_STARTER = re.compile(
     r"(?:tmux|screen|sshd|systemd|init|tini|cron|jupyter|node|java|code|xargs|parallel|make|"
     r"wandb|raylet|supervisord|containerd|slurmstepd|explorer|cmd|powershell)(?![a-z_]).*",
     re.IGNORECASE,
-)
-_SECRET_NAME = r"[\w.+-]*(?:token|secret|passw(?:or)?d|(?:api|access)[_-]?key|notify)"
-_SECRET = re.compile(
-    rf"(?i)((?<!\S)'?-{_SECRET_NAME} |{_SECRET_NAME}=)(?:'[^']*'|[^\s']+)|(?<=://)[^\s/]+(?=@)"
 )
 
 
@@ -125,9 +123,9 @@ class HostProcesses:
 
 
 def hide_secrets(words: list[str]) -> str:
-    """Returns a command line without the values of options that are named like secrets."""
+    """Returns a command line without its secrets."""
     text = shlex.join(words).encode(errors="replace").decode()[: 2 * MAX_COMMAND_CHARS]
-    return _SECRET.sub(lambda found: f"{found[1] or ''}***", text)[:MAX_COMMAND_CHARS]
+    return mask(text)[:MAX_COMMAND_CHARS]
 
 
 def _is_same_job(parent: psutil.Process, child: psutil.Process, gpu_pids: Collection[int]) -> bool:
