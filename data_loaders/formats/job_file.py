@@ -1,4 +1,4 @@
-"""A recording's job.jsonl: when its command ran, how it ended, and which GPUs it shared."""
+"""A recording's job.jsonl: when its command ran, how it ended, and which GPUs it used."""
 
 import json
 import re
@@ -29,6 +29,7 @@ class JobFileParser(Parser):
     def __init__(self) -> None:
         self.info = JobInfo(JOB_FILE_FORMAT, "utc")
         self._header: dict[str, Any] = {}  # the recorder's line, which holds for all after it
+        self._gpus: list[list[str]] = []  # the used and the possible ones, as last stated
 
     def feed(self, block: bytes, first_line: int) -> Tables:
         for line, text in enumerate(block.decode(errors="replace").split("\n"), first_line):
@@ -56,11 +57,16 @@ class JobFileParser(Parser):
         host, job_key, attempt, task = (str(known.get(key, "")) for key in _NAMING_KEYS)
         if event == "recorder":
             self._header = entry
+        elif event == "gpus":  # the first comes before the command starts
+            self._gpus = [list(map(str, entry[key])) for key in ("used", "possible")]
         elif event == "start":
             pid = int(known.get("pid", 0))
             info.commands.append(
                 CommandLifetime(time_s, time_s, False, None, host, job_key, attempt, task, pid)
             )
+        if event in ("start", "gpus") and info.commands and self._gpus:
+            command = info.commands[-1]
+            command.used_gpus, command.possible_gpus = self._gpus
         elif event == "gpu" and entry["sharing"] in ("mig", "shared"):
             info.shared_gpus[host, str(entry["gpu"])] = entry["sharing"]
         elif event == "unreadable":  # it stands for a run of a tracker's store

@@ -9,11 +9,11 @@ from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import SourceInfo
 from wattline.data_loaders.tabular.cells import Floats, Ints, Mask, note_lines
+from wattline.recorder.gpus import MAX_POWER_OVER_LIMIT
 
-# By reading: the column that bounds it, by what factor, and the warning. A GPU passes its power
-# limit for moments, and a laptop's by half for long.
+# By reading: the column that bounds it, by what factor, and the warning.
 _BOUNDS = {
-    "power_w": ("power_limit_w", 2.0, "Power readings over twice the GPU's limit"),
+    "power_w": ("power_limit_w", MAX_POWER_OVER_LIMIT, "Power readings over twice the GPU's limit"),
     "memory_mib": ("memory_total_mib", 1.5, "Memory readings far over the GPU's total"),
 }
 _SPIKE_FACTOR = 4.0

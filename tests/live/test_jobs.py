@@ -14,11 +14,11 @@ from wattline.analysis.cost import Tariff
 from wattline.cli import main
 from wattline.live.host import LiveHost
 from wattline.live.jobs import history
-from wattline.live.jobs.intervals import GpuInterval
 from wattline.live.jobs.keeper import JobKeeper
 from wattline.live.jobs.processes import JobOrigin
 from wattline.live.usage import Usage
 from wattline.recorder.gpus import GpuDevice, GpuReading
+from wattline.recorder.intervals import GpuInterval
 from wattline.store.errors import StoreError
 from wattline.store.tariff import write_tariff
 

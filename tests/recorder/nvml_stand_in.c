@@ -13,11 +13,14 @@
  *   processes.I        how many processes GPU I lists. Set to 0, the GPU also reads as idle.
  *   pid.I.N            the pid of its Nth process, from 0
  *   activity.I.N       that process's share of the GPU's time, in %
+ *   clients.I          how many of its processes, the last ones, are MPS clients. Pid 4300 is
+ *                      the MPS server.
  *   utilization.I      percent
+ *   memory.I           MiB in use
  *   model.I            a number in the GPU's name
  *
  * Without NVML_STAND_IN there are 8 healthy GPUs and no file is read.
- * -DOLD_DRIVER leaves out the newer functions.
+ * -DOLD_DRIVER leaves out the functions that driver 470 lacks.
  */
 #include <stdint.h>
 #include <stdio.h>
@@ -148,12 +151,13 @@ int nvmlDeviceGetClockInfo(void *device, unsigned type, unsigned *megahertz) {
 }
 
 int nvmlSystemGetProcessName(unsigned pid, char *name, unsigned size) {
-    if (pid != 4242) return NOT_FOUND;
-    snprintf(name, size, "python");
+    if (pid != 4242 && pid != 4300) return NOT_FOUND;
+    snprintf(name, size, pid == 4242 ? "python" : "/usr/bin/nvidia-cuda-mps-server");
     return SUCCESS;
 }
 
 #ifdef OLD_DRIVER
+#define LISTING(name) name##_v2
 
 int nvmlDeviceGetTemperature(void *device, unsigned sensor, unsigned *celsius) {
     ENTER("temperature");
@@ -168,11 +172,13 @@ int nvmlDeviceGetCurrentClocksThrottleReasons(void *device, u64 *reasons) {
 }
 
 #else
+#define LISTING(name) name##_v3
 
 int nvmlDeviceGetMemoryInfo_v2(void *device, memory_v2 *memory) {
     ENTER("memory");
     if (memory->version != 0x02000028) return BAD_VERSION;
-    *memory = (memory_v2){memory->version, 16384 * MIB, 500 * MIB, 13836 * MIB, 2048 * MIB};
+    u64 used = setting("memory.%d", gpu, "", 2048);
+    *memory = (memory_v2){memory->version, 16384 * MIB, 500 * MIB, 13836 * MIB, used * MIB};
     return SUCCESS;
 }
 
@@ -188,6 +194,8 @@ int nvmlDeviceGetCurrentClocksEventReasons(void *device, u64 *reasons) {
     *reasons = 0x24;
     return SUCCESS;
 }
+
+#endif
 
 static long long process_setting(const char *pattern, int gpu, unsigned number, long long fallback) {
     char text[16];
@@ -209,15 +217,23 @@ int nvmlDeviceGetProcessUtilization(void *device, process_sample *list, unsigned
     return SUCCESS;
 }
 
-/* By default GPU 0 has two processes, the second with unknown memory and no name. */
-int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, process *list) {
-    ENTER("processes");
+static int list_processes(int gpu, unsigned first, unsigned end, unsigned *count, process *list) {
     unsigned room = *count;
-    *count = process_count(gpu);
+    *count = end - first;
     if (room < *count) return INSUFFICIENT_SIZE;
-    for (unsigned n = 0; n < *count; n++)
-        list[n] = (process){pid_of(gpu, n), n == 1 ? ~0ULL : 1024 * MIB, ~0U, ~0U};
+    for (unsigned n = first; n < end; n++)
+        list[n - first] = (process){pid_of(gpu, n), n == 1 ? ~0ULL : 1024 * MIB, ~0U, ~0U};
     return SUCCESS;
 }
 
-#endif
+/* By default GPU 0 has two processes, the second with unknown memory and no name. */
+int LISTING(nvmlDeviceGetComputeRunningProcesses)(void *device, unsigned *count, process *list) {
+    ENTER("processes");
+    return list_processes(gpu, 0, process_count(gpu) - setting("clients.%d", gpu, "", 0), count, list);
+}
+
+int LISTING(nvmlDeviceGetMPSComputeRunningProcesses)(void *device, unsigned *count, process *list) {
+    ENTER("clients");
+    unsigned end = process_count(gpu);
+    return list_processes(gpu, end - setting("clients.%d", gpu, "", 0), end, count, list);
+}

@@ -22,6 +22,11 @@ def slurm(task=0, restarts=0, command=TRAIN, **more):
     return command, None, variables | {"SLURM_RESTART_COUNT": str(restarts)} | more
 
 
+def node(*command):
+    """One `srun -N1 -n1` of several."""
+    return slurm(0, 0, [*command, "train.py"], SLURM_STEP_NUM_TASKS="1")
+
+
 def worker(rank, run_id="123", restarts=0, address="node-a"):
     variables = {"TORCHELASTIC_RUN_ID": run_id, "TORCHELASTIC_RESTART_COUNT": str(restarts)}
     return TRAIN, None, variables | {"RANK": str(rank), "WORLD_SIZE": "2", "MASTER_ADDR": address}
@@ -32,12 +37,29 @@ def torchrun(*options):
 
 
 TWO_NODES = ["--nnodes", "2", "--rdzv-id=9", "--rdzv_endpoint", "node-a:29400", "--node-rank"]
+LAUNCHERS = [["torchrun", *TWO_NODES], ["accelerate", "launch", "--machine_rank"]]
 CASES = {
     "tasks and a requeue": ([slurm(0), slurm(1), slurm(1, 1, [*TRAIN, "-r"])], [0, 0, 0]),
     "a retry in the script": ([slurm(0), slurm(1), slurm(0), slurm(1)], [0, 0, 0, 0]),
     "two trainings in one allocation, then a requeue": (
         [slurm(0), slurm(1), slurm(1, 0, ["b"]), slurm(0, 0, ["b"]), slurm(0, 1)],
         [0, 0, 1, 1, 0],
+    ),
+    "two trainings, and a requeue with another start time": (
+        [
+            slurm(0, restarts, [command], SLURM_JOB_START_TIME=str(100 * restarts))
+            for restarts in (0, 1)
+            for command in "ab"
+        ],
+        [0, 1, 0, 1],
+    ),
+    "an srun for each node": (
+        [node(*launcher, n) for launcher in LAUNCHERS for n in "01"],
+        [0, 0, 1, 1],
+    ),
+    "a node rank that the shell filled in too early": (
+        [slurm(n, 0, torchrun(*TWO_NODES, "0")[0]) for n in (0, 1)],
+        [0, 0],
     ),
     "another cluster": ([slurm(0), slurm(1, SLURM_CLUSTER_NAME="b")], [0, 1]),
     "a Slurm id used again": ([slurm(), slurm(SLURM_JOB_START_TIME="5")], [0, 1]),
@@ -59,3 +81,12 @@ CASES = {
 @pytest.mark.parametrize(("recorders", "expected"), CASES.values(), ids=CASES)
 def test_recorders_of_one_job_make_one_run(recorders, expected):
     assert runs_of(*recorders) == expected
+
+
+def test_nodes_with_an_srun_each_and_no_rank_are_told_apart_by_their_hosts(monkeypatch):
+    recorders = []
+    for host in "ab":
+        monkeypatch.setattr("socket.gethostname", lambda host=host: host)
+        recorders.append(identify(*node("torchrun", *TWO_NODES[:-1])))
+    assert [recorder.task for recorder in recorders] == ["a", "b"]
+    assert choose_run(recorders[1], {"run": recorders[:1]}) == "run"

@@ -15,8 +15,9 @@ from wattline.recorder.gpus import GpuError
 from wattline.recorder.nvml import NvmlSource
 found = {"notices": []}
 try:
-    source = NvmlSource(found["notices"].append, os.environ)
+    source = NvmlSource(found["notices"].append)
     found["indices"] = [gpu.index for gpu in source.gpus]
+    found["named"] = source.named_by(os.environ.get("CUDA_VISIBLE_DEVICES", ""))
     found["quick"] = [source.read(gpu, False) for gpu in source.gpus]
     found["full"] = [source.read(gpu, True) for gpu in source.gpus]
     found["processes"] = [source.processes(gpu) for gpu in source.gpus]
@@ -108,7 +109,7 @@ def test_an_older_driver_is_asked_in_the_older_way(program, tmp_path):
     library = stand_in.build(program("cc", "gcc"), tmp_path, "-DOLD_DRIVER")
     found = probe(stand_in.library_environment(library))
     assert figures(found["full"][0]) == HEALTHY | {"memory_mib": 2548.0}
-    assert found["processes"][0] is None
+    assert [process["pid"] for process in found["processes"][0]] == [4242, 4243]
     (notice,) = found["notices"]
     assert "reserves" in notice
 
@@ -118,7 +119,7 @@ def test_a_gpu_lost_from_the_start_leaves_the_others_their_indices(gpus):
     found = probe(gpus.environment(CUDA_VISIBLE_DEVICES="0,1"))
     assert found["indices"] == [1]
     (notice,) = found["notices"]
-    assert "GPU 0 is lost" in notice
+    assert "GPU 0 is lost" in notice and "stop Wattline and reset" in notice
 
 
 @pytest.mark.parametrize(
@@ -140,20 +141,20 @@ def test_a_gpu_lost_from_the_start_leaves_the_others_their_indices(gpus):
 def test_cuda_visible_devices(gpus, listed, indices):
     gpus.set("count", 4)
     found = probe(gpus.environment(CUDA_VISIBLE_DEVICES=listed))
-    assert found.get("indices") == indices
-    assert indices or "CUDA_VISIBLE_DEVICES" in found["error"]
+    assert (found["indices"], found["named"]) == ([0, 1, 2, 3], indices or [])
 
 
 def test_a_gpu_that_is_not_permitted_has_no_number(gpus):
     gpus.set("count", 3)
     gpus.set("error.0.handle", stand_in.NO_PERMISSION)
     assert probe(gpus.environment())["indices"] == [0, 1]
-    assert probe(gpus.environment(CUDA_VISIBLE_DEVICES="0"))["indices"] == [0]
-    assert probe(gpus.environment(CUDA_VISIBLE_DEVICES="GPU-ab02"))["indices"] == [1]
+    assert probe(gpus.environment(CUDA_VISIBLE_DEVICES="0"))["named"] == [0]
+    assert probe(gpus.environment(CUDA_VISIBLE_DEVICES="GPU-ab02"))["named"] == [1]
 
 
-def test_indices_among_mixed_models_are_called_uncertain(gpus):
-    gpus.set("model.1", 200)
-    assert "CUDA_DEVICE_ORDER" in probe(gpus.environment(CUDA_VISIBLE_DEVICES="1"))["notices"][0]
-    ordered = gpus.environment(CUDA_VISIBLE_DEVICES="1", CUDA_DEVICE_ORDER="PCI_BUS_ID")
-    assert probe(ordered)["notices"] == []
+def test_mps_clients_are_listed_in_place_of_their_server(gpus):
+    for name, value in {"processes.1": 3, "clients.1": 2, "pid.1.0": 4300}.items():
+        gpus.set(name, value)
+    gpus.set("error.0.clients", stand_in.NOT_SUPPORTED)
+    listed = probe(gpus.environment())["processes"]
+    assert [[process["pid"] for process in each] for each in listed] == [[4242, 4243], [4243, 4244]]

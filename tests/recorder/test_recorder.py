@@ -36,12 +36,12 @@ def column(folder, gpu, name):
     return [row[name] for row in rows(folder / "gpu.csv") if row["gpu"] == str(gpu) and row[name]]
 
 
-def test_the_jobs_gpu_is_sampled_from_before_it_starts_until_after_it_ends(gpus, folder):
+def test_every_gpu_is_sampled_from_before_the_job_starts_until_after_it_ends(gpus, folder):
     job = python("import time; print(time.time()); time.sleep(0.5); print(time.time())")
-    result = run(job, folder, gpus.environment(CUDA_VISIBLE_DEVICES="1"))
+    result = run(job, folder, gpus.environment())
     began_s, ended_s = map(float, result.stdout.split())
-    first, *_, last = written = rows(folder / "gpu.csv")
-    assert {(row["gpu"], row["power_w"]) for row in written} == {("1", "110.0")}
+    _, first, *_, last = written = rows(folder / "gpu.csv")
+    assert {(row["gpu"], row["power_w"]) for row in written} == {("0", "100.0"), ("1", "110.0")}
     first_s, last_s = (datetime.fromisoformat(row["time"]).timestamp() for row in (first, last))
     assert first_s < began_s < ended_s < last_s
     counted_j = float(last["energy_counter_j"]) - float(first["energy_counter_j"])
@@ -82,6 +82,16 @@ def test_with_no_command_it_samples_until_interrupted(gpus, tmp_path):
     recorder.send_signal(signal.SIGTERM)
     assert finish(recorder).returncode == 0
     assert [path.name for path in tmp_path.glob("wattline-*/*")] == ["gpu.csv"]
+
+
+def test_with_no_command_cuda_visible_devices_says_what_is_sampled(gpus, folder):
+    refused = run([], folder, gpus.environment(CUDA_VISIBLE_DEVICES="7"))
+    assert refused.returncode == 1 and "names no GPU" in refused.stderr
+    recorder = start([], folder, gpus.environment(CUDA_VISIBLE_DEVICES="1"))
+    wait_until(lambda: rows(folder / "gpu.csv"))
+    recorder.terminate()
+    finish(recorder)
+    assert {row["gpu"] for row in rows(folder / "gpu.csv")} == {"1"}
 
 
 def test_with_no_command_and_no_gpu_there_is_nothing_to_do(gpus, tmp_path):

@@ -52,7 +52,7 @@ class ScriptedSource:
 def sampled(monkeypatch, stop_at_s, power_at):
     clock = Clock(stop_at_s)
     monkeypatch.setattr(sampling, "time", clock)
-    return list(itertools.chain(*sample(ScriptedSource(clock, power_at), clock)))
+    return [one for batch, _ in sample(ScriptedSource(clock, power_at), clock) for one in batch]
 
 
 def test_power_ten_times_a_second_and_the_counter_once_and_at_the_end(monkeypatch):
@@ -75,7 +75,7 @@ def test_an_interval_that_would_poll_flat_out_or_never_is_refused(interval_s):
 
 def test_the_simulated_source_says_so_and_has_every_reading_but_a_counter(tmp_path):
     writer = GpuCsvWriter(tmp_path / "gpu.csv", print)
-    writer.write(next(sample(SimulatedLab(), threading.Event())))
+    writer.write(next(sample(SimulatedLab(), threading.Event()))[0])
     writer.flush()
     written = rows(tmp_path / "gpu.csv")
     assert [row["name"] for row in written] == ["Simulated GPU"] * 2

@@ -158,16 +158,6 @@ def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
     return gpus
 
 
-def default_gpus(gpus: Sequence[Gpu]) -> list[Gpu]:
-    """Leaves out repeated logs of one GPU, and GPUs that a file says the job did not use."""
-    stating = {gpu.parts[0].placement for gpu in gpus if gpu.info.used_by_job}
-    return [
-        gpu
-        for gpu in gpus
-        if not gpu.repeats and (gpu.info.used_by_job or gpu.parts[0].placement not in stating)
-    ]
-
-
 def list_gpus(gpus: Sequence[Gpu]) -> str:
     """Names a few GPUs, and counts the rest."""
     labels = [gpu.label for gpu in gpus]

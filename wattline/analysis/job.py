@@ -9,6 +9,7 @@ import numpy as np
 from wattline.analysis.activity import GpuActivity, LoggedSpan, find_activity
 from wattline.analysis.alignment import Placement
 from wattline.analysis.gpus import EnergyMeter, Gpu
+from wattline.analysis.job_gpus import guess_gpus, moving_together, stated_gpus
 from wattline.columns.curve import place
 from wattline.data_loaders.formats.delimited import RECORDING
 from wattline.recorder import folder
@@ -18,12 +19,16 @@ Span = tuple[float, float]
 RECORDED_BESIDE_GPUS = (folder.OUTPUT, folder.MARKERS, folder.METRICS)
 WHOLE_SPAN = "It lasts as long as the logs."
 CHOSEN_SPAN = "Its span was set by the user."
+USED_GPUS = "Its GPUs are those that its processes used."
+NO_GPUS = "None of its processes was seen on a GPU."
+UNMATCHED_GPUS = (
+    "Its GPUs are guessed from their readings, since its processes could not be matched with "
+    "those on the GPUs, as in a container."
+)
 MIN_SPARE_S = 30.0  # with less time than this outside the job, the logs cover the same time
 MIN_SPARE_SHARE = 0.05  # of the job's time
 MIN_WAIT_S = 60.0  # a shorter gap between attempts counts as part of the job
 MIN_WAIT_SHARE = 0.02
-MIN_TOLERANCE_S = 60.0  # the GPUs of one job start and stop this close together
-TOLERANCE_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,7 @@ def find_job(
 ) -> Job | None:
     """Returns the job among aligned files and their GPUs; None if nothing says where it is."""
     if lifetimes := _command_spans(placements, extent):
-        job = _recorded(lifetimes, gpus, extent, gpus_chosen)
+        job = _recorded(placements, lifetimes, logged, gpus, extent, gpus_chosen)
     elif logged:
         job = _infer(logged, gpus, extent, gpus_chosen)
     elif chosen_span != (None, None) or gpus_chosen or any(gpu.info.used_by_job for gpu in gpus):
@@ -170,20 +175,43 @@ def _old_recordings(placements: Sequence[Placement]) -> list[LoggedSpan]:
 
 
 def _recorded(
-    lifetimes: Sequence[LoggedSpan], gpus: Sequence[Gpu], extent: Span, gpus_chosen: bool
+    placements: Sequence[Placement],
+    lifetimes: Sequence[LoggedSpan],
+    logged: Sequence[LoggedSpan],
+    gpus: Sequence[Gpu],
+    extent: Span,
+    gpus_chosen: bool,
 ) -> Job:
-    """The recorder's GPUs all count. Those of a host's longer log must start and stop with it."""
+    """Each attempt has the GPUs that its recorders state, and those of other logs that fit it."""
     basis = "It lasts as long as the recorded command."
     job = Job([JobPart(span.start_s, span.end_s, ()) for span in lifetimes], basis)
-    hosts = [] if gpus_chosen else [gpu for gpu in gpus if _read_outside(gpu, job)]
-    parts = []
+    outlasting = [] if gpus_chosen else [gpu for gpu in gpus if _read_outside(gpu, job)]
+    starts = [(place(p.scale, c.start_s), c) for p in placements for c in p.source.parsed.commands]
+    speaking = [] if gpus_chosen else starts
+    _, _, unstated = stated_gpus(gpus, [command for _, command in speaking])
+    parts, unmatched = [], False
     for span in lifetimes:
-        own = [each.gpu for each in _moving_together(find_activity(hosts, span), span)]
-        used = [gpu for gpu in gpus if gpu in own or gpu not in hosts] or gpus
-        parts.append(JobPart(span.start_s, span.end_s, tuple(used)))
+        commands = [command for at_s, command in speaking if span.start_s <= at_s <= span.end_s]
+        used, possible, others = stated_gpus(gpus, commands)
+        if any(command.used_gpus is not None for command in commands):
+            others = unstated  # the rest are of other attempts' hosts
+        if possible:
+            used, unmatched = used + (guess_gpus(possible, span, logged) or possible), True
+        # The GPUs of a host's longer log must start and stop with the command.
+        activity = find_activity([gpu for gpu in others if gpu in outlasting], span)
+        own = [each.gpu for each in moving_together(activity, span)]
+        used += [gpu for gpu in others if gpu in own or gpu not in outlasting]
+        parts.append(JobPart(span.start_s, span.end_s, tuple(used or others)))
     if len(parts) == 1 and extent[1] - extent[0] - lifetimes[0].length_s <= MIN_SPARE_S:
         parts = [JobPart(*extent, parts[0].gpus)]
-    return _explain_gpus(Job(parts, basis, commands=len(parts)), gpus)
+    job = Job(parts, basis, commands=len(parts))
+    sampled = max((len(placement.source.parsed.gpus) for placement in placements), default=0)
+    if unmatched:
+        return replace(job, gpu_basis=UNMATCHED_GPUS, guessed=sampled > 1)
+    stated = any(command.used_gpus is not None for _, command in speaking)
+    if stated and set(unstated) <= set(job.gpus):
+        return replace(job, gpu_basis=USED_GPUS if job.gpus else NO_GPUS)
+    return _explain_gpus(job, gpus)
 
 
 def _explain_gpus(job: Job, gpus: Sequence[Gpu]) -> Job:
@@ -229,7 +257,7 @@ def _infer(
     neighbours = False
     for span in spans:
         activity = find_activity(gpus, span)
-        own = _moving_together(activity, span)
+        own = moving_together(activity, span)
         neighbours |= _has_neighbour(activity, own)
         start_s, end_s = np.clip(_widen(span, own, extent), *extent).tolist()
         used = tuple(gpus if gpus_chosen or not own else [each.gpu for each in own])
@@ -246,43 +274,6 @@ def _infer(
         parts = [replace(part, gpus=tuple(gpus)) for part in parts]
         job = Job(parts, "It lasts as long as each training log.")
     return _explain_gpus(job, gpus)
-
-
-def _moving_together(activity: Sequence[GpuActivity], logged: LoggedSpan) -> list[GpuActivity]:
-    """Picks the GPU whose work best fits the log, and those that start and stop with it."""
-    busiest = max((each.busy_share for each in activity), default=0.0)
-    if not busiest:
-        return []
-    began_s = logged.start_s - logged.lead_s
-
-    def edges(each: GpuActivity) -> Span:
-        endless_s = 1e12
-        start_s, end_s = each.start_s, each.end_s
-        return -endless_s if start_s is None else start_s, endless_s if end_s is None else end_s
-
-    def misfit(each: GpuActivity) -> tuple[float, int]:
-        start_s, end_s = edges(each)
-        apart_s = max(began_s - start_s, start_s - logged.start_s, 0) + abs(end_s - logged.end_s)
-        return apart_s, -each.idle_edges
-
-    # A job that leaves its GPU idle between steps is less busy than a neighbour.
-    best = min((each for each in activity if each.busy_share >= busiest / 4), key=misfit)
-    first_s, last_s = edges(best)
-    first_s = min(first_s, logged.start_s)
-    tolerance_s = max(MIN_TOLERANCE_S, TOLERANCE_SHARE * logged.length_s, 2 * best.gpu.interval_s)
-    tolerance_s = min(tolerance_s, max(logged.length_s / 10, 2 * best.gpu.interval_s))
-
-    def belongs(each: GpuActivity) -> bool:
-        if best.idle_edges == 2 and each.idle_edges == 0:
-            return False  # it was at work before the job began, and still is after the job
-        start_s, end_s = edges(each)
-        starts = first_s - tolerance_s <= start_s <= max(first_s, logged.start_s) + tolerance_s
-        if not (each.busy_share and starts and end_s <= max(last_s, logged.end_s) + tolerance_s):
-            return False
-        # A rank may finish early, as when the first one evaluates alone, or stop reporting.
-        return end_s >= last_s - tolerance_s or each.busy_share >= best.busy_share / 2
-
-    return [each for each in activity if belongs(each)]
 
 
 def _has_neighbour(activity: Sequence[GpuActivity], own: Sequence[GpuActivity]) -> bool:

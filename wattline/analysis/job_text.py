@@ -33,10 +33,12 @@ def whole_log(timeline: Timeline) -> str:
 
 
 def describe_job(timeline: Timeline) -> str | None:
-    """Returns what the job is and why; None where it is all that the logs hold."""
-    if not (timeline.job and timeline.narrowed):
+    """Returns what the job is and why; None where it is surely all that the logs hold."""
+    if not (job := timeline.job):
         return None
+    if not timeline.narrowed:
+        return job.gpu_basis if job.guessed and job.gpu_basis else None
     return (
-        f"The figures are for the job only: {job_scope(timeline)}. {timeline.job.basis} "
+        f"The figures are for the job only: {job_scope(timeline)}. {job.basis} "
         f"The whole log has {whole_log(timeline)}."
     )

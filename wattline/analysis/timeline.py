@@ -13,8 +13,9 @@ from wattline.analysis.clocks import Offset
 from wattline.analysis.corrections import corrected
 from wattline.analysis.error_times import ErrorSpan, error_span
 from wattline.analysis.estimated_time import with_estimates
-from wattline.analysis.gpus import EnergyMeter, Gpu, default_gpus, find_gpus, seconds_within
+from wattline.analysis.gpus import EnergyMeter, Gpu, find_gpus, seconds_within
 from wattline.analysis.job import Job, Span, find_job
+from wattline.analysis.job_gpus import default_gpus
 from wattline.analysis.kinds import KINDS, SHADED, Kind, prominence
 from wattline.analysis.metrics import Metric, locate_fact, place_metrics
 from wattline.analysis.moments import Moment
@@ -82,7 +83,8 @@ class Timeline:
         self.all_gpus = find_gpus(placements)
         mark_repeated_totals(self.all_gpus)
         chosen = [gpu for gpu in self.all_gpus if gpu.id in (adjustments.gpus or ())]
-        self.gpus = self.log_gpus = chosen or default_gpus(self.all_gpus)
+        commands = [command for source in self.sources for command in source.parsed.commands]
+        self.gpus = self.log_gpus = chosen or default_gpus(self.all_gpus, commands)
         self.trainings = find_trainings(placements, chains)  # for each log or chain of logs
         joined = {p: series for chain in chains for p, series in join_series(chain).items()}
         self.metrics = [

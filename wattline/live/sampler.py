@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from wattline.live.jobs.intervals import GpuInterval, PowerIntegrator
 from wattline.live.jobs.simulated import SimulatedLab
 from wattline.live.rolling import RollingRun, RollingWriter
 from wattline.live.status import GpuStatus, HostStatus, gpu_status
-from wattline.recorder.gpus import GpuDevice, GpuError, GpuProcess, GpuReading
+from wattline.recorder.gpus import LOST_REMEDY, GpuDevice, GpuError, GpuProcess, GpuReading
+from wattline.recorder.intervals import GpuInterval, PowerIntegrator
 from wattline.recorder.nvml import NvmlSource
 from wattline.recorder.sampling import MIN_GAP_S, sample
 from wattline.store.errors import StoreError
@@ -84,7 +84,7 @@ class Sampler:
         pending: list[GpuReading] = []
         unread = {gpu.index for gpu in source.gpus}
         due_s, healthy_s = 0.0, time.monotonic()
-        for batch in sample(source, stop, interval_s):
+        for batch, _ in sample(source, stop, interval_s):
             for reading in batch:
                 if (index := reading.gpu.index) in unread:
                     unread.discard(index)
@@ -152,4 +152,4 @@ def _describe_lost(indices: list[int]) -> str | None:
         return None
     *first, last = map(str, indices)
     named = f"GPUs {', '.join(first)} and {last} are" if first else f"GPU {last} is"
-    return f"{named} lost to the driver. Look for Xid errors in dmesg, then reset or reboot."
+    return f"{named} lost to the driver. {LOST_REMEDY}"

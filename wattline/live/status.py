@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from wattline.recorder.alarms import HELD_MEMORY_MIB, IDLE_UTILIZATION_PCT
-from wattline.recorder.gpus import GpuDevice, GpuProcess, GpuReading
+from wattline.recorder.gpus import GpuDevice, GpuProcess, GpuReading, is_busy
 
 # NVML's clock event reasons, without those that hold nothing back, such as being idle.
 THROTTLE_REASONS = {
@@ -67,9 +66,3 @@ def gpu_status(
         processes=processes,
         busy=is_busy(full),
     )
-
-
-def is_busy(full: GpuReading) -> bool:
-    """Says whether a GPU is plainly computing. In a container its process list can be empty."""
-    held = (full.memory_mib or 0) >= 2 * HELD_MEMORY_MIB
-    return held and (full.utilization_pct or 0) >= 2 * IDLE_UTILIZATION_PCT

@@ -7,13 +7,16 @@ import math
 import re
 import socket
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from wattline.recorder.folder import MARKERS, METRICS, OUTPUT, RecordingFiles
 from wattline.recorder.gpus import GpuReading
+from wattline.recorder.intervals import PowerIntegrator
 from wattline.recorder.job_file import describe_exit
+from wattline.recorder.job_gpus import GpuUse
 from wattline.recorder.notifier import Notifier, NotifyEvent
 
 IDLE_AFTER_S = 600.0
@@ -46,24 +49,26 @@ class JobAlarms:
         self.notifier = notifier
         self.address: Callable[[], str | None] = lambda: None
         self._files = files
-        self._energy_j: dict[int, float] = {}
-        self._last: dict[int, tuple[float, float]] = {}  # each GPU's last time and power
+        self._meters: dict[int, PowerIntegrator] = defaultdict(PowerIntegrator)
+        self._use = GpuUse()
         self._read_to: dict[str, int] = dict.fromkeys((METRICS, OUTPUT), 0)
         self._size = self._writes = 0
         self._longest_pause_s = 0.0
         self._load_known_s = -math.inf
         self._started_s = self._written_s = self._worked_s = self._rested_s = time.monotonic()
 
-    def add(self, readings: Sequence[GpuReading]) -> None:
+    def add(self, readings: Sequence[GpuReading], use: GpuUse) -> None:
+        self._use = use
         for reading in readings:
-            if reading.power_w is not None:
-                index, now = reading.gpu.index, (reading.time_s, reading.power_w)
-                before = now if reading.after_gap else self._last.get(index, now)
-                step_j = (now[0] - before[0]) * (now[1] + before[1]) / 2
-                self._energy_j[index] = self._energy_j.get(index, 0.0) + step_j
-                self._last[index] = now
-        if known := [reading for reading in readings if reading.utilization_pct is not None]:
-            held = [r.utilization_pct or 0 for r in known if (r.memory_mib or 0) > HELD_MEMORY_MIB]
+            self._meters[reading.gpu.index].add(reading)
+        own = [reading for reading in readings if reading.gpu.index in use.gpus]
+        if known := [reading for reading in own if reading.utilization_pct is not None]:
+            # A GPU with unified memory reports none, so there a process of the job holds it.
+            held = [
+                each.utilization_pct or 0
+                for each in known
+                if (use.used if each.memory_mib is None else each.memory_mib > HELD_MEMORY_MIB)
+            ]
             if not held or max(held) >= IDLE_UTILIZATION_PCT:
                 self._worked_s = time.monotonic()
             if max(reading.utilization_pct or 0 for reading in known) < BUSY_UTILIZATION_PCT:
@@ -115,10 +120,12 @@ class JobAlarms:
         subject = identity.attempt if identity.attempt else identity.id
         minutes = (time.monotonic() - self._started_s) / 60
         energy = "GPU energy: not known"
-        if count := len(self._energy_j):
-            energy_wh = sum(self._energy_j.values()) / 3600
+        energies_j = [joules for i in self._use.gpus if (joules := self._meters[i].total_j)]
+        if count := len(energies_j):
+            energy_wh = sum(energies_j) / 3600
             amount = f"{energy_wh / 1000:,.2f} kWh" if energy_wh >= 1000 else f"{energy_wh:.3g} Wh"
             energy = f"GPU energy: {amount} on {count} GPU{'s' * (count > 1)}"
+            energy += "" if self._use.used else " (guessed)"
         lines = [
             cause,
             f"{energy}, in {minutes:,.1f} min on {socket.gethostname()}.",

@@ -7,6 +7,13 @@ from typing import Protocol
 Notify = Callable[[str], None]
 """Receives a sentence for the user. It may be called from any thread."""
 
+WORKING_UTILIZATION_PCT = 10
+WORKING_MEMORY_MIB = 1024
+# Laptops report 600 W as their GPU wakes. A GPU does pass its limit, a laptop's by half for long.
+MAX_POWER_OVER_LIMIT = 2.0
+# A GPU cannot be reset while any program has it open, and Wattline is one.
+LOST_REMEDY = "Look for Xid errors in dmesg. Then reboot, or stop Wattline and reset the GPU."
+
 
 class GpuError(Exception):
     """No GPU can be read. The message gives the cause and the remedy."""
@@ -36,6 +43,12 @@ class GpuReading:
     memory_total_mib: float | None = None
     energy_counter_j: float | None = None
     after_gap: bool = False
+
+
+def is_busy(full: GpuReading) -> bool:
+    """Says whether a GPU is plainly computing. One with unified memory reports no memory."""
+    held = full.memory_mib is None or full.memory_mib >= WORKING_MEMORY_MIB
+    return held and (full.utilization_pct or 0) >= WORKING_UTILIZATION_PCT
 
 
 @dataclass(frozen=True, slots=True)

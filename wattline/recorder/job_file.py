@@ -10,7 +10,7 @@ from typing import Literal
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.joining import RecorderIdentity
 
-JobEvent = Literal["recorder", "start", "alive", "gpu", "dropped", "end", "unreadable"]
+JobEvent = Literal["recorder", "start", "alive", "gpu", "gpus", "dropped", "end", "unreadable"]
 
 ALIVE_INTERVAL_S = 10.0
 SILENT_AFTER_S = 45.0  # with no sign of life for this long, a recording counts as silent

@@ -12,10 +12,10 @@ from typing import TypeVar
 T = TypeVar("T")
 
 MAX_KEY_CHARS = 200
-_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
 # Slurm's ids differ between clusters only by chance, and start again after a reset.
 _SLURM_SCOPE = ("SLURM_CLUSTER_NAME", "SLURM_JOB_USER", "SLURM_JOB_NAME", "SLURM_SUBMIT_DIR")
 _TORCHRUN = re.compile(r"torchrun|torch\.distributed\.(run|launch)")
+_NODE_RANK = re.compile(r"--(?:node|machine)[_-]rank[= ](\d+)")  # as most launchers spell it
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,17 @@ def identify(
     """Return a new recorder's identity, from the given key, Slurm's job id or torchrun's."""
     read = environment.get
     torchrun = _torchrun_options(command, environment)
-    rank = next(filter(None, map(read, _RANK_VARIABLES)), torchrun.get("node_rank"))
-    task = rank or socket.gethostname()
+    task = _rank(command, torchrun, environment) or socket.gethostname()
     if key and key.strip():
         return RecorderIdentity(job=key.strip()[:MAX_KEY_CHARS], task=task)
     attempt = f"{read('SLURM_RESTART_COUNT') or 0}.{read('TORCHELASTIC_RESTART_COUNT') or 0}"
     if slurm_id := read("SLURM_JOB_ID"):
         # One allocation can run several trainings. The same command again is a retry.
         job, scope = f"slurm-{slurm_id}", _digest(*map(read, _SLURM_SCOPE))
-        group = read("SLURM_STEP_NUM_TASKS", "")
-        launch = _digest(*command, read("SLURM_JOB_START_TIME"))
+        # The start time tells a job from an earlier one with its id. A requeue changes it too.
+        address = _meeting_address(torchrun, {})
+        group = _digest(read("SLURM_STEP_NUM_TASKS"), read("SLURM_JOB_START_TIME"), address)
+        launch = _digest(*command)
     else:
         run_id = read("TORCHELASTIC_RUN_ID") or torchrun.get("rdzv_id", "none")
         address = _meeting_address(torchrun, environment)
@@ -85,6 +86,19 @@ def _is_same_job(one: RecorderIdentity, other: RecorderIdentity) -> bool:
     if one.attempt != other.attempt:
         return True
     return one.group == other.group and (one.task != other.task or one.launch == other.launch)
+
+
+def _rank(
+    command: Sequence[str], torchrun: Mapping[str, str], environment: Mapping[str, str]
+) -> str | None:
+    """Return what tells this recorder from the others of its attempt, if a launcher says."""
+    read, stated = environment.get, _NODE_RANK.search(" ".join(command))
+    node_rank = stated[1] if stated else read("PET_NODE_RANK")
+    slurm_rank = read("SLURM_PROCID")
+    if slurm_rank == "0":  # as it is on every node, where each has an `srun -n1` of its own
+        alone = read("SLURM_STEP_NUM_TASKS", "1") == "1" and torchrun.get("nnodes", "1") != "1"
+        slurm_rank = node_rank or (None if alone else slurm_rank)
+    return read("RANK") or read("OMPI_COMM_WORLD_RANK") or slurm_rank or node_rank
 
 
 def _torchrun_options(command: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:

@@ -1,15 +1,16 @@
 """Reads GPUs through NVML. No NVML error leaves this module."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import pynvml
 
-from wattline.recorder.gpus import GpuDevice, GpuError, GpuProcess, GpuReading, Notify
+from wattline.recorder.gpus import LOST_REMEDY, GpuDevice, GpuError, GpuProcess, GpuReading, Notify
 
 MIB = 2**20
+MPS_SERVER = "nvidia-cuda-mps-server"
 
 _STARTUP_REMEDIES = {
     pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: (
@@ -30,12 +31,12 @@ _STARTUP_REMEDIES = {
 
 
 class NvmlSource:
-    """Reads the host's NVIDIA GPUs or, given a job's environment, those visible to that job.
+    """Reads the host's NVIDIA GPUs: all that the driver shows this process.
 
     Raises GpuError if there is none. Later problems go to `notify`, each one once.
     """
 
-    def __init__(self, notify: Notify, job_environment: Mapping[str, str] | None = None) -> None:
+    def __init__(self, notify: Notify) -> None:
         self._notify = notify
         self._notified: set[str] = set()
         self._handles: dict[int, Any] = {}
@@ -46,7 +47,7 @@ class NvmlSource:
         except pynvml.NVMLError as error:
             raise GpuError(_remedy(error)) from error
         try:
-            self.gpus = self._choose(job_environment or {})
+            self.gpus = self._open_all()
         except GpuError:
             self.close()
             raise
@@ -59,15 +60,48 @@ class NvmlSource:
         return None if reading.power_w is None and reading == GpuReading(now_s, gpu) else reading
 
     def processes(self, gpu: GpuDevice) -> list[GpuProcess] | None:
-        found = self._query(gpu.index, pynvml.nvmlDeviceGetComputeRunningProcesses)
+        found = self._query(
+            gpu.index,
+            pynvml.nvmlDeviceGetComputeRunningProcesses_v3,
+            pynvml.nvmlDeviceGetComputeRunningProcesses_v2,  # the newest that driver 470 has
+        )
         if found is None:
             return None
-        return [
-            GpuProcess(one.pid, _process_name(one.pid), _mib(one.usedGpuMemory)) for one in found
-        ]
+        # Under MPS, one server holds the GPU for its clients, which have a list of their own.
+        clients = self._query(
+            gpu.index,
+            pynvml.nvmlDeviceGetMPSComputeRunningProcesses_v3,
+            pynvml.nvmlDeviceGetMPSComputeRunningProcesses_v2,
+        )
+        processes = {
+            one.pid: GpuProcess(one.pid, _process_name(one.pid), _mib(one.usedGpuMemory))
+            for one in [*(clients or ()), *found]
+        }
+        return [one for one in processes.values() if not (one.name or "").endswith(MPS_SERVER)]
+
+    def named_by(self, visible_devices: str) -> tuple[int, ...]:
+        """Return the GPUs that a value of CUDA_VISIBLE_DEVICES names, in nvidia-smi's order.
+
+        As in CUDA, the first invalid entry ends the list.
+        """
+        indices = set()
+        uuids = {gpu.index: gpu.uuid.lower() for gpu in self.gpus if gpu.uuid}
+        for entry in map(str.strip, visible_devices.split(",")):
+            if entry.isdecimal():
+                matches = [int(entry)] * (int(entry) < len(self.gpus) + len(self.unreachable))
+            else:
+                prefix = (_mig_parent(entry) if entry.startswith("MIG-") else entry).lower()
+                matches = [index for index, uuid in uuids.items() if uuid.startswith(prefix)]
+            if not entry or len(matches) != 1:
+                break
+            indices.add(matches[0])
+        return tuple(sorted(indices))
 
     def activity(self, gpu: GpuDevice, since_s: float) -> dict[int, float]:
-        """Return each process's latest share of the GPU's time, in %, if the driver has it."""
+        """Return each process's latest share of the GPU's time, in %, if the driver has it.
+
+        Some drivers give figures far over 100 among them.
+        """
         since_us = int(since_s * 1e6)
         samples = self._query(
             gpu.index, lambda handle: pynvml.nvmlDeviceGetProcessUtilization(handle, since_us)
@@ -139,7 +173,7 @@ class NvmlSource:
             self._notified.add(sentence)
             self._notify(sentence)
 
-    def _choose(self, environment: Mapping[str, str]) -> list[GpuDevice]:
+    def _open_all(self) -> list[GpuDevice]:
         try:
             count = pynvml.nvmlDeviceGetCount()
         except pynvml.NVMLError as error:
@@ -155,28 +189,7 @@ class NvmlSource:
         gpus = [gpu for gpu in slots if gpu]
         if not gpus:
             raise GpuError("The NVIDIA driver offers no GPU. Check what nvidia-smi shows.")
-        listed = environment.get("CUDA_VISIBLE_DEVICES")
-        if listed is None:
-            return gpus
-        entries = [entry.strip() for entry in listed.split(",")]
-        indices = self._visible(entries, slots)
-        visible = [gpu for gpu in gpus if gpu.index in indices]
-        if not visible:
-            raise GpuError(
-                f"CUDA_VISIBLE_DEVICES={listed!r} names no GPU of this host. "
-                "Set it to indices or UUIDs from nvidia-smi -L, or unset it."
-            )
-        mixed = len({gpu.name for gpu in gpus}) > 1 and len(visible) < len(gpus)
-        if (
-            mixed
-            and entries[0].isdecimal()
-            and environment.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
-        ):
-            self._notify_once(
-                "This host mixes GPU models, so CUDA may number them differently from nvidia-smi "
-                "and the wrong GPU may be sampled. Set CUDA_DEVICE_ORDER=PCI_BUS_ID, or use UUIDs."
-            )
-        return visible
+        return gpus
 
     def _open(self, nvml_index: int, index: int) -> GpuDevice | None:
         try:
@@ -193,34 +206,16 @@ class NvmlSource:
         name = self._query(index, pynvml.nvmlDeviceGetName)
         return GpuDevice(index, uuid, name, bool(self._query(index, _mig_enabled)))
 
-    def _visible(self, entries: list[str], slots: list[GpuDevice | None]) -> set[int]:
-        """Return the GPUs' indices. As in CUDA, the first invalid entry ends the list."""
-        indices = set()
-        for entry in entries:
-            if entry.isdecimal():
-                matches = [int(entry)] if int(entry) < len(slots) else []
-            else:
-                prefix = (self._mig_parent(entry) if entry.startswith("MIG-") else entry).lower()
-                uuids = {gpu.index: gpu.uuid.lower() for gpu in slots if gpu and gpu.uuid}
-                matches = [index for index, uuid in uuids.items() if uuid.startswith(prefix)]
-            if not entry or len(matches) != 1:
-                break
-            indices.add(matches[0])
-        return indices
 
-    def _mig_parent(self, entry: str) -> str:
-        """Return the UUID of the GPU that a MIG slice is part of."""
-        if entry.startswith("MIG-GPU-"):  # The older form: MIG-<GPU UUID>/<instance>/<instance>.
-            uuid = entry.removeprefix("MIG-").partition("/")[0]
-        else:
-            try:
-                part = pynvml.nvmlDeviceGetHandleByUUID(entry)
-                whole = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(part)
-                uuid = pynvml.nvmlDeviceGetUUID(whole)
-            except pynvml.NVMLError:
-                return entry
-        self._notify_once("The job has a MIG slice, but readings are those of the whole GPU.")
-        return uuid
+def _mig_parent(entry: str) -> str:
+    """Return the UUID of the GPU that a MIG slice is part of."""
+    if entry.startswith("MIG-GPU-"):  # The older form: MIG-<GPU UUID>/<instance>/<instance>.
+        return entry.removeprefix("MIG-").partition("/")[0]
+    with suppress(pynvml.NVMLError):
+        part = pynvml.nvmlDeviceGetHandleByUUID(entry)
+        whole = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(part)
+        return str(pynvml.nvmlDeviceGetUUID(whole))
+    return entry
 
 
 def _remedy(error: Any) -> str:
@@ -231,7 +226,7 @@ def _remedy(error: Any) -> str:
 def _lost_message(index: int) -> str:
     return (
         f"GPU {index} is lost: the driver cannot reach it. Any others are still sampled. "
-        "Look for Xid errors in dmesg, then reset the GPU or reboot."
+        f"{LOST_REMEDY}"
     )
 
 

@@ -11,13 +11,13 @@ from wattline.recorder.command import NotStartedError, run_job
 from wattline.recorder.console import say
 from wattline.recorder.ending import Deadline, command_line, print_push_command, print_summary
 from wattline.recorder.folder import GPU, JOB, MARKERS, METRICS, RecordingFiles, claim
+from wattline.recorder.job_gpus import JOB_VARIABLE, RECORDER_VARIABLE
 from wattline.recorder.joining import identify
 from wattline.recorder.journal import MARKERS_VARIABLE, METRICS_VARIABLE
 from wattline.recorder.notifier import EVENTS, Notifier
 from wattline.recorder.ranks import MARKING_RANK_VARIABLE, RECORDER_RANK_VARIABLE, ranks
 from wattline.recorder.recording import Recording
 from wattline.recorder.sampling import check_interval
-from wattline.recorder.sharing import JOB_VARIABLE
 from wattline.recorder.signals import SignalQueue
 
 if TYPE_CHECKING:
@@ -101,6 +101,7 @@ def _run(
     }
     if recording:
         variables[JOB_VARIABLE] = recording.job_mark
+        variables[RECORDER_VARIABLE] = recording.files.identity.id
         recording.command_starts()
     try:
         outcome = run_job(command, variables, recording.log if recording else None, signals), True

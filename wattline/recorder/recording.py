@@ -14,12 +14,11 @@ from wattline.recorder.folder import GPU, JOB, OUTPUT, RecordingFiles
 from wattline.recorder.gpu_csv import GpuCsvWriter
 from wattline.recorder.gpus import GpuError
 from wattline.recorder.job_file import ALIVE_INTERVAL_S, JobEvent, job_line
+from wattline.recorder.job_gpus import RecordedGpus
 from wattline.recorder.nvml import NvmlSource
 from wattline.recorder.sampling import sample
-from wattline.recorder.sharing import SharingDetector
 
 FLUSH_INTERVAL_S = 0.4
-SHARING_INTERVAL_S = 2.0
 # A driver or a disk that hangs must not keep the job from starting, or us from ending.
 HANG_S = 5.0
 STOP_WAIT_S = 2.5
@@ -63,7 +62,7 @@ class Recording:
 
     def _sample(self, stop: threading.Event, interval_s: float) -> None:
         try:
-            with closing(NvmlSource(say, os.environ)) as source:
+            with closing(NvmlSource(say)) as source:
                 self._sample_source(source, stop, interval_s)
         except GpuError as error:
             self.gpu_error = str(error)
@@ -71,20 +70,33 @@ class Recording:
             self._ready.set()
 
     def _sample_source(self, source: NvmlSource, stop: threading.Event, interval_s: float) -> None:
-        host, detector = socket.gethostname(), SharingDetector(source, self.job_mark)
-        stated = {gpu.index for gpu in source.gpus if gpu.mig}
-        for index in stated:
-            self._state("gpu", host=host, gpu=index, sharing="mig")
-        check_due_s = 0.0 if self._has_command else float("inf")
-        for readings in sample(source, stop, interval_s):
+        listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+        named = None if listed is None else source.named_by(listed)
+        job_gpus = RecordedGpus(source, self.files.identity.id, self.job_mark, named)
+        if named is not None and not self._has_command:  # with no process to follow, it decides
+            source.gpus = [gpu for gpu in source.gpus if gpu.index in named]
+            if not source.gpus:
+                raise GpuError(
+                    f"CUDA_VISIBLE_DEVICES={listed!r} names no GPU of this host. "
+                    "Set it to indices or UUIDs from nvidia-smi -L, or unset it."
+                )
+        ids = {gpu.index: gpu.uuid or str(gpu.index) for gpu in source.gpus}
+        stated_use, sharing = None, {gpu.index for gpu in source.gpus if gpu.mig}
+        for index in sharing:
+            self._state("gpu", host=socket.gethostname(), gpu=index, sharing="mig")
+        for readings, full in sample(source, stop, interval_s):
             self._gpu_csv.write(readings)
+            if full and self._has_command:
+                job_gpus.check(readings)
+                if job_gpus.use != stated_use:
+                    stated_use = job_gpus.use
+                    used, possible = ([ids[i] for i in sorted(each)] for each in stated_use)
+                    self._state("gpus", used=used, possible=possible)
+                for index in job_gpus.shared - sharing:
+                    sharing.add(index)
+                    self._state("gpu", host=socket.gethostname(), gpu=index, sharing="shared")
             if self._alarms:
-                self._alarms.add(readings)
-            if time.monotonic() >= check_due_s and len(stated) < len(source.gpus):
-                check_due_s = time.monotonic() + SHARING_INTERVAL_S
-                for index in detector.check(readings) - stated:
-                    stated.add(index)
-                    self._state("gpu", host=host, gpu=index, sharing="shared")
+                self._alarms.add(readings, job_gpus.use)
             self._ready.set()
 
     def _flush(self, stop: threading.Event) -> None:

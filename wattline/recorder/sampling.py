@@ -20,11 +20,11 @@ def check_interval(interval_s: float) -> None:
 
 def sample(
     source: GpuSource, stop: threading.Event, interval_s: float = 0.1
-) -> Iterator[list[GpuReading]]:
+) -> Iterator[tuple[list[GpuReading], bool]]:
     """Yields a reading of each GPU that answers, every `interval_s`, until `stop` is set.
 
-    Readings are full once a second, and in the first and the last batch, so that the energy
-    counter spans the same time as the power readings.
+    With each batch comes whether its readings are full. They are once a second, and in the first
+    and the last batch, so that the energy counter spans the same time as the power readings.
     """
     check_interval(interval_s)
     gaps = _GapFlagger(max(MIN_GAP_S, 5 * interval_s))
@@ -37,7 +37,7 @@ def sample(
         batch = [reading for gpu in source.gpus if (reading := source.read(gpu, full))]
         for reading in batch:
             gaps.mark(reading)
-        yield batch
+        yield batch, full
         if last:
             return
         now_s = time.monotonic()

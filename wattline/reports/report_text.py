@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from wattline.analysis.job import NO_GPUS
 from wattline.analysis.sensor import GAIN_NOTE
 from wattline.analysis.status import RunStatus
 from wattline.analysis.units import (
@@ -70,6 +71,8 @@ def print_report(console: "Console", name: str, report: Report) -> None:
         print_table(console, ["The job", ""], _job_rows(job))
         say(job["basis"], "dim")
         title = f"The whole log, {title}"
+    elif job and not gpu and NO_GPUS in job["basis"]:
+        say(f"  {NO_GPUS}")
     if gpu:
         print_table(console, [title, ""], _gpu_rows(gpu))
     header = ["Separate trainings", "Lines", "Time, about", "Energy, about", "Best"]

@@ -6,6 +6,7 @@ from wattline.analysis.activity import quantile
 from wattline.analysis.findings import training
 from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.gpus import EnergyMeter, Gpu, list_gpus
+from wattline.analysis.job_gpus import stated_gpus
 from wattline.analysis.source import Source
 from wattline.analysis.status import fatal_errors, find_status, last_attempt, longest_pause_s
 from wattline.analysis.timeline import Timeline
@@ -82,10 +83,13 @@ def held_idle(timeline: Timeline) -> str | None:
         return None
     end_s = _end_s(timeline, gpus)
     moments = np.linspace(end_s - IDLE_AFTER_S, end_s, CHECKED_MOMENTS)
+    # A GPU with unified memory reports none, so there a process of the job holds it.
+    used, _, _ = stated_gpus(gpus, [command for _, command in last_attempt(timeline.sources)])
     held = [
         gpu
         for gpu in gpus
         if (gpu.nearest("memory_mib", moments) > HELD_MEMORY_MIB).mean() > CLEAN_SHARE
+        or (gpu in used and not gpu.curves("memory_mib"))
     ]
     if held and all(
         (gpu.nearest("utilization_pct", moments) < IDLE_UTILIZATION_PCT).mean() > CLEAN_SHARE

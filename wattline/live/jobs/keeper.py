@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wattline.live.jobs.history import ReadingHistory
-from wattline.live.jobs.intervals import GpuInterval
 from wattline.live.jobs.job_runs import JobRuns
 from wattline.live.jobs.processes import ProcessTable
 from wattline.live.jobs.record import HostJob, JobRecord
 from wattline.live.jobs.tracker import JobTracker
 from wattline.live.notifications import RunNotifications
 from wattline.recorder.alarms import IDLE_AFTER_S
+from wattline.recorder.intervals import GpuInterval
 from wattline.recorder.job_file import describe_exit
 from wattline.recorder.notifier import NotifyEvent
 from wattline.store.errors import StoreError

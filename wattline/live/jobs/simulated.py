@@ -6,9 +6,9 @@ import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from wattline.live.jobs.intervals import GpuInterval
 from wattline.live.jobs.processes import JobOrigin
 from wattline.recorder.gpus import GpuDevice, GpuProcess, GpuReading
+from wattline.recorder.intervals import GpuInterval
 
 CYCLE_S = 180.0
 EPOCH_S, TRAIN_S = 30.0, 22.0  # the rest of an epoch is evaluation

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from wattline.live.jobs.intervals import GpuInterval
 from wattline.live.jobs.processes import JobOrigin, ProcessTable
 from wattline.live.jobs.record import Holder, HostJob, UsageKey, UsageTotals
-from wattline.live.status import is_busy
 from wattline.recorder.alarms import IDLE_UTILIZATION_PCT
+from wattline.recorder.gpus import is_busy
+from wattline.recorder.intervals import GpuInterval
 from wattline.store.run import new_id
 
 OFF_GPU_S = 5.0  # a job whose processes live on has ended after this long on no GPU

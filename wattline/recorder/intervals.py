@@ -1,9 +1,11 @@
-"""Sums up each GPU's readings about once a second, for the record of jobs."""
+"""Sums up each GPU's readings about once a second, for the record of jobs and for messages."""
 
 import math
 from dataclasses import dataclass, field
 
-from wattline.recorder.gpus import GpuDevice, GpuReading
+from wattline.recorder.gpus import MAX_POWER_OVER_LIMIT, GpuDevice, GpuReading
+
+HOLE_S = 30.0  # impossible readings that last longer than this are a hole
 
 
 @dataclass(frozen=True)
@@ -36,17 +38,25 @@ class PowerIntegrator:
     def __init__(self) -> None:
         self._previous: GpuReading | None = None  # the last one that had power
         self._start_s: float | None = None
+        self._limit_w = math.inf
+        self.total_j = 0.0  # since the first reading
         self._energy_j, self._peak_w = 0.0, -math.inf
 
     def add(self, reading: GpuReading) -> None:
         previous = self._previous
         if reading.after_gap or (previous and reading.time_s < previous.time_s):
             self._previous = previous = self._start_s = None
+        self._limit_w = reading.power_limit_w or self._limit_w
         if reading.power_w is None:
             return
+        if reading.power_w > MAX_POWER_OVER_LIMIT * self._limit_w:
+            if previous and reading.time_s > previous.time_s + HOLE_S:
+                self._previous = None
+            return
         if previous and previous.power_w is not None:
-            mean_w = (previous.power_w + reading.power_w) / 2
-            self._energy_j += mean_w * (reading.time_s - previous.time_s)
+            step_j = (previous.power_w + reading.power_w) / 2 * (reading.time_s - previous.time_s)
+            self._energy_j += step_j
+            self.total_j += step_j
             self._peak_w = max(self._peak_w, previous.power_w, reading.power_w)
         self._previous = reading
 

@@ -1,0 +1,149 @@
+"""Answers "which GPUs are this job's?" from the processes that the driver lists on each."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from wattline.recorder.gpus import GpuReading, GpuSource, is_busy
+
+RECORDER_VARIABLE = "WATTLINE_RECORDER"  # marks the processes of one recorder's command
+JOB_VARIABLE = "WATTLINE_RECORDED_JOB"  # marks the processes of a job, under all its recorders
+CHECKS_IN_A_ROW = 2  # a process that is seen only once may be starting or ending
+CONTEXT_MIB = 200  # a process that opens a GPU takes more than this
+
+
+class GpuUse(NamedTuple):
+    """A job's GPUs, by index. The job has none if both are empty."""
+
+    used: frozenset[int] = frozenset()  # its processes were listed on these
+    possible: frozenset[int] = frozenset()  # where it may run unseen; their readings must decide
+
+    @property
+    def gpus(self) -> frozenset[int]:
+        return self.used or self.possible
+
+
+def find_job_gpus(
+    listed: Mapping[int, Collection[int] | None],
+    is_own: Callable[[int], bool | None],
+    earlier: GpuUse | None = None,
+) -> GpuUse:
+    """Returns a job's GPUs: those of `earlier`, and those on which it is or may be now.
+
+    `listed` has each GPU's process ids, or None for a GPU that hides them. `is_own` says whether
+    a process is the job's, or None if that cannot be told.
+    """
+    used, possible = map(set, earlier or GpuUse())
+    for index, pids in listed.items():
+        answers = {None} if pids is None else set(map(is_own, pids))
+        if True in answers:
+            used.add(index)
+        elif None in answers:
+            possible.add(index)
+    return GpuUse(frozenset(used), frozenset(() if used else possible))
+
+
+class RecordedGpus:
+    """Follows a recorded command over the GPUs. Call `check` before it starts, then each second.
+
+    In a container NVML gives the host's process ids, which name nothing here, or it lists no
+    process at all. The job can then be on any GPU where a process or some work arrives after it.
+    """
+
+    def __init__(
+        self, source: GpuSource, recorder_id: str, job_mark: str, named: Collection[int] | None
+    ) -> None:
+        """`named` are the GPUs in CUDA_VISIBLE_DEVICES, if it is set. They only narrow a guess."""
+        self._source, self._named = source, named
+        self._marks = {RECORDER_VARIABLE: recorder_id, JOB_VARIABLE: job_mark}
+        self._before: dict[int, GpuReading] = {}  # each GPU's first reading
+        self._earlier: set[int] | None = None  # the processes that were there before the job
+        self._came_first = True  # no other task of the job had started by then
+        self._listing: set[int] = set()  # the GPUs that have ever listed a process
+        self._own: dict[int, bool | None] = {}  # by process id
+        self._arrivals = GpuUse()
+        self._unexplained: set[int] = set()  # GPUs that may hide the job among earlier work
+        self._suspected: Counter[int] = Counter()
+        self.shared: set[int] = set()  # the job's GPUs on which others work too
+
+    @property
+    def use(self) -> GpuUse:
+        if self._arrivals.used or self._named == ():
+            return GpuUse(self._arrivals.used)
+        possible = self._arrivals.possible or frozenset(self._unexplained)
+        return GpuUse(possible=possible.intersection(self._named or ()) or possible)
+
+    def check(self, readings: list[GpuReading]) -> None:
+        """Takes a full reading of each GPU."""
+        found = {reading.gpu.index: self._source.processes(reading.gpu) for reading in readings}
+        listed = {index: {one.pid for one in each or ()} for index, each in found.items()}
+        self._listing |= {index for index, pids in listed.items() if pids}
+        everyone = {pid for pids in listed.values() for pid in pids}
+        if self._earlier is None:
+            self._came_first = not self._count(JOB_VARIABLE)
+            # A slow driver answers only when the command has started.
+            is_late = not self._came_first and self._count(RECORDER_VARIABLE)
+            self._earlier = set() if is_late else everyone
+        self._own = {p: self._own[p] if p in self._own else self._is_own(p) for p in everyone}
+        woken = {r.gpu.index for r in readings if _woke(self._before.setdefault(r.gpu.index, r), r)}
+        busy = {reading.gpu.index for reading in readings if is_busy(reading)}
+        hiding = {i for i in listed.keys() - self._listing if i in busy or found[i] is None}
+        earlier = self._earlier
+        self._arrivals = find_job_gpus(
+            {i: None if i in woken - self._listing else pids for i, pids in listed.items()},
+            lambda pid: self._own[pid] or (False if pid in earlier else self._own[pid]),
+            self._arrivals,
+        )
+        # Where one GPU hides its processes, no list can be trusted to be whole.
+        unseen = {i for i, pids in listed.items() if any(self._own[p] is None for p in pids)}
+        self._unexplained |= hiding | (unseen if hiding else unseen & woken)
+        for index in self.use.gpus & listed.keys():
+            shared = self._has_strangers(index, listed[index], earlier)
+            self._suspected[index] = self._suspected[index] + 1 if shared else 0
+        self.shared |= {i for i, count in self._suspected.items() if count >= CHECKS_IN_A_ROW}
+
+    def _has_strangers(self, index: int, pids: set[int], earlier: set[int]) -> bool:
+        others = {p for p in pids if not (self._own[p] or self._is_marked(p, JOB_VARIABLE))}
+        if self._arrivals.used or any(self._own[pid] is False for pid in others):
+            return bool(others)
+        if self._came_first and (others & earlier if pids else is_busy(self._before[index])):
+            return True
+        unseen = [pid for pid in others if not psutil.pid_exists(pid)]
+        return len(unseen) > 1 and len(unseen) > self._count(JOB_VARIABLE)
+
+    def _is_own(self, pid: int) -> bool | None:
+        if self._is_marked(pid, RECORDER_VARIABLE):
+            return True
+        # What `docker run` starts is no descendant of ours, and has none of our variables.
+        return None if not psutil.pid_exists(pid) or is_in_container(pid) else False
+
+    def _count(self, variable: str) -> int:
+        return sum(self._is_marked(pid, variable) for pid in psutil.pids())
+
+    def _is_marked(self, pid: int, variable: str) -> bool:
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            with suppress(psutil.AccessDenied):
+                if process.environ().get(variable) == self._marks[variable]:
+                    return True
+            return psutil.Process() in process.parents()
+        return False
+
+
+def is_in_container(pid: int) -> bool:
+    """Says whether a process has another id in a namespace within ours. Anyone may read that."""
+    with suppress(OSError):
+        lines = Path(f"/proc/{pid}/status").read_bytes().splitlines()
+        return any(line.startswith(b"NSpid:") and len(line.split()) > 2 for line in lines)
+    return False
+
+
+def _woke(before: GpuReading, now: GpuReading) -> bool:
+    """Says whether a GPU that was not at work has since taken memory or begun to draw power."""
+    took_memory = (now.memory_mib or 0) > (before.memory_mib or 0) + CONTEXT_MIB
+    draws_more = bool(before.power_w and (now.power_w or 0) > 1.3 * before.power_w + 10)
+    return not is_busy(before) and (is_busy(now) or took_memory or draws_more)
