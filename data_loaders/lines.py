@@ -3,25 +3,31 @@
 import codecs
 import re
 
+import chardet
 import numpy as np
-from charset_normalizer import from_bytes
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
 
 _CONTROL = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f]")
+_NOT_ASCII = bytes(range(0x80, 0x100))  # a head may stop within a character made of these
+_LINES_JUDGED = 10
 
 
 class LineCutter:
     def __init__(self, head: bytes, limits: Limits) -> None:
         self._limits = limits
-        # The head may stop within a character, so judge an even length that ends in ASCII.
-        end = len(head) // 2 * 2
-        while end and head[end - 1] >= 0x80:
-            end -= 2
-        match = from_bytes(head[:end], cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-        self._encoding = match.encoding if match else "utf_8"
-        self._decoder = codecs.getincrementaldecoder(self._encoding)("replace")
+        # Lines of ASCII say nothing of the encoding, and drown out the few that do. Each keeps
+        # the line end before it, so that only the first can begin with a byte order mark.
+        lines = re.split(rb"(?=[\r\n])", head.rstrip(_NOT_ASCII).replace(b"\0", b" "))
+        found = chardet.detect(
+            b"".join([line for line in lines if not line.isascii()][:_LINES_JUDGED]),
+            encoding_era=chardet.EncodingEra.MODERN_WEB,
+            max_bytes=len(head) + 1,
+            prefer_superset=True,
+        )
+        self._encoding = found["encoding"] or "utf-8"  # binary data has none
+        self._state = self._decoder().getstate()  # unlike a decoder for GBK, its state pickles
         text = self._decoded(head)
         # A progress bar starts with a carriage return; an old Mac's first line ends with one.
         self._ends_in_cr = "\n" not in text[:-1] and "\r" in text.rstrip() and text[0] != "\r"
@@ -41,8 +47,10 @@ class LineCutter:
 
     def cut(self, chunk: bytes) -> bytes:
         """The lines that this chunk completes."""
-        if self._encoding == "utf_16" or self._decoder.getstate()[0] or not chunk.isascii():
-            chunk = self._decoder.decode(chunk).encode()
+        if self._encoding == "UTF-16" or self._state[0] or not chunk.isascii():
+            decoder = self._decoder()
+            decoder.setstate(self._state)
+            chunk, self._state = decoder.decode(chunk).encode(), decoder.getstate()
         if self._at_start and chunk:
             chunk, self._at_start = chunk.removeprefix(codecs.BOM_UTF8), False
         if b"\0" in chunk:  # what a crash leaves in place of unwritten data
@@ -63,6 +71,9 @@ class LineCutter:
         rest = self._with_line_feeds(self._pending)
         end = rest.rfind(b"\n") + 1
         return rest[:end], rest[end:].rstrip(b"\r\x1a")
+
+    def _decoder(self) -> codecs.IncrementalDecoder:
+        return codecs.getincrementaldecoder(self._encoding)("replace")
 
     def _decoded(self, head: bytes) -> str:
         return head.decode(self._encoding, "replace").replace("\0", "").removeprefix("\ufeff")

@@ -1,5 +1,6 @@
 import csv
 import gzip
+import pickle
 import threading
 import zipfile
 from datetime import datetime
@@ -13,6 +14,7 @@ from wattline.data_loaders import reader
 from wattline.data_loaders.archives import is_archive
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.lines import LineCutter
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.reader import HEAD_BYTES, Reader, is_compressed, read_chunks
 
@@ -66,6 +68,48 @@ def test_a_character_or_a_line_end_may_be_cut_in_two(encoding):
     found = load(data, range(HEAD_BYTES, HEAD_BYTES + 45))
     assert [name for name, _, _ in found.spans()] == ["étape0", "étape1", "étape2"]
     assert (len(found.samples), found.info.skipped_lines) == (6000, 0)
+
+
+def decoded(data):
+    """What the parsers get of these bytes, when they come seven at a time after the head."""
+    cutter = LineCutter(data[:HEAD_BYTES], Limits())
+    blocks = [cutter.cut(data[:HEAD_BYTES])]
+    for start in range(HEAD_BYTES, len(data), 7):
+        cutter = pickle.loads(pickle.dumps(cutter))
+        blocks.append(cutter.cut(data[start : start + 7]))
+    return b"".join(blocks).decode()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "line"),
+    [
+        ("gbk", "整体测试集上的损失: 0.5"),
+        ("big5", "開始訓練模型 驗證損失 0.5"),
+        ("shift_jis", "エポック 1 検証の損失 0.5"),
+        ("cp1251", "Эпоха 1, ошибка на валидации 0.5"),
+        ("cp1252", "Époque 1, précision de validation 0.5"),
+        ("cp1252", "Date , GPU Clock [MHz] , GPU Temperature [°C] , Board Power Draw [W] ,"),
+        ("utf-16", "验证 loss 0.5"),
+        ("utf-8-sig", "验证 loss 0.5"),
+        ("utf-8", " 50%|█████▌    | 5/10 [00:01<00:01, loss=0.5]"),
+    ],
+)
+def test_a_few_lines_in_any_encoding_are_read_as_they_were_written(encoding, line):
+    text = f"{line}\n" + "step 1 loss 0.5\n" * (HEAD_BYTES // 16) + f"{line}\n" * 3
+    text = text[-HEAD_BYTES // 2 - 99 :] if encoding == "utf-16" else text
+    assert decoded(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("before", [HEAD_BYTES - 2, HEAD_BYTES - 1, HEAD_BYTES + 50])
+def test_utf8_may_first_show_at_the_end_of_the_head_or_past_it(before):
+    text = "\n" * (before - 5) + "loss 验证\n"
+    assert decoded(text.encode()) == text
+
+
+@pytest.mark.parametrize(("damage", "shown"), [(b"\xe2\x96", "\ufffd"), (bytes(900), "")])
+def test_damage_among_progress_bars_costs_only_its_own_bytes(damage, shown):
+    bars = " 50%|█████▌    | 5/10 [00:01<00:01, loss=0.5]\n" * 20
+    assert decoded(bars.encode() + damage + bars.encode()) == bars + shown + bars
 
 
 def test_a_workbook_gives_the_csvs_result(workbook):
