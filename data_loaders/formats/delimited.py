@@ -8,11 +8,11 @@ from wattline.data_loaders.formats.bulk import BulkSplitter
 from wattline.data_loaders.formats.codecarbon import CodeCarbonParser, is_codecarbon
 from wattline.data_loaders.formats.dialect import SPACES, STAMP_COMMA, Dialect, find_dialect
 from wattline.data_loaders.formats.splitter import Splitter, is_cut
+from wattline.data_loaders.formats.tensorboard_download import download_names
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import SourceInfo, Tables
 from wattline.data_loaders.tabular.cells import Cells, thousands_mark
-from wattline.data_loaders.tabular.columns import names_curve
 from wattline.data_loaders.tabular.readings import HWINFO
 from wattline.data_loaders.tabular.rows import CUT_OFF, RowReader
 
@@ -31,8 +31,6 @@ FORMATS = {
     "Ultralytics CSV": r"epoch,.*train/(?:box_)?loss.*metrics/",
 }
 SHORTEST_FOR_BULK = 1_000  # characters; a shorter file is split before Arrow has started
-_KEY = re.compile(r"\b(\w{1,40})[ :=]{1,3}\d")
-_CODE = re.compile(r"\w\(\w{0,40}[=\d][^)]*$|': [(\[{]|\)[:}]")
 _GPU_AND_VALUE = re.compile(r"(?i)\b(?:gpu|card|cuda|device)\W{0,2}\d+\]?(?::| +\|| -)? +\d")
 _PLAIN_UNITS = (MARKER_CSV, "nvidia-smi CSV", "amd-smi CSV")
 
@@ -42,16 +40,11 @@ def open_delimited(head: str, context: ReadContext) -> Parser | None:
     dialect = find_dialect([line.rpartition("\r")[2] for line in lines], context.limits)
     if dialect is None:
         return None
-    if not dialect.has_header and any(
-        map(names_curve, _KEY.findall(lines[dialect.first_line - 1]))
-    ):
-        return None  # `3 epoch, loss 0.5` is no row
     if not dialect.has_header and _GPU_AND_VALUE.search(lines[dialect.first_line - 1]):
         return None  # a monitor's line, whose first reading would be lost in its first cell
-    if any(map(_CODE.search, dialect.names)):
-        return None  # a printed model or dictionary, cut at its commas
     if is_codecarbon(dialect.names) and not context.choices.power:
         return CodeCarbonParser(dialect, context)
+    dialect.names = download_names(dialect.names, context)
     return DelimitedParser(dialect, lines, context)
 
 

@@ -14,6 +14,7 @@ from wattline.data_loaders.tabular.cells import is_missing, quantity
 SPACES = " "
 _SEPARATORS = (",", ";", "\t", "|", SPACES)
 _OTHER_SEPARATOR = re.compile("[,;|]")
+_BARE_NUMBER = re.compile(r"\s*[-+]?[\d.]+(?:e[-+]?\d+)?\s*")
 _MOST_TITLE_LINES = 50
 _LINES_TRIED = 70
 _UNITS = {unit for rule in columns.RULES.values() for unit in rule.units} | set(columns.TIME_UNITS)
@@ -21,6 +22,10 @@ _UNITS = {unit for rule in columns.RULES.values() for unit in rule.units} | set(
 _STAMP_BEFORE = re.compile(r"(.*\d:\d\d:\d\d(?:\.\d+)?)\s+(\d[\d.]*(?: ?(?:%|W|MiB))?)")
 # As `date -Ins` and Python's logging write a fraction: `10:00:00,412`.
 STAMP_COMMA = re.compile(r",(?<=\d:\d\d:\d\d,)(?=(?:\d{3}){1,3}(?:[-+Z,]|$))", re.M)
+# A number with its label, as in `epoch=3`, `step: 10` or `loss 0.5`, or a stamp with a message.
+_LABELLED = re.compile(
+    r"(?i)(?:=|\w: )[ \[(]*[-+]?\.?\d|[^\W\d]['\"]?[ :]+[-+]?\d+\.\d|\d:\d\d:\d\d\S* .*[a-z]"
+)
 
 
 @dataclass
@@ -101,6 +106,19 @@ def is_value(cell: str) -> bool:
     return (found is not None and "/" not in found[1][1:]) or is_time(cell)
 
 
+@lru_cache(maxsize=2**10)
+def _is_prose(cell: str) -> bool:
+    """Whether a cell is a piece of a sentence: it labels a number, or a bracket is cut in two."""
+    cell = cell.strip()[: 2 * columns.LONGEST_NAME]
+    is_cut = sum(map(cell.count, "([{")) != sum(map(cell.count, ")]}"))
+    return bool(is_cut or _LABELLED.search(cell)) and not is_value(cell)
+
+
+def _is_text(rows: list[list[str]]) -> bool:
+    """Whether these are lines of a text log that happen to have separators, and no table's rows."""
+    return 2 * sum(any(map(_is_prose, row)) for row in rows) > len(rows)
+
+
 def is_header(cells: list[str]) -> bool:
     known = sum(columns.is_known(cell[: columns.LONGEST_NAME]) for cell in cells)
     return known >= min(len(cells), 2) and not any(map(is_value, cells))
@@ -135,7 +153,8 @@ def _with_header(
             continue
         if max(map(len, names)) > 100 or (has_marks and len(names) == 1):
             continue
-        if re.search(r"\d:\d\d:\d\d", names[0]):  # a logger's line, with commas in its message
+        # After `Step`, a tracker's export has names such as `lr=0.01 - loss`.
+        if _is_text([names]) and (_is_prose(names[0]) or not columns.is_known(names[0])):
             continue
         found = Dialect(dialect.separator, names, first_line=lines[at][0])
         found.comma_in_stamps = _has_comma_in_stamps(found, [line for _, line in lines[at + 1 :]])
@@ -188,7 +207,7 @@ def _has_comma_in_stamps(dialect: Dialect, rows: list[str]) -> bool:
 def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) -> bool:
     """Whether the first line is a header, and most of the other lines are its rows."""
     width, spaced = len(dialect.names), dialect.separator == SPACES
-    if (spaced or width == 1) and not known:
+    if width == 1 and not known and not (len(lines) > 1 and _BARE_NUMBER.fullmatch(lines[1])):
         return False
     if spaced and (2 * known < max(width, 4) or "\t" in lines[0]):
         return False
@@ -201,6 +220,8 @@ def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) 
         return known >= 2 and 2 * known > width and not title_lines and not spaced
     rows = [row for line in body if (row := dialect.fit(dialect.split(line)))]
     if not any(map(is_value, (cell for row in rows[:5] for cell in reversed(row)))):
+        return False
+    if known < 2 and _is_text(rows):  # under a known header, a column may hold messages
         return False
     # A quoted cell may go on in the next line, which is then no sign against a table.
     broken = sum(line.count('"') == 1 and line.endswith('"') for line in body[1:])
@@ -222,7 +243,7 @@ def _without_header(lines: list[tuple[int, str]], dialect: Dialect) -> Dialect |
         if 2 * sum(is_value(cell) or is_missing(cell.strip()) for cell in cells) >= len(cells)
         and any(quantity(cell) for cell in cells)
     ]
-    if not values:
+    if not values or _is_text([cells for _, cells in rows]):
         return None
     width, count = Counter(width for _, width in values).most_common(1)[0]
     if count < min(0.9 * len(rows), max(len(rows) - 2, 2)):

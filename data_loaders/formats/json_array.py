@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.json_lines import JsonLines, check_depth
 from wattline.data_loaders.formats.records import RecordParser
+from wattline.data_loaders.formats.tensorboard_download import HEADER, download_names
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tabular.cells import Record
@@ -15,7 +17,7 @@ from wattline.data_loaders.tabular.rows import UnknownColumnsError
 _ROWS = re.compile(
     r"\A\s*(?:(?://|```)[^\n]*\n\s*)?"
     r'(?:\{(?:.*?[,\s])??"(?P<key>log_history|history|logs?|samples|records|metrics)"\s*:\s*)?'
-    r"\[(?=\s*[{\]])",
+    r"\[(?=\s*(?:[{\]]|\[\s*\d{10}\.\d+,\s*\d+,))",  # objects, or TensorBoard's lists
     re.S,
 )
 _JSON_TOKENS = re.compile(r'\s*+[\[{](?:[][{}\s,:\d.]++|"[^"\n]*+"|true|false|null)*+')
@@ -30,7 +32,9 @@ def open_json_array(head: str, context: ReadContext) -> Parser | None:
     if not found or _FIRST_OF_SEVERAL_LINES.match(head):
         return None
     try:
-        return RecordParser(JsonArray, head, context)
+        return RecordParser(
+            partial(JsonArray, header=download_names(HEADER, context)), head, context
+        )
     except UnknownColumnsError as error:
         if found["key"] == "log_history":
             raise LoadError("The trainer state has no metrics in its log_history.") from error
@@ -42,8 +46,9 @@ class JsonArray(JsonLines):
 
     FORMAT = "JSON"
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, header: list[str]) -> None:
         super().__init__(limits)
+        self._header = header  # for rows that are lists
         self._text = ""
         self._line = 1  # at the start of the text
         self._in_list = self._ended = False
@@ -66,6 +71,8 @@ class JsonArray(JsonLines):
                 entry, at = decoder.raw_decode(text, at)
             except (ValueError, RecursionError):
                 break
+            if isinstance(entry, list) and len(entry) == len(self._header):
+                entry = dict(zip(self._header, entry, strict=True))
             if isinstance(entry, dict) and (record := self.record(entry, self._line)):
                 yield self._line, record
         self._text = "" if self._ended else text[at:]

@@ -1,31 +1,66 @@
-"""One JSON object with a list for each metric, as Keras's `History.history` is saved."""
+"""One JSON object with a list for each metric, as Keras's `History.history` is saved.
+
+The lists may lie at any depth, with settings beside them: `{"small": {"val_loss": [...]}}` gives
+the column `small/val_loss`.
+"""
 
 import json
 import re
 from collections.abc import Iterator
 from itertools import zip_longest
+from typing import Any
+
+from pydantic_core import from_json
 
 from wattline.data_loaders import names
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.formats.json_lines import check_depth, flatten
-from wattline.data_loaders.formats.records import RecordCutter, RecordParser
+from wattline.data_loaders.formats.json_lines import (
+    CONFIG_KEYS,
+    STRING,
+    JsonLines,
+    check_depth,
+    flatten,
+)
+from wattline.data_loaders.formats.records import RecordParser
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tabular.cells import Record
-from wattline.data_loaders.tabular.columns import names_curve
+from wattline.data_loaders.tabular.columns import names_time
 
-_FIRST_LIST = re.compile(r'\s*\{\s*"\w[^"\n]*"\s*:\s*\[\s*(?:-?\d|NaN)')
-_LIST = re.compile(r'"([^"\n]{1,100})"\s*:\s*\[\s*([-\d.eE+]+|NaN)')
+_Lists = dict[str, list[Any]]
+_WRAPPERS = ("history", "histories", "metrics", "results", "logs")  # these add nothing to a name
+_GOES_ON = re.compile(r"\}\s*+[^,}\]]")
+# Even alone, a line of JSON Lines has its own step, and a line end.
+_ROW = re.compile(r'(?=.*"(?:epoch|step)": ?\d).*\}\n')
 
 
 def open_json_columns(head: str, context: ReadContext) -> Parser | None:
-    if not _FIRST_LIST.match(head) or re.search(r"\}\s*\{", head):
+    if not head.lstrip().startswith("{") or _ROW.match(head):
         return None
-    has_curve = any(names_curve(key) and key != "lr" for key, _ in _LIST.findall(head))
-    return RecordParser(JsonColumns, head, context) if has_curve else None
+    try:
+        found = any(histories(from_json(head, allow_partial=True)))
+    except ValueError:
+        return None
+    is_alone = found and not _GOES_ON.search(STRING.sub("", head))
+    return RecordParser(JsonColumns, head, context) if is_alone else None
 
 
-class JsonColumns(RecordCutter):
+def histories(
+    entry: dict[str, Any], prefix: str = "", outer: _Lists | None = None
+) -> Iterator[tuple[_Lists, _Lists]]:
+    """For each object with a curve: its lists of steps, epochs or times, and its other lists."""
+    lists = {key: items for key, items in entry.items() if isinstance(items, list) and items}
+    places = {key: lists[key] for key in lists if _is_counter(key) or names_time(key)}
+    curves = {prefix + key: items for key, items in lists.items() if key not in places}
+    places = places or outer or {}
+    if any(_is_curve(*item) for item in curves.items()):
+        yield places, curves
+    for key, inner in entry.items():
+        if isinstance(inner, dict) and key not in CONFIG_KEYS:
+            yield from histories(inner, prefix + f"{key}/" * (key not in _WRAPPERS), places)
+
+
+class JsonColumns(JsonLines):
     """Reads the document whole, since no row is complete before the last list."""
 
     FORMAT = "JSON lists"
@@ -35,7 +70,7 @@ class JsonColumns(RecordCutter):
         self._text = ""
 
     def first_records(self, head: str) -> Iterator[tuple[int, Record]]:
-        yield 1, _with_epoch(dict(_LIST.findall(head)), 1)
+        return self._rows(from_json(head, allow_partial=True))
 
     def records(self, text: str, first_line: int) -> Iterator[tuple[int, Record]]:
         self._text += text
@@ -49,17 +84,34 @@ class JsonColumns(RecordCutter):
             document = json.loads(text)
         except (ValueError, RecursionError) as error:
             raise LoadError(f"The JSON is damaged: {error}.") from error
-        lists = {key: items for key, items in document.items() if isinstance(items, list)}
-        names.check_series_count(len(lists), self.limits)
-        if len(set(map(len, lists.values())) - {0}) > 1:
-            self.info.note("warning", "The lists differ in length, and were lined up at the start.")
-        if not any(names.role_of(key) in ("step", "epoch") for key in lists):
-            self.info.note("assumed", "The lists were taken to hold one value an epoch.")
-        for place, row in enumerate(zip_longest(*lists.values()), 1):
-            yield place, _with_epoch(flatten(dict(zip(lists, row, strict=True))), place)
+        scalars = flatten(document).items()
+        self._store_settings("Settings", {k: v for k, v in scalars if not names.direction(k)}, 1)
+        return self._rows(document)
+
+    def _rows(self, document: dict[str, Any]) -> Iterator[tuple[int, Record]]:
+        """Make one table of all histories. Those with the same steps share their rows."""
+        rows: dict[tuple[int, str], Record] = {}
+        found = list(histories(document))
+        names.check_series_count(sum(len(curves) for _, curves in found), self.limits)
+        for places, curves in found:
+            lists = places | curves
+            if len(set(map(len, lists.values()))) > 1:
+                text = "The lists differ in length, and were lined up at the start."
+                self.info.note("warning", text)
+            if not any(map(_is_counter, places)):
+                self.info.note("assumed", "The lists were taken to hold one value an epoch.")
+                lists = {"epoch": [*range(1, max(map(len, lists.values())) + 1)], **lists}
+            for at, cells in enumerate(zip_longest(*lists.values())):
+                row = flatten(dict(zip(lists, cells, strict=True)))
+                rows.setdefault((at, str([*map(row.get, places)])), {}).update(row)
+        return enumerate(rows.values(), 1)
 
 
-def _with_epoch(record: Record, place: int) -> Record:
-    if any(names.role_of(key) in ("step", "epoch") for key in record):
-        return record
-    return {"epoch": str(place), **record}
+def _is_counter(key: str) -> bool:
+    return names.role_of(key) in ("step", "epoch")
+
+
+def _is_curve(key: str, items: list[Any]) -> bool:
+    """Whether a list is a metric's values. `loss_weights` and `lr` may well be settings."""
+    is_metric = names.names_curve(key) and not re.search(r"(?:\b|_)(?:lr|rate|weights?)$", key)
+    return is_metric and any(isinstance(item, int | float) for item in items)

@@ -6,6 +6,7 @@ from typing import Any
 
 from wattline.data_loaders import names
 from wattline.data_loaders.errors import Reread
+from wattline.data_loaders.formats.json_columns import histories
 from wattline.data_loaders.formats.json_lines import check_depth
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import Fact, SourceInfo, Tables
@@ -19,12 +20,12 @@ def open_json_config(head: str, context: ReadContext) -> Parser | None:
         return None
     check_depth(head, context.limits)
     try:
-        values = dict(_flatten(json.loads(head)))
+        values = dict(_flatten(document := json.loads(head)))
     except (ValueError, RecursionError):
         return None
     has_settings = any(vocabulary.is_setting(key) for key in values)
     is_config = has_settings and not any(_is_measured(*item) for item in values.items())
-    return JsonConfig(values, head) if is_config else None
+    return JsonConfig(values, head) if is_config and not any(histories(document)) else None
 
 
 def _flatten(entry: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -17,8 +17,8 @@ from wattline.data_loaders.tabular import columns
 from wattline.data_loaders.tabular.cells import Record
 from wattline.data_loaders.tabular.rows import UnknownColumnsError
 
-_STRING = re.compile(r'"[^"\\]*+(?:\\.?[^"\\]*+)*+(?:"|$)')
-_CONFIG_KEYS = ("config", "args", "hparams", "hyperparameters", "params")
+STRING = re.compile(r'"[^"\\]*+(?:\\.?[^"\\]*+)*+(?:"|$)')
+CONFIG_KEYS = ("config", "args", "hparams", "hyperparameters", "params")
 _LAST_CONFIG_LINE = 20  # some logs repeat their settings in every row
 _MOST_LISTED_GPUS = 64
 _LONGEST_CELL = 500
@@ -67,7 +67,7 @@ class JsonLines(RecordCutter):
             return None
         if "train_runtime" in entry:  # Trainer's totals are no point, but they time the run
             return flatten({key: entry[key] for key in entry if key in _TOTALS_KEYS})
-        for key in _CONFIG_KEYS:
+        for key in CONFIG_KEYS:
             if isinstance(entry.get(key), dict):
                 self._store_settings(key, entry.pop(key), line)
         if "_wandb" in entry or "_runtime" in entry:
@@ -93,7 +93,7 @@ class JsonLines(RecordCutter):
 def check_depth(text: str, limits: Limits) -> None:
     if text.count("{") + text.count("[") <= limits.json_depth:
         return
-    marks = np.frombuffer(_STRING.sub("", text).encode(), np.uint8) | 0x20  # [ and ] become { and }
+    marks = np.frombuffer(STRING.sub("", text).encode(), np.uint8) | 0x20  # [ and ] become { and }
     steps = (marks == ord("{")).view(np.int8) - (marks == ord("}")).view(np.int8)
     if np.cumsum(steps, dtype=np.int32).max(initial=0) > limits.json_depth:
         raise LoadError(f"The JSON is nested deeper than the limit of {limits.json_depth:,}.")
@@ -129,7 +129,7 @@ def _is_measured(key: str) -> bool:
     """Whether a key belongs to a row of a log, and not to the settings above it."""
     if (
         key.lower() in ("epochs", "steps", "iterations", "iters")
-        or key.partition("/")[0] in _CONFIG_KEYS
+        or key.partition("/")[0] in CONFIG_KEYS
     ):
         return False
     curve = columns.names_curve(key) and not re.search(r"lr|rate|weight|fn|func|type|_info", key)

@@ -1,6 +1,6 @@
 """The parser for any format whose lines can be turned into records of named cells."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 from wattline.data_loaders.limits import Limits
@@ -46,7 +46,9 @@ class RecordCutter:
 
 
 class RecordParser(Parser):
-    def __init__(self, cutter: type[RecordCutter], head: str, context: ReadContext) -> None:
+    def __init__(
+        self, cutter: Callable[[Limits], RecordCutter], head: str, context: ReadContext
+    ) -> None:
         self._cutter = cutter(context.limits)
         self.info = self._cutter.info
         first = Cells.of_records(cutter(context.limits).first_records(head))

@@ -73,6 +73,7 @@ class TableHead:
 
     def named(self, wanted: str) -> str:
         like = [name for name in self.names if name.casefold() == wanted.strip().casefold()]
+        like = like or [name for at, name in enumerate(self.names, 1) if wanted == f"column {at}"]
         if not like:
             self.refuse(f"There is no column {wanted!r}. The file has {self.listed()}.")
         return wanted if wanted in like else like[0]

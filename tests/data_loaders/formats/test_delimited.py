@@ -5,6 +5,8 @@ import pytest
 from tests.data_loaders import fixtures
 from tests.data_loaders.fixtures import START_S, lines
 from tests.data_loaders.loading import assert_same, load
+from wattline.data_loaders.formats.delimited import open_delimited
+from wattline.data_loaders.parser import ReadContext
 
 CLEAN = lines("time_s,gpu,power_w,memory_mib", "0.5,0,90.5,1234", "0.5,1,80.25,9", "1.5,0,95,1240")
 SAVED = {
@@ -132,3 +134,42 @@ def test_numbers_apart_by_spaces_need_no_header():
 )
 def test_commas_in_a_text_log_make_no_table(rows):
     assert load(lines(*rows)).info.format == "Text log"
+
+
+@pytest.mark.parametrize(
+    ("top", "line"),
+    [
+        ("", "2024-05-24 16:06:1{0},233 - Epoch {0} [6.3s]: recall=[0.1{0}, 0.15, 0.2, 0.3]"),
+        ("", "2024-05-24 16:06:1{0},233 - reward {0}.5"),
+        ("", "{0} epoch, loss 0.5{0}"),
+        ("", "{0}, 120, kl: 0.{0}"),
+        ("", "{0}; 0.5; elbo=-1{0}"),
+        ("Loading data, please wait\n", "step {0} took 1.5, 0.{0}"),
+        ("[10:00:00] INFO start, epoch, loss\n", "[10:00:0{0}] INFO loss, {0}, 0.5"),
+        ("Net(a, b, c\n", "Conv2d({0}, 64, stride=(1"),
+    ],
+)
+def test_a_text_log_is_no_table_for_its_commas(top, line):
+    head = top + "".join(line.format(count) + "\n" for count in range(1, 9))
+    assert open_delimited(head, ReadContext()) is None
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("epoch,loss,note", "{0},0.5,lr=0.1 (warm"),
+        ('Step,"lr=0.01 - loss"', "{0},0.5"),
+        ("step,AP@[IoU=0.50:0.95]", "{0},0.5"),
+    ],
+)
+def test_a_table_with_known_names_may_hold_labelled_numbers(header, row):
+    found = load("\n".join([header, *map(row.format, range(8)), ""]))
+    assert (found.info.format, found.metrics["value"].tolist()) == ("Table", [0.5] * 8)
+
+
+@pytest.mark.parametrize("title", ["", "Board 2\n"])
+@pytest.mark.parametrize("power", ["draw", "column 1"])
+def test_a_single_column_has_a_header_too(title, power):
+    found = load(title + "draw\n" + "100.5\n" * 20, power=power, interval_s=1)
+    assert found.info.preview.columns == ["draw"]
+    assert found.samples["power_w"].tolist() == [100.5] * 20

@@ -99,3 +99,60 @@ def test_deep_nesting_is_refused_by_its_limit(text):
 def test_a_step_may_be_called_current_steps():
     found = records({"current_steps": 10, "total_steps": 90, "percentage": 11.1, "loss": 0.5})
     assert found.metrics[["name", "step"]].to_numpy().tolist() == [["loss", 10]]
+
+
+def curves(found):
+    groups = found.metrics.groupby(["name", "split"])["value"]
+    return {key: values.tolist() for key, values in groups}
+
+
+@pytest.mark.parametrize("indent", [None, 0, 2])
+def test_each_models_history_is_read_with_the_settings_beside_it(indent):
+    settings = {"batch_size": 8, "out": "{name}.pt", "val_sizes": [10, 20]}
+    document = {
+        "seed": 1,
+        "cnn": {"config": settings, "history": {"loss": [0.9, 0.5], "val_loss": [1.0, 0.7]}},
+        "mlp": {"layers": [64, 64], "loss": {"train": [0.8], "val": [0.85]}, "best_loss": 0.85},
+    }
+    found = load(json.dumps(document, indent=indent))
+    assert curves(found) == {
+        ("cnn_loss", "train"): [0.9, 0.5],
+        ("cnn_loss", "eval"): [1.0, 0.7],
+        ("mlp_loss", "train"): [0.8],
+        ("mlp_loss", "eval"): [0.85],
+    }
+    assert found.facts[0].values == {
+        "seed": 1,
+        "cnn/config/batch_size": 8,
+        "cnn/config/out": "{name}.pt",
+    }
+    assert not found.notes("warning")
+
+
+def test_a_history_has_its_own_steps_or_those_around_it():
+    train = {"loss": [0.9, 0.7, 0.6, 0.5]}
+    val = {"step": [20, 40], "loss": [0.8, 0.6]}
+    found = load(json.dumps({"step": [10, 20, 30, 40], "train": train, "val": val}))
+    assert found.series("loss")["step"].tolist() == [10, 20, 30, 40]
+    assert found.series("loss", "eval")["step"].tolist() == [20, 40]
+
+
+def test_histories_may_be_longer_than_the_head():
+    losses = [1 / epoch for epoch in range(1, 4001)]
+    found = load(json.dumps({"a": {"loss": losses}, "b": {"val_loss": losses}}, indent=1))
+    assert curves(found) == {("a_loss", "train"): losses, ("b_loss", "eval"): losses}
+
+
+@pytest.mark.parametrize(
+    ("text", "format_name"),
+    [
+        (
+            '{"batch_size": 8, "model": {"loss_weights": [1, 2], "lr": [1, 2]}}',
+            "JSON configuration",
+        ),
+        ('{"epoch": 1, "loss": 0.5, "class_accuracy": [0.5, 0.7]}\n', "JSON Lines"),
+        ('{"val_sizes": [1, 2]}\nEpoch 1 loss: 0.5\nEpoch 2 loss: 0.4\n', "Text log"),
+    ],
+)
+def test_not_every_list_is_a_history(text, format_name):
+    assert load(text).info.format == format_name
