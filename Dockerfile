@@ -6,7 +6,7 @@ RUN pip install -r /src/requirements.txt
 COPY . /src
 RUN pip install --no-deps /src
 
-RUN useradd --create-home --uid 1000 wattline && install -d -o wattline -g wattline /data
+RUN useradd --create-home --uid 1000 wattline && install -d -m 700 -o wattline -g wattline /data
 USER 1000:1000
 VOLUME /data
 

@@ -94,7 +94,8 @@
     const chart = wattline.chart();
     const area = chart.area.getBoundingClientRect();
     const point = nearestPoint(chart, event.clientX - area.left, event.clientY - area.top);
-    if (!point || point.at === undefined || !document.querySelector(".tabs")) return;
+    const hasLogTab = document.querySelector('.tabs .strip [href*="tab=log"]');
+    if (!point || point.at === undefined || !hasLogTab) return;
     const { distance, ...place } = point;
     const exact = distance <= NEAR_PX && event.pointerType !== "touch";
     if (!exact && !document.querySelector(".log")) return;

@@ -1,6 +1,7 @@
 """The Share dialog: the view's own address, and read-only links that need no login."""
 
 from datetime import UTC, datetime
+from urllib.parse import urlsplit
 
 from dash import Dash, Input, Output, State, html
 
@@ -12,6 +13,7 @@ from wattline.components.widgets import (
     action_button,
     attrs,
     button,
+    choice,
     dialog,
     form,
     hint,
@@ -22,9 +24,7 @@ from wattline.components.widgets import (
     text_input,
 )
 from wattline.server.access import require_owner
-from wattline.server.credentials import needs_token
-from wattline.server.site import current_site
-from wattline.store.links import Link
+from wattline.server.site import current_site, is_loopback
 
 TITLE = "Share this view"
 A_WEEK = "604800"
@@ -33,10 +33,7 @@ EXPIRIES |= {"2592000": "In 30 days", "": "Never"}
 
 
 def share_button(style: str = "primary") -> Node:
-    """With a token, Share asks how long its link should last. Without, it copies the address."""
-    if needs_token():
-        return button("Share", style, data_open="share")
-    return button("Share", style, data_command="copy-address")
+    return button("Share", style, data_open="share")
 
 
 def copy_dialog() -> Node:
@@ -50,35 +47,24 @@ def _address_field() -> list[Node]:
 
 
 def share_dialog(run_ids: list[str], action_name: str = "share") -> Node:
-    links = [Signal("shared-ids", run_ids), slot("share-links")]
-    if not needs_token():
-        return dialog("share", TITLE, [*_address_field(), *_open_server_notice(), *links])
     about = "Whoever has the link can zoom and export without signing in, and can change nothing."
+    if is_loopback(urlsplit(current_site().absolute_url()).hostname or ""):
+        about += " At this address it works only on this machine, or through a tunnel to it."
     fields = [
+        choice("files", "1", "Also give the logs' text and the original files, unmasked", False),
         labelled("Expires", select("expires_s", EXPIRIES, A_WEEK)),
         button("Make a read-only link", "primary"),
     ]
-    choice = form(action_name, fields, "fields", runs=",".join(run_ids))
-    return dialog("share", TITLE, [hint(about), choice, *_address_field(), *links])
+    making = form(action_name, fields, "fields", runs=",".join(run_ids))
+    links = [Signal("shared-ids", run_ids), slot("share-links")]
+    return dialog("share", TITLE, [hint(about), making, *_address_field(), *links])
 
 
-def _open_server_notice() -> list[Node]:
-    reach = "The link works only on this machine, or through an SSH tunnel to it."
-    risk = "This server has no token, so whoever opens a link can also change or delete every run."
-    remedy = [
-        "For read-only links, restart it with a token: ",
-        html.Code("WATTLINE_TOKEN=your-secret wattline"),
-        ". Add ",
-        html.Code("--host 0.0.0.0"),
-        " to let other machines reach it.",
-    ]
-    return [hint(reach), html.P(risk, className="risk"), hint(*remedy)]
-
-
-def link_address(link: Link) -> str:
-    return current_site().absolute_url(
-        f"s/{link.secret}" + (f"?{link.query}" if link.query else "")
-    )
+def make_link(run_ids: list[str], query: str, submitted: Form) -> ActionResult:
+    """Makes the link that the dialog's form asks for, and has it copied."""
+    site, files = current_site(), bool(submitted.text("files"))
+    link = site.links.create(run_ids, query, submitted.number("expires_s"), files)
+    return ActionResult(copy=site.link_url(link), keep_open=True)
 
 
 def _when(epoch_s: float) -> str:
@@ -87,9 +73,7 @@ def _when(epoch_s: float) -> str:
 
 @action("share")
 def _share(submitted: Form) -> ActionResult:
-    run_ids, query = submitted.text("runs").split(","), submitted.text("query")
-    link = current_site().links.create(run_ids, query, submitted.number("expires_s"))
-    return ActionResult(copy=link_address(link), keep_open=True)
+    return make_link(submitted.text("runs").split(","), submitted.text("query"), submitted)
 
 
 @action("revoke")
@@ -106,13 +90,14 @@ def register(app: Dash) -> None:
         require_owner()
         rows = [
             [
-                html.A(_when(link.created_at), href=link_address(link)),
+                html.A(_when(link.created_at), href=current_site().link_url(link)),
                 "This run" if [*link.run_ids] == run_ids[:1] else counted(len(link.run_ids), "run"),
+                "Yes" if link.files else "No",
                 _when(link.expires_at) if link.expires_at else "Never",
                 action_button("revoke", "Revoke", "quiet danger", secret=link.secret),
             ]
             for link in current_site().links.listing()
             if set(run_ids) <= set(link.run_ids)
         ]
-        header = ["Made", "Opens", "Expires", html.Span("Actions", className="unseen")]
-        return table("Links", header, rows, 3) if rows else None
+        header = ["Made", "Opens", "Files", "Expires", html.Span("Actions", className="unseen")]
+        return table("Links", header, rows, 4) if rows else None

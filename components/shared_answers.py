@@ -10,7 +10,7 @@ from typing import Any
 from flask import Flask, Response, request
 
 from wattline.components.chart.view import View
-from wattline.server.access import is_owner, open_run
+from wattline.server.access import is_owner, may_read_files, open_run
 from wattline.server.responses import accepted_encoding, compress
 from wattline.store.errors import StoreError
 from wattline.store.recent import Recent
@@ -63,7 +63,8 @@ def _key() -> Hashable | None:
     if not opened.run.growing:
         return None
     asked = body.get("output"), body.get("outputs"), given, request.args.get("unit")
-    return repr((asked, opened.revision, time.time() // FRESH_S, is_owner()))
+    rights = is_owner(), may_read_files(values["run-id"])
+    return repr((asked, opened.revision, time.time() // FRESH_S, rights))
 
 
 def _telling_part(given: dict[str, Any]) -> Any:

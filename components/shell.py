@@ -89,7 +89,7 @@ def _navigation(page: str, shared: bool) -> Node:
     if shared:
         return [
             html.Span("Wattline", className="brand"),
-            html.Span("Read-only link" if needs_token() else "Shared view", className="badge"),
+            html.Span("Read-only link", className="badge"),
         ]
     tabs = [
         html.A(label, href=site.url(path), **attrs(aria_current="page" if page in pages else None))

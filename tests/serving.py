@@ -19,7 +19,7 @@ WATTLINE = (sys.executable, "-m", "wattline")
 class Server:
     process: subprocess.Popen
     log: Path
-    url: str = ""  # as printed: with the run's path and the token, if there are any
+    url: str = ""  # as printed: with the run's path if there is one, and the token
 
     @property
     def origin(self):

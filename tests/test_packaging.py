@@ -66,7 +66,7 @@ def docker_context(clone, folder):
 
 
 def assert_serves_the_run(server):
-    report = server.url.replace("/runs/", "/api/runs/") + "/report"
+    report = server.url.partition("?")[0].replace("/runs/", "/api/runs/") + "/report"
     assert requests.get(report, timeout=60).json()["gpu"]["count"] == 2
     assert "plotly" in requests.get(f"{report}.html", timeout=60).text
     assets = re.findall(r'"(/assets/[^"]+)"', requests.get(server.url, timeout=60).text)

@@ -23,7 +23,7 @@ from wattline.components.widgets import (
     paged,
 )
 from wattline.data_loaders.tables import SourceNote
-from wattline.server.access import edit_run
+from wattline.server.access import edit_run, may_read_files
 from wattline.server.site import current_site
 from wattline.store.run import RunFile
 
@@ -34,7 +34,8 @@ NOTE_STYLES = {"skipped": "caution", "assumed": "", "warning": "caution"}
 def files_tab(shown: RunInView) -> list[Node]:
     run = shown.opened.run
     sources = sorted(shown.timeline.sources, key=lambda source: not source.error)
-    page, pager = paged([*sources, *run.attachments], shown.query, PAGE_FILES)
+    attachments = run.attachments if may_read_files(shown.run_id) else []
+    page, pager = paged([*sources, *attachments], shown.query, PAGE_FILES)
     parts = [_file(shown, it, run.file(it.name)) for it in page if isinstance(it, Source)]
     if not sources:
         parts.append(hint("This run has no files yet. Drop its logs here."))
@@ -89,11 +90,12 @@ def _file(shown: RunInView, source: Source, file: RunFile) -> Node:
     ]
     if shown.editable:
         controls.append(action_button("remove-file", "Remove", run=shown.run_id, file=file.path))
-    parts = file_summary(source, controls)
+    has_text = may_read_files(shown.run_id)
+    parts = file_summary(source, controls if has_text else None)
     placements = shown.timeline.alignment.placements
     if placement := next((p for p in placements[1:] if p.source is source), None):
         parts += _alignment(shown, placement)
-    parts += unread_section(shown, source)
+    parts += unread_section(shown, source) if has_text else []
     if shown.editable:
         parts.append(reading_form(shown, source, file))
     return html.Section(parts, className="file")

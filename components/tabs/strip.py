@@ -13,20 +13,21 @@ from wattline.components.tabs.metrics import metrics_tab
 from wattline.components.tabs.notes import notes_tab
 from wattline.components.tabs.phases import phases_tab
 from wattline.components.widgets import Node, attrs, link
-from wattline.server.access import LIVE_ID
+from wattline.server.access import LIVE_ID, may_read_files
 
 
 def tabs(shown: RunInView) -> list[Node]:
     timeline = shown.timeline
     drawable = bool(usable_axes(timeline))
     facts = any(source.parsed.facts for source in timeline.sources)
+    has_text = shown.run_id != LIVE_ID and may_read_files(shown.run_id)
     every = {
         "metrics": ("Metrics", metrics_tab, drawable),
         "phases": ("Phases", phases_tab, any(group.phases for group in timeline.groups)),
         "cost": ("Cost", cost_tab, drawable),
         "notes": ("Notes and events", notes_tab, drawable),
         "config": ("Config and data", config_tab, facts),
-        "log": ("Log", log_tab, bool(timeline.sources) and shown.run_id != LIVE_ID),
+        "log": ("Log", log_tab, bool(timeline.sources) and has_text),
         "files": ("Files", files_tab, True),
     }
     offered = [name for name, (_, _, wanted) in every.items() if wanted]

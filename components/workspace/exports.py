@@ -7,7 +7,7 @@ from flask import Flask, Response, jsonify, request
 
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.export_menu import picture_buttons
-from wattline.components.share_dialog import link_address
+from wattline.components.share_dialog import make_link
 from wattline.components.widgets import Node, attrs, menu
 from wattline.components.workspace.columns import FIGURE_IDS, SETTING, TableColumns
 from wattline.components.workspace.state import Workspace
@@ -80,8 +80,7 @@ def _share(submitted: Form) -> ActionResult:
     workspace = Workspace(run_ids.split(",") if run_ids else None, query)
     in_view = [run.id for run in workspace.sweep.runs if workspace.listed[run.id].run]
     view = [pair for pair in parse_qsl(query, keep_blank_values=True) if pair[0] not in NOT_SHARED]
-    link = current_site().links.create(in_view, urlencode(view), submitted.number("expires_s"))
-    return ActionResult(copy=link_address(link), keep_open=True)
+    return make_link(in_view, urlencode(view), submitted)
 
 
 def install(server: Flask) -> None:

@@ -39,6 +39,8 @@ def test_the_core_files_open_and_their_link_gives_the_same_view(site, visit, sam
     seen = drawn(page)
     expect(tile(page, "GPU energy")).to_contain_text("in view")
     click(page, "Share")
+    click(page, "Make a read-only link")
+    expect(page.locator("#share-status")).to_have_text("Read-only link copied.")
 
     other = visit(page.input_value("#share-address"), timezone_id="Asia/Tokyo")
     assert drawn(other) == seen

@@ -133,6 +133,7 @@ def test_a_links_holder_sees_the_log_but_no_controls(tmp_path, visit):
         url = Site(server.origin, tmp_path, token).add("shared", {"train.log": LOG})
         page = visit(f"{url}?token={token}")
         click(page, "Share")
+        page.get_by_label("the original files").check()
         click(page, "Make a read-only link")
         shared = visit(page.locator("#share-links a").first.evaluate("link => link.href"))
         expect(open_tab(shared, "Log").locator(".line").first).to_contain_text("step 1 loss")

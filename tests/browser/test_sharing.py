@@ -61,6 +61,8 @@ def test_a_read_only_link_is_copied_over_plain_http_and_can_be_revoked(lab, visi
     expect(guest.locator("header")).to_contain_text("Read-only link")
     assert drag(guest, 0.1, 0.5)["range"] != seen["range"]
     assert download(guest, "Metrics as CSV").path().stat().st_size > 1000
+    expect(guest.locator(".strip")).not_to_contain_text("Log")
+    expect(open_tab(guest, "Files")).not_to_contain_text("Download")
     expect(guest.locator("form[data-action], nav[aria-label=Pages]")).to_have_count(0)
     assert errors == []
 
@@ -124,11 +126,3 @@ def test_a_revoked_link_says_so_on_a_live_page_and_the_owner_can_sign_out(lab, v
     expect(owner.locator("h1")).to_contain_text("needs its token")
     assert owner.context.cookies() == []
     errors.clear()
-
-
-def test_with_no_token_the_dialog_says_that_a_link_protects_nothing(site, visit):
-    page = visit(site.add("open", {"gpu.csv": power_csv([100] * 9)}))
-    click(page, "Share")
-    expect(page.locator("#share")).to_contain_text("can also change or delete every run")
-    expect(page.locator("#share")).to_contain_text("WATTLINE_TOKEN")
-    expect(page.locator("#share")).not_to_contain_text("can change nothing")

@@ -1,4 +1,3 @@
-import re
 import time
 
 import pytest
@@ -78,9 +77,9 @@ def test_when_a_token_is_required(tmp_path, settings):
 @pytest.mark.parametrize(
     "header", ["Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP"]
 )
-def test_a_proxied_request_needs_a_token_that_is_printed(client, capsys, header):
+def test_a_proxied_request_needs_the_token(client, site, header):
     assert client.get("/api/runs", headers={header: "lab.example"}).status_code == 401
-    token = re.search(r"http://127.0.0.1/\?token=(\w{48})\n", capsys.readouterr().out)[1]
+    token = site.token
     ok(client.get("/api/runs", headers={header: "x", "Authorization": f"Bearer {token}"}))
 
 
@@ -105,6 +104,19 @@ def test_a_wrong_token_opens_nothing(guarded, token):
     assert client.post("/login", data={"token": token}).status_code == 401
     assert client.get("/login").status_code == 401
     assert client.get("/api/runs", headers={"Authorization": f"Bearer {token}"}).status_code == 401
+
+
+def test_signing_out_ends_that_login_for_every_process_and_no_other_login(guarded, tmp_path):
+    leaving, staying = guarded[0].test_client(), logged_in(guarded[0])
+    opened = [leaving.get(f"/?token={TOKEN}") for _ in range(2)]
+    copies = [{"Cookie": answer.headers["Set-Cookie"].split(";")[0]} for answer in opened]
+    other = bare_app(tmp_path, token=TOKEN)[0].test_client(use_cookies=False)
+    assert [other.get("/api/runs", headers=copy).status_code for copy in copies] == [200, 200]
+    assert leaving.post("/logout").status_code == 303
+    assert [other.get("/api/runs", headers=copy).status_code for copy in copies] == [401, 401]
+    assert staying.get("/api/runs").status_code == 200
+    renamed = {"Cookie": copies[0]["Cookie"].replace("=", "=0")}
+    assert other.get("/api/runs", headers=renamed).status_code == 401
 
 
 def test_a_new_token_ends_every_login(guarded, tmp_path):

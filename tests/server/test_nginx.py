@@ -54,7 +54,7 @@ def test_a_big_upload_and_a_share_link_under_a_prefix(base):
     run_id = upload(owner, {path.replace("%", "%25"): data for path, data in files.items()})
     assert ok(owner.get("/api/runs"))[0]["url"] == f"{base}/runs/{run_id}"
 
-    link = act(owner, "share", runs=run_id, query="x=clock")["copy"]
+    link = act(owner, "share", runs=run_id, query="x=clock", files="1")["copy"]
     assert re.fullmatch(rf"{base}/s/\w{{32}}\?x=clock", link)
     assert holder.get(link.removeprefix(base)).status_code == 200
     assert holder.get("/_dash-layout").status_code == 200

@@ -17,13 +17,12 @@ from tests.store.logs import power_csv, train_log
 def test_it_prints_the_run_s_link_and_ends_cleanly(tmp_path):
     (tmp_path / "power.csv").write_bytes(power_csv())
     with started(tmp_path / "data", tmp_path / "power.csv") as server:
-        run_id = re.fullmatch(r"http://127\.0\.0\.1:\d+/runs/(\w+)", server.url)[1]
+        run_id = re.fullmatch(r"http://127\.0\.0\.1:\d+/runs/(\w+)\?token=\w+", server.url)[1]
         client = Remote(server.origin)
         assert energy_j(client, run_id) == 1000
         # Unless told not to, waitress drops these headers before the guard sees them.
         for header in ("X-Forwarded-For", "Forwarded"):
             assert client.get("/api/runs", headers={header: "for=192.0.2.1"}).status_code == 401
-        assert f"{server.origin}/?token=" in server.output
         server.process.terminate()
         assert server.process.wait(15) == 0
         assert "Traceback" not in server.output

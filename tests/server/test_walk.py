@@ -58,7 +58,9 @@ def world(tmp_path):
     private = upload(owner, files, name=PRIVATE)
     for run_id in (shared, private):
         site.library.open(run_id)
-    link, private_link = (site.links.create(ids, "", None) for ids in ([shared], [shared, private]))
+    link, private_link = (
+        site.links.create(ids, "", None, files=True) for ids in ([shared], [shared, private])
+    )
     assert holder.get(f"/s/{link.secret}").status_code == 200
     upload_id = begin(owner).rpartition("/")[2]
     return World(site, owner, holder, stranger, shared, private, link, private_link, upload_id)

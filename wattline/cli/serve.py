@@ -1,5 +1,6 @@
 """`wattline serve`: runs the dashboard."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ from wattline.store.set_option import ChoicesByGlob
 @option("--host", default=Settings.host, help="Address to listen on.")
 @option("--port", type=click.IntRange(0, 65535), help="Port; 0 for any. [default: 8050 if free]")
 @option("--data-dir", type=PATH, help="Where runs are kept. [default: the user's data folder]")
-@option("--token", help="Require this token, also on loopback.")
+@option("--token", help="Require this token, even of your own OS user.")
 @option("--live", is_flag=True, help="Sample this host's GPUs.")
 @option("--simulate", is_flag=True, help="As --live, with simulated GPUs.")
 @sample_ms_option
@@ -43,6 +44,7 @@ from wattline.store.set_option import ChoicesByGlob
 @reading_options
 def serve(paths: tuple[Path, ...], choices: ChoicesByGlob, **options: Any) -> None:
     """Serve the dashboard. The PATHS, files or folders, form one run."""
+    os.umask(0o077)  # whatever the server writes is for its user alone
     limits, data_dir = take_limits(options), options.pop("data_dir") or default_data_dir()
     with plain_errors(), ThreadPoolExecutor(1) as pool:
         with heavy_imports():

@@ -23,8 +23,9 @@ class Visitor:
     owner: bool = False
     links: tuple[Link, ...] = ()
 
-    def may_view(self, run_id: str) -> bool:
-        return self.owner or any(run_id in link.run_ids for link in self.links)
+    def may_view(self, run_id: str, files: bool = False) -> bool:
+        links = (link for link in self.links if link.files or not files)
+        return self.owner or any(run_id in link.run_ids for link in links)
 
 
 def _visitor() -> Visitor:
@@ -44,6 +45,11 @@ def require_owner() -> None:
 def require_view(run_id: str) -> None:
     if not _visitor().may_view(run_id):
         raise DeniedError("Your link does not open this run.")
+
+
+def may_read_files(run_id: str) -> bool:
+    """Whether the visitor may have the run's files and their text, where no secret is masked."""
+    return _visitor().may_view(run_id, files=True)
 
 
 def open_run(run_id: str, gpus: tuple[str, ...] = (), recent: bool = False) -> OpenedRun:

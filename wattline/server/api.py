@@ -9,7 +9,13 @@ from werkzeug.utils import secure_filename
 
 from wattline.reports.export import export_table
 from wattline.reports.report import build_report
-from wattline.server.access import open_run, require_owner, require_view
+from wattline.server.access import (
+    DeniedError,
+    may_read_files,
+    open_run,
+    require_owner,
+    require_view,
+)
 from wattline.server.site import current_site
 from wattline.store.catalog import ListedRun
 from wattline.store.errors import NotFoundError
@@ -55,7 +61,10 @@ def _open_with_gpus(run_id: str) -> OpenedRun:
 
 @routes.get("/api/runs/<run_id>/report")
 def report(run_id: str) -> Response:
-    return jsonify(build_report(_open_with_gpus(run_id).timeline))
+    found = build_report(_open_with_gpus(run_id).timeline)
+    for source in () if may_read_files(run_id) else found["sources"]:
+        source["unread"] = [lines | {"example": None} for lines in source["unread"]]
+    return jsonify(found)
 
 
 @routes.get("/api/runs/<run_id>/progress")
@@ -66,7 +75,8 @@ def progress(run_id: str) -> Response:
 
 @routes.get("/api/runs/<run_id>/files/<path:path>")
 def download(run_id: str, path: str) -> Response:
-    require_view(run_id)
+    if not may_read_files(run_id):
+        raise DeniedError("Your link does not give this run's files.")
     runs = current_site().library.runs
     file = runs.get(run_id).file(path)
     if file.removed_at or not (stored := runs.path(run_id, file)).is_file():

@@ -1,24 +1,26 @@
-"""Identifies who sent a request, by the token or by the cookies set for the token and links."""
+"""Identifies who sent a request: by their OS user, the token, or the cookie of a login or link."""
 
 import hmac
+import secrets
 from urllib.parse import urlsplit
 
 from flask import request
 from werkzeug import Response
 
 from wattline.server.access import Visitor
+from wattline.server.peer import is_own_user
 from wattline.server.site import current_site, is_loopback
+from wattline.store.documents import write_atomically
 from wattline.store.links import Link
 
-FORWARDING_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
 LINK_COOKIE = "wattline-link-"
 MAX_LINK_COOKIES = 40  # proxies refuse a Cookie header that is much longer
 COOKIE_S = 180 * 86_400
 
 
 def needs_token() -> bool:
-    forwarded = any(name.lower().startswith(FORWARDING_HEADERS) for name, _ in request.headers)
-    return current_site().always_needs_token or forwarded
+    site = current_site()
+    return site.always_needs_token or not is_own_user(request.environ, site.address)
 
 
 def host_is_loopback() -> bool:
@@ -27,13 +29,8 @@ def host_is_loopback() -> bool:
 
 
 def identify() -> Visitor:
-    if not needs_token():
-        return Visitor(owner=True)
-    name, value = _owner_cookie()
     scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
-    if _same(request.cookies.get(name, ""), value) or (
-        scheme.lower() == "bearer" and is_token(bearer)
-    ):
+    if _login() or (scheme.lower() == "bearer" and is_token(bearer)) or not needs_token():
         return Visitor(owner=True)
     held = [request.cookies[name] for name in _link_cookies()[-MAX_LINK_COOKIES:]]
     return Visitor(links=tuple(filter(None, map(current_site().links.find, held))))
@@ -44,7 +41,9 @@ def is_token(text: str) -> bool:
 
 
 def remember_owner(response: Response) -> None:
-    _set_cookie(response, *_owner_cookie())
+    """Start a login, unless this browser has one. Its cookie is its id, signed with the token."""
+    login = _login() or secrets.token_hex(16)
+    _set_cookie(response, _owner_cookie(), f"{login}.{_signed(login)}")
 
 
 def remember_link(response: Response, link: Link) -> None:
@@ -58,8 +57,11 @@ def remember_link(response: Response, link: Link) -> None:
 
 
 def forget_visitor(response: Response) -> None:
-    """Sign this browser out: of the owner's session, and of the links that it has opened."""
-    for name in (_owner_cookie()[0], *_link_cookies()):
+    """End this browser's login, so that no copy of its cookie works, and drop its links."""
+    if login := _login():
+        current_site().ended_logins.mkdir(exist_ok=True)
+        write_atomically(current_site().ended_logins / login, b"")
+    for name in (_owner_cookie(), *_link_cookies()):
         response.delete_cookie(name, path=current_site().prefix)
 
 
@@ -67,10 +69,20 @@ def _link_cookies() -> list[str]:
     return [name for name in request.cookies if name.startswith(LINK_COOKIE)]
 
 
-def _owner_cookie() -> tuple[str, str]:
-    """Return the cookie's name and value. Both depend on the token, as ports share cookies."""
-    digest = hmac.digest(_bytes(current_site().token), b"wattline owner", "sha256").hex()
-    return f"wattline-{digest[:8]}", digest[8:]
+def _login() -> str | None:
+    """Return the id of the request's login, if it has one that has not ended."""
+    login, _, signature = request.cookies.get(_owner_cookie(), "").partition(".")
+    is_signed = login.isalnum() and _same(signature, _signed(login))
+    return login if is_signed and not (current_site().ended_logins / login).exists() else None
+
+
+def _owner_cookie() -> str:
+    """Return the cookie's name. It depends on the token, since ports share cookies."""
+    return f"wattline-{_signed('wattline owner')[:8]}"
+
+
+def _signed(text: str) -> str:
+    return hmac.digest(_bytes(current_site().token), _bytes(text), "sha256").hex()
 
 
 def _set_cookie(response: Response, name: str, value: str) -> None:

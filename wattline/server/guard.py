@@ -73,7 +73,7 @@ def _guard() -> Response | None:
 
 
 def _refuse_other_sites() -> None:
-    if not credentials.needs_token() and not credentials.host_is_loopback():
+    if not credentials.host_is_loopback() and not credentials.needs_token():
         raise DeniedError(
             "With no token, this server answers only as localhost. "
             "To reach it by another name, start it with --token or --public-url."

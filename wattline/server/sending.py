@@ -1,4 +1,4 @@
-"""The routes by which files arrive in pieces: uploads, and recorders' streams.
+"""The routes by which files arrive in pieces: uploads, and recorders' streams; and new links.
 
 The guard lets only the owner reach them.
 """
@@ -35,6 +35,18 @@ class _NewStream(BaseModel):
 
 class _FinishedFiles(BaseModel):
     files: list[str] | None = None
+
+
+class _NewLink(BaseModel):
+    runs: list[str]
+    expires_s: float | None = None
+    files: bool = False
+
+
+@routes.post("/links")
+def make_link() -> Response:
+    site, body = current_site(), _body(_NewLink)
+    return jsonify(url=site.link_url(site.links.create(body.runs, "", body.expires_s, body.files)))
 
 
 @routes.post("/uploads")

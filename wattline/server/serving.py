@@ -28,10 +28,9 @@ BUFFER_BYTES = 2 * MAX_PIECE_BYTES
 def run_server(wsgi_app: WSGIApplication, site: Site, path: str = "") -> None:
     """Serve until interrupted, having printed the address of `path`."""
     listener = _listen(site.settings)
-    site.local_origin = _origin(*listener.getsockname()[:2])
-    link = site.absolute_url(path)
-    if site.always_needs_token:
-        link += f"{'&' if '?' in path else '?'}token={quote(site.token, safe='')}"
+    site.address = listener.getsockname()[:2]
+    site.local_origin = _origin(*site.address)
+    link = f"{site.absolute_url(path)}?token={quote(site.token, safe='')}"
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     server = create_server(
         wsgi_app,

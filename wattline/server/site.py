@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,11 +18,12 @@ from wattline.live.watch import Watcher
 from wattline.recorder.notifier import Notifier
 from wattline.server.settings import Settings
 from wattline.store.catalog import Catalog
+from wattline.store.data_folder import make_private
 from wattline.store.documents import remove_leftovers
 from wattline.store.errors import StoreError
 from wattline.store.finding.advice import many_runs_advice, run_names
 from wattline.store.library import Library
-from wattline.store.links import Links
+from wattline.store.links import Link, Links
 from wattline.store.paths import store_paths
 from wattline.store.run import StoredRun
 from wattline.store.set_option import ChoicesByGlob
@@ -41,14 +41,16 @@ class Site:
         self.public_origin = _public_origin(settings.public_url)
         self.prefix = _prefix(settings)
         self.local_origin = "http://127.0.0.1"  # with the port, once there is one
+        self.address = (settings.host, 0)  # where it listens, once it does
         self.always_needs_token = bool(
             settings.token or settings.public_url or settings.prefix
         ) or not is_loopback(settings.host)
-        data_dir = settings.data_dir.absolute()
+        make_private(data_dir := settings.data_dir.absolute())
         self.library = Library(data_dir, settings.limits, settings.max_cache_size, settings.redis)
         self.catalog = Catalog(self.library)
         self._state_dir = data_dir / "state"
-        self._state_dir.mkdir(mode=0o700, exist_ok=True)  # it holds the token and the links
+        self.token = settings.token or kept_token(self._state_dir)
+        self.ended_logins = self._state_dir / "signed-out"  # an empty file for each
         self.links = Links(self._state_dir / "links", self.library.runs)
         self.uploads = Uploads(self._state_dir / "uploads", self.library.runs)
         self.streams = Streams(self.library.runs)
@@ -76,19 +78,8 @@ class Site:
 
     def _open_notifications(self) -> RunNotifications:
         settings, folder = self.settings, self._state_dir
-        token = self.token if self.always_needs_token else None
-        notifier = Notifier(settings.notify, settings.notify_on, folder / "notified", token)
+        notifier = Notifier(settings.notify, settings.notify_on, folder / "notified", self.token)
         return RunNotifications(self.library, notifier, folder / "followed", self.absolute_url)
-
-    @cached_property
-    def token(self) -> str:
-        if self.settings.token:
-            return self.settings.token
-        token = kept_token(self._state_dir)
-        if not self.always_needs_token:
-            link = f"{self.local_origin}/?token={token}"
-            print(f"Requests through a proxy need the token in this link: {link}", flush=True)
-        return token
 
     def url(self, path: str = "") -> str:
         return self.prefix + path
@@ -96,6 +87,9 @@ class Site:
     def absolute_url(self, path: str = "") -> str:
         origin = request_origin() if has_request_context() else self.local_origin
         return (self.public_origin or origin) + self.url(path)
+
+    def link_url(self, link: Link) -> str:
+        return self.absolute_url(f"s/{link.secret}" + (f"?{link.query}" if link.query else ""))
 
     def store_command_line_files(self, paths: Sequence[Path], choices: ChoicesByGlob) -> str:
         """Store the command line's files as a run, and begin to parse them. Returns its page."""

@@ -23,6 +23,7 @@ class Link:
     query: str  # the view that it opens at
     created_at: float
     expires_at: float | None = None
+    files: bool = True  # it gives the logs' text and the files, as every link did before 0.3
 
     @property
     def expired(self) -> bool:
@@ -34,17 +35,19 @@ class Links:
         self._folder = folder
         self._runs = runs
 
-    def create(self, run_ids: Sequence[str], query: str, expires_in_s: float | None) -> Link:
+    def create(
+        self, run_ids: Sequence[str], query: str, expires_in_s: float | None, files: bool = False
+    ) -> Link:
         if not run_ids:
             raise StoreError("Choose a run to share.")
         if len(query) > MAX_QUERY_CHARS:
             raise StoreError("The view's address is too long to share.")
         if expires_in_s is not None and not 0 < expires_in_s < math.inf:
             raise StoreError("A link must expire at some time in the future, or never.")
-        stored = tuple(self._runs.get(run_id).id for run_id in run_ids)
+        stored = tuple(self._runs.get(run_id).id for run_id in dict.fromkeys(run_ids))
         now = time.time()
         expires_at = None if expires_in_s is None else now + expires_in_s
-        link = Link(secrets.token_hex(16), stored, query, now, expires_at)
+        link = Link(secrets.token_hex(16), stored, query, now, expires_at, files)
         self._folder.mkdir(exist_ok=True)
         write_document(self._path(link.secret), link)
         return link

@@ -1,4 +1,4 @@
-"""The token that is made when a server needs one and was given none."""
+"""The token that is made for a server that was given none."""
 
 import secrets
 from dataclasses import dataclass
