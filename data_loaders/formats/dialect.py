@@ -14,7 +14,6 @@ from wattline.data_loaders.tabular.cells import is_missing, quantity
 SPACES = " "
 _SEPARATORS = (",", ";", "\t", "|", SPACES)
 _OTHER_SEPARATOR = re.compile("[,;|]")
-_BARE_NUMBER = re.compile(r"\s*[-+]?[\d.]+(?:e[-+]?\d+)?\s*")
 _MOST_TITLE_LINES = 50
 _LINES_TRIED = 70
 _UNITS = {unit for rule in columns.RULES.values() for unit in rule.units} | set(columns.TIME_UNITS)
@@ -207,8 +206,10 @@ def _has_comma_in_stamps(dialect: Dialect, rows: list[str]) -> bool:
 def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) -> bool:
     """Whether the first line is a header, and most of the other lines are its rows."""
     width, spaced = len(dialect.names), dialect.separator == SPACES
-    if width == 1 and not known and not (len(lines) > 1 and _BARE_NUMBER.fullmatch(lines[1])):
-        return False
+    if width == 1 and not known:  # above a stamp, a unit or more words, it may be a title
+        below = "".join(dialect.split(lines[1])) if len(lines) > 1 else ""
+        if not (is_missing(below) or ((found := quantity(below)) and not found[1])):
+            return False
     if spaced and (2 * known < max(width, 4) or "\t" in lines[0]):
         return False
     body = [

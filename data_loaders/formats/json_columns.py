@@ -24,17 +24,20 @@ from wattline.data_loaders.formats.json_lines import (
 from wattline.data_loaders.formats.records import RecordParser
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import Parser, ReadContext
-from wattline.data_loaders.tabular.cells import Record
+from wattline.data_loaders.tabular.cells import Record, quantity
 from wattline.data_loaders.tabular.columns import names_time
 
 _Lists = dict[str, list[Any]]
 _WRAPPERS = ("history", "histories", "metrics", "results", "logs")  # these add nothing to a name
+# What people leave in JSON: a line of comment, a Markdown fence, a comma after the last item.
+_NOT_JSON = re.compile(r"^(?://|```).*|,(?=\s*+[}\]])", re.M)
 _GOES_ON = re.compile(r"\}\s*+[^,}\]]")
 # Even alone, a line of JSON Lines has its own step, and a line end.
 _ROW = re.compile(r'(?=.*"(?:epoch|step)": ?\d).*\}\n')
 
 
 def open_json_columns(head: str, context: ReadContext) -> Parser | None:
+    head = _NOT_JSON.sub("", head)
     if not head.lstrip().startswith("{") or _ROW.match(head):
         return None
     try:
@@ -81,7 +84,7 @@ class JsonColumns(JsonLines):
     def last_records(self, tail: str, line: int) -> Iterator[tuple[int, Record]]:
         check_depth(text := self._text + tail, self.limits)
         try:
-            document = json.loads(text)
+            document = json.loads(_NOT_JSON.sub("", text))
         except (ValueError, RecursionError) as error:
             raise LoadError(f"The JSON is damaged: {error}.") from error
         scalars = flatten(document).items()
@@ -114,4 +117,4 @@ def _is_counter(key: str) -> bool:
 def _is_curve(key: str, items: list[Any]) -> bool:
     """Whether a list is a metric's values. `loss_weights` and `lr` may well be settings."""
     is_metric = names.names_curve(key) and not re.search(r"(?:\b|_)(?:lr|rate|weights?)$", key)
-    return is_metric and any(isinstance(item, int | float) for item in items)
+    return is_metric and any(quantity(str(item)) for item in items if not isinstance(item, list))

@@ -173,3 +173,9 @@ def test_a_single_column_has_a_header_too(title, power):
     found = load(title + "draw\n" + "100.5\n" * 20, power=power, interval_s=1)
     assert found.info.preview.columns == ["draw"]
     assert found.samples["power_w"].tolist() == [100.5] * 20
+
+
+@pytest.mark.parametrize("first", ['"100.5"', "1.005E+02", "n/a", "nan"])
+def test_a_single_columns_first_cell_may_be_spelled_any_way(first):
+    found = load(f"draw\n{first}\n" + "100.5\n" * 20, power="draw", interval_s=1)
+    assert found.samples["power_w"].tolist()[-20:] == [100.5] * 20

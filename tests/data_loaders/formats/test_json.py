@@ -137,6 +137,19 @@ def test_a_history_has_its_own_steps_or_those_around_it():
     assert found.series("loss", "eval")["step"].tolist() == [20, 40]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"loss": ["0.9", "0.5"]}',
+        '{"loss": [0.9, 0.5,],\n}',
+        '// saved by hand\n{"loss": [0.9, 0.5]}',
+        '```json\n{"loss": [0.9, 0.5]}\n```\n',
+    ],
+)
+def test_a_history_may_be_written_loosely(text):
+    assert curves(load(text)) == {("loss", "train"): [0.9, 0.5]}
+
+
 def test_histories_may_be_longer_than_the_head():
     losses = [1 / epoch for epoch in range(1, 4001)]
     found = load(json.dumps({"a": {"loss": losses}, "b": {"val_loss": losses}}, indent=1))

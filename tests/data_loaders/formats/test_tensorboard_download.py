@@ -30,5 +30,11 @@ def test_the_files_name_gives_the_curves_name_and_split(stem, suffix, name, spli
     assert found.series(name, split)[["time_s", counter, "value"]].to_numpy().tolist() == ROWS
 
 
+def test_a_spreadsheet_may_have_moved_and_added_columns():
+    text = "note,value,step,wall time\nx,0.9,0,1750000000.5\nx,0.7,1,1750000030.25\n"
+    found = load(text, path="run-val-tag-loss.csv")
+    assert found.series("loss", "eval")[["time_s", "step", "value"]].to_numpy().tolist() == ROWS
+
+
 def test_the_column_can_still_be_chosen_by_its_header():
     assert len(load(SAVED["csv"], path="run-a-tag-loss.csv", metrics=("Value",)).metrics) == 2
