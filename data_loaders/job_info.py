@@ -24,6 +24,7 @@ class CommandLifetime:
     task: str = ""  # tells apart the commands that run side by side in one attempt
     pid: int = 0  # of the recorder; 0 if unknown
     outcome: Outcome | None = None  # a tracker's word for its state, where it has no exit code
+    stopped: str | None = None  # why Slurm stopped it, such as "timed out"
     # GPUs by UUID, or else by index. Those that its processes used; None if nobody looked.
     used_gpus: list[str] | None = None
     possible_gpus: list[str] = field(default_factory=list)  # where it may have run unseen

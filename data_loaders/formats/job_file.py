@@ -9,6 +9,7 @@ from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.job_info import CommandLifetime, JobInfo, Outcome
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import Tables
+from wattline.recorder.causes import SLURM_STOPS
 
 JOB_FILE_FORMAT = "Wattline job"
 _PREVIEW_LINES = 10
@@ -77,5 +78,6 @@ class JobFileParser(Parser):
             command, code = info.commands[-1], entry.get("exit_code")
             command.exit_code = None if code is None else int(code)
             command.end_s, command.ended = max(command.end_s, time_s), event == "end"
+            command.stopped = entry["stopped"] if entry.get("stopped") in SLURM_STOPS else None
             if entry.get("outcome") in get_args(Outcome):
                 command.outcome, command.ended = entry["outcome"], entry["outcome"] != "running"

@@ -11,14 +11,16 @@ from wattline.data_loaders.text.layout import Event, LineLayout
 _ECHO_LINES = 10  # one event is often reported on several lines, or by several ranks
 _TRACEBACK_LINES = 100
 _MAX_TEXT = 300
-_MAX_BOUNDED_ERRORS = 100  # the latest of a log
+_MAX_BOUNDED_ERRORS = 5_000  # the latest of a log; a run warns of more events than this
+_WORKER_DIED = "failed (exitcode: "  # torchrun's line, and the only one if the worker was killed
 
 
 class EventFinder:
     def __init__(self) -> None:
         self._metric_lines = 0
         self._ignored_until = 0  # the last line on which an ignored exception's text may be
-        self._last: dict[Event, tuple[int, int]] = {}  # its line, and the metric lines before it
+        # Its line, the metric lines before it, and its words if it is an error.
+        self._last: dict[Event, tuple[int, int, str]] = {}
 
     def read(
         self,
@@ -32,18 +34,23 @@ class EventFinder:
         """Return each event with its row. The caller adds the time."""
         before = self._metric_lines + np.cumsum(metric) - metric
         self._metric_lines += int(metric.sum())
-        has_event = np.array([layout.event is not None for layout in layouts])[ids]
+        events: list[Event | None] = [
+            "error" if _WORKER_DIED in layout.shape else layout.event for layout in layouts
+        ]
+        has_event = np.array([event is not None for event in events])[ids]
         found = []
         for row in np.flatnonzero(has_event | restarts).tolist():
             layout, line = layouts[ids[row]], int(block.lines[row])
-            event: Event = "restart" if restarts[row] or not layout.event else layout.event
+            event: Event = "restart" if restarts[row] else events[ids[row]] or "restart"
             # Python prints what a destructor raised, often at a clean exit, and carries on.
             if event == "ignored" or (event == "error" and line <= self._ignored_until):
                 self._ignored_until = line + _TRACEBACK_LINES if event == "ignored" else 0
                 continue
-            last_line, last_before = self._last.get(event, (0, -1))
-            self._last[event] = (line, int(before[row]))
-            if last_before == before[row] and (
+            # One rank's error must not hide another's, which may be the cause of both.
+            words = layout.shape[layout.body :][:_MAX_TEXT] if event == "error" else ""
+            last_line, last_before, last_words = self._last.get(event, (0, -1, ""))
+            self._last[event] = (line, int(before[row]), words)
+            if (last_before, last_words) == (before[row], words) and (
                 event == "restart" or line - last_line < _ECHO_LINES
             ):
                 continue

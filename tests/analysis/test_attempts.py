@@ -6,6 +6,7 @@ import pytest
 from pytest import approx
 
 from tests.analysis.jobs import busy, host_csv, opened, stamp, train_log
+from wattline.analysis import attempts, warnings
 from wattline.analysis.summed import SummedReadings
 from wattline.columns.column import ColumnFolder
 from wattline.components.chart.axes import usable_axes
@@ -145,3 +146,62 @@ def test_separate_trainings_each_have_their_energy_and_best_score(tmp_path):
     assert [each["best"] for each in trainings] == [0.8333, 0.8889, 0.8333]
     assert found["job"]["attempts"] == 1
     assert "redone_work" not in [finding["id"] for finding in found["findings"]]
+
+
+def logged(first, last, every, form, start_s=0):
+    """One step a second, as JSON with all digits, as a console prints it, or as a table."""
+    rows = [(stamp(start_s + n), n, 1 / n**0.5) for n in range(first, last + 1) if n % every == 0]
+    line = {
+        "jsonl": '{{"time": "{}", "step": {}, "loss": {}}}\n',
+        "log": "{} INFO step {} loss {:.4f}\n",
+        "txt": "{} INFO step {} loss {:.4f}\n",
+    }[form]
+    return "".join(line.format(*row) for row in rows)
+
+
+@pytest.mark.parametrize("form", ["jsonl", "txt"])
+def test_each_attempts_file_continues_the_one_of_its_own_kind(tmp_path, form):
+    files = {}
+    for attempt, (first, last) in enumerate([(1, 273), (201, 488), (401, 700)]):
+        files[f"out-{attempt}.log"] = logged(first, last, 10, "log", 1000 * attempt)
+        files[f"all-{attempt}.{form}"] = logged(first, last, 1, form, 1000 * attempt)
+    with opened(tmp_path, files) as timeline:
+        names = [[it.source.name[-9:-4] for it in chain] for chain in timeline.chains]
+        assert sorted(map(len, names)) == [3, 3]
+        assert ["out-0", "out-1", "out-2"] in names
+        assert list(range(1, 701)) in steps_of(timeline)
+
+
+@pytest.mark.parametrize(
+    ("printed", "points"),
+    [
+        (logged(1, 100, 10, "log"), [100]),
+        (logged(1, 100, 1, "log"), [100]),
+        (logged(1, 120, 10, "log"), [12, 100]),  # it has points of its own
+        (logged(1, 100, 10, "log").replace("0.1414", "0.1415"), [10, 100]),  # as a mean would
+    ],
+    ids=["some", "all", "more", "other"],
+)
+def test_a_printed_curve_that_repeats_a_logged_one_is_drawn_once(tmp_path, printed, points):
+    with opened(tmp_path, {"a.log": printed, "b.jsonl": logged(1, 100, 1, "jsonl")}) as timeline:
+        assert sorted(len(metric.curve) for metric in timeline.metrics) == points
+        assert 1 / 2**0.5 in [metric.curve.values[1] for metric in timeline.metrics]
+
+
+@pytest.mark.parametrize("says", ["", "Resuming from checkpoint\n"])
+def test_hundreds_of_attempts_in_one_log_leave_out_every_wait(tmp_path, says):
+    count, log, rows = 300, "", ["time,power_w"]
+    for n in range(count):
+        log += says * bool(n) + train_log(2000 * n, 2000 * n + 100, 80 * n, every_s=10)
+        rows += [f"{stamp(2000 * n + s)},{200 if s <= 100 else 50}" for s in range(0, 2000, 20)]
+    with opened(tmp_path, {"train.log": log, "gpu.csv": "\n".join(rows) + "\n"}) as timeline:
+        assert timeline.attempts == count
+        assert timeline.energy_j == approx(count * 20_000, rel=0.01)
+
+
+def test_more_attempts_than_the_limit_get_a_warning(tmp_path, monkeypatch):
+    for module in (attempts, warnings):
+        monkeypatch.setattr(module, "MAX_ATTEMPTS", 3)
+    log = "".join(train_log(500 * n, 500 * n + 100, 80 * n, every_s=10) for n in range(5))
+    with opened(tmp_path, {"train.log": log}) as timeline:
+        assert "the limit of 3 starts" in str(build_report(timeline)["warnings"])

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from tests.analysis.jobs import busy, host_csv, opened, train_log
 from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.limits import Limits
 from wattline.reports.report import build_report
@@ -61,3 +62,29 @@ def test_a_stamped_error_needs_no_span(tmp_path):
     event, finding = crash(tmp_path, before=f"{stamp(2000)} ERROR ValueError: bad batch\n")
     assert (event.at, event.span) == (2000, None)
     assert "time stamp" not in finding["text"]
+
+
+@pytest.mark.parametrize(
+    ("length_s", "last_work", "end_s"),
+    [
+        (3000, busy(1210, 1700, 200, 39_000), 1700),  # an evaluation that fills the memory
+        (3000, (1210, 2900, 65, 39_000, 0), 2900),  # ranks that wait for one another
+        (1700, busy(1210, 1700, 200, 39_000), 1700),  # the sampler is stopped with the job
+        (9000, busy(1210, 8000, 200, 39_000), 1200),  # too long: it is the next job
+    ],
+)
+def test_a_job_lasts_until_its_crash(tmp_path, length_s, last_work, end_s):
+    files = {
+        "train.log": train_log(600, 1200) + TRACEBACK,
+        "gpu.csv": host_csv(length_s, [busy(600, 1200), last_work], [busy(0, 9000)]),
+    }
+    with opened(tmp_path, files) as timeline:
+        assert timeline.span == pytest.approx((600, end_s), abs=40)
+        assert [gpu.index for gpu in timeline.gpus] == ["0"]
+
+
+def test_each_attempt_lasts_until_its_own_crash(tmp_path):
+    log = train_log(600, 1200) + TRACEBACK + train_log(5000, 5600, first_step=300)
+    work = [busy(600, 1200), busy(1210, 1700, 200, 39_000), busy(5000, 5600)]
+    with opened(tmp_path, {"train.log": log, "gpu.csv": host_csv(6000, work)}) as timeline:
+        assert timeline.waits == [pytest.approx((1700, 5000), abs=20)]

@@ -119,6 +119,70 @@ def test_the_status_of_finished_files(tmp_path, files, state, exit_code, finding
     assert failures == ({finding} if finding else set())
 
 
+CUDA = "[rank1]: RuntimeError: CUDA error: an illegal memory access was encountered\n"
+LOST = "[rank0]: RuntimeError: [pair.cc:553] Connection closed by peer [127.0.0.1]:26318\n"
+KILLED = (
+    "E0101 01:34:04.506000 16 torch/api.py:1002] failed (exitcode: -9) local_rank: 1 (pid: 7)\n"
+)
+LAUNCHER = "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: \n"
+
+
+def slurm(what, reason=""):
+    return f"slurmstepd: error: *** {what} 7 ON n1 CANCELLED AT 2025-03-14T10:00:00{reason} ***\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"a": steps(1, 30) + CUDA + steps(30, 31) + LOST + KILLED + LAUNCHER}, "CUDA error"),
+        ({"a": steps(1, 30) + LOST + CUDA + LAUNCHER}, "CUDA error"),
+        ({"a": steps(1, 30) + LOST, "b": steps(1, 30) + CUDA}, "CUDA error"),
+        ({"a": steps(1, 30) + LOST + KILLED + LAUNCHER}, "exitcode: -9"),
+        ({"a": steps(1, 20) + CUDA + steps(20, 30) + LOST}, "closed by peer"),  # it went on
+        ({"a": steps(1, 30) + CUDA + steps(30, 31) + PLAIN}, "KeyError"),
+        ({"a": steps(1, 30) + CUDA + slurm("STEP")}, "CUDA error"),  # --kill-on-bad-exit
+    ],
+)
+def test_the_cause_is_the_first_ranks_to_fail(tmp_path, files, cause):
+    with read(tmp_path, files) as timeline:
+        assert cause in find_status(timeline.sources).explanation
+        assert find_status(timeline.sources).label == "Failed"
+        assert cause in build_report(timeline)["findings"][0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("end", "label"),
+    [
+        (slurm("JOB"), "Cancelled"),
+        (slurm("STEP", " DUE to SIGNAL Terminated") + LOST, "Cancelled"),
+        (slurm("STEP", " DUE TO TIME LIMIT") + steps(30, 32) + "Training finished.\n", "Timed out"),
+        (CUDA + slurm("JOB", " DUE TO TIME LIMIT"), "Timed out"),
+        (slurm("JOB", " DUE TO PREEMPTION"), "Preempted"),
+        (slurm("JOB", " DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS"), "Lost a node"),
+        (slurm("JOB", " DUE TO JOB REQUEUE"), "Requeued"),
+        (slurm("JOB", " DUE TO JOB REQUEUE") + steps(30, 60), "Unknown"),
+    ],
+)
+def test_slurms_line_says_why_it_stopped_a_job(tmp_path, end, label):
+    with read(tmp_path, {"slurm-7.out": steps(1, 30) + end}) as timeline:
+        status = find_status(timeline.sources)
+    assert status.label == label
+    assert ("CUDA error" in status.explanation) == (CUDA in end)
+
+
+def test_a_job_that_saves_and_exits_cleanly_at_its_time_limit_has_not_finished(tmp_path):
+    text = job_line("start", T0) + job_line("end", T0 + 60, exit_code=0, stopped="timed out")
+    with read(tmp_path, {"j": text.decode()}) as timeline:
+        status = build_report(timeline)["status"]
+    assert status == {"state": "failed", "exit_code": None, "stopped": "timed out"}
+
+
+def test_a_crash_is_seen_after_more_events_than_are_marked(tmp_path):
+    log = "".join(f"step {n} loss 0.5\nSaved checkpoint {n}\n" for n in range(1, 5100))
+    with read(tmp_path, {"a.log": log + PLAIN}) as timeline:
+        assert find_status(timeline.sources).cause == "KeyError: 7"
+
+
 def test_an_error_file_long_older_than_the_log_was_survived(tmp_path):
     (tmp_path / "s.err").write_text(PLAIN)
     os.utime(tmp_path / "s.err", (T0, T0))

@@ -21,7 +21,9 @@ from wattline.columns.column import Floats
 from wattline.columns.curve import place
 from wattline.columns.series import Series
 
-MAX_RESTARTS = 200  # in one file; steps that go back more often are interleaved, not restarted
+MANY_RESTARTS = 200  # in one file; steps that go back more often may be those of ranks in turn
+MAX_ATTEMPTS = 2_000  # in one file; past this, only the longest pauses divide it, with a warning
+PAUSE_GAPS = 5  # times the usual time between two points
 MIN_ROWS = 2
 MIN_SILENCE_S = 1800.0
 
@@ -119,9 +121,15 @@ def _attempts(placement: Placement, resumed: bool) -> Iterator[Attempt]:
     if series.has("line"):
         lines = [event.line for event in parsed.events if says_resumed(event)]
         announced = set(series.keys("line").searchsorted(lines).tolist())
-    interleaved = len(backs) > MAX_RESTARTS or len(backs) * MIN_ROWS >= len(series)
-    firsts = sorted({0, *announced, *([] if interleaved else backs.tolist())} - {len(series)})
-    for first, stop in pairwise([*firsts[: MAX_RESTARTS + 1], len(series)]):
+    times_s = series.keys("time_s") if series.has("time_s") else np.zeros(len(series))
+    if len(backs) * MIN_ROWS >= len(series):
+        backs = backs[:0]
+    elif len(backs) > MANY_RESTARTS:
+        paused = times_s[backs] - times_s[backs - 1] > PAUSE_GAPS * max(usual_gap(times_s), 1)
+        backs = backs[paused | (steps[backs] <= steps[0])]
+    starts = np.array(sorted({*announced, *backs.tolist()} - {0, len(series)}), np.int64)
+    longest = np.argsort(times_s[starts - 1] - times_s[starts], kind="stable")[: MAX_ATTEMPTS - 1]
+    for first, stop in pairwise([0, *np.sort(starts[longest]).tolist(), len(series)]):
         goes_on = first in announced or not starts_afresh(steps[first:stop])
         yield Attempt(placement, series, slice(first, stop), goes_on if first else resumed)
 

@@ -1,13 +1,15 @@
 """Works out when an error was written whose line has no time stamp, as a traceback's has not."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wattline.analysis.activity import quantile
 from wattline.analysis.alignment import Placement
 from wattline.analysis.gpus import Gpu
+from wattline.analysis.job import Job
 from wattline.analysis.units import format_moment
 from wattline.columns.column import Floats
 from wattline.columns.curve import place
@@ -17,6 +19,9 @@ SAMPLES = 1024
 LOOK_BACK_S = 300.0  # the job's usual load is taken from this long before the last stamp
 MIN_SPAN_S = 2.0  # a shorter span says no more than the stamp before it
 MIN_STOP_S = 60.0  # a shorter dip is a pause, such as for a checkpoint
+# A job may be silent this long, or half its length, before it fails: NCCL waits for up to 30 min.
+# A later drop is more likely the end of the next job on its GPUs.
+MAX_SILENCE_S = 3600.0
 # Freed memory shows best that the process has ended: a job can hang at low power long before.
 DROPS = {"memory_mib": ("memory", 0.5), "power_w": ("power", 0.6)}  # to this share of the usual
 
@@ -58,6 +63,34 @@ def error_span(
         if gpus and (drop_s := _drop_s(gpus, quantity, share, start_s, end_s)) is not None:
             return ErrorSpan(start_s, min(drop_s, end_s), True, name)
     return ErrorSpan(start_s, end_s, closed)
+
+
+def until_crashes(job: Job, placements: Sequence[Placement], last_s: float) -> Job:
+    """Extend each part of a job that ends in an error with no stamp to when its GPUs were freed."""
+    errors = [
+        (place(placement.scale, fact.time_s), fact, placement)
+        for placement in placements
+        for fact in placement.source.parsed.events
+        if fact.time_s is not None and fact.line in placement.source.parsed.info.stamps_after_errors
+    ]
+    errors.sort(key=lambda error: error[0])
+    parts, limits_s = [], [*(part.start_s for part in job.parts[1:]), last_s]
+    for part, limit_s in zip(job.parts, limits_s, strict=True):
+        end_s, at = part.end_s, bisect_right(errors, part.end_s, key=lambda error: error[0])
+        if at and part.gpus and (span := error_span(*errors[at - 1][1:], part.gpus, limit_s)):
+            near = span.end_s - span.start_s <= max(MAX_SILENCE_S, (end_s - part.start_s) / 2)
+            # Readings that end with the memory still held were stopped with the job.
+            held = not span.closed and all(gpu.curves("memory_mib") for gpu in part.gpus)
+            if (
+                near
+                and span.start_s >= part.start_s
+                and (span.dropped or (held and limit_s == last_s))
+            ):
+                # A drop is dated by the first low reading, and a job ends with its last busy one.
+                poll_s = max(gpu.interval_s for gpu in part.gpus) if span.dropped else 0.0
+                end_s = max(end_s, min(span.end_s - poll_s, limit_s))
+        parts.append(replace(part, end_s=end_s))
+    return replace(job, parts=parts)
 
 
 def _drop_s(

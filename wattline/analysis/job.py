@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -28,7 +29,7 @@ UNMATCHED_GPUS = (
 MIN_SPARE_S = 30.0  # with less time than this outside the job, the logs cover the same time
 MIN_SPARE_SHARE = 0.05  # of the job's time
 MIN_WAIT_S = 60.0  # a shorter gap between attempts counts as part of the job
-MIN_WAIT_SHARE = 0.02
+MIN_WAIT_SHARE = 0.02  # of the longest attempt: many short waits add up
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,11 @@ class Job:
     def end_s(self) -> float:
         return self.parts[-1].end_s
 
-    @property
+    @cached_property
     def spans(self) -> list[Span]:
         return [(part.start_s, part.end_s) for part in self.parts]
 
-    @property
+    @cached_property
     def waits(self) -> list[Span]:
         return [(one[1], other[0]) for one, other in zip(self.spans, self.spans[1:], strict=False)]
 
@@ -246,7 +247,7 @@ def _join_close(spans: Sequence[LoggedSpan], gap_s: float) -> list[LoggedSpan]:
 def _infer(
     logged: Sequence[LoggedSpan], gpus: Sequence[Gpu], extent: Span, gpus_chosen: bool
 ) -> Job:
-    wait_s = max(MIN_WAIT_S, MIN_WAIT_SHARE * sum(span.length_s for span in logged))
+    wait_s = max(MIN_WAIT_S, MIN_WAIT_SHARE * max(span.length_s for span in logged))
     spans = _join_close(logged, wait_s)
     job = Job([JobPart(span.start_s, span.end_s, tuple(gpus)) for span in spans], WHOLE_SPAN)
     # A neighbour shows only against idle readings on both sides of a finished job.

@@ -70,6 +70,8 @@ class _Log:
         self.afresh, self.purges = starts_afresh(steps), purge_step(source) is not None
         self.announced = any(map(says_resumed, source.parsed.events))
         self.folder, self.words = source.name.rpartition("/")[0], re.split(r"(\d+)", source.name)
+        self.format = source.parsed.info.format
+        self.trained = {each.name for each in source.parsed.series if each.split == "train"}
         self.seeds = {str(f.values["seed"]) for f in source.parsed.facts if "seed" in f.values}
         self.own_s = series.bounds("time_s") if series.has("time_s") else None
         self.placed_s = self.own_s and placement.scale.forward(np.array(self.own_s)).tolist()
@@ -106,11 +108,16 @@ def _resumes(later: _Log, earlier: _Log) -> bool:
 
 
 def _distance(pair: tuple[_Log, _Log]) -> tuple[float, ...]:
-    """Sorts first the likeliest pair: in one folder, next in order, and alike in name."""
+    """Sorts first the likeliest pair: of one kind, in one folder, next in order, alike in name.
+
+    An attempt may write several logs, such as a console's every tenth step and a table of all.
+    """
     later, earlier = pair
+    other_pace = later.gap != earlier.gap and later.gap * earlier.gap > 0
+    kind = later.format != earlier.format, later.trained != earlier.trained, other_pace
     unlike = sum(one != other for one, other in zip_longest(later.words, earlier.words))
     wait_s = later.wait_after(earlier) or 0.0
-    return later.folder != earlier.folder, later.first - earlier.first, unlike, wait_s
+    return *kind, later.folder != earlier.folder, later.first - earlier.first, unlike, wait_s
 
 
 def find_chains(placements: Sequence[Placement]) -> list[Chain]:

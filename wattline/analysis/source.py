@@ -131,12 +131,12 @@ class ParsedTables:
             stored = self.durations.setdefault(identity, {})
             for name, values in columns.items():
                 stored.setdefault(name, Column(self._column_folder)).append(values)
+        # Secrets stop here, so that no page, report or message can repeat one.
         for fact in tables.facts:
-            if fact.kind == "event" and len(self.events) >= MAX_EVENTS:
-                self.events_left_out += 1
-            else:  # Secrets stop here, so that no page, report or message can repeat one.
-                masked = replace(fact, text=mask(fact.text), values=mask(fact.values))
-                (self.events if fact.kind == "event" else self.facts).append(masked)
+            masked = replace(fact, text=mask(fact.text), values=mask(fact.values))
+            (self.events if fact.kind == "event" else self.facts).append(masked)
+        self.events_left_out += len(self.events[MAX_EVENTS:])
+        del self.events[MAX_EVENTS // 2 : -MAX_EVENTS // 2]  # the last say how the job ended
 
     def _gather_samples(self, table: Table, pending: dict[Readings, _Arguments]) -> None:
         all_times_s = _floats(table, "time_s")

@@ -1,5 +1,6 @@
 """Works out a run's status: running, silent, finished, failed or unknown."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from wattline.analysis.source import Source
 from wattline.columns.series import Series
 from wattline.data_loaders.job_info import CommandLifetime
 from wattline.data_loaders.tables import Fact
+from wattline.recorder.causes import remoteness, slurm_stop, stop_news
 from wattline.recorder.folder import is_output_log
 from wattline.recorder.job_file import SILENT_AFTER_S, describe_exit
 
@@ -20,9 +22,11 @@ PAUSE_FACTOR = 3.0  # a log is late after this many times its longest recent pau
 PAUSE_POINTS = 4096
 START_SPREAD_S = 5.0  # the tasks of one attempt may be this far from overlapping
 DYING_S = 5.0  # other ranks may log for this long after one has crashed
+DYING_STEPS = 5  # and a job for this many more steps, once it is told to stop
 COPY_SPREAD_S = 60.0  # files that were copied together are this close in their times
 TRACKER_SILENT_S = 600.0  # a tracker calls a run that was killed running for ever
 MAX_CAUSE_CHARS = 200
+_SLURM_LINE = re.compile(r"\*\*\* (JOB|STEP) .* CANCELLED AT")
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class RunStatus:
     cause: str | None = None  # the error that ended the log
     ended: bool = False  # the job is known to be over, if not always how it went
     cut_off: bool = False  # its recording stops before its end
+    stopped: str | None = None  # why Slurm stopped a failed job, such as "timed out"
 
     @property
     def is_stated(self) -> bool:
@@ -39,17 +44,23 @@ class RunStatus:
         return self.state != "unknown" or self.ended or self.cut_off
 
     def to_json(self) -> dict[str, object]:
-        return {"state": self.state, "exit_code": self.exit_code}
+        stopped = {"stopped": self.stopped} if self.stopped else {}
+        return {"state": self.state, "exit_code": self.exit_code, **stopped}
 
     @property
     def label(self) -> str:
         """A few words for a badge or a table, such as "Failed (exit 1)"."""
+        if self.stopped:
+            return self.stopped.capitalize()
         if self.state == "unknown" and self.is_stated:
             return "Ended" if self.ended else "Cut off"
         return self.state.title() + (f" (exit {self.exit_code})" if self.exit_code else "")
 
     @property
     def explanation(self) -> str:
+        if self.stopped:
+            said = f"Slurm stopped the job: it {stop_news(self.stopped)}."
+            return said + (f" Before that: {self.cause}" if self.cause else "")
         if self.state == "failed":
             how = describe_exit(self.exit_code) if self.exit_code else "stopped with an error"
             return f"The job {how}" + (f": {self.cause}" if self.cause else ".")
@@ -72,23 +83,22 @@ def find_status(sources: Sequence[Source], now_s: float | None = None) -> RunSta
     now_s = time.time() if now_s is None else now_s
     attempt = last_attempt(sources)
     commands = [command for _, command in attempt]
-    if failed := [command for command in commands if command.exit_code]:
-        first = min(failed, key=lambda command: command.end_s)  # the others were taken down by it
-        return RunStatus("failed", first.exit_code, _cause(sources, commands), True)
+    if any(command.exit_code or command.stopped for command in commands):
+        return _failure(sources, commands)
     if commands and all(command.exit_code == 0 for command in commands):
         return RunStatus("finished", 0, ended=True)
     if stated := next((command for command in commands if command.outcome), None):
         if stated.outcome == "running":
             return RunStatus("running" if now_s - stated.end_s < TRACKER_SILENT_S else "silent")
         if stated.outcome == "failed":
-            return RunStatus("failed", None, _cause(sources, commands), True)
+            return _failure(sources, commands)
         return RunStatus("finished", ended=True)
     awaited = [source for source, command in attempt if source.growing and not command.ended]
     if awaited:
         alive = any(now_s - source.written_at < SILENT_AFTER_S for source in awaited)
         return RunStatus("running" if alive else "silent")
-    if cause := _cause(sources, commands):
-        return RunStatus("failed", None, cause, True)
+    if fatal_errors(sources):
+        return _failure(sources, commands)
     ends_unrecorded = any(not command.ended for command in commands)
     if not ends_unrecorded and _says_finished(sources):
         return RunStatus("finished", ended=True)
@@ -129,29 +139,39 @@ def longest_pause_s(sources: Sequence[Source]) -> float:
 
 
 def fatal_errors(sources: Sequence[Source]) -> list[tuple[Source, Fact]]:
-    """Return the errors after which the job made no more progress, in the order of the files."""
-    return [
+    """Return the errors after which the job made no more progress, the likeliest cause first."""
+    start_s = min((command.start_s for _, command in last_attempt(sources)), default=-np.inf)
+    errors = [
         (source, fact)
         for source in sources
-        if (errors := _errors_at_end(source)) and not _goes_on(source, errors[-1], sources)
-        for fact in errors
-    ]
-
-
-def _cause(sources: Sequence[Source], commands: Sequence[CommandLifetime]) -> str | None:
-    start_s = min((command.start_s for command in commands), default=-np.inf)
-    errors = [
-        fact
-        for source, fact in fatal_errors(sources)
+        for fact in _errors_at_end(source)
         if source.parsed.info.clock != "utc" or (fact.time_s or np.inf) >= start_s - 1
+        if not _goes_on(source, fact, sources)
     ]
-    if not errors:
-        return None
-    # A launcher's own error only says that a worker failed.
-    telling = [fact for fact in errors if "ChildFailedError" not in fact.text] or errors
-    fact = next((fact for fact in telling if fact.values["type"] == "oom"), telling[-1])
-    text = " ".join(fact.text.split())
-    return text[: MAX_CAUSE_CHARS - 1] + "…" if len(text) > MAX_CAUSE_CHARS else text
+
+    def order(error: tuple[Source, Fact]) -> tuple[bool, int, float]:
+        source, fact = error
+        time_s = fact.time_s if source.parsed.info.clock == "utc" else None
+        return fact.values["type"] != "oom", remoteness(fact.text), time_s or np.inf
+
+    return sorted(errors, key=order)
+
+
+def _failure(sources: Sequence[Source], commands: Sequence[CommandLifetime]) -> RunStatus:
+    failed = [command for command in commands if command.exit_code]
+    first = min(failed, key=lambda command: command.end_s, default=None)  # it took the others down
+    errors = [fact.text for _, fact in fatal_errors(sources)]
+    stopped = next((command.stopped for command in commands if command.stopped), None)
+    for text in errors:
+        # srun also cancels a step, and gives no reason, when one of its tasks has failed.
+        if (line := _SLURM_LINE.search(text)) and not stopped:
+            stop = slurm_stop(text)
+            stopped = stop if line[1] == "JOB" or stop != "cancelled" or text == errors[0] else None
+    causes = [text for text in errors if not (stopped and remoteness(text))]
+    cause = " ".join(causes[0].split()) if causes else None
+    if cause and len(cause) > MAX_CAUSE_CHARS:
+        cause = cause[: MAX_CAUSE_CHARS - 1] + "…"
+    return RunStatus("failed", first.exit_code if first else None, cause, True, stopped=stopped)
 
 
 def _says_finished(sources: Sequence[Source]) -> bool:
@@ -180,11 +200,25 @@ def _errors_at_end(source: Source) -> list[Fact]:
     progress = max([*lines, last_lines.get("restart", 0), last_lines.get("finish", 0)])
     # Trainers skip a batch that runs out of memory, but may save a checkpoint as they crash.
     saved = last_lines.get("checkpoint", 0)
-    return [
+    fatal = [
         fact
         for fact in errors
         if fact.line >= progress and not (fact.values["type"] == "oom" and fact.line < saved)
     ]
+    # Other ranks log on until they miss the one that failed, and a job until it has saved.
+    follows = bool(fatal) and all(remoteness(fact.text) for fact in fatal)
+    since = max(
+        last_lines.get("restart", 0), *map(_line_before_last_steps, parsed.series.values()), 0
+    )
+    earlier = [fact for fact in errors if since < fact.line < progress]
+    return [fact for fact in earlier if follows or _SLURM_LINE.search(fact.text)] + fatal
+
+
+def _line_before_last_steps(series: Series) -> float:
+    """Return the line of the point before a series' last DYING_STEPS steps, or else 0."""
+    steps = series.keys(series.step_key)[-PAUSE_POINTS:]
+    rows = np.flatnonzero(np.diff(steps))[: -DYING_STEPS + 1] + len(series) - len(steps)
+    return float(series.keys("line")[rows[-1]]) if len(rows) and series.has("line") else 0.0
 
 
 def _goes_on(source: Source, event: Fact, sources: Sequence[Source]) -> bool:

@@ -11,7 +11,7 @@ from wattline.analysis.alignment import Placement, align
 from wattline.analysis.attempts import find_trainings, logged_spans
 from wattline.analysis.clocks import Offset
 from wattline.analysis.corrections import corrected
-from wattline.analysis.error_times import ErrorSpan, error_span
+from wattline.analysis.error_times import ErrorSpan, error_span, until_crashes
 from wattline.analysis.estimated_time import with_estimates
 from wattline.analysis.gpus import EnergyMeter, Gpu, find_gpus, seconds_within
 from wattline.analysis.job import Job, Span, find_job
@@ -20,6 +20,7 @@ from wattline.analysis.kinds import KINDS, SHADED, Kind, prominence
 from wattline.analysis.metrics import Metric, locate_fact, place_metrics
 from wattline.analysis.moments import Moment
 from wattline.analysis.phases import Phase, PhaseTotals, find_phases, measure
+from wattline.analysis.repeated_curves import without_repeats
 from wattline.analysis.repeated_totals import mark_repeated_totals
 from wattline.analysis.resume import join_chains, join_series
 from wattline.analysis.source import Source
@@ -100,7 +101,7 @@ class Timeline:
         if self.job:
             self._narrow_to(self.job)
         self.all_metrics = self.metrics
-        self.metrics = [metric for metric in self.all_metrics if not metric.hidden]
+        self.metrics = without_repeats([metric for metric in self.all_metrics if not metric.hidden])
         self.meter = EnergyMeter(self.gpus)
         for number, group in enumerate(self.groups):
             group.metrics = [it for it in self.metrics if it.placement in group.placements]
@@ -130,7 +131,9 @@ class Timeline:
         start, end = (
             edge.on(self.alignment) if edge else None for edge in self.adjustments.job_span
         )
-        return find_job(aligned, logged, self.gpus, group.extent, (start, end), gpus_chosen)
+        job = find_job(aligned, logged, self.gpus, group.extent, (start, end), gpus_chosen)
+        guessed_end = job and not job.commands and end is None
+        return until_crashes(job, aligned, group.extent[1]) if job and guessed_end else job
 
     def _narrow_to(self, job: Job) -> None:
         group, held = self.groups[0], set(job.gpus)

@@ -1,10 +1,12 @@
 """Warnings about anything that makes a run's figures less trustworthy."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
+from wattline.analysis.attempts import MAX_ATTEMPTS
 from wattline.analysis.corrections import correction_warnings
 from wattline.analysis.gpus import Gpu, counter_check, list_gpus, seconds_within
 from wattline.analysis.shared_logs import unmatched_logs
@@ -57,6 +59,14 @@ def _about_files(timeline: Timeline) -> Iterator[str]:
                 yield f"{source.name}: {note.text}"
         if left_out := source.parsed.events_left_out:
             yield f"{source.name}: {left_out:,} events past {MAX_EVENTS:,} are not marked."
+    files = Counter(
+        it.placement for log in timeline.trainings for one in log for it in one.attempts
+    )
+    for placement in (placement for placement, count in files.items() if count >= MAX_ATTEMPTS):
+        yield (
+            f"{placement.source.name} reaches the limit of {MAX_ATTEMPTS:,} starts in one file. "
+            "The pauses before any others count as the job's time and energy."
+        )
 
 
 def _about_gpus(timeline: Timeline) -> Iterator[str]:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from wattline.recorder.causes import remoteness, stop_news
 from wattline.recorder.folder import MARKERS, METRICS, OUTPUT, RecordingFiles
 from wattline.recorder.gpus import GpuReading
 from wattline.recorder.intervals import PowerIntegrator
@@ -93,11 +94,15 @@ class JobAlarms:
             cause = f"It has logged nothing for {quiet_s / 60:.0f} min while its GPUs are busy."
             self._send("silent", "may hang", cause)
 
-    def ended(self, exit_code: int) -> None:
+    def ended(self, exit_code: int, stopped: str | None = None) -> None:
         self._check_loss()
-        if exit_code:
+        if stopped:
+            self._send(
+                "failed", stop_news(stopped), f"Slurm stopped the job: it {stop_news(stopped)}."
+            )
+        elif exit_code:
             errors = _ERROR.findall(_tail(self._files.path(OUTPUT)))
-            cause = f": {errors[-1].strip()}" if errors else "."
+            cause = f": {min(reversed(errors), key=remoteness).strip()}" if errors else "."
             self._send("failed", "failed", f"The job {describe_exit(exit_code)}{cause}")
         elif self._files.identity.is_first_task:
             self._send("finished", "finished", "The job ended with exit code 0.")

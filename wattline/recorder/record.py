@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wattline.recorder.alarms import JobAlarms
+from wattline.recorder.causes import ask_slurm
 from wattline.recorder.command import NotStartedError, run_job
 from wattline.recorder.console import say
 from wattline.recorder.ending import Deadline, command_line, print_push_command, print_summary
@@ -67,9 +68,12 @@ def record(
             alarms.address = lambda: streamer.url
         exit_code, started = _run(command, recording, signals)
         deadline = Deadline(exit_wait_s, signals)
+        stopped = ask_slurm() if command and files.identity.is_first_task else None
+        if command:
+            recording.command_ended(exit_code, stopped)
         recording.close()
         if alarms:
-            alarms.ended(exit_code)
+            alarms.ended(exit_code, stopped)
         if not started:
             _remove(files, GPU)
         # A job file that has only its header serves to join other recorders, or to resume a stream.
@@ -108,8 +112,6 @@ def _run(
     except NotStartedError as error:
         say(str(error))
         outcome = error.exit_code, False
-    if recording:
-        recording.command_ended(outcome[0])
     return outcome
 
 

@@ -49,9 +49,9 @@ class Recording:
         self._state("start", pid=os.getpid())
         self._running = True
 
-    def command_ended(self, exit_code: int) -> None:
+    def command_ended(self, exit_code: int, stopped: str | None) -> None:
         self._running = False
-        self._state("end", exit_code=exit_code)
+        self._state("end", exit_code=exit_code, **({"stopped": stopped} if stopped else {}))
 
     def close(self) -> None:
         self._sampler.stop()

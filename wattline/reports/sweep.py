@@ -168,6 +168,7 @@ class Sweep:
                 "unit_energy_j": summary.unit_energy_j.get(self.energy_unit),
             }
             run.left_out = "cut off" if summary.status.cut_off else UNFINISHED.get(run.state)
+            run.left_out = summary.status.stopped or run.left_out
             run.split_guessed, run.from_percent = bool(score and score.split_guessed), scale > 1
 
     def _group(self, keys: Sequence[str], only_configured: bool) -> list[RunGroup]:

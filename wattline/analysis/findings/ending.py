@@ -3,7 +3,6 @@
 import numpy as np
 
 from wattline.analysis.activity import quantile
-from wattline.analysis.findings import training
 from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.gpus import EnergyMeter, Gpu, list_gpus
 from wattline.analysis.job_gpus import stated_gpus
@@ -21,22 +20,39 @@ from wattline.recorder.alarms import (
     hang_after_s,
 )
 
+MAX_QUOTED_CHARS = 120
 CHECKED_MOMENTS = 200
 BUSY_POWER_SHARE = 0.6  # of the power while the job logged, where utilisation is not known
 CLEAN_SHARE = 0.95
 
 
 def failure(grid: ReadingGrid) -> Finding | None:
-    """Finds a crash. The status settles whether an error was one, and may know of no error."""
-    sources, found = grid.timeline.sources, training.crash(grid)
-    status = find_status(sources)
-    if found and (found.id == "out_of_memory" or (status.state == "failed" and status.cause)):
-        return found
-    if status.state != "failed":
+    """Finds any out-of-memory error, or else what made the run's status failed."""
+    timeline, status = grid.timeline, find_status(grid.timeline.sources)
+    ooms = [event for event in timeline.events if event.fact.values.get("type") == "oom"]
+    if not ooms and status.state != "failed":
         return None
-    if status.cause and any(fact.values["type"] == "oom" for _, fact in fatal_errors(sources)):
-        return Finding("out_of_memory", "Out of memory", status.explanation, None, None, ())
-    return Finding("crash", "The run was cut short", status.explanation, None, None, ())
+    errors = fatal_errors(timeline.sources) if status.cause and not status.stopped else []
+    causes = [event for _, fact in errors[:1] for event in timeline.events if event.fact is fact]
+    if (event := next(iter(ooms + causes), None)) is None:
+        if errors and errors[0][1].values["type"] == "oom":
+            return Finding("out_of_memory", "Out of memory", status.explanation, None, None, ())
+        return Finding("crash", "The run was cut short", status.explanation, None, None, ())
+    quoted = " ".join(event.fact.text.split())
+    quoted = quoted[: MAX_QUOTED_CHARS - 1] + "…" if len(quoted) > MAX_QUOTED_CHARS else quoted
+    what = "reports running out of memory" if ooms else "stops after the error"
+    more = f", the first of {len(ooms):,} such lines" if len(ooms) > 1 else ""
+    text = f"{event.source} {what} on line {event.fact.line:,}{more}: “{quoted.removesuffix('.')}”."
+    start = end = None
+    if event.at is not None:  # what led up to it matters most
+        first, last = timeline.span
+        start, end = event.at - (event.at - first) / 10, min(event.at + (last - first) / 100, last)
+        if span := event.span:
+            text += f" {span.text}"
+            start, end = min(start, span.start_s), max(end, span.end_s)
+    if ooms:
+        return Finding("out_of_memory", "Out of memory", text, start, end, ("memory_mib",))
+    return Finding("crash", "The run was cut short", text, start, end, ("power_w",))
 
 
 def hang(grid: ReadingGrid) -> Finding | None:

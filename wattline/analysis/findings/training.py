@@ -1,4 +1,4 @@
-"""Findings from the training log: crashes, bad losses and slow steps."""
+"""Findings from the training log: bad losses and slow steps."""
 
 from collections.abc import Iterator
 
@@ -22,9 +22,7 @@ from wattline.analysis.units import (
 from wattline.columns.column import Floats, Ints, Mask
 from wattline.columns.curve import Curve, Scale
 
-MAX_QUOTED_CHARS = 120
 MAX_LOSSES = 8  # of a loss's ranks and files, those searched for a spike
-MAX_RANKS = 128
 SPIKE_BUCKETS = 256
 SPIKE_CONTEXT = 20  # points before a spike
 SPIKE_FACTOR = 2.0
@@ -35,44 +33,6 @@ MIN_PACE_POINTS = 30
 MIN_PACE_S = 30.0
 MIN_SLOWDOWN = 0.15
 EARLY, MIDDLE, LATE = (0.1, 0.3), (0.6, 0.8), (0.8, 1.0)  # fractions of the way through
-
-
-def crash(grid: ReadingGrid) -> Finding | None:
-    """Finds an error that ends the log, or any out-of-memory error."""
-    last_lines: dict[str, float] = {}
-    for metric in grid.timeline.metrics:
-        name, series = metric.placement.source.name, metric.series
-        if series.has("line"):
-            last_lines[name] = max(last_lines.get(name, 0), series.keys("line")[-1])
-    for training in (training for each in grid.timeline.trainings for training in each):
-        resumed = {a.placement for a in training.attempts} - {training.attempts[-1].placement}
-        last_lines |= {placement.source.name: np.inf for placement in resumed}
-    events = grid.timeline.events
-    ooms = [event for event in events if event.fact.values.get("type") == "oom"]
-    errors = [
-        event
-        for event in events
-        if event.fact.values.get("type") == "error"
-        and event.fact.line > last_lines.get(event.source, 0)
-    ]
-    if not ooms and not errors:
-        return None
-    event = (ooms or errors)[0]
-    quoted = " ".join(event.fact.text.split())
-    quoted = quoted[: MAX_QUOTED_CHARS - 1] + "…" if len(quoted) > MAX_QUOTED_CHARS else quoted
-    what = "reports running out of memory" if ooms else "stops after the error"
-    more = f", the first of {len(ooms):,} such lines" if len(ooms) > 1 else ""
-    text = f"{event.source} {what} on line {event.fact.line:,}{more}: “{quoted.removesuffix('.')}”."
-    start = end = None
-    if event.at is not None:  # what led up to it matters most
-        first, last = grid.timeline.span
-        start, end = event.at - (event.at - first) / 10, min(event.at + (last - first) / 100, last)
-        if span := event.span:
-            text += f" {span.text}"
-            start, end = min(start, span.start_s), max(end, span.end_s)
-    if ooms:
-        return Finding("out_of_memory", "Out of memory", text, start, end, ("memory_mib",))
-    return Finding("crash", "The run was cut short", text, start, end, ("power_w",))
 
 
 def _losses(grid: ReadingGrid) -> list[Metric]:
@@ -170,7 +130,7 @@ def data_wait(grid: ReadingGrid) -> Finding | None:
     waits = pace.named(grid.timeline, pace.DATA_TIME)
     steps = pace.named(grid.timeline, pace.STEP_TIME)
     shares = {}
-    for data in [metric for metric in waits if metric.row == waits[0].row][:MAX_RANKS]:
+    for data in [metric for metric in waits if metric.row == waits[0].row]:
         same_lines = (m for m in steps if m.placement is data.placement and m.id[2:] == data.id[2:])
         if len(data.curve) >= 5 and (step := next(same_lines, None)) and _mean_s(step) > 0:
             shares[data, step] = _mean_s(data) / _mean_s(step)
