@@ -80,6 +80,7 @@ def warm(*paths: Path) -> None:
 def serving(data_dir: Path, *args: object, env: dict[str, str] | None = None) -> Iterator[Server]:
     with ExitStack() as stack:
         server = stack.enter_context(started(data_dir, *args, env=env))
+        server.url = server.url.partition("?")[0]  # its own user needs no token
         yield server
         with redirect_stdout(io.StringIO()):  # it prints its log, of use only after a failure
             stack.close()

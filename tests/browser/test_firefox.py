@@ -85,6 +85,7 @@ def test_logs_are_uploaded_zoomed_and_shared(site, firefox):
     assert "2:00" not in seen[0]
 
     firefox.find_element("xpath", "//button[text()='Share']").click()
+    firefox.find_element("xpath", "//button[text()='Make a read-only link']").click()
     field = firefox.find_element("id", "share-address")
     address = until(firefox, lambda: field.get_property("value"))
     firefox.switch_to_window(firefox.open(type="tab", focus=True)["handle"])
