@@ -134,6 +134,13 @@ def test_a_run_that_is_seen_while_it_is_copied_back_ends_up_right(tmp_path, so_f
     assert summarize(library.open(run_id).timeline).energy_j == 8000
 
 
+def test_tidying_leaves_the_file_that_rsync_is_writing(library, tmp_path):
+    files = library.runs.folder / stored(library, tmp_path, {"a.csv": b""}) / "files"
+    write(files, {".a.csv.Xy12ab": "half", "unlisted.csv": ""})
+    library.runs.tidy()
+    assert sorted(path.name for path in files.iterdir()) == [".a.csv.Xy12ab", "a.csv"]
+
+
 def watch(data_dir, folder):
     library = Library(data_dir)
     (watcher := Watcher(library, [folder])).poll()

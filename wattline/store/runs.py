@@ -310,8 +310,9 @@ class RunStore:
                 self.save(run)
             listed = {self.path(run_id, file) for file in run.files}
             for path in [*folder.glob(f"{TEMPORARY_PREFIX}*"), *(folder / "files").rglob("*")]:
-                # A new one may be what rsync writes to while it copies the run back.
-                if path.is_file() and path not in listed and is_idle(path, LEFTOVER_S):
+                # rsync writes to a hidden file while it copies a run back.
+                in_use = path.name.startswith(".") and not is_idle(path, LEFTOVER_S)
+                if path.is_file() and path not in listed and not in_use:
                     path.unlink()
         if run.deleted_at and run.deleted_at < expiry:
             self.purge(run_id)
