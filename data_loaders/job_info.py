@@ -28,6 +28,7 @@ class CommandLifetime:
     # GPUs by UUID, or else by index. Those that its processes used; None if nobody looked.
     used_gpus: list[str] | None = None
     possible_gpus: list[str] = field(default_factory=list)  # where it may have run unseen
+    announced: list[str] = field(default_factory=list)  # the messages that need no server
 
 
 @dataclass

@@ -68,6 +68,8 @@ class JobFileParser(Parser):
         if event in ("start", "gpus") and info.commands and self._gpus:
             command = info.commands[-1]
             command.used_gpus, command.possible_gpus = self._gpus
+        elif event == "announces" and info.commands:
+            info.commands[-1].announced = list(map(str, entry["messages"]))
         elif event == "gpu" and entry["sharing"] in ("mig", "shared"):
             info.shared_gpus[host, str(entry["gpu"])] = entry["sharing"]
         elif event == "unreadable":  # it stands for a run of a tracker's store

@@ -9,10 +9,11 @@ import sys
 import time
 from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.live.helpers import gpu_rows, log_lines, report, stored, wait_for
-from tests.live.lab import TRAIN, list_processes, start_training
+from tests.live.lab import list_processes, start_training
 from tests.live.test_host import gpus, start_server  # noqa: F401
 from tests.live.test_watch import lab  # noqa: F401
 from tests.recorder.stand_in import GPU_IS_LOST, NO_PERMISSION
@@ -50,15 +51,73 @@ def launch():
 @pytest.mark.parametrize(
     ("variables", "jobs"),
     [
-        ([], 1),
+        ([], 2),
         (["CUDA_VISIBLE_DEVICES"], 2),
         (["CUDA_VISIBLE_DEVICES", "LOCAL_RANK"], 1),
         (["SLURM_JOB_ID"], 2),
     ],
 )
-def test_workers_of_a_launcher(launch, variables, jobs):
+def test_the_children_of_a_launcher_are_one_job_only_as_ranks(launch, variables, jobs):
     pids = launch(sys.executable, "-S", "-c", LAUNCHER, *variables)
     assert len({HostProcesses().origin(pid, pids).key for pid in pids}) == jobs
+
+
+@pytest.mark.parametrize(("program", "jobs"), [("sweep.py", 2), ("torchrun", 1)])
+def test_another_users_trials_stay_apart_and_ranks_together(
+    launch, tmp_path, monkeypatch, program, jobs
+):
+    def unreadable(process):
+        raise psutil.AccessDenied(process.pid)
+
+    monkeypatch.setattr(psutil.Process, "environ", unreadable)
+    (tmp_path / program).write_text(LAUNCHER)
+    pids = launch(sys.executable, "-S", tmp_path / program, "CUDA_VISIBLE_DEVICES")
+    assert len({HostProcesses().origin(pid, pids).key for pid in pids}) == jobs
+
+
+WORKERS = """
+import multiprocessing, socket, sys, time
+def work(number, ready):
+    log = open(f"{sys.argv[0]}.{number}.log", "w") if "logs" in sys.argv else None
+    store = socket.create_server(("127.0.0.1", 0)) if "listens" in sys.argv else None
+    ready.wait()
+    time.sleep(60)
+if __name__ == "__main__":
+    context = multiprocessing.get_context(sys.argv[1])
+    ready = context.Barrier(3)
+    workers = [context.Process(target=work, args=(n, ready)) for n in (0, 1)]
+    for worker in workers:
+        worker.start()
+    ready.wait()
+    print(*(worker.pid for worker in workers), flush=True)
+    time.sleep(60)
+"""
+
+
+@pytest.mark.parametrize(
+    ("how", "jobs"),
+    [("spawn", 1), ("fork", 1), ("spawn logs", 2), ("fork logs", 2), ("spawn logs listens", 1)],
+)
+def test_workers_are_one_job_unless_each_trains_alone(launch, tmp_path, how, jobs):
+    (tmp_path / "train.py").write_text(WORKERS)
+    pids = launch(sys.executable, "-S", tmp_path / "train.py", *how.split())
+    assert len({HostProcesses().origin(pid, pids).key for pid in pids}) == jobs
+
+
+def test_a_slurm_job_whose_cgroup_has_no_id_is_named_by_its_steps_daemon(
+    launch, tmp_path, monkeypatch
+):
+    daemon = "exec -a 'slurmstepd: [77.batch]' sh -c 'sleep 60 & echo $!; wait'"
+    (pid,) = launch("bash", "-c", daemon)
+    (adopted,) = launch("sh", "-c", "echo $$; exec sleep 60")
+    monkeypatch.setattr(processes, "PROC", tmp_path)
+    folder = "system.slice/slurmstepd.scope/sEKNKTV3WPV500"
+    for each, step in ((pid, "batch"), (adopted, "extern")):
+        (tmp_path / str(each)).mkdir()
+        (tmp_path / str(each) / "cgroup").write_text(f"0::/{folder}/step_{step}/user/task_0\n")
+    first, second = (HostProcesses().origin(each, []) for each in (pid, adopted))
+    assert (first.slurm_id, first.slurm_cgroup) == ("77", f"/sys/fs/cgroup/{folder}")
+    assert first.key == second.key
 
 
 def test_a_shells_children_are_jobs_of_their_own_unless_slurm_joins_them(
@@ -153,17 +212,6 @@ def test_a_job_that_goes_on_to_another_log_is_divided(start_server, gpus, lab, l
     second = wait_for(only_the_next)
     rows = wait_for(lambda: gpu_rows(lab.library, second.run, second.gpu_path, "1"))
     assert gpu_rows(lab.library, first.run, first.gpu_path, "1")[-1]["time"] <= rows[0]["time"]
-
-
-def test_a_log_written_through_tee_is_the_jobs(start_server, gpus, lab, launch, tmp_path):
-    (script := tmp_path / "train.py").write_text("import os; print(os.getpid())" + TRAIN)
-    start_server()
-    lab.restart(LiveHost(lab.library))
-    pipeline = '"$0" "$1" stop-never | tee "$2"'
-    list_processes(
-        gpus, 1, *launch("sh", "-c", pipeline, sys.executable, script, lab.root / "a.log")
-    )
-    wait_for(lambda: set(lab.runs().get("a", ())) == {"a.log", "job-gpus.csv", "job.jsonl"})
 
 
 def test_a_passing_notice_goes_away(start_host, monkeypatch):

@@ -13,12 +13,12 @@ from tests.live.helpers import report, stored
 from wattline.analysis.cost import Tariff
 from wattline.cli import main
 from wattline.live.host import LiveHost
-from wattline.live.jobs import history
+from wattline.live.jobs import history, keeper
 from wattline.live.jobs.keeper import JobKeeper
 from wattline.live.jobs.processes import JobOrigin
 from wattline.live.usage import Usage
 from wattline.recorder.gpus import GpuDevice, GpuReading
-from wattline.recorder.intervals import GpuInterval
+from wattline.recorder.intervals import GpuInterval, PowerIntegrator
 from wattline.store.errors import StoreError
 from wattline.store.tariff import write_tariff
 
@@ -105,6 +105,57 @@ def test_jobs_unseen_and_unused_time_add_up_to_the_host(host, library):
         ("Unseen processes", 20, 0),
         ("Unused", 40, 0),
     ]
+
+
+@pytest.mark.parametrize(
+    ("activity", "energies_j"),
+    [({1: 90, 2: 4_000_000}, [2000, 0]), ({1: 9, 2: 4_000_000}, [200, 1800])],
+)
+def test_a_process_with_an_impossible_share_has_what_the_others_leave(host, activity, energies_j):
+    host.draw(10, (200, (1, 2)), activity=activity)
+    jobs = host.jobs()
+    assert [jobs[user].energy_j for user in ("user-a", "user-b")] == pytest.approx(energies_j)
+
+
+def test_an_impossible_power_is_not_counted():
+    gpu, meter = GpuDevice(0, None, None), PowerIntegrator()
+    for tenth in range(21):
+        reading = GpuReading(tenth / 10, gpu, 593 if tenth in (4, 5, 10) else 20)
+        reading.power_limit_w = None if tenth else 80
+        meter.add(reading)
+        interval = meter.close(reading, (1,), {}) if tenth in (0, 20) else None
+    assert (interval.energy_j, interval.peak_w) == (pytest.approx(40), 20)
+
+
+def test_a_busy_gpu_with_unified_memory_is_not_booked_as_unused(host, library):
+    last = GpuReading(host.now_s + 1, GpuDevice(0, None, None), 60, None, 95)
+    host.keeper.waiting.append([GpuInterval(host.now_s, last, 60, 60, ())])
+    host.jobs()
+    assert [row.label for row in Usage(library.data_dir).rows()] == ["Unseen processes"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_job_that_dies_while_no_gpu_can_be_read_ends(host, monkeypatch, restart):
+    host.draw(5, (100, (1,)), (100, (2,)), (100, (99,)))
+    host.keeper.update(final=restart)
+    if restart:
+        host.restart()
+    monkeypatch.setattr(keeper, "UNREAD_S", 0)
+    monkeypatch.setattr(Processes, "is_alive", lambda _, pid: pid == 2)
+    host.keeper.update()
+    assert [job.origin.user for job in host.live.jobs.running()] == ["user-b"]
+    assert [event for event, _ in host.sent] == ["finished"] * 2
+
+
+def test_a_workers_crash_outranks_its_parents_success(host, monkeypatch):
+    codes = {}
+    monkeypatch.setattr(Processes, "origin", lambda *_: JobOrigin("a", 9, 1.0, "user-a"))
+    monkeypatch.setattr(Processes, "exit_code", lambda _, pid: codes.get(pid))
+    for pids, ended in (((1, 2), {}), ((2,), {1: 1}), ((), {2: 0, 9: 0})):
+        codes |= ended
+        host.draw(1, (100, pids))
+        host.keeper.update()
+    assert host.jobs()["user-a"].exit_code == 1
 
 
 def test_a_job_over_new_year_is_divided_in_the_servers_zone(library, zone):

@@ -12,6 +12,7 @@ from wattline.live import notifications
 from wattline.live.watch import Watcher
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.job_file import job_line
+from wattline.recorder.notifier import EVENTS, Notifier
 from wattline.server.settings import Settings
 from wattline.server.site import Site
 
@@ -38,18 +39,22 @@ def poll(*sites):
 class Job:
     """A streamed job that began `seconds` ago, on one GPU at 360 W."""
 
-    def __init__(self, site, name="job", seconds=100, utilization_pct=90):
+    def __init__(
+        self, site, name="job", seconds=100, utilization_pct=90, memory_mib=9000, has_command=True
+    ):
         self.site, self.start_s = site, time.time() - seconds
         self.id = site.streams.begin(name, name).id
-        self.add("job.jsonl", job_line("start", self.start_s, host=socket.gethostname(), pid=77))
+        host = socket.gethostname()
         rows = (
-            f"{iso_stamp(self.start_s + s)},0,360,9000,{utilization_pct}\n"
+            f"{iso_stamp(self.start_s + s)},{host},0,360,{memory_mib},{utilization_pct}\n"
             for s in range(seconds + 1)
         )
         self.add(
-            "gpu.csv", f"time,gpu,power_w,memory_mib,utilization_pct\n{''.join(rows)}".encode()
+            "gpu.csv", f"time,host,gpu,power_w,memory_mib,utilization_pct\n{''.join(rows)}".encode()
         )
-        self.add("job.jsonl", job_line("alive", time.time()))
+        if has_command:
+            self.add("job.jsonl", job_line("start", self.start_s, host=host))
+            self.add("job.jsonl", job_line("alive", time.time()))
 
     def add(self, name, data):
         runs = self.site.library.runs
@@ -123,12 +128,49 @@ def test_a_job_seen_on_the_host_is_sent_once_and_not_beside_its_run(new_site, en
     poll(site)
     report = site.notifications.report_job
     report("finished", "a", "watched ended", "It ended.", 1.0, run_id=job.id)
-    report("finished", "b", "recorded ended", "It ended.", 1.0, pids=[77, 78])
+    report("finished", "b", "recorded ended", "It ended.", 1.0, announced=["*"])
     for _ in range(2):
-        report("finished", "c", "bare ended", "It ended.", 7200.0, pids=[90])
+        report("finished", "c", "bare ended", "It ended.", 7200.0)
     poll(site)
     assert endpoint.titles == ["bare ended"]
     assert "2.000 Wh" in endpoint.messages[0]["message"]
+
+
+def test_what_a_recorder_sends_to_the_same_url_is_not_sent_again(new_site, endpoint, tmp_path):
+    site = new_site()
+    for name, url in (("same", endpoint.url), ("another", endpoint.url + "/mine")):
+        job = Job(site, name)
+        messages = Notifier([url], EVENTS, tmp_path).announced
+        job.add("job.jsonl", job_line("announces", time.time(), messages=messages))
+        job.end(1)
+    poll(site)
+    assert endpoint.titles == ["another failed"]
+
+
+def test_a_held_gpu_with_unified_memory_is_idle_too(new_site, endpoint):
+    site = new_site()
+    job = Job(site, seconds=700, utilization_pct=0, memory_mib="")
+    poll(site)
+    assert not endpoint.messages
+    job.add("job.jsonl", job_line("gpus", time.time(), used=["0"], possible=[]))
+    poll(site)
+    assert endpoint.titles == ["job holds GPUs idle"]
+
+
+def test_an_unseen_job_and_the_log_that_it_wrote_bring_one_message(new_site, endpoint, monkeypatch):
+    monkeypatch.setattr(notifications, "SETTLE_S", 0)
+    monkeypatch.setattr(notifications, "PAUSE_FACTOR", 0)
+    site = new_site()
+    job = Job(site, has_command=False)
+    job.print(*(f"step {n} loss {1 / n}" for n in range(1, 99)))
+    poll(site)
+    report = site.notifications.report_job
+    report("finished", "a", "unseen ended", "", 1.0, gpus=[0], started_at=job.start_s)
+    report("finished", "b", "neighbour ended", "", 1.0, gpus=[1], started_at=job.start_s)
+    for error in ("KeyError: 'lr'", "RuntimeError: a peer has gone"):
+        job.print("Traceback (most recent call last):", error, at_s=98)
+        poll(site)
+    assert sorted(endpoint.titles) == ["job failed", "neighbour ended"]
 
 
 def test_a_dead_endpoint_delays_nothing_and_its_failure_is_kept(new_site, endpoint):

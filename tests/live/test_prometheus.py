@@ -21,6 +21,12 @@ from wattline.store.errors import StoreError, TooLargeError
 
 T0 = (int(time.time()) // 7200 - 24) * 7200
 AWKWARD = 'a"b\\c} or {x=~".*'
+NEWER_METRICS = {
+    "BOARD_POWER_WATTS": 100,
+    "FB_USED_BYTES": 3 * 2**30,
+    "GPU_UTIL_RATIO": 0.57,
+    "GPU_TEMP_CELSIUS": 61,
+}
 
 
 def series(metric, uuid, points, **labels):
@@ -56,6 +62,10 @@ def invented():
     for watts, namespace in ((100, "team-a"), (250, "team-b")):
         pod = {"pod": "worker-0", "namespace": namespace}
         yield series("POWER_USAGE", namespace, steady(watts, 1500, 1560), **pod)
+    # An upgrade to version 4.9, after which one scraper still gets the older name.
+    yield series("POWER_USAGE", "upgraded", steady(100, 9000, 9450), hpc_job="49")
+    for metric, value in NEWER_METRICS.items():
+        yield series(metric, "upgraded", steady(value, 9300, 9600), hpc_job="49")
     yield series("POWER_USAGE", "long", [(at, 100) for at in range(-60_000, 0, 5)])
 
 
@@ -117,6 +127,18 @@ def test_inventory(server):
         ClusterJob("hpc_job", "64"),
     ]
     assert Prometheus(server).inventory(T0 + 700, T0 + 900).gpus == []
+
+
+def test_the_metrics_of_newer_exporters_continue_the_older_ones(server, fetch, library, run_id):
+    assert [gpu.uuid for gpu in Prometheus(server).inventory(T0 + 9500, T0 + 9600).gpus] == [
+        "upgraded"
+    ]
+    (listed,), _ = Prometheus(server).list_jobs(T0 + 9000, T0 + 9700)
+    assert (listed.job.name, listed.gpu_count) == ("Job 49", 1) and listed.end_s >= T0 + 9600
+    assert fetch("upgraded", start=9000, end=9600)["energy_j"] == 60_000
+    last = gpu_rows(library, run_id, FILE_NAME)[-1]
+    names = ("memory_mib", "utilization_pct", "temperature_c")
+    assert [float(last[name]) for name in names] == [3072, 57, 61]
 
 
 def test_jobs_are_listed_and_namespaces_stay_apart(server, fetch):

@@ -9,12 +9,13 @@ import pytest
 
 from tests.live.helpers import report
 from wattline.live import prometheus_api
-from wattline.live.dcgm import POWER
 from wattline.live.prometheus import Prometheus
 from wattline.live.prometheus_api import PrometheusApi
 from wattline.store.errors import StoreError
 
 EMPTY = json.dumps({"status": "success", "data": {"resultType": "matrix", "result": []}})
+
+POWER = "DCGM_FI_DEV_POWER_USAGE"
 
 
 class Handler(BaseHTTPRequestHandler):

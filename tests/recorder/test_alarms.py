@@ -37,6 +37,32 @@ def test_two_tasks_that_turn_nan_and_fail_send_each_event_once(gpus, endpoint, t
     assert "exited with code 1: KeyError: 'lr'" in text and "Wh on 2 GPUs" in text
 
 
+@pytest.mark.parametrize(
+    ("codes", "title"), [((0, 0), "a finished"), ((0, 1), "a failed"), ((1, 1), "a failed")]
+)
+def test_the_tasks_of_a_job_send_one_message_between_them(gpus, endpoint, tmp_path, codes, title):
+    setup = f"options.update(notify=[{endpoint.url!r}], job_key='k')"
+    tasks = []
+    for rank, code in enumerate(codes):
+        job = ["sh", "-c", f"echo up; cat; exit {code}"]
+        tasks.append(start(job, tmp_path / "a", gpus.environment(RANK=str(rank)), setup=setup))
+    assert [task.stdout.readline() for task in tasks] == ["up\n"] * 2
+    assert tuple(finish(task).returncode for task in tasks) == codes
+    assert endpoint.titles == [title]
+
+
+@pytest.mark.parametrize(("status", "count"), [(200, len(EVENTS)), (500, 0)])
+def test_a_message_that_does_not_arrive_is_left_to_the_server(
+    gpus, endpoint, tmp_path, status, count
+):
+    endpoint.status = status
+    run(
+        ["false"], tmp_path / "a", gpus.environment(), setup=f"options['notify']=[{endpoint.url!r}]"
+    )
+    lines = map(json.loads, (tmp_path / "a/job.jsonl").read_text().splitlines())
+    assert [len(line["messages"]) for line in lines if "messages" in line][-1] == count
+
+
 def test_an_endpoint_that_hangs_holds_neither_the_job_nor_the_exit(gpus, endpoint, tmp_path):
     endpoint.answering.clear()
     setup = f"options.update(notify=[{endpoint.url!r}], exit_wait_s=0.3)"

@@ -13,13 +13,18 @@ from wattline.columns.column import Ints
 from wattline.live.excerpt import COLUMNS
 from wattline.live.prometheus_api import PrometheusSeries
 
-POWER = "DCGM_FI_DEV_POWER_USAGE"
+# Each metric's column, and the factor to that column's unit. Version 4.9 renamed them all.
 METRICS = {
-    POWER: "power_w",
-    "DCGM_FI_DEV_FB_USED": "memory_mib",
-    "DCGM_FI_DEV_GPU_UTIL": "utilization_pct",
-    "DCGM_FI_DEV_GPU_TEMP": "temperature_c",
+    "DCGM_FI_DEV_POWER_USAGE": ("power_w", 1),
+    "DCGM_FI_DEV_FB_USED": ("memory_mib", 1),
+    "DCGM_FI_DEV_GPU_UTIL": ("utilization_pct", 1),
+    "DCGM_FI_DEV_GPU_TEMP": ("temperature_c", 1),
+    "DCGM_FI_DEV_BOARD_POWER_WATTS": ("power_w", 1),
+    "DCGM_FI_DEV_FB_USED_BYTES": ("memory_mib", 2**-20),
+    "DCGM_FI_DEV_GPU_UTIL_RATIO": ("utilization_pct", 100),
+    "DCGM_FI_DEV_GPU_TEMP_CELSIUS": ("temperature_c", 1),
 }
+POWER_METRICS = [name for name, (column, _) in METRICS.items() if column == "power_w"]
 LOOKBACK_MS = 300_000  # Prometheus itself takes a series to have ended after this long
 SAME_READING_SCRAPES = 0.6  # samples closer than this many scrape intervals are one reading
 MISSED_SCRAPES = 1.75  # samples further apart than this have a missed scrape between them
@@ -73,8 +78,8 @@ def tables(pieces: Iterable[PrometheusSeries], utc_offset_s: float) -> Iterator[
 
 def _readings(pieces: list[PrometheusSeries]) -> pd.DataFrame:
     columns = {}
-    for metric, column in METRICS.items():
-        of_metric = [piece for piece in pieces if piece.labels["__name__"] == metric]
+    for column in dict(METRICS.values()):
+        of_metric = [piece for piece in pieces if METRICS[piece.labels["__name__"]][0] == column]
         # Each MIG slice has its own memory, but repeats the rest from the whole GPU.
         slices: dict[str, list[PrometheusSeries]] = defaultdict(list)
         for piece in of_metric:
@@ -95,7 +100,8 @@ def _merged(pieces: list[PrometheusSeries]) -> "pd.Series[float]":
     """Returns each reading once, even if several jobs or scrapers report it. NaN becomes -1."""
     by_labels = defaultdict(list)
     for piece in pieces:
-        values = np.where(np.isfinite(piece.values), piece.values, -1.0)
+        factor = METRICS[piece.labels["__name__"]][1]
+        values = np.where(np.isfinite(piece.values), (piece.values * factor).round(6), -1.0)
         by_labels[frozenset(piece.labels.items())].append(pd.Series(values, piece.times_ms))
     everything = [pd.concat(parts) for parts in by_labels.values()]
     everything = sorted((each[~each.index.duplicated()] for each in everything), key=len)

@@ -22,6 +22,7 @@ class FolderEntry:
     size: int
     mtime_s: float
     first_mtime_s: float = field(compare=False)
+    owner_uid: int | None = field(default=None, compare=False)
     children: set[str] | None = field(default=None, compare=False)  # None for a file
     settled: bool = field(default=False, compare=False)
 
@@ -79,7 +80,9 @@ class FolderScanner:
         if old and (old.children is not None) != is_folder:
             self._forget(name, changed)
         first_mtime_s = old.first_mtime_s if old else status.st_mtime
-        new = FolderEntry(status.st_ino, status.st_size, status.st_mtime, first_mtime_s)
+        new = FolderEntry(
+            status.st_ino, status.st_size, status.st_mtime, first_mtime_s, status.st_uid
+        )
         if old == new and (old.settled or not is_folder):
             return ()
         changed.add(name)

@@ -1,4 +1,4 @@
-"""Gives a watched run its power: that of the job that writes its logs, or else the whole host's."""
+"""Gives a watched run its power: that of the job that writes its logs, or of those that may."""
 
 import time
 from collections.abc import Callable
@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wattline.live.excerpt import ReadingsCopier
+from wattline.live.folder import FolderEntry
 from wattline.live.host import LiveHost
 from wattline.live.jobs.record import HostJob
-from wattline.live.jobs.writers import LogWriters
+from wattline.live.jobs.writers import LogWriters, PossibleWriters
 from wattline.live.mirror import MirroredRun, WatchedCopy
 from wattline.live.rolling import HISTORY_S
 from wattline.store.errors import NotFoundError
@@ -17,9 +18,9 @@ from wattline.store.recognition import recognize, starts_again
 from wattline.store.run import StoredRun
 
 FILE_NAME = "host-gpus.csv"
-WHOLE_HOST = (
-    "Wattline could not see which job writes this log, so it recorded every GPU of the host. "
-    "Those that start and stop with the log count, or else all. Check the job's GPUs."
+GUESSED = (
+    "Wattline could not see which job writes this log, so its GPUs are guessed from the readings "
+    "of those that it may be on. Check the job's GPUs."
 )
 MIN_GRACE_S = 5.0
 MAX_GRACE_S = 60.0
@@ -37,14 +38,16 @@ class _Resumption:
 
 
 class HostPowerRecorder:
-    """Links a run to the jobs that write it. Until one is found, it copies every GPU's readings.
+    """Links a run to the jobs that write it. Until one is found, it copies readings on a guess.
 
-    Those reach to just after the log's latest write, and the rest follows at its next write. A
-    long evaluation thus keeps its readings, while the idle time after the job is not counted.
+    They are of the GPUs whose jobs may write it, and reach to just after the log's latest write.
+    The rest follows at its next write. A long evaluation thus keeps its readings, while the idle
+    time after the job is not counted.
     """
 
     def __init__(self, host: LiveHost, mirror: MirroredRun, writers: LogWriters) -> None:
         self._host, self._mirror, self._writers = host, mirror, writers
+        self._possible = PossibleWriters(writers)
         self._since_s: float | None = None
         self._until_s = 0.0
         self._resumption: _Resumption | None = None
@@ -53,14 +56,16 @@ class HostPowerRecorder:
         self._is_first_attempt = mirror.record.beside is None
         self._searched: tuple[object, float, float] = (None, 0.0, 0.0)  # among what, when, pause
 
-    def grew(self, first_write_s: float, previous_s: float, copy: WatchedCopy, offset: int) -> None:
-        """Notes that a log has grown, from `offset` in its copy."""
+    def grew(self, entry: FolderEntry, previous_s: float, copy: WatchedCopy, offset: int) -> None:
+        """Notes that this host has added to a log, from `offset` in its copy."""
+        if not self._mirror.record.jobs:
+            self._possible.log_grew(self._host.status().gpus, entry.owner_uid)
         now_s = time.time()
         pause_s = now_s - previous_s
         if pause_s > HISTORY_S:
             self._since_s, pause_s = now_s - MIN_GRACE_S, 0.0
         elif self._since_s is None:
-            self._since_s = min(first_write_s, now_s)
+            self._since_s = min(entry.first_mtime_s, now_s)
             if self._is_first_attempt and self._host.history.oldest_s() < self._since_s - LEAD_S:
                 self._since_s -= LEAD_S
         if self._mirror.record.beside and now_s > max(self._until_s, previous_s + MIN_GRACE_S):
@@ -76,7 +81,8 @@ class HostPowerRecorder:
     def find_writers(self, run_of: Callable[[Path], str | None], logs: object) -> None:
         """Links the jobs that have one of the run's logs open. `run_of` gives a file's run."""
         record, now_s = self._mirror.record, time.time()
-        if not (jobs := {job.id for job in self._writers.running()} - set(record.jobs)):
+        seen = {job.id for job in self._writers.running() if job.origin.created_at}
+        if not (jobs := seen - set(record.jobs)):
             return
         # Looking at processes costs, so it is done ever less often while nothing changes.
         among, at_s, pause_s = self._searched
@@ -107,7 +113,7 @@ class HostPowerRecorder:
         mirror, record = self._mirror, self._mirror.record
         # The readings arrive a moment after they are taken.
         caught_up = time.time() > self._until_s + MIN_GRACE_S and not (final and self._resumption)
-        if record.jobs or self._since_s is None or caught_up:
+        if record.jobs or self._since_s is None or caught_up or not self._possible.use.gpus:
             return
         with suppress(NotFoundError):
             if self._has_own_gpus(mirror.runs.get(mirror.run_id)) or self._is_undecided(final):
@@ -118,11 +124,11 @@ class HostPowerRecorder:
             mirror.file(record.beside)
             mirror.set_growing(record.beside, True)
             self._copier = self._copier or self._host.copier(mirror.run_id, record.beside.path)
-            self._copier.copy(self._since_s, self._until_s)
+            self._copier.copy(self._since_s, self._until_s, self._possible.use.gpus)
             if mirror.file(record.beside) and not record.beside.begun:
                 if len(self._host.status().gpus) > 1:
                     with mirror.runs.edit(mirror.run_id) as run:
-                        run.file(record.beside.path).caveat = WHOLE_HOST
+                        run.file(record.beside.path).caveat = GUESSED
                 mirror.mark_begun(record.beside)
 
     def _is_undecided(self, final: bool) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,7 +16,8 @@ from wattline.live.layout import WatchedLayout
 from wattline.live.mirror import MirroredRun, MirrorState, WatchedCopy
 from wattline.live.recovery import recover
 from wattline.live.tracker_files import ScannerWithTrackers
-from wattline.recorder.folder import GPU, MARKERS
+from wattline.recorder.folder import FILES, GPU, JOB, MARKERS, MARKERS_HEADER, numbered
+from wattline.recorder.job_file import read_header
 from wattline.store.documents import read_document
 from wattline.store.errors import DamagedError, NotFoundError, StoreError
 from wattline.store.finding.keys import FileKind
@@ -30,7 +32,9 @@ from wattline.store.recognition import (
     recognize,
     size_of,
 )
+from wattline.store.run import MAX_NAME_CHARS
 from wattline.store.runs import RunStore, id_for
+from wattline.store.streams import Streams, stream_key
 
 FEW_POINTS = 20  # a log that is found with no more than these has only just begun,
 FRESH_S = 60.0  # if it was written this recently
@@ -52,6 +56,7 @@ class FileIntake:
     def __init__(self, folder: ScannerWithTrackers, runs: RunStore, state_folder: Path) -> None:
         self._folder, self._runs, self._state_folder = folder, runs, state_folder
         self._mirrors: dict[str, MirroredRun] = {}  # by key
+        self._streams = Streams(runs)
         self.layout = WatchedLayout(folder, runs)
         self._damaged: set[str] = set()
         self._released_at: dict[str, float] = {}
@@ -110,6 +115,10 @@ class FileIntake:
 
     def take(self, name: str, original: BinaryIO, deadline: float) -> FollowedFile | None:
         """Starts to follow a log. Returns None for any other file, or an outdated version."""
+        # A recorder sends no file that has only its header.
+        if size_of(original) > len(MARKERS_HEADER) and (streamed := self._streamed(name)):
+            streamed.mirror.record.copies.append(streamed.copy)
+            return self._follow(name, streamed)
         is_made = name in self._folder.made  # from a tracker's store, and so always whole
         if (
             size_of(original)
@@ -141,6 +150,34 @@ class FileIntake:
             mirror.record.copies.append(copy)
             self._mirrors[mirror.record.key] = mirror
         return self._follow(name, FollowedFile(mirror, copy))
+
+    def _streamed(self, name: str) -> FollowedFile | None:
+        """Returns the place of a recorder's file in the run that its stream makes, or has made.
+
+        Both then append to the same files, so it does not matter which comes first or breaks off.
+        """
+        folder, _, base = name.rpartition("/")
+        number = next(map(int, re.findall(r"-([0-9]{1,6})\.", base)), 1)
+        plain = next((each for each in FILES if numbered(each, number) == base), None)
+        job_file = name.removesuffix(base) + numbered(JOB, number)
+        if not (plain and self._folder.is_file(job_file)):
+            return None
+        identity, streamed = read_header(self._folder.path(job_file)) or (None, False)
+        origins = (each for each in self.all_copies() if each.copy.origin == job_file)
+        # What an earlier version made a run of its own stays there.
+        if not (identity and streamed) or any(
+            it.copy.source and not it.copy.streamed for it in origins
+        ):
+            return None
+        run_name = (folder or self._folder.root.name or "Run")[:MAX_NAME_CHARS]
+        if identity.job:
+            run, number = self._streams.join(identity, run_name)
+        else:
+            run, number = self._streams.begin(identity.id, run_name), 1
+        key = stream_key(run.recorders[0].id if run.recorders else identity.id)
+        mirror = self._mirrors[key] = self._mirror_of(key, run_name, folder)
+        copy = WatchedCopy(numbered(plain, number), name, name, gpus=plain == GPU, streamed=True)
+        return FollowedFile(mirror, copy)
 
     def _continue_table(self, name: str, original: BinaryIO) -> FollowedFile | None:
         """Joins a file with no header to the table that was truncated or rotated from its name."""
@@ -221,6 +258,8 @@ class FileIntake:
             holder = self._mirror(f"shared:{name}", name, "")
             holder.record.unlisted = True
             return holder
+        if streamed := next(filter(None, map(self._streamed, plan.files)), None):
+            return streamed.mirror
         for other in self.layout.logs_of(plan):
             if mirror := mirrors.get(unrotated(other)) or mirrors.get(outside_checkpoint(other)):
                 with suppress(NotFoundError):
@@ -251,7 +290,9 @@ class FileIntake:
         self.layout.complete_runs(copies.get)
 
     def _mirror(self, label: str, name: str, folder: str) -> MirroredRun:
-        key = f"watch:{self._folder.root}:{label}"
+        return self._mirror_of(f"watch:{self._folder.root}:{label}", name, folder)
+
+    def _mirror_of(self, key: str, name: str, folder: str) -> MirroredRun:
         if id_for(key) in self._damaged:
             raise NotFoundError("What was copied into this run is not known.")
         record = MirrorState(key, name, folder, purges_are_noted=True)

@@ -38,6 +38,7 @@ class WatchedCopy:
     skip: int = 0  # the zeros that a writer leaves in front after its file was truncated
     stampable: StampStyle | None = None  # it has no clock, and was seen from its first lines
     stamps: StampStyle | None = None  # how the times of arrival were added
+    streamed: bool = False  # its recorder sends the same bytes to the same stored file
     begun: bool = False  # it was stored once, so if the run lacks it, the user deleted it
 
 
@@ -151,7 +152,9 @@ class MirroredRun:
         return bool(head) and unpacked_head(original, len(head)) == head
 
     def is_continued_by(self, copy: WatchedCopy, original: BinaryIO) -> bool:
-        return size_of(original) >= self.size(copy) and self.agrees(copy, original)
+        # On a shared disk, a recorder's stream can be ahead of its file.
+        long_enough = copy.streamed or size_of(original) >= self.size(copy)
+        return long_enough and self.agrees(copy, original)
 
     def append(self, copy: WatchedCopy, original: BinaryIO, arrived_s: float | None = None) -> int:
         """Copies the next piece, and returns the length that was read.

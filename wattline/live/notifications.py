@@ -3,6 +3,7 @@
 import logging
 import socket
 import time
+from collections import deque
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
@@ -27,7 +28,6 @@ from wattline.store.library import Library, OpenedRun
 POLL_S = 2.0
 SETTLE_S = 5.0  # after a job's end, its last readings and lines may still be on their way
 MAX_AGE_S = 86_400.0  # what happened longer ago is no news
-PID_KEPT_S = 300.0  # a process id is soon used again
 STOP_WAIT_S = 3.0
 
 
@@ -49,7 +49,9 @@ class RunNotifications:
         self._since_s = (folder / "since").stat().st_mtime
         self._started_s = time.time()
         self._settled: dict[str, object] = {}  # the stamps of runs that need no further look
-        self._recorder_pids: dict[int, float] = {}  # when each on this host was last seen
+        # By GPU of this host, the last run that is charged for it with no process to tell.
+        self._guessed_runs: dict[str, str] = {}
+        self._held: deque[tuple[float, Callable[[], None]]] = deque()  # each with when it is due
         self._repeater = Repeater("notifications", self.poll, POLL_S)
 
     def start(self) -> None:
@@ -57,6 +59,8 @@ class RunNotifications:
 
     def stop(self) -> None:
         self._repeater.stop()
+        while self._held:
+            self._held.popleft()[1]()
         deadline_s = time.monotonic() + STOP_WAIT_S
         while self.notifier.sending and time.monotonic() < deadline_s:
             time.sleep(0.05)
@@ -69,18 +73,42 @@ class RunNotifications:
         cause: str,
         energy_j: float | None,
         run_id: str | None = None,
-        pids: Collection[int] = (),
+        announced: Collection[str] = (),
+        gpus: Collection[int] = (),
+        started_at: float = 0.0,
     ) -> None:
         """Notify of a job seen on this host, unless its run does so. This never waits.
 
-        `run_id` is that of its watched log, and `pids` are its processes and their ancestors.
+        `run_id` is that of its watched log, and `announced` the messages that others send.
         """
-        recorded = any(time.time() - self._recorder_pids.get(p, 0) < PID_KEPT_S for p in pids)
-        if not recorded and not (run_id and self._follow_if_growing(run_id)):
-            body = _body(cause, energy_j, None, self._url_of("live"))
-            self.notifier.send(event, f"job {job_id}", title, body)
+        if run_id and self._follow_if_growing(run_id):
+            return
+        guessed = set(filter(None, (self._guessed_runs.get(str(gpu)) for gpu in gpus)))
+
+        def send() -> None:
+            if not any(self._tells_the_same(each, event, started_at) for each in guessed):
+                body = _body(cause, energy_j, None, self._url_of("live"))
+                self.notifier.send(event, f"job {job_id}", title, body, announced)
+
+        if guessed:  # the job may be that of such a run, whose last lines are on their way
+            self._held.append((time.monotonic() + SETTLE_S, send))
+        else:
+            send()
+
+    def _tells_the_same(self, run_id: str, event: NotifyEvent, started_at: float) -> bool:
+        """Return whether a run that grew while a job ran has come to what the job has."""
+        with suppress(StoreError, OSError):
+            sources = self._library.open(run_id).timeline.sources
+            status = find_status(sources)
+            same = {"failed": status.state == "failed", "idle": status.state == "running"}
+            logs = [source for source in sources if not source.parsed.gpus]
+            grew = any(source.written_at > started_at for source in logs)
+            return grew and same.get(event, status.ended)
+        return False
 
     def poll(self) -> None:
+        while self._held and self._held[0][0] <= time.monotonic():
+            self._held.popleft()[1]()
         runs = self._library.runs
         for run_id in runs.ids():
             with suppress(StoreError, OSError):
@@ -119,9 +147,9 @@ class RunNotifications:
         run, sources = opened.run, opened.timeline.sources
         status = find_status(sources)
         commands = [command for _, command in last_attempt(sources)]
-        for command in commands:
-            if command.pid and command.host == socket.gethostname():
-                self._recorder_pids[command.pid] = command.end_s
+        if not any(command.used_gpus for command in commands) and run.growing:
+            own = [gpu.index for gpu in opened.timeline.gpus if gpu.host == socket.gethostname()]
+            self._guessed_runs |= dict.fromkeys(own, run.id)
         recent = max((command.end_s for command in commands), default=0) > self._earliest_s
         if opened.updated_at < time.time() - MAX_AGE_S:
             return
@@ -130,13 +158,18 @@ class RunNotifications:
         if run.growing and not followed:
             (self._folder / run.id).touch()
         attempt = commands and (commands[0].attempt or min(c.start_s for c in commands))
-        subject = f"run {run.id} {attempt or status.cause or ''}"
+        # With no command, errors that follow each other with no progress between are one crash.
+        points = sum(len(series) for source in sources for series in source.parsed.series.values())
+        subject = f"run {run.id} {attempt or (status.cause and points) or ''}"
+        # A recorder that has gone silent sends nothing.
+        announced = {name for c in commands for name in c.announced if status.state != "silent"}
         for event, news, cause in self._events(opened, status, subject, bool(commands)):
             timeline = opened.timeline
             url = self._url_of(f"runs/{run.id}")
             body = _body(cause, timeline.energy_j, timeline.duration_s, url)
             name = run.name + " (simulated)" * timeline.simulated
-            self.notifier.send(event, _subject_of(event, subject, run.id), f"{name} {news}", body)
+            about = _subject_of(event, subject, run.id)
+            self.notifier.send(event, about, f"{name} {news}", body, announced)
 
     def _events(
         self, opened: OpenedRun, status: RunStatus, subject: str, has_command: bool

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wattline.live.dcgm import METRICS, POWER, ExportedGpu, distinct, gpu_of, tables
+from wattline.live.dcgm import METRICS, POWER_METRICS, ExportedGpu, distinct, gpu_of, tables
 from wattline.live.log_range import local_offset_s, log_range
 from wattline.live.prometheus_api import PrometheusApi, PrometheusSeries, quoted
 from wattline.recorder.gpu_csv import HEADER
@@ -67,9 +67,7 @@ class Prometheus:
         """Lists the GPUs and jobs that have power readings in a range."""
         start_ms, end_ms = _checked_ms(start_s, end_s)
         warnings: set[str] = set()
-        found = self._api.query(
-            f"count_over_time({POWER}[{end_ms - start_ms}ms])", end_ms, warnings
-        )
+        found = self._api.query(_power_samples(end_ms - start_ms), end_ms, warnings)
         everything = [series.labels for series in found]
         jobs = {job for labels in everything for job in _jobs_of(labels)}
         gpus = distinct(filter(None, map(gpu_of, everything)))
@@ -81,7 +79,7 @@ class Prometheus:
         end_ms += -end_ms % LIST_STEP_MS
         labels = ",".join(["UUID", *JOB_LABELS, *NAMESPACE_LABELS])
         # Counting each step's samples, unlike sampling at each step, misses no short job.
-        present = f"count by ({labels}) (count_over_time({POWER}[{LIST_STEP_MS}ms]))"
+        present = f"count by ({labels}) ({_power_samples(LIST_STEP_MS)})"
         warnings: set[str] = set()
         query = f"({present})[{end_ms - start_ms}ms:{LIST_STEP_MS}ms]"
         by_job = defaultdict(list)
@@ -165,6 +163,11 @@ class Prometheus:
                     "Pick fewer GPUs or a shorter range."
                 )
             start_ms = last_ms + 1
+
+
+def _power_samples(range_ms: int) -> str:
+    """Returns a query for the number of each series' power readings, under either name."""
+    return " or ".join(f"count_over_time({name}[{range_ms}ms])" for name in POWER_METRICS)
 
 
 def _jobs_of(labels: Mapping[str, str]) -> Iterator[ClusterJob]:

@@ -31,6 +31,7 @@ class ScannerWithTrackers(FolderScanner):
         super().__init__(root, wanted, limits.files)
         self._limits, self._scratch = limits, scratch
         self.made: dict[str, Path] = {}
+        self._made_from: dict[str, Collection[str]] = {}  # the files of each one's store
         self._hidden: set[str] = set()
         self._runs: dict[str, list[WrittenRun] | None] = {}
         self._changed: set[str] = set()  # since the stores were last read
@@ -58,6 +59,10 @@ class ScannerWithTrackers(FolderScanner):
     def path(self, name: str) -> Path:
         return self.made.get(name) or self.root / name
 
+    def originals(self, name: str) -> Collection[str]:
+        """Returns the files in the folder that change when this one does."""
+        return self._made_from[name] if name in self.made else (name,)
+
     def open(self, name: str) -> BinaryIO:
         return self.made[name].open("rb") if name in self.made else super().open(name)
 
@@ -76,6 +81,7 @@ class ScannerWithTrackers(FolderScanner):
         self._runs = {store.name: self._runs_of(store) for store in stores}
         self._changed.clear()
         made: dict[str, Path] = {}
+        self._made_from.clear()
         hidden, folders = set(), RunFolders()
         for store in stores:
             if (runs := self._runs[store.name]) is not None:
@@ -83,6 +89,7 @@ class ScannerWithTrackers(FolderScanner):
             for parts, written in runs or ():
                 folder = folders.name(store.place, parts)
                 made |= {f"{folder}/{name}": path for name, path in written.items()}
+                self._made_from |= {f"{folder}/{name}": store.files for name in written}
         changed = {name for name, _ in made.items() ^ self.made.items()} | (hidden ^ self._hidden)
         for name in self.made.keys() - made.keys():
             self.entries.pop(name, None)

@@ -18,9 +18,10 @@ from wattline.live.host import LiveHost
 from wattline.live.host_power import HostPowerRecorder
 from wattline.live.intake import FileIntake, FollowedFile, NotYetError
 from wattline.live.jobs.writers import LogWriters
+from wattline.live.local_writes import LocalWrites
 from wattline.live.mirror import PIECE_BYTES, MirroredRun
 from wattline.live.tracker_files import ScannerWithTrackers
-from wattline.store.errors import NotFoundError, StoreError
+from wattline.store.errors import NotFoundError, OffsetError, StoreError
 from wattline.store.library import Library
 from wattline.store.recognition import is_complete, may_hold_logs, size_of
 from wattline.store.runs import id_for
@@ -52,7 +53,9 @@ class Watcher:
         """Stops watching, so that another process can take the folders over."""
         self._repeater.stop()
         while self._watches:
-            self._watches.popitem()[1][0].release()
+            lock, watch = self._watches.popitem()[1]
+            watch.close()
+            lock.release()
 
     def poll(self, budget_s: float = math.inf) -> None:
         """Copies what is new. What does not fit in `budget_s` waits for the next poll."""
@@ -91,6 +94,7 @@ class _WatchedFolder:
     ) -> None:
         self._folder, self._intake, self._host = folder, intake, host
         self._writers = LogWriters(host.jobs) if host else None
+        self._local = LocalWrites(folder.root) if host else None
         self._due = dict.fromkeys(intake.followed, 0.0)  # names, and when to check each
         self._recheck_at: dict[str, float] = {}
         self._duplicates: set[str] = set()
@@ -100,11 +104,20 @@ class _WatchedFolder:
         self._logged_errors: dict[str, str] = {}
         self._incomplete = False  # some run may lack its configuration or a shared GPU log
 
+    def close(self) -> None:
+        if self._local:
+            self._local.close()
+
     def poll(self, budget_s: float) -> None:
         for name in self._folder.scan(self._growing):
+            entry = self._folder.entries.get(name)
+            if self._local and entry and entry.mtime_s > time.time() - QUIET_S:
+                self._local.note_change(name)
             self._incomplete |= self._intake.layout.note_change(name)
             if self._folder.is_file(name) or name in self._intake.followed:
                 self._due[name] = self._recheck_at.pop(name, 0.0)
+        if self._local:
+            self._local.update()
         deadline = time.monotonic() + budget_s
         # Followed files come first, so that a rotated one is released before it is found again.
         for followed in (True, False):
@@ -142,7 +155,7 @@ class _WatchedFolder:
             self._due[name] = 0.0
         except Exception as error:
             self._due[name] = time.monotonic() + RETRY_S
-            quiet = isinstance(error, NotFoundError | FileNotFoundError)
+            quiet = isinstance(error, NotFoundError | FileNotFoundError | OffsetError)
             if not quiet and self._logged_errors.get(name) != str(error):
                 self._logged_errors[name] = str(error)
                 logging.getLogger("wattline").warning(
@@ -230,10 +243,14 @@ class _WatchedFolder:
         self._note_write(name, followed, 0, grew=changed and again and name in self._written_at)
 
     def _note_write(self, name: str, followed: FollowedFile, offset: int, grew: bool) -> None:
-        """Notes a write. Only a file seen to grow gets power: others may be old logs copied in."""
+        """Notes a write. Only a file that this host is seen to add to gets power.
+
+        Others may be old logs that were copied in, or another host's on a shared disk.
+        """
         entry = self._folder.entries[name]
-        if (power := self._activate(followed.mirror)) and grew:
-            power.grew(entry.first_mtime_s, self._written_at[name], followed.copy, offset)
+        is_local = grew and self._local and self._local.wrote_any(self._folder.originals(name))
+        if (power := self._activate(followed.mirror)) and is_local:
+            power.grew(entry, self._written_at[name], followed.copy, offset)
         if grew or name not in self._written_at:
             self._written_at[name] = time.time() if grew else min(entry.mtime_s, time.time())
         self._growing.add(name)

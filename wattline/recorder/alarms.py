@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wattline.recorder.causes import remoteness, stop_news
-from wattline.recorder.folder import MARKERS, METRICS, OUTPUT, RecordingFiles
+from wattline.recorder.folder import JOB, MARKERS, METRICS, OUTPUT, RecordingFiles, recordings_in
 from wattline.recorder.gpus import GpuReading
 from wattline.recorder.intervals import PowerIntegrator
 from wattline.recorder.job_file import describe_exit
@@ -104,8 +104,20 @@ class JobAlarms:
             errors = _ERROR.findall(_tail(self._files.path(OUTPUT)))
             cause = f": {min(reversed(errors), key=remoteness).strip()}" if errors else "."
             self._send("failed", "failed", f"The job {describe_exit(exit_code)}{cause}")
-        elif self._files.identity.is_first_task:
+        elif self._is_last_to_finish():
             self._send("finished", "finished", "The job ended with exit code 0.")
+
+    def _is_last_to_finish(self) -> bool:
+        """Say whether all tasks in the first task's folder have exited with code 0."""
+        own = self._files
+        tasks = {
+            each.identity.task: each
+            for each in [*recordings_in(own.folder), own]
+            if each.identity.attempt == own.identity.attempt
+        }
+        return any(each.identity.is_first_task for each in tasks.values()) and all(
+            each is own or '"exit_code": 0' in _tail(each.path(JOB)) for each in tasks.values()
+        )
 
     def _check_loss(self) -> None:
         for name, offset in self._read_to.items():
@@ -122,7 +134,8 @@ class JobAlarms:
     def _send(self, event: NotifyEvent, news: str, cause: str) -> None:
         identity, folder = self._files.identity, self._files.folder
         # The tasks of one attempt share the folder, so only the first to notice sends.
-        subject = identity.attempt if identity.attempt else identity.id
+        earlier = recordings_in(folder)[: self._files.number - 1]
+        subject = identity.attempt or str(sum(it.identity.task == identity.task for it in earlier))
         minutes = (time.monotonic() - self._started_s) / 60
         energy = "GPU energy: not known"
         energies_j = [joules for i in self._use.gpus if (joules := self._meters[i].total_j)]

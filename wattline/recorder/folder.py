@@ -13,6 +13,7 @@ from wattline.recorder.job_file import header_line, read_header
 from wattline.recorder.joining import RecorderIdentity, choose_run
 
 JOB = "job.jsonl"
+JOB_NAME = r"job(?:-([0-9]+))?\.jsonl"  # of any recorder of a job, with its number
 GPU = "gpu.csv"
 MARKERS = "markers.csv"
 METRICS = "metrics.jsonl"
@@ -68,7 +69,7 @@ def recordings_in(folder: Path) -> list[RecordingFiles]:
     """Return the recordings whose job files lie directly in a folder, in order of their numbers."""
     found = []
     for path in folder.glob("job*.jsonl"):
-        name = re.fullmatch(r"job(?:-([0-9]+))?\.jsonl", path.name)
+        name = re.fullmatch(JOB_NAME, path.name)
         if name and (header := read_header(path)):
             found.append(RecordingFiles(folder, int(name[1] or 1), *header))
     return sorted(found, key=lambda files: files.number)

@@ -1,16 +1,20 @@
 """job.jsonl: what a recording states about its command. docs/recording.md lists the events."""
 
 import json
+import os
 import signal
 import socket
+from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.joining import RecorderIdentity
 
-JobEvent = Literal["recorder", "start", "alive", "gpu", "gpus", "dropped", "end", "unreadable"]
+JobEvent = Literal[
+    "recorder", "start", "alive", "gpu", "gpus", "announces", "dropped", "end", "unreadable"
+]
 
 ALIVE_INTERVAL_S = 10.0
 SILENT_AFTER_S = 45.0  # with no sign of life for this long, a recording counts as silent
@@ -24,17 +28,25 @@ def job_line(event: JobEvent, time_s: float, **values: object) -> bytes:
 
 def header_line(identity: RecorderIdentity, time_s: float, streamed: bool) -> bytes:
     known = {name: value for name, value in asdict(identity).items() if value}
-    return job_line("recorder", time_s, host=socket.gethostname(), streamed=streamed, **known)
+    known |= {"host": socket.gethostname(), "pid": os.getpid()}
+    return job_line("recorder", time_s, streamed=streamed, **known)
+
+
+def first_event(path: Path) -> dict[str, Any]:
+    """Return a job file's first line. Raises ValueError if that is no JSON object, or not yet."""
+    with path.open("rb") as file, suppress(RecursionError):
+        if isinstance(event := json.loads(file.readline(_MAX_HEADER_BYTES)), dict):
+            return event
+    raise ValueError(f"{path} is no job file.")
 
 
 def read_header(path: Path) -> tuple[RecorderIdentity, bool] | None:
     """Return who wrote a job file, and whether it was streamed; None for any other file."""
     try:
-        with path.open("rb") as file:
-            header = json.loads(file.readline(_MAX_HEADER_BYTES))
+        header = first_event(path)
         if header["wattline"] != "recorder" or not header["id"]:
             return None
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+    except (OSError, ValueError, KeyError):
         return None
     values = {each.name: str(header.get(each.name, "")) for each in fields(RecorderIdentity)}
     return RecorderIdentity(**values), bool(header.get("streamed"))

@@ -20,6 +20,8 @@ NotifyEvent = Literal["failed", "nan", "silent", "idle", "finished"]
 EVENTS: tuple[NotifyEvent, ...] = get_args(NotifyEvent)
 _SEVERITIES = {"failed": "failure", "nan": "failure", "finished": "success"}
 KEEP_SENT_S = 90 * 86_400
+ANNOUNCED_VARIABLE = "WATTLINE_ANNOUNCED"  # passes `Notifier.announced` to a host's server
+EVERY_MESSAGE = "*"
 
 
 class NotifyUrlError(ValueError):
@@ -48,6 +50,7 @@ class Notifier:
         self._folder = folder
         self._secret = secret
         self._sent: set[str] = set()
+        self._unreached: set[str] = set()
         self._senders: list[threading.Thread] = []
 
     def is_due(self, event: NotifyEvent, subject: str) -> bool:
@@ -55,9 +58,26 @@ class Notifier:
         name = _digest(f"{event} {subject}")
         return event in self._events and not (name in self._sent or (self._folder / name).exists())
 
-    def send(self, event: NotifyEvent, subject: str, title: str, body: str) -> None:
-        """Send in the background if it is due. `subject` identifies one attempt of one job."""
-        if not self.is_due(event, subject):
+    @property
+    def announced(self) -> list[str]:
+        """Names each event and URL that this sends to, so that a server need not do so too."""
+        reached = [target for target in self._targets if target not in self._unreached]
+        return [_message_name(event, target) for target in reached for event in self._events]
+
+    def send(
+        self,
+        event: NotifyEvent,
+        subject: str,
+        title: str,
+        body: str,
+        announced: Collection[str] = (),
+    ) -> None:
+        """Send in the background if it is due, but not where another has `announced` it.
+
+        `subject` identifies one attempt of one job.
+        """
+        targets = [each for each in self._targets if _message_name(event, each) not in announced]
+        if not (targets and self.is_due(event, subject)) or EVERY_MESSAGE in announced:
             return
         self._sent.add(name := _digest(f"{event} {subject}"))
         try:
@@ -71,7 +91,7 @@ class Notifier:
         if self._secret:
             title, body = (text.replace(self._secret, "[token]") for text in (title, body))
         self._senders = [sender for sender in self._senders if sender.is_alive()]
-        for target in self._targets:
+        for target in targets:
             sender = threading.Thread(
                 target=self._deliver, args=(target, event, title, body), daemon=True
             )
@@ -112,6 +132,7 @@ class Notifier:
             if result:
                 self._failure_path(target).unlink(missing_ok=True)
                 return
+            self._unreached.add(target)
             reason = next((entry.message for entry in result.logs()), "It gave no reason.")
             say(f"A notification did not reach {service}. {reason}")
             draft = self._folder / f"{target}.{os.getpid()}.{threading.get_ident()}"
@@ -134,6 +155,11 @@ def _open(url: str, number: int) -> tuple[str, "Apprise"]:
             "slack://A/B/C, mailto://USER:PASSWORD@HOST or, for a webhook, json://HOST/PATH."
         )
     return f"{target[0].service_name} (--notify URL {number})", target
+
+
+def _message_name(event: str, target: str) -> str:
+    """Recordings get passed around, so this has too little of a URL's hash to find the URL by."""
+    return f"{event}:{target[:4]}"
 
 
 def _digest(text: str) -> str:

@@ -12,7 +12,6 @@ from wattline.recorder.command import NotStartedError, run_job
 from wattline.recorder.console import say
 from wattline.recorder.ending import Deadline, command_line, print_push_command, print_summary
 from wattline.recorder.folder import GPU, JOB, MARKERS, METRICS, RecordingFiles, claim
-from wattline.recorder.job_gpus import JOB_VARIABLE, RECORDER_VARIABLE
 from wattline.recorder.joining import identify
 from wattline.recorder.journal import MARKERS_VARIABLE, METRICS_VARIABLE
 from wattline.recorder.notifier import EVENTS, Notifier
@@ -74,6 +73,8 @@ def record(
         recording.close()
         if alarms:
             alarms.ended(exit_code, stopped)
+            Deadline(exit_wait_s / 2, signals).wait_until(lambda: not alarms.notifier.sending)
+            recording.leave_unsent_to_server()
         if not started:
             _remove(files, GPU)
         # A job file that has only its header serves to join other recorders, or to resume a stream.
@@ -104,8 +105,7 @@ def _run(
         RECORDER_RANK_VARIABLE: str(ranks()[0]),
     }
     if recording:
-        variables[JOB_VARIABLE] = recording.job_mark
-        variables[RECORDER_VARIABLE] = recording.files.identity.id
+        variables |= recording.variables
         recording.command_starts()
     try:
         outcome = run_job(command, variables, recording.log if recording else None, signals), True

@@ -14,7 +14,8 @@ from wattline.recorder.folder import GPU, JOB, OUTPUT, RecordingFiles
 from wattline.recorder.gpu_csv import GpuCsvWriter
 from wattline.recorder.gpus import GpuError
 from wattline.recorder.job_file import ALIVE_INTERVAL_S, JobEvent, job_line
-from wattline.recorder.job_gpus import RecordedGpus
+from wattline.recorder.job_gpus import JOB_VARIABLE, RECORDER_VARIABLE, RecordedGpus
+from wattline.recorder.notifier import ANNOUNCED_VARIABLE
 from wattline.recorder.nvml import NvmlSource
 from wattline.recorder.sampling import sample
 
@@ -36,8 +37,14 @@ class Recording:
         self.log = AppendedFile(files.path(OUTPUT), say)
         self._has_command = has_command
         self._alarms = alarms
+        self.variables = {
+            JOB_VARIABLE: self.job_mark,
+            RECORDER_VARIABLE: files.identity.id,
+            ANNOUNCED_VARIABLE: " ".join(alarms.notifier.announced if alarms else ()),
+        }
         self._job_file = AppendedFile(files.path(JOB), say)
         self._gpu_csv = GpuCsvWriter(files.path(GPU), say)
+        self._announced: list[str] = []
         self._running = False
         self._ready = threading.Event()
         self._sampler = _Worker(lambda stop: self._sample(stop, interval_s))
@@ -47,6 +54,7 @@ class Recording:
 
     def command_starts(self) -> None:
         self._state("start", pid=os.getpid())
+        self._state_announced(self._alarms.notifier.announced if self._alarms else [])
         self._running = True
 
     def command_ended(self, exit_code: int, stopped: str | None) -> None:
@@ -56,6 +64,18 @@ class Recording:
     def close(self) -> None:
         self._sampler.stop()
         self._flusher.stop()
+
+    def leave_unsent_to_server(self) -> None:
+        """Takes back the promise of any message that has not been delivered by now."""
+        if self._alarms:
+            notifier = self._alarms.notifier
+            self._state_announced([] if notifier.sending else notifier.announced)
+            self._job_file.flush()
+
+    def _state_announced(self, messages: list[str]) -> None:
+        if messages != self._announced:
+            self._announced = messages
+            self._state("announces", messages=messages)
 
     def _state(self, event: JobEvent, **values: object) -> None:
         self._job_file.add(job_line(event, time.time(), **values))
@@ -113,6 +133,7 @@ class Recording:
             self._job_file.flush()
             if self._alarms and self._running:
                 self._alarms.check()
+                self._state_announced(self._alarms.notifier.announced)
 
 
 class _Worker:

@@ -16,6 +16,11 @@ from wattline.store.runs import RunStore
 SILENT_S = 86_400
 
 
+def stream_key(recorder_id: str) -> str:
+    """Return the key of the run that a recorder began."""
+    return f"stream:{recorder_id}"
+
+
 class Streams:
     def __init__(self, runs: RunStore) -> None:
         self._runs = runs
@@ -23,7 +28,7 @@ class Streams:
 
     def begin(self, key: str, name: str | None) -> StoredRun:
         """Make the run for a key, or find it again, as a recorder does after an outage."""
-        run = self._runs.create(name, {}, f"stream:{key}", streamed=True)
+        run = self._runs.create(name, {}, stream_key(key), streamed=True)
         return self._get(run.id)
 
     def join(self, recorder: RecorderIdentity, name: str | None) -> tuple[StoredRun, int]:

@@ -15,9 +15,10 @@ from wattline.analysis.units import format_duration
 from wattline.live.excerpt import ReadingsCopier
 from wattline.live.jobs.history import FINE_S, KEEP_S, THIN_ROW_S, ReadingHistory
 from wattline.live.jobs.record import HostJob, JobLink, JobRecord
+from wattline.live.jobs.recordings import Recordings
 from wattline.live.rolling import SEGMENT_S, RollingRun
 from wattline.recorder.gpu_csv import HEADER
-from wattline.recorder.job_file import ALIVE_INTERVAL_S, job_line
+from wattline.recorder.job_file import ALIVE_INTERVAL_S, JobEvent, job_line
 from wattline.store.errors import NotFoundError, OffsetError, StoreError
 from wattline.store.incoming import free_name
 from wattline.store.runs import RunStore
@@ -31,10 +32,11 @@ class JobRuns:
     def __init__(self, folder: Path, rolling: RollingRun, runs: RunStore) -> None:
         self._record, self._history = JobRecord(folder), ReadingHistory(folder)
         self._rolling, self._runs = rolling, runs
+        self.recordings = Recordings(runs)
         self._lock = FileLock(folder / "job-runs.lock")
-        # By job and run: the copier, and the shared GPUs and sign of life that were written last.
+        # By job and run: the copier, and the facts and the sign of life that were written last.
         self._copiers: dict[tuple[str, str], ReadingsCopier] = {}
-        self._stated: dict[tuple[str, str], tuple[list[int], float]] = {}
+        self._stated: dict[tuple[str, str], tuple[list[object], float]] = {}
         self._host = socket.gethostname()
 
     def run_of(self, job: HostJob) -> str | None:
@@ -48,7 +50,7 @@ class JobRuns:
         with self._lock:
             if (job := self._record.get(job_id)) is None:
                 raise NotFoundError("There is no such job.")
-            if run_id := self.run_of(job):
+            if run_id := self.run_of(job) or self.recordings.run_of(job.origin):
                 return run_id
             if job.seen_at <= self._history.oldest_s():
                 raise StoreError(
@@ -152,20 +154,27 @@ class JobRuns:
         return None
 
     def _job_lines(self, link: JobLink, job: HostJob, is_new: bool) -> bytes:
-        lines, (shared, alive_at) = [], self._stated.get(link[:2], ([], 0.0))
+        lines, (stated, alive_at) = [], self._stated.get(link[:2], ([], 0.0))
         if is_new:
             key = {"job": f"slurm-{job.origin.slurm_id}"} if job.origin.slurm_id else {}
             lines.append(job_line("start", job.started_at, host=self._host, **key))
         sharing = dict.fromkeys(job.shared_gpus, "shared") | dict.fromkeys(job.mig_gpus, "mig")
-        for gpu in sorted(sharing.keys() - set(shared)):
-            values = {"host": self._host, "gpu": gpu, "sharing": sharing[gpu]}
-            lines.append(job_line("gpu", job.seen_at, **values))
+        facts: list[tuple[JobEvent, dict[str, object]]] = [
+            ("gpus", {"used": list(map(str, job.gpus)), "possible": []}),
+            *(
+                ("gpu", {"host": self._host, "gpu": i, "sharing": why})
+                for i, why in sharing.items()
+            ),
+        ]
+        if job.announced:
+            facts.append(("announces", {"messages": job.announced}))
+        lines += [job_line(fact[0], job.seen_at, **fact[1]) for fact in facts if fact not in stated]
         if job.ended_at is not None:
             lines.append(job_line("end", job.ended_at, exit_code=job.exit_code))
         elif time.time() > alive_at + ALIVE_INTERVAL_S:
             lines.append(job_line("alive", job.seen_at))
             alive_at = time.time()
-        self._stated[link[:2]] = list(sharing), alive_at
+        self._stated[link[:2]] = list(facts), alive_at
         return b"".join(lines)
 
     def _finish(self, link: JobLink) -> None:

@@ -18,6 +18,7 @@ from wattline.recorder.notifier import NotifyEvent
 from wattline.store.errors import StoreError
 
 SAVE_EVERY_S = 5.0  # and whenever a job starts or ends
+UNREAD_S = 3.0  # with no reading for this long, jobs are followed by their processes alone
 THIN_EVERY_S = 600.0
 MAX_WAITING_S = 3_600  # of readings, while a disk hangs
 NEWS_S = 86_400  # no notification is sent of a job that ended longer ago
@@ -40,14 +41,19 @@ class JobKeeper:
         self._tracker: JobTracker | None = None
         self._saved: object = None
         self._saved_at = self._thinned_at = -THIN_EVERY_S
+        self._updated_at = time.monotonic()
         self._reported_idle: set[str] = set()
 
     def update(self, final: bool = False) -> None:
         """Takes in the waiting seconds. A failure becomes `problem`, and is tried again."""
-        if not (self.waiting or final):
+        unread = not self.waiting and time.monotonic() > self._updated_at + UNREAD_S
+        if not (self.waiting or final or unread):
             return
+        self._updated_at = time.monotonic()
         try:
             self._tracker = self._tracker or JobTracker(self._processes, self._record.running())
+            if unread:
+                self._tracker.end_jobs(time.time())
             self._update(self._tracker, final)
         except (StoreError, OSError) as error:
             self.problem = f"Jobs cannot be recorded. {error}"
@@ -71,6 +77,8 @@ class JobKeeper:
             self._history.thin(time.time())
 
     def _save(self, tracker: JobTracker) -> None:
+        for job in [*tracker.running.values(), *tracker.ended]:
+            job.recording = job.recording or self._job_runs.recordings.run_of(job.origin)
         for job in tracker.ended:
             if job.exit_code is None:
                 self._notify(job, "finished", "ended", "It ended with an unknown exit code.")
@@ -100,5 +108,7 @@ class JobKeeper:
                 f"{cause} It was on GPU {', '.join(map(str, job.gpus))}.",
                 job.energy_j,
                 stored.run if stored else None,
-                [*job.pids, *job.origin.ancestors],
+                job.announced,
+                job.gpus,
+                job.started_at,
             )

@@ -13,12 +13,15 @@ from typing import Protocol
 
 import psutil
 
+from wattline.recorder.job_gpus import RECORDER_VARIABLE
 from wattline.recorder.masking import mask
+from wattline.recorder.notifier import ANNOUNCED_VARIABLE
 
 MAX_COMMAND_CHARS = 2_000
 PROC = Path("/proc")
 CGROUPS = Path("/sys/fs/cgroup")
-RANK_VARIABLES = frozenset({"RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PADDLE_TRAINER_ID"})
+RANK_VARIABLES = ("RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PADDLE_TRAINER_ID")
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
 # From linux/pidfd.h. Since Linux 6.15, this gives the exit status of a process that was reaped.
 PIDFD_GET_INFO, PIDFD_INFO_EXIT, PIDFD_INFO = 0xC040FF0B, 8, struct.Struct("Q52xi")
 
@@ -28,6 +31,15 @@ _JOB_STARTER = re.compile(
     r"(?:tmux|screen|sshd|systemd|init|tini|cron|jupyter|node|java|code|xargs|parallel|make|"
     r"wandb|raylet|supervisord|containerd|slurmstepd|explorer|cmd|powershell)(?![a-z_]).*",
     re.IGNORECASE,
+)
+# Another user's environment cannot be read, so there only the commands tell of ranks.
+_RANK_LAUNCHER = re.compile(
+    r"torchrun|accelerate|deepspeed[\w.]*|(?:torch|paddle)\.distributed\.\w+|mpirun|mpiexec|orted"
+)
+_RANK_OPTION = re.compile(r"--(?:local[_-])?rank(?:=\d+)?")
+# From Slurm 26.05 a job's folder is named by its SLUID, such as sEKNKTV3WPV500, by default.
+_SLURM_CGROUP = re.compile(
+    r"(?m)^\d+:([^:]*):/(.*slurm.*/(?:job_(\d+)(?=/|$)|(s[0-9A-Z]{13})(?=/step_)))"
 )
 
 
@@ -44,6 +56,8 @@ class JobOrigin:
     slurm_id: str | None = None
     slurm_cgroup: str | None = None  # a folder that exists for as long as the Slurm job does
     ancestors: tuple[int, ...] = ()  # of the first of its processes that was seen on a GPU
+    recorder: str | None = None  # the id of the `wattline record` that started it
+    announced: tuple[str, ...] = ()  # the messages that this recorder sends itself
 
 
 class ProcessTable(Protocol):
@@ -73,22 +87,28 @@ class HostProcesses:
 
     def _origin(self, process: psutil.Process, gpu_pids: Collection[int]) -> JobOrigin:
         root, parents = process, process.parents()
+        environment = _environment(process)
+        # A rank that every process has, as in a Kubernetes pod, says nothing of who belongs where.
+        has_rank = any(_ranks(parent) != _ranks(process) for parent in parents)
         for parent in parents:
-            if parent.pid in self._own or not _is_same_job(parent, root, gpu_pids):
+            if parent.pid in self._own or not _is_same_job(parent, root, has_rank, gpu_pids):
                 break
             root = parent
-        slurm_id, cgroup = _slurm_job(process)
+        slurm_key, slurm_id, cgroup = _slurm_job(process)
         words, user = root.cmdline() or [root.name()], process.username()
+        created_at = root.create_time()
         return JobOrigin(
-            f"slurm:{slurm_id}:{user}" if slurm_id else f"tree:{root.pid}:{root.create_time():.0f}",
+            f"slurm:{slurm_key}:{user}" if slurm_key else f"tree:{root.pid}:{created_at:.0f}",
             root.pid,
-            root.create_time(),
+            created_at,
             user,
             hide_secrets(words),
             _program(words),
             slurm_id,
             cgroup,
             tuple(parent.pid for parent in parents),
+            environment.get(RECORDER_VARIABLE),
+            tuple(environment.get(ANNOUNCED_VARIABLE, "").split()),
         )
 
     def watch(self, pids: Collection[int]) -> None:
@@ -128,25 +148,68 @@ def hide_secrets(words: list[str]) -> str:
     return mask(text)[:MAX_COMMAND_CHARS]
 
 
-def _is_same_job(parent: psutil.Process, child: psutil.Process, gpu_pids: Collection[int]) -> bool:
+def open_for_writing(process: psutil.Process) -> set[Path]:
+    with suppress(psutil.Error, OSError):
+        return {Path(one.path) for one in process.open_files() if getattr(one, "mode", "") != "r"}
+    return set()
+
+
+def _is_same_job(
+    parent: psutil.Process, child: psutil.Process, has_rank: bool, gpu_pids: Collection[int]
+) -> bool:
+    """A process is a job of its own, unless it is a rank or a worker of its parent."""
     try:
-        words = parent.cmdline() or [parent.name()]
+        words, own_words = (each.cmdline() or [each.name()] for each in (parent, child))
         if parent.pid <= 1 or parent.username() != child.username():
             return False
-        if parent.pid in gpu_pids:
-            return True
+        if parent.pid in gpu_pids and _program(words) == _program(own_words):
+            return True  # as Lightning's first rank starts the others
         if _JOB_STARTER.fullmatch(_program(words)):
             return False
         shell = _SHELL.fullmatch(PurePath(words[0]).name)
-        above, below = _environment(parent), _environment(child)
-        if RANK_VARIABLES & below.keys():
-            interactive = shell and all(word.startswith("-") for word in words[1:])
-            return not interactive
-        # A sweep's driver gives each of its trials a GPU of its own.
-        same_gpus = above.get("CUDA_VISIBLE_DEVICES") == below.get("CUDA_VISIBLE_DEVICES")
-        return same_gpus and not shell
+        if (has_rank and _ranks(child)) or any(map(_RANK_OPTION.fullmatch, own_words)):
+            return not (shell and all(word.startswith("-") for word in words[1:]))
+        if any(_RANK_LAUNCHER.fullmatch(PurePath(word).name) for word in words[:4]):
+            return True
+        return not shell and _is_worker(child, parent) and not _is_trial(child, parent)
     except psutil.Error:
         return False
+
+
+def _is_worker(child: psutil.Process, parent: psutil.Process) -> bool:
+    """Says whether a process runs its parent's code: forked, or spawned by `multiprocessing`."""
+    words = child.cmdline() or [""]
+    if words == parent.cmdline() or any("from multiprocessing." in word for word in words):
+        return True
+    with suppress(psutil.AccessDenied):  # one that has given itself a title, as vLLM's do
+        return "python" in PurePath(child.exe()).name and "python" not in words[0].lower()
+    return False
+
+
+def _is_trial(worker: psutil.Process, parent: psutil.Process) -> bool:
+    """Says whether a worker trains on its own: it was given GPUs, or it and another keep logs.
+
+    Ranks may keep logs too, but they listen for each other.
+    """
+    above, below = _environment(parent), _environment(worker)
+    if above and "PATH" in below and above.get(_VISIBLE) != below.get(_VISIBLE):
+        return True
+    inherited = open_for_writing(parent)
+    logs = {
+        each: frozenset(p for p in open_for_writing(each) - inherited if _may_be_own_log(p))
+        for each in parent.children()
+    }
+    if "MASTER_ADDR" in below or not logs.get(worker) or len(set(filter(None, logs.values()))) < 2:
+        return False
+    return all(each.status != psutil.CONN_LISTEN for each in worker.net_connections("tcp"))
+
+
+def _may_be_own_log(path: Path) -> bool:
+    return "rank" not in path.name.lower() and not path.is_relative_to("/dev")
+
+
+def _ranks(process: psutil.Process) -> dict[str, str]:
+    return {name: text for name, text in _environment(process).items() if name in RANK_VARIABLES}
 
 
 def _environment(process: psutil.Process) -> dict[str, str]:
@@ -166,13 +229,18 @@ def _program(words: list[str]) -> str:
     return name.encode(errors="replace").decode()[:80]
 
 
-def _slurm_job(process: psutil.Process) -> tuple[str | None, str | None]:
-    """Returns the id and cgroup of a Slurm job. Unlike an environment, anyone can read a cgroup."""
+def _slurm_job(process: psutil.Process) -> tuple[str | None, str | None, str | None]:
+    """Returns a Slurm job's key, id and cgroup. Unlike an environment, anyone can read a cgroup."""
+    job_id = _environment(process).get("SLURM_JOB_ID")
+    with suppress(psutil.Error):  # and anyone can read a title, such as "slurmstepd: [77.batch]"
+        titles = "\n".join(" ".join(parent.cmdline()) for parent in process.parents())
+        job_id = next(iter(re.findall(r"(?m)^slurmstepd: \[(\d+)\.", titles)), job_id)
     with suppress(OSError):
         cgroups = (PROC / str(process.pid) / "cgroup").read_text(errors="replace")
-        if found := re.search(r"(?m)^\d+:([^:]*):/(.*slurm.*/job_(\d+))(?:/|$)", cgroups):
-            return found[3], str(CGROUPS / found[1] / found[2])
-    return _environment(process).get("SLURM_JOB_ID"), None
+        if found := _SLURM_CGROUP.search(cgroups):
+            key = found[3] or found[4]
+            return key, found[3] or job_id or key, str(CGROUPS / found[1] / found[2])
+    return job_id, job_id, None
 
 
 def _zombie_status(pid: int) -> int | None:

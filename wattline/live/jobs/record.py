@@ -9,6 +9,7 @@ from wattline.analysis.status import State
 from wattline.live.jobs.database import Database
 from wattline.live.jobs.processes import JobOrigin
 from wattline.recorder.gpus import GpuDevice
+from wattline.recorder.notifier import EVERY_MESSAGE
 from wattline.store.documents import json_adapter
 
 FILE_NAME = "jobs.sqlite"
@@ -44,6 +45,12 @@ class HostJob:
     energy_j: float | None = None
     busy_at: float = 0.0  # when one of its GPUs was last not idle
     run: str | None = None
+    recording: str | None = None  # the run that its recorder has on this server
+
+    @property
+    def announced(self) -> tuple[str, ...]:
+        """The messages about it that its recorder or its recording sends."""
+        return (EVERY_MESSAGE,) if self.recording else self.origin.announced
 
     @property
     def state(self) -> State:
@@ -172,5 +179,5 @@ class JobRecord:
             query = f"SELECT document, run FROM jobs WHERE {condition}"
             for document, run_id in connection.execute(query, values):
                 jobs.append(job := json_adapter(HostJob).validate_json(document))
-                job.run = run_id
+                job.run = run_id or job.recording
         return jobs

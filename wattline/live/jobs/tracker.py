@@ -1,7 +1,7 @@
 """Follows jobs through the GPUs' process lists, and charges every second of a GPU to someone."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from wattline.recorder.intervals import GpuInterval
 from wattline.store.run import new_id
 
 OFF_GPU_S = 5.0  # a job whose processes live on has ended after this long on no GPU
+UNLISTED_S = 30.0  # an unseen job has ended once its GPUs have listed no processes for this long
+STOPPED_CODES = (137, 143)  # SIGKILL and SIGTERM, with which a parent ends workers that are done
 
 
 class JobTracker:
@@ -36,12 +38,16 @@ class JobTracker:
         for own in by_key.values():
             self._find_or_start(own, min(interval.start_s for interval in intervals))
         holders = {interval.gpu.index: self._charge(interval) for interval in intervals}
-        for job in list(self.running.values()):
-            if job.origin.key not in by_key and self._has_ended(job):
-                self._end(job)
-        jobs = self.running.values()
-        self._processes.watch({pid for job in jobs for pid in (job.origin.pid, *job.pids)})
+        self.end_jobs(max(interval.end_s for interval in intervals), by_key)
         return holders
+
+    def end_jobs(self, now_s: float, listed: Collection[str] = ()) -> None:
+        """Ends the jobs that are over. `listed` has the keys of those that are on a GPU now."""
+        jobs = list(self.running.values())
+        self._processes.watch({pid for job in jobs for pid in (job.origin.pid, *job.pids)})
+        for job in jobs:
+            if job.origin.key not in listed and self._has_ended(job, now_s):
+                self._end(job)
 
     def _find_or_start(self, pids: list[int], start_s: float) -> None:
         origin = self._origins[pids[0]]
@@ -51,7 +57,10 @@ class JobTracker:
             self._end(job)  # its driver has gone on to the next trial
         if origin.key not in self.running:
             self.running[origin.key] = HostJob(new_id(), origin, start_s, start_s, busy_at=start_s)
-        self.running[origin.key].pids = pids
+        job, table = self.running[origin.key], self._processes
+        # A process that has left the GPU is kept while it may yet fail, or if it has.
+        left = [p for p in job.pids if p not in pids and (table.is_alive(p) or table.exit_code(p))]
+        job.pids = pids + left
 
     def _charge(self, interval: GpuInterval) -> list[HostJob]:
         if interval.pids is not None:
@@ -61,9 +70,15 @@ class JobTracker:
             self._count(interval, "unknown" if unseen else "unused")
             return []
         activity: dict[str, float] = defaultdict(float)
-        for pid in interval.pids:
-            activity[self._origins[pid].key] += interval.activity.get(pid, 0.0)
-        total, utilization = sum(activity.values()), interval.last.utilization_pct
+        stated = {pid: interval.activity.get(pid, 0.0) for pid in interval.pids}
+        utilization = interval.last.utilization_pct
+        # A share over 100% is a fault of the driver. Such processes have what the others leave.
+        faulty = [pid for pid, share_pct in stated.items() if share_pct > 100]
+        left_pct = (utilization or 0) - sum(stated[pid] for pid in stated if pid not in faulty)
+        for pid, share_pct in stated.items():
+            own_pct = max(left_pct, 0) / len(faulty) if pid in faulty else share_pct
+            activity[self._origins[pid].key] += own_pct
+        total = sum(activity.values())
         gpu_idle = utilization is not None and utilization < IDLE_UTILIZATION_PCT
         for key, own in activity.items():
             job, share = self.running[key], own / total if total else 1 / len(activity)
@@ -94,7 +109,7 @@ class JobTracker:
                 UsageTotals(seconds, metered_s, energy_j, energy_j * (sharers > 1), seconds * idle)
             )
 
-    def _has_ended(self, job: HostJob) -> bool:
+    def _has_ended(self, job: HostJob, now_s: float) -> bool:
         origin = job.origin
         if origin.slurm_cgroup:
             return not Path(origin.slurm_cgroup).exists()
@@ -104,16 +119,17 @@ class JobTracker:
         listed_at = min((self._listed_at.get(gpu, 0.0) for gpu in job.gpus), default=0.0)
         if listed_at > job.seen_at + OFF_GPU_S:
             return True
-        newest_s = max(self._listed_at.values(), default=0.0)
-        gone = origin.user is not None and not any(map(self._processes.is_alive, job.pids))
-        return gone and newest_s > job.seen_at + OFF_GPU_S
+        wait_s = UNLISTED_S if origin.user is None else OFF_GPU_S
+        return now_s > job.seen_at + wait_s and not any(map(self._processes.is_alive, job.pids))
 
     def _end(self, job: HostJob) -> None:
         job.ended_at = job.seen_at
         job.exit_code = self._processes.exit_code(job.origin.pid)
+        codes = [self._processes.exit_code(pid) for pid in job.pids]
         if job.exit_code is None:
-            codes = [self._processes.exit_code(pid) for pid in job.pids]
             job.exit_code = next(filter(None, codes), None if None in codes else 0)
+        elif not job.exit_code:  # a parent need not pass on that its worker crashed
+            job.exit_code = next((code for code in codes if code and code not in STOPPED_CODES), 0)
         self.ended.append(self.running.pop(job.origin.key))
 
 
