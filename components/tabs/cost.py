@@ -54,7 +54,12 @@ def _units_section(shown: RunInView) -> list[Node]:
     rows = []
     for cost in unit_costs(shown.timeline, shown.correction):
         count, work = work_per_figure(cost.per, cost.energy_j)
-        rows.append([[f"Per {work}", hint(cost.basis)], format_energy(count * cost.energy_j)])
+        rows.append(
+            [
+                [f"Per {work}" + " (guessed)" * cost.guessed, hint(cost.basis)],
+                format_energy(count * cost.energy_j),
+            ]
+        )
     missing = hint("This needs power readings that line up with counted steps, samples or tokens.")
     return [
         html.H2("Energy per unit of work"),

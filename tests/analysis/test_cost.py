@@ -4,6 +4,7 @@ import pytest
 from tests.analysis.build import intervals, run, series, source, steady, together
 from wattline.analysis.cost import Bill, Tariff, bill, reach, unit_costs
 from wattline.analysis.sensor import correct
+from wattline.reports.summary import summarize
 
 STEPS = np.arange(10.0, 101, 10)
 
@@ -102,3 +103,39 @@ def test_a_stretched_log_has_no_times():
     timeline = together(source(steady(50), name="power"), log)
     reached = reach(timeline, timeline.metrics[0], 0.5)
     assert (reached.step, reached.seconds, reached.energy_j) == (50, None, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "gpus", "energy_j", "guessed"),
+    [
+        ("ips", 1, 1.0, False),
+        ("ips", 2, 2.0, True),
+        ("ips_total", 2, 2.0, False),
+        ("global_samples_per_sec", 2, 2.0, False),
+        ("ips_per_gpu", 2, 1.0, False),
+    ],
+)
+def test_a_guess_about_whose_rate_it_is_is_marked(name, gpus, energy_j, guessed):
+    timeline = run(*(steady(50, gpu=str(gpu)) for gpu in range(gpus)), logged(name, 100.0))
+    cost = unit_costs(timeline, correct(timeline))[-1]
+    assert (cost.per, cost.energy_j, cost.guessed) == ("sample", pytest.approx(energy_j), guessed)
+    assert ("guess" in cost.basis) == guessed
+    assert ("sample" in summarize(timeline).guessed_units) == guessed
+
+
+@pytest.mark.parametrize(
+    ("gap", "rate", "per"),
+    [
+        (640, 0, "sample"),
+        (20_000, 0, "sample"),
+        (500, 100, "sample"),
+        (128, 0, "step"),
+        (800, 0, "step"),
+    ],
+)
+def test_a_counter_of_samples_gives_no_energy_per_step(gap, rate, per):
+    place = {"step": gap * np.arange(10.0), "time_s": STEPS / 2}
+    rates = [series("ips", np.full(10, rate), **place)] if rate else []
+    timeline = run(steady(50), series("loss", np.ones(10), **place), *rates)
+    assert costs(timeline) == {per: pytest.approx(500 / gap)}
+    assert set(summarize(timeline).rates) == {per}

@@ -120,3 +120,12 @@ def test_slow_swings_in_a_sensor_that_samples_widen_the_uncertainty():
     timeline = run(intervals([("train", 5, 25)]), build.samples(times_s, power_w=power_w))
     train = correct(timeline).by_kind(timeline)["train"]
     assert train.uncertainty_j > 0.02 * train.energy_j
+
+
+@pytest.mark.parametrize("seconds", [(3, 0.8, 0), (1.5, 0.4, 0), (10, 0.5, 0), (3, 0.8, 0.2)])
+@pytest.mark.parametrize("power_w", [(520, 210, 90), (350, 100, 60), (280, 410, 90)])
+def test_evaluations_shorter_than_the_window_are_corrected(seconds, power_w):
+    """The further off the readings are, the more is moved, and the less sure that amount is."""
+    made = Simulation(1.0, 0.05, seconds, power_w, noise_w=3.0)
+    assert made.errors(correct(made.timeline).by_kind(made.timeline), kinds=2).max() < 0.03
+    assert made.errors(made.timeline.by_kind(), kinds=2).max() > 0.1

@@ -11,6 +11,7 @@ import numpy as np
 
 from wattline.analysis import pace
 from wattline.analysis.alignment import Placement, counting_markers
+from wattline.analysis.resume import JoinedSeries
 from wattline.analysis.sensor import Correction, NoCorrection, best_by_kind
 from wattline.analysis.source import Intervals
 from wattline.analysis.timeline import Metric, Timeline
@@ -64,6 +65,7 @@ class UnitCost:
     per: Unit
     energy_j: float
     basis: str
+    guessed: bool = False  # it rests on a guess about what a logged number counts
 
 
 def unit_costs(timeline: Timeline, correction: Correction | NoCorrection) -> list[UnitCost]:
@@ -72,10 +74,11 @@ def unit_costs(timeline: Timeline, correction: Correction | NoCorrection) -> lis
     marked = group and group.meter and not group.inferred and len(group.gpus) == len(timeline.gpus)
     train_w = best_by_kind(timeline, correction)["train"].power_w if marked else None
     methods = [
-        chain(_by_markers(timeline, correction, train_w), _by_steps(timeline)),
+        chain(_by_markers(timeline, correction, train_w), _by_steps(timeline, "step")),
         chain(
             _by_count(timeline, "sample", pace.SAMPLE_COUNT),
             _by_rate(timeline, "sample", pace.SAMPLE_RATE, train_w),
+            _by_steps(timeline, "sample"),
         ),
         chain(
             _by_count(timeline, "token", pace.TOKEN_COUNT),
@@ -108,10 +111,24 @@ def steps_in_job(timeline: Timeline, placement: Placement, steps: Intervals) -> 
     return int(np.diff(steps.starts_s.searchsorted([start_s - 1e-6, end_s - 1e-6]))[0])
 
 
-def _by_steps(timeline: Timeline) -> Iterator[UnitCost]:
-    for metric in sorted(timeline.metrics, key=lambda metric: -len(metric.curve)):
-        if metric.id.split == "train" and metric.series.has("step"):
-            yield from _by_progress(timeline, metric, "step", metric.series.keys("step"))
+def _by_steps(timeline: Timeline, per: Unit) -> Iterator[UnitCost]:
+    """Divides by a log's step counter, if that counts `per`."""
+    stepped = [m for m in timeline.metrics if m.id.split == "train" and m.series.has("step")]
+    units: dict[Placement, Unit | None] = {}  # a file has one counter, which its longest shows best
+    for metric in sorted(stepped, key=lambda metric: -len(metric.curve)):
+        if metric.placement not in units:
+            other: Unit | None = None if pace.named(timeline, pace.TOKEN_RATE) else "sample"
+            units[metric.placement] = (
+                other if pace.steps_count_samples(timeline, metric) else "step"
+            )
+        if units[metric.placement] == per:
+            for cost in _by_progress(timeline, metric, per, metric.series.keys("step")):
+                guess = "; that its counter is of samples, and not of steps, is a guess"
+                yield (
+                    cost
+                    if per == "step"
+                    else UnitCost(per, cost.energy_j, cost.basis + guess, True)
+                )
 
 
 def _by_count(timeline: Timeline, per: Unit, pattern: re.Pattern[str]) -> Iterator[UnitCost]:
@@ -124,7 +141,9 @@ def _by_progress(timeline: Timeline, metric: Metric, per: Unit, done: Floats) ->
     if not timeline.joined(metric):
         return
     curve = metric.curve
-    bounds = np.union1d(np.append(curve.backs, curve.breaks), [0, len(curve)])
+    pieces = metric.series.pieces if isinstance(metric.series, JoinedSeries) else []
+    files = np.cumsum([0, *(rows for _, rows in pieces)])
+    bounds = np.unique(np.concatenate([curve.backs, curve.breaks, files, [len(curve)]]))
     longest = int(np.diff(bounds).argmax())
     lo, hi = bounds[longest : longest + 2]
     read = np.array([part.span for gpu in timeline.gpus for part in gpu.parts if part.power])
@@ -143,16 +162,18 @@ def _by_progress(timeline: Timeline, metric: Metric, per: Unit, done: Floats) ->
 def _by_rate(
     timeline: Timeline, per: Unit, pattern: re.Pattern[str], train_w: float | None
 ) -> Iterator[UnitCost]:
-    for metric in pace.named(timeline, pattern):
+    for rate in pace.job_rates(timeline, pattern):
+        metric = rate.metric
         power_w = train_w or timeline.meter.between(*np.clip(metric.curve.span, *metric.within))[1]
-        if timeline.joined(metric) and power_w and (rate := pace.typical(metric)) > 0:
-            power = "train" if train_w else "mean"
-            basis = f"{power} power over the median {metric.id.name} of {format_value(rate)}"
-            if len(timeline.gpus) > 1:
-                each = pace.is_per_gpu(metric)
-                rate *= len(timeline.gpus) if each else 1
-                basis += f", taken to be for {'each GPU' if each else 'all the GPUs together'}"
-            yield UnitCost(per, power_w / rate, basis)
+        if timeline.joined(metric) and power_w:
+            power, name = "train" if train_w else "mean", metric.id.name
+            basis = f"{power} power over the median {name} of {format_value(pace.typical(metric))}"
+            basis += f", times {rate.gpus} GPUs" * (rate.gpus > 1)
+            if rate.guessed:
+                whose = "each GPU" if rate.gpus > 1 else "all the GPUs together"
+                basis += f"; that it is for {whose} is a guess. To settle it, rename that series"
+                basis += f" to {name}_per_gpu or {name}_total"
+            yield UnitCost(per, power_w / rate.per_s, basis, rate.guessed)
 
 
 def spent_j(timeline: Timeline, metric: Metric, start: float, end: float) -> float | None:

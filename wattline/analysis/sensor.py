@@ -22,7 +22,9 @@ from wattline.columns.column import Floats
 MIN_FIT = 0.6
 MIN_READINGS = 12
 MAX_INTERVAL_S = 2.5
-MAX_DOUBT = 0.1  # of the energy of train or of eval
+# A correction is used if train and eval are each this sure, or far surer than they are as read.
+MAX_DOUBT = 0.1  # of the kind's energy
+MAX_DOUBT_OF_MOVED = 0.5  # of the energy by which it is corrected
 MAX_POWER_DOUBT = 0.25  # past this, a kind's power is not given
 USUAL_WINDOW_S = 1.0  # of recent NVIDIA GPUs; assumed where the run does not tell
 USUAL_LAG_S = 0.6  # half of that window, and a delay
@@ -251,20 +253,20 @@ def _reason_to_reject(timeline: Timeline, correction: Correction) -> NoCorrectio
         return NoCorrection(
             "The readings are further from the phases than a sensor's lag explains."
         )
-    kinds = correction.by_kind(timeline)
-    if (
-        kinds is None
-        or correction.lag.ambiguous
-        or any(
-            kinds[kind].uncertainty_j > MAX_DOUBT * (kinds[kind].energy_j or 0) for kind in SHADED
-        )
-    ):
+    kinds, read = correction.by_kind(timeline), timeline.by_kind()
+    if not kinds or lag.ambiguous or any(_is_unsure(kinds[k], read[k].energy_j) for k in SHADED):
         return NoCorrection(
             f"Power swings too widely within the phases.{aliasing}"
             if swings
             else "The phases are too short or too regular for the readings to separate them."
         )
     return None
+
+
+def _is_unsure(corrected: CorrectedEnergy, read_j: float | None) -> bool:
+    energy_j = corrected.energy_j or 0.0
+    moved_j = abs(energy_j - (read_j or 0.0))
+    return corrected.uncertainty_j > max(MAX_DOUBT * energy_j, MAX_DOUBT_OF_MOVED * moved_j)
 
 
 def lag_warnings(correction: Correction | NoCorrection) -> list[str]:

@@ -1,7 +1,7 @@
 """A run's figures as plain data, for the command line and the API alike."""
 
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -63,10 +63,7 @@ def build_report(timeline: Timeline) -> Report:
         "evaluations": timeline.evaluations,
         "sensor": _sensor(correction) if isinstance(correction, Correction) else None,
         "no_correction": correction.reason if isinstance(correction, NoCorrection) else None,
-        "cost": [
-            {"per": cost.per, "energy_j": cost.energy_j, "basis": cost.basis}
-            for cost in unit_costs(timeline, correction)
-        ],
+        "cost": [asdict(cost) for cost in unit_costs(timeline, correction)],
         "series": [_series(metric) for metric in timeline.metrics],
         "configs": [fact.values for fact in facts if fact.kind == "config"],
         "datasets": [fact.values for fact in facts if fact.kind == "dataset"],

@@ -180,7 +180,7 @@ def _about_sensor(report: Report) -> Iterator[str]:
         )
     else:
         yield f"Not corrected for the sensor's lag. {report['no_correction']}"
-    if short := [phase["name"] for phase in report["phases"] if phase["too_short"]]:
+    if short := list({it["name"]: 0 for it in report["phases"] if it["too_short"]}):
         yield f"Single intervals are shorter than the sensor can resolve: {', '.join(short[:5])}."
 
 

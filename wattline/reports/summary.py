@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wattline.analysis import pace
-from wattline.analysis.cost import has_times, unit_costs
+from wattline.analysis.cost import UnitCost, has_times, unit_costs
 from wattline.analysis.run_config import run_config
 from wattline.analysis.scores import MetricKey, Score, find_scores
 from wattline.analysis.sensor import NoCorrection, correct
@@ -45,6 +45,7 @@ class Summary:
     job_guessed: bool = False  # the files did not state its span or its GPUs
     rates: dict[str, float] = field(default_factory=dict)  # a second, by "sample", "token", "step"
     unit_energy_j: dict[str, float] = field(default_factory=dict)  # by the same units
+    guessed_units: tuple[str, ...] = ()  # whose rate or energy rests on a guess about a number
     last_step: float | None = None
     quantities: tuple[str, ...] = ()  # those that its GPUs' logs hold
     problem: str | None = None  # why none of its files can be read
@@ -64,6 +65,8 @@ def summarize(timeline: Timeline) -> Summary:
     models = sorted({gpu.info.name for gpu in timeline.gpus if gpu.info.name})
     limits_w = [gpu.info.power_limit_w for gpu in timeline.gpus if gpu.info.power_limit_w]
     stepped = [m.series for m in timeline.metrics if m.series.step_key != "point"]
+    rates, costs = _rates(timeline), _unit_costs(timeline)
+    guessed = [unit for unit, (_, is_guess) in rates.items() if is_guess]
     return Summary(
         duration_s=timeline.duration_s,
         energy_j=timeline.energy_j,
@@ -84,8 +87,9 @@ def summarize(timeline: Timeline) -> Summary:
         energy_uncertainty_j=energy_uncertainty_j(timeline, *timeline.span),
         energy_partial=_is_partly_read(timeline),
         job_guessed=bool(timeline.job and timeline.job.guessed),
-        rates=_rates(timeline),
-        unit_energy_j=_unit_energy_j(timeline),
+        rates={unit: rate for unit, (rate, _) in rates.items() if rate > 0},
+        unit_energy_j={cost.per: cost.energy_j for cost in costs},
+        guessed_units=(*guessed, *(cost.per for cost in costs if cost.guessed)),
         last_step=max((series.bounds(series.step_key)[1] for series in stepped), default=None),
         quantities=tuple({q: 0 for g in timeline.gpus for part in g.parts for q in part.readings}),
         problem=why_unreadable(timeline),
@@ -106,30 +110,36 @@ def _is_partly_read(timeline: Timeline) -> bool:
     return bool(unread_s > (1 - MIN_COVERAGE) * timeline.duration_s + 2 * timeline.meter.interval_s)
 
 
-def _rates(timeline: Timeline) -> dict[str, float]:
-    """Returns the median speeds that the log states, and the steps done over the time taken."""
+def _rates(timeline: Timeline) -> dict[str, tuple[float, bool]]:
+    """Returns the median speeds that the log states, and the steps done over the time taken.
+
+    Each comes with whether it rests on a guess.
+    """
     rates = {}
     for unit, pattern in (("sample", pace.SAMPLE_RATE), ("token", pace.TOKEN_RATE)):
-        for metric in pace.named(timeline, pattern)[:1]:
-            each_gpu = pace.is_per_gpu(metric)
-            rates[unit] = pace.typical(metric) * (max(len(timeline.gpus), 1) if each_gpu else 1)
+        for rate in pace.job_rates(timeline, pattern)[:1]:
+            rates[unit] = rate.per_s, rate.guessed
     stepped = [m for m in timeline.metrics if m.series.has("step") and has_times(timeline, m)]
     stepped = [] if timeline.estimated_clock else stepped
     longest = max(stepped, key=lambda metric: len(metric.curve), default=None)
     if longest and len(rows := longest.job_rows) > 1 and not len(longest.series.backs("step")):
         ends = np.array([rows[0], rows[-1]])
         if (seconds := timeline.seconds(*longest.curve.at(ends))) > 0:
-            rates["step"] = float(np.ptp(longest.series.keys("step")[ends])) / seconds
-    return {unit: rate for unit, rate in rates.items() if rate > 0}
+            per_s = float(np.ptp(longest.series.keys("step")[ends])) / seconds
+            if not pace.steps_count_samples(timeline, longest):
+                rates["step"] = per_s, False
+            elif not rates:
+                rates["sample"] = per_s, True
+    return rates
 
 
-def _unit_energy_j(timeline: Timeline) -> dict[str, float]:
+def _unit_costs(timeline: Timeline) -> list[UnitCost]:
     if not timeline.meter:
-        return {}
+        return []
     # The fit takes time, and only marked phases use it.
     marked = timeline.phased and not timeline.phased.inferred
     correction = correct(timeline) if marked else NoCorrection("")
-    return {cost.per: cost.energy_j for cost in unit_costs(timeline, correction)}
+    return unit_costs(timeline, correction)
 
 
 def _sparkline(timeline: Timeline) -> list[float | None]:

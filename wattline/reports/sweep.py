@@ -45,6 +45,7 @@ class SweepRun:
     left_out: str | None = None  # why it counts in no mean and no verdict, such as "failed"
     short: bool = False  # it did far fewer steps than the others of its configuration
     split_guessed: bool = False
+    work_guessed: bool = False  # its throughput or its energy per unit of work rests on a guess
     from_percent: bool = False  # its best was divided by 100, as other runs log fractions
 
     @property
@@ -167,6 +168,7 @@ class Sweep:
                 "throughput": summary.rates.get(self.rate_unit),
                 "unit_energy_j": summary.unit_energy_j.get(self.energy_unit),
             }
+            run.work_guessed = bool({self.rate_unit, self.energy_unit} & {*summary.guessed_units})
             run.left_out = "cut off" if summary.status.cut_off else UNFINISHED.get(run.state)
             run.left_out = summary.status.stopped or run.left_out
             run.split_guessed, run.from_percent = bool(score and score.split_guessed), scale > 1

@@ -94,7 +94,9 @@ def figure_text(group: RunGroup, figure: str, column: FigureColumn) -> str:
         return DASH
     fewer = f" (of {spread.n})" if spread.n < len(runs) else ""
     guessed = figure == "energy_j" and any(run.summary and run.summary.job_guessed for run in runs)
-    return qualifier(runs, figure) + with_spread(spread, column.write) + fewer + " †" * guessed
+    of_work = figure in ("throughput", "unit_energy_j") and any(run.work_guessed for run in runs)
+    marks = " †" * guessed + " ‡" * of_work
+    return qualifier(runs, figure) + with_spread(spread, column.write) + fewer + marks
 
 
 def setting_text(group: RunGroup, key: str) -> str:
@@ -137,6 +139,7 @@ def run_record(run: SweepRun) -> Report:
         "gpu_model": summary.gpu_model if summary else None,
         "power_limit_w": summary.power_limit_w if summary else None,
         "left_out": run.left_out,
+        "work_guessed": run.work_guessed,
         "problem": run.problem,
         "split_guessed": run.split_guessed,
         "best_from_percent": run.from_percent,
@@ -260,7 +263,13 @@ def flat_groups(sweep: Sweep, groups: Sequence[RunGroup]) -> list[Report]:
         | _units(sweep)
         | {
             mark: any(run_record(run)[mark] for run in group.runs)
-            for mark in ("simulated", "split_guessed", "duration_estimated", "job_guessed")
+            for mark in (
+                "simulated",
+                "split_guessed",
+                "duration_estimated",
+                "job_guessed",
+                "work_guessed",
+            )
         }
         for group in groups
     ]
