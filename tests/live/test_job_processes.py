@@ -62,6 +62,16 @@ def test_the_children_of_a_launcher_are_one_job_only_as_ranks(launch, variables,
     assert len({HostProcesses().origin(pid, pids).key for pid in pids}) == jobs
 
 
+@pytest.mark.parametrize(("variables", "jobs"), [([], 2), (["RANK"], 1)])
+def test_a_launchers_trainings_stay_apart_within_a_slurm_job(launch, variables, jobs):
+    pids = launch("env", "SLURM_JOB_ID=7", sys.executable, "-S", "-c", LAUNCHER, *variables)
+    origins = [HostProcesses().origin(pid, pids) for pid in pids]
+    assert (len({each.key for each in origins}), {each.slurm_id for each in origins}) == (
+        jobs,
+        {"7"},
+    )
+
+
 @pytest.mark.parametrize(("program", "jobs"), [("sweep.py", 2), ("torchrun", 1)])
 def test_another_users_trials_stay_apart_and_ranks_together(
     launch, tmp_path, monkeypatch, program, jobs

@@ -59,6 +59,11 @@ class JobOrigin:
     recorder: str | None = None  # the id of the `wattline record` that started it
     announced: tuple[str, ...] = ()  # the messages that this recorder sends itself
 
+    @property
+    def is_slurm_job(self) -> bool:
+        """Whether it is all of a Slurm job, which outlasts each of its processes."""
+        return self.key.startswith("slurm:")
+
 
 class ProcessTable(Protocol):
     def origin(self, pid: int, gpu_pids: Collection[int]) -> JobOrigin:
@@ -95,6 +100,8 @@ class HostProcesses:
                 break
             root = parent
         slurm_key, slurm_id, cgroup = _slurm_job(process)
+        if slurm_key and RECORDER_VARIABLE not in environment and _is_swept(root, slurm_key):
+            slurm_key = cgroup = None
         words, user = root.cmdline() or [root.name()], process.username()
         created_at = root.create_time()
         return JobOrigin(
@@ -176,13 +183,24 @@ def _is_same_job(
         return False
 
 
+def _is_swept(root: psutil.Process, slurm_key: str) -> bool:
+    """Says whether a Python program in the same Slurm job runs this process beside others."""
+    if not ((parent := root.parent()) and _runs_python(parent.cmdline())):
+        return False
+    return len(parent.children()) > 1 and _slurm_job(parent)[0] == slurm_key
+
+
+def _runs_python(words: list[str]) -> bool:
+    return any("python" in PurePath(word).name.lower() for word in words[:1])
+
+
 def _is_worker(child: psutil.Process, parent: psutil.Process) -> bool:
     """Says whether a process runs its parent's code: forked, or spawned by `multiprocessing`."""
     words = child.cmdline() or [""]
     if words == parent.cmdline() or any("from multiprocessing." in word for word in words):
         return True
     with suppress(psutil.AccessDenied):  # one that has given itself a title, as vLLM's do
-        return "python" in PurePath(child.exe()).name and "python" not in words[0].lower()
+        return _runs_python([child.exe()]) and not _runs_python(words)
     return False
 
 

@@ -52,7 +52,7 @@ class JobTracker:
     def _find_or_start(self, pids: list[int], start_s: float) -> None:
         origin = self._origins[pids[0]]
         job = self.running.get(origin.key)
-        relaunched = job and not origin.slurm_id and set(job.pids).isdisjoint(pids)
+        relaunched = job and not origin.is_slurm_job and set(job.pids).isdisjoint(pids)
         if job and relaunched and not any(map(self._processes.is_alive, job.pids)):
             self._end(job)  # its driver has gone on to the next trial
         if origin.key not in self.running:
@@ -113,7 +113,7 @@ class JobTracker:
         origin = job.origin
         if origin.slurm_cgroup:
             return not Path(origin.slurm_cgroup).exists()
-        if self._processes.exit_code(origin.pid) is not None and not origin.slurm_id:
+        if self._processes.exit_code(origin.pid) is not None and not origin.is_slurm_job:
             return True
         # While one of its GPUs lists no processes, only its own processes can tell.
         listed_at = min((self._listed_at.get(gpu, 0.0) for gpu in job.gpus), default=0.0)
