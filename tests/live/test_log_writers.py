@@ -171,6 +171,12 @@ def test_a_recorded_job_has_its_recording_as_its_run(host, gpus, lab):
     finish(recorder)
 
 
+def test_a_recorders_id_in_a_container_names_no_process_outside(lab):
+    header = job_line("recorder", time.time() + 600, id="a", host=socket.gethostname(), pid=1)
+    lab.library.runs.append(lab.library.runs.create("a", {}).id, JOB, 0, header)
+    assert Recordings(lab.library.runs).run_of(JobOrigin("", 5, 1.0, ancestors=(1,))) is None
+
+
 @pytest.mark.parametrize("job_key", ["", "slurm-7"])
 @pytest.mark.parametrize("first", ["stream", "folder"])
 def test_a_recording_that_is_streamed_and_watched_is_one_run(lab, first, job_key):

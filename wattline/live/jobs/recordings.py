@@ -14,6 +14,8 @@ from wattline.recorder.job_file import first_event
 from wattline.store.errors import StoreError
 from wattline.store.runs import RunStore
 
+START_UP_S = 60.0  # a recorder writes its first line within this time
+
 
 class Recordings:
     """Knows the first line of each run's job files, however the run came to this server."""
@@ -46,5 +48,6 @@ def _started(header: dict[str, Any], origin: JobOrigin) -> bool:
     if header.get("host") == socket.gethostname() and header.get("pid") in origin.ancestors:
         with suppress(psutil.Error, KeyError, TypeError):
             written_s = datetime.fromisoformat(header["time"]).timestamp()
-            return psutil.Process(header["pid"]).create_time() < written_s + 1  # ids are reused
+            # Ids are used again, and a container's name other processes out here.
+            return -1 < written_s - psutil.Process(header["pid"]).create_time() < START_UP_S
     return False
