@@ -163,7 +163,7 @@ def sweep_notes(sweep: Sweep) -> list[str]:
         "Split of the score guessed": sum(run.split_guessed for run in sweep.runs),
         "Energy only partly read, and not averaged": sum(s.energy_partial for s in summaries),
         "Job's span or GPUs guessed (†)": sum(s.job_guessed for s in summaries),
-        "Work guessed, as for one GPU or all, or as samples (‡)": sum(
+        "Meaning of a logged rate or count guessed (‡)": sum(
             run.work_guessed for run in sweep.runs
         ),
         "Duration estimated": sum(s.duration_estimated for s in summaries),
