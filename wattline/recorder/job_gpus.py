@@ -83,14 +83,14 @@ class RecordedGpus:
         listed = {index: {one.pid for one in each or ()} for index, each in found.items()}
         self._listing |= {index for index, pids in listed.items() if pids}
         everyone = {pid for pids in listed.values() for pid in pids}
+        busy = {reading.gpu.index for reading in readings if is_busy(reading)}
         if self._earlier is None:
-            self._came_first = not self._count(JOB_VARIABLE)
+            self._came_first = not ((everyone or busy) and self._count(JOB_VARIABLE))
             # A slow driver answers only when the command has started.
             is_late = not self._came_first and self._count(RECORDER_VARIABLE)
             self._earlier = set() if is_late else everyone
         self._own = {p: self._own[p] if p in self._own else self._is_own(p) for p in everyone}
         woken = {r.gpu.index for r in readings if _woke(self._before.setdefault(r.gpu.index, r), r)}
-        busy = {reading.gpu.index for reading in readings if is_busy(reading)}
         hiding = {i for i in listed.keys() - self._listing if i in busy or found[i] is None}
         earlier = self._earlier
         self._arrivals = find_job_gpus(
@@ -101,7 +101,7 @@ class RecordedGpus:
         # Where one GPU hides its processes, no list can be trusted to be whole.
         unseen = {i for i, pids in listed.items() if any(self._own[p] is None for p in pids)}
         self._unexplained |= hiding | (unseen if hiding else unseen & woken)
-        for index in self.use.gpus & listed.keys():
+        for index in (self.use.gpus - self.shared) & listed.keys():
             shared = self._has_strangers(index, listed[index], earlier)
             self._suspected[index] = self._suspected[index] + 1 if shared else 0
         self.shared |= {i for i, count in self._suspected.items() if count >= CHECKS_IN_A_ROW}
