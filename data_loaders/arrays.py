@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wattline.columns.column import Floats
+
 
 class _NoPandas:
     def find_spec(self, name: str, path: object, target: object = None) -> None:
@@ -51,3 +53,42 @@ def rows_by_code(codes: NDArray[np.integer]) -> list[NDArray[np.intp]]:
 def forward_filled(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """Replace each value that is not finite by the last that is, or else by the first of all."""
     return values[np.maximum.accumulate(np.arange(len(values)) * np.isfinite(values))]
+
+
+def carry(values: Floats, before: float) -> Floats:
+    """Replace each NaN by the last number above it, or by `before`."""
+    known = ~np.isnan(values)
+    if known.all():
+        return values
+    source = np.maximum.accumulate(np.where(known, np.arange(1, len(values) + 1), 0))
+    return np.concatenate(([before], values))[source]
+
+
+def previous(values: Floats, before: float) -> Floats:
+    return np.concatenate(([before], values))[:-1]
+
+
+class ForwardFill:
+    """Carries each of several columns on from one block into the next."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, float] = {}
+
+    def __call__(self, name: str, values: Floats) -> Floats:
+        values = carry(values, self._last.get(name, np.nan))
+        if len(values):
+            self._last[name] = values[-1]
+        return values
+
+    def above(self, name: str, values: Floats) -> Floats:
+        """Return the last number above each row."""
+        before = self._last.get(name, np.nan)
+        return previous(self(name, values), before)
+
+    def change(self, name: str, values: Floats) -> Floats:
+        """Return each number minus the last one above it."""
+        return values - self.above(name, values)
+
+    def total(self, name: str, flags: NDArray[np.bool_]) -> Floats:
+        """Return how many flags are set up to each row."""
+        return self(name, np.cumsum(flags, dtype=np.float64) + self._last.get(name, 0.0))

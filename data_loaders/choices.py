@@ -6,6 +6,7 @@ from typing import Any
 
 from wattline.data_loaders.corrections import SETTINGS, PlottedNumber, SeriesCorrection
 from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.mapping.rules import Mapping
 
 NO_COLUMN = "none"
 COLUMN_ROLES = ("time", "power", "memory", "gpu", "phase", "step", "epoch")
@@ -36,7 +37,8 @@ class Choices:
     gpu_count: int | None = None  # of GPUs that take turns in a file with no GPU column
     date_order: str | None = None
     pattern: str | None = None  # an RE2 expression whose named groups are read from each line
-    plots: tuple[PlottedNumber, ...] | None = None
+    mapping: Mapping | None = None  # this file's own, which goes on top of its format's
+    plots: tuple[PlottedNumber, ...] | None = None  # format 2's, until they are in `mapping`
     series: tuple[SeriesCorrection, ...] | None = None
 
     def __post_init__(self) -> None:
@@ -49,20 +51,18 @@ class Choices:
             raise LoadError("The number of GPUs must be at least 1.")
 
     def for_parsing(self) -> "Choices":
-        """Return these choices without those that only relabel a series, and need no new parse."""
-        splits = [
-            SeriesCorrection(it.series, split=it.split) for it in self.series or () if it.split
-        ]
-        return replace(self, series=tuple(splits) or None)
+        """Return these choices without those that only say what the extracted numbers mean."""
+        return replace(self, mapping=None, plots=None, series=None)
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if value is not None}
+        values = asdict(self) | {"mapping": self.mapping}
+        return {key: value for key, value in values.items() if value is not None}
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Choices":
         known = {field.name for field in fields(cls)}
         if unknown := sorted(set(values) - known):
-            known = known - {"plots", "series"} | set(SETTINGS)
+            known = known - {"mapping", "plots", "series"} | set(SETTINGS)
             raise LoadError(f"Unknown choice {unknown[0]!r}. Use {', '.join(sorted(known))}.")
         metrics = values.get("metrics")
         lists: dict[str, Any] = {

@@ -5,10 +5,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.mapping.rules import DIRECTIONS, check_name
 
-MAX_NAME_CHARS = 80
 SPLITS = ("train", "eval")
-DIRECTIONS = {"higher": 1, "lower": -1, "neither": 0}
 # The keys of `--set`, each with an example of its value.
 SETTINGS = {
     "rename": "l_pix:loss",
@@ -28,7 +27,7 @@ class PlottedNumber:
     name: str
 
     def __post_init__(self) -> None:
-        _check_name(self.name)
+        check_name(self.name)
         if not 0 <= self.index < self.kind.count("#"):
             raise LoadError("That kind of line has no such number.")
 
@@ -48,7 +47,7 @@ class SeriesCorrection:
         if not self.series.strip():
             raise LoadError("Name the series to change.")
         if self.rename is not None:
-            _check_name(self.rename)
+            check_name(self.rename)
         if self.split not in (None, *SPLITS):
             raise LoadError("A series' split is train or eval.")
         if self.better not in (None, *DIRECTIONS):
@@ -88,8 +87,3 @@ def parse_correction(key: str, value: str) -> dict[str, Any]:
     if not colon:
         raise LoadError(f"Write it as {key}=SERIES:VALUE, such as {key}={SETTINGS[key]}.")
     return {"series": series.strip(), key: new.strip() if key == "rename" else new.strip().lower()}
-
-
-def _check_name(name: str) -> None:
-    if not name.strip() or len(name) > MAX_NAME_CHARS or not name.isprintable():
-        raise LoadError(f"A series' name must have 1 to {MAX_NAME_CHARS} printable characters.")

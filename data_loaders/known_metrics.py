@@ -31,7 +31,7 @@ KNOWN_METRICS = (
     KnownMetric(r"f?iou|m?dice|dsc|jaccard", HIGHER),
     KnownMetric(r"top0", HIGHER),
     KnownMetric(r"(?:sacre)?bleu0?|rouge\w{0,4}|cider|meteor|chrf", HIGHER, "eval"),
-    KnownMetric(r"n?dcg0?|mrr|(?:hr|hits?|r)@|hits?0", HIGHER, "eval"),
+    KnownMetric(r"n?dcg0?|mrr|(?:hr|hits?|r)@|hits?0|rank0", HIGHER, "eval"),
     KnownMetric(r"prec@", HIGHER),
     KnownMetric(
         r"precision|recall|sensitivity|specificity|mcc|matthews|kappa|qwk|uar|hmean|nmi|ari"

@@ -2,23 +2,24 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Set
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.known_metrics import KnownMetric, metric_of_word
 from wattline.data_loaders.limits import Limits
-from wattline.data_loaders.tables import Per, SourceInfo, Split
+from wattline.data_loaders.tables import Per, Split
 
 Role = Literal["step", "epoch", "rank", "bookkeeping"]
 
 SPLIT_WORDS: dict[str, Split] = {
-    **dict.fromkeys(("train", "training", "trn", "tr"), "train"),
+    **dict.fromkeys(("train", "training", "trained", "trn", "tr"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validating", "validate", "dev"), "eval"),
     **dict.fromkeys(("cv", "vali", "vld", "tst", "holdout", "heldout", "oof"), "eval"),
     **dict.fromkeys(("eval", "evaluation", "evaluating", "evaluate", "test", "testing"), "eval"),
+    **dict.fromkeys(("evaluated", "validated", "tested"), "eval"),
 }
+TEST_WORDS = ("test", "testing", "tested", "tst")
 # In order of preference: if a table has several step keys, the first one here is used.
 STEP_KEYS = (
     "global_step", "global_steps", "global_step_max_steps", "trainer_global_step", "num_updates",
@@ -58,6 +59,12 @@ _CHINESE = {
     "损失值": "loss",
     "损失": "loss",
     "准确率": "accuracy",
+    "正确率": "accuracy",
+    "精确率": "precision",
+    "召回率": "recall",
+    "学习率": "lr",
+    "平均": "avg",
+    "第": "epoch",
 }
 _AVERAGED = ("loss", "acc", "accuracy", "auc", "reader_cost", "batch_cost", "samples")
 _BOOKKEEPING = re.compile(
@@ -73,10 +80,12 @@ _SPLIT_HUMP = re.compile(
     r"|(?<![A-Z])(?:Train|Valid|Val|Test|Eval|Dev)(?![a-z]))"
 )
 _ANY_SPLIT = "|".join(sorted(SPLIT_WORDS, key=len, reverse=True))
-_SPLIT_FIRST = re.compile(f"(?P<split>va(?=loss)|v(?=acc)|{_ANY_SPLIT}|va|te)(?P<metric>.{{2,}})")
+_SPLIT_FIRST = re.compile(
+    f"(?P<split>va(?=loss)|v(?=acc|loss)|{_ANY_SPLIT}|va|te)(?P<metric>.{{2,}})"
+)
 _SPLIT_LAST = re.compile("(?P<metric>.{2,}?)(?P<split>train|valid|eval|val|test|dev)")
 _SHORT_SPLITS = {"va": "val", "te": "test", "v": "val"}  # these count only just before a metric
-_TO_JOIN = re.compile(r"\b(h[eo]ld)[- ](?=out\b)|^(va|te|v(?= acc))[ /-](?=\w+$)")
+_TO_JOIN = re.compile(r"\b(h[eo]ld)[- ](?=out\b)|^(va|te|v(?=.acc|.loss))[ /-](?=\w+$)")
 _NOT_QUALITY = {"scale", "weight", "coef", "coeff", "coefficient", "time", "std", "threshold"}
 _OTHER_CURVE = re.compile(
     r"\b(?:lr|learning rate|grad norm|throughput"
@@ -131,7 +140,7 @@ def _unglued(word: str) -> tuple[str, ...]:
 @lru_cache(maxsize=2**14)
 def metric_of(key: str) -> KnownMetric | None:
     """Return the known metric that a key names. `dice_loss` is a loss, `top1_error` an error."""
-    joined = re.sub(r"\b(top|log|c|f) (?=\d|loss|index|measure)", r"\1", " ".join(words(key)))
+    joined = re.sub(r"\b(top|log|c|f|rank) (?=\d|loss|index|measure)", r"\1", " ".join(words(key)))
     found = filter(None, map(metric_of_word, joined.split()))
     return min(
         found,
@@ -156,25 +165,6 @@ def names_curve(key: str) -> bool:
     if len(parts) > 1 and " " not in key and parts[0] in ("val", "valid", "validation", "test"):
         return True
     return bool((metric and parts[0] in SPLIT_WORDS) or _OTHER_CURVE.search(" ".join(parts)))
-
-
-def is_split_guessed(
-    series: SeriesName, unstated: Set[tuple[str, ...]], lengths: Mapping[SeriesName, int]
-) -> bool:
-    """Whether a series' split is a guess that could matter. `lengths` has its file's series.
-
-    An unlabelled loss is the training loss by convention. So is an unlabelled `accuracy` in a
-    log that also has a `val_accuracy` curve.
-    """
-    metric = metric_of(series.name)
-    if series not in unstated or not metric or not direction(series.name):
-        return False
-    if series.split == "eval":
-        return True
-    twins = (series._replace(split="eval", per=per) for per in _PER_WORDS.values())
-    twin_points = sum(lengths.get(twin, 0) for twin in twins if twin not in unstated)
-    enough = min(2, lengths[series]) if series.per == "step" else lengths[series] / 2
-    return metric.usual_split != "train" and twin_points < enough
 
 
 def split_of(key: str) -> Split | None:
@@ -224,38 +214,3 @@ def tidy(key: str, split: Split = "train", per: Per = "step") -> SeriesName:
 def check_series_count(count: int, limits: Limits) -> None:
     if count > limits.series:
         raise LoadError(f"The file has more than the limit of {limits.series:,} series.")
-
-
-class SeriesNamer:
-    """Names the series of one source, so that no two keys share a series.
-
-    The first key to ask gets the tidy name: after `val_loss`, `test_loss` stays `test_loss`.
-    """
-
-    def __init__(self, limits: Limits, info: SourceInfo | None = None) -> None:
-        self._limits = limits
-        self._unstated = info.unstated_splits if info else set()
-        self._named: dict[tuple[str, Split, Per], SeriesName] = {}
-        self._taken: set[SeriesName] = set()
-
-    def name(
-        self, key: str, split: Split = "train", per: Per = "step", stated: bool = True
-    ) -> SeriesName:
-        """Like `tidy`, but unique to this key. Raises LoadError past `Limits.series`.
-
-        `stated` is whether the file gave `split`, rather than the loader guessing it.
-        """
-        series = tidy(key, split, per)
-        identity = (key, series.split, series.per)
-        if identity not in self._named:
-            check_series_count(len(self._named) + 1, self._limits)
-            spelled = "_".join(words(key)) or series.name
-            attempt = 1
-            while series in self._taken:
-                series = series._replace(name=spelled if attempt == 1 else f"{spelled}_{attempt}")
-                attempt += 1
-            self._taken.add(series)
-            self._named[identity] = series
-        if not stated and not split_of(key):
-            self._unstated.add(self._named[identity])
-        return self._named[identity]

@@ -8,6 +8,7 @@ from typing import Any
 
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.mapping.formats import Format
 from wattline.data_loaders.tables import SourceInfo, Tables
 
 
@@ -19,6 +20,7 @@ class ReadContext:
     choices: Choices = field(default_factory=Choices)
     limits: Limits = field(default_factory=Limits)
     hints: dict[str, Any] = field(default_factory=dict)  # from an earlier Reread
+    formats: tuple[Format, ...] = ()  # those that the user has checked or corrected
 
 
 class Parser(ABC):

@@ -5,10 +5,13 @@ Rows are in file order. A missing number is NaN, never zero. Text columns may be
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 ClockKind = Literal[
     "utc",  # epoch or zoned stamps: seconds since 1970 in UTC
@@ -20,6 +23,18 @@ ClockKind = Literal[
 ]
 Split = Literal["train", "eval"]
 Per = Literal["step", "epoch"]
+Role = Literal[
+    "curve",
+    "step",
+    "epoch",
+    "total",  # the steps in an epoch, as in `400/1250`
+    "batch",  # an evaluation's count of its own batches
+    "time",  # in seconds
+    "duration",
+    "rank",
+    "group",  # such as a class: each of its values gets curves of its own
+    "ignore",
+]
 
 PLACEHOLDER_YEAR = 2000  # a leap year, so that 29 February parses
 
@@ -38,10 +53,10 @@ INSTANT_POWER = "instant_power_w"
 # samples:   time_s, gpu (text), and any of READINGS. Optional: host (text), and after_gap
 #            (bool: the source declares a hole between this GPU's previous row and this one).
 # intervals: name, start_s, end_s, inferred (bool). The kind follows from the name.
-# metrics:   name, split, per, rank (-1 if none), value, time_s, step, epoch, line.
-#            A series is the rows that share name, split, per and rank. `step` is the training
-#            step of the whole run: a counter that restarts each epoch is made cumulative, and
-#            an evaluation has the step that training had reached. `line` counts from 1.
+# numbers:   what a training log holds. `mapping` makes its metrics from them.
+# metrics:   `step` is the training step of the whole run: a counter that restarts each epoch is
+#            made cumulative, and an evaluation has the step that training had reached. `line`
+#            counts from 1.
 
 
 # Columns by name. A DataFrame would cost more to build and take apart than a small file to parse.
@@ -114,12 +129,57 @@ Durations = dict[DurationId, dict[str, NDArray[np.float64]]]
 
 
 @dataclass
+class Number:
+    """One number of a template."""
+
+    key: str  # what a mapping calls it: its place on the line, from "1", or a table's column
+    unit: str = ""  # the first that it was printed with. Later ones are converted to this.
+    has_decimals: bool = False  # some line spells it with a point or an exponent
+    given: Role | None = None  # what the file's format, or a choice, says that it is
+    span: tuple[int, int] = (0, 0)  # where it is in the template's example
+
+
+@dataclass
+class Template:
+    """A kind of line: its text with {} for each number. A table is one template."""
+
+    text: str
+    numbers: list[Number] = field(default_factory=list)
+    example: str = ""  # the first such line, without its stamp and logger name
+    is_table: bool = False
+    is_stated: bool = False  # Wattline wrote it, or the user's pattern picked its numbers
+
+
+@dataclass
+class Extracted:
+    """The numbers in one more piece of a file, before anything says what they mean."""
+
+    templates: list[Template]  # all of the file's so far
+    by_row: dict[str, NDArray[Any]]  # see `mapping.numbers.ROW_COLUMNS`
+    # By (template, -1), its rows. By (template, number), a table's rows that have that cell.
+    rows: dict[tuple[int, int], NDArray[np.int64]]
+    values: dict[tuple[int, int], NDArray[np.float64]]  # by (template, number)
+    events: list[tuple[int, Fact]] = field(default_factory=list)  # each with its row
+    clocks: dict[str, "SourceInfo"] = field(default_factory=dict)  # by style of stamp
+
+
+class CurveRows(NamedTuple):
+    """Points of some curves that come from the same rows of a file."""
+
+    places: "pd.DataFrame"  # time_s, step, epoch and line
+    values: "pd.DataFrame"  # a column for each curve, named by its place in `FileReading.curves`
+    rank: int  # -1 if the rows name none
+    group: str  # such as "class_3", or empty
+
+
+@dataclass
 class Tables:
     """The rows found in one more piece of a source."""
 
     samples: Table | None = None
     intervals: Table | None = None
-    metrics: Table | None = None
+    numbers: Extracted | None = None
+    metrics: list[CurveRows] = field(default_factory=list)
     facts: list[Fact] = field(default_factory=list)
     durations: Durations = field(default_factory=dict)
 
@@ -156,27 +216,6 @@ class OpenInterval:
     inferred: bool
 
 
-@dataclass(frozen=True)
-class UnreadNumber:
-    index: int  # among the numbers of its line
-    start: int  # where it is in the example
-    end: int
-    suggested_name: str
-
-
-@dataclass(frozen=True)
-class UnreadLines:
-    """A kind of line that recurs with a changing number that has no curve."""
-
-    kind: str  # as text/line_kinds.py writes it
-    example: str
-    count: int
-    first_lines: list[int]
-    numbers: list[UnreadNumber]
-    partly_drawn: bool  # other numbers of these lines do have curves
-    measure: str | None  # the loss or score that the line seems to name
-
-
 @dataclass
 class Preview:
     """A source's first rows, and what was made of them, for the user to correct."""
@@ -184,7 +223,6 @@ class Preview:
     columns: list[str] = field(default_factory=list)  # empty for a text log
     rows: list[list[str]] = field(default_factory=list)  # a text log has one cell a row
     detected: dict[str, str] = field(default_factory=dict)  # by the field names of Choices
-    unread: list[UnreadLines] = field(default_factory=list)
 
 
 @dataclass
@@ -202,8 +240,6 @@ class SourceInfo:
     titles: dict[int, str] = field(default_factory=dict)  # by line; they may name a training
     notes: dict[str, SourceNote] = field(default_factory=dict)  # by text
     preview: Preview = field(default_factory=Preview)
-    # The (name, split, per) of each series with a point whose split the file did not state.
-    unstated_splits: set[tuple[str, ...]] = field(default_factory=set)
 
     def note(
         self,

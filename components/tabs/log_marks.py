@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from wattline.data_loaders.text.line_kinds import MAX_CHARS, split_kind, split_line
 
 from wattline.analysis.line_positions import (
     TableRows,
@@ -16,7 +17,6 @@ from wattline.analysis.line_positions import (
 from wattline.analysis.source import Source
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.data_loaders.text.block import LineBlock
-from wattline.data_loaders.text.line_kinds import MAX_CHARS, split_kind, split_line
 
 MAX_DRAWINGS = 6  # of a progress bar that is redrawn within one line
 MAX_LINE_BYTES = 2**16  # of a longer line only the end is looked at, unless it is selected

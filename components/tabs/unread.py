@@ -3,6 +3,7 @@
 import re
 
 from dash import html
+from wattline.data_loaders.text.line_kinds import split_kind
 
 from wattline.analysis.source import Source
 from wattline.analysis.units import counted
@@ -25,7 +26,6 @@ from wattline.components.widgets import (
 )
 from wattline.data_loaders.corrections import MAX_NAME_CHARS, PlottedNumber
 from wattline.data_loaders.tables import UnreadLines
-from wattline.data_loaders.text.line_kinds import split_kind
 from wattline.server.site import current_site
 from wattline.store import corrections
 from wattline.store.errors import StoreError

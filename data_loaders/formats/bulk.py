@@ -10,7 +10,7 @@ from wattline.data_loaders.formats.dialect import (
 from wattline.data_loaders.lines import count_lines
 from wattline.data_loaders.tabular.cells import Cells
 from wattline.data_loaders.tabular.clock import iso_type
-from wattline.data_loaders.tabular.durations import is_duration
+from wattline.data_loaders.tabular.metrics import is_duration
 from wattline.data_loaders.tabular.rows import RowReader
 from wattline.data_loaders.tabular.samples import says_who_uses_gpu
 

@@ -4,14 +4,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from wattline.data_loaders import names
+from wattline.data_loaders import names, vocabulary
 from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.formats.json_columns import histories
 from wattline.data_loaders.formats.json_lines import check_depth
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import Fact, SourceInfo, Tables
 from wattline.data_loaders.tabular.columns import match_reading
-from wattline.data_loaders.text import vocabulary
 from wattline.data_loaders.text.configs import scalar
 
 

@@ -18,7 +18,7 @@ from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.stamps import lone_time, split_leading_time
 from wattline.data_loaders.tabular.cells import Record
 from wattline.data_loaders.tabular.columns import match_reading, words
-from wattline.data_loaders.text.stamps import find_stamp
+from wattline.data_loaders.text.prefix import find_stamp
 
 # A tool's name, by something that only it prints.
 _TOOLS = {

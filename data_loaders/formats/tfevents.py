@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattline.data_loaders import names
-from wattline.data_loaders.durations import add_durations, read_duration_key
+from wattline.data_loaders.arrays import rows_by_code
+from wattline.data_loaders.durations import read_duration_key
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.formats.tfrecords import (
     CHECKSUM_BYTES,
@@ -24,10 +25,15 @@ from wattline.data_loaders.formats.tfrecords import (
     record_bounds,
 )
 from wattline.data_loaders.formats.tfrecords import checksum as checksum
-from wattline.data_loaders.names import SeriesName, SeriesNamer
 from wattline.data_loaders.parser import Parser, ReadContext
-from wattline.data_loaders.tables import DurationId, Durations, Fact, SourceInfo, Split, Tables
-from wattline.data_loaders.tabular.metrics import default_split, has_known_split, metric_table
+from wattline.data_loaders.tables import (
+    Fact,
+    Number,
+    Role,
+    SourceInfo,
+    Tables,
+)
+from wattline.data_loaders.tabular.metrics import TableColumns
 
 _DAMAGED = "Damaged records."
 _LATEST_S = 1e10  # a later wall time is no time
@@ -44,6 +50,8 @@ _HPARAMS_TAG = b"_hparams_/session_start_info"
 # From a value to its metadata, the plugin's data, their content and the session's start.
 _TO_SESSION_START = (9, 1, 2, 3)
 _HPARAM, _NUMBER, _TEXT, _BOOLEAN = 1, 2, 3, 4
+
+_STEP_COLUMN, _EPOCH_COLUMN = Number("step", given="step"), Number("epoch", given="epoch")
 
 _Fields = dict[int, int | bytes]
 _Point = tuple[int, float, float, float, float, int]  # series, value, time, step, epoch, record
@@ -62,13 +70,11 @@ class EventParser(Parser):
         parents = reversed(PurePosixPath(context.path).parts[-3:-1])
         folders = [_without_host(folder, PurePosixPath(context.path).name) for folder in parents]
         self._folder = folders[0] if folders else ""
-        self._split: Split | None = next(filter(None, map(names.split_of, folders)), None)
-        self._split = self._split or context.hints.get("split")
-        self._namer = SeriesNamer(context.limits, self.info)
-        self._series: dict[SeriesName, int] = {}
+        named = (it for folder in folders for it in names.words(folder) if it in names.SPLIT_WORDS)
+        self._columns = TableColumns()
+        self._split_word = next(named, context.hints.get("split", ""))
+        self._numbers: list[Number] = []
         self._tags: dict[bytes, tuple[int, bool] | None] = {}
-        self._eval_times: dict[int, str] = {}  # the tags that time an evaluation, by series
-        self._undrawn: list[int] = []  # those of them that are no curve
         self._pending = b""
         self._to_skip = 0
         self._record = 0
@@ -80,33 +86,21 @@ class EventParser(Parser):
         starts, ends, records = self._events(data)
         points = self._all_points(data, starts, ends, records) if len(starts) else np.empty((6, 0))
         facts, self._facts = self._facts, []
-        durations = self._durations(points)
-        if self._undrawn:
-            points = points[:, ~np.isin(points[0], self._undrawn)]
         if not points.size:
-            return Tables(facts=facts, durations=durations)
-        codes, value, time_s, step, epoch, line = points
-        columns = {"value": value, "time_s": time_s, "step": step, "epoch": epoch}
-        columns |= {"line": line.astype(np.int64), "rank": np.full(len(line), -1)}
-        metrics = metric_table(list(self._series), codes.astype(np.int64), **columns)
-        return Tables(metrics=metrics, facts=facts, durations=durations)
-
-    def _durations(self, points: NDArray[np.float64]) -> Durations:
-        """Return the lengths of evaluations, from tags such as Hugging Face's `eval/runtime`."""
-        found: Durations = {}
-        for code, tag in self._eval_times.items():
-            key, own = read_duration_key(tag), points[1:, points[0] == code]
-            assert key
-            columns = dict(zip(("time_s", "step", "epoch", "line"), own[1:], strict=True))
-            columns["seconds"] = key.seconds(own[0])
-            identity = DurationId(key.kind, tag, "eval", True)
-            add_durations(found, identity, columns, np.arange(own.shape[1]))
-        return found
+            return Tables(facts=facts)
+        codes, values, time_s, step, epoch, line = points
+        tags = rows_by_code(codes.astype(np.int64))
+        columns = [(self._numbers[int(codes[rows[0]])], rows, values[rows]) for rows in tags]
+        for position, counts in ((_STEP_COLUMN, step), (_EPOCH_COLUMN, epoch)):
+            columns.append((position, rows := np.flatnonzero(~np.isnan(counts)), counts[rows]))
+        templates = np.full(len(line), self._columns.template(self._split_word))
+        numbers = self._columns.extracted({"line": line, "time_s": time_s}, templates, columns)
+        return Tables(numbers=numbers, facts=facts)
 
     def finish(self, tail: bytes, line: int) -> Tables:
         if self._pending or self._to_skip:
             self.info.note("skipped", "The last record is cut off.", [self._record + 1])
-        if not (self._series or self._has_hparams):
+        if not (self._numbers or self._has_hparams):
             raise LoadError("The TensorBoard event file holds no scalars.")
         return Tables()
 
@@ -194,22 +188,18 @@ class EventParser(Parser):
         tag = _bytes(value, _TAG)
         if tag not in self._tags:
             key = tag.decode(errors="replace")
-            if self._split is None and re.fullmatch(_KERAS_VALIDATION, key):
-                raise Reread(split="eval")
+            if not self._split_word and re.fullmatch(_KERAS_VALIDATION, key):
+                raise Reread(split="validation")
             usual = not (names.role_of(key) or _NO_CURVE.fullmatch(key))
             self._tags[tag] = None
             is_drawn = usual if self._chosen is None else key in self._chosen
             duration = read_duration_key(key)
             times_eval = duration and duration.split == "eval" and duration.kind != "per_step"
             if is_drawn or times_eval:
-                split = self._split or default_split(key)
-                stated = bool(self._split) or has_known_split(key)
-                series = self._namer.name(self._curve_name(key), split, stated=stated)
-                code = self._series.setdefault(series, len(self._series))
-                self._tags[tag] = code, key.startswith("epoch_") and _TENSOR in value
-                if times_eval:
-                    self._eval_times[code] = key
-                    self._undrawn += [code] * (not is_drawn)
+                names.check_series_count(len(self._numbers) + 1, self._limits)
+                self._tags[tag] = len(self._numbers), key.startswith("epoch_") and _TENSOR in value
+                role: Role = "curve" if is_drawn else "duration"
+                self._numbers.append(Number(self._curve_name(key), has_decimals=True, given=role))
         return self._tags[tag]
 
     def _curve_name(self, tag: str) -> str:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from wattline.data_loaders import names
-from wattline.data_loaders.tables import Per
 from wattline.data_loaders.tabular import columns
 from wattline.data_loaders.tabular.cells import quantity
 from wattline.data_loaders.tabular.head import TableHead
@@ -33,7 +32,6 @@ class TableLayout:
     # By role: gpu, tile, host, name, uuid, after_gap, marker, phase, split, step, epoch and rank.
     roles: dict[str, str] = field(default_factory=dict)
     has_marker_rows: bool = False
-    per: Per = "step"
     metrics: tuple[str, ...] | None = None  # None: any column that `is_metric` allows
     not_metrics: frozenset[str] = frozenset()
 
@@ -99,13 +97,18 @@ def _position_rank(
     return not head.texts(name), names.split_of(name) == "eval", rank, name.startswith("_")
 
 
+def is_logged_by_job(head: TableHead) -> bool:
+    """Whether the table is what a job gave to `wattline.log`."""
+    return head.names[:1] == ["time"] and "rank" in head.names[:3] and "JSON" in head.info.format
+
+
 def _is_telemetry(head: TableHead, layout: TableLayout, readings: Readings) -> bool:
     """Whether the table is a GPU log. In a training log, `memory` is just another metric."""
     found = {role: rs[0] for roles in readings.values() for role, rs in roles.items()}
     if head.choices.power not in (None, "none") or head.choices.memory not in (None, "none"):
         return True
-    if head.names[:1] == ["time"] and "rank" in head.names[:3] and "JSON" in head.info.format:
-        return False  # what a job gave to `wattline.log`, beside the recorder's own samples
+    if is_logged_by_job(head):
+        return False  # the recorder has samples of its own
     about_gpu = any(
         {"gpu", "vram"} & set(columns.words(reading.name)) for reading in found.values()
     )
@@ -217,14 +220,6 @@ def _find_metrics(head: TableHead, layout: TableLayout, times: tuple[str, ...]) 
     layout.not_metrics = frozenset((*taken, *texts))
     if layout.readings and layout.metrics is None and any(map(layout.is_metric, head.names)):
         _warn_of_unknown_columns(head, layout)
-    if "step" not in layout.roles and "epoch" in layout.roles:
-        epochs = head.values(layout.roles["epoch"])
-        split = layout.roles.get("split", "")
-        rows_each = max(len(set(head.texts(split))), 2)
-        if not (epochs % 1).any() and len(epochs) <= rows_each * (
-            np.count_nonzero(np.diff(epochs)) + 1
-        ):
-            layout.per = "epoch"
 
 
 def _warn_of_unknown_columns(head: TableHead, layout: TableLayout) -> None:

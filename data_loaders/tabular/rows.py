@@ -9,7 +9,7 @@ import pyarrow as pa
 from wattline.data_loaders.clock_steps import ClockSteps
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.tables import SourceInfo, Table, Tables, joined
+from wattline.data_loaders.tables import Extracted, SourceInfo, Tables, joined
 from wattline.data_loaders.tabular import columns
 from wattline.data_loaders.tabular.cells import (
     Cells,
@@ -22,7 +22,7 @@ from wattline.data_loaders.tabular.cells import (
 )
 from wattline.data_loaders.tabular.clock import ClockReader
 from wattline.data_loaders.tabular.head import TableHead
-from wattline.data_loaders.tabular.layout import find_layout
+from wattline.data_loaders.tabular.layout import find_layout, is_logged_by_job
 from wattline.data_loaders.tabular.long_form import find_long_form, pivot
 from wattline.data_loaders.tabular.markers import PhaseReader
 from wattline.data_loaders.tabular.metrics import MetricReader
@@ -72,7 +72,7 @@ class RowReader:
         self._several_gpus = (
             polls.count > 1 or len(set(head.texts(layout.roles.get("gpu", ""))) - {"-1"}) > 1
         )
-        self._metrics = MetricReader(layout, thousands, info, context.limits)
+        self._metrics = MetricReader(layout, thousands, info, is_logged_by_job(head))
         self._markers = PhaseReader(False, info, context)
         self._phases = PhaseReader(True, info, context)
         self._end_s = -np.inf
@@ -106,8 +106,8 @@ class RowReader:
         found.samples = samples
         if self._metrics.wants(cells):
             ranks = self._samples.rank_of(gpus) if self._several_gpus else None
-            found.metrics, found.durations = self._metrics.read(cells, time_s, ranks)
-        self._note_unplaced(cells, timed, gpus, found.metrics)
+            found.numbers = self._metrics.read(cells, time_s, ranks)
+        self._note_unplaced(cells, timed, gpus, found.numbers)
         return self._track_output(found)
 
     def finish(self, last: Tables, may_be_empty: bool = False) -> Tables:
@@ -127,7 +127,7 @@ class RowReader:
             *self._markers.open_intervals(self._end_s),
             *self._phases.open_intervals(self._end_s),
         ]
-        self._found_any |= bool(found.samples or found.intervals or found.metrics)
+        self._found_any |= bool(found.samples or found.intervals or _metric_rows(found.numbers))
         self._found_any |= bool(found.facts or self._info.open_intervals)
         return found
 
@@ -151,12 +151,14 @@ class RowReader:
             found, self._phases.read(time_s[rows], codes[rows], texts, cells.lines[rows])
         )
 
-    def _note_unplaced(self, cells: Cells, timed: Mask, gpus: Ints, metrics: Table | None) -> None:
+    def _note_unplaced(
+        self, cells: Cells, timed: Mask, gpus: Ints, numbers: Extracted | None
+    ) -> None:
         lost = gpus == NO_GPU
         if not lost.any() or not (self.layout.readings or "marker" in self.layout.roles):
             return
-        if metrics is not None:
-            lost &= ~np.isin(cells.lines, metrics["line"])
+        for rows in _metric_rows(numbers):
+            lost[rows] = False
         for rows, cause in ((lost & ~timed, "no readable time"), (lost & timed, "no GPU")):
             note_lines(self._info, "skipped", f"Rows with {cause}.", cells.lines[rows])
 
@@ -213,6 +215,15 @@ class RowReader:
         else:
             text = "The file has no time column. Give the interval between samples to get energy."
             self._info.note("warning", text)
+
+
+def _metric_rows(numbers: Extracted | None) -> list[Ints]:
+    """Return the rows of each metric column that has any."""
+    return [
+        numbers.rows[id_, at]
+        for id_, at in (numbers.values if numbers else ())
+        if numbers and numbers.templates[id_].numbers[at].given == "curve"
+    ]
 
 
 def _with_late_columns(first: Cells, context: ReadContext) -> Cells:

@@ -1,23 +1,22 @@
 """A block of lines, grouped by shape, whose numbers convert in bulk."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wattline.data_loaders.text.layout import Span
+from wattline.columns.column import Floats, Ints
 from wattline.data_loaders.text.masking import bytes_and_offsets, mask_ids, mask_sentences
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+Span = tuple[int, int]
 Place = tuple[int, int, int, int]  # for each end: digit runs before it, and bytes after those
 NOWHERE: Place = (-1, 0, 0, 0)
 
 NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
+_DURATION = r"^(?:(?P<h>\d+)(?::|h ?))?(?P<m>\d+)(?::|m(?:in)? ?)(?P<s>[\d.]*)s?$"
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-9;?]{0,40}[A-Za-z])?")
 _ERASED = re.compile(rb"[\x08\x00\r]+")
 _BAR = re.compile(rb"%\|[^|\r\n]{0,2000}+\| *+\S{1,40} \[[^\]|\r\n]{0,1000}+\](?=[^\r\n])")
@@ -29,8 +28,6 @@ def place(shape: str, span: Span | None) -> Place:
     """Convert a span of a shape into a position that holds in every line of that shape."""
     if span is None:
         return NOWHERE
-    if not shape:
-        return (0, span[0], 0, span[1])
     return (*_anchor(shape, span[0]), *_anchor(shape, span[1]))
 
 
@@ -42,37 +39,6 @@ def _anchor(shape: str, at: int) -> tuple[int, int]:
 def places(found: Sequence[Place]) -> Ints:
     """Stack places into an array of four rows, with a column for each place."""
     return np.array(found, dtype=np.int64).reshape(-1, 4).T.copy()
-
-
-def carry(values: Floats, before: float) -> Floats:
-    """Replace each NaN by the last number above it, or by `before`."""
-    known = ~np.isnan(values)
-    if known.all():
-        return values
-    source = np.maximum.accumulate(np.where(known, np.arange(1, len(values) + 1), 0))
-    return np.concatenate(([before], values))[source]
-
-
-def previous(values: Floats, before: float) -> Floats:
-    return np.concatenate(([before], values))[:-1]
-
-
-class ForwardFill:
-    """Carries each of several columns on from one block into the next."""
-
-    def __init__(self) -> None:
-        self._last: dict[str, float] = {}
-
-    def __call__(self, name: str, values: Floats) -> Floats:
-        values = carry(values, self._last.get(name, np.nan))
-        if len(values):
-            self._last[name] = values[-1]
-        return values
-
-    def change(self, name: str, values: Floats) -> Floats:
-        """Return each number minus the last one above it."""
-        before = self._last.get(name, np.nan)
-        return values - previous(self(name, values), before)
 
 
 def _strings(data: object, offsets: Ints) -> pa.Array:
@@ -129,6 +95,16 @@ class LineBlock:
     def __len__(self) -> int:
         return len(self.lines)
 
+    def cut_before(self, shapes: Iterable[str]) -> "LineBlock":
+        """Return the block with a new row wherever a line goes on with one of these shapes."""
+        patterns = "|".join(re.escape(it).replace("0", r"\d+") for it in shapes)
+        opening = re.compile(patterns.encode(errors="surrogateescape"))
+        lines = []
+        for line in self._data.split(b"\n"):
+            rest = first.end() if (first := opening.search(line)) else len(line)
+            lines.append(line[:rest] + opening.sub(rb"\r\g<0>", line[rest:]))
+        return LineBlock(b"\n".join(lines), int(self.lines[0]))
+
     def raw(self, row: int) -> bytes:
         return self._data[self._offsets[row] : self._offsets[row + 1] - 1]
 
@@ -150,18 +126,6 @@ class LineBlock:
         offsets[2:-1:2] = start + self._marks[first + table[2][which]] + table[3][which]
         return _strings(self._data, offsets).take(np.arange(1, 2 * len(rows), 2))
 
-    def numbers(self, rows: Ints, table: Ints, which: Ints) -> Floats:
-        return to_numbers(self.texts(rows, table, which))
-
-    def column(self, found: Sequence[Place], which: Ints) -> Floats:
-        """Read a number from every row at the place `found[which[row]]`. NOWHERE gives NaN."""
-        table = places(found)
-        rows = np.flatnonzero((table[0] >= 0)[which])
-        column = np.full(len(which), np.nan)
-        if len(rows):
-            column[rows] = self.numbers(rows, table, which[rows])
-        return column
-
 
 def to_numbers(texts: pa.Array) -> Floats:
     """Convert texts to numbers, allowing thousands and decimal commas. Others give NaN."""
@@ -169,9 +133,17 @@ def to_numbers(texts: pa.Array) -> Floats:
     try:
         return np.asarray(texts.cast(pa.float64()))
     except pa.ArrowInvalid:
+        texts = pc.replace_substring(texts, "_", "")
         grouped = pc.match_substring_regex(texts, r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$")
         plain = pc.if_else(
             grouped, pc.replace_substring(texts, ",", ""), pc.replace_substring(texts, ",", ".")
         )
         valid = pc.if_else(pc.match_substring_regex(plain, NUMBER), plain, "nan")
         return np.asarray(pc.ascii_ltrim(valid, "+").cast(pa.float64()))
+
+
+def to_seconds(texts: pa.Array) -> Floats:
+    """Convert durations such as `1:02:03`, `02:03` and `2m 3s`."""
+    parts = pc.extract_regex(texts.view(pa.large_string()), _DURATION).flatten()
+    hours, minutes, seconds = (to_numbers(pc.utf8_lpad(it.fill_null(""), 1, "0")) for it in parts)
+    return hours * 3600 + minutes * 60 + seconds

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from wattline.data_loaders import vocabulary
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.tables import Fact
-from wattline.data_loaders.text import vocabulary
 
 MAX_DUMP = 2**18  # characters
 _MAX_ENTRIES = 5_000
@@ -24,6 +24,9 @@ _ENTRY = re.compile(
     r"(?: {0,60}[:=](?!//)| \.{3,80} )[ \t]*+(?P<value>.*)"
 )
 _ITEM = re.compile(r"(?<![\w./-])(?P<key>[A-Za-z_][\w./]{0,60}+) ?[:=] ?(?P<value>[^\s,;|]{1,300})")
+_TITLE = re.compile(
+    r"(?i)config|arguments|\bargs\b|\boptions\b|hyper.?param|\bsettings\b|environment|\bhparams\b"
+)
 _NO_KEY = re.compile(r"\.(?:py|cc|cpp|h)$|^self\.|(?:Warning|Error)$|(?: [^ ]++){6}")
 _GROUPED = re.compile(r"\d{1,3}(?:,\d{3}){1,6}")
 _JSON_WORDS = {"true": True, "false": False, "null": None}
@@ -39,6 +42,12 @@ def is_literal(body: str) -> bool:
 def is_entry(body: str) -> bool:
     entry = _ENTRY.match(body)
     return bool(entry and not _NO_KEY.search(entry["key"]))
+
+
+def is_title(body: str) -> bool:
+    """Whether a line such as `Training arguments:` may head a configuration."""
+    has_value = (entry := _ENTRY.match(body)) and entry["value"].strip(" -=*#({")
+    return bool(_TITLE.search(body)) and body.count(" ") < 10 and not (has_value or "**kw" in body)
 
 
 def is_dump(body: str) -> bool:
@@ -132,10 +141,6 @@ class ConfigEntries:
     values: dict[str, Any] = field(default_factory=dict)
     _parents: list[tuple[int, str]] = field(default_factory=list)
     _settings: int = 0
-
-    @property
-    def is_config(self) -> bool:
-        return bool(self.title or self._settings) and len(self.values) + len(self._parents) > 1
 
     def add(self, text: str, limits: Limits) -> None:
         body = text.lstrip()

@@ -1,4 +1,4 @@
-"""Masks text that the grammar has no use for, and that would give each line a shape of its own.
+"""Masks text that holds no number, and that would give each line a shape of its own.
 
 That is random ids, and sentences with no number. Each becomes `x000…` of the same length, so that
 lines which differ only there share a shape, and a span of that shape still finds the real text.
@@ -39,7 +39,7 @@ _MEANINGFUL = (
     r"|(?i:memory|exhausted|\boom|segmentation|dumped|resum|\bsav(?:e|ing)|complete|finished|done"
     r"|\b(?:begin|start|running|evaluat[ei]|validat[ei]|testing|result|metrics|summary|performance)"
     r"|scores|config|arguments|\bargs\b|options|hyper.?param|settings|environment|hparams"
-    r"|\b(?:nan|inf|infinity)\b|(?:epoch|step|iter|\bep)0|simulated|copypaste)"
+    r"|\b(?:nan|inf|infinity)\b|(?:epoch|step|iter|\bep)0|simulated|copypaste|\bbest|stopp|\bfinal)"
     rf"|(?:^|[^a-z] |[\]:])(?i:(?:(?:{'|'.join(SPLIT_WORDS)})[ _/]?)?(?:{_POSITIONS})[^a-z])"
 )
 

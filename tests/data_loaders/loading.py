@@ -8,14 +8,21 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
+from wattline.analysis.curves import FileCurves
+from wattline.analysis.source import ParsedTables
+from wattline.columns.column import ColumnFolder
+from wattline.columns.series import STORED_KEYS, SeriesId
 from wattline.data_loaders.choices import Choices
-from wattline.data_loaders.errors import Reread
+from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.formats import delimited
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.reader import Reader
-from wattline.data_loaders.tables import Fact, SourceInfo
+from wattline.data_loaders.tables import Fact, SourceInfo, Tables
 from wattline.data_loaders.tabular import cells
+from wattline.store.sources import why_empty
+
+INTERVAL_COLUMNS = ["name", "start_s", "end_s", "inferred"]
 
 
 @dataclass
@@ -25,6 +32,19 @@ class Loaded:
     intervals: pd.DataFrame
     metrics: pd.DataFrame
     facts: list[Fact]
+    parsed: ParsedTables
+
+    def column(self, column):
+        """By series, as "split per name"."""
+        groups = self.metrics.groupby(["split", "per", "name"], sort=False)[column]
+        return {" ".join(key): values.tolist() for key, values in groups}
+
+    @property
+    def curves(self):
+        return self.column("value")
+
+    def of_kind(self, kind):
+        return [fact for fact in self.facts if fact.kind == kind]
 
     def series(self, name, split="train"):
         return self.metrics[(self.metrics["name"] == name) & (self.metrics["split"] == split)]
@@ -45,7 +65,7 @@ def load(data, cuts=(), **options):
     A short table is read both as it is and in bulk, as a long one would be. The two must agree.
     """
     found = _load(data, cuts, **options)
-    if len(data) < 2 * delimited.SHORTEST_FOR_BULK and not cuts:
+    if len(data) < 2 * delimited.SHORTEST_FOR_BULK and not cuts and "as_text" not in options:
         with (
             patch.object(delimited, "SHORTEST_FOR_BULK", 0),
             patch.object(cells, "FEWEST_FOR_ARROW", 0),
@@ -54,24 +74,60 @@ def load(data, cuts=(), **options):
     return found
 
 
-def _load(data, cuts, *, path="", limits=None, finish=True, **choices):
+def _load(data, cuts, *, path="", limits=None, finish=True, as_text=False, formats=(), **choices):
     data = data.encode() if isinstance(data, str) else data
-    hints = {}
+    hints = {"text_log": True} if as_text else {}
     for _ in range(8):
-        reader = Reader(ReadContext(path, Choices(**choices), limits or Limits(), hints))
-        found = []
+        context = ReadContext(path, Choices(**choices), limits or Limits(), hints, formats)
         try:
-            for start, end in pairwise([0, *sorted(cuts), len(data)]):
-                found += reader.feed(data[start:end])
-                if cuts:
-                    reader = pickle.loads(pickle.dumps(reader))
-            found += reader.finish() if finish else reader.settle()
+            return _read(data, cuts, context, finish)
         except Reread as again:
             hints = hints | again.hints
-            continue
-        frames = [_joined(found, table) for table in ("samples", "intervals", "metrics")]
-        return Loaded(reader.info, *frames, [fact for tables in found for fact in tables.facts])
     raise AssertionError(f"the reader keeps asking to start again: {hints}")
+
+
+def _read(data, cuts, context, finish):
+    reader, found = Reader(context), []
+    is_text = "text_log" in context.hints
+    for start, end in pairwise([0, *sorted(cuts), len(data)]):
+        found += reader.feed(data[start:end])
+        found += reader.settle() if is_text and end > start else []
+        if cuts:
+            reader = pickle.loads(pickle.dumps(reader))
+    found += reader.finish() if finish else reader.settle()
+    parsed = ParsedTables(ColumnFolder())
+    parsed.add_all(Tables(numbers=tables.numbers, facts=tables.facts) for tables in found)
+    parsed.info = reader.info
+    intervals = _joined(found, "intervals")
+    if len(parsed.numbers):
+        curves = FileCurves(ColumnFolder())
+        curves.update(parsed.numbers, context, finish)
+        parsed = curves.put_into(parsed)
+    if finish and (cause := why_empty(parsed, context)):
+        raise LoadError(cause, parsed.info.preview)
+    if inferred := [
+        (name, *span, True)
+        for name, each in parsed.intervals.items()
+        for span in zip(each.starts_s.tolist(), each.ends_s.tolist(), strict=True)
+    ]:
+        intervals = pd.DataFrame(sorted(inferred, key=lambda it: it[1]), columns=INTERVAL_COLUMNS)
+    facts = sorted(parsed.facts + parsed.events, key=lambda fact: fact.line)
+    return Loaded(parsed.info, _joined(found, "samples"), intervals, _points(parsed), facts, parsed)
+
+
+def _points(parsed):
+    """A row for each point, in file order. A key that a point lacks is that of the one before."""
+    frames = [
+        pd.DataFrame(
+            identity._asdict()
+            | {"value": series.track.values}
+            | {key: series.keys(key) if series.has(key) else np.nan for key in STORED_KEYS}
+        )
+        for identity, series in parsed.series.items()
+    ]
+    if not frames:
+        return pd.DataFrame(columns=[*SeriesId._fields, "value", *STORED_KEYS])
+    return pd.concat(frames).sort_values("line", kind="stable", ignore_index=True)
 
 
 def frame_of(table):

@@ -15,8 +15,8 @@ def report_of(tmp_path, name, text):
         ("epoch {n} loss 0.5 acc 0.6 val_acc 0.7", set()),
         ("epoch 1 [{n}/3] loss 0.5 acc 0.6", set()),
         ("[train] epoch {n} loss 0.5 auc 0.6", set()),
-        ("epoch {n} loss 0.5 auc 0.7", {"train auc"}),
-        ("epoch {n} train loss 0.5, auc 0.7", {"train auc"}),
+        ("epoch {n} loss 0.5 auc 0.7", {"eval auc"}),
+        ("epoch {n} train loss 0.5, auc 0.7", {"eval auc"}),
         ("epoch {n} loss 0.5\nepoch {n} ndcg@10 0.7", {"eval ndcg@10"}),
     ],
 )

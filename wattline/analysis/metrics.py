@@ -1,17 +1,16 @@
 """Places the series and events of a file on the run's timeline."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wattline.analysis.alignment import Placement
 from wattline.analysis.job import Span
-from wattline.analysis.kinds import direction, spelled
+from wattline.analysis.kinds import direction, prominence, spelled
 from wattline.columns.curve import Curve, PiecewiseScale, Point, place
 from wattline.columns.series import Key, Series, SeriesId
-from wattline.data_loaders.corrections import SeriesCorrection
-from wattline.data_loaders.names import SeriesName, is_split_guessed
+from wattline.data_loaders.mapping.reading import Curve as Meaning
 from wattline.data_loaders.tables import Fact
 
 
@@ -23,29 +22,39 @@ class Metric:
     series: Series
     curve: Curve
     placement: Placement
-    split_guessed: bool = False  # the file did not say whether this is train or eval
+    meaning: Meaning  # what the file's reading says that it is
     within: Span = (-np.inf, np.inf)  # the job's span, where the curve goes beyond it
-    correction: SeriesCorrection | None = None  # what the user changed; `id` includes it
-    original_id: SeriesId | None = None
-    chosen_direction: int | None = None
+    chosen_direction: int | None = None  # by the user, for this series or another in its row
 
     @property
-    def id_as_read(self) -> SeriesId:
-        return self.original_id or self.id
+    def split_guessed(self) -> bool:
+        """Whether neither the file nor the user said if this is train or eval."""
+        return self.meaning.guessed
 
     @property
     def direction(self) -> int:
         """1 if higher is better, -1 if lower is, else 0. Ask this, as the user can correct it."""
-        return direction(self.id.name) if self.chosen_direction is None else self.chosen_direction
-
-    @property
-    def hidden(self) -> bool:
-        return bool(self.correction and self.correction.hide)
+        return self.meaning.direction if self.chosen_direction is None else self.chosen_direction
 
     @property
     def main(self) -> bool:
         """Whether the user made it the run's main score."""
-        return bool(self.correction and self.correction.main)
+        return self.meaning.main
+
+    @property
+    def standing(self) -> tuple[object, ...]:
+        """A sort key that puts the run's main score first.
+
+        Validation comes before test, and test before train. A curve comes before a result that
+        was printed after training, and single batches come last. The name as it was read decides
+        among the rest, so that a rename changes nothing.
+        """
+        meaning = self.meaning
+        is_part = meaning.origins[0].line.with_role("group") is not None
+        split = ("eval", "test", "train").index(meaning.split)
+        is_unrated = not direction(meaning.name_as_read)
+        order = meaning.is_batches, split, meaning.is_result, is_unrated, is_part
+        return not self.main, *order, prominence(meaning.name_as_read)
 
     @property
     def label(self) -> str:
@@ -72,19 +81,44 @@ class Metric:
 
 def place_metrics(placement: Placement, by_id: Mapping[SeriesId, Series]) -> list[Metric]:
     """Returns a file's series as metrics on the timeline."""
-    metrics, parsed = [], placement.source.parsed
-    lengths = {SeriesName._make(it[:3]): len(series) for it, series in parsed.series.items()}
+    metrics = []
     for identity, series in by_id.items():
         key, scale = placement.key or series.step_key, placement.scale
         if placement.key and not series.has(key):
             key, scale = "line", _by_line(placement)
         restarts = series.backs(series.step_key)
         curve = Curve(series.track, series.keys(key), scale, series.backs(key), restarts)
-        guessed = is_split_guessed(
-            SeriesName._make(identity[:3]), parsed.info.unstated_splits, lengths
+        metrics.append(
+            Metric(identity, series, curve, placement, placement.source.parsed.curves[identity])
         )
-        metrics.append(Metric(identity, series, curve, placement, guessed))
     return metrics
+
+
+def with_shared_directions(metrics: list[Metric]) -> list[Metric]:
+    """Series that share a chart row are one measure, so the user's direction holds for them all."""
+    chosen = {it.row: it.direction for it in metrics if it.meaning.direction_chosen}
+    return [
+        replace(it, chosen_direction=chosen[it.row]) if it.row in chosen else it for it in metrics
+    ]
+
+
+def best_first(metrics: Sequence[Metric]) -> list[Metric]:
+    """Sort by `standing`. Of one score that is logged by step and by epoch, the better one leads."""
+
+    rows = {row: at for at, row in enumerate(dict.fromkeys(it.row for it in metrics))}
+
+    def key(metric: Metric) -> tuple[object, ...]:
+        best = metric.best() if metric.id.split == "eval" else None
+        value = -best.value * metric.direction if best else np.inf
+        return (
+            metric.standing,
+            rows[metric.row],
+            max(metric.id.rank, 0),
+            value,
+            metric.id.per != "epoch",
+        )
+
+    return sorted(metrics, key=key)
 
 
 def _by_line(placement: Placement) -> PiecewiseScale:

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from wattline.analysis.kinds import prominence, spelled
+from wattline.analysis.kinds import spelled
+from wattline.analysis.metrics import best_first
 from wattline.analysis.timeline import Metric, Timeline
 
 MetricKey = tuple[str, str]  # the name in lower case, and the split
@@ -29,6 +30,7 @@ class Score:
     direction_chosen: bool  # by the user
     main: bool
     split_guessed: bool
+    standing: tuple[object, ...] = ()  # see `Metric.standing`
 
 
 Scores = Mapping[MetricKey, Score]
@@ -56,24 +58,20 @@ class Ranking:
 
 
 def pick_metric(timeline: Timeline, row: str, split: str | None = None) -> Metric | None:
-    """Picks the main series with this name: eval before train, and epochs before steps."""
+    """Picks the main series with this name: see `Metric.standing`."""
     found = [
         metric
         for metric in timeline.metrics
         if metric.row == row.lower() and split in (None, metric.id.split)
     ]
-    return next((m for m in sorted(found, key=_main_first) if m.curve.extremes()), None)
-
-
-def _main_first(metric: Metric) -> tuple[bool, bool, int]:
-    return metric.id.split != "eval", metric.id.per != "epoch", metric.id.rank
+    return next((m for m in best_first(found) if m.curve.extremes()), None)
 
 
 def find_scores(timeline: Timeline) -> dict[MetricKey, Score]:
     """Returns every metric's extremes, since another run may say which way it improves."""
     scores: dict[MetricKey, Score] = {}
     main = {(metric.row, metric.id.split) for metric in timeline.metrics if metric.main}
-    for metric in sorted(timeline.metrics, key=_main_first):
+    for metric in best_first(timeline.metrics):
         key = metric.row, metric.id.split
         if key not in scores and (extremes := metric.curve.extremes(*metric.within)):
             scores[key] = Score(
@@ -84,6 +82,7 @@ def find_scores(timeline: Timeline) -> dict[MetricKey, Score]:
                 metric.chosen_direction is not None,
                 key in main,
                 metric.split_guessed,
+                metric.standing[1:],
             )
     return scores
 
@@ -105,9 +104,8 @@ def rankings(runs: Sequence[Scores]) -> dict[str, Ranking]:
                 main.add(key)
     keys = [key for key in holders if key[0] in rated]
     enough = max((holders[key] for key in keys), default=0) // 2 + 1
-    keys.sort(
-        key=lambda k: (-min(holders[k], enough), k not in main, k[1] != "eval", prominence(k[0]))
-    )
+    standings = {key: min(it[key].standing for it in runs if key in it) for key in keys}
+    keys.sort(key=lambda k: (-min(holders[k], enough), k not in main, k[1] != "eval", standings[k]))
     found: dict[str, Ranking] = {}
     for row, split in keys:
         found.setdefault(row, Ranking(row, split, rated[row].name, rated[row].direction))

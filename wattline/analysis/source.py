@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from wattline.columns.column import Column, ColumnFolder, Floats
 from wattline.columns.readings import Readings, new_readings
-from wattline.columns.series import STORED_KEYS, Series, SeriesId
+from wattline.columns.series import Series, SeriesId
 from wattline.data_loaders.arrays import factorize, rows_by_code
-from wattline.data_loaders.corrections import SeriesCorrection
 from wattline.data_loaders.job_info import CommandLifetime, JobInfo, Sharing
+from wattline.data_loaders.mapping.numbers import NumberTable
+from wattline.data_loaders.mapping.reading import Curve, FileReading
 from wattline.data_loaders.tables import (
     INSTANT_POWER,
     READINGS,
@@ -79,7 +80,12 @@ class ParsedTables:
         self._column_folder = column_folder
         self.info = SourceInfo("unknown")
         self.gpus: dict[tuple[str, str], dict[str, Readings]] = {}  # by (host, gpu), quantity
+        self.numbers = NumberTable(column_folder)
+        # `curves.FileCurves` fills in these four from the numbers.
+        self.reading: FileReading | None = None
         self.series: dict[SeriesId, Series] = {}
+        self.curves: dict[SeriesId, Curve] = {}
+        self.curves_token = ""  # changes when earlier points or phases do
         self.intervals: dict[str, Intervals] = {}
         self.durations: dict[DurationId, dict[str, Column]] = {}
         # These two are set on the copies that `estimated_time` makes from the durations.
@@ -125,8 +131,8 @@ class ParsedTables:
         intervals.clear()
 
     def _add_others(self, tables: Tables) -> None:
-        if tables.metrics is not None:
-            self._add_metrics(tables.metrics)
+        if tables.numbers is not None:
+            self.numbers.add(tables.numbers)
         for identity, columns in tables.durations.items():
             stored = self.durations.setdefault(identity, {})
             for name, values in columns.items():
@@ -168,16 +174,6 @@ class ParsedTables:
                     self.gpus[gpu][quantity].is_mean = "is_mean" in table
                 pieces = pending.setdefault(self.gpus[gpu][quantity], [])
                 pieces.append((read_s, values, resumed_s))
-
-    def _add_metrics(self, table: Table) -> None:
-        values, keys = _floats(table, "value"), {}
-        for key in STORED_KEYS:
-            keys[key] = _floats(table, key) if key in table else np.full(len(values), np.nan)
-        for (name, split, per, rank), rows in _groups(table, SeriesId._fields):
-            identity = SeriesId(str(name), str(split), str(per), int(rank))
-            if identity not in self.series:
-                self.series[identity] = Series(self._column_folder)
-            self.series[identity].add(values[rows], {key: keys[key][rows] for key in keys})
 
     def _gather_intervals(self, table: Table, pending: dict[Intervals, _Arguments]) -> None:
         starts_s, ends_s = _floats(table, "start_s"), _floats(table, "end_s")
@@ -224,7 +220,6 @@ class Source:
     error: str | None = None
     preview: Preview | None = None
     written_at: float = 0.0  # when the file was last written, in Unix time
-    corrections: tuple[SeriesCorrection, ...] = ()
     caveat: str | None = None  # a warning about how the file was obtained
 
     @cached_property

@@ -10,14 +10,19 @@ import numpy as np
 from wattline.analysis.alignment import Placement, align
 from wattline.analysis.attempts import find_trainings, logged_spans
 from wattline.analysis.clocks import Offset
-from wattline.analysis.corrections import corrected
 from wattline.analysis.error_times import ErrorSpan, error_span, until_crashes
 from wattline.analysis.estimated_time import with_estimates
 from wattline.analysis.gpus import EnergyMeter, Gpu, find_gpus, seconds_within
 from wattline.analysis.job import Job, Span, find_job
 from wattline.analysis.job_gpus import default_gpus
-from wattline.analysis.kinds import KINDS, SHADED, Kind, prominence
-from wattline.analysis.metrics import Metric, locate_fact, place_metrics
+from wattline.analysis.kinds import KINDS, SHADED, Kind
+from wattline.analysis.metrics import (
+    Metric,
+    best_first,
+    locate_fact,
+    place_metrics,
+    with_shared_directions,
+)
 from wattline.analysis.moments import Moment
 from wattline.analysis.phases import Phase, PhaseTotals, find_phases, measure
 from wattline.analysis.repeated_curves import without_repeats
@@ -91,7 +96,7 @@ class Timeline:
         self.metrics = [
             m for p in placements for m in place_metrics(p, joined.get(p, p.source.parsed.series))
         ]
-        self.chains, self.metrics = chains, corrected(self.metrics, chains)
+        self.chains, self.metrics = chains, with_shared_directions(self.metrics)
         loose = [p for p in placements if p.loose and not adjustments.one_run]
         tied = [p for p in placements if p not in loose]
         chain_of = {placement: chain for chain in chains for placement in chain}
@@ -100,8 +105,7 @@ class Timeline:
         self.job = self._find_job(bool(chosen)) if self.timed else None
         if self.job:
             self._narrow_to(self.job)
-        self.all_metrics = self.metrics
-        self.metrics = without_repeats([metric for metric in self.all_metrics if not metric.hidden])
+        self.metrics = without_repeats(self.metrics)
         self.meter = EnergyMeter(self.gpus)
         for number, group in enumerate(self.groups):
             group.metrics = [it for it in self.metrics if it.placement in group.placements]
@@ -237,18 +241,16 @@ class Timeline:
 
     @cached_property
     def headline(self) -> Metric | None:
-        """The run's main measure of quality: eval before train, and AUC before loss."""
-        rated = [metric for metric in self.metrics if metric.direction]
-        rated.sort(key=lambda m: (m.id.split != "eval", prominence(m.id.name), m.id.per != "epoch"))
-        rated.sort(key=lambda m: not m.main)
+        """The run's main score: see `Metric.standing`."""
+        rated = best_first([metric for metric in self.metrics if metric.direction])
         return next((metric for metric in rated if metric.best()), None)
 
     @cached_property
     def file_metrics(self) -> list[Metric]:
-        """Each file's own series, hidden ones included, before resumed files are joined."""
+        """Each file's own series, before resumed files are joined."""
         placements = self.alignment.placements
         metrics = [m for p in placements for m in place_metrics(p, p.source.parsed.series)]
-        return corrected(metrics, self.chains)
+        return metrics
 
     @cached_property
     def events(self) -> list[Event]:

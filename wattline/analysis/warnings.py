@@ -7,7 +7,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from wattline.analysis.attempts import MAX_ATTEMPTS
-from wattline.analysis.corrections import correction_warnings
 from wattline.analysis.gpus import Gpu, counter_check, list_gpus, seconds_within
 from wattline.analysis.shared_logs import unmatched_logs
 from wattline.analysis.source import MAX_EVENTS
@@ -32,7 +31,26 @@ def data_warnings(timeline: Timeline) -> list[str]:
     """Returns the warnings about files and readings. The page shows those on alignment apart."""
     checks = _about_files, _about_gpus, _about_energy, _about_dropouts, _about_sharing
     found = [text for check in checks for text in check(timeline)]
-    return [*dict.fromkeys(found), *correction_warnings(timeline)]
+    return [*dict.fromkeys(found), *unused_options(timeline), *_about_main_score(timeline)]
+
+
+def unused_options(timeline: Timeline) -> Iterator[str]:
+    """Names the choices that no file has a use for, such as a misspelled name in `--set`."""
+    if any(source.growing for source in timeline.sources):
+        return
+    readings = [it for source in timeline.sources if (it := source.parsed.reading)]
+    used = {option for reading in readings for option, fits in reading.options.items() if fits}
+    names = list(dict.fromkeys(name for reading in readings for name in reading.names_as_read))
+    for option in dict.fromkeys(it for reading in readings for it in reading.options):
+        if option not in used:
+            yield f"There is no {option}. The run has the series: {', '.join(names[:10]) or 'none'}."
+
+
+def _about_main_score(timeline: Timeline) -> Iterator[str]:
+    for name in dict.fromkeys(
+        it.id.name for it in timeline.metrics if it.main and not it.direction
+    ):
+        yield f"{name} cannot be the main score until you say whether higher or lower is better."
 
 
 def alignment_warnings(timeline: Timeline) -> list[str]:

@@ -3,7 +3,7 @@
 import os
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -29,6 +29,7 @@ class ColumnFolder:
 
     folder: Path | None = None
     verify: bool = False  # unpickling a column reads its whole file, to find damage
+    pickled: set[str] = field(default_factory=set)  # the files of the columns that were pickled
 
 
 class Column:
@@ -113,6 +114,7 @@ class Column:
     def __getstate__(self) -> tuple[Any, ...]:
         # Of a mapped column only the last row is kept, as a quick check of its file.
         content = (self.array[-1:] if self._file else self.array).tobytes()
+        self._column_folder.pickled.add(self._file or "")
         file = self._file, max(self._frozen_rows, len(self)), self._checksum
         return self._column_folder, self.array.dtype.str, len(self), content, file
 

@@ -26,12 +26,13 @@ class Series:
     Where a point lacks a key, it gets that of the point before.
     """
 
-    def __init__(self, column_folder: ColumnFolder) -> None:
+    def __init__(self, column_folder: ColumnFolder, keys_of: "Series | None" = None) -> None:
+        """`keys_of` is a series from the same lines. Its keys are shared, and only it adds to them."""
         self._column_folder = column_folder
         self.token = secrets.token_hex(8)  # stays as the series grows, and across pickling
         self.track = Pyramid(column_folder)
-        self._keys: dict[Key, Column] = {}
-        self._backs: dict[Key, Column] = {}
+        self._keys: dict[Key, Column] = {} if keys_of is None else keys_of._keys
+        self._backs: dict[Key, Column] = {} if keys_of is None else keys_of._backs
         self._missing = Column(column_folder, np.int64)
 
     def __len__(self) -> int:

@@ -120,7 +120,7 @@ def _sensor(correction: Correction) -> Report:
 
 
 def _source(source: Source) -> Report:
-    info = source.parsed.info
+    info, reading = source.parsed.info, source.parsed.reading
     return {
         "name": source.name,
         "format": None if source.error else info.format,
@@ -131,9 +131,15 @@ def _source(source: Source) -> Report:
             {"kind": note.kind, "text": note.text, "count": note.count, "lines": note.first_lines}
             for note in info.notes.values()
         ],
+        "reading": reading.status if reading else "stated",
         "unread": [
-            {"example": unread.example, "count": unread.count, "lines": unread.first_lines}
-            for unread in (source.preview.unread if source.preview else ())
+            {
+                "example": mask(line.template.example.strip()),
+                "count": line.count,
+                "lines": line.first_lines,
+            }
+            for line in (reading.lines if reading else ())
+            if line.unread
         ],
     }
 

@@ -98,7 +98,7 @@ def summarize(timeline: Timeline) -> Summary:
 
 def why_unreadable(timeline: Timeline) -> str | None:
     """Returns the first file's error if no file has data. A configuration alone makes no run."""
-    if timeline.all_metrics or any(each.parsed.span_s for each in timeline.sources):
+    if timeline.metrics or any(each.parsed.span_s for each in timeline.sources):
         return None
     return next((f"{it.name}: {it.error}" for it in timeline.sources if it.error), None)
 

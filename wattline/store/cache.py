@@ -96,11 +96,14 @@ class CacheEntry:
         return None
 
     def save(self, state: object) -> None:
-        pickle.dump((_boot_time_s(), self.column_marks()), buffer := io.BytesIO())
-        pickler = pickle.Pickler(buffer, pickle.HIGHEST_PROTOCOL)
+        self.column_folder.pickled.clear()
+        pickler = pickle.Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
         pickler.dispatch_table = {ColumnFolder: lambda _: (ColumnFolder, ())}
         pickler.dump(state)
-        content = buffer.getvalue()
+        for name in self.column_marks().keys() - self.column_folder.pickled:
+            with suppress(OSError):  # such as a curve's, before its mapping changed
+                (self.folder / name).unlink()
+        content = pickle.dumps((_boot_time_s(), self.column_marks())) + buffer.getvalue()
         write_atomically(self._state, _checksum(content) + content, durable=False)
         self._progress.unlink(missing_ok=True)
 

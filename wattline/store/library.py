@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from wattline.analysis.phases import PhaseTotals
 from wattline.analysis.source import Source
@@ -31,7 +32,8 @@ OPEN_RUNS = 24
 SHARED_S = 0.4
 VIEWS_SHARE = 0.02  # of the cache's bound; parsed tables have the rest
 
-_Version = tuple[str, FileMark | None, bool]  # a file's cache key, its mark, and whether it grows
+# A file's cache key, its mark, whether it grows, and a key for what its numbers are said to mean.
+_Version = tuple[str, FileMark | None, bool, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +146,7 @@ class Library:
         if (opened := memory.opened.get(())) and opened.run == run:
             sources = opened.timeline.sources
             return Progress(True, 1.0, [f"{s.name}: {s.error}" for s in sources if s.error])
-        sizes, read = self.runs.sizes(run), {key for key, _, _ in memory.sources}
+        sizes, read = self.runs.sizes(run), {key for key, *_ in memory.sources}
         done = 0
         for file in run.present:
             key = self._source_key(run, file)
@@ -224,7 +226,7 @@ class Library:
         mark = None
         with suppress(OSError):
             mark = file_mark(self.runs.path(run.id, file).stat())
-        return self._source_key(run, file), mark, file.growing
+        return self._source_key(run, file), mark, file.growing, cache_key(file.choices)
 
     def _source(
         self, run: StoredRun, file: RunFile, version: _Version, memory: _RunInMemory
@@ -233,9 +235,13 @@ class Library:
         if version not in memory.sources:
             context = ReadContext(file.path, file.choices, self.limits)
             growing = file.growing or file.grows_elsewhere
+
+            def remember(what: tuple[object, ...], compute: Callable[[], Any]) -> Any:
+                return self.view_cache.remember((*version[:2], *what), compute)
+
             with self._entry(key, memory) as entry:
                 check = self._deletion_check(run.id)
-                source = read_source(entry, path, context, growing, check, memory.so_far)
+                source = read_source(entry, path, context, growing, check, memory.so_far, remember)
             # A host's log goes on after this run has ended.
             source = replace(source, name=file.path, growing=file.growing and not file.shared_as)
             memory.sources = memory.sources | {version: source}
@@ -258,20 +264,22 @@ class Library:
         updated_at = run.created_at
         current = {}
         for file in run.present:
-            version, corrections = self._version(run, file), file.choices.series or ()
+            version = self._version(run, file)
             source = self._source(run, file, version, memory)
-            # A relabelled source is not parsed again, and an unchanged one keeps its estimates.
-            if (source.corrections, source.caveat) != (corrections, file.caveat):
-                source = replace(source, corrections=corrections, caveat=file.caveat)
+            # An unchanged source keeps its estimates.
+            if source.caveat != file.caveat:
+                source = replace(source, caveat=file.caveat)
             current[version] = source
             with suppress(OSError):
                 updated_at = max(updated_at, self.runs.path(run.id, file).stat().st_mtime)
         memory.sources = current
         adjustments = run.adjustments(gpus)
+        # Totals are only ever added to, so phases that were inferred anew need totals of their own.
+        files = [(key, it.parsed.curves_token) for (key, *_), it in current.items()]
 
         def phase_totals(number: int, group: TiedSources) -> PhaseTotals:
             chosen = [gpu.id for gpu in group.gpus]
-            key = cache_key([key for key, _, _ in current], adjustments, chosen, number)
+            key = cache_key(files, adjustments, chosen, number)
             with self._entry(key, memory) as entry:
                 state, phase_totals = entry.load() or (None, None)
                 if state != list(current):

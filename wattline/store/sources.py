@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -15,10 +15,15 @@ from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.reader import HEAD_BYTES, Reader, is_compressed, read_chunks
 from wattline.data_loaders.tables import Preview, Tables
+from wattline.recorder.folder import is_output_log
+from wattline.recorder.masking import mask
 from wattline.store.cache import CacheEntry
 from wattline.store.documents import FileMark, file_mark
 from wattline.store.errors import StoreError
 from wattline.store.read_so_far import PartOfFile, ReadSoFar
+
+if TYPE_CHECKING:
+    from wattline.analysis.curves import FileCurves, Remember
 
 MAX_REREADS = 24
 SHORT_BYTES = 2**20  # so little is not worth a thread, nor giving memory back afterwards
@@ -34,6 +39,7 @@ class _ReadingState:
     resumable: bool = False  # more bytes can be fed: the format is settled and the file is open
     error: str | None = None
     preview: Preview | None = None
+    curves: "FileCurves | None" = None  # None while the file has given no number for a curve
 
 
 def read_source(
@@ -43,6 +49,7 @@ def read_source(
     growing: bool = False,
     check: Callable[[], object] = lambda: None,
     so_far: ReadSoFar | None = None,
+    remember: "Remember | None" = None,
 ) -> Source:
     """Parse what is new in a file. `check` runs between chunks, and can raise to stop the work."""
     try:
@@ -57,7 +64,8 @@ def read_source(
     state: _ReadingState | None = entry.load()
     # A finished file can still change: it may be on its way back from a backup.
     ended_as = None if growing else file_mark(status)
-    if state is None or state.ended_as != ended_as or (growing and state.size != size):
+    is_new = state is None or state.ended_as != ended_as or (growing and state.size != size)
+    if state is None or is_new:
         # A failure may be due to a half-written file, so it gets another try at the end.
         if (
             state is None
@@ -71,17 +79,58 @@ def read_source(
         if state.error:
             state.size, state.resumable = size, growing and not packed and size >= HEAD_BYTES
         state.ended_as = ended_as
+    ended = not growing or packed
+    try:
+        is_new |= _update_curves(state, entry, context, ended, remember)
+        error = state.error
+    except LoadError as refusal:
+        state.curves, is_new, error = None, True, str(refusal)
+    if is_new:
         entry.save(state)
-    preview = state.preview or state.parsed.info.preview
-    return Source(
-        context.path,
-        state.parsed,
-        growing,
-        state.error,
-        preview,
-        written_at,
-        corrections=context.choices.series or (),
-    )
+    parsed = state.curves.put_into(state.parsed) if state.curves else state.parsed
+    error = error or (why_empty(parsed, context) if ended else None)
+    preview = state.preview or parsed.info.preview
+    return Source(context.path, parsed, growing, error, preview, written_at)
+
+
+def _update_curves(
+    state: _ReadingState,
+    entry: CacheEntry,
+    context: ReadContext,
+    ended: bool,
+    remember: "Remember | None",
+) -> bool:
+    """Make the curves from the file's numbers. Return whether the state changed."""
+    if not len(state.parsed.numbers):
+        return False
+    from wattline.analysis.curves import FileCurves  # a GPU log need not wait for this import
+
+    state.curves = state.curves or FileCurves(entry.column_folder)
+    began = partial(entry.record_progress, max(state.size, 0))
+    return state.curves.update(state.parsed.numbers, context, ended, remember, began)
+
+
+def why_empty(parsed: ParsedTables, context: ReadContext) -> str | None:
+    """Return why a text log is of no use as it is read. Its numbers can still be mapped."""
+    reading, choices = parsed.reading, context.choices
+    if parsed.series or not parsed.info.format.startswith("Text log"):
+        return None
+    if reading and reading.names_as_read and choices.metrics:
+        names = ", ".join(list(dict.fromkeys(reading.names_as_read))[:20])
+        return f"None of the chosen metrics is in this log. It has {names}."
+    if choices.pattern:
+        return "The pattern matches no line with a number in a metric's group."
+    # A recorded job need not print any metric.
+    is_recording = is_output_log(context.path) and "recorded" in parsed.numbers.clocks
+    if parsed.facts or parsed.events or is_recording or (reading and reading.names_as_read):
+        return None
+    if unread := [line for line in (reading.lines if reading else ()) if line.unread]:
+        return (
+            f"No metric was recognised, but {unread[0].count:,} lines such as "
+            f"“{mask(unread[0].template.example.strip())[:80]}” have a number that changes. "
+            "Say what it is on the run's page, or in a mapping: see `wattline explain`."
+        )
+    return "The file is text, but no metric, configuration or GPU reading was found in it."
 
 
 def _fresh(entry: CacheEntry, context: ReadContext, hints: dict[str, Any]) -> _ReadingState:
@@ -162,11 +211,12 @@ def _feed(
         state.parsed.add_all(pieces(reader))
         if so_far and paused and reader.info:
             # The reading goes on in a copy, which leaves alone the rows that the original holds.
-            shown, state.parsed = (
-                state.parsed,
-                copy.deepcopy(state.parsed, {id(entry.column_folder): entry.column_folder}),
+            state.parsed.info = copy.deepcopy(reader.info)
+            _update_curves(state, entry, context, False, None)
+            shown = state.curves.put_into(state.parsed) if state.curves else state.parsed
+            state.parsed, state.curves = copy.deepcopy(
+                (state.parsed, state.curves), {id(entry.column_folder): entry.column_folder}
             )
-            shown.info = copy.deepcopy(reader.info)
             so_far.offer(PartOfFile(Source(context.path, shown, growing=True), state.size / size))
     state.parsed.info = reader.info or state.parsed.info
     if not growing:

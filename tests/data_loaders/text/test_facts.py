@@ -21,7 +21,7 @@ NESTED = {"optim.lr": 0.1, "optim.name": "sgd", "batch_size": 8, "seed": 1}
 def test_configuration_dumps(text):
     result = read(text + "\n")
     assert [fact.values for fact in result.of_kind("config")] == [NESTED]
-    assert result.series == {}
+    assert result.curves == {}
 
 
 def test_a_dump_is_never_evaluated(tmp_path):
@@ -78,4 +78,4 @@ def test_an_nvidia_smi_table_is_a_fact():
     assert [it.values for it in result.facts] == [
         {"Driver Version": "550.10", "CUDA Version": "12.4"}
     ]
-    assert result.series == {"train step loss": [0.5]}
+    assert result.curves == {"train step loss": [0.5]}

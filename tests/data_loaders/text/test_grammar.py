@@ -113,7 +113,7 @@ HOME_MADE = {
 
 @pytest.mark.parametrize("text", HOME_MADE)
 def test_home_made_lines(text):
-    assert read(text + "\n").series == HOME_MADE[text]
+    assert read(text + "\n").curves == HOME_MADE[text]
 
 
 @pytest.mark.parametrize(
@@ -137,25 +137,29 @@ def test_home_made_lines(text):
     ],
 )
 def test_recaps_and_settings_are_no_curves(text):
-    assert read(f"step 1 reward 7.5\n{text}\n").series == {"train step reward": [7.5]}
+    assert read(f"step 1 reward 7.5\n{text}\n").curves == {"train step reward": [7.5]}
 
 
 def test_nan_is_a_point():
-    first, second = read("Loss: nan\nLoss: 0.5\n").series["train step loss"]
+    first, second = read("Loss: nan\nLoss: 0.5\n").curves["train step loss"]
     assert math.isnan(first)
     assert second == 0.5
 
 
-def test_ranks_are_told_apart():
-    text = "[rank1]:step 1 loss 0.5\n[0] Epoch: 1 [1/9] loss 0.25\nstep 1, rank: 2, loss 0.75\n"
-    assert read(text).column("rank") == {"train step loss": [1, 0, 2]}
+@pytest.mark.parametrize(
+    "line",
+    ["[rank{}]:step 1 loss 0.5", "[{}] Epoch: 1 [1/9] loss 0.2", "step 1, rank: {}, loss 0.7"],
+)
+def test_ranks_are_told_apart(line):
+    text = "".join(line.format(rank) + "\n" for rank in (1, 0))
+    assert read(text).column("rank") == {"train step loss": [1, 0]}
 
 
 def test_a_bar_gives_one_point_a_step():
     draws = [(1, 0.9), (1, 0.8), (2, 0.8), (2, 0.8)]
     line = "".join(f"\r{50 * n}%|#| {n}/2 [00:01<00:01, 1.0it/s, loss={v}]" for n, v in draws)
     result = read(line + "\n")
-    assert result.series == {"train step loss": [0.9, 0.8]}
+    assert result.curves == {"train step loss": [0.9, 0.8]}
     assert result.metrics.line.tolist() == [1, 1]
 
 
@@ -186,7 +190,7 @@ def test_a_simulated_log_says_so():
 )
 def test_a_cut_off_last_line_is_skipped_and_counted(tail, points):
     result = read(f"step 1 loss 0.500 lr 0.010\nstep 2 loss 0.250 lr 0.010\n{tail}")
-    assert len(result.series["train step loss"]) == points
+    assert len(result.curves["train step loss"]) == points
     assert result.info.skipped_lines == 3 - points
 
 
@@ -198,4 +202,4 @@ def test_redraws_on_lines_of_their_own_give_one_result():
         *("Epoch 2/2", *draws, "2/2 ━━ 1s 9ms/step - loss: 0.5 - val_loss: 0.75"),
     ]
     result = read("\n".join(lines) + "\n")
-    assert result.series == {"train epoch loss": [0.5, 0.5], "eval epoch loss": [0.75]}
+    assert result.curves == {"train epoch loss": [0.5, 0.5], "eval epoch loss": [0.75]}

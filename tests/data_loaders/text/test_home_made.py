@@ -38,7 +38,10 @@ SPLITS = {
         "eval epoch accuracy": [0.75],
     },
     "Validation results:\nAUC: 0.75\nEpoch 2 loss 0.5": {**TRAIN, "eval epoch auc": [0.75]},
-    "Validation results:\n-----\nEpoch 1 loss 0.5": {"eval epoch loss": [0.5]},
+    "Epoch 1 train loss 0.5\nValidation results:\n-----\nEpoch 1 loss 0.25": {
+        **TRAIN,
+        "eval epoch loss": [0.25],
+    },
     "Evaluating...\nEpoch 1 loss 0.5": TRAIN,
     "Epoch 1\nTrain loss: 0.5\nAUC: 0.875\nVal loss: 0.25\nAUC: 0.75": {
         **AUC,
@@ -81,8 +84,8 @@ ONE_CURVE = {
         "eval epoch iou": [0.5],
     },
     "Epoch 1 class 0 val_acc 0.25\nEpoch 1 class 1 val_acc 0.75\nEpoch 1 val_acc 0.5": {
-        "eval epoch acc_class_0": [0.25],
-        "eval epoch acc_class_1": [0.75],
+        "eval epoch accuracy_class_0": [0.25],
+        "eval epoch accuracy_class_1": [0.75],
         "eval epoch accuracy": [0.5],
     },
     "Test:\nclass 0: #TP=9, IoU=0.25\nclass 1: #TP=8, IoU=0.75": {
@@ -101,13 +104,17 @@ ONE_CURVE = {
         "eval epoch auc": [0.75],
     },
     "100% 9/9 [00:08<00:00, 3.90it/s]{'mrr': 0.25}": {"eval step mrr": [0.25]},
-    "Epoch 1 loss 0.5\nVal IoU: [0.25, 0.75]": TRAIN,
+    "Epoch 1 loss 0.5\nVal IoU: [0.25, 0.75]": {
+        **TRAIN,
+        "eval epoch iou_1": [0.25],
+        "eval epoch iou_2": [0.75],
+    },
     "Epoch 1\nTrained 50 batches, loss 0.75\nEpoch: 1\nloss 0.5": {
         **TRAIN,
         "train step loss": [0.75],
     },
-    "Learning rate 0.5\nEpoch 1 loss 0.5\nLearning rate 0.25": {
-        **TRAIN,
+    "Learning rate 0.5\nEpoch 1 loss 0.5\nLearning rate 0.25\nEpoch 2 loss 0.4": {
+        "train epoch loss": [0.5, 0.4],
         "train epoch lr": [0.5, 0.25],
     },
 }
@@ -155,7 +162,7 @@ OTHER_SPELLINGS = {
         "eval epoch f1": [0.75],
     },
     "Epoch 1 train/val F1: 0.5/0.25": {"train epoch f1": [0.5], "eval epoch f1": [0.25]},
-    "Epoch 1 loss/f1 0.5/0.25": {**TRAIN, "train epoch f1": [0.25]},
+    "Epoch 1 loss/f1 0.5/0.25": {**TRAIN, "eval epoch f1": [0.25]},
     "Epoch 1 loss 0.5\nVal AUC: 0.75\nLR: 0.25": {**AUC, "train epoch lr": [0.25]},
     "epoch 1 loss 0.5 aucval 0.75": AUC,
     "epoch 1 TrLoss=0.5 VaLoss=0.25": {**TRAIN, "eval epoch loss": [0.25]},
@@ -190,8 +197,8 @@ LOGS |= UNDER_HEADINGS | OTHER_SPELLINGS
 
 @pytest.mark.parametrize("text", LOGS)
 def test_a_log_gives_its_curves_whole_or_line_by_line(text):
-    assert read(text + "\n").series == LOGS[text]
-    assert read(text + "\n", cuts=range(9)).series == LOGS[text]
+    assert read(text + "\n").curves == LOGS[text]
+    assert read(text + "\n", cuts=range(9)).curves == LOGS[text]
 
 
 def test_a_shortened_step_is_scaled():
@@ -219,7 +226,7 @@ def test_a_rank_may_follow_the_stamp(tag):
 
 def test_a_rule_reaches_back_once_its_framework_is_recognised():
     text = "Eval begin...\nstep 5/5 - loss: 0.5 - 8ms/step\n"
-    assert read(text, cuts=[1]).series == {"eval step loss": [0.5]}
+    assert read(text, cuts=[1]).curves == {"eval step loss": [0.5]}
 
 
 def test_scores_mentioned_in_notes_are_not_drawn():

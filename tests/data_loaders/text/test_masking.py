@@ -3,11 +3,12 @@ import uuid
 
 import pytest
 
+from tests.data_loaders.text.frameworks import SAMPLES
 from tests.data_loaders.text.reading import read
+from wattline.data_loaders.mapping.words import heading_of
 from wattline.data_loaders.text import block
 from wattline.data_loaders.text.block import LineBlock
-from wattline.data_loaders.text.grammar import read_shape
-from wattline.data_loaders.text.rules import all_formats
+from wattline.data_loaders.text.wording import read_wording
 
 STAMP = "2025-09-15 10:00:00,123"
 PREFIXES = ["", f"{STAMP} INFO ", f"[{STAMP}] [INFO] [data.py:12] ", f"{STAMP} - loader - INFO - "]
@@ -42,15 +43,15 @@ def shapes_of(lines):
 
 def meanings(text):
     lines = LineBlock(text.encode(), 1)
-    layouts = [read_shape(lines.shapes[at], recognised=True) for at in lines.shape_ids]
+    wordings = [read_wording(lines.shapes[at]) for at in lines.shape_ids]
     return [
-        (it.kind, it.event, it.phase, it.sets_split, len(it.values), it.stamp, it.body)
-        for it in layouts
+        (it.event, heading_of(it.text), len(it.numbers), it.prefix.stamp, it.prefix.end)
+        for it in wordings
     ]
 
 
 def test_masking_changes_no_lines_meaning(monkeypatch):
-    samples = [line for it in all_formats() for line in it.sample.splitlines()]
+    samples = [line for _, text, _ in SAMPLES.values() for line in text.splitlines()]
     text = "".join(f"{prefix}{line}\n" for prefix in PREFIXES for line in SENTENCES + samples)
     masked = meanings(text)
     monkeypatch.setattr(block, "mask_ids", lambda lines: None)
@@ -72,8 +73,8 @@ def test_lines_that_differ_only_in_ids_or_in_plain_words_share_a_shape(prefix):
 
 def test_numbers_that_look_like_hexadecimal_stay_numbers():
     found = read("step 1 loss 1.2345678e-05 lr 12345678e2\nstep 2 loss 1.23456789e02 lr 1e10\n")
-    assert found.series["train step loss"] == [1.2345678e-05, 123.456789]
-    assert found.series["train step lr"] == [12345678e2, 1e10]
+    assert found.curves["train step loss"] == [1.2345678e-05, 123.456789]
+    assert found.curves["train step lr"] == [12345678e2, 1e10]
 
 
 def test_a_masked_entry_keeps_its_real_text():
@@ -87,12 +88,12 @@ def test_a_masked_entry_keeps_its_real_text():
     }
 
 
-def test_a_number_that_changes_beside_an_id_is_listed_as_unread():
+def test_a_number_that_changes_beside_an_id_has_one_template():
     chance = random.Random(0)
     lines = [
         f"step {at} loss 0.{at}\nshard {chance.randbytes(16).hex()} has flux 1.{at}\n"
         for at in range(1, 9)
     ]
-    (unread,) = read("".join(lines)).info.preview.unread
-    assert unread.count == 8
-    assert [unread.example[it.start : it.end] for it in unread.numbers] == ["1.1"]
+    (flux,) = [it for it in read("".join(lines)).parsed.reading.lines if "flux" in it.template.text]
+    assert flux.count == 8
+    assert [flux.template.example[slice(*it.span)] for it in flux.template.numbers] == ["1.1"]

@@ -1,8 +1,7 @@
 import pytest
 
-from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.limits import Limits
-from wattline.data_loaders.names import SeriesNamer, direction, role_of, split_of, tidy
+from tests.data_loaders.text.reading import read
+from wattline.data_loaders.names import direction, role_of, split_of, tidy
 
 
 @pytest.mark.parametrize(
@@ -44,16 +43,12 @@ def test_roles(key, role):
 
 
 def test_two_keys_never_share_a_series():
-    namer = SeriesNamer(Limits())
-    keys = ["val_loss", "test_loss", "Test Loss", "val_loss"]
-    assert [namer.name(key).name for key in keys] == ["loss", "test_loss", "test_loss_2", "loss"]
-
-
-def test_too_many_series_are_refused():
-    namer = SeriesNamer(Limits(series=1))
-    namer.name("a")
-    with pytest.raises(LoadError, match="limit of 1 series"):
-        namer.name("b")
+    curves = read("epoch 1 test_loss 0.5 val_loss 0.25, Test Loss 0.75\n").curves
+    assert curves == {
+        "eval epoch loss": [0.25],
+        "eval epoch test_loss": [0.5],
+        "eval epoch test_loss_2": [0.75],
+    }
 
 
 @pytest.mark.parametrize(

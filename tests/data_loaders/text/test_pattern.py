@@ -9,7 +9,7 @@ def test_named_groups_are_read():
         "é 21.03.2024 10:00:00;val;3;1;0,5\nnoise\né 21.03.2024 10:00:05;train;4;0;-2e-3\n",
         pattern=r"é (?P<time>[^;]+);(?P<split>\w+);(?P<step>\d+);(?P<rank>\d);(?P<L>\S+)",
     )
-    assert result.series == {"eval step l": [0.5], "train step l": [-0.002]}
+    assert result.curves == {"eval step l": [0.5], "train step l": [-0.002]}
     assert result.metrics[["step", "rank", "line"]].to_numpy().tolist() == [[3, 1, 1], [4, 0, 3]]
     assert result.metrics.time_s.diff()[1] == 5
 
@@ -21,7 +21,7 @@ def test_a_plain_number_is_seconds():
 
 def test_a_pattern_sees_the_line_after_the_recorders_stamp():
     result = read("2026-01-05T17:05:46.000+01:00 E2 0.5\n", pattern=r"^E(?P<epoch>\d) (?P<x>.*)")
-    assert (result.series, result.info.clock) == ({"train epoch x": [0.5]}, "utc")
+    assert (result.curves, result.info.clock) == ({"train epoch x": [0.5]}, "utc")
 
 
 @pytest.mark.parametrize(
@@ -41,6 +41,6 @@ def test_a_useless_pattern_is_refused(pattern, cause):
 
 def test_only_the_chosen_metrics_are_kept():
     text = "step 1 loss 0.5 acc 0.25 val_loss 0.75\n"
-    assert list(read(text, metrics=("Loss",)).series) == ["train step loss", "eval step loss"]
+    assert list(read(text, metrics=("Loss",)).curves) == ["train step loss", "eval step loss"]
     with pytest.raises(LoadError, match="It has loss, accuracy"):
         read(text, metrics=("bleu",))

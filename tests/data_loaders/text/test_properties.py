@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.data_loaders.text.frameworks import SAMPLES
 from tests.data_loaders.text.reading import read
 from tests.data_loaders.text.test_grammar import HOME_MADE
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.text.rules import all_formats
 
 PIECES = [
-    *(declared.sample for declared in all_formats()),
+    *(text for _, text, _ in SAMPLES.values()),
     *(text + "\n" for text in HOME_MADE),
     "Config:\noptim:\n  lr: 0.1\n\n  momentum: 0.9\nseed: 1\n",
     "Namespace(lr=0.1, layers=[2, 3], name='a')\n",
@@ -34,7 +34,7 @@ def test_where_blocks_are_cut_changes_nothing(text, cuts):
     text = "Namespace(seed=1)\n" + text
     whole, cut = read(text), read(text, cuts)
     pd.testing.assert_frame_equal(cut.metrics, whole.metrics, check_exact=True)
-    assert (cut.intervals, cut.facts, cut.info) == (whole.intervals, whole.facts, whole.info)
+    assert (cut.spans(), cut.facts, cut.info) == (whole.spans(), whole.facts, whole.info)
 
 
 @quick
@@ -53,4 +53,4 @@ def test_a_damaged_log_gives_a_result_or_a_clear_error(text, edits):
 @pytest.mark.parametrize("unit", ["a", " ", "1 ", "loss: 1 ", "(", "%|", "{'a': "])
 def test_a_huge_line_is_passed_over(unit):
     result = read(f"{unit * 20_000}x\nstep 1 loss 0.5\n")
-    assert (result.series, result.info.skipped_lines) == ({"train step loss": [0.5]}, 1)
+    assert (result.curves, result.info.skipped_lines) == ({"train step loss": [0.5]}, 1)

@@ -55,10 +55,9 @@ def test_many_lines_with_no_counter_are_counted():
     assert found == {"train step loss": list(range(1, 26)), "eval epoch loss": [25]}
 
 
-def test_a_number_that_starts_the_line_is_said_to_be_the_step():
+def test_a_number_that_starts_the_line_is_its_step():
     result = read("0  Train loss: 0.5\n1000  Train loss: 0.25\n")
     assert result.column("step") == {"train step loss": [0, 1000]}
-    assert any("starts a metric line" in text for text in result.info.notes)
 
 
 def bar(done, total=40):

@@ -2,11 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.data_loaders.loading import frame_of
 from tests.data_loaders.text.reading import read
-from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import OpenInterval
-from wattline.data_loaders.text import open_text
 
 
 def seconds(*parts):
@@ -78,7 +75,7 @@ def test_set_up_stamps_give_no_clock():
 
 def phases(*lines):
     text = "".join(f"[{at // 3600}:{at // 60 % 60:02}:{at % 60:02}] {it}\n" for at, it in lines)
-    return [interval[:3] for interval in read(text).intervals]
+    return read(text).spans()
 
 
 def test_a_line_reports_the_work_since_the_line_before():
@@ -104,11 +101,9 @@ def test_a_stretch_bridges_no_silence_or_restart(at, step):
 
 
 def test_a_growing_log_gives_rows_and_its_open_stretch_at_once():
-    parser = open_text("", ReadContext())
-    for n in (1, 2):
-        tables = parser.feed(f"[00:00:0{n}] step {n} loss 0.5\n".encode(), n)
-        assert tables.metrics["step"].tolist() == [n]
-    assert parser.info.open_intervals == [OpenInterval("train", 1, 2, inferred=True)]
-    closed = frame_of(parser.finish(b"", 3).intervals)
-    assert closed.to_numpy().tolist() == [["train", 1, 2, True]]
-    assert parser.info.open_intervals == []
+    text = "".join(f"[00:00:0{n}] step {n} loss 0.5\n" for n in (1, 2))
+    growing, ended = read(text, finish=False), read(text)
+    assert growing.metrics["step"].tolist() == [1, 2]
+    assert growing.info.open_intervals == [OpenInterval("train", 1, 2, inferred=True)]
+    assert ended.intervals.to_numpy().tolist() == [["train", 1, 2, True]]
+    assert ended.info.open_intervals == []

@@ -1,0 +1,46 @@
+"""Remembered formats: the user's answers about a kind of log, which later logs are read by."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from wattline.data_loaders.mapping.reading import FileReading
+from wattline.data_loaders.mapping.rules import Mapping, template_key
+from wattline.data_loaders.tables import Template
+
+
+@dataclass(frozen=True)
+class Format:
+    id: str
+    mapping: Mapping
+    # What its logs are recognised by: the marks of the templates that were drawn or mapped.
+    marks: tuple[str, ...] = ()
+
+
+def marks_of(templates: Iterable[Template]) -> set[str]:
+    """Return what some templates are recognised by: each one's text, or a table's columns."""
+    return {
+        mark
+        for template in templates
+        for mark in (
+            [f"column {number.key}" for number in template.numbers]
+            if template.is_table
+            else [template_key(template.text)]
+        )
+    }
+
+
+def find_format(formats: Sequence[Format], guessed: FileReading) -> Format | None:
+    """Return the format that shares most with a file, as it is read without any.
+
+    They must share over half of the format's marks, or of those that the file draws: a run that
+    has only begun has few of its format's lines, and a later one may have some more.
+    """
+    drawn = marks_of(line.template for line in guessed.drawn)
+    present = marks_of(line.template for line in guessed.lines)
+
+    def shared(format_: Format) -> int:
+        count, own = len(present.intersection(format_.marks)), drawn.intersection(format_.marks)
+        return count if 2 * count > len(format_.marks) or 2 * len(own) > len(drawn) else 0
+
+    best = max(formats, key=shared, default=None)
+    return best if best and shared(best) else None

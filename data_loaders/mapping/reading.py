@@ -1,0 +1,195 @@
+"""How one file is read: the meaning of each of its templates and numbers, guessed or given."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from wattline.data_loaders.durations import DurationKey
+from wattline.data_loaders.mapping.rules import (
+    DataSplit,
+    Divide,
+    Heading,
+    LineRule,
+    NumberRule,
+    Phase,
+    Resets,
+    Steps,
+    Values,
+)
+from wattline.data_loaders.tables import Per, Role, Split, Template
+
+Status = Literal["stated", "checked", "unchecked"]
+CounterKind = Literal[
+    "global",  # counts the whole run, whatever the epoch does
+    "step",  # may or may not start again with each epoch
+    "batch",  # counts one pass over the data
+    "bar",  # as "batch", in a progress bar
+]
+# What the words take a number for, before its values have had their say.
+Hint = Literal["none", "epoch", "step", "total", "rank", "count", "measure", "average"]
+
+
+@dataclass
+class NumberReading:
+    index: int  # among its template's numbers
+    label: str = ""  # its key, as the file spells it
+    hint: Hint = "none"
+    counter: CounterKind = "step"
+    worded_split: DataSplit | None = None  # the split that its key or its line names
+    is_echo: bool = False  # it stands in a sentence that may only repeat another line's value
+    duration: DurationKey | None = None
+    is_note: bool = False  # it is printed once, and is quoted in a note instead of drawn
+    changes: bool = False  # it comes several times, with different values
+    rule: NumberRule = field(default_factory=NumberRule)
+
+    role: Role = "ignore"
+    # The rest is only for a curve.
+    split: DataSplit = "train"
+    guessed: bool = False  # neither the file nor the user gave the split
+    work: Split | None = None  # the phase that it shows, which a change of its split leaves alone
+    per: Per = "step"
+    values: Values = "points"
+    curve: "Curve | None" = field(default=None, repr=False, compare=False)
+
+
+@dataclass(eq=False)
+class LineReading:
+    """A template, or one part of a divided one."""
+
+    id: int  # of the template
+    template: Template
+    numbers: list[NumberReading]
+    rule: LineRule  # all that a preset and the user say
+    preset: str | None = None  # the framework whose line this is
+    count: int = 0
+    first_row: int = 0
+    first_lines: list[int] = field(default_factory=list)  # up to five
+    part: str = ""
+    part_code: int = 0
+    divide: Divide = "none"
+    heading: Heading = "none"
+    ends_training: bool = False  # it heads an evaluation that comes only after training
+    split: DataSplit | Literal["ignore"] = "train"
+    values: Values = "points"
+    steps: Steps = "printed"
+    phase: Phase = "none"
+    ends_epoch: bool = False
+    takes_next_epoch: bool = False  # it comes above the line that ends its epoch
+    is_batches: bool = False  # an evaluation prints many of these
+    status: Status = "unchecked"
+
+    def with_role(self, role: Role) -> NumberReading | None:
+        return next((it for it in self.numbers if it.role == role), None)
+
+    @property
+    def curves(self) -> list[NumberReading]:
+        return [it for it in self.numbers if it.role == "curve"]
+
+    @property
+    def guessed(self) -> bool:
+        return any(it.guessed for it in self.curves)
+
+    @property
+    def unread(self) -> list[NumberReading]:
+        """The numbers that look like measurements, and have no curve."""
+        found = [it for it in self.numbers if it.role == "ignore" and it.hint == "measure"]
+        found = [it for it in found if it.changes and not (it.is_echo or it.duration)]
+        return [] if self.split == "ignore" else [it for it in found if not it.rule.role]
+
+
+class Origin(NamedTuple):
+    line: LineReading
+    number: NumberReading
+
+
+@dataclass(eq=False)
+class Curve:
+    """One series, from one number or from several that are joined."""
+
+    origins: list[Origin] = field(repr=False)
+    name: str = ""
+    name_as_read: str = ""  # before the user renamed it. This decides which score is the main one.
+    split: DataSplit = "train"
+    per: Per = "step"
+    direction: int = 0  # 1 if higher is better, -1 if lower is
+    direction_chosen: bool = False
+    main: bool = False  # the user made it the main score
+    is_moved: bool = False  # `--set split=` changed its split
+
+    @property
+    def series_split(self) -> Split:
+        return "train" if self.split == "train" else "eval"
+
+    @property
+    def guessed(self) -> bool:
+        return any(it.number.guessed for it in self.origins)
+
+    @property
+    def is_result(self) -> bool:
+        return self.origins[0].number.values == "result"
+
+    @property
+    def is_batches(self) -> bool:
+        return any(line.is_batches and it.values == "points" for line, it in self.origins)
+
+    @property
+    def is_unchecked(self) -> bool:
+        return any(it.line.status == "unchecked" for it in self.origins)
+
+
+@dataclass
+class FileReading:
+    lines: list[LineReading]  # in the order of their first rows
+    templates: list[LineReading]  # one for each template, as it is before it is divided
+    curves: list[Curve] = field(default_factory=list)
+    names_as_read: list[str] = field(default_factory=list)  # before `--set` renames or hides any
+    clock: str | None = None  # the style of stamp that keeps the log's time
+    main_counter: str | None = None  # the label of the step that shows restarts
+    resets: Resets | None = None
+    format_id: str | None = None  # of the remembered format that it was read by
+    options: dict[str, bool] = field(default_factory=dict)  # what `--set` names, and if it is here
+
+    @property
+    def drawn(self) -> list[LineReading]:
+        return [line for line in self.lines if line.curves]
+
+    @property
+    def is_table(self) -> bool:
+        return any(line.template.is_table for line in self.lines)
+
+    @property
+    def effect(self) -> object:
+        """All that decides the points of the curves. Their names and directions do not."""
+        lines = [
+            (it.id, it.part, it.divide, it.heading, it.ends_training, it.split, it.steps, it.phase)
+            + (it.takes_next_epoch, [(n.role, n.work, n.per, n.values) for n in it.numbers])
+            for it in self.lines
+            if (it.heading, it.phase) != ("none", "none")
+            or any(n.role != "ignore" or n.duration for n in it.numbers)
+        ]
+        curves = [[(line.id, line.part, n.index) for line, n in it.origins] for it in self.curves]
+        return lines, curves, self.clock, self.main_counter, self.is_sure
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether a step that goes back is a restart. If it is a guess, the guess may be wrong."""
+        return self.status != "unchecked" or self.resets is not None
+
+    @property
+    def bundles(self) -> list[list[int]]:
+        """The places in `curves`, grouped by the rows that their points come from."""
+        found: dict[object, list[int]] = {}
+        for at, curve in enumerate(self.curves):
+            line, number = curve.origins[0]
+            # A table's cells may be empty, and some points are left out by their values.
+            is_alone = line.template.is_table or "|bar|" in line.template.text
+            is_alone = is_alone or number.values == "not negative"
+            key = at if is_alone else (number.values, *(it.line for it in curve.origins))
+            found.setdefault(key, []).append(at)
+        return list(found.values())
+
+    @property
+    def status(self) -> Status:
+        found = {line.status for line in self.lines if line.curves or line.status == "checked"}
+        return (
+            "unchecked" if "unchecked" in found else "checked" if "checked" in found else "stated"
+        )

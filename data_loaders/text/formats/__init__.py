@@ -1,1 +1,0 @@
-"""One module for each framework: its quirks, and sample lines that a test reads."""
