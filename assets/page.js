@@ -86,12 +86,6 @@
     setTimeout(() => form.classList.remove("sending"), 30_000);
     signal("action", { name: form.dataset.action, fields, at: Math.random() });
   });
-  // Picking another number of an unread line suggests another name, unless one was typed.
-  on("change", "[data-suggests] input", (radio) => {
-    const name = radio.form.elements.name;
-    if (!name.dataset.typed) name.value = radio.closest("[data-suggests]").dataset.suggests;
-  });
-  on("input", ".unread-line [name=name]", (name) => (name.dataset.typed = name.value));
   on("change", "[data-submit]", (control) => control.form.requestSubmit());
 
   dash_clientside.wattline.settle = (outcome) => {

@@ -12,8 +12,8 @@ from wattline.analysis.lag import spread_rows
 from wattline.analysis.resume import main_series
 from wattline.analysis.timeline import Metric
 from wattline.analysis.units import DASH, counted, format_count, format_value
+from wattline.components.reading_marks import guess_badge
 from wattline.components.run_in_view import RunInView
-from wattline.components.tabs.series import guess_badge
 from wattline.components.widgets import Node
 
 MAX_PASSES = 200

@@ -24,8 +24,8 @@ from wattline.analysis.units import (
 )
 from wattline.columns.curve import Curve, Point
 from wattline.components.log_tiles import length_tile, log_tiles
+from wattline.components.reading_marks import guess_badge
 from wattline.components.run_in_view import RunInView
-from wattline.components.tabs.series import guess_badge
 from wattline.components.widgets import Node
 
 MAX_TILES = 5

@@ -16,8 +16,8 @@ from wattline.components.chart.phase_key import phase_key
 from wattline.components.chart.rows import row_titles, shown_rows
 from wattline.components.chart.run_figure import run_figure
 from wattline.components.chart.view import MAX_ROWS, View
+from wattline.components.reading_marks import guess_key
 from wattline.components.run_in_view import RunInView, panel
-from wattline.components.tabs.series import guess_key
 from wattline.components.widgets import (
     Chart,
     Node,

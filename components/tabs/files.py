@@ -13,7 +13,6 @@ from wattline.components.offsets import offset_control
 from wattline.components.run_in_view import RunInView
 from wattline.components.tabs.log import log_link
 from wattline.components.tabs.reading import reading_form
-from wattline.components.tabs.unread import unread_section
 from wattline.components.widgets import (
     Node,
     action_button,
@@ -95,7 +94,6 @@ def _file(shown: RunInView, source: Source, file: RunFile) -> Node:
     placements = shown.timeline.alignment.placements
     if placement := next((p for p in placements[1:] if p.source is source), None):
         parts += _alignment(shown, placement)
-    parts += unread_section(shown, source) if has_text else []
     if shown.editable:
         parts.append(reading_form(shown, source, file))
     return html.Section(parts, className="file")

@@ -78,7 +78,7 @@ def log_tab(shown: RunInView) -> list[Node]:
 
 
 def _key(source: Source) -> Node:
-    unread = source.preview and source.preview.unread
+    unread = source.parsed.reading and any(it.unread for it in source.parsed.reading.lines)
     return hint(
         html.Mark("Highlighted", className="read train"),
         " numbers were read",

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from wattline.data_loaders.text.line_kinds import MAX_CHARS, split_kind, split_line
 
 from wattline.analysis.line_positions import (
     TableRows,
@@ -17,7 +16,9 @@ from wattline.analysis.line_positions import (
 from wattline.analysis.source import Source
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.data_loaders.text.block import LineBlock
+from wattline.data_loaders.text.wording import read_wording
 
+MAX_CHARS = 2_000
 MAX_DRAWINGS = 6  # of a progress bar that is redrawn within one line
 MAX_LINE_BYTES = 2**16  # of a longer line only the end is looked at, unless it is selected
 MAX_VALUES = 20_000
@@ -65,6 +66,8 @@ class LineMarker:
         placement = next((it for it in timeline.alignment.placements if it.source is source), None)
         self.group = timeline.groups.index(timeline.group_of(placement)) if placement else 0
         self._table = TableRows(placement) if placement and self._preview.columns else None
+        lines = source.parsed.reading.lines if source.parsed.reading else []
+        self._unread_in = {_letters(it.template.text): it.unread for it in lines if it.unread}
         self._events = {it.fact.line: it for it in timeline.events if it.source == source.name}
         self._facts = {fact.line: fact.kind for fact in source.parsed.facts}
 
@@ -111,8 +114,7 @@ class LineMarker:
             if spans:
                 span = min(spans, key=lambda it: not _follows_name(text[: it[0]], metric))
                 numbers = [it for it in numbers if it[0] != span]
-                title = f"Read as {metric.label}" + ", hidden" * metric.hidden
-                yield Mark(*span, f"read {metric.id.split}", title)
+                yield Mark(*span, f"read {metric.id.split}", f"Read as {metric.label}")
         cells, start = self._table.cells(text) if self._table else {}, 0
         roles = {self._preview.detected.get(role): role for role in _COLUMN_ROLES}
         for column, cell in cells.items():
@@ -123,14 +125,19 @@ class LineMarker:
             start += len(cell)
 
     def _unread(self, text: str) -> Iterator[Mark]:
-        kind, numbers = split_line(text) if self._preview.unread else ("", [])
-        for unread in self._preview.unread:
-            general, name = split_kind(unread.kind)
-            if f" {kind}".endswith(f" {general}") and name in text:  # after any stamp and logger
-                before = len(numbers) - unread.kind.count("#")
-                for it in unread.numbers:
-                    yield Mark(*numbers[before + it.index].span, "unread", "Not read; see Files")
-                return
+        if not self._unread_in:
+            return
+        block = LineBlock(text.encode() + b"\n", 1)
+        wording = read_wording(block.shapes[block.shape_ids[0]])
+        for number in self._unread_in.get(_letters(wording.text), ()):
+            span = wording.numbers[number.index].span
+            start, end = (len(block.text(0, wording.shape, (0, it))) for it in span)
+            yield Mark(start, end, "unread", "Not drawn; see Files")
+
+
+def _letters(template: str) -> str:
+    """Return a template without the digits of its names, which a line's shape does not have."""
+    return re.sub(r"[\d\0*\s]", "", template)
 
 
 def _same(values: np.typing.NDArray[np.float64], number: float) -> np.typing.NDArray[np.bool_]:
@@ -138,7 +145,7 @@ def _same(values: np.typing.NDArray[np.float64], number: float) -> np.typing.NDA
 
 
 def _follows_name(before: str, metric: Metric) -> bool:
-    stem = metric.id_as_read.name.rpartition("_")[2][:3].lower()
+    stem = metric.meaning.name_as_read.rpartition("_")[2][:3].lower()
     return stem in re.split(r"\d[\s,|]", before[-40:].lower())[-1]
 
 

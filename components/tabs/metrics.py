@@ -20,8 +20,8 @@ from wattline.components.chart.rows import (
     row_of,
     row_titles,
 )
+from wattline.components.reading_marks import GUESSED, series_link
 from wattline.components.run_in_view import RunInView
-from wattline.components.tabs.series import GUESSED, series_form, series_link, split_buttons
 from wattline.components.widgets import Node, attrs, badge, link, paged, table
 
 PAGE_ROWS = 15
@@ -48,15 +48,7 @@ def metrics_tab(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
     header = [*HEADER, *actions]
     rows = ([*make(), None][: len(header)] for make in page)
     listing = html.Div(table("Series", header, rows, 2), className="series")
-    return [series_form(shown), listing, pager, _hidden(shown)]
-
-
-def _hidden(shown: RunInView) -> Node:
-    hidden = {series_link(it): it.label for it in shown.timeline.all_metrics if it.hidden}
-    names = [
-        link(label, href) if shown.editable else html.Span(label) for href, label in hidden.items()
-    ]
-    return html.Div(["Hidden:", *names], className="actions hint") if names else None
+    return [listing, pager]
 
 
 def _readings(shown: RunInView, gpu: Gpu, quantity: str) -> list[Node]:
@@ -89,8 +81,6 @@ def _metric(shown: RunInView, metric: Metric, among: list[Metric]) -> list[Node]
     ]
     if not shown.editable:
         return [title, split, *figures]
-    if metric.split_guessed:
-        split += [" ", *split_buttons(shown, metric)]
     edit = link("Edit", series_link(metric), **attrs(aria_label=f"Edit {metric.label}"))
     return [title, split, *figures, edit]
 

@@ -4,9 +4,9 @@ from dash import html
 
 from wattline.analysis.scores import pick_metric
 from wattline.analysis.units import DASH, format_value
+from wattline.components.reading_marks import series_link
 from wattline.components.run_in_view import RunInView
 from wattline.components.tabs.config import MAX_KEYS, config_value
-from wattline.components.tabs.series import series_link
 from wattline.components.widgets import Node, attrs, hint, labelled, select, table, text_input
 from wattline.components.workspace.state import Workspace
 from wattline.reports.compare import compare
