@@ -85,7 +85,7 @@ _SPLIT_FIRST = re.compile(
 )
 _SPLIT_LAST = re.compile("(?P<metric>.{2,}?)(?P<split>train|valid|eval|val|test|dev)")
 _SHORT_SPLITS = {"va": "val", "te": "test", "v": "val"}  # these count only just before a metric
-_TO_JOIN = re.compile(r"\b(h[eo]ld)[- ](?=out\b)|^(va|te|v(?=.acc|.loss))[ /-](?=\w+$)")
+_TO_JOIN = re.compile(r"\b(h[eo]ld)[- ](?=out\b)|^(va|te|v(?= acc))[ /-](?=\w+$)")
 _NOT_QUALITY = {"scale", "weight", "coef", "coeff", "coefficient", "time", "std", "threshold"}
 _OTHER_CURVE = re.compile(
     r"\b(?:lr|learning rate|grad norm|throughput"
@@ -115,7 +115,10 @@ def _words(key: str) -> tuple[str, ...]:
     spaced = _SPLIT_HUMP.sub(r" \g<0> ", key).lower().replace("_", " ")
     spaced = _TO_JOIN.sub(lambda it: it[1] or _spelled_out(it[2], it.string[it.end() :]), spaced)
     found = re.findall(r"(?:[\w@%+]|(?<=\d)[.:](?=\d))+", spaced)
-    return tuple(part for word in found for part in _unglued(word))
+    parts = [part for word in found for part in _unglued(word)]
+    # After a metric too, as in `loss_te`.
+    after = zip(["", *parts], parts, strict=False)
+    return tuple(_SHORT_SPLITS[it] if it in ("te", "va") and metric_of_word(last) else it for last, it in after)
 
 
 def _spelled_out(short: str, following: str) -> str:

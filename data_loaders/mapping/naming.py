@@ -91,6 +91,7 @@ def _tell_apart(twins: list[Curve]) -> None:
     for curve, title in zip(twins, titles, strict=True):
         own = [it for it in title if it not in _FILLER and not all(it in other for other in titles)]
         curve.name = " ".join([curve.name, *own[-3:]])
+        curve.is_class = bool(curve.origins[0].line.with_role("group") or (own and len(twins) > 2))
 
 
 def _title(line: LineReading) -> list[str]:

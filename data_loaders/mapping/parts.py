@@ -149,7 +149,7 @@ class Divider:
         lists_results = is_first & measures & ~counts & ~in_best
         is_placed = by_row(lambda it: bool(it.with_role("epoch") or it.with_role("step"))) == 1
         says_train = (worded == TRAINING) & ~(in_best & (is_first | ~is_placed))
-        resumes = (new_epoch & ~lists_results) | (first_epoch & ~measures) | says_train
+        resumes = (new_epoch & ~lists_results) | (first_epoch & (counts | ~measures)) | says_train
         resumes |= in_best & is_placed & measures & ~is_first
         marks = np.where(is_heading, heading, np.where(resumes, TRAINING, np.nan))
         in_training = np.nan_to_num(carry("plain", marks)) == TRAINING

@@ -13,7 +13,7 @@ _CLASS = re.compile(r"(?i)\b(?:class|cls|label|category|task|head|organ|k|top|ho
 _ONLY_POSITION = re.compile(
     r"(?i)(?=.*[a-z/])(?:[\W_]|global|step|iter(?:ation)?|epoch|batch|of|train(?:ing)?|current)*+"
 )
-_NOT_PLACED = re.compile(r"(?i)\bload|_epoch|start(?:s|ing)? (?:at|from)|\bsav|=> ")
+_NOT_PLACED = re.compile(r"(?i)\bload|_epoch|start(?:s|ing)? (?:at|from)|\bsav")
 
 # A row of `profile_columns`, for one number of a line.
 StatsOf = Callable[[LineReading, NumberReading], Any]
@@ -117,6 +117,7 @@ def _by_values(
             if any(it.worded_split in ("eval", "test") for it in measures(other))
         ]  # fmt: skip
         is_each = stats.unit_rises >= 0.9 * stats.rises
+        is_each |= stats.resets > 0 and any(it.worded_split == "eval" for it in measures(line))
         if is_each and 2 * max(evaluations, default=0) > line.count > 1:
             step.role = "epoch"
 

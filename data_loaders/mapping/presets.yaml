@@ -49,6 +49,7 @@
   signature: '^step +\{\}/\{\} (\[.{0,9}\] )?- loss: .*/step'
   lines:
   - {line: '^step +\{\}/\{\} '}
+  - {line: '^step +\{\}/\{\} ', part: eval, values: last}  # its scores add up over the batches
   - {line: '^Eval begin', heading: eval, phase: eval starts}
   - {line: '^Eval samples: ', heading: train, phase: eval}
 

@@ -216,7 +216,7 @@ def _parts(
         codes = divider.codes_of(line, rows, around)
         parts = [meanings.Part(line, rows[codes == code], int(code)) for code in np.unique(codes)]
         for part in parts if line.divide in ("heading", "stage") else ():
-            _read_section(part, around)
+            _read_section(part, around, also_trains=bool((codes == TRAINING).any()))
         if len({part.meaning for part in parts}) == 1 and line.rule.divide in (None, "none"):
             _follow(
                 line, rules.get(part_name("heading", parts[0].code, ()), []) if line.preset else []
@@ -242,7 +242,7 @@ def _parts(
     return parts
 
 
-def _read_section(part: meanings.Part, around: Surroundings) -> None:
+def _read_section(part: meanings.Part, around: Surroundings, also_trains: bool) -> None:
     """Say what a part's section makes of it. A heading may have nothing to do with its lines."""
     line, rows = part.line, part.rows
     if line.divide == "stage":
@@ -255,7 +255,9 @@ def _read_section(part: meanings.Part, around: Surroundings) -> None:
     part.is_headed = bool(around.headed[rows].mean() > 0.5) and section != TRAINING
     is_batches = line.with_role("step") is not None and section != BEST
     is_free = part.is_headed and (is_first or is_batches or not has_loss(line))
-    if section != TRAINING and (is_few or is_free):
+    # A training loss is as likely the first line after an evaluation as a part of it.
+    is_next = also_trains and has_loss(line) and not (is_first or is_batches or section == BEST)
+    if section != TRAINING and (is_few or is_free) and not is_next:
         part.section = SECTIONS[section]
     part.is_result = (
         is_late

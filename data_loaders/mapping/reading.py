@@ -113,6 +113,7 @@ class Curve:
     direction: int = 0  # 1 if higher is better, -1 if lower is
     direction_chosen: bool = False
     main: bool = False  # the user made it the main score
+    is_class: bool = False  # it is the score of one class or group among several
     is_moved: bool = False  # `--set split=` changed its split
 
     @property

@@ -40,7 +40,6 @@ _BEST = re.compile(
     r"(?i)(?<![a-z])(?:best|highest|lowest)|最佳|最优|最高"
     r"|\b(?:max(?:imum)?|min(?:imum)?(?=.*loss))[ _](?:\w{3,10}[ _])?(?:acc|m?ap\b|auc|f1|m?iou|dice|loss)"
 )
-_BEST_TAG = re.compile(r"(?i)[\[(]\W*(?:new )?best\W{0,2}[\])]")  # marks an ordinary line
 # From such a word on, a line is probably about something other than a new measurement.
 _PROSE = re.compile(
     r"(?i)(?<![\w/.-])(?:sav(?:ing|ed?)|early.?stop\w{0,4}|did not|was not|reducing|adjusting"
@@ -74,6 +73,7 @@ _NO_HEADING = re.compile(
 _ENTRY = re.compile(
     r"(?i)^(?!.*(?:epoch|step|iter|\|bar\|)).*\w ?[:=] *(?:\{\}|(?!dev|val|test)\w+)\W*$"
 )
+_PLACE = re.compile(r"(?i)epoch|step|iter|round|fold|task|\{\}/\{\}")
 _ENDS = re.compile(r"(?i)\b(?:end(?:ed|s)?|finished|done|completed?)\b")
 
 
@@ -96,12 +96,13 @@ def heading_of(text: str) -> tuple[Heading, Split | None]:
         return "best", None
     if _FINISHED.search(text) and length <= 20:
         return "finished", None
-    if _BEST.search(text) or _ENTRY.search(text):
+    if _BEST.search(text) or _ENTRY.search(text) or _PROSE.search(text):
         return "none", None
     begins = _BEGINS.match(text)
     started = SPLIT_WORDS.get((begins[1] or begins[2]).lower()) if begins else None
     title = text.partition("|bar|")[0]
     is_short = length <= (10 if lists else 6) and not _NO_HEADING.search(title)
+    is_short &= "{}" not in title or bool(lists or _PLACE.search(title))
     if len({split_of_key(it) == "train" for it in _SPLIT_WORD.findall(title)}) > 1:
         return "none", None
     return (split_in(title) or "none") if started or is_short else "none", started
@@ -139,7 +140,7 @@ def read_numbers(template: Template) -> list[NumberReading]:
 
 @lru_cache(maxsize=2**13)
 def _read_line(text: str, spellings: tuple[tuple[str, bool], ...]) -> list[NumberReading]:
-    return _LineReader(_BEST_TAG.sub("", text), spellings).read()
+    return _LineReader(text, spellings).read()
 
 
 def position_key(key: str) -> tuple[str, str]:

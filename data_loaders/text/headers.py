@@ -41,7 +41,7 @@ class Headers:
             return text
         pairs = [f"{name}: {cell}" for name, cell in zip(names, cells, strict=True) if "{}" in cell]
         bar = text[text.index(" |bar|") :] if " |bar|" in text else ""
-        return " | ".join([*labels, *pairs]).replace(": epoch {}", ": {}") + bar
+        return " | ".join([" ".join(labels), *pairs] if labels else pairs).replace(": epoch {}", ": {}") + bar
 
 
 def may_be_in_table(text: str) -> bool:
@@ -77,7 +77,7 @@ def header_names(text: str) -> list[list[str]]:
         names = _cells(text, cell)
         if 2 <= len(names) <= _MAX_CELLS and all(map(_NAME.fullmatch, names)):
             known = sum(map(vocabulary.matters, names))
-            if any(map(vocabulary.is_metric, names)) and 3 * known >= len(names):
+            if any(map(vocabulary.is_metric, names)) and 4 * known >= len(names):
                 found.append([name.removeprefix("# ") for name in names])
     return found
 

@@ -58,12 +58,12 @@ _RANK_TAG = re.compile(
 )
 _LEVEL = re.compile(r"\b(?:INFO|DEBUG|WARNING|WARN|ERROR|CRITICAL|NOTICE)\b")
 _AFTER_LEVEL = re.compile(
-    r"(?::[\w.]{1,80}:(?! ))?(?: {0,8}\])?"
+    r"(?::root:|:[\w.]{1,80}:(?! ))?(?: {0,8}\])?"
     r"(?:[ |:-]{0,12}[\[(]?[\w./<>-]{1,80}(?:\.py|:[\w<>]{1,40})(?::| |\[line:) {0,3}0[\])]?"
     r"| {0,8}[|-] [A-Za-z_]\w{0,40}(?:\.[A-Za-z_]\w{0,40}){1,8}(?= [|-])| - __main__)?"
 )
 _JOINT = re.compile(r"[\])]?(?: {0,8}(?:[|:]|-(?![\w-])|>>))? ?")
-_SOURCE = re.compile(r" {1,9}0 [\w./-]{1,200}:0\]| [A-Za-z]\w{0,40}(?:\.\w{1,40}){1,8}\]")
+_SOURCE = re.compile(r" {1,9}0 [\w./-]{1,200}:0\]| [A-Za-z]\w{0,40}(?:\.\w{1,40}){0,8}(?<!INFO)\]")
 _HAS_PAIR = re.compile(r"(?i)(?:epoch|step|iter|loss)\W{1,4}0")
 
 

@@ -26,7 +26,7 @@ _TOKEN = re.compile(
     # A progress bar of tqdm's, up to its `key=value` pairs.
     r"(?P<bar>(?: *0% ?(?:\|[^|]{0,1000}+\||[━─╸]*) {0,9}(?P<done>0)/(?P<total>0)"
     r"|(?<![\w.])(?P<count>0)it)"
-    r"(?: \[(?P<elapsed>0:0(?::0)?)[^,\]]{0,40}(?:, *[0.?]+ ?[\w/]+)?|(?: [0.]+\w*/\w+.*)))"
+    r"(?: \[(?P<elapsed>0:0(?::0)?)[^,\]]{0,40}(?:, *[0.?]+ ?[\w/]+)?|(?: +0\.0(?:it|s).*|$)))"
     # What PyTorch and NumPy print around a number.
     r"|(?P<wrapper>\b(?:tensor|array|Array|tf\.Tensor|np\.float0)\("
     r"|, (?:device='[\w:]{1,12}'|grad_fn=<\w{1,40}>|shape=\(\)|dtype=[\w.]{1,20}))"
@@ -50,6 +50,12 @@ _TOKEN = re.compile(
     r"|(?![A-Za-z_]))"
 )
 _RULER = re.compile(r"[-=*#_~>.<+━─═█╸]{3,}")
+# Only some lines of a kind have these, so they are no part of its template.
+_TAG = re.compile(
+    r"(?i)\{\}[\])}'\"]*+(?!.*\{\})(?P<tag>\W+$|.*(?:best|sav|improv|stop|warning|…|最佳|保存).*)"
+)
+_BEST_TAG = re.compile(r"(?i)[\[(]\W*(?:new )?best\W{0,2}[\])]")
+_FLAG = re.compile(r"\w['\"]?[=:] ?(?:True|False|None)\b")
 _LISTING = re.compile(r'\(\w+\): \w+\(|File "')  # a model's layers, and a traceback's frames
 _FILLER = re.compile(r"[ \t]|[\W_]*+$|[#)\]}]|- ")
 
@@ -94,7 +100,7 @@ def read_wording(shape: str, takes_any: bool = True) -> Wording:
     body = prefix.text[prefix.end :].strip()
     if not body and len(shape) <= MAX_SHAPE:
         return Wording(shape, prefix, "filler" if shape.strip() else "blank")
-    if configs.is_literal(body) and "Namespace(" in body:
+    if (configs.is_literal(body) and "Namespace(" in body) or len(_FLAG.findall(body)) > 3:
         return Wording(shape, prefix, "dump")
     if len(shape) > MAX_SHAPE:
         is_dump = configs.is_literal(body) and configs.is_dump(body)
@@ -172,6 +178,9 @@ def _with_template(wording: Wording) -> Wording:
     is_header = not numbers and len(shape) - at < 400
     add_words(len(shape) if is_header else at + _MAX_ENDING, at if is_header else len(shape))
     text = _RULER.sub("…", "".join(pieces))
+    if measures and (tag := _TAG.search(text)) and NAME_DIGITS not in tag[0]:
+        text = text[: tag.start("tag")]
+    text = _BEST_TAG.sub("", text)
     text = re.sub(r"(?<=\S) *\t\s*| {2,}", "  ", text).strip()
     return wording._replace(text=text, numbers=(*numbers,), names=(*names,), measures=measures)
 

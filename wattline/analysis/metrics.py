@@ -50,10 +50,9 @@ class Metric:
         among the rest, so that a rename changes nothing.
         """
         meaning = self.meaning
-        is_part = meaning.origins[0].line.with_role("group") is not None
         split = ("eval", "test", "train").index(meaning.split)
         is_unrated = not direction(meaning.name_as_read)
-        order = meaning.is_batches, split, meaning.is_result, is_unrated, is_part
+        order = meaning.is_batches, split, meaning.is_result, is_unrated, meaning.is_class
         return not self.main, *order, prominence(meaning.name_as_read)
 
     @property

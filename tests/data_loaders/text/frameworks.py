@@ -172,7 +172,7 @@ SAMPLES = {
         "Eval samples: 960\n"
         "Epoch 2/2\n"
         "step 10/90 - loss: 0.5 - acc: 0.625 - 12ms/step\n",
-        {"train step loss": [0.75, 0.5], "eval step loss": [0.625]},
+        {"train step loss": [0.75, 0.5], "eval epoch loss": [0.625]},
     ),
     "paddlenlp": (
         "PaddleNLP",

@@ -88,7 +88,8 @@ HOME_MADE = {
     "At iteration 9, Expected Loss:: 0.5": {"train step expected_loss": [0.5]},
     "Epoch: [2][0/9] Elapsed 0m 1s (remain 1m 40s) Loss: 0.5(0.75)": {"train step loss": [0.5]},
     "mAP(0.50, 11point) = 45.5%": {"eval epoch map_0.50_11point": [45.5]},
-    "mIoU 0.5\nPixel Accuracy: 0.75": {
+    "Epoch 1 loss 0.25\nmIoU 0.5\nPixel Accuracy: 0.75": {
+        "train epoch loss": [0.25],
         "eval epoch miou": [0.5],
         "eval epoch pixel_accuracy": [0.75],
     },

@@ -226,7 +226,7 @@ def test_a_rank_may_follow_the_stamp(tag):
 
 def test_a_rule_reaches_back_once_its_framework_is_recognised():
     text = "Eval begin...\nstep 5/5 - loss: 0.5 - 8ms/step\n"
-    assert read(text, cuts=[1]).curves == {"eval step loss": [0.5]}
+    assert read(text, cuts=[1]).curves == {"eval epoch loss": [0.5]}
 
 
 def test_scores_mentioned_in_notes_are_not_drawn():
