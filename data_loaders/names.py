@@ -118,7 +118,10 @@ def _words(key: str) -> tuple[str, ...]:
     parts = [part for word in found for part in _unglued(word)]
     # After a metric too, as in `loss_te`.
     after = zip(["", *parts], parts, strict=False)
-    return tuple(_SHORT_SPLITS[it] if it in ("te", "va") and metric_of_word(last) else it for last, it in after)
+    return tuple(
+        _SHORT_SPLITS[it] if it in ("te", "va") and metric_of_word(last) else it
+        for last, it in after
+    )
 
 
 def _spelled_out(short: str, following: str) -> str:

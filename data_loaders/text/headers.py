@@ -41,7 +41,12 @@ class Headers:
             return text
         pairs = [f"{name}: {cell}" for name, cell in zip(names, cells, strict=True) if "{}" in cell]
         bar = text[text.index(" |bar|") :] if " |bar|" in text else ""
-        return " | ".join([" ".join(labels), *pairs] if labels else pairs).replace(": epoch {}", ": {}") + bar
+        return (
+            " | ".join([" ".join(labels), *pairs] if labels else pairs).replace(
+                ": epoch {}", ": {}"
+            )
+            + bar
+        )
 
 
 def may_be_in_table(text: str) -> bool:

@@ -36,6 +36,7 @@ class Attempt:
     series: Series
     rows: slice
     resumed: bool  # it goes on from the attempt before it
+    is_guess: bool  # only the fall of a step that is not checked shows it, so it is not reported
 
     @property
     def steps(self) -> Floats:
@@ -88,7 +89,7 @@ class Training:
             ]
             if earlier.series.step_key == "step":
                 step = max((each for each in saved if step <= each <= later.steps[0]), default=step)
-            if later.steps[0] <= earlier.steps[-1] > step > 0:
+            if later.steps[0] <= earlier.steps[-1] > step > 0 and not later.is_guess:
                 found.append((earlier, later, step))
         return found
 
@@ -117,6 +118,7 @@ def _attempts(placement: Placement, resumed: bool) -> Iterator[Attempt]:
     if (series := main_series(parsed.series)) is None:
         return
     steps, backs = series.keys(series.step_key), series.backs(series.step_key)
+    resets, is_sure = (it.resets, it.is_sure) if (it := parsed.reading) else (None, True)
     announced: set[int] = set()
     if series.has("line"):
         lines = [event.line for event in parsed.events if says_resumed(event)]
@@ -130,8 +132,10 @@ def _attempts(placement: Placement, resumed: bool) -> Iterator[Attempt]:
     starts = np.array(sorted({*announced, *backs.tolist()} - {0, len(series)}), np.int64)
     longest = np.argsort(times_s[starts - 1] - times_s[starts], kind="stable")[: MAX_ATTEMPTS - 1]
     for first, stop in pairwise([0, *np.sort(starts[longest]).tolist(), len(series)]):
-        goes_on = first in announced or not starts_afresh(steps[first:stop])
-        yield Attempt(placement, series, slice(first, stop), goes_on if first else resumed)
+        goes_on = resets == "resume" if resets else not starts_afresh(steps[first:stop])
+        goes_on = (goes_on or first in announced) if first else resumed
+        is_guess = bool(first) and first not in announced and not is_sure
+        yield Attempt(placement, series, slice(first, stop), goes_on, is_guess)
 
 
 def logged_spans(

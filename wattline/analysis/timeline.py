@@ -197,7 +197,8 @@ class Timeline:
     @property
     def attempts(self) -> int:
         """How many times the job was started."""
-        counts = [len(training.attempts) for each in self.trainings for training in each]
+        trainings = [training for each in self.trainings for training in each]
+        counts = [1 + sum(not it.is_guess for it in each.attempts[1:]) for each in trainings]
         return max([1, self.job.commands if self.job else 0, *counts])
 
     @property
