@@ -60,14 +60,14 @@
     if (pulse.silent_s > STALLED_S)
       showState("stalled", `No new data for ${silence(pulse.silent_s)}`);
     else showState("live", "Live");
-    if (pulse.shape !== before?.shape) signal("shape", pulse.shape);
+    if (pulse.outline !== before?.outline) signal("outline", pulse.outline);
     const fresh = pulse.revision !== before?.revision;
     if (performance.now() - digestedAt > DIGEST_MS && !inUse()) {
       digestedAt = performance.now();
       signal("digest");
     }
     if (fresh && document.querySelector(".log[data-follows]")) signal("lists");
-    const waits = showsThePast() && performance.now() - drawnAt < DIGEST_MS && pulse.shape === before?.shape;
+    const waits = showsThePast() && performance.now() - drawnAt < DIGEST_MS && pulse.outline === before?.outline;
     if (pulse.revision !== drawnRevision && hasChart && !waits) {
       [drawnRevision, drawnAt] = [pulse.revision, performance.now()];
       wattline.redrawGrown(pulse.revision);

@@ -97,7 +97,7 @@
     document.querySelector("dialog[open]")?.close();
     wattline.setView(outcome.view);
     if (outcome.reload) return signal("address", wattline.address());
-    for (const name of ["revision", "digest", "shape"]) signal(name);
+    for (const name of ["revision", "digest", "outline"]) signal(name);
   };
 
   // The tab's title follows the page's, which a callback may change at any time.

@@ -97,7 +97,7 @@
     if ("x" in changes && params().get("x") === "clock") delete changes.x;
     wattline.setView(changes);
     wattline.syncControls(changes);
-    if ("gpu" in changes) signal("shape"); // redraws the GPU menu
+    if ("gpu" in changes) signal("outline"); // redraws the GPU menu
     const target = changes.from ? ".timeline" : changes.tab && (changes.series || !link.closest(".tabs")) && ".tabs";
     if (target)
       document.querySelector(target)?.scrollIntoView({ block: changes.from ? "nearest" : "start" });

@@ -40,4 +40,4 @@ def _evidence(shown: RunInView, finding: Finding) -> Node:
 
 
 def register(app: Dash) -> None:
-    panel(app, ["findings"], "shape", "digest")(findings_panel)
+    panel(app, ["findings"], "outline", "digest")(findings_panel)

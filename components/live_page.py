@@ -183,7 +183,7 @@ def register(app: Dash) -> None:
         Output("free-gpus", "children"),
         Input("drawn", "data"),
         Input("digest", "data"),
-        Input("shape", "data"),
+        Input("outline", "data"),
     )
     def fill(*_signals: object) -> tuple[Node, Node, str]:
         status, running = _host().status(), []
@@ -192,24 +192,26 @@ def register(app: Dash) -> None:
         cards = [_card(gpu, running) for gpu in status.gpus]
         return cards, _problems(status, running), _free_gpus(status)
 
-    @app.callback(Output("recording", "children"), Input("shape", "data"))
-    def recording(_shape: object) -> Node:
+    @app.callback(Output("recording", "children"), Input("outline", "data"))
+    def recording(_outline: object) -> Node:
         return _recording_controls(_host().status())
 
     @app.callback(
         Output("jobs", "children"),
-        Input("shape", "data"),
+        Input("outline", "data"),
         Input("digest", "data"),
         Input("lists", "data"),
         State("query", "data"),
     )
-    def jobs(_shape: object, _digest: object, _lists: object, query: str) -> Node:
+    def jobs(_outline: object, _digest: object, _lists: object, query: str) -> Node:
         try:
             return jobs_card(_host(), Query(query))
         except StoreError as error:
             return hint(str(error))
 
-    @app.callback(Output("no-driver", "children"), Input("digest", "data"), Input("shape", "data"))
+    @app.callback(
+        Output("no-driver", "children"), Input("digest", "data"), Input("outline", "data")
+    )
     def wait_for_driver(*_signals: object) -> Node:
         if (status := _host().status()).gpus:
             set_props("address", {"data": {"path": "live", "at": time.time()}})

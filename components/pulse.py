@@ -12,7 +12,7 @@ from wattline.store.cache import cache_key
 from wattline.store.library import OpenedRun
 from wattline.store.recent import Recent
 
-_shapes: Recent[str] = Recent(64)
+_outlines: Recent[str] = Recent(64)
 
 
 def pulse(run_id: str) -> Response:
@@ -21,14 +21,14 @@ def pulse(run_id: str) -> Response:
     key = run_id, opened.revision, int(time.time())
     return jsonify(
         revision=opened.revision,
-        shape=_shapes.remember(key, lambda: _shape(run_id, opened)),
+        outline=_outlines.remember(key, lambda: _outline(run_id, opened)),
         drawable=bool(opened.timeline.groups),
         growing=opened.run.growing,
         silent_s=time.time() - opened.updated_at,
     )
 
 
-def _shape(run_id: str, opened: OpenedRun) -> str:
+def _outline(run_id: str, opened: OpenedRun) -> str:
     timeline = opened.timeline
     host = current_site().host if run_id == LIVE_ID else None
     return cache_key(

@@ -149,6 +149,6 @@ def heading(shown: RunInView) -> list[Node]:
 
 
 def register(app: Dash) -> None:
-    @panel(app, ["heading", "banners"], "shape", "digest")
+    @panel(app, ["heading", "banners"], "outline", "digest")
     def fill(shown: RunInView) -> tuple[Node, Node]:
         return heading(shown), banners(shown)

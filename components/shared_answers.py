@@ -16,9 +16,9 @@ from wattline.store.errors import StoreError
 from wattline.store.recent import Recent
 
 ROUTE = "/_dash-update-component"
-FOLLOWING = {f"{signal}.data" for signal in ("revision", "drawn", "digest", "shape")}
+FOLLOWING = {f"{signal}.data" for signal in ("revision", "drawn", "digest", "outline")}
 # The signals that a callback does not read, or of which it reads just one field.
-TRIGGERS = dict.fromkeys(("drawn", "digest", "shape", "lists"), "")
+TRIGGERS = dict.fromkeys(("drawn", "digest", "outline", "lists"), "")
 TRIGGERS |= {"view": "query", "revision": "held"}
 FRESH_S = 5  # some panels say how long ago something was
 

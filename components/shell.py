@@ -35,7 +35,7 @@ SIGNALS = {
     "drawn": "the chart has been drawn for a new view or new data",
     "revision": "the run has new data",
     "digest": "it is time to refresh the slow panels (every 10 s while a run grows)",
-    "shape": "the run was edited, or has new files, GPUs or series",
+    "outline": "the run was edited, or has new files, GPUs or series",
     "action": "a form was submitted",
     "outcome": "the server has answered that form",
 }

@@ -182,7 +182,7 @@ def register(app: Dash) -> None:
     app.clientside_callback(
         ClientsideFunction("wattline", "measure"), Output("screen", "data"), Input("screen", "id")
     )
-    panel(app, ["toolbar"], "shape")(toolbar)
+    panel(app, ["toolbar"], "outline")(toolbar)
 
     @app.callback(
         Output("chart", "figure"),

@@ -46,4 +46,4 @@ def tabs(shown: RunInView) -> list[Node]:
 
 
 def register(app: Dash) -> None:
-    panel(app, ["tabs"], "lists", "shape", "digest")(tabs)
+    panel(app, ["tabs"], "lists", "outline", "digest")(tabs)
