@@ -2,11 +2,11 @@
 
 from dash import html
 
-from wattline.analysis.alignment import Placement
-from wattline.analysis.moments import can_shift
-from wattline.analysis.status import find_status
+from wattline.analysis.clocks.alignment import Placement
+from wattline.analysis.clocks.moments import can_shift
+from wattline.analysis.findings.warnings import data_warnings
+from wattline.analysis.job.status import find_status
 from wattline.analysis.units import counted, format_shift
-from wattline.analysis.warnings import data_warnings
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import view_link
 from wattline.components.job_panel import job_banner

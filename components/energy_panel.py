@@ -2,8 +2,8 @@
 
 from dash import Dash, html
 
+from wattline.analysis.energy.sensor import GAIN_NOTE, Correction
 from wattline.analysis.kinds import KINDS
-from wattline.analysis.sensor import GAIN_NOTE, Correction
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.units import (
     counted,

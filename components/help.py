@@ -2,7 +2,7 @@
 
 from dash import html
 
-from wattline.analysis.sensor import GAIN_NOTE
+from wattline.analysis.energy.sensor import GAIN_NOTE
 from wattline.components.widgets import Node, dialog, table
 
 KEYS = (

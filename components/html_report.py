@@ -13,11 +13,11 @@ from flask import Flask, Response, request
 from plotly.offline import get_plotlyjs
 from werkzeug.utils import secure_filename
 
-from wattline.analysis.job_text import describe_job
-from wattline.analysis.status import find_status
+from wattline.analysis.findings.warnings import alignment_warnings, data_warnings
+from wattline.analysis.job.status import find_status
 from wattline.analysis.timeline import Timeline
+from wattline.analysis.timeline.job_text import describe_job
 from wattline.analysis.units import PAGE_ENERGY_UNIT
-from wattline.analysis.warnings import alignment_warnings, data_warnings
 from wattline.components import ASSETS
 from wattline.components.chart.rows import Sums
 from wattline.components.chart.standalone import BUCKETS, standalone_figure

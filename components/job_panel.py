@@ -2,9 +2,9 @@
 
 from dash import html
 
-from wattline.analysis.job_text import job_scope, whole_log
-from wattline.analysis.moments import Moment
-from wattline.analysis.trainings import TrainingFigures, separate_trainings
+from wattline.analysis.clocks.moments import Moment
+from wattline.analysis.scores.trainings import TrainingFigures, separate_trainings
+from wattline.analysis.timeline.job_text import job_scope, whole_log
 from wattline.analysis.units import DASH, format_duration, format_energy, format_value
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import view_link

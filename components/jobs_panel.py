@@ -5,7 +5,7 @@ from datetime import datetime
 
 from dash import html
 
-from wattline.analysis.status import RunStatus
+from wattline.analysis.job.status import RunStatus
 from wattline.analysis.units import DASH, format_duration, format_watt_hours
 from wattline.components.chart.view import Query, view_link
 from wattline.components.status import status_badge

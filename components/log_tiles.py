@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from wattline.analysis import pace
-from wattline.analysis.activity import quantile
-from wattline.analysis.kinds import prominence, spelled
-from wattline.analysis.lag import spread_rows
-from wattline.analysis.resume import main_series
+from wattline.analysis.energy import pace
+from wattline.analysis.energy.lag import spread_rows
+from wattline.analysis.job.activity import quantile
+from wattline.analysis.metrics.names import prominence, spelled
+from wattline.analysis.metrics.resume import main_series
 from wattline.analysis.timeline import Metric
 from wattline.analysis.units import DASH, counted, format_count, format_value
 from wattline.components.reading_marks import guess_badge

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from wattline.analysis.alignment import Alignment, Placement
-from wattline.analysis.clocks import MAX_CONTINUATION_GAP_S, clock_shifts, time_span
-from wattline.analysis.moments import can_shift, current_shift_s, offset_for
-from wattline.analysis.source import Source
+from wattline.analysis.clocks.alignment import Alignment, Placement
+from wattline.analysis.clocks.links import MAX_CONTINUATION_GAP_S, clock_shifts, time_span
+from wattline.analysis.clocks.moments import can_shift, current_shift_s, offset_for
+from wattline.analysis.files.source import Source
 from wattline.analysis.units import format_duration, format_shift
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.run_in_view import RunInView

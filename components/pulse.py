@@ -4,7 +4,7 @@ import time
 
 from flask import Flask, Response, jsonify
 
-from wattline.analysis.status import find_status
+from wattline.analysis.job.status import find_status
 from wattline.components.chart.rows import row_titles
 from wattline.server.access import LIVE_ID, open_run
 from wattline.server.site import current_site

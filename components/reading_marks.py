@@ -1,6 +1,6 @@
 """The marks that say where a figure rests on a guess about a log, and lead to its card."""
 
-from wattline.analysis.kinds import spelled
+from wattline.analysis.metrics.names import spelled
 from wattline.analysis.timeline import Metric
 from wattline.components.chart.view import view_link
 from wattline.components.run_in_view import RunInView

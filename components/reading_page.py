@@ -7,7 +7,7 @@ from typing import Any
 
 from dash import Dash, Input, Output, State, html, no_update
 
-from wattline.analysis.phases import PhaseTotals
+from wattline.analysis.phases.totals import PhaseTotals
 from wattline.analysis.timeline import Timeline
 from wattline.columns.column import ColumnFolder
 from wattline.components.chart.figure import Json, Screen, as_text

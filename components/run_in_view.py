@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from dash import Dash, Input, Output, State
 
+from wattline.analysis.energy.sensor import CorrectedEnergy, Correction, NoCorrection, correct
 from wattline.analysis.findings import Finding, find
+from wattline.analysis.gpus.summed import SummedReadings
 from wattline.analysis.kinds import Kind
-from wattline.analysis.sensor import CorrectedEnergy, Correction, NoCorrection, correct
-from wattline.analysis.summed import SummedReadings
 from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.analysis.units import format_count, format_moment
 from wattline.columns.column import ColumnFolder

@@ -2,8 +2,8 @@
 
 from dash import Dash, html
 
-from wattline.analysis.source import Source
-from wattline.analysis.status import find_status
+from wattline.analysis.files.source import Source
+from wattline.analysis.job.status import find_status
 from wattline.analysis.units import counted
 from wattline.components import reading_page
 from wattline.components.banners import banners

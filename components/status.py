@@ -4,7 +4,7 @@ from datetime import datetime
 
 from dash import html
 
-from wattline.analysis.status import RunStatus
+from wattline.analysis.job.status import RunStatus
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.widgets import Node, action_button, badge
 from wattline.server.site import current_site

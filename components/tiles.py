@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from dash import html
 
-from wattline.analysis.alignment import counting_markers
-from wattline.analysis.cost import steps_in_job
-from wattline.analysis.job_text import whole_log_energy_j
-from wattline.analysis.kinds import spelled
-from wattline.analysis.summed import MAX_SUMMED_READINGS
+from wattline.analysis.clocks.alignment import counting_markers
+from wattline.analysis.energy.cost import steps_in_job
+from wattline.analysis.gpus.summed import MAX_SUMMED_READINGS
+from wattline.analysis.metrics.names import spelled
+from wattline.analysis.scores.trainings import separate_trainings, training_of
 from wattline.analysis.timeline import Metric
-from wattline.analysis.trainings import separate_trainings, training_of
+from wattline.analysis.timeline.job_text import whole_log_energy_j
 from wattline.analysis.units import (
     DASH,
     counted,

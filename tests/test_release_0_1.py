@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from tests.server.clients import KEY, bare_app, ok, send
 from tests.serving import ROOT
 from wattline import cli
-from wattline.analysis.cost import Tariff
+from wattline.analysis.energy.cost import Tariff
 from wattline.components.chart.view import View
 from wattline.live.watch import Watcher
 from wattline.store.runs import id_for

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from wattline.analysis.alignment import counting_markers, marker_times
-from wattline.analysis.gpus import EnergyMeter, seconds_within
+from wattline.analysis.clocks.alignment import counting_markers, marker_times
+from wattline.analysis.gpus.meter import EnergyMeter, seconds_within
 from wattline.analysis.timeline import Metric, TiedSources, Timeline
 from wattline.analysis.units import J_PER_WH
 from wattline.columns.column import Floats

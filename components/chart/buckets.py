@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from wattline.analysis.gpus import Gpu
+from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.timeline import Metric, TiedSources
 from wattline.columns.column import Floats, Ints
 from wattline.columns.curve import Curve

@@ -5,8 +5,8 @@ from itertools import groupby
 
 import numpy as np
 
-from wattline.analysis.blocks import Spans
 from wattline.analysis.kinds import KINDS, SHADED
+from wattline.analysis.phases.blocks import Spans
 from wattline.analysis.timeline import TiedSources
 from wattline.components.chart.buckets import ViewBuckets
 from wattline.components.chart.figure import CHAR_PX, HEADER_PX, Figure, Json, as_text, packed

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from wattline.analysis.gpus import Gpu
-from wattline.analysis.kinds import prominence, spelled
+from wattline.analysis.gpus.devices import Gpu
+from wattline.analysis.metrics.names import prominence, spelled
 from wattline.analysis.timeline import Metric, TiedSources, Timeline
 from wattline.analysis.units import format_duration
 from wattline.columns.column import Floats

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattline.analysis.blocks import NO_SPANS, OTHER, Spans, innermost, join
 from wattline.analysis.kinds import KINDS, SHADED
+from wattline.analysis.phases.blocks import NO_SPANS, OTHER, Spans, innermost, join
 from wattline.analysis.timeline import TiedSources
 from wattline.components.chart.buckets import ViewBuckets
 

@@ -2,10 +2,10 @@
 
 from dash import html
 
-from wattline.analysis.cost import Tariff, bill, reach, unit_costs
-from wattline.analysis.scores import pick_metric
+from wattline.analysis.energy.cost import Tariff, bill, reach, unit_costs
+from wattline.analysis.scores.ranking import pick_metric
+from wattline.analysis.scores.trainings import separate_trainings
 from wattline.analysis.timeline import Metric
-from wattline.analysis.trainings import separate_trainings
 from wattline.analysis.units import (
     DASH,
     format_count,

@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 from dash import html
 
-from wattline.analysis.alignment import Placement
-from wattline.analysis.source import Source
+from wattline.analysis.clocks.alignment import Placement
+from wattline.analysis.files.source import Source
 from wattline.analysis.units import counted
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.offsets import offset_control

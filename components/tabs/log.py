@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from dash import html
 
-from wattline.analysis.line_positions import TableRows, metrics_with_lines, nearest_point
-from wattline.analysis.source import Source
+from wattline.analysis.files.source import Source
+from wattline.analysis.timeline.line_positions import TableRows, metrics_with_lines, nearest_point
 from wattline.analysis.units import counted
 from wattline.components.chart.view import view_link
 from wattline.components.run_in_view import RunInView

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wattline.analysis.line_positions import (
+from wattline.analysis.files.source import Source
+from wattline.analysis.timeline import Metric, Timeline
+from wattline.analysis.timeline.line_positions import (
     TableRows,
     metrics_with_lines,
     position_of_line,
     rows_on_line,
 )
-from wattline.analysis.source import Source
-from wattline.analysis.timeline import Metric, Timeline
 from wattline.data_loaders.text.block import LineBlock
 from wattline.data_loaders.text.wording import read_wording
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from dash import html
 
-from wattline.analysis.gpus import Gpu
+from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.timeline import Metric
 from wattline.analysis.units import DASH, format_count, format_memory, format_power, format_value
 from wattline.columns.column import Floats

@@ -2,8 +2,8 @@
 
 from dash import html
 
+from wattline.analysis.energy.sensor import too_short
 from wattline.analysis.kinds import KINDS, kind_of
-from wattline.analysis.sensor import too_short
 from wattline.analysis.units import format_count, format_duration, format_energy, format_power
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.run_in_view import RunInView

@@ -5,7 +5,7 @@ from typing import Any
 
 from dash import html
 
-from wattline.analysis.source import Source
+from wattline.analysis.files.source import Source
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import (

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from wattline.analysis.settings import GPU_MODEL, POWER_LIMIT, natural_order, role_of
+from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, natural_order, role_of
 from wattline.analysis.units import format_energy, work_per_figure
 from wattline.components.workspace.state import Workspace
 from wattline.reports.sweep import RunGroup, SweepRun

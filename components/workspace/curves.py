@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from wattline.analysis.kinds import prominence
-from wattline.analysis.scores import divisors
+from wattline.analysis.metrics.names import prominence
+from wattline.analysis.scores.ranking import divisors
 from wattline.components.chart.axes import Axis, AxisKind
 from wattline.components.chart.figure import Figure, Screen, as_text
 from wattline.components.chart.rows import (

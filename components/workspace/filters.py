@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from wattline.analysis.settings import GPU_MODEL, POWER_LIMIT, Value, comparable
+from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, Value, comparable
 from wattline.analysis.units import J_PER_WH
 from wattline.reports.sweep import SweepRun
 from wattline.store.catalog import ListedRun

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from wattline.analysis.shared_logs import without_unmatched_logs
+from wattline.analysis.timeline.shared_logs import without_unmatched_logs
 from wattline.components.chart.axes import Axis, AxisKind
 from wattline.components.chart.buckets import LinePoints, ViewBuckets
 from wattline.components.chart.figure import Screen

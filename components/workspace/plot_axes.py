@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import TypedDict
 
-from wattline.analysis.settings import Value, natural_order, written
+from wattline.analysis.scores.settings import Value, natural_order, written
 from wattline.components.chart.ticks import decimal_step
 
 MAX_TICKS = 8

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dash import html
 
-from wattline.analysis.settings import POWER_LIMIT, Value, natural_order
+from wattline.analysis.scores.settings import POWER_LIMIT, Value, natural_order
 from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT, PREFIXES
 from wattline.components.widgets import Node, attrs, hint, select
 from wattline.components.workspace.columns import FIGURE_IDS, TableColumns

@@ -2,7 +2,7 @@
 
 from dash import html
 
-from wattline.analysis.scores import pick_metric
+from wattline.analysis.scores.ranking import pick_metric
 from wattline.analysis.units import DASH, format_value
 from wattline.components.reading_marks import series_link
 from wattline.components.run_in_view import RunInView

@@ -6,7 +6,7 @@ from copy import copy
 from functools import cached_property
 from itertools import takewhile
 
-from wattline.analysis.settings import natural_order
+from wattline.analysis.scores.settings import natural_order
 from wattline.components.chart.palette import DARK, LIGHT, Palette
 from wattline.components.chart.view import Query
 from wattline.components.workspace.filters import RunFilter

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from dash import html
 
-from wattline.analysis.kinds import spelled
+from wattline.analysis.metrics.names import spelled
 from wattline.analysis.units import DASH, counted, format_value
 from wattline.components.chart.view import view_link
 from wattline.components.status import status_badge

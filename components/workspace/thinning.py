@@ -9,9 +9,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from wattline.analysis.scores import pick_metric
-from wattline.analysis.shared_logs import without_unmatched_logs
+from wattline.analysis.scores.ranking import pick_metric
 from wattline.analysis.timeline import Metric, Timeline
+from wattline.analysis.timeline.shared_logs import without_unmatched_logs
 from wattline.columns.column import Floats
 from wattline.columns.smoothing import smoothed
 from wattline.components.chart.axes import Axis, AxisKind, by_step

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from wattline.analysis.source import ParsedTables, Source
+from wattline.analysis.files.source import ParsedTables, Source
 from wattline.analysis.timeline import Adjustments, Timeline
 from wattline.columns.column import ColumnFolder
 from wattline.data_loaders.tables import SourceInfo, Tables

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from tests.analysis.build import intervals, run, samples
+from wattline.analysis.energy.sensor import Correction, correct
 from wattline.analysis.kinds import KINDS
-from wattline.analysis.sensor import Correction, correct
 
 TICK_S = 0.002
 WINDOWS_S = (0.0, 0.025, 0.1, 0.25, 0.5, 1.0)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.analysis.build import T0, intervals, series, source, steady, together
-from wattline.analysis.warnings import alignment_warnings
+from wattline.analysis.findings.warnings import alignment_warnings
 
 
 def power(*tables, start_s=T0, **options):

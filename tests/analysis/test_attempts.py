@@ -6,8 +6,9 @@ import pytest
 from pytest import approx
 
 from tests.analysis.jobs import busy, host_csv, opened, stamp, train_log
-from wattline.analysis import attempts, warnings
-from wattline.analysis.summed import SummedReadings
+from wattline.analysis.findings import warnings
+from wattline.analysis.gpus.summed import SummedReadings
+from wattline.analysis.job import attempts
 from wattline.columns.column import ColumnFolder
 from wattline.components.chart.axes import usable_axes
 from wattline.data_loaders.formats.tfevents import checksum

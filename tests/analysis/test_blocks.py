@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattline.analysis.blocks import Spans, to_blocks
-from wattline.analysis.kinds import direction, kind_of
+from wattline.analysis.kinds import kind_of
+from wattline.analysis.phases.blocks import Spans, to_blocks
+from wattline.data_loaders.names import direction
 
 TRAIN, EVAL, OTHER = range(3)
 TICKS = 200

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from tests.analysis.build import intervals, run, series, source, steady, together
-from wattline.analysis.cost import Bill, Tariff, bill, reach, unit_costs
-from wattline.analysis.sensor import correct
+from wattline.analysis.energy.cost import Bill, Tariff, bill, reach, unit_costs
+from wattline.analysis.energy.sensor import correct
 from wattline.reports.summary import summarize
 
 STEPS = np.arange(10.0, 101, 10)

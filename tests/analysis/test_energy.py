@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from tests.analysis.build import T0, intervals, run, samples, source, steady, together
 from tests.analysis.random_runs import random_marks, random_power
-from wattline.analysis.gpus import counter_check
-from wattline.analysis.warnings import data_warnings
+from wattline.analysis.findings.warnings import data_warnings
+from wattline.analysis.gpus.meter import counter_check
 from wattline.columns.readings import find_holes
 from wattline.data_loaders.tables import GpuInfo
 

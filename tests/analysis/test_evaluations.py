@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from wattline.analysis.source import ParsedTables, Source
+from wattline.analysis.files.source import ParsedTables, Source
 from wattline.analysis.timeline import Adjustments, Timeline
 from wattline.columns.column import ColumnFolder
 from wattline.components.chart.axes import usable_axes

@@ -5,8 +5,8 @@ import pytest
 
 from tests.analysis.build import intervals, run, samples, series, source, steady, together
 from tests.analysis.simulation import Simulation
+from wattline.analysis.energy.sensor import correct
 from wattline.analysis.findings import find
-from wattline.analysis.sensor import correct
 from wattline.data_loaders.tables import Fact, GpuInfo, Tables
 
 TIMES_S = np.arange(1001.0)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.analysis.build import T0, run, samples, series, source
 from tests.analysis.random_runs import random_marks, random_power
-from wattline.analysis.phases import PhaseTotals
+from wattline.analysis.phases.totals import PhaseTotals
 from wattline.analysis.timeline import Adjustments, Timeline
 from wattline.columns import column
 from wattline.columns.column import Column, ColumnFolder
@@ -93,9 +93,9 @@ def test_the_paths_for_huge_runs_give_the_same_figures(seed):
     power.loc[5::7, "time_s"] = power.time_s.shift()  # readings that share a stamp
     usual = run(Tables(power, marks))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("wattline.analysis.source.BATCH_ROWS", 250)
-        patch.setattr("wattline.analysis.phases.WINDOW_INTERVALS", 16)
-        patch.setattr("wattline.analysis.phases.MEASURED_SPANS", 10)
+        patch.setattr("wattline.analysis.files.source.BATCH_ROWS", 250)
+        patch.setattr("wattline.analysis.phases.totals.WINDOW_INTERVALS", 16)
+        patch.setattr("wattline.analysis.phases.totals.MEASURED_SPANS", 10)
         patch.setattr("wattline.columns.readings.MANY_TIMES", 3)
         log = source(Tables(intervals=marks))
         log.parsed.add_all(Tables(power[at : at + 100]) for at in range(0, len(power), 100))

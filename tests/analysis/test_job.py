@@ -21,7 +21,7 @@ from tests.analysis.jobs import (
 )
 from tests.browser.pages import power_csv
 from wattline import cli
-from wattline.analysis.warnings import data_warnings
+from wattline.analysis.findings.warnings import data_warnings
 from wattline.recorder.job_file import header_line, job_line
 from wattline.recorder.joining import RecorderIdentity
 from wattline.reports.compare import compare

@@ -6,7 +6,7 @@ from pytest import approx
 
 from tests.analysis.jobs import busy, host_csv, opened, shared_host, stamp, train_log, write
 from wattline import cli
-from wattline.analysis.warnings import alignment_warnings, data_warnings
+from wattline.analysis.findings.warnings import alignment_warnings, data_warnings
 from wattline.components.chart.view import View
 from wattline.reports.report import build_report
 

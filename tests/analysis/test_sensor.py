@@ -5,8 +5,8 @@ import pytest
 
 from tests.analysis.build import intervals, run, samples, source, steady, together
 from tests.analysis.simulation import CONDITIONS, HARSH, WINDOWS_S, Simulation
+from wattline.analysis.energy.sensor import Correction, NoCorrection, correct, too_short
 from wattline.analysis.kinds import KINDS
-from wattline.analysis.sensor import Correction, NoCorrection, correct, too_short
 
 
 def corrected(made, *limits):

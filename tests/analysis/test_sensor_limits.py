@@ -9,8 +9,8 @@ import pytest
 from tests.analysis import build
 from tests.analysis.build import intervals, run
 from tests.analysis.simulation import SCHEDULES, UNLIKE, Simulation
+from wattline.analysis.energy.sensor import Correction, correct
 from wattline.analysis.kinds import KINDS
-from wattline.analysis.sensor import Correction, correct
 from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.limits import Limits
 from wattline.reports.report import build_report

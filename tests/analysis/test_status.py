@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from tests.analysis.build import T0, samples, series, source, together
+from wattline.analysis.energy.sensor import NoCorrection
 from wattline.analysis.findings import find
-from wattline.analysis.sensor import NoCorrection
-from wattline.analysis.status import find_status
+from wattline.analysis.job.status import find_status
 from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.limits import Limits
 from wattline.recorder.appending import iso_stamp

@@ -6,8 +6,8 @@ import pytest
 from tests.analysis.build import intervals, run, samples
 from tests.analysis.jobs import opened
 from tests.analysis.test_findings import TIMES_S, between, falling_loss, findings, gpu, logged
+from wattline.analysis.energy.sensor import correct
 from wattline.analysis.findings import not_checked, stalls
-from wattline.analysis.sensor import correct
 from wattline.data_loaders.tables import GpuInfo
 from wattline.reports.report import build_report
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.analysis.build import T0, intervals, samples, series, source, together
-from wattline.analysis.warnings import alignment_warnings
+from wattline.analysis.findings.warnings import alignment_warnings
 from wattline.columns.readings import PowerReadings
 
 H = 3600

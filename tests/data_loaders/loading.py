@@ -8,8 +8,8 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
-from wattline.analysis.curves import FileCurves
-from wattline.analysis.source import ParsedTables
+from wattline.analysis.files.curves import FileCurves
+from wattline.analysis.files.source import ParsedTables
 from wattline.columns.column import ColumnFolder
 from wattline.columns.series import STORED_KEYS, SeriesId
 from wattline.data_loaders.choices import Choices

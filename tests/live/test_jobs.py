@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.live.helpers import report, stored
-from wattline.analysis.cost import Tariff
+from wattline.analysis.energy.cost import Tariff
 from wattline.cli import main
 from wattline.live.host import LiveHost
 from wattline.live.jobs import history, keeper

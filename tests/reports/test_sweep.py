@@ -9,8 +9,8 @@ from pytest import approx
 from rich.console import Console
 
 from tests.analysis.build import run, series, steady
-from wattline.analysis.settings import natural_order, role_of
-from wattline.analysis.status import RunStatus
+from wattline.analysis.job.status import RunStatus
+from wattline.analysis.scores.settings import natural_order, role_of
 from wattline.data_loaders.tables import Fact, Tables
 from wattline.reports.compare import compare
 from wattline.reports.summary import summarize

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 import wattline
 from tests.store.sweeps import RUN_S, gpu_log, host_sweep, hydra_sweep, train_log, write
-from wattline.analysis.moments import Moment
+from wattline.analysis.clocks.moments import Moment
 from wattline.cli import main
 from wattline.data_loaders.limits import Limits
 from wattline.live.watch import Watcher

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.store.logs import power_csv, stored
-from wattline.analysis import summed
+from wattline.analysis.gpus import summed
 from wattline.columns import column
 from wattline.data_loaders import reader
 from wattline.reports.report import build_report

@@ -39,7 +39,7 @@ def report(
     """Print the figures of the run that the PATHS form. Nothing is stored."""
     with heavy_imports():
         from wattline.analysis.timeline import Adjustments
-        from wattline.analysis.typed_span import with_typed_span
+        from wattline.analysis.timeline.typed_span import with_typed_span
         from wattline.reports.report import build_report
         from wattline.store.paths import name_of, read_paths
 

@@ -11,6 +11,8 @@ from wattline.columns.pyramid import Pyramid
 
 MAX_BISECTED_STRETCHES = 32
 
+Span = tuple[float, float]  # a start and an end
+
 
 class Scale(Protocol):
     """A rising map from a source's own coordinate to the run's, and back."""

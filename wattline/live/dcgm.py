@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wattline.analysis.clocks import zone_suffix
+from wattline.analysis.clocks.links import zone_suffix
 from wattline.columns.column import Ints
 from wattline.live.excerpt import COLUMNS
 from wattline.live.prometheus_api import PrometheusSeries

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from wattline.analysis.alignment import Placement
-from wattline.analysis.clocks import zone_suffix
+from wattline.analysis.clocks.alignment import Placement
+from wattline.analysis.clocks.links import zone_suffix
 from wattline.analysis.timeline import Timeline
 from wattline.columns.curve import place
 from wattline.data_loaders.stamps import DAY_S

@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
+from wattline.analysis.energy.sensor import NoCorrection
 from wattline.analysis.findings import ending, training
 from wattline.analysis.findings.grid import ReadingGrid
-from wattline.analysis.sensor import NoCorrection
-from wattline.analysis.status import (
+from wattline.analysis.job.status import (
     PAUSE_FACTOR,
     RunStatus,
     find_status,

@@ -9,7 +9,7 @@ from dataclasses import asdict, astuple, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from wattline.analysis.cost import Tariff, bill
+from wattline.analysis.energy.cost import Tariff, bill
 from wattline.analysis.units import DASH, J_PER_WH, format_money, format_value
 from wattline.live.jobs.record import FILE_NAME, SIMULATED_SUFFIX, JobRecord, UsageTotals
 from wattline.reports.export import csv_cell

@@ -5,16 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from wattline.analysis.cost import reach
+from wattline.analysis.energy.cost import reach
+from wattline.analysis.energy.sensor import Correction, NoCorrection, correct, corrected_by_kind
+from wattline.analysis.energy.uncertainty import energy_uncertainty_j
+from wattline.analysis.job.status import find_status
 from wattline.analysis.kinds import KINDS
-from wattline.analysis.run_config import run_config
-from wattline.analysis.scores import choose_ranking, divisors, find_scores, pick_metric, rankings
-from wattline.analysis.sensor import Correction, NoCorrection, correct, corrected_by_kind
-from wattline.analysis.settings import comparable, differing_keys
-from wattline.analysis.shared_logs import without_unmatched_logs
-from wattline.analysis.status import find_status
+from wattline.analysis.scores.ranking import (
+    choose_ranking,
+    divisors,
+    find_scores,
+    pick_metric,
+    rankings,
+)
+from wattline.analysis.scores.run_config import run_config
+from wattline.analysis.scores.settings import comparable, differing_keys
 from wattline.analysis.timeline import Metric, Timeline
-from wattline.analysis.uncertainty import energy_uncertainty_j
+from wattline.analysis.timeline.shared_logs import without_unmatched_logs
 from wattline.reports.report import Report, plain
 
 MIN_RUNS = 2

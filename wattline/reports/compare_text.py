@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from wattline.analysis.kinds import KINDS, spelled
-from wattline.analysis.status import RunStatus
+from wattline.analysis.job.status import RunStatus
+from wattline.analysis.kinds import KINDS
+from wattline.analysis.metrics.names import spelled
 from wattline.analysis.units import (
     DASH,
     format_count,

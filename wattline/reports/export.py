@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
-from wattline.analysis.alignment import Placement
-from wattline.analysis.clocks import zone_suffix
-from wattline.analysis.gpus import GpuLog
-from wattline.analysis.phases import Phase, measure
-from wattline.analysis.resume import JoinedSeries
+from wattline.analysis.clocks.alignment import Placement
+from wattline.analysis.clocks.links import zone_suffix
+from wattline.analysis.gpus.devices import GpuLog
+from wattline.analysis.metrics.resume import JoinedSeries
+from wattline.analysis.phases.totals import Phase, measure
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.columns.column import Floats, Mask
 from wattline.data_loaders.tables import READINGS

@@ -6,13 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from wattline.analysis.blocks import Spans, join
-from wattline.analysis.cost import unit_costs
-from wattline.analysis.findings import find, not_checked
-from wattline.analysis.gpus import EnergyMeter, Gpu, counter_check
-from wattline.analysis.job_text import describe_job
-from wattline.analysis.kinds import SHADED
-from wattline.analysis.sensor import (
+from wattline.analysis.energy.cost import unit_costs
+from wattline.analysis.energy.sensor import (
     CorrectedEnergy,
     Correction,
     NoCorrection,
@@ -21,12 +16,18 @@ from wattline.analysis.sensor import (
     lag_warnings,
     too_short,
 )
-from wattline.analysis.source import Source
-from wattline.analysis.status import find_status
-from wattline.analysis.summed import MAX_SUMMED_READINGS, SummedReadings
+from wattline.analysis.files.source import Source
+from wattline.analysis.findings import find, not_checked
+from wattline.analysis.findings.warnings import alignment_warnings, data_warnings
+from wattline.analysis.gpus.devices import Gpu
+from wattline.analysis.gpus.meter import EnergyMeter, counter_check
+from wattline.analysis.gpus.summed import MAX_SUMMED_READINGS, SummedReadings
+from wattline.analysis.job.status import find_status
+from wattline.analysis.kinds import SHADED
+from wattline.analysis.phases.blocks import Spans, join
+from wattline.analysis.scores.trainings import TrainingFigures, separate_trainings
 from wattline.analysis.timeline import Metric, TimeAndEnergy, Timeline
-from wattline.analysis.trainings import TrainingFigures, separate_trainings
-from wattline.analysis.warnings import alignment_warnings, data_warnings
+from wattline.analysis.timeline.job_text import describe_job
 from wattline.columns.column import ColumnFolder
 from wattline.recorder.masking import mask
 

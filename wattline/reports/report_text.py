@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from wattline.analysis.job import NO_GPUS
-from wattline.analysis.sensor import GAIN_NOTE
-from wattline.analysis.status import RunStatus
+from wattline.analysis.energy.sensor import GAIN_NOTE
+from wattline.analysis.job.extent import NO_GPUS
+from wattline.analysis.job.status import RunStatus
 from wattline.analysis.units import (
     counted,
     format_count,

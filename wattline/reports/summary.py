@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from wattline.analysis import pace
-from wattline.analysis.cost import UnitCost, has_times, unit_costs
-from wattline.analysis.run_config import run_config
-from wattline.analysis.scores import MetricKey, Score, find_scores
-from wattline.analysis.sensor import NoCorrection, correct
-from wattline.analysis.settings import GPU_MODEL, POWER_LIMIT, Settings, comparable
-from wattline.analysis.shared_logs import without_unmatched_logs
-from wattline.analysis.status import RunStatus, find_status
+from wattline.analysis.energy import pace
+from wattline.analysis.energy.cost import UnitCost, has_times, unit_costs
+from wattline.analysis.energy.sensor import NoCorrection, correct
+from wattline.analysis.energy.uncertainty import energy_uncertainty_j
+from wattline.analysis.gpus.meter import MIN_COVERAGE
+from wattline.analysis.job.status import RunStatus, find_status
+from wattline.analysis.scores.ranking import MetricKey, Score, find_scores
+from wattline.analysis.scores.run_config import run_config
+from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, Settings, comparable
 from wattline.analysis.timeline import Timeline
-from wattline.analysis.uncertainty import energy_uncertainty_j
-from wattline.analysis.warnings import MIN_COVERAGE
+from wattline.analysis.timeline.shared_logs import without_unmatched_logs
 from wattline.reports.report import plain
 
 SPARKLINE_BUCKETS = 48

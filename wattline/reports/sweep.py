@@ -8,8 +8,8 @@ from functools import cached_property
 from statistics import median
 from typing import Any, NamedTuple
 
-from wattline.analysis.scores import Ranking, choose_ranking, divisors, rankings
-from wattline.analysis.settings import (
+from wattline.analysis.scores.ranking import Ranking, choose_ranking, divisors, rankings
+from wattline.analysis.scores.settings import (
     GPU_MODEL,
     POWER_LIMIT,
     Settings,

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from wattline.analysis.settings import GPU_MODEL, POWER_LIMIT, written
+from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, written
 from wattline.analysis.units import (
     DASH,
     PAGE_ENERGY_UNIT,

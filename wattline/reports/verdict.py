@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from wattline.analysis.kinds import spelled
+from wattline.analysis.metrics.names import spelled
 from wattline.analysis.units import (
     J_PER_WH,
     counted,

@@ -12,8 +12,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from wattline.analysis.phases import PhaseTotals
-from wattline.analysis.source import Source
+from wattline.analysis.files.source import Source
+from wattline.analysis.phases.totals import PhaseTotals
 from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext

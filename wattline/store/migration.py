@@ -6,10 +6,10 @@ times needs those files parsed, so it is done when the run is first opened.
 
 from collections.abc import Mapping, Sequence
 
-from wattline.analysis.alignment import Alignment, Placement, align, choose_anchor
-from wattline.analysis.clocks import overlapping_shift, time_span, unshifted_origin_s
-from wattline.analysis.moments import offset_for
-from wattline.analysis.source import Source
+from wattline.analysis.clocks.alignment import Alignment, Placement, align, choose_anchor
+from wattline.analysis.clocks.links import overlapping_shift, time_span, unshifted_origin_s
+from wattline.analysis.clocks.moments import offset_for
+from wattline.analysis.files.source import Source
 from wattline.columns.curve import LinearScale
 from wattline.store.run import StoredRun
 

@@ -3,7 +3,7 @@
 import threading
 from typing import NamedTuple
 
-from wattline.analysis.source import Source
+from wattline.analysis.files.source import Source
 
 
 class PartOfFile(NamedTuple):

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from wattline.analysis.kinds import direction
-from wattline.analysis.source import ParsedTables
+from wattline.analysis.files.source import ParsedTables
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.formats.config_file import is_config_name
 from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.names import direction
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.trackers.stores import STORE_SUFFIXES
 from wattline.recorder.files import HYDRA_CONFIG, is_wanted

@@ -5,9 +5,9 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from wattline.analysis.alignment import Alignment
+from wattline.analysis.clocks.alignment import Alignment
+from wattline.analysis.clocks.moments import Moment
 from wattline.analysis.kinds import Kind
-from wattline.analysis.moments import Moment
 from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.choices import Choices
 from wattline.recorder.joining import RecorderIdentity

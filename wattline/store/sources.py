@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from wattline.analysis.source import ParsedTables, Source
+from wattline.analysis.files.source import ParsedTables, Source
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.reader import HEAD_BYTES, Reader, is_compressed, read_chunks
@@ -23,7 +23,7 @@ from wattline.store.errors import StoreError
 from wattline.store.read_so_far import PartOfFile, ReadSoFar
 
 if TYPE_CHECKING:
-    from wattline.analysis.curves import FileCurves, Remember
+    from wattline.analysis.files.curves import FileCurves, Remember
 
 MAX_REREADS = 24
 SHORT_BYTES = 2**20  # so little is not worth a thread, nor giving memory back afterwards
@@ -103,7 +103,7 @@ def _update_curves(
     """Make the curves from the file's numbers. Return whether the state changed."""
     if not len(state.parsed.numbers):
         return False
-    from wattline.analysis.curves import FileCurves  # a GPU log need not wait for this import
+    from wattline.analysis.files.curves import FileCurves
 
     state.curves = state.curves or FileCurves(entry.column_folder)
     began = partial(entry.record_progress, max(state.size, 0))

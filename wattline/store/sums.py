@@ -1,6 +1,6 @@
 """Keeps the sum over a run's GPUs in the cache, so that it is added up only once."""
 
-from wattline.analysis.summed import SummedReadings
+from wattline.analysis.gpus.summed import SummedReadings
 from wattline.columns.curve import Curve
 from wattline.store.cache import TableCache, cache_key
 from wattline.store.library import OpenedRun

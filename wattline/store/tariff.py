@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from wattline.analysis.cost import Tariff
+from wattline.analysis.energy.cost import Tariff
 from wattline.store.documents import read_document, write_document
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from tests.data_loaders.loading import assert_same, load
 from tests.data_loaders.text.generated_logs import generate
-from wattline.analysis.source import Source
+from wattline.analysis.files.source import Source
+from wattline.analysis.scores.trainings import separate_trainings
 from wattline.analysis.timeline import Timeline
-from wattline.analysis.trainings import separate_trainings
 
 SEEDS = range(120)
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from wattline.analysis.energy.sensor import Correction, NoCorrection
 from wattline.analysis.findings import ending, energy, hardware, restarts, stalls, training, usage
 from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.findings.unchecked import unchecked
-from wattline.analysis.sensor import Correction, NoCorrection
 from wattline.analysis.timeline import Timeline
 
 __all__ = ["Finding", "find", "not_checked"]

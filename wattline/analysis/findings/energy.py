@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from wattline.analysis.cost import has_times, spent_j
+from wattline.analysis.energy.cost import has_times, spent_j
+from wattline.analysis.energy.sensor import Correction, best_by_kind
 from wattline.analysis.findings.grid import (
     Finding,
     ReadingGrid,
 )
 from wattline.analysis.findings.training import diverged_at
-from wattline.analysis.gpus import EnergyMeter, list_gpus
-from wattline.analysis.kinds import spelled
-from wattline.analysis.sensor import Correction, best_by_kind
+from wattline.analysis.gpus.devices import list_gpus
+from wattline.analysis.gpus.meter import EnergyMeter
+from wattline.analysis.metrics.names import spelled
 from wattline.analysis.timeline import Metric
 from wattline.analysis.units import (
     counted,

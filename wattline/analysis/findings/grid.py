@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from wattline.analysis.activity import IDLE_POWER_SHARE, quantile
-from wattline.analysis.cost import has_times
-from wattline.analysis.gpus import EnergyMeter, Gpu
-from wattline.analysis.sensor import Correction, NoCorrection
+from wattline.analysis.energy.cost import has_times
+from wattline.analysis.energy.sensor import Correction, NoCorrection
+from wattline.analysis.gpus.devices import Gpu
+from wattline.analysis.gpus.meter import EnergyMeter
+from wattline.analysis.job.activity import IDLE_POWER_SHARE, quantile
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.analysis.units import format_count, format_moment
 from wattline.columns.column import Floats, Mask

@@ -1,8 +1,8 @@
 """The finding about work that was lost at a restart."""
 
-from wattline.analysis.attempts import Attempt
-from wattline.analysis.cost import has_times, spent_j
+from wattline.analysis.energy.cost import has_times, spent_j
 from wattline.analysis.findings.grid import Finding, ReadingGrid
+from wattline.analysis.job.attempts import Attempt
 from wattline.analysis.units import format_about, format_count, format_energy, format_share
 
 

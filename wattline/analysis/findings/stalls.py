@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from wattline.analysis.activity import quantile
 from wattline.analysis.findings.grid import Finding, ReadingGrid, mean_power_w, streaks
-from wattline.analysis.gpus import EnergyMeter, Gpu
+from wattline.analysis.gpus.devices import Gpu
+from wattline.analysis.gpus.meter import EnergyMeter
+from wattline.analysis.job.activity import quantile
 from wattline.analysis.units import (
     format_about,
     format_energy,

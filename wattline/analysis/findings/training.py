@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from wattline.analysis import pace
-from wattline.analysis.activity import quantile
-from wattline.analysis.alignment import counting_markers
-from wattline.analysis.cost import has_times, spent_j
+from wattline.analysis.clocks.alignment import counting_markers
+from wattline.analysis.energy import pace
+from wattline.analysis.energy.cost import has_times, spent_j
+from wattline.analysis.energy.lag import spread_rows
 from wattline.analysis.findings.grid import Finding, ReadingGrid
-from wattline.analysis.kinds import prominence
-from wattline.analysis.lag import spread_rows
+from wattline.analysis.job.activity import quantile
+from wattline.analysis.metrics.names import prominence
 from wattline.analysis.timeline import Metric
 from wattline.analysis.units import (
     format_about,

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from wattline.analysis import pace
+from wattline.analysis.energy import pace
 from wattline.analysis.findings.grid import ReadingGrid
 from wattline.analysis.findings.stalls import MIN_STALL_S, shortest_stall_s
 from wattline.analysis.findings.training import has_loss, has_pace
-from wattline.analysis.gpus import EnergyMeter
+from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.units import format_duration
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from wattline.analysis.activity import quantile
 from wattline.analysis.findings.grid import IDLE_UTILIZATION_PCT, Finding, ReadingGrid, streaks
-from wattline.analysis.gpus import Gpu
+from wattline.analysis.gpus.devices import Gpu
+from wattline.analysis.job.activity import quantile
 from wattline.analysis.units import (
     format_about,
     format_memory,

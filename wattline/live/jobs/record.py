@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass, field, fields
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from wattline.analysis.status import State
+from wattline.analysis.job.status import State
 from wattline.live.jobs.database import Database
 from wattline.live.jobs.processes import JobOrigin
 from wattline.recorder.gpus import GpuDevice

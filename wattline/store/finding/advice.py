@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from wattline.analysis.source import Source
+from wattline.analysis.files.source import Source
 from wattline.analysis.timeline import Timeline
 from wattline.data_loaders.archives import is_archive
 from wattline.data_loaders.formats.config_file import is_config_name

@@ -12,7 +12,7 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
-from wattline.analysis.settings import natural_order
+from wattline.analysis.scores.settings import natural_order
 from wattline.recorder.folder import JOB, MARKERS
 from wattline.store.finding import names
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
-from wattline.analysis.settings import natural_order
+from wattline.analysis.scores.settings import natural_order
 from wattline.recorder.folder import JOB, MARKERS
 from wattline.recorder.script import SPLIT_WORDS
 from wattline.store.finding import names

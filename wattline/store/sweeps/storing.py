@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wattline.analysis.moments import Moment
+from wattline.analysis.clocks.moments import Moment
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.incoming import check_count
 from wattline.store.run import MAX_NAME_CHARS, PinnedNote, StoredRun, new_id

@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from wattline.analysis.source import Source
+from wattline.analysis.files.source import Source
 from wattline.analysis.timeline import Adjustments, Timeline
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits

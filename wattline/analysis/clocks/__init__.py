@@ -1,0 +1,1 @@
+"""Where does each file lie in time? Stamps, time zones and the user's offsets."""

@@ -1,0 +1,226 @@
+"""Places each file on the run's timeline, and says how its place was decided."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from wattline.analysis.clocks.links import (
+    CLOCK_DETAIL,
+    LinkedClocks,
+    Offset,
+    clock_shifts,
+    overlapping_shift,
+    time_span,
+    unshifted_origin_s,
+)
+from wattline.analysis.clocks.zones import ZoneAdvice
+from wattline.analysis.files.source import Intervals, Source
+from wattline.analysis.kinds import kind_of
+from wattline.analysis.units import format_count, format_duration
+from wattline.columns.column import Floats
+from wattline.columns.curve import LinearScale, PiecewiseScale, Scale
+from wattline.columns.series import Key, Series
+
+Mode = Literal["clock", "steps", "start", "stretch", "manual"]
+WEAKEST_FIRST: tuple[Mode, ...] = ("stretch", "start", "manual", "steps", "clock")
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Where one file lies on the run's timeline."""
+
+    source: Source
+    mode: Mode | None  # None for the anchor, the file that the others are placed against
+    scale: Scale  # from `key` to the run's timeline
+    key: Key | None = "time_s"  # None: each series' own step
+    text: str = ""  # a sentence that tells the user how the place was decided
+    shifted: bool = False  # it is not where its stamps say: the user or its zone moved it
+    zone: ZoneAdvice | None = None  # the shifts that fit, if it looks a time zone apart
+
+    @property
+    def loose(self) -> bool:
+        """Whether the file is only drawn beside the others, with nothing to link their times."""
+        return self.mode in ("start", "stretch")
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """The places of all the files of a run."""
+
+    placements: list[Placement]  # the anchor first
+    unit: Literal["seconds", "samples", "steps"]  # of the run's timeline
+
+    @property
+    def mode(self) -> Mode | None:
+        modes = {placement.mode for placement in self.placements}
+        return next((mode for mode in WEAKEST_FIRST if mode in modes), None)
+
+
+def align(
+    sources: Sequence[Source], offsets: Mapping[str, Offset], origin_s: float | None = None
+) -> Alignment:
+    """Place the sources that have something to draw. The timeline starts at 0.
+
+    `origin_s` pins 0 to a moment instead, for a run that drops its oldest files.
+    `offsets` has the user's offsets, by file name.
+    """
+    spans = {source: span for source in sources if (span := source.parsed.span_s)}
+    by_step = [source for source in sources if source not in spans and source.parsed.series]
+    if not spans:
+        text = "No file has a clock, so they are laid side by side by step."
+        return Alignment(
+            [
+                Placement(s, "start" if i else None, LinearScale(), None, text)
+                for i, s in enumerate(by_step)
+            ],
+            "steps",
+        )
+    anchor = choose_anchor(list(spans), offsets)
+    clocks = LinkedClocks(anchor, spans, offsets)
+    placed = [
+        Placement(
+            source,
+            None if source is anchor else "manual" if link.manual else "clock",
+            LinearScale(link.origin_s),
+            text=link.text,
+            shifted=link.shifted,
+            zone=clocks.advice.get(source),
+        )
+        for source, link in clocks.links.items()
+    ]
+    placed[1:] = sorted(placed[1:], key=lambda placement: sources.index(placement.source))
+    start, end = _extent(placed, spans)
+    zero = start if origin_s is None else origin_s - spans[anchor][0]
+    placed = [replace(placement, scale=_moved(placement.scale, -zero)) for placement in placed]
+    tied = list(placed)
+    beside = {source.name: span for source, span in spans.items() if source not in clocks.links}
+    for source in spans:
+        if source not in clocks.links:
+            placement = _lay_beside(
+                source, anchor, end - start, offsets.get(source.name, {}), beside
+            )
+            placed.append(replace(placement, zone=clocks.advice.get(source)))
+    placed += [_tie_to_markers(s, tied) or _stretch(s, anchor, end - start) for s in by_step]
+    return Alignment(placed, "seconds" if anchor.parsed.timed else "samples")
+
+
+def choose_anchor(sources: Sequence[Source], offsets: Mapping[str, Offset]) -> Source:
+    """Return the file that the others are placed against: if possible, the first GPU log.
+
+    One that an offset was set against keeps that role when an earlier file is added.
+    """
+    referred_to = {next(iter(offset), None) for offset in offsets.values()}
+
+    def rank(source: Source) -> tuple[float, ...]:
+        parsed = source.parsed
+        detail = CLOCK_DETAIL[parsed.info.clock]
+        return (
+            parsed.timed,
+            not parsed.estimated_clock,
+            bool(parsed.gpus),
+            source.name in referred_to,
+            detail,
+            -time_span(source)[0],
+        )
+
+    return max(sources, key=rank)
+
+
+def _extent(
+    placed: Sequence[Placement], spans: Mapping[Source, tuple[float, float]]
+) -> tuple[float, float]:
+    ends = np.concatenate([p.scale.forward(np.array(spans[p.source])) for p in placed])
+    return float(ends.min()), float(ends.max())
+
+
+def _moved(scale: Scale, by: float) -> LinearScale:
+    assert isinstance(scale, LinearScale)
+    return replace(scale, start=scale.start + by)
+
+
+def _lay_beside(
+    source: Source,
+    anchor: Source,
+    length: float,
+    offset: Offset,
+    beside: Mapping[str, tuple[float, float]],
+) -> Placement:
+    """Place a file whose times cannot be linked to the anchor's. `beside` has all such files."""
+    start, end = time_span(source)
+    if not source.parsed.timed and anchor.parsed.timed:
+        text = f"{source.name} has no times, so it is stretched over {anchor.name}."
+        return Placement(source, "stretch", _scale_onto(start, end, length), text=text)
+    reason = f"{source.name} and {anchor.name} share no clock"
+    if clock_shifts(source, anchor):
+        after_s = start - unshifted_origin_s(source, anchor)
+        side = "earlier" if after_s < 0 else "later"
+        reason = f"{source.name} starts {format_duration(abs(after_s))} {side} than {anchor.name}"
+        if not overlapping_shift(source, anchor, may_continue=False):
+            reason += ", and does not overlap it"
+    # An offset between two such files still holds.
+    origin_s = next((beside[name][0] - s for name, s in offset.items() if name in beside), start)
+    text = f"{reason}. They are only laid side by side."
+    return Placement(source, "start", LinearScale(origin_s), text=text)
+
+
+def _scale_onto(start: float, end: float, length: float) -> LinearScale:
+    return LinearScale(start, 0.0, length / (end - start) if end > start and length else 1.0)
+
+
+def _stretch(source: Source, anchor: Source, length: float) -> Placement:
+    all_series = list(source.parsed.series.values())
+    # Where steps go back or are missing, the line number is a better guide to time.
+    steady = all(series.has("step") and not len(series.backs("step")) for series in all_series)
+    key: Key = "step" if steady else "line"
+    start, end = _bounds(all_series, key)
+    text = f"{source.name} has no clock, so it is stretched over {anchor.name}."
+    return Placement(source, "stretch", _scale_onto(start, end, length), key, text)
+
+
+def _bounds(all_series: Sequence[Series], key: Key) -> tuple[float, float]:
+    bounds = np.array([series.bounds(key) for series in all_series if series.has(key)])
+    return float(bounds.min()), float(bounds.max())
+
+
+def counting_markers(source: Source, key: Key) -> tuple[str, Intervals] | None:
+    """Return the marked phase that happens once per training step, or once per epoch."""
+    pattern = "step|batch|iter(ation)?" if key == "step" else "epoch"
+    found = [
+        (name, intervals)
+        for name, intervals in source.parsed.intervals.items()
+        if re.search(pattern, name, re.IGNORECASE)
+        and not intervals.inferred
+        and (kind_of(name) == "train" or re.fullmatch(f"({pattern})\\W?", name, re.IGNORECASE))
+    ]
+    return max(found, key=lambda item: len(item[1]), default=None)
+
+
+def marker_times(intervals: Intervals, scale: Scale) -> Floats:
+    """Return the times at which 0, 1, 2 and so on of the intervals had ended."""
+    return scale.forward(np.append(intervals.starts_s[0], intervals.reach_s))
+
+
+def _tie_to_markers(source: Source, tied: Sequence[Placement]) -> Placement | None:
+    keys: tuple[Key, ...] = ("step", "epoch")
+    for key in keys:
+        counted = [series for series in source.parsed.series.values() if series.has(key)]
+        if not counted or any(len(series.backs(key)) for series in counted):
+            continue
+        first, last = _bounds(counted, key)
+        # A whole epoch numbered 0 is the first; step 0 is usually logged before any training.
+        from_zero = key == "epoch" and first == 0 and last == int(last)
+        for other in tied:
+            markers = counting_markers(other.source, key)
+            if markers and last <= len(markers[1]) + (not from_zero):
+                name, intervals = markers
+                numbers = np.arange(len(intervals) + 1.0) - from_zero
+                text = (
+                    f"{source.name} has no clock. Its {key}s, up to {format_count(last)}, are tied "
+                    f"to the {len(intervals):,} {name} markers of {other.source.name}."
+                )
+                scale = PiecewiseScale(numbers, marker_times(intervals, other.scale))
+                return Placement(source, "steps", scale, key, text)
+    return None

@@ -1,0 +1,117 @@
+"""Moments and offsets in a form that can be stored: tied to the files' own times.
+
+A place on the timeline counts from the earliest file, so it changes when files come and go.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wattline.analysis.clocks.alignment import Alignment, Placement
+from wattline.analysis.clocks.links import time_span, unshifted_origin_s
+from wattline.analysis.files.source import Source
+from wattline.columns.curve import place
+from wattline.columns.series import Key
+
+MAX_FILES = 6  # that one moment or offset is tied to
+SAMPLED_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class FileTime:
+    """A time on one file's own clock, or a step of a file that has no clock."""
+
+    file: str
+    value: float
+    key: Key = "time_s"
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A moment of a run, as several of its files give it. The first that the run has is used."""
+
+    times: tuple[FileTime, ...]
+
+    @classmethod
+    def of(cls, alignment: Alignment, at: float) -> "Moment":
+        """Tie a place on the timeline to the files, those that cover it first."""
+        ranked = []
+        for placement in alignment.placements:
+            key, value = _key(placement), float(placement.scale.back(np.array([at]))[0])
+            start, end = time_span(placement.source)
+            covers = key == "time_s" and start <= value <= end
+            if np.isfinite(value):
+                time = FileTime(placement.source.name, value, key)
+                if placement.source.parsed.estimated_clock:  # an added file may replace it
+                    key = _step_key(placement.source)
+                    time = FileTime(time.file, _convert(placement.source, time, key) or 0.0, key)
+                ranked.append(((placement.loose, not covers), time))
+        ranked.sort(key=lambda pair: pair[0])
+        return cls(tuple(time for _, time in ranked[:MAX_FILES]))
+
+    def on(self, alignment: Alignment) -> float | None:
+        """Return its place on a timeline, or None if no file there can tell."""
+        placements = {placement.source.name: placement for placement in alignment.placements}
+        for time in self.times:
+            placement = placements.get(time.file)
+            if (
+                placement
+                and (value := _convert(placement.source, time, _key(placement))) is not None
+            ):
+                return place(placement.scale, value)
+        # Its files are gone, but one that replaces them may cover the same time.
+        for time in self.times:
+            for placement in alignment.placements:
+                start, end = time_span(placement.source)
+                if time.key == placement.key == "time_s" and start <= time.value <= end:
+                    return place(placement.scale, time.value)
+        return None
+
+
+def _key(placement: Placement) -> Key:
+    return placement.key or _step_key(placement.source)
+
+
+def _step_key(source: Source) -> Key:
+    longest = max(source.parsed.series.values(), key=len, default=None)
+    return longest.step_key if longest else "step"
+
+
+def _convert(source: Source, time: FileTime, key: Key) -> float | None:
+    """Express a time of a file by another of its keys, such as a step by its line."""
+    if key == time.key:
+        return time.value
+    for series in sorted(source.parsed.series.values(), key=len, reverse=True):
+        if all(each == "point" or series.has(each) for each in (key, time.key)):
+            rows = np.linspace(0, len(series) - 1, SAMPLED_ROWS).astype(np.int64)
+            known = np.maximum.accumulate(series.keys(time.key)[rows])
+            return float(np.interp(time.value, known, series.keys(key)[rows]))
+    return None
+
+
+def can_shift(alignment: Alignment, placement: Placement) -> bool:
+    """Whether an offset can apply: the file and the anchor both need times of their own."""
+    anchor = alignment.placements[0]
+    timed = all(p.key == "time_s" and p.source.parsed.timed for p in (anchor, placement))
+    return timed and placement is not anchor
+
+
+def current_shift_s(alignment: Alignment, placement: Placement) -> float:
+    """Return how far a file has been moved from where its stamps would put it."""
+    anchor = alignment.placements[0]
+    unshifted_s = unshifted_origin_s(placement.source, anchor.source)
+    return place(placement.scale, unshifted_s) - place(anchor.scale, time_span(anchor.source)[0])
+
+
+def offset_for(placements: Sequence[Placement], source: Source, shift_s: float) -> dict[str, float]:
+    """Return the `clocks.Offset` that shifts a file by this much. The anchor is placed first."""
+    anchor = placements[0]
+    own_s = unshifted_origin_s(source, anchor.source) - shift_s
+    at = np.array([place(anchor.scale, time_span(anchor.source)[0])])
+    steady = [
+        p
+        for p in placements
+        if p.source is not source and p.key == "time_s" and not (p.loose or p.shifted)
+    ]
+    return {p.source.name: float(p.scale.back(at)[0]) - own_s for p in steady[:MAX_FILES]}

@@ -1,0 +1,224 @@
+"""Converts GPU energy to money and CO2, to energy per unit of work, and to energy to a target."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Literal
+
+import numpy as np
+
+from wattline.analysis.clocks.alignment import Placement, counting_markers
+from wattline.analysis.energy import pace
+from wattline.analysis.energy.sensor import Correction, NoCorrection, best_by_kind
+from wattline.analysis.files.source import Intervals
+from wattline.analysis.gpus.meter import MIN_COVERAGE
+from wattline.analysis.metrics.resume import JoinedSeries
+from wattline.analysis.timeline import Metric, Timeline
+from wattline.analysis.units import J_PER_WH, counted, format_count, format_value
+from wattline.columns.column import Floats
+
+MAX_CURRENCY_CHARS = 8
+
+Unit = Literal["step", "sample", "token"]
+
+
+@dataclass(frozen=True)
+class Tariff:
+    price_per_kwh: float | None = None
+    currency: str | None = None
+    grid_g_per_kwh: float | None = None
+    pue: float | None = None  # the facility's energy over the equipment's; 1 if not given
+
+    def __post_init__(self) -> None:
+        for value, what, least, most in (
+            (self.price_per_kwh, "price of a kWh", 0, 1_000_000),
+            (self.grid_g_per_kwh, "grid's grams of CO2 for a kWh", 0, 5_000),
+            (self.pue, "PUE", 1, 10),
+        ):
+            if value is not None and not (
+                isinstance(value, int | float) and least <= value <= most
+            ):
+                raise ValueError(f"The {what} must be a number from {least:,} to {most:,}.")
+        if len(self.currency or "") > MAX_CURRENCY_CHARS:
+            raise ValueError(f"The currency can have at most {MAX_CURRENCY_CHARS} characters.")
+
+
+@dataclass(frozen=True)
+class Bill:
+    money: float | None
+    co2_g: float | None
+
+
+def bill(energy_j: float | None, tariff: Tariff) -> Bill:
+    """Returns the price and the CO2 of this much GPU energy."""
+    if energy_j is None:
+        return Bill(None, None)
+    kwh = energy_j / J_PER_WH / 1000 * (tariff.pue or 1)
+    rates = (tariff.price_per_kwh, tariff.grid_g_per_kwh)
+    return Bill(*(None if rate is None else rate * kwh for rate in rates))
+
+
+@dataclass(frozen=True)
+class UnitCost:
+    per: Unit
+    energy_j: float
+    basis: str
+    guessed: bool = False  # it rests on a guess about what a logged number counts
+
+
+def unit_costs(timeline: Timeline, correction: Correction | NoCorrection) -> list[UnitCost]:
+    """Returns the energy per step, sample and token, each by the most direct method available."""
+    group = timeline.phased
+    marked = group and group.meter and not group.inferred and len(group.gpus) == len(timeline.gpus)
+    train_w = best_by_kind(timeline, correction)["train"].power_w if marked else None
+    methods = [
+        chain(_by_markers(timeline, correction, train_w), _by_steps(timeline, "step")),
+        chain(
+            _by_count(timeline, "sample", pace.SAMPLE_COUNT),
+            _by_rate(timeline, "sample", pace.SAMPLE_RATE, train_w),
+            _by_steps(timeline, "sample"),
+        ),
+        chain(
+            _by_count(timeline, "token", pace.TOKEN_COUNT),
+            _by_rate(timeline, "token", pace.TOKEN_RATE, train_w),
+        ),
+    ]
+    return [cost for method in methods if (cost := next(method, None))]
+
+
+def _by_markers(
+    timeline: Timeline, correction: Correction | NoCorrection, train_w: float | None
+) -> Iterator[UnitCost]:
+    seconds = timeline.by_kind()["train"].seconds
+    if not (timeline.phased and train_w and seconds):
+        return
+    for placement in timeline.phased.placements:
+        if markers := counting_markers(placement.source, "step"):
+            name, intervals = markers
+            energy = "corrected train" if isinstance(correction, Correction) else "train"
+            if count := steps_in_job(timeline, placement, intervals):
+                basis = f"{energy} energy over {counted(count, f'{name} interval')}"
+                yield UnitCost("step", train_w * seconds / count, basis)
+
+
+def steps_in_job(timeline: Timeline, placement: Placement, steps: Intervals) -> int:
+    """Counts the marked steps that start within the job."""
+    if not timeline.span_chosen:
+        return len(steps)
+    start_s, end_s = placement.scale.back(np.array(timeline.span))
+    return int(np.diff(steps.starts_s.searchsorted([start_s - 1e-6, end_s - 1e-6]))[0])
+
+
+def _by_steps(timeline: Timeline, per: Unit) -> Iterator[UnitCost]:
+    """Divides by a log's step counter, if that counts `per`."""
+    stepped = [m for m in timeline.metrics if m.id.split == "train" and m.series.has("step")]
+    units: dict[Placement, Unit | None] = {}  # a file has one counter, which its longest shows best
+    for metric in sorted(stepped, key=lambda metric: -len(metric.curve)):
+        if metric.placement not in units:
+            other: Unit | None = None if pace.named(timeline, pace.TOKEN_RATE) else "sample"
+            units[metric.placement] = (
+                other if pace.steps_count_samples(timeline, metric) else "step"
+            )
+        if units[metric.placement] == per:
+            for cost in _by_progress(timeline, metric, per, metric.series.keys("step")):
+                guess = "; that its counter is of samples, and not of steps, is a guess"
+                yield (
+                    cost
+                    if per == "step"
+                    else UnitCost(per, cost.energy_j, cost.basis + guess, True)
+                )
+
+
+def _by_count(timeline: Timeline, per: Unit, pattern: re.Pattern[str]) -> Iterator[UnitCost]:
+    for metric in pace.named(timeline, pattern):
+        yield from _by_progress(timeline, metric, per, metric.curve.values)
+
+
+def _by_progress(timeline: Timeline, metric: Metric, per: Unit, done: Floats) -> Iterator[UnitCost]:
+    """Divides energy by a count, over the longest part of the series that has no restart."""
+    if not timeline.joined(metric):
+        return
+    curve = metric.curve
+    pieces = metric.series.pieces if isinstance(metric.series, JoinedSeries) else []
+    files = np.cumsum([0, *(rows for _, rows in pieces)])
+    bounds = np.unique(np.concatenate([curve.backs, curve.breaks, files, [len(curve)]]))
+    longest = int(np.diff(bounds).argmax())
+    lo, hi = bounds[longest : longest + 2]
+    read = np.array([part.span for gpu in timeline.gpus for part in gpu.parts if part.power])
+    start, end = curve.scale.back(np.clip([read.min(), read.max()], *metric.within))
+    keys = curve.keys[lo:hi]
+    first, last = lo + keys.searchsorted(start), lo + keys.searchsorted(end, "right") - 1
+    if first < last and (count := float(done[last] - done[first])) > 0:
+        energy_j = spent_j(timeline, metric, curve.point(first).at, curve.point(last).at)
+        if energy_j:
+            basis = (
+                f"all energy while the log counted {format_count(count)} {per}s, over that count"
+            )
+            yield UnitCost(per, energy_j / count, basis)
+
+
+def _by_rate(
+    timeline: Timeline, per: Unit, pattern: re.Pattern[str], train_w: float | None
+) -> Iterator[UnitCost]:
+    for rate in pace.job_rates(timeline, pattern):
+        metric = rate.metric
+        power_w = train_w or timeline.meter.between(*np.clip(metric.curve.span, *metric.within))[1]
+        if timeline.joined(metric) and power_w:
+            power, name = "train" if train_w else "mean", metric.id.name
+            basis = f"{power} power over the median {name} of {format_value(pace.typical(metric))}"
+            basis += f", times {rate.gpus} GPUs" * (rate.gpus > 1)
+            if rate.guessed:
+                whose = "each GPU" if rate.gpus > 1 else "all the GPUs together"
+                basis += f"; that it is for {whose} is a guess. To settle it, rename that series"
+                basis += f" to {name}_per_gpu or {name}_total"
+            yield UnitCost(per, power_w / rate.per_s, basis, rate.guessed)
+
+
+def spent_j(timeline: Timeline, metric: Metric, start: float, end: float) -> float | None:
+    """The energy of a range; None unless the metric is aligned and nearly all power was read."""
+    if not timeline.joined(metric):
+        return None
+    ends = np.array([start, end])
+    if timeline.meter.unread_s(ends)[0] > (1 - MIN_COVERAGE) * timeline.seconds(start, end) + 1e-6:
+        return None
+    return float(np.diff(timeline.meter.energy_j(ends))[0])
+
+
+@dataclass(frozen=True)
+class TargetReached:
+    at: float
+    step: float | None
+    value: float
+    seconds: float | None  # from the start of the job, without its waits
+    energy_j: float | None
+
+
+def reach(timeline: Timeline, metric: Metric, target: float) -> TargetReached | None:
+    """Finds the first point that reaches the target; None if none does, or it is no score."""
+    better, curve = metric.direction, metric.curve
+
+    def reaches(lo: int, hi: int) -> bool:
+        rows = curve.track.extremes(lo, hi)
+        return bool(rows and better * curve.values[rows[better > 0]] >= better * target)
+
+    lo, hi = metric.job_rows.start, metric.job_rows.stop
+    if not better or math.isnan(target) or not reaches(lo, hi):
+        return None
+    while hi - lo > 1:
+        middle = (lo + hi) // 2
+        lo, hi = (lo, middle) if reaches(lo, middle) else (middle, hi)
+    point, start = curve.point(lo), timeline.group_of(metric.placement).span[0]
+    return TargetReached(
+        point.at,
+        float(metric.series.keys("step")[lo]) if metric.series.has("step") else None,
+        point.value,
+        timeline.seconds(start, point.at) if has_times(timeline, metric) else None,
+        spent_j(timeline, metric, start, point.at),
+    )
+
+
+def has_times(timeline: Timeline, metric: Metric) -> bool:
+    """Whether a metric's positions are real times, which those of a stretched log are not."""
+    return timeline.timed and (metric.placement.mode != "stretch" or timeline.adjustments.one_run)

@@ -1,0 +1,267 @@
+"""Estimates a power sensor's averaging window and delay from the readings around phase changes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wattline.analysis.energy.response import MEAN_AGES, SensorFit, Shape, share_within
+from wattline.analysis.kinds import KINDS, SHADED
+from wattline.analysis.timeline import TiedSources
+from wattline.columns.column import Floats, Ints, Mask
+
+TICK_S = 0.04
+MIN_DELAY_S, MAX_DELAY_S, MAX_WINDOW_S = -0.32, 1.0, 1.6
+USUAL_DELAYS_S, MAX_USUAL_WINDOW_S = (-0.1, 0.3), 1.15
+NEARBY_S = 0.13
+RIVAL_POWER_SHARE = 0.1
+SAMPLED_BLOCKS = 16  # of each kind; a stretch is laid around their edges
+STRETCH_READINGS = 120
+STRETCH_S = (4.0, 12.0)  # the shortest and the longest, unless readings are rare
+# Each kind's power before the readings are seen, as a share of their mean. It matters only where
+# "other" is brief pauses, which a delay can mimic; the GPU is likely to be near idle in those.
+GUESSES = np.array([1.0, 1.0, 0.4])
+GUESS_SDS = np.array([1.0, 1.0, 0.3])
+# The same guess for rival fits: fully idle, or next to no guess at all.
+RIVAL_GUESSES = ((np.array([1.0, 1.0, 0.1]), GUESS_SDS), (np.ones(3), np.full(3, 3.0)))
+RIVAL_EXCESS = 0.4  # another shape of response counts less and less, until it fits this much worse
+MAX_EQUAL_WINDOW_S = 2.4  # for the other shapes: twice their mean age
+AVERAGE_FAVOUR = 0.9  # most sensors average over a window, so another shape must fit clearly better
+GPU_SETTLING_S = 0.06
+TAIL_S, TAIL_AGES = 10.0, 16  # the slower shapes reach back this far, in this many steps
+
+
+@dataclass(frozen=True)
+class PowerStretches:
+    """The summed power of the GPUs, in a few short stretches around changes of kind."""
+
+    times: Floats
+    power_w: Floats
+    firsts: Ints  # the row at which each stretch begins
+
+
+def spread_rows(rows: range, count: int) -> Ints:
+    """Return up to `count` rows, evenly spread but jittered, so that they follow no period."""
+    if len(rows) <= count:
+        return np.arange(rows.start, rows.stop)
+    places = np.arange(count) + np.random.default_rng(0).random(count)
+    return rows.start + (places * len(rows) / count).astype(np.int64)
+
+
+def choose_stretches(group: TiedSources, interval_s: float) -> PowerStretches:
+    parts = max(([part for part in gpu.parts if part.power] for gpu in group.gpus), key=len)
+    curves = [part.curve("power_w") for part in parts]
+    first, last = min(curve.span[0] for curve in curves), max(curve.span[1] for curve in curves)
+    length_s = max(float(np.clip((last - first) / 8, *STRETCH_S)), 12 * interval_s)
+    times, reached = [np.empty(0)], first
+    # If the log begins inside a block, its first readings average over an unknown time before it.
+    if seconds_by_kind(group, np.array([first + interval_s]))[: len(SHADED)].any():
+        reached += MAX_DELAY_S + MAX_WINDOW_S
+    for change in _changes(group, first, last):
+        if change < reached:
+            continue
+        start = max(change - length_s / 2, reached)
+        reached = start + length_s
+        for curve in curves:
+            lo, hi = np.searchsorted(curve.keys, curve.scale.back(np.array([start, reached])))
+            times.append(curve.at(spread_rows(range(lo, hi), STRETCH_READINGS)))
+    numbers = np.repeat(np.arange(len(times)), [len(own) for own in times])
+    at = np.concatenate(times)
+    # Across an instant, the meter gives the GPUs' sum even where they are read at different times.
+    around = np.stack([at - 0.001, at + 0.001], axis=1).ravel()
+    covered_s = np.diff(group.meter.covered_s(around))[::2]
+    read = covered_s > 0.00199
+    power_w = np.diff(group.meter.energy_j(around))[::2][read] / covered_s[read]
+    return PowerStretches(at[read], power_w, np.flatnonzero(np.diff(numbers[read], prepend=-1)))
+
+
+def _changes(group: TiedSources, start: float, end: float) -> list[float]:
+    """Return a sample of the times at which a block begins or ends, from all over the range."""
+    changes = []
+    for blocks in group.phase_totals.blocks.values():
+        rows = blocks.rows(start, end)
+        chosen = spread_rows(range(rows.start, rows.stop), SAMPLED_BLOCKS)
+        changes += [*blocks.starts[chosen], *blocks.ends[chosen]]
+    return sorted(change for change in changes if start < change < end)
+
+
+def seconds_by_kind(group: TiedSources, times: Floats) -> Floats:
+    """Return the time spent in each of KINDS up to each time, along a new first axis."""
+    shaded = [group.phase_totals.blocks[kind].seconds(times) for kind in SHADED]
+    return np.stack([*shaded, times - sum(shaded)])
+
+
+def fit_lag(
+    group: TiedSources,
+    stretches: PowerStretches,
+    interval_s: float,
+    max_age_s: float = MAX_DELAY_S + MAX_WINDOW_S,
+) -> tuple[SensorFit, list[tuple[float, SensorFit]]]:
+    """Return the best fit, and the fits that other assumptions give, each with its plausibility.
+
+    Every window and delay is tried in whole ticks, and then in finer steps around the best. The
+    list starts with the best fit in whole ticks, to which the others compare.
+    """
+    ticks = np.arange(MIN_DELAY_S, max_age_s + TICK_S / 2, TICK_S)
+    tail_s = np.geomspace(max_age_s + 2 * TICK_S, TAIL_S, TAIL_AGES)
+    coarse = _LagSearch(group, stretches, interval_s, ticks, np.append(ticks, tail_s))
+    shapes = [coarse.best(shape) for shape in MEAN_AGES]
+    rough = min(shapes, key=lambda f: f.scatter_w * (AVERAGE_FAVOUR if f.shape == "average" else 1))
+    rivals = [(1.0, rough), *((1.0, coarse.best(rough.shape, *guess)) for guess in RIVAL_GUESSES)]
+    for other in shapes:
+        excess = (other.scatter_w / rough.scatter_w - 1) / RIVAL_EXCESS
+        if other is not rough and excess < 1:
+            rivals.append((min(1 - excess, 1.0), other))
+    # A GPU that takes a moment to reach a phase's power looks exactly like a later sensor.
+    settling_s = np.clip(rough.delay_s + rough.window_s / 2, 0, GPU_SETTLING_S)
+    rivals.append((1.0, replace(rough, delay_s=rough.delay_s - float(settling_s))))
+    nudges_s = np.linspace(-TICK_S, TICK_S, 21)
+    near_best = np.add.outer([rough.delay_s, rough.delay_s + rough.width_s], nudges_s)
+    ends_s = np.unique(near_best.round(4))
+    ages_s = ends_s if rough.shape == "average" else np.union1d(ends_s, coarse.ages_s.round(4))
+    fine = _LagSearch(group, stretches, interval_s, ends_s, ages_s).best(rough.shape)
+    # Only the first search has seen the far lags that fit about as well.
+    best = replace(
+        fine,
+        ambiguous=rough.ambiguous,
+        power_sd_w=tuple(np.maximum(rough.power_sd_w, fine.power_sd_w).tolist()),
+        shift_sd_s=max(rough.shift_sd_s, fine.shift_sd_s, TICK_S / 10),
+    )
+    return best, rivals
+
+
+class _LagSearch:
+    """Least squares for every window that starts and ends at two of `ends_s` before a reading.
+
+    A kind's share of a reading is a weighted sum of its running total at `ages_s`, so one table
+    of products serves every window and shape of response.
+    """
+
+    def __init__(
+        self,
+        group: TiedSources,
+        stretches: PowerStretches,
+        interval_s: float,
+        ends_s: Floats,
+        ages_s: Floats,
+    ) -> None:
+        self.ages_s = ages_s
+        near_s, far_s = (ends_s[rows] for rows in np.triu_indices(len(ends_s), 1))
+        allowed = (near_s <= MAX_DELAY_S) & (far_s - near_s <= MAX_WINDOW_S)
+        self._delays_s, self._widths_s = near_s[allowed], (far_s - near_s)[allowed]
+        self._reading_gap_s = float(np.median(np.diff(stretches.times)))
+        self._step_s = max(self._reading_gap_s, interval_s)
+        self._readings_w = _without_drift(stretches.power_w, stretches.firsts)
+        totals = seconds_by_kind(group, stretches.times - ages_s[:, None])
+        self._totals = _without_drift(totals - totals[:, :1], stretches.firsts)
+        flat = self._totals.reshape(-1, len(self._readings_w))
+        self._products = (flat @ flat.T).reshape(len(KINDS), len(ages_s), len(KINDS), -1)
+        self._equations: dict[Shape, tuple[Floats, Floats, Floats]] = {}
+
+    def _normal_equations(self, shape: Shape) -> tuple[Floats, Floats, Floats]:
+        """Return each lag's weights, the products of the shares, and theirs with the readings."""
+        if shape not in self._equations:
+            widths = np.maximum(self.ages_s - self._delays_s[:, None], 0) / self._widths_s[:, None]
+            seen = share_within(shape, widths)
+            density = np.diff(seen / seen[:, -1:]) / np.diff(self.ages_s)
+            weights = np.diff(density, prepend=0, append=0)
+            halfway = np.tensordot(weights, self._products, (1, 1))
+            gram = np.einsum("cija,ca->cij", halfway, weights)
+            moments = weights @ (self._totals @ self._readings_w).T
+            self._equations[shape] = weights, gram, moments
+        return self._equations[shape]
+
+    def best(
+        self, shape: Shape, guesses: Floats = GUESSES, guess_sds: Floats = GUESS_SDS
+    ) -> SensorFit:
+        delays_s, widths_s, readings_w = self._delays_s, self._widths_s, self._readings_w
+        age_weights, gram, moments = self._normal_equations(shape)
+        windows_s = 2 * MEAN_AGES[shape] * widths_s
+        count, mean_w = len(readings_w), float(readings_w.mean())
+        # No sensor is exact: without a floor, rounding would choose among equally good fits.
+        squares = float(readings_w @ readings_w) + count * (0.002 * mean_w) ** 2
+        _, errors = _solve(gram + 1e-6 * np.eye(len(KINDS)), moments, squares)
+        # Readings within one window of each other err together, and count as one.
+        noise = errors.min() / count * max(windows_s[errors.argmin()] / self._step_s, 1.0)
+
+        # Again, now that the noise tells how much the guesses should weigh against the readings.
+        prior_weights, guesses_w = noise / (guess_sds * mean_w) ** 2, guesses * mean_w
+        gram = gram + np.diag(prior_weights)
+        squares += float(prior_weights @ guesses_w**2)
+        power_w, errors = _solve(gram, moments + prior_weights * guesses_w, squares)
+        errors[windows_s > MAX_EQUAL_WINDOW_S + 1e-6] = 1e3 * squares
+        best, plausible, rivals = _choose(errors, noise, delays_s, widths_s)
+        contested = np.abs(power_w[rivals] - power_w[best]) > RIVAL_POWER_SHARE * power_w[best]
+        weights = np.exp(-np.abs(errors - errors[best]) / (2 * noise)) * plausible
+        weights /= weights.sum()
+        variance = weights @ (power_w - power_w[best]) ** 2
+        variance += np.diag(np.linalg.inv(gram[best])) * noise
+        scatter = (errors[best] - prior_weights @ (power_w[best] - guesses_w) ** 2) / count
+        shifts_s = delays_s + windows_s / 2
+        widest_s = min(MAX_WINDOW_S, MAX_EQUAL_WINDOW_S / (2 * MEAN_AGES[shape]))
+        slack_s = delays_s[best] - MIN_DELAY_S, MAX_DELAY_S - delays_s[best]
+        residuals_w = readings_w - power_w[best] @ (age_weights[best] @ self._totals)
+        return SensorFit(
+            shape=shape,
+            width_s=round(float(widths_s[best]), 4),
+            delay_s=round(float(delays_s[best]), 4),
+            power_w=tuple(power_w[best].tolist()),
+            fit=float(max(1 - scatter / max(readings_w.var(), 1e-9), 0)),
+            power_sd_w=tuple(np.sqrt(variance).tolist()),
+            shift_sd_s=float(np.sqrt(weights @ (shifts_s - shifts_s[best]) ** 2)),
+            scatter_w=float(np.sqrt(max(scatter, 0))),
+            scatter_lasts_s=_persistence(residuals_w) * self._reading_gap_s,
+            ambiguous=bool(contested[:, : len(SHADED)].any()),
+            at_limit=bool(min(*slack_s, widest_s - widths_s[best]) < TICK_S / 2),
+        )
+
+
+def _persistence(residuals: Floats) -> float:
+    """Return how many successive residuals count as one: their summed autocorrelation."""
+    power, steps = float(residuals @ residuals), 1.0
+    for lag in range(1, min(len(residuals) // 2, STRETCH_READINGS)):
+        if (product := float(residuals[lag:] @ residuals[:-lag])) <= 0:
+            break
+        steps += 2 * product / power
+    return steps
+
+
+def _choose(
+    errors: Floats, noise: float, delays_s: Floats, widths_s: Floats
+) -> tuple[int, Mask, Mask]:
+    """Return the best lag, the lags that count towards its uncertainty, and the distant ones.
+
+    On a regular schedule, lags far apart fit alike. Those that real sensors have come first.
+    """
+    ages_s = np.stack([delays_s, delays_s + widths_s], axis=1)
+
+    def within(seconds: float, row: np.intp) -> Mask:
+        found: Mask = np.abs(ages_s - ages_s[row]).max(axis=1) <= seconds
+        return found
+
+    # The true lag may fit worse than the best by noise, and by falling between two ticks.
+    tick_cost = errors[within(1.5 * TICK_S, errors.argmin())].max() - errors.min()
+    close = errors <= errors.min() + tick_cost / 2 + 9 * noise
+    lo, hi = USUAL_DELAYS_S
+    usual = close & (delays_s >= lo) & (delays_s <= hi) & (widths_s <= MAX_USUAL_WINDOW_S)
+    pool = usual if usual.any() else close
+    nearby = within(NEARBY_S, np.where(pool, errors, np.inf).argmin())
+    return int(np.where(nearby, errors, np.inf).argmin()), pool | nearby, pool & ~nearby
+
+
+def _without_drift(values: Floats, firsts: Ints) -> Floats:
+    """Shift each stretch to the common mean along the last axis, to remove slow drift."""
+    sizes = np.diff(firsts, append=values.shape[-1])
+    offsets = np.add.reduceat(values, firsts, axis=-1) / sizes - values.mean(-1, keepdims=True)
+    levelled: Floats = values - np.repeat(offsets, sizes, axis=-1)
+    return levelled
+
+
+def _solve(gram: Floats, moments: Floats, squares: float) -> tuple[Floats, Floats]:
+    """For each lag, the best powers with none below zero, and the sum of squared errors."""
+    power_w = np.maximum(np.linalg.solve(gram, moments[..., None])[..., 0], 0)
+    for kind in list(range(len(KINDS))) * 8:
+        missed = moments[:, kind] - np.einsum("cj,cj->c", gram[:, kind], power_w)
+        step_w = missed / np.maximum(gram[:, kind, kind], 1e-6)
+        power_w[:, kind] = np.maximum(power_w[:, kind] + step_w, 0)
+    explained = np.einsum("ci,ci->c", power_w, 2 * moments - np.einsum("cij,cj->ci", gram, power_w))
+    return power_w, np.maximum(squares - explained, 1e-9)

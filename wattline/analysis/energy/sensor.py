@@ -1,0 +1,302 @@
+"""Corrects train and eval energy for a power sensor whose readings lag behind the GPU."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from wattline.analysis.energy.instant import (
+    averaging_window_s,
+    still_in_window_j,
+    with_instant_power,
+)
+from wattline.analysis.energy.lag import TICK_S, choose_stretches, fit_lag, seconds_by_kind
+from wattline.analysis.energy.pieces import rise_between, sample_pieces
+from wattline.analysis.energy.response import SensorFit
+from wattline.analysis.kinds import KINDS, SHADED, Kind
+from wattline.analysis.timeline import TiedSources, Timeline
+from wattline.analysis.units import format_duration, format_share
+from wattline.columns.column import Floats
+
+MIN_FIT = 0.6
+MIN_READINGS = 12
+MAX_INTERVAL_S = 2.5
+# A correction is used if train and eval are each this sure, or far surer than they are as read.
+MAX_DOUBT = 0.1  # of the kind's energy
+MAX_DOUBT_OF_MOVED = 0.5  # of the energy by which it is corrected
+MAX_POWER_DOUBT = 0.25  # past this, a kind's power is not given
+USUAL_WINDOW_S = 1.0  # of recent NVIDIA GPUs; assumed where the run does not tell
+USUAL_LAG_S = 0.6  # half of that window, and a delay
+MIN_WARNED_SHARE = 0.02
+MIN_RANGE_BLURS = 5
+RIVAL_BLOCKS = 64
+BLUR_POINTS = 16
+MODEL_DOUBT = 0.05  # of the energy moved: no real sensor has exactly a shape that is tried
+MISFIT_DOUBT = 0.1  # of the energy moved, times the share of power's swing that the fit misses
+MAX_INSTANT_AGE_S = 0.4  # an instantaneous reading looks back no further
+SAMPLING_WINDOW_S = 0.3  # a sensor with a shorter window may not watch all of the time
+SWING_SHARE, SWING_S = 0.15, 0.3  # scatter this wide and this slow may be aliasing
+GAIN_NOTE = "The sensor's own gain comes on top: 0.93 to 1.03 times a meter on five tested cards."
+
+
+@dataclass(frozen=True)
+class NoCorrection:
+    reason: str
+    warning: str | None = None  # set where the figures as read may be noticeably wrong
+
+
+@dataclass(frozen=True)
+class CorrectedEnergy:
+    energy_j: float | None  # None only where the energy as read is unknown too
+    power_w: float | None
+    uncertainty_j: float  # about 95%, with doubt about the model; not the sensor's own gain
+
+
+@dataclass(frozen=True)
+class Correction:
+    lag: SensorFit
+    interval_s: float  # between readings
+    # Where the log also has instantaneous readings, `lag` describes those, and the usual readings
+    # average them over this window.
+    averaging_s: float = 0.0
+    # For each kind, how far other assumptions would move the energy of each of its stretches.
+    model_doubt_j: tuple[float, ...] = (0.0,) * len(KINDS)
+
+    @property
+    def window_s(self) -> float:
+        """The time that each reading averages over; 0 for an instantaneous sensor."""
+        return _noticeable(self.averaging_s or self.lag.window_s)
+
+    @property
+    def delay_s(self) -> float:
+        """How late the readings are; negative where the phases were stamped later still."""
+        return _noticeable(self.lag.delay_s + (self.lag.window_s / 2 if self.averaging_s else 0))
+
+    @property
+    def fit(self) -> float:
+        return self.lag.fit
+
+    @property
+    def _blur_s(self) -> float:
+        """How far from a change of kind the readings are affected."""
+        return self.lag.window_s + abs(self.lag.delay_s) + self.interval_s
+
+    def by_kind(
+        self, timeline: Timeline, start: float = -np.inf, end: float = np.inf
+    ) -> dict[Kind, CorrectedEnergy] | None:
+        """Split the range's measured energy by kind, or return None if it is too short."""
+        if (group := timeline.phased) is None:
+            return None
+        read = list(timeline.by_kind(start, end).values())
+        read_j = np.array([usage.energy_j or 0.0 for usage in read])
+        covered_s = np.array([j / (u.power_w or 1) for j, u in zip(read_j, read, strict=True)])
+        if covered_s.sum() < MIN_RANGE_BLURS * self._blur_s:
+            return None
+        moved_j, doubt_j = self._moved(group, max(start, group.span[0]), min(end, group.span[1]))
+        if not self.averaging_s and self.lag.window_s < max(SAMPLING_WINDOW_S, self.interval_s):
+            # What the GPU did between two looks is unknown, and a periodic load can hide there.
+            unseen_j = self.lag.scatter_w * np.sqrt(covered_s * self.lag.scatter_lasts_s)
+            doubt_j = np.hypot(doubt_j, 2 * unseen_j)
+        energy_j = np.maximum(read_j + moved_j, 0) * (covered_s > 0)
+        if not energy_j.any():
+            return None
+        # What the sensor still owed at the range's two ends is shared out in proportion.
+        shared_j = energy_j * (read_j.sum() / energy_j.sum() - 1)
+        energy_j, doubt_j = energy_j + shared_j, np.hypot(doubt_j, shared_j) * (covered_s > 0)
+        sure = doubt_j < MAX_POWER_DOUBT * energy_j
+        return {
+            kind: CorrectedEnergy(
+                None if read[i].energy_j is None else float(energy_j[i]),
+                float(energy_j[i] / covered_s[i]) if sure[i] else None,
+                float(doubt_j[i]),
+            )
+            for i, kind in enumerate(KINDS)
+        }
+
+    def _moved(self, group: TiedSources, start: float, end: float) -> tuple[Floats, Floats]:
+        """Return the energy to add to each kind's readings, and its uncertainty."""
+        lag, moved_j, doubt_j = self.lag, [], []
+        instant = with_instant_power(group) if self.averaging_s else None
+        misfit = MODEL_DOUBT + MISFIT_DOUBT * np.sqrt(1 - lag.fit)
+        for kind, (edges, weights, shares) in enumerate(sample_pieces(group, start, end)):
+            seconds = edges[1] - edges[0]
+            each_j = self._lacking_j(group, edges)
+            modelled_j = shares @ each_j
+            if instant:
+                each_j += rise_between(partial(still_in_window_j, instant, self.averaging_s), edges)
+            moved_j.append(shares @ each_j)
+            exposed_s = np.minimum(seconds, self._blur_s)
+            averaged_s = np.minimum(seconds, self.averaging_s / 2)
+            step_w = max(abs(lag.power_w[kind] - other_w) for other_w in lag.power_w[:2])
+            variances = [
+                (misfit * modelled_j) ** 2,
+                (lag.power_sd_w[kind] * shares @ exposed_s) ** 2,
+                (step_w * lag.shift_sd_s * shares @ exposed_s / self._blur_s) ** 2,
+                # A change falls anywhere between two readings, and no two blocks are alike.
+                step_w**2 * shares @ np.minimum(seconds, self.interval_s) ** 2 / 6,
+                lag.scatter_w**2 * shares @ (exposed_s + averaged_s) ** 2,
+                shares @ (weights - 1) * (each_j.var() if len(each_j) else 0),
+            ]
+            model_j = self.model_doubt_j[kind] * shares.sum()
+            doubt_j.append(np.hypot(2 * np.sqrt(sum(variances)), model_j))
+        return np.array(moved_j), np.array(doubt_j)
+
+    def with_rivals(
+        self, group: TiedSources, rivals: list[tuple[float, SensorFit]]
+    ) -> "Correction":
+        """Add the doubt that comes from how far these fits differ from the first of them."""
+        doubts_j, (plausibility, fits) = [], zip(*rivals, strict=True)
+        for edges, _, shares in sample_pieces(group, *group.span, RIVAL_BLOCKS):
+            each_j = np.array([replace(self, lag=fit)._lacking_j(group, edges) for fit in fits])
+            moved_j = each_j @ shares / max(shares.sum(), 1e-9)
+            doubts_j.append(float((np.abs(moved_j - moved_j[0]) * plausibility).max()))
+        return replace(self, model_doubt_j=tuple(doubts_j))
+
+    def _lacking_j(self, group: TiedSources, edges: Floats) -> Floats:
+        """Return the energy that the model says the readings lack between each pair of edges."""
+        # The integral sees power through the window, and through the line between two readings.
+        lag, places = self.lag, (np.arange(BLUR_POINTS) + 0.5) / BLUR_POINTS
+        line = np.sign(places - 0.5) * (1 - np.sqrt(1 - np.abs(2 * places - 1)))
+        ages_s = np.sort(np.add.outer(lag.ages_s(BLUR_POINTS), line * self.interval_s), axis=None)
+        ages_s = ages_s.reshape(BLUR_POINTS, -1).mean(axis=1) + lag.delay_s
+        seen_s = seconds_by_kind(group, edges - ages_s[:, None, None]).mean(axis=1)
+        unreported_j = np.tensordot(lag.power_w, seconds_by_kind(group, edges) - seen_s, 1)
+        lacking_j: Floats = unreported_j[1] - unreported_j[0]
+        return lacking_j
+
+
+def _noticeable(seconds: float) -> float:
+    return round(seconds, 2) if abs(seconds) > TICK_S / 2 else 0.0
+
+
+def correct(timeline: Timeline) -> Correction | NoCorrection:
+    group = timeline.phased
+    if not timeline.meter:
+        return NoCorrection("The run has no timed power readings.")
+    if any(gpu.totals_only for gpu in timeline.gpus):
+        return NoCorrection("The run has totals of energy, and no power readings to correct.")
+    if group is None:
+        return NoCorrection("The run has no train or eval phases.")
+    if not group.meter:
+        return NoCorrection("Nothing ties the phases to the power readings.")
+    if group.inferred:
+        return NoCorrection(
+            "The phases are only inferred from log lines, so their edges are too rough."
+        )
+    found = _fit_sensor(timeline, group)
+    if isinstance(found, NoCorrection):
+        return replace(found, warning=_warning_if_lag_matters(timeline, group, found.reason))
+    return found
+
+
+def _warning_if_lag_matters(timeline: Timeline, group: TiedSources, reason: str) -> str | None:
+    """Say so if a usual sensor's lag would change the energy of train or eval noticeably."""
+    extremes = [curve.extremes() for gpu in group.gpus for curve in gpu.curves("power_w")]
+    if all(low.value > 0.98 * high.value for low, high in filter(None, extremes)):
+        return None
+    read, shares, brief = timeline.by_kind(), [], False
+    for kind, (edges, weights, _) in zip(SHADED, sample_pieces(group, *group.span), strict=False):
+        if not (read_j := read[kind].energy_j):
+            continue
+        # The readings that follow each block by a usual lag, as far as the log goes.
+        lag_s = np.minimum(USUAL_LAG_S, group.span[1] - edges[1])
+        later_j, now_j = (rise_between(group.meter.energy_j, edges + s) for s in (lag_s, 0))
+        shares.append(abs(float(weights @ (later_j - now_j))) / read_j)
+        # Blocks this short blur into one power, so the readings cannot show what is wrong.
+        brief |= read[kind].count > 1 and np.median(edges[1] - edges[0]) < USUAL_WINDOW_S
+    if not brief and max(shares, default=0) < MIN_WARNED_SHARE:
+        return None
+    amount = "far off" if brief else f"off by {format_share(max(shares))} or so"
+    return f"Energy by phase may be {amount}, as the sensor's lag is not corrected. {reason}"
+
+
+def _fit_sensor(timeline: Timeline, group: TiedSources) -> Correction | NoCorrection:
+    interval_s = group.meter.interval_s
+    if interval_s > MAX_INTERVAL_S:
+        every = format_duration(interval_s)
+        return NoCorrection(f"Power was read every {every}, too seldom to show the sensor's lag.")
+    stretches = choose_stretches(group, interval_s)
+    if len(stretches.times) < MIN_READINGS:
+        return NoCorrection(
+            "There are too few readings near a change of phase to show the sensor's lag."
+        )
+    if np.ptp(stretches.power_w) < 0.1:
+        return NoCorrection("The power readings do not change with the phases.")
+    instant = with_instant_power(group)
+    if instant and (averaging_s := averaging_window_s(instant, stretches)):
+        around = choose_stretches(instant, interval_s)
+        best, rivals = fit_lag(instant, around, interval_s, MAX_INSTANT_AGE_S)
+        correction = Correction(best, interval_s, averaging_s)
+        if not _reason_to_reject(timeline, correction):
+            return correction.with_rivals(group, rivals)
+    best, rivals = fit_lag(group, stretches, interval_s)
+    correction = Correction(best, interval_s)
+    return _reason_to_reject(timeline, correction) or correction.with_rivals(group, rivals)
+
+
+def _reason_to_reject(timeline: Timeline, correction: Correction) -> NoCorrection | None:
+    lag = correction.lag
+    # Slow swings are what a load that repeats in step with the sensor's updates looks like.
+    swings = lag.scatter_w > SWING_SHARE * max(lag.power_w) and lag.scatter_lasts_s > SWING_S
+    aliasing = (
+        " If the load repeats in step with the sensor's updates, the total may be wrong too."
+        if swings
+        else ""
+    )
+    if correction.fit < MIN_FIT:
+        share = format_share(correction.fit)
+        return NoCorrection(
+            f"The phases explain only {share} of how power varies, too little to go by.{aliasing}"
+        )
+    if correction.lag.at_limit:
+        return NoCorrection(
+            "The readings are further from the phases than a sensor's lag explains."
+        )
+    kinds, read = correction.by_kind(timeline), timeline.by_kind()
+    if not kinds or lag.ambiguous or any(_is_unsure(kinds[k], read[k].energy_j) for k in SHADED):
+        return NoCorrection(
+            f"Power swings too widely within the phases.{aliasing}"
+            if swings
+            else "The phases are too short or too regular for the readings to separate them."
+        )
+    return None
+
+
+def _is_unsure(corrected: CorrectedEnergy, read_j: float | None) -> bool:
+    energy_j = corrected.energy_j or 0.0
+    moved_j = abs(energy_j - (read_j or 0.0))
+    return corrected.uncertainty_j > max(MAX_DOUBT * energy_j, MAX_DOUBT_OF_MOVED * moved_j)
+
+
+def lag_warnings(correction: Correction | NoCorrection) -> list[str]:
+    warning = correction.warning if isinstance(correction, NoCorrection) else None
+    return [warning] if warning else []
+
+
+def too_short(timeline: Timeline, correction: Correction | NoCorrection) -> set[str]:
+    """The phase names whose intervals are on average shorter than the sensor can resolve."""
+    window_s = correction.window_s if isinstance(correction, Correction) else USUAL_WINDOW_S
+    names = set()
+    for group in timeline.groups:
+        resolution_s = max(window_s, group.meter.interval_s) if group.meter else 0.0
+        for (_, name), tally in group.phase_totals.tallies.items():
+            if tally.totals[0] < resolution_s * tally.count:
+                names.add(name)
+    return names
+
+
+def corrected_by_kind(
+    timeline: Timeline, correction: Correction | NoCorrection
+) -> dict[Kind, CorrectedEnergy]:
+    """Return the whole run's corrected energies, or nothing where no correction applies."""
+    return (correction.by_kind(timeline) or {}) if isinstance(correction, Correction) else {}
+
+
+def best_by_kind(
+    timeline: Timeline, correction: Correction | NoCorrection
+) -> dict[Kind, CorrectedEnergy]:
+    """The whole run's figures: corrected where they can be, and otherwise as read."""
+    return corrected_by_kind(timeline, correction) or {
+        kind: CorrectedEnergy(usage.energy_j, usage.power_w, 0.0)
+        for kind, usage in timeline.by_kind().items()
+    }

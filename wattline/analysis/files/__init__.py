@@ -1,0 +1,1 @@
+"""What does one file hold? Its parsed tables, kept in columns that grow with it."""

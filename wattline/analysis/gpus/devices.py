@@ -1,0 +1,213 @@
+"""The GPUs of a run, placed on its timeline."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from wattline.analysis.clocks.alignment import Placement
+from wattline.columns.column import Floats
+from wattline.columns.curve import Curve, Point
+from wattline.columns.readings import PowerReadings, Readings
+from wattline.data_loaders.tables import GpuInfo
+
+MAX_NAMED_GPUS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class GpuLog:
+    """One GPU's readings in one file."""
+
+    placement: Placement
+    readings: dict[str, Readings]
+    repeated_until: float = -np.inf  # up to here, another file's readings of the GPU count
+
+    def curve(self, quantity: str) -> Curve:
+        readings = self.readings[quantity]
+        return Curve(readings.track, readings.times_s, self.placement.scale, breaks=readings.holes)
+
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        ends = np.concatenate([readings.times_s[[0, -1]] for readings in self.readings.values()])
+        start, end = self.placement.scale.forward(np.array([ends.min(), ends.max()]))
+        return float(start), float(end)
+
+    @cached_property
+    def taken(self) -> tuple[float, float]:
+        """The time in which no other log of the GPU can lie: all of it, if this one is loose."""
+        return (-np.inf, np.inf) if self.placement.loose else self.span
+
+    def running_total(self, total: Callable[[Floats], Floats], times: Floats) -> Floats:
+        """Returns a total of this log up to each time on the timeline, less the repeated part."""
+        back = self.placement.scale.back
+        if self.repeated_until == -np.inf:
+            return total(back(times))
+        repeated = total(back(np.array([self.repeated_until])))
+        return total(back(np.maximum(times, self.repeated_until))) - repeated
+
+    @property
+    def power(self) -> PowerReadings | None:
+        """The power readings, if they have times and can be integrated."""
+        power = self.readings.get("power_w")
+        timed = self.placement.source.parsed.timed
+        return power if timed and isinstance(power, PowerReadings) and len(power) > 1 else None
+
+
+@dataclass(eq=False)
+class Gpu:
+    """One GPU. It has several parts where its log was rotated or split."""
+
+    id: str
+    label: str
+    host: str
+    index: str
+    info: GpuInfo
+    parts: list[GpuLog] = field(default_factory=list)
+    repeats: "Gpu | None" = None  # the same device over the same time, from another file
+    # The stretches within the job in which it did not hold this GPU, as between attempts.
+    absences: list[tuple[float, float]] = field(default_factory=list)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return min(part.span[0] for part in self.parts), max(part.span[1] for part in self.parts)
+
+    @property
+    def totals_only(self) -> bool:
+        """Whether its power is only means between totals of energy, as from CodeCarbon."""
+        return any(part.power and part.power.is_mean for part in self.parts)
+
+    @cached_property
+    def interval_s(self) -> float:
+        """The usual time between its readings."""
+        return max(next(iter(part.readings.values())).usual_interval_s for part in self.parts)
+
+    def process_spans(self) -> list[tuple[float, float]]:
+        """Returns when each process that the log lists on it was first and last seen."""
+        spans = []
+        for part in self.parts:
+            info = part.placement.source.parsed.info.gpus.get((self.host, self.index), GpuInfo())
+            times_s = max(part.readings.values(), key=len).times_s
+            rows = np.array(list(info.processes.values()), np.int64).reshape(-1, 2)
+            spans += part.placement.scale.forward(times_s.take(rows, mode="clip")).tolist()
+        return [(start_s, end_s) for start_s, end_s in spans]
+
+    def curves(self, quantity: str) -> list[Curve]:
+        return [part.curve(quantity) for part in self.parts if quantity in part.readings]
+
+    def peak(self, quantity: str, start: float = -np.inf, end: float = np.inf) -> Point | None:
+        if self.totals_only:
+            return None
+        edges = np.clip([start, *np.ravel(self.absences), end], start, end).reshape(-1, 2)
+        peaks = [
+            found[1]
+            for curve in self.curves(quantity)
+            for first, last in edges
+            if (first < last or not self.absences) and (found := curve.extremes(first, last))
+        ]
+        return max(peaks, key=lambda point: point.value, default=None)
+
+    def nearest(self, quantity: str, times: Floats) -> Floats:
+        """The reading nearest to each time on the run's timeline; NaN where there is none."""
+        values = np.full(len(times), np.nan)
+        for part in self.parts:
+            if readings := part.readings.get(quantity):
+                values = np.fmax(values, readings.nearest(part.placement.scale.back(times)))
+        return values
+
+
+def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
+    """Lists the run's GPUs. A GPU whose log continues in another file is listed once."""
+    gpus: list[Gpu] = []
+    # The tasks of a job on one host each record the same GPUs, which is no cause for a warning.
+    joined = sum(bool(placement.source.parsed.commands) for placement in placements) > 1
+    for placement in placements:
+        parsed = placement.source.parsed
+        for host, index in sorted(
+            parsed.gpus, key=lambda key: [_natural_order(text) for text in key]
+        ):
+            part = GpuLog(placement, parsed.gpus[host, index])
+            info = parsed.info.gpus.get((host, index), GpuInfo())
+            candidates = [gpu for gpu in gpus if _may_be_same(gpu, host, index, info)]
+            if earlier := next((gpu for gpu in candidates if _continues(part, gpu)), None):
+                earlier.parts.append(part)
+                continue
+            if joined and info.uuid and candidates and not placement.loose:
+                candidates[0].parts = _without_overlap([*candidates[0].parts, part])
+                continue
+            gpu = Gpu(
+                f"{host}:{index}" if host else index, _label(index), host, index, info, [part]
+            )
+            gpu.repeats = next(
+                (candidate for candidate in candidates if _repeats(gpu, candidate)), None
+            )
+            if any(other.id == gpu.id for other in gpus):
+                gpu.id += f"@{placement.source.name}"
+                gpu.label += f" ({placement.source.name})"
+            gpus.append(gpu)
+    for total in (gpu for gpu in gpus if gpu.totals_only):
+        total.label = f"{total.label} (mean)"
+        sampled = (gpu for gpu in gpus if not gpu.totals_only and gpu.curves("power_w"))
+        total.repeats = next(
+            (gpu for gpu in sampled if not _continues(total.parts[0], gpu)), total.repeats
+        )
+    if len({gpu.host for gpu in gpus}) > 1:
+        for gpu in gpus:
+            gpu.label = f"{gpu.host} {gpu.label}".strip()
+    return gpus
+
+
+def list_gpus(gpus: Sequence[Gpu]) -> str:
+    """Names a few GPUs, and counts the rest."""
+    labels = [gpu.label for gpu in gpus]
+    if len(labels) > MAX_NAMED_GPUS:
+        labels[MAX_NAMED_GPUS - 1 :] = [f"{len(labels) - MAX_NAMED_GPUS + 1} more"]
+    return " and ".join(filter(None, [", ".join(labels[:-1]), labels[-1]]))
+
+
+def _label(index: str) -> str:
+    """Returns a name such as "GPU 0". A UUID is cut to its first group."""
+    uuid = re.fullmatch(r"GPU-([0-9a-f]{8})(-[0-9a-f]+){4}", index)
+    return f"GPU {uuid[1] if uuid else index}"
+
+
+def _natural_order(text: str) -> list[str]:
+    return [piece.zfill(12) if piece.isdigit() else piece for piece in re.split(r"(\d+)", text)]
+
+
+def _may_be_same(gpu: Gpu, host: str, index: str, info: GpuInfo) -> bool:
+    if gpu.info.uuid and info.uuid:
+        return gpu.info.uuid == info.uuid
+    return (gpu.host, gpu.index) == (host, index)
+
+
+def _continues(part: GpuLog, gpu: Gpu) -> bool:
+    start, end = part.span
+    taken = [other.taken for other in gpu.parts]
+    return not (part.placement.loose or [it for it in taken if start < it[1] and end > it[0]])
+
+
+def _without_overlap(parts: list[GpuLog]) -> list[GpuLog]:
+    """Returns the logs of one GPU in order, each counting from where those before it end."""
+    kept: list[GpuLog] = []
+    for part in sorted(parts, key=lambda part: part.span[0]):
+        end = kept[-1].span[1] if kept else -np.inf
+        if part.span[1] > end:
+            kept.append(replace(part, repeated_until=end if end > part.span[0] else -np.inf))
+    return kept
+
+
+def _repeats(gpu: Gpu, candidate: Gpu) -> bool:
+    """Whether two overlapping logs are surely of one device: by UUID, or as copies."""
+    if gpu.parts[0].placement.loose:
+        return False
+    if gpu.info.uuid and candidate.info.uuid:
+        return True
+    return any(
+        len(readings) == len(other)
+        and np.array_equal(readings.keys[:1000], other.keys[:1000])
+        and np.array_equal(readings.values[:1000], other.values[:1000])
+        for readings in gpu.curves("power_w")
+        for other in candidate.curves("power_w")
+    )

@@ -1,0 +1,118 @@
+"""Works out when an error was written whose line has no time stamp, as a traceback's has not."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wattline.analysis.clocks.alignment import Placement
+from wattline.analysis.gpus.devices import Gpu
+from wattline.analysis.job.activity import quantile
+from wattline.analysis.job.extent import Job
+from wattline.analysis.units import format_moment
+from wattline.columns.column import Floats
+from wattline.columns.curve import place
+from wattline.data_loaders.tables import Fact
+
+SAMPLES = 1024
+LOOK_BACK_S = 300.0  # the job's usual load is taken from this long before the last stamp
+MIN_SPAN_S = 2.0  # a shorter span says no more than the stamp before it
+MIN_STOP_S = 60.0  # a shorter dip is a pause, such as for a checkpoint
+# A job may be silent this long, or half its length, before it fails: NCCL waits for up to 30 min.
+# A later drop is more likely the end of the next job on its GPUs.
+MAX_SILENCE_S = 3600.0
+# Freed memory shows best that the process has ended: a job can hang at low power long before.
+DROPS = {"memory_mib": ("memory", 0.5), "power_w": ("power", 0.6)}  # to this share of the usual
+
+
+@dataclass(frozen=True)
+class ErrorSpan:
+    """The stretch of the timeline in which a line with no stamp was written."""
+
+    start_s: float
+    end_s: float
+    closed: bool  # false if nothing bounds it, so that it merely ends with the run's files
+    dropped: str | None = None  # what of the GPUs fell at its end, if that is what bounds it
+
+    @property
+    def likeliest_s(self) -> float:
+        return self.end_s if self.dropped else self.start_s
+
+    @property
+    def text(self) -> str:
+        start, end = format_moment(self.start_s), format_moment(self.end_s)
+        if not self.closed:
+            return f"The line has no time stamp, and was written after {start}."
+        cause = f", when GPU {self.dropped} dropped" if self.dropped else ""
+        return f"The line has no time stamp. It was written between {start} and {end}{cause}."
+
+
+def error_span(
+    fact: Fact, placement: Placement, gpus: Sequence[Gpu], last_s: float
+) -> ErrorSpan | None:
+    """Return the span of an error, or None if it has a stamp of its own or no clock at all."""
+    next_stamp_s = placement.source.parsed.info.stamps_after_errors.get(fact.line)
+    if next_stamp_s is None or fact.time_s is None or placement.key != "time_s":
+        return None
+    start_s, closed = place(placement.scale, fact.time_s), bool(np.isfinite(next_stamp_s))
+    end_s = place(placement.scale, next_stamp_s) if closed else max(last_s, start_s)
+    if closed and end_s - start_s < MIN_SPAN_S:
+        return None
+    for quantity, (name, share) in DROPS.items():
+        if gpus and (drop_s := _drop_s(gpus, quantity, share, start_s, end_s)) is not None:
+            return ErrorSpan(start_s, min(drop_s, end_s), True, name)
+    return ErrorSpan(start_s, end_s, closed)
+
+
+def until_crashes(job: Job, placements: Sequence[Placement], last_s: float) -> Job:
+    """Extend each part of a job that ends in an error with no stamp to when its GPUs were freed."""
+    errors = [
+        (place(placement.scale, fact.time_s), fact, placement)
+        for placement in placements
+        for fact in placement.source.parsed.events
+        if fact.time_s is not None and fact.line in placement.source.parsed.info.stamps_after_errors
+    ]
+    errors.sort(key=lambda error: error[0])
+    parts, limits_s = [], [*(part.start_s for part in job.parts[1:]), last_s]
+    for part, limit_s in zip(job.parts, limits_s, strict=True):
+        end_s, at = part.end_s, bisect_right(errors, part.end_s, key=lambda error: error[0])
+        if at and part.gpus and (span := error_span(*errors[at - 1][1:], part.gpus, limit_s)):
+            near = span.end_s - span.start_s <= max(MAX_SILENCE_S, (end_s - part.start_s) / 2)
+            # Readings that end with the memory still held were stopped with the job.
+            held = not span.closed and all(gpu.curves("memory_mib") for gpu in part.gpus)
+            if (
+                near
+                and span.start_s >= part.start_s
+                and (span.dropped or (held and limit_s == last_s))
+            ):
+                # A drop is dated by the first low reading, and a job ends with its last busy one.
+                poll_s = max(gpu.interval_s for gpu in part.gpus) if span.dropped else 0.0
+                end_s = max(end_s, min(span.end_s - poll_s, limit_s))
+        parts.append(replace(part, end_s=end_s))
+    return replace(job, parts=parts)
+
+
+def _drop_s(
+    gpus: Sequence[Gpu], quantity: str, share: float, start_s: float, end_s: float
+) -> float | None:
+    """Return the time of the first reading at which a quantity falls and stays low."""
+
+    def mean(times_s: Floats) -> Floats:
+        values = np.array([gpu.nearest(quantity, times_s) for gpu in gpus])
+        read = np.isfinite(values).sum(axis=0)
+        return np.where(read, np.nansum(values, axis=0) / np.maximum(read, 1), np.nan)
+
+    low = share * quantile(mean(start_s - np.linspace(0, LOOK_BACK_S, SAMPLES)), 0.75)
+    # The samples are densest at the start, as a host's log may go on for days.
+    times_s = start_s + (end_s - start_s) * np.linspace(0, 1, SAMPLES) ** 3
+    values = mean(times_s)
+    changes = np.flatnonzero(np.diff(values < low, prepend=False, append=False))
+    for first, after in changes.reshape(-1, 2):
+        lasts = after == SAMPLES or np.isnan(values[after])
+        if lasts or quantity == "memory_mib" or times_s[after - 1] - times_s[first] >= MIN_STOP_S:
+            near_s = np.linspace(times_s[max(first - 1, 0)], times_s[first], SAMPLES)
+            # The nearest reading turns low midway between two; the low one comes half a poll on.
+            half_poll_s = max(gpu.interval_s for gpu in gpus) / 2
+            return float(near_s[(mean(near_s) < low).argmax()]) + half_poll_s
+    return None

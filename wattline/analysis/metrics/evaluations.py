@@ -1,0 +1,86 @@
+"""The evaluations of which a log gives the moment or the step, but not the length."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattline.analysis.metrics.metric import Metric
+from wattline.analysis.phases.totals import BlocksOfKind
+from wattline.columns.column import Floats, Ints
+
+SAME_MOMENT_S = 1.0  # results that are logged this close together come from one evaluation
+MAX_MERGED_POINTS = 100_000  # past this, the longest series alone says when evaluation ran
+
+
+class EvalMarks(NamedTuple):
+    """Where evaluations logged their last result. `find_marks` gives each step only once."""
+
+    at: Floats  # on the run's timeline
+    steps: Floats  # on the step axis
+
+    def take(self, rows: "Ints | NDArray[np.bool_]") -> "EvalMarks":
+        return EvalMarks(self.at[rows], self.steps[rows])
+
+
+NO_MARKS = EvalMarks(np.empty(0), np.empty(0))
+
+
+def find_marks(metrics: Sequence[Metric], bands: BlocksOfKind) -> EvalMarks:
+    """The evaluations that no band shows. Several logs of one run may report the same one."""
+    logs: dict[object, list[Metric]] = {}
+    for metric in metrics:
+        if metric.id.split == "eval":
+            logs.setdefault(metric.placement, []).append(metric)
+    timed = any(metric.placement.source.parsed.timed for metric in metrics)
+    found = [_evaluations(log, log[0].placement.source.parsed.timed) for log in logs.values()]
+    marks = max(found, key=lambda each: len(each.at), default=NO_MARKS)
+    for other in found:
+        if other is not marks:
+            new = other.take(~_near(other.at, marks.at, marks.at, SAME_MOMENT_S * timed))
+            marks = _in_order(EvalMarks(*map(np.concatenate, zip(marks, new, strict=True))))
+    # On an estimated clock, a result lies exactly at the end of its band.
+    exact = all(metric.placement.source.parsed.estimated_clock for metric in metrics)
+    marks = marks.take(~_near(marks.at, bands.starts, bands.ends, 1e-5 if exact else SAME_MOMENT_S))
+    return EvalMarks(marks.at, np.unique(marks.steps))
+
+
+def _near(times: Floats, starts: Floats, ends: Floats, margin: float) -> NDArray[np.bool_]:
+    """Whether each time is within a margin of one of the spans, which are in order."""
+    following = np.searchsorted(ends, times - margin)
+    near: NDArray[np.bool_] = np.append(starts, np.inf)[following] <= times + margin
+    return near
+
+
+def _in_order(marks: EvalMarks) -> EvalMarks:
+    return marks.take(np.argsort(marks.at, kind="stable"))
+
+
+def _evaluations(log: Sequence[Metric], timed: bool) -> EvalMarks:
+    longest = max(log, key=lambda each: len(each.series))
+    counted = longest.series.step_key != "point"
+    if not counted or len(longest.series) > MAX_MERGED_POINTS:
+        log = [longest]
+    # Series that were logged on the same lines say the same.
+    distinct = {(len(it.series), *it.series.bounds("line"), it.id.per): it for it in log}
+    alike = [it for it in distinct.values() if it.series.step_key == longest.series.step_key]
+    columns = np.concatenate([_results(each) for each in alike], axis=1)
+    _, at, steps, epochs, per_batch = columns[:, np.lexsort(columns[[1, 0]])]
+    moved_on = (np.diff(steps) != 0) | (np.diff(epochs) != 0)
+    later = (np.diff(at) > SAME_MOMENT_S) & timed & (per_batch[:-1] == 0)
+    return _in_order(EvalMarks(at, steps).take(np.append(moved_on | later, True)))
+
+
+def _results(each: Metric) -> Floats:
+    """A column for each result, with its line, time, step, epoch and whether it is per batch."""
+    series, per_batch = each.series, each.id.per == "step"
+    steps = series.keys(series.step_key)
+    epochs = series.keys("epoch") if series.has("epoch") else np.zeros(len(series))
+    rows = np.arange(len(series))
+    if per_batch:
+        rows = rows[np.append((np.diff(steps) != 0) | (np.diff(epochs) != 0), True)]
+    lines = series.keys("line")[rows]
+    return np.array(
+        [lines, each.curve.at(rows), steps[rows], epochs[rows], np.full(len(rows), per_batch)]
+    )

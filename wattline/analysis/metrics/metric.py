@@ -1,0 +1,142 @@
+"""Places the series and events of a file on the run's timeline."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wattline.analysis.clocks.alignment import Placement
+from wattline.analysis.metrics.names import prominence, spelled
+from wattline.columns.curve import Curve, PiecewiseScale, Point, Span, place
+from wattline.columns.series import Key, Series, SeriesId
+from wattline.data_loaders.mapping.reading import Curve as Meaning
+from wattline.data_loaders.names import direction
+from wattline.data_loaders.tables import Fact
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """One series, placed on the run's timeline."""
+
+    id: SeriesId
+    series: Series
+    curve: Curve
+    placement: Placement
+    meaning: Meaning  # what the file's reading says that it is
+    within: Span = (-np.inf, np.inf)  # the job's span, where the curve goes beyond it
+    chosen_direction: int | None = None  # by the user, for this series or another in its row
+
+    @property
+    def split_guessed(self) -> bool:
+        """Whether neither the file nor the user said if this is train or eval."""
+        return self.meaning.guessed
+
+    @property
+    def direction(self) -> int:
+        """1 if higher is better, -1 if lower is, else 0. Ask this, as the user can correct it."""
+        return self.meaning.direction if self.chosen_direction is None else self.chosen_direction
+
+    @property
+    def main(self) -> bool:
+        """Whether the user made it the run's main score."""
+        return self.meaning.main
+
+    @property
+    def standing(self) -> tuple[object, ...]:
+        """A sort key that puts the run's main score first.
+
+        Validation comes before test, and test before train. A curve comes before a result that
+        was printed after training, and single batches come last. The name as it was read decides
+        among the rest, so that a rename changes nothing.
+        """
+        meaning = self.meaning
+        split = ("eval", "test", "train").index(meaning.split)
+        is_unrated = not direction(meaning.name_as_read)
+        order = meaning.is_batches, split, meaning.is_result, is_unrated, meaning.is_class
+        return not self.main, *order, prominence(meaning.name_as_read)
+
+    @property
+    def label(self) -> str:
+        """Its split and name for a sentence, such as `eval AUC`, with a guess marked."""
+        return f"{self.id.split} {spelled(self.id.name)}" + " (split guessed)" * self.split_guessed
+
+    @property
+    def row(self) -> str:
+        """Metrics with the same row name are drawn together."""
+        return self.id.name.lower()
+
+    @property
+    def job_rows(self) -> range:
+        """The rows that lie within the job's span."""
+        curve = self.curve
+        if len(curve.backs) or np.isinf(self.within).all():
+            return range(len(curve))
+        return range(*curve.keys.searchsorted(curve.scale.back(np.array(self.within))))
+
+    def best(self) -> Point | None:
+        extremes, better = self.curve.extremes(*self.within), self.direction
+        return extremes[better > 0] if extremes and better else None
+
+
+def place_metrics(placement: Placement, by_id: Mapping[SeriesId, Series]) -> list[Metric]:
+    """Returns a file's series as metrics on the timeline."""
+    metrics = []
+    for identity, series in by_id.items():
+        key, scale = placement.key or series.step_key, placement.scale
+        if placement.key and not series.has(key):
+            key, scale = "line", _by_line(placement)
+        restarts = series.backs(series.step_key)
+        curve = Curve(series.track, series.keys(key), scale, series.backs(key), restarts)
+        metrics.append(
+            Metric(identity, series, curve, placement, placement.source.parsed.curves[identity])
+        )
+    return metrics
+
+
+def with_shared_directions(metrics: list[Metric]) -> list[Metric]:
+    """Series that share a chart row are one measure, so the user's direction holds for them all."""
+    chosen = {it.row: it.direction for it in metrics if it.meaning.direction_chosen}
+    return [
+        replace(it, chosen_direction=chosen[it.row]) if it.row in chosen else it for it in metrics
+    ]
+
+
+def best_first(metrics: Sequence[Metric]) -> list[Metric]:
+    """Sort by `standing`. Of one score that is logged by step and by epoch, the better one leads."""
+
+    rows = {row: at for at, row in enumerate(dict.fromkeys(it.row for it in metrics))}
+
+    def key(metric: Metric) -> tuple[object, ...]:
+        best = metric.best() if metric.id.split == "eval" else None
+        value = -best.value * metric.direction if best else np.inf
+        return (
+            metric.standing,
+            rows[metric.row],
+            max(metric.id.rank, 0),
+            value,
+            metric.id.per != "epoch",
+        )
+
+    return sorted(metrics, key=key)
+
+
+def _by_line(placement: Placement) -> PiecewiseScale:
+    """Maps a file's line numbers to the timeline, between the lines that have a time or step."""
+    everything = list(placement.source.parsed.series.values())
+    for series in sorted(everything, key=len, reverse=True):
+        key: Key = placement.key or series.step_key
+        if series.has(key) or key == "point":
+            rows = np.unique(np.linspace(0, len(series) - 1, 4096).astype(np.int64))
+            placed = np.maximum.accumulate(placement.scale.forward(series.keys(key)[rows]))
+            return PiecewiseScale(series.keys("line")[rows], placed)
+    lines = [series.bounds("line") for series in everything] or [(0.0, 1.0)]
+    span = np.array(placement.source.parsed.span_s or (0.0, 1.0))
+    return PiecewiseScale(np.array([np.min(lines), np.max(lines)]), placement.scale.forward(span))
+
+
+def locate_fact(fact: Fact, placement: Placement) -> float | None:
+    """Returns where on the timeline an event lies, by its time, its step or its line."""
+    own = {"time_s": fact.time_s, "step": fact.step, "line": fact.line}.get(placement.key or "step")
+    if own is not None and np.isfinite(own):
+        return place(placement.scale, own)
+    return place(_by_line(placement), fact.line) if placement.source.parsed.series else None

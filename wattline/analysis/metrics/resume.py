@@ -1,0 +1,242 @@
+"""Recognises files that resume one another, and joins their series into one curve each."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+
+import numpy as np
+
+from wattline.analysis.clocks.alignment import Alignment, Placement
+from wattline.analysis.files.source import Source
+from wattline.columns.column import ColumnFolder, Floats
+from wattline.columns.curve import LinearScale
+from wattline.columns.series import STORED_KEYS, Series, SeriesId
+from wattline.data_loaders.tables import Fact
+
+MAX_SKIPPED_POINTS = 3  # a resume that the log does not announce goes on about where it stopped
+_RESUMES = re.compile(r"resum|restor|continu", re.IGNORECASE)
+
+Chain = list[Placement]  # the files of one training's attempts, in order
+
+
+class JoinedSeries(Series):
+    """A series whose rows come from several files in turn."""
+
+    def __init__(self, pieces: list[tuple[Placement, int]]) -> None:
+        super().__init__(ColumnFolder())
+        self.pieces = pieces  # each file, with its number of rows
+
+
+def main_series(series: Mapping[SeriesId, Series]) -> Series | None:
+    """Returns the series that best counts a log's progress: the longest of training by step."""
+    counted = [(identity, each) for identity, each in series.items() if each.step_key != "point"]
+    counted.sort(
+        key=lambda item: (item[0].split != "train", not item[1].has("step"), -len(item[1]))
+    )
+    return counted[0][1] if counted else None
+
+
+def usual_gap(keys: Floats) -> float:
+    """Returns the median rise between neighbouring keys near the start; 0 if they never rise."""
+    gaps = np.diff(keys[:1000])
+    return float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 0.0
+
+
+def starts_afresh(steps: Floats) -> bool:
+    """Whether these steps or epochs begin where a new training's first line would be."""
+    return bool(steps[0] <= max(1.5 * usual_gap(steps), 1))
+
+
+def says_resumed(event: Fact) -> bool:
+    return event.values.get("type") == "restart" and (
+        "purge_step" in event.values or bool(_RESUMES.search(event.text))
+    )
+
+
+def purge_step(source: Source) -> float | None:
+    """Returns the step from which a TensorBoard file replaces what earlier files logged."""
+    steps = [event.values.get("purge_step") for event in source.parsed.events]
+    return min((step for step in steps if step is not None), default=None)
+
+
+class _Log:
+    """What is compared between a run's training logs, worked out once for each."""
+
+    def __init__(self, placement: Placement, series: Series) -> None:
+        source, steps = placement.source, series.keys(series.step_key)
+        self.placement, self.unit = placement, series.step_key
+        self.first, self.last, self.gap = float(steps[0]), float(steps[-1]), usual_gap(steps)
+        self.afresh, self.purges = starts_afresh(steps), purge_step(source) is not None
+        self.announced = any(map(says_resumed, source.parsed.events))
+        self.folder, self.words = source.name.rpartition("/")[0], re.split(r"(\d+)", source.name)
+        self.format = source.parsed.info.format
+        self.trained = {each.name for each in source.parsed.series if each.split == "train"}
+        self.seeds = {str(f.values["seed"]) for f in source.parsed.facts if "seed" in f.values}
+        self.own_s = series.bounds("time_s") if series.has("time_s") else None
+        self.placed_s = self.own_s and placement.scale.forward(np.array(self.own_s)).tolist()
+
+    def wait_after(self, earlier: "_Log") -> float | None:
+        """Returns how long after another log's end it starts; None if they share no clock."""
+        both = self.placement, earlier.placement
+        if not (self.own_s and earlier.own_s and self.placed_s and earlier.placed_s):
+            return None
+        if not any(placement.loose for placement in both):
+            return float(self.placed_s[0] - earlier.placed_s[1])
+        clocks = {placement.source.parsed.info.clock for placement in both}
+        return self.own_s[0] - earlier.own_s[1] if clocks in ({"utc"}, {"local"}) else None
+
+
+def _resumes(later: _Log, earlier: _Log) -> bool:
+    """Seeds and ranks side by side start at the same step, or run at the same time."""
+    wait_s = later.wait_after(earlier)
+    if later.unit != earlier.unit or (wait_s is not None and wait_s < 0):
+        return False
+    if later.seeds and earlier.seeds and not later.seeds & earlier.seeds:
+        return False
+    if later.placement.source.parsed.series.keys().isdisjoint(
+        earlier.placement.source.parsed.series
+    ):
+        return False
+    if wait_s and later.purges and earlier.folder == later.folder:
+        return True
+    retried = wait_s is not None and later.first == earlier.first and later.last > earlier.last
+    if later.afresh or not (later.first > earlier.first or retried):
+        return False
+    reach = earlier.last + MAX_SKIPPED_POINTS * max(later.gap, earlier.gap, 1)
+    return later.announced or later.first <= reach
+
+
+def _distance(pair: tuple[_Log, _Log]) -> tuple[float, ...]:
+    """Sorts first the likeliest pair: of one kind, in one folder, next in order, alike in name.
+
+    An attempt may write several logs, such as a console's every tenth step and a table of all.
+    """
+    later, earlier = pair
+    other_pace = later.gap != earlier.gap and later.gap * earlier.gap > 0
+    kind = later.format != earlier.format, later.trained != earlier.trained, other_pace
+    unlike = sum(one != other for one, other in zip_longest(later.words, earlier.words))
+    wait_s = later.wait_after(earlier) or 0.0
+    return *kind, later.folder != earlier.folder, later.first - earlier.first, unlike, wait_s
+
+
+def find_chains(placements: Sequence[Placement]) -> list[Chain]:
+    """Returns each training that goes on through several files."""
+    has_gpus = any(placement.source.parsed.gpus for placement in placements)
+    logs = [
+        _Log(placement, series)
+        for placement in placements
+        if (series := main_series(placement.source.parsed.series)) is not None
+    ]
+    pairs = [
+        (new, old)
+        for new in logs
+        if new.purges or not new.afresh
+        for old in logs
+        if old is not new
+        and _can_join(new.placement, old.placement, has_gpus)
+        and _resumes(new, old)
+    ]
+    successors: dict[_Log, _Log] = {}
+    for new, old in sorted(pairs, key=_distance):
+        if old not in successors and new not in successors.values():
+            successors[old] = new
+    chains = []
+    for log in logs:
+        if log in successors and log not in successors.values():
+            chain = [log]
+            while chain[-1] in successors:
+                chain.append(successors[chain[-1]])
+            chains.append([each.placement for each in chain])
+    return chains
+
+
+def _can_join(one: Placement, other: Placement, has_gpus: bool) -> bool:
+    """Part of a curve cannot be aligned with the GPUs while the rest is not."""
+    return one.key == other.key and (one.loose == other.loose or not has_gpus)
+
+
+def join_chains(alignment: Alignment) -> tuple[Alignment, list[Chain]]:
+    """Finds the chains, and puts the files that no clock aligned one after the other."""
+    chains = find_chains(alignment.placements)
+    moved: dict[Placement, Placement] = {}
+    for chain in chains:
+        if any(placement.loose for placement in chain):
+            moved |= dict(zip(chain, _in_order(chain), strict=True))
+    placements = [moved.get(placement, placement) for placement in alignment.placements]
+    chains = [[moved.get(placement, placement) for placement in chain] for chain in chains]
+    return replace(alignment, placements=placements), chains
+
+
+def _in_order(chain: Chain) -> Chain:
+    if aligned := next((placement for placement in chain if not placement.loose), None):
+        chain = [replace(p, mode=aligned.mode, text="") if p.loose else p for p in chain]
+    if (key := chain[0].key) is None:
+        return chain
+    bounds = [
+        np.array([s.bounds(key) for s in p.source.parsed.series.values() if s.has(key)])
+        for p in chain
+    ]
+    starts = np.array([each.min() for each in bounds])
+    lengths = np.array([each.max() for each in bounds]) - starts
+    # Steps keep their values; times and line numbers follow on from the file before.
+    places = starts - starts[0] if key == "step" else np.cumsum(lengths) - lengths
+    left, right = chain[0].scale.forward(np.array([starts[0], starts[0] + lengths[0]])).tolist()
+    factor = 1.0
+    if chain[0].mode == "stretch":
+        factor = (right - left) / max(float((places + lengths).max()), 1e-9) or 1.0
+    return [
+        replace(placement, scale=LinearScale(float(start), left + float(at) * factor, factor))
+        for placement, start, at in zip(chain, starts, places, strict=True)
+    ]
+
+
+def join_series(chain: Chain) -> dict[Placement, dict[SeriesId, Series]]:
+    """Returns one series for each metric, under the last file that has it.
+
+    As in TensorBoard, an attempt replaces what was logged from its first step or purge step on.
+    """
+    joined: dict[Placement, dict[SeriesId, Series]] = {placement: {} for placement in chain}
+    for identity in dict.fromkeys(key for p in chain for key in p.source.parsed.series):
+        having = [(at, p) for at, p in enumerate(chain) if identity in p.source.parsed.series]
+        pieces = []
+        for at, placement in having:
+            series = placement.source.parsed.series[identity]
+            kept = min((_kept_rows(series, identity, p) for p in chain[at + 1 :]), default=None)
+            pieces.append((placement, series, len(series) if kept is None else kept))
+        if pieces := [piece for piece in pieces if piece[2]]:
+            last, series, rows = pieces[-1]
+            whole = len(pieces) == 1 and rows == len(series)
+            joined[last][identity] = series if whole else _concatenate(pieces)
+    return joined
+
+
+def _kept_rows(series: Series, identity: SeriesId, later: Placement) -> int:
+    """Returns how many of a series' rows come before the work that a later attempt did again."""
+    if (key := series.step_key) == "point":
+        return len(series)
+    others = later.source.parsed.series
+    firsts = [
+        other.keys(key)[0]
+        for other in (others.get(identity), main_series(others))
+        if other is not None and other.has(key)
+    ]
+    if key == "step" and (purged := purge_step(later.source)) is not None:
+        firsts.append(purged)
+    since = int(series.backs(key)[-1]) if len(series.backs(key)) else 0
+    return since + int(series.keys(key)[since:].searchsorted(min(firsts, default=np.inf)))
+
+
+def _concatenate(pieces: list[tuple[Placement, Series, int]]) -> Series:
+    last = pieces[-1][0]
+    joined = JoinedSeries([(placement, rows) for placement, _, rows in pieces])
+    # Smoothing is cached by the token, which must stay the same while only the last file grows.
+    earlier = [f"{series.token}:{rows}" for _, series, rows in pieces[:-1]]
+    joined.token = " ".join([*earlier, pieces[-1][1].token])
+    shared = [key for key in STORED_KEYS if all(series.has(key) for _, series, _ in pieces)]
+    for placement, series, rows in pieces:
+        keys = {key: series.keys(key)[:rows] for key in shared}
+        if placement.key in keys and placement.key != "step" and placement is not last:
+            keys[placement.key] = last.scale.back(placement.scale.forward(keys[placement.key]))
+        joined.add(series.track.values[:rows], keys)
+    return joined

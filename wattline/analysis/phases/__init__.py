@@ -1,0 +1,1 @@
+"""When did the run train, and when did it evaluate?"""

@@ -1,0 +1,231 @@
+"""Bands, and a clock for a log that has none, estimated from the durations that the log states.
+
+An estimated clock counts from 0 and is never dated, so it ties a log to no other file.
+"""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from wattline.analysis.clocks.alignment import Alignment
+from wattline.analysis.files.source import Intervals, ParsedTables, Source
+from wattline.analysis.kinds import SHADED, Kind
+from wattline.analysis.phases import stated_times
+from wattline.analysis.phases.blocks import NO_SPANS, Spans, join, overlay
+from wattline.analysis.phases.stated_times import LogPlaces, Work
+from wattline.analysis.phases.totals import are_marked, find_phases
+from wattline.columns.column import ColumnFolder, Floats
+from wattline.columns.series import Series
+
+MAX_POINTS = 5_000_000  # in one log, since each gets its time in memory
+STAMP_ERROR_S = 1.5
+TRAIN, EVAL = SHADED.index("train"), SHADED.index("eval")
+
+_estimated: WeakKeyDictionary[Source, Source | None] = WeakKeyDictionary()
+
+
+def with_estimates(
+    sources: Sequence[Source], alignment: Alignment, kinds: Mapping[str, Kind]
+) -> list[Source]:
+    """The sources, each with what its stated durations add. `alignment` is that without them.
+
+    A log gets a clock only where it would otherwise be stretched over a timed file, or where
+    it is the only file to draw. So a tie by step markers stays. It gets no bands if a file that
+    it is tied to marks the phases.
+    """
+    modes = {placement.source: placement.mode for placement in alignment.placements}
+    by_step = alignment.unit == "steps" and len(modes) == 1
+    tied = [placement for placement in alignment.placements if not placement.loose]
+    marked = {it.source for it in tied} if are_marked(find_phases(tied, kinds)) else set()
+
+    def wanted(source: Source) -> bool:
+        stretched = alignment.unit == "seconds" and modes.get(source) == "stretch"
+        unmarked = source in modes and source not in marked
+        return unmarked and (source.parsed.timed or stretched or by_step)
+
+    return [(wanted(source) and _estimate(source)) or source for source in sources]
+
+
+def _estimate(source: Source) -> Source | None:
+    if source not in _estimated:
+        parsed, better = source.parsed, None
+        marked = any(not intervals.inferred for intervals in parsed.intervals.values())
+        marked |= any(not interval.inferred for interval in parsed.info.open_intervals)
+        points = sum(map(len, parsed.series.values()))
+        if parsed.durations and 0 < points <= MAX_POINTS and not marked:
+            if parsed.timed:
+                better = _with_bands(parsed)
+            elif not parsed.gpus:
+                better = _with_clock(parsed)
+        _estimated[source] = replace(source, parsed=better) if better else None
+    return _estimated[source]
+
+
+def _longest_training(parsed: ParsedTables) -> Series | None:
+    trained = [series for name, series in parsed.series.items() if name.split == "train"]
+    return max(trained, key=len, default=None)
+
+
+def _places(series: Series) -> LogPlaces:
+    unknown = np.broadcast_to(np.nan, len(series))
+    return LogPlaces(
+        series.keys("line"),
+        series.keys("step") if series.has("step") else unknown,
+        series.keys("epoch") if series.has("epoch") else unknown,
+    )
+
+
+def _share_places(one: Series, other: Series) -> bool:
+    """Whether two series come from the same lines, as a log's loss and learning rate do."""
+    return all(
+        one.has(key) == other.has(key)
+        and (not one.has(key) or np.array_equal(one.keys(key), other.keys(key)))
+        for key in ("line", "step", "epoch")
+    )
+
+
+def _copy(parsed: ParsedTables, bands: Spans, note: str) -> ParsedTables:
+    """The same tables with these bands as their phases."""
+    new = copy(parsed)
+    new.info = replace(parsed.info, notes=dict(parsed.info.notes), open_intervals=[])
+    new.info.note("assumed", note)
+    new.intervals, new.estimated_bands = {}, True
+    for label, kind in enumerate(SHADED):
+        of_kind = bands.take((bands.labels == label) & (bands.ends > bands.starts))
+        if len(of_kind.starts):
+            new.intervals[kind] = Intervals(ColumnFolder(), inferred=True)
+            new.intervals[kind].add(of_kind.starts, of_kind.ends)
+    return new
+
+
+def _spans(starts: Floats, ends: Floats, label: int) -> Spans:
+    return Spans(starts, ends, np.full(len(starts), label))
+
+
+def _with_bands(parsed: ParsedTables) -> ParsedTables | None:
+    """For a log with a clock: each evaluation ends at its line, and is as long as that says."""
+    evals = stated_times.evaluations(parsed.durations)
+    if evals is None or not len((evals := evals.take(np.isfinite(evals.times_s))).ends):
+        return None
+    evals = evals.take(np.argsort(evals.times_s, kind="stable"))
+    ends = evals.times_s
+    starts = np.maximum(ends - evals.seconds, np.append(-np.inf, ends[:-1]))
+    curve = _longest_training(parsed)
+    trained = np.sort(curve.keys("time_s")) if curve and curve.has("time_s") else np.empty(0)
+    # If training went on meanwhile, the figure was something else.
+    during = np.searchsorted(trained, [starts + STAMP_ERROR_S, ends - STAMP_ERROR_S])
+    stated = _spans(starts, ends, EVAL).take((during[1] <= during[0]) & (ends > starts))
+    if 2 * len(stated.starts) <= len(ends):
+        return None
+    inferred = _inferred(parsed, "eval")
+    after = np.searchsorted(stated.ends, inferred.starts, "right")
+    others = inferred.take(np.append(stated.starts, np.inf)[after] >= inferred.ends + STAMP_ERROR_S)
+    train = _inferred(parsed, "train")
+    if not len(train.starts):
+        train = _between(stated, trained)
+    bands = join([stated, others]).outermost_first()
+    note = f"Evaluation bands are estimated from the log's “{evals.identity.label}”."
+    return _copy(parsed, overlay(train, bands) if len(train.starts) else bands, note)
+
+
+def _inferred(parsed: ParsedTables, kind: str) -> Spans:
+    label = TRAIN if kind == "train" else EVAL
+    closed = parsed.intervals.get(kind)
+    growing = np.reshape(
+        [(it.start_s, it.end_s) for it in parsed.info.open_intervals if it.name == kind], (-1, 2)
+    )
+    earlier = _spans(closed.starts_s, closed.ends_s, label) if closed else NO_SPANS
+    return join([earlier, _spans(growing[:, 0], growing[:, 1], label)]).outermost_first()
+
+
+def _between(evals: Spans, trained: Floats) -> Spans:
+    """Training, as the time between evaluations in which it logged something and did not stop."""
+    if not len(trained):
+        return NO_SPANS
+    edges = np.unique(np.concatenate([trained, evals.starts, evals.ends]))
+    edges = edges[(edges >= trained[0]) & (edges <= trained[-1] + np.ptp(trained) / len(trained))]
+    gaps = np.diff(edges)
+    usual = np.median(np.diff(trained)) if len(trained) > 1 else 0.0
+    busy = np.diff(np.concatenate([[0], gaps <= max(10 * usual, STAMP_ERROR_S), [0]]))
+    return _spans(edges[busy > 0], edges[busy < 0], TRAIN)
+
+
+def _with_clock(parsed: ParsedTables) -> ParsedTables | None:
+    """For a log with no clock: training time by its progress, with the evaluations put in."""
+    curve = _longest_training(parsed)
+    work = stated_times.training(parsed.durations, _places(curve)) if curve else None
+    if work is None:
+        return None
+    evals = stated_times.evaluations(parsed.durations)
+    eval_s = evals.seconds if evals else np.empty(0)
+    work = _without(work, evals) if evals else work
+    # `paused_s` is the training time at which each evaluation began.
+    paused_s = _training_time(work, evals.ends, is_eval=True) if evals else np.empty(0)
+    before_s = np.append(0, np.cumsum(eval_s))
+
+    timed, trained_s = {}, 0.0
+    last: tuple[Series, bool] | None = None
+    for name, series in parsed.series.items():
+        is_eval = name.split == "eval"
+        if not (last and last[1] == is_eval and _share_places(series, last[0])):
+            times_s = _training_time(work, _places(series), is_eval)
+            trained_s = max(trained_s, float(times_s[-1]))
+            times_s += before_s[np.searchsorted(paused_s, times_s, "right" if is_eval else "left")]
+        timed[name], last = series.with_times(times_s), (series, is_eval)
+    starts, ends = paused_s + before_s[:-1], paused_s + before_s[1:]
+    end_s = max(trained_s, float(work.seconds.sum())) + before_s[-1]
+    train = _spans(np.append(0, ends), np.append(starts, end_s), TRAIN)
+    labels = dict.fromkeys(f"“{it.identity.label}”" for it in (work, evals) if it)
+    note = (
+        f"The log has no clock. Its elapsed time is estimated from its {' and '.join(labels)}, "
+        "and leaves out whatever the log did not time."
+    )
+    new = _copy(parsed, join([train, _spans(starts, ends, EVAL)]), note)
+    new.series, new.estimated_clock, new.info.clock = timed, True, "relative"
+    return new
+
+
+def _without(work: Work, evals: Work) -> Work:
+    """Take the evaluations out of figures that include them, such as a running wall time."""
+    if work.identity.split or work.identity.kind == "per_step":
+        return work
+    piece = np.searchsorted(work.ends.order, evals.ends.order)
+    inside = piece < len(work.ends)
+    piece, evals = piece[inside], evals.take(inside)
+    included = work.running | (work.ends.epoch[piece] == evals.ends.epoch)
+    eval_s = np.bincount(piece, evals.seconds * included, len(work.ends))
+    return replace(work, seconds=np.maximum(work.seconds - eval_s, 0))
+
+
+def _training_time(work: Work, places: LogPlaces, is_eval: bool) -> Floats:
+    """The seconds of training up to each place.
+
+    Between two statements, time goes by the step, or else the epoch. After the last one, it goes
+    on at the mean pace.
+    """
+    order, ends = places.order, work.ends.order
+    piece = np.searchsorted(ends, order)
+    for here, there in ((places.step, work.ends.step), (places.epoch, work.ends.epoch)):
+        if not np.isnan(here).any() and not np.isnan(there[-1]):
+            break
+    else:
+        # An evaluation comes at the end of some training, wherever its line is.
+        last_ends = np.append(0, ends)[np.searchsorted(ends, order, "right")]
+        here, there = last_ends if is_eval else order, ends
+    strides = np.diff(there)
+    stride = np.median(strides[strides > 0]) if (strides > 0).any() else there[-1]
+    lows = np.append(min(max(there[0] - stride, -1), here[0]) if len(ends) > 1 else 0, there)
+    lows = np.where(np.isnan(lows), 0, lows)
+    advanced = np.maximum(np.diff(lows), 0).sum()
+    widths = np.append(np.diff(lows), advanced)[piece]
+    progress = here - lows[piece]
+    # Where the count went back, the run started again, and a low count belongs to the new start.
+    share = np.where(widths > 0, progress / np.where(widths > 0, widths, 1), progress < 0)
+    share = np.clip(share, 0, np.where(piece < len(ends), 1, np.inf))
+    share[order == np.append(ends, np.nan)[piece]] = 1
+    totals = np.append(0, np.cumsum(work.seconds))
+    times_s = totals[piece] + share * np.append(work.seconds, totals[-1])[piece]
+    return np.maximum.accumulate(times_s.round(6))

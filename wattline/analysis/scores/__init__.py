@@ -1,0 +1,1 @@
+"""How well did a run do, and with which settings?"""

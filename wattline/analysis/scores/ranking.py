@@ -1,0 +1,141 @@
+"""Each run's best losses and scores, and the one metric by which many runs are ranked."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from wattline.analysis.metrics.metric import best_first
+from wattline.analysis.metrics.names import spelled
+from wattline.analysis.timeline import Metric, Timeline
+
+MetricKey = tuple[str, str]  # the name in lower case, and the split
+
+# Metrics that some logs write in percent and others as fractions.
+_SHARE = re.compile(
+    r"auc|auroc|aupr|acc|top.?\d|iou|dice|jaccard|prec|recall|sensitivity|specificity|bleu|rouge"
+    r"|ndcg|mrr|(?<![a-z])(m?ap|m?f\d|fscore|[wce]er|err|em|hr|hits?|mcc|kappa)(?![a-z])"
+)
+UNLEARNED_GAIN = 0.05
+
+
+@dataclass(frozen=True)
+class Score:
+    """What one run reached in one metric."""
+
+    name: str
+    lowest: float
+    highest: float
+    direction: int
+    direction_chosen: bool  # by the user
+    main: bool
+    split_guessed: bool
+    standing: tuple[object, ...] = ()  # see `Metric.standing`
+
+
+Scores = Mapping[MetricKey, Score]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The metric by which runs are ranked."""
+
+    row: str
+    split: str
+    name: str
+    direction: int
+
+    @property
+    def key(self) -> MetricKey:
+        return self.row, self.split
+
+    @property
+    def label(self) -> str:
+        return f"{self.split} {spelled(self.name)}"
+
+    def best(self, score: Score) -> float:
+        return score.highest if self.direction > 0 else score.lowest
+
+
+def pick_metric(timeline: Timeline, row: str, split: str | None = None) -> Metric | None:
+    """Picks the main series with this name: see `Metric.standing`."""
+    found = [
+        metric
+        for metric in timeline.metrics
+        if metric.row == row.lower() and split in (None, metric.id.split)
+    ]
+    return next((m for m in best_first(found) if m.curve.extremes()), None)
+
+
+def find_scores(timeline: Timeline) -> dict[MetricKey, Score]:
+    """Returns every metric's extremes, since another run may say which way it improves."""
+    scores: dict[MetricKey, Score] = {}
+    main = {(metric.row, metric.id.split) for metric in timeline.metrics if metric.main}
+    for metric in best_first(timeline.metrics):
+        key = metric.row, metric.id.split
+        if key not in scores and (extremes := metric.curve.extremes(*metric.within)):
+            scores[key] = Score(
+                metric.id.name,
+                extremes[0].value,
+                extremes[1].value,
+                metric.direction,
+                metric.chosen_direction is not None,
+                key in main,
+                metric.split_guessed,
+                metric.standing[1:],
+            )
+    return scores
+
+
+def rankings(runs: Sequence[Scores]) -> dict[str, Ranking]:
+    """Returns the metrics by which these runs can be ranked, by name, the main one first.
+
+    A metric that most runs have is as good as one that all have: a run that crashed before its
+    first evaluation must not make the training loss the measure of the others.
+    """
+    holders = Counter(key for scores in runs for key in scores)
+    rated: dict[str, Score] = {}
+    main = set()
+    for scores in runs:
+        for key, score in scores.items():
+            if score.direction and (score.direction_chosen or key[0] not in rated):
+                rated[key[0]] = score  # a correction in any run holds for all of them
+            if score.main:
+                main.add(key)
+    keys = [key for key in holders if key[0] in rated]
+    enough = max((holders[key] for key in keys), default=0) // 2 + 1
+    standings = {key: min(it[key].standing for it in runs if key in it) for key in keys}
+    keys.sort(key=lambda k: (-min(holders[k], enough), k not in main, k[1] != "eval", standings[k]))
+    found: dict[str, Ranking] = {}
+    for row, split in keys:
+        found.setdefault(row, Ranking(row, split, rated[row].name, rated[row].direction))
+    return found
+
+
+def choose_ranking(choices: Mapping[str, Ranking], name: str | None) -> Ranking | None:
+    """Returns the named ranking, or else the main one. An unknown name raises ValueError."""
+    if name and name.lower() not in choices:
+        others = f"Choose from {', '.join(list(choices)[:20])}." if choices else "They have none."
+        raise ValueError(f"The runs have no metric {name!r} with a best value. {others}")
+    return choices[name.lower()] if name else next(iter(choices.values()), None)
+
+
+def divisors(
+    row: str, scores: Sequence[Score | None], configs: Sequence[Mapping[str, object]]
+) -> list[int]:
+    """Returns 100 for each run that logs percent where others log fractions, and otherwise 1.
+
+    A run that stays at chance can be below 1 in percent too. So a flat curve is taken to be in
+    the unit of the runs whose configurations have the same keys.
+    """
+    known = [(score, config) for score, config in zip(scores, configs, strict=True) if score]
+    if not _SHARE.search(row) or "loss" in row or any(s.highest > 100 for s, _ in known):
+        return [1] * len(scores)
+    scripts = {frozenset(config) for score, config in known if config and score.highest > 1}
+
+    def in_percent(score: Score, config: Mapping[str, object]) -> bool:
+        flat = score.highest - score.lowest <= UNLEARNED_GAIN and not re.search("auc|roc", row)
+        return score.highest > 1 or (flat and bool(scripts) and frozenset(config) in scripts)
+
+    percent = [bool(s and in_percent(s, c)) for s, c in zip(scores, configs, strict=True)]
+    return [100 if each and sum(percent) < len(known) else 1 for each in percent]

@@ -1,0 +1,129 @@
+"""The time, energy and best score of each training, in a log that holds several."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from wattline.analysis.energy.cost import has_times, spent_j
+from wattline.analysis.files.source import Source
+from wattline.analysis.job.attempts import Attempt
+from wattline.analysis.scores.settings import role_of
+from wattline.analysis.timeline import Metric, Timeline
+from wattline.columns.curve import Point
+from wattline.recorder.masking import mask
+
+MAX_NAME_CHARS = 48
+MAX_NAMING_SETTINGS = 2
+
+
+@dataclass(frozen=True)
+class TrainingFigures:
+    name: str
+    source: str
+    lines: tuple[int, int]  # its first and last line with a metric
+    start: float  # on the run's timeline, estimated from its pace
+    end: float
+    seconds: float | None
+    energy_j: float | None
+    best: Point | None  # of the run's headline metric
+
+
+def separate_trainings(timeline: Timeline) -> list[TrainingFigures]:
+    """Returns the trainings of the log with the headline metric; none if it holds only one."""
+    if (headline := timeline.headline) is None:
+        return []
+    placement = headline.placement
+    firsts = [
+        training.attempts[0]
+        for trainings in timeline.trainings
+        for training in trainings
+        if training.attempts[0].placement is placement
+    ]
+    metrics = [m for m in timeline.metrics if m.placement is placement and m.series.has("line")]
+    if len(firsts) < 2 or headline not in metrics or not firsts[0].series.has("line"):
+        return []
+    starts = [0.0, *(_first_line(attempt, metrics) for attempt in firsts[1:]), np.inf]
+    found: list[TrainingFigures] = []
+    for number, attempt in enumerate(firsts):
+        rows = {m: m.series.keys("line").searchsorted(starts[number : number + 2]) for m in metrics}
+        ends = {m: np.array([lo, hi - 1]) for m, (lo, hi) in rows.items() if lo < hi}
+        places = np.concatenate([m.curve.at(ends[m]) for m in ends])
+        lines = np.concatenate([m.series.keys("line")[ends[m]] for m in ends])
+        start, end = float(places.min()), float(places.max())
+        timed = has_times(timeline, headline) and attempt.positions is not None
+        if timed:
+            earliest = found[-1].end if found else timeline.extent[0]
+            start = min(start, max(attempt.position_of(0), earliest))
+        extremes = headline.curve.track.extremes(*rows[headline].tolist())
+        best = headline.curve.point(extremes[headline.direction > 0]) if extremes else None
+        found.append(
+            TrainingFigures(
+                f"Training {number + 1}",
+                placement.source.name,
+                (int(lines.min()), int(lines.max())),
+                start,
+                end,
+                timeline.seconds(start, end) if timed else None,
+                spent_j(timeline, headline, start, end) if timed else None,
+                best,
+            )
+        )
+    names = _names_in_log(placement.source, [training.lines for training in found])
+    return [replace(it, name=name or it.name) for it, name in zip(found, names, strict=True)]
+
+
+def _names_in_log(source: Source, lines: list[tuple[int, int]]) -> list[str]:
+    """Names each training by the title above it, else by the settings in which they differ."""
+    above = list(
+        zip([0, *(last for _, last in lines)], (first for first, _ in lines), strict=False)
+    )
+    titles = [
+        [mask(text) for line, text in source.parsed.info.titles.items() if lo < line <= hi]
+        for lo, hi in above
+    ]
+    uses = Counter(text for each in titles for text in set(each))
+    names = [next((text for text in reversed(each) if uses[text] == 1), "") for each in titles]
+    if not all(names):
+        dumps = [fact for fact in source.parsed.facts if fact.kind == "config"]
+        configs = [
+            {key: value for it in dumps if lo < it.line <= hi for key, value in it.values.items()}
+            for lo, hi in above
+        ]
+        names = _by_settings(configs) or names
+    return [
+        name if len(name) <= MAX_NAME_CHARS else f"{name[: MAX_NAME_CHARS - 1]}…" for name in names
+    ]
+
+
+def _by_settings(configs: list[dict[str, Any]]) -> list[str] | None:
+    """Returns names such as `lr=0.1`, from the fewest and shortest settings that tell all apart."""
+    values = {
+        key: [str(config[key]) for config in configs]
+        for key in configs[0]
+        if all(key in config for config in configs) and role_of(key) != "bookkeeping"
+    }
+    keys = sorted(values, key=lambda key: (-len(set(values[key])), max(map(len, values[key]))))
+    names = [""] * len(configs)
+    for count in range(1, MAX_NAMING_SETTINGS + 1):
+        names = [
+            ", ".join(f"{key}={values[key][n]}" for key in keys[:count]) for n in range(len(names))
+        ]
+        if len(set(names)) == len(names):
+            return names
+    return None
+
+
+def _first_line(attempt: Attempt, metrics: list[Metric]) -> float:
+    """Another series may start again a few lines before the main one does."""
+    before, first = attempt.series.keys("line")[[attempt.rows.start - 1, attempt.rows.start]]
+    restarts = [m.series.keys("line")[m.series.backs(m.series.step_key)] for m in metrics]
+    lines = np.concatenate([[first], *restarts])
+    return float(lines[lines > before].min())
+
+
+def training_of(trainings: list[TrainingFigures], metric: Metric, row: int) -> TrainingFigures:
+    """Returns the training that a row of the headline metric is from."""
+    line = metric.series.keys("line")[row]
+    return next(training for training in trainings if line <= training.lines[1])

@@ -1,0 +1,341 @@
+"""Puts a run's files on one timeline. Pages, reports and findings get their figures from it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+
+import numpy as np
+
+from wattline.analysis.clocks.alignment import Placement, align
+from wattline.analysis.clocks.links import Offset
+from wattline.analysis.clocks.moments import Moment
+from wattline.analysis.files.source import Source
+from wattline.analysis.gpus.devices import Gpu, find_gpus
+from wattline.analysis.gpus.meter import EnergyMeter, seconds_within
+from wattline.analysis.gpus.repeated_totals import mark_repeated_totals
+from wattline.analysis.job.attempts import find_trainings, logged_spans
+from wattline.analysis.job.error_times import ErrorSpan, error_span, until_crashes
+from wattline.analysis.job.extent import Job, find_job
+from wattline.analysis.job.gpu_choice import default_gpus
+from wattline.analysis.kinds import KINDS, SHADED, Kind
+from wattline.analysis.metrics.metric import (
+    Metric,
+    best_first,
+    locate_fact,
+    place_metrics,
+    with_shared_directions,
+)
+from wattline.analysis.metrics.repeated_curves import without_repeats
+from wattline.analysis.metrics.resume import join_chains, join_series
+from wattline.analysis.phases.estimated_time import with_estimates
+from wattline.analysis.phases.totals import Phase, PhaseTotals, find_phases, measure
+from wattline.analysis.timeline.tied_sources import (
+    TiedSources,
+    TimeAndEnergy,
+    TotalsSource,
+    fresh_totals,
+    time_and_energy,
+)
+from wattline.columns.column import ColumnFolder
+from wattline.columns.curve import Point, Span, place
+from wattline.data_loaders.tables import Fact
+
+__all__ = ["Adjustments", "Event", "Metric", "TiedSources", "TimeAndEnergy", "Timeline"]
+
+
+@dataclass(frozen=True)
+class Adjustments:
+    """The user's settings for how a run's files fit together."""
+
+    offsets: Mapping[str, Offset] = field(default_factory=dict)
+    one_run: bool = False  # the user confirmed that files with no common clock are one run
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    gpus: tuple[str, ...] | None = None  # the ids of the GPUs to count; None for the job's
+    origin_s: float | None = None
+    job_span: tuple[Moment | None, Moment | None] = (None, None)  # None: as the files suggest
+    shared: tuple[str, ...] = ()  # the GPU logs that serve other runs too
+    name_settings: Mapping[str, object] = field(default_factory=dict)  # that its name states
+
+
+@dataclass(frozen=True)
+class Event:
+    fact: Fact
+    source: str
+    at: float | None
+    group: TiedSources
+    span: ErrorSpan | None = None  # where an error with no time stamp must lie
+
+
+class Timeline:
+    """A run's aligned files. Positions count from 0, in seconds if any file has a clock.
+
+    `span`, `gpus`, `meter` and the figures are the job's. `extent` and `log_gpus` are the logs'.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        adjustments: Adjustments | None = None,
+        find_totals: TotalsSource = fresh_totals,
+    ) -> None:
+        self._recent_totals: dict[Span, dict[Kind, TimeAndEnergy]] = {}
+        self.adjustments = adjustments = adjustments or Adjustments()
+        self.alignment = align(sources, adjustments.offsets, adjustments.origin_s)
+        self.sources = with_estimates(sources, self.alignment, adjustments.kinds)
+        if self.sources != list(sources):
+            self.alignment = align(self.sources, adjustments.offsets, adjustments.origin_s)
+        self.alignment, chains = join_chains(self.alignment)
+        placements = self.alignment.placements
+        self.all_gpus = find_gpus(placements)
+        mark_repeated_totals(self.all_gpus)
+        chosen = [gpu for gpu in self.all_gpus if gpu.id in (adjustments.gpus or ())]
+        commands = [command for source in self.sources for command in source.parsed.commands]
+        self.gpus = self.log_gpus = chosen or default_gpus(self.all_gpus, commands)
+        self.trainings = find_trainings(placements, chains)  # for each log or chain of logs
+        joined = {p: series for chain in chains for p, series in join_series(chain).items()}
+        self.metrics = [
+            m for p in placements for m in place_metrics(p, joined.get(p, p.source.parsed.series))
+        ]
+        self.chains, self.metrics = chains, with_shared_directions(self.metrics)
+        loose = [p for p in placements if p.loose and not adjustments.one_run]
+        tied = [p for p in placements if p not in loose]
+        chain_of = {placement: chain for chain in chains for placement in chain}
+        apart = [chain for p in loose if (chain := chain_of.get(p, [p]))[0] is p]
+        self.groups = [self._group(members) for members in [tied, *apart] if members]
+        self.job = self._find_job(bool(chosen)) if self.timed else None
+        if self.job:
+            self._narrow_to(self.job)
+        self.metrics = without_repeats(self.metrics)
+        self.meter = EnergyMeter(self.gpus)
+        for number, group in enumerate(self.groups):
+            group.metrics = [it for it in self.metrics if it.placement in group.placements]
+            # As a log grows, its estimated bands can move, so their totals are not kept.
+            totals_of = fresh_totals if group.estimated else find_totals
+            group.phase_totals = (
+                totals_of(number, group) if group.phases else PhaseTotals(ColumnFolder())
+            )
+
+    def _group(self, placements: list[Placement]) -> TiedSources:
+        spans = [m.curve.span for m in self.metrics if m.placement in placements]
+        for placement in placements:
+            if span := placement.source.parsed.span_s:
+                spans.append((place(placement.scale, span[0]), place(placement.scale, span[1])))
+        gpus = [gpu for gpu in self.gpus if gpu.parts[0].placement in placements]
+        phases = find_phases(placements, self.adjustments.kinds)
+        extent = float(np.min(spans)), float(np.max(spans))
+        return TiedSources(placements, phases, gpus, extent, extent)
+
+    def _find_job(self, gpus_chosen: bool) -> Job | None:
+        group = self.groups[0]
+        aligned = [placement for placement in group.placements if not placement.loose]
+        if any(gpu.parts[0].placement not in aligned for gpu in self.gpus):
+            aligned = []  # a log cannot say when a GPU worked for it unless they share a clock
+        trainings = [training for each in self.trainings for training in each]
+        logged = logged_spans(aligned, trainings, group.extent[1] - group.extent[0])
+        start, end = (
+            edge.on(self.alignment) if edge else None for edge in self.adjustments.job_span
+        )
+        job = find_job(aligned, logged, self.gpus, group.extent, (start, end), gpus_chosen)
+        guessed_end = job and not job.commands and end is None
+        return until_crashes(job, aligned, group.extent[1]) if job and guessed_end else job
+
+    def _narrow_to(self, job: Job) -> None:
+        group, held = self.groups[0], set(job.gpus)
+        self.gpus = [gpu for gpu in self.gpus if gpu in held]
+        group.gpus = [gpu for gpu in group.gpus if gpu in held]
+        group.span = job.start_s, job.end_s
+        for gpu in group.gpus:
+            gpu.absences = job.absences(gpu)
+        if self.span_chosen:
+            within = job.start_s - 1e-6, job.end_s + 1e-6
+            self.metrics = [
+                replace(metric, within=within) if metric.placement in group.placements else metric
+                for metric in self.metrics
+            ]
+
+    @property
+    def timed(self) -> bool:
+        return self.alignment.unit == "seconds"
+
+    @property
+    def estimated_clock(self) -> bool:
+        return any(group.estimated_clock for group in self.groups)
+
+    @property
+    def evaluations(self) -> int:
+        """How many evaluations the chart shows, as bands or as marks."""
+        return sum(
+            len(it.phase_totals.blocks["eval"]) + len(it.eval_marks.at) for it in self.groups
+        )
+
+    @property
+    def simulated(self) -> bool:
+        return any(source.parsed.info.simulated for source in self.sources)
+
+    @property
+    def span(self) -> Span:
+        """The job's start and end, or else `extent`."""
+        cut = self.groups and self.groups[0].span != self.groups[0].extent
+        return self.groups[0].span if cut else self.extent
+
+    @property
+    def span_chosen(self) -> bool:
+        """Whether the user set the job's span, which may then leave out a part of the training."""
+        return self.job is not None and self.adjustments.job_span != (None, None)
+
+    @property
+    def waits(self) -> list[Span]:
+        """The long gaps between the job's attempts, which are not part of it."""
+        return self.job.waits if self.job else []
+
+    @property
+    def narrowed(self) -> bool:
+        """Whether the job has less time or fewer GPUs than the logs hold."""
+        fewer = len(self.gpus) < sum(not gpu.repeats for gpu in self.all_gpus)
+        return fewer or self.span != self.extent or bool(self.waits)
+
+    @property
+    def attempts(self) -> int:
+        """How many times the job was started."""
+        trainings = [training for each in self.trainings for training in each]
+        counts = [1 + sum(not it.is_guess for it in each.attempts[1:]) for each in trainings]
+        return max([1, self.job.commands if self.job else 0, *counts])
+
+    @property
+    def extent(self) -> Span:
+        """The first and the last position that any file covers."""
+        spans = [group.extent for group in self.groups] or [(0.0, 0.0)]
+        return min(start for start, _ in spans), max(end for _, end in spans)
+
+    @property
+    def duration_s(self) -> float | None:
+        """The job's time, without its waits; None if no file has a clock."""
+        return self.seconds(*self.groups[0].span) if self.timed else None
+
+    @property
+    def energy_j(self) -> float | None:
+        """The job's GPU energy; None if it has no power readings."""
+        return self.meter.between(*self.span)[0]
+
+    def seconds(self, start: float, end: float) -> float:
+        """The time in a range, without the waits between attempts."""
+        waited_s = seconds_within(np.ravel(self.waits), np.array([start, end]))
+        return float(end - start - np.diff(waited_s)[0])
+
+    def _range(self, start: float, end: float) -> Span:
+        """Replaces an open end of a range by the job's."""
+        first, last = self.span
+        return first if start == -np.inf else start, last if end == np.inf else end
+
+    @property
+    def phased(self) -> TiedSources | None:
+        """The first group of files that has train or eval phases."""
+        return next((group for group in self.groups if group.shaded), None)
+
+    def group_of(self, placement: Placement) -> TiedSources:
+        return next(group for group in self.groups if placement in group.placements)
+
+    def joined(self, metric: Metric) -> bool:
+        """Whether this metric is aligned with all the GPUs, so that energy can be related to it."""
+        group = self.group_of(metric.placement)
+        return bool(group.meter) and len(group.gpus) == len(self.gpus)
+
+    @cached_property
+    def headline(self) -> Metric | None:
+        """The run's main score: see `Metric.standing`."""
+        rated = best_first([metric for metric in self.metrics if metric.direction])
+        return next((metric for metric in rated if metric.best()), None)
+
+    @cached_property
+    def file_metrics(self) -> list[Metric]:
+        """Each file's own series, before resumed files are joined."""
+        placements = self.alignment.placements
+        metrics = [m for p in placements for m in place_metrics(p, p.source.parsed.series)]
+        return metrics
+
+    @cached_property
+    def events(self) -> list[Event]:
+        events = []
+        for placement in self.alignment.placements:
+            group = self.group_of(placement)
+            for fact in placement.source.parsed.events:
+                span = error_span(fact, placement, group.gpus, group.extent[1])
+                at = span.likeliest_s if span else locate_fact(fact, placement)
+                events.append(Event(fact, placement.source.name, at, group, span))
+        return events
+
+    def clock_at(self, elapsed_s: float) -> datetime | None:
+        """The time on the first file's wall clock, whatever the server's or viewer's zone."""
+        if not self.timed:
+            return None
+        anchor = self.alignment.placements[0]
+        info = anchor.source.parsed.info
+        if info.clock == "relative":
+            return None
+        own_s = float(anchor.scale.back(np.array([elapsed_s]))[0]) + (info.utc_offset_s or 0)
+        return datetime.fromtimestamp(0, UTC) + timedelta(seconds=own_s)
+
+    def peak(
+        self, quantity: str, start: float = -np.inf, end: float = np.inf
+    ) -> tuple[Gpu, Point] | None:
+        """The highest single reading in a range, and the GPU that it is from."""
+        if self.span != self.extent:
+            start, end = self._range(start, end)
+        peaks = [(gpu, point) for gpu in self.gpus if (point := gpu.peak(quantity, start, end))]
+        return max(peaks, key=lambda peak: peak[1].value, default=None)
+
+    def by_kind(self, start: float = -np.inf, end: float = np.inf) -> dict[Kind, TimeAndEnergy]:
+        """The time and energy of train, eval and other in a range. They add up to its total."""
+        wanted = self._range(start, end)
+        if (totals := self._recent_totals.get(wanted)) is None:
+            totals = self._by_kind(*wanted)
+            # One view asks several times, for its range and for the whole job.
+            self._recent_totals = dict([*self._recent_totals.items()][-3:]) | {wanted: totals}
+        return dict(totals)
+
+    def _by_kind(self, start: float, end: float) -> dict[Kind, TimeAndEnergy]:
+        group = self.phased or (self.groups[0] if self.groups else None)
+        unknown = {kind: TimeAndEnergy(0, None, None, None) for kind in KINDS}
+        if group is None:
+            return unknown
+        edges = np.clip([start, end], *group.extent)
+        # Energy of GPUs that are not aligned with the phases is "other", unless no GPU is aligned.
+        meter = self.meter if group.meter or not group.shaded else group.meter
+        whole = np.clip([start, end], *self.extent)
+        rest = np.diff([edges, meter.energy_j(whole), meter.covered_s(whole)])[:, 0]
+        if group is self.groups[0]:
+            rest[0] = self.seconds(*edges)
+        if not group.shaded:
+            return unknown | {"other": time_and_energy(self.timed, int(rest[0] > 0), rest)}
+        usage: dict[Kind, TimeAndEnergy] = {}
+        for kind in SHADED:
+            blocks = group.phase_totals.blocks[kind]
+            totals, rows = np.diff(blocks.totals(group.meter, edges))[:, 0], blocks.rows(*edges)
+            usage[kind] = time_and_energy(self.timed, rows.stop - rows.start, totals, bool(meter))
+            rest -= totals
+        if not len(group.phase_totals.blocks["eval"]) and len(group.eval_marks.at):
+            usage["eval"] = unknown["eval"]
+        # Sums of many blocks differ from the whole in their last bits.
+        rest[np.abs(rest) < 1e-5] = 0
+        return usage | {"other": time_and_energy(self.timed, 0, np.maximum(rest, 0), bool(meter))}
+
+    def by_name(self) -> list[tuple[Phase, TimeAndEnergy]]:
+        """The time and energy of each phase name. Nested phases overlap, so these do not add up."""
+        return [
+            (phase, usage)
+            for group in self.groups
+            for phase in group.phases
+            if (usage := self._phase_usage(group, phase)).count
+        ]
+
+    def _phase_usage(self, group: TiedSources, phase: Phase) -> TimeAndEnergy:
+        if self.span_chosen and group is self.groups[0]:
+            starts, ends, _ = phase.spans(phase.rows(*group.span))
+            inside = (starts < group.span[1]) & (ends > group.span[0])
+            each = measure(group.meter, *np.clip([starts[inside], ends[inside]], *group.span))
+            return time_and_energy(
+                self.timed, int(inside.sum()), each.sum(axis=1), bool(group.meter)
+            )
+        tally = group.phase_totals.tallies[phase.source, phase.name]
+        return time_and_energy(self.timed, tally.count, tally.totals, bool(group.meter))
