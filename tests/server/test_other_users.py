@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 from urllib.parse import urlsplit
 
 import pytest
@@ -76,6 +77,36 @@ def test_a_socket_that_was_closed_belongs_to_nobody():
         client.close()
         assert not is_own_user(environ | {"waitress.client_disconnected": object()}, address)
         accepted.close()
+
+
+def test_a_client_that_starts_programs_while_it_asks_is_let_in():
+    """A child holds its parent's sockets for a moment, as when a recorder starts its job."""
+    stop = threading.Event()
+
+    def start_programs():
+        while not stop.is_set():
+            subprocess.run(["sh", "-c", "sleep 0.002; exec sleep 0.01 <&-"], stdin=client)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        client = socket.create_connection(address)
+        accepted, peer = listener.accept()
+        environ = {"SERVER_PROTOCOL": "HTTP/1.1", "REMOTE_ADDR": peer[0], "REMOTE_PORT": peer[1]}
+        starters = [threading.Thread(target=start_programs) for _ in range(4)]
+        for starter in starters:
+            starter.start()
+        try:
+            answers = [
+                is_own_user(environ | {"waitress.client_disconnected": object()}, address)
+                for _ in range(50)
+            ]
+        finally:
+            stop.set()
+            for starter in starters:
+                starter.join()
+            client.close()
+            accepted.close()
+    assert answers.count(False) == 0
 
 
 @pytest.mark.parametrize(
