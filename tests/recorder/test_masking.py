@@ -84,3 +84,14 @@ PIECES = ["token", "--key", "=", ": ", " ", "'", '"', ",", "abc", HEX, "://", "@
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_nothing_but_secrets_changes(text):
     assert (masked := mask(text)) == text or "***" in masked
+
+
+@pytest.mark.parametrize("piece", ["key=", "token=--", "key=<", "key=)", "key ", "key='"])
+def test_a_long_text_of_names_is_read_to_its_end(piece):
+    """Each name's value is all the rest. Reading that anew for each would take an hour."""
+    text = piece * 20_000
+    assert mask(f"{text}'' password=abc").endswith("password=***")
+
+
+def test_a_long_secret_is_masked_to_its_end():
+    assert mask(f"token={'a' * 5000} next") == "token=*** next"
