@@ -54,8 +54,12 @@
     // A search box is never replaced, since its results arrive while the user is typing.
     const key = attributes.type === "search" ? attributes.name : JSON.stringify([attributes, options]);
     React.useEffect(() => wattline.countChoices(), [key]);
+    // A control that is replaced hands the keyboard's focus on.
+    const ref = React.useRef();
+    const hadFocus = ref.current === document.activeElement;
+    React.useLayoutEffect(() => void (hadFocus && ref.current.focus()), [key]);
     if (tag === "checklist") return h(Checklist, { key, attributes, options });
     const children = options?.map(([value, label]) => h("option", { key: value, value }, label));
-    return h(tag, { key, ...attributes }, children);
+    return h(tag, { key, ref, ...attributes }, children);
   };
 }

@@ -11,7 +11,7 @@
   const inUse = () =>
     document.querySelector(
       "dialog[open], .menu[open], .pane details[open], .banner details[open], .editor",
-    ) || document.activeElement.closest(".pane:not(#comparison *), #run-list :focus-visible");
+    ) || document.activeElement.closest(".pane:not(#comparison *), .check select, #run-list :focus-visible");
 
   function showState(state, text) {
     const badge = document.querySelector(".pulse");

@@ -74,22 +74,23 @@
   }
   commands["copy-address"] = () => offerLink(location.href, "Link to this view");
 
-  let sentForm;
   on("submit", "form[data-action]", (form, event) => {
     event.preventDefault();
     if (form.classList.contains("sending")) return;
     const fields = { query: [location.search.slice(1)] };
     for (const [name, value] of new FormData(form)) (fields[name] ??= []).push(value);
     showError();
-    sentForm = form;
     form.classList.add("sending");
     setTimeout(() => form.classList.remove("sending"), 30_000);
     signal("action", { name: form.dataset.action, fields, at: Math.random() });
   });
-  on("change", "[data-submit]", (control) => control.form.requestSubmit());
+  on("change", "[data-submit]", (control) => {
+    control.form.classList.remove("sending"); // arrow keys change a list faster than it is stored
+    control.form.requestSubmit();
+  });
 
   dash_clientside.wattline.settle = (outcome) => {
-    sentForm?.classList.remove("sending");
+    document.querySelectorAll(".sending").forEach((form) => form.classList.remove("sending"));
     if (outcome.error) return showError(outcome.error);
     if (outcome.go) return location.assign(outcome.go);
     if (outcome.copy !== null) offerLink(outcome.copy, "Read-only link");

@@ -5,7 +5,8 @@
   const CONTROLS = CHART.filter((name) => name !== "from" && name !== "to");
   CHART.push("q", "metric", "group", "by"); // they choose the workspace's curves
   const LISTS = ["tab", "page", "q", "sort", "deleted", "gpu", "base", "metric", "target"];
-  LISTS.push("series", "file", "top", "line", "find", "at", "value", "of"); // of single tabs
+  LISTS.push("check", "edit", "kinds"); // of the card that shows how a log is read
+  LISTS.push("file", "top", "line", "find", "at", "value", "of"); // of single tabs
   LISTS.push("group", "by", "open", "col", "figure", "setting"); // of the workspace
   const params = () => new URLSearchParams(location.search);
   const part = (names, query = params()) => JSON.stringify(names.map((name) => query.getAll(name)));
@@ -98,7 +99,8 @@
     wattline.setView(changes);
     wattline.syncControls(changes);
     if ("gpu" in changes) signal("outline"); // redraws the GPU menu
-    const target = changes.from ? ".timeline" : changes.tab && (changes.series || !link.closest(".tabs")) && ".tabs";
+    const target = changes.from ? ".timeline" : changes.tab && !link.closest(".tabs") && ".tabs";
+    if (changes.check && !link.closest(".check")) wattline.showCard();
     if (target)
       document.querySelector(target)?.scrollIntoView({ block: changes.from ? "nearest" : "start" });
   });

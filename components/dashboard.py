@@ -11,9 +11,11 @@ from wattline.components import (
     energy_panel,
     energy_unit,
     findings_panel,
+    formats_page,
     html_report,
     live_page,
     pulse,
+    reading_card,
     reading_page,
     run_page,
     share_dialog,
@@ -35,7 +37,7 @@ INDEX = """<!DOCTYPE html>
 UNUSED_SCRIPT = re.compile("/_dash-component-suites/dash/(dcc|dash_table)/")
 PANELS = (
     *(shell, actions, workspace, run_page, timeline_panel, energy_panel, findings_panel),
-    *(strip, share_dialog, live_page, reading_page),
+    *(strip, share_dialog, live_page, reading_page, reading_card),
 )
 
 
@@ -69,6 +71,7 @@ def create_dashboard(site: Site) -> Dash:
     energy_unit.install(app.server)
     shared_answers.install(app.server)
     pulse.install(app.server)
+    formats_page.install(app.server)
     exports.install(app.server)
     html_report.install(app.server)
     app.server.config["SCRIPT_HASHES"] = app.csp_hashes()

@@ -1,32 +1,37 @@
 """The marks that say where a figure rests on a guess about a log, and lead to its card."""
 
-from wattline.analysis.metrics.names import spelled
 from wattline.analysis.timeline import Metric
 from wattline.components.chart.view import view_link
 from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import Node, badge, link
+from wattline.data_loaders.mapping.reading import LineReading, NumberReading
 
 GUESSED = "The log does not say whether this is train or eval."
+UNCHECKED = "Nobody has confirmed that this log is read right."
+
+
+def place_of(line: LineReading, number: NumberReading | None = None) -> str:
+    """Return what the address and the forms call a line of the card, or one of its numbers."""
+    return f"{line.id}.{line.part_code}" + (f".{number.index}" if number else "")
+
+
+def card_link(path: str, place: str | None = None) -> str:
+    """Return a link that shows a log's card, with the editor of one place open."""
+    return view_link(check=path, edit=place)
 
 
 def series_link(metric: Metric) -> str:
-    return view_link(tab="files")
+    return card_link(metric.placement.source.name, place_of(*metric.meaning.origins[0]))
 
 
-def guess_badge(shown: RunInView, metric: Metric, text: str = "split guessed") -> Node:
-    """Return the mark of a guessed split. For the owner it links to the form that settles it."""
-    if not metric.split_guessed:
+def guess_badge(shown: RunInView, metric: Metric) -> Node:
+    """Return the mark of a curve that is read by a guess. For the owner it leads to the card."""
+    if not (metric.meaning.is_unchecked or metric.split_guessed):
         return None
+    is_unchecked = metric.meaning.is_unchecked
+    text, title = ("unchecked", UNCHECKED) if is_unchecked else ("split guessed", GUESSED)
     if not shown.editable:
-        return badge(text, "caution", GUESSED)
-    return link(text, series_link(metric), className="badge caution", title=GUESSED)
-
-
-def guess_key(shown: RunInView) -> Node:
-    """Return the legend's mark for the guessed split that matters most, if there is one."""
-    guessed = [metric for metric in shown.timeline.metrics if metric.split_guessed]
-    if not guessed:
-        return None
-    first = min(guessed, key=lambda metric: metric is not shown.timeline.headline)
-    more = f" and {len(guessed) - 1:,} more" if len(guessed) > 1 else ""
-    return guess_badge(shown, first, f"split guessed: {spelled(first.id.name)[:20]}{more}")
+        return badge(text, "caution", title)
+    return link(
+        text, card_link(metric.placement.source.name), className="badge caution", title=title
+    )

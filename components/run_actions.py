@@ -19,8 +19,8 @@ from wattline.components.widgets import (
 )
 from wattline.server.access import edit_run
 from wattline.server.site import current_site
+from wattline.store.documents import UNDO_S
 from wattline.store.run import MAX_NAME_CHARS
-from wattline.store.runs import UNDO_S
 
 
 def rename_dialog(run_id: str, name: str) -> Node:

@@ -4,7 +4,7 @@ from typing import Any
 
 from dash import ClientsideFunction, Dash, Input, Output, State, html, set_props
 
-from wattline.components import live_page, run_page, usage_page
+from wattline.components import formats_page, live_page, run_page, usage_page
 from wattline.components.actions import explain, toast
 from wattline.components.chart.view import Query
 from wattline.components.energy_unit import unit_button
@@ -124,6 +124,8 @@ def _page(page: str, rest: str, query: str) -> Node:
     if page == "compare":
         ticked = list(Query(query).texts("run"))
         return workspace.layout(ticked if ticked[1:] else None, query, page)
+    if page == "formats":
+        return formats_page.layout()
     if page == "usage":
         return usage_page.layout(query)
     return live_page.layout() if page == "live" else workspace.layout(None, query, "")

@@ -16,7 +16,6 @@ from wattline.components.chart.phase_key import phase_key
 from wattline.components.chart.rows import row_titles, shown_rows
 from wattline.components.chart.run_figure import run_figure
 from wattline.components.chart.view import MAX_ROWS, View
-from wattline.components.reading_marks import guess_key
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.widgets import (
     Chart,
@@ -111,7 +110,7 @@ def toolbar(shown: RunInView) -> list[Node]:
         controls += [followed, button(pause, data_command="pause")]
     return [
         *controls,
-        html.Div([guess_key(shown), *legend(shown), reset_button()], className="legend"),
+        html.Div([*legend(shown), reset_button()], className="legend"),
     ]
 
 

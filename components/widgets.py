@@ -1,7 +1,9 @@
 """The few building blocks that every panel uses."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 from dash import html
 from dash.development.base_component import Component
@@ -9,6 +11,7 @@ from dash.development.base_component import Component
 from wattline.components.chart.view import Query, view_link
 
 Node = Any  # whatever Dash takes as children
+SPARK_WIDTH, SPARK_HEIGHT = 120, 26
 
 
 class _OwnComponent(Component):
@@ -157,6 +160,25 @@ def badge(text: str, style: str = "", title: str | None = None) -> html.Span:
 
 def swatch(kind: str) -> html.Span:
     return html.Span(className=f"swatch {kind}")
+
+
+def sparkline(
+    values: Sequence[float | None], label: str, color: str | None = None, low: float = math.inf
+) -> Node:
+    """Returns a tiny chart with no axes, which reaches down to `low` at least."""
+    known = {at: it for at, it in enumerate(values) if it is not None and math.isfinite(it)}
+    if len(values) < 2 or not known:
+        return None
+    low, high, path = min(low, *known.values()), max(known.values()), ""
+    for at, value in known.items():
+        x, y = at / (len(values) - 1) * SPARK_WIDTH, (high - value) / (high - low or 1)
+        path += f"{'L' if at - 1 in known else 'M'}{x:.1f},{y * (SPARK_HEIGHT - 3) + 1.5:.1f}h0"
+    svg = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{SPARK_WIDTH}" height="{SPARK_HEIGHT}">'
+        f'<path d="{path}" fill="none" stroke="{color or "#7585a0"}" stroke-width="1.5" '
+        'stroke-linecap="round" stroke-linejoin="round"/></svg>'
+    )
+    return html.Img(src=f"data:image/svg+xml,{quote(svg)}", alt=label)
 
 
 def table(

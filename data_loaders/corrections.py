@@ -22,7 +22,7 @@ SETTINGS = {
 class PlottedNumber:
     """A number that the loader left out, and that the user asked to have drawn."""
 
-    kind: str  # of line, as text/line_kinds.py writes it
+    kind: str  # of line, as store/corrections.py describes
     index: int  # among the line's numbers
     name: str
 

@@ -10,6 +10,7 @@ from wattline.analysis.files.source import Source
 from wattline.analysis.units import counted
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.offsets import offset_control
+from wattline.components.reading_marks import UNCHECKED, card_link
 from wattline.components.run_in_view import RunInView
 from wattline.components.tabs.log import log_link
 from wattline.components.tabs.reading import reading_form
@@ -66,6 +67,8 @@ def file_summary(source: Source, controls: Node = None) -> list[Node]:
     info = source.parsed.info
     title: list[Node] = [html.H3(source.name)]
     title.append(badge("Not read", "alarm") if source.error else badge(info.format))
+    if (reading := source.parsed.reading) and reading.status == "unchecked":
+        title.append(badge("Reading unchecked", "caution", UNCHECKED))
     if skipped := info.skipped_lines:
         title.append(badge(f"{counted(skipped, 'line')} skipped", "caution"))
     head = [html.Div(title, className="heading"), html.Div(controls, className="actions")]
@@ -87,6 +90,8 @@ def _file(shown: RunInView, source: Source, file: RunFile) -> Node:
         link("Show text", log_link(file.path), className="button"),
         _download(shown, file),
     ]
+    if source.parsed.reading:
+        controls.insert(0, link("How it is read", card_link(file.path), className="button"))
     if shown.editable:
         controls.append(action_button("remove-file", "Remove", run=shown.run_id, file=file.path))
     has_text = may_read_files(shown.run_id)

@@ -45,7 +45,7 @@ PREVIEW_ROWS, PREVIEW_COLUMNS, CELL_CHARS = 5, 24, 200
 
 
 def reading_form(shown: RunInView, source: Source, file: RunFile) -> Node:
-    preview, choices = source.preview or Preview(), replace(file.choices, plots=None, series=None)
+    preview, choices = source.preview or Preview(), file.choices.for_parsing()
     fields = _column_fields(preview, choices) if preview.columns else []
     if (source.parsed.gpus and not source.parsed.timed) or choices.interval_s:
         interval = text_input("interval_s", choices.interval_s, "number", min=0)
@@ -120,5 +120,6 @@ def _choose(submitted: Form) -> ActionResult:
     choices = Choices.from_json(values | {"metrics": submitted.texts("metrics") or None})
     with edit_run(submitted.text("run")) as run:
         file = run.file(submitted.text("file"))
-        file.choices = replace(choices, plots=file.choices.plots, series=file.choices.series)
+        old = file.choices
+        file.choices = replace(choices, mapping=old.mapping, plots=old.plots, series=old.series)
     return ActionResult(f"Reading {submitted.text('file')} again.", reload=True)

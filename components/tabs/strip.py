@@ -36,7 +36,7 @@ def tabs(shown: RunInView) -> list[Node]:
     links = [
         link(
             every[name][0],
-            view_link(tab=name, page=None, series=None),
+            view_link(tab=name, page=None),
             **attrs(aria_current="true" if name == current else None),
         )
         for name in offered

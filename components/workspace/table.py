@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from urllib.parse import quote
 
 from dash import html
 
@@ -22,6 +21,7 @@ from wattline.components.widgets import (
     link,
     menu,
     paged,
+    sparkline,
 )
 from wattline.components.workspace.columns import FIGURE_IDS, SETTING, TableColumns
 from wattline.components.workspace.state import Workspace, group_id
@@ -30,7 +30,6 @@ from wattline.reports.sweep_table import count_text, figure_text, setting_text
 
 PAGE_ROWS = 20
 MAX_OPENED_RUNS = 100
-SPARK_WIDTH, SPARK_HEIGHT = 120, 26
 GUESSED_JOB = "† The job's span or GPUs are guessed. The run's page says how, and can set them."
 PARTLY_READ = "≥ Power was not read for much of the job."
 WHY_UNKNOWN = {"duration": "No file has a clock", "energy": "No timed power readings"}
@@ -169,7 +168,11 @@ class RunsTable:
             added = f"{datetime.fromtimestamp(added_at, UTC).astimezone():%d %b %Y, %H:%M}"
             content = added.removeprefix("0") if added_at else DASH
         elif name == "power":
-            content = _sparkline(summary.power_w) if summary and len(group.runs) == 1 else None
+            content = sparkline(
+                summary.power_w if summary and len(group.runs) == 1 else [],
+                "Power over the run",
+                low=0,
+            )
         else:
             content = setting_text(group, name.removeprefix(SETTING))[:400]
             title = content if len(content) > 20 else None
@@ -234,23 +237,3 @@ def _status(runs: list[SweepRun], quiet: bool) -> list[Node]:
     why = "It did far fewer steps than the other seeds."
     short = badge("Stopped early", "caution", why) if run.short else None
     return [status_badge(run.summary.status), growing, short]
-
-
-def _sparkline(power_w: list[float | None]) -> Node:
-    if not (peak_w := max((value for value in power_w if value is not None), default=None)):
-        return None
-    path, pen = "", "M"
-    for number, value in enumerate(power_w):
-        if value is not None:
-            x, y = (
-                number / (len(power_w) - 1) * SPARK_WIDTH,
-                (1 - value / peak_w) * (SPARK_HEIGHT - 3),
-            )
-            path += f"{pen}{x:.1f},{y + 1.5:.1f}h0"
-        pen = "M" if value is None else "L"
-    svg = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{SPARK_WIDTH}" height="{SPARK_HEIGHT}">'
-        f'<path d="{path}" fill="none" stroke="#7585a0" stroke-width="1.5" stroke-linecap="round" '
-        'stroke-linejoin="round"/></svg>'
-    )
-    return html.Img(src=f"data:image/svg+xml,{quote(svg)}", alt="Power over the run")

@@ -1,7 +1,7 @@
 """How one file is read: the meaning of each of its templates and numbers, guessed or given."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from wattline.data_loaders.durations import DurationKey
 from wattline.data_loaders.mapping.rules import (
@@ -99,6 +99,12 @@ class LineReading:
 class Origin(NamedTuple):
     line: LineReading
     number: NumberReading
+
+    def edit(self, **said: Any) -> LineRule:
+        """Return a rule that says only this about the number, and confirms nothing."""
+        template = self.line.template
+        numbers = {template.numbers[self.number.index].key: NumberRule(**said)}
+        return LineRule(template.text, self.line.part, numbers=numbers, checked=False)
 
 
 @dataclass(eq=False)

@@ -99,7 +99,8 @@ def combined(mappings: Iterable[Mapping]) -> Mapping:
         resets = mapping.resets or resets
         for rule in mapping.lines:
             key = template_key(rule.line), rule.part
-            lines[key] = overlaid(lines.get(key, rule), rule)
+            old = lines.get(key, rule)
+            lines[key] = replace(overlaid(old, rule), checked=old.checked or rule.checked)
     return Mapping(tuple(lines.values()), resets)
 
 

@@ -135,8 +135,10 @@ class HostPowerRecorder:
         """Settles whether a pause belongs to the job, once the log's next metric tells."""
         if resumption := self._resumption:
             with self._mirror.stored(resumption.copy).open("rb") as log:
-                limits = self._mirror.runs.limits
-                relaunched = starts_again(log, resumption.offset, resumption.copy.path, limits)
+                limits, formats = self._mirror.runs.limits, self._mirror.runs.formats.in_use()
+                relaunched = starts_again(
+                    log, resumption.offset, resumption.copy.path, limits, formats
+                )
             if relaunched is None and not final:
                 return True
             if relaunched:

@@ -71,6 +71,9 @@ class FileIntake:
                     self._mirrors[record.key] = mirror
         self.followed = {each.copy.source: each for each in self.all_copies() if each.copy.source}
 
+    def _recognize(self, file: BinaryIO, name: str) -> LogContent | None:
+        return recognize(file, name, self._runs.limits, formats=self._runs.formats.in_use())
+
     def all_copies(self) -> Iterator[FollowedFile]:
         for mirror in self._mirrors.values():
             for copy in mirror.record.copies:
@@ -126,7 +129,7 @@ class FileIntake:
             and (continued := self._continue_table(name, original))
         ):
             return continued
-        if not size_of(original) or not (content := recognize(original, name, self._runs.limits)):
+        if not size_of(original) or not (content := self._recognize(original, name)):
             return None
         if not self.layout.update(deadline):
             raise NotYetError
@@ -234,7 +237,7 @@ class FileIntake:
         last = earlier[-1]
         if last.source or last.start or not mirror.file(last):
             return False
-        old = recognize(io.BytesIO(mirror.head(last, SAMPLE_BYTES)), last.origin, self._runs.limits)
+        old = self._recognize(io.BytesIO(mirror.head(last, SAMPLE_BYTES)), last.origin)
         size = mirror.size(last)
         if old is None:
             return False
@@ -279,7 +282,7 @@ class FileIntake:
         copies = {each.copy.origin: each for each in self.all_copies()} | self.followed
         for name in self.layout.unreadable_runs(copies.keys(), time.time() - quiet_s):
             with suppress(OSError, StoreError), self._folder.open(name) as original:
-                if not recognize(original, name, self._runs.limits):
+                if not self._recognize(original, name):
                     mirror = self._mirror_for(name, FileKind("unknown"))
                     path = mirror.free_path(name.removeprefix(f"{mirror.record.folder}/"))
                     mirror.replace(copy := WatchedCopy(path, name, document=True), original)

@@ -43,9 +43,10 @@ class WatchedLayout:
 
     def update(self, deadline: float) -> bool:
         """Examine the new files. Returns False if time ran out first."""
+        formats = self._runs.formats.in_use()
         while self._unexamined:
             name = self._unexamined.pop()
-            kind = kind_of(name, self._folder.path(name), self._runs.limits)
+            kind = kind_of(name, self._folder.path(name), self._runs.limits, None, formats)
             kind = self._kinds.get(name, kind) if kind.role == "unknown" else kind
             self._outdated |= kind != self._kinds.get(name)
             self._kinds[name], self._sizes[name] = kind, self._folder.entries[name].size

@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
+from wattline.data_loaders.mapping.formats import Format
 from wattline.data_loaders.reader import HEAD_BYTES
 from wattline.live.background import Repeater
 from wattline.live.host import LiveHost
@@ -62,7 +63,7 @@ class Watcher:
         with self._polling:
             for root in self._roots:
                 if watch := self._claim(root):
-                    watch.poll(budget_s)
+                    watch.poll(budget_s, self._library.runs.formats.in_use())
 
     def _claim(self, root: Path) -> "_WatchedFolder | None":
         if root not in self._watches:
@@ -102,14 +103,19 @@ class _WatchedFolder:
         self._growing: set[str] = set()
         self._active: dict[MirroredRun, HostPowerRecorder | None] = {}
         self._logged_errors: dict[str, str] = {}
+        self._formats: tuple[Format, ...] = ()
         self._incomplete = False  # some run may lack its configuration or a shared GPU log
 
     def close(self) -> None:
         if self._local:
             self._local.close()
 
-    def poll(self, budget_s: float) -> None:
-        for name in self._folder.scan(self._growing):
+    def poll(self, budget_s: float, formats: tuple[Format, ...]) -> None:
+        changed = list(self._folder.scan(self._growing))
+        if formats != self._formats:  # a file that was no log may be one now
+            self._formats = formats
+            changed += self._folder.entries.keys() - self._intake.followed.keys()
+        for name in changed:
             entry = self._folder.entries.get(name)
             if self._local and entry and entry.mtime_s > time.time() - QUIET_S:
                 self._local.note_change(name)

@@ -15,7 +15,7 @@ from wattline.server.failures import ask_for_token
 from wattline.server.responses import is_static
 from wattline.server.site import current_site, request_origin
 
-OWNERS_PAGE = re.compile(r"/(runs/[^/]+|compare|live|usage)?")
+OWNERS_PAGE = re.compile(r"/(runs/[^/]+|compare|live|usage|formats)?")
 SHARED_PAGE = re.compile(r"/s/([^/]+)")
 DASH_CATCH_ALL = "/<path:path>"
 # Of these, only the callbacks return a run's data, and each checks with server.access.

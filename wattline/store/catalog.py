@@ -71,7 +71,7 @@ class Catalog:
     def _listed(self, run_id: str) -> ListedRun | None:
         runs, known = self._library.runs, self._known.get(run_id)
         try:
-            stamp = runs.stamp(run_id)
+            stamp = runs.stamp(run_id), runs.formats.in_use()
             # A finished run's files change while it is copied back from a backup.
             if known and known.stamp == stamp and known.marks == self._marks(known.run):
                 return known

@@ -16,9 +16,10 @@ from wattline.store.errors import DamagedError, NewerVersionError, OffsetError
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
-FORMAT_VERSION = 2  # only run.json differs from format 1: see migration.py
+FORMAT_VERSION = 3  # only run.json differs from earlier formats: see migration.py
 BUSY_TRIES = 100 if os.name == "nt" else 0
 TEMPORARY_PREFIX = ".tmp-"
+UNDO_S = 7 * 86_400  # what the user removes can be brought back for this long
 LEFTOVER_S = 3_600  # a temporary file this old belongs to no operation under way
 
 T = TypeVar("T")

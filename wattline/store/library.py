@@ -16,8 +16,10 @@ from wattline.analysis.files.source import Source
 from wattline.analysis.phases.totals import PhaseTotals
 from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.mapping.formats import Format, marks_of
 from wattline.data_loaders.parser import ReadContext
 from wattline.store.cache import CacheEntry, ColumnMarks, TableCache, cache_key
+from wattline.store.corrections import as_rules
 from wattline.store.documents import FileMark, file_mark
 from wattline.store.errors import DiskFullError, StoreError, is_disk_full
 from wattline.store.migration import tie_to_files
@@ -44,6 +46,7 @@ class OpenedRun:
     revision: str
     timeline: Timeline
     updated_at: float  # when a file of it was last written
+    formats: tuple[Format, ...] = ()  # the remembered ones, as they were then
 
     @property
     def notes(self) -> list[PinnedNote]:
@@ -92,14 +95,24 @@ class Library:
 
     def revision(self, run: StoredRun) -> str:
         """A key that changes whenever anything that the run shows does."""
+        return self._with_formats(self._files_key(run), self.runs.formats.in_use())
+
+    def _files_key(self, run: StoredRun) -> str:
         return cache_key(run, self.runs.marks(run), self.limits)
+
+    def _with_formats(self, files_key: str, formats: tuple[Format, ...]) -> str:
+        """Once a finished run's templates are known, only formats with one of them count."""
+        marks = self.view_cache.get(("marks", files_key)) if formats else None
+        related = [it for it in formats if marks is None or not marks.isdisjoint(it.marks)]
+        return cache_key(files_key, related)
 
     def open_recent(self, run_id: str, gpus: tuple[str, ...] = ()) -> OpenedRun:
         """Open a run for a page. A growing run's files are looked at only every SHARED_S.
 
         So its viewers all get the same revision, and can share what is drawn of it.
         """
-        stamp, memory = self.runs.stamp(run_id), self._in_memory(run_id)
+        stamp = self.runs.stamp(run_id), cache_key(self.runs.formats.in_use())
+        memory = self._in_memory(run_id)
         looked_s, last = memory.looked.get((gpus, stamp), -math.inf), memory.opened.get(gpus)
         if last and time.monotonic() - looked_s < SHARED_S:
             return last
@@ -117,14 +130,17 @@ class Library:
         if last and last.revision == self.revision(run):
             return last
         # While another viewer reads a live run's new bytes, the last revision will do.
-        if last and last.run == run and memory.lock.locked():
+        is_unedited = last and (last.run, last.formats) == (run, self.runs.formats.in_use())
+        if last and is_unedited and memory.lock.locked():
             return last
         with memory.lock:
             if run.format_1_files is not None:
                 run = self._migrate(run, memory)
-            revision, last = self.revision(run), memory.opened.get(gpus)
-            if last is None or last.revision != revision:
-                last = self._build(run, revision, gpus, memory)
+            if any(file.unconverted for file in run.present):
+                run = self._convert(run, memory)
+            last = memory.opened.get(gpus)
+            if last is None or last.revision != self.revision(run):
+                last = self._build(run, gpus, memory)
                 memory.opened = dict([*memory.opened.items(), (gpus, last)][-8:])
             memory.so_far.offer(None)
         return last
@@ -226,14 +242,17 @@ class Library:
         mark = None
         with suppress(OSError):
             mark = file_mark(self.runs.path(run.id, file).stat())
-        return self._source_key(run, file), mark, file.growing, cache_key(file.choices)
+        meaning = cache_key(file.choices, self.runs.formats.in_use())
+        return self._source_key(run, file), mark, file.growing, meaning
 
     def _source(
         self, run: StoredRun, file: RunFile, version: _Version, memory: _RunInMemory
     ) -> Source:
         key, path = version[0], self.runs.path(run.id, file)
         if version not in memory.sources:
-            context = ReadContext(file.path, file.choices, self.limits)
+            context = ReadContext(
+                file.path, file.choices, self.limits, {}, self.runs.formats.in_use()
+            )
             growing = file.growing or file.grows_elsewhere
 
             def remember(what: tuple[object, ...], compute: Callable[[], Any]) -> Any:
@@ -258,9 +277,17 @@ class Library:
             tie_to_files(latest, sources)
         return latest
 
-    def _build(
-        self, run: StoredRun, revision: str, gpus: tuple[str, ...], memory: _RunInMemory
-    ) -> OpenedRun:
+    def _convert(self, run: StoredRun, memory: _RunInMemory) -> StoredRun:
+        def read(file: RunFile) -> Source:
+            return self._source(run, file, self._version(run, file), memory)
+
+        if changed := as_rules([file for file in run.present if file.unconverted], read):
+            with self.runs.edit(run.id) as run:
+                run.files = [next((b for a, b in changed if a == it), it) for it in run.files]
+        return run
+
+    def _build(self, run: StoredRun, gpus: tuple[str, ...], memory: _RunInMemory) -> OpenedRun:
+        files_key, formats = self._files_key(run), self.runs.formats.in_use()
         updated_at = run.created_at
         current = {}
         for file in run.present:
@@ -292,4 +319,9 @@ class Library:
             return phase_totals
 
         sources = list(current.values())
-        return OpenedRun(run, revision, Timeline(sources, adjustments, phase_totals), updated_at)
+        if not run.growing:
+            marks = marks_of(it for source in sources for it in source.parsed.numbers.templates)
+            self.view_cache.set(("marks", files_key), marks)
+        revision = self._with_formats(files_key, formats)
+        timeline = Timeline(sources, adjustments, phase_totals)
+        return OpenedRun(run, revision, timeline, updated_at, formats)

@@ -17,6 +17,7 @@ from wattline.analysis.files.source import ParsedTables
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.formats.config_file import is_config_name
 from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.mapping.formats import Format
 from wattline.data_loaders.names import direction
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.trackers.stores import STORE_SUFFIXES
@@ -80,7 +81,12 @@ def is_document(file: BinaryIO, name: str) -> bool:
 
 
 def recognize(
-    file: BinaryIO, name: str, limits: Limits, choices: Choices | None = None, quick: bool = False
+    file: BinaryIO,
+    name: str,
+    limits: Limits,
+    choices: Choices | None = None,
+    quick: bool = False,
+    formats: tuple[Format, ...] = (),
 ) -> LogContent | None:
     """Returns what a log holds, or None if the file is no log so far.
 
@@ -88,7 +94,7 @@ def recognize(
     """
     if name.endswith(STORE_SUFFIXES) or (is_config_name(name) and is_document(file, name)):
         return None
-    context = ReadContext(name, choices or Choices(), limits)
+    context = ReadContext(name, choices or Choices(), limits, formats=formats)
     with tempfile.TemporaryDirectory(prefix="wattline-") as folder:
         path = Path(folder, "sample")
         for number, (sample, partial) in enumerate(_samples(file, name, quick)):
@@ -102,14 +108,16 @@ def recognize(
     return None
 
 
-def starts_again(file: BinaryIO, offset: int, name: str, limits: Limits) -> bool | None:
+def starts_again(
+    file: BinaryIO, offset: int, name: str, limits: Limits, formats: tuple[Format, ...]
+) -> bool | None:
     """Says whether training begins anew after an offset. None until a metric follows it."""
     start = max(offset - CONTEXT_BYTES, 0)
     before = read_at(file, start, offset - start)
     if start:  # a table needs its header
         before = read_at(file, 0, CONTEXT_BYTES).partition(b"\n")[0] + before[before.find(b"\n") :]
-    old = recognize(io.BytesIO(before), name, limits)
-    new = recognize(io.BytesIO(before + read_at(file, offset, SAMPLE_BYTES // 2)), name, limits)
+    pieces = before, before + read_at(file, offset, SAMPLE_BYTES // 2)
+    old, new = (recognize(io.BytesIO(it), name, limits, formats=formats) for it in pieces)
     if old is None or new is None:
         return False
     if new.restarts > old.restarts:
@@ -185,8 +193,9 @@ def _samples(file: BinaryIO, name: str, quick: bool) -> Iterator[tuple[bytes, bo
 
 def content_of(parsed: ParsedTables, name: str) -> LogContent | None:
     # Any table has numbers. Those of a training log have steps, or are a loss or a score.
+    is_mapped = parsed.reading and parsed.reading.format_id
     training = any(
-        direction(identity.name) or series.has("step") or series.has("epoch")
+        is_mapped or direction(identity.name) or series.has("step") or series.has("epoch")
         for identity, series in parsed.series.items()
     )
     phases = parsed.intervals or parsed.info.open_intervals

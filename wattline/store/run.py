@@ -11,6 +11,7 @@ from wattline.analysis.kinds import Kind
 from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.choices import Choices
 from wattline.recorder.joining import RecorderIdentity
+from wattline.store.documents import FORMAT_VERSION
 from wattline.store.errors import NotFoundError, StoreError
 
 MAX_NAME_CHARS = 200
@@ -35,6 +36,7 @@ class RunFile:
     shared_as: str | None = None
     grows_elsewhere: bool = False  # it is a link to a watched file's copy
     attached: bool = False  # it came with many runs and is no log of any: kept, but never read
+    unconverted: bool = False  # its `choices.plots` and `choices.series` are to become rules
 
 
 @dataclass
@@ -85,8 +87,12 @@ class StoredRun:
     unlisted: bool = False  # it only holds a watched GPU log for other runs
     # The files that format 1 counted its offsets and notes from, until those are converted.
     format_1_files: list[str] | None = None
+    version: int = FORMAT_VERSION
 
     def __post_init__(self) -> None:
+        for file in self.files if self.version < 3 else ():
+            file.unconverted = bool(file.choices.plots or file.choices.series)
+        self.version = FORMAT_VERSION
         untied = any(note.moment is None for note in self.notes)
         untied |= any(file.offset_s is not None for file in self.files)
         if untied and self.format_1_files is None:

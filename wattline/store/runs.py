@@ -21,6 +21,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.store.documents import (
     LEFTOVER_S,
     TEMPORARY_PREFIX,
+    UNDO_S,
     FileMark,
     append_at,
     file_mark,
@@ -30,6 +31,7 @@ from wattline.store.documents import (
     write_document,
 )
 from wattline.store.errors import DamagedError, NewerVersionError, NotFoundError, StoreError
+from wattline.store.formats import FormatStore
 from wattline.store.incoming import (
     check_count,
     check_size,
@@ -40,7 +42,6 @@ from wattline.store.incoming import (
 )
 from wattline.store.run import MAX_NAME_CHARS, RunFile, StoredRun, checked_text, new_id
 
-UNDO_S = 7 * 86_400
 DELETED_MARK = "deleted"
 ID_PATTERN = re.compile(r"[0-9a-f]{12}")
 
@@ -66,6 +67,7 @@ class RunStore:
     def __init__(self, folder: Path, limits: Limits) -> None:
         self.folder = folder
         self.limits = limits
+        self.formats = FormatStore(folder.parent / "state" / "formats.json")
         # It has an empty file for each run or file that was removed for good.
         self._purged = folder.parent / "state" / "purged"
         folder.mkdir(parents=True, exist_ok=True)

@@ -154,7 +154,7 @@ class Uploads:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             top, files = without_top(unpacked(files, Path(scratch), limits))
             files = with_tracked_runs(files, Path(scratch), limits, jobs=True)
-            found = find_runs(files, limits)
+            found = find_runs(files, limits, formats=self._runs.formats.in_use())
             yield upload.name or top, found, unused_files(files, found)
 
     def cancel(self, upload_id: str) -> None:

@@ -7,6 +7,7 @@ from typing import BinaryIO
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.formats.config_file import is_config_name
 from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.mapping.formats import Format
 from wattline.data_loaders.trackers.codecarbon import EMISSIONS
 from wattline.data_loaders.trackers.stores import NO_RUNS, STORE_SUFFIXES, why_not_read
 from wattline.recorder.folder import JOB
@@ -18,11 +19,19 @@ EVENTS_HEAD_BYTES = 4096
 _SCALAR_TAG = re.compile(rb"\x0a(?=([\x01-\x7f])([ -~\x80-\xff]+)\x15)")  # a tag, then a float
 
 
-def kind_of(name: str, path: Path, limits: Limits, choices: Choices | None = None) -> FileKind:
-    return with_job_clues(_kind_by_content(name, path, limits, choices), name, path)
+def kind_of(
+    name: str,
+    path: Path,
+    limits: Limits,
+    choices: Choices | None = None,
+    formats: tuple[Format, ...] = (),
+) -> FileKind:
+    return with_job_clues(_kind_by_content(name, path, limits, choices, formats), name, path)
 
 
-def _kind_by_content(name: str, path: Path, limits: Limits, choices: Choices | None) -> FileKind:
+def _kind_by_content(
+    name: str, path: Path, limits: Limits, choices: Choices | None, formats: tuple[Format, ...]
+) -> FileKind:
     if is_config_name(name):
         return FileKind("config")
     base = PurePosixPath(name).name
@@ -36,7 +45,7 @@ def _kind_by_content(name: str, path: Path, limits: Limits, choices: Choices | N
         with path.open("rb") as file:
             if "tfevents" in name:
                 return events_kind(name, file)
-            content = recognize(file, name, limits, choices, quick=True)
+            content = recognize(file, name, limits, choices, quick=True, formats=formats)
         return FileKind("gpu") if base == EMISSIONS and not content else kind_from(content)
     except OSError:
         return FileKind("unknown")  # reading its run reports the cause

@@ -12,6 +12,7 @@ from typing import Any
 from wattline.data_loaders.archives import is_archive, why_not_unpacked
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.mapping.formats import Format
 from wattline.store.errors import StoreError
 from wattline.store.finding.kinds import kind_of
 from wattline.store.finding.names import top_folder
@@ -69,11 +70,12 @@ def find_runs(
     limits: Limits,
     choices: Mapping[str, Choices] | None = None,
     mapper: Mapper = map,
+    formats: tuple[Format, ...] = (),
 ) -> list[FoundRun]:
     """Return the runs that a folder's files form."""
     names = _worth_opening(files, limits)
     chosen = [(choices or {}).get(name) for name in names]
-    found = mapper(kind_of, names, map(files.get, names), repeat(limits), chosen)
+    found = mapper(kind_of, names, map(files.get, names), repeat(limits), chosen, repeat(formats))
     kinds = dict(zip(names, found, strict=True))
     runs = []
     for plan in plan_runs(kinds):

@@ -59,7 +59,7 @@ def runs_within(runs: RunStore, run: StoredRun) -> tuple[str, list[FoundRun]]:
     """Return the folder that holds a stored run's files, if one does, and the runs they form."""
     top, files = without_top({file.path: runs.path(run.id, file) for file in run.present})
     choices = {file.path.removeprefix(f"{top}/"): file.choices for file in run.present}
-    return top, find_runs(files, runs.limits, choices)
+    return top, find_runs(files, runs.limits, choices, formats=runs.formats.in_use())
 
 
 def split_run(runs: RunStore, run_id: str) -> list[str]:
