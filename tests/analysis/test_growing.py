@@ -65,9 +65,10 @@ def test_pieces_give_the_same_figures(seed, shuffled, wrapped):
 
 def test_a_series_in_pieces_carries_its_keys_and_breaks():
     steps = np.array([np.nan, 1, 2, np.nan, 3, 1, 2])
-    frame = series("loss", [7, 6, np.nan, 4, 3, 2, 1], step=steps).metrics
-    pieces = [Tables(metrics=frame[row : row + 1]) for row in range(7)]
-    for timeline in (run(*pieces, clock="none"), run(Tables(metrics=frame), clock="none")):
+    values = [7, 6, np.nan, 4, 3, 2, 1]
+    pieces = [series("loss", [value], step=step) for value, step in zip(values, steps, strict=True)]
+    whole = series("loss", values, step=steps)
+    for timeline in (run(*pieces, clock="none"), run(whole, clock="none")):
         own = timeline.metrics[0].series
         assert own.keys("step").tolist() == [1, 1, 2, 2, 3, 1, 2]
         assert (own.backs("step").tolist(), own.missing.tolist()) == ([5], [2])
