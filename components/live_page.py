@@ -28,7 +28,7 @@ from wattline.components.widgets import (
 )
 from wattline.live.host import GpuStatus, HostStatus, LiveHost
 from wattline.live.jobs.record import HostJob
-from wattline.live.sampler import RETRY_S
+from wattline.live.readings.sampler import RETRY_S
 from wattline.server.access import LIVE_ID, require_owner
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError

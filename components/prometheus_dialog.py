@@ -24,13 +24,13 @@ from wattline.components.widgets import (
     table,
     text_input,
 )
-from wattline.live.log_range import default_range
+from wattline.live.prometheus.log_range import default_range
 from wattline.server.access import open_run
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError
 
 if TYPE_CHECKING:  # it loads pandas, which a server without Prometheus does not need
-    from wattline.live.prometheus import ClusterJob, Inventory, ListedJob, Prometheus
+    from wattline.live.prometheus.importing import ClusterJob, Inventory, ListedJob, Prometheus
 
 MAX_JOBS = 500
 LIST_S = 7 * 86_400

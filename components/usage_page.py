@@ -9,7 +9,7 @@ from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT, format_value, fo
 from wattline.components.chart.palette import DARK, LIGHT
 from wattline.components.chart.view import Query
 from wattline.components.widgets import Node, attrs, badge, hint, menu, notice, table
-from wattline.live.usage import ESTIMATE_NOTE, GROUPINGS, HEADINGS, Usage, UsageRow
+from wattline.live.jobs.usage import ESTIMATE_NOTE, GROUPINGS, HEADINGS, Usage, UsageRow
 from wattline.server.jobs_api import site_usage
 from wattline.server.site import current_site
 

@@ -15,9 +15,10 @@ from tests.recorder.stand_in import (
     build,
 )
 from wattline.live import host as host_module
-from wattline.live import recording, rolling
 from wattline.live.host import LiveHost
-from wattline.live.status import gpu_status
+from wattline.live.readings import history as rolling
+from wattline.live.readings import recording
+from wattline.live.readings.status import gpu_status
 from wattline.recorder.gpus import GpuDevice, GpuReading
 from wattline.store.errors import StoreError
 

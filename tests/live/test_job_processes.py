@@ -17,10 +17,11 @@ from tests.live.lab import list_processes, start_training
 from tests.live.test_host import gpus, start_server  # noqa: F401
 from tests.live.test_watch import lab  # noqa: F401
 from tests.recorder.stand_in import GPU_IS_LOST, NO_PERMISSION
-from wattline.live import host_power, sampler
+from wattline.live import host_power
 from wattline.live.host import LiveHost
 from wattline.live.jobs import processes
 from wattline.live.jobs.processes import HostProcesses, hide_secrets
+from wattline.live.readings import sampler
 
 LAUNCHER = """
 import os, subprocess, sys

@@ -16,7 +16,7 @@ from wattline.live.host import LiveHost
 from wattline.live.jobs import history, keeper
 from wattline.live.jobs.keeper import JobKeeper
 from wattline.live.jobs.processes import JobOrigin
-from wattline.live.usage import Usage
+from wattline.live.jobs.usage import Usage
 from wattline.recorder.gpus import GpuDevice, GpuReading
 from wattline.recorder.intervals import GpuInterval, PowerIntegrator
 from wattline.store.errors import StoreError

@@ -13,10 +13,10 @@ import pytest
 import requests
 
 from tests.live.helpers import gpu_rows, log_line, report, seconds, wait_for
-from wattline.live import prometheus as prometheus_module
-from wattline.live import prometheus_api
-from wattline.live.log_range import default_range
-from wattline.live.prometheus import FILE_NAME, ClusterJob, Prometheus
+from wattline.live.prometheus import api as prometheus_api
+from wattline.live.prometheus import importing as prometheus_module
+from wattline.live.prometheus.importing import FILE_NAME, ClusterJob, Prometheus
+from wattline.live.prometheus.log_range import default_range
 from wattline.store.errors import StoreError, TooLargeError
 
 T0 = (int(time.time()) // 7200 - 24) * 7200

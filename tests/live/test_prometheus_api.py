@@ -8,9 +8,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.live.helpers import report
-from wattline.live import prometheus_api
-from wattline.live.prometheus import Prometheus
-from wattline.live.prometheus_api import PrometheusApi
+from wattline.live.prometheus import api as prometheus_api
+from wattline.live.prometheus.api import PrometheusApi
+from wattline.live.prometheus.importing import Prometheus
 from wattline.store.errors import StoreError
 
 EMPTY = json.dumps({"status": "success", "data": {"resultType": "matrix", "result": []}})

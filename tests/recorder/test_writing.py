@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.recorder.recording import rows
-from wattline.live.jobs.simulated import SimulatedLab
+from wattline.live.simulated import SimulatedLab
 from wattline.recorder import appending, sampling
 from wattline.recorder.gpu_csv import GpuCsvWriter
 from wattline.recorder.gpus import GpuDevice, GpuReading

@@ -28,7 +28,7 @@ def usage(
         from rich.table import Column, Table
         from rich.text import Text
 
-        from wattline.live.usage import ESTIMATE_NOTE, HEADINGS, Usage
+        from wattline.live.jobs.usage import ESTIMATE_NOTE, HEADINGS, Usage
 
     data_dir = data_dir or default_data_dir()
     with plain_errors():

@@ -12,18 +12,18 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from wattline.live.background import Repeater
-from wattline.live.excerpt import ReadingsCopier, ReadingsExcerpt
 from wattline.live.jobs.history import ReadingHistory
 from wattline.live.jobs.job_runs import JobRuns
 from wattline.live.jobs.keeper import JobKeeper
 from wattline.live.jobs.processes import HostProcesses
 from wattline.live.jobs.record import SIMULATED_SUFFIX, JobRecord
-from wattline.live.jobs.simulated import SimulatedLab
 from wattline.live.notifications import RunNotifications
-from wattline.live.recording import FILE_NAME, HostRecording
-from wattline.live.rolling import RollingRun
-from wattline.live.sampler import Sampler
-from wattline.live.status import GpuStatus, HostStatus
+from wattline.live.readings.copying import ReadingsCopier, ReadingsExcerpt
+from wattline.live.readings.history import RollingRun
+from wattline.live.readings.recording import FILE_NAME, HostRecording
+from wattline.live.readings.sampler import Sampler
+from wattline.live.readings.status import GpuStatus, HostStatus
+from wattline.live.simulated import SimulatedLab
 from wattline.recorder.gpu_csv import HEADER
 from wattline.recorder.sampling import check_interval
 from wattline.store.documents import json_adapter, write_atomically

@@ -9,7 +9,7 @@ from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
-from wattline.live.rolling import HISTORY_S
+from wattline.live.readings.history import HISTORY_S
 
 # From sys/inotify.h: a file was written, or took another's place; and what precedes its name.
 IN_MODIFY, IN_MOVED_TO, EVENT = 0x2, 0x80, struct.Struct("iIII")

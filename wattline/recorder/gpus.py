@@ -68,4 +68,7 @@ class GpuSource(Protocol):
     def processes(self, gpu: GpuDevice) -> list[GpuProcess] | None:
         """Return the compute processes on the GPU, or None if they cannot be listed."""
 
+    def activity(self, gpu: GpuDevice, since_s: float) -> dict[int, float]:
+        """Return each process's latest share of the GPU's time, in %, by process id."""
+
     def close(self) -> None: ...

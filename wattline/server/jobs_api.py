@@ -2,7 +2,7 @@
 
 from flask import Blueprint, Response, jsonify, request
 
-from wattline.live.usage import Usage
+from wattline.live.jobs.usage import Usage
 from wattline.server.access import require_owner
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError

@@ -56,7 +56,9 @@ class Site:
         self.streams = Streams(self.library.runs)
         self.prometheus = None
         if settings.prometheus:
-            from wattline.live.prometheus import Prometheus  # it loads pandas, which is slow
+            from wattline.live.prometheus.importing import (
+                Prometheus,  # it loads pandas, which is slow
+            )
 
             self.prometheus = Prometheus(settings.prometheus)
         self.notifications = self._open_notifications() if settings.notify else None

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from wattline.live.jobs.database import Database
-from wattline.live.log_range import local_offset_s
+from wattline.live.prometheus.log_range import local_offset_s
 from wattline.recorder.intervals import GpuInterval
 
 FINE_S = 2 * 86_400  # for this long there is a row a second

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from wattline.live.dcgm import iso_stamps
-from wattline.live.excerpt import COLUMNS
+from wattline.live.prometheus.dcgm import iso_stamps
+from wattline.live.readings.copying import COLUMNS
 
 PEAK_WIDTH_S = 0.001
 PEAK_NEIGHBOURS = 2  # a row's peak is written unless one this near is higher

@@ -12,11 +12,11 @@ from pathlib import Path
 from filelock import FileLock
 
 from wattline.analysis.units import format_duration
-from wattline.live.excerpt import ReadingsCopier
 from wattline.live.jobs.history import FINE_S, KEEP_S, THIN_ROW_S, ReadingHistory
 from wattline.live.jobs.record import HostJob, JobLink, JobRecord
 from wattline.live.jobs.recordings import Recordings
-from wattline.live.rolling import SEGMENT_S, RollingRun
+from wattline.live.readings.copying import ReadingsCopier
+from wattline.live.readings.history import SEGMENT_S, RollingRun
 from wattline.recorder.gpu_csv import HEADER
 from wattline.recorder.job_file import ALIVE_INTERVAL_S, JobEvent, job_line
 from wattline.store.errors import NotFoundError, OffsetError, StoreError

@@ -13,7 +13,7 @@ import psutil
 
 from wattline.live.jobs.processes import PROC, open_for_writing
 from wattline.live.jobs.record import HostJob, JobRecord
-from wattline.live.status import GpuStatus
+from wattline.live.readings.status import GpuStatus
 from wattline.recorder.job_gpus import GpuUse, find_job_gpus, is_in_container
 from wattline.store.errors import StoreError
 

@@ -7,10 +7,16 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from wattline.live.jobs.simulated import SimulatedLab
-from wattline.live.rolling import RollingRun, RollingWriter
-from wattline.live.status import GpuStatus, HostStatus, gpu_status
-from wattline.recorder.gpus import LOST_REMEDY, GpuDevice, GpuError, GpuProcess, GpuReading
+from wattline.live.readings.history import RollingRun, RollingWriter
+from wattline.live.readings.status import GpuStatus, HostStatus, gpu_status
+from wattline.recorder.gpus import (
+    LOST_REMEDY,
+    GpuDevice,
+    GpuError,
+    GpuProcess,
+    GpuReading,
+    GpuSource,
+)
 from wattline.recorder.intervals import GpuInterval, PowerIntegrator
 from wattline.recorder.nvml import NvmlSource
 from wattline.recorder.sampling import MIN_GAP_S, sample
@@ -25,7 +31,7 @@ NOTICE_S = 60.0  # how long a passing event is shown
 class _ProcessListingSource:
     """Wraps a source, and notes each GPU's processes and status with every full reading."""
 
-    def __init__(self, source: NvmlSource | SimulatedLab) -> None:
+    def __init__(self, source: GpuSource) -> None:
         self._source = source
         self.gpus = source.gpus
         unreachable = source.unreachable if isinstance(source, NvmlSource) else []
@@ -46,6 +52,9 @@ class _ProcessListingSource:
     def processes(self, gpu: GpuDevice) -> list[GpuProcess] | None:
         return self._source.processes(gpu)
 
+    def activity(self, gpu: GpuDevice, since_s: float) -> dict[int, float]:
+        return self._source.activity(gpu, since_s)
+
     def close(self) -> None:
         self._source.close()
 
@@ -57,7 +66,7 @@ class Sampler:
         initial_status: HostStatus,
         publish: Callable[[HostStatus], None],
         on_intervals: Callable[[Sequence[GpuInterval]], None],
-        lab: SimulatedLab | None = None,
+        lab: GpuSource | None = None,
     ) -> None:
         self._writer = RollingWriter(rolling)
         self._status, self._lab = initial_status, lab

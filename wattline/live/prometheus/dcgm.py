@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from wattline.analysis.clocks.links import zone_suffix
 from wattline.columns.column import Ints
-from wattline.live.excerpt import COLUMNS
-from wattline.live.prometheus_api import PrometheusSeries
+from wattline.live.prometheus.api import PrometheusSeries
+from wattline.live.readings.copying import COLUMNS
 
 # Each metric's column, and the factor to that column's unit. Version 4.9 renamed them all.
 METRICS = {

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from wattline.live.excerpt import ReadingsCopier
-from wattline.live.rolling import HISTORY_S, RollingRun
+from wattline.live.readings.copying import ReadingsCopier
+from wattline.live.readings.history import HISTORY_S, RollingRun
 from wattline.store.documents import read_document, sync, write_document
 from wattline.store.errors import DamagedError, NotFoundError, OffsetError, StoreError
 from wattline.store.runs import RunStore

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from wattline.live.rolling import RollingRun, Segment
+from wattline.live.readings.history import RollingRun, Segment
 from wattline.recorder.gpu_csv import HEADER
 from wattline.store.errors import NotFoundError
 from wattline.store.runs import RunStore

@@ -8,9 +8,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wattline.live.dcgm import METRICS, POWER_METRICS, ExportedGpu, distinct, gpu_of, tables
-from wattline.live.log_range import local_offset_s, log_range
-from wattline.live.prometheus_api import PrometheusApi, PrometheusSeries, quoted
+from wattline.live.prometheus.api import PrometheusApi, PrometheusSeries, quoted
+from wattline.live.prometheus.dcgm import (
+    METRICS,
+    POWER_METRICS,
+    ExportedGpu,
+    distinct,
+    gpu_of,
+    tables,
+)
+from wattline.live.prometheus.log_range import local_offset_s, log_range
 from wattline.recorder.gpu_csv import HEADER
 from wattline.store.errors import StoreError, TooLargeError
 from wattline.store.library import Library

@@ -1,0 +1,1 @@
+"""What did a cluster's GPUs draw? Imports dcgm-exporter's readings from Prometheus."""
