@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
+from wattline.columns.column import Ints
+
 START = datetime(2025, 9, 15)
 TICK_US = 100_000  # every GPU is read at 10 Hz
 PIECE_TICKS = 50_000
 SPIKE_W = 999.0
 MARKERS = ["train_step_start", "train_step_end", "eval_batch_start", "eval_batch_end", "__unset__"]
-
-Ints = NDArray[np.int64]
 
 
 @dataclass(frozen=True)

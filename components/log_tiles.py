@@ -6,12 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from wattline.analysis.energy import pace
-from wattline.analysis.energy.lag import spread_rows
-from wattline.analysis.job.activity import quantile
 from wattline.analysis.metrics.names import prominence, spelled
 from wattline.analysis.metrics.resume import main_series
 from wattline.analysis.timeline import Metric
 from wattline.analysis.units import DASH, counted, format_count, format_value
+from wattline.columns.arrays import quantile, spread_rows
 from wattline.components.reading_marks import guess_badge
 from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import Node

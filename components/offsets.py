@@ -13,11 +13,12 @@ from wattline.analysis.units import format_duration, format_shift
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import Node, button, form, hint, labelled, text_input
+from wattline.data_loaders.stamps import DAY_S
+from wattline.data_loaders.time_units import SECONDS_IN
 from wattline.server.access import edit_run, open_run
 from wattline.store.errors import StoreError
 
-UNITS_S = {"ms": 0.001, "d(?:ays?)?": 86_400, "h(?:ours?|rs?)?": 3600, "m(?:in(?:ute)?s?)?": 60}
-UNITS_S["s(?:ec(?:ond)?s?)?"] = 1
+UNITS_S = SECONDS_IN | dict.fromkeys(("d", "day", "days"), DAY_S)
 NUMBER = r"\d{1,12}(?:\.\d*)?|\.\d+"
 PART = re.compile(rf"({NUMBER})({'|'.join(UNITS_S)})(?![a-z])", re.ASCII)
 COLONS = re.compile(r"(\d{1,6})[:h]([0-5]\d)(?::([0-5]\d(?:\.\d*)?))?h?", re.ASCII)
@@ -73,10 +74,7 @@ def parse_shift(typed: str) -> float:
         hours, minutes, seconds = (float(part or 0) for part in match.groups())
         return sign * (hours * 3600 + minutes * 60 + seconds)
     if text and not PART.sub("", text):
-        return sign * sum(
-            float(number) * next(s for unit, s in UNITS_S.items() if re.fullmatch(unit, written))
-            for number, written in PART.findall(text)
-        )
+        return sign * sum(float(number) * UNITS_S[unit] for number, unit in PART.findall(text))
     raise StoreError(f"{typed[:30]!r} is not an offset. Write it as +8 h, -5:30 or 12.5 s.")
 
 

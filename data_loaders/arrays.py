@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wattline.columns.arrays import carry as carry
 from wattline.columns.column import Floats
 
 
@@ -48,20 +49,6 @@ def rows_by_code(codes: NDArray[np.integer]) -> list[NDArray[np.intp]]:
     codes = codes.astype(np.min_scalar_type(codes.max()))  # short ones are sorted in linear time
     order = np.argsort(codes, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
-
-
-def forward_filled(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Replace each value that is not finite by the last that is, or else by the first of all."""
-    return values[np.maximum.accumulate(np.arange(len(values)) * np.isfinite(values))]
-
-
-def carry(values: Floats, before: float) -> Floats:
-    """Replace each NaN by the last number above it, or by `before`."""
-    known = ~np.isnan(values)
-    if known.all():
-        return values
-    source = np.maximum.accumulate(np.where(known, np.arange(1, len(values) + 1), 0))
-    return np.concatenate(([before], values))[source]
 
 
 def previous(values: Floats, before: float) -> Floats:

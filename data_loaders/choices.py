@@ -7,11 +7,12 @@ from typing import Any
 from wattline.data_loaders.corrections import SETTINGS, PlottedNumber, SeriesCorrection
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.mapping.rules import Mapping
+from wattline.data_loaders.time_units import SECONDS_IN
 
 NO_COLUMN = "none"
 COLUMN_ROLES = ("time", "power", "memory", "gpu", "phase", "step", "epoch")
 UNITS = {
-    "time_unit": {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0},
+    "time_unit": {unit: SECONDS_IN[unit] for unit in ("s", "ms", "us", "ns", "min", "h")},
     "power_unit": {"W": 1.0, "mW": 1e-3, "uW": 1e-6, "kW": 1e3},
     "memory_unit": {"MiB": 1.0, "GiB": 1024.0, "KiB": 2.0**-10, "B": 2.0**-20},
 }

@@ -9,14 +9,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wattline.columns.column import Floats, Ints
 from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import ClockKind, SourceInfo
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
 # GPU readings need every step undone. A training log may be several logs joined, and other tables
 # may be sorted by anything, so in those only the plainer steps are.
 Content = Literal["readings", "training log", "other"]

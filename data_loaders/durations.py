@@ -8,18 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wattline.columns.column import Floats
 from wattline.data_loaders.names import SPLIT_WORDS, words
 from wattline.data_loaders.tables import DurationId, DurationKind, Durations, Split
+from wattline.data_loaders.time_units import time_units_without
 
-Floats = NDArray[np.float64]
-
-UNIT_S = {
-    **dict.fromkeys(("us", "µs"), 1e-6),
-    **dict.fromkeys(("ms", "msec", "millis"), 1e-3),
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
-    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60.0),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600.0),
-}
+UNIT_S = time_units_without("ns")  # in a key, `ns` is more often a number of samples
 _STEP = "(?:steps?|its?|iters?|iterations?|batch(?:es)?|updates?)"
 _TIME = "(?:time|cost|duration)"
 _RATE = re.compile(f"(?:speed )?(?:global )?{_STEP} (?:per )?(?:s|sec|second)|ups")

@@ -9,17 +9,15 @@ from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.known_metrics import KnownMetric, metric_of_word
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.tables import Per, Split
+from wattline.recorder import split_words
 
 Role = Literal["step", "epoch", "rank", "bookkeeping"]
 
-SPLIT_WORDS: dict[str, Split] = {
-    **dict.fromkeys(("train", "training", "trained", "trn", "tr"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validating", "validate", "dev"), "eval"),
-    **dict.fromkeys(("cv", "vali", "vld", "tst", "holdout", "heldout", "oof"), "eval"),
-    **dict.fromkeys(("eval", "evaluation", "evaluating", "evaluate", "test", "testing"), "eval"),
-    **dict.fromkeys(("evaluated", "validated", "tested"), "eval"),
-}
-TEST_WORDS = ("test", "testing", "tested", "tst")
+# A log's sentences also use the past tense, which in a folder's name would be no split.
+_PAST = {"trained": "train", "evaluated": "eval", "validated": "eval", "tested": "test"}
+_SPLITS = split_words.SPLIT_WORDS | _PAST
+SPLIT_WORDS: dict[str, Split] = {w: "train" if _SPLITS[w] == "train" else "eval" for w in _SPLITS}
+TEST_WORDS = tuple(word for word, split in _SPLITS.items() if split == "test")
 # In order of preference: if a table has several step keys, the first one here is used.
 STEP_KEYS = (
     "global_step", "global_steps", "global_step_max_steps", "trainer_global_step", "num_updates",

@@ -6,14 +6,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wattline.columns.column import Floats, Ints
 from wattline.data_loaders.arrays import distinct
 from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.stamps import DAY_S, LONGEST_STAMP, NS, Day, find_minutes, parse_stamp
 from wattline.data_loaders.tables import ClockKind, SourceInfo
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
 
 # By clock: the period after which its stamps repeat, and the step back that shows a new period.
 _WRAPS = {"no_date": (DAY_S, 3_700), "no_year": (366 * DAY_S, 183 * DAY_S)}

@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 import numpy as np
 from numpy.typing import NDArray
 
+from wattline.columns.column import Ints
 from wattline.data_loaders import names
 from wattline.data_loaders.arrays import rows_by_code
 from wattline.data_loaders.durations import read_duration_key
@@ -18,7 +19,6 @@ from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.formats.tfrecords import (
     CHECKSUM_BYTES,
     HEADER_BYTES,
-    Ints,
     are_intact,
     is_header,
     plain_scalars,

@@ -12,11 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from wattline.columns.column import Floats, Ints, Mask
 from wattline.data_loaders.tables import SourceInfo
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Mask = NDArray[np.bool_]
 Record = dict[str, str]
 
 _MISSING = re.compile(

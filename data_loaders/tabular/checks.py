@@ -4,11 +4,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from wattline.data_loaders.arrays import forward_filled, rows_by_code
+from wattline.columns.arrays import carry
+from wattline.columns.column import Floats, Ints, Mask
+from wattline.data_loaders.arrays import rows_by_code
 from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import SourceInfo
-from wattline.data_loaders.tabular.cells import Floats, Ints, Mask, note_lines
+from wattline.data_loaders.tabular.cells import note_lines
 from wattline.recorder.gpus import MAX_POWER_OVER_LIMIT
 
 # By reading: the column that bounds it, by what factor, and the warning.
@@ -89,7 +91,7 @@ class ReadingChecks:
             return np.empty(0, np.int64)
         filled = np.empty(len(bounds))
         for rows in rows_by_code(gpus - gpus.min()):
-            filled[rows] = forward_filled(bounds[rows])
+            filled[rows] = carry(bounds[rows], np.nan)
         filled = np.where(np.isnan(filled), np.array([*earlier, np.nan, np.nan])[gpus], filled)
         return np.flatnonzero((values > factor * filled) & (gpus >= 0))
 

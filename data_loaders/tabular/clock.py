@@ -4,11 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wattline.columns.column import Floats
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.stamp_reader import StampReader, to_seconds
 from wattline.data_loaders.stamps import DAY_S, parse_stamp
 from wattline.data_loaders.tables import SourceInfo
-from wattline.data_loaders.tabular.cells import Cells, Floats, numbers
+from wattline.data_loaders.tabular.cells import Cells, numbers
 from wattline.data_loaders.tabular.columns import TIME_UNITS
 from wattline.data_loaders.tabular.time_column import EPOCH_RANGE_S, TimeColumn, epoch_scale
 

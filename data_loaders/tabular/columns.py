@@ -8,6 +8,7 @@ from typing import NamedTuple
 from wattline.data_loaders import names
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.names import names_curve as names_curve
+from wattline.data_loaders.time_units import time_units_without
 
 
 def _set(words: str) -> frozenset[str]:
@@ -18,14 +19,7 @@ def _units(**spellings: float) -> dict[str, float]:
     return {word: scale for words, scale in spellings.items() for word in words.split("_")}
 
 
-TIME_UNITS = _units(
-    s_sec_secs_second_seconds=1,
-    ms_msec_millis_milliseconds=1e-3,
-    us_usec_micros_microseconds=1e-6,
-    ns_nsec_nanos_nanoseconds=1e-9,
-    min_mins_minutes=60,
-    h_hr_hrs_hours=3600,
-)
+TIME_UNITS = time_units_without("m", "minute", "hour")  # such a column is a part of a date
 POWER_UNITS = _units(w_watt_watts=1, mw_milliwatt_milliwatts=1e-3, uw_microwatts=1e-6, kw=1e3)
 MEMORY_UNITS = _units(mib_mb=1, gib_gb=1024, kib_kb=2**-10, b_byte_bytes=2**-20)
 MEMORY_UNITS |= _units(decimalmb=1e6 / 2**20, decimalgb=1e9 / 2**20)  # only RENAMES gives these

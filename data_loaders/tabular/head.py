@@ -4,11 +4,12 @@ from typing import NoReturn
 
 import numpy as np
 
+from wattline.columns.column import Floats
 from wattline.data_loaders.choices import NO_COLUMN
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import SourceInfo
-from wattline.data_loaders.tabular.cells import Cells, Floats, quantity
+from wattline.data_loaders.tabular.cells import Cells, quantity
 from wattline.data_loaders.tabular.columns import label_rank
 
 PREVIEW_ROWS = 8

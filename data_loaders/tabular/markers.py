@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wattline.columns.column import Floats, Ints
 from wattline.data_loaders.arrays import distinct
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import Fact, Labels, OpenInterval, SourceInfo, Tables
-from wattline.data_loaders.tabular.cells import Floats, Ints, is_missing, note_lines
+from wattline.data_loaders.tabular.cells import is_missing, note_lines
 from wattline.data_loaders.tabular.columns import LONGEST_NAME
 from wattline.data_loaders.tabular.pairing import NOTHING_OPEN, OpenStarts, pair
 

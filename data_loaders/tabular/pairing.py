@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wattline.data_loaders.tabular.cells import Floats, Ints, Mask
+from wattline.columns.column import Floats, Ints, Mask
 
 
 class OpenStarts(NamedTuple):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wattline.data_loaders.tabular.cells import Floats, Ints
+from wattline.columns.column import Floats, Ints
 from wattline.data_loaders.tabular.head import TableHead
 
 _MOST_GPUS = 16

@@ -6,20 +6,13 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from wattline.columns.column import Floats, Ints, Mask
 from wattline.data_loaders.clock_steps import ClockSteps
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import Extracted, SourceInfo, Tables, joined
 from wattline.data_loaders.tabular import columns
-from wattline.data_loaders.tabular.cells import (
-    Cells,
-    Floats,
-    Ints,
-    Mask,
-    is_missing,
-    labels,
-    note_lines,
-)
+from wattline.data_loaders.tabular.cells import Cells, is_missing, labels, note_lines
 from wattline.data_loaders.tabular.clock import ClockReader
 from wattline.data_loaders.tabular.head import TableHead
 from wattline.data_loaders.tabular.layout import find_layout, is_logged_by_job

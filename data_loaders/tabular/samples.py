@@ -6,20 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wattline.columns.column import Floats, Ints, Mask
 from wattline.data_loaders.arrays import factorize
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import INSTANT_POWER, READINGS, GpuInfo, Labels, SourceInfo, Table
-from wattline.data_loaders.tabular.cells import (
-    Cells,
-    Floats,
-    Ints,
-    Mask,
-    is_missing,
-    labels,
-    note_lines,
-    numbers,
-)
+from wattline.data_loaders.tabular.cells import Cells, is_missing, labels, note_lines, numbers
 from wattline.data_loaders.tabular.checks import ReadingChecks
 from wattline.data_loaders.tabular.columns import RULES, without_host
 from wattline.data_loaders.tabular.layout import MARKER_GPU, TableLayout

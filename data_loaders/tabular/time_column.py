@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wattline.columns.column import Floats
 from wattline.data_loaders.choices import UNITS
 from wattline.data_loaders.stamps import DAY_S, NS, Stamp, parse_stamp
 from wattline.data_loaders.tables import ClockKind
-from wattline.data_loaders.tabular.cells import Floats
 from wattline.data_loaders.tabular.columns import (
     TIME_KEYS,
     TIME_UNITS,

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from wattline.data_loaders.tabular.cells import Floats
+from wattline.columns.column import Floats
 from wattline.data_loaders.tabular.columns import MEMORY_UNITS, POWER_UNITS
 from wattline.data_loaders.tabular.head import TableHead
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks import messy_logs
-from wattline.data_loaders.arrays import distinct, factorize, forward_filled, rows_by_code
+from wattline.data_loaders.arrays import distinct, factorize, rows_by_code
 
 RUN_THEN_USE_PANDAS = """
 import sys
@@ -26,11 +26,6 @@ def test_values_are_numbered_in_order_of_first_appearance():
 def test_rows_are_grouped_in_file_order():
     assert [it.tolist() for it in rows_by_code(np.array([300, 0, 300, 44]))] == [[1], [3], [0, 2]]
     assert rows_by_code(np.empty(0, int)) == []
-
-
-def test_filling_leaves_what_is_missing_at_the_start():
-    filled = forward_filled(np.array([np.nan, 1, np.nan, 2]))
-    np.testing.assert_array_equal(filled, [np.nan, 1, 1, 2])
 
 
 @pytest.mark.parametrize("command", ["report", "runs"])

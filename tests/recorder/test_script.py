@@ -6,8 +6,6 @@ import subprocess
 import pytest
 
 from tests.recorder.recording import markers, metrics, python, run
-from wattline.data_loaders import names
-from wattline.recorder.script import SPLIT_WORDS
 
 
 @pytest.fixture
@@ -62,11 +60,6 @@ def test_values_take_the_split_of_the_innermost_phase_that_has_one(job):
         {"step": 2, "loss": 0.4},
         {"test/auc": 0.9},
     ]
-
-
-def test_the_split_words_are_those_of_the_loaders():
-    ours = {word: split.replace("test", "eval") for word, split in SPLIT_WORDS.items()}
-    assert ours == names.SPLIT_WORDS
 
 
 def test_a_decorator_spans_the_work_of_any_kind_of_function(job):

@@ -4,6 +4,7 @@ import secrets
 
 import numpy as np
 
+from wattline.columns.arrays import usual_gap
 from wattline.columns.column import Column, ColumnFolder, Floats, Ints
 from wattline.columns.pyramid import Pyramid
 
@@ -140,11 +141,7 @@ class Readings:
 
     @property
     def usual_interval_s(self) -> float:
-        times_s = self.times_s[:1000]
-        gaps_s = times_s[1:] - times_s[:-1]
-        gaps_s = np.sort(gaps_s[gaps_s > 0])  # several times quicker than np.median
-        count = len(gaps_s)
-        return float(gaps_s[(count - 1) // 2] + gaps_s[count // 2]) / 2 if count else 0.0
+        return usual_gap(self.times_s)
 
 
 class PowerReadings(Readings):

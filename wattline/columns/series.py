@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from wattline.columns.arrays import carry
 from wattline.columns.column import Column, ColumnFolder, Floats, Ints
 from wattline.columns.pyramid import Pyramid
 
@@ -81,14 +82,11 @@ class Series:
         if key not in self._keys:
             if not known.any():
                 return
-            self._keys[key], self._backs[key] = (
-                Column(self._column_folder),
-                Column(self._column_folder, np.int64),
-            )
+            self._keys[key] = Column(self._column_folder)
+            self._backs[key] = Column(self._column_folder, np.int64)
             self._keys[key].append(np.full(at, new[known.argmax()]))
         column = self._keys[key]
-        joined = np.append(column.array[-1] if at else new[known.argmax()], new)
-        if not known.all():
-            joined = joined[np.maximum.accumulate(np.arange(len(joined)) * np.isfinite(joined))]
-        column.append(joined[1:])
-        self._backs[key].append(np.flatnonzero(joined[1:] < joined[:-1]) + at)
+        before = column.array[-1] if at else new[known.argmax()]
+        filled = new if known.all() else carry(np.where(known, new, np.nan), before)
+        column.append(filled)
+        self._backs[key].append(np.flatnonzero(np.diff(filled, prepend=before) < 0) + at)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
-from wattline.recorder.script import SPLIT_WORDS
+from wattline.recorder.split_words import SPLIT_WORDS
 
 HYDRA_CONFIG = (".hydra", "config.yaml")  # the one hidden file that is wanted
 MAX_PATH_BYTES = 900

@@ -7,17 +7,10 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 from wattline.recorder.journal import journal
+from wattline.recorder.split_words import SPLIT_WORDS
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# The loaders know the same words, but a job must not have to import them.
-SPLIT_WORDS = {
-    **dict.fromkeys(["train", "training", "trn", "tr"], "train"),
-    **dict.fromkeys(["eval", "evaluate", "evaluating", "evaluation", "dev", "cv"], "eval"),
-    **dict.fromkeys(["val", "vali", "valid", "validate", "validating", "validation"], "eval"),
-    **dict.fromkeys(["vld", "holdout", "heldout", "oof"], "eval"),
-    **dict.fromkeys(["test", "testing", "tst"], "test"),
-}
 _POSITIONS = ("step", "epoch", "rank")
 
 # Per thread and per task, so that evaluating in the background leaves training's values alone.

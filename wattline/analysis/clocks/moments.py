@@ -11,6 +11,7 @@ import numpy as np
 from wattline.analysis.clocks.alignment import Alignment, Placement
 from wattline.analysis.clocks.links import time_span, unshifted_origin_s
 from wattline.analysis.files.source import Source
+from wattline.columns.arrays import even_rows
 from wattline.columns.curve import place
 from wattline.columns.series import Key
 
@@ -84,7 +85,7 @@ def _convert(source: Source, time: FileTime, key: Key) -> float | None:
         return time.value
     for series in sorted(source.parsed.series.values(), key=len, reverse=True):
         if all(each == "point" or series.has(each) for each in (key, time.key)):
-            rows = np.linspace(0, len(series) - 1, SAMPLED_ROWS).astype(np.int64)
+            rows = even_rows(len(series), SAMPLED_ROWS)
             known = np.maximum.accumulate(series.keys(time.key)[rows])
             return float(np.interp(time.value, known, series.keys(key)[rows]))
     return None

@@ -10,6 +10,7 @@ import numpy as np
 
 from wattline.analysis.files.source import ParsedTables, Source
 from wattline.analysis.units import format_shift
+from wattline.columns.arrays import even_rows, streaks
 from wattline.columns.column import Floats, Mask
 from wattline.columns.readings import PowerReadings, Readings
 
@@ -184,9 +185,7 @@ def _outside_waits(times: Floats, parsed: ParsedTables) -> Floats:
     columns = [series.keys("time_s") for series in parsed.series.values() if series.has("time_s")]
     columns += [each.starts_s for each in parsed.intervals.values()]
     logged = max(columns, key=len, default=times)
-    logged = np.sort(
-        logged[np.linspace(0, len(logged) - 1, min(len(logged), MAX_BINS)).astype(np.int64)]
-    )
+    logged = np.sort(logged[even_rows(len(logged), min(len(logged), MAX_BINS))])
     if len(gaps_s := np.diff(logged, prepend=logged[:1], append=logged[-1:])) < 4:
         return times
     keep = gaps_s[logged.searchsorted(times)] <= max(WAIT_FACTOR * np.median(gaps_s), SLACK_S[1])
@@ -244,8 +243,7 @@ def _binned(readings: Readings, edges: Floats) -> Floats:
 def _stretches(
     busy: Mask, logged: Mask, edges: Floats, interval_s: float, max_pause_s: float
 ) -> _BusyStretches:
-    changes = edges[np.flatnonzero(np.diff(busy, prepend=False, append=False))]
-    starts, ends = changes[::2], changes[1::2]
+    starts, ends = edges[streaks(busy)].T
     apart = starts[1:] - ends[:-1] > max_pause_s
     first, last = np.flatnonzero(logged)[[0, -1]]
     return _BusyStretches(

@@ -7,6 +7,7 @@ import numpy as np
 from wattline.analysis.energy.response import MEAN_AGES, SensorFit, Shape, share_within
 from wattline.analysis.kinds import KINDS, SHADED
 from wattline.analysis.timeline import TiedSources
+from wattline.columns.arrays import spread_rows
 from wattline.columns.column import Floats, Ints, Mask
 
 TICK_S = 0.04
@@ -37,14 +38,6 @@ class PowerStretches:
     times: Floats
     power_w: Floats
     firsts: Ints  # the row at which each stretch begins
-
-
-def spread_rows(rows: range, count: int) -> Ints:
-    """Return up to `count` rows, evenly spread but jittered, so that they follow no period."""
-    if len(rows) <= count:
-        return np.arange(rows.start, rows.stop)
-    places = np.arange(count) + np.random.default_rng(0).random(count)
-    return rows.start + (places * len(rows) / count).astype(np.int64)
 
 
 def choose_stretches(group: TiedSources, interval_s: float) -> PowerStretches:

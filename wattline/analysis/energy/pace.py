@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wattline.analysis.energy.lag import spread_rows
-from wattline.analysis.metrics.resume import usual_gap
 from wattline.analysis.timeline import Metric, Timeline
+from wattline.columns.arrays import spread_rows, usual_gap
 
 MEDIAN_ROWS = 512
 MAX_STEPS_PER_S = 2000.0  # no GPU takes steps faster

@@ -1,12 +1,12 @@
 """Samples the stretches of train, eval and other, so that work does not grow with their number."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from wattline.analysis.energy.lag import spread_rows
 from wattline.analysis.kinds import SHADED
 from wattline.analysis.timeline import TiedSources
+from wattline.columns.arrays import rise_between, spread_rows
 from wattline.columns.column import Floats
 
 MAX_BLOCKS = 512  # of a kind; these stand for the rest
@@ -40,9 +40,3 @@ def sample_pieces(
         edges = np.stack([starts, ends])
         covered_s = rise_between(group.meter.covered_s, edges)
         yield edges, weights, weights * covered_s / np.maximum(ends - starts, 1e-9)
-
-
-def rise_between(running_total: Callable[[Floats], Floats], edges: Floats) -> Floats:
-    """Return how much a running total rises between each pair of edges."""
-    rises: Floats = np.diff(running_total(edges.ravel()).reshape(2, -1), axis=0)[0]
-    return rises

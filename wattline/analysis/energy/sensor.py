@@ -11,11 +11,12 @@ from wattline.analysis.energy.instant import (
     with_instant_power,
 )
 from wattline.analysis.energy.lag import TICK_S, choose_stretches, fit_lag, seconds_by_kind
-from wattline.analysis.energy.pieces import rise_between, sample_pieces
+from wattline.analysis.energy.pieces import sample_pieces
 from wattline.analysis.energy.response import SensorFit
 from wattline.analysis.kinds import KINDS, SHADED, Kind
 from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.analysis.units import format_duration, format_share
+from wattline.columns.arrays import rise_between
 from wattline.columns.column import Floats
 
 MIN_FIT = 0.6

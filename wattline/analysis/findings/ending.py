@@ -6,11 +6,11 @@ from wattline.analysis.files.source import Source
 from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.gpus.devices import Gpu, list_gpus
 from wattline.analysis.gpus.meter import EnergyMeter
-from wattline.analysis.job.activity import quantile
 from wattline.analysis.job.gpu_choice import stated_gpus
 from wattline.analysis.job.status import fatal_errors, find_status, last_attempt, longest_pause_s
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.units import format_duration, format_energy, format_moment
+from wattline.columns.arrays import quantile
 from wattline.columns.curve import place
 from wattline.recorder.alarms import (
     BUSY_UTILIZATION_PCT,

@@ -10,9 +10,10 @@ from wattline.analysis.energy.cost import has_times
 from wattline.analysis.energy.sensor import Correction, NoCorrection
 from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.gpus.meter import EnergyMeter
-from wattline.analysis.job.activity import IDLE_POWER_SHARE, quantile
+from wattline.analysis.job.activity import IDLE_POWER_SHARE
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.analysis.units import format_count, format_moment
+from wattline.columns.arrays import jitter, quantile, streaks
 from wattline.columns.column import Floats, Mask
 
 MAX_CELLS = 1024
@@ -49,7 +50,7 @@ class ReadingGrid:
     @cached_property
     def middles(self) -> Floats:
         # The offset varies by cell, so a regular schedule is not always sampled at one point.
-        return self.edges[:-1] + self.cell_s * (np.arange(len(self.edges) - 1) * 0.618034 % 1)
+        return self.edges[:-1] + self.cell_s * jitter(len(self.edges) - 1)
 
     def readings(self, gpu: Gpu, quantity: str) -> Floats:
         """Returns one reading from each cell."""
@@ -107,7 +108,6 @@ def mean_power_w(gpus: Sequence[Gpu], edges: Floats) -> Floats:
     return np.diff(meter.energy_j(edges)) / np.where(read, seconds, np.nan)
 
 
-def streaks(mask: Mask) -> list[tuple[int, int]]:
-    """Returns the start and stop index of each run of True, the longest first."""
-    bounds = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
-    return sorted(((lo, hi) for lo, hi in bounds.tolist()), key=lambda pair: pair[0] - pair[1])
+def longest_streaks(mask: Mask) -> list[list[int]]:
+    """Return the first index and the stop of each streak of True, the longest first."""
+    return sorted(streaks(mask).tolist(), key=lambda pair: pair[0] - pair[1])

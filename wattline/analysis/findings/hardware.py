@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from wattline.analysis.findings.grid import Finding, ReadingGrid, streaks
+from wattline.analysis.findings.grid import Finding, ReadingGrid, longest_streaks
 from wattline.analysis.gpus.devices import Gpu, list_gpus
 from wattline.analysis.gpus.meter import EnergyMeter
-from wattline.analysis.job.activity import quantile
 from wattline.analysis.units import (
     format_duration,
     format_energy,
@@ -15,6 +14,7 @@ from wattline.analysis.units import (
     format_share,
     format_value,
 )
+from wattline.columns.arrays import quantile
 from wattline.columns.column import Floats, Mask
 
 MEMORY_PARTS = 8
@@ -128,7 +128,7 @@ def _throttling_finding(
     )
     if (low_mhz := quantile(clock_mhz[mask], 0.5)) < (top_mhz := quantile(clock_mhz, 1.0)):
         text += f", with the clock at {format_value(low_mhz)} of {format_value(top_mhz)} MHz"
-    shown = grid.around(*grid.edges[list(streaks(mask)[0])])
+    shown = grid.around(*grid.edges[longest_streaks(mask)[0]])
     rows = ("sm_clock_mhz", "temperature_c", "power_w")
     return Finding("throttling", f"Throttled by {cause}", f"{text}.", *shown, rows)
 
@@ -180,7 +180,7 @@ def frozen_sensor(grid: ReadingGrid) -> Finding | None:
     for gpu in grid.used:
         power_w = grid.readings(gpu, "power_w")
         repeats = (power_w[2:] == power_w[1:-1]) & (power_w[1:-1] == power_w[:-2])
-        for lo, hi in streaks(repeats)[:3]:
+        for lo, hi in longest_streaks(repeats)[:3]:
             start, end = float(grid.middles[lo]), float(grid.middles[hi + 1])
             if _is_flat(gpu, start, end) and _load_changed(grid, gpu, start, end):
                 text = (

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from wattline.analysis.findings.grid import Finding, ReadingGrid, mean_power_w, streaks
+from wattline.analysis.findings.grid import Finding, ReadingGrid, longest_streaks, mean_power_w
 from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.gpus.meter import EnergyMeter
-from wattline.analysis.job.activity import quantile
 from wattline.analysis.units import (
     format_about,
     format_energy,
@@ -13,6 +12,7 @@ from wattline.analysis.units import (
     format_power,
     format_share,
 )
+from wattline.columns.arrays import even_rows, quantile
 from wattline.columns.column import Floats, Mask
 
 MIN_STALL_S = 10.0
@@ -37,7 +37,9 @@ def stalls(grid: ReadingGrid) -> Finding | None:
     busy_w = quantile(power_w, 0.9)
     idle = _idle(grid, gpus, edges, power_w, busy_w)
     busy = np.flatnonzero(power_w > BUSY_POWER_SHARE * busy_w)
-    inner = [(lo, hi) for lo, hi in streaks(idle) if len(busy) and busy[0] < lo and hi <= busy[-1]]
+    inner = [
+        it for it in longest_streaks(idle) if len(busy) and busy[0] < it[0] and it[1] <= busy[-1]
+    ]
     spans = edges[np.array(inner, np.int64).reshape(-1, 2)]  # the longest first
     spans = spans[np.diff(spans).ravel() >= shortest_stall_s(grid)]
     lengths_s = np.diff(spans).ravel()
@@ -81,7 +83,7 @@ def _search_plan(grid: ReadingGrid) -> tuple[list[Gpu], Floats]:
     cells = min(int((end - start) / max(gpus[0].interval_s / 2, 1.0)), MAX_GPU_CELLS // fewest)
     if readings > MAX_SEARCHED_READINGS or cells < len(grid.edges):
         return gpus, grid.edges
-    chosen = np.linspace(0, len(gpus) - 1, min(MAX_GPU_CELLS // cells, len(gpus))).astype(np.int64)
+    chosen = even_rows(len(gpus), min(MAX_GPU_CELLS // cells, len(gpus)))
     return [gpus[number] for number in chosen], np.linspace(start, end, cells + 1)
 
 

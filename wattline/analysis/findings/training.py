@@ -7,9 +7,7 @@ import numpy as np
 from wattline.analysis.clocks.alignment import counting_markers
 from wattline.analysis.energy import pace
 from wattline.analysis.energy.cost import has_times, spent_j
-from wattline.analysis.energy.lag import spread_rows
 from wattline.analysis.findings.grid import Finding, ReadingGrid
-from wattline.analysis.job.activity import quantile
 from wattline.analysis.metrics.names import prominence
 from wattline.analysis.timeline import Metric
 from wattline.analysis.units import (
@@ -19,6 +17,7 @@ from wattline.analysis.units import (
     format_share,
     format_value,
 )
+from wattline.columns.arrays import quantile, spread_rows
 from wattline.columns.column import Floats, Ints, Mask
 from wattline.columns.curve import Curve, Scale
 

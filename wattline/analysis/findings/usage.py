@@ -2,15 +2,20 @@
 
 import numpy as np
 
-from wattline.analysis.findings.grid import IDLE_UTILIZATION_PCT, Finding, ReadingGrid, streaks
+from wattline.analysis.findings.grid import (
+    IDLE_UTILIZATION_PCT,
+    Finding,
+    ReadingGrid,
+    longest_streaks,
+)
 from wattline.analysis.gpus.devices import Gpu
-from wattline.analysis.job.activity import quantile
 from wattline.analysis.units import (
     format_about,
     format_memory,
     format_power,
     format_share,
 )
+from wattline.columns.arrays import quantile
 from wattline.columns.column import Floats
 
 MIN_WORK_S, MIN_WORK_READINGS = 120.0, 10
@@ -105,7 +110,7 @@ def waiting_rank(grid: ReadingGrid) -> Finding | None:
             f"had little or no work for {format_about(waited_s)} "
             f"({format_share(share)} of the training) while {rest} stayed busy"
         )
-        lo, hi = streaks(waits[slowest])[0]
+        lo, hi = longest_streaks(waits[slowest])[0]
         start, end = grid.around(grid.edges[cells[lo]], grid.edges[cells[hi - 1] + 1])
     elif peers.mean(axis=1).min() >= max(PEERS_BUSY_PCT, means[slowest] + STEADY_GAP_PCT):
         evidence = (

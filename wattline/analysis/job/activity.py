@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wattline.analysis.gpus.devices import Gpu
+from wattline.columns.arrays import jitter, quantile, streaks
 from wattline.columns.column import Floats, Mask
 
 SAMPLES = 512  # readings looked at inside the log's time, and on each side of it
@@ -54,15 +55,9 @@ def find_activity(gpus: Sequence[Gpu], logged: LoggedSpan) -> list[GpuActivity]:
     return [_by_process(load) or load.activity() for load in loads if load.read.any()]
 
 
-def quantile(values: Floats, fraction: float) -> float:
-    """Returns a quantile of the finite values, or NaN if there are none."""
-    ordered = np.sort(values[np.isfinite(values)])
-    return float(ordered[round(fraction * (len(ordered) - 1))]) if len(ordered) else np.nan
-
-
 def _spread(start_s: float, end_s: float) -> Floats:
     """Returns uneven times, so that a regular schedule is not always sampled at one point."""
-    places = np.arange(SAMPLES) + np.arange(SAMPLES) * 0.618034 % 1
+    places = np.arange(SAMPLES) + jitter(SAMPLES)
     times_s: Floats = start_s + (end_s - start_s) * places / places[-1]
     return times_s
 
@@ -81,7 +76,7 @@ class _Load:
         self._power_w = gpu.nearest("power_w", self.times_s)
         self._memory_mib = gpu.nearest("memory_mib", self.times_s)
         self.read, self.busy = self._state(self.times_s)
-        changes = np.flatnonzero(np.diff(self.busy, prepend=True, append=True)).reshape(-1, 2)
+        changes = streaks(~self.busy)
         pauses = np.diff(changes[(changes[:, 0] > 0) & (changes[:, 1] < SAMPLES)]).ravel()
         longest_s = pauses.max(initial=0) * logged.length_s / SAMPLES
         self._pause_s = min(max(1.5 * longest_s, MIN_PAUSE_S), max(MAX_PAUSE_S, 5 * gpu.interval_s))
@@ -140,8 +135,7 @@ class _Load:
         A dip, as for a checkpoint, is passed if the same load follows and ends `near` the log.
         """
         stop = None
-        pauses = np.flatnonzero(np.diff(active, prepend=True, append=True)).reshape(-1, 2)
-        for first, after in pauses.tolist():
+        for first, after in streaks(~active).tolist():
             length_s = abs(times_s[min(after, len(times_s) - 1)] - times_s[first])
             ended = freed[first:after].any()
             if length_s <= self._pause_s and not ended:

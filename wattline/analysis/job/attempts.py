@@ -15,8 +15,8 @@ from wattline.analysis.metrics.resume import (
     purge_step,
     says_resumed,
     starts_afresh,
-    usual_gap,
 )
+from wattline.columns.arrays import usual_gap
 from wattline.columns.column import Floats
 from wattline.columns.curve import place
 from wattline.columns.series import Series

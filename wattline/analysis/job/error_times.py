@@ -8,9 +8,9 @@ import numpy as np
 
 from wattline.analysis.clocks.alignment import Placement
 from wattline.analysis.gpus.devices import Gpu
-from wattline.analysis.job.activity import quantile
 from wattline.analysis.job.extent import Job
 from wattline.analysis.units import format_moment
+from wattline.columns.arrays import quantile, streaks
 from wattline.columns.column import Floats
 from wattline.columns.curve import place
 from wattline.data_loaders.tables import Fact
@@ -107,8 +107,7 @@ def _drop_s(
     # The samples are densest at the start, as a host's log may go on for days.
     times_s = start_s + (end_s - start_s) * np.linspace(0, 1, SAMPLES) ** 3
     values = mean(times_s)
-    changes = np.flatnonzero(np.diff(values < low, prepend=False, append=False))
-    for first, after in changes.reshape(-1, 2):
+    for first, after in streaks(values < low):
         lasts = after == SAMPLES or np.isnan(values[after])
         if lasts or quantity == "memory_mib" or times_s[after - 1] - times_s[first] >= MIN_STOP_S:
             near_s = np.linspace(times_s[max(first - 1, 0)], times_s[first], SAMPLES)

@@ -7,6 +7,7 @@ import numpy as np
 
 from wattline.analysis.clocks.alignment import Placement
 from wattline.analysis.metrics.names import prominence, spelled
+from wattline.columns.arrays import even_rows
 from wattline.columns.curve import Curve, PiecewiseScale, Point, Span, place
 from wattline.columns.series import Key, Series, SeriesId
 from wattline.data_loaders.mapping.reading import Curve as Meaning
@@ -126,7 +127,7 @@ def _by_line(placement: Placement) -> PiecewiseScale:
     for series in sorted(everything, key=len, reverse=True):
         key: Key = placement.key or series.step_key
         if series.has(key) or key == "point":
-            rows = np.unique(np.linspace(0, len(series) - 1, 4096).astype(np.int64))
+            rows = np.unique(even_rows(len(series), 4096))
             placed = np.maximum.accumulate(placement.scale.forward(series.keys(key)[rows]))
             return PiecewiseScale(series.keys("line")[rows], placed)
     lines = [series.bounds("line") for series in everything] or [(0.0, 1.0)]

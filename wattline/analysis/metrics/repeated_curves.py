@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wattline.analysis.metrics.metric import Metric
+from wattline.columns.arrays import even_rows
 from wattline.columns.column import Floats
 from wattline.columns.series import Key
 
@@ -58,7 +59,7 @@ def _repeats(copy: Metric, full: Metric) -> bool:
         or full.placement.loose > copy.placement.loose
     ):
         return False
-    rows = np.linspace(0, len(copy.curve) - 1, min(len(copy.curve), COMPARED_POINTS)).astype(int)
+    rows = even_rows(len(copy.curve), min(len(copy.curve), COMPARED_POINTS))
     values = copy.curve.values[rows]
     # 1.0000 has lost its zeros, so a whole unit is not allowed. TensorBoard keeps seven digits.
     size = np.abs(np.nan_to_num(values))

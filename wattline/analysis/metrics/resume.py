@@ -9,6 +9,7 @@ import numpy as np
 
 from wattline.analysis.clocks.alignment import Alignment, Placement
 from wattline.analysis.files.source import Source
+from wattline.columns.arrays import usual_gap
 from wattline.columns.column import ColumnFolder, Floats
 from wattline.columns.curve import LinearScale
 from wattline.columns.series import STORED_KEYS, Series, SeriesId
@@ -35,12 +36,6 @@ def main_series(series: Mapping[SeriesId, Series]) -> Series | None:
         key=lambda item: (item[0].split != "train", not item[1].has("step"), -len(item[1]))
     )
     return counted[0][1] if counted else None
-
-
-def usual_gap(keys: Floats) -> float:
-    """Returns the median rise between neighbouring keys near the start; 0 if they never rise."""
-    gaps = np.diff(keys[:1000])
-    return float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 0.0
 
 
 def starts_afresh(steps: Floats) -> bool:

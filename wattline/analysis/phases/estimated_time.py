@@ -17,6 +17,7 @@ from wattline.analysis.phases import stated_times
 from wattline.analysis.phases.blocks import NO_SPANS, Spans, join, overlay
 from wattline.analysis.phases.stated_times import LogPlaces, Work
 from wattline.analysis.phases.totals import are_marked, find_phases
+from wattline.columns.arrays import streaks
 from wattline.columns.column import ColumnFolder, Floats
 from wattline.columns.series import Series
 
@@ -147,10 +148,9 @@ def _between(evals: Spans, trained: Floats) -> Spans:
         return NO_SPANS
     edges = np.unique(np.concatenate([trained, evals.starts, evals.ends]))
     edges = edges[(edges >= trained[0]) & (edges <= trained[-1] + np.ptp(trained) / len(trained))]
-    gaps = np.diff(edges)
     usual = np.median(np.diff(trained)) if len(trained) > 1 else 0.0
-    busy = np.diff(np.concatenate([[0], gaps <= max(10 * usual, STAMP_ERROR_S), [0]]))
-    return _spans(edges[busy > 0], edges[busy < 0], TRAIN)
+    starts, ends = edges[streaks(np.diff(edges) <= max(10 * usual, STAMP_ERROR_S))].T
+    return _spans(starts, ends, TRAIN)
 
 
 def _with_clock(parsed: ParsedTables) -> ParsedTables | None:

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from wattline.data_loaders.text.configs import scalar
-from wattline.recorder.script import SPLIT_WORDS
+from wattline.recorder.split_words import SPLIT_WORDS
 
 VARIANT = "variant"  # the setting for the rest of a name, as `resnet` in `resnet/lr=0.1`
 

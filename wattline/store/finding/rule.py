@@ -12,7 +12,7 @@ from typing import Any
 
 from wattline.analysis.scores.settings import natural_order
 from wattline.recorder.folder import JOB, MARKERS
-from wattline.recorder.script import SPLIT_WORDS
+from wattline.recorder.split_words import SPLIT_WORDS
 from wattline.store.finding import names
 from wattline.store.finding.job_outputs import tied_outputs
 from wattline.store.finding.keys import FileKind, Key, KeyedFile, Role, named_apart, with_keys

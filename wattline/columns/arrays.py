@@ -1,0 +1,75 @@
+"""Small operations on arrays, which the readers, the columns and the analysis all use."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from wattline.columns.column import Floats, Ints, Mask
+
+_GOLDEN_RATIO = 0.618034  # its multiples, modulo 1, spread evenly and never repeat
+
+
+def carry(values: Floats, before: float) -> Floats:
+    """Fill forward: replace each NaN by the last number above it, or by `before` if there is none.
+
+    With `before` 0, `[nan, 1, nan, 2]` becomes `[0, 1, 1, 2]`.
+    """
+    known = ~np.isnan(values)
+    if known.all():
+        return values
+    source = np.maximum.accumulate(np.where(known, np.arange(1, len(values) + 1), 0))
+    return np.concatenate(([before], values))[source]
+
+
+def quantile(values: Floats, fraction: float) -> float:
+    """Return the finite value that is nearest to a quantile, or NaN if none is finite."""
+    ordered = np.sort(values[np.isfinite(values)])
+    return float(ordered[round(fraction * (len(ordered) - 1))]) if len(ordered) else np.nan
+
+
+def usual_gap(keys: Floats) -> float:
+    """Return the median rise from one time or step to the next, or 0 if they never rise.
+
+    Only the first thousand are looked at, so that the answer stays the same as a log grows.
+    """
+    gaps = np.diff(keys[:1000])
+    gaps = np.sort(gaps[gaps > 0])  # several times quicker than np.median
+    return float(gaps[(len(gaps) - 1) // 2] + gaps[len(gaps) // 2]) / 2 if len(gaps) else 0.0
+
+
+def streaks(mask: Mask) -> Ints:
+    """Return a row for each streak of True: its first index, and the index after its last.
+
+    `[False, True, True, False, True]` gives `[[1, 3], [4, 5]]`.
+    """
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+def spread_rows(rows: range, count: int) -> Ints:
+    """Return a sample of up to `count` rows from all over a range, the same on every call.
+
+    The rows are jittered, since even steps could meet a periodic signal always at one point.
+    """
+    if len(rows) <= count:
+        return np.arange(rows.start, rows.stop)
+    places = np.arange(count) + np.random.default_rng(0).random(count)
+    return rows.start + (places * len(rows) / count).astype(np.int64)
+
+
+def even_rows(length: int, count: int) -> Ints:
+    """Return `count` evenly spaced rows of an array of this length, with its first and last."""
+    return np.linspace(0, length - 1, count).astype(np.int64)
+
+
+def jitter(count: int) -> Floats:
+    """Return `count` fractions from 0 to 1, by which to shift samples off a regular schedule."""
+    return np.arange(count, dtype=np.float64) * _GOLDEN_RATIO % 1
+
+
+def rise_between(running_total: Callable[[Floats], Floats], edges: Floats) -> Floats:
+    """Return how much a running total, such as energy, rises within each of some spans.
+
+    `edges` has two rows: the spans' starts and their ends.
+    """
+    rises: Floats = np.diff(running_total(edges.ravel()).reshape(2, -1), axis=0)[0]
+    return rises
