@@ -27,8 +27,10 @@ from wattline.reports.sweep import FIGURES, Sweep
 from wattline.reports.sweep_table import flat_runs
 from wattline.store.errors import InputError, input_errors
 from wattline.store.paths import name_of, read_paths
-from wattline.store.set_option import parse_settings
+from wattline.store.set_option import ChoicesByGlob, parse_settings, read_mapping
 from wattline.store.sweeps.apart import summarize_apart
+
+Settings = Mapping[str, object] | Iterable[str]
 
 
 class Run:
@@ -81,13 +83,15 @@ def read(
     *paths: str | os.PathLike[str],
     gpus: Iterable[int | str] | int | str | None = None,
     one_run: bool = False,
-    set: Mapping[str, object] | Iterable[str] | None = None,
+    set: Settings | None = None,
+    mapping: str | os.PathLike[str] | None = None,
 ) -> Run:
     """Read files and folders as one run, as `wattline report` does.
 
     `gpus` names the GPUs that count, as in `[0, 1]`. `one_run` confirms that files with no common
     clock are one run. `set` says how files are read, as in `{"power.csv:power": "draw"}` or
-    `["interval_s=1"]`. Bad input raises `wattline.InputError`.
+    `["interval_s=1"]`, and `mapping` is the path of a mapping's file.
+    Bad input raises `wattline.InputError`.
     """
     if not paths:
         raise InputError("Name at least one file or folder to read.")
@@ -95,7 +99,7 @@ def read(
     chosen = () if gpus is None else tuple(filter(None, _comma_list(gpus).split(",")))
     adjustments = Adjustments(one_run=one_run, gpus=chosen)
     with input_errors(), ExitStack() as stack:
-        choices = parse_settings(_settings(set or ()))
+        choices = _choices(set, mapping)
         timeline = stack.enter_context(read_paths(files, choices, adjustments, Limits()))
         run = Run(name_of(files), timeline)
         # Long columns lie in a temporary folder, which must last as long as the run.
@@ -103,22 +107,27 @@ def read(
     return run
 
 
-def read_runs(folder: str | os.PathLike[str]) -> pd.DataFrame:
+def read_runs(
+    folder: str | os.PathLike[str],
+    set: Settings | None = None,
+    mapping: str | os.PathLike[str] | None = None,
+) -> pd.DataFrame:
     """Read a folder, an archive or a tracker's store into a row for each run.
 
     The columns are those of `wattline runs --csv`. A run that cannot be read has its cause under
-    `problem`. Bad input raises `wattline.InputError`.
+    `problem`. `set` and `mapping` are as for `read`. Bad input raises `wattline.InputError`.
     """
     with input_errors():
-        summaries = summarize_apart(Path(folder).expanduser())
+        summaries = summarize_apart(Path(folder).expanduser(), _choices(set, mapping))
     table = pd.DataFrame(flat_runs(Sweep(summaries)))
     return table.astype({name: float for name in FIGURES if name in table})
 
 
-def _settings(given: Mapping[str, object] | Iterable[str]) -> Iterable[str]:
-    if isinstance(given, Mapping):
-        return [f"{key}={_comma_list(value)}" for key, value in given.items()]
-    return [given] if isinstance(given, str) else given
+def _choices(settings: Settings | None, mapping: str | os.PathLike[str] | None) -> ChoicesByGlob:
+    if isinstance(settings, Mapping):
+        settings = [f"{key}={_comma_list(value)}" for key, value in settings.items()]
+    rules = read_mapping(Path(mapping).expanduser().open("rb"), mapping) if mapping else None
+    return parse_settings([settings] if isinstance(settings, str) else settings or (), rules)
 
 
 def _comma_list(value: object) -> str:

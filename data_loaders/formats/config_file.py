@@ -15,6 +15,7 @@ from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import Fact, SourceInfo, Tables
 
 CONFIG_FORMATS = ("YAML configuration", "JSON configuration")
+OPTIONS_FILE = "wattline.yaml"
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 50_000  # with those that YAML's aliases repeat
 _YAML = (".yaml", ".yml")
@@ -34,7 +35,7 @@ def open_config_file(head: str, context: ReadContext) -> Parser | None:
     is_yaml = context.path.lower().endswith(_YAML)
     is_object = head.lstrip().startswith("{") and not re.search(r"}\s*\n\s*{", head)
     if is_config_name(context.path) and (is_yaml or is_object):
-        return ConfigFile(is_yaml, context.limits)
+        return ConfigFile(is_yaml, context)
     return None
 
 
@@ -83,9 +84,10 @@ def _plain(value: Any) -> Any:
 
 
 class ConfigFile(Parser):
-    def __init__(self, is_yaml: bool, limits: Limits) -> None:
+    def __init__(self, is_yaml: bool, context: ReadContext) -> None:
         self.info = SourceInfo(CONFIG_FORMATS[not is_yaml])
-        self._is_yaml, self._limits, self._content = is_yaml, limits, b""
+        self._is_yaml, self._limits, self._content = is_yaml, context.limits, b""
+        self._is_options = PurePosixPath(context.path).name == OPTIONS_FILE
 
     def feed(self, block: bytes, first_line: int) -> Tables:
         self._content += block
@@ -100,6 +102,10 @@ class ConfigFile(Parser):
         data = (load_yaml(text, self._limits) if self._is_yaml else self._json(text)) or {}
         if not isinstance(data, dict):
             raise LoadError("The file holds no keys and values, so it is no configuration.")
+        # Wattline's own options and mappings say how to read the run, and not what it did.
+        if self._is_options or ("lines" in data and data.keys() <= {"lines", "resets"}):
+            self.info.format = "Reading options"
+            return Tables()
         if "_wandb" in data or "wandb_version" in data:  # W&B wraps each value
             wrapped = {key: it for key, it in data.items() if isinstance(it, dict)}
             data = {key: it.get("value") for key, it in wrapped.items() if key != "_wandb"}

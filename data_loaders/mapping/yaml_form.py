@@ -1,8 +1,8 @@
 """A mapping as the short YAML that people read and edit. docs/mappings.md is its reference."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import asdict, fields, replace
 from typing import Any, get_args
 
@@ -12,11 +12,12 @@ from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.mapping import rules
 from wattline.data_loaders.mapping.reading import Curve, FileReading, LineReading, NumberReading
 from wattline.data_loaders.mapping.rules import LineRule, Mapping, NumberRule
+from wattline.data_loaders.mapping.yaml_nodes import entries, fault, parse_yaml, text_of
 from wattline.data_loaders.names import direction
 from wattline.data_loaders.tables import Per, Role
-from wattline.data_loaders.tabular.metrics import TABLE
 from wattline.recorder.masking import mask
 
+MAX_UNREAD = 10  # kinds of line that are offered to be mapped
 _FLAGS = ("true", "false")
 _NUMBER_WORDS: dict[str, tuple[str, ...]] = {  # what each key may be, unless it is free text
     "role": get_args(Role),
@@ -37,6 +38,18 @@ _LINE_WORDS = _NUMBER_WORDS | {
 }
 
 
+def lines_to_show(reading: FileReading) -> tuple[list[LineReading], list[LineReading]]:
+    """Return the lines that are read, and the commonest first of those that the user may want."""
+    read, unread = [], []
+    for line in reading.lines:
+        is_used = any(it.role != "ignore" or (it.work and not it.is_note) for it in line.numbers)
+        if is_used or line.status == "checked":
+            read.append(line)
+        elif line.unread or (line.numbers and line.heading == "none" and not reading.curves):
+            unread.append(line)
+    return read, sorted(unread, key=lambda line: -line.count)
+
+
 def full_mapping(reading: FileReading) -> Mapping:
     """Return rules that spell out a reading, for the lines that give a curve or a position.
 
@@ -47,11 +60,9 @@ def full_mapping(reading: FileReading) -> Mapping:
     # Curves with one label are ranked by the names that their lines' words give them.
     twins = {it for it in reading.curves if labels[_label_of(it)] > 1}
     found = []
-    for line in reading.lines:
-        is_read = any(it.role != "ignore" or (it.work and not it.is_note) for it in line.numbers)
-        if is_read or line.status == "checked":
-            found += [LineRule(line.template.text, divide=line.divide)] * bool(line.part)
-            found.append(_line_rule(line, twins))
+    for line in lines_to_show(reading)[0]:
+        found += [LineRule(line.template.text, divide=line.divide)] * bool(line.part)
+        found.append(_line_rule(line, twins))
     return rules.combined([Mapping(tuple(found), reading.resets)])
 
 
@@ -63,6 +74,7 @@ def _line_rule(line: LineReading, twins: set[Curve]) -> LineRule:
     # To give all of a line's scores another split would move its phase too.
     scores = [it for it in line.curves if direction(it.label)] or line.curves
     has_split = any(it.split == line.split for it in scores)
+    is_mixed = {it.work for it in line.curves} >= {"train", "eval"}
     numbers = {}
     for number, spelled in zip(line.numbers, line.template.numbers, strict=True):
         rule = NumberRule(_role(line, number))
@@ -84,7 +96,7 @@ def _line_rule(line: LineReading, twins: set[Curve]) -> LineRule:
         line.rule,
         part=line.part,
         divide=None if line.part else line.rule.divide,
-        split=line.split if has_split else line.rule.split,
+        split=line.split if has_split and not is_mixed else line.rule.split,
         values=line.rule.values if line.values == "points" else line.values,
         numbers={key: rule for key, rule in numbers.items() if rule != NumberRule()},
         checked=True,
@@ -102,22 +114,34 @@ def _role(line: LineReading, number: NumberReading) -> Role | None:
 
 
 def to_yaml(mapping: Mapping, reading: FileReading | None = None) -> str:
-    """Write a mapping. With a `reading`, an example of each line stands above its rule."""
+    """Write a mapping. With a `reading`, comments give examples, and rules for lines not drawn."""
     examples = {it.template.text: it.template.example for it in reading.lines} if reading else {}
     pieces = [f"resets: {mapping.resets}\n"] * bool(mapping.resets) + ["lines:\n"]
-    for rule in mapping.lines:
-        filled = f"{rule.line} {rule.part}".replace("{}", "0")
-        if mask(filled) != filled:
-            pieces.append("# A line that holds a secret is left out.\n")
-            continue
-        if example := mask(examples.pop(rule.line, "").strip()):
-            pieces.append(f"# {''.join(it if it.isprintable() else ' ' for it in example)}\n")
-        said = {key: it for key, it in vars(rule).items() if it != getattr(LineRule(""), key)}
-        if rule.numbers:
-            said["numbers"] = {_key(key): _short(it) for key, it in rule.numbers.items()}
-        style: Any = {"default_flow_style": None if rule.numbers else False, "width": math.inf}
-        pieces.append(yaml.safe_dump([said], allow_unicode=True, sort_keys=False, **style))
+    pieces += [_rule_text(rule, examples.pop(rule.line, "")) for rule in mapping.lines]
+    unread = lines_to_show(reading)[1][:MAX_UNREAD] if reading else []
+    pieces += ["\n# These are not drawn. To draw one, take the # off its rule.\n"] * bool(unread)
+    for line in unread:
+        numbers = {
+            spelled.key: NumberRule("curve", it.label[: rules.MAX_NAME_CHARS].strip() or "value")
+            for it, spelled in zip(line.numbers, line.template.numbers, strict=True)
+            if it in (line.unread or line.numbers) and it.label.isprintable()
+        }
+        text = _rule_text(LineRule(line.template.text, numbers=numbers), line.template.example)
+        pieces.append(re.sub(r"(?m)^(?=[^#\n])", "#", text))
     return "".join(pieces)
+
+
+def _rule_text(rule: LineRule, example: str) -> str:
+    filled = f"{rule.line} {rule.part}".replace("{}", "0")
+    if mask(filled) != filled:
+        return "# A line that holds a secret is left out.\n"
+    example = "".join(it if it.isprintable() else " " for it in mask(example.strip()))
+    said = {key: it for key, it in vars(rule).items() if it != getattr(LineRule(""), key)}
+    if rule.numbers:
+        said["numbers"] = {_key(key): _short(it) for key, it in rule.numbers.items()}
+    style: Any = {"default_flow_style": None if rule.numbers else False, "width": math.inf}
+    text: str = yaml.safe_dump([said], allow_unicode=True, sort_keys=False, **style)
+    return f"# {example}\n" * bool(example) + text
 
 
 def _key(key: str) -> str | int:
@@ -132,48 +156,9 @@ def _short(rule: NumberRule) -> object:
     return rule.role if list(said) == ["role"] else said
 
 
-def from_yaml(text: str) -> Mapping:
+def from_yaml(text: str | bytes) -> Mapping:
     """Read a mapping. A bad one raises LoadError, with its line and the cause."""
     return mapping_in(parse_yaml(text))
-
-
-def parse_yaml(text: str) -> yaml.Node:
-    """Return YAML as nodes. They know their lines, and keep a name such as `no` or `1e3` text."""
-    try:
-        return yaml.compose(text, yaml.BaseLoader) or yaml.MappingNode("", [])
-    except yaml.MarkedYAMLError as error:
-        number = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise LoadError(f"Line {number}: This is not YAML: {error.problem}.") from error
-    except (yaml.YAMLError, RecursionError) as error:
-        raise LoadError(f"This is not YAML: {str(error).splitlines()[0]}.") from error
-
-
-def fault(node: yaml.Node, cause: object) -> LoadError:
-    return LoadError(f"Line {node.start_mark.line + 1}: {cause}")
-
-
-def entries(node: yaml.Node, known: Collection[str] | None = None) -> dict[str, yaml.Node]:
-    """Return a node's values by key. Each key must come once, and be `known` if that is given."""
-    if node.value and not isinstance(node, yaml.MappingNode):
-        example = f", such as `{next(iter(known))}: …`" if known else ""
-        raise fault(node, f"Expected keys with values{example}.")
-    found = {}
-    for key_node, value in node.value:
-        if (key := text_of(key_node)) in found:
-            raise fault(key_node, f"The key {key!r} comes twice.")
-        if known is not None and key not in known:
-            raise fault(key_node, f"Unknown key {key!r}. Use {', '.join(known)}.")
-        found[key] = value
-    return found
-
-
-def text_of(node: yaml.Node, words: Collection[str] = ()) -> str:
-    """Return a node's text, which must be one of `words` if there are any."""
-    if not isinstance(node, yaml.ScalarNode):
-        raise fault(node, "Expected one value. Put text that starts with { or [ in quotes.")
-    if words and node.value not in words:
-        raise fault(node, f"{node.value!r} is not one of {', '.join(words)}.")
-    return str(node.value)
 
 
 def mapping_in(node: yaml.Node) -> Mapping:
@@ -197,7 +182,7 @@ def _read_line(node: yaml.Node) -> LineRule:
         raise fault(node, "A rule needs a `line`: a template, as `wattline explain` prints it.")
     places = [str(at + 1) for at in range(said["line"].count("{}"))]
     for key, value in numbers.items():
-        if key not in places and said["line"].partition(":")[0] != TABLE:
+        if key not in places and said["line"].partition(":")[0] != "table":
             count = f"Count them from 1 to {len(places)}" if places else "It has no {}"
             raise fault(value, f"The template has no number {key!r}. {count}.")
     return LineRule(**said, numbers={key: _read_number(it) for key, it in numbers.items()})

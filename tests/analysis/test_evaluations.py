@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from wattline.analysis.files.source import ParsedTables, Source
 from wattline.analysis.timeline import Adjustments, Timeline
-from wattline.columns.column import ColumnFolder
 from wattline.components.chart.axes import usable_axes
 from wattline.components.chart.figure import Screen
 from wattline.components.chart.heat_labels import heat_ticks
@@ -18,14 +16,13 @@ from wattline.components.chart.palette import LIGHT
 from wattline.components.chart.run_figure import run_figure
 from wattline.components.chart.view import View
 from wattline.components.html_report import unstored_report
-from wattline.data_loaders.choices import Choices
-from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.reader import Reader
 from wattline.reports.export import data_frame
 from wattline.reports.report import build_report
+from wattline.store.cache import TableCache
 from wattline.store.paths import read_paths
+from wattline.store.sources import read_source
 
 
 @pytest.fixture
@@ -135,21 +132,15 @@ def test_stated_durations_give_a_clock_and_bands(read, log):
 
 
 @pytest.mark.parametrize("log", TIMED_APART.values(), ids=TIMED_APART)
-def test_a_log_read_line_by_line_gives_the_same_bands(log):
-    reader, parsed = Reader(ReadContext("train.log", Choices(), Limits())), None
-    pieces, hints = log.encode().splitlines(keepends=True), {}
-    while parsed is None:
-        try:
-            found = [*reader.feed(pieces[0]), *reader.settle()]
-            found += [tables for piece in pieces[1:] for tables in reader.feed(piece)]
-            found += reader.finish()
-            parsed = ParsedTables(ColumnFolder())
-        except Reread as request:
-            hints |= request.hints
-            reader = Reader(ReadContext("train.log", Choices(), Limits(), hints=hints))
-    parsed.add_all(found)
-    parsed.info = reader.info
-    assert bands(Timeline([Source("train.log", parsed)])) == [[30, 35], [65, 70], [100, 105]]
+def test_a_log_read_line_by_line_gives_the_same_bands(tmp_path, log):
+    path, context = tmp_path / "train.log", ReadContext("train.log")
+    with TableCache(tmp_path).entry("log") as entry:
+        for line in log.encode().splitlines(keepends=True):
+            with path.open("ab") as file:
+                file.write(line)
+            read_source(entry, path, context, growing=True)
+        source = read_source(entry, path, context)
+    assert bands(Timeline([source])) == [[30, 35], [65, 70], [100, 105]]
 
 
 @pytest.mark.parametrize("indent", [None, 2])

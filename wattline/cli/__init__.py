@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from wattline.cli import compare, push, record, report, runs, serve, usage
+from wattline.cli import compare, explain, push, record, report, runs, serve, usage
 
 
 class ServeByDefault(click.Group):
@@ -24,6 +24,7 @@ class ServeByDefault(click.Group):
         report.report,
         compare.compare,
         runs.runs,
+        explain.explain,
         record.record,
         push.push,
         usage.usage,

@@ -43,14 +43,14 @@ def compare(
     from wattline.reports.summary import summarize, why_unreadable
     from wattline.reports.sweep import NamedSummary, Sweep
     from wattline.reports.sweep_table import print_sweep
-    from wattline.store.paths import name_of, read_paths
+    from wattline.store.paths import name_of, read_paths, refuse_unused, uses_of
 
     reading = choices, Adjustments(one_run=one_run), take_limits(options)
 
     def read(path: Path) -> tuple[Timeline, str | None]:
         try:
             with input_errors():
-                timeline = stack.enter_context(read_paths([path], *reading))
+                timeline = stack.enter_context(read_paths([path], *reading, is_one_of_several=True))
         except InputError as error:
             return Timeline([]), str(error)
         return timeline, why_unreadable(timeline)
@@ -65,6 +65,7 @@ def compare(
         readable = [number for number, problem in enumerate(problems, 1) if not problem]
         if len(readable) < MIN_RUNS <= len(runs):
             raise click.ClickException("Fewer than two of the runs can be read.")
+        refuse_unused(choices, uses_of(it for each in timelines for it in each.sources))
         if readable and baseline <= len(runs) and baseline not in readable:
             baseline = readable[0]
         with plain_errors(ValueError):

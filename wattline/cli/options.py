@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import click
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
 from wattline.recorder.notifier import EVENTS, NotifyUrlError, check_url
-from wattline.store.set_option import ChoicesByGlob, parse_settings
+from wattline.store.set_option import ChoicesByGlob, parse_settings, read_mapping
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -30,15 +30,23 @@ def size(text: str | int) -> int:
     return int(number) * SIZE_UNITS[unit]
 
 
-def parse_choices(_context: object, _option: object, settings: tuple[str, ...]) -> ChoicesByGlob:
+def _keep_mapping(context: click.Context, _option: object, file: BinaryIO | None) -> None:
+    """`--mapping` is read first, so that it reaches the command with `--set`, as `choices`."""
     try:
-        return parse_settings(settings)
+        context.meta["mapping"] = read_mapping(file, file.name) if file else None
+    except LoadError as error:
+        raise click.BadParameter(str(error)) from error
+
+
+def parse_choices(context: click.Context, _: object, settings: tuple[str, ...]) -> ChoicesByGlob:
+    try:
+        return parse_settings(settings, context.meta["mapping"])
     except LoadError as error:
         raise click.BadParameter(str(error)) from error
 
 
 def reading_options(command: F) -> F:
-    """Add the options that say how files are read: `--set` and the limits."""
+    """Add the options that say how files are read: `--set`, `--mapping` and the limits."""
     count, limits = click.IntRange(min=1), Limits()
     for name, kind, default, text in (
         ("--max-files", count, limits.files, "The most files that one run can have."),
@@ -48,6 +56,15 @@ def reading_options(command: F) -> F:
         ("--max-file-size", size, "16GiB", "The largest that a file can be, once unpacked."),
     ):
         command = option(name, type=kind, default=default, help=text)(command)
+    command = option(
+        "--mapping",
+        type=click.File("rb"),
+        is_eager=True,
+        expose_value=False,
+        callback=_keep_mapping,
+        metavar="FILE",
+        help="Say what a log's numbers mean, in the YAML that `explain --yaml` prints.",
+    )(command)
     return option(
         "--set",
         "choices",

@@ -44,13 +44,15 @@ from wattline.store.set_option import ChoicesByGlob
 @reading_options
 def serve(paths: tuple[Path, ...], choices: ChoicesByGlob, **options: Any) -> None:
     """Serve the dashboard. The PATHS, files or folders, form one run."""
+    if choices and not (paths or options["watch"]):
+        raise click.UsageError("--set and --mapping have no effect without a PATH or --watch.")
     os.umask(0o077)  # whatever the server writes is for its user alone
     limits, data_dir = take_limits(options), options.pop("data_dir") or default_data_dir()
     with plain_errors(), ThreadPoolExecutor(1) as pool:
         with heavy_imports():
             from wattline.server.site import Site
 
-            site = Site(Settings(data_dir=data_dir, limits=limits, **options))
+            site = Site(Settings(data_dir=data_dir, limits=limits, choices=choices, **options))
             # The files are copied and parsed while Dash loads.
             first_page = pool.submit(site.store_command_line_files, paths, choices)
             from wattline.components.dashboard import create_dashboard

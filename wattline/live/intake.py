@@ -34,6 +34,7 @@ from wattline.store.recognition import (
 )
 from wattline.store.run import MAX_NAME_CHARS
 from wattline.store.runs import RunStore, id_for
+from wattline.store.set_option import ChoicesByGlob
 from wattline.store.streams import Streams, stream_key
 
 FEW_POINTS = 20  # a log that is found with no more than these has only just begun,
@@ -53,11 +54,17 @@ class NotYetError(Exception):
 class FileIntake:
     """Keeps the runs of one watched folder, and which file each stored copy follows."""
 
-    def __init__(self, folder: ScannerWithTrackers, runs: RunStore, state_folder: Path) -> None:
+    def __init__(
+        self,
+        folder: ScannerWithTrackers,
+        runs: RunStore,
+        state_folder: Path,
+        by_glob: ChoicesByGlob,
+    ) -> None:
         self._folder, self._runs, self._state_folder = folder, runs, state_folder
         self._mirrors: dict[str, MirroredRun] = {}  # by key
         self._streams = Streams(runs)
-        self.layout = WatchedLayout(folder, runs)
+        self.layout = WatchedLayout(folder, runs, by_glob)
         self._damaged: set[str] = set()
         self._released_at: dict[str, float] = {}
         for path in sorted(state_folder.glob("*.json")):
@@ -72,7 +79,8 @@ class FileIntake:
         self.followed = {each.copy.source: each for each in self.all_copies() if each.copy.source}
 
     def _recognize(self, file: BinaryIO, name: str) -> LogContent | None:
-        return recognize(file, name, self._runs.limits, formats=self._runs.formats.in_use())
+        choices, formats = self.layout.choices(name), self._runs.formats.in_use()
+        return recognize(file, name, self._runs.limits, choices, formats=formats)
 
     def all_copies(self) -> Iterator[FollowedFile]:
         for mirror in self._mirrors.values():

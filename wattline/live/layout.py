@@ -4,7 +4,10 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
+from typing import BinaryIO
 
+from wattline.data_loaders.choices import Choices
+from wattline.data_loaders.formats.config_file import OPTIONS_FILE
 from wattline.live.mirror import MirroredRun, WatchedCopy
 from wattline.live.tracker_files import ScannerWithTrackers
 from wattline.store.errors import NotFoundError, StoreError
@@ -12,9 +15,11 @@ from wattline.store.finding.keys import FileKind
 from wattline.store.finding.kinds import kind_of
 from wattline.store.finding.names import outside_checkpoint
 from wattline.store.finding.rule import PlannedRun, plan_runs
+from wattline.store.folder_options import FolderOptions
 from wattline.store.incoming import free_name
 from wattline.store.run import MAX_NAME_CHARS, RunFile
 from wattline.store.runs import RunStore, place
+from wattline.store.set_option import ChoicesByGlob
 
 CopyFinder = Callable[[str], tuple[MirroredRun, WatchedCopy] | None]
 
@@ -22,14 +27,36 @@ CopyFinder = Callable[[str], tuple[MirroredRun, WatchedCopy] | None]
 class WatchedLayout:
     """Knows which runs the folder's files form now. A stored file never changes its run."""
 
-    def __init__(self, folder: ScannerWithTrackers, runs: RunStore) -> None:
+    def __init__(self, folder: ScannerWithTrackers, runs: RunStore, by_glob: ChoicesByGlob) -> None:
         self._folder, self._runs = folder, runs
+        self._by_glob, self._options = by_glob, FolderOptions((), folder.open)
+        self._option_files: set[str] = set()  # each wattline.yaml, and the files that they name
         self._kinds: dict[str, FileKind] = {}
         self._sizes: dict[str, int] = {}  # at which each file was examined
         self._plans: list[PlannedRun] = []
         self._plan_of: dict[str, PlannedRun] = {}
         self._unexamined: set[str] = set()
         self._outdated = False
+
+    def choices(self, name: str) -> Choices:
+        return self._options.choices(name, self._by_glob)
+
+    def update_options(self, changed: set[str]) -> bool:
+        """Read the folder's options again if their files changed. Returns whether they did."""
+        if not any(it in self._option_files or it.endswith(OPTIONS_FILE) for it in changed):
+            return False
+
+        def open_file(name: str) -> BinaryIO:
+            self._option_files.add(name)
+            return self._folder.open(name)
+
+        try:
+            self._options = FolderOptions(
+                filter(self._folder.is_file, self._folder.entries), open_file
+            )
+        except (OSError, StoreError) as error:  # those that were read before stay
+            logging.getLogger("wattline").warning("In %s, %s", self._folder.root, error)
+        return True
 
     def note_change(self, name: str) -> bool:
         """Note a new, changed or removed file. Returns whether it is no log that was known."""
@@ -46,7 +73,9 @@ class WatchedLayout:
         formats = self._runs.formats.in_use()
         while self._unexamined:
             name = self._unexamined.pop()
-            kind = kind_of(name, self._folder.path(name), self._runs.limits, None, formats)
+            kind = kind_of(
+                name, self._folder.path(name), self._runs.limits, self.choices(name), formats
+            )
             kind = self._kinds.get(name, kind) if kind.role == "unknown" else kind
             self._outdated |= kind != self._kinds.get(name)
             self._kinds[name], self._sizes[name] = kind, self._folder.entries[name].size
@@ -136,6 +165,8 @@ class WatchedLayout:
         """Link to the one stored copy, so that it takes no more space and grows for all."""
         links, key = mirror.record.links, f"{holder.run_id}/{copy.path}"
         if not (held := holder.file(copy)) or links.get(key, ("", ""))[1] == held.id:
+            if held:
+                mirror.give(WatchedCopy(links[key][0]), held.choices)
             return
         with self._runs.edit(mirror.run_id) as run:
             taken = [file.path for file in run.files]
@@ -146,6 +177,7 @@ class WatchedLayout:
             place(holder.stored(copy), target := self._runs.path(run.id, file), link=True)
             linked = target.samefile(holder.stored(copy))
             file.id = held.id
+            file.give(held.choices)
             file.shared_as = held.id if linked else f"{held.id} in {run.id}"
             file.grows_elsewhere = linked and not copy.document
         links[key] = path, held.id

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from wattline.data_loaders.choices import Choices
 from wattline.live.arrival import StampStyle, add_stamps, remove_stamps
 from wattline.store.documents import TEMPORARY_PREFIX, sync, write_document
 from wattline.store.errors import NotFoundError
@@ -218,6 +219,12 @@ class MirroredRun:
             finally:
                 temporary.unlink(missing_ok=True)
         copy.begun = True
+
+    def give(self, copy: WatchedCopy, choices: Choices) -> None:
+        """Has a copy read with the folder's options."""
+        if choices != Choices() and (file := self.file(copy)) and file.given != choices:
+            with self.runs.edit(self.run_id) as run:
+                run.file(copy.path).give(choices)
 
     def mark_begun(self, copy: WatchedCopy) -> None:
         if not copy.begun:

@@ -26,6 +26,7 @@ from wattline.store.errors import NotFoundError, OffsetError, StoreError
 from wattline.store.library import Library
 from wattline.store.recognition import is_complete, may_hold_logs, size_of
 from wattline.store.runs import id_for
+from wattline.store.set_option import ChoicesByGlob
 
 POLL_S = 0.3
 BUDGET_S = 0.5  # of one poll, so that taking in a big folder does not hold up a growing log
@@ -36,9 +37,14 @@ RECHECK_S = 2.0  # before a long file that is no log is examined again
 
 class Watcher:
     def __init__(
-        self, library: Library, folders: Sequence[Path], host: LiveHost | None = None
+        self,
+        library: Library,
+        folders: Sequence[Path],
+        host: LiveHost | None = None,
+        by_glob: ChoicesByGlob | None = None,
     ) -> None:
         self._library, self._host = library, host
+        self._by_glob = by_glob or {}
         self._roots = list(dict.fromkeys(folder.resolve() for folder in folders))
         data_dir = library.data_dir.resolve()
         self._stored = [data_dir / part for part in ("runs", "cache", "state")]
@@ -77,7 +83,7 @@ class Watcher:
             folder = ScannerWithTrackers(
                 root, self._wanted, self._library.limits, state_folder / "runs"
             )
-            intake = FileIntake(folder, self._library.runs, state_folder)
+            intake = FileIntake(folder, self._library.runs, state_folder, self._by_glob)
             self._watches[root] = lock, _WatchedFolder(folder, intake, self._host)
         return self._watches[root][1]
 
@@ -111,10 +117,12 @@ class _WatchedFolder:
             self._local.close()
 
     def poll(self, budget_s: float, formats: tuple[Format, ...]) -> None:
-        changed = list(self._folder.scan(self._growing))
+        changed = self._folder.scan(self._growing)
+        if self._intake.layout.update_options(changed):
+            changed |= self._folder.entries.keys()
         if formats != self._formats:  # a file that was no log may be one now
             self._formats = formats
-            changed += self._folder.entries.keys() - self._intake.followed.keys()
+            changed |= self._folder.entries.keys() - self._intake.followed.keys()
         for name in changed:
             entry = self._folder.entries.get(name)
             if self._local and entry and entry.mtime_s > time.time() - QUIET_S:
@@ -254,6 +262,7 @@ class _WatchedFolder:
         Others may be old logs that were copied in, or another host's on a shared disk.
         """
         entry = self._folder.entries[name]
+        followed.mirror.give(followed.copy, self._intake.layout.choices(name))
         is_local = grew and self._local and self._local.wrote_any(self._folder.originals(name))
         if (power := self._activate(followed.mirror)) and is_local:
             power.grew(entry, self._written_at[name], followed.copy, offset)

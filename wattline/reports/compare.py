@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from wattline.analysis.energy.cost import reach
@@ -10,6 +10,7 @@ from wattline.analysis.energy.sensor import Correction, NoCorrection, correct, c
 from wattline.analysis.energy.uncertainty import energy_uncertainty_j
 from wattline.analysis.job.status import find_status
 from wattline.analysis.kinds import KINDS
+from wattline.analysis.scores.best import best_score
 from wattline.analysis.scores.ranking import (
     choose_ranking,
     divisors,
@@ -21,8 +22,9 @@ from wattline.analysis.scores.run_config import run_config
 from wattline.analysis.scores.settings import comparable, differing_keys
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.analysis.timeline.shared_logs import without_unmatched_logs
-from wattline.reports.report import Report, plain
+from wattline.reports.report import Report, is_unchecked, plain
 
+SCORES = ("best", "test")
 MIN_RUNS = 2
 MAX_RUNS = 10  # that fit side by side, with a column and a colour each
 
@@ -42,7 +44,7 @@ def compare(
     """Returns the comparison, or raises ValueError. Pass `corrections` if they are known.
 
     A run's `change` gives each of its figures as a fraction above the baseline's, except that
-    `best` is a plain difference.
+    `best` and `test` are plain differences.
     """
     if len(runs) < MIN_RUNS:
         raise ValueError("Choose two runs or more to compare.")
@@ -55,9 +57,12 @@ def compare(
     choices = rankings(scores)
     ranking = choose_ranking(choices, metric)
     row, split, better = (*ranking.key, ranking.direction) if ranking else (None, None, 0)
-    metrics = [pick_metric(timeline, row, split) if row else None for timeline in timelines]
+    ranked = [ranking.score_in(each) if ranking else None for each in scores]
+    metrics = [
+        pick_metric(timeline, row, split) if row and score else None
+        for timeline, score in zip(timelines, ranked, strict=True)
+    ]
     metrics = [each and replace(each, chosen_direction=better) for each in metrics]
-    ranked = [each.get(ranking.key) if ranking else None for each in scores]
     scales = divisors(row or "", ranked, configs)
     statuses = [find_status(timeline.sources) for timeline in timelines]
     bests = [
@@ -83,7 +88,7 @@ def compare(
         "metrics": list(choices),
         "runs": [
             {"name": name, "simulated": timeline.simulated, **run}
-            | {"clock_estimated": timeline.estimated_clock}
+            | {"clock_estimated": timeline.estimated_clock, "unchecked": is_unchecked(timeline)}
             | {"split_guessed": bool(chosen and chosen.split_guessed)}
             | {"status": status.to_json(), "best_from_percent": scale > 1}
             | {"change": _changes(run, figures[baseline])}
@@ -115,7 +120,7 @@ def _energy(timeline: Timeline, correction: Correction | NoCorrection) -> Report
 def _quality(
     timeline: Timeline, metric: Metric | None, target: float | None, divisor: int
 ) -> Report:
-    best = metric.best() if metric else None
+    score = best_score(timeline, metric) if metric else None
     reached, uncertainty_j = None, None
     if metric and target is not None:
         slack = 0 if divisor == 1 else 1e-9 * metric.direction  # 0.57 * 100 is not quite 57
@@ -123,8 +128,10 @@ def _quality(
     if reached and reached.energy_j is not None:
         uncertainty_j = energy_uncertainty_j(timeline, timeline.span[0], reached.at)
     return {
-        "best": best.value / divisor if best else None,
-        "target_reached": bool(reached) if best else None,
+        "best": score.best / divisor if score else None,
+        "test": score.test and score.test / divisor if score else None,
+        "score": asdict(score) if score else None,
+        "target_reached": bool(reached) if score else None,
         "target_step": reached.step if reached else None,
         "target_seconds": reached.seconds if reached else None,
         "target_energy_j": reached.energy_j if reached else None,
@@ -136,10 +143,11 @@ def _changes(run: Report, base: Report) -> Report:
     changes = {
         key: value / base[key] - 1 if value is not None and base[key] else None
         for key, value in run.items()
-        if key not in ("target_reached", "target_uncertainty_j")
+        if key not in ("score", "target_reached", "target_uncertainty_j")
     }
-    known = run["best"] is not None and base["best"] is not None
-    return changes | {"best": run["best"] - base["best"] if known else None}
+    return changes | {
+        key: None if None in (run[key], base[key]) else run[key] - base[key] for key in SCORES
+    }
 
 
 def _config(configs: Sequence[Mapping[str, Any]]) -> list[Report]:

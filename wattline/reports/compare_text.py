@@ -16,9 +16,10 @@ from wattline.analysis.units import (
     format_share,
     format_value,
 )
+from wattline.reports.compare import SCORES
 from wattline.reports.report import Report
 from wattline.reports.report_text import print_table, printable
-from wattline.reports.verdict import guess_remark, target_verdict
+from wattline.reports.verdict import target_verdict, unchecked_remark
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -51,12 +52,13 @@ def _figures(result: Report) -> list[tuple[str, str, Writer]]:
     metric = spelled(result["metric"] or "")
     goal = f"{metric} {format_value(result['target'])}"
     converted = any(run["best_from_percent"] for run in result["runs"])
-    remarks = guess_remark(result) + " (percent as fractions)" * converted
+    remarks = unchecked_remark(result) + " (percent as fractions)" * converted
     return [
         *figures,
         ("Mean power", "mean_power_w", format_power),
         ("Peak memory", "peak_memory_mib", format_memory),
         (f"Best {result['split']} {metric}{remarks}", "best", format_value),
+        ("On the test set", "test", format_value),
         (f"Steps to {goal}", "target_step", format_count),
         (f"Time to {goal}", "target_seconds", format_duration),
         (f"Energy to {goal}", "target_energy_j", format_energy),
@@ -79,9 +81,9 @@ def _cell(run: Report, key: str, write: Writer, is_baseline: bool) -> tuple[str,
     change = run["change"][key]
     if is_baseline or change is None:
         return _about(run, key) + write(run[key]), ""
-    if not change or (key != "best" and abs(change) < 0.0005):
+    if not change or (key not in SCORES and abs(change) < 0.0005):
         return _about(run, key) + write(run[key]), "same"
-    size = format_value(abs(change)) if key == "best" else format_share(abs(change))
+    size = format_value(abs(change)) if key in SCORES else format_share(abs(change))
     return _about(run, key) + write(run[key]), ("+" if change > 0 else "−") + size
 
 

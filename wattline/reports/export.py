@@ -17,6 +17,7 @@ from wattline.analysis.phases.totals import Phase, measure
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.columns.column import Floats, Mask
 from wattline.data_loaders.tables import READINGS
+from wattline.reports.report import is_unchecked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -100,6 +101,8 @@ def _schema(timeline: Timeline, table: str) -> Any:
         caveats["time_estimated"] = _FLAG
     if timeline.narrowed:
         caveats["in_job"] = _FLAG
+    if table != "samples" and is_unchecked(timeline):
+        caveats["unchecked"] = _FLAG
     place = {"source": _TEXT, "elapsed_s": _NUMBER, "clock_time": _TEXT}
     return pa.schema(place | _COLUMNS[table] | caveats)
 
@@ -141,6 +144,8 @@ def _array(value: Any, data_type: Any, rows: int, as_csv: bool) -> Any:
 def _place(timeline: Timeline, placement: Placement, at: Floats) -> dict[str, Any]:
     columns = {"source": placement.source.name, "simulated": timeline.simulated}
     columns["time_estimated"] = placement.source.parsed.estimated_clock
+    reading = placement.source.parsed.reading
+    columns["unchecked"] = bool(reading and reading.status == "unchecked")
     # A source that is only stretched over the others has no times, whatever the chart shows.
     if not timeline.timed or placement.mode == "stretch":
         return columns

@@ -25,6 +25,7 @@ from wattline.analysis.gpus.summed import MAX_SUMMED_READINGS, SummedReadings
 from wattline.analysis.job.status import find_status
 from wattline.analysis.kinds import SHADED
 from wattline.analysis.phases.blocks import Spans, join
+from wattline.analysis.scores.best import best_score
 from wattline.analysis.scores.trainings import TrainingFigures, separate_trainings
 from wattline.analysis.timeline import Metric, TimeAndEnergy, Timeline
 from wattline.analysis.timeline.job_text import describe_job
@@ -65,6 +66,7 @@ def build_report(timeline: Timeline) -> Report:
         "sensor": _sensor(correction) if isinstance(correction, Correction) else None,
         "no_correction": correction.reason if isinstance(correction, NoCorrection) else None,
         "cost": [asdict(cost) for cost in unit_costs(timeline, correction)],
+        "score": asdict(score) if (score := best_score(timeline)) else None,
         "series": [_series(metric) for metric in timeline.metrics],
         "configs": [fact.values for fact in facts if fact.kind == "config"],
         "datasets": [fact.values for fact in facts if fact.kind == "dataset"],
@@ -81,6 +83,12 @@ def build_report(timeline: Timeline) -> Report:
         + [status.explanation] * status.cut_off,
     }
     return {key: plain(value) for key, value in report.items()}
+
+
+def is_unchecked(timeline: Timeline) -> bool:
+    """Whether some file's numbers are read by a guess that nobody has confirmed."""
+    readings = (source.parsed.reading for source in timeline.sources)
+    return any(reading and reading.status == "unchecked" for reading in readings)
 
 
 def plain(value: Any) -> Any:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from wattline.analysis.energy.sensor import GAIN_NOTE
 from wattline.analysis.job.extent import NO_GPUS
 from wattline.analysis.job.status import RunStatus
+from wattline.analysis.metrics.names import spelled
+from wattline.analysis.scores.best import BestScore
 from wattline.analysis.units import (
     counted,
     format_count,
@@ -59,6 +61,9 @@ def print_report(console: "Console", name: str, report: Report) -> None:
         if source["format"]:
             skipped = source["skipped_lines"]
             tail = f", {counted(skipped, 'line')} skipped" if skipped else ""
+            tail += ", reading unchecked (see `wattline explain`)" * (
+                source["reading"] == "unchecked"
+            )
             say(f"  {source['name']}: {source['format']}{tail}")
             for note in source["notes"]:
                 if note["kind"] == "assumed":
@@ -89,6 +94,9 @@ def print_report(console: "Console", name: str, report: Report) -> None:
         say("")
     for cost in report["cost"]:
         say(f"{format_energy(cost['energy_j'])} a {cost['per']}: {cost['basis']}")
+    if report["score"]:
+        say("")
+        say(_score_text(BestScore(**report["score"])), "bold")
     series = report["series"]
     print_table(
         console, ["Series", "Points", "First", "Last"], map(_series_row, series[:MAX_SERIES])
@@ -184,9 +192,14 @@ def _about_sensor(report: Report) -> Iterator[str]:
         yield f"Single intervals are shorter than the sensor can resolve: {', '.join(short[:5])}."
 
 
+def _score_text(score: BestScore) -> str:
+    text = f"Best {score.split} {spelled(score.name)}: {format_value(score.best)}"
+    text += f" at {score.place}" * bool(score.place)
+    return text if score.test is None else f"{text}; on the test set: {format_value(score.test)}"
+
+
 def _series_row(series: Report) -> list[str]:
     label = f"{series['split']} {series['name']}"
-    label += " (split guessed)" if series["split_guessed"] else ""
     label += " per epoch" if series["per"] == "epoch" else ""
     label += "" if series["rank"] is None else f", rank {series['rank']}"
     ends = [series["first"], series["last"]]

@@ -17,7 +17,7 @@ from wattline.analysis.scores.run_config import run_config
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, Settings, comparable
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.timeline.shared_logs import without_unmatched_logs
-from wattline.reports.report import plain
+from wattline.reports.report import is_unchecked, plain
 
 SPARKLINE_BUCKETS = 48
 
@@ -49,6 +49,7 @@ class Summary:
     last_step: float | None = None
     quantities: tuple[str, ...] = ()  # those that its GPUs' logs hold
     problem: str | None = None  # why none of its files can be read
+    unchecked: bool = False  # a file is read by a guess that nobody has confirmed
 
     @cached_property
     def settings(self) -> Settings:
@@ -93,6 +94,7 @@ def summarize(timeline: Timeline) -> Summary:
         last_step=max((series.bounds(series.step_key)[1] for series in stepped), default=None),
         quantities=tuple({q: 0 for g in timeline.gpus for part in g.parts for q in part.readings}),
         problem=why_unreadable(timeline),
+        unchecked=is_unchecked(timeline),
     )
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from statistics import median
 from typing import Any, NamedTuple
 
+from wattline.analysis.scores.best import BestScore
 from wattline.analysis.scores.ranking import Ranking, choose_ranking, divisors, rankings
 from wattline.analysis.scores.settings import (
     GPU_MODEL,
@@ -20,7 +21,7 @@ from wattline.analysis.scores.settings import (
 )
 from wattline.reports.summary import Summary
 
-FIGURES = ("best", "energy_j", "duration_s", "throughput", "unit_energy_j")
+FIGURES = ("best", "test", "energy_j", "duration_s", "throughput", "unit_energy_j")
 UNITS = ("sample", "token", "step")
 UNFINISHED = {"failed": "failed", "running": "still running", "silent": "silent"}
 SHORT_SHARE = 0.6  # of the steps that the group's other runs did
@@ -47,6 +48,11 @@ class SweepRun:
     split_guessed: bool = False
     work_guessed: bool = False  # its throughput or its energy per unit of work rests on a guess
     from_percent: bool = False  # its best was divided by 100, as other runs log fractions
+    score: BestScore | None = None  # of the ranked metric, in the log's own unit
+
+    @property
+    def unchecked(self) -> bool:
+        return bool(self.summary and self.summary.unchecked)
 
     @property
     def state(self) -> str:
@@ -157,12 +163,15 @@ class Sweep:
 
     def _fill(self, read: Sequence[tuple[SweepRun, Summary]]) -> None:
         ranking = self.ranking
-        scores = [summary.scores.get(ranking.key) if ranking else None for _, summary in read]
+        scores = [ranking.score_in(summary.scores) if ranking else None for _, summary in read]
         scales = divisors(ranking.row if ranking else "", scores, [s.config for _, s in read])
         for (run, summary), score, scale in zip(read, scores, scales, strict=True):
             run.settings = summary.settings
+            if ranking and score and score.direction == ranking.direction:
+                run.score = score.best
             run.figures = {
                 "best": ranking.best(score) / scale if ranking and score else None,
+                "test": run.score.test and run.score.test / scale if run.score else None,
                 "energy_j": summary.energy_j,
                 "duration_s": summary.duration_s,
                 "throughput": summary.rates.get(self.rate_unit),

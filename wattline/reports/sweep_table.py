@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, written
@@ -64,6 +65,7 @@ def figure_columns(sweep: Sweep) -> dict[str, FigureColumn]:
         per_unit = FigureColumn(f"Energy/{sweep.energy_unit}", format_energy)
     return {
         "best": FigureColumn(best, format_figure),
+        "test": FigureColumn("On the test set", format_figure),
         "energy_j": FigureColumn("GPU energy", format_watt_hours),
         "duration_s": FigureColumn("Duration", format_duration),
         "throughput": FigureColumn(f"{sweep.rate_unit.title()}s/s", format_figure),
@@ -130,12 +132,13 @@ def sweep_json(sweep: Sweep) -> Report:
 
 def run_record(run: SweepRun) -> Report:
     summary = run.summary
-    marks = ("simulated", "duration_estimated", "energy_partial", "job_guessed")
+    marks = ("simulated", "duration_estimated", "energy_partial", "job_guessed", "unchecked")
     return {
         "name": run.name,
         "config": summary.config if summary else {},
         "status": run.state,
         **run.figures,
+        "score": asdict(run.score) if run.score else None,
         "gpu_model": summary.gpu_model if summary else None,
         "power_limit_w": summary.power_limit_w if summary else None,
         "left_out": run.left_out,
@@ -243,7 +246,7 @@ def flat_runs(sweep: Sweep, runs: Sequence[SweepRun] | None = None) -> list[Repo
     """Returns a flat record for each run, with a `config.KEY` for each key that differs."""
     keys = [key for key in sweep.differing if key not in (GPU_MODEL, POWER_LIMIT)]
     return [
-        {name: value for name, value in run_record(run).items() if name != "config"}
+        {name: value for name, value in run_record(run).items() if name not in ("config", "score")}
         | _units(sweep)
         | {f"config.{key}": run.settings.get(key) for key in keys}
         for run in (sweep.runs if runs is None else runs)
@@ -269,6 +272,7 @@ def flat_groups(sweep: Sweep, groups: Sequence[RunGroup]) -> list[Report]:
                 "duration_estimated",
                 "job_guessed",
                 "work_guessed",
+                "unchecked",
             )
         }
         for group in groups

@@ -16,6 +16,7 @@ from wattline.reports.report import Report
 from wattline.reports.sweep import UNFINISHED, RunGroup, Spread, Sweep, simulated_remark
 
 MAX_NAMED = 3
+UNCHECKED = " (reading unchecked)"
 NO_SCORE = "These runs have no loss or score to hold their energy against."
 
 
@@ -89,8 +90,7 @@ def _energy(group: RunGroup) -> str:
 def sweep_verdict(sweep: Sweep) -> Verdict:
     if sweep.ranking is None:
         return [NO_SCORE]
-    guessed = any(run.split_guessed for run in sweep.runs)
-    metric = sweep.ranking.label + " (split guessed)" * guessed
+    metric = sweep.ranking.label + UNCHECKED * any(run.unchecked for run in sweep.runs)
     if not sweep.ranked:
         return [f"No run with {metric} has finished, so there is no verdict."]
     top, ties = sweep.ranked[0], _tie_test(sweep, "best")
@@ -160,7 +160,12 @@ def sweep_notes(sweep: Sweep) -> list[str]:
             run.short and not run.left_out for run in sweep.runs
         ),
         "Score converted from percent": sum(run.from_percent for run in sweep.runs),
-        "Split of the score guessed": sum(run.split_guessed for run in sweep.runs),
+        "Reading of the log unchecked": sum(run.unchecked for run in sweep.runs),
+        "Score only from the test set or single batches, and not ranked": sum(
+            run.figures["best"] is None and sweep.ranking.key in run.summary.scores
+            for run in sweep.runs
+            if run.summary and sweep.ranking
+        ),
         "Energy only partly read, and not averaged": sum(s.energy_partial for s in summaries),
         "Job's span or GPUs guessed (†)": sum(s.job_guessed for s in summaries),
         "Meaning of a logged rate or count guessed (‡)": sum(
@@ -171,11 +176,11 @@ def sweep_notes(sweep: Sweep) -> list[str]:
     return notes + [f"{what}: {counted(n, 'run')}." for what, n in counts.items() if n]
 
 
-def guess_remark(result: Report) -> str:
-    """Returns words that say in how many runs the compared metric's split is a guess, if in any."""
-    guessed, count = sum(run["split_guessed"] for run in result["runs"]), len(result["runs"])
-    where = "" if guessed == count else f" in {guessed} of {count} runs"
-    return f" (split guessed{where})" if guessed else ""
+def unchecked_remark(result: Report) -> str:
+    """Returns words that say in how many of the compared runs a reading is unchecked, if in any."""
+    unchecked, count = sum(run["unchecked"] for run in result["runs"]), len(result["runs"])
+    where = "" if unchecked == count else f" in {unchecked} of {count} runs"
+    return f" (reading unchecked{where})" if unchecked else ""
 
 
 def target_verdict(result: Report) -> Verdict:
@@ -183,7 +188,7 @@ def target_verdict(result: Report) -> Verdict:
     if result["target"] is None:
         return [NO_SCORE]
     goal = f"{result['split']} {spelled(result['metric'])} {format_value(result['target'])}"
-    goal += guess_remark(result)
+    goal += unchecked_remark(result)
     reached = [run for run in result["runs"] if run["target_reached"]]
     known = [run for run in reached if run["target_energy_j"] is not None]
     known.sort(key=lambda run: run["target_energy_j"])

@@ -7,6 +7,7 @@ from platformdirs import user_data_path
 
 from wattline.data_loaders.limits import Limits
 from wattline.recorder.notifier import EVENTS
+from wattline.store.set_option import ChoicesByGlob
 
 
 def default_data_dir() -> Path:
@@ -31,3 +32,4 @@ class Settings:
     notify_on: tuple[str, ...] = EVENTS
     max_cache_size: int = 50 * 2**30
     limits: Limits = field(default_factory=Limits)
+    choices: ChoicesByGlob = field(default_factory=dict)  # `--set` and `--mapping`

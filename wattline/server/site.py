@@ -76,7 +76,9 @@ class Site:
         if self.host:
             self._services.append(self.host)
         if settings.watch:
-            self._services.append(Watcher(self.library, settings.watch, self.host))
+            self._services.append(
+                Watcher(self.library, settings.watch, self.host, settings.choices)
+            )
 
     def _open_notifications(self) -> RunNotifications:
         settings, folder = self.settings, self._state_dir
@@ -97,7 +99,7 @@ class Site:
         """Store the command line's files as a run, and begin to parse them. Returns its page."""
         if not paths:
             return ""
-        run = store_paths(self.library.runs, paths, choices)
+        run = store_paths(self.library.runs, paths, choices, bool(self.settings.watch))
         with suppress(StoreError):  # the run's page meets the same failure, and shows it
             self.library.progress(run.id, 0)
         if not run.kept_whole:  # in a thread, since the first chart must not wait for it

@@ -1,12 +1,12 @@
 """The paths given on a command line, read as one run."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from fnmatch import fnmatch
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path
 
+from wattline.analysis.files.option_use import OptionUse, option_use, unused_options
+from wattline.analysis.files.source import Source
 from wattline.analysis.timeline import Adjustments, Timeline
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
@@ -15,10 +15,11 @@ from wattline.recorder.files import files_under
 from wattline.store.cache import UnsavedEntry
 from wattline.store.errors import StoreError, TooLargeError
 from wattline.store.finding.advice import many_runs_advice, run_names
+from wattline.store.folder_options import choices_by_file
 from wattline.store.incoming import expand
 from wattline.store.run import StoredRun
 from wattline.store.runs import RunStore, name_for
-from wattline.store.set_option import ChoicesByGlob, merged
+from wattline.store.set_option import ChoicesByGlob, check_globs, matches
 from wattline.store.sources import read_source
 
 
@@ -48,15 +49,31 @@ def files_of(paths: Sequence[Path]) -> dict[str, Path]:
     return files
 
 
-def choices_by_file(names: Sequence[str], by_glob: ChoicesByGlob) -> dict[str, Choices]:
-    values: dict[str, dict[str, Any]] = {name: {} for name in names}
-    for glob, chosen in by_glob.items():
-        matched = [n for n in names if fnmatch(n, glob) or glob in (n, PurePosixPath(n).name)]
-        if not matched:
-            raise StoreError(f"No file matches {glob!r}. The files are {', '.join(names[:10])}.")
-        for name in matched:
-            values[name] = merged(values[name], chosen)
-    return {name: Choices.from_json(chosen) for name, chosen in values.items()}
+def refuse_unused(by_glob: ChoicesByGlob, uses: Sequence[tuple[str, OptionUse]]) -> None:
+    """Raise if an option had no effect on any of the files that it names."""
+    check_globs(by_glob, dict(uses))
+    for glob, choices in by_glob.items():
+        for cause in unused_options(choices, [use for name, use in uses if matches(name, glob)]):
+            raise StoreError(cause if glob == "*" else f"{glob}: {cause}")
+
+
+def uses_of(sources: Iterable[Source]) -> list[tuple[str, OptionUse]]:
+    return [(source.name, option_use(source)) for source in sources]
+
+
+@contextmanager
+def read_sources(
+    paths: Sequence[Path], by_glob: ChoicesByGlob, limits: Limits
+) -> Iterator[dict[Source, Path]]:
+    """Read files where they lie, and store nothing."""
+    with tempfile.TemporaryDirectory(prefix="wattline-", ignore_cleanup_errors=True) as folder:
+        with _hint_at_sweep(paths):
+            files = expand(files_of(paths), Path(folder), limits)
+        choices, sources = choices_by_file(files, by_glob, paths), {}
+        for number, (name, path) in enumerate(files.items()):
+            entry = UnsavedEntry(Path(folder, "t", str(number)))
+            sources[read_source(entry, path, ReadContext(name, choices[name], limits))] = path
+        yield sources
 
 
 @contextmanager
@@ -66,22 +83,19 @@ def read_paths(
     adjustments: Adjustments,
     limits: Limits,
     advise: Callable[[str], object] | None = None,
+    is_one_of_several: bool = False,
 ) -> Iterator[Timeline]:
-    """Read files where they lie, and store nothing. `advise` is told if they seem many runs."""
-    with tempfile.TemporaryDirectory(prefix="wattline-", ignore_cleanup_errors=True) as folder:
-        with _hint_at_sweep(paths):
-            files = expand(files_of(paths), Path(folder), limits)
-        choices = choices_by_file(list(files), by_glob)
-        sources = [
-            read_source(
-                UnsavedEntry(Path(folder, "t", str(number))),
-                path,
-                ReadContext(name, choices[name], limits),
-            )
-            for number, (name, path) in enumerate(files.items())
-        ]
+    """Read files as one run. `advise` is told if they seem many.
+
+    An option with no effect is refused, unless it may be meant for another of several runs.
+    """
+    with read_sources(paths, by_glob, limits) as found:
+        sources, files = list(found), {source.name: path for source, path in found.items()}
         if all(source.error for source in sources):
+            check_globs({} if is_one_of_several else by_glob, files)
             raise StoreError("\n".join(f"{source.name}: {source.error}" for source in sources))
+        if by_glob and not is_one_of_several:
+            refuse_unused(by_glob, uses_of(sources))
         timeline = Timeline(sources, adjustments)
         known = [gpu.id for gpu in timeline.all_gpus]
         if unknown := set(adjustments.gpus or ()) - set(known):
@@ -91,18 +105,21 @@ def read_paths(
         yield timeline
 
 
-def store_paths(runs: RunStore, paths: Sequence[Path], by_glob: ChoicesByGlob) -> StoredRun:
+def store_paths(
+    runs: RunStore, paths: Sequence[Path], by_glob: ChoicesByGlob, is_one_of_several: bool = False
+) -> StoredRun:
     """Store copies as a run. The same files, unchanged, give the same run again."""
     files = files_of(paths)
     marks = [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in files.values()]
     with _hint_at_sweep(paths):
         run = runs.create(name_of(paths), files, key=f"paths:{sorted(marks)}")
-    if by_glob or run.deleted_at:
+    # What an archive or a tracker's store held lies only in the run.
+    stored = {file.path: files.get(file.path) or runs.path(run.id, file) for file in run.files}
+    check_globs({} if is_one_of_several else by_glob, stored)
+    choices = choices_by_file(stored, by_glob, paths)
+    if run.deleted_at or any(it != Choices() for it in choices.values()):
         with runs.edit(run.id, deleted_too=True) as run:
             run.deleted_at = None
-            choices = choices_by_file([file.path for file in run.files], by_glob)
             for file in run.files:
-                file.choices = Choices.from_json(
-                    merged(file.choices.to_json(), choices[file.path].to_json())
-                )
+                file.give(choices.get(file.path, Choices()))
     return run

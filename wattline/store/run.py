@@ -13,6 +13,7 @@ from wattline.data_loaders.choices import Choices
 from wattline.recorder.joining import RecorderIdentity
 from wattline.store.documents import FORMAT_VERSION
 from wattline.store.errors import NotFoundError, StoreError
+from wattline.store.set_option import merged, without
 
 MAX_NAME_CHARS = 200
 MAX_NOTE_CHARS = 2_000
@@ -37,6 +38,13 @@ class RunFile:
     grows_elsewhere: bool = False  # it is a link to a watched file's copy
     attached: bool = False  # it came with many runs and is no log of any: kept, but never read
     unconverted: bool = False  # its `choices.plots` and `choices.series` are to become rules
+    given: Choices | None = None  # those of its choices that an option or a wattline.yaml gave
+
+    def give(self, choices: Choices) -> None:
+        """Put options in the place of those that it was given before. With none, they stay."""
+        if choices not in (Choices(), self.given):
+            self.choices = merged(without(self.choices, self.given or Choices()), choices)
+            self.given = choices
 
 
 @dataclass

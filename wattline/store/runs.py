@@ -31,6 +31,7 @@ from wattline.store.documents import (
     write_document,
 )
 from wattline.store.errors import DamagedError, NewerVersionError, NotFoundError, StoreError
+from wattline.store.folder_options import choices_by_file
 from wattline.store.formats import FormatStore
 from wattline.store.incoming import (
     check_count,
@@ -156,8 +157,11 @@ class RunStore:
         with self._scratch() as scratch:
             staged = scratch / "run"
             (staged / "files").mkdir(parents=True)
-            for path, source in expand(files, scratch, self.limits).items():
+            expanded = expand(files, scratch, self.limits)
+            choices = choices_by_file(expanded, {})
+            for path, source in expanded.items():
                 file = RunFile(free_name(path, (other.path for other in run.files)))
+                file.give(choices[path])
                 place(source, staged / "files" / file.path, link or source.parent == scratch)
                 run.files.append(file)
             prepare(run)

@@ -1,13 +1,18 @@
-"""Reads what `--set` and `wattline.read(set=...)` say about how files are read."""
+"""Reads what `--set` and `--mapping` say about how files are read."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from fnmatch import fnmatch
+from functools import reduce
+from typing import Any, BinaryIO
 
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.corrections import SETTINGS, parse_correction
 from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.mapping.rules import Mapping, combined
 
-ChoicesByGlob = dict[str, dict[str, Any]]
+ChoicesByGlob = dict[str, Choices]
+MAX_YAML_BYTES = 4 * 2**20
 
 _CONVERTERS: dict[str, Callable[[str], object]] = {
     "interval_s": float,
@@ -16,30 +21,76 @@ _CONVERTERS: dict[str, Callable[[str], object]] = {
 }
 
 
-def merged(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
-    """Later choices replace earlier ones, except that corrections of series add up."""
-    new = list(later.get("series", ()))
-    series = [*(it for it in earlier.get("series", ()) if it not in new), *new]
-    return earlier | later | {"series": series}
+def merged(earlier: Choices, later: Choices) -> Choices:
+    """Later choices replace earlier ones, except that mappings and series' corrections add up."""
+    said = {key: value for key, value in vars(later).items() if value is not None}
+    if earlier.series and later.series:
+        said["series"] = (*(it for it in earlier.series if it not in later.series), *later.series)
+    if earlier.mapping and later.mapping:
+        said["mapping"] = combined([earlier.mapping, later.mapping])
+    return replace(earlier, **said) if said else earlier
 
 
-def parse_settings(settings: Iterable[str]) -> ChoicesByGlob:
+def without(choices: Choices, taken_back: Choices) -> Choices:
+    """Undo a merge. What the user has changed on the page since then stays."""
+    left: dict[str, Any] = {
+        key: None for key, value in vars(taken_back).items() if getattr(choices, key) == value
+    }
+    if choices.series and taken_back.series:
+        left["series"] = tuple(it for it in choices.series if it not in taken_back.series) or None
+    if choices.mapping and taken_back.mapping and "mapping" not in left:
+        lines = tuple(it for it in choices.mapping.lines if it not in taken_back.mapping.lines)
+        left["mapping"] = replace(choices.mapping, lines=lines)
+    return replace(choices, **left)
+
+
+def parse_settings(settings: Iterable[str], mapping: Mapping | None = None) -> ChoicesByGlob:
     """Each setting is `KEY=VALUE` or `FILE:KEY=VALUE`. A bad one raises LoadError."""
-    by_glob: ChoicesByGlob = {}
+    by_glob = {} if mapping is None else {"*": Choices(mapping=mapping)}
     for setting in settings:
         target, equals, value = setting.partition("=")
         glob, _, key = target.rpartition(":")
         try:
             if not equals:
                 raise ValueError("Write it as KEY=VALUE or FILE:KEY=VALUE.")
-            chosen = by_glob.setdefault(glob or "*", {})
+            if key in ("series", "plots", "mapping"):
+                raise ValueError(f"To change a series, use {', '.join(SETTINGS)}, or --mapping.")
             if key in SETTINGS:
-                chosen["series"] = [*chosen.get("series", ()), parse_correction(key, value)]
-            elif key in ("series", "plots"):
-                raise ValueError(f"To change a series, use {', '.join(SETTINGS)}.")
+                chosen = Choices.from_json({"series": [parse_correction(key, value)]})
             else:
-                chosen[key] = _CONVERTERS.get(key, str)(value)
-            Choices.from_json(chosen)
+                chosen = Choices.from_json({key: _CONVERTERS.get(key, str)(value)})
         except (ValueError, LoadError) as error:
             raise LoadError(f"{setting}: {error}") from error
+        by_glob[glob or "*"] = merged(by_glob.get(glob or "*", Choices()), chosen)
     return by_glob
+
+
+def matches(name: str, glob: str) -> bool:
+    return fnmatch(name, glob) or glob in (name, name.rpartition("/")[2])
+
+
+def choices_for(name: str, by_glob: ChoicesByGlob) -> Choices:
+    return reduce(merged, (it for glob, it in by_glob.items() if matches(name, glob)), Choices())
+
+
+def check_globs(by_glob: ChoicesByGlob, names: Collection[str]) -> None:
+    for glob in by_glob:
+        if not any(matches(name, glob) for name in names):
+            raise LoadError(f"No file matches {glob!r}. The files are {', '.join([*names][:10])}.")
+
+
+def read_mapping(file: BinaryIO, name: object) -> Mapping:
+    """Read a mapping's file, and close it. A bad one raises LoadError."""
+    from wattline.data_loaders.mapping.yaml_form import from_yaml  # few commands need YAML
+
+    try:
+        return from_yaml(read_yaml_text(file))
+    except LoadError as error:
+        raise LoadError(f"{name}: {error}") from None
+
+
+def read_yaml_text(file: BinaryIO) -> bytes:
+    with file:
+        if len(content := file.read(MAX_YAML_BYTES + 1)) > MAX_YAML_BYTES:
+            raise LoadError(f"It is over the limit of {MAX_YAML_BYTES:,} bytes.")
+    return content

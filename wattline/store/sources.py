@@ -90,7 +90,7 @@ def read_source(
     parsed = state.curves.put_into(state.parsed) if state.curves else state.parsed
     error = error or (why_empty(parsed, context) if ended else None)
     preview = state.preview or parsed.info.preview
-    return Source(context.path, parsed, growing, error, preview, written_at)
+    return Source(context.path, parsed, growing, error, preview, written_at, None, context.choices)
 
 
 def _update_curves(

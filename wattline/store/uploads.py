@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from wattline.data_loaders.formats.config_file import OPTIONS_FILE
 from wattline.store.documents import append_at, is_idle, read_document, sync, write_document
 from wattline.store.errors import NotFoundError, StoreError, TooLargeError
 from wattline.store.finding.trackers import with_tracked_runs
@@ -127,7 +128,9 @@ class Uploads:
             with self._found(folder, upload) as (top, found, unused):
                 if not top and may_be_one_run(found):
                     return [], []
-                return [full_name(top, run) for run in found], list(unused)
+                return [full_name(top, run) for run in found], [
+                    it for it in unused if it != OPTIONS_FILE
+                ]
 
     def commit_split(self, upload_id: str) -> list[str]:
         """Make a run for each that the files form, exactly once. Returns their ids."""

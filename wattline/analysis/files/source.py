@@ -1,7 +1,7 @@
 """Stores what was parsed from one file in columns, which grow as the file does."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from wattline.columns.column import Column, ColumnFolder, Floats
 from wattline.columns.readings import Readings, new_readings
 from wattline.columns.series import Series, SeriesId
 from wattline.data_loaders.arrays import factorize, rows_by_code
+from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.job_info import CommandLifetime, JobInfo, Sharing
 from wattline.data_loaders.mapping.numbers import NumberTable
 from wattline.data_loaders.mapping.reading import Curve, FileReading
@@ -221,6 +222,7 @@ class Source:
     preview: Preview | None = None
     written_at: float = 0.0  # when the file was last written, in Unix time
     caveat: str | None = None  # a warning about how the file was obtained
+    choices: Choices = field(default_factory=Choices)  # that it was read with
 
     @cached_property
     def span_s(self) -> tuple[float, float] | None:

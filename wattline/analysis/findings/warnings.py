@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from wattline.analysis.files.option_use import option_use, unused_options
 from wattline.analysis.files.source import MAX_EVENTS
 from wattline.analysis.gpus.devices import Gpu, list_gpus
 from wattline.analysis.gpus.meter import MIN_COVERAGE, counter_check, seconds_within
@@ -19,6 +20,7 @@ from wattline.analysis.units import (
     format_moment,
     format_share,
 )
+from wattline.data_loaders.choices import Choices
 
 COUNTER_TOLERANCE = 0.05
 MIN_COUNTER_GAP_J = 50.0  # the counter moves in steps, which matter in a very short run
@@ -31,19 +33,16 @@ def data_warnings(timeline: Timeline) -> list[str]:
     """Returns the warnings about files and readings. The page shows those on alignment apart."""
     checks = _about_files, _about_gpus, _about_energy, _about_dropouts, _about_sharing
     found = [text for check in checks for text in check(timeline)]
-    return [*dict.fromkeys(found), *unused_options(timeline), *_about_main_score(timeline)]
+    return [*dict.fromkeys(found), *_about_options(timeline), *_about_main_score(timeline)]
 
 
-def unused_options(timeline: Timeline) -> Iterator[str]:
-    """Names the choices that no file has a use for, such as a misspelled name in `--set`."""
+def _about_options(timeline: Timeline) -> list[str]:
+    """A stored run's options only warn. While it grows, what they name may still come."""
+    sources = [source for source in timeline.sources if source.choices != Choices()]
     if any(source.growing for source in timeline.sources):
-        return
-    readings = [it for source in timeline.sources if (it := source.parsed.reading)]
-    used = {option for reading in readings for option, fits in reading.options.items() if fits}
-    names = list(dict.fromkeys(name for reading in readings for name in reading.names_as_read))
-    for option in dict.fromkeys(it for reading in readings for it in reading.options):
-        if option not in used:
-            yield f"There is no {option}. The run has the series: {', '.join(names[:10]) or 'none'}."
+        return []
+    uses = list(map(option_use, sources))
+    return list(dict.fromkeys(text for it in sources for text in unused_options(it.choices, uses)))
 
 
 def _about_main_score(timeline: Timeline) -> Iterator[str]:

@@ -14,6 +14,8 @@ from wattline.data_loaders.mapping.reading import Curve as Meaning
 from wattline.data_loaders.names import direction
 from wattline.data_loaders.tables import Fact
 
+BATCHES = 3  # see `Metric.basis`
+
 
 @dataclass(frozen=True, eq=False)
 class Metric:
@@ -43,6 +45,13 @@ class Metric:
         return self.meaning.main
 
     @property
+    def basis(self) -> int:
+        """0 for validation, 1 for test and 2 for train, plus BATCHES for single batches."""
+        return ("eval", "test", "train").index(
+            self.meaning.split
+        ) + BATCHES * self.meaning.is_batches
+
+    @property
     def standing(self) -> tuple[object, ...]:
         """A sort key that puts the run's main score first.
 
@@ -51,9 +60,8 @@ class Metric:
         among the rest, so that a rename changes nothing.
         """
         meaning = self.meaning
-        split = ("eval", "test", "train").index(meaning.split)
         is_unrated = not direction(meaning.name_as_read)
-        order = meaning.is_batches, split, meaning.is_result, is_unrated, meaning.is_class
+        order = self.basis, meaning.is_result, is_unrated, meaning.is_class
         return not self.main, *order, prominence(meaning.name_as_read)
 
     @property
@@ -103,7 +111,7 @@ def with_shared_directions(metrics: list[Metric]) -> list[Metric]:
 
 
 def best_first(metrics: Sequence[Metric]) -> list[Metric]:
-    """Sort by `standing`. Of one score that is logged by step and by epoch, the better one leads."""
+    """Sort by `standing`. Of one score by step and by epoch, the better one leads."""
 
     rows = {row: at for at, row in enumerate(dict.fromkeys(it.row for it in metrics))}
 

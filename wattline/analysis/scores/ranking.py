@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from wattline.analysis.metrics.metric import best_first
+from wattline.analysis.metrics.metric import BATCHES, best_first
 from wattline.analysis.metrics.names import spelled
+from wattline.analysis.scores.best import BestScore, best_score
 from wattline.analysis.timeline import Metric, Timeline
 
 MetricKey = tuple[str, str]  # the name in lower case, and the split
@@ -31,6 +32,8 @@ class Score:
     main: bool
     split_guessed: bool
     standing: tuple[object, ...] = ()  # see `Metric.standing`
+    basis: int = 0  # see `Metric.basis`
+    best: BestScore | None = None  # by its own direction
 
 
 Scores = Mapping[MetricKey, Score]
@@ -44,6 +47,7 @@ class Ranking:
     split: str
     name: str
     direction: int
+    basis: int = 0  # see `Metric.basis`
 
     @property
     def key(self) -> MetricKey:
@@ -52,6 +56,11 @@ class Ranking:
     @property
     def label(self) -> str:
         return f"{self.split} {spelled(self.name)}"
+
+    def score_in(self, scores: Scores) -> Score | None:
+        """A run's test score, or one of its batches, is never held against others' validation."""
+        score = scores.get(self.key)
+        return score if score and (score.main or score.basis == self.basis) else None
 
     def best(self, score: Score) -> float:
         return score.highest if self.direction > 0 else score.lowest
@@ -83,6 +92,8 @@ def find_scores(timeline: Timeline) -> dict[MetricKey, Score]:
                 key in main,
                 metric.split_guessed,
                 metric.standing[1:],
+                metric.basis,
+                best_score(timeline, metric),
             )
     return scores
 
@@ -93,7 +104,9 @@ def rankings(runs: Sequence[Scores]) -> dict[str, Ranking]:
     A metric that most runs have is as good as one that all have: a run that crashed before its
     first evaluation must not make the training loss the measure of the others.
     """
-    holders = Counter(key for scores in runs for key in scores)
+    holders = Counter(
+        k for scores in runs for k, it in scores.items() if it.basis < BATCHES or it.main
+    )
     rated: dict[str, Score] = {}
     main = set()
     for scores in runs:
@@ -102,13 +115,14 @@ def rankings(runs: Sequence[Scores]) -> dict[str, Ranking]:
                 rated[key[0]] = score  # a correction in any run holds for all of them
             if score.main:
                 main.add(key)
-    keys = [key for key in holders if key[0] in rated]
+    keys = [key for key in {key: 0 for scores in runs for key in scores} if key[0] in rated]
     enough = max((holders[key] for key in keys), default=0) // 2 + 1
     standings = {key: min(it[key].standing for it in runs if key in it) for key in keys}
-    keys.sort(key=lambda k: (-min(holders[k], enough), k not in main, k[1] != "eval", standings[k]))
+    keys.sort(key=lambda k: (-min(holders[k], enough), k not in main, standings[k]))
     found: dict[str, Ranking] = {}
     for row, split in keys:
-        found.setdefault(row, Ranking(row, split, rated[row].name, rated[row].direction))
+        basis = min(it[row, split].basis for it in runs if (row, split) in it)
+        found.setdefault(row, Ranking(row, split, rated[row].name, rated[row].direction, basis))
     return found
 
 

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from wattline.data_loaders.choices import Choices
-from wattline.data_loaders.formats.config_file import is_config_name
+from wattline.data_loaders.formats.config_file import OPTIONS_FILE, is_config_name
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.mapping.formats import Format
 from wattline.data_loaders.trackers.codecarbon import EMISSIONS
@@ -32,9 +32,9 @@ def kind_of(
 def _kind_by_content(
     name: str, path: Path, limits: Limits, choices: Choices | None, formats: tuple[Format, ...]
 ) -> FileKind:
-    if is_config_name(name):
-        return FileKind("config")
     base = PurePosixPath(name).name
+    if is_config_name(name):
+        return FileKind("other" if base == OPTIONS_FILE else "config")
     if base == JOB or base.endswith(".wandb"):
         return FileKind("training")
     try:

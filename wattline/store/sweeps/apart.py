@@ -15,26 +15,29 @@ from wattline.data_loaders.arrays import keep_arrow_from_importing_pandas
 from wattline.data_loaders.limits import Limits
 from wattline.reports.sweep import NamedSummary
 from wattline.store.paths import files_of
+from wattline.store.set_option import ChoicesByGlob
 from wattline.store.sweeps.summaries import summarize_folder, usable_cores
 
 FEWEST_FILES = 100  # with fewer, starting Python again takes longer than it saves
 
 
-def summarize_apart(folder: Path) -> list[NamedSummary]:
+def summarize_apart(folder: Path, by_glob: ChoicesByGlob) -> list[NamedSummary]:
     """Return what `summarize_folder` does, and raise what it does."""
     if sys.executable and usable_cores() > 1 and len(files_of([folder])) >= FEWEST_FILES:
         with tempfile.TemporaryDirectory(prefix="wattline-") as scratch:
             answer = Path(scratch, "summaries")
+            answer.write_bytes(pickle.dumps(by_glob))  # the question, until it is replaced
             command = [sys.executable, "-P", "-m", __name__, str(folder), str(answer)]
             same_imports = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
             done = subprocess.run(command, env=same_imports, capture_output=True, check=False)
             if not done.returncode:  # else reading it here meets the cause, and raises it
                 summaries: list[NamedSummary] = pickle.loads(answer.read_bytes())
                 return summaries
-    return summarize_folder(folder, {}, Limits())
+    return summarize_folder(folder, by_glob, Limits())
 
 
 if __name__ == "__main__":
     keep_arrow_from_importing_pandas()
-    found = summarize_folder(Path(sys.argv[1]), {}, Limits(), parallel=True)
+    options = pickle.loads(Path(sys.argv[2]).read_bytes())
+    found = summarize_folder(Path(sys.argv[1]), options, Limits(), parallel=True)
     Path(sys.argv[2]).write_bytes(pickle.dumps(found))

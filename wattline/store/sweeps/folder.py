@@ -17,6 +17,7 @@ from wattline.store.errors import StoreError
 from wattline.store.finding.kinds import kind_of
 from wattline.store.finding.names import top_folder
 from wattline.store.finding.rule import plan_runs
+from wattline.store.folder_options import choices_by_file
 from wattline.store.incoming import free_name, unpack_archives
 from wattline.store.recognition import CONSOLE_SUFFIXES, may_hold_logs
 
@@ -34,6 +35,7 @@ class FoundRun:
     settings: dict[str, Any] = field(default_factory=dict)  # those that its name states
     origins: dict[str, str] = field(default_factory=dict)  # each file's name in the folder
     curves: set[str] = field(default_factory=set)  # the names of those that its logs start with
+    choices: dict[str, Choices] = field(default_factory=dict)  # how each file is read
 
 
 def sweep_limits(limits: Limits) -> Limits:
@@ -72,9 +74,10 @@ def find_runs(
     mapper: Mapper = map,
     formats: tuple[Format, ...] = (),
 ) -> list[FoundRun]:
-    """Return the runs that a folder's files form."""
+    """Return the runs that a folder's files form. By default, its wattline.yaml gives choices."""
     names = _worth_opening(files, limits)
-    chosen = [(choices or {}).get(name) for name in names]
+    choices = choices_by_file(files, {}) if choices is None else choices
+    chosen = [choices.get(name) for name in names]
     found = mapper(kind_of, names, map(files.get, names), repeat(limits), chosen, repeat(formats))
     kinds = dict(zip(names, found, strict=True))
     runs = []
@@ -87,6 +90,7 @@ def find_runs(
                 continue
             inner = free_name(plan.inner(name), run.files)
             run.files[inner], run.origins[inner] = files[name], name
+            run.choices[inner] = choices.get(name, Choices())
             run.curves |= kinds[name].curves
             if name in plan.shared:
                 run.shared.append(inner)

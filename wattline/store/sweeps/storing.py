@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wattline.analysis.clocks.moments import Moment
+from wattline.data_loaders.choices import Choices
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.incoming import check_count
 from wattline.store.run import MAX_NAME_CHARS, PinnedNote, StoredRun, new_id
@@ -40,6 +41,7 @@ def store_runs(
         def describe(run: StoredRun, each: FoundRun = each) -> None:
             run.name_settings = each.settings
             for file in run.files:
+                file.give(each.choices.get(file.path, Choices()))
                 if file.path in each.shared:
                     file.shared_as = id_for(f"{key}/{each.origins[file.path]}")
 
@@ -100,6 +102,7 @@ def _store_parts(runs: RunStore, whole: StoredRun) -> None:
             part.kinds = dict(whole.kinds)
             for old, new in renamed.items():
                 part.file(new).choices = whole.file(old).choices
+                part.file(new).given = whole.file(old).given
                 if offset := whole.file(old).offset:
                     kept = {renamed[name]: by for name, by in offset.items() if name in renamed}
                     part.file(new).offset = kept or None

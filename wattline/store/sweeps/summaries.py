@@ -7,16 +7,16 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from wattline.analysis.files.option_use import OptionUse, option_use
 from wattline.analysis.files.source import Source
 from wattline.analysis.timeline import Adjustments, Timeline
-from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.reports.summary import summarize
@@ -24,9 +24,10 @@ from wattline.reports.sweep import NamedSummary
 from wattline.store.cache import TableCache, UnsavedEntry, cache_key
 from wattline.store.errors import StoreError
 from wattline.store.finding.trackers import with_tracked_runs
+from wattline.store.folder_options import choices_by_file
 from wattline.store.incoming import check_count
-from wattline.store.paths import choices_by_file, files_of, name_of
-from wattline.store.set_option import ChoicesByGlob
+from wattline.store.paths import files_of, name_of, refuse_unused
+from wattline.store.set_option import ChoicesByGlob, check_globs
 from wattline.store.sources import read_source
 from wattline.store.sweeps.folder import FoundRun, Mapper, find_runs, unpacked, without_top
 
@@ -49,19 +50,22 @@ def summarize_folder(
             inner_top, files = without_top(files)
             top = inner_top or top
         files = with_tracked_runs(files, scratch, limits, jobs=True)
-        choices = choices_by_file(list(files), by_glob) if by_glob else {}
+        check_globs(by_glob, files)
+        choices = choices_by_file(files, by_glob, [folder])
         with _processes(len(files) // FILES_PER_PROCESS if parallel else 1) as mapper:
             runs = find_runs(files, limits, choices, mapper)
             if not runs:
                 raise StoreError(f"There are no runs in {folder}: no file holds metrics or power.")
             runs = [replace(run, name=run.name or top) for run in runs]
-            chosen = [{n: choices[o] for n, o in r.origins.items() if o in choices} for r in runs]
             summaries: list[NamedSummary] = []
-            read = mapper(partial(_summary, scratch, limits), runs, chosen)
+            uses: list[tuple[str, OptionUse]] = []
+            read = mapper(partial(_summary, scratch, limits), runs)
             progress(0, len(runs))
-            for summary in read:
+            for summary, own_uses in read:
                 summaries.append(summary)
+                uses += own_uses
                 progress(len(summaries), len(runs))
+    refuse_unused(by_glob, uses + [(name, OptionUse(set(), [])) for name in files])
     return summaries
 
 
@@ -84,27 +88,28 @@ def _processes(wanted: int) -> Iterator[Mapper]:
 
 
 def _summary(
-    scratch: Path, limits: Limits, run: FoundRun, choices: Mapping[str, Choices]
-) -> NamedSummary:
+    scratch: Path, limits: Limits, run: FoundRun
+) -> tuple[NamedSummary, list[tuple[str, OptionUse]]]:
     own = Path(tempfile.mkdtemp(dir=scratch))
 
     def source(number: int, name: str) -> Source:
-        context = ReadContext(name, choices.get(name, Choices()), limits)
+        context = ReadContext(name, run.choices[name], limits)
         if name not in run.shared:
             return read_source(UnsavedEntry(own / str(number)), run.files[name], context)
         # The first run to need it parses it, and the others map the same columns.
         with TableCache(scratch).entry(cache_key(run.origins[name])) as entry:
             if (known := entry.load()) is not None:  # even if it has grown since
-                return Source(name, known.parsed, error=known.error)
+                return Source(name, known.parsed, error=known.error, choices=context.choices)
             return read_source(entry, run.files[name], context)
 
     try:
         check_count(len(run.files), limits)
         sources = [source(number, name) for number, name in enumerate(run.files)]
         adjustments = Adjustments(shared=tuple(run.shared), name_settings=run.settings)
-        return NamedSummary(run.name, summarize(Timeline(sources, adjustments)))
+        uses = [(run.origins[it.name], option_use(it)) for it in sources]
+        return NamedSummary(run.name, summarize(Timeline(sources, adjustments))), uses
     except Exception as error:  # one damaged run hides no other
         logging.getLogger("wattline").debug("Cannot read %s", run.name, exc_info=True)
-        return NamedSummary(run.name, None, f"The run cannot be read: {error}")
+        return NamedSummary(run.name, None, f"The run cannot be read: {error}"), []
     finally:
         shutil.rmtree(own, ignore_errors=True)
