@@ -1,5 +1,6 @@
 """Places a column of values on the run's timeline."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple, Protocol
@@ -55,6 +56,12 @@ class PiecewiseScale:
 
 def place(scale: Scale, own: float) -> float:
     return float(scale.forward(np.array([own]))[0])
+
+
+def enclosing(spans: Iterable[Span | None]) -> Span:
+    """Return the span from the earliest start to the latest end. At least one must be given."""
+    starts, ends = zip(*filter(None, spans), strict=True)
+    return float(min(starts)), float(max(ends))
 
 
 class Point(NamedTuple):
@@ -144,9 +151,7 @@ class Curve:
         if edges[0] <= first and last <= edges[-1]:
             return None
         start, end = self.scale.back(edges[[0, -1]])
-        inside, track = (
-            np.flatnonzero((self.keys >= start) & (self.keys <= end)),
-            Pyramid(ColumnFolder()),
-        )
+        inside = np.flatnonzero((self.keys >= start) & (self.keys <= end))
+        track = Pyramid(ColumnFolder())
         track.write(0, self.values[inside])
         return inside, track

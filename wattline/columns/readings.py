@@ -72,10 +72,8 @@ class Readings:
         if at < len(self) or (times_s[1:] < times_s[:-1]).any():
             times_s = np.concatenate([self.times_s[at:], times_s])
             order = np.argsort(times_s, kind="stable")
-            times_s, values = (
-                times_s[order],
-                np.concatenate([self.track.values[at:], values])[order],
-            )
+            times_s = times_s[order]
+            values = np.concatenate([self.track.values[at:], values])[order]
         if len(self._times) == len(self):  # else one that shares the column has added them
             self._times.write(at, times_s)
         self.track.write(at, values)

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from wattline.analysis.energy.cost import reach
+from wattline.analysis.energy.cost import energy_uncertainty_j, reach
 from wattline.analysis.energy.sensor import Correction, NoCorrection, correct, corrected_by_kind
-from wattline.analysis.energy.uncertainty import energy_uncertainty_j
 from wattline.analysis.job.status import find_status
 from wattline.analysis.kinds import KINDS
 from wattline.analysis.scores.best import best_score

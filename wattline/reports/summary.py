@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from wattline.analysis.energy import pace
-from wattline.analysis.energy.cost import UnitCost, has_times, unit_costs
+from wattline.analysis.energy.cost import UnitCost, energy_uncertainty_j, has_times, unit_costs
 from wattline.analysis.energy.sensor import NoCorrection, correct
-from wattline.analysis.energy.uncertainty import energy_uncertainty_j
 from wattline.analysis.gpus.meter import MIN_COVERAGE
 from wattline.analysis.job.status import RunStatus, find_status
 from wattline.analysis.scores.ranking import MetricKey, Score, find_scores

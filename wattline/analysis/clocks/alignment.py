@@ -17,12 +17,12 @@ from wattline.analysis.clocks.links import (
     unshifted_origin_s,
 )
 from wattline.analysis.clocks.zones import ZoneAdvice
-from wattline.analysis.files.source import Intervals, Source
+from wattline.analysis.files.source import Intervals, ParsedTables, Source
 from wattline.analysis.kinds import kind_of
 from wattline.analysis.units import format_count, format_duration
 from wattline.columns.column import Floats
-from wattline.columns.curve import LinearScale, PiecewiseScale, Scale
-from wattline.columns.series import Key, Series
+from wattline.columns.curve import LinearScale, PiecewiseScale, Scale, Span, enclosing, place
+from wattline.columns.series import Key
 
 Mode = Literal["clock", "steps", "start", "stretch", "manual"]
 WEAKEST_FIRST: tuple[Mode, ...] = ("stretch", "start", "manual", "steps", "clock")
@@ -39,6 +39,16 @@ class Placement:
     text: str = ""  # a sentence that tells the user how the place was decided
     shifted: bool = False  # it is not where its stamps say: the user or its zone moved it
     zone: ZoneAdvice | None = None  # the shifts that fit, if it looks a time zone apart
+
+    @property
+    def parsed(self) -> ParsedTables:
+        return self.source.parsed
+
+    @property
+    def span(self) -> Span | None:
+        """Where the file's first and last times lie on the timeline; None if it has no times."""
+        own = self.parsed.span_s
+        return own and (place(self.scale, own[0]), place(self.scale, own[1]))
 
     @property
     def loose(self) -> bool:
@@ -71,13 +81,11 @@ def align(
     by_step = [source for source in sources if source not in spans and source.parsed.series]
     if not spans:
         text = "No file has a clock, so they are laid side by side by step."
-        return Alignment(
-            [
-                Placement(s, "start" if i else None, LinearScale(), None, text)
-                for i, s in enumerate(by_step)
-            ],
-            "steps",
-        )
+        side_by_side = [
+            Placement(source, "start" if number else None, LinearScale(), None, text)
+            for number, source in enumerate(by_step)
+        ]
+        return Alignment(side_by_side, "steps")
     anchor = choose_anchor(list(spans), offsets)
     clocks = LinkedClocks(anchor, spans, offsets)
     placed = [
@@ -92,7 +100,7 @@ def align(
         for source, link in clocks.links.items()
     ]
     placed[1:] = sorted(placed[1:], key=lambda placement: sources.index(placement.source))
-    start, end = _extent(placed, spans)
+    start, end = enclosing(placement.span for placement in placed)
     zero = start if origin_s is None else origin_s - spans[anchor][0]
     placed = [replace(placement, scale=_moved(placement.scale, -zero)) for placement in placed]
     tied = list(placed)
@@ -129,13 +137,6 @@ def choose_anchor(sources: Sequence[Source], offsets: Mapping[str, Offset]) -> S
     return max(sources, key=rank)
 
 
-def _extent(
-    placed: Sequence[Placement], spans: Mapping[Source, tuple[float, float]]
-) -> tuple[float, float]:
-    ends = np.concatenate([p.scale.forward(np.array(spans[p.source])) for p in placed])
-    return float(ends.min()), float(ends.max())
-
-
 def _moved(scale: Scale, by: float) -> LinearScale:
     assert isinstance(scale, LinearScale)
     return replace(scale, start=scale.start + by)
@@ -146,7 +147,7 @@ def _lay_beside(
     anchor: Source,
     length: float,
     offset: Offset,
-    beside: Mapping[str, tuple[float, float]],
+    beside: Mapping[str, Span],
 ) -> Placement:
     """Place a file whose times cannot be linked to the anchor's. `beside` has all such files."""
     start, end = time_span(source)
@@ -175,14 +176,9 @@ def _stretch(source: Source, anchor: Source, length: float) -> Placement:
     # Where steps go back or are missing, the line number is a better guide to time.
     steady = all(series.has("step") and not len(series.backs("step")) for series in all_series)
     key: Key = "step" if steady else "line"
-    start, end = _bounds(all_series, key)
+    start, end = source.parsed.bounds(key)
     text = f"{source.name} has no clock, so it is stretched over {anchor.name}."
     return Placement(source, "stretch", _scale_onto(start, end, length), key, text)
-
-
-def _bounds(all_series: Sequence[Series], key: Key) -> tuple[float, float]:
-    bounds = np.array([series.bounds(key) for series in all_series if series.has(key)])
-    return float(bounds.min()), float(bounds.max())
 
 
 def counting_markers(source: Source, key: Key) -> tuple[str, Intervals] | None:
@@ -206,10 +202,10 @@ def marker_times(intervals: Intervals, scale: Scale) -> Floats:
 def _tie_to_markers(source: Source, tied: Sequence[Placement]) -> Placement | None:
     keys: tuple[Key, ...] = ("step", "epoch")
     for key in keys:
-        counted = [series for series in source.parsed.series.values() if series.has(key)]
+        counted = source.parsed.series_with(key)
         if not counted or any(len(series.backs(key)) for series in counted):
             continue
-        first, last = _bounds(counted, key)
+        first, last = source.parsed.bounds(key)
         # A whole epoch numbered 0 is the first; step 0 is usually logged before any training.
         from_zero = key == "epoch" and first == 0 and last == int(last)
         for other in tied:

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from wattline.analysis.busy import HALF_LOAD, busy_level
 from wattline.analysis.clocks.zones import SHIFTS_S, ZoneAdvice
 from wattline.analysis.files.source import Source
 from wattline.analysis.units import format_shift
+from wattline.columns.column import Floats
 
 SAMPLES = 2048
 MIN_WORK_S = 120.0
@@ -64,10 +66,10 @@ def _interval_s(source: Source) -> float:
     return next(iter(readings.values())).usual_interval_s
 
 
-def _work_span(source: Source) -> tuple[np.typing.NDArray[np.float64], float]:
+def _work_span(source: Source) -> tuple[Floats, float]:
     """Return when the file's GPUs were first and last busy, and how exactly that is known."""
     times_s = np.linspace(*(source.parsed.span_s or (0.0, 0.0)), SAMPLES)
     powers = [each["power_w"] for each in source.parsed.gpus.values() if "power_w" in each][:8]
     power_w = np.nansum([np.zeros(SAMPLES), *(each.nearest(times_s) for each in powers)], axis=0)
-    busy = np.flatnonzero(power_w >= np.quantile(power_w, 0.99) / 2)
+    busy = np.flatnonzero(power_w >= busy_level(np.quantile(power_w, 0.99), HALF_LOAD))
     return times_s[busy[[0, -1]]], float(times_s[1] - times_s[0]) + _interval_s(source)

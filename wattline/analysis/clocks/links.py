@@ -8,13 +8,14 @@ from wattline.analysis.clocks.host_zones import judge_host
 from wattline.analysis.clocks.zones import ZoneAdvice, judge_zone
 from wattline.analysis.files.source import Source
 from wattline.analysis.units import format_shift
+from wattline.columns.curve import Span
 from wattline.data_loaders.stamps import DAY_S
 
 MAX_OVERLAP_GAP_S = 30.0  # files this close count as overlapping: stamps are coarse, polls rare
 MAX_CONTINUATION_GAP_S = 7 * DAY_S  # a file of the same format this close continues the run
 CLOCK_DETAIL = {"utc": 4, "local": 4, "no_year": 3, "no_date": 2, "relative": 1, "none": 0}
 
-FileSpans = Mapping[Source, tuple[float, float]]  # each on the file's own clock
+FileSpans = Mapping[Source, Span]  # each on the file's own clock
 # The user's offset for one file: what to add to its times to get those of each named file.
 # The first of these that the run still has is used, so the offset survives a file's removal.
 Offset = Mapping[str, float]
@@ -166,7 +167,7 @@ def zone_suffix(utc_offset_s: float) -> str:
     return f"{'-' if utc_offset_s < 0 else '+'}{hours:02}:{minutes:02}"
 
 
-def time_span(source: Source) -> tuple[float, float]:
+def time_span(source: Source) -> Span:
     return source.span_s or (0.0, 0.0)
 
 

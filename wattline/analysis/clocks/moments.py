@@ -44,7 +44,7 @@ class Moment:
             covers = key == "time_s" and start <= value <= end
             if np.isfinite(value):
                 time = FileTime(placement.source.name, value, key)
-                if placement.source.parsed.estimated_clock:  # an added file may replace it
+                if placement.parsed.estimated_clock:  # an added file may replace it
                     key = _step_key(placement.source)
                     time = FileTime(time.file, _convert(placement.source, time, key) or 0.0, key)
                 ranked.append(((placement.loose, not covers), time))
@@ -94,7 +94,7 @@ def _convert(source: Source, time: FileTime, key: Key) -> float | None:
 def can_shift(alignment: Alignment, placement: Placement) -> bool:
     """Whether an offset can apply: the file and the anchor both need times of their own."""
     anchor = alignment.placements[0]
-    timed = all(p.key == "time_s" and p.source.parsed.timed for p in (anchor, placement))
+    timed = all(p.key == "time_s" and p.parsed.timed for p in (anchor, placement))
     return timed and placement is not anchor
 
 

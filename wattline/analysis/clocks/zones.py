@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wattline.analysis.busy import ADDED_LOAD, ANY_WORK, busy_level
 from wattline.analysis.files.source import ParsedTables, Source
 from wattline.analysis.units import format_shift
 from wattline.columns.arrays import even_rows, streaks
 from wattline.columns.column import Floats, Mask
+from wattline.columns.curve import Span
 from wattline.columns.readings import PowerReadings, Readings
 
 HOUR_S = 3600.0
@@ -25,7 +27,6 @@ LOG_POINTS, MAX_BINS, MAX_GPUS, MAX_OFFERED = 256, 4096, 32, 4
 # A quantity shows activity if it varies by this much, and by MIN_CONTRAST of its highest value.
 MIN_RANGES = {"power_w": 10.0, "utilization_pct": 20.0, "memory_mib": 200.0}
 MIN_CONTRAST = 0.25
-BUSY_LEVELS = (0.25, 0.65)  # of the range; the higher finds a job on top of another's load
 MIN_BUSY_SHARE = 0.85
 WAIT_FACTOR = 10.0  # times the usual gap between lines
 
@@ -60,7 +61,7 @@ class _Training:
 class _BusyStretches:
     starts: Floats
     ends: Floats
-    logged: tuple[float, float]  # the span of the readings
+    logged: Span  # the span of the readings
     resolution_s: float
 
 
@@ -166,7 +167,7 @@ def _explain(name: str, shifts_s: list[float], doubt: str, applied: bool, believ
 
 def _sample_training(log: Source, origin_s: float) -> _Training:
     parsed = log.parsed
-    columns = [series.keys("time_s") for series in parsed.series.values() if series.has("time_s")]
+    columns = [series.keys("time_s") for series in parsed.series_with("time_s")]
     longest = max(map(len, columns), default=0)
     start, end = parsed.span_s or (0.0, 0.0)
     if longest > 1 and not parsed.intervals:
@@ -182,7 +183,7 @@ def _sample_training(log: Source, origin_s: float) -> _Training:
 
 def _outside_waits(times: Floats, parsed: ParsedTables) -> Floats:
     """Drop the times at which a log was silent for far longer than usual, as between attempts."""
-    columns = [series.keys("time_s") for series in parsed.series.values() if series.has("time_s")]
+    columns = [series.keys("time_s") for series in parsed.series_with("time_s")]
     columns += [each.starts_s for each in parsed.intervals.values()]
     logged = max(columns, key=len, default=times)
     logged = np.sort(logged[even_rows(len(logged), min(len(logged), MAX_BINS))])
@@ -220,8 +221,8 @@ def _activity(
             jobs_only = all(it[quantity].is_mean for it, _ in parts if quantity in it)
             if not jobs_only and high - low >= max(min_range, MIN_CONTRAST * high):
                 varies = True
-                for level in BUSY_LEVELS:
-                    busy = values > low + level * (high - low)
+                for share in (ANY_WORK, ADDED_LOAD):
+                    busy = values > busy_level(high, share, low)
                     # A short pause may be the job's own, or the gap before the next job.
                     for pause_s in (training.slack_s, SLACK_S[0]):
                         yield _stretches(busy, logged, edges, interval_s, pause_s)

@@ -20,6 +20,7 @@ from wattline.analysis.units import J_PER_WH, counted, format_count, format_valu
 from wattline.columns.column import Floats
 
 MAX_CURRENCY_CHARS = 8
+SENSOR_ERROR = 0.03  # an allowance for the sensor itself; see docs/sweeps.md
 
 Unit = Literal["step", "sample", "token"]
 
@@ -184,6 +185,18 @@ def spent_j(timeline: Timeline, metric: Metric, start: float, end: float) -> flo
     if timeline.meter.unread_s(ends)[0] > (1 - MIN_COVERAGE) * timeline.seconds(start, end) + 1e-6:
         return None
     return float(np.diff(timeline.meter.energy_j(ends))[0])
+
+
+def energy_uncertainty_j(timeline: Timeline, start_s: float, end_s: float) -> float | None:
+    """Allows for the sensor's error, one reading's worth at the ends, and time with no readings."""
+    meter = timeline.meter
+    energy_j, power_w = meter.between(start_s, end_s)
+    if energy_j is None or power_w is None:
+        return None
+    unread_s = float(meter.unread_s(np.array([start_s, end_s]))[0])
+    # Totals from a counter are exact at their ends, however far apart.
+    edge_s = 0 if all(gpu.totals_only for gpu in timeline.gpus) else meter.interval_s
+    return math.hypot(SENSOR_ERROR * energy_j, power_w * edge_s, power_w * unread_s)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,20 @@
 """Estimates a power sensor's averaging window and delay from the readings around phase changes."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
-from wattline.analysis.energy.response import MEAN_AGES, SensorFit, Shape, share_within
 from wattline.analysis.kinds import KINDS, SHADED
 from wattline.analysis.timeline import TiedSources
 from wattline.columns.arrays import spread_rows
 from wattline.columns.column import Floats, Ints, Mask
+
+# How a sensor weighs the past: evenly over a window, or less and less with age.
+Response = Literal["average", "exponential", "long tail"]
+# Each response's mean age, in widths. The width of an average is its window.
+MEAN_AGES: dict[Response, float] = {"average": 0.5, "exponential": 1.0, "long tail": 2.0}
+TAIL_SHARE, TAIL_WIDTHS = 0.25, 5.0
 
 TICK_S = 0.04
 MIN_DELAY_S, MAX_DELAY_S, MAX_WINDOW_S = -0.32, 1.0, 1.6
@@ -24,11 +30,50 @@ GUESSES = np.array([1.0, 1.0, 0.4])
 GUESS_SDS = np.array([1.0, 1.0, 0.3])
 # The same guess for rival fits: fully idle, or next to no guess at all.
 RIVAL_GUESSES = ((np.array([1.0, 1.0, 0.1]), GUESS_SDS), (np.ones(3), np.full(3, 3.0)))
-RIVAL_EXCESS = 0.4  # another shape of response counts less and less, until it fits this much worse
-MAX_EQUAL_WINDOW_S = 2.4  # for the other shapes: twice their mean age
-AVERAGE_FAVOUR = 0.9  # most sensors average over a window, so another shape must fit clearly better
+RIVAL_EXCESS = 0.4  # another response counts less and less, until it fits this much worse
+MAX_EQUAL_WINDOW_S = 2.4  # for the other responses: twice their mean age
+FAVOURED = {"average": 0.9}  # most sensors average over a window, so others must fit clearly better
 GPU_SETTLING_S = 0.06
-TAIL_S, TAIL_AGES = 10.0, 16  # the slower shapes reach back this far, in this many steps
+TAIL_S, TAIL_AGES = 10.0, 16  # the slower responses reach back this far, in this many steps
+
+
+def share_within(response: Response, widths: Floats) -> Floats:
+    """Return the share of a reading that comes from no more than this many widths ago."""
+    if response == "average":
+        return np.minimum(widths, 1)
+    tail = TAIL_SHARE if response == "long tail" else 0.0
+    share: Floats = 1 - (1 - tail) * np.exp(-widths) - tail * np.exp(-widths / TAIL_WIDTHS)
+    return share
+
+
+@dataclass(frozen=True)
+class SensorFit:
+    """A sensor's response, and the power of each kind that it implies."""
+
+    response: Response
+    width_s: float
+    delay_s: float
+    power_w: tuple[float, ...]  # in the order of KINDS
+    fit: float  # the share of the variance within stretches that is explained
+    power_sd_w: tuple[float, ...]
+    shift_sd_s: float  # of the mean lag
+    scatter_w: float  # of the readings around the fit
+    scatter_lasts_s: float  # how long a departure from the fit persists
+    ambiguous: bool  # a quite different lag, with other powers, fits about as well
+    at_limit: bool  # the true lag may lie beyond those that were tried
+
+    @property
+    def window_s(self) -> float:
+        """The window of an average that lags as much as this response."""
+        return 2 * MEAN_AGES[self.response] * self.width_s
+
+    def ages_s(self, count: int) -> Floats:
+        """Return the ages of `count` moments that weigh equally in a reading, less the delay."""
+        widths = np.linspace(0, 1 if self.response == "average" else 5 * TAIL_WIDTHS, 500)
+        shares = (np.arange(count) + 0.5) / count
+        ages = np.interp(shares, share_within(self.response, widths), widths)
+        ages_s: Floats = ages / ages.mean() * self.window_s / 2
+        return ages_s
 
 
 @dataclass(frozen=True)
@@ -97,10 +142,11 @@ def fit_lag(
     ticks = np.arange(MIN_DELAY_S, max_age_s + TICK_S / 2, TICK_S)
     tail_s = np.geomspace(max_age_s + 2 * TICK_S, TAIL_S, TAIL_AGES)
     coarse = _LagSearch(group, stretches, interval_s, ticks, np.append(ticks, tail_s))
-    shapes = [coarse.best(shape) for shape in MEAN_AGES]
-    rough = min(shapes, key=lambda f: f.scatter_w * (AVERAGE_FAVOUR if f.shape == "average" else 1))
-    rivals = [(1.0, rough), *((1.0, coarse.best(rough.shape, *guess)) for guess in RIVAL_GUESSES)]
-    for other in shapes:
+    fits = [coarse.best(response) for response in MEAN_AGES]
+    rough = min(fits, key=lambda fit: fit.scatter_w * FAVOURED.get(fit.response, 1))
+    rivals = [(1.0, rough)]
+    rivals += [(1.0, coarse.best(rough.response, *guess)) for guess in RIVAL_GUESSES]
+    for other in fits:
         excess = (other.scatter_w / rough.scatter_w - 1) / RIVAL_EXCESS
         if other is not rough and excess < 1:
             rivals.append((min(1 - excess, 1.0), other))
@@ -110,8 +156,8 @@ def fit_lag(
     nudges_s = np.linspace(-TICK_S, TICK_S, 21)
     near_best = np.add.outer([rough.delay_s, rough.delay_s + rough.width_s], nudges_s)
     ends_s = np.unique(near_best.round(4))
-    ages_s = ends_s if rough.shape == "average" else np.union1d(ends_s, coarse.ages_s.round(4))
-    fine = _LagSearch(group, stretches, interval_s, ends_s, ages_s).best(rough.shape)
+    ages_s = ends_s if rough.response == "average" else np.union1d(ends_s, coarse.ages_s.round(4))
+    fine = _LagSearch(group, stretches, interval_s, ends_s, ages_s).best(rough.response)
     # Only the first search has seen the far lags that fit about as well.
     best = replace(
         fine,
@@ -126,7 +172,7 @@ class _LagSearch:
     """Least squares for every window that starts and ends at two of `ends_s` before a reading.
 
     A kind's share of a reading is a weighted sum of its running total at `ages_s`, so one table
-    of products serves every window and shape of response.
+    of products serves every window and response.
     """
 
     def __init__(
@@ -148,27 +194,27 @@ class _LagSearch:
         self._totals = _without_drift(totals - totals[:, :1], stretches.firsts)
         flat = self._totals.reshape(-1, len(self._readings_w))
         self._products = (flat @ flat.T).reshape(len(KINDS), len(ages_s), len(KINDS), -1)
-        self._equations: dict[Shape, tuple[Floats, Floats, Floats]] = {}
+        self._equations: dict[Response, tuple[Floats, Floats, Floats]] = {}
 
-    def _normal_equations(self, shape: Shape) -> tuple[Floats, Floats, Floats]:
+    def _normal_equations(self, response: Response) -> tuple[Floats, Floats, Floats]:
         """Return each lag's weights, the products of the shares, and theirs with the readings."""
-        if shape not in self._equations:
+        if response not in self._equations:
             widths = np.maximum(self.ages_s - self._delays_s[:, None], 0) / self._widths_s[:, None]
-            seen = share_within(shape, widths)
+            seen = share_within(response, widths)
             density = np.diff(seen / seen[:, -1:]) / np.diff(self.ages_s)
             weights = np.diff(density, prepend=0, append=0)
             halfway = np.tensordot(weights, self._products, (1, 1))
             gram = np.einsum("cija,ca->cij", halfway, weights)
             moments = weights @ (self._totals @ self._readings_w).T
-            self._equations[shape] = weights, gram, moments
-        return self._equations[shape]
+            self._equations[response] = weights, gram, moments
+        return self._equations[response]
 
     def best(
-        self, shape: Shape, guesses: Floats = GUESSES, guess_sds: Floats = GUESS_SDS
+        self, response: Response, guesses: Floats = GUESSES, guess_sds: Floats = GUESS_SDS
     ) -> SensorFit:
         delays_s, widths_s, readings_w = self._delays_s, self._widths_s, self._readings_w
-        age_weights, gram, moments = self._normal_equations(shape)
-        windows_s = 2 * MEAN_AGES[shape] * widths_s
+        age_weights, gram, moments = self._normal_equations(response)
+        windows_s = 2 * MEAN_AGES[response] * widths_s
         count, mean_w = len(readings_w), float(readings_w.mean())
         # No sensor is exact: without a floor, rounding would choose among equally good fits.
         squares = float(readings_w @ readings_w) + count * (0.002 * mean_w) ** 2
@@ -190,11 +236,11 @@ class _LagSearch:
         variance += np.diag(np.linalg.inv(gram[best])) * noise
         scatter = (errors[best] - prior_weights @ (power_w[best] - guesses_w) ** 2) / count
         shifts_s = delays_s + windows_s / 2
-        widest_s = min(MAX_WINDOW_S, MAX_EQUAL_WINDOW_S / (2 * MEAN_AGES[shape]))
+        widest_s = min(MAX_WINDOW_S, MAX_EQUAL_WINDOW_S / (2 * MEAN_AGES[response]))
         slack_s = delays_s[best] - MIN_DELAY_S, MAX_DELAY_S - delays_s[best]
         residuals_w = readings_w - power_w[best] @ (age_weights[best] @ self._totals)
         return SensorFit(
-            shape=shape,
+            response=response,
             width_s=round(float(widths_s[best]), 4),
             delay_s=round(float(delays_s[best]), 4),
             power_w=tuple(power_w[best].tolist()),

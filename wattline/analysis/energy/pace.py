@@ -79,7 +79,7 @@ def steps_count_samples(timeline: Timeline, metric: Metric) -> bool:
         return True
     first_s, last_s = metric.series.bounds("time_s") if metric.series.has("time_s") else (0, 0)
     seconds = (last_s - first_s) / (len(steps) - 1)  # the mean, as lines may come in bursts
-    rates = [typical(it) for kind in (SAMPLE_RATE, TOKEN_RATE) for it in named(timeline, kind)]
+    rates = [typical(it) for name in (SAMPLE_RATE, TOKEN_RATE) for it in named(timeline, name)]
     per_s = gap / seconds if seconds else np.nan
     return per_s > MAX_STEPS_PER_S or any(0.8 * rate < per_s for rate in rates if rate > 0)
 

@@ -1,5 +1,6 @@
 """Corrects train and eval energy for a power sensor whose readings lag behind the GPU."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,13 +11,17 @@ from wattline.analysis.energy.instant import (
     still_in_window_j,
     with_instant_power,
 )
-from wattline.analysis.energy.lag import TICK_S, choose_stretches, fit_lag, seconds_by_kind
-from wattline.analysis.energy.pieces import sample_pieces
-from wattline.analysis.energy.response import SensorFit
+from wattline.analysis.energy.lag import (
+    TICK_S,
+    SensorFit,
+    choose_stretches,
+    fit_lag,
+    seconds_by_kind,
+)
 from wattline.analysis.kinds import KINDS, SHADED, Kind
 from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.analysis.units import format_duration, format_share
-from wattline.columns.arrays import rise_between
+from wattline.columns.arrays import rise_between, spread_rows
 from wattline.columns.column import Floats
 
 MIN_FIT = 0.6
@@ -30,9 +35,10 @@ USUAL_WINDOW_S = 1.0  # of recent NVIDIA GPUs; assumed where the run does not te
 USUAL_LAG_S = 0.6  # half of that window, and a delay
 MIN_WARNED_SHARE = 0.02
 MIN_RANGE_BLURS = 5
+MAX_BLOCKS = 512  # of a kind; these stand for the rest
 RIVAL_BLOCKS = 64
 BLUR_POINTS = 16
-MODEL_DOUBT = 0.05  # of the energy moved: no real sensor has exactly a shape that is tried
+MODEL_DOUBT = 0.05  # of the energy moved: no real sensor has exactly a response that is tried
 MISFIT_DOUBT = 0.1  # of the energy moved, times the share of power's swing that the fit misses
 MAX_INSTANT_AGE_S = 0.4  # an instantaneous reading looks back no further
 SAMPLING_WINDOW_S = 0.3  # a sensor with a shorter window may not watch all of the time
@@ -119,7 +125,7 @@ class Correction:
         lag, moved_j, doubt_j = self.lag, [], []
         instant = with_instant_power(group) if self.averaging_s else None
         misfit = MODEL_DOUBT + MISFIT_DOUBT * np.sqrt(1 - lag.fit)
-        for kind, (edges, weights, shares) in enumerate(sample_pieces(group, start, end)):
+        for kind, (edges, weights, shares) in enumerate(_sample_pieces(group, start, end)):
             seconds = edges[1] - edges[0]
             each_j = self._lacking_j(group, edges)
             modelled_j = shares @ each_j
@@ -147,7 +153,7 @@ class Correction:
     ) -> "Correction":
         """Add the doubt that comes from how far these fits differ from the first of them."""
         doubts_j, (plausibility, fits) = [], zip(*rivals, strict=True)
-        for edges, _, shares in sample_pieces(group, *group.span, RIVAL_BLOCKS):
+        for edges, _, shares in _sample_pieces(group, *group.span, RIVAL_BLOCKS):
             each_j = np.array([replace(self, lag=fit)._lacking_j(group, edges) for fit in fits])
             moved_j = each_j @ shares / max(shares.sum(), 1e-9)
             doubts_j.append(float((np.abs(moved_j - moved_j[0]) * plausibility).max()))
@@ -164,6 +170,36 @@ class Correction:
         unreported_j = np.tensordot(lag.power_w, seconds_by_kind(group, edges) - seen_s, 1)
         lacking_j: Floats = unreported_j[1] - unreported_j[0]
         return lacking_j
+
+
+def _sample_pieces(
+    group: TiedSources, start: float, end: float, max_blocks: int = MAX_BLOCKS
+) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """Yield a sample of each kind's stretches in a range.
+
+    For each stretch there are its two edges, how many stretches it represents, and that number
+    times the share of it that has readings.
+    """
+    pieces = []
+    for kind in SHADED:
+        blocks = group.phase_totals.blocks[kind]
+        touching = blocks.rows(start, end)
+        rows = spread_rows(range(touching.start, touching.stop), max_blocks)
+        weights = np.full(len(rows), (touching.stop - touching.start) / max(len(rows), 1))
+        starts, ends = (np.clip(own[rows], start, end) for own in (blocks.starts, blocks.ends))
+        pieces.append((starts, ends, weights))
+    # "Other" begins where the range does, and where each block ends.
+    starts = np.concatenate([[start], *(ends for _, ends, _ in pieces)])
+    ends = np.full(len(starts), end)
+    for blocks in group.phase_totals.blocks.values():
+        rows = np.searchsorted(blocks.ends, starts, "right")
+        later = rows < len(blocks)
+        ends[later] = np.clip(blocks.starts[rows[later]], starts[later], ends[later])
+    pieces.append((starts, ends, np.concatenate([[1.0], *(piece[2] for piece in pieces)])))
+    for starts, ends, weights in pieces:
+        edges = np.stack([starts, ends])
+        covered_s = rise_between(group.meter.covered_s, edges)
+        yield edges, weights, weights * covered_s / np.maximum(ends - starts, 1e-9)
 
 
 def _noticeable(seconds: float) -> float:
@@ -196,7 +232,7 @@ def _warning_if_lag_matters(timeline: Timeline, group: TiedSources, reason: str)
     if all(low.value > 0.98 * high.value for low, high in filter(None, extremes)):
         return None
     read, shares, brief = timeline.by_kind(), [], False
-    for kind, (edges, weights, _) in zip(SHADED, sample_pieces(group, *group.span), strict=False):
+    for kind, (edges, weights, _) in zip(SHADED, _sample_pieces(group, *group.span), strict=False):
         if not (read_j := read[kind].energy_j):
             continue
         # The readings that follow each block by a usual lag, as far as the log goes.

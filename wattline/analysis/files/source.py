@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattline.columns.column import Column, ColumnFolder, Floats
+from wattline.columns.curve import Span, enclosing
 from wattline.columns.readings import Readings, new_readings
-from wattline.columns.series import Series, SeriesId
+from wattline.columns.series import Key, Series, SeriesId
 from wattline.data_loaders.arrays import factorize, rows_by_code
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.job_info import CommandLifetime, JobInfo, Sharing
@@ -40,11 +41,7 @@ class Intervals:
 
     def __init__(self, column_folder: ColumnFolder, inferred: bool) -> None:
         self.inferred = inferred
-        self._starts, self._ends, self._reach = (
-            Column(column_folder),
-            Column(column_folder),
-            Column(column_folder),
-        )
+        self._starts, self._ends, self._reach = (Column(column_folder) for _ in range(3))
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -184,6 +181,14 @@ class ParsedTables:
                 self.intervals[name] = Intervals(self._column_folder, bool(inferred))
             pending.setdefault(self.intervals[name], []).append((starts_s[rows], ends_s[rows]))
 
+    def series_with(self, key: Key) -> list[Series]:
+        """Return the series whose points have this key, such as a time or a step."""
+        return [series for series in self.series.values() if series.has(key)]
+
+    def bounds(self, key: Key) -> Span:
+        """Return the lowest and highest value of a key, such as the step, over all the series."""
+        return enclosing(series.bounds(key) for series in self.series_with(key))
+
     @property
     def timed(self) -> bool:
         return self.info.clock != "none"
@@ -197,18 +202,14 @@ class ParsedTables:
         return self.info.shared_gpus if isinstance(self.info, JobInfo) else {}
 
     @property
-    def span_s(self) -> tuple[float, float] | None:
+    def span_s(self) -> Span | None:
         """The times of the first and the last reading, interval or timed point."""
         spans = [(i.start_s, i.end_s) for i in self.info.open_intervals]
         spans += [(command.start_s, command.end_s) for command in self.commands]
         spans += [(i.starts_s[0], i.reach_s[-1]) for i in self.intervals.values()]
-        spans += [
-            series.bounds("time_s") for series in self.series.values() if series.has("time_s")
-        ]
+        spans += [series.bounds("time_s") for series in self.series_with("time_s")]
         spans += [(r.times_s[0], r.times_s[-1]) for gpu in self.gpus.values() for r in gpu.values()]
-        if not spans:
-            return None
-        return float(min(start for start, _ in spans)), float(max(end for _, end in spans))
+        return enclosing(spans) if spans else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,7 +226,7 @@ class Source:
     choices: Choices = field(default_factory=Choices)  # that it was read with
 
     @cached_property
-    def span_s(self) -> tuple[float, float] | None:
+    def span_s(self) -> Span | None:
         """The span of `parsed`, worked out once, since each file is compared with many others."""
         return self.parsed.span_s
 

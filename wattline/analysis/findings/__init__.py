@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from wattline.analysis.energy.sensor import Correction, NoCorrection
-from wattline.analysis.findings import ending, energy, hardware, restarts, stalls, training, usage
+from wattline.analysis.findings import ending, hardware, stalls, training, usage, waste
 from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.findings.unchecked import unchecked
 from wattline.analysis.timeline import Timeline
@@ -17,10 +17,10 @@ _CHECKS = (
     training.nan_loss,
     hardware.frozen_sensor,
     hardware.memory_growth,
-    energy.unused_gpus,
-    restarts.redone_work,
-    energy.after_best,
-    energy.eval_share,
+    waste.unused_gpus,
+    waste.redone_work,
+    waste.after_best,
+    waste.eval_share,
     stalls.stalls,
     training.data_wait,
     usage.waiting_rank,
@@ -50,7 +50,7 @@ def not_checked(timeline: Timeline, correction: Correction | NoCorrection) -> li
 
 def _with_caveat(finding: Finding, timeline: Timeline) -> Finding:
     """Says so if the finding's times come from a log whose clock is estimated."""
-    rows = {it.row for it in timeline.metrics if it.placement.source.parsed.estimated_clock}
+    rows = {it.row for it in timeline.metrics if it.placement.parsed.estimated_clock}
     estimated = timeline.groups and timeline.groups[0].estimated_clock
     if (estimated and not timeline.gpus) or rows & set(finding.rows):
         return replace(finding, text=f"{finding.text} Times are estimated.")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wattline.analysis.busy import BUSY_UTILIZATION_PCT, USUAL_POWER, busy_level, is_busy
 from wattline.analysis.files.source import Source
 from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.gpus.devices import Gpu, list_gpus
@@ -9,21 +10,14 @@ from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.job.gpu_choice import stated_gpus
 from wattline.analysis.job.status import fatal_errors, find_status, last_attempt, longest_pause_s
 from wattline.analysis.timeline import Timeline
-from wattline.analysis.units import format_duration, format_energy, format_moment
+from wattline.analysis.units import format_duration, format_energy, format_moment, shortened
 from wattline.columns.arrays import quantile
-from wattline.columns.curve import place
-from wattline.recorder.alarms import (
-    BUSY_UTILIZATION_PCT,
-    HELD_MEMORY_MIB,
-    IDLE_AFTER_S,
-    IDLE_UTILIZATION_PCT,
-    MIN_LOG_LINES,
-    hang_after_s,
-)
+from wattline.columns.curve import enclosing, place
+from wattline.recorder import alarms
+from wattline.recorder.alarms import HELD_MEMORY_MIB, IDLE_AFTER_S, MIN_LOG_LINES, hang_after_s
 
 MAX_QUOTED_CHARS = 120
 CHECKED_MOMENTS = 200
-BUSY_POWER_SHARE = 0.6  # of the power while the job logged, where utilisation is not known
 CLEAN_SHARE = 0.95
 
 
@@ -39,8 +33,7 @@ def failure(grid: ReadingGrid) -> Finding | None:
         if errors and errors[0][1].values["type"] == "oom":
             return Finding("out_of_memory", "Out of memory", status.explanation, None, None, ())
         return Finding("crash", "The run was cut short", status.explanation, None, None, ())
-    quoted = " ".join(event.fact.text.split())
-    quoted = quoted[: MAX_QUOTED_CHARS - 1] + "…" if len(quoted) > MAX_QUOTED_CHARS else quoted
+    quoted = shortened(" ".join(event.fact.text.split()), MAX_QUOTED_CHARS)
     what = "reports running out of memory" if ooms else "stops after the error"
     more = f", the first of {len(ooms):,} such lines" if len(ooms) > 1 else ""
     text = f"{event.source} {what} on line {event.fact.line:,}{more}: “{quoted.removesuffix('.')}”."
@@ -68,8 +61,7 @@ def hang(grid: ReadingGrid) -> Finding | None:
     points = [len(s) for log in logs for s in log.source.parsed.series.values()]
     if status.state == "finished" or not grid.gpus or max(points, default=0) < MIN_LOG_LINES:
         return None
-    spans = [[place(p.scale, at) for at in s] for p in logs if (s := p.source.parsed.span_s)]
-    first_s, quiet_from_s = float(np.min(spans)), float(np.max(spans))
+    first_s, quiet_from_s = enclosing(log.span for log in logs)
     end_s = _end_s(timeline, grid.gpus)
     pause_s = longest_pause_s([log.source for log in logs])
     if not pause_s or end_s - quiet_from_s < hang_after_s(pause_s):
@@ -95,7 +87,7 @@ def hang(grid: ReadingGrid) -> Finding | None:
 
 def held_idle(timeline: Timeline) -> str | None:
     """Return a sentence if all the job's GPUs have long held memory and done nothing."""
-    gpus = [gpu for gpu in timeline.gpus if gpu.parts[0].placement.source.parsed.timed]
+    gpus = [gpu for gpu in timeline.gpus if gpu.placement.parsed.timed]
     if not gpus:
         return None
     end_s = _end_s(timeline, gpus)
@@ -109,7 +101,7 @@ def held_idle(timeline: Timeline) -> str | None:
         or (gpu in used and not gpu.curves("memory_mib"))
     ]
     if held and all(
-        (gpu.nearest("utilization_pct", moments) < IDLE_UTILIZATION_PCT).mean() > CLEAN_SHARE
+        (gpu.nearest("utilization_pct", moments) < BUSY_UTILIZATION_PCT).mean() > CLEAN_SHARE
         for gpu in held
     ):
         return f"The job has held {list_gpus(held)} idle for {format_duration(IDLE_AFTER_S)}."
@@ -123,7 +115,7 @@ def _is_log(source: Source) -> bool:
 
 def _end_s(timeline: Timeline, gpus: list[Gpu]) -> float:
     """Return the time of the last GPU reading, or of the command's end if that is earlier."""
-    end_s = max(part.span[1] for gpu in gpus for part in gpu.parts)
+    end_s = max(gpu.span[1] for gpu in gpus)
     scales = {placement.source: placement.scale for placement in timeline.alignment.placements}
     attempt = last_attempt(timeline.sources)
     if attempt and all(command.ended for _, command in attempt):
@@ -143,16 +135,13 @@ def _still_prints(sources: list[Source], within_s: float) -> bool:
 def _stays_busy(gpu: Gpu, first_s: float, quiet_from_s: float, end_s: float, stated: bool) -> bool:
     """Return whether a GPU worked through the quiet time. `stated`: it is surely the job's."""
     working_w = quantile(gpu.nearest("power_w", np.linspace(first_s, quiet_from_s, 50)), 0.5)
+    # Steady power alone could as well be that of a GPU that never worked.
+    busy_w = max(busy_level(working_w, USUAL_POWER), (gpu.info.power_limit_w or 300.0) / 3)
 
     def busy_share(start_s: float, stop_s: float) -> float:
         moments = np.linspace(start_s, stop_s, CHECKED_MOMENTS)
-        utilization = gpu.nearest("utilization_pct", moments)
-        if np.isfinite(utilization).any():
-            return float((utilization >= BUSY_UTILIZATION_PCT).mean())
-        power_w = gpu.nearest("power_w", moments)
-        # Steady power alone could as well be that of a GPU that never worked.
-        limit_w = gpu.info.power_limit_w or 300.0
-        return float((power_w > max(BUSY_POWER_SHARE * working_w, limit_w / 3)).mean())
+        utilization, power_w = (gpu.nearest(it, moments) for it in ("utilization_pct", "power_w"))
+        return float(is_busy(utilization, power_w, busy_w, alarms.BUSY_UTILIZATION_PCT).mean())
 
     length_s = quiet_from_s - first_s
     # A GPU that was busy long before the log began has someone else's job.

@@ -1,25 +1,23 @@
 """A coarse view of the run for the checks to share. Its size is the same for any run."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from wattline.analysis.busy import BUSY_UTILIZATION_PCT, IDLE_POWER_SHARE
 from wattline.analysis.energy.cost import has_times
 from wattline.analysis.energy.sensor import Correction, NoCorrection
 from wattline.analysis.gpus.devices import Gpu
-from wattline.analysis.gpus.meter import EnergyMeter
-from wattline.analysis.job.activity import IDLE_POWER_SHARE
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.analysis.units import format_count, format_moment
 from wattline.columns.arrays import jitter, quantile, streaks
 from wattline.columns.column import Floats, Mask
+from wattline.columns.curve import Span
 
 MAX_CELLS = 1024
 MAX_GPU_CELLS = 16_384  # over all GPUs
 MIN_UNUSED_S = 30.0
-IDLE_UTILIZATION_PCT = 5.0
 
 
 @dataclass(frozen=True)
@@ -38,12 +36,13 @@ class ReadingGrid:
     def __init__(self, timeline: Timeline, correction: Correction | NoCorrection) -> None:
         self.timeline, self.correction = timeline, correction
         # GPUs from a file without times have no durations or energy.
-        self.gpus = [gpu for gpu in timeline.gpus if gpu.parts[0].placement.source.parsed.timed]
+        self.gpus = [gpu for gpu in timeline.gpus if gpu.placement.parsed.timed]
         spans = np.array([part.span for gpu in self.gpus for part in gpu.parts] or [(0.0, 0.0)])
         if self.gpus:
             spans = spans.clip(*timeline.span)
         cells = min(MAX_CELLS, MAX_GPU_CELLS // max(len(self.gpus), 1), int(np.ptp(spans) * 2))
         self.edges = np.linspace(spans.min(), spans.max(), max(cells, 1) + 1)
+        self.span = float(self.edges[0]), float(self.edges[-1])
         self.cell_s = float(self.edges[1] - self.edges[0])
         self._readings: dict[tuple[Gpu, str], Floats] = {}
 
@@ -71,7 +70,7 @@ class ReadingGrid:
     def _is_idle(self, gpu: Gpu, busy_w: float) -> bool:
         utilization = self.readings(gpu, "utilization_pct")
         if np.isfinite(utilization).any():
-            return quantile(utilization, 0.98) < IDLE_UTILIZATION_PCT
+            return quantile(utilization, 0.98) < BUSY_UTILIZATION_PCT
         power_w = self.readings(gpu, "power_w")
         flat = quantile(power_w, 0.98) < 1.5 * quantile(power_w, 0.1)
         return flat and quantile(power_w, 0.98) < IDLE_POWER_SHARE * busy_w
@@ -80,9 +79,12 @@ class ReadingGrid:
     def used(self) -> list[Gpu]:
         return [gpu for gpu in self.gpus if gpu not in self.unused]
 
-    @cached_property
-    def total_j(self) -> float | None:
-        return self.timeline.meter.between(*self.timeline.span)[0]
+    def evaluating(self, edges: Floats) -> Mask:
+        """Return which of the cells between these edges are at least half evaluation."""
+        if not ((group := self.timeline.phased) and group.meter):
+            return np.zeros(len(edges) - 1, bool)
+        eval_s = np.diff(group.phase_totals.blocks["eval"].seconds(edges))
+        return eval_s >= float(edges[1] - edges[0]) / 2
 
     def where(self, metric: Metric, row: int) -> str:
         """Describes a point of a series, such as "step 500 (1:14)"."""
@@ -93,19 +95,12 @@ class ReadingGrid:
         moment = format_moment(metric.curve.point(row).at)
         return moment if key == "point" else f"{counter} ({moment})"
 
-    def around(self, start: float, end: float) -> tuple[float, float]:
+    def around(self, start: float, end: float) -> Span:
         """Widens a range, so that the chart shows it in context."""
         first, last = self.timeline.extent
         job_length = self.timeline.span[1] - self.timeline.span[0]
         margin = max((end - start) / 2, job_length / 50 if start == end else 0)
         return max(float(start - margin), first), min(float(end + margin), last)
-
-
-def mean_power_w(gpus: Sequence[Gpu], edges: Floats) -> Floats:
-    """Returns the GPUs' summed mean power in each cell; NaN where it was not read in full."""
-    meter, seconds = EnergyMeter(gpus), np.diff(edges)
-    read = np.diff(meter.covered_s(edges)) - meter.unread_s(edges) > 0.99 * seconds
-    return np.diff(meter.energy_j(edges)) / np.where(read, seconds, np.nan)
 
 
 def longest_streaks(mask: Mask) -> list[list[int]]:

@@ -139,7 +139,7 @@ def odd_gpu(grid: ReadingGrid) -> Finding | None:
     peers = [gpu for gpu in grid.used if gpu.info.name == max(names, key=names.count)]
     if len(peers) < 3:
         return None
-    span = float(grid.edges[0]), float(grid.edges[-1])
+    span = grid.span
     if odd := _outlier(grid, peers, "power_w", 0.0, ODD_POWER_SHARE):
         gpu, odd_w, usual_w = odd
         text = (
@@ -214,7 +214,7 @@ def _load_changed(grid: ReadingGrid, gpu: Gpu, start: float, end: float) -> bool
     inside = utilization[(grid.middles >= start) & (grid.middles <= end)]
     if np.isfinite(inside).any():
         return quantile(inside, 0.9) - quantile(inside, 0.1) >= MIN_LOAD_SWING_PCT
-    group = grid.timeline.group_of(gpu.parts[0].placement)
+    group = grid.timeline.group_of(gpu.placement)
     touching = [blocks.rows(start, end) for blocks in group.phase_totals.blocks.values()]
     changes = min(rows.stop - rows.start for rows in touching)
     return changes >= 2 or (_swing(gpu, "temperature_c", start, end) or 0) >= ODD_TEMPERATURE_C

@@ -1,8 +1,10 @@
 """The finding about GPUs that stand idle in mid-run."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from wattline.analysis.findings.grid import Finding, ReadingGrid, longest_streaks, mean_power_w
+from wattline.analysis.findings.grid import Finding, ReadingGrid, longest_streaks
 from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.units import (
@@ -33,7 +35,7 @@ def stalls(grid: ReadingGrid) -> Finding | None:
     if not (meter := EnergyMeter(grid.used)):
         return None
     gpus, edges = _search_plan(grid)
-    power_w = mean_power_w(gpus, edges)
+    power_w = _mean_power_w(gpus, edges)
     busy_w = quantile(power_w, 0.9)
     idle = _idle(grid, gpus, edges, power_w, busy_w)
     busy = np.flatnonzero(power_w > BUSY_POWER_SHARE * busy_w)
@@ -45,7 +47,7 @@ def stalls(grid: ReadingGrid) -> Finding | None:
     lengths_s = np.diff(spans).ravel()
     energies_j = np.diff(meter.energy_j(spans.ravel()))[::2]
     # Where only some GPUs were searched, the others may have worked on.
-    all_w = mean_power_w(grid.used, grid.edges)
+    all_w = _mean_power_w(grid.used, grid.edges)
     all_idle = ~(energies_j >= BUSY_POWER_SHARE * quantile(all_w, 0.9) * lengths_s)
     seconds, energy_j = float(lengths_s[all_idle].sum()), float(energies_j[all_idle].sum())
     share = seconds / (grid.timeline.seconds(edges[0], edges[-1]) or np.inf)
@@ -77,7 +79,7 @@ def _search_plan(grid: ReadingGrid) -> tuple[list[Gpu], Floats]:
     """Returns the GPUs to search and the cells' edges. A long run has fine cells on few GPUs."""
     gpus = [gpu for gpu in grid.used if gpu.curves("power_w")]
     readings = max(sum(map(len, gpu.curves("power_w"))) for gpu in gpus)
-    start, end = grid.edges[[0, -1]]
+    start, end = grid.span
     # Where attempts ran on different GPUs, no few of them stand for all.
     fewest = min(len(gpus), 2) if len({tuple(gpu.absences) for gpu in gpus}) == 1 else len(gpus)
     cells = min(int((end - start) / max(gpus[0].interval_s / 2, 1.0)), MAX_GPU_CELLS // fewest)
@@ -85,6 +87,13 @@ def _search_plan(grid: ReadingGrid) -> tuple[list[Gpu], Floats]:
         return gpus, grid.edges
     chosen = even_rows(len(gpus), min(MAX_GPU_CELLS // cells, len(gpus)))
     return [gpus[number] for number in chosen], np.linspace(start, end, cells + 1)
+
+
+def _mean_power_w(gpus: Sequence[Gpu], edges: Floats) -> Floats:
+    """Returns the GPUs' summed mean power in each cell; NaN where it was not read in full."""
+    meter, seconds = EnergyMeter(gpus), np.diff(edges)
+    read = np.diff(meter.covered_s(edges)) - meter.unread_s(edges) > 0.99 * seconds
+    return np.diff(meter.energy_j(edges)) / np.where(read, seconds, np.nan)
 
 
 def _idle(
@@ -98,10 +107,7 @@ def _idle(
     if len(grid.used) > 1:
         working &= utilization < SPINNING_PCT
     low = (power_w[lowered] < STALL_POWER_SHARE * busy_w) & ~working.all(axis=0)
-    if (group := grid.timeline.phased) and group.meter:
-        # A light evaluation draws little power too.
-        eval_s = np.diff(group.phase_totals.blocks["eval"].seconds(edges))
-        low &= eval_s[lowered] < (edges[1] - edges[0]) / 2
+    low &= ~grid.evaluating(edges)[lowered]  # a light evaluation draws little power too
     idle = np.zeros(len(power_w), bool)
     idle[lowered] = quiet | low
     return idle

@@ -19,7 +19,7 @@ from wattline.analysis.units import (
 )
 from wattline.columns.arrays import quantile, spread_rows
 from wattline.columns.column import Floats, Ints, Mask
-from wattline.columns.curve import Curve, Scale
+from wattline.columns.curve import Curve, Scale, Span
 
 MAX_LOSSES = 8  # of a loss's ranks and files, those searched for a spike
 SPIKE_BUCKETS = 256
@@ -194,7 +194,7 @@ def has_pace(grid: ReadingGrid) -> bool:
     return found is not None and bool(np.isfinite(found[1]).all())
 
 
-def _paces(grid: ReadingGrid) -> Iterator[tuple[str, list[float], tuple[float, float], str]]:
+def _paces(grid: ReadingGrid) -> Iterator[tuple[str, list[float], Span, str]]:
     """Yields each measure of speed: its unit, early, middle and late rate, range and chart row."""
     timeline, parts = grid.timeline, (EARLY, MIDDLE, LATE)
 
@@ -211,7 +211,7 @@ def _paces(grid: ReadingGrid) -> Iterator[tuple[str, list[float], tuple[float, f
             yield "steps a second", rates, metric.curve.span, metric.row
     for placement in timeline.alignment.placements:
         markers = counting_markers(placement.source, "step")
-        if markers and len(markers[1]) >= MIN_PACE_POINTS and placement.source.parsed.timed:
+        if markers and len(markers[1]) >= MIN_PACE_POINTS and placement.parsed.timed:
             yield _pace_of(markers[1].starts_s, None, placement.scale, "power_w")
     for metric in filter(steady, _losses(grid)):
         series = metric.series
@@ -222,7 +222,7 @@ def _paces(grid: ReadingGrid) -> Iterator[tuple[str, list[float], tuple[float, f
 
 def _pace_of(
     times_s: Floats, steps: Floats | None, scale: Scale, row: str
-) -> tuple[str, list[float], tuple[float, float], str]:
+) -> tuple[str, list[float], Span, str]:
     """Measures speed from the steps' times. Medians ignore pauses and coarse time stamps."""
     stride = max(len(times_s) // 100, 1)
     brief = times_s[-1] - times_s[0] < MIN_PACE_S

@@ -2,19 +2,10 @@
 
 import numpy as np
 
-from wattline.analysis.findings.grid import (
-    IDLE_UTILIZATION_PCT,
-    Finding,
-    ReadingGrid,
-    longest_streaks,
-)
+from wattline.analysis.busy import BUSY_UTILIZATION_PCT, is_busy
+from wattline.analysis.findings.grid import Finding, ReadingGrid, longest_streaks
 from wattline.analysis.gpus.devices import Gpu
-from wattline.analysis.units import (
-    format_about,
-    format_memory,
-    format_power,
-    format_share,
-)
+from wattline.analysis.units import format_about, format_memory, format_power, format_share, listed
 from wattline.columns.arrays import quantile
 from wattline.columns.column import Floats
 
@@ -41,11 +32,10 @@ def underused_gpus(grid: ReadingGrid) -> Finding | None:
         advice = "A larger batch, faster data loading or a smaller GPU may take less energy."
     elif total_mib:
         advice = "It may be waiting for data or for the CPU."
-    listed = " and ".join(filter(None, [", ".join(signs[0][:-1]), signs[0][-1]]))
     title = f"The {'GPUs are' if several else 'GPU is'} underused"
-    start, end = grid.edges[[0, -1]].tolist()
+    text = f"{subject} {listed(signs[0])}. {advice}"
     rows = ("utilization_pct", "memory_mib", "power_w")
-    return Finding("underused_gpu", title, f"{subject} {listed}. {advice}", start, end, rows)
+    return Finding("underused_gpu", title, text, *grid.span, rows)
 
 
 def _peak_mib(grid: ReadingGrid, gpu: Gpu) -> float:
@@ -56,8 +46,7 @@ def _peak_mib(grid: ReadingGrid, gpu: Gpu) -> float:
 def _signs_of_underuse(grid: ReadingGrid, gpu: Gpu) -> list[str]:
     """Returns the evidence as phrases; none if the GPU is well used or never worked."""
     utilization, power_w = (grid.readings(gpu, name) for name in ("utilization_pct", "power_w"))
-    known = bool(np.isfinite(utilization).any())
-    working = utilization >= IDLE_UTILIZATION_PCT if known else power_w > 1.3 * quantile(power_w, 0)
+    working = is_busy(utilization, power_w, 1.3 * quantile(power_w, 0))
     if working.sum() * grid.cell_s < max(MIN_WORK_S, MIN_WORK_READINGS * gpu.interval_s):
         return []
     peak_mib, total_mib = _peak_mib(grid, gpu), gpu.info.memory_total_mib or np.nan
@@ -83,14 +72,12 @@ def waiting_rank(grid: ReadingGrid) -> Finding | None:
         return None
     utilization = np.array([grid.readings(gpu, "utilization_pct") for gpu in gpus])
     # Only the time from when all have begun until the first has finished says anything.
-    together = np.flatnonzero((utilization >= IDLE_UTILIZATION_PCT).all(axis=0))
+    together = np.flatnonzero((utilization >= BUSY_UTILIZATION_PCT).all(axis=0))
     if not len(together) or not _work_as_one(grid, utilization):
         return None
     cells = np.arange(together[0], together[-1] + 1)
     cells = cells[np.isfinite(utilization[:, cells]).all(axis=0)]
-    if (group := grid.timeline.phased) and group.meter:  # one rank often evaluates alone
-        eval_s = np.diff(group.phase_totals.blocks["eval"].seconds(grid.edges))
-        cells = cells[eval_s[cells] < grid.cell_s / 2]
+    cells = cells[~grid.evaluating(grid.edges)[cells]]  # one rank often evaluates alone
     if len(cells) * grid.cell_s < max(3 * MIN_WAITING_S, MIN_WORK_READINGS * gpus[0].interval_s):
         return None
     utilization = utilization[:, cells]
@@ -130,6 +117,6 @@ def _work_as_one(grid: ReadingGrid, utilization: Floats) -> bool:
     """Whether the GPUs are one job's: a log says so, or they start and stop together."""
     if grid.timeline.job:
         return True
-    working = utilization >= IDLE_UTILIZATION_PCT
+    working = utilization >= BUSY_UTILIZATION_PCT
     edges = np.array([working.argmax(axis=1), working[:, ::-1].argmax(axis=1)])
     return bool(np.ptp(edges, axis=1).max() * grid.cell_s <= max(MIN_WORK_S, 2 * grid.cell_s))

@@ -20,6 +20,7 @@ from wattline.analysis.units import (
     format_moment,
     format_share,
 )
+from wattline.columns.curve import enclosing
 from wattline.data_loaders.choices import Choices
 
 COUNTER_TOLERANCE = 0.05
@@ -98,13 +99,11 @@ def _about_gpus(timeline: Timeline) -> Iterator[str]:
         elif gpu.totals_only and " " in gpu.index and gpu in timeline.gpus:
             yield "Some runs overlap, and are added up. A GPU that they shared is counted twice."
         elif first := gpu.repeats:
-            name, first_name = (it.parts[0].placement.source.name for it in (gpu, first))
+            name, first_name = (it.placement.source.name for it in (gpu, first))
             both = gpu in timeline.gpus and first in timeline.gpus
             repeats.setdefault((name, first_name, both), []).append(first)
         elif gpu in timeline.gpus and not gpu.info.uuid:
-            files_by_gpu.setdefault((gpu.host, gpu.index), []).append(
-                gpu.parts[0].placement.source.name
-            )
+            files_by_gpu.setdefault((gpu.host, gpu.index), []).append(gpu.placement.source.name)
     for (name, first_name, both), gpus in repeats.items():
         verdict = (
             f"{'they are' if len(gpus) > 1 else 'it is'} counted {'twice' if both else 'once'}"
@@ -149,9 +148,9 @@ def _about_energy(timeline: Timeline) -> Iterator[str]:
 
 def _is_second_die(gpu: Gpu, timeline: Timeline) -> bool:
     """An MI250 shows as two GPUs, and the first gives the power of both."""
-    source = gpu.parts[0].placement.source
+    source = gpu.placement.source
     is_amd = re.match("rocm|amd", source.parsed.info.format) or "MI250" in (gpu.info.name or "")
-    dies = [it for it in timeline.all_gpus if it.parts[0].placement.source is source]
+    dies = [it for it in timeline.all_gpus if it.placement.source is source]
     if not is_amd or not all(it.index.isdecimal() for it in dies):
         return False
     paired = all(bool(it.curves("power_w")) == (int(it.index) % 2 == 0) for it in dies)
@@ -175,11 +174,11 @@ def _holes_s(gpu: Gpu, timeline: Timeline) -> list[float]:
 def _about_dropouts(timeline: Timeline) -> Iterator[str]:
     """Names the GPUs whose readings end while the job and the other GPUs go on."""
     spans = {
-        gpu: (min(start for start, _ in each), max(end for _, end in each))
+        gpu: enclosing(each)
         for gpu in timeline.gpus
         if (each := [curve.span for curve in gpu.curves("power_w")])
         and timeline.timed
-        and not gpu.parts[0].placement.loose
+        and not gpu.placement.loose
     }
     growing = any(source.growing for source in timeline.sources)
     least_s = LATE_READINGS_S if growing else min(MIN_DROPOUT_S, (timeline.duration_s or 0) / 5)

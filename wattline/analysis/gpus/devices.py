@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from wattline.analysis.clocks.alignment import Placement
+from wattline.analysis.units import listed
 from wattline.columns.column import Floats
-from wattline.columns.curve import Curve, Point
+from wattline.columns.curve import Curve, Point, Span, enclosing
 from wattline.columns.readings import PowerReadings, Readings
 from wattline.data_loaders.tables import GpuInfo
 
@@ -29,15 +30,10 @@ class GpuLog:
         return Curve(readings.track, readings.times_s, self.placement.scale, breaks=readings.holes)
 
     @cached_property
-    def span(self) -> tuple[float, float]:
+    def span(self) -> Span:
         ends = np.concatenate([readings.times_s[[0, -1]] for readings in self.readings.values()])
         start, end = self.placement.scale.forward(np.array([ends.min(), ends.max()]))
         return float(start), float(end)
-
-    @cached_property
-    def taken(self) -> tuple[float, float]:
-        """The time in which no other log of the GPU can lie: all of it, if this one is loose."""
-        return (-np.inf, np.inf) if self.placement.loose else self.span
 
     def running_total(self, total: Callable[[Floats], Floats], times: Floats) -> Floats:
         """Returns a total of this log up to each time on the timeline, less the repeated part."""
@@ -51,7 +47,7 @@ class GpuLog:
     def power(self) -> PowerReadings | None:
         """The power readings, if they have times and can be integrated."""
         power = self.readings.get("power_w")
-        timed = self.placement.source.parsed.timed
+        timed = self.placement.parsed.timed
         return power if timed and isinstance(power, PowerReadings) and len(power) > 1 else None
 
 
@@ -67,11 +63,16 @@ class Gpu:
     parts: list[GpuLog] = field(default_factory=list)
     repeats: "Gpu | None" = None  # the same device over the same time, from another file
     # The stretches within the job in which it did not hold this GPU, as between attempts.
-    absences: list[tuple[float, float]] = field(default_factory=list)
+    absences: list[Span] = field(default_factory=list)
 
     @property
-    def span(self) -> tuple[float, float]:
-        return min(part.span[0] for part in self.parts), max(part.span[1] for part in self.parts)
+    def placement(self) -> Placement:
+        """The file that has its first readings."""
+        return self.parts[0].placement
+
+    @property
+    def span(self) -> Span:
+        return enclosing(part.span for part in self.parts)
 
     @property
     def totals_only(self) -> bool:
@@ -83,11 +84,11 @@ class Gpu:
         """The usual time between its readings."""
         return max(next(iter(part.readings.values())).usual_interval_s for part in self.parts)
 
-    def process_spans(self) -> list[tuple[float, float]]:
+    def process_spans(self) -> list[Span]:
         """Returns when each process that the log lists on it was first and last seen."""
         spans = []
         for part in self.parts:
-            info = part.placement.source.parsed.info.gpus.get((self.host, self.index), GpuInfo())
+            info = part.placement.parsed.info.gpus.get((self.host, self.index), GpuInfo())
             times_s = max(part.readings.values(), key=len).times_s
             rows = np.array(list(info.processes.values()), np.int64).reshape(-1, 2)
             spans += part.placement.scale.forward(times_s.take(rows, mode="clip")).tolist()
@@ -121,12 +122,10 @@ def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
     """Lists the run's GPUs. A GPU whose log continues in another file is listed once."""
     gpus: list[Gpu] = []
     # The tasks of a job on one host each record the same GPUs, which is no cause for a warning.
-    joined = sum(bool(placement.source.parsed.commands) for placement in placements) > 1
+    joined = sum(bool(placement.parsed.commands) for placement in placements) > 1
     for placement in placements:
-        parsed = placement.source.parsed
-        for host, index in sorted(
-            parsed.gpus, key=lambda key: [_natural_order(text) for text in key]
-        ):
+        parsed = placement.parsed
+        for host, index in sorted(parsed.gpus, key=lambda key: list(map(_natural_order, key))):
             part = GpuLog(placement, parsed.gpus[host, index])
             info = parsed.info.gpus.get((host, index), GpuInfo())
             candidates = [gpu for gpu in gpus if _may_be_same(gpu, host, index, info)]
@@ -136,12 +135,9 @@ def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
             if joined and info.uuid and candidates and not placement.loose:
                 candidates[0].parts = _without_overlap([*candidates[0].parts, part])
                 continue
-            gpu = Gpu(
-                f"{host}:{index}" if host else index, _label(index), host, index, info, [part]
-            )
-            gpu.repeats = next(
-                (candidate for candidate in candidates if _repeats(gpu, candidate)), None
-            )
+            gpu_id = f"{host}:{index}" if host else index
+            gpu = Gpu(gpu_id, _label(index), host, index, info, [part])
+            gpu.repeats = next((other for other in candidates if _repeats(gpu, other)), None)
             if any(other.id == gpu.id for other in gpus):
                 gpu.id += f"@{placement.source.name}"
                 gpu.label += f" ({placement.source.name})"
@@ -163,7 +159,7 @@ def list_gpus(gpus: Sequence[Gpu]) -> str:
     labels = [gpu.label for gpu in gpus]
     if len(labels) > MAX_NAMED_GPUS:
         labels[MAX_NAMED_GPUS - 1 :] = [f"{len(labels) - MAX_NAMED_GPUS + 1} more"]
-    return " and ".join(filter(None, [", ".join(labels[:-1]), labels[-1]]))
+    return listed(labels)
 
 
 def _label(index: str) -> str:
@@ -183,9 +179,12 @@ def _may_be_same(gpu: Gpu, host: str, index: str, info: GpuInfo) -> bool:
 
 
 def _continues(part: GpuLog, gpu: Gpu) -> bool:
+    """Whether a log can be a further part of a GPU's: a clock ties them, and none overlaps it."""
     start, end = part.span
-    taken = [other.taken for other in gpu.parts]
-    return not (part.placement.loose or [it for it in taken if start < it[1] and end > it[0]])
+    return not part.placement.loose and not any(
+        other.placement.loose or (start < other.span[1] and end > other.span[0])
+        for other in gpu.parts
+    )
 
 
 def _without_overlap(parts: list[GpuLog]) -> list[GpuLog]:
@@ -200,7 +199,7 @@ def _without_overlap(parts: list[GpuLog]) -> list[GpuLog]:
 
 def _repeats(gpu: Gpu, candidate: Gpu) -> bool:
     """Whether two overlapping logs are surely of one device: by UUID, or as copies."""
-    if gpu.parts[0].placement.loose:
+    if gpu.placement.loose:
         return False
     if gpu.info.uuid and candidate.info.uuid:
         return True

@@ -20,12 +20,13 @@ class EnergyMeter:
 
     def __init__(self, gpus: Sequence[Gpu], whole_log: bool = False) -> None:
         self._gpus = [
-            ([(p.power, p) for p in gpu.parts if p.power], np.ravel(gpu.absences))
+            (
+                [(p.power, p) for p in gpu.parts if p.power],
+                np.ravel([] if whole_log else gpu.absences),
+            )
             for gpu in gpus
             if any(part.power for part in gpu.parts)
         ]
-        if whole_log:
-            self._gpus = [(parts, np.empty(0)) for parts, _ in self._gpus]
 
     def __bool__(self) -> bool:
         return bool(self._gpus)

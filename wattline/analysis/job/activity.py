@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wattline.analysis.busy import ANY_WORK, IDLE_POWER_SHARE, busy_level, is_busy
 from wattline.analysis.gpus.devices import Gpu
 from wattline.columns.arrays import jitter, quantile, streaks
 from wattline.columns.column import Floats, Mask
 
 SAMPLES = 512  # readings looked at inside the log's time, and on each side of it
-BUSY_UTILIZATION_PCT = 5.0
-IDLE_POWER_SHARE = 0.35  # of the busiest GPU's power, for a GPU that is never seen idle
 HELD_MEMORY_SHARE = 0.15  # of the memory in use during the log
 MIN_HELD_MIB = 200.0
 SAME_LOAD_SHARE = 0.15  # a load further than this from the job's may be another job's
@@ -72,7 +71,7 @@ class _Load:
             quantile(gpu.nearest("power_w", _spread(*gpu.span)), 0.02), IDLE_POWER_SHARE * busiest_w
         )
         has_load = power_w > 1.3 * idle_w + 10
-        self._busy_w = idle_w + (power_w - idle_w) / 4 if has_load else np.inf
+        self._busy_w = busy_level(power_w, ANY_WORK, idle_w) if has_load else np.inf
         self._power_w = gpu.nearest("power_w", self.times_s)
         self._memory_mib = gpu.nearest("memory_mib", self.times_s)
         self.read, self.busy = self._state(self.times_s)
@@ -85,9 +84,8 @@ class _Load:
         """Returns where the GPU was read, and where it was busy."""
         utilization = self.gpu.nearest("utilization_pct", times_s)
         power_w = self.gpu.nearest("power_w", times_s)
-        known = np.isfinite(utilization)
-        busy = np.where(known, utilization >= BUSY_UTILIZATION_PCT, power_w > self._busy_w)
-        return known | np.isfinite(power_w), busy
+        read = np.isfinite(utilization) | np.isfinite(power_w)
+        return read, is_busy(utilization, power_w, self._busy_w)
 
     def activity(self) -> GpuActivity:
         if not self.busy.any():

@@ -84,7 +84,7 @@ class Training:
             step = later.checkpoint_step
             saved = [
                 event.step
-                for event in earlier.placement.source.parsed.events
+                for event in earlier.placement.parsed.events
                 if event.values.get("type") == "checkpoint" and event.step is not None
             ]
             if earlier.series.step_key == "step":
@@ -114,7 +114,7 @@ def find_trainings(
 
 
 def _attempts(placement: Placement, resumed: bool) -> Iterator[Attempt]:
-    parsed = placement.source.parsed
+    parsed = placement.parsed
     if (series := main_series(parsed.series)) is None:
         return
     steps, backs = series.keys(series.step_key), series.backs(series.step_key)
@@ -155,10 +155,10 @@ def logged_spans(
 
 
 def _logged_span(placement: Placement, whole_s: float) -> LoggedSpan | None:
-    parsed = placement.source.parsed
+    parsed = placement.parsed
     if placement.key != "time_s" or not parsed.timed:
         return None
-    timed = [series for series in parsed.series.values() if series.has("time_s")]
+    timed = parsed.series_with("time_s")
     times_s = [time_s for series in timed for time_s in series.bounds("time_s")]
     times_s += [
         t for each in parsed.intervals.values() for t in (each.starts_s[0], each.reach_s[-1])
@@ -183,7 +183,7 @@ def _split(span: LoggedSpan, attempts: Sequence[Attempt]) -> list[LoggedSpan]:
     A script that runs several trainings holds its GPUs throughout, so a short one splits nothing.
     """
     first = attempts[0]
-    loaded = first.resumed or any(map(says_resumed, first.placement.source.parsed.events))
+    loaded = first.resumed or any(map(says_resumed, first.placement.parsed.events))
     began_s = first.position_of(first.checkpoint_step if loaded else 0)
     spans = (
         [replace(span, lead_s=max(span.start_s - began_s, 0.0))] if len(first.steps) > 1 else [span]

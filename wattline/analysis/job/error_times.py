@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from wattline.analysis.busy import HALF_LOAD, USUAL_POWER, busy_level
 from wattline.analysis.clocks.alignment import Placement
 from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.job.extent import Job
@@ -23,7 +24,7 @@ MIN_STOP_S = 60.0  # a shorter dip is a pause, such as for a checkpoint
 # A later drop is more likely the end of the next job on its GPUs.
 MAX_SILENCE_S = 3600.0
 # Freed memory shows best that the process has ended: a job can hang at low power long before.
-DROPS = {"memory_mib": ("memory", 0.5), "power_w": ("power", 0.6)}  # to this share of the usual
+DROPS = {"memory_mib": ("memory", HALF_LOAD), "power_w": ("power", USUAL_POWER)}
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def error_span(
     fact: Fact, placement: Placement, gpus: Sequence[Gpu], last_s: float
 ) -> ErrorSpan | None:
     """Return the span of an error, or None if it has a stamp of its own or no clock at all."""
-    next_stamp_s = placement.source.parsed.info.stamps_after_errors.get(fact.line)
+    next_stamp_s = placement.parsed.info.stamps_after_errors.get(fact.line)
     if next_stamp_s is None or fact.time_s is None or placement.key != "time_s":
         return None
     start_s, closed = place(placement.scale, fact.time_s), bool(np.isfinite(next_stamp_s))
@@ -70,8 +71,8 @@ def until_crashes(job: Job, placements: Sequence[Placement], last_s: float) -> J
     errors = [
         (place(placement.scale, fact.time_s), fact, placement)
         for placement in placements
-        for fact in placement.source.parsed.events
-        if fact.time_s is not None and fact.line in placement.source.parsed.info.stamps_after_errors
+        for fact in placement.parsed.events
+        if fact.time_s is not None and fact.line in placement.parsed.info.stamps_after_errors
     ]
     errors.sort(key=lambda error: error[0])
     parts, limits_s = [], [*(part.start_s for part in job.parts[1:]), last_s]
@@ -103,7 +104,7 @@ def _drop_s(
         read = np.isfinite(values).sum(axis=0)
         return np.where(read, np.nansum(values, axis=0) / np.maximum(read, 1), np.nan)
 
-    low = share * quantile(mean(start_s - np.linspace(0, LOOK_BACK_S, SAMPLES)), 0.75)
+    low = busy_level(quantile(mean(start_s - np.linspace(0, LOOK_BACK_S, SAMPLES)), 0.75), share)
     # The samples are densest at the start, as a host's log may go on for days.
     times_s = start_s + (end_s - start_s) * np.linspace(0, 1, SAMPLES) ** 3
     values = mean(times_s)

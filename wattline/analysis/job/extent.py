@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -64,7 +65,7 @@ class Job:
 
     @cached_property
     def waits(self) -> list[Span]:
-        return [(one[1], other[0]) for one, other in zip(self.spans, self.spans[1:], strict=False)]
+        return [(one[1], other[0]) for one, other in pairwise(self.spans)]
 
     @property
     def gpus(self) -> list[Gpu]:
@@ -146,7 +147,7 @@ def _command_spans(placements: Sequence[Placement], extent: Span) -> list[Logged
     """Returns when a recorded command ran. The tasks of one attempt overlap, and make one span."""
     spans = []
     for placement in placements:
-        commands = placement.source.parsed.commands
+        commands = placement.parsed.commands
         for command in commands:
             start_s, end_s = (place(placement.scale, t) for t in (command.start_s, command.end_s))
             running = placement.source.growing and command is commands[-1] and not command.ended
@@ -161,14 +162,10 @@ def _old_recordings(placements: Sequence[Placement]) -> list[LoggedSpan]:
     """A recording without a job file was read for as long as its command ran."""
     paths = {PurePosixPath(placement.source.name): placement for placement in placements}
     return [
-        LoggedSpan(
-            place(placement.scale, span[0]),
-            place(placement.scale, span[1]),
-            growing=placement.source.growing,
-        )
+        LoggedSpan(*span, growing=placement.source.growing)
         for path, placement in paths.items()
-        if (span := placement.source.parsed.span_s)
-        and placement.source.parsed.info.format == RECORDING
+        if (span := placement.span)
+        and placement.parsed.info.format == RECORDING
         and path.name == folder.GPU
         and any(path.with_name(name) in paths for name in RECORDED_BESIDE_GPUS)
     ]
@@ -186,7 +183,7 @@ def _recorded(
     basis = "It lasts as long as the recorded command."
     job = Job([JobPart(span.start_s, span.end_s, ()) for span in lifetimes], basis)
     outlasting = [] if gpus_chosen else [gpu for gpu in gpus if _read_outside(gpu, job)]
-    starts = [(place(p.scale, c.start_s), c) for p in placements for c in p.source.parsed.commands]
+    starts = [(place(p.scale, c.start_s), c) for p in placements for c in p.parsed.commands]
     speaking = [] if gpus_chosen else starts
     _, _, unstated = stated_gpus(gpus, [command for _, command in speaking])
     parts, unmatched = [], False
@@ -205,7 +202,7 @@ def _recorded(
     if len(parts) == 1 and extent[1] - extent[0] - lifetimes[0].length_s <= MIN_SPARE_S:
         parts = [JobPart(*extent, parts[0].gpus)]
     job = Job(parts, basis, commands=len(parts))
-    sampled = max((len(placement.source.parsed.gpus) for placement in placements), default=0)
+    sampled = max((len(placement.parsed.gpus) for placement in placements), default=0)
     if unmatched:
         return replace(job, gpu_basis=UNMATCHED_GPUS, guessed=sampled > 1)
     stated = any(command.used_gpus is not None for _, command in speaking)

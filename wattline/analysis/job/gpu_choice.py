@@ -13,14 +13,14 @@ TOLERANCE_SHARE = 0.02
 
 def default_gpus(gpus: Sequence[Gpu], commands: Sequence[CommandLifetime]) -> list[Gpu]:
     """Leaves out repeated logs of one GPU, and GPUs that a file says the job did not use."""
-    stating = {gpu.parts[0].placement for gpu in gpus if gpu.info.used_by_job}
+    stating = {gpu.placement for gpu in gpus if gpu.info.used_by_job}
     kept = set().union(*stated_gpus(gpus, commands))
     return [
         gpu
         for gpu in gpus
         if gpu in kept
         and not gpu.repeats
-        and (gpu.info.used_by_job or gpu.parts[0].placement not in stating)
+        and (gpu.info.used_by_job or gpu.placement not in stating)
     ]
 
 

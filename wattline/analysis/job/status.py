@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from wattline.analysis.files.source import Source
+from wattline.analysis.units import shortened
 from wattline.columns.series import Series
 from wattline.data_loaders.job_info import CommandLifetime
 from wattline.data_loaders.tables import Fact
@@ -131,7 +132,7 @@ def last_attempt(sources: Sequence[Source]) -> list[tuple[Source, CommandLifetim
 
 def longest_pause_s(sources: Sequence[Source]) -> float:
     """Return the longest recent time between two points of the most frequent metric, or 0."""
-    timed = [series for source in sources for series in _timed_series(source)]
+    timed = [series for source in sources for series in source.parsed.series_with("time_s")]
     if not timed:
         return 0.0
     times_s = max(timed, key=len).keys("time_s")[-PAUSE_POINTS:]
@@ -168,9 +169,7 @@ def _failure(sources: Sequence[Source], commands: Sequence[CommandLifetime]) -> 
             stop = slurm_stop(text)
             stopped = stop if line[1] == "JOB" or stop != "cancelled" or text == errors[0] else None
     causes = [text for text in errors if not (stopped and remoteness(text))]
-    cause = " ".join(causes[0].split()) if causes else None
-    if cause and len(cause) > MAX_CAUSE_CHARS:
-        cause = cause[: MAX_CAUSE_CHARS - 1] + "…"
+    cause = shortened(" ".join(causes[0].split()), MAX_CAUSE_CHARS) if causes else None
     return RunStatus("failed", first.exit_code if first else None, cause, True, stopped=stopped)
 
 
@@ -195,7 +194,7 @@ def _errors_at_end(source: Source) -> list[Fact]:
     errors = [fact for fact in parsed.events if fact.values.get("type") in ("error", "oom")]
     if not errors:
         return []
-    lines = [series.keys("line")[-1] for series in parsed.series.values() if series.has("line")]
+    lines = [series.keys("line")[-1] for series in parsed.series_with("line")]
     last_lines = {fact.values.get("type"): fact.line for fact in parsed.events}
     progress = max([*lines, last_lines.get("restart", 0), last_lines.get("finish", 0)])
     # Trainers skip a batch that runs out of memory, but may save a checkpoint as they crash.
@@ -231,7 +230,7 @@ def _goes_on(source: Source, event: Fact, sources: Sequence[Source]) -> bool:
         if other is source or not other.parsed.series:
             continue
         if stamped and event.time_s is not None and other.parsed.info.clock == parsed.info.clock:
-            ends_s = [series.keys("time_s")[-1] for series in _timed_series(other)]
+            ends_s = [series.keys("time_s")[-1] for series in other.parsed.series_with("time_s")]
             if parsed.info.clock != "relative" and max(ends_s, default=0) > event.time_s + slack_s:
                 return True
         elif parsed.series:
@@ -249,7 +248,3 @@ def _reaches_further(later: Source, crashed: Source) -> bool:
         if other is not None and key != "point" and other.has(key):
             return bool(other.keys(key)[-1] > 1.05 * series.keys(key)[-1] + 1)
     return False
-
-
-def _timed_series(source: Source) -> list[Series]:
-    return [series for series in source.parsed.series.values() if series.has("time_s")]

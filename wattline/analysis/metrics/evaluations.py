@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wattline.analysis.metrics.metric import Metric
 from wattline.analysis.phases.totals import BlocksOfKind
-from wattline.columns.column import Floats, Ints
+from wattline.columns.column import Floats, Ints, Mask
 
 SAME_MOMENT_S = 1.0  # results that are logged this close together come from one evaluation
 MAX_MERGED_POINTS = 100_000  # past this, the longest series alone says when evaluation ran
@@ -20,7 +19,7 @@ class EvalMarks(NamedTuple):
     at: Floats  # on the run's timeline
     steps: Floats  # on the step axis
 
-    def take(self, rows: "Ints | NDArray[np.bool_]") -> "EvalMarks":
+    def take(self, rows: Ints | Mask) -> "EvalMarks":
         return EvalMarks(self.at[rows], self.steps[rows])
 
 
@@ -33,23 +32,23 @@ def find_marks(metrics: Sequence[Metric], bands: BlocksOfKind) -> EvalMarks:
     for metric in metrics:
         if metric.id.split == "eval":
             logs.setdefault(metric.placement, []).append(metric)
-    timed = any(metric.placement.source.parsed.timed for metric in metrics)
-    found = [_evaluations(log, log[0].placement.source.parsed.timed) for log in logs.values()]
+    timed = any(metric.placement.parsed.timed for metric in metrics)
+    found = [_evaluations(log, log[0].placement.parsed.timed) for log in logs.values()]
     marks = max(found, key=lambda each: len(each.at), default=NO_MARKS)
     for other in found:
         if other is not marks:
             new = other.take(~_near(other.at, marks.at, marks.at, SAME_MOMENT_S * timed))
             marks = _in_order(EvalMarks(*map(np.concatenate, zip(marks, new, strict=True))))
     # On an estimated clock, a result lies exactly at the end of its band.
-    exact = all(metric.placement.source.parsed.estimated_clock for metric in metrics)
+    exact = all(metric.placement.parsed.estimated_clock for metric in metrics)
     marks = marks.take(~_near(marks.at, bands.starts, bands.ends, 1e-5 if exact else SAME_MOMENT_S))
     return EvalMarks(marks.at, np.unique(marks.steps))
 
 
-def _near(times: Floats, starts: Floats, ends: Floats, margin: float) -> NDArray[np.bool_]:
+def _near(times: Floats, starts: Floats, ends: Floats, margin: float) -> Mask:
     """Whether each time is within a margin of one of the spans, which are in order."""
     following = np.searchsorted(ends, times - margin)
-    near: NDArray[np.bool_] = np.append(starts, np.inf)[following] <= times + margin
+    near: Mask = np.append(starts, np.inf)[following] <= times + margin
     return near
 
 

@@ -97,7 +97,7 @@ def place_metrics(placement: Placement, by_id: Mapping[SeriesId, Series]) -> lis
         restarts = series.backs(series.step_key)
         curve = Curve(series.track, series.keys(key), scale, series.backs(key), restarts)
         metrics.append(
-            Metric(identity, series, curve, placement, placement.source.parsed.curves[identity])
+            Metric(identity, series, curve, placement, placement.parsed.curves[identity])
         )
     return metrics
 
@@ -131,7 +131,7 @@ def best_first(metrics: Sequence[Metric]) -> list[Metric]:
 
 def _by_line(placement: Placement) -> PiecewiseScale:
     """Maps a file's line numbers to the timeline, between the lines that have a time or step."""
-    everything = list(placement.source.parsed.series.values())
+    everything = list(placement.parsed.series.values())
     for series in sorted(everything, key=len, reverse=True):
         key: Key = placement.key or series.step_key
         if series.has(key) or key == "point":
@@ -139,7 +139,7 @@ def _by_line(placement: Placement) -> PiecewiseScale:
             placed = np.maximum.accumulate(placement.scale.forward(series.keys(key)[rows]))
             return PiecewiseScale(series.keys("line")[rows], placed)
     lines = [series.bounds("line") for series in everything] or [(0.0, 1.0)]
-    span = np.array(placement.source.parsed.span_s or (0.0, 1.0))
+    span = np.array(placement.parsed.span_s or (0.0, 1.0))
     return PiecewiseScale(np.array([np.min(lines), np.max(lines)]), placement.scale.forward(span))
 
 
@@ -148,4 +148,4 @@ def locate_fact(fact: Fact, placement: Placement) -> float | None:
     own = {"time_s": fact.time_s, "step": fact.step, "line": fact.line}.get(placement.key or "step")
     if own is not None and np.isfinite(own):
         return place(placement.scale, own)
-    return place(_by_line(placement), fact.line) if placement.source.parsed.series else None
+    return place(_by_line(placement), fact.line) if placement.parsed.series else None

@@ -34,7 +34,7 @@ def without_repeats(metrics: Sequence[Metric]) -> list[Metric]:
 
 
 def _format(metric: Metric) -> str:
-    return metric.placement.source.parsed.info.format
+    return metric.placement.parsed.info.format
 
 
 def _fullest_first(metric: Metric) -> tuple[int, bool, float]:

@@ -78,7 +78,7 @@ class _Log:
             return None
         if not any(placement.loose for placement in both):
             return float(self.placed_s[0] - earlier.placed_s[1])
-        clocks = {placement.source.parsed.info.clock for placement in both}
+        clocks = {placement.parsed.info.clock for placement in both}
         return self.own_s[0] - earlier.own_s[1] if clocks in ({"utc"}, {"local"}) else None
 
 
@@ -89,9 +89,7 @@ def _resumes(later: _Log, earlier: _Log) -> bool:
         return False
     if later.seeds and earlier.seeds and not later.seeds & earlier.seeds:
         return False
-    if later.placement.source.parsed.series.keys().isdisjoint(
-        earlier.placement.source.parsed.series
-    ):
+    if later.placement.parsed.series.keys().isdisjoint(earlier.placement.parsed.series):
         return False
     if wait_s and later.purges and earlier.folder == later.folder:
         return True
@@ -109,19 +107,19 @@ def _distance(pair: tuple[_Log, _Log]) -> tuple[float, ...]:
     """
     later, earlier = pair
     other_pace = later.gap != earlier.gap and later.gap * earlier.gap > 0
-    kind = later.format != earlier.format, later.trained != earlier.trained, other_pace
+    other_log = later.format != earlier.format, later.trained != earlier.trained, other_pace
     unlike = sum(one != other for one, other in zip_longest(later.words, earlier.words))
     wait_s = later.wait_after(earlier) or 0.0
-    return *kind, later.folder != earlier.folder, later.first - earlier.first, unlike, wait_s
+    return *other_log, later.folder != earlier.folder, later.first - earlier.first, unlike, wait_s
 
 
 def find_chains(placements: Sequence[Placement]) -> list[Chain]:
     """Returns each training that goes on through several files."""
-    has_gpus = any(placement.source.parsed.gpus for placement in placements)
+    has_gpus = any(placement.parsed.gpus for placement in placements)
     logs = [
         _Log(placement, series)
         for placement in placements
-        if (series := main_series(placement.source.parsed.series)) is not None
+        if (series := main_series(placement.parsed.series)) is not None
     ]
     pairs = [
         (new, old)
@@ -168,12 +166,8 @@ def _in_order(chain: Chain) -> Chain:
         chain = [replace(p, mode=aligned.mode, text="") if p.loose else p for p in chain]
     if (key := chain[0].key) is None:
         return chain
-    bounds = [
-        np.array([s.bounds(key) for s in p.source.parsed.series.values() if s.has(key)])
-        for p in chain
-    ]
-    starts = np.array([each.min() for each in bounds])
-    lengths = np.array([each.max() for each in bounds]) - starts
+    starts, ends = np.transpose([placement.parsed.bounds(key) for placement in chain])
+    lengths = ends - starts
     # Steps keep their values; times and line numbers follow on from the file before.
     places = starts - starts[0] if key == "step" else np.cumsum(lengths) - lengths
     left, right = chain[0].scale.forward(np.array([starts[0], starts[0] + lengths[0]])).tolist()
@@ -192,11 +186,11 @@ def join_series(chain: Chain) -> dict[Placement, dict[SeriesId, Series]]:
     As in TensorBoard, an attempt replaces what was logged from its first step or purge step on.
     """
     joined: dict[Placement, dict[SeriesId, Series]] = {placement: {} for placement in chain}
-    for identity in dict.fromkeys(key for p in chain for key in p.source.parsed.series):
-        having = [(at, p) for at, p in enumerate(chain) if identity in p.source.parsed.series]
+    for identity in dict.fromkeys(key for p in chain for key in p.parsed.series):
+        having = [(at, p) for at, p in enumerate(chain) if identity in p.parsed.series]
         pieces = []
         for at, placement in having:
-            series = placement.source.parsed.series[identity]
+            series = placement.parsed.series[identity]
             kept = min((_kept_rows(series, identity, p) for p in chain[at + 1 :]), default=None)
             pieces.append((placement, series, len(series) if kept is None else kept))
         if pieces := [piece for piece in pieces if piece[2]]:
@@ -210,7 +204,7 @@ def _kept_rows(series: Series, identity: SeriesId, later: Placement) -> int:
     """Returns how many of a series' rows come before the work that a later attempt did again."""
     if (key := series.step_key) == "point":
         return len(series)
-    others = later.source.parsed.series
+    others = later.parsed.series
     firsts = [
         other.keys(key)[0]
         for other in (others.get(identity), main_series(others))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wattline.analysis.kinds import KINDS
-from wattline.columns.column import Floats, Ints
+from wattline.columns.column import Floats, Ints, Mask
 
 OTHER = KINDS.index("other")
 
@@ -15,7 +15,7 @@ class Spans(NamedTuple):
     ends: Floats
     labels: Ints  # for blocks, an index into KINDS
 
-    def take(self, rows: "Ints | np.typing.NDArray[np.bool_] | slice") -> "Spans":
+    def take(self, rows: Ints | Mask | slice) -> "Spans":
         return Spans(self.starts[rows], self.ends[rows], self.labels[rows])
 
     def outermost_first(self) -> "Spans":

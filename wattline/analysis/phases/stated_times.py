@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wattline.columns.column import Column, Floats, Mask
+from wattline.columns.column import Column, Floats, Ints, Mask
 from wattline.data_loaders.tables import DurationId
 
 StatedDurations = Mapping[DurationId, Mapping[str, Column]]
@@ -24,7 +23,7 @@ class LogPlaces:
     def __len__(self) -> int:
         return len(self.line)
 
-    def take(self, rows: "Mask | NDArray[np.intp] | slice") -> "LogPlaces":
+    def take(self, rows: Mask | Ints | slice) -> "LogPlaces":
         return LogPlaces(self.line[rows], self.step[rows], self.epoch[rows])
 
     @cached_property
@@ -43,7 +42,7 @@ class Work:
     times_s: Floats  # the stamp at each end; NaN in a log with no clock
     running: bool = False  # the log gave a running total, and these are its differences
 
-    def take(self, rows: "Mask | NDArray[np.intp]") -> "Work":
+    def take(self, rows: Mask | Ints) -> "Work":
         ends, seconds, times_s = self.ends.take(rows), self.seconds[rows], self.times_s[rows]
         return replace(self, ends=ends, seconds=seconds, times_s=times_s)
 

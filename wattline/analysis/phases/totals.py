@@ -53,7 +53,7 @@ def find_phases(placements: Sequence[Placement], kinds: Mapping[str, Kind]) -> l
     """The phases of these sources. Inferred ones are dropped if any source marks train or eval."""
     phases = []
     for placement in placements:
-        parsed = placement.source.parsed
+        parsed = placement.parsed
         closed = dict(parsed.intervals)
         for interval in parsed.info.open_intervals:
             closed.setdefault(interval.name, Intervals(ColumnFolder(), interval.inferred))
@@ -61,17 +61,9 @@ def find_phases(placements: Sequence[Placement], kinds: Mapping[str, Kind]) -> l
             unclosed = [(i.start_s, i.end_s) for i in parsed.info.open_intervals if i.name == name]
             kind, source = kinds.get(name) or kind_of(name), placement.source.name
             pairs = np.reshape(unclosed, (-1, 2))
+            inferred, estimated = intervals.inferred, parsed.estimated_bands
             phases.append(
-                Phase(
-                    name,
-                    kind,
-                    intervals.inferred,
-                    source,
-                    placement.scale,
-                    intervals,
-                    pairs,
-                    parsed.estimated_bands,
-                )
+                Phase(name, kind, inferred, source, placement.scale, intervals, pairs, estimated)
             )
     return [phase for phase in phases if not phase.inferred] if are_marked(phases) else phases
 
@@ -241,16 +233,13 @@ def _fingerprint(
     phases: Sequence[Phase], meter: EnergyMeter, pauses_s: Floats, settled: float
 ) -> object:
     """A summary of the data before `settled`. If it changes, the totals are worked out anew."""
-    begun = [
-        (
-            phase,
-            phase.rows(-np.inf, settled).stop
-            + int((phase.spans(slice(0)).starts <= settled).sum()),
-        )
-        for phase in phases
-    ]
+
+    def begun(phase: Phase) -> int:
+        still_open = phase.spans(slice(0))
+        return int(phase.rows(-np.inf, settled).stop + (still_open.starts <= settled).sum())
+
     return (
-        [(p.source, p.name, p.kind, p.scale, count) for p, count in begun if count],
+        [(p.source, p.name, p.kind, p.scale, count) for p in phases if (count := begun(p))],
         pauses_s.tolist(),
         round(float(meter.energy_j(np.array([settled]))[0]), 3),
     )

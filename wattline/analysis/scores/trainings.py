@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from wattline.analysis.files.source import Source
 from wattline.analysis.job.attempts import Attempt
 from wattline.analysis.scores.settings import role_of
 from wattline.analysis.timeline import Metric, Timeline
+from wattline.analysis.units import shortened
 from wattline.columns.curve import Point
 from wattline.recorder.masking import mask
 
@@ -37,8 +39,7 @@ def separate_trainings(timeline: Timeline) -> list[TrainingFigures]:
     placement = headline.placement
     firsts = [
         training.attempts[0]
-        for trainings in timeline.trainings
-        for training in trainings
+        for training in chain(*timeline.trainings)
         if training.attempts[0].placement is placement
     ]
     metrics = [m for m in timeline.metrics if m.placement is placement and m.series.has("line")]
@@ -92,9 +93,7 @@ def _names_in_log(source: Source, lines: list[tuple[int, int]]) -> list[str]:
             for lo, hi in above
         ]
         names = _by_settings(configs) or names
-    return [
-        name if len(name) <= MAX_NAME_CHARS else f"{name[: MAX_NAME_CHARS - 1]}…" for name in names
-    ]
+    return [shortened(name, MAX_NAME_CHARS) for name in names]
 
 
 def _by_settings(configs: list[dict[str, Any]]) -> list[str] | None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -38,7 +39,7 @@ from wattline.analysis.timeline.tied_sources import (
     time_and_energy,
 )
 from wattline.columns.column import ColumnFolder
-from wattline.columns.curve import Point, Span, place
+from wattline.columns.curve import Point, Span, enclosing
 from wattline.data_loaders.tables import Fact
 
 __all__ = ["Adjustments", "Event", "Metric", "TiedSources", "TimeAndEnergy", "Timeline"]
@@ -81,28 +82,37 @@ class Timeline:
     ) -> None:
         self._recent_totals: dict[Span, dict[Kind, TimeAndEnergy]] = {}
         self.adjustments = adjustments = adjustments or Adjustments()
+
+        # Place the files. A log that gets an estimated clock is then placed again, by that clock.
         self.alignment = align(sources, adjustments.offsets, adjustments.origin_s)
         self.sources = with_estimates(sources, self.alignment, adjustments.kinds)
         if self.sources != list(sources):
             self.alignment = align(self.sources, adjustments.offsets, adjustments.origin_s)
-        self.alignment, chains = join_chains(self.alignment)
+        self.alignment, self.chains = join_chains(self.alignment)
         placements = self.alignment.placements
+
+        # List the GPUs, and choose those that may count.
         self.all_gpus = find_gpus(placements)
         mark_repeated_totals(self.all_gpus)
         chosen = [gpu for gpu in self.all_gpus if gpu.id in (adjustments.gpus or ())]
         commands = [command for source in self.sources for command in source.parsed.commands]
         self.gpus = self.log_gpus = chosen or default_gpus(self.all_gpus, commands)
-        self.trainings = find_trainings(placements, chains)  # for each log or chain of logs
-        joined = {p: series for chain in chains for p, series in join_series(chain).items()}
-        self.metrics = [
-            m for p in placements for m in place_metrics(p, joined.get(p, p.source.parsed.series))
-        ]
-        self.chains, self.metrics = chains, with_shared_directions(self.metrics)
+
+        # Place the curves. Those of a resumed training are joined into one.
+        self.trainings = find_trainings(placements, self.chains)  # for each log or chain of logs
+        joined = {p: series for each in self.chains for p, series in join_series(each).items()}
+        self.metrics = with_shared_directions(
+            [m for p in placements for m in place_metrics(p, joined.get(p, p.parsed.series))]
+        )
+
+        # The files that share a clock form the first group. Each other log, or chain, has its own.
         loose = [p for p in placements if p.loose and not adjustments.one_run]
         tied = [p for p in placements if p not in loose]
-        chain_of = {placement: chain for chain in chains for placement in chain}
-        apart = [chain for p in loose if (chain := chain_of.get(p, [p]))[0] is p]
+        chain_of = {placement: each for each in self.chains for placement in each}
+        apart = [each for p in loose if (each := chain_of.get(p, [p]))[0] is p]
         self.groups = [self._group(members) for members in [tied, *apart] if members]
+
+        # Leave out the time and the GPUs that are not the job's, and total what remains.
         self.job = self._find_job(bool(chosen)) if self.timed else None
         if self.job:
             self._narrow_to(self.job)
@@ -118,21 +128,19 @@ class Timeline:
 
     def _group(self, placements: list[Placement]) -> TiedSources:
         spans = [m.curve.span for m in self.metrics if m.placement in placements]
-        for placement in placements:
-            if span := placement.source.parsed.span_s:
-                spans.append((place(placement.scale, span[0]), place(placement.scale, span[1])))
-        gpus = [gpu for gpu in self.gpus if gpu.parts[0].placement in placements]
+        extent = enclosing([*spans, *(placement.span for placement in placements)])
+        gpus = [gpu for gpu in self.gpus if gpu.placement in placements]
         phases = find_phases(placements, self.adjustments.kinds)
-        extent = float(np.min(spans)), float(np.max(spans))
         return TiedSources(placements, phases, gpus, extent, extent)
 
     def _find_job(self, gpus_chosen: bool) -> Job | None:
         group = self.groups[0]
         aligned = [placement for placement in group.placements if not placement.loose]
-        if any(gpu.parts[0].placement not in aligned for gpu in self.gpus):
+        if any(gpu.placement not in aligned for gpu in self.gpus):
             aligned = []  # a log cannot say when a GPU worked for it unless they share a clock
-        trainings = [training for each in self.trainings for training in each]
-        logged = logged_spans(aligned, trainings, group.extent[1] - group.extent[0])
+        logged = logged_spans(
+            aligned, list(chain(*self.trainings)), group.extent[1] - group.extent[0]
+        )
         start, end = (
             edge.on(self.alignment) if edge else None for edge in self.adjustments.job_span
         )
@@ -198,15 +206,14 @@ class Timeline:
     @property
     def attempts(self) -> int:
         """How many times the job was started."""
-        trainings = [training for each in self.trainings for training in each]
+        trainings = chain(*self.trainings)
         counts = [1 + sum(not it.is_guess for it in each.attempts[1:]) for each in trainings]
         return max([1, self.job.commands if self.job else 0, *counts])
 
     @property
     def extent(self) -> Span:
         """The first and the last position that any file covers."""
-        spans = [group.extent for group in self.groups] or [(0.0, 0.0)]
-        return min(start for start, _ in spans), max(end for _, end in spans)
+        return enclosing(group.extent for group in self.groups) if self.groups else (0.0, 0.0)
 
     @property
     def duration_s(self) -> float | None:
@@ -251,15 +258,14 @@ class Timeline:
     def file_metrics(self) -> list[Metric]:
         """Each file's own series, before resumed files are joined."""
         placements = self.alignment.placements
-        metrics = [m for p in placements for m in place_metrics(p, p.source.parsed.series)]
-        return metrics
+        return [m for p in placements for m in place_metrics(p, p.parsed.series)]
 
     @cached_property
     def events(self) -> list[Event]:
         events = []
         for placement in self.alignment.placements:
             group = self.group_of(placement)
-            for fact in placement.source.parsed.events:
+            for fact in placement.parsed.events:
                 span = error_span(fact, placement, group.gpus, group.extent[1])
                 at = span.likeliest_s if span else locate_fact(fact, placement)
                 events.append(Event(fact, placement.source.name, at, group, span))

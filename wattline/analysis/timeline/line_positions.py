@@ -9,6 +9,7 @@ import numpy as np
 
 from wattline.analysis.clocks.alignment import Placement
 from wattline.analysis.timeline import Metric, Timeline
+from wattline.columns.column import Ints
 from wattline.columns.curve import MAX_BISECTED_STRETCHES, place
 from wattline.data_loaders.choices import UNITS
 from wattline.data_loaders.stamps import DAY_S, parse_stamp
@@ -55,7 +56,7 @@ def nearest_point(
     return best and best[1:]
 
 
-def _rows_near(metric: Metric, at: float) -> Iterator[np.typing.NDArray[np.int64]]:
+def _rows_near(metric: Metric, at: float) -> Iterator[Ints]:
     curve = metric.curve
     own = curve.scale.back(np.array([at]))[0]
     starts = [0, *curve.backs[:MAX_BISECTED_STRETCHES].tolist()]
@@ -69,8 +70,8 @@ class TableRows:
 
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
-        self._preview = placement.source.parsed.info.preview
-        self._span_s = placement.source.parsed.span_s
+        self._preview = placement.parsed.info.preview
+        self._span_s = placement.parsed.span_s
 
     def cells(self, line: str) -> dict[str, str]:
         """Return a row's cells by column; none if the line is not a row."""

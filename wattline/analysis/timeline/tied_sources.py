@@ -13,7 +13,7 @@ from wattline.analysis.metrics.evaluations import NO_MARKS, EvalMarks, find_mark
 from wattline.analysis.metrics.metric import Metric
 from wattline.analysis.phases.totals import Phase, PhaseTotals
 from wattline.columns.column import ColumnFolder
-from wattline.columns.curve import Span, place
+from wattline.columns.curve import Span
 
 
 @dataclass(eq=False)
@@ -47,7 +47,7 @@ class TiedSources:
 
     @property
     def estimated_clock(self) -> bool:
-        return any(placement.source.parsed.estimated_clock for placement in self.placements)
+        return any(placement.parsed.estimated_clock for placement in self.placements)
 
     @cached_property
     def eval_marks(self) -> EvalMarks:
@@ -57,11 +57,7 @@ class TiedSources:
         return find_marks(self.metrics, self.phase_totals.blocks["eval"])
 
     def update(self, phase_totals: PhaseTotals) -> PhaseTotals:
-        ends = [
-            place(placement.scale, span[1])
-            for placement in self.placements
-            if placement.source.growing and (span := placement.source.parsed.span_s)
-        ]
+        ends = [span[1] for it in self.placements if it.source.growing and (span := it.span)]
         phase_totals.update(self.phases, self.meter, min(ends, default=self.extent[1]))
         return phase_totals
 

@@ -32,16 +32,16 @@ def with_typed_span(timeline: Timeline, start: str | None, end: str | None) -> T
 def _position(timeline: Timeline, text: str) -> float:
     """Text such as 11:20 can be an elapsed time or a time of day. The log's span decides."""
     text = " ".join(text.lower().split())
-    readings = sorted({round(at, 6) for at in (*_elapsed(text), *_by_clock(timeline, text))})
-    if not readings:
+    meanings = sorted({round(at, 6) for at in (*_elapsed(text), *_by_clock(timeline, text))})
+    if not meanings:
         clock = " or as 2025-03-14 11:20" if timeline.clock_at(0) else ""
         raise ValueError(f"{text[:40]!r} is not a time. Write it as 90s, 1h20m, 1:20:00{clock}.")
     first_s, last_s = timeline.extent
-    inside = [at for at in readings if first_s - 1 <= at <= last_s + 1]
+    inside = [at for at in meanings if first_s - 1 <= at <= last_s + 1]
     if len(inside) > 1:
         choices = " or ".join(f"{at:.0f}s ({_clock_text(timeline, at)})" for at in inside[:3])
         raise ValueError(f"{text!r} can mean several times in this run. Write {choices}.")
-    return min(inside or readings, key=lambda at: max(first_s - at, at - last_s))
+    return min(inside or meanings, key=lambda at: max(first_s - at, at - last_s))
 
 
 def _elapsed(text: str) -> list[float]:

@@ -4,17 +4,17 @@ import numpy as np
 
 from wattline.analysis.energy.cost import has_times, spent_j
 from wattline.analysis.energy.sensor import Correction, best_by_kind
-from wattline.analysis.findings.grid import (
-    Finding,
-    ReadingGrid,
-)
+from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.findings.training import diverged_at
 from wattline.analysis.gpus.devices import list_gpus
 from wattline.analysis.gpus.meter import EnergyMeter
+from wattline.analysis.job.attempts import Attempt
 from wattline.analysis.metrics.names import spelled
 from wattline.analysis.timeline import Metric
 from wattline.analysis.units import (
     counted,
+    format_about,
+    format_count,
     format_duration,
     format_energy,
     format_moment,
@@ -22,6 +22,7 @@ from wattline.analysis.units import (
     format_share,
     format_value,
 )
+from wattline.columns.curve import Span
 
 MIN_EVAL_SHARE = 0.2
 MIN_EVALUATIONS = 3
@@ -66,8 +67,8 @@ def after_best(grid: ReadingGrid) -> Finding | None:
     if best.at >= diverged_at(grid):  # a model of NaNs can score anything
         return None
     energy_j = spent_j(timeline, metric, best.at, end)
-    if energy_j and grid.total_j and spent_j(timeline, metric, start, end):
-        share = energy_j / grid.total_j
+    if energy_j and timeline.energy_j and spent_j(timeline, metric, start, end):
+        share = energy_j / timeline.energy_j
         cost = f"used {format_energy(energy_j)}, {format_share(share)} of the energy"
     else:
         share = (end - best.at) / (timeline.group_of(metric.placement).span[1] - start)
@@ -98,13 +99,51 @@ def _scores_evaluations(grid: ReadingGrid, metric: Metric) -> bool:
 def unused_gpus(grid: ReadingGrid) -> Finding | None:
     if not (gpus := grid.unused):
         return None
-    span = float(grid.edges[0]), float(grid.edges[-1])
+    timeline, span = grid.timeline, grid.span
     energy_j, power_w = EnergyMeter(gpus).between(*span)
     text = f"{list_gpus(gpus)} stayed idle for the whole {format_duration(span[1] - span[0])}"
-    if energy_j and grid.total_j:
+    if energy_j and timeline.energy_j:
         text += (
             f" and still drew {format_power(power_w)}, which is {format_energy(energy_j)} "
-            f"or {format_share(energy_j / grid.total_j)} of the energy"
+            f"or {format_share(energy_j / timeline.energy_j)} of the energy"
         )
     title = f"{len(gpus)} of {len(grid.gpus)} GPUs did no work"
     return Finding("unused_gpus", title, f"{text}.", *span, ("power_w", "utilization_pct"))
+
+
+def redone_work(grid: ReadingGrid) -> Finding | None:
+    """Finds steps that were done after a checkpoint, lost, and done again after a resume."""
+    timeline = grid.timeline
+    # Each rank's log tells of the same restarts, so only one counts.
+    each_log = [[lost for t in trainings for lost in t.redone] for trainings in timeline.trainings]
+    if not (redone := max(each_log, key=len, default=[])):
+        return None
+    first, _, kept_step = redone[0]
+    unit, steps = first.series.step_key, sum(old.steps[-1] - kept for old, _, kept in redone)
+    count = f"{format_count(steps)} {unit}{'' if steps == 1 else 's'}"
+    back = f"from {unit} {format_count(first.steps[-1])} to {format_count(kept_step)} to resume"
+    if len(redone) > 1:
+        back = f"to a checkpoint {len(redone):,} times"
+    text = f"The job went back {back}, so it did {count} twice"
+    spans = [span for lost in redone if (span := _lost_span(grid, *lost))]
+    metric = next((m for m in timeline.metrics if m.placement is redone[-1][1].placement), None)
+    if metric and len(spans) == len(redone) and has_times(timeline, metric):
+        text += f"; that took {format_about(sum(end - start for start, end in spans))}"
+        spent = [spent_j(timeline, metric, *span) for span in spans]
+        if timeline.energy_j and None not in spent:
+            lost_j = sum(filter(None, spent))
+            share = format_share(lost_j / timeline.energy_j)
+            text += f" and {format_energy(lost_j)}, {share} of the energy"
+    start, end = grid.around(*spans[0]) if spans else (None, None)
+    text += ". Saving checkpoints more often would lose less."
+    return Finding("redone_work", f"{count} redone after a restart", text, start, end, ("power_w",))
+
+
+def _lost_span(
+    grid: ReadingGrid, earlier: Attempt, later: Attempt, kept_step: float
+) -> Span | None:
+    """Returns the time from the checkpoint to the end of the attempt that went past it."""
+    if (before := earlier.positions) is None or (after := later.positions) is None:
+        return None
+    stops = [start for start, _ in grid.timeline.waits if before[1] <= start <= after[0]]
+    return earlier.position_of(kept_step), min(stops, default=float(before[1]))
