@@ -20,6 +20,7 @@ def spaced_words(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def kind_of(phase: str) -> Kind:
+    """Guess a phase's kind: `fit` is train, `val_batch` is eval, and `load_train_data` is other."""
     words = spaced_words(phase)
     if _AROUND.search(words):  # such as load_train_data
         return "other"

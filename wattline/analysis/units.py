@@ -24,7 +24,7 @@ def _dash_if_unknown(write: Callable[[float], str]) -> Callable[[float | None], 
 
 
 def _digits(value: float, significant: int) -> str:
-    """Writes a number without an exponent, with at least this many significant digits."""
+    """Write a number without an exponent, with at least this many significant digits."""
     whole = math.floor(math.log10(abs(value))) + 1 if value else significant
     return f"{value:,.{min(max(significant - whole, 0), 6)}f}"
 
@@ -38,18 +38,18 @@ def _energy_in(unit: EnergyUnit, energy_j: float, significant: int) -> str:
 
 @_dash_if_unknown
 def format_energy(energy_j: float) -> str:
-    """Writes an energy in the page's unit; outside a page, in joules."""
+    """Write an energy in the page's unit; outside a page, in joules."""
     return _energy_in(PAGE_ENERGY_UNIT.get() or "J", energy_j, 3)
 
 
 @_dash_if_unknown
 def format_watt_hours(energy_j: float) -> str:
-    """Writes a headline energy to four digits, in watt-hours unless the page's unit is joules."""
+    """Write a headline energy to four digits, in watt-hours unless the page's unit is joules."""
     return _energy_in(PAGE_ENERGY_UNIT.get() or "Wh", energy_j, 4)
 
 
 def work_per_figure(unit: str, energy_j: float) -> tuple[int, str]:
-    """Returns how many steps, samples or tokens to give the energy of, and that amount in words.
+    """Return how many steps, samples or tokens to give the energy of, and that amount in words.
 
     One sample takes millionths of a watt-hour, so a page in Wh gives the energy of many.
     """
@@ -83,12 +83,12 @@ def format_duration(seconds: float) -> str:
 
 
 def format_about(seconds: float) -> str:
-    """Writes an estimated duration, which from ten seconds up has no decimals."""
+    """Write an estimated duration, which from ten seconds up has no decimals."""
     return f"about {f'{seconds:.0f} s' if 10 <= seconds < 119.5 else format_duration(seconds)}"
 
 
 def format_shift(shift_s: float) -> str:
-    """Writes a signed duration to the millisecond, as +8 h or -5 h 30 min."""
+    """Write a signed duration to the millisecond, as +8 h or -5 h 30 min."""
     minutes, milliseconds = divmod(round(abs(shift_s) * 1000), 60_000)
     parts = {"h": minutes // 60, "min": minutes % 60, "s": milliseconds / 1000}
     text = " ".join(f"{count:.12g} {unit}" for unit, count in parts.items() if count)
@@ -96,7 +96,7 @@ def format_shift(shift_s: float) -> str:
 
 
 def format_moment(elapsed_s: float, decimals: int = 0) -> str:
-    """Writes an elapsed time as 1:14 or 2:01:14."""
+    """Write an elapsed time as 1:14 or 2:01:14."""
     minutes, seconds = divmod(round(abs(elapsed_s), decimals), 60)
     hours, minutes = divmod(int(minutes), 60)
     lead = f"{hours}:{minutes:02d}" if hours else str(minutes)
@@ -106,7 +106,7 @@ def format_moment(elapsed_s: float, decimals: int = 0) -> str:
 
 @_dash_if_unknown
 def format_value(value: float) -> str:
-    """Writes a metric's value to four significant digits."""
+    """Write a metric's value to four significant digits."""
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
 
 

@@ -33,11 +33,14 @@ class ColumnFolder:
 
 
 class Column:
-    """Eight-byte values, stored with no header so that appending costs only what is appended.
+    """An array of eight-byte values that is cheap to append to, to pickle and to load.
 
-    Once a column has been pickled, that version's rows never change in its file: a write that
-    would change them goes to a new file. So a reader of an older version is never disturbed.
-    Unpickling raises OSError or ValueError if the file is gone, too short or found damaged.
+    A long column lives in a file with no header, and `array` maps it. Its pickle holds only the
+    file's name, so loading a run reads none of its rows.
+
+    Rows that have been pickled never change in their file: a write that would change them goes to a
+    new file. So a request that reads an older version needs no lock. Unpickling raises OSError or
+    ValueError if the file is gone, too short or found damaged.
     """
 
     def __init__(self, column_folder: ColumnFolder, dtype: DTypeLike = np.float64) -> None:

@@ -16,7 +16,7 @@ Span = tuple[float, float]  # a start and an end
 
 
 class Scale(Protocol):
-    """A rising map from a source's own coordinate to the run's, and back."""
+    """Converts a file's own times or steps to positions on the run's timeline, and back."""
 
     def forward(self, own: Floats) -> Floats: ...
     def back(self, placed: Floats) -> Floats: ...
@@ -55,6 +55,7 @@ class PiecewiseScale:
 
 
 def place(scale: Scale, own: float) -> float:
+    """Return the position on the timeline of one of a file's own times or steps."""
     return float(scale.forward(np.array([own]))[0])
 
 
@@ -76,7 +77,11 @@ def _no_rows() -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Values, and where each lies on the run's timeline."""
+    """A line to draw: a metric or a GPU's readings, with each value's place on the timeline.
+
+    It copies nothing. `keys` are the file's own times or steps, and `scale` converts only the rows
+    that are asked for. `pick` gives the few rows that a view needs.
+    """
 
     track: Pyramid
     keys: Floats  # each value's time or step in its source; they rise, except at the rows `backs`
@@ -118,7 +123,10 @@ class Curve:
         return self.point(rows[values.argmin()]), self.point(rows[values.argmax()])
 
     def pick(self, edges: Floats) -> Ints:
-        """The rows that draw the buckets between `edges`, and one more on either side."""
+        """Return the rows to draw for a view that `edges` cut into buckets about a pixel wide.
+
+        They are each bucket's lowest and highest point, and one beyond either end of the view.
+        """
         if tangled := self._untangle(edges):
             kept, track = tangled
             return kept[track.pick(np.linspace(0, len(kept), len(edges)).astype(np.int64))]
@@ -144,7 +152,10 @@ class Curve:
         return found
 
     def _untangle(self, edges: Floats) -> tuple[Ints, Pyramid] | None:
-        """The rows in range and their values, if the keys go back too often to be bisected."""
+        """Copy out the rows in range and their values, if the keys go back too often to bisect.
+
+        It is None for an ordinary curve, and if the whole curve is in range.
+        """
         if len(self.backs) <= MAX_BISECTED_STRETCHES:
             return None
         first, last = self.span

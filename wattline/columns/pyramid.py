@@ -8,9 +8,10 @@ BLOCK_ROWS = (64, 2**10, 2**14, 2**18, 2**22)
 
 
 class Pyramid:
-    """Values, with the lowest and highest of each block at several block sizes.
+    """A column of values that can quickly give the lowest and highest of any range.
 
-    The time of a query follows the size of its answer, not the number of rows that it spans.
+    Beside the values it keeps the two extremes of every 64 rows, of every 1,024, and so on. A view
+    of a million rows then reads a few thousand of those, and still shows a spike of a single row.
     """
 
     def __init__(self, column_folder: ColumnFolder) -> None:

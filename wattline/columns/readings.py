@@ -38,7 +38,11 @@ def _medians(rows: Floats) -> Floats:
 
 
 class Readings:
-    """Readings in time order. A missing one is not kept: it leaves a gap, and perhaps a hole."""
+    """One GPU's readings of one quantity, such as its memory, sorted by time.
+
+    A missing reading is not stored. A long gap is a hole: no line is drawn across it, and no energy
+    is counted in it. Times are on the file's own clock.
+    """
 
     def __init__(self, column_folder: ColumnFolder) -> None:
         self.token = secrets.token_hex(8)  # stays the same for as long as rows are only appended
@@ -61,7 +65,7 @@ class Readings:
         return self._holes.array
 
     def add(self, times_s: Floats, values: Floats, resumed_s: Floats) -> None:
-        """Add readings in any order. The source declares a hole before each of `resumed_s`."""
+        """Add readings, in any order. `resumed_s` are times that the file says follow a hole."""
         if len(resumed_s):
             self._declared.write(0, np.union1d(self._declared.array, resumed_s))
         if not len(times_s):
@@ -143,7 +147,7 @@ class Readings:
 
 
 class PowerReadings(Readings):
-    """Power readings, with the trapezoid integral up to each one."""
+    """Power readings, with the energy up to each one, so that a range's energy needs no sum."""
 
     def __init__(self, column_folder: ColumnFolder) -> None:
         super().__init__(column_folder)
@@ -195,7 +199,7 @@ class PowerReadings(Readings):
 
 
 class EnergyCounter(Readings):
-    """An energy counter. Its holes are its resets, across which nothing is known."""
+    """Readings of a GPU's own energy counter. Each reset of the counter is a hole."""
 
     def _update(self, since: int) -> None:
         resets = np.flatnonzero(np.diff(self.track.values[since:]) < 0) + since + 1

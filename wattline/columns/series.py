@@ -22,13 +22,14 @@ class SeriesId(NamedTuple):
 
 
 class Series:
-    """A metric's values, NaN included, with each one's time, step, epoch and line: its keys.
+    """One metric's values in file order, including NaNs.
 
-    Where a point lacks a key, it gets that of the point before.
+    Each point can have a time, a step, an epoch and a line number. These are its keys, and any of
+    them can be an axis. A point that lacks a key gets that of the point before.
     """
 
     def __init__(self, column_folder: ColumnFolder, keys_of: "Series | None" = None) -> None:
-        """`keys_of` is a series from the same lines. Its keys are shared, and only it adds to them."""
+        """`keys_of` is a series from the same lines. The two share keys, and only it adds them."""
         self._column_folder = column_folder
         self.token = secrets.token_hex(8)  # stays as the series grows, and across pickling
         self.track = Pyramid(column_folder)
@@ -60,6 +61,7 @@ class Series:
         return self._backs[key].array if key in self._backs else np.empty(0, np.int64)
 
     def bounds(self, key: Key) -> tuple[float, float]:
+        """Return the lowest and the highest value of a key."""
         keys, backs = self.keys(key), self.backs(key)
         return float(keys[np.append(0, backs)].min()), float(keys[np.append(backs - 1, -1)].max())
 

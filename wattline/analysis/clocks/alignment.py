@@ -30,7 +30,12 @@ WEAKEST_FIRST: tuple[Mode, ...] = ("stretch", "start", "manual", "steps", "clock
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """Where one file lies on the run's timeline."""
+    """Where one file lies on the run's timeline.
+
+    `scale` converts the file's own times to positions on the timeline. For a file with no clock it
+    converts steps, epochs or line numbers instead, and `key` says which. A log that begins at
+    10:00:30, beside a GPU log that begins at 10:00:00, has a scale that maps 10:00:30 to 30.
+    """
 
     source: Source
     mode: Mode | None  # None for the anchor, the file that the others are placed against
@@ -65,6 +70,7 @@ class Alignment:
 
     @property
     def mode(self) -> Mode | None:
+        """The weakest of the ways in which the files were placed; None for a single file."""
         modes = {placement.mode for placement in self.placements}
         return next((mode for mode in WEAKEST_FIRST if mode in modes), None)
 
@@ -72,10 +78,16 @@ class Alignment:
 def align(
     sources: Sequence[Source], offsets: Mapping[str, Offset], origin_s: float | None = None
 ) -> Alignment:
-    """Place the sources that have something to draw. The timeline starts at 0.
+    """Give each file that has something to draw its place on a timeline that starts at 0.
 
-    `origin_s` pins 0 to a moment instead, for a run that drops its oldest files.
-    `offsets` has the user's offsets, by file name.
+    One file is the anchor. Each other file is placed in the first way that works:
+
+    1. By the user's offset or by its stamps (`manual`, `clock`).
+    2. By matching its steps or epochs to another file's markers (`steps`).
+    3. Beside the anchor, with no link between their times (`start`, `stretch`).
+
+    `offsets` has the user's offsets by file name. `origin_s` keeps 0 at a fixed time on the
+    anchor's clock, for a live run that drops its oldest files.
     """
     spans = {source: span for source in sources if (span := source.parsed.span_s)}
     by_step = [source for source in sources if source not in spans and source.parsed.series]
@@ -118,7 +130,7 @@ def align(
 def choose_anchor(sources: Sequence[Source], offsets: Mapping[str, Offset]) -> Source:
     """Return the file that the others are placed against: if possible, the first GPU log.
 
-    One that an offset was set against keeps that role when an earlier file is added.
+    A file that the user set an offset against stays the anchor when an earlier file is added.
     """
     referred_to = {next(iter(offset), None) for offset in offsets.values()}
 
@@ -149,7 +161,10 @@ def _lay_beside(
     offset: Offset,
     beside: Mapping[str, Span],
 ) -> Placement:
-    """Place a file whose times cannot be linked to the anchor's. `beside` has all such files."""
+    """Place a file whose times cannot be linked to the anchor's, so that both start together.
+
+    `length` is that of the linked files. `beside` has the span of each unlinked file, by name.
+    """
     start, end = time_span(source)
     if not source.parsed.timed and anchor.parsed.timed:
         text = f"{source.name} has no times, so it is stretched over {anchor.name}."
@@ -172,6 +187,7 @@ def _scale_onto(start: float, end: float, length: float) -> LinearScale:
 
 
 def _stretch(source: Source, anchor: Source, length: float) -> Placement:
+    """Spread a file that has no clock evenly over the `length` of the timeline."""
     all_series = list(source.parsed.series.values())
     # Where steps go back or are missing, the line number is a better guide to time.
     steady = all(series.has("step") and not len(series.backs("step")) for series in all_series)
@@ -182,7 +198,7 @@ def _stretch(source: Source, anchor: Source, length: float) -> Placement:
 
 
 def counting_markers(source: Source, key: Key) -> tuple[str, Intervals] | None:
-    """Return the marked phase that happens once per training step, or once per epoch."""
+    """Return the name and intervals of the phase that is marked once per step, or per epoch."""
     pattern = "step|batch|iter(ation)?" if key == "step" else "epoch"
     found = [
         (name, intervals)
@@ -195,11 +211,12 @@ def counting_markers(source: Source, key: Key) -> tuple[str, Intervals] | None:
 
 
 def marker_times(intervals: Intervals, scale: Scale) -> Floats:
-    """Return the times at which 0, 1, 2 and so on of the intervals had ended."""
+    """Return when each count was reached: 0 at the first interval's start, n at the nth's end."""
     return scale.forward(np.append(intervals.starts_s[0], intervals.reach_s))
 
 
 def _tie_to_markers(source: Source, tied: Sequence[Placement]) -> Placement | None:
+    """Place a log that has no clock by another file's markers: step n ends with the nth marker."""
     keys: tuple[Key, ...] = ("step", "epoch")
     for key in keys:
         counted = source.parsed.series_with(key)

@@ -1,4 +1,4 @@
-"""Finds a GPU log that shows the same work as another host's, but a time zone apart."""
+"""Finds two hosts of one job whose GPU logs are a time zone apart."""
 
 import numpy as np
 
@@ -16,10 +16,10 @@ TOLERANCE_S = 60.0  # the hosts of one job start and stop this close together
 def judge_host(
     log: Source, origin_s: float, stamped_s: float, others: dict[Source, float]
 ) -> ZoneAdvice | None:
-    """Offer the shift at which a log's work starts and stops with that of the first of `others`.
+    """Offer a shift if it makes this log's GPUs start and stop with those of the first of `others`.
 
-    The arguments are as for `judge_zone`. The shift is never applied unasked, since the two may
-    be equal jobs that ran one after the other.
+    The arguments are as for `judge_zone`. The shift is never applied without asking, since the two
+    logs may show equal jobs that ran one after the other.
     """
     other, other_origin_s = next(iter(others.items()))
     clocks = {log.parsed.info.clock, other.parsed.info.clock}
@@ -40,7 +40,10 @@ def judge_host(
 
 
 def _may_be_another_host(log: Source, origin_s: float, others: dict[Source, float]) -> bool:
-    """A log is not another host's if it names the same device, or goes on where a file ends."""
+    """Whether a log may be from another host than `others`.
+
+    It is not if it names one of their devices, or if it begins where one of them ends.
+    """
 
     def devices(source: Source) -> set[str]:
         uuids = {gpu.uuid for gpu in source.parsed.info.gpus.values() if gpu.uuid}

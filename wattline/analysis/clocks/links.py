@@ -32,7 +32,12 @@ class ClockLink:
 
 
 class LinkedClocks:
-    """Works out `links` for the files that can be tied to the anchor, and `advice` on zones."""
+    """Finds the files whose clocks can be linked to the anchor's, directly or through other files.
+
+    `spans` has each file's first and last time on its own clock, and `offsets` the user's shifts.
+    The results are `links`, for each file that could be linked, and `advice`, for each file that
+    looks a time zone apart.
+    """
 
     def __init__(self, anchor: Source, spans: FileSpans, offsets: Mapping[str, Offset]) -> None:
         self._anchor, self._spans, self._offsets = anchor, spans, offsets
@@ -57,6 +62,7 @@ class LinkedClocks:
                         self._gpu_origins_s[source] = link.origin_s
 
     def _link(self, source: Source) -> ClockLink | None:
+        """Link a file to one that is already linked: by the user's offset, else by its stamps."""
         for owner, other, shift_s in self._pairs:
             if source is owner and other in self.links:
                 return self._manual(source, self.links[other].origin_s - shift_s)
@@ -81,6 +87,11 @@ class LinkedClocks:
         return ClockLink(origin_s, text, manual=True, shifted=True)
 
     def _by_stamps(self, source: Source) -> ClockLink | None:
+        """Link a file to one that it overlaps or continues.
+
+        There are two candidates. `direct` takes its stamps as they stand. `along` moves it with a
+        similar file that was shifted, as a second log from the same machine needs.
+        """
         has_gpus = bool(source.parsed.gpus)
         direct = along = None
         for other, link in self.links.items():
@@ -105,7 +116,10 @@ class LinkedClocks:
         return self._judged(source, direct, along)
 
     def _is_later_attempt(self, source: Source) -> bool:
-        """Whether a GPU log lies apart from the anchor, with a training log beside each."""
+        """Whether a GPU log is from another attempt than the anchor, and so not from another zone.
+
+        That is so if the two do not overlap, and each overlaps a training log.
+        """
 
         def has_log(gpu_log: Source) -> bool:
             logs = self._training_logs
@@ -117,7 +131,7 @@ class LinkedClocks:
     def _judged(
         self, source: Source, direct: ClockLink | None, along: ClockLink | None
     ) -> ClockLink | None:
-        """Check a file's place against what the GPUs did, and move it to the zone that fits."""
+        """Choose between `direct` and `along` by when the GPUs were busy, or use a better zone."""
         anchor = self._anchor
         self.advice.pop(source, None)
         if not clock_shifts(source, anchor):
@@ -168,13 +182,15 @@ def zone_suffix(utc_offset_s: float) -> str:
 
 
 def time_span(source: Source) -> Span:
+    """Return a file's first and last time on its own clock, or (0, 0) if it has no times."""
     return source.span_s or (0.0, 0.0)
 
 
 def unshifted_origin_s(source: Source, anchor: Source) -> float:
-    """Return the file's own time at the anchor's start, when it is shifted by nothing.
+    """Return what the file's clock showed at the anchor's start, going by their stamps alone.
 
-    Its stamps are then read as they stand. Where the two share no clock, they start together.
+    Offsets and guessed zones are counted from here. If the two files share no clock, they are taken
+    to start together.
     """
     shifts = clock_shifts(source, anchor)
     return time_span(anchor)[0] - shifts[0][0] if shifts else time_span(source)[0]
@@ -183,7 +199,10 @@ def unshifted_origin_s(source: Source, anchor: Source) -> float:
 def overlapping_shift(
     source: Source, other: Source, may_continue: bool
 ) -> tuple[float, str] | None:
-    """Return the first of `clock_shifts` by which two files overlap, or one continues the other."""
+    """Return the first of `clock_shifts` that makes two files overlap, or None if none does.
+
+    With `may_continue`, files of one format may also lie up to a week apart, as rotated logs do.
+    """
     (start, end), (lo, hi) = time_span(source), time_span(other)
     info, other_info = source.parsed.info, other.parsed.info
     continues = may_continue and (info.format, info.clock) == (other_info.format, other_info.clock)
@@ -195,7 +214,12 @@ def overlapping_shift(
 
 
 def clock_shifts(source: Source, other: Source) -> list[tuple[float, str]]:
-    """Return the shifts that may convert a file's times to another's clock, likeliest first."""
+    """Return what may have to be added to a file's times to get another's, the likeliest first.
+
+    A stamp may lack its zone, year or date, which is then taken from the other file. Each shift
+    comes with a sentence that tells the user what was assumed. The list is empty if either file has
+    no wall clock.
+    """
     info, other_info = source.parsed.info, other.parsed.info
     clocks = {info.clock, other_info.clock}
     if clocks & {"relative", "none"}:

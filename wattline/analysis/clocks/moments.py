@@ -1,6 +1,7 @@
-"""Moments and offsets in a form that can be stored: tied to the files' own times.
+"""Converts places on the timeline to a form that can be stored, and back.
 
-A place on the timeline counts from the earliest file, so it changes when files come and go.
+A place on the timeline counts from the earliest file, so it changes when files come and go. What is
+stored is therefore a time on a file's own clock, such as 10:01:14 in `gpu.csv`.
 """
 
 from collections.abc import Sequence
@@ -30,13 +31,16 @@ class FileTime:
 
 @dataclass(frozen=True)
 class Moment:
-    """A moment of a run, as several of its files give it. The first that the run has is used."""
+    """A moment of a run that keeps its meaning when files are added or removed.
+
+    It holds that moment's time in several files, and uses the first that the run still has.
+    """
 
     times: tuple[FileTime, ...]
 
     @classmethod
     def of(cls, alignment: Alignment, at: float) -> "Moment":
-        """Tie a place on the timeline to the files, those that cover it first."""
+        """Return the moment at a place on the timeline. Files that cover it are listed first."""
         ranked = []
         for placement in alignment.placements:
             key, value = _key(placement), float(placement.scale.back(np.array([at]))[0])
@@ -52,7 +56,7 @@ class Moment:
         return cls(tuple(time for _, time in ranked[:MAX_FILES]))
 
     def on(self, alignment: Alignment) -> float | None:
-        """Return its place on a timeline, or None if no file there can tell."""
+        """Return the moment's place on a timeline, or None if none of its files can tell."""
         placements = {placement.source.name: placement for placement in alignment.placements}
         for time in self.times:
             placement = placements.get(time.file)
@@ -80,7 +84,7 @@ def _step_key(source: Source) -> Key:
 
 
 def _convert(source: Source, time: FileTime, key: Key) -> float | None:
-    """Express a time of a file by another of its keys, such as a step by its line."""
+    """Convert a place in a file from one key to another, such as from a step to a line number."""
     if key == time.key:
         return time.value
     for series in sorted(source.parsed.series.values(), key=len, reverse=True):
@@ -106,7 +110,10 @@ def current_shift_s(alignment: Alignment, placement: Placement) -> float:
 
 
 def offset_for(placements: Sequence[Placement], source: Source, shift_s: float) -> dict[str, float]:
-    """Return the `clocks.Offset` that shifts a file by this much. The anchor is placed first."""
+    """Return the `Offset` to store so that a file is shifted by `shift_s`.
+
+    `placements` must begin with the anchor, as an alignment's do.
+    """
     anchor = placements[0]
     own_s = unshifted_origin_s(source, anchor.source) - shift_s
     at = np.array([place(anchor.scale, time_span(anchor.source)[0])])

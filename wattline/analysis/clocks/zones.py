@@ -59,6 +59,8 @@ class _Training:
 
 @dataclass(frozen=True)
 class _BusyStretches:
+    """When one GPU was busy, going by one quantity and one threshold."""
+
     starts: Floats
     ends: Floats
     logged: Span  # the span of the readings
@@ -67,7 +69,10 @@ class _BusyStretches:
 
 @dataclass(frozen=True)
 class _Fit:
-    """How the training fits at each shift. Arrays have a row for each sign of activity."""
+    """How well the training fits the GPUs' work if it is shifted.
+
+    Each array has a row for each `_BusyStretches`, and a column for each shift that was tried.
+    """
 
     busy_share: Floats
     inside: Mask  # the GPU is busy from the log's first line to its last
@@ -78,6 +83,7 @@ class _Fit:
 
     @property
     def tight(self) -> Mask:
+        """Where a GPU is busy throughout the log, and also starts and stops with it."""
         tight: Mask = self.inside & (self.edges == 2)
         return tight
 
@@ -85,10 +91,15 @@ class _Fit:
 def judge_zone(
     log: Source, others: Mapping[Source, float], origin_s: float, stamped_s: float | None
 ) -> ZoneVerdict:
-    """Judge a log's stamps against other files, each given with its time at the anchor's start.
+    """Decide whether a log's stamps are in the GPU logs' time zone, and if not, which shift fits.
 
-    `origin_s` is that time for the log when it is not shifted. `stamped_s` is the shift at which
-    its stamps were found to overlap the others', or None if they do not.
+    The log is tried at every quarter of an hour. A shift fits if a GPU is then busy while the log
+    trains, and it fits better if that GPU also starts and stops with the log. So a log of 02:00 to
+    03:00, beside a GPU that works only from 10:00 to 11:00, is shifted by +8 h.
+
+    `others` maps each GPU log to what its clock showed at the anchor's start, and `origin_s` is the
+    same for this log. `stamped_s` is the shift at which the stamps already overlap, or None if they
+    do not.
     """
     spans = np.array([np.subtract(s.parsed.span_s or (0, 0), at) for s, at in others.items()])
     first, last = spans.min(), spans.max()
@@ -197,7 +208,10 @@ def _outside_waits(times: Floats, parsed: ParsedTables) -> Floats:
 def _activity(
     sources: Mapping[Source, float], start: float, end: float, training: _Training
 ) -> Iterator[_BusyStretches]:
-    """Yield the times at which a GPU was busy, once for each quantity and level that shows it."""
+    """Yield several views of when each GPU was busy, by power, utilisation and memory.
+
+    No single threshold suits both an idle host and a crowded one, so a shift may fit any view.
+    """
     logs: dict[tuple[str, str], list[tuple[dict[str, Readings], float]]] = {}
     for source, origin_s in sources.items():
         for gpu, readings in source.parsed.gpus.items():
@@ -244,6 +258,7 @@ def _binned(readings: Readings, edges: Floats) -> Floats:
 def _stretches(
     busy: Mask, logged: Mask, edges: Floats, interval_s: float, max_pause_s: float
 ) -> _BusyStretches:
+    """Turn busy bins into stretches of time, joining those with only a short pause between."""
     starts, ends = edges[streaks(busy)].T
     apart = starts[1:] - ends[:-1] > max_pause_s
     first, last = np.flatnonzero(logged)[[0, -1]]
@@ -275,7 +290,7 @@ def _fit(training: _Training, activity: list[_BusyStretches], shifts_s: Floats) 
 
 
 def _best_shifts(fit: _Fit, allowed: Mask, training: _Training) -> list[float]:
-    """Rank the allowed shifts. Of those that put the log on the same activity, one is kept."""
+    """Return the allowed shifts, best first, leaving out any that is close to a better one."""
     # A minute's difference is noise, and must not outweigh how common a zone is.
     cost_s = np.where(allowed, fit.miss_s // 60 * 60, np.inf).min(axis=0) + RARITY_S
     near_s = min(np.ptp(training.times) / 2, 2 * (training.slack_s + training.line_gap_s))

@@ -27,6 +27,8 @@ Unit = Literal["step", "sample", "token"]
 
 @dataclass(frozen=True)
 class Tariff:
+    """What a kWh costs in money and in CO2. A value out of range raises ValueError."""
+
     price_per_kwh: float | None = None
     currency: str | None = None
     grid_g_per_kwh: float | None = None
@@ -53,7 +55,7 @@ class Bill:
 
 
 def bill(energy_j: float | None, tariff: Tariff) -> Bill:
-    """Returns the price and the CO2 of this much GPU energy."""
+    """Return the price and the CO2 of this much GPU energy."""
     if energy_j is None:
         return Bill(None, None)
     kwh = energy_j / J_PER_WH / 1000 * (tariff.pue or 1)
@@ -63,6 +65,8 @@ def bill(energy_j: float | None, tariff: Tariff) -> Bill:
 
 @dataclass(frozen=True)
 class UnitCost:
+    """The energy of one step, sample or token. `basis` tells the user how it was worked out."""
+
     per: Unit
     energy_j: float
     basis: str
@@ -70,7 +74,7 @@ class UnitCost:
 
 
 def unit_costs(timeline: Timeline, correction: Correction | NoCorrection) -> list[UnitCost]:
-    """Returns the energy per step, sample and token, each by the most direct method available."""
+    """Return the energy per step, sample and token, each by the most direct method available."""
     group = timeline.phased
     marked = group and group.meter and not group.inferred and len(group.gpus) == len(timeline.gpus)
     train_w = best_by_kind(timeline, correction)["train"].power_w if marked else None
@@ -92,6 +96,7 @@ def unit_costs(timeline: Timeline, correction: Correction | NoCorrection) -> lis
 def _by_markers(
     timeline: Timeline, correction: Correction | NoCorrection, train_w: float | None
 ) -> Iterator[UnitCost]:
+    """Divide the train energy by the number of marked steps."""
     seconds = timeline.by_kind()["train"].seconds
     if not (timeline.phased and train_w and seconds):
         return
@@ -105,7 +110,7 @@ def _by_markers(
 
 
 def steps_in_job(timeline: Timeline, placement: Placement, steps: Intervals) -> int:
-    """Counts the marked steps that start within the job."""
+    """Count the marked steps that start within the job."""
     if not timeline.span_chosen:
         return len(steps)
     start_s, end_s = placement.scale.back(np.array(timeline.span))
@@ -113,7 +118,10 @@ def steps_in_job(timeline: Timeline, placement: Placement, steps: Intervals) -> 
 
 
 def _by_steps(timeline: Timeline, per: Unit) -> Iterator[UnitCost]:
-    """Divides by a log's step counter, if that counts `per`."""
+    """Divide energy by the rise of a log's step counter, if that counts `per`.
+
+    Some logs count samples where others count steps, as in `[640/60000]`.
+    """
     stepped = [m for m in timeline.metrics if m.id.split == "train" and m.series.has("step")]
     units: dict[Placement, Unit | None] = {}  # a file has one counter, which its longest shows best
     for metric in sorted(stepped, key=lambda metric: -len(metric.curve)):
@@ -133,12 +141,13 @@ def _by_steps(timeline: Timeline, per: Unit) -> Iterator[UnitCost]:
 
 
 def _by_count(timeline: Timeline, per: Unit, pattern: re.Pattern[str]) -> Iterator[UnitCost]:
+    """Divide energy by the rise of a logged count, such as `consumed_samples`."""
     for metric in pace.named(timeline, pattern):
         yield from _by_progress(timeline, metric, per, metric.curve.values)
 
 
 def _by_progress(timeline: Timeline, metric: Metric, per: Unit, done: Floats) -> Iterator[UnitCost]:
-    """Divides energy by a count, over the longest part of the series that has no restart."""
+    """Divide energy by the rise of `done`, over the series' longest part without a restart."""
     if not timeline.joined(metric):
         return
     curve = metric.curve
@@ -163,6 +172,7 @@ def _by_progress(timeline: Timeline, metric: Metric, per: Unit, done: Floats) ->
 def _by_rate(
     timeline: Timeline, per: Unit, pattern: re.Pattern[str], train_w: float | None
 ) -> Iterator[UnitCost]:
+    """Divide power by a logged rate, such as samples a second."""
     for rate in pace.job_rates(timeline, pattern):
         metric = rate.metric
         power_w = train_w or timeline.meter.between(*np.clip(metric.curve.span, *metric.within))[1]
@@ -178,7 +188,10 @@ def _by_rate(
 
 
 def spent_j(timeline: Timeline, metric: Metric, start: float, end: float) -> float | None:
-    """The energy of a range; None unless the metric is aligned and nearly all power was read."""
+    """Return the energy used between two of a metric's positions, or None if it is not known.
+
+    It is known only if the metric shares a clock with the GPUs, and nearly all the power was read.
+    """
     if not timeline.joined(metric):
         return None
     ends = np.array([start, end])
@@ -188,7 +201,10 @@ def spent_j(timeline: Timeline, metric: Metric, start: float, end: float) -> flo
 
 
 def energy_uncertainty_j(timeline: Timeline, start_s: float, end_s: float) -> float | None:
-    """Allows for the sensor's error, one reading's worth at the ends, and time with no readings."""
+    """Return how far the energy that was read in a range may be from the true one.
+
+    It allows for the sensor's own error, for one reading's worth at the ends, and for unread time.
+    """
     meter = timeline.meter
     energy_j, power_w = meter.between(start_s, end_s)
     if energy_j is None or power_w is None:
@@ -209,7 +225,10 @@ class TargetReached:
 
 
 def reach(timeline: Timeline, metric: Metric, target: float) -> TargetReached | None:
-    """Finds the first point that reaches the target; None if none does, or it is no score."""
+    """Find when a metric first reached a target, and the time and energy that took.
+
+    It is None if the target was never reached, or if the metric has no better direction.
+    """
     better, curve = metric.direction, metric.curve
 
     def reaches(lo: int, hi: int) -> bool:

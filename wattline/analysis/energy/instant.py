@@ -1,4 +1,8 @@
-"""Uses a log's instantaneous power readings to see what its averaged readings have yet to show."""
+"""Improves the correction with `power.draw.instant`, where a log has it beside `power.draw`.
+
+The instantaneous readings lag far less, so the fit is made on them. Comparing the two columns then
+shows directly how much energy the averaged one has not yet reported.
+"""
 
 from dataclasses import replace
 
@@ -31,9 +35,9 @@ def with_instant_power(group: TiedSources) -> TiedSources | None:
 
 
 def averaging_window_s(instant: TiedSources, averaged: PowerStretches) -> float | None:
-    """Return the window over which the instantaneous readings average to the others.
+    """Return the window over which the instantaneous readings average to the `averaged` ones.
 
-    It is None where there is none: the two are the same, or the instantaneous miss too much.
+    It is None if no window fits: the two are the same, or the instantaneous ones miss too much.
     """
     windows_s = np.append(0.002, np.arange(3 * TICK_S, MAX_WINDOW_S, TICK_S))[:, None]
     starts = averaged.times - windows_s
@@ -47,7 +51,7 @@ def averaging_window_s(instant: TiedSources, averaged: PowerStretches) -> float 
 
 
 def still_in_window_j(instant: TiedSources, window_s: float, times: Floats) -> Floats:
-    """Return the energy by which the instantaneous readings are ahead of the averaged ones."""
+    """Return at each time the energy that was used, but is not yet in the averaged readings."""
     ages_s = (np.arange(WINDOW_POINTS) + 0.5) / WINDOW_POINTS * window_s
     # Where the window has no readings, as before the first, the nearest power stands in.
     earlier = (times - ages_s[:, None]).ravel()

@@ -1,4 +1,9 @@
-"""Estimates a power sensor's averaging window and delay from the readings around phase changes."""
+"""Estimates how late a power sensor is, from its readings around changes between train and eval.
+
+Many GPUs report their mean power over the last second or so. A step in the true power then shows as
+a ramp: its length gives the window, and its start the delay. The fit tries every window and delay,
+each with the power of train, eval and other that explains the readings best.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -38,7 +43,7 @@ TAIL_S, TAIL_AGES = 10.0, 16  # the slower responses reach back this far, in thi
 
 
 def share_within(response: Response, widths: Floats) -> Floats:
-    """Return the share of a reading that comes from no more than this many widths ago."""
+    """Return how much of a reading comes from the last `widths` widths of time."""
     if response == "average":
         return np.minimum(widths, 1)
     tail = TAIL_SHARE if response == "long tail" else 0.0
@@ -48,7 +53,7 @@ def share_within(response: Response, widths: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class SensorFit:
-    """A sensor's response, and the power of each kind that it implies."""
+    """One explanation of the readings: a sensor's lag, and the true power of each kind."""
 
     response: Response
     width_s: float
@@ -68,7 +73,10 @@ class SensorFit:
         return 2 * MEAN_AGES[self.response] * self.width_s
 
     def ages_s(self, count: int) -> Floats:
-        """Return the ages of `count` moments that weigh equally in a reading, less the delay."""
+        """Return `count` ages such that a reading is the plain mean of the power that long ago.
+
+        The delay is not included.
+        """
         widths = np.linspace(0, 1 if self.response == "average" else 5 * TAIL_WIDTHS, 500)
         shares = (np.arange(count) + 0.5) / count
         ages = np.interp(shares, share_within(self.response, widths), widths)
@@ -86,6 +94,7 @@ class PowerStretches:
 
 
 def choose_stretches(group: TiedSources, interval_s: float) -> PowerStretches:
+    """Pick the readings to fit: a few seconds around each of a sample of the changes of kind."""
     parts = max(([part for part in gpu.parts if part.power] for gpu in group.gpus), key=len)
     curves = [part.curve("power_w") for part in parts]
     first, last = min(curve.span[0] for curve in curves), max(curve.span[1] for curve in curves)
@@ -134,10 +143,11 @@ def fit_lag(
     interval_s: float,
     max_age_s: float = MAX_DELAY_S + MAX_WINDOW_S,
 ) -> tuple[SensorFit, list[tuple[float, SensorFit]]]:
-    """Return the best fit, and the fits that other assumptions give, each with its plausibility.
+    """Return the sensor's lag that fits the readings best, and its rivals.
 
-    Every window and delay is tried in whole ticks, and then in finer steps around the best. The
-    list starts with the best fit in whole ticks, to which the others compare.
+    Every window and delay is tried in steps of TICK_S, and then in finer steps around the best. The
+    rivals are the fits that other assumptions give, each with a plausibility from 0 to 1, and their
+    spread becomes uncertainty. The first is the coarse fit, which the others are compared with.
     """
     ticks = np.arange(MIN_DELAY_S, max_age_s + TICK_S / 2, TICK_S)
     tail_s = np.geomspace(max_age_s + 2 * TICK_S, TAIL_S, TAIL_AGES)
@@ -169,10 +179,11 @@ def fit_lag(
 
 
 class _LagSearch:
-    """Least squares for every window that starts and ends at two of `ends_s` before a reading.
+    """Fits the readings by least squares, for many windows and delays at once.
 
-    A kind's share of a reading is a weighted sum of its running total at `ages_s`, so one table
-    of products serves every window and response.
+    A window can begin and end at any two of `ends_s`, in seconds before a reading. The share of a
+    reading that falls in one kind is a weighted sum of that kind's running seconds at `ages_s`. So
+    the products of those are computed once, and serve every window and response.
     """
 
     def __init__(
@@ -197,7 +208,7 @@ class _LagSearch:
         self._equations: dict[Response, tuple[Floats, Floats, Floats]] = {}
 
     def _normal_equations(self, response: Response) -> tuple[Floats, Floats, Floats]:
-        """Return each lag's weights, the products of the shares, and theirs with the readings."""
+        """Return for each lag its weights over `ages_s`, and the two sides of its equations."""
         if response not in self._equations:
             widths = np.maximum(self.ages_s - self._delays_s[:, None], 0) / self._widths_s[:, None]
             seen = share_within(response, widths)
@@ -212,6 +223,11 @@ class _LagSearch:
     def best(
         self, response: Response, guesses: Floats = GUESSES, guess_sds: Floats = GUESS_SDS
     ) -> SensorFit:
+        """Return the best lag of one response.
+
+        `guesses` has each kind's likely power as a share of the mean, and `guess_sds` how unsure
+        that is. They decide only what the readings leave open.
+        """
         delays_s, widths_s, readings_w = self._delays_s, self._widths_s, self._readings_w
         age_weights, gram, moments = self._normal_equations(response)
         windows_s = 2 * MEAN_AGES[response] * widths_s
@@ -255,7 +271,7 @@ class _LagSearch:
 
 
 def _persistence(residuals: Floats) -> float:
-    """Return how many successive residuals count as one: their summed autocorrelation."""
+    """Return for how many readings an error of the fit lasts, by the summed autocorrelation."""
     power, steps = float(residuals @ residuals), 1.0
     for lag in range(1, min(len(residuals) // 2, STRETCH_READINGS)):
         if (product := float(residuals[lag:] @ residuals[:-lag])) <= 0:
@@ -267,9 +283,9 @@ def _persistence(residuals: Floats) -> float:
 def _choose(
     errors: Floats, noise: float, delays_s: Floats, widths_s: Floats
 ) -> tuple[int, Mask, Mask]:
-    """Return the best lag, the lags that count towards its uncertainty, and the distant ones.
+    """Return the best lag's index, a mask of the plausible lags, and one of those far from it.
 
-    On a regular schedule, lags far apart fit alike. Those that real sensors have come first.
+    On a regular schedule, lags far apart fit equally well. Those that real sensors have then win.
     """
     ages_s = np.stack([delays_s, delays_s + widths_s], axis=1)
 

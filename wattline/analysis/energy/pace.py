@@ -38,12 +38,14 @@ STEP_TIME = re.compile(
 
 
 def named(timeline: Timeline, pattern: re.Pattern[str]) -> list[Metric]:
-    """Returns the training series whose names match, the longest first."""
+    """Return the training series whose names match, the longest first."""
     found = [m for m in timeline.metrics if m.id.split == "train" and pattern.fullmatch(m.row)]
     return sorted(found, key=lambda metric: -len(metric.curve))
 
 
 class JobRate(NamedTuple):
+    """A logged speed, such as samples a second, and how to scale it to the whole job."""
+
     metric: Metric
     gpus: int  # what the logged rate is multiplied by
     guessed: bool  # nothing says whether it is for one GPU or for all
@@ -54,7 +56,7 @@ class JobRate(NamedTuple):
 
 
 def job_rates(timeline: Timeline, pattern: re.Pattern[str]) -> list[JobRate]:
-    """Returns the logged rates as those of the whole job. Those that need no guess come first."""
+    """Return the logged rates as those of the whole job. Those that need no guess come first."""
     # An attempt may run on other GPUs than the one before.
     count = max(len(it.gpus) for it in timeline.job.parts) if timeline.job else len(timeline.gpus)
     rates = []
@@ -69,7 +71,7 @@ def job_rates(timeline: Timeline, pattern: re.Pattern[str]) -> list[JobRate]:
 
 
 def steps_count_samples(timeline: Timeline, metric: Metric) -> bool:
-    """Guesses whether a series' steps are samples or tokens, as in `Epoch: 1 [640/60000]`."""
+    """Guess whether a series' steps are samples or tokens, as in `Epoch: 1 [640/60000]`."""
     steps = metric.series.keys("step")
     if (gap := usual_gap(steps)) <= 1:
         return False

@@ -1,4 +1,8 @@
-"""Corrects train and eval energy for a power sensor whose readings lag behind the GPU."""
+"""Corrects train and eval energy for a power sensor whose readings lag behind the GPU.
+
+Such a sensor credits some of each phase's energy to the next. `correct` fits the lag, and the
+`Correction` moves that energy back. docs/energy.md has the method and its measured errors.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -48,12 +52,16 @@ GAIN_NOTE = "The sensor's own gain comes on top: 0.93 to 1.03 times a meter on f
 
 @dataclass(frozen=True)
 class NoCorrection:
+    """Why a run's energy by kind is left as it was read."""
+
     reason: str
     warning: str | None = None  # set where the figures as read may be noticeably wrong
 
 
 @dataclass(frozen=True)
 class CorrectedEnergy:
+    """The estimated true energy and mean power of one kind."""
+
     energy_j: float | None  # None only where the energy as read is unknown too
     power_w: float | None
     uncertainty_j: float  # about 95%, with doubt about the model; not the sensor's own gain
@@ -61,6 +69,11 @@ class CorrectedEnergy:
 
 @dataclass(frozen=True)
 class Correction:
+    """A sensor's fitted lag, with which the energy of any range can be corrected.
+
+    It holds no readings, so it is small enough to cache, and `by_kind` takes the timeline again.
+    """
+
     lag: SensorFit
     interval_s: float  # between readings
     # Where the log also has instantaneous readings, `lag` describes those, and the usual readings
@@ -91,7 +104,10 @@ class Correction:
     def by_kind(
         self, timeline: Timeline, start: float = -np.inf, end: float = np.inf
     ) -> dict[Kind, CorrectedEnergy] | None:
-        """Split the range's measured energy by kind, or return None if it is too short."""
+        """Return each kind's corrected energy in a range; None if the range is too short.
+
+        Energy only moves between the kinds, so they still add up to what was measured.
+        """
         if (group := timeline.phased) is None:
             return None
         read = list(timeline.by_kind(start, end).values())
@@ -151,7 +167,7 @@ class Correction:
     def with_rivals(
         self, group: TiedSources, rivals: list[tuple[float, SensorFit]]
     ) -> "Correction":
-        """Add the doubt that comes from how far these fits differ from the first of them."""
+        """Return a copy whose uncertainty covers how far the rival fits would move the result."""
         doubts_j, (plausibility, fits) = [], zip(*rivals, strict=True)
         for edges, _, shares in _sample_pieces(group, *group.span, RIVAL_BLOCKS):
             each_j = np.array([replace(self, lag=fit)._lacking_j(group, edges) for fit in fits])
@@ -160,7 +176,7 @@ class Correction:
         return replace(self, model_doubt_j=tuple(doubts_j))
 
     def _lacking_j(self, group: TiedSources, edges: Floats) -> Floats:
-        """Return the energy that the model says the readings lack between each pair of edges."""
+        """Return for each span the energy used in it but, by the model, read outside it."""
         # The integral sees power through the window, and through the line between two readings.
         lag, places = self.lag, (np.arange(BLUR_POINTS) + 0.5) / BLUR_POINTS
         line = np.sign(places - 0.5) * (1 - np.sqrt(1 - np.abs(2 * places - 1)))
@@ -175,10 +191,13 @@ class Correction:
 def _sample_pieces(
     group: TiedSources, start: float, end: float, max_blocks: int = MAX_BLOCKS
 ) -> Iterator[tuple[Floats, Floats, Floats]]:
-    """Yield a sample of each kind's stretches in a range.
+    """Yield a sample of the stretches of train, then of eval, then of other, within a range.
 
-    For each stretch there are its two edges, how many stretches it represents, and that number
-    times the share of it that has readings.
+    Sampling keeps the work the same for a million blocks as for a thousand. Each item has:
+
+    - The stretches' edges, as a row of starts and a row of ends.
+    - How many stretches each one stands for.
+    - That number times the share of the stretch that has readings.
     """
     pieces = []
     for kind in SHADED:
@@ -207,6 +226,7 @@ def _noticeable(seconds: float) -> float:
 
 
 def correct(timeline: Timeline) -> Correction | NoCorrection:
+    """Fit the sensor's lag for a run, or say why that cannot be done."""
     group = timeline.phased
     if not timeline.meter:
         return NoCorrection("The run has no timed power readings.")
@@ -272,6 +292,7 @@ def _fit_sensor(timeline: Timeline, group: TiedSources) -> Correction | NoCorrec
 
 
 def _reason_to_reject(timeline: Timeline, correction: Correction) -> NoCorrection | None:
+    """Return why a fit is too unsure to use, or None if it is good enough."""
     lag = correction.lag
     # Slow swings are what a load that repeats in step with the sensor's updates looks like.
     swings = lag.scatter_w > SWING_SHARE * max(lag.power_w) and lag.scatter_lasts_s > SWING_S

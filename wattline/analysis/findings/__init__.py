@@ -1,4 +1,8 @@
-"""Finds what deserves attention in a run, and states each finding with its evidence."""
+"""Finds what deserves attention in a run, and states each finding with its evidence.
+
+A check is a function that takes a `ReadingGrid` and returns a `Finding` or None. To add one, list
+it in `_CHECKS`, say in `unchecked.py` what it needs, and give it a row in docs/findings.md.
+"""
 
 from dataclasses import replace
 
@@ -34,7 +38,7 @@ _CHECKS = (
 
 
 def find(timeline: Timeline, correction: Correction | NoCorrection) -> list[Finding]:
-    """Returns at most one finding of each id, the most important first."""
+    """Return at most one finding of each id, the most important first."""
     grid = ReadingGrid(timeline, correction)
     findings = [finding for check in _CHECKS if (finding := check(grid))]
     found = {finding.id: finding for finding in findings if _concerns_job(finding, timeline)}
@@ -44,12 +48,12 @@ def find(timeline: Timeline, correction: Correction | NoCorrection) -> list[Find
 
 
 def not_checked(timeline: Timeline, correction: Correction | NoCorrection) -> list[str]:
-    """Returns a sentence for each group of checks that the run's files do not allow."""
+    """Return a sentence for each group of checks that the run's files do not allow."""
     return unchecked(ReadingGrid(timeline, correction))
 
 
 def _with_caveat(finding: Finding, timeline: Timeline) -> Finding:
-    """Says so if the finding's times come from a log whose clock is estimated."""
+    """Say so if the finding's times come from a log whose clock is estimated."""
     rows = {it.row for it in timeline.metrics if it.placement.parsed.estimated_clock}
     estimated = timeline.groups and timeline.groups[0].estimated_clock
     if (estimated and not timeline.gpus) or rows & set(finding.rows):
@@ -58,7 +62,7 @@ def _with_caveat(finding: Finding, timeline: Timeline) -> Finding:
 
 
 def _concerns_job(finding: Finding, timeline: Timeline) -> bool:
-    """A chosen span can leave out a part of the training log, with what happened in it."""
+    """Whether a finding overlaps the job. It may not if the user has cut the job's span."""
     if finding.start_s is None or finding.end_s is None or not timeline.span_chosen:
         return True
     return finding.start_s <= timeline.span[1] and finding.end_s >= timeline.span[0]

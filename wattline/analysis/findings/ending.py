@@ -22,7 +22,7 @@ CLEAN_SHARE = 0.95
 
 
 def failure(grid: ReadingGrid) -> Finding | None:
-    """Finds any out-of-memory error, or else what made the run's status failed."""
+    """Find any out-of-memory error, or else what made the run's status failed."""
     timeline, status = grid.timeline, find_status(grid.timeline.sources)
     ooms = [event for event in timeline.events if event.fact.values.get("type") == "oom"]
     if not ooms and status.state != "failed":
@@ -50,7 +50,7 @@ def failure(grid: ReadingGrid) -> Finding | None:
 
 
 def hang(grid: ReadingGrid) -> Finding | None:
-    """Finds GPUs that stay busy to the end, under a log that is far quieter than its habit."""
+    """Find a job that may hang: its GPUs stay busy, but its log has been silent unusually long."""
     timeline = grid.timeline
     status = find_status(timeline.sources)
     logs = [
@@ -133,7 +133,10 @@ def _still_prints(sources: list[Source], within_s: float) -> bool:
 
 
 def _stays_busy(gpu: Gpu, first_s: float, quiet_from_s: float, end_s: float, stated: bool) -> bool:
-    """Return whether a GPU worked through the quiet time. `stated`: it is surely the job's."""
+    """Whether a GPU kept working for this job after the log fell silent.
+
+    `stated` means that a recorder has said the GPU is the job's.
+    """
     working_w = quantile(gpu.nearest("power_w", np.linspace(first_s, quiet_from_s, 50)), 0.5)
     # Steady power alone could as well be that of a GPU that never worked.
     busy_w = max(busy_level(working_w, USUAL_POWER), (gpu.info.power_limit_w or 300.0) / 3)

@@ -22,6 +22,8 @@ MIN_UNUSED_S = 30.0
 
 @dataclass(frozen=True)
 class Finding:
+    """Something that deserves the user's attention, and where the chart shows the evidence."""
+
     id: str
     title: str
     text: str
@@ -31,7 +33,11 @@ class Finding:
 
 
 class ReadingGrid:
-    """The time with GPU readings, cut into equal cells. NaN stands for no reading."""
+    """What every check gets: the run, with its GPU readings sampled on a coarse grid.
+
+    The job's time is cut into at most MAX_CELLS equal cells, and `readings` gives one value for
+    each, or NaN. So a check takes as long for a month's log as for ten minutes.
+    """
 
     def __init__(self, timeline: Timeline, correction: Correction | NoCorrection) -> None:
         self.timeline, self.correction = timeline, correction
@@ -52,7 +58,7 @@ class ReadingGrid:
         return self.edges[:-1] + self.cell_s * jitter(len(self.edges) - 1)
 
     def readings(self, gpu: Gpu, quantity: str) -> Floats:
-        """Returns one reading from each cell."""
+        """Return one reading from each cell."""
         if (gpu, quantity) not in self._readings:
             absent = np.searchsorted(np.ravel(gpu.absences), self.middles) % 2 == 1
             values = gpu.nearest(quantity, self.middles)
@@ -87,7 +93,7 @@ class ReadingGrid:
         return eval_s >= float(edges[1] - edges[0]) / 2
 
     def where(self, metric: Metric, row: int) -> str:
-        """Describes a point of a series, such as "step 500 (1:14)"."""
+        """Describe a point of a series, such as "step 500 (1:14)"."""
         key = metric.series.step_key
         counter = f"{key} {format_count(float(metric.series.keys(key)[row]))}"
         if not has_times(self.timeline, metric):
@@ -96,7 +102,7 @@ class ReadingGrid:
         return moment if key == "point" else f"{counter} ({moment})"
 
     def around(self, start: float, end: float) -> Span:
-        """Widens a range, so that the chart shows it in context."""
+        """Widen a range, so that the chart shows it in context."""
         first, last = self.timeline.extent
         job_length = self.timeline.span[1] - self.timeline.span[0]
         margin = max((end - start) / 2, job_length / 50 if start == end else 0)

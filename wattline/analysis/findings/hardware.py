@@ -42,12 +42,13 @@ MIN_LOAD_SWING_PCT = 50.0
 
 
 def memory_growth(grid: ReadingGrid) -> Finding | None:
+    """Find a likely memory leak, on the GPU where it is worst."""
     growing = [found for gpu in grid.used if (found := _growth(grid, gpu))]
     return max(growing, key=lambda found: found[0])[1] if growing else None
 
 
 def _growth(grid: ReadingGrid, gpu: Gpu) -> tuple[float, Finding] | None:
-    """Finds steady growth. An allocator's cache, unlike a leak, grows in steps and settles."""
+    """Find steady growth. An allocator's cache, unlike a leak, grows in steps and settles."""
     memory_mib = grid.readings(gpu, "memory_mib")
     # The GPU's log may begin before the job, and go on after it has died.
     held = np.flatnonzero(memory_mib > HELD_SHARE * quantile(memory_mib, 1.0))
@@ -76,6 +77,7 @@ def _growth(grid: ReadingGrid, gpu: Gpu) -> tuple[float, Finding] | None:
 
 
 def memory_limit(grid: ReadingGrid) -> Finding | None:
+    """Find a GPU whose memory was nearly full."""
     span = grid.timeline.span
     peaks = [
         (peak.value / total_mib, gpu, peak)
@@ -96,6 +98,7 @@ def memory_limit(grid: ReadingGrid) -> Finding | None:
 
 
 def throttling(grid: ReadingGrid) -> Finding | None:
+    """Find GPUs that were slowed down by heat or by a limit on power."""
     for bits, cause, least in THROTTLES:
         masks = {gpu: _throttled(grid, gpu, bits) for gpu in grid.used}
         if gpus := [gpu for gpu, mask in masks.items() if mask.mean() >= least]:
@@ -134,7 +137,7 @@ def _throttling_finding(
 
 
 def odd_gpu(grid: ReadingGrid) -> Finding | None:
-    """Finds a GPU that differs from at least two others of the same model."""
+    """Find a GPU that differs from at least two others of the same model."""
     names = [gpu.info.name for gpu in grid.used]
     peers = [gpu for gpu in grid.used if gpu.info.name == max(names, key=names.count)]
     if len(peers) < 3:
@@ -161,7 +164,7 @@ def odd_gpu(grid: ReadingGrid) -> Finding | None:
 def _outlier(
     grid: ReadingGrid, gpus: list[Gpu], quantity: str, least: float, least_share: float
 ) -> tuple[Gpu, float, float] | None:
-    """Returns a GPU whose mean is far from the others', with its mean and their median."""
+    """Return a GPU whose mean is far from the others', with its mean and their median."""
     readings = np.array([grid.readings(gpu, quantity) for gpu in gpus])
     together = np.isfinite(readings).all(axis=0)
     if together.sum() < 20:
@@ -176,7 +179,7 @@ def _outlier(
 
 
 def frozen_sensor(grid: ReadingGrid) -> Finding | None:
-    """Finds a power reading that stayed constant while the load changed."""
+    """Find a power reading that stayed constant while the load changed."""
     for gpu in grid.used:
         power_w = grid.readings(gpu, "power_w")
         repeats = (power_w[2:] == power_w[1:-1]) & (power_w[1:-1] == power_w[:-2])

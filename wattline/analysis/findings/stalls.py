@@ -31,7 +31,7 @@ MAX_SEARCHED_READINGS = 2**22  # of one GPU; to search more would read most of a
 
 
 def stalls(grid: ReadingGrid) -> Finding | None:
-    """Finds idle time in mid-run. Idle time before or after the work is not a stall."""
+    """Find idle time in mid-run. Idle time before or after the work is not a stall."""
     if not (meter := EnergyMeter(grid.used)):
         return None
     gpus, edges = _search_plan(grid)
@@ -69,14 +69,18 @@ def stalls(grid: ReadingGrid) -> Finding | None:
 
 
 def shortest_stall_s(grid: ReadingGrid) -> float:
-    """Returns the length of the shortest stall that can be seen in this run."""
+    """Return the length of the shortest stall that can be seen in this run."""
     edges = _search_plan(grid)[1]
     readings_s = MIN_STALL_READINGS * EnergyMeter(grid.used).interval_s
     return max(MIN_STALL_S, readings_s, 0.99 * float(edges[1] - edges[0]))
 
 
 def _search_plan(grid: ReadingGrid) -> tuple[list[Gpu], Floats]:
-    """Returns the GPUs to search and the cells' edges. A long run has fine cells on few GPUs."""
+    """Return the GPUs to search for stalls, and the edges of the cells to search.
+
+    Stalls can be shorter than the grid's cells. So a long run gets finer cells, on fewer of its
+    GPUs.
+    """
     gpus = [gpu for gpu in grid.used if gpu.curves("power_w")]
     readings = max(sum(map(len, gpu.curves("power_w"))) for gpu in gpus)
     start, end = grid.span
@@ -90,7 +94,7 @@ def _search_plan(grid: ReadingGrid) -> tuple[list[Gpu], Floats]:
 
 
 def _mean_power_w(gpus: Sequence[Gpu], edges: Floats) -> Floats:
-    """Returns the GPUs' summed mean power in each cell; NaN where it was not read in full."""
+    """Return the GPUs' summed mean power in each cell; NaN where it was not read in full."""
     meter, seconds = EnergyMeter(gpus), np.diff(edges)
     read = np.diff(meter.covered_s(edges)) - meter.unread_s(edges) > 0.99 * seconds
     return np.diff(meter.energy_j(edges)) / np.where(read, seconds, np.nan)
@@ -99,6 +103,7 @@ def _mean_power_w(gpus: Sequence[Gpu], edges: Floats) -> Floats:
 def _idle(
     grid: ReadingGrid, gpus: list[Gpu], edges: Floats, power_w: Floats, busy_w: float
 ) -> Mask:
+    """Return the cells in which the GPUs did no work, going by utilisation or by low power."""
     lowered = np.flatnonzero(power_w < BUSY_POWER_SHARE * busy_w)
     middles = (edges[lowered] + edges[lowered + 1]) / 2
     utilization = np.array([gpu.nearest("utilization_pct", middles) for gpu in gpus])

@@ -35,7 +35,7 @@ EARLY, MIDDLE, LATE = (0.1, 0.3), (0.6, 0.8), (0.8, 1.0)  # fractions of the way
 
 
 def _losses(grid: ReadingGrid) -> list[Metric]:
-    """Returns the loss series: the main loss first, and train before eval."""
+    """Return the loss series: the main loss first, and train before eval."""
     found = [m for m in grid.timeline.metrics if m.row.endswith("loss") or m.row.startswith("loss")]
     found = [metric for metric in found if "scale" not in metric.row and metric.direction <= 0]
     return sorted(found, key=lambda m: (prominence(m.row), m.id.split != "train", -len(m.curve)))
@@ -46,7 +46,7 @@ def has_loss(grid: ReadingGrid) -> bool:
 
 
 def diverged_at(grid: ReadingGrid) -> float:
-    """Returns the position from which the main loss is never finite again, or else infinity."""
+    """Return the position from which the main loss is never finite again, or else infinity."""
     for metric in _losses(grid)[:1]:
         missing = metric.series.missing
         if len(missing) and len(missing) == len(metric.curve) - missing[0]:
@@ -55,6 +55,7 @@ def diverged_at(grid: ReadingGrid) -> float:
 
 
 def nan_loss(grid: ReadingGrid) -> Finding | None:
+    """Find a main loss that became NaN or infinite."""
     losses = _losses(grid)
     main = (m for m in losses if m.row == losses[0].row and len(m.series.missing))
     if (metric := next(main, None)) is None:
@@ -76,6 +77,7 @@ def nan_loss(grid: ReadingGrid) -> Finding | None:
 
 
 def loss_spike(grid: ReadingGrid) -> Finding | None:
+    """Find a train loss that jumped far above its recent values."""
     losses = [metric for metric in _losses(grid) if metric.id.split == "train"]
     for metric in [metric for metric in losses if metric.row == losses[0].row][:MAX_LOSSES]:
         if spike := _worst_spike(metric, has_times(grid.timeline, metric)):
@@ -92,7 +94,7 @@ def loss_spike(grid: ReadingGrid) -> Finding | None:
 
 
 def _worst_spike(metric: Metric, timed: bool) -> tuple[int, float] | None:
-    """Returns the worst spike's row and the median before it. Noise raises the threshold."""
+    """Return the worst spike's row and the median before it. Noise raises the threshold."""
     curve = metric.curve
     first = max(SPIKE_CONTEXT, len(curve) // 20)
     if len(curve) <= first:
@@ -117,7 +119,10 @@ def _worst_spike(metric: Metric, timed: bool) -> tuple[int, float] | None:
 
 
 def _after_unmarked_restart(curve: Curve, rows: Ints) -> Mask:
-    """A log with no steps shows a restart only as a jump of the loss across a pause."""
+    """Return which rows follow a jump of the loss across a pause.
+
+    In a log without steps, that is the only sign of a restart, and it must not count as a spike.
+    """
     near = rows[:, None] + np.arange(-SPIKE_CONTEXT, 1)
     gaps_s, values = np.diff(curve.at(near)), curve.values[near]
     paused = gaps_s > PAUSE_GAPS * np.maximum(np.median(gaps_s, axis=1)[:, None], 1.0)
@@ -125,7 +130,7 @@ def _after_unmarked_restart(curve: Curve, rows: Ints) -> Mask:
 
 
 def data_wait(grid: ReadingGrid) -> Finding | None:
-    """Finds steps that wait for data. Where each rank logs its wait, the longest counts."""
+    """Find steps that wait for data. Where each rank logs its wait, the longest counts."""
     waits = pace.named(grid.timeline, pace.DATA_TIME)
     steps = pace.named(grid.timeline, pace.STEP_TIME)
     shares = {}
@@ -156,7 +161,7 @@ def data_wait(grid: ReadingGrid) -> Finding | None:
 
 
 def _mean_s(metric: Metric) -> float:
-    """Returns the mean after the first (start-up) point. A median would miss periodic waits."""
+    """Return the mean after the first (start-up) point. A median would miss periodic waits."""
     values = metric.curve.values[spread_rows(range(1, len(metric.curve)), pace.MEDIAN_ROWS)]
     values = values[np.isfinite(values)]
     unit_s = 0.001 if metric.row.endswith("_ms") else 1.0
@@ -164,7 +169,7 @@ def _mean_s(metric: Metric) -> float:
 
 
 def _training_s(grid: ReadingGrid, metric: Metric) -> float | None:
-    """Returns the time spent training while this series was logged."""
+    """Return the time spent training while this series was logged."""
     if not has_times(grid.timeline, metric):
         return None
     start, end = metric.curve.span
@@ -173,7 +178,7 @@ def _training_s(grid: ReadingGrid, metric: Metric) -> float | None:
 
 
 def falling_throughput(grid: ReadingGrid) -> Finding | None:
-    """Finds a slowdown, by the best measure of speed that the run has."""
+    """Find a slowdown, by the best measure of speed that the run has."""
     if (found := next(_paces(grid), None)) is None:
         return None
     name, (early, middle, late), span, row = found
@@ -195,7 +200,7 @@ def has_pace(grid: ReadingGrid) -> bool:
 
 
 def _paces(grid: ReadingGrid) -> Iterator[tuple[str, list[float], Span, str]]:
-    """Yields each measure of speed: its unit, early, middle and late rate, range and chart row."""
+    """Yield each measure of speed: its unit, early, middle and late rate, range and chart row."""
     timeline, parts = grid.timeline, (EARLY, MIDDLE, LATE)
 
     def steady(metric: Metric) -> bool:
@@ -223,7 +228,7 @@ def _paces(grid: ReadingGrid) -> Iterator[tuple[str, list[float], Span, str]]:
 def _pace_of(
     times_s: Floats, steps: Floats | None, scale: Scale, row: str
 ) -> tuple[str, list[float], Span, str]:
-    """Measures speed from the steps' times. Medians ignore pauses and coarse time stamps."""
+    """Measure speed from the steps' times. Medians ignore pauses and coarse time stamps."""
     stride = max(len(times_s) // 100, 1)
     brief = times_s[-1] - times_s[0] < MIN_PACE_S
     count, rates = len(times_s) - stride, []

@@ -11,7 +11,7 @@ from wattline.analysis.units import format_duration
 
 
 def unchecked(grid: ReadingGrid) -> list[str]:
-    """Returns each group of checks that could not be made, with what is missing."""
+    """Return each group of checks that could not be made, with what is missing."""
     if not grid.timeline.groups:
         return []
     return [f"{what}: {why}." for what, why in (*_on_gpus(grid), *_on_the_log(grid))]

@@ -20,7 +20,7 @@ STEADY_GAP_PCT = 25.0  # short waits in every step show only as a lower utilisat
 
 
 def underused_gpus(grid: ReadingGrid) -> Finding | None:
-    """Finds a job that leaves most of each of its GPUs unused."""
+    """Find a job that leaves most of each of its GPUs unused."""
     signs = [_signs_of_underuse(grid, gpu) for gpu in grid.used]
     if not signs or not all(signs):
         return None
@@ -44,7 +44,7 @@ def _peak_mib(grid: ReadingGrid, gpu: Gpu) -> float:
 
 
 def _signs_of_underuse(grid: ReadingGrid, gpu: Gpu) -> list[str]:
-    """Returns the evidence as phrases; none if the GPU is well used or never worked."""
+    """Return the evidence as phrases; none if the GPU is well used or never worked."""
     utilization, power_w = (grid.readings(gpu, name) for name in ("utilization_pct", "power_w"))
     working = is_busy(utilization, power_w, 1.3 * quantile(power_w, 0))
     if working.sum() * grid.cell_s < max(MIN_WORK_S, MIN_WORK_READINGS * gpu.interval_s):
@@ -66,7 +66,7 @@ def _signs_of_underuse(grid: ReadingGrid, gpu: Gpu) -> list[str]:
 
 
 def waiting_rank(grid: ReadingGrid) -> Finding | None:
-    """Finds one GPU that runs dry while the others of its job stay busy, or spin as they wait."""
+    """Find one GPU that runs dry while the others of its job stay busy, or spin as they wait."""
     gpus = [gpu for gpu in grid.used if gpu.curves("utilization_pct")]
     if len(gpus) < 2:
         return None

@@ -31,7 +31,7 @@ SAME_START_S = 60.0  # the processes of one job start and stop this close togeth
 
 
 def data_warnings(timeline: Timeline) -> list[str]:
-    """Returns the warnings about files and readings. The page shows those on alignment apart."""
+    """Return the warnings about files and readings. The page shows those on alignment apart."""
     checks = _about_files, _about_gpus, _about_energy, _about_dropouts, _about_sharing
     found = [text for check in checks for text in check(timeline)]
     return [*dict.fromkeys(found), *_about_options(timeline), *_about_main_score(timeline)]
@@ -147,7 +147,7 @@ def _about_energy(timeline: Timeline) -> Iterator[str]:
 
 
 def _is_second_die(gpu: Gpu, timeline: Timeline) -> bool:
-    """An MI250 shows as two GPUs, and the first gives the power of both."""
+    """Whether a GPU is the second half of an AMD MI250, whose first gives the power of both."""
     source = gpu.placement.source
     is_amd = re.match("rocm|amd", source.parsed.info.format) or "MI250" in (gpu.info.name or "")
     dies = [it for it in timeline.all_gpus if it.placement.source is source]
@@ -158,7 +158,7 @@ def _is_second_die(gpu: Gpu, timeline: Timeline) -> bool:
 
 
 def _holes_s(gpu: Gpu, timeline: Timeline) -> list[float]:
-    """Returns the length of each hole in a GPU's power readings while the job held it."""
+    """Return the length of each hole in a GPU's power readings while the job held it."""
     lengths_s = []
     for part in gpu.parts:
         if power := part.power:
@@ -172,7 +172,7 @@ def _holes_s(gpu: Gpu, timeline: Timeline) -> list[float]:
 
 
 def _about_dropouts(timeline: Timeline) -> Iterator[str]:
-    """Names the GPUs whose readings end while the job and the other GPUs go on."""
+    """Name the GPUs whose readings end while the job and the other GPUs go on."""
     spans = {
         gpu: enclosing(each)
         for gpu in timeline.gpus
@@ -199,7 +199,7 @@ def _about_dropouts(timeline: Timeline) -> Iterator[str]:
 
 
 def _about_sharing(timeline: Timeline) -> Iterator[str]:
-    """A GPU has one power sensor, whatever number of slices or processes use it."""
+    """Warn of GPUs that others used too, since one sensor measures all that runs on a GPU."""
     stated = {key: why for s in timeline.sources for key, why in s.parsed.shared_gpus.items()}
     sliced, shared = [], []
     for gpu in timeline.gpus:

@@ -1,4 +1,4 @@
-"""Findings about wasted energy."""
+"""Findings about wasted energy: needless evaluation or training, unused GPUs and redone steps."""
 
 import numpy as np
 
@@ -30,6 +30,7 @@ MIN_SHARE_AFTER_BEST = 0.25
 
 
 def eval_share(grid: ReadingGrid) -> Finding | None:
+    """Find evaluations that take a large share of the energy."""
     timeline, group = grid.timeline, grid.timeline.phased
     read, best = timeline.by_kind(), best_by_kind(timeline, grid.correction)
     eval_j, count = best["eval"].energy_j, read["eval"].count
@@ -54,6 +55,7 @@ def eval_share(grid: ReadingGrid) -> Finding | None:
 
 
 def after_best(grid: ReadingGrid) -> Finding | None:
+    """Find training that went on long after the best score."""
     timeline, metric = grid.timeline, grid.timeline.headline
     if not (metric and (best := metric.best()) and _scores_evaluations(grid, metric)):
         return None
@@ -97,6 +99,7 @@ def _scores_evaluations(grid: ReadingGrid, metric: Metric) -> bool:
 
 
 def unused_gpus(grid: ReadingGrid) -> Finding | None:
+    """Find GPUs that stayed idle for the whole job."""
     if not (gpus := grid.unused):
         return None
     timeline, span = grid.timeline, grid.span
@@ -112,7 +115,7 @@ def unused_gpus(grid: ReadingGrid) -> Finding | None:
 
 
 def redone_work(grid: ReadingGrid) -> Finding | None:
-    """Finds steps that were done after a checkpoint, lost, and done again after a resume."""
+    """Find steps that were done after a checkpoint, lost, and done again after a resume."""
     timeline = grid.timeline
     # Each rank's log tells of the same restarts, so only one counts.
     each_log = [[lost for t in trainings for lost in t.redone] for trainings in timeline.trainings]
@@ -142,7 +145,7 @@ def redone_work(grid: ReadingGrid) -> Finding | None:
 def _lost_span(
     grid: ReadingGrid, earlier: Attempt, later: Attempt, kept_step: float
 ) -> Span | None:
-    """Returns the time from the checkpoint to the end of the attempt that went past it."""
+    """Return the time from the checkpoint to the end of the attempt that went past it."""
     if (before := earlier.positions) is None or (after := later.positions) is None:
         return None
     stops = [start for start, _ in grid.timeline.waits if before[1] <= start <= after[0]]

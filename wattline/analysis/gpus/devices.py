@@ -36,7 +36,10 @@ class GpuLog:
         return float(start), float(end)
 
     def running_total(self, total: Callable[[Floats], Floats], times: Floats) -> Floats:
-        """Returns a total of this log up to each time on the timeline, less the repeated part."""
+        """Evaluate a running total of this log, such as its energy, at times on the timeline.
+
+        What it gathered before `repeated_until` is left out, since another file counts that.
+        """
         back = self.placement.scale.back
         if self.repeated_until == -np.inf:
             return total(back(times))
@@ -53,7 +56,11 @@ class GpuLog:
 
 @dataclass(eq=False)
 class Gpu:
-    """One GPU. It has several parts where its log was rotated or split."""
+    """One physical GPU, with its readings from every file that has some.
+
+    It has several `parts` if its log was rotated or split. Its methods take and give times on the
+    run's timeline.
+    """
 
     id: str
     label: str
@@ -85,7 +92,7 @@ class Gpu:
         return max(next(iter(part.readings.values())).usual_interval_s for part in self.parts)
 
     def process_spans(self) -> list[Span]:
-        """Returns when each process that the log lists on it was first and last seen."""
+        """Return when each process that the log lists on it was first and last seen."""
         spans = []
         for part in self.parts:
             info = part.placement.parsed.info.gpus.get((self.host, self.index), GpuInfo())
@@ -98,6 +105,7 @@ class Gpu:
         return [part.curve(quantity) for part in self.parts if quantity in part.readings]
 
     def peak(self, quantity: str, start: float = -np.inf, end: float = np.inf) -> Point | None:
+        """Return the highest reading in a range, leaving out when the job did not hold the GPU."""
         if self.totals_only:
             return None
         edges = np.clip([start, *np.ravel(self.absences), end], start, end).reshape(-1, 2)
@@ -119,7 +127,12 @@ class Gpu:
 
 
 def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
-    """Lists the run's GPUs. A GPU whose log continues in another file is listed once."""
+    """Return the GPUs of all the files, each device once where that can be known.
+
+    If two files have the same GPU and one follows the other, they become two parts of one `Gpu`. If
+    they overlap, each gets its own, and the second is marked with `repeats` if it surely shows the
+    same device.
+    """
     gpus: list[Gpu] = []
     # The tasks of a job on one host each record the same GPUs, which is no cause for a warning.
     joined = sum(bool(placement.parsed.commands) for placement in placements) > 1
@@ -155,7 +168,7 @@ def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
 
 
 def list_gpus(gpus: Sequence[Gpu]) -> str:
-    """Names a few GPUs, and counts the rest."""
+    """Name a few GPUs for a sentence, such as "GPU 0, GPU 1, GPU 2 and 5 more"."""
     labels = [gpu.label for gpu in gpus]
     if len(labels) > MAX_NAMED_GPUS:
         labels[MAX_NAMED_GPUS - 1 :] = [f"{len(labels) - MAX_NAMED_GPUS + 1} more"]
@@ -163,7 +176,7 @@ def list_gpus(gpus: Sequence[Gpu]) -> str:
 
 
 def _label(index: str) -> str:
-    """Returns a name such as "GPU 0". A UUID is cut to its first group."""
+    """Return a name such as "GPU 0". A UUID is cut to its first group."""
     uuid = re.fullmatch(r"GPU-([0-9a-f]{8})(-[0-9a-f]+){4}", index)
     return f"GPU {uuid[1] if uuid else index}"
 
@@ -188,7 +201,7 @@ def _continues(part: GpuLog, gpu: Gpu) -> bool:
 
 
 def _without_overlap(parts: list[GpuLog]) -> list[GpuLog]:
-    """Returns the logs of one GPU in order, each counting from where those before it end."""
+    """Sort one GPU's logs by time, and mark where each repeats an earlier one."""
     kept: list[GpuLog] = []
     for part in sorted(parts, key=lambda part: part.span[0]):
         end = kept[-1].span[1] if kept else -np.inf

@@ -13,9 +13,13 @@ MIN_COVERAGE = 0.9  # an energy counts as whole if power was read for this share
 
 
 class EnergyMeter:
-    """The energy of some GPUs together, at times on the run's timeline.
+    """Gives the summed energy of some GPUs, as an electricity meter does.
 
-    It leaves out the stretches in which the job did not hold a GPU, unless `whole_log` is set.
+    `energy_j` is a running total, so the energy of any range is the difference of two values, and
+    costs the same however many readings lie between. All times are on the run's timeline.
+
+    The total stands still for a GPU while the job does not hold it, unless `whole_log` is set. A
+    meter is false if none of its GPUs has timed power readings.
     """
 
     def __init__(self, gpus: Sequence[Gpu], whole_log: bool = False) -> None:
@@ -42,7 +46,7 @@ class EnergyMeter:
         return self._total(PowerReadings.energy_j, times_s)
 
     def _total(self, running: Callable[[PowerReadings, Floats], Floats], times_s: Floats) -> Floats:
-        """Adds up a running total of each GPU, holding it still while the GPU is not the job's."""
+        """Add up a running total of each GPU, holding it still while the GPU is not the job's."""
         total = np.zeros(len(times_s))
         for parts, absences_s in self._gpus:
             for power, part in parts:
@@ -80,9 +84,9 @@ class EnergyMeter:
         return np.sort(np.concatenate(edges_s))
 
     def unread_s(self, edges_s: Floats) -> Floats:
-        """The time between each two edges in which the job held a GPU that was not read.
+        """Return the seconds without readings between each two edges, as a mean over the GPUs.
 
-        It is the mean over the GPUs.
+        Time in which the job did not hold a GPU does not count as unread.
         """
         known_s = self._total(PowerReadings.covered_s, edges_s)
         for _, absences_s in self._gpus:
@@ -90,7 +94,7 @@ class EnergyMeter:
         return np.diff(edges_s) - np.diff(known_s) / max(len(self._gpus), 1)
 
     def between(self, start_s: float, end_s: float) -> tuple[float | None, float | None]:
-        """The energy in a range, and that energy over the time read; None if nothing was read."""
+        """Return a range's energy and mean power, or None for both if nothing was read in it."""
         ends = np.array([start_s, end_s])
         covered_s = float(np.diff(self.covered_s(ends))[0])
         if covered_s <= 0:
@@ -100,7 +104,10 @@ class EnergyMeter:
 
 
 def _only_within(read_s: Floats, total: Callable[[Floats], Floats], times_s: Floats) -> Floats:
-    """Returns `total(times_s)` for a running total, which stands still outside its readings."""
+    """Return `total(times_s)`, computing it only for the times within the readings `read_s`.
+
+    A running total is constant before and after its log. That saves work if a GPU has many logs.
+    """
     past = times_s >= read_s[-1]
     rows = np.flatnonzero(~(past | (times_s <= read_s[0])))
     found = total(np.append(times_s[rows], read_s[-1]))
@@ -110,7 +117,10 @@ def _only_within(read_s: Floats, total: Callable[[Floats], Floats], times_s: Flo
 
 
 def seconds_within(edges_s: Floats, times_s: Floats) -> Floats:
-    """Returns the time inside some spans up to each time. `edges_s` is start, end, start, end..."""
+    """Return how many seconds of some spans have passed by each time.
+
+    `edges_s` is start, end, start, end and so on. With `[10, 20, 30, 40]`, the time 35 gives 15.
+    """
     if not len(edges_s):
         return np.zeros(len(times_s))
     lengths_s = np.diff(edges_s, prepend=edges_s[0])
@@ -120,7 +130,11 @@ def seconds_within(edges_s: Floats, times_s: Floats) -> Floats:
 
 
 def counter_check(gpus: Sequence[Gpu]) -> tuple[float, float] | None:
-    """Returns the energy by the GPUs' counters, and by their power readings over the same time."""
+    """Return the energy by the GPUs' own counters, and by their power over the same time.
+
+    It is None if no GPU has both. The two should agree, so a difference casts doubt on the
+    readings.
+    """
     counter_j = integral_j = 0.0
     for part in (part for gpu in gpus for part in gpu.parts):
         counter = part.readings.get("energy_counter_j")

@@ -16,7 +16,7 @@ MAX_DIFFERENCE = 0.03
 
 
 def mark_repeated_totals(gpus: Sequence[Gpu]) -> None:
-    """Set `repeats` for each total that a longer one, or an earlier file's, accounts for."""
+    """Set `repeats` on each total that agrees with a longer one, or with an earlier file's."""
     totals = [gpu for gpu in gpus if gpu.totals_only and not gpu.repeats]
     counted: list[Gpu] = []
     for gpu in sorted(totals, key=lambda gpu: round(gpu.span[0] - gpu.span[1])):

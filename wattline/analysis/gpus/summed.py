@@ -17,7 +17,11 @@ SETTLED_ROWS = 1024
 
 
 class SummedReadings:
-    """The sum of one quantity over some GPUs. Where one of them has no reading, it has a hole."""
+    """The sum of one quantity over some GPUs, such as their total power, as a curve to draw.
+
+    It is kept between requests, so that a live run adds up only its new readings. The sum has a
+    hole wherever one of the GPUs has no reading.
+    """
 
     def __init__(self, column_folder: ColumnFolder) -> None:
         self._total = Readings(column_folder)
@@ -61,7 +65,7 @@ class SummedReadings:
     def _extend(
         self, gpus: Sequence[Gpu], pace: Gpu, quantity: str, start: float, end: float
     ) -> None:
-        """At each further reading of `pace`, add the other GPUs' nearest readings to it."""
+        """Add the rows of one stretch: each new reading of `pace`, plus the others' nearest."""
         total = self._total
         done = max(total.times_s[-1] if len(total) else -np.inf, start - 1e-6)
         everyone_until = min(max(curve.span[1] for curve in gpu.curves(quantity)) for gpu in gpus)
@@ -85,7 +89,7 @@ class SummedReadings:
 
 
 def _stretches(gpus: Sequence[Gpu]) -> list[tuple[float, float, list[Gpu]]]:
-    """Cuts the time where the job's GPUs change, as between attempts. Waits are left out."""
+    """Return each stretch of time in which the job held one set of GPUs, with those GPUs."""
     edges = sorted({edge for gpu in gpus for absence in gpu.absences for edge in absence})
     stretches = []
     for start, end in pairwise([-np.inf, *edges, np.inf]):

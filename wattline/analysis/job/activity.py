@@ -1,4 +1,8 @@
-"""Finds, from a GPU's readings, when it began and stopped working around a training log."""
+"""Finds when each GPU began and stopped the work that a training log belongs to.
+
+A job uses its GPUs before the log's first line, to set up, and after its last, to evaluate or save.
+So the work is followed outwards from the log until the GPU falls idle or its load changes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,7 +40,7 @@ class LoggedSpan:
 
 @dataclass(frozen=True)
 class GpuActivity:
-    """How one GPU's work lines up with a log. An edge is None where the work just goes on."""
+    """When one GPU worked for a log. A start or end is None if the work goes on out of sight."""
 
     gpu: Gpu
     busy_share: float  # of the log's time
@@ -46,7 +50,7 @@ class GpuActivity:
 
 
 def find_activity(gpus: Sequence[Gpu], logged: LoggedSpan) -> list[GpuActivity]:
-    """Returns the activity of each GPU that was read during the log."""
+    """Return the activity of each GPU that was read during the log."""
     times_s = _spread(logged.start_s, logged.end_s)
     power_w = {gpu: quantile(gpu.nearest("power_w", times_s), 0.75) for gpu in gpus}
     busiest_w = float(np.fmax.reduce([np.nan, *power_w.values()]))
@@ -55,7 +59,7 @@ def find_activity(gpus: Sequence[Gpu], logged: LoggedSpan) -> list[GpuActivity]:
 
 
 def _spread(start_s: float, end_s: float) -> Floats:
-    """Returns uneven times, so that a regular schedule is not always sampled at one point."""
+    """Return uneven times, so that a regular schedule is not always sampled at one point."""
     places = np.arange(SAMPLES) + jitter(SAMPLES)
     times_s: Floats = start_s + (end_s - start_s) * places / places[-1]
     return times_s
@@ -81,7 +85,7 @@ class _Load:
         self._pause_s = min(max(1.5 * longest_s, MIN_PAUSE_S), max(MAX_PAUSE_S, 5 * gpu.interval_s))
 
     def _state(self, times_s: Floats) -> tuple[Mask, Mask]:
-        """Returns where the GPU was read, and where it was busy."""
+        """Return where the GPU was read, and where it was busy."""
         utilization = self.gpu.nearest("utilization_pct", times_s)
         power_w = self.gpu.nearest("power_w", times_s)
         read = np.isfinite(utilization) | np.isfinite(power_w)
@@ -97,7 +101,11 @@ class _Load:
         return GpuActivity(self.gpu, share, start_s, end_s, idle_before + idle_after)
 
     def _edge(self, busy_s: float, line_s: float, way: int) -> tuple[float | None, bool]:
-        """Follows the work outwards from `busy_s`. Returns its end, and if idleness follows."""
+        """Follow the work backwards (`way` -1) or forwards (1) to where it stops.
+
+        `busy_s` is the outermost busy moment within the log, and `line_s` is the log's own edge.
+        Return the time, or None if the work goes on, and whether the GPU was seen idle beyond it.
+        """
         logged = self.logged
         sure_s = max(logged.lead_s if way < 0 else 0.0, logged.interval_s)
         near_s = sure_s + max(SHORT_SETUP_S, SHORT_SETUP_SHARE * logged.length_s)
@@ -128,9 +136,11 @@ class _Load:
     def _stop(
         self, times_s: Floats, active: Mask, freed: Mask, near: Mask, unlike: Mask
     ) -> int | None:
-        """Returns the first sample of a pause that is longer than the job's own pauses.
+        """Return the index of the sample at which the work stops, or None if it never does.
 
-        A dip, as for a checkpoint, is passed if the same load follows and ends `near` the log.
+        It stops where memory is `freed`, or at a pause longer than the job's usual ones. A dip of
+        up to a minute, as for a checkpoint, is passed over if the load after it is not `unlike` the
+        job's and ends `near` the log.
         """
         stop = None
         for first, after in streaks(~active).tolist():
@@ -145,7 +155,7 @@ class _Load:
         return stop
 
     def _unlike(self, times_s: Floats, memory_mib: Floats, way: int) -> Mask:
-        """Returns where the memory in use, or else the power, is not what the job had."""
+        """Return where the memory in use, or else the power, is not what the job had."""
         end = slice(None, SAMPLES // 8) if way < 0 else slice(-SAMPLES // 8, None)
         values, usual = memory_mib, self._memory_mib[end]
         if not np.isfinite(usual).any():
@@ -164,7 +174,10 @@ def _nearest_reading_s(gpu: Gpu, time_s: float) -> float:
 
 
 def _by_process(load: _Load) -> GpuActivity | None:
-    """Returns the lifetime of the shortest listed process that covers most of the log."""
+    """Find the activity from the log's list of processes, which beats a guess from the load.
+
+    The job is the shortest-lived process that covers most of the training log.
+    """
     logged, (first_s, last_s) = load.logged, load.gpu.span
     fitting = [
         (start_s, end_s)

@@ -30,7 +30,7 @@ MIN_SILENCE_S = 1800.0
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
-    """One start of a training: some rows of its file's main series."""
+    """One start of a training, up to where it stopped: a slice of its file's main series."""
 
     placement: Placement
     series: Series
@@ -44,14 +44,14 @@ class Attempt:
 
     @property
     def positions(self) -> Floats | None:
-        """Returns the timeline positions of its first and last row, if the rows have any."""
+        """Return the timeline positions of its first and last row, if the rows have any."""
         key = self.placement.key or self.series.step_key
         if not self.series.has(key):
             return None
         return self.placement.scale.forward(self.series.keys(key)[self.rows][[0, -1]])
 
     def position_of(self, step: float) -> float:
-        """Returns where on the timeline it reached a step; before its first, by its pace."""
+        """Return where on the timeline it reached a step. Steps before its first are estimated."""
         keys = self.series.keys(self.placement.key or self.series.step_key)[self.rows]
         steps = self.steps
         if step >= steps[0] or steps[-1] == steps[0]:
@@ -63,7 +63,7 @@ class Attempt:
 
     @property
     def checkpoint_step(self) -> float:
-        """Returns the step that it started from: 0, or that of the checkpoint that it loaded."""
+        """Return the step that it started from: 0, or that of the checkpoint that it loaded."""
         steps, purged = self.steps, purge_step(self.placement.source)
         if purged is not None and self.rows.start == 0 and self.series.step_key == "step":
             return min(purged, float(steps[0]))
@@ -78,7 +78,7 @@ class Training:
 
     @property
     def redone(self) -> list[tuple[Attempt, Attempt, float]]:
-        """Returns each attempt that lost steps, the one that did them again, and the last kept."""
+        """Each restart that lost work: the attempt before, the one after and the last step kept."""
         found = []
         for earlier, later in pairwise(self.attempts):
             step = later.checkpoint_step
@@ -97,7 +97,11 @@ class Training:
 def find_trainings(
     placements: Sequence[Placement], chains: Sequence[Chain]
 ) -> list[list[Training]]:
-    """Returns the trainings of each log, or chain of logs, in the order that they ran."""
+    """Return, for each log or chain of logs, its trainings in the order that they ran.
+
+    Where the step falls back to a checkpoint, as from 500 to 400, a new attempt of the same
+    training begins. Where it falls back to the start, a new training does.
+    """
     chained = {placement for chain in chains for placement in chain}
     found = []
     for chain in [*chains, *([p] for p in placements if p not in chained)]:
@@ -141,9 +145,9 @@ def _attempts(placement: Placement, resumed: bool) -> Iterator[Attempt]:
 def logged_spans(
     placements: Sequence[Placement], trainings: Sequence[Training], whole_s: float
 ) -> list[LoggedSpan]:
-    """Returns when each timed log or marker file was written to, split where it was resumed.
+    """Return when each timed log or marker file was being written, split where it was resumed.
 
-    `whole_s` is the run's length: as far as the work may reach where a file has no pace.
+    `whole_s` is the run's length. It stands in for the time between lines if a file has only one.
     """
     attempts = [attempt for training in trainings for attempt in training.attempts]
     spans = []
@@ -178,9 +182,9 @@ def _logged_span(placement: Placement, whole_s: float) -> LoggedSpan | None:
 
 
 def _split(span: LoggedSpan, attempts: Sequence[Attempt]) -> list[LoggedSpan]:
-    """Splits a log where it was resumed, or where a new training began after a long silence.
+    """Split a log's span where it was resumed, or where a new training follows a long silence.
 
-    A script that runs several trainings holds its GPUs throughout, so a short one splits nothing.
+    A short silence between trainings splits nothing, since the script keeps its GPUs meanwhile.
     """
     first = attempts[0]
     loaded = first.resumed or any(map(says_resumed, first.placement.parsed.events))

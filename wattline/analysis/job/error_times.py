@@ -1,4 +1,7 @@
-"""Works out when an error was written whose line has no time stamp, as a traceback's has not."""
+"""Estimates when an error happened if its line has no time stamp, as in a traceback.
+
+It came after the log's last stamp, and most likely when the GPUs' memory or power dropped.
+"""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -52,7 +55,10 @@ class ErrorSpan:
 def error_span(
     fact: Fact, placement: Placement, gpus: Sequence[Gpu], last_s: float
 ) -> ErrorSpan | None:
-    """Return the span of an error, or None if it has a stamp of its own or no clock at all."""
+    """Return when an error must have been written; None if it has a stamp, or its log no clock.
+
+    `last_s` is where the run's files end, which bounds an error that no later stamp does.
+    """
     next_stamp_s = placement.parsed.info.stamps_after_errors.get(fact.line)
     if next_stamp_s is None or fact.time_s is None or placement.key != "time_s":
         return None
@@ -67,7 +73,10 @@ def error_span(
 
 
 def until_crashes(job: Job, placements: Sequence[Placement], last_s: float) -> Job:
-    """Extend each part of a job that ends in an error with no stamp to when its GPUs were freed."""
+    """Extend a job to its crash, which may come long after the last line with a stamp.
+
+    Each part that ends in an error without a stamp is made to last until its GPUs were freed.
+    """
     errors = [
         (place(placement.scale, fact.time_s), fact, placement)
         for placement in placements

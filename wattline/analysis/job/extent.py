@@ -43,7 +43,11 @@ class JobPart:
 
 @dataclass(frozen=True)
 class Job:
-    """The training that a run records. It has several parts where it waited between attempts."""
+    """The time and the GPUs that belong to the training. Energy and cost count only these.
+
+    A host's log may cover a day on eight GPUs, while the job took an hour on two. A job has several
+    parts if it waited between attempts, and each part has its own GPUs.
+    """
 
     parts: list[JobPart]
     span_basis: str  # how its span was found, as a sentence
@@ -79,7 +83,7 @@ class Job:
         return [(part.start_s, part.end_s) for part in self.parts if gpu in part.gpus]
 
     def absences(self, gpu: Gpu) -> list[Span]:
-        """Returns the stretches between the job's start and end in which it did not hold a GPU."""
+        """Return the stretches between the job's start and end in which it did not hold a GPU."""
         edges = [self.start_s, *(edge for span in self.spans_of(gpu) for edge in span), self.end_s]
         return [span for span in zip(edges[::2], edges[1::2], strict=True) if span[0] < span[1]]
 
@@ -92,7 +96,13 @@ def find_job(
     chosen_span: tuple[float | None, float | None],
     gpus_chosen: bool,
 ) -> Job | None:
-    """Returns the job among aligned files and their GPUs; None if nothing says where it is."""
+    """Work out the job from files that share a clock; None if nothing says where it is.
+
+    A recorded command states its span. Otherwise the span is guessed from `logged`, the times at
+    which the training logs were written, and from the GPUs' work around them. The user's
+    `chosen_span` overrides either, and with `gpus_chosen` all of `gpus` count. `extent` is all the
+    time that the files cover.
+    """
     if lifetimes := _command_spans(placements, extent):
         job = _recorded(placements, lifetimes, logged, gpus, extent, gpus_chosen)
     elif logged:
@@ -113,7 +123,7 @@ def find_job(
 
 
 def _with_gpus_read(part: JobPart, job: Job) -> JobPart:
-    """Leaves out the GPUs that were read only in other attempts, as on another host."""
+    """Drop from a part the GPUs that were read only during other attempts, as on another host."""
 
     def is_read(gpu: Gpu, start_s: float, end_s: float) -> bool:
         return any(log.span[0] < end_s and log.span[1] > start_s for log in gpu.parts)
@@ -126,7 +136,7 @@ def _with_gpus_read(part: JobPart, job: Job) -> JobPart:
 def _within(
     job: Job, start_s: float | None, end_s: float | None, gpus: Sequence[Gpu], extent: Span
 ) -> Job:
-    """Applies a chosen span. Waits that lie wholly inside it are still left out."""
+    """Cut or extend a job to the user's span. Waits that lie wholly inside it stay left out."""
     if start_s is None:
         start_s = job.start_s if end_s is None or job.start_s < end_s else extent[0]
     if end_s is None:
@@ -144,7 +154,7 @@ def _within(
 
 
 def _command_spans(placements: Sequence[Placement], extent: Span) -> list[LoggedSpan]:
-    """Returns when a recorded command ran. The tasks of one attempt overlap, and make one span."""
+    """Return when a recorded command ran. The tasks of one attempt overlap, and make one span."""
     spans = []
     for placement in placements:
         commands = placement.parsed.commands
@@ -159,7 +169,10 @@ def _command_spans(placements: Sequence[Placement], extent: Span) -> list[Logged
 
 
 def _old_recordings(placements: Sequence[Placement]) -> list[LoggedSpan]:
-    """A recording without a job file was read for as long as its command ran."""
+    """Return the spans of recordings that have no job file, as those of version 0.1 have not.
+
+    Their GPUs were read for exactly as long as the command ran.
+    """
     paths = {PurePosixPath(placement.source.name): placement for placement in placements}
     return [
         LoggedSpan(*span, growing=placement.source.growing)
@@ -179,7 +192,11 @@ def _recorded(
     extent: Span,
     gpus_chosen: bool,
 ) -> Job:
-    """Each attempt has the GPUs that its recorders state, and those of other logs that fit it."""
+    """Build the job from recorded commands, with a part for each of their `lifetimes`.
+
+    A part has the GPUs that its recorders saw it use. GPUs from other logs, such as a host's, are
+    added if they start and stop with the command.
+    """
     basis = "It lasts as long as the recorded command."
     job = Job([JobPart(span.start_s, span.end_s, ()) for span in lifetimes], basis)
     outlasting = [] if gpus_chosen else [gpu for gpu in gpus if _read_outside(gpu, job)]
@@ -212,6 +229,7 @@ def _recorded(
 
 
 def _explain_gpus(job: Job, gpus: Sequence[Gpu]) -> Job:
+    """Add the sentence that says the GPUs were guessed, if some of them were left out."""
     if len(job.gpus) == len(gpus):
         return job
     listed = all(gpu.process_spans() for gpu in job.gpus)
@@ -222,6 +240,7 @@ def _explain_gpus(job: Job, gpus: Sequence[Gpu]) -> Job:
 
 
 def _join_close(spans: Sequence[LoggedSpan], gap_s: float) -> list[LoggedSpan]:
+    """Join spans that overlap, or are at most `gap_s` apart after allowing for their pace."""
     joined: list[LoggedSpan] = []
     for span in sorted(spans, key=lambda span: span.start_s):
         if (
@@ -243,6 +262,7 @@ def _join_close(spans: Sequence[LoggedSpan], gap_s: float) -> list[LoggedSpan]:
 def _infer(
     logged: Sequence[LoggedSpan], gpus: Sequence[Gpu], extent: Span, gpus_chosen: bool
 ) -> Job:
+    """Guess the job from when its logs were written, and from which GPUs worked with them."""
     wait_s = max(MIN_WAIT_S, MIN_WAIT_SHARE * max(span.length_s for span in logged))
     spans = _join_close(logged, wait_s)
     job = Job([JobPart(span.start_s, span.end_s, tuple(gpus)) for span in spans], WHOLE_SPAN)
@@ -280,7 +300,7 @@ def _has_neighbour(activity: Sequence[GpuActivity], own: Sequence[GpuActivity]) 
 
 
 def _widen(logged: LoggedSpan, own: Sequence[GpuActivity], extent: Span) -> Span:
-    """Extends a log's time to where its GPUs' work begins and ends."""
+    """Extend a log's time to where its GPUs' work begins and ends."""
     busy = [each for each in own if each.busy_share]
     starts_s = [each.start_s for each in busy if each.start_s is not None]
     ends_s = [each.end_s for each in busy if each.end_s is not None]
@@ -291,6 +311,7 @@ def _widen(logged: LoggedSpan, own: Sequence[GpuActivity], extent: Span) -> Span
 
 
 def _read_outside(gpu: Gpu, job: Job) -> bool:
+    """Whether a GPU's log covers clearly more time than the job, as a host's log does."""
     meter = EnergyMeter([gpu])
     inside_s = np.diff(meter.covered_s(np.ravel(job.spans)))[::2].sum()
     read_s = np.diff(meter.covered_s(np.array(gpu.span)))[0]

@@ -1,4 +1,4 @@
-"""Chooses a job's GPUs: as its recorder or host saw its processes, or else by their readings."""
+"""Chooses a job's GPUs: those on which its processes were seen, or else those that work with it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +12,10 @@ TOLERANCE_SHARE = 0.02
 
 
 def default_gpus(gpus: Sequence[Gpu], commands: Sequence[CommandLifetime]) -> list[Gpu]:
-    """Leaves out repeated logs of one GPU, and GPUs that a file says the job did not use."""
+    """Return the GPUs that may count if the user chose none.
+
+    That leaves out repeated logs of one GPU, and GPUs that a file says the job did not use.
+    """
     stating = {gpu.placement for gpu in gpus if gpu.info.used_by_job}
     kept = set().union(*stated_gpus(gpus, commands))
     return [
@@ -27,7 +30,12 @@ def default_gpus(gpus: Sequence[Gpu], commands: Sequence[CommandLifetime]) -> li
 def stated_gpus(
     gpus: Sequence[Gpu], commands: Sequence[CommandLifetime]
 ) -> tuple[list[Gpu], list[Gpu], list[Gpu]]:
-    """Returns the GPUs that the commands used, that they may have used, and that none speaks of."""
+    """Sort the GPUs by what the recorded commands say about them, into three lists.
+
+    1. Those that a command used.
+    2. Those that it may have used, as in a container that hides its processes.
+    3. Those on hosts about which no command says anything.
+    """
 
     def among(gpu: Gpu, ids: Sequence[str], host: str) -> bool:
         return gpu.info.uuid in ids or (gpu.host == host and gpu.index in ids)
@@ -41,7 +49,10 @@ def stated_gpus(
 
 
 def guess_gpus(gpus: Sequence[Gpu], command: LoggedSpan, logged: Sequence[LoggedSpan]) -> list[Gpu]:
-    """Returns those of the GPUs that work with a command's log or, if it has none, with its end."""
+    """Guess which GPUs a recorded command used, from how their work fits its training log.
+
+    If it wrote no log, the time from the first work on any GPU to the command's end stands in.
+    """
     inside = [it for it in logged if it.start_s < command.end_s and it.end_s > command.start_s]
     if inside:
         span = max(inside, key=lambda it: it.length_s)
@@ -52,7 +63,7 @@ def guess_gpus(gpus: Sequence[Gpu], command: LoggedSpan, logged: Sequence[Logged
 
 
 def moving_together(activity: Sequence[GpuActivity], logged: LoggedSpan) -> list[GpuActivity]:
-    """Picks the GPU whose work best fits the log, and those that start and stop with it."""
+    """Pick the GPU whose work best fits the log, and those that start and stop with it."""
     busiest = max((each.busy_share for each in activity), default=0.0)
     if not busiest:
         return []

@@ -32,6 +32,8 @@ _SLURM_LINE = re.compile(r"\*\*\* (JOB|STEP) .* CANCELLED AT")
 
 @dataclass(frozen=True)
 class RunStatus:
+    """How a job ended, or whether it is still at work."""
+
     state: State
     exit_code: int | None = None  # death by signal N is 128 + N
     cause: str | None = None  # the error that ended the log
@@ -174,7 +176,7 @@ def _failure(sources: Sequence[Source], commands: Sequence[CommandLifetime]) -> 
 
 
 def _says_finished(sources: Sequence[Source]) -> bool:
-    """Return whether a log says that training finished, with no more training after that."""
+    """Whether a log says that training finished, with no more training after that."""
     for source in sources:
         parsed = source.parsed
         last = next((f for f in reversed(parsed.events) if f.values.get("type") == "finish"), None)
@@ -214,14 +216,14 @@ def _errors_at_end(source: Source) -> list[Fact]:
 
 
 def _line_before_last_steps(series: Series) -> float:
-    """Return the line of the point before a series' last DYING_STEPS steps, or else 0."""
+    """Return the line that a series reached DYING_STEPS steps before its end; 0 if unknown."""
     steps = series.keys(series.step_key)[-PAUSE_POINTS:]
     rows = np.flatnonzero(np.diff(steps))[: -DYING_STEPS + 1] + len(series) - len(steps)
     return float(series.keys("line")[rows[-1]]) if len(rows) and series.has("line") else 0.0
 
 
 def _goes_on(source: Source, event: Fact, sources: Sequence[Source]) -> bool:
-    """Return whether another file shows progress after the event that ends this one."""
+    """Whether another file shows that the job went on after this event, such as an error."""
     parsed = source.parsed
     # A traceback has no stamp of its own, so it may be later than the last stamp before it.
     slack_s = DYING_S + PAUSE_FACTOR * longest_pause_s([source])

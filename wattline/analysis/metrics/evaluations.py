@@ -1,4 +1,4 @@
-"""The evaluations of which a log gives the moment or the step, but not the length."""
+"""Finds the evaluations whose length is unknown, which the chart shows as lines and not bands."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ MAX_MERGED_POINTS = 100_000  # past this, the longest series alone says when eva
 
 
 class EvalMarks(NamedTuple):
-    """Where evaluations logged their last result. `find_marks` gives each step only once."""
+    """Where each evaluation logged its last result."""
 
     at: Floats  # on the run's timeline
     steps: Floats  # on the step axis
@@ -27,7 +27,11 @@ NO_MARKS = EvalMarks(np.empty(0), np.empty(0))
 
 
 def find_marks(metrics: Sequence[Metric], bands: BlocksOfKind) -> EvalMarks:
-    """The evaluations that no band shows. Several logs of one run may report the same one."""
+    """Return the evaluations that logged a result outside all the eval `bands`.
+
+    An evaluation that several logs report is returned once. So is each step, which can make `steps`
+    shorter than `at`.
+    """
     logs: dict[object, list[Metric]] = {}
     for metric in metrics:
         if metric.id.split == "eval":
@@ -57,6 +61,7 @@ def _in_order(marks: EvalMarks) -> EvalMarks:
 
 
 def _evaluations(log: Sequence[Metric], timed: bool) -> EvalMarks:
+    """Group one log's eval results into evaluations. A new one has a new step, epoch or time."""
     longest = max(log, key=lambda each: len(each.series))
     counted = longest.series.step_key != "point"
     if not counted or len(longest.series) > MAX_MERGED_POINTS:

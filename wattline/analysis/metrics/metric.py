@@ -19,7 +19,11 @@ BATCHES = 3  # see `Metric.basis`
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """One series, placed on the run's timeline."""
+    """One series, such as a file's eval loss, placed on the run's timeline.
+
+    `series` has its points as they were logged, with their steps and lines. `curve` has the same
+    values at their positions on the timeline, and is what a chart draws.
+    """
 
     id: SeriesId
     series: Series
@@ -83,12 +87,13 @@ class Metric:
         return range(*curve.keys.searchsorted(curve.scale.back(np.array(self.within))))
 
     def best(self) -> Point | None:
+        """Return the job's best point; None if neither higher nor lower is known to be better."""
         extremes, better = self.curve.extremes(*self.within), self.direction
         return extremes[better > 0] if extremes and better else None
 
 
 def place_metrics(placement: Placement, by_id: Mapping[SeriesId, Series]) -> list[Metric]:
-    """Returns a file's series as metrics on the timeline."""
+    """Return a file's series as metrics on the timeline."""
     metrics = []
     for identity, series in by_id.items():
         key, scale = placement.key or series.step_key, placement.scale
@@ -103,7 +108,7 @@ def place_metrics(placement: Placement, by_id: Mapping[SeriesId, Series]) -> lis
 
 
 def with_shared_directions(metrics: list[Metric]) -> list[Metric]:
-    """Series that share a chart row are one measure, so the user's direction holds for them all."""
+    """Apply a direction that the user chose for one metric to all metrics of the same name."""
     chosen = {it.row: it.direction for it in metrics if it.meaning.direction_chosen}
     return [
         replace(it, chosen_direction=chosen[it.row]) if it.row in chosen else it for it in metrics
@@ -130,7 +135,7 @@ def best_first(metrics: Sequence[Metric]) -> list[Metric]:
 
 
 def _by_line(placement: Placement) -> PiecewiseScale:
-    """Maps a file's line numbers to the timeline, between the lines that have a time or step."""
+    """Map a file's line numbers to the timeline, between the lines that have a time or step."""
     everything = list(placement.parsed.series.values())
     for series in sorted(everything, key=len, reverse=True):
         key: Key = placement.key or series.step_key
@@ -144,7 +149,7 @@ def _by_line(placement: Placement) -> PiecewiseScale:
 
 
 def locate_fact(fact: Fact, placement: Placement) -> float | None:
-    """Returns where on the timeline an event lies, by its time, its step or its line."""
+    """Return where on the timeline an event lies, by its time, its step or its line."""
     own = {"time_s": fact.time_s, "step": fact.step, "line": fact.line}.get(placement.key or "step")
     if own is not None and np.isfinite(own):
         return place(placement.scale, own)

@@ -12,7 +12,7 @@ _SPELLINGS = {"miou": "mIoU", "iou": "IoU", "map": "mAP"}
 
 
 def spelled(metric: str) -> str:
-    """Return a metric's name as it is written within a sentence."""
+    """Return a metric's name as it is written in a sentence: `auc` as AUC, and `loss` as it is."""
     return metric.upper() if _ACRONYMS.fullmatch(metric.lower()) else _SPELLINGS.get(metric, metric)
 
 

@@ -22,7 +22,7 @@ _PAIRINGS: list[tuple[Key, int]] = [
 
 
 def without_repeats(metrics: Sequence[Metric]) -> list[Metric]:
-    """Keep, of curves that agree, the one with the most points, and then with the most digits."""
+    """Drop each curve that repeats another. The one with more points, or else digits, is kept."""
     if len({_format(metric) for metric in metrics}) < 2:
         return list(metrics)
     kept: dict[tuple[str, str], list[Metric]] = {}
@@ -51,7 +51,10 @@ def _rounding(values: Floats) -> Floats:
 
 
 def _repeats(copy: Metric, full: Metric) -> bool:
-    """Whether each point of `copy` is one of `full`, rounded. Seeds and ranks share a format."""
+    """Whether each point of `copy` is a point of `full`, perhaps rounded.
+
+    Files of one format never repeat each other, since they are more likely seeds or ranks.
+    """
     ranks = {copy.id.rank, full.id.rank} - {-1}
     if (
         _format(copy) == _format(full)

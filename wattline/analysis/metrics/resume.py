@@ -30,7 +30,7 @@ class JoinedSeries(Series):
 
 
 def main_series(series: Mapping[SeriesId, Series]) -> Series | None:
-    """Returns the series that best counts a log's progress: the longest of training by step."""
+    """Return the series that best shows a log's progress: its longest training curve with steps."""
     counted = [(identity, each) for identity, each in series.items() if each.step_key != "point"]
     counted.sort(
         key=lambda item: (item[0].split != "train", not item[1].has("step"), -len(item[1]))
@@ -50,13 +50,13 @@ def says_resumed(event: Fact) -> bool:
 
 
 def purge_step(source: Source) -> float | None:
-    """Returns the step from which a TensorBoard file replaces what earlier files logged."""
+    """Return the step from which a TensorBoard file replaces what earlier files logged."""
     steps = [event.values.get("purge_step") for event in source.parsed.events]
     return min((step for step in steps if step is not None), default=None)
 
 
 class _Log:
-    """What is compared between a run's training logs, worked out once for each."""
+    """The facts about one training log that decide whether it resumes another."""
 
     def __init__(self, placement: Placement, series: Series) -> None:
         source, steps = placement.source, series.keys(series.step_key)
@@ -72,7 +72,7 @@ class _Log:
         self.placed_s = self.own_s and placement.scale.forward(np.array(self.own_s)).tolist()
 
     def wait_after(self, earlier: "_Log") -> float | None:
-        """Returns how long after another log's end it starts; None if they share no clock."""
+        """Return how long after another log's end it starts; None if they share no clock."""
         both = self.placement, earlier.placement
         if not (self.own_s and earlier.own_s and self.placed_s and earlier.placed_s):
             return None
@@ -83,7 +83,11 @@ class _Log:
 
 
 def _resumes(later: _Log, earlier: _Log) -> bool:
-    """Seeds and ranks side by side start at the same step, or run at the same time."""
+    """Whether one log can be the continuation of another.
+
+    It must log the same metrics, start after the other has ended, and go on from about its last
+    step. That rules out seeds and ranks, which start at the same step or run at the same time.
+    """
     wait_s = later.wait_after(earlier)
     if later.unit != earlier.unit or (wait_s is not None and wait_s < 0):
         return False
@@ -101,9 +105,10 @@ def _resumes(later: _Log, earlier: _Log) -> bool:
 
 
 def _distance(pair: tuple[_Log, _Log]) -> tuple[float, ...]:
-    """Sorts first the likeliest pair: of one kind, in one folder, next in order, alike in name.
+    """Return a sort key that puts first the pair of logs most likely to continue each other.
 
-    An attempt may write several logs, such as a console's every tenth step and a table of all.
+    An attempt may write several logs, such as a console's every tenth step and a table of all. So
+    the same format counts most, and then the same folder, the nearest step and a similar name.
     """
     later, earlier = pair
     other_pace = later.gap != earlier.gap and later.gap * earlier.gap > 0
@@ -114,7 +119,7 @@ def _distance(pair: tuple[_Log, _Log]) -> tuple[float, ...]:
 
 
 def find_chains(placements: Sequence[Placement]) -> list[Chain]:
-    """Returns each training that goes on through several files."""
+    """Return the chains: for each training that was resumed in a new file, its files in order."""
     has_gpus = any(placement.parsed.gpus for placement in placements)
     logs = [
         _Log(placement, series)
@@ -145,12 +150,12 @@ def find_chains(placements: Sequence[Placement]) -> list[Chain]:
 
 
 def _can_join(one: Placement, other: Placement, has_gpus: bool) -> bool:
-    """Part of a curve cannot be aligned with the GPUs while the rest is not."""
+    """Whether two files are placed alike, since a curve cannot be only partly tied to the GPUs."""
     return one.key == other.key and (one.loose == other.loose or not has_gpus)
 
 
 def join_chains(alignment: Alignment) -> tuple[Alignment, list[Chain]]:
-    """Finds the chains, and puts the files that no clock aligned one after the other."""
+    """Find the chains, and puts the files that no clock aligned one after the other."""
     chains = find_chains(alignment.placements)
     moved: dict[Placement, Placement] = {}
     for chain in chains:
@@ -162,6 +167,7 @@ def join_chains(alignment: Alignment) -> tuple[Alignment, list[Chain]]:
 
 
 def _in_order(chain: Chain) -> Chain:
+    """Lay a chain's files end to end, for lack of a clock that places them."""
     if aligned := next((placement for placement in chain if not placement.loose), None):
         chain = [replace(p, mode=aligned.mode, text="") if p.loose else p for p in chain]
     if (key := chain[0].key) is None:
@@ -181,9 +187,10 @@ def _in_order(chain: Chain) -> Chain:
 
 
 def join_series(chain: Chain) -> dict[Placement, dict[SeriesId, Series]]:
-    """Returns one series for each metric, under the last file that has it.
+    """Join each metric's series across a chain, and list it under the last file that has it.
 
-    As in TensorBoard, an attempt replaces what was logged from its first step or purge step on.
+    As in TensorBoard, an attempt replaces what was logged from its first step or purge step on. If
+    one file has steps 1 to 500 and the next starts at 401, the curve takes 1 to 400 from the first.
     """
     joined: dict[Placement, dict[SeriesId, Series]] = {placement: {} for placement in chain}
     for identity in dict.fromkeys(key for p in chain for key in p.parsed.series):
@@ -201,7 +208,7 @@ def join_series(chain: Chain) -> dict[Placement, dict[SeriesId, Series]]:
 
 
 def _kept_rows(series: Series, identity: SeriesId, later: Placement) -> int:
-    """Returns how many of a series' rows come before the work that a later attempt did again."""
+    """Return how many of a series' rows come before the work that a later attempt did again."""
     if (key := series.step_key) == "point":
         return len(series)
     others = later.parsed.series

@@ -1,4 +1,8 @@
-"""Merges intervals, which may nest or leave gaps, into the blocks that shading and energy use."""
+"""Merges marked intervals into blocks, so that each moment is train, eval or neither.
+
+Intervals can nest, as an evaluation does inside an epoch, and thousands of steps leave tiny gaps.
+Shading and energy need long blocks that do not overlap.
+"""
 
 from typing import NamedTuple
 
@@ -11,6 +15,8 @@ OTHER = KINDS.index("other")
 
 
 class Spans(NamedTuple):
+    """Many spans of time, as one array each of their starts, ends and labels."""
+
     starts: Floats
     ends: Floats
     labels: Ints  # for blocks, an index into KINDS
@@ -19,6 +25,7 @@ class Spans(NamedTuple):
         return Spans(self.starts[rows], self.ends[rows], self.labels[rows])
 
     def outermost_first(self) -> "Spans":
+        """Sort by start. Of spans that start together, the longest comes first."""
         order = np.argsort(self.starts, kind="stable")
         if (np.diff(self.starts[order]) == 0).any():
             order = np.lexsort((-self.ends, self.starts))
@@ -33,7 +40,12 @@ def join(parts: list[Spans]) -> Spans:
 
 
 def to_blocks(intervals: Spans, pauses_s: Floats) -> Spans:
-    """Disjoint train and eval blocks in order. `pauses_s` is the longest pause, by kind."""
+    """Return train and eval blocks that are in order and do not overlap.
+
+    `intervals` are labelled by kind, and `pauses_s` has for each kind the longest pause that a
+    block may contain. Train from 0 to 10, with eval from 4 to 6 inside it, becomes train from 0 to
+    4, eval from 4 to 6 and train from 6 to 10.
+    """
     intervals = intervals.outermost_first()
     others = intervals.take(intervals.labels == OTHER)
     # Bridge first: the pause between two eval batches is eval, also inside a train epoch.
@@ -42,7 +54,7 @@ def to_blocks(intervals: Spans, pauses_s: Floats) -> Spans:
 
 
 def _bridge(spans: Spans, pauses_s: Floats, others: Spans) -> Spans:
-    """Merge consecutive spans of one kind across short pauses that hold no phase of their own."""
+    """Join neighbouring spans of one kind across a short pause, unless one of `others` is in it."""
     if len(spans.starts) < 2:
         return spans
     # The latest end so far within each streak of one kind: complex numbers sort by the real part.
@@ -78,7 +90,7 @@ def innermost(spans: Spans) -> Spans:
 
 
 def overlay(under: Spans, over: Spans) -> Spans:
-    """Both sets of spans as one. Where they overlap, `over` gives the label."""
+    """Merge two sets of spans. Where they overlap, `over` gives the label."""
     edges = np.unique(np.concatenate([under.starts, under.ends, over.starts, over.ends]))
     starts, labels = edges[:-1], np.full(len(edges) - 1, -1)
     for layer in (under, over):

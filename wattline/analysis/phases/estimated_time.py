@@ -1,6 +1,7 @@
-"""Bands, and a clock for a log that has none, estimated from the durations that the log states.
+"""Estimates when a log trained and evaluated, from durations such as `val time: 5.0`.
 
-An estimated clock counts from 0 and is never dated, so it ties a log to no other file.
+A log with stamps gets bands, which are its stretches of train and eval. A log without stamps also
+gets a clock. That clock counts from 0 and has no date, so it ties the log to no other file.
 """
 
 from collections.abc import Mapping, Sequence
@@ -31,11 +32,13 @@ _estimated: WeakKeyDictionary[Source, Source | None] = WeakKeyDictionary()
 def with_estimates(
     sources: Sequence[Source], alignment: Alignment, kinds: Mapping[str, Kind]
 ) -> list[Source]:
-    """The sources, each with what its stated durations add. `alignment` is that without them.
+    """Return the sources, replacing each that gains bands or a clock by a copy that has them.
 
-    A log gets a clock only where it would otherwise be stretched over a timed file, or where
-    it is the only file to draw. So a tie by step markers stays. It gets no bands if a file that
-    it is tied to marks the phases.
+    `alignment` is that of the sources as they are. An estimate never replaces something better:
+
+    - A log gets a clock only if it would otherwise be stretched over a timed file, or is the only
+      file to draw. So a tie by step markers stays.
+    - A log gets no bands if a file that it is tied to marks the phases.
     """
     modes = {placement.source: placement.mode for placement in alignment.placements}
     by_step = alignment.unit == "steps" and len(modes) == 1
@@ -107,7 +110,7 @@ def _spans(starts: Floats, ends: Floats, label: int) -> Spans:
 
 
 def _with_bands(parsed: ParsedTables) -> ParsedTables | None:
-    """For a log with a clock: each evaluation ends at its line, and is as long as that says."""
+    """Add bands to a log with stamps. An evaluation ends at its line, and has the stated length."""
     evals = stated_times.evaluations(parsed.durations)
     if evals is None or not len((evals := evals.take(np.isfinite(evals.times_s))).ends):
         return None
@@ -133,6 +136,7 @@ def _with_bands(parsed: ParsedTables) -> ParsedTables | None:
 
 
 def _inferred(parsed: ParsedTables, kind: str) -> Spans:
+    """Return the spans of one kind that the reader inferred from the order of the log's lines."""
     label = TRAIN if kind == "train" else EVAL
     closed = parsed.intervals.get(kind)
     growing = np.reshape(
@@ -143,7 +147,7 @@ def _inferred(parsed: ParsedTables, kind: str) -> Spans:
 
 
 def _between(evals: Spans, trained: Floats) -> Spans:
-    """Training, as the time between evaluations in which it logged something and did not stop."""
+    """Guess the training bands: the time between evaluations, without long silences in the log."""
     if not len(trained):
         return NO_SPANS
     edges = np.unique(np.concatenate([trained, evals.starts, evals.ends]))
@@ -154,7 +158,10 @@ def _between(evals: Spans, trained: Floats) -> Spans:
 
 
 def _with_clock(parsed: ParsedTables) -> ParsedTables | None:
-    """For a log with no clock: training time by its progress, with the evaluations put in."""
+    """Add a clock and bands to a log without stamps.
+
+    A point's time is the training time up to it, plus the length of each evaluation before it.
+    """
     curve = _longest_training(parsed)
     work = stated_times.training(parsed.durations, _places(curve)) if curve else None
     if work is None:

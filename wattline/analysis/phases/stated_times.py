@@ -1,4 +1,8 @@
-"""Works out what a log's stated durations mean: a step, an epoch, or a running total."""
+"""Works out what the durations in a log measure.
+
+`time: 30.0` may be the length of a step, of an epoch or of an evaluation, or the time since the
+start. `training` and `evaluations` turn such numbers into pieces of work with known lengths.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -48,7 +52,7 @@ class Work:
 
 
 def evaluations(stated: StatedDurations) -> Work | None:
-    """The length of each evaluation, from the kind of line that states most of them."""
+    """Return each evaluation's length, from the label that states most of them; else None."""
     found = []
     for identity, columns in stated.items():
         if identity.kind == "per_step" or not _times_evaluation(identity, stated):
@@ -74,7 +78,11 @@ def _repeats(work: Work) -> Mask:
 
 
 def _times_evaluation(identity: DurationId, stated: StatedDurations) -> bool:
-    """A bare `time` on an evaluation's line is often the epoch's, unless training has its own."""
+    """Whether a duration is the length of an evaluation.
+
+    A bare `time` on an evaluation's line is often the whole epoch's. So it counts only if the
+    training lines have a `time` of their own, and that one is longer.
+    """
     if identity.split or not identity.on_eval_line:
         return identity.split == "eval"
     training = [
@@ -86,7 +94,10 @@ def _times_evaluation(identity: DurationId, stated: StatedDurations) -> bool:
 
 
 def training(stated: StatedDurations, points: LogPlaces) -> Work | None:
-    """The log's best account of its training time. `points` are those of its longest curve."""
+    """Return the pieces of training time, from the most trustworthy label; None if none will do.
+
+    `points` are the places of the log's longest curve, along which the pieces must be spread.
+    """
     found = []
     for identity, columns in stated.items():
         per_batch_of_eval = identity.on_eval_line and identity.kind == "per_step"
@@ -98,7 +109,10 @@ def training(stated: StatedDurations, points: LogPlaces) -> Work | None:
 
 
 def _trust(work: Work) -> tuple[bool, bool, bool, float, str]:
-    """A wall clock is best, and a time per step worst. The longest total leaves out the least."""
+    """Return a sort key for durations: a running wall clock is best, and a time per step worst.
+
+    Among equals the largest sum wins, since it leaves out the least.
+    """
     kind, label, split, _ = work.identity
     detailed, wall = len(work.ends) > 1, work.running and kind != "bar" and not split
     return kind != "per_step", detailed, wall, work.seconds.sum(), label
@@ -110,7 +124,7 @@ def _as_stated(identity: DurationId, columns: Mapping[str, Column]) -> Work:
 
 
 def _as_pieces(identity: DurationId, columns: Mapping[str, Column]) -> Work | None:
-    """The time since the statement before, or None if the log leaves the meaning in doubt."""
+    """Convert each stated number to the time since the one before; None if that is unclear."""
     work = _as_stated(identity, columns)
     if identity.kind == "bar":
         return _differences(work, _starts_pass(work, columns["count"].array))
@@ -157,6 +171,7 @@ def _starts_pass(bar: Work, counts: Floats) -> Mask:
 
 
 def _differences(work: Work, restarts: Mask) -> Work:
+    """Convert a running total to the time between its rows. It starts from 0 at `restarts`."""
     seconds = np.where(restarts, work.seconds, np.diff(work.seconds, prepend=0))
     usual = seconds[~restarts & (seconds > 0)]
     if len(usual) and work.identity.kind != "bar":
@@ -166,7 +181,7 @@ def _differences(work: Work, restarts: Mask) -> Work:
 
 
 def _over_steps(work: Work) -> Work:
-    """From the time of one step to that of all the steps since the line before."""
+    """Scale each time per step up to all the steps since the line before."""
     strides = np.diff(work.ends.step, prepend=np.nan)
     usual = np.median(strides[strides > 0]) if (strides > 0).any() else np.inf
     strides = np.where(strides > 0, strides, np.clip(work.ends.step, 1, usual))
@@ -178,7 +193,7 @@ def _over_steps(work: Work) -> Work:
 
 
 def _covers(work: Work, points: LogPlaces) -> bool:
-    """Whether the statements are spread along the curve, and so are about it."""
+    """Whether the durations are spread along the whole curve, and so describe its training."""
     counts = np.diff(np.searchsorted(points.order, work.ends.order, "right"), prepend=0)
     after = len(points) - counts.sum()
     if len(counts) == 1:

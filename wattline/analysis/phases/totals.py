@@ -1,4 +1,4 @@
-"""The phases of sources that share a timeline, with running totals of time and energy."""
+"""Totals the time and energy of a run's phases, by kind and by name."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +24,7 @@ UNSETTLED_S = 120.0  # this much of a growing run's end may still change
 
 @dataclass(frozen=True, eq=False)
 class Phase:
-    """One phase name in one source."""
+    """All the intervals that one file has under one name, such as `train_step`."""
 
     name: str
     kind: Kind
@@ -50,7 +50,10 @@ class Phase:
 
 
 def find_phases(placements: Sequence[Placement], kinds: Mapping[str, Kind]) -> list[Phase]:
-    """The phases of these sources. Inferred ones are dropped if any source marks train or eval."""
+    """Return the phases of these files. `kinds` has the user's corrections, by phase name.
+
+    Phases that were only inferred from log lines are dropped if any file marks train or eval.
+    """
     phases = []
     for placement in placements:
         parsed = placement.parsed
@@ -69,11 +72,12 @@ def find_phases(placements: Sequence[Placement], kinds: Mapping[str, Kind]) -> l
 
 
 def are_marked(phases: Sequence[Phase]) -> bool:
+    """Whether a file states when it trains or evaluates, so that nothing need be inferred."""
     return any(not phase.inferred and phase.kind != "other" for phase in phases)
 
 
 def measure(meter: EnergyMeter, starts: Floats, ends: Floats) -> Floats:
-    """Rows of seconds, energy and seconds with readings, with a column for each span."""
+    """Return three rows, with a column for each span: its seconds, energy and seconds read."""
     each = np.empty((3, len(starts)))
 
     def fill(at: int) -> None:
@@ -91,7 +95,11 @@ def measure(meter: EnergyMeter, starts: Floats, ends: Floats) -> Floats:
 
 
 class BlocksOfKind:
-    """The blocks of one kind in order, with the totals of `measure` before each."""
+    """The train blocks or the eval blocks of a run, in order.
+
+    Each block stores the summed time and energy of all before it. So the totals of any range take
+    two look-ups, even among a million blocks.
+    """
 
     def __init__(self, column_folder: ColumnFolder) -> None:
         self._starts, self._ends = Column(column_folder), Column(column_folder)
@@ -123,7 +131,7 @@ class BlocksOfKind:
         return seconds - starts
 
     def totals(self, meter: EnergyMeter, times: Floats) -> Floats:
-        """The totals of `measure` up to each time."""
+        """Return the seconds, energy and seconds read inside blocks, up to each time."""
         if not len(self):
             return np.zeros((3, len(times)))
         rows = np.maximum(np.searchsorted(self.starts, times, "right") - 1, 0)
@@ -156,6 +164,8 @@ class BlocksOfKind:
 
 @dataclass
 class _NameTotals:
+    """The count, time and energy of one phase name. Intervals that can't change are summed once."""
+
     settled: int = 0
     settled_totals: Floats = field(default_factory=lambda: np.zeros(3))
     count: int = 0
@@ -174,7 +184,11 @@ class _NameTotals:
 
 
 class PhaseTotals:
-    """Blocks by kind, and totals by name. An update redoes only the unsettled end."""
+    """The blocks of each kind, and the totals of each phase name, for files that share a clock.
+
+    The cache keeps it between requests. As a live run grows, `update` works out only the last
+    minutes again. The time before those is called settled.
+    """
 
     def __init__(self, column_folder: ColumnFolder) -> None:
         self.blocks: dict[Kind, BlocksOfKind] = {
@@ -185,7 +199,7 @@ class PhaseTotals:
         self._fingerprint: object = None
 
     def update(self, phases: Sequence[Phase], meter: EnergyMeter, growing_from: float) -> None:
-        """Bring the totals up to date. No source can still get data before `growing_from`."""
+        """Bring the totals up to date. `growing_from` is where the slowest growing file ends."""
         pauses_s = _pauses_s(phases)
         if self._fingerprint != _fingerprint(phases, meter, pauses_s, self._settled):
             self._settled, self.tallies = -np.inf, {}
@@ -216,7 +230,7 @@ def _window_edges(phases: Sequence[Phase], start: float) -> list[float]:
 
 
 def _pauses_s(phases: Sequence[Phase]) -> Floats:
-    """By kind, the longest pause within a block: one typical interval, or a second."""
+    """Return for each kind the longest pause within a block: its median interval, at least 1 s."""
     if all(phase.estimated for phase in phases):  # each is a whole block already
         return np.zeros(len(KINDS))
     pauses_s = np.full(len(KINDS), MIN_PAUSE_S)
@@ -232,7 +246,7 @@ def _pauses_s(phases: Sequence[Phase]) -> Floats:
 def _fingerprint(
     phases: Sequence[Phase], meter: EnergyMeter, pauses_s: Floats, settled: float
 ) -> object:
-    """A summary of the data before `settled`. If it changes, the totals are worked out anew."""
+    """Summarise the data before `settled`, so that a change to it shows and all is redone."""
 
     def begun(phase: Phase) -> int:
         still_open = phase.spans(slice(0))

@@ -35,7 +35,7 @@ class BestScore:
 
 
 def best_score(timeline: Timeline, metric: Metric | None = None) -> BestScore | None:
-    """Returns a metric's best point, by default that of the run's main score."""
+    """Return a metric's best point, by default that of the run's main score."""
     metric = metric or timeline.headline
     if not (metric and (best := metric.best())):
         return None
@@ -63,7 +63,7 @@ def _measures(metric: Metric) -> set[str]:
 
 
 def _test_at(timeline: Timeline, metric: Metric, row: int) -> float | None:
-    """Returns the test value of a validation point's round, or else its training's one result."""
+    """Return the test value of a validation point's round, or else its training's one result."""
     tests = [it for it in timeline.metrics if it.meaning.split == "test"]
     tests = [it for it in tests if not it.meaning.is_batches and _measures(it) & _measures(metric)]
     if metric.meaning.split != "eval" or not tests:

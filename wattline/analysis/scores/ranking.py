@@ -67,7 +67,7 @@ class Ranking:
 
 
 def pick_metric(timeline: Timeline, row: str, split: str | None = None) -> Metric | None:
-    """Picks the main series with this name: see `Metric.standing`."""
+    """Pick the main series with this name: see `Metric.standing`."""
     found = [
         metric
         for metric in timeline.metrics
@@ -77,7 +77,7 @@ def pick_metric(timeline: Timeline, row: str, split: str | None = None) -> Metri
 
 
 def find_scores(timeline: Timeline) -> dict[MetricKey, Score]:
-    """Returns every metric's extremes, since another run may say which way it improves."""
+    """Return every metric's extremes, since another run may say which way it improves."""
     scores: dict[MetricKey, Score] = {}
     main = {(metric.row, metric.id.split) for metric in timeline.metrics if metric.main}
     for metric in best_first(timeline.metrics):
@@ -99,7 +99,7 @@ def find_scores(timeline: Timeline) -> dict[MetricKey, Score]:
 
 
 def rankings(runs: Sequence[Scores]) -> dict[str, Ranking]:
-    """Returns the metrics by which these runs can be ranked, by name, the main one first.
+    """Return the metrics by which these runs can be ranked, by name, the main one first.
 
     A metric that most runs have is as good as one that all have: a run that crashed before its
     first evaluation must not make the training loss the measure of the others.
@@ -127,7 +127,7 @@ def rankings(runs: Sequence[Scores]) -> dict[str, Ranking]:
 
 
 def choose_ranking(choices: Mapping[str, Ranking], name: str | None) -> Ranking | None:
-    """Returns the named ranking, or else the main one. An unknown name raises ValueError."""
+    """Return the named ranking, or else the main one. An unknown name raises ValueError."""
     if name and name.lower() not in choices:
         others = f"Choose from {', '.join(list(choices)[:20])}." if choices else "They have none."
         raise ValueError(f"The runs have no metric {name!r} with a best value. {others}")
@@ -137,10 +137,11 @@ def choose_ranking(choices: Mapping[str, Ranking], name: str | None) -> Ranking 
 def divisors(
     row: str, scores: Sequence[Score | None], configs: Sequence[Mapping[str, object]]
 ) -> list[int]:
-    """Returns 100 for each run that logs percent where others log fractions, and otherwise 1.
+    """Return what to divide each run's values of a metric by, so that all are in one unit.
 
-    A run that stays at chance can be below 1 in percent too. So a flat curve is taken to be in
-    the unit of the runs whose configurations have the same keys.
+    If one run logs an accuracy of 0.83 and another of 81.5, that is 1 and 100. A run that never
+    learns can stay below 1 even in percent. So a flat curve is taken to be in the unit of the runs
+    whose configurations have the same keys.
     """
     known = [(score, config) for score, config in zip(scores, configs, strict=True) if score]
     if not _SHARE.search(row) or "loss" in row or any(s.highest > 100 for s, _ in known):

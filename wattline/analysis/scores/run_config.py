@@ -11,7 +11,7 @@ from wattline.recorder.masking import mask
 
 
 def run_config(timeline: Timeline) -> dict[str, Any]:
-    """Merges the run's configurations. A file wins over a log's dumps, and a later dump wins.
+    """Merge the run's configurations. A file wins over a log's dumps, and a later dump wins.
 
     The settings in the run's name fill in what the files do not state.
     """
@@ -42,6 +42,7 @@ def run_config(timeline: Timeline) -> dict[str, Any]:
 
 
 def _authority(source: Source) -> int:
+    """Return a sort key that puts last the file whose settings should win."""
     if tuple(source.name.split("/")[-2:]) == HYDRA_CONFIG:
         return 3
     return 2 if source.parsed.info.format in CONFIG_FORMATS else int("tfevents" in source.name)

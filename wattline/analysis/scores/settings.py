@@ -44,7 +44,7 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def comparable(value: Any) -> Value:
-    """Returns a value in one spelling, so that `1e-3` from one file equals 0.001 from another."""
+    """Return a value in one spelling, so that `1e-3` from one file equals 0.001 from another."""
     if isinstance(value, str):
         if _NUMBER.fullmatch(value) and len(value) < 25 and math.isfinite(float(value)):
             return int(value) if value.lstrip("+-").isdigit() else float(value)
@@ -60,7 +60,7 @@ def written(value: Value) -> str:
 
 @lru_cache(maxsize=2**14)
 def natural_order(value: Value) -> tuple[bool, float, list[str]]:
-    """Returns a sort key that puts numbers first, by size, and `BERT-2` before `BERT-11`."""
+    """Return a sort key that puts numbers first, by size, and `BERT-2` before `BERT-11`."""
     if not isinstance(value, str):
         return False, value, []
     pieces = re.split(r"(\d+(?:\.\d+)?(?:e-\d+)?)", value.casefold(), flags=re.ASCII)
@@ -70,7 +70,7 @@ def natural_order(value: Value) -> tuple[bool, float, list[str]]:
 
 @lru_cache(maxsize=2**14)
 def role_of(key: str) -> Role:
-    """Returns what a configuration key is, going by its name alone."""
+    """Return what a configuration key is, going by its name alone."""
     words = spaced_words(key)
     if _BOOKKEEPING.search(words):
         return "bookkeeping"
@@ -81,7 +81,7 @@ def role_of(key: str) -> Role:
 
 
 def differing_keys(runs: Sequence[Settings]) -> list[str]:
-    """Returns the keys that differ between the runs, or that only some have, in order."""
+    """Return the keys that differ between the runs, or that only some have, in order."""
     keys: dict[str, Value] = {}
     same = set(runs[0].items()) if runs else set()
     for settings in runs:
@@ -92,10 +92,11 @@ def differing_keys(runs: Sequence[Settings]) -> list[str]:
 
 
 def bookkeeping_keys(runs: Sequence[Settings], differing: Collection[str]) -> list[str]:
-    """Returns those of the differing keys that do not make a run another configuration.
+    """Return the keys that differ between runs without making them different experiments.
 
-    A path or a name may be either: `data_path` can choose the data set, or lie in each job's own
-    folder. It is bookkeeping if no two runs share its value, and they differ in more than it.
+    Seeds and output folders are such keys. A path or a name is unclear: `data_path` can choose the
+    data set, or just lie in each job's own folder. It counts as bookkeeping if every run has its
+    own value, and other settings tell the runs apart.
     """
     sure = {key for key in differing if role_of(key) in ("seed", "bookkeeping")}
     labels = {key for key in differing if key not in sure and _labels_each_run(key, runs)}
@@ -110,6 +111,7 @@ def bookkeeping_keys(runs: Sequence[Settings], differing: Collection[str]) -> li
 
 
 def _labels_each_run(key: str, runs: Sequence[Settings]) -> bool:
+    """Whether a key may be a name, path or date, and has another value in every run."""
     first = next(settings[key] for settings in runs if key in settings)
     if role_of(key) == "setting" and not (isinstance(first, str) and _PATH_OR_TIME.search(first)):
         return False

@@ -22,6 +22,8 @@ MAX_NAMING_SETTINGS = 2
 
 @dataclass(frozen=True)
 class TrainingFigures:
+    """One of several trainings in a log, such as one fold of a cross-validation."""
+
     name: str
     source: str
     lines: tuple[int, int]  # its first and last line with a metric
@@ -33,7 +35,7 @@ class TrainingFigures:
 
 
 def separate_trainings(timeline: Timeline) -> list[TrainingFigures]:
-    """Returns the trainings of the log with the headline metric; none if it holds only one."""
+    """Return the trainings of the log with the headline metric; none if it holds only one."""
     if (headline := timeline.headline) is None:
         return []
     placement = headline.placement
@@ -76,7 +78,7 @@ def separate_trainings(timeline: Timeline) -> list[TrainingFigures]:
 
 
 def _names_in_log(source: Source, lines: list[tuple[int, int]]) -> list[str]:
-    """Names each training by the title above it, else by the settings in which they differ."""
+    """Name each training by the title above it, else by the settings in which they differ."""
     above = list(
         zip([0, *(last for _, last in lines)], (first for first, _ in lines), strict=False)
     )
@@ -97,7 +99,7 @@ def _names_in_log(source: Source, lines: list[tuple[int, int]]) -> list[str]:
 
 
 def _by_settings(configs: list[dict[str, Any]]) -> list[str] | None:
-    """Returns names such as `lr=0.1`, from the fewest and shortest settings that tell all apart."""
+    """Return names such as `lr=0.1`, from the fewest and shortest settings that tell all apart."""
     values = {
         key: [str(config[key]) for config in configs]
         for key in configs[0]
@@ -115,7 +117,7 @@ def _by_settings(configs: list[dict[str, Any]]) -> list[str] | None:
 
 
 def _first_line(attempt: Attempt, metrics: list[Metric]) -> float:
-    """Another series may start again a few lines before the main one does."""
+    """Return a training's first line, which may be another series' and not the main one's."""
     before, first = attempt.series.keys("line")[[attempt.rows.start - 1, attempt.rows.start]]
     restarts = [m.series.keys("line")[m.series.backs(m.series.step_key)] for m in metrics]
     lines = np.concatenate([[first], *restarts])
@@ -123,6 +125,6 @@ def _first_line(attempt: Attempt, metrics: list[Metric]) -> float:
 
 
 def training_of(trainings: list[TrainingFigures], metric: Metric, row: int) -> TrainingFigures:
-    """Returns the training that a row of the headline metric is from."""
+    """Return the training that a row of the headline metric is from."""
     line = metric.series.keys("line")[row]
     return next(training for training in trainings if line <= training.lines[1])

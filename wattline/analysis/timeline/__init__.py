@@ -61,6 +61,8 @@ class Adjustments:
 
 @dataclass(frozen=True)
 class Event:
+    """Something that a log reports, such as an error or a checkpoint, placed on the timeline."""
+
     fact: Fact
     source: str
     at: float | None
@@ -69,9 +71,18 @@ class Event:
 
 
 class Timeline:
-    """A run's aligned files. Positions count from 0, in seconds if any file has a clock.
+    """A run: its files placed on one time axis, with their GPUs, metrics, phases and job.
 
-    `span`, `gpus`, `meter` and the figures are the job's. `extent` and `log_gpus` are the logs'.
+    It takes the parsed files and the user's adjustments, and reads nothing itself. Pages, reports
+    and findings all get their figures from it, so they agree. For example,
+    `Timeline(sources).by_kind()["eval"].energy_j` is the energy of evaluation, as read.
+
+    Positions count from 0, in seconds if any file has a clock, and otherwise in steps or samples.
+    `span`, `gpus`, `meter` and all figures are the job's. `extent` and `all_gpus` cover everything
+    in the logs, and `log_gpus` are the GPUs from which the job's were chosen.
+
+    `find_totals` lets the cache supply the phase totals that it has kept, so a live run need not
+    add up all its intervals again.
     """
 
     def __init__(
@@ -149,6 +160,7 @@ class Timeline:
         return until_crashes(job, aligned, group.extent[1]) if job and guessed_end else job
 
     def _narrow_to(self, job: Job) -> None:
+        """Make the GPUs and the span the job's, and mark when it did not hold each GPU."""
         group, held = self.groups[0], set(job.gpus)
         self.gpus = [gpu for gpu in self.gpus if gpu in held]
         group.gpus = [gpu for gpu in group.gpus if gpu in held]
@@ -183,7 +195,7 @@ class Timeline:
 
     @property
     def span(self) -> Span:
-        """The job's start and end, or else `extent`."""
+        """The job's start and end, or `extent` if no job stands out from the logs."""
         cut = self.groups and self.groups[0].span != self.groups[0].extent
         return self.groups[0].span if cut else self.extent
 
@@ -231,7 +243,7 @@ class Timeline:
         return float(end - start - np.diff(waited_s)[0])
 
     def _range(self, start: float, end: float) -> Span:
-        """Replaces an open end of a range by the job's."""
+        """Replace an open end of a range by the job's."""
         first, last = self.span
         return first if start == -np.inf else start, last if end == np.inf else end
 
@@ -244,7 +256,7 @@ class Timeline:
         return next(group for group in self.groups if placement in group.placements)
 
     def joined(self, metric: Metric) -> bool:
-        """Whether this metric is aligned with all the GPUs, so that energy can be related to it."""
+        """Whether a metric shares a clock with all the GPUs, so that its points have an energy."""
         group = self.group_of(metric.placement)
         return bool(group.meter) and len(group.gpus) == len(self.gpus)
 

@@ -7,13 +7,13 @@ from wattline.analysis.units import counted, format_duration, format_moment, for
 
 
 def whole_log_energy_j(timeline: Timeline) -> float | None:
-    """Returns the energy of every GPU in the logs, over all their time."""
+    """Return the energy of every GPU in the logs, over all their time."""
     gpus = [gpu for gpu in timeline.all_gpus if not gpu.repeats]
     return EnergyMeter(gpus, whole_log=True).between(*timeline.extent)[0]
 
 
 def job_scope(timeline: Timeline) -> str:
-    """Returns the job's time and GPUs, such as "1:20:00 to 2:20:00 on GPU 2 and GPU 3"."""
+    """Return the job's time and GPUs, such as "1:20:00 to 2:20:00 on GPU 2 and GPU 3"."""
     start, end = timeline.span
     text = f"{format_moment(start)} to {format_moment(end)}"
     if timeline.gpus and len(timeline.all_gpus) > 1:
@@ -24,7 +24,7 @@ def job_scope(timeline: Timeline) -> str:
 
 
 def whole_log(timeline: Timeline) -> str:
-    """Returns the whole log's figures, such as "2.9 kWh in 4 h on 4 GPUs"."""
+    """Return the whole log's figures, such as "2.9 kWh in 4 h on 4 GPUs"."""
     first, last = timeline.extent
     count = sum(not gpu.repeats for gpu in timeline.all_gpus)
     text = format_duration(last - first)
@@ -34,7 +34,7 @@ def whole_log(timeline: Timeline) -> str:
 
 
 def describe_job(timeline: Timeline) -> str | None:
-    """Returns what the job is and why; None where it is surely all that the logs hold."""
+    """Return what the job is and why; None where it is surely all that the logs hold."""
     if not (job := timeline.job):
         return None
     if not timeline.narrowed:

@@ -1,4 +1,4 @@
-"""Links a file's lines to the timeline: what a line gave, and which line gave a point."""
+"""Converts between a file's lines and places on the timeline, for the Log tab."""
 
 import csv
 from bisect import bisect_left
@@ -27,11 +27,12 @@ def metrics_with_lines(timeline: Timeline, name: str | None = None) -> list[Metr
 
 
 def rows_on_line(metric: Metric, line: int) -> range:
+    """Return the rows of a series that were read from one line."""
     return range(*np.searchsorted(metric.series.keys("line"), [line, line + 1]).tolist())
 
 
 def position_of_line(metrics: list[Metric], line: int) -> float | None:
-    """Return where the last point at or above a line is on the timeline, or else the first."""
+    """Return a line's place on the timeline: that of the last point up to it, else of the first."""
     found = []
     for metric in metrics:
         row = max(rows_on_line(metric, line).stop - 1, 0)
@@ -66,7 +67,10 @@ def _rows_near(metric: Metric, at: float) -> Iterator[Ints]:
 
 
 class TableRows:
-    """Places a GPU table's rows by their time cells, as readings do not keep their lines."""
+    """Finds where a GPU table's lines lie on the timeline, by reading their time cells again.
+
+    That is needed because readings, unlike metrics, do not store their line numbers.
+    """
 
     def __init__(self, placement: Placement) -> None:
         self._placement = placement

@@ -1,4 +1,4 @@
-"""Keeps a host's GPU log out of the figures of a run that has no known place in it."""
+"""Handles a GPU log that several runs share, when nothing says which part is this run's."""
 
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ def unmatched_logs(timeline: Timeline) -> list[str]:
 
 
 def without_unmatched_logs(timeline: Timeline) -> Timeline:
-    """Return the timeline without those logs, which would give it the energy of all the runs."""
+    """Return the run without its `unmatched_logs`, so it isn't charged for other runs' energy."""
     if not (unmatched := unmatched_logs(timeline)):
         return timeline
     own = [source for source in timeline.sources if source.name not in unmatched]

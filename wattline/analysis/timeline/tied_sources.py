@@ -18,7 +18,11 @@ from wattline.columns.curve import Span
 
 @dataclass(eq=False)
 class TiedSources:
-    """Files that share a clock or step markers, so one file's phases apply to the others."""
+    """Files whose times are linked, by a clock, by step markers or by the user.
+
+    Only within such a group can one file's phases be applied to another's power readings. Most runs
+    have a single group. A log that nothing links to the rest forms one of its own.
+    """
 
     placements: list[Placement]
     phases: list[Phase]
@@ -34,10 +38,12 @@ class TiedSources:
 
     @property
     def shaded(self) -> bool:
+        """Whether it has train or eval phases, which the chart shades."""
         return any(phase.kind != "other" for phase in self.phases)
 
     @property
     def inferred(self) -> bool:
+        """Whether some phases were inferred from log lines, and not marked."""
         return any(phase.inferred for phase in self.phases)
 
     @property
@@ -51,12 +57,13 @@ class TiedSources:
 
     @cached_property
     def eval_marks(self) -> EvalMarks:
-        """The evaluations whose length is unknown. Eval markers leave none such."""
+        """The evaluations of unknown length. Empty if eval is marked, as that gives each length."""
         if any(phase.kind == "eval" and not phase.inferred for phase in self.phases):
             return NO_MARKS
         return find_marks(self.metrics, self.phase_totals.blocks["eval"])
 
     def update(self, phase_totals: PhaseTotals) -> PhaseTotals:
+        """Bring totals that were kept up to date with these files, and return them."""
         ends = [span[1] for it in self.placements if it.source.growing and (span := it.span)]
         phase_totals.update(self.phases, self.meter, min(ends, default=self.extent[1]))
         return phase_totals
@@ -82,7 +89,10 @@ class TimeAndEnergy:
 def time_and_energy(
     timed: bool, count: int, totals: np.typing.ArrayLike, metered: bool = False
 ) -> TimeAndEnergy:
-    """Turns totals of seconds, joules and seconds with readings into figures."""
+    """Build the figures from three totals: seconds, joules and seconds with readings.
+
+    `timed` says that the run has a clock, and `metered` that it has power readings somewhere.
+    """
     seconds, energy_j, covered_s = np.asarray(totals).tolist()
     if not timed:
         return TimeAndEnergy(count, None, None, None)

@@ -16,7 +16,7 @@ _WITH_UNITS = re.compile(
 
 
 def with_typed_span(timeline: Timeline, start: str | None, end: str | None) -> Timeline:
-    """Returns the same run with this job span. Raises ValueError with a sentence for the user."""
+    """Return the same run with this job span. Raises ValueError with a sentence for the user."""
     if not timeline.timed:
         raise ValueError("These files have no clock, so the job cannot be given a span.")
     start_s, end_s = (None if text is None else _position(timeline, text) for text in (start, end))
@@ -30,7 +30,10 @@ def with_typed_span(timeline: Timeline, start: str | None, end: str | None) -> T
 
 
 def _position(timeline: Timeline, text: str) -> float:
-    """Text such as 11:20 can be an elapsed time or a time of day. The log's span decides."""
+    """Convert typed text to a place on the timeline.
+
+    11:20 can be an elapsed time or a time of day. The one that lies within the logs is taken.
+    """
     text = " ".join(text.lower().split())
     meanings = sorted({round(at, 6) for at in (*_elapsed(text), *_by_clock(timeline, text))})
     if not meanings:
@@ -53,7 +56,7 @@ def _elapsed(text: str) -> list[float]:
 
 
 def _by_clock(timeline: Timeline, text: str) -> list[float]:
-    """Returns each place on the timeline that a date and time, or a time of day, can mean."""
+    """Return each place on the timeline that a date and time, or a time of day, can mean."""
     zero, stamp = timeline.clock_at(0), parse_stamp(text)
     if zero is None or stamp is None or text.isdecimal():
         return []
