@@ -28,9 +28,6 @@
       next.delete(name);
       for (const each of [value ?? []].flat()) next.append(name, each);
     }
-    // View.place needs to tell a range of the job's energy from one in a link of version 0.1.
-    if ("from" in changes) next.delete("energy");
-    if (changes.from != null && next.get("x") === "energy") next.set("energy", "job");
     return next.toString();
   };
 

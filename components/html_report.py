@@ -1,6 +1,5 @@
 """The run page as one file that opens offline."""
 
-import gc
 import json
 from collections.abc import Callable
 from functools import partial
@@ -65,7 +64,7 @@ def html_report(shown: RunInView, sums: Sums) -> str:
         policy=POLICY,
         title=escape(opened.run.name),
         style=STYLESHEET.read_text(encoding="utf-8"),
-        body=_body_markup(shown, drawn=figure is not None),
+        body=_markup(_body(shown, drawn=figure is not None)),
         figure=json.dumps(figure).replace("<", "\\u003c"),
         plotly=get_plotlyjs() if figure else "",
         script=SCRIPT.read_text(encoding="utf-8"),
@@ -80,17 +79,6 @@ def unstored_report(name: str, timeline: Timeline) -> str:
         return html_report(RunInView("", opened, Query(""), View()), lambda _quantity: None)
     finally:
         PAGE_ENERGY_UNIT.reset(before)
-
-
-def _body_markup(shown: RunInView, drawn: bool) -> str:
-    # Every component lives until the page is written, so the collector would walk them for nothing.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return _markup(_body(shown, drawn))
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def _body(shown: RunInView, drawn: bool) -> Node:

@@ -101,8 +101,6 @@ def test_each_link_opens_its_runs_and_no_other(site):
         ("x=elapsed&from=5&to=50", (5, 50)),
         ("x=clock&from=30&to=50&row=power_w", (30, 50)),
         ("x=step&from=20&to=100", (28, 60)),
-        # GPU 1 has used 1,160 J by 20 s, and then draws 210 W.
-        ("x=energy&from=1&to=3", (20 + (3600 - 1160) / 210, 20 + (10_800 - 1160) / 210)),
     ],
 )
 def test_a_links_range_is_the_same_stretch_of_the_run(site, query, seconds):

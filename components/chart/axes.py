@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from wattline.analysis.clocks.alignment import counting_markers, marker_times
-from wattline.analysis.gpus.meter import EnergyMeter, seconds_within
+from wattline.analysis.gpus.meter import seconds_within
 from wattline.analysis.timeline import Metric, TiedSources, Timeline
 from wattline.analysis.units import J_PER_WH
 from wattline.columns.column import Floats
@@ -27,17 +27,13 @@ class Axis:
     for files that are not tied together: each runs from 0 to 100% of its own length. "folded" is
     elapsed time without the waits between attempts.
 
-    Energy counts from the job's start; with `job_only`, as runs are compared, so does time. With
-    `whole_log`, energy is that of all the log's GPUs from its beginning.
+    Energy counts from the job's start. With `job_only`, which compared runs use, so does time.
     """
 
-    def __init__(
-        self, timeline: Timeline, kind: AxisKind, job_only: bool = False, whole_log: bool = False
-    ) -> None:
-        self._meter = EnergyMeter(timeline.log_gpus, True) if whole_log else timeline.meter
+    def __init__(self, timeline: Timeline, kind: AxisKind, job_only: bool = False) -> None:
         self.timeline = timeline
         self.kind = kind
-        self._from_job_start = job_only or (kind == "energy" and not whole_log)
+        self._from_job_start = job_only or kind == "energy"
         self.job_only = job_only and (timeline.span != timeline.extent or bool(timeline.waits))
 
     @property
@@ -95,7 +91,7 @@ class Axis:
 
     def _running_total(self, times: Floats) -> Floats:
         if self.kind == "energy":
-            return self._meter.energy_j(times) / J_PER_WH
+            return self.timeline.meter.energy_j(times) / J_PER_WH
         return times - seconds_within(np.ravel(self.timeline.waits), times)
 
     def x_at(self, time: float, group: TiedSources | None = None) -> float:

@@ -52,8 +52,6 @@ class View:
     log_y: bool = False
     gpus: tuple[str, ...] = ()
     summed: bool = False
-    # In links of version 0.1, a range on the energy axis counts every GPU of the log.
-    counts_whole_log: bool = False
     # It is here so that what is cached for a view is kept apart for each unit.
     energy_unit: EnergyUnit | None = field(default_factory=PAGE_ENERGY_UNIT.get)
 
@@ -73,7 +71,6 @@ class View:
             log_y=query.text("log") == "1",
             gpus=tuple(sorted(query.texts("gpu"))),
             summed=query.text("sum") == "1",
-            counts_whole_log=query.text("x") == "energy" and query.text("energy") != "job",
         )
 
     def place(self, timeline: Timeline) -> tuple[Axis, float, float] | None:
@@ -87,9 +84,6 @@ class View:
             view = replace(self, axis=next(iter(axes)), range=None if self.axis else self.range)
             return view.place(timeline)
         start, end = self.range or axis.span
-        if self.range and self.counts_whole_log and axis.kind == "energy" and timeline.narrowed:
-            window = Axis(timeline, "energy", whole_log=True).window(start, end)
-            start, end = map(axis.x_at, window)
         if self.last_s and not self.range and timeline.timed:
             start = max(start, axis.x_at(timeline.span[1] - self.last_s))
         return (axis, start, end) if start < end else (axis, start - 0.5, start + 0.5)

@@ -120,13 +120,11 @@ def test_a_log_that_was_appended_to_hours_later(tmp_path, zone_s, second_step):
     assert job["energy_j"] == approx(300 * 18_000, rel=0.01)
 
 
-def test_a_released_link_on_the_energy_axis_shows_the_same_moments(tmp_path):
+def test_the_energy_axis_counts_only_the_job(tmp_path):
     with opened(tmp_path, shared_host()) as timeline:
-        # All four GPUs had used 201.9 Wh by 20:00, and draw 1,010 W from then on.
-        axis, *ends = View.parse("x=energy&from=286&to=370.2").place(timeline)
-        assert axis.window(*ends) == approx((1500, 1800), abs=1)
+        axis, *ends = View.parse("x=energy&from=91&to=175").place(timeline)
+        assert ends == [91, 175]
         assert axis.span == approx((0, 200))
-        assert View.parse("x=energy&from=91&to=175&energy=job").place(timeline)[1:] == (91, 175)
 
 
 QUERY = """==============NVSMI LOG==============
