@@ -12,8 +12,6 @@ window.wattline = {
     window.dash_clientside.set_props(name, { data });
   },
 
-  Signal: () => null, // components.widgets.Signal
-
   // Listens on the document, since Dash can replace any element at any time.
   on(type, selector, handle, options) {
     const listener = (event) => {
@@ -59,11 +57,17 @@ window.wattline = {
     throw Object.assign(error, { status: response.status, answer });
   },
 
-  svgNode(tag, attributes, ...children) {
-    const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-    for (const name in attributes) element.setAttribute(name, attributes[name]);
-    element.append(...children);
-    return element;
+  // Dash calls this after each callback. It would show no error itself, and the page would wait.
+  async reportFailure(callback, { error }) {
+    if (callback.clientside_function || !(error || wattline.failing)) return;
+    wattline.failing = Boolean(error);
+    if (!error) return wattline.showError();
+    for (const waiting of document.querySelectorAll(".busy, .sending")) {
+      waiting.classList.remove("busy", "sending");
+    }
+    if (!error.status) return wattline.showError("The connection to the server is lost. Try again in a moment.");
+    const answer = error.bodyUsed ? {} : await error.clone().json().catch(() => ({}));
+    wattline.showError(wattline.refusal(error.status, answer));
   },
 
   sleep: (ms) => new Promise((resolve) => setTimeout(resolve, ms)),

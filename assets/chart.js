@@ -12,9 +12,11 @@
   const params = () => new URLSearchParams(location.search);
   const unpacked = new WeakMap();
 
-  // Decodes a base64 array from components/chart/figure.py.
+  // Returns the numbers of a base64 array from components/chart/figure.py, or of a plain list.
   wattline.unpack = (packed) => {
-    if (!unpacked.has(packed)) {
+    if (Array.isArray(packed) && !unpacked.has(packed)) {
+      unpacked.set(packed, Float64Array.from(packed, (value) => value ?? NaN));
+    } else if (!unpacked.has(packed)) {
       const text = atob(packed.bdata);
       const bytes = new Uint8Array(text.length);
       for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
@@ -117,7 +119,7 @@
     const picture = { ...layout, ...size, annotations, margin: { ...layout.margin, t: top } };
     const { format } = button.dataset;
     const options = { format, filename: name, scale: format === "png" ? 2 : 1 };
-    Plotly.downloadImage({ data: wattline.withUnderlay(data, layout.meta), layout: picture }, { ...options, ...size });
+    Plotly.downloadImage({ data, layout: picture }, { ...options, ...size });
   };
 
   let drag = null;

@@ -109,15 +109,15 @@
   }
 
   function lineValue(chart, row, line, x) {
-    const found = line.parts
-      ? nearestInCrowd(chart, row, line, x)
-      : nearest(chart, chart.data[line.trace - (line.smoothed ? 1 : 0)], x, line.steps);
+    const raw = chart.data[line.trace - (line.smoothed ? 1 : 0)];
+    const steps = raw.customdata;
+    const found = line.parts ? nearestInCrowd(chart, row, line, x) : nearest(chart, raw, x, steps);
     const missing = line.missing.some((at) => Math.abs(chart.toPx(at) - chart.toPx(x)) <= 2);
     let [value, remark] = [missing ? "NaN" : "–", ""];
     if (found && !missing) {
       value = `${number(found.y, row.unit === "W" ? 5 : 4)}${row.unit === "%" ? "" : " "}${row.unit}`;
       const smooth = line.smoothed && nearest(chart, chart.data[line.trace], x, true);
-      const step = line.steps && `at ${line.stepName} ${number(unpack(line.steps)[found.index])}`;
+      const step = steps && `at ${line.stepName} ${number(unpack(steps)[found.index])}`;
       remark = [step, smooth && `smoothed ${number(smooth.y)}`].filter(Boolean).join(", ");
       const sd = line.sd && unpack(line.sd)[found.index];
       if (Number.isFinite(sd)) remark = `± ${number(sd, 2)}`;

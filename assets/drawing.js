@@ -8,6 +8,7 @@
   const addressed = () => location.search.slice(1);
   const isAddressed = (query) => wattline.chartPart(query) === wattline.chartPart(addressed());
   let widthPx; // as last measured, since measuring makes the browser lay the page out
+  let received = null; // the latest answer
   let drawn = null; // the answer on the screen
   let ahead = null; // a view that the user may be about to choose: its query, and then its answer
 
@@ -41,25 +42,14 @@
 
   wattline.dropAhead = () => ahead && wattline.redraw();
 
-  // Asks for what a growing run has added to the chart.
-  wattline.redrawGrown = (revision) => signal("revision", { revision, held: drawn?.key });
-
-  // Undoes components/chart/changes.py.
-  function completed(sent, held) {
-    if (typeof sent !== "object" || !sent) return sent;
-    if (sent.reuse) {
-      const [head, start, end, tail] = sent.reuse;
-      return sent.packed ? btoa(atob(head) + atob(held).slice(start, end) + atob(tail)) : head + held.slice(start, end) + tail;
-    }
-    const parts = Object.entries(sent).map(([name, part]) => [name, completed(part, held?.[name])]);
-    return Array.isArray(sent) ? parts.map(([, part]) => part) : Object.fromEntries(parts);
-  }
+  // Asks for a Patch with what a growing run has added to the chart.
+  wattline.redrawGrown = (revision) => signal("revision", { revision, held: received?.key });
 
   function receive(answer) {
-    if (answer.base) {
-      if (answer.base !== drawn?.key) return ask(answer.query);
-      answer = completed(answer, drawn);
-    }
+    // Dash patches the latest answer. If that is not the one we named, the result is wrong.
+    const misapplied = answer.base && answer.base !== received?.key;
+    received = misapplied ? null : answer;
+    if (misapplied) return ask(answer.query);
     if (isAddressed(answer.query)) draw(answer);
     else if (answer.query === ahead?.query) ahead.answer = answer;
   }
@@ -88,21 +78,22 @@
       delete plot.dataset.drawn;
       box.current.append(plot);
     }, []);
-    React.useLayoutEffect(() => void (figure && receive(figure)), [figure]);
+    React.useLayoutEffect(() => void (figure ? receive(figure) : (received = null)), [figure]);
     return React.createElement("div", { id, ref: box, className: "drawing" });
   };
 
   const screen = () => ({ width: (widthPx = area().clientWidth), dark: wattline.isDark() });
   let measured;
-  wattline.remeasure = () => {
+  const remeasure = () => {
     if (!area() || JSON.stringify(screen()) === measured) return;
     measured = JSON.stringify(screen());
     signal("screen", screen());
   };
+  document.addEventListener("wattline-theme", remeasure);
   let resizing;
   const resizes = new ResizeObserver(() => {
     clearTimeout(resizing);
-    resizing = setTimeout(wattline.remeasure, 120);
+    resizing = setTimeout(remeasure, 120);
   });
 
   dash_clientside.wattline.measure = async () => {

@@ -1,4 +1,4 @@
-// The browser's own form controls, as the Dash component components.widgets.Field.
+// The browser's own form controls, for components.widgets.native.
 {
   const h = React.createElement;
   const FILTER_FROM = 14;
@@ -38,16 +38,6 @@
       }),
     );
   }
-
-  // Draws Dash's description of some HTML directly, for components.widgets.drawn_at_once.
-  function drawn(node) {
-    if (Array.isArray(node)) return h(React.Fragment, null, ...node.map(drawn));
-    if (!node?.namespace) return node;
-    if (node.namespace === "wattline") return h(wattline[node.type], node.props);
-    const { children, disable_n_clicks: _, ...props } = node.props;
-    return h(node.type.toLowerCase(), props, ...[children ?? []].flat().map(drawn));
-  }
-  wattline.Html = ({ data }) => drawn(data);
 
   wattline.Field = ({ tag, attributes, options }) => {
     // A control keeps what was typed into it, until the server sends it with another value.

@@ -6,10 +6,11 @@
 
   if (localStorage.theme) root.dataset.theme = localStorage.theme;
   wattline.isDark = () => (root.dataset.theme ? root.dataset.theme === "dark" : systemDark.matches);
-  systemDark.addEventListener("change", () => wattline.remeasure());
+  const themeChanged = () => document.dispatchEvent(new Event("wattline-theme"));
+  systemDark.addEventListener("change", themeChanged);
   commands.theme = () => {
     localStorage.theme = root.dataset.theme = wattline.isDark() ? "light" : "dark";
-    wattline.remeasure();
+    themeChanged();
   };
 
   wattline.openDialog = (id, button) => {

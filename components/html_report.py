@@ -132,11 +132,11 @@ def _body(shown: RunInView, drawn: bool) -> Node:
 
 
 def _markup(node: Node) -> str:
-    """Renders Dash components as HTML. Buttons need the server, so they are left out."""
+    """Renders Dash components as HTML. Controls need the server, so they are left out."""
     if isinstance(node, list | tuple):
         return "".join(map(_markup, node))
     if not isinstance(node, Component):
-        return "" if node is None else escape(str(node))
+        return "" if isinstance(node, dict | None) else escape(str(node))
     described = node.to_plotly_json()
     tag, props = described["type"].lower(), dict(described["props"])
     children = _markup(props.pop("children", None))

@@ -4,16 +4,15 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from dash import Dash, Input, Output, State, html, set_props
+from dash import Dash, Input, Output, State, dcc, html, set_props
 
 from wattline.analysis.units import DASH, format_duration, format_memory, format_power
 from wattline.components.actions import ActionResult, Form, action
-from wattline.components.chart.view import Query
+from wattline.components.chart.view import Query, use_energy_unit
 from wattline.components.jobs_panel import holders, jobs_card, unseen_notice
 from wattline.components.timeline_panel import timeline_panel
 from wattline.components.widgets import (
     Node,
-    Signal,
     action_button,
     attrs,
     badge,
@@ -57,8 +56,8 @@ def layout() -> Node:
     keep = form("keep", [minutes, button("Keep as a run", "primary")], "fields")
     return html.Div(
         [
-            Signal("run-id", LIVE_ID),
-            Signal("editable", False),
+            dcc.Store("run-id", data=LIVE_ID),
+            dcc.Store("editable", data=False),
             html.Div(
                 [html.Div(heading, className="heading"), html.Div(actions, className="actions")],
                 className="head",
@@ -204,6 +203,7 @@ def register(app: Dash) -> None:
         State("query", "data"),
     )
     def jobs(_outline: object, _digest: object, _lists: object, query: str) -> Node:
+        use_energy_unit(query)
         try:
             return jobs_card(_host(), Query(query))
         except StoreError as error:

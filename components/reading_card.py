@@ -22,7 +22,6 @@ from wattline.components.widgets import (
     action_button,
     attrs,
     badge,
-    drawn_at_once,
     link,
     sparkline,
 )
@@ -44,7 +43,7 @@ def reading_card(shown: RunInView) -> Node:
         if reading := source.parsed.reading:
             is_due = shown.editable and not wanted and _needs_check(source, reading)
             if is_due or source.name == wanted:
-                return drawn_at_once(_Card(shown, source, reading).draw())
+                return _Card(shown, source, reading).draw()
     return None
 
 
@@ -81,7 +80,13 @@ class _Card:
         is_wanted = is_used or is_said or bool(line.unread and not self._reading.drawn)
         if self._asks and self._is_known:  # only the new lines are asked about
             is_wanted = line.status == "unchecked" and bool(line.curves or not line.rule.checked)
-        return is_wanted, bool(line.curves) or is_said, bool(line.unread), bool(line.numbers), line.count
+        return (
+            is_wanted,
+            bool(line.curves) or is_said,
+            bool(line.unread),
+            bool(line.numbers),
+            line.count,
+        )
 
     def _is_open(self, line: LineReading) -> bool:
         return f"{self._open}.".startswith(f"{place_of(line)}.")

@@ -5,7 +5,7 @@ It has no figures and no phases, since those of a part could be taken for the ru
 
 from typing import Any
 
-from dash import Dash, Input, Output, State, html, no_update
+from dash import Dash, Input, Output, State, dcc, html, no_update
 
 from wattline.analysis.phases.totals import PhaseTotals
 from wattline.analysis.timeline import Timeline
@@ -15,7 +15,7 @@ from wattline.components.chart.rows import build_rows
 from wattline.components.chart.run_figure import base_figure, buckets_for, simulated_title
 from wattline.components.chart.view import View
 from wattline.components.timeline_panel import chart, chart_answer, screen_from
-from wattline.components.widgets import Field, Node, Signal, attrs, hint
+from wattline.components.widgets import Node, attrs, hint, native
 from wattline.server.access import require_view
 from wattline.server.site import current_site
 from wattline.store.read_so_far import PartOfFile
@@ -26,13 +26,13 @@ LEAST_DRAWN_SHARE = 0.5  # of the chart's width, however little has been read
 
 def layout(name: str, run_id: str, fraction: float) -> Node:
     current_site().library.read_so_far(run_id).wanted = True
-    bar = Field("progress", {"max": 1, "value": fraction, "aria-label": "Read so far"})
+    bar = native("progress", {"max": 1, "value": fraction, "aria-label": "Read so far"})
     text = hint(
         "Wattline is reading the files. This happens once; the figures follow by themselves."
     )
     return html.Div(
         [
-            Signal("reading-id", run_id),
+            dcc.Store("reading-id", data=run_id),
             html.Div(html.Div(html.H1(name), className="heading"), className="head"),
             chart("chart-so-far", html.Div([bar, text], className="toolbar")),
         ],

@@ -18,15 +18,16 @@ from wattline.columns.column import ColumnFolder
 from wattline.columns.curve import Curve
 from wattline.components.chart.axes import Axis
 from wattline.components.chart.rows import shown_rows
-from wattline.components.chart.view import Query, View, zoom_link
+from wattline.components.chart.view import Query, View, use_energy_unit, zoom_link
 from wattline.components.widgets import Node, link
-from wattline.server.access import LIVE_ID, is_owner, open_run
+from wattline.server.access import LIVE_ID, is_owner, may_read_files, open_run
 from wattline.server.site import current_site
 from wattline.store.library import OpenedRun
 from wattline.store.sums import summed_curve
 from wattline.store.view_cache import ViewCache
 
 REUSE_S = 15  # how long the findings and the sensor correction of a growing run are reused
+FRESH_S = 5  # how long a growing run's panels are reused; some say how long ago something was
 
 T = TypeVar("T")
 PanelT = TypeVar("PanelT", bound=Callable[["RunInView"], Any])
@@ -34,6 +35,12 @@ PanelT = TypeVar("PanelT", bound=Callable[["RunInView"], Any])
 
 @dataclass(frozen=True)
 class RunInView:
+    """One run as one page shows it. Every panel of the run page is a function of this.
+
+    `timeline` has the run's data, `view` what the chart shows, and `query` the rest of the address.
+    `editable` says whether to offer forms. `view_cache` is None where there is no server.
+    """
+
     run_id: str
     opened: OpenedRun
     query: Query
@@ -45,6 +52,11 @@ class RunInView:
     def open(
         cls, run_id: str, query: str | None, editable: bool = False, recent: bool = False
     ) -> "RunInView":
+        """Opens a run in a callback or a route, and refuses a visitor who may not see it.
+
+        `query` is the address's. With `recent`, a growing run may lack its last half second.
+        """
+        use_energy_unit(query)
         view = View.parse(query)
         opened = open_run(run_id, view.gpus, recent)
         editable = bool(editable) and is_owner() and run_id != LIVE_ID
@@ -83,24 +95,23 @@ class RunInView:
 
     @cached_property
     def correction(self) -> Correction | NoCorrection:
-        return self._remember("correction", lambda: correct(self.timeline))
+        return self._shared("correction", lambda: correct(self.timeline))
 
     def corrected(self, span: tuple[float, float]) -> dict[Kind, CorrectedEnergy] | None:
         """Returns each kind's corrected energy in a span. The whole job's serves every view."""
         timeline, correction = self.timeline, self.correction
         if not isinstance(correction, Correction):
             return None
-        if span != timeline.span or self.view_cache is None:
+        if span != timeline.span:
             return correction.by_kind(timeline, *span)
-        key = "corrected", self.run_id, self.opened.revision, self.view.gpus, repr(correction)
-        return self.view_cache.remember(key, lambda: correction.by_kind(timeline, *span))
+        key = "corrected", self.opened.revision, correction
+        return self._shared(key, lambda: correction.by_kind(timeline, *span))
 
     @cached_property
     def findings(self) -> list[Finding]:
         correction = self.correction
-        return self._remember(
-            f"findings in {self.view.energy_unit}", lambda: find(self.timeline, correction)
-        )
+        key = "findings", self.view.energy_unit
+        return self._shared(key, lambda: find(self.timeline, correction))
 
     @property
     def scope(self) -> str:
@@ -115,12 +126,14 @@ class RunInView:
         total.update([gpu for gpu in self.timeline.gpus if gpu.curves(quantity)], quantity)
         return total.curve
 
-    def _remember(self, what: str, compute: Callable[[], T]) -> T:
+    def _shared(self, what: object, compute: Callable[[], T]) -> T:
+        """Computes a result that holds for the whole run, once for all its viewers."""
         run = self.opened.run
         if self.view_cache is None:
             return compute()
         version = (run, time.time() // REUSE_S) if run.growing else self.opened.revision
-        return self.view_cache.remember((what, version, self.view.gpus), compute)
+        key = what, self.run_id, version, self.view.gpus
+        return self.view_cache.shared(key, compute, lasting=not run.growing)
 
     def moment(self, at: float) -> str:
         """Writes a position on the timeline as a time, a sample or a step."""
@@ -136,14 +149,22 @@ class RunInView:
 
 
 def panel(app: Dash, slots: list[str], *triggers: str) -> Callable[[PanelT], PanelT]:
-    """Fills `slots` when the page opens, and again when one of the signals `triggers` changes.
+    """Registers a function from a RunInView to the children of `slots`, one result for each slot.
 
-    components/shell.py lists the signals.
+    It is called when the page opens, and again when one of the signals `triggers` changes.
+    components/shell.py lists the signals. Viewers of a growing run who have the same rights and
+    the same address share one call.
     """
 
     def add(render: PanelT) -> PanelT:
         def fill(query: str, run_id: str, editable: bool, _triggers: list[object]) -> list[Node]:
-            filled = render(RunInView.open(run_id, query, editable, recent=True))
+            shown = RunInView.open(run_id, query, editable, recent=True)
+            if shown.opened.run.growing:
+                rights = shown.editable, is_owner(), may_read_files(run_id)
+                key = slots, run_id, shown.opened.revision, time.time() // FRESH_S, query, rights
+                filled = current_site().library.view_cache.shared(key, lambda: render(shown))
+            else:
+                filled = render(shown)
             return list(filled) if len(slots) > 1 else [filled]
 
         app.callback(

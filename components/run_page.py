@@ -1,6 +1,6 @@
 """The run page: its heading, and where its panels go."""
 
-from dash import Dash, html
+from dash import Dash, dcc, html
 
 from wattline.analysis.files.source import Source
 from wattline.analysis.job.status import find_status
@@ -20,7 +20,6 @@ from wattline.components.tabs.notes import note_dialog
 from wattline.components.timeline_panel import timeline_panel
 from wattline.components.widgets import (
     Node,
-    Signal,
     action_button,
     attrs,
     badge,
@@ -61,8 +60,8 @@ def layout(run_id: str, query: str, editable: bool) -> Node:
     body = [slot("tiles", "tiles"), html.Div([timeline_panel(), side], className="columns")]
     return html.Div(
         [
-            Signal("run-id", run_id),
-            Signal("editable", editable),
+            dcc.Store("run-id", data=run_id),
+            dcc.Store("editable", data=editable),
             html.Div([slot("heading", "heading"), _actions(shown)], className="head"),
             slot("banners", "banners"),
             *(body[:1] if drawable else []),

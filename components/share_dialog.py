@@ -3,13 +3,12 @@
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
-from dash import Dash, Input, Output, State, html
+from dash import Dash, Input, Output, State, dcc, html
 
 from wattline.analysis.units import counted
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.widgets import (
     Node,
-    Signal,
     action_button,
     attrs,
     button,
@@ -56,7 +55,7 @@ def share_dialog(run_ids: list[str], action_name: str = "share") -> Node:
         button("Make a read-only link", "primary"),
     ]
     making = form(action_name, fields, "fields", runs=",".join(run_ids))
-    links = [Signal("shared-ids", run_ids), slot("share-links")]
+    links = [dcc.Store("shared-ids", data=run_ids), slot("share-links")]
     return dialog("share", TITLE, [hint(about), making, *_address_field(), *links])
 
 

@@ -2,21 +2,19 @@
 
 from typing import Any
 
-from dash import ClientsideFunction, Dash, Input, Output, State, html, set_props
+from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html, set_props
 
 from wattline.components import formats_page, live_page, run_page, usage_page
 from wattline.components.actions import explain, toast
-from wattline.components.chart.view import Query
-from wattline.components.energy_unit import unit_button
+from wattline.components.chart.view import Query, use_energy_unit
 from wattline.components.help import help_dialog
 from wattline.components.widgets import (
-    Field,
     Node,
-    Signal,
     attrs,
     button,
     dialog,
     hint,
+    native,
     notice,
     slot,
 )
@@ -44,7 +42,7 @@ SIGNALS = {
 def layout() -> Node:
     return html.Div(
         [
-            *(Signal(name) for name in SIGNALS),
+            *(dcc.Store(name) for name in SIGNALS),
             html.Header([slot("navigation", "navigation"), _corner()], className="top"),
             html.Main(slot("page", "page", html.Div(className="spinner", title="Loading"))),
             _upload_panel(),
@@ -56,9 +54,10 @@ def layout() -> Node:
 
 
 def _corner() -> Node:
+    unit = "Switch energy between watt-hours and joules"  # the stylesheet shows the one in use
     return html.Div(
         [
-            unit_button(),
+            button("", "quiet unit", data_command="unit", aria_label=unit, title=unit),
             button("◐", "quiet", data_command="theme", aria_label="Switch between light and dark"),
             button("?", "quiet", data_open="help", aria_label="Help and keys"),
         ],
@@ -68,12 +67,12 @@ def _corner() -> Node:
 
 def _upload_panel() -> Node:
     pickers = [
-        Field("input", {"type": "file", "id": "pick-files", "multiple": True, "hidden": True}),
-        Field(
+        native("input", {"type": "file", "id": "pick-files", "multiple": True, "hidden": True}),
+        native(
             "input", {"type": "file", "id": "pick-folder", "webkitdirectory": "", "hidden": True}
         ),
     ]
-    progress = Field("progress", {"id": "upload-bar", "max": 1, "aria-labelledby": "upload-text"})
+    progress = native("progress", {"id": "upload-bar", "max": 1, "aria-labelledby": "upload-text"})
     body = [slot("upload-text", role="status"), progress, button("Cancel", data_command="cancel")]
     answers = [
         button("Open as many runs", "primary", data_answer="many"),
@@ -157,6 +156,7 @@ def register(app: Dash) -> None:
         State("query", "data"),
     )
     def route(address: dict[str, Any], query: str) -> tuple[Node, Node]:
+        use_energy_unit(query)
         page, _, rest = str(address["path"]).strip("/").partition("/")
         try:
             content = _page(page, rest, query)

@@ -5,22 +5,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from dash import ClientsideFunction, Dash, Input, Output, State, ctx, html
+from dash import ClientsideFunction, Dash, Input, Output, Patch, State, ctx, dcc, html
 
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.axes import usable_axes
-from wattline.components.chart.changes import changes
 from wattline.components.chart.figure import Json, Screen
 from wattline.components.chart.palette import DARK, LIGHT
 from wattline.components.chart.phase_key import phase_key
 from wattline.components.chart.rows import row_titles, shown_rows
 from wattline.components.chart.run_figure import run_figure
 from wattline.components.chart.view import MAX_ROWS, View
+from wattline.components.following import figure_patch, with_lists
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.widgets import (
-    Chart,
     Node,
-    Signal,
     action_button,
     attrs,
     button,
@@ -28,6 +26,7 @@ from wattline.components.widgets import (
     choice,
     hint,
     menu,
+    script_component,
     select,
     slot,
     swatch,
@@ -36,7 +35,6 @@ from wattline.components.widgets import (
 from wattline.server.access import edit_run
 from wattline.server.site import current_site
 from wattline.store.cache import cache_key
-from wattline.store.recent import Recent
 
 FOLLOWED = {"": "Whole run", "60": "Last minute", "300": "Last 5 min", "1800": "Last 30 min"}
 BLANK: Json = {
@@ -45,20 +43,19 @@ BLANK: Json = {
     | {"xaxis": {"visible": False}, "yaxis": {"visible": False}},
 }
 SHARED_WIDTH_PX = 100  # live viewers whose charts differ by less get the same drawing
-_drawings: Recent[Json] = Recent(64)
 
 
 def chart(graph_id: str, toolbar: Node) -> Node:
     label = "Timeline. Drag to zoom, or press ? for the keys."
     overlays = [html.Div(className=name) for name in ("crosshair", "selection", "tooltip")]
     area = html.Div(
-        [Chart(graph_id), *overlays],
+        [script_component("Chart", id=graph_id), *overlays],
         className="chart busy",
         tabIndex=0,
         role="group",
         **attrs(aria_label=label),
     )
-    return html.Div([Signal("screen"), toolbar, area], className="card timeline")
+    return html.Div([dcc.Store("screen"), toolbar, area], className="card timeline")
 
 
 def timeline_panel() -> Node:
@@ -153,18 +150,18 @@ def _draw(shown: RunInView, screen: Screen) -> Json:
     return figure.to_json() if figure else BLANK
 
 
-def _shared_drawing(shown: RunInView, screen: Screen, held_key: str) -> Json:
-    """A growing run's figure. If the browser holds a recent one, only the changes to that."""
+def _growing_answer(shown: RunInView, screen: Screen, query: str, held_key: str) -> Json | Patch:
+    """Returns a growing run's figure, or a Patch if the browser holds a figure that is cached."""
     if screen.width_px > 6 * SHARED_WIDTH_PX:
         screen = replace(screen, width_px=screen.width_px // SHARED_WIDTH_PX * SHARED_WIDTH_PX)
     # The run is part of every key, so that nobody gets a drawing of a run that they may not see.
+    cache, run_id = current_site().library.view_cache, shown.run_id
     key = cache_key(shown.opened.revision, shown.view, screen)
-    figure = _drawings.remember((shown.run_id, key), lambda: _draw(shown, screen) | {"key": key})
-    if (held := _drawings.get((shown.run_id, held_key))) is None:
-        return figure
-    return _drawings.remember(
-        (shown.run_id, key, held_key), lambda: changes(figure, held) | {"base": held_key}
-    )
+    figure = cache.shared((run_id, key), lambda: _draw(shown, screen) | {"key": key})
+    if key == held_key or (held := cache.in_memory((run_id, held_key))) is None:
+        return chart_answer(with_lists(figure), query)
+    answer = chart_answer(figure | {"base": held_key}, query)
+    return cache.shared((run_id, key, held_key, query), lambda: figure_patch(answer, held))
 
 
 def asked_query(view: Json | None, address_query: str | None) -> str:
@@ -173,7 +170,10 @@ def asked_query(view: Json | None, address_query: str | None) -> str:
 
 
 def chart_answer(figure: Json, query: str) -> Json:
-    """The figure, made unique: Dash skips an unchanged one, and the page would wait for it."""
+    """Labels a figure with its query, and with a random mark that makes it differ from the last.
+
+    Dash does not pass on an unchanged figure, and the page would go on waiting for it.
+    """
     return figure | {"query": query, "at": secrets.token_hex(4)}
 
 
@@ -191,13 +191,13 @@ def register(app: Dash) -> None:
         State("query", "data"),
         State("run-id", "data"),
     )
-    def redraw(measured: Json, view: Json | None, revision: Any, query: str, run_id: str) -> Json:
+    def redraw(measured: Json, view: Json | None, revision: Any, query: str, run_id: str) -> Any:
         query, screen = asked_query(view, query), screen_from(measured)
         shown = RunInView.open(run_id, query, recent=True)
         if shown.opened.run.growing:
             follows = ctx.triggered_id == "revision" and isinstance(revision, dict)
             held_key = str(revision.get("held")) if follows else ""
-            return chart_answer(_shared_drawing(shown, screen, held_key), query)
+            return _growing_answer(shown, screen, query, held_key)
         key = ("view", shown.opened.revision, shown.view, screen)
-        figure = current_site().library.view_cache.remember(key, lambda: _draw(shown, screen))
-        return chart_answer(figure, query)
+        cache = current_site().library.view_cache
+        return chart_answer(cache.shared(key, lambda: _draw(shown, screen), lasting=True), query)

@@ -6,7 +6,6 @@ from typing import Any
 from urllib.parse import quote
 
 from dash import html
-from dash.development.base_component import Component
 
 from wattline.components.chart.view import Query, view_link
 
@@ -14,68 +13,22 @@ Node = Any  # whatever Dash takes as children
 SPARK_WIDTH, SPARK_HEIGHT = 120, 26
 
 
-class _OwnComponent(Component):
-    """A Dash component that a script in assets/ defines, as `wattline.<type>`."""
+def script_component(name: str, **props: object) -> Node:
+    """Returns a React component that a script in assets/ defines as `wattline.<name>`.
 
-    _namespace = "wattline"
-
-    def __init__(self, **props: Any) -> None:
-        self._prop_names = self.available_properties = list(props)
-        self._valid_wildcard_attributes = self.available_wildcard_properties = []
-        super().__init__(**props)  # type: ignore[no-untyped-call]
-
-
-class Field(_OwnComponent):
-    """A native HTML form control (see assets/field.js).
-
-    Dash's controls each trigger a callback. These belong to a form, which is submitted at once.
+    This dictionary is the form in which Dash sends any component, so it needs no generated class.
     """
-
-    _type = "Field"
-
-    def __init__(self, tag: str, attributes: Mapping[str, object], options: object = None) -> None:
-        attributes = {key: value for key, value in attributes.items() if value is not None}
-        super().__init__(tag=tag, attributes=attributes, options=options)
+    return {"namespace": "wattline", "type": name, "props": props}
 
 
-class Signal(_OwnComponent):
-    """A value that triggers callbacks when it changes.
+def native(tag: str, attributes: Mapping[str, object], options: object = None) -> Node:
+    """Returns one of the browser's own form controls, which assets/field.js draws.
 
-    It replaces `dcc.Store`, which renders the whole page twice for each change.
+    A `dcc` control has an id and triggers a callback. This one has a name, and is either
+    submitted with the rest of its `form`, or sets a parameter of the address.
     """
-
-    _type = "Signal"
-
-    def __init__(self, name: str, data: object = None) -> None:
-        super().__init__(id=name, data=data)
-
-
-class Chart(_OwnComponent):
-    """The place where assets/drawing.js draws its `figure`."""
-
-    _type = "Chart"
-
-    def __init__(self, name: str) -> None:
-        super().__init__(id=name, figure=None)
-
-
-class ScriptComponent(_OwnComponent):
-    """A component that a script in assets/ draws from plain data, as `wattline.<name>`.
-
-    It suits a long list, for which Dash's own components would be slow.
-    """
-
-    def __init__(self, name: str, data: object) -> None:
-        self._type = name
-        super().__init__(data=data)
-
-
-def drawn_at_once(children: Node) -> Node:
-    """Returns HTML that the browser draws in one pass, many times quicker than Dash does.
-
-    No callback can refer to anything inside it.
-    """
-    return ScriptComponent("Html", [children]) if children else None
+    attributes = {key: value for key, value in attributes.items() if value is not None}
+    return script_component("Field", tag=tag, attributes=attributes, options=options)
 
 
 def attrs(**values: object) -> Any:
@@ -88,26 +41,26 @@ def slot(name: str, class_name: str = "", children: Node = None, **more: Any) ->
     return html.Div(children, id=name, className=class_name, disable_n_clicks=True, **more)
 
 
-def text_input(name: str, value: object = None, kind: str = "text", **more: object) -> Field:
+def text_input(name: str, value: object = None, kind: str = "text", **more: object) -> Node:
     if kind == "number":
         more.setdefault("step", "any")
-    return Field("input", {"type": kind, "name": name, "defaultValue": value, **more})
+    return native("input", {"type": kind, "name": name, "defaultValue": value, **more})
 
 
-def select(name: str, options: Mapping[str, str], value: str = "", **more: object) -> Field:
-    return Field("select", {"name": name, "defaultValue": value, **more}, list(options.items()))
+def select(name: str, options: Mapping[str, str], value: str = "", **more: object) -> Node:
+    return native("select", {"name": name, "defaultValue": value, **more}, list(options.items()))
 
 
 def checklist(
     name: str, options: Mapping[str, str], checked: Iterable[str], **more: object
-) -> Field:
+) -> Node:
     checked = set(checked)
     rows = [(value, label, value in checked) for value, label in options.items()]
-    return Field("checklist", {"name": name, **more}, rows)
+    return native("checklist", {"name": name, **more}, rows)
 
 
 def choice(name: str, value: str, label: Node, checked: bool, kind: str = "checkbox") -> html.Label:
-    box = Field("input", {"type": kind, "name": name, "value": value, "defaultChecked": checked})
+    box = native("input", {"type": kind, "name": name, "value": value, "defaultChecked": checked})
     return html.Label([box, html.Span(label)], className="choice")
 
 
@@ -123,7 +76,7 @@ def button(label: Node, style: str = "", **data: object) -> html.Button:
 
 def form(action: str, children: Node, class_name: str = "", **hidden: object) -> html.Form:
     """Returns a form that submits its fields, and `hidden`, to the named `@action`."""
-    fields = [Field("input", {"type": "hidden", "name": k, "value": v}) for k, v in hidden.items()]
+    fields = [native("input", {"type": "hidden", "name": k, "value": v}) for k, v in hidden.items()]
     return html.Form([*fields, *children], className=class_name, **attrs(data_action=action))
 
 

@@ -6,6 +6,7 @@ validate a figure than the browser takes to draw it.
 """
 
 import base64
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
@@ -27,7 +28,9 @@ LEFT_PX, RIGHT_PX, HEADER_PX, AXIS_PX, AXIS_TITLE_PX = 50, 20, 28, 28, 18
 ROWS_PX = 450  # the height that up to four rows share
 CHAR_PX = 6.8
 Y_TICK_PX = 24
+BAND_OPACITY = 0.16
 MARKED_POINTS_PX = 6  # points at least this far apart are marked
+NOT_IN_SVG = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ def packed(values: Floats) -> Json:
 def as_text(text: str, max_chars: int = 60) -> str:
     """Shorten and escape a user's text, so that plotly reads no tags, templates or TeX in it."""
     text = text if len(text) <= max_chars else text[: max(max_chars - 1, 1)] + "…"
+    text = NOT_IN_SVG.sub("\N{REPLACEMENT CHARACTER}", text)
     return escape(text, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
 
 
@@ -129,6 +133,7 @@ class Figure:
         else:
             scale = _y_scale(row, self.start, self.end)
             y_axis |= scale | _y_ticks(scale, height_px)
+            self.data += [_band(it, f"y{suffix}") for it in row.lines if it.sd is not None]
             crowd_first = sorted(row.lines, key=lambda line: not line.parts)
             meta["lines"] = [self._add_line(line, f"y{suffix}", scale) for line in crowd_first]
             meta["scale"] = scale
@@ -156,17 +161,17 @@ class Figure:
         if marked:
             marker = {"size": 5 if line.sparse else 3.5}
             trace |= {"mode": "lines+markers", "marker": marker, "cliponaxis": False}
-        if line.parts:  # a crowd stays in the background, where assets/underlay.js draws its lines
-            trace |= {"opacity": 0.45, "line": style | {"width": 1}, "visible": marked}
+        if line.parts:  # a crowd stays in the background
+            trace |= {"opacity": 0.45, "line": style | {"width": 1}}
         self.data.append(trace | {"name": as_text(line.label)})
         meta = {"label": line.label, "color": line.color, "trace": len(self.data) - 1}
         meta |= {"smoothed": bool(line.raw), "missing": points.missing_x.tolist()}
-        if line.sd is not None:  # assets/underlay.js draws the band
+        if line.sd is not None:
             meta["sd"] = packed(line.sd)
         if line.parts:
             meta["parts"] = line.parts
-        if len(steps := (line.raw or points).steps):
-            meta |= {"steps": packed(steps), "stepName": (line.raw or points).step_name}
+        if len((line.raw or points).steps):
+            meta["stepName"] = (line.raw or points).step_name
         if not marked and len(isolated := points.isolated):
             self._add_marks(
                 points.x[isolated], points.y[isolated], y_axis, {"color": line.color, "size": 4}
@@ -191,6 +196,8 @@ class Figure:
 
     def _trace(self, points: LinePoints, y_axis: str, line: Json) -> Json:
         data = {"x": packed(points.x), "y": packed(points.y)}
+        if len(points.steps):
+            data["customdata"] = packed(points.steps)
         return {"type": "scatter", "mode": "lines", "yaxis": y_axis, "line": line, **data}
 
     def _add_marks(self, x: Floats, y: Floats, y_axis: str, marker: Json) -> None:
@@ -228,6 +235,19 @@ class Figure:
         self.annotations.append(place | {"x": 0, "xanchor": "left", "text": text})
         if keys := _legend(legend, room):
             self.annotations.append(place | {"x": 1, "xanchor": "right", "text": keys})
+
+
+def _band(line: Line, y_axis: str) -> Json:
+    """Returns a trace that fills the area within one standard deviation of a mean's line."""
+    lower, upper = line.band_edges
+    # Each unbroken stretch is a polygon: out along the lower edge, and back along the upper.
+    x, y = [np.empty(0)], [np.empty(0)]
+    for known in np.ma.clump_unmasked(np.ma.masked_invalid(lower.y)):  # type: ignore[no-untyped-call]
+        x += [lower.x[known], upper.x[known][::-1], np.array([np.nan])]
+        y += [lower.y[known], upper.y[known][::-1], np.array([np.nan])]
+    outline = {"x": packed(np.concatenate(x)), "y": packed(np.concatenate(y)), "yaxis": y_axis}
+    fill = {"fill": "toself", "fillcolor": line.color, "opacity": BAND_OPACITY}
+    return {"type": "scatter", "mode": "none", **outline, **fill}
 
 
 def _legend(entries: list[tuple[str, str, bool]], room: int) -> str:

@@ -76,16 +76,16 @@ def x_ticks(axis: Axis, start: float, end: float, width_px: float) -> dict[str, 
 
 def _joule_ticks(start_j: float, end_j: float, count: float) -> dict[str, Any]:
     """Labels the energy axis in joules. Its coordinates stay in Wh, so links suit both units."""
-    step_j = decimal_step((end_j - start_j) / count)
+    step_j = _decimal_step((end_j - start_j) / count)
     ticks_j = np.arange(math.ceil(start_j / step_j), math.floor(end_j / step_j) + 1) * step_j
     size, prefix = (1e6, "M") if end_j >= 2e6 else (1e3, "k") if end_j >= 2e3 else (1.0, "")
     labels = [f"{tick_j / size:,.10g}{prefix}" if tick_j else "0" for tick_j in ticks_j]
     return {"tickmode": "array", "tickvals": (ticks_j / J_PER_WH).tolist(), "ticktext": labels}
 
 
-def decimal_step(least: float, finest: float = 1e-6) -> float:
+def _decimal_step(least: float) -> float:
     """Returns the next 1, 2 or 5 times a power of ten."""
-    power = 10.0 ** math.floor(math.log10(max(least, finest)))
+    power = 10.0 ** math.floor(math.log10(max(least, 1e-6)))
     return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
 
 
@@ -93,7 +93,7 @@ def _round_step(least_s: float) -> float:
     if 0.5 < least_s <= ROUND_STEPS_S[-1]:
         return next(step_s for step_s in ROUND_STEPS_S if step_s >= least_s)
     unit_s = DAY_S if least_s > 1 else 1
-    step = decimal_step(least_s / unit_s)
+    step = _decimal_step(least_s / unit_s)
     return float(max(step, 1) * unit_s if unit_s > 1 else step)
 
 

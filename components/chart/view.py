@@ -36,6 +36,12 @@ class Query:
         return value if math.isfinite(value) and abs(value) < 1e18 else None
 
 
+def use_energy_unit(query: str | None) -> None:
+    """Has the rest of this request write energy in joules if the query has `unit=J`, else in Wh."""
+    in_joules = Query(query).text("unit") == "J"
+    PAGE_ENERGY_UNIT.set("J" if in_joules else PAGE_ENERGY_UNIT.get() or "Wh")
+
+
 def view_link(**changes: object) -> str:
     """A link that changes these parts of the view and keeps the rest. None resets a part."""
     values = {key.rstrip("_"): "" if value is None else value for key, value in changes.items()}

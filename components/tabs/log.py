@@ -16,10 +16,10 @@ from wattline.components.run_in_view import RunInView
 from wattline.components.tabs.log_marks import LineMarker, numbers_in
 from wattline.components.widgets import (
     Node,
-    ScriptComponent,
     attrs,
     hint,
     link,
+    script_component,
     select,
     text_input,
 )
@@ -74,7 +74,11 @@ def log_tab(shown: RunInView) -> list[Node]:
     view = {"lines": lines, "file": source.name, "selected": line, "group": marker.group}
     view |= {"searching": bool(find), "atEnd": page.at_end, "live": page.at_end and source.growing}
     head.append(html.Div(page.pager, className="pager"))
-    return [html.Div(head, className="between"), ScriptComponent("LogLines", view), _key(source)]
+    return [
+        html.Div(head, className="between"),
+        script_component("LogLines", data=view),
+        _key(source),
+    ]
 
 
 def _key(source: Source) -> Node:

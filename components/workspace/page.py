@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from dash import Dash, Input, Output, State, html, no_update, set_props
+from dash import Dash, Input, Output, State, dcc, html, no_update, set_props
 
 from wattline.analysis.units import counted
 from wattline.components.chart.figure import Json
 from wattline.components.chart.rows import metric_title
-from wattline.components.chart.view import Query
+from wattline.components.chart.view import Query, use_energy_unit
 from wattline.components.run_actions import deleted_runs, rename_dialog, undo_banner
 from wattline.components.runs_page import empty_page, upload_buttons
 from wattline.components.share_dialog import copy_dialog, share_button, share_dialog
@@ -27,18 +27,16 @@ from wattline.components.timeline_panel import (
     smoothing_slider,
 )
 from wattline.components.widgets import (
-    Field,
     Node,
-    Signal,
     attrs,
     badge,
     button,
     checklist,
     choice,
-    drawn_at_once,
     hint,
     labelled,
     menu,
+    native,
     select,
     slot,
     text_input,
@@ -86,9 +84,9 @@ def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
     dialogs = [share_dialog(run_ids or [], "share-workspace"), rename_dialog("", "")]
     return html.Div(
         [
-            Signal("compare-ids", run_ids),
-            Signal("workspace-path", path),
-            Signal("workspace-shown", {}),
+            dcc.Store("compare-ids", data=run_ids),
+            dcc.Store("workspace-path", data=path),
+            dcc.Store("workspace-shown", data={}),
             html.Div(head, className="head runs-head"),
             slot("deliveries", "banners") if run_ids is None else None,
             *map(slot, ("verdict", "run-list", "plots", "curves", "comparison", "list-end")),
@@ -158,7 +156,7 @@ def _progress(workspace: Workspace) -> Node:
     if not pending or workspace.plain:
         return None
     text = f"Read {total - pending:,} of {counted(total, 'run')}…"
-    bar = Field("progress", {"max": total, "value": total - pending, "aria-label": "Runs read"})
+    bar = native("progress", {"max": total, "value": total - pending, "aria-label": "Runs read"})
     return html.Div([html.Span(text, role="status"), bar], className="reading-runs")
 
 
@@ -229,6 +227,7 @@ def register(app: Dash) -> None:
     @_in_turn()
     def fill(_lists: object, _digest: object, before: Json | None, *opened_with: Any) -> list[Node]:
         workspace, before = Workspace(*opened_with), before or {}
+        use_energy_unit(workspace.query_text)
         now: Json = {"data": workspace.data_key, "query": workspace.query_text}
         if now.items() <= before.items():
             return [no_update] * (len(SLOTS) + 2)
@@ -241,7 +240,7 @@ def register(app: Dash) -> None:
             curves = chart("compare-chart", toolbar) if now["curves"] else None
         elif now["curves"] and settled and now["data"] != before["data"]:
             set_props("revision", {"data": now["data"]})
-        return [*map(drawn_at_once, _contents(workspace)), curves, now]
+        return [*_contents(workspace), curves, now]
 
     @app.callback(
         Output("compare-chart", "figure"),
@@ -257,6 +256,7 @@ def register(app: Dash) -> None:
     ) -> list[Node]:
         run_ids, query, path = opened_with
         query = asked_query(view, query)
+        use_energy_unit(query)
         curves = SweepCurves(Workspace(run_ids, query, path), screen_from(measured))
         figure, (kinds, kind) = curves.figure(), curves.axes
         controls = [
@@ -266,7 +266,7 @@ def register(app: Dash) -> None:
             html.Div(reset_button(), className="legend"),
             html.Div([_legend_key(*key) for key in curves.legend], className="legend keys"),
         ]
-        return [chart_answer(figure.to_json() if figure else BLANK, query), drawn_at_once(controls)]
+        return [chart_answer(figure.to_json() if figure else BLANK, query), controls]
 
 
 def _legend_key(label: str, color: str, dotted: bool) -> Node:

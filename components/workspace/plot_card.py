@@ -1,69 +1,116 @@
-"""What assets/scatter.js needs to draw a plot, and the card around it.
+"""A card with a plotly scatter plot, which assets/workspace.js draws.
 
-Colours are given as CSS `light-dark()` pairs, so one plot serves both themes.
+Colours are given as CSS `light-dark()` pairs, and the script picks one of each pair. So one
+figure serves both themes, and a picture that is saved from a dark page is still light.
 """
 
+import textwrap
 from collections.abc import Sequence
-from typing import Literal, NotRequired, TypedDict
+from typing import NamedTuple
 
 from dash import html
 
-from wattline.components.chart.figure import FONT
+from wattline.analysis.scores.settings import Value, natural_order, written
+from wattline.components.chart.figure import FONT, Json, as_text
 from wattline.components.chart.palette import DARK, LIGHT
-from wattline.components.widgets import Node, ScriptComponent, attrs, button
-from wattline.components.workspace.plot_axes import PlotAxis
+from wattline.components.widgets import Node, attrs, button, script_component
 
-COLORS = {
-    name: f"light-dark({getattr(LIGHT, name)}, {getattr(DARK, name)})"
-    for name in ("ink", "muted", "card", "alarm")
-}
-DASHES = ("none", "8 6", "2 3", "8 3 2 3", "15 6", "15 4 2 4")  # as SVG's stroke-dasharray
-SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "pentagon")
-
-
-class Mark(TypedDict):
-    x: float
-    y: float
-    sd: NotRequired[dict[Literal["x", "y"], float]]
-    color: str
-    text: list[str]  # the lines of its tooltip
-    target: str | None  # a run's address, or # and a group's id
+INK, MUTED, CARD, ALARM, GRID = (
+    f"light-dark({getattr(LIGHT, name)}, {getattr(DARK, name)})"
+    for name in ("ink", "muted", "card", "alarm", "grid")
+)
+MAX_LABELLED_VALUES = 10  # up to here, each value of a setting has its own label
+LABEL_END_CHARS = 9
+LINE_CHARS = 34
+LOG_RATIO = 8  # settings that span this ratio get a logarithmic axis
 
 
-class Style(TypedDict):
-    symbol: NotRequired[str]
-    size_px: NotRequired[float]
-    opacity: NotRequired[float]
-    dash: NotRequired[str]  # of the line that joins the marks, if one does
+class Mark(NamedTuple):
+    """One dot of a plot: a run, or a group's mean with its standard deviations."""
+
+    x: float | None = None  # without a place, it is a gap in its line
+    y: float | None = None
+    x_sd: float | None = None
+    y_sd: float | None = None
+    color: str = MUTED
+    text: str = ""  # its tooltip, in plotly's markup
+    target: str | None = None  # what a click opens: a run's address, or # and a group's id
 
 
-class Layer(Style):
-    marks: Sequence[Mark | None]  # one that lacks a figure leaves a gap in the line
+def wrapped(text: str) -> str:
+    """Returns a user's text for plotly, in lines that fit a phone's screen."""
+    return "<br>".join(map(as_text, textwrap.wrap(text, LINE_CHARS, max_lines=4, placeholder="…")))
 
 
-class LegendKey(Style):
-    label: str
-    color: str
+def _tick_label(text: str) -> str:
+    """Shortens a value in its middle, since names such as llama-2-7b often differ at the end."""
+    short = f"{text[:LABEL_END_CHARS]}…{text[-LABEL_END_CHARS:]}"
+    return as_text(min(text, short, key=len))
 
 
-def reach(layers: Sequence[Layer], axis: Literal["x", "y"]) -> list[float]:
-    """Returns how far the marks and their error bars go along an axis."""
-    marks = [mark for layer in layers for mark in layer["marks"] if mark]
-    ends = [it[axis] + side * it["sd"][axis] for it in marks if "sd" in it for side in (-1, 1)]
-    return [mark[axis] for mark in marks] + ends
+def trace(marks: Sequence[Mark], dash: str = "", **marker: object) -> Json:
+    """Returns a trace of dots styled by `marker`, and joined by a line if there is a `dash`."""
+    x, y, x_sd, y_sd, colors, texts, targets = list(zip(*marks, strict=True)) or [()] * 7
+    bars = {"color": MUTED, "thickness": 1, "width": 0}
+    return {
+        **{"x": x, "y": y, "hovertext": texts, "customdata": targets},
+        "mode": "+".join(["lines"] * bool(dash) + ["markers"] * bool(marker)),
+        "line": {"color": MUTED, "width": 1.3, "dash": dash},
+        "marker": {"color": colors, "line": {"color": CARD, "width": 1}, "opacity": 1, **marker},
+        "error_x": {"array": x_sd, "visible": bool(marker) and any(x_sd), **bars},
+        "error_y": {"array": y_sd, "visible": bool(marker) and any(y_sd), **bars},
+        "hoverinfo": "text" if marker else "skip",
+        "showlegend": False,
+    }
+
+
+def legend_key(label: str, color: str = MUTED, dash: str = "", **marker: object) -> Json:
+    """Returns a trace that appears only in the legend."""
+    named = {"name": wrapped(label), "showlegend": True}
+    return trace([Mark(color=color)], dash, **marker) | named
+
+
+def setting_axis(values: set[Value]) -> tuple[Json, dict[Value, float]]:
+    """Returns plotly's axis for a setting's values, and each value's coordinate on it."""
+    ordered = sorted(values, key=natural_order)
+    numbers = [value for value in ordered if not isinstance(value, str)]
+    numeric = bool(numbers) and len(numbers) == len(ordered)
+    places: dict[Value, float] = dict(
+        zip(ordered, numbers if numeric else range(len(ordered)), strict=True)
+    )
+    logarithmic = numeric and numbers[0] > 0 and numbers[-1] >= LOG_RATIO * numbers[0]
+    axis: Json = {"type": "log" if logarithmic else "linear", "minorloglabels": "complete"}
+    if len(ordered) <= MAX_LABELLED_VALUES or not numeric:
+        axis["tickvals"] = list(places.values())
+        axis["ticktext"] = [_tick_label(written(value)) for value in ordered]
+    return axis, places
 
 
 def plot_card(
-    name: str,
-    heading: list[Node],
-    layers: list[Layer],
-    keys: list[LegendKey],
-    axes: tuple[PlotAxis, PlotAxis],
-    remark: str,
+    name: str, heading: list[Node], traces: list[Json], titles: tuple[str, str], x_axis: Json
 ) -> Node:
-    x, y = axes
-    x = x | {"title": " · ".join(filter(None, [x["title"], remark]))}
-    plot = {"x": x, "y": y, "layers": layers, "keys": keys, "colors": COLORS, "font": FONT}
+    """Returns the card. `titles` are those of the x and y axes, and `name` is also a picture's."""
+    x_title, y_title = (
+        {"text": as_text(it, 80), "font": {"size": 12}, "standoff": 10} for it in titles
+    )
+    axis = {"gridcolor": GRID, "zeroline": False, "automargin": True, "fixedrange": True}
+    axis |= {"exponentformat": "e", "minexponent": 6, "separatethousands": True}
+    axis["ticklabeloverflow"] = "allow"  # the margins grow to hold a label, rather than hide it
+    layout = {
+        "xaxis": axis | x_axis | {"title": x_title},
+        "yaxis": axis | {"title": y_title},
+        "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"}
+        | {"x": 0.5, "xanchor": "center", "itemclick": False, "itemdoubleclick": False},
+        "showlegend": True,
+        "hoverlabel": {"bgcolor": CARD, "bordercolor": MUTED, "font": {"color": INK}},
+        "margin": {"l": 60, "r": 10, "t": 6, "b": 40},
+        "font": {"family": FONT, "size": 12, "color": MUTED},
+        "paper_bgcolor": CARD,
+        "plot_bgcolor": CARD,
+    }
+    plot = script_component(
+        "Plot", data={"data": traces, "layout": layout}, label=f"{titles[1]} against {titles[0]}"
+    )
     saving = [
         button(kind.upper(), "quiet", data_command="plot-picture", data_format=kind)
         for kind in ("svg", "png")
@@ -72,5 +119,6 @@ def plot_card(
         html.Div(heading, className="heading", **attrs(data_controls="")),
         html.Div(saving, className="inline"),
     ]
-    parts = [html.Div(head, className="between"), ScriptComponent("Plot", plot)]
-    return html.Div(parts, className="card", id=name, key=name)
+    return html.Div(
+        [html.Div(head, className="between"), plot], className="card", id=name, key=name
+    )

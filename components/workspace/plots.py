@@ -9,23 +9,24 @@ from wattline.analysis.scores.settings import POWER_LIMIT, Value, natural_order
 from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT, PREFIXES
 from wattline.components.widgets import Node, attrs, hint, select
 from wattline.components.workspace.columns import FIGURE_IDS, TableColumns
-from wattline.components.workspace.plot_axes import number_axis, setting_axis
 from wattline.components.workspace.plot_card import (
-    COLORS,
-    DASHES,
-    SYMBOLS,
-    Layer,
-    LegendKey,
+    ALARM,
+    INK,
+    MUTED,
     Mark,
+    legend_key,
     plot_card,
-    reach,
+    setting_axis,
+    trace,
+    wrapped,
 )
 from wattline.components.workspace.state import GREY, Workspace, group_id
 from wattline.reports.sweep import RunGroup, SweepRun, describe_settings, simulated_remark
 from wattline.reports.sweep_table import figure_text, known_figures
 
-MUTED, ALARM = COLORS["muted"], COLORS["alarm"]
-ERROR_BARS = LegendKey(label="Mean ± 1 sd", color=MUTED, symbol="cross")
+DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "pentagon")
+ERROR_BARS = legend_key("Mean ± 1 sd", symbol="cross-thin-open", size=10)
 LARGEST = 1e300  # an axis around more than this would overflow
 
 Place = tuple[float, float]  # a value and its standard deviation
@@ -50,7 +51,6 @@ class FigureAxis(NamedTuple):
 class SweepPlots:
     def __init__(self, workspace: Workspace, columns: TableColumns) -> None:
         self._workspace, self._columns, self._sweep = workspace, columns, workspace.sweep
-        self._simulated = simulated_remark(self._sweep)
         self._known = known_figures(self._sweep)
 
     def draw(self) -> list[Node]:
@@ -79,7 +79,7 @@ class SweepPlots:
         x, y, sweep = self._axis("energy_j"), self._axis("best"), self._sweep
         workspace, front = self._workspace, sweep.best_tradeoffs
 
-        def marks(groups: Sequence[RunGroup]) -> list[Mark | None]:
+        def marks(groups: Sequence[RunGroup]) -> list[Mark]:
             return [self._mark(it, x.place(it), y.place(it), ("best", "energy_j")) for it in groups]
 
         behind = [run for group in sweep.groups if len(group.runs) > 1 for run in group.counted]
@@ -87,25 +87,24 @@ class SweepPlots:
         placed = [g for g in sweep.groups if g.counted and x.place(g) and y.place(g)]
         colored = [group for group in workspace.color_numbers if group in placed]
         grey = [group for group in placed if group not in workspace.color_numbers]
-        crosses = [it and it | {"color": ALARM} for it in marks(_alone(left_out))]
-        layers = [
-            Layer(marks=marks(front), dash=DASHES[0]),
-            Layer(marks=marks(_alone(behind)), symbol="circle", size_px=6, opacity=0.55),
-            Layer(marks=crosses, symbol="x", size_px=7),
-            Layer(marks=marks(grey), symbol="circle", size_px=8),
-            Layer(marks=marks(colored[::-1]), symbol="circle", size_px=11),
+        crosses = [it._replace(color=ALARM) for it in marks(_alone(left_out)) if it.text]
+        traces = [
+            trace(marks(front), "solid"),
+            trace(marks(_alone(behind)), size=6, opacity=0.55),
+            trace(crosses, symbol="x-thin-open", size=7),
+            trace(marks(grey), size=8),
+            trace(marks(colored[::-1]), size=11),
+            *(legend_key(workspace.short(g.label), workspace.color(g), size=10) for g in colored),
         ]
-        keys = [
-            LegendKey(label=workspace.short(g.label), color=workspace.color(g), symbol="circle")
-            for g in colored
-        ]
-        keys += [LegendKey(label=f"{len(grey):,} others", color=GREY, symbol="circle")] * bool(grey)
-        keys += [LegendKey(label=why, color=ALARM, symbol="x", size_px=7)] * any(crosses)
-        keys += [LegendKey(label="Best trade-offs", color=MUTED, dash=DASHES[0])] * (len(front) > 1)
-        keys += [ERROR_BARS] * sweep.grouped
+        traces += [legend_key(f"{len(grey):,} others", GREY, size=10)] * bool(grey)
+        traces += [legend_key(why, ALARM, symbol="x-thin-open", size=7)] * bool(crosses)
+        traces += [legend_key("Best trade-offs", MUTED, "solid")] * (len(front) > 1)
+        traces += [ERROR_BARS] * sweep.grouped
         heading = [html.H2("Score against energy"), hint("Click a dot to open its run.")]
-        axes = number_axis(x.title, reach(layers, "x")), number_axis(y.title, reach(layers, "y"))
-        return plot_card("score-energy", heading, layers, keys, axes, self._simulated)
+        return plot_card("score-energy", heading, traces, (self._x_title(x.title), y.title), {})
+
+    def _x_title(self, title: str) -> str:
+        return " · ".join(filter(None, [title[:50], simulated_remark(self._sweep)]))
 
     def _left_out(self) -> tuple[list[SweepRun], str]:
         """Returns the runs to draw though they count in no mean, and their name in the legend."""
@@ -117,16 +116,16 @@ class SweepPlots:
 
     def _mark(
         self, group: RunGroup, x: Place | None, y: Place | None, figures: Sequence[str]
-    ) -> Mark | None:
+    ) -> Mark:
         if x is None or y is None:
-            return None
+            return Mark()
         workspace, cells, first = self._workspace, self._columns.cells, group.runs[0]
         owner, lone = workspace.group_of[first], len(group.runs) == 1
         text = [workspace.short(group.label)] + [f"Mean of {len(group.counted)}"] * (not lone)
         text += [f"{cells[it].title}: {figure_text(group, it, cells[it])}" for it in figures]
         target = workspace.run_url(first.id) if lone else f"#{group_id(owner)}"
-        mark = Mark(x=x[0], y=y[0], color=workspace.color(owner), text=text, target=target)
-        return mark if lone else mark | {"sd": {"x": x[1], "y": y[1]}}
+        tooltip = "<br>".join(map(wrapped, text))
+        return Mark(x[0], y[0], x[1], y[1], workspace.color(owner), tooltip, target)
 
     def _against_setting(self) -> Node:
         sweep, query = self._sweep, self._workspace.query
@@ -141,9 +140,9 @@ class SweepPlots:
         name = query.text("figure") if query.text("figure") in figures else usual_figure
         y = self._axis(figures[name])
         runs = [run for run in sweep.runs if key in run.settings and not run.left_out]
-        x_axis, places = setting_axis(key, {run.settings[key] for run in runs})
+        x_axis, places = setting_axis({run.settings[key] for run in runs})
 
-        def marks(groups: Sequence[RunGroup]) -> list[Mark | None]:
+        def marks(groups: Sequence[RunGroup]) -> list[Mark]:
             return [
                 self._mark(it, (places[it.runs[0].settings[key]], 0), y.place(it), [y.figure])
                 for it in groups
@@ -151,23 +150,21 @@ class SweepPlots:
 
         lines = self._lines(key, runs)
         size_px, opacity = (6, 0.55) if lines else (9, 1)
-        dots = Layer(marks=marks(_alone(runs)), symbol="circle", size_px=size_px, opacity=opacity)
-        layers, legend = [dots], []
+        traces = [trace(marks(_alone(runs)), size=size_px, opacity=opacity)]
         for (label, cells), symbol, dash in zip(lines.items(), SYMBOLS, DASHES, strict=False):
             means = marks(cells)
             if any(len({self._workspace.group_of[r] for r in it.runs}) > 1 for it in cells):
-                means = [it and it | {"color": COLORS["ink"], "target": None} for it in means]
-            layers.append(Layer(marks=means, symbol=symbol, size_px=11, dash=dash))
-            legend.append(LegendKey(label=label, color=MUTED, symbol=symbol, dash=dash))
-        legend += [ERROR_BARS] * any(len(it.runs) > 1 for cells in lines.values() for it in cells)
+                means = [it._replace(color=INK, target=None) for it in means]
+            traces.append(trace(means, dash, symbol=symbol, size=11))
+            traces.append(legend_key(label, MUTED, dash, symbol=symbol, size=10))
+        traces += [ERROR_BARS] * any(len(it.runs) > 1 for cells in lines.values() for it in cells)
         titles = {name: self._columns.titles[name] for name in figures}
         heading = [
             select("figure", titles, name, **attrs(aria_label="Figure to plot")),
             html.H2("against"),
             select("setting", {k: k for k in keys[:200]}, key, **attrs(aria_label="Setting")),
         ]
-        axes = x_axis, number_axis(y.title, reach(layers, "y"))
-        return plot_card("figure-setting", heading, layers, legend, axes, self._simulated)
+        return plot_card("figure-setting", heading, traces, (self._x_title(key), y.title), x_axis)
 
     def _lines(self, key: str, runs: Sequence[SweepRun]) -> dict[str, list[RunGroup]]:
         """Returns the means to join: a line for each choice of the other settings, if few."""

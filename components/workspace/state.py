@@ -16,15 +16,11 @@ from wattline.server.access import is_owner, require_owner, require_view
 from wattline.server.site import current_site
 from wattline.store.cache import cache_key
 from wattline.store.catalog import ListedRun
-from wattline.store.recent import Recent
 
 FEW_RUNS = 3  # up to here, the list is plain
 MAX_DRAWN_RUNS = 300
 COLORS_IN_A_CROWD = 8
 GREY = "#8e99ad"
-
-# The table and the curves share these, whatever the grouping. Each regroups its own copy.
-_ranked_sweeps: Recent[Sweep] = Recent(8)
 
 
 class Workspace:
@@ -85,8 +81,9 @@ class Workspace:
 
     @cached_property
     def sweep(self) -> Sweep:
-        key = self.data_key, self.query.text("q"), self.query.text("metric")
-        sweep = copy(_ranked_sweeps.remember(key, self._ranked))
+        # The table and the curves share one ranking, and each regroups its own copy of it.
+        key = "sweep", self.data_key, self.query.text("q"), self.query.text("metric")
+        sweep = copy(current_site().library.view_cache.shared(key, self._ranked))
         held = {key for run in sweep.runs for key in self.query.texts("by") if key in run.settings}
         if keys := [key for key in self.query.texts("by") if key in held]:
             sweep.regroup(keys)

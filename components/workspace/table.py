@@ -11,7 +11,6 @@ from wattline.analysis.units import DASH, counted, format_value
 from wattline.components.chart.view import view_link
 from wattline.components.status import status_badge
 from wattline.components.widgets import (
-    Field,
     Node,
     action_button,
     attrs,
@@ -20,6 +19,7 @@ from wattline.components.widgets import (
     hint,
     link,
     menu,
+    native,
     paged,
     sparkline,
 )
@@ -144,7 +144,7 @@ class RunsTable:
         cells += [self._cell(alone, column) for column in self._columns.shown]
         actions = menu("⋯", items, "plain", f"Actions for {run.name}")
         style += " left-out" * bool(run.left_out)
-        return self._row(html.Td, Field("input", box), cells, actions, key=run.id, className=style)
+        return self._row(html.Td, native("input", box), cells, actions, key=run.id, className=style)
 
     def _badges(self, runs: list[SweepRun]) -> list[Node]:
         """Returns the marks beside a name. The status is among them if it has no column."""

@@ -69,7 +69,7 @@ def test_a_chart_that_grew_in_pieces_equals_a_new_one(site, visit):
     for rows in (6_010, 6_020, 6_030):
         send_up_to(rows)
         page.wait_for_function("end => wattline.chart().end === end", arg=rows - 1)
-    assert '"reuse"' in asked[-1].response().text()
+    assert '"Extend"' in asked[-1].response().text()
     assert points(page, 0) == points(visit(page.url), 0)
 
 

@@ -98,7 +98,9 @@ def test_a_sweep_is_plotted_in_its_colours(firefox, tmp_path):
         firefox.navigate(server.origin)
         shows(firefox, "button", "Open a simulated sweep")
         firefox.find_element("xpath", "//button[text()='Open a simulated sweep']").click()
-        shows(firefox, "#score-energy svg", "GPU energy (Wh)", "Best trade-offs", "width=512")
-        until(firefox, lambda: texts(firefox, ".chart .band"))
-        fill = "getComputedStyle(document.querySelector('#score-energy rect')).fill"
+        shows(
+            firefox, "#score-energy .sweep-plot", "GPU energy (Wh)", "Best trade-offs", "width=512"
+        )
+        until(firefox, lambda: texts(firefox, ".chart .js-fill"))
+        fill = "getComputedStyle(document.querySelector('#score-energy .main-svg')).backgroundColor"
         assert firefox.execute_script(f"return {fill}") == "rgb(255, 255, 255)"

@@ -36,7 +36,7 @@ def point_at_best_run(page):
     """Moves the mouse to the highest of the single runs' dots."""
     plot = page.locator("#score-energy [data-drawn]")
     plot.scroll_into_view_if_needed()
-    boxes = [dot.bounding_box() for dot in plot.locator("[fill-opacity='0.55']").all()]
+    boxes = [dot.bounding_box() for dot in plot.locator(".point[style*='opacity: 0.55']").all()]
     box = min(boxes, key=lambda box: box["y"])
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2 - 1)
 
@@ -56,25 +56,26 @@ def test_a_dropped_sweep_is_grouped_plotted_and_shared(lab, visit):
     expect(page.locator("#verdict")).to_contain_text("width=512, 250 W cap takes the least energy")
 
     groups, plot = true_groups(), page.locator("#score-energy [data-drawn]")
-    front, *_, means = (layer["marks"] for layer in plot.evaluate("it => it.plot.layers"))
+    front, _, _, _, means = plot.evaluate("it => it.data.slice(0, 5)")
     for label, (aucs, energies) in groups.items():
         row = page.locator("tr.group", has_text=label)
         expect(row.locator(".best")).to_have_text(f"{mean(aucs):.4f} ± {stdev(aucs):.4f}")
         expect(row.locator(".energy")).to_have_text(
             f"{mean(energies):.2f} ± {stdev(energies):.2f} Wh"
         )
-        (mark,) = (mark for mark in means if mark["text"][0] == label)
-        assert [mark["x"], mark["y"]] == approx([mean(energies), mean(aucs)])
-        assert mark["sd"] == approx({"x": stdev(energies), "y": stdev(aucs)}, rel=1e-3)
+        (at,) = (n for n, text in enumerate(means["hovertext"]) if text.startswith(f"{label}<br>"))
+        assert [means["x"][at], means["y"][at]] == approx([mean(energies), mean(aucs)])
+        bars = [means[name]["array"][at] for name in ("error_x", "error_y")]
+        assert bars == approx([stdev(energies), stdev(aucs)], rel=1e-3)
     capped = [mean(energies) for label, (_, energies) in groups.items() if "250 W" in label]
-    assert [mark["x"] for mark in front] == approx(capped)
+    assert front["x"] == approx(capped)
     expect(page.locator("tr.group", has_text="1 failed")).to_contain_text("2 of 3 runs")
     click(page, "width=512, 450 W cap")
     expect(page.locator("tr.member")).to_have_count(3)
     expect(page.locator("tr.left-out")).to_contain_text("Failed (exit 1)")
 
     page.get_by_label("Setting", exact=True).select_option("width")
-    expect(page.locator("#figure-setting svg")).to_contain_text("width · Simulated data")
+    expect(page.locator("#figure-setting .xtitle")).to_contain_text("width · Simulated data")
     drawn(page)
     page.get_by_label("Energy", exact=True).check()
     seen = drawn(page)
@@ -101,7 +102,7 @@ def test_a_dropped_sweep_is_grouped_plotted_and_shared(lab, visit):
 
     best = max(RUNS, key=lambda run: run.best_auc)
     point_at_best_run(guest)
-    expect(guest.locator("#score-energy .tooltip")).to_contain_text(f"AUC: {best.best_auc:.4f}")
+    expect(guest.locator("#score-energy .hovertext")).to_contain_text(f"AUC: {best.best_auc:.4f}")
     guest.mouse.down()
     guest.mouse.up()
     expect(guest.locator("h1")).to_have_text(best.name)

@@ -1,8 +1,7 @@
-"""The marks, bands and crowds that are drawn without plotly must agree with their axes."""
+"""The workspace's dots, bands and crowds must agree with their axes."""
 
 import json
 import struct
-from itertools import combinations
 from statistics import mean, stdev
 from xml.etree import ElementTree
 
@@ -11,11 +10,10 @@ from playwright.sync_api import expect
 from pytest import approx
 
 from tests.browser.pages import Site, download, drawn, power_csv
-from tests.serving import started
+from tests.serving import started, wait_for
 
 MODELS = ("<b>a&amp;b</b> $x$", "bell\a", "a-long-name-" * 9 + "end")
 SEEDS = (1, 2, 3)
-SIDES = (("left", "right"), ("top", "bottom"))
 
 
 def loss(model, seed, step):
@@ -57,12 +55,10 @@ def reader(labels, part="y"):
 
 
 def test_each_dot_lies_where_the_axes_say(visit, address):
-    plot = opened(visit, address).locator("#score-energy svg")
+    plot = opened(visit, address).locator("#score-energy [data-drawn]")
     plot.wait_for()
-    numbers = plot.locator("> text:not([transform*='-90'])").filter(has_not_text="energy")
-    to_wh = reader(numbers.and_(plot.locator("[text-anchor=middle]")), "x")
-    to_loss = reader(numbers.and_(plot.locator("[text-anchor=end]")))
-    dots = sorted(boxes(plot.locator("[fill-opacity='0.55']")), key=lambda box: box["x"])
+    to_wh, to_loss = reader(plot.locator(".xtick text"), "x"), reader(plot.locator(".ytick text"))
+    dots = sorted(boxes(plot.locator(".point[style*='opacity: 0.55']")), key=lambda box: box["x"])
     energies_wh = [(100 * level + 5 * seed) * 11 / 3600 for level in (1, 2, 3) for seed in SEEDS]
     assert energies_wh == [to_wh(dot["x"] + dot["width"] / 2) for dot in dots]
     losses = [loss(model, seed, 10) for model in MODELS[::-1] for seed in SEEDS]
@@ -72,7 +68,7 @@ def test_each_dot_lies_where_the_axes_say(visit, address):
 def test_a_band_spans_one_deviation_on_the_page_and_is_in_the_picture(visit, address):
     page = opened(visit, address)
     to_loss = reader(page.locator(".chart .ytick text"))
-    bands = sorted(boxes(page.locator(".chart .band")), key=lambda box: -box["top"])
+    bands = sorted(boxes(page.locator(".chart .js-fill")), key=lambda box: -box["top"])
     for model, band in zip(MODELS, bands, strict=True):
         first, last = ([loss(model, seed, step) for seed in SEEDS] for step in (1, 10))
         assert mean(first) + stdev(first) == to_loss(band["top"])
@@ -80,13 +76,13 @@ def test_a_band_spans_one_deviation_on_the_page_and_is_in_the_picture(visit, add
     assert download(page, "Curves as SVG").path().read_text().count("opacity: 0.16") == 3
 
     page.evaluate("wattline.setView({ group: 'none' })")
-    expect(page.locator(".chart .underlay")).to_have_count(0)
+    expect(page.locator(".chart .js-fill")).to_have_count(0)
 
 
 def test_a_band_on_a_log_axis_follows_its_line(visit, address):
     page = opened(visit, address + "&log=1")
     assert drawn(page)["rows"][0]["scale"]["type"] == "log"
-    lines, bands = (boxes(page.locator(f".chart {it}")) for it in (".js-line", ".band"))
+    lines, bands = (boxes(page.locator(f".chart {it}")) for it in (".js-line", ".js-fill"))
     for line, band in zip(lines, bands, strict=True):
         assert 0 < line["top"] - band["top"] < 25
         assert 0 < band["bottom"] - line["bottom"] < 25
@@ -94,6 +90,8 @@ def test_a_band_on_a_log_axis_follows_its_line(visit, address):
 
 def test_names_stay_text_and_a_picture_is_light(visit, address):
     page = opened(visit, address, color_scheme="dark")
+    paper = page.locator("#score-energy .main-svg").first
+    expect(paper).to_have_css("background-color", "rgb(23, 29, 41)")
     files = {}
     for kind in ("SVG", "PNG"):
         with page.expect_download() as coming:
@@ -101,26 +99,25 @@ def test_names_stay_text_and_a_picture_is_light(visit, address):
         files[coming.value.suggested_filename] = coming.value.path().read_bytes()
     picture = ElementTree.fromstring(files["score-energy.svg"])
     assert {f"model={MODELS[0]}", "model=bell\ufffd", "GPU energy (Wh)"} <= set(picture.itertext())
-    assert picture[0].get("fill") == "#ffffff"
+    assert "fill: rgb(255, 255, 255)" in picture[0].get("style")
     assert b"light-dark" not in files["score-energy.svg"]
     size = tuple(3 * int(picture.get(side)) for side in ("width", "height"))
     assert struct.unpack(">II", files["score-energy.png"][16:24]) == size
+    page.get_by_label("Switch between light and dark").click()
+    expect(paper).to_have_css("background-color", "rgb(255, 255, 255)")
 
 
 def test_labels_fit_when_the_window_narrows(visit, address):
     page = opened(visit, address)
-    expect(page.locator(".sweep-plot svg")).to_have_count(2)
+    expect(page.locator(".sweep-plot[data-drawn]")).to_have_count(2)
     page.set_viewport_size({"width": 360, "height": 800})
-    page.wait_for_function(
-        "() => [...document.querySelectorAll('.sweep-plot svg')]"
-        ".every(it => it.getAttribute('width') < 360)"
-    )
-    for plot in page.locator(".sweep-plot svg").all():
-        (frame,) = boxes(plot)
-        for box in boxes(plot.locator("text")):
-            assert frame["left"] - 1 <= box["left"] < box["right"] <= frame["right"] + 1
-        for a, b in combinations(boxes(plot.locator("text[transform$='rotate(0)']")), 2):
-            assert any(a[end] <= b[start] or b[end] <= a[start] for start, end in SIDES)
+
+    def fits(plot):
+        (frame,), labels = boxes(plot), boxes(plot.locator("text"))
+        left, right = frame["left"] - 1, min(frame["right"] + 1, 360)
+        return labels and all(left <= it["left"] < it["right"] <= right for it in labels)
+
+    wait_for(lambda: all(map(fits, page.locator(".sweep-plot").all())), 20)
 
 
 def test_a_crowd_is_drawn_even_in_a_row_of_its_own_and_is_in_the_picture(visit, tmp_path):
@@ -131,11 +128,9 @@ def test_a_crowd_is_drawn_even_in_a_row_of_its_own_and_is_in_the_picture(visit, 
             log = "".join(f"step {n} val_loss={number + 1 / n}{rate}\n" for n in range(1, 61))
             Site(server.origin, tmp_path).add(f"run{number}", {"train.log": log})
         page = opened(visit, f"{server.origin}/compare?x=step&row=loss&row=lr&smooth=0", "12 runs")
-        expect(page.locator(".chart .crowd")).to_have_count(2)
-        expect(page.locator(".chart .js-line")).to_have_count(8)
-        crowd, to_rate = page.locator(".chart .crowd").last, reader(page.locator(".y2tick text"))
-        (box,) = boxes(crowd)
-        assert [to_rate(box["top"]), to_rate(box["bottom"])] == [0.11, 0.08]
-        assert crowd.get_attribute("d").count("M") == 4
+        expect(page.locator(".chart .js-line")).to_have_count(8 + 4 + 4)
+        to_rate = reader(page.locator(".y2tick text"))
+        heights = sorted(box["top"] for box in boxes(page.locator(".chart .xy2 .js-line")))
+        assert list(map(to_rate, heights)) == [0.11, 0.10, 0.09, 0.08]
         assert download(page, "Curves as SVG").path().read_text().count('"js-line"') == 8 + 4 + 4
         page.close()

@@ -2,20 +2,23 @@
 
 import json
 import threading
-from base64 import b64decode, b64encode
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.server.callbacks import act, callbacks, fire, request_body
 from tests.server.clients import BEARER, KEY, TOKEN, ok
-from wattline.components import shared_answers, timeline_panel
+from wattline.components import energy_panel, following, run_in_view, timeline_panel
+from wattline.components.chart.figure import packed
 from wattline.components.dashboard import create_dashboard
 from wattline.server.settings import Settings
 from wattline.server.site import Site
 from wattline.store import library
-from wattline.store.recent import Recent
+from wattline.store.view_cache import ViewCache
 
 POWERS_W = np.random.default_rng(0).uniform(100, 300, 5_000).round(1)
 
@@ -47,18 +50,26 @@ def run(tmp_path, monkeypatch):
     return LiveRun(create_dashboard(Site(Settings(data_dir=tmp_path))).server.test_client())
 
 
-def completed(sent, held):
-    """What assets/drawing.js makes of an answer."""
-    if isinstance(sent, list):
-        return [*map(completed, sent, held or []), *sent[len(held or []) :]]
-    if not isinstance(sent, dict):
-        return sent
-    if "reuse" not in sent:
-        return {name: completed(part, (held or {}).get(name)) for name, part in sent.items()}
-    head, start, end, tail = sent["reuse"]
-    if sent.get("packed"):
-        return b64encode(b64decode(head) + b64decode(held)[start:end] + b64decode(tail)).decode()
-    return head + held[start:end] + tail
+def patched(figure, patch):
+    """What Dash's renderer makes of a figure and a Patch."""
+    figure = deepcopy(figure)
+    for step in patch["operations"]:
+        *path, last = step["location"]
+        parent, value = figure, step["params"].get("value")
+        for name in path:
+            parent = parent[name]
+        match step["operation"]:
+            case "Assign":
+                parent[last] = value
+            case "Delete":
+                del parent[last]
+            case "Clear":
+                parent[last] = []
+            case "Extend":
+                parent[last] += value
+            case other:
+                raise AssertionError(other)
+    return figure
 
 
 @pytest.mark.parametrize("query", ["", "last=300"])
@@ -66,11 +77,30 @@ def test_only_what_is_new_is_sent_and_it_gives_the_whole_figure(run, query):
     held = run.chart(query)
     run.grow(10)
     sent, whole = run.chart(query, held["key"]), run.chart(query)
-    assert sent["base"] == held["key"] and "base" not in whole
-    assert len(json.dumps(sent["data"])) < len(json.dumps(whole["data"])) / 10
-    made = completed(sent, held)
+    assert len(json.dumps(sent)) < len(json.dumps(whole)) / 5
+    made = patched(held, sent)
+    assert made["base"] == held["key"] and made["key"] == whole["key"] and "base" not in whole
     assert (made["data"], made["layout"]) == (whole["data"], whole["layout"])
     assert whole["layout"]["meta"]["range"][1] == pytest.approx(400.9)
+
+
+@st.composite
+def figures(draw):
+    traces = []
+    for _ in range(draw(st.integers(1, 2))):
+        x = np.arange(draw(st.integers(0, 4)), draw(st.sampled_from([0, 1, 58, 60, 63])), 1.0)
+        y = x % 7
+        y[draw(st.integers(0, 62)) :][:1] = np.nan
+        marked = {"marker": {"size": 4}} if draw(st.booleans()) else {}
+        traces.append({"x": packed(x), "y": packed(y), **marked})
+    return {"data": traces, "layout": {"shapes": [{"path": "M0"}] * draw(st.integers(0, 2))}}
+
+
+@given(figures(), figures())
+@settings(derandomize=True, max_examples=200, deadline=None)
+def test_a_patch_turns_any_figure_into_any_other(held, new):
+    patch = following.figure_patch(new, held).to_plotly_json()
+    assert patched(following.with_lists(held), patch) == following.with_lists(new)
 
 
 def test_viewers_with_windows_of_about_one_size_share_a_drawing(run, monkeypatch):
@@ -82,7 +112,7 @@ def test_viewers_with_windows_of_about_one_size_share_a_drawing(run, monkeypatch
 
 def test_another_runs_figure_is_never_the_base(run):
     held = LiveRun(run.client, KEY[::-1]).chart("")
-    assert "base" not in run.chart("", held["key"])
+    assert "operations" not in run.chart("", held["key"])
 
 
 def test_a_shared_revision_hides_new_rows_for_a_moment_but_never_an_edit(run, monkeypatch):
@@ -94,18 +124,18 @@ def test_a_shared_revision_hides_new_rows_for_a_moment_but_never_an_edit(run, mo
     assert run.chart("")["layout"]["meta"]["range"][1] == pytest.approx(400.9)
 
 
-def test_those_who_ask_at_once_share_one_call_and_a_failure_is_not_kept():
-    recent, calls, asked = Recent(2), [], threading.Barrier(4)
+def test_those_who_ask_at_once_share_one_call_and_a_failure_is_not_kept(tmp_path):
+    cache, calls, asked = ViewCache(tmp_path), [], threading.Barrier(4)
 
     def ask(_number):
         asked.wait()
-        return recent.remember("key", lambda: calls.append(1) or "drawn")
+        return cache.shared(("key",), lambda: calls.append(1) or "drawn")
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(ask, range(4))) == {"drawn"} and len(calls) == 1
     with pytest.raises(ZeroDivisionError):
-        recent.remember("other", lambda: 1 / 0)
-    assert recent.remember("other", lambda: 2) == 2
+        cache.shared(("other",), lambda: 1 / 0)
+    assert cache.shared(("other",), lambda: 2) == 2
 
 
 def test_a_shared_answer_is_not_given_to_one_who_may_not_see_the_run(tmp_path):
@@ -127,7 +157,7 @@ def test_a_shared_answer_is_not_given_to_one_who_may_not_see_the_run(tmp_path):
 
 
 def test_a_request_with_mislabelled_arguments_does_not_spoil_the_others_answer(run, monkeypatch):
-    monkeypatch.setattr(shared_answers, "FRESH_S", 10**12)
+    monkeypatch.setattr(run_in_view, "FRESH_S", 10**12)
     (callback,) = (each for each in callbacks(run.client) if "tiles.children" in each["output"])
     values = {"run-id": run.id, "query": "", "editable": False}
     body = request_body(callback, values)
@@ -135,3 +165,15 @@ def test_a_request_with_mislabelled_arguments_does_not_spoil_the_others_answer(r
     body["inputs"][0], body["state"][0] = query, signal | {"value": "from=10&to=20"}
     assert "in view" in json.dumps(ok(run.client.post("/_dash-update-component", json=body)))
     assert "in view" not in json.dumps(ok(fire(run.client, callback, values)))
+
+
+def test_viewers_share_a_panel_only_in_the_same_unit(run, monkeypatch):
+    monkeypatch.setattr(run_in_view, "FRESH_S", 10**12)
+    calls, draw = [], energy_panel.tiles
+    monkeypatch.setattr(energy_panel, "tiles", lambda shown: calls.append(1) or draw(shown))
+    (callback,) = (each for each in callbacks(run.client) if "tiles.children" in each["output"])
+    texts = [
+        fire(run.client, callback, {"run-id": run.id, "query": query}).text
+        for query in ("", "unit=J", "")
+    ]
+    assert ["kJ" in text for text in texts] == [False, True, False] and len(calls) == 2

@@ -11,6 +11,10 @@ from tests.server.clients import Remote, begin, energy_j, ok, send, upload
 from tests.server.programs import listening
 from tests.serving import free_port, started, wait_for
 from tests.store.logs import power_csv
+from wattline.components.dashboard import create_dashboard
+from wattline.server.settings import Settings
+from wattline.server.site import Site
+from wattline.store.cache import cache_key
 from wattline.store.view_cache import ViewCache
 
 
@@ -61,19 +65,23 @@ def test_upload_to_one_then_view_and_revoke_on_the_other(redis_server, tmp_path)
         assert first.get(f"/api/runs/{run_id}/report").status_code == 404
 
 
-def test_results_are_kept_while_an_app_handles_a_request(tmp_path):
-    view_cache = ViewCache(tmp_path)
-    with Flask("another").test_request_context():
-        assert view_cache.remember(("view",), lambda: "first") == "first"
-        assert view_cache.remember(("view",), lambda: "second") == "first"
+def test_drawings_are_stored_by_the_real_apps_cache(tmp_path):
+    site = Site(Settings(data_dir=tmp_path))
+    server = create_dashboard(site).server
+    (backend,) = server.extensions["cache"].values()
+    with server.test_request_context():
+        assert site.library.view_cache.shared(("view",), lambda: "first", lasting=True) == "first"
+    assert backend.get(cache_key("view")) == "first"
 
 
 def test_a_redis_that_hangs_is_passed_over_and_used_again(redis_server, tmp_path, monkeypatch):
     monkeypatch.setattr("wattline.store.view_cache.RETRY_AFTER_S", 0.0)
     process, url = redis_server
     one, other = ViewCache(tmp_path, url), ViewCache(tmp_path, url)
-    assert one.remember(("view",), lambda: "first") == "first"
+    for cache in (one, other):
+        cache.init_app(Flask(__name__))
+    assert one.stored(("view",), lambda: "first") == "first"
     process.send_signal(signal.SIGSTOP)
-    assert other.remember(("other view",), lambda: "computed") == "computed"
+    assert other.stored(("other view",), lambda: "computed") == "computed"
     process.send_signal(signal.SIGCONT)
-    assert other.remember(("view",), lambda: "second") == "first"
+    assert other.stored(("view",), lambda: "second") == "first"

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from flask import Flask
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -99,11 +100,11 @@ def test_a_damaged_cache_is_rebuilt(library, tmp_path, damage, pattern):
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_view_is_computed_again_and_kept(library, damage):
-    library.view_cache.remember(("view",), lambda: [1] * 100)
+    library.view_cache.stored(("view",), lambda: [1] * 100)
     for path in library.data_dir.glob("cache/views/*"):
         DAMAGE[damage](path)
-    assert library.view_cache.remember(("view",), lambda: "second") == "second"
-    assert library.view_cache.remember(("view",), lambda: "third") == "second"
+    assert library.view_cache.stored(("view",), lambda: "second") == "second"
+    assert library.view_cache.stored(("view",), lambda: "third") == "second"
 
 
 def test_the_cache_can_be_deleted_while_in_use(library, tmp_path):
@@ -117,6 +118,7 @@ def test_the_cache_can_be_deleted_while_in_use(library, tmp_path):
 
 def test_the_cache_stays_within_its_bound(tmp_path):
     library, cache = Library(tmp_path / "data", cache_bytes=1_000_000), tmp_path / "data" / "cache"
+    library.view_cache.init_app(Flask(__name__))
     library.view_cache.set(("summary",), "small")
     ids = [stored(library, tmp_path, FILES) for _ in range(5)]
     for run_id in ids:
@@ -135,7 +137,7 @@ def test_viewers_who_ask_at_once_share_the_work(library, tmp_path, fed):
 
     def view(_):
         revision = library.open(run_id).revision
-        return library.view_cache.remember((revision,), lambda: computed.append(1) or "view")
+        return library.view_cache.shared((revision,), lambda: computed.append(1) or "view")
 
     with ThreadPoolExecutor(6) as pool:
         assert set(pool.map(view, range(6))) == {"view"}

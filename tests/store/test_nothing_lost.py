@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from flask import Flask
 
 from tests.server.clients import bare_app, begin, ok, send
 from tests.server.faults import Fault
@@ -126,10 +127,12 @@ def test_a_run_that_is_seen_while_it_is_copied_back_ends_up_right(tmp_path, so_f
     if so_far != "nothing":
         path.write_bytes(content[:900] if so_far == "a part" else power_csv(80, 200))
         shutil.copystat(backup, path)
+    library.view_cache.init_app(Flask(__name__))
     assert listed_energy_j(catalog := Catalog(library)) != 8000
     shutil.copy2(backup, path)
     if restart:
         catalog = Catalog(library := Library(library.data_dir))
+        library.view_cache.init_app(Flask(__name__))
     assert listed_energy_j(catalog) == 8000
     assert summarize(library.open(run_id).timeline).energy_j == 8000
 

@@ -1,15 +1,11 @@
 """Adds security headers, caching and compression to every response."""
 
-import zlib
-from functools import lru_cache
-
-import pyarrow as pa
 from flask import Flask, Response, current_app, request
 from flask_compress import Compress
 
 STATIC_PATHS = ("/assets/", "/_dash-component-suites/", "/_favicon.ico")
+SCRIPT_TYPES = ("text/javascript", "application/javascript")
 YEAR_S = 365 * 86_400
-LEVELS = {"zstd": 3, "gzip": 6}  # browsers take the quicker one on HTTPS and localhost only
 POLICY = (
     "default-src 'self'",
     "style-src 'self' 'unsafe-inline'",
@@ -29,7 +25,7 @@ HEADERS = {
 def install(app: Flask) -> None:
     app.config.update(
         COMPRESS_ALGORITHM=["zstd", "gzip"],
-        COMPRESS_MIMETYPES=["application/json", "text/html"],
+        COMPRESS_MIMETYPES=["application/json", "text/html", "text/css", *SCRIPT_TYPES],
         COMPRESS_LEVEL=1,
         COMPRESS_ZSTD_LEVEL=1,
         COMPRESS_STREAMS=False,
@@ -63,23 +59,4 @@ def _finish_static(response: Response) -> None:
     versioned = "m" in request.args or response.cache_control.max_age
     for_a_year = f"public, max-age={YEAR_S}, immutable"
     response.headers["Cache-Control"] = for_a_year if versioned else "no-cache"
-    response.vary.add("Accept-Encoding")
-    response.direct_passthrough = False
-    content = response.get_data()
-    if encoding := accepted_encoding():
-        response.set_data(content := _compressed(content, encoding))
-        response.content_encoding = encoding
-    response.set_etag(f"{len(content):x}-{zlib.crc32(content):x}")
-    response.make_conditional(request)
-
-
-def accepted_encoding() -> str | None:
-    return request.accept_encodings.best_match(LEVELS)
-
-
-def compress(content: bytes, encoding: str) -> bytes:
-    packed: bytes = pa.Codec(encoding, LEVELS[encoding]).compress(content, asbytes=True)
-    return packed
-
-
-_compressed = lru_cache(maxsize=128)(compress)
+    response.make_sequence()  # Flask-Compress passes over a stream, which is how files are sent

@@ -14,6 +14,7 @@ def install(app: Flask, site: Site) -> None:
     mimetypes.add_type("text/javascript", ".js")
     mimetypes.add_type("text/css", ".css")
     app.extensions["wattline"] = site
+    site.library.view_cache.init_app(app)
     for part in (guard, responses, failures):
         part.install(app)
     app.register_blueprint(api.routes)

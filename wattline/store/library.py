@@ -256,7 +256,7 @@ class Library:
             growing = file.growing or file.grows_elsewhere
 
             def remember(what: tuple[object, ...], compute: Callable[[], Any]) -> Any:
-                return self.view_cache.remember((*version[:2], *what), compute)
+                return self.view_cache.stored((*version[:2], *what), compute)
 
             with self._entry(key, memory) as entry:
                 check = self._deletion_check(run.id)

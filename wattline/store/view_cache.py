@@ -1,4 +1,4 @@
-"""Small computed results, such as summaries and drawn views, kept by Flask-Caching."""
+"""The one cache for small computed results, such as summaries, drawn charts and panels."""
 
 import logging
 import threading
@@ -7,24 +7,30 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
 
+from cachetools import LRUCache, cachedmethod
 from flask import Flask
 from flask_caching import Cache
 
 from wattline.store.cache import cache_key
 from wattline.store.errors import StoreError
 
+KEPT_IN_MEMORY = 256
 KEEP_S = 30 * 86_400
 SUMMARY_BYTES = 12_288
 RETRY_AFTER_S = 10.0
 REDIS_TIMEOUT_S = 0.5
 
 T = TypeVar("T")
+Key = tuple[object, ...]
 
 
 class ViewCache:
-    """Keeps results in files, or in Redis if a URL is given. A failure only costs time."""
+    """Keeps results in memory (cachetools), and lasting ones in files or Redis (Flask-Caching).
+
+    A key is a tuple whose `repr` says all that the result depends on, such as a revision and a
+    view. Nothing is stored until `init_app` is called. If storing fails, results are computed.
+    """
 
     def __init__(self, folder: Path, redis_url: str | None = None) -> None:
         config: dict[str, Any] = {"CACHE_DEFAULT_TIMEOUT": KEEP_S}
@@ -49,33 +55,48 @@ class ViewCache:
         else:
             config |= {"CACHE_TYPE": "FileSystemCache", "CACHE_DIR": str(folder)}
             config |= {"CACHE_THRESHOLD": 0}  # it counts entries; `trim` counts bytes
-        # The backend itself, since `Cache` looks it up on whichever app is handling a request.
-        with (app := Flask(__name__, static_folder=None)).app_context():
-            self._cache = Cache(app, config=config).cache
+        self._stored = Cache(config=config, with_jinja2_ext=False)
         self._retry_at = 0.0
         self._folder = folder
-        self._lock = threading.Lock()
-        self._computing: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
+        self._recent = LRUCache[str, Any](KEPT_IN_MEMORY)
+        self._computing = threading.Condition()
 
-    def get(self, key: tuple[object, ...]) -> Any:
-        """The stored result, or None. A key holds only scalars, such as a revision and a view."""
-        return self._try(lambda: self._cache.get(cache_key(*key)))
+    def init_app(self, app: Flask) -> None:
+        self._stored.init_app(app)
 
-    def set(self, key: tuple[object, ...], value: object) -> None:
+    def get(self, key: Key) -> Any:
+        """Returns the stored result, or None."""
+        return self._try(lambda: self._stored.get(cache_key(*key)))
+
+    def set(self, key: Key, value: object) -> None:
         with suppress(OSError):  # the cache may be deleted at any time
             self._folder.mkdir(parents=True, exist_ok=True)
-        self._try(lambda: self._cache.set(cache_key(*key), value))
+        self._try(lambda: self._stored.set(cache_key(*key), value))
 
-    def remember(self, key: tuple[object, ...], compute: Callable[[], T]) -> T:
-        """The stored result, or else a new one. Viewers who ask at once share one computation."""
-        with self._lock:
-            computing = self._computing.setdefault(cache_key(*key), threading.RLock())
-        with computing:
-            found: T | None = self.get(key)
-            if found is None:
-                found = compute()
-                self.set(key, found)
-            return found
+    def stored(self, key: Key, compute: Callable[[], T]) -> T:
+        """Returns the stored result, or else computes and stores it."""
+        found: T | None = self.get(key)
+        if found is None:
+            self.set(key, found := compute())
+        return found
+
+    def in_memory(self, key: Key) -> Any:
+        """Returns what `shared` has kept in memory, or None."""
+        with self._computing:
+            return self._recent.get(cache_key(*key))
+
+    @cachedmethod(
+        lambda self: self._recent,
+        key=lambda _self, key, *_, **__: cache_key(*key),
+        condition=lambda self: self._computing,  # other threads wait for the first one's result
+    )
+    def shared(self, key: Key, compute: Callable[[], T], lasting: bool = False) -> T:
+        """Returns `compute()`, which runs once however many viewers ask for this key.
+
+        A `lasting` result is also stored, for other processes and for after a restart.
+        Callers all get the same object, so none may change it.
+        """
+        return self.stored(key, compute) if lasting else compute()
 
     def trim(self, limit_bytes: int) -> None:
         """Drop the oldest files until the rest fit. Summaries, small and slow to make, go last."""
