@@ -129,7 +129,7 @@ def test_an_option_with_no_effect_is_an_error(here, setting):
 def test_an_option_is_fine_if_one_of_its_files_uses_it(here):
     write(here, {"a/train.log": LOG, "a/gpu.csv": POWER, "b/train.log": LOG})
     assert run("compare", "a", "b", "--set", "gpu.csv:power=b").exit_code == 0
-    report = wattline.read("a", set=["power=b", "hide=loss"]).report
+    report = wattline.read("a", set=["power=b", "hide=loss", "step=Epoch"]).report
     assert report["gpu"]["peak_power_w"] == 200
     assert not [text for text in report["warnings"] if "effect" in text]
     assert (
@@ -141,6 +141,34 @@ def test_an_option_is_fine_if_one_of_its_files_uses_it(here):
         in run("report", "a", "--set", "interval_s=1", "--set", "power=b").output
     )
     assert "no effect without a PATH" in run("serve", "--set", "power=b").output
+
+
+def test_a_misspelled_column_gets_the_tables_own(here):
+    write(here, {"gpu.csv": POWER})
+    output = run("report", "gpu.csv", "--set", "power=c").output
+    assert (
+        "power=c has no effect: no table has that column. The columns are: timestamp, a" in output
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "settings"),
+    [
+        ("t,a,b,c\n0,9,5,0\n0,9,5,1\n9,9,5,0\n9,9,5,1\n", "time=t time_unit=ms power=A gpu=c"),
+        ("t,a,b\n0,9,5\n9,9,5\n", "time=none interval_s=1 memory=b memory_unit=GiB gpu=none"),
+        ("power\n90\n200\n90\n200\n", "gpu_count=2 power_unit=mW interval_s=2"),
+        ("time,power,doing\n0,90,train\n1,95,eval\n", "phase=doing"),
+        ("a,b,c,d\n1,0,0.5,3\n2,0,0.4,3\n", "step=a epoch=b metrics=c"),
+        (
+            "".join(f"01/02/2025 10:00:0{n} step {n} acc 0.{n}\n" for n in range(4)),
+            "date_order=dmy",
+        ),
+        (LOG, "metrics=loss epoch=none"),
+    ],
+)
+def test_an_option_that_has_an_effect_is_accepted(here, text, settings):
+    write(here, {"file": text})
+    assert "effect" not in str(wattline.read("file", set=settings.split()).report["warnings"])
 
 
 @pytest.mark.parametrize("mapping", [" map.yaml", "\n  " + MAPPING.replace("\n", "\n  ")])
@@ -206,7 +234,7 @@ def test_a_stored_run_keeps_its_options_until_others_are_given(here, tmp_path):
     assert names(served("hide=loss")) == ["eval auc"]
     report = served("power=a")
     assert names(report) == ["eval auc", "train loss"]
-    assert report["warnings"] == ["power=a has no effect: no file is a table."]
+    assert report["warnings"] == ["power=a has no effect: no table has that column."]
 
 
 def test_a_watched_folder_follows_options_and_its_wattline_yaml(tmp_path):

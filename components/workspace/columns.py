@@ -19,6 +19,7 @@ from wattline.reports.sweep_table import (
 SETTING = "c."  # goes before a configuration key, in the address
 FIGURE_IDS = {
     "best": "best",
+    "test": "test",
     "energy": "energy_j",
     "duration": "duration_s",
     "throughput": "throughput",

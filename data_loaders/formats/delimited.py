@@ -42,7 +42,7 @@ def open_delimited(head: str, context: ReadContext) -> Parser | None:
         return None
     if not dialect.has_header and _GPU_AND_VALUE.search(lines[dialect.first_line - 1]):
         return None  # a monitor's line, whose first reading would be lost in its first cell
-    if is_codecarbon(dialect.names) and not context.choices.power:
+    if is_codecarbon(dialect.names) and context.choices.power not in dialect.names:
         return CodeCarbonParser(dialect, context)
     dialect.names = download_names(dialect.names, context)
     return DelimitedParser(dialect, lines, context)

@@ -25,7 +25,7 @@ _PAIR = re.compile(r'"([^"]{1,200})": ?([^,}"]{1,40})(?=[,}])')  # of a flat JSO
 def open_nvitop(head: str, context: ReadContext) -> Parser | None:
     """A training log that has the collector's keys among its own is left to be read for those."""
     first = head.lstrip().partition("\n")[0]
-    if "/power_usage (W)/mean" not in first or context.choices.power:
+    if "/power_usage (W)/mean" not in first or (context.choices.power or "\n") in first:
         return None
     own_keys = [key for key in re.split('[,;\t"]', first) if " (" not in key]
     return None if any(map(names_curve, own_keys)) else NvitopParser(head, context)

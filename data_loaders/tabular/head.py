@@ -1,11 +1,12 @@
 """A table's first rows, from which the meaning of its columns is decided."""
 
-from typing import NoReturn
+from dataclasses import replace
+from typing import Any, NoReturn
 
 import numpy as np
 
 from wattline.columns.column import Floats
-from wattline.data_loaders.choices import NO_COLUMN
+from wattline.data_loaders.choices import COLUMN_ROLES, NO_COLUMN
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import SourceInfo
@@ -25,7 +26,14 @@ class TableHead:
         self.names = list(cells.columns)
         self.thousands = thousands
         self.info = info
-        self.choices = context.choices
+        # An option for all of a run's files may name another file's column.
+        absent: dict[str, Any] = {
+            role: None
+            for role in COLUMN_ROLES
+            if (it := getattr(context.choices, role)) not in (None, NO_COLUMN)
+            and not self.named(it)
+        }
+        self.choices = replace(context.choices, **absent)
         self.hints = context.hints
         self._texts: dict[str, list[str]] = {}
         self._values: dict[str, Floats] = {}
@@ -70,14 +78,12 @@ class TableHead:
         wanted: str | None = getattr(self.choices, role, None)
         if wanted is None:
             return None
-        return [] if wanted == NO_COLUMN else [self.named(wanted)]
+        return [] if wanted == NO_COLUMN else self.named(wanted)
 
-    def named(self, wanted: str) -> str:
+    def named(self, wanted: str) -> list[str]:
         like = [name for name in self.names if name.casefold() == wanted.strip().casefold()]
         like = like or [name for at, name in enumerate(self.names, 1) if wanted == f"column {at}"]
-        if not like:
-            self.refuse(f"There is no column {wanted!r}. The file has {self.listed()}.")
-        return wanted if wanted in like else like[0]
+        return [wanted] if wanted in like else like[:1]
 
     def listed(self) -> str:
         return ", ".join(repr(name[:40]) for name in self.names[:12]) + "…" * (len(self.names) > 12)

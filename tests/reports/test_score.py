@@ -38,6 +38,7 @@ FINAL = "Training finished.\nFinal test acc 0.77\n"
         (log(tests=[2]), None),
         (log(tests=[3]), None),
         (log(ending=FINAL), 0.77),
+        (log(ending="Training finished.\nacc on the test set: 0.77\n"), 0.77),
         (log(tests=range(4), ending=FINAL), 0.75),
         (log(tests=[0, 2], ending=FINAL), 0.77),
         (log(ending=FINAL) + log([0.1, 0.2, 0.3, 0.4], ending=FINAL.replace("77", "33")), 0.77),

@@ -19,7 +19,7 @@ from wattline.analysis.units import (
 from wattline.reports.compare import SCORES
 from wattline.reports.report import Report
 from wattline.reports.report_text import print_table, printable
-from wattline.reports.verdict import target_verdict, unchecked_remark
+from wattline.reports.verdict import guess_remark, target_verdict
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -52,7 +52,7 @@ def _figures(result: Report) -> list[tuple[str, str, Writer]]:
     metric = spelled(result["metric"] or "")
     goal = f"{metric} {format_value(result['target'])}"
     converted = any(run["best_from_percent"] for run in result["runs"])
-    remarks = unchecked_remark(result) + " (percent as fractions)" * converted
+    remarks = guess_remark(result["runs"]) + " (percent as fractions)" * converted
     return [
         *figures,
         ("Mean power", "mean_power_w", format_power),

@@ -98,9 +98,9 @@ def print_report(console: "Console", name: str, report: Report) -> None:
         say("")
         say(_score_text(BestScore(**report["score"])), "bold")
     series = report["series"]
-    print_table(
-        console, ["Series", "Points", "First", "Last"], map(_series_row, series[:MAX_SERIES])
-    )
+    unchecked = {it["name"] for it in report["sources"] if it["reading"] == "unchecked"}
+    rows = [_series_row(it, it["source"] in unchecked) for it in series[:MAX_SERIES]]
+    print_table(console, ["Series", "Points", "First", "Last"], rows)
     if len(series) > MAX_SERIES:
         say(f"... and {len(series) - MAX_SERIES:,} more, listed by --json")
     print_table(
@@ -198,8 +198,9 @@ def _score_text(score: BestScore) -> str:
     return text if score.test is None else f"{text}; on the test set: {format_value(score.test)}"
 
 
-def _series_row(series: Report) -> list[str]:
+def _series_row(series: Report, is_unchecked: bool) -> list[str]:
     label = f"{series['split']} {series['name']}"
+    label += " (split guessed)" if series["split_guessed"] and not is_unchecked else ""
     label += " per epoch" if series["per"] == "epoch" else ""
     label += "" if series["rank"] is None else f", rank {series['rank']}"
     ends = [series["first"], series["last"]]

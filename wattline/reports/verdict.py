@@ -13,10 +13,9 @@ from wattline.analysis.units import (
     format_watt_hours,
 )
 from wattline.reports.report import Report
-from wattline.reports.sweep import UNFINISHED, RunGroup, Spread, Sweep, simulated_remark
+from wattline.reports.sweep import UNFINISHED, RunGroup, Spread, Sweep, SweepRun, simulated_remark
 
 MAX_NAMED = 3
-UNCHECKED = " (reading unchecked)"
 NO_SCORE = "These runs have no loss or score to hold their energy against."
 
 
@@ -90,7 +89,7 @@ def _energy(group: RunGroup) -> str:
 def sweep_verdict(sweep: Sweep) -> Verdict:
     if sweep.ranking is None:
         return [NO_SCORE]
-    metric = sweep.ranking.label + UNCHECKED * any(run.unchecked for run in sweep.runs)
+    metric = sweep.ranking.label + guess_remark([run for run in sweep.runs if run.summary])
     if not sweep.ranked:
         return [f"No run with {metric} has finished, so there is no verdict."]
     top, ties = sweep.ranked[0], _tie_test(sweep, "best")
@@ -161,6 +160,9 @@ def sweep_notes(sweep: Sweep) -> list[str]:
         ),
         "Score converted from percent": sum(run.from_percent for run in sweep.runs),
         "Reading of the log unchecked": sum(run.unchecked for run in sweep.runs),
+        "Split of the score guessed": sum(
+            run.split_guessed and not run.unchecked for run in sweep.runs
+        ),
         "Score only from the test set or single batches, and not ranked": sum(
             run.figures["best"] is None and sweep.ranking.key in run.summary.scores
             for run in sweep.runs
@@ -176,11 +178,12 @@ def sweep_notes(sweep: Sweep) -> list[str]:
     return notes + [f"{what}: {counted(n, 'run')}." for what, n in counts.items() if n]
 
 
-def unchecked_remark(result: Report) -> str:
-    """Returns words that say in how many of the compared runs a reading is unchecked, if in any."""
-    unchecked, count = sum(run["unchecked"] for run in result["runs"]), len(result["runs"])
-    where = "" if unchecked == count else f" in {unchecked} of {count} runs"
-    return f" (reading unchecked{where})" if unchecked else ""
+def guess_remark(runs: Sequence[SweepRun | Report]) -> str:
+    """Says in how many runs the reading, or else the score's split, is a guess."""
+    for key, words in (("unchecked", "reading unchecked"), ("split_guessed", "split guessed")):
+        if count := sum(it[key] if isinstance(it, dict) else getattr(it, key) for it in runs):
+            return f" ({words}{f' in {count} of {len(runs)} runs' * (count < len(runs))})"
+    return ""
 
 
 def target_verdict(result: Report) -> Verdict:
@@ -188,7 +191,7 @@ def target_verdict(result: Report) -> Verdict:
     if result["target"] is None:
         return [NO_SCORE]
     goal = f"{result['split']} {spelled(result['metric'])} {format_value(result['target'])}"
-    goal += unchecked_remark(result)
+    goal += guess_remark(result["runs"])
     reached = [run for run in result["runs"] if run["target_reached"]]
     known = [run for run in reached if run["target_energy_j"] is not None]
     known.sort(key=lambda run: run["target_energy_j"])

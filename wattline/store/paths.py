@@ -91,11 +91,12 @@ def read_paths(
     """
     with read_sources(paths, by_glob, limits) as found:
         sources, files = list(found), {source.name: path for source, path in found.items()}
-        if all(source.error for source in sources):
-            check_globs({} if is_one_of_several else by_glob, files)
+        is_unread, uses = all(source.error for source in sources), uses_of(sources)
+        # A table may be unread because the column that was named for it is misspelled.
+        if not is_one_of_several and (not is_unread or any(use.columns for _, use in uses)):
+            refuse_unused(by_glob, uses)
+        if is_unread:
             raise StoreError("\n".join(f"{source.name}: {source.error}" for source in sources))
-        if by_glob and not is_one_of_several:
-            refuse_unused(by_glob, uses_of(sources))
         timeline = Timeline(sources, adjustments)
         known = [gpu.id for gpu in timeline.all_gpus]
         if unknown := set(adjustments.gpus or ()) - set(known):

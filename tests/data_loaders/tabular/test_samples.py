@@ -172,11 +172,11 @@ def test_an_ambiguous_table_is_refused_with_what_it_takes_to_choose():
     assert columns.items() <= found.info.preview.detected.items()
 
 
-def test_a_column_can_be_left_unread_and_a_wrong_name_is_refused():
+def test_a_column_can_be_left_unread_and_another_files_column_is_passed_over():
     found = load(fixtures.phase_per_row(), memory="none", phase="none")
     assert (list(found.samples), found.spans()) == (["time_s", "gpu", "power_w"], [])
-    with pytest.raises(LoadError, match="no column 'watts'"):
-        load(fixtures.phase_per_row(), power="watts")
+    found = load(fixtures.phase_per_row(), power="watts")
+    assert found.samples.equals(load(fixtures.phase_per_row()).samples)
 
 
 def test_a_column_with_an_unknown_unit_is_named_and_can_be_chosen():

@@ -4,15 +4,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wattline.analysis.files.source import Source
-from wattline.data_loaders.choices import NO_COLUMN, Choices
+from wattline.data_loaders.choices import COLUMN_ROLES, NO_COLUMN, Choices
 from wattline.data_loaders.mapping.formats import marks_of
 from wattline.data_loaders.mapping.rules import template_key
 from wattline.data_loaders.names import tidy
+from wattline.data_loaders.tables import Preview
 
+MAX_LISTED = 12
 # For each key of `--set`, what a file must be or have for it to matter.
 _NEEDS = {
-    **dict.fromkeys(("power", "memory", "time"), "no file is a table"),
-    **dict.fromkeys(("gpu", "phase"), "no table has readings or marks to go with it"),
+    **dict.fromkeys(("power", "memory", "time"), "no table has that column"),
+    **dict.fromkeys(("gpu", "phase"), "no table of readings has that column"),
     **dict.fromkeys(("step", "epoch"), "no column or number has that label"),
     "time_unit": "no table has a column of times that are plain numbers",
     "power_unit": "no table has a column of power",
@@ -28,20 +30,23 @@ class OptionUse(NamedTuple):
 
     used: set[str]  # by the texts of `_options`
     series: list[str]  # its names as they were read
+    columns: list[str]
 
 
 def option_use(source: Source) -> OptionUse:
     reading = source.parsed.reading
     used = {text for text, is_used in _options(source.choices, source) if is_used}
-    return OptionUse(used, reading.names_as_read if reading else [])
+    return OptionUse(used, reading.names_as_read if reading else [], _preview(source).columns)
 
 
 def unused_options(choices: Choices, uses: Sequence[OptionUse]) -> Iterator[str]:
     """Say why each of these choices that none of the files used has no effect."""
-    names = ", ".join([*dict.fromkeys(name for use in uses for name in use.series)][:10]) or "none"
     for text, _ in _options(choices, None):
         if not any(text in use.used for use in uses):
-            yield text + f" The series are: {names}." * text.startswith("There is no series")
+            kind = "series" if text.startswith("There is no series") else "columns"
+            names = [*dict.fromkeys(name[:40] for use in uses for name in getattr(use, kind))]
+            listed = ", ".join(names[:MAX_LISTED]) + "…" * (len(names) > MAX_LISTED)
+            yield f"{text} The {kind} are: {listed}." if names else text
 
 
 def _options(choices: Choices, source: Source | None) -> Iterator[tuple[str, bool]]:
@@ -50,8 +55,10 @@ def _options(choices: Choices, source: Source | None) -> Iterator[tuple[str, boo
     lines, fits = (reading.lines, reading.options) if reading else ([], {})
     for key, need in _NEEDS.items():
         if (value := getattr(choices, key)) is not None:
-            is_used = fits.get(f"number “{value}” to take for the {key}", False)
-            is_used = is_used or bool(source and _table_uses(source, key, value))
+            if source and (_preview(source).columns or key not in COLUMN_ROLES):
+                is_used = _table_uses(source, key, value)
+            else:
+                is_used = fits.get(f"number “{value}” to take for the {key}", False)
             yield f"{key}={value} has no effect: {need}.", is_used
     for each in choices.series or ():
         option = f"series “{each.series}” to correct"
@@ -70,12 +77,23 @@ def _options(choices: Choices, source: Source | None) -> Iterator[tuple[str, boo
         yield text, bool(named or (lines and mapping.resets))
 
 
+def _preview(source: Source) -> Preview:
+    return source.preview or source.parsed.info.preview
+
+
 def _table_uses(source: Source, key: str, value: object) -> bool:
-    preview = source.preview or source.parsed.info.preview
+    preview = _preview(source)
     if key == "interval_s":
-        return bool(source.parsed.gpus) and "time" not in preview.detected
+        return (
+            bool(source.parsed.gpus or (source.error and preview.columns))
+            and "time" not in preview.detected
+        )
+    if key in COLUMN_ROLES:
+        names = [NO_COLUMN, *preview.columns, preview.detected.get(key, NO_COLUMN)]
+        names += [f"column {at + 1}" for at in range(len(preview.columns))]
+        if str(value).strip().casefold() not in map(str.casefold, names):
+            return False
     # A table that is refused may be refused for this very option, and its error says so.
     if preview.columns and (source.error or value == NO_COLUMN):
         return True
-    is_reading_unit = key in ("power_unit", "memory_unit")
-    return (key.removesuffix("_unit") if is_reading_unit else key) in preview.detected
+    return (key if key == "time_unit" else key.removesuffix("_unit")) in preview.detected

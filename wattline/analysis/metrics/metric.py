@@ -71,7 +71,8 @@ class Metric:
     @property
     def label(self) -> str:
         """Its split and name for a sentence, such as `eval AUC`, with a guess marked."""
-        return f"{self.id.split} {spelled(self.id.name)}" + " (split guessed)" * self.split_guessed
+        is_marked = self.split_guessed and not self.meaning.is_unchecked  # that is said once
+        return f"{self.id.split} {spelled(self.id.name)}" + " (split guessed)" * is_marked
 
     @property
     def row(self) -> str:

@@ -13,6 +13,7 @@ from wattline.columns.series import Key
 from wattline.data_loaders.names import SPLIT_WORDS, tidy, words
 
 _ROUND_KEYS: tuple[Key, ...] = ("step", "epoch")
+_OF_SPLIT = {*SPLIT_WORDS, "final", "on", "the", "set"}
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def _plain(number: float) -> float:
 def _measures(metric: Metric) -> set[str]:
     """What a metric measures, whatever its split: `accuracy` for `final_test_acc`."""
     names = metric.id.name, metric.meaning.name_as_read
-    bare = ([it for it in words(name) if it not in (*SPLIT_WORDS, "final")] for name in names)
+    bare = ([it for it in words(name) if it not in _OF_SPLIT] for name in names)
     return {tidy("_".join(each)).name for each in bare}
 
 

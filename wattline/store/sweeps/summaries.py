@@ -65,7 +65,7 @@ def summarize_folder(
                 summaries.append(summary)
                 uses += own_uses
                 progress(len(summaries), len(runs))
-    refuse_unused(by_glob, uses + [(name, OptionUse(set(), [])) for name in files])
+    refuse_unused(by_glob, uses + [(name, OptionUse(set(), [], [])) for name in files])
     return summaries
 
 
