@@ -10,9 +10,10 @@ from wattline.analysis.units import DASH, format_duration, format_watt_hours
 from wattline.components.chart.view import Query, view_link
 from wattline.components.status import status_badge
 from wattline.components.widgets import Node, action_button, badge, hint, link, table
-from wattline.live.host import GpuStatus, LiveHost
-from wattline.live.jobs.history import KEEP_S
+from wattline.live.host import LiveHost
 from wattline.live.jobs.record import HostJob
+from wattline.live.readings.history import KEEP_S
+from wattline.live.readings.status import GpuStatus
 from wattline.server.site import current_site
 
 PAGE_JOBS = 10

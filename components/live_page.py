@@ -25,9 +25,10 @@ from wattline.components.widgets import (
     slot,
     text_input,
 )
-from wattline.live.host import GpuStatus, HostStatus, LiveHost
+from wattline.live.host import LiveHost
 from wattline.live.jobs.record import HostJob
 from wattline.live.readings.sampler import RETRY_S
+from wattline.live.readings.status import GpuStatus, HostStatus
 from wattline.server.access import LIVE_ID, require_owner
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError
@@ -84,7 +85,7 @@ def _gauge(label: str, value: float | None, limit: float | None, text: str) -> N
 
 def _card(gpu: GpuStatus, running: Sequence[HostJob]) -> Node:
     title = [html.H2(f"GPU {gpu.index}"), html.Span(gpu.name, className="muted")]
-    if gpu.lost:
+    if (now := gpu.reading) is None:
         lost = hint("It no longer answers. Check dmesg; it may need a reset or a reboot.")
         return html.Div(
             [html.Div([*title, badge("Lost", "alarm")], className="heading"), lost],
@@ -94,14 +95,14 @@ def _card(gpu: GpuStatus, running: Sequence[HostJob]) -> Node:
         title.append(badge("Free", "live"))
     if gpu.throttling:
         title.append(badge(f"Throttled: {', '.join(gpu.throttling)}", "caution"))
-    power = f"{format_power(gpu.power_w)} of {format_power(gpu.power_limit_w)}"
-    memory = f"{format_memory(gpu.memory_mib)} of {format_memory(gpu.memory_total_mib)}"
-    used = DASH if gpu.utilization_pct is None else f"{gpu.utilization_pct}%"
-    heat = DASH if gpu.temperature_c is None else f"{gpu.temperature_c} °C"
+    power = f"{format_power(now.power_w)} of {format_power(now.power_limit_w)}"
+    memory = f"{format_memory(now.memory_mib)} of {format_memory(now.memory_total_mib)}"
+    used = DASH if now.utilization_pct is None else f"{now.utilization_pct}%"
+    heat = DASH if now.temperature_c is None else f"{now.temperature_c} °C"
     parts = [
         html.Div(title, className="heading"),
-        _gauge("Power", gpu.power_w, gpu.power_limit_w, power),
-        _gauge("Memory", gpu.memory_mib, gpu.memory_total_mib, memory),
+        _gauge("Power", now.power_w, now.power_limit_w, power),
+        _gauge("Memory", now.memory_mib, now.memory_total_mib, memory),
         hint(f"Utilisation {used} · {heat}"),
         holders(gpu, running),
     ]

@@ -5,17 +5,15 @@ from urllib.parse import urlencode
 
 from dash import html
 
-from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT, format_value, format_watt_hours
+from wattline.analysis.units import PAGE_ENERGY_UNIT, format_value, format_watt_hours
 from wattline.components.chart.palette import DARK, LIGHT
 from wattline.components.chart.view import Query
 from wattline.components.widgets import Node, attrs, badge, hint, menu, notice, table
-from wattline.live.jobs.usage import ESTIMATE_NOTE, GROUPINGS, HEADINGS, Usage, UsageRow
+from wattline.live.jobs.usage import ESTIMATE_NOTE, GROUPINGS, HEADINGS, J_PER_KWH, Usage, label
 from wattline.server.jobs_api import site_usage
 from wattline.server.site import current_site
 
 CHART_MONTHS = 12
-COLORED_NAMES = 8
-ENERGY_CELL = HEADINGS.index("kWh")
 
 
 def layout(text: str) -> Node:
@@ -53,12 +51,12 @@ def _month_name(month: str | None) -> str:
 def _head(usage: Usage, month: str | None) -> Node:
     groupings = [
         html.A(
-            label,
+            text,
             href=_address(by, month),
             className="choice",
             **attrs(aria_current="true" if by == usage.by else None),
         )
-        for by, label in zip(GROUPINGS, ("By user", "By GPU"), strict=True)
+        for by, text in zip(GROUPINGS, ("By user", "By GPU"), strict=True)
     ]
     months = [
         html.A(_month_name(each), href=_address(usage.by, each), className="button")
@@ -78,7 +76,7 @@ def _head(usage: Usage, month: str | None) -> Node:
 
 def _colors(usage: Usage) -> dict[str, str]:
     """Gives the first users or GPUs a colour each, which is the same in every month."""
-    names = [row.name for row in usage.rows() if row.kind == "job"][:COLORED_NAMES]
+    names = usage.rows().query("holder == 'job'")["name"]
     order = (3, 1, 2, 4, 5, 6, 7, 9)  # leaves out the palette's ink and grey
     return {
         name: f"light-dark({LIGHT.line(n)}, {DARK.line(n)})"
@@ -86,30 +84,31 @@ def _colors(usage: Usage) -> dict[str, str]:
     }
 
 
-def _fill(row: UsageRow, colors: dict[str, str]) -> dict[str, str]:
+def _fill(name: str, holder: str, colors: dict[str, str]) -> dict[str, str]:
     plain = {"unused": "var(--edge)", "unknown": "var(--other)"}
-    return {"background": plain.get(row.kind) or colors.get(row.name, "var(--muted)")}
+    return {"background": plain.get(holder) or colors.get(name, "var(--muted)")}
 
 
 def _chart(usage: Usage, chosen: str | None, colors: dict[str, str]) -> Node:
+    """Returns a stacked bar for each month, which is also the link to that month."""
     months = usage.months[-CHART_MONTHS:]
     if chosen and chosen not in months:
         months = usage.months[usage.months.index(chosen) :][:CHART_MONTHS]
-    hours = {month: usage.total(month).gpu_hours for month in months}
-    order = {name: number for number, name in enumerate(colors)}
+    table = usage.by_month()
+    table["order"] = table["name"].map({name: number for number, name in enumerate(colors)})
+    table = table[table["month"].isin(months)].sort_values(["holder", "order"])
+    hours = table.groupby("month")["gpu_hours"].sum()
     columns = []
     for month in months:
-        rows = sorted(
-            usage.rows(month), key=lambda row: (row.kind, order.get(row.name, len(order)))
-        )
+        rows = table.loc[table["month"] == month, ["name", "holder", "gpu_hours"]]
         parts = [
             html.Span(
-                title=f"{row.label}: {format_value(row.gpu_hours)} GPU-hours",
-                style=_fill(row, colors) | {"flexGrow": 1000 * row.gpu_hours / hours[month]},
+                title=f"{label(name, holder)}: {format_value(gpu_hours)} GPU-hours",
+                style=_fill(name, holder, colors) | {"flexGrow": 1000 * gpu_hours / hours[month]},
             )
-            for row in rows
+            for name, holder, gpu_hours in rows.to_numpy()
         ]
-        height = {"height": f"{170 * hours[month] / max(hours.values()):.0f}px"}
+        height = {"height": f"{170 * hours[month] / hours.max():.0f}px"}
         total = f"{hours[month]:,.0f}" if hours[month] >= 10 else f"{hours[month]:.2g}"
         bar = html.Div(parts, className="stacked", style=height)
         columns.append(
@@ -122,32 +121,29 @@ def _chart(usage: Usage, chosen: str | None, colors: dict[str, str]) -> Node:
     return html.Div(columns, className="months")
 
 
-def _cells(row: UsageRow, currency: str | None) -> list[str]:
-    cells = row.cells(currency)
-    if PAGE_ENERGY_UNIT.get() == "J" and row.energy_kwh is not None:
-        about = "≈ " * cells[ENERGY_CELL].startswith("≈")
-        cells[ENERGY_CELL] = about + format_watt_hours(row.energy_kwh * 1000 * J_PER_WH)
-    return cells
-
-
 def _table(usage: Usage, month: str | None, colors: dict[str, str]) -> list[Node]:
-    rows, currency = usage.rows(month), usage.tariff.currency
+    import pandas as pd  # slow to import, and a server loads this module as it starts
+
+    rows = pd.concat([usage.rows(month), usage.total(month)], ignore_index=True)
+    text, header = usage.as_text(rows), ["User" if usage.by == "user" else "GPU", *HEADINGS]
+    if PAGE_ENERGY_UNIT.get() == "J":
+        header[header.index("kWh")] = "Energy"
+        joules = (rows["energy_kwh"].dropna() * J_PER_KWH).map(format_watt_hours)
+        about = text["energy"].str.extract("(≈ |)", expand=False)
+        text["energy"] = (about + joules.astype(str)).fillna(text["energy"])
     priced = usage.tariff.price_per_kwh is not None
     shown = slice(None if priced else -1)
+    *lines, total = text.to_numpy().tolist()
     body: list[list[Node]] = [
-        [
-            [html.Span(className="swatch", style=_fill(row, colors)), row.label],
-            *_cells(row, currency),
-        ]
-        for row in rows
+        [[html.Span(className="swatch", style=_fill(name, holder, colors)), first], *figures]
+        for name, holder, (first, *figures) in zip(
+            rows["name"], rows["holder"], lines, strict=False
+        )
     ]
-    body.append([html.B(text) for text in ["Total", *_cells(usage.total(month), currency)]])
-    header = ["User" if usage.by == "user" else "GPU", *HEADINGS]
-    if PAGE_ENERGY_UNIT.get() == "J":
-        header[1 + ENERGY_CELL] = "Energy"
+    body.append(list(map(html.B, total)))
     notes = [
         "Only the time in which Wattline sampled is counted.",
-        ESTIMATE_NOTE if any(row.estimated_kwh for row in rows) else "",
+        ESTIMATE_NOTE if rows["estimated_kwh"].any() else "",
         "" if priced else "To see the cost, give the price of a kWh in the Cost tab of any run.",
     ]
     return [

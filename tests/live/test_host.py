@@ -16,9 +16,8 @@ from tests.recorder.stand_in import (
 )
 from wattline.live import host as host_module
 from wattline.live.host import LiveHost
-from wattline.live.readings import history as rolling
-from wattline.live.readings import recording
-from wattline.live.readings.status import gpu_status
+from wattline.live.readings import history, recording
+from wattline.live.readings.status import GpuStatus
 from wattline.recorder.gpus import GpuDevice, GpuReading
 from wattline.store.errors import StoreError
 
@@ -35,7 +34,7 @@ sys.stdin.read()
 
 @pytest.fixture
 def short_segments(monkeypatch):
-    monkeypatch.setattr(rolling, "SEGMENT_S", 0.2)
+    monkeypatch.setattr(history, "SEGMENT_S", 0.2)
 
 
 @pytest.fixture
@@ -66,11 +65,11 @@ def start_server(library, gpus):
         process.communicate()
 
 
-def test_the_rolling_run_grows_and_is_no_stored_run(start_host, library):
+def test_the_live_run_grows_and_is_no_stored_run(start_host, library):
     host = start_host()
     status = host.status()
     assert (status.simulated, status.problem, status.stalled) == (True, None, False)
-    assert [(gpu.index, gpu.power_limit_w, gpu.lost) for gpu in status.gpus] == [
+    assert [(gpu.index, gpu.reading.power_limit_w, gpu.lost) for gpu in status.gpus] == [
         (0, 300, False),
         (1, 300, False),
     ]
@@ -82,7 +81,7 @@ def test_the_rolling_run_grows_and_is_no_stored_run(start_host, library):
 
 
 def test_old_segments_go_and_zero_stays(start_host, library, short_segments, monkeypatch):
-    monkeypatch.setattr(rolling, "HISTORY_S", 0.5)
+    monkeypatch.setattr(history, "LIVE_S", 0.5)
     monkeypatch.setattr("wattline.store.runs.LEFTOVER_S", 0.5)
     host = start_host()
     zero = host.open().timeline.clock_at(0)
@@ -91,7 +90,7 @@ def test_old_segments_go_and_zero_stays(start_host, library, short_segments, mon
     timeline = host.open().timeline
     assert abs((timeline.clock_at(0) - zero).total_seconds()) < 0.002
     assert len(timeline.all_gpus) == 2
-    assert len(list(library.data_dir.glob("cache/live/*/runs/*/files/*"))) <= 6
+    assert len(list(library.data_dir.glob("state/live/*/recent/*/files/*"))) <= 6
     assert len(list(library.data_dir.glob("cache/live/*/cache/tables/*/"))) <= 10
 
 
@@ -150,7 +149,7 @@ def test_a_recording_left_for_long_is_finished(start_host, library, monkeypatch)
     run_id = host.start_recording()
     host.stop()
     before = gpu_rows(library, run_id)
-    monkeypatch.setattr(recording, "HISTORY_S", 0)
+    monkeypatch.setattr(recording, "LIVE_S", 0)
     host = start_host()
     wait_for(lambda: host.status().recording is None)
     assert gpu_rows(library, run_id) == before
@@ -185,11 +184,11 @@ def test_minutes_must_be_positive(library, minutes):
 
 @pytest.mark.parametrize(
     ("mask", "words"),
-    [(None, None), (0x1, []), (0x4, ["power cap"]), (0x68, ["hardware slowdown", "temperature"])],
+    [(None, []), (0x1, []), (0x4, ["power cap"]), (0x68, ["hardware slowdown", "temperature"])],
 )
 def test_throttling_in_words(mask, words):
     gpu = GpuDevice(0, None, None)
-    assert gpu_status(gpu, GpuReading(0, gpu, throttle=mask), None).throttling == words
+    assert GpuStatus(0, None, GpuReading(0, gpu, throttle=mask)).throttling == words
 
 
 def test_another_process_takes_over_after_kill_9(start_server, library):
@@ -233,7 +232,7 @@ def test_a_lost_gpu_and_an_unsupported_reading_go_missing_alone(start_server, gp
     wait_for(lambda: host.status().gpus[1].lost)
     status = host.status()
     assert "GPU 1 is lost" in status.problem
-    assert [(gpu.power_w, gpu.memory_mib) for gpu in status.gpus] == [(100, None), (None, None)]
+    assert (status.gpus[0].reading.power_w, status.gpus[0].reading.memory_mib) == (100, None)
     assert status.gpus[0].processes and status.gpus[1].processes is None
     gpus.set("error.1", 0)
     wait_for(lambda: not host.status().gpus[1].lost)

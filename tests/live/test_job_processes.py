@@ -170,7 +170,7 @@ def test_gpus_have_nvidia_smis_numbers_and_every_lost_one_is_named(start_server,
     gpus.set("error.3", GPU_IS_LOST)
     host = LiveHost(library)
     wait_for(lambda: "GPUs 1 and 2 are lost" in host.status().problem)
-    assert [(gpu.index, gpu.power_w) for gpu in host.status().gpus] == [
+    assert [(gpu.index, gpu.reading and gpu.reading.power_w) for gpu in host.status().gpus] == [
         (0, 110),
         (1, None),
         (2, None),

@@ -4,6 +4,7 @@ import csv
 import json
 import random
 import time
+from dataclasses import replace
 from datetime import datetime
 
 import pytest
@@ -13,10 +14,11 @@ from tests.live.helpers import report, stored
 from wattline.analysis.energy.cost import Tariff
 from wattline.cli import main
 from wattline.live.host import LiveHost
-from wattline.live.jobs import history, keeper
+from wattline.live.jobs import keeper
 from wattline.live.jobs.keeper import JobKeeper
 from wattline.live.jobs.processes import JobOrigin
-from wattline.live.jobs.usage import Usage
+from wattline.live.jobs.usage import Usage, label
+from wattline.live.readings import history
 from wattline.recorder.gpus import GpuDevice, GpuReading
 from wattline.recorder.intervals import GpuInterval, PowerIntegrator
 from wattline.store.errors import StoreError
@@ -42,10 +44,11 @@ class Processes:
 class Host:
     def __init__(self, library, now_s):
         self.live, self.now_s, self.sent = LiveHost(library), now_s, []
+        self.readings, self.last_w = [], {}
         self.restart()
 
     def restart(self):
-        self.keeper = JobKeeper(self.live._state, Processes(), self.live.job_runs, self)
+        self.keeper = JobKeeper(self.live.jobs, Processes(), self.live.job_runs, self)
 
     def report_job(self, event, job_id, *_):
         self.sent.append((event, job_id))
@@ -62,11 +65,21 @@ class Host:
                     self.now_s, last, watts, peak_w or watts, pids, activity or {}
                 )
                 intervals.append(interval)
+                tops = [(0.5, watts), (0.501, peak_w), (0.502, watts)] if peak_w else []
+                edge = (0, min(watts, self.last_w.get(index, watts)))
+                self.last_w[index] = watts
+                self.readings += [
+                    replace(last, time_s=self.now_s + at_s, power_w=power_w)
+                    for at_s, power_w in [edge, (0.001, watts), *tops, (0.999, watts)]
+                ]
             self.keeper.waiting.append(intervals)
             self.now_s += 1
 
     def jobs(self):
         self.keeper.update(final=True)
+        if self.readings:
+            self.live.history.add_past(sorted(self.readings, key=lambda each: each.time_s))
+            self.readings = []
         jobs = self.live.jobs.running() + self.live.jobs.ended(99)
         return {job.origin.user: job for job in jobs}
 
@@ -95,10 +108,11 @@ def test_jobs_unseen_and_unused_time_add_up_to_the_host(host, library):
     assert jobs["user-a"].ended_at - jobs["user-a"].started_at == 30
     for by in ("gpu", "user"):
         rows = Usage(library.data_dir, by).rows()
-        assert sum(row.gpu_hours for row in rows) * 3600 == pytest.approx(90)
-        assert sum(row.energy_kwh for row in rows) * 3.6e6 == pytest.approx(12_000)
+        assert rows["gpu_hours"].sum() * 3600 == pytest.approx(90)
+        assert rows["energy_kwh"].sum() * 3.6e6 == pytest.approx(12_000)
     assert [
-        (row.label, round(row.gpu_hours * 3600), round(row.idle_hours * 3600)) for row in rows
+        (label(row.name, row.holder), round(row.gpu_hours * 3600), round(row.idle_hours * 3600))
+        for row in rows.itertuples()
     ] == [
         ("user-a", 20, 5),
         ("user-b", 10, 5),
@@ -131,7 +145,7 @@ def test_a_busy_gpu_with_unified_memory_is_not_booked_as_unused(host, library):
     last = GpuReading(host.now_s + 1, GpuDevice(0, None, None), 60, None, 95)
     host.keeper.waiting.append([GpuInterval(host.now_s, last, 60, 60, ())])
     host.jobs()
-    assert [row.label for row in Usage(library.data_dir).rows()] == ["Unseen processes"]
+    assert list(Usage(library.data_dir).rows()["holder"]) == ["unknown"]
 
 
 @pytest.mark.parametrize("restart", [False, True])
@@ -204,10 +218,12 @@ def test_an_old_job_becomes_a_run_with_its_energy_and_peak(library, age_days):
         host.draw(1, (watts, (1,)), (400, (2,)), peak_w=390 if second == 77 else None)
     host.draw(40, (50, ()), (400, (2,)))
     job = host.jobs()["user-a"]
+    host.live.history.thin(host.now_s + 7200, host.live.jobs.edges_since)
+    host.live.thin()
     run_id = host.live.job_runs.make_run(job.id)
     assert host.live.job_runs.make_run(job.id) == run_id
     found = report(library, run_id)
-    assert found["job"]["energy_j"] == pytest.approx(job.energy_j, rel=1e-4)
+    assert found["job"]["energy_j"] == pytest.approx(job.energy_j, rel=2e-4)
     assert (found["gpu"]["count"], found["gpu"]["peak_power_w"]) == (1, 390)
     assert found["gpu"]["duration_s"] == pytest.approx(200, abs=0.01)
     assert found["gpu"]["samples"] < (40 if age_days > 2 else 400)
@@ -219,16 +235,22 @@ def test_an_old_job_becomes_a_run_with_its_energy_and_peak(library, age_days):
 def test_readings_stay_within_their_time_and_size(library, monkeypatch):
     host = Host(library, time.time() - 91 * 86_400)
     host.draw(5, (100, (1,)))
-    host.now_s = start_s = time.time() - 4000
-    host.draw(3000, (100, ()))
-    monkeypatch.setattr(history, "MAX_BYTES", 100_000)
+    job, starts_s = host.jobs()["user-a"], [round(time.time()) - 3600 * h for h in (4, 3, 2)]
+    for host.now_s in starts_s:
+        host.draw(30, (100, ()))
+        host.jobs()
+    host.live.thin()
+    assert host.live.history.oldest_s() == starts_s[0]
     with pytest.raises(StoreError, match="readings are gone"):
-        host.live.job_runs.make_run(host.jobs()["user-a"].id)
-    assert start_s + 100 < host.live.history.oldest_s() < start_s + 2900
+        host.live.job_runs.make_run(job.id)
+    sizes = [path.stat().st_size for path in library.data_dir.glob("state/live/*/older/*")]
+    monkeypatch.setattr(history, "MAX_BYTES", sum(sizes) - 1)
+    host.live.thin()
+    assert host.live.history.oldest_s() == starts_s[1]
 
 
 def test_a_damaged_record_is_named_and_not_overwritten(host):
-    (path := host.live._state / "jobs.sqlite").write_bytes(b"not a database" * 20)
+    (path := host.live.jobs.path).write_bytes(b"not a database" * 20)
     host.draw(2, (100, (1,)))
     host.keeper.update()
     assert "jobs.sqlite cannot be used" in host.keeper.problem

@@ -19,6 +19,7 @@ from tests.recorder.recording import finish, python, start
 from tests.recorder.stand_in import GPU_IS_LOST
 from wattline.live.host import LiveHost
 from wattline.live.jobs.processes import JobOrigin
+from wattline.live.jobs.record import HostJob
 from wattline.live.jobs.recordings import Recordings
 from wattline.recorder.folder import GPU, JOB, MARKERS, OUTPUT, claim
 from wattline.recorder.gpu_csv import HEADER
@@ -166,15 +167,26 @@ def test_a_recorded_job_has_its_recording_as_its_run(host, gpus, lab):
     assert seen.announced == ("*",)
     # Of another user's job, only the ancestors are known.
     recordings = Recordings(lab.library.runs)
-    assert recordings.run_of(JobOrigin("", pid, 1.0, ancestors=(recorder.pid,))) == seen.run
-    assert recordings.run_of(JobOrigin("", pid, 1.0, ancestors=(os.getpid(),))) is None
+    assert (
+        recordings.run_of(HostJob("", JobOrigin("", pid, 1.0, ancestors=(recorder.pid,)), 0, 0))
+        == seen.run
+    )
+    assert (
+        recordings.run_of(HostJob("", JobOrigin("", pid, 1.0, ancestors=(os.getpid(),)), 0, 0))
+        is None
+    )
     finish(recorder)
 
 
 def test_a_recorders_id_in_a_container_names_no_process_outside(lab):
     header = job_line("recorder", time.time() + 600, id="a", host=socket.gethostname(), pid=1)
     lab.library.runs.append(lab.library.runs.create("a", {}).id, JOB, 0, header)
-    assert Recordings(lab.library.runs).run_of(JobOrigin("", 5, 1.0, ancestors=(1,))) is None
+    assert (
+        Recordings(lab.library.runs).run_of(
+            HostJob("", JobOrigin("", 5, 1.0, ancestors=(1,)), 0, 0)
+        )
+        is None
+    )
 
 
 @pytest.mark.parametrize("job_key", ["", "slurm-7"])

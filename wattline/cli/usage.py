@@ -43,16 +43,16 @@ def usage(
         click.echo(json.dumps(found.as_json(month), indent=2))
     elif as_csv:
         click.echo(found.as_csv(month), nl=False)
-    elif not rows:
+    elif rows.empty:
         click.echo(f"Nothing was recorded in {month}. The record has {', '.join(found.months)}.")
     else:
         figures = [Column(heading, justify="right") for heading in HEADINGS]
         title = "Simulated usage" if simulate else None
         table = Table("Month", "User" if by == "user" else "GPU", *figures, title=title, box=None)
         for each in [month] if month else found.months:
-            for row in [*found.rows(each), found.total(each)]:
-                cells = map(Text, [each, row.label, *row.cells(found.tariff.currency)])
-                table.add_row(*cells, style="bold" if row.kind == "total" else None)
+            for part, style in ((found.rows(each), None), (found.total(each), "bold")):
+                for cells in found.as_text(part).to_numpy().tolist():
+                    table.add_row(*map(Text, [each, *cells]), style=style)
         Console().print(table)
-        if any(row.estimated_kwh for row in rows):
+        if rows["estimated_kwh"].any():
             click.echo(ESTIMATE_NOTE)

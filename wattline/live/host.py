@@ -1,4 +1,4 @@
-"""Samples this host's GPUs. When several processes share a data folder, only one samples."""
+"""Joins this host's sampler, history and record of jobs, for the Live page and the watcher."""
 
 import socket
 import tempfile
@@ -12,33 +12,37 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from wattline.live.background import Repeater
-from wattline.live.jobs.history import ReadingHistory
 from wattline.live.jobs.job_runs import JobRuns
 from wattline.live.jobs.keeper import JobKeeper
 from wattline.live.jobs.processes import HostProcesses
 from wattline.live.jobs.record import SIMULATED_SUFFIX, JobRecord
 from wattline.live.notifications import RunNotifications
-from wattline.live.readings.copying import ReadingsCopier, ReadingsExcerpt
-from wattline.live.readings.history import RollingRun
+from wattline.live.readings.copying import HistoryReader, ReadingsCopier
+from wattline.live.readings.history import ReadingHistory
 from wattline.live.readings.recording import FILE_NAME, HostRecording
 from wattline.live.readings.sampler import Sampler
-from wattline.live.readings.status import GpuStatus, HostStatus
-from wattline.live.simulated import SimulatedLab
+from wattline.live.readings.status import HostStatus
+from wattline.live.simulated import SimulatedLab, as_readings
 from wattline.recorder.gpu_csv import HEADER
 from wattline.recorder.sampling import check_interval
 from wattline.store.documents import json_adapter, write_atomically
 from wattline.store.errors import StoreError
 from wattline.store.library import Library, OpenedRun
 
-__all__ = ["GpuStatus", "HostStatus", "LiveHost"]
-
 TAKE_OVER_S = 0.5
 EXTEND_EVERY_S = 0.2
+THIN_EVERY_S = 600.0
 STALL_S = 3.0
 START_WAIT_S = 3.0
 
 
 class LiveHost:
+    """This host's GPUs and their jobs, as one server process sees them.
+
+    Several processes may share a data folder. The one that holds a lock samples and writes, and
+    the others read its files, so every method works in each. If it dies, another takes over.
+    """
+
     def __init__(
         self,
         library: Library,
@@ -55,11 +59,11 @@ class LiveHost:
         key = self._initial_status.hostname + (SIMULATED_SUFFIX if simulate else "")
         cache, state = (library.data_dir / part / "live" / key for part in ("cache", "state"))
         state.mkdir(parents=True, exist_ok=True)
-        self._rolling = RollingRun(cache, f"Live: {self._title}")
-        self._recording = HostRecording(state, self._rolling, library.runs)
-        self._state, self._notifications = state, notifications
-        self.jobs, self.history = JobRecord(state), ReadingHistory(state)
-        self.job_runs = JobRuns(state, self._rolling, library.runs)
+        self.history = ReadingHistory(state, cache, f"Live: {self._title}")
+        self._recording = HostRecording(state, self.history, library.runs)
+        self._notifications = notifications
+        self.jobs = JobRecord(state)
+        self.job_runs = JobRuns(state, self.history, library.runs)
         self._keeper: JobKeeper | None = None  # only in the process that samples
         self._keeping = threading.Lock()
         self._status_path = cache / "status.json"
@@ -67,6 +71,7 @@ class LiveHost:
         self._own_status: HostStatus | None = None  # only in the process that samples
         self._sampling = Repeater("GPU sampler", self._sample, TAKE_OVER_S)
         self._extending = Repeater("recording", self._extend, EXTEND_EVERY_S)
+        self._thinning = Repeater("thinning of readings", self.thin, THIN_EVERY_S)
 
     def start(self) -> None:
         """Returns once there is a first reading or a problem, or after a few seconds."""
@@ -85,9 +90,9 @@ class LiveHost:
         self._extending.stop()
 
     def open(self, gpus: tuple[str, ...] = (), recent: bool = False) -> OpenedRun:
-        """Opens the rolling run. It has no sources until there is a reading."""
-        library = self._rolling.library
-        return (library.open_recent if recent else library.open)(self._rolling.run().id, gpus)
+        """Opens the run of the last hour. It has no sources until there is a reading."""
+        library = self.history.library
+        return (library.open_recent if recent else library.open)(self.history.live_run().id, gpus)
 
     def status(self) -> HostStatus:
         status = self._own_status or self._shared_status()
@@ -119,8 +124,10 @@ class LiveHost:
         """Stores the readings that are left of the last minutes as a run, and returns its id."""
         if not minutes > 0:
             raise StoreError("The number of minutes must be above zero.")
-        since_s = time.time() - 60 * minutes
-        if not (rows := ReadingsExcerpt(self._rolling).read(since_s)):
+        since_s = max(
+            time.time() - 60 * minutes, min(self.history.live_segments(), default=0) / 1000
+        )
+        if not (rows := HistoryReader(self.history).read(since_s)):
             raise _nothing_to_record(self.status())
         name = self._run_name(datetime.fromisoformat(rows.split(b",", 1)[0].decode()).timestamp())
         with tempfile.TemporaryDirectory(prefix="wattline-") as folder:
@@ -129,29 +136,37 @@ class LiveHost:
 
     def copier(self, run_id: str, path: str) -> ReadingsCopier:
         """Returns what copies this host's readings into a file of a stored run."""
-        return ReadingsCopier(self._rolling, self._runs, run_id, path)
+        return ReadingsCopier(self.history, self._runs, run_id, path)
+
+    def thin(self) -> None:
+        """Thins the older readings. Only the process that samples may call it."""
+        self.history.thin(time.time(), self.jobs.edges_since)
 
     def _run_name(self, start_s: float) -> str:
         return f"{self._title}, {datetime.fromtimestamp(start_s):%Y-%m-%d %H:%M}"
 
     def _sample(self) -> None:
+        """Samples until the server stops, unless another process does so already."""
         stopping = self._sampling.stopping
         with suppress(Timeout), self._sampler_lock:
             lab = SimulatedLab() if self._initial_status.simulated else None
             keeper = JobKeeper(
-                self._state, lab or HostProcesses(), self.job_runs, self._notifications
+                self.jobs, lab or HostProcesses(), self.job_runs, self._notifications
             )
             with suppress(OSError, StoreError):  # the sampler and the keeper report a failing disk
-                self._rolling.advance(time.time())
+                self.history.advance(time.time())
                 if lab and not self.jobs.usage():
                     keeper.waiting.extend(lab.past())
+                    self.history.add_past(as_readings(keeper.waiting), is_thin=True)
             self._keeper = keeper
+            self._thinning.start()
             try:
                 sampler = Sampler(
-                    self._rolling, self._initial_status, self._publish, keeper.waiting.append, lab
+                    self.history, self._initial_status, self._publish, keeper.waiting.append, lab
                 )
                 sampler.run(stopping, self._interval_s)
             finally:
+                self._thinning.stop()
                 with self._keeping:
                     self._own_status = self._keeper = None
                     keeper.update(final=True)

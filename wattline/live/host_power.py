@@ -12,7 +12,7 @@ from wattline.live.jobs.record import HostJob
 from wattline.live.jobs.writers import LogWriters, PossibleWriters
 from wattline.live.mirror import MirroredRun, WatchedCopy
 from wattline.live.readings.copying import ReadingsCopier
-from wattline.live.readings.history import HISTORY_S
+from wattline.live.readings.history import LIVE_S
 from wattline.store.errors import NotFoundError
 from wattline.store.recognition import recognize, starts_again
 from wattline.store.run import StoredRun
@@ -62,7 +62,7 @@ class HostPowerRecorder:
             self._possible.log_grew(self._host.status().gpus, entry.owner_uid)
         now_s = time.time()
         pause_s = now_s - previous_s
-        if pause_s > HISTORY_S:
+        if pause_s > LIVE_S:
             self._since_s, pause_s = now_s - MIN_GRACE_S, 0.0
         elif self._since_s is None:
             self._since_s = min(entry.first_mtime_s, now_s)

@@ -9,7 +9,7 @@ from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
-from wattline.live.readings.history import HISTORY_S
+from wattline.live.readings.history import LIVE_S
 
 # From sys/inotify.h: a file was written, or took another's place; and what precedes its name.
 IN_MODIFY, IN_MOVED_TO, EVENT = 0x2, 0x80, struct.Struct("iIII")
@@ -55,7 +55,7 @@ class LocalWrites:
                 name = os.fsdecode(events[offset - length : offset].rstrip(b"\0"))
                 self._written_at[self._folders[watch][0] + name] = now_s
         for watch, (_, changed_at) in list(self._folders.items()):
-            if changed_at < now_s - HISTORY_S:
+            if changed_at < now_s - LIVE_S:
                 self._libc.inotify_rm_watch(self._descriptor, watch)
                 del self._folders[watch]
 

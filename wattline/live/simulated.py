@@ -3,8 +3,8 @@
 import math
 import random
 import time
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from wattline.live.jobs.processes import JobOrigin
 from wattline.recorder.gpus import GpuDevice, GpuProcess, GpuReading
@@ -44,6 +44,7 @@ class SimulatedLab:
 
     def __init__(self) -> None:
         self.gpus = [GpuDevice(i, f"SIMULATED-{i}", "Simulated GPU") for i in range(2)]
+        self.unreachable: list[int] = []
         self._start_s = time.time()
         self._first_cycle = round(self._start_s)  # so that a restart starts new jobs
 
@@ -121,3 +122,13 @@ def _pid(cycle: int, number: int) -> int:
 
 def _script(pid: int) -> _Script:
     return SCRIPTS[-pid % len(SCRIPTS)]
+
+
+def as_readings(past: Iterable[Sequence[GpuInterval]]) -> list[GpuReading]:
+    """Returns readings with each past interval's power, at its middle and just within its ends."""
+    return [
+        replace(interval.last, time_s=interval.start_s + after_s)
+        for intervals in past
+        for after_s in (0.002, PAST_STEP_S / 2, PAST_STEP_S - 0.002)
+        for interval in intervals
+    ]

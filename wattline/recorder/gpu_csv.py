@@ -13,6 +13,9 @@ HEADER = (
     b"time,host,gpu,uuid,name,power_w,memory_mib,utilization_pct,temperature_c,sm_clock_mhz,"
     b"throttle,power_limit_w,memory_total_mib,energy_counter_j,after_gap\n"
 )
+COLUMNS = HEADER.decode().strip().split(",")
+# These are filled on a GPU's first row, and then only when they change.
+RARELY_WRITTEN = ["uuid", "name", "power_limit_w", "memory_total_mib"]
 
 
 class GpuCsvWriter:

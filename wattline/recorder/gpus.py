@@ -1,6 +1,6 @@
 """The interface of a source of GPU readings. `None` always means that a figure is not known."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -59,8 +59,10 @@ class GpuProcess:
 
 
 class GpuSource(Protocol):
-    @property
-    def gpus(self) -> Sequence[GpuDevice]: ...
+    """What gives readings: NVIDIA's driver, or the simulated lab."""
+
+    gpus: list[GpuDevice]
+    unreachable: list[int]  # the indices of GPUs that were lost or broken from the start
 
     def read(self, gpu: GpuDevice, full: bool) -> GpuReading | None:
         """Read the power or, if `full`, every figure. Return None if the GPU gave nothing."""

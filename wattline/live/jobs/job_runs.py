@@ -12,12 +12,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from wattline.analysis.units import format_duration
-from wattline.live.jobs.history import FINE_S, KEEP_S, THIN_ROW_S, ReadingHistory
 from wattline.live.jobs.record import HostJob, JobLink, JobRecord
 from wattline.live.jobs.recordings import Recordings
 from wattline.live.readings.copying import ReadingsCopier
-from wattline.live.readings.history import SEGMENT_S, RollingRun
-from wattline.recorder.gpu_csv import HEADER
+from wattline.live.readings.history import FINE_S, KEEP_S, THIN_ROW_S, ReadingHistory
 from wattline.recorder.job_file import ALIVE_INTERVAL_S, JobEvent, job_line
 from wattline.store.errors import NotFoundError, OffsetError, StoreError
 from wattline.store.incoming import free_name
@@ -27,11 +25,16 @@ GPU_FILE, JOB_FILE = "job-gpus.csv", "job.jsonl"
 
 
 class JobRuns:
-    """Any process may call any method. A run gets its job's GPUs and time, and no command."""
+    """Gives a run the two files that describe a job of this host, and keeps them growing.
 
-    def __init__(self, folder: Path, rolling: RollingRun, runs: RunStore) -> None:
-        self._record, self._history = JobRecord(folder), ReadingHistory(folder)
-        self._rolling, self._runs = rolling, runs
+    One has the readings of the job's GPUs. The other is a job file as a recorder writes it, with
+    the start, the end and the exit code. The command line is left out, since runs get shared.
+    The run is a watched log's, or is made on request. Any process may call any method.
+    """
+
+    def __init__(self, folder: Path, history: ReadingHistory, runs: RunStore) -> None:
+        self._record, self._history = JobRecord(folder), history
+        self._runs = runs
         self.recordings = Recordings(runs)
         self._lock = FileLock(folder / "job-runs.lock")
         # By job and run: the copier, and the facts and the sign of life that were written last.
@@ -50,7 +53,7 @@ class JobRuns:
         with self._lock:
             if (job := self._record.get(job_id)) is None:
                 raise NotFoundError("There is no such job.")
-            if run_id := self.run_of(job) or self.recordings.run_of(job.origin):
+            if run_id := self.run_of(job) or self.recordings.run_of(job):
                 return run_id
             if job.seen_at <= self._history.oldest_s():
                 raise StoreError(
@@ -123,25 +126,15 @@ class JobRuns:
             self._finish(link)
 
     def _copy_readings(self, link: JobLink, job: HostJob, is_new: bool) -> None:
-        if is_new:
-            # The oldest segment may be dropped at any moment, so the history covers it.
-            starts_s = [segment.start_s for segment in self._rolling.segments()]
-            fresh = starts_s and starts_s[0] > time.time() - 2 * SEGMENT_S
-            recent_s = next(iter(starts_s if fresh else starts_s[1:]), job.seen_at)
-            end_s = min(recent_s, job.seen_at)
-            if rows := b"".join(
-                self._history.csv_rows(self._host, job.gpus, job.started_at, end_s)
-            ):
-                self._runs.append(link.run, link.gpu_path, 0, HEADER + rows)
-                self._copiers.pop(link[:2], None)
-                with self._runs.edit(link.run) as run:
-                    run.file(link.gpu_path).caveat = self._caveat(job)
         if link[:2] not in self._copiers:
             self._copiers[link[:2]] = ReadingsCopier(
-                self._rolling, self._runs, link.run, link.gpu_path
+                self._history, self._runs, link.run, link.gpu_path
             )
         edge_s = 0.001  # the file's stamps are rounded
         self._copiers[link[:2]].copy(job.started_at - edge_s, job.seen_at + edge_s, job.gpus)
+        if is_new and (caveat := self._caveat(job)):
+            with suppress(NotFoundError), self._runs.edit(link.run) as run:
+                run.file(link.gpu_path).caveat = caveat
 
     def _caveat(self, job: HostJob) -> str | None:
         if (lost_s := self._history.oldest_s() - job.started_at) > THIN_ROW_S:
@@ -154,6 +147,7 @@ class JobRuns:
         return None
 
     def _job_lines(self, link: JobLink, job: HostJob, is_new: bool) -> bytes:
+        """Returns the events that the run's job file does not have yet."""
         lines, (stated, alive_at) = [], self._stated.get(link[:2], ([], 0.0))
         if is_new:
             key = {"job": f"slurm-{job.origin.slurm_id}"} if job.origin.slurm_id else {}

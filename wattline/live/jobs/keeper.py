@@ -3,9 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Sequence
-from pathlib import Path
 
-from wattline.live.jobs.history import ReadingHistory
 from wattline.live.jobs.job_runs import JobRuns
 from wattline.live.jobs.processes import ProcessTable
 from wattline.live.jobs.record import HostJob, JobRecord
@@ -19,28 +17,31 @@ from wattline.store.errors import StoreError
 
 SAVE_EVERY_S = 5.0  # and whenever a job starts or ends
 UNREAD_S = 3.0  # with no reading for this long, jobs are followed by their processes alone
-THIN_EVERY_S = 600.0
 MAX_WAITING_S = 3_600  # of readings, while a disk hangs
 NEWS_S = 86_400  # no notification is sent of a job that ended longer ago
 
 
 class JobKeeper:
-    """The sampler appends to `waiting`, and another thread calls `update`."""
+    """Takes the sampler's seconds to the tracker, saves its jobs, and tells of those that end.
+
+    The sampler only appends to `waiting`, and another thread calls `update`. So a slow disk or a
+    slow look at the processes cannot hold up the readings.
+    """
 
     def __init__(
         self,
-        folder: Path,
+        record: JobRecord,
         processes: ProcessTable,
         job_runs: JobRuns,
         notifications: RunNotifications | None = None,
     ) -> None:
         self.waiting: deque[Sequence[GpuInterval]] = deque(maxlen=MAX_WAITING_S)
         self.problem: str | None = None
-        self._record, self._history = JobRecord(folder), ReadingHistory(folder)
+        self._record = record
         self._processes, self._job_runs, self._notifications = processes, job_runs, notifications
         self._tracker: JobTracker | None = None
         self._saved: object = None
-        self._saved_at = self._thinned_at = -THIN_EVERY_S
+        self._saved_at = -SAVE_EVERY_S
         self._updated_at = time.monotonic()
         self._reported_idle: set[str] = set()
 
@@ -62,9 +63,7 @@ class JobKeeper:
 
     def _update(self, tracker: JobTracker, final: bool) -> None:
         while self.waiting:
-            holders = tracker.add(intervals := self.waiting.popleft())
-            for interval in intervals:
-                self._history.add(interval, {job.id for job in holders[interval.gpu.index]})
+            tracker.add(self.waiting.popleft())
         running = {job.id: job for job in tracker.running.values()}
         outline = [(job.id, job.gpus, job.pids) for job in running.values()]
         due = time.monotonic() > self._saved_at + SAVE_EVERY_S
@@ -72,13 +71,10 @@ class JobKeeper:
             self._save(tracker)
             self._saved, self._saved_at = outline, time.monotonic()
         self._job_runs.extend(running, self._record.open_links())
-        if time.monotonic() > self._thinned_at + THIN_EVERY_S:
-            self._thinned_at = time.monotonic()
-            self._history.thin(time.time())
 
     def _save(self, tracker: JobTracker) -> None:
         for job in [*tracker.running.values(), *tracker.ended]:
-            job.recording = job.recording or self._job_runs.recordings.run_of(job.origin)
+            job.recording = job.recording or self._job_runs.recordings.run_of(job)
         for job in tracker.ended:
             if job.exit_code is None:
                 self._notify(job, "finished", "ended", "It ended with an unknown exit code.")
@@ -90,12 +86,9 @@ class JobKeeper:
                 self._reported_idle.add(job.id)
                 cause = f"Its GPUs have been idle for {IDLE_AFTER_S / 60:.0f} minutes."
                 self._notify(job, "idle", "holds GPUs idle", cause)
-        try:
-            self._record.save([*tracker.running.values(), *tracker.ended], tracker.usage)
-            tracker.ended.clear()
-            tracker.usage.clear()
-        finally:
-            self._history.flush()
+        self._record.save([*tracker.running.values(), *tracker.ended], tracker.usage)
+        tracker.ended.clear()
+        tracker.usage.clear()
         self.problem = None
 
     def _notify(self, job: HostJob, event: NotifyEvent, verb: str, cause: str) -> None:

@@ -1,19 +1,25 @@
-"""Stores the host's jobs for good, with each month's usage and the runs made of them."""
+"""Stores the host's jobs for good, with each month's usage and the runs that were made of them.
 
-from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass, field, fields
+It is one SQLite file, which the server's processes and `wattline usage` share.
+"""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from wattline.analysis.job.status import State
-from wattline.live.jobs.database import Database
 from wattline.live.jobs.processes import JobOrigin
-from wattline.recorder.gpus import GpuDevice
 from wattline.recorder.notifier import EVERY_MESSAGE
 from wattline.store.documents import json_adapter
+from wattline.store.errors import StoreError
 
 FILE_NAME = "jobs.sqlite"
 SIMULATED_SUFFIX = "+simulated"
+LOCK_WAIT_S = 30.0
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS jobs (id TEXT PRIMARY KEY, ended_at REAL, document BLOB, run TEXT);
 CREATE INDEX IF NOT EXISTS jobs_by_end ON jobs (ended_at);
@@ -32,6 +38,8 @@ Holder = Literal["job", "unknown", "unused"]  # "unknown": the processes could n
 
 @dataclass
 class HostJob:
+    """One job on this host's GPUs, as far as it has been seen. Times are seconds since 1970."""
+
     id: str
     origin: JobOrigin
     started_at: float  # when it was first seen on a GPU
@@ -40,11 +48,12 @@ class HostJob:
     exit_code: int | None = None
     pids: list[int] = field(default_factory=list)  # those last seen on a GPU
     gpus: list[int] = field(default_factory=list)
+    uuids: list[str] = field(default_factory=list)  # of those GPUs
     shared_gpus: list[int] = field(default_factory=list)  # its energy on these is an estimate
     mig_gpus: list[int] = field(default_factory=list)
     energy_j: float | None = None
     busy_at: float = 0.0  # when one of its GPUs was last not idle
-    run: str | None = None
+    run: str | None = None  # its recording, or else its watched log's run, or one that was made
     recording: str | None = None  # the run that its recorder has on this server
 
     @property
@@ -65,13 +74,6 @@ class HostJob:
         """Names the job without its arguments, which may hold secrets."""
         return f"{self.origin.program} ({self.origin.user or 'unknown user'})"
 
-    def add_gpu(self, gpu: GpuDevice, shared: bool) -> None:
-        self.gpus = sorted({*self.gpus, gpu.index})
-        if shared:
-            self.shared_gpus = sorted({*self.shared_gpus, gpu.index})
-        if gpu.mig:
-            self.mig_gpus = sorted({*self.mig_gpus, gpu.index})
-
 
 class UsageKey(NamedTuple):
     month: str  # YYYY-MM, in the server's zone
@@ -82,6 +84,8 @@ class UsageKey(NamedTuple):
 
 @dataclass
 class UsageTotals:
+    """What one holder had of one GPU in one month. Jobs that share a GPU divide its seconds."""
+
     seconds: float = 0.0
     metered_s: float = 0.0  # the part with power readings
     energy_j: float = 0.0
@@ -112,11 +116,11 @@ class JobRecord:
     """Any process may read it and add links. Only the one that samples calls `save`."""
 
     def __init__(self, folder: Path) -> None:
-        self._database = Database(folder / FILE_NAME, _SCHEMA)
+        self.path = folder / FILE_NAME
 
     def save(self, jobs: Iterable[HostJob], usage: Mapping[UsageKey, UsageTotals]) -> None:
         """Stores the jobs as they are now and adds the usage, so that the two always agree."""
-        with self._database.transaction(write=True) as connection:
+        with self._transaction(write=True) as connection:
             connection.executemany(
                 "INSERT INTO jobs VALUES (?, ?, ?, NULL) ON CONFLICT (id) DO UPDATE"
                 " SET ended_at = excluded.ended_at, document = excluded.document",
@@ -141,43 +145,66 @@ class JobRecord:
         order = "ORDER BY ended_at DESC LIMIT ? OFFSET ?"
         return self._jobs(f"ended_at IS NOT NULL {order}", limit, offset)
 
-    def usage(self, by_gpu: bool = False) -> list[tuple[str, Holder, str, UsageTotals]]:
-        """Returns each month, holder, user or GPU index, and their totals."""
-        name = "CAST(gpu AS TEXT)" if by_gpu else "user"
-        sums = ", ".join(f"sum({each.name})" for each in fields(UsageTotals))
-        with self._database.transaction() as connection:
-            query = f"SELECT month, holder, {name}, {sums} FROM usage GROUP BY 1, 2, 3"
-            return [
-                (month, holder, who, UsageTotals(*totals))
-                for month, holder, who, *totals in connection.execute(query)
-            ]
+    def edges_since(self, time_s: float) -> dict[int, list[float]]:
+        """Returns, by GPU index, the start and the last moment of each job since this time."""
+        edges: dict[int, list[float]] = defaultdict(list)
+        for job in self._jobs("ended_at IS NULL OR ended_at >= ?", time_s):
+            for index in job.gpus:
+                edges[index] += [job.started_at, job.seen_at]
+        return edges
+
+    def usage(self) -> list[tuple[object, ...]]:
+        """Returns a row for each UsageKey: its fields, and then those of its UsageTotals."""
+        with self._transaction() as connection:
+            return connection.execute("SELECT * FROM usage").fetchall()
 
     def add_link(self, link: JobLink) -> None:
-        with self._database.transaction(write=True) as connection:
+        with self._transaction(write=True) as connection:
             connection.execute("INSERT OR REPLACE INTO links VALUES (?, ?, ?, ?, ?, ?, ?, 0)", link)
             connection.execute("UPDATE jobs SET run = ? WHERE id = ?", (link.run, link.job))
 
     def open_links(self) -> list[JobLink]:
-        with self._database.transaction() as connection:
+        with self._transaction() as connection:
             rows = connection.execute("SELECT * FROM links WHERE done = 0")
             return [JobLink(*row[:-1]) for row in rows]
 
     def handed_over_at(self, job_id: str) -> float | None:
         """Returns when the job last went on from one run's log to another's."""
-        with self._database.transaction() as connection:
+        with self._transaction() as connection:
             query = "SELECT max(until_s) FROM links WHERE job = ?"
             until_s: float | None = connection.execute(query, [job_id]).fetchone()[0]
         return until_s
 
     def close_link(self, link: JobLink) -> None:
-        with self._database.transaction(write=True) as connection:
+        with self._transaction(write=True) as connection:
             connection.execute("UPDATE links SET done = 1 WHERE job = ? AND run = ?", link[:2])
 
     def _jobs(self, condition: str, *values: object) -> list[HostJob]:
         jobs = []
-        with self._database.transaction() as connection:
+        with self._transaction() as connection:
             query = f"SELECT document, run FROM jobs WHERE {condition}"
             for document, run_id in connection.execute(query, values):
                 jobs.append(job := json_adapter(HostJob).validate_json(document))
-                job.run = run_id or job.recording
+                job.run = job.recording or run_id
         return jobs
+
+    @contextmanager
+    def _transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
+        """Yields a connection whose changes are made whole or not at all.
+
+        The first write creates the file. Until then it reads as empty.
+        """
+        new = not (self.path.exists() and self.path.stat().st_size)
+        target = ":memory:" if new and not write else self.path
+        try:
+            # The default journal, unlike WAL, also works on a network disk.
+            with closing(sqlite3.connect(target, LOCK_WAIT_S)) as connection:
+                if new:
+                    connection.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
+                with connection:
+                    yield connection
+        except sqlite3.Error as error:
+            raise StoreError(
+                f"{self.path} cannot be used ({error}). Check its disk. If it is damaged, "
+                "restore it from a backup, or move it away to start afresh."
+            ) from error

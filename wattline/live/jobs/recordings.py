@@ -9,6 +9,7 @@ from typing import Any
 import psutil
 
 from wattline.live.jobs.processes import JobOrigin
+from wattline.live.jobs.record import HostJob
 from wattline.recorder.folder import JOB_NAME
 from wattline.recorder.job_file import first_event
 from wattline.store.errors import StoreError
@@ -24,7 +25,8 @@ class Recordings:
         self._runs = runs
         self._headers: dict[str, tuple[object, list[dict[str, Any]]]] = {}  # with the run's stamp
 
-    def run_of(self, origin: JobOrigin) -> str | None:
+    def run_of(self, job: HostJob) -> str | None:
+        origin = job.origin
         for run_id in self._runs.ids() if origin.created_at else ():
             with suppress(StoreError, OSError, ValueError):
                 if any(_started(header, origin) for header in self._headers_of(run_id)):

@@ -10,6 +10,7 @@ from wattline.live.jobs.record import Holder, HostJob, UsageKey, UsageTotals
 from wattline.recorder.alarms import IDLE_UTILIZATION_PCT
 from wattline.recorder.gpus import is_busy
 from wattline.recorder.intervals import GpuInterval
+from wattline.recorder.job_gpus import GpuUse, find_job_gpus
 from wattline.store.run import new_id
 
 OFF_GPU_S = 5.0  # a job whose processes live on has ended after this long on no GPU
@@ -28,18 +29,21 @@ class JobTracker:
         self.ended: list[HostJob] = []
         self.usage: dict[UsageKey, UsageTotals] = defaultdict(UsageTotals)
 
-    def add(self, intervals: Sequence[GpuInterval]) -> dict[int, list[HostJob]]:
-        """Takes the same second of all GPUs, and returns the jobs on each."""
+    def add(self, intervals: Sequence[GpuInterval]) -> None:
+        """Takes the same second of all GPUs: starts, charges and ends the jobs that it shows."""
+        listed = {interval.gpu.index: interval.pids for interval in intervals}
         pids = {pid for interval in intervals for pid in interval.pids or ()}
         self._origins = {p: self._origins.get(p) or self._processes.origin(p, pids) for p in pids}
         by_key = defaultdict(list)
         for pid in sorted(pids):
             by_key[self._origins[pid].key].append(pid)
         for own in by_key.values():
-            self._find_or_start(own, min(interval.start_s for interval in intervals))
-        holders = {interval.gpu.index: self._charge(interval) for interval in intervals}
+            job = self._find_or_start(own, min(interval.start_s for interval in intervals))
+            use = find_job_gpus(listed, own.__contains__, GpuUse(frozenset(job.gpus)))
+            job.gpus = sorted(use.used)
+        for interval in intervals:
+            self._charge(interval)
         self.end_jobs(max(interval.end_s for interval in intervals), by_key)
-        return holders
 
     def end_jobs(self, now_s: float, listed: Collection[str] = ()) -> None:
         """Ends the jobs that are over. `listed` has the keys of those that are on a GPU now."""
@@ -49,7 +53,8 @@ class JobTracker:
             if job.origin.key not in listed and self._has_ended(job, now_s):
                 self._end(job)
 
-    def _find_or_start(self, pids: list[int], start_s: float) -> None:
+    def _find_or_start(self, pids: list[int], start_s: float) -> HostJob:
+        """Returns the job of these processes, which have one origin."""
         origin = self._origins[pids[0]]
         job = self.running.get(origin.key)
         relaunched = job and not origin.is_slurm_job and set(job.pids).isdisjoint(pids)
@@ -61,14 +66,16 @@ class JobTracker:
         # A process that has left the GPU is kept while it may yet fail, or if it has.
         left = [p for p in job.pids if p not in pids and (table.is_alive(p) or table.exit_code(p))]
         job.pids = pids + left
+        return job
 
-    def _charge(self, interval: GpuInterval) -> list[HostJob]:
+    def _charge(self, interval: GpuInterval) -> None:
+        """Books one second of one GPU: to its jobs by their activity, or as unknown or unused."""
         if interval.pids is not None:
             self._listed_at[interval.gpu.index] = interval.end_s
         if not interval.pids:
             unseen = interval.pids is None or is_busy(interval.last)
             self._count(interval, "unknown" if unseen else "unused")
-            return []
+            return
         activity: dict[str, float] = defaultdict(float)
         stated = {pid: interval.activity.get(pid, 0.0) for pid in interval.pids}
         utilization = interval.last.utilization_pct
@@ -78,19 +85,23 @@ class JobTracker:
         for pid, share_pct in stated.items():
             own_pct = max(left_pct, 0) / len(faulty) if pid in faulty else share_pct
             activity[self._origins[pid].key] += own_pct
-        total = sum(activity.values())
+        gpu, total = interval.gpu, sum(activity.values())
         gpu_idle = utilization is not None and utilization < IDLE_UTILIZATION_PCT
         for key, own in activity.items():
             job, share = self.running[key], own / total if total else 1 / len(activity)
             idle = gpu_idle or not share
-            job.add_gpu(interval.gpu, shared=len(activity) > 1)
+            if gpu.uuid and gpu.uuid not in job.uuids:
+                job.uuids.append(gpu.uuid)
+            if len(activity) > 1:
+                job.shared_gpus = sorted({*job.shared_gpus, gpu.index})
+            if gpu.mig:
+                job.mig_gpus = sorted({*job.mig_gpus, gpu.index})
             job.seen_at = max(job.seen_at, interval.end_s)
             job.busy_at = job.busy_at if idle else interval.end_s
             if interval.energy_j is not None:
                 job.energy_j = (job.energy_j or 0.0) + share * interval.energy_j
             user = job.origin.user or ""
             self._count(interval, "job" if user else "unknown", user, share, len(activity), idle)
-        return [self.running[key] for key in activity]
 
     def _count(
         self,
@@ -110,6 +121,7 @@ class JobTracker:
             )
 
     def _has_ended(self, job: HostJob, now_s: float) -> bool:
+        """Says whether a job that is on no GPU now is over, and not just between two steps."""
         origin = job.origin
         if origin.slurm_cgroup:
             return not Path(origin.slurm_cgroup).exists()

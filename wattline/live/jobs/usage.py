@@ -1,133 +1,140 @@
 """Adds up who used which GPU in which month, for `wattline usage` and the Usage page."""
 
-import csv
-import io
+import math
 import re
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import asdict, astuple, dataclass, fields
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from wattline.analysis.energy.cost import Tariff, bill
+from wattline.analysis.energy.cost import bill
 from wattline.analysis.units import DASH, J_PER_WH, format_money, format_value
-from wattline.live.jobs.record import FILE_NAME, SIMULATED_SUFFIX, JobRecord, UsageTotals
+from wattline.live.jobs.record import FILE_NAME, SIMULATED_SUFFIX, JobRecord, UsageKey, UsageTotals
 from wattline.reports.export import csv_cell
 from wattline.store.errors import StoreError
 from wattline.store.tariff import read_tariff
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 GROUPINGS = ("user", "gpu")
 HOLDER_NAMES = {"unknown": "Unseen processes", "unused": "Unused"}
+EXPORTED_NAMES = {"holder": "kind"}
 HEADINGS = ("GPU-hours", "Held idle, h", "kWh", "Cost")
 ESTIMATE_NOTE = "≈ marks energy that includes a share of a shared GPU, which is an estimate."
-
-
-@dataclass(frozen=True)
-class UsageRow:
-    month: str | None  # None for several months together
-    name: str  # of a user or a GPU
-    kind: str  # "job", "unknown", "unused" or "total"
-    gpu_hours: float
-    idle_hours: float  # held by a job, and idle
-    energy_kwh: float | None
-    estimated_kwh: float  # the part of the energy that is a share of a shared GPU
-    cost: float | None
-
-    @property
-    def label(self) -> str:
-        if self.kind in HOLDER_NAMES and self.name:
-            return f"{self.name}, {HOLDER_NAMES[self.kind].lower()}"
-        return self.name or HOLDER_NAMES.get(self.kind, "Total")
-
-    def cells(self, currency: str | None) -> list[str]:
-        """Returns the figures as text, in the order of HEADINGS."""
-        about = "≈ " if self.estimated_kwh and self.kind != "total" else ""
-        return [
-            _figure(self.gpu_hours),
-            DASH if self.kind == "unused" else _figure(self.idle_hours),
-            about + _figure(self.energy_kwh),
-            (about if self.cost else "") + format_money(self.cost, currency),
-        ]
+SUMS = [each.name for each in fields(UsageTotals)]
+J_PER_KWH = 1000 * J_PER_WH
 
 
 class Usage:
-    """The usage of the hosts that share a data folder: the real ones, or the simulated ones."""
+    """The usage of the hosts that share a data folder: the real ones, or the simulated ones.
+
+    Its tables have these columns:
+
+    - `month`, or None for several months together;
+    - `name`, of a user or a GPU;
+    - `holder`: "job", "unknown", "unused", or "total";
+    - `gpu_hours`, and the `idle_hours` among them in which a job held an idle GPU;
+    - `energy_kwh`, and the `estimated_kwh` of it that are a share of a shared GPU;
+    - `cost`. This and the energy are NaN where they are not known.
+    """
 
     def __init__(self, data_dir: Path, by: str = "user", simulated: bool = False) -> None:
+        import pandas as pd  # slow to import, and a server loads this module as it starts
+
         if by not in GROUPINGS:
             raise StoreError("Usage is by user or by gpu.")
-        self.by, self.simulated = by, simulated
-        self.tariff: Tariff = read_tariff(data_dir)
+        self.by, self.simulated, self.tariff = by, simulated, read_tariff(data_dir)
         folders = [path.parent for path in sorted(data_dir.glob(f"state/live/*/{FILE_NAME}"))]
         folders = [each for each in folders if each.name.endswith(SIMULATED_SUFFIX) == simulated]
-        self._totals: dict[str, dict[tuple[str, str], UsageTotals]] = {}
-        for folder in folders:
-            host = folder.name.removesuffix(SIMULATED_SUFFIX) if len(folders) > 1 else ""
-            for month, holder, name, totals in JobRecord(folder).usage(by_gpu=by == "gpu"):
-                label = name if by == "user" else f"{host} GPU {name}".strip()
-                of_month = self._totals.setdefault(month, defaultdict(UsageTotals))
-                of_month[label, holder].add(totals)
-        self.months = sorted(self._totals)
+        rows = [(each.name, *row) for each in folders for row in JobRecord(each).usage()]
+        table = pd.DataFrame(rows, columns=["host", *UsageKey._fields, *SUMS])
+        host = table["host"].str.removesuffix(SIMULATED_SUFFIX) + " " if len(folders) > 1 else ""
+        table["name"] = (
+            table["user"] if by == "user" else host + ("GPU " + table["gpu"].astype(str))
+        )
+        self._table = table.astype(dict.fromkeys(SUMS, float))
+        self.months: list[str] = sorted(table["month"].unique())
 
-    def rows(self, month: str | None = None) -> list[UsageRow]:
-        """Returns the rows of one month or of all together. They add up to `total`."""
-        summed: dict[tuple[str, str], UsageTotals] = defaultdict(UsageTotals)
-        for each in self._chosen(month):
-            for key, totals in self._totals[each].items():
-                summed[key].add(totals)
-        rows = [self._row(month, *key, [totals]) for key, totals in summed.items()]
-        if self.by == "user":
-            return sorted(rows, key=lambda row: (row.kind, -row.gpu_hours))
-        return sorted(rows, key=lambda row: (len(row.name), row.name, row.kind))
+    def by_month(self, month: str | None = None) -> "pd.DataFrame":
+        """Returns a row for each month, name and holder; with `month`, only that month's."""
+        return self._summed(self._of(month))
 
-    def total(self, month: str | None = None) -> UsageRow:
-        parts = [totals for each in self._chosen(month) for totals in self._totals[each].values()]
-        return self._row(month, "", "total", parts)
+    def rows(self, month: str | None = None) -> "pd.DataFrame":
+        """Returns a row for each name and holder, in one month or in all together."""
+        return self._summed(self._of(month).assign(month=month or None))
+
+    def total(self, month: str | None = None) -> "pd.DataFrame":
+        """Returns one row, the sum of `rows`."""
+        sums = self._of(month)[SUMS].sum().to_frame().T
+        return self._summed(sums.assign(month=month or None, name="", holder="total"))
+
+    def as_text(self, table: "pd.DataFrame") -> "pd.DataFrame":
+        """Returns a table for people to read: a `label` for each row, and the HEADINGS."""
+        about = ((table["estimated_kwh"] > 0) & (table["holder"] != "total")).map(
+            {True: "≈ ", False: ""}
+        )
+        money = [format_money(cost, self.tariff.currency) for cost in _with_none(table)["cost"]]
+        return table[[]].assign(
+            label=list(map(label, table["name"], table["holder"])),
+            gpu_hours=table["gpu_hours"].map(_figure),
+            idle_hours=table["idle_hours"].map(_figure).mask(table["holder"] == "unused", DASH),
+            energy=about + table["energy_kwh"].map(_figure),
+            cost=about.where(table["cost"] > 0, "") + money,
+        )
 
     def as_json(self, month: str | None = None) -> dict[str, Any]:
-        return {
-            "by": self.by,
-            "simulated": self.simulated,
-            "currency": self.tariff.currency,
-            "rows": [asdict(row) for each in self._chosen(month) for row in self.rows(each)],
-            "total": asdict(self.total(month)),
-        }
+        rows, total = (
+            _with_none(table).rename(columns=EXPORTED_NAMES).to_dict("records")
+            for table in (self.by_month(month), self.total(month))
+        )
+        facts = {"by": self.by, "simulated": self.simulated, "currency": self.tariff.currency}
+        return facts | {"rows": rows, "total": total[0]}
 
     def as_csv(self, month: str | None = None) -> str:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        names = [self.by if each.name == "name" else each.name for each in fields(UsageRow)]
-        writer.writerow([*names, "currency", "simulated"])
-        for row in (row for each in self._chosen(month) for row in self.rows(each)):
-            cells = [*astuple(row), self.tariff.currency, str(self.simulated).lower()]
-            writer.writerow(map(csv_cell, cells))
-        return text.getvalue()
+        table = self.by_month(month).rename(columns=EXPORTED_NAMES | {"name": self.by})
+        table = table.assign(currency=self.tariff.currency, simulated=str(self.simulated).lower())
+        return table.map(csv_cell).to_csv(index=False, lineterminator="\n")
 
-    def _chosen(self, month: str | None) -> list[str]:
+    def _of(self, month: str | None) -> "pd.DataFrame":
         if month and not re.fullmatch(r"[0-9]{4}-(0[1-9]|1[0-2])", month):
             raise StoreError("Give the month as YYYY-MM, such as 2026-03.")
-        return [each for each in self.months if each == month or not month]
+        return self._table[self._table["month"] == month] if month else self._table
 
-    def _row(
-        self, month: str | None, name: str, kind: str, parts: Iterable[UsageTotals]
-    ) -> UsageRow:
-        totals = UsageTotals()
-        for part in parts:
-            totals.add(part)
-        energy_j = totals.energy_j if totals.metered_s else None
-        return UsageRow(
-            month or None,
-            name,
-            kind,
-            totals.seconds / 3600,
-            totals.idle_s / 3600,
-            None if energy_j is None else energy_j / J_PER_WH / 1000,
-            totals.estimated_j / J_PER_WH / 1000,
-            bill(energy_j, self.tariff).money,
+    def _summed(self, table: "pd.DataFrame") -> "pd.DataFrame":
+        """Adds up the stored sums by month, name and holder, and gives them the tables' units."""
+        keys = ["month", "name", "holder"]
+        sums = table.groupby(keys, dropna=False, as_index=False)[SUMS].sum()
+        if self.by == "user":
+            sums = sums.sort_values(["month", "holder", "seconds"], ascending=[True, True, False])
+        else:  # GPU 10 follows GPU 9
+            sums = sums.assign(length=sums["name"].str.len()).sort_values(
+                ["month", "length", *keys[1:]]
+            )
+        energy_j, price = (
+            sums["energy_j"].where(sums["metered_s"] > 0),
+            bill(1.0, self.tariff).money,
+        )
+        return sums[keys].assign(
+            gpu_hours=sums["seconds"] / 3600,
+            idle_hours=sums["idle_s"] / 3600,
+            energy_kwh=energy_j / J_PER_KWH,
+            estimated_kwh=sums["estimated_j"] / J_PER_KWH,
+            cost=energy_j * (math.nan if price is None else price),
         )
 
 
-def _figure(value: float | None) -> str:
-    if value is None or value < 1:
-        return format_value(value and float(f"{value:.2g}"))
-    return f"{value:,.1f}"
+def label(name: str, holder: str) -> str:
+    """Names a row, as in "ada", "GPU 0, unused" or "Total"."""
+    if holder in HOLDER_NAMES and name:
+        return f"{name}, {HOLDER_NAMES[holder].lower()}"
+    return name or HOLDER_NAMES.get(holder, "Total")
+
+
+def _with_none(table: "pd.DataFrame") -> "pd.DataFrame":
+    return table.astype(object).where(table.notna(), None)
+
+
+def _figure(value: float) -> str:
+    if math.isnan(value):
+        return DASH
+    return f"{value:,.1f}" if value >= 1 else format_value(float(f"{value:.2g}"))

@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wattline.analysis.clocks.links import zone_suffix
 from wattline.columns.column import Ints
 from wattline.live.prometheus.api import PrometheusSeries
-from wattline.live.readings.copying import COLUMNS
 
 # Each metric's column, and the factor to that column's unit. Version 4.9 renamed them all.
 METRICS = {
@@ -52,8 +50,8 @@ def distinct(gpus: Iterable[ExportedGpu]) -> list[ExportedGpu]:
     return sorted(by_uuid.values(), key=lambda gpu: (gpu.host, gpu.index.zfill(4)))
 
 
-def tables(pieces: Iterable[PrometheusSeries], utc_offset_s: float) -> Iterator[pd.DataFrame]:
-    """Yields a table for each GPU. A series may come in several pieces."""
+def tables(pieces: Iterable[PrometheusSeries]) -> Iterator[pd.DataFrame]:
+    """Yields each GPU's readings, for `as_csv`. A series may come in several pieces."""
     by_uuid: dict[str, list[PrometheusSeries]] = defaultdict(list)
     gpus = set()
     for piece in pieces:
@@ -69,11 +67,11 @@ def tables(pieces: Iterable[PrometheusSeries], utc_offset_s: float) -> Iterator[
         # A replacement card in the same slot gets a name of its own.
         index = f"{gpu.index} ({gpu.uuid})" if (gpu.host, gpu.index) in taken else gpu.index
         taken.add((gpu.host, gpu.index))
-        table["time"] = iso_stamps(table.index.to_numpy(), utc_offset_s)
+        table["time"] = table.index
         table["host"], table["gpu"] = _one_line(gpu.host), _one_line(index)
         table["uuid"] = pd.Series({table.index[0]: _one_line(gpu.uuid)})
         table["name"] = pd.Series({table.index[0]: _one_line(gpu.name) + " (MIG)" * sliced})
-        yield table.reindex(columns=COLUMNS)
+        yield table
 
 
 def _readings(pieces: list[PrometheusSeries]) -> pd.DataFrame:
@@ -120,11 +118,6 @@ def _after_gaps(times_ms: Ints) -> NDArray[np.bool_]:
     return (
         (gaps_ms > MISSED_SCRAPES * usual_ms) | (gaps_ms > MISSED_SCRAPES * LOOKBACK_MS)
     ).to_numpy()
-
-
-def iso_stamps(times_ms: Ints, utc_offset_s: float) -> NDArray[np.str_]:
-    wall = (times_ms + round(utc_offset_s * 1000)).astype("datetime64[ms]")
-    return np.char.add(np.datetime_as_string(wall), zone_suffix(utc_offset_s))
 
 
 def _one_line(text: str) -> str:

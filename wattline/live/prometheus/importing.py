@@ -3,6 +3,7 @@
 import math
 import re
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,8 @@ from wattline.live.prometheus.dcgm import (
     gpu_of,
     tables,
 )
-from wattline.live.prometheus.log_range import local_offset_s, log_range
+from wattline.live.prometheus.log_range import log_range
+from wattline.live.readings.tables import as_csv
 from wattline.recorder.gpu_csv import HEADER
 from wattline.store.errors import StoreError, TooLargeError
 from wattline.store.library import Library
@@ -121,14 +123,14 @@ class Prometheus:
         selector = _selector(uuids, job)
         # A log with no zone is read in the zone of this file's stamps.
         log = log_range(library.open(run_id).timeline)
-        offset_s = log.utc_offset_s if log else local_offset_s(start_s)
+        offset_s = log.utc_offset_s if log else time.localtime(start_s).tm_gmtoff
         samples = 0
         warnings: set[str] = set()
         with tempfile.TemporaryDirectory(prefix="wattline-") as folder:
             with (path := Path(folder, FILE_NAME)).open("wb") as file:
                 file.write(HEADER)
-                for table in tables(self._pages(selector, start_ms, end_ms, warnings), offset_s):
-                    table.to_csv(file, header=False, index=False, lineterminator="\n")
+                for table in tables(self._pages(selector, start_ms, end_ms, warnings)):
+                    file.write(as_csv(table, offset_s))
                     samples += int(table["power_w"].count())
             if not samples:
                 raise StoreError(

@@ -20,7 +20,7 @@ class LogRange:
     start_s: float
     end_s: float
     utc_offset_s: float  # of the zone in which the log's times are read
-    text: str
+    text: str  # tells the user what was assumed about the zone and the year
 
 
 def log_range(timeline: Timeline) -> LogRange | None:
@@ -48,17 +48,13 @@ def log_range(timeline: Timeline) -> LogRange | None:
     return LogRange(start_s, end_s, offset_s, text)
 
 
-def local_offset_s(time_s: float) -> float:
-    return time.localtime(time_s).tm_gmtoff
-
-
 def _in_server_zone(log: Placement, start_s: float, end_s: float) -> LogRange:
     wall = datetime.fromtimestamp(start_s, UTC).replace(tzinfo=None)
     year = ""
     if _clock(log) == "no_year":
         wall = _latest_past(wall)
         year = f" It has no year, so {wall.year} is assumed."
-    offset_s = local_offset_s(wall.timestamp())
+    offset_s = time.localtime(wall.timestamp()).tm_gmtoff
     text = (
         f"The times in {log.source.name} have no zone, "
         f"and are read in this server's, {_zone(offset_s)}.{year}"

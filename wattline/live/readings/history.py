@@ -1,41 +1,65 @@
-"""Keeps the host's last hour of readings as the rolling run: short files, the oldest dropped."""
+"""The host's one history of GPU readings: a series of gpu.csv files, thinned as they age.
 
+Each file is a *segment* of ten minutes, named by its start in milliseconds. It goes through these
+stages, and can be read in the same way in each:
+
+| Age | Where | Rows |
+|---|---|---|
+| up to an hour | a file of the Live page's run | every reading |
+| up to 2 days | `older/START.1s.csv.gz` | each second's mean and peak |
+| up to 90 days | `older/START.30s.csv.gz` | the same for each 30 s |
+
+The sampler only moves a segment out of the Live run, to `older/START.csv`. Thinning it takes
+longer, and is left to another thread.
+"""
+
+import gzip
+import math
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from io import BufferedIOBase
 from pathlib import Path
 
+from wattline.recorder.console import say
 from wattline.recorder.gpu_csv import GpuCsvWriter
 from wattline.recorder.gpus import GpuReading
+from wattline.store.documents import write_atomically
 from wattline.store.errors import DamagedError, NotFoundError
 from wattline.store.library import Library
 from wattline.store.run import RunFile, StoredRun
-from wattline.store.runs import id_for
+from wattline.store.runs import RunStore, id_for, place
 
-HISTORY_S = 3_600.0
-SEGMENT_S = 600.0  # each segment adds to the cost of every update
+SEGMENT_S = 600.0  # each segment of the Live run adds to the cost of every update
+LIVE_S = 3_600.0
+FINE_S = 2 * 86_400  # for this long there is a row a second
+THIN_ROW_S = 30
+KEEP_S = 90 * 86_400
+MAX_BYTES = 512 * 2**20
 CACHE_BYTES = 256 * 2**20
 KEY = "live"
 RUN_ID = id_for(KEY)
+# The end of an older segment's name, by the seconds that a row stands for. 0 is not yet thinned.
+SUFFIXES = {0: "csv", 1: "1s.csv.gz", THIN_ROW_S: f"{THIN_ROW_S}s.csv.gz"}
+
+JobEdges = Mapping[int, Sequence[float]]
+"""By GPU index, the times at which a job began or ended on it."""
 
 
-@dataclass(frozen=True)
-class Segment:
-    start_s: float
-    path: Path
+class ReadingHistory:
+    """Any process may read it. Only the one that samples adds to it and thins it."""
 
+    def __init__(self, state: Path, cache: Path, name: str) -> None:
+        """The readings lie under `state`, and what is parsed of them under `cache`."""
+        self.library = Library(cache, cache_bytes=CACHE_BYTES)
+        self.library.runs = RunStore(state / "recent", self.library.limits)
+        self._older, self._name = state / "older", name
+        self._older.mkdir(exist_ok=True)
 
-class RollingRun:
-    """Reads and trims the rolling run, which has a library of its own. Any process may use it."""
-
-    def __init__(self, folder: Path, name: str) -> None:
-        self.library = Library(folder, cache_bytes=CACHE_BYTES)
-        self._name = name
-
-    def run(self) -> StoredRun:
-        """Returns the run. It is part of the cache, so it starts afresh if deleted or damaged."""
+    def live_run(self) -> StoredRun:
+        """Returns the run of the last hour, which starts afresh if it is missing or damaged."""
         runs = self.library.runs
         try:
             return runs.get(RUN_ID)
@@ -45,75 +69,155 @@ class RollingRun:
             runs.purge(RUN_ID)
         return runs.create(self._name, {}, key=KEY)
 
-    def segments(self) -> list[Segment]:
-        """Returns the run's files, oldest first."""
-        path = self.library.runs.path
-        return [Segment(_start_s(file), path(RUN_ID, file)) for file in self.run().files]
+    def live_segments(self) -> list[int]:
+        return [_start_ms(file) for file in self.live_run().files]
 
-    def advance(self, now_s: float, newest: RunFile | None = None) -> None:
-        """Finishes the segments, drops those that are too old, and adds the newest."""
-        oldest_s = now_s - HISTORY_S - SEGMENT_S
-        with self.library.runs.edit(self.run().id) as run:
-            run.files = [
-                replace(file, growing=False)
-                for file in run.files
-                if oldest_s < _start_s(file) <= now_s
-            ]
-            if newest:
-                run.origin_s = run.origin_s if run.files else _start_s(newest)
-                run.files.append(newest)
+    def live_path(self, start_ms: int) -> Path:
+        return self.library.runs.path(RUN_ID, _live_file(start_ms))
 
-    def sweep(self) -> None:
-        """Deletes the files and tables of segments that were dropped earlier."""
+    def segments(self, since_s: float) -> list[int]:
+        """Returns the starts, in ms, of the segments that may hold readings from this time on."""
+        starts = self.live_segments()
+        if not starts or starts[0] >= 1000 * since_s:  # listing months of them takes a while
+            starts = sorted({*starts, *(start_ms for start_ms, _ in self._older_files())})
+        first_ms = max((start for start in starts if start < 1000 * since_s), default=0)
+        return [start for start in starts if start >= first_ms]
+
+    def oldest_s(self) -> float:
+        """Returns when the kept readings begin, or infinity if there are none."""
+        return min(self.segments(0), default=math.inf) / 1000
+
+    def open(self, start_ms: int) -> tuple[Path, BufferedIOBase] | None:
+        """Opens a segment in whatever stage it has reached by now. None if it has been dropped."""
+        older = (self._older_path(start_ms, row_s) for row_s in SUFFIXES)
+        for path in (self.live_path(start_ms), *older):
+            with suppress(FileNotFoundError):
+                return path, gzip.open(path) if path.suffix == ".gz" else path.open("rb")
+        return None
+
+    def advance(self, now_s: float, newest_ms: int | None = None) -> None:
+        """Finishes the Live run's segments, moves out the old ones, and adds the newest."""
+        with self.library.runs.edit(self.live_run().id) as run:
+            files, run.files = run.files, []
+            for file in files:
+                # What lies in the future was read before the clock was set back, and is dropped.
+                age_s = now_s - (start_ms := _start_ms(file)) / 1000
+                if age_s >= LIVE_S + SEGMENT_S:
+                    with suppress(FileNotFoundError):
+                        place(self.live_path(start_ms), self._older_path(start_ms, 0), link=True)
+                elif age_s >= 0:
+                    run.files.append(replace(file, growing=False))
+            if newest_ms:
+                run.origin_s = run.origin_s if run.files else newest_ms / 1000
+                run.files.append(_live_file(newest_ms))
+
+    def tidy(self) -> None:
+        """Deletes the Live run's files and tables of the segments that have left it."""
         self.library.runs.tidy()
         self.library.trim()
-        unused_s = time.time() - HISTORY_S - 2 * SEGMENT_S
+        unused_s = time.time() - LIVE_S - 2 * SEGMENT_S
         for path in self.library.data_dir.glob("cache/tables/*/"):
             with suppress(OSError):
                 if path.stat().st_mtime < unused_s:
                     shutil.rmtree(path)
 
+    def add_past(self, readings: Sequence[GpuReading], is_thin: bool = False) -> None:
+        """Stores readings of an earlier time, such as the simulated lab's, as one segment."""
+        start_ms = round(readings[0].time_s * 1000)
+        writer = GpuCsvWriter(path := self._older_path(start_ms, 0), say)
+        writer.write(readings)
+        writer.flush()
+        if is_thin:
+            self._store(start_ms, THIN_ROW_S, path.read_bytes())
+            path.unlink()
 
-class RollingWriter:
-    """Appends to the rolling run. Only the process that samples has one."""
+    def thin(self, now_s: float, edges_since: Callable[[float], JobEdges]) -> None:
+        """Thins each segment as far as its age asks, and drops what is too old or too much.
 
-    def __init__(self, rolling: RollingRun) -> None:
-        self._rolling = rolling
-        self._current: tuple[Segment, GpuCsvWriter] | None = None
-        self._size = 0
+        `edges_since(time_s)` gives the jobs' edges from then on. No row spans one.
+        """
+        room_bytes = MAX_BYTES
+        for start_ms, path in sorted(self._older_files(), reverse=True):
+            age_s = now_s - start_ms / 1000
+            row_s = THIN_ROW_S if age_s > FINE_S + SEGMENT_S else 1
+            if age_s > KEEP_S or room_bytes < 0:
+                path.unlink(missing_ok=True)
+                continue
+            if not (thinned := self._older_path(start_ms, row_s)).exists():
+                from wattline.live.readings import thinning  # it loads pandas, which is slow
+
+                self._store(
+                    start_ms, row_s, thinning.thin(path, row_s, edges_since(start_ms / 1000))
+                )
+            if path != thinned:
+                path.unlink(missing_ok=True)
+            if (room_bytes := room_bytes - thinned.stat().st_size) < 0:
+                thinned.unlink()
+        if (database := self._older.with_name("readings.sqlite")).exists():
+            from wattline.live.readings import thinning
+
+            for segment in thinning.segments_of_version_0_2(database):
+                self._store(*segment)
+            database.unlink()
+            shutil.rmtree(self.library.data_dir / "runs", ignore_errors=True)  # its Live run
+
+    def _store(self, start_ms: int, row_s: int, content: bytes) -> None:
+        write_atomically(self._older_path(start_ms, row_s), gzip.compress(content))
+
+    def _older_path(self, start_ms: int, row_s: int) -> Path:
+        return self._older / f"{start_ms}.{SUFFIXES[row_s]}"
+
+    def _older_files(self) -> Iterable[tuple[int, Path]]:
+        return ((int(path.name.split(".")[0]), path) for path in self._older.glob("[0-9]*.csv*"))
+
+
+class HistoryWriter:
+    """Appends readings to the newest segment, and begins a new one every SEGMENT_S.
+
+    While the disk takes no rows they wait in memory, and `problem` says why.
+    """
+
+    def __init__(self, history: ReadingHistory) -> None:
+        self._history = history
+        self._writer: GpuCsvWriter | None = None
+        self._start_ms = self._size = 0
         self.problem: str | None = None
 
     def write(self, readings: Sequence[GpuReading], last_batch: Sequence[GpuReading]) -> None:
         """Appends `readings`. A new segment repeats their `last_batch`, so no time is lost."""
+        path = self._history.live_path(self._start_ms)
         # Checked before writing, which would bring back a deleted file outside the run.
-        if self._current is None or not self._current[0].path.exists():
+        if self._writer is None or not path.exists():
             self._begin(readings)
             return
-        segment, writer = self._current
-        writer.write(readings)
-        writer.flush()
-        if (size := segment.path.stat().st_size) > self._size:
+        self._writer.write(readings)
+        self._writer.flush()
+        if (size := path.stat().st_size) > self._size:
             self._size, self.problem = size, None
-        if last_batch and not self.problem and last_batch[0].time_s - segment.start_s >= SEGMENT_S:
+        is_full = last_batch and last_batch[0].time_s - self._start_ms / 1000 >= SEGMENT_S
+        if is_full and not self.problem:
             self._begin([replace(reading, after_gap=False) for reading in last_batch])
 
     def _begin(self, readings: Sequence[GpuReading]) -> None:
         if not readings:
             return
-        file = RunFile(f"gpu-{round(readings[0].time_s * 1000)}.csv", growing=True)
-        segment = Segment(_start_s(file), self._rolling.library.runs.path(RUN_ID, file))
-        self._rolling.run()
-        self._rolling.sweep()
-        writer = GpuCsvWriter(segment.path, self._fail)
+        path = self._history.live_path(start_ms := round(readings[0].time_s * 1000))
+        self._history.live_run()
+        self._history.tidy()
+        writer = GpuCsvWriter(path, self._fail)
         writer.write(readings)
         writer.flush()
-        self._size = segment.path.stat().st_size
-        self._rolling.advance(segment.start_s, file)
-        self._current = segment, writer
+        self._size = path.stat().st_size
+        self._history.advance(start_ms / 1000, start_ms)
+        self._writer, self._start_ms = writer, start_ms
 
     def _fail(self, sentence: str) -> None:
         self.problem = sentence
 
 
-def _start_s(file: RunFile) -> float:
-    return int(file.path.removeprefix("gpu-").removesuffix(".csv")) / 1000
+def _live_file(start_ms: int) -> RunFile:
+    return RunFile(f"gpu-{start_ms}.csv", growing=True)
+
+
+def _start_ms(file: RunFile) -> int:
+    return int(file.path.removeprefix("gpu-").removesuffix(".csv"))

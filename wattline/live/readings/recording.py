@@ -1,4 +1,4 @@
-"""Records the host's GPUs on request, by copying the rolling run into a stored run."""
+"""Records the host's GPUs on request, by copying the history into a stored run."""
 
 import logging
 import time
@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from wattline.live.readings.copying import ReadingsCopier
-from wattline.live.readings.history import HISTORY_S, RollingRun
+from wattline.live.readings.history import LIVE_S, ReadingHistory
 from wattline.store.documents import read_document, sync, write_document
 from wattline.store.errors import DamagedError, NotFoundError, OffsetError, StoreError
 from wattline.store.runs import RunStore
@@ -26,10 +26,10 @@ class _ActiveRecording:
 class HostRecording:
     """Starts, extends and stops the host's one recording, from any server process."""
 
-    def __init__(self, folder: Path, rolling: RollingRun, runs: RunStore) -> None:
+    def __init__(self, folder: Path, history: ReadingHistory, runs: RunStore) -> None:
         self._path = folder / "recording.json"
         self._lock = FileLock(folder / "recording.lock")
-        self._rolling, self._runs = rolling, runs
+        self._history, self._runs = history, runs
         self._copiers: dict[str, ReadingsCopier] = {}
 
     @property
@@ -48,6 +48,7 @@ class HostRecording:
             return current.run_id
 
     def stop(self) -> str | None:
+        """Returns the id of the run that was finished, if a recording was under way."""
         with self._lock:
             if current := self._current():
                 with suppress(StoreError):
@@ -57,8 +58,6 @@ class HostRecording:
 
     def extend(self) -> None:
         """Copies the new readings, or finishes a recording that cannot go on."""
-        if not self._path.exists():
-            return
         with self._lock:
             if (current := self._current()) is None:
                 return
@@ -78,14 +77,13 @@ class HostRecording:
         """Says whether its file was removed, or sampling paused for too long to go on."""
         run = self._runs.get(current.run_id)
         return any(
-            file.removed_at
-            or self._runs.path(run.id, file).stat().st_mtime < time.time() - HISTORY_S
+            file.removed_at or self._runs.path(run.id, file).stat().st_mtime < time.time() - LIVE_S
             for file in run.files
             if file.path == FILE_NAME
         )
 
     def _copier(self, current: _ActiveRecording) -> ReadingsCopier:
-        return ReadingsCopier(self._rolling, self._runs, current.run_id, FILE_NAME)
+        return ReadingsCopier(self._history, self._runs, current.run_id, FILE_NAME)
 
     def _finish(self, current: _ActiveRecording) -> None:
         with (

@@ -1,8 +1,8 @@
-"""Describes the host and each GPU at this moment, for the Live page. None means unknown."""
+"""Describes the host and each GPU at this moment, for the Live page."""
 
 from dataclasses import dataclass, field
 
-from wattline.recorder.gpus import GpuDevice, GpuProcess, GpuReading, is_busy
+from wattline.recorder.gpus import GpuProcess, GpuReading, is_busy
 
 # NVML's clock event reasons, without those that hold nothing back, such as being idle.
 THROTTLE_REASONS = {
@@ -16,22 +16,27 @@ THROTTLE_REASONS = {
 @dataclass(frozen=True)
 class GpuStatus:
     index: int
-    name: str | None
-    uuid: str | None
-    power_w: float | None = None
-    power_limit_w: float | None = None
-    memory_mib: float | None = None
-    memory_total_mib: float | None = None
-    utilization_pct: int | None = None
-    temperature_c: int | None = None
-    throttling: list[str] | None = None
-    lost: bool = False
-    processes: list[GpuProcess] | None = None
-    busy: bool = False
+    name: str | None = None
+    reading: GpuReading | None = None  # the last full one, with the newest power; None if lost
+    processes: list[GpuProcess] | None = None  # None if the driver does not list them
+
+    @property
+    def lost(self) -> bool:
+        return self.reading is None
+
+    @property
+    def busy(self) -> bool:
+        return self.reading is not None and is_busy(self.reading)
 
     @property
     def free(self) -> bool:
         return self.processes == [] and not self.busy
+
+    @property
+    def throttling(self) -> list[str]:
+        """What holds the GPU's clock back, in words."""
+        mask = (self.reading and self.reading.throttle) or 0
+        return [words for bits, words in THROTTLE_REASONS.items() if mask & bits]
 
 
 @dataclass(frozen=True)
@@ -43,26 +48,3 @@ class HostStatus:
     stalled: bool = False
     recording: str | None = None  # the id of the run
     gpus: list[GpuStatus] = field(default_factory=list)
-
-
-def gpu_status(
-    gpu: GpuDevice, full: GpuReading | None, processes: list[GpuProcess] | None
-) -> GpuStatus:
-    """Builds a GPU's status from a full reading. A GPU that gave none is lost."""
-    if full is None:
-        return GpuStatus(gpu.index, gpu.name, gpu.uuid, lost=True)
-    mask = full.throttle
-    return GpuStatus(
-        gpu.index,
-        gpu.name,
-        gpu.uuid,
-        full.power_w,
-        full.power_limit_w,
-        full.memory_mib,
-        full.memory_total_mib,
-        full.utilization_pct,
-        full.temperature_c,
-        None if mask is None else [word for bits, word in THROTTLE_REASONS.items() if mask & bits],
-        processes=processes,
-        busy=is_busy(full),
-    )
