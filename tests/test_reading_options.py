@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import wattline
 from wattline.cli import main
-from wattline.live.watch import Watcher
+from wattline.live.watched.watcher import Watcher
 from wattline.reports.report import build_report
 from wattline.store.library import Library
 from wattline.store.paths import store_paths

@@ -15,7 +15,7 @@ from tests.serving import ROOT
 from wattline import cli
 from wattline.analysis.energy.cost import Tariff
 from wattline.components.chart.view import View
-from wattline.live.watch import Watcher
+from wattline.live.watched.watcher import Watcher
 from wattline.store.runs import id_for
 from wattline.store.tariff import read_tariff
 

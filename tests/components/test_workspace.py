@@ -15,7 +15,7 @@ from tests.store.sweeps import host_sweep, train_log, write
 from wattline.components.dashboard import create_dashboard
 from wattline.components.workspace import curves
 from wattline.components.workspace.thinning import mean_and_deviation
-from wattline.live.watch import Watcher
+from wattline.live.watched.watcher import Watcher
 from wattline.server.settings import Settings
 from wattline.server.site import Site
 from wattline.store.example_sweep import example_sweep

@@ -17,11 +17,11 @@ from tests.live.lab import list_processes, start_training
 from tests.live.test_host import gpus, start_server  # noqa: F401
 from tests.live.test_watch import lab  # noqa: F401
 from tests.recorder.stand_in import GPU_IS_LOST, NO_PERMISSION
-from wattline.live import host_power
 from wattline.live.host import LiveHost
 from wattline.live.jobs import processes
 from wattline.live.jobs.processes import HostProcesses, hide_secrets
 from wattline.live.readings import sampler
+from wattline.live.watched import host_power
 
 LAUNCHER = """
 import os, subprocess, sys
@@ -263,7 +263,7 @@ def test_a_pause_counts_unless_an_unseen_job_starts_again(
     lab, start_host, monkeypatch, steps, mode, holes
 ):
     monkeypatch.setattr(host_power, "MIN_GRACE_S", 0.3)
-    monkeypatch.setattr("wattline.live.intake.REWRITE_S", 0)
+    monkeypatch.setattr("wattline.live.watched.intake.REWRITE_S", 0)
     lab.restart(start_host())
 
     def write(first, last, mode="a"):

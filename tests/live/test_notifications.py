@@ -9,7 +9,7 @@ import pytest
 from tests.live.endpoint import receiving
 from tests.recorder.recording import wait_until
 from wattline.live import notifications
-from wattline.live.watch import Watcher
+from wattline.live.watched.watcher import Watcher
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.job_file import job_line
 from wattline.recorder.notifier import EVENTS, Notifier

@@ -8,8 +8,8 @@ import pytest
 
 from tests.live.helpers import gpu_rows, log_line, log_lines, report, seconds, stored, wait_for
 from wattline.data_loaders.limits import Limits
-from wattline.live import folder, host_power, intake, watch
-from wattline.live.watch import Watcher
+from wattline.live.watched import host_power, intake, scanner, watcher
+from wattline.live.watched.watcher import Watcher
 from wattline.store.library import Library
 
 GPU_LOG = "timestamp, index, power.draw [W]\n" + "".join(
@@ -257,7 +257,7 @@ def test_a_file_with_only_the_latest_values_does_not_pile_up(lab):
 def test_a_quiet_file_is_finished_and_can_grow_again(lab, monkeypatch):
     lab.write("train.log", log_lines(1, 5))
     assert lab.run().growing
-    monkeypatch.setattr(watch, "QUIET_S", 0)
+    monkeypatch.setattr(watcher, "QUIET_S", 0)
     assert not lab.run().growing
     monkeypatch.undo()
     lab.write("train.log", log_lines(6, 8))
@@ -266,7 +266,7 @@ def test_a_quiet_file_is_finished_and_can_grow_again(lab, monkeypatch):
 
 
 def test_a_deleted_run_stays_deleted_and_catches_up_if_restored(lab, monkeypatch):
-    monkeypatch.setattr(watch, "RETRY_S", 0)
+    monkeypatch.setattr(watcher, "RETRY_S", 0)
     lab.write("a/train.log", log_lines(1, 5))
     run_id = lab.run().id
     lab.library.runs.set_deleted(run_id, True)
@@ -348,8 +348,8 @@ def test_one_bad_file_stops_nothing(tmp_path, caplog):
 
 
 def test_a_big_folder_costs_few_looks_and_no_change_is_missed(lab, monkeypatch):
-    monkeypatch.setattr(folder, "RECENT", 5)
-    monkeypatch.setattr(folder, "OTHERS_PER_SCAN", 20)
+    monkeypatch.setattr(scanner, "RECENT", 5)
+    monkeypatch.setattr(scanner, "OTHERS_PER_SCAN", 20)
     lab.write("old/train.log", log_lines(1, 5))
     os.utime(lab.root / "old/train.log", (1e9, 1e9))
     for number in range(300):
@@ -387,7 +387,7 @@ def test_a_growing_log_gets_the_hosts_power_by_clock(lab, start_host, zone, monk
     assert not any(row["after_gap"] for row in rows[1:])
     found = report(lab.library, run_id)
     assert (found["alignment"], found["gpu"]["count"]) == ("clock", 2)
-    monkeypatch.setattr(watch, "QUIET_S", 0)
+    monkeypatch.setattr(watcher, "QUIET_S", 0)
     assert not lab.run().growing
 
 

@@ -9,7 +9,7 @@ from tests.store.sweeps import RUN_S, gpu_log, host_sweep, hydra_sweep, train_lo
 from wattline.analysis.clocks.moments import Moment
 from wattline.cli import main
 from wattline.data_loaders.limits import Limits
-from wattline.live.watch import Watcher
+from wattline.live.watched.watcher import Watcher
 from wattline.recorder.files import files_under
 from wattline.reports.compare import compare
 from wattline.reports.report import build_report

@@ -18,7 +18,7 @@ from tests.server.test_faults import until_killed
 from tests.serving import ROOT, wait_for
 from tests.store.logs import power_csv, stored
 from tests.store.sweeps import RUN_S, host_sweep, hydra_sweep, train_log, write
-from wattline.live.watch import Watcher
+from wattline.live.watched.watcher import Watcher
 from wattline.reports.summary import summarize
 from wattline.store.catalog import Catalog
 from wattline.store.library import Library

@@ -10,8 +10,8 @@ import wattline
 from tests.store.sweeps import START_S, train_log, write
 from tests.store.test_finding import command, read_by, stored_summaries
 from wattline.data_loaders.trackers import mlflow
-from wattline.live import tracker_files
-from wattline.live.watch import Watcher
+from wattline.live.watched import tracker_files
+from wattline.live.watched.watcher import Watcher
 from wattline.store.library import Library
 
 START_MS = int(START_S * 1000)

@@ -14,7 +14,7 @@ from flask import current_app, has_request_context, request
 from wattline.live.background import Repeater
 from wattline.live.host import LiveHost
 from wattline.live.notifications import RunNotifications
-from wattline.live.watch import Watcher
+from wattline.live.watched.watcher import Watcher
 from wattline.recorder.notifier import Notifier
 from wattline.server.settings import Settings
 from wattline.store.catalog import Catalog

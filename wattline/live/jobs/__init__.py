@@ -1,1 +1,1 @@
-"""The jobs on this host's GPUs: who ran what, its energy, and its readings."""
+"""Who ran what on this host's GPUs? Finds the jobs, charges them, and keeps the record."""

@@ -8,8 +8,8 @@ from typing import BinaryIO
 
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.formats.config_file import OPTIONS_FILE
-from wattline.live.mirror import MirroredRun, WatchedCopy
-from wattline.live.tracker_files import ScannerWithTrackers
+from wattline.live.watched.mirror import MirroredRun, WatchedCopy
+from wattline.live.watched.tracker_files import ScannerWithTrackers
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.finding.keys import FileKind
 from wattline.store.finding.kinds import kind_of

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from wattline.data_loaders.choices import Choices
-from wattline.live.arrival import StampStyle, add_stamps, remove_stamps
+from wattline.live.watched.arrival import StampStyle, add_stamps, remove_stamps
 from wattline.store.documents import TEMPORARY_PREFIX, sync, write_document
 from wattline.store.errors import NotFoundError
 from wattline.store.incoming import check_count, check_size, checked_path, free_name

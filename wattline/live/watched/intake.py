@@ -10,12 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from wattline.live.arrival import StampStyle, stamp_style
-from wattline.live.host_power import remove_host_readings
-from wattline.live.layout import WatchedLayout
-from wattline.live.mirror import MirroredRun, MirrorState, WatchedCopy
-from wattline.live.recovery import recover
-from wattline.live.tracker_files import ScannerWithTrackers
+from wattline.live.watched.arrival import StampStyle, stamp_style
+from wattline.live.watched.host_power import remove_host_readings
+from wattline.live.watched.layout import WatchedLayout
+from wattline.live.watched.mirror import MirroredRun, MirrorState, WatchedCopy
+from wattline.live.watched.recovery import recover
+from wattline.live.watched.tracker_files import ScannerWithTrackers
 from wattline.recorder.folder import FILES, GPU, JOB, MARKERS, MARKERS_HEADER, numbered
 from wattline.recorder.job_file import read_header
 from wattline.store.documents import read_document

@@ -16,12 +16,12 @@ from wattline.data_loaders.mapping.formats import Format
 from wattline.data_loaders.reader import HEAD_BYTES
 from wattline.live.background import Repeater
 from wattline.live.host import LiveHost
-from wattline.live.host_power import HostPowerRecorder
-from wattline.live.intake import FileIntake, FollowedFile, NotYetError
-from wattline.live.jobs.writers import LogWriters
-from wattline.live.local_writes import LocalWrites
-from wattline.live.mirror import PIECE_BYTES, MirroredRun
-from wattline.live.tracker_files import ScannerWithTrackers
+from wattline.live.watched.host_power import HostPowerRecorder
+from wattline.live.watched.intake import FileIntake, FollowedFile, NotYetError
+from wattline.live.watched.local_writes import LocalWrites
+from wattline.live.watched.mirror import PIECE_BYTES, MirroredRun
+from wattline.live.watched.tracker_files import ScannerWithTrackers
+from wattline.live.watched.writers import LogWriters
 from wattline.store.errors import NotFoundError, OffsetError, StoreError
 from wattline.store.library import Library
 from wattline.store.recognition import is_complete, may_hold_logs, size_of

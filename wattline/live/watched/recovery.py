@@ -3,7 +3,7 @@
 Such a backup takes `runs/` first, so the watcher's state can name runs and files that it lacks.
 """
 
-from wattline.live.mirror import MirroredRun
+from wattline.live.watched.mirror import MirroredRun
 from wattline.store.errors import DamagedError, NotFoundError
 
 

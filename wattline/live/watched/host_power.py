@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from wattline.live.folder import FolderEntry
 from wattline.live.host import LiveHost
 from wattline.live.jobs.record import HostJob
-from wattline.live.jobs.writers import LogWriters, PossibleWriters
-from wattline.live.mirror import MirroredRun, WatchedCopy
 from wattline.live.readings.copying import ReadingsCopier
 from wattline.live.readings.history import LIVE_S
+from wattline.live.watched.mirror import MirroredRun, WatchedCopy
+from wattline.live.watched.scanner import FolderEntry
+from wattline.live.watched.writers import LogWriters, PossibleWriters
 from wattline.store.errors import NotFoundError
 from wattline.store.recognition import recognize, starts_again
 from wattline.store.run import StoredRun

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.trackers.stores import STORE_SUFFIXES
-from wattline.live.folder import FolderEntry, FolderScanner
+from wattline.live.watched.scanner import FolderEntry, FolderScanner
 from wattline.store.finding.trackers import (
     RunFolders,
     TrackerStore,
