@@ -1,6 +1,5 @@
-"""Grouping and filling arrays without pandas, whose import costs more than reading most logs."""
+"""Grouping and filling arrays, also across the pieces in which a file is read."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -9,25 +8,6 @@ from numpy.typing import NDArray
 
 from wattline.columns.arrays import carry as carry
 from wattline.columns.column import Floats
-
-
-class _NoPandas:
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
-
-
-def keep_arrow_from_importing_pandas() -> None:
-    """Arrow looks for pandas once, at its first conversion. Let that look find nothing.
-
-    `to_pandas` still works afterwards, but Arrow may take a pandas object for a plain sequence.
-    So only a command calls this, before it starts threads, and never code in a user's process.
-    """
-    sys.meta_path.insert(0, finder := _NoPandas())
-    try:
-        pa.array([0]).to_numpy()
-    finally:
-        sys.meta_path.remove(finder)
 
 
 def distinct(numbers: NDArray[np.integer]) -> list[int]:

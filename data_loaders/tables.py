@@ -1,17 +1,17 @@
-"""The few tables that every loader fills. Nothing after the loaders knows a format.
+"""The few DataFrames that every loader fills. Nothing after the loaders knows a format.
 
-Rows are in file order. A missing number is NaN, never zero. Text columns may be `Labels`.
+Rows are in file order. A missing number is NaN, never zero.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    import pandas as pd
+from wattline.data_loaders.mapping.rules import Role
 
 ClockKind = Literal[
     "utc",  # epoch or zoned stamps: seconds since 1970 in UTC
@@ -22,19 +22,6 @@ ClockKind = Literal[
     "none",  # no time: `time_s` counts each GPU's samples from 0, and is NaN for metrics
 ]
 Split = Literal["train", "eval"]
-Per = Literal["step", "epoch"]
-Role = Literal[
-    "curve",
-    "step",
-    "epoch",
-    "total",  # the steps in an epoch, as in `400/1250`
-    "batch",  # an evaluation's count of its own batches
-    "time",  # in seconds
-    "duration",
-    "rank",
-    "group",  # such as a class: each of its values gets curves of its own
-    "ignore",
-]
 
 PLACEHOLDER_YEAR = 2000  # a leap year, so that 29 February parses
 
@@ -59,33 +46,16 @@ INSTANT_POWER = "instant_power_w"
 #            counts from 1.
 
 
-# Columns by name. A DataFrame would cost more to build and take apart than a small file to parse.
-Table = dict[str, Any]
+def label_column(codes: NDArray[np.integer], texts: Sequence[str]) -> "pd.Categorical[str]":
+    """Return a column of text from each row's place among `texts`, which may repeat."""
+    places = {text: at for at, text in enumerate(dict.fromkeys(texts))}
+    if len(places) < len(texts):
+        codes = np.array([places[text] for text in texts]).take(codes)
+    return pd.Categorical.from_codes(codes, pd.Index(list(places), object), validate=False)
 
 
-@dataclass(frozen=True, eq=False)
-class Labels:
-    """A column of text, as each row's place among `texts`. Texts may repeat."""
-
-    codes: NDArray[np.integer]
-    texts: Sequence[str]
-
-    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[np.object_]:
-        texts: NDArray[np.object_] = np.array(self.texts, object)[self.codes]
-        return texts
-
-
-def table_of_rows(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Table | None:
-    columns = zip(names, zip(*rows, strict=True), strict=True)
-    return {name: np.array(column) for name, column in columns} if rows else None
-
-
-def joined(*tables: Table | None) -> Table | None:
-    """Return the rows of tables with the same columns, one after another."""
-    found = [table for table in tables if table is not None]
-    if len(found) < 2:
-        return found[0] if found else None
-    return {name: np.concatenate([np.asarray(it[name]) for it in found]) for name in found[0]}
+def table_of_rows(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> pd.DataFrame | None:
+    return pd.DataFrame(rows, columns=names) if rows else None
 
 
 @dataclass(frozen=True)
@@ -166,8 +136,8 @@ class Extracted:
 class CurveRows(NamedTuple):
     """Points of some curves that come from the same rows of a file."""
 
-    places: "pd.DataFrame"  # time_s, step, epoch and line
-    values: "pd.DataFrame"  # a column for each curve, named by its place in `FileReading.curves`
+    places: pd.DataFrame  # time_s, step, epoch and line
+    values: pd.DataFrame  # a column for each curve, named by its place in `FileReading.curves`
     rank: int  # -1 if the rows name none
     group: str  # such as "class_3", or empty
 
@@ -176,8 +146,8 @@ class CurveRows(NamedTuple):
 class Tables:
     """The rows found in one more piece of a source."""
 
-    samples: Table | None = None
-    intervals: Table | None = None
+    samples: pd.DataFrame | None = None
+    intervals: pd.DataFrame | None = None
     numbers: Extracted | None = None
     metrics: list[CurveRows] = field(default_factory=list)
     facts: list[Fact] = field(default_factory=list)

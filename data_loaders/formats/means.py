@@ -1,6 +1,8 @@
 """Samples for logs that give the mean power over a span of time, and no single readings."""
 
-from wattline.data_loaders.tables import GpuInfo, SourceInfo, Table, table_of_rows
+import pandas as pd
+
+from wattline.data_loaders.tables import GpuInfo, SourceInfo, table_of_rows
 
 ROUNDING_S = 1.0  # spans this close together follow one another
 
@@ -28,7 +30,7 @@ class MeanSpans:
         self._rows.append((start_s + seconds, gpu, power_w, False, True))
         self._info.gpus.setdefault(("", gpu), GpuInfo())
 
-    def take(self) -> Table | None:
+    def take(self) -> pd.DataFrame | None:
         """Return the samples of the spans that were added since the last call."""
         rows, self._rows = self._rows, []
         return table_of_rows(("time_s", "gpu", "power_w", "after_gap", "is_mean"), rows)

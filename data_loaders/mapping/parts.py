@@ -10,9 +10,9 @@ from wattline.data_loaders import vocabulary
 from wattline.data_loaders.arrays import ForwardFill, previous
 from wattline.data_loaders.mapping.numbers import Window
 from wattline.data_loaders.mapping.reading import LineReading
-from wattline.data_loaders.mapping.rules import Divide
+from wattline.data_loaders.mapping.rules import Divide, Role
 from wattline.data_loaders.names import metric_of
-from wattline.data_loaders.tables import Role, Template
+from wattline.data_loaders.tables import Template
 
 SECTIONS = ("training", "eval", "test", "best")
 TRAINING, EVAL, TEST, BEST = range(4)

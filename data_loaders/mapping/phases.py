@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from wattline.columns.column import Floats, Ints, Mask
 from wattline.data_loaders.arrays import ForwardFill, previous
-from wattline.data_loaders.tables import OpenInterval, SourceInfo, Table, table_of_rows
+from wattline.data_loaders.tables import OpenInterval, SourceInfo, table_of_rows
 
 PHASES = ("train", "eval")
 _SILENCE_S = 300  # a longer gap ends a stretch, unless the log is always this sparse
@@ -159,7 +160,7 @@ class PhaseInference:
             return []
         return [OpenInterval(PHASES[it.phase], it.start_s, it.end_s, inferred=True)]
 
-    def take(self) -> Table | None:
+    def take(self) -> pd.DataFrame | None:
         """The stretches that have ended since the last call."""
         done, self._done = self._done, []
         self._info.open_intervals = self._open()

@@ -33,11 +33,11 @@ from wattline.data_loaders.mapping.rules import (
     LineRule,
     Mapping,
     NumberRule,
+    Role,
     overlaid,
     template_key,
 )
 from wattline.data_loaders.names import direction
-from wattline.data_loaders.tables import Role
 
 _RECOMMENDED = re.compile(r"(?:epoch \{\} )?(?:step \{\} )?(?<=\} )(?:[a-z]\w* \{\} ?)+")
 _HEADING_REACH = 12  # lines

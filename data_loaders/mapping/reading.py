@@ -10,12 +10,14 @@ from wattline.data_loaders.mapping.rules import (
     Heading,
     LineRule,
     NumberRule,
+    Per,
     Phase,
     Resets,
+    Role,
     Steps,
     Values,
 )
-from wattline.data_loaders.tables import Per, Role, Split, Template
+from wattline.data_loaders.tables import Split, Template
 
 Status = Literal["stated", "checked", "unchecked"]
 CounterKind = Literal[

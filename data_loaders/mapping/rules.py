@@ -8,11 +8,23 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, TypeVar
 
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.tables import Per, Role
 
 MAX_NAME_CHARS = 80
 DIRECTIONS = {"higher": 1, "lower": -1, "neither": 0}
 
+Per = Literal["step", "epoch"]
+Role = Literal[
+    "curve",
+    "step",
+    "epoch",
+    "total",  # the steps in an epoch, as in `400/1250`
+    "batch",  # an evaluation's count of its own batches
+    "time",  # in seconds
+    "duration",
+    "rank",
+    "group",  # such as a class: each of its values gets curves of its own
+    "ignore",
+]
 DataSplit = Literal["train", "eval", "test"]  # a series of the test set has the split "eval"
 Better = Literal["higher", "lower", "neither"]
 Values = Literal[

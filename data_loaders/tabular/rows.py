@@ -4,13 +4,14 @@ import copy
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from wattline.columns.column import Floats, Ints, Mask
 from wattline.data_loaders.clock_steps import ClockSteps
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.tables import Extracted, SourceInfo, Tables, joined
+from wattline.data_loaders.tables import Extracted, SourceInfo, Tables
 from wattline.data_loaders.tabular import columns
 from wattline.data_loaders.tabular.cells import Cells, is_missing, labels, note_lines
 from wattline.data_loaders.tabular.clock import ClockReader
@@ -120,7 +121,8 @@ class RowReader:
             *self._markers.open_intervals(self._end_s),
             *self._phases.open_intervals(self._end_s),
         ]
-        self._found_any |= bool(found.samples or found.intervals or _metric_rows(found.numbers))
+        self._found_any |= found.samples is not None or found.intervals is not None
+        self._found_any |= bool(_metric_rows(found.numbers))
         self._found_any |= bool(found.facts or self._info.open_intervals)
         return found
 
@@ -230,6 +232,7 @@ def _with_late_columns(first: Cells, context: ReadContext) -> Cells:
 
 def _joined(first: Tables, *others: Tables) -> Tables:
     """Return `first` with the intervals and facts of the others added."""
-    first.intervals = joined(first.intervals, *(found.intervals for found in others))
+    if frames := [it.intervals for it in (first, *others) if it.intervals is not None]:
+        first.intervals = pd.concat(frames, ignore_index=True) if frames[1:] else frames[0]
     first.facts += [fact for found in others for fact in found.facts]
     return first

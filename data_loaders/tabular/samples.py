@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -10,7 +11,7 @@ from wattline.columns.column import Floats, Ints, Mask
 from wattline.data_loaders.arrays import factorize
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.tables import INSTANT_POWER, READINGS, GpuInfo, Labels, SourceInfo, Table
+from wattline.data_loaders.tables import INSTANT_POWER, READINGS, GpuInfo, SourceInfo, label_column
 from wattline.data_loaders.tabular.cells import Cells, is_missing, labels, note_lines, numbers
 from wattline.data_loaders.tabular.checks import ReadingChecks
 from wattline.data_loaders.tabular.columns import RULES, without_host
@@ -85,7 +86,7 @@ class SampleReader:
         ranks = [int(gpu) if gpu.isdecimal() else at for at, (_, gpu) in enumerate(self._gpus)]
         return np.array([*ranks, -1, -1])[gpus]
 
-    def read(self, cells: Cells, time_s: Floats, gpus: Ints) -> Table | None:
+    def read(self, cells: Cells, time_s: Floats, gpus: Ints) -> pd.DataFrame | None:
         parts, wide, of_gpu = [], ANY_GPU not in self._layout.readings, gpus >= 0
         for label, roles in self._layout.readings.items():
             if wide:
@@ -255,13 +256,13 @@ class SampleReader:
             self._last_energy[gpu] = energy_j[rows[-1]], time_s[rows[-1]]
         return power_w
 
-    def _table(self, found: dict[str, np.ndarray]) -> Table:
+    def _table(self, found: dict[str, np.ndarray]) -> pd.DataFrame:
         hosts, gpus = zip(*self._gpus, strict=True)
-        table: Table = {"time_s": found["time_s"], "gpu": Labels(found["gpu"], gpus)}
+        table = {"time_s": found["time_s"], "gpu": label_column(found["gpu"], gpus)}
         if "host" in self._layout.roles or any("/" in gpu for gpu in self._layout.readings):
-            table["host"] = Labels(found["gpu"], hosts)
+            table["host"] = label_column(found["gpu"], hosts)
         kept = (*READINGS, INSTANT_POWER, "after_gap")
-        return table | {key: found[key] for key in kept if key in found}
+        return pd.DataFrame(table | {key: found[key] for key in kept if key in found}, copy=False)
 
 
 def _in_file_order(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

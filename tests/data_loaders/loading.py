@@ -130,12 +130,8 @@ def _points(parsed):
     return pd.concat(frames).sort_values("line", kind="stable", ignore_index=True)
 
 
-def frame_of(table):
-    return pd.DataFrame({name: np.asarray(column) for name, column in table.items()})
-
-
 def _joined(found, table):
-    frames = [frame_of(columns) for tables in found if (columns := getattr(tables, table))]
+    frames = [it for tables in found if (it := getattr(tables, table)) is not None]
     if not frames:
         return pd.DataFrame()
     frame = pd.concat(frames, ignore_index=True)

@@ -1,20 +1,6 @@
-import subprocess
-import sys
-
 import numpy as np
-import pytest
 
-from benchmarks import messy_logs
-from wattline.data_loaders.arrays import distinct, factorize, rows_by_code
-
-RUN_THEN_USE_PANDAS = """
-import sys
-from wattline.cli import main
-main(sys.argv[1:], standalone_mode=False)
-assert "pandas" not in sys.modules
-import pyarrow
-assert pyarrow.table({"a": [1]}).to_pandas().a.tolist() == [1]
-"""
+from wattline.data_loaders.arrays import distinct, factorize, forward_filled, rows_by_code
 
 
 def test_values_are_numbered_in_order_of_first_appearance():
@@ -28,12 +14,6 @@ def test_rows_are_grouped_in_file_order():
     assert rows_by_code(np.empty(0, int)) == []
 
 
-@pytest.mark.parametrize("command", ["report", "runs"])
-def test_commands_read_tables_text_and_events_without_pandas(command, tmp_path):
-    files = [*messy_logs.tiny_csvs(1), *messy_logs.event_files(1, 20)]
-    for name, content in [*files, ("train.log", b"".join(messy_logs.free_text(500)))]:
-        (tmp_path / name.rpartition("/")[2]).write_bytes(content)
-    words = [sys.executable, "-c", RUN_THEN_USE_PANDAS, command, "--json", tmp_path]
-    done = subprocess.run(words, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    assert "accuracy" in done.stdout
+def test_filling_leaves_what_is_missing_at_the_start():
+    filled = forward_filled(np.array([np.nan, 1, np.nan, 2]))
+    np.testing.assert_array_equal(filled, [np.nan, 1, 1, 2])

@@ -28,9 +28,6 @@ def heavy_imports() -> Iterator[None]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()
     try:
-        from wattline.data_loaders.arrays import keep_arrow_from_importing_pandas
-
-        keep_arrow_from_importing_pandas()
         yield
     finally:
         gc.freeze()  # modules live to the end, so the collector need never walk them

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from wattline.columns.column import Column, ColumnFolder, Floats
@@ -22,10 +23,8 @@ from wattline.data_loaders.tables import (
     READINGS,
     DurationId,
     Fact,
-    Labels,
     Preview,
     SourceInfo,
-    Table,
     Tables,
 )
 from wattline.recorder.masking import mask
@@ -142,7 +141,7 @@ class ParsedTables:
         self.events_left_out += len(self.events[MAX_EVENTS:])
         del self.events[MAX_EVENTS // 2 : -MAX_EVENTS // 2]  # the last say how the job ended
 
-    def _gather_samples(self, table: Table, pending: dict[Readings, _Arguments]) -> None:
+    def _gather_samples(self, table: pd.DataFrame, pending: dict[Readings, _Arguments]) -> None:
         all_times_s = _floats(table, "time_s")
         columns = {
             quantity: _floats(table, quantity)
@@ -173,7 +172,7 @@ class ParsedTables:
                 pieces = pending.setdefault(self.gpus[gpu][quantity], [])
                 pieces.append((read_s, values, resumed_s))
 
-    def _gather_intervals(self, table: Table, pending: dict[Intervals, _Arguments]) -> None:
+    def _gather_intervals(self, table: pd.DataFrame, pending: dict[Intervals, _Arguments]) -> None:
         starts_s, ends_s = _floats(table, "start_s"), _floats(table, "end_s")
         ends_s = np.maximum(ends_s, starts_s)
         for (name, inferred), rows in _groups(table, ["name", "inferred"]):
@@ -240,12 +239,12 @@ def _join_pieces(calls: Iterable[_Arguments]) -> Iterator[list[Floats]]:
         yield [wholes[ids] for ids, _ in columns]
 
 
-def _floats(table: Table, column: str) -> Floats:
+def _floats(table: pd.DataFrame, column: str) -> Floats:
     return np.asarray(table[column], np.float64)
 
 
 def _groups(
-    table: Table, columns: Sequence[str]
+    table: pd.DataFrame, columns: Sequence[str]
 ) -> Iterator[tuple[tuple[Any, ...], NDArray[np.intp] | slice]]:
     """Yields each distinct key with its rows, in order of first appearance."""
     coded = [_codes_and_labels(table[name]) for name in columns]
@@ -266,11 +265,8 @@ def _groups(
 
 def _codes_and_labels(column: Any) -> tuple[NDArray[Any], list[Any]]:
     """Returns each row's place among the column's distinct values, and those values."""
-    if isinstance(column, Labels):
-        places = {text: at for at, text in enumerate(dict.fromkeys(column.texts))}
-        if len(places) == len(column.texts):
-            return column.codes, list(places)
-        return np.array([places[text] for text in column.texts]).take(column.codes), list(places)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.array.codes, column.array.categories.tolist()
     values = np.asarray(column)
     if (values == values[:1]).all():
         return np.zeros(len(values), np.int8), values[:1].tolist()

@@ -11,7 +11,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from wattline.data_loaders.arrays import keep_arrow_from_importing_pandas
 from wattline.data_loaders.limits import Limits
 from wattline.reports.sweep import NamedSummary
 from wattline.store.paths import files_of
@@ -37,7 +36,6 @@ def summarize_apart(folder: Path, by_glob: ChoicesByGlob) -> list[NamedSummary]:
 
 
 if __name__ == "__main__":
-    keep_arrow_from_importing_pandas()
     options = pickle.loads(Path(sys.argv[2]).read_bytes())
     found = summarize_folder(Path(sys.argv[1]), options, Limits(), parallel=True)
     Path(sys.argv[2]).write_bytes(pickle.dumps(found))
