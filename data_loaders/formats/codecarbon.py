@@ -113,7 +113,7 @@ class CodeCarbonParser(Parser):
             run.duration_s, run.energy_j = duration_s, energy_j
             self._lane_ends_s[run.lane] = max(self._lane_ends_s[run.lane], rows[-1][0])
         samples = table_of_rows(("time_s", "gpu", "power_w", "after_gap"), rows)
-        if samples:
+        if samples is not None:
             samples["is_mean"] = np.ones(len(rows), bool)
         return Tables(samples=samples, facts=facts)
 

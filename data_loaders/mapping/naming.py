@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from itertools import count
 
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.corrections import correction_for
-from wattline.data_loaders.mapping.meanings import Log, Part
+from wattline.data_loaders.mapping.log_order import LogOrder, Part
 from wattline.data_loaders.mapping.reading import (
     Curve,
     FileReading,
@@ -14,130 +15,114 @@ from wattline.data_loaders.mapping.reading import (
     Origin,
 )
 from wattline.data_loaders.mapping.rules import DIRECTIONS
+from wattline.data_loaders.mapping.splits import follow_curves, rated
 from wattline.data_loaders.names import SPLIT_WORDS, direction, tidy, words
-from wattline.data_loaders.tables import Split
 
-_WHOLE = {"all", "overall", "mean", "total", "avg", "average", "summary", "global", "class"}
-_FILLER = {*SPLIT_WORDS, *_WHOLE, "results", "result", "metrics", "set", "info", "epoch", "bar"}
+# Words that do not tell one class's line from another's.
+_FILLER = {*SPLIT_WORDS, "results", "result", "metrics", "set", "info", "epoch", "bar", "class"}
+_FILLER |= {"all", "overall", "mean", "total", "avg", "average", "summary", "global"}
+_UNITS = {"mins": "min", "m": "min", "sec": "s", "secs": "s", "seconds": "s", "µs": "us"}
+_MOST_COMPARED = 20  # of a curve's lines, to see whether another can join it
 
 
-def name_curves(reading: FileReading, log: Log, choices: Choices) -> None:
+def name_curves(reading: FileReading, log: LogOrder, choices: Choices) -> None:
     """Fill in `reading.curves`, with the user's names and the series options on top."""
     parts = {part.line: part for part in log.drawn}
-    by_key: dict[tuple[object, ...], list[Curve]] = {}
+    by_key: dict[object, list[Curve]] = {}
     for line in reading.drawn:
         for number in line.curves:
-            number.per = (
-                tidy(number.label, per=number.per).per if not number.rule.per else number.per
+            number.per = number.rule.per or tidy(number.label, per=number.per).per
+            key = _key(line, number)
+            name = number.rule.name or tuple(words(key))
+            twins = by_key.setdefault(
+                (name, number.split, number.per, number.values == "result"), []
             )
-            key = _key(number, line.template.numbers[number.index].unit)
-            is_given = number.rule.name is not None
-            identity = (
-                number.rule.name or tuple(words(key)),
-                number.split,
-                number.per,
-                number.values == "result",
-            )
-            twins = by_key.setdefault(identity, [])
-            curve = next(
-                (it for it in twins if _can_join(it, parts[line], parts, log, is_given, number)),
-                None,
-            )
-            if curve is None:
+            fitting = (it for it in twins if _can_join(it, Origin(line, number), parts, log))
+            if not (curve := next(fitting, None)):
                 twins.append(curve := Curve([], key, split=number.split, per=number.per))
                 reading.curves.append(curve)
             curve.origins.append(Origin(line, number))
+            number.curve = curve
     for twins in by_key.values():
         _tell_apart(twins)
     _give_names(reading.curves)
+    reading.names_as_read = [curve.name for curve in reading.curves]
     _follow_options(reading, choices)
-    for curve in reading.curves:
-        for _, number in curve.origins:
-            number.curve = curve
 
 
-def _key(number: NumberReading, unit: str) -> str:
+def _key(line: LineReading, number: NumberReading) -> str:
     """Return a number's label with its unit, as in `time ms`."""
-    label = re.sub(r"\s*[(\[]%[)\]]|'s(?= )", "", number.label)
-    unit = {"mins": "min", "sec": "s", "secs": "s", "seconds": "s", "µs": "us", "m": "min"}.get(
-        unit, unit
-    )
-    has_unit = unit not in ("", "%", "s", "dB", "W") and unit.lower() not in words(label)
-    return f"{label} {unit}" if has_unit else label or "value"
+    label = re.sub(r"\s*[(\[]%[)\]]|'s(?= )", "", number.label) or "value"
+    unit = _UNITS.get(unit := line.template.numbers[number.index].unit, unit)
+    is_plain = unit in ("", "%", "s", "dB", "W") or unit.lower() in words(label)
+    return label if is_plain else f"{label} {unit}"
 
 
-def _can_join(
-    curve: Curve,
-    part: Part,
-    parts: dict[object, Part],
-    log: Log,
-    is_given: bool,
-    number: NumberReading,
-) -> bool:
-    if any(line is part.line for line, _ in curve.origins):
+def _can_join(curve: Curve, new: Origin, parts: dict[LineReading, Part], log: LogOrder) -> bool:
+    """Numbers with one key are one curve, unless their lines come together."""
+    lines = [line for line, _ in curve.origins]
+    if new.line in lines:
         return False
-    if is_given or number.values == "finished" or part.line.template.is_table:
+    if new.number.rule.name or new.number.values == "finished" or new.line.template.is_table:
         return True
-    if bool(part.line.with_role("group")) != bool(curve.origins[0].line.with_role("group")):
+    if len({(it.is_bar, it.with_role("group") is None) for it in (new.line, lines[0])}) > 1:
         return False
-    if "|bar|" in part.line.template.text:
-        return all("|bar|" in line.template.text for line, _ in curve.origins)
-    return not any(log.collide(parts[line], part) for line, _ in curve.origins[:20])
+    colliding = (log.collide(parts[it], parts[new.line]) for it in lines[:_MOST_COMPARED])
+    return new.line.is_bar or not any(colliding)
 
 
 def _tell_apart(twins: list[Curve]) -> None:
     """Add to the keys of curves that share one the words in which their lines differ."""
     titles = [_title(curve.origins[0].line) for curve in twins]
+    shared = _FILLER | set.intersection(*map(set, titles))
     for curve, title in zip(twins, titles, strict=True):
-        own = [it for it in title if it not in _FILLER and not all(it in other for other in titles)]
+        own = [word for word in title if word not in shared]
         curve.name = " ".join([curve.name, *own[-3:]])
-        curve.is_class = bool(curve.origins[0].line.with_role("group") or (own and len(twins) > 2))
+        curve.is_class = _is_grouped(curve) or bool(own and len(twins) > 2)
 
 
 def _title(line: LineReading) -> list[str]:
     """Return the words of a line that name none of its curves or positions, such as a class."""
     text = line.template.text + f" {line.part}" * (line.divide == "line above")
     labels = {word for it in line.numbers if it.role != "ignore" for word in words(it.label)}
-    return [word for word in words(text) if word not in labels]
+    return [] if line.template.is_table else [word for word in words(text) if word not in labels]
+
+
+def _is_grouped(curve: Curve) -> bool:
+    """Whether a curve stands for several series, each named with its group's value."""
+    return curve.origins[0].line.with_role("group") is not None
 
 
 def _give_names(curves: list[Curve]) -> None:
-    """Name the curves from their keys. Validation comes before test, and curves before results."""
-    taken: set[tuple[str, ...]] = set()
+    """Name the curves from their keys. A test score or a result leaves the plain name to others."""
+    taken: set[object] = set()
     for curve in sorted(curves, key=lambda it: (it.is_result, it.split == "test")):
-        is_second = (curve.is_result and curve.split != "train") or curve.split == "test"
-        pers = ("step", "epoch") if is_second else (curve.per,)
-        split, group = curve.series_split, curve.origins[0].line.with_role("group")
-        kind = f"{is_second}"
-        for name in _names(curve):
-            clash = any(
-                (name, split, per, other) in taken
-                for per in pers
-                for other in ("False", kind)
-                if per == curve.per or other == "False"
-            )
-            if group or not clash:
-                break
-        taken |= set() if group else {(name, split, curve.per, kind)}
-        curve.name = curve.name_as_read = name
-    for curve in curves:
+        is_second = curve.split == "test" or (curve.is_result and curve.split != "train")
+        row = curve.series_split, _is_grouped(curve)
+        name = next(
+            it
+            for it in _names(curve)
+            if (it, row, curve.per) not in taken and not (is_second and (it, row) in taken)
+        )
+        taken |= {(name, row, curve.per), None if is_second else (name, row)}
         rules = [number.rule for _, number in curve.origins]
-        curve.name = next((it.name for it in rules if it.name), curve.name)
+        curve.name_as_read, curve.name = name, next((it.name for it in rules if it.name), name)
         curve.main = any(it.main for it in rules)
         _set_direction(curve, next((it.better for it in rules if it.better), None))
 
 
 def _names(curve: Curve) -> Iterator[str]:
-    key = curve.name
-    yield tidy(key).name
-    bare = "_".join(word for word in words(key) if word not in SPLIT_WORDS)
-    spelled = "_".join(words(key)) or "value"
+    """Yield the names that a curve can have, the plainest first."""
+    parts = words(curve.name)
+    spelled = "_".join(parts) or "value"
+    bare = "_".join(word for word in parts if word not in SPLIT_WORDS)
+    yield tidy(curve.name).name
     if curve.split == "test":
         yield (spelled := spelled if "test" in spelled else f"test_{bare}")
     if curve.is_result:
         yield (spelled := f"final_{spelled if curve.split == 'test' else bare}")
     yield spelled
-    yield from (f"{spelled}_{nth}" for nth in range(2, 10**6))
+    yield from (f"{spelled}_{nth}" for nth in count(2))
 
 
 def _set_direction(curve: Curve, better: str | None) -> None:
@@ -148,53 +133,40 @@ def _set_direction(curve: Curve, better: str | None) -> None:
 
 
 def _follow_options(reading: FileReading, choices: Choices) -> None:
-    """Follow `--set metrics=…`, and `rename=`, `split=`, `better=`, `hide=` and `main=`."""
+    """Follow `--set metrics=`, `rename=`, `split=`, `better=`, `hide=` and `main=`."""
     wanted = {name for it in choices.metrics or () for name in (it, tidy(it).name)}
-    corrections, kept = choices.series or (), []
-    for each in corrections:
-        fits = any(each.selects(it.name, it.series_split, it.per) for it in reading.curves)
+    series = {curve: (curve.name, curve.series_split, curve.per) for curve in reading.curves}
+    for each in choices.series or ():
+        fits = any(each.selects(*it) for it in series.values())
         reading.options[f"series “{each.series}” to correct"] = fits
-    reading.names_as_read = [curve.name for curve in reading.curves]
-    better = {}
-    for curve in reading.curves:
-        change = correction_for(corrections, curve.name, curve.series_split, curve.per)
-        is_table = curve.origins[0].line.template.is_table
-        if change.hide or (wanted and not is_table and curve.name not in wanted):
+    for curve, identity in series.items():
+        change = correction_for(choices.series or (), *identity)
+        if change.hide or (wanted and not reading.is_table and curve.name not in wanted):
+            reading.curves.remove(curve)
             for _, number in curve.origins:
                 number.role = "ignore"
             continue
         curve.name, curve.main = change.rename or curve.name, curve.main or bool(change.main)
-        if change.better:
-            better[curve.name.lower()] = change.better
+        if change.better or not curve.direction_chosen:
+            _set_direction(curve, change.better)
         if change.split:
-            _move(curve, "train" if change.split == "train" else "eval")
-        kept.append(curve)
+            _move(curve, is_train=change.split == "train")
+    # A curve that has become another's twin is numbered, and the other keeps its name.
     taken = set()
-    for curve in sorted(kept, key=lambda it: it.name != it.name_as_read or it.is_moved):
-        if curve.name.lower() in better or not curve.direction_chosen:
-            _set_direction(curve, better.get(curve.name.lower()))
-        name, nth = curve.name, 1
-        while (
-            identity := (
-                curve.name,
-                curve.series_split,
-                curve.per,
-                bool(curve.origins[0].line.with_role("group")),
-            )
-        ) in taken:
-            curve.name = f"{name}_{(nth := nth + 1)}"
-        taken.add(identity)
-    reading.curves = kept
+    for curve in sorted(
+        reading.curves, key=lambda it: (it.name, it.series_split) != series[it][:2]
+    ):
+        row, name = (curve.series_split, curve.per, _is_grouped(curve)), curve.name
+        names = (f"{name}_{nth}" if nth > 1 else name for nth in count(1))
+        curve.name = next(it for it in names if (it, row) not in taken)
+        taken.add((curve.name, row))
 
 
-def _move(curve: Curve, split: Split) -> None:
+def _move(curve: Curve, is_train: bool) -> None:
     """Give a curve another split. Its line's phase follows only if it has no other score."""
-    curve.is_moved = split != curve.series_split
-    curve.split = split if curve.is_moved else curve.split
+    is_moved = is_train != (curve.split == "train")
+    curve.split = curve.split if not is_moved else "train" if is_train else "eval"
     for line, number in curve.origins:
         number.split, number.guessed = curve.split, False
-        rated = [it for it in line.curves if direction(it.label)] or line.curves
-        if curve.is_moved and all(it.split == curve.split for it in rated):
-            line.split, line.phase = curve.split, split
-            for other in line.curves:
-                other.work = split
+        if is_moved and all(it.split == curve.split for it in rated(line)):
+            follow_curves(line, is_moved=True)

@@ -1,6 +1,6 @@
 """Divides a template's rows into parts: by the heading or line above, by place, or by stage."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +21,7 @@ _STAGES = ("before training", "during training", "after training")
 _MAX_PLACES = 10
 _CODES = {"train": TRAINING, "eval": EVAL, "test": TEST, "best": BEST}
 
-LineRows = Iterable[tuple[LineReading, Ints]]  # each line with its rows in a window
+LineRows = list[tuple[LineReading, Ints]]  # each line with its rows in a window
 
 
 def part_name(divide: Divide, code: int, templates: Sequence[Template]) -> str:

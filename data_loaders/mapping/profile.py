@@ -21,11 +21,7 @@ class Profile:
 
 
 def profile_columns(table: NumberTable) -> pd.DataFrame:
-    """Return how each number behaves.
-
-    `distinct` counts its values, `rises` and `falls` its changes, and `resets` the falls into the
-    lowest quarter of its range. `unit_rises` are rises by 1.
-    """
+    """Return how each number behaves, with the columns of `reading.Behaviour`."""
     keys = [(id_, at) for id_, it in enumerate(table.templates) for at in range(len(it.numbers))]
     columns = [table.values(*key) for key in keys]
     ends = [
@@ -38,7 +34,7 @@ def profile_columns(table: NumberTable) -> pd.DataFrame:
     change, low, high = by_column.diff(), by_column.transform("min"), by_column.transform("max")
     with np.errstate(invalid="ignore"):
         flags = {
-            "count": np.ones(len(values), bool),
+            "values": np.ones(len(values), bool),
             "missing": values.isna(),
             "fractions": values % 1 > 0,
             "rises": change > 0,

@@ -17,7 +17,11 @@ from wattline.data_loaders.mapping.rules import (
     Steps,
     Values,
 )
+from wattline.data_loaders.names import tidy
 from wattline.data_loaders.tables import Split, Template
+
+CURVE_POINTS = 3  # a number that comes less often than this is no curve, unless its name says so
+UNNAMED = "Text log"  # the name of a preset that is a common habit, and no framework
 
 Status = Literal["stated", "checked", "unchecked"]
 CounterKind = Literal[
@@ -27,11 +31,35 @@ CounterKind = Literal[
     "bar",  # as "batch", in a progress bar
 ]
 # What the words take a number for, before its values have had their say.
-Hint = Literal["none", "epoch", "step", "total", "rank", "count", "measure", "average"]
+Hint = Literal[
+    "none",
+    "epoch",
+    "step",
+    "total",
+    "rank",
+    "count",  # a whole number whose label names no metric
+    "measure",
+    "average",  # the second number of `2.5 (2.7)`
+]
 
 
-@dataclass
+class Behaviour(NamedTuple):
+    """How a number's values move. It is one row of `profile.profile_columns`."""
+
+    values: int = 0
+    missing: int = 0
+    fractions: int = 0
+    rises: int = 0
+    unit_rises: int = 0  # by exactly 1
+    falls: int = 0
+    resets: int = 0  # falls into the lowest quarter of its range
+    distinct: int = 0
+
+
+@dataclass(eq=False)
 class NumberReading:
+    """One number of a line. `words` fills in the first group of fields, and the later steps the rest."""
+
     index: int  # among its template's numbers
     label: str = ""  # its key, as the file spells it
     hint: Hint = "none"
@@ -39,29 +67,39 @@ class NumberReading:
     worded_split: DataSplit | None = None  # the split that its key or its line names
     is_echo: bool = False  # it stands in a sentence that may only repeat another line's value
     duration: DurationKey | None = None
-    is_note: bool = False  # it is printed once, and is quoted in a note instead of drawn
-    changes: bool = False  # it comes several times, with different values
-    rule: NumberRule = field(default_factory=NumberRule)
 
+    behaviour: Behaviour = field(default_factory=Behaviour)
+    rule: NumberRule = field(default_factory=NumberRule)
     role: Role = "ignore"
-    # The rest is only for a curve.
+    is_note: bool = False  # it is printed once, and is quoted in a note instead of drawn
+
+    # These are only for a curve.
     split: DataSplit = "train"
     guessed: bool = False  # neither the file nor the user gave the split
     work: Split | None = None  # the phase that it shows, which a change of its split leaves alone
     per: Per = "step"
     values: Values = "points"
-    curve: "Curve | None" = field(default=None, repr=False, compare=False)
+    curve: "Curve | None" = field(default=None, repr=False)
+
+    @property
+    def metric(self) -> str:
+        """Its label as a series' name, without the split."""
+        return tidy(self.label).name
+
+    @property
+    def changes(self) -> bool:
+        return self.behaviour.values >= CURVE_POINTS and self.behaviour.distinct > 1
 
 
 @dataclass(eq=False)
 class LineReading:
-    """A template, or one part of a divided one."""
+    """A template, or one part of a divided one. See `rules.LineRule` for most of the fields."""
 
     id: int  # of the template
     template: Template
     numbers: list[NumberReading]
     rule: LineRule  # all that a preset and the user say
-    preset: str | None = None  # the framework whose line this is
+    preset: str | None = None
     count: int = 0
     first_row: int = 0
     first_lines: list[int] = field(default_factory=list)  # up to five
@@ -83,8 +121,25 @@ class LineReading:
         return next((it for it in self.numbers if it.role == role), None)
 
     @property
+    def measures(self) -> list[NumberReading]:
+        return [it for it in self.numbers if it.hint == "measure"]
+
+    @property
     def curves(self) -> list[NumberReading]:
         return [it for it in self.numbers if it.role == "curve"]
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether it prints a step or an epoch."""
+        return any(it.role in ("step", "epoch") for it in self.numbers)
+
+    @property
+    def is_bar(self) -> bool:
+        return "|bar|" in self.template.text
+
+    @property
+    def is_framework(self) -> bool:
+        return self.preset not in (None, UNNAMED)
 
     @property
     def guessed(self) -> bool:
@@ -93,9 +148,9 @@ class LineReading:
     @property
     def unread(self) -> list[NumberReading]:
         """The numbers that look like measurements, and have no curve."""
-        found = [it for it in self.numbers if it.role == "ignore" and it.hint == "measure"]
+        found = [it for it in self.measures if it.role == "ignore" and not it.rule.role]
         found = [it for it in found if it.changes and not (it.is_echo or it.duration)]
-        return [] if self.split == "ignore" else [it for it in found if not it.rule.role]
+        return [] if self.split == "ignore" else found
 
 
 class Origin(NamedTuple):
@@ -122,11 +177,10 @@ class Curve:
     direction_chosen: bool = False
     main: bool = False  # the user made it the main score
     is_class: bool = False  # it is the score of one class or group among several
-    is_moved: bool = False  # `--set split=` changed its split
 
     @property
     def series_split(self) -> Split:
-        return "train" if self.split == "train" else "eval"
+        return work_of(self.split)
 
     @property
     def guessed(self) -> bool:
@@ -152,7 +206,7 @@ class FileReading:
     curves: list[Curve] = field(default_factory=list)
     names_as_read: list[str] = field(default_factory=list)  # before `--set` renames or hides any
     clock: str | None = None  # the style of stamp that keeps the log's time
-    main_counter: str | None = None  # the label of the step that shows restarts
+    main_counter: str | None = None  # the label of the step that training goes by
     resets: Resets | None = None
     format_id: str | None = None  # of the remembered format that it was read by
     options: dict[str, bool] = field(default_factory=dict)  # what `--set` names, and if it is here
@@ -166,17 +220,11 @@ class FileReading:
         return any(line.template.is_table for line in self.lines)
 
     @property
-    def effect(self) -> object:
-        """All that decides the points of the curves. Their names and directions do not."""
-        lines = [
-            (it.id, it.part, it.divide, it.heading, it.ends_training, it.split, it.steps, it.phase)
-            + (it.takes_next_epoch, [(n.role, n.work, n.per, n.values) for n in it.numbers])
-            for it in self.lines
-            if (it.heading, it.phase) != ("none", "none")
-            or any(n.role != "ignore" or n.duration for n in it.numbers)
-        ]
-        curves = [[(line.id, line.part, n.index) for line, n in it.origins] for it in self.curves]
-        return lines, curves, self.clock, self.main_counter, self.is_sure
+    def status(self) -> Status:
+        found = {line.status for line in self.lines if line.curves or line.status == "checked"}
+        if "unchecked" in found:
+            return "unchecked"
+        return "checked" if "checked" in found else "stated"
 
     @property
     def is_sure(self) -> bool:
@@ -184,21 +232,22 @@ class FileReading:
         return self.status != "unchecked" or self.resets is not None
 
     @property
-    def bundles(self) -> list[list[int]]:
-        """The places in `curves`, grouped by the rows that their points come from."""
-        found: dict[object, list[int]] = {}
-        for at, curve in enumerate(self.curves):
-            line, number = curve.origins[0]
-            # A table's cells may be empty, and some points are left out by their values.
-            is_alone = line.template.is_table or "|bar|" in line.template.text
-            is_alone = is_alone or number.values == "not negative"
-            key = at if is_alone else (number.values, *(it.line for it in curve.origins))
-            found.setdefault(key, []).append(at)
-        return list(found.values())
+    def effect(self) -> object:
+        """All that decides the points of the curves. Their names and directions do not."""
+        lines = [
+            (
+                (it.id, it.part, it.divide, it.heading, it.ends_training),
+                (it.split, it.steps, it.phase, it.takes_next_epoch),
+                [(n.role, n.work, n.per, n.values) for n in it.numbers],
+            )
+            for it in self.lines
+            if (it.heading, it.phase) != ("none", "none")
+            or any(n.role != "ignore" or n.duration for n in it.numbers)
+        ]
+        curves = [[(line.id, line.part, n.index) for line, n in it.origins] for it in self.curves]
+        return lines, curves, self.clock, self.main_counter, self.is_sure
 
-    @property
-    def status(self) -> Status:
-        found = {line.status for line in self.lines if line.curves or line.status == "checked"}
-        return (
-            "unchecked" if "unchecked" in found else "checked" if "checked" in found else "stated"
-        )
+
+def work_of(split: str) -> Split:
+    """Return a split as series and phases have it, for which a test is an evaluation."""
+    return "train" if split == "train" else "eval"

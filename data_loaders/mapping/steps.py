@@ -6,6 +6,8 @@ import numpy as np
 
 from wattline.columns.column import Floats, Mask
 from wattline.data_loaders.arrays import ForwardFill, carry, distinct, previous
+from wattline.data_loaders.mapping.numbers import Window
+from wattline.data_loaders.mapping.parts import LineRows
 from wattline.data_loaders.tables import SourceInfo
 
 _MAX_EPOCHS_KEPT = 10_000
@@ -127,8 +129,12 @@ class StepCounter:
         return (-change > stride) | (np.isnan(steps) & (epoch_change < 0))
 
 
-def steps_from_bars(carry: ForwardFill, done: Floats, total: Floats, trains: Mask) -> Floats:
+def steps_from_bars(carry: ForwardFill, window: Window, lines: LineRows, trains: Mask) -> Floats:
     """Return the count of the training's progress bar at each row. `trains` marks its lines."""
+    done, total = np.full((2, len(window)), np.nan)
+    for line, rows in lines:
+        if line.template.text.startswith("|bar| {}/{}"):
+            done[rows], total[rows] = (window.number(line.id, at, rows)[1] for at in (0, 1))
     last_done, last_total = carry("done", done), carry("bar total", total)
     # An evaluation has a bar of its own, which is known by its different total.
     is_training_bar = total == carry("training total", np.where(trains, last_total, np.nan))

@@ -8,7 +8,7 @@ from functools import lru_cache
 from wattline.data_loaders import vocabulary
 from wattline.data_loaders.durations import DurationKey, read_duration_key
 from wattline.data_loaders.mapping.reading import CounterKind, Hint, NumberReading
-from wattline.data_loaders.mapping.rules import DataSplit, Heading
+from wattline.data_loaders.mapping.rules import DataSplit, Heading, Phase
 from wattline.data_loaders.names import (
     SPLIT_WORDS,
     STEP_KEYS,
@@ -19,7 +19,7 @@ from wattline.data_loaders.names import (
     tidy,
     words,
 )
-from wattline.data_loaders.tables import Split, Template
+from wattline.data_loaders.tables import Template
 
 MAX_LIST = 10  # a longer list of numbers gets no curves
 # In order of preference, for a line with several. The last is a count with no key, as in `[5/60]`.
@@ -74,6 +74,7 @@ _ENTRY = re.compile(
     r"(?i)^(?!.*(?:epoch|step|iter|\|bar\|)).*\w ?[:=] *(?:\{\}|(?!dev|val|test)\w+)\W*$"
 )
 _PLACE = re.compile(r"(?i)epoch|step|iter|round|fold|task|\{\}/\{\}")
+_STARTS: dict[str | None, Phase] = {"train": "train starts", "eval": "eval starts", None: "none"}
 _ENDS = re.compile(r"(?i)\b(?:end(?:ed|s)?|finished|done|completed?)\b")
 
 
@@ -88,24 +89,24 @@ def split_of_key(key: str) -> DataSplit | None:
     return "test" if set(named) & set(TEST_WORDS) else SPLIT_WORDS[named[0]] if named else None
 
 
-def heading_of(text: str) -> tuple[Heading, Split | None]:
+def heading_of(text: str) -> tuple[Heading, Phase]:
     """Return what a line with no metric says of the lines below it, and the phase that it starts."""
     text = re.sub(r"(?i)(?<=[a-z])_(?=results?|metrics|scores|stats)", " ", text)
     length, lists = len(re.findall(r"[^\W\d]++", text)), _RESULTS.search(text)
     if _BEST.search(text) and lists and length <= 10 and "sav" not in text.lower():
-        return "best", None
+        return "best", "none"
     if _FINISHED.search(text) and length <= 20:
-        return "finished", None
+        return "finished", "none"
     if _BEST.search(text) or _ENTRY.search(text) or _PROSE.search(text):
-        return "none", None
+        return "none", "none"
     begins = _BEGINS.match(text)
     started = SPLIT_WORDS.get((begins[1] or begins[2]).lower()) if begins else None
     title = text.partition("|bar|")[0]
     is_short = length <= (10 if lists else 6) and not _NO_HEADING.search(title)
     is_short &= "{}" not in title or bool(lists or _PLACE.search(title))
     if len({split_of_key(it) == "train" for it in _SPLIT_WORD.findall(title)}) > 1:
-        return "none", None
-    return (split_in(title) or "none") if started or is_short else "none", started
+        return "none", "none"
+    return (split_in(title) or "none") if started or is_short else "none", _STARTS[started]
 
 
 def usual_split(label: str) -> str:

@@ -134,7 +134,7 @@ class FileCurves:
             text = ", ".join(quoted[:_MOST_QUOTED]) + "…" * (len(quoted) > _MOST_QUOTED)
             lines = [line.first_lines[0] for line, _ in once]
             info.note("assumed", f"Printed only once, and so not drawn: {text}.", lines)
-        named = (line.preset for line in reading.drawn if line.preset not in (None, "Text log"))
+        named = (line.preset for line in reading.drawn if line.is_framework)
         info.format = next(named, None) or info.format
         return info
 

@@ -1,0 +1,162 @@
+"""Proposes each curve's split: from its words and its heading, or else from the log's order."""
+
+import re
+
+from wattline.data_loaders import vocabulary
+from wattline.data_loaders.mapping.log_order import LogOrder, Part
+from wattline.data_loaders.mapping.parts import has_loss
+from wattline.data_loaders.mapping.reading import LineReading, NumberReading, work_of
+from wattline.data_loaders.mapping.words import split_of_key, usual_split
+from wattline.data_loaders.names import direction, tidy
+
+# Ultralytics, Detectron2 and MMEngine log these from evaluation without saying so.
+_EVALUATED = re.compile(
+    r"(?i)(?:metrics/(?![a-z]+\d?$)|(?:bbox|segm|keypoints|sem_seg|panoptic_seg|coco|pascal_voc)/)"
+    r"(?!.*loss)|accuracy/top\d"
+)
+
+
+def propose_splits(log: LogOrder) -> None:
+    """Set the split of each curve, and the split and phase of each line."""
+    for part in log.drawn:
+        _by_words(log, part)
+    _keep_a_training_loss(log)
+    stated = {
+        it.metric
+        for part in log.drawn
+        for it in part.line.curves
+        if it.split != "train" and not (it.guessed or part.is_result)
+    }
+    for part in log.drawn:
+        _by_order(log, part, stated)
+    for part in log.parts:
+        _settle(part)
+
+
+def _by_words(log: LogOrder, part: Part) -> None:
+    line = part.line
+    # One function may print `Test acc` for both sets, which only its headings tell apart.
+    sections = {it.section for it in log.parts if it.line.id == line.id and it.is_headed}
+    is_mixed = len({it.worded_split for it in line.curves}) > 1
+    for number in line.curves:
+        worded = number.worded_split
+        if line.template.is_table and not worded and _EVALUATED.match(number.label):
+            worded = "eval"
+        number.split, number.guessed = worded or "train", not worded
+        if part.section and (not worded or (worded != "train" and sections >= {"eval", "test"})):
+            number.split = "test" if part.section == "test" else "eval"
+            number.guessed = not part.is_headed
+        has_own = is_mixed and split_of_key(number.label)
+        if line.rule.split and line.rule.split != "ignore" and not has_own:
+            number.split, number.guessed = line.rule.split, False
+
+
+def _training_losses(log: LogOrder) -> list[Part]:
+    return [
+        part
+        for part in log.drawn
+        if any(it.split == "train" and usual_split(it.label) == "train" for it in part.line.curves)
+    ]
+
+
+def _keep_a_training_loss(log: LogOrder) -> None:
+    """`Evaluating...` may come just above the epoch's summary, which has the only training loss."""
+    for part in [] if _training_losses(log) else log.drawn:
+        line = part.line
+        is_listed = log.around.first_in_section[part.rows].all() and len(log.drawn) > 1
+        is_certain = is_listed or line.rule.split or part.is_result or line.with_role("step")
+        if has_loss(line) and (line.is_placed or line.count > 1) and not is_certain:
+            for number in (it for it in line.curves if not it.worded_split):
+                number.split, number.guessed = "train", True
+
+
+def _by_order(log: LogOrder, part: Part, evaluated: set[str]) -> None:
+    """Guess the splits that no word gives. `evaluated` has the metrics that a word makes eval."""
+    line = part.line
+    unworded = [it for it in line.curves if it.guessed and it.split == "train"]
+    if unworded and _is_evaluation(log, part, unworded, evaluated):
+        for number in unworded:
+            number.split = "eval"
+        return
+    is_round = log.is_once_an_epoch(part)
+    is_batch = has_loss(line) and line.with_role("step") and line.with_role("total")
+    for number in unworded:
+        usual, has_twin = usual_split(number.label), number.metric in evaluated
+        # With no other evaluation in the log, the score on an epoch's line is usually one.
+        is_likely = usual == "eval if alone" or (usual == "either" and _has_best(log, number))
+        is_score = usual == "eval" and (is_round or line.template.is_table)
+        if not has_twin and (is_score or (is_round and is_likely and not evaluated)):
+            number.split, number.work = "eval", "train"
+        else:
+            # An unlabelled loss is the training's, and so is `acc` beside a `val_acc`.
+            number.guessed = usual not in ("", "train") and not (has_twin or is_batch)
+
+
+def _is_evaluation(
+    log: LogOrder, part: Part, unworded: list[NumberReading], evaluated: set[str]
+) -> bool:
+    """Whether a line has only scores, and comes once a round or names a score such as AUC."""
+    line = part.line
+    if part.is_result:
+        return True
+    usual = {usual_split(it.label) for it in unworded} - {""}
+    has_rate = any(vocabulary.is_learning_rate(it.label) for it in unworded)
+    is_all_train = all(it.split == "train" for it in line.curves)
+    if not usual or "train" in usual or ((has_loss(line) or has_rate) and is_all_train):
+        return False
+    has_eval_part = any(
+        it.line.id == line.id and it.section and not it.is_result for it in log.drawn
+    )
+    if has_eval_part or any(it.metric in evaluated for it in unworded):
+        return False
+    most = max((len(it.rows) for it in _training_losses(log)), default=0)
+    takes_turns = log.is_once_an_epoch(part) or not (log.has_epochs or line.with_role("step"))
+    is_rare = len(part.rows) <= most / 2 or (takes_turns and 0 < most >= len(part.rows) - 1)
+    return is_rare or usual != {"either"}
+
+
+def _has_best(log: LogOrder, number: NumberReading) -> bool:
+    """Whether the log keeps track of a score's best value, as it would for a validation score."""
+    labels = (it.label.lower() for part in log.parts for it in part.line.numbers)
+    return any(tidy(it.replace("best", " ")).name == number.metric for it in labels if "best" in it)
+
+
+def _settle(part: Part) -> None:
+    """Put the user's splits for single numbers on top, and give the line its split and phase."""
+    line = part.line
+    for number in line.curves:
+        number.guessed &= bool(direction(number.label))
+        number.work = number.work or work_of(number.split)
+        if vocabulary.is_learning_rate(number.label) and not split_of_key(number.label):
+            is_alone = len(line.curves) == 1 and not part.section
+            number.split, number.work = "train", "train" if is_alone else None
+        if number.rule.split:
+            number.split, number.guessed = number.rule.split, False
+    if line.curves:
+        follow_curves(line, is_moved=all(it.rule.split for it in rated(line)))
+    elif line.split != "ignore":
+        said = {part.section, line.heading}
+        line.split = "test" if "test" in said else "eval" if "eval" in said else "train"
+        if line.is_bar and (line.split != "train" or line.heading == "train"):
+            line.phase = work_of(line.split)
+    line.split = line.rule.split or line.split
+    line.phase = line.rule.phase or ("none" if line.split == "ignore" else line.phase)
+
+
+def rated(line: LineReading) -> list[NumberReading]:
+    """Return a line's losses and scores, or all its curves if it has none."""
+    return [it for it in line.curves if direction(it.label)] or line.curves
+
+
+def follow_curves(line: LineReading, is_moved: bool) -> None:
+    """Give a line the split and the phase that its curves show. One with both shows no phase.
+
+    Moving one curve leaves the phase alone. `is_moved` says that all the rated ones were moved.
+    """
+    for number in line.curves if is_moved else ():
+        number.work = work_of(number.split) if number in rated(line) else None
+    works = {it.work for it in line.curves if it.work}
+    evaluated = [it.split for it in line.curves if it.work == "eval"]
+    line.split = evaluated[0] if works == {"eval"} else "train"
+    is_plain = len(works) == 1 or (line.is_bar and "train" in works)
+    line.phase = work_of(line.split) if is_plain else "none"
