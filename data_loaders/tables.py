@@ -51,11 +51,12 @@ def label_column(codes: NDArray[np.integer], texts: Sequence[str]) -> "pd.Catego
     places = {text: at for at, text in enumerate(dict.fromkeys(texts))}
     if len(places) < len(texts):
         codes = np.array([places[text] for text in texts]).take(codes)
-    return pd.Categorical.from_codes(codes, pd.Index(list(places), object), validate=False)
+    labels: pd.Index[Any] = pd.Index(list(places), dtype="object")
+    return pd.Categorical.from_codes(codes, labels, validate=False)
 
 
 def table_of_rows(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> pd.DataFrame | None:
-    return pd.DataFrame(rows, columns=names) if rows else None
+    return pd.DataFrame(rows, columns=list(names)) if rows else None
 
 
 @dataclass(frozen=True)

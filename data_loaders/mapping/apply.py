@@ -190,7 +190,8 @@ class Applier:
         announced = np.full(len(window), np.nan)
         for row in (row for row, fact in events if fact.values["type"] == "restart"):
             announced[row] = drawn_above[row]
-        for row in np.flatnonzero(goes_back & (self._carry("announced", announced) != drawn_above)):
+        is_announced = self._carry("announced", announced) == drawn_above
+        for row in np.flatnonzero(goes_back & ~is_announced).tolist():
             unit = "epoch" if np.isnan(places["step"][row]) else "step"
             text = f"The count goes back to {unit} {places[unit][row]:,.0f}."
             events.append((row, Fact("event", text, {"type": "restart"}, int(places["line"][row]))))

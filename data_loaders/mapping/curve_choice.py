@@ -8,7 +8,7 @@ from wattline.data_loaders import vocabulary
 from wattline.data_loaders.durations import UNIT_S
 from wattline.data_loaders.mapping.log_order import LogOrder, Part
 from wattline.data_loaders.mapping.reading import CURVE_POINTS, LineReading, NumberReading
-from wattline.data_loaders.names import metric_of
+from wattline.data_loaders.names import direction, metric_of
 
 # Whole numbers that are worth a curve on a line with a position.
 _QUANTITY = re.compile(r"(?i)mem|rss|vram|token|sample|speed|/s|per.s|ps$|number of")
@@ -103,16 +103,17 @@ def _draw_neighbours(log: LogOrder) -> None:
             continue
         is_near = (is_drawn[part.rows] | is_drawn[part.rows + 2]).mean() > 0.5
         is_listed = part.is_headed and part.section is not None
+        is_set_up = not is_drawn[: part.rows[-1] + 1].any()
         for number in (it for it in line.measures if it.role == "ignore" and not it.rule.role):
             if vocabulary.is_learning_rate(number.label):
                 is_each_epoch = 2 * line.count >= epochs > 2
-                is_setting = _is_indented(line) or not is_drawn[: part.rows[-1] + 1].any()
-                is_curve = (is_near or is_each_epoch) and not is_setting
+                is_curve = (is_near or is_each_epoch) and not (is_set_up or _is_indented(line))
             else:
                 is_other = _is_time(line, number) or vocabulary.is_setting(number.label)
                 is_score = _is_short(line) and not (is_other or number.is_echo or is_framework)
                 is_once = is_listed and len(line.numbers) == 1 and line.count < CURVE_POINTS
-                is_curve = is_score and (is_once or (number.changes and (is_near or is_listed)))
+                is_measured = number.changes or (direction(number.label) and not is_set_up)
+                is_curve = is_score and (is_once or bool(is_measured and (is_near or is_listed)))
             number.role = "curve" if is_curve else "ignore"
         is_drawn[part.rows + 1] |= bool(line.curves)
 

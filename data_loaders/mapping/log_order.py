@@ -1,5 +1,6 @@
 """The order of a log's lines: how often each comes, and which come together."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +9,7 @@ import numpy as np
 from wattline.columns.column import Floats, Ints
 from wattline.data_loaders.arrays import ForwardFill
 from wattline.data_loaders.mapping.numbers import Window
-from wattline.data_loaders.mapping.parts import Surroundings, role_column
+from wattline.data_loaders.mapping.parts import Surroundings, has_loss, role_column
 from wattline.data_loaders.mapping.reading import LineReading
 
 _ONCE = 1.5  # lines an epoch. Up to this, a line is taken to come once in each.
@@ -48,14 +49,16 @@ class LogOrder:
     def main(self) -> Part | None:
         """The training line that comes most often. Ask only once the splits are known."""
         trains = [it for it in self.drawn if any(n.split == "train" for n in it.line.curves)]
-        return max(trains or self.drawn, key=lambda it: it.line.count, default=None)
+        return max(
+            trains or self.drawn, key=lambda it: (it.line.count, has_loss(it.line)), default=None
+        )
 
     def is_often(self, part: Part, once: float = _ONCE) -> bool:
         """Whether a line comes several times an epoch, for each rank and group."""
         epochs = len(np.unique(self.around.epoch_round[part.rows]))
         ranks = len(np.unique(self.window["rank"][part.rows]))
         others = [it.behaviour.distinct for it in part.line.numbers if it.role in ("rank", "group")]
-        return bool(len(part.rows) > once * epochs * ranks * max(np.prod(others), 1))
+        return len(part.rows) > once * epochs * ranks * max(math.prod(others), 1)
 
     def is_once_an_epoch(self, part: Part) -> bool:
         return self.has_epochs and not (self.is_often(part) or part.line.with_role("step"))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 
 from wattline.data_loaders.choices import Choices
@@ -168,5 +169,6 @@ def _move(curve: Curve, is_train: bool) -> None:
     curve.split = curve.split if not is_moved else "train" if is_train else "eval"
     for line, number in curve.origins:
         number.split, number.guessed = curve.split, False
+        number.rule = replace(number.rule, split=curve.split)
         if is_moved and all(it.split == curve.split for it in rated(line)):
             follow_curves(line, is_moved=True)

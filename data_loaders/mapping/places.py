@@ -110,7 +110,7 @@ def _has_fractional_epoch(line: LineReading) -> bool:
 def _set_per(log: LogOrder, part: Part) -> None:
     """Say whether a line's values are of a step or of an epoch."""
     line = part.line
-    # A table may have a row for each split, and a learning rate may come once before the first epoch.
+    # A table may have a row for each split, and a learning rate may come before the first epoch.
     is_often = log.is_often(part, 2) if line.template.is_table else log.is_often(part)
     has_step = line.with_role("step") or line.is_batches or line.steps != "printed"
     if has_step or line.is_bar or _has_fractional_epoch(line):

@@ -21,12 +21,14 @@ def propose_positions(lines: list[LineReading]) -> None:
     text_lines = [line for line in lines if line.numbers and not line.template.is_table]
     for line in text_lines:
         _by_words(line)
+        _follow_rules(line)
     has_epochs = any(_moves(it) for line in lines if (it := line.with_role("epoch")))
     for line in text_lines:
         if line.measures:
             _by_values(line)
         elif (epoch := line.with_role("epoch")) and not _moves(epoch):
-            if has_epochs or epoch.label.endswith("s") or _SETTING.fullmatch(line.template.text):
+            is_setting = epoch.label.endswith("s") or _SETTING.fullmatch(line.template.text)
+            if has_epochs or is_setting:
                 epoch.role = "ignore"  # it is how many there are to be
     for line in [] if has_epochs else text_lines:
         _take_count_for_epoch(line, lines)

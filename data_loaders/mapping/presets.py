@@ -60,4 +60,4 @@ def all_presets() -> tuple[Preset, ...]:
 
 def _line_rule(given: dict[str, Any]) -> LineRule:
     numbers = {key: NumberRule(**it) for key, it in given.get("numbers", {}).items()}
-    return LineRule(**given | {"numbers": numbers})
+    return replace(LineRule(**given), numbers=numbers)

@@ -117,7 +117,7 @@ def _follow_position_options(lines: list[LineReading], choices: Choices) -> dict
 
 
 def _with_own_line(part: Part, rules: list[LineRule], window: Window) -> Part:
-    """Give a part a line of its own, with the rules for that part. The template's stays as it is."""
+    """Give a part a copy of its template's line, with the rules for that part."""
     whole, rows = part.line, part.rows
     part.line = line = replace(whole, numbers=[replace(it) for it in whole.numbers])
     line.first_row = int(window.rows[rows[0]])

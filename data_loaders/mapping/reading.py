@@ -58,7 +58,7 @@ class Behaviour(NamedTuple):
 
 @dataclass(eq=False)
 class NumberReading:
-    """One number of a line. `words` fills in the first group of fields, and the later steps the rest."""
+    """One number of a line. `words` fills in the first group of fields."""
 
     index: int  # among its template's numbers
     label: str = ""  # its key, as the file spells it

@@ -42,8 +42,8 @@ def propose_headings(lines: list[LineReading], window: Window) -> None:
             line.heading = "none" if is_early or line.count > max(1, rounds / 2) else "finished"
         elif line.heading != "train" and line.heading != "none":
             # With no result near it, as `TEST:` in a configuration, it heads nothing.
-            if np.median(results[results.searchsorted(rows)] - rows) > _HEADING_REACH:
-                line.heading = "none"
+            distance = np.median(results[results.searchsorted(rows)] - rows)
+            line.heading = "none" if distance > _HEADING_REACH else line.heading
         line.heading = line.rule.heading or line.heading
     # If the evaluations of training had a heading, a new one after them starts something else.
     last_rows = [window.table.rows(it.id)[-1] for it in progress if it.measures]

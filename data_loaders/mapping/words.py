@@ -38,7 +38,8 @@ _SPLIT_AFTER = re.compile(
 # After such a word, the numbers are of the best result so far.
 _BEST = re.compile(
     r"(?i)(?<![a-z])(?:best|highest|lowest)|最佳|最优|最高"
-    r"|\b(?:max(?:imum)?|min(?:imum)?(?=.*loss))[ _](?:\w{3,10}[ _])?(?:acc|m?ap\b|auc|f1|m?iou|dice|loss)"
+    r"|\b(?:max(?:imum)?|min(?:imum)?(?=.*loss))[ _](?:\w{3,10}[ _])?"
+    r"(?:acc|m?ap\b|auc|f1|m?iou|dice|loss)"
 )
 # From such a word on, a line is probably about something other than a new measurement.
 _PROSE = re.compile(
@@ -58,7 +59,8 @@ _SHORT = {"P": "precision", "R": "recall"}
 _FINISHED = re.compile(
     r"(?i)(?:(?:training|optimization) (?:is |has )?(?:complete[ds]?|finished|done|ended|over)"
     r"|(?:finished|done|completed?|end of) training)(?! (?:for |of |the )?(?:epoch|step))\b"
-    r"|`Trainer\.fit` stopped|epochs completed in|^\W*early.?stop(?!.*(?:count|patience|out of)|\w* ?[:=] ?\{)"
+    r"|`Trainer\.fit` stopped|epochs completed in"
+    r"|^\W*early.?stop(?!.*(?:count|patience|out of)|\w* ?[:=] ?\{)"
     r"|\bload(?:ed|ing)? (?:the )?best|\bfinal (?:test|eval|result|model|valid)|训练(?:完成|结束)"
 )
 _RESULTS = re.compile(r"(?i)\b(?:results?|metrics|summary|performance|scores)\b|: *$")
@@ -90,7 +92,7 @@ def split_of_key(key: str) -> DataSplit | None:
 
 
 def heading_of(text: str) -> tuple[Heading, Phase]:
-    """Return what a line with no metric says of the lines below it, and the phase that it starts."""
+    """Return what a line with no metric says of those below it, and the phase that it starts."""
     text = re.sub(r"(?i)(?<=[a-z])_(?=results?|metrics|scores|stats)", " ", text)
     length, lists = len(re.findall(r"[^\W\d]++", text)), _RESULTS.search(text)
     if _BEST.search(text) and lists and length <= 10 and "sav" not in text.lower():

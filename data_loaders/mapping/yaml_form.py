@@ -11,10 +11,9 @@ import yaml
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.mapping import rules
 from wattline.data_loaders.mapping.reading import Curve, FileReading, LineReading, NumberReading
-from wattline.data_loaders.mapping.rules import LineRule, Mapping, NumberRule
+from wattline.data_loaders.mapping.rules import LineRule, Mapping, NumberRule, Per, Role
 from wattline.data_loaders.mapping.yaml_nodes import entries, fault, parse_yaml, text_of
 from wattline.data_loaders.names import direction
-from wattline.data_loaders.tables import Per, Role
 from wattline.recorder.masking import mask
 
 MAX_UNREAD = 10  # kinds of line that are offered to be mapped
@@ -80,7 +79,7 @@ def _line_rule(line: LineReading, twins: set[Curve]) -> LineRule:
         rule = NumberRule(_role(line, number))
         if number.role == "curve" and (curve := number.curve):
             is_named = curve not in twins or curve.name != curve.name_as_read
-            has_own = number.split != line.split and (has_split or curve.is_moved)
+            has_own = number.split != line.split and has_split
             better: Any = next(key for key, it in rules.DIRECTIONS.items() if it == curve.direction)
             rule = replace(
                 number.rule,

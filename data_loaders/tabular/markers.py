@@ -91,8 +91,8 @@ class PhaseReader:
         if 0 < len(self._waiting.time_s) <= 10 * _MOST_SHOWN_OPEN:
             ahead = copy.copy(self)
             ahead._info, ahead._waiting = SourceInfo(""), self._waiting.take(slice(0))
-            closed = ahead._apply(self._waiting).intervals or {}
-            rows = zip(*(np.asarray(column).tolist() for column in closed.values()), strict=True)
+            closed = ahead._apply(self._waiting).intervals
+            rows = [] if closed is None else closed.itertuples(index=False)
             return [OpenInterval(*row) for row in rows] + ahead.open_intervals(end_s)
         spans = list(
             zip(*(column[-_MOST_SHOWN_OPEN:].tolist() for column in self._open), strict=True)

@@ -30,7 +30,8 @@ class FactFinder:
         self._only_entries = True  # the file has had nothing else so far
 
     def read(self, block: LineBlock, wordings: list[Wording]) -> list[Fact]:
-        ids, found = block.shape_ids, []
+        ids = block.shape_ids
+        found: list[Fact] = []
         kinds = [it.kind for it in wordings]
         is_title = [_is_training_title(it) for it in wordings]
         has_fact = np.isin(kinds, ("entry", "title", "dump", "statistics")) | is_title

@@ -29,8 +29,8 @@ class Headers:
         """Return a row's template with its header's names put in, and any other as it is."""
         if text.startswith("copypaste: Task: "):
             self._task = text.split()[-1]
-        for names in header_names(text):
-            self._by_length[len(names)] = _with_tasks(names, self._task * ("copypaste" in text))
+        for header in header_names(text):
+            self._by_length[len(header)] = _with_tasks(header, self._task * ("copypaste" in text))
         if not (cells := row_cells(text)):
             return text
         # The header may have no name for the labels that start the rows.

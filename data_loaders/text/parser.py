@@ -1,8 +1,10 @@
 """Extracts every number of a text log, with its stamps, ranks, configurations and events."""
 
 from collections import deque
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wattline.columns.column import Floats, Mask
 from wattline.data_loaders.parser import Parser, ReadContext
@@ -50,7 +52,7 @@ class TextParser(Parser):
             lines = lines.cut_before(openings)
             wordings, ids = [read_wording(it, takes_any) for it in lines.shapes], lines.shape_ids
         templates, rows, values = self._templates.read(lines, wordings)
-        by_row = {"line": lines.lines, "template": templates}
+        by_row: dict[str, NDArray[Any]] = {"line": lines.lines, "template": templates}
         if any(it.prefix.stamp for it in wordings):
             by_row["time_s"], by_row["clock"] = self._stamps.read(lines, wordings)
         if any(it.prefix.rank for it in wordings):

@@ -54,8 +54,8 @@ def read_source(
     """Parse what is new in a file. `check` runs between chunks, and can raise to stop the work."""
     try:
         status, packed = path.stat(), is_compressed(path)
-    except OSError as error:
-        reason = f"The file cannot be opened: {error.strerror}."
+    except OSError as failure:
+        reason = f"The file cannot be opened: {failure.strerror}."
         return Source(context.path, ParsedTables(entry.column_folder), error=reason)
     size, written_at = status.st_size, status.st_mtime
     if growing and size == 0:

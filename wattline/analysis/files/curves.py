@@ -52,7 +52,7 @@ class FileCurves:
         remember: Remember | None = None,
         began: Callable[[], object] = lambda: None,
     ) -> bool:
-        """Read the rows that are new, or all if their meaning changed. Return whether it did anything.
+        """Read the rows that are new, or all if their meaning changed. Return whether it did.
 
         `remember` caches what is computed for a finished file. `began` is called before any change.
         """
