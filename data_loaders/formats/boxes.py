@@ -59,6 +59,8 @@ class KeyValueBoxes(RecordCutter):
             return box | {"time": stamp} if box and stamp else box
         if row := _ROW.fullmatch(text):
             self._add(row["key"].strip(), row["value"].strip())
+        elif text:
+            self._box = {}  # a box is printed at once, so these rows were some other table's
         return None
 
     def is_whole(self, tail: str) -> bool:

@@ -8,7 +8,7 @@ from wattline.data_loaders import vocabulary
 from wattline.data_loaders.durations import UNIT_S
 from wattline.data_loaders.mapping.log_order import LogOrder, Part
 from wattline.data_loaders.mapping.reading import CURVE_POINTS, LineReading, NumberReading
-from wattline.data_loaders.names import direction, metric_of
+from wattline.data_loaders.names import metric_of
 
 # Whole numbers that are worth a curve on a line with a position.
 _QUANTITY = re.compile(r"(?i)mem|rss|vram|token|sample|speed|/s|per.s|ps$|number of")
@@ -27,7 +27,9 @@ def choose_curves(log: LogOrder) -> None:
         for number in line.numbers:
             given = number.rule.role or line.template.numbers[number.index].given
             is_quantity = number.hint == "count" and _QUANTITY.search(number.label)
-            fits = number.hint == "measure" or (is_quantity and line.is_placed)
+            is_tally = number.hint in ("count", "step") and number.label and not number.duration
+            is_tally = is_tally and number.behaviour.wanders
+            fits = number.hint == "measure" or ((is_quantity or is_tally) and line.is_placed)
             is_free = number.role == "ignore" and not (given or _SETTING.fullmatch(number.label))
             if given == "curve" or (has_curves and fits and is_free):
                 number.role = "curve"
@@ -97,23 +99,28 @@ def _draw_neighbours(log: LogOrder) -> None:
         is_drawn[part.rows + 1] = True
     is_framework = any(part.line.is_framework for part in log.drawn)
     epochs = log.around.epoch_round[-1] + 1
-    for part in sorted(log.parts, key=lambda it: it.rows[0]):
+    in_order = sorted(log.parts, key=lambda it: it.rows[0])
+    for part in in_order + in_order[::-1]:  # a line that is drawn makes its neighbours so
         line = part.line
         if line.curves or line.split == "ignore" or line.template.is_table:
             continue
         is_near = (is_drawn[part.rows] | is_drawn[part.rows + 2]).mean() > 0.5
+        is_each_epoch = 2 * line.count >= epochs > 2
         is_listed = part.is_headed and part.section is not None
         is_set_up = not is_drawn[: part.rows[-1] + 1].any()
         for number in (it for it in line.measures if it.role == "ignore" and not it.rule.role):
             if vocabulary.is_learning_rate(number.label):
-                is_each_epoch = 2 * line.count >= epochs > 2
                 is_curve = (is_near or is_each_epoch) and not (is_set_up or _is_indented(line))
             else:
                 is_other = _is_time(line, number) or vocabulary.is_setting(number.label)
                 is_score = _is_short(line) and not (is_other or number.is_echo or is_framework)
                 is_once = is_listed and len(line.numbers) == 1 and line.count < CURVE_POINTS
-                is_measured = number.changes or (direction(number.label) and not is_set_up)
-                is_curve = is_score and (is_once or bool(is_measured and (is_near or is_listed)))
+                is_measured = number.changes or (
+                    vocabulary.is_metric(number.label) and not is_set_up
+                )
+                is_curve = is_score and (
+                    is_once or bool(is_measured and (is_near or is_listed or is_each_epoch))
+                )
             number.role = "curve" if is_curve else "ignore"
         is_drawn[part.rows + 1] |= bool(line.curves)
 

@@ -13,6 +13,7 @@ from wattline.data_loaders.mapping.parts import Surroundings, has_loss, role_col
 from wattline.data_loaders.mapping.reading import LineReading
 
 _ONCE = 1.5  # lines an epoch. Up to this, a line is taken to come once in each.
+_MOST_REPEATS = 8
 
 
 @dataclass(eq=False)
@@ -58,7 +59,16 @@ class LogOrder:
         epochs = len(np.unique(self.around.epoch_round[part.rows]))
         ranks = len(np.unique(self.window["rank"][part.rows]))
         others = [it.behaviour.distinct for it in part.line.numbers if it.role in ("rank", "group")]
-        return len(part.rows) > once * epochs * ranks * max(math.prod(others), 1)
+        return self._fresh_rows(part) > once * epochs * ranks * max(math.prod(others), 1)
+
+    def _fresh_rows(self, part: Part) -> float:
+        """Count a line's rows, less those that a second rank or log handler repeats."""
+        line, rows = part.line, part.rows
+        is_fresh = np.full(len(rows) - 1, line.template.is_table)
+        for number in () if line.template.is_table else line.numbers:
+            values = self.window.number(line.id, number.index, rows)[1]
+            is_fresh |= values[1:] != values[:-1]
+        return max(1 + int(is_fresh.sum()), len(rows) / _MOST_REPEATS)
 
     def is_once_an_epoch(self, part: Part) -> bool:
         return self.has_epochs and not (self.is_often(part) or part.line.with_role("step"))

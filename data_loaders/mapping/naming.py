@@ -47,6 +47,8 @@ def name_curves(reading: FileReading, log: LogOrder, choices: Choices) -> None:
     for twins in by_key.values():
         _tell_apart(twins)
     _give_names(reading.curves)
+    if not reading.is_table:
+        _guess_direction(reading.curves)
     reading.names_as_read = [curve.name for curve in reading.curves]
     _follow_options(reading, choices)
 
@@ -133,6 +135,15 @@ def _set_direction(curve: Curve, better: str | None) -> None:
     curve.direction_chosen = better is not None
 
 
+def _guess_direction(curves: list[Curve]) -> None:
+    """If no name of an evaluation's curves says which way is better, it is the way the first goes."""
+    evaluated = [it for it in curves if it.split != "train" and not it.is_result]
+    if not any(it.direction or it.direction_chosen for it in evaluated):
+        for curve in [it for it in evaluated if not it.origins[0].number.duration][:1]:
+            seen = curve.origins[0].number.behaviour
+            curve.direction = (seen.rises > 1.5 * seen.falls) - (seen.falls > 1.5 * seen.rises)
+
+
 def _follow_options(reading: FileReading, choices: Choices) -> None:
     """Follow `--set metrics=`, `rename=`, `split=`, `better=`, `hide=` and `main=`."""
     wanted = {name for it in choices.metrics or () for name in (it, tidy(it).name)}
@@ -148,7 +159,7 @@ def _follow_options(reading: FileReading, choices: Choices) -> None:
                 number.role = "ignore"
             continue
         curve.name, curve.main = change.rename or curve.name, curve.main or bool(change.main)
-        if change.better or not curve.direction_chosen:
+        if change.better or (change.rename and not curve.direction_chosen):
             _set_direction(curve, change.better)
         if change.split:
             _move(curve, is_train=change.split == "train")

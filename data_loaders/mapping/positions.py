@@ -43,7 +43,8 @@ def _moves(number: NumberReading) -> bool:
 def _may_count(number: NumberReading) -> bool:
     """Whether a number moves as a step does: it rises, and falls only back to its start."""
     seen = number.behaviour
-    return seen.falls - seen.resets <= max(seen.rises / 4, 1) and seen.fractions <= seen.values / 2
+    stray_falls = seen.falls - seen.resets * (not seen.wanders)
+    return stray_falls <= max(seen.rises / 4, 1) and seen.fractions <= seen.values / 2
 
 
 def _by_words(line: LineReading) -> None:

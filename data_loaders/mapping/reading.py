@@ -55,6 +55,11 @@ class Behaviour(NamedTuple):
     resets: int = 0  # falls into the lowest quarter of its range
     distinct: int = 0
 
+    @property
+    def wanders(self) -> bool:
+        """Whether it goes up and down over many values, as no counter does."""
+        return 5 * min(self.rises, self.falls) > self.values and self.distinct > 8
+
 
 @dataclass(eq=False)
 class NumberReading:

@@ -7,7 +7,7 @@ from wattline.data_loaders.mapping.log_order import LogOrder, Part
 from wattline.data_loaders.mapping.parts import has_loss
 from wattline.data_loaders.mapping.reading import LineReading, NumberReading, work_of
 from wattline.data_loaders.mapping.words import split_of_key, usual_split
-from wattline.data_loaders.names import direction, tidy
+from wattline.data_loaders.names import direction, metric_of, tidy
 
 # Ultralytics, Detectron2 and MMEngine log these from evaluation without saying so.
 _EVALUATED = re.compile(
@@ -29,6 +29,8 @@ def propose_splits(log: LogOrder) -> None:
     }
     for part in log.drawn:
         _by_order(log, part, stated)
+    for part in log.drawn:
+        _follow_neighbour(log, part)
     for part in log.parts:
         _settle(part)
 
@@ -113,6 +115,22 @@ def _is_evaluation(
     takes_turns = log.is_once_an_epoch(part) or not (log.has_epochs or line.with_role("step"))
     is_rare = len(part.rows) <= most / 2 or (takes_turns and 0 < most >= len(part.rows) - 1)
     return is_rare or usual != {"either"}
+
+
+def _follow_neighbour(log: LogOrder, part: Part) -> None:
+    """A line with no known metric that always stands next to an evaluation is a part of it."""
+    curves = part.line.curves
+    if part.line.rule.split or any(it.worded_split or metric_of(it.label) for it in curves):
+        return
+    beside = {
+        number.split
+        for other in log.drawn
+        if len(other.rows) == len(part.rows) and (abs(other.rows - part.rows) == 1).all()
+        for number in other.line.curves
+        if direction(number.label)
+    }
+    for number in curves if len(beside) == 1 and not part.section else ():
+        number.split, number.guessed = next(iter(beside)), True
 
 
 def _has_best(log: LogOrder, number: NumberReading) -> bool:

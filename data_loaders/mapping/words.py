@@ -59,9 +59,9 @@ _SHORT = {"P": "precision", "R": "recall"}
 _FINISHED = re.compile(
     r"(?i)(?:(?:training|optimization) (?:is |has )?(?:complete[ds]?|finished|done|ended|over)"
     r"|(?:finished|done|completed?|end of) training)(?! (?:for |of |the )?(?:epoch|step))\b"
-    r"|`Trainer\.fit` stopped|epochs completed in"
+    r"|`Trainer\.fit` stopped|epochs completed in|训练(?:完成|结束)"
     r"|^\W*early.?stop(?!.*(?:count|patience|out of)|\w* ?[:=] ?\{)"
-    r"|\bload(?:ed|ing)? (?:the )?best|\bfinal (?:test|eval|result|model|valid)|训练(?:完成|结束)"
+    r"|\bload(?:ed|ing)? (?:the )?best|\bfinal (?:test|eval|result|model|valid)"
 )
 _RESULTS = re.compile(r"(?i)\b(?:results?|metrics|summary|performance|scores)\b|: *$")
 _BEGINS = re.compile(
@@ -220,7 +220,8 @@ class _LineReader:
         """Note words such as `best` and `saving`. Return whether this number is a best one."""
         is_placed = any(it.hint in ("step", "epoch") for it in self._numbers[:at])
         is_epoch, is_best = role_of(position_key(key)[1]) == "epoch", bool(_BEST.search(key))
-        if self._best_epoch and is_epoch and not is_best and at == 1:
+        follows_best = self._best_epoch and is_epoch and not is_best and at == 1
+        if follows_best or (at and key.lower().startswith("current ")):
             self._state = "plain"  # as in `best epoch 1 | epoch 2 | loss 0.5`
         self._best_epoch = is_best and is_epoch
         has_values = any(it.hint == "measure" for it in self._numbers[:at])

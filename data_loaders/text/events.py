@@ -9,7 +9,7 @@ import numpy as np
 from wattline.columns.column import Ints, Mask
 from wattline.data_loaders.tables import Fact
 
-Event = Literal["checkpoint", "restart", "oom", "error", "ignored"]
+Event = Literal["checkpoint", "restart", "oom", "error", "ignored", "finish"]
 
 _ECHO_LINES = 10  # one event is often reported on several lines, or by several ranks
 _TRACEBACK_LINES = 100
@@ -21,6 +21,11 @@ _SIGNS: dict[Event, re.Pattern[str]] = {
         r"^(?:[\w.]{0,80}(?:Error|Exception)(?::| ?$)|KeyboardInterrupt|Killed$)"
         r"|Segmentation fault|\(core dumped\)|CANCELLED AT"
         r"|failed \(exitcode: "  # torchrun's line, and the only one if the worker was killed
+    ),
+    "finish": re.compile(
+        r"(?i)(?:^\W{0,9}|\| )(?:training (?:is )?(?:complete[ds]?|finished|done)"
+        r"|(?:finished|done|completed) training)(?! (?:for |of |the )?(?:epoch|step|fold|stage))\b"
+        r"|`Trainer\.fit` stopped: `max_"
     ),
     "restart": re.compile(
         r"(?i)^\W{0,9}(?:auto.?)?resum(?:ed|ing)\b|\bresum(?:ed|ing) (?:from|at)"

@@ -46,7 +46,8 @@ _TOKEN = re.compile(
     r"|(?<=[A-Za-z]{2}[-A-Za-z])(?=0\.0(?! ?[:=]| 0)))"
     rf"(?P<number>(?>{_NUMBER}))(?!\.0)"
     # After a space, a would-be unit that has a value of its own is the next key.
-    rf"(?:(?P<unit>{_UNIT})(?![A-Za-z0_])| (?P<spaced>{_UNIT})(?!\w| {{0,9}}[:=]| {{1,9}}[-+]?0)"
+    rf"(?:(?P<unit>{_UNIT})(?![A-Za-z0_])| (?P<spaced>{_UNIT})"
+    r"(?!\w|-[a-z]| {0,9}[:=]| {1,9}[-+]?0)"
     r"|(?![A-Za-z_]))"
 )
 _RULER = re.compile(r"[-=*#_~>.<+━─═█╸]{3,}")
@@ -134,13 +135,13 @@ def _with_template(wording: Wording) -> Wording:
     names: list[Span] = []
     measures = False
 
-    def add_words(end: int, name_start: int) -> None:
+    def add_words(end: int, name_start: int, has_names: bool = wording.matters) -> None:
         """Add the text up to `end`. Its digits count from `name_start` on, and after an @."""
         words = shape[at:end].replace("{}", "{ }")
         if "0" in words:
             letters = list(words)
             for place in (at + n for n, letter in enumerate(words) if letter == "0"):
-                is_name = wording.matters and (place >= name_start or shape[place - 1] == "@")
+                is_name = has_names and (place >= name_start or shape[place - 1] == "@")
                 names.extend([(place, place + 1)] * is_name)
                 letters[place - at] = NAME_DIGITS if is_name else "*"
             words = "".join(letters)
@@ -152,9 +153,9 @@ def _with_template(wording: Wording) -> Wording:
         key = vocabulary.find_key(shape[at : token.start()])
         name_start = at if "@[" in shape[at : token.start()] else at + key.start
         is_header = token["bar"] and len(re.findall(r"  \S", shape[at : token.start()])) > 2
-        add_words(
-            token.start(), at if is_header else name_start if token["number"] else token.start()
-        )
+        name_start = at if is_header else name_start if token["number"] else token.start()
+        is_pair = key.explicit and "." in (token["number"] or "")  # as in `errD0: 1.25`
+        add_words(token.start(), name_start, wording.matters or is_pair)
         if token["bar"]:
             found = [it for it in ("done", "count", "total", "elapsed") if token[it]]
             numbers += [NumberSpan(token.span(it), is_clock=it == "elapsed") for it in found]

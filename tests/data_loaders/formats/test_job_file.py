@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from wattline.data_loaders.job_info import CommandLifetime
@@ -27,7 +29,8 @@ def test_a_recorders_file_gives_lifetime_exit_code_key_and_sharing(piece):
         + job_line("end", T + 12.5, exit_code=137),
         piece,
     )
-    assert info.commands == [CommandLifetime(T, T + 12.5, True, 137, "a", "slurm-7")]
+    lifetime = CommandLifetime(T, T + 12.5, True, 137, "a", "slurm-7", pid=os.getpid())
+    assert info.commands == [lifetime]
     assert info.shared_gpus == {("a", "1"): "mig"}
     assert not info.notes
 
