@@ -136,7 +136,7 @@ def _set_direction(curve: Curve, better: str | None) -> None:
 
 
 def _guess_direction(curves: list[Curve]) -> None:
-    """If no name of an evaluation's curves says which way is better, it is the way the first goes."""
+    """If no evaluated curve's name says which way is better, it is the way the first goes."""
     evaluated = [it for it in curves if it.split != "train" and not it.is_result]
     if not any(it.direction or it.direction_chosen for it in evaluated):
         for curve in [it for it in evaluated if not it.origins[0].number.duration][:1]:
