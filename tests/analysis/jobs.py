@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.limits import Limits
+from wattline.reports.report import build_report
 from wattline.store.paths import read_paths
 
 START = datetime(2025, 3, 14, 10)
@@ -86,3 +87,8 @@ def write(folder, files):
 def opened(folder, files, **adjustments):
     with read_paths([write(folder, files)], {}, Adjustments(**adjustments), Limits()) as timeline:
         yield timeline
+
+
+def report_of(folder, files):
+    with opened(folder, files) as timeline:
+        return build_report(timeline)

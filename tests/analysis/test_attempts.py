@@ -5,7 +5,7 @@ import struct
 import pytest
 from pytest import approx
 
-from tests.analysis.jobs import busy, host_csv, opened, stamp, train_log
+from tests.analysis.jobs import busy, host_csv, opened, report_of, stamp, train_log
 from wattline.analysis.findings import warnings
 from wattline.analysis.gpus.summed import SummedReadings
 from wattline.analysis.job import attempts
@@ -206,3 +206,28 @@ def test_more_attempts_than_the_limit_get_a_warning(tmp_path, monkeypatch):
     log = "".join(train_log(500 * n, 500 * n + 100, 80 * n, every_s=10) for n in range(5))
     with opened(tmp_path, {"train.log": log}) as timeline:
         assert "the limit of 3 starts" in str(build_report(timeline)["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("above", "names"),
+    [
+        (["=== Baseline ===", "=== Scoring ===\n=== With mixup ==="], ["Baseline", "With mixup"]),
+        (["Fold 1/2\n--- Loading ---", "Fold 2/2\n--- Loading ---"], ["Fold 1/2", "Fold 2/2"]),
+        (
+            [
+                "2025-03-14 10:00:00 INFO Training model: small",
+                "2025-03-14 10:10:00 INFO Training model: large",
+            ],
+            ["Training model: small", "Training model: large"],
+        ),
+        (
+            [f"Namespace(lr={lr}, epochs=3, batch_size=8, out_dir='{lr}')" for lr in (0.1, 0.2)],
+            ["lr=0.1", "lr=0.2"],
+        ),
+        (["Model saved: a.pt", "Model saved: b.pt"], ["Training 1", "Training 2"]),
+        (["=== Start ===", "=== Start ==="], ["Training 1", "Training 2"]),
+    ],
+)
+def test_separate_trainings_are_named_from_the_log(tmp_path, above, names):
+    log = f"{above[0]}\n{train_log(0, 600)}{above[1]}\n{train_log(600, 1200)}"
+    assert [each["name"] for each in report_of(tmp_path, {"job.log": log})["trainings"]] == names

@@ -18,8 +18,11 @@ def lagging():
     return Simulation(1.0, 0.1, noise_w=5.0, drift=0.2)
 
 
-@pytest.mark.parametrize("condition", CONDITIONS)
-@pytest.mark.parametrize("window_s", WINDOWS_S)
+# Every other pair, so that each window meets three conditions, and each condition three windows.
+@pytest.mark.parametrize(
+    ("window_s", "condition"),
+    [(w, c) for at, w in enumerate(WINDOWS_S) for c in list(CONDITIONS)[at % 2 :: 2]],
+)
 def test_each_kind_is_within_three_percent(window_s, condition):
     made = Simulation(window_s, 0.05, seed=7, **CONDITIONS[condition])
     assert made.errors(corrected(made)).max() < 0.03

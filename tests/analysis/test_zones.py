@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.analysis.build import T0, intervals, samples, series, source, together
+from tests.analysis.jobs import busy, host_csv, opened, report_of, train_log
 from wattline.analysis.findings.warnings import alignment_warnings
 from wattline.columns.readings import PowerReadings
 
@@ -135,3 +136,42 @@ def test_the_work_does_not_grow_with_the_rows(monkeypatch):
         assert advice(host(24, [(11 * H, 12 * H)], every_s=every_s), log(11 * H, 12 * H, H))[2]
         counts.append(sum(asked))
     assert counts[0] == counts[1]
+
+
+def two_hosts(apart_s, length_s, lead_s=600, other_length_s=None):
+    def log(start_s, work_s, watts):
+        work = [busy(start_s + lead_s, start_s + lead_s + work_s, watts)]
+        return host_csv(work_s + 2 * lead_s, work, every_s=20, start_s=start_s)
+
+    return {"a.csv": log(0, length_s, 300), "b.csv": log(apart_s, other_length_s or length_s, 310)}
+
+
+@pytest.mark.parametrize(
+    ("files", "shift"),
+    [
+        (two_hosts(7200, 20_000), "-2 h"),
+        (two_hosts(8 * 3600 + 20, 3000), "-8 h"),
+        (two_hosts(3600, 9000, lead_s=0), "-1 h"),
+        (two_hosts(20, 9000), None),
+        (two_hosts(3600, 3580, lead_s=0), None),
+        (two_hosts(7200, 20_000, other_length_s=9000), None),
+    ],
+    ids=["overlap", "apart", "no idle time", "same clock", "rotated", "other work"],
+)
+def test_two_hosts_a_zone_apart_are_offered_the_shift(tmp_path, files, shift):
+    with opened(tmp_path, files) as timeline:
+        found = alignment_warnings(timeline)
+    assert [text.endswith(f"shifted by {shift}.") for text in found] == [True] * bool(shift)
+
+
+def test_a_resume_on_another_host_is_no_zone_and_its_redone_work_has_a_price(tmp_path):
+    def host(name, start_s):
+        log = host_csv(7200, [busy(start_s, start_s + 7200)], every_s=30, start_s=start_s)
+        header, *rows = log.splitlines()
+        return "\n".join([f"host, {header}", *(f"{name}, {row}" for row in rows), ""])
+
+    files = {"a.csv": host("a", 0), "b.csv": host("b", 18_000)}
+    files |= {"1.log": train_log(0, 7200), "2.log": train_log(18_000, 25_200, first_step=6000)}
+    found = report_of(tmp_path, files)
+    assert found["warnings"] == []
+    assert "20 min and 360 kJ" in found["findings"][0]["text"]

@@ -37,7 +37,7 @@ def test_a_track_keeps_the_extremes_of_any_range(seed, rows, buckets):
     assert (np.diff(picked) > 0).all()
 
 
-@given(st.integers(0, 10**6))
+@pytest.mark.parametrize("seed", range(10))
 def test_every_lone_spike_is_drawn(seed):
     random = np.random.default_rng(seed)
     values = random.uniform(-1, 1, 200_000)

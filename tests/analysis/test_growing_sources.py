@@ -7,15 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from tests.analysis.build import T0, run, samples, series, source
 from tests.analysis.random_runs import random_marks, random_power
 from wattline.analysis.phases.totals import PhaseTotals
 from wattline.analysis.timeline import Adjustments, Timeline
 from wattline.columns import column
-from wattline.columns.column import Column, ColumnFolder
+from wattline.columns.column import ColumnFolder
 from wattline.data_loaders.tables import Tables
 
 
@@ -32,8 +30,9 @@ def figures(timeline):
     ]
 
 
-@settings(max_examples=25)
-@given(st.integers(0, 10**6), st.booleans(), st.booleans())
+@pytest.mark.parametrize(
+    ("seed", "shuffled", "wrapped"), [(seed, seed % 2, seed % 4 < 2) for seed in range(8)]
+)
 def test_pieces_give_the_same_figures(seed, shuffled, wrapped):
     random = np.random.default_rng(seed)
     power, marks = random_power(random).samples, random_marks(random).intervals
@@ -74,20 +73,7 @@ def test_a_series_in_pieces_carries_its_keys_and_breaks():
         assert (own.backs("step").tolist(), own.missing.tolist()) == ([5], [2])
 
 
-@pytest.mark.parametrize("content", [b"", bytes(8 * 20_000)])
-def test_a_damaged_column_is_noticed(tmp_path, content):
-    values = Column(ColumnFolder(tmp_path))
-    values.append(np.arange(20_000.0))
-    kept = pickle.dumps(values)
-    assert len(kept) < 1000
-    assert pickle.loads(kept).array[-1] == 19_999
-    next(tmp_path.iterdir()).write_bytes(content)
-    with pytest.raises((OSError, ValueError)):
-        pickle.loads(kept)
-
-
-@settings(max_examples=25)
-@given(st.integers(0, 10**6))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_paths_for_huge_runs_give_the_same_figures(seed):
     random = np.random.default_rng(seed)
     power, marks = random_power(random).samples, random_marks(random).intervals

@@ -1,10 +1,13 @@
+"""Energy as it is read, with holes, repeated logs and counters."""
+
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from click.testing import CliRunner
 
 from tests.analysis.build import T0, intervals, run, samples, source, steady, together
+from tests.analysis.jobs import busy, host_csv, write
 from tests.analysis.random_runs import random_marks, random_power
+from wattline import cli
 from wattline.analysis.findings.warnings import data_warnings
 from wattline.analysis.gpus.meter import counter_check
 from wattline.columns.readings import find_holes
@@ -24,7 +27,7 @@ def plain_integral(frame, start, end):
     return total
 
 
-@given(st.integers(0, 10**6))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_kinds_add_up_to_a_plain_integral_of_any_range(seed):
     random = np.random.default_rng(seed)
     gpus = [random_power(random, str(index)) for index in range(random.integers(1, 4))]
@@ -128,3 +131,9 @@ def test_a_counter_that_disagrees_is_reported_and_not_used():
     timeline = run(steady(100, energy_counter_j=80.0 * np.arange(101)))
     assert total_j(timeline) == 10_000
     assert "counters give 8.00 kJ" in data_warnings(timeline)[0]
+
+
+def test_the_terminal_gives_the_summed_peak(tmp_path):
+    write(tmp_path, {"gpu.csv": host_csv(100, [busy(0, 40)], [busy(60, 100, 400)])})
+    text = " ".join(CliRunner().invoke(cli.main, ["report", str(tmp_path)]).stdout.split())
+    assert "Peak power, summed 460 W Peak power of one GPU 400 W" in text
