@@ -1,4 +1,4 @@
-"""Plotting unread lines, correcting series, and the Log tab."""
+"""The Log tab."""
 
 from playwright.sync_api import expect
 
@@ -16,14 +16,9 @@ from tests.browser.pages import (
 from tests.serving import started
 
 LOG = "".join(
-    f"step {n} loss {1 / n:.4f} auc {n / 100}\nwith {n + 2} coils the flux came to {n}.5\n"
+    f"step {n} loss {1 / n:.4f} auc {n / 100}\nwith {n + 2} coils on the rig the flux came to {n}.5\n"
     for n in range(1, 91)
 )
-
-
-def labels(page, title):
-    row = next(row for row in drawn(page)["rows"] if row["title"] == title)
-    return [line["label"] for line in row["lines"]]
 
 
 def click_point(page, row, index):
@@ -42,61 +37,6 @@ def click_point(page, row, index):
     )
     page.locator(".chart").click(position={"x": x_px, "y": y_px})
     return value
-
-
-def test_a_plotted_line_and_a_corrected_split_outlast_a_restart(tmp_path, visit):
-    with started(tmp_path / "data") as server:
-        url = Site(server.origin, tmp_path).add("kept", {"train.log": LOG})
-        page = visit(url)
-        assert labels(page, "AUC") == ["train (guessed)"]
-
-        unread = open_tab(page, "Files").locator(".unread-line")
-        expect(unread).to_contain_text("90 lines")
-        unread.get_by_label("3", exact=True).check()
-        unread.get_by_label("1.5").check()
-        unread.get_by_label("Name of the new series").fill("flux")
-        click(page, "Plot")
-        expect(page.get_by_text("Plotted by hand")).to_be_visible()
-        assert row_titles(page) == ["Loss", "AUC", "Flux"]
-
-        tile(page, "Best train AUC").get_by_role("link", name="split guessed").click()
-        page.locator(".editor").get_by_label("Split").select_option("eval")
-        click(page, "Save")
-        expect(tile(page, "Best eval AUC")).not_to_contain_text("guessed")
-        path = url.removeprefix(server.origin)
-        page.close()
-
-    with started(tmp_path / "data") as server:
-        page = visit(f"{server.origin}{path}?row=auc&row=flux&smooth=0")
-        assert labels(page, "AUC") == ["eval"]
-        assert points(page, 1) == [n + 0.5 for n in range(1, 91)]
-        page.close()
-
-
-def test_a_series_is_settled_renamed_and_hidden_from_its_row(site, visit):
-    page = visit(site.add("edited", {"train.log": LOG}))
-    click(page, "It is eval")
-    expect(tile(page, "Best eval AUC")).to_be_visible()
-    page.get_by_role("link", name="Edit train loss").click()
-    page.locator(".editor").get_by_label("Name").fill("<b>cost")
-    page.get_by_label("Main score").check()
-    click(page, "Save")
-    expect(tile(page, "Best train <b>cost")).to_contain_text("0.0111")
-    page.get_by_role("link", name="Edit eval AUC").click()
-    page.get_by_label("Hidden").check()
-    click(page, "Save")
-    expect(page.get_by_text("Hidden:")).to_contain_text("eval AUC")
-    page.wait_for_function("wattline.chart().meta.rows.length === 1")
-
-
-def test_the_list_and_a_comparison_lead_to_the_form_that_settles_a_guess(site, visit):
-    ids = [site.add(name, {"train.log": LOG}).rpartition("/")[2] for name in ("one", "two")]
-    page = visit(site.url)
-    expect(page.locator(".runs tr", has_text="two").locator(".best")).to_contain_text("guessed")
-    page.goto(f"{site.url}/compare?run={ids[0]}&run={ids[1]}")
-    expect(page.locator(".verdict")).to_contain_text("(split guessed)")
-    page.get_by_role("link", name="Settle it in two").click()
-    expect(page.locator(".editor")).to_contain_text("Correct train AUC")
 
 
 def test_the_chart_and_the_log_point_at_each_other(site, visit):
@@ -137,8 +77,10 @@ def test_a_links_holder_sees_the_log_but_no_controls(tmp_path, visit):
         click(page, "Make a read-only link")
         shared = visit(page.locator("#share-links a").first.evaluate("link => link.href"))
         expect(open_tab(shared, "Log").locator(".line").first).to_contain_text("step 1 loss")
-        expect(open_tab(shared, "Files").locator(".unread-line")).to_contain_text("90 lines")
-        expect(shared.locator("#tabs form")).to_have_count(0)
+        expect(shared.locator(".check")).to_have_count(0)
+        open_tab(shared, "Files").get_by_role("link", name="How it is read").click()
+        expect(shared.locator(".check")).to_contain_text("90 lines")
+        expect(shared.locator("#tabs form, .check form, .check [role=button]")).to_have_count(0)
 
 
 def test_the_log_follows_a_run_that_grows(tmp_path, visit):

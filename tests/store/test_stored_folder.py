@@ -1,4 +1,4 @@
-"""tests/data/folder-v1 and folder-v2 hold each stored format, written from simulated logs.
+"""tests/data/folder-v* hold each stored format, written from simulated logs.
 
 Every later version must pass these tests. For a new format, add a folder: never change these.
 """
@@ -10,6 +10,7 @@ import pytest
 from tests.server.clients import KEY, bare_app, energy_j, ok, send
 from tests.serving import ROOT
 from tests.store.logs import power_csv
+from wattline.store.library import Library
 from wattline.store.run import PinnedNote
 
 RUN, STREAM, UPLOAD = "ac3252e192fa", "c3c37d77bb4a", "/api/uploads/8bfddeedf017"
@@ -65,3 +66,59 @@ def test_a_format_2_folder_opens_with_its_offset_and_note(tmp_path):
     assert [(note.text, note.start, note.end) for note in opened.notes] == [
         ("Warm-up ends", 23, 25)
     ]
+
+
+CORRECTED, BY_PATTERN = "38aa2e3e6c95", "8d74eb5cd513"
+# As format 2's own release drew them. It hid `lr`, and made `grit` the main score.
+AS_CORRECTED = {
+    "train loss": ([0.8, 0.7, 0.6, 0.5], -1),
+    "train roc": ([0.15, 0.25, 0.35, 0.45], 1),
+    "eval grit": ([0.81, 0.71, 0.61, 0.51], -1),
+    "train flux": ([1.5, 2.5, 3.5, 4.5], 1),
+    "eval probe": ([11.25, 12.75, 21.25, 22.75, 31.25, 32.75, 41.25, 42.75], 0),
+}
+
+
+def library_of(name, tmp_path):
+    return Library(shutil.copytree(ROOT / "tests" / "data" / name, tmp_path / "data"))
+
+
+def curves(library, run_id):
+    metrics = library.open(run_id).timeline.metrics
+    return {f"{m.id.split} {m.id.name}": (m.curve.values.tolist(), m.direction) for m in metrics}
+
+
+def test_format_2s_plots_corrections_and_pattern_keep_their_effect(tmp_path):
+    library = library_of("folder-v2-corrected", tmp_path)
+    assert curves(library, CORRECTED) == AS_CORRECTED
+    assert library.open(CORRECTED).timeline.headline.id.name == "grit"
+    assert curves(library, BY_PATTERN) == {"train cost": ([1, 0.5, 0.333, 0.25], -1)}
+    (file,) = library.runs.get(CORRECTED).files
+    assert (file.choices.plots, file.choices.series, file.unconverted) == (None, None, False)
+    assert curves(Library(library.data_dir), CORRECTED) == AS_CORRECTED
+
+
+def test_format_2s_corrections_wait_for_a_missing_file(tmp_path):
+    library = library_of("folder-v2-corrected", tmp_path)
+    log = library.data_dir / "runs" / CORRECTED / "files" / "train.log"
+    log.rename(tmp_path / "away")
+    assert curves(library, CORRECTED) == {}
+    with library.runs.edit(CORRECTED) as run:
+        run.name = "Saved as format 3 meanwhile"
+    (tmp_path / "away").rename(log)
+    assert curves(library, CORRECTED) == AS_CORRECTED
+
+
+def test_a_format_2_correction_finds_a_series_that_is_now_read_otherwise(tmp_path):
+    library = library_of("folder-v2-corrected", tmp_path)
+    path = library.data_dir / "runs" / CORRECTED / "run.json"
+    text = path.read_text().replace("eval/auc/epoch", "train/auc/step")
+    path.write_text(text.replace("train/lr/step", "train/step_lr/step"))
+    assert curves(library, CORRECTED) == AS_CORRECTED
+
+
+def test_a_format_3_folder_opens_with_its_own_mapping_and_its_format(tmp_path):
+    library = library_of("folder-v3", tmp_path)
+    renamed = {name.replace("loss", "cost"): it for name, it in AS_CORRECTED.items()}
+    assert curves(library, CORRECTED) == renamed
+    assert library.open(CORRECTED).timeline.sources[0].parsed.reading.status == "checked"

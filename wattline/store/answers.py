@@ -16,12 +16,7 @@ class LogAnswers:
 
     def __init__(self, library: Library, run_id: str, path: str) -> None:
         self._library, self._run_id, self._path = library, run_id, path
-        # `--set rename=` and the like would go on top of any answer, so they become rules first.
-        if any(it.choices.series and not it.unconverted for it in library.runs.get(run_id).files):
-            with library.runs.edit(run_id) as run:
-                for file in run.files:
-                    file.unconverted |= bool(file.choices.series)
-        self.opened = library.open(run_id)
+        self.opened = library.open_to_map(run_id)
         sources = self.opened.timeline.sources
         self._readings = {it.name: found for it in sources if (found := it.parsed.reading)}
         if path not in self._readings:

@@ -34,7 +34,7 @@ def as_rules(
 ) -> list[tuple[RunFile, RunFile]]:
     """Return each of a run's files that changes, as it is and as it is to be.
 
-    What finds no number, as while its file is missing, stays for the next time.
+    A file that is missing stays as it is, and so does a plot that finds no number.
     """
     converted = [_converted(file, read) for file in files]
     # `--set` gives a correction to all the files, also to those that lack its series.
@@ -45,12 +45,13 @@ def as_rules(
     }
     changed = []
     for file, choices in zip(files, converted, strict=True):
-        if read(file).written_at:
-            series = tuple(it for it in choices.series or () if it not in used)
+        source = read(file)
+        if source.parsed.reading or not source.error:
+            # A correction with no effect is warned of, until the user has answered on the card.
+            is_kept = file.unconverted or file.growing
+            series = tuple(it for it in choices.series or () if is_kept and it not in used)
             left = replace(choices, series=series or None)
-            changed.append(
-                (file, replace(file, choices=left, unconverted=bool(left.plots or series)))
-            )
+            changed.append((file, replace(file, choices=left, unconverted=bool(left.plots))))
     return [(old, new) for old, new in changed if old != new]
 
 
@@ -64,13 +65,14 @@ def _converted(file: RunFile, read: Callable[[RunFile], Source]) -> Choices:
     before = reading()
     plots = {it: tuple(_plotted(it, before)) for it in file.choices.plots or ()}
     own = combined([own, *map(Mapping, plots.values())])
-    curves = reading().curves  # a plotted number may have been corrected too
-    series = {it: tuple(_corrected(it, curves, file.growing)) for it in file.choices.series or ()}
+    # A plotted number may have been corrected too, so the file is read again.
+    series = _selected(file, reading())
+    rules = [rule for change in series for it in series[change] for rule in _corrected(change, it)]
     return replace(
         file.choices,
-        mapping=combined([own, *map(Mapping, series.values())]) or None,
+        mapping=combined([own, Mapping(tuple(rules))]) or None,
         plots=tuple(it for it, rules in plots.items() if not rules) or None,
-        series=tuple(it for it, rules in series.items() if not rules) or None,
+        series=tuple(it for it, curves in series.items() if not curves) or None,
     )
 
 
@@ -92,31 +94,46 @@ def _plotted(plot: PlottedNumber, reading: FileReading) -> Iterator[LineRule]:
                     yield replace(edit, split="train" if line.split == "ignore" else None)
 
 
-def _selected(correction: SeriesCorrection, curves: list[Curve], growing: bool) -> list[Curve]:
-    """Return the curves that a correction selects, or else the one that it most likely meant.
+def _selected(file: RunFile, reading: FileReading) -> dict[SeriesCorrection, list[Curve]]:
+    """Return the curves that each correction selects. One of format 2 may be a near match."""
+    corrections = file.choices.series or ()
+    found = {
+        change: [it for it in reading.curves if change.selects(it.name, it.series_split, it.per)]
+        for change in corrections
+    }
+    # The reader that named a series may have drawn a number that this one leaves out.
+    others = [Origin(line, it) for line in reading.lines for it in line.numbers if it.changes]
+    free = [*reading.curves, *(Curve([it], it[1].label) for it in others if it[1].role == "ignore")]
+    for change in corrections if file.unconverted else ():
+        # In a growing log, what `--set` names may be yet to come.
+        if not found[change] and (not file.growing or change.series.endswith(("/step", "/epoch"))):
+            taken = {it for other in found if other.series != change.series for it in found[other]}
+            ranked = [(_likeness(change.series, it), it) for it in free if it not in taken]
+            likeness, curve = max(ranked, key=lambda it: it[0], default=((False,), None))
+            found[change] = [curve] if curve and likeness[0] else []
+    return found
 
-    The reader that named its series may have chosen other words, another split or another `per`.
+
+def _likeness(selector: str, curve: Curve) -> tuple[bool, ...]:
+    """Return a key to sort by, which starts with whether the curve can be that series at all.
+
+    The reader that named the series may have chosen other words, another split or another `per`.
     """
-    found = [it for it in curves if correction.selects(it.name, it.series_split, it.per)]
-    parts = re.fullmatch(
-        r"(?s)(?:(train|eval)/)?(.*?)(?:_\d)?(?:/(step|epoch))?", correction.series
-    )
-    if found or not parts or (growing and not parts[3]):  # then its series may be yet to come
-        return found
-    wanted = set(words(tidy(parts[2]).name))
-
-    def likeness(curve: Curve) -> tuple[bool, ...]:
-        (line, number), own = curve.origins[0], set(words(tidy(curve.name).name))
-        near = own.union(words(line.template.text), words(number.label))
-        same = curve.series_split == parts[1], curve.per == parts[3]
-        return bool(own & wanted) and wanted <= near, own == wanted, *same
-
-    return [it for it in sorted(curves, key=likeness, reverse=True)[:1] if likeness(it)[0]]
+    parts = re.fullmatch(r"(?s)(?:(train|eval)/)?(.*?)(?:/(step|epoch))?", selector)
+    split, name, per = parts.groups() if parts else ("", "", "")
+    wanted, own = (set(words(tidy(it).name)) for it in (name, curve.name))
+    line, number = curve.origins[0]
+    near = own.union(words(line.template.text), words(number.label))
+    # `valid_loss` was the name of a second series, beside one called `loss`.
+    is_first = curve.name == tidy(name).name != name.lower() and curve.split != "test"
+    fits = bool(own & wanted) and wanted <= near and not (is_first and number.curve)
+    same = curve.name == name.lower(), own == wanted, (curve.split == "test") == ("test" in name)
+    return fits, *same, number.curve is not None, curve.series_split == split, curve.per == per
 
 
-def _corrected(change: SeriesCorrection, curves: list[Curve], growing: bool) -> Iterator[LineRule]:
+def _corrected(change: SeriesCorrection, curve: Curve) -> Iterator[LineRule]:
     said = {"name": change.rename, "better": change.better, "main": change.main}
-    for curve in _selected(change, curves, growing):
-        split = curve.split if change.split == curve.series_split else change.split
-        for origin in curve.origins:
-            yield origin.edit(role="ignore" if change.hide else None, split=split, **said)
+    split = curve.split if change.split == curve.series_split else change.split
+    for origin in curve.origins:
+        role = "ignore" if change.hide else None if origin.number.curve else "curve"
+        yield origin.edit(role=role, split=split, **said)

@@ -145,6 +145,13 @@ class Library:
             memory.so_far.offer(None)
         return last
 
+    def open_to_map(self, run_id: str) -> OpenedRun:
+        """Open a run with `--set rename=` and the like as rules, so that a later rule can win."""
+        memory = self._in_memory(run_id)
+        with memory.lock:
+            self._convert(self.runs.get(run_id), memory)
+        return self.open(run_id)
+
     def progress(self, run_id: str, wait_s: float = 0.3) -> Progress:
         """Start parsing the run in the background, wait briefly, and say how far it has got."""
         run, memory = self.runs.get(run_id), self._in_memory(run_id)
@@ -281,7 +288,8 @@ class Library:
         def read(file: RunFile) -> Source:
             return self._source(run, file, self._version(run, file), memory)
 
-        if changed := as_rules([file for file in run.present if file.unconverted], read):
+        corrected = [it for it in run.present if it.choices.plots or it.choices.series]
+        if changed := as_rules(corrected, read):
             with self.runs.edit(run.id) as run:
                 run.files = [next((b for a, b in changed if a == it), it) for it in run.files]
         return run
