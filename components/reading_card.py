@@ -29,6 +29,7 @@ from wattline.data_loaders.mapping.reading import FileReading, LineReading, Numb
 from wattline.recorder.masking import mask
 from wattline.server.access import may_read_files
 from wattline.server.site import current_site
+from wattline.store.answers import has_changing_number
 
 LISTED, MORE = 10, 25  # kinds of line: at first, and at each click for more
 MAX_PLAIN_CHARS = 120  # of the text between two numbers
@@ -41,15 +42,18 @@ def reading_card(shown: RunInView) -> Node:
     wanted = shown.query.text("check")
     for source in shown.timeline.sources if may_read_files(shown.run_id) else ():
         if reading := source.parsed.reading:
-            is_due = shown.editable and not wanted and _needs_check(source, reading)
+            is_due = shown.editable and not wanted and _needs_check(shown, source, reading)
             if is_due or source.name == wanted:
                 return _Card(shown, source, reading).draw()
     return None
 
 
-def _needs_check(source: Source, reading: FileReading) -> bool:
-    has_nothing = source.error and not reading.drawn and any(it.unread for it in reading.lines)
-    return reading.status == "unchecked" or bool(has_nothing and reading.status != "checked")
+def _needs_check(shown: RunInView, source: Source, reading: FileReading) -> bool:
+    if reading.drawn or reading.status == "checked":
+        return reading.status == "unchecked"
+    if source.error:
+        return any(map(has_changing_number, reading.lines))
+    return not shown.timeline.metrics and any(line.unread for line in reading.lines)
 
 
 class _Card:
@@ -57,7 +61,7 @@ class _Card:
         self._shown, self._source, self._reading = shown, source, reading
         self._controls = Controls(shown, source.name, reading)
         self._open = shown.query.text("edit") if shown.editable else ""
-        self._asks = shown.editable and _needs_check(source, reading)
+        self._asks = shown.editable and _needs_check(shown, source, reading)
         self._is_known = any(line.status == "checked" for line in reading.lines)
 
     def draw(self) -> Node:
@@ -77,7 +81,7 @@ class _Card:
         """Return a key to sort by, which starts with whether the line is listed at first."""
         is_used = bool(line.curves or line.with_role("step") or line.with_role("epoch"))
         is_said = line.status == "checked" or not line.rule.checked
-        is_wanted = is_used or is_said or bool(line.unread and not self._reading.drawn)
+        is_wanted = is_used or is_said or (has_changing_number(line) and not self._reading.drawn)
         if self._asks and self._is_known:  # only the new lines are asked about
             is_wanted = line.status == "unchecked" and bool(line.curves or not line.rule.checked)
         return (
@@ -103,11 +107,8 @@ class _Card:
                 about = "You have checked this format, but not these lines."
             if not self._reading.drawn:
                 about = "No number is drawn yet. Click one to say what it is."
-            else:
-                where = {"run": shown.run_id, "file": name}
-                buttons.append(
-                    action_button("confirm-reading", "Yes, remember it", "primary", **where)
-                )
+            where = {"run": shown.run_id, "file": name}
+            buttons.append(action_button("confirm-reading", "Yes, remember it", "primary", **where))
         words = [html.H2(title), html.Span(about if shown.editable else None, className="muted")]
         parts = [html.Div(words, className="heading"), html.Div(buttons, className="actions")]
         return html.Div(parts, className="head")
@@ -191,10 +192,11 @@ class _Card:
         parsed = self._source.parsed
 
         def interest(number: NumberReading) -> tuple[bool, ...]:
-            is_rated = bool(number.curve and number.curve.direction)
+            is_rated = bool(number.curve.direction if number.curve else number in line.unread)
             return place_of(line, number) == self._open, is_main(self._shown, number), is_rated
 
-        if not (number := max(line.curves or line.unread, key=interest, default=None)):
+        numbers = line.curves or [it for it in line.numbers if it.changes and it.role == "ignore"]
+        if not (number := max(numbers, key=interest, default=None)):
             return None
         found = (parsed.series[key] for key, it in parsed.curves.items() if it is number.curve)
         values = next(

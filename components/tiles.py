@@ -9,6 +9,7 @@ from wattline.analysis.clocks.alignment import counting_markers
 from wattline.analysis.energy.cost import steps_in_job
 from wattline.analysis.gpus.summed import MAX_SUMMED_READINGS
 from wattline.analysis.metrics.names import spelled
+from wattline.analysis.scores.best import best_score
 from wattline.analysis.scores.trainings import separate_trainings, training_of
 from wattline.analysis.timeline import Metric
 from wattline.analysis.timeline.job_text import whole_log_energy_j
@@ -208,4 +209,7 @@ def _best(shown: RunInView, metric: Metric) -> tuple[str, str, Node]:
         detail, start = [f"{training.name}, ", *detail], training.start
     if timeline.joined(metric) and (spent_j := timeline.meter.between(start, best.at)[0]):
         detail.append(f", after {format_watt_hours(spent_j)}" + " of it" * bool(trainings))
+    score = best_score(timeline, metric) if metric.meaning.split == "eval" else None
+    if score and score.test is not None and best == metric.best():
+        detail.append(f", test {format_value(score.test)}")
     return label, format_value(best.value), [*detail, " ", guess_badge(shown, metric)]

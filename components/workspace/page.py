@@ -47,7 +47,6 @@ from wattline.components.workspace.exports import export_menu
 from wattline.components.workspace.plots import SweepPlots
 from wattline.components.workspace.side_by_side import (
     compared,
-    guess_links,
     side_by_side,
     target_field,
 )
@@ -102,8 +101,7 @@ def _verdict(workspace: Workspace, result: Report | None) -> Node:
     if not result or (sweep.ranking and (sweep.grouped or len(workspace.readable) > FEW_RUNS)):
         sentences.append(_sentence(workspace, sweep_verdict(sweep)))
     if result and (not (sentences and sweep.grouped) or workspace.query.text("target")):
-        links = guess_links(workspace, result)
-        sentences.append(_sentence(workspace, target_verdict(result)) + links)
+        sentences.append(_sentence(workspace, target_verdict(result)))
     field = target_field(workspace, result) if result else None
     return html.Div([html.Div(list(map(html.P, sentences))), field], className="card verdict")
 
@@ -174,7 +172,17 @@ def _listing(workspace: Workspace, columns: TableColumns) -> Node:
         *(RunsTable(workspace, columns).draw() if workspace.everything else []),
         hint(" ".join(notes)) if notes else None,
     ]
-    return [undo, html.Div(parts, className="card", **refresh)]
+    return [undo, _unchecked_banner(workspace), html.Div(parts, className="card", **refresh)]
+
+
+def _unchecked_banner(workspace: Workspace) -> Node:
+    if not (runs := [run for run in workspace.sweep.runs if run.unchecked and workspace.editable]):
+        return None
+    text = (
+        f"Read by a guess: {counted(len(runs), 'run')}. One answer holds for all logs of a format."
+    )
+    check = html.A("Check the reading", href=workspace.run_url(runs[0].id))
+    return html.Div([html.Span(text), check], className="banner")
 
 
 def _contents(workspace: Workspace) -> list[Node]:
@@ -187,7 +195,10 @@ def _contents(workspace: Workspace) -> list[Node]:
     ending: list[Node] = []
     if workspace.run_ids is None:
         dropping = hint("Drop files or a folder anywhere on this page to add a run.")
-        ending = [dropping if workspace.everything else None, deleted_runs()]
+        formats = hint(html.A("Remembered formats", href=current_site().url("formats")))
+        has_formats = current_site().library.runs.formats.in_use()
+        ending = [dropping if workspace.everything else None, formats if has_formats else None]
+        ending.append(deleted_runs())
     return [
         _verdict(workspace, result) if workspace.analysed else None,
         _listing(workspace, columns),

@@ -2,9 +2,7 @@
 
 from dash import html
 
-from wattline.analysis.scores.ranking import pick_metric
 from wattline.analysis.units import DASH, format_value
-from wattline.components.reading_marks import series_link
 from wattline.components.run_in_view import RunInView
 from wattline.components.tabs.config import MAX_KEYS, config_value
 from wattline.components.widgets import Node, attrs, hint, labelled, select, table, text_input
@@ -12,7 +10,6 @@ from wattline.components.workspace.state import Workspace
 from wattline.reports.compare import compare
 from wattline.reports.compare_text import comparison_rows
 from wattline.reports.report import Report
-from wattline.server.access import open_run
 
 
 def compared(workspace: Workspace) -> Report:
@@ -26,19 +23,6 @@ def compared(workspace: Workspace) -> Report:
     same_metric = ranking and query.text("metric").lower() in ("", ranking.row)
     target = query.number("target") if same_metric else None
     return compare(named, baseline, ranking.row if ranking else None, target, corrections)
-
-
-def guess_links(workspace: Workspace, result: Report) -> list[Node]:
-    """Links to the form that settles the split, in each run where it is a guess."""
-    links: list[Node] = []
-    for run in workspace.readable:
-        if run.split_guessed and workspace.editable:
-            timeline = open_run(run.id).timeline
-            if metric := pick_metric(timeline, result["metric"], result["split"]):
-                href = workspace.run_url(run.id) + series_link(metric)
-                label = f"Settle it in {workspace.short(run.name)[:30]}"
-                links += [" ", html.A(label, href=href, className="badge caution")]
-    return links
 
 
 def target_field(workspace: Workspace, result: Report) -> Node:

@@ -199,11 +199,15 @@ class RunsTable:
             parts.append(html.Span(f" {ranking.label}", className="muted"))
         if any(run.from_percent for run in group.runs):
             parts.append(html.Small(" (from %)"))
-        if guessed:
-            run = next((run for run in group.runs if run.split_guessed), first)
-            href = self._workspace.run_url(run.id) + "?tab=metrics"
-            href = href if self._workspace.editable else ""
-            parts.append(html.A("split guessed", href=href or None, className="badge caution"))
+        unchecked = next((run for run in group.runs if run.unchecked), None)
+        if unchecked or guessed:
+            href = (
+                self._workspace.run_url((unchecked or first).id)
+                if self._workspace.editable
+                else None
+            )
+            text = "unchecked" if unchecked else "split guessed"
+            parts.append(html.A(text, href=href, className="badge caution"))
         return parts
 
 

@@ -1,9 +1,8 @@
 """The card that shows how a log is read, and the formats that remember its answers."""
 
-import pytest
 from playwright.sync_api import expect
 
-from tests.browser.pages import Site, click, drawn, open_tab, points, row_titles, tile
+from tests.browser.pages import Site, click, drawn, points, row_titles, tile
 from tests.serving import started
 
 QUESTION = "Is this log read right?"
@@ -18,7 +17,8 @@ def twice(epochs, start=1):
 
 def scores(word):
     return "".join(
-        f"{word} step {n} loss {1 / n:.4f} auc {n / 100}\nwith {n + 2} coils on the rig the flux came to {n}.5\n"
+        f"{word} step {n} loss {1 / n:.4f} auc {n / 100}\n"
+        f"with {n + 2} coils on the rig the flux came to {n}.5\n"
         for n in range(1, 31)
     )
 
@@ -26,8 +26,8 @@ def scores(word):
 def wait_for_lines(page, title, labels):
     page.wait_for_function(
         """([title, labels]) => wattline.chart()?.meta.rows.some(
-          (row) => row.title === title && `${row.lines.map((line) => line.label)}` === `${labels}`)""",
-        arg=[title, labels],
+          (row) => row.title === title && row.lines.map((it) => it.label).join() === labels)""",
+        arg=[title, ",".join(labels)],
     )
 
 
@@ -83,14 +83,16 @@ def test_numbers_are_drawn_renamed_and_hidden_on_a_phone(site, visit):
     page.locator(".editor").get_by_label("Name").fill("<b>flux")
     page.keyboard.press("Enter")
     expect(kind(page, "coils").locator(".number.train")).to_contain_text("<b>flux")
-    page.wait_for_function("wattline.chart().meta.rows.some((row) => /flux/.test(row.title))")
+    page.wait_for_function("() => wattline.chart().meta.rows.some((row) => /flux/.test(row.title))")
     page.get_by_label("Better").select_option("higher")
     expect(page.locator(".sending")).to_have_count(0)
     click(page, "Make it the main score")
     expect(tile(page, "Best train <b>flux")).to_contain_text("30.5")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     edit(page, "AUC").get_by_label("This number is").select_option("ignore")
-    page.wait_for_function("wattline.chart().meta.rows.every((row) => row.title !== 'AUC')")
+    page.wait_for_function("() => wattline.chart().meta.rows.every((row) => row.title !== 'AUC')")
+    page.locator("h1").click()
+    expect(page.locator(".editor")).to_have_count(0)
     kind(page, "coils").get_by_role("link", name="30 lines").click()
     expect(page.locator(".log .selected mark.read")).to_have_text("1.5")
 
@@ -159,3 +161,10 @@ def test_the_card_stays_open_while_a_run_grows(tmp_path, visit):
         page.keyboard.type("ed\n")
         expect(page.locator("a.number", has_text="half typed")).to_be_visible()
         page.close()
+
+
+def test_the_main_scores_tile_gives_the_test_score_at_that_point(site, visit):
+    table = "epoch,val_auc,test_auc\n1,0.5,0.9\n2,0.8,0.75\n3,0.7,0.85\n"
+    page = visit(site.add("stated", {"history.csv": table}))
+    expect(tile(page, "Best eval AUC")).to_contain_text("at epoch 2, test 0.75")
+    expect(page.locator(".check, .tile .badge")).to_have_count(0)

@@ -7,16 +7,14 @@ from tests.browser.pages import (
     click,
     drawn,
     open_tab,
-    points,
     power_csv,
     query,
-    row_titles,
-    tile,
 )
 from tests.serving import started
 
 LOG = "".join(
-    f"step {n} loss {1 / n:.4f} auc {n / 100}\nwith {n + 2} coils on the rig the flux came to {n}.5\n"
+    f"step {n} loss {1 / n:.4f} auc {n / 100}\n"
+    f"the rig has been looked at once more, and so flux: {n}.5\n"
     for n in range(1, 91)
 )
 
@@ -52,11 +50,11 @@ def test_the_chart_and_the_log_point_at_each_other(site, visit):
     assert query(page)["line"] == ["141"]
     expect(visit(page.url).locator(".log .selected")).to_contain_text("step 71 loss")
 
-    page.get_by_label("Search").press_sequentially("TO 3.5")
+    page.get_by_label("Search").press_sequentially("X: 3.5")
     expect(page.locator(".log .line")).to_have_count(1)
     expect(page.get_by_label("Search")).to_be_focused()
     page.locator(".log .line").click()
-    expect(selected.locator("mark.unread")).to_have_text(["5", "3.5"])
+    expect(selected.locator("mark.unread")).to_have_text(["3.5"])
     expect(page.get_by_label("Search")).to_have_value("")
 
 

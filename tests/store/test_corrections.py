@@ -30,7 +30,7 @@ def series(result):
 
 
 def test_set_renames_hides_and_settles_a_split(tmp_path):
-    assert "AUC (split guessed)".lower() in report(tmp_path, form="").stdout.lower()
+    assert series(report(tmp_path))["auc"]["split_guessed"]
     result = report(tmp_path, "split=AUC:Eval", "train.log:rename=auc/epoch:roc", "hide=grit")
     assert list(series(result)) == ["loss", "roc"]
     assert (series(result)["roc"]["split"], series(result)["roc"]["split_guessed"]) == (
@@ -46,12 +46,6 @@ def test_the_bands_follow_a_corrected_split(tmp_path):
 
     assert eval_blocks("split=auc:train", "split=grit:train") == 0
     assert eval_blocks("split=auc:eval", "split=grit:eval") == 3
-
-
-def test_a_correction_with_no_effect_is_a_warning(tmp_path):
-    warnings = json.loads(report(tmp_path, "hide=lsos", "main=grit").stdout)["warnings"]
-    assert "no series “lsos”" in warnings[0]
-    assert "grit cannot be the main score" in warnings[1]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from wattline.data_loaders.corrections import SeriesCorrection
 from wattline.data_loaders.mapping.reading import Origin
 from wattline.data_loaders.mapping.rules import LineRule, Mapping, NumberRule
-from wattline.live.watch import Watcher
+from wattline.live.watched.watcher import Watcher
 from wattline.reports.compare import compare
 from wattline.store import sources
 from wattline.store.answers import LogAnswers

@@ -24,11 +24,15 @@ class LogAnswers:
         self.reading = self._readings[path]
 
     def confirm(self) -> None:
-        """Say that the lines that are drawn, or were changed, are read right."""
+        """Say that the lines that are drawn, or were changed, are read right.
+
+        If none is drawn, it says so of those that have a number to draw.
+        """
+        is_empty = not self.reading.drawn
         rules = [
             LineRule(line.template.text, line.part, numbers=_drawn_columns(line))
             for line in self.reading.lines
-            if line.curves or not line.rule.checked
+            if line.curves or not line.rule.checked or (is_empty and has_changing_number(line))
         ]
         self._store(self._path, Mapping(tuple(rules)))
 
@@ -74,6 +78,10 @@ class LogAnswers:
                 for file in latest.files:
                     if own := file.choices.mapping:
                         file.choices = replace(file.choices, mapping=_giving_way(own, said))
+
+
+def has_changing_number(line: LineReading) -> bool:
+    return any(number.changes for number in line.numbers)
 
 
 def _drawn_columns(line: LineReading) -> dict[str, NumberRule]:
