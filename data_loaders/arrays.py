@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wattline.columns.arrays import carry as carry
+from wattline.columns.arrays import carry
 from wattline.columns.column import Floats
 
 

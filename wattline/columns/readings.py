@@ -101,7 +101,7 @@ class Readings:
             return
         follows = (firsts_s[:1] >= first.times_s[-1:]).all()
         in_order = follows and (firsts_s[1:] >= firsts_s[:-1]).all()
-        together = in_order and (own_s is firsts_s or np.array_equal(own_s, firsts_s))
+        together = in_order and np.array_equal(own_s, firsts_s)
         self._times = first._times if together else self._times.copy()
 
     def _update(self, since: int) -> None:

@@ -30,7 +30,12 @@ Remember = Callable[[tuple[object, ...], Callable[[], Any]], Any]
 
 
 class FileCurves:
-    """The curves, phases and durations of one file. It pickles with the file's numbers."""
+    """Turns the numbers that were extracted from one file into curves, phases and durations.
+
+    `update` proposes how the numbers are read, with the user's mapping on top, and applies that to
+    the new rows. `put_into` adds the result to the file's tables. It is cached with the numbers, so
+    a correction does not parse the file again.
+    """
 
     def __init__(self, column_folder: ColumnFolder) -> None:
         self._column_folder = column_folder

@@ -1,19 +1,18 @@
 """Stores what was parsed from one file in columns, which grow as the file does."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from wattline.columns.column import Column, ColumnFolder, Floats
+from wattline.columns.column import Column, ColumnFolder, Floats, Ints
 from wattline.columns.curve import Span, enclosing
 from wattline.columns.readings import Readings, new_readings
 from wattline.columns.series import Key, Series, SeriesId
-from wattline.data_loaders.arrays import factorize, rows_by_code
+from wattline.data_loaders.arrays import rows_by_code
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.job_info import CommandLifetime, JobInfo, Sharing
 from wattline.data_loaders.mapping.numbers import NumberTable
@@ -32,7 +31,7 @@ from wattline.recorder.masking import mask
 MAX_EVENTS = 5_000
 BATCH_ROWS = 2**20  # samples and intervals gathered for one write, since each has a fixed cost
 
-_Arguments = list[tuple[Floats, ...]]  # of one `add`, in pieces
+_Pieces = list[tuple[Floats, ...]]  # the columns for one call of `add`, as they were gathered
 
 
 class Intervals:
@@ -71,7 +70,11 @@ class Intervals:
 
 
 class ParsedTables:
-    """The tables of one source. Times are on the source's own clock."""
+    """Everything that was read from one file: GPU readings, curves, phases and events.
+
+    The reader gives it `Tables` piece by piece, and it appends them to columns. Times are on the
+    file's own clock, and nothing here depends on the run's other files.
+    """
 
     def __init__(self, column_folder: ColumnFolder) -> None:
         self._column_folder = column_folder
@@ -95,8 +98,9 @@ class ParsedTables:
         self.add_all([tables])
 
     def add_all(self, pieces: Iterable[Tables]) -> None:
-        samples: dict[Readings, _Arguments] = {}
-        intervals: dict[Intervals, _Arguments] = {}
+        """Append the reader's pieces. Many small ones are gathered, and written together."""
+        samples: dict[Readings, _Pieces] = {}
+        intervals: dict[Intervals, _Pieces] = {}
         rows = 0
         for tables in pieces:
             if tables.samples is not None:
@@ -111,20 +115,17 @@ class ParsedTables:
             self._add_others(tables)
         self._write(samples, intervals)
 
-    def _write(
-        self, samples: dict[Readings, _Arguments], intervals: dict[Intervals, _Arguments]
-    ) -> None:
-        nothing: _Arguments = [(np.empty(0),) * 3]
+    def _write(self, samples: dict[Readings, _Pieces], intervals: dict[Intervals, _Pieces]) -> None:
+        nothing: _Pieces = [(np.empty(0),) * 3]
         for gpu in self.gpus.values() if samples else ():
-            pieces = [samples.pop(readings, nothing) for readings in gpu.values()]
-            new = dict(zip(gpu.values(), _join_pieces(pieces), strict=True))
+            new = {readings: _joined(samples.pop(readings, nothing)) for readings in gpu.values()}
             first, *others = new
             for other in others:
                 other.share_times(first, new[other][0], new[first][0])
             for readings, columns in new.items():
                 readings.add(*columns)
-        for of_name, columns in zip(intervals, _join_pieces(intervals.values()), strict=True):
-            of_name.add(*columns)
+        for of_name, pieces in intervals.items():
+            of_name.add(*_joined(pieces))
         intervals.clear()
 
     def _add_others(self, tables: Tables) -> None:
@@ -141,7 +142,8 @@ class ParsedTables:
         self.events_left_out += len(self.events[MAX_EVENTS:])
         del self.events[MAX_EVENTS // 2 : -MAX_EVENTS // 2]  # the last say how the job ended
 
-    def _gather_samples(self, table: pd.DataFrame, pending: dict[Readings, _Arguments]) -> None:
+    def _gather_samples(self, table: pd.DataFrame, pending: dict[Readings, _Pieces]) -> None:
+        """Split a table of readings by GPU and quantity, leaving out the missing values."""
         all_times_s = _floats(table, "time_s")
         columns = {
             quantity: _floats(table, quantity)
@@ -154,25 +156,23 @@ class ParsedTables:
         complete = {name for name, read in all_read.items() if read.all()}
         for key, rows in _groups(table, ["host", "gpu"] if "host" in table else ["gpu"]):
             gpu = (str(key[0]) if len(key) > 1 else "", str(key[-1]))
-            # Copied now, while the rows of all the GPUs are in the CPU's cache.
-            times_s = np.ascontiguousarray(all_times_s[rows])
+            times_s = all_times_s[rows]
             resumed_s = times_s[:0] if gaps is None else times_s[gaps[rows] & all_timed[rows]]
             for quantity, column in columns.items():
-                read_s, values = times_s, np.ascontiguousarray(column[rows])
+                read_s, values = times_s, column[rows]
                 if quantity not in complete:
                     read = all_read[quantity][rows]
                     read_s, values = times_s[read], values[read]
                 if quantity not in self.gpus.get(gpu, ()):
                     if not len(values):
                         continue
-                    self.gpus.setdefault(gpu, {})[quantity] = new_readings(
-                        quantity, self._column_folder
-                    )
-                    self.gpus[gpu][quantity].is_mean = "is_mean" in table
+                    readings = new_readings(quantity, self._column_folder)
+                    readings.is_mean = "is_mean" in table
+                    self.gpus.setdefault(gpu, {})[quantity] = readings
                 pieces = pending.setdefault(self.gpus[gpu][quantity], [])
                 pieces.append((read_s, values, resumed_s))
 
-    def _gather_intervals(self, table: pd.DataFrame, pending: dict[Intervals, _Arguments]) -> None:
+    def _gather_intervals(self, table: pd.DataFrame, pending: dict[Intervals, _Pieces]) -> None:
         starts_s, ends_s = _floats(table, "start_s"), _floats(table, "end_s")
         ends_s = np.maximum(ends_s, starts_s)
         for (name, inferred), rows in _groups(table, ["name", "inferred"]):
@@ -230,50 +230,21 @@ class Source:
         return self.parsed.span_s
 
 
-def _join_pieces(calls: Iterable[_Arguments]) -> Iterator[list[Floats]]:
-    """Yields each call's whole arguments. Those made of the very same pieces are one array."""
-    wholes: dict[tuple[int, ...], Floats] = {}
-    for pieces in calls:
-        columns = [(tuple(map(id, column)), column) for column in zip(*pieces, strict=True)]
-        wholes |= {ids: np.concatenate(column) for ids, column in columns if ids not in wholes}
-        yield [wholes[ids] for ids, _ in columns]
+def _joined(pieces: _Pieces) -> list[Floats]:
+    return [np.concatenate(column) for column in zip(*pieces, strict=True)]
 
 
 def _floats(table: pd.DataFrame, column: str) -> Floats:
     return np.asarray(table[column], np.float64)
 
 
-def _groups(
-    table: pd.DataFrame, columns: Sequence[str]
-) -> Iterator[tuple[tuple[Any, ...], NDArray[np.intp] | slice]]:
-    """Yields each distinct key with its rows, in order of first appearance."""
-    coded = [_codes_and_labels(table[name]) for name in columns]
-    if not len(codes := coded[0][0]):
-        return
-    for column_codes, labels in coded[1:]:
-        if len(labels) > 1:
-            codes = codes.astype(np.int64) * len(labels) + column_codes
-    groups: list[NDArray[np.intp] | slice]
-    if cycle := _cycle_length(codes):
-        groups, firsts = [slice(first, None, cycle) for first in range(cycle)], list(range(cycle))
-    else:
-        parts = sorted(rows_by_code(codes), key=lambda rows: rows[0])
-        groups, firsts = list(parts), [rows[0] for rows in parts]
-    keys = zip(*([labels[code] for code in own[firsts]] for own, labels in coded), strict=True)
-    yield from zip(keys, groups, strict=True)
+def _groups(table: pd.DataFrame, columns: list[str]) -> Iterator[tuple[list[Any], Ints]]:
+    """Yield each distinct value of these columns with its rows, in order of first appearance.
 
-
-def _codes_and_labels(column: Any) -> tuple[NDArray[Any], list[Any]]:
-    """Returns each row's place among the column's distinct values, and those values."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.array.codes, column.array.categories.tolist()
-    values = np.asarray(column)
-    if (values == values[:1]).all():
-        return np.zeros(len(values), np.int8), values[:1].tolist()
-    return factorize(values)
-
-
-def _cycle_length(codes: NDArray[np.integer]) -> int:
-    """The number of keys if they repeat in a fixed order, as GPUs in a log do; otherwise 0."""
-    cycle = len(set(codes[:256].tolist()))
-    return cycle if (codes[cycle:] == codes[:-cycle]).all() else 0
+    `DataFrame.groupby` does the same, but makes a large table up to a tenth slower to read.
+    """
+    labelled, codes = [pd.Categorical(table[name]) for name in columns], np.zeros(len(table), int)
+    for column in labelled:
+        codes = codes * len(column.categories) + column.codes
+    for rows in sorted(rows_by_code(codes), key=lambda rows: rows[0]):
+        yield [column[rows[0]] for column in labelled], rows

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from wattline.analysis.gpus.devices import Gpu
+from wattline.analysis.gpus.devices import Gpu, GpuLog
 from wattline.columns.column import Floats
 from wattline.columns.readings import MANY_TIMES, EnergyCounter, PowerReadings
 
@@ -23,14 +23,10 @@ class EnergyMeter:
     """
 
     def __init__(self, gpus: Sequence[Gpu], whole_log: bool = False) -> None:
-        self._gpus = [
-            (
-                [(p.power, p) for p in gpu.parts if p.power],
-                np.ravel([] if whole_log else gpu.absences),
-            )
-            for gpu in gpus
-            if any(part.power for part in gpu.parts)
-        ]
+        self._gpus: list[tuple[list[tuple[PowerReadings, GpuLog]], Floats]] = []
+        for gpu in gpus:
+            if parts := [(part.power, part) for part in gpu.parts if part.power]:
+                self._gpus.append((parts, np.ravel([] if whole_log else gpu.absences)))
 
     def __bool__(self) -> bool:
         return bool(self._gpus)

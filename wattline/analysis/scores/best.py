@@ -92,7 +92,10 @@ def _test_at(timeline: Timeline, metric: Metric, row: int) -> float | None:
 
 
 def _in_round(metric: Metric, other: Metric, of: Metric, row: int) -> Mask:
-    """Flags the points that have the counts of a row of `of`, by the counters that both have."""
+    """Return which of `metric`'s points have the step and epoch of one row of `of`.
+
+    Only the counters that both `metric` and `other` have are compared.
+    """
     found = np.ones(len(metric.series), bool)
     for key in _ROUND_KEYS:
         if metric.series.has(key) and other.series.has(key):
