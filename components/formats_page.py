@@ -6,8 +6,8 @@ from flask import Flask, Response
 from wattline.analysis.units import counted
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.widgets import Node, action_button, attrs, hint
-from wattline.data_loaders.mapping.formats import Format
 from wattline.data_loaders.mapping.yaml_form import to_yaml
+from wattline.data_loaders.mapping_rules import Format
 from wattline.server.access import require_owner
 from wattline.server.site import current_site
 from wattline.store.errors import NotFoundError

@@ -22,7 +22,7 @@ from wattline.components.widgets import (
     text_input,
 )
 from wattline.data_loaders.mapping.reading import FileReading, LineReading, NumberReading, Origin
-from wattline.data_loaders.mapping.rules import DIRECTIONS, MAX_NAME_CHARS
+from wattline.data_loaders.mapping_rules import DIRECTIONS, MAX_NAME_CHARS
 from wattline.server.site import current_site
 from wattline.store.answers import LogAnswers
 from wattline.store.errors import StoreError

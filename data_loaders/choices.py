@@ -6,7 +6,7 @@ from typing import Any
 
 from wattline.data_loaders.corrections import SETTINGS, PlottedNumber, SeriesCorrection
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.mapping.rules import Mapping
+from wattline.data_loaders.mapping_rules import Mapping
 from wattline.data_loaders.time_units import SECONDS_IN
 
 NO_COLUMN = "none"

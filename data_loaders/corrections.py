@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.mapping.rules import DIRECTIONS, check_name
+from wattline.data_loaders.mapping_rules import DIRECTIONS, check_name
 
 SPLITS = ("train", "eval")
 # The keys of `--set`, each with an example of its value.

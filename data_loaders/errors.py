@@ -1,9 +1,8 @@
 """The exceptions with which a loader refuses a file, or asks to read it again."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:  # the command line catches these errors, and should not need pandas to do so
-    from wattline.data_loaders.tables import Preview
+from wattline.data_loaders.preview import Preview
 
 
 class LoadError(Exception):
@@ -13,7 +12,7 @@ class LoadError(Exception):
     ambiguous comes with a `preview`, from which the user can choose its columns.
     """
 
-    def __init__(self, message: str, preview: "Preview | None" = None) -> None:
+    def __init__(self, message: str, preview: Preview | None = None) -> None:
         super().__init__(message)
         self.preview = preview
 

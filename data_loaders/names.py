@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.known_metrics import KnownMetric, metric_of_word
 from wattline.data_loaders.limits import Limits
-from wattline.data_loaders.mapping.rules import Per
+from wattline.data_loaders.mapping_rules import Per
 from wattline.data_loaders.tables import Split
 from wattline.recorder import split_words
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
-from wattline.data_loaders.mapping.formats import Format
+from wattline.data_loaders.mapping_rules import Format
 from wattline.data_loaders.tables import SourceInfo, Tables
 
 

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wattline.data_loaders.mapping.rules import Role
+from wattline.data_loaders.mapping_rules import Role
+from wattline.data_loaders.preview import Preview
 
 ClockKind = Literal[
     "utc",  # epoch or zoned stamps: seconds since 1970 in UTC
@@ -185,15 +186,6 @@ class OpenInterval:
     start_s: float
     end_s: float
     inferred: bool
-
-
-@dataclass
-class Preview:
-    """A source's first rows, and what was made of them, for the user to correct."""
-
-    columns: list[str] = field(default_factory=list)  # empty for a text log
-    rows: list[list[str]] = field(default_factory=list)  # a text log has one cell a row
-    detected: dict[str, str] = field(default_factory=dict)  # by the field names of Choices
 
 
 @dataclass

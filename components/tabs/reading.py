@@ -22,7 +22,7 @@ from wattline.components.widgets import (
     text_input,
 )
 from wattline.data_loaders.choices import COLUMN_ROLES, NO_COLUMN, UNITS, Choices
-from wattline.data_loaders.tables import Preview
+from wattline.data_loaders.preview import Preview
 from wattline.server.access import edit_run
 from wattline.store.errors import StoreError
 from wattline.store.run import RunFile

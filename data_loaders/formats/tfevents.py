@@ -25,7 +25,7 @@ from wattline.data_loaders.formats.tfrecords import (
     record_bounds,
 )
 from wattline.data_loaders.formats.tfrecords import checksum as checksum
-from wattline.data_loaders.mapping.rules import Role
+from wattline.data_loaders.mapping_rules import Role
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import Fact, Number, SourceInfo, Tables
 from wattline.data_loaders.tabular.metrics import TableColumns

@@ -1,22 +1,10 @@
 """Remembered formats: the user's answers about a kind of log, which later logs are read by."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from wattline.data_loaders.mapping.reading import FileReading
-from wattline.data_loaders.mapping.rules import Mapping, template_key
+from wattline.data_loaders.mapping_rules import Format, template_key
 from wattline.data_loaders.tables import Template
-
-
-@dataclass(frozen=True)
-class Format:
-    id: str
-    mapping: Mapping
-    # What its logs are recognised by: the marks of the templates that were drawn or mapped in the
-    # first of them. They never change, so a log that has matched once always does.
-    marks: tuple[str, ...] = ()
-    name: str = ""  # of that first log
-    forgotten_at: float | None = None  # it can be brought back for a while
 
 
 def marks_of(templates: Iterable[Template]) -> set[str]:

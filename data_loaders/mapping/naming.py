@@ -15,8 +15,8 @@ from wattline.data_loaders.mapping.reading import (
     NumberReading,
     Origin,
 )
-from wattline.data_loaders.mapping.rules import DIRECTIONS
 from wattline.data_loaders.mapping.splits import follow_curves, rated
+from wattline.data_loaders.mapping_rules import DIRECTIONS
 from wattline.data_loaders.names import SPLIT_WORDS, direction, tidy, words
 
 # Words that do not tell one class's line from another's.

@@ -10,7 +10,7 @@ from wattline.data_loaders import vocabulary
 from wattline.data_loaders.arrays import ForwardFill, previous
 from wattline.data_loaders.mapping.numbers import Window
 from wattline.data_loaders.mapping.reading import LineReading
-from wattline.data_loaders.mapping.rules import Divide, Role
+from wattline.data_loaders.mapping_rules import Divide, Role
 from wattline.data_loaders.names import metric_of
 from wattline.data_loaders.tables import Template
 

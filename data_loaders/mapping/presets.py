@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from wattline.data_loaders.mapping.reading import LineReading
-from wattline.data_loaders.mapping.rules import LineRule, NumberRule
+from wattline.data_loaders.mapping_rules import LineRule, NumberRule
 from wattline.data_loaders.tables import Template
 
 

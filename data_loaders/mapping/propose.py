@@ -21,7 +21,9 @@ from wattline.data_loaders.mapping.positions import propose_positions
 from wattline.data_loaders.mapping.presets import presets_of
 from wattline.data_loaders.mapping.profile import Profile
 from wattline.data_loaders.mapping.reading import Behaviour, FileReading, LineReading
-from wattline.data_loaders.mapping.rules import (
+from wattline.data_loaders.mapping.sections import divide, propose_headings
+from wattline.data_loaders.mapping.splits import propose_splits
+from wattline.data_loaders.mapping_rules import (
     LineRule,
     Mapping,
     NumberRule,
@@ -29,8 +31,6 @@ from wattline.data_loaders.mapping.rules import (
     overlaid,
     template_key,
 )
-from wattline.data_loaders.mapping.sections import divide, propose_headings
-from wattline.data_loaders.mapping.splits import propose_splits
 
 # The form that the manual recommends: `epoch 2 step 1400 val_loss 0.5`.
 _RECOMMENDED = re.compile(r"(?:epoch \{\} )?(?:step \{\} )?(?<=\} )(?:[a-z]\w* \{\} ?)+")

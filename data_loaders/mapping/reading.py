@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from wattline.data_loaders.durations import DurationKey
-from wattline.data_loaders.mapping.rules import (
+from wattline.data_loaders.mapping_rules import (
     DataSplit,
     Divide,
     Heading,

@@ -8,7 +8,7 @@ from functools import lru_cache
 from wattline.data_loaders import vocabulary
 from wattline.data_loaders.durations import DurationKey, read_duration_key
 from wattline.data_loaders.mapping.reading import CounterKind, Hint, NumberReading
-from wattline.data_loaders.mapping.rules import DataSplit, Heading, Phase
+from wattline.data_loaders.mapping_rules import DataSplit, Heading, Phase
 from wattline.data_loaders.names import (
     SPLIT_WORDS,
     STEP_KEYS,

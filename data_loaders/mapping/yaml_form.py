@@ -8,11 +8,11 @@ from typing import Any, get_args
 
 import yaml
 
+from wattline.data_loaders import mapping_rules as rules
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.mapping import rules
 from wattline.data_loaders.mapping.reading import Curve, FileReading, LineReading, NumberReading
-from wattline.data_loaders.mapping.rules import LineRule, Mapping, NumberRule, Per, Role
 from wattline.data_loaders.mapping.yaml_nodes import entries, fault, parse_yaml, text_of
+from wattline.data_loaders.mapping_rules import LineRule, Mapping, NumberRule, Per, Role
 from wattline.data_loaders.names import direction
 from wattline.recorder.masking import mask
 

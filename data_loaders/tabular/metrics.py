@@ -10,7 +10,7 @@ from wattline.columns.column import Floats, Ints
 from wattline.data_loaders import names
 from wattline.data_loaders.arrays import rows_by_code
 from wattline.data_loaders.durations import read_duration_key
-from wattline.data_loaders.mapping.rules import Role
+from wattline.data_loaders.mapping_rules import Role
 from wattline.data_loaders.tables import Extracted, Number, SourceInfo, Template
 from wattline.data_loaders.tabular.cells import Cells, labels, note_lines, numbers, quantity
 from wattline.data_loaders.tabular.columns import MEMORY_UNITS, POWER_UNITS, TIME_UNITS

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from wattline.columns.column import Floats, Ints
 from wattline.data_loaders.arrays import factorize, rows_by_code
 from wattline.data_loaders.durations import UNIT_S
-from wattline.data_loaders.mapping.rules import template_key
+from wattline.data_loaders.mapping_rules import template_key
 from wattline.data_loaders.tables import Number, SourceInfo, Template
 from wattline.data_loaders.tabular.columns import MEMORY_UNITS
 from wattline.data_loaders.text.block import LineBlock, place, places, to_numbers, to_seconds

@@ -10,7 +10,7 @@ from wattline.analysis.timeline import Adjustments, Timeline
 from wattline.columns.column import ColumnFolder
 from wattline.columns.series import Series, SeriesId
 from wattline.data_loaders.mapping.reading import Curve, LineReading, NumberReading, Origin
-from wattline.data_loaders.mapping.rules import LineRule
+from wattline.data_loaders.mapping_rules import LineRule
 from wattline.data_loaders.names import direction
 from wattline.data_loaders.tables import SourceInfo, Tables
 

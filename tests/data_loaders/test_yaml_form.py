@@ -7,8 +7,8 @@ from wattline.analysis.timeline import Timeline
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.corrections import SeriesCorrection
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.mapping.rules import LineRule, Mapping, NumberRule
 from wattline.data_loaders.mapping.yaml_form import from_yaml, full_mapping, to_yaml
+from wattline.data_loaders.mapping_rules import LineRule, Mapping, NumberRule
 from wattline.data_loaders.parser import ReadContext
 from wattline.reports.report import build_report
 from wattline.store.cache import UnsavedEntry

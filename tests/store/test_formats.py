@@ -7,7 +7,7 @@ import pytest
 
 from wattline.data_loaders.corrections import SeriesCorrection
 from wattline.data_loaders.mapping.reading import Origin
-from wattline.data_loaders.mapping.rules import LineRule, Mapping, NumberRule
+from wattline.data_loaders.mapping_rules import LineRule, Mapping, NumberRule
 from wattline.live.watched.watcher import Watcher
 from wattline.reports.compare import compare
 from wattline.store import sources

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from wattline.data_loaders.mapping.reading import Curve, LineReading, Origin
-from wattline.data_loaders.mapping.rules import LineRule, Mapping, NumberRule, template_key
+from wattline.data_loaders.mapping_rules import LineRule, Mapping, NumberRule, template_key
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.library import Library
 

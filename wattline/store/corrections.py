@@ -12,7 +12,7 @@ from wattline.analysis.files.source import Source
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.corrections import PlottedNumber, SeriesCorrection
 from wattline.data_loaders.mapping.reading import Curve, FileReading, Origin
-from wattline.data_loaders.mapping.rules import LineRule, Mapping, combined
+from wattline.data_loaders.mapping_rules import LineRule, Mapping, combined
 from wattline.data_loaders.names import SPLIT_WORDS, tidy, words
 from wattline.data_loaders.text.masking import without_ids
 from wattline.store.run import RunFile

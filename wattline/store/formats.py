@@ -9,9 +9,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from wattline.data_loaders.mapping.formats import Format, find_format, marks_of
+from wattline.data_loaders.mapping.formats import find_format, marks_of
 from wattline.data_loaders.mapping.reading import FileReading
-from wattline.data_loaders.mapping.rules import Mapping, combined
+from wattline.data_loaders.mapping_rules import Format, Mapping, combined
 from wattline.data_loaders.tables import Template
 from wattline.store.documents import UNDO_S, file_mark, read_document, write_document
 from wattline.store.errors import DamagedError, NotFoundError

@@ -16,7 +16,8 @@ from wattline.analysis.files.source import Source
 from wattline.analysis.phases.totals import PhaseTotals
 from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.data_loaders.limits import Limits
-from wattline.data_loaders.mapping.formats import Format, marks_of
+from wattline.data_loaders.mapping.formats import marks_of
+from wattline.data_loaders.mapping_rules import Format
 from wattline.data_loaders.parser import ReadContext
 from wattline.store.cache import CacheEntry, ColumnMarks, TableCache, cache_key
 from wattline.store.corrections import as_rules

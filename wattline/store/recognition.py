@@ -17,7 +17,7 @@ from wattline.analysis.files.source import ParsedTables
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.formats.config_file import is_config_name
 from wattline.data_loaders.limits import Limits
-from wattline.data_loaders.mapping.formats import Format
+from wattline.data_loaders.mapping_rules import Format
 from wattline.data_loaders.names import direction
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.trackers.stores import STORE_SUFFIXES

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.corrections import SETTINGS, parse_correction
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.mapping.rules import Mapping, combined
+from wattline.data_loaders.mapping_rules import Mapping, combined
 
 ChoicesByGlob = dict[str, Choices]
 MAX_YAML_BYTES = 4 * 2**20

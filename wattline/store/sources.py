@@ -13,8 +13,9 @@ import pyarrow as pa
 from wattline.analysis.files.source import ParsedTables, Source
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.preview import Preview
 from wattline.data_loaders.reader import HEAD_BYTES, Reader, is_compressed, read_chunks
-from wattline.data_loaders.tables import Preview, Tables
+from wattline.data_loaders.tables import Tables
 from wattline.recorder.folder import is_output_log
 from wattline.recorder.masking import mask
 from wattline.store.cache import CacheEntry

@@ -17,7 +17,7 @@ from wattline.data_loaders.mapping.numbers import NumberTable
 from wattline.data_loaders.mapping.profile import Profile, profile_columns, sample_rows
 from wattline.data_loaders.mapping.propose import propose
 from wattline.data_loaders.mapping.reading import FileReading
-from wattline.data_loaders.mapping.rules import Mapping, combined
+from wattline.data_loaders.mapping_rules import Mapping, combined
 from wattline.data_loaders.names import check_series_count
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import CurveRows, SourceInfo

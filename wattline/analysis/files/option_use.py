@@ -6,9 +6,9 @@ from typing import NamedTuple
 from wattline.analysis.files.source import Source
 from wattline.data_loaders.choices import COLUMN_ROLES, NO_COLUMN, Choices
 from wattline.data_loaders.mapping.formats import marks_of
-from wattline.data_loaders.mapping.rules import template_key
+from wattline.data_loaders.mapping_rules import template_key
 from wattline.data_loaders.names import tidy
-from wattline.data_loaders.tables import Preview
+from wattline.data_loaders.preview import Preview
 
 MAX_LISTED = 12
 # For each key of `--set`, what a file must be or have for it to matter.

@@ -17,12 +17,12 @@ from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.job_info import CommandLifetime, JobInfo, Sharing
 from wattline.data_loaders.mapping.numbers import NumberTable
 from wattline.data_loaders.mapping.reading import Curve, FileReading
+from wattline.data_loaders.preview import Preview
 from wattline.data_loaders.tables import (
     INSTANT_POWER,
     READINGS,
     DurationId,
     Fact,
-    Preview,
     SourceInfo,
     Tables,
 )

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
-from wattline.data_loaders.mapping.formats import Format
+from wattline.data_loaders.mapping_rules import Format
 from wattline.data_loaders.reader import HEAD_BYTES
 from wattline.live.background import Repeater
 from wattline.live.host import LiveHost

@@ -7,7 +7,7 @@ from typing import BinaryIO
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.formats.config_file import OPTIONS_FILE, is_config_name
 from wattline.data_loaders.limits import Limits
-from wattline.data_loaders.mapping.formats import Format
+from wattline.data_loaders.mapping_rules import Format
 from wattline.data_loaders.trackers.codecarbon import EMISSIONS
 from wattline.data_loaders.trackers.stores import NO_RUNS, STORE_SUFFIXES, why_not_read
 from wattline.recorder.folder import JOB

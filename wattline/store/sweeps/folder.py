@@ -12,7 +12,7 @@ from typing import Any
 from wattline.data_loaders.archives import is_archive, why_not_unpacked
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
-from wattline.data_loaders.mapping.formats import Format
+from wattline.data_loaders.mapping_rules import Format
 from wattline.store.errors import StoreError
 from wattline.store.finding.kinds import kind_of
 from wattline.store.finding.names import top_folder

@@ -84,6 +84,19 @@ class Mapping:
         return bool(self.lines or self.resets)
 
 
+@dataclass(frozen=True)
+class Format:
+    """A remembered mapping, which later logs of the same kind are read by."""
+
+    id: str
+    mapping: Mapping
+    # What its logs are recognised by: the marks of the templates that were drawn or mapped in the
+    # first of them. They never change, so a log that has matched once always does.
+    marks: tuple[str, ...] = ()
+    name: str = ""  # of that first log
+    forgotten_at: float | None = None  # it can be brought back for a while
+
+
 _Rule = TypeVar("_Rule", NumberRule, LineRule)
 
 
