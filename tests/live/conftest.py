@@ -1,7 +1,15 @@
+import os
+import signal
+import subprocess
+import sys
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
+from tests.live.lab import Lab, list_processes
+from tests.recorder.conftest import gpus, nvml_library  # noqa: F401
 from wattline.live.host import LiveHost
 from wattline.store.library import Library
 
@@ -37,3 +45,75 @@ def zone(monkeypatch):
     yield set_zone
     monkeypatch.undo()
     time.tzset()
+
+
+@pytest.fixture
+def lab(tmp_path, library):
+    lab = Lab(tmp_path / "logs", library)
+    yield lab
+    lab.watcher.stop()
+
+
+@pytest.fixture
+def launch():
+    started = []
+
+    def launch(*command):
+        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True))
+        return [int(pid) for pid in started[-1].stdout.readline().split()]
+
+    yield launch
+    for process in started:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
+
+SERVER = """
+import sys
+from pathlib import Path
+from wattline.live.host import LiveHost
+from wattline.live.jobs import keeper, tracker
+from wattline.live.readings import sampler
+from wattline.recorder import sampling
+from wattline.store.library import Library
+# What takes a server seconds takes this one tenths.
+sampling.FULL_INTERVAL_S, sampler.WRITE_EVERY_S, sampler.RETRY_S = 0.1, 0.05, 0.3
+keeper.UNREAD_S, keeper.SAVE_EVERY_S, tracker.OFF_GPU_S = 0.3, 0.5, 1.0
+LiveHost(Library(Path(sys.argv[1])), False, 20).start()
+print("started", flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def start_server(library, gpus):  # noqa: F811
+    """Starts another process that reads the stand-in for NVML."""
+    started = []
+
+    def start():
+        process = subprocess.Popen(
+            [sys.executable, "-c", SERVER, library.data_dir],
+            env=gpus.environment(),
+            cwd=Path(__file__).parents[2],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        started.append(process)
+        assert process.stdout.readline() == b"started\n"
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture
+def host(start_server, gpus, lab):  # noqa: F811
+    """A server that samples two GPUs with nothing on them, and watches a folder."""
+    list_processes(gpus, 0)
+    list_processes(gpus, 1)
+    start_server()
+    lab.restart(host := LiveHost(lab.library))
+    return host

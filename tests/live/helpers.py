@@ -40,3 +40,8 @@ def log_line(step, time_s=None, zone=UTC):
 
 def log_lines(first, last):
     return "".join(log_line(step) for step in range(first, last + 1))
+
+
+GPU_LOG = "timestamp, index, power.draw [W]\n" + "".join(
+    f"2026/01/05 10:00:0{second}.000, 0, 100.00 W\n" for second in range(5)
+)

@@ -1,68 +1,28 @@
 import shutil
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import pytest
 
 from tests.live.helpers import gpu_rows, report, seconds, wait_for
+from tests.live.lab import list_processes
 from tests.recorder.stand_in import (
     DRIVER_NOT_LOADED,
     GPU_IS_LOST,
+    NO_PERMISSION,
     NOT_SUPPORTED,
-    StandIn,
-    build,
 )
 from wattline.live import host as host_module
 from wattline.live.host import LiveHost
-from wattline.live.readings import history, recording
+from wattline.live.readings import history, recording, sampler
 from wattline.live.readings.status import GpuStatus
 from wattline.recorder.gpus import GpuDevice, GpuReading
 from wattline.store.errors import StoreError
-
-SERVER = """
-import sys
-from pathlib import Path
-from wattline.live.host import LiveHost
-from wattline.store.library import Library
-LiveHost(Library(Path(sys.argv[1])), False, 20).start()
-print("started", flush=True)
-sys.stdin.read()
-"""
 
 
 @pytest.fixture
 def short_segments(monkeypatch):
     monkeypatch.setattr(history, "SEGMENT_S", 0.2)
-
-
-@pytest.fixture
-def gpus(program, tmp_path):
-    return StandIn(build(program("cc", "gcc"), tmp_path), tmp_path / "scenario")
-
-
-@pytest.fixture
-def start_server(library, gpus):
-    """Starts another process that reads the stand-in for NVML."""
-    started = []
-
-    def start():
-        process = subprocess.Popen(
-            [sys.executable, "-c", SERVER, library.data_dir],
-            env=gpus.environment(),
-            cwd=Path(__file__).parents[2],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
-        started.append(process)
-        assert process.stdout.readline() == b"started\n"
-        return process
-
-    yield start
-    for process in started:
-        process.kill()
-        process.communicate()
 
 
 def test_the_live_run_grows_and_is_no_stored_run(start_host, library):
@@ -237,3 +197,56 @@ def test_a_lost_gpu_and_an_unsupported_reading_go_missing_alone(start_server, gp
     gpus.set("error.1", 0)
     wait_for(lambda: not host.status().gpus[1].lost)
     assert host.status().problem is None
+
+
+def test_a_passing_notice_goes_away(start_host, monkeypatch):
+    monkeypatch.setattr(sampler, "NOTICE_S", 0.5)
+    run = sampler.Sampler.run
+    monkeypatch.setattr(sampler.Sampler, "run", lambda s, *a: s._notify("Reset.") or run(s, *a))
+    host = start_host()
+    assert host.status().problem == "Reset."
+    wait_for(lambda: host.status().problem is None)
+
+
+def test_gpus_have_nvidia_smis_numbers_and_every_lost_one_is_named(start_server, gpus, library):
+    gpus.set("count", 4)
+    gpus.set("error.0.handle", NO_PERMISSION)
+    gpus.set("error.2", GPU_IS_LOST)
+    start_server()
+    gpus.set("error.3", GPU_IS_LOST)
+    host = LiveHost(library)
+    wait_for(lambda: "GPUs 1 and 2 are lost" in host.status().problem)
+    assert [(gpu.index, gpu.reading and gpu.reading.power_w) for gpu in host.status().gpus] == [
+        (0, 110),
+        (1, None),
+        (2, None),
+    ]
+
+
+def test_a_shared_gpu_is_split_and_a_running_jobs_run_grows(start_server, gpus, library, launch):
+    pids = launch("sh", "-c", "sleep 60 & a=$!; sleep 60 & echo $a $!; wait")
+    list_processes(gpus, 0, *pids)
+    gpus.set("activity.0.0", 60)
+    gpus.set("activity.0.1", 20)
+    start_server()
+    host = LiveHost(library)
+    busier, other = sorted(wait_for(host.jobs.running), key=lambda job: -job.energy_j)
+    assert (busier.pids, busier.energy_j) == (pids[:1], pytest.approx(3 * other.energy_j))
+    run_id = host.job_runs.make_run(busier.id)
+    wait_for(lambda: report(library, run_id)["gpu"]["duration_s"] > 1.5)
+    found = report(library, run_id)
+    assert (found["status"]["state"], found["gpu"]["count"]) == ("running", 1)
+    assert found["gpu"]["energy_j"] == pytest.approx(100 * found["gpu"]["duration_s"])
+    assert any("whole GPU" in text for text in found["warnings"])
+
+
+def test_a_job_ends_while_every_gpu_is_lost(host, gpus):
+    with subprocess.Popen(["sh", "-c", "read line; exit 4"], stdin=subprocess.PIPE) as job:
+        list_processes(gpus, 1, job.pid)
+        wait_for(host.jobs.running)
+        gpus.set("error.0", GPU_IS_LOST)
+        gpus.set("error.1", GPU_IS_LOST)
+        wait_for(lambda: host.status().problem)
+        job.stdin.close()
+        (ended,) = wait_for(lambda: host.jobs.ended(9))
+    assert ended.exit_code == 4

@@ -1,27 +1,12 @@
-"""Which real processes make a job, and which watched log is whose."""
+"""Which real processes make a job."""
 
-# ruff: noqa: F811
-
-import os
-import signal
-import subprocess
 import sys
-import time
-from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.live.helpers import gpu_rows, log_lines, report, stored, wait_for
-from tests.live.lab import list_processes, start_training
-from tests.live.test_host import gpus, start_server  # noqa: F401
-from tests.live.test_watch import lab  # noqa: F401
-from tests.recorder.stand_in import GPU_IS_LOST, NO_PERMISSION
-from wattline.live.host import LiveHost
 from wattline.live.jobs import processes
 from wattline.live.jobs.processes import HostProcesses, hide_secrets
-from wattline.live.readings import sampler
-from wattline.live.watched import host_power
 
 LAUNCHER = """
 import os, subprocess, sys
@@ -32,21 +17,6 @@ workers = [
 print(*(worker.pid for worker in workers), flush=True)
 workers[0].wait()
 """
-
-
-@pytest.fixture
-def launch():
-    started = []
-
-    def launch(*command):
-        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True))
-        return [int(pid) for pid in started[-1].stdout.readline().split()]
-
-    yield launch
-    for process in started:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.communicate()
 
 
 @pytest.mark.parametrize(
@@ -160,172 +130,3 @@ def test_secrets_are_not_stored():
         hide_secrets(words)
         == "t.py --hf-token *** api_key=*** --password *** s3://***@h --tokens=9"
     )
-
-
-def test_gpus_have_nvidia_smis_numbers_and_every_lost_one_is_named(start_server, gpus, library):
-    gpus.set("count", 4)
-    gpus.set("error.0.handle", NO_PERMISSION)
-    gpus.set("error.2", GPU_IS_LOST)
-    start_server()
-    gpus.set("error.3", GPU_IS_LOST)
-    host = LiveHost(library)
-    wait_for(lambda: "GPUs 1 and 2 are lost" in host.status().problem)
-    assert [(gpu.index, gpu.reading and gpu.reading.power_w) for gpu in host.status().gpus] == [
-        (0, 110),
-        (1, None),
-        (2, None),
-    ]
-
-
-def test_a_shared_gpu_is_split_and_a_running_jobs_run_grows(start_server, gpus, library, launch):
-    pids = launch("sh", "-c", "sleep 60 & a=$!; sleep 60 & echo $a $!; wait")
-    list_processes(gpus, 0, *pids)
-    gpus.set("activity.0.0", 60)
-    gpus.set("activity.0.1", 20)
-    start_server()
-    host = LiveHost(library)
-    busier, other = sorted(wait_for(host.jobs.running), key=lambda job: -job.energy_j)
-    assert (busier.pids, busier.energy_j) == (pids[:1], pytest.approx(3 * other.energy_j))
-    run_id = host.job_runs.make_run(busier.id)
-    wait_for(lambda: report(library, run_id)["gpu"]["duration_s"] > 1.5)
-    found = report(library, run_id)
-    assert (found["status"]["state"], found["gpu"]["count"]) == ("running", 1)
-    assert found["gpu"]["energy_j"] == pytest.approx(100 * found["gpu"]["duration_s"])
-    assert any("whole GPU" in text for text in found["warnings"])
-
-
-TRIALS = """
-import os, sys, time
-print(os.getpid(), flush=True)
-for folder in sys.argv[1:]:
-    os.mkdir(folder)
-    with open(folder + "/train.log", "w", buffering=1) as log:
-        for step in range(1, 600):
-            print("step", step, "loss", 1 / step, file=log)
-            time.sleep(0.1)
-            if os.path.exists(folder + ".stop"):
-                break
-"""
-
-
-def test_a_job_that_goes_on_to_another_log_is_divided(start_server, gpus, lab, launch):
-    start_server()
-    lab.restart(host := LiveHost(lab.library))
-    list_processes(gpus, 1, *launch(sys.executable, "-c", TRIALS, lab.root / "a", lab.root / "b"))
-    (first,) = wait_for(lambda: lab.watcher.poll() or host.jobs.open_links())
-    (lab.root / "a.stop").touch()
-
-    def only_the_next():
-        lab.watcher.poll()
-        links = host.jobs.open_links()
-        return len(links) == 1 and links[0].run != first.run and links[0]
-
-    second = wait_for(only_the_next)
-    rows = wait_for(lambda: gpu_rows(lab.library, second.run, second.gpu_path, "1"))
-    assert gpu_rows(lab.library, first.run, first.gpu_path, "1")[-1]["time"] <= rows[0]["time"]
-
-
-def test_a_passing_notice_goes_away(start_host, monkeypatch):
-    monkeypatch.setattr(sampler, "NOTICE_S", 0.5)
-    run = sampler.Sampler.run
-    monkeypatch.setattr(sampler.Sampler, "run", lambda s, *a: s._notify("Reset.") or run(s, *a))
-    host = start_host()
-    assert host.status().problem == "Reset."
-    wait_for(lambda: host.status().problem is None)
-
-
-def test_a_relaunch_is_an_attempt_and_the_gap_is_not_charged(start_server, gpus, lab):
-    list_processes(gpus, 0)
-    list_processes(gpus, 1)
-    start_server()
-    lab.restart(host := LiveHost(lab.library))
-    for attempt in (1, 2):
-        with start_training(lab.root / "job") as process:
-            try:
-                list_processes(gpus, 1, process.pid)
-                wait_for(lambda: lab.watcher.poll() or any(job.run for job in host.jobs.running()))
-            finally:
-                (lab.root / "job" / "stop").touch()
-            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-            list_processes(gpus, 1)
-            wait_for(lambda: len(host.jobs.ended(9)) == attempt and not host.jobs.open_links())  # noqa: B023
-        time.sleep(1.2)
-    found = report(lab.library, lab.run().id)
-    energy_j = sum(job.energy_j for job in host.jobs.ended(9))
-    assert (found["gpu"]["count"], found["status"]["state"]) == (1, "finished")
-    assert found["gpu"]["energy_j"] == pytest.approx(energy_j, rel=0.02)
-
-
-@pytest.mark.parametrize(
-    ("steps", "mode", "holes"), [((1, 4), "a", 1), ((1, 4), "w", 1), ((9, 12), "a", 0)]
-)
-def test_a_pause_counts_unless_an_unseen_job_starts_again(
-    lab, start_host, monkeypatch, steps, mode, holes
-):
-    monkeypatch.setattr(host_power, "MIN_GRACE_S", 0.3)
-    monkeypatch.setattr("wattline.live.watched.intake.REWRITE_S", 0)
-    lab.restart(start_host())
-
-    def write(first, last, mode="a"):
-        for step in range(first, last + 1):
-            lab.write("train.log", log_lines(step, step), mode if step == first else "a")
-            lab.watcher.poll()
-            lab.watcher.poll()
-            time.sleep(0.1)
-
-    write(1, 8)
-    time.sleep(1)
-    write(*steps, mode)
-    time.sleep(0.3)
-    run_id = lab.run().id
-    assert (
-        sum(bool(row["after_gap"]) for row in gpu_rows(lab.library, run_id, "host-gpus.csv")[1:])
-        == holes
-    )
-    assert any(
-        "could not see which job" in text for text in report(lab.library, run_id)["warnings"]
-    )
-
-
-@pytest.mark.parametrize(
-    ("name", "header", "line"),
-    [
-        ("train.log", "Starting\n", "step {0} loss {1}\r\n"),
-        ("metrics.csv", "step;loss\n", "{0};{1}\n"),
-        ("metrics.jsonl", "", '{{"step": {0}, "loss": {1}}}\n'),
-    ],
-)
-def test_a_log_with_no_clock_is_stamped_also_across_a_restart(lab, name, header, line):
-    lab.restart(host := LiveHost(lab.library, simulate=True))
-    lab.write(name, header + line.format(1, 0.5) + line.format(2, 0.5))
-    started_s = time.time()
-    for step in range(3, 300):
-        lab.write(name, line.format(step, 0.25)[:3])
-        if step % 50 == 3:
-            lab.watcher.poll()
-        if step == 200:
-            lab.restart(host)
-        lab.write(name, line.format(step, 0.25)[3:])
-    assert lab.points() == [299]
-    (source,) = lab.library.open(lab.run().id).timeline.sources
-    assert "when its lines arrived" in source.caveat
-    (series,) = source.parsed.series.values()
-    assert started_s - 1 < series.keys("time_s")[0] < series.keys("time_s")[-1] < time.time() + 0.01
-
-
-@pytest.mark.parametrize("how", ["truncate", "rename", "zeros", "mid-row"])
-def test_a_table_that_goes_on_with_no_header_continues_the_file(lab, how):
-    rows = [f"{1_750_000_000 + second},0,100,512\n" for second in range(300)]
-    whole = "time,gpu,power_w,memory_mib\n" + "".join(rows)
-    cuts = [whole.index(rows[n]) + 12 * (how == "mid-row") for n in (100, 200)]
-    lab.write("a/gpu.csv", whole[: cuts[0]])
-    for start, end in zip(cuts, [cuts[1], None], strict=True):
-        lab.runs()
-        if how == "rename":
-            lab.move("a/gpu.csv", f"a/gpu.csv.{start}")
-        lab.write("a/gpu.csv", "\0" * start * (how == "zeros") + whole[start:end], "w")
-        lab.runs()
-        lab.restart()
-    lab.runs()
-    assert stored(lab.library, lab.run().id) == {"gpu.csv": whole.encode()}
-    assert report(lab.library, lab.run().id)["gpu"]["energy_j"] == pytest.approx(29_900)

@@ -18,6 +18,12 @@ from pathlib import Path
 from wattline.recorder import record as _recorder
 command, folder, server, token, setup = json.loads(sys.argv[1])
 print_summary, _recorder.print_summary = _recorder.print_summary, lambda *_: None
+# What takes a recorder seconds takes this one tenths.
+from wattline.recorder import recording, sampling
+recording.FLUSH_INTERVAL_S, sampling.FULL_INTERVAL_S = 0.05, 0.2
+if server:
+    from wattline.recorder import streaming
+    streaming.SEND_INTERVAL_S = 0.05
 options = {"exit_wait_s": 60}
 exec(setup)
 sys.exit(_recorder.record(command, folder and Path(folder), server, token, **options))

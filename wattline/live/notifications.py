@@ -117,7 +117,7 @@ class RunNotifications:
                 run = runs.get(run_id, deleted_too=True)
                 followed = self._is_followed(run_id)
                 new_stream = run.streamed and run.created_at > self._earliest_s
-                if not run.deleted_at and (run.growing or followed or new_stream):
+                if not (run.deleted_at or run.unlisted) and (run.growing or followed or new_stream):
                     opened = self._library.open(run_id)
                     try:
                         self._check(opened, followed)

@@ -4,16 +4,24 @@ import json
 import os
 import signal
 import socket
-from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.joining import RecorderIdentity
 
 JobEvent = Literal[
-    "recorder", "start", "alive", "gpu", "gpus", "announces", "dropped", "end", "unreadable"
+    "recorder",
+    "start",
+    "alive",
+    "gpu",
+    "gpus",
+    "writes",
+    "announces",
+    "dropped",
+    "end",
+    "unreadable",
 ]
 
 ALIVE_INTERVAL_S = 10.0
@@ -32,21 +40,14 @@ def header_line(identity: RecorderIdentity, time_s: float, streamed: bool) -> by
     return job_line("recorder", time_s, streamed=streamed, **known)
 
 
-def first_event(path: Path) -> dict[str, Any]:
-    """Return a job file's first line. Raises ValueError if that is no JSON object, or not yet."""
-    with path.open("rb") as file, suppress(RecursionError):
-        if isinstance(event := json.loads(file.readline(_MAX_HEADER_BYTES)), dict):
-            return event
-    raise ValueError(f"{path} is no job file.")
-
-
 def read_header(path: Path) -> tuple[RecorderIdentity, bool] | None:
     """Return who wrote a job file, and whether it was streamed; None for any other file."""
     try:
-        header = first_event(path)
+        with path.open("rb") as file:
+            header = json.loads(file.readline(_MAX_HEADER_BYTES))
         if header["wattline"] != "recorder" or not header["id"]:
             return None
-    except (OSError, ValueError, KeyError):
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None
     values = {each.name: str(header.get(each.name, "")) for each in fields(RecorderIdentity)}
     return RecorderIdentity(**values), bool(header.get("streamed"))

@@ -5,11 +5,12 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 
 from wattline.recorder.alarms import JobAlarms
 from wattline.recorder.appending import AppendedFile
 from wattline.recorder.console import say
+from wattline.recorder.files import is_wanted
 from wattline.recorder.folder import GPU, JOB, OUTPUT, RecordingFiles
 from wattline.recorder.gpu_csv import GpuCsvWriter
 from wattline.recorder.gpus import GpuError
@@ -17,12 +18,16 @@ from wattline.recorder.job_file import ALIVE_INTERVAL_S, JobEvent, job_line
 from wattline.recorder.job_gpus import JOB_VARIABLE, RECORDER_VARIABLE, RecordedGpus
 from wattline.recorder.notifier import ANNOUNCED_VARIABLE
 from wattline.recorder.nvml import NvmlSource
+from wattline.recorder.open_files import files_written
 from wattline.recorder.sampling import sample
 
 FLUSH_INTERVAL_S = 0.4
 # A driver or a disk that hangs must not keep the job from starting, or us from ending.
 HANG_S = 5.0
 STOP_WAIT_S = 2.5
+# The job's open files are looked at ever less often, since a job opens its logs early.
+FIRST_LOOK_S, LAST_LOOK_S = 0.5, 30.0
+MAX_STATED_FILES = 200  # a job that writes more is writing data
 
 
 class Recording:
@@ -56,6 +61,7 @@ class Recording:
         self._state("start", pid=os.getpid())
         self._state_announced(self._alarms.notifier.announced if self._alarms else [])
         self._running = True
+        threading.Thread(target=self._state_open_files, daemon=True).start()
 
     def command_ended(self, exit_code: int, stopped: str | None) -> None:
         self._running = False
@@ -79,6 +85,24 @@ class Recording:
 
     def _state(self, event: JobEvent, **values: object) -> None:
         self._job_file.add(job_line(event, time.time(), **values))
+
+    def _state_open_files(self) -> None:
+        """States the files that the job writes, so that a server can tell which logs are its.
+
+        A name and an inode identify a file even where a container or a node mounts it elsewhere.
+        """
+        stated: set[tuple[str, int]] = set()
+        time.sleep(pause_s := FIRST_LOOK_S)
+        while self._running and len(stated) < MAX_STATED_FILES:
+            found = set()
+            for path in files_written({"job": [os.getpid()]})["job"]:
+                if path.parent != self.files.folder and is_wanted([path.name]):
+                    with suppress(OSError):
+                        found.add((path.name, path.stat().st_ino))
+            if new := sorted(found - stated):
+                stated |= found
+                self._state("writes", files=new)
+            time.sleep(pause_s := min(2 * pause_s, LAST_LOOK_S))
 
     def _sample(self, stop: threading.Event, interval_s: float) -> None:
         try:

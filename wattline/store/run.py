@@ -92,7 +92,7 @@ class StoredRun:
     kept_whole: bool = False  # the user said that it is one run, though it looks like many
     # The runs that replaced it. Unless it is deleted, they are those of a split that was cut short.
     split_into: list[str] = field(default_factory=list)
-    unlisted: bool = False  # it only holds a watched GPU log for other runs
+    unlisted: bool = False  # it only holds watched logs that other runs show
     # The files that format 1 counted its offsets and notes from, until those are converted.
     format_1_files: list[str] | None = None
     version: int = FORMAT_VERSION

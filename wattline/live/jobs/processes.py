@@ -13,12 +13,12 @@ from typing import Protocol
 
 import psutil
 
-from wattline.recorder.job_gpus import RECORDER_VARIABLE
+from wattline.recorder.job_gpus import RECORDER_VARIABLE, is_in_container
 from wattline.recorder.masking import mask
 from wattline.recorder.notifier import ANNOUNCED_VARIABLE
+from wattline.recorder.open_files import PROC, open_for_writing
 
 MAX_COMMAND_CHARS = 2_000
-PROC = Path("/proc")
 CGROUPS = Path("/sys/fs/cgroup")
 RANK_VARIABLES = ("RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PADDLE_TRAINER_ID")
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -58,6 +58,7 @@ class JobOrigin:
     ancestors: tuple[int, ...] = ()  # of the first of its processes that was seen on a GPU
     recorder: str | None = None  # the id of the `wattline record` that started it
     announced: tuple[str, ...] = ()  # the messages that this recorder sends itself
+    in_container: bool = False
 
     @property
     def is_slurm_job(self) -> bool:
@@ -116,6 +117,7 @@ class HostProcesses:
             tuple(parent.pid for parent in parents),
             environment.get(RECORDER_VARIABLE),
             tuple(environment.get(ANNOUNCED_VARIABLE, "").split()),
+            is_in_container(process.pid),
         )
 
     def watch(self, pids: Collection[int]) -> None:
@@ -153,12 +155,6 @@ def hide_secrets(words: list[str]) -> str:
     """Returns a command line without its secrets."""
     text = shlex.join(words).encode(errors="replace").decode()[: 2 * MAX_COMMAND_CHARS]
     return mask(text)[:MAX_COMMAND_CHARS]
-
-
-def open_for_writing(process: psutil.Process) -> set[Path]:
-    with suppress(psutil.Error, OSError):
-        return {Path(one.path) for one in process.open_files() if getattr(one, "mode", "") != "r"}
-    return set()
 
 
 def _is_same_job(

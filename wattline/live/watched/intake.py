@@ -14,7 +14,7 @@ from wattline.live.watched.arrival import StampStyle, stamp_style
 from wattline.live.watched.host_power import remove_host_readings
 from wattline.live.watched.layout import WatchedLayout
 from wattline.live.watched.mirror import MirroredRun, MirrorState, WatchedCopy
-from wattline.live.watched.recovery import recover
+from wattline.live.watched.recorded_logs import RecordedLogs
 from wattline.live.watched.tracker_files import ScannerWithTrackers
 from wattline.recorder.folder import FILES, GPU, JOB, MARKERS, MARKERS_HEADER, numbered
 from wattline.recorder.job_file import read_header
@@ -63,7 +63,7 @@ class FileIntake:
     ) -> None:
         self._folder, self._runs, self._state_folder = folder, runs, state_folder
         self._mirrors: dict[str, MirroredRun] = {}  # by key
-        self._streams = Streams(runs)
+        self._streams, self._recorded = Streams(runs), RecordedLogs(runs)
         self.layout = WatchedLayout(folder, runs, by_glob)
         self._damaged: set[str] = set()
         self._released_at: dict[str, float] = {}
@@ -74,7 +74,7 @@ class FileIntake:
                 logging.getLogger("wattline").warning("A run is no longer watched: %s", error)
                 self._damaged.add(path.stem)
             else:
-                if recover(mirror := MirroredRun(runs, state_folder, record)):
+                if (mirror := MirroredRun(runs, state_folder, record)).recover():
                     self._mirrors[record.key] = mirror
         self.followed = {each.copy.source: each for each in self.all_copies() if each.copy.source}
 
@@ -154,6 +154,7 @@ class FileIntake:
         else:
             path = mirror.free_path(place.removeprefix(f"{mirror.record.folder}/"))
             copy = WatchedCopy(path, place, name, document=document)
+            copy.found_at = self._folder.entries[name].mtime_s
             copy.gpus, copy.training = content.gpus, content.training
             copy.stampable = None if document else self._stamp_style(name, original, content)
             if content.gpus:
@@ -299,6 +300,10 @@ class FileIntake:
                     self._mirrors[mirror.record.key] = mirror
                     copies[name] = FollowedFile(mirror, copy)
         self.layout.complete_runs(copies.get)
+
+    def link_recorded_logs(self) -> None:
+        if self._mirrors:
+            self._recorded.update(self._mirrors.values())
 
     def _mirror(self, label: str, name: str, folder: str) -> MirroredRun:
         return self._mirror_of(f"watch:{self._folder.root}:{label}", name, folder)

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from wattline.data_loaders.choices import Choices
 from wattline.live.watched.arrival import StampStyle, add_stamps, remove_stamps
 from wattline.store.documents import TEMPORARY_PREFIX, sync, write_document
-from wattline.store.errors import NotFoundError
+from wattline.store.errors import DamagedError, NotFoundError
 from wattline.store.incoming import check_count, check_size, checked_path, free_name
 from wattline.store.recognition import read_at, size_of, unpacked_head
 from wattline.store.run import MAX_NAME_CHARS, RunFile, StoredRun, new_id
@@ -30,7 +30,8 @@ class WatchedCopy:
     origin: str = ""  # the name under which it was found
     source: str | None = None  # its name now; None once other content has taken that name
     inode: int = 0
-    mtime_s: float = 0.0  # kept for documents only
+    found_at: float = 0.0  # the file's mtime when it was taken as a log
+    mtime_s: float = 0.0  # the file's, when it was last copied
     document: bool = False  # replaced as a whole, and never appended to
     gpus: bool = False
     training: bool = False
@@ -56,6 +57,8 @@ class MirrorState:
     configs: dict[str, WatchedCopy] = field(default_factory=dict)  # by name in the folder
     # For each GPU log that it shares with other runs, its path here and the linked file's id.
     links: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # Its files that a recording shows: that run's id, the path here, and the path there.
+    lent: list[tuple[str, str, str]] = field(default_factory=list)
     name_settings: dict[str, Any] = field(default_factory=dict)
     unlisted: bool = False  # it only holds a GPU log for other runs
     purges_are_noted: bool = False  # else, as before version 0.3, what is absent was deleted
@@ -73,6 +76,35 @@ class MirroredRun:
 
     def save(self) -> None:
         write_document(self._path, self.record)
+
+    def recover(self) -> bool:
+        """Forgets the copies that are absent though nobody deleted them, so they are made again.
+
+        A backup of a running server takes `runs/` first, so the saved state can name runs and
+        files that the backup lacks. Returns False if the whole run is absent in that way.
+        """
+        record, runs = self.record, self.runs
+        if not record.purges_are_noted:
+            return True
+        try:
+            listed = {file.path for file in runs.get(self.run_id, deleted_too=True).files}
+        except NotFoundError:
+            return runs.was_purged(self.run_id)
+        except DamagedError:
+            return True
+
+        def is_known(path: str) -> bool:
+            return path in listed or runs.was_purged(self.run_id, path)
+
+        record.copies = [copy for copy in record.copies if is_known(copy.path)]
+        record.configs = {name: it for name, it in record.configs.items() if is_known(it.path)}
+        record.links = {key: link for key, link in record.links.items() if is_known(link[0])}
+        for copy in [*record.copies, *record.configs.values()]:
+            if copy.path in listed and not (stored := self.stored(copy)).exists():
+                stored.parent.mkdir(parents=True, exist_ok=True)
+                stored.touch()
+                copy.mtime_s, copy.stamps = 0.0, None
+        return True
 
     def free_path(self, name: str) -> str:
         """Returns an unused path in the run. The first call creates the run."""

@@ -32,6 +32,7 @@ POLL_S = 0.3
 BUDGET_S = 0.5  # of one poll, so that taking in a big folder does not hold up a growing log
 QUIET_S = 600.0
 RETRY_S = 5.0
+LINK_EVERY_S = 2.0  # how often it is asked which logs belong in a recording
 RECHECK_S = 2.0  # before a long file that is no log is examined again
 
 
@@ -110,6 +111,7 @@ class _WatchedFolder:
         self._active: dict[MirroredRun, HostPowerRecorder | None] = {}
         self._logged_errors: dict[str, str] = {}
         self._formats: tuple[Format, ...] = ()
+        self._linked_at = -math.inf
         self._incomplete = False  # some run may lack its configuration or a shared GPU log
 
     def close(self) -> None:
@@ -155,6 +157,9 @@ class _WatchedFolder:
             self._incomplete = False
             self._intake.complete_runs(QUIET_S)
         self._update_active_runs()
+        if time.monotonic() > self._linked_at + LINK_EVERY_S:
+            self._linked_at = time.monotonic()
+            self._intake.link_recorded_logs()
 
     def _urgency(self, name: str) -> tuple[bool, int, float]:
         mtime_s = entry.mtime_s if (entry := self._folder.entries.get(name)) else 0.0
@@ -262,6 +267,7 @@ class _WatchedFolder:
         Others may be old logs that were copied in, or another host's on a shared disk.
         """
         entry = self._folder.entries[name]
+        followed.copy.mtime_s = entry.mtime_s
         followed.mirror.give(followed.copy, self._intake.layout.choices(name))
         is_local = grew and self._local and self._local.wrote_any(self._folder.originals(name))
         if (power := self._activate(followed.mirror)) and is_local:

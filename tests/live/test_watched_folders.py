@@ -6,62 +6,19 @@ import time
 
 import pytest
 
-from tests.live.helpers import gpu_rows, log_line, log_lines, report, seconds, stored, wait_for
+from tests.live.helpers import (
+    GPU_LOG,
+    log_lines,
+    report,
+    stored,
+    wait_for,
+)
+from tests.live.lab import Lab
 from wattline.data_loaders.limits import Limits
-from wattline.live.watched import host_power, intake, scanner, watcher
+from wattline.live.host import LiveHost
+from wattline.live.watched import intake, scanner, watcher
 from wattline.live.watched.watcher import Watcher
 from wattline.store.library import Library
-
-GPU_LOG = "timestamp, index, power.draw [W]\n" + "".join(
-    f"2026/01/05 10:00:0{second}.000, 0, 100.00 W\n" for second in range(5)
-)
-
-
-class Lab:
-    """A watched folder."""
-
-    def __init__(self, root, library):
-        self.root, self.library = root, library
-        root.mkdir(exist_ok=True)
-        self.watcher = Watcher(library, [root], None)
-
-    def restart(self, host=None):
-        self.watcher.stop()
-        self.watcher = Watcher(self.library, [self.root], host)
-
-    def write(self, name, text, mode="a"):
-        (path := self.root / name).parent.mkdir(parents=True, exist_ok=True)
-        with path.open(mode) as file:
-            file.write(text)
-
-    def move(self, old, new):
-        (self.root / old).rename(self.root / new)
-
-    def runs(self):
-        """Polls, and gives each run's files by the run's name."""
-        self.watcher.poll()
-        runs = [self.library.runs.get(i, deleted_too=True) for i in self.library.runs.ids()]
-        assert len({run.name for run in runs}) == len(runs)
-        return {
-            run.name: {path: data.decode() for path, data in stored(self.library, run.id).items()}
-            for run in runs
-            if not run.deleted_at
-        }
-
-    def run(self):
-        self.watcher.poll()
-        (run_id,) = self.library.runs.ids()
-        return self.library.runs.get(run_id)
-
-    def points(self):
-        return [series["count"] for series in report(self.library, self.run().id)["series"]]
-
-
-@pytest.fixture
-def lab(tmp_path, library):
-    lab = Lab(tmp_path / "logs", library)
-    yield lab
-    lab.watcher.stop()
 
 
 def trainer_state(steps):
@@ -365,43 +322,45 @@ def test_a_big_folder_costs_few_looks_and_no_change_is_missed(lab, monkeypatch):
     assert lab.points() == [7]
 
 
-def grow(lab, steps):
-    for step in steps:
-        lab.write("job/train.log", log_line(step, time.time(), zone=None))
-        lab.watcher.poll()
-        time.sleep(0.1)
+@pytest.mark.parametrize(
+    ("name", "header", "line"),
+    [
+        ("train.log", "Starting\n", "step {0} loss {1}\r\n"),
+        ("metrics.csv", "step;loss\n", "{0};{1}\n"),
+        ("metrics.jsonl", "", '{{"step": {0}, "loss": {1}}}\n'),
+    ],
+)
+def test_a_log_with_no_clock_is_stamped_also_across_a_restart(lab, name, header, line):
+    lab.restart(host := LiveHost(lab.library, simulate=True))
+    lab.write(name, header + line.format(1, 0.5) + line.format(2, 0.5))
+    started_s = time.time()
+    for step in range(3, 300):
+        lab.write(name, line.format(step, 0.25)[:3])
+        if step % 50 == 3:
+            lab.watcher.poll()
+        if step == 200:
+            lab.restart(host)
+        lab.write(name, line.format(step, 0.25)[3:])
+    assert lab.points() == [299]
+    (source,) = lab.library.open(lab.run().id).timeline.sources
+    assert "when its lines arrived" in source.caveat
+    (series,) = source.parsed.series.values()
+    assert started_s - 1 < series.keys("time_s")[0] < series.keys("time_s")[-1] < time.time() + 0.01
 
 
-def test_a_growing_log_gets_the_hosts_power_by_clock(lab, start_host, zone, monkeypatch):
-    zone("Asia/Kolkata")
-    monkeypatch.setattr(host_power, "MIN_GRACE_S", 0.5)
-    monkeypatch.setattr(host_power, "MAX_GRACE_S", 0.5)
-    lab.restart(start_host())
-    grow(lab, range(1, 8))
-    paused_at, run_id = time.time(), lab.run().id
-    wait_for(lambda: lab.watcher.poll() or time.time() > paused_at + 1.2)
-    assert seconds(gpu_rows(lab.library, run_id, host_power.FILE_NAME)[-1]) <= paused_at + 0.5
-    grow(lab, range(8, 11))
-    rows = gpu_rows(lab.library, run_id, host_power.FILE_NAME)
-    assert seconds(rows[-1]) > paused_at + 1
-    assert not any(row["after_gap"] for row in rows[1:])
-    found = report(lab.library, run_id)
-    assert (found["alignment"], found["gpu"]["count"]) == ("clock", 2)
-    monkeypatch.setattr(watcher, "QUIET_S", 0)
-    assert not lab.run().growing
-
-
-def test_a_log_that_was_only_copied_in_gets_no_power(lab, start_host):
-    lab.restart(start_host())
-    lab.write("train.log", log_lines(1, 5))
+@pytest.mark.parametrize("how", ["truncate", "rename", "zeros", "mid-row"])
+def test_a_table_that_goes_on_with_no_header_continues_the_file(lab, how):
+    rows = [f"{1_750_000_000 + second},0,100,512\n" for second in range(300)]
+    whole = "time,gpu,power_w,memory_mib\n" + "".join(rows)
+    cuts = [whole.index(rows[n]) + 12 * (how == "mid-row") for n in (100, 200)]
+    lab.write("a/gpu.csv", whole[: cuts[0]])
+    for start, end in zip(cuts, [cuts[1], None], strict=True):
+        lab.runs()
+        if how == "rename":
+            lab.move("a/gpu.csv", f"a/gpu.csv.{start}")
+        lab.write("a/gpu.csv", "\0" * start * (how == "zeros") + whole[start:end], "w")
+        lab.runs()
+        lab.restart()
     lab.runs()
-    assert list(lab.runs()["train"]) == ["train.log"]
-
-
-def test_the_runs_own_gpu_log_takes_the_place_of_the_hosts(lab, start_host):
-    lab.restart(start_host())
-    grow(lab, range(1, 8))
-    assert set(lab.runs()["job"]) == {"train.log", host_power.FILE_NAME}
-    lab.write("job/power.csv", GPU_LOG)
-    grow(lab, range(8, 11))
-    assert set(lab.runs()["job"]) == {"train.log", "power.csv"}
+    assert stored(lab.library, lab.run().id) == {"gpu.csv": whole.encode()}
+    assert report(lab.library, lab.run().id)["gpu"]["energy_j"] == pytest.approx(29_900)
