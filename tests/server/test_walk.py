@@ -18,10 +18,12 @@ from wattline.components.actions import ACTIONS
 from wattline.components.dashboard import create_dashboard
 from wattline.server.settings import Settings
 from wattline.server.site import Site
+from wattline.store.answers import LogAnswers
 from wattline.store.links import Link
 
 PRIVATE = "confidential"  # in the name, the file and the series of the run that is not shared
 PUBLIC_ROUTES = ("/healthz", "/assets/", "/_dash-component-suites/", "/_favicon.ico")
+OWNERS_PAGES = ("/live", "/usage", "/compare", "/formats")
 RUN_STORES = ("run-id", "compare-ids")
 
 
@@ -56,6 +58,7 @@ def world(tmp_path):
     shared = upload(owner, {"power.csv": power_csv(), "train.log": train_log()}, name="Shared")
     files = {f"{PRIVATE}.csv": power_csv(), "log": train_log().replace(b"loss", PRIVATE.encode())}
     private = upload(owner, files, name=PRIVATE)
+    LogAnswers(site.library, private, "log").change_resets("resume")
     for run_id in (shared, private):
         site.library.open(run_id)
     link, private_link = (
@@ -71,6 +74,7 @@ def routes(world, run_id):
     values = {
         "run_id": run_id,
         "upload_id": world.upload,
+        "format_id": world.site.library.runs.formats.in_use()[0].id,
         "path": "power.csv",
         "table": "samples",
         "file_format": "csv",
@@ -84,7 +88,7 @@ def routes(world, run_id):
         for method in sorted(rule.methods - {"HEAD", "OPTIONS"})
         if rule.rule not in ("/_dash-update-component", "/login", "/logout", "/<path:path>")
     ]
-    found += [("GET", page) for page in ("/live", "/usage", "/compare", f"/runs/{run_id}")]
+    found += [("GET", page) for page in (*OWNERS_PAGES, f"/runs/{run_id}")]
     return sorted(found, key=lambda route: route[0] == "DELETE")
 
 

@@ -120,7 +120,7 @@ def test_format_1_keeps_its_places(tmp_path, opened_first, offset_s, notes_s):
     page.add("earlier.csv", gpu_log(-500, 400))
     assert (page.training_s, page.notes_s) == (offset_s, notes_s)
     saved = (page.library.runs.folder / page.id / "run.json").read_text()
-    assert json.loads(saved)["version"] == 2
+    assert json.loads(saved)["version"] == 3
     assert "offset_s" not in saved
 
 
