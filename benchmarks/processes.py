@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.inputs import ROOT
 from tests.serving import Server, started
 from wattline.data_loaders.limits import Limits
-from wattline.store.runs import RunStore
+from wattline.store.runs.run_store import RunStore
 
 POLL_S = 0.02
 

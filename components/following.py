@@ -13,7 +13,7 @@ from wattline.components.chart.figure import Json
 from wattline.components.chart.rows import row_titles
 from wattline.server.access import LIVE_ID, open_run
 from wattline.server.site import current_site
-from wattline.store.cache import cache_key
+from wattline.store.cache.tables import cache_key
 from wattline.store.library import OpenedRun
 
 POINT_ARRAYS = ("x", "y", "customdata")  # the parts of a trace that have a value for each point

@@ -36,9 +36,8 @@ from wattline.components.tiles import tiles
 from wattline.components.timeline_panel import legend
 from wattline.components.widgets import Node, hint
 from wattline.server.site import current_site
-from wattline.store.library import OpenedRun
-from wattline.store.run import StoredRun
-from wattline.store.sums import summed_curve
+from wattline.store.library import OpenedRun, summed_curve
+from wattline.store.runs.stored_run import StoredRun
 
 ALL_ROWS = 10**6
 STYLESHEET = ASSETS / "style.css"

@@ -18,7 +18,7 @@ from wattline.components.timeline_panel import chart, chart_answer, screen_from
 from wattline.components.widgets import Node, attrs, hint, native
 from wattline.server.access import require_view
 from wattline.server.site import current_site
-from wattline.store.read_so_far import PartOfFile
+from wattline.store.sources import PartOfFile
 
 WAIT_S = 1.0
 LEAST_DRAWN_SHARE = 0.5  # of the chart's width, however little has been read

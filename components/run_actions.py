@@ -20,7 +20,7 @@ from wattline.components.widgets import (
 from wattline.server.access import edit_run
 from wattline.server.site import current_site
 from wattline.store.documents import UNDO_S
-from wattline.store.run import MAX_NAME_CHARS
+from wattline.store.runs.stored_run import MAX_NAME_CHARS
 
 
 def rename_dialog(run_id: str, name: str) -> Node:

@@ -22,9 +22,8 @@ from wattline.components.chart.view import Query, View, use_energy_unit, zoom_li
 from wattline.components.widgets import Node, link
 from wattline.server.access import LIVE_ID, is_owner, may_read_files, open_run
 from wattline.server.site import current_site
-from wattline.store.library import OpenedRun
-from wattline.store.sums import summed_curve
-from wattline.store.view_cache import ViewCache
+from wattline.store.cache.views import ViewCache
+from wattline.store.library import OpenedRun, summed_curve
 
 REUSE_S = 15  # how long the findings and the sensor correction of a growing run are reused
 FRESH_S = 5  # how long a growing run's panels are reused; some say how long ago something was

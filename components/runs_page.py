@@ -10,9 +10,9 @@ from dash import html
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.widgets import Node, action_button, button, hint
 from wattline.server.site import current_site
-from wattline.store.example import example_files
-from wattline.store.example_sweep import FOLDER, example_sweep
-from wattline.store.run import StoredRun
+from wattline.store.examples.run import example_files
+from wattline.store.examples.sweep import FOLDER, example_sweep
+from wattline.store.runs.stored_run import StoredRun
 
 
 def upload_buttons() -> list[Node]:

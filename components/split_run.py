@@ -7,8 +7,8 @@ from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import Node, action_button
 from wattline.server.access import LIVE_ID, edit_run
 from wattline.server.site import current_site
-from wattline.store.finding.advice import listed_names, run_names
-from wattline.store.sweeps.storing import split_run
+from wattline.store.folders.advice import listed_names, run_names
+from wattline.store.incoming.splitting import split_run
 
 
 def split_offer(shown: RunInView) -> tuple[str, Node] | None:

@@ -34,7 +34,7 @@ from wattline.components.widgets import (
 )
 from wattline.server.access import edit_run
 from wattline.server.site import current_site
-from wattline.store.cache import cache_key
+from wattline.store.cache.tables import cache_key
 
 FOLLOWED = {"": "Whole run", "60": "Last minute", "300": "Last 5 min", "1800": "Last 30 min"}
 BLANK: Json = {

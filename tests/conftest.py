@@ -44,7 +44,7 @@ def meter():
 
 @pytest.fixture(scope="session")
 def example_folder(tmp_path_factory):
-    from wattline.store.example import example_files
+    from wattline.store.examples.run import example_files
 
     folder = tmp_path_factory.mktemp("example")
     for name, content in example_files().items():

@@ -10,10 +10,10 @@ import wattline
 from wattline.cli import main
 from wattline.live.watched.watcher import Watcher
 from wattline.reports.report import build_report
+from wattline.store.incoming.uploads import Uploads
 from wattline.store.library import Library
-from wattline.store.paths import store_paths
-from wattline.store.set_option import parse_settings
-from wattline.store.uploads import Uploads
+from wattline.store.options.given import parse_settings
+from wattline.store.unstored.one_run import store_paths
 
 LOG = "".join(f"Epoch {n} loss 0.{9 - n}\nheld out: score 0.{n + 4}5\n" for n in range(5))
 NO_METRIC = "".join(f"> {n} => 0.{9 - n}1\n" for n in range(5))

@@ -16,8 +16,8 @@ from wattline import cli
 from wattline.analysis.energy.cost import Tariff
 from wattline.components.chart.view import View
 from wattline.live.watched.watcher import Watcher
-from wattline.store.runs import id_for
-from wattline.store.tariff import read_tariff
+from wattline.store.runs.run_store import id_for
+from wattline.store.state.tariff import read_tariff
 
 RELEASE = ROOT / "tests" / "data" / "release-0.1"
 OLD = json.loads((RELEASE / "answers.json").read_text())

@@ -26,9 +26,9 @@ from wattline.reports.report_text import print_report
 from wattline.reports.sweep import FIGURES, Sweep
 from wattline.reports.sweep_table import flat_runs
 from wattline.store.errors import InputError, input_errors
-from wattline.store.paths import name_of, read_paths
-from wattline.store.set_option import ChoicesByGlob, parse_settings, read_mapping
-from wattline.store.sweeps.apart import summarize_apart
+from wattline.store.options.given import ChoicesByGlob, parse_settings, read_mapping
+from wattline.store.unstored.apart import summarize_apart
+from wattline.store.unstored.one_run import name_of, read_paths
 
 Settings = Mapping[str, object] | Iterable[str]
 

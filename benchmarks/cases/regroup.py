@@ -16,7 +16,7 @@ from benchmarks.results import Row, compared, in_turns
 from benchmarks.viewer import Viewer
 from tests.server.clients import ok
 from wattline.data_loaders.limits import Limits
-from wattline.store.runs import RunStore
+from wattline.store.runs.run_store import RunStore
 
 ROUNDS = 12
 SEEDS = 5

@@ -11,7 +11,7 @@ from wattline.analysis.timeline import TiedSources
 from wattline.components.chart.buckets import ViewBuckets
 from wattline.components.chart.figure import CHAR_PX, HEADER_PX, Figure, Json, as_text, packed
 from wattline.components.chart.shading import Shading, shade
-from wattline.store.run import PinnedNote
+from wattline.store.runs.stored_run import PinnedNote
 
 EVENT_NAMES = {
     "checkpoint": "Checkpoint",

@@ -14,7 +14,7 @@ from wattline.components.chart.phase_key import phase_key
 from wattline.components.chart.rows import Row, Sums, build_rows
 from wattline.components.chart.ticks import axis_title, clock_zero_s, is_dated, x_ticks
 from wattline.components.chart.view import View
-from wattline.store.run import PinnedNote
+from wattline.store.runs.stored_run import PinnedNote
 
 PX_PER_BUCKET = 2
 

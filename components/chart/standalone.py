@@ -8,7 +8,7 @@ from wattline.components.chart.palette import LIGHT
 from wattline.components.chart.rows import Sums
 from wattline.components.chart.run_figure import run_figure
 from wattline.components.chart.view import View
-from wattline.store.run import PinnedNote
+from wattline.store.runs.stored_run import PinnedNote
 
 BUCKETS = 5_000
 

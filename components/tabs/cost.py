@@ -33,7 +33,7 @@ from wattline.components.widgets import (
 )
 from wattline.server.site import current_site
 from wattline.store.errors import DamagedError, StoreError
-from wattline.store.tariff import read_tariff, write_tariff
+from wattline.store.state.tariff import read_tariff, write_tariff
 
 
 def cost_tab(shown: RunInView) -> list[Node]:

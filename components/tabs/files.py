@@ -25,7 +25,7 @@ from wattline.components.widgets import (
 from wattline.data_loaders.tables import SourceNote
 from wattline.server.access import edit_run, may_read_files
 from wattline.server.site import current_site
-from wattline.store.run import RunFile
+from wattline.store.runs.stored_run import RunFile
 
 PAGE_FILES = 8
 NOTE_STYLES = {"skipped": "caution", "assumed": "", "warning": "caution"}

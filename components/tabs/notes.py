@@ -25,7 +25,7 @@ from wattline.components.widgets import (
 )
 from wattline.server.access import edit_run
 from wattline.store.errors import StoreError
-from wattline.store.run import MAX_NOTE_CHARS, PinnedNote, checked_text
+from wattline.store.runs.stored_run import MAX_NOTE_CHARS, PinnedNote, checked_text
 
 PAGE_ROWS = 20
 MAX_NOTES = 500

@@ -25,7 +25,7 @@ from wattline.data_loaders.choices import COLUMN_ROLES, NO_COLUMN, UNITS, Choice
 from wattline.data_loaders.preview import Preview
 from wattline.server.access import edit_run
 from wattline.store.errors import StoreError
-from wattline.store.run import RunFile
+from wattline.store.runs.stored_run import RunFile
 
 LABELS = {
     "time": "Time",

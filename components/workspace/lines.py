@@ -21,7 +21,7 @@ from wattline.components.workspace.thinning import ThinRun, ThinView, shown_metr
 from wattline.reports.sweep import SweepRun
 from wattline.server.access import open_run
 from wattline.server.site import current_site
-from wattline.store.sums import summed_curve
+from wattline.store.library import summed_curve
 
 
 class _RunLines:

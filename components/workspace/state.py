@@ -14,7 +14,7 @@ from wattline.reports.compare import MAX_RUNS
 from wattline.reports.sweep import NamedSummary, RunGroup, Sweep, SweepRun
 from wattline.server.access import is_owner, require_owner, require_view
 from wattline.server.site import current_site
-from wattline.store.cache import cache_key
+from wattline.store.cache.tables import cache_key
 from wattline.store.catalog import ListedRun
 
 FEW_RUNS = 3  # up to here, the list is plain

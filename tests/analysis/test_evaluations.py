@@ -20,9 +20,9 @@ from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.reports.export import data_frame
 from wattline.reports.report import build_report
-from wattline.store.cache import TableCache
-from wattline.store.paths import read_paths
+from wattline.store.cache.tables import TableCache
 from wattline.store.sources import read_source
+from wattline.store.unstored.one_run import read_paths
 
 
 @pytest.fixture

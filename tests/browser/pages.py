@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from wattline.recorder.client import push
-from wattline.store.example import example_files
+from wattline.store.examples.run import example_files
 
 LAB_HOST = "lab.test"
 

@@ -21,7 +21,7 @@ from tests.browser.pages import (
 )
 from tests.serving import WATTLINE
 from wattline.analysis.units import format_energy
-from wattline.store.example import example_files
+from wattline.store.examples.run import example_files
 
 
 @pytest.fixture(scope="module")

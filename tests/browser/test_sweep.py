@@ -8,7 +8,7 @@ from pytest import approx
 
 from tests.browser.pages import Site, click, download, drawn, open_menu, power_csv, query, tile
 from tests.serving import serving, started
-from wattline.store.example_sweep import FOLDER, example_sweep
+from wattline.store.examples.sweep import FOLDER, example_sweep
 
 TOKEN = "a-token-for-this-test-only"
 RUNS = example_sweep()

@@ -18,7 +18,7 @@ from wattline.components.dashboard import create_dashboard
 from wattline.server.settings import Settings
 from wattline.server.site import Site
 from wattline.store import library
-from wattline.store.view_cache import ViewCache
+from wattline.store.cache.views import ViewCache
 
 POWERS_W = np.random.default_rng(0).uniform(100, 300, 5_000).round(1)
 

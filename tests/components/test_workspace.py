@@ -18,7 +18,7 @@ from wattline.components.workspace.thinning import mean_and_deviation
 from wattline.live.watched.watcher import Watcher
 from wattline.server.settings import Settings
 from wattline.server.site import Site
-from wattline.store.example_sweep import example_sweep
+from wattline.store.examples.sweep import example_sweep
 
 RUNS = example_sweep()
 

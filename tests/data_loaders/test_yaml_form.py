@@ -11,7 +11,7 @@ from wattline.data_loaders.mapping.yaml_form import from_yaml, full_mapping, to_
 from wattline.data_loaders.mapping_rules import LineRule, Mapping, NumberRule
 from wattline.data_loaders.parser import ReadContext
 from wattline.reports.report import build_report
-from wattline.store.cache import UnsavedEntry
+from wattline.store.cache.tables import UnsavedEntry
 from wattline.store.sources import read_source
 
 

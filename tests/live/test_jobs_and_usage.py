@@ -22,7 +22,7 @@ from wattline.live.readings import history
 from wattline.recorder.gpus import GpuDevice, GpuReading
 from wattline.recorder.intervals import GpuInterval, PowerIntegrator
 from wattline.store.errors import StoreError
-from wattline.store.tariff import write_tariff
+from wattline.store.state.tariff import write_tariff
 
 USERS = {1: "user-a", 2: "user-b", 3: "=user-c"}
 

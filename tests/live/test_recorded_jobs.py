@@ -17,7 +17,7 @@ from wattline.recorder.folder import GPU, JOB, MARKERS, OUTPUT, claim
 from wattline.recorder.gpu_csv import HEADER
 from wattline.recorder.job_file import header_line, job_line
 from wattline.recorder.joining import RecorderIdentity
-from wattline.store.streams import Streams
+from wattline.store.incoming.streams import Streams
 
 HOST_PID = 2**22 + 1  # above any process id, as those of the host are unknown in a container
 

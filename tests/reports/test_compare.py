@@ -5,8 +5,9 @@ import pytest
 from rich.console import Console
 
 from tests.analysis.build import intervals, run, series, steady
+from wattline.analysis.scores.ranking import pick_metric
 from wattline.data_loaders.tables import Fact, Tables
-from wattline.reports.compare import compare, config_differences, pick_metric
+from wattline.reports.compare import compare, config_differences
 from wattline.reports.compare_text import print_comparison
 
 

@@ -3,7 +3,7 @@ import json
 from click.testing import CliRunner
 
 from wattline.cli import main
-from wattline.store.example_sweep import example_sweep
+from wattline.store.examples.sweep import example_sweep
 
 
 def test_compare_takes_more_runs_than_fit_side_by_side(tmp_path):

@@ -11,8 +11,8 @@ from wattline.data_loaders.limits import Limits
 from wattline.reports.compare import compare
 from wattline.reports.report import build_report
 from wattline.reports.report_text import print_report
-from wattline.store.example import POWER_W, example_files
-from wattline.store.paths import read_paths
+from wattline.store.examples.run import POWER_W, example_files
+from wattline.store.unstored.one_run import read_paths
 
 
 def opened(*paths):

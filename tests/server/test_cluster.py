@@ -14,8 +14,8 @@ from tests.store.logs import power_csv
 from wattline.components.dashboard import create_dashboard
 from wattline.server.settings import Settings
 from wattline.server.site import Site
-from wattline.store.cache import cache_key
-from wattline.store.view_cache import ViewCache
+from wattline.store.cache.tables import cache_key
+from wattline.store.cache.views import ViewCache
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_drawings_are_stored_by_the_real_apps_cache(tmp_path):
 
 
 def test_a_redis_that_hangs_is_passed_over_and_used_again(redis_server, tmp_path, monkeypatch):
-    monkeypatch.setattr("wattline.store.view_cache.RETRY_AFTER_S", 0.0)
+    monkeypatch.setattr("wattline.store.cache.views.RETRY_AFTER_S", 0.0)
     process, url = redis_server
     one, other = ViewCache(tmp_path, url), ViewCache(tmp_path, url)
     for cache in (one, other):

@@ -10,7 +10,8 @@ import pytest
 from tests.server.clients import bare_app
 from tests.server.faults import Fault
 from wattline.store import documents
-from wattline.store.runs import DELETED_MARK, UNDO_S
+from wattline.store.documents import UNDO_S
+from wattline.store.runs.run_store import DELETED_MARK
 
 
 @pytest.mark.parametrize("nth", range(6))

@@ -19,7 +19,7 @@ from wattline.components.dashboard import create_dashboard
 from wattline.server.settings import Settings
 from wattline.server.site import Site
 from wattline.store.answers import LogAnswers
-from wattline.store.links import Link
+from wattline.store.state.links import Link
 
 PRIVATE = "confidential"  # in the name, the file and the series of the run that is not shared
 PUBLIC_ROUTES = ("/healthz", "/assets/", "/_dash-component-suites/", "/_favicon.ico")

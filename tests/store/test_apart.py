@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import wattline
-from wattline.store.sweeps import apart
+from wattline.store.unstored import apart
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 import wattline
 from wattline.data_loaders.limits import Limits
 from wattline.store.errors import TooLargeError
-from wattline.store.incoming import expand
-from wattline.store.runs import RunStore
+from wattline.store.folders.archives import expand
+from wattline.store.runs.run_store import RunStore
 
 POWER = b"time_s,power_w\n0,100\n10,100\n"
 LOG = b"step 1 loss 0.5\nstep 2 loss 0.4\n"

@@ -16,13 +16,13 @@ from wattline.reports.report import build_report
 from wattline.reports.summary import summarize
 from wattline.store import sources
 from wattline.store.catalog import Catalog
+from wattline.store.folders.found import find_runs, may_be_one_run
+from wattline.store.incoming.splitting import split_run
+from wattline.store.incoming.uploads import Uploads
 from wattline.store.library import Library
-from wattline.store.paths import store_paths
-from wattline.store.run import PinnedNote
-from wattline.store.sweeps.folder import find_runs, may_be_one_run
-from wattline.store.sweeps.storing import split_run
-from wattline.store.sweeps.summaries import summarize_folder
-from wattline.store.uploads import Uploads
+from wattline.store.runs.stored_run import PinnedNote
+from wattline.store.unstored.many_runs import summarize_folder
+from wattline.store.unstored.one_run import store_paths
 
 
 def command(*arguments):

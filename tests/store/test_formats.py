@@ -14,8 +14,8 @@ from wattline.store import sources
 from wattline.store.answers import LogAnswers
 from wattline.store.catalog import Catalog
 from wattline.store.errors import DamagedError, StoreError
+from wattline.store.folders.found import find_runs
 from wattline.store.library import Library
-from wattline.store.sweeps.folder import find_runs
 
 LINES = (
     "epoch {e} step {e}0 loss 0.{f}",

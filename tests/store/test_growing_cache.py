@@ -14,9 +14,8 @@ from wattline.analysis.gpus import summed
 from wattline.columns import column
 from wattline.data_loaders import reader
 from wattline.reports.report import build_report
-from wattline.store import cache
-from wattline.store.library import Library
-from wattline.store.sums import summed_curve
+from wattline.store.cache.tables import TableCache
+from wattline.store.library import Library, summed_curve
 
 HEADER = "timestamp,gpu,power_w,memory_mib\n"
 START_S = 1_740_000_000
@@ -97,7 +96,7 @@ def test_cached_answers_equal_fresh_ones_and_an_opened_run_never_changes(pieces)
             for path in ("gpu.csv", "markers.csv"):
                 append(library, run_id, path, "".join(text for _, to, text in piece if to == path))
             opened, fresh = library.open(run_id), Library(Path(folder))
-            fresh.tables = cache.TableCache(Path(folder, f"fresh-{number}"))
+            fresh.tables = TableCache(Path(folder, f"fresh-{number}"))
             seen.append((opened, answers(library, opened)))
             assert seen[-1][1] == answers(fresh, fresh.open(run_id))
         for opened, then in seen:
@@ -139,5 +138,5 @@ def test_columns_are_read_whole_only_once_after_the_machine_restarts(
         return bool(summed_up)
 
     assert not verifies()
-    monkeypatch.setattr(cache, "_boot_time_s", lambda: 0.0)
+    monkeypatch.setattr("wattline.store.cache.tables._boot_time_s", lambda: 0.0)
     assert [verifies(), verifies()] == [True, False]

@@ -21,10 +21,10 @@ from tests.store.sweeps import RUN_S, host_sweep, hydra_sweep, train_log, write
 from wattline.live.watched.watcher import Watcher
 from wattline.reports.summary import summarize
 from wattline.store.catalog import Catalog
+from wattline.store.documents import UNDO_S
+from wattline.store.incoming.splitting import split_run
 from wattline.store.library import Library
-from wattline.store.paths import store_paths
-from wattline.store.runs import UNDO_S
-from wattline.store.sweeps.storing import split_run
+from wattline.store.unstored.one_run import store_paths
 
 forks = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 PARTS = [f"sweep/lr={n}" for n in range(3)]

@@ -9,9 +9,8 @@ from wattline.components.chart.palette import LIGHT
 from wattline.components.reading_page import partial_figure
 from wattline.data_loaders import reader
 from wattline.data_loaders.parser import ReadContext
-from wattline.store.cache import UnsavedEntry
-from wattline.store.read_so_far import ReadSoFar
-from wattline.store.sources import read_source
+from wattline.store.cache.tables import UnsavedEntry
+from wattline.store.sources import ReadSoFar, read_source
 
 ROWS = 60_000
 POWERS_W = np.random.default_rng(0).integers(100, 300, ROWS)

@@ -1,9 +1,9 @@
 import pytest
 
 from wattline.data_loaders.formats.config_file import is_config_name
-from wattline.store.finding.keys import FileKind
-from wattline.store.finding.names import settings_in
-from wattline.store.finding.rule import plan_runs
+from wattline.store.folders.keys import FileKind
+from wattline.store.folders.names import settings_in
+from wattline.store.folders.rule import plan_runs
 
 EVENTS = "events.out.tfevents.1767600000.node.7.0"
 

@@ -7,16 +7,17 @@ import pytest
 
 from tests.serving import ROOT, wait_for
 from tests.store.logs import power_csv, stored
+from wattline.store.documents import UNDO_S
 from wattline.store.errors import NotFoundError, StoreError
-from wattline.store.run import PinnedNote
-from wattline.store.runs import UNDO_S, name_for
+from wattline.store.runs.run_store import name_for
+from wattline.store.runs.stored_run import PinnedNote
 
 EDITOR = """
 import itertools, sys
 from pathlib import Path
 from wattline.data_loaders.limits import Limits
-from wattline.store.run import PinnedNote
-from wattline.store.runs import RunStore
+from wattline.store.runs.stored_run import PinnedNote
+from wattline.store.runs.run_store import RunStore
 
 runs = RunStore(Path(sys.argv[1]), Limits())
 for number in itertools.count():

@@ -11,7 +11,7 @@ from tests.server.clients import KEY, bare_app, energy_j, ok, send
 from tests.serving import ROOT
 from tests.store.logs import power_csv
 from wattline.store.library import Library
-from wattline.store.run import PinnedNote
+from wattline.store.runs.stored_run import PinnedNote
 
 RUN, STREAM, UPLOAD = "ac3252e192fa", "c3c37d77bb4a", "/api/uploads/8bfddeedf017"
 

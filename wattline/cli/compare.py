@@ -10,7 +10,7 @@ import click
 from wattline.cli.options import PATH, reading_options, take_limits
 from wattline.cli.running import plain_errors
 from wattline.store.errors import InputError, input_errors
-from wattline.store.set_option import ChoicesByGlob
+from wattline.store.options.given import ChoicesByGlob
 
 
 @click.command()
@@ -43,7 +43,7 @@ def compare(
     from wattline.reports.summary import summarize, why_unreadable
     from wattline.reports.sweep import NamedSummary, Sweep
     from wattline.reports.sweep_table import print_sweep
-    from wattline.store.paths import name_of, read_paths, refuse_unused, uses_of
+    from wattline.store.unstored.one_run import name_of, read_paths, refuse_unused, uses_of
 
     reading = choices, Adjustments(one_run=one_run), take_limits(options)
 

@@ -7,7 +7,7 @@ import click
 
 from wattline.cli.options import reading_options, take_limits
 from wattline.cli.running import heavy_imports, plain_errors
-from wattline.store.set_option import ChoicesByGlob
+from wattline.store.options.given import ChoicesByGlob
 
 
 @click.command()
@@ -19,7 +19,7 @@ def explain(log: Path, as_yaml: bool, choices: ChoicesByGlob, **options: Any) ->
     with heavy_imports():
         from wattline.data_loaders.mapping.yaml_form import full_mapping, to_yaml
         from wattline.reports.explanation import explanation
-        from wattline.store.paths import read_sources, refuse_unused, uses_of
+        from wattline.store.unstored.one_run import read_sources, refuse_unused, uses_of
 
     with plain_errors(), read_sources([log], choices, take_limits(options)) as sources:
         source, *others = sources

@@ -9,7 +9,7 @@ import click
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
 from wattline.recorder.notifier import EVENTS, NotifyUrlError, check_url
-from wattline.store.set_option import ChoicesByGlob, parse_settings, read_mapping
+from wattline.store.options.given import ChoicesByGlob, parse_settings, read_mapping
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)

@@ -9,7 +9,7 @@ import click
 
 from wattline.cli.options import PATH, reading_options, take_limits
 from wattline.cli.running import heavy_imports, plain_errors
-from wattline.store.set_option import ChoicesByGlob
+from wattline.store.options.given import ChoicesByGlob
 
 
 @click.command()
@@ -41,7 +41,7 @@ def report(
         from wattline.analysis.timeline import Adjustments
         from wattline.analysis.timeline.typed_span import with_typed_span
         from wattline.reports.report import build_report
-        from wattline.store.paths import name_of, read_paths
+        from wattline.store.unstored.one_run import name_of, read_paths
 
     adjustments = Adjustments(one_run=one_run, gpus=tuple(gpus.split(",")) if gpus else None)
     advise = None if one_run else partial(click.echo, err=True)

@@ -9,7 +9,7 @@ import click
 
 from wattline.cli.options import PATH, reading_options, take_limits
 from wattline.cli.running import heavy_imports, plain_errors
-from wattline.store.set_option import ChoicesByGlob
+from wattline.store.options.given import ChoicesByGlob
 
 FORMS = ("json", "csv", "latex", "markdown")
 
@@ -38,7 +38,7 @@ def runs(
         from wattline.reports import sweep_table
         from wattline.reports.report_text import printable
         from wattline.reports.sweep import Sweep
-        from wattline.store.sweeps.summaries import summarize_folder
+        from wattline.store.unstored.many_runs import summarize_folder
 
     bar = Progress(
         *Progress.get_default_columns(),

@@ -18,7 +18,7 @@ from wattline.cli.options import (
 )
 from wattline.cli.running import heavy_imports, plain_errors
 from wattline.server.settings import Settings, default_data_dir
-from wattline.store.set_option import ChoicesByGlob
+from wattline.store.options.given import ChoicesByGlob
 
 
 @click.command()

@@ -8,8 +8,8 @@ from flask import g
 from wattline.server.site import current_site
 from wattline.store.errors import NotFoundError
 from wattline.store.library import OpenedRun
-from wattline.store.links import Link
-from wattline.store.run import StoredRun
+from wattline.store.runs.stored_run import StoredRun
+from wattline.store.state.links import Link
 
 LIVE_ID = "live"
 

@@ -11,7 +11,7 @@ from wattline.server.access import Visitor
 from wattline.server.peer import is_own_user
 from wattline.server.site import current_site, is_loopback
 from wattline.store.documents import write_atomically
-from wattline.store.links import Link
+from wattline.store.state.links import Link
 
 LINK_COOKIE = "wattline-link-"
 MAX_LINK_COOKIES = 40  # proxies refuse a Cookie header that is much longer

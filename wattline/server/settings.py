@@ -7,7 +7,7 @@ from platformdirs import user_data_path
 
 from wattline.data_loaders.limits import Limits
 from wattline.recorder.notifier import EVENTS
-from wattline.store.set_option import ChoicesByGlob
+from wattline.store.options.given import ChoicesByGlob
 
 
 def default_data_dir() -> Path:

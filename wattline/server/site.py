@@ -18,18 +18,17 @@ from wattline.live.watched.watcher import Watcher
 from wattline.recorder.notifier import Notifier
 from wattline.server.settings import Settings
 from wattline.store.catalog import Catalog
-from wattline.store.data_folder import make_private
 from wattline.store.documents import remove_leftovers
 from wattline.store.errors import StoreError
-from wattline.store.finding.advice import many_runs_advice, run_names
+from wattline.store.folders.advice import many_runs_advice, run_names
+from wattline.store.incoming.streams import Streams
+from wattline.store.incoming.uploads import Uploads
 from wattline.store.library import Library
-from wattline.store.links import Link, Links
-from wattline.store.paths import store_paths
-from wattline.store.run import StoredRun
-from wattline.store.set_option import ChoicesByGlob
-from wattline.store.streams import Streams
-from wattline.store.token import kept_token
-from wattline.store.uploads import Uploads
+from wattline.store.options.given import ChoicesByGlob
+from wattline.store.runs.stored_run import StoredRun
+from wattline.store.state.data_folder import kept_token, make_private
+from wattline.store.state.links import Link, Links
+from wattline.store.unstored.one_run import store_paths
 
 TIDY_EVERY_S = 3_600.0
 TRIM_EVERY_S = 60.0

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from wattline.reports.summary import Summary, summarize
 from wattline.store.errors import DamagedError, NotFoundError, StoreError
 from wattline.store.library import Library
-from wattline.store.run import StoredRun
+from wattline.store.runs.stored_run import StoredRun
 
 
 @dataclass(frozen=True)

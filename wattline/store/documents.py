@@ -16,7 +16,7 @@ from wattline.store.errors import DamagedError, NewerVersionError, OffsetError
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
-FORMAT_VERSION = 3  # only run.json differs from earlier formats: see migration.py
+FORMAT_VERSION = 3  # only run.json differs from earlier formats: see runs/format_1.py
 BUSY_TRIES = 100 if os.name == "nt" else 0
 TEMPORARY_PREFIX = ".tmp-"
 UNDO_S = 7 * 86_400  # what the user removes can be brought back for this long
@@ -121,3 +121,7 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)

@@ -13,22 +13,23 @@ from pathlib import Path
 from typing import Any
 
 from wattline.analysis.files.source import Source
+from wattline.analysis.gpus.summed import SummedReadings
 from wattline.analysis.phases.totals import PhaseTotals
 from wattline.analysis.timeline import TiedSources, Timeline
+from wattline.columns.curve import Curve
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.mapping.formats import marks_of
 from wattline.data_loaders.mapping_rules import Format
 from wattline.data_loaders.parser import ReadContext
-from wattline.store.cache import CacheEntry, ColumnMarks, TableCache, cache_key
-from wattline.store.corrections import as_rules
+from wattline.store.cache.tables import CacheEntry, ColumnMarks, TableCache, cache_key
+from wattline.store.cache.views import ViewCache
 from wattline.store.documents import FileMark, file_mark
 from wattline.store.errors import DiskFullError, StoreError, is_disk_full
-from wattline.store.migration import tie_to_files
-from wattline.store.read_so_far import ReadSoFar
-from wattline.store.run import PinnedNote, RunFile, StoredRun
-from wattline.store.runs import RunStore
-from wattline.store.sources import read_source
-from wattline.store.view_cache import ViewCache
+from wattline.store.runs.format_1 import tie_to_files
+from wattline.store.runs.format_2 import as_rules
+from wattline.store.runs.run_store import RunStore
+from wattline.store.runs.stored_run import PinnedNote, RunFile, StoredRun
+from wattline.store.sources import ReadSoFar, read_source
 
 DEFAULT_CACHE_BYTES = 50 * 2**30
 OPEN_RUNS = 24
@@ -334,3 +335,19 @@ class Library:
         revision = self._with_formats(files_key, formats)
         timeline = Timeline(sources, adjustments, phase_totals)
         return OpenedRun(run, revision, timeline, updated_at, formats)
+
+
+def summed_curve(tables: TableCache, opened: OpenedRun, quantity: str) -> Curve | None:
+    """The sum over the GPUs that count; None if they were never read at the same time."""
+    gpus = [gpu for gpu in opened.timeline.gpus if gpu.curves(quantity)]
+    with tables.entry(cache_key("sum", opened.run.id, [gpu.id for gpu in gpus], quantity)) as entry:
+        revision, total = entry.load() or (None, None)
+        if revision != opened.revision:
+            if total is None:
+                entry.clear()
+                total = SummedReadings(entry.column_folder)
+            entry.record_progress(0)
+            total.update(gpus, quantity)
+            entry.save((opened.revision, total))
+    assert isinstance(total, SummedReadings)
+    return total.curve

@@ -13,9 +13,9 @@ from wattline.data_loaders.formats.tfevents import is_event_file
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import LineCutter, count_lines
 from wattline.data_loaders.reader import LONGEST_HEAD, head_length, is_compressed, read_chunks
-from wattline.store.cache import CacheEntry, cache_key
+from wattline.store.cache.tables import CacheEntry, cache_key
 from wattline.store.library import Library
-from wattline.store.run import RunFile
+from wattline.store.runs.stored_run import RunFile
 
 STRIDE_BYTES = LONGEST_HEAD  # between bookmarks, so the first is set once the encoding is certain
 SEARCH_BYTES = 256 * 2**20  # one search goes this far, and then says where it stopped

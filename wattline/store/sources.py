@@ -2,11 +2,12 @@
 
 import copy
 import logging
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
@@ -18,16 +19,43 @@ from wattline.data_loaders.reader import HEAD_BYTES, Reader, is_compressed, read
 from wattline.data_loaders.tables import Tables
 from wattline.recorder.folder import is_output_log
 from wattline.recorder.masking import mask
-from wattline.store.cache import CacheEntry
+from wattline.store.cache.tables import CacheEntry
 from wattline.store.documents import FileMark, file_mark
 from wattline.store.errors import StoreError
-from wattline.store.read_so_far import PartOfFile, ReadSoFar
 
 if TYPE_CHECKING:
     from wattline.analysis.files.curves import FileCurves, Remember
 
 MAX_REREADS = 24
 SHORT_BYTES = 2**20  # so little is not worth a thread, nor giving memory back afterwards
+
+
+class PartOfFile(NamedTuple):
+    source: Source
+    fraction: float  # of the file's bytes
+
+
+class ReadSoFar:
+    """Each part costs the reader a pause, so it offers one only while one is `wanted`."""
+
+    def __init__(self) -> None:
+        self.wanted = False
+        self._part: PartOfFile | None = None
+        self._offered = threading.Event()
+
+    def offer(self, part: PartOfFile | None) -> None:
+        """Give the part that is wanted; or None, once all has been read."""
+        self._part, self.wanted = part, False
+        self._offered.set()
+
+    def take(self, wait_s: float) -> PartOfFile | None:
+        """Return a part that nobody has had yet, if there is one in time."""
+        self._offered.clear()
+        if self._part is None:
+            self.wanted = True
+            self._offered.wait(wait_s)
+        part, self._part = self._part, None
+        return part
 
 
 @dataclass

@@ -18,8 +18,8 @@ from wattline.live.readings.copying import ReadingsCopier
 from wattline.live.readings.history import FINE_S, KEEP_S, THIN_ROW_S, ReadingHistory
 from wattline.recorder.job_file import ALIVE_INTERVAL_S, JobEvent, job_line
 from wattline.store.errors import NotFoundError, OffsetError, StoreError
-from wattline.store.incoming import free_name
-from wattline.store.runs import RunStore
+from wattline.store.file_names import free_name
+from wattline.store.runs.run_store import RunStore
 
 GPU_FILE, JOB_FILE = "job-gpus.csv", "job.jsonl"
 

@@ -22,7 +22,7 @@ from wattline.live.jobs.record import HostJob
 from wattline.recorder.folder import JOB_NAME
 from wattline.recorder.job_file import SILENT_AFTER_S
 from wattline.store.errors import StoreError
-from wattline.store.runs import RunStore
+from wattline.store.runs.run_store import RunStore
 
 START_UP_S = 60.0  # a recorder writes its first line within this time
 SAME_MOMENT_S = 5.0  # a recorder and the server notice the same thing within this time

@@ -11,7 +11,7 @@ from wattline.recorder.alarms import IDLE_UTILIZATION_PCT
 from wattline.recorder.gpus import is_busy
 from wattline.recorder.intervals import GpuInterval
 from wattline.recorder.job_gpus import GpuUse, find_job_gpus
-from wattline.store.run import new_id
+from wattline.store.documents import new_id
 
 OFF_GPU_S = 5.0  # a job whose processes live on has ended after this long on no GPU
 UNLISTED_S = 30.0  # an unseen job has ended once its GPUs have listed no processes for this long

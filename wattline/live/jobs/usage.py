@@ -11,7 +11,7 @@ from wattline.analysis.units import DASH, J_PER_WH, format_money, format_value
 from wattline.live.jobs.record import FILE_NAME, SIMULATED_SUFFIX, JobRecord, UsageKey, UsageTotals
 from wattline.reports.export import csv_cell
 from wattline.store.errors import StoreError
-from wattline.store.tariff import read_tariff
+from wattline.store.state.tariff import read_tariff
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -21,10 +21,10 @@ from wattline.live.prometheus.dcgm import (
 from wattline.live.prometheus.log_range import log_range
 from wattline.live.readings.tables import as_csv
 from wattline.recorder.gpu_csv import HEADER
+from wattline.store.documents import new_id
 from wattline.store.errors import StoreError, TooLargeError
 from wattline.store.library import Library
-from wattline.store.run import new_id
-from wattline.store.runs import id_for
+from wattline.store.runs.run_store import id_for
 
 FILE_NAME = "prometheus-gpus.csv"
 MAX_DAYS = 31

@@ -15,7 +15,7 @@ from pathlib import Path
 from wattline.live.readings.history import ReadingHistory
 from wattline.recorder.gpu_csv import COLUMNS, HEADER, RARELY_WRITTEN
 from wattline.store.errors import NotFoundError
-from wattline.store.runs import RunStore
+from wattline.store.runs.run_store import RunStore
 
 TIME, GPU, AFTER_GAP = map(COLUMNS.index, ("time", "gpu", "after_gap"))
 CARRIED = list(map(COLUMNS.index, RARELY_WRITTEN))

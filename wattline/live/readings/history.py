@@ -29,8 +29,8 @@ from wattline.recorder.gpus import GpuReading
 from wattline.store.documents import write_atomically
 from wattline.store.errors import DamagedError, NotFoundError
 from wattline.store.library import Library
-from wattline.store.run import RunFile, StoredRun
-from wattline.store.runs import RunStore, id_for, place
+from wattline.store.runs.run_store import RunStore, id_for, place
+from wattline.store.runs.stored_run import RunFile, StoredRun
 
 SEGMENT_S = 600.0  # each segment of the Live run adds to the cost of every update
 LIVE_S = 3_600.0

@@ -12,7 +12,7 @@ from wattline.live.readings.copying import ReadingsCopier
 from wattline.live.readings.history import LIVE_S, ReadingHistory
 from wattline.store.documents import read_document, sync, write_document
 from wattline.store.errors import DamagedError, NotFoundError, OffsetError, StoreError
-from wattline.store.runs import RunStore
+from wattline.store.runs.run_store import RunStore
 
 FILE_NAME = "gpu.csv"
 

@@ -14,8 +14,8 @@ from wattline.live.watched.mirror import MirroredRun, WatchedCopy
 from wattline.live.watched.scanner import FolderEntry
 from wattline.live.watched.writers import LogWriters, PossibleWriters
 from wattline.store.errors import NotFoundError
-from wattline.store.recognition import recognize, starts_again
-from wattline.store.run import StoredRun
+from wattline.store.folders.contents import recognize, starts_again
+from wattline.store.runs.stored_run import StoredRun
 
 FILE_NAME = "host-gpus.csv"
 GUESSED = (

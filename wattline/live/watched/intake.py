@@ -20,22 +20,22 @@ from wattline.recorder.folder import FILES, GPU, JOB, MARKERS, MARKERS_HEADER, n
 from wattline.recorder.job_file import read_header
 from wattline.store.documents import read_document
 from wattline.store.errors import DamagedError, NotFoundError, StoreError
-from wattline.store.finding.keys import FileKind
-from wattline.store.finding.kinds import kind_from
-from wattline.store.finding.names import outside_checkpoint, stem_of, unrotated
-from wattline.store.recognition import (
+from wattline.store.folders.contents import (
     SAMPLE_BYTES,
     LogContent,
     continuation,
     is_document,
+    kind_from,
     read_at,
     recognize,
     size_of,
 )
-from wattline.store.run import MAX_NAME_CHARS
-from wattline.store.runs import RunStore, id_for
-from wattline.store.set_option import ChoicesByGlob
-from wattline.store.streams import Streams, stream_key
+from wattline.store.folders.keys import FileKind
+from wattline.store.folders.names import outside_checkpoint, stem_of, unrotated
+from wattline.store.incoming.streams import Streams, stream_key
+from wattline.store.options.given import ChoicesByGlob
+from wattline.store.runs.run_store import RunStore, id_for
+from wattline.store.runs.stored_run import MAX_NAME_CHARS
 
 FEW_POINTS = 20  # a log that is found with no more than these has only just begun,
 FRESH_S = 60.0  # if it was written this recently

@@ -11,15 +11,15 @@ from wattline.data_loaders.formats.config_file import OPTIONS_FILE
 from wattline.live.watched.mirror import MirroredRun, WatchedCopy
 from wattline.live.watched.tracker_files import ScannerWithTrackers
 from wattline.store.errors import NotFoundError, StoreError
-from wattline.store.finding.keys import FileKind
-from wattline.store.finding.kinds import kind_of
-from wattline.store.finding.names import outside_checkpoint
-from wattline.store.finding.rule import PlannedRun, plan_runs
-from wattline.store.folder_options import FolderOptions
-from wattline.store.incoming import free_name
-from wattline.store.run import MAX_NAME_CHARS, RunFile
-from wattline.store.runs import RunStore, place
-from wattline.store.set_option import ChoicesByGlob
+from wattline.store.file_names import free_name
+from wattline.store.folders.contents import kind_of
+from wattline.store.folders.keys import FileKind
+from wattline.store.folders.names import outside_checkpoint
+from wattline.store.folders.rule import PlannedRun, plan_runs
+from wattline.store.options.folder import FolderOptions
+from wattline.store.options.given import ChoicesByGlob
+from wattline.store.runs.run_store import RunStore, place
+from wattline.store.runs.stored_run import MAX_NAME_CHARS, RunFile
 
 CopyFinder = Callable[[str], tuple[MirroredRun, WatchedCopy] | None]
 

@@ -10,12 +10,12 @@ from typing import Any, BinaryIO
 
 from wattline.data_loaders.choices import Choices
 from wattline.live.watched.arrival import StampStyle, add_stamps, remove_stamps
-from wattline.store.documents import TEMPORARY_PREFIX, sync, write_document
+from wattline.store.documents import TEMPORARY_PREFIX, new_id, sync, write_document
 from wattline.store.errors import DamagedError, NotFoundError
-from wattline.store.incoming import check_count, check_size, checked_path, free_name
-from wattline.store.recognition import read_at, size_of, unpacked_head
-from wattline.store.run import MAX_NAME_CHARS, RunFile, StoredRun, new_id
-from wattline.store.runs import RunStore, id_for
+from wattline.store.file_names import check_count, check_size, checked_path, free_name
+from wattline.store.folders.contents import read_at, size_of, unpacked_head
+from wattline.store.runs.run_store import RunStore, id_for
+from wattline.store.runs.stored_run import MAX_NAME_CHARS, RunFile, StoredRun
 
 PIECE_BYTES = 8 * 2**20
 COMPARED_BYTES = 4096

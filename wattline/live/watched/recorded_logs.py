@@ -14,9 +14,9 @@ from pathlib import PurePosixPath
 from wattline.live.jobs.recordings import KnownRecording, Recordings
 from wattline.live.watched.mirror import MirroredRun
 from wattline.store.errors import StoreError
-from wattline.store.incoming import free_name
-from wattline.store.run import RunFile
-from wattline.store.runs import RunStore, place
+from wattline.store.file_names import free_name
+from wattline.store.runs.run_store import RunStore, place
+from wattline.store.runs.stored_run import RunFile
 
 FOLDER = "watched"  # in the recording, apart from the files that its recorder may yet send
 

@@ -9,7 +9,7 @@ from typing import BinaryIO
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.trackers.stores import STORE_SUFFIXES
 from wattline.live.watched.scanner import FolderEntry, FolderScanner
-from wattline.store.finding.trackers import (
+from wattline.store.folders.trackers import (
     RunFolders,
     TrackerStore,
     WrittenRun,

@@ -23,10 +23,10 @@ from wattline.live.watched.mirror import PIECE_BYTES, MirroredRun
 from wattline.live.watched.tracker_files import ScannerWithTrackers
 from wattline.live.watched.writers import LogWriters
 from wattline.store.errors import NotFoundError, OffsetError, StoreError
+from wattline.store.folders.contents import is_complete, may_hold_logs, size_of
 from wattline.store.library import Library
-from wattline.store.recognition import is_complete, may_hold_logs, size_of
-from wattline.store.runs import id_for
-from wattline.store.set_option import ChoicesByGlob
+from wattline.store.options.given import ChoicesByGlob
+from wattline.store.runs.run_store import id_for
 
 POLL_S = 0.3
 BUDGET_S = 0.5  # of one poll, so that taking in a big folder does not hold up a growing log

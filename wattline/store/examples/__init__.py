@@ -1,0 +1,1 @@
+"""Simulated runs, for people who have no logs at hand."""

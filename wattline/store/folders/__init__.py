@@ -1,0 +1,1 @@
+"""Which files form a run? One rule answers, whether a folder is uploaded, watched or listed."""

@@ -1,0 +1,208 @@
+"""Unfinished uploads. Pieces are kept as they arrive, so that an interrupted upload resumes."""
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock
+
+from wattline.data_loaders.formats.config_file import OPTIONS_FILE
+from wattline.store.documents import append_at, is_idle, new_id, read_document, sync, write_document
+from wattline.store.errors import NotFoundError, StoreError, TooLargeError
+from wattline.store.file_names import check_count, check_size, checked_path
+from wattline.store.folders.found import (
+    FoundRun,
+    find_runs,
+    may_be_one_run,
+    sweep_limits,
+    unpacked,
+    without_top,
+)
+from wattline.store.folders.trackers import with_tracked_runs
+from wattline.store.incoming.splitting import full_name, store_runs, unused_files
+from wattline.store.runs.run_store import ID_PATTERN, RunStore
+from wattline.store.runs.stored_run import MAX_NAME_CHARS, checked_text
+
+KEEP_S = 86_400
+GONE = "There is no such upload. It was cancelled, or left unfinished for a day."
+
+
+@dataclass
+class _Upload:
+    name: str | None = None
+    run: str | None = None  # the id of the run that the files go to
+    files: dict[str, int] = field(default_factory=dict)  # the least size of each, by path
+    # Set when committing begins. The run links to the pieces, so they must not change after it.
+    final_sizes: dict[str, int] | None = None
+    done: bool = False
+    may_split: bool = False  # it may be many runs, and so may have more files
+    parts: list[str] = field(default_factory=list)  # the ids of the runs that it was split into
+
+
+class Uploads:
+    def __init__(self, folder: Path, runs: RunStore) -> None:
+        self._folder = folder
+        self._runs = runs
+
+    def begin(
+        self,
+        name: str | None,
+        run_id: str | None,
+        expected: Mapping[str, int],
+        may_split: bool = False,
+    ) -> str:
+        """Start an upload. `expected` has the files' sizes, so that limits refuse them at once."""
+        present = self._runs.get(run_id).present if run_id else []
+        may_split = may_split and not run_id
+        self._check_count(len(present) + len(expected), may_split)
+        files = {checked_path(path): size for path, size in expected.items()}
+        for path, size in files.items():
+            check_size(path, size, self._runs.limits)
+        name = checked_text(name, "name", MAX_NAME_CHARS) if name and name.strip() else None
+        folder = self._folder / new_id()
+        try:
+            (folder / "files").mkdir(parents=True)
+            write_document(
+                folder / "upload.json", _Upload(name, run_id or None, files, may_split=may_split)
+            )
+            sync(self._folder)
+        except OSError:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        return folder.name
+
+    def _check_count(self, count: int, may_split: bool) -> None:
+        if not may_split:
+            check_count(count, self._runs.limits)
+        elif count > (most := sweep_limits(self._runs.limits).files):
+            raise TooLargeError(f"An upload can have at most {most:,} files, not {count:,}.")
+
+    def sizes(self, upload_id: str) -> dict[str, int]:
+        with self._open(upload_id) as (folder, upload):
+            return upload.final_sizes or _received(folder, upload)
+
+    def append(self, upload_id: str, path: str, offset: int, data: bytes) -> int:
+        """Add a piece to a file, and return the file's new size."""
+        path = checked_path(path)
+        check_size(path, offset + len(data), self._runs.limits)
+        with self._open(upload_id) as (folder, upload):
+            if upload.final_sizes:
+                raise StoreError("This upload was committed, and takes no more data.")
+            if path not in upload.files:
+                self._check_count(len(upload.files) + 1, upload.may_split)
+                upload.files[path] = 0
+                write_document(folder / "upload.json", upload)
+            return append_at(_file(folder, path), offset, data)
+
+    def commit(self, upload_id: str) -> str:
+        """Make the run, or add to it, exactly once however often this is called. Returns its id."""
+        with self._open(upload_id) as (folder, upload):
+            if upload.parts:
+                return upload.parts[0]
+            if not upload.final_sizes:
+                upload.final_sizes = _complete_sizes(folder, upload)
+                write_document(folder / "upload.json", upload)
+            if not upload.done:
+                files, key = {p: _file(folder, p) for p in upload.files}, f"upload:{upload_id}"
+                if upload.run:
+                    self._runs.add_files(upload.run, files, key, link=True)
+                else:
+                    upload.run = self._runs.create(upload.name, files, key, link=True).id
+                upload.done = True
+                write_document(folder / "upload.json", upload)
+            shutil.rmtree(folder / "files", ignore_errors=True)
+        assert upload.run
+        return upload.run
+
+    def run_names(self, upload_id: str) -> tuple[list[str], list[str]]:
+        """Return the names of the runs that `commit_split` would make, if it is worth asking,
+        and of the files that none of them would read."""
+        with self._open(upload_id) as (folder, upload):
+            if upload.done or upload.run:
+                return [], []
+            _complete_sizes(folder, upload)
+            with self._found(folder, upload) as (top, found, unused):
+                if not top and may_be_one_run(found):
+                    return [], []
+                return [full_name(top, run) for run in found], [
+                    it for it in unused if it != OPTIONS_FILE
+                ]
+
+    def commit_split(self, upload_id: str) -> list[str]:
+        """Make a run for each that the files form, exactly once. Returns their ids."""
+        with self._open(upload_id) as (folder, upload):
+            if upload.run:
+                raise StoreError("This upload is for one run, so it cannot be split.")
+            if not upload.done:
+                upload.final_sizes = upload.final_sizes or _complete_sizes(folder, upload)
+                write_document(folder / "upload.json", upload)
+                with self._found(folder, upload) as (top, found, unused):
+                    if not found:
+                        raise StoreError("There are no runs here: no file holds metrics or power.")
+                    upload.parts = store_runs(self._runs, top, found, unused, f"upload:{upload_id}")
+                upload.done = True
+                write_document(folder / "upload.json", upload)
+            shutil.rmtree(folder / "files", ignore_errors=True)
+        return upload.parts
+
+    @contextmanager
+    def _found(
+        self, folder: Path, upload: _Upload
+    ) -> Iterator[tuple[str, list[FoundRun], dict[str, Path]]]:
+        limits, files = self._runs.limits, {p: _file(folder, p) for p in upload.files}
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            top, files = without_top(unpacked(files, Path(scratch), limits))
+            files = with_tracked_runs(files, Path(scratch), limits, jobs=True)
+            found = find_runs(files, limits, formats=self._runs.formats.in_use())
+            yield upload.name or top, found, unused_files(files, found)
+
+    def cancel(self, upload_id: str) -> None:
+        with self._open(upload_id) as (folder, _):
+            (folder / "upload.json").unlink()
+        shutil.rmtree(folder, ignore_errors=True)
+
+    def tidy(self) -> None:
+        for folder in self._folder.glob("*/"):
+            with suppress(OSError):
+                if is_idle(folder, KEEP_S):
+                    shutil.rmtree(folder)
+
+    @contextmanager
+    def _open(self, upload_id: str) -> Iterator[tuple[Path, _Upload]]:
+        folder = self._folder / upload_id
+        if not (ID_PATTERN.fullmatch(upload_id) and (folder / "upload.json").exists()):
+            raise NotFoundError(GONE)
+        with FileLock(folder / ".lock"):
+            try:
+                upload = read_document(folder / "upload.json", _Upload)
+            except FileNotFoundError as error:
+                raise NotFoundError(GONE) from error
+            yield folder, upload
+
+
+def _file(folder: Path, path: str) -> Path:
+    # Hashed, so that no two names clash here, whatever the file system makes of letter case.
+    return folder / "files" / hashlib.sha256(path.encode()).hexdigest()[:32]
+
+
+def _received(folder: Path, upload: _Upload) -> dict[str, int]:
+    files = {path: _file(folder, path) for path in upload.files}
+    return {path: file.stat().st_size for path, file in files.items() if file.exists()}
+
+
+def _complete_sizes(folder: Path, upload: _Upload) -> dict[str, int]:
+    sizes = _received(folder, upload)
+    for path, expected in upload.files.items():
+        if path not in sizes:
+            raise StoreError(f"The upload is incomplete: {path} has not been sent.")
+        if sizes[path] < expected:
+            raise StoreError(
+                f"The upload is incomplete: {path} has {sizes[path]:,} of {expected:,} bytes."
+            )
+    if not sizes:
+        raise StoreError("The upload has no files.")
+    return sizes

@@ -1,0 +1,1 @@
+"""How is a run stored? Its folder, its run.json, and the migrations from earlier formats."""

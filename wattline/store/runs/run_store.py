@@ -1,0 +1,351 @@
+"""Runs on disk: a folder each, with `run.json` and the source files byte for byte.
+
+A change takes effect when `run.json` is replaced or the folder is renamed into place, so an
+interrupted one leaves only files that nothing refers to. Several processes may share the folder.
+"""
+
+import hashlib
+import math
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock, Timeout
+
+from wattline.data_loaders.limits import Limits
+from wattline.store.documents import (
+    LEFTOVER_S,
+    TEMPORARY_PREFIX,
+    UNDO_S,
+    FileMark,
+    append_at,
+    file_mark,
+    is_idle,
+    new_id,
+    read_document,
+    sync,
+    write_document,
+)
+from wattline.store.errors import DamagedError, NewerVersionError, NotFoundError, StoreError
+from wattline.store.file_names import check_count, check_size, checked_path, free_name
+from wattline.store.folders.archives import expand, logs_first
+from wattline.store.options.folder import choices_by_file
+from wattline.store.options.formats import FormatStore
+from wattline.store.runs.stored_run import MAX_NAME_CHARS, RunFile, StoredRun, checked_text
+
+DELETED_MARK = "deleted"
+ID_PATTERN = re.compile(r"[0-9a-f]{12}")
+
+
+def id_for(key: str) -> str:
+    """The id of the run that is created with this key."""
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12]
+
+
+def name_for(paths: list[str]) -> str:
+    """A name for a run of these files: their common folder, or else the first file's."""
+    first = PurePosixPath(paths[0]) if paths else PurePosixPath("Run")
+    common = len(first.parts) > 1 and all(p.startswith(f"{first.parts[0]}/") for p in paths)
+    name = (
+        first.parts[0]
+        if common
+        else PurePosixPath(re.sub(r"\.(?:gz|bz2|xz)$", "", first.name)).stem
+    )
+    return name.strip()[:MAX_NAME_CHARS] or "Run"
+
+
+class RunStore:
+    def __init__(self, folder: Path, limits: Limits) -> None:
+        self.folder = folder
+        self.limits = limits
+        self.formats = FormatStore(folder.parent / "state" / "formats.json")
+        # It has an empty file for each run or file that was removed for good.
+        self._purged = folder.parent / "state" / "purged"
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def ids(self) -> list[str]:
+        return [entry.name for entry in self.folder.iterdir() if ID_PATTERN.fullmatch(entry.name)]
+
+    def stamp(self, run_id: str) -> tuple[int, int, int]:
+        """A cheap value that changes whenever `run.json` does."""
+        with self._reading(run_id) as path:
+            status = path.stat()
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+    def get(self, run_id: str, deleted_too: bool = False) -> StoredRun:
+        with self._reading(run_id) as path:
+            run = read_document(path, StoredRun)
+        if run.deleted_at and not deleted_too:
+            raise NotFoundError("This run was deleted.")
+        run.id = run_id  # a folder restored or copied under another name is that run
+        return run
+
+    @contextmanager
+    def _reading(self, run_id: str) -> Iterator[Path]:
+        folder = self._folder(run_id)
+        try:
+            yield folder / "run.json"
+        except OSError as error:
+            if not folder.is_dir():
+                raise NotFoundError("There is no such run.") from error
+            raise DamagedError(f"run.json cannot be read: {error.strerror}.") from error
+
+    def path(self, run_id: str, file: RunFile) -> Path:
+        return self._folder(run_id) / "files" / checked_path(file.path)
+
+    def _folder(self, run_id: str) -> Path:
+        if not ID_PATTERN.fullmatch(run_id):
+            raise NotFoundError("There is no such run.")
+        return self.folder / run_id
+
+    def _lock(self, run_id: str) -> FileLock:
+        self.stamp(run_id)  # so that no lock file makes a folder for a run that is not there
+        return FileLock(self._folder(run_id) / ".lock")
+
+    @contextmanager
+    def edit(self, run_id: str, deleted_too: bool = False) -> Iterator[StoredRun]:
+        """Change the run as it is now, so that two people's changes both hold."""
+        with self._lock(run_id):
+            run = self.get(run_id, deleted_too)
+            self._take_back_parts(run)
+            yield run
+            self.save(run)
+
+    def save(self, run: StoredRun) -> None:
+        """Store the changes so far. Call it only within `edit`."""
+        run.name = checked_text(run.name, "name", MAX_NAME_CHARS)
+        write_document(self._folder(run.id) / "run.json", run)
+
+    def _take_back_parts(self, run: StoredRun) -> None:
+        """A run and its parts never both stay: delete those of a split undone or cut short."""
+        if run.split_into and not run.deleted_at:
+            for part in run.split_into:
+                with suppress(NotFoundError):
+                    self.set_deleted(part, True)
+            run.split_into = []
+            self.save(run)
+
+    def create(
+        self,
+        name: str | None,
+        files: Mapping[str, Path],
+        key: str | None = None,
+        link: bool = False,
+        streamed: bool = False,
+        prepare: Callable[[StoredRun], None] = lambda _run: None,
+    ) -> StoredRun:
+        """A new run with copies of these files; or the run that already has this `key`.
+
+        With `link`, the files are the caller's own and never change, so they need no copying.
+        `prepare` can fill in more of the run before it is first saved.
+        """
+        run_id = id_for(key) if key else new_id()
+        if self._folder(run_id).exists():
+            return self.get(run_id, deleted_too=True)
+        name = checked_text(name or name_for(logs_first(files)), "name", MAX_NAME_CHARS)
+        run = StoredRun(run_id, name, streamed=streamed)
+        with self._scratch() as scratch:
+            staged = scratch / "run"
+            (staged / "files").mkdir(parents=True)
+            expanded = expand(files, scratch, self.limits)
+            choices = choices_by_file(expanded, {})
+            for path, source in expanded.items():
+                file = RunFile(free_name(path, (other.path for other in run.files)))
+                file.give(choices[path])
+                place(source, staged / "files" / file.path, link or source.parent == scratch)
+                run.files.append(file)
+            prepare(run)
+            write_document(staged / "run.json", run)
+            try:
+                staged.rename(self._folder(run_id))
+            except OSError:
+                if not self._folder(run_id).exists():
+                    raise
+        sync(self.folder)
+        return self.get(run_id, deleted_too=True)
+
+    def add_files(
+        self, run_id: str, files: Mapping[str, Path], key: str | None = None, link: bool = False
+    ) -> None:
+        """Add files, numbering any whose name is taken. The same `key` adds them only once."""
+        with self._scratch() as scratch:
+            expanded = expand(files, scratch, self.limits)
+            with self.edit(run_id) as run:
+                ids = {path: id_for(f"{key}/{path}") if key else new_id() for path in expanded}
+                if any(file.id in ids.values() for file in run.files):
+                    return
+                check_count(len(run.present) + len(expanded), self.limits)
+                for path, source in expanded.items():
+                    file = RunFile(free_name(path, (other.path for other in run.files)), ids[path])
+                    place(source, self.path(run_id, file), link or source.parent == scratch)
+                    run.files.append(file)
+
+    def attach(self, run_id: str, files: Mapping[str, Path]) -> None:
+        """Keep files with a run that are not to be read. They are linked, and added only once."""
+        with self.edit(run_id, deleted_too=True) as run:
+            if any(file.attached for file in run.files):
+                return
+            logs = [file.path for file in run.files]
+            for path, source in files.items():
+                run.files.append(file := RunFile(free_name(path, logs), attached=True))
+                place(source, self.path(run_id, file), link=True)
+
+    def append(self, run_id: str, path: str, offset: int, data: bytes, durable: bool = True) -> int:
+        """Add to a growing file, which its first piece creates. Returns the new size."""
+        path = checked_path(path)
+        check_size(path, offset + len(data), self.limits)
+        if all(file.path != path for file in self.get(run_id).files):
+            self._start_file(run_id, path)
+        with self._lock(run_id):
+            file = self.get(run_id).file(path)
+            target = self.path(run_id, file)
+            if not file.growing and target.stat().st_size == offset:
+                raise StoreError(f"{path} is finished, and takes no more data.")
+            return append_at(target, offset, data, durable)
+
+    def _start_file(self, run_id: str, path: str) -> None:
+        with self.edit(run_id) as run:
+            taken = [file.path for file in run.files]
+            if path in taken:
+                return
+            if free_name(path, taken) != path:
+                raise StoreError(f"The name {path} clashes with another file of the run.")
+            check_count(len(run.present) + 1, self.limits)
+            run.files.append(file := RunFile(path, growing=True))
+            target = self.path(run_id, file)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.unlink(missing_ok=True)
+            target.touch()
+
+    def sizes(self, run: StoredRun) -> dict[str, int]:
+        """The size of each file by path, removed ones included. A missing file is left out."""
+        sizes = {}
+        for file in run.files:
+            with suppress(OSError):
+                sizes[file.path] = self.path(run.id, file).stat().st_size
+        return sizes
+
+    def marks(self, run: StoredRun) -> dict[str, FileMark]:
+        """A cheap value that changes whenever a file that the run shows does, comes or goes."""
+        marks = {}
+        for file in run.present:
+            with suppress(OSError, ValueError):
+                status = os.stat(f"{self.folder}/{run.id}/files/{file.path}")  # noqa: PTH116
+                # A host's log goes on after this run has ended. A copy of it does not.
+                goes_on = file.grows_elsewhere and status.st_nlink > 1 and not run.growing
+                marks[file.path] = (0, 0, 0) if goes_on else file_mark(status)
+        return marks
+
+    def set_growing(self, run_id: str, growing: bool, paths: list[str] | None = None) -> None:
+        """Finish some or all of a run's files, or let them grow again."""
+        with self.edit(run_id) as run:
+            for file in run.files:
+                if paths is None or file.path in paths:
+                    file.growing = growing
+
+    def set_deleted(self, run_id: str, deleted: bool) -> None:
+        try:
+            with self.edit(run_id, deleted_too=True) as run:
+                run.deleted_at = time.time() if deleted else None
+                if run.split_into:  # bringing back a run that was split undoes the split
+                    self.save(run)
+                    self._take_back_parts(run)
+        except NewerVersionError:
+            raise
+        except DamagedError:  # its run.json is left as it is, and a file beside it says so
+            if deleted:
+                (self._folder(run_id) / DELETED_MARK).touch()
+                return
+        (self._folder(run_id) / DELETED_MARK).unlink(missing_ok=True)
+
+    def damaged_run_deleted_at(self, run_id: str) -> float | None:
+        """When a run whose `run.json` cannot be read was deleted, if it was."""
+        with suppress(OSError):
+            return (self._folder(run_id) / DELETED_MARK).stat().st_mtime
+        return None
+
+    def purge(self, run_id: str) -> None:
+        """Remove a run for good."""
+        self._note_purge(run_id)
+        with self._scratch() as scratch:
+            self._folder(run_id).rename(scratch / "run")
+
+    def was_purged(self, run_id: str, path: str = "") -> bool:
+        """Whether a run, or a file of it, was removed on purpose. A backup may merely lack it."""
+        return (self._purged / id_for(f"{run_id}/{path}")).exists()
+
+    def _note_purge(self, run_id: str, path: str = "") -> None:
+        self._purged.mkdir(parents=True, exist_ok=True)
+        (self._purged / id_for(f"{run_id}/{path}")).touch()
+
+    def tidy(self) -> None:
+        """Remove what interrupted operations left behind, and what was deleted a week ago."""
+        for leftover in self.folder.glob(f"{TEMPORARY_PREFIX}*"):
+            with suppress(OSError):
+                if _abandoned(leftover):
+                    shutil.rmtree(leftover)
+        for run_id in self.ids():
+            with suppress(StoreError, OSError):
+                try:
+                    self._tidy_run(run_id)
+                except DamagedError:
+                    if (self.damaged_run_deleted_at(run_id) or math.inf) < time.time() - UNDO_S:
+                        self.purge(run_id)
+
+    def _tidy_run(self, run_id: str) -> None:
+        folder, expiry = self._folder(run_id), time.time() - UNDO_S
+        with self._lock(run_id):
+            run = self.get(run_id, deleted_too=True)
+            self._take_back_parts(run)
+            expired = [file for file in run.files if file.removed_at and file.removed_at <= expiry]
+            for file in expired:
+                self._note_purge(run_id, file.path)
+                self.path(run_id, file).unlink(missing_ok=True)
+                run.files.remove(file)
+            if expired:
+                self.save(run)
+            listed = {self.path(run_id, file) for file in run.files}
+            for path in [*folder.glob(f"{TEMPORARY_PREFIX}*"), *(folder / "files").rglob("*")]:
+                # rsync writes to a hidden file while it copies a run back.
+                in_use = path.name.startswith(".") and not is_idle(path, LEFTOVER_S)
+                if path.is_file() and path not in listed and not in_use:
+                    path.unlink()
+        if run.deleted_at and run.deleted_at < expiry:
+            self.purge(run_id)
+
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        with (
+            tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=self.folder) as folder,
+            FileLock(Path(folder, ".lock")),
+        ):
+            (scratch := Path(folder, "work")).mkdir()
+            yield scratch
+
+
+def _abandoned(folder: Path) -> bool:
+    """Whether the process that made this scratch folder is gone."""
+    if not (folder / "work").exists():  # it may be about to take its lock
+        return is_idle(folder, LEFTOVER_S)
+    try:
+        with FileLock(folder / ".lock", blocking=False):
+            return True
+    except Timeout:
+        return False
+
+
+def place(source: Path, target: Path, link: bool) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    if link:
+        with suppress(OSError):  # not every file system has hard links
+            os.link(source, target)
+    if not target.exists():
+        shutil.copyfile(source, target)
+    sync(target)
+    sync(target.parent)

@@ -1,0 +1,88 @@
+"""Read-only share links, a file each, so that every process sees a revocation at once."""
+
+import hashlib
+import math
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from wattline.store.documents import read_document, remove_leftovers, sync, write_document
+from wattline.store.errors import DamagedError, StoreError
+from wattline.store.runs.run_store import RunStore
+
+MAX_QUERY_CHARS = 16_000
+
+
+@dataclass(frozen=True)
+class Link:
+    secret: str
+    run_ids: tuple[str, ...]  # one is a run, several are a comparison
+    query: str  # the view that it opens at
+    created_at: float
+    expires_at: float | None = None
+    files: bool = True  # it gives the logs' text and the files, as every link did before 0.3
+
+    @property
+    def expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= time.time()
+
+
+class Links:
+    def __init__(self, folder: Path, runs: RunStore) -> None:
+        self._folder = folder
+        self._runs = runs
+
+    def create(
+        self, run_ids: Sequence[str], query: str, expires_in_s: float | None, files: bool = False
+    ) -> Link:
+        if not run_ids:
+            raise StoreError("Choose a run to share.")
+        if len(query) > MAX_QUERY_CHARS:
+            raise StoreError("The view's address is too long to share.")
+        if expires_in_s is not None and not 0 < expires_in_s < math.inf:
+            raise StoreError("A link must expire at some time in the future, or never.")
+        stored = tuple(self._runs.get(run_id).id for run_id in dict.fromkeys(run_ids))
+        now = time.time()
+        expires_at = None if expires_in_s is None else now + expires_in_s
+        link = Link(secrets.token_hex(16), stored, query, now, expires_at, files)
+        self._folder.mkdir(exist_ok=True)
+        write_document(self._path(link.secret), link)
+        return link
+
+    def find(self, secret: str) -> Link | None:
+        """The link with this secret; None if it never existed, has expired or was revoked."""
+        link = _read(self._path(secret))
+        return None if link is None or link.expired else link
+
+    def listing(self) -> list[Link]:
+        """The links that work, newest first."""
+        valid = (link for link in self._all() if not link.expired)
+        return sorted(valid, key=lambda link: -link.created_at)
+
+    def revoke(self, secret: str) -> None:
+        with suppress(FileNotFoundError):
+            self._path(secret).unlink()
+            sync(self._folder)
+
+    def tidy(self) -> None:
+        remove_leftovers(self._folder)
+        for link in self._all():
+            if link.expired:
+                self.revoke(link.secret)
+
+    def _all(self) -> Iterator[Link]:
+        return filter(None, map(_read, self._folder.glob("*.json")))
+
+    def _path(self, secret: str) -> Path:
+        # Hashed, so that what a visitor types never becomes a path.
+        return self._folder / f"{hashlib.sha256(secret.encode(errors='replace')).hexdigest()}.json"
+
+
+def _read(path: Path) -> Link | None:
+    try:
+        return read_document(path, Link)
+    except (FileNotFoundError, DamagedError):
+        return None

@@ -1,1 +1,0 @@
-"""Reads or stores all the runs that the rule finds in a folder."""

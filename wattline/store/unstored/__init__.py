@@ -1,0 +1,1 @@
+"""Reads runs where they lie, for the commands and the Python API. Nothing is kept afterwards."""

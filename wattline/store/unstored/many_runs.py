@@ -1,0 +1,115 @@
+"""Reads every run of a folder where it lies, and keeps only each one's headline figures."""
+
+import logging
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from wattline.analysis.files.option_use import OptionUse, option_use
+from wattline.analysis.files.source import Source
+from wattline.analysis.timeline import Adjustments, Timeline
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.parser import ReadContext
+from wattline.reports.summary import summarize
+from wattline.reports.sweep import NamedSummary
+from wattline.store.cache.tables import TableCache, UnsavedEntry, cache_key
+from wattline.store.errors import StoreError
+from wattline.store.file_names import check_count
+from wattline.store.folders.found import FoundRun, Mapper, find_runs, unpacked, without_top
+from wattline.store.folders.trackers import with_tracked_runs
+from wattline.store.options.folder import choices_by_file
+from wattline.store.options.given import ChoicesByGlob, check_globs
+from wattline.store.sources import read_source
+from wattline.store.unstored.one_run import files_of, name_of, refuse_unused
+
+MAX_PROCESSES = 8  # a login node is shared
+FILES_PER_PROCESS = 6  # with fewer, starting one takes longer than it saves
+
+
+def summarize_folder(
+    folder: Path,
+    by_glob: ChoicesByGlob,
+    limits: Limits,
+    parallel: bool = False,
+    progress: Callable[[int, int], object] = lambda _done, _count: None,
+) -> list[NamedSummary]:
+    """Return a summary of each run under a folder or in an archive, or why it has none."""
+    with tempfile.TemporaryDirectory(prefix="wattline-", ignore_cleanup_errors=True) as temporary:
+        scratch = Path(temporary)
+        top, files = name_of([folder]), unpacked(files_of([folder]), scratch, limits)
+        if not folder.is_dir():
+            inner_top, files = without_top(files)
+            top = inner_top or top
+        files = with_tracked_runs(files, scratch, limits, jobs=True)
+        check_globs(by_glob, files)
+        choices = choices_by_file(files, by_glob, [folder])
+        with _processes(len(files) // FILES_PER_PROCESS if parallel else 1) as mapper:
+            runs = find_runs(files, limits, choices, mapper)
+            if not runs:
+                raise StoreError(f"There are no runs in {folder}: no file holds metrics or power.")
+            runs = [replace(run, name=run.name or top) for run in runs]
+            summaries: list[NamedSummary] = []
+            uses: list[tuple[str, OptionUse]] = []
+            read = mapper(partial(_summary, scratch, limits), runs)
+            progress(0, len(runs))
+            for summary, own_uses in read:
+                summaries.append(summary)
+                uses += own_uses
+                progress(len(summaries), len(runs))
+    refuse_unused(by_glob, uses + [(name, OptionUse(set(), [], [])) for name in files])
+    return summaries
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def _processes(wanted: int) -> Iterator[Mapper]:
+    if (count := min(wanted, usable_cores(), MAX_PROCESSES)) < 2:
+        yield map
+        return
+    # A forked process need not import anything again. Only Linux forks safely.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    pool = ProcessPoolExecutor(count, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _summary(
+    scratch: Path, limits: Limits, run: FoundRun
+) -> tuple[NamedSummary, list[tuple[str, OptionUse]]]:
+    own = Path(tempfile.mkdtemp(dir=scratch))
+
+    def source(number: int, name: str) -> Source:
+        context = ReadContext(name, run.choices[name], limits)
+        if name not in run.shared:
+            return read_source(UnsavedEntry(own / str(number)), run.files[name], context)
+        # The first run to need it parses it, and the others map the same columns.
+        with TableCache(scratch).entry(cache_key(run.origins[name])) as entry:
+            if (known := entry.load()) is not None:  # even if it has grown since
+                return Source(name, known.parsed, error=known.error, choices=context.choices)
+            return read_source(entry, run.files[name], context)
+
+    try:
+        check_count(len(run.files), limits)
+        sources = [source(number, name) for number, name in enumerate(run.files)]
+        adjustments = Adjustments(shared=tuple(run.shared), name_settings=run.settings)
+        uses = [(run.origins[it.name], option_use(it)) for it in sources]
+        return NamedSummary(run.name, summarize(Timeline(sources, adjustments))), uses
+    except Exception as error:  # one damaged run hides no other
+        logging.getLogger("wattline").debug("Cannot read %s", run.name, exc_info=True)
+        return NamedSummary(run.name, None, f"The run cannot be read: {error}"), []
+    finally:
+        shutil.rmtree(own, ignore_errors=True)

@@ -1,0 +1,126 @@
+"""The paths given on a command line, read as one run."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from wattline.analysis.files.option_use import OptionUse, option_use, unused_options
+from wattline.analysis.files.source import Source
+from wattline.analysis.timeline import Adjustments, Timeline
+from wattline.data_loaders.choices import Choices
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.parser import ReadContext
+from wattline.recorder.files import files_under
+from wattline.store.cache.tables import UnsavedEntry
+from wattline.store.errors import StoreError, TooLargeError
+from wattline.store.folders.advice import many_runs_advice, run_names
+from wattline.store.folders.archives import expand
+from wattline.store.options.folder import choices_by_file
+from wattline.store.options.given import ChoicesByGlob, check_globs, matches
+from wattline.store.runs.run_store import RunStore, name_for
+from wattline.store.runs.stored_run import StoredRun
+from wattline.store.sources import read_source
+
+
+def name_of(paths: Sequence[Path]) -> str:
+    first = paths[0].resolve()
+    return (first.name or "Run") if first.is_dir() else name_for([first.name])
+
+
+@contextmanager
+def _hint_at_sweep(paths: Sequence[Path]) -> Iterator[None]:
+    try:
+        yield
+    except TooLargeError as error:
+        if "files" not in str(error) or len(paths) > 1:
+            raise
+        hint = "If these are many runs, open them with `wattline runs` or `--logdir`."
+        raise TooLargeError(f"{error} {hint}") from None
+
+
+def files_of(paths: Sequence[Path]) -> dict[str, Path]:
+    try:
+        files = files_under(paths)
+    except FileNotFoundError as error:
+        raise StoreError(str(error)) from error
+    if not files:
+        raise StoreError(f"There are no logs in {', '.join(map(str, paths))}.")
+    return files
+
+
+def refuse_unused(by_glob: ChoicesByGlob, uses: Sequence[tuple[str, OptionUse]]) -> None:
+    """Raise if an option had no effect on any of the files that it names."""
+    check_globs(by_glob, dict(uses))
+    for glob, choices in by_glob.items():
+        for cause in unused_options(choices, [use for name, use in uses if matches(name, glob)]):
+            raise StoreError(cause if glob == "*" else f"{glob}: {cause}")
+
+
+def uses_of(sources: Iterable[Source]) -> list[tuple[str, OptionUse]]:
+    return [(source.name, option_use(source)) for source in sources]
+
+
+@contextmanager
+def read_sources(
+    paths: Sequence[Path], by_glob: ChoicesByGlob, limits: Limits
+) -> Iterator[dict[Source, Path]]:
+    """Read files where they lie, and store nothing."""
+    with tempfile.TemporaryDirectory(prefix="wattline-", ignore_cleanup_errors=True) as folder:
+        with _hint_at_sweep(paths):
+            files = expand(files_of(paths), Path(folder), limits)
+        choices, sources = choices_by_file(files, by_glob, paths), {}
+        for number, (name, path) in enumerate(files.items()):
+            entry = UnsavedEntry(Path(folder, "t", str(number)))
+            sources[read_source(entry, path, ReadContext(name, choices[name], limits))] = path
+        yield sources
+
+
+@contextmanager
+def read_paths(
+    paths: Sequence[Path],
+    by_glob: ChoicesByGlob,
+    adjustments: Adjustments,
+    limits: Limits,
+    advise: Callable[[str], object] | None = None,
+    is_one_of_several: bool = False,
+) -> Iterator[Timeline]:
+    """Read files as one run. `advise` is told if they seem many.
+
+    An option with no effect is refused, unless it may be meant for another of several runs.
+    """
+    with read_sources(paths, by_glob, limits) as found:
+        sources, files = list(found), {source.name: path for source, path in found.items()}
+        is_unread, uses = all(source.error for source in sources), uses_of(sources)
+        # A table may be unread because the column that was named for it is misspelled.
+        if not is_one_of_several and (not is_unread or any(use.columns for _, use in uses)):
+            refuse_unused(by_glob, uses)
+        if is_unread:
+            raise StoreError("\n".join(f"{source.name}: {source.error}" for source in sources))
+        timeline = Timeline(sources, adjustments)
+        known = [gpu.id for gpu in timeline.all_gpus]
+        if unknown := set(adjustments.gpus or ()) - set(known):
+            raise StoreError(f"There is no GPU {min(unknown)}. The ids are: {', '.join(known)}.")
+        if advise and (advice := many_runs_advice(paths, lambda: run_names(timeline, files))):
+            advise(advice)
+        yield timeline
+
+
+def store_paths(
+    runs: RunStore, paths: Sequence[Path], by_glob: ChoicesByGlob, is_one_of_several: bool = False
+) -> StoredRun:
+    """Store copies as a run. The same files, unchanged, give the same run again."""
+    files = files_of(paths)
+    marks = [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in files.values()]
+    with _hint_at_sweep(paths):
+        run = runs.create(name_of(paths), files, key=f"paths:{sorted(marks)}")
+    # What an archive or a tracker's store held lies only in the run.
+    stored = {file.path: files.get(file.path) or runs.path(run.id, file) for file in run.files}
+    check_globs({} if is_one_of_several else by_glob, stored)
+    choices = choices_by_file(stored, by_glob, paths)
+    if run.deleted_at or any(it != Choices() for it in choices.values()):
+        with runs.edit(run.id, deleted_too=True) as run:
+            run.deleted_at = None
+            for file in run.files:
+                file.give(choices.get(file.path, Choices()))
+    return run
