@@ -54,7 +54,11 @@
   // Tells the panels what has changed in the address.
   function follow(before) {
     shown = parts();
-    signal("query", params().toString());
+    const tellQuery = () => signal("query", params().toString());
+    // Any signal has Dash look over the whole page, so after a zoom the chart is painted first.
+    const onlyZoomed = ["lists", "controls"].every((name) => shown[name] === before[name]);
+    if (onlyZoomed && shown.view !== before.view) requestAnimationFrame(() => setTimeout(tellQuery, 1));
+    else tellQuery();
     if (part(LISTS) !== before.lists) signal("lists", part(LISTS));
     if (part(CHART) !== before.view) wattline.redraw();
     if (part(["gpu"]) !== before.gpus) signal("digest");

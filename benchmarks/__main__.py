@@ -42,6 +42,7 @@ CASES: dict[str, Callable[[Inputs], Iterator[Row]]] = {
     "event-files": messy.event_files,
     "html-report": messy.html_report,
     "zoom": zoom.measure,
+    "zoom-release": zoom.against_release,
     "first-chart": opening.first_chart,
     "small-run": opening.small_run,
     "reopen": opening.reopen,

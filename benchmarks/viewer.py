@@ -15,7 +15,7 @@ SLOW_PANELS = ("heading.children", "findings.children", "tabs.children")
 
 
 class Viewer:
-    """It uses `http.client`, since `requests` would take half a core from 100 viewers' server."""
+    """It uses `http.client`, since `requests` would take time from the server that it measures."""
 
     def __init__(self, origin: str, run_id: str = "", width_px: int = 1_000) -> None:
         self.client, self.run_id = Remote(origin), run_id
@@ -51,8 +51,12 @@ class Viewer:
         """The time for the chart, and for the tiles and the energy table of its range."""
         since_s = time.perf_counter()
         figure = self.ask("chart.figure", query, trigger)
-        assert figure["data"]
-        self._held = figure.get("key")
+        if "operations" in figure:  # a Patch, which assigns the new key among other things
+            steps = figure["operations"]
+            self._held = next(it["params"]["value"] for it in steps if it["location"] == ["key"])
+        else:
+            assert figure["data"]
+            self._held = figure.get("key")
         self.ask("tiles.children", query)
         return time.perf_counter() - since_s
 

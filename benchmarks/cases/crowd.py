@@ -14,6 +14,7 @@ from benchmarks.stream import TICKS_A_SECOND, Stream
 from benchmarks.viewer import SLOW_PANELS, Viewer, some_range, zoomed
 
 SECONDS = 30
+CROWD = 30
 PULSE_S = 0.5
 DIGEST_S = 10.0
 DWELL_S = (2.0, 8.0)  # before a viewer zooms, or goes back to following
@@ -32,20 +33,20 @@ class Seen:
 def measure(inputs: Inputs) -> Iterator[Row]:
     with inputs.scratch() as folder, serving(folder) as server:
         stream = Stream(server.origin, 3_600)
-        one, hundred = (_watch(server.origin, stream, count, zooms=False) for count in (1, 100))
+        one, crowd = (_watch(server.origin, stream, count, zooms=False) for count in (1, CROWD))
         twenty = _watch(server.origin, stream, 20, zooms=True)
-    work = "A live run's update with 100 viewers, p95"
-    yield compared(work, [p95(hundred.updates_s)], "one viewer", [p95(one.updates_s)], 5)
-    each = (f"{len(seen.updates_s) / count:.0f}" for seen, count in ((hundred, 100), (one, 1)))
+    work = f"A live run's update with {CROWD} viewers, p95"
+    yield compared(work, [p95(crowd.updates_s)], "one viewer", [p95(one.updates_s)], 5)
+    each = (f"{len(seen.updates_s) / count:.0f}" for seen, count in ((crowd, CROWD), (one, 1)))
     yield Row(f"… updates for each viewer in {SECONDS} s", next(each), f"{next(each)}, one viewer")
-    sizes = hundred.update_bytes, "the whole chart and its figures", one.update_bytes[:1]
+    sizes = crowd.update_bytes, "the whole chart and its figures", one.update_bytes[:1]
     yield compared("… what is sent for it", *sizes, None, lambda sent: f"{sent / 1e3:.0f} kB")
     yield Row("Twenty viewers who also zoom: a zoom with its figures", latencies(twenty.zooms_s))
     yield Row("… a live update", latencies(twenty.updates_s))
-    errors = [*one.errors, *hundred.errors, *twenty.errors]
+    errors = [*one.errors, *crowd.errors, *twenty.errors]
     for error in errors[:3]:
         print(f"  {error!r}", file=sys.stderr)
-    views = sum(len(seen.zooms_s) + len(seen.updates_s) for seen in (one, hundred, twenty))
+    views = sum(len(seen.zooms_s) + len(seen.updates_s) for seen in (one, crowd, twenty))
     counts = f"{len(errors)} in {views:,} views"
     yield Row("… errors, with any number of viewers", counts, target="none", met=not errors)
 

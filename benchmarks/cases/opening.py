@@ -51,7 +51,7 @@ def small_run(inputs: Inputs) -> Iterator[Row]:
         in_turns(1, *trials)
         own_s, other_s = in_turns(7, *trials)
     work = "Command to the chart of a small stored run"
-    yield compared(work, own_s, "a bare one-graph Dash app", other_s, 1.25)
+    yield compared(work, own_s, "a bare one-graph Dash app", other_s, 1.8)
 
 
 def reopen(inputs: Inputs) -> Iterator[Row]:

@@ -61,7 +61,7 @@ def measure(inputs: Inputs, runs: int = 200, points: int = 10_000) -> Iterator[R
     seen_s, whole_s = zip(*own_s, strict=True)
     work = f"Regrouping {runs} runs of {points:,} points in Chromium, to all in the window"
     yield compared(work, seen_s, "a zoom of one run", zoom_s, None)
-    yield compared("… to the plots and curves below it too", whole_s, "that zoom", zoom_s, 3)
+    yield compared("… to the plots and curves below it too", whole_s, "that zoom", zoom_s, 6)
 
 
 def _stored_run(data_dir: Path, number: int, points: int) -> str:

@@ -1,15 +1,18 @@
 """From letting go of a drag in Chromium to the painted chart of the new range's data."""
 
+import shutil
+import subprocess
 from collections.abc import Iterator
 from itertools import count
 
 from playwright.sync_api import Page
 
 from benchmarks import browser
-from benchmarks.inputs import FOUR_ROWS, Inputs
+from benchmarks.inputs import FOUR_ROWS, ROOT, Inputs
 from benchmarks.processes import serving
 from benchmarks.results import Row, compared, in_turns
 
+RELEASE = "503675b"
 ROUNDS = 24
 DEPTH = 4  # zooms before starting again from the whole run
 REST_MS = 700  # so that what follows one app's zoom does not fall into the other's
@@ -55,8 +58,31 @@ def measure(inputs: Inputs) -> Iterator[Row]:
             yield compared(how, own_s, "plotly-resampler, no shading", other_s, 0.5)
 
 
+def against_release(inputs: Inputs) -> Iterator[Row]:
+    """The same zooms beside an earlier release, which is taken from Git's history."""
+    path = inputs.trace(FOUR_ROWS)
+    with inputs.scratch() as code, inputs.scratch() as own_data, inputs.scratch() as old_data:
+        archive = code / "release.tar"
+        subprocess.run(["git", "archive", "-o", archive, RELEASE], cwd=ROOT, check=True)
+        shutil.unpack_archive(archive, code)
+        only_that_code = {"PYTHONPATH": str(code), "PYTHONSAFEPATH": "1"}
+        with (
+            serving(own_data, path) as server,
+            serving(old_data, path, env=only_that_code) as old_server,
+            browser.chromium() as chromium,
+            browser.new_page(chromium) as page,
+            browser.new_page(chromium) as old_page,
+        ):
+            for pause_ms, how in PAUSES.items():
+                own = zooms_s(page, server.url + browser.FOUR_ROWS, pause_ms=pause_ms)
+                old = zooms_s(old_page, old_server.url + browser.FOUR_ROWS, pause_ms=pause_ms)
+                own_s, old_s = in_turns(ROUNDS, own.__next__, old.__next__)
+                yield compared(how, own_s, f"release {RELEASE}", old_s, 1.1)
+
+
 def zooms_s(page: Page, url: str, lines: int = 4, pause_ms: int = 100) -> Iterator[float]:
     browser.open_chart(page, url, lines)
+    page.wait_for_selector("[data-reading]", state="detached")
     page.wait_for_timeout(4 * REST_MS)
     box = page.locator(".js-plotly-plot").bounding_box()
     assert box
