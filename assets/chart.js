@@ -1,12 +1,10 @@
 // Zooming and panning. They only change the address; the server then draws that view.
 {
-  const { on, commands, setView } = {
-    ...wattline,
-    setView: (changes) => wattline.setView(changes),
-  };
+  const { on, commands } = wattline;
+  const setView = (changes) => wattline.setView(changes); // view.js loads later
   const MIN_DRAG_PX = 5;
   const REST_MS = 20; // a drag that pauses for so long may be about to end
-  const HEADER_LINE_PX = 22;
+  const [TITLE_PX, HEADER_PX] = [30, 60]; // in a picture: the title, and that with the legend
   const area = () => document.querySelector(".chart");
   const plot = () => document.querySelector(".chart .js-plotly-plot");
   const params = () => new URLSearchParams(location.search);
@@ -92,34 +90,22 @@
     if (params().has("from")) commands.reset();
     else if (chart) setView(rounded(chart.start, chart.end));
   };
-  // A picture leaves the page, so it gets the run's name and the phase key above the chart.
-  commands.picture = (button) => {
+  // A picture leaves the page, so it gets the run's name as a title, and the key as a legend.
+  commands.picture = ({ dataset: { format } }) => {
     const name = document.querySelector("h1").textContent;
     const { data, layout } = plot();
-    const keys = (layout.meta.key ?? []).map(({ label, symbol, color }) =>
-      symbol ? `<span style="color:${color}">${symbol}</span> ${label}` : `<i>${label}</i>`,
-    );
     const room = Math.floor(layout.width / 9);
-    const title = name.length > room ? `${name.slice(0, room - 1)}…` : name;
+    const shortened = name.length > room ? `${name.slice(0, room - 1)}…` : name;
     // Plotly would read tags, templates and TeX in the name.
-    const escaped = title.replace(/[&<>$%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
-    const lines = [`<b><span style="font-size:15px">${escaped}</span></b>`, ""];
-    const length = (text) => text.replace(/<[^>]*>/g, "").length;
-    for (const key of keys) {
-      if (length(lines.at(-1) + key) > layout.width / 7.5) lines.push("");
-      lines.push(`${lines.pop()}${key}   `);
-    }
-    const above = { xref: "paper", yref: "paper", x: 0, y: 1, xanchor: "left", yanchor: "bottom" };
-    const header = lines.filter(Boolean).map((text, at, all) => {
-      return { ...above, text, showarrow: false, yshift: (all.length - 1 - at) * HEADER_LINE_PX };
-    });
-    const top = header.length * HEADER_LINE_PX + 12;
-    const size = { width: layout.width, height: layout.height + top };
-    const annotations = [...layout.annotations, ...header];
-    const picture = { ...layout, ...size, annotations, margin: { ...layout.margin, t: top } };
-    const { format } = button.dataset;
-    const options = { format, filename: name, scale: format === "png" ? 2 : 1 };
-    Plotly.downloadImage({ data, layout: picture }, { ...options, ...size });
+    const text = `<b>${shortened.replace(/[&<>$%]/g, (sign) => `&#${sign.charCodeAt(0)};`)}</b>`;
+    const top = { xref: "paper", x: 0, yref: "container", y: 1, yanchor: "top" };
+    const title = { ...top, text, font: { size: 15 }, pad: { t: 10 } };
+    const legend = { ...top, y: 1 - TITLE_PX / (layout.height + HEADER_PX), orientation: "h" };
+    const margin = { ...layout.margin, t: TITLE_PX, autoexpand: true };
+    const traces = [...data.map((trace) => ({ ...trace, showlegend: false })), ...(layout.meta.key ?? [])];
+    const picture = { data: traces, layout: { ...layout, title, legend, margin, showlegend: true } };
+    const size = { width: layout.width, height: layout.height + HEADER_PX };
+    Plotly.downloadImage(picture, { ...size, format, filename: name, scale: format === "png" ? 2 : 1 });
   };
 
   let drag = null;

@@ -1,5 +1,7 @@
 """The warnings at the top of a run's page, each with the control that resolves it."""
 
+from urllib.parse import quote
+
 from dash import html
 
 from wattline.analysis.clocks.alignment import Placement
@@ -11,10 +13,12 @@ from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import view_link
 from wattline.components.job_panel import job_banner
 from wattline.components.run_in_view import RunInView
-from wattline.components.split_run import split_offer
 from wattline.components.status import status_banner
 from wattline.components.widgets import Node, action_button, link
 from wattline.server.access import LIVE_ID, edit_run
+from wattline.server.site import current_site
+from wattline.store.folders.advice import listed_names, run_names
+from wattline.store.incoming.splitting import split_run
 
 MAX_LISTED = 20
 MAX_ZONE_BANNERS = 2  # the other logs usually follow the first that is shifted
@@ -27,7 +31,7 @@ def banners(shown: RunInView) -> list[Node]:
     zoned = [p for p in placements if p.zone and not (p.loose and confirmed)]
     status = status_banner(find_status(timeline.sources), shown.run_id, shown.editable)
     found = [status] if status and shown.run_id != LIVE_ID else []
-    split = split_offer(shown)
+    split = _split_offer(shown)
     found += [_zone_banner(shown, placement) for placement in zoned[:MAX_ZONE_BANNERS]]
     loose = [placement for placement in placements if placement.loose and not placement.zone]
     if loose and timeline.alignment.unit != "steps" and not confirmed:
@@ -94,4 +98,36 @@ def _confirm(form: Form) -> ActionResult:
     with edit_run(form.text("run")) as run:
         run.one_run = bool(form.text("confirmed"))
         run.kept_whole |= run.one_run
+    return ActionResult()
+
+
+def _split_offer(shown: RunInView) -> tuple[str, Node] | None:
+    """Returns what the files look like, and the button that splits them."""
+    library = current_site().library
+    if not shown.editable or shown.run_id == LIVE_ID:
+        return None
+    run = shown.opened.run
+    if run.kept_whole or run.growing:
+        return None
+    paths = {file.path: library.runs.path(run.id, file) for file in run.present}
+    if len(names := run_names(shown.timeline, paths)) < 2:
+        return None
+    text = f"These files look like {listed_names(names)}. The figures here mix them."
+    return text, action_button(
+        "split-run", f"Split into {len(names):,} runs", "primary", run=run.id
+    )
+
+
+@action("split-run")
+def _split(form: Form) -> ActionResult:
+    site, run_id = current_site(), form.text("run")
+    name = site.library.runs.get(run_id).name
+    split_run(site.library.runs, run_id)
+    return ActionResult(go=site.url(f"?q={quote(name + '/')}&deleted={run_id}"))
+
+
+@action("keep-whole")
+def _keep_whole(form: Form) -> ActionResult:
+    with edit_run(form.text("run")) as run:
+        run.kept_whole = True
     return ActionResult()

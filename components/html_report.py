@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from functools import partial
 from html import escape
 from pathlib import Path
 
@@ -18,8 +17,7 @@ from wattline.analysis.timeline import Timeline
 from wattline.analysis.timeline.job_text import describe_job
 from wattline.analysis.units import PAGE_ENERGY_UNIT
 from wattline.components import ASSETS
-from wattline.components.chart.rows import Sums
-from wattline.components.chart.standalone import BUCKETS, standalone_figure
+from wattline.components.chart.run_figure import STANDALONE_BUCKETS, standalone_figure
 from wattline.components.chart.view import Query, View
 from wattline.components.energy_panel import energy_panel
 from wattline.components.findings_panel import findings_panel
@@ -35,8 +33,7 @@ from wattline.components.tabs.phases import phases_tab
 from wattline.components.tiles import tiles
 from wattline.components.timeline_panel import legend
 from wattline.components.widgets import Node, hint
-from wattline.server.site import current_site
-from wattline.store.library import OpenedRun, summed_curve
+from wattline.store.library import OpenedRun
 from wattline.store.runs.stored_run import StoredRun
 
 ALL_ROWS = 10**6
@@ -56,9 +53,9 @@ PAGE = """<!DOCTYPE html>
 </html>"""
 
 
-def html_report(shown: RunInView, sums: Sums) -> str:
+def html_report(shown: RunInView) -> str:
     opened = shown.opened
-    figure = standalone_figure(shown.timeline, opened.notes, shown.view, sums)
+    figure = standalone_figure(shown.timeline, opened.notes, shown.view, shown.summed)
     return PAGE.format(
         policy=POLICY,
         title=escape(opened.run.name),
@@ -71,11 +68,11 @@ def html_report(shown: RunInView, sums: Sums) -> str:
 
 
 def unstored_report(name: str, timeline: Timeline) -> str:
-    """Returns the page for files that are not stored. Its view sums no GPUs, so needs no cache."""
+    """Returns the page for files that are not in a data folder, as for `wattline report`."""
     opened = OpenedRun(StoredRun("", name), "", timeline, 0.0)
     before = PAGE_ENERGY_UNIT.set("Wh")
     try:
-        return html_report(RunInView("", opened, Query(""), View()), lambda _quantity: None)
+        return html_report(RunInView("", opened, Query(""), View()))
     finally:
         PAGE_ENERGY_UNIT.reset(before)
 
@@ -96,7 +93,8 @@ def _body(shown: RunInView, drawn: bool) -> Node:
         ),
     ]
     if drawn:
-        about = f"Drag to zoom, double-click to reset. Curves keep {BUCKETS:,} lows and highs."
+        about = "Drag to zoom, double-click to reset. "
+        about += f"Curves keep {STANDALONE_BUCKETS:,} lows and highs."
         toolbar = html.Div(
             [hint(about), html.Div(legend(shown), className="legend")], className="toolbar"
         )
@@ -154,7 +152,7 @@ def _markup(node: Node) -> str:
 def download(run_id: str) -> Response:
     shown = RunInView.open(run_id, request.query_string.decode(errors="replace"))
     name = f"{secure_filename(shown.opened.run.name) or 'run'}.html"
-    page = html_report(shown, partial(summed_curve, current_site().library.tables, shown.opened))
+    page = html_report(shown)
     return Response(page, headers={"Content-Disposition": f'attachment; filename="{name}"'})
 
 

@@ -1,6 +1,10 @@
-"""Renaming and deleting a run, from its page or from the list."""
+"""Adding, renaming and deleting runs: the buttons and dialogs, and what they do."""
 
+import tempfile
 import time
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import urlencode
 
 from dash import html
 
@@ -13,6 +17,7 @@ from wattline.components.widgets import (
     button,
     dialog,
     form,
+    hint,
     labelled,
     table,
     text_input,
@@ -20,7 +25,9 @@ from wattline.components.widgets import (
 from wattline.server.access import edit_run
 from wattline.server.site import current_site
 from wattline.store.documents import UNDO_S
-from wattline.store.runs.stored_run import MAX_NAME_CHARS
+from wattline.store.examples.run import example_files
+from wattline.store.examples.sweep import FOLDER, example_sweep
+from wattline.store.runs.stored_run import MAX_NAME_CHARS, StoredRun
 
 
 def rename_dialog(run_id: str, name: str) -> Node:
@@ -79,3 +86,54 @@ def _restore(submitted: Form) -> ActionResult:
     return ActionResult(
         "The run is back.", reload=bool(submitted.text("reload")), view={"deleted": None}
     )
+
+
+def upload_buttons() -> list[Node]:
+    return [
+        button("Add folder", data_command="pick-folder"),
+        button("Upload logs", "primary", data_command="pick-files"),
+    ]
+
+
+def empty_page() -> Node:
+    buttons = [
+        button("Choose files", "primary", data_command="pick-files"),
+        button("Choose a folder", data_command="pick-folder"),
+        action_button("example", "Open a simulated example"),
+        action_button("example-sweep", "Open a simulated sweep"),
+    ]
+    return html.Div(
+        [
+            html.H2("Drop a run's logs here"),
+            html.P(
+                "GPU logs (nvidia-smi, dmon, DCGM, a power CSV) and training logs (console output, "
+                "CSV, JSON Lines, TensorBoard). Files dropped together become one run."
+            ),
+            html.Div(buttons, className="actions"),
+            hint(
+                "No GPU log yet? Start the job with ",
+                html.Code("wattline record -- python train.py"),
+            ),
+        ],
+        className="dropzone",
+    )
+
+
+def _store(name: str, contents: Mapping[str, bytes]) -> StoredRun:
+    with tempfile.TemporaryDirectory() as folder:
+        files = {path: Path(folder, path) for path in contents}
+        for path, content in contents.items():
+            files[path].write_bytes(content)
+        return current_site().library.runs.create(name, files)
+
+
+@action("example")
+def _open_example(_form: Form) -> ActionResult:
+    return ActionResult(go=current_site().url(f"runs/{_store('Example', example_files()).id}"))
+
+
+@action("example-sweep")
+def _open_example_sweep(_form: Form) -> ActionResult:
+    for run in example_sweep():
+        _store(run.name, run.files)
+    return ActionResult(go=current_site().url("?" + urlencode({"q": f"{FOLDER}/"})))

@@ -1,4 +1,4 @@
-"""The run page: its heading, and where its panels go."""
+"""The run page: its heading, its menus, and where its panels go."""
 
 from dash import Dash, dcc, html
 
@@ -9,7 +9,6 @@ from wattline.components import reading_page
 from wattline.components.banners import banners
 from wattline.components.chart.axes import usable_axes
 from wattline.components.chart.view import view_link
-from wattline.components.export_menu import export_menu
 from wattline.components.job_panel import set_job_button
 from wattline.components.prometheus_dialog import prometheus_dialog
 from wattline.components.run_actions import rename_dialog
@@ -17,7 +16,7 @@ from wattline.components.run_in_view import RunInView, panel
 from wattline.components.share_dialog import copy_dialog, share_button, share_dialog
 from wattline.components.status import status_badge
 from wattline.components.tabs.notes import note_dialog
-from wattline.components.timeline_panel import timeline_panel
+from wattline.components.timeline_panel import picture_buttons, timeline_panel
 from wattline.components.widgets import (
     Node,
     action_button,
@@ -85,7 +84,7 @@ def _dialogs(shown: RunInView) -> list[Node]:
 
 def _actions(shown: RunInView) -> Node:
     if not shown.editable:
-        buttons = [export_menu(shown), button("Copy link", "primary", data_command="copy-address")]
+        buttons = [_export_menu(shown), button("Copy link", "primary", data_command="copy-address")]
         return html.Div(buttons, className="actions")
     prometheus = current_site().prometheus
     more = [
@@ -99,7 +98,7 @@ def _actions(shown: RunInView) -> Node:
     ]
     buttons = [
         button("Add file", data_command="pick-files"),
-        export_menu(shown),
+        _export_menu(shown),
         share_button(),
         menu("⋯", more, "right plain", "More actions"),
     ]
@@ -147,6 +146,49 @@ def heading(shown: RunInView) -> list[Node]:
             started.strftime(date).removeprefix("0") + f"{started:%H:%M}" + " UTC" * in_utc
         )
     return [*parts, html.Span(" · ".join(filter(None, facts)), className="muted")]
+
+
+def _export_menu(shown: RunInView) -> Node:
+    timeline = shown.timeline
+
+    def download(label: str, path: str, **more: object) -> Node:
+        href = current_site().url(f"api/runs/{shown.run_id}/{path}")
+        return html.A(label, href=href, className="button", **attrs(**more))
+
+    items = picture_buttons() if usable_axes(timeline) else []
+    items += [
+        download("Offline HTML report", "report.html", data_with_view=""),
+        download("Figures as JSON", "report", download="report.json", data_with_view=""),
+    ]
+    growing = shown.opened.run.growing
+    tables = {
+        "samples": ("GPU samples", timeline.gpus),
+        "metrics": ("Metrics", timeline.metrics),
+        "phases": ("Phases", any(group.phases for group in timeline.groups)),
+    }
+    rows = [
+        html.Div(
+            [
+                html.Span(label),
+                download(
+                    "CSV",
+                    f"export/{name}.csv",
+                    aria_label=f"{label} as CSV",
+                    data_with_view="job=1",
+                ),
+                download(
+                    "Parquet",
+                    f"export/{name}.parquet",
+                    aria_label=f"{label} as Parquet",
+                    data_with_view="job=1",
+                ),
+            ],
+            className="formats",
+        )
+        for name, (label, present) in tables.items()
+        if present or growing
+    ]
+    return menu("Export", [*items, html.Hr(), *rows] if rows else items, "right")
 
 
 def register(app: Dash) -> None:

@@ -90,6 +90,13 @@ def reset_button() -> Node:
     return button("Reset zoom", "quiet reset", data_command="reset")
 
 
+def picture_buttons(what: str = "Chart") -> list[Node]:
+    return [
+        button(f"{what} as {kind.upper()}", data_command="picture", data_format=kind)
+        for kind in ("png", "svg")
+    ]
+
+
 def toolbar(shown: RunInView) -> list[Node]:
     timeline, view = shown.timeline, shown.view
     placed = view.place(timeline)

@@ -17,7 +17,7 @@ from plotly.graph_objects import Figure
 from rich.console import Console
 
 from wattline.analysis.timeline import Adjustments, Timeline
-from wattline.components.chart.standalone import standalone_figure
+from wattline.components.chart.run_figure import standalone_figure
 from wattline.components.chart.view import View
 from wattline.data_loaders.limits import Limits
 from wattline.reports.export import data_frame

@@ -55,6 +55,12 @@ def as_text(text: str, max_chars: int = 60) -> str:
     return escape(text, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
 
 
+def key_trace(label: str, color: str, symbol: str) -> Json:
+    """Returns a trace with no points, which only shows in the legend of a saved picture."""
+    marker = {"color": color, "symbol": symbol, "size": 10}
+    return {"x": [None], "y": [None], "name": as_text(label), "mode": "markers", "marker": marker}
+
+
 class Figure:
     def __init__(
         self, rows: Sequence[Row], start: float, end: float, screen: Screen, x_title: str

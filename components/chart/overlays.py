@@ -1,4 +1,4 @@
-"""What is drawn across a figure's rows: phase bands, events and notes."""
+"""What is drawn across a figure's rows: phase bands, evaluations, events and notes."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -8,6 +8,8 @@ import numpy as np
 from wattline.analysis.kinds import KINDS, SHADED
 from wattline.analysis.phases.blocks import Spans
 from wattline.analysis.timeline import TiedSources
+from wattline.analysis.units import counted
+from wattline.columns.column import Floats
 from wattline.components.chart.buckets import ViewBuckets
 from wattline.components.chart.figure import CHAR_PX, HEADER_PX, Figure, Json, as_text, packed
 from wattline.components.chart.shading import Shading, shade
@@ -24,6 +26,9 @@ EVENT_NAMES = {
 ALARMING = ("oom", "error")
 MAX_MARKS = 150
 MIN_BAND_PX = 0.75
+MIN_GAP_PX = 12
+THIN_BAND_PX = 2
+_NO_LENGTH = "the log does not say how long it took"
 
 
 def add_shading(figure: Figure, buckets: ViewBuckets) -> None:
@@ -107,13 +112,13 @@ def _add_events(figure: Figure, buckets: ViewBuckets) -> None:
     paths = {"flag": "", "restart": "", "alarm": "", "span": ""}
     for x, event, start, end in shown[:MAX_MARKS]:
         fact, kind = event.fact, event.fact.values.get("type", "mark")
-        domains = domains_of(figure, event.group)
+        domains = _domains_of(figure, event.group)
         top = domains[0][1]
         if kind in ("checkpoint", "finish", "mark"):
             x = min(max(x, figure.start + half), figure.end - half)  # so that all of it shows
             paths["flag"] += f"M{x - half:.13g},{top}H{x + half:.13g}L{x:.13g},{top - tip}Z"
         elif start <= x <= end:
-            paths["alarm" if kind in ALARMING else "restart"] += vertical_line(figure, x, domains)
+            paths["alarm" if kind in ALARMING else "restart"] += _vertical_line(figure, x, domains)
         label = EVENT_NAMES.get(kind, "Mark")
         text = fact.text[:160]
         if event.span:
@@ -124,26 +129,26 @@ def _add_events(figure: Figure, buckets: ViewBuckets) -> None:
         figure.shapes.append(_filled(paths["span"], palette.alarm) | {"layer": "above"})
     if paths["flag"]:
         figure.shapes.append(_filled(paths["flag"], palette.muted) | {"layer": "above"})
-    add_vertical_lines(
+    _add_vertical_lines(
         figure, paths["restart"], {"color": palette.muted, "width": 1, "dash": "4px,3px"}
     )
-    add_vertical_lines(figure, paths["alarm"], {"color": palette.alarm, "width": 2})
+    _add_vertical_lines(figure, paths["alarm"], {"color": palette.alarm, "width": 2})
 
 
-def domains_of(figure: Figure, group: TiedSources) -> list[tuple[float, float]]:
+def _domains_of(figure: Figure, group: TiedSources) -> list[tuple[float, float]]:
     """The vertical extent of each row that shows this group's files."""
     rows = zip(figure.rows, figure.domains, strict=True)
     return [domain for row, domain in rows if row.group is group] or figure.domains
 
 
-def vertical_line(figure: Figure, x: float, domains: list[tuple[float, float]]) -> str:
+def _vertical_line(figure: Figure, x: float, domains: list[tuple[float, float]]) -> str:
     """A vertical line through rows, kept just inside the plot so that all of it shows."""
     inset = (figure.end - figure.start) / figure.screen.plot_px
     x = min(max(x, figure.start + inset), figure.end - inset)
     return "".join(f"M{x:.13g},{bottom:.4f}V{top:.4f}" for bottom, top in domains)
 
 
-def add_vertical_lines(figure: Figure, path: str, line: Json, layer: str = "above") -> None:
+def _add_vertical_lines(figure: Figure, path: str, line: Json, layer: str = "above") -> None:
     if path:
         figure.shapes.append(
             {"type": "path", "path": path, "yref": "paper", "line": line, "layer": layer}
@@ -159,7 +164,7 @@ def _add_notes(figure: Figure, buckets: ViewBuckets, notes: Sequence[PinnedNote]
     path, free_from = "", buckets.start
     for start, end, note in shown[:MAX_MARKS]:
         path += "".join(
-            vertical_line(figure, x, figure.domains)
+            _vertical_line(figure, x, figure.domains)
             for x in {start, end}
             if buckets.start <= x <= buckets.end
         )
@@ -173,4 +178,57 @@ def _add_notes(figure: Figure, buckets: ViewBuckets, notes: Sequence[PinnedNote]
                 | {"yanchor": "top", "showarrow": False, "text": as_text(note.text, 28)}
                 | {"bgcolor": palette.ink, "font": {"color": palette.card, "size": 11}}
             )
-    add_vertical_lines(figure, path, {"color": palette.ink, "width": 1, "dash": "2px,2px"})
+    _add_vertical_lines(figure, path, {"color": palette.ink, "width": 1, "dash": "2px,2px"})
+
+
+def add_eval_marks(figure: Figure, buckets: ViewBuckets) -> str:
+    """Returns a remark for the axis' title if there is no room for them all."""
+    room = max(figure.screen.plot_px // MIN_GAP_PX, 1)
+    path, in_view, drawn = "", 0, 0
+    for group in dict.fromkeys(row.group for row in figure.rows if row.group):
+        if buckets.axis.kind == "energy" and not group.meter:
+            continue
+        domains = _domains_of(figure, group)
+        places, count = _marks_in_view(buckets, group, room)
+        in_view, drawn = in_view + count, drawn + len(places)
+        figure.meta["marks"] += [
+            {"from": x, "to": x, "label": "Evaluation", "text": _NO_LENGTH} for x in places.tolist()
+        ]
+        thin = _thin_bands(figure, buckets, group, room)
+        path += "".join(
+            _vertical_line(figure, x, domains) for x in np.append(places, thin).tolist()
+        )
+    crowded = drawn * 2 * MIN_GAP_PX > figure.screen.plot_px
+    color = figure.palette.crowded_mark if crowded else figure.palette.mark
+    layer = "above" if any(row.heat for row in figure.rows) else "below"  # a heat map is opaque
+    _add_vertical_lines(figure, path, {"color": color, "width": 1}, layer)
+    return f"{drawn:,} of {counted(in_view, 'evaluation')} marked" if drawn < in_view else ""
+
+
+def _marks_in_view(buckets: ViewBuckets, group: TiedSources, room: int) -> tuple[Floats, int]:
+    """The places of the marks to draw, and how many marks the view holds."""
+    axis, marks = buckets.axis, group.eval_marks
+    by_step = axis.kind == "step"
+    along = marks.steps if by_step else marks.at
+    low, high = (buckets.start, buckets.end) if by_step else buckets.edges(group)[[0, -1]]
+    inside = along[
+        np.searchsorted(along, low - 1e-6) : np.searchsorted(along, high + 1e-6, "right")
+    ]
+    # Every nth keeps the marks as evenly spread as the evaluations are.
+    kept = inside[:: -(-len(inside) // room) or 1]
+    return (kept if by_step else axis.to_x(kept, group)), len(inside)
+
+
+def _thin_bands(figure: Figure, buckets: ViewBuckets, group: TiedSources, room: int) -> Floats:
+    """The middles of eval bands that are too thin to see, as all are on the step axis."""
+    blocks = group.phase_totals.blocks["eval"]
+    rows = blocks.rows(*buckets.edges(group)[[0, -1]])
+    every = -(-(rows.stop - rows.start) // room) or 1
+    starts, ends = (
+        buckets.axis.to_x(it[rows][::every], group) for it in (blocks.starts, blocks.ends)
+    )
+    px = figure.screen.plot_px / (buckets.end - buckets.start)
+    # Thinned bands would misstate the share of evaluation, which the shading shows.
+    crowded = every > 1 and buckets.axis.kind != "step"
+    middles: Floats = (starts + ends)[((ends - starts) * px < THIN_BAND_PX) & (not crowded)] / 2
+    return middles

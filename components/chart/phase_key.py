@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from wattline.analysis.kinds import SHADED
 from wattline.analysis.timeline import Timeline
+from wattline.components.chart.figure import Json, key_trace
 from wattline.components.chart.palette import Palette
 
 
@@ -12,13 +13,10 @@ class KeyEntry(NamedTuple):
     swatch: str = ""  # the classes of its swatch on the page. A remark has none.
     explanation: str | None = None
 
-    @property
-    def symbol(self) -> str:
-        """What stands for the swatch in a picture."""
-        return "■" if "band" in self.swatch else "│" if self.swatch else ""
-
-    def color(self, palette: Palette) -> str:
-        return palette.kinds.get(self.swatch.rpartition(" ")[2], palette.muted)
+    def trace(self, palette: Palette) -> Json:
+        """Returns this entry for the legend of a saved picture."""
+        color = palette.kinds.get(self.swatch.rpartition(" ")[2], palette.card)
+        return key_trace(self.label, color, "square" if "band" in self.swatch else "line-ns-open")
 
 
 def phase_key(timeline: Timeline) -> list[KeyEntry]:

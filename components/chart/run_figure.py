@@ -1,4 +1,4 @@
-"""The figure for one view of one run."""
+"""The figure for one view of one run, for its page or for use without a server."""
 
 from collections.abc import Sequence
 
@@ -7,9 +7,9 @@ import numpy as np
 from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.components.chart.axes import Axis, usable_axes
 from wattline.components.chart.buckets import ViewBuckets
-from wattline.components.chart.eval_marks import add_eval_marks
 from wattline.components.chart.figure import Figure, Json, Screen, packed
-from wattline.components.chart.overlays import add_marks, add_shading
+from wattline.components.chart.overlays import add_eval_marks, add_marks, add_shading
+from wattline.components.chart.palette import LIGHT
 from wattline.components.chart.phase_key import phase_key
 from wattline.components.chart.rows import Row, Sums, build_rows
 from wattline.components.chart.ticks import axis_title, clock_zero_s, is_dated, x_ticks
@@ -17,6 +17,7 @@ from wattline.components.chart.view import View
 from wattline.store.runs.stored_run import PinnedNote
 
 PX_PER_BUCKET = 2
+STANDALONE_BUCKETS = 5_000
 
 
 def buckets_for(axis: Axis, start: float, end: float, screen: Screen) -> ViewBuckets:
@@ -53,10 +54,7 @@ def run_figure(
     add_shading(figure, buckets)
     add_marks(figure, buckets, notes)
     figure.add_to_x_title(add_eval_marks(figure, buckets))
-    figure.meta["key"] = [
-        {"label": entry.label, "symbol": entry.symbol, "color": entry.color(screen.palette)}
-        for entry in phase_key(timeline)
-    ]
+    figure.meta["key"] = [entry.trace(screen.palette) for entry in phase_key(timeline)]
     for row, row_meta in zip(rows, figure.meta["rows"], strict=True):
         row_meta["group"] = timeline.groups.index(row.group) if row.group else 0
     shown = {0, *(row_meta["group"] for row_meta in figure.meta["rows"])}
@@ -89,3 +87,24 @@ def _axis_values(buckets: ViewBuckets, group: TiedSources) -> Json:
         kind: packed(values[[0, -1]] if values is times and axis.is_timeline else values)
         for kind, values in (along | {"timeline": times}).items()
     }
+
+
+def standalone_figure(
+    timeline: Timeline, notes: Sequence[PinnedNote], view: View, sums: Sums
+) -> Json | None:
+    """A figure with detail to spare, which plotly itself zooms. None if nothing can be drawn."""
+    figure = run_figure(timeline, notes, view, Screen(LIGHT, 1000), sums, STANDALONE_BUCKETS)
+    if figure is None:
+        return None
+    x_axis = figure.layout["xaxis"]
+    del figure.layout["width"]
+    # Joules are only labels on an axis of watt-hours, so that axis keeps its ticks.
+    if figure.meta["axis"] != "energy" and x_axis.pop("tickvals", None) is not None:
+        del x_axis["ticktext"], x_axis["tickmode"], x_axis["ticklabeloverflow"]
+        title = x_axis["title"]["text"].removeprefix("Elapsed time, ")
+        x_axis["title"]["text"] = " · ".join(filter(None, ["Elapsed, s", title]))
+        figure.layout["margin"]["b"] = 46
+    x_axis |= {"showspikes": True, "spikemode": "across", "spikethickness": 1}
+    figure.layout |= {"hovermode": "x unified", "hoversubplots": "axis"}
+    figure.layout["meta"] = {"seconds": figure.meta["axis"] in ("elapsed", "clock", "sample")}
+    return figure.to_json()

@@ -10,7 +10,7 @@ from functools import cached_property
 from wattline.analysis.metrics.names import prominence
 from wattline.analysis.scores.ranking import divisors
 from wattline.components.chart.axes import Axis, AxisKind
-from wattline.components.chart.figure import Figure, Screen, as_text
+from wattline.components.chart.figure import Figure, Screen, key_trace
 from wattline.components.chart.rows import (
     GPU_ROWS,
     SUMMABLE,
@@ -98,7 +98,7 @@ class SweepCurves:
         keys = {(line.label, line.color, line.dotted): 0 for row in rows for line in row.lines}
         self.legend = list(keys)[:MAX_KEYS]
         figure.meta["key"] = [  # for a picture
-            {"label": as_text(label), "symbol": "┅" if dotted else "●", "color": color}
+            key_trace(label, color, "line-ew-open" if dotted else "circle")
             for label, color, dotted in self.legend
         ]
         return figure

@@ -6,8 +6,8 @@ from dash import html
 from flask import Flask, Response, jsonify, request
 
 from wattline.components.actions import ActionResult, Form, action
-from wattline.components.export_menu import picture_buttons
 from wattline.components.share_dialog import make_link
+from wattline.components.timeline_panel import picture_buttons
 from wattline.components.widgets import Node, attrs, menu
 from wattline.components.workspace.columns import FIGURE_IDS, SETTING, TableColumns
 from wattline.components.workspace.state import Workspace

@@ -1,9 +1,12 @@
 """The lines of the workspace's curves: each run in full, or means of runs and of groups."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from wattline.analysis.timeline.shared_logs import without_unmatched_logs
+from wattline.columns.column import Floats
 from wattline.components.chart.axes import Axis, AxisKind
 from wattline.components.chart.buckets import LinePoints, ViewBuckets
 from wattline.components.chart.figure import Screen
@@ -15,13 +18,22 @@ from wattline.components.chart.rows import (
 )
 from wattline.components.chart.run_figure import buckets_for
 from wattline.components.chart.view import View
-from wattline.components.workspace.bands import crowd_line, group_line, scaled
 from wattline.components.workspace.state import GREY, Workspace
-from wattline.components.workspace.thinning import ThinRun, ThinView, shown_metric, thin_run
+from wattline.components.workspace.thinning import (
+    Points,
+    ThinRun,
+    ThinView,
+    mean_and_deviation,
+    shown_metric,
+    thin_run,
+)
 from wattline.reports.sweep import SweepRun
 from wattline.server.access import open_run
 from wattline.server.site import current_site
 from wattline.store.library import summed_curve
+
+CROWD_POINTS = 2_000  # for all its lines together
+MIN_POINTS = 40
 
 
 class _RunLines:
@@ -71,7 +83,7 @@ class FullLines(_RunLines):
             elif (metric := shown_metric(axis.timeline, row, split)) and (
                 line := metric_line(buckets, metric, self.label(run), self.color(run), self.view)
             ):
-                lines.append(scaled(line, scales[run]))
+                lines.append(_scaled(line, scales[run]))
                 step_keys.add(str(metric.series.step_key))
         return lines, self.remarks(len(lines), step_keys)
 
@@ -113,7 +125,7 @@ class ThinLines(_RunLines):
             color = workspace.color(group, self.screen.palette)
             lines = []
             if counted := [curves[run] for run in group.counted if run in curves]:
-                lines.append(group_line(workspace.short(group.label), color, counted))
+                lines.append(_group_line(workspace.short(group.label), color, counted))
             for run in group.runs:
                 if run.left_out and run in curves:
                     line = Line(self.label(run), color, LinePoints(*curves[run]), dotted=True)
@@ -125,5 +137,35 @@ class ThinLines(_RunLines):
         colored.sort(key=lambda line: line.dotted)
         step_keys = {thin.step_keys[key] for thin in holders.values() if key in thin.step_keys}
         means = "local means" if any(key in thin.thinned for thin in holders.values()) else ""
-        crowd = [crowd_line(grey, GREY)] if grey else []
+        crowd = [_crowd_line(grey, GREY)] if grey else []
         return colored + crowd, [*self.remarks(len(holders), step_keys), means]
+
+
+def _scaled(line: Line, divisor: int) -> Line:
+    raw = line.raw and replace(line.raw, y=line.raw.y / divisor)
+    return replace(line, points=replace(line.points, y=line.points.y / divisor), raw=raw)
+
+
+def _group_line(label: str, color: str, curves: Sequence[Points]) -> Line:
+    if len(curves) == 1:
+        return Line(label, color, LinePoints(*curves[0]))
+    x, mean, sd = mean_and_deviation(curves)
+    return Line(label, color, LinePoints(x, mean), sd=sd)
+
+
+def _crowd_line(lines: Sequence[Line], color: str) -> Line:
+    """Joins many lines with breaks between them, as plotly is slow with many traces."""
+
+    lengths = [len(line.points.x) for line in lines]
+    most = max(CROWD_POINTS // len(lines), MIN_POINTS)
+    rows = {n: np.linspace(0, n - 1, min(n, most)).round().astype(int) for n in set(lengths)}
+
+    def joined(arrays: Sequence[Floats]) -> Floats:
+        return np.concatenate([part for it in arrays for part in (it[rows[len(it)]], [np.nan])])
+
+    x, y = joined([it.points.x for it in lines]), joined([it.points.y for it in lines])
+    sd = joined([it.points.y * np.nan if it.sd is None else it.sd for it in lines])
+    ends = np.cumsum([len(rows[length]) + 1 for length in lengths]).tolist()
+    parts = [(line.label, end) for line, end in zip(lines, ends, strict=True)]
+    banded = any(line.sd is not None for line in lines)
+    return Line("Others", color, LinePoints(x, y), sd=sd if banded else None, parts=parts)

@@ -1,8 +1,5 @@
 """Lays the workspace out, and keeps it filled. The list and Compare are both this page."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from dash import Dash, Input, Output, State, dcc, html, no_update, set_props
@@ -11,8 +8,13 @@ from wattline.analysis.units import counted
 from wattline.components.chart.figure import Json
 from wattline.components.chart.rows import metric_title
 from wattline.components.chart.view import Query, use_energy_unit
-from wattline.components.run_actions import deleted_runs, rename_dialog, undo_banner
-from wattline.components.runs_page import empty_page, upload_buttons
+from wattline.components.run_actions import (
+    deleted_runs,
+    empty_page,
+    rename_dialog,
+    undo_banner,
+    upload_buttons,
+)
 from wattline.components.share_dialog import copy_dialog, share_button, share_dialog
 from wattline.components.status import delivery_banners
 from wattline.components.timeline_panel import (
@@ -58,10 +60,8 @@ from wattline.server.access import require_owner, require_view
 from wattline.server.site import current_site
 
 REFRESH_S = 3  # runs also arrive from recorders, watched folders and other people
-TURN_WAIT_S = 0.2
 SLOTS = ("verdict", "run-list", "plots", "comparison", "list-end")
 SEARCH_HELP = "Words in a name or a path, and conditions such as lr<0.01 or status=failed"
-_turn = threading.Lock()
 
 
 def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
@@ -208,17 +208,6 @@ def _contents(workspace: Workspace) -> list[Node]:
     ]
 
 
-@contextmanager
-def _in_turn() -> Iterator[None]:
-    """Makes the table and the curves one after the other, so that the browser can begin sooner."""
-    taken = _turn.acquire(timeout=TURN_WAIT_S)
-    try:
-        yield
-    finally:
-        if taken:
-            _turn.release()
-
-
 def register(app: Dash) -> None:
     opening = [State(name, "data") for name in ("compare-ids", "query", "workspace-path")]
 
@@ -235,7 +224,6 @@ def register(app: Dash) -> None:
         State("workspace-shown", "data"),
         *opening,
     )
-    @_in_turn()
     def fill(_lists: object, _digest: object, before: Json | None, *opened_with: Any) -> list[Node]:
         workspace, before = Workspace(*opened_with), before or {}
         use_energy_unit(workspace.query_text)
@@ -261,7 +249,6 @@ def register(app: Dash) -> None:
         Input("revision", "data"),
         *opening,
     )
-    @_in_turn()
     def redraw(
         measured: Json, view: Json | None, _revision: object, *opened_with: Any
     ) -> list[Node]:

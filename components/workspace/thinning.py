@@ -59,8 +59,9 @@ def thin_run(
         axis = Axis(without_unmatched_logs(library.open(run_id).timeline), view.kind, job_only=True)
         return (_thin(axis, view) if axis.usable else None,)
 
-    key = "thin", run_id, revision, view
-    return library.view_cache.shared(key, compute, lasting and view.range is None)[0]
+    if lasting and view.range is None:
+        return library.view_cache.stored(("thin", revision, view), compute)[0]
+    return compute()[0]
 
 
 def _thin(axis: Axis, view: ThinView) -> ThinRun:
