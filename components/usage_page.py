@@ -6,14 +6,18 @@ from urllib.parse import urlencode
 from dash import html
 
 from wattline.analysis.units import PAGE_ENERGY_UNIT, format_value, format_watt_hours
+from wattline.components.chart.figure import as_text
 from wattline.components.chart.palette import DARK, LIGHT
 from wattline.components.chart.view import Query
+from wattline.components.plot import INK, MUTED, plot
 from wattline.components.widgets import Node, attrs, badge, hint, menu, notice, table
 from wattline.live.jobs.usage import ESTIMATE_NOTE, GROUPINGS, HEADINGS, J_PER_KWH, Usage, label
 from wattline.server.jobs_api import site_usage
 from wattline.server.site import current_site
 
 CHART_MONTHS = 12
+GREYS = {"unused": "light-dark(#cdd4df, #3b465c)", "unknown": "light-dark(#94a0b4, #66738a)"}
+BAR = {"type": "bar", "hoverinfo": "text", "textposition": "outside", "textfont": {"color": INK}}
 
 
 def layout(text: str) -> Node:
@@ -84,9 +88,8 @@ def _colors(usage: Usage) -> dict[str, str]:
     }
 
 
-def _fill(name: str, holder: str, colors: dict[str, str]) -> dict[str, str]:
-    plain = {"unused": "var(--edge)", "unknown": "var(--other)"}
-    return {"background": plain.get(holder) or colors.get(name, "var(--muted)")}
+def _color(name: str, holder: str, colors: dict[str, str]) -> str:
+    return GREYS.get(holder) or colors.get(name, MUTED)
 
 
 def _chart(usage: Usage, chosen: str | None, colors: dict[str, str]) -> Node:
@@ -98,27 +101,25 @@ def _chart(usage: Usage, chosen: str | None, colors: dict[str, str]) -> Node:
     table["order"] = table["name"].map({name: number for number, name in enumerate(colors)})
     table = table[table["month"].isin(months)].sort_values(["holder", "order"])
     hours = table.groupby("month")["gpu_hours"].sum()
-    columns = []
+    traces = []
     for month in months:
-        rows = table.loc[table["month"] == month, ["name", "holder", "gpu_hours"]]
-        parts = [
-            html.Span(
-                title=f"{label(name, holder)}: {format_value(gpu_hours)} GPU-hours",
-                style=_fill(name, holder, colors) | {"flexGrow": 1000 * gpu_hours / hours[month]},
-            )
-            for name, holder, gpu_hours in rows.to_numpy()
-        ]
-        height = {"height": f"{170 * hours[month] / hours.max():.0f}px"}
+        rows = table.loc[table["month"] == month, ["name", "holder", "gpu_hours"]].to_numpy()
         total = f"{hours[month]:,.0f}" if hours[month] >= 10 else f"{hours[month]:.2g}"
-        bar = html.Div(parts, className="stacked", style=height)
-        columns.append(
-            html.A(
-                [html.B(total), bar, html.Span(_month_name(month))],
-                href=_address(usage.by, None if month == chosen else month),
-                className="faded" if chosen not in (None, month) else "",
-            )
-        )
-    return html.Div(columns, className="months")
+        bar = {
+            "x": [_month_name(month)] * len(rows),
+            "y": rows[:, 2].tolist(),
+            "text": [""] * (len(rows) - 1) + [f"<b>{total}</b>"],
+            "hovertext": [
+                f"{as_text(label(name, holder))}: {format_value(gpu_hours)} GPU-hours"
+                for name, holder, gpu_hours in rows
+            ],
+            "customdata": [_address(usage.by, None if month == chosen else month)] * len(rows),
+            "marker": {"color": [_color(name, holder, colors) for name, holder, _ in rows]},
+            "opacity": 1 if chosen in (None, month) else 0.35,
+        }
+        traces.append(BAR | bar)
+    y_axis = {"visible": False}
+    return plot("GPU-hours by month", traces, {}, y_axis, barmode="stack", showlegend=False)
 
 
 def _table(usage: Usage, month: str | None, colors: dict[str, str]) -> list[Node]:
@@ -134,11 +135,10 @@ def _table(usage: Usage, month: str | None, colors: dict[str, str]) -> list[Node
     priced = usage.tariff.price_per_kwh is not None
     shown = slice(None if priced else -1)
     *lines, total = text.to_numpy().tolist()
+    fills = [_color(name, holder, colors) for name, holder in rows[["name", "holder"]].to_numpy()]
     body: list[list[Node]] = [
-        [[html.Span(className="swatch", style=_fill(name, holder, colors)), first], *figures]
-        for name, holder, (first, *figures) in zip(
-            rows["name"], rows["holder"], lines, strict=False
-        )
+        [[html.Span(className="swatch", style={"background": fill}), first], *figures]
+        for fill, (first, *figures) in zip(fills, lines, strict=False)
     ]
     body.append(list(map(html.B, total)))
     notes = [

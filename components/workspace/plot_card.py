@@ -1,8 +1,4 @@
-"""A card with a plotly scatter plot, which assets/workspace.js draws.
-
-Colours are given as CSS `light-dark()` pairs, and the script picks one of each pair. So one
-figure serves both themes, and a picture that is saved from a dark page is still light.
-"""
+"""The parts of the workspace's scatter plots: dots, legend keys, a setting's axis and the card."""
 
 import textwrap
 from collections.abc import Sequence
@@ -11,14 +7,10 @@ from typing import NamedTuple
 from dash import html
 
 from wattline.analysis.scores.settings import Value, natural_order, written
-from wattline.components.chart.figure import FONT, Json, as_text
-from wattline.components.chart.palette import DARK, LIGHT
-from wattline.components.widgets import Node, attrs, button, script_component
+from wattline.components.chart.figure import Json, as_text
+from wattline.components.plot import CARD, MUTED, plot
+from wattline.components.widgets import Node, attrs, button
 
-INK, MUTED, CARD, ALARM, GRID = (
-    f"light-dark({getattr(LIGHT, name)}, {getattr(DARK, name)})"
-    for name in ("ink", "muted", "card", "alarm", "grid")
-)
 MAX_LABELLED_VALUES = 10  # up to here, each value of a setting has its own label
 LABEL_END_CHARS = 9
 LINE_CHARS = 34
@@ -93,24 +85,8 @@ def plot_card(
     x_title, y_title = (
         {"text": as_text(it, 80), "font": {"size": 12}, "standoff": 10} for it in titles
     )
-    axis = {"gridcolor": GRID, "zeroline": False, "automargin": True, "fixedrange": True}
-    axis |= {"exponentformat": "e", "minexponent": 6, "separatethousands": True}
-    axis["ticklabeloverflow"] = "allow"  # the margins grow to hold a label, rather than hide it
-    layout = {
-        "xaxis": axis | x_axis | {"title": x_title},
-        "yaxis": axis | {"title": y_title},
-        "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"}
-        | {"x": 0.5, "xanchor": "center", "itemclick": False, "itemdoubleclick": False},
-        "showlegend": True,
-        "hoverlabel": {"bgcolor": CARD, "bordercolor": MUTED, "font": {"color": INK}},
-        "margin": {"l": 60, "r": 10, "t": 6, "b": 40},
-        "font": {"family": FONT, "size": 12, "color": MUTED},
-        "paper_bgcolor": CARD,
-        "plot_bgcolor": CARD,
-    }
-    plot = script_component(
-        "Plot", data={"data": traces, "layout": layout}, label=f"{titles[1]} against {titles[0]}"
-    )
+    label, x_axis = f"{titles[1]} against {titles[0]}", x_axis | {"title": x_title}
+    drawn = plot(label, traces, x_axis, {"title": y_title}, showlegend=True)
     saving = [
         button(kind.upper(), "quiet", data_command="plot-picture", data_format=kind)
         for kind in ("svg", "png")
@@ -120,5 +96,5 @@ def plot_card(
         html.Div(saving, className="inline"),
     ]
     return html.Div(
-        [html.Div(head, className="between"), plot], className="card", id=name, key=name
+        [html.Div(head, className="between"), drawn], className="card", id=name, key=name
     )

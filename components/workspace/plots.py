@@ -7,12 +7,10 @@ from dash import html
 
 from wattline.analysis.scores.settings import POWER_LIMIT, Value, natural_order
 from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT, PREFIXES
+from wattline.components.plot import ALARM, INK, MUTED
 from wattline.components.widgets import Node, attrs, hint, select
 from wattline.components.workspace.columns import FIGURE_IDS, TableColumns
 from wattline.components.workspace.plot_card import (
-    ALARM,
-    INK,
-    MUTED,
     Mark,
     legend_key,
     plot_card,

@@ -193,7 +193,7 @@ def test_an_estimate_says_so_wherever_it_shows(read):
     assert report["sources"][0]["clock_estimated"]
     assert all(phase["estimated"] for phase in report["phases"])
     assert draw(timeline).layout["xaxis"]["title"]["text"] == "Elapsed time, estimated"
-    assert [key["label"] for key in draw(timeline).meta["key"]] == ["Train", "Eval", "estimated"]
+    assert [key["name"] for key in draw(timeline).meta["key"]] == ["Train", "Eval", "estimated"]
     assert "Duration, estimated" in page
     for table in ("metrics", "phases"):
         assert data_frame(timeline, table)["time_estimated"].all()

@@ -57,7 +57,7 @@ def test_the_other_pages(look, site, runs):
         "compare": ".verdict",
         f"compare?{compared}": "#comparison table",
         "live": "#jobs table",
-        "usage": ".months",
+        "usage": ".usage [data-drawn]",
     }
     for path, selector in ready.items():
         page = look(f"{site.url}/{path}")

@@ -99,7 +99,7 @@ def test_a_sweep_is_plotted_in_its_colours(firefox, tmp_path):
         shows(firefox, "button", "Open a simulated sweep")
         firefox.find_element("xpath", "//button[text()='Open a simulated sweep']").click()
         shows(
-            firefox, "#score-energy .sweep-plot", "GPU energy (Wh)", "Best trade-offs", "width=512"
+            firefox, "#score-energy .small-plot", "GPU energy (Wh)", "Best trade-offs", "width=512"
         )
         until(firefox, lambda: texts(firefox, ".chart .js-fill"))
         fill = "getComputedStyle(document.querySelector('#score-energy .main-svg')).backgroundColor"

@@ -109,7 +109,7 @@ def test_names_stay_text_and_a_picture_is_light(visit, address):
 
 def test_labels_fit_when_the_window_narrows(visit, address):
     page = opened(visit, address)
-    expect(page.locator(".sweep-plot[data-drawn]")).to_have_count(2)
+    expect(page.locator(".small-plot[data-drawn]")).to_have_count(2)
     page.set_viewport_size({"width": 360, "height": 800})
 
     def fits(plot):
@@ -117,7 +117,7 @@ def test_labels_fit_when_the_window_narrows(visit, address):
         left, right = frame["left"] - 1, min(frame["right"] + 1, 360)
         return labels and all(left <= it["left"] < it["right"] <= right for it in labels)
 
-    wait_for(lambda: all(map(fits, page.locator(".sweep-plot").all())), 20)
+    wait_for(lambda: all(map(fits, page.locator(".small-plot").all())), 20)
 
 
 def test_a_crowd_is_drawn_even_in_a_row_of_its_own_and_is_in_the_picture(visit, tmp_path):

@@ -50,9 +50,13 @@ def test_a_training_log_alone_fills_every_tile(site, visit):
 def test_usage_follows_the_chosen_unit(visit, tmp_path):
     with started(tmp_path, "--simulate") as server:
         page = visit(f"{server.origin}/usage")
+        bar = page.locator(".usage .point").first.bounding_box()
+        page.mouse.click(bar["x"] + bar["width"] / 2, bar["y"] + bar["height"] / 2, delay=50)
+        expect(page.locator(".usage h2").last).to_have_text(re.compile(r"\w{3} \d{4}"))
         cell = page.locator(".usage tbody tr").last.locator("td").last
         energy_kwh = float(cell.inner_text().replace(",", ""))
         page.get_by_label("Switch energy between").click()
-        expect(cell).to_contain_text("GJ")
-        energy_gj = float(cell.inner_text().removesuffix(" GJ"))
-        assert energy_gj == pytest.approx(energy_kwh * 0.0036, rel=0.01)
+        expect(cell).to_contain_text(re.compile("[MG]J"))
+        size, unit = cell.inner_text().split()
+        energy_mj = float(size) * {"MJ": 1, "GJ": 1000}[unit]
+        assert energy_mj == pytest.approx(energy_kwh * 3.6, rel=0.01)

@@ -1,4 +1,4 @@
-// Has plotly draw the workspace's plots (components/workspace/plot_card.py), and handles their clicks.
+// Has plotly draw the plots of components/plot.py, and handles their clicks and pictures.
 {
   const CONFIG = { responsive: true, displayModeBar: false, showSendToCloud: false };
   const PICTURE = { width: 760, height: 480 };
@@ -18,15 +18,15 @@
     plot.on("plotly_hover", ({ points }) => plot.classList.toggle("over", !!points[0].customdata));
     plot.on("plotly_unhover", () => plot.classList.remove("over"));
   }
-  document.addEventListener("wattline-theme", () => document.querySelectorAll(".sweep-plot").forEach(draw));
+  document.addEventListener("wattline-theme", () => document.querySelectorAll(".small-plot").forEach(draw));
 
-  wattline.Plot = ({ data, label }) => {
+  wattline.Plot = ({ figure, label }) => {
     const box = React.useRef();
-    React.useEffect(() => void draw(Object.assign(box.current, { figure: data })), [data]);
-    return React.createElement("div", { className: "sweep-plot", ref: box, role: "img", "aria-label": label });
+    React.useEffect(() => void draw(Object.assign(box.current, { figure })), [figure]);
+    return React.createElement("div", { className: "small-plot", ref: box, role: "img", "aria-label": label });
   };
 
-  // A run's dot opens its page, and a group's opens its rows in the table.
+  // A point opens its address or, if it is a group of runs, that group's rows in the table.
   function open({ points: [{ customdata: target }], event }) {
     if (!target) return;
     if (target.startsWith("#")) {
@@ -40,6 +40,6 @@
   wattline.commands["plot-picture"] = (button) => {
     const [card, { format }] = [button.closest(".card"), button.dataset];
     const options = { ...PICTURE, format, filename: card.id, scale: format === "png" ? 3 : 1 };
-    Plotly.downloadImage(themed(card.querySelector(".sweep-plot").figure, false), options);
+    Plotly.downloadImage(themed(card.querySelector(".small-plot").figure, false), options);
   };
 }
