@@ -67,6 +67,7 @@
     // The tooltip and the figures around the chart wait until it has been painted.
     requestAnimationFrame(() => {
       setTimeout(wattline.showValues);
+      setTimeout(wattline.signalQuery, 1);
       if (!first) setTimeout(() => signal("drawn"), 1);
     });
     document.dispatchEvent(new Event("wattline-drawn"));

@@ -51,14 +51,18 @@
     else location.reload();
   });
 
+  let signalled = params().toString();
+  wattline.signalQuery = () => {
+    if (signalled !== params().toString()) signal("query", (signalled = params().toString()));
+  };
+
   // Tells the panels what has changed in the address.
   function follow(before) {
     shown = parts();
-    const tellQuery = () => signal("query", params().toString());
-    // Any signal has Dash look over the whole page, so after a zoom the chart is painted first.
-    const onlyZoomed = ["lists", "controls"].every((name) => shown[name] === before[name]);
-    if (onlyZoomed && shown.view !== before.view) requestAnimationFrame(() => setTimeout(tellQuery, 1));
-    else tellQuery();
+    // Each signal has Dash look over the whole page. So after a mere zoom, the query is only
+    // sent on once the chart is painted, by assets/drawing.js.
+    const sameButForRange = ["lists", "controls"].every((name) => shown[name] === before[name]);
+    if (!sameButForRange || shown.view === before.view) wattline.signalQuery();
     if (part(LISTS) !== before.lists) signal("lists", part(LISTS));
     if (part(CHART) !== before.view) wattline.redraw();
     if (part(["gpu"]) !== before.gpus) signal("digest");

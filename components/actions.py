@@ -55,6 +55,8 @@ ACTIONS: dict[str, Handler] = {}
 
 
 def action(name: str) -> Callable[[Handler], Handler]:
+    """Registers the function that handles `widgets.form(name, ...)` when the owner submits it."""
+
     def add(handler: Handler) -> Handler:
         ACTIONS[name] = handler
         return handler

@@ -57,7 +57,7 @@ def _files_tab_link(label: str) -> Node:
 def _alignment_banner(
     shown: RunInView, loose: list[Placement], split: tuple[str, Node] | None
 ) -> Node:
-    """Asks whether the files are one run. An offer to split them is the other answer."""
+    """Asks whether unaligned files are one run, and offers to split them if they look like many."""
     text = " ".join(placement.text for placement in loose[:2])
     if len(loose) > 2:
         text += f" The same holds for {len(loose) - 2:,} more files."

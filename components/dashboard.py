@@ -39,6 +39,7 @@ PANELS = (
 
 
 def create_dashboard(site: Site) -> Dash:
+    """Returns the app for a site. Its `server` is the Flask app, with the API and the guards."""
     # Inline, since browsers fetch the icon again whenever a zoom changes the address.
     icon = "data:image/svg+xml," + quote((ASSETS / "icon.svg").read_bytes())
     app = Dash(

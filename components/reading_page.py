@@ -1,6 +1,6 @@
 """What a run's page shows while its files are read: the progress, and a long file's curves so far.
 
-It has no figures and no phases, since those of a part could be taken for the run's.
+It shows no totals and no phases, because a reader could mistake them for the whole run's.
 """
 
 from typing import Any
@@ -41,7 +41,7 @@ def layout(name: str, run_id: str, fraction: float) -> Node:
 
 
 def partial_figure(part: PartOfFile, rows: tuple[str, ...] | None, screen: Screen) -> Json | None:
-    """The curves of the part, beside a band that stands for the rest of the file."""
+    """Draws what has been read so far, and greys out the rest of the chart as "Not read yet"."""
     timeline = Timeline([part.source], find_totals=lambda *_: PhaseTotals(ColumnFolder()))
     view = View(rows=rows)
     if (placed := view.place(timeline)) is None:

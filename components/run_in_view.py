@@ -97,7 +97,7 @@ class RunInView:
         return self._shared("correction", lambda: correct(self.timeline))
 
     def corrected(self, span: tuple[float, float]) -> dict[Kind, CorrectedEnergy] | None:
-        """Returns each kind's corrected energy in a span. The whole job's serves every view."""
+        """Returns each phase kind's corrected energy in a span, or None with no correction."""
         timeline, correction = self.timeline, self.correction
         if not isinstance(correction, Correction):
             return None
@@ -114,11 +114,11 @@ class RunInView:
 
     @property
     def scope(self) -> str:
-        """What the figures outside the view are of."""
+        """The name for all of the run: "the job" if the logs hold more than that."""
         return "the job" if self.timeline.narrowed else "whole run"
 
     def summed(self, quantity: str) -> Curve | None:
-        """The sum over the GPUs that count."""
+        """Returns a quantity such as `power_w`, summed over the run's chosen GPUs."""
         if self.view_cache is not None:
             return summed_curve(current_site().library.tables, self.opened, quantity)
         total = SummedReadings(ColumnFolder())

@@ -13,7 +13,7 @@ STYLES = {"running": "live", "silent": "caution", "failed": "alarm"}
 
 
 def status_badge(status: RunStatus) -> Node:
-    """Returns nothing for logs that just don't say how they ended, as most don't."""
+    """Returns a badge such as "Failed", or None if the logs do not say how the run ended."""
     if not status.is_stated:
         return None
     label = "Live" if status.state == "running" else status.label

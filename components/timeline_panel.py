@@ -46,6 +46,7 @@ SHARED_WIDTH_PX = 100  # live viewers whose charts differ by less get the same d
 
 
 def chart(graph_id: str, toolbar: Node) -> Node:
+    """Returns the card of a zoomable chart. A callback fills it through `graph_id`'s `figure`."""
     label = "Timeline. Drag to zoom, or press ? for the keys."
     overlays = [html.Div(className=name) for name in ("crosshair", "selection", "tooltip")]
     area = html.Div(

@@ -21,7 +21,7 @@ SEARCH_POINTS = 256
 
 
 class Axis:
-    """One kind of x axis for a run.
+    """Converts between moments on a run's timeline and the values along one kind of x axis.
 
     Elapsed time and clock time share their coordinates; only their labels differ. "stretched" is
     for files that are not tied together: each runs from 0 to 100% of its own length. "folded" is
@@ -53,7 +53,7 @@ class Axis:
 
     @property
     def is_timeline(self) -> bool:
-        """Whether its coordinates are the timeline's own."""
+        """Whether an x value is the same number as the moment that it shows."""
         by_time = self.kind in ("elapsed", "clock", "sample") and not self.job_only
         return by_time or self.timeline.alignment.unit == "steps"
 
@@ -76,7 +76,10 @@ class Axis:
         return float(np.min(spans)), float(np.max(spans))
 
     def to_x(self, times: Floats, group: TiedSources | None = None) -> Floats:
-        """Where these moments lie on the axis. Sources that are not tied have their own steps."""
+        """Returns the x value of each moment.
+
+        `group` matters where files are not aligned, since each group then counts its own steps.
+        """
         if self.is_timeline:
             return times
         if self.kind in ("energy", "elapsed", "folded"):
@@ -117,7 +120,10 @@ class Axis:
         return edges
 
     def _moment(self, x: float, side: Literal["left", "right"], group: TiedSources | None) -> float:
-        """The first or last moment at `x`. It is searched for, since `to_x` can be flat."""
+        """Returns the first ("left") or last ("right") moment whose x value is `x`.
+
+        Many moments can share a value, as while no step is done, so this searches for it.
+        """
         # Outside the job, no steps are done.
         only_job = self.job_only or (self.kind == "step" and not self.timeline.span_chosen)
         lo, hi = self.timeline.span if only_job else self.timeline.extent

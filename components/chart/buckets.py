@@ -62,7 +62,11 @@ class ViewBuckets:
         return self._edges[group]
 
     def _grid(self, group: TiedSources, every: int = 1) -> Floats:
-        """Edges for a line. In time they lie on a grid, so a growing run keeps its old points."""
+        """Returns the edges of a line's buckets, each `every` times the usual width.
+
+        On a time axis the edges are multiples of a rounded width. So when a run grows, its earlier
+        buckets keep their points, and a Patch need only send the new ones.
+        """
         edges = self.edges(group)
         if not self.axis.is_timeline or not 0 < (width := edges[1] - edges[0]) < np.inf:
             return np.append(edges[:-1:every], edges[-1])
@@ -71,7 +75,7 @@ class ViewBuckets:
         return np.concatenate([edges[:1], inner, edges[-1:]])
 
     def readings(self, curves: Sequence[Curve], group: TiedSources, every: int = 1) -> LinePoints:
-        """One line through the parts of a GPU's log, in buckets `every` times as wide."""
+        """Returns a GPU's readings as one line, with a break between the curves of its files."""
         edges = self._grid(group, every)
         parts = [
             _line_points(curve, curve.pick(edges), lambda times: self.axis.to_x(times, group))

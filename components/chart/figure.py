@@ -62,6 +62,11 @@ def key_trace(label: str, color: str, symbol: str) -> Json:
 
 
 class Figure:
+    """A plotly figure that stacks `rows` over the x range from `start` to `end`.
+
+    overlays.py then adds to its `shapes`, `annotations` and `meta`, and `to_json` gives the result.
+    """
+
     def __init__(
         self, rows: Sequence[Row], start: float, end: float, screen: Screen, x_title: str
     ) -> None:

@@ -24,7 +24,7 @@ def heat_ticks(gpus: Sequence[tuple[str, str]]) -> dict[int, str]:
 
 
 def _what_differs(names: list[str]) -> list[str]:
-    """The names without the words that all share, as `node3` from `logs/node3/gpu.csv`."""
+    """Drops the words that all the names share: `logs/node3/gpu.csv` becomes `node3`."""
     words = [re.findall(r"[^\W_]+", name) for name in names]
     shared = set.intersection(*map(set, words))
     short = ["-".join(word for word in each if word not in shared) for each in words]

@@ -182,7 +182,10 @@ def _add_notes(figure: Figure, buckets: ViewBuckets, notes: Sequence[PinnedNote]
 
 
 def add_eval_marks(figure: Figure, buckets: ViewBuckets) -> str:
-    """Returns a remark for the axis' title if there is no room for them all."""
+    """Draws a vertical line for each evaluation that is too short to show as a band.
+
+    If only some of the lines fit, it returns a remark for the axis' title that says so.
+    """
     room = max(figure.screen.plot_px // MIN_GAP_PX, 1)
     path, in_view, drawn = "", 0, 0
     for group in dict.fromkeys(row.group for row in figure.rows if row.group):

@@ -34,6 +34,8 @@ Sums = Callable[[str], Curve | None]
 
 @dataclass(frozen=True)
 class Line:
+    """One curve of a row, with its points in view and its style."""
+
     label: str
     color: str
     points: LinePoints
@@ -60,6 +62,8 @@ class HeatMap:
 
 @dataclass(frozen=True)
 class Row:
+    """One strip of the chart, with its own y axis. It holds lines, or else a heat map."""
+
     title: str
     unit: str = ""
     lines: list[Line] = field(default_factory=list)
@@ -72,7 +76,7 @@ class Row:
 
 
 def row_of(name: str) -> str:
-    """The id of the row for the metrics of this name."""
+    """Returns the id of a metric's row. A logged `power_w` must not take the GPUs' own row."""
     return f"logged {name}" if name in READINGS else name
 
 
@@ -120,6 +124,7 @@ def shown_rows(timeline: Timeline, view: View) -> list[str]:
 
 
 def build_rows(buckets: ViewBuckets, view: View, palette: Palette, sums: Sums) -> list[Row]:
+    """Returns the rows that a view shows. `sums` gives a quantity's total over the GPUs."""
     timeline = buckets.axis.timeline
     rows = [
         _gpu_row(buckets, row, view, palette, sums)

@@ -43,7 +43,11 @@ def run_figure(
     sums: Sums,
     bucket_count: int | None = None,
 ) -> Figure | None:
-    """The figure, or None if there is nothing to draw. More buckets leave detail to zoom into."""
+    """Draws one view of a run. Returns None if the run has nothing to draw.
+
+    A curve is reduced to about one bucket for every two pixels. A larger `bucket_count` keeps more
+    detail, for a figure that will be zoomed without a server.
+    """
     if (placed := view.place(timeline)) is None:
         return None
     buckets = buckets_for(*placed, screen)
@@ -74,7 +78,10 @@ def simulated_title(axis: Axis, simulated: bool) -> str:
 
 
 def _axis_values(buckets: ViewBuckets, group: TiedSources) -> Json:
-    """Every axis' values across the view, for the tooltip and to keep the range on a switch."""
+    """Returns the time, step and energy at evenly spaced places across the view.
+
+    The tooltip shows them, and the page uses them to keep its range when the x axis is switched.
+    """
     axis, times = buckets.axis, buckets.edges(group)
     others = usable_axes(axis.timeline) | {axis.kind: axis}
     # The energy at every pixel of 64 GPUs would cost more than the chart itself.
@@ -92,7 +99,7 @@ def _axis_values(buckets: ViewBuckets, group: TiedSources) -> Json:
 def standalone_figure(
     timeline: Timeline, notes: Sequence[PinnedNote], view: View, sums: Sums
 ) -> Json | None:
-    """A figure with detail to spare, which plotly itself zooms. None if nothing can be drawn."""
+    """Returns a figure for the HTML report or a notebook, which uses plotly's zoom and hover."""
     figure = run_figure(timeline, notes, view, Screen(LIGHT, 1000), sums, STANDALONE_BUCKETS)
     if figure is None:
         return None

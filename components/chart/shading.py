@@ -16,7 +16,7 @@ BUCKETS_PER_INTERVAL = 2.5
 
 @dataclass(frozen=True)
 class Shading:
-    """Spans on the x axis, labelled by index into KINDS."""
+    """The stretches of the x axis to shade. A span's label is its kind's index in KINDS."""
 
     bands: Spans
     striped: bool  # the bands are not blocks: they show each kind's share of a few pixels

@@ -50,6 +50,8 @@ def view_link(**changes: object) -> str:
 
 @dataclass(frozen=True)
 class View:
+    """What the chart shows, as read from a query such as `x=step&from=100&to=200&row=loss`."""
+
     axis: str = ""
     range: tuple[float, float] | None = None  # in the axis' units
     last_s: float | None = None  # with no range, follow this much of the newest data
@@ -58,7 +60,7 @@ class View:
     log_y: bool = False
     gpus: tuple[str, ...] = ()
     summed: bool = False
-    # It is here so that what is cached for a view is kept apart for each unit.
+    # A view is part of cache keys, and a drawing in joules differs from one in watt-hours.
     energy_unit: EnergyUnit | None = field(default_factory=PAGE_ENERGY_UNIT.get)
 
     @classmethod

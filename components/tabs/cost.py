@@ -41,7 +41,7 @@ def cost_tab(shown: RunInView) -> list[Node]:
 
 
 def cost_report(shown: RunInView) -> list[Node]:
-    """Returns the tab without its controls. Only a server has a price, so only it gives money."""
+    """Returns the tab for the HTML report. Money needs a stored run, since prices are stored."""
     parts = [_units_section(shown), _target_section(shown, with_controls=False)]
     return _side_by_side(*parts, *([_bill_section(shown)] if shown.run_id else []))
 

@@ -42,7 +42,7 @@ class TableColumns:
 
     @cached_property
     def setting_keys(self) -> list[str]:
-        """The keys that differ, the real settings first, and the GPUs' even if they do not."""
+        """The settings that differ, then seeds and paths, then the GPU's model and power limit."""
         sweep = self._sweep
         hardware = [k for k in (GPU_MODEL, POWER_LIMIT) if any(k in r.settings for r in sweep.runs)]
         return list(dict.fromkeys([*sweep.keys, *sweep.bookkeeping, *hardware]))

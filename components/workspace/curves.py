@@ -33,6 +33,8 @@ MAX_KEYS = 24
 
 
 class SweepCurves:
+    """Chooses the axis and the rows for the workspace's chart, and draws its figure."""
+
     def __init__(self, workspace: Workspace, screen: Screen) -> None:
         self._workspace, self._sweep, self._screen = workspace, workspace.sweep, screen
         self.view = View.parse(workspace.query_text)

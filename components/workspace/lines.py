@@ -37,7 +37,11 @@ MIN_POINTS = 40
 
 
 class _RunLines:
-    """Makes the lines of a row. `load` picks the axis, and returns each run's span on it."""
+    """What the two ways of drawing runs share.
+
+    Call `load` once with the kind of x axis; it returns each run's range on that axis. Then `row`
+    returns the lines of each row, and the remarks for its heading.
+    """
 
     def __init__(
         self, workspace: Workspace, runs: Iterable[SweepRun], view: View, screen: Screen
@@ -100,7 +104,7 @@ class FullLines(_RunLines):
 
 
 class ThinLines(_RunLines):
-    """Draws a mean and a band for each group. All that have no colour become one grey line."""
+    """Draws each group's mean and its band. Groups beyond the best few share one grey trace."""
 
     def load(self, kind: AxisKind, rows: list[str]) -> dict[SweepRun, tuple[float, float]]:
         self.kind = kind

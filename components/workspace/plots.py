@@ -47,6 +47,8 @@ class FigureAxis(NamedTuple):
 
 
 class SweepPlots:
+    """Draws the cards of the two plots. One is left out if the runs lack its figures."""
+
     def __init__(self, workspace: Workspace, columns: TableColumns) -> None:
         self._workspace, self._columns, self._sweep = workspace, columns, workspace.sweep
         self._known = known_figures(self._sweep)
@@ -165,7 +167,11 @@ class SweepPlots:
         return plot_card("figure-setting", heading, traces, (self._x_title(key), y.title), x_axis)
 
     def _lines(self, key: str, runs: Sequence[SweepRun]) -> dict[str, list[RunGroup]]:
-        """Returns the means to join: a line for each choice of the other settings, if few."""
+        """Returns the lines to draw, by label. Each has a group of runs for each value of `key`.
+
+        Plotting against `lr` in a grid of `lr` and `width` gives a line for each width. With too
+        many other settings there is one line of means, and in a random search there is none.
+        """
         others = [other for other in self._sweep.keys if other != key]
         choices = {tuple(map(run.settings.get, others)) for run in runs}
         in_a_grid = len({(*map(r.settings.get, others), r.settings[key]) for r in runs}) > len(

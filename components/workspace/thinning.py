@@ -43,7 +43,7 @@ class ThinRun:
 
 
 def shown_metric(timeline: Timeline, row: str, split: str) -> Metric | None:
-    """Returns the one series that stands for a run in a row."""
+    """Returns the series to draw for a run that has several of this row and split."""
     metrics = [m for m in timeline.metrics if row_of(m.row) == row and m.id.split == split]
     metric = max(metrics, key=lambda m: len(m.series), default=None)
     return pick_metric(timeline, metric.row, split) if metric and split == "eval" else metric
@@ -53,7 +53,11 @@ def shown_metric(timeline: Timeline, row: str, split: str) -> Metric | None:
 def thin_run(
     library: Library, run_id: str, revision: str | None, lasting: bool, view: ThinView
 ) -> ThinRun | None:
-    """Returns None if the run lacks the axis. With `lasting`, it is also kept on disk."""
+    """Returns a run's curves with at most POINTS points each, or None if it lacks the x axis.
+
+    `revision` keeps the cached results of a changed run apart. Set `lasting` for a finished run,
+    whose result is also worth storing.
+    """
 
     def compute() -> tuple[ThinRun | None]:
         axis = Axis(without_unmatched_logs(library.open(run_id).timeline), view.kind, job_only=True)
