@@ -30,7 +30,7 @@ def test_a_picture_has_the_name_and_the_key(site, visit):
     page = visit(site.add("sweep & $2$", {"train.log": LOG}))
     drawn(page)
     picture = download(page, "Chart as SVG").path().read_text(encoding="utf-8")
-    for text in ("sweep &amp; $2$", " Train", " Eval", "Elapsed time, estimated"):
+    for text in ("sweep &amp; $2$", ">Train<", ">Eval<", "Elapsed time, estimated"):
         assert text in picture
 
 
