@@ -91,11 +91,9 @@ def first_bytes(path: Path) -> bytes:
 
 def _is_tar(path: Path) -> bool:
     start = first_bytes(path)
-    if opener := next(
-        (it for magic, it in _DECOMPRESSORS.items() if start.startswith(magic)), None
-    ):
+    for magic in filter(start.startswith, _DECOMPRESSORS):
         try:
-            with opener(path, "rb") as file:  # type: ignore[operator]
+            with _DECOMPRESSORS[magic](path, "rb") as file:  # type: ignore[operator]
                 start = file.read(_TAR_MAGIC.stop)
         except (OSError, *UNREADABLE):
             return False

@@ -1,7 +1,10 @@
 """Turns bytes in any encoding, with any line end, into whole lines of UTF-8."""
 
 import codecs
+import csv
+import io
 import re
+from collections.abc import Iterable
 
 import chardet
 import numpy as np
@@ -108,3 +111,9 @@ def whole_lines(head: str) -> list[str]:
     """Split a file's head into lines. The last may be cut off, so a long head drops it."""
     lines = head.split("\n")
     return lines[:-1] if not lines[-1] or len(lines) > 4 else lines
+
+
+def csv_lines(rows: Iterable[Iterable[object]], separator: str = ",") -> bytes:
+    """Write rows as CSV in UTF-8, for a source that is converted before it is read."""
+    csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()

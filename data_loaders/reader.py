@@ -12,7 +12,7 @@ from typing import BinaryIO, TypeVar
 from wattline.data_loaders import registry
 from wattline.data_loaders.archives import first_bytes, is_workbook, why_not_unpacked
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.formats.tfevents import EventParser, is_event_file
+from wattline.data_loaders.formats.tfrecords import starts_record
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import LineCutter, count_lines
 from wattline.data_loaders.parser import Parser, ReadContext
@@ -75,7 +75,9 @@ class Reader:
 
     def _open(self) -> _Work:
         head = self._head[: head_length(self._head)]
-        if is_event_file(head):
+        if starts_record(head):
+            from wattline.data_loaders.formats.tfevents import EventParser  # protobuf loads slowly
+
             self._parser = EventParser(self._context)
         else:
             self._lines = LineCutter(head, self._context.limits)

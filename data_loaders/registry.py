@@ -4,13 +4,12 @@ from collections.abc import Callable
 
 from wattline.data_loaders.formats.boxes import open_boxes
 from wattline.data_loaders.formats.carbontracker import open_carbontracker
-from wattline.data_loaders.formats.config_file import open_config_file
+from wattline.data_loaders.formats.config_file import open_config_file, open_json_settings
 from wattline.data_loaders.formats.delimited import open_delimited
 from wattline.data_loaders.formats.dmon import open_dmon
 from wattline.data_loaders.formats.job_file import open_job_file
 from wattline.data_loaders.formats.json_array import open_json_array
 from wattline.data_loaders.formats.json_columns import open_json_columns
-from wattline.data_loaders.formats.json_config import open_json_config
 from wattline.data_loaders.formats.json_lines import open_json_lines
 from wattline.data_loaders.formats.monitor import open_gpu_tool, open_monitor
 from wattline.data_loaders.formats.nvitop import open_nvitop
@@ -26,7 +25,7 @@ FORMATS: list[Callable[[str, ReadContext], Parser | None]] = [
     open_carbontracker,
     open_nvitop,
     open_gpu_tool,
-    open_json_config,
+    open_json_settings,
     open_json_array,
     open_json_columns,
     open_json_lines,

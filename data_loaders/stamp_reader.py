@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wattline.columns.column import Floats, Ints
-from wattline.data_loaders.arrays import distinct
+from wattline.data_loaders.arrays import distinct, rows_by_code
 from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.stamps import DAY_S, LONGEST_STAMP, NS, Day, find_minutes, parse_stamp
@@ -139,8 +139,7 @@ def _split_off_minutes(texts: pa.Array) -> Iterator[tuple[Ints, Ints, list[str],
     shapes = pa.Array.from_buffers(texts.type, len(texts), [None, offsets, zeroed], 0, texts.offset)
     shapes = shapes.dictionary_encode()
     ids = shapes.indices.to_numpy()
-    groups = np.split(np.argsort(ids, kind="stable"), np.cumsum(np.bincount(ids))[:-1])
-    for shape, rows in zip(shapes.dictionary.to_pylist(), groups, strict=False):
+    for shape, rows in zip(shapes.dictionary.to_pylist(), rows_by_code(ids), strict=True):
         if not 4 <= len(shape) <= LONGEST_STAMP:
             continue
         chars = np.frombuffer(texts.take(rows).buffers()[2], np.uint8, len(rows) * len(shape))

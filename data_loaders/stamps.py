@@ -73,11 +73,8 @@ def _parse_stamp(text: str) -> Stamp | None:
     time = _find_time(text)
     if not time:
         day = _parse_day(text)
-        return (
-            Stamp(day, None, None, False)
-            if day and day.clock == "local" and ":" not in text
-            else None
-        )
+        is_date = day and day.clock == "local" and ":" not in text
+        return Stamp(day, None, None, False) if day and is_date else None
     day = _parse_day(f"{text[: time.start()]} {text[time.end() :]}")
     hour = int(time["h"])
     if day is None or (hour > 23 and day.clock != "no_date"):

@@ -1,7 +1,5 @@
 """Converts an .xlsx workbook's first sheet with data to CSV."""
 
-import csv
-import io
 import zipfile
 from collections.abc import Iterator
 from datetime import datetime, time
@@ -10,6 +8,7 @@ from pathlib import Path
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.lines import csv_lines
 from wattline.data_loaders.tabular.cells import quantity
 
 _ROWS_A_CHUNK = 2_000
@@ -21,9 +20,7 @@ def read_workbook(path: Path, limits: Limits) -> Iterator[bytes]:
         _check_size(path, limits)
         rows = _rows(path)
         while batch := list(islice(rows, _ROWS_A_CHUNK)):
-            text = io.StringIO()
-            csv.writer(text, lineterminator="\n").writerows(batch)
-            yield text.getvalue().encode()
+            yield csv_lines(batch)
     except LoadError:
         raise
     except Exception as error:  # openpyxl passes on whatever a damaged part provokes

@@ -4,15 +4,13 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from wattline.data_loaders.formats.dialect import (
-    Dialect,
-)
+from wattline.data_loaders.formats.dialect import Dialect
 from wattline.data_loaders.lines import count_lines
 from wattline.data_loaders.tabular.cells import Cells
-from wattline.data_loaders.tabular.clock import iso_type
 from wattline.data_loaders.tabular.metrics import is_duration
 from wattline.data_loaders.tabular.rows import RowReader
 from wattline.data_loaders.tabular.samples import says_who_uses_gpu
+from wattline.data_loaders.tabular.time_column import iso_type
 
 _LABEL = pa.dictionary(pa.int32(), pa.string())
 _NULLS = [pad + text for pad in ("", " ") for text in ("", "N/A", "[N/A]", "[Not Supported]")]

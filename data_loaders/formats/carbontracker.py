@@ -7,8 +7,7 @@ import re
 
 import pyarrow as pa
 
-from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.formats.means import MeanSpans
+from wattline.data_loaders.formats.means import MEANS_ONLY, MeansParser
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.stamp_reader import StampReader
 from wattline.data_loaders.tables import SourceInfo, Tables
@@ -21,6 +20,7 @@ _START = re.compile(
 )
 _DURATION = re.compile(r"(.{19,26}) - Duration: (\d{1,6}):(\d\d):(\d\d(?:\.\d+)?)")
 _POWER = "Average power usage (W) for gpu:"
+_NO_POWER = "carbontracker measured no GPU power: no epoch in its log has any."
 _LONGEST_ARRAY = 10_000  # characters
 
 
@@ -28,16 +28,16 @@ def open_carbontracker(head: str, context: ReadContext) -> Parser | None:
     return CarbonTrackerParser(context) if _START.match(head) else None
 
 
-class CarbonTrackerParser(Parser):
+class CarbonTrackerParser(MeansParser):
     def __init__(self, context: ReadContext) -> None:
-        self.info = SourceInfo("carbontracker log")
-        self._spans = MeanSpans(self.info, "carbontracker")
+        warning = MEANS_ONLY.format("carbontracker")
+        super().__init__(SourceInfo("carbontracker log"), warning, _NO_POWER)
         self._stamps = StampReader(context, "table")
         self._start_s = self._seconds = 0.0  # of the epoch whose power is still to come
         self._array = ""  # the powers so far, until their closing bracket
 
-    def feed(self, block: bytes, first_line: int) -> Tables:
-        for line, text in enumerate(block.decode().split("\n"), first_line):
+    def read(self, lines: list[str], first_line: int) -> None:
+        for line, text in enumerate(lines, first_line):
             if found := _DURATION.match(text):
                 self._array = ""
                 self._seconds = 3600 * int(found[2]) + 60 * int(found[3]) + float(found[4])
@@ -47,19 +47,15 @@ class CarbonTrackerParser(Parser):
                 self._array = f"{self._array} {text.rpartition(_POWER)[2]}"[:_LONGEST_ARRAY]
                 if "]" in self._array or "[" not in self._array:
                     self._add_epoch(line)
-        return Tables(samples=self._spans.take())
 
     def finish(self, tail: bytes, line: int) -> Tables:
-        found = self.feed(tail if tail.endswith(b"]") else b"", line)
-        if not self._spans.ends_s:
-            raise LoadError("carbontracker measured no GPU power: no epoch in its log has any.")
-        return found
+        return super().finish(tail if tail.endswith(b"]") else b"", line)
 
     def _add_epoch(self, line: int) -> None:
         for gpu, text in enumerate(re.findall(r"[^][,\s]+", self._array)):
             power_w, _ = quantity(text) or (-1, "")
             if 0 <= power_w <= MOST_WATTS and self._seconds and self._start_s > 0:
-                self._spans.add(str(gpu), self._start_s, self._seconds, power_w)
+                self.add_next_span(str(gpu), self._start_s, self._seconds, power_w)
             else:  # `None`, where the epoch ended before a reading was taken
                 self.info.note("warning", "Energy leaves out the epochs with no power.", [line])
         self._array, self._seconds = "", 0.0

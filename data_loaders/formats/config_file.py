@@ -1,18 +1,23 @@
-"""A run's configuration file: any YAML, or JSON with a name such as `config.json`."""
+"""A run's configuration: YAML, a file such as `config.json`, or any JSON object of settings."""
 
 import json
 import math
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import PurePosixPath
 from typing import Any
 
+import yaml
+
+from wattline.data_loaders import names, vocabulary
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.formats.json_lines import check_depth
+from wattline.data_loaders.formats.json_columns import histories
+from wattline.data_loaders.formats.json_lines import check_depth, encodable, load_json
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import Fact, SourceInfo, Tables
+from wattline.data_loaders.tabular.columns import match_reading
 
 CONFIG_FORMATS = ("YAML configuration", "JSON configuration")
 OPTIONS_FILE = "wattline.yaml"
@@ -39,10 +44,61 @@ def open_config_file(head: str, context: ReadContext) -> Parser | None:
     return None
 
 
-def load_yaml(text: str, limits: Limits) -> Any:
-    from wattline.data_loaders.formats.plain_yaml import read_yaml  # slow, and few runs need it
+def open_json_settings(head: str, context: ReadContext) -> Parser | None:
+    """Open a JSON object under any file name, if it has settings and nothing that was measured."""
+    try:
+        document = json.loads(head) if head.lstrip().startswith("{") else {}
+        values = flat_config(document)
+    except (ValueError, RecursionError, LoadError):
+        return None
+    if not any(map(vocabulary.is_setting, values)) or any(starmap(_is_measured, values.items())):
+        return None
+    check_depth(head, context.limits)
+    return None if any(histories(document)) else JsonSettings(values)
 
-    return read_yaml(text, limits)
+
+def _is_measured(key: str, value: object) -> bool:
+    """Whether an entry is a result, a curve or a GPU reading, and so no setting."""
+    if in_record := re.search(r"\.\d+\.(.*)", key):  # as in `history.0.loss`
+        return names.names_curve(in_record[1].replace("lr", ""))
+    first = value[0] if isinstance(value, list) and value else value
+    is_metric = names.metric_of(key) and vocabulary.is_bare_metric(key)
+    return isinstance(first, float) and bool(is_metric or match_reading(key))
+
+
+class _PlainLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Reads a tagged Python object, as Lightning writes some, as its plain data. Runs nothing."""
+
+
+def _untagged(loader: Any, tag: str, node: yaml.Node) -> Any:
+    if isinstance(node, yaml.MappingNode):
+        return loader.construct_mapping(node, deep=True)
+    if isinstance(node, yaml.SequenceNode):
+        items = loader.construct_sequence(node, deep=True)
+        return str(PurePosixPath(*map(str, items))) if "pathlib" in tag else items
+    return node.value or tag.rpartition(":")[2]
+
+
+_PlainLoader.add_multi_constructor("", _untagged)
+_PlainLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _loader, node: node.value)
+
+
+def load_yaml(text: str, limits: Limits) -> Any:
+    """Return YAML's data, or raise a LoadError that says where it is damaged."""
+    try:
+        depth = 0
+        for event in yaml.parse(text, _PlainLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > limits.json_depth:
+                raise LoadError(f"The YAML is nested over the limit of {limits.json_depth} levels.")
+        return next(yaml.load_all(text, _PlainLoader), None)
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f" on line {mark.line + 1}" if mark else ""
+        raise LoadError(
+            f"The YAML is damaged{place}: {getattr(error, 'problem', error)}."
+        ) from None
 
 
 def flat_config(data: dict[Any, Any]) -> dict[str, Any]:
@@ -64,7 +120,7 @@ def _walk(value: Any) -> Iterator[bool]:
 
 def _flatten(entry: dict[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for key, value in entry.items():
-        name = f"{prefix}{key}".encode(errors="replace").decode()
+        name = encodable(f"{prefix}{key}")
         if isinstance(value, list) and any(isinstance(item, dict) for item in value):
             value = dict(enumerate(value))
         if isinstance(value, dict):
@@ -80,7 +136,7 @@ def _plain(value: Any) -> Any:
         return float(value)
     if value is None or isinstance(value, int) or (type(value) is float and math.isfinite(value)):
         return value
-    return str(value).encode(errors="replace").decode()
+    return encodable(str(value))
 
 
 class ConfigFile(Parser):
@@ -99,7 +155,7 @@ class ConfigFile(Parser):
         self.feed(tail, line)
         text = self._content.decode(errors="replace")
         self.info.preview.rows = [[row[:300]] for row in text.split("\n")[:10]]
-        data = (load_yaml(text, self._limits) if self._is_yaml else self._json(text)) or {}
+        data = (load_yaml if self._is_yaml else load_json)(text, self._limits) or {}
         if not isinstance(data, dict):
             raise LoadError("The file holds no keys and values, so it is no configuration.")
         # Wattline's own options and mappings say how to read the run, and not what it did.
@@ -111,9 +167,17 @@ class ConfigFile(Parser):
             data = {key: it.get("value") for key, it in wrapped.items() if key != "_wandb"}
         return Tables(facts=[Fact("config", "Configuration", flat_config(data), 1)] if data else [])
 
-    def _json(self, text: str) -> Any:
-        check_depth(text, self._limits)
-        try:
-            return json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise LoadError(f"The JSON is damaged: {error}.") from None
+
+class JsonSettings(Parser):
+    """A short file whose settings are known from its head, so they show while its run is live."""
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        self.info = SourceInfo("JSON configuration")
+        self._facts = [Fact("config", "Configuration", values, 1)]
+
+    def feed(self, block: bytes, first_line: int) -> Tables:
+        facts, self._facts = self._facts, []
+        return Tables(facts=facts)
+
+    def finish(self, tail: bytes, line: int) -> Tables:
+        return self.feed(tail, line)

@@ -1,10 +1,10 @@
 """`nvidia-smi dmon` and `dcgmi dmon`: columns separated by spaces, under a header that repeats."""
 
 import re
+from collections.abc import Sequence
 from typing import ClassVar
 
 from wattline.data_loaders.formats.records import RecordCutter, RecordParser
-from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.stamps import split_leading_time
@@ -30,11 +30,9 @@ class Dmon(RecordCutter):
         "pclk": "sm clock [MHz]",
     }
 
-    def __init__(self, limits: Limits) -> None:
-        super().__init__(limits)
-        self._names: list[str] = []
-        self._row_length = 0
-        self._last_gpu = ""
+    _names: Sequence[str] = ()  # of the latest header
+    _row_length = 0
+    _last_gpu = ""
 
     def cut(self, text: str, line: int) -> Record | None:
         record, rest = {}, text.strip()
@@ -46,9 +44,7 @@ class Dmon(RecordCutter):
         elif cells := self._cells(rest):
             self._row_length = len(text.rstrip())
             self._last_gpu = cells.get("gpu") or cells["entity"]
-            return record | {
-                self.COLUMNS[name]: cells[name] for name in cells if name in self.COLUMNS
-            }
+            return record | {self.COLUMNS[it]: cells[it] for it in cells if it in self.COLUMNS}
         elif self._last_gpu and rest.upper().startswith("GPU-I"):  # a MIG slice, under its GPU
             self.info.gpus.setdefault(("", self._last_gpu), GpuInfo()).mig = True
         elif not self.UNITS_ROW.fullmatch(rest):

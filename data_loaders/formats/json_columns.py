@@ -4,7 +4,6 @@ The lists may lie at any depth, with settings beside them: `{"small": {"val_loss
 the column `small/val_loss`.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -18,11 +17,10 @@ from wattline.data_loaders.formats.json_lines import (
     CONFIG_KEYS,
     STRING,
     JsonLines,
-    check_depth,
     flatten,
+    load_json,
 )
 from wattline.data_loaders.formats.records import RecordParser
-from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tabular.cells import Record, quantity
 from wattline.data_loaders.tabular.columns import names_time
@@ -51,7 +49,10 @@ def open_json_columns(head: str, context: ReadContext) -> Parser | None:
 def histories(
     entry: dict[str, Any], prefix: str = "", outer: _Lists | None = None
 ) -> Iterator[tuple[_Lists, _Lists]]:
-    """For each object with a curve: its lists of steps, epochs or times, and its other lists."""
+    """Yield two sets of lists for each object that has a curve: the x values, and the curves.
+
+    The x values are steps, epochs or times. An object with none uses those of the one around it.
+    """
     lists = {key: items for key, items in entry.items() if isinstance(items, list) and items}
     places = {key: lists[key] for key in lists if _is_counter(key) or names_time(key)}
     curves = {prefix + key: items for key, items in lists.items() if key not in places}
@@ -67,10 +68,7 @@ class JsonColumns(JsonLines):
     """Reads the document whole, since no row is complete before the last list."""
 
     FORMAT = "JSON lists"
-
-    def __init__(self, limits: Limits) -> None:
-        super().__init__(limits)
-        self._text = ""
+    _text = ""
 
     def first_records(self, head: str) -> Iterator[tuple[int, Record]]:
         return self._rows(from_json(head, allow_partial=True))
@@ -82,11 +80,7 @@ class JsonColumns(JsonLines):
         return iter(())
 
     def last_records(self, tail: str, line: int) -> Iterator[tuple[int, Record]]:
-        check_depth(text := self._text + tail, self.limits)
-        try:
-            document = json.loads(_NOT_JSON.sub("", text))
-        except (ValueError, RecursionError) as error:
-            raise LoadError(f"The JSON is damaged: {error}.") from error
+        document = load_json(_NOT_JSON.sub("", self._text + tail), self.limits)
         scalars = flatten(document).items()
         self._store_settings("Settings", {k: v for k, v in scalars if not names.direction(k)}, 1)
         return self._rows(document)

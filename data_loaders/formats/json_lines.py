@@ -42,10 +42,7 @@ _TOTALS_KEYS = ("train_runtime", "step", "epoch", "time", "timestamp", "_timesta
 
 class JsonLines(RecordCutter):
     FORMAT = "JSON Lines"
-
-    def __init__(self, limits: Limits) -> None:
-        super().__init__(limits)
-        self._past_settings = False
+    _past_settings = False
 
     def cut(self, text: str, line: int) -> Record | None:
         entry = self._parsed(text)
@@ -60,8 +57,7 @@ class JsonLines(RecordCutter):
     def record(self, entry: dict[str, Any], line: int) -> Record | None:
         """Return an object's cells. Settings are stored as facts instead."""
         columns.check_width(len(entry), self.limits)
-        if not self._past_settings:
-            self._past_settings = any(map(_is_measured, flatten(entry)))
+        self._past_settings = self._past_settings or any(map(_is_measured, flatten(entry)))
         if not self._past_settings:
             self._store_settings("Settings", entry, line)
             return None
@@ -99,15 +95,24 @@ def check_depth(text: str, limits: Limits) -> None:
         raise LoadError(f"The JSON is nested deeper than the limit of {limits.json_depth:,}.")
 
 
+def load_json(text: str, limits: Limits) -> Any:
+    """Return a whole document's data, or raise a LoadError that says why it cannot be read."""
+    check_depth(text, limits)
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise LoadError(f"The JSON is damaged: {error}.") from None
+
+
 def flatten(entry: dict[str, Any], prefix: str = "") -> Record:
     """Join nested keys by slashes. Lists are left out, unless they have an item for each GPU."""
     record = {}
     for key, value in entry.items():
-        name = (prefix + (key if key.isascii() else _encodable(key)))[: columns.LONGEST_NAME]
+        name = (prefix + (key if key.isascii() else encodable(key)))[: columns.LONGEST_NAME]
         if isinstance(value, float | int):
             record[name] = str(value)
         elif isinstance(value, str):
-            record[name] = _encodable(value[:_LONGEST_CELL])
+            record[name] = encodable(value[:_LONGEST_CELL])
         elif isinstance(value, dict) and "_type" not in value:  # W&B's media and histograms
             record |= flatten(value, f"{name}/")
         elif isinstance(value, list) and len(value) <= _MOST_LISTED_GPUS and "gpu" in key.lower():
@@ -121,7 +126,7 @@ def _typed(text: str) -> object:
     return float(text) if re.fullmatch(r"-?\d{1,18}(?:\.\d+)?(?:e-?\d\d?)?", text) else text
 
 
-def _encodable(text: str) -> str:
+def encodable(text: str) -> str:
     return text.encode(errors="replace").decode()  # JSON can spell half a surrogate pair
 
 

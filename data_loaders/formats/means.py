@@ -1,36 +1,54 @@
-"""Samples for logs that give the mean power over a span of time, and no single readings."""
+"""What logs of mean power share: CodeCarbon, carbontracker and nvitop give no single readings."""
 
-import pandas as pd
+from abc import abstractmethod
 
-from wattline.data_loaders.tables import GpuInfo, SourceInfo, table_of_rows
+from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.parser import Parser
+from wattline.data_loaders.tables import Fact, GpuInfo, SourceInfo, Tables, table_of_rows
 
 ROUNDING_S = 1.0  # spans this close together follow one another
+MEANS_ONLY = (
+    "{} logs means, not samples. So there is no peak, and the energy of a span shorter than those"
+    " that it logged is an estimate."
+)
 
 
-class MeanSpans:
-    """Gives each span as two samples of its mean, one at each end, so that energy is exact."""
+class MeansParser(Parser):
+    """Writes each span of time as two samples of its mean power, so that its energy is exact."""
 
-    def __init__(self, info: SourceInfo, tool: str) -> None:
-        info.note(
-            "warning",
-            f"{tool} logs means, not samples. So there is no peak, and the energy of a span"
-            " shorter than those that it logged is an estimate.",
-        )
-        self._info = info
-        self._rows: list[tuple[float, str, float, bool, bool]] = []
+    def __init__(self, info: SourceInfo, warning: str, if_no_power: str) -> None:
+        """`warning` is shown with the run. A file with no span is refused with `if_no_power`."""
+        self.info, self._if_no_power = info, if_no_power
+        info.note("warning", warning)
         self.ends_s: dict[str, float] = {}  # of each GPU's latest span
+        self.facts: list[Fact] = []
+        self._rows: list[tuple[float, str, float, bool, bool]] = []
 
-    def add(self, gpu: str, start_s: float, seconds: float, power_w: float) -> None:
-        """Add a GPU's next span. One that would overlap the span before is moved to its end."""
-        end_s = self.ends_s.get(gpu, start_s)
-        after_gap = start_s > end_s + ROUNDING_S
-        start_s = start_s if after_gap else end_s
-        self.ends_s[gpu] = start_s + seconds
-        self._rows.append((start_s, gpu, power_w, after_gap, True))
-        self._rows.append((start_s + seconds, gpu, power_w, False, True))
-        self._info.gpus.setdefault(("", gpu), GpuInfo())
+    @abstractmethod
+    def read(self, lines: list[str], first_line: int) -> None:
+        """Call `add_span` or `add_next_span` for each span in these lines."""
 
-    def take(self) -> pd.DataFrame | None:
-        """Return the samples of the spans that were added since the last call."""
-        rows, self._rows = self._rows, []
-        return table_of_rows(("time_s", "gpu", "power_w", "after_gap", "is_mean"), rows)
+    def feed(self, block: bytes, first_line: int) -> Tables:
+        self._rows, self.facts = [], []
+        self.read(block.decode().split("\n"), first_line)
+        columns = "time_s", "gpu", "power_w", "after_gap", "is_mean"
+        return Tables(samples=table_of_rows(columns, self._rows), facts=self.facts)
+
+    def finish(self, tail: bytes, line: int) -> Tables:
+        found = self.feed(tail, line)
+        if not self.ends_s:
+            raise LoadError(self._if_no_power)
+        return found
+
+    def add_span(self, gpu: str, start_s: float, end_s: float, power_w: float, gap: bool) -> None:
+        """Add a span at exactly these times. `gap` says that nothing was measured before it."""
+        self._rows += [(start_s, gpu, power_w, gap, True), (end_s, gpu, power_w, False, True)]
+        self.ends_s[gpu] = max(end_s, self.ends_s.get(gpu, end_s))
+        self.info.gpus.setdefault(("", gpu), GpuInfo())
+
+    def add_next_span(self, gpu: str, start_s: float, seconds: float, power_w: float) -> None:
+        """Add a span. If it overlaps or nearly meets the GPU's last one, it starts at its end."""
+        last_s = self.ends_s.get(gpu, start_s)
+        gap = start_s > last_s + ROUNDING_S
+        start_s = start_s if gap else last_s
+        self.add_span(gpu, start_s, start_s + seconds, power_w, gap)

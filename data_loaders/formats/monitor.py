@@ -46,11 +46,9 @@ _MOST_JSON_LINES = 50_000
 def open_gpu_tool(head: str, context: ReadContext) -> Parser | None:
     """Open the output of a tool that can be recognised, before it is taken for a table or JSON."""
     name = next((name for name, sign in _TOOLS.items() if sign.search(head)), None)
-    if (
-        not name
-        or _TRAINING.search(head)
-        or not any(MonitorLines(context.limits).first_records(head))
-    ):
+    if not name or _TRAINING.search(head):
+        return None
+    if not any(MonitorLines(context.limits).first_records(head)):
         return None
     parser = RecordParser(MonitorLines, head, context)
     parser.info.format = name
@@ -88,9 +86,8 @@ class MonitorLines(RecordCutter):
         self._gpu: str | None = ""  # by the latest heading; None under another device's
         self._columns: list[str] = []  # of the latest table
         self._document: list[str] = []  # the lines of JSON that has not ended
-        self._open: dict[
-            str, tuple[int, Record]
-        ] = {}  # each GPU's unfinished record, with its line
+        # Each GPU's unfinished record, with its line.
+        self._open: dict[str, tuple[int, Record]] = {}
         self._usual_keys: dict[str, set[str]] = {}  # of each GPU's last record
         self._repeats = False  # a GPU has given its power twice
 

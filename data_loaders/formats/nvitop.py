@@ -8,22 +8,22 @@ import math
 import re
 from collections.abc import Iterator
 
-from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.dialect import find_dialect
-from wattline.data_loaders.formats.means import ROUNDING_S, MeanSpans
+from wattline.data_loaders.formats.means import MEANS_ONLY, ROUNDING_S, MeansParser
 from wattline.data_loaders.formats.splitter import Splitter
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.names import names_curve
 from wattline.data_loaders.parser import Parser, ReadContext
-from wattline.data_loaders.tables import SourceInfo, Tables
+from wattline.data_loaders.tables import SourceInfo
 from wattline.data_loaders.tabular.cells import Record, quantity
 
 _POWER = re.compile(r"(.*)/(?:cuda:\d+ \()?gpu:(\d+)\)?/power_usage \(W\)/mean")
+_NO_POWER = "No row has nvitop's mean power with its duration and timestamp."
 _PAIR = re.compile(r'"([^"]{1,200})": ?([^,}"]{1,40})(?=[,}])')  # of a flat JSON object
 
 
 def open_nvitop(head: str, context: ReadContext) -> Parser | None:
-    """A training log that has the collector's keys among its own is left to be read for those."""
+    """Open the collector's log. One that also has metrics is read as a training log instead."""
     first = head.lstrip().partition("\n")[0]
     if "/power_usage (W)/mean" not in first or (context.choices.power or "\n") in first:
         return None
@@ -31,17 +31,22 @@ def open_nvitop(head: str, context: ReadContext) -> Parser | None:
     return None if any(map(names_curve, own_keys)) else NvitopParser(head, context)
 
 
-class NvitopParser(Parser):
+class NvitopParser(MeansParser):
     def __init__(self, head: str, context: ReadContext) -> None:
-        self.info = SourceInfo("nvitop collector", "utc")
-        self._spans = MeanSpans(self.info, "nvitop's collector")
+        warning = MEANS_ONLY.format("nvitop's collector")
+        super().__init__(SourceInfo("nvitop collector", "utc"), warning, _NO_POWER)
         dialect = head.lstrip()[0] != "{" and find_dialect(whole_lines(head), context.limits)
         self._splitter = Splitter(dialect, self.info) if dialect else None
         # By tag and GPU, as of the latest row: the tag's start, its duration, and the energy.
         self._totals: dict[tuple[str, str], tuple[float, float, float]] = {}
 
-    def feed(self, block: bytes, first_line: int) -> Tables:
-        for line, record in self._records(block.decode(), first_line):
+    def read(self, lines: list[str], first_line: int) -> None:
+        records: Iterator[tuple[int, Record]]
+        if self._splitter:
+            records = self._splitter.records(lines, first_line)
+        else:
+            records = enumerate((dict(_PAIR.findall(text)) for text in lines), first_line)
+        for line, record in records:
             for found in filter(None, map(_POWER.fullmatch, record)):
                 keys = found[0], f"{found[1]}/duration (s)", f"{found[1]}/timestamp"
                 mean_w, seconds, end_s = (_number(record.get(key, "")) for key in keys)
@@ -49,23 +54,6 @@ class NvitopParser(Parser):
                     self._add(found[1], found[2], end_s - seconds, seconds, mean_w * seconds)
                 elif record[found[0]]:
                     self.info.note("skipped", "Rows with no power, duration or timestamp.", [line])
-        return Tables(samples=self._spans.take())
-
-    def finish(self, tail: bytes, line: int) -> Tables:
-        found = self.feed(tail, line)
-        if not self._spans.ends_s:
-            raise LoadError("No row has nvitop's mean power with its duration and timestamp.")
-        return found
-
-    def _records(self, text: str, first_line: int) -> Iterator[tuple[int, Record]]:
-        if not self._splitter:
-            return enumerate((dict(_PAIR.findall(it)) for it in text.split("\n")), first_line)
-        cells = self._splitter.cells(text.split("\n"), first_line)
-        columns = {name: cells.dense(name).to_pylist() for name in cells.columns}
-        return (
-            (line, {name: column[row] or "" for name, column in columns.items()})
-            for row, line in enumerate(cells.lines.tolist())
-        )
 
     def _add(self, tag: str, gpu: str, start_s: float, seconds: float, energy_j: float) -> None:
         """Add the span since the tag's previous row, or since its start if it was cleared."""
@@ -77,10 +65,10 @@ class NvitopParser(Parser):
         self._totals[tag, gpu] = start_s, seconds, energy_j
         power_w = max(energy_j - before_j, 0) / (seconds - before_s)
         from_s, end_s = start_s + before_s, start_s + seconds
-        if (counted_s := self._spans.ends_s.get(gpu, from_s)) > from_s + ROUNDING_S:
+        if (counted_s := self.ends_s.get(gpu, from_s)) > from_s + ROUNDING_S:
             from_s = counted_s  # a tag within this one has given that time
         if end_s > from_s:
-            self._spans.add(gpu, from_s, end_s - from_s, power_w)
+            self.add_next_span(gpu, from_s, end_s - from_s, power_w)
 
 
 def _number(text: str) -> float:

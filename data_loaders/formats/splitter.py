@@ -1,18 +1,14 @@
 """Cuts delimited lines into cells one by one, and so copes with any line."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from wattline.data_loaders.formats.dialect import (
-    Dialect,
-    header_names,
-    is_header,
-    is_units_row,
-)
+from wattline.data_loaders.formats.dialect import Dialect, header_names, is_header, is_units_row
 from wattline.data_loaders.tables import SourceInfo
-from wattline.data_loaders.tabular.cells import Cells, quantity
+from wattline.data_loaders.tabular.cells import Cells, Record, quantity
 from wattline.data_loaders.tabular.columns import match_reading
 
 _STAMP_ABOVE = "time (line above)"
@@ -24,6 +20,8 @@ _WHICH_GPU = "Rows under a header with no GPU column were left out, since their 
 
 
 class Splitter:
+    """Reads rows by a `Dialect`. It skips titles, totals and broken lines, and notes each."""
+
     def __init__(self, dialect: Dialect, info: SourceInfo) -> None:
         self.dialect, self._info = dialect, info
         self._stamp = self._header = ""
@@ -34,39 +32,37 @@ class Splitter:
         self.only_gpu: str | None = None  # set if that column names one GPU in the file's head
 
     def cells(self, lines: list[str], first_line: int) -> Cells:
-        """Split these lines into rows. A header with other columns applies to the rows below it."""
-        sections: list[tuple[list[str], list[int], list[list[str]]]] = []
-        for at, text in enumerate(lines, first_line):
-            for line in text.split("\r"):
-                if (row := self._row(line, at)) is not None:
-                    if not sections or sections[-1][0] is not self.dialect.names:
-                        sections.append((self.dialect.names, [], []))
-                    sections[-1][1].append(at)
-                    sections[-1][2].append([*row, self._stamp] if self.stamps_above else row)
-        sections = [self._with_gpu(*section) for section in sections]
-        extra = [_STAMP_ABOVE] * self.stamps_above
-        if len(sections) > 1:
-            return Cells.of_records(
-                (at, dict(zip(names + extra, row, strict=True)))
-                for names, numbers, rows in sections
-                for at, row in zip(numbers, rows, strict=True)
-            )
-        names, numbers, rows = sections[0] if sections else (self.dialect.names, [], [])
-        columns = zip(*rows, strict=True) if rows else [()] * len(names + extra)
-        arrays = [pa.array(column, pa.string()) for column in columns]
-        return Cells(np.array(numbers, np.int64), dict(zip(names + extra, arrays, strict=True)))
+        """Split these lines into columns. A later header applies to the rows below it."""
+        found = list(self._rows(lines, first_line))
+        names = found[0][1] if found else self._names()
+        if any(own != names for _, own, _ in found):
+            return Cells.of_records((at, dict(zip(*row, strict=True))) for at, *row in found)
+        columns = zip(*(row for _, _, row in found), strict=True) if found else [()] * len(names)
+        arrays = {name: pa.array(it, pa.string()) for name, it in zip(names, columns, strict=True)}
+        return Cells(np.array([at for at, _, _ in found], np.int64), arrays)
 
-    def _with_gpu(
-        self, names: list[str], numbers: list[int], rows: list[list[str]]
-    ) -> tuple[list[str], list[int], list[list[str]]]:
-        """Give the file's only GPU to the rows under a header that has no column for it."""
-        if self.gpu_column is None or self.gpu_column in names:
-            return names, numbers, rows
-        if self.only_gpu is None:
-            self._info.note("warning", _WHICH_GPU, numbers)
-            return names, numbers, rows
-        self._info.note("assumed", _SAME_GPU, numbers)
-        return [self.gpu_column, *names], numbers, [[self.only_gpu, *row] for row in rows]
+    def records(self, lines: list[str], first_line: int) -> Iterator[tuple[int, Record]]:
+        """Yield each row's line number, and its cells by name."""
+        for at, names, row in self._rows(lines, first_line):
+            yield at, dict(zip(names, row, strict=True))
+
+    def _names(self) -> list[str]:
+        return [*self.dialect.names, _STAMP_ABOVE] if self.stamps_above else self.dialect.names
+
+    def _rows(self, lines: list[str], first: int) -> Iterator[tuple[int, list[str], list[str]]]:
+        """Yield each row's line number, the names of its columns, and its cells."""
+        for at, text in enumerate(lines, first):
+            for line in text.split("\r"):
+                if (row := self._row(line, at)) is None:
+                    continue
+                names, row = self._names(), [*row, self._stamp] if self.stamps_above else row
+                if self.gpu_column and self.gpu_column not in names:
+                    if self.only_gpu is None:
+                        self._info.note("warning", _WHICH_GPU, [at])
+                    else:
+                        self._info.note("assumed", _SAME_GPU, [at])
+                        names, row = [self.gpu_column, *names], [self.only_gpu, *row]
+                yield at, names, row
 
     def _row(self, line: str, at: int) -> list[str] | None:
         dialect = self.dialect
@@ -78,9 +74,7 @@ class Splitter:
         if at < dialect.first_line:
             self._info.note("assumed", "Lines above the table were taken for its title.", [at])
             return None
-        if at == dialect.first_line and dialect.has_header:
-            return None
-        if line == self._header:
+        if line == self._header or (at == dialect.first_line and dialect.has_header):
             return None
         cells = dialect.split(line) if len(line) < _LONGEST_CELL * (len(dialect.names) + 10) else []
         row = dialect.fit(cells)
@@ -109,9 +103,8 @@ class Splitter:
         meant.pop(None, None)
         given, self.units = names, {}
         names = [spelled.get(name.lower()) or meant.pop(_meaning(name), name) for name in given]
-        for column, (old, new) in enumerate(
-            zip(map(match_reading, names), map(match_reading, given), strict=True)
-        ):
+        for column, name in enumerate(names):
+            old, new = match_reading(name), match_reading(given[column])
             if old and new and new.unit and new.unit != old.unit:
                 self.units[column] = new.unit
         if names != self.dialect.names:

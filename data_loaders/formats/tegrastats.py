@@ -3,7 +3,6 @@
 import re
 
 from wattline.data_loaders.formats.records import RecordCutter, RecordParser
-from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.stamps import lone_time
@@ -29,10 +28,7 @@ def open_tegrastats(head: str, context: ReadContext) -> Parser | None:
 
 class Tegrastats(RecordCutter):
     FORMAT = "tegrastats"
-
-    def __init__(self, limits: Limits) -> None:
-        super().__init__(limits)
-        self._has_rail = False
+    _has_rail = False
 
     def cut(self, text: str, line: int) -> Record | None:
         start = _LINE.match(text)

@@ -1,14 +1,15 @@
-"""TensorBoard event files: records of protocol buffers, read without TensorFlow.
+"""TensorBoard event files, read without TensorFlow.
 
-The field numbers below are those of event.proto, summary.proto and tensor.proto.
+The protobuf library decodes each event, except the plain scalars that `tfrecords` reads in bulk.
 """
 
 import re
 import struct
-from collections.abc import Iterator
 from pathlib import PurePosixPath
+from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from wattline.columns.column import Ints
@@ -16,15 +17,9 @@ from wattline.data_loaders import names
 from wattline.data_loaders.arrays import rows_by_code
 from wattline.data_loaders.durations import read_duration_key
 from wattline.data_loaders.errors import LoadError, Reread
-from wattline.data_loaders.formats.tfrecords import (
-    CHECKSUM_BYTES,
-    HEADER_BYTES,
-    are_intact,
-    is_header,
-    plain_scalars,
-    record_bounds,
-)
-from wattline.data_loaders.formats.tfrecords import checksum as checksum
+from wattline.data_loaders.formats import tfrecords
+from wattline.data_loaders.formats.tf_messages import MESSAGES
+from wattline.data_loaders.formats.tfrecords import CHECKSUM_BYTES, HEADER_BYTES
 from wattline.data_loaders.mapping_rules import Role
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import Fact, Number, SourceInfo, Tables
@@ -32,28 +27,15 @@ from wattline.data_loaders.tabular.metrics import TableColumns
 
 _DAMAGED = "Damaged records."
 _LATEST_S = 1e10  # a later wall time is no time
-_WALL_TIME, _STEP, _SUMMARY, _SESSION_LOG = 1, 2, 5, 7
-_STATUS, _START = 1, 1
-_TAG, _SIMPLE_VALUE, _TENSOR = 1, 2, 8
-_DTYPE, _SHAPE, _CONTENT = 1, 2, 4
-_FLOATS = {1: ("<f", 5), 2: ("<d", 6)}  # by dtype: the layout, and the field for a plain value
+_SESSION_STARTS = 1
+_FLOATS = {1: "<f", 2: "<d"}  # the layout of each of a tensor's dtypes that can be a curve
 # Keras repeats epoch values against iterations, in its validation file alone.
 _KERAS_VALIDATION = r"evaluation_.*_vs_iterations"
 _NO_CURVE = re.compile(rf"{_KERAS_VALIDATION}|hp_metric|_hparams_/.*")
-
 _HPARAMS_TAG = b"_hparams_/session_start_info"
-# From a value to its metadata, the plugin's data, their content and the session's start.
-_TO_SESSION_START = (9, 1, 2, 3)
-_HPARAM, _NUMBER, _TEXT, _BOOLEAN = 1, 2, 3, 4
-
 _STEP_COLUMN, _EPOCH_COLUMN = Number("step", given="step"), Number("epoch", given="epoch")
 
-_Fields = dict[int, int | bytes]
 _Point = tuple[int, float, float, float, float, int]  # series, value, time, step, epoch, record
-
-
-def is_event_file(head: bytes) -> bool:
-    return is_header(head)
 
 
 class EventParser(Parser):
@@ -103,7 +85,7 @@ class EventParser(Parser):
         """Return the start, the end and the record's number of each whole and intact event."""
         if self._lost:
             return np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int64)
-        bounds = record_bounds(data, self._to_skip)
+        bounds = tfrecords.record_bounds(data, self._to_skip)
         longest = HEADER_BYTES + self._limits.line_bytes + CHECKSUM_BYTES
         self._lost = bounds[-1] + HEADER_BYTES <= len(data)
         records = self._record + np.arange(1, len(bounds))
@@ -118,7 +100,7 @@ class EventParser(Parser):
         edges = np.array(bounds if len(bounds) > 1 else [], np.int64)
         short = np.flatnonzero(np.diff(edges) <= longest)
         starts, ends = edges[short] + HEADER_BYTES, edges[short + 1] - CHECKSUM_BYTES
-        intact = are_intact(data, starts, ends) if len(short) else short
+        intact = tfrecords.are_intact(data, starts, ends) if len(short) else short
         if not intact.all():
             self.info.note("skipped", _DAMAGED, records[short[~intact]].tolist())
         if self._lost:
@@ -130,7 +112,7 @@ class EventParser(Parser):
         self, data: bytes, starts: Ints, ends: Ints, records: Ints
     ) -> NDArray[np.float64]:
         """Return the events' points in file order, with a row for each field of a `_Point`."""
-        plain = plain_scalars(data, starts, ends)
+        plain = tfrecords.plain_scalars(data, starts, ends)
         # A tag's first event is read singly, in its turn, which names the tag's series.
         firsts = np.flatnonzero(np.diff(np.maximum.accumulate(plain.tag_ids), prepend=-1))
         in_bulk = np.ones(len(plain.events), bool)
@@ -140,7 +122,7 @@ class EventParser(Parser):
         for start, end, record in singly.T.tolist():
             try:
                 found += self._points(data[start:end], record)
-            except (IndexError, TypeError, ValueError, struct.error):
+            except (DecodeError, struct.error):
                 self.info.note("skipped", _DAMAGED, [record])
         series = np.array([self._tags[tag] or (-1, False) for tag in plain.tags]).reshape(-1, 2)
         code, counts_epochs = series.T[:, plain.tag_ids]
@@ -156,20 +138,18 @@ class EventParser(Parser):
         points = np.concatenate([np.reshape(found, (-1, 6)).T, bulk], axis=1)
         return points.take(np.argsort(points[-1], kind="stable"), axis=1)
 
-    def _points(self, event: bytes, record: int) -> list[_Point]:
-        fields = dict(_fields(event))
-        (time_s,) = struct.unpack("<d", _bytes(fields, _WALL_TIME) or bytes(8))
-        step = float((int(fields.get(_STEP, 0)) + 2**63) % 2**64 - 2**63)
-        when_s = time_s if 0 < time_s < _LATEST_S else np.nan
-        if dict(_fields(_bytes(fields, _SESSION_LOG))).get(_STATUS) == _START:
+    def _points(self, data: bytes, record: int) -> list[_Point]:
+        event = MESSAGES["Event"].FromString(data)
+        step = float(event.step)
+        when_s = event.wall_time if 0 < event.wall_time < _LATEST_S else np.nan
+        if event.session_log.status == _SESSION_STARTS:
             # `purge_step` writes this. TensorBoard then drops earlier points from that step on.
             values, text = {"type": "restart", "purge_step": step}, f"Started at step {step:,.0f}"
             at_s = None if np.isnan(when_s) else when_s
             self._facts.append(Fact("event", text, values, record, at_s, step))
         points = []
-        for _, message in _fields(_bytes(fields, _SUMMARY)):
-            value = dict(_fields(message)) if isinstance(message, bytes) else {}
-            if _bytes(value, _TAG) == _HPARAMS_TAG and (settings := _hparams(value)):
+        for value in event.summary.value:
+            if value.tag == _HPARAMS_TAG and (settings := _hparams(value)):
                 self._has_hparams = True
                 self._facts.append(Fact("config", "hparams", settings, record))
             number = _scalar(value)
@@ -178,10 +158,9 @@ class EventParser(Parser):
                 points.append((series[0], number, when_s, *place, record))
         return points
 
-    def _series_of(self, value: _Fields) -> tuple[int, bool] | None:
+    def _series_of(self, value: Any) -> tuple[int, bool] | None:
         """A value's series, and whether its step counts epochs, as Keras's `epoch_loss` does."""
-        tag = _bytes(value, _TAG)
-        if tag not in self._tags:
+        if (tag := value.tag) not in self._tags:
             key = tag.decode(errors="replace")
             if not self._split_word and re.fullmatch(_KERAS_VALIDATION, key):
                 raise Reread(split="validation")
@@ -192,20 +171,20 @@ class EventParser(Parser):
             times_eval = duration and duration.split == "eval" and duration.kind != "per_step"
             if is_drawn or times_eval:
                 names.check_series_count(len(self._numbers) + 1, self._limits)
-                self._tags[tag] = len(self._numbers), key.startswith("epoch_") and _TENSOR in value
+                counts_epochs = key.startswith("epoch_") and value.HasField("tensor")
+                self._tags[tag] = len(self._numbers), counts_epochs
                 role: Role = "curve" if is_drawn else "duration"
                 self._numbers.append(Number(self._curve_name(key), has_decimals=True, given=role))
         return self._tags[tag]
 
     def _curve_name(self, tag: str) -> str:
-        """Add to a tag the curve's own name, which `add_scalars` keeps only in the folder's."""
+        """Name a tag's curve. `add_scalars` saves `losses/gen` as `losses` in `losses_gen/`."""
         own = self._folder.removeprefix(tag.replace("/", "_") + "_")
         if own == self._folder or own.isdigit():
             return tag
         group = names.metric_of(tag)  # such as `scores`, which only gathers the curves
-        return (
-            own if names.metric_of(own) and (not group or group.is_common_word) else f"{tag} {own}"
-        )
+        is_enough = names.metric_of(own) and (not group or group.is_common_word)
+        return own if is_enough else f"{tag} {own}"
 
 
 def _without_host(folder: str, file_name: str) -> str:
@@ -216,62 +195,26 @@ def _without_host(folder: str, file_name: str) -> str:
     return re.sub(r"^[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_(?:[\w.]+-[\w.-]*|[^_]*)", "", folder)
 
 
-def _hparams(value: _Fields) -> dict[str, object]:
-    """Return the settings of the hparams plugin, which are a map of protobuf's own Values."""
-    message = b""
-    for number in _TO_SESSION_START:
-        value = dict(_fields(message := _bytes(value, number)))
+def _hparams(value: Any) -> dict[str, object]:
+    """Return the settings that the hparams plugin stored with a summary's value."""
+    data = MESSAGES["HParamsData"].FromString(value.metadata.plugin_data.content)
     settings: dict[str, object] = {}
-    for entry in (it for n, it in _fields(message) if n == _HPARAM and isinstance(it, bytes)):
-        pair = dict(_fields(entry))
-        key = _bytes(pair, 1).decode(errors="replace").replace("/", ".")
-        held = dict(_fields(_bytes(pair, 2)))
-        if _NUMBER in held:
-            (real,) = struct.unpack("<d", _bytes(held, _NUMBER))
-            settings[key] = int(real) if real.is_integer() and abs(real) < 2**53 else real
-        elif _TEXT in held:
-            settings[key] = _bytes(held, _TEXT).decode(errors="replace")
-        else:
-            settings[key] = bool(held[_BOOLEAN]) if _BOOLEAN in held else None
+    for entry in data.session_start.hparams:
+        held = next((it for _, it in entry.value.ListFields()), None)
+        if isinstance(held, bytes):
+            held = held.decode(errors="replace")
+        elif isinstance(held, float) and held.is_integer() and abs(held) < 2**53:
+            held = int(held)
+        settings[entry.name.decode(errors="replace").replace("/", ".")] = held
     return settings
 
 
-def _scalar(value: _Fields) -> float | None:
-    if _SIMPLE_VALUE in value:
-        return float(struct.unpack("<f", _bytes(value, _SIMPLE_VALUE))[0])
-    tensor = dict(_fields(_bytes(value, _TENSOR)))
-    if _bytes(tensor, _SHAPE) or (dtype := tensor.get(_DTYPE)) not in _FLOATS:
+def _scalar(value: Any) -> float | None:
+    """Return the number in a summary's value. An image, a histogram or an integer gives None."""
+    if value.HasField("simple_value"):
+        return float(value.simple_value)
+    if (tensor := value.tensor).shape or tensor.dtype not in _FLOATS:
         return None
-    layout, plain = _FLOATS[int(dtype or 0)]
-    data = _bytes(tensor, _CONTENT) or _bytes(tensor, plain)
-    return float(struct.unpack(layout, data)[0]) if data else 0.0
-
-
-def _bytes(fields: _Fields, number: int) -> bytes:
-    value = fields.get(number, b"")
-    if not isinstance(value, bytes):
-        raise TypeError(number)
-    return value
-
-
-def _fields(message: bytes) -> Iterator[tuple[int, int | bytes]]:
-    at = 0
-    while at < len(message):
-        key, at = _varint(message, at)
-        if key & 7 == 0:
-            number, at = _varint(message, at)
-            yield key >> 3, number
-            continue
-        length, at = _varint(message, at) if key & 7 == 2 else (8 if key & 7 == 1 else 4, at)
-        yield key >> 3, message[at : at + length]
-        at += length
-
-
-def _varint(message: bytes, at: int) -> tuple[int, int]:
-    value = 0
-    for shift in range(0, 70, 7):
-        byte, at = message[at], at + 1
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return value, at
-    raise ValueError("a varint is too long")
+    if tensor.content:
+        return float(struct.unpack(_FLOATS[tensor.dtype], tensor.content)[0])
+    return float(next(iter(tensor.float_val or tensor.double_val), 0))

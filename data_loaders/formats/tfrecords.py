@@ -30,7 +30,8 @@ def checksum(data: bytes) -> bytes:
     return (((crc >> 15 | crc << 17) + _MASK_DELTA) & 0xFFFFFFFF).to_bytes(4, "little")
 
 
-def is_header(data: bytes) -> bool:
+def starts_record(data: bytes) -> bool:
+    """Whether a record starts here: its length matches the checksum that follows it."""
     return checksum(data[:8]) == data[8:HEADER_BYTES]
 
 
@@ -44,7 +45,7 @@ def record_bounds(data: bytes, at: int) -> list[int]:
     while True:
         header = data[at : at + HEADER_BYTES]
         if header not in sizes:
-            if not is_header(header):
+            if not starts_record(header):
                 return bounds
             sizes[header] = HEADER_BYTES + int.from_bytes(header[:8], "little") + CHECKSUM_BYTES
         at += sizes[header]

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -44,12 +45,10 @@ class Cells:
     @classmethod
     def of_records(cls, records: Iterable[tuple[int, Record]]) -> "Cells":
         lines: list[int] = []
-        found: dict[str, tuple[list[int], list[str]]] = {}
+        found: dict[str, tuple[list[int], list[str]]] = defaultdict(lambda: ([], []))
         for row, (line, record) in enumerate(records):
             lines.append(line)
             for key, text in record.items():
-                if key not in found:
-                    found[key] = ([], [])
                 rows, texts = found[key]
                 rows.append(row)
                 texts.append(text)
@@ -74,6 +73,11 @@ class Cells:
         at = np.full(len(self), -1)
         at[self.rows[name]] = np.arange(len(self.rows[name]))
         return self.columns[name].take(pa.array(at, mask=at < 0))
+
+    def where(self, name: str, test: Callable[[str], bool]) -> Mask:
+        """Whether each row's cell passes a test, which is run once for each distinct text."""
+        codes, texts = labels(self.dense(name))
+        return np.array([test(text) for text in texts], bool).take(codes)
 
     def texts(self, name: str) -> list[str]:
         """The cells of a text column that hold something."""
@@ -146,9 +150,8 @@ def numbers(
         values = array.to_numpy(zero_copy_only=False)
         return Numbers(values if scale == 1 else values * scale, present, np.zeros_like(present))
     if len(array) < FEWEST_FOR_ARROW:
-        return _one_by_one(
-            [(it or "").strip() for it in array.to_pylist()], thousands, units, scale
-        )
+        texts = [(cell or "").strip() for cell in array.to_pylist()]
+        return _one_by_one(texts, thousands, units, scale)
     array = pc.ascii_trim_whitespace(array.cast(pa.string()))
     values, present = _plain_numbers(array, thousands, units, scale)
     damaged = np.zeros_like(present)

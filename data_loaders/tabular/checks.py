@@ -3,10 +3,9 @@
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
-from wattline.columns.arrays import carry
 from wattline.columns.column import Floats, Ints, Mask
-from wattline.data_loaders.arrays import rows_by_code
 from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import SourceInfo
@@ -53,7 +52,11 @@ class ReadingChecks:
                 if (counts > np.maximum(_MOST_OVER, (self._rows[role] + over) / 10)).any():
                     raise Reread(wrong_bounds=(*self._wrong_bounds, role))
                 self._over[role] += len(over)
-                self._blank(part, role, over, lines, what)
+                if len(over):
+                    part[role] = part[role].copy()
+                    part[role][over] = np.nan
+                text = f"{what} cannot be true, and were left out."
+                note_lines(self._info, "warning", text, lines[over])
             if role in part:
                 self._rows[role] += len(gpus)
         power_w = part.get("power_w", np.empty(0))
@@ -89,18 +92,6 @@ class ReadingChecks:
         lowest = np.fmin.reduce([*earlier, np.fmin.reduce(bounds)])
         if not np.fmax.reduce(values) > factor * lowest:
             return np.empty(0, np.int64)
-        filled = np.empty(len(bounds))
-        for rows in rows_by_code(gpus - gpus.min()):
-            filled[rows] = carry(bounds[rows], np.nan)
+        filled = pd.Series(bounds).groupby(gpus).ffill().to_numpy()
         filled = np.where(np.isnan(filled), np.array([*earlier, np.nan, np.nan])[gpus], filled)
         return np.flatnonzero((values > factor * filled) & (gpus >= 0))
-
-    def _blank(
-        self, part: dict[str, Floats], role: str, rows: Ints, lines: Ints, what: str
-    ) -> None:
-        if len(rows):
-            part[role] = part[role].copy()
-            part[role][rows] = np.nan
-            note_lines(
-                self._info, "warning", f"{what} cannot be true, and were left out.", lines[rows]
-            )

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from wattline.columns.column import Floats
-from wattline.data_loaders.choices import COLUMN_ROLES, NO_COLUMN
+from wattline.data_loaders.choices import COLUMN_ROLES, NO_COLUMN, UNITS
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import SourceInfo
@@ -19,6 +19,8 @@ _LARGEST = 1e30
 
 
 class TableHead:
+    """Answers questions about the first rows, and puts them in the source's preview."""
+
     def __init__(
         self, cells: Cells, thousands: str, info: SourceInfo, context: ReadContext
     ) -> None:
@@ -55,9 +57,10 @@ class TableHead:
         return np.where(abs(values) < _LARGEST, values, np.nan)
 
     def values(self, name: str) -> Floats:
+        """The column's numbers, without the rows that have none."""
         if name not in self._values:
-            found = [it[0] for it in self._read(name) if it and abs(it[0]) < _LARGEST]
-            self._values[name] = np.array(found, float)
+            by_row = self.by_row(name)
+            self._values[name] = by_row[~np.isnan(by_row)]
         return self._values[name]
 
     def unit(self, name: str) -> str:
@@ -87,6 +90,11 @@ class TableHead:
 
     def listed(self) -> str:
         return ", ".join(repr(name[:40]) for name in self.names[:12]) + "…" * (len(self.names) > 12)
+
+    def show_unit(self, choice: str, scale: float | None) -> None:
+        """Name in the preview the unit that has this scale, for a choice such as `time_unit`."""
+        for unit in (unit for unit, own in UNITS[choice].items() if own == scale):
+            self.info.preview.detected[choice] = unit
 
     def refuse(self, reason: str) -> NoReturn:
         raise LoadError(reason, self.info.preview)

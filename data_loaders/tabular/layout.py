@@ -135,9 +135,8 @@ def _find_gpu_labels(head: TableHead, layout: TableLayout, has_header: bool) -> 
     if found is None:
         found = head.labelled("gpu") if has_header else guess_gpu(head)
         found = [name for name in found if _identifies_gpu(head, name)]
-        if (
-            "host" not in layout.roles
-        ):  # a wrapper that polls GPUs one by one gets index 0 each time
+        # A wrapper that polls GPUs one by one gets index 0 each time.
+        if "host" not in layout.roles:
             found.sort(key=lambda name: not _tells_rows_apart(head, name))
         if head.choices.gpu_count and found and len(set(head.texts(found[0]))) == 1:
             found = []

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wattline.data_loaders.arrays import rows_by_code
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.tabular.cells import Cells, labels
 from wattline.data_loaders.tabular.columns import LONGEST_NAME, check_width
@@ -27,11 +28,8 @@ def pivot(cells: Cells, long_form: LongForm | None, limits: Limits) -> Cells:
     check_width(len(texts), limits)
     texts = [text[:LONGEST_NAME] for text in texts]
     fields, codes_of_texts = np.unique(np.array(texts, object), return_inverse=True)
-    of_row = codes_of_texts[codes]
-    order = np.argsort(of_row, kind="stable")
-    values = cells.dense(long_form[1])
-    bounds = np.cumsum(np.bincount(of_row, minlength=len(fields)))[:-1]
-    for field, at in zip(fields, np.split(order, bounds), strict=True):
-        if field and len(at) and field not in columns:
+    of_row, values = codes_of_texts[codes], cells.dense(long_form[1])
+    for at in rows_by_code(of_row):
+        if (field := fields[of_row[at[0]]]) and field not in columns:
             columns[field], rows[field] = values.take(at), at
     return Cells(cells.lines, columns, rows)

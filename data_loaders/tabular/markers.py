@@ -31,7 +31,7 @@ _CHECKPOINT = re.compile(r"(?:^|[\W_])(?:checkpoint|ckpt|saved?)(?:$|[\W_\d])", 
 _MOMENT = re.compile(r"^__.*__$|(?:^|[\W_])(?:done|finished|completed?|reached|resumed)$", re.I)
 
 
-class _MarkerAction(IntEnum):
+class _Action(IntEnum):
     START = 0
     END = 1
     HOLD = 2  # lasts until the next marker
@@ -56,7 +56,7 @@ class PhaseReader:
         self._folds = bool(context.hints.get("fold_marker_names"))
         self._lag_s: float = context.hints.get("marker_lag_s", 0.0)
         self._labels: dict[str, int] = {}
-        self._actions: list[_MarkerAction] = []  # by label
+        self._actions: list[_Action] = []  # by label
         self._name_of: list[int] = []  # by label
         self._names: dict[str, int] = {}
         self._waiting = _Marks(np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64))
@@ -151,24 +151,18 @@ class PhaseReader:
         """Act on markers that are in time order."""
         if not len(marks.time_s):
             return Tables()
-        act, name = (
-            np.array(self._actions, np.int8)[marks.label],
-            np.array(self._name_of)[marks.label],
-        )
-        edges = np.flatnonzero(act <= _MarkerAction.END)
-        pairs = pair(
-            self._open, name[edges], marks.time_s[edges], act[edges] == _MarkerAction.START
-        )
+        act = np.array(self._actions, np.int8)[marks.label]
+        name = np.array(self._name_of)[marks.label]
+        edges = np.flatnonzero(act <= _Action.END)
+        pairs = pair(self._open, name[edges], marks.time_s[edges], act[edges] == _Action.START)
         self._open = pairs.still_open
 
         # Each interval is listed at the marker that ends it: the held phase first, then a pair.
         names, starts = np.full((len(act), 2), -1), np.empty((len(act), 2))
-        names[edges[pairs.ends], 1], starts[edges[pairs.ends], 1] = (
-            name[edges[pairs.ends]],
-            pairs.start_s,
-        )
-        if self._held[0] >= 0 or (act == _MarkerAction.HOLD).any():
-            holds = np.append(self._held[0], np.where(act == _MarkerAction.HOLD, name, -1))
+        ends = edges[pairs.ends]
+        names[ends, 1], starts[ends, 1] = name[ends], pairs.start_s
+        if self._held[0] >= 0 or (act == _Action.HOLD).any():
+            holds = np.append(self._held[0], np.where(act == _Action.HOLD, name, -1))
             since_s = np.append(self._held[1], marks.time_s)
             changes = np.flatnonzero(np.diff(holds)) if self._per_row else np.arange(len(act))
             begun = np.append(0, changes + 1)
@@ -183,7 +177,7 @@ class PhaseReader:
         text = "End markers with no start were kept as marks."
         note_lines(self._info, "assumed", text, marks.line[strays])
         found.facts = self._facts(
-            marks.take(np.union1d(np.flatnonzero(act == _MarkerAction.EVENT), strays))
+            marks.take(np.union1d(np.flatnonzero(act == _Action.EVENT), strays))
         )
         return found
 
@@ -210,22 +204,19 @@ class PhaseReader:
         ]
 
 
-def _marker_action(text: str, per_row: bool) -> tuple[_MarkerAction, str]:
+def _marker_action(text: str, per_row: bool) -> tuple[_Action, str]:
     if is_missing(text) or text.lower() in _NOTHING:
-        return _MarkerAction.NOTHING, ""
+        return _Action.NOTHING, ""
     if found := next(filter(None, (pattern.fullmatch(text) for pattern in _EDGES)), None):
         name = (found["name"] or "run") + (found["counter"] or "")
         starts = found["edge"].lower() in ("start", "begin")
         if per_row:
-            return (_MarkerAction.HOLD, name) if starts else (_MarkerAction.NOTHING, "")
-        return _MarkerAction.START if starts else _MarkerAction.END, name
+            return (_Action.HOLD, name) if starts else (_Action.NOTHING, "")
+        return _Action.START if starts else _Action.END, name
     if per_row:
-        return (_MarkerAction.NOTHING, "") if text.startswith("__") else (_MarkerAction.HOLD, text)
-    return (
-        (_MarkerAction.EVENT, "")
-        if _CHECKPOINT.search(text) or _MOMENT.search(text)
-        else (_MarkerAction.HOLD, text)
-    )
+        return (_Action.NOTHING, "") if text.startswith("__") else (_Action.HOLD, text)
+    is_moment = _CHECKPOINT.search(text) or _MOMENT.search(text)
+    return (_Action.EVENT, "") if is_moment else (_Action.HOLD, text)
 
 
 def _event_type(text: str) -> str:

@@ -44,9 +44,8 @@ class ReadingColumn:
         return bool({"instant", "instantaneous"} & set(words(self.name)))
 
 
-Readings = dict[
-    str, dict[str, list[ReadingColumn]]
-]  # by GPU and role; later columns fill empty cells
+# By GPU and role. Later columns of a role fill the empty cells of the first.
+Readings = dict[str, dict[str, list[ReadingColumn]]]
 
 
 def find_readings(head: TableHead, has_header: bool, plain_units: bool) -> Readings:
@@ -72,9 +71,7 @@ def describe(head: TableHead, readings: Readings) -> None:
     for role, choice in _CHOICES.items():
         for first in [roles[role][0] for roles in readings.values() if role in roles][:1]:
             head.info.preview.detected[choice] = first.name
-            for unit, scale in UNITS[f"{choice}_unit"].items():
-                if scale == first.scale:
-                    head.info.preview.detected[f"{choice}_unit"] = unit
+            head.show_unit(f"{choice}_unit", first.scale)
 
 
 def _note_unread(head: TableHead, roles: set[str], matches: dict[str, ColumnMatch]) -> None:
@@ -209,10 +206,8 @@ def _best(head: TableHead, names: list[str], matches: dict[str, ColumnMatch]) ->
         head.info.note("warning", f"The column {names[0]!r} was taken for the GPU's {what}.")
     twins = [n for n in names[1:] if words(n) == words(names[0]) and head.texts(n)]
     if twins and first.role in _CHOICES:  # as where one export has several runs
-        text = (
-            f"Both {names[0]!r} and {twins[0]!r} give {_CHOICES[first.role]}. The first was read."
-        )
-        head.info.note("warning", text)
+        text = f"Both {names[0]!r} and {twins[0]!r} give {_CHOICES[first.role]}."
+        head.info.note("warning", f"{text} The first was read.")
     return [n for n in names if matches[n].family == first.family and n not in twins]
 
 

@@ -14,7 +14,6 @@ from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import Extracted, SourceInfo, Tables
 from wattline.data_loaders.tabular import columns
 from wattline.data_loaders.tabular.cells import Cells, is_missing, labels, note_lines
-from wattline.data_loaders.tabular.clock import ClockReader
 from wattline.data_loaders.tabular.head import TableHead
 from wattline.data_loaders.tabular.layout import find_layout, is_logged_by_job
 from wattline.data_loaders.tabular.long_form import find_long_form, pivot
@@ -23,6 +22,7 @@ from wattline.data_loaders.tabular.metrics import MetricReader
 from wattline.data_loaders.tabular.poll_pattern import PollPattern, find_poll_pattern
 from wattline.data_loaders.tabular.readings import ANY_GPU
 from wattline.data_loaders.tabular.samples import MARKER_ROW, NO_GPU, SampleReader
+from wattline.data_loaders.tabular.time_column import ClockReader
 
 CUT_OFF = "The last line is cut off."
 

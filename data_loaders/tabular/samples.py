@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wattline.columns.column import Floats, Ints, Mask
-from wattline.data_loaders.arrays import factorize
+from wattline.data_loaders.arrays import ForwardFill, factorize
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import INSTANT_POWER, READINGS, GpuInfo, SourceInfo, label_column
@@ -27,6 +27,7 @@ _MOST = {"power_w": MOST_WATTS, "memory_mib": MOST_MIB, "utilization_pct": 100.5
 # W&B repeats a GPU's readings under this name while the run's own process is using it.
 _USED_BY_JOB = re.compile(r"(?:.* - )?system[./]gpu[./]process[./](\d+)[./].*")
 _MIG_COLUMN = re.compile(r"mig(?:[._ ]mode)?(?:[._ ]current)?|gpu_i_(?:id|profile)", re.I)
+_MIG_OFF = ("disabled", "false")
 _FIXED = ("memory_total_mib", "power_limit_w")
 
 
@@ -48,23 +49,16 @@ class SampleReader:
         self._info, self._context = info, context
         self._checks = ReadingChecks(info, context)
         self._gpus: dict[tuple[str, str], int] = {}  # by (host, gpu)
-        self._counts: dict[int, int] = {}
-        self._last_energy: dict[int, tuple[float, float]] = {}
+        self._carry = ForwardFill()  # each GPU's count of rows, and its last energy and time
 
     def identify(self, cells: Cells, time_s: Floats, timed: Mask) -> Ints:
         """Number each row's GPU in the order first seen. Other rows get MARKER_ROW or NO_GPU."""
         if "gpu" in self._layout.roles:
             column = cells.dense(self._layout.roles["gpu"])
             if tile := self._layout.roles.get("tile"):  # each has its own power and memory
-                parts = [
-                    pc.utf8_trim_whitespace(it.cast(pa.string()))
-                    for it in (column, cells.dense(tile))
-                ]
-                column = pc.binary_join_element_wise(*parts, " tile ")
-            codes, texts = labels(column)
-            return self._numbered(
-                cells, codes.astype(np.int64), texts, timed, not column.null_count
-            )
+                parts = (it.cast(pa.string()) for it in (column, cells.dense(tile)))
+                column = pc.binary_join_element_wise(*map(pc.utf8_trim_whitespace, parts), " tile ")
+            return self._numbered(cells, *labels(column), timed, not column.null_count)
         places = np.zeros(len(cells), np.int64)
         places[timed] = self._polls.assign(time_s[timed], cells.lines[timed])
         first = next(iter(self._layout.readings))
@@ -77,8 +71,7 @@ class SampleReader:
         for gpu in {0, *np.unique(gpus[gpus >= 0]).tolist()}:
             of_gpu = gpus == gpu
             rows = of_gpu | (gpus == MARKER_ROW) if gpu == 0 else of_gpu
-            places[rows] = (np.cumsum(of_gpu) - of_gpu)[rows] + self._counts.get(gpu, 0)
-            self._counts[gpu] = self._counts.get(gpu, 0) + int(of_gpu.sum())
+            places[rows] = (self._carry.total(f"rows {gpu}", of_gpu) - of_gpu)[rows]
         return places
 
     def rank_of(self, gpus: Ints) -> Ints:
@@ -115,7 +108,7 @@ class SampleReader:
         self._checks.finish()
 
     def _numbered(
-        self, cells: Cells, codes: Ints, texts: list[str], usable: Mask, in_order: bool = True
+        self, cells: Cells, codes: np.ndarray, texts: list[str], usable: Mask, in_order: bool = True
     ) -> Ints:
         """Map codes to GPU numbers. `in_order` says that codes first occur as 0, 1, 2 and so on."""
         hosts = [""]
@@ -126,11 +119,9 @@ class SampleReader:
             distinct = list(range(codes.max() + 1))
         else:
             codes, distinct = factorize(np.where(usable, codes, -1))
+        pairs = (divmod(code, len(texts)) for code in distinct)
         numbers = [
-            NO_GPU
-            if code < 0
-            else self._number(hosts[code // len(texts)], texts[code % len(texts)])
-            for code in distinct
+            NO_GPU if host < 0 else self._number(hosts[host], texts[at]) for host, at in pairs
         ]
         return np.array(numbers).take(codes)
 
@@ -138,13 +129,10 @@ class SampleReader:
         if ANY_GPU not in self._layout.readings and "/" in text:  # the column's name gives the host
             host, _, text = text.rpartition("/")
         gpu = str(int(found[1])) if (found := _GPU_NUMBER.fullmatch(text)) else text
-        if (
-            gpu == MARKER_GPU
-            or is_missing(gpu)
-            or _NO_NUMBER.fullmatch(gpu)
-            or _HOST_PART.match(gpu)
-        ):
-            return MARKER_ROW if gpu == MARKER_GPU else NO_GPU
+        if gpu == MARKER_GPU:
+            return MARKER_ROW
+        if is_missing(gpu) or _NO_NUMBER.fullmatch(gpu) or _HOST_PART.match(gpu):
+            return NO_GPU
         if (host, gpu) not in self._gpus:
             if len(self._gpus) >= (most := self._context.limits.series):
                 message = f"The file has more than the limit of {most:,} GPUs."
@@ -200,9 +188,8 @@ class SampleReader:
                     if key == (host or key[0], used[1]) and not self._info.gpus[key].used_by_job:
                         self._info.gpus[key].used_by_job = bool(cells.texts(name))
             elif _MIG_COLUMN.fullmatch(name.strip()):
-                codes, texts = labels(cells.dense(name))
-                off = [is_missing(text) or text.lower() in ("disabled", "false") for text in texts]
-                for gpu_info, _ in self._last_rows(gpus, ~np.array(off)[codes]):
+                is_off = cells.where(name, lambda it: is_missing(it) or it.lower() in _MIG_OFF)
+                for gpu_info, _ in self._last_rows(gpus, ~is_off):
                     gpu_info.mig = True
 
     def _last_rows(self, gpus: Ints, filled: Mask) -> list[tuple[GpuInfo, int]]:
@@ -223,10 +210,8 @@ class SampleReader:
         for values in part.values():
             kept |= ~np.isnan(values)
         columns: dict[str, np.ndarray] = {"time_s": time_s, "gpu": gpus, **part}
-        if "after_gap" in self._layout.roles:
-            codes, texts = labels(cells.dense(self._layout.roles["after_gap"]))
-            declared = [text.lower() in ("1", "1.0", "true") for text in texts]
-            columns["after_gap"] = np.array(declared)[codes]
+        if name := self._layout.roles.get("after_gap"):
+            columns["after_gap"] = cells.where(name, lambda it: it.lower() in ("1", "1.0", "true"))
             kept |= columns["after_gap"]
         rows = np.flatnonzero(kept & (gpus >= 0))
         if len(rows) < len(cells):
@@ -236,9 +221,8 @@ class SampleReader:
     def _throttle(self, cells: Cells) -> Floats:
         mask, known = np.zeros(len(cells)), np.zeros(len(cells), bool)
         for name, bit in self._layout.throttle_bits.items():
-            codes, texts = labels(cells.dense(name))
-            mask += np.array([bit * (text.lower() == "active") for text in texts])[codes]
-            known |= np.array([text.lower().endswith("active") for text in texts])[codes]
+            mask += bit * cells.where(name, lambda text: text.lower() == "active")
+            known |= cells.where(name, lambda text: text.lower().endswith("active"))
         return np.where(known, mask, np.nan)
 
     def _power_from(self, energy_j: Floats, time_s: Floats, gpus: Ints) -> Floats:
@@ -248,12 +232,10 @@ class SampleReader:
         counted = ~np.isnan(energy_j) & (gpus >= 0)
         for gpu in np.unique(gpus[counted]).tolist():
             rows = np.flatnonzero(counted & (gpus == gpu))
-            last_j, last_s = self._last_energy.get(gpu, (np.nan, np.nan))
-            joules = np.diff(energy_j[rows], prepend=last_j)
-            seconds = np.diff(time_s[rows], prepend=last_s)
+            joules = self._carry.change(f"joules {gpu}", energy_j[rows])
+            seconds = self._carry.change(f"seconds {gpu}", time_s[rows])
             rose = (joules >= 0) & (seconds > 0)
             power_w[rows[rose]] = joules[rose] / seconds[rose]
-            self._last_energy[gpu] = energy_j[rows[-1]], time_s[rows[-1]]
         return power_w
 
     def _table(self, found: dict[str, np.ndarray]) -> pd.DataFrame:

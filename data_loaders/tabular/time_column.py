@@ -1,13 +1,18 @@
-"""Finds a table's time column, its clock and its unit."""
+"""Finds a table's time column, with its clock and its unit, and reads it into seconds."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from wattline.columns.column import Floats
 from wattline.data_loaders.choices import UNITS
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.stamp_reader import StampReader, to_seconds
 from wattline.data_loaders.stamps import DAY_S, NS, Stamp, parse_stamp
-from wattline.data_loaders.tables import ClockKind
+from wattline.data_loaders.tables import ClockKind, SourceInfo
+from wattline.data_loaders.tabular.cells import Cells, numbers
 from wattline.data_loaders.tabular.columns import (
     TIME_KEYS,
     TIME_UNITS,
@@ -20,13 +25,9 @@ from wattline.data_loaders.tabular.head import TableHead
 EPOCH_RANGE_S = (9e8, 4.2e9)  # 1998 to 2103
 _SPREADSHEET_DAYS = (36_526, 73_000)  # 2000 to 2099
 _SLOWEST_POLL_S = 90
-_CLOCKS: tuple[ClockKind, ...] = (
-    "utc",
-    "local",
-    "no_year",
-    "no_date",
-    "relative",
-)  # the best first
+_SPREADSHEET_1970 = 25_569
+_LATEST_S = 7.2e9  # just short of the year 2200
+_CLOCKS = ("utc", "local", "no_year", "no_date", "relative")  # the best first
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,11 @@ class TimeColumn:
 
 def find_time(head: TableHead, telemetry: bool) -> TimeColumn | None:
     chosen = head.chosen("time")
-    found = [
-        column
+    columns = (
+        _stamp_column(head, name) or _number_column(head, name, telemetry, chosen is not None)
         for name in (head.names if chosen is None else chosen)
-        if (
-            column := _stamp_column(head, name)
-            or _number_column(head, name, telemetry, chosen is not None)
-        )
-        and (telemetry or chosen or not _are_durations(head, column))
-    ]
+    )
+    found = [it for it in columns if it and (telemetry or chosen or not _are_durations(head, it))]
     if chosen and not found:
         example = next(iter(head.texts(chosen[0])), "")
         head.refuse(f"The column {chosen[0]!r} holds no times: it starts with {example[:40]!r}.")
@@ -121,10 +118,8 @@ def _number_column(head: TableHead, name: str, telemetry: bool, chosen: bool) ->
         return None
     if not (chosen or _runs_forward(head, values, telemetry)):
         return None
-    in_days = (
-        _SPREADSHEET_DAYS[0] < typical < _SPREADSHEET_DAYS[1] and 0 < _median_step(values) < 1e-3
-    )
-    if scale is None and in_days:
+    in_days = _SPREADSHEET_DAYS[0] < typical < _SPREADSHEET_DAYS[1]
+    if scale is None and in_days and 0 < _median_step(values) < 1e-3:
         return TimeColumn((name,), "local", DAY_S)
     return TimeColumn((name,), "relative", scale or 1, guessed=scale is None)
 
@@ -157,9 +152,7 @@ def _refuse_unreadable(head: TableHead) -> None:
 def _state_assumptions(head: TableHead, column: TimeColumn, telemetry: bool) -> None:
     name, detected = column.names[-1], head.info.preview.detected
     detected["time"] = name
-    for unit, scale in UNITS["time_unit"].items():
-        if scale == column.scale:
-            detected["time_unit"] = unit
+    head.show_unit("time_unit", column.scale)
     if column.guessed:
         step = _median_step(head.values(name))
         if telemetry and step > _SLOWEST_POLL_S:
@@ -174,3 +167,67 @@ def _state_assumptions(head: TableHead, column: TimeColumn, telemetry: bool) -> 
     stamps = [] if column.scale else [parse_stamp(text) for text in head.texts(name)[:5]]
     if telemetry and stamps and not any(stamp.has_seconds for stamp in stamps if stamp):
         head.info.note("warning", "The times have no seconds, so durations and energy are rough.")
+
+
+def iso_type(column: TimeColumn) -> pa.DataType | None:
+    """The type as which Arrow can read this column, if its stamps are ISO 8601."""
+    if column.scale or len(column.names) > 1 or column.clock not in ("utc", "local"):
+        return None
+    return pa.timestamp("ns", "UTC" if column.clock == "utc" else None)
+
+
+class ClockReader:
+    def __init__(
+        self, column: TimeColumn, first: str, thousands: str, info: SourceInfo, context: ReadContext
+    ) -> None:
+        """`first` is the column's first stamp, with its date."""
+        self._column, self._thousands, self._info = column, thousands, info
+        self._stamps = StampReader(context, "table", column.clock)
+        if column.clock == "utc" and not column.scale and (stamp := parse_stamp(first)):
+            self._stamps.offset_s = stamp.offset_s
+        self._stamps.describe(info)
+
+    def read(self, cells: Cells) -> Floats:
+        """Each row's time; NaN where it cannot be read."""
+        parts = [cells.dense(name) for name in self._column.names]
+        array = parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, " ")
+        if self._column.scale:
+            return self._from_numbers(array, self._column.scale)
+        seconds = self._from_iso(array)
+        return self._from_stamps(array) if seconds is None else seconds
+
+    def _from_numbers(self, array: pa.Array, scale: float) -> Floats:
+        read = numbers(array, self._thousands, TIME_UNITS, scale)
+        seconds = read.values - _SPREADSHEET_1970 * DAY_S * (scale == DAY_S)
+        earliest = -_LATEST_S if self._column.clock == "relative" else EPOCH_RANGE_S[0]
+        seconds[~((seconds > earliest) & (seconds < _LATEST_S))] = np.nan
+        if self._column.clock == "utc" and not pa.types.is_floating(array.type):
+            rest = np.flatnonzero(read.damaged)
+            seconds[rest] = self._from_stamps(array.take(rest))
+        return seconds
+
+    def _from_iso(self, array: pa.Array) -> Floats | None:
+        target = iso_type(self._column)
+        if target is None:
+            return None
+        if not pa.types.is_timestamp(array.type):
+            array = pc.ascii_trim_whitespace(array)
+            valid, offsets, text = array.buffers()
+            dashed = pa.py_buffer(text.to_pybytes().replace(b"/", b"-"))
+            array = pa.Array.from_buffers(array.type, len(array), [valid, offsets, dashed])
+            try:
+                array = array.cast(target)
+            except pa.ArrowInvalid:
+                return None
+        seconds = to_seconds(array.view(pa.int64()).to_numpy(zero_copy_only=False))
+        seconds[(seconds < 0) | (seconds > _LATEST_S)] = np.nan
+        return seconds
+
+    def _from_stamps(self, array: pa.Array) -> Floats:
+        seconds = self._stamps.read(pc.ascii_trim_whitespace(array.cast(pa.string())))
+        if self._column.clock == "utc" and len(rest := np.flatnonzero(np.isnan(seconds))):
+            # Scripts that share a marker file may each write time their own way.
+            values = numbers(array.take(rest), self._thousands, {}).values.tolist()
+            seconds[rest] = [value * (epoch_scale(value) or np.nan) for value in values]
+        self._stamps.describe(self._info)
+        return seconds

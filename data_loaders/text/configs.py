@@ -56,12 +56,10 @@ def is_dump(body: str) -> bool:
         return False  # one entry of a longer dump
     if literal := _LITERAL.search(body, 0, 200):
         keys = re.findall(r"(?<!\w)(\w++)['\"]?[:=]", body[literal.start() :])
+    elif "(" in body or " -" in body[1:]:
+        return False
     else:
-        keys = (
-            []
-            if "(" in body or " -" in body[1:]
-            else [item["key"] for item in _ITEM.finditer(body)]
-        )
+        keys = [item["key"] for item in _ITEM.finditer(body)]
     return len(keys) > _MIN_ENTRIES and sum(map(vocabulary.is_setting, set(keys))) > 1
 
 

@@ -1,14 +1,12 @@
 """Divides CodeCarbon's emissions.csv into its jobs."""
 
 import csv
-import io
 from pathlib import Path
 
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.formats.codecarbon import is_codecarbon
+from wattline.data_loaders.formats.codecarbon import column_key, is_codecarbon
 from wattline.data_loaders.limits import Limits
-from wattline.data_loaders.lines import LineCutter
-from wattline.data_loaders.names import words
+from wattline.data_loaders.lines import LineCutter, csv_lines
 from wattline.data_loaders.trackers.tracked_run import TrackedRun
 
 EMISSIONS = "emissions.csv"
@@ -38,16 +36,14 @@ def _jobs(lines: list[str], separator: str) -> list[TrackedRun]:
         header, *rows = csv.reader(lines, delimiter=separator)
     except csv.Error as error:
         raise LoadError(f"CodeCarbon's table is damaged: {error}.") from None
-    keys = ["_".join(words(name)) for name in header]
+    keys = [column_key(name) for name in header]
     jobs: dict[str, tuple[str, list[list[str]]]] = {}
     for row in rows:
         cells = dict(zip(keys, map(str.strip, row), strict=False))
         if any(map(str.isdigit, cells.get("timestamp", ""))) and "gpu_energy" in cells:
             project = cells.get("project_name", "")
             jobs.setdefault(cells.get("run_id") or project, (project, []))[1].append(row)
-    runs = []
-    for project, own in jobs.values():
-        writer = csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n")
-        writer.writerows([header, *own])
-        runs.append(TrackedRun((project,), {EMISSIONS: text.getvalue().encode()}))
-    return runs
+    return [
+        TrackedRun((project,), {EMISSIONS: csv_lines([header, *own], separator)})
+        for project, own in jobs.values()
+    ]

@@ -1,7 +1,5 @@
 """MLflow's two local stores: a SQLite database, and a folder of small text files."""
 
-import csv
-import io
 import math
 import re
 import shutil
@@ -17,6 +15,7 @@ from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.config_file import load_yaml
 from wattline.data_loaders.job_info import Outcome
 from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.lines import csv_lines
 from wattline.data_loaders.text.configs import scalar
 from wattline.data_loaders.trackers.tracked_run import TrackedRun
 
@@ -161,19 +160,12 @@ def _run(
     readings = [point for point in ordered if _GPU_KEY.match(point[2])]
     if metrics:
         rows = ((f"{ms / 1000:.3f}", step, key, value) for ms, step, key, value in metrics)
-        run.files["metrics.csv"] = _table(("timestamp", "step", "metric", "value"), rows)
+        run.files["metrics.csv"] = csv_lines([("timestamp", "step", "metric", "value"), *rows])
     if readings:
         samples = ((f"{ms / 1000:.3f}", key, value) for ms, _, key, value in readings)
-        run.files["system.csv"] = _table(("timestamp", "metric", "value"), samples)
+        run.files["system.csv"] = csv_lines([("timestamp", "metric", "value"), *samples])
     start_s, end_s = (ms / 1000 if isinstance(ms, int) else None for ms in times_ms)
     logged_s = [point[0] / 1000 for point in (*ordered[:1], *ordered[-1:])]
     outcome = _OUTCOMES.get(status) if isinstance(status, str | int) else None
     run.add_job((start_s, end_s), logged_s, bool(readings), outcome)
     return run
-
-
-def _table(header: tuple[str, ...], rows: Iterable[tuple[object, ...]]) -> bytes:
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows(rows)
-    return text.getvalue().encode()

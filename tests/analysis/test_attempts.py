@@ -11,7 +11,7 @@ from wattline.analysis.gpus.summed import SummedReadings
 from wattline.analysis.job import attempts
 from wattline.columns.column import ColumnFolder
 from wattline.components.chart.axes import usable_axes
-from wattline.data_loaders.formats.tfevents import checksum
+from wattline.data_loaders.formats.tfrecords import checksum
 from wattline.reports.export import data_frame
 from wattline.reports.report import build_report
 

@@ -4,7 +4,7 @@ import json
 import struct
 from datetime import datetime, timedelta
 
-from wattline.data_loaders.formats.tfevents import checksum
+from wattline.data_loaders.formats.tfrecords import checksum
 
 START = datetime(2025, 3, 14, 23, 59, 50)
 START_S = 1_741_996_790.0

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.formats.tfevents import is_event_file
+from wattline.data_loaders.formats.tfrecords import starts_record
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import LineCutter, count_lines
 from wattline.data_loaders.reader import LONGEST_HEAD, head_length, is_compressed, read_chunks
@@ -41,7 +41,7 @@ class LogText:
         if len(bookmarks) < 2:
             head = file.read(LONGEST_HEAD)
             head = head[: head_length(head)]
-            if is_event_file(head):
+            if starts_record(head):
                 raise LoadError("The file is binary, so it has no text to show.")
             cutter = LineCutter(head, limits)
             cutter.read_head(head)

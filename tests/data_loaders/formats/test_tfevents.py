@@ -4,7 +4,7 @@ import wattline
 from tests.data_loaders.fixtures import START_S, tf_record, tfevents
 from tests.data_loaders.loading import load
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.formats.tfevents import checksum
+from wattline.data_loaders.formats.tfrecords import checksum
 
 
 def test_the_checksum_is_masked_crc32c():

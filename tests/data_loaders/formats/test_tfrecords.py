@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.data_loaders.loading import load
-from wattline.data_loaders.formats import tfevents
+from wattline.data_loaders.formats import tfrecords
 from wattline.data_loaders.formats.tfrecords import checksum, plain_scalars
 
 
@@ -58,9 +58,9 @@ def test_events_read_in_bulk_give_what_they_give_singly(monkeypatch):
         counts.append(len(found.events))
         return found
 
-    monkeypatch.setattr(tfevents, "plain_scalars", counted)
+    monkeypatch.setattr(tfrecords, "plain_scalars", counted)
     in_bulk = load(data)
-    monkeypatch.setattr(tfevents, "plain_scalars", lambda d, a, b: plain_scalars(d, a[:0], b[:0]))
+    monkeypatch.setattr(tfrecords, "plain_scalars", lambda d, a, b: plain_scalars(d, a[:0], b[:0]))
     pd.testing.assert_frame_equal(in_bulk.metrics, load(data).metrics)
     assert sum(counts) > 500
 
