@@ -37,6 +37,7 @@ def holders(gpu: GpuStatus, running: Sequence[HostJob]) -> Node:
 
 
 def unseen_notice(gpus: Sequence[GpuStatus], running: Sequence[HostJob]) -> str | None:
+    """Returns what to do about GPUs whose processes cannot be seen, if there are any."""
     # A process that ends just as it is listed is unseen for a second, which needs no remedy.
     unseen = [job for job in running if not job.origin.user and job.seen_at > job.started_at + 2]
     indices = [
@@ -48,6 +49,7 @@ def unseen_notice(gpus: Sequence[GpuStatus], running: Sequence[HostJob]) -> str 
 
 
 def jobs_card(host: LiveHost, query: Query) -> Node:
+    """Returns the table of jobs: the running ones, and the page of ended ones that is asked for."""
     page = max(int(min(query.number("page") or 1, 1e6)), 1)
     ended = host.jobs.ended(PAGE_JOBS + 1, (page - 1) * PAGE_JOBS)
     jobs = (host.jobs.running() if page == 1 else []) + ended[:PAGE_JOBS]

@@ -10,8 +10,20 @@ import pytest
 
 from tests.live.lab import Lab, list_processes
 from tests.recorder.conftest import gpus, nvml_library  # noqa: F401
+from wattline.live import host as host_module
 from wattline.live.host import LiveHost
+from wattline.live.readings import sampler
+from wattline.live.watched import host_power, writers
 from wattline.store.library import Library
+
+
+@pytest.fixture(autouse=True)
+def quick_server(monkeypatch):
+    """What takes a server seconds takes the tests' a tenth of that."""
+    monkeypatch.setattr(sampler, "WRITE_EVERY_S", 0.05)
+    monkeypatch.setattr(host_module, "EXTEND_EVERY_S", 0.05)
+    monkeypatch.setattr(writers, "FRESH_S", 0.1)
+    monkeypatch.setattr(host_power, "FIRST_SEARCH_PAUSE_S", 0.1)
 
 
 @pytest.fixture
@@ -72,7 +84,7 @@ def launch():
 SERVER = """
 import sys
 from pathlib import Path
-from wattline.live.host import LiveHost
+from wattline.live import host
 from wattline.live.jobs import keeper, tracker
 from wattline.live.readings import sampler
 from wattline.recorder import sampling
@@ -80,7 +92,8 @@ from wattline.store.library import Library
 # What takes a server seconds takes this one tenths.
 sampling.FULL_INTERVAL_S, sampler.WRITE_EVERY_S, sampler.RETRY_S = 0.1, 0.05, 0.3
 keeper.UNREAD_S, keeper.SAVE_EVERY_S, tracker.OFF_GPU_S = 0.3, 0.5, 1.0
-LiveHost(Library(Path(sys.argv[1])), False, 20).start()
+host.EXTEND_EVERY_S, host.TAKE_OVER_S = 0.05, 0.1
+host.LiveHost(Library(Path(sys.argv[1])), False, 20).start()
 print("started", flush=True)
 sys.stdin.read()
 """

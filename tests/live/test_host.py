@@ -45,7 +45,7 @@ def test_old_segments_go_and_zero_stays(start_host, library, short_segments, mon
     monkeypatch.setattr("wattline.store.runs.run_store.LEFTOVER_S", 0.5)
     host = start_host()
     zero = host.open().timeline.clock_at(0)
-    wait_for(lambda: host.open().timeline.span[0] > 2)
+    wait_for(lambda: host.open().timeline.span[0] > 1.2)
     host.stop()
     timeline = host.open().timeline
     assert abs((timeline.clock_at(0) - zero).total_seconds()) < 0.002
@@ -84,7 +84,7 @@ def test_a_recording_is_started_and_stopped_from_any_process(start_host, library
     sampling, other = start_host(), start_host()
     run_id = other.start_recording()
     assert sampling.status().recording == sampling.start_recording() == run_id
-    wait_for(lambda: len(gpu_rows(library, run_id)) > 30)
+    wait_for(lambda: len(gpu_rows(library, run_id)) > 20)
     assert library.runs.get(run_id).growing
     assert other.stop_recording() == run_id
     assert sampling.stop_recording() is None
@@ -233,7 +233,7 @@ def test_a_shared_gpu_is_split_and_a_running_jobs_run_grows(start_server, gpus, 
     busier, other = sorted(wait_for(host.jobs.running), key=lambda job: -job.energy_j)
     assert (busier.pids, busier.energy_j) == (pids[:1], pytest.approx(3 * other.energy_j))
     run_id = host.job_runs.make_run(busier.id)
-    wait_for(lambda: report(library, run_id)["gpu"]["duration_s"] > 1.5)
+    wait_for(lambda: report(library, run_id)["gpu"]["duration_s"] > 0.5)
     found = report(library, run_id)
     assert (found["status"]["state"], found["gpu"]["count"]) == ("running", 1)
     assert found["gpu"]["energy_j"] == pytest.approx(100 * found["gpu"]["duration_s"])

@@ -48,10 +48,10 @@ class Host:
         self.restart()
 
     def restart(self):
-        self.keeper = JobKeeper(self.live.jobs, Processes(), self.live.job_runs, self)
+        self.keeper = JobKeeper(self.live.jobs, Processes(), self.live.job_runs, self.report)
 
-    def report_job(self, event, job_id, *_):
-        self.sent.append((event, job_id))
+    def report(self, job):
+        self.sent.append(("idle" if job.ended_at is None else "finished", job.id))
 
     def draw(self, seconds, *gpus, peak_w=None, utilization=None, activity=None):
         """Each GPU is its watts and its pids."""

@@ -3,12 +3,15 @@
 import os
 import socket
 import time
+from dataclasses import replace
 
 import pytest
 
 from tests.live.endpoint import receiving
 from tests.recorder.recording import wait_until
 from wattline.live import notifications
+from wattline.live.jobs.processes import JobOrigin
+from wattline.live.jobs.record import HostJob
 from wattline.live.watched.watcher import Watcher
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.job_file import job_line
@@ -34,6 +37,12 @@ def poll(*sites):
     for site in sites:
         site.notifications.poll()
     wait_until(lambda: not any(site.notifications.notifier.sending for site in sites))
+
+
+def report_job(site, program, **facts):
+    """Tells of a job on the host, which has just ended unless `facts` say otherwise."""
+    origin, now_s = JobOrigin(program, 1, user="a", program=program), time.time()
+    site.notifications.report_job(replace(HostJob(program, origin, now_s, now_s, now_s), **facts))
 
 
 class Job:
@@ -126,14 +135,21 @@ def test_a_job_seen_on_the_host_is_sent_once_and_not_beside_its_run(new_site, en
     site = new_site()
     job = Job(site)
     poll(site)
-    report = site.notifications.report_job
-    report("finished", "a", "watched ended", "It ended.", 1.0, run_id=job.id)
-    report("finished", "b", "recorded ended", "It ended.", 1.0, announced=["*"])
+    report_job(site, "watched", run=job.id)
+    report_job(site, "recorded", recording="0" * 12)
+    report_job(site, "old", seen_at=1.0)
     for _ in range(2):
-        report("finished", "c", "bare ended", "It ended.", 7200.0)
+        report_job(site, "bare", energy_j=7200.0)
+    report_job(site, "crash", exit_code=137)
+    report_job(site, "waiting", ended_at=None)
     poll(site)
-    assert endpoint.titles == ["bare ended"]
-    assert "2.000 Wh" in endpoint.messages[0]["message"]
+    texts = {message["title"]: message["message"] for message in endpoint.messages}
+    assert sorted(endpoint.titles) == [
+        "bare (a) ended",
+        "crash (a) failed",
+        "waiting (a) holds GPUs idle",
+    ]
+    assert "2.000 Wh" in texts["bare (a) ended"] and "SIGKILL" in texts["crash (a) failed"]
 
 
 def test_what_a_recorder_sends_to_the_same_url_is_not_sent_again(new_site, endpoint, tmp_path):
@@ -164,13 +180,12 @@ def test_an_unseen_job_and_the_log_that_it_wrote_bring_one_message(new_site, end
     job = Job(site, has_command=False)
     job.print(*(f"step {n} loss {1 / n}" for n in range(1, 99)))
     poll(site)
-    report = site.notifications.report_job
-    report("finished", "a", "unseen ended", "", 1.0, gpus=[0], started_at=job.start_s)
-    report("finished", "b", "neighbour ended", "", 1.0, gpus=[1], started_at=job.start_s)
+    report_job(site, "unseen", gpus=[0], started_at=job.start_s)
+    report_job(site, "neighbour", gpus=[1], started_at=job.start_s)
     for error in ("KeyError: 'lr'", "RuntimeError: a peer has gone"):
         job.print("Traceback (most recent call last):", error, at_s=98)
         poll(site)
-    assert sorted(endpoint.titles) == ["job failed", "neighbour ended"]
+    assert sorted(endpoint.titles) == ["job failed", "neighbour (a) ended"]
 
 
 def test_a_dead_endpoint_delays_nothing_and_its_failure_is_kept(new_site, endpoint):

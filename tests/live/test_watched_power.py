@@ -172,7 +172,7 @@ def test_a_relaunch_is_an_attempt_and_the_gap_is_not_charged(start_server, gpus,
             os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
             list_processes(gpus, 1)
             wait_for(lambda: len(host.jobs.ended(9)) == attempt and not host.jobs.open_links())  # noqa: B023
-        time.sleep(1.2)
+        time.sleep(0.6 * (attempt == 1))
     found = report(lab.library, lab.run().id)
     energy_j = sum(job.energy_j for job in host.jobs.ended(9))
     assert (found["gpu"]["count"], found["status"]["state"]) == (1, "finished")
@@ -194,12 +194,12 @@ def test_a_pause_counts_unless_an_unseen_job_starts_again(
             lab.write("train.log", log_lines(step, step), mode if step == first else "a")
             lab.watcher.poll()
             lab.watcher.poll()
-            time.sleep(0.1)
+            time.sleep(0.04)
 
     write(1, 8)
-    time.sleep(1)
+    time.sleep(0.6)
     write(*steps, mode)
-    time.sleep(0.3)
+    time.sleep(0.15)
     run_id = lab.run().id
     assert (
         sum(bool(row["after_gap"]) for row in gpu_rows(lab.library, run_id, "host-gpus.csv")[1:])
@@ -214,7 +214,7 @@ def grow(lab, steps):
     for step in steps:
         lab.write("job/train.log", log_line(step, time.time(), zone=None))
         lab.watcher.poll()
-        time.sleep(0.1)
+        time.sleep(0.04)
 
 
 def test_a_growing_log_gets_the_hosts_power_by_clock(lab, start_host, zone, monkeypatch):

@@ -39,7 +39,8 @@ class FakeServer:
     def open_stream(self):
         self.keys.add(request.json["key"])
         return self.open_upload() | {
-            "sizes": {name: len(held) for name, held in self.files.items()}
+            "number": 1,
+            "sizes": {name: len(held) for name, held in self.files.items()},
         }
 
     def open_upload(self):

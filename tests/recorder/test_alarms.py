@@ -65,7 +65,8 @@ def test_a_message_that_does_not_arrive_is_left_to_the_server(
 
 def test_an_endpoint_that_hangs_holds_neither_the_job_nor_the_exit(gpus, endpoint, tmp_path):
     endpoint.answering.clear()
-    setup = f"options.update(notify=[{endpoint.url!r}], exit_wait_s=0.3)"
+    url = endpoint.url + "?rto=600"  # so that only the recorder can give up
+    setup = f"options.update(notify=[{url!r}], exit_wait_s=0.3)"
     result = run(["sh", "-c", "exit 3"], tmp_path / "a", gpus.environment(), setup=setup)
     assert result.returncode == 3
     assert "got no answer in time" in result.stderr

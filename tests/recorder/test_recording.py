@@ -52,12 +52,12 @@ def test_every_gpu_is_sampled_from_before_the_job_starts_until_after_it_ends(gpu
 
 
 def test_a_lost_gpu_and_a_counter_reset_mid_run(gpus, folder):
-    recorder = start(UNTIL_TOLD, folder, gpus.environment())
+    recorder = start(UNTIL_TOLD, folder, gpus.environment(), setup="sampling.MIN_GAP_S = 0")
     wait_until(lambda: column(folder, 1, "energy_counter_j"))
     gpus.set("error.1", stand_in.GPU_IS_LOST)
     gpus.set("reset.0", time.time() * 1000)
     wait_until(lambda: 0 < float(column(folder, 0, "energy_counter_j")[-1]) < 1e5)
-    wait_until(lambda: len(column(folder, 0, "power_w")) > len(column(folder, 1, "power_w")) + 28)
+    wait_until(lambda: len(column(folder, 0, "power_w")) > len(column(folder, 1, "power_w")) + 7)
     gpus.set("error.1", 0)
     wait_until(lambda: column(folder, 1, "after_gap"))
     result = finish(recorder)

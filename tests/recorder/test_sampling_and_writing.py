@@ -13,8 +13,8 @@ from wattline.live.simulated import SimulatedLab
 from wattline.recorder import appending, sampling
 from wattline.recorder.gpu_csv import GpuCsvWriter
 from wattline.recorder.gpus import GpuDevice, GpuReading
+from wattline.recorder.relay import LineStamper
 from wattline.recorder.sampling import sample
-from wattline.recorder.stamping import LineStamper
 
 GPU = GpuDevice(3, "GPU-1", 'Simulated, "big"')
 

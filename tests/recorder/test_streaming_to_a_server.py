@@ -2,13 +2,13 @@
 
 import re
 import subprocess
-import sys
 from datetime import datetime
 
 import pytest
 import requests
 
 from tests.recorder.recording import finish, python, rows, run, start, wait_until
+from tests.serving import started
 from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.limits import Limits
 from wattline.recorder.client import push
@@ -19,17 +19,10 @@ TOKEN = "a-token-for-this-test-only"
 AUTHORIZED = {"Authorization": f"Bearer {TOKEN}"}
 
 
-@pytest.fixture
-def server(gpus, tmp_path):
-    options = ["--port", "0", "--data-dir", tmp_path / "data", "--token", TOKEN]
-    command = [sys.executable, "-m", "wattline", "serve", *options]
-    with subprocess.Popen(
-        command, env=gpus.environment(), stdout=subprocess.PIPE, text=True
-    ) as one:
-        try:
-            yield re.search(r"http://127\.0\.0\.1:\d+", one.stdout.readline())[0]
-        finally:
-            one.terminate()
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with started(tmp_path_factory.mktemp("data"), "--token", TOKEN) as one:
+        yield one.origin
 
 
 def report(url):

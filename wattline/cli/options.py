@@ -8,7 +8,7 @@ import click
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
-from wattline.recorder.notifier import EVENTS, NotifyUrlError, check_url
+from wattline.recorder.notifier import EVENTS, NotifyUrlError, open_url
 from wattline.store.options.given import ChoicesByGlob, parse_settings, read_mapping
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -91,7 +91,7 @@ sample_ms_option = option(
 def _checked_urls(_context: object, _option: object, urls: tuple[str, ...]) -> tuple[str, ...]:
     try:
         for number, url in enumerate(urls, 1):
-            check_url(url, number)
+            open_url(url, number)
     except NotifyUrlError as error:
         raise click.BadParameter(str(error)) from error
     return urls

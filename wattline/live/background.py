@@ -8,6 +8,11 @@ STOP_WAIT_S = 5.0  # a driver or a network disk can hang for good
 
 
 class Repeater:
+    """Calls `work` again and again between `start` and `stop`, with `pause_s` between the calls.
+
+    Work that lasts long should return once `stopping` is set.
+    """
+
     def __init__(self, name: str, work: Callable[[], object], pause_s: float) -> None:
         self.stopping = threading.Event()
         self._name, self._work, self._pause_s = name, work, pause_s

@@ -61,7 +61,7 @@ class LiveHost:
         state.mkdir(parents=True, exist_ok=True)
         self.history = ReadingHistory(state, cache, f"Live: {self._title}")
         self._recording = HostRecording(state, self.history, library.runs)
-        self._notifications = notifications
+        self._report = notifications.report_job if notifications else None
         self.jobs = JobRecord(state)
         self.job_runs = JobRuns(state, self.history, library.runs)
         self._keeper: JobKeeper | None = None  # only in the process that samples
@@ -150,9 +150,7 @@ class LiveHost:
         stopping = self._sampling.stopping
         with suppress(Timeout), self._sampler_lock:
             lab = SimulatedLab() if self._initial_status.simulated else None
-            keeper = JobKeeper(
-                self.jobs, lab or HostProcesses(), self.job_runs, self._notifications
-            )
+            keeper = JobKeeper(self.jobs, lab or HostProcesses(), self.job_runs, self._report)
             with suppress(OSError, StoreError):  # the sampler and the keeper report a failing disk
                 self.history.advance(time.time())
                 if lab and not self.jobs.usage():

@@ -4,7 +4,7 @@ import logging
 import socket
 import time
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,7 +20,9 @@ from wattline.analysis.job.status import (
 )
 from wattline.analysis.units import format_duration, format_watt_hours
 from wattline.live.background import Repeater
-from wattline.recorder.job_file import SILENT_AFTER_S
+from wattline.live.jobs.record import HostJob
+from wattline.recorder.alarms import IDLE_AFTER_S
+from wattline.recorder.job_file import SILENT_AFTER_S, describe_exit
 from wattline.recorder.notifier import Notifier, NotifyEvent
 from wattline.store.errors import StoreError
 from wattline.store.library import Library, OpenedRun
@@ -32,9 +34,11 @@ STOP_WAIT_S = 3.0
 
 
 class RunNotifications:
-    """A run is followed once it is seen running, or if its recorder ends while we notify.
+    """Sends the operator one message when a run or a job on this host fails, hangs or ends.
 
-    So the finished runs of a data folder or a watched folder bring no flood at start-up.
+    A run is *followed* from when it is first seen running, or from when its recorder ends while
+    notifications are on. Only followed runs bring messages, so the old runs of a data folder bring
+    no flood at start-up. `folder` has an empty file for each, which outlasts a restart.
     """
 
     def __init__(
@@ -65,30 +69,23 @@ class RunNotifications:
         while self.notifier.sending and time.monotonic() < deadline_s:
             time.sleep(0.05)
 
-    def report_job(
-        self,
-        event: NotifyEvent,
-        job_id: str,
-        title: str,
-        cause: str,
-        energy_j: float | None,
-        run_id: str | None = None,
-        announced: Collection[str] = (),
-        gpus: Collection[int] = (),
-        started_at: float = 0.0,
-    ) -> None:
-        """Notify of a job seen on this host, unless its run does so. This never waits.
+    def report_job(self, job: HostJob) -> None:
+        """Tell of a job on this host that has ended, or else is idle. This never waits.
 
-        `run_id` is that of its watched log, and `announced` the messages that others send.
+        Nothing is sent if the job has a run that is followed, since that run tells the same.
         """
-        if run_id and self._follow_if_growing(run_id):
+        if job.seen_at < time.time() - MAX_AGE_S or (job.run and self._follow_if_growing(job.run)):
             return
-        guessed = set(filter(None, (self._guessed_runs.get(str(gpu)) for gpu in gpus)))
+        event, news, cause = _news_of(job)
+        guessed = set(filter(None, (self._guessed_runs.get(str(gpu)) for gpu in job.gpus)))
 
         def send() -> None:
-            if not any(self._tells_the_same(each, event, started_at) for each in guessed):
-                body = _body(cause, energy_j, None, self._url_of("live"))
-                self.notifier.send(event, f"job {job_id}", title, body, announced)
+            if not any(self._tells_the_same(each, event, job.started_at) for each in guessed):
+                where = f"It was on GPU {', '.join(map(str, job.gpus))}."
+                body = _body(f"{cause} {where}", job.energy_j, None, self._url_of("live"))
+                self.notifier.send(
+                    event, f"job {job.id}", f"{job.title} {news}", body, job.announced
+                )
 
         if guessed:  # the job may be that of such a run, whose last lines are on their way
             self._held.append((time.monotonic() + SETTLE_S, send))
@@ -96,7 +93,10 @@ class RunNotifications:
             send()
 
     def _tells_the_same(self, run_id: str, event: NotifyEvent, started_at: float) -> bool:
-        """Return whether a run that grew while a job ran has come to what the job has."""
+        """Return whether a run grew while a job ran, and has come to the same event.
+
+        The job is then taken to be the unseen writer of that run's log.
+        """
         with suppress(StoreError, OSError):
             sources = self._library.open(run_id).timeline.sources
             status = find_status(sources)
@@ -107,6 +107,7 @@ class RunNotifications:
         return False
 
     def poll(self) -> None:
+        """Look at each run that may have changed, and send what is due."""
         while self._held and self._held[0][0] <= time.monotonic():
             self._held.popleft()[1]()
         runs = self._library.runs
@@ -144,6 +145,7 @@ class RunNotifications:
         return self._is_followed(run_id)
 
     def _check(self, opened: OpenedRun, followed: bool) -> None:
+        """Send the messages that one run's present state calls for, unless they were sent."""
         run, sources = opened.run, opened.timeline.sources
         status = find_status(sources)
         commands = [command for _, command in last_attempt(sources)]
@@ -197,6 +199,20 @@ class RunNotifications:
             news = status.state if status.state != "unknown" else "ended"
             events.append(("failed" if news == "failed" else "finished", news, status.explanation))
         return events
+
+
+def _news_of(job: HostJob) -> tuple[NotifyEvent, str, str]:
+    """Return the event that a job has come to, with words for its title and its cause."""
+    if job.ended_at is None:
+        return (
+            "idle",
+            "holds GPUs idle",
+            f"Its GPUs have been idle for {IDLE_AFTER_S / 60:.0f} minutes.",
+        )
+    if job.exit_code is None:
+        return "finished", "ended", "It ended with an unknown exit code."
+    event: NotifyEvent = "failed" if job.exit_code else "finished"
+    return event, event, f"It {describe_exit(job.exit_code)}."
 
 
 def _subject_of(event: NotifyEvent, attempt_subject: str, run_id: str) -> str:

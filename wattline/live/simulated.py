@@ -40,7 +40,10 @@ SCRIPTS = (
 
 
 class SimulatedLab:
-    """Is both the GPUs and their process table. Its pids are negative, so none is a real one."""
+    """Stands in for both the driver (a GpuSource) and the host's processes (a ProcessTable).
+
+    Its two GPUs run the SCRIPTS over and over. Its pids are negative, so none is a real one.
+    """
 
     def __init__(self) -> None:
         self.gpus = [GpuDevice(i, f"SIMULATED-{i}", "Simulated GPU") for i in range(2)]

@@ -44,7 +44,11 @@ def hang_after_s(longest_pause_s: float) -> float:
 
 
 class JobAlarms:
-    """Give it every batch of readings, and call `check` every second or so."""
+    """Sends a recorded job's messages: a NaN loss, idle GPUs, a hang, and how it ended.
+
+    Give every batch of readings to `add`, call `check` every second or so, and call `ended` once.
+    It reads the job's log from the recording's files.
+    """
 
     def __init__(self, notifier: Notifier, files: RecordingFiles) -> None:
         self.notifier = notifier
@@ -108,7 +112,10 @@ class JobAlarms:
             self._send("finished", "finished", "The job ended with exit code 0.")
 
     def _is_last_to_finish(self) -> bool:
-        """Say whether all tasks in the first task's folder have exited with code 0."""
+        """Say whether this is the last of the job's tasks to end, and all have succeeded.
+
+        Only the tasks that share the first task's folder can know that, so the others say no.
+        """
         own = self._files
         tasks = {
             each.identity.task: each

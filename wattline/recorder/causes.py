@@ -22,10 +22,11 @@ _CONSEQUENCE = re.compile(
 
 
 def remoteness(error: str) -> int:
-    """Return 0 for an error that may be a job's first, and more for one that follows from another.
+    """Rank an error by how far it is from being the job's first. The lowest is shown.
 
-    A launcher's report of a dead worker is 1: it is all there is where a worker was killed.
-    The other ranks' lost connections are 2.
+    - 0: it may be the cause, as a KeyError may.
+    - 1: a launcher reports a dead worker. If that worker was killed, there is nothing better.
+    - 2: it follows from another error, as a rank's lost connection does.
     """
     return 1 if _WORKER_DIED.search(error) else 2 if _CONSEQUENCE.search(error) else 0
 
@@ -41,7 +42,11 @@ def stop_news(stop: str) -> str:
 
 
 def ask_slurm() -> str | None:
-    """Return why Slurm is stopping this job, if it is. It tells only the job's own output file."""
+    """Return why Slurm is stopping this job, or None if it is not.
+
+    Slurm writes the reason only to the job's output file, which a recorder does not see. So this
+    asks `scontrol`.
+    """
     if not (job := os.environ.get("SLURM_JOB_ID")):
         return None
     try:

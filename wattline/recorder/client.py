@@ -43,7 +43,11 @@ def push(paths: Sequence[Path], server: str, token: str | None) -> str:
 def _complete(
     api: ServerApi, paths: Sequence[Path], files: Mapping[str, Path]
 ) -> tuple[str, str] | None:
-    """Send what the server lacks of a recording that was streamed, or is part of a larger job."""
+    """Send what a server lacks of a recording, and return its run's id and URL.
+
+    Return None if the files need a new run: they are no recording that was streamed or is part of a
+    larger job, or that recording's run was deleted.
+    """
     folders = [found for path in paths if path.is_dir() and (found := recordings_in(path))]
     if len(folders) != 1 or not any(each.streamed or each.identity.job for each in folders[0]):
         return None

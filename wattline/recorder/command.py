@@ -11,7 +11,6 @@ from wattline.recorder.appending import AppendedFile
 from wattline.recorder.console import say
 from wattline.recorder.relay import POSIX, OutputRelay
 from wattline.recorder.signals import RESIZED, GroupSignalDetector, SignalQueue
-from wattline.recorder.stamping import LineStamper
 
 STDOUT, STDERR = 1, 2
 # On Windows, Python writes to a pipe in the code page, and fails on what a console would show.
@@ -62,7 +61,7 @@ def _open_relays(log: AppendedFile) -> list[OutputRelay]:
         # Streams that go to one place share a relay, which keeps their order.
         merged = POSIX and os.path.sameopenfile(STDOUT, STDERR)
         targets = [STDOUT] if merged else [STDOUT, STDERR]
-        return [OutputRelay(target, LineStamper(log)) for target in targets]
+        return [OutputRelay(target, log) for target in targets]
     except OSError as error:
         say(f"The job's output is not recorded ({error.strerror}).")
         return []

@@ -5,6 +5,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
@@ -73,12 +74,12 @@ def _shortened(part: str) -> str:
     return f"{part[:25]}-{zlib.crc32(part.encode()):08x}-{part[-25:]}"
 
 
+@dataclass
 class _PathFiles:
     """The files of one PATH, and the folder that they are named relative to."""
 
-    def __init__(self, base: Path, files: list[Path]) -> None:
-        self.base = base
-        self.files = files
+    base: Path
+    files: list[Path]
 
     def named(self) -> dict[str, Path]:
         return {usable_name(file.relative_to(self.base).parts): file for file in self.files}

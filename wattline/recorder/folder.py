@@ -78,7 +78,11 @@ def recordings_in(folder: Path) -> list[RecordingFiles]:
 def claim(
     directory: Path | None, identity: RecorderIdentity, streamed: bool
 ) -> RecordingFiles | None:
-    """Start the files in a folder that holds no other job. Return None if none is writable."""
+    """Begin a recorder's files, and return them. Return None if no folder can be written.
+
+    They go into `directory`, or a folder named after the job or the time. If that holds another
+    job's files, `-2` is added to its name. A temporary folder is the last resort.
+    """
     label = re.sub(r"[^\w.-]+", "-", identity.job)[:60] or time.strftime("%Y-%m-%d-%H%M%S")
     wanted = directory or Path(f"wattline-{label}")
     try:

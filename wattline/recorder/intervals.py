@@ -43,6 +43,7 @@ class PowerIntegrator:
         self._energy_j, self._peak_w = 0.0, -math.inf
 
     def add(self, reading: GpuReading) -> None:
+        """Takes the GPU's next reading. One with no power, or an impossible one, adds nothing."""
         previous = self._previous
         if reading.after_gap or (previous and reading.time_s < previous.time_s):
             self._previous = previous = self._start_s = None

@@ -1,4 +1,8 @@
-"""Answers "which GPUs are this job's?" from the processes that the driver lists on each."""
+"""Answers "which GPUs are this job's?" from the processes that the driver lists on each.
+
+The recorder, the host's tracker and the watched logs all ask `find_job_gpus`. They differ only in
+how they tell whether a process is the job's.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
@@ -72,13 +76,14 @@ class RecordedGpus:
 
     @property
     def use(self) -> GpuUse:
+        """The job's GPUs as far as they are known by now."""
         if self._arrivals.used or self._named == ():
             return GpuUse(self._arrivals.used)
         possible = self._arrivals.possible or frozenset(self._unexplained)
         return GpuUse(possible=possible.intersection(self._named or ()) or possible)
 
     def check(self, readings: list[GpuReading]) -> None:
-        """Takes a full reading of each GPU."""
+        """Updates `use` and `shared` from a full reading and the processes of each GPU."""
         found = {reading.gpu.index: self._source.processes(reading.gpu) for reading in readings}
         listed = {index: {one.pid for one in each or ()} for index, each in found.items()}
         self._listing |= {index for index, pids in listed.items() if pids}
@@ -107,6 +112,11 @@ class RecordedGpus:
         self.shared |= {i for i, count in self._suspected.items() if count >= CHECKS_IN_A_ROW}
 
     def _has_strangers(self, index: int, pids: set[int], earlier: set[int]) -> bool:
+        """Says whether a GPU seems to be used by others besides the job.
+
+        Where processes cannot be told apart, it is if it was in use before the job, or lists more
+        of them than the job has.
+        """
         others = {p for p in pids if not (self._own[p] or self._is_marked(p, JOB_VARIABLE))}
         if self._arrivals.used or any(self._own[pid] is False for pid in others):
             return bool(others)
@@ -116,6 +126,7 @@ class RecordedGpus:
         return len(unseen) > 1 and len(unseen) > self._count(JOB_VARIABLE)
 
     def _is_own(self, pid: int) -> bool | None:
+        """Says whether a process is the job's, or None if a container hides that."""
         if self._is_marked(pid, RECORDER_VARIABLE):
             return True
         # What `docker run` starts is no descendant of ours, and has none of our variables.
@@ -125,6 +136,7 @@ class RecordedGpus:
         return sum(self._is_marked(pid, variable) for pid in psutil.pids())
 
     def _is_marked(self, pid: int, variable: str) -> bool:
+        """Says whether a process has our value of this variable, or descends from this recorder."""
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             with suppress(psutil.AccessDenied):

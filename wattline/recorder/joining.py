@@ -81,6 +81,11 @@ def choose_run(
 
 
 def _is_same_job(one: RecorderIdentity, other: RecorderIdentity) -> bool:
+    """Say whether two recorders with the same key belong to one run.
+
+    Different attempts always do. In one attempt they must be of one launch: either different tasks
+    of it, or the same task that was started again with the same command.
+    """
     if (one.job, one.scope) != (other.job, other.scope):
         return False
     if one.attempt != other.attempt:

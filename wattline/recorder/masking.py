@@ -67,6 +67,7 @@ def mask(value: T, name: str = "") -> T:
 
 
 def _is_secret_setting(name: str, value: str) -> bool:
+    """Say whether a setting is a secret: by its name, or by a hint in it and a random value."""
     if not _HINT.search(name) or _NO_SECRET.fullmatch(value):
         return False
     return _names_a_secret(name) or bool(_RANDOM.search(value))

@@ -36,7 +36,11 @@ class DeliveryFailure(NamedTuple):
 
 
 class Notifier:
-    """Keeps a file in `folder` for each event, so that no process ever sends one again."""
+    """Sends each of the wanted `events` to each of the `urls`, at most once for a subject.
+
+    It keeps an empty file in `folder` for each message, so that no other process sends it again.
+    Messages are masked, and `secret`, the server's token, is taken out of them too.
+    """
 
     def __init__(
         self,
@@ -45,7 +49,7 @@ class Notifier:
         folder: Path,
         secret: str | None = None,
     ) -> None:
-        self._targets = {_digest(url): _open(url, number) for number, url in enumerate(urls, 1)}
+        self._targets = {_digest(url): open_url(url, number) for number, url in enumerate(urls, 1)}
         self._events = events
         self._folder = folder
         self._secret = secret
@@ -140,15 +144,13 @@ class Notifier:
             draft.replace(self._failure_path(target))
 
 
-def check_url(url: str, number: int) -> None:
-    """Raise NotifyUrlError unless Apprise can use the URL."""
-    _open(url, number)
-
-
-def _open(url: str, number: int) -> tuple[str, "Apprise"]:
+def open_url(url: str, number: int) -> tuple[str, "Apprise"]:
+    """Return a name for the nth URL without its secrets, and its sender; or NotifyUrlError."""
     import apprise  # It takes half a second, so only those who ask for notifications pay.
 
-    target = apprise.Apprise(asset=apprise.AppriseAsset(app_id="Wattline", app_desc="Wattline"))
+    # With a time limit, Apprise sends from a pool of threads that Python waits for as it exits.
+    asset = apprise.AppriseAsset(app_id="Wattline", app_desc="Wattline", service_timeout=0)
+    target = apprise.Apprise(asset=asset)
     if not target.add(url):
         raise NotifyUrlError(
             f"URL {number} is not one that Apprise can use. Write it as in ntfy://TOPIC, "

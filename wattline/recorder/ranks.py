@@ -31,9 +31,10 @@ def ranks() -> tuple[int | None, int]:
 
 
 def marks_phases() -> bool:
-    """Return whether this process's phases are recorded: one process's are, for each recorder.
+    """Return whether this process's phases are recorded.
 
-    It is the one with the recorder's own rank or, under a further launcher, the first on the host.
+    Only one process under each recorder marks them, or they would overlap. It is the one with the
+    recorder's own rank or, under a further launcher, the first on the host.
     """
     rank, local_rank = ranks()
     return local_rank == 0 or (

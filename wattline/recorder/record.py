@@ -38,7 +38,12 @@ def record(
     notify_on: Collection[str] = EVENTS,
     exit_wait_s: float = EXIT_WAIT_S,
 ) -> int:
-    """Returns the job's exit code. With no command, samples until interrupted and returns 0.
+    """Runs the command under a recording, and returns its exit code.
+
+    The files go to `directory`, or to a new folder, and also to the `server` if there is one.
+    Recorders with the same `job_key` make one run. After the job, the summary, the server and the
+    `notify` URLs get at most `exit_wait_s` together. With no command, it samples until it is
+    interrupted, and returns 0.
 
     Call it from the main thread. Raises ValueError, before anything runs, for a bad interval.
     """
@@ -108,11 +113,10 @@ def _run(
         variables |= recording.variables
         recording.command_starts()
     try:
-        outcome = run_job(command, variables, recording.log if recording else None, signals), True
+        return run_job(command, variables, recording.log if recording else None, signals), True
     except NotStartedError as error:
         say(str(error))
-        outcome = error.exit_code, False
-    return outcome
+        return error.exit_code, False
 
 
 def _remove(files: RecordingFiles, name: str) -> None:

@@ -31,19 +31,23 @@ MAX_STATED_FILES = 200  # a job that writes more is writing data
 
 
 class Recording:
-    """Samples and flushes in the background, from construction until `close`."""
+    """Samples the GPUs and writes the recording's files, from its construction until `close`.
+
+    That happens in background threads, so that neither the driver nor the disk can hold up the job.
+    The job's output goes into `log`, and the job must be given the `variables`.
+    """
 
     def __init__(
         self, files: RecordingFiles, interval_s: float, has_command: bool, alarms: JobAlarms | None
     ) -> None:
         self.files = files
         self.gpu_error: str | None = None
-        self.job_mark = files.identity.job or files.identity.id
+        self._job_mark = files.identity.job or files.identity.id
         self.log = AppendedFile(files.path(OUTPUT), say)
         self._has_command = has_command
         self._alarms = alarms
         self.variables = {
-            JOB_VARIABLE: self.job_mark,
+            JOB_VARIABLE: self._job_mark,
             RECORDER_VARIABLE: files.identity.id,
             ANNOUNCED_VARIABLE: " ".join(alarms.notifier.announced if alarms else ()),
         }
@@ -116,7 +120,7 @@ class Recording:
     def _sample_source(self, source: NvmlSource, stop: threading.Event, interval_s: float) -> None:
         listed = os.environ.get("CUDA_VISIBLE_DEVICES")
         named = None if listed is None else source.named_by(listed)
-        job_gpus = RecordedGpus(source, self.files.identity.id, self.job_mark, named)
+        job_gpus = RecordedGpus(source, self.files.identity.id, self._job_mark, named)
         if named is not None and not self._has_command:  # with no process to follow, it decides
             source.gpus = [gpu for gpu in source.gpus if gpu.index in named]
             if not source.gpus:

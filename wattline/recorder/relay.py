@@ -1,13 +1,15 @@
 """Carries one stream of a job's output to where it was going, and a copy to the log."""
 
 import os
+import re
 import select
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 
-from wattline.recorder.stamping import LineStamper
+from wattline.recorder.appending import AppendedFile, iso_stamp
 
 if sys.platform != "win32":
     import termios
@@ -20,6 +22,48 @@ FINAL_READS = 64
 
 # Waits for its input to end, which is when the recorder does, then copies descriptor 2 to 1.
 _STANDBY = "read -r line; exec cat <&2 2>/dev/null"
+MAX_LINE_BYTES = 2**20
+
+# Colours and cursor movement, window titles and links, and the backspaces of some progress bars.
+_CONTROLS = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x08")
+# Held from reading the clock to adding the lines, so that two streams' stamps stay in order.
+_in_order = threading.Lock()
+
+
+class LineStamper:
+    """Stamps one stream's lines, fed in any pieces. Each redraw of a progress bar is a line."""
+
+    def __init__(self, log: AppendedFile) -> None:
+        self._log = log
+        self._unfinished = b""
+        self._redrawing = False
+
+    def feed(self, chunk: bytes) -> None:
+        pieces = (self._unfinished + chunk).replace(b"\r\n", b"\n").splitlines(keepends=True)
+        whole = pieces[-1].endswith((b"\r", b"\n")) or len(pieces[-1]) > MAX_LINE_BYTES
+        self._unfinished = b"" if whole else pieces.pop()
+        self._add(pieces)
+
+    def pause(self) -> None:
+        """Stamp an unfinished progress bar when the stream goes quiet, not at its next redraw."""
+        if self._redrawing:
+            self.finish()
+
+    def finish(self) -> None:
+        if self._unfinished:
+            self.feed(b"\r")
+
+    def _add(self, pieces: list[bytes]) -> None:
+        lines = []
+        for piece in pieces:
+            was_redrawing, self._redrawing = self._redrawing, piece.endswith(b"\r")
+            text = _CONTROLS.sub(b"", piece.rstrip(b"\r\n"))
+            if not (was_redrawing or self._redrawing) or text.strip():
+                lines.append(text)
+        if lines:
+            with _in_order:
+                stamp = iso_stamp(time.time()).encode()
+                self._log.add(b"".join([b"%b %b\n" % (stamp, line) for line in lines]))
 
 
 class OutputRelay:
@@ -29,9 +73,9 @@ class OutputRelay:
     killing the recorder would break the job's next print, and so the job.
     """
 
-    def __init__(self, target: int, stamper: LineStamper) -> None:
+    def __init__(self, target: int, log: AppendedFile) -> None:
         self._target = target
-        self._stamper = stamper
+        self._stamper = LineStamper(log)
         self.is_terminal = POSIX and os.isatty(target)
         self._source, self.job_end = _open_terminal() if self.is_terminal else os.pipe()
         self.match_window_size()

@@ -25,9 +25,12 @@ def sample(
 
     With each batch comes whether its readings are full. They are once a second, and in the first
     and the last batch, so that the energy counter spans the same time as the power readings.
+    A GPU's first reading after a silence is marked `after_gap`, as is its first power after none.
     """
     check_interval(interval_s)
-    gaps = _GapFlagger(max(MIN_GAP_S, 5 * interval_s))
+    # By GPU, when it last gave any reading, and when it last gave its power.
+    any_s: dict[int, float] = {}
+    power_s: dict[int, float] = {}
     due_s = full_due_s = time.monotonic()
     while True:
         last = stop.is_set()
@@ -36,7 +39,10 @@ def sample(
             full_due_s = due_s + FULL_INTERVAL_S
         batch = [reading for gpu in source.gpus if (reading := source.read(gpu, full))]
         for reading in batch:
-            gaps.mark(reading)
+            index, latest_s = reading.gpu.index, any_s if reading.power_w is None else power_s
+            pause_s = reading.time_s - latest_s.get(index, reading.time_s)
+            reading.after_gap = pause_s > max(MIN_GAP_S, 5 * interval_s)
+            latest_s[index] = any_s[index] = reading.time_s
         yield batch, full
         if last:
             return
@@ -45,18 +51,3 @@ def sample(
         if due_s < now_s:  # After a stall, skip ahead: missed readings cannot be made up.
             due_s = now_s + interval_s
         stop.wait(due_s - now_s)
-
-
-class _GapFlagger:
-    """Flags a GPU's first reading after a silence, and its first power after a time without."""
-
-    def __init__(self, longer_than_s: float) -> None:
-        self._longer_than_s = longer_than_s
-        self._any_s: dict[int, float] = {}
-        self._power_s: dict[int, float] = {}
-
-    def mark(self, reading: GpuReading) -> None:
-        index, now_s = reading.gpu.index, reading.time_s
-        latest_s = self._any_s if reading.power_w is None else self._power_s
-        reading.after_gap = now_s - latest_s.get(index, now_s) > self._longer_than_s
-        latest_s[index] = self._any_s[index] = now_s

@@ -1,6 +1,6 @@
 """Talks to a Wattline server's HTTP API."""
 
-from collections.abc import Sequence
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -24,6 +24,8 @@ class OutageError(ServerError):
 
 
 class ServerApi:
+    """A session with one server. Every failure is a ServerError that says what to do."""
+
     def __init__(self, server: str, token: str | None) -> None:
         self.server = _checked_address(server)
         self._session = requests.Session()
@@ -32,11 +34,9 @@ class ServerApi:
             if not (header.isascii() and header.isprintable()):
                 raise ServerError("The token has characters that no Wattline token has.")
             # As auth and not as a header, which an entry in ~/.netrc would replace.
-            self._session.auth = _Authorization(header)
+            self._session.auth = partial(_authorize, header)
 
-    def call(
-        self, method: str, path: str, *fields: str, optional: Sequence[str] = (), **options: Any
-    ) -> list[Any]:
+    def call(self, method: str, path: str, *fields: str, **options: Any) -> list[Any]:
         """Send a request, and return the named fields of the server's JSON answer."""
         try:
             response = self._session.request(
@@ -54,7 +54,7 @@ class ServerApi:
         # With a 409, the server gives the offset from which to continue.
         gave_size = response.status_code == 409 and fields == ("size",)
         if complete and (200 <= response.status_code < 300 or gave_size):
-            return [answer.get(field) for field in (*fields, *optional)]
+            return [answer[field] for field in fields]
         refusal = self._refusal(response, answer)
         refusal.status = response.status_code
         raise refusal
@@ -70,27 +70,25 @@ class ServerApi:
 
     def _refusal(self, response: requests.Response, answer: dict[str, Any]) -> ServerError:
         status = response.status_code
-        kind = OutageError if status in _TRY_AGAIN else ServerError
+        error_type = OutageError if status in _TRY_AGAIN else ServerError
         if status == 401:
             what = "refused the token as wrong" if self._session.auth else "needs its token"
-            return kind(f"{self.server} {what}. Give it with --token or WATTLINE_TOKEN.")
+            return error_type(f"{self.server} {what}. Give it with --token or WATTLINE_TOKEN.")
         if "error" in answer:
-            return kind(f"{self.server} refused: {answer['error']}")
+            return error_type(f"{self.server} refused: {answer['error']}")
         if response.is_redirect:
-            return kind(
+            return error_type(
                 f"{self.server} redirects to {response.headers['Location']}. "
                 "Give the server's own address."
             )
-        return kind(f"{self.server} did not answer as a Wattline server does (HTTP {status}).")
+        return error_type(
+            f"{self.server} did not answer as a Wattline server does (HTTP {status})."
+        )
 
 
-class _Authorization(requests.auth.AuthBase):
-    def __init__(self, header: str) -> None:
-        self._header = header
-
-    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["Authorization"] = self._header
-        return request
+def _authorize(header: str, request: requests.PreparedRequest) -> requests.PreparedRequest:
+    request.headers["Authorization"] = header
+    return request
 
 
 def _checked_address(server: str) -> str:

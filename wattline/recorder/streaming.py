@@ -31,10 +31,9 @@ class RecordingSender:
         body: dict[str, object] = {"key": identity.id, "name": self._files.folder.name}
         if identity.job:
             body["recorder"] = asdict(identity)
-        self.run_id, self.url, self.sizes, number = self._api.call(
-            "POST", "/api/streams", "id", "url", "sizes", optional=["number"], json=body
+        self.run_id, self.url, self.sizes, self._number = self._api.call(
+            "POST", "/api/streams", "id", "url", "sizes", "number", json=body
         )
-        self._number = number or 1
 
     def send_pieces(self, last: bool) -> bool:
         """Send a piece of each file, so that none holds up the others. Return False if none had."""

@@ -20,6 +20,8 @@ class DeniedError(Exception):
 
 @dataclass(frozen=True)
 class Visitor:
+    """Who sent a request: the owner, who may do anything, or the holder of some links, or none."""
+
     owner: bool = False
     links: tuple[Link, ...] = ()
 
@@ -68,5 +70,6 @@ def open_run(run_id: str, gpus: tuple[str, ...] = (), recent: bool = False) -> O
 
 
 def edit_run(run_id: str) -> AbstractContextManager[StoredRun]:
+    """Open a stored run for a change, which only the owner may make."""
     require_owner()
     return current_site().library.runs.edit(run_id)

@@ -19,6 +19,7 @@ COOKIE_S = 180 * 86_400
 
 
 def needs_token() -> bool:
+    """Return whether this request must show the token, or a login, to count as the owner's."""
     site = current_site()
     return site.always_needs_token or not is_own_user(request.environ, site.address)
 
@@ -29,6 +30,7 @@ def host_is_loopback() -> bool:
 
 
 def identify() -> Visitor:
+    """Return who sent the request, from its login, its token, its OS user and its links."""
     scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
     if _login() or (scheme.lower() == "bearer" and is_token(bearer)) or not needs_token():
         return Visitor(owner=True)
@@ -47,10 +49,10 @@ def remember_owner(response: Response) -> None:
 
 
 def remember_link(response: Response, link: Link) -> None:
+    """Keep a link's secret in a cookie, so that the page's callbacks are let in too."""
     new_name = LINK_COOKIE + link.secret[:8]
-    others = [
-        name for name in _link_cookies() if name != new_name
-    ]  # browsers send the oldest first
+    # Browsers send the oldest first.
+    others = [name for name in _link_cookies() if name != new_name]
     for name in others[: 1 - MAX_LINK_COOKIES]:
         response.delete_cookie(name, path=current_site().prefix)
     _set_cookie(response, new_name, link.secret)

@@ -27,8 +27,8 @@ STATUSES: dict[type[Exception], int] = {
 
 
 def install(app: Flask) -> None:
-    for kind in STATUSES:
-        app.register_error_handler(kind, _refused)
+    for error_type in STATUSES:
+        app.register_error_handler(error_type, _refused)
     app.register_error_handler(errors.OffsetError, _wrong_offset)
     app.register_error_handler(OSError, _system_failed)
     app.register_error_handler(HTTPException, _http_failed)
@@ -48,7 +48,7 @@ def ask_for_token(address: str, wrong: bool = False) -> Response:
 
 
 def _refused(error: Exception) -> Response:
-    status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
+    status = next(STATUSES[each] for each in STATUSES if isinstance(error, each))
     return _answer(status, str(error))
 
 

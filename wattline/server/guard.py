@@ -46,6 +46,11 @@ def _without_prefix(app: WSGIApplication, prefix: str) -> WSGIApplication:
 
 
 def _guard() -> Response | None:
+    """Identify the visitor, and return None to let the request through, or else its answer.
+
+    The owner reaches everything. A link's holder reaches its page, Dash's routes, and the reading
+    routes of its own runs. Anyone reaches the static files, the login and the health check.
+    """
     _refuse_other_sites()
     if not request.environ["PATH_INFO"]:  # the prefix without its last slash
         query = quote(request.query_string, URL_SAFE)
@@ -73,6 +78,7 @@ def _guard() -> Response | None:
 
 
 def _refuse_other_sites() -> None:
+    """Refuse a request that another website has made the visitor's browser send."""
     if not credentials.host_is_loopback() and not credentials.needs_token():
         raise DeniedError(
             "With no token, this server answers only as localhost. "

@@ -19,9 +19,10 @@ Address = tuple[str, int]
 
 
 def is_own_user(environ: WSGIEnvironment, server: Address) -> bool:
-    """False for anyone else, through a proxy, and wherever it cannot be told.
+    """Whether a request comes from this OS user, with no proxy or tunnel between.
 
-    `server` is the address at which the request arrived.
+    It is False wherever that cannot be told, as on any system but Linux. `server` is the address at
+    which the request arrived.
     """
     # No browser speaks HTTP/1.0 any more, but nginx does by default.
     if environ["SERVER_PROTOCOL"] == "HTTP/1.0" or any(
@@ -43,7 +44,7 @@ def _is_own_connection(_connection: object, peer: Address, server: Address) -> b
 
     The answer is kept for the `_connection`, not for the port, which another user may have next.
     """
-    # The kernel's table changes while it is read, so one reading can skip a row.
+    # The kernel's table changes while it is read, so one pass can skip a row.
     found = _find_socket(peer, server) or _find_socket(peer, server)
     if found is None:
         raise OSError("The kernel does not list the socket.")

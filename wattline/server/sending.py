@@ -125,9 +125,9 @@ def _content() -> bytes:
     return request.get_data(cache=False)
 
 
-def _body(kind: type[Body]) -> Body:
+def _body(model: type[Body]) -> Body:
     try:
-        return kind.model_validate_json(_content() or b"{}", strict=True)
+        return model.model_validate_json(_content() or b"{}", strict=True)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))[:100] or "body"

@@ -35,6 +35,12 @@ TRIM_EVERY_S = 60.0
 
 
 class Site:
+    """All that one server process holds: its stores, its token and its background work.
+
+    It is made from the Settings, and a request finds it with `current_site`. Nothing runs in the
+    background between its construction and `start`.
+    """
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.public_origin = _public_origin(settings.public_url)
@@ -85,9 +91,11 @@ class Site:
         return RunNotifications(self.library, notifier, folder / "followed", self.absolute_url)
 
     def url(self, path: str = "") -> str:
+        """Return a page's path as the browser needs it, with the server's prefix."""
         return self.prefix + path
 
     def absolute_url(self, path: str = "") -> str:
+        """Return a page's full address: the public one, or else as the visitor reached it."""
         origin = request_origin() if has_request_context() else self.local_origin
         return (self.public_origin or origin) + self.url(path)
 

@@ -67,7 +67,10 @@ class JobRuns:
     def link(
         self, job: HostJob, run_id: str, watched: bool = True, since_s: float | None = None
     ) -> JobLink:
-        """Has the job's files added to a run, beside those of any earlier attempt."""
+        """Notes that a run is to get this job's files, beside those of any earlier attempt.
+
+        `extend` does the copying. With `since_s`, the run gets only the job's part from then on.
+        """
         with self._lock:
             links = [link for link in self._record.open_links() if link.run == run_id]
             if known := next((link for link in links if link.job == job.id), None):
@@ -80,9 +83,10 @@ class JobRuns:
             return link
 
     def hand_over(self, job: HostJob, written: Collection[str]) -> float | None:
-        """Ends the job's part in the watched runs that it no longer writes, as between trials.
+        """Ends a job's part in each watched run whose log it has stopped writing.
 
-        Returns when its part in a further run begins, or None if that gets the whole job.
+        A script that runs trials in turn does so. `written` has the runs that it writes now.
+        Returns when the job's part in the next run begins, or None if that gets the whole job.
         """
         with self._lock:
             for link in self._record.open_links():

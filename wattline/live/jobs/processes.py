@@ -1,4 +1,9 @@
-"""Finds the job that a GPU process belongs to, and how its processes ended."""
+"""Finds the job that a GPU process belongs to, and how its processes ended.
+
+A job is a Slurm job, or else a tree of processes. Its top is found by climbing from the GPU process
+for as long as each is a rank or a worker of its parent. So `torchrun` and its ranks are one job,
+while the trainings that a sweep script starts are one each.
+"""
 
 import os
 import re
@@ -67,6 +72,8 @@ class JobOrigin:
 
 
 class ProcessTable(Protocol):
+    """What the tracker needs to know about processes: the real ones, or the simulated lab's."""
+
     def origin(self, pid: int, gpu_pids: Collection[int]) -> JobOrigin:
         """Returns the job of a GPU process. `gpu_pids` are all that are on a GPU now."""
 
@@ -160,7 +167,7 @@ def hide_secrets(words: list[str]) -> str:
 def _is_same_job(
     parent: psutil.Process, child: psutil.Process, has_rank: bool, gpu_pids: Collection[int]
 ) -> bool:
-    """A process is a job of its own, unless it is a rank or a worker of its parent."""
+    """Says whether a process is a rank or a worker of its parent, and so part of its job."""
     try:
         words, own_words = (each.cmdline() or [each.name()] for each in (parent, child))
         if parent.pid <= 1 or parent.username() != child.username():
@@ -180,7 +187,10 @@ def _is_same_job(
 
 
 def _is_swept(root: psutil.Process, slurm_key: str) -> bool:
-    """Says whether a Python program in the same Slurm job runs this process beside others."""
+    """Says whether a process is one of several that a Python program in its Slurm job runs.
+
+    Such processes are a sweep's trials. They are separate jobs, although Slurm sees one.
+    """
     if not ((parent := root.parent()) and _runs_python(parent.cmdline())):
         return False
     return len(parent.children()) > 1 and _slurm_job(parent)[0] == slurm_key
@@ -201,9 +211,10 @@ def _is_worker(child: psutil.Process, parent: psutil.Process) -> bool:
 
 
 def _is_trial(worker: psutil.Process, parent: psutil.Process) -> bool:
-    """Says whether a worker trains on its own: it was given GPUs, or it and another keep logs.
+    """Says whether a worker is a training of its own, as in a sweep with `multiprocessing`.
 
-    Ranks may keep logs too, but they listen for each other.
+    It is if it was given other GPUs than its parent, or if it and a sibling each write their own
+    log. Ranks may write logs too, but they listen on a port for each other.
     """
     above, below = _environment(parent), _environment(worker)
     if above and "PATH" in below and above.get(_VISIBLE) != below.get(_VISIBLE):
@@ -244,7 +255,11 @@ def _program(words: list[str]) -> str:
 
 
 def _slurm_job(process: psutil.Process) -> tuple[str | None, str | None, str | None]:
-    """Returns a Slurm job's key, id and cgroup. Unlike an environment, anyone can read a cgroup."""
+    """Returns the key, the id and the cgroup of a process's Slurm job, or None for each.
+
+    The cgroup and the title of Slurm's daemon are asked first. Anyone can read those, while only
+    its owner can read a process's environment.
+    """
     job_id = _environment(process).get("SLURM_JOB_ID")
     with suppress(psutil.Error):  # and anyone can read a title, such as "slurmstepd: [77.batch]"
         titles = "\n".join(" ".join(parent.cmdline()) for parent in process.parents())

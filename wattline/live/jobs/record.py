@@ -76,6 +76,8 @@ class HostJob:
 
 
 class UsageKey(NamedTuple):
+    """Who had which GPU in which month. Only a job has a user."""
+
     month: str  # YYYY-MM, in the server's zone
     gpu: int
     holder: Holder
@@ -113,7 +115,10 @@ class JobLink(NamedTuple):
 
 
 class JobRecord:
-    """Any process may read it and add links. Only the one that samples calls `save`."""
+    """The jobs, the usage and the links of one host.
+
+    Any process may read it and add links. Only the one that samples calls `save`.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
@@ -164,6 +169,7 @@ class JobRecord:
             connection.execute("UPDATE jobs SET run = ? WHERE id = ?", (link.run, link.job))
 
     def open_links(self) -> list[JobLink]:
+        """Returns the links whose runs still have to get readings or an end."""
         with self._transaction() as connection:
             rows = connection.execute("SELECT * FROM links WHERE done = 0")
             return [JobLink(*row[:-1]) for row in rows]

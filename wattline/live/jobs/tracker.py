@@ -19,7 +19,11 @@ STOPPED_CODES = (137, 143)  # SIGKILL and SIGTERM, with which a parent ends work
 
 
 class JobTracker:
-    """Keeps the running jobs, and collects `ended` and `usage` for the caller to store."""
+    """Turns each second's process lists and energy into jobs and usage. It stores nothing.
+
+    `running` has the jobs by their origin's key. `ended` and `usage` collect what is new, until the
+    caller has saved and cleared them.
+    """
 
     def __init__(self, processes: ProcessTable, running: Iterable[HostJob] = ()) -> None:
         self._processes = processes

@@ -57,8 +57,8 @@ class PrometheusApi:
             reply = json.loads(body)
             if reply["status"] != "success":
                 reason = _clause(reply["error"])
-                kind = TooLargeError if "too many samples" in reason else StoreError
-                raise kind(f"{self._name} refused the query: {reason}.")
+                error_type = TooLargeError if "too many samples" in reason else StoreError
+                raise error_type(f"{self._name} refused the query: {reason}.")
             if warnings is not None:
                 warnings.update(map(_clause, reply.get("warnings") or ()))
             return [_series(result) for result in reply["data"]["result"]]

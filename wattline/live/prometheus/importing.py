@@ -39,6 +39,8 @@ LIST_STEP_MS = 600_000
 
 @dataclass(frozen=True, order=True)
 class ClusterJob:
+    """A Slurm job or a pod, as a label of dcgm-exporter's series names it."""
+
     label: str
     value: str
     namespace_label: str = ""  # pods of one name are different jobs in different namespaces

@@ -1,4 +1,7 @@
-"""Adds the time of arrival to the lines of a log that has no clock, so that it can be undone."""
+"""Stamps the lines of a log that has no clock with when they arrived.
+
+The stamps can be removed again, so that the stored copy can still be compared with its original.
+"""
 
 import re
 from typing import Literal
@@ -26,6 +29,7 @@ def stamp_style(first_line: bytes, is_table: bool) -> StampStyle | None:
 
 
 def add_stamps(lines: bytes, style: StampStyle, time_s: float, has_header: bool) -> bytes:
+    """Returns the lines with a stamp each. A table's header gets a column's name instead."""
     stamp = iso_stamp(time_s).encode()
     if style == "json":
         return re.sub(_LINE_START + rb'\{(?=")', b'{"%b": "%b", ' % (_COLUMN, stamp), lines)

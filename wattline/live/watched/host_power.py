@@ -1,4 +1,4 @@
-"""Gives a watched run its power: that of the job that writes its logs, or of those that may."""
+"""Gives a watched run the power of the job that writes its logs, or else of those that may."""
 
 import time
 from collections.abc import Callable
@@ -25,7 +25,7 @@ GUESSED = (
 MIN_GRACE_S = 5.0
 MAX_GRACE_S = 60.0
 LEAD_S = 60.0  # readings from before the log show which GPUs started with it
-MAX_SEARCH_PAUSE_S = 60.0
+FIRST_SEARCH_PAUSE_S, MAX_SEARCH_PAUSE_S = 1.0, 60.0
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,12 @@ class _Resumption:
 
 
 class HostPowerRecorder:
-    """Links a run to the jobs that write it. Until one is found, it copies readings on a guess.
+    """Finds the host's job that writes a watched run's logs, and links the two.
 
-    They are of the GPUs whose jobs may write it, and reach to just after the log's latest write.
-    The rest follows at its next write. A long evaluation thus keeps its readings, while the idle
-    time after the job is not counted.
+    Until that job is found, which may be never, it guesses: it copies the readings of the GPUs
+    whose jobs may write the log. They reach to just after the log's latest write, and the rest
+    follows at its next write. So a long evaluation keeps its readings, while the idle time after
+    the job is not counted.
     """
 
     def __init__(self, host: LiveHost, mirror: MirroredRun, writers: LogWriters) -> None:
@@ -88,7 +89,9 @@ class HostPowerRecorder:
         among, at_s, pause_s = self._searched
         if among == (jobs, logs) and now_s < at_s + pause_s:
             return
-        pause_s = min(2 * pause_s, MAX_SEARCH_PAUSE_S) if among == (jobs, logs) else 1.0
+        pause_s = (
+            min(2 * pause_s, MAX_SEARCH_PAUSE_S) if among == (jobs, logs) else FIRST_SEARCH_PAUSE_S
+        )
         self._searched = (jobs, logs), now_s, pause_s
         for job, paths in self._writers.open_files():
             written = set(filter(None, map(run_of, paths)))
@@ -96,6 +99,7 @@ class HostPowerRecorder:
                 self._link(job, written)
 
     def _link(self, job: HostJob, written: set[str]) -> None:
+        """Gives the run a job's own readings, in the place of those that were copied on a guess."""
         mirror, record = self._mirror, self._mirror.record
         if self._has_own_gpus(mirror.runs.get(mirror.run_id)):
             return
@@ -110,6 +114,7 @@ class HostPowerRecorder:
         mirror.save()
 
     def extend(self, final: bool = False) -> None:
+        """Copies the readings that are due on a guess. `final` says that the log has gone quiet."""
         mirror, record = self._mirror, self._mirror.record
         # The readings arrive a moment after they are taken.
         caught_up = time.time() > self._until_s + MIN_GRACE_S and not (final and self._resumption)
@@ -132,7 +137,11 @@ class HostPowerRecorder:
                 mirror.mark_begun(record.beside)
 
     def _is_undecided(self, final: bool) -> bool:
-        """Settles whether a pause belongs to the job, once the log's next metric tells."""
+        """Says whether it is too soon to tell if the log's last pause was part of the job.
+
+        The next metric tells. If its step starts again, the job was launched anew and the pause is
+        left out.
+        """
         if resumption := self._resumption:
             with self._mirror.stored(resumption.copy).open("rb") as log:
                 limits, formats = self._mirror.runs.limits, self._mirror.runs.formats.in_use()
@@ -151,6 +160,7 @@ class HostPowerRecorder:
         self._until_s = max(at_s, min(self._until_s, time.time())) + MIN_GRACE_S
 
     def _has_own_gpus(self, run: StoredRun) -> bool:
+        """Says whether the run has a GPU log that did not come from this host's history."""
         record, runs = self._mirror.record, self._mirror.runs
         known = {copy.path: copy.gpus for copy in [*record.copies, record.beside] if copy}
         known |= dict.fromkeys(record.jobs.values(), False)

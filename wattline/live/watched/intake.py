@@ -52,7 +52,11 @@ class NotYetError(Exception):
 
 
 class FileIntake:
-    """Keeps the runs of one watched folder, and which file each stored copy follows."""
+    """Keeps the runs of one watched folder, and knows which file each stored copy follows.
+
+    `followed` has that by the file's present name. It is saved in `state_folder`, so that copying
+    resumes after a restart.
+    """
 
     def __init__(
         self,
@@ -95,7 +99,10 @@ class FileIntake:
         mirror.set_growing(copy, False)
 
     def rotated_from(self, name: str, original: BinaryIO) -> FollowedFile | None:
-        """Returns the copy that already holds this file's start, stored under another name."""
+        """Returns the copy that already holds this file's start, if the file was only renamed.
+
+        `train.log.1` and `train.log.1.gz` are such files after `train.log` has been rotated.
+        """
         if name in self._folder.made:
             return None
         inode, family = self._folder.entries[name].inode, unrotated(name)
@@ -164,9 +171,10 @@ class FileIntake:
         return self._follow(name, FollowedFile(mirror, copy))
 
     def _streamed(self, name: str) -> FollowedFile | None:
-        """Returns the place of a recorder's file in the run that its stream makes, or has made.
+        """Returns where a recorder's file belongs, if that recorder also streams to a server.
 
-        Both then append to the same files, so it does not matter which comes first or breaks off.
+        The place is the same file of the same run that the stream appends to. So the recording is
+        one run, whichever of the two comes first or breaks off.
         """
         folder, _, base = name.rpartition("/")
         number = next(map(int, re.findall(r"-([0-9]{1,6})\.", base)), 1)
@@ -262,6 +270,11 @@ class FileIntake:
         return len(earlier) > 1 and old.points == 1
 
     def _mirror_for(self, name: str, kind: FileKind) -> MirroredRun:
+        """Returns the run that a new log joins, or begins.
+
+        It is that of an earlier log of the same name, or else of the logs that the layout puts with
+        it. A GPU log that many runs share gets an unlisted run of its own.
+        """
         mirrors = {unrotated(copy.origin): mirror for mirror, copy in self.all_copies()}
         for known in (unrotated(name), outside_checkpoint(name)):
             if known in mirrors:
@@ -287,7 +300,10 @@ class FileIntake:
         return self._mirror(stem_of(name), stem_of(name), "")
 
     def complete_runs(self, quiet_s: float) -> None:
-        """Stores what lies beside the logs. A quiet run that cannot be read is listed too."""
+        """Gives the runs their configurations and shared GPU logs.
+
+        A run whose log cannot be read is stored too, once that has been quiet for `quiet_s`.
+        """
         copies = {each.copy.origin: each for each in self.all_copies()} | self.followed
         for name in self.layout.unreadable_runs(copies.keys(), time.time() - quiet_s):
             with suppress(OSError, StoreError), self._folder.open(name) as original:

@@ -25,7 +25,11 @@ CopyFinder = Callable[[str], tuple[MirroredRun, WatchedCopy] | None]
 
 
 class WatchedLayout:
-    """Knows which runs the folder's files form now. A stored file never changes its run."""
+    """Knows which runs the folder's files form now, by the rule of `store/finding`.
+
+    The answer can change as files come. It only places new files: one that is stored stays in its
+    run.
+    """
 
     def __init__(self, folder: ScannerWithTrackers, runs: RunStore, by_glob: ChoicesByGlob) -> None:
         self._folder, self._runs = folder, runs
@@ -59,7 +63,7 @@ class WatchedLayout:
         return True
 
     def note_change(self, name: str) -> bool:
-        """Note a new, changed or removed file. Returns whether it is no log that was known."""
+        """Note a new, changed or removed file. Returns True for a new one, or a configuration."""
         kind = self._kinds.get(name)
         if not self._folder.is_file(name):
             self._outdated |= self._kinds.pop(name, None) is not None
@@ -87,7 +91,7 @@ class WatchedLayout:
         return True
 
     def plan_of(self, name: str, kind: FileKind) -> PlannedRun | None:
-        """Return a log's run, or None if it is a GPU log of several."""
+        """Return the run that a log belongs to, or None for a GPU log that several runs share."""
         if self._role(name) == "unknown" != kind.role:  # it has just become a log
             self._kinds[name], self._sizes[name], self._outdated = kind, 0, True
             self.update(float("inf"))
@@ -134,7 +138,10 @@ class WatchedLayout:
                 logging.getLogger("wattline").warning("Cannot complete %r: %s", plan.name, error)
 
     def _describe(self, mirror: MirroredRun, plan: PlannedRun) -> None:
-        """`resnet/adam.log` was the run `resnet` until `resnet/sgd.log` came."""
+        """Rename a run and update its settings as its neighbours come, unless the user named it.
+
+        `resnet/adam.log` is the run `resnet` until `resnet/sgd.log` comes, and then `resnet/adam`.
+        """
         record = mirror.record
         related = plan.name.startswith(f"{record.name}/") or record.name.startswith(f"{plan.name}/")
         name = plan.name if related else record.name

@@ -60,6 +60,7 @@ class LocalWrites:
                 del self._folders[watch]
 
     def wrote_any(self, names: Container[str]) -> bool:
+        """Says whether this host has written one of these files in the last few seconds."""
         return any(name in names for name in self._written_at)
 
     def close(self) -> None:

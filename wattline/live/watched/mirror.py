@@ -65,7 +65,11 @@ class MirrorState:
 
 
 class MirroredRun:
-    """Copies watched files into one run. Raises NotFoundError for what the user has deleted."""
+    """Copies watched files into one stored run, and compares a copy with its original.
+
+    What has been copied is always worked out from the stored file's size, so a crash at any moment
+    loses and doubles nothing. Methods raise NotFoundError for what the user has deleted.
+    """
 
     def __init__(self, runs: RunStore, state_folder: Path, record: MirrorState) -> None:
         self.runs = runs
@@ -130,6 +134,7 @@ class MirroredRun:
         return self.runs.path(self.run_id, RunFile(copy.path))
 
     def stored_end(self, copy: WatchedCopy) -> int:
+        """Returns where a copy ends in its stored file, or 0 if nothing has been copied yet."""
         return (copy.end or self.stored(copy).stat().st_size) if self.file(copy) else 0
 
     def size(self, copy: WatchedCopy) -> int:
@@ -185,6 +190,7 @@ class MirroredRun:
         return bool(head) and unpacked_head(original, len(head)) == head
 
     def is_continued_by(self, copy: WatchedCopy, original: BinaryIO) -> bool:
+        """Says whether the original is the copied file, with or without more at its end."""
         # On a shared disk, a recorder's stream can be ahead of its file.
         long_enough = copy.streamed or size_of(original) >= self.size(copy)
         return long_enough and self.agrees(copy, original)

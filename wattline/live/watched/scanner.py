@@ -18,6 +18,8 @@ _OPEN_FLAGS = sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK"))
 
 @dataclass
 class FolderEntry:
+    """A file or a folder as it was last seen. Two are equal if nothing about it has changed."""
+
     inode: int
     size: int
     mtime_s: float

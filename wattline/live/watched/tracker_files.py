@@ -18,12 +18,16 @@ from wattline.store.folders.trackers import (
 )
 
 REREAD_S = 5.0
-REST_FACTOR = 10  # a store is read again no sooner than this many times the last reading took
+REST_FACTOR = 10  # a store is read again no sooner than this many times the last pass took
 RETRY_S = 60.0  # for a store that could not be read, as when it was locked
 
 
 class ScannerWithTrackers(FolderScanner):
-    """Hides each store's own files, and lists its runs' files, which lie in `scratch`."""
+    """A scanner that shows an MLflow, W&B or CodeCarbon store as plain files, a few a run.
+
+    It writes those files into `scratch`, lists them in `made` as if they lay in the folder, and
+    hides the store's own. So the rest of the watcher needs to know no tracker.
+    """
 
     def __init__(
         self, root: Path, wanted: Callable[[Path, bool], bool], limits: Limits, scratch: Path

@@ -37,6 +37,13 @@ RECHECK_S = 2.0  # before a long file that is no log is examined again
 
 
 class Watcher:
+    """Copies what is written in the watched folders into stored runs, a few times a second.
+
+    Of several processes that share a data folder, the one that holds a folder's lock watches it.
+    With a `host`, a growing log also gets its job's power. `by_glob` has the options with which the
+    files are read.
+    """
+
     def __init__(
         self,
         library: Library,
@@ -95,7 +102,11 @@ class Watcher:
 
 
 class _WatchedFolder:
-    """Follows the files of one folder, in the process that holds the folder's lock."""
+    """Follows the files of one folder, in the process that holds the folder's lock.
+
+    In each poll the scanner says which files changed, and those become due. The intake says what a
+    new file is and where it belongs, and that run's mirror copies the bytes.
+    """
 
     def __init__(
         self, folder: ScannerWithTrackers, intake: FileIntake, host: LiveHost | None
@@ -162,6 +173,7 @@ class _WatchedFolder:
             self._intake.link_recorded_logs()
 
     def _urgency(self, name: str) -> tuple[bool, int, float]:
+        """Returns a sort key: files that are being written first, then those nearest the top."""
         mtime_s = entry.mtime_s if (entry := self._folder.entries.get(name)) else 0.0
         return mtime_s < time.time() - QUIET_S, name.count("/"), mtime_s
 
@@ -185,6 +197,7 @@ class _WatchedFolder:
                 )
 
     def _update_file(self, name: str, deadline: float) -> None:
+        """Brings one file's copy up to date, whether it is new, longer, replaced or gone."""
         followed = self._intake.followed.get(name)
         if not self._folder.is_file(name):
             if followed:
@@ -294,6 +307,7 @@ class _WatchedFolder:
         return followed.mirror.run_id if (followed := self._intake.followed.get(name)) else None
 
     def _update_active_runs(self) -> None:
+        """Finishes the files that have gone quiet, and gives the other runs their new power."""
         for name in list(self._growing):
             if (followed := self._intake.followed.get(name)) is None:
                 self._growing.discard(name)
@@ -317,7 +331,10 @@ class _WatchedFolder:
 
 
 def _replaces_a_log(followed: FollowedFile) -> bool:
-    """Says whether a new training log has an earlier one's name, but for its numbers."""
+    """Says whether a new training log is named like an earlier one, but for its numbers.
+
+    `slurm-8.out` after `slurm-7.out` is such a log, and suggests that the job was launched again.
+    """
     mirror, copy = followed
     names = [re.sub(r"[\d_.-]+", "", each.origin) for each in mirror.record.copies if each.training]
     return copy.training and not copy.start and names.count(names[-1]) > 1
