@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
-from rich.console import Console
 
 from wattline.analysis.timeline import Adjustments, Timeline
 from wattline.components.chart.run_figure import standalone_figure
@@ -24,7 +23,8 @@ from wattline.reports.export import data_frame
 from wattline.reports.report import build_report
 from wattline.reports.report_text import print_report
 from wattline.reports.sweep import FIGURES, Sweep
-from wattline.reports.sweep_table import flat_runs
+from wattline.reports.sweep_table import runs_frame
+from wattline.reports.terminal import Terminal
 from wattline.store.errors import InputError, input_errors
 from wattline.store.options.given import ChoicesByGlob, parse_settings, read_mapping
 from wattline.store.unstored.apart import summarize_apart
@@ -71,8 +71,8 @@ class Run:
     def __repr__(self) -> str:
         """The summary that `wattline report` prints."""
         text = io.StringIO()
-        console = Console(file=text, width=100, color_system=None, force_jupyter=False)
-        print_report(console, self._name, self.report)
+        out = Terminal(file=text, width=100, color_system=None, force_jupyter=False)
+        print_report(out, self._name, self.report)
         return text.getvalue().rstrip()
 
     def _repr_html_(self) -> str:
@@ -119,7 +119,7 @@ def read_runs(
     """
     with input_errors():
         summaries = summarize_apart(Path(folder).expanduser(), _choices(set, mapping))
-    table = pd.DataFrame(flat_runs(Sweep(summaries)))
+    table = runs_frame(Sweep(summaries)).infer_objects()
     return table.astype({name: float for name in FIGURES if name in table})
 
 

@@ -15,8 +15,8 @@ from wattline.reports.sweep_table import (
     as_csv,
     as_latex,
     as_markdown,
-    flat_groups,
-    flat_runs,
+    groups_frame,
+    runs_frame,
     sweep_json,
     text_table,
 )
@@ -66,9 +66,9 @@ def sweep_table(file_format: str) -> Response:
             text_table(sweep, groups, keys, figures)
         )
     elif sweep.grouped and not request.args.get("each"):
-        text = as_csv(flat_groups(sweep, groups))
+        text = as_csv(groups_frame(sweep, groups))
     else:
-        text = as_csv(flat_runs(sweep, [run for group in groups for run in group.runs]))
+        text = as_csv(runs_frame(sweep, [run for group in groups for run in group.runs]))
     headers = {"Content-Disposition": f'attachment; filename="runs.{file_format}"'}
     return Response(text, mimetype=TYPES[file_format], headers=headers)
 

@@ -55,7 +55,7 @@ from wattline.components.workspace.side_by_side import (
 from wattline.components.workspace.state import FEW_RUNS, Workspace
 from wattline.components.workspace.table import RunsTable, all_simulated
 from wattline.reports.report import Report
-from wattline.reports.verdict import Winner, sweep_notes, sweep_verdict, target_verdict
+from wattline.reports.verdict import Winner, sweep_notes, verdict
 from wattline.server.access import require_owner, require_view
 from wattline.server.site import current_site
 
@@ -97,11 +97,8 @@ def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
 
 
 def _verdict(workspace: Workspace, result: Report | None) -> Node:
-    sweep, sentences = workspace.sweep, []
-    if not result or (sweep.ranking and (sweep.grouped or len(workspace.readable) > FEW_RUNS)):
-        sentences.append(_sentence(workspace, sweep_verdict(sweep)))
-    if result and (not (sentences and sweep.grouped) or workspace.query.text("target")):
-        sentences.append(_sentence(workspace, target_verdict(result)))
+    paragraphs = verdict(workspace.sweep, result, bool(workspace.query.text("target")))
+    sentences = [_sentence(workspace, pieces) for pieces in paragraphs]
     field = target_field(workspace, result) if result else None
     return html.Div([html.Div(list(map(html.P, sentences))), field], className="card verdict")
 

@@ -15,14 +15,14 @@ from wattline.reports.report import Report
 def compared(workspace: Workspace) -> Report:
     runs, query = [RunInView.open(run.id, "") for run in workspace.readable], workspace.query
     ids = [run.run_id for run in runs]
-    named = [(run.opened.run.name, run.timeline) for run in runs]
+    timelines = dict(zip(workspace.readable, (run.timeline for run in runs), strict=True))
     baseline = ids.index(query.text("base")) if query.text("base") in ids else 0
     corrections = [run.correction for run in runs]
     ranking = workspace.sweep.ranking
     # A target in the address is of the metric there, which these runs may lack.
     same_metric = ranking and query.text("metric").lower() in ("", ranking.row)
     target = query.number("target") if same_metric else None
-    return compare(named, baseline, ranking.row if ranking else None, target, corrections)
+    return compare(workspace.sweep, timelines, baseline, target, corrections)
 
 
 def target_field(workspace: Workspace, result: Report) -> Node:

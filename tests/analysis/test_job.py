@@ -20,11 +20,11 @@ from tests.analysis.jobs import (
     write,
 )
 from tests.browser.pages import power_csv
+from tests.reports.comparing import compared
 from wattline import cli
 from wattline.analysis.findings.warnings import data_warnings
 from wattline.recorder.job_file import header_line, job_line
 from wattline.recorder.joining import RecorderIdentity
-from wattline.reports.compare import compare
 from wattline.reports.export import export_table
 from wattline.reports.report import build_report
 from wattline.reports.summary import summarize
@@ -199,7 +199,7 @@ def test_idle_time_before_training_does_not_decide_a_comparison(tmp_path):
     late = {"gpu.csv": host_csv(1500, [busy(900, 1500, 200)]), "a.log": train_log(900, 1500)}
     prompt = {"gpu.csv": host_csv(600, [busy(0, 600, 250)]), "a.log": train_log(0, 600)}
     with opened(tmp_path / "a", late) as one, opened(tmp_path / "b", prompt) as other:
-        runs = compare([("late", one), ("prompt", other)])["runs"]
+        runs = compared([("late", one), ("prompt", other)])["runs"]
     for key in ("energy_j", "target_energy_j"):
         assert [each[key] for each in runs] == approx([120_000, 150_000], rel=0.01)
 

@@ -2,12 +2,12 @@ import json
 
 import numpy as np
 import pytest
-from rich.console import Console
 
 from tests.analysis.build import intervals, run, series, steady
+from tests.reports.comparing import compared, printed
 from wattline.analysis.scores.ranking import pick_metric
 from wattline.data_loaders.tables import Fact, Tables
-from wattline.reports.compare import compare, config_differences
+from wattline.reports.compare import config_differences
 from wattline.reports.compare_text import print_comparison
 
 
@@ -30,7 +30,7 @@ RUNS = [
 
 
 def test_figures_against_the_baseline():
-    result = json.loads(json.dumps(compare(RUNS), allow_nan=False))
+    result = json.loads(json.dumps(compared(RUNS), allow_nan=False))
     assert (result["metric"], result["split"], result["target"]) == ("auc", "eval", 0.8)
     assert result["metrics"] == ["auc", "loss"]
     fast = result["runs"][1]
@@ -46,10 +46,10 @@ def test_figures_against_the_baseline():
 
 
 def test_a_chosen_baseline_metric_and_target():
-    slow, fast = compare(RUNS, 1, "AUC", 0.88)["runs"]
+    slow, fast = compared(RUNS, 1, "AUC", 0.88)["runs"]
     assert (slow["target_reached"], fast["target_reached"]) == (False, True)
     assert slow["change"]["energy_j"] == pytest.approx(-1 / 3)
-    assert compare(RUNS, metric="loss")["target"] == 1
+    assert compared(RUNS, metric="loss")["target"] == 1
 
 
 def test_a_run_is_not_judged_on_another_split_or_on_what_it_lacks():
@@ -57,7 +57,7 @@ def test_a_run_is_not_judged_on_another_split_or_on_what_it_lacks():
         "bare",
         run(series("auc", [0.99, 0.999]), series("auc", [np.nan], "eval"), clock="none"),
     )
-    result = compare([*RUNS, bare], baseline=2)
+    result = compared([*RUNS, bare], baseline=2)
     assert result["target"] == 0.8
     assert {result["runs"][2][key] for key in ("best", "energy_j", "duration_s")} == {None}
     assert set(result["runs"][0]["change"].values()) == {None}
@@ -65,7 +65,7 @@ def test_a_run_is_not_judged_on_another_split_or_on_what_it_lacks():
 
 
 def test_runs_with_no_metric():
-    result = compare([("a", run(steady(10))), ("b", run(steady(20)))])
+    result = compared([("a", run(steady(10))), ("b", run(steady(20)))])
     assert (result["metric"], result["target"]) == (None, None)
     assert result["runs"][1]["change"]["energy_j"] == 1
 
@@ -81,7 +81,7 @@ def test_runs_with_no_metric():
 )
 def test_a_bad_request_gets_a_sentence(arguments, message):
     with pytest.raises(ValueError, match=message):
-        compare(*arguments)
+        compared(*arguments)
 
 
 def test_config_differences():
@@ -98,10 +98,7 @@ def test_eval_stands_for_a_row():
 
 
 def test_the_printed_table():
-    console = Console(width=120)
-    with console.capture() as capture:
-        print_comparison(console, compare(RUNS, target=0.88))
-    text = capture.get()
+    text = printed(print_comparison, compared(RUNS, target=0.88))
     for expected in ("slow (baseline)", "[bold]fast", "15.0 kJ (+50%)", "not reached", "amp"):
         assert expected in text
     assert "corrected" not in text

@@ -3,12 +3,11 @@
 import json
 
 import pytest
-from rich.console import Console
 
 from tests.analysis.build import together
+from tests.reports.comparing import compared, printed
 from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.limits import Limits
-from wattline.reports.compare import compare
 from wattline.reports.report import build_report
 from wattline.reports.report_text import print_report
 from wattline.store.examples.run import POWER_W, example_files
@@ -22,13 +21,6 @@ def opened(*paths):
 def report_of(*paths):
     with opened(*paths) as timeline:
         return json.loads(json.dumps(build_report(timeline), allow_nan=False))
-
-
-def printed(report):
-    console = Console(width=120)
-    with console.capture() as capture:
-        print_report(console, "run", report)
-    return capture.get()
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +75,7 @@ def test_the_example_is_labelled_and_shows_what_it_was_given(examples):
     assert eval_w == pytest.approx(POWER_W["eval"] * 1.955, rel=0.01)
     assert [f["id"] for f in report["findings"]] == ["after_best", "eval_share", "stall"]
     assert {"loss", "auc", "lr"} <= {series["name"] for series in report["series"]}
-    text = printed(report)
+    text = printed(print_report, "run", report)
     for expected in ("(simulated)", "Corrected", "estimates", "J a step", "stood idle"):
         assert expected in text
 
@@ -91,7 +83,7 @@ def test_the_example_is_labelled_and_shows_what_it_was_given(examples):
 def test_the_example_is_the_same_each_time_and_has_variants(examples):
     assert example_files() == {file.name: file.read_bytes() for file in examples[0].iterdir()}
     with opened(examples[0]) as first, opened(examples[1]) as second:
-        result = compare([("first", first), ("second", second)])
+        result = compared([("first", first), ("second", second)])
     assert [entry["key"] for entry in result["config"]] == ["lr", "seed"]
     assert all(run["simulated"] and run["target_energy_j"] for run in result["runs"])
 
@@ -100,4 +92,4 @@ def test_a_run_with_nothing_in_it():
     report = build_report(together())
     assert (report["gpu"], report["sensor"], report["findings"]) == (None, None, [])
     assert report["kinds"]["train"]["corrected_energy_j"] is None
-    assert printed(report) == "run\n"
+    assert printed(print_report, "run", report) == "run\n"

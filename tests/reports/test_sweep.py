@@ -6,22 +6,21 @@ from statistics import mean, stdev
 
 import pytest
 from pytest import approx
-from rich.console import Console
 
 from tests.analysis.build import run, series, steady
+from tests.reports.comparing import compared, printed
 from wattline.analysis.job.status import RunStatus
 from wattline.analysis.scores.settings import natural_order, role_of
 from wattline.data_loaders.tables import Fact, Tables
-from wattline.reports.compare import compare
 from wattline.reports.summary import summarize
 from wattline.reports.sweep import NamedSummary, Sweep
 from wattline.reports.sweep_table import (
     as_csv,
     as_latex,
     as_markdown,
-    flat_groups,
-    flat_runs,
+    groups_frame,
     print_sweep,
+    runs_frame,
     sweep_json,
     text_table,
 )
@@ -126,7 +125,7 @@ def test_the_verdict_calls_a_close_result_a_tie():
     first = seeds(0.1, [200, 201, 202], [0.80, 0.81, 0.82])
     clear = verdict(first + seeds(0.2, [100] * 3, [0.70, 0.71, 0.72]))
     assert clear.startswith("lr=0.1 has the best eval AUC: 0.8100 ± 0.0100, on 5.583 ± 0.028 Wh.")
-    assert "lr=0.2: 0.7100 ± 0.0100, on 50% less energy" in clear
+    assert "lr=0.2 scores 0.7100 ± 0.0100 on 50% less energy" in clear
     close = verdict(first + seeds(0.2, [100] * 3, [0.795, 0.805, 0.815]))
     assert "lr=0.1 and lr=0.2 tie" in close
     assert "lr=0.2 takes the least energy" in close
@@ -141,7 +140,7 @@ def test_the_verdict_calls_a_close_result_a_tie():
 def test_two_runs_within_the_energy_s_uncertainty_tie():
     def said(power_w):
         runs = [("a", timeline(188.14, 0.8)), ("b", timeline(power_w, 0.8))]
-        return "".join(target_verdict(compare(runs)))
+        return "".join(target_verdict(compared(runs)))
 
     assert said(188.28).startswith("a and b tie")
     assert said(220).startswith("a reached eval AUC 0.8 on the least energy")
@@ -153,7 +152,7 @@ def test_percent_is_not_compared_raw_with_fractions():
         ("fraction", 0.8),
         ("percent", 0.57),
     ]
-    result = compare([("percent", timeline(100, 57.0)), ("fraction", timeline(100, 0.8))])
+    result = compared([("percent", timeline(100, 57.0)), ("fraction", timeline(100, 0.8))])
     assert [(r["best"], r["target_reached"]) for r in result["runs"]] == [(0.57, True), (0.8, True)]
     at_chance = trial("diverged", 100, [0.98, 1.0], metric="acc", lr=9)
     assert (
@@ -171,16 +170,13 @@ def test_natural_order():
 def test_users_text_stays_text_in_every_table():
     name = "=[a]_b|<i>\\x{%}\n"
     sweep = Sweep([trial(name, 100, 0.8, lr=-1), trial("b", 100, 0.7, lr="@x")])
-    first, second = csv.DictReader(io.StringIO(as_csv(flat_runs(sweep))))
+    first, second = csv.DictReader(io.StringIO(as_csv(runs_frame(sweep))))
     assert (first["name"], first["config.lr"], second["config.lr"]) == (f"'{name}", "-1", "'@x")
-    assert flat_groups(sweep, sweep.groups)[0]["energy_j_mean"] == 10_000
+    assert groups_frame(sweep, sweep.groups)["energy_j_mean"][0] == 10_000
     assert r"| =\[a\]\_b\|\<i\>\\x{%}  | -1 |" in as_markdown(text_table(sweep))
     escaped = r"={[}a]\_b\textbar{}\textless{}i\textgreater{}\textbackslash{}x\{\%\}  & -1 &"
     assert escaped in as_latex(text_table(sweep))
-    console = Console(width=150)
-    with console.capture() as capture:
-        print_sweep(console, sweep)
-    assert name.strip() in capture.get()
+    assert name.strip() in printed(print_sweep, sweep)
 
 
 @pytest.mark.parametrize(
@@ -195,3 +191,16 @@ def test_latex_spells_what_pdflatex_would_change_or_refuse(name, written, needs_
     first_line, *lines = as_latex(text_table(Sweep([trial(name, 100, 0.8)]))).splitlines()
     assert any(line.startswith(f"{written} &") for line in lines)
     assert ("LuaLaTeX" in first_line) == needs_a_font
+
+
+def test_csv_keeps_whole_numbers_and_odd_names():
+    runs = [trial("a", 100, 0.7, layers=2, **{"\ud800": "=1"}), trial("b\ud800", 100, 0.8, lr=0.1)]
+    sweep = Sweep(runs)
+    for table in (runs_frame(sweep), groups_frame(sweep, sweep.groups)):
+        first, second = csv.DictReader(io.StringIO(as_csv(table)))
+        assert (first["config.layers"], second["config.layers"]) == ("2", "")
+        assert (first["config.?"], second["name"]) == ("'=1", "b?")
+
+
+def test_no_runs_make_a_table_with_no_rows():
+    assert runs_frame(Sweep([])).empty

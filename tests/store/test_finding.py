@@ -5,13 +5,13 @@ import pytest
 from click.testing import CliRunner
 
 import wattline
+from tests.reports.comparing import compared
 from tests.store.sweeps import RUN_S, gpu_log, host_sweep, hydra_sweep, train_log, write
 from wattline.analysis.clocks.moments import Moment
 from wattline.cli import main
 from wattline.data_loaders.limits import Limits
 from wattline.live.watched.watcher import Watcher
 from wattline.recorder.files import files_under
-from wattline.reports.compare import compare
 from wattline.reports.report import build_report
 from wattline.reports.summary import summarize
 from wattline.store import sources
@@ -112,7 +112,7 @@ def test_a_hosts_whole_log_is_never_taken_for_one_runs_energy(tmp_path, log, gpu
     read_by("drop", write(tmp_path / "sweep", host_sweep() | {"lr=0.4/train.log": log}))
     ids = listed(library := Library(tmp_path / "data"))
     runs = [(name, library.open(ids[name], gpus).timeline) for name in ("lr=0.1", "lr=0.4")]
-    energies_j = [run["energy_j"] for run in compare(runs)["runs"]]
+    energies_j = [run["energy_j"] for run in compared(runs)["runs"]]
     assert energies_j == [pytest.approx(200 * RUN_S, rel=0.02), None]
     warnings = [" ".join(build_report(timeline)["warnings"]) for _, timeline in runs]
     assert ["gpu.csv serves other runs too" in text for text in warnings] == [False, True]

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
+from tests.reports.comparing import compared
 from wattline.data_loaders.corrections import SeriesCorrection
 from wattline.data_loaders.mapping.reading import Origin
 from wattline.data_loaders.mapping_rules import LineRule, Mapping, NumberRule
 from wattline.live.watched.watcher import Watcher
-from wattline.reports.compare import compare
 from wattline.store import sources
 from wattline.store.answers import LogAnswers
 from wattline.store.catalog import Catalog
@@ -189,7 +189,7 @@ def test_a_direction_and_a_main_score_reach_a_comparison(add):
         first.change("grit", main=True)
     first.change("grit", better="lower")
     first.change("grit", main=True)
-    result = compare([("b", second.timeline), ("a", first.timeline)])
+    result = compared([("b", second.timeline), ("a", first.timeline)])
     assert (result["metric"], result["higher_is_better"]) == ("grit", False)
     assert [run["best"] for run in result["runs"]] == [0.7, 0.6]
     first.change("loss", main=True)

@@ -4,6 +4,7 @@ Each imports its heavy libraries only when it runs, so `record` and `--help` sta
 """
 
 import io
+import os
 import sys
 
 import click
@@ -32,7 +33,11 @@ class ServeByDefault(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="wattline")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """GPU power, memory, loss and AUC on one timeline. With no command, it serves."""
+    # Our matrices are small, and NumPy's idle threads would spin on the cores that parsing needs.
+    if context.invoked_subcommand != "record":  # whose job would inherit the variable
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has ± or a file's name
         sys.stdout.reconfigure(errors="replace")

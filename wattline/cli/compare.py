@@ -3,12 +3,11 @@
 import json
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import click
 
-from wattline.cli.options import PATH, reading_options, take_limits
-from wattline.cli.running import plain_errors
+from wattline.cli.options import PATH, plain_errors, reading_options
+from wattline.data_loaders.limits import Limits
 from wattline.store.errors import InputError, input_errors
 from wattline.store.options.given import ChoicesByGlob
 
@@ -31,21 +30,21 @@ def compare(
     target: float | None,
     one_run: bool,
     choices: ChoicesByGlob,
-    **options: Any,
+    limits: Limits,
 ) -> None:
     """Compare two or more RUNS, each a file or a folder."""
-    from rich.console import Console
 
     from wattline.analysis.timeline import Adjustments, Timeline
     from wattline.reports.compare import MAX_RUNS, MIN_RUNS, compare
-    from wattline.reports.compare_text import print_comparison, print_target_verdict
-    from wattline.reports.report_text import printable
+    from wattline.reports.compare_text import print_comparison
     from wattline.reports.summary import summarize, why_unreadable
     from wattline.reports.sweep import NamedSummary, Sweep
     from wattline.reports.sweep_table import print_sweep
+    from wattline.reports.terminal import Terminal, printable
+    from wattline.reports.verdict import target_verdict, verdict
     from wattline.store.unstored.one_run import name_of, read_paths, refuse_unused, uses_of
 
-    reading = choices, Adjustments(one_run=one_run), take_limits(options)
+    reading = choices, Adjustments(one_run=one_run), limits
 
     def read(path: Path) -> tuple[Timeline, str | None]:
         try:
@@ -61,23 +60,26 @@ def compare(
         names = names if len(set(names)) == len(names) else list(map(str, runs))
         for name, problem in zip(names, problems, strict=True):
             if problem:
-                click.echo(printable(f"{name} cannot be read. {problem}").plain, err=True)
+                click.echo(printable(f"{name} cannot be read. {problem}"), err=True)
         readable = [number for number, problem in enumerate(problems, 1) if not problem]
         if len(readable) < MIN_RUNS <= len(runs):
             raise click.ClickException("Fewer than two of the runs can be read.")
         refuse_unused(choices, uses_of(it for each in timelines for it in each.sources))
         if readable and baseline <= len(runs) and baseline not in readable:
             baseline = readable[0]
+        side_by_side = len(runs) <= MAX_RUNS  # with more, a column for each would not fit
+        named = map(NamedSummary, names, map(summarize, timelines), problems)
         with plain_errors(ValueError):
-            result = compare(list(zip(names, timelines, strict=True)), baseline - 1, metric, target)
-        for run, problem in zip(result["runs"], problems, strict=True):
-            run["problem"] = problem
-        if as_json:
-            click.echo(json.dumps(result, indent=2))
-        elif len(runs) <= MAX_RUNS:
-            print_comparison(Console(), result)
-        else:  # a column for each run would not fit
-            summaries = list(map(NamedSummary, names, map(summarize, timelines), problems))
-            print_sweep(Console(), Sweep(summaries, metric))
-            if target is not None:
-                print_target_verdict(Console(), result)
+            sweep = Sweep(named, metric, () if side_by_side else None)
+            by_run = dict(zip(sweep.runs, timelines, strict=True))
+            result = compare(sweep, by_run, baseline - 1, target)
+    out = Terminal()
+    if as_json:
+        click.echo(json.dumps(result, indent=2))
+    elif side_by_side:
+        print_comparison(out, result)
+        out.paragraph(*map("".join, verdict(sweep, result)), style="bold")
+    else:
+        print_sweep(out, sweep)
+        if target is not None:
+            out.paragraph("".join(target_verdict(result)), style="bold")

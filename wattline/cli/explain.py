@@ -1,12 +1,11 @@
 """`wattline explain`: prints how each kind of line in a log is read."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
-from wattline.cli.options import reading_options, take_limits
-from wattline.cli.running import heavy_imports, plain_errors
+from wattline.cli.options import plain_errors, reading_options
+from wattline.data_loaders.limits import Limits
 from wattline.store.options.given import ChoicesByGlob
 
 
@@ -14,14 +13,13 @@ from wattline.store.options.given import ChoicesByGlob
 @click.argument("log", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--yaml", "as_yaml", is_flag=True, help="Print it as a mapping, for --mapping.")
 @reading_options
-def explain(log: Path, as_yaml: bool, choices: ChoicesByGlob, **options: Any) -> None:
+def explain(log: Path, as_yaml: bool, choices: ChoicesByGlob, limits: Limits) -> None:
     """Show each kind of line in a LOG or a table, and how its numbers are read."""
-    with heavy_imports():
-        from wattline.data_loaders.mapping.yaml_form import full_mapping, to_yaml
-        from wattline.reports.explanation import explanation
-        from wattline.store.unstored.one_run import read_sources, refuse_unused, uses_of
+    from wattline.data_loaders.mapping.yaml_form import full_mapping, to_yaml
+    from wattline.reports.explanation import explanation
+    from wattline.store.unstored.one_run import read_sources, refuse_unused, uses_of
 
-    with plain_errors(), read_sources([log], choices, take_limits(options)) as sources:
+    with plain_errors(), read_sources([log], choices, limits) as sources:
         source, *others = sources
         reading = source.parsed.reading
         if others:

@@ -1,6 +1,8 @@
-"""The options that several commands share."""
+"""What several commands share: their options, and how they end on bad input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -9,7 +11,8 @@ import click
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
 from wattline.recorder.notifier import EVENTS, NotifyUrlError, open_url
-from wattline.store.options.given import ChoicesByGlob, parse_settings, read_mapping
+from wattline.store.errors import InputError, input_errors
+from wattline.store.options.given import parse_settings, read_mapping
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -30,54 +33,33 @@ def size(text: str | int) -> int:
     return int(number) * SIZE_UNITS[unit]
 
 
-def _keep_mapping(context: click.Context, _option: object, file: BinaryIO | None) -> None:
-    """`--mapping` is read first, so that it reaches the command with `--set`, as `choices`."""
-    try:
-        context.meta["mapping"] = read_mapping(file, file.name) if file else None
-    except LoadError as error:
-        raise click.BadParameter(str(error)) from error
+def reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add `--set`, `--mapping` and the limits. The command gets them as `choices` and `limits`."""
 
+    @wraps(command)
+    def run(settings: tuple[str, ...], mapping: BinaryIO | None, **options: Any) -> None:
+        try:
+            rules = read_mapping(mapping, mapping.name) if mapping else None
+            choices = parse_settings(settings, rules)
+        except LoadError as error:
+            raise click.BadParameter(str(error)) from error
+        keys = ("file_size", "line_size", "json_depth", "series", "files")
+        limits = Limits(*(options.pop(f"max_{key}") for key in keys))
+        command(choices=choices, limits=limits, **options)
 
-def parse_choices(context: click.Context, _: object, settings: tuple[str, ...]) -> ChoicesByGlob:
-    try:
-        return parse_settings(settings, context.meta["mapping"])
-    except LoadError as error:
-        raise click.BadParameter(str(error)) from error
-
-
-def reading_options(command: F) -> F:
-    """Add the options that say how files are read: `--set`, `--mapping` and the limits."""
-    count, limits = click.IntRange(min=1), Limits()
-    for name, kind, default, text in (
-        ("--max-files", count, limits.files, "The most files that one run can have."),
-        ("--max-series", count, limits.series, "The most series that one file can have."),
-        ("--max-json-depth", count, limits.json_depth, "The deepest that JSON can be nested."),
+    count, usual = click.IntRange(min=1), Limits()
+    for name, value_type, default, text in (
+        ("--max-files", count, usual.files, "The most files that one run can have."),
+        ("--max-series", count, usual.series, "The most series that one file can have."),
+        ("--max-json-depth", count, usual.json_depth, "The deepest that JSON can be nested."),
         ("--max-line-size", size, "16MiB", "The longest line that a file can have."),
         ("--max-file-size", size, "16GiB", "The largest that a file can be, once unpacked."),
     ):
-        command = option(name, type=kind, default=default, help=text)(command)
-    command = option(
-        "--mapping",
-        type=click.File("rb"),
-        is_eager=True,
-        expose_value=False,
-        callback=_keep_mapping,
-        metavar="FILE",
-        help="Say what a log's numbers mean, in the YAML that `explain --yaml` prints.",
-    )(command)
-    return option(
-        "--set",
-        "choices",
-        multiple=True,
-        callback=parse_choices,
-        metavar="[FILE:]KEY=VALUE",
-        help="Say how to read a file, as in power.csv:power=draw or interval_s=1.",
-    )(command)
-
-
-def take_limits(options: dict[str, Any]) -> Limits:
-    keys = ("file_size", "line_size", "json_depth", "series", "files")
-    return Limits(*(options.pop(f"max_{key}") for key in keys))
+        option(name, type=value_type, default=default, help=text)(run)
+    text = "Say what a log's numbers mean, in the YAML that `explain --yaml` prints."
+    option("--mapping", type=click.File("rb"), metavar="FILE", help=text)(run)
+    text = "Say how to read a file, as in power.csv:power=draw or interval_s=1."
+    return option("--set", "settings", multiple=True, metavar="[FILE:]KEY=VALUE", help=text)(run)
 
 
 sample_ms_option = option(
@@ -121,3 +103,14 @@ def notify_options(command: F) -> F:
         help="The events that send a message.",
     )
     return urls(events(command))
+
+
+@contextmanager
+def plain_errors(*others: type[Exception]) -> Iterator[None]:
+    """Exit with status 1 and the cause, and no traceback, on bad input or these `others`."""
+    caught: tuple[type[Exception], ...] = (InputError, *others)
+    try:
+        with input_errors():
+            yield
+    except caught as error:
+        raise click.ClickException(str(error)) from error

@@ -5,8 +5,7 @@ from typing import IO
 
 import click
 
-from wattline.cli.options import PATH, option
-from wattline.cli.running import plain_errors
+from wattline.cli.options import PATH, option, plain_errors
 
 
 @click.command()

@@ -3,12 +3,12 @@
 import json
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import click
 
-from wattline.cli.options import PATH, reading_options, take_limits
-from wattline.cli.running import heavy_imports, plain_errors
+from wattline.cli.options import PATH, plain_errors, reading_options
+from wattline.data_loaders.limits import Limits
 from wattline.store.options.given import ChoicesByGlob
 
 
@@ -34,18 +34,19 @@ def report(
     end: str | None,
     one_run: bool,
     choices: ChoicesByGlob,
-    **options: Any,
+    limits: Limits,
 ) -> None:
     """Print the figures of the run that the PATHS form. Nothing is stored."""
-    with heavy_imports():
-        from wattline.analysis.timeline import Adjustments
-        from wattline.analysis.timeline.typed_span import with_typed_span
-        from wattline.reports.report import build_report
-        from wattline.store.unstored.one_run import name_of, read_paths
+    from wattline.analysis.timeline import Adjustments
+    from wattline.analysis.timeline.typed_span import with_typed_span
+    from wattline.reports.report import build_report
+    from wattline.reports.report_text import print_report
+    from wattline.reports.terminal import Terminal
+    from wattline.store.unstored.one_run import name_of, read_paths
 
     adjustments = Adjustments(one_run=one_run, gpus=tuple(gpus.split(",")) if gpus else None)
     advise = None if one_run else partial(click.echo, err=True)
-    reading = read_paths(paths, choices, adjustments, take_limits(options), advise)
+    reading = read_paths(paths, choices, adjustments, limits, advise)
     with plain_errors(), reading as timeline:
         if start is not None or end is not None:
             with plain_errors(ValueError):
@@ -57,8 +58,4 @@ def report(
         if as_json:
             click.echo(json.dumps(build_report(timeline), indent=2))
         elif not html:
-            from rich.console import Console
-
-            from wattline.reports.report_text import print_report
-
-            print_report(Console(), name_of(paths), build_report(timeline))
+            print_report(Terminal(), name_of(paths), build_report(timeline))

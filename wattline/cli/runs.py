@@ -3,12 +3,11 @@
 import json
 import sys
 from pathlib import Path
-from typing import Any
 
 import click
 
-from wattline.cli.options import PATH, reading_options, take_limits
-from wattline.cli.running import heavy_imports, plain_errors
+from wattline.cli.options import PATH, plain_errors, reading_options
+from wattline.data_loaders.limits import Limits
 from wattline.store.options.given import ChoicesByGlob
 
 FORMS = ("json", "csv", "latex", "markdown")
@@ -25,20 +24,24 @@ FORMS = ("json", "csv", "latex", "markdown")
               help="Average the runs that share these. [default: all but seeds]")  # fmt: skip
 @reading_options
 def runs(
-    folder: Path, metric: str | None, group_by: str | None, choices: ChoicesByGlob, **options: Any
+    folder: Path,
+    metric: str | None,
+    group_by: str | None,
+    choices: ChoicesByGlob,
+    limits: Limits,
+    **flags: bool,
 ) -> None:
     """Rank the runs in a FOLDER, an archive or a tracker's store. Nothing is stored."""
-    forms = [form for form in FORMS if options.pop(form)]
+    forms = [form for form in FORMS if flags[form]]
     if len(forms) > 1:
         raise click.UsageError(f"Choose one of --{forms[0]} and --{forms[1]}.")
-    with heavy_imports():
-        from rich.console import Console
-        from rich.progress import MofNCompleteColumn, Progress
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
 
-        from wattline.reports import sweep_table
-        from wattline.reports.report_text import printable
-        from wattline.reports.sweep import Sweep
-        from wattline.store.unstored.many_runs import summarize_folder
+    from wattline.reports import sweep_table
+    from wattline.reports.sweep import Sweep
+    from wattline.reports.terminal import Terminal, printable
+    from wattline.store.unstored.many_runs import summarize_folder
 
     bar = Progress(
         *Progress.get_default_columns(),
@@ -54,7 +57,7 @@ def runs(
         bar.update(task, description="Reading runs", completed=done, total=count, refresh=True)
 
     with plain_errors(), bar:
-        named = summarize_folder(folder, choices, take_limits(options), True, show)
+        named = summarize_folder(folder, choices, limits, True, show)
     keys = None if group_by is None else [key.strip() for key in group_by.split(",") if key.strip()]
     with plain_errors(ValueError):
         sweep = Sweep(named, metric, keys)
@@ -64,11 +67,11 @@ def runs(
     if forms == ["json"]:
         click.echo(json.dumps(sweep_table.sweep_json(sweep), indent=2))
     elif forms == ["csv"]:
-        click.echo(sweep_table.as_csv(sweep_table.flat_runs(sweep)), nl=False)
+        click.echo(sweep_table.as_csv(sweep_table.runs_frame(sweep)), nl=False)
     elif forms:
         write = sweep_table.as_latex if forms == ["latex"] else sweep_table.as_markdown
         click.echo(write(sweep_table.text_table(sweep)).rstrip("\n"))
     else:
-        sweep_table.print_sweep(Console(), sweep)
+        sweep_table.print_sweep(Terminal(), sweep)
     if all(run.problem for run in sweep.runs):
         raise click.ClickException(f"No run can be read. {printable(sweep.runs[0].problem or '')}")

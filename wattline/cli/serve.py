@@ -11,12 +11,12 @@ from wattline.cli.options import (
     PATH,
     notify_options,
     option,
+    plain_errors,
     reading_options,
     sample_ms_option,
     size,
-    take_limits,
 )
-from wattline.cli.running import heavy_imports, plain_errors
+from wattline.data_loaders.limits import Limits
 from wattline.server.settings import Settings, default_data_dir
 from wattline.store.options.given import ChoicesByGlob
 
@@ -42,19 +42,19 @@ from wattline.store.options.given import ChoicesByGlob
 )
 @notify_options
 @reading_options
-def serve(paths: tuple[Path, ...], choices: ChoicesByGlob, **options: Any) -> None:
+def serve(paths: tuple[Path, ...], choices: ChoicesByGlob, limits: Limits, **options: Any) -> None:
     """Serve the dashboard. The PATHS, files or folders, form one run."""
     if choices and not (paths or options["watch"]):
         raise click.UsageError("--set and --mapping have no effect without a PATH or --watch.")
     os.umask(0o077)  # whatever the server writes is for its user alone
-    limits, data_dir = take_limits(options), options.pop("data_dir") or default_data_dir()
+    data_dir = options.pop("data_dir") or default_data_dir()
     with plain_errors(), ThreadPoolExecutor(1) as pool:
-        with heavy_imports():
-            from wattline.server.site import Site
+        from wattline.server.site import Site
 
-            site = Site(Settings(data_dir=data_dir, limits=limits, choices=choices, **options))
-            # The files are copied and parsed while Dash loads.
-            first_page = pool.submit(site.store_command_line_files, paths, choices)
-            from wattline.components.dashboard import create_dashboard
-            from wattline.server.serving import run_server
+        site = Site(Settings(data_dir=data_dir, limits=limits, choices=choices, **options))
+        # The files are copied and parsed while Dash loads.
+        first_page = pool.submit(site.store_command_line_files, paths, choices)
+        from wattline.components.dashboard import create_dashboard
+        from wattline.server.serving import run_server
+
         run_server(create_dashboard(site).server, site, first_page.result())

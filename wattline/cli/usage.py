@@ -5,8 +5,7 @@ from pathlib import Path
 
 import click
 
-from wattline.cli.options import PATH, option
-from wattline.cli.running import heavy_imports, plain_errors
+from wattline.cli.options import PATH, option, plain_errors
 from wattline.server.settings import default_data_dir
 
 
@@ -23,12 +22,11 @@ def usage(
     """Print GPU-hours, kWh, cost and time held idle, month by month."""
     if as_json and as_csv:
         raise click.UsageError("Give either --json or --csv.")
-    with heavy_imports():
-        from rich.console import Console
-        from rich.table import Column, Table
-        from rich.text import Text
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
 
-        from wattline.live.jobs.usage import ESTIMATE_NOTE, HEADINGS, Usage
+    from wattline.live.jobs.usage import ESTIMATE_NOTE, HEADINGS, Usage
 
     data_dir = data_dir or default_data_dir()
     with plain_errors():

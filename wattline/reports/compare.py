@@ -1,7 +1,7 @@
-"""Compares several runs' figures with a baseline's."""
+"""Sets a few of a sweep's runs side by side, against one of them as the baseline."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -11,17 +11,13 @@ from wattline.analysis.job.status import find_status
 from wattline.analysis.kinds import KINDS
 from wattline.analysis.scores.best import best_score
 from wattline.analysis.scores.ranking import (
-    choose_ranking,
-    divisors,
-    find_scores,
     pick_metric,
-    rankings,
 )
-from wattline.analysis.scores.run_config import run_config
 from wattline.analysis.scores.settings import comparable, differing_keys
-from wattline.analysis.timeline import Metric, Timeline
+from wattline.analysis.timeline import Timeline
 from wattline.analysis.timeline.shared_logs import without_unmatched_logs
-from wattline.reports.report import Report, is_unchecked, plain
+from wattline.reports.report import Report, plain
+from wattline.reports.sweep import Sweep, SweepRun
 
 SCORES = ("best", "test")
 MIN_RUNS = 2
@@ -34,70 +30,63 @@ def config_differences(configs: Sequence[Mapping[str, Any]]) -> list[str]:
 
 
 def compare(
-    runs: Sequence[tuple[str, Timeline]],
+    sweep: Sweep,
+    timelines: Mapping[SweepRun, Timeline],
     baseline: int = 0,
-    metric: str | None = None,
     target: float | None = None,
     corrections: Sequence[Correction | NoCorrection] | None = None,
 ) -> Report:
-    """Returns the comparison, or raises ValueError. Pass `corrections` if they are known.
+    """Return what `wattline compare --json` prints for some of a sweep's runs.
 
-    A run's `change` gives each of its figures as a fraction above the baseline's, except that
-    `best` and `test` are plain differences.
+    The sweep has chosen the metric and its unit. This adds what needs each run's timeline: the
+    energy by phase, and what it took to reach `target`. A run's `change` gives each figure as a
+    fraction above the baseline's, except that `best` and `test` are plain differences.
+    Pass `corrections` if the sensors' are known. A bad request raises ValueError.
     """
-    if len(runs) < MIN_RUNS:
+    if len(timelines) < MIN_RUNS:
         raise ValueError("Choose two runs or more to compare.")
-    if not 0 <= baseline < len(runs):
+    if not 0 <= baseline < len(timelines):
         raise ValueError("The baseline must be one of the runs.")
     if target is not None and not math.isfinite(target):
         raise ValueError("The target must be a number.")
-    timelines = [without_unmatched_logs(timeline) for _, timeline in runs]
-    scores, configs = list(map(find_scores, timelines)), list(map(run_config, timelines))
-    choices = rankings(scores)
-    ranking = choose_ranking(choices, metric)
-    row, split, better = (*ranking.key, ranking.direction) if ranking else (None, None, 0)
-    ranked = [ranking.score_in(each) if ranking else None for each in scores]
-    metrics = [
-        pick_metric(timeline, row, split) if row and score else None
-        for timeline, score in zip(timelines, ranked, strict=True)
-    ]
-    metrics = [each and replace(each, chosen_direction=better) for each in metrics]
-    scales = divisors(row or "", ranked, configs)
-    statuses = [find_status(timeline.sources) for timeline in timelines]
-    bests = [
-        (status.state == "failed", best.value / scale)
-        for each, scale, status in zip(metrics, scales, statuses, strict=True)
-        if each and (best := each.best())
-    ]
-    if target is None and bests:  # a run that crashed early does not lower the bar
-        target = min(bests, key=lambda best: (best[0], better * best[1]))[1]
-    corrections = corrections or [correct(timeline) for timeline in timelines]
-    figures = [
-        _energy(timeline, correction) | _quality(timeline, chosen, target, scale)
-        for timeline, correction, chosen, scale in zip(
-            timelines, corrections, metrics, scales, strict=True
-        )
-    ]
+    target = _reached_by_all(sweep, timelines) if target is None else target
+    figures, records = [], []
+    for number, (run, whole) in enumerate(timelines.items()):
+        timeline = without_unmatched_logs(whole)
+        correction = corrections[number] if corrections else correct(timeline)
+        figures.append(_energy(timeline, correction) | _quality(sweep, run, timeline, target))
+        records.append(_about(run, timeline) | figures[-1])
+    for record, own in zip(records, figures, strict=True):
+        record["change"] = _changes(own, figures[baseline])
     result = {
         "baseline": baseline,
-        "metric": row,
-        "split": split,
-        "higher_is_better": better > 0 if better else None,
+        **sweep.ranked_by(),
         "target": target,
-        "metrics": list(choices),
-        "runs": [
-            {"name": name, "simulated": timeline.simulated, **run}
-            | {"clock_estimated": timeline.estimated_clock, "unchecked": is_unchecked(timeline)}
-            | {"split_guessed": bool(chosen and chosen.split_guessed)}
-            | {"status": status.to_json(), "best_from_percent": scale > 1}
-            | {"change": _changes(run, figures[baseline])}
-            for (name, _), timeline, run, chosen, status, scale in zip(
-                runs, timelines, figures, metrics, statuses, scales, strict=True
-            )
-        ],
-        "config": _config(configs),
+        "metrics": list(sweep.rankings),
+        "runs": records,
+        "config": _config([run.summary.config if run.summary else {} for run in timelines]),
     }
     return {key: plain(value) for key, value in result.items()}
+
+
+def _reached_by_all(sweep: Sweep, runs: Iterable[SweepRun]) -> float | None:
+    """Return the worst of the runs' best scores. A run that crashed does not lower the bar."""
+    better = sweep.ranking.direction if sweep.ranking else 0
+    bests = [(run.state, best) for run in runs if (best := run.figures["best"]) is not None]
+    return min(bests, key=lambda it: (it[0] == "failed", better * it[1]))[1] if bests else None
+
+
+def _about(run: SweepRun, timeline: Timeline) -> Report:
+    return {
+        "name": run.name,
+        "simulated": timeline.simulated,
+        "status": find_status(timeline.sources).to_json(),
+        "problem": run.problem,
+        "clock_estimated": timeline.estimated_clock,
+        "unchecked": run.unchecked,
+        "split_guessed": run.split_guessed,
+        "best_from_percent": run.from_percent,
+    }
 
 
 def _energy(timeline: Timeline, correction: Correction | NoCorrection) -> Report:
@@ -116,9 +105,12 @@ def _energy(timeline: Timeline, correction: Correction | NoCorrection) -> Report
     return figures
 
 
-def _quality(
-    timeline: Timeline, metric: Metric | None, target: float | None, divisor: int
-) -> Report:
+def _quality(sweep: Sweep, run: SweepRun, timeline: Timeline, target: float | None) -> Report:
+    """Return a run's best score, and the steps, time and energy that it took to the target."""
+    metric, divisor = None, 100 if run.from_percent else 1
+    if sweep.ranking and run.figures["best"] is not None:
+        metric = pick_metric(timeline, *sweep.ranking.key)
+        metric = metric and replace(metric, chosen_direction=sweep.ranking.direction)
     score = best_score(timeline, metric) if metric else None
     reached, uncertainty_j = None, None
     if metric and target is not None:
@@ -150,7 +142,7 @@ def _changes(run: Report, base: Report) -> Report:
 
 
 def _config(configs: Sequence[Mapping[str, Any]]) -> list[Report]:
-    """Lists the settings that differ. A run with no configuration is ignored."""
+    """List the settings that differ. A run with no configuration is ignored."""
     return [
         {"key": key, "values": [config.get(key) for config in configs]}
         for key in config_differences([config for config in configs if config])

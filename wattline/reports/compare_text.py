@@ -1,7 +1,6 @@
 """Formats a comparison for a terminal or a page."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from wattline.analysis.job.status import RunStatus
 from wattline.analysis.kinds import KINDS
@@ -18,11 +17,8 @@ from wattline.analysis.units import (
 )
 from wattline.reports.compare import SCORES
 from wattline.reports.report import Report
-from wattline.reports.report_text import print_table, printable
-from wattline.reports.verdict import guess_remark, target_verdict
-
-if TYPE_CHECKING:
-    from rich.console import Console
+from wattline.reports.terminal import Terminal
+from wattline.reports.verdict import guess_remark
 
 Writer = Callable[[float | None], str]
 
@@ -65,12 +61,6 @@ def _figures(result: Report) -> list[tuple[str, str, Writer]]:
     ]
 
 
-def _about(run: Report, key: str) -> str:
-    """Returns the word to put before a time that is estimated."""
-    timed = key in ("duration_s", "target_seconds") and run[key] is not None
-    return "about " if timed and run["clock_estimated"] else ""
-
-
 def _missed(run: Report, key: str) -> bool:
     return key.startswith("target_") and run["target_reached"] is False
 
@@ -78,20 +68,23 @@ def _missed(run: Report, key: str) -> bool:
 def _cell(run: Report, key: str, write: Writer, is_baseline: bool) -> tuple[str, str]:
     if _missed(run, key):
         return "not reached", ""
-    change = run["change"][key]
+    value, change = write(run[key]), run["change"][key]
+    if key in ("duration_s", "target_seconds") and run[key] is not None and run["clock_estimated"]:
+        value = f"about {value}"
     if is_baseline or change is None:
-        return _about(run, key) + write(run[key]), ""
+        return value, ""
     if not change or (key not in SCORES and abs(change) < 0.0005):
-        return _about(run, key) + write(run[key]), "same"
+        return value, "same"
     size = format_value(abs(change)) if key in SCORES else format_share(abs(change))
-    return _about(run, key) + write(run[key]), ("+" if change > 0 else "−") + size
+    return value, ("+" if change > 0 else "−") + size
 
 
-def print_comparison(console: "Console", result: Report) -> None:
+def print_comparison(out: Terminal, result: Report) -> None:
+    """Print the figures and the settings that differ, with a column for each run."""
     names = [
         run["name"]
         + (" (simulated)" if run["simulated"] else "")
-        + (" (unreadable)" if run.get("problem") else "")
+        + (" (unreadable)" if run["problem"] else "")
         + (" (baseline)" if i == result["baseline"] else "")
         for i, run in enumerate(result["runs"])
     ]
@@ -99,15 +92,9 @@ def print_comparison(console: "Console", result: Report) -> None:
         [label, *(f"{value} ({change})" if change else value for value, change in cells)]
         for label, cells in comparison_rows(result)
     ]
-    print_table(console, ["", *names], figures)
+    out.table(["", *names], figures)
     differences = [
         [entry["key"], *(DASH if value is None else value for value in entry["values"])]
         for entry in result["config"]
     ]
-    print_table(console, ["Configuration", *names], differences)
-    print_target_verdict(console, result)
-
-
-def print_target_verdict(console: "Console", result: Report) -> None:
-    console.print()
-    console.print(printable("".join(target_verdict(result))), style="bold", soft_wrap=True)
+    out.table(["Configuration", *names], differences)

@@ -8,7 +8,7 @@ from wattline.analysis.units import counted
 from wattline.data_loaders.mapping.reading import LineReading, NumberReading
 from wattline.data_loaders.mapping.yaml_form import MAX_UNREAD, lines_to_show
 from wattline.recorder.masking import mask
-from wattline.reports.report_text import printable
+from wattline.reports.terminal import printable
 
 WIDTH = 80
 _ROLES = {
@@ -76,4 +76,4 @@ def _meaning(number: NumberReading) -> str:
 
 def _wrapped(text: str, indent: int = 0, later_indent: int = 4) -> list[str]:
     indents = {"initial_indent": " " * indent, "subsequent_indent": " " * later_indent}
-    return textwrap.wrap(printable(text).plain, WIDTH, **indents)  # type: ignore[arg-type]
+    return textwrap.wrap(printable(text), WIDTH, **indents)  # type: ignore[arg-type]

@@ -1,10 +1,12 @@
 """Exports a run's tables as CSV or Parquet, a batch at a time."""
 
 import io
+import re
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, parquet
@@ -19,11 +21,9 @@ from wattline.columns.column import Floats, Mask
 from wattline.data_loaders.tables import READINGS
 from wattline.reports.report import is_unchecked
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 TABLES = ("samples", "metrics", "phases")
 BATCH_ROWS = 2**16
+FORMULA_START = re.compile(r"\A(?=\s*[=+@-])")  # of text that a spreadsheet would run
 
 _TEXT, _NUMBER, _FLAG = pa.string(), pa.float64(), pa.bool_()
 _COLUMNS = {
@@ -54,45 +54,24 @@ def export_table(
 
 def csv_cell(value: object) -> object:
     """Puts a `'` in front of text that a spreadsheet would run."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+    return FORMULA_START.sub("'", value) if isinstance(value, str) else value
 
 
-class _DrainedFile(io.RawIOBase):
-    """A file in memory, which `take` empties."""
-
-    def __init__(self) -> None:
-        self._pieces: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._pieces.append(bytes(data))
-        return len(self._pieces[-1])
-
-    def take(self) -> bytes:
-        pieces, self._pieces = self._pieces, []
-        return b"".join(pieces)
-
-
-def data_frame(timeline: Timeline, table: str) -> "pd.DataFrame":
+def data_frame(timeline: Timeline, table: str) -> pd.DataFrame:
     """The same rows and columns as the table's Parquet export."""
-    frame: pd.DataFrame = pa.Table.from_batches(
-        _record_batches(timeline, table, as_csv=False), _schema(timeline, table)
-    ).to_pandas()
+    batches = _record_batches(timeline, table, as_csv=False)
+    frame: pd.DataFrame = pa.Table.from_batches(batches, _schema(timeline, table)).to_pandas()
     return frame
 
 
 def _stream(timeline: Timeline, table: str, as_csv: bool, job_only: bool) -> Iterator[bytes]:
-    file = _DrainedFile()
-    with (csv.CSVWriter if as_csv else parquet.ParquetWriter)(
-        file, _schema(timeline, table)
-    ) as writer:
+    file, writer_type = io.BytesIO(), csv.CSVWriter if as_csv else parquet.ParquetWriter
+    with writer_type(file, _schema(timeline, table)) as writer:
         for batch in _record_batches(timeline, table, as_csv):
             writer.write_batch(batch.filter(batch["in_job"]) if job_only else batch)
-            yield file.take()
-    yield file.take()
+            yield file.getvalue()
+            file.truncate(file.seek(0))  # Arrow keeps count of the position itself
+    yield file.getvalue()
 
 
 def _schema(timeline: Timeline, table: str) -> Any:
@@ -193,8 +172,6 @@ def _side_by_side(part: GpuLog, edges_s: Floats) -> tuple[Floats, dict[str, Floa
     first_s = next(iter(times_s.values()))
     if all(np.array_equal(stamps_s, first_s) for stamps_s in times_s.values()):
         return first_s, values
-    import pandas as pd  # slow to import, and seldom needed
-
     columns = {
         # Readings that share a stamp are told apart by their order.
         name: pd.Series(

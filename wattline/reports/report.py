@@ -36,7 +36,10 @@ Report = dict[str, Any]
 
 
 def build_report(timeline: Timeline) -> Report:
-    """Returns the JSON report. An unknown figure is None, and so is a NaN."""
+    """Return a run's figures as `wattline report --json` prints them: see docs/outputs.md.
+
+    The terminal's text is made from this too. An unknown figure is None, and so is a NaN.
+    """
     correction, status = correct(timeline), find_status(timeline.sources)
     corrected = corrected_by_kind(timeline, correction)
     short = too_short(timeline, correction)
@@ -109,7 +112,7 @@ def _rounded(value: float | None) -> float | None:
     return None if value is None else round(value, 5)
 
 
-def _usage(usage: TimeAndEnergy) -> Report:
+def _usage(usage: TimeAndEnergy | TrainingFigures) -> Report:
     return {"seconds": _rounded(usage.seconds), "energy_j": _rounded(usage.energy_j)}
 
 
@@ -142,13 +145,9 @@ def _source(source: Source) -> Report:
         ],
         "reading": reading.status if reading else "stated",
         "unread": [
-            {
-                "example": mask(line.template.example.strip()),
-                "count": line.count,
-                "lines": line.first_lines,
-            }
-            for line in (reading.lines if reading else ())
-            if line.unread
+            {"example": it.template.example.strip(), "count": it.count, "lines": it.first_lines}
+            for it in (reading.lines if reading else ())
+            if it.unread
         ],
     }
 
@@ -210,8 +209,7 @@ def _training(training: TrainingFigures) -> Report:
         "name": training.name,
         "source": training.source,
         "lines": training.lines,
-        "seconds": _rounded(training.seconds),
-        "energy_j": _rounded(training.energy_j),
+        **_usage(training),
         "best": training.best.value if training.best else None,
     }
 

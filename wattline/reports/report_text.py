@@ -1,7 +1,6 @@
 """Prints a report in a terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 from wattline.analysis.energy.sensor import GAIN_NOTE
 from wattline.analysis.job.extent import NO_GPUS
@@ -20,109 +19,72 @@ from wattline.analysis.units import (
     format_watt_hours,
 )
 from wattline.reports.report import Report
-
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.text import Text
+from wattline.reports.terminal import Terminal
 
 MAX_SERIES = 20
 
 
-def printable(text: object) -> "Text":
-    """Makes users' text safe to print: markup stays literal, and control characters go."""
-    from rich.text import Text  # slow to import, and the dashboard prints nothing
-
-    return Text("".join(char if char.isprintable() else " " for char in str(text)))
-
-
-def print_table(
-    console: "Console", header: Sequence[str], rows: Iterable[Sequence[object]]
-) -> None:
-    from rich.table import Table
-
-    table = Table(box=None, pad_edge=False)
-    for place, title in enumerate(header):
-        table.add_column(printable(title), justify="right" if place else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(printable, row))
-    if table.row_count:
-        console.print()
-        console.print(table)
-
-
-def print_report(console: "Console", name: str, report: Report) -> None:
-    def say(text: str, style: str | None = None) -> None:
-        console.print(printable(text), style=style, soft_wrap=True)
-
-    say(name + (" (simulated)" if report["simulated"] else ""), "bold")
+def print_report(out: Terminal, name: str, report: Report) -> None:
+    """Print what `build_report` returned. A part that the run lacks is left out."""
+    out.say(name + (" (simulated)" if report["simulated"] else ""), "bold")
     if (status := RunStatus(**report["status"])).is_stated:
-        say(f"  Status: {status.label}", "red" if status.state == "failed" else None)
+        out.say(f"  Status: {status.label}", "red" if status.state == "failed" else None)
     for source in report["sources"]:
         if source["format"]:
             skipped = source["skipped_lines"]
             tail = f", {counted(skipped, 'line')} skipped" if skipped else ""
-            tail += ", reading unchecked (see `wattline explain`)" * (
-                source["reading"] == "unchecked"
-            )
-            say(f"  {source['name']}: {source['format']}{tail}")
+            if source["reading"] == "unchecked":
+                tail += ", reading unchecked (see `wattline explain`)"
+            out.say(f"  {source['name']}: {source['format']}{tail}")
             for note in source["notes"]:
                 if note["kind"] == "assumed":
-                    say(f"    {note['text']}", "dim")
+                    out.say(f"    {note['text']}", "dim")
     if report["alignment"]:
-        say(f"  Aligned by: {report['alignment']}")
+        out.say(f"  Aligned by: {report['alignment']}")
     gpu, job = report["gpu"], report["job"]
     title = counted(gpu["count"], "GPU") if gpu else ""
     if job and (job["attempts"] > 1 or (gpu and job["energy_j"] != gpu["energy_j"])):
-        print_table(console, ["The job", ""], _job_rows(job))
-        say(job["basis"], "dim")
+        out.table(["The job", ""], _job_rows(job))
+        out.say(job["basis"], "dim")
         title = f"The whole log, {title}"
     elif job and not gpu and NO_GPUS in job["basis"]:
-        say(f"  {NO_GPUS}")
+        out.say(f"  {NO_GPUS}")
     if gpu:
-        print_table(console, [title, ""], _gpu_rows(gpu))
+        out.table([title, ""], _gpu_rows(gpu))
     header = ["Separate trainings", "Lines", "Time, about", "Energy, about", "Best"]
-    print_table(console, header, map(_training_row, report["trainings"]))
+    out.table(header, map(_training_row, report["trainings"]))
     if report["phases"]:
-        print_table(console, *_kind_table(report))
+        out.table(*_kind_table(report))
         if gpu:
             for text in _about_sensor(report):
-                say(text, "dim")
+                out.say(text, "dim")
     if (marks := report["evaluations"] - report["kinds"]["eval"]["blocks"]) > 0:
-        say("")
-        say(f"{counted(marks, 'evaluation')} of unknown length")
-    if report["cost"]:
-        say("")
-    for cost in report["cost"]:
-        say(f"{format_energy(cost['energy_j'])} a {cost['per']}: {cost['basis']}")
+        out.paragraph(f"{counted(marks, 'evaluation')} of unknown length")
+    out.paragraph(*map(_cost_text, report["cost"]))
     if report["score"]:
-        say("")
-        say(_score_text(BestScore(**report["score"])), "bold")
+        out.paragraph(_score_text(BestScore(**report["score"])), style="bold")
     series = report["series"]
     unchecked = {it["name"] for it in report["sources"] if it["reading"] == "unchecked"}
     rows = [_series_row(it, it["source"] in unchecked) for it in series[:MAX_SERIES]]
-    print_table(console, ["Series", "Points", "First", "Last"], rows)
+    out.table(["Series", "Points", "First", "Last"], rows)
     if len(series) > MAX_SERIES:
-        say(f"... and {len(series) - MAX_SERIES:,} more, listed by --json")
-    print_table(
-        console,
-        ["Dataset", "Dictionary", "Sentences", "Tokens", "Unknown"],
-        map(_dataset_row, report["datasets"]),
-    )
+        out.say(f"... and {len(series) - MAX_SERIES:,} more, listed by --json")
+    header = ["Dataset", "Dictionary", "Sentences", "Tokens", "Unknown"]
+    out.table(header, map(_dataset_row, report["datasets"]))
     if report["configs"]:
-        say("")
-        say(f"{counted(len(report['configs']), 'configuration')}, listed by --json")
-    for title, texts in (
-        ("Findings", [finding["text"] for finding in report["findings"]]),
-        ("Warnings", report["warnings"]),
-    ):
+        out.paragraph(f"{counted(len(report['configs']), 'configuration')}, listed by --json")
+    findings = [finding["text"] for finding in report["findings"]]
+    for title, texts in (("Findings", findings), ("Warnings", report["warnings"])):
         if texts:
-            say("")
-            say(title, "bold")
-            for text in texts:
-                say(f"  {text}")
-    if topics := [text.partition(":")[0] for text in report["not_checked"]]:
-        say("")
-        say(f"These files don't allow every check. Not checked: {'. '.join(topics)}.", "dim")
+            out.paragraph(title, style="bold")
+        for text in texts:
+            out.say(f"  {text}")
+    if topics := ". ".join(text.partition(":")[0] for text in report["not_checked"]):
+        out.paragraph(f"These files don't allow every check. Not checked: {topics}.", style="dim")
+
+
+def _cost_text(cost: Report) -> str:
+    return f"{format_energy(cost['energy_j'])} a {cost['per']}: {cost['basis']}"
 
 
 def _energy(energy_j: float | None) -> str:
@@ -151,12 +113,10 @@ def _gpu_rows(gpu: Report) -> list[list[str]]:
         rows.append(["Energy by the counter", format_energy(gpu["counter_energy_j"])])
     if gpu["summed_peak_power_w"] is not None:
         rows.append(["Peak power, summed", format_power(gpu["summed_peak_power_w"])])
+    peak = "Peak power of one GPU" if gpu["count"] > 1 else "Peak power"
     return [
         *rows,
-        [
-            "Peak power of one GPU" if gpu["count"] > 1 else "Peak power",
-            format_power(gpu["peak_power_w"]),
-        ],
+        [peak, format_power(gpu["peak_power_w"])],
         ["Peak memory", format_memory(gpu["peak_memory_mib"])],
         ["Power readings", format_count(gpu["samples"])],
     ]
@@ -164,7 +124,7 @@ def _gpu_rows(gpu: Report) -> list[list[str]]:
 
 def _kind_table(report: Report) -> tuple[list[str], list[list[str]]]:
     inferred = any(phase["inferred"] for phase in report["phases"])
-    estimated = any(phase.get("estimated") for phase in report["phases"])
+    estimated = any(phase["estimated"] for phase in report["phases"])
     basis = " (estimated)" if estimated else " (inferred)" if inferred else ""
     header = [f"Phase{basis}", "Blocks", "Time", "Energy"]
     rows = []
@@ -203,12 +163,8 @@ def _series_row(series: Report, is_unchecked: bool) -> list[str]:
     label += " (split guessed)" if series["split_guessed"] and not is_unchecked else ""
     label += " per epoch" if series["per"] == "epoch" else ""
     label += "" if series["rank"] is None else f", rank {series['rank']}"
-    ends = [series["first"], series["last"]]
-    return [
-        label,
-        format_count(series["count"]),
-        *("NaN" if v is None else format_value(v) for v in ends),
-    ]
+    ends = ("NaN" if series[it] is None else format_value(series[it]) for it in ("first", "last"))
+    return [label, format_count(series["count"]), *ends]
 
 
 def _dataset_row(dataset: Report) -> list[str]:

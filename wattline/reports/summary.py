@@ -23,6 +23,11 @@ SPARKLINE_BUCKETS = 48
 
 @dataclass(frozen=True)
 class Summary:
+    """The few figures of a run that lists and sweeps need.
+
+    It is small and is cached, so a list of a thousand runs opens none of their files.
+    """
+
     duration_s: float | None
     energy_j: float | None
     gpu_count: int

@@ -37,6 +37,8 @@ class NamedSummary(NamedTuple):
 
 @dataclass(eq=False)
 class SweepRun:
+    """One run among others. Its figures are in the metric and the units that the sweep chose."""
+
     name: str
     id: str
     summary: Summary | None
@@ -49,6 +51,13 @@ class SweepRun:
     work_guessed: bool = False  # its throughput or its energy per unit of work rests on a guess
     from_percent: bool = False  # its best was divided by 100, as other runs log fractions
     score: BestScore | None = None  # of the ranked metric, in the log's own unit
+
+    @classmethod
+    def of(cls, named: NamedSummary) -> "SweepRun":
+        name, summary, problem, run_id = named
+        problem = problem or (summary.problem if summary else None)
+        left_out = "unreadable" if problem else "not read yet"
+        return cls(name, run_id or name, summary, problem, {}, left_out=left_out)
 
     @property
     def unchecked(self) -> bool:
@@ -105,7 +114,10 @@ class RunGroup:
 
 
 class Sweep:
-    """Many runs, ranked by one metric and grouped. An unknown `metric` raises ValueError.
+    """Many runs' summaries, ranked by one metric and averaged in groups.
+
+    The list of runs, `wattline runs` and every comparison are drawn from one of these, so they
+    agree on the metric, its unit and which runs count. An unknown `metric` raises ValueError.
 
     `group_by` names the keys to group by. With None, a group is one configuration over its seeds.
     With no keys, each run stands alone.
@@ -117,18 +129,13 @@ class Sweep:
         metric: str | None = None,
         group_by: Sequence[str] | None = None,
     ) -> None:
-        self.runs = [
-            SweepRun(name, run_id or name, summary, problem or _problem(summary), {})
-            for name, summary, problem, run_id in named
-        ]
+        self.runs = list(map(SweepRun.of, named))
         read = [(run, run.summary) for run in self.runs if run.summary and not run.problem]
         summaries = [summary for _, summary in read]
         self.rankings = rankings([summary.scores for summary in summaries])
         self.ranking: Ranking | None = choose_ranking(self.rankings, metric)
         self.rate_unit = _commonest_unit(summary.rates for summary in summaries)
         self.energy_unit = _commonest_unit(summary.unit_energy_j for summary in summaries)
-        for run in self.runs:
-            run.left_out = "unreadable" if run.problem else "not read yet"
         self._fill(read)
 
         configured = [run.settings for run in self.runs if run.settings]
@@ -156,6 +163,15 @@ class Sweep:
             self.groups = self._group(group_by, only_configured=False)
         else:
             self.groups = [RunGroup(run.name, run.settings, [run]) for run in self.runs]
+
+    def ranked_by(self) -> dict[str, Any]:
+        """Return the metric that ranks the runs, as JSON has it."""
+        ranking = self.ranking
+        return {
+            "metric": ranking.row if ranking else None,
+            "split": ranking.split if ranking else None,
+            "higher_is_better": ranking.direction > 0 if ranking else None,
+        }
 
     @property
     def grouped(self) -> bool:
@@ -217,10 +233,6 @@ class Sweep:
                 front.append(group)
                 least_j = energy_j
         return front[::-1]
-
-
-def _problem(summary: Summary | None) -> str | None:
-    return summary.problem if summary else None
 
 
 def _commonest_unit(held: Iterable[dict[str, Any]]) -> str:

@@ -1,12 +1,12 @@
 """Writes a sweep as JSON, as CSV, and as a table for a terminal, Markdown or LaTeX."""
 
-import csv
-import io
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, written
 from wattline.analysis.units import (
@@ -16,16 +16,15 @@ from wattline.analysis.units import (
     format_energy,
     format_watt_hours,
 )
-from wattline.reports.export import csv_cell
+from wattline.reports.export import FORMULA_START
 from wattline.reports.report import Report
-from wattline.reports.report_text import print_table, printable
 from wattline.reports.sweep import FIGURES, RunGroup, Spread, Sweep, SweepRun
+from wattline.reports.terminal import Terminal, printable
 from wattline.reports.verdict import format_figure, sweep_notes, sweep_verdict, with_spread
 
-if TYPE_CHECKING:
-    from rich.console import Console
-
 MAX_SETTING_COLUMNS = 6
+_GUESSES = ["split_guessed", "duration_estimated", "job_guessed", "work_guessed"]
+GROUP_CAVEATS = ["simulated", *_GUESSES, "unchecked"]  # a group has each that any of its runs has
 _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -116,11 +115,8 @@ def count_text(group: RunGroup) -> str:
 
 def sweep_json(sweep: Sweep) -> Report:
     """Returns what `wattline runs --json` prints."""
-    ranking = sweep.ranking
     return {
-        "metric": ranking.row if ranking else None,
-        "split": ranking.split if ranking else None,
-        "higher_is_better": ranking.direction > 0 if ranking else None,
+        **sweep.ranked_by(),
         "throughput_unit": sweep.rate_unit,
         "energy_unit": sweep.energy_unit,
         "runs": [run_record(run) for run in sweep.runs],
@@ -188,7 +184,7 @@ def text_table(
     rows = [
         [group.label] * named
         + cells
-        + [count_text(group) if sweep.grouped else _status_text(group.runs[0])]
+        + [count_text(group) if sweep.grouped else group.runs[0].left_out or group.runs[0].state]
         + [figure_text(group, name, columns[name]) for name in figures]
         for group, cells in zip(groups, settings, strict=True)
     ]
@@ -202,22 +198,17 @@ def text_table(
     )
 
 
-def _status_text(run: SweepRun) -> str:
-    return run.left_out or run.state
-
-
-def print_sweep(console: "Console", sweep: Sweep) -> None:
+def print_sweep(out: Terminal, sweep: Sweep) -> None:
     table = text_table(sweep)
-    print_table(console, table.header, table.rows)
-    console.print()
-    console.print(printable("".join(sweep_verdict(sweep))), style="bold", soft_wrap=True)
+    out.table(table.header, table.rows)
+    out.paragraph("".join(sweep_verdict(sweep)), style="bold")
     for note in table.notes:
-        console.print(printable(note), soft_wrap=True)
+        out.say(note)
 
 
 def as_markdown(table: TextTable) -> str:
     def text(cell: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", printable(cell).plain)
+        return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", printable(cell))
 
     rule = ["---" if n < table.text_columns else "---:" for n in range(len(table.header))]
     rows = [map(text, table.header), rule, *(map(text, row) for row in table.rows)]
@@ -228,7 +219,7 @@ def as_markdown(table: TextTable) -> str:
 def as_latex(table: TextTable) -> str:
     def text(cell: str) -> str:
         # Braces keep `--lr` from becoming a dash.
-        parts = re.split(r"(?<=([-',]))(?=\1)", printable(cell).plain)[::2]
+        parts = re.split(r"(?<=([-',]))(?=\1)", printable(cell))[::2]
         return "{}".join(part.translate(str.maketrans(_LATEX)) for part in parts)
 
     header, *rows = (" & ".join(map(text, row)) + r" \\" for row in [table.header, *table.rows])
@@ -242,41 +233,30 @@ def as_latex(table: TextTable) -> str:
     return "\n".join([*lines, ""])
 
 
-def flat_runs(sweep: Sweep, runs: Sequence[SweepRun] | None = None) -> list[Report]:
-    """Returns a flat record for each run, with a `config.KEY` for each key that differs."""
+def runs_frame(sweep: Sweep, runs: Sequence[SweepRun] | None = None) -> pd.DataFrame:
+    """Return a row for each run, with a column `config.KEY` for each setting that differs."""
+    runs = sweep.runs if runs is None else runs
     keys = [key for key in sweep.differing if key not in (GPU_MODEL, POWER_LIMIT)]
-    return [
-        {name: value for name, value in run_record(run).items() if name not in ("config", "score")}
-        | _units(sweep)
-        | {f"config.{key}": run.settings.get(key) for key in keys}
-        for run in (sweep.runs if runs is None else runs)
-    ]
+    table = pd.DataFrame(map(run_record, runs), dtype=object)
+    table = table.drop(columns=["config", "score"], errors="ignore").assign(**_units(sweep))
+    return table.join(_settings_frame(runs, keys))
 
 
-def flat_groups(sweep: Sweep, groups: Sequence[RunGroup]) -> list[Report]:
-    """Returns a flat record for each group, with a mean and a standard deviation of each figure."""
-    return [
-        {"name": group.label, "runs": len(group.runs), "averaged": len(group.counted)}
-        | {f"config.{key}": group.settings.get(key) for key in sweep.group_by or sweep.keys}
-        | {
-            f"{name}_{part}": value
-            for name in FIGURES
-            for part, value in group.spread(name)._asdict().items()
-        }
-        | _units(sweep)
-        | {
-            mark: any(run_record(run)[mark] for run in group.runs)
-            for mark in (
-                "simulated",
-                "split_guessed",
-                "duration_estimated",
-                "job_guessed",
-                "work_guessed",
-                "unchecked",
-            )
-        }
-        for group in groups
-    ]
+def groups_frame(sweep: Sweep, groups: Sequence[RunGroup]) -> pd.DataFrame:
+    """Return a row for each group, with each figure's mean, standard deviation and count."""
+    sizes = [(group.label, len(group.runs), len(group.counted)) for group in groups]
+    parts = [pd.DataFrame(sizes, columns=["name", "runs", "averaged"], dtype=object)]
+    parts.append(_settings_frame(groups, sweep.group_by or sweep.keys))
+    parts += [pd.DataFrame(g.spread(it) for g in groups).add_prefix(f"{it}_") for it in FIGURES]
+    runs = runs_frame(sweep, [run for group in groups for run in group.runs])
+    caveats = runs[GROUP_CAVEATS].groupby(parts[0].index.repeat(parts[0]["runs"])).any()
+    return pd.concat(parts, axis=1).assign(**_units(sweep)).join(caveats)
+
+
+def _settings_frame(rows: Sequence[SweepRun | RunGroup], keys: Sequence[str]) -> pd.DataFrame:
+    """Its type is object, so that a whole number stays whole beside a missing one."""
+    names = [f"config.{key}".encode(errors="replace").decode() for key in keys]
+    return pd.DataFrame([[*map(it.settings.get, keys)] for it in rows], columns=names, dtype=object)
 
 
 def _units(sweep: Sweep) -> Report:
@@ -284,9 +264,7 @@ def _units(sweep: Sweep) -> Report:
     return {"metric": metric, "throughput_unit": sweep.rate_unit, "energy_unit": sweep.energy_unit}
 
 
-def as_csv(records: Sequence[Report]) -> str:
-    """Numbers keep all their digits."""
-    out = io.StringIO()
-    rows = [*records[:1], *(record.values() for record in records)]
-    csv.writer(out, lineterminator="\n").writerows(map(csv_cell, row) for row in rows)
-    return out.getvalue().encode(errors="replace").decode()
+def as_csv(table: pd.DataFrame) -> str:
+    """Write a table with all its digits, and with no text that a spreadsheet would run."""
+    text = table.replace(FORMULA_START, "'", regex=True).to_csv(index=False, lineterminator="\n")
+    return text.encode(errors="replace").decode()

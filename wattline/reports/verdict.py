@@ -15,6 +15,7 @@ from wattline.analysis.units import (
 from wattline.reports.report import Report
 from wattline.reports.sweep import UNFINISHED, RunGroup, Spread, Sweep, SweepRun, simulated_remark
 
+FEW_RUNS = 3  # so few can be judged one by one
 MAX_NAMED = 3
 NO_SCORE = "These runs have no loss or score to hold their energy against."
 
@@ -86,7 +87,21 @@ def _energy(group: RunGroup) -> str:
     return with_spread(group.spread("energy_j"), format_watt_hours)
 
 
+def verdict(sweep: Sweep, comparison: Report | None, target_given: bool = False) -> list[Verdict]:
+    """Return the verdict's paragraphs, for the page and the terminal alike.
+
+    Groups, and more than a few runs, are judged by their best score. Single runs that are
+    compared are judged by the energy that they took to reach the target.
+    """
+    many = sweep.grouped or sum(not run.problem for run in sweep.runs if run.summary) > FEW_RUNS
+    paragraphs = [sweep_verdict(sweep)] if not comparison or (sweep.ranking and many) else []
+    if comparison and (target_given or not (paragraphs and sweep.grouped)):
+        paragraphs.append(target_verdict(comparison))
+    return paragraphs
+
+
 def sweep_verdict(sweep: Sweep) -> Verdict:
+    """Says which group scores best, and which one is nearly as good on less energy."""
     if sweep.ranking is None:
         return [NO_SCORE]
     metric = sweep.ranking.label + guess_remark([run for run in sweep.runs if run.summary])
@@ -101,12 +116,12 @@ def sweep_verdict(sweep: Sweep) -> Verdict:
     if len(tied) > 1:
         varied = "runs" if sweep.group_by else "seeds"  # chosen keys may mix configurations
         why = f", within the {varied}' spread" if repeated else ""
-        verdict = [*_names([group.label for group in tied]), f" tie for the best {metric}"]
-        return [*verdict, f" ({_score(top)}){why}.", *_cheapest_of(sweep, tied)]
-    verdict = [Winner(top.label), f" has the best {metric}: {_score(top)}{energy}."]
+        pieces = [*_names([group.label for group in tied]), f" tie for the best {metric}"]
+        return [*pieces, f" ({_score(top)}){why}.", *_cheapest_of(sweep, tied)]
+    pieces = [Winner(top.label), f" has the best {metric}: {_score(top)}{energy}."]
     if not repeated:
-        verdict.append(" No configuration was repeated, so another seed may change the order.")
-    return verdict + _cheaper_choice(sweep, top)
+        pieces.append(" No configuration was repeated, so another seed may change the order.")
+    return pieces + _cheaper_choice(sweep, top)
 
 
 def _cheapest_of(sweep: Sweep, tied: Sequence[RunGroup]) -> Verdict:
@@ -134,11 +149,8 @@ def _cheaper_choice(sweep: Sweep, top: RunGroup) -> Verdict:
     if not (cheaper and top_j):
         return []
     saved = 1 - (cheaper[-1].spread("energy_j").mean or 0) / top_j
-    return [
-        " The best for less is ",
-        Winner(cheaper[-1].label),
-        f": {_score(cheaper[-1])}, on {saved:.0%} less energy.",
-    ]
+    choice = cheaper[-1]
+    return [" ", Winner(choice.label), f" scores {_score(choice)} on {saved:.0%} less energy."]
 
 
 def sweep_notes(sweep: Sweep) -> list[str]:
