@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from wattline.data_loaders.formats.boxes import open_boxes
 from wattline.data_loaders.formats.carbontracker import open_carbontracker
 from wattline.data_loaders.formats.config_file import open_config_file, open_json_settings
 from wattline.data_loaders.formats.delimited import open_delimited
@@ -32,7 +31,6 @@ FORMATS: list[Callable[[str, ReadContext], Parser | None]] = [
     open_smi_screen,
     open_dmon,
     open_tegrastats,
-    open_boxes,
     open_delimited,
     open_monitor,
 ]

@@ -81,6 +81,13 @@
   - {line: '\{\}/step - (?!.*val_)', part: eval, split: test, values: result}
   - {line: '^\W*\{\}/(\{\}|Unknown) .{0,20}- (ETA|…)', split: ignore}
 
+- name: Stable-Baselines log
+  signature: '^box \| '  # text/boxes.py joins each box into such a line
+  lines:
+  - line: '^box \| '
+    numbers: {'(?i)(?!.*(step|epoch|iter|time)).*': {role: curve}, '(?i)time': {role: time}}
+  - {line: '^Eval num_timesteps=|^Episode length: \{\} \+/- ', split: ignore}  # a box repeats them
+
 - name: Lightning console
   signature: 'v_num=|│ +(test|val)[\w/]+ +│'
   lines:

@@ -12,6 +12,7 @@ from wattline.data_loaders.tables import Extracted, SourceInfo, Tables
 from wattline.data_loaders.tabular.cells import note_lines
 from wattline.data_loaders.tabular.rows import CUT_OFF
 from wattline.data_loaders.text.block import LineBlock, place, places, to_numbers
+from wattline.data_loaders.text.boxes import BoxJoiner
 from wattline.data_loaders.text.clock import LogStamps
 from wattline.data_loaders.text.events import EventFinder
 from wattline.data_loaders.text.facts import FactFinder
@@ -36,11 +37,15 @@ class TextParser(Parser):
         self._stamps = LogStamps(context)
         self._facts = FactFinder(context.limits, self.info)
         self._events = EventFinder()
+        self._boxes = BoxJoiner(self.info, is_on=not self._pattern)
         self._recent: deque[str] = deque(maxlen=_RECENT_LINES)
         self._first_lines: list[str] = []
         self._first_metric_lines: list[str] = []
 
     def feed(self, block: bytes, first_line: int) -> Tables:
+        return self._read(*self._boxes.join(block, first_line))
+
+    def _read(self, block: bytes, first_line: int) -> Tables:
         if not block:
             return Tables()
         printed = LineBlock(block, first_line)
@@ -72,13 +77,13 @@ class TextParser(Parser):
         return Tables(numbers=numbers, facts=self._facts.read(lines, wordings))
 
     def finish(self, tail: bytes, line: int) -> Tables:
-        tables = Tables()
-        if tail.strip(b"\0 \t\r"):
+        block = tail + b"\n" if tail.strip(b"\0 \t\r") else b""
+        if block:
             last = LineBlock(tail.rstrip(b"\0\r") + b"\n", line)
             if is_cut_off(last.text(len(last) - 1)[:_RECENT_CHARS], self._recent):
                 self.info.note("skipped", CUT_OFF, [line])
-            else:
-                tables = self.feed(tail + b"\n", line)
+                block = b""
+        tables = self._read(*self._boxes.join(block, line, is_last=True))
         self._stamps.finish()
         tables.facts += self._facts.close(at_end=True)
         return tables

@@ -2,6 +2,14 @@
 
 # By name: the format that is reported, the lines, and the curves by "split per name".
 SAMPLES = {
+    "boxes": (
+        "Stable-Baselines log",
+        "| rollout/           |      |\n"
+        "|    ep_rew_mean     | 21.5 |\n"
+        "|    total_timesteps | 2048 |\n"
+        "-----------------------------\n",
+        {"train step episode_reward": [21.5]},
+    ),
     "caffe": (
         "Caffe",
         "I0321 10:00:00.100000  7 solver.cpp:239] Iteration 100, loss = 1.5\n"
