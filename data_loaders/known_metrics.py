@@ -44,7 +44,7 @@ KNOWN_METRICS = (
     KnownMetric(r"logloss", LOWER, "eval if alone"),
     KnownMetric(r"\w{0,30}loss(?:es)?\w{0,4}|nll", LOWER, "train"),
     KnownMetric(r"fid|niqe|brisque", LOWER, "eval"),
-    KnownMetric(r"lpips|eer|ece|brier", LOWER, "eval if alone"),
+    KnownMetric(r"lpips|eer|(?:min)?dcf|ece|brier", LOWER, "eval if alone"),
     KnownMetric(r"ppl|perp|perplexity|bp[bcd]", LOWER, "train"),
     KnownMetric(r"[wc]er|n?r?mse|rmsle|mae|s?mape", LOWER),
     KnownMetric(r"m?err(?:or)?", LOWER, is_common_word=True),

@@ -80,7 +80,7 @@ _SPLIT_HUMP = re.compile(
 )
 _ANY_SPLIT = "|".join(sorted(SPLIT_WORDS, key=len, reverse=True))
 _SPLIT_FIRST = re.compile(
-    f"(?P<split>va(?=loss)|v(?=acc|loss)|{_ANY_SPLIT}|va|te)(?P<metric>.{{2,}})"
+    f"(?P<split>va(?=loss)|v(?=acc|loss|auc|eer|mse|mae|ppl)|{_ANY_SPLIT}|va|te)(?P<metric>.{{2,}})"
 )
 _SPLIT_LAST = re.compile("(?P<metric>.{2,}?)(?P<split>train|valid|eval|val|test|dev)")
 _SHORT_SPLITS = {"va": "val", "te": "test", "v": "val"}  # these count only just before a metric
@@ -135,7 +135,11 @@ _cached_words = lru_cache(maxsize=2**14)(_words)
 def _unglued(word: str) -> tuple[str, ...]:
     """Split `valf1`, `trainloss` and `f1test` in two, but not `valueloss` or `trap`."""
     glued = _SPLIT_FIRST.fullmatch(word) or _SPLIT_LAST.fullmatch(word)
-    if not glued or (len(word) < 5 and word != "vacc") or not metric_of_word(glued["metric"]):
+    if (
+        not glued
+        or (len(word) < 5 and glued["split"] != "v")
+        or not metric_of_word(glued["metric"])
+    ):
         return (word,)
     if glued["metric"].find("loss") > 0 and glued["metric"] != "logloss":
         return (word,)
@@ -146,7 +150,8 @@ def _unglued(word: str) -> tuple[str, ...]:
 def metric_of(key: str) -> KnownMetric | None:
     """Return the known metric that a key names. `dice_loss` is a loss, `top1_error` an error."""
     joined = re.sub(r"\b(top|log|c|f|rank) (?=\d|loss|index|measure)", r"\1", " ".join(words(key)))
-    found = filter(None, map(metric_of_word, joined.split()))
+    humps = re.findall(r"(?<=[a-z]{3})[A-Z][A-Za-z\d]+", key)  # as in `maxF1`
+    found = filter(None, map(metric_of_word, joined.split() + [it.lower() for it in humps]))
     return min(
         found,
         key=lambda it: (it.direction >= 0, it.is_common_word, it.usual_split != "train"),

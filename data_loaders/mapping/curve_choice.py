@@ -98,7 +98,7 @@ def _draw_neighbours(log: LogOrder) -> None:
     for part in log.drawn:
         is_drawn[part.rows + 1] = True
     is_framework = any(part.line.is_framework for part in log.drawn)
-    epochs = log.around.epoch_round[-1] + 1
+    epochs = log.around.epoch_round[-1]
     in_order = sorted(log.parts, key=lambda it: it.rows[0])
     for part in in_order + in_order[::-1]:  # a line that is drawn makes its neighbours so
         line = part.line
@@ -144,7 +144,7 @@ def drop_one_offs(log: LogOrder) -> None:
             is_note = (number.split == "train" and number.per in pers) or part.rows[0] < first_row
             if is_note and not (number.rule.role or number.rule.split or line.rule.split):
                 number.role, number.is_note = "ignore", True
-            elif part.rows[0] > last_row and log.around.epoch_round[-1] > 1:
+            elif part.rows[0] > last_row and log.around.epoch_round[-1] > 2:
                 line.values = number.values = number.rule.values or "result"
 
 

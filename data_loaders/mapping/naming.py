@@ -48,7 +48,7 @@ def name_curves(reading: FileReading, log: LogOrder, choices: Choices) -> None:
         _tell_apart(twins)
     _give_names(reading.curves)
     if not reading.is_table:
-        _guess_direction(reading.curves)
+        _guess_direction(reading.curves, log)
     reading.names_as_read = [curve.name for curve in reading.curves]
     _follow_options(reading, choices)
 
@@ -135,13 +135,14 @@ def _set_direction(curve: Curve, better: str | None) -> None:
     curve.direction_chosen = better is not None
 
 
-def _guess_direction(curves: list[Curve]) -> None:
+def _guess_direction(curves: list[Curve], log: LogOrder) -> None:
     """If no evaluated curve's name says which way is better, it is the way the first goes."""
     evaluated = [it for it in curves if it.split != "train" and not it.is_result]
     if not any(it.direction or it.direction_chosen for it in evaluated):
         for curve in [it for it in evaluated if not it.origins[0].number.duration][:1]:
-            seen = curve.origins[0].number.behaviour
-            curve.direction = (seen.rises > 1.5 * seen.falls) - (seen.falls > 1.5 * seen.rises)
+            line, number = curve.origins[0]
+            first, last = log.window.table.values(line.id, number.index)[[0, -1]].tolist()
+            curve.direction = (last > first) - (last < first) if number.changes else 0
 
 
 def _follow_options(reading: FileReading, choices: Choices) -> None:

@@ -83,6 +83,7 @@ class Surroundings:
     line_above: Ints
     round: Floats  # rises at each new epoch, and each line that shows progress
     epoch_round: Floats  # rises at each new epoch
+    is_over: Mask  # training has ended. After `Early stopping`, its last lines may be yet to come.
 
 
 class Divider:
@@ -103,10 +104,13 @@ class Divider:
         return codes
 
     def codes_of(self, line: LineReading, rows: Ints, around: Surroundings) -> Ints:
-        if line.divide in ("heading", "line above"):
-            return (around.section if line.divide == "heading" else around.line_above)[rows]
+        if line.divide == "line above":
+            return around.line_above[rows]
+        if line.divide == "heading" and not line.once_an_epoch:
+            return around.section[rows]
         # A template's own lines cannot start the rounds in which it has its places.
-        rounds = (around.epoch_round if shows_progress(line) else around.round)[rows]
+        is_by_epoch = line.divide == "heading" or shows_progress(line)
+        rounds = (around.epoch_round if is_by_epoch else around.round)[rows]
         last_round, last_place = self._places.get(line.id, (np.nan, -1))
         counts = np.arange(len(rows))
         starts = np.where(rounds != previous(rounds, last_round), counts, -1 - last_place)
@@ -114,6 +118,9 @@ class Divider:
         self._places[line.id] = rounds[-1], places[-1]
         if line.divide == "place":
             return np.minimum(places, _MAX_PLACES - 1)
+        if line.divide == "heading":
+            is_result = (places > 0) | around.is_over[rows]
+            return around.section[rows] % AFTER_TRAINING + AFTER_TRAINING * is_result
         is_after = (around.section[rows] >= AFTER_TRAINING) | (places > 0)
         return np.select([around.round[rows] == 0, is_after], [0, 2], 1)
 
@@ -138,7 +145,9 @@ class Divider:
         epoch = np.floor(role_column(window, pairs, "epoch"))
         epoch_change = carry.change("epoch", epoch)
         new_epoch, first_epoch = np.abs(epoch_change) > 0, np.isnan(epoch_change) & (epoch >= 0)
-        epoch_round = carry.total("epochs", new_epoch)
+        # A final test may call itself epoch 0.
+        moves_on = new_epoch & ((epoch_change > 0) | progress | ~measures)
+        epoch_round = carry.total("epochs", moves_on | first_epoch)
         is_first = carry.above("first", np.where(is_heading, 1, np.where(measures, 0, np.nan))) == 1
 
         # Training goes on at a new epoch, at a line that says so, and where its counter does.
@@ -154,7 +163,10 @@ class Divider:
         marks = np.where(is_heading, heading, np.where(resumes, TRAINING, np.nan))
         in_training = np.nan_to_num(carry("plain", marks)) == TRAINING
         losses = by_row(has_loss) == 1
-        starts = np.where(losses & in_training & ~np.isnan(total), epoch_round, np.nan)
+        passes = epoch_round + carry.total(
+            "starts", (heading == TRAINING) | ((worded > 0) & ~is_placed)
+        )
+        starts = np.where(losses & in_training & ~np.isnan(total), passes, np.nan)
         is_start = ~np.isnan(starts) & (carry.change("start", starts) != 0)
         training_total = carry("total", np.where(is_start, total, np.nan))
         headings = np.where(np.isnan(count), np.nan, carry.total("headings", is_heading))
@@ -180,6 +192,7 @@ class Divider:
         goes_on = progress & is_placed & (section == TRAINING)
         goes_on |= (heading == TRAINING) | ((epoch_change < 0) & (epoch <= 1))
         ended = carry("ended", np.where(is_end, 1, np.where(goes_on, 0, np.nan))) == 1
+        is_early = by_row(lambda it: "early" in it.template.text.lower()) == 1
         above_ids = carry.above("above", np.where(window.templates > 0, window.templates, np.nan))
         return Surroundings(
             (section + AFTER_TRAINING * ended).astype(np.int64),
@@ -187,6 +200,7 @@ class Divider:
             carry.total("stretch", ~np.isnan(np.where(follows, marks, own)) | is_end),
             is_first,
             np.nan_to_num(above_ids).astype(np.int64),
-            carry.total("round", new_epoch | progress),
+            carry.total("round", moves_on | progress),
             epoch_round,
+            carry("over", np.where(is_end & ~is_early, 1, np.where(goes_on, 0, np.nan))) == 1,
         )

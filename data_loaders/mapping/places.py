@@ -4,7 +4,7 @@ import numpy as np
 
 from wattline.data_loaders.arrays import ForwardFill
 from wattline.data_loaders.mapping.log_order import LogOrder, Part
-from wattline.data_loaders.mapping.parts import role_column
+from wattline.data_loaders.mapping.parts import has_loss, role_column
 from wattline.data_loaders.mapping.reading import LineReading, NumberReading
 from wattline.data_loaders.mapping.steps import steps_from_bars
 from wattline.data_loaders.mapping.words import says_end
@@ -18,6 +18,7 @@ def propose_places(log: LogOrder) -> str | None:
     for part in log.parts:
         if step := part.line.with_role("step"):
             _judge_counter(log, part, step, counter)
+        part.line.is_batches |= part.line.split != "train" and _is_one_batch(log, part)
     main_step = counter.line.with_role("step") if counter else None
     label = main_step.label if main_step else "" if _borrow_steps(log) else None
     for part in log.parts:
@@ -40,7 +41,7 @@ def _main_counter(log: LogOrder) -> Part | None:
     ]
     best = max(counted, key=lambda it: it.line.count * (4 if it.line.curves else 1), default=None)
     is_rare = best and log.main and 2 * best.line.count < log.main.line.count
-    return None if best and is_rare and (best.line.count == 1 or not best.line.curves) else best
+    return None if best and is_rare and (best.line.count == 1 or not has_loss(best.line)) else best
 
 
 def _judge_counter(log: LogOrder, part: Part, step: NumberReading, main: Part | None) -> None:
@@ -67,6 +68,15 @@ def _judge_counter(log: LogOrder, part: Part, step: NumberReading, main: Part | 
         line.is_batches = step.behaviour.distinct > 1 or "batch" in step.label or has_average
     else:
         line.is_batches = is_pass
+
+
+def _is_one_batch(log: LogOrder, part: Part) -> bool:
+    """Whether the user calls a number a batch, or the line is always of batch 0 or 1."""
+    line = part.line
+    fixed = [it for it in line.numbers if it.hint == "step" and it.label and it.role == "ignore"]
+    return any(it.rule.role == "batch" for it in line.numbers) or any(
+        log.window.number(line.id, it.index, part.rows)[1].max() <= 1 for it in fixed
+    )
 
 
 def _borrow_steps(log: LogOrder) -> bool:
@@ -147,14 +157,19 @@ def _find_epoch_ends(log: LogOrder) -> None:
     """If training is logged before the first epoch's number, that number ends its epoch."""
     epochs = [it for it in log.parts if it.line.with_role("epoch") and it.line.split != "ignore"]
     first_row = min((it.rows[0] for it in epochs), default=0)
-    trained = [it.rows[0] for it in log.drawn if it.line.split == "train" and it.line.count > 1]
-    began_row = min(trained, default=first_row)
+    trained = [it for it in log.drawn if it.line.split == "train" and it.line.count > 1]
+    began_row = min((it.rows[0] for it in trained), default=np.inf)
     for part in epochs:
         line = part.line
         may_end = line.curves or line.split != "train" or says_end(line.template.text)
-        line.ends_epoch = bool(may_end) and began_row < first_row == part.rows[0]
+        line.ends_epoch = bool(may_end) and began_row <= first_row == part.rows[0]
         line.ends_epoch = line.ends_epoch if line.rule.ends_epoch is None else line.rule.ends_epoch
         for other in log.parts if line.ends_epoch else ():
-            # An evaluation before any training is of no epoch.
-            is_above = min(began_row, part.rows[0] - 1) <= other.rows[0] < part.rows[0]
+            # An evaluation before any training is of no epoch, unless each comes before its loss.
+            leads = any(
+                len(it.rows) == len(other.rows) > 2 and (other.rows < it.rows).all()
+                for it in trained
+            )
+            is_late = other.rows[0] >= min(began_row, part.rows[0] - bool(line.rule.ends_epoch))
+            is_above = other.rows[0] < part.rows[0] and (leads or is_late)
             other.line.takes_next_epoch |= is_above and not other.line.with_role("epoch")

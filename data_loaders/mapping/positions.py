@@ -97,9 +97,15 @@ def _by_values(line: LineReading) -> None:
 
 
 def _take_count_for_epoch(line: LineReading, lines: list[LineReading]) -> None:
-    """A count with no key that goes up by one, with an evaluation each time, is the epoch."""
+    """A count with no known key that goes up by one, with an evaluation each time, is the epoch."""
     step = line.with_role("step")
-    if not step or step.label or step.counter == "bar" or not line.measures or line.count < 2:
+    if (
+        not step
+        or (step.label and step.hint == "step")
+        or step.counter == "bar"
+        or not line.measures
+        or line.count < 2
+    ):
         return
     evaluations = [
         other

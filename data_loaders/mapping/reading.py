@@ -113,6 +113,7 @@ class LineReading:
     divide: Divide = "none"
     heading: Heading = "none"
     ends_training: bool = False  # it heads an evaluation that comes only after training
+    once_an_epoch: bool = False  # so a second one in an epoch is a result after training
     split: DataSplit | Literal["ignore"] = "train"
     values: Values = "points"
     steps: Steps = "printed"
@@ -241,7 +242,7 @@ class FileReading:
         """All that decides the points of the curves. Their names and directions do not."""
         lines = [
             (
-                (it.id, it.part, it.divide, it.heading, it.ends_training),
+                (it.id, it.part, it.divide, it.heading, it.ends_training, it.once_an_epoch),
                 (it.split, it.steps, it.phase, it.takes_next_epoch),
                 [(n.role, n.work, n.per, n.values) for n in it.numbers],
             )

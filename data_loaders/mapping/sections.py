@@ -60,6 +60,7 @@ def divide(line: LineReading, rows: Ints, divider: Divider, around: Surroundings
     if line.template.is_table or chosen == "none" or not is_active:
         return [Part(line, rows)]
     line.divide = chosen or "heading"
+    line.once_an_epoch = _comes_once_an_epoch(line, rows, around)
     codes = divider.codes_of(line, rows, around)
     parts = [Part(line, rows[codes == code], code) for code in np.unique(codes).tolist()]
     for part in parts:
@@ -70,6 +71,15 @@ def divide(line: LineReading, rows: Ints, divider: Divider, around: Surroundings
         return parts
     line.divide = "none"
     return [replace(parts[0], rows=rows)]
+
+
+def _comes_once_an_epoch(line: LineReading, rows: Ints, around: Surroundings) -> bool:
+    """Whether each epoch has one such line, and only the log's last epoch has more."""
+    rounds, epochs = around.epoch_round[rows], around.epoch_round[-1]
+    extra = rounds[1:][rounds[1:] == rounds[:-1]]
+    is_each = 0.9 * epochs <= len(rows) - len(extra)
+    at_end = (extra == epochs).all() and len(extra) < len(rows) / 2
+    return bool(epochs >= CURVE_POINTS and is_each and at_end and not line.with_role("step"))
 
 
 def _meaning(part: Part) -> object:
@@ -84,7 +94,10 @@ def _read_section(part: Part, around: Surroundings, also_trains: bool) -> None:
     """Say what a part's section makes of it. A heading may have nothing to do with its lines."""
     line, rows, section = part.line, part.rows, part.code % AFTER_TRAINING
     stretches = len(np.unique(around.stretch[rows]))
-    is_few = len(rows) <= 1.5 * stretches or line.with_role("group") is not None
+    is_few = (
+        len(rows) <= max(1.5 * stretches, 2 * (part.code >= AFTER_TRAINING))
+        or line.with_role("group") is not None
+    )
     is_first = around.first_in_section[rows].sum() > stretches / 2
     is_batches = line.with_role("step") is not None and section != BEST
     part.is_headed = section != TRAINING and bool(around.headed[rows].mean() > 0.5)

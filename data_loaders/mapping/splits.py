@@ -63,13 +63,26 @@ def _training_losses(log: LogOrder) -> list[Part]:
 
 def _keep_a_training_loss(log: LogOrder) -> None:
     """`Evaluating...` may come just above the epoch's summary, which has the only training loss."""
-    for part in [] if _training_losses(log) else log.drawn:
+    has_none = not _training_losses(log)
+    for part in [it for it in log.drawn if has_none or _repeats_evaluation(log, it)]:
         line = part.line
         is_listed = log.around.first_in_section[part.rows].all() and len(log.drawn) > 1
         is_certain = is_listed or line.rule.split or part.is_result or line.with_role("step")
         if has_loss(line) and (line.is_placed or line.count > 1) and not is_certain:
             for number in (it for it in line.curves if not it.worded_split):
                 number.split, number.guessed = "train", True
+
+
+def _repeats_evaluation(log: LogOrder, part: Part) -> bool:
+    """Whether the evaluation that a line stands in has another, surer line with its losses."""
+    losses = {it.metric for it in part.line.curves if usual_split(it.label) == "train"}
+    return part.section is not None and any(
+        number.metric in losses and number.split == part.section
+        for other in log.drawn
+        if other is not part and len(other.rows) == len(part.rows)
+        for number in other.line.curves
+        if number.worded_split or (part.line.is_placed and not other.line.is_placed)
+    )
 
 
 def _by_order(log: LogOrder, part: Part, evaluated: set[str]) -> None:
@@ -82,10 +95,12 @@ def _by_order(log: LogOrder, part: Part, evaluated: set[str]) -> None:
         return
     is_round = log.is_once_an_epoch(part)
     is_batch = has_loss(line) and line.with_role("step") and line.with_role("total")
+    has_rare = any(usual_split(it.label).startswith("eval") for it in unworded)
     for number in unworded:
         usual, has_twin = usual_split(number.label), number.metric in evaluated
         # With no other evaluation in the log, the score on an epoch's line is usually one.
-        is_likely = usual == "eval if alone" or (usual == "either" and _has_best(log, number))
+        is_watched = (has_rare and number.metric != "accuracy") or _has_best(log, number)
+        is_likely = usual == "eval if alone" or (usual == "either" and is_watched)
         is_score = usual == "eval" and (is_round or line.template.is_table)
         if not has_twin and (is_score or (is_round and is_likely and not evaluated)):
             number.split, number.work = "eval", "train"

@@ -50,10 +50,11 @@ _PROSE = re.compile(
     r"(?![\w/-])|保存"
 )
 _FUNCTION_WORD = re.compile(r"(?i)\b(?:in|at|of|to|from|for|after|by|than|and|the|on|over)\b")
-_COUNTED = re.compile(r"(?i) ?(?:th )?(batch|step|iteration|iter|epoch)(e?s)?\b(?![ :=#\[]*$)")
+_COUNTED = re.compile(r"(?i) ?(?:th )?(batch|step|iteration|iter|epoch)(e?s)?\b")
 _RATE = re.compile(r" ?\(?([A-Za-z]{0,12} ?/ ?[a-z]{1,9})\b(?! ?[:=]| $)")
 _JOINT = re.compile(r"(?<![\w@.-])[\w@.-]{1,30}+(?:(?: ?/ ?| and )[\w@.-]{1,30}+)+")
 _NEW_RATE = re.compile(r"(?i)(?:learning.rate|\blr)(?: [a-z]{1,12}){0,2} to:? $")
+_COUNTED_THINGS = ("images", "set", "samples", "epochs", "steps", "iterations", "batches")
 _SHORT = {"P": "precision", "R": "recall"}
 
 _FINISHED = re.compile(
@@ -199,7 +200,7 @@ class _LineReader:
                 self._numbers[at + 1].hint = "total"
             return 1 + bool(has_total)
         end = at + 1
-        while end < len(self._numbers) and self._gaps[end].strip() in ("", ",", "/"):
+        while end < len(self._numbers) and self._gaps[end].strip() in ("", ",", "/", "-"):
             end += 1
         labels = _labels(self._label(at, key), gap, self._gaps[at + 1 : end])
         if not (is_best or self._state == "old"):
@@ -237,7 +238,14 @@ class _LineReader:
         """Take a number for an epoch, a step or a rank, if its words say so."""
         number, is_whole = self._numbers[at], self._is_whole[at]
         before, bare = position_key(key)
-        counted = _COUNTED.match(self._gaps[at + 1 + has_total]) if is_whole and not bare else None
+        if bare and not is_whole and (vocabulary.is_metric(before) or self._subject):
+            return False  # as in `Loss of the epoch: 0.25`
+        after = self._gaps[at + 1 + has_total]
+        counted = _COUNTED.match(after) if is_whole and not bare else None
+        # In `3 epoch: 7` the word belongs to the next number, unless that is a measurement.
+        is_next_key = counted and not after[counted.end() :].strip(" :=#[")
+        if is_next_key and (self._is_whole[at + 1 + has_total :] or [not counted[2]])[0]:
+            counted = None
         if counted and (not key or re.search(r"(?i)\b(?:trained|after|processed|ran)$", key)):
             before, bare = key, counted[1].lower()  # as in `3 epoch` and `Trained 500 batches`
         is_bare_count = is_whole and (has_total or (at == 0 and not key))
@@ -269,7 +277,7 @@ class _LineReader:
         if (
             self._subject
             and not self._is_whole[at]
-            and not set(words(text)) - {*SPLIT_WORDS, "images", "set", "samples"}
+            and not set(words(text)) - {*SPLIT_WORDS, *_COUNTED_THINGS}
         ):
             text, self._subject = f"{split_of_key(text) or ''} {self._subject}".strip(), ""
         elif not text and at and last and last.index == at - 1 and gap.strip() == "(":
@@ -280,10 +288,13 @@ class _LineReader:
         elif text.lower() in SPLIT_WORDS and not self._is_whole[at]:  # `Loss | train: 1 | val: 2`
             title = gap[: key.start].strip(" |,:=([")
             is_pair = last and last.worded_split and not title
+            is_pair = is_pair and last and self._units[last.index] == self._units[at]
             named = last.label if last and is_pair else title.rpartition("[")[2]
             text += " " + (
                 tidy(named).name
                 if is_pair or vocabulary.matters(named) or vocabulary.is_timing(named)
+                else "score"
+                if self._units[at] == "%"
                 else "metric"
             )
         elif _is_sentence(text, key):
@@ -296,10 +307,8 @@ class _LineReader:
             named_ends = (
                 it for it in endings if vocabulary.is_metric(it) and vocabulary.is_bare_metric(it)
             )
-            text = next(
-                named_ends,
-                "" if self._is_whole[at] else self._subject * (key.explicit or key.linked),
-            )
+            is_value = key.explicit or key.linked or (self._gaps[1:] == [""] and split_in(text))
+            text = next(named_ends, self._subject if is_value and not self._is_whole[at] else "")
             self._subject = "" if text else self._subject
         return text
 

@@ -43,7 +43,7 @@ _TOKEN = re.compile(
     r"|(?:(?<![A-Za-z0_@.])(?<![A-Za-z0]-)(?<![Tt]op )(?<!@0\.0:)(?<!@ )"
     r"(?!(?<=[A-Za-z]\()0\.0[^()]{0,20}\) ?[:=] ?0)(?!(?<=of )nan [a-z])(?P<sign>[-+])?"
     r"|(?i:(?<=epoch)|(?<=epoch[-_])|(?<=step|iter)|(?<=step[-_]|iter[-_])|(?<=\bep))"
-    r"|(?<=[A-Za-z]{2}[-A-Za-z])(?=0\.0(?! ?[:=]| 0)))"
+    r"|(?<=[A-Za-z]{2}[-A-Za-z])(?=0\.0(?! ?[:=]| 0))|(?<=[ -]0\.0-)(?=0\.0))"
     rf"(?P<number>(?>{_NUMBER}))(?!\.0)"
     # After a space, a would-be unit that has a value of its own is the next key.
     rf"(?:(?P<unit>{_UNIT})(?![A-Za-z0_])| (?P<spaced>{_UNIT})"
@@ -55,7 +55,7 @@ _RULER = re.compile(r"[-=*#_~>.<+━─═█╸]{3,}")
 _TAG = re.compile(
     r"(?i)\{\}[\])}'\"]*+(?!.*\{\})(?P<tag>\W+$|.*(?:best|sav|improv|stop|warning|…|最佳|保存).*)"
 )
-_BEST_TAG = re.compile(r"(?i)[\[(]\W*(?:new )?best\W{0,2}[\])]")
+_PASSING = re.compile(r"(?i)[\[(]\W*(?:new )?best\W{0,2}[\])]|(?<=\|)[█▉▊▋▌▍▎▏…]+")
 _FLAG = re.compile(r"\w['\"]?[=:] ?(?:True|False|None)\b")
 _LISTING = re.compile(r'\(\w+\): \w+\(|File "')  # a model's layers, and a traceback's frames
 _FILLER = re.compile(r"[ \t]|[\W_]*+$|[#)\]}]|- ")
@@ -179,9 +179,9 @@ def _with_template(wording: Wording) -> Wording:
     is_header = not numbers and len(shape) - at < 400
     add_words(len(shape) if is_header else at + _MAX_ENDING, at if is_header else len(shape))
     text = _RULER.sub("…", "".join(pieces))
-    if measures and (tag := _TAG.search(text)) and NAME_DIGITS not in tag[0]:
+    if (measures or len(numbers) > 2) and (tag := _TAG.search(text)) and NAME_DIGITS not in tag[0]:
         text = text[: tag.start("tag")]
-    text = _BEST_TAG.sub("", text)
+    text = _PASSING.sub("", text)
     text = re.sub(r"(?<=\S) *\t\s*| {2,}", "  ", text).strip()
     return wording._replace(text=text, numbers=(*numbers,), names=(*names,), measures=measures)
 

@@ -17,12 +17,13 @@ def spelled(metric: str) -> str:
 
 
 def prominence(metric: str) -> tuple[int, int]:
-    """Return a sort key that puts a run's main score first: AUC, accuracy, loss, its parts."""
+    """Return a sort key that puts a run's main score first: AUC, accuracy, WER, loss, its parts."""
     words = re.sub(r"[\W_]+", " ", metric).strip().lower()
     known, last = metric_of(metric), len(KNOWN_METRICS)
     if known and direction(metric) > 0:
         return KNOWN_METRICS.index(known), len(re.sub(r"^(average|avg|mean|macro) ", " ", words))
     if direction(metric) < 0:
         main = words in ("loss", "total loss", "loss total", "lm loss")
-        return last + (1 if main else 2 if "loss" in words else 3), len(words)
+        is_error = known and known.usual_split != "train" and "loss" not in words
+        return last + (0 if is_error else 1 if main else 2 if "loss" in words else 3), len(words)
     return last + 4, 0
