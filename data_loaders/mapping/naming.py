@@ -29,18 +29,18 @@ _MOST_COMPARED = 20  # of a curve's lines, to see whether another can join it
 def name_curves(reading: FileReading, log: LogOrder, choices: Choices) -> None:
     """Fill in `reading.curves`, with the user's names and the series options on top."""
     parts = {part.line: part for part in log.drawn}
-    by_key: dict[object, list[Curve]] = {}
+    by_name: dict[object, list[Curve]] = {}
+    by_key: dict[object, list[Curve]] = {}  # as `by_name`, whatever the user calls them
     for line in reading.drawn:
         for number in line.curves:
             number.per = number.rule.per or tidy(number.label, per=number.per).per
             key = _key(line, number)
-            name = number.rule.name or tuple(words(key))
-            twins = by_key.setdefault(
-                (name, number.split, number.per, number.values == "result"), []
-            )
-            fitting = (it for it in twins if _can_join(it, Origin(line, number), parts, log))
+            place = number.split, number.per, number.values == "result"
+            named = by_name.setdefault((number.rule.name or tuple(words(key)), place), [])
+            fitting = (it for it in named if _can_join(it, Origin(line, number), parts, log))
             if not (curve := next(fitting, None)):
-                twins.append(curve := Curve([], key, split=number.split, per=number.per))
+                named.append(curve := Curve([], key, split=number.split, per=number.per))
+                by_key.setdefault((tuple(words(key)), place), []).append(curve)
                 reading.curves.append(curve)
             curve.origins.append(Origin(line, number))
             number.curve = curve

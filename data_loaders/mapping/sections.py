@@ -22,6 +22,7 @@ from wattline.data_loaders.mapping.reading import CURVE_POINTS, LineReading
 from wattline.data_loaders.names import direction
 
 _HEADING_REACH = 12  # lines
+_SUMMARY_LINES = 3
 
 
 def propose_headings(lines: list[LineReading], window: Window) -> None:
@@ -76,10 +77,11 @@ def divide(line: LineReading, rows: Ints, divider: Divider, around: Surroundings
 def _comes_once_an_epoch(line: LineReading, rows: Ints, around: Surroundings) -> bool:
     """Whether each epoch has one such line, and only the log's last epoch has more."""
     rounds, epochs = around.epoch_round[rows], around.epoch_round[-1]
-    extra = rounds[1:][rounds[1:] == rounds[:-1]]
-    is_each = 0.9 * epochs <= len(rows) - len(extra)
-    at_end = (extra == epochs).all() and len(extra) < len(rows) / 2
-    return bool(epochs >= CURVE_POINTS and is_each and at_end and not line.with_role("step"))
+    is_extra = rounds[1:] == rounds[:-1]
+    # With more than an epoch's summary between the two, training went on.
+    is_at_end = (rounds[1:] == epochs) & (np.diff(around.round[rows]) <= _SUMMARY_LINES)
+    is_each = len(rows) - is_extra.sum() >= max(0.9 * epochs, len(rows) / 2, CURVE_POINTS)
+    return bool(is_each and is_at_end[is_extra].all() and not line.with_role("step"))
 
 
 def _meaning(part: Part) -> object:
