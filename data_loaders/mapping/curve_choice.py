@@ -115,9 +115,8 @@ def _draw_neighbours(log: LogOrder) -> None:
                 is_other = _is_time(line, number) or vocabulary.is_setting(number.label)
                 is_score = _is_short(line) and not (is_other or number.is_echo or is_framework)
                 is_once = is_listed and len(line.numbers) == 1 and line.count < CURVE_POINTS
-                is_measured = number.changes or (
-                    vocabulary.is_metric(number.label) and not is_set_up
-                )
+                is_metric = vocabulary.is_metric(number.label) and number.behaviour.fractions
+                is_measured = number.changes or (is_metric and not is_set_up)
                 is_curve = is_score and (
                     is_once or bool(is_measured and (is_near or is_listed or is_each_epoch))
                 )

@@ -31,12 +31,14 @@ def name_curves(reading: FileReading, log: LogOrder, choices: Choices) -> None:
     parts = {part.line: part for part in log.drawn}
     by_name: dict[object, list[Curve]] = {}
     by_key: dict[object, list[Curve]] = {}  # as `by_name`, whatever the user calls them
+    given = {number.rule.name for line in reading.drawn for number in line.curves}
     for line in reading.drawn:
         for number in line.curves:
             number.per = number.rule.per or tidy(number.label, per=number.per).per
             key = _key(line, number)
             place = number.split, number.per, number.values == "result"
-            named = by_name.setdefault((number.rule.name or tuple(words(key)), place), [])
+            name = number.rule.name or tidy(key).name
+            named = by_name.setdefault((name if name in given else tuple(words(key)), place), [])
             fitting = (it for it in named if _can_join(it, Origin(line, number), parts, log))
             if not (curve := next(fitting, None)):
                 named.append(curve := Curve([], key, split=number.split, per=number.per))
@@ -66,7 +68,8 @@ def _can_join(curve: Curve, new: Origin, parts: dict[LineReading, Part], log: Lo
     lines = [line for line, _ in curve.origins]
     if new.line in lines:
         return False
-    if new.number.rule.name or new.number.values == "finished" or new.line.template.is_table:
+    is_named = any(number.rule.name for _, number in (new, *curve.origins))
+    if is_named or new.number.values == "finished" or new.line.template.is_table:
         return True
     if len({(it.is_bar, it.with_role("group") is None) for it in (new.line, lines[0])}) > 1:
         return False

@@ -1,4 +1,3 @@
-import contextlib
 import json
 
 import pandas as pd
@@ -9,7 +8,6 @@ from hypothesis import strategies as st
 from tests.data_loaders.text.frameworks import SAMPLES
 from tests.data_loaders.text.reading import read
 from tests.data_loaders.text.test_grammar import HOME_MADE
-from wattline.data_loaders.errors import LoadError
 
 PIECES = [
     *(text for _, text, _ in SAMPLES.values()),
@@ -39,15 +37,15 @@ def test_where_blocks_are_cut_changes_nothing(text, cuts):
 
 @quick
 @given(logs, st.lists(st.tuples(st.floats(0, 1), st.integers(0, 9), damage), max_size=12))
-def test_a_damaged_log_gives_a_result_or_a_clear_error(text, edits):
+def test_damage_to_some_lines_leaves_the_others_readable(text, edits):
     data = text.encode()
     for share, length, insert in edits:
         at = int(share * len(data))
         data = data[:at] + insert + data[at + length :]
-    with contextlib.suppress(LoadError):
-        result = read(data, cuts=[3])
-        assert result.metrics.line.is_monotonic_increasing
-        json.dumps([fact.values for fact in result.facts], allow_nan=False)
+    sound = "".join(f"step {n} reward {n}.125\n" for n in (1, 2, 3)).encode()
+    result = read(sound + data + b"\n", cuts=[3])
+    assert result.metrics.value[:3].tolist() == [1.125, 2.125, 3.125]
+    json.dumps([fact.values for fact in result.facts], allow_nan=False)
 
 
 @pytest.mark.parametrize("unit", ["a", " ", "1 ", "loss: 1 ", "(", "%|", "{'a': "])
