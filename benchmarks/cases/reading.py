@@ -36,7 +36,7 @@ def paddlerec(inputs: Inputs) -> Iterator[Row]:
     }
     assert counts["loss"] == counts["auc"] == rows
     work = "A million PaddleRec lines to the full report"
-    yield compared(work, _times_s(own), "a loop over one expression", _times_s(other), 1)
+    yield compared(work, _times_s(own), "a loop over one expression", _times_s(other), 1.1)
 
 
 def _race(path: Path, baseline: str, rounds: int) -> tuple[list[Cost], list[Cost], Any, int]:

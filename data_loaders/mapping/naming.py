@@ -31,24 +31,28 @@ def name_curves(reading: FileReading, log: LogOrder, choices: Choices) -> None:
     parts = {part.line: part for part in log.drawn}
     by_name: dict[object, list[Curve]] = {}
     by_key: dict[object, list[Curve]] = {}  # as `by_name`, whatever the user calls them
-    given = {number.rule.name for line in reading.drawn for number in line.curves}
     for line in reading.drawn:
         for number in line.curves:
             number.per = number.rule.per or tidy(number.label, per=number.per).per
             key = _key(line, number)
             place = number.split, number.per, number.values == "result"
-            name = number.rule.name or tidy(key).name
-            named = by_name.setdefault((name if name in given else tuple(words(key)), place), [])
+            named = by_name.setdefault((number.rule.name or tuple(words(key)), place), [])
             fitting = (it for it in named if _can_join(it, Origin(line, number), parts, log))
             if not (curve := next(fitting, None)):
                 named.append(curve := Curve([], key, split=number.split, per=number.per))
                 by_key.setdefault((tuple(words(key)), place), []).append(curve)
                 reading.curves.append(curve)
             curve.origins.append(Origin(line, number))
-            number.curve = curve
     for twins in by_key.values():
         _tell_apart(twins)
     _give_names(reading.curves)
+    reading.curves = _joined_by_name(reading.curves)
+    for curve in reading.curves:
+        rules = [number.rule for _, number in curve.origins]
+        curve.main = any(it.main for it in rules)
+        _set_direction(curve, next((it.better for it in rules if it.better), None))
+        for _, number in curve.origins:
+            number.curve = curve
     if not reading.is_table:
         _guess_direction(reading.curves, log)
     reading.names_as_read = [curve.name for curve in reading.curves]
@@ -68,8 +72,7 @@ def _can_join(curve: Curve, new: Origin, parts: dict[LineReading, Part], log: Lo
     lines = [line for line, _ in curve.origins]
     if new.line in lines:
         return False
-    is_named = any(number.rule.name for _, number in (new, *curve.origins))
-    if is_named or new.number.values == "finished" or new.line.template.is_table:
+    if new.number.rule.name or new.number.values == "finished" or new.line.template.is_table:
         return True
     if len({(it.is_bar, it.with_role("group") is None) for it in (new.line, lines[0])}) > 1:
         return False
@@ -111,10 +114,21 @@ def _give_names(curves: list[Curve]) -> None:
             if (it, row, curve.per) not in taken and not (is_second and (it, row) in taken)
         )
         taken |= {(name, row, curve.per), None if is_second else (name, row)}
-        rules = [number.rule for _, number in curve.origins]
-        curve.name_as_read, curve.name = name, next((it.name for it in rules if it.name), name)
-        curve.main = any(it.main for it in rules)
-        _set_direction(curve, next((it.better for it in rules if it.better), None))
+        curve.name_as_read, curve.name = name, curve.origins[0].number.rule.name or name
+
+
+def _joined_by_name(curves: list[Curve]) -> list[Curve]:
+    """Join each curve to an earlier one with its name, unless the two share a line."""
+    firsts: dict[object, Curve] = {}
+    kept = []
+    for curve in curves:
+        key = curve.name, curve.split, curve.per, curve.is_result, _is_grouped(curve)
+        first = firsts.setdefault(key, curve)
+        if {it.line for it in first.origins} & {it.line for it in curve.origins}:
+            kept.append(curve)
+        else:
+            first.origins += curve.origins
+    return kept
 
 
 def _names(curve: Curve) -> Iterator[str]:

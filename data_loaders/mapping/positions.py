@@ -113,7 +113,8 @@ def _take_count_for_epoch(line: LineReading, lines: list[LineReading]) -> None:
         if any(it.worded_split in ("eval", "test") for it in other.measures)
     ]
     seen = step.behaviour
-    is_each = seen.unit_rises >= 0.9 * seen.rises or (line in evaluations and seen.resets)
+    starts_again = line in evaluations and seen.resets and not step.label
+    is_each = seen.unit_rises >= 0.9 * seen.rises or starts_again
     if is_each and any(2 * it.count > line.count for it in evaluations):
         step.role = "epoch"
 
