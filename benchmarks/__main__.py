@@ -37,6 +37,7 @@ CASES: dict[str, Callable[[Inputs], Iterator[Row]]] = {
     "marker-csv": reading.marker_csv,
     "smi-csv": reading.smi_csv,
     "paddlerec": reading.paddlerec,
+    "changed-mapping": reading.changed_mapping,
     "free-text": messy.free_text,
     "tiny-files": messy.tiny_files,
     "event-files": messy.event_files,

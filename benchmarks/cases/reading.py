@@ -2,14 +2,18 @@
 
 import json
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from benchmarks.inputs import ROOT, ROWS_10M, Inputs
-from benchmarks.processes import Cost, run, warm
+from benchmarks.processes import Cost, run, serving, stored, warm
 from benchmarks.results import Row, compared, in_turns, size
+from benchmarks.viewer import Viewer
 from tests.serving import WATTLINE
+from wattline.store.answers import LogAnswers
+from wattline.store.library import Library
 
 
 def marker_csv(inputs: Inputs) -> Iterator[Row]:
@@ -37,6 +41,31 @@ def paddlerec(inputs: Inputs) -> Iterator[Row]:
     assert counts["loss"] == counts["auc"] == rows
     work = "A million PaddleRec lines to the full report"
     yield compared(work, _times_s(own), "a loop over one expression", _times_s(other), 1.1)
+
+
+def changed_mapping(inputs: Inputs) -> Iterator[Row]:
+    """On a running server: a log's first view, and the next after its AUC is moved to eval."""
+    path, first_s, again_s = inputs.paddlerec_log(1_000_000), [], []
+    for _ in range(5):
+        with inputs.scratch() as folder, serving(folder) as server:
+            viewer = Viewer(server.origin, stored(folder, path))
+            warm(path)
+            first_s.append(_read_and_drawn_s(viewer))
+            answers = LogAnswers(Library(folder), viewer.run_id, path.name)
+            auc = next(it for it in answers.reading.curves if it.name == "auc")
+            answers.change_number(auc.origins[0], split="eval", per="epoch")
+            again_s.append(_read_and_drawn_s(viewer))
+            series = [(it["name"], it["split"]) for it in viewer.api("report")["series"]]
+            assert ("auc", "train") not in series
+    yield compared("A changed mapping of that log, drawn", again_s, "its first read", first_s, 0.2)
+
+
+def _read_and_drawn_s(viewer: Viewer) -> float:
+    since_s = time.perf_counter()
+    while not viewer.api("progress")["done"]:
+        time.sleep(0.01)
+    viewer.view_s("")
+    return time.perf_counter() - since_s
 
 
 def _race(path: Path, baseline: str, rounds: int) -> tuple[list[Cost], list[Cost], Any, int]:

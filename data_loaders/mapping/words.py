@@ -51,6 +51,8 @@ _PROSE = re.compile(
 )
 _FUNCTION_WORD = re.compile(r"(?i)\b(?:in|at|of|to|from|for|after|by|than|and|the|on|over)\b")
 _COUNTED = re.compile(r"(?i) ?(?:th )?(batch|step|iteration|iter|epoch)(e?s)?\b")
+_BEFORE_COUNT = re.compile(r"(?i)\b(?:trained|after|processed|ran|of|over)\W*$")
+_NAME_AFTER = re.compile(r" ((?:[A-Za-z.]{1,9} )?[A-Za-z]{2,12})(?:[,;]|\Z(?<!\s))")
 _RATE = re.compile(r" ?\(?([A-Za-z]{0,12} ?/ ?[a-z]{1,9})\b(?! ?[:=]| $)")
 _JOINT = re.compile(r"(?<![\w@.-])[\w@.-]{1,30}+(?:(?: ?/ ?| and )[\w@.-]{1,30}+)+")
 _NEW_RATE = re.compile(r"(?i)(?:learning.rate|\blr)(?: [a-z]{1,12}){0,2} to:? $")
@@ -246,7 +248,7 @@ class _LineReader:
         is_next_key = counted and not after[counted.end() :].strip(" :=#[")
         if is_next_key and (self._is_whole[at + 1 + has_total :] or [not counted[2]])[0]:
             counted = None
-        if counted and (not key or re.search(r"(?i)\b(?:trained|after|processed|ran)$", key)):
+        if counted and (not key or _BEFORE_COUNT.search(self._gaps[at])):
             before, bare = key, counted[1].lower()  # as in `3 epoch` and `Trained 500 batches`
         is_bare_count = is_whole and (has_total or (at == 0 and not key))
         if not bare and not is_bare_count:
@@ -274,6 +276,9 @@ class _LineReader:
         last = next((it for it in self._numbers[at - 1 :: -1] if it.hint == "measure"), None)
         if _NEW_RATE.search(gap):
             return "lr"
+        after = None if self._is_whole[at] else _NAME_AFTER.match(self._gaps[at + 1])
+        if after and vocabulary.is_metric(after[1]) and not vocabulary.is_metric(text):
+            return after[1]  # as in `0.25 loss, 0.75 accuracy`
         if (
             self._subject
             and not self._is_whole[at]

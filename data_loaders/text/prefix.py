@@ -46,6 +46,8 @@ _TIME_AT_END = re.compile(
 )
 _LEADING_NUMBER = re.compile(r"\[?(?P<stamp>\d+)[\] ,]")
 RECORDED = re.compile(r"(?P<stamp>\d+-\d+-\d+T\d+:\d+:\d+\.\d+[+-]\d+:\d+)(?: |$)", re.A)
+# A progress bar has no line end, so what is printed next may follow it at once.
+_OVERRUN_BAR = re.compile(r"[^|]{0,100}%\|[^|]*+\| 0/0 \[[^\]]*+\](?=[\w\[{])")
 _RANK = re.compile(
     r"\[(?:rank|default) ?(0)\]:|\[0,(0)\]<std(?:out|err)>:|\[(0)\]<std(?:out|err)>:"
     r"| {0,3}(0): (?=\[?0[-/]0|\W{0,3}(?i:epoch|step|iter|loss'))"
@@ -124,6 +126,7 @@ def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
 def read_prefix(shape: str) -> Prefix:
     recorded = RECORDED.match(shape)
     at, rank = recorded.end() if recorded else 0, None
+    at = _skip(_OVERRUN_BAR, shape, at)
     if ranked := _RANK.match(shape, at):
         at, rank = ranked.end(), ranked.span(ranked.lastindex or 0)
     start = at

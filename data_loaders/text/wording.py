@@ -41,7 +41,7 @@ _TOKEN = re.compile(
     rf"|(?<![\w.@:])(?<!@0\.0)(?P<clock>{_CLOCK})"
     # Digits belong to a name in `top5`, `HR@10` and `mAP(0.5) = 45`, but not in `epoch3`.
     r"|(?:(?<![A-Za-z0_@.])(?<![A-Za-z0]-)(?<![Tt]op )(?<!@0\.0:)(?<!@ )"
-    r"(?!(?<=[A-Za-z]\()0\.0[^()]{0,20}\) ?[:=] ?0)(?!(?<=of )nan [a-z])(?P<sign>[-+])?"
+    r"(?!(?<=[A-Za-z][(=])0\.0[^()]{0,20}\) ?[:=] ?0)(?!(?<=of )nan [a-z])(?P<sign>[-+])?"
     r"|(?i:(?<=epoch)|(?<=epoch[-_])|(?<=step|iter)|(?<=step[-_]|iter[-_])|(?<=\bep))"
     r"|(?<=[A-Za-z]{2}[-A-Za-z])(?=0\.0(?! ?[:=]| 0))|(?<=[ -]0\.0-)(?=0\.0))"
     rf"(?P<number>(?>{_NUMBER}))(?!\.0)"

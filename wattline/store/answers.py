@@ -52,10 +52,6 @@ class LogAnswers:
         (line, number), others = origin, list[LineRule]()
         if said.get("role", "ignore") != "ignore" and line.split == "ignore":
             others = [_line_edit(line, split=number.worded_split or "train")]
-        if name := said.get("name"):
-            wanted = name, said.get("split", number.split), said.get("per", number.per)
-            twins = [it for it in self.reading.curves if (it.name, it.split, it.per) == wanted]
-            others = _curve_edits(twins, name=name)
         if "better" in said and number.curve:  # curves that share a name are one measure
             twins = [it for it in self.reading.curves if it.name == number.curve.name]
             others = _curve_edits(twins, **said)
