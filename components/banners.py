@@ -17,7 +17,7 @@ from wattline.components.status import status_banner
 from wattline.components.widgets import Node, action_button, link
 from wattline.server.access import LIVE_ID, edit_run
 from wattline.server.site import current_site
-from wattline.store.folders.advice import listed_names, run_names
+from wattline.store.folders.found import listed_names, run_names
 from wattline.store.incoming.splitting import split_run
 
 MAX_LISTED = 20

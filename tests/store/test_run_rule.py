@@ -1,7 +1,7 @@
 import pytest
 
 from wattline.data_loaders.formats.config_file import is_config_name
-from wattline.store.folders.keys import FileKind
+from wattline.store.folders.classify import FileFacts
 from wattline.store.folders.names import settings_in
 from wattline.store.folders.rule import plan_runs
 
@@ -14,7 +14,7 @@ def plans(names):
     for name in names:
         role = {"!": "gpu", "?": "unknown"}.get(name[-1], "training")
         role = "config" if is_config_name(name) else role
-        kinds[name.rstrip("!?")] = FileKind(role, has_power=role == "gpu")
+        kinds[name.rstrip("!?")] = FileFacts(role, has_power=role == "gpu")
     return plan_runs(kinds)
 
 
@@ -134,8 +134,8 @@ def test_one_run_is_not_taken_for_many(names):
 
 def test_a_job_that_goes_on_from_a_later_step_is_the_same_run():
     def count(second_starts_at):
-        resumed = FileKind("training", first_step=second_starts_at)
-        return len(plan_runs({"slurm-8.out": FileKind("training"), "slurm-11.out": resumed}))
+        resumed = FileFacts("training", first_step=second_starts_at)
+        return len(plan_runs({"slurm-8.out": FileFacts("training"), "slurm-11.out": resumed}))
 
     assert (count(5000), count(None)) == (1, 2)
 

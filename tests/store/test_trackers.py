@@ -128,6 +128,20 @@ def test_codecarbon_has_a_run_for_each_job(tmp_path, way):
     assert sorted(it.energy_j for it in runs.values()) == pytest.approx([36_000, 180_000])
 
 
+@pytest.mark.parametrize("way", ["command", "watch", "drop"])
+def test_ranks_that_each_run_codecarbon_are_one_run(tmp_path, way):
+    def table(number, hour, kwh):
+        header = EMISSIONS.partition("\n")[0]
+        return f"{header}\n2026-01-05T{hour}:05:00,codecarbon,id{number},300,0.1,{kwh}\n"
+
+    # Two ranks of one job, a job on another machine at that time, and a later job like the first.
+    jobs = [(10, 0.01), (10, 0.010001), (10, 0.02), (11, 0.01)]
+    files = {f"emissions_{n}.csv": table(n, *job) for n, job in enumerate(jobs)}
+    runs = read_by(way, write(tmp_path / "sweep", files))
+    energies_j = sorted(it.energy_j for it in runs.values())
+    assert energies_j == pytest.approx([36_000, 36_000, 72_000], rel=0.001)
+
+
 def test_codecarbons_table_as_a_spreadsheet_saves_it(tmp_path):
     saved = f"My jobs\n\n{EMISSIONS}".replace(",", ";").replace("\n", "\r\n").encode("utf-16")
     runs = read_by("command", write(tmp_path, {"jobs.csv": saved}))

@@ -20,7 +20,7 @@ from wattline.server.settings import Settings
 from wattline.store.catalog import Catalog
 from wattline.store.documents import remove_leftovers
 from wattline.store.errors import StoreError
-from wattline.store.folders.advice import many_runs_advice, run_names
+from wattline.store.folders.found import many_runs_advice, run_names
 from wattline.store.incoming.streams import Streams
 from wattline.store.incoming.uploads import Uploads
 from wattline.store.library import Library

@@ -1,11 +1,15 @@
 """Gives a watched run the power of the job that writes its logs, or else of those that may."""
 
+import io
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
+from wattline.data_loaders.choices import Choices
+from wattline.data_loaders.parser import ReadContext
 from wattline.live.host import LiveHost
 from wattline.live.jobs.record import HostJob
 from wattline.live.readings.copying import ReadingsCopier
@@ -14,7 +18,7 @@ from wattline.live.watched.mirror import MirroredRun, WatchedCopy
 from wattline.live.watched.scanner import FolderEntry
 from wattline.live.watched.writers import LogWriters, PossibleWriters
 from wattline.store.errors import NotFoundError
-from wattline.store.folders.contents import recognize, starts_again
+from wattline.store.folders.classify import SAMPLE_BYTES, examine, read_at
 from wattline.store.runs.stored_run import StoredRun
 
 FILE_NAME = "host-gpus.csv"
@@ -25,6 +29,7 @@ GUESSED = (
 MIN_GRACE_S = 5.0
 MAX_GRACE_S = 60.0
 LEAD_S = 60.0  # readings from before the log show which GPUs started with it
+BEFORE_BYTES = 2**15  # of a log before a pause, to compare what follows with
 FIRST_SEARCH_PAUSE_S, MAX_SEARCH_PAUSE_S = 1.0, 60.0
 
 
@@ -144,10 +149,8 @@ class HostPowerRecorder:
         """
         if resumption := self._resumption:
             with self._mirror.stored(resumption.copy).open("rb") as log:
-                limits, formats = self._mirror.runs.limits, self._mirror.runs.formats.in_use()
-                relaunched = starts_again(
-                    log, resumption.offset, resumption.copy.path, limits, formats
-                )
+                context = self._mirror.runs.context(resumption.copy.path, Choices())
+                relaunched = _starts_again(log, resumption.offset, context)
             if relaunched is None and not final:
                 return True
             if relaunched:
@@ -167,8 +170,8 @@ class HostPowerRecorder:
         for file in run.present:
             if file.path not in known and file.id not in self._has_gpus:
                 with runs.path(run.id, file).open("rb") as stored:
-                    content = recognize(stored, file.path, runs.limits)
-                self._has_gpus[file.id] = bool(content and content.gpus)
+                    content = examine(stored, runs.context(file.path, file.choices))
+                self._has_gpus[file.id] = bool(content and content.has_power)
         return any(known.get(file.path, self._has_gpus.get(file.id)) for file in run.present)
 
 
@@ -180,3 +183,18 @@ def remove_host_readings(mirror: MirroredRun) -> None:
             for file in run.present:
                 if file.path in paths:
                     file.growing, file.removed_at = False, time.time()
+
+
+def _starts_again(file: BinaryIO, offset: int, context: ReadContext) -> bool | None:
+    """Whether training starts over after an offset. None until a metric follows the offset."""
+    start = max(offset - BEFORE_BYTES, 0)
+    before = read_at(file, start, offset - start)
+    if start:  # a table needs its header
+        before = read_at(file, 0, BEFORE_BYTES).partition(b"\n")[0] + before[before.find(b"\n") :]
+    pieces = before, before + read_at(file, offset, SAMPLE_BYTES // 2)
+    old, new = (examine(io.BytesIO(it), context) for it in pieces)
+    if old is None or new is None:
+        return False
+    if new.restarts > old.restarts:
+        return True
+    return False if new.total_points > old.total_points else None

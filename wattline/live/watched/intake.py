@@ -1,5 +1,6 @@
 """Decides whether a newly found file is a known log that moved or a new log, and of which run."""
 
+import csv
 import io
 import logging
 import re
@@ -20,17 +21,14 @@ from wattline.recorder.folder import FILES, GPU, JOB, MARKERS, MARKERS_HEADER, n
 from wattline.recorder.job_file import read_header
 from wattline.store.documents import read_document
 from wattline.store.errors import DamagedError, NotFoundError, StoreError
-from wattline.store.folders.contents import (
+from wattline.store.folders.classify import (
     SAMPLE_BYTES,
-    LogContent,
-    continuation,
+    FileFacts,
+    examine,
     is_document,
-    kind_from,
     read_at,
-    recognize,
     size_of,
 )
-from wattline.store.folders.keys import FileKind
 from wattline.store.folders.names import outside_checkpoint, stem_of, unrotated
 from wattline.store.incoming.streams import Streams, stream_key
 from wattline.store.options.given import ChoicesByGlob
@@ -39,6 +37,7 @@ from wattline.store.runs.stored_run import MAX_NAME_CHARS
 
 FEW_POINTS = 20  # a log that is found with no more than these has only just begun,
 FRESH_S = 60.0  # if it was written this recently
+_NUMBER = re.compile(r"\s*[-+]?\.?\d[\d.,:/eET+-]*(?:\s|$)")
 REWRITE_S = 2.0  # how long a program may take to write its file again
 
 
@@ -81,10 +80,6 @@ class FileIntake:
                 if (mirror := MirroredRun(runs, state_folder, record)).recover():
                     self._mirrors[record.key] = mirror
         self.followed = {each.copy.source: each for each in self.all_copies() if each.copy.source}
-
-    def _recognize(self, file: BinaryIO, name: str) -> LogContent | None:
-        choices, formats = self.layout.choices(name), self._runs.formats.in_use()
-        return recognize(file, name, self._runs.limits, choices, formats=formats)
 
     def all_copies(self) -> Iterator[FollowedFile]:
         for mirror in self._mirrors.values():
@@ -144,11 +139,11 @@ class FileIntake:
             and (continued := self._continue_table(name, original))
         ):
             return continued
-        if not size_of(original) or not (content := self._recognize(original, name)):
+        if not size_of(original) or not (content := examine(original, self.layout.context(name))):
             return None
         if not self.layout.update(deadline):
             raise NotYetError
-        mirror = self._mirror_for(name, kind_from(content))
+        mirror = self._mirror_for(name, content)
         document = is_made or is_document(original, name)
         place = outside_checkpoint(name) if document else name
         earlier = [copy for copy in mirror.record.copies if copy.origin == place]
@@ -162,9 +157,9 @@ class FileIntake:
             path = mirror.free_path(place.removeprefix(f"{mirror.record.folder}/"))
             copy = WatchedCopy(path, place, name, document=document)
             copy.found_at = self._folder.entries[name].mtime_s
-            copy.gpus, copy.training = content.gpus, content.training
+            copy.gpus, copy.training = content.has_power, content.has_metrics
             copy.stampable = None if document else self._stamp_style(name, original, content)
-            if content.gpus:
+            if content.has_power:
                 remove_host_readings(mirror)
             mirror.record.copies.append(copy)
             self._mirrors[mirror.record.key] = mirror
@@ -212,7 +207,7 @@ class FileIntake:
         line, ended, _ = piece.partition(b"\n")
         end = mirror.stored_end(last)
         header, unended = mirror.head(first).partition(b"\n")[0], mirror.tail(last, end)
-        joint = continuation(header, unended.rpartition(b"\n")[2], line) if ended else None
+        joint = _joint(header, unended.rpartition(b"\n")[2], line) if ended else None
         if joint is None:
             return None
         mirror.set_growing(last, True)
@@ -222,12 +217,15 @@ class FileIntake:
         last.stampable = copy.stampable = None
         return self._follow(name, FollowedFile(mirror, copy))
 
-    def _stamp_style(self, name: str, original: BinaryIO, content: LogContent) -> StampStyle | None:
+    def _stamp_style(self, name: str, original: BinaryIO, content: FileFacts) -> StampStyle | None:
         """Returns how to stamp a training log with no clock, if it was seen from its start."""
         entry = self._folder.entries[name]
         from_start = content.points <= FEW_POINTS or entry.first_mtime_s < entry.mtime_s
         fresh = entry.mtime_s > time.time() - FRESH_S and entry.size < SAMPLE_BYTES
-        if not (content.clockless and content.training and from_start and fresh) or content.gpus:
+        if (
+            not (content.clockless and content.has_metrics and from_start and fresh)
+            or content.has_power
+        ):
             return None
         head = read_at(original, 0, 4096)
         return None if b"\0" in head else stamp_style(head.partition(b"\n")[0], content.is_table)
@@ -245,7 +243,7 @@ class FileIntake:
         mirror: MirroredRun,
         earlier: list[WatchedCopy],
         original: BinaryIO,
-        content: LogContent,
+        content: FileFacts,
     ) -> bool:
         """Says whether the file repeats its earlier content, or only ever holds the latest values.
 
@@ -254,7 +252,7 @@ class FileIntake:
         last = earlier[-1]
         if last.source or last.start or not mirror.file(last):
             return False
-        old = self._recognize(io.BytesIO(mirror.head(last, SAMPLE_BYTES)), last.origin)
+        old = examine(io.BytesIO(mirror.head(last, SAMPLE_BYTES)), self.layout.context(last.origin))
         size = mirror.size(last)
         if old is None:
             return False
@@ -269,7 +267,7 @@ class FileIntake:
             raise NotYetError
         return len(earlier) > 1 and old.points == 1
 
-    def _mirror_for(self, name: str, kind: FileKind) -> MirroredRun:
+    def _mirror_for(self, name: str, facts: FileFacts) -> MirroredRun:
         """Returns the run that a new log joins, or begins.
 
         It is that of an earlier log of the same name, or else of the logs that the layout puts with
@@ -279,7 +277,7 @@ class FileIntake:
         for known in (unrotated(name), outside_checkpoint(name)):
             if known in mirrors:
                 return mirrors[known]
-        if (plan := self.layout.plan_of(name, kind)) is None:
+        if (plan := self.layout.plan_of(name, facts)) is None:
             holder = self._mirror(f"shared:{name}", name, "")
             holder.record.unlisted = True
             return holder
@@ -307,8 +305,8 @@ class FileIntake:
         copies = {each.copy.origin: each for each in self.all_copies()} | self.followed
         for name in self.layout.unreadable_runs(copies.keys(), time.time() - quiet_s):
             with suppress(OSError, StoreError), self._folder.open(name) as original:
-                if not self._recognize(original, name):
-                    mirror = self._mirror_for(name, FileKind("unknown"))
+                if not examine(original, self.layout.context(name)):
+                    mirror = self._mirror_for(name, FileFacts())
                     path = mirror.free_path(name.removeprefix(f"{mirror.record.folder}/"))
                     mirror.replace(copy := WatchedCopy(path, name, document=True), original)
                     mirror.record.copies.append(copy)
@@ -329,3 +327,25 @@ class FileIntake:
             raise NotFoundError("What was copied into this run is not known.")
         record = MirrorState(key, name, folder, purges_are_noted=True)
         return self._mirrors.get(key) or MirroredRun(self._runs, self._state_folder, record)
+
+
+def _joint(header: bytes, unended: bytes, line: bytes) -> bytes | None:
+    """Return the bytes to put between a table and its next row. None if `line` is no row.
+
+    `unended` is the table's last line, if that was cut short.
+    """
+    separator = max((b",", b";", b"\t"), key=header.count)
+    names = _cells(header, separator)
+    if len(names) < 2 or any(map(_NUMBER.match, names)):
+        return None
+    for joint, row in ((b"\n" if unended else b"", line), (b"", unended + line)):
+        cells = _cells(row, separator)
+        if len(cells) == len(names) and any(map(_NUMBER.match, cells)):
+            return joint
+    return None
+
+
+def _cells(line: bytes, separator: bytes) -> list[str]:
+    with suppress(csv.Error):
+        return next(csv.reader([line.decode(errors="replace")], delimiter=separator.decode()), [])
+    return []

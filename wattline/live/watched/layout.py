@@ -8,12 +8,12 @@ from typing import BinaryIO
 
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.formats.config_file import OPTIONS_FILE
+from wattline.data_loaders.parser import ReadContext
 from wattline.live.watched.mirror import MirroredRun, WatchedCopy
 from wattline.live.watched.tracker_files import ScannerWithTrackers
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.file_names import free_name
-from wattline.store.folders.contents import kind_of
-from wattline.store.folders.keys import FileKind
+from wattline.store.folders.classify import FileFacts, classify
 from wattline.store.folders.names import outside_checkpoint
 from wattline.store.folders.rule import PlannedRun, plan_runs
 from wattline.store.options.folder import FolderOptions
@@ -25,7 +25,7 @@ CopyFinder = Callable[[str], tuple[MirroredRun, WatchedCopy] | None]
 
 
 class WatchedLayout:
-    """Knows which runs the folder's files form now, by the rule of `store/finding`.
+    """Knows which runs the folder's files form now, by the rule of `store/folders`.
 
     The answer can change as files come. It only places new files: one that is stored stays in its
     run.
@@ -35,7 +35,7 @@ class WatchedLayout:
         self._folder, self._runs = folder, runs
         self._by_glob, self._options = by_glob, FolderOptions((), folder.open)
         self._option_files: set[str] = set()  # each wattline.yaml, and the files that they name
-        self._kinds: dict[str, FileKind] = {}
+        self._facts: dict[str, FileFacts] = {}
         self._sizes: dict[str, int] = {}  # at which each file was examined
         self._plans: list[PlannedRun] = []
         self._plan_of: dict[str, PlannedRun] = {}
@@ -44,6 +44,9 @@ class WatchedLayout:
 
     def choices(self, name: str) -> Choices:
         return self._options.choices(name, self._by_glob)
+
+    def context(self, name: str) -> ReadContext:
+        return self._runs.context(name, self.choices(name))
 
     def update_options(self, changed: set[str]) -> bool:
         """Read the folder's options again if their files changed. Returns whether they did."""
@@ -64,36 +67,35 @@ class WatchedLayout:
 
     def note_change(self, name: str) -> bool:
         """Note a new, changed or removed file. Returns True for a new one, or a configuration."""
-        kind = self._kinds.get(name)
+        facts = self._facts.get(name)
         if not self._folder.is_file(name):
-            self._outdated |= self._kinds.pop(name, None) is not None
+            self._outdated |= self._facts.pop(name, None) is not None
             self._unexamined.discard(name)
-        elif kind is None or kind.role == "unknown" or self._sizes[name] < 4096:
+        elif facts is None or facts.role == "unknown" or self._sizes[name] < 4096:
             self._unexamined.add(name)
-        return bool(kind and kind.role == "config") or (kind is None and name in self._unexamined)
+        return bool(facts and facts.role == "config") or (
+            facts is None and name in self._unexamined
+        )
 
     def update(self, deadline: float) -> bool:
         """Examine the new files. Returns False if time ran out first."""
-        formats = self._runs.formats.in_use()
         while self._unexamined:
             name = self._unexamined.pop()
-            kind = kind_of(
-                name, self._folder.path(name), self._runs.limits, self.choices(name), formats
-            )
-            kind = self._kinds.get(name, kind) if kind.role == "unknown" else kind
-            self._outdated |= kind != self._kinds.get(name)
-            self._kinds[name], self._sizes[name] = kind, self._folder.entries[name].size
+            facts = classify(self._folder.path(name), self.context(name))
+            facts = self._facts.get(name, facts) if facts.role == "unknown" else facts
+            self._outdated |= facts != self._facts.get(name)
+            self._facts[name], self._sizes[name] = facts, self._folder.entries[name].size
             if self._unexamined and time.monotonic() > deadline:
                 return False
         if self._outdated:
-            self._plans, self._outdated = plan_runs(self._kinds), False
+            self._plans, self._outdated = plan_runs(self._facts), False
             self._plan_of = {name: plan for plan in self._plans for name in plan.files}
         return True
 
-    def plan_of(self, name: str, kind: FileKind) -> PlannedRun | None:
+    def plan_of(self, name: str, facts: FileFacts) -> PlannedRun | None:
         """Return the run that a log belongs to, or None for a GPU log that several runs share."""
-        if self._role(name) == "unknown" != kind.role:  # it has just become a log
-            self._kinds[name], self._sizes[name], self._outdated = kind, 0, True
+        if self._role(name) == "unknown" != facts.role:  # it has just become a log
+            self._facts[name], self._sizes[name], self._outdated = facts, 0, True
             self.update(float("inf"))
         return self._plan_of.get(name)
 
@@ -110,7 +112,7 @@ class WatchedLayout:
         return [n for role in ("training", "gpu") for n in plan.files if self._role(n) == role]
 
     def _role(self, name: str) -> str:
-        return self._kinds[name].role if name in self._kinds else "unknown"
+        return self._facts[name].role if name in self._facts else "unknown"
 
     def complete_runs(self, copy_of: CopyFinder) -> None:
         """Give each stored run its configuration, and the GPU logs that it shares."""

@@ -13,7 +13,7 @@ from wattline.live.watched.arrival import StampStyle, add_stamps, remove_stamps
 from wattline.store.documents import TEMPORARY_PREFIX, new_id, sync, write_document
 from wattline.store.errors import DamagedError, NotFoundError
 from wattline.store.file_names import check_count, check_size, checked_path, free_name
-from wattline.store.folders.contents import read_at, size_of, unpacked_head
+from wattline.store.folders.classify import read_at, size_of, unpacked_head
 from wattline.store.runs.run_store import RunStore, id_for
 from wattline.store.runs.stored_run import MAX_NAME_CHARS, RunFile, StoredRun
 

@@ -1,5 +1,6 @@
 """Watches folders, so that their logs appear as runs and grow as they are written."""
 
+import json
 import logging
 import math
 import re
@@ -23,7 +24,14 @@ from wattline.live.watched.mirror import PIECE_BYTES, MirroredRun
 from wattline.live.watched.tracker_files import ScannerWithTrackers
 from wattline.live.watched.writers import LogWriters
 from wattline.store.errors import NotFoundError, OffsetError, StoreError
-from wattline.store.folders.contents import is_complete, may_hold_logs, size_of
+from wattline.store.folders.classify import (
+    DOCUMENT_BYTES,
+    GZIP,
+    ZIP,
+    may_hold_logs,
+    read_at,
+    size_of,
+)
 from wattline.store.library import Library
 from wattline.store.options.given import ChoicesByGlob
 from wattline.store.runs.run_store import id_for
@@ -266,7 +274,7 @@ class _WatchedFolder:
         mtime_s, again = self._folder.entries[name].mtime_s, copy.begun
         if changed := mtime_s != copy.mtime_s:
             shrunk = again and size_of(original) < mirror.size(copy)
-            if shrunk and name not in self._folder.made and not is_complete(original):
+            if shrunk and name not in self._folder.made and not _is_complete(original):
                 return  # the last state stays
             mirror.replace(copy, original)
             self._incomplete |= copy.gpus
@@ -338,3 +346,11 @@ def _replaces_a_log(followed: FollowedFile) -> bool:
     mirror, copy = followed
     names = [re.sub(r"[\d_.-]+", "", each.origin) for each in mirror.record.copies if each.training]
     return copy.training and not copy.start and names.count(names[-1]) > 1
+
+
+def _is_complete(document: BinaryIO) -> bool:
+    """Says whether a JSON document is fully written. Compressed files are not checked."""
+    content = read_at(document, 0, DOCUMENT_BYTES)
+    with suppress(ValueError, RecursionError):
+        return content.startswith((GZIP, ZIP)) or json.loads(content) is not None
+    return False

@@ -1,6 +1,5 @@
 """Replaces the archives among some files by their members, within the limits."""
 
-import mimetypes
 import secrets
 import shutil
 from collections.abc import Mapping
@@ -14,7 +13,6 @@ from wattline.store.file_names import check_count, check_size, checked_path, fre
 from wattline.store.folders.trackers import with_tracked_runs
 
 MAX_ENTRIES_PER_FILE = 100  # of an archive, with its folders and hidden files
-_NO_LOGS = (".pdf", ".webp", ".npy", ".npz", ".pkl", ".pickle", ".pth.tar", ".py", ".ipynb")
 
 
 def expand(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[str, Path]:
@@ -61,16 +59,3 @@ def _unpack(name: str, path: Path, scratch: Path, limits: Limits) -> dict[str, P
     except UNREADABLE:
         return {}
     return unpacked
-
-
-def logs_first(files: Mapping[str, Path]) -> list[str]:
-    """Return the names with the largest log first, and pictures, weights and the like last."""
-
-    def rank(name: str) -> tuple[bool, int]:
-        kind = mimetypes.guess_type(name)[0] or ""
-        is_other = kind.startswith(("image/", "video/", "audio/")) or name.lower().endswith(
-            _NO_LOGS
-        )
-        return is_other or not is_wanted(name.split("/")), -files[name].stat().st_size
-
-    return sorted(files, key=rank)

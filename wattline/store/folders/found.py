@@ -1,22 +1,24 @@
-"""Turns a folder, an archive or an upload into runs, each with the paths of its files."""
+"""Finds the runs in a folder, an archive or an upload, or among the files of one stored run."""
 
 import re
 import secrets
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import repeat
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from wattline.analysis.timeline import Timeline
 from wattline.data_loaders.archives import is_archive, why_not_unpacked
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.mapping_rules import Format
+from wattline.data_loaders.parser import ReadContext
 from wattline.store.errors import StoreError
 from wattline.store.file_names import free_name
 from wattline.store.folders.archives import unpack_archives
-from wattline.store.folders.contents import CONSOLE_SUFFIXES, kind_of, may_hold_logs
+from wattline.store.folders.classify import CONSOLE_SUFFIXES, classify, is_worth_opening
 from wattline.store.folders.names import top_folder
 from wattline.store.folders.rule import plan_runs
 from wattline.store.options.folder import choices_by_file
@@ -29,6 +31,8 @@ Mapper = Callable[..., Iterator[Any]]  # `map`, or that of a pool of processes
 
 @dataclass
 class FoundRun:
+    """A run that the rule found, with all that is needed to read it or to store it."""
+
     name: str  # empty for the run that is the folder itself
     files: dict[str, Path]  # by their names within the run
     shared: list[str] = field(default_factory=list)  # those that serve other runs too
@@ -74,24 +78,27 @@ def find_runs(
     mapper: Mapper = map,
     formats: tuple[Format, ...] = (),
 ) -> list[FoundRun]:
-    """Return the runs that a folder's files form. By default, its wattline.yaml gives choices."""
+    """Classify a folder's files, and return the runs that they form.
+
+    `files` has each one's path by its name in the folder. Without `choices`, they are read as the
+    folder's wattline.yaml says.
+    """
     names = _worth_opening(files, limits)
     choices = choices_by_file(files, {}) if choices is None else choices
-    chosen = [choices.get(name) for name in names]
-    found = mapper(kind_of, names, map(files.get, names), repeat(limits), chosen, repeat(formats))
-    kinds = dict(zip(names, found, strict=True))
+    contexts = [ReadContext(it, choices[it], limits, formats=formats) for it in names]
+    facts = dict(zip(names, mapper(classify, map(files.get, names), contexts), strict=True))
     runs = []
-    for plan in plan_runs(kinds):
+    for plan in plan_runs(facts):
         run = FoundRun(plan.name, {}, settings=plan.settings)
-        readable = any(kinds[name].role in ("training", "gpu") for name in plan.files)
+        readable = any(facts[name].role in ("training", "gpu") for name in plan.files)
         for name in (*plan.files, *plan.shared):
-            is_extra = readable and kinds[name].role == "unknown"
+            is_extra = readable and facts[name].role == "unknown"
             if is_extra and files[name].stat().st_size > LARGEST_EXTRA_BYTES:
                 continue
             inner = free_name(plan.inner(name), run.files)
             run.files[inner], run.origins[inner] = files[name], name
-            run.choices[inner] = choices.get(name, Choices())
-            run.curves |= kinds[name].curves
+            run.choices[inner] = choices[name]
+            run.curves |= facts[name].curves
             if name in plan.shared:
                 run.shared.append(inner)
         runs.append(run)
@@ -112,7 +119,39 @@ def _worth_opening(files: Mapping[str, Path], limits: Limits) -> list[str]:
         path, folder = PurePosixPath(name), name.rpartition("/")[0]
         # A subfolder with more files than a run can have is a data set.
         crowded = folder and counts[folder] > limits.files and path.suffix not in CONSOLE_SUFFIXES
-        inside = all(may_hold_logs(Path(up), True) for up in path.parents[:-1])
-        return inside and not crowded and may_hold_logs(Path(name), False)
+        return is_worth_opening(name) and not crowded
 
     return list(filter(wanted, files))
+
+
+NAMES_SHOWN = 3
+
+
+def run_names(timeline: Timeline, paths: Mapping[str, Path]) -> list[str]:
+    """Return the names of the runs that a timeline's files form, with no more parsing."""
+    top = top_folder(source.name for source in timeline.sources)
+    facts = {
+        it.name.removeprefix(f"{top}/"): classify(paths[it.name], ReadContext(it.name), it.parsed)
+        for it in timeline.sources
+    }
+    return [plan.name or top or "the folder's own" for plan in plan_runs(facts)]
+
+
+def listed_names(names: Sequence[str]) -> str:
+    """Return words such as "18 runs: a, b, c and 15 more"."""
+    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
+    return f"{len(names):,} runs: {', '.join(names[:NAMES_SHOWN])}{more}"
+
+
+def many_runs_advice(paths: Sequence[Path], find_names: Callable[[], list[str]]) -> str | None:
+    """Return what a command says if the folder or archive that it reads as one run holds many."""
+    folder = next((p for p in paths if p.is_dir() or (p.is_file() and is_archive(p))), None)
+    if folder is None or len(names := find_names()) < 2:
+        return None
+    path = shlex.quote(str(folder))
+    serving = f", or `wattline --logdir {path}` to see them in the browser"
+    text = (
+        f"{folder} looks like {listed_names(names)}. It is read as one run here. "
+        f"Use `wattline runs {path}` to list them{serving if folder.is_dir() else ''}."
+    )
+    return "".join(char if char.isprintable() else "?" for char in text)

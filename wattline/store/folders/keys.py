@@ -1,43 +1,30 @@
 """Gives each file a key, and tells which logs of one folder are runs of their own.
 
-A file's key is its path without the words that only name a kind of file, such as `logs`, `train`
-or `gpu`.
+A file's key is its path without generic words, such as `logs`, `train` or `gpu`. So
+`logs/lr0.1/train.log` and `gpu_lr0.1.csv` both have the key `("lr0.1",)`, and are of one run.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import PurePosixPath
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from wattline.analysis.scores.settings import natural_order
 from wattline.recorder.folder import JOB, MARKERS
 from wattline.store.folders import names
+from wattline.store.folders.classify import FileFacts
 
-# An unknown file may be a log that cannot be read. A store is a tracker's that cannot be read.
-Role = Literal["training", "gpu", "store", "config", "unknown", "other"]
 Key = tuple[str, ...]
 _FIRST_RANK = re.compile(r"rank[_-]?0*[01](?!\d)", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class FileKind:
-    """What the rule needs to know of a file's content."""
-
-    role: Role
-    has_power: bool = False  # true of GPU logs, and of training logs that hold readings too
-    first_step: float | None = None  # of a log that starts well into training
-    curves: frozenset[str] = frozenset()  # the names of those that a log starts with
-    side_writer: bool = False  # TensorBoard made its folder, for `add_scalars` or `add_hparams`
-    writes_to: frozenset[str] = frozenset()  # the paths that a scheduler's output names
-    job_ids: frozenset[str] = frozenset()  # the scheduler's, that any other file states
-
-
 class KeyedFile(NamedTuple):
+    """For `resnet/logs/gpu_lr0.1.csv`, `home` is `("resnet",)` and `label` is `lr0.1`."""
+
     name: str
-    kind: FileKind
+    facts: FileFacts
     folders: tuple[str, ...]  # down to the last one that says whose file it is
     home: Key  # the key of those folders
     label: str  # from the file's own name
@@ -55,31 +42,35 @@ class KeyedFile(NamedTuple):
         return (*self.home, self.label) if self.label else self.home
 
     @property
-    def shape(self) -> str:
+    def name_pattern(self) -> str:
+        """Its name with a 0 for each number, so that `gpu_1.csv` and `gpu_23.csv` are alike."""
         return "tfevents" if "tfevents" in self.base else re.sub(r"\d+", "0", self.base)
 
 
-def with_keys(kinds: Mapping[str, FileKind]) -> list[KeyedFile]:
+def with_keys(facts: Mapping[str, FileFacts]) -> list[KeyedFile]:
     # A recorder numbers the files of a job's further tasks, and a tracker's names are its own.
-    whole = {name.rpartition("/")[0] for name in kinds if name.split("/")[-1] in (JOB, MARKERS)}
+    whole = {name.rpartition("/")[0] for name in facts if name.split("/")[-1] in (JOB, MARKERS)}
     # A job's processes are numbered from 0, though the first may log under a plain name.
-    has_ranks = any(_FIRST_RANK.search(name) and "lora" not in name.lower() for name in kinds)
+    has_ranks = any(_FIRST_RANK.search(name) and "lora" not in name.lower() for name in facts)
     respelled = str if has_ranks else names.with_rank_as_setting
     files = []
-    for name in sorted(kinds, key=natural_order):
+    for name in sorted(facts, key=natural_order):
         *folders, base = name.split("/")
         label = "" if "/".join(folders) in whole else names.file_label(respelled(base))
-        if kinds[name].side_writer or (len(folders) > 1 and folders[-2].startswith("attempt_")):
+        if facts[name].side_writer or (len(folders) > 1 and folders[-2].startswith("attempt_")):
             folders = folders[:-1]
         while folders and not names.folder_label(respelled(folders[-1])):
             folders.pop()
         home = tuple(filter(None, map(names.folder_label, map(respelled, folders))))
-        files.append(KeyedFile(name, kinds[name], tuple(folders), home, label))
+        files.append(KeyedFile(name, facts[name], tuple(folders), home, label))
     return files
 
 
 def named_apart(logs: Sequence[KeyedFile], configured: bool) -> set[KeyedFile]:
-    """Return those of one folder's training logs whose own names make them runs."""
+    """Return which of one folder's training logs are separate runs, as `adam.log` and `sgd.log`.
+
+    `configured` says that the folder has a configuration, which suggests that it is one run.
+    """
     labelled = [log for log in logs if log.label]
     home, labels = logs[0].home, {log.label for log in labelled}
     if any(map(names.names_settings, labels)) and (len(labels) > 1 or len(labelled) == len(logs)):
@@ -95,16 +86,16 @@ def named_apart(logs: Sequence[KeyedFile], configured: bool) -> set[KeyedFile]:
     one_run = configured or len(labelled) < len(logs) or all(map(names.is_time, labels))
     in_one_place = len({log.directory for log in labelled}) < len(labels)
     # The runs of a sweep log the same things, and the parts of one run do not.
-    curves = [log.kind.curves for log in labelled if log.kind.curves]
+    curves = [log.facts.curves for log in labelled if log.facts.curves]
     alike = len(curves) < 2 or any(one & other for one, other in pairwise(curves))
     return set(labelled) if in_one_place and alike and not one_run else set()
 
 
 def is_resumed(logs: Sequence[KeyedFile]) -> bool:
-    """Whether these logs, named alike but for numbers, each go on from a later step."""
+    """Whether these are attempts at one run: names that differ in a number, and rising steps."""
     first_steps: dict[str, float] = {}
     for log in logs:
-        first_steps[log.label] = max(first_steps.get(log.label, 0), log.kind.first_step or 0)
+        first_steps[log.label] = max(first_steps.get(log.label, 0), log.facts.first_step or 0)
     alike = len({re.sub(r"[\d_.]|part", "", label) for label in first_steps} - {""}) <= 1
     steps = [first_steps[label] for label in sorted(first_steps, key=natural_order)]
     return alike and len(steps) > 1 and all(one < other for one, other in pairwise(steps))

@@ -1,4 +1,4 @@
-"""Tells the words of a path that say which run a file belongs to from those that do not."""
+"""Takes a path apart: which of its words name a run, and which settings do they state?"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,17 +13,18 @@ VARIANT = "variant"  # the setting for the rest of a name, as `resnet` in `resne
 
 _ROTATED = re.compile(r"(.+\.[a-z]+)[._-](\d[\d._T-]*|old|bak)", re.IGNORECASE)
 _CHECKPOINT = re.compile(r"(?<![^/])checkpoint-\d+/")
+_OUTPUT = re.compile(r"(?:^slurm-|[_.-](?=\d{4}))(\d+(?:_\d+)?)\.(?:out|err)$")
 _SPLITS = "|".join(SPLIT_WORDS)
 _TASK = r"(?:(?:local|global|node)_?)?(?:rank|worker|proc|process|attempt)[_-]?\d+"
-# A folder that says what kind of files it holds, and not whose they are.
-_KIND_FOLDER = re.compile(
+# Names such as `logs` and `gpu` say what is in a folder or a file, and not which run it is of.
+_GENERIC_FOLDER = re.compile(
     rf"(?:(?:{_SPLITS}|inner|logs?|logging|logdir|tb|tf|tensorboard|tblogs?|tfevents|events|csv"
     r"|summary|summaries|scalars|metrics|results?|outputs?|out|err|stdout|stderr|runs|slurm|files"
     r"|lightning|checkpoints?|ckpts?|hydra|configs?|conf|gpus?|power|energy|monitor|monitoring|smi"
     rf"|nvidia|system|codecarbon|emissions|vis_data|wandb|{_TASK}|node[_-]?\d+"
     r"|(?:checkpoint|ckpt)[_-]\d+|rank)(?:[_. -]|$))+"
 )
-_KIND_WORD = re.compile(
+_GENERIC_WORD = re.compile(
     rf"(?<![a-z\d=])(?:{_SPLITS}|logs?|logger|out|outputs?|err|errors?|stdout|stderr|console|nohup"
     r"|main|debug|info|metrics?|history|results?|progress|scalars|events|summary|stats|markers"
     r"|trainer|state|slurm|job|config|configuration|hparams|hyperparameters|params|args|opt"
@@ -39,7 +40,7 @@ _TIME = re.compile(
 _LAUNCH = re.compile(
     r"(?<![a-z\d])(?:(?:version|run|exp|trial|job|slurm)[_-]?)?\d+(?![a-z\d.])", re.IGNORECASE
 )
-# The number of a GPU, a host or a piece of a rotated GPU log. It follows a word for its kind.
+# The number of a GPU, a host or a piece of a rotated GPU log. It follows a word such as `gpu`.
 _PIECE = re.compile(
     r"(?:(?<=gpu)[_.-]\d\d?|(?:(?<=gpu)|(?<=gpus)|(?<=power)|(?<=smi)|(?<=dmon)|(?<=dcgm)|(?<=log))"
     r"[_.-]?0\d{2,}|[_.-]part[_-]?\d+)(?=\.[a-z])"
@@ -70,6 +71,12 @@ def outside_checkpoint(name: str) -> str:
     return _CHECKPOINT.sub("", name)
 
 
+def job_of_output(name: str) -> str | None:
+    """Return `4101` for a scheduler's output such as `slurm-4101.out`, and None for other files."""
+    found = _OUTPUT.search(name.rpartition("/")[2])
+    return found[1] if found else None
+
+
 def top_folder(names: Iterable[str]) -> str:
     """Return the one folder that holds all these files, or an empty name."""
     tops = {name.partition("/")[0] if "/" in name else "" for name in names}
@@ -85,9 +92,9 @@ def stem_of(name: str) -> str:
 
 @lru_cache(maxsize=2**14)
 def folder_label(folder: str) -> str:
-    """Return what a folder's name says of whose files it holds: nothing for `logs` or `train`."""
+    """Return the part of a folder's name that can name a run. It is empty for `logs` or `train`."""
     folder = folder.lower()
-    if _KIND_FOLDER.fullmatch(folder.lstrip(".")):
+    if _GENERIC_FOLDER.fullmatch(folder.lstrip(".")):
         return ""
     folder = re.sub(r"^(?:version|job|slurm)[_-](?=\d{3})", "", folder)  # a scheduler's job id
     return _tidied(without_split(folder))
@@ -104,13 +111,13 @@ def with_rank_as_setting(name: str) -> str:
 
 
 def file_label(name: str) -> str:
-    """Return what a file's own name says of its run: `lr0.1` for `gpu_lr0.1.csv`."""
-    return "" if "tfevents" in name else _tidied(_KIND_WORD.sub("", stem_of(name).lower()))
+    """Return the part of a file's name that can name a run: `lr0.1` for `gpu_lr0.1.csv`."""
+    return "" if "tfevents" in name else _tidied(_GENERIC_WORD.sub("", stem_of(name).lower()))
 
 
 def plain_label(folder_label: str) -> str:
-    """Return a folder's label as a file of the same name would have it."""
-    return _tidied(_KIND_WORD.sub("", folder_label))
+    """Return the label that a file would have if it were named like this folder."""
+    return _tidied(_GENERIC_WORD.sub("", folder_label))
 
 
 def _tidied(label: str) -> str:
@@ -135,7 +142,7 @@ def names_settings(label: str) -> bool:
 
 
 def only_repeats(labels: Sequence[str]) -> bool:
-    """Whether these names tell apart no more than seeds or launches of one configuration."""
+    """Whether these names differ only in a seed or a launch number, as `seed1` and `seed2` do."""
     return set(settings_in(labels)) <= {"seed", "fold", "trial", "rep", "repeat"} and not any(
         _read_name(label)[1] for label in labels
     )

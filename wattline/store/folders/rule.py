@@ -3,10 +3,12 @@
 Training logs with one key form a run, and the other files join by their keys.
 """
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -14,8 +16,9 @@ from wattline.analysis.scores.settings import natural_order
 from wattline.recorder.folder import JOB, MARKERS
 from wattline.recorder.split_words import SPLIT_WORDS
 from wattline.store.folders import names
+from wattline.store.folders.classify import FileFacts, Role
 from wattline.store.folders.job_outputs import tied_outputs
-from wattline.store.folders.keys import FileKind, Key, KeyedFile, Role, named_apart, with_keys
+from wattline.store.folders.keys import Key, KeyedFile, named_apart, with_keys
 
 _STAGE = re.compile(r"(eval|val|test|infer|predict)[a-z]*_.*|(epoch|step|iter)_?\d+")
 _SWEEP_TABLE = re.compile(r".*(summary|results|leaderboard|sweep|runs).*\.(csv|tsv|json|txt|xlsx)")
@@ -35,12 +38,15 @@ class PlannedRun:
         return name.removeprefix(f"{self.folder}/")
 
 
-def plan_runs(kinds: Mapping[str, FileKind]) -> list[PlannedRun]:
-    """Return the runs that these files form, in the order of their names."""
-    files = with_keys(kinds)
+def plan_runs(facts: Mapping[str, FileFacts]) -> list[PlannedRun]:
+    """Return the runs that a folder's files form, in the order of their names.
+
+    It opens no file: `facts` has what `classify` said of each, by its path in the folder.
+    """
+    files = with_keys(facts)
     by_role: dict[Role, list[KeyedFile]] = defaultdict(list)
     for file in files:
-        by_role[file.kind.role].append(file)
+        by_role[file.facts.role].append(file)
     runs = _Runs(files)
     runs.add_training(by_role["training"])
     runs.drop_sweep_tables()
@@ -59,7 +65,7 @@ class _Runs:
         self._own: dict[Key, list[KeyedFile]] = defaultdict(list)
         self._shared: dict[Key, list[KeyedFile]] = defaultdict(list)
         self._moved: dict[Key, Key] = {}  # the keys of runs that became part of another
-        self._configured = {f.home for f in files if f.kind.role == "config" and not f.label}
+        self._configured = {f.home for f in files if f.facts.role == "config" and not f.label}
         self._inner: dict[Key, list[Key]] = defaultdict(list)  # the keys that start with each
         for key in dict.fromkeys(key for file in files for key in (file.home, file.key)):
             for depth in range(len(key)):
@@ -96,7 +102,7 @@ class _Runs:
                 self._moved[part] = key
 
     def drop_sweep_tables(self) -> None:
-        """A table of results above many runs is about them, and is no run."""
+        """A file such as `results.csv` above many runs sums them up, so it is not a run."""
         for key, logs in list(self._own.items()):
             if all(_SWEEP_TABLE.fullmatch(log.base.lower()) for log in logs):
                 others = [self._own[k] for k in self._below(logs[0].home) if k != key]
@@ -124,7 +130,7 @@ class _Runs:
                 self._moved[self._key(output)] = run
 
     def _parts_of(self, key: Key, inner: Sequence[Key]) -> list[Key]:
-        """Return those of the subfolders under a run's logs that are no runs of their own."""
+        """Return the subfolders that are part of this run, such as its evaluations or ranks."""
         logs = self._own[key]
         bases, depth = {log.base for log in logs}, len(logs[0].folders)
 
@@ -151,8 +157,8 @@ class _Runs:
     def add_unreadable(
         self, unknown: Sequence[KeyedFile], logs: Sequence[KeyedFile], configs: Sequence[KeyedFile]
     ) -> None:
-        """Add a run for each that lies like the others, but of which no log can be read."""
-        usual = {log.shape for log in logs}
+        """List an unreadable log as a run if its path resembles the other runs' logs."""
+        usual = {log.name_pattern for log in logs}
         flat = {
             (log.directory, PurePosixPath(log.name).suffix)
             for log in logs
@@ -163,23 +169,23 @@ class _Runs:
             suffix = PurePosixPath(file.name).suffix
             is_log = suffix in _LOG_SUFFIXES or "tfevents" in file.name
             in_row = (file.directory, suffix) in flat and bool(file.label)
-            in_row &= is_log or names.names_settings(file.label) or file.shape in usual
+            in_row &= is_log or names.names_settings(file.label) or file.name_pattern in usual
             key = self._key(file) if in_row else file.home
-            alike = file.shape in usual or (is_log and key in labelled)
+            alike = file.name_pattern in usual or (is_log and key in labelled)
             if (in_row or (alike and key)) and not self._is_covered(key, in_row):
                 self._own[key].append(file)
 
     def _is_covered(self, key: Key, labelled: bool) -> bool:
-        """Whether a run has this key or lies within it, or it lies within a run's folder."""
+        """Whether this path equals, contains or is inside a run's path."""
         around = [key] if labelled else [key[:depth] for depth in range(len(key), 0, -1)]
         return any(self._run_at(each) is not None for each in around) or bool(self._below(key))
 
     def add_gpu_logs(self, logs: Sequence[KeyedFile]) -> None:
         trained, counts = len(self._own), Counter(log.directory for log in logs)
         left: list[KeyedFile] = []
-        numbered = {log.shape for log in logs if log.label and self._run_named_by(log)}
+        numbered = {log.name_pattern for log in logs if log.label and self._run_named_by(log)}
         for log in logs:
-            if log.label and log.shape not in numbered:
+            if log.label and log.name_pattern not in numbered:
                 log = log._replace(label=names.file_label(names.without_piece_number(log.base)))
             # Beside runs 0 to 17, `gpu_1.csv` of four such files is a GPU's and not a run's.
             if re.fullmatch(r"\d\d?", log.label) and counts[log.directory] < trained:
@@ -188,15 +194,18 @@ class _Runs:
             if run is None and (run := self._enclosing(log)) is None:
                 run = self._named_alike(log)
             (left if run is None else self._own[run]).append(log)
-        usual = {f.shape for files in self._own.values() for f in files if f.kind.role == "gpu"}
+        usual = {
+            f.name_pattern for files in self._own.values() for f in files if f.facts.role == "gpu"
+        }
         hosts = []
         for log in left:
-            like_a_run = names.names_settings("/".join(log.key)) or log.shape in usual
+            like_a_run = names.names_settings("/".join(log.key)) or log.name_pattern in usual
             if self._below(self._key(log)) or (trained and not (like_a_run and log.key)):
                 hosts.append(log)
-            else:  # a run of readings alone
-                named = log.label and (not log.home or names.names_settings(log.label))
-                self._own[log.key if named else log.home].append(log)
+            else:  # a run with GPU logs alone
+                first = next(it for it in left if it is log or _same_sensors(it, log))
+                named = first.label and (not first.home or names.names_settings(first.label))
+                self._own[first.key if named else first.home].append(log)
         self._share(hosts)
 
     def _run_named_by(self, file: KeyedFile) -> Key | None:
@@ -210,7 +219,7 @@ class _Runs:
         return None
 
     def _named_alike(self, file: KeyedFile) -> Key | None:
-        """Return the one run whose name has the file's words, as `bert_101` for `gpu_101.csv`."""
+        """Return the run `bert_101` for `gpu_101.csv`, if no other run has those words too."""
         words = set(file.label.split("_"))
         alike = [
             key
@@ -231,7 +240,7 @@ class _Runs:
                 self._own[near[0]].append(log)
                 continue
             for key in near:
-                if not any(file.kind.has_power for file in self._own[key]):
+                if not any(file.facts.has_power for file in self._own[key]):
                     self._shared[key].append(log)
 
     def add_others(self, files: Sequence[KeyedFile]) -> None:
@@ -240,11 +249,11 @@ class _Runs:
             if file.name in placed:
                 continue
             run = self._run_at(self._key(file))
-            if run is None and not (file.label and file.kind.role == "config"):
+            if run is None and not (file.label and file.facts.role == "config"):
                 run = self._enclosing(file)
             if run is not None:
                 self._own[run].append(file)
-            elif file.kind.role == "config":
+            elif file.facts.role == "config":
                 key = self._key(file)
                 # A configuration above several runs is theirs if only their seeds differ.
                 for below in self._below(key):
@@ -286,10 +295,15 @@ class _Runs:
         return [*first.folders[:-1], *map(names.without_split, first.folders[-1:])]
 
 
+def _same_sensors(one: KeyedFile, other: KeyedFile) -> bool:
+    """Whether two logs' totals of energy are one machine's, as when each rank runs CodeCarbon."""
+    if not (one.facts.first_mean and other.facts.first_mean):
+        return False
+    (start_s, mean_w), (other_s, other_w) = one.facts.first_mean, other.facts.first_mean
+    alike = (one.directory, one.name_pattern) == (other.directory, other.name_pattern)
+    return alike and abs(start_s - other_s) < 10 and math.isclose(mean_w, other_w, rel_tol=0.002)
+
+
 def _common_folder(folders: Iterable[str]) -> str:
-    common = []
-    for parts in zip(*(folder.split("/") for folder in folders), strict=False):
-        if len(set(parts)) > 1:
-            break
-        common.append(parts[0])
-    return "/".join(common)
+    levels = zip(*(folder.split("/") for folder in folders), strict=False)
+    return "/".join(level[0] for level in takewhile(lambda it: len(set(it)) == 1, levels))

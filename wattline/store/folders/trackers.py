@@ -10,6 +10,7 @@ from pathlib import Path
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.trackers.codecarbon import codecarbon_runs, is_emissions_table
 from wattline.data_loaders.trackers.mlflow import folder_run
 from wattline.data_loaders.trackers.stores import STORE_SUFFIXES, stored_runs
@@ -18,7 +19,7 @@ from wattline.data_loaders.trackers.wandb import wandb_runs
 from wattline.recorder.files import usable_name
 from wattline.recorder.folder import JOB, numbered
 from wattline.recorder.job_file import job_line
-from wattline.store.folders.contents import kind_of, may_hold_logs
+from wattline.store.folders.classify import classify, may_hold_logs
 from wattline.store.folders.names import folder_label
 
 _MLFLOW_OWN = re.compile(r"meta\.yaml|(metrics|params|tags|inputs|outputs)/.*")
@@ -28,6 +29,8 @@ WrittenRun = tuple[tuple[str, ...], dict[str, Path]]
 
 @dataclass
 class TrackerStore:
+    """A tracker's database or folder among a folder's files, with a function that reads it."""
+
     name: str  # of its file, or of its run's folder
     place: str  # the folder in which its runs appear
     files: list[str]  # that its runs replace
@@ -37,7 +40,10 @@ class TrackerStore:
 
 
 def find_stores(files: Mapping[str, Path], limits: Limits, jobs: bool) -> list[TrackerStore]:
-    """With `jobs`, CodeCarbon's table is a store too, unless it has training logs to serve."""
+    """Return the stores of MLflow and W&B among these files.
+
+    With `jobs`, CodeCarbon's table counts as one too, unless training logs lie beside it.
+    """
     bases = {_parent(name) for name in files if name.endswith(("meta.yaml", ".wandb"))}
     within: dict[str, dict[str, str]] = {base: {} for base in bases}
     for name in files if bases else ():
@@ -94,7 +100,8 @@ def _serves_logs(folder: str, files: Mapping[str, Path], limits: Limits) -> bool
     while folder and not folder_label(folder.rpartition("/")[2]):
         folder = _parent(folder)
     return any(
-        name.endswith(STORE_SUFFIXES) or kind_of(name, path, limits).role == "training"
+        name.endswith(STORE_SUFFIXES)
+        or classify(path, ReadContext(name, limits=limits)).role == "training"
         for name, path in files.items()
         if folder in _ancestors(name) and may_hold_logs(Path(name), False)
     )
@@ -148,7 +155,7 @@ def _written(files: Mapping[str, bytes], scratch: Path) -> dict[str, Path]:
 
 
 class RunFolders:
-    """Gives each run a folder whose name the rule tells from all others."""
+    """Makes up a folder name for each tracked run, so that the rule never joins two of them."""
 
     def __init__(self) -> None:
         self._taken: set[tuple[str, ...]] = set()

@@ -17,7 +17,10 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock, Timeout
 
+from wattline.data_loaders.archives import is_archive
+from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.parser import ReadContext
 from wattline.store.documents import (
     LEFTOVER_S,
     TEMPORARY_PREFIX,
@@ -33,7 +36,8 @@ from wattline.store.documents import (
 )
 from wattline.store.errors import DamagedError, NewerVersionError, NotFoundError, StoreError
 from wattline.store.file_names import check_count, check_size, checked_path, free_name
-from wattline.store.folders.archives import expand, logs_first
+from wattline.store.folders.archives import expand
+from wattline.store.folders.classify import is_worth_opening
 from wattline.store.options.folder import choices_by_file
 from wattline.store.options.formats import FormatStore
 from wattline.store.runs.stored_run import MAX_NAME_CHARS, RunFile, StoredRun, checked_text
@@ -45,6 +49,12 @@ ID_PATTERN = re.compile(r"[0-9a-f]{12}")
 def id_for(key: str) -> str:
     """The id of the run that is created with this key."""
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12]
+
+
+def _logs_first(files: Mapping[str, Path]) -> list[str]:
+    """Return the names with the largest log first, and pictures, weights and the like last."""
+    logs = {name for name, path in files.items() if is_worth_opening(name) or is_archive(path)}
+    return sorted(files, key=lambda name: (name not in logs, -files[name].stat().st_size))
 
 
 def name_for(paths: list[str]) -> str:
@@ -67,6 +77,10 @@ class RunStore:
         # It has an empty file for each run or file that was removed for good.
         self._purged = folder.parent / "state" / "purged"
         folder.mkdir(parents=True, exist_ok=True)
+
+    def context(self, name: str, choices: Choices) -> ReadContext:
+        """Return how a file is read here: with this store's limits and remembered formats."""
+        return ReadContext(name, choices, self.limits, formats=self.formats.in_use())
 
     def ids(self) -> list[str]:
         return [entry.name for entry in self.folder.iterdir() if ID_PATTERN.fullmatch(entry.name)]
@@ -147,7 +161,7 @@ class RunStore:
         run_id = id_for(key) if key else new_id()
         if self._folder(run_id).exists():
             return self.get(run_id, deleted_too=True)
-        name = checked_text(name or name_for(logs_first(files)), "name", MAX_NAME_CHARS)
+        name = checked_text(name or name_for(_logs_first(files)), "name", MAX_NAME_CHARS)
         run = StoredRun(run_id, name, streamed=streamed)
         with self._scratch() as scratch:
             staged = scratch / "run"

@@ -14,8 +14,8 @@ from wattline.data_loaders.parser import ReadContext
 from wattline.recorder.files import files_under
 from wattline.store.cache.tables import UnsavedEntry
 from wattline.store.errors import StoreError, TooLargeError
-from wattline.store.folders.advice import many_runs_advice, run_names
 from wattline.store.folders.archives import expand
+from wattline.store.folders.found import many_runs_advice, run_names
 from wattline.store.options.folder import choices_by_file
 from wattline.store.options.given import ChoicesByGlob, check_globs, matches
 from wattline.store.runs.run_store import RunStore, name_for

@@ -1,0 +1,258 @@
+"""Says what a file in a folder is: a training log, a GPU log, a configuration or none of these.
+
+Uploads, `wattline runs`, the watcher and the offer to split a run all ask here, so they agree.
+"""
+
+import gzip
+import io
+import re
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO, Literal
+
+from wattline.analysis.files.source import ParsedTables
+from wattline.data_loaders.formats.config_file import OPTIONS_FILE, is_config_name
+from wattline.data_loaders.names import direction
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.trackers.codecarbon import EMISSIONS
+from wattline.data_loaders.trackers.stores import NO_RUNS, STORE_SUFFIXES, why_not_read
+from wattline.recorder.files import HYDRA_CONFIG, is_wanted
+from wattline.recorder.folder import JOB
+from wattline.store.cache.tables import UnsavedEntry
+from wattline.store.folders.names import job_of_output
+from wattline.store.sources import read_source
+
+SAMPLE_BYTES = 2**20
+QUICK_SAMPLE_BYTES = 2**14
+EVENTS_HEAD_BYTES = 2**12
+JOB_HEAD_BYTES = 2**16
+LATE_STEPS = 5  # a log starts late if its first step is this many of its strides from 0
+DOCUMENT_BYTES = 64 * 2**20
+GZIP, ZIP = b"\x1f\x8b", b"PK"
+# Code and settings can read like a log (`loss = 0.5`). The rest are not worth opening.
+OTHER_SUFFIXES = frozenset(
+    f".{suffix}"
+    for group in (
+        "py pyc pyi ipynb sh sbatch slurm c cc cpp h cu so js ts html css md rst tex patch diff",
+        "toml ini cfg conf lock pid tmp swp part",
+        "png jpg jpeg gif bmp tif tiff webp svg pdf mp3 mp4 wav flac",
+        "npy npz pkl pickle parquet arrow tfrecord pb zip tar tgz xz bz2 zst",
+    )
+    for suffix in group.split()
+)
+CONSOLE_SUFFIXES = (".err", ".out", ".log")  # such a file counts for a traceback alone
+OTHER_FOLDERS = frozenset({"node_modules", "site-packages"})
+_SCALAR_TAG = re.compile(rb"\x0a(?=([\x01-\x7f])([ -~\x80-\xff]+)\x15)")  # a tag, then a float
+_STATED_ID = re.compile(r"(?<![\w/])(?:(?:slurm[_ ])?job[_ ]?id\W{1,4}|slurm-)(\d+)\b")
+# As in `output_dir: runs/a` or `Saving the model to runs/a/last.pt`, but not `Loading runs/a`.
+_WRITTEN = re.compile(
+    r"(?:(?:sav|writ|logg)\w{0,4} (?:[\w ]{0,30} )?(?:to|in|at)"
+    r"|(?<![a-z])(?:out|output|log|save|work|run|exp|experiment|results?)"
+    r"[_ .-]?(?:dir|directory|folder|path))[\"':= ]+([^\s\"',;()]+)"
+)
+
+
+# An unknown file may be a log that cannot be read. A store is a tracker's that cannot be read.
+Role = Literal["training", "gpu", "store", "config", "unknown", "other"]
+
+
+@dataclass(frozen=True)
+class FileFacts:
+    """What a file is, and the little of its content that decides which run it belongs to."""
+
+    role: Role = "unknown"
+    has_power: bool = False  # true of GPU logs, and of training logs that hold power too
+    has_metrics: bool = False
+    first_step: float | None = None  # if it starts well into training, as after a resume
+    curves: frozenset[str] = frozenset()  # the names of those that it starts with
+    first_mean: tuple[float, float] | None = None  # a time and watts, if it has totals of energy
+    side_writer: bool = False  # TensorBoard made its folder, for `add_scalars` or `add_hparams`
+    writes_to: frozenset[str] = frozenset()  # the paths that a scheduler's output names
+    job_ids: frozenset[str] = frozenset()  # the scheduler's, that any other file states
+    clockless: bool = False
+    is_table: bool = False
+    # The watcher tells by these whether a log was rewritten or relaunched. They change as it grows.
+    first_points: frozenset[str] = field(default=frozenset(), compare=False)  # of each series
+    points: int = field(default=0, compare=False)  # in the longest series
+    total_points: int = field(default=0, compare=False)
+    restarts: int = field(default=0, compare=False)  # how often training begins again
+
+
+def classify(path: Path, context: ReadContext, parsed: ParsedTables | None = None) -> FileFacts:
+    """Return what a file is, for the rule that finds runs. `context` has its name in the folder.
+
+    A file whose name says enough is not parsed, and of any other only the start is. Pass `parsed`
+    if the whole file has been read already.
+    """
+    name, base = context.path, PurePosixPath(context.path).name
+    try:
+        with path.open("rb") as file:
+            if is_config_name(name):
+                facts = FileFacts("other" if base == OPTIONS_FILE else "config")
+            elif base == JOB or base.endswith(".wandb"):
+                facts = FileFacts("training")
+            elif base.endswith(STORE_SUFFIXES):  # one that can be read was replaced by its runs
+                cause = why_not_read(path)
+                is_store = cause != NO_RUNS and (cause or "mlflow" in base)
+                facts = FileFacts("store" if is_store else "other")
+            elif "tfevents" in name:
+                facts = FileFacts("training", side_writer=_is_side_writer(file, name))
+            elif parsed:
+                facts = _facts_of(parsed, name, base.endswith(".json")) or FileFacts()
+            else:
+                found = examine(file, context, quick=True)
+                facts = found or FileFacts("gpu" if base == EMISSIONS else "unknown")
+            return _with_job(facts, file, name)
+    except OSError:
+        return FileFacts()  # reading its run reports the cause
+
+
+def examine(file: BinaryIO, context: ReadContext, quick: bool = False) -> FileFacts | None:
+    """Parse the start of a file, or else its end. Return None if it is no log, or not yet.
+
+    With `quick`, the answer may rest on the file's first few lines alone.
+    """
+    name = context.path
+    if name.endswith(STORE_SUFFIXES) or (is_config_name(name) and is_document(file, name)):
+        return None
+    with tempfile.TemporaryDirectory(prefix="wattline-") as folder:
+        path = Path(folder, "sample")
+        for number, (sample, partial) in enumerate(_samples(file, name, quick)):
+            path.write_bytes(sample)
+            source = read_source(UnsavedEntry(Path(folder, str(number))), path, context, partial)
+            if facts := _facts_of(source.parsed, name, is_whole=not partial):
+                return facts
+    return None
+
+
+def is_worth_opening(name: str) -> bool:
+    """Whether a path within a folder may be a log, by the names of its folders and its own."""
+    folders = Path(name).parents[:-1]
+    return all(may_hold_logs(it, True) for it in folders) and may_hold_logs(Path(name), False)
+
+
+def may_hold_logs(path: Path, is_folder: bool) -> bool:
+    """Says, from its name alone, whether a file or folder is worth opening."""
+    parts = path.parts[-2:] if path.parent.name == HYDRA_CONFIG[0] else (path.name,)
+    if is_folder:
+        return path.name == HYDRA_CONFIG[0] or (is_wanted(parts) and path.name not in OTHER_FOLDERS)
+    is_other = path.suffix.lower() in OTHER_SUFFIXES or path.name.endswith("~")
+    return is_wanted(parts) and not is_other
+
+
+def is_document(file: BinaryIO, name: str) -> bool:
+    """Says whether a file can only be read whole: it is compressed, or one JSON document."""
+    head = read_at(file, 0, SAMPLE_BYTES)
+    first_line, ended, _ = head.lstrip().partition(b"\n")
+    record = bool(ended) and first_line.rstrip().endswith(b"}")
+    whole = name.lower().endswith((".yaml", ".yml") if record else (".yaml", ".yml", ".json"))
+    return head.startswith((GZIP, ZIP)) or whole
+
+
+def read_at(file: BinaryIO, offset: int, size: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)
+
+
+def size_of(file: BinaryIO) -> int:
+    return file.seek(0, io.SEEK_END)
+
+
+def unpacked_head(file: BinaryIO, size: int) -> bytes:
+    """Returns a file's first bytes, unzipped; none if its gzip data is damaged or unfinished."""
+    if read_at(file, 0, 2) != GZIP:
+        return read_at(file, 0, size)
+    file.seek(0)
+    with suppress(EOFError, gzip.BadGzipFile, zlib.error):
+        return gzip.GzipFile(fileobj=file, mode="rb").read(size)
+    return b""
+
+
+def _samples(file: BinaryIO, name: str, quick: bool) -> Iterator[tuple[bytes, bool]]:
+    """Yields the pieces of the file to parse, each with whether it is only a part of the file."""
+    size = size_of(file)
+    if read_at(file, 0, 2) == GZIP:
+        head = unpacked_head(file, SAMPLE_BYTES)
+        yield head, len(head) == SAMPLE_BYTES
+    elif is_document(file, name):
+        if size <= DOCUMENT_BYTES:
+            yield read_at(file, 0, size), False
+    else:
+        if quick and size > QUICK_SAMPLE_BYTES:
+            yield read_at(file, 0, QUICK_SAMPLE_BYTES), True
+        yield read_at(file, 0, SAMPLE_BYTES), True
+        if size > SAMPLE_BYTES:  # training may begin after a long preamble
+            yield read_at(file, size - SAMPLE_BYTES, SAMPLE_BYTES).partition(b"\n")[2], True
+
+
+def _facts_of(parsed: ParsedTables, name: str, is_whole: bool) -> FileFacts | None:
+    """Return None if the file is no log. `is_whole` says that it is a finished document."""
+    all_series = parsed.series.values()
+    steps = [it.keys(key) for it in all_series for key in ("step", "epoch") if it.has(key)]
+    # Any table has numbers. Those of a training log have steps, or are a loss or a score.
+    is_mapped = parsed.reading and parsed.reading.format_id
+    has_metrics = bool(steps) or any(is_mapped or direction(it.name) for it in parsed.series)
+    has_phases = parsed.intervals or parsed.info.open_intervals
+    datasets = any(fact.kind == "dataset" for fact in parsed.facts)
+    events = [fact.values.get("type") for fact in parsed.events]
+    crashed = name.lower().endswith(CONSOLE_SUFFIXES) and ("error" in events or "oom" in events)
+    if not (has_metrics or parsed.gpus or has_phases or datasets or parsed.commands or crashed):
+        return None
+    readings = [it for gpu in parsed.gpus.values() for it in gpu.values()]
+    lengths = [*map(len, all_series), *map(len, readings)]
+    if is_whole and max(lengths, default=0) == 1:
+        return None  # a document with one value of each metric holds settings or final results
+    means = [it for it in readings if it.is_mean]
+    is_gpu_log = parsed.gpus and not (has_metrics or has_phases)
+    return FileFacts(
+        "gpu" if is_gpu_log else "training",
+        has_power=bool(parsed.gpus),
+        has_metrics=has_metrics,
+        first_step=_late_first_step(parsed),
+        curves=frozenset(f"{it.split} {it.name}" for it in parsed.series if not is_gpu_log),
+        first_mean=(means[0].times_s[0], means[0].track.values[0]) if means else None,
+        clockless=parsed.info.clock == "none",
+        is_table=bool(parsed.info.preview.columns),
+        first_points=frozenset(
+            repr((key.name, it.track.values[0], it.has("time_s") and it.keys("time_s")[0]))
+            for key, it in parsed.series.items()
+        ),
+        points=max(lengths, default=0),
+        total_points=sum(lengths),
+        restarts=events.count("restart") + sum(int((it[1:] < it[:-1]).sum()) for it in steps),
+    )
+
+
+def _is_side_writer(events: BinaryIO, name: str) -> bool:
+    """`add_scalars` names a folder after its one tag, and `add_hparams` after the time."""
+    head, folder = read_at(events, 0, EVENTS_HEAD_BYTES), PurePosixPath(name).parent.name
+    tags = {
+        tag.decode(errors="replace").replace("/", "_")
+        for size, tag in _SCALAR_TAG.findall(head)
+        if len(tag) == size[0]
+    }
+    for_scalars = len(tags) == 1 and folder.startswith(f"{min(tags)}_")
+    return for_scalars or (b"_hparams_/" in head and bool(re.fullmatch(r"1\d{9}\.\d+", folder)))
+
+
+def _with_job(facts: FileFacts, file: BinaryIO, name: str) -> FileFacts:
+    """Add the paths that a scheduler's output writes to, or the job ids that a log states."""
+    if not (job_of_output(name) or facts.role in ("training", "config")):
+        return facts
+    head = read_at(file, 0, JOB_HEAD_BYTES).decode(errors="replace").lower()
+    if job_of_output(name):
+        return replace(facts, writes_to=frozenset(it.rstrip("./") for it in _WRITTEN.findall(head)))
+    mentioned = "job" in head or "slurm" in head  # far quicker than the search
+    return replace(facts, job_ids=frozenset(_STATED_ID.findall(head))) if mentioned else facts
+
+
+def _late_first_step(parsed: ParsedTables) -> float | None:
+    longest = max(parsed.series.values(), key=len, default=None)
+    if longest is None or len(longest) < 2 or longest.step_key not in ("step", "epoch"):
+        return None
+    first, second = longest.keys(longest.step_key)[:2].tolist()
+    return float(first) if first > LATE_STEPS * (second - first) > 0 else None
