@@ -3,12 +3,11 @@
 import re
 
 from wattline.data_loaders.mapping.reading import LineReading, NumberReading
-from wattline.data_loaders.mapping.words import COUNTERS
+from wattline.data_loaders.mapping.words import COUNTERS, GROUP_KEY
 from wattline.data_loaders.names import EPOCH_KEYS, words
 
 MAX_GROUPS, MAX_RANKS = 200, 64
 _MAX_TITLE_WORDS = 12  # a longer line with no measurement only mentions an epoch
-_CLASS = re.compile(r"(?i)\b(?:class|cls|label|category|task|head|organ|k|top|horizon|client)$")
 _ONLY_POSITION = re.compile(
     r"(?i)(?=.*[a-z/])(?:[\W_]|global|step|iter(?:ation)?|epoch|batch|of|train(?:ing)?|current)*+"
 )
@@ -88,7 +87,7 @@ def _by_values(line: LineReading) -> None:
         if number.hint != "count" or number.role != "ignore":
             continue
         cycles = seen.values >= 1.5 * seen.distinct and seen.rises >= seen.values / 3
-        is_class = _CLASS.search(number.label) and (cycles or is_score)
+        is_class = GROUP_KEY.search(number.label) and (cycles or is_score)
         is_group = is_class or (cycles and is_score and not line.with_role("step"))
         if is_group and 1 < seen.distinct <= MAX_GROUPS:
             number.role = "group"

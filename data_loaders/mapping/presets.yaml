@@ -1,10 +1,10 @@
 # The frameworks whose console lines are known, and so are never asked about.
 #
-# Each is a partial mapping: see rules.py for the keys. Whatever a rule leaves out is guessed, as
+# Each is a partial mapping: see docs/mappings.md for the keys. Whatever a rule leaves out is guessed, as
 # for any log. `signature` and `line` are regular expressions that are sought in a template, in
 # which each number is {}. The keys of `numbers` are places on the line, or regular expressions for
-# whole labels, and a name may use the groups of `line`. Later rules win. A preset named "Text log" is a habit that many scripts share, and
-# its lines are still asked about.
+# whole labels, and a name may use the groups of `line`. Later rules win. A preset named "Text log"
+# is a habit that many scripts share, and its lines are still asked about.
 
 - name: PaddleRec
   signature: 'epoch: \{\}(, batch_id: \{\}| done), .*(reader_cost|epoch time|ins/s|\w:\[)'

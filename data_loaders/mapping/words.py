@@ -21,9 +21,10 @@ from wattline.data_loaders.names import (
 )
 from wattline.data_loaders.tables import Template
 
-MAX_LIST = 10  # a longer list of numbers gets no curves
+MAX_LIST = 10  # a longer list gets no curves, or in a printed table only for its first numbers
 # In order of preference, for a line with several. The last is a count with no key, as in `[5/60]`.
 COUNTERS = (*STEP_KEYS[:14], "episode", "timestep", "timesteps", *STEP_KEYS[14:], "")
+GROUP_KEY = re.compile(r"(?i)\b(?:class|cls|label|category|task|head|organ|k|top|horizon|client)$")
 _NOT_A_POSITION = ("per", "last", "next", "max", "total", "warmup", "every", "each", "start", "num")
 _SPLITS = "|".join([*sorted(SPLIT_WORDS.keys() - {"tr"}), "h[eo]ld[- ]out"])
 # Not in a path, nor in a host's name such as `dev-gpu1` or `user@test`.
@@ -201,6 +202,12 @@ class _LineReader:
             if has_total and number.hint in ("step", "epoch"):
                 self._numbers[at + 1].hint = "total"
             return 1 + bool(has_total)
+        if self._is_whole[at] and (group := GROUP_KEY.search(key.text)):
+            before = _FUNCTION_WORD.split(key.text[: group.start()])[0].strip()
+            self._subject = before if vocabulary.is_metric(before) else self._subject
+            self._split = split_in(key.text) or self._split
+            number.label, number.hint = group[0], "count"
+            return 1
         end = at + 1
         while end < len(self._numbers) and self._gaps[end].strip() in ("", ",", "/", "-"):
             end += 1
@@ -246,7 +253,7 @@ class _LineReader:
         counted = _COUNTED.match(after) if is_whole and not bare else None
         # In `3 epoch: 7` the word belongs to the next number, unless that is a measurement.
         is_next_key = counted and not after[counted.end() :].strip(" :=#[")
-        if is_next_key and (self._is_whole[at + 1 + has_total :] or [not counted[2]])[0]:
+        if is_next_key and self._is_whole[at + 1 + has_total :][:1] == [True]:
             counted = None
         if counted and (not key or _BEFORE_COUNT.search(self._gaps[at])):
             before, bare = key, counted[1].lower()  # as in `3 epoch` and `Trained 500 batches`
@@ -397,5 +404,6 @@ def _labels(label: str, before: str, between: list[str]) -> list[str]:
     if count == 1 or not label or vocabulary.is_learning_rate(label) or "/" in between[0]:
         return [label] if label else []
     if before.rstrip().endswith(("[", "(")) or count > 2:
-        return [f"{label} {nth}" for nth in range(1, count + 1)] if count <= MAX_LIST else []
+        is_drawn = count <= MAX_LIST or before.startswith(" | ")
+        return [f"{label} {nth}" for nth in range(1, min(count, MAX_LIST) + 1)] * is_drawn
     return [label]

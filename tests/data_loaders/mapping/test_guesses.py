@@ -22,6 +22,7 @@ def each(lines):
         ("Epoch N loss 2.5\nMean val loss of 20 batches: 0.N", "eval epoch loss"),
         ("Epoch N loss 2.5\nval recall (t=0.5): 0.N", "eval epoch recall_t_0.5"),
         ("100%|##| 8/8 [00:01<00:00, 8.0it/s]Epoch N loss 0.N", "train epoch loss"),
+        ("Epoch N\nval IoU of class 3: 0.N\nval IoU of class 4: 0.5", "eval epoch iou_class_3"),
         ("Epoch N k-means: nmi = 0.N", "eval epoch nmi"),
         ("Epoch N, TLOSS 2.5, VEER 0.N", "eval epoch eer"),
         ("Epoch N loss 2.5 maxF1 0.5 MAE 0.N", "eval epoch mae"),
