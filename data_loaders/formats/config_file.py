@@ -59,8 +59,10 @@ def open_json_settings(head: str, context: ReadContext) -> Parser | None:
 
 def _is_measured(key: str, value: object) -> bool:
     """Whether an entry is a result, a curve or a GPU reading, and so no setting."""
-    if in_record := re.search(r"\.\d+\.(.*)", key):  # as in `history.0.loss`
-        return names.names_curve(in_record[1].replace("lr", ""))
+    if in_record := re.search(r"\.\d+\.(.*)", key):  # `history.0.loss`, or a notebook's cell
+        return in_record[1].startswith("outputs.") or names.names_curve(
+            in_record[1].replace("lr", "")
+        )
     first = value[0] if isinstance(value, list) and value else value
     is_metric = names.metric_of(key) and vocabulary.is_bare_metric(key)
     return isinstance(first, float) and bool(is_metric or match_reading(key))

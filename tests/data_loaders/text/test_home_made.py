@@ -1,7 +1,10 @@
 """Other people's ways of writing a log, each with the curves that a reader would see in it."""
 
+import json
+
 import pytest
 
+from tests.data_loaders.loading import load
 from tests.data_loaders.text.reading import read
 from wattline.data_loaders.errors import LoadError
 
@@ -241,3 +244,9 @@ def test_a_stamp_may_be_a_named_count_of_seconds():
 
 def test_a_file_of_two_settings_is_a_configuration():
     assert [it.values for it in read("lr: 0.1\nseed: 1\n").facts] == [{"lr": 0.1, "seed": 1}]
+
+
+def test_a_notebook_is_read_for_what_its_cells_printed():
+    printed = [f"step {n} loss 0.{n}\n" for n in (1, 2, 3)]
+    notebook = {"cells": [{"outputs": [{"text": printed}]}], "metadata": {"device": "cpu"}}
+    assert load(json.dumps(notebook, indent=1)).curves == {"train step loss": [0.1, 0.2, 0.3]}
