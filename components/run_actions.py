@@ -134,6 +134,6 @@ def _open_example(_form: Form) -> ActionResult:
 
 @action("example-sweep")
 def _open_example_sweep(_form: Form) -> ActionResult:
-    for run in example_sweep():
-        _store(run.name, run.files)
+    for name, files in example_sweep().items():
+        _store(name, files)
     return ActionResult(go=current_site().url("?" + urlencode({"q": f"{FOLDER}/"})))

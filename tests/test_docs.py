@@ -14,7 +14,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.reports.report import build_report
 from wattline.server.settings import Settings
 from wattline.server.site import Site
-from wattline.store.unstored.one_run import read_paths
+from wattline.store.paths.one_run import read_paths
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

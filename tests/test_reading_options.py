@@ -13,7 +13,7 @@ from wattline.reports.report import build_report
 from wattline.store.incoming.uploads import Uploads
 from wattline.store.library import Library
 from wattline.store.options.given import parse_settings
-from wattline.store.unstored.one_run import store_paths
+from wattline.store.paths.one_run import store_paths
 
 LOG = "".join(f"Epoch {n} loss 0.{9 - n}\nheld out: score 0.{n + 4}5\n" for n in range(5))
 NO_METRIC = "".join(f"> {n} => 0.{9 - n}1\n" for n in range(5))

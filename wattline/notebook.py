@@ -27,8 +27,8 @@ from wattline.reports.sweep_table import runs_frame
 from wattline.reports.terminal import Terminal
 from wattline.store.errors import InputError, input_errors
 from wattline.store.options.given import ChoicesByGlob, parse_settings, read_mapping
-from wattline.store.unstored.apart import summarize_apart
-from wattline.store.unstored.one_run import name_of, read_paths
+from wattline.store.paths.many_runs import summarize_apart
+from wattline.store.paths.one_run import name_of, read_paths
 
 Settings = Mapping[str, object] | Iterable[str]
 

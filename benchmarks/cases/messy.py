@@ -21,7 +21,7 @@ from tests.serving import WATTLINE, free_port, wait_for
 from wattline.analysis.timeline import Adjustments
 from wattline.components.html_report import unstored_report
 from wattline.data_loaders.limits import Limits
-from wattline.store.unstored.one_run import read_paths
+from wattline.store.paths.one_run import read_paths
 
 ROUNDS = 3
 LINES = 200_000

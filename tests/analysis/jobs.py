@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.limits import Limits
 from wattline.reports.report import build_report
-from wattline.store.unstored.one_run import read_paths
+from wattline.store.paths.one_run import read_paths
 
 START = datetime(2025, 3, 14, 10)
 IDLE = (60, 4, 0)  # watts, MiB and utilisation

@@ -8,7 +8,7 @@ from tests.analysis.jobs import busy, host_csv, opened, train_log
 from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.limits import Limits
 from wattline.reports.report import build_report
-from wattline.store.unstored.one_run import read_paths
+from wattline.store.paths.one_run import read_paths
 
 START = datetime(2025, 3, 14, 10)
 TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 9\nValueError: bad batch\n'

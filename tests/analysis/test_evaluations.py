@@ -21,8 +21,8 @@ from wattline.data_loaders.parser import ReadContext
 from wattline.reports.export import data_frame
 from wattline.reports.report import build_report
 from wattline.store.cache.tables import TableCache
+from wattline.store.paths.one_run import read_paths
 from wattline.store.sources import read_source
-from wattline.store.unstored.one_run import read_paths
 
 
 @pytest.fixture

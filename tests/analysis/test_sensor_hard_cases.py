@@ -14,7 +14,7 @@ from wattline.analysis.kinds import KINDS
 from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.limits import Limits
 from wattline.reports.report import build_report
-from wattline.store.unstored.one_run import read_paths
+from wattline.store.paths.one_run import read_paths
 
 
 def report_of(path):

@@ -15,7 +15,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.job_file import job_line
 from wattline.reports.report import build_report
-from wattline.store.unstored.one_run import read_paths
+from wattline.store.paths.one_run import read_paths
 
 TRACEBACK = [
     "Traceback (most recent call last):",

@@ -7,11 +7,12 @@ from playwright.sync_api import expect
 from pytest import approx
 
 from tests.browser.pages import Site, click, download, drawn, open_menu, power_csv, query, tile
+from tests.example_sweep import example_runs
 from tests.serving import serving, started
-from wattline.store.examples.sweep import FOLDER, example_sweep
+from wattline.store.examples.sweep import FOLDER
 
 TOKEN = "a-token-for-this-test-only"
-RUNS = example_sweep()
+RUNS = example_runs()
 
 
 @pytest.fixture

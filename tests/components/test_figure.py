@@ -14,7 +14,7 @@ from wattline.components.chart.palette import LIGHT
 from wattline.components.chart.run_figure import run_figure
 from wattline.components.chart.view import View
 from wattline.data_loaders.limits import Limits
-from wattline.store.unstored.one_run import read_paths
+from wattline.store.paths.one_run import read_paths
 
 SCREEN = Screen(LIGHT, 870)
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from tests.example_sweep import example_runs
 from tests.server.callbacks import callbacks, fire
 from tests.server.clients import ok
 from tests.store.sweeps import host_sweep, train_log, write
@@ -18,9 +19,8 @@ from wattline.components.workspace.thinning import mean_and_deviation
 from wattline.live.watched.watcher import Watcher
 from wattline.server.settings import Settings
 from wattline.server.site import Site
-from wattline.store.examples.sweep import example_sweep
 
-RUNS = example_sweep()
+RUNS = example_runs()
 
 
 @pytest.fixture(scope="module")

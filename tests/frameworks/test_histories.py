@@ -10,7 +10,7 @@ import pytest
 
 import wattline
 from wattline.data_loaders.limits import Limits
-from wattline.store.unstored.many_runs import summarize_folder
+from wattline.store.paths.many_runs import summarize_folder
 
 pytestmark = pytest.mark.frameworks
 

@@ -15,7 +15,7 @@ from wattline.recorder.gpus import GpuDevice, GpuProcess, GpuReading
 from wattline.recorder.job_file import job_line
 from wattline.recorder.job_gpus import RecordedGpus
 from wattline.reports.report import build_report
-from wattline.store.unstored.one_run import read_paths
+from wattline.store.paths.one_run import read_paths
 
 HOST_PID = 2**22 + 1  # above any process id, as those of the host are unknown in a container
 TELLS_ITS_PID = python("import os, sys; print(os.getpid(), 'is up'); sys.stdin.read()")

@@ -13,7 +13,7 @@ from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.limits import Limits
 from wattline.recorder.client import push
 from wattline.reports.report import build_report
-from wattline.store.unstored.one_run import read_paths
+from wattline.store.paths.one_run import read_paths
 
 TOKEN = "a-token-for-this-test-only"
 AUTHORIZED = {"Authorization": f"Bearer {TOKEN}"}

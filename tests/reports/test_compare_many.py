@@ -2,12 +2,12 @@ import json
 
 from click.testing import CliRunner
 
+from tests.example_sweep import example_runs
 from wattline.cli import main
-from wattline.store.examples.sweep import example_sweep
 
 
 def test_compare_takes_more_runs_than_fit_side_by_side(tmp_path):
-    runs = example_sweep()[:12]
+    runs = example_runs()[:12]
     for run in runs:
         (tmp_path / run.name).mkdir(parents=True)
         for path, content in run.files.items():

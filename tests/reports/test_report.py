@@ -11,7 +11,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.reports.report import build_report
 from wattline.reports.report_text import print_report
 from wattline.store.examples.run import POWER_W, example_files
-from wattline.store.unstored.one_run import read_paths
+from wattline.store.paths.one_run import read_paths
 
 
 def opened(*paths):

@@ -8,7 +8,7 @@ import pytest
 
 import wattline
 from tests.store.sweeps import START_S, train_log, write
-from tests.store.test_finding import command, read_by, stored_summaries
+from tests.store.test_folders_of_runs import command, read_by, stored_summaries
 from wattline.data_loaders.trackers import mlflow
 from wattline.live.watched import tracker_files
 from wattline.live.watched.watcher import Watcher

@@ -42,7 +42,7 @@ def compare(
     from wattline.reports.sweep_table import print_sweep
     from wattline.reports.terminal import Terminal, printable
     from wattline.reports.verdict import target_verdict, verdict
-    from wattline.store.unstored.one_run import name_of, read_paths, refuse_unused, uses_of
+    from wattline.store.paths.one_run import name_of, read_paths, refuse_unused, uses_of
 
     reading = choices, Adjustments(one_run=one_run), limits
 

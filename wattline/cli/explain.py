@@ -17,7 +17,7 @@ def explain(log: Path, as_yaml: bool, choices: ChoicesByGlob, limits: Limits) ->
     """Show each kind of line in a LOG or a table, and how its numbers are read."""
     from wattline.data_loaders.mapping.yaml_form import full_mapping, to_yaml
     from wattline.reports.explanation import explanation
-    from wattline.store.unstored.one_run import read_sources, refuse_unused, uses_of
+    from wattline.store.paths.one_run import read_sources, refuse_unused, uses_of
 
     with plain_errors(), read_sources([log], choices, limits) as sources:
         source, *others = sources

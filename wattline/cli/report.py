@@ -42,7 +42,7 @@ def report(
     from wattline.reports.report import build_report
     from wattline.reports.report_text import print_report
     from wattline.reports.terminal import Terminal
-    from wattline.store.unstored.one_run import name_of, read_paths
+    from wattline.store.paths.one_run import name_of, read_paths
 
     adjustments = Adjustments(one_run=one_run, gpus=tuple(gpus.split(",")) if gpus else None)
     advise = None if one_run else partial(click.echo, err=True)

@@ -41,7 +41,7 @@ def runs(
     from wattline.reports import sweep_table
     from wattline.reports.sweep import Sweep
     from wattline.reports.terminal import Terminal, printable
-    from wattline.store.unstored.many_runs import summarize_folder
+    from wattline.store.paths.many_runs import summarize_folder
 
     bar = Progress(
         *Progress.get_default_columns(),

@@ -25,10 +25,10 @@ from wattline.store.incoming.streams import Streams
 from wattline.store.incoming.uploads import Uploads
 from wattline.store.library import Library
 from wattline.store.options.given import ChoicesByGlob
+from wattline.store.paths.one_run import store_paths
 from wattline.store.runs.stored_run import StoredRun
 from wattline.store.state.data_folder import kept_token, make_private
 from wattline.store.state.links import Link, Links
-from wattline.store.unstored.one_run import store_paths
 
 TIDY_EVERY_S = 3_600.0
 TRIM_EVERY_S = 60.0

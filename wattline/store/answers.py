@@ -12,7 +12,10 @@ _Rule = TypeVar("_Rule", NumberRule, LineRule)
 
 
 class LogAnswers:
-    """Each method stores only the fields that it names, so that no answer undoes another."""
+    """Turns each answer on the card about one log into rules of that log's remembered format.
+
+    A method stores only the fields that it is given, so that no answer undoes another.
+    """
 
     def __init__(self, library: Library, run_id: str, path: str) -> None:
         self._library, self._run_id, self._path = library, run_id, path
@@ -24,9 +27,9 @@ class LogAnswers:
         self.reading = self._readings[path]
 
     def confirm(self) -> None:
-        """Say that the lines that are drawn, or were changed, are read right.
+        """Confirm the lines that are drawn or were edited.
 
-        If none is drawn, it says so of those that have a number to draw.
+        If nothing is drawn, confirm that the lines with a changing number are rightly left out.
         """
         is_empty = not self.reading.drawn
         rules = [
@@ -95,7 +98,7 @@ def _curve_edits(curves: list[Curve], **said: Any) -> list[LineRule]:
 
 
 def _giving_way(own: Mapping, said: Mapping) -> Mapping:
-    """Return `own` without what it says about the things that `said` does."""
+    """Return a file's `own` mapping without the fields that the new answer, `said`, sets."""
     lines = {(template_key(rule.line), rule.part): rule for rule in own.lines}
     for new in said.lines:
         if old := lines.get(key := (template_key(new.line), new.part)):

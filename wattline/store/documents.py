@@ -27,14 +27,14 @@ FileMark = tuple[int, int, int]
 
 
 @cache
-def json_adapter(kind: Any) -> "TypeAdapter[Any]":
+def json_adapter(document_type: Any) -> "TypeAdapter[Any]":
     from pydantic import TypeAdapter  # slow to import, and a report stores nothing
 
-    return TypeAdapter(kind)
+    return TypeAdapter(document_type)
 
 
-def read_document(path: Path, kind: type[T]) -> T:
-    """Raises FileNotFoundError or DamagedError."""
+def read_document(path: Path, document_type: type[T]) -> T:
+    """Read a JSON file into a dataclass. Raises FileNotFoundError or DamagedError."""
     content = _when_free(path.read_bytes)
     try:
         values = json.loads(content)
@@ -43,7 +43,7 @@ def read_document(path: Path, kind: type[T]) -> T:
                 f"{path.name} has format version {version}, from a newer Wattline. "
                 "Upgrade to open it."
             )
-        document: T = json_adapter(kind).validate_python(values)  # type: ignore[arg-type]
+        document: T = json_adapter(document_type).validate_python(values)  # type: ignore[arg-type]
     except (ValueError, KeyError, TypeError, RecursionError, LoadError) as error:
         raise DamagedError(f"{path.name} is damaged. Restore it from a backup.") from error
     return document

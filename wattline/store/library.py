@@ -4,13 +4,15 @@ import logging
 import math
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
+
+from cachetools import LRUCache
 
 from wattline.analysis.files.source import Source
 from wattline.analysis.gpus.summed import SummedReadings
@@ -20,7 +22,6 @@ from wattline.columns.curve import Curve
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.mapping.formats import marks_of
 from wattline.data_loaders.mapping_rules import Format
-from wattline.data_loaders.parser import ReadContext
 from wattline.store.cache.tables import CacheEntry, ColumnMarks, TableCache, cache_key
 from wattline.store.cache.views import ViewCache
 from wattline.store.documents import FileMark, file_mark
@@ -79,6 +80,12 @@ class _RunInMemory:
 
 
 class Library:
+    """A data folder's runs, ready to draw: `open(run_id)` gives an `OpenedRun` with a timeline.
+
+    Parsing is slow, so a file is parsed once into the cache on disk, a growing one only as far as
+    it is new, and the runs used last stay in memory. `runs` has the stored runs themselves.
+    """
+
     def __init__(
         self,
         data_dir: Path,
@@ -92,7 +99,8 @@ class Library:
         self.tables = TableCache(data_dir / "cache" / "tables")
         self.view_cache = ViewCache(data_dir / "cache" / "views", redis_url)
         self._cache_bytes = cache_bytes
-        self._runs_in_memory: OrderedDict[str, _RunInMemory] = OrderedDict()
+        self._recent = LRUCache[str, _RunInMemory](OPEN_RUNS)
+        self._in_use = WeakValueDictionary[str, _RunInMemory]()  # also those still being parsed
         self._lock = threading.Lock()
 
     def revision(self, run: StoredRun) -> str:
@@ -103,7 +111,7 @@ class Library:
         return cache_key(run, self.runs.marks(run), self.limits)
 
     def _with_formats(self, files_key: str, formats: tuple[Format, ...]) -> str:
-        """Once a finished run's templates are known, only formats with one of them count."""
+        """Return a revision. Changing a format that the run does not use leaves it the same."""
         marks = self.view_cache.get(("marks", files_key)) if formats else None
         related = [it for it in formats if marks is None or not marks.isdisjoint(it.marks)]
         return cache_key(files_key, related)
@@ -137,9 +145,9 @@ class Library:
             return last
         with memory.lock:
             if run.format_1_files is not None:
-                run = self._migrate(run, memory)
+                run = self._from_format_1(run, memory)
             if any(file.unconverted for file in run.present):
-                run = self._convert(run, memory)
+                run = self._from_format_2(run, memory)
             last = memory.opened.get(gpus)
             if last is None or last.revision != self.revision(run):
                 last = self._build(run, gpus, memory)
@@ -148,10 +156,10 @@ class Library:
         return last
 
     def open_to_map(self, run_id: str) -> OpenedRun:
-        """Open a run with `--set rename=` and the like as rules, so that a later rule can win."""
+        """Open a run for the card. `--set rename=` and the like become rules that it can change."""
         memory = self._in_memory(run_id)
         with memory.lock:
-            self._convert(self.runs.get(run_id), memory)
+            self._from_format_2(self.runs.get(run_id), memory)
         return self.open(run_id)
 
     def progress(self, run_id: str, wait_s: float = 0.3) -> Progress:
@@ -230,11 +238,7 @@ class Library:
 
     def _in_memory(self, run_id: str) -> _RunInMemory:
         with self._lock:
-            memory = self._runs_in_memory.setdefault(run_id, _RunInMemory())
-            self._runs_in_memory.move_to_end(run_id)
-            for old_id in list(self._runs_in_memory)[:-OPEN_RUNS]:
-                if not self._runs_in_memory[old_id].lock.locked():
-                    del self._runs_in_memory[old_id]
+            memory = self._recent[run_id] = self._in_use.setdefault(run_id, _RunInMemory())
             return memory
 
     def _source_key(self, run: StoredRun, file: RunFile) -> str:
@@ -255,13 +259,13 @@ class Library:
         return self._source_key(run, file), mark, file.growing, meaning
 
     def _source(
-        self, run: StoredRun, file: RunFile, version: _Version, memory: _RunInMemory
+        self, run: StoredRun, memory: _RunInMemory, file: RunFile, version: _Version | None = None
     ) -> Source:
+        """Return a parsed file: from memory, from the cache, or by reading its new bytes."""
+        version = version or self._version(run, file)
         key, path = version[0], self.runs.path(run.id, file)
         if version not in memory.sources:
-            context = ReadContext(
-                file.path, file.choices, self.limits, {}, self.runs.formats.in_use()
-            )
+            context = self.runs.context(file.path, file.choices)
             growing = file.growing or file.grows_elsewhere
 
             def remember(what: tuple[object, ...], compute: Callable[[], Any]) -> Any:
@@ -275,40 +279,31 @@ class Library:
             memory.sources = memory.sources | {version: source}
         return memory.sources[version]
 
-    def _migrate(self, run: StoredRun, memory: _RunInMemory) -> StoredRun:
+    def _from_format_1(self, run: StoredRun, memory: _RunInMemory) -> StoredRun:
         shown = run.format_1_files or []
-        sources = {
-            file.path: self._source(run, file, self._version(run, file), memory)
-            for file in run.files
-            if file.path in shown or file.offset_s is not None
-        }
+        files = [file for file in run.files if file.path in shown or file.offset_s is not None]
+        sources = {file.path: self._source(run, memory, file) for file in files}
         with self.runs.edit(run.id) as latest:
             tie_to_files(latest, sources)
         return latest
 
-    def _convert(self, run: StoredRun, memory: _RunInMemory) -> StoredRun:
-        def read(file: RunFile) -> Source:
-            return self._source(run, file, self._version(run, file), memory)
-
+    def _from_format_2(self, run: StoredRun, memory: _RunInMemory) -> StoredRun:
         corrected = [it for it in run.present if it.choices.plots or it.choices.series]
-        if changed := as_rules(corrected, read):
+        if changed := as_rules(corrected, partial(self._source, run, memory)):
             with self.runs.edit(run.id) as run:
                 run.files = [next((b for a, b in changed if a == it), it) for it in run.files]
         return run
 
     def _build(self, run: StoredRun, gpus: tuple[str, ...], memory: _RunInMemory) -> OpenedRun:
         files_key, formats = self._files_key(run), self.runs.formats.in_use()
-        updated_at = run.created_at
         current = {}
         for file in run.present:
             version = self._version(run, file)
-            source = self._source(run, file, version, memory)
+            source = self._source(run, memory, file, version)
             # An unchanged source keeps its estimates.
             if source.caveat != file.caveat:
                 source = replace(source, caveat=file.caveat)
             current[version] = source
-            with suppress(OSError):
-                updated_at = max(updated_at, self.runs.path(run.id, file).stat().st_mtime)
         memory.sources = current
         adjustments = run.adjustments(gpus)
         # Totals are only ever added to, so phases that were inferred anew need totals of their own.
@@ -318,15 +313,7 @@ class Library:
             chosen = [gpu.id for gpu in group.gpus]
             key = cache_key(files, adjustments, chosen, number)
             with self._entry(key, memory) as entry:
-                state, phase_totals = entry.load() or (None, None)
-                if state != list(current):
-                    if phase_totals is None:
-                        entry.clear()
-                    entry.record_progress(0)
-                    phase_totals = group.update(phase_totals or PhaseTotals(entry.column_folder))
-                    entry.save((list(current), phase_totals))
-            assert isinstance(phase_totals, PhaseTotals)
-            return phase_totals
+                return entry.kept(list(current), PhaseTotals, group.update)
 
         sources = list(current.values())
         if not run.growing:
@@ -334,6 +321,7 @@ class Library:
             self.view_cache.set(("marks", files_key), marks)
         revision = self._with_formats(files_key, formats)
         timeline = Timeline(sources, adjustments, phase_totals)
+        updated_at = max([run.created_at, *(source.written_at for source in sources)])
         return OpenedRun(run, revision, timeline, updated_at, formats)
 
 
@@ -341,13 +329,6 @@ def summed_curve(tables: TableCache, opened: OpenedRun, quantity: str) -> Curve 
     """The sum over the GPUs that count; None if they were never read at the same time."""
     gpus = [gpu for gpu in opened.timeline.gpus if gpu.curves(quantity)]
     with tables.entry(cache_key("sum", opened.run.id, [gpu.id for gpu in gpus], quantity)) as entry:
-        revision, total = entry.load() or (None, None)
-        if revision != opened.revision:
-            if total is None:
-                entry.clear()
-                total = SummedReadings(entry.column_folder)
-            entry.record_progress(0)
-            total.update(gpus, quantity)
-            entry.save((opened.revision, total))
-    assert isinstance(total, SummedReadings)
-    return total.curve
+        return entry.kept(
+            opened.revision, SummedReadings, lambda it: it.update(gpus, quantity)
+        ).curve

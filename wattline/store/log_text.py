@@ -35,6 +35,11 @@ class Matches:
 
 
 class LogText:
+    """Pages through and searches a file of any size.
+
+    A bookmark is kept for each MiB, so a page costs the same wherever in the file it is.
+    """
+
     def __init__(self, file: BinaryIO, bookmarks: list[Bookmark], limits: Limits) -> None:
         """Adds to `bookmarks` as far as the file now goes. Raises LoadError if it is not text."""
         self._file, self._bookmarks = file, bookmarks

@@ -36,7 +36,10 @@ class PartOfFile(NamedTuple):
 
 
 class ReadSoFar:
-    """Each part costs the reader a pause, so it offers one only while one is `wanted`."""
+    """Hands what has been parsed of a long file to the page that waits for it.
+
+    Each part costs the reader a pause, so it offers one only while one is `wanted`.
+    """
 
     def __init__(self) -> None:
         self.wanted = False
@@ -59,7 +62,7 @@ class ReadSoFar:
 
 
 @dataclass
-class _ReadingState:
+class _ParseState:
     parsed: ParsedTables
     reader: Reader | None  # None once the file has ended or failed
     hints: dict[str, Any] = field(default_factory=dict)
@@ -80,7 +83,11 @@ def read_source(
     so_far: ReadSoFar | None = None,
     remember: "Remember | None" = None,
 ) -> Source:
-    """Parse what is new in a file. `check` runs between chunks, and can raise to stop the work."""
+    """Return a file as a `Source`, parsing only the bytes that `entry` does not hold yet.
+
+    A file that cannot be read gives a source with an `error`. If it is `growing`, its last line
+    may be unfinished. `check` runs between chunks, and can raise to stop the work.
+    """
     try:
         status, packed = path.stat(), is_compressed(path)
     except OSError as failure:
@@ -90,18 +97,14 @@ def read_source(
     if growing and size == 0:
         empty = ParsedTables(entry.column_folder)
         return Source(context.path, empty, growing, written_at=written_at)
-    state: _ReadingState | None = entry.load()
+    state: _ParseState | None = entry.load()
     # A finished file can still change: it may be on its way back from a backup.
     ended_as = None if growing else file_mark(status)
     is_new = state is None or state.ended_as != ended_as or (growing and state.size != size)
     if state is None or is_new:
         # A failure may be due to a half-written file, so it gets another try at the end.
-        if (
-            state is None
-            or not state.resumable
-            or size < state.size
-            or (state.error and not growing)
-        ):
+        is_retry = state and state.error and not growing
+        if state is None or not state.resumable or size < state.size or is_retry:
             state = _fresh(entry, context, {})
         feed = partial(_feed, entry, path, context, growing and not packed, check, so_far)
         state = _advance(state, entry, context, feed)
@@ -123,7 +126,7 @@ def read_source(
 
 
 def _update_curves(
-    state: _ReadingState,
+    state: _ParseState,
     entry: CacheEntry,
     context: ReadContext,
     ended: bool,
@@ -140,7 +143,7 @@ def _update_curves(
 
 
 def why_empty(parsed: ParsedTables, context: ReadContext) -> str | None:
-    """Return why a text log is of no use as it is read. Its numbers can still be mapped."""
+    """Return why nothing is drawn from a text log, or None if something is."""
     reading, choices = parsed.reading, context.choices
     if parsed.series or not parsed.info.format.startswith("Text log"):
         return None
@@ -162,19 +165,18 @@ def why_empty(parsed: ParsedTables, context: ReadContext) -> str | None:
     return "The file is text, but no metric, configuration or GPU reading was found in it."
 
 
-def _fresh(entry: CacheEntry, context: ReadContext, hints: dict[str, Any]) -> _ReadingState:
+def _fresh(entry: CacheEntry, context: ReadContext, hints: dict[str, Any]) -> _ParseState:
     entry.clear()
-    return _ReadingState(
-        ParsedTables(entry.column_folder), Reader(replace(context, hints=hints)), hints
-    )
+    reader = Reader(replace(context, hints=hints))
+    return _ParseState(ParsedTables(entry.column_folder), reader, hints)
 
 
 def _advance(
-    state: _ReadingState,
+    state: _ParseState,
     entry: CacheEntry,
     context: ReadContext,
-    feed: Callable[[_ReadingState], None],
-) -> _ReadingState:
+    feed: Callable[[_ParseState], None],
+) -> _ParseState:
     failure = LoadError("The file keeps changing how its earlier lines should be read.")
     for _ in range(MAX_REREADS):
         try:
@@ -196,9 +198,7 @@ def _advance(
     info = state.reader.info if state.reader else None
     preview = getattr(failure, "preview", None) or (info.preview if info else None)
     entry.clear()
-    return _ReadingState(
-        ParsedTables(entry.column_folder), None, error=str(failure), preview=preview
-    )
+    return _ParseState(ParsedTables(entry.column_folder), None, error=str(failure), preview=preview)
 
 
 def _feed(
@@ -208,7 +208,7 @@ def _feed(
     growing: bool,
     check: Callable[[], object],
     so_far: ReadSoFar | None,
-    state: _ReadingState,
+    state: _ParseState,
 ) -> None:
     if (reader := state.reader) is None:
         return

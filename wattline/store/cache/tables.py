@@ -6,12 +6,12 @@ import os
 import pickle
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -21,6 +21,7 @@ from wattline.store.documents import write_atomically
 TOP_LEVEL_PACKAGES = ("components", "data_loaders")  # in a clone they lie beside wattline/
 BOOT_TIME_DRIFT_S = 5.0  # the time of the last boot moves a little when the clock is set
 
+T = TypeVar("T")
 ColumnMarks = dict[str, tuple[int, int]]
 
 
@@ -35,6 +36,7 @@ def code_version() -> str:
 
 
 def cache_key(*scalars: object) -> str:
+    """Return a short name for some values, which changes with their `repr` or with the code."""
     return hashlib.sha256(ascii((code_version(), scalars)).encode()).hexdigest()[:24]
 
 
@@ -107,6 +109,20 @@ class CacheEntry:
         write_atomically(self._state, _checksum(content) + content, durable=False)
         self._progress.unlink(missing_ok=True)
 
+    def kept(
+        self, version: object, new: Callable[[ColumnFolder], T], update: Callable[[T], object]
+    ) -> T:
+        """Return a total that grows with its run. `update` runs unless it is at this `version`."""
+        saved_version, saved = self.load() or (None, None)
+        if saved is None:
+            self.clear()
+        total: T = new(self.column_folder) if saved is None else saved
+        if saved_version != version:
+            self.record_progress(0)
+            update(total)
+            self.save((version, total))
+        return total
+
 
 class UnsavedEntry(CacheEntry):
     """A folder for the long columns of a file that is read once, so nothing else is written."""
@@ -149,6 +165,8 @@ def _checksum(content: bytes) -> bytes:
 
 
 class TableCache:
+    """A folder of entries, each under a key that says what it was made from."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 

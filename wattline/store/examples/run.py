@@ -19,12 +19,15 @@ def example_files(seed: int = 0) -> dict[str, bytes]:
     """The same seed gives the same bytes. Seeds 0, 1 and 2 differ in their configuration."""
     job = _SimulatedJob(seed)
     job.run()
-    texts = {"gpu.csv": job.gpu_rows(), "markers.csv": job.markers, "output.log": job.log}
+    return as_files({"gpu.csv": job.gpu_rows(), "markers.csv": job.markers, "output.log": job.log})
+
+
+def as_files(texts: dict[str, list[str]]) -> dict[str, bytes]:
     return {name: "\n".join([*lines, ""]).encode() for name, lines in texts.items()}
 
 
-def _stamp(elapsed_s: float) -> str:
-    return datetime.fromtimestamp(START_S + elapsed_s, UTC).isoformat(timespec="milliseconds")
+def time_stamp(elapsed_s: float, start_s: float = START_S) -> str:
+    return datetime.fromtimestamp(start_s + elapsed_s, UTC).isoformat(timespec="milliseconds")
 
 
 class _SimulatedJob:
@@ -79,7 +82,7 @@ class _SimulatedJob:
         return 0.3 + 1.6 / self._batch + 0.37 * math.exp(-4 * step / self._best_step)
 
     def _say(self, text: str) -> None:
-        self.log.append(f"{_stamp(self._now_s)} {text}")
+        self.log.append(f"{time_stamp(self._now_s)} {text}")
 
     def _work(self, load: str, seconds: float, marker: str | None = None) -> None:
         start_s, self._now_s = self._now_s, self._now_s + seconds
@@ -104,15 +107,14 @@ class _SimulatedJob:
         ]
         for tick in range(0, len(ticks_s), 10):
             for gpu, share in enumerate((1.0, 0.955)):
-                name, limits = (f"GPU-simulated-{gpu},Simulated GPU", "450,24564")
+                name = "," if tick else f"GPU-simulated-{gpu},Simulated GPU"
+                limits = "," if tick else "450,24564"
                 read_w = power_w[tick] * share + self._random.normal(0, 1.2)
                 state = f"{memory_mib[tick] - 610 * gpu * evaluated[tick]:.0f},"
                 state += f"{utilization[tick]:.0f},{temperature_c[tick] * share:.0f},"
                 state += "2520,0" if busy[tick] else "210,1"
-                rows.append(
-                    f"{_stamp(ticks_s[tick])},simulated,{gpu},{',' if tick else name},{read_w:.2f},"
-                    f"{',,,,' if tick % 100 else state},{',' if tick else limits}"
-                )
+                row = f"{time_stamp(ticks_s[tick])},simulated,{gpu},{name},{read_w:.2f}"
+                rows.append(f"{row},{',,,,' if tick % 100 else state},{limits}")
         return rows
 
 

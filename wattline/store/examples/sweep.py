@@ -1,13 +1,14 @@
 """A simulated sweep in the recorder's formats: three model widths at two power limits."""
 
 import math
-from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from itertools import product
 
 import numpy as np
 
 from wattline.recorder.job_file import job_line
+from wattline.store.examples.run import as_files, time_stamp
 
 FOLDER = "simulated-sweep"
 START_S = datetime(2026, 3, 3, 9, tzinfo=UTC).timestamp()
@@ -18,28 +19,16 @@ WIDTHS = {128: (0.060, 335.0, 0.392), 256: (0.088, 385.0, 0.362), 512: (0.150, 4
 POWER_LIMITS_W = (250, 450)
 FAILING, FAILS_AT_STEP = (512, 450, 2), 1100
 
-
-@dataclass(frozen=True)
-class SimulatedRun:
-    """A run's files, and the figures that they were made from."""
-
-    name: str
-    files: dict[str, bytes]
-    width: int
-    power_limit_w: int
-    failed: bool
-    duration_s: float
-    energy_j: float
-    best_auc: float
+Files = dict[str, bytes]
 
 
-def example_sweep() -> list[SimulatedRun]:
-    """Returns 18 runs, of which one runs out of memory. They are the same at every call."""
+def example_sweep() -> dict[str, Files]:
+    """Return 18 runs' files by the run's name, the same at every call. One runs out of memory."""
     trials = product(WIDTHS, POWER_LIMITS_W, SEEDS)
-    return [simulated_run(number, *trial) for number, trial in enumerate(trials)]
+    return dict(_simulated_run(number, *trial) for number, trial in enumerate(trials))
 
 
-def simulated_run(number: int, width: int, limit_w: int, seed: int) -> SimulatedRun:
+def _simulated_run(number: int, width: int, limit_w: int, seed: int) -> tuple[str, Files]:
     random, start_s = np.random.default_rng(number), START_S + 900 * number
     name = f"{FOLDER}/width{width}-{limit_w}W/seed{seed}"
     failed = (width, limit_w, seed) == FAILING
@@ -47,16 +36,14 @@ def simulated_run(number: int, width: int, limit_w: int, seed: int) -> Simulated
     power_w = min(wanted_w, 0.98 * limit_w) * random.normal(1, 0.006)
     step_s *= max(wanted_w / limit_w, 1) ** 0.33 * random.normal(1, 0.02)
     floor += random.normal(0, 0.003)
-
-    def stamp(elapsed_s: float) -> str:
-        return datetime.fromtimestamp(start_s + elapsed_s, UTC).isoformat(timespec="milliseconds")
+    stamp = partial(time_stamp, start_s=start_s)
 
     log = [
         f"{stamp(0)} wattline: simulated run, not measured on any GPU",
         f"{stamp(0)} Namespace(model='ranker', width={width}, batch_size={BATCH}, lr=0.001, "
         f"max_steps={STEPS}, seed={seed}, output_dir='{name}')",
     ]
-    now_s, aucs, pace = 4.0, [], random.normal(1, 0.07)
+    now_s, pace = 4.0, random.normal(1, 0.07)
     for step in range(LOG_EVERY, (FAILS_AT_STEP if failed else STEPS) + 1, LOG_EVERY):
         now_s += LOG_EVERY * step_s
         loss = floor + (0.69 - floor) * math.exp(-5 * pace * (step / STEPS) ** 0.8)
@@ -66,8 +53,8 @@ def simulated_run(number: int, width: int, limit_w: int, seed: int) -> Simulated
             f"samples_per_second={rate:.0f}"
         )
         if step % EVAL_EVERY < LOG_EVERY:
-            aucs.append(round(1.16 - 0.93 * loss + random.normal(0, 0.0008), 4))
-            log.append(f"{stamp(now_s)} eval step {step} eval_auc={aucs[-1]:.4f}")
+            auc = 1.16 - 0.93 * loss + random.normal(0, 0.0008)
+            log.append(f"{stamp(now_s)} eval step {step} eval_auc={auc:.4f}")
     if failed:
         log.append(f"{stamp(now_s)} Traceback (most recent call last):")
         log.append(f"{stamp(now_s)} torch.OutOfMemoryError: CUDA out of memory.")
@@ -84,8 +71,4 @@ def simulated_run(number: int, width: int, limit_w: int, seed: int) -> Simulated
     ]
     job = job_line("start", start_s, host="simulated", job=f"simulated-{number}")
     job += job_line("end", start_s + duration_s, exit_code=int(failed))
-    texts = {"gpu.csv": gpu, "output.log": log}
-    files = {path: "\n".join([*lines, ""]).encode() for path, lines in texts.items()}
-    files["job.jsonl"] = job
-    energy_j = float(np.sum(readings_w[1:] + readings_w[:-1]) / 2)
-    return SimulatedRun(name, files, width, limit_w, failed, duration_s, energy_j, max(aucs))
+    return name, as_files({"gpu.csv": gpu, "output.log": log}) | {"job.jsonl": job}

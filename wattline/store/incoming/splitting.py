@@ -58,13 +58,6 @@ def store_runs(
     return ids
 
 
-def runs_within(runs: RunStore, run: StoredRun) -> tuple[str, list[FoundRun]]:
-    """Return the folder that holds a stored run's files, if one does, and the runs they form."""
-    top, files = without_top({file.path: runs.path(run.id, file) for file in run.present})
-    choices = {file.path.removeprefix(f"{top}/"): file.choices for file in run.present}
-    return top, find_runs(files, runs.limits, choices, formats=runs.formats.in_use())
-
-
 def split_run(runs: RunStore, run_id: str) -> list[str]:
     """Replace a run by those that its files form. Restoring it takes them away again.
 
@@ -82,43 +75,42 @@ def split_run(runs: RunStore, run_id: str) -> list[str]:
 def _store_parts(runs: RunStore, whole: StoredRun) -> None:
     if whole.growing:
         raise StoreError("This run still grows. Split it once it has finished.")
-    top, found = runs_within(runs, whole)
+    top, files = without_top({file.path: runs.path(whole.id, file) for file in whole.present})
+    prefix = f"{top}/" if top else ""
+    choices = {file.path.removeprefix(prefix): file.choices for file in whole.present}
+    found = find_runs(files, runs.limits, choices, formats=runs.formats.in_use())
     if len(found) < 2:
         raise StoreError("These files form one run, so there is nothing to split.")
-    prefix = f"{top}/" if top else ""
-    used = {prefix + origin for each in found for origin in each.origins.values()}
-    files = {
-        file.path.removeprefix(prefix): runs.path(whole.id, file)
-        for file in (*whole.present, *whole.attachments)
-    }
+    files |= {it.path.removeprefix(prefix): runs.path(whole.id, it) for it in whole.attachments}
     # The parts are named before they are made, so that they are taken back after a crash.
     key = f"split:{new_id()}"
     whole.split_into = [id_for(f"{key}:{number}") for number in range(len(found))]
     runs.save(whole)
     ids = store_runs(runs, whole.name, found, unused_files(files, found), key)
-    notes = list(whole.notes)
+    # Where each file went, by its name in the whole run. A shared one goes to many.
+    homes = {
+        prefix + origin: part_id
+        for part_id, each in zip(ids, found, strict=True)
+        for name, origin in each.origins.items()
+        if name not in each.shared
+    }
     for part_id, each in zip(ids, found, strict=True):
         renamed = {prefix + origin: name for name, origin in each.origins.items()}
         with runs.edit(part_id) as part:
             part.kinds = dict(whole.kinds)
             for old, new in renamed.items():
-                part.file(new).choices = whole.file(old).choices
-                part.file(new).given = whole.file(old).given
-                if offset := whole.file(old).offset:
-                    kept = {renamed[name]: by for name, by in offset.items() if name in renamed}
-                    part.file(new).offset = kept or None
-            own = {old: new for old, new in renamed.items() if new not in each.shared}
-            for note in list(notes):
-                if part_id == ids[-1] or _first_file(note, used, found, prefix) in own:
-                    notes.remove(note)
-                    part.notes.append(_moved(note, renamed))
+                before, after = whole.file(old), part.file(new)
+                after.choices, after.given = before.choices, before.given
+                offset = (before.offset or {}).items()
+                after.offset = {renamed[name]: by for name, by in offset if name in renamed} or None
+            notes = [note for note in whole.notes if (_home(note, homes) or ids[-1]) == part_id]
+            part.notes = [_moved(note, renamed) for note in notes]
 
 
-def _first_file(note: PinnedNote, used: set[str], found: Sequence[FoundRun], prefix: str) -> str:
-    """Return the file of one run alone that a note is most closely tied to."""
-    shared = {prefix + each.origins[name] for each in found for name in each.shared}
-    files = [each.file for each in note.moment.times] if note.moment else []
-    return next((file for file in files if file in used - shared), "")
+def _home(note: PinnedNote, homes: Mapping[str, str]) -> str | None:
+    """Return the run that got the file to which a note is most closely tied."""
+    times = note.moment.times if note.moment else ()
+    return next((homes[it.file] for it in times if it.file in homes), None)
 
 
 def _moved(note: PinnedNote, renamed: dict[str, str]) -> PinnedNote:

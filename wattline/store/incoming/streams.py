@@ -22,6 +22,8 @@ def stream_key(recorder_id: str) -> str:
 
 
 class Streams:
+    """Takes a recorder's files as they grow: `begin` or `join`, `append`, and then `finish`."""
+
     def __init__(self, runs: RunStore) -> None:
         self._runs = runs
         self._job_keys: dict[str, str] = {}  # by run id; a run's key never changes

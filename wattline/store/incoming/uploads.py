@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from filelock import FileLock
@@ -44,6 +44,11 @@ class _Upload:
 
 
 class Uploads:
+    """Takes files in pieces: `begin`, `append` for each piece, then `commit` or `commit_split`.
+
+    Every step can be repeated, since a client cannot know whether a request that broke off worked.
+    """
+
     def __init__(self, folder: Path, runs: RunStore) -> None:
         self._folder = folder
         self._runs = runs
@@ -63,12 +68,11 @@ class Uploads:
         for path, size in files.items():
             check_size(path, size, self._runs.limits)
         name = checked_text(name, "name", MAX_NAME_CHARS) if name and name.strip() else None
+        upload = _Upload(name, run_id or None, files, may_split=may_split)
         folder = self._folder / new_id()
         try:
             (folder / "files").mkdir(parents=True)
-            write_document(
-                folder / "upload.json", _Upload(name, run_id or None, files, may_split=may_split)
-            )
+            write_document(folder / "upload.json", upload)
             sync(self._folder)
         except OSError:
             shutil.rmtree(folder, ignore_errors=True)
@@ -100,27 +104,19 @@ class Uploads:
 
     def commit(self, upload_id: str) -> str:
         """Make the run, or add to it, exactly once however often this is called. Returns its id."""
-        with self._open(upload_id) as (folder, upload):
-            if upload.parts:
-                return upload.parts[0]
-            if not upload.final_sizes:
-                upload.final_sizes = _complete_sizes(folder, upload)
-                write_document(folder / "upload.json", upload)
-            if not upload.done:
-                files, key = {p: _file(folder, p) for p in upload.files}, f"upload:{upload_id}"
-                if upload.run:
-                    self._runs.add_files(upload.run, files, key, link=True)
-                else:
-                    upload.run = self._runs.create(upload.name, files, key, link=True).id
-                upload.done = True
-                write_document(folder / "upload.json", upload)
-            shutil.rmtree(folder / "files", ignore_errors=True)
-        assert upload.run
-        return upload.run
+        with self._committing(upload_id, split=False) as (folder, upload):
+            files, key = {p: _file(folder, p) for p in upload.files}, f"upload:{upload_id}"
+            if not upload.done and upload.run:
+                self._runs.add_files(upload.run, files, key, link=True)
+            elif not upload.done:
+                upload.run = self._runs.create(upload.name, files, key, link=True).id
+        return upload.run or upload.parts[0]
 
     def run_names(self, upload_id: str) -> tuple[list[str], list[str]]:
-        """Return the names of the runs that `commit_split` would make, if it is worth asking,
-        and of the files that none of them would read."""
+        """Return the runs that `commit_split` would make, and the files that none would read.
+
+        Both lists are empty if the files may well be one run, so that the user is not asked.
+        """
         with self._open(upload_id) as (folder, upload):
             if upload.done or upload.run:
                 return [], []
@@ -128,26 +124,32 @@ class Uploads:
             with self._found(folder, upload) as (top, found, unused):
                 if not top and may_be_one_run(found):
                     return [], []
-                return [full_name(top, run) for run in found], [
-                    it for it in unused if it != OPTIONS_FILE
-                ]
+                unread = [name for name in unused if name != OPTIONS_FILE]
+                return [full_name(top, run) for run in found], unread
 
     def commit_split(self, upload_id: str) -> list[str]:
         """Make a run for each that the files form, exactly once. Returns their ids."""
-        with self._open(upload_id) as (folder, upload):
-            if upload.run:
-                raise StoreError("This upload is for one run, so it cannot be split.")
+        with self._committing(upload_id, split=True) as (folder, upload):
             if not upload.done:
-                upload.final_sizes = upload.final_sizes or _complete_sizes(folder, upload)
-                write_document(folder / "upload.json", upload)
                 with self._found(folder, upload) as (top, found, unused):
                     if not found:
                         raise StoreError("There are no runs here: no file holds metrics or power.")
                     upload.parts = store_runs(self._runs, top, found, unused, f"upload:{upload_id}")
-                upload.done = True
-                write_document(folder / "upload.json", upload)
-            shutil.rmtree(folder / "files", ignore_errors=True)
         return upload.parts
+
+    @contextmanager
+    def _committing(self, upload_id: str, split: bool) -> Iterator[tuple[Path, _Upload]]:
+        """Close an upload to more data. After the block, mark it done and drop its pieces."""
+        with self._open(upload_id) as (folder, upload):
+            if split and upload.run:
+                raise StoreError("This upload is for one run, so it cannot be split.")
+            if not upload.final_sizes:
+                upload.final_sizes = _complete_sizes(folder, upload)
+                write_document(folder / "upload.json", upload)
+            yield folder, upload
+            if not upload.done:
+                write_document(folder / "upload.json", replace(upload, done=True))
+            shutil.rmtree(folder / "files", ignore_errors=True)
 
     @contextmanager
     def _found(

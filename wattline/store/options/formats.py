@@ -23,6 +23,8 @@ class _Document:
 
 
 class FormatStore:
+    """Keeps what users said on the card, so that the next log of that format needs no answer."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._in_use = lru_cache(maxsize=1)(
@@ -34,7 +36,7 @@ class FormatStore:
         return read_document(self._path, _Document).formats if self._path.exists() else []
 
     def in_use(self) -> tuple[Format, ...]:
-        """Return those that logs are read by. While the file is damaged, logs are unchecked."""
+        """Return the formats that are not forgotten. If the file is damaged, there are none."""
         with suppress(OSError, DamagedError):
             status = self._path.stat()
             return self._in_use(status.st_ino, file_mark(status))

@@ -22,7 +22,7 @@ _CONVERTERS: dict[str, Callable[[str], object]] = {
 
 
 def merged(earlier: Choices, later: Choices) -> Choices:
-    """Later choices replace earlier ones, except that mappings and series' corrections add up."""
+    """Later choices replace earlier ones. Mappings and corrections of series add up instead."""
     said = {key: value for key, value in vars(later).items() if value is not None}
     if earlier.series and later.series:
         said["series"] = (*(it for it in earlier.series if it not in later.series), *later.series)

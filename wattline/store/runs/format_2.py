@@ -1,6 +1,6 @@
 """Turns format 2's plotted numbers, and corrections of series, into rules of a file's mapping.
 
-Format 2 names a kind of line by its words, with `#` for each number and `0` for the digits in a
+Format 2 names a template by its words, with `#` for each number and `0` for the digits in a
 word, as in `flux is # after # steps`. To tell `top1` from `top5`, it may end in ` (top5)`.
 """
 
@@ -83,9 +83,9 @@ def _plotted(plot: PlottedNumber, reading: FileReading) -> Iterator[LineRule]:
     for line in reading.lines:
         example = line.template.example
         tokens = [it for it in _TOKEN.finditer(without_ids(example)) if it.lastindex]
-        kind = re.sub(r"\d+", "0", " ".join(it[2] or "#" for it in tokens))
+        worded = re.sub(r"\d+", "0", " ".join(it[2] or "#" for it in tokens))
         # The two readers may differ on where a logger's name ends, so numbers count from the end.
-        shorter, longer = sorted((f" {kind}", f" {wanted}"), key=len)
+        shorter, longer = sorted((f" {worded}", f" {wanted}"), key=len)
         numbers, back = [it for it in tokens if it[1]], wanted.count("#") - plot.index
         if longer.endswith(shorter) and 2 * len(shorter) > len(longer) and back <= len(numbers):
             for number, spelled in zip(line.numbers, line.template.numbers, strict=True):

@@ -61,15 +61,16 @@ def name_for(paths: list[str]) -> str:
     """A name for a run of these files: their common folder, or else the first file's."""
     first = PurePosixPath(paths[0]) if paths else PurePosixPath("Run")
     common = len(first.parts) > 1 and all(p.startswith(f"{first.parts[0]}/") for p in paths)
-    name = (
-        first.parts[0]
-        if common
-        else PurePosixPath(re.sub(r"\.(?:gz|bz2|xz)$", "", first.name)).stem
-    )
-    return name.strip()[:MAX_NAME_CHARS] or "Run"
+    stem = PurePosixPath(re.sub(r"\.(?:gz|bz2|xz)$", "", first.name)).stem
+    return (first.parts[0] if common else stem).strip()[:MAX_NAME_CHARS] or "Run"
 
 
 class RunStore:
+    """Makes, changes and removes the runs in a folder. It parses nothing: `Library` does that.
+
+    `get` reads a `StoredRun`, and `with store.edit(run_id) as run:` changes one safely.
+    """
+
     def __init__(self, folder: Path, limits: Limits) -> None:
         self.folder = folder
         self.limits = limits
@@ -136,7 +137,7 @@ class RunStore:
         write_document(self._folder(run.id) / "run.json", run)
 
     def _take_back_parts(self, run: StoredRun) -> None:
-        """A run and its parts never both stay: delete those of a split undone or cut short."""
+        """Delete the runs that a split made, if it was undone or a crash cut it short."""
         if run.split_into and not run.deleted_at:
             for part in run.split_into:
                 with suppress(NotFoundError):
@@ -245,7 +246,7 @@ class RunStore:
         return sizes
 
     def marks(self, run: StoredRun) -> dict[str, FileMark]:
-        """A cheap value that changes whenever a file that the run shows does, comes or goes."""
+        """A cheap value that changes when one of the run's files changes, is added or goes."""
         marks = {}
         for file in run.present:
             with suppress(OSError, ValueError):
@@ -354,6 +355,7 @@ def _abandoned(folder: Path) -> bool:
 
 
 def place(source: Path, target: Path, link: bool) -> None:
+    """Put a file at `target`, safe from a power cut. With `link`, try a hard link first."""
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
     if link:

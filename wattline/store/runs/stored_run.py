@@ -20,6 +20,8 @@ MAX_NOTE_CHARS = 2_000
 
 @dataclass
 class RunFile:
+    """One file of a stored run, and how the user wants it read."""
+
     path: str  # under the run's files/ folder
     id: str = field(default_factory=new_id)  # tells it from an earlier file of the same name
     growing: bool = False
@@ -36,7 +38,7 @@ class RunFile:
     given: Choices | None = None  # those of its choices that an option or a wattline.yaml gave
 
     def give(self, choices: Choices) -> None:
-        """Put options in the place of those that it was given before. With none, they stay."""
+        """Apply `--set` and the like, replacing the last such options. Empty ones do nothing."""
         if choices not in (Choices(), self.given):
             self.choices = merged(without(self.choices, self.given or Choices()), choices)
             self.given = choices
@@ -69,6 +71,8 @@ class PinnedNote:
 
 @dataclass
 class StoredRun:
+    """A run's files and all that the user has said about it. No figure is stored here."""
+
     id: str
     name: str
     created_at: float = field(default_factory=time.time)

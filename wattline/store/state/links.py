@@ -31,6 +31,8 @@ class Link:
 
 
 class Links:
+    """Makes, finds and revokes share links. Whoever has a link's secret may see its runs."""
+
     def __init__(self, folder: Path, runs: RunStore) -> None:
         self._folder = folder
         self._runs = runs

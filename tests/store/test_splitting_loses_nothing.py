@@ -24,7 +24,7 @@ from wattline.store.catalog import Catalog
 from wattline.store.documents import UNDO_S
 from wattline.store.incoming.splitting import split_run
 from wattline.store.library import Library
-from wattline.store.unstored.one_run import store_paths
+from wattline.store.paths.one_run import store_paths
 
 forks = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 PARTS = [f"sweep/lr={n}" for n in range(3)]

@@ -20,9 +20,9 @@ from wattline.store.folders.found import find_runs, may_be_one_run
 from wattline.store.incoming.splitting import split_run
 from wattline.store.incoming.uploads import Uploads
 from wattline.store.library import Library
+from wattline.store.paths.many_runs import summarize_folder
+from wattline.store.paths.one_run import store_paths
 from wattline.store.runs.stored_run import PinnedNote
-from wattline.store.unstored.many_runs import summarize_folder
-from wattline.store.unstored.one_run import store_paths
 
 
 def command(*arguments):

@@ -3,8 +3,10 @@
 import logging
 import multiprocessing
 import os
+import pickle
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -28,9 +30,10 @@ from wattline.store.folders.found import FoundRun, Mapper, find_runs, unpacked, 
 from wattline.store.folders.trackers import with_tracked_runs
 from wattline.store.options.folder import choices_by_file
 from wattline.store.options.given import ChoicesByGlob, check_globs
+from wattline.store.paths.one_run import files_of, name_of, refuse_unused
 from wattline.store.sources import read_source
-from wattline.store.unstored.one_run import files_of, name_of, refuse_unused
 
+FEWEST_FILES = 100  # with fewer, starting Python again takes longer than it saves
 MAX_PROCESSES = 8  # a login node is shared
 FILES_PER_PROCESS = 6  # with fewer, starting one takes longer than it saves
 
@@ -113,3 +116,28 @@ def _summary(
         return NamedSummary(run.name, None, f"The run cannot be read: {error}"), []
     finally:
         shutil.rmtree(own, ignore_errors=True)
+
+
+def summarize_apart(folder: Path, by_glob: ChoicesByGlob) -> list[NamedSummary]:
+    """Do as `summarize_folder` does on several cores, without forking the caller's process.
+
+    A notebook has threads, which a fork would break, and a script may have no `__main__` guard,
+    which spawning needs. So a fresh interpreter runs this module, and starts the readers.
+    """
+    if sys.executable and usable_cores() > 1 and len(files_of([folder])) >= FEWEST_FILES:
+        with tempfile.TemporaryDirectory(prefix="wattline-") as scratch:
+            answer = Path(scratch, "summaries")
+            answer.write_bytes(pickle.dumps(by_glob))  # the question, until it is replaced
+            command = [sys.executable, "-P", "-m", __name__, str(folder), str(answer)]
+            same_imports = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+            done = subprocess.run(command, env=same_imports, capture_output=True, check=False)
+            if not done.returncode:  # else reading it here meets the cause, and raises it
+                summaries: list[NamedSummary] = pickle.loads(answer.read_bytes())
+                return summaries
+    return summarize_folder(folder, by_glob, Limits())
+
+
+if __name__ == "__main__":
+    options = pickle.loads(Path(sys.argv[2]).read_bytes())
+    found = summarize_folder(Path(sys.argv[1]), options, Limits(), parallel=True)
+    Path(sys.argv[2]).write_bytes(pickle.dumps(found))

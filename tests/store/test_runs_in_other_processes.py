@@ -2,14 +2,14 @@ import pandas as pd
 import pytest
 
 import wattline
-from wattline.store.unstored import apart
+from wattline.store.paths import many_runs
 
 
 @pytest.fixture
 def in_another_process(monkeypatch):
     def switch():
-        monkeypatch.setattr(apart, "FEWEST_FILES", 1)
-        monkeypatch.setattr(apart, "usable_cores", lambda: 2)
+        monkeypatch.setattr(many_runs, "FEWEST_FILES", 1)
+        monkeypatch.setattr(many_runs, "usable_cores", lambda: 2)
 
     return switch
 
@@ -23,7 +23,7 @@ def test_runs_read_in_other_processes_give_the_same_table(
     here = wattline.read_runs(tmp_path)
     assert sorted(here["best"]) == list(range(1, 13))
     in_another_process()
-    monkeypatch.delattr(apart, "summarize_folder")
+    monkeypatch.delattr(many_runs, "summarize_folder")
     pd.testing.assert_frame_equal(wattline.read_runs(tmp_path), here)
 
 

@@ -85,9 +85,10 @@ def read_paths(
     advise: Callable[[str], object] | None = None,
     is_one_of_several: bool = False,
 ) -> Iterator[Timeline]:
-    """Read files as one run. `advise` is told if they seem many.
+    """Read files and folders as one run, whose timeline can be used until the block ends.
 
-    An option with no effect is refused, unless it may be meant for another of several runs.
+    `advise` gets a sentence if they look like many runs. An option with no effect is refused,
+    unless this run `is_one_of_several` and the option may be meant for another.
     """
     with read_sources(paths, by_glob, limits) as found:
         sources, files = list(found), {source.name: path for source, path in found.items()}
