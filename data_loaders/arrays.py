@@ -32,11 +32,15 @@ def rows_by_code(codes: NDArray[np.integer]) -> list[NDArray[np.intp]]:
 
 
 def previous(values: Floats, before: float) -> Floats:
+    """Shift values down by one row. The first row gets `before`."""
     return np.concatenate(([before], values))[:-1]
 
 
 class ForwardFill:
-    """Carries each of several columns on from one block into the next."""
+    """Fills NaN with the last number above it, also across the blocks in which a file is read.
+
+    Each call names its column, and the last number of each column is kept for the next call.
+    """
 
     def __init__(self) -> None:
         self._last: dict[str, float] = {}

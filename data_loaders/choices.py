@@ -21,7 +21,10 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 @dataclass(frozen=True)
 class Choices:
-    """Each field left at None is detected. A role set to NO_COLUMN is left unread."""
+    """The user's answers about one file, such as which column is power and in what unit.
+
+    A field left at None is detected. A column set to NO_COLUMN is not read at all.
+    """
 
     time: str | None = None
     power: str | None = None

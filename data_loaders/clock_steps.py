@@ -49,6 +49,11 @@ class _UnconfirmedStep:
 
 
 class ClockSteps:
+    """Shifts the times after a clock jumps back, so that they follow the earlier ones.
+
+    For example, 02:59:59 and then 02:00:00 on an autumn night become 02:59:59 and 03:00:00.
+    """
+
     def __init__(self, context: ReadContext, name: str, content: Content) -> None:
         self._hint, self._content = f"disorder_s_{name}", content
         self._disorder_s: float = context.hints.get(self._hint, 1.0)  # no step is this small
@@ -180,13 +185,20 @@ class ClockSteps:
         return bool(at_night and steady and size_s > _LEAST_HOUR_STEP_S)
 
     def _is_repeat(self, row: Floats) -> bool:
-        """Whether an earlier row has the same time and reading, and that is no chance."""
+        """Whether the row was saved twice: an earlier one has its time and its reading.
+
+        A reading that half of the GPU's rows have proves nothing.
+        """
         earlier = np.hstack([self._first, self._recent])
         same = earlier == row[:, None]
         return bool(same.all(axis=0).any() and same[2][same[1]].mean() < 0.5)
 
     def _follow_step(self, printed_s: Floats, gpus: Ints) -> None:
-        """A clock that was set back catches up gradually. After late rows, it leaps."""
+        """Check the last step against the rows after it.
+
+        A clock that was set back passes its old time gradually. If the times leap there instead,
+        the rows were only late, and the file is read again.
+        """
         if not (step := self._step):
             return
         times_s = np.append(step.last_s, printed_s[gpus == step.gpu])
@@ -204,7 +216,10 @@ class ClockSteps:
         self._step = None
 
     def _read_again(self, step: _UnconfirmedStep) -> None:
-        """The second time, give up on all steps but summer time, so that rereads stay few."""
+        """Read the file again, ignoring steps of this size. The second time, ignore all of them.
+
+        Summer time is always undone.
+        """
         raise Reread(**{self._hint: 2 * step.size_s if self._disorder_s == 1 else np.inf})
 
 

@@ -13,11 +13,14 @@ from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
 
 _CONTROL = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f]")
+_COLOUR = re.compile(rb"\x1b(?:\[[\d;?]{0,40}[A-Za-z]|\(B)\x0f?")
 _NOT_ASCII = bytes(range(0x80, 0x100))  # a head may stop within a character made of these
 _LINES_JUDGED = 10
 
 
 class LineCutter:
+    """Takes a file's bytes in chunks of any size. `head`, its start, decides the encoding."""
+
     def __init__(self, head: bytes, limits: Limits) -> None:
         self._limits = limits
         # Lines of ASCII say nothing of the encoding, and drown out the few that do. Each keeps
@@ -44,7 +47,7 @@ class LineCutter:
             raise LoadError("The file is empty.")
         if len(_CONTROL.findall(text)) > 0.02 * len(text):
             raise LoadError("The file is binary, not a log.")
-        block = self._with_line_feeds(text.encode())
+        block = self._plain_lines(text.encode())
         self._check_length(block)
         return block.decode()
 
@@ -63,7 +66,7 @@ class LineCutter:
         if end:
             whole = end == len(chunk) and not self._pending
             block = chunk if whole else b"".join((self._pending, memoryview(chunk)[:end]))
-            block, self._pending = self._with_line_feeds(block), b""
+            block, self._pending = self._plain_lines(block), b""
         self._pending += chunk[end:]
         self._check_length(block)
         self._check_length(self._pending)
@@ -71,7 +74,7 @@ class LineCutter:
 
     def rest(self) -> tuple[bytes, bytes]:
         """Return the whole lines still held, and the last line if it has no line end."""
-        rest = self._with_line_feeds(self._pending)
+        rest = self._plain_lines(self._pending)
         end = rest.rfind(b"\n") + 1
         return rest[:end], rest[end:].rstrip(b"\r\x1a")
 
@@ -81,7 +84,9 @@ class LineCutter:
     def _decoded(self, head: bytes) -> str:
         return head.decode(self._encoding, "replace").replace("\0", "").removeprefix("\ufeff")
 
-    def _with_line_feeds(self, block: bytes) -> bytes:
+    def _plain_lines(self, block: bytes) -> bytes:
+        """Remove a terminal's colour codes, and end each line with a line feed alone."""
+        block = _COLOUR.sub(b"", block) if b"\x1b" in block else block
         if b"\r" not in block:
             return block
         if self._ends_in_cr:

@@ -61,9 +61,9 @@ class Reader:
             yield from parsed
 
     def settle(self) -> list[Tables]:
-        """Detect the format from what has come so far, for a file that is short and still grows.
+        """Detect the format now, though the file is shorter than HEAD_BYTES and still grows.
 
-        A few rows may mislead, so read such a file afresh until it is past HEAD_BYTES.
+        So few rows may mislead, so use a new Reader each time until the file is longer.
         """
         return [] if self._parser else _run(self._open())
 
@@ -162,7 +162,7 @@ def _chunks(path: Path, limits: Limits, offset: int) -> Iterator[tuple[bytes, in
 
 
 def _to_line_end(file: BinaryIO) -> int:
-    """A chunk's length such that it ends a line, which spares the reader a copy of it."""
+    """Return how many bytes to read so that the chunk ends a line, which saves copying it."""
     start = file.tell()
     file.seek(start + CHUNK_BYTES)
     rest = len(file.readline(4096))

@@ -40,7 +40,10 @@ class StampReader:
         self._periods = 0
 
     def read(self, texts: pa.Array) -> Floats:
-        """Return each stamp's time, or NaN. Python sees only one stamp of each hour."""
+        """Return each stamp's time in seconds, or NaN.
+
+        For speed, minutes and seconds are read in bulk, and each distinct hour is parsed once.
+        """
         codes, within_ns = np.full(len(texts), -1), np.zeros(len(texts), np.int64)
         hours: list[str] = []
         for rows, hour_codes, hour_texts, ns in _split_off_minutes(texts):
@@ -90,7 +93,10 @@ class StampReader:
         return day.by_order.get(self._order or day.likely[0])
 
     def _narrow_orders(self, day: Day) -> None:
-        """A part over 12 shows the order, and so does a date that moves on by one day."""
+        """Rule out orders of day, month and year by one more date.
+
+        In 13/02 the day must come first. So must it if 02/03 follows 01/03.
+        """
         fit = [order for order in day.likely if order in self._possible]
         if last := self._last_day:
             next_day = [it for it in fit if day.by_order[it] - 1 == last.by_order.get(it)]
@@ -118,7 +124,7 @@ class StampReader:
 
 
 def to_seconds(nanoseconds: Ints) -> Floats:
-    """A float cannot hold so many nanoseconds exactly, so the fraction is converted apart."""
+    """Convert nanoseconds. Whole seconds and the fraction go apart, so that nothing is rounded."""
     whole_s = nanoseconds // NS
     rest = whole_s * NS
     seconds: Floats = np.subtract(nanoseconds, rest, out=rest) / NS

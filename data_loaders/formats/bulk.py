@@ -18,6 +18,8 @@ _SHORTEST_FOR_THREADS = 2**19
 
 
 class BulkSplitter:
+    """The fast way to read a long CSV. A block that it cannot read goes to the `Splitter`."""
+
     def __init__(
         self, dialect: Dialect, first: Cells, rows: RowReader, thousands: str, padding: int
     ) -> None:
@@ -99,7 +101,7 @@ class BulkSplitter:
 
 
 def _has_number_in_each_row(columns: dict[str, pa.Array]) -> bool:
-    """Whether some column shows that no row is a header or empty."""
+    """Whether every row has a number, so that none is a repeated header or an empty line."""
     typed = [a for a in columns.values() if a.type not in (pa.string(), _LABEL)]
     if any(not array.null_count for array in typed):
         return True

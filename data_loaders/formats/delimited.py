@@ -49,6 +49,8 @@ def open_delimited(head: str, context: ReadContext) -> Parser | None:
 
 
 class DelimitedParser(Parser):
+    """Splits a table's lines into cells, in bulk where it can, for a `RowReader` to read."""
+
     def __init__(self, dialect: Dialect, lines: list[str], context: ReadContext) -> None:
         header = ",".join(dialect.names).lower()
         known = (name for name, pattern in FORMATS.items() if re.match(pattern, header[:2000]))

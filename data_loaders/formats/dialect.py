@@ -29,6 +29,8 @@ _LABELLED = re.compile(
 
 @dataclass
 class Dialect:
+    """How one table is written: its separator, its columns, and where its rows begin."""
+
     separator: str
     names: list[str] = field(default_factory=list)
     has_header: bool = True
@@ -65,6 +67,7 @@ class Dialect:
 
 
 def find_dialect(lines: list[str], limits: Limits) -> Dialect | None:
+    """Return how the table in these lines is written, or None if they are no table."""
     filled = [(at, line) for at, line in enumerate(lines, 1) if line.strip(' \t,;|"')]
     # Lines from all over the head are tried, since a text log may open with a list of numbers.
     filled = filled[:_LINES_TRIED] + filled[_LINES_TRIED :: len(filled) // _LINES_TRIED + 1]
@@ -174,19 +177,22 @@ def _with_header(
 
 
 def _goes_on(table: list[list[str]], header: list[str]) -> bool:
-    """Whether a later header continues a table. If only it has a time, the table is a preamble."""
+    """Whether a later header continues this table.
+
+    It does not if only the later one has a time column: then this table is a preamble.
+    """
     timed, later_timed = (any(map(columns.names_time, names)) for names in (table[0], header))
     return 2 * sum(map(_is_log_row, table)) >= len(table) and (timed or not later_timed)
 
 
 def _is_log_row(cells: list[str]) -> bool:
-    """Whether a row has only values, or a time among mostly values, as a title has not."""
+    """Whether cells are data and no title: all are values, or most are and one is a time."""
     values = sum(is_value(cell) or is_missing(cell.strip()) for cell in cells)
     return values == len(cells) or (2 * values > len(cells) and any(map(is_time, cells)))
 
 
 def _include_rows_above(dialect: Dialect, lines: list[tuple[int, str]]) -> None:
-    """A file cut by `tail` or a rotation has rows above its first header, and they are no title."""
+    """Read the rows above the first header too, as in a file that was cut by `tail`."""
     above = [
         (at, dialect.fit(dialect.split(line))) for at, line in lines if at < dialect.first_line
     ]

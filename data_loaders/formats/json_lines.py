@@ -41,6 +41,8 @@ _TOTALS_KEYS = ("train_runtime", "step", "epoch", "time", "timestamp", "_timesta
 
 
 class JsonLines(RecordCutter):
+    """Makes a record of each object. Objects above the first measurement are settings."""
+
     FORMAT = "JSON Lines"
     _past_settings = False
 
@@ -87,6 +89,7 @@ class JsonLines(RecordCutter):
 
 
 def check_depth(text: str, limits: Limits) -> None:
+    """Refuse JSON that is nested past the limit, before a parser runs out of stack on it."""
     if text.count("{") + text.count("[") <= limits.json_depth:
         return
     marks = np.frombuffer(STRING.sub("", text).encode(), np.uint8) | 0x20  # [ and ] become { and }

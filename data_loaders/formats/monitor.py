@@ -29,7 +29,6 @@ _TOOLS = {
     "gpustat": re.compile(r'"query_time": ?"|\n\S{0,12}\[\d+\]\S{0,12} [^\n]{0,99}\d[°\']C'),
 }
 _TRAINING = re.compile(r"\b(?:loss|epoch|accuracy|step|iter(?:ation)?)\b\W{1,4}\d", re.I)
-_COLOUR = re.compile(r"\x1b(?:\[[\d;?]{0,40}[A-Za-z]|\(B)|\x0f")
 _LOGGER = re.compile(r".{0,60}?\b(?:INFO|DEBUG)\b")
 _TIME_LABEL = re.compile(r"^\W{0,40}(?:date|time)\w{0,5} ?[:=] ?(?=\d+[-/:]\d|\d{10})", re.I)
 _LABELLED_TIME = re.compile(
@@ -119,7 +118,7 @@ class MonitorLines(RecordCutter):
         if self._document and text[0] in (" ", "\t", "}"):
             return self._json(text, line)
         self._document = []
-        text = _COLOUR.sub("", text.rpartition("\r")[2]).replace("\xa0", " ").strip()
+        text = text.rpartition("\r")[2].replace("\xa0", " ").strip()
         if stamp := lone_time(text):
             self._time, self._gpu, self._polls = stamp, "", self._polls + 1
             return []

@@ -46,6 +46,8 @@ class RecordCutter:
 
 
 class RecordParser(Parser):
+    """Runs a `RecordCutter` over a file, and turns its records into tables with a `RowReader`."""
+
     def __init__(
         self, cutter: Callable[[Limits], RecordCutter], head: str, context: ReadContext
     ) -> None:

@@ -121,7 +121,7 @@ def _meaning(name: str) -> tuple[str, str | None] | None:
 
 
 def is_cut(cell: str, earlier: list[str | None]) -> bool:
-    """Whether the file's last cell looks cut off, judged by how earlier cells end."""
+    """Whether the file's last cell looks cut off, as `12` does below `118.5 W` and `120.1 W`."""
     texts = [(text or "").strip() for text in earlier]
     if cell in texts[:-1] or len(texts) < 2:
         return False

@@ -114,7 +114,9 @@
   signature: '^Train: \{\} \[ *\{\}/\{\}'
   lines:
   - line: '^Train: \{\} \[ *\{\}/\{\}'
-    numbers: {'1': {role: epoch}, 'Time': {name: batch_time}, 'Data': {name: data_time}}
+    numbers:
+      {'1': {role: epoch}, 'Time': {name: batch_time}, 'Data': {name: data_time},
+       '/s|s \d': {role: ignore}}  # the rates and means after the time have no label
   - {line: '^Test( \(EMA\))?: \[ *\{\}/\{\}\]', split: eval}
 
 - name: Megatron
@@ -132,7 +134,7 @@
 - name: nanoGPT
   signature: '^iter \{\}: loss \{\}, time \{\}|^step \{\}: train loss \{\}, val loss \{\}$|^\{\} (train|val) \{\}$|train_time:\{\} step_avg:'
   lines:
-  - {line: '^iter \{\}: loss \{\}, time '}
+  - {line: '^iter \{\}: loss \{\}, time ', numbers: {'mfu': {values: not negative}}}
   # These are evaluations of both splits, apart from the `iter` losses.
   - {line: '^step \{\}: train loss \{\}, val loss \{\}$', per: epoch, phase: eval}
   # Two descendants: build-nanogpt's log.txt, and modded-nanogpt, whose time is a running sum.

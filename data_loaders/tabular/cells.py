@@ -36,7 +36,10 @@ FEWEST_FOR_ARROW = 32  # cells; with fewer, its calls take longer than Python's 
 
 @dataclass
 class Cells:
-    """Some rows of a source. A column that `rows` names has cells in those rows only."""
+    """Some rows of a file, as an Arrow array for each column.
+
+    A column may be sparse, as in JSON Lines. Then `rows` says which rows its cells belong to.
+    """
 
     lines: Ints
     columns: dict[str, pa.Array]
@@ -94,7 +97,7 @@ class Numbers(NamedTuple):
 def note_lines(
     info: SourceInfo, kind: Literal["skipped", "assumed", "warning"], text: str, lines: Ints
 ) -> None:
-    """Note any number of lines, none included."""
+    """Add a note about these lines, unless there are none."""
     if len(lines):
         info.note(kind, text, np.unique(lines)[:5].tolist(), len(lines))
 
@@ -106,7 +109,10 @@ def is_missing(text: str) -> bool:
 
 @lru_cache(maxsize=2**10)  # a file's first rows are judged several times
 def quantity(text: str, thousands: str = ",") -> tuple[float, str] | None:
-    """A cell's number and its unit in lower case. `thousands` settles `1,234` and `1.234`."""
+    """Return a cell's number and its unit in lower case: `120.5 W` gives `(120.5, "w")`.
+
+    `thousands` is the mark that groups digits, which decides what `1,234` and `1.234` mean.
+    """
     text = text.strip()
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text[:_LONGEST_NUMBER]).replace("−", "-")
@@ -191,7 +197,7 @@ def as_mask(array: pa.Array) -> Mask:
 def _plain_numbers(
     array: pa.Array, thousands: str, units: Mapping[str, float], scale: float
 ) -> tuple[Floats, Mask]:
-    """Convert in bulk the cells that end as the first number does, such as in ` W`."""
+    """Convert in bulk the cells that have the first number's unit. Also return which those are."""
     nothing = np.full(len(array), np.nan), np.zeros(len(array), bool)
     first = next(filter(None, (_QUANTITY.fullmatch(c or "") for c in array[:16].to_pylist())), None)
     ending = first.string[first.end("number") :] if first else ""

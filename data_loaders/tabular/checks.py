@@ -25,6 +25,8 @@ _MOST_OVER = 20  # past this many, and a tenth of the readings, it is the bound 
 
 
 class ReadingChecks:
+    """Compares readings with their GPU's power limit and total memory, block by block."""
+
     def __init__(self, info: SourceInfo, context: ReadContext) -> None:
         self._info = info
         self._wrong_bounds: tuple[str, ...] = context.hints.get("wrong_bounds", ())
@@ -60,7 +62,8 @@ class ReadingChecks:
             if role in part:
                 self._rows[role] += len(gpus)
         power_w = part.get("power_w", np.empty(0))
-        if len(higher_w := power_w[power_w > self._highest_w[0]]):
+        higher = np.flatnonzero(power_w > self._highest_w[0])
+        if len(higher_w := power_w[higher[gpus[higher] >= 0]]):
             both_w = np.partition(np.append(self._highest_w, higher_w), len(higher_w))
             self._highest_w = np.sort(both_w[len(higher_w) :])
 

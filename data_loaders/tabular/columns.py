@@ -145,6 +145,7 @@ _NOT_THE_GPU = _set(
 )
 _VOCABULARY = _ANY.union(
     TIME_KEYS, TIME_UNITS, _TIME_EXTRAS, _NOT_THE_GPU, ("id", "index", "idx", "uuid", "name"),
+    ("samples",),  # a count, which would else be `sample` and the unit `s`
     *(f"{r.keys} {r.extras} {r.needs} {' '.join(r.units)}".split() for r in RULES.values()),
 )  # fmt: skip
 _HOST_PARTS = _set(

@@ -26,6 +26,8 @@ _ABOUT_HARDWARE = re.compile(r"gpu|cpu|mem|(?<![a-z])ram|fan|clock|temp|power|en
 
 @dataclass
 class TableLayout:
+    """What each column of a table is: a GPU reading, the time, a label, a position or a metric."""
+
     readings: Readings = field(default_factory=dict)
     throttle_bits: dict[str, int] = field(default_factory=dict)
     time: TimeColumn | None = None
@@ -57,6 +59,7 @@ class TableLayout:
 
 
 def find_layout(head: TableHead, has_header: bool, plain_units: bool) -> TableLayout:
+    """Decide each column's use. With `plain_units`, readings with no unit are in W and MiB."""
     layout = TableLayout(roles=_positions(head))
     notes = dict(head.info.notes)
     readings = find_readings(head, has_header, plain_units)

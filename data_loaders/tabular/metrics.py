@@ -74,6 +74,8 @@ def _conversions(unit: str) -> dict[str, float]:
 
 
 class MetricReader:
+    """Converts a table's metric, step, epoch and rank columns to numbers."""
+
     def __init__(
         self, layout: TableLayout, thousands: str, info: SourceInfo, is_recorded: bool
     ) -> None:

@@ -13,6 +13,8 @@ _LONGEST_GAP_IN_POLL_S = 0.1
 
 @dataclass
 class PollPattern:
+    """Deals rows out to `count` GPUs in turn: 0, 1, 0, 1 and so on."""
+
     count: int = 1
     pause_s: float = np.inf  # a longer gap is between two polls
     _next: int = 0

@@ -172,7 +172,10 @@ def _columns_like(head: TableHead, chosen: str, has_header: bool) -> dict[str, s
 
 
 def _may_be_the_hosts(head: TableHead, name: str, matches: dict[str, ColumnMatch]) -> bool:
-    """Whether a plain `memory` is RAM: there are CPU columns, and the GPU's all say `gpu`."""
+    """Whether a plain `memory` column is the host's RAM.
+
+    It is if the table has CPU columns, and every other GPU reading has `gpu` in its name.
+    """
     own = {"gpu", "vram", "fb", "dedicated"}
     if matches[name].role != "memory_mib" or own & set(words(name)):
         return False

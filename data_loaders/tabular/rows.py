@@ -32,7 +32,7 @@ class UnknownColumnsError(LoadError):
 
 
 class RowReader:
-    """Decides the layout from the first rows, then reads any rows by it."""
+    """Turns cells into samples, phases and metrics. The `first` rows decide each column's use."""
 
     def __init__(
         self,

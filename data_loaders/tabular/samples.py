@@ -37,6 +37,8 @@ def says_who_uses_gpu(column: str) -> bool:
 
 
 class SampleReader:
+    """Works out each row's GPU, and converts its readings to W, MiB and the other fixed units."""
+
     def __init__(
         self,
         layout: TableLayout,

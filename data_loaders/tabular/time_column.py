@@ -39,6 +39,7 @@ class TimeColumn:
 
 
 def find_time(head: TableHead, telemetry: bool) -> TimeColumn | None:
+    """Return the column that makes the best clock, if any. `telemetry` is true of a GPU log."""
     chosen = head.chosen("time")
     columns = (
         _stamp_column(head, name) or _number_column(head, name, telemetry, chosen is not None)
@@ -177,6 +178,8 @@ def iso_type(column: TimeColumn) -> pa.DataType | None:
 
 
 class ClockReader:
+    """Reads the time column, whether it holds numbers or stamps."""
+
     def __init__(
         self, column: TimeColumn, first: str, thousands: str, info: SourceInfo, context: ReadContext
     ) -> None:

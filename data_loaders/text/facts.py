@@ -23,6 +23,8 @@ _TRAINING_TITLE = re.compile(
 
 
 class FactFinder:
+    """Gathers configurations that span several lines, and reads those that have only one."""
+
     def __init__(self, limits: Limits, info: SourceInfo) -> None:
         self._limits, self._info = limits, info
         self._entries: configs.ConfigEntries | None = None

@@ -124,6 +124,10 @@ def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
 
 
 def read_prefix(shape: str) -> Prefix:
+    """Find where a line's own text starts, as after `[rank0]: 2024-03-01 10:00:00 INFO `.
+
+    `shape` is the line with each run of digits as one `0`.
+    """
     recorded = RECORDED.match(shape)
     at, rank = recorded.end() if recorded else 0, None
     at = _skip(_OVERRUN_BAR, shape, at)

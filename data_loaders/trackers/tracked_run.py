@@ -30,9 +30,10 @@ class TrackedRun:
         outcome: Outcome | None,
         exit_code: int | None = None,
     ) -> None:
-        """Say when the run ran and how it ended. `logged_s` has times at which it logged.
+        """Add the job file, which says when the run ran and how it ended.
 
-        A run that was imported, or closed by hand days later, has times that are not its work's.
+        `stated_s` is the tracker's start and end. Each is replaced by the first or last of
+        `logged_s` if it lies far from it, as in a run that was closed by hand days later.
         """
         start_s, end_s = (at if at and 0 < at < LATEST_S else None for at in stated_s)
         if logged_s := [at for at in logged_s if 0 <= at < LATEST_S]:

@@ -28,9 +28,9 @@ _AMOUNT = re.compile(r"sample|example|image|token|frame|time|sec|flop", re.I)  #
 
 
 def wandb_runs(paths: Sequence[Path]) -> list[TrackedRun]:
-    """Return the run of the files that have one run id, in the order that they were written.
+    """Return the runs in the `.wandb` files of one run id, given in the order they were written.
 
-    Each is an attempt, and gives numbered files. An id names one run only within a project.
+    Each file is one attempt of a resumed run. Two projects may use the same id, and give two runs.
     """
     runs: dict[str, tuple[TrackedRun, list[_RunReader]]] = {}
     errors = []
@@ -137,7 +137,10 @@ class _RunReader:
             self._end_s = self._start_s and self._start_s + record.exit.runtime
 
     def go_on_from(self, earlier: "_RunReader") -> None:
-        """Offline, a resumed run counts its rows from 0 again. Nodes that share a run overlap."""
+        """Continue an earlier attempt's steps, since a run that is resumed offline starts from 0.
+
+        Files that overlap in time are from several nodes of one attempt, and keep their steps.
+        """
         follows = min(self._times_s, default=0) >= max(earlier._times_s, default=0)
         if follows and self._steps.start == 0:
             self._steps_before = earlier._steps_before + earlier._steps.stop

@@ -1,6 +1,6 @@
 import numpy as np
 
-from wattline.data_loaders.arrays import distinct, factorize, forward_filled, rows_by_code
+from wattline.data_loaders.arrays import ForwardFill, distinct, factorize, rows_by_code
 
 
 def test_values_are_numbered_in_order_of_first_appearance():
@@ -14,6 +14,7 @@ def test_rows_are_grouped_in_file_order():
     assert rows_by_code(np.empty(0, int)) == []
 
 
-def test_filling_leaves_what_is_missing_at_the_start():
-    filled = forward_filled(np.array([np.nan, 1, np.nan, 2]))
-    np.testing.assert_array_equal(filled, [np.nan, 1, 1, 2])
+def test_filling_goes_on_from_one_block_into_the_next():
+    fill = ForwardFill()
+    np.testing.assert_array_equal(fill("a", np.array([np.nan, 1, np.nan])), [np.nan, 1, 1])
+    np.testing.assert_array_equal(fill("a", np.array([np.nan, 2])), [1, 2])

@@ -26,6 +26,7 @@ SAVED = {
     "bom": MARKERS.encode("utf-8-sig"),
     "utf-16": MARKERS.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 big-endian": f"\ufeff{MARKERS}".encode("utf-16-be"),
+    "colours": "".join(f"\x1b[32m{it}\x1b[0m\n" for it in MARKERS.splitlines()).encode(),
     "nul tail": MARKERS.encode() + bytes(5000),
     "no last line end": MARKERS.encode()[:-1],
 }
@@ -178,9 +179,9 @@ def test_a_line_past_the_limit_is_refused(end):
 
 
 def test_a_header_may_be_longer_than_the_head():
-    names = [f"layer_{i}_{'x' * 40}_loss" for i in range(1500)]
-    found = load(fixtures.lines(",".join(["step", *names]), *["1" + ",0.5" * 1500] * 2))
-    assert found.metrics["name"].nunique() == 1500
+    names = [f"layer_{i}_{'x' * 80}_loss" for i in range(750)]
+    found = load(fixtures.lines(",".join(["step", *names]), *["1" + ",0.5" * 750] * 2))
+    assert found.metrics["name"].nunique() == 750
 
 
 def test_a_pattern_goes_to_the_text_grammar():

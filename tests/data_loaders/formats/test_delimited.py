@@ -179,3 +179,8 @@ def test_a_single_column_has_a_header_too(title, power):
 def test_a_single_columns_first_cell_may_be_spelled_any_way(first):
     found = load(f"draw\n{first}\n" + "100.5\n" * 20, power="draw", interval_s=1)
     assert found.samples["power_w"].tolist()[-20:] == [100.5] * 20
+
+
+def test_a_log_that_starts_with_a_printed_model_is_no_table():
+    layers = "".join(f"({n}): Dropout(p=0.{n}, inplace=False)\n" for n in range(300))
+    assert load(layers + "step 1 loss 0.5\n").curves == {"train step loss": [0.5]}

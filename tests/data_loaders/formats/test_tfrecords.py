@@ -73,6 +73,23 @@ def test_the_scalars_of_pytorch_and_tensorflow_are_plain(form):
     assert (found.tags, *found.value, *found.time_s, *found.step) == ([b"loss"], 0.25, 5.5, 300)
 
 
+def test_hparams_are_a_configuration():
+    values = {
+        b"optim/lr": b"\x11" + struct.pack("<d", 0.5),
+        b"layers": b"\x11" + struct.pack("<d", 0),
+        b"name": field(3, b"small"),
+        b"amp": b"\x20\x00",
+        b"seed": b"\x08\x00",
+    }
+    start = b"".join(field(1, field(1, key) + field(2, it)) for key, it in values.items())
+    value = field(1, b"_hparams_/session_start_info") + field(
+        9, field(1, field(2, field(3, start)))
+    )
+    (fact,) = load(record(field(5, field(1, value)))).facts
+    wanted = {"optim.lr": 0.5, "layers": 0, "name": "small", "amp": False, "seed": None}
+    assert repr(fact.values) == repr(wanted)
+
+
 def test_a_record_that_claims_any_length_only_cuts_the_file_off():
     length = struct.pack("<Q", 2**64 - 1)
     whole = b"".join(map(record, mixed_events(50)))

@@ -224,3 +224,9 @@ def test_a_logger_that_pauses_every_few_rows_is_one_gpu():
     found = load(lines("time_s,power_w", *rows))
     assert list(power(found)) == ["0"]
     assert "groups of 8" in found.notes("warning")
+
+
+def test_a_row_that_is_left_out_is_no_spike():
+    found = load(fixtures.marker_csv(20) + "0,,2433.0,900.0,\n")
+    assert "spike" not in found.notes("warning")
+    assert "spike" in load(fixtures.marker_csv(20).replace("105.5", "2433.0")).notes("warning")

@@ -1,4 +1,4 @@
-"""A few made-up lines of each framework that has a preset, with some of their curves."""
+"""A few made-up lines of each framework that has a preset, with all of their curves."""
 
 # By name: the format that is reported, the lines, and the curves by "split per name".
 SAMPLES = {
@@ -37,7 +37,15 @@ SAMPLES = {
         "[03/21 10:00:30] d2.evaluation.testing INFO: copypaste: Task: bbox\n"
         "[03/21 10:00:30] d2.evaluation.testing INFO: copypaste: AP,AP50,AP75\n"
         "[03/21 10:00:30] d2.evaluation.testing INFO: copypaste: 20.5,38.25,19.0\n",
-        {"train step max_mem_mb": [4100], "eval epoch bbox_ap50": [38.25]},
+        {
+            "train step max_mem_mb": [4100.0],
+            "eval epoch bbox_ap50": [38.25],
+            "train step total_loss": [1.75],
+            "train step time": [0.4],
+            "train step lr": [0.002],
+            "eval epoch bbox_ap": [20.5],
+            "eval epoch bbox_ap75": [19.0],
+        },
     ),
     "fairseq": (
         "fairseq",
@@ -49,7 +57,14 @@ SAMPLES = {
         "ll 42\n"
         '[2024-03-01 10:00:40,000][train_inner][INFO] - {"epoch": 2, "update": 1.25, "los'
         's": "8.5", "num_updates": "100"}\n',
-        {"train step loss": [9.5, 8.5], "train epoch loss": [9.25], "eval epoch loss": [8.25]},
+        {
+            "train step loss": [9.5, 8.5],
+            "train epoch loss": [9.25],
+            "eval epoch loss": [8.25],
+            "train step perplexity": [724.1],
+            "train step wps": [5100.0],
+            "train step lr": [0.0005],
+        },
     ),
     "huggingface": (
         "Hugging Face console",
@@ -57,13 +72,23 @@ SAMPLES = {
         ", 'epoch': 0.1}\n"
         "{'eval_loss': 1.25, 'eval_runtime': 3.2, 'epoch': 0.1}\n"
         "{'train_runtime': 50.1, 'train_loss': 1.375, 'epoch': 1.0}\n",
-        {"train step loss": [1.5], "eval step loss": [1.25], "train epoch loss": [1.375]},
+        {
+            "train step loss": [1.5],
+            "eval step loss": [1.25],
+            "train epoch loss": [1.375],
+            "train step lr": [4.5e-05],
+        },
     ),
     "informer": (
         "Text log",
         "\titers: 100, epoch: 1 | loss: 0.75\n"
         "Epoch: 1, Steps: 266 | Train Loss: 0.5 Vali Loss: 0.625 Test Loss: 0.875\n",
-        {"train step loss": [0.75], "train epoch loss": [0.5], "eval epoch loss": [0.625]},
+        {
+            "train step loss": [0.75],
+            "train epoch loss": [0.5],
+            "eval epoch loss": [0.625],
+            "eval epoch test_loss": [0.875],
+        },
     ),
     "keras": (
         "Keras console",
@@ -86,7 +111,12 @@ SAMPLES = {
         "[20]\ttraining's auc: 0.85\tvalid_1's auc: 0.77\n"
         "Early stopping, best iteration is:\n"
         "[10]\ttraining's auc: 0.81\tvalid_1's auc: 0.78\n",
-        {"train step auc": [0.81, 0.85], "eval step auc": [0.78, 0.77]},
+        {
+            "train step auc": [0.81, 0.85],
+            "eval step auc": [0.78, 0.77],
+            "train step training_auc": [0.81],
+            "eval step valid_1_auc": [0.78],
+        },
     ),
     "lightning": (
         "Lightning console",
@@ -111,6 +141,7 @@ SAMPLES = {
             "train step grad_norm": [4.5],
             "eval step loss": [9.5],
             "eval step hellaswag_accuracy": [0.25],
+            "train step lr": [1e-05],
         },
     ),
     "megatron": (
@@ -122,8 +153,11 @@ SAMPLES = {
         "808042E+03 |\n",
         {
             "train step loss": [7.25],
-            "train step number_of_nan_iterations": [0],
+            "train step number_of_nan_iterations": [0.0],
             "eval step loss": [7.5],
+            "train step consumed_samples": [640.0],
+            "train step elapsed_time_per_iteration_ms": [410.5],
+            "eval step perplexity": [1808.042],
         },
     ),
     "metric_logger": (
@@ -133,7 +167,14 @@ SAMPLES = {
         "Averaged stats: lr: 0.001  loss: 2.5 (2.75)\n"
         "Test: Total time: 0:00:01 (0.1 s / it)\n"
         "Averaged stats: loss: 3.5 (3.25)\n",
-        {"train step loss": [2.5], "train epoch loss": [2.75], "eval epoch loss": [3.25]},
+        {
+            "train step loss": [2.5],
+            "train epoch loss": [2.75],
+            "eval epoch loss": [3.25],
+            "train step lr": [0.001],
+            "train step time": [0.3],
+            "train epoch lr": [0.001],
+        },
     ),
     "mmengine": (
         "MMEngine",
@@ -142,7 +183,16 @@ SAMPLES = {
         "e: 0.5\n"
         "2024/03/01 10:00:09 - mmengine - INFO - Iter(val) [7/7]    aAcc: 81.5  mIoU: 40."
         "25\n",
-        {"train step memory_mb": [5120], "train step loss": [0.75], "eval epoch miou": [40.25]},
+        {
+            "train step memory_mb": [5120.0],
+            "train step loss": [0.75],
+            "eval epoch miou": [40.25],
+            "train step lr": [0.01],
+            "train step time": [0.8],
+            "train step data_time": [0.02],
+            "train step decode_loss_ce": [0.5],
+            "eval epoch aacc": [81.5],
+        },
     ),
     "nanogpt": (
         "nanoGPT",
@@ -161,7 +211,15 @@ SAMPLES = {
         "[2024/03/01 10:00:20] ppcls INFO: [Eval][Epoch 1][Avg]loss: 4.1, top1: 0.12, top"
         "5: 0.31\n"
         "[2024/03/01 10:00:20] ppcls INFO: [Eval][Epoch 1][best metric: 0.12]\n",
-        {"train step loss": [4.5], "eval epoch top1": [0.12], "eval epoch top5": [0.31]},
+        {
+            "train step loss": [4.5],
+            "eval epoch top1": [0.12],
+            "eval epoch top5": [0.31],
+            "train step lr": [0.1],
+            "train step batch_cost": [0.31],
+            "train step ips": [206.4],
+            "eval epoch loss": [4.1],
+        },
     ),
     "paddledetection": (
         "PaddleDetection",
@@ -169,7 +227,14 @@ SAMPLES = {
         "s_cls: 1.25 loss: 3.5 eta: 0:10:00 batch_cost: 0.4 data_cost: 0.01 ips: 20.0 ima"
         "ges/s\n"
         "[03/21 10:01:00] ppdet.engine INFO: Best test bbox ap is 0.21.\n",
-        {"train step loss": [3.5], "train step lr": [0.002]},
+        {
+            "train step loss": [3.5],
+            "train step lr": [0.002],
+            "train step loss_cls": [1.25],
+            "train step batch_cost": [0.4],
+            "train step data_cost": [0.01],
+            "train step ips": [20.0],
+        },
     ),
     "paddlefit": (
         "Paddle Model.fit",
@@ -180,14 +245,24 @@ SAMPLES = {
         "Eval samples: 960\n"
         "Epoch 2/2\n"
         "step 10/90 - loss: 0.5 - acc: 0.625 - 12ms/step\n",
-        {"train step loss": [0.75, 0.5], "eval epoch loss": [0.625]},
+        {
+            "train step loss": [0.75, 0.5],
+            "eval epoch loss": [0.625],
+            "train step accuracy": [0.5, 0.625],
+            "eval epoch accuracy": [0.75],
+        },
     ),
     "paddlenlp": (
         "PaddleNLP",
         "global step 20/900, epoch: 0, batch: 19, rank_id: 0, loss: 0.52, speed: 4.1 step"
         "/s\n"
         "acc and f1: 0.77, eval done total : 12.5 s\n",
-        {"train step loss": [0.52], "eval epoch acc_and_f1": [0.77]},
+        {
+            "train step loss": [0.52],
+            "eval epoch acc_and_f1": [0.77],
+            "train step speed": [4.1],
+            "eval epoch time": [12.5],
+        },
     ),
     "paddleocr": (
         "PaddleOCR",
@@ -196,7 +271,13 @@ SAMPLES = {
         "[2024/03/01 10:00:09] ppocr INFO: cur metric, acc: 0.25, fps: 410.5\n"
         "[2024/03/01 10:00:09] ppocr INFO: best metric, acc: 0.5, fps: 400.5, best_epoch:"
         " 1\n",
-        {"train step max_mem_reserved_mb": [900], "eval epoch accuracy": [0.25]},
+        {
+            "train step max_mem_reserved_mb": [900.0],
+            "eval epoch accuracy": [0.25],
+            "train step lr": [0.001],
+            "train step loss": [31.5],
+            "eval epoch fps": [410.5],
+        },
     ),
     "paddlerec": (
         "PaddleRec",
@@ -213,6 +294,16 @@ SAMPLES = {
             "train step reader_cost": [0.002],
             "train epoch auc": [0.64],
             "eval step auc": [0.66],
+            "train step auc": [0.61],
+            "train step batch_cost": [0.25],
+            "train step samples": [512.0],
+            "train step ips": [2048.0],
+            "train epoch loss": [0.55],
+            "train epoch epoch_time": [9.0],
+            "eval step reader_cost": [0.001],
+            "eval step batch_cost": [0.05],
+            "eval step samples": [512.0],
+            "eval step ips": [10240.0],
         },
     ),
     "paddleseg": (
@@ -221,7 +312,7 @@ SAMPLES = {
         "14:35\n"
         "7/7 [======] - 2s 32ms/step - batch_cost: 0.03 - reader cost: 3.5e-04\n"
         "2024-03-01 10:00:09 [INFO]\t[EVAL] #Images: 7 mIoU: 0.75 Acc: 0.875\n",
-        {"train step loss": [0.25], "eval epoch miou": [0.75]},
+        {"train step loss": [0.25], "eval epoch miou": [0.75], "eval epoch accuracy": [0.875]},
     ),
     "pytorch_examples": (
         "Text log",
@@ -231,7 +322,7 @@ SAMPLES = {
     "sklearn": (
         "Text log",
         "Epoch 1: loss 0.5\n    accuracy                           0.75       200\n",
-        {"eval epoch accuracy": [0.75]},
+        {"eval epoch accuracy": [0.75], "train epoch loss": [0.5]},
     ),
     "tf_estimator": (
         "TensorFlow Estimator",
@@ -247,7 +338,24 @@ SAMPLES = {
         "Test: [   0/4]  Time: 0.9 (0.9)  Loss:  5.0 (5.0)  Acc@1:  4.0 ( 4.0)\n"
         "Test: [   4/4]  Time: 0.1 (0.3)  Loss:  5.5 (5.25)  Acc@1:  2.0 ( 3.5)\n"
         "Test (EMA): [   4/4]  Time: 0.1 (0.3)  Loss:  6.5 (6.25)  Acc@1:  1.0 ( 1.5)\n",
-        {"train step loss": [5.5], "eval epoch acc@1": [3.5], "eval epoch acc@1_ema": [1.5]},
+        {
+            "train step loss": [5.5],
+            "eval epoch acc@1": [3.5],
+            "eval epoch acc@1_ema": [1.5],
+            "train step batch_time": [0.2],
+            "train step lr": [0.001],
+            "train step data_time": [0.01],
+            "eval step time": [0.9, 0.1],
+            "eval step loss": [5.0, 5.5],
+            "eval step acc@1": [4.0, 2.0],
+            "eval epoch time": [0.3],
+            "eval epoch loss": [5.25],
+            "eval step time_ema": [0.1],
+            "eval epoch time_ema": [0.3],
+            "eval step loss_ema": [6.5],
+            "eval epoch loss_ema": [6.25],
+            "eval step acc@1_ema": [1.0],
+        },
     ),
     "torchtitan": (
         "torchtitan",
@@ -258,7 +366,8 @@ SAMPLES = {
         {
             "train step loss": [11.5],
             "train step memory_gib": [9.5, 12.25],
-            "train step tps": [2048, 2048],
+            "train step tps": [2048.0, 2048.0],
+            "train step mfu": [8.5, 8.5],
         },
     ),
     "ultralytics": (
@@ -275,6 +384,10 @@ SAMPLES = {
             "train epoch box_loss": [1.5],
             "train epoch gpu_mem_gb": [2.5],
             "eval epoch map50_95": [0.125],
+            "train epoch cls_loss": [3.25],
+            "eval epoch precision": [0.5],
+            "eval epoch recall": [0.25],
+            "eval epoch map50": [0.375],
         },
     ),
     "wandb": (

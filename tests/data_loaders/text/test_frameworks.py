@@ -9,7 +9,7 @@ from wattline.data_loaders.mapping.presets import all_presets
 def test_a_frameworks_lines_give_its_curves_and_are_never_asked_about(name):
     format_name, text, curves = SAMPLES[name]
     result = read(text)
-    assert {key: result.curves.get(key) for key in curves} == curves
+    assert result.curves == curves
     assert result.info.format == format_name
     if format_name != "Text log":
         assert result.parsed.reading.status == "stated"

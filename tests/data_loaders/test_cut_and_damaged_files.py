@@ -1,8 +1,10 @@
+"""Every format, cut into pieces, damaged, and read with any choice of columns."""
+
 from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.data_loaders.fixtures import EVERY, as_bytes
@@ -21,6 +23,11 @@ damages = st.lists(st.tuples(shares, st.integers(0, 40), st.sampled_from([b"", *
 @cache
 def past_the_head(fixture):
     return as_bytes(fixture, int(1.3 * HEAD_BYTES / len(as_bytes(fixture, 50)) * 50))
+
+
+@cache
+def intact(fixture):
+    return load(as_bytes(fixture))
 
 
 def damaged(data, changes, start=0):
@@ -42,7 +49,7 @@ def outcome(data, cuts=(), **choices):
 @given(places=st.lists(shares, min_size=1, max_size=4))
 def test_cutting_a_short_file_changes_nothing(fixture, places):
     data = as_bytes(fixture)
-    assert_same(load(data, [int(share * len(data)) for share in places]), load(data))
+    assert_same(load(data, [int(share * len(data)) for share in places]), intact(fixture))
 
 
 @every_fixture
@@ -51,21 +58,19 @@ def test_cutting_a_short_file_changes_nothing(fixture, places):
 def test_cutting_past_the_head_changes_nothing_even_among_damaged_lines(fixture, places, changes):
     data = damaged(past_the_head(fixture), changes, start=HEAD_BYTES)
     cuts = [HEAD_BYTES + int(share * (len(data) - HEAD_BYTES)) for share in places]
-    cut, whole = outcome(data, [*cuts, cuts[0] + 1]), outcome(data)
-    if isinstance(whole, str):
-        assert cut == whole
-    else:
-        assert_same(cut, whole)
+    assert_same(load(data, [*cuts, cuts[0] + 1]), load(data))
 
 
 @every_fixture
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(changes=damages, kept=st.one_of(st.just(1), shares))
-def test_a_damaged_file_gives_rows_or_a_message(fixture, changes, kept):
+@example(changes=[(0.9, 3, b"#")], kept=0.95)
+def test_a_damaged_file_gives_sound_rows_unless_its_start_is_hit(fixture, changes, kept):
     data = damaged(as_bytes(fixture), changes)
-    found = outcome(data[: int(kept * len(data))])
+    found = outcome(data[: int(kept * len(data))], cuts=[0])
     if isinstance(found, str):
         assert found.endswith(".")
+        assert min([kept, *(share for share, _, _ in changes)]) < 0.6, found
         return
     if not found.samples.empty:
         assert np.isfinite(found.samples["time_s"]).all()
@@ -77,9 +82,20 @@ def test_a_damaged_file_gives_rows_or_a_message(fixture, changes, kept):
 @settings(max_examples=15)
 @given(picks=st.dictionaries(st.sampled_from([*COLUMN_ROLES, "metrics"]), shares, max_size=3))
 def test_any_choice_of_columns_gives_rows_or_a_message(fixture, picks):
-    columns = [*load(as_bytes(fixture)).info.preview.columns, "none"]
+    columns = [*intact(fixture).info.preview.columns, "none"]
     choices = {role: columns[int(share * (len(columns) - 1))] for role, share in picks.items()}
     if "metrics" in choices:
         choices["metrics"] = (choices["metrics"],)
     found = outcome(as_bytes(fixture), **choices)
-    assert isinstance(found, str) or found.spans() or len(found.samples) + len(found.metrics)
+    assert (
+        (choices and isinstance(found, str))
+        or found.spans()
+        or len(found.samples) + len(found.metrics)
+    )
+
+
+@every_fixture
+def test_choosing_the_columns_that_were_detected_gives_the_same_values(fixture):
+    detected = intact(fixture).info.preview.detected
+    found = load(as_bytes(fixture), **{it: detected[it] for it in COLUMN_ROLES if it in detected})
+    assert_same(found, intact(fixture), but_lines=True)

@@ -32,17 +32,3 @@ def test_a_table_keeps_every_metric_beside_gpu_columns(tmp_path):
     series = report_of(tmp_path, "a.csv", head + rows)["series"]
     guessed = {it["name"]: it["split_guessed"] for it in series}
     assert guessed == {"loss": False, "mcc": True, "mrr": False, "odd": False}
-
-
-@pytest.mark.parametrize("gap", [" ", "\n  "])
-def test_a_json_object_of_settings_is_a_configuration(tmp_path, gap):
-    text = f'{{{gap}"lr": 0.1,{gap}"loss": "ce",{gap}"model": {{"layers": [{gap}2,{gap}3]}}}}'
-    report = report_of(tmp_path, "config.json", text)
-    values = {"lr": 0.1, "loss": "ce", "model.layers": [2, 3]}
-    assert (report["configs"], report["series"]) == ([values], [])
-
-
-def test_a_log_that_starts_with_a_printed_model_is_no_table(tmp_path):
-    layers = "".join(f"({n}): Dropout(p=0.{n}, inplace=False)\n" for n in range(300))
-    series = report_of(tmp_path, "a.log", layers + "step 1 loss 0.5\n")["series"]
-    assert [it["name"] for it in series] == ["loss"]

@@ -103,3 +103,8 @@ def test_nor_is_it_the_clock_of_an_epochs_mean_power():
 
 def test_minutes_and_seconds_may_lack_their_leading_zero():
     assert timed("10:0:9.5", "10:1:10.5").samples["time_s"].tolist() == [36_009.5, 36_070.5]
+
+
+def test_a_count_of_samples_is_no_clock():
+    found = load(lines("step,samples,loss", *(f"{n},{64 * n},0.{9 - n}" for n in range(1, 9))))
+    assert found.info.clock == "none"
