@@ -18,6 +18,8 @@ _DIGITS = re.compile(r"\d")
 _SAME_GPU = "Rows under a header with no GPU column were taken to be of the file's only GPU."
 _WHICH_GPU = "Rows under a header with no GPU column were left out, since their GPU is not known."
 
+_Rows = list[list[str]]
+
 
 class Splitter:
     """Reads rows by a `Dialect`. It skips titles, totals and broken lines, and notes each."""
@@ -33,25 +35,26 @@ class Splitter:
 
     def cells(self, lines: list[str], first_line: int) -> Cells:
         """Split these lines into columns. A later header applies to the rows below it."""
-        found = list(self._rows(lines, first_line))
-        names = found[0][1] if found else self._names()
-        if any(own != names for _, own, _ in found):
-            return Cells.of_records((at, dict(zip(*row, strict=True))) for at, *row in found)
-        columns = zip(*(row for _, _, row in found), strict=True) if found else [()] * len(names)
+        numbers, headers, rows = self._rows(lines, first_line)
+        names = headers[0] if headers else self._names()
+        if headers.count(names) < len(headers):
+            return Cells.of_records(zip(numbers, map(dict, map(zip, headers, rows)), strict=True))
+        columns = zip(*rows, strict=True) if rows else [()] * len(names)
         arrays = {name: pa.array(it, pa.string()) for name, it in zip(names, columns, strict=True)}
-        return Cells(np.array([at for at, _, _ in found], np.int64), arrays)
+        return Cells(np.array(numbers, np.int64), arrays)
 
     def records(self, lines: list[str], first_line: int) -> Iterator[tuple[int, Record]]:
         """Yield each row's line number, and its cells by name."""
-        for at, names, row in self._rows(lines, first_line):
+        for at, names, row in zip(*self._rows(lines, first_line), strict=True):
             yield at, dict(zip(names, row, strict=True))
 
     def _names(self) -> list[str]:
         return [*self.dialect.names, _STAMP_ABOVE] if self.stamps_above else self.dialect.names
 
-    def _rows(self, lines: list[str], first: int) -> Iterator[tuple[int, list[str], list[str]]]:
-        """Yield each row's line number, the names of its columns, and its cells."""
-        for at, text in enumerate(lines, first):
+    def _rows(self, lines: list[str], first_line: int) -> tuple[list[int], _Rows, _Rows]:
+        """Return three lists: each row's line number, the names of its columns, and its cells."""
+        numbers, headers, rows = [], [], []
+        for at, text in enumerate(lines, first_line):
             for line in text.split("\r"):
                 if (row := self._row(line, at)) is None:
                     continue
@@ -62,7 +65,10 @@ class Splitter:
                     else:
                         self._info.note("assumed", _SAME_GPU, [at])
                         names, row = [self.gpu_column, *names], [self.only_gpu, *row]
-                yield at, names, row
+                numbers.append(at)
+                headers.append(names)
+                rows.append(row)
+        return numbers, headers, rows
 
     def _row(self, line: str, at: int) -> list[str] | None:
         dialect = self.dialect

@@ -41,7 +41,8 @@ class BoxJoiner:
 
     def join(self, block: bytes, first_line: int, is_last: bool = False) -> tuple[bytes, int]:
         """Return the lines that can be read now, and the number of the first of them."""
-        if not (self._is_on and (self._held or b"|\n" in block)):
+        # One byte is found far faster than two.
+        if not (self._is_on and (self._held or (b"|" in block and b"|\n" in block))):
             return block, first_line
         first_line -= len(self._held)
         lines: list[str] = []
