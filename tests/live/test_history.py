@@ -57,6 +57,15 @@ def test_a_job_keeps_its_energy_peak_and_hole_through_every_stage(library):
     assert len(list(library.data_dir.glob("state/live/*/older/*"))) == 2
 
 
+def test_a_damaged_segment_is_named_and_the_old_ones_still_go(library, caplog):
+    host = LiveHost(library)
+    older = host.jobs.path.with_name("older")
+    for days in (3, 91):
+        (older / f"{round(time.time() - days * 86_400)}000.1s.csv.gz").write_bytes(b"damaged")
+    host.thin()
+    assert len(list(older.iterdir())) == 1 and "Cannot thin" in caplog.text
+
+
 SCHEMA_0_2 = """
 CREATE TABLE {} (start_s REAL, gpu INTEGER, seconds REAL, stretch INTEGER, mean_w REAL, peak_w REAL,
     memory_mib, utilization_pct, temperature_c, PRIMARY KEY (start_s, gpu)) WITHOUT ROWID

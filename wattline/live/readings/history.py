@@ -14,9 +14,11 @@ longer, and is left to another thread.
 """
 
 import gzip
+import logging
 import math
 import shutil
 import time
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -143,16 +145,13 @@ class ReadingHistory:
             if age_s > KEEP_S or room_bytes < 0:
                 path.unlink(missing_ok=True)
                 continue
-            if not (thinned := self._older_path(start_ms, row_s)).exists():
-                from wattline.live.readings import thinning  # it loads pandas, which is slow
-
-                self._store(
-                    start_ms, row_s, thinning.thin(path, row_s, edges_since(start_ms / 1000))
-                )
-            if path != thinned:
-                path.unlink(missing_ok=True)
-            if (room_bytes := room_bytes - thinned.stat().st_size) < 0:
-                thinned.unlink()
+            try:
+                path = self._thinned(start_ms, path, row_s, edges_since)
+            except (OSError, EOFError, ValueError, zlib.error) as error:
+                # A full disk or one damaged file must not keep the older ones from being dropped.
+                logging.getLogger("wattline").warning("Cannot thin %s: %s", path, error)
+            if (room_bytes := room_bytes - path.stat().st_size) < 0:
+                path.unlink()
         if (database := self._older.with_name("readings.sqlite")).exists():
             from wattline.live.readings import thinning
 
@@ -160,6 +159,18 @@ class ReadingHistory:
                 self._store(*segment)
             database.unlink()
             shutil.rmtree(self.library.data_dir / "runs", ignore_errors=True)  # its Live run
+
+    def _thinned(
+        self, start_ms: int, path: Path, row_s: int, edges_since: Callable[[float], JobEdges]
+    ) -> Path:
+        """Replaces a segment's file by one with a row each `row_s`, unless it is that already."""
+        if not (thinned := self._older_path(start_ms, row_s)).exists():
+            from wattline.live.readings import thinning  # it loads pandas, which is slow
+
+            self._store(start_ms, row_s, thinning.thin(path, row_s, edges_since(start_ms / 1000)))
+        if path != thinned:
+            path.unlink(missing_ok=True)
+        return thinned
 
     def _store(self, start_ms: int, row_s: int, content: bytes) -> None:
         write_atomically(self._older_path(start_ms, row_s), gzip.compress(content))
