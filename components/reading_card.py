@@ -138,7 +138,11 @@ class _Card:
             left += [self._opener("⋯", place, "button quiet", "More about these lines")]
             left += [editor(self._controls.for_line(line)) if place == self._open else None]
         left.append(badge("guessed", "caution", GUESSED) if line.guessed else None)
-        part = html.Div(mask(line.part)[:MAX_PLAIN_CHARS], className="hint") if line.part else None
+        part = (
+            html.Div(mask(f"Part: {line.part}")[:MAX_PLAIN_CHARS], className="hint")
+            if line.part
+            else None
+        )
         count = counted(line.count, "row" if line.template.is_table else "line")
         cells = [
             html.Div(left, className="actions"),

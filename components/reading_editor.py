@@ -180,7 +180,7 @@ def _change(submitted: Form) -> ActionResult:
     new = {row_of(it.row) for it in after.timeline.metrics} - {
         row_of(it.row) for it in before.metrics
     }
-    if field in ("role", "name", "split") and (unseen := sorted(new - set(after.rows))):
+    if unseen := sorted(new - set(after.rows)):
         view["row"] = [*unseen[:2], *after.rows][:MAX_ROWS]
     # A run's first curve brings the tiles and the chart, and its last takes them away.
     return ActionResult(view=view, reload=bool(before.metrics) != bool(after.timeline.metrics))

@@ -50,6 +50,14 @@ def test_the_run_page(look, runs):
     check(page)
 
 
+def test_the_card(look, site):
+    log = "".join(f"Epoch {n} of 9: loss 0.{n} val_auc 0.{n}\nprobe 0.{n}\n" for n in range(1, 9))
+    page = look(site.add("unchecked", {"train.log": log}))
+    page.locator("a.number.eval").first.click()
+    page.wait_for_selector(".editor")
+    check(page)
+
+
 def test_the_other_pages(look, site, runs):
     compared = "&".join(f"run={url.rpartition('/')[2]}" for url in runs)
     ready = {
@@ -58,6 +66,7 @@ def test_the_other_pages(look, site, runs):
         f"compare?{compared}": "#comparison table",
         "live": "#jobs table",
         "usage": ".usage [data-drawn]",
+        "formats": ".pane",
     }
     for path, selector in ready.items():
         page = look(f"{site.url}/{path}")
