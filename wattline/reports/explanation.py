@@ -51,8 +51,9 @@ def _line(line: LineReading) -> Iterator[str]:
     about += [line.status] * bool(line.curves)
     yield ""
     yield from _wrapped(", ".join(about))
-    yield from _wrapped(mask((template.example or template.text).strip()), 2)
-    example = template.example * (mask(template.example) == template.example)  # a secret has digits
+    example = template.example * (not line.part)  # the template's may be of another part
+    yield from _wrapped(mask((example or template.text).strip()), 2)
+    example *= mask(example) == example  # a secret has digits
     names = [
         mask(it.key) if template.is_table else f"{it.key:>2}  {example[slice(*it.span)]}"
         for it in template.numbers
