@@ -101,8 +101,8 @@ _Rule = TypeVar("_Rule", NumberRule, LineRule)
 
 
 def template_key(text: str) -> str:
-    """Return what a template is recognised by. Padding and closing marks make no difference."""
-    return "".join(text.split()).rstrip("])|.,;")
+    """Return what a template is recognised by. Padding, NumPy's `1.` and closing marks do not count."""
+    return "".join(text.split()).replace("{}.", "{}").rstrip("])|.,;")
 
 
 def overlaid(under: _Rule, over: _Rule) -> _Rule:
