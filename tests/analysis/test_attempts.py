@@ -189,6 +189,12 @@ def test_a_printed_curve_that_repeats_a_logged_one_is_drawn_once(tmp_path, print
         assert 1 / 2**0.5 in [metric.curve.values[1] for metric in timeline.metrics]
 
 
+def test_recorded_output_that_repeats_the_jobs_own_text_log_is_drawn_once(tmp_path):
+    files = dict.fromkeys(["output.log", "train.log"], logged(1, 100, 1, "log"))
+    with opened(tmp_path, files) as timeline:
+        assert [len(metric.curve) for metric in timeline.metrics] == [100]
+
+
 @pytest.mark.parametrize("says", ["", "Resuming from checkpoint\n"])
 def test_hundreds_of_attempts_in_one_log_leave_out_every_wait(tmp_path, says):
     count, log, rows = 300, "", ["time,power_w"]

@@ -8,6 +8,7 @@ from wattline.analysis.metrics.metric import Metric
 from wattline.columns.arrays import even_rows
 from wattline.columns.column import Floats
 from wattline.columns.series import Key
+from wattline.recorder.folder import is_output_log
 
 COMPARED_POINTS = 256  # spread over the curve, from its first point to its last
 _DECIMALS = 10.0 ** np.arange(16)
@@ -33,8 +34,9 @@ def without_repeats(metrics: Sequence[Metric]) -> list[Metric]:
     return [metric for metric in metrics if metric in kept[metric.row, metric.id.split]]
 
 
-def _format(metric: Metric) -> str:
-    return metric.placement.parsed.info.format
+def _format(metric: Metric) -> tuple[str, bool]:
+    """A job's recorded output counts as another format than a text log that the job writes."""
+    return metric.placement.parsed.info.format, is_output_log(metric.placement.source.name)
 
 
 def _fullest_first(metric: Metric) -> tuple[int, bool, float]:
