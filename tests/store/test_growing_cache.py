@@ -13,7 +13,7 @@ from tests.store.logs import power_csv, stored
 from wattline.analysis.gpus import summed
 from wattline.columns import column
 from wattline.data_loaders import reader
-from wattline.reports.report import build_report
+from wattline.reports.report import _gpu
 from wattline.store.cache.tables import TableCache
 from wattline.store.library import Library, summed_curve
 
@@ -40,11 +40,10 @@ def append(library, run_id, path, text):
 
 def answers(library, opened):
     total = summed_curve(library.tables, opened, "power_w")
-    report = build_report(opened.timeline)
     energy_j = [usage.energy_j for usage in opened.timeline.by_kind().values()]
     return {
         "sum": total and [each.tolist() for each in (total.keys, total.values, total.breaks)],
-        "gpu": report["gpu"],
+        "gpu": _gpu(opened.timeline),  # the whole report would also fit the sensor, which is slow
         "energy": [value and round(value, 3) for value in energy_j],
     }
 

@@ -3,6 +3,8 @@
 Each imports its heavy libraries only when it runs, so `record` and `--help` stay light.
 """
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -39,5 +41,8 @@ def main(context: click.Context) -> None:
     # Our matrices are small, and NumPy's idle threads would spin on the cores that parsing needs.
     if context.invoked_subcommand != "record":  # whose job would inherit the variable
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and parsing make objects that live on, so frequent collections find little garbage.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # and one more as the process ends would only delay the prompt
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has ± or a file's name
         sys.stdout.reconfigure(errors="replace")

@@ -1,4 +1,4 @@
-"""`wattline explain`: prints how each kind of line in a log is read."""
+"""`wattline explain`: prints how the lines of a log are read."""
 
 from pathlib import Path
 

@@ -47,7 +47,7 @@ def sweep_limits(limits: Limits) -> Limits:
 
 
 def unpacked(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[str, Path]:
-    """Replace each archive at the top by its members, in a folder of its name if it has none."""
+    """Replace each archive at the top by a folder. `a.zip` gives `a/`, unless it holds one."""
     found = dict(files)
     for name, path in files.items():
         if "/" in name or not is_archive(path):
@@ -106,7 +106,7 @@ def find_runs(
 
 
 def may_be_one_run(runs: Sequence[FoundRun]) -> bool:
-    """Whether these are loose files with no curve in common, as the parts of one run are."""
+    """Whether these may be the parts of one run: no folders, and no metric logged twice."""
     loose = not any("/" in origin for run in runs for origin in run.origins.values())
     counts = Counter(curve for run in runs for curve in run.curves)
     return loose and max(counts.values(), default=0) == 1
