@@ -29,5 +29,5 @@ def _with_figures(name, files):
     width, limit_w = map(int, re.search(r"width(\d+)-(\d+)W", name).groups())
     power_w = [float(row["power_w"]) for row in rows]  # a second apart
     figures = len(power_w) - 1, float(np.trapezoid(power_w))
-    best_auc = max(map(float, re.findall(r"eval_auc=(\S+)", log)))
+    best_auc = max(map(float, re.findall(r"eval_auc (\S+)", log)))
     return ExampleRun(name, files, width, limit_w, "OutOfMemory" in log, *figures, best_auc)

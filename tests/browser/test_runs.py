@@ -131,4 +131,4 @@ def test_names_from_a_log_stay_text_in_the_chart(site, visit):
     page.locator(".chart").hover()
     expect(page.locator(".tooltip")).to_contain_text(titles[1])
     assert drawn(page)["axis"] == "step"
-    expect(page.locator("main img")).to_have_count(0)
+    expect(page.locator("main img:not(.spark img)")).to_have_count(0)

@@ -118,7 +118,7 @@ def test_a_group_s_curve_is_the_mean_of_its_finished_runs(client):
     lines = {line["label"]: line for line in figure["layout"]["meta"]["rows"][0]["lines"]}
     line = lines["width=512, 450 W cap"]
     runs = [r for r in RUNS if (r.width, r.power_limit_w, r.failed) == (512, 450, False)]
-    lasts = [float(run.files["output.log"].rpartition(b"eval_auc=")[2]) for run in runs]
+    lasts = [float(run.files["output.log"].rpartition(b"eval_auc ")[2]) for run in runs]
     assert unpacked(figure["data"][line["trace"]]["y"])[-1] == approx(mean(lasts))
     assert unpacked(line["sd"])[-1] == approx(stdev(lasts))
     assert "width512-450W/seed2 (failed)" in lines

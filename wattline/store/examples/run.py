@@ -67,7 +67,7 @@ class _SimulatedJob:
             lr = self._lr * min(step / 60, 0.55 + 0.45 * math.cos(math.pi * step / STEPS))
             rate = self._batch / self._step_s * self._random.uniform(0.97, 1.03)
             self._say(
-                f"train step {step} loss={loss:.4f} lr={lr:.3e} samples_per_second={rate:.1f}"
+                f"step {step} train_loss {loss:.4f} lr {lr:.3e} samples_per_second {rate:.1f}"
             )
 
     def _evaluate(self, step: int) -> None:
@@ -76,7 +76,7 @@ class _SimulatedJob:
         overfit = max(step - self._best_step, 0) / STEPS
         loss = self._loss(step) + 0.012 + 0.14 * overfit + self._random.normal(0, 0.0008)
         auc = 1.175 - 0.93 * loss + self._random.normal(0, 0.0005)
-        self._say(f"eval step {step} eval_loss={loss:.4f} eval_auc={auc:.4f}")
+        self._say(f"step {step} eval_loss {loss:.4f} eval_auc {auc:.4f}")
 
     def _loss(self, step: int) -> float:
         return 0.3 + 1.6 / self._batch + 0.37 * math.exp(-4 * step / self._best_step)

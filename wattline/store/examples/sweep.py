@@ -49,12 +49,12 @@ def _simulated_run(number: int, width: int, limit_w: int, seed: int) -> tuple[st
         loss = floor + (0.69 - floor) * math.exp(-5 * pace * (step / STEPS) ** 0.8)
         rate = BATCH / step_s * random.normal(1, 0.01)
         log.append(
-            f"{stamp(now_s)} train step {step} loss={loss - 0.01 + random.normal(0, 0.009):.4f} "
-            f"samples_per_second={rate:.0f}"
+            f"{stamp(now_s)} step {step} train_loss {loss - 0.01 + random.normal(0, 0.009):.4f} "
+            f"samples_per_second {rate:.0f}"
         )
         if step % EVAL_EVERY < LOG_EVERY:
             auc = 1.16 - 0.93 * loss + random.normal(0, 0.0008)
-            log.append(f"{stamp(now_s)} eval step {step} eval_auc={auc:.4f}")
+            log.append(f"{stamp(now_s)} step {step} eval_auc {auc:.4f}")
     if failed:
         log.append(f"{stamp(now_s)} Traceback (most recent call last):")
         log.append(f"{stamp(now_s)} torch.OutOfMemoryError: CUDA out of memory.")
