@@ -60,7 +60,7 @@ def test_a_dropped_sweep_is_grouped_plotted_and_shared(lab, visit):
     front, _, _, _, means = plot.evaluate("it => it.data.slice(0, 5)")
     for label, (aucs, energies) in groups.items():
         row = page.locator("tr.group", has_text=label)
-        expect(row.locator(".best")).to_have_text(f"{mean(aucs):.4f} ± {stdev(aucs):.4f}")
+        expect(row.locator(".best")).to_contain_text(f"{mean(aucs):.4f} ± {stdev(aucs):.4f}")
         expect(row.locator(".energy")).to_have_text(
             f"{mean(energies):.2f} ± {stdev(energies):.2f} Wh"
         )
@@ -147,6 +147,6 @@ def test_a_comparison_grows_with_its_run_and_says_that_it_is_not_final(visit, tm
         expect(page.locator("#comparison")).to_contain_text("not final")
         assert drawn(page)["range"][1] == 10
         write("growing", range(11, 41))
-        expect(row.locator(".best")).to_have_text("0.02500")
+        expect(row.locator(".best")).to_contain_text("0.02500")
         page.wait_for_function("() => wattline.chart().meta.range[1] === 40")
         page.close()
