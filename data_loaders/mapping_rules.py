@@ -101,7 +101,7 @@ _Rule = TypeVar("_Rule", NumberRule, LineRule)
 
 
 def template_key(text: str) -> str:
-    """Return what a template is recognised by. Padding, NumPy's `1.` and closing marks do not count."""
+    """Return what a template is known by, which leaves out padding and closing marks."""
     return "".join(text.split()).replace("{}.", "{}").rstrip("])|.,;")
 
 

@@ -60,7 +60,7 @@ def test_a_dropped_sweep_is_grouped_plotted_and_shared(lab, visit):
     front, _, _, _, means = plot.evaluate("it => it.data.slice(0, 5)")
     for label, (aucs, energies) in groups.items():
         row = page.locator("tr.group", has_text=label)
-        expect(row.locator(".best")).to_contain_text(f"{mean(aucs):.4f} ± {stdev(aucs):.4f}")
+        expect(row.locator(".best")).to_have_text(f"{mean(aucs):.4f} ± {stdev(aucs):.4f}")
         expect(row.locator(".energy")).to_have_text(
             f"{mean(energies):.2f} ± {stdev(energies):.2f} Wh"
         )
