@@ -148,9 +148,10 @@ def _take_average(log: LogOrder, line: LineReading, average: NumberReading) -> N
     )
     if value.role == "curve" and (is_summary or (line.is_batches and not has_result)):
         average.role, average.per = "curve", "epoch"
-        average.split, average.guessed, average.work = value.split, value.guessed, value.work
+        average.split = average.rule.split or value.split
+        average.guessed, average.work = value.guessed, value.work
         average.values = value.values if is_summary else "last"
-        value.role = "ignore" if is_summary else "curve"
+        value.role = value.rule.role or ("ignore" if is_summary else "curve")
 
 
 def _find_epoch_ends(log: LogOrder) -> None:

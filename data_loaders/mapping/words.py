@@ -168,6 +168,7 @@ class _LineReader:
     def __init__(self, text: str, spellings: tuple[tuple[str, bool], ...]) -> None:
         self._gaps = text.split("{}")  # the words before each number, and after the last
         self._units = [unit for unit, _ in spellings]
+        self._has_decimals = [has_decimals for _, has_decimals in spellings]
         self._is_whole = [not (has_decimals or unit) for unit, has_decimals in spellings]
         self._numbers = [NumberReading(at) for at in range(len(spellings))]
         self._split: DataSplit | None = None  # that the words so far have named
@@ -202,7 +203,7 @@ class _LineReader:
             if has_total and number.hint in ("step", "epoch"):
                 self._numbers[at + 1].hint = "total"
             return 1 + bool(has_total)
-        if self._is_whole[at] and (group := GROUP_KEY.search(key.text)):
+        if not self._has_decimals[at] and (group := GROUP_KEY.search(key.text)):
             before = _FUNCTION_WORD.split(key.text[: group.start()])[0].strip()
             self._subject = before if vocabulary.is_metric(before) else self._subject
             self._split = split_in(key.text) or self._split

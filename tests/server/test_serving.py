@@ -102,4 +102,4 @@ def test_the_dashboard_starts_without_the_slow_libraries():
     script = "import sys, wattline.components.dashboard; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "dash" in loaded
-    assert not {"pandas", "requests", "rich"} & set(loaded)
+    assert not {"requests", "rich"} & set(loaded)

@@ -10,6 +10,7 @@ import pytest
 from tests.server.clients import KEY, bare_app, energy_j, ok, send
 from tests.serving import ROOT
 from tests.store.logs import power_csv
+from wattline.analysis.findings.warnings import data_warnings
 from wattline.store.library import Library
 from wattline.store.runs.stored_run import PinnedNote
 
@@ -96,6 +97,15 @@ def test_format_2s_plots_corrections_and_pattern_keep_their_effect(tmp_path):
     (file,) = library.runs.get(CORRECTED).files
     assert (file.choices.plots, file.choices.series, file.unconverted) == (None, None, False)
     assert curves(Library(library.data_dir), CORRECTED) == AS_CORRECTED
+
+
+def test_a_plot_of_format_2_that_finds_no_number_is_kept_and_warned_of(tmp_path):
+    library = library_of("folder-v2-corrected", tmp_path)
+    stored = library.data_dir / "runs" / CORRECTED / "run.json"
+    stored.write_text(stored.read_text().replace("second bench", "third bench"))
+    warnings = data_warnings(library.open(CORRECTED).timeline)
+    assert any("“probe” was not found" in warning for warning in warnings)
+    assert len(library.runs.get(CORRECTED).files[0].choices.plots) == 1
 
 
 def test_format_2s_corrections_wait_for_a_missing_file(tmp_path):

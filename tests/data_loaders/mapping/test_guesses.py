@@ -23,6 +23,10 @@ def each(lines):
         ("Epoch N loss 2.5\nval recall (t=0.5): 0.N", "eval epoch recall_t_0.5"),
         ("100%|##| 8/8 [00:01<00:00, 8.0it/s]Epoch N loss 0.N", "train epoch loss"),
         ("Epoch N\nval IoU of class 3: 0.N\nval IoU of class 4: 0.5", "eval epoch iou_class_3"),
+        (
+            "Epoch N\nVal horizon 5min: mae 0.N\nVal horizon 9min: mae 0.5",
+            "eval epoch mae_horizon_5",
+        ),
         ("Epoch N k-means: nmi = 0.N", "eval epoch nmi"),
         ("Epoch N, TLOSS 2.5, VEER 0.N", "eval epoch eer"),
         ("Epoch N loss 2.5 maxF1 0.5 MAE 0.N", "eval epoch mae"),

@@ -63,6 +63,12 @@ def _options(choices: Choices, source: Source | None) -> Iterator[tuple[str, boo
     for each in choices.series or ():
         option = f"series “{each.series}” to correct"
         yield f"There is no {option}.", fits.get(option, False)
+    drawn = {it.name for it in reading.curves} if reading else set()
+    for name in (tidy(plot.name).name for plot in choices.plots or ()):
+        yield (
+            f"The plotted series “{name}” was not found. Name its number on the card.",
+            name in drawn,
+        )
     known = {it.label.casefold() for line in lines for it in line.numbers}
     known |= {it.casefold() for it in reading.names_as_read} if reading else set()
     for name in choices.metrics or ():
