@@ -5,6 +5,7 @@ Rows are in file order. A missing number is NaN, never zero.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -52,8 +53,13 @@ def label_column(codes: NDArray[np.integer], texts: Sequence[str]) -> "pd.Catego
     places = {text: at for at, text in enumerate(dict.fromkeys(texts))}
     if len(places) < len(texts):
         codes = np.array([places[text] for text in texts]).take(codes)
-    labels: pd.Index[Any] = pd.Index(list(places), dtype="object")
-    return pd.Categorical.from_codes(codes, labels, validate=False)
+    return pd.Categorical.from_codes(codes, dtype=_label_type(tuple(places)), validate=False)
+
+
+@lru_cache(maxsize=64)
+def _label_type(texts: tuple[str, ...]) -> pd.CategoricalDtype:
+    """Making one takes longer than reading a small file."""
+    return pd.CategoricalDtype(pd.Index(texts, dtype="object"))
 
 
 def table_of_rows(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> pd.DataFrame | None:

@@ -44,20 +44,25 @@ def paddlerec(inputs: Inputs) -> Iterator[Row]:
 
 
 def changed_mapping(inputs: Inputs) -> Iterator[Row]:
-    """On a running server: a log's first view, and the next after its AUC is moved to eval."""
-    path, first_s, again_s = inputs.paddlerec_log(1_000_000), [], []
+    """On a running server: a log's first view, and the next one after each of two edits."""
+    path, first_s = inputs.paddlerec_log(1_000_000), []
+    edits = {"auc": {"name": "roc"}, "ips": {"role": "ignore"}}
+    again_s: dict[str, list[float]] = {name: [] for name in edits}
     for _ in range(5):
         with inputs.scratch() as folder, serving(folder) as server:
             viewer = Viewer(server.origin, stored(folder, path))
             warm(path)
             first_s.append(_read_and_drawn_s(viewer))
-            answers = LogAnswers(Library(folder), viewer.run_id, path.name)
-            auc = next(it for it in answers.reading.curves if it.name == "auc")
-            answers.change_number(auc.origins[0], split="eval", per="epoch")
-            again_s.append(_read_and_drawn_s(viewer))
-            series = [(it["name"], it["split"]) for it in viewer.api("report")["series"]]
-            assert ("auc", "train") not in series
-    yield compared("A changed mapping of that log, drawn", again_s, "its first read", first_s, 0.2)
+            for name, said in edits.items():
+                answers = LogAnswers(Library(folder), viewer.run_id, path.name)
+                curve = next(it for it in answers.reading.curves if it.name == name)
+                answers.change_number(curve.origins[0], **said)
+                again_s[name].append(_read_and_drawn_s(viewer))
+            drawn = {it["name"] for it in viewer.api("report")["series"] if it["count"] > 10}
+            assert "roc" in drawn and "ips" not in drawn
+    yield compared("That log, drawn after a rename", again_s["auc"], "its first read", first_s, 0.2)
+    work = "… after an edit that makes its curves again"
+    yield compared(work, again_s["ips"], "its first read", first_s, 0.2)
 
 
 def _read_and_drawn_s(viewer: Viewer) -> float:

@@ -97,10 +97,11 @@ class Applier:
         for line, rows in lines:
             phase[rows] = PHASES.index(line.phase.split()[0]) if line.phase != "none" else -1
         begins = _flags(window, lines, lambda it: it.phase.endswith("starts"))
-        summary = _flags(window, lines, lambda it: {n.per for n in it.curves} == {"epoch"})
+        summary = _flags(window, lines, lambda it: it.is_summary)
         progress = steps, stated.epoch, stated.total - count
         shown = PhaseLines(times_s, phase, stamped, begins, goes_back, summary, *progress)
-        self._phases.read(shown[np.flatnonzero(is_timed & (phase >= 0))])
+        is_shown = is_timed & (phase >= 0)
+        self._phases.read(shown if is_shown.all() else shown[np.flatnonzero(is_shown)])
         if is_last:
             self._phases.close()
         tables.intervals = self._phases.take()

@@ -65,7 +65,9 @@ class LogOrder:
         """Count a line's rows, less those that a second rank or log handler repeats."""
         line, rows = part.line, part.rows
         is_fresh = np.full(len(rows) - 1, line.template.is_table)
-        for number in () if line.template.is_table else line.numbers:
+        for number in line.numbers:
+            if is_fresh.all():
+                break
             values = self.window.number(line.id, number.index, rows)[1]
             is_fresh |= values[1:] != values[:-1]
         return max(1 + int(is_fresh.sum()), len(rows) / _MOST_REPEATS)

@@ -144,6 +144,10 @@ class LineReading:
         return "|bar|" in self.template.text
 
     @property
+    def is_summary(self) -> bool:
+        return {it.per for it in self.curves} == {"epoch"}
+
+    @property
     def is_framework(self) -> bool:
         return self.preset not in (None, UNNAMED)
 
@@ -244,7 +248,8 @@ class FileReading:
             (
                 (it.id, it.part, it.divide, it.heading, it.ends_training, it.once_an_epoch),
                 (it.split, it.steps, it.phase, it.takes_next_epoch),
-                [(n.role, n.work, n.per, n.values) for n in it.numbers],
+                [(n.role, n.work, n.values, it.is_bar and (n.per, n.split)) for n in it.numbers],
+                it.is_summary,
             )
             for it in self.lines
             if (it.heading, it.phase) != ("none", "none")

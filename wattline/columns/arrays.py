@@ -14,11 +14,15 @@ def carry(values: Floats, before: float) -> Floats:
 
     With `before` 0, `[nan, 1, nan, 2]` becomes `[0, 1, 1, 2]`.
     """
-    known = ~np.isnan(values)
-    if known.all():
+    missing = np.flatnonzero(np.isnan(values))
+    if not len(missing):
         return values
-    source = np.maximum.accumulate(np.where(known, np.arange(1, len(values) + 1), 0))
-    return np.concatenate(([before], values))[source]
+    # Each stretch of NaN is filled at once, from the row above its first.
+    firsts = np.flatnonzero(np.diff(missing, prepend=-2) > 1)
+    fills = np.where(missing[firsts] > 0, values[missing[firsts] - 1], before)
+    filled = values.copy()
+    filled[missing] = np.repeat(fills, np.diff(firsts, append=len(missing)))
+    return filled
 
 
 def quantile(values: Floats, fraction: float) -> float:

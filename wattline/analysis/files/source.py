@@ -175,9 +175,10 @@ class ParsedTables:
     def _gather_intervals(self, table: pd.DataFrame, pending: dict[Intervals, _Pieces]) -> None:
         starts_s, ends_s = _floats(table, "start_s"), _floats(table, "end_s")
         ends_s = np.maximum(ends_s, starts_s)
-        for (name, inferred), rows in _groups(table, ["name", "inferred"]):
+        for (name,), rows in _groups(table, ["name"]):
             if name not in self.intervals:
-                self.intervals[name] = Intervals(self._column_folder, bool(inferred))
+                inferred = bool(table["inferred"].to_numpy()[rows][0])
+                self.intervals[name] = Intervals(self._column_folder, inferred)
             pending.setdefault(self.intervals[name], []).append((starts_s[rows], ends_s[rows]))
 
     def series_with(self, key: Key) -> list[Series]:
@@ -235,16 +236,23 @@ def _joined(pieces: _Pieces) -> list[Floats]:
 
 
 def _floats(table: pd.DataFrame, column: str) -> Floats:
-    return np.asarray(table[column], np.float64)
+    return table[column].to_numpy(np.float64)
 
 
-def _groups(table: pd.DataFrame, columns: list[str]) -> Iterator[tuple[list[Any], Ints]]:
-    """Yield each distinct value of these columns with its rows, in order of first appearance.
+def _groups(table: pd.DataFrame, columns: list[str]) -> Iterator[tuple[list[Any], Ints | slice]]:
+    """Yield each distinct value of these columns of labels with its rows, in order of appearance.
 
     `DataFrame.groupby` does the same, but makes a large table up to a tenth slower to read.
     """
-    labelled, codes = [pd.Categorical(table[name]) for name in columns], np.zeros(len(table), int)
-    for column in labelled:
-        codes = codes * len(column.categories) + column.codes
+    labelled = [pd.Categorical(table[name].array) for name in columns]
+    codes = labelled[0].codes
+    for column in labelled[1:]:
+        codes = codes.astype(int) * len(column.categories) + column.codes
+    # GPUs usually take turns in a fixed order, and then no row need be copied.
+    cycle = len(set(codes[:256].tolist()))
+    if cycle and (codes[cycle:] == codes[:-cycle]).all():
+        for first in range(cycle):
+            yield [column[first] for column in labelled], slice(first, None, cycle)
+        return
     for rows in sorted(rows_by_code(codes), key=lambda rows: rows[0]):
         yield [column[rows[0]] for column in labelled], rows
