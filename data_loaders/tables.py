@@ -57,7 +57,7 @@ def label_column(codes: NDArray[np.integer], texts: Sequence[str]) -> "pd.Catego
 
 
 @lru_cache(maxsize=64)
-def _label_type(texts: tuple[str, ...]) -> pd.CategoricalDtype:
+def _label_type(texts: tuple[str, ...]) -> "pd.CategoricalDtype[Any]":
     """Making one takes longer than reading a small file."""
     return pd.CategoricalDtype(pd.Index(texts, dtype="object"))
 

@@ -61,7 +61,7 @@ def changed_mapping(inputs: Inputs) -> Iterator[Row]:
             drawn = {it["name"] for it in viewer.api("report")["series"] if it["count"] > 10}
             assert "roc" in drawn and "ips" not in drawn
     yield compared("That log, drawn after a rename", again_s["auc"], "its first read", first_s, 0.2)
-    work = "… after an edit that makes its curves again"
+    work = "… after a curve is hidden, which works out its phases again"
     yield compared(work, again_s["ips"], "its first read", first_s, 0.2)
 
 

@@ -1,6 +1,6 @@
 """Turns a file's stored numbers into its curves, phases and durations, as a reading says."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
 
 import numpy as np
@@ -51,16 +51,15 @@ def _flags(window: Window, lines: LineRows, test: Callable[[LineReading], object
 class Applier:
     """Reads a file's rows in order, a window at a time. `info` gets its notes and open phases."""
 
-    def __init__(self, reading: FileReading) -> None:
+    def __init__(self, reading: FileReading, left_out: Container[int] = ()) -> None:
+        """`left_out` has the places in `reading.curves` of those that need not be made."""
         self.info = SourceInfo("")
         self._reading = reading
         self._parts: dict[int, dict[int, LineReading]] = {}  # by template and part code
         for line in sorted(reading.lines, key=lambda it: -it.count):
             self._parts.setdefault(line.id, {})[line.part_code] = line
-        self._divider, self._points = (
-            Divider(reading.templates),
-            PointPicker(reading.curves, self.info),
-        )
+        self._divider = Divider(reading.templates)
+        self._points = PointPicker(reading.curves, self.info, left_out)
         self._steps, self._phases = StepCounter(self.info), PhaseInference(self.info)
         self._carry = ForwardFill()
         self._events_done = 0

@@ -1,6 +1,6 @@
 """Picks the points of each curve from a window of rows: all of them, or one for each pass."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 import pandas as pd
@@ -19,12 +19,14 @@ _PLACEHOLDER = "Negative losses were left out: pipeline stages that compute no l
 
 
 class PointPicker:
-    def __init__(self, curves: list[Curve], info: SourceInfo) -> None:
+    def __init__(self, curves: list[Curve], info: SourceInfo, left_out: Container[int]) -> None:
         self._curves, self._info = curves, info
         self._last: dict[object, tuple[float, float]] = {}  # by series, to go on in the next window
         # Curves from the same rows are taken together, and share their places.
         bundles: dict[object, list[int]] = {}
         for at, curve in enumerate(curves):
+            if at in left_out:
+                continue
             line, number = curve.origins[0]
             # A table's cells may be empty, and some points are left out by their values.
             is_alone = line.template.is_table or line.is_bar or number.values == "not negative"

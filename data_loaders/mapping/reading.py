@@ -189,6 +189,14 @@ class Curve:
     is_class: bool = False  # it is the score of one class or group among several
 
     @property
+    def source(self) -> object:
+        """All that decides its points, beside `FileReading.placing`."""
+        return tuple(
+            (line.id, line.part, it.index, it.values, line.is_bar and (it.per, it.split))
+            for line, it in self.origins
+        )
+
+    @property
     def series_split(self) -> Split:
         return work_of(self.split)
 
@@ -242,21 +250,35 @@ class FileReading:
         return self.status != "unchecked" or self.resets is not None
 
     @property
-    def effect(self) -> object:
-        """All that decides the points of the curves. Their names and directions do not."""
+    def placing(self) -> object:
+        """All that decides which part each row is in, and at what time, step and epoch."""
         lines = [
             (
                 (it.id, it.part, it.divide, it.heading, it.ends_training, it.once_an_epoch),
-                (it.split, it.steps, it.phase, it.takes_next_epoch),
-                [(n.role, n.work, n.values, it.is_bar and (n.per, n.split)) for n in it.numbers],
-                it.is_summary,
+                (it.split, it.values, it.steps, it.takes_next_epoch),
+                [(n.hint, n.role not in ("curve", "ignore") and n.role) for n in it.numbers],
+                {(n.work, it.template.is_table and n.index) for n in it.curves},
             )
             for it in self.lines
-            if (it.heading, it.phase) != ("none", "none")
-            or any(n.role != "ignore" or n.duration for n in it.numbers)
+            if it.heading != "none" or any(n.role != "ignore" for n in it.numbers)
         ]
-        curves = [[(line.id, line.part, n.index) for line, n in it.origins] for it in self.curves]
-        return lines, curves, self.clock, self.main_counter, self.is_sure
+        return lines, self.clock, self.main_counter
+
+    @property
+    def effect(self) -> object:
+        """All that decides the points, phases and durations. Names and directions do not."""
+        lines = [
+            (
+                it.id,
+                it.part,
+                it.phase,
+                it.is_summary,
+                [n.rule.role for n in it.numbers if n.duration],
+            )
+            for it in self.lines
+            if it.phase != "none" or any(n.role != "ignore" or n.duration for n in it.numbers)
+        ]
+        return self.placing, lines, [it.source for it in self.curves], self.is_sure
 
 
 def work_of(split: str) -> Split:

@@ -112,10 +112,12 @@ def _read(data, cuts, context, finish):
     ]:
         intervals = pd.DataFrame(sorted(inferred, key=lambda it: it[1]), columns=INTERVAL_COLUMNS)
     facts = sorted(parsed.facts + parsed.events, key=lambda fact: fact.line)
-    return Loaded(parsed.info, _joined(found, "samples"), intervals, _points(parsed), facts, parsed)
+    return Loaded(
+        parsed.info, _joined(found, "samples"), intervals, points_of(parsed), facts, parsed
+    )
 
 
-def _points(parsed):
+def points_of(parsed):
     """A row for each point, in file order. A key that a point lacks is that of the one before."""
     frames = [
         pd.DataFrame(

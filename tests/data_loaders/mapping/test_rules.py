@@ -1,10 +1,21 @@
 """What each thing that a mapping can say does to a log's curves."""
 
+import random
+
+import pandas as pd
 import pytest
 
-from tests.data_loaders.loading import load
+from tests.data_loaders.loading import load, points_of
+from tests.data_loaders.text.generated_logs import generate
 from tests.data_loaders.text.reading import read
+from wattline.analysis.files.curves import FileCurves
+from wattline.columns.column import ColumnFolder
+from wattline.data_loaders.choices import Choices
+from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.mapping.reading import Origin
 from wattline.data_loaders.mapping.yaml_form import from_yaml
+from wattline.data_loaders.mapping_rules import Mapping, combined
+from wattline.data_loaders.parser import ReadContext
 
 
 def mapped(text, yaml):
@@ -89,3 +100,24 @@ def test_the_same_numbers_read_alike_as_text_table_and_json(keys):
     text, table, json = (load(form).curves for form in forms)
     assert text == table == json
     assert list(text.values()) == [[it[1] for it in rows], [it[2] for it in rows]]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_after_an_edit_a_log_reads_as_if_it_had_been_mapped_from_the_start(seed):
+    chance, text = random.Random(seed), generate(seed)[0]
+    parsed, curves = read(text).parsed, FileCurves(ColumnFolder())
+    mapping = Mapping()
+    for _ in range(6):
+        context = ReadContext("", Choices(mapping=mapping), Limits())
+        fresh = FileCurves(ColumnFolder())
+        for each in (curves, fresh):
+            each.update(parsed.numbers, context, ended=True)
+        edited, wanted = (it.put_into(parsed) for it in (curves, fresh))
+        pd.testing.assert_frame_equal(points_of(edited), points_of(wanted))
+        line = chance.choice([it for it in edited.reading.lines if it.numbers])
+        said = chance.choice(
+            [{"role": it} for it in ("ignore", "curve", "step")]
+            + [{"split": "eval"}, {"per": "epoch"}, {"name": "loss"}]
+        )
+        edit = Origin(line, chance.choice(line.numbers)).edit(**said)
+        mapping = combined([mapping, Mapping((edit,))])

@@ -26,6 +26,7 @@ SHORT_ROWS = 2_000  # while a growing file is this short, each new line may chan
 _MOST_QUOTED = 8
 RECURS = 3  # a template is judged anew each time that it comes, up to this often
 
+_SeriesByCurve = dict[tuple[int, int, str], Series]  # by the curve's place, rank and group
 Remember = Callable[[tuple[object, ...], Callable[[], Any]], Any]
 
 
@@ -41,12 +42,11 @@ class FileCurves:
         self._column_folder = column_folder
         self._proposed_for: object = None
         self._reading = FileReading([], [])
-        self._start_again()
+        self._start_again({})
 
-    def _start_again(self) -> None:
-        self._applier, self._rows_done = Applier(self._reading), 0
-        self._tables = ParsedTables(self._column_folder)
-        self._series: dict[tuple[int, int, str], Series] = {}  # by curve, rank and group
+    def _start_again(self, kept: _SeriesByCurve) -> None:
+        self._applier, self._rows_done = Applier(self._reading, {key[0] for key in kept}), 0
+        self._tables, self._series = ParsedTables(self._column_folder), kept
         self._is_final, self._token = False, secrets.token_hex(8)
 
     def update(
@@ -82,7 +82,7 @@ class FileCurves:
             )
             # A new name changes no point. A file that has ended is read whole, to look ahead.
             if self._reading.effect != before.effect or (ended and not self._is_final):
-                self._start_again()
+                self._start_again(self._unchanged(before) if ended and self._is_final else {})
         while window := next_window(table, self._reading, self._rows_done, ended):
             self._rows_done += len(window)
             found = self._applier.read(window, is_last=ended and self._rows_done == len(table))
@@ -92,6 +92,21 @@ class FileCurves:
             check_series_count(len(self._series), context.limits)
         self._is_final = ended
         return True
+
+    def _unchanged(self, before: FileReading) -> _SeriesByCurve:
+        """Return the series of a finished file that the new reading would only make again."""
+        if before.placing != self._reading.placing:
+            return {}
+        places = {
+            curve.source: at
+            for at, curve in enumerate(self._reading.curves)
+            if curve.origins[0].number.values != "not negative"  # making it leaves a note
+        }
+        return {
+            (places[source], rank, group): series
+            for (at, rank, group), series in self._series.items()
+            if (source := before.curves[at].source) in places
+        }
 
     def _add(self, rows: CurveRows) -> None:
         first: Series | None = None
