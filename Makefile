@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint test-frameworks bench screenshots lock
+.PHONY: run test test-quick lint test-frameworks bench screenshots lock
 
 run: .venv/.runs
 	$(BIN)/wattline serve $(ARGS)
 
 test: .venv/.tests
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+# What needs no browser, server or second process.
+test-quick: .venv/.tests
+	$(BIN)/pytest -n 2 tests/data_loaders tests/columns tests/analysis tests/reports tests/components $(ARGS)
 
 lint: .venv/.tests
 	$(BIN)/ruff check .
