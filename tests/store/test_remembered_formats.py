@@ -259,3 +259,9 @@ def test_damaged_formats_hide_no_run_and_are_not_overwritten(library, add):
     with pytest.raises(DamagedError):
         run.answers.confirm()
     assert path.read_text() == "{"
+
+
+def test_a_fault_in_reading_one_log_stays_with_that_file(add, monkeypatch):
+    monkeypatch.setattr("wattline.analysis.files.curves.propose", None)
+    (source,) = add(log()).timeline.sources
+    assert source.error.startswith("Wattline failed on this file: TypeError")

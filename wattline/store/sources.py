@@ -115,8 +115,8 @@ def read_source(
     try:
         is_new |= _update_curves(state, entry, context, ended, remember)
         error = state.error
-    except LoadError as refusal:
-        state.curves, is_new, error = None, True, str(refusal)
+    except Exception as failure:
+        state.curves, is_new, error = None, True, str(_as_refusal(failure, entry, context))
     if is_new:
         entry.save(state)
     parsed = state.curves.put_into(state.parsed) if state.curves else state.parsed
@@ -184,14 +184,8 @@ def _advance(
         except Reread as request:
             state = _fresh(entry, context, state.hints | request.hints)
             continue
-        except LoadError as error:
-            failure = error
-        except (OSError, StoreError, MemoryError):
-            entry.clear()  # gives back the space, if the disk is full
-            raise
-        except Exception as error:  # one file must not take its run, or the list, with it
-            logging.getLogger("wattline").debug("Cannot parse %s", context.path, exc_info=True)
-            failure = LoadError(f"Wattline failed on this file: {type(error).__name__}: {error}")
+        except Exception as error:
+            failure = _as_refusal(error, entry, context)
         else:
             return state
         break
@@ -199,6 +193,17 @@ def _advance(
     preview = getattr(failure, "preview", None) or (info.preview if info else None)
     entry.clear()
     return _ParseState(ParsedTables(entry.column_folder), None, error=str(failure), preview=preview)
+
+
+def _as_refusal(error: Exception, entry: CacheEntry, context: ReadContext) -> LoadError:
+    """Keep a failure to its file, so that it takes no run or list with it. Raise the machine's."""
+    if isinstance(error, LoadError):
+        return error
+    if isinstance(error, OSError | StoreError | MemoryError):
+        entry.clear()  # gives back the space, if the disk is full
+        raise error
+    logging.getLogger("wattline").debug("Cannot parse %s", context.path, exc_info=True)
+    return LoadError(f"Wattline failed on this file: {type(error).__name__}: {error}")
 
 
 def _feed(
