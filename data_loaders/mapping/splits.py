@@ -158,7 +158,7 @@ def _settle(part: Part) -> None:
     """Put the user's splits for single numbers on top, and give the line its split and phase."""
     line = part.line
     for number in line.curves:
-        number.guessed &= bool(direction(number.label))
+        number.guessed &= bool(direction(number.label)) and not line.is_framework
         number.work = number.work or work_of(number.split)
         if vocabulary.is_learning_rate(number.label) and not split_of_key(number.label):
             is_alone = len(line.curves) == 1 and not part.section

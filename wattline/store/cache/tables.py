@@ -30,7 +30,8 @@ def code_version() -> str:
     """A hash of Wattline's code, so that nothing cached by another version is used."""
     package, digest = Path(__file__).parents[2], hashlib.sha256()
     folders = [package, *(Path(str(files(f"wattline.{name}"))) for name in TOP_LEVEL_PACKAGES)]
-    for path in sorted({path for folder in folders for path in folder.resolve().rglob("*.py")}):
+    found = {path for folder in folders for path in folder.resolve().rglob("*")}
+    for path in sorted(it for it in found if it.suffix in (".py", ".yaml")):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
 
