@@ -194,10 +194,8 @@ def _may_be_same(gpu: Gpu, host: str, index: str, info: GpuInfo) -> bool:
 def _continues(part: GpuLog, gpu: Gpu) -> bool:
     """Whether a log can be a further part of a GPU's: a clock ties them, and none overlaps it."""
     start, end = part.span
-    return not part.placement.loose and not any(
-        other.placement.loose or (start < other.span[1] and end > other.span[0])
-        for other in gpu.parts
-    )
+    overlaps = (start < other.span[1] and end > other.span[0] for other in gpu.parts)
+    return not (part.placement.loose or gpu.placement.loose or any(overlaps))
 
 
 def _without_overlap(parts: list[GpuLog]) -> list[GpuLog]:
