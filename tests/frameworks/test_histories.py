@@ -67,7 +67,7 @@ def test_wandb(tmp_path):
     assert_settings_and_scores(runs.values())
     assert [{*it.power_w} - {None} for it in runs.values()] == [{100}, {200}]
 
-    first, second = sorted(folder.glob("wandb/offline-run-*/*.wandb"))
+    first, second = sorted(folder.glob("wandb/offline-run-*/*.wandb"), key=os.path.getmtime)
     assert wattline.read(first.parent).report["status"]["state"] == "finished"
     first.write_bytes(first.read_bytes()[:-300])  # as when a job is killed
     second.write_bytes(second.read_bytes().replace(b"xxxx", b"xxxy", 1))
