@@ -11,6 +11,7 @@ from wattline.data_loaders.arrays import ForwardFill
 from wattline.data_loaders.mapping.numbers import Window
 from wattline.data_loaders.mapping.parts import Surroundings, has_loss, role_column
 from wattline.data_loaders.mapping.reading import LineReading
+from wattline.data_loaders.names import tidy
 
 _ONCE = 1.5  # lines an epoch. Up to this, a line is taken to come once in each.
 _MOST_REPEATS = 8
@@ -53,6 +54,12 @@ class LogOrder:
         return max(
             trains or self.drawn, key=lambda it: (it.line.count, has_loss(it.line)), default=None
         )
+
+    @cached_property
+    def with_best(self) -> set[str]:
+        """The metrics whose best value the log keeps track of, as it would a validation score's."""
+        labels = (it.label.lower() for part in self.parts for it in part.line.numbers)
+        return {tidy(it.replace("best", " ")).name for it in labels if "best" in it}
 
     def is_often(self, part: Part, once: float = _ONCE) -> bool:
         """Whether a line comes several times an epoch, for each rank and group."""

@@ -74,7 +74,7 @@ def _can_join(curve: Curve, new: Origin, parts: dict[LineReading, Part], log: Lo
         return False
     if new.number.rule.name or new.number.values == "finished" or new.line.template.is_table:
         return True
-    if len({(it.is_bar, it.with_role("group") is None) for it in (new.line, lines[0])}) > 1:
+    if len({(it.is_bar, it.group is None) for it in (new.line, lines[0])}) > 1:
         return False
     colliding = (log.collide(parts[it], parts[new.line]) for it in lines[:_MOST_COMPARED])
     return new.line.is_bar or not any(colliding)
@@ -92,14 +92,16 @@ def _tell_apart(twins: list[Curve]) -> None:
 
 def _title(line: LineReading) -> list[str]:
     """Return the words of a line that name none of its curves or positions, such as a class."""
+    if line.template.is_table:
+        return []
     text = line.template.text + f" {line.part}" * (line.divide == "line above")
     labels = {word for it in line.numbers if it.role != "ignore" for word in words(it.label)}
-    return [] if line.template.is_table else [word for word in words(text) if word not in labels]
+    return [word for word in words(text) if word not in labels]
 
 
 def _is_grouped(curve: Curve) -> bool:
     """Whether a curve stands for several series, each named with its group's value."""
-    return curve.origins[0].line.with_role("group") is not None
+    return curve.origins[0].line.group is not None
 
 
 def _give_names(curves: list[Curve]) -> None:

@@ -1,6 +1,7 @@
 """Picks the points of each curve from a window of rows: all of them, or one for each pass."""
 
 from collections.abc import Container, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from wattline.data_loaders.names import words
 from wattline.data_loaders.tables import CurveRows, SourceInfo
 from wattline.data_loaders.tabular.cells import note_lines
 
-PLACES = ["time_s", "step", "epoch", "line"]
+PLACES = pd.Index(["time_s", "step", "epoch", "line"], dtype="object")
 _PLACEHOLDER = "Negative losses were left out: pipeline stages that compute no loss print them."
 
 
@@ -48,13 +49,11 @@ class PointPicker:
             is_one = (owners == owners[0]).all()
             for own in [slice(None)] if is_one else rows_by_code(factorize(owners)[0]):
                 row = rows[own][0]
-                rank, group = int(by_row["rank"][row]), first.line.with_role("group")
+                rank, group = int(by_row["rank"][row]), first.line.group
                 name = "_".join([*words(group.label), f"{groups[row]:g}"]) if group else ""
                 at = {key: _take(it, rows[own]) for key, it in by_row.items()}
-                values = pd.DataFrame(
-                    {id_: it[own] for id_, (_, it) in zip(ids, found, strict=True)}, copy=False
-                )
-                places = pd.DataFrame({key: at[key] for key in PLACES}, copy=False)
+                values = _frame([it[own] for _, it in found], pd.Index(ids))
+                places = _frame([at[key] for key in PLACES], PLACES)
                 if first.number.values not in ("points", "result") or first.line.is_bar:
                     values, kept = self._reduced((ids[0], rank, name), first, values, at)
                     places = places[kept]
@@ -99,6 +98,11 @@ class PointPicker:
         if how == "mean":
             return values[passes > 0].groupby(passes[passes > 0]).mean(skipna=False), kept
         return values[kept], kept
+
+
+def _frame(columns: list[Floats], names: "pd.Index[Any]") -> pd.DataFrame:
+    """One block is several times quicker to make and to read than a column each."""
+    return pd.DataFrame(np.stack(columns).T, columns=names, copy=False)
 
 
 def _take(column: Floats, rows: Ints) -> Floats:

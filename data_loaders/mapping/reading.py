@@ -1,6 +1,7 @@
 """How one file is read: the meaning of each of its templates and numbers, guessed or given."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from wattline.data_loaders.durations import DurationKey
@@ -125,6 +126,11 @@ class LineReading:
 
     def with_role(self, role: Role) -> NumberReading | None:
         return next((it for it in self.numbers if it.role == role), None)
+
+    @cached_property
+    def group(self) -> NumberReading | None:
+        """Ask only once the roles are settled. It is kept, since a table may be very wide."""
+        return self.with_role("group")
 
     @property
     def measures(self) -> list[NumberReading]:

@@ -7,7 +7,7 @@ from wattline.data_loaders.mapping.log_order import LogOrder, Part
 from wattline.data_loaders.mapping.parts import has_loss
 from wattline.data_loaders.mapping.reading import LineReading, NumberReading, work_of
 from wattline.data_loaders.mapping.words import split_of_key, usual_split
-from wattline.data_loaders.names import direction, metric_of, tidy
+from wattline.data_loaders.names import direction, metric_of
 
 # Ultralytics, Detectron2 and MMEngine log these from evaluation without saying so.
 _EVALUATED = re.compile(
@@ -99,7 +99,7 @@ def _by_order(log: LogOrder, part: Part, evaluated: set[str]) -> None:
     for number in unworded:
         usual, has_twin = usual_split(number.label), number.metric in evaluated
         # With no other evaluation in the log, the score on an epoch's line is usually one.
-        is_watched = (has_rare and number.metric != "accuracy") or _has_best(log, number)
+        is_watched = (has_rare and number.metric != "accuracy") or number.metric in log.with_best
         is_likely = usual == "eval if alone" or (usual == "either" and is_watched)
         is_score = usual == "eval" and (is_round or line.template.is_table)
         if not has_twin and (is_score or (is_round and is_likely and not evaluated)):
@@ -148,12 +148,6 @@ def _follow_neighbour(log: LogOrder, part: Part) -> None:
         number.split, number.guessed = next(iter(beside)), True
 
 
-def _has_best(log: LogOrder, number: NumberReading) -> bool:
-    """Whether the log keeps track of a score's best value, as it would for a validation score."""
-    labels = (it.label.lower() for part in log.parts for it in part.line.numbers)
-    return any(tidy(it.replace("best", " ")).name == number.metric for it in labels if "best" in it)
-
-
 def _settle(part: Part) -> None:
     """Put the user's splits for single numbers on top, and give the line its split and phase."""
     line = part.line
@@ -186,8 +180,9 @@ def follow_curves(line: LineReading, is_moved: bool) -> None:
 
     Moving one curve leaves the phase alone. `is_moved` says that all the rated ones were moved.
     """
+    moved = set(rated(line))
     for number in line.curves if is_moved else ():
-        number.work = work_of(number.split) if number in rated(line) else None
+        number.work = work_of(number.split) if number in moved else None
     works = {it.work for it in line.curves if it.work}
     evaluated = [it.split for it in line.curves if it.work == "eval"]
     line.split = evaluated[0] if works == {"eval"} else "train"

@@ -10,7 +10,7 @@ import numpy as np
 
 from wattline.analysis.files.source import ParsedTables
 from wattline.columns.column import ColumnFolder
-from wattline.columns.series import STORED_KEYS, Series, SeriesId
+from wattline.columns.series import Series, SeriesId
 from wattline.data_loaders.mapping.apply import Applier, next_window
 from wattline.data_loaders.mapping.formats import find_format
 from wattline.data_loaders.mapping.numbers import NumberTable
@@ -110,14 +110,12 @@ class FileCurves:
 
     def _add(self, rows: CurveRows) -> None:
         first: Series | None = None
-        for curve in rows.values:
+        places: dict[Any, Any] = dict(zip(rows.places, rows.places.to_numpy().T, strict=True))
+        for curve, values in zip(rows.values, rows.values.to_numpy().T, strict=True):
             key = int(curve), rows.rank, rows.group  # type: ignore[call-overload]
             if key not in self._series:
                 self._series[key] = Series(self._column_folder, keys_of=first)
-            places = (
-                {} if first is not None else {it: rows.places[it].to_numpy() for it in STORED_KEYS}
-            )
-            self._series[key].add(rows.values[curve].to_numpy(), places)
+            self._series[key].add(values, places if first is None else {})
             first = self._series[key] if first is None else first
 
     def put_into(self, parsed: ParsedTables) -> ParsedTables:
