@@ -1,8 +1,10 @@
 """The list of runs, with a thousand of them and with ten."""
 
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from playwright.sync_api import Page
 
@@ -35,8 +37,9 @@ def measure(inputs: Inputs) -> Iterator[Row]:
 @contextmanager
 def _listing(inputs: Inputs, runs: int) -> Iterator[Viewer]:
     """A server with so many runs, all of them summarised."""
-    path = inputs.trace(Trace(600, gpus=1))
     with inputs.scratch() as folder:
+        # A copy, since a new link to a file makes the other server read its runs again.
+        path = Path(shutil.copy(inputs.trace(Trace(600, gpus=1)), folder))
         for number in range(runs):
             stored(folder, path, f"Run {number}")
         with serving(folder) as server:
