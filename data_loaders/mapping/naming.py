@@ -197,7 +197,8 @@ def _follow_options(reading: FileReading, choices: Choices) -> None:
 def _move(curve: Curve, is_train: bool) -> None:
     """Give a curve another split. Its line's phase follows only if it has no other score."""
     is_moved = is_train != (curve.split == "train")
-    curve.split = curve.split if not is_moved else "train" if is_train else "eval"
+    if is_moved:
+        curve.split = "train" if is_train else "eval"
     for line, number in curve.origins:
         number.split, number.guessed = curve.split, False
         number.rule = replace(number.rule, split=curve.split)

@@ -47,13 +47,13 @@ def role_column(window: Window, lines: LineRows, role: Role) -> Floats:
 
 
 def has_loss(line: LineReading) -> bool:
-    found = (metric_of(it.label) for it in line.numbers if it.hint == "measure")
+    found = (metric_of(it.label) for it in line.measures)
     return any(it and it.usual_split == "train" for it in found)
 
 
 def worded_split(line: LineReading) -> str | None:
     """Return the split that a line's last measurement is said to have."""
-    found = [it for it in line.numbers if it.hint == "measure"]
+    found = line.measures
     if found and line.rule.split:
         return line.rule.split
     said = next((it.worded_split for it in found[::-1] if it.worded_split), None)
@@ -63,11 +63,10 @@ def worded_split(line: LineReading) -> str | None:
 
 def shows_progress(line: LineReading) -> bool:
     """Whether a line shows that training is going on."""
-    measures = [it for it in line.numbers if it.hint == "measure" and not it.is_echo]
-    is_placed = bool(line.with_role("epoch") or line.with_role("step"))
+    measures = [it for it in line.measures if not it.is_echo]
     if not measures:
         return bool(line.with_role("epoch")) and line.heading in ("none", "train")
-    unworded = is_placed and has_loss(line) and not any(it.worded_split for it in measures)
+    unworded = line.is_placed and has_loss(line) and not any(it.worded_split for it in measures)
     says_train = "train" in (worded_split(line), *(it.worded_split for it in measures))
     return says_train or (unworded and not line.rule.split)
 
@@ -135,7 +134,7 @@ class Divider:
                 table[line.id] = np.nan if (it := of(line)) is None else it
             return table[window.templates]
 
-        measures = by_row(lambda it: any(n.hint == "measure" for n in it.numbers)) == 1
+        measures = by_row(lambda it: bool(it.measures)) == 1
         progress = by_row(shows_progress) == 1
         heading = by_row(lambda it: _CODES.get(it.heading))
         is_heading, worded = (
@@ -156,7 +155,7 @@ class Divider:
         total = np.where(counts, role_column(window, pairs, "total"), np.nan)
         in_best = carry.above("kind", np.where(new_epoch & ~is_heading, TRAINING, heading)) == BEST
         lists_results = is_first & measures & ~counts & ~in_best
-        is_placed = by_row(lambda it: bool(it.with_role("epoch") or it.with_role("step"))) == 1
+        is_placed = by_row(lambda it: it.is_placed) == 1
         says_train = (worded == TRAINING) & ~(in_best & (is_first | ~is_placed))
         resumes = (new_epoch & ~lists_results) | (first_epoch & (counts | ~measures)) | says_train
         resumes |= in_best & is_placed & measures & ~is_first

@@ -6,7 +6,7 @@ from wattline.columns.column import Floats, Mask
 from wattline.data_loaders.durations import UNIT_S, DurationKey, add_durations
 from wattline.data_loaders.mapping.numbers import Window
 from wattline.data_loaders.mapping.parts import LineRows
-from wattline.data_loaders.mapping.reading import LineReading, NumberReading
+from wattline.data_loaders.mapping.reading import LineReading, NumberReading, work_of
 from wattline.data_loaders.mapping.words import split_in
 from wattline.data_loaders.tables import DurationId, Durations
 
@@ -19,14 +19,14 @@ def duration_of(line: LineReading, number: NumberReading) -> DurationKey | None:
         return None
     if number.rule.role == "duration" and not number.duration:
         unit_s = UNIT_S.get(line.template.numbers[number.index].unit, 1.0)
-        return DurationKey("elapsed", "train" if line.split == "train" else "eval", unit_s)
+        return DurationKey("elapsed", work_of(line.split), unit_s)
     if not number.duration or number.duration.kind != "bar":
         return number.duration
     title = line.template.text.partition("|bar|")[0]
     split = split_in(title) or ("eval" if line.curves and line.split != "train" else None)
     if not (split or line.curves or "epoch" in title.lower()) and any(map(str.isalpha, title)):
         return None  # such as that of a download
-    return number.duration._replace(split=split and ("train" if split == "train" else "eval"))
+    return number.duration._replace(split=split and work_of(split))
 
 
 def read_durations(

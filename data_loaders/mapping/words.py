@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from wattline.data_loaders import vocabulary
 from wattline.data_loaders.durations import DurationKey, read_duration_key
-from wattline.data_loaders.mapping.reading import CounterKind, Hint, NumberReading
+from wattline.data_loaders.mapping.reading import CounterKind, Hint, NumberReading, work_of
 from wattline.data_loaders.mapping_rules import DataSplit, Heading, Phase
 from wattline.data_loaders.names import (
     SPLIT_WORDS,
@@ -374,7 +374,7 @@ class _LineReader:
         )
         is_first = not any(it.hint in ("measure", "total") for it in self._numbers[:at])
         if key and not key.split and is_first and self._split:  # as in `Test: Total time: 0:45`
-            return key._replace(split="train" if self._split == "train" else "eval")
+            return key._replace(split=work_of(self._split))
         return key
 
 
