@@ -71,7 +71,9 @@ def test_wandb(tmp_path):
     assert wattline.read(first.parent).report["status"]["state"] == "finished"
     first.write_bytes(first.read_bytes()[:-300])  # as when a job is killed
     second.write_bytes(second.read_bytes().replace(b"xxxx", b"xxxy", 1))
-    damaged, killed = read(folder).values()
+    runs = read(folder)
+    killed = runs.pop("wandb/try-0")
+    (damaged,) = runs.values()  # under its random id, since its name cannot be read
     assert "The .wandb file is damaged" in damaged.problem
     assert (killed.status.state, killed.best_value) == ("running", 0.8)
 
