@@ -11,7 +11,7 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
@@ -40,7 +40,7 @@ from wattline.store.folders.archives import expand
 from wattline.store.folders.classify import is_worth_opening
 from wattline.store.options.folder import choices_by_file
 from wattline.store.options.formats import FormatStore
-from wattline.store.runs.stored_run import MAX_NAME_CHARS, RunFile, StoredRun, checked_text
+from wattline.store.runs.stored_run import DEFAULT_PROJECT, MAX_NAME_CHARS, RunFile, StoredRun
 
 DELETED_MARK = "deleted"
 ID_PATTERN = re.compile(r"[0-9a-f]{12}")
@@ -133,7 +133,7 @@ class RunStore:
 
     def save(self, run: StoredRun) -> None:
         """Store the changes so far. Call it only within `edit`."""
-        run.name = checked_text(run.name, "name", MAX_NAME_CHARS)
+        run.check_labels()
         write_document(self._folder(run.id) / "run.json", run)
 
     def _take_back_parts(self, run: StoredRun) -> None:
@@ -153,6 +153,11 @@ class RunStore:
         link: bool = False,
         streamed: bool = False,
         prepare: Callable[[StoredRun], None] = lambda _run: None,
+        project: str | None = None,
+        user: str | None = None,
+        script: str | None = None,
+        tags: Iterable[str] = (),
+        origin: str | None = None,
     ) -> StoredRun:
         """A new run with copies of these files; or the run that already has this `key`.
 
@@ -162,8 +167,9 @@ class RunStore:
         run_id = id_for(key) if key else new_id()
         if self._folder(run_id).exists():
             return self.get(run_id, deleted_too=True)
-        name = checked_text(name or name_for(_logs_first(files)), "name", MAX_NAME_CHARS)
-        run = StoredRun(run_id, name, streamed=streamed)
+        name, project = name or name_for(_logs_first(files)), project or DEFAULT_PROJECT
+        run = StoredRun(run_id, name, time.time(), project, user, script, list(tags), origin)
+        run.streamed = streamed
         with self._scratch() as scratch:
             staged = scratch / "run"
             (staged / "files").mkdir(parents=True)
@@ -175,6 +181,7 @@ class RunStore:
                 place(source, staged / "files" / file.path, link or source.parent == scratch)
                 run.files.append(file)
             prepare(run)
+            run.check_labels()
             write_document(staged / "run.json", run)
             try:
                 staged.rename(self._folder(run_id))

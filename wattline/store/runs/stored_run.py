@@ -16,6 +16,8 @@ from wattline.store.options.given import merged, without
 
 MAX_NAME_CHARS = 200
 MAX_NOTE_CHARS = 2_000
+MAX_TAGS = 50
+DEFAULT_PROJECT = "Loose runs"  # for runs that came with no project, which may be unrelated
 
 
 @dataclass
@@ -76,6 +78,12 @@ class StoredRun:
     id: str
     name: str
     created_at: float = field(default_factory=time.time)
+    project: str = DEFAULT_PROJECT
+    user: str | None = None  # a label, not an account
+    script: str | None = None
+    tags: list[str] = field(default_factory=list)
+    origin: str | None = None  # its name in the folder where it was found; renaming leaves it
+    counts: bool | None = None  # whether it is ranked, if the user has said so
     files: list[RunFile] = field(default_factory=list)
     notes: list[PinnedNote] = field(default_factory=list)
     kinds: dict[str, Kind] = field(default_factory=dict)
@@ -104,6 +112,15 @@ class StoredRun:
         untied |= any(file.offset_s is not None for file in self.files)
         if untied and self.format_1_files is None:
             self.format_1_files = [file.path for file in self.present]
+
+    def check_labels(self) -> None:
+        """Tidy the name, project, user and tags, and refuse those that cannot be stored."""
+        self.name = checked_text(self.name, "name", MAX_NAME_CHARS)
+        self.project = checked_text(self.project, "project's name", MAX_NAME_CHARS)
+        self.user = checked_text(self.user, "user's name", MAX_NAME_CHARS) if self.user else None
+        self.tags = list(dict.fromkeys(checked_text(it, "tag", MAX_NAME_CHARS) for it in self.tags))
+        if len(self.tags) > MAX_TAGS:
+            raise StoreError(f"A run can have at most {MAX_TAGS} tags.")
 
     @property
     def present(self) -> list[RunFile]:
