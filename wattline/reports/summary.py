@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,16 @@ from wattline.analysis.timeline.shared_logs import without_unmatched_logs
 from wattline.reports.report import is_unchecked, plain
 
 SPARKLINE_BUCKETS = 48
+
+
+class HostStretch(NamedTuple):
+    """A stretch of a run in which one part of a host was read: see `total_host_energy_j`."""
+
+    part: str  # "cpu" or "ram"
+    host: str  # its name, or else a mark of the file that has its readings
+    start_s: float  # on a clock that all stretches of this `host` share
+    end_s: float
+    power_w: float
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,11 @@ class Summary:
     quantities: tuple[str, ...] = ()  # those that its GPUs' logs hold
     problem: str | None = None  # why none of its files can be read
     unchecked: bool = False  # a file is read by a guess that nobody has confirmed
+    # These two are the whole host's. Add up several runs' with `total_host_energy_j`.
+    cpu_energy_j: float | None = None
+    ram_energy_j: float | None = None
+    host_estimated: tuple[str, ...] = ()  # "cpu", "ram": those that their source only estimated
+    host_stretches: tuple[HostStretch, ...] = ()
 
     @cached_property
     def settings(self) -> Settings:
