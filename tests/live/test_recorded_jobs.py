@@ -111,7 +111,12 @@ def test_a_real_recorder_states_the_log_that_its_job_pipes_into(gpus, lab, tmp_p
     (tmp_path / "train.py").write_text(TRAIN)
     (lab.root / "own").mkdir()
     command = f"{python('')[0]} {tmp_path}/train.py {tmp_path}/stop | tee {lab.root}/own/train.log"
-    recorder = start(["sh", "-c", command], lab.root / "recording", gpus.environment())
+    recorder = start(
+        ["sh", "-c", command],
+        lab.root / "recording",
+        gpus.environment(),
+        setup="options['labels'] = _recorder.RunLabels('recording')",
+    )
     try:
         wait_for(lambda: "watched/train.log" in listed(lab).get("recording", ()))
     finally:

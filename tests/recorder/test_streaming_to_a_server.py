@@ -126,3 +126,11 @@ client.ServerApi.call, options["exit_wait_s"] = call, 0.5
     assert names == ["gpu.csv", "job.jsonl", "outage", "output.log"]
     requests.delete(url.replace("/runs/", "/api/runs/"), headers=AUTHORIZED, timeout=30)
     assert report(push([folder], server, TOKEN))["gpu"] == result["gpu"]
+
+
+def test_push_gives_a_project_and_tags(server, tmp_path):
+    (log := tmp_path / "train.log").write_text("step 1 loss 0.5\nstep 2 loss 0.4\n")
+    url = push([log], server, TOKEN, "images", ("new",)).replace("/runs/", "/api/runs/")
+    answer = requests.post(f"{url}/labels", json={"tags": ["b"]}, headers=AUTHORIZED, timeout=30)
+    assert answer.json() == {"project": "images", "tags": ["new", "b"]}
+    assert requests.post(f"{url}/labels", json={"tags": ["c"]}, timeout=30).status_code == 401

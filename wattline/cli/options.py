@@ -10,6 +10,7 @@ import click
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
+from wattline.recorder.labels import MAX_LABEL_CHARS, MAX_TAGS
 from wattline.recorder.notifier import EVENTS, NotifyUrlError, open_url
 from wattline.store.errors import InputError, input_errors
 from wattline.store.options.given import parse_settings, read_mapping
@@ -68,6 +69,29 @@ sample_ms_option = option(
     default=100,
     help="Milliseconds between power readings.",
 )
+
+
+def label(text: str) -> str:
+    """Check a run's name, project, user or tag before a job runs, and not when it is stored."""
+    if len(text := " ".join(text.split())) > MAX_LABEL_CHARS:
+        raise ValueError(f"It can have at most {MAX_LABEL_CHARS} characters.")
+    return text
+
+
+def _checked_tags(_context: object, _option: object, tags: tuple[str, ...]) -> tuple[str, ...]:
+    if len(tags := tuple(dict.fromkeys(filter(None, tags)))) > MAX_TAGS:
+        raise click.BadParameter(f"A run can have at most {MAX_TAGS} tags.")
+    return tags
+
+
+def project_options(command: F) -> F:
+    """Add `--project` and `--tag`. The command gets them as `project` and `tags`."""
+    project = option("--project", type=label, default="", metavar="NAME", help="The run's project.")
+    text = "A tag for the run. It can be repeated."
+    tags = option(
+        "--tag", "tags", type=label, multiple=True, callback=_checked_tags, metavar="TAG", help=text
+    )
+    return project(tags(command))
 
 
 def _checked_urls(_context: object, _option: object, urls: tuple[str, ...]) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from typing import IO
 
 import click
 
-from wattline.cli.options import PATH, option, plain_errors
+from wattline.cli.options import PATH, option, plain_errors, project_options
 
 
 @click.command()
@@ -13,12 +13,18 @@ from wattline.cli.options import PATH, option, plain_errors
 @option("--server", metavar="URL", required=True, help="The dashboard to send them to.")
 @option("--token", help="That dashboard's token.")
 @click.option("--token-file", type=click.File(errors="replace"), help="A file with the token.")
+@project_options
 def push(
-    paths: tuple[Path, ...], server: str, token: str | None, token_file: IO[str] | None
+    paths: tuple[Path, ...],
+    server: str,
+    token: str | None,
+    token_file: IO[str] | None,
+    project: str,
+    tags: tuple[str, ...],
 ) -> None:
     """Send files to a dashboard as one run, or complete a streamed one. Print its link."""
     from wattline.recorder.client import push
     from wattline.recorder.server_api import ServerError
 
     with plain_errors(ServerError):
-        click.echo(push(paths, server, token_file.read() if token_file else token))
+        click.echo(push(paths, server, token_file.read() if token_file else token, project, tags))

@@ -18,7 +18,13 @@ RETRY_WAITS_S = (0.5, 2, 5)
 MAX_READING_WAIT_S = 600
 
 
-def push(paths: Sequence[Path], server: str, token: str | None) -> str:
+def push(
+    paths: Sequence[Path],
+    server: str,
+    token: str | None,
+    project: str = "",
+    tags: Sequence[str] = (),
+) -> str:
     """Send finished files as one run, and return its URL.
 
     Files that the server could not read are listed on standard error.
@@ -33,6 +39,8 @@ def push(paths: Sequence[Path], server: str, token: str | None) -> str:
     except OSError as error:
         cause = f"Cannot read {error.filename}: {error.strerror}." if error.filename else str(error)
         raise ServerError(cause) from error
+    if project or tags:
+        api.call("POST", f"/api/runs/{run}/labels", json={"project": project, "tags": tags})
     try:
         _wait_until_read(api, run)
     except ServerError as error:

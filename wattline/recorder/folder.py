@@ -5,12 +5,13 @@ import re
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wattline.recorder.console import say
 from wattline.recorder.job_file import header_line, read_header
 from wattline.recorder.joining import RecorderIdentity, choose_run
+from wattline.recorder.labels import DEFAULT_FOLDER_PREFIX, NO_LABELS, RunLabels
 
 JOB = "job.jsonl"
 JOB_NAME = r"job(?:-([0-9]+))?\.jsonl"  # of any recorder of a job, with its number
@@ -28,6 +29,10 @@ def numbered(name: str, number: int) -> str:
     return name if number == 1 else name.replace(".", f"-{number}.")
 
 
+def is_job_file(path: str) -> bool:
+    return re.fullmatch(f"(.*/)?{JOB_NAME}", path) is not None
+
+
 def is_output_log(path: str) -> bool:
     """Return whether a file is named as a recorder names its job's stamped output."""
     return re.fullmatch(r"(.*/)?output(-\d+)?\.log", path) is not None
@@ -41,6 +46,7 @@ class RecordingFiles:
     number: int
     identity: RecorderIdentity
     streamed: bool
+    labels: RunLabels = NO_LABELS
 
     def path(self, name: str) -> Path:
         return self.folder / numbered(name, self.number)
@@ -76,7 +82,10 @@ def recordings_in(folder: Path) -> list[RecordingFiles]:
 
 
 def claim(
-    directory: Path | None, identity: RecorderIdentity, streamed: bool
+    directory: Path | None,
+    identity: RecorderIdentity,
+    streamed: bool,
+    labels: RunLabels = NO_LABELS,
 ) -> RecordingFiles | None:
     """Begin a recorder's files, and return them. Return None if no folder can be written.
 
@@ -84,9 +93,10 @@ def claim(
     job's files, `-2` is added to its name. A temporary folder is the last resort.
     """
     label = re.sub(r"[^\w.-]+", "-", identity.job)[:60] or time.strftime("%Y-%m-%d-%H%M%S")
-    wanted = directory or Path(f"wattline-{label}")
+    wanted = directory or Path(DEFAULT_FOLDER_PREFIX + label)
+    own = RecordingFiles(wanted, 1, identity, streamed, labels)
     try:
-        files = _claim_at_or_beside(wanted.resolve(), identity, streamed)
+        files = _claim_at_or_beside(wanted.resolve(), own)
     except OSError as error:
         say(f"Cannot write to {wanted} ({error.strerror}).")
     else:
@@ -94,23 +104,23 @@ def claim(
             say(f"{directory} already holds a recording, which is left as it is.")
         return files
     try:
-        temporary = Path(tempfile.mkdtemp(prefix=f"wattline-{label}-"))
-        return _claim_at_or_beside(temporary, identity, streamed)
+        temporary = Path(tempfile.mkdtemp(prefix=f"{DEFAULT_FOLDER_PREFIX}{label}-"))
+        return _claim_at_or_beside(temporary, own)
     except OSError:
         return None
 
 
-def _claim_at_or_beside(wanted: Path, identity: RecorderIdentity, streamed: bool) -> RecordingFiles:
+def _claim_at_or_beside(wanted: Path, own: RecordingFiles) -> RecordingFiles:
     taken: dict[Path, list[RecorderIdentity]] = {}
     folder = wanted
     while True:
         in_use = any((folder / name).exists() for name in FILES)
-        if not in_use and (joined := choose_run(identity, taken)):
-            each = (RecordingFiles(joined, n, identity, streamed) for n in itertools.count(2))
+        if not in_use and (joined := choose_run(own.identity, taken)):
+            each = (replace(own, folder=joined, number=n) for n in itertools.count(2))
             return next(filter(_create, each))
-        if not in_use and _create(first := RecordingFiles(folder, 1, identity, streamed)):
+        if not in_use and _create(first := replace(own, folder=folder)):
             return first
-        taken[folder] = _recorders_of(folder) if identity.job else []
+        taken[folder] = _recorders_of(folder) if own.identity.job else []
         folder = wanted.parent / f"{wanted.name}-{len(taken) + 1}"
 
 
@@ -130,7 +140,8 @@ def _create(files: RecordingFiles) -> bool:
     try:
         # Of recorders that start together, as on the nodes of one job, only one creates this.
         with files.path(JOB).open("xb") as job:
-            job.write(header_line(files.identity, time.time(), files.streamed))
+            labels = replace(files.labels, folder=files.folder.name)
+            job.write(header_line(files.identity, time.time(), files.streamed, labels))
         files.path(MARKERS).write_bytes(MARKERS_HEADER)
     except FileExistsError:
         return False

@@ -10,6 +10,7 @@ from typing import Literal
 
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.joining import RecorderIdentity
+from wattline.recorder.labels import NO_LABELS, RunLabels
 
 JobEvent = Literal[
     "recorder",
@@ -26,7 +27,7 @@ JobEvent = Literal[
 
 ALIVE_INTERVAL_S = 10.0
 SILENT_AFTER_S = 45.0  # with no sign of life for this long, a recording counts as silent
-_MAX_HEADER_BYTES = 2**14
+MAX_HEADER_BYTES = 2**18
 
 
 def job_line(event: JobEvent, time_s: float, **values: object) -> bytes:
@@ -34,8 +35,10 @@ def job_line(event: JobEvent, time_s: float, **values: object) -> bytes:
     return json.dumps({"wattline": event, "time": iso_stamp(time_s), **values}).encode() + b"\n"
 
 
-def header_line(identity: RecorderIdentity, time_s: float, streamed: bool) -> bytes:
-    known = {name: value for name, value in asdict(identity).items() if value}
+def header_line(
+    identity: RecorderIdentity, time_s: float, streamed: bool, labels: RunLabels = NO_LABELS
+) -> bytes:
+    known = {name: value for name, value in (asdict(identity) | asdict(labels)).items() if value}
     known |= {"host": socket.gethostname(), "pid": os.getpid()}
     return job_line("recorder", time_s, streamed=streamed, **known)
 
@@ -44,7 +47,7 @@ def read_header(path: Path) -> tuple[RecorderIdentity, bool] | None:
     """Return who wrote a job file, and whether it was streamed; None for any other file."""
     try:
         with path.open("rb") as file:
-            header = json.loads(file.readline(_MAX_HEADER_BYTES))
+            header = json.loads(file.readline(MAX_HEADER_BYTES))
         if header["wattline"] != "recorder" or not header["id"]:
             return None
     except (OSError, ValueError, KeyError, TypeError, RecursionError):

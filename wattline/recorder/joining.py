@@ -36,14 +36,20 @@ class RecorderIdentity:
 
 
 def identify(
-    command: Sequence[str], key: str | None, environment: Mapping[str, str] = os.environ
+    command: Sequence[str],
+    key: str | None,
+    environment: Mapping[str, str] = os.environ,
+    user: str = "",
 ) -> RecorderIdentity:
-    """Return a new recorder's identity, from the given key, Slurm's job id or torchrun's."""
+    """Return a new recorder's identity, from the given key, Slurm's job id or torchrun's.
+
+    People choose the same keys, so a key only joins the recorders of one `user`.
+    """
     read = environment.get
     torchrun = _torchrun_options(command, environment)
     task = _rank(command, torchrun, environment) or socket.gethostname()
     if key and key.strip():
-        return RecorderIdentity(job=key.strip()[:MAX_KEY_CHARS], task=task)
+        return RecorderIdentity(job=key.strip()[:MAX_KEY_CHARS], scope=_digest(user), task=task)
     attempt = f"{read('SLURM_RESTART_COUNT') or 0}.{read('TORCHELASTIC_RESTART_COUNT') or 0}"
     if slurm_id := read("SLURM_JOB_ID"):
         # One allocation can run several trainings. The same command again is a retry.
@@ -57,9 +63,9 @@ def identify(
         address = _meeting_address(torchrun, environment)
         if run_id == "none" and not address:  # "none" is torchrun's default id
             return RecorderIdentity()
-        job, scope = f"torchrun-{address if run_id == 'none' else run_id}", ""
+        job, scope = f"torchrun-{address if run_id == 'none' else run_id}", _digest(user)
         if torchrun and not address:  # with no other host to meet, the id is only this host's
-            scope = _digest(socket.gethostname())
+            scope = _digest(user, socket.gethostname())
         group = _digest(address, read("WORLD_SIZE") or torchrun.get("nnodes"))
         launch = secrets.token_hex(4)  # people reuse one id for every launch
     return RecorderIdentity(

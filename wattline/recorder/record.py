@@ -14,6 +14,7 @@ from wattline.recorder.ending import Deadline, command_line, print_push_command,
 from wattline.recorder.folder import GPU, JOB, MARKERS, METRICS, RecordingFiles, claim
 from wattline.recorder.joining import identify
 from wattline.recorder.journal import MARKERS_VARIABLE, METRICS_VARIABLE
+from wattline.recorder.labels import NO_LABELS, RunLabels, completed
 from wattline.recorder.notifier import EVENTS, Notifier
 from wattline.recorder.ranks import MARKING_RANK_VARIABLE, RECORDER_RANK_VARIABLE, ranks
 from wattline.recorder.recording import Recording
@@ -37,6 +38,7 @@ def record(
     notify: Sequence[str] = (),
     notify_on: Collection[str] = EVENTS,
     exit_wait_s: float = EXIT_WAIT_S,
+    labels: RunLabels = NO_LABELS,
 ) -> int:
     """Runs the command under a recording, and returns its exit code.
 
@@ -49,7 +51,9 @@ def record(
     """
     check_interval(interval_s)
     with SignalQueue() as signals:
-        files = claim(directory, identify(command, job_key), streamed=bool(server))
+        is_labelled, labels = labels != NO_LABELS, completed(labels, command)
+        identity = identify(command, job_key, user=labels.user)
+        files = claim(directory, identity, bool(server), labels)
         if files is None:
             say("Nothing is recorded.")
             return _run(command, None, signals)[0] if command else 1
@@ -83,7 +87,7 @@ def record(
         if not started:
             _remove(files, GPU)
         # A job file that has only its header serves to join other recorders, or to resume a stream.
-        if not (files.identity.job or server or (command and started)):
+        if not (files.identity.job or server or (started and (command or is_labelled))):
             _remove(files, JOB)
         kept = files.tidy(remove_if_empty=directory is None)
         signals.discard()

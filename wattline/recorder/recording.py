@@ -42,7 +42,7 @@ class Recording:
     ) -> None:
         self.files = files
         self.gpu_error: str | None = None
-        self._job_mark = files.identity.job or files.identity.id
+        self._job_mark = files.identity.scope + files.identity.job or files.identity.id
         self.log = AppendedFile(files.path(OUTPUT), say)
         self._has_command = has_command
         self._alarms = alarms

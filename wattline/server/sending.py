@@ -37,6 +37,11 @@ class _FinishedFiles(BaseModel):
     files: list[str] | None = None
 
 
+class _NewLabels(BaseModel):
+    project: str = ""
+    tags: list[str] = []
+
+
 class _NewLink(BaseModel):
     runs: list[str]
     expires_s: float | None = None
@@ -47,6 +52,14 @@ class _NewLink(BaseModel):
 def make_link() -> Response:
     site, body = current_site(), _body(_NewLink)
     return jsonify(url=site.link_url(site.links.create(body.runs, "", body.expires_s, body.files)))
+
+
+@routes.post("/runs/<run_id>/labels")
+def label_run(run_id: str) -> Response:
+    body = _body(_NewLabels)
+    with current_site().library.runs.edit(run_id) as run:
+        run.project, run.tags = body.project or run.project, [*run.tags, *body.tags]
+    return jsonify(project=run.project, tags=run.tags)
 
 
 @routes.post("/uploads")

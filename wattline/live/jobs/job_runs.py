@@ -155,7 +155,10 @@ class JobRuns:
         lines, (stated, alive_at) = [], self._stated.get(link[:2], ([], 0.0))
         if is_new:
             key = {"job": f"slurm-{job.origin.slurm_id}"} if job.origin.slurm_id else {}
-            lines.append(job_line("start", job.started_at, host=self._host, **key))
+            labels = (
+                {"user": user, "script": job.origin.program} if (user := job.origin.user) else {}
+            )
+            lines.append(job_line("start", job.started_at, host=self._host, **key, **labels))
         sharing = dict.fromkeys(job.shared_gpus, "shared") | dict.fromkeys(job.mig_gpus, "mig")
         facts: list[tuple[JobEvent, dict[str, object]]] = [
             ("gpus", {"used": list(map(str, job.gpus)), "possible": []}),

@@ -19,6 +19,7 @@ from typing import Protocol
 import psutil
 
 from wattline.recorder.job_gpus import RECORDER_VARIABLE, is_in_container
+from wattline.recorder.labels import program_of
 from wattline.recorder.masking import mask
 from wattline.recorder.notifier import ANNOUNCED_VARIABLE
 from wattline.recorder.open_files import PROC, open_for_writing
@@ -118,7 +119,7 @@ class HostProcesses:
             created_at,
             user,
             hide_secrets(words),
-            _program(words),
+            program_of(words),
             slurm_id,
             cgroup,
             tuple(parent.pid for parent in parents),
@@ -172,9 +173,9 @@ def _is_same_job(
         words, own_words = (each.cmdline() or [each.name()] for each in (parent, child))
         if parent.pid <= 1 or parent.username() != child.username():
             return False
-        if parent.pid in gpu_pids and _program(words) == _program(own_words):
+        if parent.pid in gpu_pids and program_of(words) == program_of(own_words):
             return True  # as Lightning's first rank starts the others
-        if _JOB_STARTER.fullmatch(_program(words)):
+        if _JOB_STARTER.fullmatch(program_of(words)):
             return False
         shell = _SHELL.fullmatch(PurePath(words[0]).name)
         if (has_rank and _ranks(child)) or any(map(_RANK_OPTION.fullmatch, own_words)):
@@ -241,17 +242,6 @@ def _environment(process: psutil.Process) -> dict[str, str]:
     with suppress(psutil.Error):
         return process.environ()
     return {}
-
-
-def _program(words: list[str]) -> str:
-    """Returns the script or module that a command runs, or else its executable."""
-    name = PurePath(words[0].partition(" ")[0]).name
-    if name.lower().startswith("python"):
-        plain = [word for word in words[1:] if word == "-c" or not word.startswith("-")]
-        name = PurePath(plain[0]).name if plain and plain[0] != "-c" else name
-    if name in ("torchrun", "torch.distributed.run", "accelerate", "deepspeed", "wattline", "uv"):
-        name = next((PurePath(w).name for w in words[2:] if re.fullmatch(r"[^=]+\.py", w)), name)
-    return name.encode(errors="replace").decode()[:80]
 
 
 def _slurm_job(process: psutil.Process) -> tuple[str | None, str | None, str | None]:

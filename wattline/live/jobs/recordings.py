@@ -6,7 +6,6 @@ says who the recorder was, when the job reached which GPUs, and which files it w
 
 import json
 import math
-import re
 import socket
 import threading
 from contextlib import suppress
@@ -19,7 +18,7 @@ import psutil
 
 from wattline.live.jobs.processes import JobOrigin
 from wattline.live.jobs.record import HostJob
-from wattline.recorder.folder import JOB_NAME
+from wattline.recorder.folder import is_job_file
 from wattline.recorder.job_file import SILENT_AFTER_S
 from wattline.store.errors import StoreError
 from wattline.store.runs.run_store import RunStore
@@ -118,7 +117,7 @@ class Recordings:
         if self._known.get(run_id, (None, []))[0] != stamp:
             run, job_files = self._runs.get(run_id, deleted_too=True), []
             for file in () if run.deleted_at else run.present:
-                if re.fullmatch(f"(.*/)?{JOB_NAME}", file.path):
+                if is_job_file(file.path):
                     recording, path = KnownRecording(run_id), self._runs.path(run_id, file)
                     recording.read_on(path)
                     job_files.append((recording, path if file.growing else None))

@@ -21,6 +21,8 @@ from wattline.data_loaders.archives import is_archive
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
+from wattline.recorder.folder import is_job_file
+from wattline.recorder.job_file import MAX_HEADER_BYTES
 from wattline.store.documents import (
     LEFTOVER_S,
     TEMPORARY_PREFIX,
@@ -181,6 +183,9 @@ class RunStore:
                 place(source, staged / "files" / file.path, link or source.parent == scratch)
                 run.files.append(file)
             prepare(run)
+            for path in sorted(filter(is_job_file, expanded), key=len)[:1]:
+                with expanded[path].open("rb") as job_file:
+                    run.take_labels(job_file.readline(MAX_HEADER_BYTES))
             run.check_labels()
             write_document(staged / "run.json", run)
             try:
@@ -223,6 +228,9 @@ class RunStore:
         check_size(path, offset + len(data), self.limits)
         if all(file.path != path for file in self.get(run_id).files):
             self._start_file(run_id, path)
+            if is_job_file(path):
+                with self.edit(run_id) as run:
+                    run.take_labels(data.partition(b"\n")[0])
         with self._lock(run_id):
             file = self.get(run_id).file(path)
             target = self.path(run_id, file)

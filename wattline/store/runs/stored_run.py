@@ -1,6 +1,7 @@
 """What `run.json` holds: all that is stored about a run besides its files."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,13 +11,13 @@ from wattline.analysis.kinds import Kind
 from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.choices import Choices
 from wattline.recorder.joining import RecorderIdentity
-from wattline.store.documents import FORMAT_VERSION, new_id
+from wattline.recorder.labels import MAX_TAGS, RunLabels
+from wattline.store.documents import FORMAT_VERSION, json_adapter, new_id
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.options.given import merged, without
 
 MAX_NAME_CHARS = 200
 MAX_NOTE_CHARS = 2_000
-MAX_TAGS = 50
 DEFAULT_PROJECT = "Loose runs"  # for runs that came with no project, which may be unrelated
 
 
@@ -121,6 +122,29 @@ class StoredRun:
         self.tags = list(dict.fromkeys(checked_text(it, "tag", MAX_NAME_CHARS) for it in self.tags))
         if len(self.tags) > MAX_TAGS:
             raise StoreError(f"A run can have at most {MAX_TAGS} tags.")
+
+    def take_labels(self, job_header: bytes) -> None:
+        """Take the user, script, name, project and tags that a job file's first line states.
+
+        Only the first recorder's count, so that a later attempt undoes no edit. Labels that cannot
+        be stored are no reason to refuse a recording.
+        """
+        with suppress(ValueError, StoreError):
+            stated: RunLabels = json_adapter(RunLabels).validate_json(job_header)
+            if self.user:
+                return
+            # The project of a folder that the recording lay in says less than its own does.
+            was_given = self.project != DEFAULT_PROJECT and not self.origin
+            labelled = replace(
+                self,
+                name=stated.name_instead_of(self.name),
+                project=self.project if was_given else stated.project or self.project,
+                user=stated.user,
+                script=stated.script[:MAX_NAME_CHARS] or self.script,
+                tags=[*self.tags, *stated.tags],
+            )
+            labelled.check_labels()
+            vars(self).update(vars(labelled))
 
     @property
     def present(self) -> list[RunFile]:
