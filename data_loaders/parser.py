@@ -16,7 +16,7 @@ from wattline.data_loaders.tables import SourceInfo, Tables
 class ReadContext:
     """The path, choices and limits that a parser gets with a file's bytes."""
 
-    path: str = ""  # relative to the run. Never decides the format; a folder may name a split.
+    path: str = ""  # relative to the run. Never decides the format; it may name a split.
     choices: Choices = field(default_factory=Choices)
     limits: Limits = field(default_factory=Limits)
     hints: dict[str, Any] = field(default_factory=dict)  # from an earlier Reread

@@ -25,6 +25,7 @@ ClockKind = Literal[
 ]
 Split = Literal["train", "eval"]
 
+BY_FILE_NAME = " file"  # ends the template of a table whose split only its name suggests
 PLACEHOLDER_YEAR = 2000  # a leap year, so that 29 February parses
 
 READINGS = (

@@ -8,6 +8,7 @@ from wattline.data_loaders.mapping.parts import has_loss
 from wattline.data_loaders.mapping.reading import LineReading, NumberReading, work_of
 from wattline.data_loaders.mapping.words import split_of_key, usual_split
 from wattline.data_loaders.names import direction, metric_of
+from wattline.data_loaders.tables import BY_FILE_NAME
 
 # Ultralytics, Detectron2 and MMEngine log these from evaluation without saying so.
 _EVALUATED = re.compile(
@@ -44,7 +45,8 @@ def _by_words(log: LogOrder, part: Part) -> None:
         worded = number.worded_split
         if line.template.is_table and not worded and _EVALUATED.match(number.label):
             worded = "eval"
-        number.split, number.guessed = worded or "train", not worded
+        number.split = worded or "train"
+        number.guessed = not worded or line.template.text.endswith(BY_FILE_NAME)
         if part.section and (not worded or (worded != "train" and sections >= {"eval", "test"})):
             number.split = "test" if part.section == "test" else "eval"
             number.guessed = not part.is_headed

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import PurePosixPath
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +12,14 @@ from wattline.data_loaders import names
 from wattline.data_loaders.arrays import rows_by_code
 from wattline.data_loaders.durations import read_duration_key
 from wattline.data_loaders.mapping_rules import Role
-from wattline.data_loaders.tables import Extracted, Number, SourceInfo, Template
+from wattline.data_loaders.tables import BY_FILE_NAME, Extracted, Number, SourceInfo, Template
 from wattline.data_loaders.tabular.cells import Cells, labels, note_lines, numbers, quantity
 from wattline.data_loaders.tabular.columns import MEMORY_UNITS, POWER_UNITS, TIME_UNITS
-from wattline.data_loaders.tabular.layout import TableLayout
+from wattline.data_loaders.tabular.head import TableHead
+from wattline.data_loaders.tabular.layout import TableLayout, is_logged_by_job
 
 TABLE = "table"  # its template. Rows with a split of their own have `table: val` and the like.
+_LOG_WORDS = {"log", "logs", "metrics", "history", "results", "stats", "progress", "loss", "acc"}
 _OUT_OF = {"/": 1.0}  # as in "3/30"
 _BARE_UNITS = {"%": 1.0, "s": 1.0}  # which leave a series' name as it is
 _OWN_UNIT = re.compile(r"[a-z]+/[a-z]+|db|fps|°?c|mhz|k?j|[gt]flops")
@@ -65,6 +68,17 @@ def is_duration(layout: TableLayout, name: str) -> bool:
     return key is not None and (key.split == "eval" or not layout.time)
 
 
+def _split_of_file(path: str, columns: Iterable[str]) -> str:
+    """Return `val file` for a name such as `val_log.csv`, unless a column names a split itself.
+
+    `train.csv` says nothing, since people call any log of a training so.
+    """
+    word, *others = [*set(names.words(PurePosixPath(path).stem)) - _LOG_WORDS] or [""]
+    is_said = any(it in names.SPLIT_WORDS for column in columns for it in names.words(column))
+    is_evaluated = names.SPLIT_WORDS.get(word, "train") != "train"
+    return word + BY_FILE_NAME if is_evaluated and not (others or is_said) else ""
+
+
 def _conversions(unit: str) -> dict[str, float]:
     """The units that a column's cells may have, as multiples of that of its first number."""
     for family in (TIME_UNITS, MEMORY_UNITS, POWER_UNITS):
@@ -77,10 +91,11 @@ class MetricReader:
     """Converts a table's metric, step, epoch and rank columns to numbers."""
 
     def __init__(
-        self, layout: TableLayout, thousands: str, info: SourceInfo, is_recorded: bool
+        self, layout: TableLayout, thousands: str, info: SourceInfo, head: TableHead, path: str
     ) -> None:
         self._info, self._layout, self._thousands = info, layout, thousands
-        self._columns = TableColumns(is_recorded)
+        self._columns = TableColumns(is_logged_by_job(head))
+        self._file_split = _split_of_file(path, head.names)
         self._roles: dict[str, Role | None] = {
             layout.roles[role]: role for role in _POSITIONS if role in layout.roles
         }
@@ -95,7 +110,8 @@ class MetricReader:
             by_row["rank"] = gpu_ranks.astype(np.float64)
         codes, texts = labels(cells.dense(self._layout.roles.get("split", "")))
         words = [
-            next((it for it in names.words(text) if it in names.SPLIT_WORDS), "") for text in texts
+            next((it for it in names.words(text) if it in names.SPLIT_WORDS), self._file_split)
+            for text in texts
         ]
         used = set(codes.tolist()) if len(texts) > 1 else {0}
         ids = [self._columns.template(word) if at in used else 0 for at, word in enumerate(words)]

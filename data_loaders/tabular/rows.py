@@ -15,7 +15,7 @@ from wattline.data_loaders.tables import Extracted, SourceInfo, Tables
 from wattline.data_loaders.tabular import columns
 from wattline.data_loaders.tabular.cells import Cells, is_missing, labels, note_lines
 from wattline.data_loaders.tabular.head import TableHead
-from wattline.data_loaders.tabular.layout import find_layout, is_logged_by_job
+from wattline.data_loaders.tabular.layout import find_layout
 from wattline.data_loaders.tabular.long_form import find_long_form, pivot
 from wattline.data_loaders.tabular.markers import PhaseReader
 from wattline.data_loaders.tabular.metrics import MetricReader
@@ -66,7 +66,7 @@ class RowReader:
         self._several_gpus = (
             polls.count > 1 or len(set(head.texts(layout.roles.get("gpu", ""))) - {"-1"}) > 1
         )
-        self._metrics = MetricReader(layout, thousands, info, is_logged_by_job(head))
+        self._metrics = MetricReader(layout, thousands, info, head, context.path)
         self._markers = PhaseReader(False, info, context)
         self._phases = PhaseReader(True, info, context)
         self._end_s = -np.inf

@@ -237,3 +237,11 @@ def test_more_attempts_than_the_limit_get_a_warning(tmp_path, monkeypatch):
 def test_separate_trainings_are_named_from_the_log(tmp_path, above, names):
     log = f"{above[0]}\n{train_log(0, 600)}{above[1]}\n{train_log(600, 1200)}"
     assert [each["name"] for each in report_of(tmp_path, {"job.log": log})["trainings"]] == names
+
+
+@pytest.mark.parametrize(("between", "trainings"), [("Loading the data\n" * 6, 2), ("", 1)])
+def test_a_training_that_logged_one_epoch_is_one_of_its_own(tmp_path, between, trainings):
+    epochs = [f"epoch {n} loss {1 / n:.3f}\n" for n in range(1, 8)]
+    text = "epoch 1 loss 1.5\n" + between + "".join(epochs)
+    with opened(tmp_path, {"a.log": text}) as timeline:
+        assert sum(map(len, timeline.trainings)) == trainings

@@ -32,3 +32,18 @@ def test_a_table_keeps_every_metric_beside_gpu_columns(tmp_path):
     series = report_of(tmp_path, "a.csv", head + rows)["series"]
     guessed = {it["name"]: it["split_guessed"] for it in series}
     assert guessed == {"loss": False, "mcc": True, "mrr": False, "odd": False}
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "splits"),
+    [
+        ("val.csv", "epoch,loss,acc", {("eval", True)}),
+        ("Test_Log.csv", "epoch,loss,acc", {("eval", True)}),
+        ("train.csv", "epoch,loss,lr", {("train", False)}),
+        ("test-resnet.csv", "epoch,loss,lr", {("train", False)}),
+        ("eval.csv", "epoch,loss,val_acc", {("train", False), ("eval", False)}),
+    ],
+)
+def test_a_tables_name_suggests_the_split_that_no_column_gives(tmp_path, name, head, splits):
+    series = report_of(tmp_path, name, f"{head}\n1,0.5,0.6\n2,0.4,0.7\n3,0.3,0.8\n")["series"]
+    assert {(it["split"], it["split_guessed"]) for it in series} == splits

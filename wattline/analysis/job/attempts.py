@@ -133,13 +133,27 @@ def _attempts(placement: Placement, resumed: bool) -> Iterator[Attempt]:
     elif len(backs) > MANY_RESTARTS:
         paused = times_s[backs] - times_s[backs - 1] > PAUSE_GAPS * max(usual_gap(times_s), 1)
         backs = backs[paused | (steps[backs] <= steps[0])]
-    starts = np.array(sorted({*announced, *backs.tolist()} - {0, len(series)}), np.int64)
+    found = {*announced, *backs.tolist(), *_after_false_starts(series)}
+    starts = np.array(sorted(found - {0, len(series)}), np.int64)
     longest = np.argsort(times_s[starts - 1] - times_s[starts], kind="stable")[: MAX_ATTEMPTS - 1]
     for first, stop in pairwise([0, *np.sort(starts[longest]).tolist(), len(series)]):
         goes_on = resets == "resume" if resets else not starts_afresh(steps[first:stop])
         goes_on = (goes_on or first in announced) if first else resumed
         is_guess = bool(first) and first not in announced and not is_sure
         yield Attempt(placement, series, slice(first, stop), goes_on, is_guess)
+
+
+def _after_false_starts(series: Series) -> list[int]:
+    """Return where a training starts after one that logged only its first point.
+
+    The step does not fall there. It stays at its first value, with start-up lines in between.
+    """
+    steps = series.keys(series.step_key)
+    repeats = np.flatnonzero(steps[1:] == steps[:-1]) + 1
+    if not (len(repeats) and series.has("line") and (steps[repeats] == steps[0]).all()):
+        return []
+    lines = series.keys("line")
+    return [*repeats[lines[repeats] - lines[repeats - 1] > 2 * usual_gap(lines) + 2].tolist()]
 
 
 def logged_spans(
