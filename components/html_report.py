@@ -11,6 +11,7 @@ from flask import Flask, Response, request
 from plotly.offline import get_plotlyjs
 from werkzeug.utils import secure_filename
 
+from wattline.analysis.energy.cost import NO_RATES, Tariff
 from wattline.analysis.findings.warnings import alignment_warnings, data_warnings
 from wattline.analysis.job.status import find_status
 from wattline.analysis.timeline import Timeline
@@ -33,8 +34,10 @@ from wattline.components.tabs.phases import phases_tab
 from wattline.components.tiles import tiles
 from wattline.components.timeline_panel import legend
 from wattline.components.widgets import Node, hint
+from wattline.server.site import current_site
 from wattline.store.library import OpenedRun
 from wattline.store.runs.stored_run import StoredRun
+from wattline.store.state.tariff import usable_tariff
 
 ALL_ROWS = 10**6
 STYLESHEET = ASSETS / "style.css"
@@ -53,31 +56,31 @@ PAGE = """<!DOCTYPE html>
 </html>"""
 
 
-def html_report(shown: RunInView) -> str:
+def html_report(shown: RunInView, tariff: Tariff) -> str:
     opened = shown.opened
     figure = standalone_figure(shown.timeline, opened.notes, shown.view, shown.summed)
     return PAGE.format(
         policy=POLICY,
         title=escape(opened.run.name),
         style=STYLESHEET.read_text(encoding="utf-8"),
-        body=_markup(_body(shown, drawn=figure is not None)),
+        body=_markup(_body(shown, tariff, drawn=figure is not None)),
         figure=json.dumps(figure).replace("<", "\\u003c"),
         plotly=get_plotlyjs() if figure else "",
         script=SCRIPT.read_text(encoding="utf-8"),
     )
 
 
-def unstored_report(name: str, timeline: Timeline) -> str:
+def unstored_report(name: str, timeline: Timeline, tariff: Tariff = NO_RATES) -> str:
     """Returns the page for files that are not in a data folder, as for `wattline report`."""
     opened = OpenedRun(StoredRun("", name), "", timeline, 0.0)
     before = PAGE_ENERGY_UNIT.set("Wh")
     try:
-        return html_report(RunInView("", opened, Query(""), View()))
+        return html_report(RunInView("", opened, Query(""), View()), tariff)
     finally:
         PAGE_ENERGY_UNIT.reset(before)
 
 
-def _body(shown: RunInView, drawn: bool) -> Node:
+def _body(shown: RunInView, tariff: Tariff, drawn: bool) -> Node:
     timeline = shown.timeline
     warnings = alignment_warnings(timeline) + data_warnings(timeline)
     job = describe_job(timeline)
@@ -111,7 +114,7 @@ def _body(shown: RunInView, drawn: bool) -> Node:
         (notes, lambda: [html.H2("Notes"), notes]),
         (drawn, lambda: [html.H2("Metrics"), *metrics_tab(shown, ALL_ROWS)]),
         (timeline.by_name(), lambda: [html.H2("Phases"), *phases_tab(shown, ALL_ROWS)]),
-        (timeline.meter, lambda: cost_report(shown)),
+        (timeline.meter, lambda: cost_report(shown, tariff)),
         (timeline.events, lambda: events_table(shown, ALL_ROWS)),
         (any(source.parsed.facts for source in timeline.sources), lambda: config_tab(shown)),
         (
@@ -152,7 +155,7 @@ def _markup(node: Node) -> str:
 def download(run_id: str) -> Response:
     shown = RunInView.open(run_id, request.query_string.decode(errors="replace"))
     name = f"{secure_filename(shown.opened.run.name) or 'run'}.html"
-    page = html_report(shown)
+    page = html_report(shown, usable_tariff(current_site().library.data_dir))
     return Response(page, headers={"Content-Disposition": f'attachment; filename="{name}"'})
 
 

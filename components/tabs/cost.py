@@ -2,7 +2,7 @@
 
 from dash import html
 
-from wattline.analysis.energy.cost import Tariff, bill, reach, unit_costs
+from wattline.analysis.energy.cost import Tariff, job_bill, reach, unit_costs
 from wattline.analysis.scores.ranking import pick_metric
 from wattline.analysis.scores.trainings import separate_trainings
 from wattline.analysis.timeline import Metric
@@ -33,17 +33,18 @@ from wattline.components.widgets import (
 )
 from wattline.server.site import current_site
 from wattline.store.errors import DamagedError, StoreError
-from wattline.store.state.tariff import read_tariff, write_tariff
+from wattline.store.state.tariff import read_tariff, usable_tariff, write_tariff
 
 
 def cost_tab(shown: RunInView) -> list[Node]:
-    return _side_by_side(_units_section(shown), _target_section(shown), _bill_section(shown))
+    money = _bill_section(shown, usable_tariff(current_site().library.data_dir))
+    return _side_by_side(_units_section(shown), _target_section(shown), money)
 
 
-def cost_report(shown: RunInView) -> list[Node]:
-    """Returns the tab for the HTML report. Money needs a stored run, since prices are stored."""
-    parts = [_units_section(shown), _target_section(shown, with_controls=False)]
-    return _side_by_side(*parts, *([_bill_section(shown)] if shown.run_id else []))
+def cost_report(shown: RunInView, tariff: Tariff) -> list[Node]:
+    """Returns the tab for the HTML report."""
+    target = _target_section(shown, with_controls=False)
+    return _side_by_side(_units_section(shown), target, _bill_section(shown, tariff))
 
 
 def _side_by_side(*parts: list[Node]) -> list[Node]:
@@ -102,8 +103,7 @@ def _reached(shown: RunInView, metric: Metric, target: float) -> Node:
 
 
 def bill_rows(shown: RunInView, tariff: Tariff) -> list[list[str]]:
-    energy_j = shown.timeline.meter.between(*shown.timeline.span)[0]
-    total, rows = bill(energy_j, tariff), []
+    total, rows = job_bill(shown.timeline, tariff), []
     if tariff.price_per_kwh is not None:
         rows.append(["Money", format_money(total.money, tariff.currency)])
     if tariff.grid_g_per_kwh is not None:
@@ -111,20 +111,22 @@ def bill_rows(shown: RunInView, tariff: Tariff) -> list[list[str]]:
     return rows
 
 
-def _bill_section(shown: RunInView) -> list[Node]:
-    title = html.H2("Money and CO₂")
+def _bill_section(shown: RunInView, tariff: Tariff) -> list[Node]:
+    rows = bill_rows(shown, tariff)
+    header = [shown.scope.capitalize(), f"At {tariff.describe()}"]
+    unset = None if shown.editable else hint("No price or grid intensity has been set.")
+    return [
+        html.H2("Money and CO₂"),
+        table("Money and CO2", header, rows) if rows else unset,
+        *(rates_form() if shown.editable else []),
+    ]
+
+
+def rates_form() -> list[Node]:
     try:
         tariff = read_tariff(current_site().library.data_dir)
     except DamagedError as error:
-        return [title, hint(str(error))]
-    rows = bill_rows(shown, tariff)
-    scope = f"GPUs only, times a PUE of {tariff.pue:g}" if tariff.pue else "GPUs only"
-    parts = [
-        title,
-        table("Money and CO2", [shown.scope.capitalize(), scope], rows) if rows else None,
-    ]
-    if not shown.editable:
-        return [*parts, None if rows else hint("No price or grid intensity has been set.")]
+        return [hint(str(error))]
     fields = [
         labelled(
             "Price per kWh", text_input("price", tariff.price_per_kwh, "number", min=0), "short"
@@ -136,8 +138,8 @@ def _bill_section(shown: RunInView) -> list[Node]:
         labelled("PUE", text_input("pue", tariff.pue, "number", min=1, placeholder="1"), "short"),
         button("Save"),
     ]
-    about = "These apply to every run. The CPU and the rest of the host are not counted."
-    return [*parts, form("tariff", fields, "fields"), hint(about)]
+    about = "These apply to every run, and to the energy that was measured."
+    return [form("tariff", fields, "fields"), hint(about)]
 
 
 @action("tariff")

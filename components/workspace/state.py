@@ -16,6 +16,7 @@ from wattline.server.access import is_owner, require_owner, require_view
 from wattline.server.site import current_site
 from wattline.store.cache.tables import cache_key
 from wattline.store.catalog import ListedRun
+from wattline.store.state.tariff import usable_tariff
 
 FEW_RUNS = 3  # up to here, the list is plain
 MAX_DRAWN_RUNS = 300
@@ -42,6 +43,7 @@ class Workspace:
         self.link_secret = rest if page == "s" else None
         self.comparing = page == "compare" or run_ids is not None
         self.editable = is_owner() and self.link_secret is None
+        self.tariff = usable_tariff(current_site().library.data_dir)
         self.everything = current_site().catalog.listing()
         if run_ids is not None:
             by_id = {listed.id: listed for listed in self.everything}
@@ -51,10 +53,11 @@ class Workspace:
     def data_key(self) -> str:
         """A key that changes whenever anything about these runs does."""
         return cache_key(
+            self.tariff,
             [
                 (it.id, it.stamp, it.revision, it.problem, it.summary and it.summary.status.state)
                 for it in self.everything
-            ]
+            ],
         )
 
     @cached_property

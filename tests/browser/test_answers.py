@@ -67,7 +67,7 @@ def test_cost_by_unit_to_a_target_and_in_money(visit, run, report):
         pane.get_by_label(label).fill(value)
     click(page, "Save")
     expect(pane).to_contain_text(f"{report['gpu']['energy_j'] / 3.6e6 * 150:.2f} EUR")
-    expect(pane).to_contain_text("GPUs only")
+    expect(pane).to_contain_text("per kWh")
 
 
 def test_notes_are_pinned_to_a_moment_or_a_range(site, visit):

@@ -151,3 +151,10 @@ def test_a_hosts_whole_log_is_not_drawn_as_an_untied_runs_power(
     power, loss = chart(client, "x=elapsed")["layout"]["meta"]["rows"][:2]
     assert any("lr=0.4" in line["label"] for line in loss["lines"])
     assert power["lines"] and not any("lr=0.4" in line["label"] for line in power["lines"])
+
+
+def test_the_statement_of_the_runs_in_view_is_a_file(client):
+    answer = client.get("/api/sweep.md?q=width128&statement=1")
+    assert "statement.md" in answer.headers["Content-Disposition"]
+    energy_wh = sum(run.energy_j for run in RUNS if run.width == 128) / 3600
+    assert f"| GPU energy | {energy_wh:.4g} ± " in answer.text

@@ -63,6 +63,26 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     return option("--set", "settings", multiple=True, metavar="[FILE:]KEY=VALUE", help=text)(run)
 
 
+def tariff_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the user's rates for money and CO2. The command gets them as `tariff`."""
+
+    @option("--price", type=float, help="The price of a kWh.")
+    @option("--currency", help="What the price is in, such as EUR.")
+    @option("--co2-per-kwh", type=float, metavar="GRAMS", help="The grid's CO2 for a kWh.")
+    @option("--pue", type=float, help="The facility's energy over the machines'.")
+    @wraps(command)
+    def run(**options: Any) -> None:
+        from wattline.analysis.energy.cost import Tariff
+
+        if 0 < (options["co2_per_kwh"] or 0) < 1:  # no grid is so clean
+            raise click.BadParameter("Give --co2-per-kwh in grams: 400, not 0.4.")
+        with plain_errors(ValueError):
+            tariff = Tariff(*map(options.pop, ("price", "currency", "co2_per_kwh", "pue")))
+        command(tariff=tariff, **options)
+
+    return run
+
+
 sample_ms_option = option(
     "--sample-ms",
     type=click.IntRange(10, 60_000),

@@ -3,13 +3,16 @@
 import json
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import click
 
-from wattline.cli.options import PATH, plain_errors, reading_options
+from wattline.cli.options import PATH, plain_errors, reading_options, tariff_options
 from wattline.data_loaders.limits import Limits
 from wattline.store.options.given import ChoicesByGlob
+
+if TYPE_CHECKING:
+    from wattline.analysis.energy.cost import Tariff
 
 
 @click.command()
@@ -24,6 +27,7 @@ from wattline.store.options.given import ChoicesByGlob
 @click.option(
     "--one-run", is_flag=True, help="Confirm that files with no common clock are one run."
 )
+@tariff_options
 @reading_options
 def report(
     paths: tuple[Path, ...],
@@ -33,6 +37,7 @@ def report(
     start: str | None,
     end: str | None,
     one_run: bool,
+    tariff: "Tariff",
     choices: ChoicesByGlob,
     limits: Limits,
 ) -> None:
@@ -54,8 +59,8 @@ def report(
         if html:
             from wattline.components.html_report import unstored_report
 
-            html.write(unstored_report(name_of(paths), timeline))
+            html.write(unstored_report(name_of(paths), timeline, tariff))
         if as_json:
-            click.echo(json.dumps(build_report(timeline), indent=2))
+            click.echo(json.dumps(build_report(timeline, tariff), indent=2))
         elif not html:
-            print_report(Terminal(), name_of(paths), build_report(timeline))
+            print_report(Terminal(), name_of(paths), build_report(timeline, tariff))

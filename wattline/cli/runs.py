@@ -3,12 +3,16 @@
 import json
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from wattline.cli.options import PATH, plain_errors, reading_options
+from wattline.cli.options import PATH, plain_errors, reading_options, tariff_options
 from wattline.data_loaders.limits import Limits
 from wattline.store.options.given import ChoicesByGlob
+
+if TYPE_CHECKING:
+    from wattline.analysis.energy.cost import Tariff
 
 FORMS = ("json", "csv", "latex", "markdown")
 
@@ -19,14 +23,19 @@ FORMS = ("json", "csv", "latex", "markdown")
 @click.option("--csv", is_flag=True, help="Print CSV, with a row for each run.")
 @click.option("--latex", is_flag=True, help="Print the table as LaTeX.")
 @click.option("--markdown", is_flag=True, help="Print the table as Markdown.")
+@click.option("--statement", is_flag=True,
+              help="Print what all the runs used, as Markdown or with --latex.")  # fmt: skip
 @click.option("--metric", help="The loss or score to rank by. [default: the main one]")
 @click.option("--group-by", metavar="KEY,...",
               help="Average the runs that share these. [default: all but seeds]")  # fmt: skip
+@tariff_options
 @reading_options
 def runs(
     folder: Path,
     metric: str | None,
     group_by: str | None,
+    statement: bool,
+    tariff: "Tariff",
     choices: ChoicesByGlob,
     limits: Limits,
     **flags: bool,
@@ -35,10 +44,13 @@ def runs(
     forms = [form for form in FORMS if flags[form]]
     if len(forms) > 1:
         raise click.UsageError(f"Choose one of --{forms[0]} and --{forms[1]}.")
+    if statement and forms == ["csv"]:
+        raise click.UsageError("The statement is Markdown or --latex, and --json has its figures.")
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     from wattline.reports import sweep_table
+    from wattline.reports.statement import statement_table
     from wattline.reports.sweep import Sweep
     from wattline.reports.terminal import Terminal, printable
     from wattline.store.paths.many_runs import summarize_folder
@@ -65,12 +77,13 @@ def runs(
         differing = ", ".join(sweep.differing) or "none"
         raise click.ClickException(f"No run has {unknown[0]!r}. Keys that differ: {differing}.")
     if forms == ["json"]:
-        click.echo(json.dumps(sweep_table.sweep_json(sweep), indent=2))
+        click.echo(json.dumps(sweep_table.sweep_json(sweep, tariff), indent=2))
     elif forms == ["csv"]:
         click.echo(sweep_table.as_csv(sweep_table.runs_frame(sweep)), nl=False)
-    elif forms:
+    elif forms or statement:
         write = sweep_table.as_latex if forms == ["latex"] else sweep_table.as_markdown
-        click.echo(write(sweep_table.text_table(sweep)).rstrip("\n"))
+        table = statement_table(sweep, tariff) if statement else sweep_table.text_table(sweep)
+        click.echo(write(table).rstrip("\n"))
     else:
         sweep_table.print_sweep(Terminal(), sweep)
     if all(run.problem for run in sweep.runs):

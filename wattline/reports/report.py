@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wattline.analysis.energy.cost import unit_costs
+from wattline.analysis.energy.cost import NO_RATES, Tariff, job_bill, unit_costs
 from wattline.analysis.energy.sensor import (
     CorrectedEnergy,
     Correction,
@@ -35,7 +35,7 @@ from wattline.recorder.masking import mask
 Report = dict[str, Any]
 
 
-def build_report(timeline: Timeline) -> Report:
+def build_report(timeline: Timeline, tariff: Tariff = NO_RATES) -> Report:
     """Return a run's figures as `wattline report --json` prints them: see docs/outputs.md.
 
     The terminal's text is made from this too. An unknown figure is None, and so is a NaN.
@@ -69,6 +69,8 @@ def build_report(timeline: Timeline) -> Report:
         "sensor": _sensor(correction) if isinstance(correction, Correction) else None,
         "no_correction": correction.reason if isinstance(correction, NoCorrection) else None,
         "cost": [asdict(cost) for cost in unit_costs(timeline, correction)],
+        "bill": job_bill(timeline, tariff).to_json(),
+        "rates": asdict(tariff),
         "score": asdict(score) if (score := best_score(timeline)) else None,
         "series": [_series(metric) for metric in timeline.metrics],
         "configs": [fact.values for fact in facts if fact.kind == "config"],

@@ -1,7 +1,6 @@
 """Prints a report in a terminal."""
 
-from collections.abc import Iterator
-
+from wattline.analysis.energy.cost import Tariff
 from wattline.analysis.energy.sensor import GAIN_NOTE
 from wattline.analysis.job.extent import NO_GPUS
 from wattline.analysis.job.status import RunStatus
@@ -12,16 +11,19 @@ from wattline.analysis.units import (
     format_count,
     format_duration,
     format_energy,
+    format_mass,
     format_memory,
     format_moment,
+    format_money,
     format_power,
     format_value,
     format_watt_hours,
+    listed,
 )
 from wattline.reports.report import Report
 from wattline.reports.terminal import Terminal
 
-MAX_SERIES = 20
+MAX_ROWS = 20
 
 
 def print_report(out: Terminal, name: str, report: Report) -> None:
@@ -53,22 +55,17 @@ def print_report(out: Terminal, name: str, report: Report) -> None:
         out.table([title, ""], _gpu_rows(gpu))
     header = ["Separate trainings", "Lines", "Time, about", "Energy, about", "Best"]
     out.table(header, map(_training_row, report["trainings"]))
-    if report["phases"]:
-        out.table(*_kind_table(report))
-        if gpu:
-            for text in _about_sensor(report):
-                out.say(text, "dim")
+    _print_phases(out, report)
     if (marks := report["evaluations"] - report["kinds"]["eval"]["blocks"]) > 0:
         out.paragraph(f"{counted(marks, 'evaluation')} of unknown length")
-    out.paragraph(*map(_cost_text, report["cost"]))
+    out.paragraph(*map(_cost_text, report["cost"]), *_bill_text(report))
     if report["score"]:
         out.paragraph(_score_text(BestScore(**report["score"])), style="bold")
     series = report["series"]
     unchecked = {it["name"] for it in report["sources"] if it["reading"] == "unchecked"}
-    rows = [_series_row(it, it["source"] in unchecked) for it in series[:MAX_SERIES]]
+    rows = [_series_row(it, it["source"] in unchecked) for it in series[:MAX_ROWS]]
     out.table(["Series", "Points", "First", "Last"], rows)
-    if len(series) > MAX_SERIES:
-        out.say(f"... and {len(series) - MAX_SERIES:,} more, listed by --json")
+    _say_rest(out, series)
     header = ["Dataset", "Dictionary", "Sentences", "Tokens", "Unknown"]
     out.table(header, map(_dataset_row, report["datasets"]))
     if report["configs"]:
@@ -81,6 +78,40 @@ def print_report(out: Terminal, name: str, report: Report) -> None:
             out.say(f"  {text}")
     if topics := ". ".join(text.partition(":")[0] for text in report["not_checked"]):
         out.paragraph(f"These files don't allow every check. Not checked: {topics}.", style="dim")
+
+
+def _print_phases(out: Terminal, report: Report) -> None:
+    phases = report["phases"]
+    if any(phase["kind"] != "other" for phase in phases):
+        out.table(*_kind_table(report))
+        if report["gpu"]:
+            out.say(_about_sensor(report), "dim")
+    # Names such as `train` and `eval` would only repeat the table above.
+    if len(phases) > len({phase["kind"] for phase in phases} - {"other"}):
+        longest = sorted(phases, key=lambda phase: -(phase["seconds"] or 0))
+        rows = [[it["name"], it["kind"], *_usage(it, "count")] for it in longest[:MAX_ROWS]]
+        out.table(["Named phase", "Kind", "Intervals", "Time", "Energy"], rows)
+        _say_rest(out, phases)
+    if report["gpu"] and (short := list({it["name"]: 0 for it in phases if it["too_short"]})):
+        names = ", ".join(short[:5])
+        out.say(f"Single intervals are shorter than the sensor can resolve: {names}.", "dim")
+
+
+def _say_rest(out: Terminal, rows: list[Report]) -> None:
+    if len(rows) > MAX_ROWS:
+        out.say(f"... and {len(rows) - MAX_ROWS:,} more, listed by --json")
+
+
+def _usage(usage: Report, count: str) -> list[str]:
+    seconds, energy_j = usage["seconds"], usage["energy_j"]
+    return [format_count(usage[count]), format_duration(seconds), format_energy(energy_j)]
+
+
+def _bill_text(report: Report) -> list[str]:
+    tariff, bill = Tariff(**report["rates"]), report["bill"]
+    amounts = [] if bill["cost"] is None else [format_money(bill["cost"], tariff.currency)]
+    amounts += [] if bill["co2_kg"] is None else [f"{format_mass(1000 * bill['co2_kg'])} of CO₂"]
+    return [f"{listed(amounts)} in all, at {tariff.describe()}"] if amounts else []
 
 
 def _cost_text(cost: Report) -> str:
@@ -129,8 +160,7 @@ def _kind_table(report: Report) -> tuple[list[str], list[list[str]]]:
     header = [f"Phase{basis}", "Blocks", "Time", "Energy"]
     rows = []
     for kind, usage in report["kinds"].items():
-        row = [kind, format_count(usage["blocks"]), format_duration(usage["seconds"])]
-        row.append(format_energy(usage["energy_j"]))
+        row = [kind, *_usage(usage, "blocks")]
         if report["sensor"]:
             row += [format_energy(usage[key]) for key in ("corrected_energy_j", "uncertainty_j")]
             row.append(format_power(usage["corrected_power_w"]))
@@ -138,18 +168,14 @@ def _kind_table(report: Report) -> tuple[list[str], list[list[str]]]:
     return [*header, "Corrected", "±", "Power"] if report["sensor"] else header, rows
 
 
-def _about_sensor(report: Report) -> Iterator[str]:
-    if sensor := report["sensor"]:
-        window = f"a window of {format_duration(sensor['window_s'])}"
-        yield (
-            f"The corrected figures are estimates, for a sensor with "
-            f"{window if sensor['window_s'] else 'no window'} (fit {sensor['fit']:.2f}). "
-            f"{GAIN_NOTE}"
-        )
-    else:
-        yield f"Not corrected for the sensor's lag. {report['no_correction']}"
-    if short := list({it["name"]: 0 for it in report["phases"] if it["too_short"]}):
-        yield f"Single intervals are shorter than the sensor can resolve: {', '.join(short[:5])}."
+def _about_sensor(report: Report) -> str:
+    if not (sensor := report["sensor"]):
+        return f"Not corrected for the sensor's lag. {report['no_correction']}"
+    window = f"a window of {format_duration(sensor['window_s'])}"
+    return (
+        f"The corrected figures are estimates, for a sensor with "
+        f"{window if sensor['window_s'] else 'no window'} (fit {sensor['fit']:.2f}). {GAIN_NOTE}"
+    )
 
 
 def _score_text(score: BestScore) -> str:

@@ -16,6 +16,7 @@ from wattline.analysis.scores.run_config import run_config
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, Settings, comparable
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.timeline.shared_logs import without_unmatched_logs
+from wattline.reports.gpu_total import GpuStretch, gpu_stretches
 from wattline.reports.report import is_unchecked, plain
 
 SPARKLINE_BUCKETS = 48
@@ -56,6 +57,7 @@ class Summary:
     power_limit_w: float | None = None  # of each GPU; their mean if they differ
     energy_uncertainty_j: float | None = None
     energy_partial: bool = False  # power was not read for much of the job
+    gpu_stretches: tuple[GpuStretch, ...] = ()  # add up several runs' with `gpu_totals`
     job_guessed: bool = False  # the files did not state its span or its GPUs
     rates: dict[str, float] = field(default_factory=dict)  # a second, by "sample", "token", "step"
     unit_energy_j: dict[str, float] = field(default_factory=dict)  # by the same units
@@ -106,6 +108,7 @@ def summarize(timeline: Timeline) -> Summary:
         power_limit_w=round(float(np.mean(limits_w)), 1) if limits_w else None,
         energy_uncertainty_j=energy_uncertainty_j(timeline, *timeline.span),
         energy_partial=_is_partly_read(timeline),
+        gpu_stretches=tuple(gpu_stretches(timeline)),
         job_guessed=bool(timeline.job and timeline.job.guessed),
         rates={unit: rate for unit, (rate, _) in rates.items() if rate > 0},
         unit_energy_j={cost.per: cost.energy_j for cost in costs},

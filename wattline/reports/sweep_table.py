@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from wattline.analysis.energy.cost import Tariff
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, written
 from wattline.analysis.units import (
     DASH,
@@ -20,6 +21,7 @@ from wattline.reports.export import FORMULA_START
 from wattline.reports.report import Report
 from wattline.reports.sweep import FIGURES, RunGroup, Spread, Sweep, SweepRun
 from wattline.reports.terminal import Terminal, printable
+from wattline.reports.total import Total
 from wattline.reports.verdict import format_figure, sweep_notes, sweep_verdict, with_spread
 
 MAX_SETTING_COLUMNS = 6
@@ -42,6 +44,7 @@ _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "≤": r"$\leq$",
     "≈": r"$\approx$",
     "µ": r"$\mu$",
+    "₂": r"\textsubscript{2}",
     DASH: "--",
 }
 # pdfLaTeX knows Greek only in formulas, by Unicode's names but for lambda. It has no omicron.
@@ -113,14 +116,18 @@ def count_text(group: RunGroup) -> str:
     return f"{count:,}" if count == total else f"{count:,} of {total:,}"
 
 
-def sweep_json(sweep: Sweep) -> Report:
+def sweep_json(sweep: Sweep, tariff: Tariff) -> Report:
     """Returns what `wattline runs --json` prints."""
+    total = Total(sweep.runs, tariff)
     return {
         **sweep.ranked_by(),
         "throughput_unit": sweep.rate_unit,
         "energy_unit": sweep.energy_unit,
         "runs": [run_record(run) for run in sweep.runs],
         "groups": [_group_record(sweep, group) for group in sweep.groups],
+        "total": total.to_json(),
+        "runs_lacking": total.lacking,
+        "rates": asdict(tariff),
         "verdict": "".join(sweep_verdict(sweep)),
         "notes": sweep_notes(sweep),
     }

@@ -20,6 +20,7 @@ from wattline.server.site import current_site
 from wattline.store.catalog import ListedRun
 from wattline.store.errors import NotFoundError
 from wattline.store.library import OpenedRun
+from wattline.store.state.tariff import usable_tariff
 
 EXPORT_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 
@@ -61,7 +62,8 @@ def _open_with_gpus(run_id: str) -> OpenedRun:
 
 @routes.get("/api/runs/<run_id>/report")
 def report(run_id: str) -> Response:
-    found = build_report(_open_with_gpus(run_id).timeline)
+    tariff = usable_tariff(current_site().library.data_dir)
+    found = build_report(_open_with_gpus(run_id).timeline, tariff)
     for source in () if may_read_files(run_id) else found["sources"]:
         source["unread"] = [lines | {"example": None} for lines in source["unread"]]
     return jsonify(found)

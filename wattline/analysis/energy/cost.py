@@ -1,4 +1,4 @@
-"""Converts GPU energy to money and CO2, to energy per unit of work, and to energy to a target."""
+"""Converts energy to money and CO2, to energy per unit of work, and to energy to a target."""
 
 import math
 import re
@@ -47,20 +47,42 @@ class Tariff:
         if len(self.currency or "") > MAX_CURRENCY_CHARS:
             raise ValueError(f"The currency can have at most {MAX_CURRENCY_CHARS} characters.")
 
+    def describe(self) -> str:
+        """Write the rates, as in "0.3 EUR and 400 g of CO₂ per kWh, with a PUE of 1.2"."""
+        units = (self.price_per_kwh, self.currency or ""), (self.grid_g_per_kwh, "g of CO₂")
+        rates = " and ".join(f"{rate:g} {unit}".strip() for rate, unit in units if rate is not None)
+        return f"{rates} per kWh" + (f", with a PUE of {self.pue:g}" if self.pue else "")
+
+
+NO_RATES = Tariff()
+
 
 @dataclass(frozen=True)
 class Bill:
     money: float | None
     co2_g: float | None
 
+    def to_json(self) -> dict[str, float | None]:
+        return {"cost": self.money, "co2_kg": self.co2_g and self.co2_g / 1000}
+
+
+def measured_j(*parts_j: float | None) -> float | None:
+    """Return the sum of those of the GPUs', the CPU's and the RAM's energy that are known."""
+    known_j = [part_j for part_j in parts_j if part_j is not None]
+    return sum(known_j) if known_j else None
+
 
 def bill(energy_j: float | None, tariff: Tariff) -> Bill:
-    """Return the price and the CO2 of this much GPU energy."""
+    """Return the price and the CO2 of this much energy."""
     if energy_j is None:
         return Bill(None, None)
     kwh = energy_j / J_PER_WH / 1000 * (tariff.pue or 1)
     rates = (tariff.price_per_kwh, tariff.grid_g_per_kwh)
     return Bill(*(None if rate is None else rate * kwh for rate in rates))
+
+
+def job_bill(timeline: Timeline, tariff: Tariff) -> Bill:
+    return bill(timeline.energy_j, tariff)
 
 
 @dataclass(frozen=True)

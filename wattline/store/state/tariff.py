@@ -4,6 +4,7 @@ from pathlib import Path
 
 from wattline.analysis.energy.cost import Tariff
 from wattline.store.documents import read_document, write_document
+from wattline.store.errors import DamagedError
 
 
 def _path(data_dir: Path) -> Path:
@@ -14,6 +15,14 @@ def read_tariff(data_dir: Path) -> Tariff:
     try:
         return read_document(_path(data_dir), Tariff)
     except FileNotFoundError:
+        return Tariff()
+
+
+def usable_tariff(data_dir: Path) -> Tariff:
+    """Return no rates if their file is damaged, which the form that sets them says."""
+    try:
+        return read_tariff(data_dir)
+    except DamagedError:
         return Tariff()
 
 

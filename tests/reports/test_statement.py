@@ -1,0 +1,161 @@
+import json
+from dataclasses import replace
+
+import pytest
+from click.testing import CliRunner
+from pytest import approx
+
+from tests.analysis.build import run, series, steady
+from tests.example_sweep import example_runs
+from tests.reports.test_sweep import seeds, trial
+from tests.store.sweeps import gpu_log, hydra_sweep, stamp, train_log, write
+from wattline.analysis.energy.cost import Tariff
+from wattline.cli import main
+from wattline.data_loaders.tables import GpuInfo
+from wattline.reports.statement import statement_table
+from wattline.reports.summary import HostStretch, summarize
+from wattline.reports.sweep import NamedSummary, Sweep
+from wattline.reports.total import Total
+
+RATES = ["--price", "0.3", "--currency", "EUR", "--co2-per-kwh", "400", "--pue", "1.5"]
+
+
+def printed(*arguments):
+    result = CliRunner().invoke(main, list(map(str, arguments)))
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def stated(runs, tariff=None):
+    table = statement_table(Sweep(runs), tariff or Tariff())
+    return {name: cells for name, *cells in table.rows}, " ".join(table.notes)
+
+
+def total(*timelines):
+    return Total(Sweep(NamedSummary("run", summarize(it)) for it in timelines).runs, Tariff())
+
+
+def test_the_total_has_the_failed_run_and_stands_beside_the_best_group(tmp_path):
+    runs = example_runs()
+    write(tmp_path, {f"{it.name}/{path}": data for it in runs for path, data in it.files.items()})
+    kwh = sum(it.energy_j for it in runs) / 3.6e6
+    assert any(it.failed for it in runs)
+    assert json.loads(printed("runs", tmp_path, "--json", *RATES))["total"] == {
+        "runs": 18,
+        "gpu_hours": approx(sum(it.duration_s for it in runs) / 3600),
+        "energy_j": approx(kwh * 3.6e6),
+        "cpu_energy_j": None,
+        "ram_energy_j": None,
+        "cost": approx(kwh * 1.5 * 0.3),
+        "co2_kg": approx(kwh * 1.5 * 0.4),
+    }
+    text = printed("runs", tmp_path, "--statement", *RATES)
+    for words in (
+        "Simulated data. In all, 18 runs, including those left out of the ranking (1 failed),",
+        f"{kwh * 1000:.1f} ± ",
+        "on Simulated GPU.",
+        "At 0.3 EUR and 400 g of CO₂ per kWh, with a PUE of 1.5,",
+        "Not measured: the CPU, the RAM, the rest of the machine and the making",
+        "| Total | All runs | Best group |",
+        "| Runs | 18 | 3 |",
+    ):
+        assert words in text
+
+
+def test_no_rate_is_invented(tmp_path):
+    text = printed("runs", write(tmp_path, hydra_sweep()), "--statement")
+    assert "| GPU-hours | 0.3333 | 0.1667 |" in text
+    assert "| GPU energy | 38.33 ± " in text
+    assert "cooling" in text
+    assert not any(word in text for word in ("Cost", "CO₂", "PUE", "≥"))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--pue", "0.5"], "PUE must be a number from 1"),
+        (["--price", "nan"], "price of a kWh"),
+        (["--co2-per-kwh", "0.4"], "in grams"),
+        (["--statement", "--csv"], "Markdown or --latex"),
+    ],
+)
+def test_a_bad_option_is_refused(tmp_path, options, cause):
+    result = CliRunner().invoke(main, ["runs", str(tmp_path), *options])
+    assert result.exit_code
+    assert cause in result.stderr
+
+
+@pytest.mark.parametrize("folders", [[""], ["a/", "b/"]], ids=["one log", "a copy each"])
+def test_runs_that_overlap_on_one_gpu_log_count_that_time_once(tmp_path, folders):
+    def power_w_at(at):  # uneven, so that no split by time gives the right energy
+        return 50 if not 600 <= at <= 1100 else 400 if 800 <= at <= 900 else 200
+
+    logs = {"a/train.log": train_log(600), "b/train.log": train_log(800)}
+    logs |= {f"{folder}gpu.csv": gpu_log(power_w_at, 1700) for folder in folders}
+    result = json.loads(printed("runs", write(tmp_path, logs), "--json"))
+    assert sum(it["energy_j"] for it in result["runs"]) > 155_000
+    assert result["total"]["energy_j"] == approx(400 * 200 + 100 * 400, rel=0.01)
+    assert result["total"]["gpu_hours"] == approx(500 / 3600, rel=0.01)
+    assert "held one GPU is counted once" in printed("runs", tmp_path, "--statement")
+
+
+@pytest.mark.parametrize(("uuid", "seconds"), [("GPU-a", 150), ("GPU-b", 200), (None, 200)])
+def test_two_recordings_are_of_one_gpu_if_its_uuid_says_so(uuid, seconds):
+    first = run(steady(100, 200), gpus={("", "0"): GpuInfo("A100", "GPU-a")})
+    second = run(steady(100, 200, start_s=50), gpus={("", "0"): GpuInfo("A100", uuid)})
+    both = total(first, second)
+    assert (both.gpu_hours, both.energy_j) == approx((seconds / 3600, seconds * 200))
+
+
+def test_hours_are_given_for_each_model():
+    models = {("", "0"): GpuInfo("A100"), ("", "1"): GpuInfo("A100")}
+    timelines = run(steady(3600), steady(3600, gpu="1"), gpus=models), run(steady(1800, 90))
+    cells, text = stated([NamedSummary("run", summarize(it)) for it in timelines])
+    assert [cells[row] for row in ("GPU-hours", "… on A100")] == [["2.5"], ["2"]]
+    assert "on A100 and GPUs of unrecorded model" in text
+
+
+def test_a_total_that_lacks_some_runs_is_a_minimum():
+    unmetered = summarize(run(series("loss", [2.0, 1], step=[1, 2])))
+    runs = [trial("a", 360, 0.8), NamedSummary("b", unmetered), NamedSummary("c", None, "Damaged")]
+    cells, text = stated(runs, Tariff(100))
+    assert (cells["GPU energy"][0][:7], cells["Cost"]) == ("≥ 10.00", ["≥ 1.00", "1.00"])
+    assert "GPU energy is missing or incomplete for 2 of 3 runs" in text
+    assert "cost at least 1.00" in text
+    cells, text = stated(runs[1:], Tariff(100))
+    assert cells["GPU energy"] == cells["GPU-hours"] == cells["Cost"] == ["–", "–"]
+    assert "Not measured: the GPU, the CPU" in text
+
+
+def test_a_shared_host_is_counted_and_billed_once():
+    host = {"cpu_energy_j": 36_000.0, "host_estimated": ("cpu",), "unchecked": True}
+    host["host_stretches"] = (HostStretch("cpu", "node", 0, 100, 360),)
+    runs = [it._replace(summary=replace(it.summary, **host)) for it in seeds(1, [36, 72], [1, 1])]
+    cells, text = stated(runs, Tariff(1000, "€"))
+    assert [cells[row] for row in ("CPU energy", "Measured energy", "Cost")] == [
+        ["10.00 Wh"],
+        ["13.00 Wh"],
+        ["13.00 €"],
+    ]
+    assert "CPU energy is its source's estimate for 2 runs" in text
+    assert "unchecked for 2 runs" in text
+
+
+def test_a_report_has_the_cost_in_every_form(tmp_path):
+    write(tmp_path, {"gpu.csv": gpu_log(lambda _at: 1000, 3600)})
+    report = json.loads(printed("report", tmp_path, "--json", *RATES))
+    assert report["bill"] == approx({"cost": 0.45, "co2_kg": 0.6})
+    assert "0.45 EUR and 600 g of CO₂ in all, at 0.3 EUR" in printed("report", tmp_path, *RATES)
+    assert ">0.45 EUR<" in printed("report", tmp_path, *RATES, "--html")
+    assert json.loads(printed("report", tmp_path, "--json"))["bill"]["cost"] is None
+
+
+@pytest.mark.parametrize("first", ["prefill", "train"])
+def test_a_printed_report_lists_named_phases(tmp_path, first):
+    marks = [(0, f"{first}_start"), (10, f"{first}_end"), (10, "decode_start"), (40, "decode_end")]
+    markers = "time,marker\n" + "".join(f"{stamp(at)},{name}\n" for at, name in marks)
+    write(tmp_path, {"gpu.csv": gpu_log(lambda _at: 100, 60), "markers.csv": markers})
+    rows = [" ".join(line.split()) for line in printed("report", tmp_path).splitlines()]
+    assert "decode other 1 30.0 s 3.00 kJ" in rows
+    assert any(row.startswith(first) and "10.0 s 1.00 kJ" in row for row in rows)
+    assert any(row.startswith("eval") for row in rows) == (first == "train")

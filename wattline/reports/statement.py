@@ -1,0 +1,132 @@
+"""The energy statement for a paper: what all the runs used, beside what the best group did."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from wattline.analysis.energy.cost import SENSOR_ERROR, Tariff
+from wattline.analysis.units import (
+    DASH,
+    counted,
+    format_mass,
+    format_money,
+    format_value,
+    format_watt_hours,
+    listed,
+)
+from wattline.reports.sweep import Spread, Sweep, simulated_remark
+from wattline.reports.sweep_table import TextTable
+from wattline.reports.total import Total
+from wattline.reports.verdict import guess_remark, with_spread
+
+PARTS = {"energy_j": "GPU", "cpu_energy_j": "CPU", "ram_energy_j": "RAM"}
+UNNAMED_MODEL = "GPUs of unrecorded model"
+
+
+def statement_table(sweep: Sweep, tariff: Tariff, with_best: bool = True) -> TextTable:
+    """Return the statement as a table whose notes form its paragraph.
+
+    Turn `with_best` off for runs that may be unrelated, among which none is the best.
+    """
+    total = Total(sweep.runs, tariff)
+    columns = {"All runs": _figures(total, total, tariff)}
+    sentences = [f"{remark}."] if (remark := simulated_remark(sweep)) else []
+    sentences += _used(total, columns["All runs"], tariff)
+    if with_best and sweep.ranking and sweep.ranked and len(sweep.groups) > 1:
+        best, noun = sweep.ranked[0], "group" if sweep.grouped else "run"
+        own = columns[f"Best {noun}"] = _figures(Total(best.runs, tariff), total, tariff)
+        metric = sweep.ranking.label + guess_remark([run for run in sweep.runs if run.summary])
+        used = _hours_and_energy(own, "Measured" if "Measured energy" in own else "GPU")
+        sentences.append(f"The {noun} with the best {metric}, {best.label}, took {used}.")
+    sentences += [*_method(total), *_not_measured(total, tariff)]
+    rows = [[name, *(it[name] for it in columns.values())] for name in columns["All runs"]]
+    return TextTable(["Total", *columns], rows, 1, sentences)
+
+
+def _figures(total: Total, everything: Total, tariff: Tariff) -> dict[str, str]:
+    """Write a column of the table. It has the rows for which `everything` has a figure."""
+    parts = [part for part in PARTS if getattr(everything, part) is not None]
+
+    def cell(value: float | None, write: Callable[[float], str], *summed: str) -> str:
+        is_bound = any(total.lacking[figure] for figure in summed)
+        return DASH if value is None else "≥ " * is_bound + write(value)
+
+    def with_uncertainty(energy_j: float) -> str:
+        return with_spread(Spread(energy_j, total.uncertainty_j, 1), format_watt_hours)
+
+    cells = {"Runs": f"{len(total.runs):,}"}
+    cells["GPU-hours"] = cell(total.gpu_hours, format_value, "gpu_hours")
+    for model in everything.hours_by_model if len(everything.hours_by_model) > 1 else ():
+        cells[f"… on {model or UNNAMED_MODEL}"] = format_value(total.hours_by_model.get(model))
+    cells["GPU energy"] = cell(total.energy_j, with_uncertainty, "energy_j")
+    if host_parts := [part for part in parts if part != "energy_j"]:
+        for part in host_parts:
+            cells[f"{PARTS[part]} energy"] = cell(getattr(total, part), format_watt_hours, part)
+        cells["Measured energy"] = cell(total.measured_j, format_watt_hours, *parts)
+    if tariff.price_per_kwh is not None:
+        cells["Cost"] = cell(total.bill.money, lambda it: format_money(it, tariff.currency), *parts)
+    if tariff.grid_g_per_kwh is not None:
+        cells["CO₂"] = cell(total.bill.co2_g, format_mass, *parts)
+    return cells
+
+
+def _in_words(cell: str) -> str:
+    return cell.replace("≥", "at least")
+
+
+def _hours_and_energy(cells: dict[str, str], whose: str) -> str:
+    energy = "of GPU energy" if whose == "GPU" else "of measured energy"
+    amounts = {"GPU-hours": cells["GPU-hours"], energy: cells[f"{whose} energy"]}
+    known = [f"{_in_words(cell)} {what}" for what, cell in amounts.items() if cell != DASH]
+    return listed(known or ["an unknown amount of GPU time and energy"])
+
+
+def _used(total: Total, cells: dict[str, str], tariff: Tariff) -> Iterator[str]:
+    reasons = Counter(run.left_out for run in total.runs if run.left_out)
+    left_out = [f"{count:,} {reason}" for reason, count in reasons.items()]
+    including = f", including those left out of the ranking ({', '.join(left_out)})," * bool(
+        reasons
+    )
+    models = [model or UNNAMED_MODEL for model in total.hours_by_model]
+    hardware = f", on {listed(models)}" if models else ""
+    runs = counted(len(total.runs), "run")
+    yield f"In all, {runs}{including} took {_hours_and_energy(cells, 'GPU')}{hardware}."
+    if host := [name for name in ("CPU", "RAM") if f"{name} energy" in cells]:
+        used = listed([f"{_in_words(cells[f'{name} energy'])} for the {name}" for name in host])
+        yield f"With {used}, the measured energy is {_in_words(cells['Measured energy'])}."
+    amounts = {"cost {}": cells.get("Cost", DASH), "emitted {} of CO₂": cells.get("CO₂", DASH)}
+    if known := [text.format(_in_words(cell)) for text, cell in amounts.items() if cell != DASH]:
+        yield f"At {tariff.describe()}, that {listed(known)}."
+
+
+def _method(total: Total) -> Iterator[str]:
+    if total.energy_j is not None:
+        yield (
+            "GPU energy is the integral of the driver's power readings over each job, computed "
+            f"with Wattline; its ± allows {SENSOR_ERROR:.0%} for the sensor, and for unread time."
+        )
+    if total.shared_gpus:
+        yield "Time in which several runs held one GPU is counted once."
+    if total.cpu_energy_j is not None or total.ram_energy_j is not None:
+        yield "CPU and RAM figures are the whole host's, counted once where runs overlapped."
+    doubts = {
+        f"{name} energy is its source's estimate": sum(
+            name.lower() in it.host_estimated for it in total.summaries
+        )
+        for name in ("CPU", "RAM")
+    } | {
+        "The job's span or GPUs are guessed": sum(it.job_guessed for it in total.summaries),
+        "The reading of a log is unchecked": sum(it.unchecked for it in total.summaries),
+    }
+    yield from (f"{what} for {counted(count, 'run')}." for what, count in doubts.items() if count)
+
+
+def _not_measured(total: Total, tariff: Tariff) -> Iterator[str]:
+    absent = []
+    for part, name in PARTS.items():
+        if getattr(total, part) is None:
+            absent.append(f"the {name}")
+        elif count := total.lacking[part]:
+            runs = f"{count:,} of {counted(len(total.runs), 'run')}"
+            yield f"{name} energy is missing or incomplete for {runs}, so its total is a minimum."
+    absent += ["the rest of the machine", *["cooling"] * (tariff.pue is None)]
+    yield f"Not measured: {listed([*absent, 'the making of the hardware'])}."
