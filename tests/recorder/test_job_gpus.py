@@ -180,3 +180,29 @@ def test_each_attempt_has_its_own_gpus(tmp_path):
     write_recording(tmp_path, 4, 2000, "b", work)  # it failed before it reached a GPU
     found = report(tmp_path)
     assert (found["gpu"]["count"], found["job"]["energy_j"]) == (2, pytest.approx(2 * 600 * 300))
+
+
+CLUSTER = """
+import socket, subprocess, sys
+server = socket.create_server(("127.0.0.1", 0))
+workers = [subprocess.Popen(["cat"], stdin=sys.stdin)]
+print(server.getsockname()[1], workers[0].pid, flush=True)
+connection = server.accept()
+print("accepted", flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_worker_of_a_cluster_that_the_job_calls_may_be_the_jobs(host, tmp_path):
+    """As Ray's raylet does, the cluster starts workers that are no descendants of the job."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(python(CLUSTER), **pipes) as cluster:
+        port, worker = cluster.stdout.readline().split()
+        call = f"import socket, sys; c = socket.create_connection(('127.0.0.1', {port})); input()"
+        recorder = start(python(call), tmp_path / "run", host.environment())
+        cluster.stdout.readline()
+        put_on_gpu(host, 1, os.getppid())
+        put_on_gpu(host, 2, worker)
+        wait_until(lambda: "GPU-" in (tmp_path / "run/job.jsonl").read_text())
+        finish(recorder)
+    assert report(tmp_path / "run")["job"]["gpus"] == [f"{os.uname().nodename}:2"]

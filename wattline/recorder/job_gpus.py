@@ -5,7 +5,7 @@ how they tell whether a process is the job's.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -126,11 +126,12 @@ class RecordedGpus:
         return len(unseen) > 1 and len(unseen) > self._count(JOB_VARIABLE)
 
     def _is_own(self, pid: int) -> bool | None:
-        """Says whether a process is the job's, or None if a container hides that."""
+        """Says whether a process is the job's, or None if a container or a server hides that."""
         if self._is_marked(pid, RECORDER_VARIABLE):
             return True
         # What `docker run` starts is no descendant of ours, and has none of our variables.
-        return None if not psutil.pid_exists(pid) or is_in_container(pid) else False
+        hidden = not psutil.pid_exists(pid) or is_in_container(pid)
+        return None if hidden or (pid not in (self._earlier or ()) and _serves_us(pid)) else False
 
     def _count(self, variable: str) -> int:
         return sum(self._is_marked(pid, variable) for pid in psutil.pids())
@@ -152,6 +153,28 @@ def is_in_container(pid: int) -> bool:
         lines = Path(f"/proc/{pid}/status").read_bytes().splitlines()
         return any(line.startswith(b"NSpid:") and len(line.split()) > 2 for line in lines)
     return False
+
+
+def _serves_us(pid: int) -> bool:
+    """Says whether the job has a connection to a process or to its parent.
+
+    A cluster that is already running, such as Ray's, starts the job's workers itself.
+    """
+    with suppress(psutil.Error, OSError):
+        process = psutil.Process(pid)
+        theirs = {(remote, local) for local, remote in _connections([process, process.parent()])}
+        return bool(theirs and theirs & _connections(psutil.Process().children(recursive=True)))
+    return False
+
+
+def _connections(processes: Iterable[psutil.Process | None]) -> set[tuple[int, int]]:
+    """Returns the local and the remote port of each, since the two ends may spell a host apart."""
+    found = set()
+    for process in filter(None, processes):
+        with suppress(psutil.Error):
+            connections = process.net_connections("tcp")
+            found |= {(it.laddr[1], it.raddr[1]) for it in connections if it.laddr and it.raddr}
+    return found
 
 
 def _woke(before: GpuReading, now: GpuReading) -> bool:
