@@ -1,5 +1,6 @@
 """Wattline as people install it, outside the checkout."""
 
+import os
 import re
 import shutil
 import site
@@ -10,9 +11,23 @@ import zipfile
 import pytest
 import requests
 
+from tests.recorder import recording
 from tests.serving import ROOT, started
 
 OFFLINE = ("--quiet", "--no-deps", "--no-index", "--no-build-isolation")
+
+BARE_JOB = """
+import importlib.util, wattline
+from types import SimpleNamespace as Stub
+assert not any(map(importlib.util.find_spec, ["click", "numpy", "psutil", "pynvml"]))
+with wattline.phase("eval"):
+    wattline.log(step=1, auc=0.8)
+state = Stub(is_local_process_zero=True, global_step=2)
+wattline.HuggingFaceCallback().on_log(None, state, Stub(should_evaluate=False), {"loss": 0.5})
+callback = wattline.LightningCallback()
+callback.on_predict_start(None, None)
+callback.on_predict_end(None, None)
+"""
 
 
 def run(*words, **options):
@@ -96,6 +111,29 @@ def test_it_works_when_installed(origin, python, clone, wheel, example_folder, t
     with started(tmp_path / "data", example_folder, **options) as server:
         assert_serves_the_run(server)
     run(python.with_name("wattline"), "--version", cwd=tmp_path)
+
+
+def test_a_job_needs_none_of_wattlines_libraries(wheel, tmp_path):
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare")
+    (packages,) = tmp_path.glob("bare/lib/*/site-packages")
+    run(sys.executable, "-m", "pip", "install", *OFFLINE, "--target", packages, wheel)
+    # tests/frameworks runs the callbacks under the real frameworks.
+    (tmp_path / "transformers.py").write_text("class TrainerCallback: ...")
+    (tmp_path / "pytorch_lightning.py").write_text("class Callback: ...")
+    (tmp_path / "train.py").write_text(BARE_JOB)
+    job = [tmp_path / "bare/bin/python", "-E", tmp_path / "train.py"]
+    result = recording.run(list(map(str, job)), tmp_path / "run", os.environ, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert [
+        (row["step"], row.get("eval/auc") or row["loss"])
+        for row in recording.metrics(tmp_path / "run")
+    ] == [(1, 0.8), (2, 0.5)]
+    assert recording.markers(tmp_path / "run") == [
+        "eval_start",
+        "eval_end",
+        "test_start",
+        "test_end",
+    ]
 
 
 def test_python_app_py_serves_a_run(python, clone, example_folder, tmp_path):
