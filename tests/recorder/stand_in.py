@@ -32,7 +32,8 @@ def library_environment(library_folder):
     unwanted = ("CUDA_", "WATTLINE_", "NVML_STAND_IN")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
     search = filter(None, [str(library_folder), os.environ.get("LD_LIBRARY_PATH")])
-    return kept | {"LD_LIBRARY_PATH": os.pathsep.join(search)}
+    no_rapl = {"WATTLINE_POWERCAP": str(library_folder)}
+    return kept | no_rapl | {"LD_LIBRARY_PATH": os.pathsep.join(search)}
 
 
 class StandIn:

@@ -16,10 +16,11 @@ from wattline.recorder.labels import DEFAULT_FOLDER_PREFIX, NO_LABELS, RunLabels
 JOB = "job.jsonl"
 JOB_NAME = r"job(?:-([0-9]+))?\.jsonl"  # of any recorder of a job, with its number
 GPU = "gpu.csv"
+HOST = "host.csv"
 MARKERS = "markers.csv"
 METRICS = "metrics.jsonl"
 OUTPUT = "output.log"
-FILES = (JOB, GPU, MARKERS, METRICS, OUTPUT)
+FILES = (JOB, GPU, HOST, MARKERS, METRICS, OUTPUT)
 MARKERS_HEADER = b"time,marker\n"
 HEADER_WAIT_S = 2.0  # for the first line of a job file that another recorder has just created
 

@@ -11,7 +11,7 @@ from wattline.recorder.causes import ask_slurm
 from wattline.recorder.command import NotStartedError, run_job
 from wattline.recorder.console import say
 from wattline.recorder.ending import Deadline, command_line, print_push_command, print_summary
-from wattline.recorder.folder import GPU, JOB, MARKERS, METRICS, RecordingFiles, claim
+from wattline.recorder.folder import GPU, HOST, JOB, MARKERS, METRICS, RecordingFiles, claim
 from wattline.recorder.joining import identify
 from wattline.recorder.journal import MARKERS_VARIABLE, METRICS_VARIABLE
 from wattline.recorder.labels import NO_LABELS, RunLabels, completed
@@ -62,7 +62,7 @@ def record(
             notifier = Notifier(notify, notify_on, files.folder / NOTIFIED_FOLDER, token)
             alarms = JobAlarms(notifier, files)
         recording = Recording(files, interval_s, bool(command), alarms)
-        if not command and recording.gpu_error:
+        if recording.gpu_error and not (command or recording.rapl.zones):
             say(recording.gpu_error)
             recording.close()
             _remove(files, JOB)
@@ -70,7 +70,8 @@ def record(
             return 1
         say(f"Recording to {files.folder}" + ("" if command else " until Ctrl-C"))
         if recording.gpu_error:
-            say(f"{recording.gpu_error} The job runs, and its log is kept, without GPU readings.")
+            rest = "The job runs, and its log is kept," if command else "The CPU is sampled"
+            say(f"{recording.gpu_error} {rest} without GPU readings.")
         streamer = _start_streaming(files, server, token) if server else None
         if alarms and streamer:
             alarms.address = lambda: streamer.url
@@ -85,7 +86,7 @@ def record(
             Deadline(exit_wait_s / 2, signals).wait_until(lambda: not alarms.notifier.sending)
             recording.leave_unsent_to_server()
         if not started:
-            _remove(files, GPU)
+            _remove(files, GPU, HOST)
         # A job file that has only its header serves to join other recorders, or to resume a stream.
         if not (files.identity.job or server or (started and (command or is_labelled))):
             _remove(files, JOB)
@@ -123,9 +124,10 @@ def _run(
         return error.exit_code, False
 
 
-def _remove(files: RecordingFiles, name: str) -> None:
-    with suppress(OSError):
-        files.path(name).unlink()
+def _remove(files: RecordingFiles, *names: str) -> None:
+    for name in names:
+        with suppress(OSError):
+            files.path(name).unlink()
 
 
 def _start_streaming(files: RecordingFiles, server: str, token: str | None) -> "Streamer | None":

@@ -1,4 +1,4 @@
-"""The background work of a recording: sampling the GPUs, and writing the files."""
+"""The background work of a recording: sampling the power, and writing the files."""
 
 import os
 import socket
@@ -11,7 +11,7 @@ from wattline.recorder.alarms import JobAlarms
 from wattline.recorder.appending import AppendedFile
 from wattline.recorder.console import say
 from wattline.recorder.files import is_wanted
-from wattline.recorder.folder import GPU, JOB, OUTPUT, RecordingFiles
+from wattline.recorder.folder import GPU, HOST, JOB, OUTPUT, RecordingFiles
 from wattline.recorder.gpu_csv import GpuCsvWriter
 from wattline.recorder.gpus import GpuError
 from wattline.recorder.job_file import ALIVE_INTERVAL_S, JobEvent, job_line
@@ -19,6 +19,7 @@ from wattline.recorder.job_gpus import JOB_VARIABLE, RECORDER_VARIABLE, Recorded
 from wattline.recorder.notifier import ANNOUNCED_VARIABLE
 from wattline.recorder.nvml import NvmlSource
 from wattline.recorder.open_files import files_written
+from wattline.recorder.rapl import HEADER, RaplMeter
 from wattline.recorder.sampling import sample
 
 FLUSH_INTERVAL_S = 0.4
@@ -53,6 +54,8 @@ class Recording:
         }
         self._job_file = AppendedFile(files.path(JOB), say)
         self._gpu_csv = GpuCsvWriter(files.path(GPU), say)
+        self.rapl = RaplMeter(say if files.identity.is_first_task else lambda _remedy: None)
+        self._host_csv = AppendedFile(files.path(HOST), say, HEADER)
         self._announced: list[str] = []
         self._running = False
         self._ready = threading.Event()
@@ -154,8 +157,9 @@ class Recording:
             if self._running and time.monotonic() >= alive_due_s:
                 alive_due_s = time.monotonic() + ALIVE_INTERVAL_S
                 self._state("alive")
-            self._gpu_csv.flush()
-            self.log.flush()
+            self._host_csv.add(b"".join(reading.as_row() for reading in self.rapl.read()))
+            for file in (self._gpu_csv, self._host_csv, self.log):
+                file.flush()
             if dropped := self.log.take_dropped_count():
                 self._state("dropped", lines=dropped)
             self._job_file.flush()
