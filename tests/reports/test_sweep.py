@@ -180,20 +180,6 @@ def test_users_text_stays_text_in_every_table():
     assert name.strip() in printed(print_sweep, sweep)
 
 
-@pytest.mark.parametrize(
-    ("name", "written", "needs_a_font"),
-    [
-        ("--lr ?`", r"-{}-lr ?\textasciigrave{}", False),
-        ("λ≈−1 é", r"$\lambda$$\approx$$-$1 é", False),
-        ("模型", "模型", True),
-    ],
-)
-def test_latex_spells_what_pdflatex_would_change_or_refuse(name, written, needs_a_font):
-    first_line, *lines = as_latex(text_table(Sweep([trial(name, 100, 0.8)]))).splitlines()
-    assert any(line.startswith(f"{written} &") for line in lines)
-    assert ("LuaLaTeX" in first_line) == needs_a_font
-
-
 def test_csv_keeps_whole_numbers_and_odd_names():
     runs = [trial("a", 100, 0.7, layers=2, **{"\ud800": "=1"}), trial("b\ud800", 100, 0.8, lr=0.1)]
     sweep = Sweep(runs)

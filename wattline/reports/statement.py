@@ -39,7 +39,7 @@ def statement_table(sweep: Sweep, tariff: Tariff, with_best: bool = True) -> Tex
         sentences.append(f"The {noun} with the best {metric}, {best.label}, took {used}.")
     sentences += [*_method(total), *_not_measured(total, tariff)]
     rows = [[name, *(it[name] for it in columns.values())] for name in columns["All runs"]]
-    return TextTable(["Total", *columns], rows, 1, sentences)
+    return TextTable(["Total", *columns], rows, 1, sentences, notes_lead=True)
 
 
 def _figures(total: Total, everything: Total, tariff: Tariff) -> dict[str, str]:
@@ -102,7 +102,8 @@ def _method(total: Total) -> Iterator[str]:
     if total.energy_j is not None:
         yield (
             "GPU energy is the integral of the driver's power readings over each job, computed "
-            f"with Wattline; its ± allows {SENSOR_ERROR:.0%} for the sensor, and for unread time."
+            f"with Wattline; its ± allows {SENSOR_ERROR:.0%} for the sensor, and for unread time. "
+            "No external meter was used."
         )
     if total.shared_gpus:
         yield "Time in which several runs held one GPU is counted once."

@@ -1,7 +1,6 @@
 """Writes a sweep as JSON, as CSV, and as a table for a terminal, Markdown or LaTeX."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from wattline.analysis.units import (
     format_watt_hours,
 )
 from wattline.reports.export import FORMULA_START
+from wattline.reports.latex import latex
 from wattline.reports.report import Report
 from wattline.reports.sweep import FIGURES, RunGroup, Spread, Sweep, SweepRun
 from wattline.reports.terminal import Terminal, printable
@@ -27,31 +27,6 @@ from wattline.reports.verdict import format_figure, sweep_notes, sweep_verdict, 
 MAX_SETTING_COLUMNS = 6
 _GUESSES = ["split_guessed", "duration_estimated", "job_guessed", "work_guessed"]
 GROUP_CAVEATS = ["simulated", *_GUESSES, "unchecked"]  # a group has each that any of its runs has
-_LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a row's end, it would open an optional argument
-    "*": "{*}",
-    "`": r"\textasciigrave{}",
-    "†": r"\dag{}",
-    "−": "$-$",
-    "±": r"$\pm$",
-    "≥": r"$\geq$",
-    "≤": r"$\leq$",
-    "≈": r"$\approx$",
-    "µ": r"$\mu$",
-    "₂": r"\textsubscript{2}",
-    DASH: "--",
-}
-# pdfLaTeX knows Greek only in formulas, by Unicode's names but for lambda. It has no omicron.
-_LATEX |= {
-    letter: rf"$\{unicodedata.name(letter).split()[-1].lower().replace('lamda', 'lambda')}$"
-    for letter in "αβγδεζηθικλμνξπρστυφχψω"
-}
 
 
 class FigureColumn(NamedTuple):
@@ -171,6 +146,7 @@ class TextTable(NamedTuple):
     rows: list[list[str]]
     text_columns: int  # the rest align right
     notes: list[str]
+    notes_lead: bool = False  # they are a paragraph before the table, and no footnote
 
 
 def text_table(
@@ -220,24 +196,22 @@ def as_markdown(table: TextTable) -> str:
     rule = ["---" if n < table.text_columns else "---:" for n in range(len(table.header))]
     rows = [map(text, table.header), rule, *(map(text, row) for row in table.rows)]
     lines = [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([*lines, *(["", text(" ".join(table.notes))] if table.notes else []), ""])
+    return _with_notes(table, lines, text(" ".join(table.notes)))
+
+
+def _with_notes(table: TextTable, lines: list[str], notes: str) -> str:
+    blocks = [notes, "\n".join(lines)] if table.notes_lead else ["\n".join(lines), notes]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def as_latex(table: TextTable) -> str:
-    def text(cell: str) -> str:
-        # Braces keep `--lr` from becoming a dash.
-        parts = re.split(r"(?<=([-',]))(?=\1)", printable(cell))[::2]
-        return "{}".join(part.translate(str.maketrans(_LATEX)) for part in parts)
-
-    header, *rows = (" & ".join(map(text, row)) + r" \\" for row in [table.header, *table.rows])
+    header, *rows = (" & ".join(map(latex, row)) + r" \\" for row in [table.header, *table.rows])
     alignment = ("l" * table.text_columns).ljust(len(table.header), "r")
-    lines = [r"% Needs \usepackage{booktabs}", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
-    lines += [header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
-    if table.notes:
-        lines += ["", rf"{{\footnotesize {text(' '.join(table.notes))}}}"]
-    if re.search(r"[^\0-\u017f\u2010-\u2026]", "".join(lines)):
-        lines[0] += ", and XeLaTeX or LuaLaTeX with a font that has the letters in these names"
-    return "\n".join([*lines, ""])
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *rows]
+    lines += [r"\bottomrule", r"\end{tabular}"]
+    notes = latex(" ".join(table.notes))
+    notes = notes if table.notes_lead or not notes else rf"{{\footnotesize {notes}}}"
+    return "% Needs \\usepackage{booktabs}\n" + _with_notes(table, lines, notes)
 
 
 def runs_frame(sweep: Sweep, runs: Sequence[SweepRun] | None = None) -> pd.DataFrame:
