@@ -6,15 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, natural_order, role_of
-from wattline.analysis.units import format_energy, work_per_figure
 from wattline.components.workspace.state import Workspace
 from wattline.reports.sweep import RunGroup, SweepRun
-from wattline.reports.sweep_table import (
-    MAX_SETTING_COLUMNS,
-    FigureColumn,
-    figure_columns,
-    known_figures,
-)
+from wattline.reports.sweep_table import MAX_SETTING_COLUMNS, figure_columns
 
 SETTING = "c."  # goes before a configuration key, in the address
 FIGURE_IDS = {
@@ -32,13 +26,7 @@ PLAIN = ("added", "duration", "energy", "best", "power")
 class TableColumns:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._sweep = workspace, workspace.sweep
-        # Energy is given for so many steps, samples or tokens as suit all the runs.
-        known_j = filter(None, (run.figures["unit_energy_j"] for run in self._sweep.runs))
-        self.work_count, work = work_per_figure(self._sweep.energy_unit, min(known_j, default=0.0))
-        of_work = FigureColumn(
-            f"Energy/{work}", lambda one_j: format_energy(one_j and self.work_count * one_j)
-        )
-        self.cells = figure_columns(self._sweep) | {"unit_energy_j": of_work}
+        self.cells = figure_columns(self._sweep)
 
     @cached_property
     def setting_keys(self) -> list[str]:
@@ -74,7 +62,7 @@ class TableColumns:
         # Among unrelated runs nearly every key differs, and few runs have it.
         holders = Counter(key for run in runs for key in keys[:50] if key in run.settings)
         keys = list(sweep.group_by or [key for key in keys if 2 * holders[key] > len(runs)])
-        known = {"best", "energy_j", "duration_s", *known_figures(sweep)}
+        known = {"best", "energy_j", "duration_s", *sweep.known}
         names = [name for name, figure in FIGURE_IDS.items() if figure in known]
         related = self._workspace.analysed or sweep.grouped
         most = MAX_SETTING_COLUMNS if related else MAX_UNRELATED_SETTINGS
@@ -107,8 +95,7 @@ class TableColumns:
     def _sort_key(self, group: RunGroup, name: str) -> Any:
         first = group.runs[0]
         if name in FIGURE_IDS:
-            figure = FIGURE_IDS[name]
-            return first.figures[figure] if len(group.runs) == 1 else group.spread(figure).mean
+            return group.shown(FIGURE_IDS[name]).mean
         if name == "added":
             return max(map(self.added_at, group.runs)) or None
         if name == "status":

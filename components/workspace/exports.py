@@ -88,6 +88,7 @@ def sweep_table(file_format: str) -> Response:
             raise DeniedError("This link has expired or was revoked.")
         run_ids = list(link.run_ids)
     workspace = Workspace(run_ids, request.query_string.decode(errors="replace"))
+    use_energy_unit(workspace.query_text)
     sweep, columns = workspace.sweep, TableColumns(workspace)
     groups, name = columns.ordered(sweep.groups), "runs"
     write = as_markdown if file_format == "md" else as_latex

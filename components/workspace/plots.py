@@ -19,12 +19,13 @@ from wattline.components.workspace.plot_card import (
     wrapped,
 )
 from wattline.components.workspace.state import GREY, Workspace, group_id
-from wattline.reports.sweep import RunGroup, SweepRun, describe_settings, simulated_remark
-from wattline.reports.sweep_table import figure_text, known_figures
+from wattline.reports.sweep import TOTALS, RunGroup, SweepRun, describe_settings, simulated_remark
+from wattline.reports.sweep_table import figure_text
 
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "pentagon")
 ERROR_BARS = legend_key("Mean ± 1 sd", symbol="cross-thin-open", size=10)
+MIN_DOTS = 3  # two runs are better told apart by their figures and curves
 LARGEST = 1e300  # an axis around more than this would overflow
 
 Place = tuple[float, float]  # a value and its standard deviation
@@ -37,10 +38,9 @@ class FigureAxis(NamedTuple):
 
     def place(self, group: RunGroup) -> Place | None:
         """Returns a group's mean and standard deviation, or a lone run's own value."""
-        lone = len(group.runs) == 1
-        mean, sd = (
-            (group.runs[0].figures[self.figure], 0) if lone else group.spread(self.figure)[:2]
-        )
+        mean, sd, _ = group.shown(self.figure)
+        if not group.runs[1:] and group.runs[0].resumed_from and self.figure in TOTALS:
+            return None  # its share of the training would look like a bargain
         if mean is None or not abs(mean) + (sd or 0) < LARGEST:
             return None
         return mean / self.unit, (sd or 0) / self.unit
@@ -51,15 +51,13 @@ class SweepPlots:
 
     def __init__(self, workspace: Workspace, columns: TableColumns) -> None:
         self._workspace, self._columns, self._sweep = workspace, columns, workspace.sweep
-        self._known = known_figures(self._sweep)
 
     def draw(self) -> list[Node]:
         return [card for card in (self._score_against_energy(), self._against_setting()) if card]
 
     def _axis(self, figure: str) -> FigureAxis:
-        title = self._columns.cells[figure].title
+        title, _, count = self._columns.cells[figure]
         most = max(run.figures[figure] or 0 for run in self._sweep.runs)
-        count = self._columns.work_count if figure == "unit_energy_j" else 1
         size, name = (1.0, "J") if PAGE_ENERGY_UNIT.get() == "J" else (J_PER_WH, "Wh")
         energies = [(size * factor / count, prefix + name) for factor, prefix in PREFIXES]
         units = {
@@ -74,9 +72,9 @@ class SweepPlots:
         return FigureAxis(figure, f"{title} ({name})", size)
 
     def _score_against_energy(self) -> Node:
-        if not {"best", "energy_j"} <= set(self._known):
-            return None
         x, y, sweep = self._axis("energy_j"), self._axis("best"), self._sweep
+        if sum(bool(x.place(it) and y.place(it)) for it in _alone(sweep.runs)) < MIN_DOTS:
+            return None
         workspace, front = self._workspace, sweep.best_tradeoffs
 
         def marks(groups: Sequence[RunGroup]) -> list[Mark]:
@@ -130,8 +128,8 @@ class SweepPlots:
     def _against_setting(self) -> Node:
         sweep, query = self._sweep, self._workspace.query
         keys = [key for key in self._columns.setting_keys if key in set(sweep.differing)]
-        figures = {name: figure for name, figure in FIGURE_IDS.items() if figure in self._known}
-        if not (keys and figures):
+        figures = {name: figure for name, figure in FIGURE_IDS.items() if figure in sweep.known}
+        if not (keys and figures) or sum(not run.left_out for run in sweep.runs) < MIN_DOTS:
             return None
         usual_key = POWER_LIMIT if POWER_LIMIT in keys else keys[0]
         key = query.text("setting") if query.text("setting") in keys else usual_key
@@ -149,6 +147,7 @@ class SweepPlots:
             ]
 
         lines = self._lines(key, runs)
+        sweep.average([cell for cells in lines.values() for cell in cells])
         size_px, opacity = (6, 0.55) if lines else (9, 1)
         traces = [trace(marks(_alone(runs)), size=size_px, opacity=opacity)]
         for (label, cells), symbol, dash in zip(lines.items(), SYMBOLS, DASHES, strict=False):

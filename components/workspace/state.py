@@ -71,9 +71,9 @@ class Workspace:
     def _ranked(self) -> Sweep:
         wanted = RunFilter(self.query.text("q"))
         named = [
-            NamedSummary(listed.name, listed.summary, listed.problem, listed.id)
-            for listed in self.everything
-            if wanted.passes(listed)
+            NamedSummary(it.name, it.summary, it.problem, it.id, it.run.counts if it.run else None)
+            for it in self.everything
+            if wanted.passes(it)
         ]
         sweep = _ranked_by(named, self.query.text("metric"))
         if wanted.on_figures:
@@ -174,5 +174,4 @@ def _ranked_by(named: list[NamedSummary], metric: str) -> Sweep:
 def _has_seeds(sweep: Sweep) -> bool:
     """Whether most of the runs repeat a few configurations, so that grouping is the default."""
     repeated = [len(group.runs) for group in sweep.configurations if len(group.runs) > 1]
-    seeded = bool(sweep.bookkeeping) or any("seed" in run.name.lower() for run in sweep.runs)
-    return seeded and len(repeated) > 1 and 3 * sum(repeated) >= 2 * len(sweep.runs)
+    return len(repeated) > 1 and 3 * sum(repeated) >= 2 * len(sweep.runs)

@@ -25,6 +25,7 @@ from wattline.components.widgets import (
 )
 from wattline.components.workspace.columns import FIGURE_IDS, SETTING, TableColumns
 from wattline.components.workspace.state import Workspace, group_id
+from wattline.reports.siblings import EXCLUDED, NAN_LOSS, SHORT
 from wattline.reports.sweep import RunGroup, SweepRun
 from wattline.reports.sweep_table import count_text, figure_text, setting_text
 
@@ -225,9 +226,7 @@ def _style(name: str) -> str:
 def _status(runs: list[SweepRun], quiet: bool) -> list[Node]:
     """Returns a run's status, or counts a group's. With `quiet`, a group that is fine has none."""
     if len(runs) > 1:
-        reasons = Counter(
-            run.left_out or "fewer steps" for run in runs if run.left_out or run.short
-        )
+        reasons = Counter(run.left_out for run in runs if run.left_out)
         marks = [
             badge(f"{n} {why}", "alarm" if why == "failed" else "caution")
             for why, n in reasons.items()
@@ -238,6 +237,8 @@ def _status(runs: list[SweepRun], quiet: bool) -> list[Node]:
     if run.summary is None:
         return []
     growing = html.Small("not final") if run.state in ("running", "silent") else None
-    why = "It did far fewer steps than the other seeds."
-    short = badge("Stopped early", "caution", why) if run.short else None
-    return [status_badge(run.summary.status), growing, short]
+    # The status itself says that a run failed or is not over.
+    why = run.left_out if run.left_out in (NAN_LOSS, SHORT, EXCLUDED) else None
+    why = why or ("resumed" if run.resumed_from else "stopped early" if run.short else None)
+    mark = badge(why[0].upper() + why[1:], "caution") if why else None
+    return [status_badge(run.summary.status), growing, mark]

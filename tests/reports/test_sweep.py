@@ -25,7 +25,7 @@ from wattline.reports.sweep_table import (
     sweep_json,
     text_table,
 )
-from wattline.reports.verdict import sweep_notes, sweep_verdict, target_verdict
+from wattline.reports.verdict import sweep_verdict, target_verdict
 
 
 def timeline(power_w, scores, metric="auc", last_step=40.0, **config):
@@ -68,7 +68,7 @@ def test_groups_have_the_mean_and_sample_deviation_of_their_finished_runs():
     assert bad["best"] == {"mean": None, "sd": None}
     assert (result["runs"][0]["throughput"], result["runs"][0]["unit_energy_j"]) == (50, 2)
     assert result["runs"][-1]["problem"] == "It is binary."
-    assert "Not averaged or ranked: 1 run failed, 1 run unreadable." in result["notes"]
+    assert result["verdict"].endswith("Left out (failed): crashed. Left out (unreadable): bad.")
 
 
 @pytest.mark.parametrize(
@@ -105,15 +105,6 @@ def test_power_limits_are_not_seeds_and_any_key_can_group():
     assert [(g.label, g.spread("best").mean) for g in by_seed] == [("seed=0", 0.7), ("seed=1", 0.8)]
 
 
-def test_a_seed_that_stopped_early_is_not_averaged_in_silently():
-    def sweep(state):
-        runs = [trial(str(n), 100, 0.8, state, seed=n) for n in range(2)]
-        return Sweep([*runs, trial("killed", 100, 0.5, last_step=4.0, seed=2)])
-
-    assert sweep("finished").groups[0].spread("best").mean == 0.8
-    assert any("Far fewer steps" in note for note in sweep_notes(sweep("unknown")))
-
-
 def test_the_best_tradeoffs():
     points = {"a": (100, 0.6), "b": (200, 0.8), "c": (250, 0.7), "d": (400, 0.9), "e": (300, 0.9)}
     sweep = Sweep([trial(name, *point) for name, point in points.items()])
@@ -125,16 +116,20 @@ def test_the_best_tradeoffs():
 def test_the_verdict_calls_a_close_result_a_tie():
     first = seeds(0.1, [200, 201, 202], [0.80, 0.81, 0.82])
     clear = verdict(first + seeds(0.2, [100] * 3, [0.70, 0.71, 0.72]))
-    assert clear.startswith("lr=0.1 has the best eval AUC: 0.8100 ± 0.0100, on 5.583 ± 0.028 Wh.")
-    assert "lr=0.2 scores 0.7100 ± 0.0100 on 50% less energy" in clear
+    assert clear == (
+        "lr=0.1 has the best mean eval AUC: 0.8100 ± 0.0100, on 5.583 ± 0.028 Wh. "
+        "It leads lr=0.2 by 0.100 (95% confidence interval 0.077 to 0.123). "
+        "lr=0.2 scores 0.7100 ± 0.0100 on 50% less energy."
+    )
     close = verdict(first + seeds(0.2, [100] * 3, [0.795, 0.805, 0.815]))
-    assert "lr=0.1 and lr=0.2 tie" in close
+    assert "by 0.0050 (95% confidence interval -0.0177 to 0.0277)" in close
+    assert "too few seeds to tell lr=0.1 and lr=0.2 apart" in close
     assert "lr=0.2 takes the least energy" in close
     alike = first + seeds(0.2, [199] * 3, [0.795, 0.805, 0.815])
-    assert "within the seeds' spread" in verdict(alike)
     assert "a tie too; the least is 5.528 ± 0.000 Wh" in verdict(alike)
     mixed = Sweep(first + seeds(0.2, [100] * 3, [0.70, 0.71, 0.72]), group_by=["seed"])
-    assert "within the runs' spread" in "".join(sweep_verdict(mixed))
+    assert "too few runs to tell" in "".join(sweep_verdict(mixed))
+    assert "lr=0.2 has one seed, which is too few" in verdict(first + seeds(0.2, [100], [0.5]))
     assert "another seed may change" in verdict([trial("a", 100, 0.8), trial("b", 100, 0.7)])
 
 

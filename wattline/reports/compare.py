@@ -2,24 +2,23 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
+
+import pandas as pd
 
 from wattline.analysis.energy.cost import energy_uncertainty_j, reach
 from wattline.analysis.energy.sensor import Correction, NoCorrection, correct, corrected_by_kind
 from wattline.analysis.job.status import find_status
 from wattline.analysis.kinds import KINDS
-from wattline.analysis.scores.best import best_score
-from wattline.analysis.scores.ranking import (
-    pick_metric,
-)
+from wattline.analysis.scores.ranking import pick_metric
 from wattline.analysis.scores.settings import comparable, differing_keys
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.timeline.shared_logs import without_unmatched_logs
 from wattline.reports.report import Report, plain
-from wattline.reports.sweep import Sweep, SweepRun
+from wattline.reports.sweep import OF_WORK, SCORES, TOTALS, Sweep, SweepRun
 
-SCORES = ("best", "test")
+NOT_FIGURES = ["status", "clock_estimated", "target_reached", "target_uncertainty_j"]
 MIN_RUNS = 2
 MAX_RUNS = 10  # that fit side by side, with a column and a colour each
 
@@ -50,53 +49,48 @@ def compare(
     if target is not None and not math.isfinite(target):
         raise ValueError("The target must be a number.")
     target = _reached_by_all(sweep, timelines) if target is None else target
-    figures, records = [], []
+    rows = []
     for number, (run, whole) in enumerate(timelines.items()):
         timeline = without_unmatched_logs(whole)
         correction = corrections[number] if corrections else correct(timeline)
-        figures.append(_energy(timeline, correction) | _quality(sweep, run, timeline, target))
-        records.append(_about(run, timeline) | figures[-1])
-    for record, own in zip(records, figures, strict=True):
-        record["change"] = _changes(own, figures[baseline])
+        rows.append(_figures(timeline, correction) | _to_target(sweep, run, timeline, target))
+    own = pd.DataFrame(rows, list(timelines), dtype=object)
+    table = sweep.table.loc[own.index].drop(columns=["status", "config", *OF_WORK]).join(own)
+    figures = table[[*SCORES, *TOTALS, *own.columns.drop(NOT_FIGURES)]].astype(float)
+    figures.loc[table["resumed_from"].notna(), list(TOTALS)] = math.nan  # they are only a part
+    base = figures.iloc[baseline]
+    change = (figures / base - 1).assign(**{it: figures[it] - base[it] for it in SCORES})
+    configs = list(sweep.table.loc[own.index, "config"])
+    differing = config_differences(list(filter(None, configs)))
     result = {
         "baseline": baseline,
         **sweep.ranked_by(),
         "target": target,
         "metrics": list(sweep.rankings),
-        "runs": records,
-        "config": _config([run.summary.config if run.summary else {} for run in timelines]),
+        "runs": [{**table.loc[it], "change": dict(change.loc[it])} for it in table.index],
+        "config": [{"key": key, "values": [it.get(key) for it in configs]} for key in differing],
     }
     return {key: plain(value) for key, value in result.items()}
 
 
 def _reached_by_all(sweep: Sweep, runs: Iterable[SweepRun]) -> float | None:
-    """Return the worst of the runs' best scores. A run that crashed does not lower the bar."""
+    """Return the worst of the runs' best scores. One that ended badly does not lower the bar."""
     better = sweep.ranking.direction if sweep.ranking else 0
-    bests = [(run.state, best) for run in runs if (best := run.figures["best"]) is not None]
-    return min(bests, key=lambda it: (it[0] == "failed", better * it[1]))[1] if bests else None
+    bests = [
+        (bool(run.left_out) and run.state not in ("running", "silent"), better * best, best)
+        for run in runs
+        if (best := run.figures["best"]) is not None
+    ]
+    return min(bests)[-1] if bests else None
 
 
-def _about(run: SweepRun, timeline: Timeline) -> Report:
-    return {
-        "name": run.name,
-        "simulated": timeline.simulated,
-        "status": find_status(timeline.sources).to_json(),
-        "problem": run.problem,
-        "clock_estimated": timeline.estimated_clock,
-        "unchecked": run.unchecked,
-        "split_guessed": run.split_guessed,
-        "best_from_percent": run.from_percent,
-    }
-
-
-def _energy(timeline: Timeline, correction: Correction | NoCorrection) -> Report:
+def _figures(timeline: Timeline, correction: Correction | NoCorrection) -> Report:
     corrected = corrected_by_kind(timeline, correction) if timeline.meter else {}
     read, memory = timeline.by_kind(), timeline.peak("memory_mib")
-    energy_j, power_w = timeline.meter.between(*timeline.span)
-    figures = {
-        "duration_s": timeline.duration_s,
-        "energy_j": energy_j,
-        "mean_power_w": power_w,
+    figures: Report = {
+        "status": find_status(timeline.sources).to_json(),
+        "clock_estimated": timeline.estimated_clock,
+        "mean_power_w": timeline.meter.between(*timeline.span)[1],
         "peak_memory_mib": memory[1].value if memory else None,
     }
     for kind in KINDS:
@@ -105,45 +99,23 @@ def _energy(timeline: Timeline, correction: Correction | NoCorrection) -> Report
     return figures
 
 
-def _quality(sweep: Sweep, run: SweepRun, timeline: Timeline, target: float | None) -> Report:
-    """Return a run's best score, and the steps, time and energy that it took to the target."""
-    metric, divisor = None, 100 if run.from_percent else 1
-    if sweep.ranking and run.figures["best"] is not None:
-        metric = pick_metric(timeline, *sweep.ranking.key)
-        metric = metric and replace(metric, chosen_direction=sweep.ranking.direction)
-    score = best_score(timeline, metric) if metric else None
-    reached, uncertainty_j = None, None
-    if metric and target is not None:
-        slack = 0 if divisor == 1 else 1e-9 * metric.direction  # 0.57 * 100 is not quite 57
-        reached = reach(timeline, metric, target * divisor - slack)
-    if reached and reached.energy_j is not None:
-        uncertainty_j = energy_uncertainty_j(timeline, timeline.span[0], reached.at)
+def _to_target(sweep: Sweep, run: SweepRun, timeline: Timeline, target: float | None) -> Report:
+    """Return the steps, time and energy that a run took to the target.
+
+    The last two are unknown if its logs begin from another job's checkpoint.
+    """
+    reached, ranking, start = None, sweep.ranking, timeline.span[0]
+    scored = run.figures["best"] is not None
+    if ranking and scored and target is not None and (it := pick_metric(timeline, *ranking.key)):
+        if run.from_percent:
+            target = 100 * target - 1e-9 * ranking.direction  # 0.57 * 100 is not quite 57
+        reached = reach(timeline, replace(it, chosen_direction=ranking.direction), target)
+    whole = None if run.resumed_from else reached
+    known = whole if whole and whole.energy_j is not None else None
     return {
-        "best": score.best / divisor if score else None,
-        "test": score.test and score.test / divisor if score else None,
-        "score": asdict(score) if score else None,
-        "target_reached": bool(reached) if score else None,
-        "target_step": reached.step if reached else None,
-        "target_seconds": reached.seconds if reached else None,
-        "target_energy_j": reached.energy_j if reached else None,
-        "target_uncertainty_j": uncertainty_j,
+        "target_reached": bool(reached) if scored else None,
+        "target_step": reached and reached.step,
+        "target_seconds": whole and whole.seconds,
+        "target_energy_j": whole and whole.energy_j,
+        "target_uncertainty_j": known and energy_uncertainty_j(timeline, start, known.at),
     }
-
-
-def _changes(run: Report, base: Report) -> Report:
-    changes = {
-        key: value / base[key] - 1 if value is not None and base[key] else None
-        for key, value in run.items()
-        if key not in ("score", "target_reached", "target_uncertainty_j")
-    }
-    return changes | {
-        key: None if None in (run[key], base[key]) else run[key] - base[key] for key in SCORES
-    }
-
-
-def _config(configs: Sequence[Mapping[str, Any]]) -> list[Report]:
-    """List the settings that differ. A run with no configuration is ignored."""
-    return [
-        {"key": key, "values": [config.get(key) for config in configs]}
-        for key in config_differences([config for config in configs if config])
-    ]

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import pandas as pd
+
 from wattline.analysis.job.status import RunStatus
 from wattline.analysis.kinds import KINDS
 from wattline.analysis.metrics.names import spelled
@@ -15,8 +17,8 @@ from wattline.analysis.units import (
     format_share,
     format_value,
 )
-from wattline.reports.compare import SCORES
 from wattline.reports.report import Report
+from wattline.reports.sweep import SCORES, TOTALS
 from wattline.reports.terminal import Terminal
 from wattline.reports.verdict import guess_remark
 
@@ -37,6 +39,7 @@ def comparison_rows(result: Report) -> list[tuple[str, list[tuple[str, str]]]]:
 
 def _figures(result: Report) -> list[tuple[str, str, Writer]]:
     figures: list[tuple[str, str, Writer]] = [
+        ("Resumed from step", "resumed_from", format_count),
         ("Duration", "duration_s", format_duration),
         ("GPU energy", "energy_j", format_energy),
     ]
@@ -47,8 +50,8 @@ def _figures(result: Report) -> list[tuple[str, str, Writer]]:
         ]
     metric = spelled(result["metric"] or "")
     goal = f"{metric} {format_value(result['target'])}"
-    converted = any(run["best_from_percent"] for run in result["runs"])
-    remarks = guess_remark(result["runs"]) + " (percent as fractions)" * converted
+    runs = pd.DataFrame(result["runs"], dtype=object)
+    remarks = guess_remark(runs) + " (percent as fractions)" * bool(runs["best_from_percent"].any())
     return [
         *figures,
         ("Mean power", "mean_power_w", format_power),
@@ -68,9 +71,11 @@ def _missed(run: Report, key: str) -> bool:
 def _cell(run: Report, key: str, write: Writer, is_baseline: bool) -> tuple[str, str]:
     if _missed(run, key):
         return "not reached", ""
-    value, change = write(run[key]), run["change"][key]
+    value, change = write(run[key]), run["change"].get(key)
     if key in ("duration_s", "target_seconds") and run[key] is not None and run["clock_estimated"]:
         value = f"about {value}"
+    if key in TOTALS and run["resumed_from"] and run[key] is not None:
+        return f"≥ {value}", ""
     if is_baseline or change is None:
         return value, ""
     if not change or (key not in SCORES and abs(change) < 0.0005):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from wattline.analysis.energy.cost import SENSOR_ERROR, Tariff
+from wattline.analysis.scores.spread import Spread
 from wattline.analysis.units import (
     DASH,
     counted,
@@ -13,7 +14,7 @@ from wattline.analysis.units import (
     format_watt_hours,
     listed,
 )
-from wattline.reports.sweep import Spread, Sweep, simulated_remark
+from wattline.reports.sweep import Sweep, simulated_remark
 from wattline.reports.sweep_table import TextTable
 from wattline.reports.total import Total
 from wattline.reports.verdict import guess_remark, with_spread
@@ -34,7 +35,7 @@ def statement_table(sweep: Sweep, tariff: Tariff, with_best: bool = True) -> Tex
     if with_best and sweep.ranking and sweep.ranked and len(sweep.groups) > 1:
         best, noun = sweep.ranked[0], "group" if sweep.grouped else "run"
         own = columns[f"Best {noun}"] = _figures(Total(best.runs, tariff), total, tariff)
-        metric = sweep.ranking.label + guess_remark([run for run in sweep.runs if run.summary])
+        metric = sweep.ranking.label + guess_remark(sweep.table.loc[list(sweep.read)])
         used = _hours_and_energy(own, "Measured" if "Measured energy" in own else "GPU")
         sentences.append(f"The {noun} with the best {metric}, {best.label}, took {used}.")
     sentences += [*_method(total), *_not_measured(total, tariff)]

@@ -10,7 +10,9 @@ from wattline.analysis.energy import pace
 from wattline.analysis.energy.cost import UnitCost, energy_uncertainty_j, has_times, unit_costs
 from wattline.analysis.energy.sensor import NoCorrection, correct
 from wattline.analysis.gpus.meter import MIN_COVERAGE
+from wattline.analysis.job.attempts import start_step
 from wattline.analysis.job.status import RunStatus, find_status
+from wattline.analysis.metrics.metric import main_losses
 from wattline.analysis.scores.ranking import MetricKey, Score, find_scores
 from wattline.analysis.scores.run_config import run_config
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, Settings, comparable
@@ -63,6 +65,8 @@ class Summary:
     unit_energy_j: dict[str, float] = field(default_factory=dict)  # by the same units
     guessed_units: tuple[str, ...] = ()  # whose rate or energy rests on a guess about a number
     last_step: float | None = None
+    start_step: float = 0  # or epoch: that of the checkpoint from which its logs begin
+    diverged: bool = False  # its main loss became NaN or infinite for good
     quantities: tuple[str, ...] = ()  # those that its GPUs' logs hold
     problem: str | None = None  # why none of its files can be read
     unchecked: bool = False  # a file is read by a guess that nobody has confirmed
@@ -87,7 +91,7 @@ def summarize(timeline: Timeline) -> Summary:
     models = sorted({gpu.info.name for gpu in timeline.gpus if gpu.info.name})
     limits_w = [gpu.info.power_limit_w for gpu in timeline.gpus if gpu.info.power_limit_w]
     stepped = [m.series for m in timeline.metrics if m.series.step_key != "point"]
-    rates, costs = _rates(timeline), _unit_costs(timeline)
+    rates, costs, losses = _rates(timeline), _unit_costs(timeline), main_losses(timeline.metrics)
     guessed = [unit for unit, (_, is_guess) in rates.items() if is_guess]
     return Summary(
         duration_s=timeline.duration_s,
@@ -114,6 +118,8 @@ def summarize(timeline: Timeline) -> Summary:
         unit_energy_j={cost.per: cost.energy_j for cost in costs},
         guessed_units=(*guessed, *(cost.per for cost in costs if cost.guessed)),
         last_step=max((series.bounds(series.step_key)[1] for series in stepped), default=None),
+        start_step=start_step(timeline.trainings),
+        diverged=bool(losses) and not np.isfinite(losses[0].series.track.values[-1]),
         quantities=tuple({q: 0 for g in timeline.gpus for part in g.parts for q in part.readings}),
         problem=why_unreadable(timeline),
         unchecked=is_unchecked(timeline),

@@ -1,12 +1,13 @@
-"""Sets many runs side by side: a row for each, their groups, and the best trade-offs."""
+"""Sets many runs side by side: a table of the runs, one of their groups' means, and a ranking."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from statistics import median
 from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
 
 from wattline.analysis.scores.best import BestScore
 from wattline.analysis.scores.ranking import Ranking, choose_ranking, divisors, rankings
@@ -19,12 +20,18 @@ from wattline.analysis.scores.settings import (
     natural_order,
     written,
 )
+from wattline.analysis.scores.spread import Spread
+from wattline.reports.report import Report, plain
+from wattline.reports.siblings import EXCLUDED, SHORT, short_runs, usual_start, why_unfinished
 from wattline.reports.summary import Summary
 
-FIGURES = ("best", "test", "energy_j", "duration_s", "throughput", "unit_energy_j")
+SCORES = ("best", "test")
+TOTALS = ("energy_j", "duration_s")  # attributes of a Summary, which add up over a job's attempts
+OF_WORK = ("throughput", "unit_energy_j")
+FIGURES = (*SCORES, *TOTALS, *OF_WORK)
+SUMMARY_MARKS = ("simulated", "duration_estimated", "energy_partial", "job_guessed", "unchecked")
+MARKS = (*SUMMARY_MARKS, "split_guessed", "work_guessed")  # a group has each that any run has
 UNITS = ("sample", "token", "step")
-UNFINISHED = {"failed": "failed", "running": "still running", "silent": "silent"}
-SHORT_SHARE = 0.6  # of the steps that the group's other runs did
 MAX_LABEL_KEYS = 4
 
 
@@ -33,6 +40,7 @@ class NamedSummary(NamedTuple):
     summary: Summary | None  # None if the run cannot be read, or has not been read yet
     problem: str | None = None  # why it cannot be read
     id: str = ""
+    counts: bool | None = None  # whether it is averaged and ranked, if the user has said so
 
 
 @dataclass(eq=False)
@@ -40,13 +48,15 @@ class SweepRun:
     """One run among others. Its figures are in the metric and the units that the sweep chose."""
 
     name: str
-    id: str
     summary: Summary | None
     problem: str | None
-    settings: Settings
+    id: str
+    counts: bool | None
+    settings: Settings = field(default_factory=dict)
     figures: dict[str, float | None] = field(default_factory=lambda: dict.fromkeys(FIGURES))
     left_out: str | None = None  # why it counts in no mean and no verdict, such as "failed"
-    short: bool = False  # it did far fewer steps than the others of its configuration
+    short: bool = False  # it did far fewer steps than its siblings, perhaps by early stopping
+    resumed_from: float | None = None  # the step at which it took over from another job
     split_guessed: bool = False
     work_guessed: bool = False  # its throughput or its energy per unit of work rests on a guess
     from_percent: bool = False  # its best was divided by 100, as other runs log fractions
@@ -54,10 +64,10 @@ class SweepRun:
 
     @classmethod
     def of(cls, named: NamedSummary) -> "SweepRun":
-        name, summary, problem, run_id = named
+        name, summary, problem, run_id, counts = named
         problem = problem or (summary.problem if summary else None)
         left_out = "unreadable" if problem else "not read yet"
-        return cls(name, run_id or name, summary, problem, {}, left_out=left_out)
+        return cls(name, summary, problem, run_id or name, counts, left_out=left_out)
 
     @property
     def unchecked(self) -> bool:
@@ -67,25 +77,29 @@ class SweepRun:
     def state(self) -> str:
         return self.summary.status.state if self.summary else "unknown"
 
-    def counted_figure(self, name: str) -> float | None:
-        """Returns a figure if it may go into a mean."""
-        partial = name == "energy_j" and self.summary and self.summary.energy_partial
-        return None if self.left_out or partial else self.figures[name]
+    def lacks_part_of(self, figure: str) -> bool:
+        """Whether a figure covers only part of the training, so that it goes into no mean."""
+        unread = figure == "energy_j" and self.summary and self.summary.energy_partial
+        return bool(unread or (self.resumed_from and figure in TOTALS))
 
-
-class Spread(NamedTuple):
-    mean: float | None
-    sd: float | None  # the sample standard deviation; None for fewer than two values
-    n: int
-
-    @classmethod
-    def of(cls, figures: Iterable[float | None]) -> "Spread":
-        values = [value for value in figures if value is not None]
-        if len(values) < 2:
-            return cls(values[0] if values else None, None, len(values))
-        mean = math.fsum(values) / len(values)
-        sd = math.hypot(*(value - mean for value in values)) / math.sqrt(len(values) - 1)
-        return cls(mean, sd, len(values))
+    def record(self) -> Report:
+        """Return its row of the table of runs. docs/outputs.md lists the columns."""
+        summary = self.summary
+        return {
+            "name": self.name,
+            "config": summary.config if summary else {},
+            "status": self.state,
+            **self.figures,
+            "score": asdict(self.score) if self.score else None,
+            "gpu_model": summary.gpu_model if summary else None,
+            "power_limit_w": summary.power_limit_w if summary else None,
+            "left_out": self.left_out,
+            "resumed_from": self.resumed_from,
+            "work_guessed": self.work_guessed,
+            "problem": self.problem,
+            "split_guessed": self.split_guessed,
+            "best_from_percent": self.from_percent,
+        } | {mark: bool(summary and getattr(summary, mark)) for mark in SUMMARY_MARKS}
 
 
 @dataclass(eq=False)
@@ -95,29 +109,28 @@ class RunGroup:
     label: str
     settings: Settings  # those that set it apart from the other groups
     runs: list[SweepRun]
-    _spreads: dict[str, Spread] = field(default_factory=dict)
+    means: Report = field(default_factory=dict)  # its row of `Sweep.average`
 
     @cached_property
     def counted(self) -> list[SweepRun]:
         return [run for run in self.runs if not run.left_out]
 
     def spread(self, figure: str) -> Spread:
-        if figure not in self._spreads:
-            self._spreads[figure] = Spread.of(run.counted_figure(figure) for run in self.runs)
-        return self._spreads[figure]
+        """Return a figure's mean over the runs that count."""
+        return Spread(*(self.means[f"{figure}_{part}"] for part in Spread._fields))
 
-    @property
-    def energy_uncertainty_j(self) -> float:
-        """The mean of its runs'. More seeds do not shrink it, as they may share one sensor."""
-        summaries = [run.summary for run in self.counted if run.summary]
-        return Spread.of(summary.energy_uncertainty_j for summary in summaries).mean or 0.0
+    def shown(self, figure: str) -> Spread:
+        """Return the mean, or a lone run's own figure, even if that run is left out."""
+        own = self.runs[0].figures[figure]
+        return self.spread(figure) if self.runs[1:] else Spread(own, None, int(own is not None))
 
 
 class Sweep:
     """Many runs' summaries, ranked by one metric and averaged in groups.
 
-    The list of runs, `wattline runs` and every comparison are drawn from one of these, so they
-    agree on the metric, its unit and which runs count. An unknown `metric` raises ValueError.
+    `table` has a row for each of `runs`, and `means` one for each of `groups`. The page, the
+    commands, the exports and the notebook are all drawn from these, so they agree on the metric,
+    its unit and which runs count. An unknown `metric` raises ValueError.
 
     `group_by` names the keys to group by. With None, a group is one configuration over its seeds.
     With no keys, each run stands alone.
@@ -130,13 +143,13 @@ class Sweep:
         group_by: Sequence[str] | None = None,
     ) -> None:
         self.runs = list(map(SweepRun.of, named))
-        read = [(run, run.summary) for run in self.runs if run.summary and not run.problem]
-        summaries = [summary for _, summary in read]
+        self.read = {run: run.summary for run in self.runs if run.summary and not run.problem}
+        summaries = self.read.values()
         self.rankings = rankings([summary.scores for summary in summaries])
         self.ranking: Ranking | None = choose_ranking(self.rankings, metric)
         self.rate_unit = _commonest_unit(summary.rates for summary in summaries)
         self.energy_unit = _commonest_unit(summary.unit_energy_j for summary in summaries)
-        self._fill(read)
+        self._fill()
 
         configured = [run.settings for run in self.runs if run.settings]
         self.differing = [
@@ -149,20 +162,47 @@ class Sweep:
         ignored = set(self.bookkeeping)
         self.keys = [key for key in self.differing if key not in ignored]
         self.configurations = self._group(self.keys, only_configured=True)
-        for group in self.configurations:
-            _mark_short_runs(group.runs)
+        self._leave_out()
+
+        # Its type is object, so that a whole number stays whole beside a missing one.
+        columns = list(SweepRun.of(NamedSummary("", None)).record())
+        self.table = pd.DataFrame([it.record() for it in self.runs], self.runs, columns, object)
+        self.known = [name for name in FIGURES if self.table[name].notna().any()]
+        figures = self.table[list(FIGURES)].astype(float)
+        excluded = [[it.left_out or it.lacks_part_of(f) for f in FIGURES] for it in self.runs]
+        self._counted = figures.mask(np.array(excluded, bool).reshape(figures.shape))
         self.regroup(group_by)
 
     def regroup(self, group_by: Sequence[str] | None) -> None:
+        """Set `groups`, their `means`, and `ranked`: those that have a score, the best first."""
         self.group_by = group_by
-        for outdated in ("ranked", "best_tradeoffs"):
-            vars(self).pop(outdated, None)
         if group_by is None:
             self.groups = self.configurations
         elif group_by:
             self.groups = self._group(group_by, only_configured=False)
         else:
             self.groups = [RunGroup(run.name, run.settings, [run]) for run in self.runs]
+        self.grouped = len(self.groups) < len(self.runs)
+        self.means = self.average(self.groups)
+        shortfall = self.means["best_mean"] * -(self.ranking.direction if self.ranking else 0)
+        order = self.means[["energy_j_mean"]].assign(score=shortfall).dropna(subset="score")
+        self.ranked: list[RunGroup] = list(order.sort_values("score", kind="stable").index)
+        energy_j = order.sort_values(["score", "energy_j_mean"])["energy_j_mean"].dropna()
+        # The groups that no other beats in both mean score and energy, the cheapest first.
+        self.best_tradeoffs: list[RunGroup] = list(energy_j.cummin().drop_duplicates().index[::-1])
+
+    def average(self, groups: Sequence[RunGroup]) -> pd.DataFrame:
+        """Return a row for each group, with such columns as `best_mean`, `best_sd` and `best_n`.
+
+        Each group is given its own row too.
+        """
+        numbers = np.repeat(range(len(groups)), [len(group.runs) for group in groups])
+        figures = self._counted.loc[[run for it in groups for run in it.runs]].groupby(numbers)
+        parts = {"mean": figures.mean(), "sd": figures.std(), "n": figures.count()}
+        means = pd.concat([it.add_suffix(f"_{name}") for name, it in parts.items()], axis=1)
+        for group, row in zip(groups, means.to_dict("records"), strict=True):
+            group.means = plain(row)
+        return means.set_axis(np.array(groups, object))
 
     def ranked_by(self) -> dict[str, Any]:
         """Return the metric that ranks the runs, as JSON has it."""
@@ -173,30 +213,37 @@ class Sweep:
             "higher_is_better": ranking.direction > 0 if ranking else None,
         }
 
-    @property
-    def grouped(self) -> bool:
-        return len(self.groups) < len(self.runs)
-
-    def _fill(self, read: Sequence[tuple[SweepRun, Summary]]) -> None:
-        ranking = self.ranking
-        scores = [ranking.score_in(summary.scores) if ranking else None for _, summary in read]
-        scales = divisors(ranking.row if ranking else "", scores, [s.config for _, s in read])
-        for (run, summary), score, scale in zip(read, scores, scales, strict=True):
+    def _fill(self) -> None:
+        ranking, summaries = self.ranking, self.read.values()
+        scores = [ranking.score_in(summary.scores) if ranking else None for summary in summaries]
+        scales = divisors(ranking.row if ranking else "", scores, [it.config for it in summaries])
+        start = usual_start(summaries)
+        for (run, summary), score, scale in zip(self.read.items(), scores, scales, strict=True):
             run.settings = summary.settings
             if ranking and score and score.direction == ranking.direction:
                 run.score = score.best
             run.figures = {
                 "best": ranking.best(score) / scale if ranking and score else None,
                 "test": run.score.test and run.score.test / scale if run.score else None,
-                "energy_j": summary.energy_j,
-                "duration_s": summary.duration_s,
+                **{name: getattr(summary, name) for name in TOTALS},
                 "throughput": summary.rates.get(self.rate_unit),
                 "unit_energy_j": summary.unit_energy_j.get(self.energy_unit),
             }
             run.work_guessed = bool({self.rate_unit, self.energy_unit} & {*summary.guessed_units})
-            run.left_out = "cut off" if summary.status.cut_off else UNFINISHED.get(run.state)
-            run.left_out = summary.status.stopped or run.left_out
+            run.left_out = why_unfinished(summary)
+            run.resumed_from = summary.start_step if summary.start_step > start else None
             run.split_guessed, run.from_percent = bool(score and score.split_guessed), scale > 1
+
+    def _leave_out(self) -> None:
+        """Leave out the seeds that were cut short. The user's word overrules any reason."""
+        for group in self.configurations:
+            ended = [run for run in group.runs if not run.left_out]
+            for number, was_cut in short_runs([self.read[run] for run in ended]):
+                ended[number].short = True
+                ended[number].left_out = SHORT if was_cut else None
+        for run in self.read:
+            if run.counts is not None:
+                run.left_out = None if run.counts else run.left_out or EXCLUDED
 
     def _group(self, keys: Sequence[str], only_configured: bool) -> list[RunGroup]:
         members: dict[object, list[SweepRun]] = {}
@@ -214,42 +261,10 @@ class Sweep:
             _label(labelled, keys)
         return groups
 
-    @cached_property
-    def ranked(self) -> list[RunGroup]:
-        """The groups that have a score, the best first."""
-        direction = self.ranking.direction if self.ranking else 0
-        scored = [group for group in self.groups if group.spread("best").n]
-        return sorted(scored, key=lambda group: -direction * (group.spread("best").mean or 0))
-
-    @cached_property
-    def best_tradeoffs(self) -> list[RunGroup]:
-        """The groups that no other beats in both mean score and energy, the cheapest first."""
-        front: list[RunGroup] = []
-        least_j = math.inf
-        for group in self.ranked:
-            if (energy_j := group.spread("energy_j").mean) is not None and energy_j < least_j:
-                if front and front[-1].spread("best").mean == group.spread("best").mean:
-                    front.pop()
-                front.append(group)
-                least_j = energy_j
-        return front[::-1]
-
 
 def _commonest_unit(held: Iterable[dict[str, Any]]) -> str:
     counts = Counter(unit for units in held for unit in units)
     return next(unit for unit in UNITS if 2 * counts[unit] >= max(counts.values(), default=0))
-
-
-def _mark_short_runs(runs: Sequence[SweepRun]) -> None:
-    """Marks the runs that seem to have been killed. They are left out if the others finished."""
-    if len(runs) < 2:
-        return
-    steps = {r: r.summary.last_step or 0 for r in runs if r.summary and not r.left_out}
-    finished = [count for run, count in steps.items() if run.state == "finished"]
-    usual = median(finished) if finished else sorted([*steps.values()] or [0])[len(steps) // 2]
-    for run, count in steps.items():
-        if run.state == "unknown" and 0 < count < SHORT_SHARE * usual:
-            run.short, run.left_out = True, "stopped early" if finished else None
 
 
 def _label(groups: Sequence[RunGroup], keys: Sequence[str]) -> None:
@@ -263,7 +278,7 @@ def _label(groups: Sequence[RunGroup], keys: Sequence[str]) -> None:
         if count > distinct or len(groups) == 1:
             shown, distinct = [*shown, key], count
     seen: Counter[str] = Counter()
-    for group in sorted(groups, key=lambda group: natural_order(group.runs[0].name)):
+    for group in sorted(groups, key=lambda group: natural_order(str(group.settings))):
         label = describe_settings(group.settings, shown) or ("Other runs" if keys else "All runs")
         seen[label] += 1
         group.label = label if seen[label] == 1 else f"{label} ({seen[label]})"

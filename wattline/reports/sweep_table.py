@@ -3,79 +3,65 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
+from wattline.analysis import units
 from wattline.analysis.energy.cost import Tariff
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, written
-from wattline.analysis.units import (
-    DASH,
-    PAGE_ENERGY_UNIT,
-    format_duration,
-    format_energy,
-    format_watt_hours,
-)
+from wattline.analysis.units import DASH, J_PER_WH, PAGE_ENERGY_UNIT, format_energy
 from wattline.reports.export import FORMULA_START
 from wattline.reports.latex import latex
-from wattline.reports.report import Report
-from wattline.reports.sweep import FIGURES, RunGroup, Spread, Sweep, SweepRun
+from wattline.reports.report import Report, plain
+from wattline.reports.sweep import FIGURES, MARKS, OF_WORK, RunGroup, Sweep, SweepRun
 from wattline.reports.terminal import Terminal, printable
 from wattline.reports.total import Total
-from wattline.reports.verdict import format_figure, sweep_notes, sweep_verdict, with_spread
+from wattline.reports.verdict import caveats, format_figure, sweep_notes, sweep_verdict, with_spread
 
 MAX_SETTING_COLUMNS = 6
-_GUESSES = ["split_guessed", "duration_estimated", "job_guessed", "work_guessed"]
-GROUP_CAVEATS = ["simulated", *_GUESSES, "unchecked"]  # a group has each that any of its runs has
 
 
 class FigureColumn(NamedTuple):
     title: str
     write: Callable[[float | None], str]
+    work: int = 1  # the steps, samples or tokens that an energy is given for
 
 
 def figure_columns(sweep: Sweep) -> dict[str, FigureColumn]:
-    """Returns the title and the format of each of FIGURES."""
+    """Return the title and the format of each of FIGURES, in the page's units if there is one."""
     best = f"Best {sweep.ranking.label}" if sweep.ranking else "Best metric"
     per_unit = FigureColumn(f"J/{sweep.energy_unit}", format_figure)
     if PAGE_ENERGY_UNIT.get():
-        per_unit = FigureColumn(f"Energy/{sweep.energy_unit}", format_energy)
+        least_j = min(filter(None, sweep.table["unit_energy_j"]), default=0.0)
+        n, work = units.work_per_figure(sweep.energy_unit, least_j)
+        per_unit = FigureColumn(f"Energy/{work}", lambda it: format_energy(it and n * it), n)
     return {
         "best": FigureColumn(best, format_figure),
         "test": FigureColumn("On the test set", format_figure),
-        "energy_j": FigureColumn("GPU energy", format_watt_hours),
-        "duration_s": FigureColumn("Duration", format_duration),
+        "energy_j": FigureColumn("GPU energy", units.format_watt_hours),
+        "duration_s": FigureColumn("Duration", units.format_duration),
         "throughput": FigureColumn(f"{sweep.rate_unit.title()}s/s", format_figure),
         "unit_energy_j": per_unit,
     }
 
 
-def known_figures(sweep: Sweep) -> list[str]:
-    return [name for name in FIGURES if any(run.figures[name] is not None for run in sweep.runs)]
-
-
-def qualifier(runs: Sequence[SweepRun], figure: str) -> str:
-    """Returns what goes before a figure that is an estimate or a lower bound."""
-    summaries = [run.summary for run in runs if run.summary and run.figures[figure] is not None]
-    if figure == "energy_j" and summaries and all(each.energy_partial for each in summaries):
-        return "≥ "
-    estimated = any(each.duration_estimated for each in summaries)
-    return "about " if figure == "duration_s" and estimated else ""
-
-
 def figure_text(group: RunGroup, figure: str, column: FigureColumn) -> str:
-    """Writes a lone run's own figure, or a group's mean and standard deviation."""
-    if len(group.runs) == 1:
-        spread, runs = Spread.of([group.runs[0].figures[figure]]), group.runs
-    else:
-        spread, runs = group.spread(figure), group.counted
+    """Write a lone run's own figure, or a group's mean and standard deviation, with its marks."""
+    spread, runs = group.shown(figure), group.counted if group.runs[1:] else group.runs
     if not spread.n:
         return DASH
-    fewer = f" (of {spread.n})" if spread.n < len(runs) else ""
-    guessed = figure == "energy_j" and any(run.summary and run.summary.job_guessed for run in runs)
-    of_work = figure in ("throughput", "unit_energy_j") and any(run.work_guessed for run in runs)
-    marks = " †" * guessed + " ‡" * of_work
-    return qualifier(runs, figure) + with_spread(spread, column.write) + fewer + marks
+    summaries = [run.summary for run in runs if run.summary]
+    return "".join(
+        [
+            "≥ " * all(run.lacks_part_of(figure) for run in runs),
+            "about " * (figure == "duration_s" and any(it.duration_estimated for it in summaries)),
+            with_spread(spread, column.write),
+            f" (of {spread.n})" * (spread.n < len(runs)),
+            " †" * (figure == "energy_j" and any(it.job_guessed for it in summaries)),
+            " ‡" * (figure in OF_WORK and any(run.work_guessed for run in runs)),
+        ]
+    )
 
 
 def setting_text(group: RunGroup, key: str) -> str:
@@ -98,46 +84,29 @@ def sweep_json(sweep: Sweep, tariff: Tariff) -> Report:
         **sweep.ranked_by(),
         "throughput_unit": sweep.rate_unit,
         "energy_unit": sweep.energy_unit,
-        "runs": [run_record(run) for run in sweep.runs],
+        "runs": plain(sweep.table.to_dict("records")),
         "groups": [_group_record(sweep, group) for group in sweep.groups],
         "total": total.to_json(),
         "runs_lacking": total.lacking,
         "rates": asdict(tariff),
-        "verdict": "".join(sweep_verdict(sweep)),
+        "verdict": " ".join(map("".join, [sweep_verdict(sweep), *caveats(sweep)])),
         "notes": sweep_notes(sweep),
     }
 
 
-def run_record(run: SweepRun) -> Report:
-    summary = run.summary
-    marks = ("simulated", "duration_estimated", "energy_partial", "job_guessed", "unchecked")
-    return {
-        "name": run.name,
-        "config": summary.config if summary else {},
-        "status": run.state,
-        **run.figures,
-        "score": asdict(run.score) if run.score else None,
-        "gpu_model": summary.gpu_model if summary else None,
-        "power_limit_w": summary.power_limit_w if summary else None,
-        "left_out": run.left_out,
-        "work_guessed": run.work_guessed,
-        "problem": run.problem,
-        "split_guessed": run.split_guessed,
-        "best_from_percent": run.from_percent,
-    } | {mark: bool(summary and getattr(summary, mark)) for mark in marks}
-
-
 def _group_record(sweep: Sweep, group: RunGroup) -> Report:
-    config: dict[str, Any] = dict(group.settings)
+    config: Report = dict(group.settings)
     if sweep.group_by is None and (summary := group.runs[0].summary):
         config |= {k: v for k, v in summary.config.items() if k not in sweep.bookkeeping}
-    spreads = {name: group.spread(name) for name in FIGURES}
+    top = next(iter(sweep.ranked), group)
+    gaps = {it: group.spread(it).minus(top.spread(it)) for it in sweep.known if group is not top}
     return {
         "config": config,
         "runs": [run.name for run in group.runs],
         "count": len(group.counted),
-        **{name: {"mean": spread.mean, "sd": spread.sd} for name, spread in spreads.items()},
+        **{it: {"mean": group.spread(it).mean, "sd": group.spread(it).sd} for it in FIGURES},
         "best_tradeoff": group in sweep.best_tradeoffs,
+        "minus_best_group": {name: plain(gap._asdict()) for name, gap in gaps.items() if gap},
     }
 
 
@@ -155,10 +124,10 @@ def text_table(
     keys: Sequence[str] | None = None,
     figures: Sequence[str] | None = None,
 ) -> TextTable:
-    """Returns a row for each group. By default the best comes first, and all figures show."""
+    """Return a row for each group. By default the best comes first, and all figures show."""
     groups = list(dict.fromkeys([*sweep.ranked, *sweep.groups])) if groups is None else groups
     keys = (sweep.group_by or sweep.keys[:MAX_SETTING_COLUMNS]) if keys is None else keys
-    figures = known_figures(sweep) if figures is None else figures
+    figures = sweep.known if figures is None else figures
     columns = figure_columns(sweep)
     settings = [[setting_text(group, key) for key in keys] for group in groups]
     # Groups that their settings tell apart need no name.
@@ -177,12 +146,13 @@ def text_table(
         header + [columns[name].title for name in figures],
         rows,
         len(header) - sweep.grouped,
-        sweep_notes(sweep) + problems,
+        [*map("".join, caveats(sweep)), *sweep_notes(sweep), *problems],
     )
 
 
 def print_sweep(out: Terminal, sweep: Sweep) -> None:
-    table = text_table(sweep)
+    """Print the table and the verdict. A group's name stands for its settings, to save width."""
+    table = text_table(sweep, keys=() if sweep.grouped else None)
     out.table(table.header, table.rows)
     out.paragraph("".join(sweep_verdict(sweep)), style="bold")
     for note in table.notes:
@@ -218,20 +188,19 @@ def runs_frame(sweep: Sweep, runs: Sequence[SweepRun] | None = None) -> pd.DataF
     """Return a row for each run, with a column `config.KEY` for each setting that differs."""
     runs = sweep.runs if runs is None else runs
     keys = [key for key in sweep.differing if key not in (GPU_MODEL, POWER_LIMIT)]
-    table = pd.DataFrame(map(run_record, runs), dtype=object)
-    table = table.drop(columns=["config", "score"], errors="ignore").assign(**_units(sweep))
-    return table.join(_settings_frame(runs, keys))
+    table = sweep.table.loc[list(runs)].drop(columns=["config", "score"]).assign(**_units(sweep))
+    return table.reset_index(drop=True).join(_settings_frame(runs, keys))
 
 
 def groups_frame(sweep: Sweep, groups: Sequence[RunGroup]) -> pd.DataFrame:
     """Return a row for each group, with each figure's mean, standard deviation and count."""
     sizes = [(group.label, len(group.runs), len(group.counted)) for group in groups]
-    parts = [pd.DataFrame(sizes, columns=["name", "runs", "averaged"], dtype=object)]
-    parts.append(_settings_frame(groups, sweep.group_by or sweep.keys))
-    parts += [pd.DataFrame(g.spread(it) for g in groups).add_prefix(f"{it}_") for it in FIGURES]
-    runs = runs_frame(sweep, [run for group in groups for run in group.runs])
-    caveats = runs[GROUP_CAVEATS].groupby(parts[0].index.repeat(parts[0]["runs"])).any()
-    return pd.concat(parts, axis=1).assign(**_units(sweep)).join(caveats)
+    names = pd.DataFrame(sizes, columns=["name", "runs", "averaged"], dtype=object)
+    columns = [f"{figure}_{part}" for figure in FIGURES for part in ("mean", "sd", "n")]
+    means = sweep.means.loc[list(groups)][columns].reset_index(drop=True).assign(**_units(sweep))
+    marks = sweep.table.loc[[run for group in groups for run in group.runs]][list(MARKS)]
+    marks = marks.groupby(names.index.repeat(names["runs"])).any()
+    return names.join([_settings_frame(groups, sweep.group_by or sweep.keys), means, marks])
 
 
 def _settings_frame(rows: Sequence[SweepRun | RunGroup], keys: Sequence[str]) -> pd.DataFrame:
@@ -246,6 +215,12 @@ def _units(sweep: Sweep) -> Report:
 
 
 def as_csv(table: pd.DataFrame) -> str:
-    """Write a table with all its digits, and with no text that a spreadsheet would run."""
+    """Write a table with all its digits, and with no text that a spreadsheet would run.
+
+    From a page in watt-hours, each column of joules also comes in those, as `energy_wh`.
+    """
+    if PAGE_ENERGY_UNIT.get() == "Wh":
+        joules = table.filter(regex=r"^\w*energy_j(_mean|_sd)?$").astype(float)
+        table = table.join(joules.rename(columns=lambda it: it.replace("_j", "_wh")) / J_PER_WH)
     text = table.replace(FORMULA_START, "'", regex=True).to_csv(index=False, lineterminator="\n")
     return text.encode(errors="replace").decode()

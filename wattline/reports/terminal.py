@@ -26,13 +26,31 @@ class Terminal:
             self.say(line, style)
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        """Print an empty line and a table. With no rows, print nothing."""
+        """Print an empty line and a table. With no rows, print nothing.
+
+        No figure is broken across lines. The columns that do not fit follow in another table,
+        which repeats the first. Only a text of over half the terminal's width is folded.
+        """
+        from rich.cells import cell_len
         from rich.table import Table
 
-        table = Table(*map(printable, header), box=None, pad_edge=False)
-        for place, column in enumerate(table.columns):
-            column.justify, column.overflow = "right" if place else "left", "fold"
-        for row in rows:
-            table.add_row(*map(printable, row))
-        if table.row_count:
+        lines = [list(map(printable, row)) for row in [header, *rows]]
+        room = self._console.width
+        widths = [
+            min(max(map(cell_len, [*title.split(), title[:9], *cells, " "])), room // 2 - 1)
+            for title, *cells in zip(*lines, strict=True)
+        ]
+        parts = [[0]]
+        for place in range(1, len(widths)):
+            if sum(widths[it] + 2 for it in parts[-1]) + widths[place] > room:
+                parts.append([0])
+            parts[-1].append(place)
+        for part in parts if lines[1:] else ():
+            table = Table(box=None, pad_edge=False)
+            roomy = sum(max(cell_len(line[it]) for line in lines) + 2 for it in part) <= room + 2
+            for it in part:
+                table.add_column(lines[0][it], overflow="fold", width=None if roomy else widths[it])
+                table.columns[-1].justify = "right" if it else "left"
+            for line in lines[1:]:
+                table.add_row(*(line[it] for it in part))
             self._console.print("", table)

@@ -1,10 +1,13 @@
-"""Says in a sentence or two which runs did best. A difference that may be chance is a tie."""
+"""Says in a few sentences which runs did best, how sure that is, and what was left out."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
+from statistics import fmean
+
+import pandas as pd
 
 from wattline.analysis.metrics.names import spelled
+from wattline.analysis.scores.spread import Spread
 from wattline.analysis.units import (
     J_PER_WH,
     counted,
@@ -13,11 +16,25 @@ from wattline.analysis.units import (
     format_watt_hours,
 )
 from wattline.reports.report import Report
-from wattline.reports.sweep import UNFINISHED, RunGroup, Spread, Sweep, SweepRun, simulated_remark
+from wattline.reports.siblings import UNFINISHED
+from wattline.reports.sweep import RunGroup, Sweep, simulated_remark
 
 FEW_RUNS = 3  # so few can be judged one by one
 MAX_NAMED = 3
+MAX_NAMED_LEFT_OUT = 10  # for each reason; the table marks them all
+LIVE = UNFINISHED["running"]
 NO_SCORE = "These runs have no loss or score to hold their energy against."
+# The notes under a table, by the column of `Sweep.table` that marks the runs which they count.
+MARK_NOTES = {
+    "best_from_percent": "Score converted from percent",
+    "unchecked": "Reading of the log unchecked",
+    "split_guessed": "Split of the score guessed",
+    "unranked": "Score only from the test set or single batches, and not ranked",
+    "energy_partial": "Energy only partly read, and not averaged",
+    "job_guessed": "Job's span or GPUs guessed (†)",
+    "work_guessed": "Meaning of a logged rate or count guessed (‡)",
+    "duration_estimated": "Duration estimated",
+}
 
 
 class Winner(str):
@@ -49,10 +66,10 @@ def with_spread(spread: Spread, write: Callable[[float | None], str]) -> str:
     return f"{number} ± {sd:,.{len(number.partition('.')[2])}f} {unit}".strip()
 
 
-def _names(names: Sequence[str]) -> Verdict:
-    shown: list[str] = [Winner(name) for name in names[:MAX_NAMED]]
-    if len(names) > MAX_NAMED:
-        shown[-1] = f"{len(names) - MAX_NAMED + 1} more"
+def _names(names: Sequence[str], most: int = MAX_NAMED) -> Verdict:
+    shown: list[str] = [Winner(name) for name in names[:most]]
+    if len(names) > most:
+        shown[-1] = f"{len(names) - most + 1} more"
     comma = "; " if any("," in name for name in names) else ", "
     pieces = [piece for name in shown for piece in (name, comma)][:-1]
     if len(shown) > 1:
@@ -60,23 +77,19 @@ def _names(names: Sequence[str]) -> Verdict:
     return pieces
 
 
-def _tie_test(sweep: Sweep, figure: str) -> Callable[[RunGroup, RunGroup], bool]:
-    """Returns a test of whether two groups' means are too close to call.
+def _tie(figure: str, first: RunGroup, second: RunGroup) -> bool:
+    """Whether two means look the same, or differ by no more than chance or the sensor explains."""
+    one, other = first.spread(figure), second.spread(figure)
+    margin = gap.high - gap.mean if (gap := one.minus(other)) else 0.0
+    if figure == "energy_j":
+        margin = max(margin, math.hypot(_uncertainty_j(first), _uncertainty_j(second)))
+    same_as_shown = format_value(one.mean) == format_value(other.mean)
+    return same_as_shown or abs((one.mean or 0) - (other.mean or 0)) <= margin
 
-    A group of one run is given the spread that the repeated configurations have.
-    """
-    known = [sd for group in sweep.configurations if (sd := group.spread(figure).sd) is not None]
-    usual_sd = math.hypot(*known) / math.sqrt(len(known) or 1)
 
-    def ties(*pair: RunGroup) -> bool:
-        first, second = (group.spread(figure) for group in pair)
-        margin = math.hypot(*(usual_sd if it.sd is None else it.sd for it in (first, second)))
-        if figure == "energy_j":
-            margin = max(margin, math.hypot(*(group.energy_uncertainty_j for group in pair)))
-        same_as_shown = format_value(first.mean) == format_value(second.mean)
-        return same_as_shown or abs((first.mean or 0) - (second.mean or 0)) <= margin
-
-    return ties
+def _uncertainty_j(group: RunGroup) -> float:
+    """Return the mean of its runs'. More seeds do not shrink it, as they may share one sensor."""
+    return fmean(run.summary.energy_uncertainty_j or 0 for run in group.counted if run.summary)
 
 
 def _score(group: RunGroup) -> str:
@@ -93,124 +106,144 @@ def verdict(sweep: Sweep, comparison: Report | None, target_given: bool = False)
     Groups, and more than a few runs, are judged by their best score. Single runs that are
     compared are judged by the energy that they took to reach the target.
     """
-    many = sweep.grouped or sum(not run.problem for run in sweep.runs if run.summary) > FEW_RUNS
+    many = sweep.grouped or len(sweep.read) > FEW_RUNS
     paragraphs = [sweep_verdict(sweep)] if not comparison or (sweep.ranking and many) else []
     if comparison and (target_given or not (paragraphs and sweep.grouped)):
         paragraphs.append(target_verdict(comparison))
-    return paragraphs
+    return paragraphs + caveats(sweep)
 
 
 def sweep_verdict(sweep: Sweep) -> Verdict:
-    """Says which group scores best, and which one is nearly as good on less energy."""
+    """Say which group scores best, by how much, and which is nearly as good on less energy."""
     if sweep.ranking is None:
         return [NO_SCORE]
-    metric = sweep.ranking.label + guess_remark([run for run in sweep.runs if run.summary])
+    metric = sweep.ranking.label + guess_remark(sweep.table.loc[list(sweep.read)])
     if not sweep.ranked:
         return [f"No run with {metric} has finished, so there is no verdict."]
-    top, ties = sweep.ranked[0], _tie_test(sweep, "best")
-    tied = [group for group in sweep.ranked if ties(top, group)]
-    energy = f", on {_energy(top)}" if top.spread("energy_j").n else ""
-    if len(sweep.ranked) == 1:
-        return [Winner(top.label), f" reached {metric} {_score(top)}{energy}."]
-    repeated = any(group.spread("best").n > 1 for group in sweep.configurations)
-    if len(tied) > 1:
-        varied = "runs" if sweep.group_by else "seeds"  # chosen keys may mix configurations
-        why = f", within the {varied}' spread" if repeated else ""
-        pieces = [*_names([group.label for group in tied]), f" tie for the best {metric}"]
-        return [*pieces, f" ({_score(top)}){why}.", *_cheapest_of(sweep, tied)]
-    pieces = [Winner(top.label), f" has the best {metric}: {_score(top)}{energy}."]
-    if not repeated:
-        pieces.append(" No configuration was repeated, so another seed may change the order.")
-    return pieces + _cheaper_choice(sweep, top)
+    top, *others = sweep.ranked
+    figures = _score(top) + (f", on {_energy(top)}" if top.spread("energy_j").n else "")
+    if (test := top.spread("test")).n and test != top.spread("best"):
+        figures += f". On the test set it scores {with_spread(test, format_figure)}"
+    if not others:
+        return [Winner(top.label), f" reached {metric} {figures}."]
+    tied = [top, *(group for group in others if _tie("best", top, group))]
+    pieces = [Winner(top.label), f" has the best {'mean ' * sweep.grouped}{metric}: {figures}."]
+    pieces += _lead(top, others[0])
+    if len(tied) == 1:
+        return pieces + _cheaper_choice(sweep, top)
+    varied = "seeds" if sweep.group_by is None else "runs"  # chosen keys may mix configurations
+    pieces += [f" There are too few {varied} to tell ", *_names([it.label for it in tied])]
+    return [*pieces, " apart.", *_cheapest_of(tied)]
 
 
-def _cheapest_of(sweep: Sweep, tied: Sequence[RunGroup]) -> Verdict:
+def _lead(top: RunGroup, second: RunGroup) -> Verdict:
+    """Say how far the best group is ahead of the next, with the interval that the seeds give."""
+    if not (gap := top.spread("best").minus(second.spread("best"))):
+        lone = top if top.spread("best").n < 2 else second
+        text = " has one seed, which is too few to tell: another seed may change the order."
+        return [" ", Winner(lone.label), text]
+    margin = gap.high - gap.mean
+    digits = max(2 - math.floor(math.log10(abs(gap.mean) + margin or 1)), 0)
+    lead, low, high = (f"{abs(gap.mean) + it:,.{digits}f}" for it in (0, -margin, margin))
+    interval = f" by {lead} (95% confidence interval {low} to {high})."
+    return [" It leads ", Winner(second.label), interval]
+
+
+def _cheapest_of(tied: Sequence[RunGroup]) -> Verdict:
     measured = [group for group in tied if group.spread("energy_j").n]
     measured.sort(key=lambda group: group.spread("energy_j").mean or 0)
     if len(measured) < 2:
         return []
-    ties = _tie_test(sweep, "energy_j")
-    cheapest = [group for group in measured if ties(measured[0], group)]
+    least = measured[0]
+    cheapest = [group for group in measured if _tie("energy_j", least, group)]
     among = "those with a known energy" if len(measured) < len(tied) else "these"
     if len(cheapest) == len(measured):
-        return [f" The energy of {among} is a tie too; the least is {_energy(measured[0])}."]
+        return [f" The energy of {among} is a tie too; the least is {_energy(least)}."]
     verb = "takes" if len(cheapest) == 1 else "tie for"
     against = next(group for group in measured if group not in cheapest)
-    return [
-        f" Of {among}, ",
-        *_names([group.label for group in cheapest]),
-        f" {verb} the least energy: {_energy(measured[0])}, against {_energy(against)}.",
-    ]
+    text = f" {verb} the least energy: {_energy(least)} for a score of {_score(least)}"
+    names = _names([group.label for group in cheapest])
+    return [f" Of {among}, ", *names, f"{text}, against {_energy(against)}."]
 
 
 def _cheaper_choice(sweep: Sweep, top: RunGroup) -> Verdict:
-    ties, top_j = _tie_test(sweep, "energy_j"), top.spread("energy_j").mean
-    cheaper = [group for group in sweep.best_tradeoffs if top_j and not ties(top, group)]
-    if not (cheaper and top_j):
-        return []
-    saved = 1 - (cheaper[-1].spread("energy_j").mean or 0) / top_j
-    choice = cheaper[-1]
-    return [" ", Winner(choice.label), f" scores {_score(choice)} on {saved:.0%} less energy."]
+    top_j = top.spread("energy_j").mean
+    for choice in reversed(sweep.best_tradeoffs):
+        if top_j and not _tie("energy_j", top, choice):
+            saved = 1 - (choice.spread("energy_j").mean or 0) / top_j
+            text = f" scores {_score(choice)} on {saved:.0%} less energy."
+            return [" ", Winner(choice.label), text]
+    return []
+
+
+def caveats(sweep: Sweep) -> list[Verdict]:
+    """Name the runs that are left out, and those that count though they differ from the rest."""
+    names: dict[str, list[str]] = {}
+    for run in (run for run in sweep.runs if run.summary or run.problem):
+        if run.left_out:
+            what = f"Left out ({run.left_out})"
+        elif run.resumed_from:
+            what = "Resumed from another job's checkpoint, so not ranked on energy"
+        elif run.counts:
+            what = "Counted by choice"
+        elif run.short:
+            what = "Counted, as it seems to have stopped early once its score stalled"
+        else:
+            continue
+        names.setdefault(what, []).append(run.name)
+    return [[f"{what}: ", *_names(it, MAX_NAMED_LEFT_OUT), "."] for what, it in names.items()]
 
 
 def sweep_notes(sweep: Sweep) -> list[str]:
-    """Returns what a reader must know about how the figures were made."""
-    summaries = [run.summary for run in sweep.runs if run.summary]
-    reasons = Counter(run.left_out for run in sweep.runs if run.left_out)
-    left_out = ", ".join(f"{counted(n, 'run')} {reason}" for reason, n in reasons.items())
+    """Return what a reader must know about how the figures were made."""
     notes = [f"{remark}."] if (remark := simulated_remark(sweep)) else []
     if sweep.grouped:
         ignored = sweep.bookkeeping if sweep.group_by is None else []
         more = f" and {len(ignored) - 4} more" if len(ignored) > 4 else ""
         over = f", over runs that differ in {', '.join(ignored[:4])}{more}" if ignored else ""
         notes.append(f"Figures are mean ± sample standard deviation{over}.")
-    if left_out:
-        notes.append(f"Not averaged or ranked: {left_out}.")
-    counts = {
-        "Far fewer steps than the other seeds, yet averaged": sum(
-            run.short and not run.left_out for run in sweep.runs
-        ),
-        "Score converted from percent": sum(run.from_percent for run in sweep.runs),
-        "Reading of the log unchecked": sum(run.unchecked for run in sweep.runs),
-        "Split of the score guessed": sum(
-            run.split_guessed and not run.unchecked for run in sweep.runs
-        ),
-        "Score only from the test set or single batches, and not ranked": sum(
-            run.figures["best"] is None and sweep.ranking.key in run.summary.scores
-            for run in sweep.runs
-            if run.summary and sweep.ranking
-        ),
-        "Energy only partly read, and not averaged": sum(s.energy_partial for s in summaries),
-        "Job's span or GPUs guessed (†)": sum(s.job_guessed for s in summaries),
-        "Meaning of a logged rate or count guessed (‡)": sum(
-            run.work_guessed for run in sweep.runs
-        ),
-        "Duration estimated": sum(s.duration_estimated for s in summaries),
-    }
-    return notes + [f"{what}: {counted(n, 'run')}." for what, n in counts.items() if n]
+    table, key = sweep.table, sweep.ranking and sweep.ranking.key
+    counts = table[[mark for mark in MARK_NOTES if mark in table]].sum()
+    counts["split_guessed"] = (table["split_guessed"] > table["unchecked"]).sum()
+    counts["unranked"] = sum(
+        run.figures["best"] is None and key in it.scores for run, it in sweep.read.items()
+    )
+    found = {text: counts[mark] for mark, text in MARK_NOTES.items()}
+    return notes + [f"{text}: {counted(n, 'run')}." for text, n in found.items() if n]
 
 
-def guess_remark(runs: Sequence[SweepRun | Report]) -> str:
-    """Says in how many runs the reading, or else the score's split, is a guess."""
+def guess_remark(runs: pd.DataFrame) -> str:
+    """Say in how many runs the reading, or else the score's split, is a guess."""
     for key, words in (("unchecked", "reading unchecked"), ("split_guessed", "split guessed")):
-        if count := sum(it[key] if isinstance(it, dict) else getattr(it, key) for it in runs):
+        if count := runs[key].sum():
             return f" ({words}{f' in {count} of {len(runs)} runs' * (count < len(runs))})"
     return ""
 
 
 def target_verdict(result: Report) -> Verdict:
-    """Says which run of a comparison reached the target on the least energy."""
+    """Say which run of a comparison reached the target on the least energy, and which never did."""
     if result["target"] is None:
         return [NO_SCORE]
     goal = f"{result['split']} {spelled(result['metric'])} {format_value(result['target'])}"
-    goal += guess_remark(result["runs"])
+    goal += guess_remark(pd.DataFrame(result["runs"], dtype=object))
     reached = [run for run in result["runs"] if run["target_reached"]]
-    known = [run for run in reached if run["target_energy_j"] is not None]
-    known.sort(key=lambda run: run["target_energy_j"])
     if not reached:
         return [f"No run reached {goal}."]
+    pieces = _least_energy(reached, goal)
+    missed = [run for run in result["runs"] if run["target_reached"] is False]
+    for is_live, words in ((False, "Never reached by"), (True, "Not reached so far by")):
+        if names := [it["name"] for it in missed if (it["left_out"] == LIVE) == is_live]:
+            pieces += [f" {words} ", *_names(names, MAX_NAMED_LEFT_OUT), "."]
+    return pieces
+
+
+def _least_energy(reached: Sequence[Report], goal: str) -> Verdict:
+    known = [run for run in reached if run["target_energy_j"] is not None]
+    # A run that is left out wins only if no other can. A live one's way to the target is final.
+    known = [run for run in known if run["left_out"] in (None, LIVE)] or known
+    known.sort(key=lambda run: run["target_energy_j"])
     if not known:
-        why = "the energy is unknown, as no power readings are tied to their logs"
+        why = "the energy is unknown, as no power readings cover their logs from the start"
         return [f"{len(reached)} of these runs reached {goal}; {why}."]
     least_j = known[0]["target_energy_j"]
     tied = [
@@ -227,8 +260,6 @@ def target_verdict(result: Report) -> Verdict:
         if len(known) > 1:
             text += f", against {format_energy(known[1]['target_energy_j'])}"
             text += f" for {known[1]['name']}"
-    if unknown := len(reached) - len(known):
+    if unknown := sum(run["target_energy_j"] is None for run in reached):
         text += f" ({unknown} more reached it on unknown energy)"
-    states = {run["name"]: UNFINISHED.get(run["status"]["state"]) for run in tied}
-    names = [f"{name} ({state})" if state else name for name, state in states.items()]
-    return [*_names(names), f"{text}."]
+    return [*_names([run["name"] for run in tied]), f"{text}."]

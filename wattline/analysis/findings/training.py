@@ -8,7 +8,7 @@ from wattline.analysis.clocks.alignment import counting_markers
 from wattline.analysis.energy import pace
 from wattline.analysis.energy.cost import has_times, spent_j
 from wattline.analysis.findings.grid import Finding, ReadingGrid
-from wattline.analysis.metrics.names import prominence
+from wattline.analysis.metrics.metric import main_losses
 from wattline.analysis.timeline import Metric
 from wattline.analysis.units import (
     format_about,
@@ -34,20 +34,13 @@ MIN_SLOWDOWN = 0.15
 EARLY, MIDDLE, LATE = (0.1, 0.3), (0.6, 0.8), (0.8, 1.0)  # fractions of the way through
 
 
-def _losses(grid: ReadingGrid) -> list[Metric]:
-    """Return the loss series: the main loss first, and train before eval."""
-    found = [m for m in grid.timeline.metrics if m.row.endswith("loss") or m.row.startswith("loss")]
-    found = [metric for metric in found if "scale" not in metric.row and metric.direction <= 0]
-    return sorted(found, key=lambda m: (prominence(m.row), m.id.split != "train", -len(m.curve)))
-
-
 def has_loss(grid: ReadingGrid) -> bool:
-    return bool(_losses(grid))
+    return bool(main_losses(grid.timeline.metrics))
 
 
 def diverged_at(grid: ReadingGrid) -> float:
     """Return the position from which the main loss is never finite again, or else infinity."""
-    for metric in _losses(grid)[:1]:
+    for metric in main_losses(grid.timeline.metrics)[:1]:
         missing = metric.series.missing
         if len(missing) and len(missing) == len(metric.curve) - missing[0]:
             return metric.curve.point(int(missing[0])).at
@@ -56,7 +49,7 @@ def diverged_at(grid: ReadingGrid) -> float:
 
 def nan_loss(grid: ReadingGrid) -> Finding | None:
     """Find a main loss that became NaN or infinite."""
-    losses = _losses(grid)
+    losses = main_losses(grid.timeline.metrics)
     main = (m for m in losses if m.row == losses[0].row and len(m.series.missing))
     if (metric := next(main, None)) is None:
         return None
@@ -78,7 +71,7 @@ def nan_loss(grid: ReadingGrid) -> Finding | None:
 
 def loss_spike(grid: ReadingGrid) -> Finding | None:
     """Find a train loss that jumped far above its recent values."""
-    losses = [metric for metric in _losses(grid) if metric.id.split == "train"]
+    losses = [metric for metric in main_losses(grid.timeline.metrics) if metric.id.split == "train"]
     for metric in [metric for metric in losses if metric.row == losses[0].row][:MAX_LOSSES]:
         if spike := _worst_spike(metric, has_times(grid.timeline, metric)):
             row, usual = spike
@@ -218,7 +211,7 @@ def _paces(grid: ReadingGrid) -> Iterator[tuple[str, list[float], Span, str]]:
         markers = counting_markers(placement.source, "step")
         if markers and len(markers[1]) >= MIN_PACE_POINTS and placement.parsed.timed:
             yield _pace_of(markers[1].starts_s, None, placement.scale, "power_w")
-    for metric in filter(steady, _losses(grid)):
+    for metric in filter(steady, main_losses(grid.timeline.metrics)):
         series = metric.series
         if metric.id.split == "train" and series.has("time_s") and series.has("step"):
             times_s, steps = series.keys("time_s"), series.keys("step")

@@ -24,6 +24,7 @@ from wattline.columns.series import Series
 MANY_RESTARTS = 200  # in one file; steps that go back more often may be those of ranks in turn
 MAX_ATTEMPTS = 2_000  # in one file; past this, only the longest pauses divide it, with a warning
 PAUSE_GAPS = 5  # times the usual time between two points
+LATE_STRIDES = 5  # a log starts late if its first step is this many of its strides from 0
 MIN_ROWS = 2
 MIN_SILENCE_S = 1800.0
 
@@ -115,6 +116,18 @@ def find_trainings(
         if trainings:
             found.append(trainings)
     return found
+
+
+def start_step(trainings: Sequence[Sequence[Training]]) -> float:
+    """Return the step or epoch of the checkpoint that a run's logs begin from, or else 0.
+
+    A log begins from one if it says so, or if its first line comes far later than its pace implies.
+    """
+    firsts = [each[0].attempts[0] for each in trainings]
+    said = any(says_resumed(event) for it in firsts for event in it.placement.parsed.events)
+    strides = 1.5 if said else LATE_STRIDES
+    late = [it for it in firsts if it.steps[0] > strides * (usual_gap(it.steps) or np.inf)]
+    return min(it.checkpoint_step for it in late) if late and len(late) == len(firsts) else 0
 
 
 def _attempts(placement: Placement, resumed: bool) -> Iterator[Attempt]:

@@ -136,6 +136,13 @@ def best_first(metrics: Sequence[Metric]) -> list[Metric]:
     return sorted(metrics, key=key)
 
 
+def main_losses(metrics: Sequence[Metric]) -> list[Metric]:
+    """Return the loss series: the main loss first, and train before eval."""
+    found = [m for m in metrics if m.row.endswith("loss") or m.row.startswith("loss")]
+    found = [metric for metric in found if "scale" not in metric.row and metric.direction <= 0]
+    return sorted(found, key=lambda m: (prominence(m.row), m.id.split != "train", -len(m.curve)))
+
+
 def _by_line(placement: Placement) -> PiecewiseScale:
     """Map a file's line numbers to the timeline, between the lines that have a time or step."""
     everything = list(placement.parsed.series.values())

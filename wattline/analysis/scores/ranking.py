@@ -34,6 +34,7 @@ class Score:
     standing: tuple[object, ...] = ()  # see `Metric.standing`
     basis: int = 0  # see `Metric.basis`
     best: BestScore | None = None  # by its own direction
+    since_best: int = 0  # how many points it logged after that one
 
 
 Scores = Mapping[MetricKey, Score]
@@ -94,6 +95,7 @@ def find_scores(timeline: Timeline) -> dict[MetricKey, Score]:
                 metric.standing[1:],
                 metric.basis,
                 best_score(timeline, metric),
+                len(metric.curve) - 1 - extremes[metric.direction > 0].row,
             )
     return scores
 
