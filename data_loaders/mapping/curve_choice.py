@@ -30,6 +30,8 @@ def choose_curves(log: LogOrder) -> None:
             is_tally = number.hint in ("count", "step") and number.label and not number.duration
             is_tally = is_tally and number.behaviour.wanders
             fits = number.hint == "measure" or ((is_quantity or is_tally) and line.is_placed)
+            is_amount = number.hint == "count" and vocabulary.AMOUNT.search(number.label)
+            fits = fits or bool(is_amount and 2 * number.behaviour.rises > number.behaviour.values)
             is_free = number.role == "ignore" and not (given or _SETTING.fullmatch(number.label))
             if given == "curve" or (has_curves and fits and is_free):
                 number.role = "curve"

@@ -5,6 +5,7 @@ import re
 from wattline.data_loaders.mapping.reading import LineReading, NumberReading
 from wattline.data_loaders.mapping.words import COUNTERS, GROUP_KEY
 from wattline.data_loaders.names import EPOCH_KEYS, words
+from wattline.data_loaders.vocabulary import AMOUNT
 
 MAX_GROUPS, MAX_RANKS = 200, 64
 _MAX_TITLE_WORDS = 12  # a longer line with no measurement only mentions an epoch
@@ -92,7 +93,7 @@ def _by_values(line: LineReading) -> None:
         if is_group and 1 < seen.distinct <= MAX_GROUPS:
             number.role = "group"
         elif not line.is_placed and _may_count(number) and seen.rises > 0.6 * seen.values:
-            number.role = "step"
+            number.role = "ignore" if AMOUNT.search(number.label) else "step"
 
 
 def _take_count_for_epoch(line: LineReading, lines: list[LineReading]) -> None:

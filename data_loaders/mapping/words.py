@@ -54,6 +54,7 @@ _FUNCTION_WORD = re.compile(r"(?i)\b(?:in|at|of|to|from|for|after|by|than|and|th
 _COUNTED = re.compile(r"(?i) ?(?:th )?(batch|step|iteration|iter|epoch)(e?s)?\b")
 _BEFORE_COUNT = re.compile(r"(?i)\b(?:trained|after|processed|ran|of|over)\W*$")
 _NAME_AFTER = re.compile(r" ((?:[A-Za-z.]{1,9} )?[A-Za-z]{2,12})(?:[,;]|\Z(?<!\s))")
+_AMOUNT_AFTER = re.compile(r"(?i) (tokens|samples|examples|images|frames|flops) ?(?:[,;|)]|$)")
 _RATE = re.compile(r" ?\(?([A-Za-z]{0,12} ?/ ?[a-z]{1,9})\b(?! ?[:=]| $)")
 _JOINT = re.compile(r"(?<![\w@.-])[\w@.-]{1,30}+(?:(?: ?/ ?| and )[\w@.-]{1,30}+)+")
 _NEW_RATE = re.compile(r"(?i)(?:learning.rate|\blr)(?: [a-z]{1,12}){0,2} to:? $")
@@ -284,6 +285,8 @@ class _LineReader:
         last = next((it for it in self._numbers[at - 1 :: -1] if it.hint == "measure"), None)
         if _NEW_RATE.search(gap):
             return "lr"
+        if not text and (amount := _AMOUNT_AFTER.match(self._gaps[at + 1])):
+            return amount[1]  # as in `(4096 tokens)`
         after = None if self._is_whole[at] else _NAME_AFTER.match(self._gaps[at + 1])
         if after and vocabulary.is_metric(after[1]) and not vocabulary.is_metric(text):
             return after[1]  # as in `0.25 loss, 0.75 accuracy`

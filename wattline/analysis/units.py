@@ -51,11 +51,15 @@ def format_watt_hours(energy_j: float) -> str:
 def work_per_figure(unit: str, energy_j: float) -> tuple[int, str]:
     """Return how many steps, samples or tokens to give the energy of, and that amount in words.
 
-    One sample takes millionths of a watt-hour, so a page in Wh gives the energy of many.
+    One sample takes millionths of a watt-hour, so a page in Wh gives the energy of many. So
+    does a page in joules for what takes under a microjoule, as a FLOP does.
     """
-    if PAGE_ENERGY_UNIT.get() != "Wh" or not 0 < energy_j < 0.1 * J_PER_WH:
+    least_j = 0.1 * J_PER_WH if PAGE_ENERGY_UNIT.get() == "Wh" else 1e-6
+    if not 0 < energy_j < least_j:
         return 1, unit
-    return (1000, f"1k {unit}s") if energy_j >= 1e-4 * J_PER_WH else (10**6, f"1M {unit}s")
+    power = math.ceil(math.log(least_j / energy_j, 1000))
+    amount = f"1{'kMBT'[power - 1]}" if power < 5 else f"1e{3 * power}"
+    return 1000**power, f"{amount} {unit}s"
 
 
 @_dash_if_unknown

@@ -19,6 +19,7 @@ from wattline.analysis.units import (
     format_value,
     format_watt_hours,
     listed,
+    work_per_figure,
 )
 from wattline.reports.report import Report
 from wattline.reports.terminal import Terminal
@@ -115,7 +116,9 @@ def _bill_text(report: Report) -> list[str]:
 
 
 def _cost_text(cost: Report) -> str:
-    return f"{format_energy(cost['energy_j'])} a {cost['per']}: {cost['basis']}"
+    count, work = work_per_figure(cost["per"], cost["energy_j"])
+    each = "a" if count == 1 else "for"
+    return f"{format_energy(count * cost['energy_j'])} {each} {work}: {cost['basis']}"
 
 
 def _energy(energy_j: float | None) -> str:

@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wattline.analysis.energy import pace
-from wattline.analysis.energy.cost import UnitCost, energy_uncertainty_j, has_times, unit_costs
+from wattline.analysis.energy.cost import (
+    USUAL_UNITS,
+    UnitCost,
+    energy_uncertainty_j,
+    has_times,
+    unit_costs,
+)
 from wattline.analysis.energy.sensor import NoCorrection, correct
 from wattline.analysis.gpus.meter import MIN_COVERAGE
 from wattline.analysis.job.attempts import start_step
@@ -67,6 +73,7 @@ class Summary:
     last_step: float | None = None
     start_step: float = 0  # or epoch: that of the checkpoint from which its logs begin
     diverged: bool = False  # its main loss became NaN or infinite for good
+    count_names: tuple[str, ...] = ()  # its logged values that rise, such as "tokens"
     quantities: tuple[str, ...] = ()  # those that its GPUs' logs hold
     problem: str | None = None  # why none of its files can be read
     unchecked: bool = False  # a file is read by a guess that nobody has confirmed
@@ -115,11 +122,12 @@ def summarize(timeline: Timeline) -> Summary:
         gpu_stretches=tuple(gpu_stretches(timeline)),
         job_guessed=bool(timeline.job and timeline.job.guessed),
         rates={unit: rate for unit, (rate, _) in rates.items() if rate > 0},
-        unit_energy_j={cost.per: cost.energy_j for cost in costs},
+        unit_energy_j={cost.per: cost.energy_j for cost in costs if cost.per in USUAL_UNITS},
         guessed_units=(*guessed, *(cost.per for cost in costs if cost.guessed)),
         last_step=max((series.bounds(series.step_key)[1] for series in stepped), default=None),
         start_step=start_step(timeline.trainings),
         diverged=bool(losses) and not np.isfinite(losses[0].series.track.values[-1]),
+        count_names=tuple({it.name: 0 for it in timeline.counts if not it.is_step}),
         quantities=tuple({q: 0 for g in timeline.gpus for part in g.parts for q in part.readings}),
         problem=why_unreadable(timeline),
         unchecked=is_unchecked(timeline),

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import Literal
 
 import numpy as np
 
@@ -22,7 +21,9 @@ from wattline.columns.column import Floats
 MAX_CURRENCY_CHARS = 8
 SENSOR_ERROR = 0.03  # an allowance for the sensor itself; see docs/sweeps.md
 
-Unit = Literal["step", "sample", "token"]
+USUAL_UNITS = ("step", "sample", "token")
+
+Unit = str  # one of those, or what any other logged count counts
 
 
 @dataclass(frozen=True)
@@ -96,23 +97,25 @@ class UnitCost:
 
 
 def unit_costs(timeline: Timeline, correction: Correction | NoCorrection) -> list[UnitCost]:
-    """Return the energy per step, sample and token, each by the most direct method available."""
+    """Return the energy per step, sample, token or other count, each by its most direct method."""
     group = timeline.phased
     marked = group and group.meter and not group.inferred and len(group.gpus) == len(timeline.gpus)
     train_w = best_by_kind(timeline, correction)["train"].power_w if marked else None
     methods = [
         chain(_by_markers(timeline, correction, train_w), _by_steps(timeline, "step")),
         chain(
-            _by_count(timeline, "sample", pace.SAMPLE_COUNT),
+            _by_count(timeline, "sample"),
             _by_rate(timeline, "sample", pace.SAMPLE_RATE, train_w),
             _by_steps(timeline, "sample"),
         ),
         chain(
-            _by_count(timeline, "token", pace.TOKEN_COUNT),
+            _by_count(timeline, "token"),
             _by_rate(timeline, "token", pace.TOKEN_RATE, train_w),
         ),
     ]
-    return [cost for method in methods if (cost := next(method, None))]
+    units = dict.fromkeys(pace.unit_of(it.metric) for it in timeline.counts if not it.is_step)
+    others = [_by_count(timeline, unit) for unit in units if unit not in USUAL_UNITS]
+    return [cost for method in (*methods, *others) if (cost := next(method, None))]
 
 
 def _by_markers(
@@ -162,10 +165,11 @@ def _by_steps(timeline: Timeline, per: Unit) -> Iterator[UnitCost]:
                 )
 
 
-def _by_count(timeline: Timeline, per: Unit, pattern: re.Pattern[str]) -> Iterator[UnitCost]:
+def _by_count(timeline: Timeline, per: Unit) -> Iterator[UnitCost]:
     """Divide energy by the rise of a logged count, such as `consumed_samples`."""
-    for metric in pace.named(timeline, pattern):
-        yield from _by_progress(timeline, metric, per, metric.curve.values)
+    for count in timeline.counts:
+        if not count.is_step and pace.unit_of(count.metric) == per:
+            yield from _by_progress(timeline, count.metric, per, count.against(count.metric).keys)
 
 
 def _by_progress(timeline: Timeline, metric: Metric, per: Unit, done: Floats) -> Iterator[UnitCost]:
@@ -185,9 +189,8 @@ def _by_progress(timeline: Timeline, metric: Metric, per: Unit, done: Floats) ->
     if first < last and (count := float(done[last] - done[first])) > 0:
         energy_j = spent_j(timeline, metric, curve.point(first).at, curve.point(last).at)
         if energy_j:
-            basis = (
-                f"all energy while the log counted {format_count(count)} {per}s, over that count"
-            )
+            amount = format_value(count) if count >= 1e12 else format_count(count)
+            basis = f"all energy while the log counted {amount} {per}s, over that count"
             yield UnitCost(per, energy_j / count, basis)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.columns.arrays import spread_rows, usual_gap
+from wattline.data_loaders.names import words
 
 MEDIAN_ROWS = 512
 MAX_STEPS_PER_S = 2000.0  # no GPU takes steps faster
@@ -24,8 +25,8 @@ ANY_RATE = re.compile(
     f"{SAMPLE_RATE.pattern}|{TOKEN_RATE.pattern}|ups|speed|throughput"
     f"|{_WHERE}{_STEPS}{_A_SECOND}{_WHOSE}"
 )
-SAMPLE_COUNT = re.compile(f"{_WHERE}(?:consumed_{_SAMPLES}|{_SAMPLES}_seen)")
-TOKEN_COUNT = re.compile(f"{_WHERE}(?:consumed_{_TOKENS}|{_TOKENS}_seen)")
+_COUNTED = {"sample": _SAMPLES, "token": _TOKENS, "FLOP": "flop?s?"}
+_SO_FAR = re.compile(r"n|num|total|seen|consumed|trained|processed|cumulative|global|count")
 _ONE_GPU = re.compile(r"(?:^|_)(?:gpu|device)(?:_|$)")
 _ALL_GPUS = re.compile(r"(?:^|_)(?:total|global)(?:_|$)")
 
@@ -41,6 +42,15 @@ def named(timeline: Timeline, pattern: re.Pattern[str]) -> list[Metric]:
     """Return the training series whose names match, the longest first."""
     found = [m for m in timeline.metrics if m.id.split == "train" and pattern.fullmatch(m.row)]
     return sorted(found, key=lambda metric: -len(metric.curve))
+
+
+def unit_of(count: Metric) -> str:
+    """Return what a rising count counts: "token" for `consumed_tokens`, "frame" for `frames`."""
+    name = "_".join(word for word in words(count.row) if not _SO_FAR.fullmatch(word)) or count.row
+    # A count with decimals is of thousands or millions, and keeps its own name.
+    is_whole = not (count.curve.values[-MEDIAN_ROWS:] % 1 > 0).any()
+    known = (unit for unit, word in _COUNTED.items() if re.fullmatch(_WHERE + word, name))
+    return next(known, name.removesuffix("s")) if is_whole else f"“{count.id.name}” unit"
 
 
 class JobRate(NamedTuple):

@@ -20,6 +20,7 @@ from wattline.analysis.job.error_times import ErrorSpan, error_span, until_crash
 from wattline.analysis.job.extent import Job, find_job
 from wattline.analysis.job.gpu_choice import default_gpus
 from wattline.analysis.kinds import KINDS, SHADED, Kind
+from wattline.analysis.metrics.counts import Count, find_counts
 from wattline.analysis.metrics.metric import (
     Metric,
     best_first,
@@ -265,6 +266,11 @@ class Timeline:
         """The run's main score: see `Metric.standing`."""
         rated = best_first([metric for metric in self.metrics if metric.direction])
         return next((metric for metric in rated if metric.best()), None)
+
+    @cached_property
+    def counts(self) -> list[Count]:
+        """The steps, and the logged values that rise, such as tokens."""
+        return find_counts(self.metrics)
 
     @cached_property
     def file_metrics(self) -> list[Metric]:
