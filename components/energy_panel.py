@@ -1,11 +1,14 @@
 """Time and energy by phase, beside the chart. It is redrawn with the tiles, after the chart."""
 
+from math import isclose
+
 from dash import Dash, html
 
 from wattline.analysis.energy.sensor import GAIN_NOTE, Correction
-from wattline.analysis.kinds import KINDS
+from wattline.analysis.kinds import KINDS, Kind
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.units import (
+    DASH,
     counted,
     format_duration,
     format_energy,
@@ -16,6 +19,9 @@ from wattline.components.job_panel import trainings_section
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.tiles import tiles
 from wattline.components.widgets import Node, badge, button, hint, swatch, table
+from wattline.data_loaders.tables import HOST_PARTS
+
+SAME_ENERGY_SHARE = 0.005
 
 
 def energy_panel(shown: RunInView) -> list[Node]:
@@ -24,7 +30,7 @@ def energy_panel(shown: RunInView) -> list[Node]:
 
 def _phases_section(shown: RunInView) -> list[Node]:
     timeline = shown.timeline
-    title = "Energy by phase" if timeline.meter else "Time by phase"
+    title = "Energy by phase" if timeline.meter or timeline.host else "Time by phase"
     scope = html.Span(" · in view" if shown.window else f" · {shown.scope}", className="scope")
     parts: list[Node] = [html.H2([title, scope])]
     if not timeline.phased:
@@ -32,7 +38,8 @@ def _phases_section(shown: RunInView) -> list[Node]:
         return [*parts, hint(_why_no_phases(timeline)), hint(*how)]
     if not timeline.timed:
         return [*parts, hint("Give the sampling interval under Files to get time and energy.")]
-    parts += _by_kind(shown, shown.window_of(timeline.phased) or timeline.span)
+    span = shown.window_of(timeline.phased) or timeline.span
+    parts += [*_by_kind(shown, span), *_host_by_kind(timeline, span)]
     if shown.window:
         parts += [html.H3(shown.scope.capitalize()), _by_kind(shown, timeline.span)[-1]]
     if count := len(timeline.phased.eval_marks.at):
@@ -57,12 +64,10 @@ def _why_no_phases(timeline: Timeline) -> str:
 
 def _by_kind(shown: RunInView, span: tuple[float, float]) -> list[Node]:
     timeline = shown.timeline
-    usage, whole = timeline.by_kind(*span), timeline.by_kind()
-    # A row of zeros would claim that there was no evaluation, where the log only shows none.
-    kinds = [kind for kind in KINDS if whole[kind].seconds != 0 or usage[kind].seconds]
-    corrected = shown.corrected(span)
+    usage, kinds = timeline.by_kind(*span), _kinds_shown(timeline, span)
+    corrected = shown.corrected(span) if _corrects(shown) else None
     metered = any(usage[kind].energy_j for kind in KINDS)
-    header = ["Phase", "Time"]
+    header = ["Phase", "Share", "Time"]
     if timeline.meter:
         header += ["As read", "Corrected", "Power"] if corrected else ["Energy", "Power"]
     rows, sizes = [], []
@@ -80,10 +85,10 @@ def _by_kind(shown: RunInView, span: tuple[float, float]) -> list[Node]:
         energy_j = corrected[kind].energy_j if corrected else measured.energy_j
         sizes.append((energy_j if metered else measured.seconds) or 0.0)
     total = sum(sizes) or 1.0
+    for kind, row, size in zip(kinds, rows, sizes, strict=True):
+        row.insert(1, format_share(size / total) if usage[kind].seconds is not None else DASH)
     shares = [
-        html.Span(
-            className=kind, style={"flexGrow": size / total}, title=format_share(size / total)
-        )
+        html.Span(className=kind, style={"flexGrow": size / total})
         for kind, size in zip(kinds, sizes, strict=True)
         if size
     ]
@@ -91,11 +96,46 @@ def _by_kind(shown: RunInView, span: tuple[float, float]) -> list[Node]:
     return [html.Div(shares, className="shares"), table(f"Phases in {scope}", header, rows)]
 
 
+def _kinds_shown(timeline: Timeline, span: tuple[float, float]) -> list[Kind]:
+    """A row of zeros would claim that there was no evaluation, where the log only shows none."""
+    usage, whole = timeline.by_kind(*span), timeline.by_kind()
+    return [kind for kind in KINDS if whole[kind].seconds != 0 or usage[kind].seconds]
+
+
+def _host_by_kind(timeline: Timeline, span: tuple[float, float]) -> list[Node]:
+    if not (usage := timeline.host_by_kind(*span)):
+        return []
+    host = timeline.host
+    rows: list[list[Node]] = [
+        [
+            [swatch(kind), kind.capitalize()],
+            *(format_energy(usage[kind].get(it)) for it in host.meters),
+        ]
+        for kind in _kinds_shown(timeline, span)
+    ]
+    header = [
+        "Whole host" + ", estimated" * bool(host.estimated),
+        *(HOST_PARTS[it] for it in host.meters),
+    ]
+    return [table("The host's energy by phase", header, rows)]
+
+
+def _corrects(shown: RunInView) -> bool:
+    """Whether the corrected figures differ from those as read. With no lag they seldom do."""
+    read, corrected = shown.timeline.by_kind(), shown.corrected(shown.timeline.span) or {}
+    return any(
+        not isclose(it.energy_j or 0, read[kind].energy_j or 0, rel_tol=SAME_ENERGY_SHARE)
+        for kind, it in corrected.items()
+    )
+
+
 def _method_hint(shown: RunInView) -> Node:
     timeline, correction = shown.timeline, shown.correction
     assert timeline.phased
     method = button("Method", "link", data_open="help", data_section="method")
     if isinstance(correction, Correction):
+        if not _corrects(shown):
+            return hint(_lag_sentence(correction), "Correcting would change nothing. ", method)
         whole = shown.corrected(timeline.span) or {}
         margin = format_energy(max((each.uncertainty_j for each in whole.values()), default=None))
         basis = " from the log's instantaneous readings" if correction.averaging_s else ""
@@ -120,7 +160,9 @@ def _method_hint(shown: RunInView) -> Node:
         return hint(inferred, "Energy is withheld until you choose how to shift the log.")
     if timeline.meter:
         return hint(inferred, "Energy is withheld until you confirm that the files are one run.")
-    return hint(inferred, "Add this run's GPU log to see energy.")
+    return hint(
+        inferred, f"Add this run's GPU log to see {'its GPU ' * bool(timeline.host)}energy."
+    )
 
 
 def _lag_sentence(correction: Correction) -> str:

@@ -109,10 +109,12 @@ def source_contents(source: Source) -> str:
     parsed = source.parsed
     if source.error:
         return "not read"
-    if any(readings.is_mean for gpu in parsed.gpus.values() for readings in gpu.values()):
+    if any(readings.is_mean for device in parsed.devices for readings in device.values()):
         return "energy totals"
     if parsed.gpus:
         return counted(sum(max(map(len, gpu.values())) for gpu in parsed.gpus.values()), "sample")
+    if parsed.is_host_log:
+        return "CPU or RAM power"
     if parsed.commands:
         return "start and end"
     if parsed.series:

@@ -28,8 +28,9 @@ from wattline.components.log_tiles import length_tile, log_tiles
 from wattline.components.reading_marks import guess_badge
 from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import Node
+from wattline.data_loaders.tables import HOST_PARTS
 
-MAX_TILES = 5
+MAX_TILES = 5  # and one for the host
 MOSTLY_READ_SHARE = 0.9
 # A plateau stays this close to the peak, and for this share of the range before it.
 PLATEAU_LEVEL, PLATEAU_SHARE = 0.9975, 0.1
@@ -46,7 +47,10 @@ def tiles(shown: RunInView) -> list[Node]:
         found = [_duration(shown)] if timeline.timed else list(length_tile(shown))
         found += [_best(shown, timeline.headline)] if timeline.headline else []
         found += log_tiles(shown)
-    return [_tile(shown, *tile) for tile in found[:MAX_TILES]]
+    found = found[:MAX_TILES]
+    if timeline.host:
+        found.insert(2 if timeline.gpus else 1, _measured_energy(shown))
+    return [_tile(shown, *tile) for tile in found]
 
 
 def _tile(shown: RunInView, label: str, value: str, detail: Node) -> Node:
@@ -136,6 +140,19 @@ def _energy(shown: RunInView) -> tuple[str, str, Node]:
     elif timeline.span != timeline.extent or timeline.waits:
         detail += f"; whole log {format_watt_hours(whole_log_energy_j(timeline))}"
     return "GPU energy", format_watt_hours(energy_j), detail
+
+
+def _measured_energy(shown: RunInView) -> tuple[str, str, Node]:
+    timeline, host = shown.timeline, shown.timeline.host
+    label = "Energy, partly estimated" if host.estimated else "Measured energy"
+    if shown.window and not host.is_tied:
+        return label, DASH, "the host's is known only as a total"
+    if not (parts_j := host.energy_j(*_range(shown))):
+        return label, DASH, "no readings of the host in view"
+    gpu_j = timeline.meter.between(*_range(shown))[0]
+    parts = " and ".join(f"{HOST_PARTS[it]} {format_watt_hours(j)}" for it, j in parts_j.items())
+    detail = html.Span(f"{'with ' if gpu_j else ''}the host's {parts}", title=host.basis)
+    return label, format_watt_hours(sum(parts_j.values(), gpu_j or 0)), detail
 
 
 def _power(shown: RunInView) -> tuple[str, str, Node]:

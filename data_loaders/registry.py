@@ -10,8 +10,10 @@ from wattline.data_loaders.formats.job_file import open_job_file
 from wattline.data_loaders.formats.json_array import open_json_array
 from wattline.data_loaders.formats.json_columns import open_json_columns
 from wattline.data_loaders.formats.json_lines import open_json_lines
+from wattline.data_loaders.formats.means import WithMeans
 from wattline.data_loaders.formats.monitor import open_gpu_tool, open_monitor
 from wattline.data_loaders.formats.nvitop import open_nvitop
+from wattline.data_loaders.formats.perf_stat import PerfStatParser, open_perf_stat
 from wattline.data_loaders.formats.smi_screen import open_smi_screen
 from wattline.data_loaders.formats.tegrastats import open_tegrastats
 from wattline.data_loaders.parser import Parser, ReadContext
@@ -21,6 +23,7 @@ from wattline.data_loaders.text import open_text
 FORMATS: list[Callable[[str, ReadContext], Parser | None]] = [
     open_job_file,
     open_config_file,
+    open_perf_stat,
     open_carbontracker,
     open_nvitop,
     open_gpu_tool,
@@ -41,4 +44,5 @@ def open_parser(head: str, context: ReadContext) -> Parser:
         for open_format in FORMATS:
             if parser := open_format(head, context):
                 return parser
-    return open_text(head, context)
+    # perf writes to its command's standard error, and so often into the training log.
+    return WithMeans(open_text(head, context), PerfStatParser(context, in_log=True))

@@ -39,9 +39,12 @@ READINGS = (
 )
 # Beside an averaged power_w, samples may have this. It serves only to correct the sensor's lag.
 INSTANT_POWER = "instant_power_w"
+HOST_PARTS = {"cpu": "CPU", "ram": "RAM"}
 
 # samples:   time_s, gpu (text), and any of READINGS. Optional: host (text), and after_gap
 #            (bool: the source declares a hole between this GPU's previous row and this one).
+# host_samples: as samples, with power_w alone. `gpu` is one of HOST_PARTS, and then a socket's
+#            number or the like if there are several, as in "cpu 1".
 # intervals: name, start_s, end_s, inferred (bool). The kind follows from the name.
 # numbers:   what a training log holds. `mapping` makes its metrics from them.
 # metrics:   `step` is the training step of the whole run: a counter that restarts each epoch is
@@ -156,6 +159,7 @@ class Tables:
     """The rows found in one more piece of a source."""
 
     samples: pd.DataFrame | None = None
+    host_samples: pd.DataFrame | None = None
     intervals: pd.DataFrame | None = None
     numbers: Extracted | None = None
     metrics: list[CurveRows] = field(default_factory=list)
@@ -185,6 +189,14 @@ class GpuInfo:
     processes: dict[str, tuple[int, int]] = field(default_factory=dict)
 
 
+@dataclass
+class HostInfo:
+    """What a source says of its CPU and RAM readings."""
+
+    estimate: str = ""  # a sentence, if its tool only estimated them
+    is_total: bool = False  # they cover a whole command, and their times are on no shared clock
+
+
 @dataclass(frozen=True)
 class OpenInterval:
     """A phase that has begun and not ended. `end_s` is as far as the source's data goes."""
@@ -204,6 +216,7 @@ class SourceInfo:
     utc_offset_s: float | None = None  # the zone that the first zoned stamp was written in
     simulated: bool = False
     gpus: dict[tuple[str, str], GpuInfo] = field(default_factory=dict)  # by (host or "", gpu)
+    host: HostInfo = field(default_factory=HostInfo)
     open_intervals: list[OpenInterval] = field(default_factory=list)
     # For each error whose line has no stamp, the time of the next that has; inf until one comes.
     stamps_after_errors: dict[int, float] = field(default_factory=dict)

@@ -46,6 +46,11 @@ class Run:
         return data_frame(self._timeline, "samples")
 
     @cached_property
+    def host(self) -> pd.DataFrame:
+        """A row for each power reading of the CPU or the RAM."""
+        return data_frame(self._timeline, "host")
+
+    @cached_property
     def metrics(self) -> pd.DataFrame:
         """A row for each point of each loss, score or other series."""
         return data_frame(self._timeline, "metrics")

@@ -14,7 +14,7 @@ from wattline.columns.curve import Curve
 from wattline.components.chart.buckets import LinePoints, ViewBuckets
 from wattline.components.chart.palette import Palette
 from wattline.components.chart.view import View
-from wattline.data_loaders.tables import READINGS
+from wattline.data_loaders.tables import HOST_PARTS, READINGS
 
 GPU_ROWS = {
     "power_w": ("Power", "W"),
@@ -23,6 +23,7 @@ GPU_ROWS = {
     "temperature_c": ("Temperature", "°C"),
     "sm_clock_mhz": ("SM clock", "MHz"),
 }
+HOST_ROW = "host_power_w"
 SUMMABLE = ("power_w", "memory_mib")
 MAX_GPU_LINES = 10
 MAX_METRIC_LINES = 16
@@ -77,7 +78,7 @@ class Row:
 
 def row_of(name: str) -> str:
     """Returns the id of a metric's row. A logged `power_w` must not take the GPUs' own row."""
-    return f"logged {name}" if name in READINGS else name
+    return f"logged {name}" if name in (*READINGS, HOST_ROW) else name
 
 
 def metric_title(name: str) -> str:
@@ -92,6 +93,11 @@ def row_titles(timeline: Timeline) -> dict[str, str]:
         for quantity, (title, _) in GPU_ROWS.items()
         if any(quantity in part.readings for gpu in timeline.gpus for part in gpu.parts)
     }
+    titles |= (
+        {HOST_ROW: " and ".join(map(HOST_PARTS.__getitem__, timeline.host.meters))}
+        if timeline.host
+        else {}
+    )
     ordered = sorted(
         timeline.metrics,
         key=lambda m: ({-1: 0, 1: 1, 0: 2}[m.direction], prominence(m.id.name)),
@@ -105,7 +111,7 @@ def default_rows(timeline: Timeline) -> list[str]:
     """The rows shown at first: power, memory, loss and the main score, or the nearest to them."""
     titles = row_titles(timeline)
     readings = [row for row in titles if row in GPU_ROWS]
-    metrics = [row for row in titles if row not in GPU_ROWS]
+    metrics = [row for row in titles if row not in (*GPU_ROWS, HOST_ROW)]
     ways = {row_of(metric.row): metric.direction for metric in timeline.metrics}
     losses, scores = ([row for row in metrics if ways.get(row) == way] for way in (-1, 1))
     if (headline := timeline.headline) and (headline.direction > 0 or headline.main):
@@ -115,7 +121,8 @@ def default_rows(timeline: Timeline) -> list[str]:
     chosen = list(dict.fromkeys(losses[:1] + first_trained + scores[:1]))
     if headline and len(chosen) < 2 and row_of(headline.row) not in chosen:
         chosen.append(row_of(headline.row))
-    return ([row for row in readings if row in SUMMABLE] or readings[:2]) + (chosen or metrics[:2])
+    readings = [row for row in readings if row in SUMMABLE] or readings[:2]
+    return readings + [HOST_ROW] * bool(timeline.host) + (chosen or metrics[:2])
 
 
 def shown_rows(timeline: Timeline, view: View) -> list[str]:
@@ -129,6 +136,8 @@ def build_rows(buckets: ViewBuckets, view: View, palette: Palette, sums: Sums) -
     rows = [
         _gpu_row(buckets, row, view, palette, sums)
         if row in GPU_ROWS
+        else _host_row(buckets, palette)
+        if row == HOST_ROW
         else _metric_row(
             buckets, [m for m in timeline.metrics if row_of(m.row) == row], view, palette
         )
@@ -183,6 +192,19 @@ def _gpu_row(buckets: ViewBuckets, quantity: str, view: View, palette: Palette, 
             color = palette.line(timeline.all_gpus.index(gpu) if few else number)
             lines.append(Line(gpu.label, color, points))
     return replace(gpu_row(quantity, lines, heat), group=groups[0], remark=remark)
+
+
+def _host_row(buckets: ViewBuckets, palette: Palette) -> Row:
+    timeline = buckets.axis.timeline
+    host, group, lines = timeline.host, timeline.groups[0], []
+    for number, label in enumerate(dict.fromkeys(device.label for device in host.devices)):
+        curves = [c for it in host.devices if it.label == label for c in it.curves("power_w")]
+        color = palette.line(len(timeline.all_gpus) + number)
+        lines.append(Line(label, color, buckets.readings(curves, group)))
+    remarks = ["the whole host's", "estimated" * bool(host.estimated)]
+    remarks.append("spread over the job" * (not host.is_tied))
+    title, remark = row_titles(timeline)[HOST_ROW], "; ".join(filter(None, remarks))
+    return Row(title, "W", lines, group=group, remark=remark, compact=bool(timeline.gpus))
 
 
 def _machines(gpus: Sequence[Gpu]) -> list[tuple[str, str]]:

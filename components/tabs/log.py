@@ -110,7 +110,9 @@ def _selection(shown: RunInView) -> tuple[Source, int | None]:
 
 
 def _is_table(source: Source) -> bool:
-    return bool(source.parsed.gpus or source.parsed.info.preview.columns)
+    return bool(
+        source.parsed.gpus or source.parsed.is_host_log or source.parsed.info.preview.columns
+    )
 
 
 def _reading_line(shown: RunInView, at: float) -> tuple[Source, int] | None:

@@ -75,6 +75,7 @@ class BulkSplitter:
         uses += [(name, pa.float64()) for name in self.names if layout.is_metric(name)]
         uses += [(name, pa.float64()) for name in self.names if is_duration(layout, name)]
         uses += [(name, _LABEL) for name in layout.throttle_bits]
+        uses += [(it.rows[0], _LABEL) for it in layout.host_parts.values() if it.rows]
         uses += [(name, _LABEL) for name in self.names if says_who_uses_gpu(name)]
         uses += zip(rows.long_form or (), (_LABEL, pa.string()), strict=False)
         for role, name in layout.roles.items():

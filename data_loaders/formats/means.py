@@ -1,10 +1,18 @@
-"""What logs of mean power share: CodeCarbon, carbontracker and nvitop give no single readings."""
+"""What logs of mean power share: CodeCarbon, perf and their like give no single readings."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.parser import Parser
-from wattline.data_loaders.tables import Fact, GpuInfo, SourceInfo, Tables, table_of_rows
+from wattline.data_loaders.tables import (
+    HOST_PARTS,
+    Fact,
+    GpuInfo,
+    SourceInfo,
+    Tables,
+    table_of_rows,
+)
 
 ROUNDING_S = 1.0  # spans this close together follow one another
 MEANS_ONLY = (
@@ -17,10 +25,9 @@ class MeansParser(Parser):
     """Writes each span of time as two samples of its mean power, so that its energy is exact."""
 
     def __init__(self, info: SourceInfo, warning: str, if_no_power: str) -> None:
-        """`warning` is shown with the run. A file with no span is refused with `if_no_power`."""
-        self.info, self._if_no_power = info, if_no_power
-        info.note("warning", warning)
-        self.ends_s: dict[str, float] = {}  # of each GPU's latest span
+        """`warning` goes with a GPU's spans. `if_no_power`, if any, refuses a file with no span."""
+        self.info, self._warning, self._if_no_power = info, warning, if_no_power
+        self.ends_s: dict[str, float] = {}  # of the latest span of each GPU or part of the host
         self.facts: list[Fact] = []
         self._rows: list[tuple[float, str, float, bool, bool]] = []
 
@@ -32,11 +39,14 @@ class MeansParser(Parser):
         self._rows, self.facts = [], []
         self.read(block.decode().split("\n"), first_line)
         columns = "time_s", "gpu", "power_w", "after_gap", "is_mean"
-        return Tables(samples=table_of_rows(columns, self._rows), facts=self.facts)
+        of_gpus = [row for row in self._rows if row[1][:3] not in HOST_PARTS]
+        of_host = [row for row in self._rows if row[1][:3] in HOST_PARTS]
+        samples = table_of_rows(columns, of_gpus), table_of_rows(columns, of_host)
+        return Tables(*samples, facts=self.facts)
 
     def finish(self, tail: bytes, line: int) -> Tables:
         found = self.feed(tail, line)
-        if not self.ends_s:
+        if self._if_no_power and not self.ends_s:
             raise LoadError(self._if_no_power)
         return found
 
@@ -44,7 +54,9 @@ class MeansParser(Parser):
         """Add a span at exactly these times. `gap` says that nothing was measured before it."""
         self._rows += [(start_s, gpu, power_w, gap, True), (end_s, gpu, power_w, False, True)]
         self.ends_s[gpu] = max(end_s, self.ends_s.get(gpu, end_s))
-        self.info.gpus.setdefault(("", gpu), GpuInfo())
+        if gpu[:3] not in HOST_PARTS:
+            self.info.note("warning", self._warning)
+            self.info.gpus.setdefault(("", gpu), GpuInfo())
 
     def add_next_span(self, gpu: str, start_s: float, seconds: float, power_w: float) -> None:
         """Add a span. If it overlaps or nearly meets the GPU's last one, it starts at its end."""
@@ -52,3 +64,27 @@ class MeansParser(Parser):
         gap = start_s > last_s + ROUNDING_S
         start_s = start_s if gap else last_s
         self.add_span(gpu, start_s, start_s + seconds, power_w, gap)
+
+
+class WithMeans(Parser):
+    """Reads a training log that has a tool's mean power in it too, with a parser for each."""
+
+    def __init__(self, log: Parser, means: MeansParser) -> None:
+        self._log, self._means = log, means
+        self.info = means.info = log.info
+
+    def feed(self, block: bytes, first_line: int) -> Tables:
+        return self.prepare(block, first_line)()
+
+    def prepare(self, block: bytes, first_line: int) -> Callable[[], Tables]:
+        rest = self._log.prepare(block, first_line)
+        return lambda: _with_samples(rest(), self._means.feed(block, first_line))
+
+    def finish(self, tail: bytes, line: int) -> Tables:
+        return _with_samples(self._log.finish(tail, line), self._means.finish(tail, line))
+
+
+def _with_samples(found: Tables, means: Tables) -> Tables:
+    found.samples = found.samples if means.samples is None else means.samples
+    found.host_samples = found.host_samples if means.host_samples is None else means.host_samples
+    return found

@@ -7,9 +7,12 @@ was `TAG/duration (s)` before `TAG/timestamp`.
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
+from wattline.data_loaders.formats.delimited import open_delimited
 from wattline.data_loaders.formats.dialect import find_dialect
-from wattline.data_loaders.formats.means import MEANS_ONLY, ROUNDING_S, MeansParser
+from wattline.data_loaders.formats.json_lines import open_json_lines
+from wattline.data_loaders.formats.means import MEANS_ONLY, ROUNDING_S, MeansParser, WithMeans
 from wattline.data_loaders.formats.splitter import Splitter
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.names import names_curve
@@ -23,18 +26,24 @@ _PAIR = re.compile(r'"([^"]{1,200})": ?([^,}"]{1,40})(?=[,}])')  # of a flat JSO
 
 
 def open_nvitop(head: str, context: ReadContext) -> Parser | None:
-    """Open the collector's log. One that also has metrics is read as a training log instead."""
+    """Open the collector's log. One that also has metrics is read as a training log too."""
     first = head.lstrip().partition("\n")[0]
     if "/power_usage (W)/mean" not in first or (context.choices.power or "\n") in first:
         return None
     own_keys = [key for key in re.split('[,;\t"]', first) if " (" not in key]
-    return None if any(map(names_curve, own_keys)) else NvitopParser(head, context)
+    if not any(map(names_curve, own_keys)):
+        return NvitopParser(head, context, _NO_POWER)
+    if not (stamps := [key.strip() for key in own_keys if key.strip().endswith("/timestamp")]):
+        return None
+    context = replace(context, choices=replace(context.choices, time=stamps[0]))  # one clock
+    log = open_json_lines(head, context) or open_delimited(head, context)
+    return log and WithMeans(log, NvitopParser(head, context, ""))
 
 
 class NvitopParser(MeansParser):
-    def __init__(self, head: str, context: ReadContext) -> None:
+    def __init__(self, head: str, context: ReadContext, if_no_power: str) -> None:
         warning = MEANS_ONLY.format("nvitop's collector")
-        super().__init__(SourceInfo("nvitop collector", "utc"), warning, _NO_POWER)
+        super().__init__(SourceInfo("nvitop collector", "utc"), warning, if_no_power)
         dialect = head.lstrip()[0] != "{" and find_dialect(whole_lines(head), context.limits)
         self._splitter = Splitter(dialect, self.info) if dialect else None
         # By tag and GPU, as of the latest row: the tag's start, its duration, and the energy.

@@ -9,7 +9,7 @@ import pyarrow as pa
 from wattline.data_loaders.formats.dialect import Dialect, header_names, is_header, is_units_row
 from wattline.data_loaders.tables import SourceInfo
 from wattline.data_loaders.tabular.cells import Cells, Record, quantity
-from wattline.data_loaders.tabular.columns import match_reading
+from wattline.data_loaders.tabular.columns import is_plain_power, match_reading
 
 _STAMP_ABOVE = "time (line above)"
 _TOTALS = ("total", "totals", "sum", "average", "mean")
@@ -17,6 +17,7 @@ _LONGEST_CELL = 2_000  # on average; a longer line is not worth cutting up
 _DIGITS = re.compile(r"\d")
 _SAME_GPU = "Rows under a header with no GPU column were taken to be of the file's only GPU."
 _WHICH_GPU = "Rows under a header with no GPU column were left out, since their GPU is not known."
+_NO_POWER = "A later header has no power column, so the energy of its rows was not measured."
 
 _Rows = list[list[str]]
 
@@ -113,6 +114,8 @@ class Splitter:
             old, new = match_reading(name), match_reading(given[column])
             if old and new and new.unit and new.unit != old.unit:
                 self.units[column] = new.unit
+        if any(map(is_plain_power, self._first_names)) and not any(map(is_plain_power, names)):
+            self._info.note("warning", _NO_POWER)
         if names != self.dialect.names:
             self.dialect.names = header_names(names)
 

@@ -24,7 +24,8 @@ POWER_UNITS = _units(w_watt_watts=1, mw_milliwatt_milliwatts=1e-3, uw_microwatts
 MEMORY_UNITS = _units(mib_mb=1, gib_gb=1024, kib_kb=2**-10, b_byte_bytes=2**-20)
 MEMORY_UNITS |= _units(decimalmb=1e6 / 2**20, decimalgb=1e9 / 2**20)  # only RENAMES gives these
 _PERCENT = {"%": 1.0, **_units(pct_percent_percentage_perc=1)}
-_ENERGY_UNITS = _units(j_joule_joules=1, mj_millijoules=1e-3, uj=1e-6, kj=1e3, wh=3600, kwh=3.6e6)
+_ENERGY_UNITS = _units(j_joule_joules=1, mj_millijoules=1e-3, uj_microjoules=1e-6, kj=1e3)
+_ENERGY_UNITS |= _units(mwh=3.6, wh=3600, kwh=3.6e6)
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ LABELS = {
     " card index idx minor_number uuid gpu_uuid pci_bus_id gpu_bus_id bus_id serial"
     " local_rank rank id",
     "tile": "tile_id tile",
+    "zone": "zone domain rapl_domain component part device name sensor",  # of the host, by row
     "host": "host hostname host_name node node_name nodename",
     "name": "gpu_name name device_name card_series model_name product_name",
     "uuid": "uuid gpu_uuid",
@@ -149,11 +151,18 @@ _VOCABULARY = _ANY.union(
     *(f"{r.keys} {r.extras} {r.needs} {' '.join(r.units)}".split() for r in RULES.values()),
 )  # fmt: skip
 _HOST_PARTS = _set(
-    "cpu package pkg rapl uncore psys ia cores processor dram ram system host node platform server"
-    " machine wall pdu psu ipmi battery"
+    "cpu package pkg rapl uncore psys pp ia cores processor dram ram system host node platform"
+    " server machine wall pdu psu ipmi battery"
+)
+# The words for each part whose energy is read. Cores lie within the package, and psys around it.
+_HOST_WORDS = {"ram": _set("ram dram mem memory"), "cpu": _set("cpu package pkg processor socket")}
+_HOST_EXTRAS = _VARIANTS | _set(
+    "power pwr energy rapl intel amd host system node total draw usage consumption consumed used"
+    " counter cumulative in of value"
 )
 _HOST_SIGNS = _set("cpu ram dram rss vms swap disk buffers")
-_GPU_OR_CPU_PARTS = _set("socket core chip")
+_POWER_WORDS = _set("power pwr energy").union(POWER_UNITS, _ENERGY_UNITS)
+_GPU_OR_CPU_PARTS = _set("socket core chip mem memory")
 _ABOUT_GPU = _set("gpu gpus graphics gfx card device cuda nvml dcgm vram")
 _COLUMNS_TO_A_SERIES = 4  # others may hold text
 _GPU_WORDS = ("gpu", "gpus", "card", "device", "cuda")
@@ -228,6 +237,33 @@ def names_host_part(name: str, header: list[str]) -> bool:
     if parts & _GPU_OR_CPU_PARTS and not any(_ABOUT_GPU & set(words(it)) for it in header):
         return True
     return bool(parts & _HOST_PARTS)
+
+
+def match_host(name: str, header: list[str]) -> ColumnMatch | None:
+    """The CPU's or RAM's power or energy that a name stands for. Its `gpu` is such as `cpu 1`."""
+    parts = words(name)
+    part = next((part for part, own in _HOST_WORDS.items() if not own.isdisjoint(parts)), None)
+    if not part or not is_host_power(name, header):
+        return None
+    role = "energy_counter_j" if {"energy", *_ENERGY_UNITS}.intersection(parts) else "power_w"
+    units = [word for word in parts if word in RULES[role].units]
+    digits = [word for word in parts if word.isdecimal()]
+    if set(parts).difference(_HOST_EXTRAS, units, digits, *_HOST_WORDS.values()):
+        return None
+    unit = units[-1] if units else None
+    return ColumnMatch(role, unit, " ".join([part, *digits]), 0, frozenset(parts), True)
+
+
+def is_host_power(name: str, header: list[str]) -> bool:
+    """Whether a column is the power or energy of any part of the host, and so is no metric."""
+    if _POWER_WORDS.isdisjoint(words(name)) or names_curve(name):  # as `node_energy_loss` does
+        return False
+    return names_host_part(name, header)
+
+
+def is_plain_power(name: str) -> bool:
+    match = match_reading(name)
+    return match is not None and match.role in ("power_w", "energy_counter_j")
 
 
 def is_host_table(header: list[str]) -> bool:

@@ -10,6 +10,7 @@ from wattline.data_loaders import names
 from wattline.data_loaders.tabular import columns
 from wattline.data_loaders.tabular.cells import quantity
 from wattline.data_loaders.tabular.head import TableHead
+from wattline.data_loaders.tabular.host_power import HostColumn, find_host_columns
 from wattline.data_loaders.tabular.readings import ANY_GPU, Readings, describe, find_readings
 from wattline.data_loaders.tabular.time_column import TimeColumn, find_time
 from wattline.data_loaders.tabular.unnamed import guess_gpu
@@ -29,6 +30,7 @@ class TableLayout:
     """What each column of a table is: a GPU reading, the time, a label, a position or a metric."""
 
     readings: Readings = field(default_factory=dict)
+    host_parts: dict[str, HostColumn] = field(default_factory=dict)
     throttle_bits: dict[str, int] = field(default_factory=dict)
     time: TimeColumn | None = None
     # By role: gpu, tile, host, name, uuid, after_gap, marker, phase, split, step, epoch and rank.
@@ -38,7 +40,8 @@ class TableLayout:
     not_metrics: frozenset[str] = frozenset()
 
     def reading_names(self) -> list[str]:
-        return [r.name for roles in self.readings.values() for rs in roles.values() for r in rs]
+        own = [r.name for roles in self.readings.values() for rs in roles.values() for r in rs]
+        return own + [column.name for column in self.host_parts.values()]
 
     def is_metric(self, name: str) -> bool:
         if self.metrics is not None:
@@ -46,12 +49,15 @@ class TableLayout:
         return self.may_be_metric(name) and (not self.readings or columns.names_curve(name))
 
     def may_be_metric(self, name: str) -> bool:
-        return not (name in self.not_metrics or names.role_of(name) or _NO_CURVE.search(name))
+        is_taken = name in self.not_metrics or names.role_of(name)
+        return not (is_taken or _NO_CURVE.search(name) or columns.is_host_power(name, []))
 
     def lacks(self, name: str) -> bool:
         """Whether a column that first appears late in the file would have changed the layout."""
         if (role := names.role_of(name)) in _POSITIONS:
             return role not in self.roles
+        if host := columns.match_host(name, []):
+            return host.gpu not in self.host_parts
         match = columns.match_reading(name)
         if not match or not match.sure or match.role in self.readings.get(match.gpu or ANY_GPU, ()):
             return False
@@ -69,7 +75,11 @@ def find_layout(head: TableHead, has_header: bool, plain_units: bool) -> TableLa
         _find_gpu_labels(head, layout, has_header)
     else:
         head.info.notes = notes
-    layout.time = find_time(head, bool(layout.readings) or (not layout.roles and _has_marks(head)))
+    layout.host_parts = find_host_columns(head)
+    is_polled = not layout.roles and bool(layout.host_parts or _has_marks(head))
+    layout.time = find_time(head, bool(layout.readings) or is_polled)
+    if (layout.readings or layout.host_parts) and (hosts := head.labelled("host")):
+        layout.roles["host"] = hosts[0]
     times = layout.time.names if layout.time else ()
     layout.roles = {role: name for role, name in layout.roles.items() if name not in times}
     _find_phases(head, layout)
@@ -126,7 +136,7 @@ def _is_telemetry(head: TableHead, layout: TableLayout, readings: Readings) -> b
 
 
 def _find_gpu_labels(head: TableHead, layout: TableLayout, has_header: bool) -> None:
-    for role in ("host", "name", "uuid", "tile", "after_gap"):
+    for role in ("name", "uuid", "tile", "after_gap"):
         if named := head.labelled(role):
             layout.roles[role] = named[0]
     if ANY_GPU not in layout.readings:
@@ -139,7 +149,7 @@ def _find_gpu_labels(head: TableHead, layout: TableLayout, has_header: bool) -> 
         found = head.labelled("gpu") if has_header else guess_gpu(head)
         found = [name for name in found if _identifies_gpu(head, name)]
         # A wrapper that polls GPUs one by one gets index 0 each time.
-        if "host" not in layout.roles:
+        if not head.labelled("host"):
             found.sort(key=lambda name: not _tells_rows_apart(head, name))
         if head.choices.gpu_count and found and len(set(head.texts(found[0]))) == 1:
             found = []

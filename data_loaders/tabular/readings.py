@@ -134,7 +134,11 @@ def _matches(head: TableHead, has_header: bool) -> dict[str, ColumnMatch]:
 def _is_decoy(head: TableHead, name: str, match: ColumnMatch) -> bool:
     if name.lower() == "mem":  # beside these, amd-smi means the memory's temperature
         return bool({"edge", "hotspot"} & {other.lower() for other in head.names})
-    return match.role in ("power_w", "energy_counter_j") and names_host_part(name, head.names)
+    if match.role not in ("power_w", "energy_counter_j"):
+        return False
+    zones = [set(head.texts(zone)) for zone in head.labelled("zone")]
+    of_host = any(zone and all(names_host_part(text, []) for text in zone) for zone in zones)
+    return of_host or names_host_part(name, head.names)
 
 
 def _of_main_gpu(head: TableHead, matches: dict[str, ColumnMatch]) -> dict[str, ColumnMatch]:
@@ -225,9 +229,9 @@ def _reading(
         head.refuse(f"The column {name!r} names two units. Choose the {_CHOICES[match.role]} unit.")
     unit = head.unit(name) or match.unit or ""
     scale = RULES[match.role].units.get(unit)
-    typical = median([value for value in head.values(name).tolist() if value > 0] or [0.0])
+    typical = _typical(head, name)
     if match.role == "energy_counter_j":
-        counts = "counter" in match.family or "total" in match.family or _rises(head, name)
+        counts = "counter" in match.family or "total" in match.family or rises(head, name)
         return ReadingColumn(name, scale) if scale and counts else None
     if scale is not None:
         if match.role == "memory_mib" and unit in ("kb", "mb", "gb"):
@@ -243,7 +247,7 @@ def _reading(
         return ReadingColumn(name, scale)
     plain = plain_units or name.lower() in _IN_MIB_OR_WATTS
     if match.role in ("power_w", "power_limit_w"):
-        return _unnamed_power(head, name, typical, quiet=plain or match.role != "power_w")
+        return unnamed_power(head, name, quiet=plain or match.role != "power_w")
     if match.role == "memory_mib":
         return _unnamed_memory(head, name, plain)
     if match.role == "memory_total_mib" and typical:
@@ -256,14 +260,19 @@ def _has_one_unit(head: TableHead, name: str) -> bool:
     return len({found[1] for text in head.texts(name) if (found := quantity(text))}) == 1
 
 
-def _rises(head: TableHead, name: str) -> bool:
+def rises(head: TableHead, name: str) -> bool:
     """Whether a column rises like a counter, also where several GPUs' rows alternate."""
     values = head.values(name)
     lags = range(1, min(len(values), 17))
     return any(np.mean(values[lag:] >= values[:-lag]) >= 0.75 for lag in lags[: len(values) // 2])
 
 
-def _unnamed_power(head: TableHead, name: str, typical: float, quiet: bool) -> ReadingColumn:
+def _typical(head: TableHead, name: str) -> float:
+    return float(median([value for value in head.values(name).tolist() if value > 0] or [0.0]))
+
+
+def unnamed_power(head: TableHead, name: str, quiet: bool) -> ReadingColumn:
+    typical = _typical(head, name)
     unit = "uW" if typical > 2e6 else "mW" if typical > 2e3 else "W"
     if not quiet or (unit != "W" and "limit" not in name.lower() and "cap" not in name.lower()):
         head.info.note(

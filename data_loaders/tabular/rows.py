@@ -15,6 +15,7 @@ from wattline.data_loaders.tables import Extracted, SourceInfo, Tables
 from wattline.data_loaders.tabular import columns
 from wattline.data_loaders.tabular.cells import Cells, is_missing, labels, note_lines
 from wattline.data_loaders.tabular.head import TableHead
+from wattline.data_loaders.tabular.host_power import HostReader
 from wattline.data_loaders.tabular.layout import find_layout
 from wattline.data_loaders.tabular.long_form import find_long_form, pivot
 from wattline.data_loaders.tabular.markers import PhaseReader
@@ -66,12 +67,13 @@ class RowReader:
         self._several_gpus = (
             polls.count > 1 or len(set(head.texts(layout.roles.get("gpu", ""))) - {"-1"}) > 1
         )
+        self._host = HostReader(layout.host_parts, layout.roles.get("host", ""), thousands, info)
         self._metrics = MetricReader(layout, thousands, info, head, context.path)
         self._markers = PhaseReader(False, info, context)
         self._phases = PhaseReader(True, info, context)
         self._end_s = -np.inf
         self._found_any = False
-        if layout.readings and not layout.time:
+        if (layout.readings or layout.host_parts) and not layout.time:
             self._explain_no_time()
 
     def read(self, cells: Cells) -> Tables:
@@ -89,15 +91,14 @@ class RowReader:
             readings = partial(self._samples.first_reading, cells) if self.layout.readings else None
             time_s = self._steps.undo(time_s, gpus, cells.lines, self._info.clock, readings)
             self._steps.describe(self._info)
-        samples, place_s = None, time_s
-        if self.layout.readings:
-            if not self._clock:
-                place_s = self._samples.count(gpus) * (self._context.choices.interval_s or 1)
-                time_s = place_s if self._context.choices.interval_s else time_s
-            samples = self._samples.read(cells, place_s, gpus)
+        place_s, interval_s = time_s, self._context.choices.interval_s
+        if not self._clock and (self.layout.readings or self.layout.host_parts):
+            place_s = self._samples.count(gpus) * (interval_s or 1)
+            time_s = place_s if interval_s else time_s
+        samples = self._samples.read(cells, place_s, gpus) if self.layout.readings else None
         self._end_s = max(self._end_s, float(np.fmax.reduce(place_s, initial=-np.inf)))
         found = self._read_phases(cells, place_s, timed, gpus)
-        found.samples = samples
+        found.samples, found.host_samples = samples, self._host.read(cells, time_s)
         if self._metrics.wants(cells):
             ranks = self._samples.rank_of(gpus) if self._several_gpus else None
             found.numbers = self._metrics.read(cells, time_s, ranks)
@@ -111,7 +112,8 @@ class RowReader:
         ended = [*self._markers.finish(self._end_s), *self._phases.finish(self._end_s)]
         found = self._track_output(_joined(last, *ended))
         if not (self._found_any or may_be_empty):
-            causes = [note.text for note in self._info.notes.values() if note.kind == "skipped"]
+            notes = self._info.notes.values()
+            causes = [it.text for kind in ("skipped", "warning") for it in notes if it.kind == kind]
             message = " ".join(["No row of the table has a value to read.", *causes[:1]])
             raise LoadError(message, self._info.preview)
         return found
@@ -121,7 +123,8 @@ class RowReader:
             *self._markers.open_intervals(self._end_s),
             *self._phases.open_intervals(self._end_s),
         ]
-        self._found_any |= found.samples is not None or found.intervals is not None
+        frames = found.samples, found.host_samples, found.intervals
+        self._found_any |= any(frame is not None for frame in frames)
         self._found_any |= bool(_metric_rows(found.numbers))
         self._found_any |= bool(found.facts or self._info.open_intervals)
         return found
@@ -150,6 +153,8 @@ class RowReader:
         self, cells: Cells, timed: Mask, gpus: Ints, numbers: Extracted | None
     ) -> None:
         lost = gpus == NO_GPU
+        for name, text in filter(None, (it.rows for it in self.layout.host_parts.values())):
+            lost &= ~cells.where(name, text.__eq__)
         if not lost.any() or not (self.layout.readings or "marker" in self.layout.roles):
             return
         for rows in _metric_rows(numbers):
@@ -173,10 +178,10 @@ class RowReader:
             self._info.preview.detected["metrics"] = ", ".join(metrics[:50])
         placed = {"step", "epoch", "rank"} & set(layout.roles) or (any_metrics and layout.time)
         trains = metrics and (placed or any(map(columns.names_curve, metrics)))
-        if not (layout.readings or "marker" in layout.roles or trains or layout.metrics):
-            powers = [name for name in head.names if "power" in columns.words(name)]
-            of_host = powers and all(columns.names_host_part(name, head.names) for name in powers)
-            hint = " Its power is the CPU's or the host's, not a GPU's." if of_host else ""
+        if not (layout.reading_names() or "marker" in layout.roles or trains or layout.metrics):
+            hint = ""
+            if any(columns.is_host_power(name, head.names) for name in head.names):
+                hint = " Of the host, only the CPU package and the RAM are read, as `cpu_energy_j`."
             raise UnknownColumnsError(
                 f"No GPU reading or training metric was recognised among the columns"
                 f" {head.listed()}.{hint} Choose the columns to read."

@@ -101,7 +101,7 @@ class RunNotifications:
             sources = self._library.open(run_id).timeline.sources
             status = find_status(sources)
             same = {"failed": status.state == "failed", "idle": status.state == "running"}
-            logs = [source for source in sources if not source.parsed.gpus]
+            logs = [source for source in sources if not source.parsed.devices]
             grew = any(source.written_at > started_at for source in logs)
             return grew and same.get(event, status.ended)
         return False
@@ -224,7 +224,7 @@ def _is_settled(opened: OpenedRun, has_command: bool) -> bool:
     """Return whether the job's end is sure, and its energy complete."""
     sources = opened.timeline.sources
     ended = [source for source, command in last_attempt(sources) if command.ended]
-    stating = ended if has_command else [source for source in sources if not source.parsed.gpus]
+    stating = ended if has_command else [source for source in sources if not source.parsed.devices]
     # With no command to end, the job may yet go on after its traceback.
     wait_s = SETTLE_S if has_command else max(2 * SETTLE_S, PAUSE_FACTOR * longest_pause_s(sources))
     quiet_s = time.time() - max((source.written_at for source in stating), default=0)

@@ -21,13 +21,14 @@ from wattline.columns.column import Floats, Mask
 from wattline.data_loaders.tables import READINGS
 from wattline.reports.report import is_unchecked
 
-TABLES = ("samples", "metrics", "phases")
+TABLES = ("samples", "metrics", "phases", "host")
 BATCH_ROWS = 2**16
 FORMULA_START = re.compile(r"\A(?=\s*[=+@-])")  # of text that a spreadsheet would run
 
 _TEXT, _NUMBER, _FLAG = pa.string(), pa.float64(), pa.bool_()
 _COLUMNS = {
     "samples": {"host": _TEXT, "gpu": _TEXT} | dict.fromkeys(READINGS, _NUMBER),
+    "host": {"host": _TEXT, "part": _TEXT, "power_w": _NUMBER, "estimated": _FLAG},
     "metrics": dict.fromkeys(("name", "split", "per"), _TEXT)
     | {"rank": pa.int64()}
     | dict.fromkeys(("step", "epoch", "value"), _NUMBER),
@@ -80,15 +81,16 @@ def _schema(timeline: Timeline, table: str) -> Any:
         caveats["time_estimated"] = _FLAG
     if timeline.narrowed:
         caveats["in_job"] = _FLAG
-    if table != "samples" and is_unchecked(timeline):
+    if table in ("metrics", "phases") and is_unchecked(timeline):
         caveats["unchecked"] = _FLAG
     place = {"source": _TEXT, "elapsed_s": _NUMBER, "clock_time": _TEXT}
-    return pa.schema(place | _COLUMNS[table] | caveats)
+    host = {f"{part}_energy_j": _NUMBER for part in timeline.host.meters if table == "phases"}
+    return pa.schema(place | _COLUMNS[table] | host | caveats)
 
 
 def _record_batches(timeline: Timeline, table: str, as_csv: bool) -> Iterator[Any]:
     schema = _schema(timeline, table)
-    rows_of = {"samples": _samples, "metrics": _metrics, "phases": _phases}[table]
+    rows_of = {"samples": _samples, "metrics": _metrics, "phases": _phases, "host": _host}[table]
     for placement, at, values in rows_of(timeline):
         columns = {**_place(timeline, placement, at), **values}
         if timeline.narrowed:
@@ -163,6 +165,19 @@ def _samples(timeline: Timeline) -> Iterator[_Rows]:
                 yield part.placement, at, {**names, **values, "in_job": in_job}
 
 
+def _host(timeline: Timeline) -> Iterator[_Rows]:
+    for device in timeline.host.devices:
+        for log in device.parts:
+            names: dict[str, object] = {
+                "host": device.host or None,
+                "part": device.index.removesuffix(" total"),
+            }
+            names |= {"estimated": bool(log.placement.parsed.info.host.estimate)}
+            curve = log.curve("power_w")
+            for rows in _batches(len(curve)):
+                yield log.placement, curve.at(rows), {**names, "power_w": curve.values[rows]}
+
+
 def _side_by_side(part: GpuLog, edges_s: Floats) -> tuple[Floats, dict[str, Floats]]:
     """Lines up a GPU's quantities by time. They are stored apart, without missing readings."""
     times_s, values = {}, {}
@@ -206,16 +221,18 @@ def _batches_by_file(metric: Metric) -> Iterator[tuple[Placement, slice]]:
 
 def _phases(timeline: Timeline) -> Iterator[_Rows]:
     for group in timeline.groups:
+        meters = {"energy_j": group.meter}
+        if timeline.host.is_tied and group is timeline.groups[0]:
+            meters |= {f"{part}_energy_j": meter for part, meter in timeline.host.meters.items()}
         for phase in group.phases:
             placement = next(p for p in group.placements if p.source.name == phase.source)
             names = {"name": phase.name, "kind": phase.kind, "inferred": phase.inferred}
             names["time_estimated"] = phase.estimated
             for starts, ends, ended in _intervals(phase):
-                seconds, energy_j, covered_s = measure(group.meter, starts, ends)
-                usage = {
-                    "seconds": seconds.round(6) if placement.source.parsed.timed else None,
-                    "energy_j": np.where(covered_s > 0, energy_j.round(5), np.nan),
-                }
+                usage = {"seconds": (ends - starts).round(6) if placement.parsed.timed else None}
+                for column, meter in meters.items():
+                    _, energy_j, covered_s = measure(meter, starts, ends)
+                    usage[column] = np.where(covered_s > 0, energy_j.round(5), np.nan)
                 yield placement, starts, {**names, **usage, "ended": ended}
 
 

@@ -17,9 +17,10 @@ def total_host_energy_j(summaries: Iterable[Summary]) -> tuple[float | None, flo
     if not rows:
         return None, None
     starts = pd.DataFrame(rows, columns=list(HostStretch._fields)).assign(runs=1)
+    starts["device"] = starts["device"].where(starts["device"] != "", starts.index.astype(str))
     ends = starts.assign(start_s=starts["end_s"], power_w=-starts["power_w"], runs=-1)
     changes = pd.concat([starts, ends], ignore_index=True).sort_values("start_s")
-    by_device = changes.groupby(["part", "host"])
+    by_device = changes.groupby(["part", "device"])
     now = by_device[["power_w", "runs"]].cumsum()
     energy_j = now["power_w"] / now["runs"].where(now["runs"] > 0) * -by_device["start_s"].diff(-1)
     totals = energy_j.groupby(changes["part"]).sum().to_dict()

@@ -20,6 +20,7 @@ from wattline.analysis.files.source import Source
 from wattline.analysis.findings import find, not_checked
 from wattline.analysis.findings.warnings import alignment_warnings, data_warnings
 from wattline.analysis.gpus.devices import Gpu
+from wattline.analysis.gpus.host import HostEnergy
 from wattline.analysis.gpus.meter import EnergyMeter, counter_check
 from wattline.analysis.gpus.summed import MAX_SUMMED_READINGS, SummedReadings
 from wattline.analysis.job.status import find_status
@@ -30,6 +31,7 @@ from wattline.analysis.scores.trainings import TrainingFigures, separate_trainin
 from wattline.analysis.timeline import Metric, TimeAndEnergy, Timeline
 from wattline.analysis.timeline.job_text import describe_job
 from wattline.columns.column import ColumnFolder
+from wattline.data_loaders.tables import HOST_PARTS
 from wattline.recorder.masking import mask
 
 Report = dict[str, Any]
@@ -50,18 +52,22 @@ def build_report(timeline: Timeline, tariff: Tariff = NO_RATES) -> Report:
     }
     if timeline.phased:
         kinds["other"]["blocks"] = _count_other_blocks(timeline)
+    for kind, energy_j in timeline.host_by_kind(*timeline.span).items():
+        kinds[kind] |= _host_energy(energy_j if kinds[kind]["seconds"] is not None else {})
     report = {
         "sources": [mask(_source(source)) for source in timeline.sources],
         "simulated": timeline.simulated,
         "status": status.to_json(),
         "alignment": timeline.alignment.mode,
         "gpu": _gpu(timeline),
+        "host": _host(timeline),
         "job": _job(timeline),
         "trainings": [_training(training) for training in separate_trainings(timeline)],
         "phases": [
             {"name": phase.name, "kind": phase.kind, "inferred": phase.inferred}
             | {"estimated": phase.estimated}
             | {"count": usage.count, **_usage(usage), "too_short": phase.name in short}
+            | (_host_energy(timeline.host_in(phase)) if timeline.host else {})
             for phase, usage in timeline.by_name()
         ],
         "kinds": kinds,
@@ -179,6 +185,17 @@ def _gpu(timeline: Timeline) -> Report | None:
         "summed_peak_power_w": _summed_peak_w(sampled),
         "peak_memory_mib": peak("memory_mib"),
     }
+
+
+def _host(timeline: Timeline) -> Report | None:
+    if not (energy_j := timeline.host.energy_j(*timeline.span)):
+        return None
+    host = timeline.host
+    return _host_energy(energy_j) | {"basis": host.basis, "estimated": host.estimated}
+
+
+def _host_energy(energy_j: HostEnergy) -> Report:
+    return {f"{part}_energy_j": _rounded(energy_j.get(part)) for part in HOST_PARTS}
 
 
 def _summed_peak_w(gpus: list[Gpu]) -> float | None:

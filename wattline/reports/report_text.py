@@ -21,6 +21,7 @@ from wattline.analysis.units import (
     listed,
     work_per_figure,
 )
+from wattline.data_loaders.tables import HOST_PARTS
 from wattline.reports.report import Report
 from wattline.reports.terminal import Terminal
 
@@ -54,6 +55,9 @@ def print_report(out: Terminal, name: str, report: Report) -> None:
         out.say(f"  {NO_GPUS}")
     if gpu:
         out.table([title, ""], _gpu_rows(gpu))
+    if host := report["host"]:
+        out.table(["The host", ""], _host_rows(report))
+        out.say(host["basis"], "dim")
     header = ["Separate trainings", "Lines", "Time, about", "Energy, about", "Best"]
     out.table(header, map(_training_row, report["trainings"]))
     _print_phases(out, report)
@@ -85,6 +89,11 @@ def _print_phases(out: Terminal, report: Report) -> None:
     phases = report["phases"]
     if any(phase["kind"] != "other" for phase in phases):
         out.table(*_kind_table(report))
+        kinds = [(kind, it) for kind, it in report["kinds"].items() if "cpu_energy_j" in it]
+        rows = [
+            [kind, *(format_energy(it[f"{p}_energy_j"]) for p in HOST_PARTS)] for kind, it in kinds
+        ]
+        out.table(["The host, by phase", *HOST_PARTS.values()], rows)
         if report["gpu"]:
             out.say(_about_sensor(report), "dim")
     # Names such as `train` and `eval` would only repeat the table above.
@@ -133,6 +142,17 @@ def _job_rows(job: Report) -> list[list[str]]:
     if job["gpus"]:
         rows += [["GPUs", ", ".join(job["gpus"])], ["Energy", _energy(job["energy_j"])]]
     return rows
+
+
+def _host_rows(report: Report) -> list[list[str]]:
+    host, gpu_j = report["host"], (report["job"] or report["gpu"] or {}).get("energy_j")
+    parts_j = {name: host[f"{part}_energy_j"] for part, name in HOST_PARTS.items()}
+    rows = [
+        [f"{name} energy" + ", estimated" * (name.lower() in host["estimated"]), _energy(energy_j)]
+        for name, energy_j in parts_j.items()
+    ]
+    label = "Energy in all, partly estimated" if host["estimated"] else "Measured energy in all"
+    return [*rows, [label, _energy(sum(filter(None, [gpu_j, *parts_j.values()])))]]
 
 
 def _training_row(training: Report) -> list[str]:

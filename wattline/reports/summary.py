@@ -1,5 +1,6 @@
 """A run's headline figures."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from wattline.analysis.energy.cost import (
     unit_costs,
 )
 from wattline.analysis.energy.sensor import NoCorrection, correct
-from wattline.analysis.gpus.meter import MIN_COVERAGE
+from wattline.analysis.gpus.meter import MIN_COVERAGE, EnergyMeter
 from wattline.analysis.job.attempts import start_step
 from wattline.analysis.job.status import RunStatus, find_status
 from wattline.analysis.metrics.metric import main_losses
@@ -28,14 +29,15 @@ from wattline.reports.gpu_total import GpuStretch, gpu_stretches
 from wattline.reports.report import is_unchecked, plain
 
 SPARKLINE_BUCKETS = 48
+HOST_STRETCHES = 32  # for each part. Within one, a total takes its power to be even.
 
 
 class HostStretch(NamedTuple):
     """A stretch of a run in which one part of a host was read: see `total_host_energy_j`."""
 
     part: str  # "cpu" or "ram"
-    host: str  # its name, or else a mark of the file that has its readings
-    start_s: float  # on a clock that all stretches of this `host` share
+    device: str  # equal in two runs that read the same one; empty if no other run can have
+    start_s: float  # on a clock that all stretches of this `device` share
     end_s: float
     power_w: float
 
@@ -100,6 +102,7 @@ def summarize(timeline: Timeline) -> Summary:
     stepped = [m.series for m in timeline.metrics if m.series.step_key != "point"]
     rates, costs, losses = _rates(timeline), _unit_costs(timeline), main_losses(timeline.metrics)
     guessed = [unit for unit, (_, is_guess) in rates.items() if is_guess]
+    host_j = timeline.host.energy_j(*timeline.span)
     return Summary(
         duration_s=timeline.duration_s,
         energy_j=timeline.energy_j,
@@ -131,6 +134,10 @@ def summarize(timeline: Timeline) -> Summary:
         quantities=tuple({q: 0 for g in timeline.gpus for part in g.parts for q in part.readings}),
         problem=why_unreadable(timeline),
         unchecked=is_unchecked(timeline),
+        cpu_energy_j=host_j.get("cpu"),
+        ram_energy_j=host_j.get("ram"),
+        host_estimated=timeline.host.estimated,
+        host_stretches=tuple(_host_stretches(timeline)),
     )
 
 
@@ -146,6 +153,31 @@ def _is_partly_read(timeline: Timeline) -> bool:
         return False
     unread_s = timeline.meter.unread_s(np.array(timeline.groups[0].span))[0]
     return bool(unread_s > (1 - MIN_COVERAGE) * timeline.duration_s + 2 * timeline.meter.interval_s)
+
+
+def _host_stretches(timeline: Timeline) -> Iterator[HostStretch]:
+    """Cut the host's energy into stretches, named so that another run's of that host match them.
+
+    A host is known by its name. Without one, two runs share it if they have the same log of it.
+    """
+    names = {gpu.host for gpu in timeline.gpus} or {""}
+    for device in timeline.host.devices:
+        placement, power = device.placement, device.curves("power_w")[0]
+        first, last = np.clip(device.span, *timeline.span)
+        edges = np.linspace(first, last, HOST_STRETCHES + 1)
+        own_s = placement.scale.back(edges)
+        is_dated = placement.parsed.info.clock in ("utc", "local")
+        is_dated = is_dated and not placement.parsed.info.host.is_total
+        name = device.host or (min(names) if len(names) == 1 else "")
+        if not (name and is_dated):
+            may_be_shared = is_dated or placement.source.name in timeline.adjustments.shared
+            name = f"{power.keys[0]} {power.values[0]}" if may_be_shared else ""
+        energies_j = np.diff(EnergyMeter([device]).energy_j(edges))
+        for at in np.flatnonzero(energies_j > 0):
+            start_s, end_s = own_s[at : at + 2].tolist()
+            power_w = float(energies_j[at]) / (end_s - start_s)
+            key = name and f"{name} {device.index.removesuffix(' total')}"
+            yield HostStretch(device.index[:3], key, start_s, end_s, power_w)
 
 
 def _rates(timeline: Timeline) -> dict[str, tuple[float, bool]]:

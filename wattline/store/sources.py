@@ -145,7 +145,7 @@ def _update_curves(
 def why_empty(parsed: ParsedTables, context: ReadContext) -> str | None:
     """Return why nothing is drawn from a text log, or None if something is."""
     reading, choices = parsed.reading, context.choices
-    if parsed.series or not parsed.info.format.startswith("Text log"):
+    if parsed.series or parsed.host_parts or not parsed.info.format.startswith("Text log"):
         return None
     if reading and reading.names_as_read and choices.metrics:
         names = ", ".join(list(dict.fromkeys(reading.names_as_read))[:20])

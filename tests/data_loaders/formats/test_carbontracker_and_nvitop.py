@@ -65,8 +65,8 @@ def test_nvitop_cleared_and_with_several_tags(tmp_path, rows, energy_j):
     assert found["gpu"]["energy_j"] == pytest.approx(energy_j)
 
 
-def test_nvitops_keys_in_a_training_log_give_no_energy(tmp_path):
+def test_nvitops_keys_in_a_training_log_give_its_energy(tmp_path):
     rows = (collected("a", 10 * n, 10 * n, 100, step=n, loss=1 / n) for n in range(1, 5))
     found = report(tmp_path, lines(*rows))
-    assert not found["gpu"]
+    assert found["gpu"]["energy_j"] == pytest.approx(4000)
     assert "loss" in [series["name"] for series in found["series"]]

@@ -46,8 +46,8 @@ def test_totals_beside_real_samples_are_not_added_to_them(tmp_path):
     assert (found["gpu"]["energy_j"], found["gpu"]["peak_power_w"]) == (6000, 100)
 
 
-def test_a_run_with_no_gpu_is_refused(tmp_path):
-    with pytest.raises(Exception, match="measured no GPU energy"):
+def test_a_run_with_no_energy_is_refused(tmp_path):
+    with pytest.raises(Exception, match="measured no energy"):
         report(tmp_path, emissions=lines(HEADER, row("a", 0, 60, 0)))
 
 

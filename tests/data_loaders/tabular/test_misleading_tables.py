@@ -15,8 +15,11 @@ def table(header, *rows):
     "name", ["package_power_w", "PkgWatt", "Processor Power (W)", "socket_power", "psu_power_w"]
 )
 def test_the_hosts_power_is_no_gpus(name):
-    with pytest.raises(LoadError, match="No GPU reading"):
-        table(f"cpu_percent,{name}", "30,80", "40,90")
+    if name == "psu_power_w":
+        with pytest.raises(LoadError, match="No GPU reading"):
+            table(f"cpu_percent,{name}", "30,80", "40,90")
+    else:
+        assert not table(f"cpu_percent,{name}", "30,80", "40,90").info.gpus
     assert table(f"{name},gpu_power_w", "80,250").samples["power_w"].tolist() == [250]
 
 

@@ -90,6 +90,10 @@ def align(
     anchor's clock, for a live run that drops its oldest files.
     """
     spans = {source: span for source in sources if (span := source.parsed.span_s)}
+    if any(not source.parsed.is_host_log for source in spans):  # totals have no place in time
+        spans = {
+            s: at for s, at in spans.items() if s.parsed.series or not s.parsed.info.host.is_total
+        }
     by_step = [source for source in sources if source not in spans and source.parsed.series]
     if not spans:
         text = "No file has a clock, so they are laid side by side by step."
@@ -112,7 +116,7 @@ def align(
         for source, link in clocks.links.items()
     ]
     placed[1:] = sorted(placed[1:], key=lambda placement: sources.index(placement.source))
-    start, end = enclosing(placement.span for placement in placed)
+    start, end = enclosing(placement.span for placement in bounding(placed))
     zero = start if origin_s is None else origin_s - spans[anchor][0]
     placed = [replace(placement, scale=_moved(placement.scale, -zero)) for placement in placed]
     tied = list(placed)
@@ -125,6 +129,12 @@ def align(
             placed.append(replace(placement, zone=clocks.advice.get(source)))
     placed += [_tie_to_markers(s, tied) or _stretch(s, anchor, end - start) for s in by_step]
     return Alignment(placed, "seconds" if anchor.parsed.timed else "samples")
+
+
+def bounding(placements: Sequence[Placement]) -> list[Placement]:
+    """Return the files that say how long the run is. A log of the CPU changes no GPU's figures."""
+    has_gpus = any(placement.parsed.gpus for placement in placements)
+    return [each for each in placements if not (has_gpus and each.parsed.is_host_log)]
 
 
 def choose_anchor(sources: Sequence[Source], offsets: Mapping[str, Offset]) -> Source:
@@ -168,7 +178,7 @@ def _lay_beside(
     start, end = time_span(source)
     if not source.parsed.timed and anchor.parsed.timed:
         text = f"{source.name} has no times, so it is stretched over {anchor.name}."
-        return Placement(source, "stretch", _scale_onto(start, end, length), text=text)
+        return Placement(source, "stretch", scale_onto(start, end, (0, length)), text=text)
     reason = f"{source.name} and {anchor.name} share no clock"
     if clock_shifts(source, anchor):
         after_s = start - unshifted_origin_s(source, anchor)
@@ -182,8 +192,9 @@ def _lay_beside(
     return Placement(source, "start", LinearScale(origin_s), text=text)
 
 
-def _scale_onto(start: float, end: float, length: float) -> LinearScale:
-    return LinearScale(start, 0.0, length / (end - start) if end > start and length else 1.0)
+def scale_onto(start: float, end: float, span: Span) -> LinearScale:
+    length = span[1] - span[0]
+    return LinearScale(start, span[0], length / (end - start) if end > start and length else 1.0)
 
 
 def _stretch(source: Source, anchor: Source, length: float) -> Placement:
@@ -194,7 +205,7 @@ def _stretch(source: Source, anchor: Source, length: float) -> Placement:
     key: Key = "step" if steady else "line"
     start, end = source.parsed.bounds(key)
     text = f"{source.name} has no clock, so it is stretched over {anchor.name}."
-    return Placement(source, "stretch", _scale_onto(start, end, length), key, text)
+    return Placement(source, "stretch", scale_onto(start, end, (0, length)), key, text)
 
 
 def counting_markers(source: Source, key: Key) -> tuple[str, Intervals] | None:

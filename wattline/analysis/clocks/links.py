@@ -44,7 +44,7 @@ class LinkedClocks:
         self.links = {anchor: ClockLink(spans[anchor][0])}
         self.advice: dict[Source, ZoneAdvice] = {}
         self._gpu_origins_s = {anchor: spans[anchor][0]} if anchor.parsed.gpus else {}
-        self._training_logs = [source for source in spans if not source.parsed.gpus]
+        self._training_logs = [source for source in spans if not source.parsed.devices]
         # GPU logs go first, as the others are judged against them. Then the longest leads.
         timed = sorted(
             (source for source in spans if source.parsed.timed),
@@ -111,7 +111,7 @@ class LinkedClocks:
             others = self._gpu_origins_s
             if advice := judge_host(source, origin_s, origin_s - direct.origin_s, others):
                 self.advice[source] = advice
-        if has_gpus and (direct or along):
+        if (has_gpus or source.parsed.is_host_log) and (direct or along):
             return direct or along
         return self._judged(source, direct, along)
 

@@ -91,7 +91,7 @@ def _table_uses(source: Source, key: str, value: object) -> bool:
     preview = _preview(source)
     if key == "interval_s":
         return (
-            bool(source.parsed.gpus or (source.error and preview.columns))
+            bool(source.parsed.devices or (source.error and preview.columns))
             and "time" not in preview.detected
         )
     if key in COLUMN_ROLES:

@@ -31,6 +31,7 @@ from wattline.recorder.masking import mask
 MAX_EVENTS = 5_000
 BATCH_ROWS = 2**20  # samples and intervals gathered for one write, since each has a fixed cost
 
+Devices = dict[tuple[str, str], dict[str, Readings]]  # by host and device, then by quantity
 _Pieces = list[tuple[Floats, ...]]  # the columns for one call of `add`, as they were gathered
 
 
@@ -79,7 +80,8 @@ class ParsedTables:
     def __init__(self, column_folder: ColumnFolder) -> None:
         self._column_folder = column_folder
         self.info = SourceInfo("unknown")
-        self.gpus: dict[tuple[str, str], dict[str, Readings]] = {}  # by (host, gpu), quantity
+        self.gpus: Devices = {}
+        self.host_parts: Devices = {}  # the CPU and the RAM
         self.numbers = NumberTable(column_folder)
         # `curves.FileCurves` fills in these four from the numbers.
         self.reading: FileReading | None = None
@@ -103,9 +105,10 @@ class ParsedTables:
         intervals: dict[Intervals, _Pieces] = {}
         rows = 0
         for tables in pieces:
-            if tables.samples is not None:
-                self._gather_samples(tables.samples, samples)
-                rows += len(tables.samples["time_s"])
+            for table, into in (tables.samples, self.gpus), (tables.host_samples, self.host_parts):
+                if table is not None:
+                    self._gather_samples(table, into, samples)
+                    rows += len(table)
             if tables.intervals is not None:
                 self._gather_intervals(tables.intervals, intervals)
                 rows += len(tables.intervals["start_s"])
@@ -117,7 +120,7 @@ class ParsedTables:
 
     def _write(self, samples: dict[Readings, _Pieces], intervals: dict[Intervals, _Pieces]) -> None:
         nothing: _Pieces = [(np.empty(0),) * 3]
-        for gpu in self.gpus.values() if samples else ():
+        for gpu in self.devices if samples else ():
             new = {readings: _joined(samples.pop(readings, nothing)) for readings in gpu.values()}
             first, *others = new
             for other in others:
@@ -142,7 +145,9 @@ class ParsedTables:
         self.events_left_out += len(self.events[MAX_EVENTS:])
         del self.events[MAX_EVENTS // 2 : -MAX_EVENTS // 2]  # the last say how the job ended
 
-    def _gather_samples(self, table: pd.DataFrame, pending: dict[Readings, _Pieces]) -> None:
+    def _gather_samples(
+        self, table: pd.DataFrame, devices: Devices, pending: dict[Readings, _Pieces]
+    ) -> None:
         """Split a table of readings by GPU and quantity, leaving out the missing values."""
         all_times_s = _floats(table, "time_s")
         columns = {
@@ -163,13 +168,13 @@ class ParsedTables:
                 if quantity not in complete:
                     read = all_read[quantity][rows]
                     read_s, values = times_s[read], values[read]
-                if quantity not in self.gpus.get(gpu, ()):
+                if quantity not in devices.get(gpu, ()):
                     if not len(values):
                         continue
                     readings = new_readings(quantity, self._column_folder)
                     readings.is_mean = "is_mean" in table
-                    self.gpus.setdefault(gpu, {})[quantity] = readings
-                pieces = pending.setdefault(self.gpus[gpu][quantity], [])
+                    devices.setdefault(gpu, {})[quantity] = readings
+                pieces = pending.setdefault(devices[gpu][quantity], [])
                 pieces.append((read_s, values, resumed_s))
 
     def _gather_intervals(self, table: pd.DataFrame, pending: dict[Intervals, _Pieces]) -> None:
@@ -190,6 +195,16 @@ class ParsedTables:
         return enclosing(series.bounds(key) for series in self.series_with(key))
 
     @property
+    def devices(self) -> list[dict[str, Readings]]:
+        """The readings of each GPU, and of the CPU and the RAM."""
+        return [*self.gpus.values(), *self.host_parts.values()]
+
+    @property
+    def is_host_log(self) -> bool:
+        """Whether it has readings of the CPU or the RAM, and nothing else to draw."""
+        return bool(self.host_parts) and not (self.gpus or self.series or self.intervals)
+
+    @property
     def timed(self) -> bool:
         return self.info.clock != "none"
 
@@ -208,7 +223,8 @@ class ParsedTables:
         spans += [(command.start_s, command.end_s) for command in self.commands]
         spans += [(i.starts_s[0], i.reach_s[-1]) for i in self.intervals.values()]
         spans += [series.bounds("time_s") for series in self.series_with("time_s")]
-        spans += [(r.times_s[0], r.times_s[-1]) for gpu in self.gpus.values() for r in gpu.values()]
+        on_clock = self.gpus.values() if self.info.host.is_total and self.series else self.devices
+        spans += [(r.times_s[0], r.times_s[-1]) for device in on_clock for r in device.values()]
         return enclosing(spans) if spans else None
 
 

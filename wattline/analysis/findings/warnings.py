@@ -10,6 +10,7 @@ from wattline.analysis.files.option_use import option_use, unused_options
 from wattline.analysis.files.source import MAX_EVENTS
 from wattline.analysis.gpus.devices import Gpu, list_gpus
 from wattline.analysis.gpus.meter import MIN_COVERAGE, counter_check, seconds_within
+from wattline.analysis.job.activity import LoggedSpan, find_activity
 from wattline.analysis.job.attempts import MAX_ATTEMPTS
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.timeline.shared_logs import unmatched_logs
@@ -32,7 +33,7 @@ SAME_START_S = 60.0  # the processes of one job start and stop this close togeth
 
 def data_warnings(timeline: Timeline) -> list[str]:
     """Return the warnings about files and readings. The page shows those on alignment apart."""
-    checks = _about_files, _about_gpus, _about_energy, _about_dropouts, _about_sharing
+    checks = _about_files, _about_gpus, _about_energy, _about_dropouts, _about_sharing, _about_host
     found = [text for check in checks for text in check(timeline)]
     return [*dict.fromkeys(found), *_about_options(timeline), *_about_main_score(timeline)]
 
@@ -126,7 +127,7 @@ def _about_energy(timeline: Timeline) -> Iterator[str]:
     if powers and (unread := [gpu.label for gpu in unpowered if not _is_second_die(gpu, timeline)]):
         yield f"The energy leaves out {', '.join(unread)}, with no power readings."
     if powers and (duration_s := timeline.duration_s):
-        spans = np.array([part.span for part in parts if part.power])
+        spans = np.array([part.curve("power_w").span for part in parts if part.power])
         read = spans if timeline.span == timeline.extent else spans.clip(*timeline.span)
         share = timeline.seconds(read.min(), read.max()) / duration_s
         slack_s = 2 * max(power.usual_interval_s for power in powers) + 1
@@ -232,3 +233,23 @@ def _ran_other_processes(gpu: Gpu, timeline: Timeline) -> bool:
     apart_s = np.abs(spans_s - spans_s[longest]).max(axis=1)
     apart = apart_s > max(SAME_START_S, 2 * gpu.interval_s)
     return bool((apart & (beside_s > (1 - MIN_COVERAGE) * length_s)).any())
+
+
+def _about_host(timeline: Timeline) -> Iterator[str]:
+    """Warn where the CPU's and RAM's energy covers other jobs too, or not all of this one."""
+    if not (host := timeline.host):
+        return
+    hosts = {device.host for device in host.devices}
+    others = [gpu for gpu in timeline.all_gpus if gpu not in timeline.gpus and not gpu.repeats]
+    others = [gpu for gpu in others if "" in hosts or gpu.host in {"", *hosts}]
+    busy = any(each.busy_share for each in find_activity(others, LoggedSpan(*timeline.span)))
+    if busy or any(_about_sharing(timeline)):
+        yield "Other jobs shared this host. Its CPU and RAM energy includes what they used."
+    duration_s = timeline.duration_s or 0
+    for device in host.devices:
+        read_s = host.seconds_read(device)
+        if read_s < MIN_COVERAGE * duration_s - 2 * min(device.interval_s, MIN_DROPOUT_S) - 1:
+            yield (
+                f"{device.placement.source.name} has the host's energy for only "
+                f"{format_duration(read_s)} of the job's {format_duration(duration_s)}."
+            )

@@ -50,8 +50,9 @@ class GpuLog:
     def power(self) -> PowerReadings | None:
         """The power readings, if they have times and can be integrated."""
         power = self.readings.get("power_w")
-        timed = self.placement.parsed.timed
-        return power if timed and isinstance(power, PowerReadings) and len(power) > 1 else None
+        if not isinstance(power, PowerReadings) or len(power) < 2:
+            return None
+        return power if power.is_mean or self.placement.parsed.timed else None
 
 
 @dataclass(eq=False)
@@ -146,7 +147,7 @@ def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
                 earlier.parts.append(part)
                 continue
             if joined and info.uuid and candidates and not placement.loose:
-                candidates[0].parts = _without_overlap([*candidates[0].parts, part])
+                candidates[0].parts = without_overlap([*candidates[0].parts, part])
                 continue
             gpu_id = f"{host}:{index}" if host else index
             gpu = Gpu(gpu_id, _label(index), host, index, info, [part])
@@ -198,7 +199,7 @@ def _continues(part: GpuLog, gpu: Gpu) -> bool:
     return not (part.placement.loose or gpu.placement.loose or any(overlaps))
 
 
-def _without_overlap(parts: list[GpuLog]) -> list[GpuLog]:
+def without_overlap(parts: list[GpuLog]) -> list[GpuLog]:
     """Sort one GPU's logs by time, and mark where each repeats an earlier one."""
     kept: list[GpuLog] = []
     for part in sorted(parts, key=lambda part: part.span[0]):

@@ -22,11 +22,11 @@ def mark_repeated_totals(gpus: Sequence[Gpu]) -> None:
     for gpu in sorted(totals, key=lambda gpu: round(gpu.span[0] - gpu.span[1])):
         # A file's runs that overlap are "total", "total 2" and so on.
         rivals = (it for it in counted if it.index.split()[0] == gpu.index.split()[0])
-        gpu.repeats = next((rival for rival in rivals if _agrees(gpu, rival)), None)
+        gpu.repeats = next((rival for rival in rivals if agrees(gpu, rival)), None)
         counted += [] if gpu.repeats else [gpu]
 
 
-def _agrees(gpu: Gpu, other: Gpu) -> bool:
+def agrees(gpu: Gpu, other: Gpu) -> bool:
     """Whether their energies differ by no more than their different starts and ends explain."""
     own, others = gpu.curves("power_w"), other.curves("power_w")
     rows = [np.r_[0, curve.breaks - 1, curve.breaks, len(curve) - 1] for curve in own]

@@ -8,11 +8,12 @@ from itertools import chain
 
 import numpy as np
 
-from wattline.analysis.clocks.alignment import Placement, align
+from wattline.analysis.clocks.alignment import Placement, align, bounding
 from wattline.analysis.clocks.links import Offset
 from wattline.analysis.clocks.moments import Moment
 from wattline.analysis.files.source import Source
 from wattline.analysis.gpus.devices import Gpu, find_gpus
+from wattline.analysis.gpus.host import Host, HostEnergy
 from wattline.analysis.gpus.meter import EnergyMeter, seconds_within
 from wattline.analysis.gpus.repeated_totals import mark_repeated_totals
 from wattline.analysis.job.attempts import find_trainings, logged_spans
@@ -140,7 +141,7 @@ class Timeline:
 
     def _group(self, placements: list[Placement]) -> TiedSources:
         spans = [m.curve.span for m in self.metrics if m.placement in placements]
-        extent = enclosing([*spans, *(placement.span for placement in placements)])
+        extent = enclosing([*spans, *(placement.span for placement in bounding(placements))])
         gpus = [gpu for gpu in self.gpus if gpu.placement in placements]
         phases = find_phases(placements, self.adjustments.kinds)
         return TiedSources(placements, phases, gpus, extent, extent)
@@ -260,6 +261,35 @@ class Timeline:
         """Whether a metric shares a clock with all the GPUs, so that its points have an energy."""
         group = self.group_of(metric.placement)
         return bool(group.meter) and len(group.gpus) == len(self.gpus)
+
+    @cached_property
+    def host(self) -> Host:
+        """The CPUs and the RAM of the job's hosts. It is false if no file has their readings."""
+        tied = self.groups[0].placements if self.groups else []
+        return Host(self.sources, tied, self.all_gpus, self.span, self.waits, self.duration_s)
+
+    def host_by_kind(self, start: float, end: float) -> dict[Kind, HostEnergy]:
+        """The CPU's and RAM's energy in train, eval and other. Empty if no clock ties them."""
+        if not (self.host and self.host.is_tied and self.phased is self.groups[0]):
+            return {}
+        usage = {}
+        for kind in SHADED:
+            blocks = self.groups[0].phase_totals.blocks[kind]
+            rows = blocks.rows(start, end)
+            usage[kind] = self.host.energy_j(
+                *np.clip([blocks.starts[rows], blocks.ends[rows]], start, end)
+            )
+        rest = {
+            part: max(whole_j - sum(it.get(part, 0) for it in usage.values()), 0)
+            for part, whole_j in self.host.energy_j(start, end).items()
+        }
+        return usage | {"other": rest}
+
+    def host_in(self, phase: Phase) -> HostEnergy:
+        """The CPU's and RAM's energy in the intervals of one phase. Empty if no clock ties them."""
+        if not (self.host and self.host.is_tied and phase in self.groups[0].phases):
+            return {}
+        return self.host.energy_j(*np.clip(phase.spans()[:2], *self.span))
 
     @cached_property
     def headline(self) -> Metric | None:

@@ -13,7 +13,7 @@ def unmatched_logs(timeline: Timeline) -> list[str]:
     if not shared or any(adjustments.job_span):  # the user has said which part is the job's
         return []
     tied = any(not each.loose for each in placements if each not in shared)
-    has_energy = timeline.job and timeline.energy_j is not None
+    has_energy = timeline.job and (timeline.energy_j is not None or not timeline.gpus)
     return [each.source.name for each in shared if each.loose or not (tied and has_energy)]
 
 

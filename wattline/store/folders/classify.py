@@ -200,14 +200,14 @@ def _facts_of(parsed: ParsedTables, name: str, is_whole: bool) -> FileFacts | No
     datasets = any(fact.kind == "dataset" for fact in parsed.facts)
     events = [fact.values.get("type") for fact in parsed.events]
     crashed = name.lower().endswith(CONSOLE_SUFFIXES) and ("error" in events or "oom" in events)
-    if not (has_metrics or parsed.gpus or has_phases or datasets or parsed.commands or crashed):
+    if not (has_metrics or parsed.devices or has_phases or datasets or parsed.commands or crashed):
         return None
-    readings = [it for gpu in parsed.gpus.values() for it in gpu.values()]
+    readings = [it for device in parsed.devices for it in device.values()]
     lengths = [*map(len, all_series), *map(len, readings)]
     if is_whole and max(lengths, default=0) == 1:
         return None  # a document with one value of each metric holds settings or final results
     means = [it for it in readings if it.is_mean]
-    is_gpu_log = parsed.gpus and not (has_metrics or has_phases)
+    is_gpu_log = parsed.devices and not (has_metrics or has_phases)
     return FileFacts(
         "gpu" if is_gpu_log else "training",
         has_power=bool(parsed.gpus),

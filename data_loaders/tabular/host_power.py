@@ -1,0 +1,116 @@
+"""Finds a table's columns of CPU and RAM power or energy, and turns them into power readings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from wattline.columns.column import Floats
+from wattline.data_loaders.arrays import ForwardFill
+from wattline.data_loaders.tables import SourceInfo
+from wattline.data_loaders.tabular import columns
+from wattline.data_loaders.tabular.cells import Cells, labels, note_lines, numbers
+from wattline.data_loaders.tabular.head import TableHead
+from wattline.data_loaders.tabular.readings import MOST_WATTS, rises, unnamed_power
+
+_RECORDED = ["timestamp", "host", "cpu_power_w", "ram_power_w"]  # each a mean since the row before
+_COUNTER_WORDS = {"counter", "cumulative", "total", "uj"}
+
+
+@dataclass(frozen=True)
+class HostColumn:
+    name: str
+    role: str  # "power_w" or "energy_counter_j"
+    scale: float
+    # A row has a reading, a counter's value, or the power or energy since the row before.
+    holds: str
+    rows: tuple[str, str] | None  # a column and its cell, if only such rows are about this part
+
+
+def find_host_columns(head: TableHead) -> dict[str, HostColumn]:
+    """Return the column of each part, such as "cpu" or "ram 1". Energy is preferred to power.
+
+    The part is in the column's name, or else in a column such as `zone`, row by row.
+    """
+    zones = [(name, it) for name in head.labelled("zone") for it in dict.fromkeys(head.texts(name))]
+    plain = [it for it in head.names if zones and columns.is_plain_power(it)]
+    named = [(it, it, None) for it in head.names if it != head.choices.power]
+    found: dict[str, HostColumn] = {}
+    for title, name, rows in named + [(f"{z[1]} {it}", it, z) for it in plain for z in zones]:
+        match = columns.match_host(title, head.names)
+        if match and head.is_numeric(name) and (column := _column(head, name, match, rows)):
+            rival = found.setdefault(match.gpu or "", column)
+            if head.texts(name) and (not head.texts(rival.name) or rival.role > column.role):
+                found[match.gpu or ""] = column
+    # A column for the whole CPU is the sum of those for its sockets.
+    return {part: it for part, it in found.items() if part[:3] == part or part[:3] not in found}
+
+
+def _column(
+    head: TableHead, name: str, match: columns.ColumnMatch, rows: tuple[str, str] | None
+) -> HostColumn | None:
+    scale = columns.RULES[match.role].units.get(head.unit(name) or match.unit or "")
+    if match.role == "power_w":
+        scale = scale or unnamed_power(head, name, quiet=False).scale
+        holds = "mean" if head.names == _RECORDED else "reading"
+    elif not scale:
+        text = f"The column {name!r} was not read. Add its unit to its name, as in `{name} (J)`."
+        head.info.note("warning", text)
+        return None
+    elif len(set(head.texts(name))) > 1 and (rises(head, name) or _COUNTER_WORDS & match.family):
+        holds = "counter"
+    else:
+        head.info.note("assumed", f"The column {name!r} was read as energy since the row before.")
+        holds = "energy"
+    return HostColumn(name, match.role, scale, holds, rows)
+
+
+class HostReader:
+    """Reads those columns. A span's mean power becomes two readings, so its energy is exact."""
+
+    def __init__(
+        self, parts: dict[str, HostColumn], host_column: str, thousands: str, info: SourceInfo
+    ) -> None:
+        self._parts, self._host_column = parts, host_column
+        self._thousands, self._info = thousands, info
+        self._carry = ForwardFill()
+
+    def read(self, cells: Cells, time_s: Floats) -> pd.DataFrame | None:
+        if not self._parts:
+            return None
+        frames, (codes, hosts) = [], labels(cells.dense(self._host_column))
+        for part, column in self._parts.items():
+            units = columns.RULES[column.role].units
+            values = numbers(cells.dense(column.name), self._thousands, units, column.scale).values
+            # In a recording, an empty row says when the next row's mean begins.
+            usable = np.isfinite(time_s) & (np.isfinite(values) | (column.holds == "mean"))
+            if column.rows:
+                usable &= cells.where(column.rows[0], column.rows[1].__eq__)
+            for code in np.unique(codes[usable]):
+                rows, key = usable & (codes == code), f"{hosts[code]} {part}"
+                times_s, power_w = self._power(column, key, time_s[rows], values[rows])
+                text = f"Cells of {column.name!r} that hold no possible reading were left empty."
+                note_lines(self._info, "warning", text, cells.lines[rows][power_w > MOST_WATTS])
+                # A counter that falls has wrapped. The spans on both sides stand in for that one.
+                kept = (power_w >= 0) & (power_w <= MOST_WATTS)
+                frame = {"host": hosts[code], "gpu": part, "time_s": times_s[kept].ravel()}
+                frames.append(
+                    pd.DataFrame(frame | {"power_w": power_w[kept].repeat(times_s.shape[1])})
+                )
+        frames = [frame for frame in frames if len(frame)]
+        return pd.concat(frames, ignore_index=True) if frames else None
+
+    def _power(
+        self, column: HostColumn, key: str, time_s: Floats, values: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return each row's moment, or else its span's start and end, and its power."""
+        if column.holds == "reading":
+            return time_s[:, None], values
+        starts_s = self._carry.above(f"seconds {key}", time_s)
+        seconds = np.where(time_s > starts_s, time_s - starts_s, np.nan)
+        if column.holds == "counter":
+            values = self._carry.change(f"joules {key}", values)
+        power_w = (
+            np.where(seconds > 0, values, np.nan) if column.holds == "mean" else values / seconds
+        )
+        return np.stack([starts_s, time_s], axis=1), power_w

@@ -1,0 +1,136 @@
+"""The CPUs and the RAM beside the GPUs. Each is held as a `Gpu`, so the same meter serves."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wattline.analysis.clocks.alignment import Placement, scale_onto
+from wattline.analysis.files.source import Source
+from wattline.analysis.gpus.devices import Gpu, GpuLog, without_overlap
+from wattline.analysis.gpus.meter import MIN_COVERAGE, EnergyMeter
+from wattline.analysis.gpus.repeated_totals import agrees
+from wattline.analysis.units import listed
+from wattline.columns.curve import Span, enclosing
+from wattline.data_loaders.tables import HOST_PARTS, GpuInfo
+
+HostEnergy = dict[str, float]  # joules by "cpu" and "ram". One that was not read is absent.
+SPARE_S = 30.0  # a logger starts a little before the job, and stops a little after it
+
+
+class Host:
+    """The CPU and RAM readings of a run's files, each device once, on the run's timeline.
+
+    `tied` are the files that share the job's clock. Any other file that is a command's total, or is
+    no longer than the job, is spread over the job's `span`, so that all of it counts. A longer one
+    counts only once it has been aligned. The `waits` between attempts do not count.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        tied: Sequence[Placement],
+        gpus: Sequence[Gpu],
+        span: Span,
+        waits: list[Span],
+        duration_s: float | None,
+    ) -> None:
+        self.devices: list[Gpu] = []
+        self._span = span
+        # For each GPUs' total, whether another tracker on its host counted the same.
+        self._repeated = {
+            (gpu.placement.source, gpu.index): bool(gpu.repeats and gpu.repeats.totals_only)
+            for gpu in gpus
+        }
+        placed = {placement.source: placement for placement in tied}
+        # Of two files about one host, the first is read: a measurement before an estimate.
+        for source in sorted(sources, key=_preference):
+            parts = source.parsed.host_parts
+            placement = placed.get(source)
+            if parts and (not placement or source.parsed.info.host.is_total):
+                start_s, end_s = enclosing(
+                    tuple(it["power_w"].times_s[[0, -1]]) for it in parts.values()
+                )
+                fits = MIN_COVERAGE * (end_s - start_s) <= (duration_s or np.inf) + SPARE_S
+                if not (fits or source.parsed.info.host.is_total):
+                    continue
+                placement = Placement(source, "stretch", scale_onto(start_s, end_s, span))
+            for (host, index), readings in parts.items():
+                assert placement
+                label = f"{host} {HOST_PARTS[index[:3]]}{index[3:]}".strip().removesuffix(" total")
+                log = GpuLog(placement, readings)
+                absences = [] if placement.loose else waits
+                if log.power and not self._repeated.get((source, index[4:])):
+                    self._add(Gpu(label, label, host, index, GpuInfo(), [log], None, absences))
+        self.meters = {part: meter for part in HOST_PARTS if (meter := EnergyMeter(self.of(part)))}
+
+    def __bool__(self) -> bool:
+        return bool(self.devices)
+
+    def of(self, part: str) -> list[Gpu]:
+        return [device for device in self.devices if device.index.startswith(part)]
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether all readings are on the job's clock, so that a phase's energy is known."""
+        return not any(device.placement.loose for device in self.devices)
+
+    @property
+    def estimated(self) -> tuple[str, ...]:
+        """The parts whose energy their own source only estimated."""
+        parts = [it.index[:3] for it in self.devices if it.placement.parsed.info.host.estimate]
+        return tuple(dict.fromkeys(parts))
+
+    @property
+    def basis(self) -> str:
+        """A few sentences on where the figures come from, and what they cover."""
+        names = list({it.placement.source.name: 0 for it in self.devices})
+        files = listed(names) if len(names) < 4 else f"{len(names)} files"
+        texts = [f"The whole host's, with all else that ran on it, from {files}."]
+        texts += [] if self.is_tied else ["It is a total, which no clock ties to the job's phases."]
+        texts += {it.placement.parsed.info.host.estimate: 0 for it in self.devices}
+        return " ".join(filter(None, texts))
+
+    def energy_j(self, starts: ArrayLike, ends: ArrayLike) -> HostEnergy:
+        """Return the energy of one range, or of many together."""
+        edges = np.stack([starts, ends], axis=-1).ravel()
+        return {
+            part: float(np.diff(meter.energy_j(edges))[::2].sum())
+            for part, meter in self.meters.items()
+            if np.diff(meter.covered_s(edges))[::2].any()
+        }
+
+    def seconds_read(self, device: Gpu) -> float:
+        """For how much of the job this part of some host was read."""
+        if device.placement.loose:
+            return float(np.ptp(device.curves("power_w")[0].keys))
+        return float(np.diff(self.meters[device.index[:3]].covered_s(np.array(self._span)))[0])
+
+    def _add(self, new: Gpu) -> None:
+        """Add a device, unless it is one that is already read. Then its log may fill the gaps."""
+        same = [old for old in self.of(new.index[:3]) if self._is_same(new, old)]
+        if not same:
+            self.devices.append(new)
+        for old in same:
+            if new.host and (old.id, _format(old)) == (new.id, _format(new)):
+                old.parts = without_overlap([*old.parts, *new.parts])
+
+    def _is_same(self, new: Gpu, old: Gpu) -> bool:
+        """Whether two logs of a CPU, or of RAM, would count one host's energy twice."""
+        if old.placement is new.placement and not new.totals_only:
+            return False  # another socket or another host
+        if new.span[0] >= old.span[1] or new.span[1] <= old.span[0]:
+            return False
+        if (new.host and old.host) or _format(new) != _format(old):
+            return new.host == old.host or not (new.host and old.host)
+        # One tool ran twice at once: on two hosts, or in two ranks. An estimate is alike on like
+        # hosts, so where GPUs' totals stand beside it, they have decided.
+        return (new.placement.source, new.index[4:]) not in self._repeated and agrees(new, old)
+
+
+def _preference(source: Source) -> tuple[bool, bool]:
+    return bool(source.parsed.info.host.estimate), source.parsed.info.host.is_total
+
+
+def _format(device: Gpu) -> str:
+    return device.placement.parsed.info.format
