@@ -15,6 +15,7 @@ from wattline.analysis.metrics.resume import (
     purge_step,
     says_resumed,
     starts_afresh,
+    starts_late,
 )
 from wattline.columns.arrays import usual_gap
 from wattline.columns.column import Floats
@@ -24,7 +25,6 @@ from wattline.columns.series import Series
 MANY_RESTARTS = 200  # in one file; steps that go back more often may be those of ranks in turn
 MAX_ATTEMPTS = 2_000  # in one file; past this, only the longest pauses divide it, with a warning
 PAUSE_GAPS = 5  # times the usual time between two points
-LATE_STRIDES = 5  # a log starts late if its first step is this many of its strides from 0
 MIN_ROWS = 2
 MIN_SILENCE_S = 1800.0
 
@@ -119,15 +119,10 @@ def find_trainings(
 
 
 def start_step(trainings: Sequence[Sequence[Training]]) -> float:
-    """Return the step or epoch of the checkpoint that a run's logs begin from, or else 0.
-
-    A log begins from one if it says so, or if its first line comes far later than its pace implies.
-    """
-    firsts = [each[0].attempts[0] for each in trainings]
-    said = any(says_resumed(event) for it in firsts for event in it.placement.parsed.events)
-    strides = 1.5 if said else LATE_STRIDES
-    late = [it for it in firsts if it.steps[0] > strides * (usual_gap(it.steps) or np.inf)]
-    return min(it.checkpoint_step for it in late) if late and len(late) == len(firsts) else 0
+    """Return the step or epoch of the checkpoint from which all of a run's logs begin, or 0."""
+    firsts = [first for each in trainings if len((first := each[0].attempts[0]).steps) > 1]
+    events = [event for it in firsts for event in it.placement.parsed.events]
+    return min((it.checkpoint_step * starts_late(it.steps, events) for it in firsts), default=0)
 
 
 def _attempts(placement: Placement, resumed: bool) -> Iterator[Attempt]:

@@ -16,6 +16,7 @@ from wattline.columns.series import STORED_KEYS, Series, SeriesId
 from wattline.data_loaders.tables import Fact
 
 MAX_SKIPPED_POINTS = 3  # a resume that the log does not announce goes on about where it stopped
+LATE_STRIDES = 5  # a log starts late if its first step is this many of its strides from 0
 _RESUMES = re.compile(r"resum|restor|continu", re.IGNORECASE)
 
 Chain = list[Placement]  # the files of one training's attempts, in order
@@ -41,6 +42,15 @@ def main_series(series: Mapping[SeriesId, Series]) -> Series | None:
 def starts_afresh(steps: Floats) -> bool:
     """Whether these steps or epochs begin where a new training's first line would be."""
     return bool(steps[0] <= max(1.5 * usual_gap(steps), 1))
+
+
+def starts_late(steps: Floats, events: Sequence[Fact]) -> bool:
+    """Whether a log begins from a checkpoint: it says so, or its first step is far from 0."""
+    if len(steps) < 2 or starts_afresh(steps):
+        return False
+    # Episodes can be far longer at first than later, so the first stride counts too.
+    stride = max(usual_gap(steps), steps[1] - steps[0])
+    return any(map(says_resumed, events)) or bool(steps[0] > LATE_STRIDES * stride > 0)
 
 
 def says_resumed(event: Fact) -> bool:

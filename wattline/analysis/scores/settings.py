@@ -39,6 +39,7 @@ _NAMES_AN_INPUT = re.compile(
     r"\b(model|dataset|data|task|optimizer|optim|scheduler|loss|net|network|arch|backbone|encoder"
     r"|tokenizer|env|config) (name|id)\b|\bpretrained\b"
 )
+_OF_ONE_JOB = re.compile(r"(?i)step|epoch|iter|time|hours|resum|job|part|attempt|worker")
 _PATH_OR_TIME = re.compile(r"^(/|\./|~/|[A-Za-z]:\\|\w+://)|\d{4}-?\d\d-?\d\d[T_ /-]\d\d")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
@@ -78,6 +79,13 @@ def role_of(key: str) -> Role:
         return "seed"
     perhaps = _PERHAPS.search(words) and not _NAMES_AN_INPUT.search(words)
     return "perhaps bookkeeping" if perhaps else "setting"
+
+
+def defining(config: Mapping[str, Any]) -> frozenset[tuple[str, Value]]:
+    """Return the seeds and numeric settings, which a resumed job shares with the one before it."""
+    values = {k: comparable(v) for k, v in config.items() if not _OF_ONE_JOB.search(k)}
+    kept = (key for key, value in values.items() if not isinstance(value, str))
+    return frozenset((key, values[key]) for key in kept if role_of(key) in ("seed", "setting"))
 
 
 def differing_keys(runs: Sequence[Settings]) -> list[str]:

@@ -15,6 +15,8 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Literal
 
 from wattline.analysis.files.source import ParsedTables
+from wattline.analysis.metrics.resume import starts_late
+from wattline.analysis.scores.settings import Value, defining
 from wattline.data_loaders.formats.config_file import OPTIONS_FILE, is_config_name
 from wattline.data_loaders.names import direction
 from wattline.data_loaders.parser import ReadContext
@@ -30,7 +32,6 @@ SAMPLE_BYTES = 2**20
 QUICK_SAMPLE_BYTES = 2**14
 EVENTS_HEAD_BYTES = 2**12
 JOB_HEAD_BYTES = 2**16
-LATE_STEPS = 5  # a log starts late if its first step is this many of its strides from 0
 DOCUMENT_BYTES = 64 * 2**20
 GZIP, ZIP = b"\x1f\x8b", b"PK"
 # Code and settings can read like a log (`loss = 0.5`). The rest are not worth opening.
@@ -54,6 +55,11 @@ _WRITTEN = re.compile(
     r"|(?<![a-z])(?:out|output|log|save|work|run|exp|experiment|results?)"
     r"[_ .-]?(?:dir|directory|folder|path))[\"':= ]+([^\s\"',;()]+)"
 )
+_CHECKPOINT = re.compile(
+    r"(sav|resum|restor)(?:ed|ing) (?:[\w:]{1,12} ){0,6}[\"']?"
+    r"((?=[\d./]*+[a-z])[\w.~=-]*+/[\w.~=/-]++|[\w.=-]{1,80}\.(?:pth?|ckpt)\b)"
+)
+_USUAL_NAME = re.compile(r"(^|/)(last|latest|best|model|checkpoint|ckpt|epoch|step|iter)[^/]*/?$")
 
 
 # An unknown file may be a log that cannot be read. A store is a tracker's that cannot be read.
@@ -73,6 +79,8 @@ class FileFacts:
     side_writer: bool = False  # TensorBoard made its folder, for `add_scalars` or `add_hparams`
     writes_to: frozenset[str] = frozenset()  # the paths that a scheduler's output names
     job_ids: frozenset[str] = frozenset()  # the scheduler's, that any other file states
+    checkpoints: frozenset[str] = frozenset()  # the places where it keeps them
+    settings: frozenset[tuple[str, Value]] = frozenset()  # see `defining`
     clockless: bool = False
     is_table: bool = False
     # The watcher tells by these whether a log was rewritten or relaunched. They change as it grows.
@@ -206,6 +214,7 @@ def _facts_of(parsed: ParsedTables, name: str, is_whole: bool) -> FileFacts | No
     lengths = [*map(len, all_series), *map(len, readings)]
     if is_whole and max(lengths, default=0) == 1:
         return None  # a document with one value of each metric holds settings or final results
+    configs = [fact for fact in parsed.facts if fact.kind == "config"]
     means = [it for it in readings if it.is_mean]
     is_gpu_log = parsed.devices and not (has_metrics or has_phases)
     return FileFacts(
@@ -213,6 +222,7 @@ def _facts_of(parsed: ParsedTables, name: str, is_whole: bool) -> FileFacts | No
         has_power=bool(parsed.gpus),
         has_metrics=has_metrics,
         first_step=_late_first_step(parsed),
+        settings=defining({k: v for it in configs for k, v in it.values.items()}),
         curves=frozenset(f"{it.split} {it.name}" for it in parsed.series if not is_gpu_log),
         first_mean=(means[0].times_s[0], means[0].track.values[0]) if means else None,
         clockless=parsed.info.clock == "none",
@@ -240,10 +250,11 @@ def _is_side_writer(events: BinaryIO, name: str) -> bool:
 
 
 def _with_job(facts: FileFacts, file: BinaryIO, name: str) -> FileFacts:
-    """Add the paths that a scheduler's output writes to, or the job ids that a log states."""
+    """Add where a log keeps checkpoints, and a scheduler's output's paths or a log's job ids."""
     if not (job_of_output(name) or facts.role in ("training", "config")):
         return facts
     head = read_at(file, 0, JOB_HEAD_BYTES).decode(errors="replace").lower()
+    facts = replace(facts, checkpoints=_checkpoint_places(head)) if facts.has_metrics else facts
     if job_of_output(name):
         return replace(facts, writes_to=frozenset(it.rstrip("./") for it in _WRITTEN.findall(head)))
     mentioned = "job" in head or "slurm" in head  # far quicker than the search
@@ -252,7 +263,14 @@ def _with_job(facts: FileFacts, file: BinaryIO, name: str) -> FileFacts:
 
 def _late_first_step(parsed: ParsedTables) -> float | None:
     longest = max(parsed.series.values(), key=len, default=None)
-    if longest is None or len(longest) < 2 or longest.step_key not in ("step", "epoch"):
+    if longest is None or longest.step_key not in ("step", "epoch"):
         return None
-    first, second = longest.keys(longest.step_key)[:2].tolist()
-    return float(first) if first > LATE_STEPS * (second - first) > 0 else None
+    steps = longest.keys(longest.step_key)
+    return float(steps[0]) if starts_late(steps, parsed.events) else None
+
+
+def _checkpoint_places(head: str) -> frozenset[str]:
+    """Return where a log saves checkpoints, or else resumes from: `ck/4` for `ck/4/last.pt`."""
+    found = set(_CHECKPOINT.findall(head))
+    paths = [path for verb, path in found if verb == "sav"] or [path for _, path in found]
+    return frozenset(_USUAL_NAME.sub("", path.removeprefix("./")) + "/" for path in paths)

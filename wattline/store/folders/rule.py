@@ -19,6 +19,7 @@ from wattline.store.folders import names
 from wattline.store.folders.classify import FileFacts, Role
 from wattline.store.folders.job_outputs import tied_outputs
 from wattline.store.folders.keys import Key, KeyedFile, named_apart, with_keys
+from wattline.store.folders.resumed import resumed_runs
 
 _STAGE = re.compile(r"(eval|val|test|infer|predict)[a-z]*_.*|(epoch|step|iter)_?\d+")
 _SWEEP_TABLE = re.compile(r".*(summary|results|leaderboard|sweep|runs).*\.(csv|tsv|json|txt|xlsx)")
@@ -55,6 +56,7 @@ def plan_runs(facts: Mapping[str, FileFacts]) -> list[PlannedRun]:
     runs.add_gpu_logs(by_role["gpu"])
     runs.add_others([*by_role["config"], *by_role["unknown"]])
     runs.add_stores(by_role["store"])
+    runs.join_resumed()
     return runs.planned()
 
 
@@ -263,6 +265,13 @@ class _Runs:
     def add_stores(self, stores: Sequence[KeyedFile]) -> None:
         for store in stores:
             self._own[(*store.home, store.base)].append(store)
+
+    def join_resumed(self) -> None:
+        for later, first in list(resumed_runs(self._own)):
+            if later in self._own and (run := self._run_at(first)) is not None:
+                self._own[run] += self._own.pop(later)
+                self._shared[run] = list(dict.fromkeys(self._shared[run] + self._shared[later]))
+                self._moved[later] = run
 
     def planned(self) -> list[PlannedRun]:
         runs = []
