@@ -32,10 +32,9 @@
     link.search = [location.search, link.dataset.withView].filter(Boolean).join("&");
   });
 
-  openers.rename = (dialog, button) => {
-    const { run, name } = dialog.querySelector("form").elements;
-    if (button.dataset.run) run.value = button.dataset.run;
-    name.value = button.dataset.name ?? document.querySelector("h1").textContent;
+  openers.edit = (dialog, button) => {
+    for (const field of dialog.querySelectorAll("[name]"))
+      field.value = button.dataset[field.name] ?? field.value;
   };
 
   // The field holds only a link that was just made: an earlier one would open another view.
@@ -90,9 +89,19 @@
     control.form.requestSubmit();
   });
 
+  // Sends a form again once the user has agreed to what the server asked about it.
+  function askFirst([text, yes], { name, fields }) {
+    const dialog = document.getElementById("confirm");
+    const agree = dialog.querySelector("[data-agree]");
+    [dialog.querySelector("p").textContent, agree.textContent] = [text, yes];
+    agree.onclick = () => signal("action", { name, fields: { ...fields, agreed: [text] }, at: Math.random() });
+    wattline.openDialog("confirm");
+  }
+
   dash_clientside.wattline.settle = (outcome) => {
     document.querySelectorAll(".sending").forEach((form) => form.classList.remove("sending"));
     if (outcome.error) return showError(outcome.error);
+    if (outcome.question) return askFirst(outcome.question, outcome.about);
     if (outcome.go) return location.assign(outcome.go);
     if (outcome.copy !== null) offerLink(outcome.copy, "Read-only link");
     if (outcome.keepOpen) return;

@@ -4,7 +4,7 @@
   const CHART = ["x", "from", "to", "last", "row", "smooth", "log", "gpu", "sum"];
   const CONTROLS = CHART.filter((name) => name !== "from" && name !== "to");
   CHART.push("q", "metric", "group", "by"); // they choose the workspace's curves
-  const LISTS = ["tab", "page", "q", "sort", "deleted", "gpu", "base", "metric", "target"];
+  const LISTS = ["tab", "page", "q", "sort", "undo", "list", "gpu", "base", "metric", "target"];
   LISTS.push("check", "edit", "kinds"); // of the card that shows how a log is read
   LISTS.push("file", "top", "line", "find", "at", "value", "of"); // of single tabs
   LISTS.push("group", "by", "open", "col", "figure", "setting"); // of the workspace
@@ -152,7 +152,7 @@
   // Compares the ticked runs, or else all that the search leaves.
   commands.compare = () => {
     const view = params();
-    for (const name of ["page", "deleted", view.getAll("run").length > 1 && "q"]) view.delete(name);
+    for (const name of ["page", "undo", "list", view.getAll("run").length > 1 && "q"]) view.delete(name);
     location.href = `${wattline.prefix}compare?${view}`;
   };
 

@@ -14,6 +14,10 @@ from wattline.server.access import require_owner
 from wattline.store.errors import StoreError
 
 
+class UnconfirmedError(Exception):
+    """The user is to be asked first. It holds what they are told, and the label of their yes."""
+
+
 class Form:
     """The fields of a submitted form."""
 
@@ -25,6 +29,11 @@ class Form:
 
     def text(self, name: str) -> str:
         return next(iter(self.texts(name)), "")
+
+    def confirm(self, text: str, yes: str) -> None:
+        """Returns if the user has agreed. Otherwise they are asked, and the form is sent again."""
+        if self.text("agreed") != text:
+            raise UnconfirmedError(text, yes)
 
     def number(self, name: str) -> float | None:
         """Returns the field as a number, or None if it is empty."""
@@ -86,6 +95,8 @@ def register(app: Dash) -> None:
         outcome: dict[str, Any] = {"token": secrets.token_hex(4)}
         try:
             done = ACTIONS[submitted["name"]](Form(submitted["fields"]))
+        except UnconfirmedError as question:
+            return outcome | {"question": question.args, "about": submitted}, None
         except (StoreError, LoadError, OSError) as error:
             return outcome | {"error": explain(error)}, None
         outcome |= {"go": done.go, "reload": done.reload, "view": done.view, "copy": done.copy}

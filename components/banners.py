@@ -1,7 +1,5 @@
 """The warnings at the top of a run's page, each with the control that resolves it."""
 
-from urllib.parse import quote
-
 from dash import html
 
 from wattline.analysis.clocks.alignment import Placement
@@ -122,8 +120,12 @@ def _split_offer(shown: RunInView) -> tuple[str, Node] | None:
 def _split(form: Form) -> ActionResult:
     site, run_id = current_site(), form.text("run")
     name = site.library.runs.get(run_id).name
-    split_run(site.library.runs, run_id)
-    return ActionResult(go=site.url(f"?q={quote(name + '/')}&deleted={run_id}"))
+    parts = split_run(site.library.runs, run_id)
+    text = f"Split “{name}” into {len(parts):,} runs."
+    change_id = site.changes.make(text, {}, undo={run_id: {"deleted": False}})
+    return ActionResult(
+        go=site.project_url(site.library.runs.get(parts[0]).project, undo=change_id)
+    )
 
 
 @action("keep-whole")

@@ -11,7 +11,7 @@ from wattline.components.chart.axes import usable_axes
 from wattline.components.chart.view import view_link
 from wattline.components.job_panel import set_job_button
 from wattline.components.prometheus_dialog import prometheus_dialog
-from wattline.components.run_actions import rename_dialog
+from wattline.components.run_changes import edit_button, edit_dialog
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.share_dialog import copy_dialog, share_button, share_dialog
 from wattline.components.status import status_badge
@@ -30,6 +30,7 @@ from wattline.components.widgets import (
 )
 from wattline.server.access import require_view
 from wattline.server.site import current_site
+from wattline.store.runs.stored_run import DEFAULT_PROJECT
 
 MAX_CHIP_CHARS = 70
 ALIGNED = {
@@ -78,8 +79,8 @@ def layout(run_id: str, query: str, editable: bool) -> Node:
 
 
 def _dialogs(shown: RunInView) -> list[Node]:
-    rename = rename_dialog(shown.run_id, shown.opened.run.name)
-    return [rename, note_dialog(shown), share_dialog([shown.run_id]), prometheus_dialog(shown)]
+    edit = edit_dialog(reload=True)
+    return [edit, note_dialog(shown), share_dialog([shown.run_id]), prometheus_dialog(shown)]
 
 
 def _actions(shown: RunInView) -> Node:
@@ -88,7 +89,7 @@ def _actions(shown: RunInView) -> Node:
         return html.Div(buttons, className="actions")
     prometheus = current_site().prometheus
     more = [
-        button("Rename", data_open="rename"),
+        edit_button(shown.opened.run),
         button("Pin a note", data_open="note") if usable_axes(shown.timeline) else None,
         set_job_button(shown) if usable_axes(shown.timeline) else None,
         link("Change how files are read", view_link(tab="files", page=None), className="button"),
@@ -139,7 +140,12 @@ def heading(shown: RunInView) -> list[Node]:
     if len(chips) > 1 and len("".join(chips)) > MAX_CHIP_CHARS:
         chips = [counted(len(chips), "file")]
     parts += [link(chip, view_link(tab="files", page=None), className="chip") for chip in chips]
-    facts = [ALIGNED.get(timeline.alignment.mode or "", "")]
+    parts += [badge(tag, "tag") for tag in run.tags]
+    if shown.editable and run.project != DEFAULT_PROJECT:
+        parts.insert(
+            0, html.A(run.project, href=current_site().project_url(run.project), className="crumb")
+        )
+    facts = [ALIGNED.get(timeline.alignment.mode or ""), run.user, run.script]
     if started := timeline.clock_at(timeline.groups[0].span[0] if timeline.groups else 0):
         info = timeline.alignment.placements[0].source.parsed.info
         date = {"no_date": "", "no_year": "%d %b, "}.get(info.clock, "%d %b %Y, ")

@@ -1,6 +1,5 @@
 """The Share dialog: the view's own address, and read-only links that need no login."""
 
-from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 from dash import Dash, Input, Output, State, dcc, html
@@ -13,6 +12,7 @@ from wattline.components.widgets import (
     attrs,
     button,
     choice,
+    date_text,
     dialog,
     form,
     hint,
@@ -24,6 +24,8 @@ from wattline.components.widgets import (
 )
 from wattline.server.access import require_owner
 from wattline.server.site import current_site, is_loopback
+from wattline.store.runs.stored_run import DEFAULT_PROJECT
+from wattline.store.state.links import Link
 
 TITLE = "Share this view"
 A_WEEK = "604800"
@@ -45,11 +47,13 @@ def _address_field() -> list[Node]:
     return [row, slot("share-status", "hint", role="status")]
 
 
-def share_dialog(run_ids: list[str], action_name: str = "share") -> Node:
+def share_dialog(run_ids: list[str], action_name: str = "share", project: str = "") -> Node:
     about = "Whoever has the link can zoom and export without signing in, and can change nothing."
     if is_loopback(urlsplit(current_site().absolute_url()).hostname or ""):
         about += " At this address it works only on this machine, or through a tunnel to it."
+    whole = f"Share all of “{project}”, with the runs that are added to it later"
     fields = [
+        choice("project", project, whole, False) if project not in ("", DEFAULT_PROJECT) else None,
         choice("files", "1", "Also give the logs' text and the original files, unmasked", False),
         labelled("Expires", select("expires_s", EXPIRIES, A_WEEK)),
         button("Make a read-only link", "primary"),
@@ -62,12 +66,15 @@ def share_dialog(run_ids: list[str], action_name: str = "share") -> Node:
 def make_link(run_ids: list[str], query: str, submitted: Form) -> ActionResult:
     """Makes the link that the dialog's form asks for, and has it copied."""
     site, files = current_site(), bool(submitted.text("files"))
-    link = site.links.create(run_ids, query, submitted.number("expires_s"), files)
+    expires_s, project = submitted.number("expires_s"), submitted.text("project") or None
+    link = site.links.create(run_ids, query, expires_s, files, project)
     return ActionResult(copy=site.link_url(link), keep_open=True)
 
 
-def _when(epoch_s: float) -> str:
-    return f"{datetime.fromtimestamp(epoch_s, UTC).astimezone():%d %b %Y, %H:%M}".removeprefix("0")
+def _opens(link: Link, run_ids: list[str]) -> str:
+    if link.project:
+        return f"All of “{link.project}”"
+    return "This run" if [*link.run_ids] == run_ids[:1] else counted(len(link.run_ids), "run")
 
 
 @action("share")
@@ -89,10 +96,10 @@ def register(app: Dash) -> None:
         require_owner()
         rows = [
             [
-                html.A(_when(link.created_at), href=current_site().link_url(link)),
-                "This run" if [*link.run_ids] == run_ids[:1] else counted(len(link.run_ids), "run"),
+                html.A(date_text(link.created_at), href=current_site().link_url(link)),
+                _opens(link, run_ids),
                 "Yes" if link.files else "No",
-                _when(link.expires_at) if link.expires_at else "Never",
+                date_text(link.expires_at) if link.expires_at else "Never",
                 action_button("revoke", "Revoke", "quiet danger", secret=link.secret),
             ]
             for link in current_site().links.listing()

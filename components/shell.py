@@ -1,6 +1,7 @@
 """The frame that every page shares, and the routing from an address to its page."""
 
 from typing import Any
+from urllib.parse import urlencode
 
 from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html, set_props
 
@@ -47,6 +48,7 @@ def layout() -> Node:
             html.Main(slot("page", "page", html.Div(className="spinner", title="Loading"))),
             _upload_panel(),
             help_dialog(),
+            dialog("confirm", "Are you sure?", [html.P(), button("", "danger", data_agree="")]),
             slot("toast", "toasts", role="status"),
             slot("trouble", "trouble", role="alert"),
         ]
@@ -83,8 +85,8 @@ def _upload_panel() -> Node:
     return html.Div([*pickers, slot("upload", "upload card", body), asking])
 
 
-def _navigation(page: str, shared: bool) -> Node:
-    site = current_site()
+def _navigation(page: str, project: str, shared: bool) -> Node:
+    site, within = current_site(), f"?{urlencode({'project': project})}" if project else ""
     if shared:
         return [
             html.Span("Wattline", className="brand"),
@@ -95,7 +97,7 @@ def _navigation(page: str, shared: bool) -> Node:
         for label, path, pages in (
             ("Runs", "", ("", "runs")),
             ("Live", "live?x=clock&last=300", ("live",)),
-            ("Compare", "compare", ("compare",)),
+            ("Compare", f"compare{within}", ("compare",)),
             ("Usage", "usage", ("usage",)),
         )
         if path != "usage" or site.host or page == "usage"
@@ -114,7 +116,7 @@ def _page(page: str, rest: str, query: str) -> Node:
             raise StoreError("This link has expired or was revoked. Ask its sender for a new one.")
         if (only := Query(query).text("only")) in shared.run_ids:
             return run_page.layout(only, query, editable=False)
-        if len(shared.run_ids) > 1:
+        if len(shared.run_ids) > 1 or shared.project:
             return workspace.layout(list(shared.run_ids), query, f"s/{rest}")
         return run_page.layout(shared.run_ids[0], query, editable=False)
     require_owner()
@@ -165,4 +167,4 @@ def register(app: Dash) -> None:
         except (StoreError, OSError) as error:
             back = html.A("See all runs", href=current_site().url("")) if is_owner() else None
             content = notice("This page cannot be shown", html.P(explain(error)), hint(back))
-        return content, _navigation(page, shared=page == "s")
+        return content, _navigation(page, Query(query).text("project"), shared=page == "s")

@@ -6,6 +6,7 @@ from dash import html
 
 from wattline.analysis.job.status import RunStatus
 from wattline.components.actions import ActionResult, Form, action
+from wattline.components.run_changes import ask_if_anothers
 from wattline.components.widgets import Node, action_button, badge
 from wattline.server.site import current_site
 
@@ -51,6 +52,7 @@ def delivery_banners() -> list[Node]:
 
 @action("finish")
 def _finish(form: Form) -> ActionResult:
+    ask_if_anothers(form, current_site().catalog.listing(0, [form.text("run")]), "Finish")
     current_site().library.runs.set_growing(form.text("run"), False)
     return ActionResult("The run is closed. It reopens if more data arrives.", reload=True)
 

@@ -1,6 +1,7 @@
 """The few building blocks that every panel uses."""
 
 import math
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
@@ -109,6 +110,11 @@ def hint(*children: Node) -> html.P:
 
 def badge(text: str, style: str = "", title: str | None = None) -> html.Span:
     return html.Span(text, className=f"badge {style}", title=title)
+
+
+def date_text(epoch_s: float) -> str:
+    """Returns a moment in the server's time zone, as in "3 Mar 2026, 09:00"."""
+    return time.strftime("%d %b %Y, %H:%M", time.localtime(epoch_s)).removeprefix("0")
 
 
 def swatch(kind: str) -> html.Span:

@@ -20,7 +20,9 @@ FIGURE_IDS = {
     "unit_energy": "unit_energy_j",
 }
 MAX_UNRELATED_SETTINGS = 2  # more would push the figures of a mixed list off the page
-PLAIN = ("added", "duration", "energy", "best", "power")
+PLAIN = ("ran", "duration", "energy", "best", "power")
+LABELS = {"project": "Project", "user": "User", "script": "Script"}
+DATES = {"ran": "Ran", "added": "Added"}
 
 
 class TableColumns:
@@ -41,7 +43,9 @@ class TableColumns:
         return (
             {"status": "Status"}
             | {name: self.cells[figure].title for name, figure in FIGURE_IDS.items()}
-            | {"added": "Added", "power": "Power over time"}
+            | LABELS
+            | DATES
+            | {"power": "Power over time"}
             | {SETTING + key: key for key in self.setting_keys}
         )
 
@@ -49,7 +53,7 @@ class TableColumns:
     def shown(self) -> list[str]:
         query = self._workspace.query
         if self._workspace.plain:
-            return list(PLAIN)
+            return [*self._default_labels(), *PLAIN]
         chosen = query.texts("col") if query.has("col") else self._default()
         ids = [name for name in self.titles if name in chosen]
         return sorted(ids, key=lambda name: (name != "status", not name.startswith(SETTING)))
@@ -69,9 +73,15 @@ class TableColumns:
         names += [SETTING + key for key in keys[:most]]
         if any(run.summary and run.summary.status.is_stated for run in runs):
             names.append("status")
-        if not self._workspace.analysed:
-            names.append("added")
+        names += [*self._default_labels(), "ran"]
         return names if sweep.grouped else [*names, "power"]
+
+    def _default_labels(self) -> list[str]:
+        """The project among those of others, and the user if any run has one."""
+        workspace, has_user = self._workspace, self.label_text(self._sweep.runs, "user")
+        return ["project"] * (workspace.several_projects and workspace.editable) + ["user"] * bool(
+            has_user
+        )
 
     @cached_property
     def order(self) -> str:
@@ -82,7 +92,7 @@ class TableColumns:
             return asked
         if ranking and (workspace.analysed or self._sweep.grouped):
             return "-best" if ranking.direction > 0 else "best"
-        return "-added"
+        return "-ran"
 
     def ordered(self, groups: Sequence[RunGroup]) -> list[RunGroup]:
         """Sorts rows. Those with no value come last, whichever way the rest go."""
@@ -96,8 +106,11 @@ class TableColumns:
         first = group.runs[0]
         if name in FIGURE_IDS:
             return group.shown(FIGURE_IDS[name]).mean
-        if name == "added":
-            return max(map(self.added_at, group.runs)) or None
+        if name in DATES:
+            added_at = self.date(group.runs, "added")
+            return added_at and (self.date(group.runs, name) or added_at, added_at)
+        if name in LABELS:
+            return self.label_text(group.runs, name).casefold() or None
         if name == "status":
             return min(run.state for run in group.runs)
         if name == "name":
@@ -105,6 +118,13 @@ class TableColumns:
         values = (run.settings.get(name.removeprefix(SETTING)) for run in group.runs)
         return min((natural_order(value) for value in values if value is not None), default=None)
 
-    def added_at(self, run: SweepRun) -> float:
-        stored = self._workspace.listed[run.id].run
-        return stored.created_at if stored else 0.0
+    def label_text(self, runs: Sequence[SweepRun], name: str) -> str:
+        """Returns these runs' projects, users or scripts."""
+        found = {getattr(self._workspace.listed[run.id].run, name, None) for run in runs}
+        return ", ".join(sorted(filter(None, found)))
+
+    def date(self, runs: Sequence[SweepRun], name: str) -> float | None:
+        """Returns when the last of these runs "ran", if its logs say, or was "added"."""
+        listed = (self._workspace.listed[run.id] for run in runs)
+        dates = (it.started_at if name == "ran" else it.created_at for it in listed)
+        return max(filter(None, dates), default=None)

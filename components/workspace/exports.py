@@ -28,9 +28,10 @@ from wattline.reports.sweep_table import (
 )
 from wattline.server.access import DeniedError
 from wattline.server.site import current_site
+from wattline.store.errors import NotFoundError
 
 TYPES = {"csv": "text/csv", "md": "text/markdown", "tex": "text/x-tex", "json": "application/json"}
-NOT_SHARED = ("run", "q", "deleted")  # a link holds its runs itself
+NOT_SHARED = ("run", "q", "undo", "project", "list")  # a link holds its runs itself
 
 
 def _download(workspace: Workspace, label: str, file_format: str, more: str = "") -> Node:
@@ -56,7 +57,7 @@ def export_menu(workspace: Workspace) -> Node:
 
 
 def _statement(workspace: Workspace) -> TextTable:
-    return statement_table(workspace.sweep, workspace.tariff, with_best=workspace.analysed)
+    return statement_table(workspace.sweep, workspace.tariff, with_best=workspace.judged)
 
 
 def statement_card(workspace: Workspace) -> Node:
@@ -89,11 +90,14 @@ def sweep_table(file_format: str) -> Response:
         run_ids = list(link.run_ids)
     workspace = Workspace(run_ids, request.query_string.decode(errors="replace"))
     use_energy_unit(workspace.query_text)
+    if workspace.project and not workspace.everything:
+        raise NotFoundError("There is no such project.")
     sweep, columns = workspace.sweep, TableColumns(workspace)
     groups, name = columns.ordered(sweep.groups), "runs"
     write = as_markdown if file_format == "md" else as_latex
     if file_format == "json":
-        text = json.dumps(sweep_json(sweep, workspace.tariff))
+        no_verdict = {} if workspace.comparable else {"verdict": ""}
+        text = json.dumps(sweep_json(sweep, workspace.tariff) | no_verdict)
     elif file_format != "csv" and request.args.get("statement"):
         use_energy_unit(workspace.query_text)
         text, name = write(_statement(workspace)), "statement"

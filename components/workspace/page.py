@@ -8,12 +8,13 @@ from wattline.analysis.units import counted
 from wattline.components.chart.figure import Json
 from wattline.components.chart.rows import metric_title
 from wattline.components.chart.view import Query, use_energy_unit
-from wattline.components.run_actions import (
+from wattline.components.run_actions import empty_page, upload_buttons
+from wattline.components.run_changes import (
     deleted_runs,
-    empty_page,
-    rename_dialog,
+    edit_dialog,
+    tick_bar,
+    tick_dialogs,
     undo_banner,
-    upload_buttons,
 )
 from wattline.components.share_dialog import copy_dialog, share_button, share_dialog
 from wattline.components.status import delivery_banners
@@ -47,6 +48,7 @@ from wattline.components.workspace.columns import TableColumns
 from wattline.components.workspace.curves import SweepCurves
 from wattline.components.workspace.exports import export_menu, statement_card
 from wattline.components.workspace.plots import SweepPlots
+from wattline.components.workspace.projects import project_list
 from wattline.components.workspace.side_by_side import (
     compared,
     side_by_side,
@@ -61,26 +63,44 @@ from wattline.server.site import current_site
 
 REFRESH_S = 3  # runs also arrive from recorders, watched folders and other people
 SLOTS = ("verdict", "run-list", "plots", "comparison", "list-end")
-SEARCH_HELP = "Words in a name or a path, and conditions such as lr<0.01 or status=failed"
+SEARCH_HELP = "A name, user, tag, script, date or setting, and conditions such as lr<0.01"
+LOOSE = (
+    "These runs are in no project, so they may be unrelated. For a verdict, tick those to "
+    "compare, or move them to a project."
+)
 
 
 def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
     """Returns the page at `path` for these runs, or with None for all of them."""
     for run_id in run_ids or ():
         require_view(run_id)
-    title, editable = "Compare" if path else "Runs", not path.startswith("s/")
+    site, editable = current_site(), not path.startswith("s/")
+    projects = site.catalog.projects() if run_ids is None else []
+    project = Query(query).text("project") if run_ids is None else ""
+    title = project or ("Projects" if projects[1:] else "Compare" if path else "Runs")
+    if run_ids is not None:
+        link = None if editable else site.links.find(path.removeprefix("s/"))
+        title = (link and link.project) or f"{counted(len(run_ids), 'run')} compared"
     label = attrs(aria_label="Search runs", title=SEARCH_HELP)
     search = text_input("q", Query(query).text("q"), "search", placeholder="Search runs", **label)
     actions: list[Node] = [button("Compare", data_command="compare"), *upload_buttons()]
     if run_ids is not None:
-        href = current_site().url("?" + "&".join(f"run={run_id}" for run_id in run_ids))
+        within = {it.project for it in site.catalog.listing(0, run_ids)}
+        href = site.project_url(within.pop() if len(within) == 1 else "", run=run_ids)
         actions = [html.A("Change runs", href=href, className="button")] if editable else []
+    back = html.A("Projects", href=site.url(), className="crumb")
     head = [
-        html.H1(title if run_ids is None else f"{counted(len(run_ids), 'run')} compared"),
+        html.Div(
+            [back if project and {*projects} - {project} else None, html.H1(title)],
+            className="heading",
+        ),
         html.Div(search, className="list-controls", **attrs(data_controls="")),
         html.Div(actions, className="actions list-controls"),
     ]
-    dialogs = [share_dialog(run_ids or [], "share-workspace"), rename_dialog("", "")]
+    shared = project or (projects[0] if len(projects) == 1 else "")
+    dialogs = [copy_dialog()]
+    if editable:
+        dialogs = [share_dialog(run_ids or [], "share-workspace", shared), edit_dialog()]
     return html.Div(
         [
             dcc.Store("compare-ids", data=run_ids),
@@ -88,8 +108,10 @@ def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
             dcc.Store("workspace-shown", data={}),
             html.Div(head, className="head runs-head"),
             slot("deliveries", "banners") if run_ids is None else None,
-            *map(slot, ("verdict", "run-list", "plots", "curves", "comparison", "list-end")),
-            *(dialogs if editable else [copy_dialog()]),
+            *map(slot, ("verdict", "run-list")),
+            *([tick_bar(), *tick_dialogs()] if run_ids is None else []),
+            *map(slot, ("plots", "curves", "comparison", "list-end")),
+            *dialogs,
         ],
         className="workspace",
         **attrs(data_title=title, data_drop="" if run_ids is None else None),
@@ -155,14 +177,19 @@ def _progress(workspace: Workspace) -> Node:
     return html.Div([html.Span(text, role="status"), bar], className="reading-runs")
 
 
-def _listing(workspace: Workspace, columns: TableColumns) -> Node:
+def _listing(workspace: Workspace, columns: TableColumns | None) -> Node:
+    """Returns the table of runs or, with no columns, that of the projects."""
     refresh = attrs(data_refresh_s=1 if workspace.pending else REFRESH_S)
-    undo = undo_banner(workspace.query.text("deleted")) if workspace.editable else None
+    undo = undo_banner(workspace.query.text("undo")) if workspace.editable else None
+    if columns is None:
+        return [undo, html.Div(project_list(workspace), className="card", **refresh)]
     if not workspace.everything and workspace.run_ids is None:
         return [undo, html.Div(empty_page(), **refresh)]
     notes = sweep_notes(workspace.sweep) if workspace.analysed or workspace.sweep.grouped else []
+    if not (workspace.comparable or workspace.plain):
+        notes.append(LOOSE)
     if gone := len(workspace.run_ids or workspace.everything) - len(workspace.everything):
-        notes.append(f"Deleted since this address was made: {counted(gone, 'run')}.")
+        notes.append(f"Deleted or merged since this address was made: {counted(gone, 'run')}.")
     parts = [
         None if workspace.plain else _toolbar(workspace, columns),
         _progress(workspace),
@@ -182,22 +209,30 @@ def _unchecked_banner(workspace: Workspace) -> Node:
     return html.Div([html.Span(text), check], className="banner")
 
 
+def _ending(workspace: Workspace) -> list[Node]:
+    if workspace.run_ids is not None:
+        return []
+    dropping = hint("Drop files or a folder anywhere on this page to add a run.")
+    formats = hint(html.A("Remembered formats", href=current_site().url("formats")))
+    return [
+        dropping if workspace.everything else None,
+        formats if current_site().library.runs.formats.in_use() else None,
+        deleted_runs(workspace.project or None),
+    ]
+
+
 def _contents(workspace: Workspace) -> list[Node]:
     """Returns what goes into each of SLOTS."""
+    if workspace.lists_projects:
+        return [None, _listing(workspace, None), None, None, _ending(workspace)]
     columns = TableColumns(workspace)
     result = compared(workspace) if workspace.side_by_side else None
     plots = SweepPlots(workspace, columns).draw() if workspace.analysed else []
     shown = html.Div(plots, className="plots") if plots and len(workspace.readable) > 1 else None
     few = len(workspace.readable) <= FEW_RUNS  # then the curves say more, and come first
-    ending: list[Node] = []
-    if workspace.run_ids is None:
-        dropping = hint("Drop files or a folder anywhere on this page to add a run.")
-        formats = hint(html.A("Remembered formats", href=current_site().url("formats")))
-        has_formats = current_site().library.runs.formats.in_use()
-        ending = [dropping if workspace.everything else None, formats if has_formats else None]
-        ending.append(deleted_runs())
+    ending = _ending(workspace)
     return [
-        _verdict(workspace, result) if workspace.analysed else None,
+        _verdict(workspace, result) if workspace.judged else None,
         _listing(workspace, columns),
         None if few else shown,
         side_by_side(workspace, result) if result else None,

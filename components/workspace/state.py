@@ -16,6 +16,7 @@ from wattline.server.access import is_owner, require_owner, require_view
 from wattline.server.site import current_site
 from wattline.store.cache.tables import cache_key
 from wattline.store.catalog import ListedRun
+from wattline.store.runs.stored_run import DEFAULT_PROJECT
 from wattline.store.state.tariff import usable_tariff
 
 FEW_RUNS = 3  # up to here, the list is plain
@@ -25,29 +26,62 @@ GREY = "#8e99ad"
 
 
 class Workspace:
-    """The runs in view. `run_ids` limits them; with None, the owner sees every run.
+    """The runs in view: those of `run_ids`, or else of the query's `project`, or else all.
 
     `path` is the page's: a comparison and a shared link always have plots, and the list has them
-    if its runs look like a sweep.
+    if its runs look like a sweep. `listed` spares looking the runs up.
     """
 
     def __init__(
-        self, run_ids: Sequence[str] | None, query: str | None, path: str | None = None
+        self,
+        run_ids: Sequence[str] | None,
+        query: str | None,
+        path: str | None = None,
+        listed: Sequence[ListedRun] | None = None,
     ) -> None:
+        site, (page, _, rest) = current_site(), (path or "").partition("/")
+        self.link_secret = rest if page == "s" else None
+        if (link := site.links.find(rest) if page == "s" else None) and link.project:
+            run_ids = link.run_ids  # they may have changed since the page was opened
         if run_ids is None:
             require_owner()
         for run_id in run_ids or ():
             require_view(run_id)
         self.run_ids, self.query_text, self.query = run_ids, query or "", Query(query)
-        page, _, rest = (path or "").partition("/")
-        self.link_secret = rest if page == "s" else None
+        self.project = self.query.text("project") if run_ids is None else ""
         self.comparing = page == "compare" or run_ids is not None
         self.editable = is_owner() and self.link_secret is None
-        self.tariff = usable_tariff(current_site().library.data_dir)
-        self.everything = current_site().catalog.listing()
+        self.tariff = usable_tariff(site.library.data_dir)
+        ids = site.catalog.ids_in(self.project or None) if run_ids is None else run_ids
+        self.everything = list(listed or site.catalog.listing(ids=ids))
         if run_ids is not None:
-            by_id = {listed.id: listed for listed in self.everything}
-            self.everything = [by_id[run_id] for run_id in run_ids if run_id in by_id]
+            self.everything = [self.listed[run_id] for run_id in run_ids if run_id in self.listed]
+
+    @cached_property
+    def several_projects(self) -> bool:
+        return len({listed.project for listed in self.everything} - {""}) > 1
+
+    @property
+    def lists_projects(self) -> bool:
+        """Whether the page has a row for each project, and none for a run."""
+        asks_for_runs = any(map(self.query.text, ("q", "run", "list")))
+        return self.run_ids is None and self.several_projects and not asks_for_runs
+
+    @cached_property
+    def _found(self) -> list[ListedRun]:
+        return list(filter(RunFilter(self.query.text("q")).passes, self.everything))
+
+    @cached_property
+    def mixed(self) -> bool:
+        """Whether runs of several projects are in view, though nobody ticked them together."""
+        in_view = {listed.project for listed in self._found} - {""}
+        return self.run_ids is None and self.several_projects and len(in_view) != 1
+
+    @cached_property
+    def comparable(self) -> bool:
+        """Whether a verdict may be given: the runs were ticked, or are of one named project."""
+        loose = any(listed.project == DEFAULT_PROJECT for listed in self._found)
+        return self.run_ids is not None or not (self.mixed or loose)
 
     @cached_property
     def data_key(self) -> str:
@@ -72,8 +106,7 @@ class Workspace:
         wanted = RunFilter(self.query.text("q"))
         named = [
             NamedSummary(it.name, it.summary, it.problem, it.id, it.run.counts if it.run else None)
-            for it in self.everything
-            if wanted.passes(it)
+            for it in self._found
         ]
         sweep = _ranked_by(named, self.query.text("metric"))
         if wanted.on_figures:
@@ -88,18 +121,17 @@ class Workspace:
         key = "sweep", self.data_key, self.query.text("q"), self.query.text("metric")
         sweep = copy(current_site().library.view_cache.shared(key, self._ranked))
         held = {key for run in sweep.runs for key in self.query.texts("by") if key in run.settings}
-        if keys := [key for key in self.query.texts("by") if key in held]:
+        how = "none" if self.mixed else self.query.text("group")
+        if not self.mixed and (keys := [key for key in self.query.texts("by") if key in held]):
             sweep.regroup(keys)
-        elif (how := self.query.text("group")) == "none" or not (
-            how == "config" or _has_seeds(sweep)
-        ):
+        elif how == "none" or not (how == "config" or _has_seeds(sweep)):
             sweep.regroup(())
         return sweep
 
     @property
     def plain(self) -> bool:
-        """Whether there are so few runs that the list needs no controls."""
-        return not self.comparing and len(self.everything) <= FEW_RUNS
+        """Whether there are so few runs that the list needs no controls, or they do not compare."""
+        return self.mixed or (not self.comparing and len(self.everything) <= FEW_RUNS)
 
     @cached_property
     def readable(self) -> list[SweepRun]:
@@ -107,7 +139,9 @@ class Workspace:
 
     @cached_property
     def analysed(self) -> bool:
-        """Whether the verdict, the plots and the curves are shown."""
+        """Whether the plots and the curves are shown."""
+        if self.mixed or not (self.comparing or self.comparable):
+            return False
         runs = self.readable
         if self.comparing or not FEW_RUNS < len(runs) <= MAX_DRAWN_RUNS:
             return self.comparing and bool(runs)
@@ -115,6 +149,11 @@ class Workspace:
             bool(r.summary and r.summary.config) and r.figures["best"] is not None for r in runs
         )
         return bool(self.sweep.keys) and alike >= 0.7 * len(self.sweep.runs)
+
+    @property
+    def judged(self) -> bool:
+        """Whether the page gives a verdict."""
+        return self.analysed and self.comparable
 
     @property
     def side_by_side(self) -> bool:

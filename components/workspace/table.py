@@ -2,20 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 from dash import html
 
 from wattline.analysis.metrics.names import spelled
 from wattline.analysis.units import DASH, counted, format_value
 from wattline.components.chart.view import view_link
+from wattline.components.run_changes import edit_button
 from wattline.components.status import status_badge
 from wattline.components.widgets import (
     Node,
     action_button,
     attrs,
     badge,
-    button,
+    date_text,
     hint,
     link,
     menu,
@@ -23,7 +23,7 @@ from wattline.components.widgets import (
     paged,
     sparkline,
 )
-from wattline.components.workspace.columns import FIGURE_IDS, SETTING, TableColumns
+from wattline.components.workspace.columns import DATES, FIGURE_IDS, LABELS, SETTING, TableColumns
 from wattline.components.workspace.state import Workspace, group_id
 from wattline.reports.siblings import EXCLUDED, NAN_LOSS, SHORT
 from wattline.reports.sweep import RunGroup, SweepRun
@@ -39,7 +39,7 @@ WHY_UNKNOWN = {"duration": "No file has a clock", "energy": "No timed power read
 class RunsTable:
     def __init__(self, workspace: Workspace, columns: TableColumns) -> None:
         self._workspace, self._columns, self._sweep = workspace, columns, workspace.sweep
-        self._ticked, self._opened = workspace.query.texts("run"), workspace.query.texts("open")
+        self._opened = workspace.query.texts("open")
         self._can_tick = workspace.editable and workspace.run_ids is None
 
     def draw(self) -> list[Node]:
@@ -69,23 +69,33 @@ class RunsTable:
             if name == "best" and self._workspace.plain:
                 title = "Best metric"
             now = {name: "ascending", f"-{name}": "descending"}.get(columns.order)
-            rising = now == "descending" if now else name not in (*FIGURE_IDS, "added")
+            rising = now == "descending" if now else name not in (*FIGURE_IDS, *DATES)
             if name == "best" and not now and self._sweep.ranking:
                 rising = self._sweep.ranking.direction < 0
             target = view_link(sort=name if rising else f"-{name}", page=None)
             label: Node = "Power" if name == "power" else link(title, target)
+            if name == "best" and self._workspace.mixed:  # each run shows its own metric
+                label = title
             if name == "name" and (folder := self._workspace.common_folder):
                 label = [label, html.Small(f"in {folder}")]
             cells.append(html.Th(label, className=_style(name), **attrs(aria_sort=now)))
-        tick, actions = (html.Span(text, className="unseen") for text in ("Select", "Actions"))
+        tick = [self._box(self._sweep.runs, "all"), html.Span("Select", className="unseen")]
+        actions = html.Span("Actions", className="unseen")
         return html.Thead(self._row(html.Th, tick, cells, actions))
 
     def _row(
         self, cell: type[html.Th | html.Td], tick: Node, cells: list[Node], end: Node, **more: str
     ) -> Node:
-        first = cell(tick, className="tick", **attrs(data_controls="")) if self._can_tick else None
+        first = cell(tick, className="tick") if self._can_tick else None
         last = cell(end, className="tick") if self._workspace.editable else None
         return html.Tr([first, *cells, last], **attrs(**more))
+
+    def _box(self, runs: Sequence[SweepRun], what: str) -> Node:
+        """Returns a box that ticks these runs. assets/ticks.js keeps it as the address says."""
+        ids = ",".join(run.id for run in runs)
+        return native(
+            "input", {"type": "checkbox", "data-ticks": ids, "aria-label": f"Select {what}"}
+        )
 
     def _rows(self, group: RunGroup) -> list[Node]:
         if len(group.runs) == 1:
@@ -103,7 +113,16 @@ class RunsTable:
         heading = [toggle, html.Small(f"{count_text(group)} runs"), *self._badges(group.runs)]
         cells = [html.Td(heading, className="name")]
         cells += [self._cell(group, column) for column in self._columns.shown]
-        rows.append(self._row(html.Td, None, cells, None, key=name, className="group"))
+        rows.append(
+            self._row(
+                html.Td,
+                self._box(group.runs, group.label),
+                cells,
+                None,
+                key=name,
+                className="group",
+            )
+        )
         if is_open:
             members = self._columns.ordered([RunGroup(r.name, r.settings, [r]) for r in group.runs])
             rows += [self._run_row(it.runs[0], None, "member") for it in members[:MAX_OPENED_RUNS]]
@@ -133,25 +152,28 @@ class RunsTable:
         elif run.summary.unread_files:
             unread = f"{counted(run.summary.unread_files, 'file')} not read"
             heading.append(badge(unread, "caution"))
-        box = {"type": "checkbox", "name": "run", "value": run.id, "disabled": listed.run is None}
-        box |= {"defaultChecked": run.id in self._ticked, "aria-label": f"Select {run.name}"}
+        compared = "" if self._workspace.run_ids is None else "1"
         items = [
-            listed.run
-            and button("Rename", data_open="rename", data_run=run.id, data_name=run.name),
-            action_button("delete", "Delete", "danger", run=run.id),
+            listed.run and edit_button(listed.run),
+            action_button("delete", "Delete", "danger", run=run.id, compared=compared),
         ]
         alone = RunGroup(run.name, run.settings, [run])
         cells = [html.Td(heading, className="name")]
         cells += [self._cell(alone, column) for column in self._columns.shown]
         actions = menu("⋯", items, "plain", f"Actions for {run.name}")
         style += " left-out" * bool(run.left_out)
-        return self._row(html.Td, native("input", box), cells, actions, key=run.id, className=style)
+        return self._row(
+            html.Td, self._box([run], run.name), cells, actions, key=run.id, className=style
+        )
 
     def _badges(self, runs: list[SweepRun]) -> list[Node]:
         """Returns the marks beside a name. The status is among them if it has no column."""
         simulated = any(run.summary and run.summary.simulated for run in runs)
         labelled_above = all_simulated(self._workspace) and not self._workspace.plain
         marks = [badge("Simulated", "caution")] if simulated and not labelled_above else []
+        stored = (self._workspace.listed[run.id].run for run in runs)
+        first, *others = (it.tags if it else [] for it in stored)
+        marks += [badge(tag, "tag") for tag in first if all(tag in tags for tags in others)]
         return marks if "status" in self._columns.shown else [*_status(runs, quiet=True), *marks]
 
     def _cell(self, group: RunGroup, name: str) -> Node:
@@ -164,10 +186,11 @@ class RunsTable:
                 title = GUESSED_JOB
         elif name == "status":
             content = _status(group.runs, quiet=False)
-        elif name == "added":
-            added_at = max(map(self._columns.added_at, group.runs))
-            added = f"{datetime.fromtimestamp(added_at, UTC).astimezone():%d %b %Y, %H:%M}"
-            content = added.removeprefix("0") if added_at else DASH
+        elif name in DATES:
+            at = self._columns.date(group.runs, name)
+            content, title = (date_text(at), None) if at else (DASH, "No log gives the date")
+        elif name in LABELS:
+            content = title = self._columns.label_text(group.runs, name)
         elif name == "power":
             content = sparkline(
                 summary.power_w if summary and len(group.runs) == 1 else [],
@@ -190,7 +213,8 @@ class RunsTable:
             return parts
         summary, ranking = first.summary, self._sweep.ranking
         guessed = any(run.split_guessed for run in group.runs)
-        if mean == DASH and len(group.runs) == 1 and summary and summary.best_name:
+        unranked = mean == DASH or self._workspace.mixed
+        if unranked and len(group.runs) == 1 and summary and summary.best_name:
             # It lacks the ranked metric, so its own is shown apart from the ranking.
             label = f"{summary.best_split} {spelled(summary.best_name)}"
             own: Node = [format_value(summary.best_value), " ", html.Span(label, className="own")]
@@ -220,7 +244,11 @@ def all_simulated(workspace: Workspace) -> bool:
 def _style(name: str) -> str:
     if name.startswith(SETTING):
         return "setting"
-    return f"{name} figure" if name in FIGURE_IDS else {"power": "spark"}.get(name, name)
+    return (
+        f"{name} figure"
+        if name in FIGURE_IDS
+        else {"power": "spark", "ran": "added"}.get(name, name)
+    )
 
 
 def _status(runs: list[SweepRun], quiet: bool) -> list[Node]:

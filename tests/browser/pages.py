@@ -24,9 +24,9 @@ class Site:
             (folder / path).write_bytes(content.encode() if isinstance(content, str) else content)
         return folder
 
-    def add(self, name, files):
+    def add(self, name, files, project=""):
         """The address of a new run of these files."""
-        return push([self.write(name, files)], self.url, self.token)
+        return push([self.write(name, files)], self.url, self.token, project)
 
     def example(self, name="example", seed=0):
         return self.add(name, example_files(seed))

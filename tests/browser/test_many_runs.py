@@ -26,7 +26,7 @@ def test_a_dropped_sweep_asks_and_a_merged_one_can_be_split_and_joined(site, vis
     expect(page.get_by_text("Split “grid” into 4 runs.")).to_be_visible()
     expect(page.get_by_text("optimizer.lr=0.001").first).to_be_visible()
     click(page, "Undo")
-    expect(page.get_by_text("The run is back.")).to_be_visible()
+    expect(page.get_by_text("Undone.")).to_be_visible()
     assert listed(site) == ["grid"]
 
     page.locator("#pick-folder").set_input_files(folder)

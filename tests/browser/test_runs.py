@@ -36,7 +36,7 @@ def test_search_sort_rename_and_delete_with_undo(site, visit):
     expect(names).to_have_text(["sweep-a", "sweep-b"])
 
     page.get_by_label("Actions for sweep-a").click()
-    click(page, "Rename")
+    click(page, "Edit")
     page.get_by_label("Name", exact=True).fill(f"sweep {MARKUP}")
     page.keyboard.press("Enter")
     expect(names).to_have_text([f"sweep {MARKUP}", "sweep-b"])

@@ -96,7 +96,7 @@ def test_a_dropped_sweep_is_grouped_plotted_and_shared(lab, visit):
     for part in ("#verdict", ".runs .figure"):
         expect(guest.locator(part)).to_have_text(page.locator(part).all_text_contents())
     expect(guest.locator("#run-list")).to_contain_text("18 runs in 6 groups")
-    expect(guest.locator("form[data-action], input[name=run]")).to_have_count(0)
+    expect(guest.locator("form[data-action], [data-ticks]")).to_have_count(0)
     assert "512 & 450 & 2 of 3" in download(guest, "Table as LaTeX").path().read_text()
     for path in (f"api/runs/{private}/report", "api/sweep.csv", f"api/sweep.csv?run={private}"):
         assert guest.request.get(f"{lab.url}/{path}").status == 403
@@ -140,7 +140,7 @@ def test_a_comparison_grows_with_its_run_and_says_that_it_is_not_final(visit, tm
     write("growing", range(1, 11))
     with started(tmp_path / "data", "--watch", tmp_path / "logs") as server:
         done = "".join(f"step {step} loss={2 / step:.4f}\n" for step in range(1, 11))
-        Site(server.origin, tmp_path).add("done", {"train.log": done})
+        Site(server.origin, tmp_path).add("done", {"train.log": done}, project="logs")
         page = visit(f"{server.origin}/compare?x=step")
         row = page.locator(".runs tr", has_text="growing")
         expect(row).to_contain_text("not final")

@@ -32,7 +32,7 @@ def client(tmp_path_factory):
     for name, files in (others | {run.name: run.files for run in RUNS}).items():
         for path, content in files.items():
             (folder / path).write_bytes(content)
-        site.library.runs.create(name, {path: folder / path for path in files})
+        site.library.runs.create(name, {path: folder / path for path in files}, project="lab")
     assert not any(listed.pending for listed in site.catalog.listing(wait_s=120))
     return create_dashboard(site).server.test_client()
 

@@ -1,6 +1,7 @@
 """A run's headline figures."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -76,6 +77,7 @@ class Summary:
     start_step: float = 0  # or epoch: that of the checkpoint from which its logs begin
     diverged: bool = False  # its main loss became NaN or infinite for good
     count_names: tuple[str, ...] = ()  # its logged values that rise, such as "tokens"
+    started_at: float | None = None  # the job's start, in seconds since 1970, if a log dates it
     quantities: tuple[str, ...] = ()  # those that its GPUs' logs hold
     problem: str | None = None  # why none of its files can be read
     unchecked: bool = False  # a file is read by a guess that nobody has confirmed
@@ -131,6 +133,7 @@ def summarize(timeline: Timeline) -> Summary:
         start_step=start_step(timeline.trainings),
         diverged=bool(losses) and not np.isfinite(losses[0].series.track.values[-1]),
         count_names=tuple({it.name: 0 for it in timeline.counts if not it.is_step}),
+        started_at=_started_at(timeline),
         quantities=tuple({q: 0 for g in timeline.gpus for part in g.parts for q in part.readings}),
         problem=why_unreadable(timeline),
         unchecked=is_unchecked(timeline),
@@ -146,6 +149,17 @@ def why_unreadable(timeline: Timeline) -> str | None:
     if timeline.metrics or any(each.parsed.span_s for each in timeline.sources):
         return None
     return next((f"{it.name}: {it.error}" for it in timeline.sources if it.error), None)
+
+
+def _started_at(timeline: Timeline) -> float | None:
+    """A stamp with no zone is taken to be in this machine's, so it is shown as it was written."""
+    with suppress(OverflowError, ValueError, OSError):  # a time that no calendar has
+        if started := timeline.timed and timeline.clock_at(timeline.span[0]):
+            info = timeline.alignment.placements[0].parsed.info
+            if info.clock == "utc":
+                return started.timestamp() - (info.utc_offset_s or 0)
+            return started.replace(tzinfo=None).timestamp() if info.clock == "local" else None
+    return None
 
 
 def _is_partly_read(timeline: Timeline) -> bool:

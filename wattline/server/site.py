@@ -7,7 +7,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from flask import current_app, has_request_context, request
 
@@ -27,6 +27,7 @@ from wattline.store.library import Library
 from wattline.store.options.given import ChoicesByGlob
 from wattline.store.paths.one_run import store_paths
 from wattline.store.runs.stored_run import StoredRun
+from wattline.store.state.changes import Changes
 from wattline.store.state.data_folder import kept_token, make_private
 from wattline.store.state.links import Link, Links
 
@@ -56,7 +57,8 @@ class Site:
         self._state_dir = data_dir / "state"
         self.token = settings.token or kept_token(self._state_dir)
         self.ended_logins = self._state_dir / "signed-out"  # an empty file for each
-        self.links = Links(self._state_dir / "links", self.library.runs)
+        self.links = Links(self._state_dir / "links", self.library.runs, self.catalog.ids_in)
+        self.changes = Changes(self._state_dir / "changes", self.library.runs)
         self.uploads = Uploads(self._state_dir / "uploads", self.library.runs)
         self.streams = Streams(self.library.runs)
         self.prometheus = None
@@ -93,6 +95,10 @@ class Site:
     def url(self, path: str = "") -> str:
         """Return a page's path as the browser needs it, with the server's prefix."""
         return self.prefix + path
+
+    def project_url(self, project: str, **view: object) -> str:
+        """Return the path of a project's page."""
+        return self.url("?" + urlencode({"project": project, **view}, doseq=True))
 
     def absolute_url(self, path: str = "") -> str:
         """Return a page's full address: the public one, or else as the visitor reached it."""
@@ -133,7 +139,8 @@ class Site:
     def tidy(self) -> None:
         """Remove what crashes left behind, and what has expired."""
         remove_leftovers(self._state_dir)
-        for store in (self.library.runs, self.uploads, self.streams, self.links):
+        self.catalog.projects()  # so that runs from before projects get theirs at the start
+        for store in (self.library.runs, self.uploads, self.streams, self.links, self.changes):
             store.tidy()
         if self.notifications:
             self.notifications.notifier.tidy()

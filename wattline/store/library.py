@@ -36,6 +36,7 @@ DEFAULT_CACHE_BYTES = 50 * 2**30
 OPEN_RUNS = 24
 SHARED_S = 0.4
 VIEWS_SHARE = 0.02  # of the cache's bound; parsed tables have the rest
+LABELS = ("name", "project", "user", "script", "tags", "origin", "counts")  # no figure needs them
 
 # A file's cache key, its mark, whether it grows, and a key for what its numbers are said to mean.
 _Version = tuple[str, FileMark | None, bool, str]
@@ -105,16 +106,17 @@ class Library:
 
     def revision(self, run: StoredRun) -> str:
         """A key that changes whenever anything that the run shows does."""
-        return self._with_formats(self._files_key(run), self.runs.formats.in_use())
+        return self._with_formats(run, self._files_key(run), self.runs.formats.in_use())
 
     def _files_key(self, run: StoredRun) -> str:
-        return cache_key(run, self.runs.marks(run), self.limits)
+        fields = [value for name, value in vars(run).items() if name not in LABELS]
+        return cache_key(fields, self.runs.marks(run), self.limits)
 
-    def _with_formats(self, files_key: str, formats: tuple[Format, ...]) -> str:
+    def _with_formats(self, run: StoredRun, files_key: str, formats: tuple[Format, ...]) -> str:
         """Return a revision. Changing a format that the run does not use leaves it the same."""
         marks = self.view_cache.get(("marks", files_key)) if formats else None
         related = [it for it in formats if marks is None or not marks.isdisjoint(it.marks)]
-        return cache_key(files_key, related)
+        return f"{cache_key(files_key, related)}-{cache_key([vars(run)[it] for it in LABELS])}"
 
     def open_recent(self, run_id: str, gpus: tuple[str, ...] = ()) -> OpenedRun:
         """Open a run for a page. A growing run's files are looked at only every SHARED_S.
@@ -319,10 +321,15 @@ class Library:
         if not run.growing:
             marks = marks_of(it for source in sources for it in source.parsed.numbers.templates)
             self.view_cache.set(("marks", files_key), marks)
-        revision = self._with_formats(files_key, formats)
+        revision = self._with_formats(run, files_key, formats)
         timeline = Timeline(sources, adjustments, phase_totals)
         updated_at = max([run.created_at, *(source.written_at for source in sources)])
         return OpenedRun(run, revision, timeline, updated_at, formats)
+
+
+def summary_key(revision: str) -> tuple[str, str]:
+    """Where a revision's summary is cached. Moving or tagging a run does not have it read again."""
+    return "summary", revision.partition("-")[0]
 
 
 def summed_curve(tables: TableCache, opened: OpenedRun, quantity: str) -> Curve | None:

@@ -4,8 +4,8 @@ A place on the timeline counts from the earliest file, so it changes when files 
 stored is therefore a time on a file's own clock, such as 10:01:14 in `gpu.csv`.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,6 +54,11 @@ class Moment:
                 ranked.append(((placement.loose, not covers), time))
         ranked.sort(key=lambda pair: pair[0])
         return cls(tuple(time for _, time in ranked[:MAX_FILES]))
+
+    def renamed(self, names: Mapping[str, str]) -> "Moment":
+        """Return it for another run, which has some of its files under these new names."""
+        kept = (it for it in self.times if it.file in names)
+        return Moment(tuple(replace(it, file=names[it.file]) for it in kept))
 
     def on(self, alignment: Alignment) -> float | None:
         """Return the moment's place on a timeline, or None if none of its files can tell."""

@@ -64,7 +64,7 @@ class Streams:
 
     def append(self, run_id: str, path: str, offset: int, data: bytes) -> int:
         """Returns the file's new size. More data for a finished file lets it grow again."""
-        run, path = self._get(run_id), checked_path(path)
+        run, path = self._get(run_id, deleted_too=True), checked_path(path)
         finished = any(file.path == path and not file.growing for file in run.files)
         if finished and self._runs.sizes(run).get(path) == offset:
             if not data:
@@ -74,7 +74,7 @@ class Streams:
 
     def finish(self, run_id: str, paths: list[str] | None = None) -> None:
         """Finish one recorder's files, or all. Those of recorders that are silent finish too."""
-        run = self._get(run_id)
+        run = self._get(run_id, deleted_too=True)
         others = [file for file in run.present if file.growing and file.path not in (paths or ())]
         alone = all(is_idle(self._runs.path(run_id, file), SILENT_AFTER_S) for file in others)
         self._runs.set_growing(run_id, False, None if alone else paths)
@@ -88,8 +88,8 @@ class Streams:
                 if run.growing and all(is_idle(path, SILENT_S) for path in paths):
                     self.finish(run_id)
 
-    def _get(self, run_id: str) -> StoredRun:
-        run = self._runs.get(run_id)
+    def _get(self, run_id: str, deleted_too: bool = False) -> StoredRun:
+        run = self._runs.get(run_id, deleted_too)
         if not run.streamed:
             raise StoreError("This run is not a stream, so its files cannot be appended to.")
         return run

@@ -130,8 +130,11 @@ class RunStore:
         with self._lock(run_id):
             run = self.get(run_id, deleted_too)
             self._take_back_parts(run)
+            place_before = run.listed_in, run.deleted_at
             yield run
             self.save(run)
+            if place_before != (run.listed_in, run.deleted_at):
+                os.utime(self.folder)  # which tells every process's Catalog
 
     def save(self, run: StoredRun) -> None:
         """Store the changes so far. Call it only within `edit`."""
@@ -223,23 +226,28 @@ class RunStore:
                 place(source, self.path(run_id, file), link=True)
 
     def append(self, run_id: str, path: str, offset: int, data: bytes, durable: bool = True) -> int:
-        """Add to a growing file, which its first piece creates. Returns the new size."""
+        """Add to a growing file, which its first piece creates. Returns the new size.
+
+        A deleted stream goes on growing, so that Undo brings back all that its recorder sent.
+        """
         path = checked_path(path)
         check_size(path, offset + len(data), self.limits)
-        if all(file.path != path for file in self.get(run_id).files):
+        if (run := self.get(run_id, deleted_too=True)).deleted_at and not run.streamed:
+            raise NotFoundError("This run was deleted.")
+        if all(file.path != path for file in run.files):
             self._start_file(run_id, path)
             if is_job_file(path):
-                with self.edit(run_id) as run:
+                with self.edit(run_id, deleted_too=True) as run:
                     run.take_labels(data.partition(b"\n")[0])
         with self._lock(run_id):
-            file = self.get(run_id).file(path)
+            file = self.get(run_id, deleted_too=True).file(path)
             target = self.path(run_id, file)
             if not file.growing and target.stat().st_size == offset:
                 raise StoreError(f"{path} is finished, and takes no more data.")
             return append_at(target, offset, data, durable)
 
     def _start_file(self, run_id: str, path: str) -> None:
-        with self.edit(run_id) as run:
+        with self.edit(run_id, deleted_too=True) as run:
             taken = [file.path for file in run.files]
             if path in taken:
                 return
@@ -273,7 +281,7 @@ class RunStore:
 
     def set_growing(self, run_id: str, growing: bool, paths: list[str] | None = None) -> None:
         """Finish some or all of a run's files, or let them grow again."""
-        with self.edit(run_id) as run:
+        with self.edit(run_id, deleted_too=True) as run:
             for file in run.files:
                 if paths is None or file.path in paths:
                     file.growing = growing
@@ -285,6 +293,9 @@ class RunStore:
                 if run.split_into:  # bringing back a run that was split undoes the split
                     self.save(run)
                     self._take_back_parts(run)
+            for part in run.merged_from:
+                with suppress(NotFoundError):
+                    self.set_deleted(part, deleted)
         except NewerVersionError:
             raise
         except DamagedError:  # its run.json is left as it is, and a file beside it says so

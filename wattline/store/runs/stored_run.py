@@ -1,6 +1,7 @@
 """What `run.json` holds: all that is stored about a run besides its files."""
 
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -19,6 +20,7 @@ from wattline.store.options.given import merged, without
 MAX_NAME_CHARS = 200
 MAX_NOTE_CHARS = 2_000
 DEFAULT_PROJECT = "Loose runs"  # for runs that came with no project, which may be unrelated
+EXAMPLES_PROJECT = "Simulated examples"
 
 
 @dataclass
@@ -62,6 +64,11 @@ class PinnedNote:
         self.moment = Moment.of(alignment, self.start)
         self.end_moment = None if self.end is None else Moment.of(alignment, self.end)
 
+    def renamed(self, names: Mapping[str, str]) -> "PinnedNote":
+        """Return it for another run, which has some of its files under these new names."""
+        start, end = (it and it.renamed(names) for it in (self.moment, self.end_moment))
+        return replace(self, moment=start, end_moment=end)
+
     def placed(self, alignment: Alignment) -> "PinnedNote | None":
         """Return the note at its place on a timeline, or None if its files have been removed."""
         if self.moment is None or not self.moment.times:
@@ -100,6 +107,11 @@ class StoredRun:
     kept_whole: bool = False  # the user said that it is one run, though it looks like many
     # The runs that replaced it. Unless it is deleted, they are those of a split that was cut short.
     split_into: list[str] = field(default_factory=list)
+    # The runs that it was merged from, and for those, that they were. They are hidden but kept, so
+    # that their folder does not add them anew, and are deleted with it.
+    merged_from: list[str] = field(default_factory=list)
+    merged: bool = False
+    unplaced: bool = False  # it is from before projects, and has not been given one yet
     unlisted: bool = False  # it only holds watched logs that other runs show
     # The files that format 1 counted its offsets and notes from, until those are converted.
     format_1_files: list[str] | None = None
@@ -108,6 +120,7 @@ class StoredRun:
     def __post_init__(self) -> None:
         for file in self.files if self.version < 3 else ():
             file.unconverted = bool(file.choices.plots or file.choices.series)
+        self.unplaced |= self.version < 3
         self.version = FORMAT_VERSION
         untied = any(note.moment is None for note in self.notes)
         untied |= any(file.offset_s is not None for file in self.files)
@@ -145,6 +158,11 @@ class StoredRun:
             )
             labelled.check_labels()
             vars(self).update(vars(labelled))
+
+    @property
+    def listed_in(self) -> str | None:
+        """The project whose page has it, if only among the deleted runs."""
+        return None if self.unlisted or self.merged else self.project
 
     @property
     def present(self) -> list[RunFile]:

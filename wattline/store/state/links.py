@@ -4,14 +4,15 @@ import hashlib
 import math
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wattline.store.documents import read_document, remove_leftovers, sync, write_document
 from wattline.store.errors import DamagedError, StoreError
 from wattline.store.runs.run_store import RunStore
+from wattline.store.runs.stored_run import DEFAULT_PROJECT
 
 MAX_QUERY_CHARS = 16_000
 
@@ -24,6 +25,7 @@ class Link:
     created_at: float
     expires_at: float | None = None
     files: bool = True  # it gives the logs' text and the files, as every link did before 0.3
+    project: str | None = None  # it opens the runs that are in this project at the time
 
     @property
     def expired(self) -> bool:
@@ -33,13 +35,21 @@ class Link:
 class Links:
     """Makes, finds and revokes share links. Whoever has a link's secret may see its runs."""
 
-    def __init__(self, folder: Path, runs: RunStore) -> None:
-        self._folder = folder
-        self._runs = runs
+    def __init__(self, folder: Path, runs: RunStore, ids_in: Callable[[str], list[str]]) -> None:
+        self._folder, self._runs, self._ids_in = folder, runs, ids_in
 
     def create(
-        self, run_ids: Sequence[str], query: str, expires_in_s: float | None, files: bool = False
+        self,
+        run_ids: Sequence[str],
+        query: str,
+        expires_in_s: float | None,
+        files: bool = False,
+        project: str | None = None,
     ) -> Link:
+        """Make a link to some runs, or to a `project` and whatever is added to it."""
+        if project == DEFAULT_PROJECT:
+            raise StoreError("Anything may arrive among the loose runs. Share just those in view.")
+        run_ids = self._ids_in(project) if project else run_ids
         if not run_ids:
             raise StoreError("Choose a run to share.")
         if len(query) > MAX_QUERY_CHARS:
@@ -49,19 +59,26 @@ class Links:
         stored = tuple(self._runs.get(run_id).id for run_id in dict.fromkeys(run_ids))
         now = time.time()
         expires_at = None if expires_in_s is None else now + expires_in_s
-        link = Link(secrets.token_hex(16), stored, query, now, expires_at, files)
+        link = Link(secrets.token_hex(16), stored, query, now, expires_at, files, project)
         self._folder.mkdir(exist_ok=True)
         write_document(self._path(link.secret), link)
         return link
 
     def find(self, secret: str) -> Link | None:
-        """The link with this secret; None if it never existed, has expired or was revoked."""
+        """The link with this secret; None if it never existed, has expired or was revoked.
+
+        A project's link comes with the runs that are in it now. It ends when none is left that it
+        was made with, as a later project of that name may be somebody else's.
+        """
         link = _read(self._path(secret))
+        if link and link.project:
+            now = tuple(self._ids_in(link.project))
+            link = None if set(now).isdisjoint(link.run_ids) else replace(link, run_ids=now)
         return None if link is None or link.expired else link
 
     def listing(self) -> list[Link]:
         """The links that work, newest first."""
-        valid = (link for link in self._all() if not link.expired)
+        valid = filter(None, (self.find(link.secret) for link in self._all()))
         return sorted(valid, key=lambda link: -link.created_at)
 
     def revoke(self, secret: str) -> None:

@@ -1,0 +1,61 @@
+"""The first screen when there are several projects: a row for each."""
+
+from collections.abc import Sequence
+from urllib.parse import urlencode
+
+from dash import html
+
+from wattline.analysis.units import DASH, counted, format_value, format_watt_hours
+from wattline.components.widgets import Node, badge, date_text, link, paged, table
+from wattline.components.workspace.state import Workspace
+from wattline.server.site import current_site
+from wattline.store.catalog import ListedRun
+from wattline.store.runs.stored_run import DEFAULT_PROJECT
+
+PAGE_PROJECTS = 30
+HEADER = ("Project", "Best score", "Runs", "GPU energy", "Last activity")
+
+
+def project_list(workspace: Workspace) -> list[Node]:
+    by_name: dict[str, list[ListedRun]] = {}
+    active_at = {listed.id: _active_at(listed) for listed in workspace.everything}
+    for listed in sorted(workspace.everything, key=lambda it: -active_at[it.id]):
+        by_name.setdefault(listed.project or DEFAULT_PROJECT, []).append(listed)
+    shown, pager = paged(list(by_name.items()), workspace.query, PAGE_PROJECTS)
+    rows = [[*_cells(name, runs), date_text(active_at[runs[0].id])] for name, runs in shown]
+    every = link(f"List all {counted(len(active_at), 'run')}", "?list=1&page=")
+    listing = html.Div(table("Projects", HEADER, rows, 2), className="projects")
+    return [listing, pager, html.P(every, className="hint")]
+
+
+def _active_at(listed: ListedRun) -> float:
+    """When the run was added, or a file of it was last written."""
+    marks = listed.marks or (current_site().library.runs.marks(listed.run) if listed.run else {})
+    return max([listed.created_at, *(mtime_ns / 1e9 for _, mtime_ns, _ in marks.values())])
+
+
+def _cells(name: str, runs: Sequence[ListedRun]) -> list[Node]:
+    summaries = [listed.summary for listed in runs if listed.summary]
+    live = sum(summary.status.state == "running" for summary in summaries)
+    heading = [
+        html.A(name, href=current_site().project_url(name), className="run-name"),
+        badge(f"{live:,} live", "live") if live else None,
+        badge("Simulated", "caution") if any(it.simulated for it in summaries) else None,
+    ]
+    if any(listed.pending for listed in runs):
+        return [heading, badge("Reading…", "pending"), f"{len(runs):,}", None]
+    known = [it for it in summaries if it.energy_j is not None]
+    energy: Node = format_watt_hours(sum(it.energy_j or 0 for it in known) if known else None)
+    if known and (len(known) < len(runs) or any(it.energy_partial for it in known)):
+        energy = html.Span(f"≥ {energy}", title="Power was not read for all of every run.")
+    return [heading, _best(name, runs), f"{len(runs):,}", energy]
+
+
+def _best(name: str, runs: Sequence[ListedRun]) -> Node:
+    """The score at the top of the project's page. Loose runs are not held against each other."""
+    sweep = Workspace(None, urlencode({"project": name}), listed=runs).sweep
+    if name == DEFAULT_PROJECT or not (sweep.ranking and sweep.ranked):
+        return DASH
+    best = sweep.ranked[0].spread("best")
+    about = f" {sweep.ranking.label}" + f", mean of {best.n}" * (best.n > 1)
+    return [format_value(best.mean), html.Span(about, className="muted")]

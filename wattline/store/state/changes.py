@@ -1,0 +1,72 @@
+"""Changes to one run or to many that can be undone: moving, tagging, merging, deleting."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from wattline.store.documents import UNDO_S, is_idle, new_id, read_document, write_document
+from wattline.store.errors import DamagedError, NotFoundError
+from wattline.store.runs.run_store import RunStore
+
+# By run id, values for fields of StoredRun. "deleted" is True or False.
+Values = Mapping[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Change:
+    text: str  # what was done, as a sentence
+    undo: Values
+
+
+class Changes:
+    """Sets fields of runs, and keeps their earlier values for a week, in a file for each change."""
+
+    def __init__(self, folder: Path, runs: RunStore) -> None:
+        self._folder, self._runs = folder, runs
+
+    def make(self, text: str, values: Values, undo: Values | None = None) -> str:
+        """Change all the runs, or none if a value is refused. Returns the change's id.
+
+        Undoing it sets the fields back, and then sets those in `undo`.
+        """
+        before: dict[str, dict[str, Any]] = {}
+        for run_id, fields in values.items():
+            if "deleted" in fields:  # also of a run that cannot be read
+                before[run_id] = {"deleted": not fields["deleted"]}
+            else:
+                replace(run := self._runs.get(run_id), **fields).check_labels()
+                before[run_id] = {name: getattr(run, name) for name in fields}
+        self._folder.mkdir(exist_ok=True)
+        change_id = new_id()
+        write_document(self._folder / change_id, Change(text, {**before, **(undo or {})}))
+        self._set(values)
+        return change_id
+
+    def find(self, change_id: str) -> Change | None:
+        with suppress(FileNotFoundError, DamagedError):
+            if re.fullmatch(r"[0-9a-f]{12}", change_id):
+                return read_document(self._folder / change_id, Change)
+        return None
+
+    def undo(self, change_id: str) -> None:
+        if (change := self.find(change_id)) is None:
+            raise NotFoundError("This was undone already, or done over a week ago.")
+        self._set(change.undo)
+        (self._folder / change_id).unlink(missing_ok=True)
+
+    def _set(self, values: Values) -> None:
+        for run_id, fields in values.items():
+            if stored := {name: value for name, value in fields.items() if name != "deleted"}:
+                with self._runs.edit(run_id, deleted_too=True) as run:
+                    vars(run).update(stored)
+            if "deleted" in fields:
+                self._runs.set_deleted(run_id, fields["deleted"])
+
+    def tidy(self) -> None:
+        for path in self._folder.glob("*"):
+            with suppress(OSError):
+                if is_idle(path, UNDO_S):
+                    path.unlink()
