@@ -25,6 +25,24 @@ def free_text(lines: int) -> Iterator[bytes]:
         yield f"{stamp} INFO {text}\n".encode()
 
 
+def foreign_prose(lines: int) -> Iterator[bytes]:
+    """Made-up Russian, German and Chinese sentences with numbers, and a loss now and then."""
+    chance = random.Random(0)
+    scripts = ("абвгдежзиклмнопрсту", "aeiouäöüßbdgknstwz", list(map(chr, range(0x4E00, 0x5000))))
+    languages = [
+        ["".join(chance.choices(it, k=chance.randint(2, 7))) for _ in range(5_000)]
+        for it in scripts
+    ]
+    for line in range(1, lines + 1):
+        stamp = (START + timedelta(milliseconds=line * 20)).isoformat(" ", "milliseconds")
+        words = chance.choices(chance.choice(languages), k=chance.randint(6, 12))
+        words.insert(chance.randrange(len(words)), f"{chance.random() * 100:.{line % 3}f}")
+        text = " ".join(words)
+        if line % LINES_PER_LOSS == 0:
+            text = f"step {line // LINES_PER_LOSS} loss {line**-0.2 + chance.random() / 50:.4f}"
+        yield f"{stamp} INFO {text}\n".encode()
+
+
 def tiny_csvs(files: int) -> Iterator[tuple[str, bytes]]:
     """One GPU's readings, in a file for every few seconds."""
     for file in range(files):

@@ -50,7 +50,7 @@ _ALIASES = {
     "auc_roc": "auc",
     "roc_auc_score": "auc",
 }
-_CHINESE = {
+CHINESE = {
     "训练次数": "step",
     "训练": "train",
     "验证": "val",
@@ -107,8 +107,8 @@ def _words(key: str) -> tuple[str, ...]:
     if not key.isascii():
         key = unicodedata.normalize("NFC", key)
         key = re.sub(
-            f"(?:整体)?({'|'.join(_CHINESE)})(?:集上?的?)?",
-            lambda word: f" {_CHINESE[word[1]]} ",
+            f"(?:整体)?({'|'.join(CHINESE)})(?:集上?的?)?",
+            lambda word: f" {CHINESE[word[1]]} ",
             key,
         )
     spaced = _SPLIT_HUMP.sub(r" \g<0> ", key).lower().replace("_", " ")

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +32,15 @@ MANY_SERIES, FEW_SERIES = 4_000, 400
 
 
 def free_text(inputs: Inputs) -> Iterator[Row]:
-    path = inputs.file(f"free-text-{LINES}.log", lambda: messy_logs.free_text(LINES))
-    own_s, other_s, report, rows = _race_in_cpu_time(path, "losses")
-    assert [series["count"] for series in report["series"]] == [rows]
-    work = f"{LINES:,} lines of varied free text to the full report, in CPU time"
-    yield compared(work, own_s, "a loop over one expression that imports pandas", other_s, 4)
+    for words, make in (
+        ("varied free text", messy_logs.free_text),
+        ("prose outside ASCII, with numbers,", messy_logs.foreign_prose),
+    ):
+        path = inputs.file(f"{make.__name__}-{LINES}.log", partial(make, LINES))
+        own_s, other_s, report, rows = _race_in_cpu_time(path, "losses")
+        assert [series["count"] for series in report["series"]] == [rows]
+        work = f"{LINES:,} lines of {words} to the full report, in CPU time"
+        yield compared(work, own_s, "a loop over one expression that imports pandas", other_s, 4)
 
 
 def tiny_files(inputs: Inputs) -> Iterator[Row]:

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wattline.columns.column import Floats, Ints
-from wattline.data_loaders.text.masking import bytes_and_offsets, mask_ids, mask_sentences
+from wattline.data_loaders.text.masking import bytes_and_offsets, mask_ids
+from wattline.data_loaders.text.prose import ProseFilter
 
 Span = tuple[int, int]
 Place = tuple[int, int, int, int]  # for each end: digit runs before it, and bytes after those
@@ -67,17 +68,16 @@ def _as_drawn(data: bytes) -> bytes:
 class LineBlock:
     """A block of text as rows. A row is a line, or one redraw of a progress bar's line."""
 
-    def __init__(self, data: bytes, first_line: int) -> None:
-        self._data = _as_drawn(data)
+    def __init__(self, data: bytes, first_line: int, prose: ProseFilter | None = None) -> None:
+        self._data, self._prose = _as_drawn(data), prose
         zeroed = np.frombuffer(self._data.translate(_ZEROED), np.uint8)
         self._offsets, width_ids, by_width = _distinct_lines(zeroed)
         ends_line = np.frombuffer(self._data, np.uint8)[self._offsets[1:] - 1] == _LINE_FEED
         self.lines: Ints = first_line + np.cumsum(ends_line) - ends_line
 
-        for mask in (mask_ids, mask_sentences):
-            if (masked := mask(by_width)) is not None:
-                _, masked_ids, by_width = _distinct_lines(masked)
-                width_ids = masked_ids[width_ids]
+        if (masked := mask_ids(by_width)) is not None:
+            _, masked_ids, by_width = _distinct_lines(masked)
+            width_ids = masked_ids[width_ids]
 
         # Lines that differ only in their digits are few, so digit runs are sought in those alone.
         text, starts = bytes_and_offsets(by_width)
@@ -89,6 +89,9 @@ class LineBlock:
         self._first_mark = first_marks[width_ids]
 
         _, shape_ids, shapes = _distinct_lines(text[~digit | run_end])
+        if prose:
+            cut = prose.cut(shapes).dictionary_encode()
+            shape_ids, shapes = cut.indices.to_numpy().astype(np.int64)[shape_ids], cut.dictionary
         self.shape_ids: Ints = shape_ids[width_ids]
         self.shapes = [s[:-1].decode(errors="surrogateescape") for s in shapes.to_pylist()]
 
@@ -103,7 +106,7 @@ class LineBlock:
         for line in self._data.split(b"\n"):
             rest = first.end() if (first := opening.search(line)) else len(line)
             lines.append(line[:rest] + opening.sub(rb"\r\g<0>", line[rest:]))
-        return LineBlock(b"\n".join(lines), int(self.lines[0]))
+        return LineBlock(b"\n".join(lines), int(self.lines[0]), self._prose)
 
     def raw(self, row: int) -> bytes:
         return self._data[self._offsets[row] : self._offsets[row + 1] - 1]

@@ -17,6 +17,7 @@ from wattline.data_loaders.text.clock import LogStamps
 from wattline.data_loaders.text.events import EventFinder
 from wattline.data_loaders.text.facts import FactFinder
 from wattline.data_loaders.text.pattern import compile_pattern, rewritten
+from wattline.data_loaders.text.prose import ProseFilter
 from wattline.data_loaders.text.tail import is_cut_off
 from wattline.data_loaders.text.templates import TemplateFinder
 from wattline.data_loaders.text.wording import MAX_SHAPE, Wording, read_wording, repeated_opening
@@ -36,7 +37,7 @@ class TextParser(Parser):
         self._templates = TemplateFinder(self.info, is_stated=bool(self._pattern))
         self._stamps = LogStamps(context)
         self._facts = FactFinder(context.limits, self.info)
-        self._events = EventFinder()
+        self._events, self._prose = EventFinder(), ProseFilter(self.info)
         self._boxes = BoxJoiner(self.info, is_on=not self._pattern)
         self._recent: deque[str] = deque(maxlen=_RECENT_LINES)
         self._first_lines: list[str] = []
@@ -48,7 +49,7 @@ class TextParser(Parser):
     def _read(self, block: bytes, first_line: int) -> Tables:
         if not block:
             return Tables()
-        printed = LineBlock(block, first_line)
+        printed = LineBlock(block, first_line, None if self._pattern else self._prose)
         self.info.simulated |= any("wattline: simulated" in shape for shape in printed.shapes)
         lines = rewritten(self._pattern, printed) if self._pattern else printed
         takes_any, ids = self._templates.takes_any, lines.shape_ids

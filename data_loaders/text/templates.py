@@ -11,18 +11,14 @@ from wattline.data_loaders.tables import Number, SourceInfo, Template
 from wattline.data_loaders.tabular.columns import MEMORY_UNITS
 from wattline.data_loaders.text.block import LineBlock, place, places, to_numbers, to_seconds
 from wattline.data_loaders.text.headers import Headers, may_be_in_table
+from wattline.data_loaders.text.prose import MAX_OTHER_KINDS, OTHERS_LEFT_OUT
 from wattline.data_loaders.text.wording import NAME_DIGITS, Wording
 
 MAX_TEMPLATES = 5_000  # whose words name a metric, a position or a split
-MAX_OTHER_TEMPLATES = 1_000
 MAX_NUMBERS = 200  # on one line
 OTHER = 0  # the template of the lines that have none of their own
 _TOO_MANY = f"The log has over {MAX_TEMPLATES:,} kinds of metric line. Later kinds were not read."
 _TOO_LONG = f"Lines with over {MAX_NUMBERS} numbers were not searched for metrics."
-_OTHERS_LEFT_OUT = (
-    f"The log has over {MAX_OTHER_TEMPLATES:,} kinds of line that name no metric. "
-    "The numbers of later kinds cannot be drawn."
-)
 
 
 class TemplateFinder:
@@ -35,7 +31,7 @@ class TemplateFinder:
 
     @property
     def takes_any(self) -> bool:
-        return self._others < MAX_OTHER_TEMPLATES
+        return self._others < MAX_OTHER_KINDS
 
     def read(
         self, block: LineBlock, wordings: list[Wording]
@@ -112,7 +108,7 @@ class TemplateFinder:
                 return OTHER
             self._others += not matters
             if not self.takes_any:
-                self._info.note("assumed", _OTHERS_LEFT_OUT)
+                self._info.note("assumed", OTHERS_LEFT_OUT)
             self._ids[key] = len(self.templates)
             self.templates.append(_new_template(text, wording, block, row, self._is_stated))
         numbers = self.templates[self._ids[key]].numbers

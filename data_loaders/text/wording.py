@@ -13,6 +13,7 @@ from wattline.data_loaders.text import configs, statistics
 from wattline.data_loaders.text.block import Span
 from wattline.data_loaders.text.events import Event, event_of
 from wattline.data_loaders.text.prefix import Prefix, read_prefix
+from wattline.data_loaders.text.prose import CUT
 
 MAX_SHAPE = 8_000  # characters. A longer line can only be a configuration.
 NAME_DIGITS = "\0"  # stands in a template for digits of a name, which each line supplies
@@ -99,7 +100,7 @@ def read_wording(shape: str, takes_any: bool = True) -> Wording:
     """
     prefix = read_prefix(shape[:MAX_SHAPE])
     body = prefix.text[prefix.end :].strip()
-    if not body and len(shape) <= MAX_SHAPE:
+    if (not body and len(shape) <= MAX_SHAPE) or shape.endswith(CUT):
         return Wording(shape, prefix, "filler" if shape.strip() else "blank")
     if (configs.is_literal(body) and "Namespace(" in body) or len(_FLAG.findall(body)) > 3:
         return Wording(shape, prefix, "dump")

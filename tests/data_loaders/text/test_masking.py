@@ -1,13 +1,16 @@
 import random
 import uuid
 
+import pyarrow as pa
 import pytest
 
 from tests.data_loaders.text.frameworks import SAMPLES
 from tests.data_loaders.text.reading import read
 from wattline.data_loaders.mapping.words import heading_of
+from wattline.data_loaders.tables import SourceInfo
 from wattline.data_loaders.text import block
 from wattline.data_loaders.text.block import LineBlock
+from wattline.data_loaders.text.prose import MAX_OTHER_KINDS, OTHERS_LEFT_OUT, ProseFilter
 from wattline.data_loaders.text.wording import read_wording
 
 STAMP = "2025-09-15 10:00:00,123"
@@ -37,38 +40,61 @@ SENTENCES = [
 ]
 
 
-def shapes_of(lines):
-    return LineBlock("".join(f"{line}\n" for line in lines).encode(), 1).shapes
+def lines_of(text, known=None):
+    """With `known`, as in a log that has already shown all the shapes that are always read."""
+    prose = known and ProseFilter(known)
+    if prose:
+        prose.cut(pa.array([b"%d" % n for n in range(MAX_OTHER_KINDS)], pa.large_binary()))
+    return LineBlock(text.encode(), 1, prose)
 
 
-def meanings(text):
-    lines = LineBlock(text.encode(), 1)
+def meanings(lines):
     wordings = [read_wording(lines.shapes[at]) for at in lines.shape_ids]
     return [
-        (it.event, heading_of(it.text), len(it.numbers), it.prefix.stamp, it.prefix.end)
-        for it in wordings
+        (it.event, heading_of(it.text), it.measures and it.text, it.prefix.stamp) for it in wordings
     ]
 
 
 def test_masking_changes_no_lines_meaning(monkeypatch):
     samples = [line for _, text, _ in SAMPLES.values() for line in text.splitlines()]
     text = "".join(f"{prefix}{line}\n" for prefix in PREFIXES for line in SENTENCES + samples)
-    masked = meanings(text)
+    masked = meanings(lines_of(text, SourceInfo("")))
     monkeypatch.setattr(block, "mask_ids", lambda lines: None)
-    monkeypatch.setattr(block, "mask_sentences", lambda lines: None)
-    assert masked == meanings(text)
+    assert masked == meanings(lines_of(text))
 
 
 @pytest.mark.parametrize("prefix", PREFIXES)
-def test_lines_that_differ_only_in_ids_or_in_plain_words_share_a_shape(prefix):
+def test_lines_that_differ_only_in_ids_share_a_shape(prefix):
     chance = random.Random(0)
     ids = [
         f"{uuid.UUID(bytes=chance.randbytes(16))} is /data/{chance.randbytes(16).hex()}.jpg, 3 ms"
         for _ in range(100)
     ]
-    words = ["red", "kettle", "harbour", "of", "(quiet)", "/data/n01/cat_12.jpg", "resnet50"]
-    sentences = [" ".join(["a", *chance.choices(words, k=8)]) for _ in range(100)]
-    assert len(shapes_of(prefix + line for line in ids + sentences)) == 2
+    assert len(lines_of("".join(f"{prefix}{line}\n" for line in ids)).shapes) == 1
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["red ", "kettle ", "harbour, ", "of ", "quiet. ", "fog "],
+        ["über ", "Straße ", "läuft ", "город ", "мост, ", "река "],
+        ["今天", "天气", "很好", "我们", "公园。", "散步"],
+    ],
+)
+def test_free_text_is_skipped_wherever_the_log_is_cut(words):
+    chance = random.Random(0)
+    text = "".join(
+        f"{STAMP} INFO {''.join(chance.choices(words, k=9))}{at} {words[0]}\n"
+        + f"{STAMP} INFO the flux stands at 0.{at}\n" * (at % 500 == 1)
+        + f"{STAMP} INFO after {at} steps the mean loss is 0.{at}\n" * (at in (1_401, 1_402, 1_403))
+        for at in range(1_500)
+    )
+    for found in read(text), read(text, [70_000, 90_000, 110_000]):
+        assert [0.1401, 0.1402, 0.1403] in found.curves.values()
+        lines = found.parsed.reading.lines
+        assert [it.count for it in lines if "flux" in it.template.text] == [3]
+        assert OTHERS_LEFT_OUT in str(found.parsed.info.notes)
+    assert len(lines_of(text, SourceInfo("")).shapes) == 2
 
 
 def test_numbers_that_look_like_hexadecimal_stay_numbers():
