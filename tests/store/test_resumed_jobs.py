@@ -70,7 +70,26 @@ def test_a_relaunch_into_one_folder_is_joined_to_the_launch_with_its_seed(tmp_pa
 def test_an_unclear_one_stays_apart_and_is_not_ranked_on_energy(tmp_path, others):
     runs, verdict = listed(tmp_path, job("a", 0, 100, saves="ck/last.pt") | others)
     assert (runs["a"]["resumed_from"], runs["b"]["resumed_from"]) == (None, 100)
+    assert runs["b"]["resumes"] == "a"
     assert "not ranked on energy: b." in verdict
+
+
+def test_files_that_are_put_in_one_folder_are_merged(tmp_path):
+    later = {name.replace(".", "_2."): it for name, it in job("a", 100, 200, at_s=1000).items()}
+    runs, _ = listed(tmp_path, job("a", 0, 100) | later | job("c", 0, 50))
+    assert list(runs) == ["a", "c"]
+    assert runs["a"]["energy_j"] == approx(20_000, rel=0.02)
+
+
+def test_a_resumed_job_does_not_win_a_comparison_on_its_own_energy(tmp_path):
+    jobs = write(tmp_path, job("whole", 0, 200, seed=1) | job("rest", 150, 200))
+    arguments = ["compare", str(jobs / "whole"), str(jobs / "rest")]
+    result = json.loads(CliRunner().invoke(main, [*arguments, "--json"]).stdout)
+    rest = result["runs"][1]
+    assert (rest["target_reached"], rest["target_energy_j"], rest["resumes"]) == (True, None, None)
+    assert rest["change"]["energy_j"] is None
+    assert result["verdict"].startswith("whole reached eval AUC 0.4")
+    assert "≥ 5.00 kJ" in CliRunner().invoke(main, arguments).stdout
 
 
 def test_runs_that_all_begin_from_one_checkpoint_are_ranked_as_usual(tmp_path):

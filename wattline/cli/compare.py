@@ -73,12 +73,12 @@ def compare(
             sweep = Sweep(named, metric, () if side_by_side else None)
             by_run = dict(zip(sweep.runs, timelines, strict=True))
             result = compare(sweep, by_run, baseline - 1, target)
-    out = Terminal()
+    out, paragraphs = Terminal(), list(map("".join, verdict(sweep, result, target is not None)))
     if as_json:
-        click.echo(json.dumps(result, indent=2))
+        click.echo(json.dumps(result | {"verdict": " ".join(paragraphs)}, indent=2))
     elif side_by_side:
         print_comparison(out, result)
-        out.paragraph(*map("".join, verdict(sweep, result)), style="bold")
+        out.paragraph(*paragraphs, style="bold")
     else:
         print_sweep(out, sweep)
         if target is not None:

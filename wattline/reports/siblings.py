@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
+from wattline.analysis.scores.settings import defining, role_of
 from wattline.reports.summary import Summary
 
 UNFINISHED = {"failed": "failed", "running": "still running", "silent": "silent"}
@@ -23,6 +24,21 @@ def usual_start(summaries: Collection[Summary]) -> float:
     """Return the step at which most runs begin: 0, unless they share a pretrained checkpoint."""
     starts = Counter(summary.start_step for summary in summaries)
     return next((step for step, count in starts.items() if 2 * count > len(summaries)), 0)
+
+
+def predecessor(later: Summary, runs: Sequence[Summary]) -> int | None:
+    """Return the place of the run whose checkpoint this one most likely resumed.
+
+    It has the same seed and metrics, began earlier and got that far. Of several, the one with the
+    most settings in common is taken, and then the one that stopped nearest.
+    """
+    found, own = [], defining(later.config)
+    for number, run in enumerate(runs):
+        beyond = (run.last_step or 0) / later.start_step - SHARE_OF_AGREED
+        if run.start_step < later.start_step and beyond >= 0 and {*run.scores} <= {*later.scores}:
+            roles = [role_of(key) for key, _ in own ^ defining(run.config)]
+            found += [(len(roles), beyond, number)] * ("seed" not in roles)
+    return min(found)[-1] if found else None
 
 
 def short_runs(seeds: Sequence[Summary]) -> Iterator[tuple[int, bool]]:

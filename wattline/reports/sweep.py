@@ -22,7 +22,14 @@ from wattline.analysis.scores.settings import (
 )
 from wattline.analysis.scores.spread import Spread
 from wattline.reports.report import Report, plain
-from wattline.reports.siblings import EXCLUDED, SHORT, short_runs, usual_start, why_unfinished
+from wattline.reports.siblings import (
+    EXCLUDED,
+    SHORT,
+    predecessor,
+    short_runs,
+    usual_start,
+    why_unfinished,
+)
 from wattline.reports.summary import Summary
 
 SCORES = ("best", "test")
@@ -57,6 +64,7 @@ class SweepRun:
     left_out: str | None = None  # why it counts in no mean and no verdict, such as "failed"
     short: bool = False  # it did far fewer steps than its siblings, perhaps by early stopping
     resumed_from: float | None = None  # the step at which it took over from another job
+    resumes: "SweepRun | None" = None  # that job, as far as the logs suggest
     split_guessed: bool = False
     work_guessed: bool = False  # its throughput or its energy per unit of work rests on a guess
     from_percent: bool = False  # its best was divided by 100, as other runs log fractions
@@ -95,6 +103,7 @@ class SweepRun:
             "power_limit_w": summary.power_limit_w if summary else None,
             "left_out": self.left_out,
             "resumed_from": self.resumed_from,
+            "resumes": self.resumes.name if self.resumes else None,
             "work_guessed": self.work_guessed,
             "problem": self.problem,
             "split_guessed": self.split_guessed,
@@ -236,12 +245,18 @@ class Sweep:
 
     def _leave_out(self) -> None:
         """Leave out the seeds that were cut short. The user's word overrules any reason."""
+        runs, summaries = list(self.read), list(self.read.values())
+        for run in runs:
+            if run.resumed_from and (found := predecessor(self.read[run], summaries)) is not None:
+                run.resumes = runs[found]
         for group in self.configurations:
+            for earlier in {it.resumes for it in group.runs if it.resumes}.intersection(group.runs):
+                earlier.left_out = earlier.left_out or SHORT  # or its seed would count twice
             ended = [run for run in group.runs if not run.left_out]
             for number, was_cut in short_runs([self.read[run] for run in ended]):
                 ended[number].short = True
                 ended[number].left_out = SHORT if was_cut else None
-        for run in self.read:
+        for run in runs:
             if run.counts is not None:
                 run.left_out = None if run.counts else run.left_out or EXCLUDED
 

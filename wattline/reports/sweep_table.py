@@ -157,6 +157,9 @@ def print_sweep(out: Terminal, sweep: Sweep) -> None:
     out.paragraph("".join(sweep_verdict(sweep)), style="bold")
     for note in table.notes:
         out.say(note)
+    for run in sweep.runs:
+        if run.resumes:
+            out.say(f"If {run.name} continues {run.resumes.name}, put their files in one folder.")
 
 
 def as_markdown(table: TextTable) -> str:

@@ -180,8 +180,10 @@ def _says_finished(sources: Sequence[Source]) -> bool:
     for source in sources:
         parsed = source.parsed
         last = next((f for f in reversed(parsed.events) if f.values.get("type") == "finish"), None)
+        # Early stopping may be announced before the last epoch's training loss.
+        row = -2 if last and "stop" in last.text.lower() else -1
         trained = [
-            series.keys("line")[-1]
+            series.keys("line")[row]
             for identity, series in parsed.series.items()
             if identity.split == "train" and len(series) > 1 and series.has("line")
         ]
