@@ -9,6 +9,7 @@ from wattline.analysis.job.status import find_status
 from wattline.analysis.units import counted, format_shift
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import view_link
+from wattline.components.forecast_panel import best_run_banner
 from wattline.components.job_panel import job_banner
 from wattline.components.run_in_view import RunInView
 from wattline.components.status import status_banner
@@ -45,7 +46,7 @@ def banners(shown: RunInView) -> list[Node]:
             )
             text = html.Details([first, html.Ul([html.Li(w) for w in warnings[1:MAX_LISTED]])])
         found.append(html.Div([text, _files_tab_link("Review files")], className="banner"))
-    return found + job_banner(shown)
+    return found + job_banner(shown) + best_run_banner(shown)
 
 
 def _files_tab_link(label: str) -> Node:

@@ -9,6 +9,7 @@ from wattline.components import reading_page
 from wattline.components.banners import banners
 from wattline.components.chart.axes import usable_axes
 from wattline.components.chart.view import view_link
+from wattline.components.forecast_panel import forecast_tiles, length_dialog
 from wattline.components.job_panel import set_job_button
 from wattline.components.prometheus_dialog import prometheus_dialog
 from wattline.components.run_changes import edit_button, edit_dialog
@@ -57,16 +58,17 @@ def layout(run_id: str, query: str, editable: bool) -> Node:
     shown = RunInView.open(run_id, query, editable)
     drawable = bool(usable_axes(shown.timeline))
     side = html.Div([slot("energy", "card"), slot("findings", "card")], className="side")
-    body = [slot("tiles", "tiles"), html.Div([timeline_panel(), side], className="columns")]
+    columns = html.Div([timeline_panel(), side], className="columns")
+    body = [slot("tiles", "tiles"), slot("forecast", "tiles", forecast_tiles(shown)), columns]
     return html.Div(
         [
             dcc.Store("run-id", data=run_id),
             dcc.Store("editable", data=editable),
             html.Div([slot("heading", "heading"), _actions(shown)], className="head"),
             slot("banners", "banners"),
-            *(body[:1] if drawable else []),
+            *(body[:2] if drawable else []),
             slot("reading-card", tabIndex=-1),
-            *(body[1:] if drawable else []),
+            *(body[2:] if drawable else []),
             slot("tabs", "tabs"),
             *(_dialogs(shown) if shown.editable else [copy_dialog()]),
         ],
@@ -79,8 +81,8 @@ def layout(run_id: str, query: str, editable: bool) -> Node:
 
 
 def _dialogs(shown: RunInView) -> list[Node]:
-    edit = edit_dialog(reload=True)
-    return [edit, note_dialog(shown), share_dialog([shown.run_id]), prometheus_dialog(shown)]
+    own = [edit_dialog(reload=True), note_dialog(shown), length_dialog(shown)]
+    return [*own, share_dialog([shown.run_id]), prometheus_dialog(shown)]
 
 
 def _actions(shown: RunInView) -> Node:
@@ -92,6 +94,7 @@ def _actions(shown: RunInView) -> Node:
         edit_button(shown.opened.run),
         button("Pin a note", data_open="note") if usable_axes(shown.timeline) else None,
         set_job_button(shown) if usable_axes(shown.timeline) else None,
+        button("Set the job's length", data_open="length") if usable_axes(shown.timeline) else None,
         link("Change how files are read", view_link(tab="files", page=None), className="button"),
         button("Add a folder", data_command="pick-folder"),
         button("Add from Prometheus", data_open="prometheus") if prometheus else None,
@@ -200,6 +203,6 @@ def _export_menu(shown: RunInView) -> Node:
 
 
 def register(app: Dash) -> None:
-    @panel(app, ["heading", "banners"], "outline", "digest")
-    def fill(shown: RunInView) -> tuple[Node, Node]:
-        return heading(shown), banners(shown)
+    @panel(app, ["heading", "banners", "forecast"], "outline", "digest")
+    def fill(shown: RunInView) -> tuple[Node, Node, Node]:
+        return heading(shown), banners(shown), forecast_tiles(shown)

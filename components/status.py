@@ -4,11 +4,14 @@ from datetime import datetime
 
 from dash import html
 
+from wattline.analysis.forecast import Forecast
 from wattline.analysis.job.status import RunStatus
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.run_changes import ask_if_anothers
 from wattline.components.widgets import Node, action_button, badge
+from wattline.reports.forecast_text import forecast_figures
 from wattline.server.site import current_site
+from wattline.store.state.tariff import usable_tariff
 
 STYLES = {"running": "live", "silent": "caution", "failed": "alarm"}
 
@@ -20,6 +23,15 @@ def status_badge(status: RunStatus) -> Node:
     label = "Live" if status.state == "running" else status.label
     style = "caution" if status.cut_off else STYLES.get(status.state, "")
     return badge(label, style, status.explanation)
+
+
+def forecast_note(forecast: Forecast) -> Node:
+    """Returns a running job's forecast for a list: one line, which opens to all of it."""
+    tariff = usable_tariff(current_site().library.data_dir)
+    (_, share, length), *others = forecast_figures(forecast, tariff)
+    lines = [length, *(f"{label}: {value} ({ends})" for label, value, ends in others)]
+    summary = html.Summary(f"{share}, {others[0][1]} left")
+    return html.Details([summary, *map(html.Div, lines)], className="forecast")
 
 
 def status_banner(status: RunStatus, run_id: str, editable: bool) -> Node:

@@ -27,7 +27,7 @@ from wattline.columns.curve import Curve, Point
 from wattline.components.log_tiles import length_tile, log_tiles
 from wattline.components.reading_marks import guess_badge
 from wattline.components.run_in_view import RunInView
-from wattline.components.widgets import Node
+from wattline.components.widgets import Node, tile
 from wattline.data_loaders.tables import HOST_PARTS
 
 MAX_TILES = 5  # and one for the host
@@ -50,19 +50,12 @@ def tiles(shown: RunInView) -> list[Node]:
     found = found[:MAX_TILES]
     if timeline.host:
         found.insert(2 if timeline.gpus else 1, _measured_energy(shown))
-    return [_tile(shown, *tile) for tile in found]
+    return [_tile(shown, *it) for it in found]
 
 
 def _tile(shown: RunInView, label: str, value: str, detail: Node) -> Node:
     scope = html.Span(" · in view", className="scope") if shown.window else None
-    return html.Div(
-        [
-            html.Div([label, scope], className="label"),
-            html.Div(value, className="value"),
-            html.Div(detail, className="detail"),
-        ],
-        className="tile",
-    )
+    return tile([label, scope], value, detail)
 
 
 def _range(shown: RunInView) -> tuple[float, float]:

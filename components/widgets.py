@@ -121,6 +121,11 @@ def swatch(kind: str) -> html.Span:
     return html.Span(className=f"swatch {kind}")
 
 
+def tile(label: Node, value: Node, detail: Node) -> html.Div:
+    parts = {"label": label, "value": value, "detail": detail}
+    return html.Div([html.Div(it, className=name) for name, it in parts.items()], className="tile")
+
+
 def sparkline(
     values: Sequence[float | None], label: str, color: str | None = None, low: float = math.inf
 ) -> Node:

@@ -9,7 +9,7 @@ from wattline.analysis.metrics.names import spelled
 from wattline.analysis.units import DASH, counted, format_value
 from wattline.components.chart.view import view_link
 from wattline.components.run_changes import edit_button
-from wattline.components.status import status_badge
+from wattline.components.status import forecast_note, status_badge
 from wattline.components.widgets import (
     Node,
     action_button,
@@ -265,6 +265,7 @@ def _status(runs: list[SweepRun], quiet: bool) -> list[Node]:
     if run.summary is None:
         return []
     growing = html.Small("not final") if run.state in ("running", "silent") else None
+    growing = forecast_note(run.summary.forecast) if run.summary.forecast else growing
     # The status itself says that a run failed or is not over.
     why = run.left_out if run.left_out in (NAN_LOSS, SHORT, EXCLUDED) else None
     why = why or ("resumed" if run.resumed_from else "stopped early" if run.short else None)

@@ -19,6 +19,7 @@ from wattline.analysis.energy.sensor import (
 from wattline.analysis.files.source import Source
 from wattline.analysis.findings import find, not_checked
 from wattline.analysis.findings.warnings import alignment_warnings, data_warnings
+from wattline.analysis.forecast import forecast
 from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.gpus.host import HostEnergy
 from wattline.analysis.gpus.meter import EnergyMeter, counter_check
@@ -77,6 +78,7 @@ def build_report(timeline: Timeline, tariff: Tariff = NO_RATES) -> Report:
         "cost": [asdict(cost) for cost in unit_costs(timeline, correction)],
         "bill": job_bill(timeline, tariff).to_json(),
         "rates": asdict(tariff),
+        "forecast": asdict(found.priced(tariff)) if (found := forecast(timeline)) else None,
         "score": asdict(score) if (score := best_score(timeline)) else None,
         "series": [_series(metric) for metric in timeline.metrics],
         "configs": [fact.values for fact in facts if fact.kind == "config"],

@@ -2,6 +2,7 @@
 
 from wattline.analysis.energy.cost import Tariff
 from wattline.analysis.energy.sensor import GAIN_NOTE
+from wattline.analysis.forecast import Forecast
 from wattline.analysis.job.extent import NO_GPUS
 from wattline.analysis.job.status import RunStatus
 from wattline.analysis.metrics.names import spelled
@@ -22,6 +23,7 @@ from wattline.analysis.units import (
     work_per_figure,
 )
 from wattline.data_loaders.tables import HOST_PARTS
+from wattline.reports.forecast_text import forecast_figures
 from wattline.reports.report import Report
 from wattline.reports.terminal import Terminal
 
@@ -58,6 +60,11 @@ def print_report(out: Terminal, name: str, report: Report) -> None:
     if host := report["host"]:
         out.table(["The host", ""], _host_rows(report))
         out.say(host["basis"], "dim")
+    if report["forecast"]:
+        figures = forecast_figures(Forecast(**report["forecast"]), Tariff(**report["rates"]))
+        out.paragraph("Forecast", style="bold")
+        for label, value, detail in figures:
+            out.say(f"  {label}: {value} ({detail})")
     header = ["Separate trainings", "Lines", "Time, about", "Energy, about", "Best"]
     out.table(header, map(_training_row, report["trainings"]))
     _print_phases(out, report)

@@ -17,6 +17,7 @@ from wattline.analysis.energy.cost import (
     unit_costs,
 )
 from wattline.analysis.energy.sensor import NoCorrection, correct
+from wattline.analysis.forecast import Forecast, forecast
 from wattline.analysis.gpus.meter import MIN_COVERAGE, EnergyMeter
 from wattline.analysis.job.attempts import start_step
 from wattline.analysis.job.status import RunStatus, find_status
@@ -86,6 +87,7 @@ class Summary:
     ram_energy_j: float | None = None
     host_estimated: tuple[str, ...] = ()  # "cpu", "ram": those that their source only estimated
     host_stretches: tuple[HostStretch, ...] = ()
+    forecast: Forecast | None = None  # only of a job that is running
 
     @cached_property
     def settings(self) -> Settings:
@@ -114,7 +116,8 @@ def summarize(timeline: Timeline) -> Summary:
         best_value=best.value if best else None,
         power_w=_sparkline(timeline),
         simulated=timeline.simulated,
-        status=find_status(timeline.sources),
+        status=(status := find_status(timeline.sources)),
+        forecast=forecast(timeline) if status.state == "running" else None,
         duration_estimated=timeline.timed and timeline.groups[0].estimated_clock,
         best_split_guessed=bool(headline and headline.split_guessed),
         unread_files=sum(bool(source.error) for source in timeline.sources),

@@ -40,6 +40,7 @@ def list_runs() -> Response:
 
 def _described(listed: ListedRun) -> dict[str, Any]:
     run, summary = listed.run, listed.summary
+    found = summary.forecast if summary else None
     return {
         "id": listed.id,
         "name": listed.name,
@@ -52,6 +53,7 @@ def _described(listed: ListedRun) -> dict[str, Any]:
         "energy_j": summary.energy_j if summary else None,
         "simulated": summary.simulated if summary else None,
         "status": summary.status.to_json() if summary else None,
+        "forecast": found and found.priced(usable_tariff(current_site().library.data_dir)),
         "problem": listed.problem,
     }
 

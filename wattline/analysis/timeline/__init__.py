@@ -59,6 +59,7 @@ class Adjustments:
     job_span: tuple[Moment | None, Moment | None] = (None, None)  # None: as the files suggest
     shared: tuple[str, ...] = ()  # the GPU logs that serve other runs too
     name_settings: Mapping[str, object] = field(default_factory=dict)  # that its name states
+    length: tuple[float, str] | None = None  # of the whole job, such as (50, "epoch")
 
 
 @dataclass(frozen=True)

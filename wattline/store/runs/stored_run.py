@@ -98,6 +98,7 @@ class StoredRun:
     gpus: list[str] | None = None
     job_start: Moment | None = None  # set by the user; otherwise worked out from the files
     job_end: Moment | None = None
+    length: tuple[float, str] | None = None  # the job's, if the user gave it: (50, "epoch")
     one_run: bool = False
     origin_s: float | None = None  # the moment that is 0 on the timeline, if not the first
     streamed: bool = False  # a recorder elsewhere may append to its files
@@ -195,6 +196,7 @@ class StoredRun:
             (self.job_start, self.job_end),
             tuple(file.path for file in self.present if file.shared_as),
             self.name_settings,
+            self.length,
         )
 
 
