@@ -24,9 +24,10 @@ def layout(text: str) -> Node:
     query = Query(text)
     usage = site_usage(query.text("by") if query.text("by") in GROUPINGS else "user")
     if not usage.months:
-        start: Node = ["Start the server on the GPU host with ", html.Code("wattline --live"), "."]
-        waiting = "The first readings are on their way. Reload the page in a few seconds."
-        return notice("No usage is recorded yet", html.P(waiting if current_site().host else start))
+        why: Node = ["Start the server on the GPU host with ", html.Code("wattline --live"), "."]
+        if host := current_site().host:
+            why = host.status().problem or "The first readings are on their way. Reload the page."
+        return notice("No usage is recorded yet", html.P(why))
     month = query.text("month") if query.text("month") in usage.months else None
     colors = _colors(usage)
     return html.Div(
