@@ -1,8 +1,8 @@
 """Reads GPUs through NVML. No NVML error leaves this module."""
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import pynvml
@@ -10,6 +10,8 @@ import pynvml
 from wattline.recorder.gpus import LOST_REMEDY, GpuDevice, GpuError, GpuProcess, GpuReading, Notify
 
 MIB = 2**20
+# Not the instant-power field: polling that is reported to lower the energy counter.
+POWER = "PowerUsage"
 MPS_SERVER = "nvidia-cuda-mps-server"
 
 _STARTUP_REMEDIES = {
@@ -54,25 +56,19 @@ class NvmlSource:
 
     def read(self, gpu: GpuDevice, full: bool) -> GpuReading | None:
         now_s = time.time()
-        reading = GpuReading(now_s, gpu, _thousandths(self._query(gpu.index, _power_mw)))
+        reading = GpuReading(now_s, gpu, _thousandths(self._query(gpu.index, POWER)))
         if full:
             self._fill(reading)
         return None if reading.power_w is None and reading == GpuReading(now_s, gpu) else reading
 
     def processes(self, gpu: GpuDevice) -> list[GpuProcess] | None:
-        found = self._query(
-            gpu.index,
-            pynvml.nvmlDeviceGetComputeRunningProcesses_v3,
-            pynvml.nvmlDeviceGetComputeRunningProcesses_v2,  # the newest that driver 470 has
-        )
+        # v2 is the newest that driver 470 has.
+        found = self._query(gpu.index, "ComputeRunningProcesses_v3 ComputeRunningProcesses_v2")
         if found is None:
             return None
         # Under MPS, one server holds the GPU for its clients, which have a list of their own.
-        clients = self._query(
-            gpu.index,
-            pynvml.nvmlDeviceGetMPSComputeRunningProcesses_v3,
-            pynvml.nvmlDeviceGetMPSComputeRunningProcesses_v2,
-        )
+        mps = "MPSComputeRunningProcesses_v3 MPSComputeRunningProcesses_v2"
+        clients = self._query(gpu.index, mps)
         processes = {
             one.pid: GpuProcess(one.pid, _process_name(one.pid), _mib(one.usedGpuMemory))
             for one in [*(clients or ()), *found]
@@ -102,10 +98,7 @@ class NvmlSource:
 
         Some drivers give figures far over 100 among them.
         """
-        since_us = int(since_s * 1e6)
-        samples = self._query(
-            gpu.index, lambda handle: pynvml.nvmlDeviceGetProcessUtilization(handle, since_us)
-        )
+        samples = self._query(gpu.index, "ProcessUtilization", int(since_s * 1e6))
         return {one.pid: one.smUtil for one in sorted(samples or [], key=lambda s: s.timeStamp)}
 
     def close(self) -> None:
@@ -114,23 +107,23 @@ class NvmlSource:
 
     def _fill(self, reading: GpuReading) -> None:
         index = reading.gpu.index
-        memory = self._query(index, _memory_v2, self._memory_v1)
+        query = partial(self._query, index)
+        memory = query("MemoryInfo", pynvml.nvmlMemory_v2)
+        if memory is None and (memory := query("MemoryInfo")) is not None:
+            self._notify_once(
+                "With this older NVIDIA driver, memory in use includes what the driver reserves."
+            )
         if memory is not None:
             reading.memory_mib, reading.memory_total_mib = _mib(memory.used), _mib(memory.total)
-        reading.utilization_pct = self._query(index, _utilization_pct)
-        reading.temperature_c = self._query(index, _temperature_c, _older_temperature_c)
-        reading.sm_clock_mhz = self._query(index, _sm_clock_mhz)
-        reading.throttle = self._query(
-            index,
-            pynvml.nvmlDeviceGetCurrentClocksEventReasons,
-            pynvml.nvmlDeviceGetCurrentClocksThrottleReasons,
-        )
-        limit_mw = self._query(index, pynvml.nvmlDeviceGetEnforcedPowerLimit)
-        reading.power_limit_w = _thousandths(limit_mw)
+        reading.utilization_pct = getattr(query("UtilizationRates"), "gpu", None)
+        reading.temperature_c = query("TemperatureV Temperature", pynvml.NVML_TEMPERATURE_GPU)
+        reading.sm_clock_mhz = query("ClockInfo", pynvml.NVML_CLOCK_SM)
+        reading.throttle = query("CurrentClocksEventReasons CurrentClocksThrottleReasons")
+        reading.power_limit_w = _thousandths(query("EnforcedPowerLimit"))
         reading.energy_counter_j = self._counter_j(index)
 
     def _counter_j(self, index: int) -> float | None:
-        counter_j = _thousandths(self._query(index, pynvml.nvmlDeviceGetTotalEnergyConsumption))
+        counter_j = _thousandths(self._query(index, "TotalEnergyConsumption"))
         if counter_j is not None:
             if counter_j < self._counters_j.get(index, 0):
                 self._notify_once(
@@ -139,18 +132,11 @@ class NvmlSource:
             self._counters_j[index] = counter_j
         return counter_j
 
-    def _memory_v1(self, handle: Any) -> Any:
-        memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
-        self._notify_once(
-            "With this older NVIDIA driver, memory in use includes what the driver reserves."
-        )
-        return memory
-
-    def _query(self, index: int, *queries: Callable[[Any], Any]) -> Any:
-        """Return the result of the first query that this NVML version has, or None."""
-        for query in queries:
+    def _query(self, index: int, names: str, *arguments: object) -> Any:
+        """Return `nvmlDeviceGetNAME` for the first of the names that this NVML has, or None."""
+        for name in names.split():
             try:
-                return query(self._handles[index])
+                return getattr(pynvml, f"nvmlDeviceGet{name}")(self._handles[index], *arguments)
             # The last two come from pynvml: it or the library is older than the query.
             except (
                 pynvml.NVMLError_FunctionNotFound,
@@ -161,7 +147,7 @@ class NvmlSource:
             except pynvml.NVMLError_GpuIsLost:
                 self._notify_once(_lost_message(index))
             except pynvml.NVMLError as error:
-                if query is _power_mw:
+                if name == POWER:
                     self._notify_once(f"GPU {index} gave no power reading ({error}).")
             except UnicodeDecodeError:  # Some WSL drivers return a garbled name.
                 pass
@@ -202,9 +188,9 @@ class NvmlSource:
         except pynvml.NVMLError as error:
             self._notify_once(f"GPU {index} cannot be read ({error}). Check what nvidia-smi shows.")
             return None
-        uuid = self._query(index, pynvml.nvmlDeviceGetUUID)
-        name = self._query(index, pynvml.nvmlDeviceGetName)
-        return GpuDevice(index, uuid, name, bool(self._query(index, _mig_enabled)))
+        uuid, name, mig_modes = (self._query(index, each) for each in ("UUID", "Name", "MigMode"))
+        current, _pending = mig_modes or (None, None)
+        return GpuDevice(index, uuid, name, current == pynvml.NVML_DEVICE_MIG_ENABLE)
 
 
 def _mig_parent(entry: str) -> str:
@@ -243,33 +229,3 @@ def _thousandths(value: int | None) -> float | None:
 
 def _mib(size_bytes: int | None) -> float | None:
     return None if size_bytes is None else round(size_bytes / MIB, 1)
-
-
-def _power_mw(handle: Any) -> Any:
-    # Not the instant-power field: polling that is reported to lower the energy counter.
-    return pynvml.nvmlDeviceGetPowerUsage(handle)
-
-
-def _mig_enabled(handle: Any) -> Any:
-    current, _pending = pynvml.nvmlDeviceGetMigMode(handle)
-    return current == pynvml.NVML_DEVICE_MIG_ENABLE
-
-
-def _memory_v2(handle: Any) -> Any:
-    return pynvml.nvmlDeviceGetMemoryInfo(handle, version=pynvml.nvmlMemory_v2)
-
-
-def _utilization_pct(handle: Any) -> Any:
-    return pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
-
-
-def _temperature_c(handle: Any) -> Any:
-    return pynvml.nvmlDeviceGetTemperatureV(handle, pynvml.NVML_TEMPERATURE_GPU)
-
-
-def _older_temperature_c(handle: Any) -> Any:
-    return pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU)
-
-
-def _sm_clock_mhz(handle: Any) -> Any:
-    return pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM)
