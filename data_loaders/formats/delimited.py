@@ -15,8 +15,9 @@ from wattline.data_loaders.tables import SourceInfo, Tables
 from wattline.data_loaders.tabular.cells import Cells, thousands_mark
 from wattline.data_loaders.tabular.readings import HWINFO
 from wattline.data_loaders.tabular.rows import CUT_OFF, RowReader
+from wattline.data_loaders.tabular.samples import RECORDING
 
-MARKER_CSV, MARKERS, RECORDING = "Marker CSV", "Markers", "Wattline recording"
+MARKER_CSV, MARKERS = "Marker CSV", "Markers"
 HOST_RECORDING = "Wattline recording of the host"
 # A format's name, by a pattern for its header: the names in lower case, joined by commas.
 FORMATS = {

@@ -19,10 +19,11 @@ from wattline.data_loaders.tabular.layout import MARKER_GPU, TableLayout
 from wattline.data_loaders.tabular.poll_pattern import PollPattern
 from wattline.data_loaders.tabular.readings import ANY_GPU, MOST_MIB, MOST_WATTS, ReadingColumn
 
+RECORDING = "Wattline recording"
 MARKER_ROW, NO_GPU = -1, -2
 _GPU_NUMBER = re.compile(r"(?:gpu|card|cuda|nvidia)?[ :_]?(-?\d{1,9})(?:[.,]0+)?", re.I)
 _NO_NUMBER = re.compile(r"nan|inf(?:inity)?|#[A-Z/0]+[!?]", re.I)  # pandas's, or a spreadsheet's
-_HOST_PART = re.compile(r"cpu|package|pkg|dram|(?:intel.)?rapl", re.I)
+_HOST_PART = re.compile(r"cpu|package|pkg|dram|ram$|(?:intel.)?rapl", re.I)
 _MOST = {"power_w": MOST_WATTS, "memory_mib": MOST_MIB, "utilization_pct": 100.5}
 # W&B repeats a GPU's readings under this name while the run's own process is using it.
 _USED_BY_JOB = re.compile(r"(?:.* - )?system[./]gpu[./]process[./](\d+)[./].*")
@@ -133,7 +134,9 @@ class SampleReader:
         gpu = str(int(found[1])) if (found := _GPU_NUMBER.fullmatch(text)) else text
         if gpu == MARKER_GPU:
             return MARKER_ROW
-        if is_missing(gpu) or _NO_NUMBER.fullmatch(gpu) or _HOST_PART.match(gpu):
+        # A server's own readings have rows for the CPU and the RAM, which the analysis sets apart.
+        unread = _HOST_PART.match(gpu) and self._info.format != RECORDING
+        if is_missing(gpu) or _NO_NUMBER.fullmatch(gpu) or unread:
             return NO_GPU
         if (host, gpu) not in self._gpus:
             if len(self._gpus) >= (most := self._context.limits.series):

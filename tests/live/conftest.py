@@ -104,10 +104,10 @@ def start_server(library, gpus):  # noqa: F811
     """Starts another process that reads the stand-in for NVML."""
     started = []
 
-    def start():
+    def start(**variables):
         process = subprocess.Popen(
             [sys.executable, "-c", SERVER, library.data_dir],
-            env=gpus.environment(),
+            env=gpus.environment(**variables),
             cwd=Path(__file__).parents[2],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

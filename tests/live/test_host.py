@@ -14,7 +14,7 @@ from tests.recorder.stand_in import (
 )
 from wattline.live import host as host_module
 from wattline.live.host import LiveHost
-from wattline.live.readings import history, recording, sampler
+from wattline.live.readings import history, sampler
 from wattline.live.readings.status import GpuStatus
 from wattline.recorder.gpus import GpuDevice, GpuReading
 from wattline.store.errors import StoreError
@@ -109,7 +109,7 @@ def test_a_recording_left_for_long_is_finished(start_host, library, monkeypatch)
     run_id = host.start_recording()
     host.stop()
     before = gpu_rows(library, run_id)
-    monkeypatch.setattr(recording, "LIVE_S", 0)
+    monkeypatch.setattr("wattline.live.jobs.job_runs.LIVE_S", 0)
     host = start_host()
     wait_for(lambda: host.status().recording is None)
     assert gpu_rows(library, run_id) == before

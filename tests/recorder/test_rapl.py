@@ -1,13 +1,20 @@
 """The power of the host's CPUs and RAM, from a stand-in for Linux's powercap files."""
 
+import os
 import shutil
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from tests.recorder.powercap import RANGE_UJ, SERVER, Powercap
+from tests.recorder.recording import finish, python, rows, start, wait_until
+from tests.recorder.stand_in import DRIVER_NOT_LOADED
+from tests.recorder.test_job_gpus import report
 from wattline.recorder import rapl
+from wattline.recorder.job_gpus import busy_strangers
 from wattline.recorder.rapl import RaplMeter
 
 
@@ -96,3 +103,45 @@ def test_unreadable_files_are_named_once_and_absent_ones_never(
     meter = RaplMeter(said.append)
     assert meter.read() == meter.read() == []
     assert [remedy in sentence for sentence in said] == [True] * bool(remedy)
+
+
+WAITS = python("print('up', flush=True); input()")
+
+
+@pytest.mark.parametrize("ranks", ["0", "01"])
+def test_a_job_with_no_gpu_has_its_hosts_energy_once(gpus, tmp_path, ranks):
+    gpus.set("init", DRIVER_NOT_LOADED)
+    folder, setup = tmp_path / "run", "options['job_key'] = 'k'"
+    with Powercap(tmp_path).running() as variables:
+        recorders = [
+            start(WAITS, folder, gpus.environment(**variables, RANK=rank), setup=setup)
+            for rank in ranks
+        ]
+        for recorder in recorders:
+            recorder.stdout.readline()
+        wait_until(lambda: len(rows(folder / "host.csv")) > 30)
+        for recorder in recorders:
+            finish(recorder)
+    found = report(folder)
+    duration_s = found["job"]["end_s"] - found["job"]["start_s"]
+    powers_w = [found["host"][f"{it}_energy_j"] / duration_s for it in ("cpu", "ram")]
+    assert powers_w == pytest.approx([150, 30], rel=0.2)
+    assert found["job"]["energy_j"] is None
+
+
+def test_a_recording_says_that_another_job_kept_the_cpu_busy(gpus, tmp_path):
+    folder = tmp_path / "run"
+    setup = "recording.FIRST_LOOK_S = 0.05; recording.busy_strangers = lambda mark: {1}"
+    with Powercap(tmp_path).running() as variables:
+        recorder = start(WAITS, folder, gpus.environment(**variables), setup=setup)
+        recorder.stdout.readline()
+        wait_until(lambda: '"cpu"' in (folder / "job.jsonl").read_text())
+        finish(recorder)
+    assert any("shared this host" in text for text in report(folder)["warnings"])
+
+
+def test_only_the_busy_processes_of_other_jobs_are_strangers(monkeypatch):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as own:
+        busy = {own.pid, os.getppid()}
+        monkeypatch.setattr(psutil.Process, "cpu_percent", lambda it: 100 * (it.pid in busy))
+        assert busy_strangers("this job") == {os.getppid()}

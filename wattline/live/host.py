@@ -19,10 +19,10 @@ from wattline.live.jobs.record import SIMULATED_SUFFIX, JobRecord
 from wattline.live.notifications import RunNotifications
 from wattline.live.readings.copying import HistoryReader, ReadingsCopier
 from wattline.live.readings.history import ReadingHistory
-from wattline.live.readings.recording import FILE_NAME, HostRecording
 from wattline.live.readings.sampler import Sampler
 from wattline.live.readings.status import HostStatus
 from wattline.live.simulated import SimulatedLab, as_readings
+from wattline.recorder.folder import GPU
 from wattline.recorder.gpu_csv import HEADER
 from wattline.recorder.sampling import check_interval
 from wattline.store.documents import json_adapter, write_atomically
@@ -60,7 +60,6 @@ class LiveHost:
         cache, state = (library.data_dir / part / "live" / key for part in ("cache", "state"))
         state.mkdir(parents=True, exist_ok=True)
         self.history = ReadingHistory(state, cache, f"Live: {self._title}")
-        self._recording = HostRecording(state, self.history, library.runs)
         self._report = notifications.report_job if notifications else None
         self.jobs = JobRecord(state)
         self.job_runs = JobRuns(state, self.history, library.runs)
@@ -70,7 +69,7 @@ class LiveHost:
         self._sampler_lock = FileLock(state / "sampler.lock", blocking=False)
         self._own_status: HostStatus | None = None  # only in the process that samples
         self._sampling = Repeater("GPU sampler", self._sample, TAKE_OVER_S)
-        self._extending = Repeater("recording", self._extend, EXTEND_EVERY_S)
+        self._extending = Repeater("record of jobs", self._extend, EXTEND_EVERY_S)
         self._thinning = Repeater("thinning of readings", self.thin, THIN_EVERY_S)
 
     def start(self) -> None:
@@ -98,7 +97,10 @@ class LiveHost:
         status = self._own_status or self._shared_status()
         silent_s = time.time() - status.sampled_at if status.sampled_at else 0.0
         stalled = silent_s > STALL_S + self._interval_s
-        return replace(status, stalled=stalled, recording=self._recording.run_id)
+        link = None
+        with suppress(StoreError):  # the keeper names that problem
+            link = self.job_runs.recording()
+        return replace(status, stalled=stalled, recording=link.run if link else None)
 
     def outline(self) -> object:
         """Returns a value that changes when the Live page's notices, buttons or jobs do."""
@@ -114,11 +116,12 @@ class LiveHost:
             return status.recording
         if status.sampled_at is None or status.stalled:
             raise _nothing_to_record(status)
-        return self._recording.start(self._run_name(status.sampled_at), round(status.sampled_at, 3))
+        since_s = round(status.sampled_at, 3)
+        return self.job_runs.start_recording(self._run_name(since_s), since_s)
 
     def stop_recording(self) -> str | None:
         """Returns the id of the run that was finished, if a recording was under way."""
-        return self._recording.stop()
+        return self.job_runs.stop_recording()
 
     def keep_last(self, minutes: float) -> str:
         """Stores the readings that are left of the last minutes as a run, and returns its id."""
@@ -131,8 +134,8 @@ class LiveHost:
             raise _nothing_to_record(self.status())
         name = self._run_name(datetime.fromisoformat(rows.split(b",", 1)[0].decode()).timestamp())
         with tempfile.TemporaryDirectory(prefix="wattline-") as folder:
-            (path := Path(folder, FILE_NAME)).write_bytes(HEADER + rows)
-            return self._runs.create(name, {FILE_NAME: path}).id
+            (path := Path(folder, GPU)).write_bytes(HEADER + rows)
+            return self._runs.create(name, {GPU: path}).id
 
     def copier(self, run_id: str, path: str) -> ReadingsCopier:
         """Returns what copies this host's readings into a file of a stored run."""
@@ -170,8 +173,6 @@ class LiveHost:
                     keeper.update(final=True)
 
     def _extend(self) -> None:
-        if self._own_status:
-            self._recording.extend()
         with self._keeping:
             if self._keeper:
                 self._keeper.update()

@@ -4,6 +4,7 @@ import itertools
 import re
 import tempfile
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -61,11 +62,11 @@ class RecordingFiles:
                     names.append(name)
         return names
 
-    def tidy(self, remove_if_empty: bool) -> bool:
-        """Remove the files that got no rows. Return False if no file is left."""
-        kept = self.with_rows()
+    def tidy(self, remove_if_empty: bool, unwanted: Collection[str] = ()) -> bool:
+        """Remove the `unwanted` files, and those with no rows. Return False if no file is left."""
+        kept = set(self.with_rows()) - set(unwanted)
         with suppress(OSError):
-            for name in set(FILES) - set(kept):
+            for name in set(FILES) - kept:
                 self.path(name).unlink(missing_ok=True)
             if remove_if_empty:
                 self.folder.rmdir()

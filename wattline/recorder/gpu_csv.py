@@ -4,6 +4,7 @@ import csv
 import io
 import socket
 from collections.abc import Iterable
+from operator import attrgetter
 from pathlib import Path
 
 from wattline.recorder.appending import AppendedFile, iso_stamp
@@ -16,6 +17,10 @@ HEADER = (
 COLUMNS = HEADER.decode().strip().split(",")
 # These are filled on a GPU's first row, and then only when they change.
 RARELY_WRITTEN = ["uuid", "name", "power_limit_w", "memory_total_mib"]
+RARE_COLUMNS = list(map(COLUMNS.index, RARELY_WRITTEN))
+# In the host's history, the CPU and the RAM have rows like a GPU's. These are their indices.
+HOST_PARTS = {-1: "cpu", -2: "ram"}
+_figures = attrgetter(*COLUMNS[COLUMNS.index("power_w") : -1])
 
 
 class GpuCsvWriter:
@@ -24,7 +29,7 @@ class GpuCsvWriter:
     def __init__(self, path: Path, notify: Notify) -> None:
         self._file = AppendedFile(path, notify, HEADER)
         self._host = socket.gethostname()
-        self._written: dict[tuple[int, str], object] = {}
+        self._written: dict[tuple[int, int], object] = {}
         self._interrupted: set[int] = set()
 
     def write(self, readings: Iterable[GpuReading]) -> None:
@@ -41,30 +46,15 @@ class GpuCsvWriter:
     def flush(self) -> None:
         self._file.flush()
 
-    def _row(self, reading: GpuReading) -> tuple[object, ...]:
+    def _row(self, reading: GpuReading) -> list[object]:
         gpu = reading.gpu
         after_gap = reading.after_gap or gpu.index in self._interrupted
         self._interrupted.discard(gpu.index)
-        return (
-            iso_stamp(reading.time_s),
-            self._host,
-            gpu.index,
-            self._if_changed(gpu.index, "uuid", gpu.uuid),
-            self._if_changed(gpu.index, "name", gpu.name),
-            reading.power_w,
-            reading.memory_mib,
-            reading.utilization_pct,
-            reading.temperature_c,
-            reading.sm_clock_mhz,
-            reading.throttle,
-            self._if_changed(gpu.index, "power_limit_w", reading.power_limit_w),
-            self._if_changed(gpu.index, "memory_total_mib", reading.memory_total_mib),
-            reading.energy_counter_j,
-            1 if after_gap else None,
-        )
-
-    def _if_changed(self, index: int, column: str, value: object) -> object:
-        if value is None or self._written.get((index, column)) == value:
-            return None
-        self._written[index, column] = value
-        return value
+        device = self._host, HOST_PARTS.get(gpu.index, gpu.index), gpu.uuid, gpu.name
+        row = [iso_stamp(reading.time_s), *device, *_figures(reading), 1 if after_gap else None]
+        for column in RARE_COLUMNS:
+            if row[column] == self._written.get((gpu.index, column)):
+                row[column] = None
+            elif row[column] is not None:
+                self._written[gpu.index, column] = row[column]
+        return row

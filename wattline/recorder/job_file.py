@@ -4,35 +4,43 @@ import json
 import os
 import signal
 import socket
+import time
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Literal
 
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.joining import RecorderIdentity
 from wattline.recorder.labels import NO_LABELS, RunLabels
 
-JobEvent = Literal[
-    "recorder",
-    "start",
-    "alive",
-    "gpu",
-    "gpus",
-    "writes",
-    "announces",
-    "dropped",
-    "end",
-    "unreadable",
-]
-
+# Of these kinds, a job file has a line only when the values change.
+FACTS = ("gpus", "gpu", "announces")
 ALIVE_INTERVAL_S = 10.0
 SILENT_AFTER_S = 45.0  # with no sign of life for this long, a recording counts as silent
 MAX_HEADER_BYTES = 2**18
 
 
-def job_line(event: JobEvent, time_s: float, **values: object) -> bytes:
+def job_line(event: str, time_s: float, **values: object) -> bytes:
     """Return one line of a job file."""
     return json.dumps({"wattline": event, "time": iso_stamp(time_s), **values}).encode() + b"\n"
+
+
+class JobLines:
+    """Makes the lines of one job file, and leaves out those that would say nothing new."""
+
+    def __init__(self, first_alive_s: float = ALIVE_INTERVAL_S) -> None:
+        self._stated: dict[object, object] = {("announces", None): {"messages": []}}
+        self._alive_due_s = time.monotonic() + first_alive_s
+
+    def __call__(self, event: str, time_s: float, **values: object) -> bytes:
+        if event in FACTS:
+            if self._stated.get(key := (event, values.get("gpu"))) == values:
+                return b""
+            self._stated[key] = values
+        elif event == "alive":
+            if time.monotonic() < self._alive_due_s:
+                return b""
+            self._alive_due_s = time.monotonic() + ALIVE_INTERVAL_S
+        return job_line(event, time_s, **values)
 
 
 def header_line(

@@ -17,6 +17,7 @@ from wattline.recorder.gpus import GpuReading, GpuSource, is_busy
 RECORDER_VARIABLE = "WATTLINE_RECORDER"  # marks the processes of one recorder's command
 JOB_VARIABLE = "WATTLINE_RECORDED_JOB"  # marks the processes of a job, under all its recorders
 CHECKS_IN_A_ROW = 2  # a process that is seen only once may be starting or ending
+BUSY_CORE_PCT = 50
 CONTEXT_MIB = 200  # a process that opens a GPU takes more than this
 
 
@@ -137,14 +138,31 @@ class RecordedGpus:
         return sum(self._is_marked(pid, variable) for pid in psutil.pids())
 
     def _is_marked(self, pid: int, variable: str) -> bool:
-        """Says whether a process has our value of this variable, or descends from this recorder."""
-        with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            with suppress(psutil.AccessDenied):
-                if process.environ().get(variable) == self._marks[variable]:
-                    return True
-            return psutil.Process() in process.parents()
-        return False
+        return _is_marked(pid, variable, self._marks[variable])
+
+
+def _is_marked(pid: int, variable: str, value: str) -> bool:
+    """Says whether a process has this value of a variable, or descends from this recorder."""
+    with suppress(psutil.Error, OSError):
+        process = psutil.Process(pid)
+        with suppress(psutil.AccessDenied):
+            if process.environ().get(variable) == value:
+                return True
+        return psutil.Process() in process.parents()
+    return False
+
+
+def busy_strangers(job_mark: str) -> set[int]:
+    """Returns the processes of other jobs that have kept a core busy since the last call.
+
+    The kernel's threads, which have no command, and processes in containers may work for this job.
+    """
+    busy = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.cpu_percent() > BUSY_CORE_PCT and process.cmdline():
+                busy.add(process.pid)
+    return {p for p in busy if not (_is_marked(p, JOB_VARIABLE, job_mark) or is_in_container(p))}
 
 
 def is_in_container(pid: int) -> bool:

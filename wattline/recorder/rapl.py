@@ -28,7 +28,7 @@ POWERCAP_VARIABLE = "WATTLINE_POWERCAP"  # Docker hides the files, so they are m
 CPU_INFO = Path("/proc/cpuinfo")
 HEADER = b"timestamp,host,cpu_power_w,ram_power_w\n"
 MIN_PAUSE_S = 0.05  # a counter moves once a millisecond, so a shorter mean is noise
-MAX_PAUSE_S = 60.0  # the smallest range, 65 kJ, wraps unseen in two minutes at 500 W
+MAX_PAUSE_S = 90.0  # the smallest range, 65 kJ, wraps unseen in two minutes at 500 W
 MAX_ZONE_W = 2_000.0  # a counter that seems to wrap with more was reset, as by a suspend
 
 # /sys/class/powercap lists every zone at its top, and /sys/devices/virtual/powercap nests them.

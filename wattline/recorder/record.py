@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -65,8 +64,7 @@ def record(
         if recording.gpu_error and not (command or recording.rapl.zones):
             say(recording.gpu_error)
             recording.close()
-            _remove(files, JOB)
-            files.tidy(remove_if_empty=directory is None)
+            files.tidy(directory is None, [JOB])
             return 1
         say(f"Recording to {files.folder}" + ("" if command else " until Ctrl-C"))
         if recording.gpu_error:
@@ -85,12 +83,11 @@ def record(
             alarms.ended(exit_code, stopped)
             Deadline(exit_wait_s / 2, signals).wait_until(lambda: not alarms.notifier.sending)
             recording.leave_unsent_to_server()
-        if not started:
-            _remove(files, GPU, HOST)
+        unwanted = [] if started else [GPU, HOST]
         # A job file that has only its header serves to join other recorders, or to resume a stream.
         if not (files.identity.job or server or (started and (command or is_labelled))):
-            _remove(files, JOB)
-        kept = files.tidy(remove_if_empty=directory is None)
+            unwanted.append(JOB)
+        kept = files.tidy(directory is None, unwanted)
         signals.discard()
         _print_ending(files, kept, streamer, token, deadline)
         if alarms and not deadline.wait_until(lambda: not alarms.notifier.sending):
@@ -122,12 +119,6 @@ def _run(
     except NotStartedError as error:
         say(str(error))
         return error.exit_code, False
-
-
-def _remove(files: RecordingFiles, *names: str) -> None:
-    for name in names:
-        with suppress(OSError):
-            files.path(name).unlink()
 
 
 def _start_streaming(files: RecordingFiles, server: str, token: str | None) -> "Streamer | None":

@@ -14,8 +14,8 @@ from wattline.recorder.files import is_wanted
 from wattline.recorder.folder import GPU, HOST, JOB, OUTPUT, RecordingFiles
 from wattline.recorder.gpu_csv import GpuCsvWriter
 from wattline.recorder.gpus import GpuError
-from wattline.recorder.job_file import ALIVE_INTERVAL_S, JobEvent, job_line
-from wattline.recorder.job_gpus import JOB_VARIABLE, RECORDER_VARIABLE, RecordedGpus
+from wattline.recorder.job_file import JobLines
+from wattline.recorder.job_gpus import JOB_VARIABLE, RECORDER_VARIABLE, RecordedGpus, busy_strangers
 from wattline.recorder.notifier import ANNOUNCED_VARIABLE
 from wattline.recorder.nvml import NvmlSource
 from wattline.recorder.open_files import files_written
@@ -56,7 +56,7 @@ class Recording:
         self._gpu_csv = GpuCsvWriter(files.path(GPU), say)
         self.rapl = RaplMeter(say if files.identity.is_first_task else lambda _remedy: None)
         self._host_csv = AppendedFile(files.path(HOST), say, HEADER)
-        self._announced: list[str] = []
+        self._line = JobLines()
         self._running = False
         self._ready = threading.Event()
         self._sampler = _Worker(lambda stop: self._sample(stop, interval_s))
@@ -66,9 +66,9 @@ class Recording:
 
     def command_starts(self) -> None:
         self._state("start", pid=os.getpid())
-        self._state_announced(self._alarms.notifier.announced if self._alarms else [])
+        self._state("announces", messages=self._alarms.notifier.announced if self._alarms else [])
         self._running = True
-        threading.Thread(target=self._state_open_files, daemon=True).start()
+        threading.Thread(target=self._follow_processes, daemon=True).start()
 
     def command_ended(self, exit_code: int, stopped: str | None) -> None:
         self._running = False
@@ -82,23 +82,20 @@ class Recording:
         """Takes back the promise of any message that has not been delivered by now."""
         if self._alarms:
             notifier = self._alarms.notifier
-            self._state_announced([] if notifier.sending else notifier.announced)
+            self._state("announces", messages=[] if notifier.sending else notifier.announced)
             self._job_file.flush()
 
-    def _state_announced(self, messages: list[str]) -> None:
-        if messages != self._announced:
-            self._announced = messages
-            self._state("announces", messages=messages)
+    def _state(self, event: str, **values: object) -> None:
+        self._job_file.add(self._line(event, time.time(), **values))
 
-    def _state(self, event: JobEvent, **values: object) -> None:
-        self._job_file.add(job_line(event, time.time(), **values))
+    def _follow_processes(self) -> None:
+        """States the files that the job writes, and whether other jobs keep the CPU busy.
 
-    def _state_open_files(self) -> None:
-        """States the files that the job writes, so that a server can tell which logs are its.
-
-        A name and an inode identify a file even where a container or a node mounts it elsewhere.
+        By the files, a server tells which logs are the job's. A name and an inode identify one even
+        where a container or a node mounts it elsewhere.
         """
         stated: set[tuple[str, int]] = set()
+        busy: set[int] = set()
         time.sleep(pause_s := FIRST_LOOK_S)
         while self._running and len(stated) < MAX_STATED_FILES:
             found = set()
@@ -109,6 +106,10 @@ class Recording:
             if new := sorted(found - stated):
                 stated |= found
                 self._state("writes", files=new)
+            # One look may catch a program that is only starting, such as another rank's recorder.
+            earlier, busy = busy, busy_strangers(self._job_mark) if self.rapl.zones else set()
+            if earlier & busy:
+                self._state("gpu", host=socket.gethostname(), gpu="cpu", sharing="shared")
             time.sleep(pause_s := min(2 * pause_s, LAST_LOOK_S))
 
     def _sample(self, stop: threading.Event, interval_s: float) -> None:
@@ -132,30 +133,25 @@ class Recording:
                     "Set it to indices or UUIDs from nvidia-smi -L, or unset it."
                 )
         ids = {gpu.index: gpu.uuid or str(gpu.index) for gpu in source.gpus}
-        stated_use, sharing = None, {gpu.index for gpu in source.gpus if gpu.mig}
-        for index in sharing:
-            self._state("gpu", host=socket.gethostname(), gpu=index, sharing="mig")
+        mig = {gpu.index for gpu in source.gpus if gpu.mig}
         for readings, full in sample(source, stop, interval_s):
             self._gpu_csv.write(readings)
             if full and self._has_command:
                 job_gpus.check(readings)
-                if job_gpus.use != stated_use:
-                    stated_use = job_gpus.use
-                    used, possible = ([ids[i] for i in sorted(each)] for each in stated_use)
-                    self._state("gpus", used=used, possible=possible)
-                for index in job_gpus.shared - sharing:
-                    sharing.add(index)
-                    self._state("gpu", host=socket.gethostname(), gpu=index, sharing="shared")
+                used, possible = ([ids[i] for i in sorted(each)] for each in job_gpus.use)
+                self._state("gpus", used=used, possible=possible)
+            for index in mig | job_gpus.shared if full else ():
+                sharing = "mig" if index in mig else "shared"
+                self._state("gpu", host=socket.gethostname(), gpu=index, sharing=sharing)
             if self._alarms:
                 self._alarms.add(readings, job_gpus.use)
             self._ready.set()
 
     def _flush(self, stop: threading.Event) -> None:
-        last, alive_due_s = False, time.monotonic() + ALIVE_INTERVAL_S
+        last = False
         while not last:
             last = stop.wait(FLUSH_INTERVAL_S)
-            if self._running and time.monotonic() >= alive_due_s:
-                alive_due_s = time.monotonic() + ALIVE_INTERVAL_S
+            if self._running:
                 self._state("alive")
             self._host_csv.add(b"".join(reading.as_row() for reading in self.rapl.read()))
             for file in (self._gpu_csv, self._host_csv, self.log):
@@ -165,7 +161,7 @@ class Recording:
             self._job_file.flush()
             if self._alarms and self._running:
                 self._alarms.check()
-                self._state_announced(self._alarms.notifier.announced)
+                self._state("announces", messages=self._alarms.notifier.announced)
 
 
 class _Worker:

@@ -19,6 +19,7 @@ from wattline.data_loaders.mapping.numbers import NumberTable
 from wattline.data_loaders.mapping.reading import Curve, FileReading
 from wattline.data_loaders.preview import Preview
 from wattline.data_loaders.tables import (
+    HOST_PARTS,
     INSTANT_POWER,
     READINGS,
     DurationId,
@@ -161,6 +162,7 @@ class ParsedTables:
         complete = {name for name, read in all_read.items() if read.all()}
         for key, rows in _groups(table, ["host", "gpu"] if "host" in table else ["gpu"]):
             gpu = (str(key[0]) if len(key) > 1 else "", str(key[-1]))
+            home = self.host_parts if gpu[1] in HOST_PARTS else devices  # as in a host's history
             times_s = all_times_s[rows]
             resumed_s = times_s[:0] if gaps is None else times_s[gaps[rows] & all_timed[rows]]
             for quantity, column in columns.items():
@@ -168,13 +170,13 @@ class ParsedTables:
                 if quantity not in complete:
                     read = all_read[quantity][rows]
                     read_s, values = times_s[read], values[read]
-                if quantity not in devices.get(gpu, ()):
+                if quantity not in home.get(gpu, ()):
                     if not len(values):
                         continue
                     readings = new_readings(quantity, self._column_folder)
                     readings.is_mean = "is_mean" in table
-                    devices.setdefault(gpu, {})[quantity] = readings
-                pieces = pending.setdefault(devices[gpu][quantity], [])
+                    home.setdefault(gpu, {})[quantity] = readings
+                pieces = pending.setdefault(home[gpu][quantity], [])
                 pieces.append((read_s, values, resumed_s))
 
     def _gather_intervals(self, table: pd.DataFrame, pending: dict[Intervals, _Pieces]) -> None:

@@ -243,7 +243,8 @@ def _about_host(timeline: Timeline) -> Iterator[str]:
     others = [gpu for gpu in timeline.all_gpus if gpu not in timeline.gpus and not gpu.repeats]
     others = [gpu for gpu in others if "" in hosts or gpu.host in {"", *hosts}]
     busy = any(each.busy_share for each in find_activity(others, LoggedSpan(*timeline.span)))
-    if busy or any(_about_sharing(timeline)):
+    stated = any(part == "cpu" for it in timeline.sources for _, part in it.parsed.shared_gpus)
+    if busy or stated or any(_about_sharing(timeline)):
         yield "Other jobs shared this host. Its CPU and RAM energy includes what they used."
     duration_s = timeline.duration_s or 0
     for device in host.devices:

@@ -119,8 +119,8 @@ class Host:
         """Whether two logs of a CPU, or of RAM, would count one host's energy twice."""
         if old.placement is new.placement and not new.totals_only:
             return False  # another socket or another host
-        if new.span[0] >= old.span[1] or new.span[1] <= old.span[0]:
-            return False
+        if new.span[0] >= old.span[1] or new.span[1] <= old.span[0]:  # it may continue the other
+            return bool(new.host) and (old.id, _format(old)) == (new.id, _format(new))
         if (new.host and old.host) or _format(new) != _format(old):
             return new.host == old.host or not (new.host and old.host)
         # One tool ran twice at once: on two hosts, or in two ranks. An estimate is alike on like

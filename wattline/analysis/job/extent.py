@@ -14,7 +14,7 @@ from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.job.activity import GpuActivity, LoggedSpan, find_activity
 from wattline.analysis.job.gpu_choice import guess_gpus, moving_together, stated_gpus
 from wattline.columns.curve import Span, place
-from wattline.data_loaders.formats.delimited import RECORDING
+from wattline.data_loaders.tabular.samples import RECORDING
 from wattline.recorder import folder
 
 RECORDED_BESIDE_GPUS = (folder.OUTPUT, folder.MARKERS, folder.METRICS)

@@ -1,6 +1,7 @@
 """Puts a job's readings, its start and its end into a run, and goes on while the job does."""
 
 import logging
+import math
 import socket
 import time
 from collections.abc import Collection
@@ -15,13 +16,15 @@ from wattline.analysis.units import format_duration
 from wattline.live.jobs.record import HostJob, JobLink, JobRecord
 from wattline.live.jobs.recordings import Recordings
 from wattline.live.readings.copying import ReadingsCopier
-from wattline.live.readings.history import FINE_S, KEEP_S, THIN_ROW_S, ReadingHistory
-from wattline.recorder.job_file import ALIVE_INTERVAL_S, JobEvent, job_line
+from wattline.live.readings.history import FINE_S, KEEP_S, LIVE_S, THIN_ROW_S, ReadingHistory
+from wattline.recorder.folder import GPU, JOB
+from wattline.recorder.job_file import JobLines
+from wattline.store.documents import is_idle, sync
 from wattline.store.errors import NotFoundError, OffsetError, StoreError
 from wattline.store.file_names import free_name
 from wattline.store.runs.run_store import RunStore
 
-GPU_FILE, JOB_FILE = "job-gpus.csv", "job.jsonl"
+GPU_FILE = "job-gpus.csv"
 
 
 class JobRuns:
@@ -29,7 +32,8 @@ class JobRuns:
 
     One has the readings of the job's GPUs. The other is a job file as a recorder writes it, with
     the start, the end and the exit code. The command line is left out, since runs get shared.
-    The run is a watched log's, or is made on request. Any process may call any method.
+    The run is a watched log's, or is made on request. The Live page's recording is such a run
+    with no job, which gets the readings of all GPUs. Any process may call any method.
     """
 
     def __init__(self, folder: Path, history: ReadingHistory, runs: RunStore) -> None:
@@ -37,9 +41,7 @@ class JobRuns:
         self._runs = runs
         self.recordings = Recordings(runs)
         self._lock = FileLock(folder / "job-runs.lock")
-        # By job and run: the copier, and the facts and the sign of life that were written last.
-        self._copiers: dict[tuple[str, str], ReadingsCopier] = {}
-        self._stated: dict[tuple[str, str], tuple[list[object], float]] = {}
+        self._writers: dict[tuple[str, str], tuple[ReadingsCopier, JobLines]] = {}  # by job and run
         self._host = socket.gethostname()
 
     def run_of(self, job: HostJob) -> str | None:
@@ -64,6 +66,27 @@ class JobRuns:
             self._extend(self.link(job, run_id, watched=False), job)
             return run_id
 
+    def recording(self) -> JobLink | None:
+        """Returns the link of the recording that was started on the Live page, while it lasts."""
+        return next((link for link in self._record.open_links() if not link.job), None)
+
+    def start_recording(self, name: str, since_s: float) -> str:
+        """Returns the run's id. Two people who start a recording at once get the same run."""
+        with self._lock:
+            if not (link := self.recording()):
+                link = JobLink("", self._runs.create(name, {}).id, GPU, "", False, since_s)
+                self._record.add_link(link)
+                self.extend({}, [link])
+            return link.run
+
+    def stop_recording(self) -> str | None:
+        """Returns the id of the run that was finished, if a recording was under way."""
+        with self._lock:
+            if link := self.recording():
+                self.extend({}, [link])
+                self._finish(link)
+            return link.run if link else None
+
     def link(
         self, job: HostJob, run_id: str, watched: bool = True, since_s: float | None = None
     ) -> JobLink:
@@ -77,7 +100,7 @@ class JobRuns:
                 return known
             taken = [file.path for file in self._runs.get(run_id).files]
             taken += [path for link in links for path in (link.gpu_path, link.job_path)]
-            paths = free_name(GPU_FILE, taken), free_name(JOB_FILE, taken)
+            paths = free_name(GPU_FILE, taken), free_name(JOB, taken)
             link = JobLink(job.id, run_id, *paths, watched, since_s)
             self._record.add_link(link)
             return link
@@ -98,19 +121,35 @@ class JobRuns:
     def extend(self, running: dict[str, HostJob], links: list[JobLink]) -> None:
         """Copies what is new. `running` holds jobs by id, fresher than the record has them."""
         for link in links:
-            if (job := running.get(link.job) or self._record.get(link.job)) is None:
-                continue
+            job = running.get(link.job) or self._record.get(link.job)
             with self._lock:
                 try:
-                    self._extend(link, job)
+                    if job:
+                        self._extend(link, job)
+                    elif not link.job:
+                        self._extend_recording(link)
                 except OffsetError:  # another process copied some; the next call resumes
                     continue
                 except NotFoundError:  # a deleted run catches up if it is restored in time
-                    if job.ended_at is not None:
+                    if not job or job.ended_at is not None:
                         self._finish(link)
                 except StoreError as error:
-                    logging.getLogger("wattline").warning("A job's run ends here: %s", error)
+                    logging.getLogger("wattline").warning(
+                        "A run of this host's readings ends here: %s", error
+                    )
                     self._finish(link)
+
+    def _extend_recording(self, link: JobLink) -> None:
+        """Copies the new readings, unless the file was removed or sampling paused for too long."""
+        file = next((it for it in self._runs.get(link.run).files if it.path == link.gpu_path), None)
+        if file and (file.removed_at or is_idle(self._runs.path(link.run, file), LIVE_S)):
+            self._finish(link)
+        elif not file or file.growing:
+            self._writers_of(link)[0].copy(link.since_s or math.inf)
+
+    def _writers_of(self, link: JobLink) -> tuple[ReadingsCopier, JobLines]:
+        copier = ReadingsCopier(self._history, self._runs, link.run, link.gpu_path)
+        return self._writers.setdefault(link[:2], (copier, JobLines(first_alive_s=0)))
 
     def _extend(self, link: JobLink, job: HostJob) -> None:
         if link.since_s:
@@ -130,12 +169,8 @@ class JobRuns:
             self._finish(link)
 
     def _copy_readings(self, link: JobLink, job: HostJob, is_new: bool) -> None:
-        if link[:2] not in self._copiers:
-            self._copiers[link[:2]] = ReadingsCopier(
-                self._history, self._runs, link.run, link.gpu_path
-            )
         edge_s = 0.001  # the file's stamps are rounded
-        self._copiers[link[:2]].copy(job.started_at - edge_s, job.seen_at + edge_s, job.gpus)
+        self._writers_of(link)[0].copy(job.started_at - edge_s, job.seen_at + edge_s, job.gpus)
         if is_new and (caveat := self._caveat(job)):
             with suppress(NotFoundError), self._runs.edit(link.run) as run:
                 run.file(link.gpu_path).caveat = caveat
@@ -152,36 +187,25 @@ class JobRuns:
 
     def _job_lines(self, link: JobLink, job: HostJob, is_new: bool) -> bytes:
         """Returns the events that the run's job file does not have yet."""
-        lines, (stated, alive_at) = [], self._stated.get(link[:2], ([], 0.0))
+        line, lines, origin = self._writers_of(link)[1], [], job.origin
         if is_new:
-            key = {"job": f"slurm-{job.origin.slurm_id}"} if job.origin.slurm_id else {}
-            labels = (
-                {"user": user, "script": job.origin.program} if (user := job.origin.user) else {}
-            )
-            lines.append(job_line("start", job.started_at, host=self._host, **key, **labels))
-        sharing = dict.fromkeys(job.shared_gpus, "shared") | dict.fromkeys(job.mig_gpus, "mig")
-        facts: list[tuple[JobEvent, dict[str, object]]] = [
-            ("gpus", {"used": list(map(str, job.gpus)), "possible": []}),
-            *(
-                ("gpu", {"host": self._host, "gpu": i, "sharing": why})
-                for i, why in sharing.items()
-            ),
-        ]
-        if job.announced:
-            facts.append(("announces", {"messages": job.announced}))
-        lines += [job_line(fact[0], job.seen_at, **fact[1]) for fact in facts if fact not in stated]
-        if job.ended_at is not None:
-            lines.append(job_line("end", job.ended_at, exit_code=job.exit_code))
-        elif time.time() > alive_at + ALIVE_INTERVAL_S:
-            lines.append(job_line("alive", job.seen_at))
-            alive_at = time.time()
-        self._stated[link[:2]] = list(facts), alive_at
-        return b"".join(lines)
+            labels = {"job": f"slurm-{origin.slurm_id}"} if origin.slurm_id else {}
+            labels |= {"user": origin.user, "script": origin.program} if origin.user else {}
+            lines.append(line("start", job.started_at, host=self._host, **labels))
+        lines.append(line("gpus", job.seen_at, used=list(map(str, job.gpus)), possible=[]))
+        for index in {*job.shared_gpus, *job.mig_gpus, *["cpu"] * job.shared_host}:
+            sharing = "mig" if index in job.mig_gpus else "shared"
+            lines.append(line("gpu", job.seen_at, host=self._host, gpu=index, sharing=sharing))
+        lines.append(line("announces", job.seen_at, messages=list(job.announced)))
+        if job.ended_at is None:
+            return b"".join([*lines, line("alive", job.seen_at)])
+        return b"".join([*lines, line("end", job.ended_at, exit_code=job.exit_code)])
 
     def _finish(self, link: JobLink) -> None:
-        with suppress(StoreError), self._runs.edit(link.run, deleted_too=True) as run:
+        with suppress(StoreError, OSError), self._runs.edit(link.run, deleted_too=True) as run:
             for file in run.files:
-                file.growing &= file.path not in (link.gpu_path, link.job_path)
+                if file.path in (link.gpu_path, link.job_path):
+                    file.growing = False
+                    sync(self._runs.path(run.id, file))
         self._record.close_link(link)
-        self._copiers.pop(link[:2], None)
-        self._stated.pop(link[:2], None)
+        self._writers.pop(link[:2], None)

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from wattline.analysis.job.status import State
 from wattline.live.jobs.processes import JobOrigin
+from wattline.recorder.gpu_csv import HOST_PARTS
 from wattline.recorder.notifier import EVERY_MESSAGE
 from wattline.store.documents import json_adapter
 from wattline.store.errors import StoreError
@@ -51,6 +52,7 @@ class HostJob:
     uuids: list[str] = field(default_factory=list)  # of those GPUs
     shared_gpus: list[int] = field(default_factory=list)  # its energy on these is an estimate
     mig_gpus: list[int] = field(default_factory=list)
+    shared_host: bool = False  # another job ran beside it, on any GPU
     energy_j: float | None = None
     busy_at: float = 0.0  # when one of its GPUs was last not idle
     run: str | None = None  # its recording, or else its watched log's run, or one that was made
@@ -95,17 +97,14 @@ class UsageTotals:
     idle_s: float = 0.0
 
     def add(self, other: "UsageTotals") -> None:
-        self.seconds += other.seconds
-        self.metered_s += other.metered_s
-        self.energy_j += other.energy_j
-        self.estimated_j += other.estimated_j
-        self.idle_s += other.idle_s
+        for name, amount in vars(other).items():
+            vars(self)[name] += amount
 
 
 class JobLink(NamedTuple):
     """Says which files of which run get a job's readings and its start and end."""
 
-    job: str
+    job: str  # empty for the Live page's recording
     run: str
     gpu_path: str
     job_path: str
@@ -154,7 +153,7 @@ class JobRecord:
         """Returns, by GPU index, the start and the last moment of each job since this time."""
         edges: dict[int, list[float]] = defaultdict(list)
         for job in self._jobs("ended_at IS NULL OR ended_at >= ?", time_s):
-            for index in job.gpus:
+            for index in [*job.gpus, *HOST_PARTS]:
                 edges[index] += [job.started_at, job.seen_at]
         return edges
 

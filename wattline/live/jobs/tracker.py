@@ -45,6 +45,7 @@ class JobTracker:
             job = self._find_or_start(own, min(interval.start_s for interval in intervals))
             use = find_job_gpus(listed, own.__contains__, GpuUse(frozenset(job.gpus)))
             job.gpus = sorted(use.used)
+            job.shared_host |= len(by_key) > 1
         for interval in intervals:
             self._charge(interval)
         self.end_jobs(max(interval.end_s for interval in intervals), by_key)

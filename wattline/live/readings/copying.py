@@ -13,12 +13,11 @@ from datetime import datetime
 from pathlib import Path
 
 from wattline.live.readings.history import ReadingHistory
-from wattline.recorder.gpu_csv import COLUMNS, HEADER, RARELY_WRITTEN
+from wattline.recorder.gpu_csv import COLUMNS, HEADER, HOST_PARTS, RARE_COLUMNS
 from wattline.store.errors import NotFoundError
 from wattline.store.runs.run_store import RunStore
 
 TIME, GPU, AFTER_GAP = map(COLUMNS.index, ("time", "gpu", "after_gap"))
-CARRIED = list(map(COLUMNS.index, RARELY_WRITTEN))
 TAIL_BYTES = 64 * 2**10
 
 Row = list[str]
@@ -40,16 +39,19 @@ class HistoryReader:
     def read(
         self, since_s: float, until_s: float = math.inf, gpus: Collection[int] | None = None
     ) -> bytes:
-        """Returns rows without a header. A row that follows skipped rows is marked `after_gap`."""
+        """Returns rows without a header. The CPU's and RAM's come with those of any `gpus`.
+
+        A row that follows skipped rows is marked `after_gap`.
+        """
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         since_s = max(since_s, min(self._copied_s.values(), default=since_s))
         for time_s, row in self._rows(since_s, until_s):
             gpu = row[GPU]
-            if stated := {column: row[column] for column in CARRIED if row[column]}:
+            if stated := {column: row[column] for column in RARE_COLUMNS if row[column]}:
                 self._carried[gpu] = self._carried.get(gpu, {}) | stated
             copied_s = self._copied_s.get(gpu)
-            wanted = gpus is None or int(gpu) in gpus
+            wanted = gpus is None or gpu in HOST_PARTS.values() or int(gpu) in gpus
             if wanted and time_s >= since_s and (copied_s is None or time_s > copied_s):
                 if copied_s not in (None, self._seen_s.get(gpu)):
                     row[AFTER_GAP] = "1"

@@ -7,11 +7,15 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 
+from wattline.analysis.units import listed
 from wattline.live.readings.history import HistoryWriter, ReadingHistory
 from wattline.live.readings.status import GpuStatus, HostStatus
-from wattline.recorder.gpus import LOST_REMEDY, GpuError, GpuReading, GpuSource
+from wattline.recorder.console import say
+from wattline.recorder.gpu_csv import HOST_PARTS
+from wattline.recorder.gpus import LOST_REMEDY, GpuDevice, GpuError, GpuReading, GpuSource
 from wattline.recorder.intervals import GpuInterval, PowerIntegrator
 from wattline.recorder.nvml import NvmlSource
+from wattline.recorder.rapl import RaplMeter
 from wattline.recorder.sampling import MIN_GAP_S, sample
 from wattline.store.errors import StoreError
 
@@ -24,9 +28,9 @@ NOTICE_S = 60.0  # how long a passing event is shown
 class Sampler:
     """Reads every GPU many times a second, and hands the readings on in three forms.
 
-    The history gets all of them. `publish` gets the host's status a few times a second. And
-    `on_intervals` gets each second's energy and processes, for the record of jobs. A `lab` of
-    simulated GPUs takes the place of the driver.
+    The history gets all of them, and the CPU's and RAM's. `publish` gets the host's status a few
+    times a second. And `on_intervals` gets each second's energy and processes, for the record of
+    jobs. A `lab` of simulated GPUs takes the place of the driver.
     """
 
     def __init__(
@@ -42,7 +46,8 @@ class Sampler:
         self._publish, self._on_intervals = publish, on_intervals
         self._gpus: dict[int, GpuStatus] = {}  # by index
         self._notices: dict[str, float] = {}  # each with when it was first given
-        self._written_at: dict[int, float] = {}  # of each GPU's last stored reading
+        self._read_at: dict[int, float] = {}  # of each device's last reading
+        self._rapl = None if lab else RaplMeter(say)
         self._integrators: dict[int, PowerIntegrator] = defaultdict(PowerIntegrator)
 
     def run(self, stop: threading.Event, interval_s: float) -> None:
@@ -51,7 +56,11 @@ class Sampler:
             try:
                 source: GpuSource = self._lab or NvmlSource(self._notify)
             except GpuError as error:
-                self._publish(replace(self._status, problem=str(error), gpus=[]))
+                alone = bool(self._rapl and self._rapl.zones)
+                self._publish(
+                    replace(self._status, problem=str(error), gpus=[], has_cpu_alone=alone)
+                )
+                self._write([], [], MIN_GAP_S + RETRY_S)
                 stop.wait(RETRY_S)
             else:
                 self._gpus = {index: GpuStatus(index) for index in source.unreachable}
@@ -61,22 +70,14 @@ class Sampler:
     def _sample(self, source: GpuSource, stop: threading.Event, interval_s: float) -> None:
         """Samples one opening of the driver. Returns early to look for a lost GPU again."""
         pending: list[GpuReading] = []
-        unread = {gpu.index for gpu in source.gpus}
-        due_s, healthy_s = 0.0, time.monotonic()
+        due_s, healthy_s, gap_s = 0.0, time.monotonic(), MIN_GAP_S + 5 * interval_s
         for batch, full in sample(source, stop, interval_s):
-            for reading in batch:
-                if (index := reading.gpu.index) in unread:
-                    unread.discard(index)
-                    pause_s = reading.time_s - self._written_at.get(index, 0.0)
-                    reading.after_gap = pause_s > MIN_GAP_S + interval_s
-                self._integrators[index].add(reading)
+            for reading in self._with_gaps(batch, gap_s):
+                self._integrators[reading.gpu.index].add(reading)
             intervals = self._close_second(source, batch) if full else []
-            pending += batch
             if intervals or time.monotonic() >= due_s or stop.is_set():
                 due_s = time.monotonic() + WRITE_EVERY_S
-                if failure := self._write(pending, batch):
-                    unread, self._written_at = {gpu.index for gpu in source.gpus}, {}
-                self._report(batch, failure or self._writer.problem)
+                self._report(batch, self._write(pending, batch, gap_s))
                 pending = []
                 if intervals:  # only now, so that a job's run finds these readings stored
                     self._on_intervals(intervals)
@@ -84,6 +85,8 @@ class Sampler:
                     healthy_s = time.monotonic()
                 elif time.monotonic() - healthy_s > (REOPEN_S if batch else RETRY_S):
                     return
+            else:
+                pending += batch
 
     def _close_second(self, source: GpuSource, batch: list[GpuReading]) -> list[GpuInterval]:
         """Lists each GPU's processes after its full reading, and sums up the second before."""
@@ -101,13 +104,32 @@ class Sampler:
         if " is lost" not in sentence:  # `_report` names lost GPUs for as long as they are lost
             self._notices.setdefault(sentence, time.monotonic())
 
-    def _write(self, readings: list[GpuReading], batch: list[GpuReading]) -> str | None:
+    def _with_gaps(self, readings: list[GpuReading], most_s: float) -> list[GpuReading]:
+        """Marks the readings that follow a restart, a lost driver or a failed write."""
+        for reading in readings:
+            reading.after_gap |= reading.time_s - self._read_at.get(reading.gpu.index, 0) > most_s
+            self._read_at[reading.gpu.index] = reading.time_s
+        return readings
+
+    def _write(
+        self, earlier: list[GpuReading], batch: list[GpuReading], gap_s: float
+    ) -> str | None:
+        """Stores the readings with the CPU's and RAM's. Returns what is wrong, if anything is."""
+        # They take the GPUs' time, so that they begin and end exactly with a job's readings.
+        time_s = batch[0].time_s if batch else time.time()
+        parts = [
+            GpuReading(time_s, GpuDevice(index, None, None), power_w)
+            for host in (self._rapl.read() if self._rapl else ())
+            for index, power_w in zip(HOST_PARTS, (host.cpu_w, host.ram_w), strict=True)
+            if power_w
+        ]
+        batch = self._with_gaps(parts, gap_s) + batch
         try:
-            self._writer.write(readings, batch)
+            self._writer.write(earlier + batch, batch)
         except (OSError, StoreError) as error:
+            self._read_at.clear()
             return f"The readings cannot be saved ({error}). Check the disk of the data folder."
-        self._written_at |= {reading.gpu.index: reading.time_s for reading in batch}
-        return None
+        return self._writer.problem
 
     def _report(self, batch: list[GpuReading], failure: str | None) -> None:
         power_w = {reading.gpu.index: reading.power_w for reading in batch}
@@ -131,6 +153,6 @@ class Sampler:
 def _describe_lost(indices: list[int]) -> str | None:
     if not indices:
         return None
-    *first, last = map(str, indices)
-    named = f"GPUs {', '.join(first)} and {last} are" if first else f"GPU {last} is"
+    numbers = listed(list(map(str, indices)))
+    named = f"GPUs {numbers} are" if len(indices) > 1 else f"GPU {numbers} is"
     return f"{named} lost to the driver. {LOST_REMEDY}"

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from wattline.live.readings.tables import as_csv
-from wattline.recorder.gpu_csv import COLUMNS, HEADER, RARELY_WRITTEN
+from wattline.recorder.gpu_csv import COLUMNS, HEADER, HOST_PARTS, RARELY_WRITTEN
 from wattline.recorder.gpus import MAX_POWER_OVER_LIMIT
 from wattline.recorder.intervals import HOLE_S
 
@@ -36,6 +36,7 @@ def thin(path: Path, span_s: int, job_edges: Mapping[int, Sequence[float]]) -> b
     )
     stamps = pd.to_datetime(table["time"], format="ISO8601", utc=True, errors="coerce")
     table["time_s"] = (stamps - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    table["gpu"] = table["gpu"].replace({name: str(index) for index, name in HOST_PARTS.items()})
     numbers = ["gpu", "power_w", "power_limit_w", *FIGURES]
     table[numbers] = table[numbers].apply(pd.to_numeric, errors="coerce")
     # This leaves out the header, and a row that a crash cut short.
@@ -97,6 +98,7 @@ def _as_file(spans: Mapping[int, pd.DataFrame], devices: pd.DataFrame) -> bytes:
     table = pd.concat(tables).sort_values("time", kind="stable", ignore_index=True)
     table = table.join(devices, on="gpu")
     table.loc[table["gpu"].duplicated(), RARELY_WRITTEN] = None
+    table["gpu"] = table["gpu"].astype(object).replace(HOST_PARTS)
     return HEADER + as_csv(table, time.localtime(table["time"].min() / 1000).tm_gmtoff)
 
 

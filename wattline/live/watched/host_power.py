@@ -123,7 +123,9 @@ class HostPowerRecorder:
         mirror, record = self._mirror, self._mirror.record
         # The readings arrive a moment after they are taken.
         caught_up = time.time() > self._until_s + MIN_GRACE_S and not (final and self._resumption)
-        if record.jobs or self._since_s is None or caught_up or not self._possible.use.gpus:
+        if record.jobs or self._since_s is None or caught_up:
+            return
+        if not (self._possible.use.gpus or self._host.status().has_cpu_alone):
             return
         with suppress(NotFoundError):
             if self._has_own_gpus(mirror.runs.get(mirror.run_id)) or self._is_undecided(final):
