@@ -4,7 +4,6 @@
   const setView = (changes) => wattline.setView(changes); // view.js loads later
   const MIN_DRAG_PX = 5;
   const REST_MS = 20; // a drag that pauses for so long may be about to end
-  const [TITLE_PX, HEADER_PX] = [30, 60]; // in a picture: the title, and that with the legend
   const area = () => document.querySelector(".chart");
   const plot = () => document.querySelector(".chart .js-plotly-plot");
   const params = () => new URLSearchParams(location.search);
@@ -90,22 +89,12 @@
     if (params().has("from")) commands.reset();
     else if (chart) setView(rounded(chart.start, chart.end));
   };
-  // A picture leaves the page, so it gets the run's name as a title, and the key as a legend.
-  commands.picture = ({ dataset: { format } }) => {
-    const name = document.querySelector("h1").textContent;
-    const { data, layout } = plot();
-    const room = Math.floor(layout.width / 9);
-    const shortened = name.length > room ? `${name.slice(0, room - 1)}…` : name;
-    // Plotly would read tags, templates and TeX in the name.
-    const text = `<b>${shortened.replace(/[&<>$%]/g, (sign) => `&#${sign.charCodeAt(0)};`)}</b>`;
-    const top = { xref: "paper", x: 0, yref: "container", y: 1, yanchor: "top" };
-    const title = { ...top, text, font: { size: 15 }, pad: { t: 10 } };
-    const legend = { ...top, y: 1 - TITLE_PX / (layout.height + HEADER_PX), orientation: "h" };
-    const margin = { ...layout.margin, t: TITLE_PX, autoexpand: true };
-    const traces = [...data.map((trace) => ({ ...trace, showlegend: false })), ...(layout.meta.key ?? [])];
-    const picture = { data: traces, layout: { ...layout, title, legend, margin, showlegend: true } };
-    const size = { width: layout.width, height: layout.height + HEADER_PX };
-    Plotly.downloadImage(picture, { ...size, format, filename: name, scale: format === "png" ? 2 : 1 });
+  // The server draws a picture anew for paper, whatever the page's theme and width.
+  commands.picture = async ({ dataset: { format, api } }) => {
+    const figure = await wattline.api("GET", `${api}&${params()}`).catch((error) => wattline.showError(error.message));
+    if (!figure) return;
+    const [{ width, height }, filename] = [figure.layout, document.querySelector("h1").textContent];
+    Plotly.downloadImage(figure, { width, height, format, filename, scale: format === "png" ? 3 : 1 });
   };
 
   let drag = null;

@@ -1,14 +1,9 @@
-"""The run page as one file that opens offline."""
+"""The run page as one file that opens offline, and its chart as a picture."""
 
-import json
 from collections.abc import Callable
-from html import escape
-from pathlib import Path
 
 from dash import html
-from dash.development.base_component import Component
-from flask import Flask, Response, request
-from plotly.offline import get_plotlyjs
+from flask import Flask, Response, jsonify, request
 from werkzeug.utils import secure_filename
 
 from wattline.analysis.energy.cost import NO_RATES, Tariff
@@ -17,12 +12,14 @@ from wattline.analysis.job.status import find_status
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.timeline.job_text import describe_job
 from wattline.analysis.units import PAGE_ENERGY_UNIT
-from wattline.components import ASSETS
-from wattline.components.chart.run_figure import STANDALONE_BUCKETS, standalone_figure
+from wattline.components.chart.figure import Json
+from wattline.components.chart.run_figure import STANDALONE_BUCKETS, run_figure, standalone_figure
+from wattline.components.chart.standalone import PAPER, picture
 from wattline.components.chart.view import Query, View
 from wattline.components.energy_panel import energy_panel
 from wattline.components.findings_panel import findings_panel
 from wattline.components.help import METHOD
+from wattline.components.offline import offline_page
 from wattline.components.run_in_view import RunInView
 from wattline.components.run_page import heading
 from wattline.components.tabs.config import config_tab
@@ -32,42 +29,19 @@ from wattline.components.tabs.metrics import metrics_tab
 from wattline.components.tabs.notes import events_table, notes_table
 from wattline.components.tabs.phases import phases_tab
 from wattline.components.tiles import tiles
-from wattline.components.timeline_panel import legend
-from wattline.components.widgets import Node, hint
+from wattline.components.timeline_panel import BLANK
+from wattline.components.widgets import Node, hint, script_component
 from wattline.server.site import current_site
 from wattline.store.library import OpenedRun
 from wattline.store.runs.stored_run import StoredRun
 from wattline.store.state.tariff import usable_tariff
 
 ALL_ROWS = 10**6
-STYLESHEET = ASSETS / "style.css"
-SCRIPT = Path(__file__).with_name("html_report.js")
-POLICY = (
-    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
-)
-PAGE = """<!DOCTYPE html>
-<html lang="en" data-theme="light">
-<head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="{policy}">
-<title>{title} · Wattline</title><style>{style}</style></head>
-<body><main class="page report">{body}</main>
-<script id="figure" type="application/json">{figure}</script>
-<script>{plotly}</script><script>{script}</script></body>
-</html>"""
 
 
 def html_report(shown: RunInView, tariff: Tariff) -> str:
-    opened = shown.opened
-    figure = standalone_figure(shown.timeline, opened.notes, shown.view, shown.summed)
-    return PAGE.format(
-        policy=POLICY,
-        title=escape(opened.run.name),
-        style=STYLESHEET.read_text(encoding="utf-8"),
-        body=_markup(_body(shown, tariff, drawn=figure is not None)),
-        figure=json.dumps(figure).replace("<", "\\u003c"),
-        plotly=get_plotlyjs() if figure else "",
-        script=SCRIPT.read_text(encoding="utf-8"),
-    )
+    figure = standalone_figure(shown.timeline, shown.opened.notes, shown.view, shown.summed)
+    return offline_page(shown.opened.run.name, _body(shown, tariff, figure))
 
 
 def unstored_report(name: str, timeline: Timeline, tariff: Tariff = NO_RATES) -> str:
@@ -80,7 +54,7 @@ def unstored_report(name: str, timeline: Timeline, tariff: Tariff = NO_RATES) ->
         PAGE_ENERGY_UNIT.reset(before)
 
 
-def _body(shown: RunInView, tariff: Tariff, drawn: bool) -> Node:
+def _body(shown: RunInView, tariff: Tariff, drawn: Json | None) -> list[Node]:
     timeline = shown.timeline
     warnings = alignment_warnings(timeline) + data_warnings(timeline)
     job = describe_job(timeline)
@@ -98,14 +72,15 @@ def _body(shown: RunInView, tariff: Tariff, drawn: bool) -> Node:
     if drawn:
         about = "Drag to zoom, double-click to reset. "
         about += f"Curves keep {STANDALONE_BUCKETS:,} lows and highs."
-        toolbar = html.Div(
-            [hint(about), html.Div(legend(shown), className="legend")], className="toolbar"
-        )
+        chart = [
+            html.Div(hint(about), className="toolbar"),
+            script_component("Chart", figure=drawn),
+        ]
         side = [
             html.Div(panel(shown), className="card") for panel in (energy_panel, findings_panel)
         ]
         columns = [
-            html.Div([toolbar, html.Div(id="chart")], className="card timeline"),
+            html.Div(chart, className="card timeline"),
             html.Div(side, className="side"),
         ]
         parts += [html.Div(tiles(shown), className="tiles"), html.Div(columns, className="columns")]
@@ -126,30 +101,7 @@ def _body(shown: RunInView, tariff: Tariff, drawn: bool) -> Node:
         ),
         (True, lambda: [html.H2("Method"), *map(html.P, METHOD[:2])]),
     ]
-    return html.Div(
-        [*parts, *(html.Div(make(), className="card pane") for wanted, make in sections if wanted)]
-    )
-
-
-def _markup(node: Node) -> str:
-    """Renders Dash components as HTML. Controls need the server, so they are left out."""
-    if isinstance(node, list | tuple):
-        return "".join(map(_markup, node))
-    if not isinstance(node, Component):
-        return "" if isinstance(node, dict | None) else escape(str(node))
-    described = node.to_plotly_json()
-    tag, props = described["type"].lower(), dict(described["props"])
-    children = _markup(props.pop("children", None))
-    if style := props.pop("style", None):
-        props["style"] = ";".join(
-            f"{key.replace('G', '-g')}:{value}" for key, value in style.items()
-        )
-    attributes = "".join(
-        f' {key.removesuffix("Name")}="{escape(str(value))}"'
-        for key, value in props.items()
-        if value is not None and value is not False
-    )
-    return "" if tag == "button" else f"<{tag}{attributes}>{children}</{tag}>"
+    return parts + [html.Div(make(), className="card pane") for wanted, make in sections if wanted]
 
 
 def download(run_id: str) -> Response:
@@ -159,5 +111,12 @@ def download(run_id: str) -> Response:
     return Response(page, headers={"Content-Disposition": f'attachment; filename="{name}"'})
 
 
+def chart_picture(run_id: str) -> Response:
+    shown = RunInView.open(run_id, request.query_string.decode(errors="replace"))
+    figure = run_figure(shown.timeline, shown.opened.notes, shown.view, PAPER, shown.summed)
+    return jsonify(picture(figure, shown.opened.run.name) if figure else BLANK)
+
+
 def install(server: Flask) -> None:
     server.add_url_rule("/api/runs/<run_id>/report.html", "html_report", download)
+    server.add_url_rule("/api/runs/<run_id>/_picture", view_func=chart_picture)

@@ -166,7 +166,8 @@ def _export_menu(shown: RunInView) -> Node:
         href = current_site().url(f"api/runs/{shown.run_id}/{path}")
         return html.A(label, href=href, className="button", **attrs(**more))
 
-    items = picture_buttons() if usable_axes(timeline) else []
+    items = picture_buttons("Chart", f"runs/{shown.run_id}/_picture?")
+    items = items if usable_axes(timeline) else []
     items += [
         download("Offline HTML report", "report.html", data_with_view=""),
         download("Figures as JSON", "report", download="report.json", data_with_view=""),

@@ -91,9 +91,10 @@ def reset_button() -> Node:
     return button("Reset zoom", "quiet reset", data_command="reset")
 
 
-def picture_buttons(what: str = "Chart") -> list[Node]:
+def picture_buttons(what: str, path: str) -> list[Node]:
+    """`path` is the API's for the figure to save. The view's parameters are added to it."""
     return [
-        button(f"{what} as {kind.upper()}", data_command="picture", data_format=kind)
+        button(f"{what} as {kind.upper()}", data_command="picture", data_format=kind, data_api=path)
         for kind in ("png", "svg")
     ]
 

@@ -7,6 +7,7 @@ validate a figure than the browser takes to draw it.
 
 import base64
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
@@ -37,6 +38,7 @@ NOT_IN_SVG = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 class Screen:
     palette: Palette
     width_px: int
+    y_titles: bool = False  # a row's title stands along its y axis, as in a paper, and not above it
 
     @property
     def plot_px(self) -> int:
@@ -156,6 +158,9 @@ class Figure:
                 remark = remark or "no points in view"
             if not row.lines:
                 self.data.append({"type": "scatter", "x": [], "y": [], "yaxis": f"y{suffix}"})
+        if self.screen.y_titles:
+            y_axis |= {"title": _y_title(row, height_px), "automargin": True}
+            y_axis |= {"showline": True, "linecolor": self.palette.muted}
         self.layout[f"yaxis{suffix}"] = y_axis
         self.meta["rows"].append(meta)
         self._add_header(row, remark, legend if row.has_legend else [], domain[1])
@@ -239,13 +244,22 @@ class Figure:
         title = as_text(row.title, max(room // 2, 12))
         room -= min(len(row.title), max(room // 2, 12)) + len(row.unit) + 4
         text = f'<b><span style="color:{self.palette.ink}">{title}</span></b>  {row.unit}'
+        text = "" if self.screen.y_titles else text
         if remark:
             text += f"  <i>{as_text(remark, max(room - 12, 8))}</i>"
             room -= len(remark) + 2
         place = {"xref": "paper", "yref": "paper", "y": y, "yanchor": "bottom", "showarrow": False}
-        self.annotations.append(place | {"x": 0, "xanchor": "left", "text": text})
+        self.annotations.append(place | {"x": 0, "xanchor": "left", "text": text or " "})
         if keys := _legend(legend, room):
             self.annotations.append(place | {"x": 1, "xanchor": "right", "text": keys})
+
+
+def _y_title(row: Row, height_px: int) -> Json:
+    text = f"{row.title} ({row.unit})" if row.unit else row.title
+    lines = textwrap.wrap(
+        text, int((height_px + HEADER_PX) / CHAR_PX), max_lines=3, placeholder="…"
+    )
+    return {"text": "<br>".join(map(as_text, lines)), "font": {"size": 12}}
 
 
 def _band(line: Line, y_axis: str) -> Json:
@@ -258,7 +272,7 @@ def _band(line: Line, y_axis: str) -> Json:
         y += [lower.y[known], upper.y[known][::-1], np.array([np.nan])]
     outline = {"x": packed(np.concatenate(x)), "y": packed(np.concatenate(y)), "yaxis": y_axis}
     fill = {"fill": "toself", "fillcolor": line.color, "opacity": BAND_OPACITY}
-    return {"type": "scatter", "mode": "none", **outline, **fill}
+    return {"type": "scatter", "mode": "none", "hoverinfo": "skip", **outline, **fill}
 
 
 def _legend(entries: list[tuple[str, str, bool]], room: int) -> str:

@@ -9,9 +9,9 @@ from wattline.components.chart.axes import Axis, usable_axes
 from wattline.components.chart.buckets import ViewBuckets
 from wattline.components.chart.figure import Figure, Json, Screen, packed
 from wattline.components.chart.overlays import add_eval_marks, add_marks, add_shading
-from wattline.components.chart.palette import LIGHT
 from wattline.components.chart.phase_key import phase_key
 from wattline.components.chart.rows import Row, Sums, build_rows
+from wattline.components.chart.standalone import PAPER, zoomable
 from wattline.components.chart.ticks import axis_title, clock_zero_s, is_dated, x_ticks
 from wattline.components.chart.view import View
 from wattline.store.runs.stored_run import PinnedNote
@@ -100,18 +100,5 @@ def standalone_figure(
     timeline: Timeline, notes: Sequence[PinnedNote], view: View, sums: Sums
 ) -> Json | None:
     """Returns a figure for the HTML report or a notebook, which uses plotly's zoom and hover."""
-    figure = run_figure(timeline, notes, view, Screen(LIGHT, 1000), sums, STANDALONE_BUCKETS)
-    if figure is None:
-        return None
-    x_axis = figure.layout["xaxis"]
-    del figure.layout["width"]
-    # Joules are only labels on an axis of watt-hours, so that axis keeps its ticks.
-    if figure.meta["axis"] != "energy" and x_axis.pop("tickvals", None) is not None:
-        del x_axis["ticktext"], x_axis["tickmode"], x_axis["ticklabeloverflow"]
-        title = x_axis["title"]["text"].removeprefix("Elapsed time, ")
-        x_axis["title"]["text"] = " · ".join(filter(None, ["Elapsed, s", title]))
-        figure.layout["margin"]["b"] = 46
-    x_axis |= {"showspikes": True, "spikemode": "across", "spikethickness": 1}
-    figure.layout |= {"hovermode": "x unified", "hoversubplots": "axis"}
-    figure.layout["meta"] = {"seconds": figure.meta["axis"] in ("elapsed", "clock", "sample")}
-    return figure.to_json()
+    figure = run_figure(timeline, notes, view, PAPER, sums, STANDALONE_BUCKETS)
+    return zoomable(figure) if figure else None

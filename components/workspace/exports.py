@@ -1,85 +1,87 @@
 """Gets the workspace out of the page: its table and statement as files, and a read-only link."""
 
-import json
 from functools import partial
 from urllib.parse import parse_qsl, urlencode
 
 from dash import html
-from flask import Flask, Response, request
+from flask import Flask, Response, jsonify, request
 
 from wattline.components.actions import ActionResult, Form, action
+from wattline.components.chart.standalone import PAPER, picture
 from wattline.components.chart.view import use_energy_unit
 from wattline.components.share_dialog import make_link
 from wattline.components.tabs.cost import rates_form
-from wattline.components.timeline_panel import picture_buttons
-from wattline.components.widgets import Node, attrs, menu, table
-from wattline.components.workspace.columns import FIGURE_IDS, SETTING, TableColumns
+from wattline.components.timeline_panel import BLANK, picture_buttons
+from wattline.components.widgets import Node, attrs, menu
+from wattline.components.workspace.columns import TableColumns
+from wattline.components.workspace.curves import SweepCurves
+from wattline.components.workspace.offline_report import (
+    offline_report,
+    shown_statement,
+    shown_table,
+    statement_card,
+)
 from wattline.components.workspace.state import Workspace
-from wattline.reports.statement import statement_table
 from wattline.reports.sweep_table import (
-    TextTable,
     as_csv,
     as_latex,
     as_markdown,
     groups_frame,
     runs_frame,
     sweep_json,
-    text_table,
 )
 from wattline.server.access import DeniedError
 from wattline.server.site import current_site
 from wattline.store.errors import NotFoundError
 
-TYPES = {"csv": "text/csv", "md": "text/markdown", "tex": "text/x-tex", "json": "application/json"}
+TYPES = {"csv": "text/csv", "md": "text/markdown", "tex": "text/x-tex", "html": "text/html"}
 NOT_SHARED = ("run", "q", "undo", "project", "list")  # a link holds its runs itself
 
 
-def _download(workspace: Workspace, label: str, file_format: str, more: str = "") -> Node:
+def _path(workspace: Workspace, file_format: str, more: str = "") -> str:
+    """Returns the API's path for these runs. The page adds the view's parameters to it."""
     # On the list, `run` in the address holds only the ticks.
     scope = "all=1" if workspace.run_ids is None else ""
     scope = f"link={workspace.link_secret}" if workspace.link_secret else scope
-    href = current_site().url(f"api/sweep.{file_format}")
-    view = attrs(data_with_view="&".join(filter(None, [scope, more])))
-    return html.A(label, href=href, className="button", download="", **view)
+    parts = [scope, "compare=1" * workspace.comparing, more]
+    return f"sweep.{file_format}?{'&'.join(filter(None, parts))}"
+
+
+def _download(workspace: Workspace, label: str, file_format: str, more: str = "") -> Node:
+    path, _, query = _path(workspace, file_format, more).partition("?")
+    href, view = current_site().url(f"api/{path}"), attrs(data_with_view=query)
+    return html.A(
+        label, href=href, className="button", download="runs.json" * (file_format == "json"), **view
+    )
 
 
 def export_menu(workspace: Workspace) -> Node:
     download = partial(_download, workspace)
     items = [
+        download("Offline HTML report", "html"),
         download("Table as CSV", "csv"),
         download("Table as Markdown", "md"),
         download("Table as LaTeX", "tex"),
         download("Every run as CSV", "csv", "each=1") if workspace.sweep.grouped else None,
         download("Figures as JSON", "json"),
     ]
-    pictures = [html.Hr(), *picture_buttons("Curves")] if workspace.analysed else []
-    return menu("Export", items + pictures, "right")
+    pictures = picture_buttons("Curves", _path(workspace, "json", "picture=1"))
+    return menu("Export", items + ([html.Hr(), *pictures] if workspace.analysed else []), "right")
 
 
-def _statement(workspace: Workspace) -> TextTable:
-    return statement_table(workspace.sweep, workspace.tariff, with_best=workspace.judged)
-
-
-def statement_card(workspace: Workspace) -> Node:
+def statement_panel(workspace: Workspace) -> Node:
     """Returns the statement of the runs in view. It starts folded unless they are compared."""
     if not workspace.readable:
         return None
-    statement = _statement(workspace)
     saving = [
         _download(workspace, f"Statement as {name}", file_format, "statement=1")
         for name, file_format in (("Markdown", "md"), ("LaTeX", "tex"))
     ]
-    text = [
-        html.P(" ".join(statement.notes)),
+    controls = [
         html.Div(saving, className="actions"),
         *(rates_form() if workspace.editable else []),
     ]
-    parts = [table("Totals", statement.header, statement.rows), html.Div(text, className="stack")]
-    return html.Details(
-        [html.Summary(html.H2("Energy statement")), html.Div(parts)],
-        className="card statement",
-        open=workspace.analysed,
-    )
+    return statement_card(workspace, workspace.analysed, *controls)
 
 
 def sweep_table(file_format: str) -> Response:
@@ -88,23 +90,26 @@ def sweep_table(file_format: str) -> Response:
         if (link := current_site().links.find(secret)) is None:
             raise DeniedError("This link has expired or was revoked.")
         run_ids = list(link.run_ids)
-    workspace = Workspace(run_ids, request.query_string.decode(errors="replace"))
+    page = "compare" if request.args.get("compare") or file_format == "html" else None
+    workspace = Workspace(run_ids, request.query_string.decode(errors="replace"), page)
     use_energy_unit(workspace.query_text)
     if workspace.project and not workspace.everything:
         raise NotFoundError("There is no such project.")
     sweep, columns = workspace.sweep, TableColumns(workspace)
-    groups, name = columns.ordered(sweep.groups), "runs"
-    write = as_markdown if file_format == "md" else as_latex
+    if file_format == "json" and request.args.get("picture"):
+        curves = SweepCurves(workspace, PAPER).figure()
+        return jsonify(picture(curves) if curves else BLANK)
     if file_format == "json":
         no_verdict = {} if workspace.comparable else {"verdict": ""}
-        text = json.dumps(sweep_json(sweep, workspace.tariff) | no_verdict)
+        return jsonify(sweep_json(sweep, workspace.tariff) | no_verdict)
+    groups, name = columns.ordered(sweep.groups), "runs"
+    write = as_markdown if file_format == "md" else as_latex
+    if file_format == "html":
+        text = offline_report(workspace)
     elif file_format != "csv" and request.args.get("statement"):
-        use_energy_unit(workspace.query_text)
-        text, name = write(_statement(workspace)), "statement"
+        text, name = write(shown_statement(workspace)), "statement"
     elif file_format != "csv":
-        keys = [name.removeprefix(SETTING) for name in columns.shown if name.startswith(SETTING)]
-        figures = [FIGURE_IDS[name] for name in columns.shown if name in FIGURE_IDS]
-        text = write(text_table(sweep, groups, keys, figures))
+        text = write(shown_table(workspace, columns))
     elif sweep.grouped and not request.args.get("each"):
         text = as_csv(groups_frame(sweep, groups))
     else:
@@ -124,4 +129,5 @@ def _share(submitted: Form) -> ActionResult:
 
 
 def install(server: Flask) -> None:
-    server.add_url_rule("/api/sweep.<any(json, csv, md, tex):file_format>", view_func=sweep_table)
+    route = "/api/sweep.<any(json, csv, md, tex, html):file_format>"
+    server.add_url_rule(route, view_func=sweep_table)

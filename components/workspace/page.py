@@ -46,7 +46,7 @@ from wattline.components.widgets import (
 )
 from wattline.components.workspace.columns import TableColumns
 from wattline.components.workspace.curves import SweepCurves
-from wattline.components.workspace.exports import export_menu, statement_card
+from wattline.components.workspace.exports import export_menu, statement_panel
 from wattline.components.workspace.plots import SweepPlots
 from wattline.components.workspace.projects import project_list
 from wattline.components.workspace.side_by_side import (
@@ -236,7 +236,7 @@ def _contents(workspace: Workspace) -> list[Node]:
         _listing(workspace, columns),
         None if few else shown,
         side_by_side(workspace, result) if result else None,
-        [shown if few else None, statement_card(workspace), *ending],
+        [shown if few else None, statement_panel(workspace), *ending],
     ]
 
 

@@ -114,6 +114,7 @@ def test_the_html_report_opens_offline(site, visit, run, made_by, tmp_path):
     page.locator(".findings li", has_text="Idle").get_by_role("link", name="Show").click()
     start, end = page.evaluate("document.getElementById('chart').layout.xaxis.range")
     assert end - start < 60
+    expect(page.locator("#chart .xtick", has_text="1:40")).to_be_visible()
 
 
 def test_three_runs_are_compared_under_a_link_of_their_own(site, visit):

@@ -27,11 +27,12 @@ def test_back_undoes_a_zoom_and_its_controls(site, visit):
 
 
 def test_a_picture_has_the_name_and_the_key(site, visit):
-    page = visit(site.add("sweep & $2$", {"train.log": LOG}))
+    page = visit(site.add("sweep & $2$", {"train.log": LOG}), color_scheme="dark")
     drawn(page)
     picture = download(page, "Chart as SVG").path().read_text(encoding="utf-8")
-    for text in ("sweep &amp; $2$", ">Train<", ">Eval<", "Elapsed time, estimated"):
+    for text in ("sweep &amp; $2$", ">Train<", ">Eval<", "time (min:s), estimated", ">Loss<"):
         assert text in picture
+    assert "fill: rgb(255, 255, 255)" in picture
 
 
 def test_the_axis_switch_keeps_its_words_whole_on_a_phone(site, visit):

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 from pytest import approx
 
-from tests.browser.pages import Site, download, drawn, power_csv
+from tests.browser.pages import Site, click, download, drawn, power_csv
 from tests.serving import started, wait_for
 
 MODELS = ("<b>a&amp;b</b> $x$", "bell\a", "a-long-name-" * 9 + "end")
@@ -134,3 +134,19 @@ def test_a_crowd_is_drawn_even_in_a_row_of_its_own_and_is_in_the_picture(visit, 
         assert list(map(to_rate, heights)) == [0.11, 0.10, 0.09, 0.08]
         assert download(page, "Curves as SVG").path().read_text().count('"js-line"') == 8 + 4 + 4
         page.close()
+
+
+def test_the_workspace_opens_offline_with_the_rates_that_were_typed(visit, address, tmp_path):
+    page = opened(visit, address)
+    page.get_by_label("Price per kWh").fill("1000")
+    page.get_by_label("Currency").fill("<b>")
+    click(page, "Save")
+    expect(page.locator(".statement")).to_contain_text("At 1000 <b> per kWh")
+    shown = [page.locator(it).first.inner_text() for it in (".verdict p", ".statement p")]
+    download(page, "Offline HTML report").save_as(path := tmp_path / "runs.html")
+    page = visit(path.as_uri(), offline=True)
+    assert [page.locator(it).first.inner_text() for it in (".verdict p", ".statement p")] == shown
+    expect(page.get_by_label("Runs").locator("tbody tr")).to_have_count(len(MODELS))
+    expect(page.locator(".small-plot .ytitle")).to_have_count(2)
+    expect(page.locator("#chart .legendtext").first).to_contain_text("model=")
+    expect(page.locator("a[href], button, input")).to_have_count(0)

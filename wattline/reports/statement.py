@@ -102,9 +102,8 @@ def _used(total: Total, cells: dict[str, str], tariff: Tariff) -> Iterator[str]:
 def _method(total: Total) -> Iterator[str]:
     if total.energy_j is not None:
         yield (
-            "GPU energy is the integral of the driver's power readings over each job, computed "
-            f"with Wattline; its ± allows {SENSOR_ERROR:.0%} for the sensor, and for unread time. "
-            "No external meter was used."
+            "GPU energy is the integral of the logged power over each job, computed with Wattline; "
+            f"its ± is an allowance of {SENSOR_ERROR:.0%} for the sensor, and for unread time."
         )
     if total.shared_gpus:
         yield "Time in which several runs held one GPU is counted once."

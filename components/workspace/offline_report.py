@@ -1,0 +1,61 @@
+"""The workspace as one file that opens offline, and the parts that it shares with the page."""
+
+from dash import html
+
+from wattline.analysis.units import counted
+from wattline.components.chart.standalone import PAPER, zoomable
+from wattline.components.offline import offline_page
+from wattline.components.widgets import Node, hint, script_component, table
+from wattline.components.workspace.columns import FIGURE_IDS, SETTING, TableColumns
+from wattline.components.workspace.curves import SweepCurves
+from wattline.components.workspace.plots import SweepPlots
+from wattline.components.workspace.side_by_side import compared, side_by_side
+from wattline.components.workspace.state import Workspace
+from wattline.reports.statement import statement_table
+from wattline.reports.sweep_table import TextTable, text_table
+from wattline.reports.verdict import Winner, verdict
+
+
+def shown_table(workspace: Workspace, columns: TableColumns) -> TextTable:
+    """Returns all the rows of the page's table, in its order and with its columns."""
+    keys = [name.removeprefix(SETTING) for name in columns.shown if name.startswith(SETTING)]
+    figures = [FIGURE_IDS[name] for name in columns.shown if name in FIGURE_IDS]
+    return text_table(workspace.sweep, columns.ordered(workspace.sweep.groups), keys, figures)
+
+
+def shown_statement(workspace: Workspace) -> TextTable:
+    with_best = workspace.judged or (workspace.comparable and workspace.sweep.grouped)
+    return statement_table(workspace.sweep, workspace.tariff, with_best)
+
+
+def statement_card(workspace: Workspace, is_open: bool, *controls: Node) -> Node:
+    statement = shown_statement(workspace)
+    text = html.Div([html.P(" ".join(statement.notes)), *controls], className="stack")
+    body = html.Div([table("Totals", statement.header, statement.rows), text])
+    title = html.Summary(html.H2("Energy statement"))
+    return html.Details([title, body], className="card statement", open=is_open)
+
+
+def offline_report(workspace: Workspace) -> str:
+    projects = dict.fromkeys(workspace.listed[run.id].project for run in workspace.sweep.runs)
+    title = ", ".join(filter(None, projects)) or "Runs"
+    sweep, columns = workspace.sweep, TableColumns(workspace)
+    runs = shown_table(workspace, columns)
+    listing = [table("Runs", runs.header, runs.rows, runs.text_columns), hint(" ".join(runs.notes))]
+    count = html.Span(counted(len(sweep.runs), "run"), className="muted")
+    parts: list[Node] = [html.Div([html.H1(title), count], className="heading")]
+    parts.append(html.Div(listing, className="card pane runs-table"))
+    if workspace.analysed:
+        result = compared(workspace) if workspace.side_by_side else None
+        paragraphs = [
+            html.P([html.B(it) if isinstance(it, Winner) else it for it in pieces])
+            for pieces in verdict(sweep, result, bool(workspace.query.text("target")))
+        ]
+        judgement = html.Div(html.Div(paragraphs), className="card verdict")
+        parts.insert(1, judgement if workspace.judged else None)
+        parts.append(html.Div(SweepPlots(workspace, columns).draw(), className="plots"))
+        if curves := SweepCurves(workspace, PAPER).figure():
+            chart = script_component("Chart", figure=zoomable(curves))
+            parts.append(html.Div(chart, className="card timeline"))
+        parts.append(side_by_side(workspace, result) if result else None)
+    return offline_page(title, [*parts, statement_card(workspace, is_open=True)])
