@@ -1,5 +1,6 @@
 """Lays the workspace out, and keeps it filled. The list and Compare are both this page."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from dash import Dash, Input, Output, State, dcc, html, no_update, set_props
@@ -31,6 +32,7 @@ from wattline.components.timeline_panel import (
 )
 from wattline.components.widgets import (
     Node,
+    action_button,
     attrs,
     badge,
     button,
@@ -49,11 +51,7 @@ from wattline.components.workspace.curves import SweepCurves
 from wattline.components.workspace.exports import export_menu, statement_panel
 from wattline.components.workspace.plots import SweepPlots
 from wattline.components.workspace.projects import project_list
-from wattline.components.workspace.side_by_side import (
-    compared,
-    side_by_side,
-    target_field,
-)
+from wattline.components.workspace.side_by_side import compared, side_by_side, target_field
 from wattline.components.workspace.state import FEW_RUNS, Workspace
 from wattline.components.workspace.table import RunsTable, all_simulated
 from wattline.reports.report import Report
@@ -62,6 +60,7 @@ from wattline.server.access import require_owner, require_view
 from wattline.server.site import current_site
 
 REFRESH_S = 3  # runs also arrive from recorders, watched folders and other people
+MAX_OFFERS = 3  # to merge runs; the next appear as these are taken
 SLOTS = ("verdict", "run-list", "plots", "comparison", "list-end")
 SEARCH_HELP = "A name, user, tag, script, date or setting, and conditions such as lr<0.01"
 LOOSE = (
@@ -196,7 +195,8 @@ def _listing(workspace: Workspace, columns: TableColumns | None) -> Node:
         *(RunsTable(workspace, columns).draw() if workspace.everything else []),
         hint(" ".join(notes)) if notes else None,
     ]
-    return [undo, _unchecked_banner(workspace), html.Div(parts, className="card", **refresh)]
+    banners = [undo, _unchecked_banner(workspace), *_merge_offers(workspace)]
+    return [*banners, html.Div(parts, className="card", **refresh)]
 
 
 def _unchecked_banner(workspace: Workspace) -> Node:
@@ -207,6 +207,16 @@ def _unchecked_banner(workspace: Workspace) -> Node:
     )
     check = html.A("Check the reading", href=workspace.run_url(runs[0].id))
     return html.Div([html.Span(text), check], className="banner")
+
+
+def _merge_offers(workspace: Workspace) -> Iterator[Node]:
+    """Offers to merge each job that resumed a checkpoint with the run that probably wrote it."""
+    resumed = (run for run in workspace.readable if workspace.editable and run.state != "running")
+    for run, earlier in [(it, it.resumes) for it in resumed if it.resumes][:MAX_OFFERS]:
+        later, first = workspace.short(run.name), workspace.short(earlier.name)
+        text = f"“{later}” starts from a checkpoint, so it holds only part of a training."
+        merge = action_button("merge-runs", "Merge them", runs=f"{earlier.id},{run.id}")
+        yield html.Div([html.Span(f"{text} It may continue “{first}”."), merge], className="banner")
 
 
 def _ending(workspace: Workspace) -> list[Node]:
@@ -228,7 +238,7 @@ def _contents(workspace: Workspace) -> list[Node]:
     columns = TableColumns(workspace)
     result = compared(workspace) if workspace.side_by_side else None
     plots = SweepPlots(workspace, columns).draw() if workspace.analysed else []
-    shown = html.Div(plots, className="plots") if plots and len(workspace.readable) > 1 else None
+    shown = html.Div(plots, className="plots") if plots else None
     few = len(workspace.readable) <= FEW_RUNS  # then the curves say more, and come first
     ending = _ending(workspace)
     return [

@@ -1,5 +1,6 @@
 """The two plots of many runs: score against energy, and any figure against one setting."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -108,7 +109,7 @@ class SweepPlots:
         """Returns the runs to draw though they count in no mean, and their name in the legend."""
         left_out = [run for run in self._workspace.readable if run.left_out]
         if len(self._sweep.ranked) <= 1:
-            return left_out, "Failed or unfinished"
+            return left_out, "Left out"
         # A run that crashed early would squeeze the others into a corner.
         return [run for run in left_out if run.state == "running"], "Still running, not final"
 
@@ -173,16 +174,12 @@ class SweepPlots:
         """
         others = [other for other in self._sweep.keys if other != key]
         choices = {tuple(map(run.settings.get, others)) for run in runs}
-        in_a_grid = len({(*map(r.settings.get, others), r.settings[key]) for r in runs}) > len(
-            choices
-        )
-        apart = in_a_grid and 1 < len(choices) <= len(DASHES)
-        lines: dict[str, dict[Value, list[SweepRun]]] = {}
+        places = {tuple(map(run.settings.get, [*others, key])) for run in runs}
+        apart = len(places) > len(choices) and 1 < len(choices) <= len(DASHES)
+        lines: dict[str, dict[Value, list[SweepRun]]] = defaultdict(lambda: defaultdict(list))
         for run in sorted(runs, key=lambda run: natural_order(run.settings[key])):
             label = describe_settings(run.settings, others) if apart else "Mean"
-            lines.setdefault(label or "Other runs", {}).setdefault(run.settings[key], []).append(
-                run
-            )
+            lines[label or "Other runs"][run.settings[key]].append(run)
         if len(choices) > 1 and not apart and len(lines["Mean"]) > len(runs) / 2:
             return {}  # a random search: a line through every run would say nothing
         return {

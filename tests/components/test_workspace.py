@@ -113,6 +113,16 @@ def test_a_table_for_a_paper_has_the_chosen_columns(client):
     assert "Simulated data" in latex
 
 
+@pytest.mark.parametrize(("unit", "other"), [("Wh", "J"), ("J", "Wh")])
+def test_an_exported_table_has_the_page_s_units(client, unit, other):
+    view = f"q=sweep/&unit={unit}&col=energy&col=unit_energy"
+    cells = client.get(f"/api/sweep.md?{view}").text.splitlines()[2].strip("| ").split(" | ")
+    assert all(unit in cell and other not in cell for cell in cells[-2:])
+    row = table(client, view)[0]
+    if unit == "Wh":
+        assert float(row["energy_wh_mean"]) == approx(float(row["energy_j_mean"]) / 3600)
+
+
 def test_a_group_s_curve_is_the_mean_of_its_finished_runs(client):
     figure = chart(client, "q=sweep/&row=auc")
     lines = {line["label"]: line for line in figure["layout"]["meta"]["rows"][0]["lines"]}

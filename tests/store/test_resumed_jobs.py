@@ -74,6 +74,12 @@ def test_an_unclear_one_stays_apart_and_is_not_ranked_on_energy(tmp_path, others
     assert "not ranked on energy: b." in verdict
 
 
+def test_the_job_with_its_output_folder_is_offered_before_one_that_stopped_nearer(tmp_path):
+    files = job("a", 0, 120, out="'x'") | job("b", 0, 100, out="'y'")
+    runs, _ = listed(tmp_path, files | job("c", 100, 200, at_s=1000, out="'x'"))
+    assert runs["c"]["resumes"] == "a"
+
+
 def test_files_that_are_put_in_one_folder_are_merged(tmp_path):
     later = {name.replace(".", "_2."): it for name, it in job("a", 100, 200, at_s=1000).items()}
     runs, _ = listed(tmp_path, job("a", 0, 100) | later | job("c", 0, 50))

@@ -57,7 +57,8 @@ def compare(
     own = pd.DataFrame(rows, list(timelines), dtype=object)
     table = sweep.table.loc[own.index].drop(columns=["status", "config", *OF_WORK]).join(own)
     figures = table[[*SCORES, *TOTALS, *own.columns.drop(NOT_FIGURES)]].astype(float)
-    figures.loc[table["resumed_from"].notna(), list(TOTALS)] = math.nan  # they are only a part
+    totals = figures.filter(regex="energy_j|duration_s").columns
+    figures.loc[table["resumed_from"].notna(), totals] = math.nan  # they are only a part
     base = figures.iloc[baseline]
     change = (figures / base - 1).assign(**{it: figures[it] - base[it] for it in SCORES})
     configs = list(sweep.table.loc[own.index, "config"])

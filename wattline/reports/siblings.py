@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-from wattline.analysis.scores.settings import defining, role_of
+from wattline.analysis.scores.settings import role_of
 from wattline.reports.summary import Summary
 
 UNFINISHED = {"failed": "failed", "running": "still running", "silent": "silent"}
@@ -30,14 +30,16 @@ def predecessor(later: Summary, runs: Sequence[Summary]) -> int | None:
     """Return the place of the run whose checkpoint this one most likely resumed.
 
     It has the same seed and metrics, began earlier and got that far. Of several, the one with the
-    most settings in common is taken, and then the one that stopped nearest.
+    most settings in common is taken, output folders included, then one that did not finish, and
+    then the one that stopped nearest.
     """
-    found, own = [], defining(later.config)
+    found = []
     for number, run in enumerate(runs):
         beyond = (run.last_step or 0) / later.start_step - SHARE_OF_AGREED
         if run.start_step < later.start_step and beyond >= 0 and {*run.scores} <= {*later.scores}:
-            roles = [role_of(key) for key, _ in own ^ defining(run.config)]
-            found += [(len(roles), beyond, number)] * ("seed" not in roles)
+            unlike = run.settings.items() ^ later.settings.items()
+            if not any(role_of(key) == "seed" for key, _ in unlike):
+                found.append((len(unlike), run.status.state == "finished", beyond, number))
     return min(found)[-1] if found else None
 
 
