@@ -103,7 +103,7 @@ def _figures(timeline: Timeline, correction: Correction | NoCorrection) -> Repor
 def _to_target(sweep: Sweep, run: SweepRun, timeline: Timeline, target: float | None) -> Report:
     """Return the steps, time and energy that a run took to the target.
 
-    The last two are unknown if its logs begin from another job's checkpoint.
+    They are unknown if its logs begin from another job's checkpoint.
     """
     reached, ranking, start = None, sweep.ranking, timeline.span[0]
     scored = run.figures["best"] is not None
@@ -111,12 +111,10 @@ def _to_target(sweep: Sweep, run: SweepRun, timeline: Timeline, target: float | 
         if run.from_percent:
             target = 100 * target - 1e-9 * ranking.direction  # 0.57 * 100 is not quite 57
         reached = reach(timeline, replace(it, chosen_direction=ranking.direction), target)
-    whole = None if run.resumed_from else reached
-    known = whole if whole and whole.energy_j is not None else None
+    way = None if run.resumed_from else reached
+    known = way if way and way.energy_j is not None else None
     return {
         "target_reached": bool(reached) if scored else None,
-        "target_step": reached and reached.step,
-        "target_seconds": whole and whole.seconds,
-        "target_energy_j": whole and whole.energy_j,
+        **{f"target_{it}": way and getattr(way, it) for it in ("step", "seconds", "energy_j")},
         "target_uncertainty_j": known and energy_uncertainty_j(timeline, start, known.at),
     }

@@ -39,7 +39,7 @@ def comparison_rows(result: Report) -> list[tuple[str, list[tuple[str, str]]]]:
 
 def _figures(result: Report) -> list[tuple[str, str, Writer]]:
     figures: list[tuple[str, str, Writer]] = [
-        ("Resumed from step", "resumed_from", format_count),
+        ("Resumed at step or epoch", "resumed_from", format_count),
         ("Duration", "duration_s", format_duration),
         ("GPU energy", "energy_j", format_energy),
     ]
