@@ -50,6 +50,7 @@ CASES: dict[str, Callable[[Inputs], Iterator[Row]]] = {
     "scale": scale.measure,
     "phases": phases.measure,
     "live": live.measure,
+    "live-tqdm": live.with_tqdm,
     "runs-page": runs_page.measure,
     "regroup": regroup.measure,
     "upload": upload.measure,

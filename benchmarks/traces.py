@@ -127,6 +127,20 @@ def paddlerec_log(lines: int) -> Iterator[bytes]:
         yield text.getvalue().encode()
 
 
+def tqdm_log(first_tick: int, end_tick: int) -> bytes:
+    """A progress bar with no stamps, redrawn at each tick. An epoch takes ten minutes."""
+    pieces, total = [], 6_000
+    for tick in range(first_tick, end_tick):
+        epoch, done = tick // total + 1, tick % total + 1
+        gone, left = (f"{it // 600:02}:{it // 10 % 60:02}" for it in (done, total - done))
+        bar = f"{100 * done // total:3}%|{'█' * (10 * done // total):10}| {done}/{total}"
+        loss = (tick + 1) ** -0.2 + tick * 0.618 % 0.02
+        pieces.append(f"\rEpoch {epoch}: {bar} [{gone}<{left}, 10.00it/s, loss={loss:.4f}]")
+        if done == total:
+            pieces.append(f"\nEpoch {epoch} val_loss {loss + 0.05:.4f}\n")
+    return "".join(pieces).encode()
+
+
 def loss_log(first: int, stop: int) -> bytes:
     """A plain training log, with a line for each tick."""
     lines = (
