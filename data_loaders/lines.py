@@ -39,6 +39,7 @@ class LineCutter:
         self._ends_in_cr = "\n" not in text[:-1] and "\r" in text.rstrip() and text[0] != "\r"
         self._pending = b""
         self._at_start = True
+        self.by_redraw = False  # whether a block may end where a progress bar is drawn again
 
     def read_head(self, head: bytes) -> str:
         """Decode the file's first bytes. Raises LoadError if they are not text."""
@@ -62,6 +63,8 @@ class LineCutter:
         if b"\0" in chunk:  # what a crash leaves in place of unwritten data
             chunk = chunk.replace(b"\0", b"")
         end = chunk.rfind(b"\r" if self._ends_in_cr else b"\n") + 1
+        if self.by_redraw:
+            end = max(end, chunk.rstrip(b"\r").rfind(b"\r", end) + 1)
         block = b""
         if end:
             whole = end == len(chunk) and not self._pending
@@ -93,13 +96,14 @@ class LineCutter:
             return block.replace(b"\r", b"\n")
         block = block.replace(b"\r\n", b"\n")
         if b"\r" in block and b"\r\n" in block:
-            block = b"\n".join(line.rstrip(b"\r") for line in block.split(b"\n"))
+            block = re.sub(rb"(?<!\r)\r++\n", b"\n", block)
         return block
 
     def _check_length(self, block: bytes) -> None:
         start, most = 0, self._limits.line_bytes
         while len(block) - start > most:
-            start = block.rfind(b"\n", start, start + most + 1) + 1
+            ends = (b"\n", b"\r") if self.by_redraw else (b"\n",)
+            start = max(block.rfind(it, start, start + most + 1) for it in ends) + 1
             if not start:
                 raise LoadError(f"A line is over the limit of {most:,} bytes.")
 

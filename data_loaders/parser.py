@@ -32,6 +32,7 @@ class Parser(ABC):
     """
 
     info: SourceInfo
+    reads_redraws = False  # a block may then end in a carriage return, so that a live bar shows
 
     @abstractmethod
     def feed(self, block: bytes, first_line: int) -> Tables:

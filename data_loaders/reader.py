@@ -82,6 +82,7 @@ class Reader:
         else:
             self._lines = LineCutter(head, self._context.limits)
             self._parser = registry.open_parser(self._lines.read_head(head), self._context)
+            self._lines.by_redraw = self._parser.reads_redraws
         data, self._head = self._head, b""
         return self._prepare(data)
 

@@ -69,6 +69,8 @@ class MeansParser(Parser):
 class WithMeans(Parser):
     """Reads a training log that has a tool's mean power in it too, with a parser for each."""
 
+    reads_redraws = True
+
     def __init__(self, log: Parser, means: MeansParser) -> None:
         self._log, self._means = log, means
         self.info = means.info = log.info

@@ -46,8 +46,9 @@ class BoxJoiner:
             return block, first_line
         first_line -= len(self._held)
         lines: list[str] = []
-        for text in block.decode().split("\n")[:-1]:
-            row = _ROW.fullmatch(text) if len(self._held) < _MOST_ROWS else None
+        for text in block.decode().removesuffix("\n").split("\n") if block else ():
+            may_be_row = len(self._held) < _MOST_ROWS and not text.endswith("\r")
+            row = _ROW.fullmatch(text) if may_be_row else None
             if row and (self._has_boxes or row["value"].isspace() or quantity(row["value"])):
                 self._held.append(text)
                 continue
@@ -62,7 +63,7 @@ class BoxJoiner:
             self._info.note("skipped", _CUT_OFF, [first_line + len(lines)])
         elif is_last:
             lines += self._held
-        return "\n".join([*lines, ""]).encode(), first_line
+        return "\n".join(lines if block.endswith(b"\r") else [*lines, ""]).encode(), first_line
 
 
 def _pairs(rows: list[str]) -> str:

@@ -29,6 +29,8 @@ _MAX_RANK = 2**20
 
 
 class TextParser(Parser):
+    reads_redraws = True
+
     def __init__(self, context: ReadContext) -> None:
         self._pattern = context.choices.pattern
         self.info = SourceInfo("Text log, read by a pattern" if self._pattern else "Text log")

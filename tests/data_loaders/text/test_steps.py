@@ -88,3 +88,14 @@ def test_an_evaluations_bare_batch_count_does_not_shorten_the_epoch():
     epoch = "Epoch {}\nbatch 40 loss 0.5\nbatch 80 loss 0.4\nEvaluating...\nbatch: 0\nbatch: 10\n"
     found = steps(*(epoch.format(number) + "val loss 0.6" for number in (1, 2)))
     assert found["train step loss"] == [40, 80, 120, 160]
+
+
+def test_a_progress_bar_is_read_while_its_line_goes_on():
+    text = "".join(
+        f"\rEpoch 1: {n // 3}%|## | {n}/300 [00:01<00:09, 9.5it/s, loss={1 / n:.5f}]"
+        for n in range(1, 201)
+    )
+    growing = read(text, finish=False)
+    assert len(growing.curves["train step loss"]) == 199  # the last may be half written
+    cut_off = read(text[:-4])
+    assert len(cut_off.curves["train step loss"]) == 199

@@ -19,10 +19,11 @@ from wattline.analysis.phases.blocks import NO_SPANS, Spans, join, overlay
 from wattline.analysis.phases.stated_times import LogPlaces, Work
 from wattline.analysis.phases.totals import are_marked, find_phases
 from wattline.columns.arrays import streaks
-from wattline.columns.column import ColumnFolder, Floats
-from wattline.columns.series import Series
+from wattline.columns.column import ColumnFolder, Floats, Ints
+from wattline.columns.series import Key, Series
 
 MAX_POINTS = 5_000_000  # in one log, since each gets its time in memory
+MOST_PLACES = 10_000
 STAMP_ERROR_S = 1.5
 TRAIN, EVAL = SHADED.index("train"), SHADED.index("eval")
 
@@ -73,21 +74,16 @@ def _longest_training(parsed: ParsedTables) -> Series | None:
     return max(trained, key=len, default=None)
 
 
+def _sample(series: Series) -> Ints:
+    """Return the rows whose time is worked out. In a long series, the others lie in between."""
+    return np.append(np.arange(0, len(series) - 1, len(series) // MOST_PLACES + 1), len(series) - 1)
+
+
 def _places(series: Series) -> LogPlaces:
-    unknown = np.broadcast_to(np.nan, len(series))
+    rows = _sample(series)
+    keys: tuple[Key, ...] = "line", "step", "epoch"
     return LogPlaces(
-        series.keys("line"),
-        series.keys("step") if series.has("step") else unknown,
-        series.keys("epoch") if series.has("epoch") else unknown,
-    )
-
-
-def _share_places(one: Series, other: Series) -> bool:
-    """Whether two series come from the same lines, as a log's loss and learning rate do."""
-    return all(
-        one.has(key) == other.has(key)
-        and (not one.has(key) or np.array_equal(one.keys(key), other.keys(key)))
-        for key in ("line", "step", "epoch")
+        *(series.keys(it)[rows] if series.has(it) else np.full(len(rows), np.nan) for it in keys)
     )
 
 
@@ -174,14 +170,16 @@ def _with_clock(parsed: ParsedTables) -> ParsedTables | None:
     before_s = np.append(0, np.cumsum(eval_s))
 
     timed, trained_s = {}, 0.0
-    last: tuple[Series, bool] | None = None
     for name, series in parsed.series.items():
         is_eval = name.split == "eval"
-        if not (last and last[1] == is_eval and _share_places(series, last[0])):
-            times_s = _training_time(work, _places(series), is_eval)
-            trained_s = max(trained_s, float(times_s[-1]))
-            times_s += before_s[np.searchsorted(paused_s, times_s, "right" if is_eval else "left")]
-        timed[name], last = series.with_times(times_s), (series, is_eval)
+        times_s = _training_time(work, _places(series), is_eval)
+        trained_s = max(trained_s, float(times_s[-1]))
+        if len(times_s) < len(series):
+            times_s = np.interp(np.arange(len(series), dtype=float), _sample(series), times_s)
+        # Each evaluation delays all the points after it.
+        after = times_s.searchsorted(paused_s, "left" if is_eval else "right")
+        times_s += np.repeat(before_s, np.diff(after, prepend=0, append=len(series)))
+        timed[name] = series.with_times(times_s)
     starts, ends = paused_s + before_s[:-1], paused_s + before_s[1:]
     end_s = max(trained_s, float(work.seconds.sum())) + before_s[-1]
     train = _spans(np.append(0, ends), np.append(starts, end_s), TRAIN)

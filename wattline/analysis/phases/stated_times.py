@@ -127,7 +127,10 @@ def _as_pieces(identity: DurationId, columns: Mapping[str, Column]) -> Work | No
     """Convert each stated number to the time since the one before; None if that is unclear."""
     work = _as_stated(identity, columns)
     if identity.kind == "bar":
-        return _differences(work, _starts_pass(work, columns["count"].array))
+        # A bar shows whole seconds, so most of its redraws say nothing new about the time.
+        stalls = np.diff(counts := columns["count"].array, prepend=np.inf, append=-np.inf) <= 0
+        rows = np.flatnonzero((np.diff(work.seconds, prepend=-1) != 0) | stalls[1:] | stalls[:-1])
+        return _differences(work := work.take(rows), _starts_pass(work, counts[rows]))
     if identity.kind != "per_step" and _is_running_total(work.seconds):
         return _differences(work, np.diff(work.seconds, prepend=np.inf) < 0)
     # Several ranks may each print the same step.
