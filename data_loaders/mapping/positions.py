@@ -123,8 +123,8 @@ def _follow_rules(line: LineReading) -> None:
     """Put the roles that a rule or the file's format gives on top. Curves are chosen later."""
     for number in line.numbers:
         if given := number.rule.role or line.template.numbers[number.index].given:
-            for other in line.numbers:
-                if other.role == given != other.rule.role and given != "duration":
+            for other in () if given in ("curve", "duration", "ignore") else line.numbers:
+                if other.role == given != other.rule.role:
                     other.role = "ignore"  # a line has only one number of each position
             number.role = "ignore" if given == "curve" else given
     if (step := line.with_role("step")) and not line.with_role("total"):
