@@ -1,7 +1,8 @@
-"""Regrouping many runs in Chromium, in a window of 1440 by 1000 pixels."""
+"""Regrouping and exporting many runs in Chromium, in a window of 1440 by 1000 pixels."""
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 
@@ -14,11 +15,13 @@ from benchmarks.inputs import Inputs
 from benchmarks.processes import serving
 from benchmarks.results import Row, compared, in_turns
 from benchmarks.viewer import Viewer
+from tests.browser.pages import download
 from tests.server.clients import ok
 from wattline.data_loaders.limits import Limits
 from wattline.store.runs.run_store import RunStore
 
 ROUNDS = 12
+EXPORT_ROUNDS = 5
 SEEDS = 5
 GROUPINGS = ({"by": "lr"}, {"by": None}, {"by": "seed"}, {"by": None})
 
@@ -58,10 +61,28 @@ def measure(inputs: Inputs, runs: int = 200, points: int = 10_000) -> Iterator[R
             regroupings = _regroupings_s(page, server.origin)
             zooms = zooms_s(run_page, f"{server.origin}/runs/{ids[0]}", lines=3, pause_ms=0)
             own_s, zoom_s = in_turns(ROUNDS, regroupings.__next__, zooms.__next__)
+            draw, export = partial(_drawing_s, page, server.origin), partial(_export_s, page)
+            drawing_s, export_s = in_turns(EXPORT_ROUNDS, draw, export)
     seen_s, whole_s = zip(*own_s, strict=True)
     work = f"Regrouping {runs} runs of {points:,} points in Chromium, to all in the window"
     yield compared(work, seen_s, "a zoom of one run", zoom_s, None)
     yield compared("… to the plots and curves below it too", whole_s, "that zoom", zoom_s, 6)
+    work = f"A project's page of {runs} runs to its offline HTML file, in Chromium"
+    yield compared(work, export_s, "drawing that page", drawing_s, 2)
+
+
+def _drawing_s(page: Page, url: str) -> float:
+    since_s = time.perf_counter()
+    page.goto(url)
+    page.wait_for_function("document.querySelectorAll('[data-drawn]').length === 3")
+    return time.perf_counter() - since_s
+
+
+def _export_s(page: Page) -> float:
+    since_s = time.perf_counter()
+    text = download(page, "Offline HTML report").path().read_text(encoding="utf-8")
+    assert text.count('<script class="figure"') == 3
+    return time.perf_counter() - since_s
 
 
 def _stored_run(data_dir: Path, number: int, points: int) -> str:
@@ -83,7 +104,7 @@ def _stored_run(data_dir: Path, number: int, points: int) -> str:
     for name, lines in {"args.log": log, "metrics.csv": metrics, "gpu.csv": gpu}.items():
         files[name] = data_dir / name
         files[name].write_text("\n".join([*lines, ""]))
-    return RunStore(data_dir / "runs", Limits()).create(f"run-{number}", files).id
+    return RunStore(data_dir / "runs", Limits()).create(f"run-{number}", files, project="sweep").id
 
 
 def _regroupings_s(page: Page, url: str) -> Iterator[list[float]]:
