@@ -16,7 +16,7 @@ from wattline.analysis.scores.spread import Spread
 from wattline.data_loaders.tables import Fact, Tables
 from wattline.reports.summary import summarize
 from wattline.reports.sweep import NamedSummary, Sweep
-from wattline.reports.sweep_table import print_sweep, sweep_json
+from wattline.reports.sweep_table import groups_frame, print_sweep, sweep_json
 from wattline.reports.terminal import Terminal
 from wattline.reports.verdict import target_verdict
 
@@ -110,8 +110,8 @@ def test_a_run_whose_loss_stays_nan_is_left_out(losses, why):
 def test_renaming_changes_no_group_and_no_mean():
     runs = seeds(RISING, RISING[1:]) + seeds(RISING, RISING, lr=0.2)
     renamed = [it._replace(name=f"final {9 - n}") for n, it in enumerate(runs)]
-    before, after = ([(it.label, it.means) for it in Sweep(s).groups] for s in (runs, renamed))
-    assert before == after
+    before, after = (groups_frame(it, it.groups) for it in map(Sweep, (runs, renamed)))
+    assert len(before) == 2 and before.equals(after)
 
 
 # The intervals are those of SciPy's ttest_ind(one, other, equal_var=False).

@@ -17,6 +17,7 @@ from wattline.analysis.timeline import Timeline
 from wattline.analysis.timeline.shared_logs import without_unmatched_logs
 from wattline.reports.report import Report, plain
 from wattline.reports.sweep import OF_WORK, SCORES, TOTALS, Sweep, SweepRun
+from wattline.reports.verdict import guess_remark
 
 NOT_FIGURES = ["status", "clock_estimated", "target_reached", "target_uncertainty_j"]
 MIN_RUNS = 2
@@ -66,6 +67,7 @@ def compare(
     result = {
         "baseline": baseline,
         **sweep.ranked_by(),
+        "remark": guess_remark(sweep),
         "target": target,
         "metrics": list(sweep.rankings),
         "runs": [{**table.loc[it], "change": dict(change.loc[it])} for it in table.index],

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-import pandas as pd
-
 from wattline.analysis.job.status import RunStatus
 from wattline.analysis.kinds import KINDS
 from wattline.analysis.metrics.names import spelled
@@ -20,7 +18,6 @@ from wattline.analysis.units import (
 from wattline.reports.report import Report
 from wattline.reports.sweep import SCORES, TOTALS
 from wattline.reports.terminal import Terminal
-from wattline.reports.verdict import guess_remark
 
 Writer = Callable[[float | None], str]
 
@@ -50,8 +47,8 @@ def _figures(result: Report) -> list[tuple[str, str, Writer]]:
         ]
     metric = spelled(result["metric"] or "")
     goal = f"{metric} {format_value(result['target'])}"
-    runs = pd.DataFrame(result["runs"], dtype=object)
-    remarks = guess_remark(runs) + " (percent as fractions)" * bool(runs["best_from_percent"].any())
+    converted = any(run["best_from_percent"] for run in result["runs"])
+    remarks = result["remark"] + " (percent as fractions)" * converted
     return [
         *figures,
         ("Mean power", "mean_power_w", format_power),

@@ -35,7 +35,7 @@ def statement_table(sweep: Sweep, tariff: Tariff, with_best: bool = True) -> Tex
     if with_best and sweep.ranking and sweep.ranked and len(sweep.groups) > 1:
         best, noun = sweep.ranked[0], "group" if sweep.grouped else "run"
         own = columns[f"Best {noun}"] = _figures(Total(best.runs, tariff), total, tariff)
-        metric = sweep.ranking.label + guess_remark(sweep.table.loc[list(sweep.read)])
+        metric = sweep.ranking.label + guess_remark(sweep)
         used = _hours_and_energy(own, "Measured" if "Measured energy" in own else "GPU")
         sentences.append(f"The {noun} with the best {metric}, {best.label}, took {used}.")
     sentences += [*_method(total), *_not_measured(total, tariff)]

@@ -36,6 +36,7 @@ SCORES = ("best", "test")
 TOTALS = ("energy_j", "duration_s")  # attributes of a Summary, which add up over a job's attempts
 OF_WORK = ("throughput", "unit_energy_j")
 FIGURES = (*SCORES, *TOTALS, *OF_WORK)
+MEANS = [f"{figure}_{part}" for figure in FIGURES for part in Spread._fields]
 SUMMARY_MARKS = ("simulated", "duration_estimated", "energy_partial", "job_guessed", "unchecked")
 MARKS = (*SUMMARY_MARKS, "split_guessed", "work_guessed")  # a group has each that any run has
 UNITS = ("sample", "token", "step")
@@ -118,7 +119,7 @@ class RunGroup:
     label: str
     settings: Settings  # those that set it apart from the other groups
     runs: list[SweepRun]
-    means: Report = field(default_factory=dict)  # its row of `Sweep.average`
+    means: Report = field(default_factory=dict)  # its row of `Sweep.average`, by figure
 
     @cached_property
     def counted(self) -> list[SweepRun]:
@@ -126,7 +127,8 @@ class RunGroup:
 
     def spread(self, figure: str) -> Spread:
         """Return a figure's mean over the runs that count."""
-        return Spread(*(self.means[f"{figure}_{part}"] for part in Spread._fields))
+        mean, sd, count = self.means[figure]
+        return Spread(plain(mean), plain(sd), int(count))
 
     def shown(self, figure: str) -> Spread:
         """Return the mean, or a lone run's own figure, even if that run is left out."""
@@ -176,8 +178,11 @@ class Sweep:
         # Its type is object, so that a whole number stays whole beside a missing one.
         columns = list(SweepRun.of(NamedSummary("", None)).record())
         self.table = pd.DataFrame([it.record() for it in self.runs], self.runs, columns, object)
-        self.known = [name for name in FIGURES if self.table[name].notna().any()]
         figures = self.table[list(FIGURES)].astype(float)
+        self.known = list(figures.dropna(axis=1, how="all").columns)
+        marks = self.table.loc[list(self.read)][[*MARKS, "best_from_percent"]].astype(bool)
+        marks["split_guessed"] &= ~marks["unchecked"]  # that says more
+        self.marked = marks.sum().to_dict()  # how many runs have each mark
         excluded = [[it.left_out or it.lacks_part_of(f) for f in FIGURES] for it in self.runs]
         self._counted = figures.mask(np.array(excluded, bool).reshape(figures.shape))
         self.regroup(group_by)
@@ -193,12 +198,14 @@ class Sweep:
             self.groups = [RunGroup(run.name, run.settings, [run]) for run in self.runs]
         self.grouped = len(self.groups) < len(self.runs)
         self.means = self.average(self.groups)
-        shortfall = self.means["best_mean"] * -(self.ranking.direction if self.ranking else 0)
-        order = self.means[["energy_j_mean"]].assign(score=shortfall).dropna(subset="score")
-        self.ranked: list[RunGroup] = list(order.sort_values("score", kind="stable").index)
-        energy_j = order.sort_values(["score", "energy_j_mean"])["energy_j_mean"].dropna()
+        better = self.ranking.direction if self.ranking else 0
+        score, energy_j = (self.means[f"{it}_mean"].to_numpy() for it in ("best", "energy_j"))
+        order = np.lexsort([energy_j, -better * score])
+        order = order[np.isfinite(score[order])]
+        self.ranked = [self.groups[it] for it in order]
         # The groups that no other beats in both mean score and energy, the cheapest first.
-        self.best_tradeoffs: list[RunGroup] = list(energy_j.cummin().drop_duplicates().index[::-1])
+        least_j = np.fmin.accumulate([np.inf, *energy_j[order]])
+        self.best_tradeoffs = [self.groups[it] for it in order[least_j[1:] < least_j[:-1]][::-1]]
 
     def average(self, groups: Sequence[RunGroup]) -> pd.DataFrame:
         """Return a row for each group, with such columns as `best_mean`, `best_sd` and `best_n`.
@@ -207,11 +214,10 @@ class Sweep:
         """
         numbers = np.repeat(range(len(groups)), [len(group.runs) for group in groups])
         figures = self._counted.loc[[run for it in groups for run in it.runs]].groupby(numbers)
-        parts = {"mean": figures.mean(), "sd": figures.std(), "n": figures.count()}
-        means = pd.concat([it.add_suffix(f"_{name}") for name, it in parts.items()], axis=1)
-        for group, row in zip(groups, means.to_dict("records"), strict=True):
-            group.means = plain(row)
-        return means.set_axis(np.array(groups, object))
+        parts = np.dstack([figures.mean(), figures.std(), figures.count()])
+        for group, spreads in zip(groups, parts.tolist(), strict=True):
+            group.means = dict(zip(FIGURES, spreads, strict=True))
+        return pd.DataFrame(parts.reshape(-1, len(MEANS)), np.array(groups, object), MEANS)
 
     def ranked_by(self) -> dict[str, Any]:
         """Return the metric that ranks the runs, as JSON has it."""

@@ -199,8 +199,8 @@ def groups_frame(sweep: Sweep, groups: Sequence[RunGroup]) -> pd.DataFrame:
     """Return a row for each group, with each figure's mean, standard deviation and count."""
     sizes = [(group.label, len(group.runs), len(group.counted)) for group in groups]
     names = pd.DataFrame(sizes, columns=["name", "runs", "averaged"], dtype=object)
-    columns = [f"{figure}_{part}" for figure in FIGURES for part in ("mean", "sd", "n")]
-    means = sweep.means.loc[list(groups)][columns].reset_index(drop=True).assign(**_units(sweep))
+    means = sweep.means.loc[list(groups)].astype({f"{figure}_n": int for figure in FIGURES})
+    means = means.reset_index(drop=True).assign(**_units(sweep))
     marks = sweep.table.loc[[run for group in groups for run in group.runs]][list(MARKS)]
     marks = marks.groupby(names.index.repeat(names["runs"])).any()
     return names.join([_settings_frame(groups, sweep.group_by or sweep.keys), means, marks])

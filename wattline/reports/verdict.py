@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-import pandas as pd
-
 from wattline.analysis.metrics.names import spelled
 from wattline.analysis.scores.spread import Spread
 from wattline.analysis.units import (
@@ -117,7 +115,7 @@ def sweep_verdict(sweep: Sweep) -> Verdict:
     """Say which group scores best, by how much, and which is nearly as good on less energy."""
     if sweep.ranking is None:
         return [NO_SCORE]
-    metric = sweep.ranking.label + guess_remark(sweep.table.loc[list(sweep.read)])
+    metric = sweep.ranking.label + guess_remark(sweep)
     if not sweep.ranked:
         return [f"No run with {metric} has finished, so there is no verdict."]
     top, *others = sweep.ranked
@@ -202,21 +200,19 @@ def sweep_notes(sweep: Sweep) -> list[str]:
         more = f" and {len(ignored) - 4} more" if len(ignored) > 4 else ""
         over = f", over runs that differ in {', '.join(ignored[:4])}{more}" if ignored else ""
         notes.append(f"Figures are mean ± sample standard deviation{over}.")
-    table, key = sweep.table, sweep.ranking and sweep.ranking.key
-    counts = table[[mark for mark in MARK_NOTES if mark in table]].sum()
-    counts["split_guessed"] = (table["split_guessed"] > table["unchecked"]).sum()
-    counts["unranked"] = sum(
-        run.figures["best"] is None and key in it.scores for run, it in sweep.read.items()
-    )
+    key = sweep.ranking and sweep.ranking.key
+    unranked = (key in it.scores for run, it in sweep.read.items() if run.figures["best"] is None)
+    counts = sweep.marked | {"unranked": sum(unranked)}
     found = {text: counts[mark] for mark, text in MARK_NOTES.items()}
     return notes + [f"{text}: {counted(n, 'run')}." for text, n in found.items() if n]
 
 
-def guess_remark(runs: pd.DataFrame) -> str:
+def guess_remark(sweep: Sweep) -> str:
     """Say in how many runs the reading, or else the score's split, is a guess."""
     for key, words in (("unchecked", "reading unchecked"), ("split_guessed", "split guessed")):
-        if count := runs[key].sum():
-            return f" ({words}{f' in {count} of {len(runs)} runs' * (count < len(runs))})"
+        if count := sweep.marked[key]:
+            share = f" in {count} of {len(sweep.read)} runs" * (count < len(sweep.read))
+            return f" ({words}{share})"
     return ""
 
 
@@ -225,7 +221,7 @@ def target_verdict(result: Report) -> Verdict:
     if result["target"] is None:
         return [NO_SCORE]
     goal = f"{result['split']} {spelled(result['metric'])} {format_value(result['target'])}"
-    goal += guess_remark(pd.DataFrame(result["runs"], dtype=object))
+    goal += result["remark"]
     reached = [run for run in result["runs"] if run["target_reached"]]
     if not reached:
         return [f"No run reached {goal}."]
