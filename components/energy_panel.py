@@ -1,7 +1,5 @@
 """Time and energy by phase, beside the chart. It is redrawn with the tiles, after the chart."""
 
-from math import isclose
-
 from dash import Dash, html
 
 from wattline.analysis.energy.sensor import GAIN_NOTE, Correction
@@ -20,8 +18,6 @@ from wattline.components.run_in_view import RunInView, panel
 from wattline.components.tiles import tiles
 from wattline.components.widgets import Node, badge, button, hint, swatch, table
 from wattline.data_loaders.tables import HOST_PARTS
-
-SAME_ENERGY_SHARE = 0.005
 
 
 def energy_panel(shown: RunInView) -> list[Node]:
@@ -121,11 +117,14 @@ def _host_by_kind(timeline: Timeline, span: tuple[float, float]) -> list[Node]:
 
 
 def _corrects(shown: RunInView) -> bool:
-    """Whether the corrected figures differ from those as read. With no lag they seldom do."""
-    read, corrected = shown.timeline.by_kind(), shown.corrected(shown.timeline.span) or {}
+    """Whether corrected figures add anything: a lag was found, or they differ beyond doubt."""
+    found, read = shown.correction, shown.timeline.by_kind()
+    if isinstance(found, Correction) and (found.window_s or found.delay_s):
+        return True
+    corrected = (shown.corrected(shown.timeline.span) or {}).items()
     return any(
-        not isclose(it.energy_j or 0, read[kind].energy_j or 0, rel_tol=SAME_ENERGY_SHARE)
-        for kind, it in corrected.items()
+        abs((it.energy_j or 0) - (read[kind].energy_j or 0)) > it.uncertainty_j
+        for kind, it in corrected
     )
 
 
@@ -135,7 +134,7 @@ def _method_hint(shown: RunInView) -> Node:
     method = button("Method", "link", data_open="help", data_section="method")
     if isinstance(correction, Correction):
         if not _corrects(shown):
-            return hint(_lag_sentence(correction), "Correcting would change nothing. ", method)
+            return hint("This sensor shows no lag, so its readings need no correction. ", method)
         whole = shown.corrected(timeline.span) or {}
         margin = format_energy(max((each.uncertainty_j for each in whole.values()), default=None))
         basis = " from the log's instantaneous readings" if correction.averaging_s else ""

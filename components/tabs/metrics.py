@@ -15,6 +15,7 @@ from wattline.columns.column import Floats
 from wattline.columns.curve import Curve, Point
 from wattline.components.chart.rows import (
     GPU_ROWS,
+    HOST_ROW,
     metric_label,
     metric_title,
     row_of,
@@ -41,8 +42,9 @@ def metrics_tab(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
             makers += [
                 partial(_readings, shown, gpu, row) for gpu in timeline.gpus if gpu.curves(row)
             ]
-        else:
+        elif row in by_row:
             makers += [partial(_metric, shown, metric, by_row[row]) for metric in by_row[row]]
+    makers += [partial(_readings, shown, it, "power_w", HOST_ROW) for it in timeline.host.devices]
     page, pager = paged(makers, shown.query, page_rows)
     actions = [html.Span("Actions", className="unseen")] * shown.editable
     header = [*HEADER, *actions]
@@ -51,7 +53,7 @@ def metrics_tab(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
     return [listing, pager]
 
 
-def _readings(shown: RunInView, gpu: Gpu, quantity: str) -> list[Node]:
+def _readings(shown: RunInView, gpu: Gpu, quantity: str, row: str = "") -> list[Node]:
     title, unit = GPU_ROWS[quantity]
     write = WRITERS.get(quantity, lambda value: f"{format_value(value)} {unit}".replace(" %", "%"))
     curves = sorted(gpu.curves(quantity), key=lambda curve: curve.span)
@@ -60,7 +62,7 @@ def _readings(shown: RunInView, gpu: Gpu, quantity: str) -> list[Node]:
     return [
         title,
         gpu.label.replace("GPU ", "GPU\N{NO-BREAK SPACE}"),
-        *_figures(shown, quantity, curves, write, lambda p: shown.moment(p.at), span),
+        *_figures(shown, row or quantity, curves, write, lambda p: shown.moment(p.at), span),
     ]
 
 

@@ -15,6 +15,8 @@ FIGURE_IDS = {
     "best": "best",
     "test": "test",
     "energy": "energy_j",
+    "cpu": "cpu_energy_j",
+    "ram": "ram_energy_j",
     "duration": "duration_s",
     "throughput": "throughput",
     "unit_energy": "unit_energy_j",
@@ -53,7 +55,8 @@ class TableColumns:
     def shown(self) -> list[str]:
         query = self._workspace.query
         if self._workspace.plain:
-            return [*self._default_labels(), *PLAIN]
+            host = [it for it in ("cpu", "ram") if FIGURE_IDS[it] in self._sweep.known]
+            return [*self._default_labels(), *PLAIN[:3], *host, *PLAIN[3:]]
         chosen = query.texts("col") if query.has("col") else self._default()
         ids = [name for name in self.titles if name in chosen]
         return sorted(ids, key=lambda name: (name != "status", not name.startswith(SETTING)))

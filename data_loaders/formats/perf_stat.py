@@ -70,7 +70,7 @@ class PerfStatParser(MeansParser):
         return super().finish(b"%b\n%b" % (tail, _STARTED.encode()), line)
 
     def read(self, lines: list[str], first_line: int) -> None:
-        for text in (line[:_LONGEST_LINE] for line in lines):
+        for text in (it[:_LONGEST_LINE] for line in lines for it in line.split("\r")):
             text = _JSON_KEYS.sub("", text).replace("cpu  ", "CPU") if text[:1] == "{" else text
             if text.startswith(_STARTED):
                 self._end_span()

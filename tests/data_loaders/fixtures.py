@@ -329,11 +329,28 @@ def nvitop(count):
     )
 
 
+def perf_intervals(count):
+    return lines(
+        *(
+            f"{n + 1:6}.000000000 S{socket} 1 {40 + n % 7:10}.25 Joules power/energy-{event}/"
+            for n in range(count)
+            for socket in (0, 1)
+            for event in ("pkg", "ram")
+        )
+    )
+
+
+def rapl_counters(count):
+    rows = (f"{at(n)},{n * 50_000_000 % 2**32},{5 + n % 3}.5" for n in range(count))
+    return lines("time,package_energy_uj,dram_power_w", *rows)
+
+
 EVERY = [
     marker_csv, shared_markers, phase_per_row, smi_csv, smi_bare, recording, european, long_form,
     rocm_smi, lightning_csv, json_lines, wandb_events, trainer_state, dmon, dcgmi_dmon, smi_tables,
     smi_report, tegrastats, labelled, boxes, tfevents, monitor_blocks, rocm_table, rocm_json,
-    amd_monitor, gpustat, gpustat_json, smi_xml, carbontracker, nvitop,
+    amd_monitor, gpustat, gpustat_json, smi_xml, carbontracker, nvitop, perf_intervals,
+    rapl_counters,
 ]  # fmt: skip
 
 

@@ -33,6 +33,7 @@ class Loaded:
     metrics: pd.DataFrame
     facts: list[Fact]
     parsed: ParsedTables
+    host_samples: pd.DataFrame
 
     def column(self, column):
         """By series, as "split per name"."""
@@ -112,9 +113,12 @@ def _read(data, cuts, context, finish):
     ]:
         intervals = pd.DataFrame(sorted(inferred, key=lambda it: it[1]), columns=INTERVAL_COLUMNS)
     facts = sorted(parsed.facts + parsed.events, key=lambda fact: fact.line)
-    return Loaded(
-        parsed.info, _joined(found, "samples"), intervals, points_of(parsed), facts, parsed
-    )
+    samples, host = _joined(found, "samples"), _joined(found, "host_samples")
+    if len(host):  # each piece has one part's rows after another's
+        host = host.sort_values(
+            list(host.filter(["host", "gpu"])), kind="stable", ignore_index=True
+        )
+    return Loaded(parsed.info, samples, intervals, points_of(parsed), facts, parsed, host)
 
 
 def points_of(parsed):
@@ -143,7 +147,7 @@ def _joined(found, table):
 
 def assert_same(got, wanted, *, but_lines=False):
     """The same rows and, unless the two files differ in their lines, the same notes."""
-    for table in ("samples", "intervals", "metrics"):
+    for table in ("samples", "host_samples", "intervals", "metrics"):
         left, right = getattr(got, table), getattr(wanted, table)
         if but_lines:
             left, right = (frame.drop(columns="line", errors="ignore") for frame in (left, right))

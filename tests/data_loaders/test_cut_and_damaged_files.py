@@ -90,7 +90,7 @@ def test_any_choice_of_columns_gives_rows_or_a_message(fixture, picks):
     assert (
         (choices and isinstance(found, str))
         or found.spans()
-        or len(found.samples) + len(found.metrics)
+        or len(found.samples) + len(found.host_samples) + len(found.metrics)
     )
 
 

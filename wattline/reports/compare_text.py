@@ -16,7 +16,7 @@ from wattline.analysis.units import (
     format_value,
 )
 from wattline.reports.report import Report
-from wattline.reports.sweep import SCORES, TOTALS
+from wattline.reports.sweep import HOST_TOTALS, SCORES, TOTALS
 from wattline.reports.terminal import Terminal
 
 Writer = Callable[[float | None], str]
@@ -39,6 +39,8 @@ def _figures(result: Report) -> list[tuple[str, str, Writer]]:
         ("Resumed at step or epoch", "resumed_from", format_count),
         ("Duration", "duration_s", format_duration),
         ("GPU energy", "energy_j", format_energy),
+        ("CPU energy", "cpu_energy_j", format_energy),
+        ("RAM energy", "ram_energy_j", format_energy),
     ]
     for kind in KINDS:
         figures += [
@@ -70,6 +72,8 @@ def _cell(run: Report, key: str, write: Writer, is_baseline: bool) -> tuple[str,
         return "not reached", ""
     value, change = write(run[key]), run["change"].get(key)
     if key in ("duration_s", "target_seconds") and run[key] is not None and run["clock_estimated"]:
+        value = f"about {value}"
+    if key in HOST_TOTALS and run[key] is not None and run["host_estimated"]:
         value = f"about {value}"
     if key in TOTALS and run["resumed_from"] and run[key] is not None:
         return f"≥ {value}", ""

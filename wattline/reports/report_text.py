@@ -96,13 +96,13 @@ def _print_phases(out: Terminal, report: Report) -> None:
     phases = report["phases"]
     if any(phase["kind"] != "other" for phase in phases):
         out.table(*_kind_table(report))
+        if report["gpu"]:
+            out.say(_about_sensor(report), "dim")
         kinds = [(kind, it) for kind, it in report["kinds"].items() if "cpu_energy_j" in it]
         rows = [
             [kind, *(format_energy(it[f"{p}_energy_j"]) for p in HOST_PARTS)] for kind, it in kinds
         ]
         out.table(["The host, by phase", *HOST_PARTS.values()], rows)
-        if report["gpu"]:
-            out.say(_about_sensor(report), "dim")
     # Names such as `train` and `eval` would only repeat the table above.
     if len(phases) > len({phase["kind"] for phase in phases} - {"other"}):
         longest = sorted(phases, key=lambda phase: -(phase["seconds"] or 0))

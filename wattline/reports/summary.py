@@ -86,6 +86,7 @@ class Summary:
     cpu_energy_j: float | None = None
     ram_energy_j: float | None = None
     host_estimated: tuple[str, ...] = ()  # "cpu", "ram": those that their source only estimated
+    host_partial: bool = False  # they were not read for much of the job
     host_stretches: tuple[HostStretch, ...] = ()
     forecast: Forecast | None = None  # only of a job that is running
 
@@ -143,6 +144,7 @@ def summarize(timeline: Timeline) -> Summary:
         cpu_energy_j=host_j.get("cpu"),
         ram_energy_j=host_j.get("ram"),
         host_estimated=timeline.host.estimated,
+        host_partial=bool(timeline.host.short_logs),
         host_stretches=tuple(_host_stretches(timeline)),
     )
 

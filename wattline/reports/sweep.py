@@ -33,12 +33,15 @@ from wattline.reports.siblings import (
 from wattline.reports.summary import Summary
 
 SCORES = ("best", "test")
-TOTALS = ("energy_j", "duration_s")  # attributes of a Summary, which add up over a job's attempts
+HOST_TOTALS = ("cpu_energy_j", "ram_energy_j")
+# Attributes of a Summary, which add up over a job's attempts.
+TOTALS = ("energy_j", *HOST_TOTALS, "duration_s")
 OF_WORK = ("throughput", "unit_energy_j")
 FIGURES = (*SCORES, *TOTALS, *OF_WORK)
 MEANS = [f"{figure}_{part}" for figure in FIGURES for part in Spread._fields]
 SUMMARY_MARKS = ("simulated", "duration_estimated", "energy_partial", "job_guessed", "unchecked")
-MARKS = (*SUMMARY_MARKS, "split_guessed", "work_guessed")  # a group has each that any run has
+# A group has each of these that any of its runs has.
+MARKS = (*SUMMARY_MARKS, "host_estimated", "split_guessed", "work_guessed")
 UNITS = ("sample", "token", "step")
 MAX_LABEL_KEYS = 4
 
@@ -88,7 +91,10 @@ class SweepRun:
 
     def lacks_part_of(self, figure: str) -> bool:
         """Whether a figure covers only part of the training, so that it goes into no mean."""
-        unread = figure == "energy_j" and self.summary and self.summary.energy_partial
+        summary, of_host = self.summary, figure in HOST_TOTALS
+        unread = summary and (
+            summary.host_partial if of_host else figure == "energy_j" and summary.energy_partial
+        )
         return bool(unread or (self.resumed_from and figure in TOTALS))
 
     def record(self) -> Report:
@@ -105,6 +111,7 @@ class SweepRun:
             "left_out": self.left_out,
             "resumed_from": self.resumed_from,
             "resumes": self.resumes.name if self.resumes else None,
+            "host_estimated": bool(summary and summary.host_estimated),
             "work_guessed": self.work_guessed,
             "problem": self.problem,
             "split_guessed": self.split_guessed,

@@ -40,6 +40,8 @@ def figure_columns(sweep: Sweep) -> dict[str, FigureColumn]:
         "best": FigureColumn(best, format_figure),
         "test": FigureColumn("On the test set", format_figure),
         "energy_j": FigureColumn("GPU energy", units.format_watt_hours),
+        "cpu_energy_j": FigureColumn("CPU energy", units.format_watt_hours),
+        "ram_energy_j": FigureColumn("RAM energy", units.format_watt_hours),
         "duration_s": FigureColumn("Duration", units.format_duration),
         "throughput": FigureColumn(f"{sweep.rate_unit.title()}s/s", format_figure),
         "unit_energy_j": per_unit,
@@ -56,6 +58,7 @@ def figure_text(group: RunGroup, figure: str, column: FigureColumn) -> str:
         [
             "≥ " * all(run.lacks_part_of(figure) for run in runs),
             "about " * (figure == "duration_s" and any(it.duration_estimated for it in summaries)),
+            "about " * any(figure.partition("_")[0] in it.host_estimated for it in summaries),
             with_spread(spread, column.write),
             f" (of {spread.n})" * (spread.n < len(runs)),
             " †" * (figure == "energy_j" and any(it.job_guessed for it in summaries)),

@@ -254,3 +254,18 @@ def test_a_later_header_without_power_is_pointed_out(tmp_path):
     rows = [f"{at(n)},100,900" for n in range(60)], [f"{at(n)},900" for n in range(60, 64)]
     text = lines("time,power_w,memory_mib", *rows[0], "time,memory_mib", *rows[1])
     assert "has no power column" in read(tmp_path, gpu=text).report["warnings"][0]
+
+
+def test_a_long_log_of_the_host_on_another_clock_is_not_charged_to_the_job(tmp_path):
+    host = lines("time_s,cpu_power_w", *(f"{n},50" for n in range(900)))
+    report = read(tmp_path, gpu=GPU, host=host).report
+    assert report["host"] is None
+    assert "only once it is aligned" in report["warnings"][-1]
+
+
+def test_perfs_intervals_are_placed_by_the_time_that_it_started(tmp_path):
+    rows = (
+        f"{10 * n}.000000000,{100 * n}.00,Joules,power/energy-pkg/,1,100.00,," for n in (1, 2, 3)
+    )
+    run = read(tmp_path, gpu=GPU, perf=lines(f"# started on {at(-10).ctime()}", "", *rows))
+    assert energies(run) == (500, None)

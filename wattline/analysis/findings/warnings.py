@@ -237,6 +237,8 @@ def _ran_other_processes(gpu: Gpu, timeline: Timeline) -> bool:
 
 def _about_host(timeline: Timeline) -> Iterator[str]:
     """Warn where the CPU's and RAM's energy covers other jobs too, or not all of this one."""
+    for name in timeline.host.unaligned:
+        yield f"{name} outlasts the job, so the host's energy counts only once it is aligned."
     if not (host := timeline.host):
         return
     hosts = {device.host for device in host.devices}
@@ -246,11 +248,6 @@ def _about_host(timeline: Timeline) -> Iterator[str]:
     stated = any(part == "cpu" for it in timeline.sources for _, part in it.parsed.shared_gpus)
     if busy or stated or any(_about_sharing(timeline)):
         yield "Other jobs shared this host. Its CPU and RAM energy includes what they used."
-    duration_s = timeline.duration_s or 0
-    for device in host.devices:
-        read_s = host.seconds_read(device)
-        if read_s < MIN_COVERAGE * duration_s - 2 * min(device.interval_s, MIN_DROPOUT_S) - 1:
-            yield (
-                f"{device.placement.source.name} has the host's energy for only "
-                f"{format_duration(read_s)} of the job's {format_duration(duration_s)}."
-            )
+    for name, read_s in host.short_logs.items():
+        times = f"{format_duration(read_s)} of the job's {format_duration(timeline.duration_s)}"
+        yield f"{name} has the host's energy for only {times}."

@@ -36,7 +36,8 @@ class Host:
         duration_s: float | None,
     ) -> None:
         self.devices: list[Gpu] = []
-        self._span = span
+        self.unaligned: list[str] = []  # the names of the longer files
+        self._span, self._duration_s = span, duration_s or 0.0
         # For each GPUs' total, whether another tracker on its host counted the same.
         self._repeated = {
             (gpu.placement.source, gpu.index): bool(gpu.repeats and gpu.repeats.totals_only)
@@ -53,6 +54,7 @@ class Host:
                 )
                 fits = MIN_COVERAGE * (end_s - start_s) <= (duration_s or np.inf) + SPARE_S
                 if not (fits or source.parsed.info.host.is_total):
+                    self.unaligned.append(source.name)
                     continue
                 placement = Placement(source, "stretch", scale_onto(start_s, end_s, span))
             for (host, index), readings in parts.items():
@@ -100,11 +102,17 @@ class Host:
             if np.diff(meter.covered_s(edges))[::2].any()
         }
 
-    def seconds_read(self, device: Gpu) -> float:
-        """For how much of the job this part of some host was read."""
-        if device.placement.loose:
-            return float(np.ptp(device.curves("power_w")[0].keys))
-        return float(np.diff(self.meters[device.index[:3]].covered_s(np.array(self._span)))[0])
+    @property
+    def short_logs(self) -> dict[str, float]:
+        """The files whose readings miss much of the job, each with the seconds that they cover."""
+        short = {}
+        for device in self.devices:
+            read_s = np.diff(self.meters[device.index[:3]].covered_s(np.array(self._span)))[0]
+            if device.placement.loose:
+                read_s = np.ptp(device.curves("power_w")[0].keys)
+            if read_s < MIN_COVERAGE * self._duration_s - min(2 * device.interval_s + 1, SPARE_S):
+                short[device.placement.source.name] = float(read_s)
+        return short
 
     def _add(self, new: Gpu) -> None:
         """Add a device, unless it is one that is already read. Then its log may fill the gaps."""

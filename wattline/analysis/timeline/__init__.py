@@ -266,8 +266,10 @@ class Timeline:
     @cached_property
     def host(self) -> Host:
         """The CPUs and the RAM of the job's hosts. It is false if no file has their readings."""
-        tied = self.groups[0].placements if self.groups else []
-        return Host(self.sources, tied, self.all_gpus, self.span, self.waits, self.duration_s)
+        tied, span = (
+            (self.groups[0].placements, self.groups[0].span) if self.groups else ([], (0, 0))
+        )
+        return Host(self.sources, tied, self.all_gpus, span, self.waits, self.duration_s)
 
     def host_by_kind(self, start: float, end: float) -> dict[Kind, HostEnergy]:
         """The CPU's and RAM's energy in train, eval and other. Empty if no clock ties them."""
