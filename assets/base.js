@@ -22,7 +22,8 @@ window.wattline = {
   },
 
   // Shows an error, in the open dialog if there is one. Without text, it clears the error.
-  showError(text = "") {
+  // That a change was not saved stays in view until the user goes on: see `notSaved`.
+  showError(text = wattline.unsaved ?? "") {
     document.querySelectorAll(".complaint").forEach((old) => old.remove());
     const dialog = document.querySelector("dialog[open]");
     document.getElementById("trouble").textContent = dialog ? "" : text;
@@ -31,6 +32,15 @@ window.wattline = {
       line.className = "complaint";
       dialog.append(line);
     }
+  },
+
+  // Says why a change was not saved, and has the controls that save themselves show what is stored.
+  notSaved(why) {
+    for (const form of document.querySelectorAll(".sending")) {
+      form.classList.remove("sending");
+      if (form.querySelector("[data-submit]")) form.reset();
+    }
+    wattline.showError((wattline.unsaved = why));
   },
 
   // Says why the server refused a request, in words for a person at a page.
@@ -62,12 +72,11 @@ window.wattline = {
     if (callback.clientside_function || !(error || wattline.failing)) return;
     wattline.failing = Boolean(error);
     if (!error) return wattline.showError();
-    for (const waiting of document.querySelectorAll(".busy, .sending")) {
-      waiting.classList.remove("busy", "sending");
-    }
-    if (!error.status) return wattline.showError("The connection to the server is lost. Try again in a moment.");
-    const answer = error.bodyUsed ? {} : await error.clone().json().catch(() => ({}));
-    wattline.showError(wattline.refusal(error.status, answer));
+    document.querySelector(".busy")?.classList.remove("busy");
+    const answer = error.status && !error.bodyUsed ? await error.clone().json().catch(() => ({})) : {};
+    const why = error.status ? wattline.refusal(error.status, answer) : "The connection to the server is lost. Try again in a moment.";
+    if (callback.output.includes("outcome.data")) wattline.notSaved(`Your change was not saved. ${why}`);
+    else wattline.showError(wattline.unsaved || why);
   },
 
   sleep: (ms) => new Promise((resolve) => setTimeout(resolve, ms)),

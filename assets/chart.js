@@ -29,47 +29,58 @@
     const [start, end] = meta.range;
     const [left, right] = meta.margins;
     const width = plot().layout.width - left - right;
-    const toPx = (x) => left + ((x - start) / (end - start)) * width;
-    const toX = (px) => start + Math.min(Math.max((px - left) / width, 0), 1) * (end - start);
+    // On a logarithmic axis it is the warped values that are evenly spaced.
+    const [warp, unwarp] = meta.log ? [Math.log10, (power) => 10 ** power] : [Number, Number];
+    const share = (x) => (warp(x) - warp(start)) / (warp(end) - warp(start));
+    const toPx = (x) => left + share(x) * width;
+    const toX = (px) => unwarp(warp(start) + Math.min(Math.max((px - left) / width, 0), 1) * (warp(end) - warp(start)));
     // Returns another axis' value at x. Each group of unaligned files has its own times and steps.
     const along = (kind, x, group = 0) => {
       if (!meta.along?.[group][kind]) return undefined;
       const values = wattline.unpack(meta.along[group][kind]);
-      const place = ((x - start) / (end - start)) * (values.length - 1);
+      const place = share(x) * (values.length - 1);
       const at = Math.min(Math.max(Math.floor(place), 0), values.length - 2);
       return values[at] + (values[at + 1] - values[at]) * (place - at);
     };
     const { data, layout } = plot();
-    return { meta, data, layout, area: area(), start, end, left, width, toPx, toX, along };
+    return { meta, data, layout, area: area(), start, end, left, width, toPx, toX, along, warp, unwarp };
   };
 
-  function rounded(start, end) {
-    const digits = Math.min(Math.max(4 - Math.floor(Math.log10(end - start)), 0), 12);
+  // The address has energy in Wh, whatever the page's unit.
+  const perAddressed = (axis) => (axis === "energy" && wattline.unit === "J" ? 3600 : 1);
+
+  // Returns a range of an axis as the address has it.
+  function rounded(range, axis = wattline.chart().meta.axis) {
+    const [start, end] = range.map((x) => x / perAddressed(axis));
+    const finest = params().has("logx") && start > 0 ? Math.min(start, end - start) : end - start;
+    const digits = Math.min(Math.max(4 - Math.floor(Math.log10(finest)), 0), 12);
     return { from: +start.toFixed(digits), to: +end.toFixed(digits) };
   }
 
-  // Returns the changes to the address that show a range.
+  // Returns the changes to the address that show a range, whose ends are warped.
   function viewOf(start, end) {
-    const [first, last] = wattline.chart().meta.span;
-    const length = Math.max(end - start, 1e-5);
+    const { meta, warp, unwarp } = wattline.chart();
+    const [first, last] = meta.span.map(warp);
+    const length = Math.max(end - start, meta.log ? 1e-9 : 1e-5);
     if (length >= last - first) {
       // With no range the chart shows the job, which may be only a part of the logs.
-      const [jobStart, jobEnd] = wattline.chart().meta.job;
-      const range = jobStart > first || jobEnd < last ? rounded(first, last) : {};
+      const range = meta.job[0] > meta.span[0] || meta.job[1] < meta.span[1] ? rounded(meta.span) : {};
       return { from: null, to: null, last: null, ...range };
     }
     start = Math.min(Math.max(start, first), last - length);
-    return rounded(start, start + length);
+    return rounded([start, start + length].map(unwarp));
   }
 
-  // Returns the range last asked for, so that quick key presses add up before the server draws.
+  // Returns the warped range last asked for, so that quick key presses add up before the server draws.
   function requestedRange() {
-    const { start, end } = wattline.chart();
-    return params().has("from") ? [+params().get("from"), +params().get("to")] : [start, end];
+    const { meta, warp } = wattline.chart();
+    const asked = ["from", "to"].map((name) => warp((params().get(name) ?? NaN) * perAddressed(meta.axis)));
+    return asked.every(Number.isFinite) ? asked : meta.range.map(warp);
   }
 
-  wattline.zoom = (factor, around) => {
+  wattline.zoom = (factor, x) => {
     const [start, end] = requestedRange();
+    let around = wattline.chart().warp(x);
     if (!(around >= start && around <= end)) around = (start + end) / 2;
     setView(viewOf(around - (around - start) * factor, around + (end - around) * factor));
   };
@@ -81,13 +92,18 @@
   wattline.rangeAlong = (kind) => {
     const chart = wattline.chart();
     const [start, end] = [chart?.along(kind, chart.start), chart?.along(kind, chart.end)];
-    return params().has("from") && start < end ? rounded(start, end) : { from: null, to: null };
+    return params().has("from") && start < end ? rounded([start, end], kind) : { from: null, to: null };
   };
-  commands.reset = () => setView({ from: null, to: null });
+  commands.reset = () => {
+    // "Show the whole log" also ticks every GPU, and they are no more the job's than its range is.
+    const whole = params().has("whole");
+    setView({ from: null, to: null, ...(whole && { whole: null, gpu: null }) });
+    if (whole) wattline.signal("outline"); // redraws the GPU menu
+  };
   commands.pause = () => {
     const chart = wattline.chart();
     if (params().has("from")) commands.reset();
-    else if (chart) setView(rounded(chart.start, chart.end));
+    else if (chart) setView(rounded(chart.meta.range));
   };
   // The server draws a picture anew for paper, whatever the page's theme and width.
   commands.picture = async ({ dataset: { format, api } }) => {
@@ -103,10 +119,10 @@
 
   // Returns the view that letting go at a pixel would choose, or null if that would be a click.
   function draggedView(toPx) {
-    const { toX, width } = wattline.chart();
+    const { toX, width, warp } = wattline.chart();
     const [{ px, x, pans }, other] = [drag, toX(toPx)];
     if (Math.abs(toPx - px) < MIN_DRAG_PX || other === x) return null;
-    return pans ? panned((px - toPx) / width) : viewOf(Math.min(x, other), Math.max(x, other));
+    return pans ? panned((px - toPx) / width) : viewOf(warp(Math.min(x, other)), warp(Math.max(x, other)));
   }
 
   on("pointerdown", ".chart", (element, event) => {

@@ -36,10 +36,12 @@
     return Math.min(Math.max(Math.ceil(-Math.log10(pixelSeconds || 1)), 0), 6);
   };
 
-  function place(chart, x, group) {
+  // Says where x is. Where several passes share x, `pass` is the point of the one that is shown.
+  function place(chart, x, group, pass) {
     const { meta, along } = chart;
     const at = (kind) => (kind === meta.axis ? x : along(kind, x, group));
-    const seconds = meta.axis === "clock" ? x : at("elapsed");
+    let seconds = meta.axis === "clock" ? x : at("elapsed");
+    if (pass && seconds !== undefined) seconds = pass.moment;
     const parts = [];
     if (seconds !== undefined) {
       const decimals = decimalsFor(chart, group);
@@ -54,11 +56,11 @@
       }
     }
     if (at("sample") !== undefined) parts.push(`sample ${number(Math.round(at("sample")))}`);
-    if (at("step") !== undefined) {
-      const step = meta.stepName === "epoch" ? +at("step").toFixed(1) : Math.round(at("step"));
-      parts.push(`${meta.stepName} ${number(step)}`);
-    }
-    if (meta.axis === "energy") parts.push(wattline.unit === "J" ? `${number(x * 3600)} J` : `${number(x)} Wh`);
+    const step = pass && meta.axis !== "step" ? pass.step : at("step");
+    if (step !== undefined)
+      parts.push(`${meta.stepName} ${number(meta.stepName === "epoch" ? +step.toFixed(1) : Math.round(step))}`);
+    if (meta.count && meta.axis !== "step") parts.push(`${meta.count} ${number(x)}`);
+    if (meta.axis === "energy") parts.push(`${number(x)} ${wattline.unit}`);
     return parts.join(" · ");
   }
 
@@ -95,28 +97,55 @@
     return onLine || near ? { index: best, y: ys[best] } : null;
   }
 
-  // Returns the point, with its label, of that line in a crowd which passes nearest to the pointer.
-  function nearestInCrowd(chart, row, line, x) {
+  // Returns the point at x of each part of a trace: a line of a crowd, or a pass over the axis.
+  const pointsOfParts = (chart, trace, parts, x, anywhere) =>
+    parts.flatMap(([label, end], at) => {
+      const point = nearest(chart, trace, x, anywhere, [parts[at - 1]?.[1], end]);
+      return point ? [{ ...point, label, isLast: at === parts.length - 1 }] : [];
+    });
+
+  // Returns the one of a row's points that is nearest to the pointer, if that is within the row.
+  function pointedAt(row, points) {
     const share = 1 - (pointer.y - row.top) / row.height;
-    if (share < 0 || share > 1) return null;
     const [low, high] = row.scale.range;
     const gap = ({ y }) => Math.abs((row.scale.type === "log" ? Math.log10(y) : y) - low - share * (high - low));
-    const points = line.parts.flatMap(([label, end], at) => {
-      const point = nearest(chart, chart.data[line.trace], x, false, [line.parts[at - 1]?.[1], end]);
-      return point ? [{ ...point, label }] : [];
-    });
-    return points.sort((a, b) => gap(a) - gap(b))[0];
+    return share < 0 || share > 1 ? null : points.toReversed().sort((a, b) => gap(a) - gap(b))[0];
   }
 
-  function lineValue(chart, row, line, x) {
-    const raw = chart.data[line.trace - (line.smoothed ? 1 : 0)];
+  const rawTrace = (chart, line) => chart.data[line.trace - (line.smoothed ? 1 : 0)];
+
+  // Where a training started again, several passes cover x. The tooltip shows one: that which the
+  // pointer is nearest to, or else the latest. This returns its point.
+  function chosenPass(chart, under, x) {
+    const passes = (row) =>
+      (row.lines ?? []).map((line) => rawTrace(chart, line)).flatMap((trace) =>
+        pointsOfParts(chart, trace, trace.meta?.passes ?? [], x, true).map((point) => {
+          const [moment, step] = [trace.meta.moments, trace.customdata].map((it) => unpack(it)[point.index]);
+          return { ...point, moment, step };
+        }),
+      );
+    const rows = chart.meta.rows.filter((row) => row.group === under.group);
+    return (under.scale && pointedAt(under, passes(under))) ?? rows.flatMap(passes).at(-1);
+  }
+
+  function pointOf(chart, trace, x, pass) {
+    const passes = trace.meta?.passes;
+    if (!passes) return nearest(chart, trace, x, trace.customdata);
+    const points = pointsOfParts(chart, trace, passes, x, true);
+    const isPass = (label) => label === pass?.label;
+    return passes.some(([label]) => isPass(label)) ? points.find(({ label }) => isPass(label)) : points.at(-1);
+  }
+
+  function lineValue(chart, row, line, x, pass) {
+    const raw = rawTrace(chart, line);
     const steps = raw.customdata;
-    const found = line.parts ? nearestInCrowd(chart, row, line, x) : nearest(chart, raw, x, steps);
+    const found = line.parts ? pointedAt(row, pointsOfParts(chart, raw, line.parts, x)) : pointOf(chart, raw, x, pass);
+    const label = line.parts ? found?.label : [line.label, found?.label].filter(Boolean).join(", ");
     const missing = line.missing.some((at) => Math.abs(chart.toPx(at) - chart.toPx(x)) <= 2);
     let [value, remark] = [missing ? "NaN" : "–", ""];
     if (found && !missing) {
       value = `${number(found.y, row.unit === "W" ? 5 : 4)}${row.unit === "%" ? "" : " "}${row.unit}`;
-      const smooth = line.smoothed && nearest(chart, chart.data[line.trace], x, true);
+      const smooth = line.smoothed && pointOf(chart, chart.data[line.trace], x, pass);
       const step = steps && `at ${line.stepName} ${number(unpack(steps)[found.index])}`;
       remark = [step, smooth && `smoothed ${number(smooth.y)}`].filter(Boolean).join(", ");
       const sd = line.sd && unpack(line.sd)[found.index];
@@ -125,15 +154,15 @@
     const key = element("span", "swatch");
     key.style.background = line.color;
     return [
-      element("span", "name", key, `${row.title} `, element("span", "muted", found?.label ?? line.label)),
+      element("span", "name", key, `${row.title} `, element("span", "muted", label ?? line.label)),
       element("b", "", value),
       element("span", "muted", remark),
     ];
   }
 
   // Returns the values of a row's lines at x. If none has one, its first line gets a dash.
-  function rowValues(chart, row, x) {
-    const all = row.lines.map((line) => lineValue(chart, row, line, x));
+  function rowValues(chart, row, x, pass) {
+    const all = row.lines.map((line) => lineValue(chart, row, line, x, pass));
     const present = all.filter(([, value]) => value.textContent !== "–");
     return (present.length ? present : all.slice(0, 1)).flat();
   }
@@ -192,16 +221,20 @@
     const under = meta.rows.find((row) => pointer.y <= row.top + row.height) ?? meta.rows.at(-1);
     const crowded =
       meta.rows.reduce((sum, row) => sum + (row.lines?.length ?? 1), 0) > 2 * MOST_LINES;
+    const pass = under && chosenPass(chart, under, x);
+    // The GPUs' readings and the phases are drawn for the last pass alone.
+    const isEarlier = meta.along && pass && !pass.isLast;
     const cells = meta.rows
+      .filter((row) => !isEarlier || row.lines?.some((line) => line.stepName))
       .filter((row) => !crowded || row === under || (row.lines?.length ?? 1) <= 2)
-      .flatMap((row) => (row.heat ? heatValue(chart, row, x) : rowValues(chart, row, x)));
+      .flatMap((row) => (row.heat ? heatValue(chart, row, x) : rowValues(chart, row, x, pass)));
     const marks = (meta.marks ?? [])
       .filter((mark) => toPx(mark.from) - NEAR_PX <= toPx(x) && toPx(x) <= toPx(mark.to) + NEAR_PX)
       .slice(0, 3)
       .map((mark) => element("div", "mark", element("b", "", `${mark.label}: `), mark.text));
     const parts = [
-      element("div", "when", place(chart, x, under?.group)),
-      phase(meta.phases?.[under?.phases], x),
+      element("div", "when", place(chart, x, under?.group, pass)),
+      !isEarlier && phase(meta.phases?.[under?.phases], x),
     ];
     tooltip.replaceChildren(...parts.filter(Boolean), element("div", "values", ...cells), ...marks);
     Object.assign(crosshair.style, { left: `${toPx(x)}px`, bottom: `${meta.margins[2]}px` });

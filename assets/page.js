@@ -4,6 +4,8 @@
   const root = document.documentElement;
   const systemDark = matchMedia("(prefers-color-scheme: dark)");
 
+  const clearError = () => showError((wattline.unsaved = ""));
+
   if (localStorage.theme) root.dataset.theme = localStorage.theme;
   wattline.isDark = () => (root.dataset.theme ? root.dataset.theme === "dark" : systemDark.matches);
   const themeChanged = () => document.dispatchEvent(new Event("wattline-theme"));
@@ -16,7 +18,7 @@
   wattline.openDialog = (id, button) => {
     const dialog = document.getElementById(id);
     if (!dialog || dialog.open) return;
-    showError();
+    clearError();
     openers[id]?.(dialog, button);
     dialog.showModal();
     const first = dialog.querySelector("input[type=text], input[type=number]");
@@ -27,7 +29,7 @@
   on("click", "[data-open]", (button) => wattline.openDialog(button.dataset.open, button));
   on("click", "[data-close]", (button) => button.closest("dialog").close());
   on("click", "[data-command]", (button) => commands[button.dataset.command](button));
-  on("click", "#trouble", () => showError());
+  on("click", "#trouble", clearError);
   on("click", "a[data-with-view]", (link) => {
     link.search = [location.search, link.dataset.withView].filter(Boolean).join("&");
   });
@@ -79,9 +81,8 @@
     if (form.classList.contains("sending")) return;
     const fields = { query: [location.search.slice(1)] };
     for (const [name, value] of new FormData(form)) (fields[name] ??= []).push(value);
-    showError();
+    clearError();
     form.classList.add("sending");
-    setTimeout(() => form.classList.remove("sending"), 30_000);
     signal("action", { name: form.dataset.action, fields, at: Math.random() });
   });
   on("change", "[data-submit]", (control) => {
@@ -99,8 +100,8 @@
   }
 
   dash_clientside.wattline.settle = (outcome) => {
+    if (outcome.error) return wattline.notSaved(outcome.error);
     document.querySelectorAll(".sending").forEach((form) => form.classList.remove("sending"));
-    if (outcome.error) return showError(outcome.error);
     if (outcome.question) return askFirst(outcome.question, outcome.about);
     if (outcome.go) return location.assign(outcome.go);
     if (outcome.copy !== null) offerLink(outcome.copy, "Read-only link");

@@ -1,7 +1,7 @@
 // The address bar holds the view. Controls and links change it, and callbacks follow it.
 {
   const { on, signal, commands } = wattline;
-  const CHART = ["x", "from", "to", "last", "row", "smooth", "log", "gpu", "sum"];
+  const CHART = ["x", "from", "to", "last", "row", "smooth", "log", "logx", "gpu", "sum"];
   const CONTROLS = CHART.filter((name) => name !== "from" && name !== "to");
   CHART.push("q", "metric", "group", "by"); // they choose the workspace's curves
   const LISTS = ["tab", "page", "q", "sort", "undo", "list", "gpu", "base", "metric", "target"];
@@ -71,6 +71,7 @@
 
   function markView() {
     document.body.classList.toggle("zoomed", params().has("from"));
+    document.body.classList.toggle("other-gpus", params().has("gpu"));
   }
 
   // Makes the controls agree with a view that a link has changed.
@@ -136,6 +137,7 @@
       wattline.countChoices();
     }
     if (control.name === "x") Object.assign(changes, wattline.rangeAlong(control.value));
+    if (control.name === "gpu") changes.whole = null;
     if (control.name === "last") Object.assign(changes, { from: null, to: null });
     if (control.name === "metric") changes.target = null;
     if (control.name === "group") changes.by = null;

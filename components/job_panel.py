@@ -14,7 +14,7 @@ from wattline.server.access import edit_run
 from wattline.store.errors import StoreError
 
 MAX_LISTED_TRAININGS = 50
-JOB_VIEW = {"from": None, "to": None, "last": None, "gpu": None}
+JOB_VIEW = {"from": None, "to": None, "last": None, "gpu": None, "whole": None}
 
 
 def job_banner(shown: RunInView) -> list[Node]:
@@ -30,7 +30,8 @@ def job_banner(shown: RunInView) -> list[Node]:
     first, last = timeline.extent
     gpus = [gpu.id for gpu in timeline.all_gpus if not gpu.repeats]
     more_gpus = len(gpus) > len(timeline.gpus)
-    everything = view_link(x="elapsed", from_=first, to=last, gpu=gpus if more_gpus else None)
+    ticked = {"gpu": gpus, "whole": 1} if more_gpus else {"gpu": None}
+    everything = view_link(x="elapsed", from_=first, to=last, **ticked)
     controls: list[Node] = [
         link("Show the whole log", everything)
         if more_gpus or timeline.span != (first, last)

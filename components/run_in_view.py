@@ -114,7 +114,12 @@ class RunInView:
 
     @property
     def scope(self) -> str:
-        """The name for all of the run: "the job" if the logs hold more than that."""
+        """The name for all of the run: "the job" if the logs hold more than that.
+
+        With GPUs ticked by hand, the figures are no longer the job's.
+        """
+        if self.view.gpus:
+            return "your selection"
         return "the job" if self.timeline.narrowed else "whole run"
 
     def summed(self, quantity: str) -> Curve | None:

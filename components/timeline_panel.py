@@ -14,6 +14,7 @@ from wattline.components.chart.palette import DARK, LIGHT
 from wattline.components.chart.phase_key import phase_key
 from wattline.components.chart.rows import row_titles, shown_rows
 from wattline.components.chart.run_figure import run_figure
+from wattline.components.chart.ticks import axis_label
 from wattline.components.chart.view import MAX_ROWS, View
 from wattline.components.following import figure_patch, with_lists
 from wattline.components.run_in_view import RunInView, panel
@@ -70,16 +71,16 @@ def screen_from(measured: Mapping[str, Any]) -> Screen:
 
 def axis_switch(kinds: list[str], current: str, step_name: str = "step") -> Node:
     """`step_name` is what the step axis counts: "step", "epoch" or "point"."""
-    labels = {kind: (step_name if kind == "step" else kind).capitalize() for kind in kinds}
-    radios = [choice("x", kind, label, kind == current, "radio") for kind, label in labels.items()]
+    radios = [choice("x", it, axis_label(it, step_name), it == current, "radio") for it in kinds]
     return html.Div(radios, className="switch", role="radiogroup", **attrs(aria_label="X axis"))
 
 
 def rows_menu(titles: Mapping[str, str], checked: list[str], view: View, scaled: bool) -> Node:
     label = ["Rows ", html.Span(**attrs(data_count="row"))]
     items = [checklist("row", titles, checked, most=MAX_ROWS)]
-    log_y = [html.Hr(), choice("log", "1", "Log y for metrics", view.log_y)]
-    return menu(label, items + (log_y if scaled else []))
+    log_x = choice("logx", "1", "Log x for counts and energy", view.log_x)
+    log_y = choice("log", "1", "Log y for metrics", view.log_y) if scaled else None
+    return menu(label, [*items, html.Hr(), log_x, log_y])
 
 
 def smoothing_slider(view: View) -> Node:

@@ -11,7 +11,7 @@ from wattline.analysis.timeline import Metric, TiedSources
 from wattline.columns.column import Floats, Ints
 from wattline.columns.curve import Curve
 from wattline.columns.smoothing import smoothed_track
-from wattline.components.chart.axes import Axis, by_step
+from wattline.components.chart.axes import Axis
 
 MAX_MISSING_MARKS = 100
 WIDTHS_PER_OCTAVE = 8
@@ -30,6 +30,9 @@ class LinePoints:
     steps: Floats = field(default_factory=_empty)  # each point's step; metrics only
     missing_x: Floats = field(default_factory=_empty)  # where the source logged NaN
     step_name: str = "step"  # what `steps` count
+    # Where a training restarts, several passes share a stretch of a count's axis.
+    passes: Sequence[tuple[str, int]] = ()  # each one's label, and where its points end
+    moments: Floats = field(default_factory=_empty)  # with passes, each point's on the timeline
 
     @property
     def isolated(self) -> Ints:
@@ -68,7 +71,11 @@ class ViewBuckets:
         buckets keep their points, and a Patch need only send the new ones.
         """
         edges = self.edges(group)
-        if not self.axis.is_timeline or not 0 < (width := edges[1] - edges[0]) < np.inf:
+        if (
+            not self.axis.is_timeline
+            or self.axis.log
+            or not 0 < (width := edges[1] - edges[0]) < np.inf
+        ):
             return np.append(edges[:-1:every], edges[-1])
         width = every * 2 ** (np.round(np.log2(width) * WIDTHS_PER_OCTAVE) / WIDTHS_PER_OCTAVE)
         inner = width * np.arange(np.floor(edges[0] / width) + 1, np.ceil(edges[-1] / width))
@@ -76,15 +83,12 @@ class ViewBuckets:
 
     def readings(self, curves: Sequence[Curve], group: TiedSources, every: int = 1) -> LinePoints:
         """Returns a GPU's readings as one line, with a break between the curves of its files."""
-        edges = self._grid(group, every)
-        parts = [
-            _line_points(curve, curve.pick(edges), lambda times: self.axis.to_x(times, group))
-            for curve in curves
-        ]
-        return LinePoints(
-            np.concatenate([np.append(points.x, np.nan) for points in parts])[:-1],
-            np.concatenate([np.append(points.y, np.nan) for points in parts])[:-1],
-        )
+        edges, parts = self._grid(group, every), []
+        for curve in curves:
+            rows = curve.pick(edges)
+            x, gaps = self.axis.to_x(curve.at(rows), group), _gaps(curve, rows)
+            parts += [_broken_line(x, curve.values[rows], gaps), (np.array([np.nan]),) * 2]
+        return LinePoints(*np.hstack(parts[:-1]))
 
     def highest(self, gpu: Gpu, quantity: str, group: TiedSources, every: int) -> Floats:
         """A GPU's highest reading in each bucket, for a heat map."""
@@ -97,47 +101,53 @@ class ViewBuckets:
             np.fmax.at(values, buckets[inside], curve.values[rows[inside]])
         return values
 
-    def metric(self, metric: Metric, smoothing: float = 0.0) -> LinePoints | None:
-        """A metric's points in view. None on the energy axis if it is not tied to the GPUs."""
-        axis, series = self.axis, metric.series
+    def placed(self, metric: Metric) -> tuple[Curve, Floats, Callable[[Floats], Floats]] | None:
+        """Returns a metric's curve, the buckets' edges along that curve, and what makes x of both.
+
+        It is None on the energy axis if the metric is not tied to the GPUs.
+        """
+        axis = self.axis
+        if axis.is_count:
+            edges = axis.spread(self.start, self.end, self.count + 1)
+            return axis.against(metric), edges, np.asarray
         if axis.kind == "energy" and not axis.timeline.joined(metric):
             return None
         group = axis.timeline.group_of(metric.placement)
-        to_x: Callable[[Floats], Floats] = partial(axis.to_x, group=group)
-        if axis.kind == "step":
-            curve, edges = by_step(metric), np.linspace(self.start, self.end, self.count + 1)
-            to_x = np.asarray
-        else:
-            curve, edges = metric.curve, self._grid(group)
+        return metric.curve, self._grid(group), partial(axis.to_x, group=group)
+
+    def metric(self, metric: Metric, smoothing: float = 0.0) -> LinePoints | None:
+        """A metric's points in view, or None if it has no place on this axis."""
+        if (placed := self.placed(metric)) is None:
+            return None
+        (curve, edges, to_x), series = placed, metric.series
         if smoothing:
             curve = replace(curve, track=smoothed_track(series, smoothing))
         rows = curve.pick(edges)
-        steps = series.keys(series.step_key)[rows]
         missing = series.missing
         if len(rows) and len(missing):
             lo, hi = np.searchsorted(missing, [rows[0], rows[-1] + 1])
             missing = missing[lo : hi : max(-(-(hi - lo) // MAX_MISSING_MARKS), 1)]
-        points = _line_points(curve, rows, to_x, steps, series.missing)
-        return replace(points, missing_x=to_x(curve.at(missing)), step_name=series.step_key)
+        gaps = _gaps(curve, rows, series.missing)
+        steps = np.insert(series.keys(series.step_key)[rows], gaps, np.nan)
+        x, y = _broken_line(to_x(curve.at(rows)), curve.values[rows], gaps)
+        points = LinePoints(x, y, steps, to_x(curve.at(missing)), series.step_key)
+        if not (self.axis.is_count and len(curve.backs)):
+            return points
+        numbers = np.searchsorted(curve.backs, rows, "right") + 1
+        numbers, lengths = np.unique(np.insert(numbers, gaps, numbers[gaps]), return_counts=True)
+        labels = (f"pass {number} of {len(curve.backs) + 1}" for number in numbers)
+        passes = list(zip(labels, np.cumsum(lengths).tolist(), strict=True))
+        moments = np.insert(metric.curve.at(rows), gaps, np.nan)
+        return replace(points, passes=passes, moments=moments)
 
 
-def _line_points(
-    curve: Curve,
-    rows: Ints,
-    to_x: Callable[[Floats], Floats],
-    steps: Floats | None = None,
-    missing: Ints | None = None,
-) -> LinePoints:
-    """These rows of a curve, with a break at each gap, restart or missing value."""
-    x, y = to_x(curve.at(rows)), curve.values[rows]
-    y = np.where(np.isfinite(y), y, np.nan)
+def _gaps(curve: Curve, rows: Ints, *more_stops: Ints) -> Ints:
+    """Which of these rows no line leads to, as they follow a hole, a restart or a missing value."""
     broken = np.zeros(max(len(rows) - 1, 0), bool)
-    for stops in (curve.backs, curve.breaks, missing):
-        if stops is not None and len(stops):
-            broken |= np.diff(np.searchsorted(stops, rows, "right")) > 0
-    gaps = np.flatnonzero(broken) + 1
-    return LinePoints(
-        np.insert(x, gaps, np.nan),
-        np.insert(y, gaps, np.nan),
-        _empty() if steps is None else np.insert(steps, gaps, np.nan),
-    )
+    for stops in filter(len, (curve.backs, curve.breaks, *more_stops)):
+        broken |= np.diff(np.searchsorted(stops, rows, "right")) > 0
+    return np.flatnonzero(broken) + 1
+
+
+def _broken_line(x: Floats, y: Floats, gaps: Ints) -> tuple[Floats, Floats]:
+    return np.insert(x, gaps, np.nan), np.insert(np.where(np.isfinite(y), y, np.nan), gaps, np.nan)

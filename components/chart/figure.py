@@ -17,18 +17,20 @@ import numpy as np
 
 from wattline.analysis.units import format_value
 from wattline.columns.column import Floats
-from wattline.components.chart.buckets import LinePoints
+from wattline.components.chart.buckets import LinePoints, ViewBuckets
 from wattline.components.chart.heat_labels import heat_ticks
 from wattline.components.chart.palette import Palette
 from wattline.components.chart.rows import HeatMap, Line, Row
 
 Json = dict[str, Any]
+Key = tuple[str, str, bool]  # of a legend: its label, its colour, and whether it is dotted
 
 FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
-LEFT_PX, RIGHT_PX, HEADER_PX, AXIS_PX, AXIS_TITLE_PX = 50, 20, 28, 28, 18
+LEFT_PX, RIGHT_PX, HEADER_PX, AXIS_PX, AXIS_TITLE_PX = 50, 24, 28, 28, 18
 ROWS_PX = 450  # the height that up to four rows share
-CHAR_PX = 6.8
+CHAR_PX, LINE_PX = 6.8, 16
 Y_TICK_PX = 24
+MAX_KEY_CHARS = 32
 BAND_OPACITY = 0.16
 MARKED_POINTS_PX = 6  # points at least this far apart are marked
 NOT_IN_SVG = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -64,25 +66,28 @@ def key_trace(label: str, color: str, symbol: str) -> Json:
 
 
 class Figure:
-    """A plotly figure that stacks `rows` over the x range from `start` to `end`.
+    """A plotly figure that stacks `rows` over the x range of `buckets`.
 
     overlays.py then adds to its `shapes`, `annotations` and `meta`, and `to_json` gives the result.
     """
 
     def __init__(
-        self, rows: Sequence[Row], start: float, end: float, screen: Screen, x_title: str
+        self, rows: Sequence[Row], buckets: ViewBuckets, screen: Screen, x_title: str
     ) -> None:
+        start, end, self.log = buckets.start, buckets.end, buckets.axis.log
         self.rows, self.start, self.end, self.screen = rows, start, end, screen
         self.palette = palette = screen.palette
         heights = _heights(rows)
-        self.inner_px = max(sum(heights) + HEADER_PX * len(rows), 1)
+        legends = [self._legend(row) for row in rows]
+        self.headers_px = [HEADER_PX + LINE_PX * (len(lines) - 1) for lines in legends]
+        self.inner_px = max(sum(heights) + sum(self.headers_px), 1)
         bottom_px = AXIS_PX + (AXIS_TITLE_PX if x_title else 0)
         self.data: list[Json] = []
         self.shapes: list[Json] = []
         self.annotations: list[Json] = []
         self.domains: list[tuple[float, float]] = []
         self.meta: Json = {"range": [start, end], "margins": [LEFT_PX, RIGHT_PX, bottom_px]}
-        self.meta["rows"] = []
+        self.meta |= {"rows": [], "axis": buckets.axis.kind, "log": self.log}
         self.layout: Json = {
             "width": screen.width_px,
             "height": max(self.inner_px + bottom_px, 120),
@@ -95,8 +100,8 @@ class Figure:
             "annotations": self.annotations,
             "meta": self.meta,
             "xaxis": {
-                "type": "linear",
-                "range": [start, end],
+                "type": "log" if self.log else "linear",
+                "range": self.warped(np.array([start, end])).tolist(),
                 "anchor": "free",
                 "position": 0,
                 "showgrid": False,
@@ -109,10 +114,25 @@ class Figure:
             },
         }
         top_px = 0
-        for number, (row, height_px) in enumerate(zip(rows, heights, strict=True), 1):
-            top_px += HEADER_PX
-            self._add_row(row, "" if number == 1 else str(number), top_px, height_px)
-            top_px += height_px
+        for number, row in enumerate(rows):
+            top_px += self.headers_px[number]
+            remark = self._add_row(row, str(number + 1) if number else "", top_px, heights[number])
+            self._add_header(row, remark, legends[number], self.domains[number][1])
+            top_px += heights[number]
+
+    def warped(self, x: Any) -> Any:
+        """Returns x, a number or an array, as plotly takes a range or an annotation's place."""
+        return np.log10(np.maximum(x, 1e-300)) if self.log else x
+
+    def px(self, x: Any) -> Any:
+        """Returns how far x, a number or an array, lies from the plot's left edge."""
+        first, last = self.layout["xaxis"]["range"]
+        return (self.warped(x) - first) * (self.screen.plot_px / (last - first))
+
+    def x_at(self, px: Any) -> Any:
+        first, last = self.layout["xaxis"]["range"]
+        warped = first + px * ((last - first) / self.screen.plot_px)
+        return 10**warped if self.log else warped
 
     def add_to_x_title(self, remark: str) -> None:
         title, margin = self.layout["xaxis"]["title"], self.layout["margin"]
@@ -124,7 +144,8 @@ class Figure:
     def to_json(self) -> Json:
         return {"data": self.data, "layout": self.layout}
 
-    def _add_row(self, row: Row, suffix: str, top_px: int, height_px: int) -> None:
+    def _add_row(self, row: Row, suffix: str, top_px: int, height_px: int) -> str:
+        """Adds a row's axis and traces, and returns the remark for its header."""
         domain = max(1 - (top_px + height_px) / self.inner_px, 0), 1 - top_px / self.inner_px
         self.domains.append(domain)
         y_axis: Json = {
@@ -138,20 +159,18 @@ class Figure:
             "exponentformat": "SI",
         }
         meta: Json = {"title": row.title, "unit": row.unit, "top": top_px, "height": height_px}
-        remark, legend = row.remark, [(line.label, line.color, line.dotted) for line in row.lines]
+        remark = row.remark
         if row.heat:
             y_axis |= self._add_heat(row.heat, f"y{suffix}", meta)
             remark = f"{len(row.heat.labels)} GPUs; the highest reading in each cell"
-            legend = _heat_legend(row.heat, row.unit)
         else:
             scale = _y_scale(row, self.start, self.end)
-            y_axis |= scale | _y_ticks(scale, height_px)
+            low, high = scale["range"]
+            y_axis |= scale | round_ticks(low, high, height_px / Y_TICK_PX, scale["type"] == "log")
             self.data += [_band(it, f"y{suffix}") for it in row.lines if it.sd is not None]
             crowd_first = sorted(row.lines, key=lambda line: not line.parts)
             meta["lines"] = [self._add_line(line, f"y{suffix}", scale) for line in crowd_first]
             meta["scale"] = scale
-            if any(len(line.points.missing_x) for line in row.lines):
-                legend.append(("NaN", self.palette.alarm, False))
             if row.log_y and scale["type"] != "log":
                 remark = remark or "linear, as values reach zero or less"
             if row.lines and not scale.get("showticklabels", True):
@@ -163,7 +182,7 @@ class Figure:
             y_axis |= {"showline": True, "linecolor": self.palette.muted}
         self.layout[f"yaxis{suffix}"] = y_axis
         self.meta["rows"].append(meta)
-        self._add_header(row, remark, legend if row.has_legend else [], domain[1])
+        return remark
 
     def _add_line(self, line: Line, y_axis: str, scale: Json) -> Json:
         points = line.points
@@ -206,14 +225,14 @@ class Figure:
     def _spacing_px(self, points: LinePoints) -> float:
         """How far apart a line's points are, on average."""
         x = np.clip(points.x[np.isfinite(points.x)], self.start, self.end)
-        if len(x) < 3:
-            return np.inf
-        return float(np.ptp(x) / (self.end - self.start) * self.screen.plot_px / (len(x) - 1))
+        return float(np.ptp(self.px(x)) / (len(x) - 1)) if len(x) > 2 else np.inf
 
     def _trace(self, points: LinePoints, y_axis: str, line: Json) -> Json:
         data = {"x": packed(points.x), "y": packed(points.y)}
         if len(points.steps):
             data["customdata"] = packed(points.steps)
+        if points.passes:
+            data["meta"] = {"passes": points.passes, "moments": packed(points.moments)}
         return {"type": "scatter", "mode": "lines", "yaxis": y_axis, "line": line, **data}
 
     def _add_marks(self, x: Floats, y: Floats, y_axis: str, marker: Json) -> None:
@@ -237,21 +256,37 @@ class Figure:
             "tickfont": {"size": 10},
         }
 
-    def _add_header(
-        self, row: Row, remark: str, legend: list[tuple[str, str, bool]], y: float
-    ) -> None:
+    def _legend(self, row: Row) -> list[list[Key]]:
+        """Breaks a row's legend into lines. The first, beside the title, has all keys or none."""
+        keys = [(line.label, line.color, line.dotted) for line in row.lines]
+        if any(len(line.points.missing_x) for line in row.lines):
+            keys.append(("NaN", self.palette.alarm, False))
+        keys = _heat_legend(row.heat, row.unit) if row.heat else keys * row.has_legend
         room = int(self.screen.plot_px / CHAR_PX)
-        title = as_text(row.title, max(room // 2, 12))
-        room -= min(len(row.title), max(room // 2, 12)) + len(row.unit) + 4
+        beside = room - len(row.title + row.unit + row.remark) - 6
+        short = [(label.removeprefix("GPU "), color, dotted) for label, color, dotted in keys]
+        if fitting := [each for each in (keys, short) if _chars(each) <= max(beside, 0)]:
+            return fitting[:1]
+        lines: list[list[Key]] = [[], []]
+        for key in keys:
+            if lines[-1] and _chars([*lines[-1], key]) > room:
+                lines.append([])
+            lines[-1].append(key)
+        return lines
+
+    def _add_header(self, row: Row, remark: str, legend: list[list[Key]], y: float) -> None:
+        room = int(self.screen.plot_px / CHAR_PX) - _chars(legend[0]) - len(row.unit) - 4
+        title = as_text(row.title, max(room - min(len(remark), room // 2), 12))
         text = f'<b><span style="color:{self.palette.ink}">{title}</span></b>  {row.unit}'
         text = "" if self.screen.y_titles else text
         if remark:
-            text += f"  <i>{as_text(remark, max(room - 12, 8))}</i>"
-            room -= len(remark) + 2
+            text += f"  <i>{as_text(remark, max(room - len(row.title), 8))}</i>"
+        beside, *below = ("   ".join(map(_key_text, keys)) for keys in legend)
         place = {"xref": "paper", "yref": "paper", "y": y, "yanchor": "bottom", "showarrow": False}
-        self.annotations.append(place | {"x": 0, "xanchor": "left", "text": text or " "})
-        if keys := _legend(legend, room):
-            self.annotations.append(place | {"x": 1, "xanchor": "right", "text": keys})
+        text = "<br>".join([text or " ", *below])
+        self.annotations.append(place | {"x": 0, "xanchor": "left", "align": "left", "text": text})
+        if beside:
+            self.annotations.append(place | {"x": 1, "xanchor": "right", "text": beside})
 
 
 def _y_title(row: Row, height_px: int) -> Json:
@@ -275,22 +310,17 @@ def _band(line: Line, y_axis: str) -> Json:
     return {"type": "scatter", "mode": "none", "hoverinfo": "skip", **outline, **fill}
 
 
-def _legend(entries: list[tuple[str, str, bool]], room: int) -> str:
-    """A row's legend, with as many keys as fit in `room` characters. The tooltip has them all."""
-    if sum(len(label) + 4 for label, _, _ in entries) > room:
-        entries = [(label.removeprefix("GPU "), color, dotted) for label, color, dotted in entries]
-    keys: list[str] = []
-    for shown, (label, color, dotted) in enumerate(entries):
-        room -= min(len(label), 32) + 4
-        if room < (0 if shown == len(entries) - 1 else 3):
-            keys.append(f"+{len(entries) - shown}" if keys else "")
-            break
-        mark = "×" if label == "NaN" else "┅" if dotted else "●"
-        keys.append(f'<span style="color:{color}">{mark}</span> {as_text(label, 32)}')
-    return "   ".join(keys)
+def _chars(keys: list[Key]) -> int:
+    return sum(min(len(label), MAX_KEY_CHARS) + 4 for label, _, _ in keys)
 
 
-def _heat_legend(heat: HeatMap, unit: str) -> list[tuple[str, str, bool]]:
+def _key_text(key: Key) -> str:
+    label, color, dotted = key
+    mark = "×" if label == "NaN" else "┅" if dotted else "●"
+    return f'<span style="color:{color}">{mark}</span> {as_text(label, MAX_KEY_CHARS)}'
+
+
+def _heat_legend(heat: HeatMap, unit: str) -> list[Key]:
     values = heat.values[np.isfinite(heat.values)]
     if not len(values):
         return []
@@ -321,18 +351,24 @@ def _y_scale(row: Row, start: float, end: float) -> Json:
         low, high = float(np.log10(low)), float(np.log10(high))
     room = 0.07 * high - 0.07 * low or abs(high) * 0.05 or 1.0
     scale: Json = {"type": "log" if log_y else "linear", "range": [low - room, high + room]}
-    if log_y:
-        scale["minorloglabels"] = "complete"
     # An SI prefix on a small number reads as a unit.
     return scale | ({"exponentformat": "e"} if np.abs(values).max() < 1e3 else {})
 
 
-def _y_ticks(scale: Json, height_px: int) -> Json:
-    """A round tick spacing that puts at least two labels on the axis. Plotly's own may not."""
-    low, high = scale["range"]
-    if scale["type"] == "log" or not 1e-300 < high - low < np.inf:
-        return {"nticks": max(height_px // 26, 3)}
-    least = (high - low) * Y_TICK_PX / height_px
+def round_ticks(low: float, high: float, most: float, log: bool) -> Json:
+    """Returns a tick spacing that gives at least two labels, and room for about `most` of them.
+
+    Plotly's own may give one label, and on a logarithmic axis prints 7, 8 and 9 over each other.
+    With `log`, `low` and `high` are powers of ten.
+    """
+    if not 1e-300 < high - low < np.inf:
+        return {}
+    least = (high - low) / most
+    if log and high - low > np.log10(5):  # then it holds two of 1, 2 and 5
+        return {"dtick": "D2" if least < 0.4 else int(np.ceil(least)), "minorloglabels": "complete"}
+    if log:  # labels are closest at the high end
+        low, high, least = 10**low, 10**high, 10**high * np.log(10) * least
     steps = 10.0 ** np.floor(np.log10(least)) * np.array([0.2, 0.5, 1, 2, 5, 10])
     steps = steps[np.floor(high / steps) > np.ceil(low / steps)]
-    return {"dtick": float(min(steps[steps >= least], default=steps.max(initial=least / 10)))}
+    step = float(min(steps[steps >= least], default=steps.max(initial=least / 10)))
+    return {"dtick": f"L{step:.12g}" if log else step}

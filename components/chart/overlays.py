@@ -11,7 +11,7 @@ from wattline.analysis.timeline import TiedSources
 from wattline.analysis.units import counted
 from wattline.columns.column import Floats
 from wattline.components.chart.buckets import ViewBuckets
-from wattline.components.chart.figure import CHAR_PX, HEADER_PX, Figure, Json, as_text, packed
+from wattline.components.chart.figure import CHAR_PX, Figure, Json, as_text, packed
 from wattline.components.chart.shading import Shading, shade
 from wattline.store.runs.stored_run import PinnedNote
 
@@ -54,8 +54,8 @@ def add_shading(figure: Figure, buckets: ViewBuckets) -> None:
             }
         )
     if shadings:
-        header = HEADER_PX / figure.inner_px
-        covers = "".join(f"M0,{top}H1V{top + header}H0Z" for _, top in figure.domains)
+        headers = zip(figure.domains, np.divide(figure.headers_px, figure.inner_px), strict=True)
+        covers = "".join(f"M0,{top}H1V{top + header}H0Z" for (_, top), header in headers)
         figure.shapes.append(_filled(covers, figure.palette.card, "paper"))
 
 
@@ -70,10 +70,9 @@ def _filled(path: str, color: str, xref: str = "x") -> Json:
 
 
 def _add_bands(figure: Figure, spans: Spans, bottom: float, top: float, least_px: float) -> None:
-    least = least_px * (figure.end - figure.start) / figure.screen.plot_px
     for label, kind in enumerate(SHADED):
         bands = spans.take(spans.labels == label)
-        ends = np.maximum(bands.ends, bands.starts + least)
+        ends = np.maximum(bands.ends, figure.x_at(figure.px(bands.starts) + least_px))
         path = "".join(
             f"M{start:.13g},{bottom:.4f}H{end:.13g}V{top:.4f}H{start:.13g}Z"
             for start, end in zip(bands.starts.tolist(), ends.tolist(), strict=True)
@@ -107,7 +106,6 @@ def _add_events(figure: Figure, buckets: ViewBuckets) -> None:
                 shown.append((x, event, max(start, buckets.start), min(end, buckets.end)))
     # If there are too many, checkpoints and marks are left out first.
     shown.sort(key=lambda mark: mark[1].fact.values.get("type") in ("checkpoint", "mark"))
-    half = 3.5 * (figure.end - figure.start) / figure.screen.plot_px
     tip = 6 / figure.inner_px
     paths = {"flag": "", "restart": "", "alarm": "", "span": ""}
     for x, event, start, end in shown[:MAX_MARKS]:
@@ -115,8 +113,8 @@ def _add_events(figure: Figure, buckets: ViewBuckets) -> None:
         domains = _domains_of(figure, event.group)
         top = domains[0][1]
         if kind in ("checkpoint", "finish", "mark"):
-            x = min(max(x, figure.start + half), figure.end - half)  # so that all of it shows
-            paths["flag"] += f"M{x - half:.13g},{top}H{x + half:.13g}L{x:.13g},{top - tip}Z"
+            left, x, right = figure.x_at(_px_within(figure, x, 3.5) + np.array([-3.5, 0, 3.5]))
+            paths["flag"] += f"M{left:.13g},{top}H{right:.13g}L{x:.13g},{top - tip}Z"
         elif start <= x <= end:
             paths["alarm" if kind in ALARMING else "restart"] += _vertical_line(figure, x, domains)
         label = EVENT_NAMES.get(kind, "Mark")
@@ -141,10 +139,13 @@ def _domains_of(figure: Figure, group: TiedSources) -> list[tuple[float, float]]
     return [domain for row, domain in rows if row.group is group] or figure.domains
 
 
+def _px_within(figure: Figure, x: float, margin_px: float) -> float:
+    """Where to draw a mark at x: just inside the plot, so that all of it shows."""
+    return min(max(float(figure.px(x)), margin_px), figure.screen.plot_px - margin_px)
+
+
 def _vertical_line(figure: Figure, x: float, domains: list[tuple[float, float]]) -> str:
-    """A vertical line through rows, kept just inside the plot so that all of it shows."""
-    inset = (figure.end - figure.start) / figure.screen.plot_px
-    x = min(max(x, figure.start + inset), figure.end - inset)
+    x = figure.x_at(_px_within(figure, x, 1))
     return "".join(f"M{x:.13g},{bottom:.4f}V{top:.4f}" for bottom, top in domains)
 
 
@@ -160,8 +161,7 @@ def _add_notes(figure: Figure, buckets: ViewBuckets, notes: Sequence[PinnedNote]
     spans = [(axis.x_at(n.start), axis.x_at(n.start if n.end is None else n.end), n) for n in notes]
     shown = [span for span in spans if span[1] >= buckets.start and span[0] <= buckets.end]
     shown.sort(key=lambda span: span[0])
-    px = figure.screen.plot_px / (buckets.end - buckets.start)
-    path, free_from = "", buckets.start
+    path, free_from_px = "", 0.0
     for start, end, note in shown[:MAX_MARKS]:
         path += "".join(
             _vertical_line(figure, x, figure.domains)
@@ -169,10 +169,10 @@ def _add_notes(figure: Figure, buckets: ViewBuckets, notes: Sequence[PinnedNote]
             if buckets.start <= x <= buckets.end
         )
         figure.meta["marks"].append({"from": start, "to": end, "label": "Note", "text": note.text})
-        width = (min(len(note.text), 28) * CHAR_PX + 10) / px
-        left = min(max(start, buckets.start), buckets.end - width)
-        if left >= free_from:
-            free_from = left + width
+        width_px = min(len(note.text), 28) * CHAR_PX + 10
+        left_px = min(max(figure.px(start), 0), figure.screen.plot_px - width_px)
+        if left_px >= free_from_px:
+            free_from_px, left = left_px + width_px, float(figure.warped(figure.x_at(left_px)))
             figure.annotations.append(
                 {"x": left, "xanchor": "left", "y": figure.domains[0][1], "yref": "paper"}
                 | {"yanchor": "top", "showarrow": False, "text": as_text(note.text, 28)}
@@ -230,8 +230,8 @@ def _thin_bands(figure: Figure, buckets: ViewBuckets, group: TiedSources, room: 
     starts, ends = (
         buckets.axis.to_x(it[rows][::every], group) for it in (blocks.starts, blocks.ends)
     )
-    px = figure.screen.plot_px / (buckets.end - buckets.start)
+    thin = figure.px(ends) - figure.px(starts) < THIN_BAND_PX
     # Thinned bands would misstate the share of evaluation, which the shading shows.
-    crowded = every > 1 and buckets.axis.kind != "step"
-    middles: Floats = (starts + ends)[((ends - starts) * px < THIN_BAND_PX) & (not crowded)] / 2
+    crowded = every > 1 and not buckets.axis.is_count
+    middles: Floats = (starts + ends)[thin & (not crowded)] / 2
     return middles

@@ -183,7 +183,9 @@ def _gpu_row(buckets: ViewBuckets, quantity: str, view: View, palette: Palette, 
             buckets.highest(gpu, quantity, group, HEAT_CELL_BUCKETS)
             for gpu, group in zip(gpus, groups, strict=True)
         ]
-        edges = np.linspace(buckets.start, buckets.end, buckets.count + 1)[::HEAT_CELL_BUCKETS]
+        edges = buckets.axis.spread(buckets.start, buckets.end, buckets.count + 1)[
+            ::HEAT_CELL_BUCKETS
+        ]
         heat = HeatMap([gpu.label for gpu in gpus], edges, np.array(cells), _machines(gpus))
     else:
         few = len(timeline.all_gpus) <= len(palette.lines)  # then each keeps its colour

@@ -25,13 +25,11 @@ def buckets_for(axis: Axis, start: float, end: float, screen: Screen) -> ViewBuc
 
 
 def base_figure(rows: Sequence[Row], buckets: ViewBuckets, screen: Screen, title: str) -> Figure:
-    figure = Figure(rows, buckets.start, buckets.end, screen, title)
+    figure = Figure(rows, buckets, screen, title)
     figure.layout["xaxis"] |= x_ticks(buckets.axis, buckets.start, buckets.end, screen.plot_px)
-    figure.meta |= {
-        "axis": buckets.axis.kind,
-        "span": buckets.axis.extent,
-        "job": buckets.axis.span,
-    }
+    axis = buckets.axis
+    figure.meta |= {"span": axis.extent, "job": axis.span, "stepName": axis.step_name}
+    figure.meta["count"] = axis.kind.replace("_", " ") if axis.is_count else None
     return figure
 
 
@@ -66,8 +64,7 @@ def run_figure(
     figure.meta["along"] = {
         str(number): _axis_values(buckets, timeline.groups[number]) for number in shown
     }
-    figure.meta |= {"stepName": axis.step_name, "clockZero": clock_zero_s(axis)}
-    figure.meta["dated"] = is_dated(axis)
+    figure.meta |= {"clockZero": clock_zero_s(axis), "dated": is_dated(axis)}
     figure.meta["estimated"] = [group.estimated_clock for group in timeline.groups]
     return figure
 
@@ -84,14 +81,16 @@ def _axis_values(buckets: ViewBuckets, group: TiedSources) -> Json:
     """
     axis, times = buckets.axis, buckets.edges(group)
     others = usable_axes(axis.timeline) | {axis.kind: axis}
-    # The energy at every pixel of 64 GPUs would cost more than the chart itself.
+    # The tooltip gives no other axis than these, and the energy at every pixel of 64 GPUs would
+    # cost more than the chart itself.
+    fine = ("elapsed", "sample", "step")
     coarse = np.interp(np.linspace(0, len(times) - 1, 65), np.arange(len(times)), times)
+    is_even = axis.is_timeline and not axis.log
     along = {
-        kind: other.to_x(coarse if kind == "energy" else times, group)
-        for kind, other in others.items()
+        kind: other.to_x(times if kind in fine else coarse, group) for kind, other in others.items()
     }
     return {
-        kind: packed(values[[0, -1]] if values is times and axis.is_timeline else values)
+        kind: packed(values[[0, -1]] if values is times and is_even else values)
         for kind, values in (along | {"timeline": times}).items()
     }
 

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT, format_moment
+from wattline.analysis.units import PAGE_ENERGY_UNIT, format_moment
 from wattline.components.chart.axes import Axis
-from wattline.components.chart.figure import CHAR_PX, RIGHT_PX
+from wattline.components.chart.figure import CHAR_PX, RIGHT_PX, as_text, round_ticks
+from wattline.components.chart.rows import metric_title
 from wattline.data_loaders.stamps import DAY_S
 
 ROUND_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
-PX_PER_TICK = 85
+PX_PER_TICK, PX_PER_LOG_TICK = 85, 60
 TITLES = {
     "folded": "Elapsed time, without the waits between attempts",
     "sample": "Sample number",
@@ -30,11 +31,16 @@ def is_dated(axis: Axis) -> bool:
     return axis.timeline.alignment.placements[0].source.parsed.info.clock != "no_date"
 
 
+def axis_label(kind: str, step_name: str) -> str:
+    return metric_title(step_name if kind == "step" else kind).replace("_", " ")
+
+
 def axis_title(axis: Axis) -> str:
     if axis.kind == "energy":
         return f"GPU energy, {PAGE_ENERGY_UNIT.get() or 'Wh'}"
-    if axis.kind == "step":
-        return "Point number" if axis.step_name == "point" else axis.step_name.capitalize()
+    if axis.is_count:
+        label = axis_label(axis.kind, axis.step_name)
+        return "Point number" if label == "Point" else as_text(label)
     if axis.kind in ("elapsed", "clock", "folded") and axis.timeline.estimated_clock:
         alone = len(axis.timeline.alignment.placements) == 1
         return "Elapsed time, estimated" if alone else "The training log's times are estimated"
@@ -45,12 +51,13 @@ def x_ticks(axis: Axis, start: float, end: float, width_px: float) -> dict[str, 
     count = max(width_px / PX_PER_TICK, 2)
     if axis.kind == "stretched":
         return {"nticks": int(count) + 1, "ticksuffix": "%"}
-    if axis.kind == "energy" and PAGE_ENERGY_UNIT.get() == "J":
-        return _joule_ticks(start * J_PER_WH, end * J_PER_WH, count)
     if axis.kind not in ("elapsed", "clock", "folded") or max(abs(start), abs(end)) > 1e10:
         whole = axis.kind in ("step", "sample") and 2 <= end - start <= count
         spacing = {"dtick": 1} if whole else {"nticks": int(count) + 1}
-        return spacing | {"exponentformat": "SI", "separatethousands": True}
+        if axis.log:
+            most = width_px / PX_PER_LOG_TICK
+            spacing = round_ticks(math.log10(start), math.log10(end), most, log=True)
+        return spacing | {"exponentformat": "SI extended", "separatethousands": True}
     step_s = _round_step((end - start) / count)
     decimals = min(max(-math.floor(math.log10(step_s)), 0), 6)
     if decimals and axis.kind == "clock":
@@ -67,33 +74,20 @@ def x_ticks(axis: Axis, start: float, end: float, width_px: float) -> dict[str, 
     else:
         labels = [format_moment(tick_s, decimals) for tick_s in ticks_s]
     places, px_per_s = (ticks_s - zero_s).tolist(), width_px / (end - start)
-    # Plotly would measure each label to find one that is cut off, which slows every zoom.
-    if labels and len(labels[-1]) * CHAR_PX / 2 > (end - places[-1]) * px_per_s + RIGHT_PX:
-        labels[-1] = ""
+    if labels:
+        # Plotly centres a label on its tick. Blanks after the last move it clear of the edge.
+        over_px = len(labels[-1]) * CHAR_PX / 2 - (end - places[-1]) * px_per_s - RIGHT_PX
+        labels[-1] += "\N{FIGURE SPACE}" * math.ceil(2 * over_px / CHAR_PX)
     ticks = {"tickvals": places, "ticktext": labels}
     return ticks | {"tickmode": "array", "ticklabeloverflow": "allow"}
-
-
-def _joule_ticks(start_j: float, end_j: float, count: float) -> dict[str, Any]:
-    """Labels the energy axis in joules. Its coordinates stay in Wh, so links suit both units."""
-    step_j = _decimal_step((end_j - start_j) / count)
-    ticks_j = np.arange(math.ceil(start_j / step_j), math.floor(end_j / step_j) + 1) * step_j
-    size, prefix = (1e6, "M") if end_j >= 2e6 else (1e3, "k") if end_j >= 2e3 else (1.0, "")
-    labels = [f"{tick_j / size:,.10g}{prefix}" if tick_j else "0" for tick_j in ticks_j]
-    return {"tickmode": "array", "tickvals": (ticks_j / J_PER_WH).tolist(), "ticktext": labels}
-
-
-def _decimal_step(least: float) -> float:
-    """Returns the next 1, 2 or 5 times a power of ten."""
-    power = 10.0 ** math.floor(math.log10(max(least, 1e-6)))
-    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
 
 
 def _round_step(least_s: float) -> float:
     if 0.5 < least_s <= ROUND_STEPS_S[-1]:
         return next(step_s for step_s in ROUND_STEPS_S if step_s >= least_s)
     unit_s = DAY_S if least_s > 1 else 1
-    step = _decimal_step(least_s / unit_s)
+    power = 10.0 ** math.floor(math.log10(max(least_s / unit_s, 1e-6)))
+    step = next(it * power for it in (1, 2, 5, 10) if it * power >= least_s / unit_s)
     return float(max(step, 1) * unit_s if unit_s > 1 else step)
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qs, urlencode
 
 from wattline.analysis.timeline import Timeline
-from wattline.analysis.units import PAGE_ENERGY_UNIT, EnergyUnit
-from wattline.components.chart.axes import Axis, usable_axes
+from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT, EnergyUnit
+from wattline.components.chart.axes import NOT_COUNTS, Axis, usable_axes
 
 DEFAULT_SMOOTHING = 0.6
 MAX_SMOOTHING = 0.999
@@ -28,12 +28,12 @@ class Query:
     def text(self, name: str) -> str:
         return next(iter(self.texts(name)), "")
 
-    def number(self, name: str) -> float | None:
+    def number(self, name: str, most: float = 1e18) -> float | None:
         try:
             value = float(self.text(name))
         except ValueError:
             return None
-        return value if math.isfinite(value) and abs(value) < 1e18 else None
+        return value if math.isfinite(value) and abs(value) < most else None
 
 
 def use_energy_unit(query: str | None) -> None:
@@ -57,6 +57,7 @@ class View:
     last_s: float | None = None  # with no range, follow this much of the newest data
     rows: tuple[str, ...] | None = None
     smoothing: float = DEFAULT_SMOOTHING
+    log_x: bool = False
     log_y: bool = False
     gpus: tuple[str, ...] = ()
     summed: bool = False
@@ -66,16 +67,22 @@ class View:
     @classmethod
     def parse(cls, text: str | None) -> "View":
         query = Query(text)
-        start, end, last_s = query.number("from"), query.number("to"), query.number("last")
-        smoothing = query.number("smooth")
+        axis, last_s, smoothing = query.text("x"), query.number("last"), query.number("smooth")
+        most = 1e18 if axis in NOT_COUNTS else 1e30  # a count of FLOPs goes that high
+        start, end, shown = query.number("from", most), query.number("to", most), None
+        if start is not None and end is not None and start < end:
+            # The address has energy in Wh, so that a link suits both units.
+            factor = J_PER_WH if axis == "energy" and PAGE_ENERGY_UNIT.get() == "J" else 1
+            shown = start * factor, end * factor
         return cls(
-            axis=query.text("x"),
-            range=(start, end) if start is not None and end is not None and start < end else None,
+            axis=axis,
+            range=shown,
             last_s=last_s if last_s and last_s > 0 else None,
             rows=query.texts("row")[:MAX_ROWS] if query.has("row") else None,
             smoothing=DEFAULT_SMOOTHING
             if smoothing is None
             else min(max(smoothing, 0), MAX_SMOOTHING),
+            log_x=query.text("logx") == "1",
             log_y=query.text("log") == "1",
             gpus=tuple(sorted(query.texts("gpu"))),
             summed=query.text("sum") == "1",
@@ -86,15 +93,23 @@ class View:
         axes = usable_axes(timeline)
         if not axes:
             return None
-        axis = next((axis for kind, axis in axes.items() if kind == self.axis), None)
-        if axis is None:
+        if self.axis not in axes:
             # A range along an axis that this run lacks means nothing.
             view = replace(self, axis=next(iter(axes)), range=None if self.axis else self.range)
             return view.place(timeline)
-        start, end = self.range or axis.span
-        if self.last_s and not self.range and timeline.timed:
+        axis = Axis(timeline, self.axis, log=self.log_x)
+        start, end = axis.span
+        if self.last_s and timeline.timed:
             start = max(start, axis.x_at(timeline.span[1] - self.last_s))
-        return (axis, start, end) if start < end else (axis, start - 0.5, start + 0.5)
+        return axis, *self.range_of((start, end), axis.log)
+
+    def range_of(self, whole: tuple[float, float], log: bool) -> tuple[float, float]:
+        """The range to draw: this view's, or else `whole`. It has a width, and no 0 if `log`."""
+        start, end = self.range or whole
+        if log and start <= 0:
+            start, end = (whole[0], end) if end > whole[0] else whole
+        room = start / 2 if log else max(0.5, abs(start) * 1e-9)
+        return (start, end) if start < end else (start - room, start + room)
 
 
 def zoom_link(timeline: Timeline, start: float, end: float | None = None, **more: object) -> str:

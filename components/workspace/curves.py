@@ -3,13 +3,15 @@
 Up to ten separate runs are drawn in full, with every spike. Groups and crowds are drawn from means.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 from wattline.analysis.metrics.names import prominence
 from wattline.analysis.scores.ranking import divisors
-from wattline.components.chart.axes import Axis, AxisKind
+from wattline.columns.curve import enclosing
+from wattline.components.chart.axes import Axis, count_kind
 from wattline.components.chart.figure import Figure, Screen, key_trace
 from wattline.components.chart.rows import (
     GPU_ROWS,
@@ -47,10 +49,10 @@ class SweepCurves:
         self._in_full = len(self._sweep.groups) <= MAX_RUNS and not self._sweep.grouped
 
     @cached_property
-    def axes(self) -> tuple[list[AxisKind], AxisKind | None]:
+    def axes(self) -> tuple[list[str], str | None]:
         """The axes that some run has, and the one to draw: by default, the one that most have."""
         summaries = self._summaries.values()
-        counts: dict[AxisKind, float] = {
+        counts: dict[str, float] = {
             "elapsed": sum(each.duration_s is not None for each in summaries),
             "step": sum(bool(each.scores) or "step" in each.unit_energy_j for each in summaries),
             "energy": sum(each.energy_j is not None for each in summaries),
@@ -60,6 +62,8 @@ class SweepCurves:
         counts["elapsed"] -= sum(each.duration_estimated for each in summaries)
         counts["step"] += 0.5 * (not self._in_full)
         default = max(kinds, key=counts.__getitem__, default=None)
+        logged = Counter(name for each in summaries for name in sorted(each.count_names))
+        kinds += [count_kind(name) for name, _ in logged.most_common()]
         return kinds, next((kind for kind in kinds if kind == self.view.axis), default)
 
     @cached_property
@@ -87,16 +91,17 @@ class SweepCurves:
         if (kind := self.axes[1]) is None:
             return None
         drawer = FullLines if self._in_full else ThinLines
-        lines = drawer(self._workspace, self._summaries, self.view, self._screen)
-        if not (spans := lines.load(kind, self.rows[1])):
+        view = replace(self.view, axis=kind, rows=tuple(self.rows[1]))
+        lines = drawer(self._workspace, self._summaries, view, self._screen)
+        if not (spans := lines.load(self.axes[0])):
             return None
-        span = min(s[0] for s in spans.values()), max(s[1] for s in spans.values())
-        start, end = self.view.range or (span[0], span[1] if span[1] > span[0] else span[0] + 1)
+        axis = Axis(open_run(next(iter(spans)).id).timeline, kind, job_only=True, log=view.log_x)
+        span = enclosing(spans.values())
+        start, end = view.range_of(span, axis.log)
         rows = [replace(row, has_legend=False) for row in self._rows(lines, start, end)]
-        axis = Axis(open_run(next(iter(spans)).id).timeline, kind, job_only=True)
         buckets = buckets_for(axis, start, end, self._screen)
         figure = base_figure(rows, buckets, self._screen, self._x_title(axis))
-        figure.meta |= {"span": span, "job": span, "stepName": axis.step_name}
+        figure.meta |= {"span": span, "job": span}
         keys = {(line.label, line.color, line.dotted): 0 for row in rows for line in row.lines}
         self.legend = list(keys)[:MAX_KEYS]
         figure.meta["key"] = [  # for a picture

@@ -7,7 +7,7 @@ import numpy as np
 
 from wattline.analysis.timeline.shared_logs import without_unmatched_logs
 from wattline.columns.column import Floats
-from wattline.components.chart.axes import Axis, AxisKind
+from wattline.components.chart.axes import Axis, may_be_log
 from wattline.components.chart.buckets import LinePoints, ViewBuckets
 from wattline.components.chart.figure import Screen
 from wattline.components.chart.rows import (
@@ -22,10 +22,10 @@ from wattline.components.workspace.state import GREY, Workspace
 from wattline.components.workspace.thinning import (
     Points,
     ThinRun,
-    ThinView,
     mean_and_deviation,
     shown_metric,
     thin_run,
+    with_scales,
 )
 from wattline.reports.sweep import SweepRun
 from wattline.server.access import open_run
@@ -34,20 +34,20 @@ from wattline.store.library import summed_curve
 
 CROWD_POINTS = 2_000  # for all its lines together
 MIN_POINTS = 40
+AXES_AT_ONCE = 6
 
 
 class _RunLines:
     """What the two ways of drawing runs share.
 
-    Call `load` once with the kind of x axis; it returns each run's range on that axis. Then `row`
-    returns the lines of each row, and the remarks for its heading.
+    `view` names the axis and the rows. Call `load` once with the kinds of axis on offer; it returns
+    each run's range on the view's. Then `row` returns a row's lines and the remarks above it.
     """
 
     def __init__(
         self, workspace: Workspace, runs: Iterable[SweepRun], view: View, screen: Screen
     ) -> None:
         self.workspace, self.runs, self.view, self.screen = workspace, list(runs), view, screen
-        self.kind: AxisKind = "elapsed"
 
     def label(self, run: SweepRun) -> str:
         return self.workspace.short(run.name) + (f" ({run.left_out})" if run.left_out else "")
@@ -56,7 +56,7 @@ class _RunLines:
         return self.workspace.color(self.workspace.group_of[run], self.screen.palette)
 
     def remarks(self, drawn: int, step_keys: set[str]) -> list[str]:
-        mixed = self.kind == "step" and len(step_keys) > 1
+        mixed = self.view.axis == "step" and len(step_keys) > 1
         return [
             f"{drawn} of {len(self.runs)} runs" if drawn < len(self.runs) else "",
             f"by {' or '.join(sorted(step_keys))}" if mixed else "",
@@ -66,11 +66,11 @@ class _RunLines:
 class FullLines(_RunLines):
     """Draws each run from its own columns, as its page does."""
 
-    def load(self, kind: AxisKind, _rows: list[str]) -> dict[SweepRun, tuple[float, float]]:
-        self.kind = kind
+    def load(self, _kinds: list[str]) -> dict[SweepRun, tuple[float, float]]:
         self._opened = {r: open_run(r.id) for r in self.workspace.sweep.runs if r in self.runs}
         timelines = {run: without_unmatched_logs(it.timeline) for run, it in self._opened.items()}
-        axes = {run: Axis(timeline, kind, job_only=True) for run, timeline in timelines.items()}
+        kind, log = self.view.axis, self.view.log_x
+        axes = {run: Axis(it, kind, job_only=True, log=log) for run, it in timelines.items()}
         self._axes = {run: axis for run, axis in axes.items() if axis.usable}
         self._buckets: dict[SweepRun, ViewBuckets] = {}
         return {run: axis.span for run, axis in self._axes.items()}
@@ -106,15 +106,18 @@ class FullLines(_RunLines):
 class ThinLines(_RunLines):
     """Draws each group's mean and its band. Groups beyond the best few share one grey trace."""
 
-    def load(self, kind: AxisKind, rows: list[str]) -> dict[SweepRun, tuple[float, float]]:
-        self.kind = kind
-        view = ThinView(kind, self.view.range, tuple(rows), self.view.smoothing)
+    def load(self, kinds: list[str]) -> dict[SweepRun, tuple[float, float]]:
+        shown = self.view.axis, self.view.log_x and may_be_log(self.view.axis)
+        every = with_scales(kinds[:AXES_AT_ONCE])
+        view = View(range=self.view.range, rows=self.view.rows, smoothing=self.view.smoothing)
         self._thin: dict[SweepRun, ThinRun] = {}
         for run in self.runs:
             listed = self.workspace.listed[run.id]
-            lasting = bool(listed.run and not listed.run.growing)
-            if thin := thin_run(current_site().library, run.id, listed.revision, lasting, view):
-                self._thin[run] = thin
+            lasts = listed.run and not listed.run.growing and not view.range
+            axes = every if lasts and shown in every else (shown,)
+            found = thin_run(current_site().library, run.id, listed.revision, axes, view)
+            if shown in found:
+                self._thin[run] = found[shown]
         return {run: thin.span for run, thin in self._thin.items()}
 
     def row(

@@ -1,5 +1,6 @@
 """The parts of the workspace's scatter plots: dots, legend keys, a setting's axis and the card."""
 
+import math
 import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,13 +8,14 @@ from typing import NamedTuple
 from dash import html
 
 from wattline.analysis.scores.settings import Value, natural_order, written
-from wattline.components.chart.figure import Json, as_text
+from wattline.components.chart.figure import Json, as_text, round_ticks
 from wattline.components.plot import CARD, MUTED, plot
 from wattline.components.widgets import Node, attrs, button
 
 MAX_LABELLED_VALUES = 10  # up to here, each value of a setting has its own label
 LABEL_END_CHARS = 9
 LINE_CHARS = 34
+LOG_TICKS = 4  # as many as fit on a phone
 LOG_RATIO = 8  # settings that span this ratio get a logarithmic axis
 
 
@@ -71,7 +73,9 @@ def setting_axis(values: set[Value]) -> tuple[Json, dict[Value, float]]:
         zip(ordered, numbers if numeric else range(len(ordered)), strict=True)
     )
     logarithmic = numeric and numbers[0] > 0 and numbers[-1] >= LOG_RATIO * numbers[0]
-    axis: Json = {"type": "log" if logarithmic else "linear", "minorloglabels": "complete"}
+    axis: Json = {"type": "log" if logarithmic else "linear"}
+    if logarithmic:
+        axis |= round_ticks(math.log10(numbers[0]), math.log10(numbers[-1]), LOG_TICKS, log=True)
     if len(ordered) <= MAX_LABELLED_VALUES or not numeric:
         axis["tickvals"] = list(places.values())
         axis["ticktext"] = [_tick_label(written(value)) for value in ordered]

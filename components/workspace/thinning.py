@@ -12,34 +12,35 @@ import numpy as np
 from wattline.analysis.scores.ranking import pick_metric
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.analysis.timeline.shared_logs import without_unmatched_logs
+from wattline.columns.arrays import even_rows
 from wattline.columns.column import Floats
 from wattline.columns.smoothing import smoothed
-from wattline.components.chart.axes import Axis, AxisKind, by_step
+from wattline.components.chart.axes import Axis, may_be_log
+from wattline.components.chart.buckets import ViewBuckets
 from wattline.components.chart.rows import GPU_ROWS, MIN_SMOOTHED_POINTS, SUMMABLE, row_of
+from wattline.components.chart.view import View
 from wattline.store.library import Library
 
 POINTS = 160
 MAX_SAMPLED_ROWS = 2**15
-KEPT_RUNS = 2_000
+KEPT_RUNS = 1_200
 
-Range = tuple[float, float]
 Points = tuple[Floats, Floats]  # x, which rises, and y
-
-
-@dataclass(frozen=True)
-class ThinView:
-    kind: AxisKind
-    range: Range | None
-    rows: tuple[str, ...]
-    smoothing: float
+Scaled = tuple[str, bool]  # a kind of axis, and whether it is logarithmic
 
 
 @dataclass(frozen=True)
 class ThinRun:
-    span: Range
+    """One run's curves along one axis. Each has at most about POINTS points."""
+
+    span: tuple[float, float]
     curves: dict[tuple[str, str], Points]  # by row and split; a GPU's row has no split
     step_keys: dict[tuple[str, str], str]  # what each metric's steps count
     thinned: set[tuple[str, str]]  # the curves whose points are means
+
+
+def with_scales(kinds: Sequence[str]) -> tuple[Scaled, ...]:
+    return tuple((it, log) for it in kinds for log in (False, True) if may_be_log(it) or not log)
 
 
 def shown_metric(timeline: Timeline, row: str, split: str) -> Metric | None:
@@ -51,53 +52,48 @@ def shown_metric(timeline: Timeline, row: str, split: str) -> Metric | None:
 
 @lru_cache(maxsize=KEPT_RUNS)
 def thin_run(
-    library: Library, run_id: str, revision: str | None, lasting: bool, view: ThinView
-) -> ThinRun | None:
-    """Returns a run's curves with at most POINTS points each, or None if it lacks the x axis.
+    library: Library, run_id: str, revision: str | None, axes: tuple[Scaled, ...], view: View
+) -> dict[Scaled, ThinRun]:
+    """Returns a run's curves along each of these axes that it has.
 
-    `revision` keeps the cached results of a changed run apart. Set `lasting` for a finished run,
-    whose result is also worth storing.
+    Opening the run is what takes time, so ask for all the axes that may be wanted later; the
+    result is then stored too. `revision` keeps the cached results of a changed run apart.
     """
 
-    def compute() -> tuple[ThinRun | None]:
-        axis = Axis(without_unmatched_logs(library.open(run_id).timeline), view.kind, job_only=True)
-        return (_thin(axis, view) if axis.usable else None,)
+    def compute() -> dict[Scaled, ThinRun]:
+        timeline = without_unmatched_logs(library.open(run_id).timeline)
+        wanted = [Axis(timeline, kind, job_only=True, log=log) for kind, log in axes]
+        return {(axis.kind, axis.log): _thin(axis, view) for axis in wanted if axis.usable}
 
-    if lasting and view.range is None:
-        return library.view_cache.stored(("thin", revision, view), compute)[0]
-    return compute()[0]
+    key = "thin", revision, axes, view
+    return library.view_cache.stored(key, compute) if len(axes) > 1 else compute()
 
 
-def _thin(axis: Axis, view: ThinView) -> ThinRun:
+def _thin(axis: Axis, view: View) -> ThinRun:
     run = ThinRun(axis.span, {}, {}, set())
-    for row in view.rows:
+    buckets = ViewBuckets(axis, *view.range_of(axis.span, axis.log), POINTS)
+    for row in view.rows or ():
         if row in GPU_ROWS:
-            if points := _readings(axis, row, view.range or axis.span):
+            if points := _readings(buckets, row):
                 run.curves[row, ""] = points
                 run.thinned.add((row, ""))
             continue
         for split in ("train", "eval"):
             metric = shown_metric(axis.timeline, row, split)
-            if metric and (axis.kind != "energy" or axis.timeline.joined(metric)):
-                points, rows_each = _metric(axis, metric, view.range or axis.span)
-                if not len(points[0]):
-                    continue
-                averaged = split == "eval" or metric.id.per == "epoch"
-                if view.smoothing and not averaged and len(metric.series) >= MIN_SMOOTHED_POINTS:
-                    points = points[0], smoothed(points[1], view.smoothing**rows_each)
-                run.curves[row, split] = points
+            if metric and (found := _metric(buckets, metric, view.smoothing)):
+                run.curves[row, split], is_thinned = found
                 run.step_keys[row, split] = metric.series.step_key
-                if rows_each > 1:
+                if is_thinned:
                     run.thinned.add((row, split))
     return run
 
 
-def _readings(axis: Axis, quantity: str, shown: Range) -> Points | None:
-    timeline = axis.timeline
+def _readings(buckets: ViewBuckets, quantity: str) -> Points | None:
+    axis, timeline = buckets.axis, buckets.axis.timeline
     if not (gpus := [gpu for gpu in timeline.gpus if gpu.curves(quantity)]):
         return None
     group = timeline.group_of(gpus[0].parts[0].placement)
-    edges = axis.edges(*shown, POINTS, group)
+    edges = buckets.edges(group)
     if quantity == "power_w" and timeline.meter:
         covered_s = np.diff(timeline.meter.covered_s(edges))
         y = np.diff(timeline.meter.energy_j(edges)) / np.where(covered_s > 1e-9, covered_s, np.nan)
@@ -109,26 +105,28 @@ def _readings(axis: Axis, quantity: str, shown: Range) -> Points | None:
     return (((x[:-1] + x[1:]) / 2)[wide], y[wide]) if wide.any() else None
 
 
-def _metric(axis: Axis, metric: Metric, shown: Range) -> tuple[Points, float]:
-    """Returns the metric's points in a range, and how many of its rows each stands for."""
-    group = axis.timeline.group_of(metric.placement)
-    curve = by_step(metric) if axis.kind == "step" else metric.curve
-    ends = curve.pick(np.array(shown if axis.kind == "step" else axis.window(*shown, group)))
-    if not len(ends):
-        return (np.empty(0), np.empty(0)), 1
+def _metric(buckets: ViewBuckets, metric: Metric, smoothing: float) -> tuple[Points, bool] | None:
+    """Returns the metric's points in view, and whether they are the means of buckets."""
+    if (placed := buckets.placed(metric)) is None:
+        return None
+    curve, edges, to_x = placed
+    if not len(ends := curve.pick(edges[[0, -1]])):
+        return None
     count = int(ends[-1] - ends[0]) + 1
-    rows = np.linspace(ends[0], ends[-1], min(count, MAX_SAMPLED_ROWS)).round().astype(np.int64)
+    rows = ends[0] + even_rows(count, min(count, MAX_SAMPLED_ROWS))
     at = curve.at(rows)
     kept = at <= np.minimum.accumulate(at[::-1])[::-1]  # of steps done twice, the later pass
     at, y = at[kept], curve.values[rows[kept]]
     y = np.where(np.isfinite(y), y, np.nan)
-    if len(y) > POINTS:
-        starts = np.linspace(0, len(y), POINTS + 1).astype(np.int64)
+    averaged = metric.id.split == "eval" or metric.id.per == "epoch"
+    if smoothing and not averaged and len(metric.series) >= MIN_SMOOTHED_POINTS:
+        y = smoothed(y, smoothing ** (count / len(rows)))
+    if is_thinned := len(y) > POINTS:
+        bounds = np.unique([0, *at.searchsorted(edges[1:-1]), len(y)])
         first, last = at[0], at[-1]
-        at, y = (np.add.reduceat(each, starts[:-1]) / np.diff(starts) for each in (at, y))
+        at, y = (np.add.reduceat(each, bounds[:-1]) / np.diff(bounds) for each in (at, y))
         at[0], at[-1] = first, last
-    x = at if axis.kind == "step" else axis.to_x(at, group)
-    return (x, y), count / POINTS if len(rows) > POINTS else 1
+    return (to_x(at), y), is_thinned
 
 
 def mean_and_deviation(curves: Sequence[Points]) -> tuple[Floats, Floats, Floats]:

@@ -24,6 +24,13 @@ def test_the_page_opens_on_the_job_and_the_owner_can_set_another(visit, site):
     assert set(pd.read_csv(download(page, "GPU samples as CSV").path())["gpu"]) == {1, 2}
 
     banner.get_by_role("link", name="Show the whole log").click()
+    expect(energy).to_contain_text("in view")
+    click(page, "Reset zoom")
+    expect(energy.locator(".value")).to_have_text("200.0 Wh")
+    expect(page.locator("summary.button", has_text="GPUs")).to_contain_text("2 of 4")
+    assert set(query(page)) == {"x"}
+
+    banner.get_by_role("link", name="Show the whole log").click()
     expect(page.locator("summary.button", has_text="GPUs")).to_contain_text("4 of 4")
     assert drawn(page)["range"] == [0, 4800]
     open_menu(page, "GPUs")
@@ -59,3 +66,8 @@ def test_a_link_to_a_range_outside_the_job_keeps_its_meaning(visit, site):
     page = visit(site.add("old link", shared_host()) + "?from=3000&to=3360&gpu=0")
     assert drawn(page)["range"] == [3000, 3360]
     expect(tile(page, "GPU energy").locator(".value")).to_have_text("35.00 Wh")
+
+    click(page, "Reset zoom")  # which keeps GPUs that were ticked by hand
+    expect(page.locator("#energy")).to_contain_text("your selection")
+    page.get_by_role("link", name="Show the job").click()
+    expect(tile(page, "GPU energy").locator(".value")).to_have_text("200.0 Wh")

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from tests.browser.pages import power_csv
 from wattline.analysis.timeline import Adjustments
-from wattline.components.chart.figure import Screen
+from wattline.analysis.units import PAGE_ENERGY_UNIT
+from wattline.components.chart.figure import Screen, round_ticks
 from wattline.components.chart.palette import LIGHT
 from wattline.components.chart.run_figure import run_figure
 from wattline.components.chart.view import View
@@ -106,13 +107,84 @@ def test_too_many_blocks_become_stripes_of_their_share(figure_of):
     assert (ends - starts)[labels == 1].sum() == pytest.approx(3000, abs=2)
 
 
+def counted_run(points=20_000):
+    """The batch doubles half way, and power and loss each have one spike."""
+    tokens = np.cumsum(np.where(np.arange(points) < points / 2, 100, 200))
+    rows = [f"{n + 1},{tokens[n]},{9 if n == 12_345 else 2}" for n in range(points)]
+    readings = [690 if n == 15_000 else 200 for n in range(points)]
+    return {"gpu.csv": power_csv(readings), "log.csv": power_csv(rows, "time,step,tokens,loss")}
+
+
+@pytest.mark.parametrize("view", ["", "logx=1", "logx=1&from=0&to=2.5e6", "from=1e6&to=2.5e6"])
+def test_every_spike_lies_at_its_count(figure_of, view):
+    figure = figure_of(counted_run(), f"x=tokens&smooth=0&{view}")
+    for row, wanted in enumerate([(2_000_200, 690), (1_469_200, 9)]):
+        x, y = line(figure, row)
+        assert (x[y.argmax()], y.max()) == pytest.approx(wanted, rel=1e-4)
+        assert len(y) < 2 * SCREEN.plot_px
+    assert figure.layout["xaxis"]["title"]["text"] == "Tokens"
+    if "logx" in view:
+        assert (figure.layout["xaxis"]["type"], figure.start) == ("log", 100)
+        assert line(figure, 1)[0][:3].tolist() == [100, 200, 300]
+
+
+def test_a_count_is_the_axis_of_a_table_with_no_steps(figure_of):
+    log = "flops,loss\n" + "".join(f"{n}e20,{1 / n}\n" for n in range(1, 11))
+    assert figure_of({"log.csv": log}).meta["range"] == [1e20, 1e21]
+    assert figure_of({"log.csv": log}, "x=flops&from=2e20&to=4e20").meta["range"] == [2e20, 4e20]
+
+
+def test_a_range_of_energy_is_addressed_in_watt_hours(figure_of):
+    before = PAGE_ENERGY_UNIT.set("J")
+    figure = figure_of({"gpu.csv": power_csv([360] * 100)}, "x=energy&from=1&to=2")
+    PAGE_ENERGY_UNIT.reset(before)
+    assert figure.meta["range"] == [3600, 7200]
+    assert np.diff(line(figure)[0]) == pytest.approx(360)
+
+
+@given(st.floats(-6, 6), st.floats(0.01, 12), st.integers(105, 300))
+def test_labels_of_a_logarithmic_axis_stand_apart(low, decades, height_px):
+    spacing, high = (
+        round_ticks(low, low + decades, height_px / 24, log=True)["dtick"],
+        low + decades,
+    )
+    if spacing == "D2":
+        ticks = np.log10(np.outer(10.0 ** np.arange(-7, 19), [1, 2, 5])).ravel()
+    elif isinstance(spacing, str):
+        step = float(spacing.removeprefix("L"))
+        ticks = np.log10(step * (np.ceil(10**low / step) + np.arange(100)))
+    else:
+        ticks = np.arange(-7, 19) * spacing
+    shown = ticks[(ticks >= low - 1e-9) & (ticks <= high + 1e-9)]
+    assert len(shown) >= 1 + isinstance(spacing, str)
+    assert (np.diff(shown) * height_px / decades > 12).all()
+
+
+def test_the_time_axis_keeps_its_last_label(figure_of):
+    figure = figure_of({"gpu.csv": power_csv([100] * 7201)}, "x=clock&from=0&to=20")
+    assert figure.layout["xaxis"]["tickvals"][-1] == 20
+    assert figure.layout["xaxis"]["ticktext"][-1].strip() == "15:07:00"
+
+
+def test_a_narrow_legend_goes_on_to_further_lines(tmp_path):
+    rows = [f"{1_750_000_000 + t},node{gpu},0,100\n" for t in range(9) for gpu in range(8)]
+    (tmp_path / "gpu.csv").write_text("timestamp,host,gpu,power_w\n" + "".join(rows))
+    with read_paths([tmp_path], {}, Adjustments(), Limits()) as timeline:
+        figure = run_figure(timeline, [], View(), Screen(LIGHT, 360), lambda _quantity: None)
+    (header,) = (each["text"] for each in figure.annotations)
+    assert all(each.label in header for each in figure.rows[0].lines)
+    assert figure.meta["rows"][0]["top"] == 28 + 16 * header.count("<br>") > 28
+
+
 VALUES = st.sampled_from(
     ["", "0", "1", "-5", "1e17", "-1e17", "1e-9", "nan", "50", "step", "clock", "energy", "loss"]
 )
 
 
 @given(
-    st.dictionaries(st.sampled_from(["x", "from", "to", "last", "row", "smooth", "log"]), VALUES)
+    st.dictionaries(
+        st.sampled_from(["x", "from", "to", "last", "row", "smooth", "log", "logx"]), VALUES
+    )
 )
 def test_any_address_gives_a_chart(example, view):
     figure = draw(example, "&".join(f"{key}={value}" for key, value in view.items()))

@@ -14,7 +14,7 @@ from tests.server.callbacks import callbacks, fire
 from tests.server.clients import ok
 from tests.store.sweeps import host_sweep, train_log, write
 from wattline.components.dashboard import create_dashboard
-from wattline.components.workspace import curves
+from wattline.components.workspace import curves, thinning
 from wattline.components.workspace.thinning import mean_and_deviation
 from wattline.live.watched.watcher import Watcher
 from wattline.server.settings import Settings
@@ -134,10 +134,38 @@ def test_a_group_s_curve_is_the_mean_of_its_finished_runs(client):
     assert "width512-450W/seed2 (failed)" in lines
 
 
-@pytest.mark.parametrize("view", ["x=elapsed", "x=step", "x=energy", "x=step&from=500&to=900"])
+@pytest.mark.parametrize(
+    "view", ["x=elapsed", "x=step", "x=energy&logx=1", "x=step&from=500&to=900"]
+)
 def test_every_run_of_a_crowd_is_drawn(client, view):
     for row in chart(client, f"q=sweep/&group=none&{view}")["layout"]["meta"]["rows"]:
         assert sum(len(line.get("parts", [0])) for line in row["lines"]) == 18
+
+
+def test_another_axis_opens_no_run_again(client, monkeypatch):
+    chart(client, "q=sweep/&smooth=0.3")
+    monkeypatch.setattr(thinning, "without_unmatched_logs", None)
+    for axis in ("x=energy", "x=elapsed", "x=step&logx=1"):
+        assert chart(client, f"q=sweep/&smooth=0.3&{axis}")["data"]
+
+
+@pytest.mark.parametrize("most_in_full", [10, 0], ids=["in full", "as means"])
+def test_runs_of_two_batch_sizes_line_up_on_tokens(tmp_path, monkeypatch, most_in_full):
+    monkeypatch.setattr(curves, "MAX_RUNS", most_in_full)
+    site, ids = Site(Settings(data_dir=tmp_path / "data")), []
+    for batch in (10, 40):
+        rows = [f"{n},{n * batch},{(n * batch) ** -0.1}\n" for n in range(1, 40_000 // batch + 1)]
+        (tmp_path / "log.csv").write_text("step,tokens,loss\n" + "".join(rows))
+        ids.append(site.library.runs.create(f"b{batch}", {"log.csv": tmp_path / "log.csv"}).id)
+    assert not any(listed.pending for listed in site.catalog.listing(wait_s=120))
+    figure = chart(create_dashboard(site).server.test_client(), "x=tokens&logx=1&smooth=0")
+    assert figure["layout"]["meta"]["range"] == [10, 40_000]
+    lines = figure["layout"]["meta"]["rows"][0]["lines"]
+    assert len(lines) == 2
+    for line in lines:
+        x, y = (unpacked(figure["data"][line["trace"]][name]) for name in "xy")
+        assert y == approx(x**-0.1, rel=0.01)
+        assert (x < 400).sum() >= 9
 
 
 def test_a_band_ends_where_its_runs_do():

@@ -8,7 +8,7 @@ from wattline.data_loaders.names import direction, metric_of
 _ACRONYMS = re.compile(
     r"auc|auprc|ap\d*|f1|lr|ips|tps|mfu|ppl|bleu|wer|mcc|mrr|ndcg(?:@\d+)?|psnr|ssim|r?mse|mae"
 )
-_SPELLINGS = {"miou": "mIoU", "iou": "IoU", "map": "mAP"}
+_SPELLINGS = {"miou": "mIoU", "iou": "IoU", "map": "mAP", "flops": "FLOPs"}
 
 
 def spelled(metric: str) -> str:
