@@ -53,6 +53,7 @@ CASES: dict[str, Callable[[Inputs], Iterator[Row]]] = {
     "live-tqdm": live.with_tqdm,
     "runs-page": runs_page.measure,
     "regroup": regroup.measure,
+    "other-axes": regroup.other_axes,
     "upload": upload.measure,
     "crowd": crowd.measure,
     "static": static.measure,

@@ -1,4 +1,4 @@
-"""Regrouping and exporting many runs in Chromium, in a window of 1440 by 1000 pixels."""
+"""Regrouping and exporting many runs in a window of 1440 by 1000, and changing their axis."""
 
 import time
 from collections.abc import Iterator
@@ -16,14 +16,19 @@ from benchmarks.processes import serving
 from benchmarks.results import Row, compared, in_turns
 from benchmarks.viewer import Viewer
 from tests.browser.pages import download
+from tests.server.callbacks import callbacks, fire
 from tests.server.clients import ok
+from wattline.components.dashboard import create_dashboard
 from wattline.data_loaders.limits import Limits
+from wattline.server.settings import Settings
+from wattline.server.site import Site
 from wattline.store.runs.run_store import RunStore
 
 ROUNDS = 12
 EXPORT_ROUNDS = 5
 SEEDS = 5
 GROUPINGS = ({"by": "lr"}, {"by": None}, {"by": "seed"}, {"by": None})
+OTHER_AXES = ("x=elapsed", "x=energy", "x=step&logx=1", "x=energy&logx=1")
 
 # Gives the time until all that is in the window is painted anew, and until all of the page is.
 STOPWATCH = """async (changes) => {
@@ -83,6 +88,36 @@ def _export_s(page: Page) -> float:
     text = download(page, "Offline HTML report").path().read_text(encoding="utf-8")
     assert text.count('<script class="figure"') == 3
     return time.perf_counter() - since_s
+
+
+def other_axes(inputs: Inputs, runs: int = 200, points: int = 10_000) -> Iterator[Row]:
+    """The server's CPU time. Each axis is asked for once, after the page has opened on Step."""
+    with inputs.scratch() as folder:
+        for number in range(runs):
+            _stored_run(folder, number, points)
+        site = Site(Settings(data_dir=folder))
+        assert not any(listed.pending for listed in site.catalog.listing(wait_s=3600))
+        client = create_dashboard(site).server.test_client()
+        listed = callbacks(client)
+
+        def cpu_s(query: str, *outputs: str) -> float:
+            values = {"query": query, "screen": {"width": 1400, "dark": False}}
+            since_s = time.process_time()
+            for output in outputs:
+                callback = next(each for each in listed if f"{output}." in each["output"])
+                assert output in ok(fire(client, callback, values))["response"]
+            return time.process_time() - since_s
+
+        opening_s = cpu_s("x=step", "run-list", "compare-chart")
+        axes, groupings = iter(OTHER_AXES), cycle(["x=step&by=lr", "x=step"])
+        own_s, regrouping_s = in_turns(
+            len(OTHER_AXES),
+            lambda: cpu_s(next(axes), "compare-chart"),
+            lambda: cpu_s(next(groupings), "run-list", "compare-chart"),
+        )
+    work = f"The first drawing of {runs} runs on another axis, in the server's CPU time"
+    yield compared(work, own_s, "a regrouping", regrouping_s, 2)
+    yield compared("… and their first drawing of all", [opening_s], "that", regrouping_s, None)
 
 
 def _stored_run(data_dir: Path, number: int, points: int) -> str:

@@ -35,9 +35,9 @@ def zoomable(figure: Figure) -> Json:
     layout, x_axis = drawn["layout"], drawn["layout"]["xaxis"]
     del layout["width"]
     # Fixed labels would not follow a zoom. In a report, offline.js writes them anew.
+    for key in ("tickvals", "ticktext", "tickmode", "dtick", "minorloglabels"):
+        x_axis.pop(key, None)
     if timed := kind in (*TIME_TITLES, "folded"):
-        for key in ("tickvals", "ticktext", "tickmode"):
-            x_axis.pop(key, None)
         x_axis |= {"ticksuffix": " s", "hoverformat": ",.3~f"}
     for line in (it for it in drawn["data"] if "name" in it and "yaxis" in it):
         row = layout[line["yaxis"].replace("y", "yaxis")]["title"]["text"].replace("<br>", " ")
