@@ -50,12 +50,11 @@
     const before = last;
     last = pulse;
     const hasChart = Boolean(document.querySelector(".chart"));
-    if (
-      page.dataset.run !== "live" &&
-      ((pulse.drawable && !hasChart) || (before?.growing && !pulse.growing))
-    ) {
-      if (inUse()) last = before;
-      else return signal("address", wattline.address());
+    const state = pulse.growing ? "" : "resting";
+    const isOutdated = (pulse.drawable && !hasChart) || state !== page.dataset.live;
+    if (page.dataset.run !== "live" && isOutdated && !inUse()) {
+      page.dataset.live = state;
+      return signal("address", wattline.address());
     }
     if (pulse.silent_s > STALLED_S)
       showState("stalled", `No new data for ${silence(pulse.silent_s)}`);

@@ -8,8 +8,8 @@
     /\.(bin|ckpt|distcp|ggml|gguf|h5|keras|msgpack|onnx|pd(iparams|model|opt|params)|pth?|safetensors|tflite|data-\d+-of-\d+)$/i;
   const HIDDEN = /(^|\/)(\.(?!hydra\/config\.yaml$)|__pycache__|__MACOSX|Icon\r)/;
   const isLog = (path) => !path.includes("/") || !(WEIGHTS.test(path) || HIDDEN.test(path));
-  const MAY_HOLD_RUNS = /\.(zip|tar|tgz|tar\.\w+|db|sqlite3?)$|emissions.*\.csv$/i;
-  const NAMES_SHOWN = 5;
+  const MAY_HOLD_RUNS = /\/|\.(zip|tar|tgz|tar\.\w+|db|sqlite3?)$|emissions.*\.csv$/i;
+  const TYPING_MS = 300; // the preview waits this long for the next key
   let underWay = null;
 
   function report(text, fraction) {
@@ -79,33 +79,76 @@
     }
   }
 
-  const firstOf = (names) =>
-    names.length > NAMES_SHOWN
-      ? [...names.slice(0, NAMES_SHOWN), `and ${names.length - NAMES_SHOWN} more`]
-      : names;
+  const part = (selector) => document.querySelector(`#many-runs ${selector}`);
+  const counted = (count, what) => `${count.toLocaleString("en")} ${what}${count === 1 ? "" : "s"}`;
+  function element(tag, ...children) {
+    const made = document.createElement(tag);
+    for (const child of children.flat()) made.append(child);
+    return made;
+  }
+  // A line that opens to show its files.
+  function fileList(title, remark, files) {
+    const line = element("summary", title, element("span", remark));
+    return element("details", line, element("ul", files.map((file) => element("li", file))));
+  }
 
-  // Resolves to whether the files are to be many runs. Closing the dialog cancels the upload.
-  function askIfMany(names, unread) {
+  // Draws the server's answer to GET uploads/ID/runs.
+  function showPreview({ runs, left_out, replaced, projects, same_name, untimed, interval_s }) {
+    const all = counted(runs.length, "run");
+    const stored = runs.filter((run) => run.stored).length;
+    const left = Object.entries(left_out).map(([file, why]) => `${file}: ${why}`);
+    part("h2").textContent = `This looks like ${all}`;
+    part("#drop-summary").textContent = [
+      stored && `You have dropped this folder before. This updates ${counted(stored, "run")} and adds ${runs.length - stored}.`,
+      replaced.length && `It deletes ${counted(replaced.length, "run")} whose files were grouped otherwise.`,
+      !runs.length && "No log matches the layout.",
+    ].filter(Boolean).join(" ");
+    const lists = runs.map(({ name, settings, files }) => {
+      const stated = Object.entries(settings).map((pair) => pair.join("="));
+      return fileList(name, [counted(files.length, "file"), ...stated].join(" · "), files);
+    });
+    if (left.length) lists.unshift(fileList("Left out", `${counted(left.length, "file")}, kept under Files`, left));
+    part("#drop-runs").replaceChildren(element("div", lists));
+    part("#drop-interval").hidden = !untimed;
+    part("[name=interval_s]").placeholder = interval_s ?? "";
+    part("[name=project]").placeholder = projects.join(", ");
+    part("#drop-question").textContent = `The project “${same_name}” has another folder's runs. Is this the same project?`;
+    part("#drop-question").hidden = part("[data-answer=same]").hidden = !same_name;
+    part("[data-answer=same]").textContent = `Yes, add to “${same_name}”`;
+    part("[data-answer=many]").textContent = same_name ? "No, make a new project" : `Open as ${all}`;
+    part("[data-answer=many]").disabled = !runs.length;
+  }
+
+  // Resolves to the query with which to store the runs, or to null if the files are to be one run.
+  // Closing the dialog cancels the upload.
+  function askAbout(preview, previewOf) {
     const dialog = document.getElementById("many-runs");
-    const count = names.length.toLocaleString("en");
-    const listed = firstOf(names);
-    dialog.querySelector(".hint").textContent = unread.length
-      ? `Kept under Files, but not read as any run's log: ${firstOf(unread).join(", ")}.`
-      : "";
-    dialog.querySelector("h2").textContent = `This looks like ${count} runs`;
-    dialog.querySelector("[data-answer=many]").textContent = `Open as ${count} runs`;
-    dialog
-      .querySelector("ul")
-      .replaceChildren(
-        ...listed.map((textContent) => Object.assign(document.createElement("li"), { textContent })),
-      );
+    const answers = new URLSearchParams(); // only what the user has typed
+    let timer;
+    dialog.oninput = ({ target }) => {
+      answers.set(target.name, target.value);
+      const asked = String(answers);
+      clearTimeout(timer);
+      timer = setTimeout(async () => {
+        const found = await previewOf(asked).catch((error) => error);
+        if (!dialog.open || asked !== String(answers)) return;
+        showError(found.message);
+        if (found.runs) showPreview((preview = found));
+        else part("[data-answer=many]").disabled = true;
+      }, TYPING_MS);
+    };
+    for (const field of dialog.querySelectorAll("[name]")) field.value = "";
+    part("[name=layout]").value = preview.layout.join("\n");
+    part("#drop-layout").open = preview.layout.length > 0;
+    showPreview(preview);
     report("");
     dialog.returnValue = "";
     dialog.showModal();
-    dialog.querySelector("[data-answer=many]").focus();
+    part("[data-answer=many]").focus();
     return new Promise((resolve, reject) => {
       dialog.onclose = () => {
-        if (dialog.returnValue) return resolve(dialog.returnValue === "many");
+        if (dialog.returnValue === "same") answers.set("project", preview.same_name);
+        if (dialog.returnValue) return resolve(dialog.returnValue === "one" ? null : String(answers));
         underWay.abort();
         reject(new Error("cancelled"));
       };
@@ -114,13 +157,6 @@
   on("click", "#many-runs [data-answer]", (button) =>
     button.closest("dialog").close(button.dataset.answer),
   );
-
-  // Opens the list with just these runs, if their names start with one folder.
-  function showRuns(names) {
-    const folder = `${names[0].split("/")[0]}/`;
-    const common = names.every((name) => `${name}/`.startsWith(folder));
-    location.assign(wattline.prefix + (common ? `?q=${encodeURIComponent(folder)}` : ""));
-  }
 
   async function upload(found) {
     const files = new Map();
@@ -146,13 +182,15 @@
       // One plain file is one run, and a large one should not wait to be told so.
       if (!run && (files.size > 1 || MAY_HOLD_RUNS.test([...files.keys()][0]))) {
         report("Looking for runs…", 1);
-        const { names, unread } = await call("GET", `uploads/${begun.id}/runs`);
-        if (names.length > 1 && (await askIfMany(names, unread))) {
-          report(`Storing ${names.length} runs…`, 1);
-          await withRetries(() => api("POST", `uploads/${begun.id}/runs`), signal);
+        const previewOf = (query) => call("GET", `uploads/${begun.id}/runs?${query}`);
+        const preview = await previewOf("");
+        const query = preview.answer ? { many: "", one: null }[preview.answer] : await askAbout(preview, previewOf);
+        if (query !== null) {
+          report("Storing the runs…", 1);
+          const { page } = await withRetries(() => api("POST", `uploads/${begun.id}/runs?${query}`), signal);
           delete localStorage.upload;
           underWay = null;
-          return showRuns(names);
+          return location.assign(wattline.prefix + page);
         }
       }
       report("Storing the files…", 1);

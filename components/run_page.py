@@ -75,7 +75,7 @@ def layout(run_id: str, query: str, editable: bool) -> Node:
         **attrs(
             data_run=run_id,
             data_drop=run_id if shown.editable else None,
-            data_live="" if run.growing else None,
+            data_live="" if run.growing else "resting" if run.resting else None,
         ),
     )
 

@@ -8,6 +8,7 @@ from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html, set_
 from wattline.components import formats_page, live_page, run_page, usage_page
 from wattline.components.actions import explain, toast
 from wattline.components.chart.view import Query, use_energy_unit
+from wattline.components.drop_dialog import drop_dialog
 from wattline.components.help import help_dialog
 from wattline.components.widgets import (
     Node,
@@ -76,13 +77,7 @@ def _upload_panel() -> Node:
     ]
     progress = native("progress", {"id": "upload-bar", "max": 1, "aria-labelledby": "upload-text"})
     body = [slot("upload-text", role="status"), progress, button("Cancel", data_command="cancel")]
-    answers = [
-        button("Open as many runs", "primary", data_answer="many"),
-        button("Open as one run", data_answer="one"),
-    ]
-    question = [html.Ul(className="found-runs"), hint(), html.Div(answers, className="answers")]
-    asking = dialog("many-runs", "This looks like many runs", question)
-    return html.Div([*pickers, slot("upload", "upload card", body), asking])
+    return html.Div([*pickers, slot("upload", "upload card", body), drop_dialog()])
 
 
 def _navigation(page: str, project: str, shared: bool) -> Node:

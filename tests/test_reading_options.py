@@ -10,6 +10,7 @@ import wattline
 from wattline.cli import main
 from wattline.live.watched.watcher import Watcher
 from wattline.reports.report import build_report
+from wattline.store.incoming.folder_import import Answers
 from wattline.store.incoming.uploads import Uploads
 from wattline.store.library import Library
 from wattline.store.options.given import parse_settings
@@ -213,8 +214,8 @@ def test_a_dropped_folder_is_read_by_its_wattline_yaml(tmp_path, split):
     upload = uploads.begin(None, None, {}, may_split=True)
     for name, text in SWEEP.items():
         uploads.append(upload, f"sweep/{name}", 0, text.encode())
-    assert not split or uploads.run_names(upload) == (["sweep/a", "sweep/b"], ["m.yaml"])
-    (uploads.commit_split if split else uploads.commit)(upload)
+    assert not split or uploads.preview(upload, Answers())["names"] == ["sweep/a", "sweep/b"]
+    uploads.commit_split(upload, Answers()) if split else uploads.commit(upload)
     reports = stored_reports(library)
     assert [set(names(it)) for it in reports] == [{"train loss"}] * (1 + split)
     assert not any(it["configs"] for it in reports)

@@ -27,6 +27,7 @@ from wattline.reports.sweep_table import runs_frame
 from wattline.reports.terminal import Terminal
 from wattline.store.errors import InputError, input_errors
 from wattline.store.options.given import ChoicesByGlob, parse_settings, read_mapping
+from wattline.store.options.layout import parse_layout
 from wattline.store.paths.many_runs import summarize_apart
 from wattline.store.paths.one_run import name_of, read_paths
 
@@ -116,14 +117,17 @@ def read_runs(
     folder: str | os.PathLike[str],
     set: Settings | None = None,
     mapping: str | os.PathLike[str] | None = None,
+    layout: Iterable[str] | str | None = None,
 ) -> pd.DataFrame:
     """Read a folder, an archive or a tracker's store into a row for each run.
 
     The columns are those of `wattline runs --csv`. A run that cannot be read has its cause under
-    `problem`. `set` and `mapping` are as for `read`. Bad input raises `wattline.InputError`.
+    `problem`. `set` and `mapping` are as for `read`. `layout` is one template or several, as in
+    `"{model}/gpu-{seed}.csv"`. Bad input raises `wattline.InputError`.
     """
     with input_errors():
-        summaries = summarize_apart(Path(folder).expanduser(), _choices(set, mapping))
+        options = _choices(set, mapping), parse_layout(layout or ())
+        summaries = summarize_apart(Path(folder).expanduser(), *options)
     table = runs_frame(Sweep(summaries)).infer_objects()
     return table.astype({name: float for name in FIGURES if name in table})
 

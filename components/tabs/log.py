@@ -72,7 +72,11 @@ def log_tab(shown: RunInView) -> list[Node]:
         for number, raw in page.lines.items()
     ]
     view = {"lines": lines, "file": source.name, "selected": line, "group": marker.group}
-    view |= {"searching": bool(find), "atEnd": page.at_end, "live": page.at_end and source.growing}
+    view |= {
+        "searching": bool(find),
+        "atEnd": page.at_end,
+        "live": page.at_end and _may_grow(shown, source),
+    }
     head.append(html.Div(page.pager, className="pager"))
     return [
         html.Div(head, className="between"),
@@ -140,10 +144,14 @@ def _reading_line(shown: RunInView, at: float) -> tuple[Source, int] | None:
     return source, min(exact or [first], key=lambda line: (line < first, abs(line - first)))
 
 
+def _may_grow(shown: RunInView, source: Source) -> bool:
+    return source.growing or shown.opened.run.resting
+
+
 def _page(shown: RunInView, source: Source, text: LogText, line: int | None) -> _Page:
     total, top = text.line_count, shown.query.number("top")
     last_top = max(total - PAGE_LINES + 1, 1)
-    at_end = shown.query.text("top") == "end" or (source.growing and not (top or line))
+    at_end = shown.query.text("top") == "end" or (_may_grow(shown, source) and not (top or line))
     first = last_top if at_end else int(top or (line or 1) - PAGE_LINES // 2)
     first = min(max(first, 1), last_top)
     lines = text.lines(first, PAGE_LINES)
@@ -157,7 +165,7 @@ def _page(shown: RunInView, source: Source, text: LogText, line: int | None) -> 
         html.B(f"{first:,}–{first + len(lines) - 1:,} of {counted(total, 'line')}"),
         turn("Next", first + PAGE_LINES, first < last_top),
         turn("Following" if at_end else "Follow", "end", not at_end)
-        if source.growing
+        if _may_grow(shown, source)
         else turn("End", "end", first < last_top),
     ]
     return _Page(lines, pager, at_end)

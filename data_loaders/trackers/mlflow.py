@@ -153,6 +153,7 @@ def _run(
     points: Iterable[_Point],
 ) -> TrackedRun:
     run = TrackedRun(tuple(str(name) for name in names if name not in (None, "", "Default")))
+    run.project = "".join(run.name[:-1])
     run.add_config({key.replace("/", "."): scalar(str(value)) for key, value in params.items()})
     points = ((ms, step, key, _INFINITE.get(value, value)) for ms, step, key, value in points)
     ordered = sorted(points, key=lambda point: point[:3])

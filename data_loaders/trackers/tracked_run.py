@@ -17,6 +17,7 @@ LATEST_S = 1e10
 class TrackedRun:
     name: tuple[str, ...]  # its experiment or project, if it has one, and its own name
     files: dict[str, bytes] = field(default_factory=dict)
+    project: str = ""  # MLflow's experiment or W&B's project, unless it is the default one
 
     def add_config(self, config: Mapping[str, Any]) -> None:
         if config:

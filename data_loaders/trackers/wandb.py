@@ -41,6 +41,7 @@ def wandb_runs(paths: Sequence[Path]) -> list[TrackedRun]:
             errors.append(error)
             continue
         run, earlier = runs.setdefault(reader.project, (TrackedRun((reader.name,)), []))
+        run.project = "" if reader.project == "uncategorized" else reader.project
         if earlier:
             reader.go_on_from(earlier[-1])
         earlier.append(reader)

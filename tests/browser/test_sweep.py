@@ -143,6 +143,8 @@ def test_a_comparison_grows_with_its_run_and_says_that_it_is_not_final(visit, tm
         Site(server.origin, tmp_path).add("done", {"train.log": done}, project="logs")
         page = visit(f"{server.origin}/compare?x=step")
         row = page.locator(".runs tr", has_text="growing")
+        expect(row).to_be_visible()
+        write("growing", [10])  # a log is live once it is seen to grow
         expect(row).to_contain_text("not final")
         expect(page.locator("#comparison")).to_contain_text("not final")
         assert drawn(page)["range"][1] == 10

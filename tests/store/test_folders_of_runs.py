@@ -16,12 +16,12 @@ from wattline.reports.report import build_report
 from wattline.reports.summary import summarize
 from wattline.store import sources
 from wattline.store.catalog import Catalog
-from wattline.store.folders.found import find_runs, may_be_one_run
+from wattline.store.incoming.folder_import import Answers
 from wattline.store.incoming.splitting import split_run
 from wattline.store.incoming.uploads import Uploads
 from wattline.store.library import Library
 from wattline.store.paths.many_runs import summarize_folder
-from wattline.store.paths.one_run import store_paths
+from wattline.store.paths.one_run import folder_of, store_paths
 from wattline.store.runs.stored_run import PinnedNote
 
 
@@ -38,14 +38,22 @@ def stored_summaries(library):
     return {name: summarize(library.open(it).timeline) for name, it in listed(library).items()}
 
 
-def uploaded(library, files):
+def found_in(path, formats=()):
+    folder = folder_of([path], {}, Limits(), path)
+    folder.classify_files(formats=formats)
+    return folder, folder.find_runs()[0]
+
+
+def uploaded(library, files, **answers):
     uploads = Uploads(library.data_dir / "uploads", library.runs)
     upload = uploads.begin(None, None, {}, may_split=True)
     for name, path in files.items():
         uploads.append(upload, name, 0, path.read_bytes())
-    (names, _), ids = uploads.run_names(upload), uploads.commit_split(upload)
-    assert uploads.commit_split(upload) == ids
-    assert [library.runs.get(run_id).name for run_id in ids] == names
+    preview = uploads.preview(upload, given := Answers(**answers))
+    ids = uploads.commit_split(upload, given)
+    assert uploads.commit_split(upload, given) == ids
+    assert len(ids) == len(preview["names"])
+    return preview
 
 
 def read_by(way, folder):
@@ -133,8 +141,8 @@ def test_only_loose_files_with_no_curve_in_common_may_be_one_run(tmp_path, files
         return "".join(lines) if metric else gpu_log(lambda _at: 100, 9)
 
     folder = write(tmp_path, {name: log(metric) for name, metric in files.items()})
-    runs = find_runs(files_under([folder]), Limits())
-    assert (len(runs), may_be_one_run(runs)) == (len(files), expected)
+    opened, runs = found_in(folder)
+    assert (len(runs), opened.may_be_one_run(runs)) == (len(files), expected)
 
 
 def slurm_sweep(says, config=""):
@@ -161,7 +169,7 @@ def slurm_sweep(says, config=""):
 )
 def test_slurms_output_joins_the_one_folder_that_its_job_wrote(tmp_path, says, config, count):
     folder = write(tmp_path, slurm_sweep(says, config))
-    runs = {run.name: run.origins.values() for run in find_runs(files_under([folder]), Limits())}
+    runs = {run.name: run.origins.values() for run in found_in(folder)[1]}
     assert len(runs) == count
     assert ("logs/slurm-72.out" in runs["out/sgd"]) == (count == 2)
 

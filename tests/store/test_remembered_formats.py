@@ -14,7 +14,7 @@ from wattline.store import sources
 from wattline.store.answers import LogAnswers
 from wattline.store.catalog import Catalog
 from wattline.store.errors import DamagedError, StoreError
-from wattline.store.folders.found import find_runs
+from wattline.store.folders.found import Folder
 from wattline.store.library import Library
 
 LINES = (
@@ -238,8 +238,8 @@ def test_a_mapped_file_becomes_a_log_in_a_watched_or_dropped_folder(library, add
     (watched,) = set(library.runs.ids()) - {run.id}
     assert Run(library, watched).curves == {"train flux": 18}
     files, formats = {"a/rig.txt": path, "b/rig.txt": path}, library.runs.formats.in_use()
-    found = find_runs(files, library.limits, formats=formats)
-    assert [it.curves for it in found] == [{"train flux"}] * 2
+    (folder := Folder(files, path.parent, library.limits)).classify_files(formats=formats)
+    assert [it.curves for it in folder.facts.values()] == [{"train flux"}] * 2
 
 
 def test_a_forgotten_format_can_be_brought_back(library, add):

@@ -2,20 +2,20 @@ import pytest
 
 from wattline.data_loaders.formats.config_file import is_config_name
 from wattline.store.folders.classify import FileFacts
+from wattline.store.folders.laid_out import plan_runs
 from wattline.store.folders.names import settings_in
-from wattline.store.folders.rule import plan_runs
 
 EVENTS = "events.out.tfevents.1767600000.node.7.0"
 
 
 def plans(names):
-    """A name's last character gives its kind: `!` a GPU log, `?` a file that is not understood."""
+    """A name's last character gives its kind: `!` a GPU log, `+` a CPU log, `?` unknown."""
     kinds = {}
     for name in names:
-        role = {"!": "gpu", "?": "unknown"}.get(name[-1], "training")
+        role = {"!": "gpu", "+": "host", "?": "unknown"}.get(name[-1], "training")
         role = "config" if is_config_name(name) else role
-        kinds[name.rstrip("!?")] = FileFacts(role, has_power=role == "gpu")
-    return plan_runs(kinds)
+        kinds[name.rstrip("!?+")] = FileFacts(role, has_power=role == "gpu")
+    return plan_runs(kinds, {})
 
 
 def under(folders, *files):
@@ -92,6 +92,22 @@ LAYOUTS = {
         f"out/bert_{n}": [f"out/bert_{n}/train.log", f"logs/slurm-{n}.out", f"logs/gpu-{n}.csv!"]
         for n in ("4101", "4102_1", "4102_2")
     },
+    "stamped readings in a folder for each model": {
+        f"{m}/gpu-2023030{d}T152445": [f"{m}/gpu-2023030{d}T152445.csv!"]
+        for m in ("vgg16", "xception")
+        for d in (1, 2, 3)
+    },
+    "stamped logs in a folder for each model": {
+        f"{m}/2023030{d}_1524": [f"{m}/2023030{d}_1524.log"] for m in "ab" for d in (1, 2)
+    },
+    "repetitions after the word gpu": {
+        f"{m}_gpu_{n}": [f"{m}_gpu_{n}.csv!"] for m in ("vit", "cnn") for n in (1, 2)
+    },
+    "the CPU's log beside the GPU's": {
+        f"{m}_smi_{n}": [f"{m}_smi_{n}.txt!", f"{m}_perf_{n}.txt+", f"{m}_dram_{n}.txt+"]
+        for m in ("bert", "bert_large")
+        for n in (1, 2)
+    },
     "a year is no job id": {"slurm-2026": ["slurm-2026.out"]} | under(["2026-01-05"], "a.log"),
     "one log is damaged": under(["a"], "train.log") | under(["b"], "train.log?", "config.yaml"),
     "one flat log is damaged": {"x": ["x.log"], "y": ["y.log"], "z": ["z.log?"]},
@@ -103,7 +119,7 @@ def test_layouts(layout):
     expected = LAYOUTS[layout]
     found = plans([name for names in expected.values() for name in names])
     assert {plan.name: set(plan.files) for plan in found} == {
-        run: {name.rstrip("!?") for name in names} for run, names in expected.items()
+        run: {name.rstrip("!?+") for name in names} for run, names in expected.items()
     }
 
 
@@ -135,7 +151,7 @@ def test_one_run_is_not_taken_for_many(names):
 def test_a_job_that_goes_on_from_a_later_step_is_the_same_run():
     def count(second_starts_at):
         resumed = FileFacts("training", first_step=second_starts_at)
-        return len(plan_runs({"slurm-8.out": FileFacts("training"), "slurm-11.out": resumed}))
+        return len(plan_runs({"slurm-8.out": FileFacts("training"), "slurm-11.out": resumed}, {}))
 
     assert (count(5000), count(None)) == (1, 2)
 
@@ -152,6 +168,31 @@ def test_data_a_summary_and_a_base_configuration_belong_to_no_run():
         (["lr=1/a.log"], {"lr": 1}),
         (["lr=2/a.log"], {"lr": 2}),
     ]
+
+
+@pytest.mark.parametrize(
+    ("names", "variants"),
+    [
+        ("a_X_smi_1.txt! a_X_smi_2.txt! b_smi_1.txt!", ["a_X", "a_X", "b"]),
+        ("bert_1.txt! bert_2.txt!", ["bert", "bert"]),
+        ("cnn_1.log cnn_2.log vit_1.log", ["cnn", "cnn", "vit"]),
+        ("d/cnn/0/a.log d/cnn/1/a.log d/vit/0/a.log", ["cnn", "cnn", "vit"]),
+        ("d/a/gpu-20230309T152445.csv! d/a/gpu-20230310T152445.csv!", ["a", "a"]),
+        ("resnet_18.log resnet_50.log vgg_16.log vgg_19.log", [None] * 4),
+        ("model_1.log model_2.log", [None] * 2),
+        ("a/version_0/m.csv a/version_1/m.csv b/version_0/m.csv", [None] * 3),
+        ("a_7001_0.out a_7001_1.out b_7002_0.out", [None] * 3),
+    ],
+)
+def test_a_trailing_count_or_time_is_a_repetition(names, variants):
+    assert [plan.settings.get("variant") for plan in plans(names.split())] == variants
+
+
+@pytest.mark.parametrize(("later_s", "count"), [(2, 1), (3600, 2)])
+@pytest.mark.parametrize("names", [("a/gpu_1.csv", "a/gpu_2.csv"), ("a/ant.csv", "a/bee.csv")])
+def test_readings_that_start_together_are_one_jobs(names, later_s, count):
+    facts = [FileFacts("gpu", has_power=True, start_s=start_s) for start_s in (0, later_s)]
+    assert len(plan_runs(dict(zip(names, facts, strict=True)), {})) == count
 
 
 def test_seeds_share_the_configuration_above_them():

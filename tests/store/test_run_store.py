@@ -76,7 +76,7 @@ def test_what_is_deleted_is_purged_only_after_a_week(library, run_id):
 def test_tidying_spares_work_under_way_and_removes_a_dead_process_s(library):
     runs = library.runs
     (dead := runs.folder / ".tmp-dead" / "work").mkdir(parents=True)
-    with runs._scratch() as scratch:
+    with runs.scratch() as scratch:
         runs.tidy()
         assert scratch.exists() and not dead.parent.exists()
 

@@ -14,6 +14,7 @@ from wattline.recorder.labels import MAX_LABEL_CHARS, MAX_TAGS
 from wattline.recorder.notifier import EVENTS, NotifyUrlError, open_url
 from wattline.store.errors import InputError, input_errors
 from wattline.store.options.given import parse_settings, read_mapping
+from wattline.store.options.layout import Layout, parse_layout
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -83,6 +84,20 @@ def tariff_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def _checked_layout(_context: object, _option: object, templates: tuple[str, ...]) -> Layout:
+    try:
+        return parse_layout(templates)
+    except LoadError as error:
+        raise click.BadParameter(str(error)) from error
+
+
+layout_option = option(
+    "--layout",
+    metavar="TEMPLATE",
+    multiple=True,
+    callback=_checked_layout,
+    help="Say which files form a run, as in '{model}/gpu-{seed}.csv'. It can be repeated.",
+)
 sample_ms_option = option(
     "--sample-ms",
     type=click.IntRange(10, 60_000),

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wattline.cli.options import PATH, plain_errors, reading_options, tariff_options
+from wattline.cli.options import PATH, layout_option, plain_errors, reading_options, tariff_options
 from wattline.data_loaders.limits import Limits
+from wattline.reports.terminal import printable
 from wattline.store.options.given import ChoicesByGlob
+from wattline.store.options.layout import Layout
 
 if TYPE_CHECKING:
     from wattline.analysis.energy.cost import Tariff
+    from wattline.store.folders.found import FoundRun
 
 FORMS = ("json", "csv", "latex", "markdown")
 
@@ -28,6 +31,8 @@ FORMS = ("json", "csv", "latex", "markdown")
 @click.option("--metric", help="The loss or score to rank by. [default: the main one]")
 @click.option("--group-by", metavar="KEY,...",
               help="Average the runs that share these. [default: all but seeds]")  # fmt: skip
+@click.option("--files", is_flag=True, help="Print each run's files, and those left out.")
+@layout_option
 @tariff_options
 @reading_options
 def runs(
@@ -35,6 +40,7 @@ def runs(
     metric: str | None,
     group_by: str | None,
     statement: bool,
+    layout: Layout,
     tariff: "Tariff",
     choices: ChoicesByGlob,
     limits: Limits,
@@ -49,10 +55,11 @@ def runs(
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
+    from wattline.analysis.units import counted
     from wattline.reports import sweep_table
     from wattline.reports.statement import statement_table
     from wattline.reports.sweep import Sweep
-    from wattline.reports.terminal import Terminal, printable
+    from wattline.reports.terminal import Terminal
     from wattline.store.paths.many_runs import summarize_folder
 
     bar = Progress(
@@ -68,8 +75,21 @@ def runs(
     def show(done: int, count: int) -> None:
         bar.update(task, description="Reading runs", completed=done, total=count, refresh=True)
 
+    def tell(found: list["FoundRun"], left_out: dict[str, str]) -> bool:
+        if flags["files"]:
+            bar.stop()
+            click.echo(_files_text(found, left_out, flags["json"]))
+        elif found and left_out:
+            remarks.append(
+                f"Left out: {counted(len(left_out), 'file')}. --files says which, and why."
+            )
+        return not flags["files"]
+
+    remarks: list[str] = []
     with plain_errors(), bar:
-        named = summarize_folder(folder, choices, limits, True, show)
+        named = summarize_folder(folder, choices, limits, True, show, layout, tell)
+    if flags["files"]:
+        return
     keys = None if group_by is None else [key.strip() for key in group_by.split(",") if key.strip()]
     with plain_errors(ValueError):
         sweep = Sweep(named, metric, keys)
@@ -86,5 +106,20 @@ def runs(
         click.echo(write(table).rstrip("\n"))
     else:
         sweep_table.print_sweep(Terminal(), sweep)
+    for remark in remarks:
+        click.echo(remark, err=True)
     if all(run.problem for run in sweep.runs):
         raise click.ClickException(f"No run can be read. {printable(sweep.runs[0].problem or '')}")
+
+
+def _files_text(found: list["FoundRun"], left_out: dict[str, str], as_json: bool) -> str:
+    listed = [run.described() for run in found]
+    if as_json:
+        return json.dumps({"runs": listed, "left_out": left_out}, indent=2)
+    lines = []
+    for run in listed:
+        settings = ", ".join(f"{key}={value}" for key, value in run["settings"].items())
+        lines.append(f"{run['name']}  ({settings})" if settings else run["name"])
+        lines += [f"  {name}" for name in run["files"]]
+    lines += ["Left out"] * bool(left_out) + [f"  {it}: {why}" for it, why in left_out.items()]
+    return "\n".join(map(printable, lines))

@@ -9,9 +9,11 @@ import click
 
 from wattline.cli.options import (
     PATH,
+    layout_option,
     notify_options,
     option,
     plain_errors,
+    project_options,
     reading_options,
     sample_ms_option,
     size,
@@ -40,12 +42,16 @@ from wattline.store.options.given import ChoicesByGlob
 @option(
     "--max-cache-size", type=size, default="50GiB", help="The most disk space for parsed tables."
 )
+@layout_option
+@project_options
 @notify_options
 @reading_options
 def serve(paths: tuple[Path, ...], choices: ChoicesByGlob, limits: Limits, **options: Any) -> None:
-    """Serve the dashboard. The PATHS, files or folders, form one run."""
-    if choices and not (paths or options["watch"]):
-        raise click.UsageError("--set and --mapping have no effect without a PATH or --watch.")
+    """Serve the dashboard. The PATHS, files or folders, form one run, or with a layout many."""
+    if (choices or options["layout"]) and not (paths or options["watch"]):
+        raise click.UsageError(
+            "--set, --mapping and --layout have no effect without a PATH or --watch."
+        )
     os.umask(0o077)  # whatever the server writes is for its user alone
     data_dir = options.pop("data_dir") or default_data_dir()
     with plain_errors(), ThreadPoolExecutor(1) as pool:

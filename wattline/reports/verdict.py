@@ -29,6 +29,7 @@ MARK_NOTES = {
     "split_guessed": "Split of the score guessed",
     "unranked": "Score only from the test set or single batches, and not ranked",
     "energy_partial": "Energy only partly read, and not averaged",
+    "untimed": "No energy, as the GPU log has no times (give them as in --set interval_s=1)",
     "job_guessed": "Job's span or GPUs guessed (†)",
     "work_guessed": "Meaning of a logged rate or count guessed (‡)",
     "duration_estimated": "Duration estimated",
@@ -202,7 +203,8 @@ def sweep_notes(sweep: Sweep) -> list[str]:
         notes.append(f"Figures are mean ± sample standard deviation{over}.")
     key = sweep.ranking and sweep.ranking.key
     unranked = (key in it.scores for run, it in sweep.read.items() if run.figures["best"] is None)
-    counts = sweep.marked | {"unranked": sum(unranked)}
+    untimed = (it.duration_s is None and "power_w" in it.quantities for it in sweep.read.values())
+    counts = sweep.marked | {"unranked": sum(unranked), "untimed": sum(untimed)}
     found = {text: counts[mark] for mark, text in MARK_NOTES.items()}
     return notes + [f"{text}: {counted(n, 'run')}." for text, n in found.items() if n]
 

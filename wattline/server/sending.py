@@ -10,9 +10,13 @@ from typing import TypeVar
 from flask import Blueprint, Response, jsonify, request
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
+from wattline.data_loaders.errors import LoadError
 from wattline.recorder.joining import RecorderIdentity
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError, TooLargeError
+from wattline.store.incoming.folder_import import Answers
+from wattline.store.options.given import choices_for, parse_settings
+from wattline.store.options.layout import parse_layout
 
 MAX_PIECE_BYTES = 8 * 2**20
 
@@ -86,13 +90,13 @@ def commit_upload(upload_id: str) -> Response:
 
 @routes.get("/uploads/<upload_id>/runs")
 def runs_in_upload(upload_id: str) -> Response:
-    names, unread = current_site().uploads.run_names(upload_id)
-    return jsonify(names=names, unread=unread)
+    return jsonify(current_site().uploads.preview(upload_id, _answers()))
 
 
 @routes.post("/uploads/<upload_id>/runs")
 def commit_upload_as_runs(upload_id: str) -> Response:
-    return jsonify(runs=list(map(_id_and_url, current_site().uploads.commit_split(upload_id))))
+    ids = current_site().uploads.commit_split(upload_id, _answers())
+    return jsonify(runs=list(map(_id_and_url, ids)), page=current_site().page_of(ids))
 
 
 @routes.delete("/uploads/<upload_id>")
@@ -124,6 +128,17 @@ def finish_stream(run_id: str) -> Response:
 
 def _id_and_url(run_id: str) -> dict[str, str]:
     return {"id": run_id, "url": current_site().absolute_url(f"runs/{run_id}")}
+
+
+def _answers() -> Answers:
+    query = request.args
+    try:
+        layout = parse_layout("\n".join(query.getlist("layout"))) if "layout" in query else None
+        given = [f"interval_s={it}" for it in query.getlist("interval_s") if it]
+        interval_s = choices_for("", parse_settings(given)).interval_s
+    except LoadError as error:
+        raise StoreError(str(error)) from error
+    return Answers(layout, " ".join(query.get("project", "").split()), interval_s)
 
 
 def _offset() -> int:

@@ -33,3 +33,6 @@ class Settings:
     max_cache_size: int = 50 * 2**30
     limits: Limits = field(default_factory=Limits)
     choices: ChoicesByGlob = field(default_factory=dict)  # `--set` and `--mapping`
+    layout: tuple[str, ...] = ()
+    project: str = ""  # of the runs from PATHs and watched folders
+    tags: tuple[str, ...] = ()

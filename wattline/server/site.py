@@ -21,11 +21,12 @@ from wattline.store.catalog import Catalog
 from wattline.store.documents import remove_leftovers
 from wattline.store.errors import StoreError
 from wattline.store.folders.found import many_runs_advice, run_names
+from wattline.store.incoming.folder_import import Answers
 from wattline.store.incoming.streams import Streams
 from wattline.store.incoming.uploads import Uploads
 from wattline.store.library import Library
 from wattline.store.options.given import ChoicesByGlob
-from wattline.store.paths.one_run import store_paths
+from wattline.store.paths.one_run import store_laid_out, store_paths
 from wattline.store.runs.stored_run import StoredRun
 from wattline.store.state.changes import Changes
 from wattline.store.state.data_folder import kept_token, make_private
@@ -44,6 +45,7 @@ class Site:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self._answers = Answers(settings.layout or None, settings.project, tags=settings.tags)
         self.public_origin = _public_origin(settings.public_url)
         self.prefix = _prefix(settings)
         self.local_origin = "http://127.0.0.1"  # with the port, once there is one
@@ -84,7 +86,7 @@ class Site:
             self._services.append(self.host)
         if settings.watch:
             self._services.append(
-                Watcher(self.library, settings.watch, self.host, settings.choices)
+                Watcher(self.library, settings.watch, self.host, settings.choices, self._answers)
             )
 
     def _open_notifications(self) -> RunNotifications:
@@ -105,6 +107,14 @@ class Site:
         origin = request_origin() if has_request_context() else self.local_origin
         return (self.public_origin or origin) + self.url(path)
 
+    def page_of(self, run_ids: Sequence[str]) -> str:
+        """Return the page that shows runs that were just stored, without the server's prefix."""
+        runs = [self.library.runs.get(run_id, deleted_too=True) for run_id in run_ids]
+        if len(runs) == 1:
+            return f"runs/{runs[0].id}"
+        project, *others = {run.project for run in runs}
+        return "" if others else self.project_url(project).removeprefix(self.prefix)
+
     def link_url(self, link: Link) -> str:
         return self.absolute_url(f"s/{link.secret}" + (f"?{link.query}" if link.query else ""))
 
@@ -112,7 +122,11 @@ class Site:
         """Store the command line's files as a run, and begin to parse them. Returns its page."""
         if not paths:
             return ""
-        run = store_paths(self.library.runs, paths, choices, bool(self.settings.watch))
+        if ids := store_laid_out(self.library.runs, paths, choices, self._answers):
+            return self.page_of(ids)
+        run = store_paths(
+            self.library.runs, paths, choices, bool(self.settings.watch), self._answers
+        )
         with suppress(StoreError):  # the run's page meets the same failure, and shows it
             self.library.progress(run.id, 0)
         if not run.kept_whole:  # in a thread, since the first chart must not wait for it

@@ -13,7 +13,7 @@ from wattline.recorder.masking import mask
 def run_config(timeline: Timeline) -> dict[str, Any]:
     """Merge the run's configurations. A file wins over a log's dumps, and a later dump wins.
 
-    The settings in the run's name fill in what the files do not state.
+    The settings in the run's name fill in what the files do not state, and a layout's win.
     """
     config: dict[str, Any] = {}
     for source in sorted(timeline.sources, key=_authority):
@@ -27,8 +27,8 @@ def run_config(timeline: Timeline) -> dict[str, Any]:
         nested = {(key.rpartition(".")[2], comparable(stated[key])) for key in stated if "." in key}
         config = {k: v for k, v in config.items() if (k, comparable(v)) not in nested} | stated
     named = mask(dict(timeline.adjustments.name_settings))
-    if not config:
-        return named
+    if not config or timeline.adjustments.laid_out:
+        return config | named
     keys = {key.rpartition(".")[2].lower() for key in config}
     values = set(map(comparable, config.values()))
     # `lr0.1` may be the file's `learning_rate`. Many settings are 0 or 1, but a seed is no other.
@@ -38,7 +38,7 @@ def run_config(timeline: Timeline) -> dict[str, Any]:
         if key.rpartition(".")[2].lower() not in keys
         and (comparable(value) not in values or (key == "seed" and "seed" not in " ".join(keys)))
     }
-    return config | lacking if set(lacking) - {"variant"} else config
+    return config | lacking if set(lacking) - {"variant", "repetition"} else config
 
 
 def _authority(source: Source) -> int:

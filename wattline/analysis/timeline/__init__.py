@@ -60,6 +60,7 @@ class Adjustments:
     shared: tuple[str, ...] = ()  # the GPU logs that serve other runs too
     name_settings: Mapping[str, object] = field(default_factory=dict)  # that its name states
     length: tuple[float, str] | None = None  # of the whole job, such as (50, "epoch")
+    laid_out: bool = False  # a layout gave those, so they are no guess
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ import io
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -22,6 +23,8 @@ from wattline.recorder.job_file import read_header
 from wattline.store.documents import read_document
 from wattline.store.errors import DamagedError, NotFoundError, StoreError
 from wattline.store.folders.classify import (
+    LOGS,
+    QUICK_SAMPLE_BYTES,
     SAMPLE_BYTES,
     FileFacts,
     examine,
@@ -30,6 +33,7 @@ from wattline.store.folders.classify import (
     size_of,
 )
 from wattline.store.folders.names import outside_checkpoint, stem_of, unrotated
+from wattline.store.incoming.folder_import import Answers
 from wattline.store.incoming.streams import Streams, stream_key
 from wattline.store.options.given import ChoicesByGlob
 from wattline.store.runs.run_store import RunStore, id_for
@@ -38,6 +42,7 @@ from wattline.store.runs.stored_run import MAX_NAME_CHARS
 FEW_POINTS = 20  # a log that is found with no more than these has only just begun,
 FRESH_S = 60.0  # if it was written this recently
 _NUMBER = re.compile(r"\s*[-+]?\.?\d[\d.,:/eET+-]*(?:\s|$)")
+SIBLINGS = 9  # a new run goes to the project that most of this many before it are in
 REWRITE_S = 2.0  # how long a program may take to write its file again
 
 
@@ -63,11 +68,12 @@ class FileIntake:
         runs: RunStore,
         state_folder: Path,
         by_glob: ChoicesByGlob,
+        answers: Answers,
     ) -> None:
         self._folder, self._runs, self._state_folder = folder, runs, state_folder
         self._mirrors: dict[str, MirroredRun] = {}  # by key
         self._streams, self._recorded = Streams(runs), RecordedLogs(runs)
-        self.layout = WatchedLayout(folder, runs, by_glob)
+        self.layout = WatchedLayout(folder, runs, by_glob, answers)
         self._damaged: set[str] = set()
         self._released_at: dict[str, float] = {}
         for path in sorted(state_folder.glob("*.json")):
@@ -79,12 +85,26 @@ class FileIntake:
             else:
                 if (mirror := MirroredRun(runs, state_folder, record)).recover():
                     self._mirrors[record.key] = mirror
-        self.followed = {each.copy.source: each for each in self.all_copies() if each.copy.source}
+        self._index_all()
 
-    def all_copies(self) -> Iterator[FollowedFile]:
-        for mirror in self._mirrors.values():
-            for copy in mirror.record.copies:
-                yield FollowedFile(mirror, copy)
+    def _index_all(self) -> None:
+        copies = [
+            FollowedFile(it, copy) for it in self._mirrors.values() for copy in it.record.copies
+        ]
+        self.followed = {each.copy.source: each for each in copies if each.copy.source}
+        # All copies by inode, and by name before rotation, so that a new file needs no search.
+        self._copies: dict[int | str, list[FollowedFile]] = defaultdict(list)
+        for each in copies:
+            self._index(each)
+
+    def _index(self, followed: FollowedFile) -> None:
+        self._mirrors[followed.mirror.record.key] = followed.mirror
+        for key in followed.copy.inode, unrotated(followed.copy.origin):
+            if not any(copy is followed.copy for _, copy in self._copies[key]):
+                self._copies[key].append(followed)
+
+    def _copies_of(self, name: str) -> list[FollowedFile]:
+        return [each for each in self._copies[unrotated(name)] if each.copy.origin == name]
 
     def release(self, name: str) -> None:
         """Stops following a name that now holds other content. The stored copy is kept."""
@@ -101,7 +121,7 @@ class FileIntake:
         if name in self._folder.made:
             return None
         inode, family = self._folder.entries[name].inode, unrotated(name)
-        for mirror, copy in self.all_copies():
+        for mirror, copy in [*self._copies[family], *self._copies[inode]]:
             named_after = family != name != copy.origin and family == unrotated(copy.origin)
             moved = copy.inode == inode and name != copy.origin
             if not (named_after or moved):
@@ -139,11 +159,12 @@ class FileIntake:
             and (continued := self._continue_table(name, original))
         ):
             return continued
-        if not size_of(original) or not (content := examine(original, self.layout.context(name))):
-            return None
-        if not self.layout.update(deadline):
+        if (content := self.layout.facts_now(name, deadline)) is None:
             raise NotYetError
-        mirror = self._mirror_for(name, content)
+        if content.role != "unknown" and not content.was_parsed:
+            content = examine(original, self.layout.context(name))  # it was told by its name alone
+        if not (content and content.role in LOGS and (mirror := self._mirror_for(name))):
+            return None
         document = is_made or is_document(original, name)
         place = outside_checkpoint(name) if document else name
         earlier = [copy for copy in mirror.record.copies if copy.origin == place]
@@ -151,7 +172,7 @@ class FileIntake:
             copy = earlier[-1]
             if self._folder.entries[name].mtime_s <= copy.mtime_s:
                 return None
-        elif earlier and self._is_rewritten(mirror, earlier, original, content):
+        elif earlier and self._is_rewritten(mirror, earlier, original):
             mirror.replace(copy := earlier[-1], original)
         else:
             path = mirror.free_path(place.removeprefix(f"{mirror.record.folder}/"))
@@ -162,7 +183,6 @@ class FileIntake:
             if content.has_power:
                 remove_host_readings(mirror)
             mirror.record.copies.append(copy)
-            self._mirrors[mirror.record.key] = mirror
         return self._follow(name, FollowedFile(mirror, copy))
 
     def _streamed(self, name: str) -> FollowedFile | None:
@@ -178,7 +198,7 @@ class FileIntake:
         if not (plain and self._folder.is_file(job_file)):
             return None
         identity, streamed = read_header(self._folder.path(job_file)) or (None, False)
-        origins = (each for each in self.all_copies() if each.copy.origin == job_file)
+        origins = self._copies_of(job_file)
         # What an earlier version made a run of its own stays there.
         if not (identity and streamed) or any(
             it.copy.source and not it.copy.streamed for it in origins
@@ -196,7 +216,7 @@ class FileIntake:
 
     def _continue_table(self, name: str, original: BinaryIO) -> FollowedFile | None:
         """Joins a file with no header to the table that was truncated or rotated from its name."""
-        earlier = [each for each in self.all_copies() if each.copy.origin == name]
+        earlier = self._copies_of(name)
         if not earlier or earlier[-1].copy.document or not earlier[-1].copy.begun:
             return None
         mirror, last = earlier[-1]
@@ -220,8 +240,10 @@ class FileIntake:
     def _stamp_style(self, name: str, original: BinaryIO, content: FileFacts) -> StampStyle | None:
         """Returns how to stamp a training log with no clock, if it was seen from its start."""
         entry = self._folder.entries[name]
-        from_start = content.points <= FEW_POINTS or entry.first_mtime_s < entry.mtime_s
         fresh = entry.mtime_s > time.time() - FRESH_S and entry.size < SAMPLE_BYTES
+        if fresh and content.points <= FEW_POINTS and entry.size > QUICK_SAMPLE_BYTES:
+            content = examine(original, self.layout.context(name)) or content
+        from_start = content.points <= FEW_POINTS or entry.first_mtime_s < entry.mtime_s
         if (
             not (content.clockless and content.has_metrics and from_start and fresh)
             or content.has_power
@@ -236,14 +258,11 @@ class FileIntake:
         copy.source, copy.inode = name, self._folder.entries[name].inode
         mirror.save()
         self.followed[name] = followed
+        self._index(followed)
         return followed
 
     def _is_rewritten(
-        self,
-        mirror: MirroredRun,
-        earlier: list[WatchedCopy],
-        original: BinaryIO,
-        content: FileFacts,
+        self, mirror: MirroredRun, earlier: list[WatchedCopy], original: BinaryIO
     ) -> bool:
         """Says whether the file repeats its earlier content, or only ever holds the latest values.
 
@@ -252,75 +271,116 @@ class FileIntake:
         last = earlier[-1]
         if last.source or last.start or not mirror.file(last):
             return False
-        old = examine(io.BytesIO(mirror.head(last, SAMPLE_BYTES)), self.layout.context(last.origin))
-        size = mirror.size(last)
-        if old is None:
+        context = self.layout.context(last.origin)
+        old = examine(io.BytesIO(mirror.head(last, SAMPLE_BYTES)), context)
+        if old is None or (content := examine(original, context)) is None:
             return False
-        if (
-            old.first_points
-            and old.first_points <= content.first_points
-            and size_of(original) >= size
-        ):
+        repeats = old.first_points and old.first_points <= content.first_points
+        if repeats and size_of(original) >= mirror.size(last):
             return True
         released_at = self._released_at.get(last.origin, 0.0)
         if old.first_points & content.first_points and time.monotonic() < released_at + REWRITE_S:
             raise NotYetError
         return len(earlier) > 1 and old.points == 1
 
-    def _mirror_for(self, name: str, facts: FileFacts) -> MirroredRun:
-        """Returns the run that a new log joins, or begins.
+    def _mirror_for(self, name: str) -> MirroredRun | None:
+        """Returns the run that a new log joins or begins, or None if a layout leaves it out.
 
-        It is that of an earlier log of the same name, or else of the logs that the layout puts with
-        it. A GPU log that many runs share gets an unlisted run of its own.
+        It is that of an earlier log of the same name, or else of the logs that are planned with it.
+        A GPU log that many runs share gets an unlisted run of its own.
         """
-        mirrors = {unrotated(copy.origin): mirror for mirror, copy in self.all_copies()}
-        for known in (unrotated(name), outside_checkpoint(name)):
-            if known in mirrors:
-                return mirrors[known]
-        if (plan := self.layout.plan_of(name, facts)) is None:
-            holder = self._mirror(f"shared:{name}", name, "")
+        if mirror := self._mirror_with(name):
+            return mirror
+        if (plan := self.layout.plan_of.get(name)) is None:
+            if self.layout.layout_of(name) and name not in self.layout.shared:
+                return None
+            holder = self._mirror(f"shared:{name}", name, "", name)
             holder.record.unlisted = True
             return holder
         if streamed := next(filter(None, map(self._streamed, plan.files)), None):
             return streamed.mirror
         for other in self.layout.logs_of(plan):
-            if mirror := mirrors.get(unrotated(other)) or mirrors.get(outside_checkpoint(other)):
+            if mirror := self._mirror_with(other):
                 with suppress(NotFoundError):
                     if not plan.name and stem_of(other) != stem_of(name):
                         self._runs.get(mirror.run_id)  # a new log does not join a deleted run
                     return mirror
         if plan.name:
             label = f"{plan.name}/" if plan.name == plan.folder else plan.name
-            return self._mirror(label, plan.name, plan.folder)
+            return self._mirror(label, plan.name, plan.folder, name)
         recorded = self._folder.is_file(MARKERS) or self._folder.is_file(GPU)
         if recorded or "tfevents" in name or "/" in outside_checkpoint(name):
-            return self._mirror("", self._folder.root.name or "Run", "")
-        return self._mirror(stem_of(name), stem_of(name), "")
+            return self._mirror("", self._folder.root.name or "Run", "", name)
+        return self._mirror(stem_of(name), stem_of(name), "", name)
+
+    def _mirror_with(self, name: str) -> MirroredRun | None:
+        copies = self._copies[unrotated(name)] or self._copies[outside_checkpoint(name)]
+        return copies[-1].mirror if copies else None
+
+    def _copy_of(self, name: str) -> FollowedFile | None:
+        return self.followed.get(name) or next(reversed(self._copies_of(name)), None)
+
+    def regroup(self) -> list[str]:
+        """Deletes the runs whose files a new layout groups otherwise, and returns those files."""
+        freed = []
+        for mirror in self._mirrors.values():
+            record = mirror.record
+            names = [it.source for it in record.copies if it.source in self.followed and it.source]
+            if not names or record.layout == self.layout.layout_of(names[0]):
+                continue
+            plan = self.layout.plan_of.get(names[0])
+            logs = self.layout.logs_of(plan) if plan else []
+            is_same = set(names) <= set(logs) and not (record.links and plan and not plan.shared)
+            is_same &= all(self._mirror_with(log) in (None, mirror) for log in logs)
+            if not (is_same or record.copies[0].streamed or (record.unlisted and not plan)):
+                with suppress(NotFoundError):
+                    self._runs.set_growing(mirror.run_id, False)
+                    self._runs.set_deleted(mirror.run_id, True)
+                record.copies, record.retired = [], True
+                mirror.save()
+                freed += names
+        if freed:
+            self._index_all()
+        return freed
 
     def complete_runs(self, quiet_s: float) -> None:
         """Gives the runs their configurations and shared GPU logs.
 
         A run whose log cannot be read is stored too, once that has been quiet for `quiet_s`.
         """
-        copies = {each.copy.origin: each for each in self.all_copies()} | self.followed
-        for name in self.layout.unreadable_runs(copies.keys(), time.time() - quiet_s):
+        for name in self.layout.unreadable_runs(self._copy_of, time.time() - quiet_s):
             with suppress(OSError, StoreError), self._folder.open(name) as original:
-                if not examine(original, self.layout.context(name)):
-                    mirror = self._mirror_for(name, FileFacts())
+                is_log = examine(original, self.layout.context(name))
+                if not is_log and (mirror := self._mirror_for(name)):
                     path = mirror.free_path(name.removeprefix(f"{mirror.record.folder}/"))
                     mirror.replace(copy := WatchedCopy(path, name, document=True), original)
                     mirror.record.copies.append(copy)
                     mirror.save()
-                    self._mirrors[mirror.record.key] = mirror
-                    copies[name] = FollowedFile(mirror, copy)
-        self.layout.complete_runs(copies.get)
+                    self._index(FollowedFile(mirror, copy))
+        self.layout.complete_runs(self._copy_of)
 
     def link_recorded_logs(self) -> None:
         if self._mirrors:
             self._recorded.update(self._mirrors.values())
 
-    def _mirror(self, label: str, name: str, folder: str) -> MirroredRun:
-        return self._mirror_of(f"watch:{self._folder.root}:{label}", name, folder)
+    def _mirror(self, label: str, name: str, folder: str, log: str) -> MirroredRun:
+        mirror = self._mirror_of(f"watch:{self._folder.root}:{label}", name, folder)
+        if (record := mirror.record).retired:
+            return self._mirror(f"{label}+", name, folder, log)
+        if not record.copies:
+            record.layout, record.project = self.layout.layout_of(log), self.layout.project_of(log)
+            tags, project = self.layout.answers.tags, self._where_now(record.project)
+            mirror.labels = {"project": project, "tags": tags, "origin": name}
+        return mirror
+
+    def _where_now(self, project: str) -> str:
+        """Returns what has become of a project, which the user may have renamed."""
+        siblings = (it for it in reversed(self._mirrors.values()) if it.record.project == project)
+        projects: Counter[str] = Counter([project])
+        for mirror in islice(siblings, SIBLINGS):
+            with suppress(StoreError):
+                projects[self._runs.get(mirror.run_id).project] += 1
+        return projects.most_common(1)[0][0]
 
     def _mirror_of(self, key: str, name: str, folder: str) -> MirroredRun:
         if id_for(key) in self._damaged:

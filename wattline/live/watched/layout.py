@@ -2,24 +2,26 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import BinaryIO
 
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.formats.config_file import OPTIONS_FILE
 from wattline.data_loaders.parser import ReadContext
 from wattline.live.watched.mirror import MirroredRun, WatchedCopy
+from wattline.live.watched.scanner import FolderEntry
 from wattline.live.watched.tracker_files import ScannerWithTrackers
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.file_names import free_name
-from wattline.store.folders.classify import FileFacts, classify
+from wattline.store.folders.classify import LOGS, FileFacts, classify
+from wattline.store.folders.laid_out import plan_runs
 from wattline.store.folders.names import outside_checkpoint
-from wattline.store.folders.rule import PlannedRun, plan_runs
+from wattline.store.folders.rule import PlannedRun
+from wattline.store.incoming.folder_import import Answers
 from wattline.store.options.folder import FolderOptions
 from wattline.store.options.given import ChoicesByGlob
 from wattline.store.runs.run_store import RunStore, place
-from wattline.store.runs.stored_run import MAX_NAME_CHARS, RunFile
+from wattline.store.runs.stored_run import DEFAULT_PROJECT, MAX_NAME_CHARS, RunFile
 
 CopyFinder = Callable[[str], tuple[MirroredRun, WatchedCopy] | None]
 
@@ -28,17 +30,21 @@ class WatchedLayout:
     """Knows which runs the folder's files form now, by the rule of `store/folders`.
 
     The answer can change as files come. It only places new files: one that is stored stays in its
-    run.
+    run, unless the user gives another layout.
     """
 
-    def __init__(self, folder: ScannerWithTrackers, runs: RunStore, by_glob: ChoicesByGlob) -> None:
-        self._folder, self._runs = folder, runs
+    def __init__(
+        self, folder: ScannerWithTrackers, runs: RunStore, by_glob: ChoicesByGlob, answers: Answers
+    ) -> None:
+        self._folder, self._runs, self.answers = folder, runs, answers
         self._by_glob, self._options = by_glob, FolderOptions((), folder.open)
-        self._option_files: set[str] = set()  # each wattline.yaml, and the files that they name
+        self._failed = False  # as for a wattline.yaml whose mapping has not come yet
         self._facts: dict[str, FileFacts] = {}
-        self._sizes: dict[str, int] = {}  # at which each file was examined
+        # Each file as it was last examined. One that is being written again keeps its `_facts`.
+        self._examined: dict[str, tuple[FolderEntry, FileFacts]] = {}
         self._plans: list[PlannedRun] = []
-        self._plan_of: dict[str, PlannedRun] = {}
+        self.plan_of: dict[str, PlannedRun] = {}
+        self.shared: set[str] = set()
         self._unexamined: set[str] = set()
         self._outdated = False
 
@@ -48,21 +54,26 @@ class WatchedLayout:
     def context(self, name: str) -> ReadContext:
         return self._runs.context(name, self.choices(name))
 
+    def layout_of(self, name: str) -> list[str]:
+        return list(self._options.layout(name, self.answers.layout or ())[1])
+
+    def project_of(self, name: str) -> str:
+        stated = self.answers.project or self._options.project(name)
+        project = stated or self._folder.tracked.project(name) or self._folder.root.name
+        return (" ".join(project.split()) or DEFAULT_PROJECT)[:MAX_NAME_CHARS]
+
     def update_options(self, changed: set[str]) -> bool:
         """Read the folder's options again if their files changed. Returns whether they did."""
-        if not any(it in self._option_files or it.endswith(OPTIONS_FILE) for it in changed):
+        ends = (".yaml", ".yml") if self._failed else OPTIONS_FILE
+        if not any(it in self._options.files or it.endswith(ends) for it in changed):
             return False
-
-        def open_file(name: str) -> BinaryIO:
-            self._option_files.add(name)
-            return self._folder.open(name)
-
         try:
-            self._options = FolderOptions(
-                filter(self._folder.is_file, self._folder.entries), open_file
-            )
+            names = filter(self._folder.is_file, self._folder.entries)
+            self._options, self._failed = FolderOptions(names, self._folder.open), False
         except (OSError, StoreError) as error:  # those that were read before stay
+            self._failed = True
             logging.getLogger("wattline").warning("In %s, %s", self._folder.root, error)
+        self._outdated = True
         return True
 
     def note_change(self, name: str) -> bool:
@@ -71,7 +82,7 @@ class WatchedLayout:
         if not self._folder.is_file(name):
             self._outdated |= self._facts.pop(name, None) is not None
             self._unexamined.discard(name)
-        elif facts is None or facts.role == "unknown" or self._sizes[name] < 4096:
+        elif facts is None or facts.role == "unknown" or self._examined[name][0].size < 4096:
             self._unexamined.add(name)
         return bool(facts and facts.role == "config") or (
             facts is None and name in self._unexamined
@@ -82,34 +93,37 @@ class WatchedLayout:
         while self._unexamined:
             name = self._unexamined.pop()
             facts = classify(self._folder.path(name), self.context(name))
+            self._examined[name] = self._folder.entries[name], facts
             facts = self._facts.get(name, facts) if facts.role == "unknown" else facts
             self._outdated |= facts != self._facts.get(name)
-            self._facts[name], self._sizes[name] = facts, self._folder.entries[name].size
+            self._facts[name] = facts
             if self._unexamined and time.monotonic() > deadline:
                 return False
         if self._outdated:
-            self._plans, self._outdated = plan_runs(self._facts), False
-            self._plan_of = {name: plan for plan in self._plans for name in plan.files}
+            layouts = self._options.layouts(self.answers.layout or ())
+            self._plans, self._outdated = plan_runs(self._facts, layouts), False
+            self.plan_of = {name: plan for plan in self._plans for name in plan.files}
+            self.shared = {name for plan in self._plans for name in plan.shared}
         return True
 
-    def plan_of(self, name: str, facts: FileFacts) -> PlannedRun | None:
-        """Return the run that a log belongs to, or None for a GPU log that several runs share."""
-        if self._role(name) == "unknown" != facts.role:  # it has just become a log
-            self._facts[name], self._sizes[name], self._outdated = facts, 0, True
-            self.update(float("inf"))
-        return self._plan_of.get(name)
+    def facts_now(self, name: str, deadline: float) -> FileFacts | None:
+        """Return what a file is as it stands, or None until all new files have been examined."""
+        if name not in self._examined or self._examined[name][0] != self._folder.entries[name]:
+            self._unexamined.add(name)
+        return self._examined[name][1] if self.update(deadline) else None
 
-    def unreadable_runs(self, stored: Set[str], before_s: float) -> Iterator[str]:
+    def unreadable_runs(self, copy_of: CopyFinder, before_s: float) -> Iterator[str]:
         """Yield the first file of each run that has none stored, if it is no longer written."""
         for plan in self._plans:
             name = plan.files[0]
             quiet = name in self._folder.made or self._folder.entries[name].mtime_s < before_s
-            if quiet and stored.isdisjoint([*plan.files, *map(outside_checkpoint, plan.files)]):
+            if quiet and not any(
+                copy_of(it) or copy_of(outside_checkpoint(it)) for it in plan.files
+            ):
                 yield name
 
     def logs_of(self, plan: PlannedRun) -> list[str]:
-        """Return a run's training logs, and then its GPU logs."""
-        return [n for role in ("training", "gpu") for n in plan.files if self._role(n) == role]
+        return [name for name in plan.files if self._role(name) in LOGS]
 
     def _role(self, name: str) -> str:
         return self._facts[name].role if name in self._facts else "unknown"
@@ -140,18 +154,25 @@ class WatchedLayout:
                 logging.getLogger("wattline").warning("Cannot complete %r: %s", plan.name, error)
 
     def _describe(self, mirror: MirroredRun, plan: PlannedRun) -> None:
-        """Rename a run and update its settings as its neighbours come, unless the user named it.
+        """Keep a run's name, settings and project up to date, but for what the user has changed.
 
         `resnet/adam.log` is the run `resnet` until `resnet/sgd.log` comes, and then `resnet/adam`.
         """
         record = mirror.record
         related = plan.name.startswith(f"{record.name}/") or record.name.startswith(f"{plan.name}/")
-        name = plan.name if related else record.name
-        if (name, plan.settings) != (record.name, record.name_settings):
+        name = plan.name if related or record.layout != list(plan.layout) else record.name
+        now = name or record.name, plan.settings, list(plan.layout), self.project_of(plan.files[0])
+        if now != (record.name, record.name_settings, record.layout, record.project):
+            name, _, _, project = now
             with self._runs.edit(mirror.run_id) as run:
-                run.name_settings = plan.settings
+                run.name_settings, run.layout = plan.settings, list(plan.layout)
                 run.name = name[:MAX_NAME_CHARS] if run.name == record.name else run.name
-            record.name, record.name_settings = name, plan.settings
+                unmoved = (
+                    record.project or self._folder.root.name,
+                    record.project or DEFAULT_PROJECT,
+                )
+                run.project = project if run.project in unmoved else run.project
+            record.name, record.name_settings, record.layout, record.project = now
             mirror.save()
 
     def _copy_config(self, mirror: MirroredRun, plan: PlannedRun, name: str) -> None:

@@ -60,6 +60,9 @@ class MirrorState:
     # Its files that a recording shows: that run's id, the path here, and the path there.
     lent: list[tuple[str, str, str]] = field(default_factory=list)
     name_settings: dict[str, Any] = field(default_factory=dict)
+    layout: list[str] = field(default_factory=list)  # that its files were last placed by
+    project: str = ""  # as its folder last stated it; the user may have moved the run since
+    retired: bool = False  # a new layout gave its files to other runs
     unlisted: bool = False  # it only holds a GPU log for other runs
     purges_are_noted: bool = False  # else, as before version 0.3, what is absent was deleted
 
@@ -75,6 +78,7 @@ class MirroredRun:
         self.runs = runs
         self.record = record
         self.run_id = id_for(record.key)
+        self.labels: dict[str, Any] = {}  # for `RunStore.create`
         self._path = state_folder / f"{self.run_id}.json"
         self._unstamped: dict[tuple[str, int], tuple[int, int]] = {}  # stored end, and size
 
@@ -114,7 +118,8 @@ class MirroredRun:
         """Returns an unused path in the run. The first call creates the run."""
         record = self.record
         if not any(copy.begun for copy in record.copies):
-            self.runs.create(record.name[:MAX_NAME_CHARS], {}, record.key, prepare=self._prepare)
+            title = record.name[:MAX_NAME_CHARS]
+            self.runs.create(title, {}, record.key, prepare=self._prepare, **self.labels)
         taken = [file.path for file in self.runs.get(self.run_id).files]
         taken += [copy.path for copy in [*record.copies, record.beside] if copy]
         return free_name(checked_path(name), taken)
@@ -268,6 +273,14 @@ class MirroredRun:
         if not copy.begun:
             copy.begun = True
             self.save()
+
+    def set_resting(self, resting: bool) -> None:
+        """A resting run counts as finished, but its page looks out for more."""
+        if self.runs.get(self.run_id).resting != resting:
+            with self.runs.edit(self.run_id) as run:
+                run.resting = resting
+        for copy in self.record.copies if resting else ():
+            self.set_growing(copy, False)
 
     def set_growing(self, copy: WatchedCopy, growing: bool) -> None:
         with suppress(NotFoundError):

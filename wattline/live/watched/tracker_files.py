@@ -37,6 +37,7 @@ class ScannerWithTrackers(FolderScanner):
         self.made: dict[str, Path] = {}
         self._made_from: dict[str, Collection[str]] = {}  # the files of each one's store
         self._hidden: set[str] = set()
+        self.tracked = RunFolders()
         self._runs: dict[str, list[WrittenRun] | None] = {}
         self._changed: set[str] = set()  # since the stores were last read
         self._due_at = self._retry_at = 0.0
@@ -86,12 +87,12 @@ class ScannerWithTrackers(FolderScanner):
         self._changed.clear()
         made: dict[str, Path] = {}
         self._made_from.clear()
-        hidden, folders = set(), RunFolders()
+        hidden, self.tracked = set(), RunFolders()
         for store in stores:
             if (runs := self._runs[store.name]) is not None:
                 hidden.update(store.files)
-            for parts, written in runs or ():
-                folder = folders.name(store.place, parts)
+            for run, written in runs or ():
+                folder = self.tracked.name(store.place, run)
                 made |= {f"{folder}/{name}": path for name, path in written.items()}
                 self._made_from |= {f"{folder}/{name}": store.files for name in written}
         changed = {name for name, _ in made.items() ^ self.made.items()} | (hidden ^ self._hidden)

@@ -32,6 +32,7 @@ from wattline.store.folders.classify import (
     read_at,
     size_of,
 )
+from wattline.store.incoming.folder_import import Answers
 from wattline.store.library import Library
 from wattline.store.options.given import ChoicesByGlob
 from wattline.store.runs.run_store import id_for
@@ -39,6 +40,9 @@ from wattline.store.runs.run_store import id_for
 POLL_S = 0.3
 BUDGET_S = 0.5  # of one poll, so that taking in a big folder does not hold up a growing log
 QUIET_S = 600.0
+# Until then a run is Live only for this many times as long as its logs were seen to be written, and
+# for a moment at least. So logs that were copied in are finished almost at once.
+LIVE_FACTOR, LEAST_LIVE_S = 60, 4.0
 RETRY_S = 5.0
 LINK_EVERY_S = 2.0  # how often it is asked which logs belong in a recording
 RECHECK_S = 2.0  # before a long file that is no log is examined again
@@ -49,7 +53,7 @@ class Watcher:
 
     Of several processes that share a data folder, the one that holds a folder's lock watches it.
     With a `host`, a growing log also gets its job's power. `by_glob` has the options with which the
-    files are read.
+    files are read, and `answers` their layout, project and tags.
     """
 
     def __init__(
@@ -58,9 +62,10 @@ class Watcher:
         folders: Sequence[Path],
         host: LiveHost | None = None,
         by_glob: ChoicesByGlob | None = None,
+        answers: Answers | None = None,
     ) -> None:
         self._library, self._host = library, host
-        self._by_glob = by_glob or {}
+        self._given = by_glob or {}, answers or Answers()
         self._roots = list(dict.fromkeys(folder.resolve() for folder in folders))
         data_dir = library.data_dir.resolve()
         self._stored = [data_dir / part for part in ("runs", "cache", "state")]
@@ -99,7 +104,7 @@ class Watcher:
             folder = ScannerWithTrackers(
                 root, self._wanted, self._library.limits, state_folder / "runs"
             )
-            intake = FileIntake(folder, self._library.runs, state_folder, self._by_glob)
+            intake = FileIntake(folder, self._library.runs, state_folder, *self._given)
             self._watches[root] = lock, _WatchedFolder(folder, intake, self._host)
         return self._watches[root][1]
 
@@ -127,6 +132,7 @@ class _WatchedFolder:
         self._duplicates: set[str] = set()
         self._written_at: dict[str, float] = {}  # of the files whose copies have caught up
         self._growing: set[str] = set()
+        self._resting: set[MirroredRun] = set()  # not Live, though their files are in `_growing`
         self._active: dict[MirroredRun, HostPowerRecorder | None] = {}
         self._logged_errors: dict[str, str] = {}
         self._formats: tuple[Format, ...] = ()
@@ -141,6 +147,7 @@ class _WatchedFolder:
         changed = self._folder.scan(self._growing)
         if self._intake.layout.update_options(changed):
             changed |= self._folder.entries.keys()
+            self._incomplete = True
         if formats != self._formats:  # a file that was no log may be one now
             self._formats = formats
             changed |= self._folder.entries.keys() - self._intake.followed.keys()
@@ -173,7 +180,10 @@ class _WatchedFolder:
             and time.monotonic() < deadline
             and self._intake.layout.update(deadline)
         ):
-            self._incomplete = False
+            self._incomplete = bool(freed := self._intake.regroup())
+            for name in freed:
+                self._forget(name)
+                self._due[name] = 0.0
             self._intake.complete_runs(QUIET_S)
         self._update_active_runs()
         if time.monotonic() > self._linked_at + LINK_EVERY_S:
@@ -296,6 +306,7 @@ class _WatchedFolder:
         if grew or name not in self._written_at:
             self._written_at[name] = time.time() if grew else min(entry.mtime_s, time.time())
         self._growing.add(name)
+        self._resting.discard(followed.mirror)
 
     def _activate(self, mirror: MirroredRun) -> HostPowerRecorder | None:
         if mirror not in self._active:
@@ -332,10 +343,31 @@ class _WatchedFolder:
                 if power:
                     power.find_writers(self._run_of, len(mirror.record.copies))
                     power.extend(final=mirror not in growing)
+                if mirror in growing and mirror not in self._resting and self._is_at_rest(mirror):
+                    self._resting.add(mirror)
+                    mirror.set_resting(True)
                 if mirror not in growing:
                     if mirror.record.beside:
                         mirror.set_growing(mirror.record.beside, False)
                     del self._active[mirror]
+                    mirror.set_resting(False)
+
+    def _is_at_rest(self, mirror: MirroredRun) -> bool:
+        """Says whether nothing suggests that a job still writes this run, new as its files are."""
+        record = mirror.record
+        copies = {it.source: it for it in record.copies if it.source and it.source in self._growing}
+        if (
+            record.jobs
+            or record.beside
+            or any(it.streamed or it.source in self._due for it in record.copies)
+        ):
+            return False
+        written_s = max(
+            it.mtime_s - min(it.found_at, self._folder.entries[name].first_mtime_s)
+            for name, it in copies.items()
+        )
+        quiet_s = time.time() - max(self._written_at[name] for name in copies)
+        return quiet_s > max(LEAST_LIVE_S, LIVE_FACTOR * written_s)
 
 
 def _replaces_a_log(followed: FollowedFile) -> bool:

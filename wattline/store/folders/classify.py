@@ -62,8 +62,11 @@ _CHECKPOINT = re.compile(
 _USUAL_NAME = re.compile(r"(^|/)(last|latest|best|model|checkpoint|ckpt|epoch|step|iter)[^/]*/?$")
 
 
-# An unknown file may be a log that cannot be read. A store is a tracker's that cannot be read.
-Role = Literal["training", "gpu", "store", "config", "unknown", "other"]
+# A host's log has the CPU's or the RAM's energy. An unknown file may be a log that cannot be read.
+# A store is a tracker's that cannot be read.
+Role = Literal["training", "gpu", "host", "store", "unknown", "config", "other"]
+READINGS = frozenset({"gpu", "host"})
+LOGS = READINGS | {"training"}
 
 
 @dataclass(frozen=True)
@@ -75,12 +78,14 @@ class FileFacts:
     has_metrics: bool = False
     first_step: float | None = None  # if it starts well into training, as after a resume
     curves: frozenset[str] = frozenset()  # the names of those that it starts with
-    first_mean: tuple[float, float] | None = None  # a time and watts, if it has totals of energy
+    start_s: float | None = None  # of its readings, if it has a clock
+    first_mean_w: float | None = None  # if it has totals of energy
     side_writer: bool = False  # TensorBoard made its folder, for `add_scalars` or `add_hparams`
     writes_to: frozenset[str] = frozenset()  # the paths that a scheduler's output names
     job_ids: frozenset[str] = frozenset()  # the scheduler's, that any other file states
     checkpoints: frozenset[str] = frozenset()  # the places where it keeps them
     settings: frozenset[tuple[str, Value]] = frozenset()  # see `defining`
+    was_parsed: bool = False  # else its name alone told what it is
     clockless: bool = False
     is_table: bool = False
     # The watcher tells by these whether a log was rewritten or relaunched. They change as it grows.
@@ -216,15 +221,17 @@ def _facts_of(parsed: ParsedTables, name: str, is_whole: bool) -> FileFacts | No
         return None  # a document with one value of each metric holds settings or final results
     configs = [fact for fact in parsed.facts if fact.kind == "config"]
     means = [it for it in readings if it.is_mean]
-    is_gpu_log = parsed.devices and not (has_metrics or has_phases)
+    is_training = has_metrics or has_phases or not parsed.devices
     return FileFacts(
-        "gpu" if is_gpu_log else "training",
+        "training" if is_training else "gpu" if parsed.gpus else "host",
         has_power=bool(parsed.gpus),
         has_metrics=has_metrics,
         first_step=_late_first_step(parsed),
         settings=defining({k: v for it in configs for k, v in it.values.items()}),
-        curves=frozenset(f"{it.split} {it.name}" for it in parsed.series if not is_gpu_log),
-        first_mean=(means[0].times_s[0], means[0].track.values[0]) if means else None,
+        curves=frozenset(f"{it.split} {it.name}" for it in parsed.series if is_training),
+        start_s=readings[0].times_s[0] if readings and parsed.timed else None,
+        first_mean_w=means[0].track.values[0] if means else None,
+        was_parsed=True,
         clockless=parsed.info.clock == "none",
         is_table=bool(parsed.info.preview.columns),
         first_points=frozenset(

@@ -5,7 +5,7 @@ import secrets
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -15,38 +15,147 @@ from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.mapping_rules import Format
 from wattline.data_loaders.parser import ReadContext
+from wattline.recorder.masking import mask
 from wattline.store.errors import StoreError
 from wattline.store.file_names import free_name
 from wattline.store.folders.archives import unpack_archives
-from wattline.store.folders.classify import CONSOLE_SUFFIXES, classify, is_worth_opening
+from wattline.store.folders.classify import (
+    CONSOLE_SUFFIXES,
+    LOGS,
+    FileFacts,
+    Role,
+    classify,
+    is_worth_opening,
+)
+from wattline.store.folders.laid_out import plan_runs
 from wattline.store.folders.names import top_folder
-from wattline.store.folders.rule import plan_runs
-from wattline.store.options.folder import choices_by_file
+from wattline.store.folders.trackers import RunFolders, with_tracked_runs
+from wattline.store.options.folder import FolderOptions
+from wattline.store.options.layout import Layout, settings_of
 
 FILES_FACTOR = 25  # a sweep may have this many times the files of one run
 LARGEST_EXTRA_BYTES = 16 * 2**20  # a larger file that is no log is data, and joins no run
+
+WHY_LEFT_OUT: dict[Role, str] = {
+    "training": "it sums up several runs",
+    "gpu": "every run near it has readings of its own",
+    "host": "every run near it has readings of its own",
+    "config": "it is no one run's configuration",
+    "unknown": "no metrics or power were found in it",
+    "other": "it is code, media or data, going by its name and folder",
+}
 
 Mapper = Callable[..., Iterator[Any]]  # `map`, or that of a pool of processes
 
 
 @dataclass
 class FoundRun:
-    """A run that the rule found, with all that is needed to read it or to store it."""
+    """A run of a folder, with all that is needed to read it or to store it."""
 
     name: str  # empty for the run that is the folder itself
-    files: dict[str, Path]  # by their names within the run
-    shared: list[str] = field(default_factory=list)  # those that serve other runs too
-    settings: dict[str, Any] = field(default_factory=dict)  # those that its name states
-    origins: dict[str, str] = field(default_factory=dict)  # each file's name in the folder
-    curves: set[str] = field(default_factory=set)  # the names of those that its logs start with
-    choices: dict[str, Choices] = field(default_factory=dict)  # how each file is read
+    origins: dict[str, str]  # each file's name in the folder, by its name within the run
+    files: dict[str, Path]
+    choices: dict[str, Choices]  # how each file is read
+    shared: list[str]  # the files that serve other runs too
+    untimed: list[str]  # the GPU logs that have no times
+    settings: dict[str, Any]  # those that its name states
+    layout: Layout
+    project: str | None  # if a wattline.yaml or a tracker names one
+
+    def described(self) -> dict[str, Any]:
+        """Return what a user needs to check the grouping."""
+        return {
+            "name": self.name,
+            "settings": mask(self.settings),
+            "files": [*self.origins.values()],
+        }
+
+
+class Folder:
+    """A folder's files by their names in it, with its archives and trackers' stores opened.
+
+    Call `classify_files` once, and then `find_runs` with any layout.
+    """
+
+    def __init__(
+        self, files: Mapping[str, Path], scratch: Path, limits: Limits, name: str | None = None
+    ) -> None:
+        """Without a `name`, it is the one folder that holds all these files, if there is one."""
+        files = _unpacked(files, scratch, limits)
+        top = top_folder(files) if name is None else ""
+        files = {inner.removeprefix(f"{top}/"): path for inner, path in files.items()}
+        self.name, self._limits, self._tracked = name or top, limits, RunFolders()
+        self.files = with_tracked_runs(files, scratch, limits, self._tracked)
+        self.options = FolderOptions.among(self.files)
+        self.choices = {it: self.options.choices(it, {}) for it in self.files}
+        self.facts: dict[str, FileFacts] = {}
+
+    def classify_files(self, mapper: Mapper = map, formats: tuple[Format, ...] = ()) -> None:
+        names = [it for it in _worth_opening(self.files, self._limits) if it not in self.facts]
+        contexts = [
+            ReadContext(it, self.choices[it], self._limits, formats=formats) for it in names
+        ]
+        self.facts |= zip(
+            names, mapper(classify, map(self.files.get, names), contexts), strict=True
+        )
+
+    def role(self, name: str) -> Role:
+        return self.facts[name].role if name in self.facts else "other"
+
+    def find_runs(self, layout: Layout = ()) -> tuple[list[FoundRun], dict[str, str]]:
+        """Return the runs, and for each file that is in none of them, why not."""
+        runs = []
+        for plan in plan_runs(self.facts, self.options.layouts(layout)):
+            origins: dict[str, str] = {}
+            readable = any(self.role(name) in LOGS for name in plan.files)
+            for name in (*plan.files, *plan.shared):
+                is_extra = readable and self.role(name) == "unknown" and not plan.layout
+                if not (is_extra and self.files[name].stat().st_size > LARGEST_EXTRA_BYTES):
+                    origins[free_name(plan.inner(name), origins)] = name
+            facts = {inner: self.facts[name] for inner, name in origins.items()}
+            found = FoundRun(
+                plan.name,
+                origins,
+                files={inner: self.files[name] for inner, name in origins.items()},
+                choices={inner: self.choices[name] for inner, name in origins.items()},
+                shared=[inner for inner, name in origins.items() if name in plan.shared],
+                untimed=[inner for inner, it in facts.items() if it.role == "gpu" and it.clockless],
+                settings=plan.settings,
+                layout=plan.layout,
+                project=self.options.project(plan.files[0]) or self._tracked.project(plan.files[0]),
+            )
+            runs.append(found)
+        used = {name for run in runs for name in run.origins.values()} | self.options.files
+        return runs, {it: self._why_left_out(it, layout) for it in self.files if it not in used}
+
+    def _why_left_out(self, name: str, given: Layout) -> str:
+        top, layout = self.options.layout(name, given)
+        if layout and settings_of(name.removeprefix(top), layout) is None:
+            return "it matches no template of the layout"
+        return WHY_LEFT_OUT[self.role(name)]
+
+    def require_runs(self, runs: Sequence[FoundRun], layout: Layout) -> None:
+        """Raise if there are no runs, with the cause."""
+        if runs:
+            return
+        logs = [name for name in self.files if self.role(name) in LOGS]
+        cause = "no file holds metrics or power."
+        if logs and self.options.layouts(layout):
+            cause = f"no log matches the layout. Its paths start inside the folder, as in {logs[0]}"
+        raise StoreError(f"There are no runs in {self.name or 'these files'}: {cause}")
+
+    def may_be_one_run(self, runs: Sequence[FoundRun]) -> bool:
+        """Whether these may be the parts of one run: no folders, and no metric logged twice."""
+        names = [(run.name, name) for run in runs for name in run.origins.values()]
+        counts = Counter(it for _, it in {(r, c) for r, n in names for c in self.facts[n].curves})
+        return not any("/" in name for _, name in names) and max(counts.values(), default=0) == 1
 
 
 def sweep_limits(limits: Limits) -> Limits:
     return replace(limits, files=FILES_FACTOR * limits.files)
 
 
-def unpacked(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[str, Path]:
+def _unpacked(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[str, Path]:
     """Replace each archive at the top by a folder. `a.zip` gives `a/`, unless it holds one."""
     found = dict(files)
     for name, path in files.items():
@@ -64,52 +173,6 @@ def unpacked(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[s
     if len(found) == 1 and (cause := why_not_unpacked(*found.values())):
         raise StoreError(cause)
     return found
-
-
-def without_top(files: Mapping[str, Path]) -> tuple[str, dict[str, Path]]:
-    top = top_folder(files)
-    return top, {name.removeprefix(f"{top}/"): path for name, path in files.items()}
-
-
-def find_runs(
-    files: Mapping[str, Path],
-    limits: Limits,
-    choices: Mapping[str, Choices] | None = None,
-    mapper: Mapper = map,
-    formats: tuple[Format, ...] = (),
-) -> list[FoundRun]:
-    """Classify a folder's files, and return the runs that they form.
-
-    `files` has each one's path by its name in the folder. Without `choices`, they are read as the
-    folder's wattline.yaml says.
-    """
-    names = _worth_opening(files, limits)
-    choices = choices_by_file(files, {}) if choices is None else choices
-    contexts = [ReadContext(it, choices[it], limits, formats=formats) for it in names]
-    facts = dict(zip(names, mapper(classify, map(files.get, names), contexts), strict=True))
-    runs = []
-    for plan in plan_runs(facts):
-        run = FoundRun(plan.name, {}, settings=plan.settings)
-        readable = any(facts[name].role in ("training", "gpu") for name in plan.files)
-        for name in (*plan.files, *plan.shared):
-            is_extra = readable and facts[name].role == "unknown"
-            if is_extra and files[name].stat().st_size > LARGEST_EXTRA_BYTES:
-                continue
-            inner = free_name(plan.inner(name), run.files)
-            run.files[inner], run.origins[inner] = files[name], name
-            run.choices[inner] = choices[name]
-            run.curves |= facts[name].curves
-            if name in plan.shared:
-                run.shared.append(inner)
-        runs.append(run)
-    return runs
-
-
-def may_be_one_run(runs: Sequence[FoundRun]) -> bool:
-    """Whether these may be the parts of one run: no folders, and no metric logged twice."""
-    loose = not any("/" in origin for run in runs for origin in run.origins.values())
-    counts = Counter(curve for run in runs for curve in run.curves)
-    return loose and max(counts.values(), default=0) == 1
 
 
 def _worth_opening(files: Mapping[str, Path], limits: Limits) -> list[str]:
@@ -130,11 +193,14 @@ NAMES_SHOWN = 3
 def run_names(timeline: Timeline, paths: Mapping[str, Path]) -> list[str]:
     """Return the names of the runs that a timeline's files form, with no more parsing."""
     top = top_folder(source.name for source in timeline.sources)
+    layouts = FolderOptions.among({n.removeprefix(f"{top}/"): p for n, p in paths.items()}).layouts(
+        ()
+    )
     facts = {
         it.name.removeprefix(f"{top}/"): classify(paths[it.name], ReadContext(it.name), it.parsed)
         for it in timeline.sources
     }
-    return [plan.name or top or "the folder's own" for plan in plan_runs(facts)]
+    return [plan.name or top or "the folder's own" for plan in plan_runs(facts, layouts)]
 
 
 def listed_names(names: Sequence[str]) -> str:

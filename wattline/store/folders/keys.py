@@ -6,10 +6,10 @@ A file's key is its path without generic words, such as `logs`, `train` or `gpu`
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from wattline.analysis.scores.settings import natural_order
 from wattline.recorder.folder import JOB, MARKERS
@@ -17,6 +17,8 @@ from wattline.store.folders import names
 from wattline.store.folders.classify import FileFacts
 
 Key = tuple[str, ...]
+SAME_START_S = 60.0
+_By = TypeVar("_By")
 _FIRST_RANK = re.compile(r"rank[_-]?0*[01](?!\d)", re.IGNORECASE)
 
 
@@ -45,6 +47,15 @@ class KeyedFile(NamedTuple):
     def name_pattern(self) -> str:
         """Its name with a 0 for each number, so that `gpu_1.csv` and `gpu_23.csv` are alike."""
         return "tfevents" if "tfevents" in self.base else re.sub(r"\d+", "0", self.base)
+
+
+def grouped(
+    files: Iterable[KeyedFile], by: Callable[[KeyedFile], _By]
+) -> dict[_By, list[KeyedFile]]:
+    groups = defaultdict(list)
+    for file in files:
+        groups[by(file)].append(file)
+    return groups
 
 
 def with_keys(facts: Mapping[str, FileFacts]) -> list[KeyedFile]:
@@ -83,12 +94,25 @@ def named_apart(logs: Sequence[KeyedFile], configured: bool) -> set[KeyedFile]:
     if not home:
         alike = any(len(each) > 1 for each in suffixes.values())
         return set(labelled) if alike or len(labels) > 1 else set()
-    one_run = configured or len(labelled) < len(logs) or all(map(names.is_time, labels))
+    one_run = configured or len(labelled) < len(logs)
     in_one_place = len({log.directory for log in labelled}) < len(labels)
     # The runs of a sweep log the same things, and the parts of one run do not.
     curves = [log.facts.curves for log in labelled if log.facts.curves]
     alike = len(curves) < 2 or any(one & other for one, other in pairwise(curves))
     return set(labelled) if in_one_place and alike and not one_run else set()
+
+
+def start_together(logs: Sequence[KeyedFile]) -> bool:
+    """Whether the clocks of these GPU logs say that they are of one job's GPUs or hosts."""
+    starts_s = [log.facts.start_s for log in logs if log.facts.start_s is not None]
+    return bool(starts_s) and max(starts_s) - min(starts_s) < SAME_START_S
+
+
+def are_repetitions(logs: Sequence[KeyedFile]) -> bool:
+    """Whether logs such as `gpu_1.csv` and `gpu_2.csv` count runs, and not GPUs."""
+    numbers = [it for log in logs for it in re.findall(r"gpu[_.-](\d\d?)\.", log.base.lower())]
+    from_zero = "0" in numbers and logs[0].facts.start_s is None
+    return len(numbers) == len(logs) > 1 and not (from_zero or start_together(logs))
 
 
 def is_resumed(logs: Sequence[KeyedFile]) -> bool:

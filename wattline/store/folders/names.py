@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import combinations
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -10,6 +11,7 @@ from wattline.data_loaders.text.configs import scalar
 from wattline.recorder.split_words import SPLIT_WORDS
 
 VARIANT = "variant"  # the setting for the rest of a name, as `resnet` in `resnet/lr=0.1`
+REPETITION = "repetition"
 
 _ROTATED = re.compile(r"(.+\.[a-z]+)[._-](\d[\d._T-]*|old|bak)", re.IGNORECASE)
 _CHECKPOINT = re.compile(r"(?<![^/])checkpoint-\d+/")
@@ -29,8 +31,10 @@ _GENERIC_WORD = re.compile(
     r"|main|debug|info|metrics?|history|results?|progress|scalars|events|summary|stats|markers"
     r"|trainer|state|slurm|job|config|configuration|hparams|hyperparameters|params|args|opt"
     r"|gpu\d*|gpus|power|energy|usage|nvidia|smi|dmon|dcgm|monitor|system|emissions|resumed?"
+    r"|perf|rapl|turbostat"
     rf"|workerlog\.\d+|{_TASK}|(?:(?:eval|val|test)[_-])(?:epoch|step|iter)[_-]?\d+|rank)"
-    r"(?![a-z\d=])| \(\d+\)"
+    r"(?![a-z\d=])| \(\d+\)",
+    re.IGNORECASE,
 )
 _TIME = re.compile(
     r"\d{4}[-_.]?[01]\d[-_.]?[0-3]\d(?:[t_ -]?\d\d(?:[-_:.]?\d\d){1,2})?(?!\d)"
@@ -45,6 +49,10 @@ _PIECE = re.compile(
     r"(?:(?<=gpu)[_.-]\d\d?|(?:(?<=gpu)|(?<=gpus)|(?<=power)|(?<=smi)|(?<=dmon)|(?<=dcgm)|(?<=log))"
     r"[_.-]?0\d{2,}|[_.-]part[_-]?\d+)(?=\.[a-z])"
     r"|(?<![a-z])(?:node|host)[_-]?\d+"
+)
+_REPETITION = re.compile(
+    rf"(?:(?:^|(?<!version)[ _-])(?:(?:run|exp|iter)[_-]?)?(\d{{1,3}})|({_TIME.pattern}))$",
+    re.IGNORECASE,
 )
 _NUMBER = r"(?:\d+(?:[.p]\d+)?|\.\d+)(?:e-?\d+)?"
 _KNOWN = (
@@ -122,6 +130,22 @@ def plain_label(folder_label: str) -> str:
 
 def _tidied(label: str) -> str:
     return re.sub(r"[ _.-]{2,}|[ -]", "_", label).strip("_.")
+
+
+def shortened(label: str) -> set[str]:
+    """Return the label without each stretch of its words: `a_b_c` gives `a_c`, `b_c`, `a`, …"""
+    words = label.split("_")
+    stretches = combinations(range(len(words) + 1), 2)
+    return {"_".join(words[:start] + words[end:]) for start, end in stretches} - {""}
+
+
+def repetition_in(parts: Sequence[str]) -> tuple[tuple[str, ...], int | str] | None:
+    """Return `("cloud", "vgg")` and 3 for `cloud/vgg_gpu_3`. A time can stand for the number."""
+    last = re.sub(r"[ _.-]{2,}", "_", _GENERIC_WORD.sub("", "".join(parts[-1:]))).strip(" _.-")
+    if not (match := _REPETITION.search(last)):
+        return None
+    rest = (without_times(it).strip(" _.-") for it in (*parts[:-1], last[: match.start()]))
+    return tuple(filter(None, rest)), match[2] or int(match[1])
 
 
 def is_time(label: str) -> bool:

@@ -1,4 +1,4 @@
-"""The rule for which files form a run. docs/folders.md says it in words.
+"""Guesses which files form a run, where no layout says so. docs/folders.md says it in words.
 
 Training logs with one key form a run, and the other files join by their keys.
 """
@@ -12,14 +12,14 @@ from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import Any
 
-from wattline.analysis.scores.settings import natural_order
 from wattline.recorder.folder import JOB, MARKERS
 from wattline.recorder.split_words import SPLIT_WORDS
-from wattline.store.folders import names
-from wattline.store.folders.classify import FileFacts, Role
+from wattline.store.folders import keys, names
+from wattline.store.folders.classify import FileFacts
 from wattline.store.folders.job_outputs import tied_outputs
-from wattline.store.folders.keys import Key, KeyedFile, named_apart, with_keys
+from wattline.store.folders.keys import Key, KeyedFile, grouped
 from wattline.store.folders.resumed import resumed_runs
+from wattline.store.options.layout import Layout
 
 _STAGE = re.compile(r"(eval|val|test|infer|predict)[a-z]*_.*|(epoch|step|iter)_?\d+")
 _SWEEP_TABLE = re.compile(r".*(summary|results|leaderboard|sweep|runs).*\.(csv|tsv|json|txt|xlsx)")
@@ -33,27 +33,23 @@ class PlannedRun:
     files: list[str]
     shared: list[str] = field(default_factory=list)  # GPU logs that serve other runs too
     settings: dict[str, Any] = field(default_factory=dict)  # those that its name states
+    layout: Layout = ()  # the one that gave its files and settings; none if they are guessed
 
     def inner(self, name: str) -> str:
         """Return a file's name within the run."""
         return name.removeprefix(f"{self.folder}/")
 
 
-def plan_runs(facts: Mapping[str, FileFacts]) -> list[PlannedRun]:
-    """Return the runs that a folder's files form, in the order of their names.
-
-    It opens no file: `facts` has what `classify` said of each, by its path in the folder.
-    """
-    files = with_keys(facts)
-    by_role: dict[Role, list[KeyedFile]] = defaultdict(list)
-    for file in files:
-        by_role[file.facts.role].append(file)
+def guess_runs(facts: Mapping[str, FileFacts]) -> list[PlannedRun]:
+    files = keys.with_keys(facts)
+    by_role = grouped(files, lambda file: file.facts.role)
     runs = _Runs(files)
     runs.add_training(by_role["training"])
     runs.drop_sweep_tables()
     runs.join_job_outputs(files)
     runs.add_unreadable(by_role["unknown"], by_role["training"], by_role["config"])
-    runs.add_gpu_logs(by_role["gpu"])
+    runs.add_readings(by_role["gpu"])
+    runs.add_readings(by_role["host"])
     runs.add_others([*by_role["config"], *by_role["unknown"]])
     runs.add_stores(by_role["store"])
     runs.join_resumed()
@@ -89,11 +85,8 @@ class _Runs:
         return [other for other in self._inner.get(key, ()) if other in self._own]
 
     def add_training(self, logs: Sequence[KeyedFile]) -> None:
-        by_home: dict[Key, list[KeyedFile]] = defaultdict(list)
-        for log in logs:
-            by_home[log.home].append(log)
-        for home, beside in by_home.items():
-            apart = named_apart(beside, home in self._configured)
+        for home, beside in grouped(logs, lambda log: log.home).items():
+            apart = keys.named_apart(beside, home in self._configured)
             for log in beside:
                 named = log in apart or (log.label and log.key in self._folder_keys)
                 self._own[self._key(log) if named else home].append(log)
@@ -182,36 +175,62 @@ class _Runs:
         around = [key] if labelled else [key[:depth] for depth in range(len(key), 0, -1)]
         return any(self._run_at(each) is not None for each in around) or bool(self._below(key))
 
-    def add_gpu_logs(self, logs: Sequence[KeyedFile]) -> None:
-        trained, counts = len(self._own), Counter(log.directory for log in logs)
+    def add_readings(self, logs: Sequence[KeyedFile]) -> None:
+        """Give each log of power to the run that it is named after or lies in, or else to many."""
+        known, counts = len(self._own), Counter(log.directory for log in logs)
+        longer: dict[Key, list[Key]] = defaultdict(list)
+        for key in filter(None, self._own if logs else ()):
+            for label in names.shortened(key[-1]):
+                longer[*key[:-1], label].append(key)
+        numbered = {it.name_pattern for it in logs if it.label and self._run_named_by(it, longer)}
         left: list[KeyedFile] = []
-        numbered = {log.name_pattern for log in logs if log.label and self._run_named_by(log)}
-        for log in logs:
-            if log.label and log.name_pattern not in numbered:
-                log = log._replace(label=names.file_label(names.without_piece_number(log.base)))
-            # Beside runs 0 to 17, `gpu_1.csv` of four such files is a GPU's and not a run's.
-            if re.fullmatch(r"\d\d?", log.label) and counts[log.directory] < trained:
-                log = log._replace(label="")
-            run = self._run_at(self._key(log)) if log.label else None
-            if run is None and (run := self._enclosing(log)) is None:
-                run = self._named_alike(log)
-            (left if run is None else self._own[run]).append(log)
-        usual = {
-            f.name_pattern for files in self._own.values() for f in files if f.facts.role == "gpu"
-        }
-        hosts = []
-        for log in left:
-            like_a_run = names.names_settings("/".join(log.key)) or log.name_pattern in usual
-            if self._below(self._key(log)) or (trained and not (like_a_run and log.key)):
-                hosts.append(log)
-            else:  # a run with GPU logs alone
-                first = next(it for it in left if it is log or _same_sensors(it, log))
-                named = first.label and (not first.home or names.names_settings(first.label))
-                self._own[first.key if named else first.home].append(log)
+        for (_, whole), pieces in grouped(logs, _whole_log).items():
+            repeated = not known and keys.are_repetitions(pieces)
+            for log in pieces:
+                if log.label and not repeated and log.name_pattern not in numbered:
+                    log = log._replace(label=whole)
+                # Beside runs 0 to 17, `gpu_1.csv` of four such files is a GPU's and not a run's.
+                is_number = log.facts.has_power and re.fullmatch(r"\d\d?", log.label)
+                if is_number and counts[log.directory] < known:
+                    log = log._replace(label="")
+                if (run := self._run_named_by(log, longer)) is None:
+                    run = self._enclosing(log)
+                (left if run is None else self._own[run]).append(log)
+        self._add_lone_readings(left, bool(known))
+
+    def _add_lone_readings(self, logs: Sequence[KeyedFile], beside_runs: bool) -> None:
+        usual = {f.name_pattern for files in self._own.values() for f in files}
+        hosts, totals = [], [log for log in logs if log.facts.first_mean_w]
+        for home, beside in grouped(logs, lambda log: log.home).items():
+            several = len({it.label for it in beside} - {""}) > 1
+            apart = not home or (several and not keys.start_together(beside))
+            for log in beside:
+                like_a_run = names.names_settings("/".join(log.key)) or log.name_pattern in usual
+                if self._below(self._key(log)) or (beside_runs and not (like_a_run and log.key)):
+                    hosts.append(log)
+                    continue
+                first = next((it for it in totals if _same_sensors(it, log)), log)
+                self._own[first.key if apart or names.names_settings(first.label) else home] += [
+                    log
+                ]
         self._share(hosts)
 
-    def _run_named_by(self, file: KeyedFile) -> Key | None:
-        return self._run_at(self._key(file)) or self._named_alike(file)
+    def _run_named_by(self, log: KeyedFile, longer: Mapping[Key, list[Key]]) -> Key | None:
+        """Return the run `bert_101` for `gpu_101.csv` or `bert_101_watts.csv`, if it alone fits.
+
+        `longer` has the runs by each key that is theirs with some words left out.
+        """
+        if not log.label:
+            return None
+        if (run := self._run_at(self._key(log))) is not None:
+            return run
+        # A short number in a GPU log's name is more often a GPU's or a host's than a run's.
+        labels = names.shortened(log.label)
+        labels = {it for it in labels if not (log.facts.has_power and re.fullmatch(r"\d\d?", it))}
+        shorter = [(*log.home, it) for it in labels if (*log.home, it) in self._own]
+        most = max((key[-1].count("_") for key in shorter), default=0)
+        alike = longer.get(log.key) or [key for key in shorter if key[-1].count("_") == most]
+        return alike[0] if len(alike) == 1 else None
 
     def _enclosing(self, file: KeyedFile) -> Key | None:
         """Return the run whose folder holds this file, unless that folder holds other runs too."""
@@ -219,17 +238,6 @@ class _Runs:
             if (run := self._run_at(file.home[:depth])) is not None:
                 return None if self._below(run) else run
         return None
-
-    def _named_alike(self, file: KeyedFile) -> Key | None:
-        """Return the run `bert_101` for `gpu_101.csv`, if no other run has those words too."""
-        words = set(file.label.split("_"))
-        alike = [
-            key
-            for key in (self._below(file.home) if file.label else ())
-            if key[:-1] == file.home and not re.fullmatch(r"\d\d?", key[-1])
-            if words <= (own := set(key[-1].split("_"))) or own <= words
-        ]
-        return alike[0] if len(alike) == 1 else None
 
     def _share(self, hosts: Sequence[KeyedFile]) -> None:
         """Give each log to the runs beside it that have no readings of their own."""
@@ -242,7 +250,10 @@ class _Runs:
                 self._own[near[0]].append(log)
                 continue
             for key in near:
-                if not any(file.facts.has_power for file in self._own[key]):
+                own = [file.facts for file in self._own[key]]
+                if not any(
+                    it.has_power if log.facts.has_power else it.role == "host" for it in own
+                ):
                     self._shared[key].append(log)
 
     def add_others(self, files: Sequence[KeyedFile]) -> None:
@@ -274,28 +285,33 @@ class _Runs:
                 self._moved[later] = run
 
     def planned(self) -> list[PlannedRun]:
-        runs = []
+        runs, repeats = [], defaultdict(list)
         for key, own in self._own.items():
             parts = self._name_parts(key, own)
-            folder = _common_folder([*(file.directory for file in own), "/".join(parts)])
+            folder = common_folder([*(file.directory for file in own), "/".join(parts)])
             shared = [log.name for log in self._shared[key]]
             telling = [part for part in parts if names.folder_label(part) or part[-1:].isdigit()]
             files = [file.name for file in own]  # logs first, so that their errors are too
-            runs.append(
-                PlannedRun("/".join(parts), folder, files, shared, names.settings_in(telling))
-            )
+            run = PlannedRun("/".join(parts), folder, files, shared, names.settings_in(telling))
+            runs.append(run)
+            found = names.repetition_in(telling)
+            if found and not (run.settings or names.job_of_output(files[0])):
+                repeats[found[0]].append((found[1], run))
         if len({run.settings[names.VARIANT] for run in runs if names.VARIANT in run.settings}) == 1:
             alike = all(names.VARIANT in run.settings for run in runs if run.settings)
             for run in runs if alike else ():
                 run.settings.pop(names.VARIANT, None)
-        return sorted(runs, key=lambda run: natural_order(run.name))
+        # Trainings that are all called `model_N` are more often different tries than repetitions.
+        if len(repeats) > 1 or all(own[0].facts.role != "training" for own in self._own.values()):
+            _mark_repetitions(repeats)
+        return runs
 
     def _name_parts(self, key: Key, own: Sequence[KeyedFile]) -> list[str]:
         first = next((file for file in own if file.home == key), own[0])
         if first.home != key:
             return [*filter(None, first.directory.split("/")), names.stem_of(first.name)]
         if self._below(key) or not key:  # as Ultralytics' `train` beside `train2`
-            folder = _common_folder(file.directory for file in own)
+            folder = common_folder(file.directory for file in own)
             names_split = "tfevents" in first.name and folder.split("/")[-1] in SPLIT_WORDS
             if len(folder) > len("/".join(first.folders)) and not names_split:
                 return folder.split("/")
@@ -304,15 +320,29 @@ class _Runs:
         return [*first.folders[:-1], *map(names.without_split, first.folders[-1:])]
 
 
+def _mark_repetitions(repeats: Mapping[Key, list[tuple[int | str, PlannedRun]]]) -> None:
+    """Give `vgg_1` and `vgg_2` one variant, to be averaged by, but not `vgg_16` and `vgg_19`."""
+    common = common_folder("/".join(stem[:-1]) for stem in repeats)
+    for stem, runs in repeats.items() if any(len(it) > 1 for it in repeats.values()) else ():
+        numbers = [number for number, _ in runs if isinstance(number, int)]
+        if stem and min(numbers, default=0) <= 1 and max(numbers, default=0) <= 2 * len(runs):
+            variant = "/".join(stem).removeprefix(f"{common}/")
+            for number, run in runs:
+                run.settings = {names.VARIANT: variant, names.REPETITION: number}
+
+
+def _whole_log(log: KeyedFile) -> tuple[str, str]:
+    """Return what the pieces of one log, and the logs of one job's GPUs, have in common."""
+    return log.directory, names.file_label(names.without_piece_number(log.base))
+
+
 def _same_sensors(one: KeyedFile, other: KeyedFile) -> bool:
     """Whether two logs' totals of energy are one machine's, as when each rank runs CodeCarbon."""
-    if not (one.facts.first_mean and other.facts.first_mean):
-        return False
-    (start_s, mean_w), (other_s, other_w) = one.facts.first_mean, other.facts.first_mean
-    alike = (one.directory, one.name_pattern) == (other.directory, other.name_pattern)
-    return alike and abs(start_s - other_s) < 10 and math.isclose(mean_w, other_w, rel_tol=0.002)
+    means_w = one.facts.first_mean_w or 0, other.facts.first_mean_w or 0
+    alike = math.isclose(*means_w, rel_tol=0.002) and one.directory == other.directory
+    return alike and one.name_pattern == other.name_pattern and keys.start_together([one, other])
 
 
-def _common_folder(folders: Iterable[str]) -> str:
+def common_folder(folders: Iterable[str]) -> str:
     levels = zip(*(folder.split("/") for folder in folders), strict=False)
     return "/".join(level[0] for level in takewhile(lambda it: len(set(it)) == 1, levels))

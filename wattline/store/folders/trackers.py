@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -24,7 +24,7 @@ from wattline.store.folders.names import folder_label
 
 _MLFLOW_OWN = re.compile(r"meta\.yaml|(metrics|params|tags|inputs|outputs)/.*")
 _WANDB_OWN = re.compile(r"[^/]*\.wandb.*|logs/.*|tmp/.*|files/(config\.yaml|wandb-.*|require.*)")
-WrittenRun = tuple[tuple[str, ...], dict[str, Path]]
+WrittenRun = tuple[TrackedRun, dict[str, Path]]  # the run's own `files` are emptied
 
 
 @dataclass
@@ -137,12 +137,12 @@ def write_runs(store: TrackerStore, scratch: Path) -> list[WrittenRun] | None:
     try:
         if (runs := store.read()) is None:
             return None
-        written = [(run.name, _written(run.files, scratch)) for run in runs if run]
+        written = [(replace(it, files={}), _written(it.files, scratch)) for it in runs if it]
     except (LoadError, OSError) as error:
         if not store.is_folder:
             return None
         cause = job_line("unreadable", 0, cause=str(error))
-        return [((store.name.rpartition("/")[2],), _written({JOB: cause}, scratch))]
+        return [(TrackedRun((store.name.rpartition("/")[2],)), _written({JOB: cause}, scratch))]
     return written if written or store.is_folder else None
 
 
@@ -159,8 +159,14 @@ class RunFolders:
 
     def __init__(self) -> None:
         self._taken: set[tuple[str, ...]] = set()
+        self._projects: dict[str, str] = {}  # by folder
 
-    def name(self, place: str, parts: tuple[str, ...]) -> str:
+    def project(self, name: str) -> str | None:
+        """Return the tracker's experiment or project, if this file is of a tracked run."""
+        return next(filter(None, map(self._projects.get, _ancestors(name))), None)
+
+    def name(self, place: str, run: TrackedRun) -> str:
+        parts = run.name
         *outer, own = (re.sub(r"[/\\]", "_", part).strip(". ") or "run" for part in parts or [""])
         outer, folder, number = [*filter(None, place.split("/")), *outer], own, 0
         above = tuple(filter(None, map(folder_label, outer)))
@@ -168,20 +174,24 @@ class RunFolders:
             number += 1 if number or not label else 2
             folder = f"{own}_run{number}"
         self._taken.add((*above, label))
-        return usable_name([*outer, folder])
+        self._projects[name := usable_name([*outer, folder])] = run.project
+        return name
 
 
 def with_tracked_runs(
-    files: Mapping[str, Path], scratch: Path, limits: Limits, jobs: bool = False
+    files: Mapping[str, Path], scratch: Path, limits: Limits, folders: RunFolders | None = None
 ) -> dict[str, Path]:
-    """Return the files with each store that can be read replaced by its runs' files."""
-    found, folders = dict(files), RunFolders()
+    """Return the files with each store that can be read replaced by its runs' files.
+
+    Without `folders` to name them, the files are for one run, and CodeCarbon's table stays whole.
+    """
+    found, jobs, folders = dict(files), bool(folders), folders or RunFolders()
     for store in find_stores(files, limits, jobs):
         if (runs := write_runs(store, scratch)) is not None:
             for name in store.files:
                 found.pop(name, None)
-            for parts, written in runs:
-                folder = folders.name(store.place, parts)
+            for run, written in runs:
+                folder = folders.name(store.place, run)
                 extras = {name: files[full] for name, full in store.extras.items()}
                 found |= {f"{folder}/{name}": path for name, path in (extras | written).items()}
     return found

@@ -1,61 +1,17 @@
-"""Stores found runs, and splits a stored run that is really many."""
+"""Splits a stored run that is really many."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from wattline.analysis.clocks.moments import Moment
-from wattline.data_loaders.choices import Choices
 from wattline.store.documents import new_id
 from wattline.store.errors import NotFoundError, StoreError
-from wattline.store.file_names import check_count
-from wattline.store.folders.found import FoundRun, find_runs, without_top
+from wattline.store.folders.found import Folder
+from wattline.store.incoming.folder_import import Answers, FolderImport
 from wattline.store.runs.run_store import RunStore, id_for
-from wattline.store.runs.stored_run import MAX_NAME_CHARS, PinnedNote, StoredRun
-
-
-def full_name(top: str, run: FoundRun) -> str:
-    name = "/".join(filter(None, (top, run.name))) or "Run"
-    return name if len(name) <= MAX_NAME_CHARS else f"{name[:40]}…{name[41 - MAX_NAME_CHARS :]}"
-
-
-def unused_files(files: Mapping[str, Path], found: Sequence[FoundRun]) -> dict[str, Path]:
-    """Return the files that are in none of these runs, such as a picture or a damaged zip."""
-    used = {origin for each in found for origin in each.origins.values()}
-    return {name: path for name, path in files.items() if name not in used}
-
-
-def store_runs(
-    runs: RunStore, top: str, found: Sequence[FoundRun], unused: Mapping[str, Path], key: str
-) -> list[str]:
-    """Store each run once, however often this is called with the same key. Returns their ids.
-
-    The files are linked, so a GPU log that serves many runs takes its space once. An `unused`
-    file is attached to the run in whose folder it lies, or else to the first.
-    """
-    for each in found:
-        check_count(len(each.files), runs.limits)
-    ids = []
-    for number, each in enumerate(found):
-
-        def describe(run: StoredRun, each: FoundRun = each) -> None:
-            run.name_settings = each.settings
-            for file in run.files:
-                file.give(each.choices.get(file.path, Choices()))
-                if file.path in each.shared:
-                    file.shared_as = id_for(f"{key}/{each.origins[file.path]}")
-
-        name, run_key = full_name(top, each), f"{key}:{number}"
-        ids.append(runs.create(name, each.files, run_key, link=True, prepare=describe).id)
-    by_folder = {Path(each.name): run_id for each, run_id in zip(found, ids, strict=True)}
-    attached: dict[str, dict[str, Path]] = {}
-    for name, path in unused.items():
-        run_id = next(filter(None, map(by_folder.get, Path(name).parents)), ids[0])
-        attached.setdefault(run_id, {})[f"other files/{name}"] = path
-    for run_id, files in attached.items():
-        runs.attach(run_id, files)
-    return ids
+from wattline.store.runs.stored_run import DEFAULT_PROJECT, PinnedNote, StoredRun
 
 
 def split_run(runs: RunStore, run_id: str) -> list[str]:
@@ -65,28 +21,33 @@ def split_run(runs: RunStore, run_id: str) -> list[str]:
     """
     with runs.edit(run_id, deleted_too=True) as whole:
         if not whole.deleted_at:
-            _store_parts(runs, whole)
+            with runs.scratch() as scratch:
+                _store_parts(runs, whole, scratch)
             whole.deleted_at = time.time()
         elif not whole.split_into:
             raise NotFoundError("This run was deleted.")
     return whole.split_into
 
 
-def _store_parts(runs: RunStore, whole: StoredRun) -> None:
+def _store_parts(runs: RunStore, whole: StoredRun, scratch: Path) -> None:
     if whole.growing:
         raise StoreError("This run still grows. Split it once it has finished.")
-    top, files = without_top({file.path: runs.path(whole.id, file) for file in whole.present})
-    prefix = f"{top}/" if top else ""
-    choices = {file.path.removeprefix(prefix): file.choices for file in whole.present}
-    found = find_runs(files, runs.limits, choices, formats=runs.formats.in_use())
-    if len(found) < 2:
+    folder = Folder(
+        {it.path: runs.path(whole.id, it) for it in whole.present}, scratch, runs.limits
+    )
+    prefix, folder.name = f"{folder.name}/" if folder.name else "", whole.name
+    folder.choices |= {file.path.removeprefix(prefix): file.choices for file in whole.present}
+    folder.classify_files(formats=runs.formats.in_use())
+    folder.files |= {it.path: runs.path(whole.id, it) for it in whole.attachments}
+    project = "" if whole.project == DEFAULT_PROJECT else whole.project
+    parts = FolderImport(runs, folder, Answers(project=project, tags=(*whole.tags,)), afresh=True)
+    if len(found := parts.found) < 2:
         raise StoreError("These files form one run, so there is nothing to split.")
-    files |= {it.path.removeprefix(prefix): runs.path(whole.id, it) for it in whole.attachments}
     # The parts are named before they are made, so that they are taken back after a crash.
     key = f"split:{new_id()}"
     whole.split_into = [id_for(f"{key}:{number}") for number in range(len(found))]
     runs.save(whole)
-    ids = store_runs(runs, whole.name, found, unused_files(files, found), key)
+    ids = parts.store(key)
     # Where each file went, by its name in the whole run. A shared one goes to many.
     homes = {
         prefix + origin: part_id

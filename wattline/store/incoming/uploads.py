@@ -7,25 +7,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
-from wattline.data_loaders.formats.config_file import OPTIONS_FILE
 from wattline.store.documents import append_at, is_idle, new_id, read_document, sync, write_document
 from wattline.store.errors import NotFoundError, StoreError, TooLargeError
 from wattline.store.file_names import check_count, check_size, checked_path
-from wattline.store.folders.found import (
-    FoundRun,
-    find_runs,
-    may_be_one_run,
-    sweep_limits,
-    unpacked,
-    without_top,
-)
-from wattline.store.folders.trackers import with_tracked_runs
-from wattline.store.incoming.splitting import full_name, store_runs, unused_files
+from wattline.store.folders.classify import FileFacts
+from wattline.store.folders.found import Folder, sweep_limits
+from wattline.store.incoming.folder_import import Answers, FolderImport
+from wattline.store.options.folder import FolderOptions
 from wattline.store.runs.run_store import ID_PATTERN, RunStore
-from wattline.store.runs.stored_run import MAX_NAME_CHARS, checked_text
+from wattline.store.runs.stored_run import DEFAULT_PROJECT, MAX_NAME_CHARS, checked_text
 
 KEEP_S = 86_400
 GONE = "There is no such upload. It was cancelled, or left unfinished for a day."
@@ -52,6 +46,8 @@ class Uploads:
     def __init__(self, folder: Path, runs: RunStore) -> None:
         self._folder = folder
         self._runs = runs
+        # What the last upload's files are, so that trying another layout parses nothing again.
+        self._known: tuple[object, dict[str, FileFacts]] = (None, {})
 
     def begin(
         self,
@@ -109,32 +105,24 @@ class Uploads:
             if not upload.done and upload.run:
                 self._runs.add_files(upload.run, files, key, link=True)
             elif not upload.done:
-                upload.run = self._runs.create(upload.name, files, key, link=True).id
+                project = FolderOptions.among(files).project(min(files))
+                upload.run = self._runs.create(upload.name, files, key, True, project=project).id
         return upload.run or upload.parts[0]
 
-    def run_names(self, upload_id: str) -> tuple[list[str], list[str]]:
-        """Return the runs that `commit_split` would make, and the files that none would read.
-
-        Both lists are empty if the files may well be one run, so that the user is not asked.
-        """
+    def preview(self, upload_id: str, answers: Answers) -> dict[str, Any]:
+        """Return what `commit_split` would do, as docs/api.md lists it."""
         with self._open(upload_id) as (folder, upload):
             if upload.done or upload.run:
-                return [], []
-            _complete_sizes(folder, upload)
-            with self._found(folder, upload) as (top, found, unused):
-                if not top and may_be_one_run(found):
-                    return [], []
-                unread = [name for name in unused if name != OPTIONS_FILE]
-                return [full_name(top, run) for run in found], unread
+                return {"names": [], "unread": [], "answer": "many" if upload.parts else "one"}
+            with self._import(folder, upload, answers) as planned:
+                return _preview(planned)
 
-    def commit_split(self, upload_id: str) -> list[str]:
-        """Make a run for each that the files form, exactly once. Returns their ids."""
+    def commit_split(self, upload_id: str, answers: Answers) -> list[str]:
+        """Make or update a run for each that the files form, exactly once. Returns their ids."""
         with self._committing(upload_id, split=True) as (folder, upload):
             if not upload.done:
-                with self._found(folder, upload) as (top, found, unused):
-                    if not found:
-                        raise StoreError("There are no runs here: no file holds metrics or power.")
-                    upload.parts = store_runs(self._runs, top, found, unused, f"upload:{upload_id}")
+                with self._import(folder, upload, answers) as planned:
+                    upload.parts = planned.store(f"upload:{upload_id}")
         return upload.parts
 
     @contextmanager
@@ -152,15 +140,17 @@ class Uploads:
             shutil.rmtree(folder / "files", ignore_errors=True)
 
     @contextmanager
-    def _found(
-        self, folder: Path, upload: _Upload
-    ) -> Iterator[tuple[str, list[FoundRun], dict[str, Path]]]:
-        limits, files = self._runs.limits, {p: _file(folder, p) for p in upload.files}
+    def _import(self, folder: Path, upload: _Upload, answers: Answers) -> Iterator[FolderImport]:
+        version = folder, _complete_sizes(folder, upload), (formats := self._runs.formats.in_use())
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            top, files = without_top(unpacked(files, Path(scratch), limits))
-            files = with_tracked_runs(files, Path(scratch), limits, jobs=True)
-            found = find_runs(files, limits, formats=self._runs.formats.in_use())
-            yield upload.name or top, found, unused_files(files, found)
+            files = {path: _file(folder, path) for path in upload.files}
+            dropped = Folder(files, Path(scratch), self._runs.limits)
+            dropped.name = upload.name or dropped.name
+            known_version, facts = self._known
+            dropped.facts |= facts if known_version == version else {}
+            dropped.classify_files(formats=formats)
+            self._known = version, dropped.facts
+            yield FolderImport(self._runs, dropped, answers)
 
     def cancel(self, upload_id: str) -> None:
         with self._open(upload_id) as (folder, _):
@@ -184,6 +174,32 @@ class Uploads:
             except FileNotFoundError as error:
                 raise NotFoundError(GONE) from error
             yield folder, upload
+
+
+def _preview(planned: FolderImport) -> dict[str, Any]:
+    folder, found = planned.folder, planned.found
+    projects = list(dict.fromkeys(map(planned.project_of, found)))
+    is_one = not (folder.name or planned.layout) and folder.may_be_one_run(found)
+    is_loose = projects in ([], [DEFAULT_PROJECT]) and not planned.layout
+    answer = "one" if is_one or (len(found) < 2 and is_loose) else "many"
+    is_open = planned.updates or (len(found) > 1 and not is_one) or (planned.layout and not found)
+    return {
+        "answer": None if is_open or (planned.new_project and answer == "many") else answer,
+        "names": [] if is_one else [planned.name_of(run.name) for run in found],
+        "unread": [] if is_one else list(planned.left_out),
+        "runs": [
+            run.described()
+            | {"name": planned.name_of(run.name), "stored": run.name in planned.updates}
+            for run in found
+        ],
+        "left_out": planned.left_out,
+        "replaced": [run.name for run in planned.replaced],
+        "layout": planned.layout,
+        "projects": projects,
+        "same_name": folder.name if planned.new_project else None,
+        "untimed": sum(len(run.untimed) for run in found),
+        "interval_s": planned.interval_s,
+    }
 
 
 def _file(folder: Path, path: str) -> Path:

@@ -1,8 +1,8 @@
-"""A folder's `wattline.yaml`, which holds reading options so that they travel with the logs."""
+"""A folder's `wattline.yaml`, which holds options so that they travel with the logs."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.errors import LoadError
@@ -17,8 +17,15 @@ from wattline.store.options.given import (
     read_mapping,
     read_yaml_text,
 )
+from wattline.store.options.layout import Layout, parse_layout
 
 Opener = Callable[[str], BinaryIO]  # opens one of a folder's files by its name
+
+
+class _Stated(NamedTuple):
+    by_glob: ChoicesByGlob
+    layout: Layout
+    project: str | None
 
 
 class FolderOptions:
@@ -26,47 +33,72 @@ class FolderOptions:
 
     def __init__(self, names: Iterable[str], open_file: Opener) -> None:
         found = sorted((it for it in names if it.rpartition("/")[2] == OPTIONS_FILE), key=len)
-        self._by_folder = {it.removesuffix(OPTIONS_FILE): _read(it, open_file) for it in found}
+        self.files: set[str] = set()  # those, and the mappings that they name
+
+        def open_own(name: str) -> BinaryIO:
+            self.files.add(name)
+            return open_file(name)
+
+        self._by_folder = {it.removesuffix(OPTIONS_FILE): _read(it, open_own) for it in found}
+
+    @classmethod
+    def among(cls, files: Mapping[str, Path]) -> "FolderOptions":
+        return cls(files, lambda name: files[name].open("rb"))
+
+    @classmethod
+    def beside(cls, log: Path) -> "FolderOptions":
+        names = [OPTIONS_FILE] if log.is_file() and (log.parent / OPTIONS_FILE).is_file() else []
+        return cls(names, lambda name: (log.parent / name).open("rb"))
 
     def choices(self, name: str, by_glob: ChoicesByGlob) -> Choices:
         """A deeper folder's options override those above, and `by_glob` overrides them all."""
         choices = Choices()
         for folder, own in self._by_folder.items():
             if name.startswith(folder):
-                choices = merged(choices, choices_for(name.removeprefix(folder), own))
+                choices = merged(choices, choices_for(name.removeprefix(folder), own.by_glob))
         return merged(choices, choices_for(name, by_glob))
+
+    def layouts(self, given: Layout) -> dict[str, Layout]:
+        """Return each layout by the folder that it describes. A `given` one replaces them all."""
+        stated = {folder: own.layout for folder, own in self._by_folder.items() if own.layout}
+        return {"": given} if given else stated
+
+    def layout(self, name: str, given: Layout) -> tuple[str, Layout]:
+        """Return the layout that covers a file, if any, after the folder that it describes."""
+        above = [it for it in self.layouts(given).items() if name.startswith(it[0])]
+        return above[-1] if above else ("", ())
+
+    def project(self, name: str) -> str | None:
+        """Return the project that the nearest `wattline.yaml` above a file names."""
+        above = [own.project for folder, own in self._by_folder.items() if name.startswith(folder)]
+        return next(filter(None, reversed(above)), None)
 
 
 def choices_by_file(
     files: Mapping[str, Path], by_glob: ChoicesByGlob, opened: Sequence[Path] = ()
 ) -> dict[str, Choices]:
     """Return how each file is read. A log among the `opened` paths takes the options beside it."""
-
-    def open_file(name: str) -> BinaryIO:
-        return files[name].open("rb")
-
-    own = FolderOptions(files, open_file)
-    beside = {path.resolve(): choices for path in opened if (choices := _beside(path))}
+    own = FolderOptions.among(files)
+    beside = {it.resolve(): FolderOptions.beside(it).choices(it.name, {}) for it in opened}
     found = {name: own.choices(name, by_glob) for name in files}
-    for name, path in files.items() if beside else ():
+    for name, path in files.items() if any(it != Choices() for it in beside.values()) else ():
         found[name] = merged(beside.get(path.resolve(), Choices()), found[name])
     return found
 
 
-def _beside(log: Path) -> Choices | None:
-    if not (log.is_file() and (log.parent / OPTIONS_FILE).is_file()):
-        return None
-    options = FolderOptions([OPTIONS_FILE], lambda name: (log.parent / name).open("rb"))
-    return options.choices(log.name, {})
-
-
-def _read(name: str, open_file: Opener) -> ChoicesByGlob:
+def _read(name: str, open_file: Opener) -> _Stated:
     # Imported here, since most folders have no such file.
     from wattline.data_loaders.mapping import yaml_nodes as nodes
     from wattline.data_loaders.mapping.yaml_form import mapping_in
 
     try:
-        given = nodes.entries(nodes.parse_yaml(read_yaml_text(open_file(name))), ("set", "mapping"))
+        known = ("set", "mapping", "layout", "project")
+        given = nodes.entries(nodes.parse_yaml(read_yaml_text(open_file(name))), known)
+        project = nodes.text_of(given["project"]).strip() if "project" in given else None
+        templates = [given["layout"]] if "layout" in given else []
+        if templates and templates[0].tag.endswith(":seq"):
+            templates = templates[0].value
+        layout = parse_layout("\n".join(map(nodes.text_of, templates)))
         mapping, settings = None, []
         if (node := given.get("mapping")) and isinstance(node.value, str):
             try:  # an uploaded or watched folder must not name a file outside itself
@@ -84,4 +116,4 @@ def _read(name: str, open_file: Opener) -> ChoicesByGlob:
             settings.append(text)
     except LoadError as error:
         raise StoreError(f"{name}: {error}") from None
-    return parse_settings(settings, mapping)
+    return _Stated(parse_settings(settings, mapping), layout, project)

@@ -24,13 +24,11 @@ from wattline.data_loaders.parser import ReadContext
 from wattline.reports.summary import summarize
 from wattline.reports.sweep import NamedSummary
 from wattline.store.cache.tables import TableCache, UnsavedEntry, cache_key
-from wattline.store.errors import StoreError
 from wattline.store.file_names import check_count
-from wattline.store.folders.found import FoundRun, Mapper, find_runs, unpacked, without_top
-from wattline.store.folders.trackers import with_tracked_runs
-from wattline.store.options.folder import choices_by_file
-from wattline.store.options.given import ChoicesByGlob, check_globs
-from wattline.store.paths.one_run import files_of, name_of, refuse_unused
+from wattline.store.folders.found import FoundRun, Mapper
+from wattline.store.options.given import ChoicesByGlob
+from wattline.store.options.layout import Layout
+from wattline.store.paths.one_run import files_of, folder_of, refuse_unused
 from wattline.store.sources import read_source
 
 FEWEST_FILES = 100  # with fewer, starting Python again takes longer than it saves
@@ -44,22 +42,23 @@ def summarize_folder(
     limits: Limits,
     parallel: bool = False,
     progress: Callable[[int, int], object] = lambda _done, _count: None,
+    layout: Layout = (),
+    tell: Callable[[list[FoundRun], dict[str, str]], bool] = lambda _runs, _left_out: True,
 ) -> list[NamedSummary]:
-    """Return a summary of each run under a folder or in an archive, or why it has none."""
+    """Return a summary of each run under a folder or in an archive, or why it has none.
+
+    `tell` gets what `Folder.find_runs` gives, and says whether the runs are to be read.
+    """
     with tempfile.TemporaryDirectory(prefix="wattline-", ignore_cleanup_errors=True) as temporary:
-        scratch = Path(temporary)
-        top, files = name_of([folder]), unpacked(files_of([folder]), scratch, limits)
-        if not folder.is_dir():
-            inner_top, files = without_top(files)
-            top = inner_top or top
-        files = with_tracked_runs(files, scratch, limits, jobs=True)
-        check_globs(by_glob, files)
-        choices = choices_by_file(files, by_glob, [folder])
+        opened = folder_of([folder], by_glob, limits, scratch := Path(temporary))
+        files = opened.files
         with _processes(len(files) // FILES_PER_PROCESS if parallel else 1) as mapper:
-            runs = find_runs(files, limits, choices, mapper)
-            if not runs:
-                raise StoreError(f"There are no runs in {folder}: no file holds metrics or power.")
-            runs = [replace(run, name=run.name or top) for run in runs]
+            opened.classify_files(mapper)
+            runs, left_out = opened.find_runs(layout)
+            runs = [replace(run, name=run.name or opened.name) for run in runs]
+            if not tell(runs, left_out):
+                return []
+            opened.require_runs(runs, layout)
             summaries: list[NamedSummary] = []
             uses: list[tuple[str, OptionUse]] = []
             read = mapper(partial(_summary, scratch, limits), runs)
@@ -108,7 +107,9 @@ def _summary(
     try:
         check_count(len(run.files), limits)
         sources = [source(number, name) for number, name in enumerate(run.files)]
-        adjustments = Adjustments(shared=tuple(run.shared), name_settings=run.settings)
+        adjustments = Adjustments(
+            shared=tuple(run.shared), name_settings=run.settings, laid_out=bool(run.layout)
+        )
         uses = [(run.origins[it.name], option_use(it)) for it in sources]
         return NamedSummary(run.name, summarize(Timeline(sources, adjustments))), uses
     except Exception as error:  # one damaged run hides no other
@@ -118,7 +119,9 @@ def _summary(
         shutil.rmtree(own, ignore_errors=True)
 
 
-def summarize_apart(folder: Path, by_glob: ChoicesByGlob) -> list[NamedSummary]:
+def summarize_apart(
+    folder: Path, by_glob: ChoicesByGlob, layout: Layout = ()
+) -> list[NamedSummary]:
     """Do as `summarize_folder` does on several cores, without forking the caller's process.
 
     A notebook has threads, which a fork would break, and a script may have no `__main__` guard,
@@ -127,17 +130,19 @@ def summarize_apart(folder: Path, by_glob: ChoicesByGlob) -> list[NamedSummary]:
     if sys.executable and usable_cores() > 1 and len(files_of([folder])) >= FEWEST_FILES:
         with tempfile.TemporaryDirectory(prefix="wattline-") as scratch:
             answer = Path(scratch, "summaries")
-            answer.write_bytes(pickle.dumps(by_glob))  # the question, until it is replaced
+            answer.write_bytes(
+                pickle.dumps((by_glob, layout))
+            )  # the question, until it is replaced
             command = [sys.executable, "-P", "-m", __name__, str(folder), str(answer)]
             same_imports = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
             done = subprocess.run(command, env=same_imports, capture_output=True, check=False)
             if not done.returncode:  # else reading it here meets the cause, and raises it
                 summaries: list[NamedSummary] = pickle.loads(answer.read_bytes())
                 return summaries
-    return summarize_folder(folder, by_glob, Limits())
+    return summarize_folder(folder, by_glob, Limits(), layout=layout)
 
 
 if __name__ == "__main__":
-    options = pickle.loads(Path(sys.argv[2]).read_bytes())
-    found = summarize_folder(Path(sys.argv[1]), options, Limits(), parallel=True)
+    options, templates = pickle.loads(Path(sys.argv[2]).read_bytes())
+    found = summarize_folder(Path(sys.argv[1]), options, Limits(), True, layout=templates)
     Path(sys.argv[2]).write_bytes(pickle.dumps(found))

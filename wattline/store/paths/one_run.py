@@ -13,10 +13,12 @@ from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.recorder.files import files_under
 from wattline.store.cache.tables import UnsavedEntry
+from wattline.store.documents import new_id
 from wattline.store.errors import StoreError, TooLargeError
 from wattline.store.folders.archives import expand
-from wattline.store.folders.found import many_runs_advice, run_names
-from wattline.store.options.folder import choices_by_file
+from wattline.store.folders.found import Folder, many_runs_advice, run_names
+from wattline.store.incoming.folder_import import Answers, FolderImport
+from wattline.store.options.folder import FolderOptions, choices_by_file
 from wattline.store.options.given import ChoicesByGlob, check_globs, matches
 from wattline.store.runs.run_store import RunStore, name_for
 from wattline.store.runs.stored_run import StoredRun
@@ -47,6 +49,17 @@ def files_of(paths: Sequence[Path]) -> dict[str, Path]:
     if not files:
         raise StoreError(f"There are no logs in {', '.join(map(str, paths))}.")
     return files
+
+
+def folder_of(
+    paths: Sequence[Path], by_glob: ChoicesByGlob, limits: Limits, scratch: Path
+) -> Folder:
+    """Open paths that may hold many runs. An archive is named after the folder in it."""
+    folder = Folder(files_of(paths), scratch, limits, name_of(paths) if paths[0].is_dir() else None)
+    folder.name = folder.name or name_of(paths)
+    check_globs(by_glob, folder.files)
+    folder.choices = choices_by_file(folder.files, by_glob, paths)
+    return folder
 
 
 def refuse_unused(by_glob: ChoicesByGlob, uses: Sequence[tuple[str, OptionUse]]) -> None:
@@ -107,21 +120,41 @@ def read_paths(
         yield timeline
 
 
+def store_laid_out(
+    runs: RunStore, paths: Sequence[Path], by_glob: ChoicesByGlob, answers: Answers
+) -> list[str]:
+    """Store or update the runs that a layout forms, and return their ids. With none, do nothing."""
+    if not (answers.layout or FolderOptions.among(files_of(paths)).layouts(())):
+        return []
+    with runs.scratch() as scratch:
+        folder = folder_of(paths, by_glob, runs.limits, scratch)
+        folder.classify_files(formats=runs.formats.in_use())
+        return FolderImport(runs, folder, answers).store(f"paths:{new_id()}", scratch)
+
+
 def store_paths(
-    runs: RunStore, paths: Sequence[Path], by_glob: ChoicesByGlob, is_one_of_several: bool = False
+    runs: RunStore,
+    paths: Sequence[Path],
+    by_glob: ChoicesByGlob,
+    is_one_of_several: bool = False,
+    answers: Answers = Answers(),  # noqa: B008 (it is frozen)
 ) -> StoredRun:
     """Store copies as a run. The same files, unchanged, give the same run again."""
     files = files_of(paths)
     marks = [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in files.values()]
+    stated = FolderOptions.among(files).project(min(files))
+    stated = stated or FolderOptions.beside(paths[0]).project("")
     with _hint_at_sweep(paths):
-        run = runs.create(name_of(paths), files, key=f"paths:{sorted(marks)}")
+        run = runs.create(name_of(paths), files, f"paths:{sorted(marks)}", project=stated)
     # What an archive or a tracker's store held lies only in the run.
     stored = {file.path: files.get(file.path) or runs.path(run.id, file) for file in run.files}
     check_globs({} if is_one_of_several else by_glob, stored)
     choices = choices_by_file(stored, by_glob, paths)
-    if run.deleted_at or any(it != Choices() for it in choices.values()):
+    is_labelled = answers.project or answers.tags
+    if run.deleted_at or is_labelled or any(it != Choices() for it in choices.values()):
         with runs.edit(run.id, deleted_too=True) as run:
-            run.deleted_at = None
+            run.deleted_at, run.project = None, answers.project or run.project
+            run.tags += answers.tags
             for file in run.files:
                 file.give(choices.get(file.path, Choices()))
     return run

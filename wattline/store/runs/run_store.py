@@ -175,7 +175,7 @@ class RunStore:
         name, project = name or name_for(_logs_first(files)), project or DEFAULT_PROJECT
         run = StoredRun(run_id, name, time.time(), project, user, script, list(tags), origin)
         run.streamed = streamed
-        with self._scratch() as scratch:
+        with self.scratch() as scratch:
             staged = scratch / "run"
             (staged / "files").mkdir(parents=True)
             expanded = expand(files, scratch, self.limits)
@@ -203,7 +203,7 @@ class RunStore:
         self, run_id: str, files: Mapping[str, Path], key: str | None = None, link: bool = False
     ) -> None:
         """Add files, numbering any whose name is taken. The same `key` adds them only once."""
-        with self._scratch() as scratch:
+        with self.scratch() as scratch:
             expanded = expand(files, scratch, self.limits)
             with self.edit(run_id) as run:
                 ids = {path: id_for(f"{key}/{path}") if key else new_id() for path in expanded}
@@ -218,12 +218,12 @@ class RunStore:
     def attach(self, run_id: str, files: Mapping[str, Path]) -> None:
         """Keep files with a run that are not to be read. They are linked, and added only once."""
         with self.edit(run_id, deleted_too=True) as run:
-            if any(file.attached for file in run.files):
-                return
-            logs = [file.path for file in run.files]
+            known = {file.path for file in run.files}
+            logs = [file.path for file in run.files if not file.attached]
             for path, source in files.items():
-                run.files.append(file := RunFile(free_name(path, logs), attached=True))
-                place(source, self.path(run_id, file), link=True)
+                if (file := RunFile(free_name(path, logs), attached=True)).path not in known:
+                    place(source, self.path(run_id, file), link=True)
+                    run.files.append(file)
 
     def append(self, run_id: str, path: str, offset: int, data: bytes, durable: bool = True) -> int:
         """Add to a growing file, which its first piece creates. Returns the new size.
@@ -313,7 +313,7 @@ class RunStore:
     def purge(self, run_id: str) -> None:
         """Remove a run for good."""
         self._note_purge(run_id)
-        with self._scratch() as scratch:
+        with self.scratch() as scratch:
             self._folder(run_id).rename(scratch / "run")
 
     def was_purged(self, run_id: str, path: str = "") -> bool:
@@ -360,7 +360,7 @@ class RunStore:
             self.purge(run_id)
 
     @contextmanager
-    def _scratch(self) -> Iterator[Path]:
+    def scratch(self) -> Iterator[Path]:
         with (
             tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=self.folder) as folder,
             FileLock(Path(folder, ".lock")),

@@ -105,6 +105,8 @@ class StoredRun:
     recorders: list[RecorderIdentity] = field(default_factory=list)  # those that joined by a key
     deleted_at: float | None = None  # it can be brought back until it is purged
     name_settings: dict[str, Any] = field(default_factory=dict)  # as its folder's name stated them
+    folder: str | None = None  # the name of the dropped folder that it came in
+    layout: list[str] = field(default_factory=list)  # the templates that gave its files, if any
     kept_whole: bool = False  # the user said that it is one run, though it looks like many
     # The runs that replaced it. Unless it is deleted, they are those of a split that was cut short.
     split_into: list[str] = field(default_factory=list)
@@ -113,6 +115,7 @@ class StoredRun:
     merged_from: list[str] = field(default_factory=list)
     merged: bool = False
     unplaced: bool = False  # it is from before projects, and has not been given one yet
+    resting: bool = False  # its watched logs do not grow, but are so new that they may yet
     unlisted: bool = False  # it only holds watched logs that other runs show
     # The files that format 1 counted its offsets and notes from, until those are converted.
     format_1_files: list[str] | None = None
@@ -197,6 +200,7 @@ class StoredRun:
             tuple(file.path for file in self.present if file.shared_as),
             self.name_settings,
             self.length,
+            bool(self.layout),
         )
 
 

@@ -1,0 +1,168 @@
+"""A dropped folder's project, and what a second drop does to its runs."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.store.sweeps import RUN_S, gpu_log, host_sweep, hydra_sweep, train_log, write
+from tests.store.test_folders_of_runs import listed, stored_summaries, uploaded
+from tests.store.test_layouts import ENERGIES_J, LAYOUT, study, watch
+from wattline.recorder.files import files_under
+from wattline.store.paths.one_run import store_paths
+from wattline.store.runs.stored_run import DEFAULT_PROJECT, PinnedNote
+
+
+def drop(library, files, top="sweep", **answers):
+    with tempfile.TemporaryDirectory() as folder:
+        write(Path(folder, top), files)
+        return uploaded(library, files_under([Path(folder)]), **answers)
+
+
+def projects(library):
+    runs = (library.runs.get(it, deleted_too=True) for it in library.runs.ids())
+    return sorted(run.project for run in runs if not (run.deleted_at or run.unlisted))
+
+
+def logs(*aucs):
+    return {f"{n}/train.log": train_log(auc=auc) for n, auc in enumerate(aucs)}
+
+
+def test_a_second_drop_updates_and_adds_and_keeps_what_the_user_said(library):
+    files = hydra_sweep()
+    first = {name: text for name, text in files.items() if not name.startswith("3/")}
+    first["0/my_app.log"] = "".join(files["0/my_app.log"].splitlines(keepends=True)[:9])
+    del first["1/power.csv"]
+    drop(library, first)
+    before = listed(library)
+    assert stored_summaries(library)["0"].best_value < 0.7
+    for run_id in before.values():
+        with library.runs.edit(run_id) as run:
+            run.project = "Renamed"
+    with library.runs.edit(before["0"]) as run:
+        run.name, run.tags, run.notes = "Mine", ["good"], [PinnedNote("Look", 5)]
+    library.runs.set_deleted(before["2"], True)
+    preview = drop(library, files)
+    assert [run["stored"] for run in preview["runs"]] == [True, True, True, False]
+    assert projects(library) == ["Renamed"] * 3
+    runs, mine = stored_summaries(library), library.runs.get(before["0"])
+    assert (runs["Mine"].best_value, runs["1"].energy_j) == (0.7, 110 * RUN_S)
+    assert (mine.origin, mine.tags, mine.notes[0].text) == ("0", ["good"], "Look")
+    stored = library.runs.get(before["1"])
+    drop(library, files)
+    assert library.runs.get(before["1"]) == stored
+
+
+def test_another_folder_of_that_name_is_asked_about_and_overwrites_nothing(library):
+    assert drop(library, logs(0.1, 0.2))["same_name"] is None
+    assert drop(library, logs(0.3, 0.4))["same_name"] == "sweep"
+    assert drop(library, logs(0.3, 0.4, 0.5))["same_name"] is None
+    assert projects(library) == ["sweep"] * 2 + ["sweep (2)"] * 3
+    drop(library, logs(0.6, 0.7), project="sweep")
+    drop(library, logs(0.6, 0.7))
+    assert projects(library) == ["sweep"] * 4 + ["sweep (2)"] * 3
+
+
+def test_a_folder_whose_runs_were_all_deleted_comes_back(library, tmp_path):
+    files = files_under([write(tmp_path / "x" / "sweep", logs(0.1, 0.2)).parent])
+    library.runs.create(None, files)
+    drop(library, logs(0.1, 0.2))
+    for name in "01":
+        library.runs.set_deleted(listed(library)[name], True)
+    drop(library, logs(0.1, 0.2))
+    assert projects(library) == [DEFAULT_PROJECT, "sweep", "sweep"]
+
+
+def test_an_overwritten_log_is_replaced_and_the_old_one_kept(library):
+    drop(library, logs(0.1, 0.2))
+    drop(library, logs(0.1, 0.9))
+    assert {name: it.best_value for name, it in stored_summaries(library).items()} == {
+        "0": 0.1,
+        "1": 0.9,
+    }
+    run = library.runs.get(listed(library)["1"])
+    assert library.runs.path(run.id, *run.attachments).read_text() == train_log(auc=0.2)
+
+
+def test_a_history_that_is_written_anew_is_recognised(library):
+    def state(steps, scale):
+        history = [{"loss": scale / step, "step": step} for step in range(1, steps)]
+        return json.dumps({"global_step": steps, "log_history": history, "max": 99}, indent=2)
+
+    for steps in (20, 90):
+        drop(library, {f"{n}/trainer_state.json": state(steps, n) for n in (1, 2)})
+    assert [it.last_step for it in stored_summaries(library).values()] == [89, 89]
+    assert projects(library) == ["sweep"] * 2
+
+
+def test_a_hosts_log_that_has_grown_is_still_stored_once(library):
+    files = host_sweep()
+    short = "".join(files["gpu.csv"].splitlines(keepends=True)[:1600])
+    drop(library, files | {"gpu.csv": short})
+    drop(library, files)
+    assert stored_summaries(library)["lr=0.3"].energy_j == pytest.approx(400 * RUN_S, rel=0.02)
+    assert len({it.stat().st_ino for it in library.runs.folder.glob("*/files/gpu.csv")}) == 1
+
+
+def test_a_layout_replaces_the_guess_and_is_kept(library):
+    files = study()
+    drop(library, {name: text for name, text in files.items() if "vit" not in name})
+    assert drop(library, {n: t for n, t in files.items() if "vit" not in n}, layout=LAYOUT)
+    assert drop(library, files)["layout"] == LAYOUT
+    assert {name: it.energy_j for name, it in stored_summaries(library).items()} == ENERGIES_J
+    assert projects(library) == ["sweep"] * 3
+
+
+def test_the_interval_is_asked_for_and_kept(library):
+    files = {
+        f"{net}_smi_{n}.txt": f"{n}0{len(net)}.0 W\n" * 11 for net in ("a", "bb") for n in "12"
+    }
+    assert drop(library, dict([*files.items()][:2]), interval_s=2)["untimed"] == 2
+    drop(library, files)
+    assert all(it.energy_j > 2_000 for it in stored_summaries(library).values())
+
+
+def test_a_folder_of_one_run_is_loose_until_it_has_more(library, tmp_path):
+    files = {"train.log": train_log(), "gpu.csv": gpu_log(lambda _at: 100, RUN_S)}
+    assert drop(library, files, "alone")["answer"] == "one"
+    assert drop(library, files, "alone")["runs"][0]["stored"]
+    assert projects(library) == [DEFAULT_PROJECT]
+    whole = write(tmp_path, {"sweep/a/train.log": train_log()}) / "sweep/a/train.log"
+    library.runs.create(None, {"sweep/a/train.log": whole})
+    drop(library, {"a/train.log": train_log(), "b/train.log": train_log(auc=0.5)})
+    assert projects(library) == [DEFAULT_PROJECT, "sweep", "sweep"]
+
+
+@pytest.mark.parametrize("way", ["drop", "watch"])
+def test_the_project_is_the_option_the_files_the_trackers_or_the_folders(library, tmp_path, way):
+    run = f"mlruns/1/{'a' * 32}"
+    files = {
+        "mlruns/1/meta.yaml": "name: ranker\n",
+        f"{run}/meta.yaml": "run_name: a\nstatus: 3\n",
+        f"{run}/metrics/loss": "1767600000000 0.5 0\n1767600001000 0.4 1\n",
+        "vision/wattline.yaml": "project: Images\n",
+        "vision/a/train.log": train_log(),
+        "b/train.log": train_log(),
+    }
+    for top, project in (("sweep", ""), ("other", "Given")):
+        if way == "drop":
+            drop(library, files, top, project=project)
+        else:
+            watch(library, write(tmp_path / top, files), project=project)
+    assert projects(library) == ["Given"] * 3 + ["Images", "ranker", "sweep"]
+
+
+def test_a_watched_folders_new_runs_follow_a_renamed_project(library, tmp_path):
+    watch(library, folder := write(tmp_path / "sweep", logs(0.1, 0.2)))
+    for run_id in library.runs.ids():
+        with library.runs.edit(run_id) as run:
+            run.project = "Renamed"
+    watch(library, write(folder, {"2/train.log": train_log()}))
+    assert projects(library) == ["Renamed"] * 3
+
+
+def test_a_served_log_takes_the_project_beside_it_and_is_not_live(library, tmp_path):
+    write(tmp_path, {"a/train.log": train_log(), "a/wattline.yaml": "project: Images\n"})
+    run = store_paths(library.runs, [tmp_path / "a/train.log"], {})
+    assert (run.project, run.growing) == ("Images", False)

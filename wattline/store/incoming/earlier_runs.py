@@ -1,0 +1,117 @@
+"""Recognises the stored runs that came from a folder, and brings them up to date from it.
+
+A name proves nothing, since every Hydra sweep has a run `0`. The logs' content does.
+"""
+
+import filecmp
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from wattline.store.documents import TEMPORARY_PREFIX, new_id
+from wattline.store.file_names import free_name
+from wattline.store.folders.classify import LOGS, read_at, size_of
+from wattline.store.folders.found import Folder, FoundRun
+from wattline.store.runs.run_store import RunStore, place
+from wattline.store.runs.stored_run import RunFile, StoredRun
+
+COMPARED_BYTES = 2**14
+
+
+class EarlierRun(NamedTuple):
+    run: StoredRun
+    names: dict[str, str]  # of its files in the folder, by their paths in the run
+    logs: list[str]  # the names of its own logs there
+    is_sure: bool  # those begin as the stored ones do
+
+
+def earlier_runs(runs: RunStore, stored: Sequence[StoredRun], folder: Folder) -> list[EarlierRun]:
+    """Return the runs that this folder gave when it was last dropped, those in use first.
+
+    A run whose logs were overwritten counts too, unless its project has another folder's runs.
+    """
+    found = []
+    for run in stored:
+        source = run.project if run.folder is None else run.folder
+        if run.unlisted or run.split_into or (run.origin is not None and source != folder.name):
+            continue
+        names = _names_in(folder, run)
+        own = [it for it in run.present if it.path in names and not it.shared_as]
+        logs = [it for it in own if folder.role(names[it.path]) in LOGS] or own
+        agree = [_agree(runs.path(run.id, it), folder.files[names[it.path]], it) for it in logs]
+        if logs or run.origin is not None:
+            is_sure = bool(logs) and all(agree)
+            found.append(EarlierRun(run, names, [names[it.path] for it in logs], is_sure))
+    sure = [it for it in found if it.is_sure]
+    kept = [it.run for it in sure if not it.run.deleted_at]
+    projects = {run.project for run in kept if run.origin is not None}
+    unsure = [it for it in found if not it.is_sure and it.run.project in projects]
+    origins = [it.run.origin for it in found if it.run.project in projects]
+    if not all(it.logs and it.run.folder for it in unsure) or len(set(origins)) < len(origins):
+        unsure = []
+    # A run that was deleted stays so. If all were, the folder starts afresh.
+    sure = [it for it in sure if projects or not it.run.deleted_at]
+    return sorted([*sure, *unsure], key=lambda it: (bool(it.run.deleted_at), it.run.created_at))
+
+
+def _names_in(folder: Folder, run: StoredRun) -> dict[str, str]:
+    """A path counts from a folder in its run's origin, or has the top folder if there is none."""
+    parts, names = (run.origin or "").split("/"), {}
+    for path in (file.path for file in run.files if not file.attached):
+        possible = ["/".join([*parts[:depth], path]) for depth in range(len(parts), -1, -1)]
+        if run.origin is None:
+            possible = [path.partition("/")[2]] if path.startswith(f"{folder.name}/") else []
+        if name := next(filter(folder.files.__contains__, possible), None):
+            names[path] = name
+    return names
+
+
+def _agree(stored: Path, new: Path, file: RunFile) -> bool:
+    """Whether two files are one log at two moments."""
+    with suppress(OSError), stored.open("rb") as old, new.open("rb") as now:
+        size = min(size_of(old), size_of(now))
+        if file.path.endswith(".json") and size_of(old) < size_of(now):  # it grows in the middle
+            return read_at(old, size // 2, size // 4) in read_at(now, 0, 2 * size)
+        length = min(size, COMPARED_BYTES)
+        return all(
+            read_at(old, at, length) == read_at(now, at, length) for at in (0, size - length)
+        )
+    return False
+
+
+def update_files(
+    runs: RunStore,
+    run: StoredRun,
+    found: FoundRun,
+    names: Mapping[str, str],
+    linkable: Callable[[Path], Path],
+) -> dict[str, RunFile]:
+    """Give a run that is being edited its new and longer files. Returns them by `found`'s names.
+
+    A file that was overwritten is kept beside the new one, and one that the user removed stays so.
+    """
+    paths, updated = {name: path for path, name in names.items()}, {}
+    for inner, source in found.files.items():
+        files = {file.path: file for file in run.files}
+        path = paths.get(found.origins[inner], "" if inner in names else inner)
+        if (file := files.get(path)) is None:
+            if runs.was_purged(run.id, inner):
+                continue
+            run.files.append(file := RunFile(free_name(inner, files)))
+        target, updated[inner] = runs.path(run.id, file), file
+        if target.exists() and path in files:
+            agrees, growth = (
+                _agree(target, source, file),
+                source.stat().st_size - target.stat().st_size,
+            )
+            if (agrees and growth < 0) or filecmp.cmp(target, source, shallow=False):
+                continue
+            if not (agrees and growth):
+                run.files.append(old := RunFile(free_name(f"earlier/{path}", files), attached=True))
+                place(target, runs.path(run.id, old), link=True)
+                runs.save(run)
+        place(linkable(source), temporary := target.with_name(TEMPORARY_PREFIX + new_id()), True)
+        temporary.replace(target)
+        file.id, file.shared_as = new_id(), None  # so that nothing parsed earlier is used
+    return updated
