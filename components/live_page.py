@@ -49,9 +49,9 @@ def layout() -> Node:
     heading = [
         html.H1(status.hostname),
         badge("Simulated", "caution") if status.simulated else None,
+        html.Span(className="badge pulse", role="status"),
+        html.Span(id="free-gpus", className="muted"),
     ]
-    heading.append(html.Span(className="badge pulse", role="status"))
-    heading.append(html.Span(id="free-gpus", className="muted"))
     actions = [button("Keep the last minutes", data_open="keep"), slot("recording", "actions")]
     minutes = labelled("Minutes", text_input("minutes", 10, "number", min=0, required=True))
     keep = form("keep", [minutes, button("Keep as a run", "primary")], "fields")
@@ -137,7 +137,7 @@ def _waiting_for_driver(status: HostStatus) -> Node:
         html.H1("No GPU can be read"),
         html.P(status.problem or "No reading has come yet."),
         hint("This page starts by itself when a GPU answers. The rest of Wattline works."),
-        html.Div(_recording_controls(status), className="actions"),
+        html.Div(_recording_controls(status), className="actions") if status.recording else None,
     ]
 
 

@@ -15,7 +15,7 @@ from wattline.live.jobs.usage import ESTIMATE_NOTE, GROUPINGS, HEADINGS, J_PER_K
 from wattline.server.jobs_api import site_usage
 from wattline.server.site import current_site
 
-CHART_MONTHS = 12
+MIN_CHART_MONTHS, CHART_MONTHS = 5, 12
 GREYS = {"unused": "light-dark(#cdd4df, #3b465c)", "unknown": "light-dark(#94a0b4, #66738a)"}
 BAR = {"type": "bar", "hoverinfo": "text", "textposition": "outside", "textfont": {"color": INK}}
 
@@ -119,8 +119,10 @@ def _chart(usage: Usage, chosen: str | None, colors: dict[str, str]) -> Node:
             "opacity": 1 if chosen in (None, month) else 0.35,
         }
         traces.append(BAR | bar)
+    # One month alone must not be a bar as wide as the page.
+    x_axis = {"showgrid": False, "range": [-0.5, max(len(months), MIN_CHART_MONTHS) - 0.5]}
     y_axis = {"visible": False}
-    return plot("GPU-hours by month", traces, {}, y_axis, barmode="stack", showlegend=False)
+    return plot("GPU-hours by month", traces, x_axis, y_axis, barmode="stack", showlegend=False)
 
 
 def _table(usage: Usage, month: str | None, colors: dict[str, str]) -> list[Node]:
