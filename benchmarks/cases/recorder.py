@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.inputs import Inputs
 from benchmarks.results import Row, size
-from tests.recorder import fake_server, stand_in
+from tests.recorder import fake_server, powercap, stand_in
 
 WARM_UP_S = 3
 SECONDS = 20
@@ -89,7 +89,7 @@ def measure_running(commands: dict[str, list[str]], env: dict[str, str]) -> Iter
     bare, *names = commands
     for name, share, resident_bytes in zip(names, shares[1:], resident[1:], strict=True):
         yield Row(
-            f"`{name}`, 8 GPUs at 10 Hz",
+            f"`{name}`, 8 GPUs at 10 Hz and RAPL",
             f"{share:.1%} of a core, {size(resident_bytes)}",
             f"{shares[0]:.1%}, {size(resident[0])}, {bare}",
             target="< 2%, < 60 MB",
@@ -122,7 +122,9 @@ def measure(inputs: Inputs) -> Iterator[Row]:
             "wattline record": recorder(folder / "local", JOB),
             "wattline record --server": recorder(folder / "streamed", JOB, "--server", server.url),
         }
-        running = list(measure_running(commands, env))
+        with powercap.Powercap(folder).running() as variables:
+            running = list(measure_running(commands, env | variables))
+        assert "host.csv" in server.files, "The stand-in for RAPL was not read."
         assert server.finished, "The recording was not streamed, so its figures mean nothing."
         yield from running
         yield from measure_calls(folder, env)

@@ -1,6 +1,5 @@
 """Talks to a Wattline server's HTTP API."""
 
-from functools import partial
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -29,15 +28,19 @@ class ServerApi:
     def __init__(self, server: str, token: str | None) -> None:
         self.server = _checked_address(server)
         self._session = requests.Session()
+        # The proxy, certificates and netrc are looked up once: that costs as much as a request.
+        self._settings = self._session.merge_environment_settings(self.server, {}, None, None, None)
+        self._session.trust_env, self._has_token = False, bool(token)
+        self._session.auth = requests.utils.get_netrc_auth(self.server)
         if token:
             header = f"Bearer {token.strip()}"
             if not (header.isascii() and header.isprintable()):
                 raise ServerError("The token has characters that no Wattline token has.")
-            # As auth and not as a header, which an entry in ~/.netrc would replace.
-            self._session.auth = partial(_authorize, header)
+            self._session.auth, self._session.headers["Authorization"] = None, header
 
     def call(self, method: str, path: str, *fields: str, **options: Any) -> list[Any]:
         """Send a request, and return the named fields of the server's JSON answer."""
+        options |= self._settings
         try:
             response = self._session.request(
                 method, self.server + path, timeout=TIMEOUT_S, allow_redirects=False, **options
@@ -72,7 +75,7 @@ class ServerApi:
         status = response.status_code
         error_type = OutageError if status in _TRY_AGAIN else ServerError
         if status == 401:
-            what = "refused the token as wrong" if self._session.auth else "needs its token"
+            what = "refused the token as wrong" if self._has_token else "needs its token"
             return error_type(f"{self.server} {what}. Give it with --token or WATTLINE_TOKEN.")
         if "error" in answer:
             return error_type(f"{self.server} refused: {answer['error']}")
@@ -84,11 +87,6 @@ class ServerApi:
         return error_type(
             f"{self.server} did not answer as a Wattline server does (HTTP {status})."
         )
-
-
-def _authorize(header: str, request: requests.PreparedRequest) -> requests.PreparedRequest:
-    request.headers["Authorization"] = header
-    return request
 
 
 def _checked_address(server: str) -> str:

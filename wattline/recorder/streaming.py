@@ -5,11 +5,12 @@ import time
 from dataclasses import asdict
 
 from wattline.recorder.console import say
-from wattline.recorder.folder import FILES, RecordingFiles, numbered
+from wattline.recorder.folder import FILES, HOST, RecordingFiles, numbered
 from wattline.recorder.server_api import PIECE_BYTES, OutageError, ServerApi, ServerError
 
 SEND_INTERVAL_S = 0.5
 MAX_RETRY_INTERVAL_S = 5.0
+MIN_HOST_BYTES = 256  # requests are most of a recorder's work, so host.csv waits for a few rows
 
 
 class RecordingSender:
@@ -36,7 +37,7 @@ class RecordingSender:
         )
 
     def send_pieces(self, last: bool) -> bool:
-        """Send a piece of each file, so that none holds up the others. Return False if none had."""
+        """Send a piece of each file, so that none holds up the others. Return whether to go on."""
         return sum(self._send_piece(name, last) for name in self._files.with_rows()) > 0
 
     def finish(self) -> None:
@@ -49,11 +50,12 @@ class RecordingSender:
         with self._files.path(name).open("rb") as file:
             file.seek(offset)
             piece = file.read(PIECE_BYTES)
-        if not last and len(piece) < PIECE_BYTES:
-            piece = piece[: piece.rfind(b"\n") + 1]
+        if is_up_to_date := not last and len(piece) < PIECE_BYTES:
+            waits = name == HOST and len(piece) < MIN_HOST_BYTES
+            piece = b"" if waits else piece[: piece.rfind(b"\n") + 1]
         if piece:
             self.sizes[remote] = self._api.put(f"/api/streams/{self.run_id}", remote, offset, piece)
-        return bool(piece)
+        return bool(piece) and not is_up_to_date
 
 
 class Streamer:
