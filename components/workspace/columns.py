@@ -20,6 +20,8 @@ FIGURE_IDS = {
     "duration": "duration_s",
     "throughput": "throughput",
     "unit_energy": "unit_energy_j",
+    "cost": "cost",
+    "co2": "co2_kg",
 }
 MAX_UNRELATED_SETTINGS = 2  # more would push the figures of a mixed list off the page
 PLAIN = ("ran", "duration", "energy", "best", "power")

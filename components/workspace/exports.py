@@ -101,7 +101,7 @@ def sweep_table(file_format: str) -> Response:
         return jsonify(picture(curves) if curves else BLANK)
     if file_format == "json":
         no_verdict = {} if workspace.comparable else {"verdict": ""}
-        return jsonify(sweep_json(sweep, workspace.tariff) | no_verdict)
+        return jsonify(sweep_json(sweep) | no_verdict)
     groups, name = columns.ordered(sweep.groups), "runs"
     write = as_markdown if file_format == "md" else as_latex
     if file_format == "html":

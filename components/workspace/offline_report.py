@@ -25,7 +25,7 @@ def shown_table(workspace: Workspace, columns: TableColumns) -> TextTable:
 
 def shown_statement(workspace: Workspace) -> TextTable:
     with_best = workspace.judged or (workspace.comparable and workspace.sweep.grouped)
-    return statement_table(workspace.sweep, workspace.tariff, with_best)
+    return statement_table(workspace.sweep, with_best)
 
 
 def statement_card(workspace: Workspace, is_open: bool, *controls: Node) -> Node:

@@ -6,6 +6,7 @@ from copy import copy
 from functools import cached_property
 from itertools import takewhile
 
+from wattline.analysis.energy.cost import Tariff
 from wattline.analysis.scores.settings import natural_order
 from wattline.components.chart.palette import DARK, LIGHT, Palette
 from wattline.components.chart.view import Query
@@ -108,11 +109,11 @@ class Workspace:
             NamedSummary(it.name, it.summary, it.problem, it.id, it.run.counts if it.run else None)
             for it in self._found
         ]
-        sweep = _ranked_by(named, self.query.text("metric"))
+        sweep = _ranked_by(named, self.query.text("metric"), self.tariff)
         if wanted.on_figures:
             kept = {run.id for run in sweep.runs if wanted.figures_pass(run)}
             metric = sweep.ranking.row if sweep.ranking else ""
-            sweep = _ranked_by([each for each in named if each.id in kept], metric)
+            sweep = _ranked_by([each for each in named if each.id in kept], metric, self.tariff)
         return sweep
 
     @cached_property
@@ -203,11 +204,11 @@ def group_id(group: RunGroup) -> str:
     return f"{zlib.crc32(ascii(sorted(group.settings.items())).encode()):08x}"
 
 
-def _ranked_by(named: list[NamedSummary], metric: str) -> Sweep:
+def _ranked_by(named: list[NamedSummary], metric: str, tariff: Tariff) -> Sweep:
     try:
-        return Sweep(named, metric)
+        return Sweep(named, metric, tariff=tariff)
     except ValueError:  # the address names a metric that these runs lack
-        return Sweep(named)
+        return Sweep(named, tariff=tariff)
 
 
 def _has_seeds(sweep: Sweep) -> bool:

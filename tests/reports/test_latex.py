@@ -34,9 +34,10 @@ def test_what_pdflatex_would_change_or_refuse_is_spelled(name, written):
 def test_the_tables_and_the_statement_compile_whatever_the_names(program, tmp_path, engine):
     runs = [trial(name, 100 + n, 0.9 - n / 10, **{name[:40]: name}) for n, name in enumerate(NAMES)]
     runs.append(NamedSummary(NAMES[3], None, NAMES[0]))
-    tables = [text_table(Sweep(runs))]
+    tariff = Tariff(0.3, "₹$%", 400, 1.2)
+    tables = [text_table(Sweep(runs, tariff=tariff))]
     for first in range(len(NAMES)):  # each name is the best run's in one statement
-        tables.append(statement_table(Sweep(runs[first:]), Tariff(0.3, "₹$%", 400, 1.2)))
+        tables.append(statement_table(Sweep(runs[first:], tariff=tariff)))
     document = [r"\documentclass{article}\usepackage{booktabs}\begin{document}"]
     document += [*map(as_latex, tables), r"\typeout{All was read}\end{document}"]
     (tmp_path / "paper.tex").write_text("\n".join(document), encoding="utf-8")

@@ -1,3 +1,4 @@
+import csv
 import json
 from dataclasses import replace
 
@@ -27,7 +28,7 @@ def printed(*arguments):
 
 
 def stated(runs, tariff=None):
-    table = statement_table(Sweep(runs), tariff or Tariff())
+    table = statement_table(Sweep(runs, tariff=tariff or Tariff()))
     return {name: cells for name, *cells in table.rows}, " ".join(table.notes)
 
 
@@ -159,3 +160,25 @@ def test_a_printed_report_lists_named_phases(tmp_path, first):
     assert "decode other 1 30.0 s 3.00 kJ" in rows
     assert any(row.startswith(first) and "10.0 s 1.00 kJ" in row for row in rows)
     assert any(row.startswith("eval") for row in rows) == (first == "train")
+
+
+def test_a_sweep_has_the_cost_in_every_form(tmp_path):
+    write(tmp_path, hydra_sweep())
+    kwh = 100 * 300 / 3.6e6
+    result = json.loads(printed("runs", tmp_path, "--json", *RATES))
+    assert result["runs"][0]["cost"] == approx(kwh * 1.5 * 0.3)
+    assert result["groups"][0]["co2_kg"]["mean"] == approx(1.05 * kwh * 1.5 * 0.4)
+    row = next(csv.DictReader(printed("runs", tmp_path, "--csv", *RATES).splitlines()))
+    assert (float(row["cost"]), row["currency"]) == (approx(kwh * 1.5 * 0.3), "EUR")
+    table = printed("runs", tmp_path, "--markdown", *RATES)
+    assert "| Cost (EUR) | CO₂ (kg) |" in table
+    assert "with a PUE of 1.5" in table
+    compared = json.loads(printed("compare", tmp_path / "0", tmp_path / "1", "--json", *RATES))
+    assert compared["runs"][0]["cost"] == approx(kwh * 1.5 * 0.3)
+
+
+def test_a_run_s_bill_has_its_cpu_too(tmp_path):
+    rows = "".join(f"{stamp(at)},600,400\n" for at in range(0, 3601, 10))
+    write(tmp_path, {"power.csv": f"timestamp,gpu_power_w,cpu_power_w\n{rows}"})
+    assert json.loads(printed("report", tmp_path, "--json", *RATES))["bill"]["cost"] == approx(0.45)
+    assert json.loads(printed("runs", tmp_path, "--json", *RATES))["total"]["cost"] == approx(0.45)

@@ -9,7 +9,6 @@ from pytest import approx
 
 from tests.analysis.build import run, series, steady
 from tests.reports.comparing import compared, printed
-from wattline.analysis.energy.cost import Tariff
 from wattline.analysis.job.status import RunStatus
 from wattline.analysis.scores.settings import natural_order, role_of
 from wattline.data_loaders.tables import Fact, Tables
@@ -56,7 +55,7 @@ def verdict(runs):
 def test_groups_have_the_mean_and_sample_deviation_of_their_finished_runs():
     crashed = trial("crashed", 10, None, "failed", lr="1e-1", seed=9, output_dir="x")
     runs = [*seeds(0.1, [100, 110, 120], [0.7, 0.72, 0.77]), crashed, *seeds(0.2, [50], [0.6])]
-    result = sweep_json(Sweep([*runs, NamedSummary("bad", None, "It is binary.")]), Tariff())
+    result = sweep_json(Sweep([*runs, NamedSummary("bad", None, "It is binary.")]))
     assert json.loads(json.dumps(result, allow_nan=False))["metric"] == "auc"
     first, second, bad = result["groups"]
     assert (first["config"], len(first["runs"]), first["count"]) == ({"lr": 0.1}, 4, 3)

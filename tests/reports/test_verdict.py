@@ -10,7 +10,6 @@ from pytest import approx
 from tests.analysis.build import run, series, steady
 from tests.reports.comparing import compared
 from wattline import read
-from wattline.analysis.energy.cost import Tariff
 from wattline.analysis.job.status import RunStatus
 from wattline.analysis.scores.spread import Spread
 from wattline.data_loaders.tables import Fact, Tables
@@ -37,7 +36,7 @@ def seeds(*curves, lr=0.1):
 
 
 def said(runs):
-    return sweep_json(Sweep(runs), Tariff())["verdict"]
+    return sweep_json(Sweep(runs))["verdict"]
 
 
 @pytest.mark.parametrize(
@@ -132,7 +131,7 @@ def test_welchs_interval(one, other, interval):
 
 def test_each_group_s_json_has_its_difference_from_the_best():
     runs = seeds([0.5, 0.80], [0.5, 0.82]) + seeds([0.5, 0.70], [0.5, 0.72], lr=0.2)
-    best, other = sweep_json(Sweep(runs), Tariff())["groups"]
+    best, other = sweep_json(Sweep(runs))["groups"]
     assert best["minus_best_group"] == {}
     assert other["minus_best_group"]["best"] == approx(
         {"mean": -0.1, "low": -0.16085, "high": -0.03915}, abs=1e-5

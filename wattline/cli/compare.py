@@ -3,13 +3,17 @@
 import json
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from wattline.cli.options import PATH, plain_errors, reading_options
+from wattline.cli.options import PATH, plain_errors, reading_options, tariff_options
 from wattline.data_loaders.limits import Limits
 from wattline.store.errors import InputError, input_errors
 from wattline.store.options.given import ChoicesByGlob
+
+if TYPE_CHECKING:
+    from wattline.analysis.energy.cost import Tariff
 
 
 @click.command()
@@ -21,6 +25,7 @@ from wattline.store.options.given import ChoicesByGlob
 @click.option("--metric", help="The loss or score to compare. [default: the main one]")
 @click.option("--target", type=float, help="Its value to reach. [default: the best that all reach]")
 @click.option("--one-run", is_flag=True, help="Confirm that each RUN's files are one run.")
+@tariff_options
 @reading_options
 def compare(
     runs: tuple[Path, ...],
@@ -29,6 +34,7 @@ def compare(
     metric: str | None,
     target: float | None,
     one_run: bool,
+    tariff: "Tariff",
     choices: ChoicesByGlob,
     limits: Limits,
 ) -> None:
@@ -70,7 +76,7 @@ def compare(
         side_by_side = len(runs) <= MAX_RUNS  # with more, a column for each would not fit
         named = map(NamedSummary, names, map(summarize, timelines), problems)
         with plain_errors(ValueError):
-            sweep = Sweep(named, metric, () if side_by_side else None)
+            sweep = Sweep(named, metric, () if side_by_side else None, tariff)
             by_run = dict(zip(sweep.runs, timelines, strict=True))
             result = compare(sweep, by_run, baseline - 1, target)
     out, paragraphs = Terminal(), list(map("".join, verdict(sweep, result, target is not None)))

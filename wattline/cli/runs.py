@@ -92,17 +92,17 @@ def runs(
         return
     keys = None if group_by is None else [key.strip() for key in group_by.split(",") if key.strip()]
     with plain_errors(ValueError):
-        sweep = Sweep(named, metric, keys)
+        sweep = Sweep(named, metric, keys, tariff)
     if unknown := [key for key in keys or () if all(key not in r.settings for r in sweep.runs)]:
         differing = ", ".join(sweep.differing) or "none"
         raise click.ClickException(f"No run has {unknown[0]!r}. Keys that differ: {differing}.")
     if forms == ["json"]:
-        click.echo(json.dumps(sweep_table.sweep_json(sweep, tariff), indent=2))
+        click.echo(json.dumps(sweep_table.sweep_json(sweep), indent=2))
     elif forms == ["csv"]:
         click.echo(sweep_table.as_csv(sweep_table.runs_frame(sweep)), nl=False)
     elif forms or statement:
         write = sweep_table.as_latex if forms == ["latex"] else sweep_table.as_markdown
-        table = statement_table(sweep, tariff) if statement else sweep_table.text_table(sweep)
+        table = statement_table(sweep) if statement else sweep_table.text_table(sweep)
         click.echo(write(table).rstrip("\n"))
     else:
         sweep_table.print_sweep(Terminal(), sweep)

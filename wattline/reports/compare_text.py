@@ -53,6 +53,8 @@ def _figures(result: Report) -> list[tuple[str, str, Writer]]:
     remarks = result["remark"] + " (percent as fractions)" * converted
     return [
         *figures,
+        ("Cost", "cost", format_value),
+        ("CO₂ (kg)", "co2_kg", format_value),
         ("Mean power", "mean_power_w", format_power),
         ("Peak memory", "peak_memory_mib", format_memory),
         (f"Best {result['split']} {metric}{remarks}", "best", format_value),

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from wattline.analysis.energy.cost import SENSOR_ERROR, Tariff
+from wattline.analysis.energy.cost import SENSOR_ERROR
 from wattline.analysis.scores.spread import Spread
 from wattline.analysis.units import (
     DASH,
@@ -23,28 +23,29 @@ PARTS = {"energy_j": "GPU", "cpu_energy_j": "CPU", "ram_energy_j": "RAM"}
 UNNAMED_MODEL = "GPUs of unrecorded model"
 
 
-def statement_table(sweep: Sweep, tariff: Tariff, with_best: bool = True) -> TextTable:
+def statement_table(sweep: Sweep, with_best: bool = True) -> TextTable:
     """Return the statement as a table whose notes form its paragraph.
 
     Turn `with_best` off for runs that may be unrelated, among which none is the best.
     """
-    total = Total(sweep.runs, tariff)
-    columns = {"All runs": _figures(total, total, tariff)}
+    total = Total(sweep.runs, sweep.tariff)
+    columns = {"All runs": _figures(total, total)}
     sentences = [f"{remark}."] if (remark := simulated_remark(sweep)) else []
-    sentences += _used(total, columns["All runs"], tariff)
+    sentences += _used(total, columns["All runs"])
     if with_best and sweep.ranking and sweep.ranked and len(sweep.groups) > 1:
         best, noun = sweep.ranked[0], "group" if sweep.grouped else "run"
-        own = columns[f"Best {noun}"] = _figures(Total(best.runs, tariff), total, tariff)
+        own = columns[f"Best {noun}"] = _figures(Total(best.runs, sweep.tariff), total)
         metric = sweep.ranking.label + guess_remark(sweep)
         used = _hours_and_energy(own, "Measured" if "Measured energy" in own else "GPU")
         sentences.append(f"The {noun} with the best {metric}, {best.label}, took {used}.")
-    sentences += [*_method(total), *_not_measured(total, tariff)]
+    sentences += [*_method(total), *_not_measured(total)]
     rows = [[name, *(it[name] for it in columns.values())] for name in columns["All runs"]]
     return TextTable(["Total", *columns], rows, 1, sentences, notes_lead=True)
 
 
-def _figures(total: Total, everything: Total, tariff: Tariff) -> dict[str, str]:
+def _figures(total: Total, everything: Total) -> dict[str, str]:
     """Write a column of the table. It has the rows for which `everything` has a figure."""
+    tariff = total.tariff
     parts = [part for part in PARTS if getattr(everything, part) is not None]
 
     def cell(value: float | None, write: Callable[[float], str], *summed: str) -> str:
@@ -81,7 +82,7 @@ def _hours_and_energy(cells: dict[str, str], whose: str) -> str:
     return listed(known or ["an unknown amount of GPU time and energy"])
 
 
-def _used(total: Total, cells: dict[str, str], tariff: Tariff) -> Iterator[str]:
+def _used(total: Total, cells: dict[str, str]) -> Iterator[str]:
     reasons = Counter(run.left_out for run in total.runs if run.left_out)
     left_out = [f"{count:,} {reason}" for reason, count in reasons.items()]
     including = f", including those left out of the ranking ({', '.join(left_out)})," * bool(
@@ -96,7 +97,7 @@ def _used(total: Total, cells: dict[str, str], tariff: Tariff) -> Iterator[str]:
         yield f"With {used}, the measured energy is {_in_words(cells['Measured energy'])}."
     amounts = {"cost {}": cells.get("Cost", DASH), "emitted {} of CO₂": cells.get("CO₂", DASH)}
     if known := [text.format(_in_words(cell)) for text, cell in amounts.items() if cell != DASH]:
-        yield f"At {tariff.describe()}, that {listed(known)}."
+        yield f"At {total.tariff.describe()}, that {listed(known)}."
 
 
 def _method(total: Total) -> Iterator[str]:
@@ -116,12 +117,15 @@ def _method(total: Total) -> Iterator[str]:
         for name in ("CPU", "RAM")
     } | {
         "The job's span or GPUs are guessed": sum(it.job_guessed for it in total.summaries),
+        "Training before a checkpoint is missing": sum(
+            bool(run.resumed_from and not run.resumes) for run in total.runs
+        ),
         "The reading of a log is unchecked": sum(it.unchecked for it in total.summaries),
     }
     yield from (f"{what} for {counted(count, 'run')}." for what, count in doubts.items() if count)
 
 
-def _not_measured(total: Total, tariff: Tariff) -> Iterator[str]:
+def _not_measured(total: Total) -> Iterator[str]:
     absent = []
     for part, name in PARTS.items():
         if getattr(total, part) is None:
@@ -129,5 +133,5 @@ def _not_measured(total: Total, tariff: Tariff) -> Iterator[str]:
         elif count := total.lacking[part]:
             runs = f"{count:,} of {counted(len(total.runs), 'run')}"
             yield f"{name} energy is missing or incomplete for {runs}, so its total is a minimum."
-    absent += ["the rest of the machine", *["cooling"] * (tariff.pue is None)]
+    absent += ["the rest of the machine", *["cooling"] * (total.tariff.pue is None)]
     yield f"Not measured: {listed([*absent, 'the making of the hardware'])}."

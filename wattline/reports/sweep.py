@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from wattline.analysis.energy.cost import NO_RATES, Tariff, bill, measured_j
 from wattline.analysis.scores.best import BestScore
 from wattline.analysis.scores.ranking import Ranking, choose_ranking, divisors, rankings
 from wattline.analysis.scores.settings import (
@@ -37,7 +38,8 @@ HOST_TOTALS = ("cpu_energy_j", "ram_energy_j")
 # Attributes of a Summary, which add up over a job's attempts.
 TOTALS = ("energy_j", *HOST_TOTALS, "duration_s")
 OF_WORK = ("throughput", "unit_energy_j")
-FIGURES = (*SCORES, *TOTALS, *OF_WORK)
+BILLED = ("cost", "co2_kg")  # of all the energy that was measured
+FIGURES = (*SCORES, *TOTALS, *OF_WORK, *BILLED)
 MEANS = [f"{figure}_{part}" for figure in FIGURES for part in Spread._fields]
 SUMMARY_MARKS = ("simulated", "duration_estimated", "energy_partial", "job_guessed", "unchecked")
 # A group has each of these that any of its runs has.
@@ -91,11 +93,11 @@ class SweepRun:
 
     def lacks_part_of(self, figure: str) -> bool:
         """Whether a figure covers only part of the training, so that it goes into no mean."""
-        summary, of_host = self.summary, figure in HOST_TOTALS
-        unread = summary and (
-            summary.host_partial if of_host else figure == "energy_j" and summary.energy_partial
-        )
-        return bool(unread or (self.resumed_from and figure in TOTALS))
+        summary = self.summary
+        gpu_unread = summary and summary.energy_partial and figure in ("energy_j", *BILLED)
+        host_unread = summary and summary.host_partial and figure in (*HOST_TOTALS, *BILLED)
+        resumed = self.resumed_from and figure in (*TOTALS, *BILLED)
+        return bool(gpu_unread or host_unread or resumed)
 
     def record(self) -> Report:
         """Return its row of the table of runs. docs/outputs.md lists the columns."""
@@ -159,7 +161,9 @@ class Sweep:
         named: Iterable[NamedSummary],
         metric: str | None = None,
         group_by: Sequence[str] | None = None,
+        tariff: Tariff = NO_RATES,
     ) -> None:
+        self.tariff = tariff
         self.runs = list(map(SweepRun.of, named))
         self.read = {run: run.summary for run in self.runs if run.summary and not run.problem}
         summaries = self.read.values()
@@ -244,12 +248,14 @@ class Sweep:
             run.settings = summary.settings
             if ranking and score and score.direction == ranking.direction:
                 run.score = score.best
+            parts_j = summary.energy_j, summary.cpu_energy_j, summary.ram_energy_j
             run.figures = {
                 "best": ranking.best(score) / scale if ranking and score else None,
                 "test": run.score.test and run.score.test / scale if run.score else None,
                 **{name: getattr(summary, name) for name in TOTALS},
                 "throughput": summary.rates.get(self.rate_unit),
                 "unit_energy_j": summary.unit_energy_j.get(self.energy_unit),
+                **bill(measured_j(*parts_j), self.tariff).to_json(),
             }
             run.work_guessed = bool({self.rate_unit, self.energy_unit} & {*summary.guessed_units})
             run.left_out = why_unfinished(summary)

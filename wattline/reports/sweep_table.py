@@ -8,7 +8,6 @@ from typing import NamedTuple
 import pandas as pd
 
 from wattline.analysis import units
-from wattline.analysis.energy.cost import Tariff
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, written
 from wattline.analysis.units import DASH, J_PER_WH, PAGE_ENERGY_UNIT, format_energy
 from wattline.reports.export import FORMULA_START
@@ -31,6 +30,7 @@ class FigureColumn(NamedTuple):
 def figure_columns(sweep: Sweep) -> dict[str, FigureColumn]:
     """Return the title and the format of each of FIGURES, in the page's units if there is one."""
     best = f"Best {sweep.ranking.label}" if sweep.ranking else "Best metric"
+    currency = sweep.tariff.currency
     per_unit = FigureColumn(f"J/{sweep.energy_unit}", format_figure)
     if PAGE_ENERGY_UNIT.get():
         least_j = min(filter(None, sweep.table["unit_energy_j"]), default=0.0)
@@ -45,6 +45,8 @@ def figure_columns(sweep: Sweep) -> dict[str, FigureColumn]:
         "duration_s": FigureColumn("Duration", units.format_duration),
         "throughput": FigureColumn(f"{sweep.rate_unit.title()}s/s", format_figure),
         "unit_energy_j": per_unit,
+        "cost": FigureColumn(f"Cost ({currency})" if currency else "Cost", format_figure),
+        "co2_kg": FigureColumn("CO₂ (kg)", format_figure),
     }
 
 
@@ -80,9 +82,9 @@ def count_text(group: RunGroup) -> str:
     return f"{count:,}" if count == total else f"{count:,} of {total:,}"
 
 
-def sweep_json(sweep: Sweep, tariff: Tariff) -> Report:
+def sweep_json(sweep: Sweep) -> Report:
     """Returns what `wattline runs --json` prints."""
-    total = Total(sweep.runs, tariff)
+    total = Total(sweep.runs, sweep.tariff)
     return {
         **sweep.ranked_by(),
         "throughput_unit": sweep.rate_unit,
@@ -91,7 +93,7 @@ def sweep_json(sweep: Sweep, tariff: Tariff) -> Report:
         "groups": [_group_record(sweep, group) for group in sweep.groups],
         "total": total.to_json(),
         "runs_lacking": total.lacking,
-        "rates": asdict(tariff),
+        "rates": asdict(sweep.tariff),
         "verdict": " ".join(map("".join, [sweep_verdict(sweep), *caveats(sweep)])),
         "notes": sweep_notes(sweep),
     }
@@ -217,7 +219,8 @@ def _settings_frame(rows: Sequence[SweepRun | RunGroup], keys: Sequence[str]) ->
 
 def _units(sweep: Sweep) -> Report:
     metric = sweep.ranking.label if sweep.ranking else None
-    return {"metric": metric, "throughput_unit": sweep.rate_unit, "energy_unit": sweep.energy_unit}
+    of_work = {"throughput_unit": sweep.rate_unit, "energy_unit": sweep.energy_unit}
+    return {"metric": metric, **of_work, "currency": sweep.tariff.currency}
 
 
 def as_csv(table: pd.DataFrame) -> str:

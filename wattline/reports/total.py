@@ -18,7 +18,7 @@ class Total:
     """
 
     def __init__(self, runs: Sequence[SweepRun], tariff: Tariff) -> None:
-        self.runs = runs
+        self.runs, self.tariff = runs, tariff
         self.summaries = read = [run.summary for run in runs if run.summary]
         by_model = gpu_totals(stretch for summary in read for stretch in summary.gpu_stretches)
         hours = by_model["seconds"].sort_values(ascending=False) / 3600
@@ -36,8 +36,8 @@ class Total:
         whole = {
             "gpu_hours": sum(bool(it.gpu_stretches) for it in read),
             "energy_j": sum(it.energy_j is not None and not it.energy_partial for it in read),
-            "cpu_energy_j": sum(it.cpu_energy_j is not None for it in read),
-            "ram_energy_j": sum(it.ram_energy_j is not None for it in read),
+            "cpu_energy_j": sum(it.cpu_energy_j is not None and not it.host_partial for it in read),
+            "ram_energy_j": sum(it.ram_energy_j is not None and not it.host_partial for it in read),
         }
         self.lacking = {figure: len(runs) - count for figure, count in whole.items()}
 

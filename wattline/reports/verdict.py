@@ -15,7 +15,7 @@ from wattline.analysis.units import (
 )
 from wattline.reports.report import Report
 from wattline.reports.siblings import UNFINISHED
-from wattline.reports.sweep import RunGroup, Sweep, simulated_remark
+from wattline.reports.sweep import BILLED, RunGroup, Sweep, simulated_remark
 
 FEW_RUNS = 3  # so few can be judged one by one
 MAX_NAMED = 3
@@ -201,6 +201,8 @@ def sweep_notes(sweep: Sweep) -> list[str]:
         more = f" and {len(ignored) - 4} more" if len(ignored) > 4 else ""
         over = f", over runs that differ in {', '.join(ignored[:4])}{more}" if ignored else ""
         notes.append(f"Figures are mean ± sample standard deviation{over}.")
+    if set(BILLED) & set(sweep.known):
+        notes.append(f"The measured energy is counted at {sweep.tariff.describe()}.")
     key = sweep.ranking and sweep.ranking.key
     unranked = (key in it.scores for run, it in sweep.read.items() if run.figures["best"] is None)
     untimed = (it.duration_s is None and "power_w" in it.quantities for it in sweep.read.values())

@@ -83,7 +83,8 @@ def bill(energy_j: float | None, tariff: Tariff) -> Bill:
 
 
 def job_bill(timeline: Timeline, tariff: Tariff) -> Bill:
-    return bill(timeline.energy_j, tariff)
+    host_j = timeline.host.energy_j(*timeline.span)
+    return bill(measured_j(timeline.energy_j, *host_j.values()), tariff)
 
 
 @dataclass(frozen=True)
