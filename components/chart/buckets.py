@@ -30,6 +30,7 @@ class LinePoints:
     steps: Floats = field(default_factory=_empty)  # each point's step; metrics only
     missing_x: Floats = field(default_factory=_empty)  # where the source logged NaN
     step_name: str = "step"  # what `steps` count
+    are_means: bool = False  # each point is the mean of its bucket
     # Where a training restarts, several passes share a stretch of a count's axis.
     passes: Sequence[tuple[str, int]] = ()  # each one's label, and where its points end
     moments: Floats = field(default_factory=_empty)  # with passes, each point's on the timeline

@@ -46,6 +46,11 @@ class Screen:
     def plot_px(self) -> int:
         return self.width_px - LEFT_PX - RIGHT_PX
 
+    @property
+    def bucket_count(self) -> int:
+        """An even number of buckets, each about two pixels wide."""
+        return self.plot_px // 4 * 2
+
 
 def packed(values: Floats) -> Json:
     """An array in plotly's base64 form."""

@@ -221,12 +221,15 @@ def metric_line(
     raw = buckets.metric(metric)
     if raw is None:
         return None
-    sparse = len(metric.series) < MIN_SMOOTHED_POINTS
-    # Evaluations and epoch summaries are averages already.
-    averaged = metric.id.per == "epoch" or metric.id.split == "eval"
-    if sparse or averaged or not view.smoothing:
-        return Line(label, color, raw, sparse=sparse or averaged)
+    if not is_dense(metric) or not view.smoothing:
+        return Line(label, color, raw, sparse=not is_dense(metric))
     return Line(label, color, buckets.metric(metric, view.smoothing) or raw, raw)
+
+
+def is_dense(metric: Metric) -> bool:
+    """Whether a metric is worth smoothing. Evaluations and epoch summaries are averages already."""
+    averaged = metric.id.per == "epoch" or metric.id.split == "eval"
+    return not averaged and len(metric.series) >= MIN_SMOOTHED_POINTS
 
 
 def metric_label(metric: Metric, among: Sequence[Metric]) -> str:

@@ -16,12 +16,11 @@ from wattline.components.chart.ticks import axis_title, clock_zero_s, is_dated, 
 from wattline.components.chart.view import View
 from wattline.store.runs.stored_run import PinnedNote
 
-PX_PER_BUCKET = 2
 STANDALONE_BUCKETS = 5_000
 
 
 def buckets_for(axis: Axis, start: float, end: float, screen: Screen) -> ViewBuckets:
-    return ViewBuckets(axis, start, end, screen.plot_px // (2 * PX_PER_BUCKET) * 2)
+    return ViewBuckets(axis, start, end, screen.bucket_count)
 
 
 def base_figure(rows: Sequence[Row], buckets: ViewBuckets, screen: Screen, title: str) -> Figure:

@@ -24,9 +24,9 @@ from wattline.components.chart.rows import (
 from wattline.components.chart.run_figure import base_figure, buckets_for
 from wattline.components.chart.ticks import axis_title
 from wattline.components.chart.view import View
-from wattline.components.workspace.lines import FullLines, ThinLines
+from wattline.components.workspace.lines import group_lines, in_full, load_curves, scaled
 from wattline.components.workspace.state import MAX_DRAWN_RUNS, Workspace
-from wattline.reports.compare import MAX_RUNS
+from wattline.components.workspace.thinning import RunCurves
 from wattline.reports.summary import Summary
 from wattline.reports.sweep import SweepRun, simulated_remark
 from wattline.server.access import open_run
@@ -46,7 +46,6 @@ class SweepCurves:
             if len(self._summaries) < MAX_DRAWN_RUNS:
                 runs = group.runs[:MAX_DRAWN_RUNS]
                 self._summaries |= {r: r.summary for r in runs if r.summary and not r.problem}
-        self._in_full = len(self._sweep.groups) <= MAX_RUNS and not self._sweep.grouped
 
     @cached_property
     def axes(self) -> tuple[list[str], str | None]:
@@ -60,7 +59,7 @@ class SweepCurves:
         kinds = [kind for kind, count in counts.items() if count]
         # Steps are the safer choice where a time is only estimated, and seeds line up on them.
         counts["elapsed"] -= sum(each.duration_estimated for each in summaries)
-        counts["step"] += 0.5 * (not self._in_full)
+        counts["step"] += 0.5 * (not in_full(self._workspace))
         default = max(kinds, key=counts.__getitem__, default=None)
         logged = Counter(name for each in summaries for name in sorted(each.count_names))
         kinds += [count_kind(name) for name, _ in logged.most_common()]
@@ -90,16 +89,14 @@ class SweepCurves:
     def figure(self) -> Figure | None:
         if (kind := self.axes[1]) is None:
             return None
-        drawer = FullLines if self._in_full else ThinLines
         view = replace(self.view, axis=kind, rows=tuple(self.rows[1]))
-        lines = drawer(self._workspace, self._summaries, view, self._screen)
-        if not (spans := lines.load(self.axes[0])):
+        runs = load_curves(self._workspace, self._summaries, view, self.axes[0], self._screen)
+        if not runs:
             return None
-        axis = Axis(open_run(next(iter(spans)).id).timeline, kind, job_only=True, log=view.log_x)
-        span = enclosing(spans.values())
-        start, end = view.range_of(span, axis.log)
-        rows = [replace(row, has_legend=False) for row in self._rows(lines, start, end)]
-        buckets = buckets_for(axis, start, end, self._screen)
+        axis = Axis(open_run(next(iter(runs)).id).timeline, kind, job_only=True, log=view.log_x)
+        span = enclosing(curves.span for curves in runs.values())
+        buckets = buckets_for(axis, *view.range_of(span, axis.log), self._screen)
+        rows = [replace(row, has_legend=False) for row in self._rows(runs)]
         figure = base_figure(rows, buckets, self._screen, self._x_title(axis))
         figure.meta |= {"span": span, "job": span}
         keys = {(line.label, line.color, line.dotted): 0 for row in rows for line in row.lines}
@@ -121,7 +118,7 @@ class SweepCurves:
             parts.append(f"The best {len(summaries):,} of {total:,} runs")
         return " · ".join(filter(None, [*parts, simulated_remark(self._sweep)]))
 
-    def _rows(self, lines: FullLines | ThinLines, start: float, end: float) -> Iterator[Row]:
+    def _rows(self, runs: dict[SweepRun, RunCurves]) -> Iterator[Row]:
         titles, shown = self.rows
         summaries = self._summaries
         for row in shown:
@@ -129,9 +126,18 @@ class SweepCurves:
             for split in [""] if row in GPU_ROWS else ["train", "eval"]:
                 scores = [summary.scores.get((row, split)) for summary in summaries.values()]
                 scales = divisors(row, scores, [summary.config for summary in summaries.values()])
-                drawn, remarks = lines.row(
-                    row, split, dict(zip(summaries, scales, strict=True)), (start, end)
-                )
+                lines = {
+                    run: scaled(line, scale)
+                    for run, scale in zip(summaries, scales, strict=True)
+                    if run in runs and (line := runs[run].lines.get((row, split)))
+                }
+                drawn = group_lines(self._workspace, lines, self._screen)
+                remarks = [f"{len(lines)} of {len(summaries)} runs" * (len(lines) < len(summaries))]
+                step_names = sorted({line.points.step_name for line in lines.values()})
+                if self.axes[1] == "step" and len(step_names) > 1:
+                    remarks.append(f"by {' or '.join(step_names)}")
+                if any(line.points.are_means for line in lines.values()):
+                    remarks.append("local means")
                 if any(score and score.split_guessed for score in scores):
                     remarks.append("split guessed")
                 if max(scales) > 1:

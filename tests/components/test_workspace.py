@@ -14,8 +14,9 @@ from tests.server.callbacks import callbacks, fire
 from tests.server.clients import ok
 from tests.store.sweeps import host_sweep, train_log, write
 from wattline.components.dashboard import create_dashboard
-from wattline.components.workspace import curves, thinning
-from wattline.components.workspace.thinning import mean_and_deviation
+from wattline.components.workspace import lines as run_lines
+from wattline.components.workspace import thinning
+from wattline.components.workspace.lines import mean_and_deviation
 from wattline.live.watched.watcher import Watcher
 from wattline.server.settings import Settings
 from wattline.server.site import Site
@@ -151,7 +152,7 @@ def test_another_axis_opens_no_run_again(client, monkeypatch):
 
 @pytest.mark.parametrize("most_in_full", [10, 0], ids=["in full", "as means"])
 def test_runs_of_two_batch_sizes_line_up_on_tokens(tmp_path, monkeypatch, most_in_full):
-    monkeypatch.setattr(curves, "MAX_RUNS", most_in_full)
+    monkeypatch.setattr(run_lines, "MAX_RUNS", most_in_full)
     site, ids = Site(Settings(data_dir=tmp_path / "data")), []
     for batch in (10, 40):
         rows = [f"{n},{n * batch},{(n * batch) ** -0.1}\n" for n in range(1, 40_000 // batch + 1)]
@@ -179,7 +180,7 @@ def test_a_band_ends_where_its_runs_do():
 def test_a_hosts_whole_log_is_not_drawn_as_an_untied_runs_power(
     tmp_path, monkeypatch, most_in_full
 ):
-    monkeypatch.setattr(curves, "MAX_RUNS", most_in_full)
+    monkeypatch.setattr(run_lines, "MAX_RUNS", most_in_full)
     files = host_sweep() | {"lr=0.4/train.log": train_log(9 * 86_400)}
     site = Site(Settings(data_dir=tmp_path / "data"))
     (watcher := Watcher(site.library, [write(tmp_path / "sweep", files)])).poll()
