@@ -6,18 +6,19 @@ from wattline.analysis.energy.sensor import GAIN_NOTE, Correction
 from wattline.analysis.kinds import KINDS, Kind
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.units import (
-    DASH,
     counted,
     format_duration,
     format_energy,
     format_power,
     format_share,
 )
+from wattline.columns.curve import Span
 from wattline.components.job_panel import trainings_section
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.tiles import tiles
 from wattline.components.widgets import Node, badge, button, hint, swatch, table
-from wattline.data_loaders.tables import HOST_PARTS
+
+MAX_OTHER_PHASES = 5  # the Phases tab has all
 
 
 def energy_panel(shown: RunInView) -> list[Node]:
@@ -31,11 +32,11 @@ def _phases_section(shown: RunInView) -> list[Node]:
     parts: list[Node] = [html.H2([title, scope])]
     if not timeline.phased:
         how = ["To measure them, use ", html.Code('wattline.phase("eval")'), " in a recorded job."]
-        return [*parts, hint(_why_no_phases(timeline)), hint(*how)]
+        return [*parts, *_other_phases(shown), hint(_why_no_phases(timeline)), hint(*how)]
     if not timeline.timed:
         return [*parts, hint("Give the sampling interval under Files to get time and energy.")]
     span = shown.window_of(timeline.phased) or timeline.span
-    parts += [*_by_kind(shown, span), *_host_by_kind(timeline, span)]
+    parts += [*_by_kind(shown, span), *_other_phases(shown), *_host_by_kind(timeline, span)]
     if shown.window:
         parts += [html.H3(shown.scope.capitalize()), _by_kind(shown, timeline.span)[-1]]
     if count := len(timeline.phased.eval_marks.at):
@@ -58,62 +59,75 @@ def _why_no_phases(timeline: Timeline) -> str:
     )
 
 
-def _by_kind(shown: RunInView, span: tuple[float, float]) -> list[Node]:
+def _by_kind(shown: RunInView, span: Span) -> list[Node]:
     timeline = shown.timeline
     usage, kinds = timeline.by_kind(*span), _kinds_shown(timeline, span)
     corrected = shown.corrected(span) if _corrects(shown) else None
-    metered = any(usage[kind].energy_j for kind in KINDS)
-    header = ["Phase", "Share", "Time"]
+    energies_j = {kind: (corrected or usage)[kind].energy_j for kind in kinds}
+    times_s = {kind: usage[kind].seconds for kind in kinds}
+    whole_j, whole_s = (sum(filter(None, each.values())) for each in (energies_j, times_s))
+    header = ["Phase", "Time"]
     if timeline.meter:
         header += ["As read", "Corrected", "Power"] if corrected else ["Energy", "Power"]
-    rows, sizes = [], []
+    rows = []
     for kind in kinds:
-        measured = usage[kind]
-        row: list[Node] = [[swatch(kind), kind.capitalize()], format_duration(measured.seconds)]
+        row = [_name(kind), _with_share(format_duration(times_s[kind]), times_s[kind], whole_s)]
+        figure: Node = format_energy(energies_j[kind])
         if corrected:
-            best = corrected[kind]
-            margin = f"An estimate, ± {format_energy(best.uncertainty_j)}"
-            figure = html.B(format_energy(best.energy_j), title=margin)
-            row += [format_energy(measured.energy_j), figure, format_power(best.power_w)]
-        elif timeline.meter:
-            row += [format_energy(measured.energy_j), format_power(measured.power_w)]
-        rows.append(row)
-        energy_j = corrected[kind].energy_j if corrected else measured.energy_j
-        sizes.append((energy_j if metered else measured.seconds) or 0.0)
-    total = sum(sizes) or 1.0
-    for kind, row, size in zip(kinds, rows, sizes, strict=True):
-        row.insert(1, format_share(size / total) if usage[kind].seconds is not None else DASH)
-    shares = [
-        html.Span(className=kind, style={"flexGrow": size / total})
-        for kind, size in zip(kinds, sizes, strict=True)
-        if size
-    ]
+            row.append(format_energy(usage[kind].energy_j))
+            margin = f"An estimate, ± {format_energy(corrected[kind].uncertainty_j)}"
+            figure = html.B(figure, title=margin)
+        power = format_power((corrected or usage)[kind].power_w)
+        rows.append([*row, _with_share(figure, energies_j[kind], whole_j), power][: len(header)])
+    sizes, whole = (energies_j, whole_j) if whole_j else (times_s, whole_s)
+    bar = [html.Span(className=it, style={"flexGrow": n / whole}) for it, n in sizes.items() if n]
     scope = "the whole run" if span == timeline.span else "the range in view"
-    return [html.Div(shares, className="shares"), table(f"Phases in {scope}", header, rows)]
+    return [html.Div(bar, className="shares"), table(f"Phases in {scope}", header, rows)]
 
 
-def _kinds_shown(timeline: Timeline, span: tuple[float, float]) -> list[Kind]:
+def _name(kind: Kind) -> Node:
+    return [swatch(kind), kind.capitalize()]
+
+
+def _with_share(figure: Node, part: float | None, whole: float | None) -> Node:
+    share = html.Div(format_share(part / whole), className="share-of") if part and whole else None
+    return [figure, " ", share]
+
+
+def _kinds_shown(timeline: Timeline, span: Span) -> list[Kind]:
     """A row of zeros would claim that there was no evaluation, where the log only shows none."""
     usage, whole = timeline.by_kind(*span), timeline.by_kind()
     return [kind for kind in KINDS if whole[kind].seconds != 0 or usage[kind].seconds]
 
 
-def _host_by_kind(timeline: Timeline, span: tuple[float, float]) -> list[Node]:
+def _other_phases(shown: RunInView) -> list[Node]:
+    """The longest phases that are neither train nor eval, such as `prefill` and `decode`."""
+    timeline = shown.timeline
+    named = [it for it in timeline.by_name() if it[0].kind == "other" and it[1].seconds]
+    named = [it for it in named if it[0] in timeline.groups[0].phases]
+    span = shown.window or timeline.span
+    whole_s, whole_j = timeline.seconds(*span), timeline.meter.between(*span)[0]
+    rows: list[list[Node]] = []
+    for phase, _ in sorted(named, key=lambda it: -(it[1].seconds or 0))[:MAX_OTHER_PHASES]:
+        usage = timeline.phase_usage(timeline.groups[0], phase, shown.window)
+        time = _with_share(format_duration(usage.seconds), usage.seconds, whole_s)
+        energy = _with_share(format_energy(usage.energy_j), usage.energy_j, whole_j)
+        rows.append([phase.name, time, energy])
+    return [table("Other phases", ["Other phase", "Time", "Energy"], rows)] if rows else []
+
+
+def _host_by_kind(timeline: Timeline, span: Span) -> list[Node]:
     if not (usage := timeline.host_by_kind(*span)):
         return []
-    host = timeline.host
-    rows: list[list[Node]] = [
-        [
-            [swatch(kind), kind.capitalize()],
-            *(format_energy(usage[kind].get(it)) for it in host.meters),
-        ]
+    parts, title = (
+        timeline.host.meters,
+        "Whole host" + ", estimated" * bool(timeline.host.estimated),
+    )
+    rows = [
+        [_name(kind), *(format_energy(usage[kind].get(part)) for part in parts)]
         for kind in _kinds_shown(timeline, span)
     ]
-    header = [
-        "Whole host" + ", estimated" * bool(host.estimated),
-        *(HOST_PARTS[it] for it in host.meters),
-    ]
-    return [table("The host's energy by phase", header, rows)]
+    return [table("The host's energy by phase", [title, *map(str.upper, parts)], rows)]
 
 
 def _corrects(shown: RunInView) -> bool:

@@ -143,8 +143,9 @@ def _measured_energy(shown: RunInView) -> tuple[str, str, Node]:
     if not (parts_j := host.energy_j(*_range(shown))):
         return label, DASH, "no readings of the host in view"
     gpu_j = timeline.meter.between(*_range(shown))[0]
-    parts = " and ".join(f"{HOST_PARTS[it]} {format_watt_hours(j)}" for it, j in parts_j.items())
-    detail = html.Span(f"{'with ' if gpu_j else ''}the host's {parts}", title=host.basis)
+    parts = [f"{HOST_PARTS[it]} {format_watt_hours(joules)}" for it, joules in parts_j.items()]
+    text = ", ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts)
+    detail = html.Span(f"{'with ' if gpu_j else ''}the host's {text}", title=host.basis)
     return label, format_watt_hours(sum(parts_j.values(), gpu_j or 0)), detail
 
 

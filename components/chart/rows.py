@@ -199,11 +199,13 @@ def _gpu_row(buckets: ViewBuckets, quantity: str, view: View, palette: Palette, 
 def _host_row(buckets: ViewBuckets, palette: Palette) -> Row:
     timeline = buckets.axis.timeline
     host, group, lines = timeline.host, timeline.groups[0], []
+    names = {device.host for device in host.devices}
     for number, label in enumerate(dict.fromkeys(device.label for device in host.devices)):
         curves = [c for it in host.devices if it.label == label for c in it.curves("power_w")]
         color = palette.line(len(timeline.all_gpus) + number)
+        label = label.removeprefix(f"{min(names)} ") if len(names) == 1 else label
         lines.append(Line(label, color, buckets.readings(curves, group)))
-    remarks = ["the whole host's", "estimated" * bool(host.estimated)]
+    remarks = ["whole host", "estimated" * bool(host.estimated)]
     remarks.append("spread over the job" * (not host.is_tied))
     title, remark = row_titles(timeline)[HOST_ROW], "; ".join(filter(None, remarks))
     return Row(title, "W", lines, group=group, remark=remark, compact=bool(timeline.gpus))

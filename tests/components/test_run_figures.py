@@ -103,3 +103,31 @@ def test_an_estimated_duration_has_no_false_decimal():
         "about 65 s",
         "about 6 min 40 s",
     ]
+
+
+def test_the_host_and_each_phases_share_are_on_the_page(page):
+    marks = {0: "train", 300: "eval", 450: "upload", 599: "__other__"}
+    markers = [f"{stamp(seconds)},{name}" for seconds, name in marks.items()]
+    host = [f"{stamp(seconds)},100" for seconds in range(600)]
+    files = {"markers.csv": "\n".join(["time,marker", *markers, ""])}
+    files["cpu.csv"] = "\n".join(["time,cpu_power_w", *host, ""])
+    text = page(gpu_csv(lambda _: 900) | files)
+    assert "Measured energy 49.92 Wh" in text
+    assert re.search(r"Train 5 min 50% .{,9} 50% 200 W", text)
+    assert re.search(r"upload .{,11} 25% .{,9} 25%", text)
+    assert "Whole host CPU Train" in text
+
+
+def test_with_no_lag_there_is_one_column_of_energy(page):
+    rows = [
+        f"{1_750_000_000 + n / 10:.1f},{100 + n % 3 if n % 300 >= 200 else 300 - n % 3}"
+        for n in range(3001)
+    ]
+    marks = [
+        f"{1_750_000_000 + s - 0.05},{'eval' if s % 30 else 'train'}"
+        for s in sorted([*range(0, 300, 30), *range(20, 300, 30)])
+    ]
+    files = {"gpu.csv": ["time,power_w", *rows], "markers.csv": ["time,marker", *marks]}
+    text = page({name: "\n".join([*lines, ""]) for name, lines in files.items()})
+    assert "This sensor shows no lag" in text
+    assert "Phase Time Energy Power" in text

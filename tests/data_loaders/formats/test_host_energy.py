@@ -5,9 +5,11 @@ import pickle
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import wattline
 from tests.data_loaders.fixtures import at, lines
+from wattline.cli import main
 from wattline.reports.host_total import total_host_energy_j
 from wattline.reports.summary import summarize
 
@@ -269,3 +271,16 @@ def test_perfs_intervals_are_placed_by_the_time_that_it_started(tmp_path):
     )
     run = read(tmp_path, gpu=GPU, perf=lines(f"# started on {at(-10).ctime()}", "", *rows))
     assert energies(run) == (500, None)
+
+
+@pytest.mark.skipif(not STUDY.is_dir(), reason="../shared is absent")
+def test_a_published_study_gives_its_means():
+    layouts = ["{variant}_nvidia_smi_{seed}.txt", "{variant}_perf_{seed}.txt"]
+    options = ["--set", "interval_s=1", "--layout", layouts[0], "--layout", layouts[1], "--json"]
+    result = CliRunner().invoke(main, ["runs", str(STUDY / "measurements"), *options])
+    found, truth = json.loads(result.stdout), json.loads((STUDY / "truth.json").read_text())
+    assert (len(found["runs"]), len(found["groups"])) == (12, 4)
+    for figure in ("energy_j", "cpu_energy_j", "ram_energy_j"):
+        means = {group["config"]["variant"]: group[figure]["mean"] for group in found["groups"]}
+        assert means == pytest.approx({name: it[figure] for name, it in truth.items()}, rel=1e-3)
+        assert found["total"][figure] == pytest.approx(3 * sum(means.values()))

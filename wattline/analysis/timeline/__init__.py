@@ -384,14 +384,18 @@ class Timeline:
             (phase, usage)
             for group in self.groups
             for phase in group.phases
-            if (usage := self._phase_usage(group, phase)).count
+            if (usage := self.phase_usage(group, phase)).count
         ]
 
-    def _phase_usage(self, group: TiedSources, phase: Phase) -> TimeAndEnergy:
-        if self.span_chosen and group is self.groups[0]:
-            starts, ends, _ = phase.spans(phase.rows(*group.span))
-            inside = (starts < group.span[1]) & (ends > group.span[0])
-            each = measure(group.meter, *np.clip([starts[inside], ends[inside]], *group.span))
+    def phase_usage(
+        self, group: TiedSources, phase: Phase, span: Span | None = None
+    ) -> TimeAndEnergy:
+        """The time and energy of one phase name in a range, or else in the job."""
+        if span or (self.span_chosen and group is self.groups[0]):
+            span = span or group.span
+            starts, ends, _ = phase.spans(phase.rows(*span))
+            inside = (starts < span[1]) & (ends > span[0])
+            each = measure(group.meter, *np.clip([starts[inside], ends[inside]], *span))
             return time_and_energy(
                 self.timed, int(inside.sum()), each.sum(axis=1), bool(group.meter)
             )
