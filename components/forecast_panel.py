@@ -24,6 +24,7 @@ from wattline.reports.sweep import NamedSummary, Sweep
 from wattline.server.access import edit_run
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError
+from wattline.store.runs.stored_run import DEFAULT_PROJECT
 from wattline.store.state.tariff import usable_tariff
 
 UNITS = {"step": "Steps", "epoch": "Epochs"}
@@ -68,14 +69,17 @@ def _set_length(submitted: Form) -> ActionResult:
 
 
 def best_run_banner(shown: RunInView) -> list[Node]:
-    """Offers to hold a live run against its project's best finished run, as far as it has come."""
+    """Offers to hold a live run against its project's best finished run.
+
+    Loose runs may be unrelated, so none of them is the best.
+    """
     run, site = shown.opened.run, current_site()
-    if not (shown.editable and run.growing):
+    if not (shown.editable and run.growing) or run.project == DEFAULT_PROJECT:
         return []
     named = [
         NamedSummary(it.name, it.summary, it.problem, it.id, it.run.counts)
-        for it in site.catalog.listing(0)
-        if it.run and it.run.project == run.project and not it.run.growing
+        for it in site.catalog.listing(ids=site.catalog.ids_in(run.project))
+        if it.run and not it.run.growing
     ]
     sweep = Sweep(named, group_by=())
     if not (sweep.ranking and sweep.ranked):
@@ -90,5 +94,5 @@ def best_run_banner(shown: RunInView) -> list[Node]:
         for axis, usable in axes.items()
         if usable
     ]
-    text = f"The project's best finished run by {sweep.ranking.label} is {best.name}."
+    text = f"The project's best finished run by {sweep.ranking.label} is “{best.name}”."
     return [html.Div([html.Span(text), *links], className="banner calm job")]

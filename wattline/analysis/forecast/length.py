@@ -23,7 +23,10 @@ _SETTING = re.compile(
 _OTHER_SECTION = re.compile(r"(?i)sched|warm|test|val|log|check|ckpt|lr|profil")
 # A length in a line of its own: `Training for {} epochs`, `"epochs": {}` or `max_iters={}`.
 _SENTENCE = re.compile(r"(?i)(?:training|tuning)\b.{0,30}(?:for|up to|[—:]) \{\} ([a-z]+)")
-_ENTRY = re.compile(r"(?i)((?:[a-z]+[_ ])+[a-z]+|epochs)['\"]? ?(?:[:=]|\.{3,}|…)? ?['\"]?\{\}")
+_ENTRY = re.compile(
+    r"(?i)(?<![a-z_])((?:[a-z]{1,20}[_ ]){1,5}[a-z]{1,20}|epochs)"
+    r"['\"]? ?(?:[:=]|\.{3,}|…)? ?['\"]?\{\}"
+)
 
 Length = tuple[float, str, str]  # the total, its unit and where it came from
 
