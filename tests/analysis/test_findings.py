@@ -194,6 +194,23 @@ def test_memory_near_a_known_limit():
     assert not findings(readings)
 
 
+@pytest.mark.parametrize(
+    ("memory_mib", "is_found"),
+    [
+        (23_500.0, False),
+        (between(5, 950, 23_500, 4), False),  # TensorFlow takes it all at once
+        (between(0, 90, 9000, 23_400) + between(700, 999, 150, 0), False),  # vLLM loads, then takes
+        (between(400, 500, 4, 23_500), False),  # and again after a restart
+        (between(300, 2000, 23_500, 21_000), True),
+        (between(600, 601, 23_900, 22_900), True),  # something outside the reservation
+        (between(600, 602, 23_500, 500), True),
+    ],
+)
+def test_memory_that_is_reserved_at_the_start_is_not_nearly_full(memory_mib, is_found):
+    found = findings(gpu(memory_mib=memory_mib), gpus={("", "0"): GpuInfo(memory_total_mib=24_000)})
+    assert ("memory_limit" in found) == is_found
+
+
 @pytest.mark.parametrize(("bit", "cause"), [(0x20, "heat"), (0x4, "the power cap")])
 def test_throttling(bit, cause):
     slowed = gpu(throttle=between(500, 900, bit, 0), sm_clock_mhz=between(500, 900, 1200, 1900))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wattline.analysis.findings.grid import Finding, ReadingGrid, longest_streaks
+from wattline.analysis.findings.grid import MAX_CELLS, Finding, ReadingGrid, longest_streaks
 from wattline.analysis.gpus.devices import Gpu, list_gpus
 from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.units import (
@@ -16,6 +16,7 @@ from wattline.analysis.units import (
 )
 from wattline.columns.arrays import quantile
 from wattline.columns.column import Floats, Mask
+from wattline.columns.curve import Span
 
 MEMORY_PARTS = 8
 MIN_GROWTH_S = 60.0
@@ -23,6 +24,7 @@ MIN_GROWTH_SHARE = 0.05
 MIN_GROWTH_MIB = 256.0
 HELD_SHARE = 0.15  # of the peak; with less in use, no job is running
 FULL_SHARE = 0.95
+RESERVED_SHARE = 0.985  # of the peak; a reservation moves by a few hundred MiB at most
 # NVML's clock event reasons, with the share of the time from which each is reported.
 # Running at the power cap is normal under full load, so it must also have lowered the clock.
 POWER_CAP = 0x4
@@ -77,16 +79,17 @@ def _growth(grid: ReadingGrid, gpu: Gpu) -> tuple[float, Finding] | None:
 
 
 def memory_limit(grid: ReadingGrid) -> Finding | None:
-    """Find a GPU whose memory was nearly full."""
+    """Find a GPU whose memory filled up as the job went on."""
     span = grid.timeline.span
     peaks = [
         (peak.value / total_mib, gpu, peak)
         for gpu in grid.timeline.gpus
         if (total_mib := gpu.info.memory_total_mib) and (peak := gpu.peak("memory_mib", *span))
+        if peak.value >= FULL_SHARE * total_mib and not _is_reserved(gpu, span, peak.value)
     ]
-    if not peaks or (fullest := max(peaks, key=lambda each: each[0]))[0] < FULL_SHARE:
+    if not peaks:
         return None
-    share, gpu, peak = fullest
+    share, gpu, peak = max(peaks, key=lambda each: each[0])
     text = (
         f"Memory on {gpu.label} reached {format_memory(peak.value)} of "
         f"{format_memory(gpu.info.memory_total_mib)} ({format_share(share)})"
@@ -95,6 +98,17 @@ def memory_limit(grid: ReadingGrid) -> Finding | None:
     )
     shown = grid.around(peak.at, peak.at)
     return Finding("memory_limit", "Memory is nearly full", text, *shown, ("memory_mib",))
+
+
+def _is_reserved(gpu: Gpu, span: Span, peak_mib: float) -> bool:
+    """Whether memory was taken at the start and then stayed level, to the end or to a restart.
+
+    TensorFlow, JAX and vLLM do that whatever the model needs, so the level says nothing.
+    """
+    memory_mib = gpu.nearest("memory_mib", np.linspace(*span, MAX_CELLS))
+    held_mib = memory_mib[memory_mib > HELD_SHARE * peak_mib]
+    settled_mib = quantile(held_mib[len(held_mib) // 5 :], 0.1)
+    return len(held_mib) > MAX_CELLS / 50 and settled_mib > RESERVED_SHARE * peak_mib
 
 
 def throttling(grid: ReadingGrid) -> Finding | None:
