@@ -1,7 +1,6 @@
 """The tiles of a run that has only a training log: its length, last values and speed."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from wattline.columns.arrays import quantile, spread_rows
 from wattline.components.reading_marks import guess_badge
 from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import Node
-
-MAX_PASSES = 200
 
 Tile = tuple[str, str, Node]  # the label, the figure, and the line under it
 
@@ -77,14 +74,7 @@ def _last_value(shown: RunInView, name: str, metric: Metric) -> Tile:
 
 
 def _rows_in_view(shown: RunInView, metric: Metric) -> range:
-    curve = metric.curve
     if (window := shown.window_of(shown.timeline.group_of(metric.placement))) is None:
         return metric.job_rows
     # Where steps go back, the last pass through the range is the one that counts.
-    for first, stop in reversed(
-        list(pairwise([0, *curve.backs[-MAX_PASSES:].tolist(), len(curve)]))
-    ):
-        keys, (start, end) = curve.keys[first:stop], curve.scale.back(np.array(window))
-        if rows := range(first + keys.searchsorted(start), first + keys.searchsorted(end, "right")):
-            return rows
-    return range(0)
+    return (metric.curve.rows_in(*window) or [range(0)])[-1]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,7 @@ from dash import html
 from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.timeline import Metric
 from wattline.analysis.units import DASH, format_count, format_memory, format_power, format_value
-from wattline.columns.column import Floats
-from wattline.columns.curve import Curve, Point
+from wattline.columns.curve import Curve, Point, Span
 from wattline.components.chart.rows import (
     GPU_ROWS,
     HOST_ROW,
@@ -59,10 +59,11 @@ def _readings(shown: RunInView, gpu: Gpu, quantity: str, row: str = "") -> list[
     curves = sorted(gpu.curves(quantity), key=lambda curve: curve.span)
     timeline = shown.timeline
     span = (-math.inf, math.inf) if timeline.span == timeline.extent else timeline.span
+    held = gpu.held(*span)
     return [
         title,
         gpu.label.replace("GPU ", "GPU\N{NO-BREAK SPACE}"),
-        *_figures(shown, row or quantity, curves, write, lambda p: shown.moment(p.at), span),
+        *_figures(shown, row or quantity, curves, write, lambda p: shown.moment(p.at), held),
     ]
 
 
@@ -72,10 +73,9 @@ def _metric(shown: RunInView, metric: Metric, among: list[Metric]) -> list[Node]
     def where(point: Point) -> str:
         return f"{key} {format_count(series.keys(key)[point.row])}"
 
-    figures = _figures(
-        shown, row_of(metric.row), [metric.curve], format_value, where, metric.within
-    )
-    if missing := len(series.missing):
+    curve, (start, end) = metric.curve, metric.within
+    figures = _figures(shown, row_of(metric.row), [curve], format_value, where, [(start, end)])
+    if missing := np.count_nonzero(((at := curve.at(series.missing)) >= start) & (at <= end)):
         figures[0] += f" ({missing:,} NaN)"
     title = [metric_title(metric.id.name), badge("main score") if metric.main else None]
     split: list[Node] = [
@@ -93,9 +93,11 @@ def _figures(
     curves: Sequence[Curve],
     write: Callable[[float], str],
     where: Callable[[Point], str],
-    span: tuple[float, float],
+    spans: Sequence[Span],
 ) -> list[Node]:
-    points = [point for curve in curves for point in curve.extremes(*span) or ()]
+    """Returns the count, the extremes and the last of the values in the job's `spans`."""
+    pieces = list(product(curves, spans))
+    points = [point for curve, span in pieces for point in curve.extremes(*span) or ()]
     rows = shown.rows
     more: dict[str, Any] = {} if row in rows else {"row": [row, *rows]}
     extremes: list[Node] = [[DASH, html.Small()], [DASH, html.Small()]]
@@ -105,16 +107,9 @@ def _figures(
             [write(p.value), html.Small(shown.link_to(f"at {where(p)}", p.at, **more))]
             for p in pair
         ]
-    inside = [values for curve in curves if len(values := _values_within(curve, span))]
+    inside = [c.values[it.start : it.stop] for c, span in pieces for it in c.rows_in(*span)]
     last_text = DASH
     if inside:
         last = float(inside[-1][-1])
         last_text = write(last) if math.isfinite(last) else str(last).replace("nan", "NaN")
     return [format_count(sum(map(len, inside))), *extremes, last_text]
-
-
-def _values_within(curve: Curve, span: tuple[float, float]) -> Floats:
-    if len(curve.backs) or np.isinf(span).all():
-        return curve.values
-    start, end = curve.scale.back(np.array(span))
-    return curve.values[curve.keys.searchsorted(start) : curve.keys.searchsorted(end, "right")]

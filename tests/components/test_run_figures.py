@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from tests.analysis.jobs import opened, shared_host, stamp, train_log
+from tests.analysis.jobs import busy, host_csv, opened, shared_host, stamp, train_log
+from wattline.analysis.clocks.moments import Moment
 from wattline.analysis.units import PAGE_ENERGY_UNIT, format_about, work_per_figure
 from wattline.components.html_report import unstored_report
 
@@ -56,6 +57,22 @@ def test_a_job_s_series_and_phases_hold_nothing_from_outside_it(page):
     assert re.search(r"Power GPU 1 12\d .*? 300 W Power GPU 2", text)
     assert "Eval 0 s" not in text
     assert "read for only" not in text
+
+
+def test_the_metrics_tab_leaves_out_what_a_gpu_did_between_the_jobs_attempts(page):
+    work = [busy(0, 600), busy(2000, 3000, 399), busy(6000, 6600)]
+    log = train_log(0, 600) + f"{stamp(6000)} Resuming from step 600\n" + train_log(6000, 6600, 600)
+    text = page({"gpu.csv": host_csv(6600, work), "job.log": log})
+    assert re.search(r"Power GPU 0 12\d [^G]* 300 W Memory", text)
+    assert "399 W" not in text.partition("Points")[2]
+
+
+def test_the_metrics_tab_counts_no_nan_outside_a_chosen_span(tmp_path):
+    log = re.sub(r"(step (30|330) loss) \S+", r"\1 nan", train_log(0, 600))
+    with opened(tmp_path, {"job.log": log}) as whole:
+        span = [Moment.of(whole.alignment, at) for at in (200, 500)]
+    with opened(tmp_path, {"job.log": log}, job_span=tuple(span)) as timeline:
+        assert "10 (1 NaN)" in unstored_report("run", timeline)
 
 
 def test_separate_trainings_list_only_the_figures_that_are_known(page):

@@ -122,6 +122,14 @@ class Curve:
         values = self.values[rows]
         return self.point(rows[values.argmin()]), self.point(rows[values.argmax()])
 
+    def rows_in(self, start: float, end: float) -> list[range]:
+        """The stretches of rows that lie in a range. There are several if the keys go back."""
+        edges = np.array([start, end])
+        if tangled := self._untangle(edges):
+            pieces = np.split(tangled[0], np.flatnonzero(np.diff(tangled[0]) > 1) + 1)
+            return [range(rows[0], rows[-1] + 1) for rows in pieces if len(rows)]
+        return [range(first, stop) for first, stop in self._row_edges(edges) if first < stop]
+
     def pick(self, edges: Floats) -> Ints:
         """Return the rows to draw for a view that `edges` cut into buckets about a pixel wide.
 

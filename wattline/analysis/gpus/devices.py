@@ -105,17 +105,17 @@ class Gpu:
     def curves(self, quantity: str) -> list[Curve]:
         return [part.curve(quantity) for part in self.parts if quantity in part.readings]
 
+    def held(self, start: float, end: float) -> list[Span]:
+        """Return the parts of a range that lie outside its `absences`."""
+        edges = np.clip([start, *np.ravel(self.absences), end], start, end).reshape(-1, 2)
+        return [(first, last) for first, last in edges if first < last or not self.absences]
+
     def peak(self, quantity: str, start: float = -np.inf, end: float = np.inf) -> Point | None:
         """Return the highest reading in a range, leaving out when the job did not hold the GPU."""
         if self.totals_only:
             return None
-        edges = np.clip([start, *np.ravel(self.absences), end], start, end).reshape(-1, 2)
-        peaks = [
-            found[1]
-            for curve in self.curves(quantity)
-            for first, last in edges
-            if (first < last or not self.absences) and (found := curve.extremes(first, last))
-        ]
+        spans, curves = self.held(start, end), self.curves(quantity)
+        peaks = [found[1] for it in curves for span in spans if (found := it.extremes(*span))]
         return max(peaks, key=lambda point: point.value, default=None)
 
     def nearest(self, quantity: str, times: Floats) -> Floats:
