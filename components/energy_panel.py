@@ -16,7 +16,7 @@ from wattline.columns.curve import Span
 from wattline.components.job_panel import trainings_section
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.tiles import tiles
-from wattline.components.widgets import Node, badge, button, hint, swatch, table
+from wattline.components.widgets import Node, badge, button, hint, menu, swatch, table
 
 MAX_OTHER_PHASES = 5  # the Phases tab has all
 
@@ -38,7 +38,9 @@ def _phases_section(shown: RunInView) -> list[Node]:
     span = shown.window_of(timeline.phased) or timeline.span
     parts += [*_by_kind(shown, span), *_other_phases(shown), *_host_by_kind(timeline, span)]
     if shown.window:
-        parts += [html.H3(shown.scope.capitalize()), _by_kind(shown, timeline.span)[-1]]
+        # It opens over the panel, so that a zoom moves nothing below it.
+        whole = _by_kind(shown, timeline.span)[-1]
+        parts.append(menu(shown.scope.capitalize(), whole, "right corner"))
     if count := len(timeline.phased.eval_marks.at):
         parts.append(
             hint(

@@ -78,7 +78,7 @@ def test_notes_are_pinned_to_a_moment_or_a_range(site, visit):
     page.keyboard.press("Enter")
     expect(page.locator(".annotation", has_text="<b>warm-up</b> ends")).to_be_visible()
     start, end = drag(page, 0.5, 0.7)["range"]
-    expect(page.locator("#energy")).to_contain_text("in view")  # it grows, and moves the tabs
+    expect(page.locator("#energy")).to_contain_text("in view")
     open_tab(page, "Notes and events").get_by_role("button", name="Pin a note").click()
     page.get_by_label("Note", exact=True).fill("the dip")
     click(page, "Pin")

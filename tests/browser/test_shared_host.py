@@ -71,3 +71,17 @@ def test_a_link_to_a_range_outside_the_job_keeps_its_meaning(visit, site):
     expect(page.locator("#energy")).to_contain_text("your selection")
     page.get_by_role("link", name="Show the job").click()
     expect(tile(page, "GPU energy").locator(".value")).to_have_text("200.0 Wh")
+
+
+def test_a_zoom_moves_neither_the_findings_nor_the_tabs(visit, site):
+    for url, width in ((site.example("steady"), 900), (site.add("host", shared_host()), 1440)):
+        page = visit(url, width)
+        drawn(page)
+        expect(page.locator("#energy tr", has_text="Train")).to_be_visible()
+        expect(page.locator("#findings h2")).to_be_visible()
+        tops = "['findings', 'tabs'].map(id => document.getElementById(id).offsetTop)"
+        before = page.evaluate(tops)
+        drag(page, 0.3, 0.6)
+        page.locator("#energy summary").click()
+        expect(page.get_by_label("Phases in the whole run")).to_be_visible()
+        assert page.evaluate(tops) == before
