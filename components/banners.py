@@ -12,7 +12,7 @@ from wattline.components.chart.view import view_link
 from wattline.components.forecast_panel import best_run_banner
 from wattline.components.job_panel import job_banner
 from wattline.components.run_in_view import RunInView
-from wattline.components.status import status_banner
+from wattline.components.status import banner, status_banner
 from wattline.components.widgets import Node, action_button, link
 from wattline.server.access import LIVE_ID, edit_run
 from wattline.server.site import current_site
@@ -37,7 +37,7 @@ def banners(shown: RunInView) -> list[Node]:
         found.append(_alignment_banner(shown, loose, split))
     elif split:
         keep = action_button("keep-whole", "Keep as one", run=shown.run_id)
-        found.insert(0, _banner(shown, split[0], [split[1], keep]))
+        found.insert(0, banner(split[0], [split[1], keep], shown.editable))
     if warnings := data_warnings(timeline):
         text: Node = html.Span(warnings[0])
         if len(warnings) > 1:
@@ -65,7 +65,7 @@ def _alignment_banner(
         text, controls = f"{text} {split[0]}", [*controls, split[1]]
     if any(can_shift(shown.timeline.alignment, placement) for placement in loose):
         controls.append(_files_tab_link("Set an offset"))
-    return _banner(shown, text, controls)
+    return banner(text, controls, shown.editable)
 
 
 def _zone_banner(shown: RunInView, placement: Placement) -> Node:
@@ -85,11 +85,7 @@ def _zone_banner(shown: RunInView, placement: Placement) -> Node:
         controls.append(shift("Use its own times", zone.stamped_s))
     text = f"{zone.text} Until you choose, it is only laid beside the others."
     controls.append(_files_tab_link("Set an offset"))
-    return _banner(shown, text if placement.loose else zone.text, controls)
-
-
-def _banner(shown: RunInView, text: str, controls: list[Node]) -> Node:
-    return html.Div([html.Span(text), *(controls if shown.editable else [])], className="banner")
+    return banner(text if placement.loose else zone.text, controls, shown.editable)
 
 
 @action("one-run")

@@ -162,44 +162,29 @@ def heading(shown: RunInView) -> list[Node]:
 def _export_menu(shown: RunInView) -> Node:
     timeline = shown.timeline
 
-    def download(label: str, path: str, **more: object) -> Node:
+    def download(label: str, path: str, view: str = "", **more: object) -> Node:
         href = current_site().url(f"api/runs/{shown.run_id}/{path}")
-        return html.A(label, href=href, className="button", **attrs(**more))
+        return html.A(label, href=href, className="button", **attrs(data_with_view=view, **more))
 
     items = picture_buttons("Chart", f"runs/{shown.run_id}/_picture?")
     items = items if usable_axes(timeline) else []
     items += [
-        download("Offline HTML report", "report.html", data_with_view=""),
-        download("Figures as JSON", "report", download="report.json", data_with_view=""),
+        download("Offline HTML report", "report.html"),
+        download("Figures as JSON", "report", download="report.json"),
     ]
-    growing = shown.opened.run.growing
     tables = {
         "samples": ("GPU samples", timeline.gpus),
         "metrics": ("Metrics", timeline.metrics),
         "phases": ("Phases", any(group.phases for group in timeline.groups)),
     }
-    rows = [
-        html.Div(
-            [
-                html.Span(label),
-                download(
-                    "CSV",
-                    f"export/{name}.csv",
-                    aria_label=f"{label} as CSV",
-                    data_with_view="job=1",
-                ),
-                download(
-                    "Parquet",
-                    f"export/{name}.parquet",
-                    aria_label=f"{label} as Parquet",
-                    data_with_view="job=1",
-                ),
-            ],
-            className="formats",
-        )
-        for name, (label, present) in tables.items()
-        if present or growing
-    ]
+    rows = []
+    for name, (label, present) in tables.items():
+        links = [
+            download(it, f"export/{name}.{it.lower()}", "job=1", aria_label=f"{label} as {it}")
+            for it in ("CSV", "Parquet")
+        ]
+        if present or shown.opened.run.growing:
+            rows.append(html.Div([html.Span(label), *links], className="formats"))
     return menu("Export", [*items, html.Hr(), *rows] if rows else items, "right")
 
 

@@ -40,26 +40,21 @@ def status_banner(status: RunStatus, run_id: str, editable: bool) -> Node:
     if status.state != "silent" and not status.cut_off:
         return None
     finish = action_button("finish", "Finish the run", run=run_id)
-    controls = [finish] if editable and status.state == "silent" else []
-    return html.Div([html.Span(status.explanation), *controls], className="banner")
+    return banner(status.explanation, [finish], editable and status.state == "silent")
+
+
+def banner(text: str, controls: list[Node], editable: bool = True) -> Node:
+    return html.Div([html.Span(text), *(controls if editable else [])], className="banner")
 
 
 def delivery_banners() -> list[Node]:
     notifications = current_site().notifications
-    return [
-        html.Div(
-            [
-                html.Span(
-                    f"The notification “{failure.title}” did not reach {failure.service} on "
-                    f"{datetime.fromtimestamp(failure.time_s).astimezone():%d %b, %H:%M}. "
-                    f"{failure.reason}"
-                ),
-                action_button("dismiss-delivery", "Dismiss"),
-            ],
-            className="banner",
-        )
-        for failure in (notifications.notifier.failures() if notifications else ())
+    texts = [
+        f"The notification “{it.title}” did not reach {it.service} on "
+        f"{datetime.fromtimestamp(it.time_s).astimezone():%d %b, %H:%M}. {it.reason}"
+        for it in (notifications.notifier.failures() if notifications else ())
     ]
+    return [banner(text, [action_button("dismiss-delivery", "Dismiss")]) for text in texts]
 
 
 @action("finish")

@@ -5,11 +5,12 @@ from typing import Any
 
 from dash import html
 
-from wattline.analysis.units import DASH, counted, format_count, format_value
+from wattline.analysis.units import DASH, counted
 from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import Node, hint, table
 from wattline.data_loaders.tables import Fact
 from wattline.reports.compare import config_differences
+from wattline.reports.report_text import dataset_figures
 
 MAX_COLUMNS = 8
 MAX_KEYS = 150
@@ -47,25 +48,16 @@ def _differences(family: list[tuple[str, Fact]]) -> list[Node]:
     if not keys:
         return []
     listed = family[:MAX_COLUMNS]
-    rows = [
-        [
-            key,
-            *(
-                html.Code(config_value(f.values[key])) if key in f.values else DASH
-                for _, f in listed
-            ),
-        ]
-        for key in keys[:MAX_KEYS]
-    ]
+
+    def cell(fact: Fact, key: str) -> Node:
+        return html.Code(config_value(fact.values[key])) if key in fact.values else DASH
+
+    rows = [[key, *(cell(fact, key) for _, fact in listed)] for key in keys[:MAX_KEYS]]
     header = ["Setting", *(_place(name, fact) for name, fact in listed)]
     cut = len(family) > MAX_COLUMNS or len(keys) > MAX_KEYS
-    return [
-        html.H2(f"What differs between the {len(family):,} configurations"),
-        table("Differences", header, rows, len(header)),
-        hint("Not all differences fit here. The JSON report under Export has them all.")
-        if cut
-        else None,
-    ]
+    title = html.H2(f"What differs between the {len(family):,} configurations")
+    rest = hint("Not all differences fit here. The JSON report under Export has them all.")
+    return [title, table("Differences", header, rows, len(header)), rest if cut else None]
 
 
 def _settings(family: list[tuple[str, Fact]], opened: bool) -> Node:
@@ -82,13 +74,9 @@ def _settings(family: list[tuple[str, Fact]], opened: bool) -> Node:
 
 
 def _datasets(datasets: list[Fact]) -> list[Node]:
-    if not datasets:
-        return []
-    rows = []
-    for fact in datasets[:MAX_DATASETS]:
-        values = fact.values
-        counts = [format_count(values[key]) for key in ("dictionary_types", "sentences", "tokens")]
-        unknown = f"{format_value(values['unk_percent'])}%"
-        rows.append([values["language"] or DASH, html.Code(fact.text), *counts, unknown])
+    rows = [
+        [it.values["language"] or DASH, html.Code(it.text), *dataset_figures(it.values)]
+        for it in datasets[:MAX_DATASETS]
+    ]
     header = ["Language", "Dataset", "Dictionary", "Sentences", "Tokens", "Unknown words"]
-    return [html.H2("Datasets"), table("Datasets", header, rows, 2)]
+    return [html.H2("Datasets"), table("Datasets", header, rows, 2)] if rows else []

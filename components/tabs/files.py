@@ -14,14 +14,7 @@ from wattline.components.reading_marks import UNCHECKED, card_link
 from wattline.components.run_in_view import RunInView
 from wattline.components.tabs.log import log_link
 from wattline.components.tabs.reading import reading_form
-from wattline.components.widgets import (
-    Node,
-    action_button,
-    badge,
-    hint,
-    link,
-    paged,
-)
+from wattline.components.widgets import Node, action_button, badge, hint, link, paged
 from wattline.data_loaders.tables import SourceNote
 from wattline.server.access import edit_run, may_read_files
 from wattline.server.site import current_site

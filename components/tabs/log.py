@@ -87,16 +87,10 @@ def log_tab(shown: RunInView) -> list[Node]:
 
 def _key(source: Source) -> Node:
     unread = source.parsed.reading and any(it.unread for it in source.parsed.reading.lines)
-    return hint(
-        html.Mark("Highlighted", className="read train"),
-        " numbers were read",
-        *(
-            [", and ", html.Mark("underlined", className="unread"), " ones were not"]
-            if unread
-            else []
-        ),
-        ". Click a line to see it on the chart, or a point on the chart to see its line.",
-    )
+    read = [html.Mark("Highlighted", className="read train"), " numbers were read"]
+    others = [", and ", html.Mark("underlined", className="unread"), " ones were not"]
+    how = ". Click a line to see it on the chart, or a point on the chart to see its line."
+    return hint(*read, *(others if unread else []), how)
 
 
 def _selection(shown: RunInView) -> tuple[Source, int | None]:

@@ -55,19 +55,16 @@ def notes_table(shown: RunInView) -> Node:
 def events_table(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
     events = sorted(shown.timeline.events, key=lambda e: e.fact.values.get("type") not in ALARMING)
     page, pager = paged(events, shown.query, page_rows)
-    rows = []
-    for event in page:
-        kind = event.fact.values.get("type", "mark")
-        rows.append(
-            [
-                _when(shown, event),
-                badge(EVENT_NAMES.get(kind, "Mark"), "alarm" if kind in ALARMING else ""),
-                html.Code(event.fact.text[:300]),
-                f"{event.source}, line {event.fact.line:,}",
-            ]
-        )
+    rows = [_event_row(shown, event) for event in page]
     listing = table("Events", ["When", "Event", "Text", "Where"], rows, 4)
     return [html.H2("Events"), listing, pager] if rows else []
+
+
+def _event_row(shown: RunInView, event: Event) -> list[Node]:
+    fact, kind = event.fact, event.fact.values.get("type", "mark")
+    name = badge(EVENT_NAMES.get(kind, "Mark"), "alarm" if kind in ALARMING else "")
+    where = f"{event.source}, line {fact.line:,}"
+    return [_when(shown, event), name, html.Code(fact.text[:300]), where]
 
 
 def _when(shown: RunInView, event: Event) -> Node:

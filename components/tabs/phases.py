@@ -32,11 +32,7 @@ def phases_tab(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
         if phase.name in short and usage.energy_j is not None:
             name.append(badge("too short to resolve"))
         each_s = None if usage.seconds is None else usage.seconds / usage.count
-        figures = [
-            format_count(usage.count),
-            format_duration(usage.seconds),
-            format_duration(each_s),
-        ]
+        figures = [format_count(usage.count), *map(format_duration, (usage.seconds, each_s))]
         figures += [format_energy(usage.energy_j), format_power(usage.power_w)]
         rows.append([name, _kind(shown, phase.name, phase.kind), *figures])
     notes = ["Phases can be nested, so these rows do not add up to the run's total."]

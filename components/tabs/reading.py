@@ -27,18 +27,6 @@ from wattline.server.access import edit_run
 from wattline.store.errors import StoreError
 from wattline.store.runs.stored_run import RunFile
 
-LABELS = {
-    "time": "Time",
-    "time_unit": "Time unit",
-    "power": "Power",
-    "power_unit": "Power unit",
-    "memory": "Memory",
-    "memory_unit": "Memory unit",
-    "gpu": "GPU",
-    "phase": "Phase",
-    "step": "Step",
-    "epoch": "Epoch",
-}
 DATE_ORDERS = {"dmy": "Day first", "mdy": "Month first", "ymd": "Year first"}
 PATTERN_EXAMPLE = r"step (?P<step>\d+) loss (?P<loss>\S+)"
 PREVIEW_ROWS, PREVIEW_COLUMNS, CELL_CHARS = 5, 24, 200
@@ -90,11 +78,11 @@ def _picker(
 def _column_fields(preview: Preview, choices: Choices) -> list[Node]:
     columns = {name: name for name in preview.columns}
     fields = []
-    for key, label in LABELS.items():
-        units = {unit: unit for unit in UNITS.get(key, ())}
-        fields.append(
-            _picker(key, label, units or {NO_COLUMN: "No column"} | columns, preview, choices)
-        )
+    for role in COLUMN_ROLES:
+        label = "GPU" if role == "gpu" else role.capitalize()
+        fields.append(_picker(role, label, {NO_COLUMN: "No column"} | columns, preview, choices))
+        if units := {unit: unit for unit in UNITS.get(f"{role}_unit", ())}:
+            fields.append(_picker(f"{role}_unit", f"{label} unit", units, preview, choices))
     count = text_input(
         "gpu_count", choices.gpu_count, "number", min=1, step=1, placeholder="automatic"
     )
@@ -102,11 +90,8 @@ def _column_fields(preview: Preview, choices: Choices) -> list[Node]:
         checklist("metrics", columns, choices.metrics or ()),
         hint("Tick none to detect them."),
     ]
-    return [
-        *fields,
-        labelled("GPUs, if their rows alternate", count),
-        menu("Metric columns", metrics),
-    ]
+    fields.append(labelled("GPUs, if their rows alternate", count))
+    return [*fields, menu("Metric columns", metrics)]
 
 
 @action("choices")

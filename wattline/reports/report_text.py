@@ -79,7 +79,9 @@ def print_report(out: Terminal, name: str, report: Report) -> None:
     out.table(["Series", "Points", "First", "Last"], rows)
     _say_rest(out, series)
     header = ["Dataset", "Dictionary", "Sentences", "Tokens", "Unknown"]
-    out.table(header, map(_dataset_row, report["datasets"]))
+    out.table(
+        header, ([it["language"] or "all", *dataset_figures(it)] for it in report["datasets"])
+    )
     if report["configs"]:
         out.paragraph(f"{counted(len(report['configs']), 'configuration')}, listed by --json")
     findings = [finding["text"] for finding in report["findings"]]
@@ -223,6 +225,6 @@ def _series_row(series: Report, is_unchecked: bool) -> list[str]:
     return [label, format_count(series["count"]), *ends]
 
 
-def _dataset_row(dataset: Report) -> list[str]:
+def dataset_figures(dataset: Report) -> list[str]:
     counts = (format_count(dataset[key]) for key in ("dictionary_types", "sentences", "tokens"))
-    return [dataset["language"] or "all", *counts, f"{format_value(dataset['unk_percent'])}%"]
+    return [*counts, f"{format_value(dataset['unk_percent'])}%"]

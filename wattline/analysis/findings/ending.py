@@ -29,10 +29,10 @@ def failure(grid: ReadingGrid) -> Finding | None:
         return None
     errors = fatal_errors(timeline.sources) if status.cause and not status.stopped else []
     causes = [event for _, fact in errors[:1] for event in timeline.events if event.fact is fact]
+    is_oom = ooms or (errors and not causes and errors[0][1].values["type"] == "oom")
+    named = ("out_of_memory", "Out of memory") if is_oom else ("crash", "The run was cut short")
     if (event := next(iter(ooms + causes), None)) is None:
-        if errors and errors[0][1].values["type"] == "oom":
-            return Finding("out_of_memory", "Out of memory", status.explanation, None, None, ())
-        return Finding("crash", "The run was cut short", status.explanation, None, None, ())
+        return Finding(*named, status.explanation, None, None, ())
     quoted = shortened(" ".join(event.fact.text.split()), MAX_QUOTED_CHARS)
     what = "reports running out of memory" if ooms else "stops after the error"
     more = f", the first of {len(ooms):,} such lines" if len(ooms) > 1 else ""
@@ -44,9 +44,7 @@ def failure(grid: ReadingGrid) -> Finding | None:
         if span := event.span:
             text += f" {span.text}"
             start, end = min(start, span.start_s), max(end, span.end_s)
-    if ooms:
-        return Finding("out_of_memory", "Out of memory", text, start, end, ("memory_mib",))
-    return Finding("crash", "The run was cut short", text, start, end, ("power_w",))
+    return Finding(*named, text, start, end, ("memory_mib" if ooms else "power_w",))
 
 
 def hang(grid: ReadingGrid) -> Finding | None:

@@ -34,10 +34,6 @@ MIN_SLOWDOWN = 0.15
 EARLY, MIDDLE, LATE = (0.1, 0.3), (0.6, 0.8), (0.8, 1.0)  # fractions of the way through
 
 
-def has_loss(grid: ReadingGrid) -> bool:
-    return bool(main_losses(grid.timeline.metrics))
-
-
 def diverged_at(grid: ReadingGrid) -> float:
     """Return the position from which the main loss is never finite again, or else infinity."""
     for metric in main_losses(grid.timeline.metrics)[:1]:
@@ -157,8 +153,11 @@ def _mean_s(metric: Metric) -> float:
     """Return the mean after the first (start-up) point. A median would miss periodic waits."""
     values = metric.curve.values[spread_rows(range(1, len(metric.curve)), pace.MEDIAN_ROWS)]
     values = values[np.isfinite(values)]
-    unit_s = 0.001 if metric.row.endswith("_ms") else 1.0
-    return float(values.mean()) * unit_s if len(values) else np.nan
+    return float(values.mean()) * _unit_s(metric) if len(values) else np.nan
+
+
+def _unit_s(metric: Metric) -> float:
+    return 0.001 if metric.row.endswith("_ms") else 1.0
 
 
 def _training_s(grid: ReadingGrid, metric: Metric) -> float | None:
@@ -204,8 +203,7 @@ def _paces(grid: ReadingGrid) -> Iterator[tuple[str, list[float], Span, str]]:
         yield metric.id.name, rates, metric.curve.span, metric.row
     for metric in filter(steady, pace.named(timeline, pace.STEP_TIME)):
         if metric.id.per == "step" and metric.row != "time":
-            unit_s = 0.001 if metric.row.endswith("_ms") else 1.0
-            rates = [1 / max(pace.typical(metric, *part) * unit_s, 1e-9) for part in parts]
+            rates = [1 / max(pace.typical(metric, *part) * _unit_s(metric), 1e-9) for part in parts]
             yield "steps a second", rates, metric.curve.span, metric.row
     for placement in timeline.alignment.placements:
         markers = counting_markers(placement.source, "step")

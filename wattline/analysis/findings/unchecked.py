@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from wattline.analysis.energy import pace
 from wattline.analysis.findings.grid import ReadingGrid
 from wattline.analysis.findings.stalls import MIN_STALL_S, shortest_stall_s
-from wattline.analysis.findings.training import has_loss, has_pace
+from wattline.analysis.findings.training import has_pace
 from wattline.analysis.gpus.meter import EnergyMeter
+from wattline.analysis.metrics.metric import main_losses
 from wattline.analysis.units import format_duration
 
 
@@ -47,7 +48,7 @@ def _on_the_log(grid: ReadingGrid) -> Iterator[tuple[str, str]]:
     if not timeline.metrics:
         yield "Loss, scores and waiting for data", "there is no training log"
         return
-    if not has_loss(grid):
+    if not main_losses(timeline.metrics):
         yield "Spikes and NaNs", "no loss was logged"
     if not (timeline.headline and timeline.headline.id.split == "eval"):
         yield "Training past the best score", "no eval score was logged"

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -34,34 +35,27 @@ SAME_START_S = 60.0  # the processes of one job start and stop this close togeth
 def data_warnings(timeline: Timeline) -> list[str]:
     """Return the warnings about files and readings. The page shows those on alignment apart."""
     checks = _about_files, _about_gpus, _about_energy, _about_dropouts, _about_sharing, _about_host
-    found = [text for check in checks for text in check(timeline)]
-    return [*dict.fromkeys(found), *_about_options(timeline), *_about_main_score(timeline)]
+    found = [check(timeline) for check in (*checks, _about_options, _about_main_score)]
+    return list(dict.fromkeys(chain(*found)))
 
 
-def _about_options(timeline: Timeline) -> list[str]:
+def _about_options(timeline: Timeline) -> Iterator[str]:
     """A stored run's options only warn. While it grows, what they name may still come."""
-    sources = [source for source in timeline.sources if source.choices != Choices()]
-    if any(source.growing for source in timeline.sources):
-        return []
-    uses = list(map(option_use, sources))
-    return list(dict.fromkeys(text for it in sources for text in unused_options(it.choices, uses)))
+    if not any(source.growing for source in timeline.sources):
+        sources = [source for source in timeline.sources if source.choices != Choices()]
+        uses = list(map(option_use, sources))
+        yield from (text for it in sources for text in unused_options(it.choices, uses))
 
 
 def _about_main_score(timeline: Timeline) -> Iterator[str]:
-    for name in dict.fromkeys(
-        it.id.name for it in timeline.metrics if it.main and not it.direction
-    ):
+    for name in (it.id.name for it in timeline.metrics if it.main and not it.direction):
         yield f"{name} cannot be the main score until you say whether higher or lower is better."
 
 
 def alignment_warnings(timeline: Timeline) -> list[str]:
-    warnings = []
-    for placement in timeline.alignment.placements:
-        if placement.loose:
-            warnings.append(placement.text)
-        if placement.zone:
-            warnings.append(placement.zone.text)
-    return list(dict.fromkeys(warnings))
+    placements = timeline.alignment.placements
+    texts = [(it.text if it.loose else "", it.zone.text if it.zone else "") for it in placements]
+    return list(dict.fromkeys(filter(None, chain(*texts))))
 
 
 def _about_files(timeline: Timeline) -> Iterator[str]:
