@@ -31,7 +31,7 @@ ROLES = {
     "curve": "a curve",
     "step": "step",
     "epoch": "epoch",
-    "total": "steps an epoch",
+    "total": "total steps",
     "batch": "eval batch",
     "time": "time",
     "duration": "duration",
