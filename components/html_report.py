@@ -89,7 +89,7 @@ def _body(shown: RunInView, tariff: Tariff, drawn: Json | None) -> list[Node]:
         (notes, lambda: [html.H2("Notes"), notes]),
         (drawn, lambda: [html.H2("Metrics"), *metrics_tab(shown, ALL_ROWS)]),
         (timeline.by_name(), lambda: [html.H2("Phases"), *phases_tab(shown, ALL_ROWS)]),
-        (timeline.meter, lambda: cost_report(shown, tariff)),
+        (timeline.meter or timeline.host, lambda: cost_report(shown, tariff)),
         (timeline.events, lambda: events_table(shown, ALL_ROWS)),
         (any(source.parsed.facts for source in timeline.sources), lambda: config_tab(shown)),
         (

@@ -1,5 +1,7 @@
 """The workspace as one file that opens offline, and the parts that it shares with the page."""
 
+from copy import copy
+
 from dash import html
 
 from wattline.analysis.units import counted
@@ -38,10 +40,16 @@ def statement_card(workspace: Workspace, is_open: bool, *controls: Node) -> Node
 
 def offline_report(workspace: Workspace) -> str:
     projects = dict.fromkeys(workspace.listed[run.id].project for run in workspace.sweep.runs)
-    title = ", ".join(filter(None, projects)) or "Runs"
+    title = ", ".join(filter(None, projects)) if workspace.editable else ""  # a link may not say
+    title = title or "Runs"
     sweep, columns = workspace.sweep, TableColumns(workspace)
     runs = shown_table(workspace, columns)
     listing = [table("Runs", runs.header, runs.rows, runs.text_columns), hint(" ".join(runs.notes))]
+    if sweep.grouped:
+        (apart := copy(sweep)).regroup(())
+        header, rows, text_columns, *_ = text_table(apart)
+        every_run = table("Every run", header, rows, text_columns)
+        listing.append(html.Details([html.Summary("Every run"), every_run]))
     count = html.Span(counted(len(sweep.runs), "run"), className="muted")
     parts: list[Node] = [html.Div([html.H1(title), count], className="heading")]
     parts.append(html.Div(listing, className="card pane runs-table"))

@@ -146,7 +146,7 @@ def test_the_workspace_opens_offline_with_the_rates_that_were_typed(visit, addre
     download(page, "Offline HTML report").save_as(path := tmp_path / "runs.html")
     page = visit(path.as_uri(), offline=True)
     assert [page.locator(it).first.inner_text() for it in (".verdict p", ".statement p")] == shown
-    expect(page.get_by_label("Runs").locator("tbody tr")).to_have_count(len(MODELS))
+    expect(page.get_by_label("Runs", exact=True).locator("tbody tr")).to_have_count(len(MODELS))
     expect(page.locator(".small-plot .ytitle")).to_have_count(2)
     expect(page.locator("#chart .legendtext").first).to_contain_text("model=")
     expect(page.locator("a[href], button, input")).to_have_count(0)

@@ -11,6 +11,7 @@ from tests.example_sweep import example_runs
 from tests.reports.test_sweep import seeds, trial
 from tests.store.sweeps import gpu_log, hydra_sweep, stamp, train_log, write
 from wattline.analysis.energy.cost import Tariff
+from wattline.analysis.units import PAGE_ENERGY_UNIT
 from wattline.cli import main
 from wattline.data_loaders.tables import GpuInfo
 from wattline.reports.statement import statement_table
@@ -182,3 +183,24 @@ def test_a_run_s_bill_has_its_cpu_too(tmp_path):
     write(tmp_path, {"power.csv": f"timestamp,gpu_power_w,cpu_power_w\n{rows}"})
     assert json.loads(printed("report", tmp_path, "--json", *RATES))["bill"]["cost"] == approx(0.45)
     assert json.loads(printed("runs", tmp_path, "--json", *RATES))["total"]["cost"] == approx(0.45)
+
+
+def test_a_folder_becomes_one_offline_page(tmp_path):
+    folder, path = write(tmp_path / "<sweep>", hydra_sweep()), tmp_path / "runs.html"
+    before = sorted(folder.rglob("*"))
+    assert not printed("runs", folder, "--html", path, "--group-by", "seed", *RATES)
+    body = path.read_text(encoding="utf-8").partition("<main")[2].partition("</main>")[0]
+    assert "<h1>&lt;sweep&gt;</h1>" in body
+    assert "<b>seed=1</b>" in body
+    assert body.count('<script class="figure"') == 3
+    assert printed("runs", folder, "--statement", "--group-by", "seed", *RATES)[:150] in body
+    assert sorted(folder.rglob("*")) == before
+    assert PAGE_ENERGY_UNIT.get() is None
+
+
+def test_a_gpu_log_with_no_times_makes_the_bill_a_minimum():
+    host = {"cpu_energy_j": 3600.0, "host_stretches": (HostStretch("cpu", "node", 0, 10, 360),)}
+    summary = replace(summarize(run(steady(10), clock="none")), **host)
+    cells, text = stated([NamedSummary("run", summary)], Tariff(1000))
+    assert (cells["GPU energy"], cells["Cost"]) == (["–"], ["≥ 1.00"])
+    assert "GPU energy is missing or incomplete for 1 of 1 run" in text

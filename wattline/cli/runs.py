@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 import click
 
@@ -28,6 +28,7 @@ FORMS = ("json", "csv", "latex", "markdown")
 @click.option("--markdown", is_flag=True, help="Print the table as Markdown.")
 @click.option("--statement", is_flag=True,
               help="Print what all the runs used, as Markdown or with --latex.")  # fmt: skip
+@click.option("--html", type=click.File("w", "utf-8"), help="Write an offline page to this file.")
 @click.option("--metric", help="The loss or score to rank by. [default: the main one]")
 @click.option("--group-by", metavar="KEY,...",
               help="Average the runs that share these. [default: all but seeds]")  # fmt: skip
@@ -40,6 +41,7 @@ def runs(
     metric: str | None,
     group_by: str | None,
     statement: bool,
+    html: IO[str] | None,
     layout: Layout,
     tariff: "Tariff",
     choices: ChoicesByGlob,
@@ -96,6 +98,12 @@ def runs(
     if unknown := [key for key in keys or () if all(key not in r.settings for r in sweep.runs)]:
         differing = ", ".join(sweep.differing) or "none"
         raise click.ClickException(f"No run has {unknown[0]!r}. Keys that differ: {differing}.")
+    if html:
+        from wattline.cli.runs_page import runs_page
+
+        with plain_errors():
+            page = runs_page(folder, choices, limits, layout, sweep)
+        html.write(page)
     if forms == ["json"]:
         click.echo(json.dumps(sweep_table.sweep_json(sweep), indent=2))
     elif forms == ["csv"]:
@@ -104,7 +112,7 @@ def runs(
         write = sweep_table.as_latex if forms == ["latex"] else sweep_table.as_markdown
         table = statement_table(sweep) if statement else sweep_table.text_table(sweep)
         click.echo(write(table).rstrip("\n"))
-    else:
+    elif not html:
         sweep_table.print_sweep(Terminal(), sweep)
     for remark in remarks:
         click.echo(remark, err=True)

@@ -16,10 +16,9 @@ from wattline.analysis.units import (
 )
 from wattline.reports.sweep import Sweep, simulated_remark
 from wattline.reports.sweep_table import TextTable
-from wattline.reports.total import Total
+from wattline.reports.total import PARTS, Total
 from wattline.reports.verdict import guess_remark, with_spread
 
-PARTS = {"energy_j": "GPU", "cpu_energy_j": "CPU", "ram_energy_j": "RAM"}
 UNNAMED_MODEL = "GPUs of unrecorded model"
 
 
@@ -45,8 +44,7 @@ def statement_table(sweep: Sweep, with_best: bool = True) -> TextTable:
 
 def _figures(total: Total, everything: Total) -> dict[str, str]:
     """Write a column of the table. It has the rows for which `everything` has a figure."""
-    tariff = total.tariff
-    parts = [part for part in PARTS if getattr(everything, part) is not None]
+    tariff, parts = total.tariff, everything.parts
 
     def cell(value: float | None, write: Callable[[float], str], *summed: str) -> str:
         is_bound = any(total.lacking[figure] for figure in summed)
@@ -103,8 +101,8 @@ def _used(total: Total, cells: dict[str, str]) -> Iterator[str]:
 def _method(total: Total) -> Iterator[str]:
     if total.energy_j is not None:
         yield (
-            "GPU energy is the integral of the logged power over each job, computed with Wattline; "
-            f"its ± is an allowance of {SENSOR_ERROR:.0%} for the sensor, and for unread time."
+            "GPU energy is the integral of the whole GPUs' logged power over each job, computed "
+            f"with Wattline; its ± allows {SENSOR_ERROR:.0%} for the sensor, and for unread time."
         )
     if total.shared_gpus:
         yield "Time in which several runs held one GPU is counted once."
@@ -128,10 +126,10 @@ def _method(total: Total) -> Iterator[str]:
 def _not_measured(total: Total) -> Iterator[str]:
     absent = []
     for part, name in PARTS.items():
-        if getattr(total, part) is None:
+        if part not in total.parts:
             absent.append(f"the {name}")
         elif count := total.lacking[part]:
             runs = f"{count:,} of {counted(len(total.runs), 'run')}"
-            yield f"{name} energy is missing or incomplete for {runs}, so its total is a minimum."
+            yield f"{name} energy is missing or incomplete for {runs}, so totals are minimums."
     absent += ["the rest of the machine", *["cooling"] * (total.tariff.pue is None)]
     yield f"Not measured: {listed([*absent, 'the making of the hardware'])}."

@@ -9,12 +9,14 @@ from wattline.reports.host_total import total_host_energy_j
 from wattline.reports.report import Report
 from wattline.reports.sweep import SweepRun
 
+PARTS = {"energy_j": "GPU", "cpu_energy_j": "CPU", "ram_energy_j": "RAM"}
+
 
 class Total:
     """The sums over some runs. A sum is None if no run has that figure.
 
     `lacking` says for each figure how many runs lack it, or have only a part of it. Where that is
-    more than none, the sum is a lower bound.
+    more than none, the sum is a lower bound. `parts` are those of PARTS that some run has logged.
     """
 
     def __init__(self, runs: Sequence[SweepRun], tariff: Tariff) -> None:
@@ -33,6 +35,8 @@ class Total:
         self.cpu_energy_j, self.ram_energy_j = total_host_energy_j(read)
         self.measured_j = measured_j(self.energy_j, self.cpu_energy_j, self.ram_energy_j)
         self.bill = bill(self.measured_j, tariff)
+        known = [any(it.gpu_count for it in read), self.cpu_energy_j, self.ram_energy_j]
+        self.parts = [part for part, is_known in zip(PARTS, known, strict=True) if is_known]
         whole = {
             "gpu_hours": sum(bool(it.gpu_stretches) for it in read),
             "energy_j": sum(it.energy_j is not None and not it.energy_partial for it in read),
