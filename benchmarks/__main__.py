@@ -52,6 +52,7 @@ CASES: dict[str, Callable[[Inputs], Iterator[Row]]] = {
     "live": live.measure,
     "live-tqdm": live.with_tqdm,
     "runs-page": runs_page.measure,
+    "project-page": runs_page.among_others,
     "regroup": regroup.measure,
     "other-axes": regroup.other_axes,
     "upload": upload.measure,

@@ -10,6 +10,7 @@ from wattline.analysis.units import DASH, format_duration, format_memory, format
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import Query, use_energy_unit
 from wattline.components.jobs_panel import holders, jobs_card, unseen_notice
+from wattline.components.run_changes import ask_if_anothers
 from wattline.components.timeline_panel import timeline_panel
 from wattline.components.widgets import (
     Node,
@@ -159,7 +160,9 @@ def _record(_fields: Form) -> ActionResult:
 
 
 @action("stop")
-def _stop(_fields: Form) -> ActionResult:
+def _stop(fields: Form) -> ActionResult:
+    recording = _host().status().recording
+    ask_if_anothers(fields, current_site().catalog.listing(0, filter(None, [recording])), "Stop")
     run_id = _host().stop_recording()
     return ActionResult(["Saved. ", _run_link("Open the recording", run_id)] if run_id else None)
 

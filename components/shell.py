@@ -42,6 +42,7 @@ SIGNALS = {
 
 
 def layout() -> Node:
+    answers = [button("", "danger", data_agree=""), button("Cancel", data_close="")]
     return html.Div(
         [
             *(dcc.Store(name) for name in SIGNALS),
@@ -49,7 +50,7 @@ def layout() -> Node:
             html.Main(slot("page", "page", html.Div(className="spinner", title="Loading"))),
             _upload_panel(),
             help_dialog(),
-            dialog("confirm", "Are you sure?", [html.P(), button("", "danger", data_agree="")]),
+            dialog("confirm", "Are you sure?", [html.P(), html.Div(answers, className="actions")]),
             slot("toast", "toasts", role="status"),
             slot("trouble", "trouble", role="alert"),
         ]

@@ -47,6 +47,7 @@ class TableColumns:
         return (
             {"status": "Status"}
             | {name: self.cells[figure].title for name, figure in FIGURE_IDS.items()}
+            | ({"best": "Best metric"} if self._workspace.plain else {})
             | LABELS
             | DATES
             | {"power": "Power over time"}

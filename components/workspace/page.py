@@ -211,7 +211,8 @@ def _unchecked_banner(workspace: Workspace) -> Node:
 
 def _merge_offers(workspace: Workspace) -> Iterator[Node]:
     """Offers to merge each job that resumed a checkpoint with the run that probably wrote it."""
-    resumed = (run for run in workspace.readable if workspace.editable and run.state != "running")
+    offered = workspace.editable and not workspace.mixed
+    resumed = (run for run in workspace.readable if offered and run.state != "running")
     for run, earlier in [(it, it.resumes) for it in resumed if it.resumes][:MAX_OFFERS]:
         later, first = workspace.short(run.name), workspace.short(earlier.name)
         text = f"“{later}” starts from a checkpoint, so it holds only part of a training."

@@ -43,12 +43,12 @@ def _cells(name: str, runs: Sequence[ListedRun]) -> list[Node]:
         badge("Simulated", "caution") if any(it.simulated for it in summaries) else None,
     ]
     if any(listed.pending for listed in runs):
-        return [heading, badge("Reading…", "pending"), f"{len(runs):,}", None]
+        return [heading, badge("Reading…", "pending"), counted(len(runs), "run"), None]
     known = [it for it in summaries if it.energy_j is not None]
     energy: Node = format_watt_hours(sum(it.energy_j or 0 for it in known) if known else None)
     if known and (len(known) < len(runs) or any(it.energy_partial for it in known)):
         energy = html.Span(f"≥ {energy}", title="Power was not read for all of every run.")
-    return [heading, _best(name, runs), f"{len(runs):,}", energy]
+    return [heading, _best(name, runs), counted(len(runs), "run"), energy]
 
 
 def _best(name: str, runs: Sequence[ListedRun]) -> Node:

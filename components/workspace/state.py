@@ -187,7 +187,9 @@ class Workspace:
         """The folder that starts every run's name, which a sweep's page says only once."""
         if not self.analysed:
             return ""
-        folders = [run.name.rstrip("/").split("/")[:-1] for run in self.sweep.runs]
+        # One that the user has renamed does not lengthen the others' names.
+        names = [it.name for it in self._found if it.run and it.name.endswith(it.run.origin or "")]
+        folders = [name.rstrip("/").split("/")[:-1] for name in names]
         levels = takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))
         return "".join(f"{names[0]}/" for names in levels)
 

@@ -66,8 +66,6 @@ class RunsTable:
         columns, cells = self._columns, []
         for name in ("name", *columns.shown):
             title = columns.titles.get(name, "Name")
-            if name == "best" and self._workspace.plain:
-                title = "Best metric"
             now = {name: "ascending", f"-{name}": "descending"}.get(columns.order)
             rising = now == "descending" if now else name not in (*FIGURE_IDS, *DATES)
             if name == "best" and not now and self._sweep.ranking:
@@ -179,6 +177,7 @@ class RunsTable:
     def _cell(self, group: RunGroup, name: str) -> Node:
         summary, title = group.runs[0].summary, None
         content: Node = None
+        label = attrs(data_label=self._columns.titles[name])  # a phone shows it in the cell
         if name in FIGURE_IDS:
             content = self._figure(group, name) if summary or len(group.runs) > 1 else None
             title = WHY_UNKNOWN.get(name) if content == [DASH] else None
@@ -200,7 +199,7 @@ class RunsTable:
         else:
             content = setting_text(group, name.removeprefix(SETTING))[:400]
             title = content if len(content) > 20 else None
-        return html.Td(content, className=_style(name), title=title)
+        return html.Td(content, className=_style(name), title=title, **label)
 
     def _figure_text(self, group: RunGroup, name: str) -> str:
         return figure_text(group, FIGURE_IDS[name], self._columns.cells[FIGURE_IDS[name]])

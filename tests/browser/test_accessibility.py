@@ -62,7 +62,7 @@ def test_the_other_pages(look, site, runs):
     compared = "&".join(f"run={url.rpartition('/')[2]}" for url in runs)
     ready = {
         "": ".runs",
-        "compare": ".verdict",
+        "compare": ".chart [data-drawn]",
         f"compare?{compared}": "#comparison table",
         "live": "#jobs table",
         "usage": ".usage [data-drawn]",

@@ -56,7 +56,7 @@ def test_every_deleted_run_can_be_brought_back_and_the_selection_stays(site, vis
     page.get_by_label("Select del-a").check()
     for name in ("del-b", f"Run {damaged}"):
         page.get_by_label(f"Actions for {name}").click()
-        click(page, "Delete")
+        click(page.locator(".runs"), "Delete")
         expect(page.locator(".banner")).to_contain_text(f"Deleted “{name}”")
     expect(page.get_by_label("Select del-a")).to_be_checked()
     page.get_by_text("Deleted runs (2)").click()

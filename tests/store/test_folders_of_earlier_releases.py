@@ -10,9 +10,11 @@ import pytest
 from tests.server.clients import KEY, bare_app, energy_j, ok, send
 from tests.serving import ROOT
 from tests.store.logs import power_csv
+from tests.two_sweeps import clicks, images
 from wattline.analysis.findings.warnings import data_warnings
+from wattline.store.catalog import Catalog
 from wattline.store.library import Library
-from wattline.store.runs.stored_run import PinnedNote
+from wattline.store.runs.stored_run import DEFAULT_PROJECT, PinnedNote
 
 RUN, STREAM, UPLOAD = "ac3252e192fa", "c3c37d77bb4a", "/api/uploads/8bfddeedf017"
 
@@ -132,3 +134,40 @@ def test_a_format_3_folder_opens_with_its_own_mapping_and_its_format(tmp_path):
     renamed = {name.replace("loss", "cost"): it for name, it in AS_CORRECTED.items()}
     assert curves(library, CORRECTED) == renamed
     assert library.open(CORRECTED).timeline.sources[0].parsed.reading.status == "checked"
+
+
+def test_runs_from_before_projects_get_those_of_their_folders(tmp_path):
+    """`images` was dropped, and one of its runs renamed. `clicks` was watched."""
+    shutil.copytree(ROOT / "tests" / "data" / "folder-v2-sweeps", tmp_path / "data")
+    app, site = bare_app(tmp_path / "data")
+    runs = {it.name: it for it in site.catalog.listing(60)}
+    assert {name: (it.project, it.run.origin) for name, it in runs.items()} == {
+        "The baseline": ("images", None),
+        **{f"images/{it.name}": ("images", it.name) for it in images()[1:]},
+        **{it.name: ("clicks", it.name) for it in clicks()},
+        "a/b test": (DEFAULT_PROJECT, None),
+    }
+    assert [runs[it.name].summary.energy_j for it in clicks()] == [it.energy_j for it in clicks()]
+    noted = site.library.open(runs["images/resnet50/seed1"].id)
+    assert [(note.text, note.start) for note in noted.notes] == [("Warm-up ends", 10)]
+    assert "train nll" in curves(site.library, noted.run.id)
+
+    guest, proxied = app.test_client(), {"X-Forwarded-For": "192.0.2.1"}
+    assert guest.get("/s/ec8d59927aeaa55d639bd0e0a6b7504b", headers=proxied).status_code == 200
+    opened = [
+        it
+        for it in runs.values()
+        if guest.get(f"/api/runs/{it.id}/report", headers=proxied).status_code == 200
+    ]
+    assert [it.project for it in opened] == ["images"] * 4
+
+    with site.library.runs.edit(noted.run.id) as run:
+        run.project = DEFAULT_PROJECT
+    assert len(bare_app(tmp_path / "data")[1].catalog.ids_in("images")) == 3  # it is done only once
+
+
+@pytest.mark.parametrize("name", ["folder-v1", "folder-v2", "folder-v2-corrected"])
+def test_runs_that_came_alone_are_loose(name, tmp_path):
+    catalog = Catalog(library_of(name, tmp_path))
+    assert catalog.projects() == [DEFAULT_PROJECT]
+    assert not any(it.problem or it.pending for it in catalog.listing(60))

@@ -56,9 +56,9 @@ def _watched_as(state_file: Path) -> tuple[str, str | None]:
 
 
 def _stored_together(run: StoredRun, other: StoredRun) -> bool:
-    if abs(run.created_at - other.created_at) > TOGETHER_S or run.streamed:
-        return False
-    return not {it.path for it in run.files}.isdisjoint(it.path for it in other.files)
+    same_files = {it.path for it in run.present} == {it.path for it in other.present}
+    alike = same_files or bool(run.name_settings)  # only a folder's runs have such settings
+    return alike and not run.streamed and abs(run.created_at - other.created_at) <= TOGETHER_S
 
 
 def _is_example(store: RunStore, run: StoredRun) -> bool:
