@@ -163,6 +163,8 @@ class _Card:
     def _example(self, line: LineReading) -> Iterator[Node]:
         template, at = line.template, 0
         text = _masked_in_place(template.example)
+        if template.stamp and self._reading.clock:
+            yield html.Span([html.Code(template.stamp), html.Small("time")], className="number")
         for number, own in zip(line.numbers, template.numbers, strict=True):
             before, value = text[at : own.span[0]], text[slice(*own.span)]
             if template.is_table or (line.part and "*" not in value):
@@ -189,6 +191,8 @@ class _Card:
         is_apart = any(it.split != line.split for it in line.curves)
         parts = [f"{curve.split} " * is_apart + spelled(curve.name)]
         parts += [VALUES[number.values]] if number.values in ("result", "mean", "last") else []
+        if curve.direction_guessed and line.status == "unchecked":
+            parts.append(f"{'higher' if curve.direction > 0 else 'lower'} is better?")
         return " · ".join(parts + ["main score"] * is_main(self._shown, number))
 
     def _sparkline(self, line: LineReading) -> Node:

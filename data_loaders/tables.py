@@ -130,6 +130,7 @@ class Template:
     example: str = ""  # the first such line, without its stamp and logger name
     is_table: bool = False
     is_stated: bool = False  # Wattline wrote it, or the user's pattern picked its numbers
+    stamp: str = ""  # that of the example
 
 
 @dataclass

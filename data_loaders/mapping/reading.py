@@ -18,7 +18,7 @@ from wattline.data_loaders.mapping_rules import (
     Steps,
     Values,
 )
-from wattline.data_loaders.names import tidy
+from wattline.data_loaders.names import direction, tidy
 from wattline.data_loaders.tables import Split, Template
 
 CURVE_POINTS = 3  # a number that comes less often than this is no curve, unless its name says so
@@ -209,6 +209,11 @@ class Curve:
     @property
     def guessed(self) -> bool:
         return any(it.number.guessed for it in self.origins)
+
+    @property
+    def direction_guessed(self) -> bool:
+        is_named = direction(self.name) or direction(self.name_as_read)
+        return bool(self.direction) and not (self.direction_chosen or is_named)
 
     @property
     def is_result(self) -> bool:

@@ -159,4 +159,5 @@ def _new_template(
         left, right = (len(block.text(row, shape, (start, end))) for end in number.span)
         numbers.append(Number(str(at), number.unit, span=(left, right)))
     example = block.text(row, shape, (start, len(shape)))
-    return Template(text, numbers, example, is_stated=is_stated)
+    stamp = block.text(row, shape, wording.prefix.stamp.span) if wording.prefix.stamp else ""
+    return Template(text, numbers, example, is_stated=is_stated, stamp=stamp)

@@ -130,6 +130,13 @@ def test_a_log_with_no_curve_gets_its_first_on_the_card(site, visit):
     assert "k3y" not in page.content()
 
 
+def test_the_stamp_and_a_guessed_direction_are_labelled(site, visit):
+    log = "".join(f"14:02:1{n} Epoch {n} loss {1 / n:.3f} val flux: 0.{n}\n" for n in range(1, 9))
+    page = visit(site.add("stamped", {"train.log": log}))
+    expect(page.locator(".number").first).to_have_text("14:02:11time")
+    expect(page.locator(".number").last).to_contain_text("higher is better?")
+
+
 def test_a_workspace_of_unchecked_runs_asks_once(tmp_path, visit):
     with started(tmp_path / "data") as server:
         for name in ("one", "two", "three"):
