@@ -92,8 +92,9 @@ def _name(kind: Kind) -> Node:
 
 
 def _with_share(figure: Node, part: float | None, whole: float | None) -> Node:
-    share = html.Div(format_share(part / whole), className="share-of") if part and whole else None
-    return [figure, " ", share]
+    """The share's line is there even when it is empty, so that a zoom changes no row's height."""
+    share = format_share(part / whole) if part and whole else "\N{NO-BREAK SPACE}"
+    return [figure, " ", html.Div(share, className="share-of")]
 
 
 def _kinds_shown(timeline: Timeline, span: Span) -> list[Kind]:
