@@ -69,6 +69,15 @@ def test_a_run_gets_its_recordings_labels(runs, tmp_path, monkeypatch, way, give
     assert (stored.project, stored.tags) == ("images", ["new"])
 
 
+@pytest.mark.parametrize(
+    ("found_as", "name"),
+    [("week/wattline-7", "train.py, 7"), ("sweep/lr0.1/seed1", "sweep/lr0.1/seed1")],
+)
+def test_in_a_folder_of_many_only_a_name_that_nobody_chose_is_replaced(found_as, name):
+    labels = RunLabels(script="train.py", folder=found_as.rpartition("/")[2])
+    assert labels.name_instead_of(found_as) == name
+
+
 def header(**labels):
     return json.dumps({"wattline": "recorder", "user": "user-a", **labels}).encode() + b"\n"
 

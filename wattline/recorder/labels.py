@@ -38,8 +38,10 @@ class RunLabels:
 
         The folder's part tells a script's runs apart. Any other name was chosen, and stays.
         """
-        if name == self.folder and (title := self.job_name or self.script):
-            name = f"{title}, {name.removeprefix(DEFAULT_FOLDER_PREFIX)}"[:MAX_LABEL_CHARS]
+        own = self.folder.removeprefix(DEFAULT_FOLDER_PREFIX)
+        is_folders = name == self.folder or name.endswith(f"/{DEFAULT_FOLDER_PREFIX}{own}")
+        if is_folders and (title := self.job_name or self.script):
+            name = f"{title}, {own}"[:MAX_LABEL_CHARS]
         return self.name or name
 
 
