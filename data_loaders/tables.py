@@ -43,8 +43,8 @@ HOST_PARTS = {"cpu": "CPU", "ram": "RAM"}
 
 # samples:   time_s, gpu (text), and any of READINGS. Optional: host (text), and after_gap
 #            (bool: the source declares a hole between this GPU's previous row and this one).
-# host_samples: as samples, with power_w alone. `gpu` is one of HOST_PARTS, and then a socket's
-#            number or the like if there are several, as in "cpu 1".
+#            For the CPU or the RAM, `gpu` is one of HOST_PARTS, with a socket's number or the like
+#            if there are several, as in "cpu 1". A table gives such rows apart, as host_samples.
 # intervals: name, start_s, end_s, inferred (bool). The kind follows from the name.
 # numbers:   what a training log holds. `mapping` makes its metrics from them.
 # metrics:   `step` is the training step of the whole run: a counter that restarts each epoch is

@@ -39,10 +39,7 @@ class MeansParser(Parser):
         self._rows, self.facts = [], []
         self.read(block.decode().split("\n"), first_line)
         columns = "time_s", "gpu", "power_w", "after_gap", "is_mean"
-        of_gpus = [row for row in self._rows if row[1][:3] not in HOST_PARTS]
-        of_host = [row for row in self._rows if row[1][:3] in HOST_PARTS]
-        samples = table_of_rows(columns, of_gpus), table_of_rows(columns, of_host)
-        return Tables(*samples, facts=self.facts)
+        return Tables(samples=table_of_rows(columns, self._rows), facts=self.facts)
 
     def finish(self, tail: bytes, line: int) -> Tables:
         found = self.feed(tail, line)
@@ -88,5 +85,4 @@ class WithMeans(Parser):
 
 def _with_samples(found: Tables, means: Tables) -> Tables:
     found.samples = found.samples if means.samples is None else means.samples
-    found.host_samples = found.host_samples if means.host_samples is None else means.host_samples
     return found

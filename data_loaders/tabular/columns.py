@@ -152,7 +152,7 @@ _VOCABULARY = _ANY.union(
 )  # fmt: skip
 _HOST_PARTS = _set(
     "cpu package pkg rapl uncore psys pp ia cores processor dram ram system host node platform"
-    " server machine wall pdu psu ipmi battery"
+    " cor server machine wall pdu psu ipmi battery"
 )
 # The words for each part whose energy is read. Cores lie within the package, and psys around it.
 _HOST_WORDS = {"ram": _set("ram dram mem memory"), "cpu": _set("cpu package pkg processor socket")}
@@ -284,7 +284,8 @@ def is_known(name: str) -> bool:
     """Whether a header cell is a name that Wattline knows."""
     labelled = any(label_rank(name, role) is not None for role in LABELS)
     counted = names.role_of(name) in ("step", "epoch", "rank")
-    return bool(labelled or counted or match_reading(name) or names_time(name) or names_curve(name))
+    is_reading = match_reading(name) or match_host(name, [])
+    return bool(labelled or counted or is_reading or names_time(name) or names_curve(name))
 
 
 def _loose_match(parts: list[str], gpu: str | None) -> ColumnMatch | None:

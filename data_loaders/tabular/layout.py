@@ -46,7 +46,8 @@ class TableLayout:
     def is_metric(self, name: str) -> bool:
         if self.metrics is not None:
             return name in self.metrics
-        return self.may_be_metric(name) and (not self.readings or columns.names_curve(name))
+        is_polled = self.readings or (self.host_parts and self.roles.keys().isdisjoint(_POSITIONS))
+        return self.may_be_metric(name) and (not is_polled or columns.names_curve(name))
 
     def may_be_metric(self, name: str) -> bool:
         is_taken = name in self.not_metrics or names.role_of(name)

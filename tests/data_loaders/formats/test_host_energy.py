@@ -124,6 +124,10 @@ def test_perf_is_read_at_the_end_of_a_training_log(tmp_path, stamped):
 
 TABLES = {
     "power": ("time_s,cpu_power_w,dram_power_w", lambda n: f"{n},50,5"),
+    "turbostat": (
+        "Time_Of_Day_Seconds\tBusy%\tPkgWatt\tCorWatt\tRAMWatt",
+        lambda n: f"{1_750_000_000 + n}.5\t{n % 90}\t50\t30\t5",
+    ),
     "units in cells": ("Time (s);CPU Power;Memory Power", lambda n: f"{n};50,0 W;5000 mW"),
     "counters": (
         "time_s,package-0_energy_uj,package-1_energy_uj,core_energy_uj,dram_energy_uj",
@@ -284,3 +288,8 @@ def test_a_published_study_gives_its_means():
         means = {group["config"]["variant"]: group[figure]["mean"] for group in found["groups"]}
         assert means == pytest.approx({name: it[figure] for name, it in truth.items()}, rel=1e-3)
         assert found["total"][figure] == pytest.approx(3 * sum(means.values()))
+
+
+def test_a_recording_with_no_row_of_the_host_yet_is_quiet(tmp_path):
+    report = read(tmp_path, gpu=GPU, host=host_csv(1, 0)).report
+    assert (report["host"], report["warnings"]) == (None, [])

@@ -106,9 +106,9 @@ class ParsedTables:
         intervals: dict[Intervals, _Pieces] = {}
         rows = 0
         for tables in pieces:
-            for table, into in (tables.samples, self.gpus), (tables.host_samples, self.host_parts):
+            for table in tables.samples, tables.host_samples:
                 if table is not None:
-                    self._gather_samples(table, into, samples)
+                    self._gather_samples(table, samples)
                     rows += len(table)
             if tables.intervals is not None:
                 self._gather_intervals(tables.intervals, intervals)
@@ -146,9 +146,7 @@ class ParsedTables:
         self.events_left_out += len(self.events[MAX_EVENTS:])
         del self.events[MAX_EVENTS // 2 : -MAX_EVENTS // 2]  # the last say how the job ended
 
-    def _gather_samples(
-        self, table: pd.DataFrame, devices: Devices, pending: dict[Readings, _Pieces]
-    ) -> None:
+    def _gather_samples(self, table: pd.DataFrame, pending: dict[Readings, _Pieces]) -> None:
         """Split a table of readings by GPU and quantity, leaving out the missing values."""
         all_times_s = _floats(table, "time_s")
         columns = {
@@ -162,7 +160,7 @@ class ParsedTables:
         complete = {name for name, read in all_read.items() if read.all()}
         for key, rows in _groups(table, ["host", "gpu"] if "host" in table else ["gpu"]):
             gpu = (str(key[0]) if len(key) > 1 else "", str(key[-1]))
-            home = self.host_parts if gpu[1] in HOST_PARTS else devices  # as in a host's history
+            home = self.host_parts if gpu[1].partition(" ")[0] in HOST_PARTS else self.gpus
             times_s = all_times_s[rows]
             resumed_s = times_s[:0] if gaps is None else times_s[gaps[rows] & all_timed[rows]]
             for quantity, column in columns.items():
