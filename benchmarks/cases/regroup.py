@@ -79,7 +79,7 @@ def measure(inputs: Inputs, runs: int = 200, points: int = 10_000) -> Iterator[R
 def _drawing_s(page: Page, url: str) -> float:
     since_s = time.perf_counter()
     page.goto(url)
-    page.wait_for_function("document.querySelectorAll('[data-drawn]').length === 3")
+    page.locator("[data-drawn]").nth(2).wait_for()  # both plots and the curves
     return time.perf_counter() - since_s
 
 

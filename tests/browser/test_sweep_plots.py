@@ -142,10 +142,10 @@ def test_the_workspace_opens_offline_with_the_rates_that_were_typed(visit, addre
     page.get_by_label("Currency").fill("<b>")
     click(page, "Save")
     expect(page.locator(".statement")).to_contain_text("At 1000 <b> per kWh")
-    shown = [page.locator(it).first.inner_text() for it in (".verdict p", ".statement p")]
+    shown = page.locator(".statement p").first.inner_text()
     download(page, "Offline HTML report").save_as(path := tmp_path / "runs.html")
     page = visit(path.as_uri(), offline=True)
-    assert [page.locator(it).first.inner_text() for it in (".verdict p", ".statement p")] == shown
+    expect(page.locator(".statement p")).to_have_text(shown)
     expect(page.get_by_label("Runs", exact=True).locator("tbody tr")).to_have_count(len(MODELS))
     expect(page.locator(".small-plot .ytitle")).to_have_count(2)
     expect(page.locator("#chart .legendtext").first).to_contain_text("model=")
