@@ -198,6 +198,9 @@
       const { id } = await withRetries(() => api("POST", `uploads/${begun.id}/commit`), signal);
       delete localStorage.upload;
       undo = run ? null : `runs/${id}`;
+      // One run that is dropped on a project's page joins that project.
+      const project = new URLSearchParams(location.search).get("project");
+      if (project && !run) await call("POST", `runs/${id}/labels`, { project });
       for (
         let progress = { fraction: 0 };
         !progress.done;

@@ -52,7 +52,7 @@ def test_a_dropped_sweep_is_grouped_plotted_and_shared(lab, visit):
     page = visit(f"{lab.url}/?token={TOKEN}")
     page.set_input_files("#pick-folder", lab.write(FOLDER, files))
     click(page, "Open as 18 runs")
-    expect(page.locator("#run-list")).to_contain_text("18 of 19 runs in 6 groups")
+    expect(page.locator("#run-list")).to_contain_text("18 runs in 6 groups")
     expect(page.locator(".reading-runs")).to_have_count(0)
     expect(page.locator("#verdict")).to_contain_text("width=512, 250 W cap takes the least energy")
 

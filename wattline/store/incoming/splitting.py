@@ -2,10 +2,8 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
-from wattline.analysis.clocks.moments import Moment
 from wattline.store.documents import new_id
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.folders.found import Folder
@@ -65,19 +63,10 @@ def _store_parts(runs: RunStore, whole: StoredRun, scratch: Path) -> None:
                 offset = (before.offset or {}).items()
                 after.offset = {renamed[name]: by for name, by in offset if name in renamed} or None
             notes = [note for note in whole.notes if (_home(note, homes) or ids[-1]) == part_id]
-            part.notes = [_moved(note, renamed) for note in notes]
+            part.notes = [note.renamed(renamed) for note in notes]
 
 
 def _home(note: PinnedNote, homes: Mapping[str, str]) -> str | None:
     """Return the run that got the file to which a note is most closely tied."""
     times = note.moment.times if note.moment else ()
     return next((homes[it.file] for it in times if it.file in homes), None)
-
-
-def _moved(note: PinnedNote, renamed: dict[str, str]) -> PinnedNote:
-    def moved(moment: Moment | None) -> Moment | None:
-        times = moment.times if moment else ()
-        kept = tuple(replace(it, file=renamed[it.file]) for it in times if it.file in renamed)
-        return moment and Moment(kept)
-
-    return replace(note, moment=moved(note.moment), end_moment=moved(note.end_moment))
