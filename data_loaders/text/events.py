@@ -26,8 +26,8 @@ _SIGNS: dict[Event, re.Pattern[str]] = {
         r"(?i)(?:^\W{0,9}|\| )(?:training (?:is )?(?:complete[ds]?|finished|done)"
         r"|(?:finished|done|completed) training)(?! (?:for |of |the )?(?:epoch|step|fold|stage))\b"
         r"|`Trainer\.fit` stopped: `max_|Signaling Trainer to stop|\bstop(?:ped|ping) early\b"
-        r"|(?<!for )\bearly.?stop(?:ped|ping)?(?: ?[.!,*]| ?$"
-        r"| (?:is )?(?:trigger|at\b|since|due|because|after))"
+        r"|(?:^|[^a-z ] ?)early[ -]stop(?:ped|ping)?(?: ?[.!,*]| ?$)"
+        r"|\bearly[ -]?stop(?:ped|ping)? (?:is )?(?:trigger|at\b|since|due|because)"
     ),
     "restart": re.compile(
         r"(?i)^\W{0,9}(?:auto.?)?resum(?:ed|ing)\b|\bresum(?:ed|ing) (?:from|at)"

@@ -86,6 +86,9 @@ def test_a_short_seed_is_named_and_the_user_can_overrule_either_way():
         ("Epoch 3: early stopping", "finished"),
         ("No improvement, stopping early.", "finished"),
         ("Early stopping triggered\nepoch 4 train_loss=0.1", "finished"),
+        ("_target_: lightning.callbacks.EarlyStopping", "unknown"),
+        ("early_stopping.patience: 5", "unknown"),
+        ("Training with early stopping.", "unknown"),
         ("EarlyStopping counter: 1 out of 7", "unknown"),
         ("[early_stop] No improvement for 1/5 epochs.", "unknown"),
     ],
@@ -136,6 +139,11 @@ def test_each_group_s_json_has_its_difference_from_the_best():
     assert other["minus_best_group"]["best"] == approx(
         {"mean": -0.1, "low": -0.16085, "high": -0.03915}, abs=1e-5
     )
+
+
+def test_a_noisy_group_below_a_beaten_one_does_not_tie_for_the_best():
+    runs = seeds([0.5, 0.80], [0.5, 0.801]) + seeds([0.5, 0.70], [0.5, 0.701], lr=0.2)
+    assert "too few" not in said(runs + seeds([0.1, 0.5], [0.1, 0.8], lr=0.3))
 
 
 def test_a_target_s_verdict_says_who_never_reached_it():

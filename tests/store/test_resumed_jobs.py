@@ -8,6 +8,9 @@ from pytest import approx
 
 from tests.store.sweeps import write
 from wattline.cli import main
+from wattline.live.watched.watcher import Watcher
+from wattline.server.settings import Settings
+from wattline.server.site import Site
 
 START_S = 1_750_000_000
 
@@ -105,3 +108,25 @@ def test_runs_that_all_begin_from_one_checkpoint_are_ranked_as_usual(tmp_path):
     runs, verdict = listed(tmp_path, files)
     assert [run["resumed_from"] for run in runs.values()] == [None, None]
     assert "Resumed" not in verdict
+
+
+def test_the_command_takes_the_user_s_word_on_which_runs_count(tmp_path):
+    files = job("a", 0, 100) | job("b", 0, 100, seed=1) | job("c", 0, 50, seed=2, max_steps=100)
+    command = ["runs", str(write(tmp_path / "jobs", files)), "--count", "c", "--leave-out"]
+    printed = CliRunner().invoke(main, [*command, "a"]).output
+    assert "0.1500 ± 0.0707" in printed and "Left out (excluded): a." in printed
+    CliRunner().invoke(main, [*command, "a", "--html", str(page := tmp_path / "runs.html")])
+    assert "Left out (excluded)" in page.read_text()
+    assert "No run is named 'd'" in CliRunner().invoke(main, [*command, "d"]).output
+
+
+def test_a_watched_job_that_turns_out_to_resume_another_is_not_torn_apart(tmp_path):
+    site, later = Site(Settings(data_dir=tmp_path / "data")), job("b", 100, 200, saves="ck/last.pt")
+    folder = write(tmp_path / "jobs", job("a", 0, 100, saves="ck/last.pt"))
+    watcher = Watcher(site.library, [folder])
+    for files in ({}, {"b/gpu.csv": later["b/gpu.csv"]}, later):
+        write(folder, files)
+        watcher.poll()
+    watcher.stop()
+    found = {it.name: len(it.run.present) for it in site.catalog.listing(wait_s=60)}
+    assert found == {"a": 2, "b": 2}

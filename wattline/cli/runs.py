@@ -32,6 +32,8 @@ FORMS = ("json", "csv", "latex", "markdown")
 @click.option("--metric", help="The loss or score to rank by. [default: the main one]")
 @click.option("--group-by", metavar="KEY,...",
               help="Average the runs that share these. [default: all but seeds]")  # fmt: skip
+@click.option("--count", "kept", multiple=True, metavar="RUN", help="Rank it, however it ended.")
+@click.option("--leave-out", multiple=True, metavar="RUN", help="Neither average nor rank it.")
 @click.option("--files", is_flag=True, help="Print each run's files, and those left out.")
 @layout_option
 @tariff_options
@@ -40,6 +42,8 @@ def runs(
     folder: Path,
     metric: str | None,
     group_by: str | None,
+    kept: tuple[str, ...],
+    leave_out: tuple[str, ...],
     statement: bool,
     html: IO[str] | None,
     layout: Layout,
@@ -92,6 +96,10 @@ def runs(
         named = summarize_folder(folder, choices, limits, True, show, layout, tell)
     if flags["files"]:
         return
+    counts = dict.fromkeys(kept, True) | dict.fromkeys(leave_out, False)
+    if absent := counts.keys() - {run.name for run in named}:
+        raise click.ClickException(f"No run is named {min(absent)!r}. --files lists them.")
+    named = [run._replace(counts=counts.get(run.name)) for run in named]
     keys = None if group_by is None else [key.strip() for key in group_by.split(",") if key.strip()]
     with plain_errors(ValueError):
         sweep = Sweep(named, metric, keys, tariff)

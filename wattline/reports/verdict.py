@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from statistics import fmean
 
 from wattline.analysis.metrics.names import spelled
@@ -125,7 +126,8 @@ def sweep_verdict(sweep: Sweep) -> Verdict:
         figures += f". On the test set it scores {with_spread(test, format_figure)}"
     if not others:
         return [Winner(top.label), f" reached {metric} {figures}."]
-    tied = [top, *(group for group in others if _tie("best", top, group))]
+    # A noisy group is no rival if it lies below one that is clearly beaten.
+    tied = [top, *takewhile(lambda group: _tie("best", top, group), others)]
     pieces = [Winner(top.label), f" has the best {'mean ' * sweep.grouped}{metric}: {figures}."]
     pieces += _lead(top, others[0])
     if len(tied) == 1:

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from os.path import commonpath
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -299,7 +300,9 @@ class FileIntake:
             return holder
         if streamed := next(filter(None, map(self._streamed, plan.files)), None):
             return streamed.mirror
-        for other in self.layout.logs_of(plan):
+        # A resumed job may have a run of its own from before it showed whose checkpoint it took.
+        logs = self.layout.logs_of(plan)
+        for other in sorted(logs, key=lambda it: -len(commonpath([it, name]))):
             if mirror := self._mirror_with(other):
                 with suppress(NotFoundError):
                     if not plan.name and stem_of(other) != stem_of(name):
