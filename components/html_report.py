@@ -23,7 +23,7 @@ from wattline.components.offline import offline_page
 from wattline.components.run_in_view import RunInView
 from wattline.components.run_page import heading
 from wattline.components.tabs.config import config_tab
-from wattline.components.tabs.cost import cost_report
+from wattline.components.tabs.cost import cost_tab
 from wattline.components.tabs.files import file_summary
 from wattline.components.tabs.metrics import metrics_tab
 from wattline.components.tabs.notes import events_table, notes_table
@@ -72,33 +72,20 @@ def _body(shown: RunInView, tariff: Tariff, drawn: Json | None) -> list[Node]:
     if drawn:
         about = "Drag to zoom, double-click to reset. "
         about += f"Curves keep {STANDALONE_BUCKETS:,} lows and highs."
-        chart = [
-            html.Div(hint(about), className="toolbar"),
-            script_component("Chart", figure=drawn),
-        ]
-        side = [
-            html.Div(panel(shown), className="card") for panel in (energy_panel, findings_panel)
-        ]
-        columns = [
-            html.Div(chart, className="card timeline"),
-            html.Div(side, className="side"),
-        ]
+        chart = html.Div(hint(about), className="toolbar"), script_component("Chart", figure=drawn)
+        side = [html.Div(it(shown), className="card") for it in (energy_panel, findings_panel)]
+        columns = [html.Div(chart, className="card timeline"), html.Div(side, className="side")]
         parts += [html.Div(tiles(shown), className="tiles"), html.Div(columns, className="columns")]
     notes = notes_table(shown)
+    files = (html.Div(file_summary(it), className="file") for it in timeline.sources)
     sections: list[tuple[object, Callable[[], list[Node]]]] = [
         (notes, lambda: [html.H2("Notes"), notes]),
         (drawn, lambda: [html.H2("Metrics"), *metrics_tab(shown, ALL_ROWS)]),
         (timeline.by_name(), lambda: [html.H2("Phases"), *phases_tab(shown, ALL_ROWS)]),
-        (timeline.meter or timeline.host, lambda: cost_report(shown, tariff)),
+        (timeline.meter or timeline.host, lambda: cost_tab(shown, tariff)),
         (timeline.events, lambda: events_table(shown, ALL_ROWS)),
         (any(source.parsed.facts for source in timeline.sources), lambda: config_tab(shown)),
-        (
-            True,
-            lambda: [
-                html.H2("Files"),
-                *(html.Div(file_summary(s), className="file") for s in timeline.sources),
-            ],
-        ),
+        (True, lambda: [html.H2("Files"), *files]),
         (True, lambda: [html.H2("Method"), *map(html.P, METHOD[:2])]),
     ]
     return parts + [html.Div(make(), className="card pane") for wanted, make in sections if wanted]

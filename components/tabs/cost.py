@@ -36,18 +36,10 @@ from wattline.store.errors import DamagedError, StoreError
 from wattline.store.state.tariff import read_tariff, usable_tariff, write_tariff
 
 
-def cost_tab(shown: RunInView) -> list[Node]:
-    money = _bill_section(shown, usable_tariff(current_site().library.data_dir))
-    return _side_by_side(_units_section(shown), _target_section(shown), money)
-
-
-def cost_report(shown: RunInView, tariff: Tariff) -> list[Node]:
-    """Returns the tab for the HTML report."""
-    target = _target_section(shown, with_controls=False)
-    return _side_by_side(_units_section(shown), target, _bill_section(shown, tariff))
-
-
-def _side_by_side(*parts: list[Node]) -> list[Node]:
+def cost_tab(shown: RunInView, tariff: Tariff | None = None) -> list[Node]:
+    """`tariff` is the stored one unless it is given."""
+    money = _bill_section(shown, tariff or usable_tariff(current_site().library.data_dir))
+    parts = _units_section(shown), _target_section(shown), money
     return [html.Div([html.Div(part, className="stack") for part in parts], className="thirds")]
 
 
@@ -68,7 +60,7 @@ def _units_section(shown: RunInView) -> list[Node]:
     ]
 
 
-def _target_section(shown: RunInView, with_controls: bool = True) -> list[Node]:
+def _target_section(shown: RunInView) -> list[Node]:
     timeline, title = shown.timeline, html.H2("Cost to reach a target")
     rows = {metric.row for metric in timeline.metrics if metric.direction}
     rated = {row: name for row, name in row_titles(timeline).items() if row in rows}
@@ -84,7 +76,7 @@ def _target_section(shown: RunInView, with_controls: bool = True) -> list[Node]:
     ]
     controls = html.Div(fields, className="fields", **attrs(data_controls=""))
     reached = _reached(shown, metric, best.value if target is None else target)
-    return [title, controls if with_controls else None, reached]
+    return [title, controls, reached]
 
 
 def _reached(shown: RunInView, metric: Metric, target: float) -> Node:
@@ -102,17 +94,12 @@ def _reached(shown: RunInView, metric: Metric, target: float) -> Node:
     return html.Div([table("To reach the target", header, rows), note], className="stack")
 
 
-def bill_rows(shown: RunInView, tariff: Tariff) -> list[list[str]]:
+def _bill_section(shown: RunInView, tariff: Tariff) -> list[Node]:
     total, rows = job_bill(shown.timeline, tariff), []
     if tariff.price_per_kwh is not None:
         rows.append(["Money", format_money(total.money, tariff.currency)])
     if tariff.grid_g_per_kwh is not None:
         rows.append(["CO₂", format_mass(total.co2_g)])
-    return rows
-
-
-def _bill_section(shown: RunInView, tariff: Tariff) -> list[Node]:
-    rows = bill_rows(shown, tariff)
     header = [shown.scope.capitalize(), f"At {tariff.describe()}"]
     unset = None if shown.editable else hint("No price or grid intensity has been set.")
     return [

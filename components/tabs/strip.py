@@ -1,5 +1,7 @@
 """The row of tabs, and the content of the tab that the address names."""
 
+from collections.abc import Callable
+
 from dash import Dash, html
 
 from wattline.components.chart.axes import usable_axes
@@ -21,7 +23,7 @@ def tabs(shown: RunInView) -> list[Node]:
     drawable = bool(usable_axes(timeline))
     facts = any(source.parsed.facts for source in timeline.sources)
     has_text = shown.run_id != LIVE_ID and may_read_files(shown.run_id)
-    every = {
+    every: dict[str, tuple[str, Callable[[RunInView], list[Node]], bool]] = {
         "metrics": ("Metrics", metrics_tab, drawable),
         "phases": ("Phases", phases_tab, any(group.phases for group in timeline.groups)),
         "cost": ("Cost", cost_tab, drawable),

@@ -50,9 +50,8 @@ def _path(workspace: Workspace, file_format: str, more: str = "") -> str:
 def _download(workspace: Workspace, label: str, file_format: str, more: str = "") -> Node:
     path, _, query = _path(workspace, file_format, more).partition("?")
     href, view = current_site().url(f"api/{path}"), attrs(data_with_view=query)
-    return html.A(
-        label, href=href, className="button", download="runs.json" * (file_format == "json"), **view
-    )
+    name = "runs.json" * (file_format == "json")  # the server names the others
+    return html.A(label, href=href, className="button", download=name, **view)
 
 
 def export_menu(workspace: Workspace) -> Node:

@@ -11,11 +11,10 @@ from wattline.components.widgets import Node, hint, script_component, table
 from wattline.components.workspace.columns import FIGURE_IDS, SETTING, TableColumns
 from wattline.components.workspace.curves import SweepCurves
 from wattline.components.workspace.plots import SweepPlots
-from wattline.components.workspace.side_by_side import compared, side_by_side
+from wattline.components.workspace.side_by_side import compared, side_by_side, verdict_card
 from wattline.components.workspace.state import Workspace
 from wattline.reports.statement import statement_table
 from wattline.reports.sweep_table import TextTable, text_table
-from wattline.reports.verdict import Winner, verdict
 
 
 def shown_table(workspace: Workspace, columns: TableColumns) -> TextTable:
@@ -55,12 +54,7 @@ def offline_report(workspace: Workspace) -> str:
     parts.append(html.Div(listing, className="card pane runs-table"))
     if workspace.analysed:
         result = compared(workspace) if workspace.side_by_side else None
-        paragraphs = [
-            html.P([html.B(it) if isinstance(it, Winner) else it for it in pieces])
-            for pieces in verdict(sweep, result, bool(workspace.query.text("target")))
-        ]
-        judgement = html.Div(html.Div(paragraphs), className="card verdict")
-        parts.insert(1, judgement if workspace.judged else None)
+        parts.insert(1, verdict_card(workspace, result) if workspace.judged else None)
         parts.append(html.Div(SweepPlots(workspace, columns).draw(), className="plots"))
         if curves := SweepCurves(workspace, PAPER).figure():
             chart = script_component("Chart", figure=zoomable(curves))

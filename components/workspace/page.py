@@ -51,11 +51,14 @@ from wattline.components.workspace.curves import SweepCurves
 from wattline.components.workspace.exports import export_menu, statement_panel
 from wattline.components.workspace.plots import SweepPlots
 from wattline.components.workspace.projects import project_list
-from wattline.components.workspace.side_by_side import compared, side_by_side, target_field
+from wattline.components.workspace.side_by_side import (
+    compared,
+    side_by_side,
+    verdict_card,
+)
 from wattline.components.workspace.state import FEW_RUNS, Workspace
 from wattline.components.workspace.table import RunsTable, all_simulated
-from wattline.reports.report import Report
-from wattline.reports.verdict import Winner, sweep_notes, verdict
+from wattline.reports.verdict import sweep_notes
 from wattline.server.access import require_owner, require_view
 from wattline.server.site import current_site
 
@@ -115,17 +118,6 @@ def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
         className="workspace",
         **attrs(data_title=title, data_drop="" if run_ids is None else None),
     )
-
-
-def _verdict(workspace: Workspace, result: Report | None) -> Node:
-    paragraphs = verdict(workspace.sweep, result, bool(workspace.query.text("target")))
-    sentences = [_sentence(workspace, pieces) for pieces in paragraphs]
-    field = target_field(workspace, result) if result else None
-    return html.Div([html.Div(list(map(html.P, sentences))), field], className="card verdict")
-
-
-def _sentence(workspace: Workspace, pieces: list[str]) -> list[Node]:
-    return [html.B(workspace.short(str(it))) if isinstance(it, Winner) else it for it in pieces]
 
 
 def _toolbar(workspace: Workspace, columns: TableColumns) -> Node:
@@ -243,7 +235,7 @@ def _contents(workspace: Workspace) -> list[Node]:
     few = len(workspace.readable) <= FEW_RUNS  # then the curves say more, and come first
     ending = _ending(workspace)
     return [
-        _verdict(workspace, result) if workspace.judged else None,
+        verdict_card(workspace, result) if workspace.judged else None,
         _listing(workspace, columns),
         None if few else shown,
         side_by_side(workspace, result) if result else None,

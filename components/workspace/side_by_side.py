@@ -1,4 +1,4 @@
-"""Up to ten runs with a column each: their figures and settings against a baseline's."""
+"""The verdict, and up to ten runs with a column each, held against a baseline."""
 
 from dash import html
 
@@ -10,6 +10,7 @@ from wattline.components.workspace.state import Workspace
 from wattline.reports.compare import compare
 from wattline.reports.compare_text import comparison_rows
 from wattline.reports.report import Report
+from wattline.reports.verdict import Winner, verdict
 
 
 def compared(workspace: Workspace) -> Report:
@@ -25,7 +26,16 @@ def compared(workspace: Workspace) -> Report:
     return compare(workspace.sweep, timelines, baseline, target, corrections)
 
 
-def target_field(workspace: Workspace, result: Report) -> Node:
+def verdict_card(workspace: Workspace, result: Report | None) -> Node:
+    paragraphs = [
+        html.P([html.B(workspace.short(str(it))) if isinstance(it, Winner) else it for it in text])
+        for text in verdict(workspace.sweep, result, bool(workspace.query.text("target")))
+    ]
+    field = _target_field(workspace, result) if result else None
+    return html.Div([html.Div(paragraphs), field], className="card verdict")
+
+
+def _target_field(workspace: Workspace, result: Report) -> Node:
     if not result["metric"]:
         return None
     given, usual = workspace.query.number("target"), format_value(result["target"])

@@ -34,7 +34,7 @@ def statement_table(sweep: Sweep, with_best: bool = True) -> TextTable:
     if with_best and sweep.ranking and sweep.ranked and len(sweep.groups) > 1:
         best, noun = sweep.ranked[0], "group" if sweep.grouped else "run"
         own = columns[f"Best {noun}"] = _figures(Total(best.runs, sweep.tariff), total)
-        metric = sweep.ranking.label + guess_remark(sweep)
+        metric = "mean " * sweep.grouped + sweep.ranking.label + guess_remark(sweep)
         used = _hours_and_energy(own, "Measured" if "Measured energy" in own else "GPU")
         sentences.append(f"The {noun} with the best {metric}, {best.label}, took {used}.")
     sentences += [*_method(total), *_not_measured(total)]
@@ -82,10 +82,8 @@ def _hours_and_energy(cells: dict[str, str], whose: str) -> str:
 
 def _used(total: Total, cells: dict[str, str]) -> Iterator[str]:
     reasons = Counter(run.left_out for run in total.runs if run.left_out)
-    left_out = [f"{count:,} {reason}" for reason, count in reasons.items()]
-    including = f", including those left out of the ranking ({', '.join(left_out)})," * bool(
-        reasons
-    )
+    left_out = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items())
+    including = f", including those left out of the ranking ({left_out})," if reasons else ""
     models = [model or UNNAMED_MODEL for model in total.hours_by_model]
     hardware = f", on {listed(models)}" if models else ""
     runs = counted(len(total.runs), "run")
@@ -108,12 +106,9 @@ def _method(total: Total) -> Iterator[str]:
         yield "Time in which several runs held one GPU is counted once."
     if total.cpu_energy_j is not None or total.ram_energy_j is not None:
         yield "CPU and RAM figures are the whole host's, counted once where runs overlapped."
+    estimated = Counter(part for it in total.summaries for part in it.host_estimated)
     doubts = {
-        f"{name} energy is its source's estimate": sum(
-            name.lower() in it.host_estimated for it in total.summaries
-        )
-        for name in ("CPU", "RAM")
-    } | {
+        **{f"{part.upper()} energy is its source's estimate": n for part, n in estimated.items()},
         "The job's span or GPUs are guessed": sum(it.job_guessed for it in total.summaries),
         "Training before a checkpoint is missing": sum(
             bool(run.resumed_from and not run.resumes) for run in total.runs
