@@ -40,6 +40,8 @@ CASES: dict[str, Callable[[Inputs], Iterator[Row]]] = {
     "changed-mapping": reading.changed_mapping,
     "free-text": messy.free_text,
     "tiny-files": messy.tiny_files,
+    "small-runs": messy.small_runs,
+    "mlflow": messy.mlflow,
     "event-files": messy.event_files,
     "html-report": messy.html_report,
     "zoom": zoom.measure,

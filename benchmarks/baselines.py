@@ -1,6 +1,6 @@
 """The readers that Wattline is compared with. Each prints how many rows it read.
 
-python benchmarks/baselines.py arrow|pandas|regex|losses|folder PATH
+python benchmarks/baselines.py arrow|pandas|regex|losses|folder|sweep|mlflow PATH
 """
 
 import re
@@ -56,6 +56,26 @@ def folder(path: str) -> int:
     return len(pd.concat(pd.read_csv(file, parse_dates=["timestamp"]) for file in files))
 
 
+def sweep(path: str) -> int:
+    import pandas as pd
+
+    runs = [
+        (pd.read_csv(log.with_name("gpu.csv"), parse_dates=["timestamp"]), regex(str(log), LOSS))
+        for log in Path(path).rglob("train.log")
+    ]
+    return len(runs)
+
+
+def mlflow(path: str) -> int:
+    import sqlite3
+
+    import pandas as pd
+
+    return pd.read_sql("SELECT * FROM metrics", sqlite3.connect(path))["run_uuid"].nunique()
+
+
 if __name__ == "__main__":
-    readers = {each.__name__: each for each in (arrow, pandas, regex, losses, folder)}
+    readers = {
+        each.__name__: each for each in (arrow, pandas, regex, losses, folder, sweep, mlflow)
+    }
     print(readers[sys.argv[1]](sys.argv[2]))

@@ -1,8 +1,10 @@
 """Generated inputs whose cost is not in their size: free text, many files and many series."""
 
 import random
+import sqlite3
 import struct
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import timedelta
 
 from benchmarks.traces import START
@@ -52,6 +54,57 @@ def tiny_csvs(files: int) -> Iterator[tuple[str, bytes]]:
                 f"{START + timedelta(seconds=second)},0,{250 + second * 0.618 % 9:.2f},9000"
             )
         yield f"gpu-{file:04}.csv", "\n".join([*rows, ""]).encode()
+
+
+def small_runs(runs: int) -> Iterator[tuple[str, bytes]]:
+    """A folder for each run, with five minutes of a GPU and ten epochs of a console log."""
+    for run in range(runs):
+        chance, folder = random.Random(run), f"lr{run // 5}/seed{run % 5}"
+        stamps = [START + timedelta(seconds=600 * run + second) for second in range(300)]
+        rows = [f"{it},0,{240 + 20 * chance.random():.1f},9000\n" for it in stamps]
+        yield f"{folder}/gpu.csv", "".join(["timestamp,gpu_id,power,memory\n", *rows]).encode()
+        lines = []
+        for step, stamp in enumerate(stamps[2::3], 1):
+            lines.append(f"{stamp} INFO step {step} loss {step**-0.2 + chance.random() / 50:.4f}\n")
+            if step % 10 == 0:
+                auc = 0.7 + step / 1000 + chance.random() / 50
+                lines.append(f"{stamp} INFO step {step} val_auc {auc:.4f}\n")
+        yield f"{folder}/train.log", "".join(lines).encode()
+
+
+def mlflow_database(runs: int) -> Iterator[bytes]:
+    """The tables that hold MLflow's runs, with five settings and 500 values for each run."""
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.executescript(
+            "CREATE TABLE experiments (experiment_id, name, lifecycle_stage);"
+            "CREATE TABLE runs (run_uuid, name, status, start_time, end_time, lifecycle_stage,"
+            " experiment_id);"
+            "CREATE TABLE metrics (key, value, timestamp, run_uuid, step, is_nan);"
+            "CREATE TABLE params (key, value, run_uuid);"
+            "CREATE INDEX index_metrics_run_uuid ON metrics (run_uuid);"
+            "INSERT INTO experiments VALUES (1, 'ranker', 'active');"
+        )
+        keys = "train_loss", "lr", "val_loss", "val_auc", "system/gpu_0_power_usage_watts"
+        for run in range(runs):
+            chance, start_ms, id_ = (
+                random.Random(run),
+                1_757_894_400_000 + run * 10**6,
+                f"{run:032}",
+            )
+            row = id_, f"trial-{run}", start_ms, start_ms + 300_000
+            database.execute("INSERT INTO runs VALUES (?, ?, 'FINISHED', ?, ?, 'active', 1)", row)
+            params = {"lr": (run // 5 + 1) / 1e4, "seed": run % 5, "a": 1, "b": 2, "c": 3}
+            database.executemany(
+                "INSERT INTO params VALUES (?, ?, ?)", [(k, str(v), id_) for k, v in params.items()]
+            )
+            values = [
+                (key, chance.random() + 200 * ("power" in key), start_ms + 3_000 * step, id_, step)
+                for step in range(100)
+                for key in keys
+            ]
+            database.executemany("INSERT INTO metrics VALUES (?, ?, ?, ?, ?, 0)", values)
+        database.commit()
+        yield database.serialize()
 
 
 def wide_csv(series: int) -> Iterator[bytes]:

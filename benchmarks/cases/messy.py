@@ -51,11 +51,30 @@ def tiny_files(inputs: Inputs) -> Iterator[Row]:
     yield compared(work, own_s, "pandas reading them", other_s, 3)
 
 
-def _race_in_cpu_time(path: Path, baseline: str) -> tuple[list[float], list[float], Any, int]:
+def small_runs(inputs: Inputs) -> Iterator[Row]:
+    for runs in (300, 1_000):
+        folder = inputs.files(f"small-runs-{runs}", partial(messy_logs.small_runs, runs))
+        own_s, other_s, listed, count = _race_in_cpu_time(folder, "sweep", "runs")
+        assert sum(bool(it["best"] and it["energy_j"]) for it in listed["runs"]) == count == runs
+        work = f"{runs:,} small runs to `wattline runs`, in CPU time"
+        yield compared(work, own_s, "pandas and one expression", other_s, 5)
+
+
+def mlflow(inputs: Inputs) -> Iterator[Row]:
+    path = inputs.file(f"mlflow-{FILES}.db", lambda: messy_logs.mlflow_database(FILES))
+    own_s, other_s, listed, count = _race_in_cpu_time(path, "mlflow", "runs")
+    assert sum(bool(it["best"] and it["energy_j"]) for it in listed["runs"]) == count
+    work = f"An MLflow database of {count:,} runs to `wattline runs`, in CPU time"
+    yield compared(work, own_s, "`pandas.read_sql` of its metrics", other_s, 5)
+
+
+def _race_in_cpu_time(
+    path: Path, baseline: str, command: str = "report"
+) -> tuple[list[float], list[float], Any, int]:
     """Both sides' times, Wattline's report, and the rows that the baseline read."""
     own, other = in_turns(
         ROUNDS,
-        lambda: run([*WATTLINE, "report", "--json", path]),
+        lambda: run([*WATTLINE, command, "--json", path]),
         lambda: run([sys.executable, "-P", ROOT / "benchmarks/baselines.py", baseline, path]),
     )
     own_s, other_s = ([cost.cpu_s for cost, _ in trials] for trials in (own, other))
