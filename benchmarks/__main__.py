@@ -16,6 +16,7 @@ import psutil
 
 from benchmarks.cases import (
     crowd,
+    folders,
     host,
     live,
     messy,
@@ -57,6 +58,7 @@ CASES: dict[str, Callable[[Inputs], Iterator[Row]]] = {
     "project-page": runs_page.among_others,
     "regroup": regroup.measure,
     "other-axes": regroup.other_axes,
+    "many-files": folders.measure,
     "upload": upload.measure,
     "crowd": crowd.measure,
     "static": static.measure,

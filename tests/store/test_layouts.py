@@ -11,6 +11,8 @@ from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
 from wattline.live.watched.watcher import Watcher
 from wattline.recorder.files import files_under
+from wattline.server.settings import Settings
+from wattline.server.site import Site
 from wattline.store.incoming.folder_import import Answers
 from wattline.store.library import Library
 from wattline.store.options.layout import parse_layout, settings_of
@@ -87,7 +89,20 @@ def test_a_log_with_fewer_settings_serves_the_runs_that_have_them(tmp_path):
 def test_runs_with_no_energy_for_want_of_an_interval_say_so(tmp_path):
     write(tmp_path, {f"a_smi_{n}.txt": "100.0 W\n" * 9 for n in (1, 2)})
     assert "--set interval_s=1" in command("runs", tmp_path).stdout
-    assert "interval_s" not in command("runs", tmp_path, "--set", "interval_s=1").stdout
+    assert "--set interval_s=1" in command("runs", tmp_path, "--csv").stderr
+    for form in ("--markdown", "--csv"):
+        assert "interval" not in command("runs", tmp_path, form, "--set", "interval_s=1").output
+
+
+def test_served_paths_open_as_a_project_and_are_updated_at_the_next_start(tmp_path):
+    folder = write(tmp_path / "nets", study())
+    settings = Settings(data_dir=tmp_path / "data", layout=LAYOUT, tags=("paper",))
+    for more in ({}, {"curves/vit.2.txt": train_log()}):
+        site = Site(settings)
+        assert site.store_command_line_files([write(folder, more)], {}) == "?project=nets"
+    runs = site.library.runs
+    assert [runs.get(run_id).tags for run_id in runs.ids()] == [["paper"]] * 4
+    assert {path.stat().st_nlink for path in folder.rglob("*.*")} == {1}
 
 
 def test_the_command_counts_the_files_left_out_and_says_why_on_request(tmp_path):

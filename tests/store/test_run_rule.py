@@ -180,6 +180,8 @@ def test_data_a_summary_and_a_base_configuration_belong_to_no_run():
         ("d/a/gpu-20230309T152445.csv! d/a/gpu-20230310T152445.csv!", ["a", "a"]),
         ("resnet_18.log resnet_50.log vgg_16.log vgg_19.log", [None] * 4),
         ("model_1.log model_2.log", [None] * 2),
+        ("a_20260105_1000.log a_20260106_1000.log b_20260105_1000.log", [None] * 3),
+        ("a/1_2.log a/1_1.log b/1_1.log", [None] * 3),
         ("a/version_0/m.csv a/version_1/m.csv b/version_0/m.csv", [None] * 3),
         ("a_7001_0.out a_7001_1.out b_7002_0.out", [None] * 3),
     ],
@@ -193,6 +195,11 @@ def test_a_trailing_count_or_time_is_a_repetition(names, variants):
 def test_readings_that_start_together_are_one_jobs(names, later_s, count):
     facts = [FileFacts("gpu", has_power=True, start_s=start_s) for start_s in (0, later_s)]
     assert len(plan_runs(dict(zip(names, facts, strict=True)), {})) == count
+
+
+def test_stamps_in_names_part_readings_whatever_their_clocks():
+    facts = FileFacts("gpu", has_power=True, start_s=0)
+    assert len(plan_runs({f"a/gpu-2023030{day}T152445.csv": facts for day in (1, 2)}, {})) == 2
 
 
 def test_seeds_share_the_configuration_above_them():

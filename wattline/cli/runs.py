@@ -66,6 +66,7 @@ def runs(
     from wattline.reports.statement import statement_table
     from wattline.reports.sweep import Sweep
     from wattline.reports.terminal import Terminal
+    from wattline.reports.verdict import MARK_NOTES
     from wattline.store.paths.many_runs import summarize_folder
 
     bar = Progress(
@@ -85,10 +86,10 @@ def runs(
         if flags["files"]:
             bar.stop()
             click.echo(_files_text(found, left_out, flags["json"]))
-        elif found and left_out:
-            remarks.append(
-                f"Left out: {counted(len(left_out), 'file')}. --files says which, and why."
-            )
+        if found and left_out:
+            remarks.append(f"Left out: {counted(len(left_out), 'file')}. --files says why.")
+        if forms in (["json"], ["csv"]) and (count := sum(bool(it.untimed) for it in found)):
+            remarks.append(f"{MARK_NOTES['untimed']}: {counted(count, 'run')}.")  # as tables say
         return not flags["files"]
 
     remarks: list[str] = []

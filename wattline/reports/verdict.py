@@ -30,7 +30,7 @@ MARK_NOTES = {
     "split_guessed": "Split of the score guessed",
     "unranked": "Score only from the test set or single batches, and not ranked",
     "energy_partial": "Energy only partly read, and not averaged",
-    "untimed": "No energy, as the GPU log has no times (give them as in --set interval_s=1)",
+    "untimed": "No GPU energy, as its log has no times (give them as in --set interval_s=1)",
     "job_guessed": "Job's span or GPUs guessed (†)",
     "work_guessed": "Meaning of a logged rate or count guessed (‡)",
     "duration_estimated": "Duration estimated",

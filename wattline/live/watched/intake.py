@@ -154,11 +154,8 @@ class FileIntake:
             streamed.mirror.record.copies.append(streamed.copy)
             return self._follow(name, streamed)
         is_made = name in self._folder.made  # from a tracker's store, and so always whole
-        if (
-            size_of(original)
-            and not is_made
-            and (continued := self._continue_table(name, original))
-        ):
+        may_continue = size_of(original) and not is_made
+        if may_continue and (continued := self._continue_table(name, original)):
             return continued
         if (content := self.layout.facts_now(name, deadline)) is None:
             raise NotYetError
@@ -245,10 +242,8 @@ class FileIntake:
         if fresh and content.points <= FEW_POINTS and entry.size > QUICK_SAMPLE_BYTES:
             content = examine(original, self.layout.context(name)) or content
         from_start = content.points <= FEW_POINTS or entry.first_mtime_s < entry.mtime_s
-        if (
-            not (content.clockless and content.has_metrics and from_start and fresh)
-            or content.has_power
-        ):
+        is_untimed = content.clockless and content.has_metrics and not content.has_power
+        if not (is_untimed and from_start and fresh):
             return None
         head = read_at(original, 0, 4096)
         return None if b"\0" in head else stamp_style(head.partition(b"\n")[0], content.is_table)
@@ -351,7 +346,11 @@ class FileIntake:
 
         A run whose log cannot be read is stored too, once that has been quiet for `quiet_s`.
         """
-        for name in self.layout.unreadable_runs(self._copy_of, time.time() - quiet_s):
+        for plan in self.layout.plans:
+            name, files = plan.files[0], [*plan.files, *map(outside_checkpoint, plan.files)]
+            is_quiet = self._folder.entries[name].mtime_s < time.time() - quiet_s
+            if any(map(self._copy_of, files)) or not (is_quiet or name in self._folder.made):
+                continue
             with suppress(OSError, StoreError), self._folder.open(name) as original:
                 is_log = examine(original, self.layout.context(name))
                 if not is_log and (mirror := self._mirror_for(name)):
@@ -379,7 +378,7 @@ class FileIntake:
     def _where_now(self, project: str) -> str:
         """Returns what has become of a project, which the user may have renamed."""
         siblings = (it for it in reversed(self._mirrors.values()) if it.record.project == project)
-        projects: Counter[str] = Counter([project])
+        projects: Counter[str] = Counter({project: 0})
         for mirror in islice(siblings, SIBLINGS):
             with suppress(StoreError):
                 projects[self._runs.get(mirror.run_id).project] += 1

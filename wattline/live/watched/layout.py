@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 
 from wattline.data_loaders.choices import Choices
@@ -15,7 +15,6 @@ from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.file_names import free_name
 from wattline.store.folders.classify import LOGS, FileFacts, classify
 from wattline.store.folders.laid_out import plan_runs
-from wattline.store.folders.names import outside_checkpoint
 from wattline.store.folders.rule import PlannedRun
 from wattline.store.incoming.folder_import import Answers
 from wattline.store.options.folder import FolderOptions
@@ -42,7 +41,7 @@ class WatchedLayout:
         self._facts: dict[str, FileFacts] = {}
         # Each file as it was last examined. One that is being written again keeps its `_facts`.
         self._examined: dict[str, tuple[FolderEntry, FileFacts]] = {}
-        self._plans: list[PlannedRun] = []
+        self.plans: list[PlannedRun] = []
         self.plan_of: dict[str, PlannedRun] = {}
         self.shared: set[str] = set()
         self._unexamined: set[str] = set()
@@ -101,9 +100,9 @@ class WatchedLayout:
                 return False
         if self._outdated:
             layouts = self._options.layouts(self.answers.layout or ())
-            self._plans, self._outdated = plan_runs(self._facts, layouts), False
-            self.plan_of = {name: plan for plan in self._plans for name in plan.files}
-            self.shared = {name for plan in self._plans for name in plan.shared}
+            self.plans, self._outdated = plan_runs(self._facts, layouts), False
+            self.plan_of = {name: plan for plan in self.plans for name in plan.files}
+            self.shared = {name for plan in self.plans for name in plan.shared}
         return True
 
     def facts_now(self, name: str, deadline: float) -> FileFacts | None:
@@ -111,16 +110,6 @@ class WatchedLayout:
         if name not in self._examined or self._examined[name][0] != self._folder.entries[name]:
             self._unexamined.add(name)
         return self._examined[name][1] if self.update(deadline) else None
-
-    def unreadable_runs(self, copy_of: CopyFinder, before_s: float) -> Iterator[str]:
-        """Yield the first file of each run that has none stored, if it is no longer written."""
-        for plan in self._plans:
-            name = plan.files[0]
-            quiet = name in self._folder.made or self._folder.entries[name].mtime_s < before_s
-            if quiet and not any(
-                copy_of(it) or copy_of(outside_checkpoint(it)) for it in plan.files
-            ):
-                yield name
 
     def logs_of(self, plan: PlannedRun) -> list[str]:
         return [name for name in plan.files if self._role(name) in LOGS]
@@ -131,7 +120,7 @@ class WatchedLayout:
     def complete_runs(self, copy_of: CopyFinder) -> None:
         """Give each stored run its configuration, and the GPU logs that it shares."""
         planned: dict[MirroredRun, list[PlannedRun]] = {}
-        for plan in self._plans:
+        for plan in self.plans:
             if found := next(filter(None, map(copy_of, self.logs_of(plan) or plan.files)), None):
                 planned.setdefault(found[0], []).append(plan)
         for mirror, (plan, *others) in planned.items():
@@ -163,15 +152,13 @@ class WatchedLayout:
         name = plan.name if related or record.layout != list(plan.layout) else record.name
         now = name or record.name, plan.settings, list(plan.layout), self.project_of(plan.files[0])
         if now != (record.name, record.name_settings, record.layout, record.project):
-            name, _, _, project = now
+            name, project, top = now[0], now[-1], self._folder.root.name
             with self._runs.edit(mirror.run_id) as run:
                 run.name_settings, run.layout = plan.settings, list(plan.layout)
                 run.name = name[:MAX_NAME_CHARS] if run.name == record.name else run.name
-                unmoved = (
-                    record.project or self._folder.root.name,
-                    record.project or DEFAULT_PROJECT,
-                )
-                run.project = project if run.project in unmoved else run.project
+                # A run with no project yet is a stream's, or is from before there were projects.
+                if run.project in {record.project or it for it in (DEFAULT_PROJECT, top)}:
+                    run.project = project
             record.name, record.name_settings, record.layout, record.project = now
             mirror.save()
 

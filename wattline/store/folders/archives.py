@@ -17,32 +17,25 @@ MAX_ENTRIES_PER_FILE = 100  # of an archive, with its folders and hidden files
 
 def expand(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[str, Path]:
     """Return the files with each archive and tracker's store replaced by what it holds."""
-    expanded = with_tracked_runs(unpack_archives(files, scratch, limits), scratch, limits)
-    check_count(len(expanded), limits)
-    return {checked_path(name): path for name, path in expanded.items()}
-
-
-def unpack_archives(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[str, Path]:
-    """Return the files with each archive replaced by its members, unpacked into `scratch`."""
     check_count(len(files), limits)
     expanded = {checked_path(name): path for name, path in files.items()}
     for name, path in list(expanded.items()):
         check_size(name, path.stat().st_size, limits)
-        if is_archive(path) and (unpacked := _unpack(name, path, scratch, limits)):
+        if unpacked := unpack(name, path, scratch, limits):
             del expanded[name]
-            alone = not expanded  # then no name clashes, and a sweep's many need no checking
             for member, file in unpacked.items():
-                expanded[member if alone else free_name(member, expanded)] = file
+                expanded[free_name(member, expanded)] = file
             check_count(len(expanded), limits)
-    return expanded
+    check_count(len(expanded := with_tracked_runs(expanded, scratch, limits)), limits)
+    return {checked_path(name): path for name, path in expanded.items()}
 
 
-def _unpack(name: str, path: Path, scratch: Path, limits: Limits) -> dict[str, Path]:
-    """Return nothing if the archive cannot be opened. It is then kept, and reported as such."""
+def unpack(name: str, path: Path, scratch: Path, limits: Limits) -> dict[str, Path]:
+    """Return an archive's members. One that cannot be opened has none, and reading it says why."""
     unpacked: dict[str, Path] = {}
     size = 0
     try:
-        for count, member in enumerate(members(path)):
+        for count, member in enumerate(members(path) if is_archive(path) else ()):
             parts = PurePosixPath(member.name.replace("\\", "/").lstrip("/")).parts
             wanted = member.is_file and is_wanted(parts)
             size += member.size if wanted or member.must_pass else 0

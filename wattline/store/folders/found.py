@@ -1,10 +1,10 @@
 """Finds the runs in a folder, an archive or an upload, or among the files of one stored run."""
 
 import re
-import secrets
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -18,7 +18,7 @@ from wattline.data_loaders.parser import ReadContext
 from wattline.recorder.masking import mask
 from wattline.store.errors import StoreError
 from wattline.store.file_names import free_name
-from wattline.store.folders.archives import unpack_archives
+from wattline.store.folders.archives import unpack
 from wattline.store.folders.classify import (
     CONSOLE_SUFFIXES,
     LOGS,
@@ -159,17 +159,12 @@ def _unpacked(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[
     """Replace each archive at the top by a folder. `a.zip` gives `a/`, unless it holds one."""
     found = dict(files)
     for name, path in files.items():
-        if "/" in name or not is_archive(path):
-            continue
-        (folder := scratch / secrets.token_hex(4)).mkdir()
-        members = unpack_archives({name: path}, folder, sweep_limits(limits))
-        if members.get(name) == path:
-            continue
-        del found[name]
-        top = top_folder(members)
-        stem = top or re.sub(r"(\.tar)?\.\w+$", "", name) or "archive"
-        prefix = free_name(stem, {other.partition("/")[0] for other in found})
-        found |= {f"{prefix}/{m.removeprefix(f'{top}/')}": file for m, file in members.items()}
+        if "/" not in name and (members := unpack(name, path, scratch, sweep_limits(limits))):
+            del found[name]
+            top = top_folder(members)
+            stem = top or re.sub(r"(\.tar)?\.\w+$", "", name) or "archive"
+            prefix = free_name(stem, {other.partition("/")[0] for other in found})
+            found |= {f"{prefix}/{m.removeprefix(f'{top}/')}": it for m, it in members.items()}
     if len(found) == 1 and (cause := why_not_unpacked(*found.values())):
         raise StoreError(cause)
     return found
@@ -192,14 +187,13 @@ NAMES_SHOWN = 3
 
 def run_names(timeline: Timeline, paths: Mapping[str, Path]) -> list[str]:
     """Return the names of the runs that a timeline's files form, with no more parsing."""
-    top = top_folder(source.name for source in timeline.sources)
-    layouts = FolderOptions.among({n.removeprefix(f"{top}/"): p for n, p in paths.items()}).layouts(
-        ()
-    )
-    facts = {
-        it.name.removeprefix(f"{top}/"): classify(paths[it.name], ReadContext(it.name), it.parsed)
-        for it in timeline.sources
-    }
+    top = top_folder(paths)
+    files = {name.removeprefix(f"{top}/"): path for name, path in paths.items()}
+    parsed = {it.name.removeprefix(f"{top}/"): it.parsed for it in timeline.sources}
+    facts = {name: classify(files[name], ReadContext(name), it) for name, it in parsed.items()}
+    layouts = {}
+    with suppress(StoreError):  # the run is shown whatever has become of its wattline.yaml
+        layouts = FolderOptions.among(files).layouts(())
     return [plan.name or top or "the folder's own" for plan in plan_runs(facts, layouts)]
 
 

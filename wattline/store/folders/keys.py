@@ -108,6 +108,13 @@ def start_together(logs: Sequence[KeyedFile]) -> bool:
     return bool(starts_s) and max(starts_s) - min(starts_s) < SAME_START_S
 
 
+def are_several_jobs(logs: Sequence[KeyedFile]) -> bool:
+    """Whether one folder's GPU logs are of several runs, going by their names and their clocks."""
+    labels = {log.label for log in logs} - {""}
+    only_times_differ = len(set(map(names.without_times, labels))) < len(labels)
+    return len(labels) > 1 and (only_times_differ or not start_together(logs))
+
+
 def are_repetitions(logs: Sequence[KeyedFile]) -> bool:
     """Whether logs such as `gpu_1.csv` and `gpu_2.csv` count runs, and not GPUs."""
     numbers = [it for log in logs for it in re.findall(r"gpu[_.-](\d\d?)\.", log.base.lower())]

@@ -84,6 +84,9 @@ class _Runs:
     def _below(self, key: Key) -> list[Key]:
         return [other for other in self._inner.get(key, ()) if other in self._own]
 
+    def _has_below(self, key: Key) -> bool:
+        return any(other in self._own for other in self._inner.get(key, ()))
+
     def add_training(self, logs: Sequence[KeyedFile]) -> None:
         for home, beside in grouped(logs, lambda log: log.home).items():
             apart = keys.named_apart(beside, home in self._configured)
@@ -173,7 +176,7 @@ class _Runs:
     def _is_covered(self, key: Key, labelled: bool) -> bool:
         """Whether this path equals, contains or is inside a run's path."""
         around = [key] if labelled else [key[:depth] for depth in range(len(key), 0, -1)]
-        return any(self._run_at(each) is not None for each in around) or bool(self._below(key))
+        return any(self._run_at(each) is not None for each in around) or self._has_below(key)
 
     def add_readings(self, logs: Sequence[KeyedFile]) -> None:
         """Give each log of power to the run that it is named after or lies in, or else to many."""
@@ -200,19 +203,20 @@ class _Runs:
 
     def _add_lone_readings(self, logs: Sequence[KeyedFile], beside_runs: bool) -> None:
         usual = {f.name_pattern for files in self._own.values() for f in files}
-        hosts, totals = [], [log for log in logs if log.facts.first_mean_w]
+        hosts = []
         for home, beside in grouped(logs, lambda log: log.home).items():
-            several = len({it.label for it in beside} - {""}) > 1
-            apart = not home or (several and not keys.start_together(beside))
+            apart = not home or keys.are_several_jobs(beside)
+            totals = [log for log in beside if log.facts.first_mean_w]
             for log in beside:
                 like_a_run = names.names_settings("/".join(log.key)) or log.name_pattern in usual
-                if self._below(self._key(log)) or (beside_runs and not (like_a_run and log.key)):
+                if self._has_below(self._key(log)) or (
+                    beside_runs and not (like_a_run and log.key)
+                ):
                     hosts.append(log)
                     continue
                 first = next((it for it in totals if _same_sensors(it, log)), log)
-                self._own[first.key if apart or names.names_settings(first.label) else home] += [
-                    log
-                ]
+                is_named = apart or names.names_settings(first.label)
+                self._own[first.key if is_named else home].append(log)
         self._share(hosts)
 
     def _run_named_by(self, log: KeyedFile, longer: Mapping[Key, list[Key]]) -> Key | None:
@@ -236,24 +240,22 @@ class _Runs:
         """Return the run whose folder holds this file, unless that folder holds other runs too."""
         for depth in range(len(file.home), -1, -1):
             if (run := self._run_at(file.home[:depth])) is not None:
-                return None if self._below(run) else run
+                return None if self._has_below(run) else run
         return None
 
     def _share(self, hosts: Sequence[KeyedFile]) -> None:
         """Give each log to the runs beside it that have no readings of their own."""
         for log in hosts:
-            scope = self._key(log)
-            while scope and not self._below(scope) and scope not in self._own:
+            scope, has_power = self._key(log), log.facts.has_power
+            while scope and not self._has_below(scope) and scope not in self._own:
                 scope = scope[:-1]
             near = [key for key in self._own if key[: len(scope)] == scope]
             if scope and len(near) == 1:
                 self._own[near[0]].append(log)
                 continue
             for key in near:
-                own = [file.facts for file in self._own[key]]
-                if not any(
-                    it.has_power if log.facts.has_power else it.role == "host" for it in own
-                ):
+                own = (it.facts for it in self._own[key])
+                if not any(it.has_power if has_power else it.role == "host" for it in own):
                     self._shared[key].append(log)
 
     def add_others(self, files: Sequence[KeyedFile]) -> None:
@@ -295,7 +297,9 @@ class _Runs:
             run = PlannedRun("/".join(parts), folder, files, shared, names.settings_in(telling))
             runs.append(run)
             found = names.repetition_in(telling)
-            if found and not (run.settings or names.job_of_output(files[0])):
+            # Stamped training logs with no readings are mostly tries at changing code.
+            counts = found and (isinstance(found[1], int) or any(it.facts.has_power for it in own))
+            if found and counts and not (run.settings or names.job_of_output(files[0])):
                 repeats[found[0]].append((found[1], run))
         if len({run.settings[names.VARIANT] for run in runs if names.VARIANT in run.settings}) == 1:
             alike = all(names.VARIANT in run.settings for run in runs if run.settings)
@@ -310,7 +314,7 @@ class _Runs:
         first = next((file for file in own if file.home == key), own[0])
         if first.home != key:
             return [*filter(None, first.directory.split("/")), names.stem_of(first.name)]
-        if self._below(key) or not key:  # as Ultralytics' `train` beside `train2`
+        if self._has_below(key) or not key:  # as Ultralytics' `train` beside `train2`
             folder = common_folder(file.directory for file in own)
             names_split = "tfevents" in first.name and folder.split("/")[-1] in SPLIT_WORDS
             if len(folder) > len("/".join(first.folders)) and not names_split:
@@ -325,7 +329,11 @@ def _mark_repetitions(repeats: Mapping[Key, list[tuple[int | str, PlannedRun]]])
     common = common_folder("/".join(stem[:-1]) for stem in repeats)
     for stem, runs in repeats.items() if any(len(it) > 1 for it in repeats.values()) else ():
         numbers = [number for number, _ in runs if isinstance(number, int)]
-        if stem and min(numbers, default=0) <= 1 and max(numbers, default=0) <= 2 * len(runs):
+        if (
+            any(map(str.isalpha, "".join(stem[-1:])))
+            and min(numbers, default=0) <= 1
+            and max(numbers, default=0) <= 2 * len(runs)
+        ):
             variant = "/".join(stem).removeprefix(f"{common}/")
             for number, run in runs:
                 run.settings = {names.VARIANT: variant, names.REPETITION: number}

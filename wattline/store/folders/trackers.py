@@ -103,7 +103,7 @@ def _serves_logs(folder: str, files: Mapping[str, Path], limits: Limits) -> bool
         name.endswith(STORE_SUFFIXES)
         or classify(path, ReadContext(name, limits=limits)).role == "training"
         for name, path in files.items()
-        if folder in _ancestors(name) and may_hold_logs(Path(name), False)
+        if name.startswith(f"{folder}/".lstrip("/")) and may_hold_logs(Path(name), False)
     )
 
 

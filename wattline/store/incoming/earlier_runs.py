@@ -38,7 +38,8 @@ def earlier_runs(runs: RunStore, stored: Sequence[StoredRun], folder: Folder) ->
             continue
         names = _names_in(folder, run)
         own = [it for it in run.present if it.path in names and not it.shared_as]
-        logs = [it for it in own if folder.role(names[it.path]) in LOGS] or own
+        logs = [it for it in own if folder.role(names[it.path]) in LOGS]
+        logs = logs or [it for it in own if folder.role(names[it.path]) == "unknown"]
         agree = [_agree(runs.path(run.id, it), folder.files[names[it.path]], it) for it in logs]
         if logs or run.origin is not None:
             is_sure = bool(logs) and all(agree)
@@ -70,7 +71,8 @@ def _names_in(folder: Folder, run: StoredRun) -> dict[str, str]:
 def _agree(stored: Path, new: Path, file: RunFile) -> bool:
     """Whether two files are one log at two moments."""
     with suppress(OSError), stored.open("rb") as old, new.open("rb") as now:
-        size = min(size_of(old), size_of(now))
+        if not (size := min(size_of(old), size_of(now))):
+            return False
         if file.path.endswith(".json") and size_of(old) < size_of(now):  # it grows in the middle
             return read_at(old, size // 2, size // 4) in read_at(now, 0, 2 * size)
         length = min(size, COMPARED_BYTES)

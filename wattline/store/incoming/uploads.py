@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -94,8 +95,9 @@ class Uploads:
                 raise StoreError("This upload was committed, and takes no more data.")
             if path not in upload.files:
                 self._check_count(len(upload.files) + 1, upload.may_split)
-                upload.files[path] = 0
-                write_document(folder / "upload.json", upload)
+                write_document(
+                    folder / "upload.json", replace(upload, files=upload.files | {path: 0})
+                )
             return append_at(_file(folder, path), offset, data)
 
     def commit(self, upload_id: str) -> str:
@@ -170,10 +172,17 @@ class Uploads:
             raise NotFoundError(GONE)
         with FileLock(folder / ".lock"):
             try:
-                upload = read_document(folder / "upload.json", _Upload)
+                status = (path := folder / "upload.json").stat()
+                upload = replace(_read(path, (status.st_ino, status.st_mtime_ns, status.st_size)))
             except FileNotFoundError as error:
                 raise NotFoundError(GONE) from error
             yield folder, upload
+
+
+@lru_cache(maxsize=4)
+def _read(path: Path, _version: object) -> _Upload:
+    """It lists every file, so reading it again for each file's piece would take quadratic time."""
+    return read_document(path, _Upload)
 
 
 def _preview(planned: FolderImport) -> dict[str, Any]:
