@@ -11,6 +11,7 @@ from tests.store.test_folders_of_runs import listed, stored_summaries, uploaded
 from tests.store.test_layouts import ENERGIES_J, LAYOUT, study, watch
 from wattline.recorder.files import files_under
 from wattline.store.paths.one_run import store_paths
+from wattline.store.runs.merging import merged_run
 from wattline.store.runs.stored_run import DEFAULT_PROJECT, PinnedNote
 
 
@@ -96,10 +97,26 @@ def test_a_history_that_is_written_anew_is_recognised(library):
     assert projects(library) == ["sweep"] * 2
 
 
+def test_a_merged_run_grows_with_its_parts(library):
+    files = logs(0.1, 0.2)
+    drop(library, files | {"1/train.log": files["1/train.log"][:500]})
+    parts = [library.runs.get(listed(library)[name]) for name in "01"]
+    with library.runs.edit(merged_run(library.runs, parts).id) as whole:
+        whole.unlisted, whole.merged_from = False, [part.id for part in parts]
+    for part in parts:
+        with library.runs.edit(part.id) as run:
+            run.merged = True
+    drop(library, files)
+    assert list(listed(library).values()) == [whole.id]
+    assert library.runs.path(whole.id, whole.files[1]).read_text() == files["1/train.log"]
+
+
 def test_a_hosts_log_that_has_grown_is_still_stored_once(library):
     files = host_sweep()
+    first = {name: text for name, text in files.items() if "0.2" not in name}
     short = "".join(files["gpu.csv"].splitlines(keepends=True)[:1600])
-    drop(library, files | {"gpu.csv": short})
+    drop(library, first | {"gpu.csv": short})
+    drop(library, first)
     drop(library, files)
     assert stored_summaries(library)["lr=0.3"].energy_j == pytest.approx(400 * RUN_S, rel=0.02)
     assert len({it.stat().st_ino for it in library.runs.folder.glob("*/files/gpu.csv")}) == 1

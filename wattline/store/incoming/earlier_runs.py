@@ -57,14 +57,20 @@ def earlier_runs(runs: RunStore, stored: Sequence[StoredRun], folder: Folder) ->
 
 
 def _names_in(folder: Folder, run: StoredRun) -> dict[str, str]:
-    """A path counts from a folder in its run's origin, or has the top folder if there is none."""
+    """Return the names in the folder of a run's files, by their paths in the run.
+
+    Where none was stored, a path counts from one of the folders in the run's origin. In a run that
+    was kept whole it starts with the dropped folder.
+    """
     parts, names = (run.origin or "").split("/"), {}
-    for path in (file.path for file in run.files if not file.attached):
-        possible = ["/".join([*parts[:depth], path]) for depth in range(len(parts), -1, -1)]
+    for file in (it for it in run.files if not it.attached):
+        possible = ["/".join([*parts[:depth], file.path]) for depth in range(len(parts), -1, -1)]
         if run.origin is None:
-            possible = [path.partition("/")[2]] if path.startswith(f"{folder.name}/") else []
-        if name := next(filter(folder.files.__contains__, possible), None):
-            names[path] = name
+            top, _, rest = file.path.partition("/")
+            possible = [rest] if top == folder.name else []
+        for name in [file.origin] if file.origin else reversed(possible):
+            if name in folder.files:
+                names[file.path] = name
     return names
 
 
@@ -91,29 +97,37 @@ def update_files(
 ) -> dict[str, RunFile]:
     """Give a run that is being edited its new and longer files. Returns them by `found`'s names.
 
-    A file that was overwritten is kept beside the new one, and one that the user removed stays so.
+    One that the user has removed stays so.
     """
     paths, updated = {name: path for path, name in names.items()}, {}
     for inner, source in found.files.items():
         files = {file.path: file for file in run.files}
-        path = paths.get(found.origins[inner], "" if inner in names else inner)
-        if (file := files.get(path)) is None:
-            if runs.was_purged(run.id, inner):
-                continue
+        file = files.get(paths.get(found.origins[inner], "" if inner in names else inner))
+        if file is None and not runs.was_purged(run.id, inner):
             run.files.append(file := RunFile(free_name(inner, files)))
-        target, updated[inner] = runs.path(run.id, file), file
-        if target.exists() and path in files:
-            agrees, growth = (
-                _agree(target, source, file),
-                source.stat().st_size - target.stat().st_size,
-            )
-            if (agrees and growth < 0) or filecmp.cmp(target, source, shallow=False):
-                continue
-            if not (agrees and growth):
-                run.files.append(old := RunFile(free_name(f"earlier/{path}", files), attached=True))
-                place(target, runs.path(run.id, old), link=True)
-                runs.save(run)
-        place(linkable(source), temporary := target.with_name(TEMPORARY_PREFIX + new_id()), True)
-        temporary.replace(target)
-        file.id, file.shared_as = new_id(), None  # so that nothing parsed earlier is used
+        if file:
+            update_file(runs, run, file, source, linkable)
+            updated[inner] = file
     return updated
+
+
+def update_file(
+    runs: RunStore, run: StoredRun, file: RunFile, source: Path, linkable: Callable[[Path], Path]
+) -> None:
+    """Store a file's new content, unless it is older. What it overwrites is kept beside it.
+
+    A shared log is stored even if it is the same, so that new and old runs have one file of it.
+    """
+    if (target := runs.path(run.id, file)).exists():
+        agrees, growth = _agree(target, source, file), source.stat().st_size - target.stat().st_size
+        is_same = filecmp.cmp(target, source, shallow=False)
+        if (agrees and growth < 0) or (is_same and not file.shared_as):
+            return
+        if not (is_same or (agrees and growth)):
+            path = free_name(f"earlier/{file.path}", (it.path for it in run.files))
+            place(target, runs.path(run.id, old := RunFile(path, attached=True)), link=True)
+            run.files.append(old)
+            runs.save(run)
+    place(linkable(source), temporary := target.with_name(TEMPORARY_PREFIX + new_id()), link=True)
+    temporary.replace(target)
+    file.id, file.shared_as = new_id(), None  # so that nothing parsed earlier is used

@@ -13,7 +13,7 @@ from wattline.store.documents import new_id
 from wattline.store.errors import StoreError
 from wattline.store.file_names import check_count
 from wattline.store.folders.found import Folder, FoundRun
-from wattline.store.incoming.earlier_runs import EarlierRun, earlier_runs, update_files
+from wattline.store.incoming.earlier_runs import EarlierRun, earlier_runs, update_file, update_files
 from wattline.store.options.given import merged
 from wattline.store.options.layout import Layout
 from wattline.store.runs.run_store import RunStore, id_for
@@ -54,7 +54,8 @@ class FolderImport:
         self.updates: dict[str, EarlierRun] = {}  # by the name of the run that was found
         self.replaced: list[StoredRun] = []  # their logs are now other runs', or left out
         self._homes: dict[str | None, Counter[str]] = defaultdict(Counter)  # by stated project
-        self._match(earlier)
+        self._merged = [it for it in earlier if it.run.merged_from]
+        self._match([it for it in earlier if not it.run.merged_from])
         # Another folder of this name has a project. This one gets its own unless the user says.
         self.new_project, taken = "", {run.project for run in stored if not run.deleted_at}
         if not (self.updates or answers.project or all(run.project for run in self.found)):
@@ -115,9 +116,15 @@ class FolderImport:
                 project=self.project_of(found),
             )
             ids[Path(found.name)] = run.id
+        for merged_run, names, _, _ in self._merged:
+            with self._runs.edit(merged_run.id, deleted_too=True) as run:
+                for path, name in names.items():
+                    was_shared = (file := run.file(path)).shared_as
+                    update_file(self._runs, run, file, self.folder.files[name], linkable)
+                    file.shared_as = file.shared_as or (was_shared and id_for(f"{key}/{name}"))
         for run in self.replaced:
             with self._runs.edit(run.id, deleted_too=True) as latest:
-                latest.origin = None
+                latest.folder, latest.origin = "/", ""  # no folder's name, so none finds it again
             self._runs.set_deleted(run.id, True)
         attached: dict[str, dict[str, Path]] = defaultdict(dict)
         for name in () if copy_to else [*self.left_out, *sorted(self.folder.options.files)]:
@@ -148,11 +155,12 @@ class FolderImport:
         run.name_settings, run.layout = found.settings, list(found.layout)
         run.tags += self._answers.tags
         for name, file in (files or {file.path: file for file in run.files}).items():
+            file.origin = found.origins.get(name)
             file.give(found.choices.get(name, Choices()))
             if name in found.untimed and (self._answers.interval_s or not file.choices.interval_s):
                 file.choices = merged(file.choices, Choices(interval_s=self.interval_s))
-            if name in found.shared:
-                file.shared_as = file.shared_as or id_for(f"{key}/{found.origins[name]}")
+            shared_as = file.shared_as or id_for(f"{key}/{file.origin}")
+            file.shared_as = shared_as if name in found.shared else None
 
 
 def _all_runs(runs: RunStore) -> Iterator[StoredRun]:

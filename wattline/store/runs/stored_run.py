@@ -39,6 +39,7 @@ class RunFile:
     shared_as: str | None = None
     grows_elsewhere: bool = False  # it is a link to a watched file's copy
     attached: bool = False  # it came with many runs and is no log of any: kept, but never read
+    origin: str | None = None  # its name in the dropped folder that it came in
     unconverted: bool = False  # its `choices.plots` and `choices.series` are format 2's
     given: Choices | None = None  # those of its choices that an option or a wattline.yaml gave
 
