@@ -13,7 +13,8 @@ def parse_yaml(text: str | bytes) -> yaml.Node:
         return yaml.compose(text, yaml.BaseLoader) or yaml.MappingNode("", [])
     except yaml.MarkedYAMLError as error:
         number = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise LoadError(f"Line {number}: This is not YAML: {error.problem}.") from error
+        advice = "Put text that starts with {, [ or * in quotes."
+        raise LoadError(f"Line {number}: This is not YAML: {error.problem}. {advice}") from error
     except (yaml.YAMLError, RecursionError) as error:
         raise LoadError(f"This is not YAML: {str(error).splitlines()[0]}.") from error
 

@@ -366,13 +366,16 @@ def test_a_table_that_goes_on_with_no_header_continues_the_file(lab, how):
     assert report(lab.library, lab.run().id)["gpu"]["energy_j"] == pytest.approx(29_900)
 
 
-def test_a_log_that_was_copied_in_is_live_only_once_it_grows(lab):
+def test_a_log_that_was_copied_in_is_live_only_once_it_grows(lab, monkeypatch):
     def write_at(text, ago_s):
         lab.write("train.log", text)
         os.utime(lab.root / "train.log", (time.time() - ago_s,) * 2)
 
     write_at(log_lines(1, 5), 100)
-    assert not lab.run().growing
+    assert (lab.run().growing, lab.run().resting) == (False, True)
+    monkeypatch.setattr(watcher, "QUIET_S", 0)
+    assert not lab.run().resting
+    monkeypatch.undo()
     write_at(log_lines(6, 8), 60)
     assert lab.run().growing
     lab.restart()  # it was seen to be written for 40 s, so a minute's silence is nothing

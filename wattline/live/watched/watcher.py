@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -132,7 +133,7 @@ class _WatchedFolder:
         self._duplicates: set[str] = set()
         self._written_at: dict[str, float] = {}  # of the files whose copies have caught up
         self._growing: set[str] = set()
-        self._resting: set[MirroredRun] = set()  # not Live, though their files are in `_growing`
+        self._resting: dict[MirroredRun, float] = {}  # since when, the earliest first
         self._active: dict[MirroredRun, HostPowerRecorder | None] = {}
         self._logged_errors: dict[str, str] = {}
         self._formats: tuple[Format, ...] = ()
@@ -306,7 +307,7 @@ class _WatchedFolder:
         if grew or name not in self._written_at:
             self._written_at[name] = time.time() if grew else min(entry.mtime_s, time.time())
         self._growing.add(name)
-        self._resting.discard(followed.mirror)
+        self._resting.pop(followed.mirror, None)
 
     def _activate(self, mirror: MirroredRun) -> HostPowerRecorder | None:
         if mirror not in self._active:
@@ -337,20 +338,28 @@ class _WatchedFolder:
                         with self._folder.open(name) as original:
                             followed.mirror.append(followed.copy, original)
                     self._finish(followed)
+        for mirror, _ in [
+            *takewhile(lambda it: it[1] < time.time() - QUIET_S, self._resting.items())
+        ]:
+            del self._resting[mirror]
+            self._activate(mirror)  # so that it is finished below
         growing = {self._intake.followed[name].mirror for name in self._growing}
         for mirror, power in list(self._active.items()):
             with self._retry_on_error(mirror.record.name), suppress(NotFoundError):
                 if power:
                     power.find_writers(self._run_of, len(mirror.record.copies))
                     power.extend(final=mirror not in growing)
-                if mirror in growing and mirror not in self._resting and self._is_at_rest(mirror):
-                    self._resting.add(mirror)
+                if mirror in growing and self._is_at_rest(mirror):
+                    self._growing -= {copy.source for copy in mirror.record.copies}
+                    self._resting[mirror] = time.time()
                     mirror.set_resting(True)
-                if mirror not in growing:
+                # The job that writes a resting run may yet be found.
+                elif mirror not in growing and not (power and mirror in self._resting):
                     if mirror.record.beside:
                         mirror.set_growing(mirror.record.beside, False)
                     del self._active[mirror]
-                    mirror.set_resting(False)
+                    if mirror not in self._resting:
+                        mirror.set_resting(False)
 
     def _is_at_rest(self, mirror: MirroredRun) -> bool:
         """Says whether nothing suggests that a job still writes this run, new as its files are."""
