@@ -1,5 +1,6 @@
 """Free text, many files and many series, where each line, file or series has a cost of its own."""
 
+import gc
 import json
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from benchmarks.processes import run, warm
 from benchmarks.results import Row, compared, in_turns
 from tests.serving import WATTLINE, free_port, wait_for
 from wattline.analysis.timeline import Adjustments
+from wattline.cli import GC_THRESHOLD
 from wattline.components.html_report import unstored_report
 from wattline.data_loaders.limits import Limits
 from wattline.store.paths.one_run import read_paths
@@ -125,6 +127,9 @@ def html_report(inputs: Inputs) -> Iterator[Row]:
             assert f"layer{series - 1}_loss" in unstored_report(path.name, timeline)
         return time.process_time() - since_s
 
+    usual = gc.get_threshold()
+    gc.set_threshold(GC_THRESHOLD)  # as in the command
     many_s, few_s = in_turns(ROUNDS, lambda: report_s(MANY_SERIES), lambda: report_s(FEW_SERIES))
+    gc.set_threshold(*usual)
     work = f"A file of {MANY_SERIES:,} series to the HTML report, in CPU time without imports"
     yield compared(work, many_s, f"{FEW_SERIES} series", few_s, 11)

@@ -13,6 +13,8 @@ import click
 
 from wattline.cli import compare, explain, push, record, report, runs, serve, usage
 
+GC_THRESHOLD = 50_000
+
 
 class ServeByDefault(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -42,7 +44,7 @@ def main(context: click.Context) -> None:
     if context.invoked_subcommand != "record":  # whose job would inherit the variable
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports and parsing make objects that live on, so frequent collections find little garbage.
-    gc.set_threshold(50_000)
+    gc.set_threshold(GC_THRESHOLD)
     atexit.register(gc.freeze)  # and one more as the process ends would only delay the prompt
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has ± or a file's name
         sys.stdout.reconfigure(errors="replace")
