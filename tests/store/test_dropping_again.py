@@ -122,6 +122,12 @@ def test_a_hosts_log_that_has_grown_is_still_stored_once(library):
     assert len({it.stat().st_ino for it in library.runs.folder.glob("*/files/gpu.csv")}) == 1
 
 
+def test_a_run_that_gains_its_own_readings_gives_up_the_hosts(library):
+    drop(library, host_sweep())
+    drop(library, host_sweep() | {"lr=0.1/smi.csv": gpu_log(lambda _at: 70, 900, 600)})
+    assert stored_summaries(library)["lr=0.1"].energy_j == 70 * RUN_S
+
+
 def test_a_layout_replaces_the_guess_and_is_kept(library):
     files = study()
     drop(library, {name: text for name, text in files.items() if "vit" not in name})

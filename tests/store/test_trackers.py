@@ -142,6 +142,11 @@ def test_ranks_that_each_run_codecarbon_are_one_run(tmp_path, way):
     assert energies_j == pytest.approx([36_000, 36_000, 72_000], rel=0.001)
 
 
+def test_a_split_parts_codecarbons_tables_too(tmp_path):
+    folder = write(tmp_path / "sweep", {f"{name}/emissions.csv": EMISSIONS for name in "ab"})
+    assert len(read_by("split", folder)) == 4
+
+
 def test_codecarbons_table_as_a_spreadsheet_saves_it(tmp_path):
     saved = f"My jobs\n\n{EMISSIONS}".replace(",", ";").replace("\n", "\r\n").encode("utf-16")
     runs = read_by("command", write(tmp_path, {"jobs.csv": saved}))

@@ -2,8 +2,6 @@
 
 import ipaddress
 import re
-import sys
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,14 +18,12 @@ from wattline.server.settings import Settings
 from wattline.store.catalog import Catalog
 from wattline.store.documents import remove_leftovers
 from wattline.store.errors import StoreError
-from wattline.store.folders.found import many_runs_advice, run_names
 from wattline.store.incoming.folder_import import Answers
 from wattline.store.incoming.streams import Streams
 from wattline.store.incoming.uploads import Uploads
 from wattline.store.library import Library
 from wattline.store.options.given import ChoicesByGlob
 from wattline.store.paths.one_run import store_laid_out, store_paths
-from wattline.store.runs.stored_run import StoredRun
 from wattline.store.state.changes import Changes
 from wattline.store.state.data_folder import kept_token, make_private
 from wattline.store.state.links import Link, Links
@@ -124,23 +120,11 @@ class Site:
             return ""
         if ids := store_laid_out(self.library.runs, paths, choices, self._answers):
             return self.page_of(ids)
-        run = store_paths(
-            self.library.runs, paths, choices, bool(self.settings.watch), self._answers
-        )
+        watches = bool(self.settings.watch)
+        run = store_paths(self.library.runs, paths, choices, watches, self._answers)
         with suppress(StoreError):  # the run's page meets the same failure, and shows it
             self.library.progress(run.id, 0)
-        if not run.kept_whole:  # in a thread, since the first chart must not wait for it
-            threading.Thread(target=self._advise, args=(paths, run), daemon=True).start()
         return f"runs/{run.id}"
-
-    def _advise(self, paths: Sequence[Path], run: StoredRun) -> None:
-        def names() -> list[str]:
-            files = {file.path: self.library.runs.path(run.id, file) for file in run.present}
-            return run_names(self.library.open(run.id).timeline, files)
-
-        with suppress(StoreError, OSError):
-            if advice := many_runs_advice(paths, names):
-                print(advice, file=sys.stderr, flush=True)
 
     def start(self) -> None:
         for service in self._services:

@@ -19,7 +19,7 @@ from wattline.store.folders.rule import PlannedRun
 from wattline.store.incoming.folder_import import Answers
 from wattline.store.options.folder import FolderOptions
 from wattline.store.options.given import ChoicesByGlob
-from wattline.store.runs.run_store import RunStore, place
+from wattline.store.runs.run_store import RunStore
 from wattline.store.runs.stored_run import DEFAULT_PROJECT, MAX_NAME_CHARS, RunFile
 
 CopyFinder = Callable[[str], tuple[MirroredRun, WatchedCopy] | None]
@@ -190,11 +190,7 @@ class WatchedLayout:
             path = links[key][0] if key in links else free_name(copy.path, taken)
             if key not in links:
                 run.files.append(RunFile(path))
-            file = run.file(path)
-            place(holder.stored(copy), target := self._runs.path(run.id, file), link=True)
-            linked = target.samefile(holder.stored(copy))
-            file.id = held.id
-            file.give(held.choices)
+            linked = holder.lend(held, run.id, file := run.file(path))
             file.shared_as = held.id if linked else f"{held.id} in {run.id}"
             file.grows_elsewhere = linked and not copy.document
         links[key] = path, held.id

@@ -14,7 +14,7 @@ from wattline.store.documents import TEMPORARY_PREFIX, new_id, sync, write_docum
 from wattline.store.errors import DamagedError, NotFoundError
 from wattline.store.file_names import check_count, check_size, checked_path, free_name
 from wattline.store.folders.classify import read_at, size_of, unpacked_head
-from wattline.store.runs.run_store import RunStore, id_for
+from wattline.store.runs.run_store import RunStore, id_for, place
 from wattline.store.runs.stored_run import MAX_NAME_CHARS, RunFile, StoredRun
 
 PIECE_BYTES = 8 * 2**20
@@ -268,6 +268,15 @@ class MirroredRun:
         if choices != Choices() and (file := self.file(copy)) and file.given != choices:
             with self.runs.edit(self.run_id) as run:
                 run.file(copy.path).give(choices)
+
+    def lend(self, held: RunFile, run_id: str, link: RunFile) -> bool:
+        """Makes another run's `link` the same file as `held`. False if the disk cannot link."""
+        source, target = self.runs.path(self.run_id, held), self.runs.path(run_id, link)
+        if link.id != held.id:
+            place(source, target, link=True)
+        link.id = held.id
+        link.give(held.choices)
+        return target.samefile(source)
 
     def mark_begun(self, copy: WatchedCopy) -> None:
         if not copy.begun:

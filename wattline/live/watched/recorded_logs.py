@@ -22,7 +22,7 @@ from wattline.live.jobs.recordings import SAME_MOMENT_S, KnownRecording, Recordi
 from wattline.live.watched.mirror import MirroredRun, WatchedCopy
 from wattline.store.errors import StoreError
 from wattline.store.file_names import free_name
-from wattline.store.runs.run_store import RunStore, place
+from wattline.store.runs.run_store import RunStore
 from wattline.store.runs.stored_run import RunFile
 
 FOLDER = "watched"  # in the recording, apart from the files that its recorder may yet send
@@ -109,22 +109,15 @@ class RecordedLogs:
                     run.files.append(RunFile(there))
                     record.lent.append((run_id, path, there))
                 links = [it for it in run.present if it.path == there]  # unless it was removed
-                if all(self._follow(mirror.run_id, held[path], run_id, link) for link in links):
+                for link in links:
+                    link.growing, link.caveat = held[path].growing, held[path].caveat
+                if all(mirror.lend(held[path], run_id, link) for link in links):
                     shown.add(path)
         unlisted = shown.issuperset(copy.path for copy in record.copies)
         if self._runs.get(mirror.run_id).unlisted != unlisted:
             with self._runs.edit(mirror.run_id) as run:
                 run.unlisted = unlisted
         mirror.save()
-
-    def _follow(self, holder_id: str, held: RunFile, run_id: str, link: RunFile) -> bool:
-        """Makes `link` the same file as `held`. Returns False on a disk with no hard links."""
-        source, target = self._runs.path(holder_id, held), self._runs.path(run_id, link)
-        if link.id != held.id:
-            place(source, target, link=True)
-        link.id, link.growing, link.caveat = held.id, held.growing, held.caveat
-        link.give(held.choices)
-        return target.samefile(source)
 
 
 def _repeats(mirror: MirroredRun, copy: WatchedCopy, recording: KnownRecording) -> bool:

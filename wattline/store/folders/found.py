@@ -1,16 +1,17 @@
 """Finds the runs in a folder, an archive or an upload, or among the files of one stored run."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from wattline.analysis.timeline import Timeline
-from wattline.data_loaders.archives import is_archive, why_not_unpacked
+from wattline.data_loaders.archives import why_not_unpacked
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.mapping_rules import Format
@@ -64,11 +65,8 @@ class FoundRun:
 
     def described(self) -> dict[str, Any]:
         """Return what a user needs to check the grouping."""
-        return {
-            "name": self.name,
-            "settings": mask(self.settings),
-            "files": [*self.origins.values()],
-        }
+        files = list(self.origins.values())
+        return {"name": self.name, "settings": mask(self.settings), "files": files}
 
 
 class Folder:
@@ -92,12 +90,10 @@ class Folder:
 
     def classify_files(self, mapper: Mapper = map, formats: tuple[Format, ...] = ()) -> None:
         names = [it for it in _worth_opening(self.files, self._limits) if it not in self.facts]
-        contexts = [
-            ReadContext(it, self.choices[it], self._limits, formats=formats) for it in names
-        ]
-        self.facts |= zip(
-            names, mapper(classify, map(self.files.get, names), contexts), strict=True
-        )
+        context = partial(ReadContext, limits=self._limits, formats=formats)
+        contexts = [context(name, self.choices[name]) for name in names]
+        facts = mapper(classify, map(self.files.get, names), contexts)
+        self.facts |= zip(names, facts, strict=True)
 
     def role(self, name: str) -> Role:
         return self.facts[name].role if name in self.facts else "other"
@@ -146,9 +142,9 @@ class Folder:
 
     def may_be_one_run(self, runs: Sequence[FoundRun]) -> bool:
         """Whether these may be the parts of one run: no folders, and no metric logged twice."""
-        names = [(run.name, name) for run in runs for name in run.origins.values()]
-        counts = Counter(it for _, it in {(r, c) for r, n in names for c in self.facts[n].curves})
-        return not any("/" in name for _, name in names) and max(counts.values(), default=0) == 1
+        curves = [{c for it in run.origins.values() for c in self.facts[it].curves} for run in runs]
+        loose = not any("/" in name for run in runs for name in run.origins.values())
+        return loose and max(Counter(chain(*curves)).values(), default=0) == 1
 
 
 def sweep_limits(limits: Limits) -> Limits:
@@ -201,17 +197,3 @@ def listed_names(names: Sequence[str]) -> str:
     """Return words such as "18 runs: a, b, c and 15 more"."""
     more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
     return f"{len(names):,} runs: {', '.join(names[:NAMES_SHOWN])}{more}"
-
-
-def many_runs_advice(paths: Sequence[Path], find_names: Callable[[], list[str]]) -> str | None:
-    """Return what a command says if the folder or archive that it reads as one run holds many."""
-    folder = next((p for p in paths if p.is_dir() or (p.is_file() and is_archive(p))), None)
-    if folder is None or len(names := find_names()) < 2:
-        return None
-    path = shlex.quote(str(folder))
-    serving = f", or `wattline --logdir {path}` to see them in the browser"
-    text = (
-        f"{folder} looks like {listed_names(names)}. It is read as one run here. "
-        f"Use `wattline runs {path}` to list them{serving if folder.is_dir() else ''}."
-    )
-    return "".join(char if char.isprintable() else "?" for char in text)

@@ -41,6 +41,8 @@ class FolderImport:
         stored = sorted(_all_runs(runs), key=lambda run: -run.created_at)
         earlier = [] if afresh else earlier_runs(runs, stored, folder)
         kin = [it.run for it in earlier if not it.run.deleted_at]
+        intervals_s = [file.choices.interval_s for run in kin for file in run.files]
+        self.interval_s = answers.interval_s or next(filter(None, intervals_s), None)
         name = answers.project or folder.name
         kin = kin or [run for run in stored if run.project == name and not run.deleted_at]
         layout = answers.layout
@@ -49,8 +51,6 @@ class FolderImport:
             layout = layout if layout and folder.find_runs(layout)[0] else ()
         self.found, self.left_out = folder.find_runs(layout or ())
         self.layout = folder.options.layouts(layout or ()).get("", ())
-        intervals_s = (file.choices.interval_s for run in kin for file in run.files)
-        self.interval_s = answers.interval_s or next(filter(None, intervals_s), None)
         self.updates: dict[str, EarlierRun] = {}  # by the name of the run that was found
         self.replaced: list[StoredRun] = []  # their logs are now other runs', or left out
         self._homes: dict[str | None, Counter[str]] = defaultdict(Counter)  # by stated project
@@ -107,14 +107,8 @@ class FolderImport:
                 continue
             files = {name: linkable(path) for name, path in found.files.items()}
             name, describe = self.name_of(found.name), partial(self._describe, found, key)
-            run = self._runs.create(
-                name,
-                files,
-                f"{key}:{number}",
-                True,
-                prepare=describe,
-                project=self.project_of(found),
-            )
+            run_key, project = f"{key}:{number}", self.project_of(found)
+            run = self._runs.create(name, files, run_key, True, prepare=describe, project=project)
             ids[Path(found.name)] = run.id
         for merged_run, names, _, _ in self._merged:
             with self._runs.edit(merged_run.id, deleted_too=True) as run:
@@ -138,9 +132,13 @@ class FolderImport:
         self, earlier: EarlierRun, found: FoundRun, key: str, linkable: Callable[[Path], Path]
     ) -> None:
         with self._runs.edit(earlier.run.id, deleted_too=True) as run:
-            if (run.origin, run.layout) != (found.name, list(found.layout)):
-                own = {None, *found.origins.values()}
-                run.files = [it for it in run.files if earlier.names.get(it.path) in own]
+            # A file that the user added stays, unless the folder's files are grouped anew.
+            regrouped = (run.origin, run.layout) != (found.name, list(found.layout))
+            others = {
+                path for path, it in earlier.names.items() if it not in found.origins.values()
+            }
+            gone = [it for it in run.files if it.path in others and (regrouped or it.shared_as)]
+            run.files = [file for file in run.files if file not in gone]
             if run.name == self.name_of(run.origin or ""):
                 run.name = self.name_of(found.name)
             if run.origin is None and run.project == DEFAULT_PROJECT:

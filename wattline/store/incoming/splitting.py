@@ -30,9 +30,8 @@ def split_run(runs: RunStore, run_id: str) -> list[str]:
 def _store_parts(runs: RunStore, whole: StoredRun, scratch: Path) -> None:
     if whole.growing:
         raise StoreError("This run still grows. Split it once it has finished.")
-    folder = Folder(
-        {it.path: runs.path(whole.id, it) for it in whole.present}, scratch, runs.limits
-    )
+    files = {file.path: runs.path(whole.id, file) for file in whole.present}
+    folder = Folder(files, scratch, runs.limits)
     prefix, folder.name = f"{folder.name}/" if folder.name else "", whole.name
     folder.choices |= {file.path.removeprefix(prefix): file.choices for file in whole.present}
     folder.classify_files(formats=runs.formats.in_use())
@@ -54,9 +53,9 @@ def _store_parts(runs: RunStore, whole: StoredRun, scratch: Path) -> None:
         if name not in each.shared
     }
     for part_id, each in zip(ids, found, strict=True):
-        renamed = {prefix + origin: name for name, origin in each.origins.items()}
+        renamed = {prefix + it: name for name, it in each.origins.items() if prefix + it in files}
         with runs.edit(part_id) as part:
-            part.kinds = dict(whole.kinds)
+            part.kinds, part.user = dict(whole.kinds), part.user or whole.user
             for old, new in renamed.items():
                 before, after = whole.file(old), part.file(new)
                 after.choices, after.given = before.choices, before.given

@@ -1,5 +1,6 @@
 """The paths given on a command line, read as one run."""
 
+import shlex
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,15 +9,17 @@ from pathlib import Path
 from wattline.analysis.files.option_use import OptionUse, option_use, unused_options
 from wattline.analysis.files.source import Source
 from wattline.analysis.timeline import Adjustments, Timeline
+from wattline.data_loaders.archives import is_archive
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.recorder.files import files_under
+from wattline.reports.terminal import printable
 from wattline.store.cache.tables import UnsavedEntry
 from wattline.store.documents import new_id
 from wattline.store.errors import StoreError, TooLargeError
 from wattline.store.folders.archives import expand
-from wattline.store.folders.found import Folder, many_runs_advice, run_names
+from wattline.store.folders.found import Folder, listed_names, run_names
 from wattline.store.incoming.folder_import import Answers, FolderImport
 from wattline.store.options.folder import FolderOptions, choices_by_file
 from wattline.store.options.given import ChoicesByGlob, check_globs, matches
@@ -115,8 +118,15 @@ def read_paths(
         known = [gpu.id for gpu in timeline.all_gpus]
         if unknown := set(adjustments.gpus or ()) - set(known):
             raise StoreError(f"There is no GPU {min(unknown)}. The ids are: {', '.join(known)}.")
-        if advise and (advice := many_runs_advice(paths, lambda: run_names(timeline, files))):
-            advise(advice)
+        folder = next(
+            (it for it in paths if it.is_dir() or (it.is_file() and is_archive(it))), None
+        )
+        if advise and folder and len(names := run_names(timeline, files)) > 1:
+            path = shlex.quote(str(folder))
+            serving = f", or `wattline --logdir {path}` to see them in the browser"
+            text = f"{folder} looks like {listed_names(names)}. It is read as one run here. "
+            text += f"Use `wattline runs {path}` to list them{serving if folder.is_dir() else ''}."
+            advise(printable(text))
         yield timeline
 
 
