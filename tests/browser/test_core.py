@@ -21,7 +21,7 @@ def test_the_core_files_open_and_their_link_gives_the_same_view(site, visit, sam
     page = visit(site.url, timezone_id="America/Los_Angeles")
     page.set_input_files("#pick-files", sorted((samples / "core").iterdir()))
     assert row_titles(page) == ["Power", "Memory", "Loss", "AUC"]
-    expect(page.locator(".banner")).to_contain_text("does not overlap")
+    expect(page.locator("main .banner")).to_contain_text("does not overlap")
     expect(tile(page, "GPU energy")).to_contain_text("14.04 Wh")
     expect(tile(page, "Best eval AUC")).not_to_contain_text("Wh")
     assert drawn(page)["axis"] == "stretched"

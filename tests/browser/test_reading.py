@@ -61,7 +61,7 @@ def test_logs_a_time_zone_apart_are_shifted_on_request(site, visit):
 def test_figures_that_join_loose_files_wait_for_a_confirmation(site, visit):
     files = {"gpu.csv": power_csv([100] * 37), "train.csv": "step,val_auc\n0,0.5\n1,0.9\n2,0.7\n"}
     page = visit(site.add("loose", files))
-    expect(page.locator(".banner")).to_contain_text("stretched")
+    expect(page.locator("main .banner")).to_contain_text("stretched")
     expect(tile(page, "Best eval AUC")).not_to_contain_text("Wh")
     click(page, "They are one run")
     expect(tile(page, "Best eval AUC")).to_contain_text("after 0.5000 Wh")

@@ -57,7 +57,7 @@ def test_every_deleted_run_can_be_brought_back_and_the_selection_stays(site, vis
     for name in ("del-b", f"Run {damaged}"):
         page.get_by_label(f"Actions for {name}").click()
         click(page.locator(".runs"), "Delete")
-        expect(page.locator(".banner")).to_contain_text(f"Deleted “{name}”")
+        expect(page.locator("main .banner")).to_contain_text(f"Deleted “{name}”")
     expect(page.get_by_label("Select del-a")).to_be_checked()
     page.get_by_text("Deleted runs (2)").click()
     page.locator(".deleted-runs tr", has_text="del-b").get_by_role("button").click()
@@ -101,7 +101,7 @@ def test_a_dropped_file_joins_the_run_and_can_be_removed(site, visit):
 
     open_menu(page, "⋯")
     click(page, "Delete run")
-    expect(page.locator(".banner")).to_contain_text("Deleted “grows”")
+    expect(page.locator("main .banner")).to_contain_text("Deleted “grows”")
 
 
 def test_a_cancelled_upload_leaves_nothing(site, visit):
