@@ -47,7 +47,7 @@ def test_no_page_shows_a_command_with_an_option_that_it_lacks():
 
 def test_every_offered_python_name_is_documented():
     for name in wattline._MODULES:
-        assert f"wattline.{name}" in page("recording.md") + page("notebook.md")
+        assert f"wattline.{name}" in page("recording.md") + page("live-job.md") + page("one-run.md")
         assert f"`wattline.{name}`" in page("commands.md")
 
 
