@@ -129,7 +129,11 @@ def tile(label: Node, value: Node, detail: Node) -> html.Div:
 def sparkline(
     values: Sequence[float | None], label: str, color: str | None = None, low: float = math.inf
 ) -> Node:
-    """Returns a tiny chart with no axes, which reaches down to `low` at least."""
+    """Returns a tiny chart with no axes, which reaches down to `low` at least.
+
+    It is an image and not a plotly plot, so that a list needs no 4.7 MB script and its rows arrive
+    complete. A plot for each row also takes the browser nearly three times as long.
+    """
     known = {at: it for at, it in enumerate(values) if it is not None and math.isfinite(it)}
     if len(values) < 2 or not known:
         return None
