@@ -17,6 +17,7 @@ from wattline.columns.curve import Span
 from wattline.columns.readings import PowerReadings, Readings
 
 HOUR_S = 3600.0
+# A log is tried at every quarter hour, up to 19 hours either way.
 SHIFTS_S = np.arange(-19 * 4, 19 * 4 + 1) * HOUR_S / 4
 # Few places are half an hour off, and fewer a quarter: such a shift must fit this much better.
 RARITY_S = np.where(SHIFTS_S % HOUR_S == 0, 0.0, np.where(SHIFTS_S % 1800 == 0, 300.0, 600.0))

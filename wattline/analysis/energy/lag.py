@@ -22,7 +22,8 @@ MEAN_AGES: dict[Response, float] = {"average": 0.5, "exponential": 1.0, "long ta
 TAIL_SHARE, TAIL_WIDTHS = 0.25, 5.0
 
 TICK_S = 0.04
-MIN_DELAY_S, MAX_DELAY_S, MAX_WINDOW_S = -0.32, 1.0, 1.6
+MIN_DELAY_S, MAX_DELAY_S, MAX_WINDOW_S = -0.32, 1.0, 1.6  # the lags that are tried
+# On a strictly regular schedule distant lags fit alike, so those of real sensors come first.
 USUAL_DELAYS_S, MAX_USUAL_WINDOW_S = (-0.1, 0.3), 1.15
 NEARBY_S = 0.13
 RIVAL_POWER_SHARE = 0.1
@@ -38,7 +39,7 @@ RIVAL_GUESSES = ((np.array([1.0, 1.0, 0.1]), GUESS_SDS), (np.ones(3), np.full(3,
 RIVAL_EXCESS = 0.4  # another response counts less and less, until it fits this much worse
 MAX_EQUAL_WINDOW_S = 2.4  # for the other responses: twice their mean age
 FAVOURED = {"average": 0.9}  # most sensors average over a window, so others must fit clearly better
-GPU_SETTLING_S = 0.06
+GPU_SETTLING_S = 0.06  # this much of the lag may be the GPU's own, which widens the uncertainty
 TAIL_S, TAIL_AGES = 10.0, 16  # the slower responses reach back this far, in this many steps
 
 

@@ -28,8 +28,8 @@ from wattline.analysis.units import format_duration, format_share
 from wattline.columns.arrays import rise_between, spread_rows
 from wattline.columns.column import Floats
 
-MIN_FIT = 0.6
-MIN_READINGS = 12
+MIN_FIT = 0.6  # the share of the variance explained; it is less if train and eval draw alike
+MIN_READINGS = 12  # near changes of kind
 MAX_INTERVAL_S = 2.5
 # A correction is used if train and eval are each this sure, or far surer than they are as read.
 MAX_DOUBT = 0.1  # of the kind's energy
@@ -37,8 +37,8 @@ MAX_DOUBT_OF_MOVED = 0.5  # of the energy by which it is corrected
 MAX_POWER_DOUBT = 0.25  # past this, a kind's power is not given
 USUAL_WINDOW_S = 1.0  # of recent NVIDIA GPUs; assumed where the run does not tell
 USUAL_LAG_S = 0.6  # half of that window, and a delay
-MIN_WARNED_SHARE = 0.02
-MIN_RANGE_BLURS = 5
+MIN_WARNED_SHARE = 0.02  # uncorrected phases get a warning if that lag would change them this much
+MIN_RANGE_BLURS = 5  # a range is corrected if it is this many times the window, delay and interval
 MAX_BLOCKS = 512  # of a kind; these stand for the rest
 RIVAL_BLOCKS = 64
 BLUR_POINTS = 16

@@ -18,6 +18,8 @@ from wattline.columns.arrays import quantile
 from wattline.columns.column import Floats, Mask
 from wattline.columns.curve import Span
 
+# Memory is growing if, after the job's first fifth, it rises between all but one pair of these
+# parts, for this long, and by both this share and this amount.
 MEMORY_PARTS = 8
 MIN_GROWTH_S = 60.0
 MIN_GROWTH_SHARE = 0.05
@@ -38,6 +40,7 @@ HOT_C = 83.0
 SLOW_CLOCK_SHARE = 0.85
 ODD_POWER_SHARE = 0.2
 ODD_TEMPERATURE_C = 15.0
+# A sensor is frozen if it repeats one power for this long while utilisation swings this far.
 MIN_FROZEN_S = 30.0
 MIN_FROZEN_READINGS = 20
 MIN_LOAD_SWING_PCT = 50.0

@@ -24,13 +24,13 @@ from wattline.columns.curve import Curve, Scale, Span
 MAX_LOSSES = 8  # of a loss's ranks and files, those searched for a spike
 SPIKE_BUCKETS = 256
 SPIKE_CONTEXT = 20  # points before a spike
-SPIKE_FACTOR = 2.0
-SPIKE_SPREADS = 10.0
+SPIKE_FACTOR = 2.0  # times their median
+SPIKE_SPREADS = 10.0  # and this many times their scatter above it
 PAUSE_GAPS = 2  # times the usual time between two points
-MIN_DATA_SHARE = 0.2
+MIN_DATA_SHARE = 0.2  # of a step's time
 MIN_PACE_POINTS = 30
 MIN_PACE_S = 30.0
-MIN_SLOWDOWN = 0.15
+MIN_SLOWDOWN = 0.15  # from the early part to the late one; the middle must be slower too
 EARLY, MIDDLE, LATE = (0.1, 0.3), (0.6, 0.8), (0.8, 1.0)  # fractions of the way through
 
 

@@ -24,9 +24,9 @@ from wattline.analysis.units import (
 )
 from wattline.columns.curve import Span
 
-MIN_EVAL_SHARE = 0.2
+MIN_EVAL_SHARE = 0.2  # of the job's energy
 MIN_EVALUATIONS = 3
-MIN_SHARE_AFTER_BEST = 0.25
+MIN_SHARE_AFTER_BEST = 0.25  # of the job's energy, or else of its length
 
 
 def eval_share(grid: ReadingGrid) -> Finding | None:
