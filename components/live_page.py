@@ -44,7 +44,7 @@ def layout() -> Node:
             html.P(["To see this page without a GPU, use ", html.Code("wattline --simulate"), "."]),
         )
     status, jobs = host.status(), slot("jobs", "card stack jobs")
-    if not status.gpus:
+    if not (status.gpus or status.reads_cpu):
         waiting = slot("no-driver", "card stack", _waiting_for_driver(status))
         return html.Div([waiting, jobs], **attrs(data_title="Live", data_refresh_s=RETRY_S))
     heading = [
@@ -130,7 +130,11 @@ def _recording_controls(status: HostStatus) -> Node:
     if status.recording:
         stop = action_button("stop", "Stop recording", "primary")
         return [_run_link("Recording…", status.recording), stop]
-    return action_button("record", "Start recording", "primary") if status.gpus else None
+    return (
+        action_button("record", "Start recording", "primary")
+        if status.gpus or status.reads_cpu
+        else None
+    )
 
 
 def _waiting_for_driver(status: HostStatus) -> Node:
@@ -217,6 +221,6 @@ def register(app: Dash) -> None:
         Output("no-driver", "children"), Input("digest", "data"), Input("outline", "data")
     )
     def wait_for_driver(*_signals: object) -> Node:
-        if (status := _host().status()).gpus:
+        if (status := _host().status()).gpus or status.reads_cpu:
             set_props("address", {"data": {"path": "live", "at": time.time()}})
         return _waiting_for_driver(status)

@@ -222,6 +222,7 @@ class SourceInfo:
     # For each error whose line has no stamp, the time of the next that has; inf until one comes.
     stamps_after_errors: dict[int, float] = field(default_factory=dict)
     titles: dict[int, str] = field(default_factory=dict)  # by line; they may name a training
+    total_steps: int = 0  # of the latest training, if its trainer has stated them
     notes: dict[str, SourceNote] = field(default_factory=dict)  # by text
     preview: Preview = field(default_factory=Preview)
 

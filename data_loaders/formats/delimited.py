@@ -18,13 +18,11 @@ from wattline.data_loaders.tabular.rows import CUT_OFF, RowReader
 from wattline.data_loaders.tabular.samples import RECORDING
 
 MARKER_CSV, MARKERS = "Marker CSV", "Markers"
-HOST_RECORDING = "Wattline recording of the host"
 # A format's name, by a pattern for its header: the names in lower case, joined by commas.
 FORMATS = {
     MARKER_CSV: r"(?=.*gpu.id).*record.step",
     MARKERS: r"time,marker$",
     RECORDING: r"time,host,gpu,uuid,",
-    HOST_RECORDING: r"timestamp,host,cpu_power_w,ram_power_w$",
     "nvidia-smi CSV": r".*\b(?:power\.draw|memory\.used|utilization\.gpu)",
     "rocm-smi CSV": r"(?:.*,)?device,.*(?:graphics package power|gpu use \(%\)|vram total)",
     "amd-smi CSV": r"(?:timestamp,)?gpu,(?:.*,)?(?:gfx|gfx_clk|gfx_activity|socket_power)(?:,|$)",
@@ -140,7 +138,7 @@ class DelimitedParser(Parser):
                 self.info.note("skipped", CUT_OFF, [line])
                 text = ""
         last = self._rows.read(self._splitter.cells([text], line))
-        return self._rows.finish(last, self.info.format in (MARKERS, RECORDING, HOST_RECORDING))
+        return self._rows.finish(last, self.info.format in (MARKERS, RECORDING))
 
     def _find_thousands(self, first: Cells, dialect: Dialect) -> str:
         cells = {text: None for name in first.columns for text in first.texts(name)}

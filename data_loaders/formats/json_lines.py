@@ -16,6 +16,7 @@ from wattline.data_loaders.tables import Fact
 from wattline.data_loaders.tabular import columns
 from wattline.data_loaders.tabular.cells import Record
 from wattline.data_loaders.tabular.rows import UnknownColumnsError
+from wattline.recorder.journal import LENGTH_KEY
 
 STRING = re.compile(r'"[^"\\]*+(?:\\.?[^"\\]*+)*+(?:"|$)')
 CONFIG_KEYS = ("config", "args", "hparams", "hyperparameters", "params")
@@ -65,6 +66,8 @@ class JsonLines(RecordCutter):
             return None
         if "train_runtime" in entry:  # Trainer's totals are no point, but they time the run
             return flatten({key: entry[key] for key in entry if key in _TOTALS_KEYS})
+        if isinstance(entry.get(LENGTH_KEY), int):
+            self.info.total_steps = min(entry.pop(LENGTH_KEY), 2**53)
         for key in CONFIG_KEYS:
             if isinstance(entry.get(key), dict):
                 self._store_settings(key, entry.pop(key), line)

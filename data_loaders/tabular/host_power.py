@@ -13,7 +13,6 @@ from wattline.data_loaders.tabular.cells import Cells, labels, note_lines, numbe
 from wattline.data_loaders.tabular.head import TableHead
 from wattline.data_loaders.tabular.readings import MOST_WATTS, rises, unnamed_power
 
-_RECORDED = ["timestamp", "host", "cpu_power_w", "ram_power_w"]  # each a mean since the row before
 _COUNTER_WORDS = {"counter", "cumulative", "total", "uj"}
 
 
@@ -22,7 +21,7 @@ class HostColumn:
     name: str
     role: str  # "power_w" or "energy_counter_j"
     scale: float
-    # A row has a reading, a counter's value, or the power or energy since the row before.
+    # A row has a reading, a counter's value, or the energy since the row before.
     holds: str
     rows: tuple[str, str] | None  # a column and its cell, if only such rows are about this part
 
@@ -52,7 +51,7 @@ def _column(
     scale = columns.RULES[match.role].units.get(head.unit(name) or match.unit or "")
     if match.role == "power_w":
         scale = scale or unnamed_power(head, name, quiet=False).scale
-        holds = "mean" if head.names == _RECORDED else "reading"
+        holds = "reading"
     elif not scale:
         text = f"The column {name!r} was not read. Add its unit to its name, as in `{name} (J)`."
         head.info.note("warning", text)
@@ -82,8 +81,7 @@ class HostReader:
         for part, column in self._parts.items():
             units = columns.RULES[column.role].units
             values = numbers(cells.dense(column.name), self._thousands, units, column.scale).values
-            # In a recording, an empty row says when the next row's mean begins.
-            usable = np.isfinite(time_s) & (np.isfinite(values) | (column.holds == "mean"))
+            usable = np.isfinite(time_s) & np.isfinite(values)
             if column.rows:
                 usable &= cells.where(column.rows[0], column.rows[1].__eq__)
             for code in np.unique(codes[usable]):
@@ -110,7 +108,4 @@ class HostReader:
         seconds = np.where(time_s > starts_s, time_s - starts_s, np.nan)
         if column.holds == "counter":
             values = self._carry.change(f"joules {key}", values)
-        power_w = (
-            np.where(seconds > 0, values, np.nan) if column.holds == "mean" else values / seconds
-        )
-        return np.stack([starts_s, time_s], axis=1), power_w
+        return np.stack([starts_s, time_s], axis=1), values / seconds

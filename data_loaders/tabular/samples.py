@@ -11,7 +11,14 @@ from wattline.columns.column import Floats, Ints, Mask
 from wattline.data_loaders.arrays import ForwardFill, factorize
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.tables import INSTANT_POWER, READINGS, GpuInfo, SourceInfo, label_column
+from wattline.data_loaders.tables import (
+    HOST_PARTS,
+    INSTANT_POWER,
+    READINGS,
+    GpuInfo,
+    SourceInfo,
+    label_column,
+)
 from wattline.data_loaders.tabular.cells import Cells, is_missing, labels, note_lines, numbers
 from wattline.data_loaders.tabular.checks import ReadingChecks
 from wattline.data_loaders.tabular.columns import RULES, without_host
@@ -134,8 +141,10 @@ class SampleReader:
         gpu = str(int(found[1])) if (found := _GPU_NUMBER.fullmatch(text)) else text
         if gpu == MARKER_GPU:
             return MARKER_ROW
-        # A server's own readings have rows for the CPU and the RAM, which the analysis sets apart.
-        unread = _HOST_PART.match(gpu) and self._info.format != RECORDING
+        # Rows of the CPU's or RAM's power are kept, unless HostReader reads them already.
+        has_power = "power_w" in self._layout.readings.get(ANY_GPU, ())
+        is_part = has_power and gpu in HOST_PARTS and gpu not in self._layout.host_parts
+        unread = _HOST_PART.match(gpu) and not is_part
         if is_missing(gpu) or _NO_NUMBER.fullmatch(gpu) or unread:
             return NO_GPU
         if (host, gpu) not in self._gpus:

@@ -1,7 +1,9 @@
 """Forecasts from written logs that stop in mid-run."""
 
+import os
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -11,6 +13,7 @@ from wattline.analysis.energy.cost import Tariff
 from wattline.analysis.forecast import forecast
 from wattline.analysis.timeline import Timeline
 from wattline.cli import main
+from wattline.recorder.journal import Journal
 from wattline.reports.summary import summarize
 
 
@@ -165,3 +168,20 @@ def test_the_cpu_is_in_the_measured_energy_and_the_cost(tmp_path, gpu_w):
     assert found.energy_j == (pytest.approx(720_000) if gpu_w else None)
     assert found.measured_energy_j == pytest.approx(2000 * (180 + gpu_w), rel=0.01)
     assert found.cost == pytest.approx(found.measured_energy_j / 3.6e6)
+
+
+@pytest.mark.parametrize(("total", "left_s"), [(1000, 1500), (-1, None), (float("inf"), None)])
+def test_a_callback_states_the_length_of_the_latest_training(tmp_path, monkeypatch, total, left_s):
+    journal = Journal(os.devnull, str(tmp_path / "written"))
+    for start_s, total_steps in [(1.7e9, 300), (1.7e9 + 600, total)]:
+        journal.state_length(total_steps)
+        for step in range(10, 260, 10):
+            clock = SimpleNamespace(time=lambda at_s=start_s + 2 * step: at_s)
+            monkeypatch.setattr("wattline.recorder.journal.time", clock)
+            journal.write({"step": step, "loss": 1 / step})
+    files = {"metrics.jsonl": (tmp_path / "written").read_text()}
+    with opened(tmp_path / "run", files) as timeline:
+        found = forecast(timeline)
+        assert (found and found.seconds_left) == pytest.approx(left_s)
+        assert [metric.id.name for metric in timeline.metrics] == ["loss"]
+        assert not summarize(timeline).config

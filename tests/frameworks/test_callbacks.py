@@ -50,6 +50,7 @@ def test_hugging_face_trainer(tmp_path):
         assert series(recorded, key) == series(truth["log"], key)
         assert [step for step, _ in series(recorded, key)] == steps
     assert not series(recorded, "train_loss")
+    assert recorded[0]["_total_steps"] == 6
     assert len(series(recorded, "test_loss")) == 2
     for key in "eval/probe_loss", "test/predict_loss", "train/dataset_loss":
         assert series(recorded, key) == series(recorded, "test_loss")[:1]
@@ -78,6 +79,7 @@ def test_lightning(tmp_path, package, processes):
     ]:
         values = [value for _, value in series(theirs, their_key)]
         assert series(recorded, key) == list(zip(steps, values, strict=True))
+    assert recorded[0].pop("_total_steps") == 8
     assert len({key for row in recorded for key in row} - {"time", "step", "epoch", "rank"}) == 7
     assert [row["epoch"] for row in recorded if "epoch_score" in row] == [0, 1]
     assert {row.get("rank") for row in recorded} == {0 if processes > 1 else None}

@@ -44,8 +44,16 @@ def test_a_jobs_run_has_the_hosts_power_and_says_who_shared_it(
     assert any("shared this host" in text for text in found["warnings"])
 
 
-def test_a_watched_log_on_a_host_with_no_gpu_has_an_energy(start_server, gpus, lab, powercap):
-    gpus.set("init", DRIVER_NOT_LOADED)
+@pytest.mark.parametrize("has_driver", [False, True])
+def test_a_watched_log_that_uses_no_gpu_has_an_energy(
+    start_server, gpus, lab, powercap, has_driver
+):
+    if has_driver:
+        for index in (0, 1):
+            list_processes(gpus, index)
+            gpus.set(f"utilization.{index}", 0)
+    else:
+        gpus.set("init", DRIVER_NOT_LOADED)
     start_server(**powercap)
     lab.restart(LiveHost(lab.library))
     steps = iter(range(1, 10_000))
@@ -55,7 +63,17 @@ def test_a_watched_log_on_a_host_with_no_gpu_has_an_energy(start_server, gpus, l
         return len(gpu_rows(lab.library, lab.run().id, "host-gpus.csv", "cpu")) > 5
 
     wait_for(has_readings)
-    assert report(lab.library, lab.run().id)["host"]["cpu_energy_j"] > 0
+    found = report(lab.library, lab.run().id)
+    assert found["host"]["cpu_energy_j"] > 0
+    assert found["gpu"] is None
+    assert not any("guessed" in text for text in found["warnings"])
+    if has_driver:  # a GPU that turns out to be the job's has its readings from the start too
+        first_time = gpu_rows(lab.library, lab.run().id, "host-gpus.csv", "cpu")[0]["time"]
+        list_processes(gpus, 1, 2**22 + 1)
+        wait_for(
+            lambda: has_readings() and gpu_rows(lab.library, lab.run().id, "host-gpus.csv", "1")
+        )
+        assert gpu_rows(lab.library, lab.run().id, "host-gpus.csv", "1")[0]["time"] <= first_time
 
 
 def test_segments_and_thinning_keep_the_hosts_energy(library, monkeypatch):

@@ -33,20 +33,22 @@ def host(tmp_path, monkeypatch):
         def after(seconds, counted_s=None):
             tree.set_time(seconds if counted_s is None else counted_s)
             clock.time = lambda: 1000.0 + seconds
-            return [reading[1:] for reading in meter.read()]
+            powers_w = {}
+            for reading in meter.read():
+                powers_w.setdefault(reading.time_s, [None, None])[~reading.gpu.index] = (
+                    reading.power_w
+                )
+            return list(map(tuple, powers_w.values()))
 
         return SimpleNamespace(tree=tree, after=after)
 
     return make
 
 
-UNKNOWN = (None, None)
-
-
 @pytest.mark.parametrize("view", ["root", "devices"])
 def test_zones_that_nest_or_overlap_count_once(host, view):
     server = host(view=view)
-    assert server.after(2) == [UNKNOWN, (150, 30)]
+    assert server.after(2) == [(150, 30)] * 2
     assert server.after(2.5) == [(150, 30)]
 
 
@@ -66,8 +68,8 @@ def test_intels_dies_add_up_and_amds_repeat_their_package(host, vendor, cpu_w):
 def test_what_cannot_be_known_is_not_estimated(host, seconds, counted_s):
     server = host()
     server.after(1)
-    assert server.after(seconds, counted_s) == [UNKNOWN]
-    assert server.after(seconds + 1, counted_s + 1) == [(150, 30)]
+    assert server.after(seconds, counted_s) == []
+    assert server.after(seconds + 1, counted_s + 1) == [(150, 30)] * 2
 
 
 def test_counters_that_never_move_give_no_zero(host):
@@ -79,7 +81,7 @@ def test_a_failed_read_loses_no_energy(host, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Path, "read_bytes", lambda _: b"")
         assert server.after(1) == []
-    assert server.after(3) == [UNKNOWN, (150, 30)]
+    assert server.after(3) == [(150, 30)] * 2
 
 
 @pytest.mark.parametrize(
@@ -119,7 +121,7 @@ def test_a_job_with_no_gpu_has_its_hosts_energy_once(gpus, tmp_path, ranks):
         ]
         for recorder in recorders:
             recorder.stdout.readline()
-        wait_until(lambda: len(rows(folder / "host.csv")) > 30)
+        wait_until(lambda: len(rows(folder / "host.csv")) > 60)
         for recorder in recorders:
             finish(recorder)
     found = report(folder)

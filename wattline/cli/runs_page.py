@@ -40,9 +40,10 @@ def runs_page(
         planned = FolderImport(site.library.runs, found, Answers(layout or None))
         run_ids = planned.store("html", copy_to=Path(temporary))
         counts = {run.name: run.counts for run in sweep.runs if run.counts is not None}
-        for run_id in run_ids if counts else ():
-            with site.library.runs.edit(run_id) as run:
-                run.counts = counts.get(run.origin or run.name)
+        for run_id, name in zip(run_ids, found.names(planned.found), strict=True):
+            if name in counts:
+                with site.library.runs.edit(run_id) as run:
+                    run.counts = counts[name]
         with create_dashboard(site).server.test_request_context():
             g.visitor = Visitor(owner=True)
             use_energy_unit(query)

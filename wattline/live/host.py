@@ -19,7 +19,7 @@ from wattline.live.jobs.record import SIMULATED_SUFFIX, JobRecord
 from wattline.live.notifications import RunNotifications
 from wattline.live.readings.copying import HistoryReader, ReadingsCopier
 from wattline.live.readings.history import ReadingHistory
-from wattline.live.readings.sampler import Sampler
+from wattline.live.readings.sampler import RETRY_S, Sampler
 from wattline.live.readings.status import HostStatus
 from wattline.live.simulated import SimulatedLab, as_readings
 from wattline.recorder.folder import GPU
@@ -96,7 +96,7 @@ class LiveHost:
     def status(self) -> HostStatus:
         status = self._own_status or self._shared_status()
         silent_s = time.time() - status.sampled_at if status.sampled_at else 0.0
-        stalled = silent_s > STALL_S + self._interval_s
+        stalled = silent_s > STALL_S + (self._interval_s if status.gpus else RETRY_S)
         link = None
         with suppress(StoreError):  # the keeper names that problem
             link = self.job_runs.recording()

@@ -1,4 +1,4 @@
-"""Writes readings as gpu.csv."""
+"""Writes readings as gpu.csv, whose columns host.csv has too."""
 
 import csv
 import io
@@ -18,7 +18,7 @@ COLUMNS = HEADER.decode().strip().split(",")
 # These are filled on a GPU's first row, and then only when they change.
 RARELY_WRITTEN = ["uuid", "name", "power_limit_w", "memory_total_mib"]
 RARE_COLUMNS = list(map(COLUMNS.index, RARELY_WRITTEN))
-# In the host's history, the CPU and the RAM have rows like a GPU's. These are their indices.
+# The CPU and the RAM have rows like a GPU's. These are their indices.
 HOST_PARTS = {-1: "cpu", -2: "ram"}
 _figures = attrgetter(*COLUMNS[COLUMNS.index("power_w") : -1])
 

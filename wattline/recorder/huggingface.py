@@ -22,6 +22,8 @@ class HuggingFaceCallback(TrainerCallback):  # type: ignore[misc]
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._phases.end("eval", "train")  # Left open if an earlier train() raised.
         self._phases.begin("train")
+        if journal:
+            journal.state_length(state.max_steps)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._phases.end("eval", "train")

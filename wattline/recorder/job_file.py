@@ -5,12 +5,13 @@ import os
 import signal
 import socket
 import time
+from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
 
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.joining import RecorderIdentity
-from wattline.recorder.labels import NO_LABELS, RunLabels
+from wattline.recorder.labels import MAX_LABEL_CHARS, NO_LABELS, RunLabels
 
 # Of these kinds, a job file has a line only when the values change.
 FACTS = ("gpus", "gpu", "announces")
@@ -53,15 +54,21 @@ def header_line(
 
 def read_header(path: Path) -> tuple[RecorderIdentity, bool] | None:
     """Return who wrote a job file, and whether it was streamed; None for any other file."""
-    try:
-        with path.open("rb") as file:
-            header = json.loads(file.readline(MAX_HEADER_BYTES))
-        if header["wattline"] != "recorder" or not header["id"]:
-            return None
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
-        return None
+    header = _header(path)
     values = {each.name: str(header.get(each.name, "")) for each in fields(RecorderIdentity)}
-    return RecorderIdentity(**values), bool(header.get("streamed"))
+    return (RecorderIdentity(**values), bool(header.get("streamed"))) if header else None
+
+
+def given_name(path: Path | None) -> str:
+    """Return the `--name` that a job file states, or an empty text."""
+    return str(_header(path).get("name", ""))[:MAX_LABEL_CHARS] if path else ""
+
+
+def _header(path: Path) -> dict[str, object]:
+    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError), path.open("rb") as job:
+        header = json.loads(job.readline(MAX_HEADER_BYTES))
+        return dict(header) if header["wattline"] == "recorder" and header["id"] else {}
+    return {}
 
 
 def describe_exit(exit_code: int) -> str:

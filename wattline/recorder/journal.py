@@ -13,6 +13,7 @@ from wattline.recorder.ranks import marks_phases, ranks
 
 MARKERS_VARIABLE = "WATTLINE_MARKERS"
 METRICS_VARIABLE = "WATTLINE_METRICS"
+LENGTH_KEY = "_total_steps"
 
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _MAX_WARNINGS = 20
@@ -29,6 +30,7 @@ class Journal:
         self._metrics_path = metrics_path
         self._warnings: set[str] = set()
         self._last_marker_s = 0.0
+        self._length: dict[str, int] = {}
         self.forget_open_phases()
 
     def forget_open_phases(self) -> None:
@@ -64,13 +66,18 @@ class Journal:
         except Exception as error:
             self._warn_once(f"A phase was not recorded ({error}).")
 
+    def state_length(self, total_steps: float) -> None:
+        """Have the next row say at which step the training will end. -1 or infinity is unknown."""
+        self._length = {LENGTH_KEY: int(total_steps) if 0 < total_steps < float("inf") else 0}
+
     def write(self, values: Mapping[str, Any]) -> None:
         try:
             numbers = self._numbers(values)
             if numbers.keys() - {"step", "epoch", "rank"}:
                 row = {"time": round(time.time(), 6), "step": None, "rank": ranks()[0]} | numbers
                 known = {key: value for key, value in row.items() if value is not None}
-                _append(self._metrics_path, json.dumps(known))
+                _append(self._metrics_path, json.dumps(known | self._length))
+                self._length = {}
         except Exception as error:
             self._warn_once(f"Metrics were not recorded ({error}).")
 

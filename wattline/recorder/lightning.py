@@ -26,6 +26,8 @@ class LightningCallback(Callback):  # type: ignore[misc]
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         self._phases.begin("train")
+        if journal:  # The data is set up by now, so asking loads nothing.
+            journal.state_length(trainer.estimated_stepping_batches)
 
     def on_train_batch_end(self, trainer: Any, module: Any, *_: Any, **__: Any) -> None:
         values = self._new_values(trainer)

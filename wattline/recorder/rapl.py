@@ -16,17 +16,15 @@ AMD's CPUs have the same files, without `dram`.
 import math
 import os
 import re
-import socket
 import time
 from pathlib import Path
 from typing import NamedTuple
 
-from wattline.recorder.appending import iso_stamp
-from wattline.recorder.gpus import Notify
+from wattline.recorder.gpu_csv import HOST_PARTS
+from wattline.recorder.gpus import GpuDevice, GpuReading, Notify
 
 POWERCAP_VARIABLE = "WATTLINE_POWERCAP"  # Docker hides the files, so they are mounted elsewhere
 CPU_INFO = Path("/proc/cpuinfo")
-HEADER = b"timestamp,host,cpu_power_w,ram_power_w\n"
 MIN_PAUSE_S = 0.05  # a counter moves once a millisecond, so a shorter mean is noise
 MAX_PAUSE_S = 90.0  # the smallest range, 65 kJ, wraps unseen in two minutes at 500 W
 MAX_ZONE_W = 2_000.0  # a counter that seems to wrap with more was reset, as by a suspend
@@ -40,18 +38,6 @@ _HIDDEN = (
 )
 
 
-class HostReading(NamedTuple):
-    """Each power is the mean since the reading before, or None if it was not measured."""
-
-    time_s: float
-    cpu_w: float | None = None
-    ram_w: float | None = None
-
-    def as_row(self) -> bytes:
-        cells = iso_stamp(self.time_s), socket.gethostname(), self.cpu_w or "", self.ram_w or ""
-        return f"{','.join(map(str, cells))}\n".encode(errors="replace")
-
-
 class _Zone(NamedTuple):
     is_ram: bool
     counter: Path
@@ -63,7 +49,7 @@ class RaplMeter:
 
     def __init__(self, notify: Notify) -> None:
         root = Path(os.environ.get(POWERCAP_VARIABLE) or "/sys/class/powercap")
-        self._has_given = False
+        self._unbroken: set[int] = set()  # the parts that the last reading measured
         try:
             self.zones = _find_zones(root)
             self._before = self._count()
@@ -72,8 +58,12 @@ class RaplMeter:
             remedy = _ROOT_ONLY.format(root) if isinstance(error, PermissionError) else _HIDDEN
             notify(f"CPU and RAM power are not measured, since RAPL cannot be read. {remedy}")
 
-    def read(self) -> list[HostReading]:
-        """Return the next reading, if there is one. The first comes after one for its start."""
+    def read(self) -> list[GpuReading]:
+        """Return the CPU's and the RAM's mean power since the last call, as far as it is known.
+
+        They are readings like a GPU's. A part's first, and its first after a gap, is also given at
+        the start of its time, so that none of that time is lost.
+        """
         try:
             (before_s, before_uj), (now_s, now_uj) = self._before, self._count()
         except (OSError, ValueError):  # the counters go on, so the next reading makes up for it
@@ -87,10 +77,15 @@ class RaplMeter:
             power_w = (new_uj - old_uj + zone.range_uj * wrapped) / 1e6 / seconds
             known = 0 < seconds < MAX_PAUSE_S and not (wrapped and power_w > MAX_ZONE_W)
             by_part[zone.is_ram].append(power_w if known else math.nan)
-        cpu_w, ram_w = (round(sum(part), 3) if sum(part) > 0 else None for part in by_part)
-        start = [] if self._has_given else [HostReading(before_s)]
-        self._before, self._has_given = (now_s, now_uj), True
-        return [*start, HostReading(now_s, cpu_w, ram_w)]
+        powers_w = dict(zip(HOST_PARTS, map(sum, by_part), strict=True))
+        measured, readings = [index for index in powers_w if powers_w[index] > 0], []
+        for index in measured:
+            part, power_w = GpuDevice(index, None, None), round(powers_w[index], 3)
+            if index not in self._unbroken:
+                readings.append(GpuReading(before_s, part, power_w, after_gap=True))
+            readings.append(GpuReading(now_s, part, power_w))
+        self._before, self._unbroken = (now_s, now_uj), set(measured)
+        return sorted(readings, key=lambda reading: reading.time_s)
 
     def _count(self) -> tuple[float, list[int]]:
         """Return the time, as exactly as a row states it, and each zone's counter."""

@@ -19,7 +19,7 @@ from wattline.recorder.job_gpus import JOB_VARIABLE, RECORDER_VARIABLE, Recorded
 from wattline.recorder.notifier import ANNOUNCED_VARIABLE
 from wattline.recorder.nvml import NvmlSource
 from wattline.recorder.open_files import files_written
-from wattline.recorder.rapl import HEADER, RaplMeter
+from wattline.recorder.rapl import RaplMeter
 from wattline.recorder.sampling import sample
 
 FLUSH_INTERVAL_S = 0.4
@@ -55,7 +55,7 @@ class Recording:
         self._job_file = AppendedFile(files.path(JOB), say)
         self._gpu_csv = GpuCsvWriter(files.path(GPU), say)
         self.rapl = RaplMeter(say if files.identity.is_first_task else lambda _remedy: None)
-        self._host_csv = AppendedFile(files.path(HOST), say, HEADER)
+        self._host_csv = GpuCsvWriter(files.path(HOST), say)
         self._line = JobLines()
         self._running = False
         self._ready = threading.Event()
@@ -153,7 +153,7 @@ class Recording:
             last = stop.wait(FLUSH_INTERVAL_S)
             if self._running:
                 self._state("alive")
-            self._host_csv.add(b"".join(reading.as_row() for reading in self.rapl.read()))
+            self._host_csv.write(self.rapl.read())
             for file in (self._gpu_csv, self._host_csv, self.log):
                 file.flush()
             if dropped := self.log.take_dropped_count():

@@ -10,7 +10,7 @@ from wattline.recorder.server_api import PIECE_BYTES, OutageError, ServerApi, Se
 
 SEND_INTERVAL_S = 0.5
 MAX_RETRY_INTERVAL_S = 5.0
-MIN_HOST_BYTES = 256  # requests are most of a recorder's work, so host.csv waits for a few rows
+MIN_HOST_BYTES = 640  # requests are most of a recorder's work, so host.csv waits for a few rows
 
 
 class RecordingSender:

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 import wattline
 from tests.data_loaders.fixtures import at, lines
 from wattline.cli import main
+from wattline.recorder.gpu_csv import HEADER
 from wattline.reports.host_total import total_host_energy_j
 from wattline.reports.summary import summarize
 
@@ -182,10 +183,16 @@ def test_a_table_with_no_time_needs_its_interval(tmp_path):
     assert energies(read(tmp_path, ["interval_s=2"], cpu=text)) == (1010, None)
 
 
-def test_a_recorded_row_is_the_mean_since_the_row_before(tmp_path):
-    rows = (f"{at(n).isoformat()}+00:00,a,{w}," for n, w in [(0, ""), (1, 10), (4, 100), (5, 10)])
-    run = read(tmp_path, host=lines("timestamp,host,cpu_power_w,ram_power_w", *rows))
-    assert energies(run) == (320, None)
+@pytest.mark.parametrize("order", ["time,host,gpu,uuid,power_w", "power_w,gpu,time"])
+def test_rows_of_the_cpu_and_ram_count_in_any_order_of_columns(tmp_path, order):
+    cells = [
+        {"time": at(n), "host": "a", "gpu": gpu, "uuid": "", "power_w": power_w}
+        for n in range(11)
+        for gpu, power_w in [(0, 200), ("cpu", 50), ("ram", 5)]
+    ]
+    rows = (",".join(str(row[name]) for name in order.split(",")) for row in cells)
+    run = read(tmp_path, gpu=lines(order, *rows))
+    assert (run.report["gpu"]["energy_j"], energies(run)) == (2000, (500, 50))
 
 
 def emissions(start_s=0, gpu_j=0, run_id="a"):
@@ -291,5 +298,5 @@ def test_a_published_study_gives_its_means():
 
 
 def test_a_recording_with_no_row_of_the_host_yet_is_quiet(tmp_path):
-    report = read(tmp_path, gpu=GPU, host=host_csv(1, 0)).report
+    report = read(tmp_path, gpu=GPU, host=HEADER.decode()).report
     assert (report["host"], report["warnings"]) == (None, [])

@@ -52,13 +52,14 @@ class _Counter(NamedTuple):
 def find_progress(timeline: Timeline, training: Training) -> Progress | None:
     """Return the progress towards the most trustworthy length; None if none is known.
 
-    The user's length comes first, then a total that the log keeps printing, and then a setting.
+    The user's length comes first, then a callback's, a total that the log prints, and a setting.
     A length that the job has passed was of something else, such as an earlier stage.
     """
     position = _Position(timeline, training)
     places = {"epoch": position.in_epochs(), "step": position.in_steps()}
     given = timeline.adjustments.length
-    lengths = [(*given, "you")] if given else [*position.totals(), *_settings(timeline)]
+    stated = training.attempts[-1].placement.parsed.info.total_steps, "step", "the trainer"
+    lengths = [(*given, "you")] if given else [stated, *position.totals(), *_settings(timeline)]
     for total, unit, basis in lengths:
         if (place := places.get(unit)) and total > 0 and total >= place[0] - 1:
             return Progress(float(place[0]), total, unit, basis, float(place[1]))

@@ -46,7 +46,7 @@ class Host:
         placed = {placement.source: placement for placement in tied}
         # Of two files about one host, the first is read: a measurement before an estimate.
         for source in sorted(sources, key=_preference):
-            parts = source.parsed.host_parts
+            parts = {key: it for key, it in source.parsed.host_parts.items() if "power_w" in it}
             placement = placed.get(source)
             if parts and (not placement or source.parsed.info.host.is_total):
                 start_s, end_s = enclosing(

@@ -12,7 +12,7 @@ from wattline.live.readings.history import HistoryWriter, ReadingHistory
 from wattline.live.readings.status import GpuStatus, HostStatus
 from wattline.recorder.console import say
 from wattline.recorder.gpu_csv import HOST_PARTS
-from wattline.recorder.gpus import LOST_REMEDY, GpuDevice, GpuError, GpuReading, GpuSource
+from wattline.recorder.gpus import LOST_REMEDY, GpuError, GpuReading, GpuSource
 from wattline.recorder.intervals import GpuInterval, PowerIntegrator
 from wattline.recorder.nvml import NvmlSource
 from wattline.recorder.rapl import RaplMeter
@@ -42,12 +42,13 @@ class Sampler:
         lab: GpuSource | None = None,
     ) -> None:
         self._writer = HistoryWriter(history)
-        self._status, self._lab = initial_status, lab
+        self._lab = lab
         self._publish, self._on_intervals = publish, on_intervals
         self._gpus: dict[int, GpuStatus] = {}  # by index
         self._notices: dict[str, float] = {}  # each with when it was first given
         self._read_at: dict[int, float] = {}  # of each device's last reading
         self._rapl = None if lab else RaplMeter(say)
+        self._status = replace(initial_status, reads_cpu=bool(self._rapl and self._rapl.zones))
         self._integrators: dict[int, PowerIntegrator] = defaultdict(PowerIntegrator)
 
     def run(self, stop: threading.Event, interval_s: float) -> None:
@@ -56,11 +57,10 @@ class Sampler:
             try:
                 source: GpuSource = self._lab or NvmlSource(self._notify)
             except GpuError as error:
-                alone = bool(self._rapl and self._rapl.zones)
-                self._publish(
-                    replace(self._status, problem=str(error), gpus=[], has_cpu_alone=alone)
-                )
-                self._write([], [], MIN_GAP_S + RETRY_S)
+                failure = self._write([], [], MIN_GAP_S + RETRY_S)
+                read_at = max(self._read_at.get(index, 0) for index in HOST_PARTS)
+                status = replace(self._status, problem=failure or str(error), gpus=[])
+                self._publish(replace(status, sampled_at=read_at or status.sampled_at))
                 stop.wait(RETRY_S)
             else:
                 self._gpus = {index: GpuStatus(index) for index in source.unreachable}
@@ -117,12 +117,8 @@ class Sampler:
         """Stores the readings with the CPU's and RAM's. Returns what is wrong, if anything is."""
         # They take the GPUs' time, so that they begin and end exactly with a job's readings.
         time_s = batch[0].time_s if batch else time.time()
-        parts = [
-            GpuReading(time_s, GpuDevice(index, None, None), power_w)
-            for host in (self._rapl.read() if self._rapl else ())
-            for index, power_w in zip(HOST_PARTS, (host.cpu_w, host.ram_w), strict=True)
-            if power_w
-        ]
+        latest = {it.gpu.index: it for it in self._rapl.read()} if self._rapl else {}
+        parts = [replace(reading, time_s=time_s) for reading in latest.values()]
         batch = self._with_gaps(parts, gap_s) + batch
         try:
             self._writer.write(earlier + batch, batch)

@@ -48,4 +48,4 @@ class HostStatus:
     stalled: bool = False
     recording: str | None = None  # the id of the run
     gpus: list[GpuStatus] = field(default_factory=list)
-    has_cpu_alone: bool = False  # no GPU can be read, but the CPU's power can
+    reads_cpu: bool = False  # RAPL gives the CPU's power

@@ -58,6 +58,7 @@ class HostPowerRecorder:
         self._until_s = 0.0
         self._resumption: _Resumption | None = None
         self._copier: ReadingsCopier | None = None
+        self._had_gpus = False  # at the last copy; without any, it has only the CPU and the RAM
         self._has_gpus: dict[str, bool] = {}  # by the id of a file that the user added
         self._is_first_attempt = mirror.record.beside is None
         self._searched: tuple[object, float, float] = (None, 0.0, 0.0)  # among what, when, pause
@@ -109,14 +110,17 @@ class HostPowerRecorder:
         if self._has_own_gpus(mirror.runs.get(mirror.run_id)):
             return
         if record.beside and self._is_first_attempt:
-            with mirror.runs.edit(mirror.run_id) as run:
-                run.files = [file for file in run.files if file.path != record.beside.path]
-            record.beside = None
+            self._drop_guess(record.beside)
         elif record.beside:
             mirror.set_growing(record.beside, False)
         since_s = self._host.job_runs.hand_over(job, written)
         record.jobs[job.id] = self._host.job_runs.link(job, mirror.run_id, since_s=since_s).gpu_path
         mirror.save()
+
+    def _drop_guess(self, guess: WatchedCopy) -> None:
+        with self._mirror.runs.edit(self._mirror.run_id) as run:
+            run.files = [file for file in run.files if file.path != guess.path]
+        self._mirror.record.beside = self._copier = None
 
     def extend(self, final: bool = False) -> None:
         """Copies the readings that are due on a guess. `final` says that the log has gone quiet."""
@@ -125,23 +129,27 @@ class HostPowerRecorder:
         caught_up = time.time() > self._until_s + MIN_GRACE_S and not (final and self._resumption)
         if record.jobs or self._since_s is None or caught_up:
             return
-        if not (self._possible.use.gpus or self._host.status().has_cpu_alone):
+        if not ((gpus := self._possible.use.gpus) or self._host.status().reads_cpu):
             return
         with suppress(NotFoundError):
             if self._has_own_gpus(mirror.runs.get(mirror.run_id)) or self._is_undecided(final):
                 return
+            if record.beside and gpus and self._is_first_attempt and not self._had_gpus:
+                self._drop_guess(record.beside)  # copied anew, the GPUs' readings start as early
+            self._had_gpus = bool(gpus)
             if record.beside is None:
                 record.beside = WatchedCopy(mirror.free_path(FILE_NAME))
                 mirror.save()
             mirror.file(record.beside)
             mirror.set_growing(record.beside, True)
             self._copier = self._copier or self._host.copier(mirror.run_id, record.beside.path)
-            self._copier.copy(self._since_s, self._until_s, self._possible.use.gpus)
-            if mirror.file(record.beside) and not record.beside.begun:
-                if len(self._host.status().gpus) > 1:
+            self._copier.copy(self._since_s, self._until_s, gpus)
+            if file := mirror.file(record.beside):
+                if gpus and not file.caveat and len(self._host.status().gpus) > 1:
                     with mirror.runs.edit(mirror.run_id) as run:
                         run.file(record.beside.path).caveat = GUESSED
-                mirror.mark_begun(record.beside)
+                if not record.beside.begun:
+                    mirror.mark_begun(record.beside)
 
     def _is_undecided(self, final: bool) -> bool:
         """Says whether it is too soon to tell if the log's last pause was part of the job.

@@ -16,6 +16,8 @@ from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.mapping_rules import Format
 from wattline.data_loaders.parser import ReadContext
+from wattline.recorder.folder import JOB
+from wattline.recorder.job_file import given_name
 from wattline.recorder.masking import mask
 from wattline.store.errors import StoreError
 from wattline.store.file_names import free_name
@@ -123,6 +125,17 @@ class Folder:
             runs.append(found)
         used = {name for run in runs for name in run.origins.values()} | self.options.files
         return runs, {it: self._why_left_out(it, layout) for it in self.files if it not in used}
+
+    def names(self, runs: Sequence[FoundRun]) -> list[str]:
+        """Return a different name for each run: its recorder's `--name`, or else its own.
+
+        Runs that were given one name also keep their own, as in "baseline, seed-1".
+        """
+        own = [run.name or self.name for run in runs]
+        names = [given_name(run.files.get(JOB)) or it for run, it in zip(runs, own, strict=True)]
+        uses = Counter(names)
+        pairs = zip(names, own, strict=True)
+        return [name if uses[name] == 1 or name == it else f"{name}, {it}" for name, it in pairs]
 
     def _why_left_out(self, name: str, given: Layout) -> str:
         top, layout = self.options.layout(name, given)

@@ -55,7 +55,9 @@ def summarize_folder(
         with _processes(len(files) // FILES_PER_PROCESS if parallel else 1) as mapper:
             opened.classify_files(mapper)
             runs, left_out = opened.find_runs(layout)
-            runs = [replace(run, name=run.name or opened.name) for run in runs]
+            runs = [
+                replace(run, name=name) for run, name in zip(runs, opened.names(runs), strict=True)
+            ]
             if not tell(runs, left_out):
                 return []
             opened.require_runs(runs, layout)

@@ -14,6 +14,8 @@ from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.recorder.files import files_under
+from wattline.recorder.folder import JOB
+from wattline.recorder.job_file import given_name
 from wattline.reports.terminal import printable
 from wattline.store.cache.tables import UnsavedEntry
 from wattline.store.documents import new_id
@@ -30,7 +32,8 @@ from wattline.store.sources import read_source
 
 def name_of(paths: Sequence[Path]) -> str:
     first = paths[0].resolve()
-    return (first.name or "Run") if first.is_dir() else name_for([first.name])
+    given = given_name(next((path for path in paths if path.name == JOB), first / JOB))
+    return given or ((first.name or "Run") if first.is_dir() else name_for([first.name]))
 
 
 @contextmanager
