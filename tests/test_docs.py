@@ -10,6 +10,7 @@ from wattline import cli
 from wattline.analysis.timeline import Adjustments
 from wattline.components.dashboard import create_dashboard
 from wattline.components.help import KEYS
+from wattline.components.workspace.columns import DATES, FIGURE_IDS, LABELS
 from wattline.data_loaders.limits import Limits
 from wattline.reports.report import build_report
 from wattline.server.settings import Settings
@@ -70,6 +71,25 @@ def test_every_key_of_the_report_is_documented(example_folder):
     with read_paths([example_folder], {}, Adjustments(), Limits()) as timeline:
         report = build_report(timeline) | {"configs": []}
     assert keys(report) <= set(re.findall(r"`(\w+)`", page("outputs.md")))
+
+
+def test_every_column_of_the_list_of_runs_is_documented():
+    for name in FIGURE_IDS | LABELS | DATES:
+        assert f"`{name}`" in page("dashboard.md").partition("| `col` |")[2].partition("\n")[0]
+
+
+def test_the_examples_of_a_mapping_and_of_a_folders_options_work(tmp_path):
+    mapping, options = re.findall(r"```yaml\n(.*?)```", page("mappings.md"), re.DOTALL)
+    (tmp_path / "map.yaml").write_text(mapping)
+    (tmp_path / "wattline.yaml").write_text(options)
+    lines = [f"Epoch {n} [600/600] loss 0.4{9 - n}\nheld out: 0.39 0.8{n}\n" for n in range(1, 6)]
+    for model in ("large", "small"):
+        (folder := tmp_path / model / "seed1").mkdir(parents=True)
+        (folder / "train.log").write_text("".join(lines))
+        (folder / "power.csv").write_text("time,draw\n0,100\n5,100\n10,100\n")
+    runs = wattline.read_runs(tmp_path)
+    assert runs["config.model"].tolist() == ["large", "small"]
+    assert runs[["best", "energy_j", "unchecked"]].values.tolist() == [[0.85, 1000, False]] * 2
 
 
 def test_the_keys_are_those_of_the_help():
