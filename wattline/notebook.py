@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
+from wattline.analysis.energy.cost import Tariff, given_rates
 from wattline.analysis.timeline import Adjustments, Timeline
 from wattline.components.chart.run_figure import standalone_figure
 from wattline.components.chart.view import View
@@ -37,9 +38,8 @@ Settings = Mapping[str, object] | Iterable[str]
 class Run:
     """A run that `wattline.read` has read. Each part is worked out when it is first used."""
 
-    def __init__(self, name: str, timeline: Timeline) -> None:
-        self._name = name
-        self._timeline = timeline
+    def __init__(self, name: str, timeline: Timeline, tariff: Tariff) -> None:
+        self._name, self._timeline, self._tariff = name, timeline, tariff
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -64,7 +64,7 @@ class Run:
     @cached_property
     def report(self) -> dict[str, Any]:
         """What `wattline report --json` prints."""
-        return build_report(self._timeline)
+        return build_report(self._timeline, self._tariff)
 
     def figure(self) -> Figure:
         """The timeline, with train and eval shaded. Long curves keep their lows and highs."""
@@ -91,12 +91,14 @@ def read(
     one_run: bool = False,
     set: Settings | None = None,
     mapping: str | os.PathLike[str] | None = None,
+    **rates: Any,
 ) -> Run:
     """Read files and folders as one run, as `wattline report` does.
 
     `gpus` names the GPUs that count, as in `[0, 1]`. `one_run` confirms that files with no common
     clock are one run. `set` says how files are read, as in `{"power.csv:power": "draw"}` or
-    `["interval_s=1"]`, and `mapping` is the path of a mapping's file.
+    `["interval_s=1"]`, and `mapping` is the path of a mapping's file. The `rates` for money and CO2
+    are `price`, `currency`, `co2_per_kwh` (in grams) and `pue`.
     Bad input raises `wattline.InputError`.
     """
     if not paths:
@@ -105,9 +107,9 @@ def read(
     chosen = () if gpus is None else tuple(filter(None, _comma_list(gpus).split(",")))
     adjustments = Adjustments(one_run=one_run, gpus=chosen)
     with input_errors(), ExitStack() as stack:
-        choices = _choices(set, mapping)
+        choices, tariff = _choices(set, mapping), _tariff(rates)
         timeline = stack.enter_context(read_paths(files, choices, adjustments, Limits()))
-        run = Run(name_of(files), timeline)
+        run = Run(name_of(files), timeline, tariff)
         # Long columns lie in a temporary folder, which must last as long as the run.
         weakref.finalize(run, stack.pop_all().close)
     return run
@@ -118,18 +120,27 @@ def read_runs(
     set: Settings | None = None,
     mapping: str | os.PathLike[str] | None = None,
     layout: Iterable[str] | str | None = None,
+    **rates: Any,
 ) -> pd.DataFrame:
     """Read a folder, an archive or a tracker's store into a row for each run.
 
     The columns are those of `wattline runs --csv`. A run that cannot be read has its cause under
-    `problem`. `set` and `mapping` are as for `read`. `layout` is one template or several, as in
-    `"{model}/gpu-{seed}.csv"`. Bad input raises `wattline.InputError`.
+    `problem`. `set`, `mapping` and the `rates` are as for `read`. `layout` is one template or
+    several, as in `"{model}/gpu-{seed}.csv"`. Bad input raises `wattline.InputError`.
     """
+    tariff = _tariff(rates)
     with input_errors():
         options = _choices(set, mapping), parse_layout(layout or ())
         summaries = summarize_apart(Path(folder).expanduser(), *options)
-    table = runs_frame(Sweep(summaries)).infer_objects()
+    table = runs_frame(Sweep(summaries, tariff=tariff)).infer_objects()
     return table.astype({name: float for name in FIGURES if name in table})
+
+
+def _tariff(rates: dict[str, Any]) -> Tariff:
+    try:
+        return given_rates(**rates)
+    except ValueError as error:
+        raise InputError(str(error)) from error
 
 
 def _choices(settings: Settings | None, mapping: str | os.PathLike[str] | None) -> ChoicesByGlob:

@@ -1,6 +1,7 @@
 """The Config and data tab: configurations, with their differences first, and dataset sizes."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from dash import html
@@ -9,10 +10,9 @@ from wattline.analysis.units import DASH, counted
 from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import Node, hint, table
 from wattline.data_loaders.tables import Fact
-from wattline.reports.compare import config_differences
-from wattline.reports.report_text import dataset_figures
+from wattline.reports.compare import MAX_RUNS, config_differences
+from wattline.reports.figures import DATASET_KEYS, cells, titles
 
-MAX_COLUMNS = 8
 MAX_KEYS = 150
 MAX_VALUE_CHARS = 400
 MAX_DATASETS = 100
@@ -34,7 +34,7 @@ def config_tab(shown: RunInView) -> list[Node]:
     return [*differences, *_datasets(datasets), *listed]
 
 
-def config_value(value: Any) -> str:
+def _value(value: Any) -> str:
     text = value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
     return text if len(text) <= MAX_VALUE_CHARS else text[:MAX_VALUE_CHARS] + "…"
 
@@ -43,21 +43,26 @@ def _place(name: str, fact: Fact) -> str:
     return f"{name}, line {fact.line:,}"
 
 
-def _differences(family: list[tuple[str, Fact]]) -> list[Node]:
-    keys = config_differences([fact.values for _, fact in family])
-    if not keys:
+def differences_table(configs: Sequence[tuple[str, dict[str, Any]]]) -> list[Node]:
+    """Return a column for each titled configuration, or nothing if they do not differ."""
+    if not (keys := config_differences([values for _, values in configs if values])):
         return []
-    listed = family[:MAX_COLUMNS]
+    names, listed = zip(*configs[:MAX_RUNS], strict=True)
+    rows = [
+        [key, *(html.Code(_value(it[key])) if key in it else DASH for it in listed)]
+        for key in keys[:MAX_KEYS]
+    ]
+    is_cut = len(configs) > MAX_RUNS or len(keys) > MAX_KEYS
+    rest = hint("Not all differences fit here. The JSON under Export has them all.")
+    return [table("Configuration", ["Setting", *names], rows, len(names) + 1), *[rest] * is_cut]
 
-    def cell(fact: Fact, key: str) -> Node:
-        return html.Code(config_value(fact.values[key])) if key in fact.values else DASH
 
-    rows = [[key, *(cell(fact, key) for _, fact in listed)] for key in keys[:MAX_KEYS]]
-    header = ["Setting", *(_place(name, fact) for name, fact in listed)]
-    cut = len(family) > MAX_COLUMNS or len(keys) > MAX_KEYS
-    title = html.H2(f"What differs between the {len(family):,} configurations")
-    rest = hint("Not all differences fit here. The JSON report under Export has them all.")
-    return [title, table("Differences", header, rows, len(header)), rest if cut else None]
+def _differences(family: list[tuple[str, Fact]]) -> list[Node]:
+    listing = differences_table([(_place(name, fact), fact.values) for name, fact in family])
+    return listing and [
+        html.H2(f"What differs between the {len(family):,} configurations"),
+        *listing,
+    ]
 
 
 def _settings(family: list[tuple[str, Fact]], opened: bool) -> Node:
@@ -69,14 +74,14 @@ def _settings(family: list[tuple[str, Fact]], opened: bool) -> Node:
         f"{first.text or 'Settings'}: {counted(len(common), 'setting')}, {scope}"
     )
     # One block of text: a component for each of a thousand settings would slow the page.
-    lines = "\n".join(f"{key} = {config_value(value)}" for key, value in common.items())
+    lines = "\n".join(f"{key} = {_value(value)}" for key, value in common.items())
     return html.Details([summary, html.Pre(lines, className="settings")], open=opened)
 
 
 def _datasets(datasets: list[Fact]) -> list[Node]:
     rows = [
-        [it.values["language"] or DASH, html.Code(it.text), *dataset_figures(it.values)]
+        [it.values["language"] or DASH, html.Code(it.text), *cells(it.values, DATASET_KEYS)]
         for it in datasets[:MAX_DATASETS]
     ]
-    header = ["Language", "Dataset", "Dictionary", "Sentences", "Tokens", "Unknown words"]
+    header = ["Language", "Dataset", *titles(DATASET_KEYS)]
     return [html.H2("Datasets"), table("Datasets", header, rows, 2)] if rows else []

@@ -2,7 +2,7 @@
 
 from dash import html
 
-from wattline.analysis.energy.cost import Tariff, job_bill, reach, unit_costs
+from wattline.analysis.energy.cost import Tariff, given_rates, job_bill, reach, unit_costs
 from wattline.analysis.scores.ranking import pick_metric
 from wattline.analysis.scores.trainings import separate_trainings
 from wattline.analysis.timeline import Metric
@@ -11,8 +11,6 @@ from wattline.analysis.units import (
     format_count,
     format_duration,
     format_energy,
-    format_mass,
-    format_money,
     format_value,
     format_watt_hours,
     work_per_figure,
@@ -47,12 +45,8 @@ def _units_section(shown: RunInView) -> list[Node]:
     rows = []
     for cost in unit_costs(shown.timeline, shown.correction):
         count, work = work_per_figure(cost.per, cost.energy_j)
-        rows.append(
-            [
-                [f"Per {work}" + " (guessed)" * cost.guessed, hint(cost.basis)],
-                format_energy(count * cost.energy_j),
-            ]
-        )
+        name = f"Per {work}" + " (guessed)" * cost.guessed
+        rows.append([[name, hint(cost.basis)], format_energy(count * cost.energy_j)])
     missing = hint("This needs power readings that line up with counted steps, samples or tokens.")
     return [
         html.H2("Energy per unit of work"),
@@ -95,11 +89,7 @@ def _reached(shown: RunInView, metric: Metric, target: float) -> Node:
 
 
 def _bill_section(shown: RunInView, tariff: Tariff) -> list[Node]:
-    total, rows = job_bill(shown.timeline, tariff), []
-    if tariff.price_per_kwh is not None:
-        rows.append(["Money", format_money(total.money, tariff.currency)])
-    if tariff.grid_g_per_kwh is not None:
-        rows.append(["CO₂", format_mass(total.co2_g)])
+    rows = list(job_bill(shown.timeline, tariff).written(tariff).items())
     header = [shown.scope.capitalize(), f"At {tariff.describe()}"]
     unset = None if shown.editable else hint("No price or grid intensity has been set.")
     return [
@@ -131,11 +121,9 @@ def rates_form() -> list[Node]:
 
 @action("tariff")
 def _set_tariff(submitted: Form) -> ActionResult:
-    currency = submitted.text("currency").strip() or None
+    price, grid, pue = map(submitted.number, ("price", "grid", "pue"))
     try:
-        tariff = Tariff(
-            submitted.number("price"), currency, submitted.number("grid"), submitted.number("pue")
-        )
+        tariff = given_rates(price, submitted.text("currency").strip() or None, grid, pue)
     except ValueError as error:
         raise StoreError(str(error)) from error
     write_tariff(current_site().library.data_dir, tariff)

@@ -20,7 +20,7 @@ from wattline.components.workspace.plot_card import (
     wrapped,
 )
 from wattline.components.workspace.state import GREY, Workspace, group_id
-from wattline.reports.sweep import TOTALS, RunGroup, SweepRun, describe_settings, simulated_remark
+from wattline.reports.sweep import RunGroup, SweepRun, describe_settings, simulated_remark
 from wattline.reports.sweep_table import figure_text
 
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
@@ -40,7 +40,7 @@ class FigureAxis(NamedTuple):
     def place(self, group: RunGroup) -> Place | None:
         """Returns a group's mean and standard deviation, or a lone run's own value."""
         mean, sd, _ = group.shown(self.figure)
-        if not group.runs[1:] and group.runs[0].resumed_from and self.figure in TOTALS:
+        if all(self.figure in run.partial for run in group.runs):
             return None  # its share of the training would look like a bargain
         if mean is None or not abs(mean) + (sd or 0) < LARGEST:
             return None
@@ -74,22 +74,26 @@ class SweepPlots:
 
     def _score_against_energy(self) -> Node:
         x, y, sweep = self._axis("energy_j"), self._axis("best"), self._sweep
-        if sum(bool(x.place(it) and y.place(it)) for it in _alone(sweep.runs)) < MIN_DOTS:
+        if sum(bool(x.place(it.alone) and y.place(it.alone)) for it in sweep.runs) < MIN_DOTS:
             return None
         workspace, front = self._workspace, sweep.best_tradeoffs
 
         def marks(groups: Sequence[RunGroup]) -> list[Mark]:
             return [self._mark(it, x.place(it), y.place(it), ("best", "energy_j")) for it in groups]
 
-        behind = [run for group in sweep.groups if len(group.runs) > 1 for run in group.counted]
+        behind = [
+            run.alone for group in sweep.groups if len(group.runs) > 1 for run in group.counted
+        ]
         left_out, why = self._left_out()
         placed = [g for g in sweep.groups if g.counted and x.place(g) and y.place(g)]
         colored = [group for group in workspace.color_numbers if group in placed]
         grey = [group for group in placed if group not in workspace.color_numbers]
-        crosses = [it._replace(color=ALARM) for it in marks(_alone(left_out)) if it.text]
+        crosses = [
+            it._replace(color=ALARM) for it in marks([it.alone for it in left_out]) if it.text
+        ]
         traces = [
             trace(marks(front), "solid"),
-            trace(marks(_alone(behind)), size=6, opacity=0.55),
+            trace(marks(behind), size=6, opacity=0.55),
             trace(crosses, symbol="x-thin-open", size=7),
             trace(marks(grey), size=8),
             trace(marks(colored[::-1]), size=11),
@@ -150,7 +154,7 @@ class SweepPlots:
         lines = self._lines(key, runs)
         sweep.average([cell for cells in lines.values() for cell in cells])
         size_px, opacity = (6, 0.55) if lines else (9, 1)
-        traces = [trace(marks(_alone(runs)), size=size_px, opacity=opacity)]
+        traces = [trace(marks([it.alone for it in runs]), size=size_px, opacity=opacity)]
         for (label, cells), symbol, dash in zip(lines.items(), SYMBOLS, DASHES, strict=False):
             means = marks(cells)
             if any(len({self._workspace.group_of[r] for r in it.runs}) > 1 for it in cells):
@@ -189,7 +193,3 @@ class SweepPlots:
             ]
             for label in sorted(lines, key=natural_order)
         }
-
-
-def _alone(runs: Sequence[SweepRun]) -> list[RunGroup]:
-    return [RunGroup(run.name, run.settings, [run]) for run in runs]

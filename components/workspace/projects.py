@@ -8,6 +8,8 @@ from dash import html
 from wattline.analysis.units import DASH, counted, format_value, format_watt_hours
 from wattline.components.widgets import Node, badge, date_text, link, paged, table
 from wattline.components.workspace.state import Workspace
+from wattline.reports.sweep import Sweep
+from wattline.reports.total import Total
 from wattline.server.site import current_site
 from wattline.store.catalog import ListedRun
 from wattline.store.runs.stored_run import DEFAULT_PROJECT
@@ -44,16 +46,16 @@ def _cells(name: str, runs: Sequence[ListedRun]) -> list[Node]:
     ]
     if any(listed.pending for listed in runs):
         return [heading, badge("Reading…", "pending"), counted(len(runs), "run"), None]
-    known = [it for it in summaries if it.energy_j is not None]
-    energy: Node = format_watt_hours(sum(it.energy_j or 0 for it in known) if known else None)
-    if known and (len(known) < len(runs) or any(it.energy_partial for it in known)):
-        energy = html.Span(f"≥ {energy}", title="Power was not read for all of every run.")
-    return [heading, _best(name, runs), counted(len(runs), "run"), energy]
-
-
-def _best(name: str, runs: Sequence[ListedRun]) -> Node:
-    """The score at the top of the project's page. Loose runs are not held against each other."""
     sweep = Workspace(None, urlencode({"project": name}), listed=runs).sweep
+    total = Total(sweep.runs, sweep.tariff)
+    energy: Node = format_watt_hours(total.energy_j)
+    if total.energy_j is not None and total.lacking["energy_j"]:
+        energy = html.Span(f"≥ {energy}", title="Power was not read for all of every run.")
+    return [heading, _best(name, sweep), counted(len(runs), "run"), energy]
+
+
+def _best(name: str, sweep: Sweep) -> Node:
+    """The score at the top of the project's page. Loose runs are not held against each other."""
     if name == DEFAULT_PROJECT or not (sweep.ranking and sweep.ranked):
         return DASH
     best = sweep.ranked[0].spread("best")

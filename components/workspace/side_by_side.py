@@ -2,9 +2,9 @@
 
 from dash import html
 
-from wattline.analysis.units import DASH, format_value
+from wattline.analysis.units import format_value
 from wattline.components.run_in_view import RunInView
-from wattline.components.tabs.config import MAX_KEYS, config_value
+from wattline.components.tabs.config import differences_table
 from wattline.components.widgets import Node, attrs, hint, labelled, select, table, text_input
 from wattline.components.workspace.state import Workspace
 from wattline.reports.compare import compare
@@ -57,22 +57,14 @@ def side_by_side(workspace: Workspace, result: Report) -> Node:
         [label, *([value, html.Small(change)] for value, change in cells)]
         for label, cells in comparison_rows(result)
     ]
-    settings = [
-        [
-            entry["key"],
-            *(DASH if v is None else html.Code(config_value(v)) for v in entry["values"]),
-        ]
-        for entry in result["config"][:MAX_KEYS]
-    ]
-    names = ["Setting", *(workspace.short(run.name) for run in runs)]
+    configs = [(workspace.short(it.name), workspace.sweep.read[it].config) for it in runs]
+    same = hint("The logs show no difference in configuration.")
     baseline = select("base", {run.id: run.name for run in runs}, runs[result["baseline"]].id)
     heading = [html.H2("Side by side"), labelled("Baseline", baseline, "beside")]
     parts = [
         html.Div(heading, className="between", **attrs(data_controls="")),
         table("Figures", ["Figure", *header], rows),
         html.H2("Differences in configuration"),
-        table("Configuration", names, settings, len(names))
-        if settings
-        else hint("The logs show no difference in configuration."),
+        *(differences_table(configs) or [same]),
     ]
     return html.Div(parts, className="card pane")

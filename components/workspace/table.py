@@ -122,7 +122,7 @@ class RunsTable:
             )
         )
         if is_open:
-            members = self._columns.ordered([RunGroup(r.name, r.settings, [r]) for r in group.runs])
+            members = self._columns.ordered([run.alone for run in group.runs])
             rows += [self._run_row(it.runs[0], None, "member") for it in members[:MAX_OPENED_RUNS]]
             if (rest := len(members) - MAX_OPENED_RUNS) > 0:
                 more = hint(f"Turn grouping off to see the other {counted(rest, 'run')}.")
@@ -155,9 +155,8 @@ class RunsTable:
             listed.run and edit_button(listed.run),
             action_button("delete", "Delete", "danger", run=run.id, compared=compared),
         ]
-        alone = RunGroup(run.name, run.settings, [run])
         cells = [html.Td(heading, className="name")]
-        cells += [self._cell(alone, column) for column in self._columns.shown]
+        cells += [self._cell(run.alone, column) for column in self._columns.shown]
         actions = menu("⋯", items, "plain", f"Actions for {run.name}")
         style += " left-out" * bool(run.left_out)
         return self._row(

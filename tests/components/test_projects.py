@@ -277,3 +277,15 @@ def test_a_page_looks_only_at_its_runs_and_sees_what_another_process_does(lab, m
     with Library(lab.folder / "data").runs.edit(lab.clicks[0]) as run:
         run.project = "images"
     assert "deepfm" in lab.page("project=images")
+
+
+def test_the_list_of_projects_counts_time_shared_on_a_gpu_once(tmp_path):
+    def readings(start_s, end_s):
+        rows = (f"{START_S + at},0,GPU-a,360\n" for at in range(start_s, end_s + 1))
+        return {"gpu.csv": "timestamp,index,uuid,power_w\n" + "".join(rows)}
+
+    lab, trial = Lab(tmp_path), clicks()[0]
+    for span in ((0, 100), (10, 50), (50, 90)):  # a recorded sweep, and its two trials
+        lab.add(trial, "sweep", readings(*span))
+    lab.add(trial, "other")
+    assert '"10.00 Wh"' in lab.page()

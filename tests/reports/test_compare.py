@@ -102,3 +102,11 @@ def test_the_printed_table():
     for expected in ("slow (baseline)", "[bold]fast", "15.0 kJ (+50%)", "not reached", "amp"):
         assert expected in text
     assert "corrected" not in text
+
+
+def test_an_energy_that_was_only_partly_read_is_no_saving():
+    keys = {"step": [10.0, 20], "time_s": [0.0, 100]}
+    runs = [(f"{s} s", run(steady(s), series("loss", [2.0, 1], **keys))) for s in (100, 40)]
+    result = compared(runs)
+    assert result["runs"][1]["change"]["energy_j"] is None
+    assert "≥ 4.00 kJ" in printed(print_comparison, result)

@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 from pytest import approx
 
+import wattline
 from tests.analysis.build import run, series, steady
 from tests.example_sweep import example_runs
 from tests.reports.test_sweep import seeds, trial
@@ -15,8 +16,10 @@ from wattline.analysis.units import PAGE_ENERGY_UNIT
 from wattline.cli import main
 from wattline.data_loaders.tables import GpuInfo
 from wattline.reports.statement import statement_table
-from wattline.reports.summary import HostStretch, summarize
+from wattline.reports.stretches import Stretch
+from wattline.reports.summary import summarize
 from wattline.reports.sweep import NamedSummary, Sweep
+from wattline.reports.sweep_table import text_table
 from wattline.reports.total import Total
 
 RATES = ["--price", "0.3", "--currency", "EUR", "--co2-per-kwh", "400", "--pue", "1.5"]
@@ -35,6 +38,11 @@ def stated(runs, tariff=None):
 
 def total(*timelines):
     return Total(Sweep(NamedSummary("run", summarize(it)) for it in timelines).runs, Tariff())
+
+
+def with_cpu(summary, energy_j, **more):
+    read = Stretch("cpu", "", "node", "log", 0, 100, 0, energy_j)
+    return replace(summary, cpu_energy_j=energy_j, stretches=(*summary.stretches, read), **more)
 
 
 def test_the_total_has_the_failed_run_and_stands_beside_the_best_group(tmp_path):
@@ -130,9 +138,9 @@ def test_a_total_that_lacks_some_runs_is_a_minimum():
 
 
 def test_a_shared_host_is_counted_and_billed_once():
-    host = {"cpu_energy_j": 36_000.0, "host_estimated": ("cpu",), "unchecked": True}
-    host["host_stretches"] = (HostStretch("cpu", "node", 0, 100, 360),)
-    runs = [it._replace(summary=replace(it.summary, **host)) for it in seeds(1, [36, 72], [1, 1])]
+    more = {"host_estimated": ("cpu",), "unchecked": True}
+    runs = seeds(1, [36, 72], [1, 1])
+    runs = [it._replace(summary=with_cpu(it.summary, 36_000.0, **more)) for it in runs]
     cells, text = stated(runs, Tariff(1000, "€"))
     assert [cells[row] for row in ("CPU energy", "Measured energy", "Cost")] == [
         ["10.00 Wh"],
@@ -199,8 +207,52 @@ def test_a_folder_becomes_one_offline_page(tmp_path):
 
 
 def test_a_gpu_log_with_no_times_makes_the_bill_a_minimum():
-    host = {"cpu_energy_j": 3600.0, "host_stretches": (HostStretch("cpu", "node", 0, 10, 360),)}
-    summary = replace(summarize(run(steady(10), clock="none")), **host)
+    summary = with_cpu(summarize(run(steady(10), clock="none")), 3600.0)
     cells, text = stated([NamedSummary("run", summary)], Tariff(1000))
     assert (cells["GPU energy"], cells["Cost"]) == (["–"], ["≥ 1.00"])
     assert "GPU energy is missing or incomplete for 1 of 1 run" in text
+
+
+def test_a_bill_that_lacks_a_part_is_a_minimum_and_is_not_averaged():
+    whole, bare = seeds(1, [36, 36], [1, 1])
+    whole = whole._replace(summary=with_cpu(whole.summary, 3600.0))
+    sweep = Sweep([whole, bare], tariff=Tariff(1000))
+    assert sweep.groups[0].spread("cost") == (approx(2), None, 1)
+    untimed = with_cpu(summarize(run(steady(10), clock="none")), 3600.0)
+    table = text_table(Sweep([NamedSummary("run", untimed)], tariff=Tariff(1000)))
+    assert table.rows[0][table.header.index("Cost")] == "≥ 1.000"
+
+
+def test_a_recording_and_its_trials_count_their_gpu_once():
+    gpus = {("", "0"): GpuInfo("A100", "GPU-a")}
+    trials = [run(steady(40, 200, start_s=at), gpus=gpus) for at in (10, 55)]
+    everything = total(*trials, run(steady(100, 200), gpus=gpus))
+    assert (everything.gpu_hours, everything.energy_j) == approx((100 / 3600, 20_000))
+
+
+def test_the_notebook_takes_rates(tmp_path):
+    write(tmp_path, hydra_sweep())
+    rates, kwh = {"price": 0.3, "currency": "EUR", "co2_per_kwh": 400, "pue": 1.5}, 30_000 / 3.6e6
+    first = wattline.read_runs(tmp_path, **rates).iloc[0]
+    assert (first["cost"], first["co2_kg"]) == approx((kwh * 0.45, kwh * 0.6))
+    assert wattline.read(tmp_path / "0", **rates).report["bill"]["cost"] == approx(kwh * 0.45)
+    with pytest.raises(wattline.InputError, match="in grams"):
+        wattline.read_runs(tmp_path, co2_per_kwh=0.4)
+
+
+def test_the_offline_page_s_one_reading_gives_the_same_figures(tmp_path, monkeypatch):
+    folder, page = write(tmp_path / "sweep", hydra_sweep()), tmp_path / "runs.html"
+    arguments = "runs", folder, "--json", "--leave-out", "1"
+    expected = printed(*arguments)
+    monkeypatch.delattr("wattline.store.paths.many_runs.summarize")
+    assert printed(*arguments, "--html", page) == expected
+    assert "Left out (excluded)" in page.read_text(encoding="utf-8")
+    result = CliRunner().invoke(main, ["runs", str(folder), "--html", "-", "--set", "power=nope"])
+    assert (result.exit_code, "nope" in result.stderr) == (1, True)
+
+
+def test_compare_takes_settings_from_the_names(tmp_path):
+    names = ["lr=0.1,seed=1", "lr=0.2,seed=1"]
+    write(tmp_path / "bs32", {f"{name}/train.log": train_log(0) for name in names})
+    result = json.loads(printed("compare", *(tmp_path / "bs32" / it for it in names), "--json"))
+    assert result["config"] == [{"key": "lr", "values": [0.1, 0.2]}]

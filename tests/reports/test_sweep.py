@@ -11,7 +11,10 @@ from tests.analysis.build import run, series, steady
 from tests.reports.comparing import compared, printed
 from wattline.analysis.job.status import RunStatus
 from wattline.analysis.scores.settings import natural_order, role_of
+from wattline.analysis.scores.spread import Spread
+from wattline.analysis.units import format_duration
 from wattline.data_loaders.tables import Fact, Tables
+from wattline.reports.figures import with_spread
 from wattline.reports.summary import summarize
 from wattline.reports.sweep import NamedSummary, Sweep
 from wattline.reports.sweep_table import (
@@ -185,3 +188,15 @@ def test_csv_keeps_whole_numbers_and_odd_names():
 
 def test_no_runs_make_a_table_with_no_rows():
     assert runs_frame(Sweep([])).empty
+
+
+@pytest.mark.parametrize(
+    ("mean_s", "sd_s", "text"),
+    [
+        (0.5, 0.02, "500 ± 20 ms"),
+        (600, 30, "10 min ± 30.0 s"),
+        (2_592_000, 864_000, "30.0 days ± 10.0 days"),
+    ],
+)
+def test_a_duration_s_deviation_is_right_in_every_unit(mean_s, sd_s, text):
+    assert with_spread(Spread(mean_s, sd_s, 3), format_duration) == text

@@ -48,11 +48,11 @@ def compare(
     from wattline.reports.sweep_table import print_sweep
     from wattline.reports.terminal import Terminal, printable
     from wattline.reports.verdict import target_verdict, verdict
+    from wattline.store.folders.names import settings_of_paths
     from wattline.store.paths.one_run import name_of, read_paths, refuse_unused, uses_of
 
-    reading = choices, Adjustments(one_run=one_run), limits
-
-    def read(path: Path) -> tuple[Timeline, str | None]:
+    def read(path: Path, named: dict[str, object]) -> tuple[Timeline, str | None]:
+        reading = choices, Adjustments(one_run=one_run, name_settings=named), limits
         try:
             with input_errors():
                 timeline = stack.enter_context(read_paths([path], *reading, is_one_of_several=True))
@@ -61,7 +61,7 @@ def compare(
         return timeline, why_unreadable(timeline)
 
     with plain_errors(), ExitStack() as stack:
-        timelines, problems = zip(*map(read, runs), strict=True)
+        timelines, problems = zip(*map(read, runs, settings_of_paths(runs)), strict=True)
         names = [name_of([path]) for path in runs]
         names = names if len(set(names)) == len(names) else list(map(str, runs))
         for name, problem in zip(names, problems, strict=True):

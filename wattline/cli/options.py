@@ -73,12 +73,10 @@ def tariff_options(command: Callable[..., None]) -> Callable[..., None]:
     @option("--pue", type=float, help="The facility's energy over the machines'.")
     @wraps(command)
     def run(**options: Any) -> None:
-        from wattline.analysis.energy.cost import Tariff
+        from wattline.analysis.energy.cost import given_rates
 
-        if 0 < (options["co2_per_kwh"] or 0) < 1:  # no grid is so clean
-            raise click.BadParameter("Give --co2-per-kwh in grams: 400, not 0.4.")
         with plain_errors(ValueError):
-            tariff = Tariff(*map(options.pop, ("price", "currency", "co2_per_kwh", "pue")))
+            tariff = given_rates(*map(options.pop, ("price", "currency", "co2_per_kwh", "pue")))
         command(tariff=tariff, **options)
 
     return run

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tempfile
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -94,7 +95,14 @@ def runs(
 
     remarks: list[str] = []
     with plain_errors(), bar:
-        named = summarize_folder(folder, choices, limits, True, show, layout, tell)
+        if html and not flags["files"]:
+            from wattline.cli.runs_page import RunsPage
+
+            temporary = tempfile.TemporaryDirectory(prefix="wattline-", ignore_cleanup_errors=True)
+            page = RunsPage(Path(click.get_current_context().with_resource(temporary)), limits)
+            named = page.read(folder, choices, show, layout, tell)
+        else:
+            named = summarize_folder(folder, choices, limits, True, show, layout, tell)
     if flags["files"]:
         return
     counts = dict.fromkeys(kept, True) | dict.fromkeys(leave_out, False)
@@ -108,11 +116,9 @@ def runs(
         differing = ", ".join(sweep.differing) or "none"
         raise click.ClickException(f"No run has {unknown[0]!r}. Keys that differ: {differing}.")
     if html:
-        from wattline.cli.runs_page import runs_page
-
         with plain_errors():
-            page = runs_page(folder, choices, limits, layout, sweep)
-        html.write(page)
+            text = page.draw(sweep)
+        html.write(text)
     if forms == ["json"]:
         click.echo(json.dumps(sweep_table.sweep_json(sweep), indent=2))
     elif forms == ["csv"]:

@@ -22,11 +22,8 @@ def usage(
     """Print GPU-hours, kWh, cost and time held idle, month by month."""
     if as_json and as_csv:
         raise click.UsageError("Give either --json or --csv.")
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
     from wattline.live.jobs.usage import ESTIMATE_NOTE, HEADINGS, Usage
+    from wattline.reports.terminal import Terminal
 
     data_dir = data_dir or default_data_dir()
     with plain_errors():
@@ -44,13 +41,13 @@ def usage(
     elif rows.empty:
         click.echo(f"Nothing was recorded in {month}. The record has {', '.join(found.months)}.")
     else:
-        figures = [Column(heading, justify="right") for heading in HEADINGS]
-        title = "Simulated usage" if simulate else None
-        table = Table("Month", "User" if by == "user" else "GPU", *figures, title=title, box=None)
-        for each in [month] if month else found.months:
-            for part, style in ((found.rows(each), None), (found.total(each), "bold")):
-                for cells in found.as_text(part).to_numpy().tolist():
-                    table.add_row(*map(Text, [each, *cells]), style=style)
-        Console().print(table)
+        lines = [
+            [each, *cells]
+            for each in ([month] if month else found.months)
+            for part in (found.rows(each), found.total(each))
+            for cells in found.as_text(part).to_numpy().tolist()
+        ]
+        title = "Simulated usage" if simulate else "Month"
+        Terminal().table([title, "User" if by == "user" else "GPU", *HEADINGS], lines, 2)
         if rows["estimated_kwh"].any():
             click.echo(ESTIMATE_NOTE)

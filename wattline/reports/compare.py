@@ -16,10 +16,16 @@ from wattline.analysis.scores.settings import comparable, differing_keys
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.timeline.shared_logs import without_unmatched_logs
 from wattline.reports.report import Report, plain
-from wattline.reports.sweep import OF_WORK, SCORES, TOTALS, Sweep, SweepRun
+from wattline.reports.sweep import BILLED, OF_WORK, SCORES, TOTALS, Sweep, SweepRun
 from wattline.reports.verdict import guess_remark
 
-NOT_FIGURES = ["status", "clock_estimated", "target_reached", "target_uncertainty_j"]
+BY_PHASE = {
+    f"{kind}{how}_energy_j": f"{kind.title()}, {words}"
+    for kind in KINDS
+    for how, words in (("", "as read"), ("_corrected", "corrected (estimate)"))
+}
+TO_TARGET = ("target_step", "target_seconds", "target_energy_j")
+COMPARED = [*SCORES, *TOTALS, *BILLED, "mean_power_w", "peak_memory_mib", *BY_PHASE, *TO_TARGET]
 MIN_RUNS = 2
 MAX_RUNS = 10  # that fit side by side, with a column and a colour each
 
@@ -54,12 +60,11 @@ def compare(
     for number, (run, whole) in enumerate(timelines.items()):
         timeline = without_unmatched_logs(whole)
         correction = corrections[number] if corrections else correct(timeline)
-        rows.append(_figures(timeline, correction) | _to_target(sweep, run, timeline, target))
+        rows.append(_figures(run, timeline, correction) | _to_target(sweep, run, timeline, target))
     own = pd.DataFrame(rows, list(timelines), dtype=object)
     table = sweep.table.loc[own.index].drop(columns=["status", "config", *OF_WORK]).join(own)
-    figures = table[[*SCORES, *TOTALS, *own.columns.drop(NOT_FIGURES)]].astype(float)
-    totals = figures.filter(regex="energy_j|duration_s").columns
-    figures.loc[table["resumed_from"].notna(), totals] = math.nan  # they are only a part
+    is_whole = [[key not in partial for key in COMPARED] for partial in table["partial"]]
+    figures = table[COMPARED].astype(float).where(pd.DataFrame(is_whole, own.index, COMPARED))
     base = figures.iloc[baseline]
     change = (figures / base - 1).assign(**{it: figures[it] - base[it] for it in SCORES})
     configs = list(sweep.table.loc[own.index, "config"])
@@ -69,6 +74,7 @@ def compare(
         **sweep.ranked_by(),
         "remark": guess_remark(sweep),
         "target": target,
+        "currency": sweep.tariff.currency,
         "metrics": list(sweep.rankings),
         "runs": [{**table.loc[it], "change": dict(change.loc[it])} for it in table.index],
         "config": [{"key": key, "values": [it.get(key) for it in configs]} for key in differing],
@@ -87,12 +93,14 @@ def _reached_by_all(sweep: Sweep, runs: Iterable[SweepRun]) -> float | None:
     return min(bests)[-1] if bests else None
 
 
-def _figures(timeline: Timeline, correction: Correction | NoCorrection) -> Report:
+def _figures(run: SweepRun, timeline: Timeline, correction: Correction | NoCorrection) -> Report:
     corrected = corrected_by_kind(timeline, correction) if timeline.meter else {}
     read, memory = timeline.by_kind(), timeline.peak("memory_mib")
     figures: Report = {
         "status": find_status(timeline.sources).to_json(),
         "clock_estimated": timeline.estimated_clock,
+        "partial": sorted(run.partial.union(BY_PHASE if "energy_j" in run.partial else ())),
+        "estimated": sorted(run.estimated) + ["target_seconds"] * timeline.estimated_clock,
         "mean_power_w": timeline.meter.between(*timeline.span)[1],
         "peak_memory_mib": memory[1].value if memory else None,
     }
@@ -117,6 +125,6 @@ def _to_target(sweep: Sweep, run: SweepRun, timeline: Timeline, target: float | 
     known = way if way and way.energy_j is not None else None
     return {
         "target_reached": bool(reached) if scored else None,
-        **{f"target_{it}": way and getattr(way, it) for it in ("step", "seconds", "energy_j")},
+        **{it: way and getattr(way, it.removeprefix("target_")) for it in TO_TARGET},
         "target_uncertainty_j": known and energy_uncertainty_j(timeline, start, known.at),
     }

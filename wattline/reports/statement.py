@@ -5,19 +5,12 @@ from collections.abc import Callable, Iterator
 
 from wattline.analysis.energy.cost import SENSOR_ERROR
 from wattline.analysis.scores.spread import Spread
-from wattline.analysis.units import (
-    DASH,
-    counted,
-    format_mass,
-    format_money,
-    format_value,
-    format_watt_hours,
-    listed,
-)
-from wattline.reports.sweep import Sweep, simulated_remark
+from wattline.analysis.units import DASH, counted, format_value, format_watt_hours, listed
+from wattline.reports.figures import with_spread
+from wattline.reports.sweep import PARTS, Sweep, simulated_remark
 from wattline.reports.sweep_table import TextTable
-from wattline.reports.total import PARTS, Total
-from wattline.reports.verdict import guess_remark, with_spread
+from wattline.reports.total import Total
+from wattline.reports.verdict import guess_remark
 
 UNNAMED_MODEL = "GPUs of unrecorded model"
 
@@ -44,7 +37,7 @@ def statement_table(sweep: Sweep, with_best: bool = True) -> TextTable:
 
 def _figures(total: Total, everything: Total) -> dict[str, str]:
     """Write a column of the table. It has the rows for which `everything` has a figure."""
-    tariff, parts = total.tariff, everything.parts
+    parts = everything.parts
 
     def cell(value: float | None, write: Callable[[float], str], *summed: str) -> str:
         is_bound = any(total.lacking[figure] for figure in summed)
@@ -62,10 +55,8 @@ def _figures(total: Total, everything: Total) -> dict[str, str]:
         for part in host_parts:
             cells[f"{PARTS[part]} energy"] = cell(getattr(total, part), format_watt_hours, part)
         cells["Measured energy"] = cell(total.measured_j, format_watt_hours, *parts)
-    if tariff.price_per_kwh is not None:
-        cells["Cost"] = cell(total.bill.money, lambda it: format_money(it, tariff.currency), *parts)
-    if tariff.grid_g_per_kwh is not None:
-        cells["CO₂"] = cell(total.bill.co2_g, format_mass, *parts)
+    for title, text in total.bill.written(total.tariff).items():
+        cells[title] = "≥ " * (text != DASH and any(map(total.lacking.get, parts))) + text
     return cells
 
 

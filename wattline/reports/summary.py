@@ -1,10 +1,9 @@
 """A run's headline figures."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from wattline.analysis.energy.cost import (
 )
 from wattline.analysis.energy.sensor import NoCorrection, correct
 from wattline.analysis.forecast import Forecast, forecast
-from wattline.analysis.gpus.meter import MIN_COVERAGE, EnergyMeter
+from wattline.analysis.gpus.meter import MIN_COVERAGE
 from wattline.analysis.job.attempts import start_step
 from wattline.analysis.job.status import RunStatus, find_status
 from wattline.analysis.metrics.metric import main_losses
@@ -27,21 +26,10 @@ from wattline.analysis.scores.run_config import run_config
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, Settings, comparable
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.timeline.shared_logs import without_unmatched_logs
-from wattline.reports.gpu_total import GpuStretch, gpu_stretches
 from wattline.reports.report import is_unchecked, plain
+from wattline.reports.stretches import Stretch, stretches_of
 
 SPARKLINE_BUCKETS = 48
-HOST_STRETCHES = 32  # for each part. Within one, a total takes its power to be even.
-
-
-class HostStretch(NamedTuple):
-    """A stretch of a run in which one part of a host was read: see `total_host_energy_j`."""
-
-    part: str  # "cpu" or "ram"
-    device: str  # equal in two runs that read the same one; empty if no other run can have
-    start_s: float  # on a clock that all stretches of this `device` share
-    end_s: float
-    power_w: float
 
 
 @dataclass(frozen=True)
@@ -69,7 +57,7 @@ class Summary:
     power_limit_w: float | None = None  # of each GPU; their mean if they differ
     energy_uncertainty_j: float | None = None
     energy_partial: bool = False  # power was not read for much of the job
-    gpu_stretches: tuple[GpuStretch, ...] = ()  # add up several runs' with `gpu_totals`
+    stretches: tuple[Stretch, ...] = ()  # from which `Total` adds up several runs
     job_guessed: bool = False  # the files did not state its span or its GPUs
     rates: dict[str, float] = field(default_factory=dict)  # a second, by "sample", "token", "step"
     unit_energy_j: dict[str, float] = field(default_factory=dict)  # by the same units
@@ -82,12 +70,11 @@ class Summary:
     quantities: tuple[str, ...] = ()  # those that its GPUs' logs hold
     problem: str | None = None  # why none of its files can be read
     unchecked: bool = False  # a file is read by a guess that nobody has confirmed
-    # These two are the whole host's. Add up several runs' with `total_host_energy_j`.
+    # These two are the whole host's.
     cpu_energy_j: float | None = None
     ram_energy_j: float | None = None
     host_estimated: tuple[str, ...] = ()  # "cpu", "ram": those that their source only estimated
     host_partial: bool = False  # they were not read for much of the job
-    host_stretches: tuple[HostStretch, ...] = ()
     forecast: Forecast | None = None  # only of a job that is running
 
     @cached_property
@@ -96,6 +83,18 @@ class Summary:
         hardware = {GPU_MODEL: self.gpu_model, POWER_LIMIT: self.power_limit_w}
         values = self.config | {key: value for key, value in hardware.items() if value}
         return {key: comparable(value) for key, value in values.items()}
+
+    @cached_property
+    def logged(self) -> set[str]:
+        """The energies, by their fields' names, of the parts that it has a log of."""
+        host = {it for it in ("cpu_energy_j", "ram_energy_j") if getattr(self, it) is not None}
+        return host | {"energy_j"} if self.gpu_count else host
+
+    @cached_property
+    def unread(self) -> set[str]:
+        """Those of `logged` that are unknown, or that miss much of the job."""
+        gpu = {"energy_j"} if self.energy_partial or self.energy_j is None else set()
+        return self.logged & (gpu | {"cpu_energy_j", "ram_energy_j"} if self.host_partial else gpu)
 
 
 def summarize(timeline: Timeline) -> Summary:
@@ -128,7 +127,7 @@ def summarize(timeline: Timeline) -> Summary:
         power_limit_w=round(float(np.mean(limits_w)), 1) if limits_w else None,
         energy_uncertainty_j=energy_uncertainty_j(timeline, *timeline.span),
         energy_partial=_is_partly_read(timeline),
-        gpu_stretches=tuple(gpu_stretches(timeline)),
+        stretches=tuple(stretches_of(timeline)),
         job_guessed=bool(timeline.job and timeline.job.guessed),
         rates={unit: rate for unit, (rate, _) in rates.items() if rate > 0},
         unit_energy_j={cost.per: cost.energy_j for cost in costs if cost.per in USUAL_UNITS},
@@ -145,7 +144,6 @@ def summarize(timeline: Timeline) -> Summary:
         ram_energy_j=host_j.get("ram"),
         host_estimated=timeline.host.estimated,
         host_partial=bool(timeline.host.short_logs),
-        host_stretches=tuple(_host_stretches(timeline)),
     )
 
 
@@ -172,31 +170,6 @@ def _is_partly_read(timeline: Timeline) -> bool:
         return False
     unread_s = timeline.meter.unread_s(np.array(timeline.groups[0].span))[0]
     return bool(unread_s > (1 - MIN_COVERAGE) * timeline.duration_s + 2 * timeline.meter.interval_s)
-
-
-def _host_stretches(timeline: Timeline) -> Iterator[HostStretch]:
-    """Cut the host's energy into stretches, named so that another run's of that host match them.
-
-    A host is known by its name. Without one, two runs share it if they have the same log of it.
-    """
-    names = {gpu.host for gpu in timeline.gpus} or {""}
-    for device in timeline.host.devices:
-        placement, power = device.placement, device.curves("power_w")[0]
-        first, last = np.clip(device.span, *timeline.span)
-        edges = np.linspace(first, last, HOST_STRETCHES + 1)
-        own_s = placement.scale.back(edges)
-        is_dated = placement.parsed.info.clock in ("utc", "local")
-        is_dated = is_dated and not placement.parsed.info.host.is_total
-        name = device.host or (min(names) if len(names) == 1 else "")
-        if not (name and is_dated):
-            may_be_shared = is_dated or placement.source.name in timeline.adjustments.shared
-            name = f"{power.keys[0]} {power.values[0]}" if may_be_shared else ""
-        energies_j = np.diff(EnergyMeter([device]).energy_j(edges))
-        for at in np.flatnonzero(energies_j > 0):
-            start_s, end_s = own_s[at : at + 2].tolist()
-            power_w = float(energies_j[at]) / (end_s - start_s)
-            key = name and f"{name} {device.index.removesuffix(' total')}"
-            yield HostStretch(device.index[:3], key, start_s, end_s, power_w)
 
 
 def _rates(timeline: Timeline) -> dict[str, tuple[float, bool]]:

@@ -34,9 +34,9 @@ from wattline.reports.siblings import (
 from wattline.reports.summary import Summary
 
 SCORES = ("best", "test")
-HOST_TOTALS = ("cpu_energy_j", "ram_energy_j")
+PARTS = {"energy_j": "GPU", "cpu_energy_j": "CPU", "ram_energy_j": "RAM"}
 # Attributes of a Summary, which add up over a job's attempts.
-TOTALS = ("energy_j", *HOST_TOTALS, "duration_s")
+TOTALS = (*PARTS, "duration_s")
 OF_WORK = ("throughput", "unit_energy_j")
 BILLED = ("cost", "co2_kg")  # of all the energy that was measured
 FIGURES = (*SCORES, *TOTALS, *OF_WORK, *BILLED)
@@ -71,17 +71,23 @@ class SweepRun:
     short: bool = False  # it did far fewer steps than its siblings, perhaps by early stopping
     resumed_from: float | None = None  # the step at which it took over from another job
     resumes: "SweepRun | None" = None  # that job, as far as the logs suggest
+    partial: set[str] = field(default_factory=set)  # figures that miss a part, so go into no mean
+    estimated: set[str] = field(default_factory=set)  # figures that were not measured
     split_guessed: bool = False
     work_guessed: bool = False  # its throughput or its energy per unit of work rests on a guess
     from_percent: bool = False  # its best was divided by 100, as other runs log fractions
     score: BestScore | None = None  # of the ranked metric, in the log's own unit
 
-    @classmethod
-    def of(cls, named: NamedSummary) -> "SweepRun":
-        name, summary, problem, run_id, counts = named
-        problem = problem or (summary.problem if summary else None)
-        left_out = "unreadable" if problem else "not read yet"
-        return cls(name, summary, problem, run_id or name, counts, left_out=left_out)
+    def __post_init__(self) -> None:
+        self.problem = self.problem or (self.summary.problem if self.summary else None)
+        self.id, self.left_out = (
+            self.id or self.name,
+            "unreadable" if self.problem else "not read yet",
+        )
+
+    @property
+    def alone(self) -> "RunGroup":
+        return RunGroup(self.name, self.settings, [self])
 
     @property
     def unchecked(self) -> bool:
@@ -90,14 +96,6 @@ class SweepRun:
     @property
     def state(self) -> str:
         return self.summary.status.state if self.summary else "unknown"
-
-    def lacks_part_of(self, figure: str) -> bool:
-        """Whether a figure covers only part of the training, so that it goes into no mean."""
-        summary = self.summary
-        gpu_unread = summary and summary.energy_partial and figure in ("energy_j", *BILLED)
-        host_unread = summary and summary.host_partial and figure in (*HOST_TOTALS, *BILLED)
-        resumed = self.resumed_from and figure in (*TOTALS, *BILLED)
-        return bool(gpu_unread or host_unread or resumed)
 
     def record(self) -> Report:
         """Return its row of the table of runs. docs/outputs.md lists the columns."""
@@ -164,7 +162,7 @@ class Sweep:
         tariff: Tariff = NO_RATES,
     ) -> None:
         self.tariff = tariff
-        self.runs = list(map(SweepRun.of, named))
+        self.runs = [SweepRun(*it) for it in named]
         self.read = {run: run.summary for run in self.runs if run.summary and not run.problem}
         summaries = self.read.values()
         self.rankings = rankings([summary.scores for summary in summaries])
@@ -185,16 +183,17 @@ class Sweep:
         self.keys = [key for key in self.differing if key not in ignored]
         self.configurations = self._group(self.keys, only_configured=True)
         self._leave_out()
+        self._find_partial()
 
         # Its type is object, so that a whole number stays whole beside a missing one.
-        columns = list(SweepRun.of(NamedSummary("", None)).record())
+        columns = list(SweepRun(*NamedSummary("", None)).record())
         self.table = pd.DataFrame([it.record() for it in self.runs], self.runs, columns, object)
         figures = self.table[list(FIGURES)].astype(float)
         self.known = list(figures.dropna(axis=1, how="all").columns)
         marks = self.table.loc[list(self.read)][[*MARKS, "best_from_percent"]].astype(bool)
         marks["split_guessed"] &= ~marks["unchecked"]  # that says more
         self.marked = marks.sum().to_dict()  # how many runs have each mark
-        excluded = [[it.left_out or it.lacks_part_of(f) for f in FIGURES] for it in self.runs]
+        excluded = [[it.left_out or f in it.partial for f in FIGURES] for it in self.runs]
         self._counted = figures.mask(np.array(excluded, bool).reshape(figures.shape))
         self.regroup(group_by)
 
@@ -206,7 +205,7 @@ class Sweep:
         elif group_by:
             self.groups = self._group(group_by, only_configured=False)
         else:
-            self.groups = [RunGroup(run.name, run.settings, [run]) for run in self.runs]
+            self.groups = [run.alone for run in self.runs]
         self.grouped = len(self.groups) < len(self.runs)
         self.means = self.average(self.groups)
         better = self.ranking.direction if self.ranking else 0
@@ -258,6 +257,8 @@ class Sweep:
                 **bill(measured_j(*parts_j), self.tariff).to_json(),
             }
             run.work_guessed = bool({self.rate_unit, self.energy_unit} & {*summary.guessed_units})
+            run.estimated = {f"{part}_energy_j" for part in summary.host_estimated}
+            run.estimated.update(["duration_s"] * summary.duration_estimated)
             run.left_out = why_unfinished(summary)
             run.resumed_from = summary.start_step if summary.start_step > start else None
             run.split_guessed, run.from_percent = bool(score and score.split_guessed), scale > 1
@@ -278,6 +279,15 @@ class Sweep:
         for run in runs:
             if run.counts is not None:
                 run.left_out = None if run.counts else run.left_out or EXCLUDED
+
+    def _find_partial(self) -> None:
+        """Note the figures that miss a part. So does a bill that lacks what a sibling logged."""
+        for group in self.configurations:
+            read = {run: self.read[run] for run in group.runs if run in self.read}
+            logged = {part for summary in read.values() for part in summary.logged}
+            for run, summary in read.items():
+                run.partial = {*TOTALS} if run.resumed_from else {*summary.unread}
+                run.partial.update(BILLED if run.partial or logged - summary.logged else ())
 
     def _group(self, keys: Sequence[str], only_configured: bool) -> list[RunGroup]:
         members: dict[object, list[SweepRun]] = {}

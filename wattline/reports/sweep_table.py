@@ -1,7 +1,7 @@
 """Writes a sweep as JSON, as CSV, and as a table for a terminal, Markdown or LaTeX."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -11,59 +11,46 @@ from wattline.analysis import units
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, written
 from wattline.analysis.units import DASH, J_PER_WH, PAGE_ENERGY_UNIT, format_energy
 from wattline.reports.export import FORMULA_START
+from wattline.reports.figures import DESCRIBED, Figure, cost_figure, format_figure, with_spread
 from wattline.reports.latex import latex
 from wattline.reports.report import Report, plain
-from wattline.reports.sweep import FIGURES, MARKS, OF_WORK, RunGroup, Sweep, SweepRun
+from wattline.reports.sweep import FIGURES, MARKS, OF_WORK, PARTS, RunGroup, Sweep, SweepRun
 from wattline.reports.terminal import Terminal, printable
 from wattline.reports.total import Total
-from wattline.reports.verdict import caveats, format_figure, sweep_notes, sweep_verdict, with_spread
+from wattline.reports.verdict import caveats, sweep_notes, sweep_verdict
 
 MAX_SETTING_COLUMNS = 6
 
 
-class FigureColumn(NamedTuple):
-    title: str
-    write: Callable[[float | None], str]
-    work: int = 1  # the steps, samples or tokens that an energy is given for
-
-
-def figure_columns(sweep: Sweep) -> dict[str, FigureColumn]:
+def figure_columns(sweep: Sweep) -> dict[str, Figure]:
     """Return the title and the format of each of FIGURES, in the page's units if there is one."""
-    best = f"Best {sweep.ranking.label}" if sweep.ranking else "Best metric"
-    currency = sweep.tariff.currency
-    per_unit = FigureColumn(f"J/{sweep.energy_unit}", format_figure)
+    per_unit = Figure(f"J/{sweep.energy_unit}", format_figure)
     if PAGE_ENERGY_UNIT.get():
         least_j = min(filter(None, sweep.table["unit_energy_j"]), default=0.0)
         n, work = units.work_per_figure(sweep.energy_unit, least_j)
-        per_unit = FigureColumn(f"Energy/{work}", lambda it: format_energy(it and n * it), n)
-    return {
-        "best": FigureColumn(best, format_figure),
-        "test": FigureColumn("On the test set", format_figure),
-        "energy_j": FigureColumn("GPU energy", units.format_watt_hours),
-        "cpu_energy_j": FigureColumn("CPU energy", units.format_watt_hours),
-        "ram_energy_j": FigureColumn("RAM energy", units.format_watt_hours),
-        "duration_s": FigureColumn("Duration", units.format_duration),
-        "throughput": FigureColumn(f"{sweep.rate_unit.title()}s/s", format_figure),
+        per_unit = Figure(f"Energy/{work}", lambda it: format_energy(it and n * it), n)
+    return DESCRIBED | {
+        **{part: DESCRIBED[part]._replace(write=units.format_watt_hours) for part in PARTS},
+        "best": Figure(f"Best {sweep.ranking.label if sweep.ranking else 'metric'}", format_figure),
+        "throughput": Figure(f"{sweep.rate_unit.title()}s/s", format_figure),
         "unit_energy_j": per_unit,
-        "cost": FigureColumn(f"Cost ({currency})" if currency else "Cost", format_figure),
-        "co2_kg": FigureColumn("CO₂ (kg)", format_figure),
+        "cost": cost_figure(sweep.tariff.currency),
     }
 
 
-def figure_text(group: RunGroup, figure: str, column: FigureColumn) -> str:
+def figure_text(group: RunGroup, figure: str, column: Figure) -> str:
     """Write a lone run's own figure, or a group's mean and standard deviation, with its marks."""
     spread, runs = group.shown(figure), group.counted if group.runs[1:] else group.runs
     if not spread.n:
         return DASH
-    summaries = [run.summary for run in runs if run.summary]
     return "".join(
         [
-            "≥ " * all(run.lacks_part_of(figure) for run in runs),
-            "about " * (figure == "duration_s" and any(it.duration_estimated for it in summaries)),
-            "about " * any(figure.partition("_")[0] in it.host_estimated for it in summaries),
+            "≥ " * all(figure in run.partial for run in runs),
+            "about " * any(figure in run.estimated for run in runs),
             with_spread(spread, column.write),
             f" (of {spread.n})" * (spread.n < len(runs)),
-            " †" * (figure == "energy_j" and any(it.job_guessed for it in summaries)),
+            " †"
+            * (figure == "energy_j" and any(r.summary and r.summary.job_guessed for r in runs)),
             " ‡" * (figure in OF_WORK and any(run.work_guessed for run in runs)),
         ]
     )
@@ -158,7 +145,7 @@ def text_table(
 def print_sweep(out: Terminal, sweep: Sweep) -> None:
     """Print the table and the verdict. A group's name stands for its settings, to save width."""
     table = text_table(sweep, keys=() if sweep.grouped else None)
-    out.table(table.header, table.rows)
+    out.table(table.header, table.rows, table.text_columns)
     out.paragraph("".join(sweep_verdict(sweep)), style="bold")
     for note in table.notes:
         out.say(note)

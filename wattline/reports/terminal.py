@@ -25,9 +25,12 @@ class Terminal:
         for line in ("", *lines) if lines else ():
             self.say(line, style)
 
-    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    def table(
+        self, header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1
+    ) -> None:
         """Print an empty line and a table. With no rows, print nothing.
 
+        The first `text_columns` align left.
         No figure is broken across lines. The columns that do not fit follow in another table,
         which repeats the first. Only a text of over half the terminal's width is folded.
         """
@@ -50,7 +53,7 @@ class Terminal:
             roomy = sum(max(cell_len(line[it]) for line in lines) + 2 for it in part) <= room + 2
             for it in part:
                 table.add_column(lines[0][it], overflow="fold", width=None if roomy else widths[it])
-                table.columns[-1].justify = "right" if it else "left"
+                table.columns[-1].justify = "left" if it < text_columns else "right"
             for line in lines[1:]:
                 table.add_row(*(line[it] for it in part))
             self._console.print("", table)

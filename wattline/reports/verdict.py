@@ -1,19 +1,13 @@
 """Says in a few sentences which runs did best, how sure that is, and what was left out."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 from statistics import fmean
 
 from wattline.analysis.metrics.names import spelled
-from wattline.analysis.scores.spread import Spread
-from wattline.analysis.units import (
-    J_PER_WH,
-    counted,
-    format_energy,
-    format_value,
-    format_watt_hours,
-)
+from wattline.analysis.units import counted, format_energy, format_value, format_watt_hours
+from wattline.reports.figures import format_figure, with_spread
 from wattline.reports.report import Report
 from wattline.reports.siblings import UNFINISHED
 from wattline.reports.sweep import BILLED, RunGroup, Sweep, simulated_remark
@@ -42,28 +36,6 @@ class Winner(str):
 
 
 Verdict = list[str]  # pieces of text, to be joined
-
-
-def format_figure(value: float | None) -> str:
-    """Writes four significant digits, and keeps trailing zeros so that a column lines up."""
-    if not value or not 1e-4 <= abs(value) < 1e12:
-        return format_value(value)
-    return f"{value:,.{max(3 - math.floor(math.log10(abs(value))), 0)}f}"
-
-
-def with_spread(spread: Spread, write: Callable[[float | None], str]) -> str:
-    """Writes a mean and its standard deviation in one unit, to the same decimals."""
-    text = write(spread.mean)
-    number, _, unit = text.partition(" ")
-    if spread.sd is None or spread.mean is None:
-        return text
-    if " " in unit or unit in ("min", "h") or "e" in number or not spread.mean:
-        return f"{text} ± {write(spread.sd)}"
-    # The mean was scaled by a power of ten, and for watt-hours by 3600 too.
-    base = J_PER_WH if unit.endswith("Wh") else 1.0
-    ratio = float(number.replace(",", "")) / (spread.mean / base) or 1.0
-    sd = spread.sd / base * 10.0 ** round(math.log10(ratio))
-    return f"{number} ± {sd:,.{len(number.partition('.')[2])}f} {unit}".strip()
 
 
 def _names(names: Sequence[str], most: int = MAX_NAMED) -> Verdict:

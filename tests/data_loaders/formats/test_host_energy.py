@@ -11,8 +11,9 @@ import wattline
 from tests.data_loaders.fixtures import at, lines
 from wattline.cli import main
 from wattline.recorder.gpu_csv import HEADER
-from wattline.reports.host_total import total_host_energy_j
 from wattline.reports.summary import summarize
+from wattline.reports.sweep import NamedSummary, Sweep
+from wattline.reports.total import Total
 
 STUDY = Path(__file__).parents[4] / "shared" / "study"
 TITLE = "\n Performance counter stats for 'system wide':\n"
@@ -247,6 +248,12 @@ def test_a_busy_gpu_of_another_job_shows_that_the_host_was_shared(tmp_path, othe
     read(tmp_path, gpu=lines("time,gpu,power_w,utilization", *rows), host=host_csv(0, 60))
     warnings = wattline.read(tmp_path, gpus=0).report["warnings"]
     assert any("Other jobs shared" in text for text in warnings) == is_shared
+
+
+def total_host_energy_j(summaries):
+    sweep = Sweep(NamedSummary("run", it) for it in summaries)
+    total = Total(sweep.runs, sweep.tariff)
+    return total.cpu_energy_j, total.ram_energy_j
 
 
 @pytest.mark.parametrize(

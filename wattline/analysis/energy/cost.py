@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -15,7 +15,14 @@ from wattline.analysis.files.source import Intervals
 from wattline.analysis.gpus.meter import MIN_COVERAGE
 from wattline.analysis.metrics.resume import JoinedSeries
 from wattline.analysis.timeline import Metric, Timeline
-from wattline.analysis.units import J_PER_WH, counted, format_count, format_value
+from wattline.analysis.units import (
+    J_PER_WH,
+    counted,
+    format_count,
+    format_mass,
+    format_money,
+    format_value,
+)
 from wattline.columns.column import Floats
 
 MAX_CURRENCY_CHARS = 8
@@ -58,6 +65,19 @@ class Tariff:
 NO_RATES = Tariff()
 
 
+def given_rates(
+    price: float | None = None,
+    currency: str | None = None,
+    co2_per_kwh: float | None = None,
+    pue: float | None = None,
+) -> Tariff:
+    """Return the rates that a user has typed, or raise ValueError."""
+    tariff = Tariff(price, currency, co2_per_kwh, pue)
+    if 0 < (co2_per_kwh or 0) < 1:  # no grid is so clean
+        raise ValueError("Give the CO2 of a kWh in grams: 400, not 0.4.")
+    return tariff
+
+
 @dataclass(frozen=True)
 class Bill:
     money: float | None
@@ -65,6 +85,15 @@ class Bill:
 
     def to_json(self) -> dict[str, float | None]:
         return {"cost": self.money, "co2_kg": self.co2_g and self.co2_g / 1000}
+
+    def written(self, tariff: Tariff) -> dict[str, str]:
+        """Return the amounts for which there is a rate, by their titles."""
+        amounts = {
+            "Cost": format_money(self.money, tariff.currency),
+            "CO₂": format_mass(self.co2_g),
+        }
+        rates = tariff.price_per_kwh, tariff.grid_g_per_kwh
+        return dict(compress(amounts.items(), (rate is not None for rate in rates)))
 
 
 def measured_j(*parts_j: float | None) -> float | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import combinations
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from wattline.data_loaders.text.configs import scalar
@@ -178,6 +178,13 @@ def settings_in(parts: Sequence[str]) -> dict[str, Any]:
     settings = {key: value for found, _ in read for key, value in found.items()}
     rest = "/".join(filter(None, (rest for _, rest in read)))
     return {VARIANT: rest} | settings if settings and rest else settings
+
+
+def settings_of_paths(paths: Sequence[Path]) -> list[dict[str, Any]]:
+    """Return the settings that each of some runs' paths states, in the names that differ."""
+    whole = [path.resolve() for path in paths]
+    parts = [[*it.parent.parts, it.name if it.is_dir() else stem_of(it.name)] for it in whole]
+    return [settings_in([it for it in own if not all(it in p for p in parts)]) for own in parts]
 
 
 def _read_name(name: str) -> tuple[dict[str, Any], str]:
