@@ -26,7 +26,9 @@ KNOWN_METRICS = (
     KnownMetric(r"(?:[bo]|top0|avg|mean|bal)?acc(?:u|uracy)?0?", HIGHER),
     KnownMetric(r"[am]acc|map[0.:]{0,7}", HIGHER, "eval"),
     KnownMetric(r"ap[0.:]{0,7}|aucpr|aucroc|aupr|auprc|prc|roc", HIGHER, "eval if alone"),
-    KnownMetric(r"(?:macro|micro|mi|ma|m)?fb?0(?:score)?|fscore|fmeasure", HIGHER, "eval if alone"),
+    KnownMetric(
+        r"(?:macro|micro|mi|ma|[mco])?fb?0(?:score)?|fscore|fmeasure", HIGHER, "eval if alone"
+    ),
     KnownMetric(r"m(?:ean)?iou", HIGHER, "eval"),
     KnownMetric(r"f?iou|(?:m|mean)?dice|dsc|jaccard", HIGHER),
     KnownMetric(r"top0", HIGHER),

@@ -85,7 +85,8 @@ _SPLIT_FIRST = re.compile(
 _SPLIT_LAST = re.compile("(?P<metric>.{2,}?)(?P<split>train|valid|eval|val|test|dev)")
 _SHORT_SPLITS = {"va": "val", "te": "test", "v": "val"}  # these count only just before a metric
 _TO_JOIN = re.compile(r"\b(h[eo]ld)[- ](?=out\b)|^(va|te|v(?= acc))[ /-](?=\w+$)")
-_NOT_QUALITY = {"scale", "weight", "coef", "coeff", "coefficient", "time", "std", "threshold"}
+_NOT_QUALITY = {"scale", "weight", "time", "std", "threshold"}
+COEFFICIENT = {"coef", "coeff", "coefficient"}  # `dice_coef` is a score, but `loss_coef` a weight
 _OTHER_CURVE = re.compile(
     r"\b(?:lr|learning rate|grad norm|throughput"
     r"|(?:tokens|samples|images) (?:per )?s(?:ec|econd)?)\b"
@@ -162,8 +163,11 @@ def metric_of(key: str) -> KnownMetric | None:
 @lru_cache(maxsize=2**14)
 def direction(key: str) -> int:
     """Return 1 if higher is better, -1 if lower is, and 0 if the key does not measure quality."""
-    metric = metric_of(key)
-    return metric.direction if metric and _NOT_QUALITY.isdisjoint(words(key)) else 0
+    if not (metric := metric_of(key)):
+        return 0
+    is_score = metric.direction > 0 and "rew" not in key.lower()
+    others = _NOT_QUALITY if is_score else _NOT_QUALITY | COEFFICIENT
+    return metric.direction if others.isdisjoint(words(key)) else 0
 
 
 @lru_cache(maxsize=2**14)

@@ -5,7 +5,15 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from wattline.data_loaders.known_metrics import metric_of_word
-from wattline.data_loaders.names import EPOCH_KEYS, SPLIT_WORDS, STEP_KEYS, metric_of, words
+from wattline.data_loaders.names import (
+    COEFFICIENT,
+    EPOCH_KEYS,
+    SPLIT_WORDS,
+    STEP_KEYS,
+    direction,
+    metric_of,
+    words,
+)
 
 MEMORY = re.compile(r"(?i)mem|rss|vram")
 # Names of amounts of work, which are no steps; and of what may rise but is no such amount.
@@ -48,7 +56,7 @@ def find_key(before: str) -> Key:
     """Return the key that the words before a number end with. Its text may be empty."""
     if cell := _NAME_CELL.fullmatch(before):
         return Key(cell[1], cell.start(1), True)
-    head = before.rstrip(" \t[('\"#`")
+    head = before.rstrip(" \t[({'\"#`")
     explicit = head.endswith((":", "=", "\N{FULLWIDTH COLON}"))
     head = head.rstrip(":=\N{FULLWIDTH COLON} \t'\"")
     if link := _LINK.search(head[-24:]):
@@ -82,7 +90,8 @@ def starts_with_position(text: str) -> bool:
 @lru_cache(maxsize=2**14)
 def is_metric(key: str) -> bool:
     parts = words(key)
-    own_words = [word for word in parts if word not in ("batch", "model", "dataset")]
+    harmless = ("batch", "model", "dataset", *(COEFFICIENT if direction(key) else ()))
+    own_words = [word for word in parts if word not in harmless]
     if any(word in _TIMED or _SETTING.fullmatch(word) for word in own_words):
         return False
     return metric_of(key) is not None

@@ -60,7 +60,8 @@ def _by_words(line: LineReading) -> None:
     if first.hint == "step" and not first.label:
         others = [it for it in steps if it is not first]
         is_few = first.behaviour.distinct <= min(MAX_RANKS, max(first.behaviour.values / 2, 2))
-        if first.counter == "batch" and others and not epochs:
+        has_inner = any(it.hint == "step" and it.counter == "batch" for it in numbers[2:3])
+        if first.counter == "batch" and (others or has_inner) and not epochs:
             epochs, steps = [first], others  # as in `[3/10][50/600]`
         elif first.counter == "step" and (epochs or others) and is_few:
             first.role, steps = "rank", others  # as in `[2] Train Epoch: 1 [0/6250]`

@@ -72,7 +72,7 @@
   - {line: '^\W*\{''train_runtime'': ', per: epoch, phase: none, heading: finished}
 
 - name: Keras console
-  signature: '\{\}(/(step|sample|epoch))? - \w+: |^\W*\{\}/(\{\}|Unknown) .{0,20}- (ETA|…)'
+  signature: '\{\}(/(step|sample|epoch))? - (\w+: \{\} - )*(\w*loss|acc\w*): |^\W*\{\}/(\{\}|Unknown) .{0,20}- (ETA|…)'
   lines:
   # Redraws carry running means, so only an epoch's finished line is read.
   - line: '^\W*(\{\}/\{\} \S*)? *(- )?\{\}( (- )?\{\}/\w+){0,2} - (?!batch_cost)\w+: '

@@ -99,7 +99,7 @@ def _by_order(log: LogOrder, part: Part, evaluated: set[str]) -> None:
     is_batch = has_loss(line) and line.with_role("step") and line.with_role("total")
     has_rare = any(usual_split(it.label).startswith("eval") for it in unworded)
     for number in unworded:
-        usual, has_twin = usual_split(number.label), number.metric in evaluated
+        usual, has_twin = usual_split(number.label), number.metric.removeprefix("avg_") in evaluated
         # With no other evaluation in the log, the score on an epoch's line is usually one.
         is_watched = (has_rare and number.metric != "accuracy") or number.metric in log.with_best
         is_likely = usual == "eval if alone" or (usual == "either" and is_watched)
@@ -131,7 +131,11 @@ def _is_evaluation(
     most = max((len(it.rows) for it in _training_losses(log)), default=0)
     takes_turns = log.is_once_an_epoch(part) or not (log.has_epochs or line.with_role("step"))
     is_rare = len(part.rows) <= most / 2 or (takes_turns and 0 < most >= len(part.rows) - 1)
-    return is_rare or usual != {"either"}
+    # A log with no loss at all was written to follow its evaluations.
+    is_alone = (
+        not most and log.is_once_an_epoch(part) and "reward" not in line.template.text.lower()
+    )
+    return is_rare or usual != {"either"} or is_alone
 
 
 def _follow_neighbour(log: LogOrder, part: Part) -> None:

@@ -57,6 +57,7 @@ _NAME_AFTER = re.compile(r" ((?:[A-Za-z.]{1,9} )?[A-Za-z]{2,12})(?:[,;]|\Z(?<!\s
 _AMOUNT_AFTER = re.compile(r"(?i) (tokens|samples|examples|images|frames|flops) ?(?:[,;|)]|$)")
 _RATE = re.compile(r" ?\(?([A-Za-z]{0,12} ?/ ?[a-z]{1,9})\b(?! ?[:=]| $)")
 _JOINT = re.compile(r"(?<![\w@.-])[\w@.-]{1,30}+(?:(?: ?/ ?| and )[\w@.-]{1,30}+)+")
+_EPOCH_AND_STEP = re.compile(r"(?i)\bepoch ?/ ?(iter|step|batch)$")
 _NEW_RATE = re.compile(r"(?i)(?:learning.rate|\blr)(?: [a-z]{1,12}){0,2} to:? $")
 _COUNTED_THINGS = ("images", "set", "samples", "epochs", "steps", "iterations", "batches")
 _SHORT = {"P": "precision", "R": "recall"}
@@ -100,7 +101,7 @@ def heading_of(text: str) -> tuple[Heading, Phase]:
     """Return what a line with no metric says of those below it, and the phase that it starts."""
     text = re.sub(r"(?i)(?<=[a-z])_(?=results?|metrics|scores|stats)", " ", text)
     length, lists = len(re.findall(r"[^\W\d]++", text)), _RESULTS.search(text)
-    if _BEST.search(text) and lists and length <= 10 and "sav" not in text.lower():
+    if _BEST.search(text) and lists and length <= 10 and not re.search(r"(?i)sav|param", text):
         return "best", "none"
     if _FINISHED.search(text) and length <= 20:
         return "finished", "none"
@@ -192,6 +193,10 @@ class _LineReader:
             self._split = split_in(gap) or self._split
             return self._read_bar(at)
         key = vocabulary.find_key(gap)
+        if after == "/" and (both := _EPOCH_AND_STEP.search(key.text)):
+            number.label, number.hint = "epoch", "epoch"
+            self._numbers[at + 1].label, self._numbers[at + 1].hint = both[1].lower(), "step"
+            return 2
         lead_in = gap[: key.start]
         if not (at and _SPLIT_AFTER.match(gap)) and (split := split_in(lead_in)):
             self._split, self._key_split, self._after_train_key = split, None, False
@@ -346,7 +351,9 @@ class _LineReader:
         after = _SPLIT_AFTER.match(self._gaps[at + 1])
         name = tidy(label).name
         # After `test_loss`, `accuracy` is of the test set too, but `loss` is the training's.
-        follows = is_metric and "loss" not in name and not self._uses[name, self._key_split]
+        is_again = self._uses[name, None] or self._uses[name, "train"]
+        follows = is_metric and bool(is_again or "loss" not in name)
+        follows &= not self._uses[name, self._key_split]
         split = own or (split_of_key(after[1] or after[2]) if after else None)
         number.worded_split = split or (self._key_split if follows else None) or self._split
         if (

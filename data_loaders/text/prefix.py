@@ -65,7 +65,11 @@ _AFTER_LEVEL = re.compile(
     r"| {0,8}[|-] [A-Za-z_]\w{0,40}(?:\.[A-Za-z_]\w{0,40}){1,8}(?= [|-])| - __main__)?"
 )
 _JOINT = re.compile(r"[\])]?(?: {0,8}(?:[|:]|-(?![\w-])|>>))? ?")
-_SOURCE = re.compile(r" {1,9}0 [\w./-]{1,200}:0\]| [A-Za-z]\w{0,40}(?:\.\w{1,40}){0,8}(?<!INFO)\]")
+# A place in the source code, a logger's name, or the time since the start.
+_AFTER_STAMP = re.compile(
+    r" {1,9}0 [\w./-]{1,200}:0\]| [A-Za-z]\w{0,40}(?:\.\w{1,40}){0,8}(?<!INFO)\]"
+    r"| --? (?:0 days?, )?0:0:0(?= - )"
+)
 _HAS_PAIR = re.compile(r"(?i)(?:epoch|step|iter|loss)\W{1,4}0")
 
 
@@ -140,7 +144,7 @@ def read_prefix(shape: str) -> Prefix:
         if left - at > 40 or _HAS_PAIR.search(shape, at, left) or stamp.style == "at_end":
             shape = shape[:left] + " " * (right - left) + shape[right:]
         else:
-            at = _skip(_JOINT, shape, _skip(_SOURCE, shape, right))
+            at = _skip(_JOINT, shape, _skip(_AFTER_STAMP, shape, right))
     elif number := _SINCE_1970.match(shape, at):
         stamp = to_stamp(number, "since_1970")  # the clock passes over a number too small for that
     elif number := _LEADING_NUMBER.match(shape, at):

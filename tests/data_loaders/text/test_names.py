@@ -71,3 +71,11 @@ def test_a_split_word_may_be_glued_to_the_metric(key):
 @pytest.mark.parametrize("key", ["valueloss", "tripletloss", "trap", "Value", "DeviceLoss"])
 def test_a_word_that_only_starts_like_a_split_names_none(key):
     assert split_of(key) is None
+
+
+@pytest.mark.parametrize(
+    ("key", "way"),
+    [("val_dice_coef", 1), ("Pearson coefficient", 1), ("loss_coef", 0), ("reward_coeff", 0)],
+)
+def test_a_coefficient_is_a_score_or_a_weight(key, way):
+    assert direction(key) == way

@@ -66,7 +66,9 @@ class Metric:
         meaning = self.meaning
         is_unrated = not direction(meaning.name_as_read)
         order = self.basis, meaning.is_result, is_unrated, meaning.is_class
-        is_fixed = all(it.number.behaviour.distinct == 1 for it in meaning.origins)
+        is_fixed = len(self.series) > 2 and all(
+            it.number.behaviour.distinct == 1 for it in meaning.origins
+        )
         return not self.main, *order, is_fixed, prominence(meaning.name_as_read)
 
     @property

@@ -23,7 +23,7 @@ def prominence(metric: str) -> tuple[int, int]:
     if known and direction(metric) > 0:
         return KNOWN_METRICS.index(known), len(re.sub(r"^(average|avg|mean|macro) ", " ", words))
     if direction(metric) < 0:
-        main = words in ("loss", "total loss", "loss total", "lm loss")
+        main = words in ("loss", "total loss", "tot loss", "loss total", "lm loss")
         is_error = known and known.usual_split != "train" and "loss" not in words
         return last + (0 if is_error else 1 if main else 2 if "loss" in words else 3), len(words)
     return last + 4, 0
