@@ -3,11 +3,11 @@
 import numpy as np
 
 from wattline.data_loaders.arrays import ForwardFill
+from wattline.data_loaders.mapping.headings import says_end
 from wattline.data_loaders.mapping.log_order import LogOrder, Part
 from wattline.data_loaders.mapping.parts import has_loss, role_column
 from wattline.data_loaders.mapping.reading import LineReading, NumberReading
 from wattline.data_loaders.mapping.steps import steps_from_bars
-from wattline.data_loaders.mapping.words import says_end
 
 COUNTED_LINES = 20  # more than a host has ranks, so these lines are each a step
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from wattline.columns.column import Ints
-from wattline.data_loaders.mapping import words
+from wattline.data_loaders.mapping.headings import heading_of
 from wattline.data_loaders.mapping.log_order import Part
 from wattline.data_loaders.mapping.numbers import Window
 from wattline.data_loaders.mapping.parts import (
@@ -35,7 +35,7 @@ def propose_headings(lines: list[LineReading], window: Window) -> None:
     first_row = min((it.first_row for it in scored), default=0)
     for line in lines:
         if all(it.duration for it in line.measures):
-            line.heading, line.phase = words.heading_of(line.template.text)
+            line.heading, line.phase = heading_of(line.template.text)
         rows = window.by_template[line.id]
         if line.heading == "finished":
             # The end of training is printed seldom, and after some training.

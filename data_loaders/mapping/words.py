@@ -1,4 +1,4 @@
-"""What a template's words suggest about it and its numbers. Their values are not looked at here."""
+"""What a template's words suggest about its numbers. Their values are not looked at here."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from functools import lru_cache
 from wattline.data_loaders import vocabulary
 from wattline.data_loaders.durations import DurationKey, read_duration_key
 from wattline.data_loaders.mapping.reading import CounterKind, Hint, NumberReading, work_of
-from wattline.data_loaders.mapping_rules import DataSplit, Heading, Phase
+from wattline.data_loaders.mapping_rules import DataSplit
 from wattline.data_loaders.names import (
     SPLIT_WORDS,
     STEP_KEYS,
@@ -28,7 +28,7 @@ GROUP_KEY = re.compile(r"(?i)\b(?:class|cls|label|category|task|head|organ|k|top
 _NOT_A_POSITION = ("per", "last", "next", "max", "total", "warmup", "every", "each", "start", "num")
 _SPLITS = "|".join([*sorted(SPLIT_WORDS.keys() - {"tr"}), "h[eo]ld[- ]out"])
 # Not in a path, nor in a host's name such as `dev-gpu1` or `user@test`.
-_SPLIT_WORD = re.compile(
+SPLIT_WORD = re.compile(
     rf"(?i)(?<![\w/.\\@])(?<!gpu-)(?:{_SPLITS})(?![\w/\\]|\.\w|-(?:\*|\w*\*|gpu|node|box|\d))"
     r"|验证|测试|训练"
 )
@@ -37,13 +37,13 @@ _SPLIT_AFTER = re.compile(
     r"| (?:on|in) (?:the )?(\w{3,10})(?: ?set| data(?:set)?)?(?= *(?:[,;|.]|$))"
 )
 # After such a word, the numbers are of the best result so far.
-_BEST = re.compile(
+BEST = re.compile(
     r"(?i)(?<![a-z])(?:best|highest|lowest)|最佳|最优|最高"
     r"|\b(?:max(?:imum)?|min(?:imum)?(?=.*loss))[ _](?:\w{3,10}[ _])?"
     r"(?:acc|m?ap\b|auc|f1|m?iou|dice|loss)"
 )
 # From such a word on, a line is probably about something other than a new measurement.
-_PROSE = re.compile(
+PROSE = re.compile(
     r"(?i)(?<![\w/.-])(?:sav(?:ing|ed?)|early.?stop\w{0,4}|did not|was not|reducing|adjusting"
     r"|(?P<old>(?:improve|decrease|increase)[ds]?|previous|resum(?:e|ed|ing)|restor(?:ed|ing)"
     r"|random(?:ly)? init\w{0,9}|\w{0,30}(?-i:Warning|Error)(?=: \D)"
@@ -62,33 +62,10 @@ _NEW_RATE = re.compile(r"(?i)(?:learning.rate|\blr)(?: [a-z]{1,12}){0,2} to:? $"
 _COUNTED_THINGS = ("images", "set", "samples", "epochs", "steps", "iterations", "batches")
 _SHORT = {"P": "precision", "R": "recall"}
 
-_FINISHED = re.compile(
-    r"(?i)(?:(?:training|optimization) (?:is |has )?(?:complete[ds]?|finished|done|ended|over)"
-    r"|(?:finished|done|completed?|end of) training)(?! (?:for |of |the )?(?:epoch|step))\b"
-    r"|`Trainer\.fit` stopped|epochs completed in|训练(?:完成|结束)"
-    r"|^\W*early.?stop(?!.*(?:count|patience|out of)|\w* ?[:=] ?\{)"
-    r"|\bload(?:ed|ing)? (?:the )?best|\bfinal (?:test|eval|result|model|valid)"
-)
-_RESULTS = re.compile(r"(?i)\b(?:results?|metrics|summary|performance|scores)\b|: *$")
-_BEGINS = re.compile(
-    r"(?i)\W{0,20}(?:(?:begin|start|starting|running) (?:the |to )?(\w{4,10})"
-    r"|(?:now )?(evaluating|validating|testing|(?:evaluate|validate)(?= on )))\b"
-)
-_NO_HEADING = re.compile(
-    r"(?i)\bdata(?!set:)|file|batches|prepar|build|creat|load|size|samples|found|shape|sav|warn|=\w|\w\("
-    r"|finished|\bend|done|complete"
-)
-_ENTRY = re.compile(
-    r"(?i)^(?!.*(?:epoch|step|iter|\|bar\|)).*\w ?[:=] *(?:\{\}|(?!dev|val|test)\w+)\W*$"
-)
-_PLACE = re.compile(r"(?i)epoch|step|iter|round|fold|task|\{\}/\{\}")
-_STARTS: dict[str | None, Phase] = {"train": "train starts", "eval": "eval starts", None: "none"}
-_ENDS = re.compile(r"(?i)\b(?:end(?:ed|s)?|finished|done|completed?)\b")
-
 
 def split_in(text: str) -> DataSplit | None:
     """Return the split that the last such word of a text names, or test if that is among them."""
-    found = [split_of_key(word) for word in _SPLIT_WORD.findall(text)]
+    found = [split_of_key(word) for word in SPLIT_WORD.findall(text)]
     return "test" if found[-2:] in (["test", "eval"], ["test"]) else found[-1] if found else None
 
 
@@ -97,36 +74,12 @@ def split_of_key(key: str) -> DataSplit | None:
     return "test" if set(named) & set(TEST_WORDS) else SPLIT_WORDS[named[0]] if named else None
 
 
-def heading_of(text: str) -> tuple[Heading, Phase]:
-    """Return what a line with no metric says of those below it, and the phase that it starts."""
-    text = re.sub(r"(?i)(?<=[a-z])_(?=results?|metrics|scores|stats)", " ", text)
-    length, lists = len(re.findall(r"[^\W\d]++", text)), _RESULTS.search(text)
-    if _BEST.search(text) and lists and length <= 10 and not re.search(r"(?i)sav|param", text):
-        return "best", "none"
-    if _FINISHED.search(text) and length <= 20:
-        return "finished", "none"
-    if _BEST.search(text) or _ENTRY.search(text) or _PROSE.search(text):
-        return "none", "none"
-    begins = _BEGINS.match(text)
-    started = SPLIT_WORDS.get((begins[1] or begins[2]).lower()) if begins else None
-    title = text.partition("|bar|")[0]
-    is_short = length <= (10 if lists else 6) and not _NO_HEADING.search(title)
-    is_short &= "{}" not in title or bool(lists or _PLACE.search(title))
-    if len({split_of_key(it) == "train" for it in _SPLIT_WORD.findall(title)}) > 1:
-        return "none", "none"
-    return (split_in(title) or "none") if started or is_short else "none", _STARTS[started]
-
-
 def usual_split(label: str) -> str:
     """Return a metric's `KnownMetric.usual_split`, or nothing if it does not measure quality."""
     metric = metric_of(label)
     return (
         metric.usual_split if metric and (direction(label) or metric.usual_split == "train") else ""
     )
-
-
-def says_end(text: str) -> bool:
-    return bool(_ENDS.search(text))
 
 
 def read_numbers(template: Template) -> list[NumberReading]:
@@ -236,19 +189,19 @@ class _LineReader:
     def _follow_prose(self, at: int, lead_in: str, key: str) -> bool:
         """Note words such as `best` and `saving`. Return whether this number is a best one."""
         is_placed = any(it.hint in ("step", "epoch") for it in self._numbers[:at])
-        is_epoch, is_best = role_of(position_key(key)[1]) == "epoch", bool(_BEST.search(key))
+        is_epoch, is_best = role_of(position_key(key)[1]) == "epoch", bool(BEST.search(key))
         follows_best = self._best_epoch and is_epoch and not is_best and at == 1
         if follows_best or (at and key.lower().startswith("current ")):
             self._state = "plain"  # as in `best epoch 1 | epoch 2 | loss 0.5`
         self._best_epoch = is_best and is_epoch
         has_values = any(it.hint == "measure" for it in self._numbers[:at])
         starts_recap = is_best and ("_" not in key or is_epoch) and (is_epoch or not has_values)
-        if _BEST.search(lead_in) or starts_recap:
+        if BEST.search(lead_in) or starts_recap:
             self._state = "echo" if is_placed and self._state != "old" else "old"
-        elif (prose := _PROSE.search(self._gaps[at])) and not _NEW_RATE.search(self._gaps[at]):
+        elif (prose := PROSE.search(self._gaps[at])) and not _NEW_RATE.search(self._gaps[at]):
             is_old = prose["old"] or self._state == "old" or " from " in self._gaps[at]
             self._state = "old" if is_old else "echo"
-        return is_best or bool(_BEST.search(lead_in))
+        return is_best or bool(BEST.search(lead_in))
 
     def _read_position(self, at: int, key: str, has_total: bool, is_best: bool) -> bool:
         """Take a number for an epoch, a step or a rank, if its words say so."""

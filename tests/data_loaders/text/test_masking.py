@@ -6,7 +6,7 @@ import pytest
 
 from tests.data_loaders.text.frameworks import SAMPLES
 from tests.data_loaders.text.reading import read
-from wattline.data_loaders.mapping.words import heading_of
+from wattline.data_loaders.mapping.headings import heading_of
 from wattline.data_loaders.tables import SourceInfo
 from wattline.data_loaders.text import block
 from wattline.data_loaders.text.block import LineBlock
