@@ -7,7 +7,7 @@ from pathlib import Path
 from playwright.sync_api import Browser, FloatRect, Page, sync_playwright
 
 from tests.browser.pages import Site, click, drawn
-from tests.serving import serving
+from tests.serving import started
 
 FOLDER = Path(__file__).parent / "images"
 
@@ -40,10 +40,10 @@ def draw_sweep(browser: Browser, url: str) -> None:
 def main() -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
-        serving(Path(folder, "data")) as url,
+        started(Path(folder, "data")) as server,
         sync_playwright() as playwright,
     ):
-        site = Site(url.rstrip("/"), Path(folder))
+        site = Site(server.origin, Path(folder))
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         draw_sweep(browser, site.url)
         page = opened(browser, site.example("ranker-base"), dark=False)
