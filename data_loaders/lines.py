@@ -25,7 +25,8 @@ class LineCutter:
         self._limits = limits
         # Lines of ASCII say nothing of the encoding, and drown out the few that do. Each keeps
         # the line end before it, so that only the first can begin with a byte order mark.
-        lines = re.split(rb"(?=[\r\n])", head.rstrip(_NOT_ASCII).replace(b"\0", b" "))
+        judged = b"" if head.isascii() else head.rstrip(_NOT_ASCII).replace(b"\0", b" ")
+        lines = re.split(rb"(?=[\r\n])", judged)
         found = chardet.detect(
             b"".join([line for line in lines if not line.isascii()][:_LINES_JUDGED]),
             encoding_era=chardet.EncodingEra.MODERN_WEB,

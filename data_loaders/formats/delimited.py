@@ -12,7 +12,7 @@ from wattline.data_loaders.formats.tensorboard_download import download_names
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import SourceInfo, Tables
-from wattline.data_loaders.tabular.cells import Cells, thousands_mark
+from wattline.data_loaders.tabular.cells import Cells, labels, thousands_mark
 from wattline.data_loaders.tabular.readings import HWINFO
 from wattline.data_loaders.tabular.rows import CUT_OFF, RowReader
 from wattline.data_loaders.tabular.samples import RECORDING
@@ -141,7 +141,7 @@ class DelimitedParser(Parser):
         return self._rows.finish(last, self.info.format in (MARKERS, RECORDING))
 
     def _find_thousands(self, first: Cells, dialect: Dialect) -> str:
-        cells = {text: None for name in first.columns for text in first.texts(name)}
+        cells = (text for column in first.columns.values() for text in labels(column)[1])
         mark, doubtful = thousands_mark(cells, dialect.separator)
         if doubtful:
             meaning = "thousands" if mark else "decimals"

@@ -14,6 +14,8 @@ from wattline.data_loaders.tabular.cells import is_missing, quantity
 SPACES = " "
 _SEPARATORS = (",", ";", "\t", "|", SPACES)
 _OTHER_SEPARATOR = re.compile("[,;|]")
+_NUMBER_START = re.compile(r"\n[ -]*\d")
+_TO_ZERO = str.maketrans("123456789", "0" * 9)
 _MOST_TITLE_LINES = 50
 _LINES_TRIED = 70
 _UNITS = {unit for rule in columns.RULES.values() for unit in rule.units} | set(columns.TIME_UNITS)
@@ -138,32 +140,22 @@ def _with_header(
         dialect.split(line.lstrip("# ") if dialect.separator == SPACES else line)
         for _, line in lines
     ]
-    headers = [
-        at
-        for at, cells in enumerate(rows)
-        if len(cells) > 1
-        and not any(cell.lstrip()[:1].isdigit() for cell in cells)
-        and is_header(cells)
-    ]
-    best = None
+    best, refused = None, set()
     for at, cells in enumerate(rows[:_MOST_TITLE_LINES]):
-        has_marks = _OTHER_SEPARATOR.search(lines[at][1])
-        if not cells or (has_marks and dialect.separator == SPACES):
+        # A line that differs only in its digits from one that is no header is none either.
+        if (shape := lines[at][1].translate(_TO_ZERO)) in refused:
             continue
-        # The last cells are tried first, since a number is quicker to recognise than a stamp.
-        if any(map(is_value, reversed(cells))) or not (names := header_names(cells)):
-            continue
-        if max(map(len, names)) > 100 or (has_marks and len(names) == 1):
-            continue
-        # After `Step`, a tracker's export has names such as `lr=0.01 - loss`.
-        if _is_text([names]) and (_is_prose(names[0]) or not columns.is_known(names[0])):
+        if not (names := _as_header(cells, lines[at][1], dialect.separator)):
+            refused.add(shape)
             continue
         found = Dialect(dialect.separator, names, first_line=lines[at][0])
         found.comma_in_stamps = _has_comma_in_stamps(found, [line for _, line in lines[at + 1 :]])
         known = sum(map(columns.is_known, names))
         # A later header, which may have other columns, ends this one's rows.
-        end = next((it for it in headers if it > at + 1 and rows[it] != cells), len(rows))
-        end = end if at in headers else len(rows)
+        later = range(at + 2, len(rows)) if _is_wide_header(cells) else ()
+        end = next(
+            (it for it in later if _is_wide_header(rows[it]) and rows[it] != cells), len(rows)
+        )
         if _has_rows(found, [line for _, line in lines[at:end]], known, title_lines=at):
             if at + 1 < len(rows) and is_units_row(units := rows[at + 1]):
                 found.names = _with_units(names, units)
@@ -174,6 +166,30 @@ def _with_header(
     if best:
         _include_rows_above(best[1], lines)
     return best
+
+
+def _as_header(cells: list[str], line: str, separator: str) -> list[str] | None:
+    """Return the names that a line would give the columns, or None if it can be no header."""
+    has_marks = _OTHER_SEPARATOR.search(line)
+    if not cells or (has_marks and separator == SPACES):
+        return None
+    # The last cells are tried first, since a number is quicker to recognise than a stamp.
+    if any(map(is_value, reversed(cells))) or not (names := header_names(cells)):
+        return None
+    if max(map(len, names)) > 100 or (has_marks and len(names) == 1):
+        return None
+    # After `Step`, a tracker's export has names such as `lr=0.01 - loss`.
+    is_text = _is_text([names]) and (_is_prose(names[0]) or not columns.is_known(names[0]))
+    return None if is_text else names
+
+
+def _is_wide_header(cells: list[str]) -> bool:
+    return len(cells) > 1 and not has_number(cells) and is_header(cells)
+
+
+def has_number(cells: list[str]) -> bool:
+    """Whether any cell starts as a number does."""
+    return _NUMBER_START.search("\n" + "\n".join(cells)) is not None
 
 
 def _goes_on(table: list[list[str]], header: list[str]) -> bool:
@@ -187,8 +203,12 @@ def _goes_on(table: list[list[str]], header: list[str]) -> bool:
 
 def _is_log_row(cells: list[str]) -> bool:
     """Whether cells are data and no title: all are values, or most are and one is a time."""
-    values = sum(is_value(cell) or is_missing(cell.strip()) for cell in cells)
+    values = _count_values(cells)
     return values == len(cells) or (2 * values > len(cells) and any(map(is_time, cells)))
+
+
+def _count_values(cells: list[str]) -> int:
+    return sum(is_value(cell) or is_missing(cell.strip()) for cell in cells)
 
 
 def _include_rows_above(dialect: Dialect, lines: list[tuple[int, str]]) -> None:
@@ -243,14 +263,14 @@ def _without_header(lines: list[tuple[int, str]], dialect: Dialect) -> Dialect |
         re.search(r":\d\d,(?:\d{9}|\d{3,6}[-+Z])", line) for _, line in lines[:5]
     )
     dialect.stamp_before = any(_stamp_before(dialect.split(line)[0]) for _, line in lines[:5])
-    rows = [(at, dialect.split(line)) for at, line in lines if not dialect.stamp_of(line)]
-    values = [
-        (at, len(cells))
-        for at, cells in rows
-        if 2 * sum(is_value(cell) or is_missing(cell.strip()) for cell in cells) >= len(cells)
-        and any(quantity(cell) for cell in cells)
-    ]
-    if not values or _is_text([cells for _, cells in rows]):
+    rows, values = [], []
+    for at, line in (it for it in lines if not dialect.stamp_of(it[1])):
+        rows.append(cells := dialect.split(line))
+        if any(map(quantity, cells)) and 2 * _count_values(cells) >= len(cells):
+            values.append((at, len(cells)))
+        elif len(rows) - len(values) > max(0.1 * len(lines), 2):
+            return None  # too many are no rows already, whatever follows
+    if not values or _is_text(rows):
         return None
     width, count = Counter(width for _, width in values).most_common(1)[0]
     if count < min(0.9 * len(rows), max(len(rows) - 2, 2)):

@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-from pydantic_core import from_json
-
 from wattline.data_loaders import names
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.json_lines import (
@@ -35,15 +33,21 @@ _ROW = re.compile(r'(?=.*"(?:epoch|step)": ?\d).*\}\n')
 
 
 def open_json_columns(head: str, context: ReadContext) -> Parser | None:
-    head = _NOT_JSON.sub("", head)
+    head = _NOT_JSON.sub("", head) if "{" in head else ""
     if not head.lstrip().startswith("{") or _ROW.match(head):
         return None
     try:
-        found = any(histories(from_json(head, allow_partial=True)))
+        found = any(histories(_cut_json(head)))
     except ValueError:
         return None
     is_alone = found and not _GOES_ON.search(STRING.sub("", head))
     return RecordParser(JsonColumns, head, context) if is_alone else None
+
+
+def _cut_json(head: str) -> Any:
+    from pydantic_core import from_json  # slow to import
+
+    return from_json(head, allow_partial=True)
 
 
 def histories(
@@ -71,7 +75,7 @@ class JsonColumns(JsonLines):
     _text = ""
 
     def first_records(self, head: str) -> Iterator[tuple[int, Record]]:
-        return self._rows(from_json(head, allow_partial=True))
+        return self._rows(_cut_json(head))
 
     def records(self, text: str, first_line: int) -> Iterator[tuple[int, Record]]:
         self._text += text

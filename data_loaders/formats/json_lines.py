@@ -19,6 +19,7 @@ from wattline.data_loaders.tabular.rows import UnknownColumnsError
 from wattline.recorder.journal import LENGTH_KEY
 
 STRING = re.compile(r'"[^"\\]*+(?:\\.?[^"\\]*+)*+(?:"|$)')
+_OBJECT = re.compile(r'\s*\{\s*".*\}')
 CONFIG_KEYS = ("config", "args", "hparams", "hyperparameters", "params")
 _LAST_CONFIG_LINE = 20  # some logs repeat their settings in every row
 _MOST_LISTED_GPUS = 64
@@ -27,7 +28,7 @@ _LONGEST_CELL = 500
 
 def open_json_lines(head: str, context: ReadContext) -> Parser | None:
     lines = [line for line in whole_lines(head) if line.strip() and line[:3] != "```"]
-    objects = sum(re.match(r'\s*\{\s*".*\}', line) is not None for line in lines)
+    objects = len(list(filter(_OBJECT.match, lines)))
     if not objects or objects < min(0.9 * len(lines), max(len(lines) - 1, 2)):
         return None
     try:

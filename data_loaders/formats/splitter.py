@@ -6,7 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from wattline.data_loaders.formats.dialect import Dialect, header_names, is_header, is_units_row
+from wattline.data_loaders.formats.dialect import (
+    Dialect,
+    has_number,
+    header_names,
+    is_header,
+    is_units_row,
+)
 from wattline.data_loaders.tables import SourceInfo
 from wattline.data_loaders.tabular.cells import Cells, Record, quantity
 from wattline.data_loaders.tabular.columns import is_plain_power, match_reading
@@ -88,7 +94,7 @@ class Splitter:
         if row and row[0].strip().lower() in _TOTALS:
             self._info.note("skipped", "Rows of totals.", [at])
             return None
-        if row and _has_number(row):
+        if row and has_number(row):
             for column, unit in self.units.items():
                 row[column] += unit if row[column][-1:].isdigit() else ""
             return row
@@ -143,7 +149,3 @@ def is_cut(cell: str, earlier: list[str | None]) -> bool:
         return not cell or (endings[0].startswith(ending) and ending != endings[0])
     ending, *endings = (re.sub("0+", "0", text) for text in (ending, *endings))
     return all(text.startswith(ending) and text != ending for text in endings)
-
-
-def _has_number(row: list[str]) -> bool:
-    return any(cell.lstrip(" -")[:1].isdigit() for cell in row)

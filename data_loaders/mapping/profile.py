@@ -5,11 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from wattline.columns.column import Floats
 from wattline.data_loaders.mapping.numbers import NumberTable, Window
+from wattline.data_loaders.mapping.reading import Behaviour
 
 END_ROWS = 20_000  # of a longer file, the order of its lines is taken from this many at each end,
 RARE_ROWS = 1_000  # and from this many of each template
 END_VALUES = 2_500  # at each end of a column
+_COUNTS = pd.Index(Behaviour._fields)
 
 
 @dataclass(frozen=True)
@@ -23,29 +26,24 @@ class Profile:
 def profile_columns(table: NumberTable) -> pd.DataFrame:
     """Return how each number behaves, with the columns of `reading.Behaviour`."""
     keys = [(id_, at) for id_, it in enumerate(table.templates) for at in range(len(it.numbers))]
-    columns = [table.values(*key) for key in keys]
-    ends = [
-        np.r_[it[:END_VALUES], it[END_VALUES:][-END_VALUES:]] if len(it) > END_VALUES else it
-        for it in columns
-    ]
-    ids = np.repeat(np.arange(len(keys)), [len(it) for it in ends]).astype(np.int64)
-    values = pd.Series(np.concatenate([np.empty(0), *ends]))
-    by_column = values.groupby(ids)
-    change, low, high = by_column.diff(), by_column.transform("min"), by_column.transform("max")
+    # `groupby` would take longer than all the rest of reading a small log.
+    rows = np.array([_behaviour(table.values(*key)) for key in keys], np.int64)
+    index = pd.Index(keys, dtype="object", tupleize_cols=False)
+    return pd.DataFrame(rows.reshape(-1, len(_COUNTS)), index, _COUNTS)
+
+
+def _behaviour(values: Floats) -> Behaviour:
+    if len(values) > 2 * END_VALUES:
+        values = np.r_[values[:END_VALUES], values[-END_VALUES:]]
+    known = np.sort(values[~np.isnan(values)])
+    if not len(known):
+        return Behaviour(len(values), len(values))
     with np.errstate(invalid="ignore"):
-        flags = {
-            "values": np.ones(len(values), bool),
-            "missing": values.isna(),
-            "fractions": values % 1 > 0,
-            "rises": change > 0,
-            "unit_rises": change == 1,
-            "falls": change < 0,
-            "resets": (change < 0) & (values <= low + (high - low) / 4),
-        }
-    found = pd.DataFrame(flags).groupby(ids).sum().assign(distinct=by_column.nunique())
-    found = found.reindex(range(len(keys)), fill_value=0)
-    found.index = pd.Index(keys, tupleize_cols=False)
-    return found
+        change = values[1:] - values[:-1]
+        is_low = values[1:] <= known[0] + (known[-1] - known[0]) / 4
+        kinds = known % 1 > 0, change > 0, change == 1, change < 0, (change < 0) & is_low
+    counts = map(np.count_nonzero, (*kinds, np.append(True, known[1:] != known[:-1])))
+    return Behaviour(len(values), len(values) - len(known), *map(int, counts))
 
 
 def sample_rows(table: NumberTable) -> Window:

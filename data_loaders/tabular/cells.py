@@ -29,6 +29,7 @@ _QUANTITY = re.compile(
     r"(?:(?<=/) ?\d+)?(?:[)\]]|, \w+=.*\))?",
     re.I,
 )
+_PLAIN = re.compile(r"[0-9]{1,20}(?:\.[0-9]{1,20})?")  # most cells, and quick to read
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*")
 _LONGEST_NUMBER = 100
 FEWEST_FOR_ARROW = 32  # cells; with fewer, its calls take longer than Python's loop
@@ -85,7 +86,8 @@ class Cells:
     def texts(self, name: str) -> list[str]:
         """The cells of a text column that hold something."""
         cells = self.columns[name].to_pylist() if name in self.columns else []
-        return [text for cell in cells if not is_missing(text := (cell or "").strip())]
+        texts = [cell.strip() for cell in cells if cell]
+        return [text for text in texts if text[:1].isdigit() or not is_missing(text)]
 
 
 class Numbers(NamedTuple):
@@ -114,6 +116,8 @@ def quantity(text: str, thousands: str = ",") -> tuple[float, str] | None:
     `thousands` is the mark that groups digits, which decides what `1,234` and `1.234` mean.
     """
     text = text.strip()
+    if thousands != "." and _PLAIN.fullmatch(text):
+        return float(text), ""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text[:_LONGEST_NUMBER]).replace("−", "-")
     found = _QUANTITY.fullmatch(text) if len(text) < _LONGEST_NUMBER else None
@@ -135,7 +139,7 @@ def quantity(text: str, thousands: str = ",") -> tuple[float, str] | None:
 def thousands_mark(cells: Iterable[str], separator: str) -> tuple[str, str | None]:
     """The mark that groups digits in a file, and a cell that leaves this in doubt, if any."""
     decimal_marks, doubtful = set(), None
-    for cell in (cell for cell in cells if "." in cell or "," in cell):
+    for cell in (it for it in cells if "," in it or ("." in it and "." not in decimal_marks)):
         found = _QUANTITY.fullmatch(cell) if len(cell) < _LONGEST_NUMBER else None
         number = found["number"] if found else ""
         if _GROUPED.fullmatch(number):

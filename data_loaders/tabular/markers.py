@@ -6,13 +6,19 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from wattline.columns.column import Floats, Ints
 from wattline.data_loaders.arrays import distinct
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.tables import Fact, OpenInterval, SourceInfo, Tables, label_column
+from wattline.data_loaders.tables import (
+    Fact,
+    OpenInterval,
+    SourceInfo,
+    Tables,
+    label_column,
+    table_of,
+)
 from wattline.data_loaders.tabular.cells import is_missing, note_lines
 from wattline.data_loaders.tabular.columns import LONGEST_NAME
 from wattline.data_loaders.tabular.pairing import NOTHING_OPEN, OpenStarts, pair
@@ -190,7 +196,7 @@ class PhaseReader:
             "end_s": end_s,
             "inferred": np.zeros(len(name), bool),
         }
-        return Tables(intervals=pd.DataFrame(table, copy=False))
+        return Tables(intervals=table_of(table))
 
     def _facts(self, marks: _Marks) -> list[Fact]:
         kept = marks.take(slice(max(MOST_EVENTS - self._events, 0)))

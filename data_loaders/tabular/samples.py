@@ -18,6 +18,7 @@ from wattline.data_loaders.tables import (
     GpuInfo,
     SourceInfo,
     label_column,
+    table_of,
 )
 from wattline.data_loaders.tabular.cells import Cells, is_missing, labels, note_lines, numbers
 from wattline.data_loaders.tabular.checks import ReadingChecks
@@ -258,7 +259,7 @@ class SampleReader:
         if "host" in self._layout.roles or any("/" in gpu for gpu in self._layout.readings):
             table["host"] = label_column(found["gpu"], hosts)
         kept = (*READINGS, INSTANT_POWER, "after_gap")
-        return pd.DataFrame(table | {key: found[key] for key in kept if key in found}, copy=False)
+        return table_of(table | {key: found[key] for key in kept if key in found})
 
 
 def _in_file_order(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

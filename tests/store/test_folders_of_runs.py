@@ -273,3 +273,17 @@ def test_configuration_files(tmp_path, name, text, config):
     write(tmp_path, {f"a/{name}": text, "a/train.log": train_log()})
     (run,) = summarize_folder(tmp_path, {}, Limits())
     assert (run.summary.config, run.summary.unread_files) == (config, not config)
+
+
+def test_listing_runs_parses_each_small_file_once(tmp_path, monkeypatch):
+    files = {f"lr=0.{n}/train.log": train_log() for n in (1, 2)}
+    parsed, feed = [], sources._feed
+
+    def counting(entry, path, *more):
+        parsed.append(path)
+        return feed(entry, path, *more)
+
+    monkeypatch.setattr(sources, "_feed", counting)
+    runs = summarize_folder(write(tmp_path / "sweep", files), {}, Limits())
+    assert [bool(run.summary.scores) for run in runs] == [True, True]
+    assert sorted(parsed) == [tmp_path / "sweep" / name for name in files]

@@ -15,8 +15,8 @@ def carry(values: Floats, before: float) -> Floats:
     With `before` 0, `[nan, 1, nan, 2]` becomes `[0, 1, 1, 2]`.
     """
     missing = np.flatnonzero(np.isnan(values))
-    if not len(missing):
-        return values
+    if len(missing) in (0, len(values)):
+        return np.full(len(values), before, np.float64) if len(missing) else values
     # Each stretch of NaN is filled at once, from the row above its first.
     firsts = np.flatnonzero(np.diff(missing, prepend=-2) > 1)
     fills = np.where(missing[firsts] > 0, values[missing[firsts] - 1], before)

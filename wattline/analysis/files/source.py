@@ -33,6 +33,7 @@ MAX_EVENTS = 5_000
 BATCH_ROWS = 2**20  # samples and intervals gathered for one write, since each has a fixed cost
 
 Devices = dict[tuple[str, str], dict[str, Readings]]  # by host and device, then by quantity
+_Arrays = dict[str, Any]  # the columns of a DataFrame
 _Pieces = list[tuple[Floats, ...]]  # the columns for one call of `add`, as they were gathered
 
 
@@ -108,11 +109,11 @@ class ParsedTables:
         for tables in pieces:
             for table in tables.samples, tables.host_samples:
                 if table is not None:
-                    self._gather_samples(table, samples)
+                    self._gather_samples(_arrays(table), samples)
                     rows += len(table)
             if tables.intervals is not None:
-                self._gather_intervals(tables.intervals, intervals)
-                rows += len(tables.intervals["start_s"])
+                self._gather_intervals(_arrays(tables.intervals), intervals)
+                rows += len(tables.intervals)
             if rows >= BATCH_ROWS:
                 self._write(samples, intervals)
                 rows = 0
@@ -146,14 +147,10 @@ class ParsedTables:
         self.events_left_out += len(self.events[MAX_EVENTS:])
         del self.events[MAX_EVENTS // 2 : -MAX_EVENTS // 2]  # the last say how the job ended
 
-    def _gather_samples(self, table: pd.DataFrame, pending: dict[Readings, _Pieces]) -> None:
+    def _gather_samples(self, table: _Arrays, pending: dict[Readings, _Pieces]) -> None:
         """Split a table of readings by GPU and quantity, leaving out the missing values."""
-        all_times_s = _floats(table, "time_s")
-        columns = {
-            quantity: _floats(table, quantity)
-            for quantity in (*READINGS, INSTANT_POWER)
-            if quantity in table
-        }
+        all_times_s = table["time_s"]
+        columns = {it: table[it] for it in (*READINGS, INSTANT_POWER) if it in table}
         gaps = np.asarray(table["after_gap"], bool) if "after_gap" in table else None
         all_timed = np.isfinite(all_times_s)
         all_read = {name: np.isfinite(column) & all_timed for name, column in columns.items()}
@@ -177,12 +174,11 @@ class ParsedTables:
                 pieces = pending.setdefault(home[gpu][quantity], [])
                 pieces.append((read_s, values, resumed_s))
 
-    def _gather_intervals(self, table: pd.DataFrame, pending: dict[Intervals, _Pieces]) -> None:
-        starts_s, ends_s = _floats(table, "start_s"), _floats(table, "end_s")
-        ends_s = np.maximum(ends_s, starts_s)
+    def _gather_intervals(self, table: _Arrays, pending: dict[Intervals, _Pieces]) -> None:
+        starts_s, ends_s = table["start_s"], np.maximum(table["end_s"], table["start_s"])
         for (name,), rows in _groups(table, ["name"]):
             if name not in self.intervals:
-                inferred = bool(table["inferred"].to_numpy()[rows][0])
+                inferred = bool(table["inferred"][rows][0])
                 self.intervals[name] = Intervals(self._column_folder, inferred)
             pending.setdefault(self.intervals[name], []).append((starts_s[rows], ends_s[rows]))
 
@@ -251,16 +247,16 @@ def _joined(pieces: _Pieces) -> list[Floats]:
     return [np.concatenate(column) for column in zip(*pieces, strict=True)]
 
 
-def _floats(table: pd.DataFrame, column: str) -> Floats:
-    return table[column].to_numpy(np.float64)
+def _arrays(table: pd.DataFrame) -> _Arrays:
+    return {str(name): column.values for name, column in table.items()}
 
 
-def _groups(table: pd.DataFrame, columns: list[str]) -> Iterator[tuple[list[Any], Ints | slice]]:
+def _groups(table: _Arrays, columns: list[str]) -> Iterator[tuple[list[Any], Ints | slice]]:
     """Yield each distinct value of these columns of labels with its rows, in order of appearance.
 
     `DataFrame.groupby` does the same, but makes a large table up to a tenth slower to read.
     """
-    labelled = [pd.Categorical(table[name].array) for name in columns]
+    labelled = [pd.Categorical(table[name]) for name in columns]
     codes = labelled[0].codes
     for column in labelled[1:]:
         codes = codes.astype(int) * len(column.categories) + column.codes

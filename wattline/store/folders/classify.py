@@ -8,13 +8,13 @@ import io
 import re
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Literal
 
-from wattline.analysis.files.source import ParsedTables
+from wattline.analysis.files.source import ParsedTables, Source
 from wattline.analysis.metrics.resume import starts_late
 from wattline.analysis.scores.settings import Value, defining
 from wattline.data_loaders.formats.config_file import OPTIONS_FILE, is_config_name
@@ -30,6 +30,7 @@ from wattline.store.sources import read_source
 
 SAMPLE_BYTES = 2**20
 QUICK_SAMPLE_BYTES = 2**14
+SMALL_BYTES = 2**16  # up to here, parsing a file takes little longer than parsing its start
 EVENTS_HEAD_BYTES = 2**12
 JOB_HEAD_BYTES = 2**16
 DOCUMENT_BYTES = 64 * 2**20
@@ -67,6 +68,7 @@ _USUAL_NAME = re.compile(r"(^|/)(last|latest|best|model|checkpoint|ckpt|epoch|st
 Role = Literal["training", "gpu", "host", "store", "unknown", "config", "other"]
 READINGS = frozenset({"gpu", "host"})
 LOGS = READINGS | {"training"}
+Read = Callable[[Path, ReadContext], Source]
 
 
 @dataclass(frozen=True)
@@ -95,11 +97,13 @@ class FileFacts:
     restarts: int = field(default=0, compare=False)  # how often training begins again
 
 
-def classify(path: Path, context: ReadContext, parsed: ParsedTables | None = None) -> FileFacts:
+def classify(
+    path: Path, context: ReadContext, parsed: ParsedTables | None = None, read: Read | None = None
+) -> FileFacts:
     """Return what a file is, for the rule that finds runs. `context` has its name in the folder.
 
-    A file whose name says enough is not parsed, and of any other only the start is. Pass `parsed`
-    if the whole file has been read already.
+    A file whose name says enough is not parsed, and of a long one only the start is. Pass `parsed`
+    if the whole file has been read already. Pass `read` to parse a small file yourself and keep it.
     """
     name, base = context.path, PurePosixPath(context.path).name
     try:
@@ -117,7 +121,10 @@ def classify(path: Path, context: ReadContext, parsed: ParsedTables | None = Non
             elif parsed:
                 facts = _facts_of(parsed, name, base.endswith(".json")) or FileFacts()
             else:
-                found = examine(file, context, quick=True)
+                if read and size_of(file) <= SMALL_BYTES:
+                    found = _facts_of(read(path, context).parsed, name, is_document(file, name))
+                else:
+                    found = examine(file, context, quick=True)
                 facts = found or FileFacts("gpu" if base == EMISSIONS else "unknown")
             return _with_job(facts, file, name)
     except OSError:
@@ -195,7 +202,7 @@ def _samples(file: BinaryIO, name: str, quick: bool) -> Iterator[tuple[bytes, bo
         if size <= DOCUMENT_BYTES:
             yield read_at(file, 0, size), False
     else:
-        if quick and size > QUICK_SAMPLE_BYTES:
+        if quick and size > SMALL_BYTES:
             yield read_at(file, 0, QUICK_SAMPLE_BYTES), True
         yield read_at(file, 0, SAMPLE_BYTES), True
         if size > SAMPLE_BYTES:  # training may begin after a long preamble

@@ -26,6 +26,7 @@ from wattline.store.folders.classify import (
     CONSOLE_SUFFIXES,
     LOGS,
     FileFacts,
+    Read,
     Role,
     classify,
     is_worth_opening,
@@ -90,11 +91,13 @@ class Folder:
         self.choices = {it: self.options.choices(it, {}) for it in self.files}
         self.facts: dict[str, FileFacts] = {}
 
-    def classify_files(self, mapper: Mapper = map, formats: tuple[Format, ...] = ()) -> None:
+    def classify_files(
+        self, mapper: Mapper = map, formats: tuple[Format, ...] = (), read: Read | None = None
+    ) -> None:
         names = [it for it in _worth_opening(self.files, self._limits) if it not in self.facts]
         context = partial(ReadContext, limits=self._limits, formats=formats)
         contexts = [context(name, self.choices[name]) for name in names]
-        facts = mapper(classify, map(self.files.get, names), contexts)
+        facts = mapper(partial(classify, read=read), map(self.files.get, names), contexts)
         self.facts |= zip(names, facts, strict=True)
 
     def role(self, name: str) -> Role:

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from wattline.analysis.files.option_use import OptionUse, option_use
 from wattline.analysis.files.source import Source
@@ -24,6 +25,7 @@ from wattline.data_loaders.parser import ReadContext
 from wattline.reports.summary import summarize
 from wattline.reports.sweep import NamedSummary
 from wattline.store.cache.tables import TableCache, UnsavedEntry, cache_key
+from wattline.store.documents import new_id
 from wattline.store.file_names import check_count
 from wattline.store.folders.found import FoundRun, Mapper
 from wattline.store.options.given import ChoicesByGlob
@@ -53,7 +55,7 @@ def summarize_folder(
         opened = folder_of([folder], by_glob, limits, scratch := Path(temporary))
         files = opened.files
         with _processes(len(files) // FILES_PER_PROCESS if parallel else 1) as mapper:
-            opened.classify_files(mapper)
+            opened.classify_files(mapper, read=partial(_read_and_keep, scratch))
             runs, left_out = opened.find_runs(layout)
             runs = [
                 replace(run, name=name) for run, name in zip(runs, opened.names(runs), strict=True)
@@ -86,22 +88,35 @@ def _processes(wanted: int) -> Iterator[Mapper]:
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     pool = ProcessPoolExecutor(count, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
     try:
-        yield pool.map
+        yield partial(pool.map, chunksize=1 + wanted // 100)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _read_and_keep(scratch: Path, path: Path, context: ReadContext) -> Source:
+    """Keep a small file that is parsed to be classified, so that its run need not parse it again.
+
+    It goes to disk, since another process may read the run, and a sweep may not fit in memory.
+    """
+    key = cache_key(context.path)
+    source = read_source(UnsavedEntry(scratch / f"{key}.columns"), path, context)
+    (scratch / f"{key}.source").write_bytes(pickle.dumps(source))
+    return source
 
 
 def _summary(
     scratch: Path, limits: Limits, run: FoundRun
 ) -> tuple[NamedSummary, list[tuple[str, OptionUse]]]:
-    own = Path(tempfile.mkdtemp(dir=scratch))
+    own = scratch / new_id()  # the first long column makes it
 
     def source(number: int, name: str) -> Source:
-        context = ReadContext(name, run.choices[name], limits)
+        context, key = ReadContext(name, run.choices[name], limits), cache_key(run.origins[name])
+        if (kept := scratch / f"{key}.source").exists():
+            return replace(cast(Source, pickle.loads(kept.read_bytes())), name=name)
         if name not in run.shared:
             return read_source(UnsavedEntry(own / str(number)), run.files[name], context)
         # The first run to need it parses it, and the others map the same columns.
-        with TableCache(scratch).entry(cache_key(run.origins[name])) as entry:
+        with TableCache(scratch).entry(key) as entry:
             if (known := entry.load()) is not None:  # even if it has grown since
                 return Source(name, known.parsed, error=known.error, choices=context.choices)
             return read_source(entry, run.files[name], context)
