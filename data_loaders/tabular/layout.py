@@ -95,6 +95,8 @@ def _positions(head: TableHead) -> dict[str, str]:
     roles: dict[str, str] = {}
     for role, keys in _POSITIONS.items():
         found = head.chosen(role)
+        if found and head.choices.metrics == tuple(found):
+            head.refuse(f"The column {found[0]!r} cannot be both the {role} and the only metric.")
         if found is None:
             found = [n for n in head.names if names.role_of(n) == role and head.is_numeric(n)]
             found.sort(key=lambda name: _position_rank(head, name, keys))

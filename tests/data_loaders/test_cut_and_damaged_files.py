@@ -78,6 +78,11 @@ def test_a_damaged_file_gives_sound_rows_unless_its_start_is_hit(fixture, change
     assert all(start_s <= end_s for _, start_s, end_s in found.spans())
 
 
+def test_a_column_is_not_both_the_step_and_the_only_metric():
+    found = outcome(b"time,loss\n1,0.5\n2,0.4\n", time="time", step="time", metrics=("time",))
+    assert found == "The column 'time' cannot be both the step and the only metric."
+
+
 @every_fixture
 @settings(max_examples=15)
 @given(picks=st.dictionaries(st.sampled_from([*COLUMN_ROLES, "metrics"]), shares, max_size=3))
