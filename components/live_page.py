@@ -65,7 +65,7 @@ def layout() -> Node:
                 className="head",
             ),
             slot("host-problem", "banners"),
-            slot("gpu-cards", "gpus"),
+            slot("gpu-cards", "gpus" if status.gpus else "gpus none"),
             timeline_panel(),
             jobs,
             dialog(

@@ -142,9 +142,8 @@ class SampleReader:
         gpu = str(int(found[1])) if (found := _GPU_NUMBER.fullmatch(text)) else text
         if gpu == MARKER_GPU:
             return MARKER_ROW
-        # Rows of the CPU's or RAM's power are kept, unless HostReader reads them already.
-        has_power = "power_w" in self._layout.readings.get(ANY_GPU, ())
-        is_part = has_power and gpu in HOST_PARTS and gpu not in self._layout.host_parts
+        # A recording has the CPU and the RAM in its `gpu` column. HostReader reads other tables'.
+        is_part = gpu in HOST_PARTS and self._layout.roles.get("gpu", "").lower() == "gpu"
         unread = _HOST_PART.match(gpu) and not is_part
         if is_missing(gpu) or _NO_NUMBER.fullmatch(gpu) or unread:
             return NO_GPU

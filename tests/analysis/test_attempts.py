@@ -133,6 +133,22 @@ def test_tensorboards_purge_step_drops_the_points_from_that_step_on(tmp_path):
         assert steps_of(timeline) == [[10, 20, 30, 60, 80, 100]]
 
 
+@pytest.mark.parametrize("in_one_file", [True, False])
+def test_the_pause_before_a_relaunch_is_not_the_jobs(tmp_path, in_one_file):
+    first, second = train_log(0, 900), train_log(1500, 2400)
+    logs = {"a.log": first + second} if in_one_file else {"a.log": first, "b.log": second}
+    work = [busy(0, 900), busy(1100, 1300, 400, 5000), busy(1500, 2400)]  # a neighbour in between
+    with opened(tmp_path, logs | {"gpu.csv": host_csv(2400, work)}) as timeline:
+        assert timeline.energy_j == approx(540e3, rel=0.01)
+
+
+def test_a_script_that_keeps_its_gpu_between_trainings_pays_for_the_pause(tmp_path):
+    work = [busy(0, 900), (900, 1500, 100, 20_000, 0), busy(1500, 2400)]
+    files = {"a.log": train_log(0, 900) + train_log(1500, 2400), "gpu.csv": host_csv(2400, work)}
+    with opened(tmp_path, files) as timeline:
+        assert timeline.energy_j == approx(600e3, rel=0.01)
+
+
 def test_separate_trainings_each_have_their_energy_and_best_score(tmp_path):
     best = train_log(600, 1500)
     files = {
@@ -245,3 +261,16 @@ def test_a_training_that_logged_one_epoch_is_one_of_its_own(tmp_path, between, t
     text = "epoch 1 loss 1.5\n" + between + "".join(epochs)
     with opened(tmp_path, {"a.log": text}) as timeline:
         assert sum(map(len, timeline.trainings)) == trainings
+
+
+@pytest.mark.parametrize(("on_b", "cpu_j"), [(range(3000, 3901), 135e3), ((), 45e3)])
+def test_a_hosts_cpu_counts_only_while_the_job_is_on_that_host(tmp_path, on_b, cpu_j):
+    rows = [
+        f"{stamp(at_s)},{host},0,{300 if at_s in job else 50},{cpu_w}"
+        for at_s in range(0, 4001, 10)
+        for host, job, cpu_w in [("a", range(901), 50), ("b", on_b, 100)]
+    ]
+    files = {"cluster.csv": "\n".join(["time,host,gpu,gpu_power_w,cpu_power_w", *rows])}
+    files |= {"a.log": train_log(0, 900)} | ({"b.log": train_log(3000, 3900, 900)} if on_b else {})
+    with opened(tmp_path, files) as timeline:
+        assert timeline.host.energy_j(*timeline.span) == approx({"cpu": cpu_j}, rel=0.01)

@@ -61,9 +61,7 @@ class Host:
                 busy = 90 * bool(pids) if utilization is None else utilization
                 gpu = GpuDevice(index, f"GPU-{index}", "Card")
                 last = GpuReading(self.now_s + 1, gpu, watts, 4000, busy)
-                interval = GpuInterval(
-                    self.now_s, last, watts, peak_w or watts, pids, activity or {}
-                )
+                interval = GpuInterval(self.now_s, last, watts, pids, activity or {})
                 intervals.append(interval)
                 tops = [(0.5, watts), (0.501, peak_w), (0.502, watts)] if peak_w else []
                 edge = (0, min(watts, self.last_w.get(index, watts)))
@@ -138,12 +136,12 @@ def test_an_impossible_power_is_not_counted():
         reading.power_limit_w = None if tenth else 80
         meter.add(reading)
         interval = meter.close(reading, (1,), {}) if tenth in (0, 20) else None
-    assert (interval.energy_j, interval.peak_w) == (pytest.approx(40), 20)
+    assert interval.energy_j == pytest.approx(40)
 
 
 def test_a_busy_gpu_with_unified_memory_is_not_booked_as_unused(host, library):
     last = GpuReading(host.now_s + 1, GpuDevice(0, None, None), 60, None, 95)
-    host.keeper.waiting.append([GpuInterval(host.now_s, last, 60, 60, ())])
+    host.keeper.waiting.append([GpuInterval(host.now_s, last, 60, ())])
     host.jobs()
     assert list(Usage(library.data_dir).rows()["holder"]) == ["unknown"]
 

@@ -179,37 +179,6 @@ def test_a_relaunch_is_an_attempt_and_the_gap_is_not_charged(start_server, gpus,
     assert found["gpu"]["energy_j"] == pytest.approx(energy_j, rel=0.02)
 
 
-@pytest.mark.parametrize(
-    ("steps", "mode", "holes"), [((1, 4), "a", 1), ((1, 4), "w", 1), ((9, 12), "a", 0)]
-)
-def test_a_pause_counts_unless_an_unseen_job_starts_again(
-    lab, start_host, monkeypatch, steps, mode, holes
-):
-    monkeypatch.setattr(host_power, "MIN_GRACE_S", 0.3)
-    monkeypatch.setattr("wattline.live.watched.intake.REWRITE_S", 0)
-    lab.restart(start_host())
-
-    def write(first, last, mode="a"):
-        for step in range(first, last + 1):
-            lab.write("train.log", log_lines(step, step), mode if step == first else "a")
-            lab.watcher.poll()
-            lab.watcher.poll()
-            time.sleep(0.04)
-
-    write(1, 8)
-    time.sleep(0.6)
-    write(*steps, mode)
-    time.sleep(0.15)
-    run_id = lab.run().id
-    assert (
-        sum(bool(row["after_gap"]) for row in gpu_rows(lab.library, run_id, "host-gpus.csv")[1:])
-        == holes
-    )
-    assert any(
-        "could not see which job" in text for text in report(lab.library, run_id)["warnings"]
-    )
-
-
 def grow(lab, steps):
     for step in steps:
         lab.write("job/train.log", log_line(step, time.time(), zone=None))
@@ -232,6 +201,7 @@ def test_a_growing_log_gets_the_hosts_power_by_clock(lab, start_host, zone, monk
     assert not any(row["after_gap"] for row in rows[1:])
     found = report(lab.library, run_id)
     assert (found["alignment"], found["gpu"]["count"]) == ("clock", 2)
+    assert any("could not see which job" in text for text in found["warnings"])
     monkeypatch.setattr(watcher, "QUIET_S", 0)
     assert not lab.run().growing
 

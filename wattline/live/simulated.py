@@ -115,7 +115,7 @@ class SimulatedLab:
                     start_s + PAST_STEP_S, gpu, power_w, 30720 * bool(pids), 90 * busy
                 )
                 last.power_limit_w = POWER_LIMIT_W
-                intervals.append(GpuInterval(start_s, last, power_w * PAST_STEP_S, power_w, pids))
+                intervals.append(GpuInterval(start_s, last, power_w * PAST_STEP_S, pids))
             yield intervals
 
 

@@ -15,7 +15,6 @@ class GpuInterval:
     start_s: float
     last: GpuReading  # the full reading that ends it
     energy_j: float | None
-    peak_w: float | None
     pids: tuple[int, ...] | None  # None if the driver lists no processes for this GPU
     activity: dict[int, float] = field(default_factory=dict)  # by pid, in %; for a shared GPU
 
@@ -40,7 +39,7 @@ class PowerIntegrator:
         self._start_s: float | None = None
         self._limit_w = math.inf
         self.total_j = 0.0  # since the first reading
-        self._energy_j, self._peak_w = 0.0, -math.inf
+        self._energy_j: float | None = None  # in this interval; None with no power readings
 
     def add(self, reading: GpuReading) -> None:
         """Takes the GPU's next reading. One with no power, or an impossible one, adds nothing."""
@@ -56,19 +55,16 @@ class PowerIntegrator:
             return
         if previous and previous.power_w is not None:
             step_j = (previous.power_w + reading.power_w) / 2 * (reading.time_s - previous.time_s)
-            self._energy_j += step_j
+            self._energy_j = (self._energy_j or 0.0) + step_j
             self.total_j += step_j
-            self._peak_w = max(self._peak_w, previous.power_w, reading.power_w)
         self._previous = reading
 
     def close(
         self, full: GpuReading, pids: tuple[int, ...] | None, activity: dict[int, float]
     ) -> GpuInterval | None:
         """Ends an interval at a reading that was just added. The first call only starts one."""
-        start_s, energy_j, peak_w = self._start_s, self._energy_j, self._peak_w
-        self._start_s, self._energy_j, self._peak_w = full.time_s, 0.0, -math.inf
+        start_s, energy_j = self._start_s, self._energy_j
+        self._start_s, self._energy_j = full.time_s, None
         if start_s is None or start_s >= full.time_s:
             return None
-        if peak_w < 0:  # this GPU gives no power readings
-            return GpuInterval(start_s, full, None, None, pids, activity)
-        return GpuInterval(start_s, full, energy_j, peak_w, pids, activity)
+        return GpuInterval(start_s, full, energy_j, pids, activity)

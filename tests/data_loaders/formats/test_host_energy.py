@@ -307,3 +307,9 @@ def test_a_published_study_gives_its_means():
 def test_a_recording_with_no_row_of_the_host_yet_is_quiet(tmp_path):
     report = read(tmp_path, gpu=GPU, host=HEADER.decode()).report
     assert (report["host"], report["warnings"]) == (None, [])
+
+
+def test_a_recording_of_a_cpu_alone_has_no_gpu(tmp_path):
+    rows = (f"{at(n)},a,cpu,,,50,,,,,,,,," for n in range(11))
+    run = read(tmp_path, host=lines(HEADER.decode().strip(), *rows))
+    assert (run.report["gpu"], energies(run)) == (None, (500, None))

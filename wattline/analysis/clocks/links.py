@@ -161,17 +161,11 @@ def _offset_pairs(
 ) -> list[tuple[Source, Source, float]]:
     """Return each file that has an offset, the file that it is set against, and the shift."""
     named = {source.name: source for source in sources}
-    pairs, first_against = [], dict[str, tuple[Source, float]]()
+    pairs = []
     for source in sources:
         offset = offsets.get(source.name, {})
         if present := next((name for name in offset if name in named), None):
             pairs.append((source, named[present], offset[present]))
-        elif offset:
-            # Files that were set against the same removed file keep their distance.
-            gone, shift_s = next(iter(offset.items()))
-            leader, leader_s = first_against.setdefault(gone, (source, shift_s))
-            if leader is not source:
-                pairs.append((source, leader, shift_s - leader_s))
     return pairs
 
 

@@ -1,6 +1,6 @@
 """The CPUs and the RAM beside the GPUs. Each is held as a `Gpu`, so the same meter serves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +23,8 @@ class Host:
 
     `tied` are the files that share the job's clock. Any other file that is a command's total, or is
     no longer than the job, is spread over the job's `span`, so that all of it counts. A longer one
-    counts only once it has been aligned. The `waits` between attempts do not count.
+    counts only once it has been aligned. `away` gives the times in which the job was not on a host,
+    which do not count.
     """
 
     def __init__(
@@ -32,7 +33,7 @@ class Host:
         tied: Sequence[Placement],
         gpus: Sequence[Gpu],
         span: Span,
-        waits: list[Span],
+        away: Callable[[str], list[Span]],
         duration_s: float | None,
     ) -> None:
         self.devices: list[Gpu] = []
@@ -61,8 +62,8 @@ class Host:
                 assert placement
                 label = f"{host} {HOST_PARTS[index[:3]]}{index[3:]}".strip().removesuffix(" total")
                 log = GpuLog(placement, readings)
-                absences = [] if placement.loose else waits
-                if log.power and not self._repeated.get((source, index[4:])):
+                absences = [] if placement.loose else away(host)
+                if log.power and absences != [span] and not self._repeated.get((source, index[4:])):
                     self._add(Gpu(label, label, host, index, GpuInfo(), [log], None, absences))
         self.meters = {part: meter for part in HOST_PARTS if (meter := EnergyMeter(self.of(part)))}
 

@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from wattline.analysis.clocks.alignment import Placement
-from wattline.analysis.job.activity import LoggedSpan
+from wattline.analysis.gpus.devices import Gpu
+from wattline.analysis.job.activity import SAMPLES, LoggedSpan
 from wattline.analysis.kinds import kind_of
 from wattline.analysis.metrics.resume import (
     Chain,
@@ -21,6 +22,7 @@ from wattline.columns.arrays import usual_gap
 from wattline.columns.column import Floats
 from wattline.columns.curve import place
 from wattline.columns.series import Series
+from wattline.recorder.alarms import HELD_MEMORY_MIB
 
 MANY_RESTARTS = 200  # in one file; steps that go back more often may be those of ranks in turn
 MAX_ATTEMPTS = 2_000  # in one file; past this, only the longest pauses divide it, with a warning
@@ -165,7 +167,10 @@ def _after_false_starts(series: Series) -> list[int]:
 
 
 def logged_spans(
-    placements: Sequence[Placement], trainings: Sequence[Training], whole_s: float
+    placements: Sequence[Placement],
+    trainings: Sequence[Training],
+    gpus: Sequence[Gpu],
+    whole_s: float,
 ) -> list[LoggedSpan]:
     """Return when each timed log or marker file was being written, split where it was resumed.
 
@@ -176,7 +181,7 @@ def logged_spans(
     for placement in placements:
         if span := _logged_span(placement, whole_s):
             own = [each for each in attempts if each.placement is placement]
-            spans += _split(span, own) if own and own[0].series.has("time_s") else [span]
+            spans += _split(span, own, gpus) if own and own[0].series.has("time_s") else [span]
     return spans
 
 
@@ -203,10 +208,11 @@ def _logged_span(placement: Placement, whole_s: float) -> LoggedSpan | None:
     return LoggedSpan(start_s, end_s, interval_s, interval_s, placement.source.growing)
 
 
-def _split(span: LoggedSpan, attempts: Sequence[Attempt]) -> list[LoggedSpan]:
+def _split(span: LoggedSpan, attempts: Sequence[Attempt], gpus: Sequence[Gpu]) -> list[LoggedSpan]:
     """Split a log's span where it was resumed, or where a new training follows a long silence.
 
-    A short silence between trainings splits nothing, since the script keeps its GPUs meanwhile.
+    A short silence between trainings splits it only if all the GPUs were freed meanwhile. Otherwise
+    one script went on from one to the next.
     """
     first = attempts[0]
     loaded = first.resumed or any(map(says_resumed, first.placement.parsed.events))
@@ -220,7 +226,9 @@ def _split(span: LoggedSpan, attempts: Sequence[Attempt]) -> list[LoggedSpan]:
             continue
         lengths_s = np.ptp(before), np.ptp(after)
         apart_s = max(MIN_SILENCE_S, max(lengths_s) / 2, 10 * span.interval_s)
-        if after[0] - before[1] > (0 if later.resumed else apart_s):
+        between_s = np.linspace(before[1], after[0], SAMPLES)
+        freed = ((gpu.nearest("memory_mib", between_s) < HELD_MEMORY_MIB).any() for gpu in gpus)
+        if after[0] - before[1] > (0 if later.resumed or (gpus and all(freed)) else apart_s):
             spans[-1] = replace(spans[-1], end_s=float(before[1]), growing=False)
             spans.append(replace(span, start_s=float(after[0]), lead_s=span.interval_s))
     return spans

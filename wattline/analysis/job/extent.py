@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -79,12 +79,12 @@ class Job:
     def basis(self) -> str:
         return f"{self.span_basis} {self.gpu_basis}".strip()
 
-    def spans_of(self, gpu: Gpu) -> list[Span]:
-        return [(part.start_s, part.end_s) for part in self.parts if gpu in part.gpus]
+    def spans_of(self, *gpus: Gpu) -> list[Span]:
+        return [(it.start_s, it.end_s) for it in self.parts if not set(gpus).isdisjoint(it.gpus)]
 
-    def absences(self, gpu: Gpu) -> list[Span]:
-        """Return the stretches between the job's start and end in which it did not hold a GPU."""
-        edges = [self.start_s, *(edge for span in self.spans_of(gpu) for edge in span), self.end_s]
+    def absences(self, *gpus: Gpu) -> list[Span]:
+        """Return the stretches between its start and end in which it held none of these GPUs."""
+        edges = [self.start_s, *chain(*self.spans_of(*gpus)), self.end_s]
         return [span for span in zip(edges[::2], edges[1::2], strict=True) if span[0] < span[1]]
 
 

@@ -154,7 +154,7 @@ class Timeline:
         if any(gpu.placement not in aligned for gpu in self.gpus):
             aligned = []  # a log cannot say when a GPU worked for it unless they share a clock
         logged = logged_spans(
-            aligned, list(chain(*self.trainings)), group.extent[1] - group.extent[0]
+            aligned, list(chain(*self.trainings)), self.gpus, group.extent[1] - group.extent[0]
         )
         start, end = (
             edge.on(self.alignment) if edge else None for edge in self.adjustments.job_span
@@ -270,7 +270,14 @@ class Timeline:
         tied, span = (
             (self.groups[0].placements, self.groups[0].span) if self.groups else ([], (0, 0))
         )
-        return Host(self.sources, tied, self.all_gpus, span, self.waits, self.duration_s)
+        return Host(self.sources, tied, self.all_gpus, span, self._away_from, self.duration_s)
+
+    def _away_from(self, host: str) -> list[Span]:
+        """When the job was not on a host. Its GPUs tell, unless a recorder ran there."""
+        recorded = any(it.host == host for source in self.sources for it in source.parsed.commands)
+        gpus = [gpu for gpu in self.all_gpus if host and gpu.host == host]
+        is_told = gpus and self.gpus and all(gpu.host for gpu in self.gpus) and not recorded
+        return self.job.absences(*gpus) if self.job and is_told else self.waits
 
     def host_by_kind(self, start: float, end: float) -> dict[Kind, HostEnergy]:
         """The CPU's and RAM's energy in train, eval and other. Empty if no clock ties them."""

@@ -1,15 +1,10 @@
 """Gives a watched run the power of the job that writes its logs, or else of those that may."""
 
-import io
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
-from wattline.data_loaders.choices import Choices
-from wattline.data_loaders.parser import ReadContext
 from wattline.live.host import LiveHost
 from wattline.live.jobs.record import HostJob
 from wattline.live.readings.copying import ReadingsCopier
@@ -18,7 +13,7 @@ from wattline.live.watched.mirror import MirroredRun, WatchedCopy
 from wattline.live.watched.scanner import FolderEntry
 from wattline.live.watched.writers import LogWriters, PossibleWriters
 from wattline.store.errors import NotFoundError
-from wattline.store.folders.classify import SAMPLE_BYTES, examine, read_at
+from wattline.store.folders.classify import examine
 from wattline.store.runs.stored_run import StoredRun
 
 FILE_NAME = "host-gpus.csv"
@@ -29,17 +24,7 @@ GUESSED = (
 MIN_GRACE_S = 5.0
 MAX_GRACE_S = 60.0
 LEAD_S = 60.0  # readings from before the log show which GPUs started with it
-BEFORE_BYTES = 2**15  # of a log before a pause, to compare what follows with
 FIRST_SEARCH_PAUSE_S, MAX_SEARCH_PAUSE_S = 1.0, 60.0
-
-
-@dataclass(frozen=True)
-class _Resumption:
-    """A log was written again after a pause, which may be an evaluation or a relaunch."""
-
-    at_s: float
-    copy: WatchedCopy
-    offset: int  # in the stored file, of the first byte after the pause
 
 
 class HostPowerRecorder:
@@ -48,7 +33,7 @@ class HostPowerRecorder:
     Until that job is found, which may be never, it guesses: it copies the readings of the GPUs
     whose jobs may write the log. They reach to just after the log's latest write, and the rest
     follows at its next write. So a long evaluation keeps its readings, while the idle time after
-    the job is not counted.
+    the job is not counted. Whether a pause lay between two launches is left to the analysis.
     """
 
     def __init__(self, host: LiveHost, mirror: MirroredRun, writers: LogWriters) -> None:
@@ -56,34 +41,29 @@ class HostPowerRecorder:
         self._possible = PossibleWriters(writers)
         self._since_s: float | None = None
         self._until_s = 0.0
-        self._resumption: _Resumption | None = None
         self._copier: ReadingsCopier | None = None
         self._had_gpus = False  # at the last copy; without any, it has only the CPU and the RAM
         self._has_gpus: dict[str, bool] = {}  # by the id of a file that the user added
         self._is_first_attempt = mirror.record.beside is None
         self._searched: tuple[object, float, float] = (None, 0.0, 0.0)  # among what, when, pause
 
-    def grew(self, entry: FolderEntry, previous_s: float, copy: WatchedCopy, offset: int) -> None:
-        """Notes that this host has added to a log, from `offset` in its copy."""
+    def grew(self, entry: FolderEntry, previous_s: float) -> None:
+        """Notes that this host has added to a log, which was last written at `previous_s`."""
         if not self._mirror.record.jobs:
             self._possible.log_grew(self._host.status().gpus, entry.owner_uid)
         now_s = time.time()
         pause_s = now_s - previous_s
+        if self._mirror.record.beside and now_s > self._until_s:
+            # The readings so far may be another launch's. A start-up pause has only the CPU's.
+            self._is_first_attempt &= not self._had_gpus and pause_s <= LIVE_S
         if pause_s > LIVE_S:
             self._since_s, pause_s = now_s - MIN_GRACE_S, 0.0
         elif self._since_s is None:
             self._since_s = min(entry.first_mtime_s, now_s)
             if self._is_first_attempt and self._host.history.oldest_s() < self._since_s - LEAD_S:
                 self._since_s -= LEAD_S
-        if self._mirror.record.beside and now_s > max(self._until_s, previous_s + MIN_GRACE_S):
-            self._resumption = self._resumption or _Resumption(now_s, copy, offset)
         grace_s = min(max(1.5 * pause_s, MIN_GRACE_S), MAX_GRACE_S)
         self._until_s = max(self._until_s, now_s + grace_s)
-
-    def log_replaced(self, at_s: float) -> None:
-        """Notes a new log in place of an earlier one. After a pause, that is a relaunch."""
-        if self._mirror.record.beside and at_s > self._until_s:
-            self._begin_attempt(at_s)
 
     def find_writers(self, run_of: Callable[[Path], str | None], logs: object) -> None:
         """Links the jobs that have one of the run's logs open. `run_of` gives a file's run."""
@@ -122,17 +102,17 @@ class HostPowerRecorder:
             run.files = [file for file in run.files if file.path != guess.path]
         self._mirror.record.beside = self._copier = None
 
-    def extend(self, final: bool = False) -> None:
-        """Copies the readings that are due on a guess. `final` says that the log has gone quiet."""
+    def extend(self) -> None:
+        """Copies the readings that are due on a guess."""
         mirror, record = self._mirror, self._mirror.record
         # The readings arrive a moment after they are taken.
-        caught_up = time.time() > self._until_s + MIN_GRACE_S and not (final and self._resumption)
+        caught_up = time.time() > self._until_s + MIN_GRACE_S
         if record.jobs or self._since_s is None or caught_up:
             return
         if not ((gpus := self._possible.use.gpus) or self._host.status().reads_cpu):
             return
         with suppress(NotFoundError):
-            if self._has_own_gpus(mirror.runs.get(mirror.run_id)) or self._is_undecided(final):
+            if self._has_own_gpus(mirror.runs.get(mirror.run_id)):
                 return
             if record.beside and gpus and self._is_first_attempt and not self._had_gpus:
                 self._drop_guess(record.beside)  # copied anew, the GPUs' readings start as early
@@ -150,27 +130,6 @@ class HostPowerRecorder:
                         run.file(record.beside.path).caveat = GUESSED
                 if not record.beside.begun:
                     mirror.mark_begun(record.beside)
-
-    def _is_undecided(self, final: bool) -> bool:
-        """Says whether it is too soon to tell if the log's last pause was part of the job.
-
-        The next metric tells. If its step starts again, the job was launched anew and the pause is
-        left out.
-        """
-        if resumption := self._resumption:
-            with self._mirror.stored(resumption.copy).open("rb") as log:
-                context = self._mirror.runs.context(resumption.copy.path, Choices())
-                relaunched = _starts_again(log, resumption.offset, context)
-            if relaunched is None and not final:
-                return True
-            if relaunched:
-                self._begin_attempt(resumption.at_s)
-            self._resumption = None
-        return False
-
-    def _begin_attempt(self, at_s: float) -> None:
-        self._since_s, self._resumption, self._is_first_attempt = at_s, None, False
-        self._until_s = max(at_s, min(self._until_s, time.time())) + MIN_GRACE_S
 
     def _has_own_gpus(self, run: StoredRun) -> bool:
         """Says whether the run has a GPU log that did not come from this host's history."""
@@ -193,18 +152,3 @@ def remove_host_readings(mirror: MirroredRun) -> None:
             for file in run.present:
                 if file.path in paths:
                     file.growing, file.removed_at = False, time.time()
-
-
-def _starts_again(file: BinaryIO, offset: int, context: ReadContext) -> bool | None:
-    """Whether training starts over after an offset. None until a metric follows the offset."""
-    start = max(offset - BEFORE_BYTES, 0)
-    before = read_at(file, start, offset - start)
-    if start:  # a table needs its header
-        before = read_at(file, 0, BEFORE_BYTES).partition(b"\n")[0] + before[before.find(b"\n") :]
-    pieces = before, before + read_at(file, offset, SAMPLE_BYTES // 2)
-    old, new = (examine(io.BytesIO(it), context) for it in pieces)
-    if old is None or new is None:
-        return False
-    if new.restarts > old.restarts:
-        return True
-    return False if new.total_points > old.total_points else None

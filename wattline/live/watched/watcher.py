@@ -3,7 +3,6 @@
 import json
 import logging
 import math
-import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -258,8 +257,6 @@ class _WatchedFolder:
         elif followed.copy.document:
             self._replace(name, original, followed)
         else:
-            if _replaces_a_log(followed) and (power := self._activate(followed.mirror)):
-                power.log_replaced(min(self._folder.entries[name].mtime_s, time.time()))
             self._append(name, original, followed, deadline)
 
     def _append(
@@ -271,14 +268,13 @@ class _WatchedFolder:
             mirror.begin_stamping(copy, self._written_at[name])
         # Lines that were written while no server ran are as old as the file's last write.
         arrived_s = time.time() if known else min(self._folder.entries[name].mtime_s, time.time())
-        offset = mirror.stored_end(copy)
         copied = length = mirror.append(copy, original, arrived_s)
         while length == PIECE_BYTES:
             if time.monotonic() > deadline:
                 self._due[name] = 0.0
                 return
             length = mirror.append(copy, original, arrived_s)
-        self._note_write(name, followed, offset, grew=copied > 0 and known)
+        self._note_write(name, followed, grew=copied > 0 and known)
 
     def _replace(self, name: str, original: BinaryIO, followed: FollowedFile) -> None:
         mirror, copy = followed
@@ -291,9 +287,9 @@ class _WatchedFolder:
             self._incomplete |= copy.gpus
             copy.mtime_s = mtime_s
             mirror.save()
-        self._note_write(name, followed, 0, grew=changed and again and name in self._written_at)
+        self._note_write(name, followed, grew=changed and again and name in self._written_at)
 
-    def _note_write(self, name: str, followed: FollowedFile, offset: int, grew: bool) -> None:
+    def _note_write(self, name: str, followed: FollowedFile, grew: bool) -> None:
         """Notes a write. Only a file that this host is seen to add to gets power.
 
         Others may be old logs that were copied in, or another host's on a shared disk.
@@ -303,7 +299,7 @@ class _WatchedFolder:
         followed.mirror.give(followed.copy, self._intake.layout.choices(name))
         is_local = grew and self._local and self._local.wrote_any(self._folder.originals(name))
         if (power := self._activate(followed.mirror)) and is_local:
-            power.grew(entry, self._written_at[name], followed.copy, offset)
+            power.grew(entry, self._written_at[name])
         if grew or name not in self._written_at:
             self._written_at[name] = time.time() if grew else min(entry.mtime_s, time.time())
         self._growing.add(name)
@@ -348,7 +344,7 @@ class _WatchedFolder:
             with self._retry_on_error(mirror.record.name), suppress(NotFoundError):
                 if power:
                     power.find_writers(self._run_of, len(mirror.record.copies))
-                    power.extend(final=mirror not in growing)
+                    power.extend()
                 if mirror in growing and self._is_at_rest(mirror):
                     self._growing -= {copy.source for copy in mirror.record.copies}
                     self._resting[mirror] = time.time()
@@ -377,16 +373,6 @@ class _WatchedFolder:
         )
         quiet_s = time.time() - max(self._written_at[name] for name in copies)
         return quiet_s > max(LEAST_LIVE_S, LIVE_FACTOR * written_s)
-
-
-def _replaces_a_log(followed: FollowedFile) -> bool:
-    """Says whether a new training log is named like an earlier one, but for its numbers.
-
-    `slurm-8.out` after `slurm-7.out` is such a log, and suggests that the job was launched again.
-    """
-    mirror, copy = followed
-    names = [re.sub(r"[\d_.-]+", "", each.origin) for each in mirror.record.copies if each.training]
-    return copy.training and not copy.start and names.count(names[-1]) > 1
 
 
 def _is_complete(document: BinaryIO) -> bool:

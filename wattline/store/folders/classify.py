@@ -90,11 +90,9 @@ class FileFacts:
     was_parsed: bool = False  # else its name alone told what it is
     clockless: bool = False
     is_table: bool = False
-    # The watcher tells by these whether a log was rewritten or relaunched. They change as it grows.
+    # The watcher tells by these whether a log was rewritten. They change as it grows.
     first_points: frozenset[str] = field(default=frozenset(), compare=False)  # of each series
     points: int = field(default=0, compare=False)  # in the longest series
-    total_points: int = field(default=0, compare=False)
-    restarts: int = field(default=0, compare=False)  # how often training begins again
 
 
 def classify(
@@ -212,10 +210,10 @@ def _samples(file: BinaryIO, name: str, quick: bool) -> Iterator[tuple[bytes, bo
 def _facts_of(parsed: ParsedTables, name: str, is_whole: bool) -> FileFacts | None:
     """Return None if the file is no log. `is_whole` says that it is a finished document."""
     all_series = parsed.series.values()
-    steps = [it.keys(key) for it in all_series for key in ("step", "epoch") if it.has(key)]
+    has_steps = any(it.has("step") or it.has("epoch") for it in all_series)
     # Any table has numbers. Those of a training log have steps, or are a loss or a score.
     is_mapped = parsed.reading and parsed.reading.format_id
-    has_metrics = bool(steps) or any(is_mapped or direction(it.name) for it in parsed.series)
+    has_metrics = has_steps or any(is_mapped or direction(it.name) for it in parsed.series)
     has_phases = parsed.intervals or parsed.info.open_intervals
     datasets = any(fact.kind == "dataset" for fact in parsed.facts)
     events = [fact.values.get("type") for fact in parsed.events]
@@ -246,8 +244,6 @@ def _facts_of(parsed: ParsedTables, name: str, is_whole: bool) -> FileFacts | No
             for key, it in parsed.series.items()
         ),
         points=max(lengths, default=0),
-        total_points=sum(lengths),
-        restarts=events.count("restart") + sum(int((it[1:] < it[:-1]).sum()) for it in steps),
     )
 
 
