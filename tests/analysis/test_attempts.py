@@ -142,8 +142,9 @@ def test_the_pause_before_a_relaunch_is_not_the_jobs(tmp_path, in_one_file):
         assert timeline.energy_j == approx(540e3, rel=0.01)
 
 
-def test_a_script_that_keeps_its_gpu_between_trainings_pays_for_the_pause(tmp_path):
-    work = [busy(0, 900), (900, 1500, 100, 20_000, 0), busy(1500, 2400)]
+@pytest.mark.parametrize("between", [(900, 1500, 100, 20_000, 0), (930, 1470, 100, 400, 40)])
+def test_a_script_that_waits_or_tests_between_trainings_pays_for_that(tmp_path, between):
+    work = [busy(0, 900), between, busy(1500, 2400)]
     files = {"a.log": train_log(0, 900) + train_log(1500, 2400), "gpu.csv": host_csv(2400, work)}
     with opened(tmp_path, files) as timeline:
         assert timeline.energy_j == approx(600e3, rel=0.01)

@@ -8,7 +8,7 @@ import numpy as np
 
 from wattline.analysis.clocks.alignment import Placement
 from wattline.analysis.gpus.devices import Gpu
-from wattline.analysis.job.activity import SAMPLES, LoggedSpan
+from wattline.analysis.job.activity import MIN_HELD_MIB, SAMPLES, LoggedSpan
 from wattline.analysis.kinds import kind_of
 from wattline.analysis.metrics.resume import (
     Chain,
@@ -22,13 +22,13 @@ from wattline.columns.arrays import usual_gap
 from wattline.columns.column import Floats
 from wattline.columns.curve import place
 from wattline.columns.series import Series
-from wattline.recorder.alarms import HELD_MEMORY_MIB
 
 MANY_RESTARTS = 200  # in one file; steps that go back more often may be those of ranks in turn
 MAX_ATTEMPTS = 2_000  # in one file; past this, only the longest pauses divide it, with a warning
 PAUSE_GAPS = 5  # times the usual time between two points
 MIN_ROWS = 2
 MIN_SILENCE_S = 1800.0
+MIN_FREE_SHARE = 0.25  # of a silence; a script that starts each training anew frees them briefly
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,8 +211,8 @@ def _logged_span(placement: Placement, whole_s: float) -> LoggedSpan | None:
 def _split(span: LoggedSpan, attempts: Sequence[Attempt], gpus: Sequence[Gpu]) -> list[LoggedSpan]:
     """Split a log's span where it was resumed, or where a new training follows a long silence.
 
-    A short silence between trainings splits it only if all the GPUs were freed meanwhile. Otherwise
-    one script went on from one to the next.
+    A short silence between trainings splits it only if all the GPUs stood free for a good part of
+    it. Otherwise one script went on from one to the next, perhaps testing in between.
     """
     first = attempts[0]
     loaded = first.resumed or any(map(says_resumed, first.placement.parsed.events))
@@ -227,8 +227,9 @@ def _split(span: LoggedSpan, attempts: Sequence[Attempt], gpus: Sequence[Gpu]) -
         lengths_s = np.ptp(before), np.ptp(after)
         apart_s = max(MIN_SILENCE_S, max(lengths_s) / 2, 10 * span.interval_s)
         between_s = np.linspace(before[1], after[0], SAMPLES)
-        freed = ((gpu.nearest("memory_mib", between_s) < HELD_MEMORY_MIB).any() for gpu in gpus)
-        if after[0] - before[1] > (0 if later.resumed or (gpus and all(freed)) else apart_s):
+        free = ((gpu.nearest("memory_mib", between_s) < MIN_HELD_MIB).mean() for gpu in gpus)
+        is_relaunch = later.resumed or min(free, default=0) > MIN_FREE_SHARE
+        if after[0] - before[1] > (0 if is_relaunch else apart_s):
             spans[-1] = replace(spans[-1], end_s=float(before[1]), growing=False)
             spans.append(replace(span, start_s=float(after[0]), lead_s=span.interval_s))
     return spans
