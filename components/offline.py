@@ -27,8 +27,8 @@ PAGE = """<!DOCTYPE html>
 
 def offline_page(title: str, parts: list[Node]) -> str:
     """Returns the page. Any `script_component` with a `figure` is drawn by plotly."""
-    body = _markup(parts).encode(errors="replace").decode()
-    return PAGE.format(
+    body = _markup(parts)
+    page = PAGE.format(
         policy=POLICY,
         title=escape(title),
         style=(ASSETS / "style.css").read_text(encoding="utf-8"),
@@ -36,6 +36,7 @@ def offline_page(title: str, parts: list[Node]) -> str:
         plotly=get_plotlyjs() if FIGURE in body else "",
         script=SCRIPT.read_text(encoding="utf-8"),
     )
+    return page.encode(errors="replace").decode()  # a file's name may be no valid text
 
 
 def _markup(node: Node) -> str:

@@ -174,6 +174,7 @@ def _export_menu(shown: RunInView) -> Node:
     ]
     tables = {
         "samples": ("GPU samples", timeline.gpus),
+        "host": ("CPU and RAM", timeline.host),
         "metrics": ("Metrics", timeline.metrics),
         "phases": ("Phases", any(group.phases for group in timeline.groups)),
     }
@@ -183,7 +184,7 @@ def _export_menu(shown: RunInView) -> Node:
             download(it, f"export/{name}.{it.lower()}", "job=1", aria_label=f"{label} as {it}")
             for it in ("CSV", "Parquet")
         ]
-        if present or shown.opened.run.growing:
+        if present or (shown.opened.run.growing and name != "host"):
             rows.append(html.Div([html.Span(label), *links], className="formats"))
     return menu("Export", [*items, html.Hr(), *rows] if rows else items, "right")
 

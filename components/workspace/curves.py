@@ -45,7 +45,9 @@ class SweepCurves:
         for group in dict.fromkeys([*self._sweep.ranked, *self._sweep.groups]):
             if len(self._summaries) < MAX_DRAWN_RUNS:
                 runs = group.runs[:MAX_DRAWN_RUNS]
-                self._summaries |= {r: r.summary for r in runs if r.summary and not r.problem}
+                self._summaries |= {
+                    run: self._sweep.read[run] for run in runs if run in self._sweep.read
+                }
 
     @cached_property
     def axes(self) -> tuple[list[str], str | None]:

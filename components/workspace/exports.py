@@ -38,19 +38,18 @@ TYPES = {"csv": "text/csv", "md": "text/markdown", "tex": "text/x-tex", "html": 
 NOT_SHARED = ("run", "q", "undo", "project", "list")  # a link holds its runs itself
 
 
-def _path(workspace: Workspace, file_format: str, more: str = "") -> str:
-    """Returns the API's path for these runs. The page adds the view's parameters to it."""
+def _scope(workspace: Workspace, more: str) -> str:
+    """Returns the API's query for these runs. The page adds the view's parameters to it."""
     # On the list, `run` in the address holds only the ticks.
     scope = "all=1" if workspace.run_ids is None else ""
     scope = f"link={workspace.link_secret}" if workspace.link_secret else scope
-    parts = [scope, "compare=1" * workspace.comparing, more]
-    return f"sweep.{file_format}?{'&'.join(filter(None, parts))}"
+    return "&".join(filter(None, [scope, "compare=1" * workspace.comparing, more]))
 
 
 def _download(workspace: Workspace, label: str, file_format: str, more: str = "") -> Node:
-    path, _, query = _path(workspace, file_format, more).partition("?")
-    href, view = current_site().url(f"api/{path}"), attrs(data_with_view=query)
+    href = current_site().url(f"api/sweep.{file_format}")
     name = "runs.json" * (file_format == "json")  # the server names the others
+    view = attrs(data_with_view=_scope(workspace, more))
     return html.A(label, href=href, className="button", download=name, **view)
 
 
@@ -64,7 +63,7 @@ def export_menu(workspace: Workspace) -> Node:
         download("Every run as CSV", "csv", "each=1") if workspace.sweep.grouped else None,
         download("Figures as JSON", "json"),
     ]
-    pictures = picture_buttons("Curves", _path(workspace, "json", "picture=1"))
+    pictures = picture_buttons("Curves", "sweep.json?" + _scope(workspace, "picture=1"))
     return menu("Export", items + ([html.Hr(), *pictures] if workspace.analysed else []), "right")
 
 

@@ -57,7 +57,7 @@ from wattline.components.workspace.side_by_side import (
     verdict_card,
 )
 from wattline.components.workspace.state import FEW_RUNS, Workspace
-from wattline.components.workspace.table import RunsTable, all_simulated
+from wattline.components.workspace.table import RunsTable
 from wattline.reports.verdict import sweep_notes
 from wattline.server.access import require_owner, require_view
 from wattline.server.site import current_site
@@ -145,7 +145,7 @@ def _toolbar(workspace: Workspace, columns: TableColumns) -> Node:
         count = f"{len(sweep.runs):,} of {counted(len(workspace.everything), 'run')}"
     holders_share = button("Copy link", data_command="copy-address")
     ending = [
-        badge("Simulated", "caution") if all_simulated(workspace) else None,
+        badge("Simulated", "caution") if workspace.simulated else None,
         html.Span(count + f" in {counted(len(sweep.groups), 'group')}" * sweep.grouped),
         export_menu(workspace),
         share_button("") if workspace.editable else holders_share,
@@ -176,7 +176,9 @@ def _listing(workspace: Workspace, columns: TableColumns | None) -> Node:
         return [undo, html.Div(project_list(workspace), className="card", **refresh)]
     if not workspace.everything and workspace.run_ids is None:
         return [undo, html.Div(empty_page(), **refresh)]
-    notes = sweep_notes(workspace.sweep) if workspace.analysed or workspace.sweep.grouped else []
+    notes = sweep_notes(workspace.sweep)
+    if not (workspace.analysed or workspace.sweep.grouped):  # then only its signs need a note
+        notes = [note for note in notes if "†" in note or "≥" in note]
     if not (workspace.comparable or workspace.plain):
         notes.append(LOOSE)
     if gone := len(workspace.run_ids or workspace.everything) - len(workspace.everything):

@@ -136,7 +136,11 @@ class Workspace:
 
     @cached_property
     def readable(self) -> list[SweepRun]:
-        return [run for run in self.sweep.runs if run.summary and not run.problem]
+        return list(self.sweep.read)
+
+    @cached_property
+    def simulated(self) -> bool:
+        return {summary.simulated for summary in self.sweep.read.values()} == {True}
 
     @cached_property
     def analysed(self) -> bool:

@@ -31,8 +31,6 @@ from wattline.reports.sweep_table import count_text, figure_text, setting_text
 
 PAGE_ROWS = 20
 MAX_OPENED_RUNS = 100
-GUESSED_JOB = "† The job's span or GPUs are guessed. The run's page says how, and can set them."
-PARTLY_READ = "≥ Power was not read for much of the job."
 WHY_UNKNOWN = {"duration": "No file has a clock", "energy": "No timed power readings"}
 
 
@@ -52,15 +50,7 @@ class RunsTable:
         table = html.Table([self._header(), body], className=style)
         label = attrs(aria_label="Runs")
         scrolling = html.Div(table, className="table", tabIndex=0, role="group", **label)
-        return [scrolling, pager, self._footnotes(groups)]
-
-    def _footnotes(self, groups: Sequence[RunGroup]) -> Node:
-        """Explains the signs beside energies, where the sweep's own notes are not shown."""
-        if self._workspace.analysed or self._sweep.grouped or "energy" not in self._columns.shown:
-            return None
-        texts = "".join(self._figure_text(it, "energy") for it in groups)
-        notes = [note for note in (GUESSED_JOB, PARTLY_READ) if note[0] in texts]
-        return hint(" ".join(notes)) if notes else None
+        return [scrolling, pager]
 
     def _header(self) -> Node:
         columns, cells = self._columns, []
@@ -166,7 +156,7 @@ class RunsTable:
     def _badges(self, runs: list[SweepRun]) -> list[Node]:
         """Returns the marks beside a name. The status is among them if it has no column."""
         simulated = any(run.summary and run.summary.simulated for run in runs)
-        labelled_above = all_simulated(self._workspace) and not self._workspace.plain
+        labelled_above = self._workspace.simulated and not self._workspace.plain
         marks = [badge("Simulated", "caution")] if simulated and not labelled_above else []
         stored = (self._workspace.listed[run.id].run for run in runs)
         first, *others = (it.tags if it else [] for it in stored)
@@ -180,8 +170,6 @@ class RunsTable:
         if name in FIGURE_IDS:
             content = self._figure(group, name) if summary or len(group.runs) > 1 else None
             title = WHY_UNKNOWN.get(name) if content == [DASH] else None
-            if name == "energy" and "†" in self._figure_text(group, name):
-                title = GUESSED_JOB
         elif name == "status":
             content = _status(group.runs, quiet=False)
         elif name in DATES:
@@ -200,12 +188,9 @@ class RunsTable:
             title = content if len(content) > 20 else None
         return html.Td(content, className=_style(name), title=title, **label)
 
-    def _figure_text(self, group: RunGroup, name: str) -> str:
-        return figure_text(group, FIGURE_IDS[name], self._columns.cells[FIGURE_IDS[name]])
-
     def _figure(self, group: RunGroup, name: str) -> list[Node]:
-        first = group.runs[0]
-        mean, sign, sd = self._figure_text(group, name).partition(" ± ")
+        first, figure = group.runs[0], FIGURE_IDS[name]
+        mean, sign, sd = figure_text(group, figure, self._columns.cells[figure]).partition(" ± ")
         parts: list[Node] = [mean, html.Span(sign + sd, className="muted sd")] if sd else [mean]
         if name != "best":
             return parts
@@ -232,11 +217,6 @@ class RunsTable:
             text = "unchecked" if unchecked else "split guessed"
             parts.append(html.A(text, href=href, className="badge caution"))
         return parts
-
-
-def all_simulated(workspace: Workspace) -> bool:
-    runs = workspace.readable
-    return bool(runs) and all(run.summary and run.summary.simulated for run in runs)
 
 
 def _style(name: str) -> str:

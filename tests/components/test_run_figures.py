@@ -9,6 +9,7 @@ from tests.analysis.jobs import busy, host_csv, opened, shared_host, stamp, trai
 from wattline.analysis.clocks.moments import Moment
 from wattline.analysis.units import PAGE_ENERGY_UNIT, format_about, work_per_figure
 from wattline.components.html_report import unstored_report
+from wattline.components.offline import offline_page
 
 
 @pytest.fixture
@@ -148,3 +149,8 @@ def test_with_no_lag_there_is_one_column_of_energy(page):
     text = page({name: "\n".join([*lines, ""]) for name, lines in files.items()})
     assert "This sensor shows no lag" in text
     assert "Phase Time Energy Power" in text
+
+
+def test_a_name_that_is_no_valid_text_can_be_written():
+    page = offline_page("<a>\udcff", ["\udcff"])
+    assert b"<title>&lt;a&gt;? " in page.encode()

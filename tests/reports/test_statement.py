@@ -221,6 +221,7 @@ def test_a_bill_that_lacks_a_part_is_a_minimum_and_is_not_averaged():
     untimed = with_cpu(summarize(run(steady(10), clock="none")), 3600.0)
     table = text_table(Sweep([NamedSummary("run", untimed)], tariff=Tariff(1000)))
     assert table.rows[0][table.header.index("Cost")] == "≥ 1.000"
+    assert "Energy or cost known only in part (≥), and not averaged: 1 run." in table.notes
 
 
 def test_a_recording_and_its_trials_count_their_gpu_once():

@@ -23,7 +23,7 @@ MARK_NOTES = {
     "unchecked": "Reading of the log unchecked",
     "split_guessed": "Split of the score guessed",
     "unranked": "Score only from the test set or single batches, and not ranked",
-    "energy_partial": "Energy only partly read, and not averaged",
+    "partial": "Energy or cost known only in part (≥), and not averaged",
     "untimed": "No GPU energy, as its log has no times (give them as in --set interval_s=1)",
     "job_guessed": "Job's span or GPUs guessed (†)",
     "work_guessed": "Meaning of a logged rate or count guessed (‡)",
@@ -180,8 +180,9 @@ def sweep_notes(sweep: Sweep) -> list[str]:
     key = sweep.ranking and sweep.ranking.key
     unranked = (key in it.scores for run, it in sweep.read.items() if run.figures["best"] is None)
     untimed = (it.duration_s is None and "power_w" in it.quantities for it in sweep.read.values())
-    counts = sweep.marked | {"unranked": sum(unranked), "untimed": sum(untimed)}
-    found = {text: counts[mark] for mark, text in MARK_NOTES.items()}
+    partial = (any(run.figures[it] is not None for it in run.partial) for run in sweep.runs)
+    counts = {"unranked": sum(unranked), "untimed": sum(untimed), "partial": sum(partial)}
+    found = {text: (sweep.marked | counts)[mark] for mark, text in MARK_NOTES.items()}
     return notes + [f"{text}: {counted(n, 'run')}." for text, n in found.items() if n]
 
 
@@ -226,14 +227,17 @@ def _least_energy(reached: Sequence[Report], goal: str) -> Verdict:
         if run["target_energy_j"] - least_j
         <= math.hypot(*(each["target_uncertainty_j"] or 0 for each in (run, known[0])))
     ]
+    pieces, least = _names([run["name"] for run in tied]), format_energy(least_j)
     if len(tied) > 1:
-        text = f" tie: they reached {goal} on about {format_energy(least_j)}"
-        text += ", and differ by less than the energy's uncertainty"
+        within = "and differ by less than the energy's uncertainty"
+        pieces.append(f" tie: they reached {goal} on about {least}, {within}")
     else:
-        text = f" reached {goal} on the least energy: {format_energy(least_j)}"
-        if len(known) > 1:
-            text += f", against {format_energy(known[1]['target_energy_j'])}"
-            text += f" for {known[1]['name']}"
+        pieces.append(f" reached {goal} on the least energy: {least}")
+        for run in known[1:2]:
+            pieces += [
+                f", against {format_energy(run['target_energy_j'])} for ",
+                Winner(run["name"]),
+            ]
     if unknown := sum(run["target_energy_j"] is None for run in reached):
-        text += f" ({unknown} more reached it on unknown energy)"
-    return [*_names([run["name"] for run in tied]), f"{text}."]
+        pieces.append(f" ({unknown} more reached it on unknown energy)")
+    return [*pieces, "."]
