@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.names import names_curve
 from wattline.data_loaders.stamps import is_time, lone_time
 from wattline.data_loaders.tabular import columns
 from wattline.data_loaders.tabular.cells import is_missing, quantity
@@ -270,7 +271,8 @@ def _without_header(lines: list[tuple[int, str]], dialect: Dialect) -> Dialect |
             values.append((at, len(cells)))
         elif len(rows) - len(values) > max(0.1 * len(lines), 2):
             return None  # too many are no rows already, whatever follows
-    if not values or _is_text(rows):
+    # In `step 10 loss 0,41` the comma is a decimal mark.
+    if not values or _is_text(rows) or any(" " in it and names_curve(it) for it in rows[-1]):
         return None
     width, count = Counter(width for _, width in values).most_common(1)[0]
     if count < min(0.9 * len(rows), max(len(rows) - 2, 2)):

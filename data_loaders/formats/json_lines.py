@@ -112,7 +112,7 @@ def load_json(text: str, limits: Limits) -> Any:
 
 
 def flatten(entry: dict[str, Any], prefix: str = "") -> Record:
-    """Join nested keys by slashes. Lists are left out, unless they have an item for each GPU."""
+    """Join nested keys by slashes. A list is left out, unless it is known what its items are."""
     record = {}
     for key, value in entry.items():
         name = (prefix + (key if key.isascii() else encodable(key)))[: columns.LONGEST_NAME]
@@ -124,6 +124,10 @@ def flatten(entry: dict[str, Any], prefix: str = "") -> Record:
             record |= flatten(value, f"{name}/")
         elif isinstance(value, list) and len(value) <= _MOST_LISTED_GPUS and "gpu" in key.lower():
             record |= flatten({str(at): item for at, item in enumerate(value)}, f"{name}/")
+        elif isinstance(value, list) and "coco_eval" in key:  # the `stats` of pycocotools
+            record |= flatten(dict(zip(("AP", "AP50", "AP75"), value, strict=False)), f"{name}/")
+        elif isinstance(value, list) and len(value) == 1:
+            record |= flatten({key: value[0]}, prefix)
     return record
 
 

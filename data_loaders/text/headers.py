@@ -12,6 +12,7 @@ _MAX_CELLS = 60
 _BORDERS = "|│┃"
 _CELL = re.compile(r"\[[{} ,]+\]|No log|\{\} ?/ ?\{\}|[^\s,]+")
 _WIDE_CELL = re.compile(r"[^\s,](?: ?[^\s,])*+")
+_SPLIT_CELL = re.compile(r"(?i)(?:(?:train|val|valid|test) )?[^\s,]+")
 _NAME = re.compile(r"(?:# )?[^\W\d][\w@()/.%:+ -]{0,40}")
 _NUMBER_CELL = re.compile(r"(?i)(?:epoch )?[\[(]?\{\}[{} ,/\])±+-]*")
 _NO_VALUE = ("No log", "-", "None", "N/A")
@@ -78,7 +79,7 @@ def row_cells(text: str) -> list[str]:
 def header_names(text: str) -> list[list[str]]:
     """Return each way to cut a line into a header's names. `Val Loss` may be one name or two."""
     found = []
-    for cell in (_CELL, _WIDE_CELL) if "{}" not in text.partition(" |bar|")[0] else ():
+    for cell in (_CELL, _SPLIT_CELL, _WIDE_CELL) if "{}" not in text.partition(" |bar|")[0] else ():
         names = _cells(text, cell)
         if 2 <= len(names) <= _MAX_CELLS and all(map(_NAME.fullmatch, names)):
             known = sum(map(vocabulary.matters, names))

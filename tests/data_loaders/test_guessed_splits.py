@@ -47,3 +47,15 @@ def test_a_table_keeps_every_metric_beside_gpu_columns(tmp_path):
 def test_a_tables_name_suggests_the_split_that_no_column_gives(tmp_path, name, head, splits):
     series = report_of(tmp_path, name, f"{head}\n1,0.5,0.6\n2,0.4,0.7\n3,0.3,0.8\n")["series"]
     assert {(it["split"], it["split_guessed"]) for it in series} == splits
+
+
+def test_cocos_list_and_a_list_of_one_are_curves(tmp_path):
+    row = '{"epoch": N, "train_loss": [0.N], "test_error": 9, "test_coco_eval_bbox": [0.N, 0.9]}\n'
+    report = report_of(tmp_path, "log.txt", "".join(row.replace("N", n) for n in "123"))
+    assert (report["score"]["name"], report["score"]["best"]) == ("coco_eval_bbox_ap", 0.3)
+    assert ("train", "loss") in {(it["split"], it["name"]) for it in report["series"]}
+
+
+def test_a_perfect_score_is_the_main_one_though_it_never_changes(tmp_path):
+    text = "".join(f"epoch {n} val_loss 0.{9 - n} val_acc 1.0\n" for n in range(1, 6))
+    assert report_of(tmp_path, "a.log", text)["score"]["name"] == "accuracy"

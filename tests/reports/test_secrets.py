@@ -72,3 +72,11 @@ def test_a_notification_has_no_secret(tmp_path):
         notifier.send("failed", "job", f"token={SECRET} failed", f"At s3://me:{SECRET}@h")
         (message,) = wait_for(lambda: endpoint.messages)
     assert (message["title"], message["message"]) == ("token=*** failed", "At s3://***@h")
+
+
+def test_a_secret_in_a_folders_name_is_in_no_runs_name(tmp_path):
+    for seed in (1, 2):
+        write(tmp_path / f"lr=0.1,api_key={SECRET}" / f"seed{seed}", {"train.log": train_log()})
+    names = ["lr=0.1,api_key=***/seed1", "lr=0.1,api_key=***/seed2"]
+    assert sorted(wattline.read_runs(tmp_path)["name"]) == names
+    assert SECRET not in CliRunner().invoke(main, ["runs", str(tmp_path), "--json"]).output

@@ -66,6 +66,11 @@ def mask(value: T, name: str = "") -> T:
     return masked  # type: ignore[no-any-return]
 
 
+def mask_path(path: str) -> str:
+    """Mask a run's name, which a sweep's folder may have made of its settings."""
+    return "/".join(map(mask, path.split("/")))
+
+
 def _is_secret_setting(name: str, value: str) -> bool:
     """Say whether a setting is a secret: by its name, or by a hint in it and a random value."""
     if not _HINT.search(name) or _NO_SECRET.fullmatch(value):

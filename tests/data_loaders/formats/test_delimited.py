@@ -142,6 +142,7 @@ def test_commas_in_a_text_log_make_no_table(rows):
         ("", "2024-05-24 16:06:1{0},233 - Epoch {0} [6.3s]: recall=[0.1{0}, 0.15, 0.2, 0.3]"),
         ("", "2024-05-24 16:06:1{0},233 - reward {0}.5"),
         ("", "{0} epoch, loss 0.5{0}"),
+        ("", "step {0} loss 0,4{0}"),
         ("", "{0}, 120, kl: 0.{0}"),
         ("", "{0}; 0.5; elbo=-1{0}"),
         ("Loading data, please wait\n", "step {0} took 1.5, 0.{0}"),

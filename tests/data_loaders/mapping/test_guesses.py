@@ -36,6 +36,7 @@ def each(lines):
         ("Epoch N Avg Loss: 2.5, Avg BLEU: 0.N\nEpoch N val BLEU: 0.5", "train epoch avg_bleu"),
         ("[Epoch N] Train-acc: 0.5, loss: 2.5 | Val-acc: 0.5, loss: 0.N", "eval epoch loss"),
         ("INFO - 2020/03/17 01:0N:00 - 0:0N:00 - loss: 0.N epoch: N", "train epoch loss"),
+        ("Epoch  Train Loss   Val Recall Val Loss\nN  2.5  0.N  3.5", "eval epoch recall"),
         ("Epoch N k-means: nmi = 0.N", "eval epoch nmi"),
         ("Epoch N, TLOSS 2.5, VEER 0.N", "eval epoch eer"),
         ("Epoch N loss 2.5 maxF1 0.5 MAE 0.N", "eval epoch mae"),

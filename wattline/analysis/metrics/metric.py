@@ -66,9 +66,9 @@ class Metric:
         meaning = self.meaning
         is_unrated = not direction(meaning.name_as_read)
         order = self.basis, meaning.is_result, is_unrated, meaning.is_class
-        is_fixed = len(self.series) > 2 and all(
-            it.number.behaviour.distinct == 1 for it in meaning.origins
-        )
+        # A score that never changes is a placeholder, unless it is perfect.
+        is_telling = len(self.series) > 2 and self.series.track.values[0] not in (1, 100)
+        is_fixed = is_telling and all(it.number.behaviour.distinct == 1 for it in meaning.origins)
         return not self.main, *order, is_fixed, prominence(meaning.name_as_read)
 
     @property

@@ -18,7 +18,7 @@ from wattline.data_loaders.mapping_rules import Format
 from wattline.data_loaders.parser import ReadContext
 from wattline.recorder.folder import JOB
 from wattline.recorder.job_file import given_name
-from wattline.recorder.masking import mask
+from wattline.recorder.masking import mask, mask_path
 from wattline.store.errors import StoreError
 from wattline.store.file_names import free_name
 from wattline.store.folders.archives import unpack
@@ -134,7 +134,7 @@ class Folder:
 
         Runs that were given one name also keep their own, as in "baseline, seed-1".
         """
-        own = [run.name or self.name for run in runs]
+        own = [mask_path(run.name or self.name) for run in runs]
         names = [given_name(run.files.get(JOB)) or it for run, it in zip(runs, own, strict=True)]
         uses = Counter(names)
         pairs = zip(names, own, strict=True)

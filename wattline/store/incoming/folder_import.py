@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from wattline.data_loaders.choices import Choices
+from wattline.recorder.masking import mask_path
 from wattline.store.documents import new_id
 from wattline.store.errors import StoreError
 from wattline.store.file_names import check_count
@@ -84,7 +85,7 @@ class FolderImport:
         return next(filter(None, names), DEFAULT_PROJECT)[:MAX_NAME_CHARS]
 
     def name_of(self, origin: str) -> str:
-        name = "/".join(filter(None, (self.folder.name, origin))) or "Run"
+        name = mask_path("/".join(filter(None, (self.folder.name, origin)))) or "Run"
         return name if len(name) <= MAX_NAME_CHARS else f"{name[:40]}…{name[41 - MAX_NAME_CHARS :]}"
 
     def store(self, key: str, copy_to: Path | None = None) -> list[str]:

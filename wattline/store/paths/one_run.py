@@ -16,6 +16,7 @@ from wattline.data_loaders.parser import ReadContext
 from wattline.recorder.files import files_under
 from wattline.recorder.folder import JOB
 from wattline.recorder.job_file import given_name
+from wattline.recorder.masking import mask
 from wattline.reports.terminal import printable
 from wattline.store.cache.tables import UnsavedEntry
 from wattline.store.documents import new_id
@@ -33,7 +34,7 @@ from wattline.store.sources import read_source
 def name_of(paths: Sequence[Path]) -> str:
     first = paths[0].resolve()
     given = given_name(next((path for path in paths if path.name == JOB), first / JOB))
-    return given or ((first.name or "Run") if first.is_dir() else name_for([first.name]))
+    return mask(given or ((first.name or "Run") if first.is_dir() else name_for([first.name])))
 
 
 @contextmanager

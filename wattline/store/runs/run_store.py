@@ -23,6 +23,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.recorder.folder import is_job_file
 from wattline.recorder.job_file import MAX_HEADER_BYTES
+from wattline.recorder.masking import mask_path
 from wattline.store.documents import (
     LEFTOVER_S,
     TEMPORARY_PREFIX,
@@ -172,7 +173,7 @@ class RunStore:
         run_id = id_for(key) if key else new_id()
         if self._folder(run_id).exists():
             return self.get(run_id, deleted_too=True)
-        name, project = name or name_for(_logs_first(files)), project or DEFAULT_PROJECT
+        name, project = mask_path(name or name_for(_logs_first(files))), project or DEFAULT_PROJECT
         run = StoredRun(run_id, name, time.time(), project, user, script, list(tags), origin)
         run.streamed = streamed
         with self.scratch() as scratch:
