@@ -10,6 +10,7 @@
   const isLog = (path) => !path.includes("/") || !(WEIGHTS.test(path) || HIDDEN.test(path));
   const MAY_HOLD_RUNS = /\/|\.(zip|tar|tgz|tar\.\w+|db|sqlite3?)$|emissions.*\.csv$/i;
   const TYPING_MS = 300; // the preview waits this long for the next key
+  const pageProject = () => new URLSearchParams(location.search).get("project");
   let underWay = null;
 
   function report(text, fraction) {
@@ -113,8 +114,11 @@
     part("[name=interval_s]").placeholder = interval_s ?? "";
     part("[name=project]").placeholder = projects.join(", ");
     part("#drop-question").textContent = `The project “${same_name}” has another folder's runs. Is this the same project?`;
-    part("#drop-question").hidden = part("[data-answer=same]").hidden = !same_name;
-    part("[data-answer=same]").textContent = `Yes, add to “${same_name}”`;
+    part("#drop-question").hidden = !same_name;
+    // A folder on a project's page may be the next, unrelated sweep, so joining is only offered.
+    const offered = same_name ?? (stored || projects.includes(pageProject()) ? null : pageProject());
+    Object.assign(part("[data-answer=same]"), { hidden: !offered, value: offered });
+    part("[data-answer=same]").textContent = `${same_name ? "Yes, add" : "Add"} to “${offered}”`;
     part("[data-answer=many]").textContent = same_name ? "No, make a new project" : `Open as ${all}`;
     part("[data-answer=many]").disabled = !runs.length;
   }
@@ -133,7 +137,7 @@
         const found = await previewOf(asked).catch((error) => error);
         if (!dialog.open || asked !== String(answers)) return;
         showError(found.message);
-        if (found.runs) showPreview((preview = found));
+        if (found.runs) showPreview(found);
         else part("[data-answer=many]").disabled = true;
       }, TYPING_MS);
     };
@@ -147,7 +151,7 @@
     part("[data-answer=many]").focus();
     return new Promise((resolve, reject) => {
       dialog.onclose = () => {
-        if (dialog.returnValue === "same") answers.set("project", preview.same_name);
+        if (dialog.returnValue === "same") answers.set("project", part("[data-answer=same]").value);
         if (dialog.returnValue) return resolve(dialog.returnValue === "one" ? null : String(answers));
         underWay.abort();
         reject(new Error("cancelled"));
@@ -199,8 +203,7 @@
       delete localStorage.upload;
       undo = run ? null : `runs/${id}`;
       // One run that is dropped on a project's page joins that project.
-      const project = new URLSearchParams(location.search).get("project");
-      if (project && !run) await call("POST", `runs/${id}/labels`, { project });
+      if (pageProject() && !run) await call("POST", `runs/${id}/labels`, { project: pageProject() });
       for (
         let progress = { fraction: 0 };
         !progress.done;

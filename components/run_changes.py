@@ -32,7 +32,7 @@ from wattline.store.catalog import ListedRun
 from wattline.store.documents import UNDO_S
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.runs.merging import merged_run
-from wattline.store.runs.stored_run import DEFAULT_PROJECT, MAX_NAME_CHARS, StoredRun
+from wattline.store.runs.stored_run import DEFAULT_PROJECT, MAX_NAME_CHARS, StoredRun, checked_text
 from wattline.store.state.changes import Values
 
 COUNTS = {"": None, "yes": True, "no": False}
@@ -86,7 +86,9 @@ def tick_bar() -> Node:
     return html.Div(controls, className="tick-bar card actions", role="group", **label)
 
 
-def tick_dialogs() -> list[Node]:
+def tick_dialogs(project: str) -> list[Node]:
+    name = labelled("New name", text_input("project", project, required=True))
+    renaming = form("rename-project", [name, button("Rename", "primary")], "stack", old=project)
     moving = [_project_field(), hint("A new name makes a new project."), button("Move", "primary")]
     tagging = [
         _field("tags", "Tags to add, with commas between them"),
@@ -94,6 +96,7 @@ def tick_dialogs() -> list[Node]:
         button("Save", "primary"),
     ]
     return [
+        dialog("rename-project", "Rename the project", [renaming]),
         dialog("move", "Move the ticked runs", [form("move-runs", moving, "stack")]),
         dialog("tag", "Tag the ticked runs", [form("tag-runs", tagging, "stack")]),
     ]
@@ -171,9 +174,35 @@ def _edit(submitted: Form) -> ActionResult:
 
 @action("move-runs")
 def _move(submitted: Form) -> ActionResult:
-    runs, project = _chosen(submitted), submitted.text("project")
+    site, runs, project = current_site(), _chosen(submitted), _project_name(submitted)
     values = {listed.id: {"project": project} for listed in runs}
+    is_whole = values.keys() == set(site.catalog.ids_in(runs[0].project))
+    if is_whole and project not in (DEFAULT_PROJECT, *site.catalog.projects()):
+        return _renamed(runs[0].project, project)
     return _changed(f"Moved {_named(runs)} to “{project}”.", values, run=None)
+
+
+@action("rename-project")
+def _rename_project(submitted: Form) -> ActionResult:
+    old, new = submitted.text("old"), _project_name(submitted)
+    if new != old and new in (DEFAULT_PROJECT, *current_site().catalog.projects()):
+        raise StoreError(f"There is a project “{new}”. To join it, tick these runs and move them.")
+    return _renamed(old, new)
+
+
+def _project_name(submitted: Form) -> str:
+    return checked_text(submitted.text("project"), "project's name", MAX_NAME_CHARS)
+
+
+def _renamed(old: str, new: str) -> ActionResult:
+    """Moves all of a project to a new name: its links, and its deleted and merged runs too."""
+    site = current_site()
+    values = {it.id: {"project": new} for it in site.library.runs.all() if it.project == old}
+    if not values:
+        raise NotFoundError("This project was renamed, or its runs were moved.")
+    site.links.follow(old, new)
+    change_id = site.changes.make(f"Renamed “{old}” to “{new}”.", values)
+    return ActionResult(go=site.project_url(new, undo=change_id))
 
 
 @action("tag-runs")
@@ -227,7 +256,11 @@ def _delete(submitted: Form) -> ActionResult:
 
 @action("undo")
 def _undo(submitted: Form) -> ActionResult:
-    current_site().changes.undo(submitted.text("change"))
+    site, shown = current_site(), Query(submitted.text("query")).text("project")
+    before = site.catalog.ids_in(shown) if shown else []
+    site.changes.undo(submitted.text("change"))
+    if not site.catalog.ids_in(shown) and (moved := site.catalog.listing(0, before[:1])):
+        return ActionResult(go=site.project_url(moved[0].project))  # it has its old name back
     return ActionResult("Undone.", view={"undo": None})
 
 

@@ -91,6 +91,9 @@ def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
         href = site.project_url(within.pop() if len(within) == 1 else "", run=run_ids)
         actions = [html.A("Change runs", href=href, className="button")] if editable else []
     back = html.A("Projects", href=site.url(), className="crumb")
+    shared = project or (projects[0] if len(projects) == 1 else "")
+    if shared in projects:
+        actions.insert(0, button("Rename", data_open="rename-project", title="Rename the project"))
     head = [
         html.Div(
             [back if project and {*projects} - {project} else None, html.H1(title)],
@@ -99,7 +102,6 @@ def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
         html.Div(search, className="list-controls", **attrs(data_controls="")),
         html.Div(actions, className="actions list-controls"),
     ]
-    shared = project or (projects[0] if len(projects) == 1 else "")
     dialogs = [copy_dialog()]
     if editable:
         dialogs = [share_dialog(run_ids or [], "share-workspace", shared), edit_dialog()]
@@ -111,7 +113,7 @@ def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
             html.Div(head, className="head runs-head"),
             slot("deliveries", "banners") if run_ids is None else None,
             *map(slot, ("verdict", "run-list")),
-            *([tick_bar(), *tick_dialogs()] if run_ids is None else []),
+            *([tick_bar(), *tick_dialogs(shared)] if run_ids is None else []),
             *map(slot, ("plots", "curves", "comparison", "list-end")),
             *dialogs,
         ],

@@ -64,3 +64,14 @@ def test_a_layout_is_kept_and_a_namesake_is_asked_about(site, visit, errors, tmp
     click(page, "No, make a new project")
     page.wait_for_url("**/?project=nets+*2*")
     assert sum(name.startswith("nets/") for name in listed(site)) == 8
+
+    click(page, "Rename")
+    page.get_by_label("New name").fill("Grid")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/?project=Grid*")
+    more = {f"{n}/train.log": train_log(auc=n / 9) for n in (1, 2)}
+    page.locator("#pick-folder").set_input_files(write(tmp_path / "more", more))
+    expect(asked.get_by_label("Project")).to_have_attribute("placeholder", "more")
+    with page.expect_navigation():
+        click(page, "Add to “Grid”")
+    expect(page.get_by_text("6 runs").first).to_be_visible()

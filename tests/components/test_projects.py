@@ -10,6 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from pytest import approx
 
+from tests.live.helpers import wait_for
 from tests.server.callbacks import act, callbacks, fire
 from tests.server.clients import KEY, TOKEN, energy_j, ok, send
 from tests.store.logs import power_csv
@@ -23,8 +24,8 @@ from wattline.store.runs.stored_run import DEFAULT_PROJECT, PinnedNote
 
 
 class Lab:
-    def __init__(self, folder, token=TOKEN):
-        self.folder, self.site = folder, Site(Settings(data_dir=folder / "data", token=token))
+    def __init__(self, folder, token=TOKEN, **more):
+        self.folder, self.site = folder, Site(Settings(folder / "data", token=token, **more))
         self.runs, self.app = self.site.library.runs, create_dashboard(self.site).server
         self.owner = self.app.test_client()
         self.owner.get(f"/?token={TOKEN}")
@@ -289,3 +290,66 @@ def test_the_list_of_projects_counts_time_shared_on_a_gpu_once(tmp_path):
         lab.add(trial, "sweep", readings(*span))
     lab.add(trial, "other")
     assert '"10.00 Wh"' in lab.page()
+
+
+@pytest.mark.parametrize("how", ["rename", "move"])
+def test_a_renamed_project_keeps_its_link_and_its_deleted_runs_also_after_undo(lab, how):
+    url = act(lab.owner, "share-workspace", query="project=images", project="images")["copy"]
+    secret = urlsplit(url).path.rpartition("/")[2]
+    lab.runs.set_deleted(lab.images[0], True)
+    if how == "rename":
+        outcome = act(lab.owner, "rename-project", old="images", project=" Vision ")
+    else:
+        outcome = lab.ticked("move-runs", lab.images[1:], project="Vision")
+    assert lab.site.catalog.projects() == ["Vision", "clicks"]
+    assert [it.id for it in lab.site.catalog.deleted("Vision")] == lab.images[:1]
+    link = lab.site.links.find(secret)
+    assert (link.project, set(link.run_ids)) == ("Vision", set(lab.images[1:]))
+    change = parse_qs(urlsplit(outcome["go"]).query)["undo"][0]
+    assert act(lab.owner, "undo", change=change, query="project=Vision")["go"] == "/?project=images"
+    assert lab.site.links.find(secret).project == "images"
+
+
+def test_a_link_never_follows_its_runs_into_another_project(lab):
+    url = act(lab.owner, "share-workspace", query="project=images", project="images")["copy"]
+    with pytest.raises(AssertionError, match="There is a project"):
+        act(lab.owner, "rename-project", old="images", project="clicks")
+    lab.ticked("move-runs", lab.images, project="clicks")
+    assert lab.app.test_client().get(urlsplit(url).path).status_code == 410
+
+
+@pytest.mark.parametrize("recorder", [None, {"id": KEY, "job": "77"}])
+def test_a_recorder_that_reconnects_while_its_run_is_deleted_goes_on(tmp_path, recorder):
+    lab, body = Lab(tmp_path), {"key": KEY, "recorder": recorder}
+    run_id = ok(lab.owner.post("/api/streams", json=body))["id"]
+    send(lab.owner, f"/api/streams/{run_id}", "gpu.csv", power_csv(5))
+    lab.runs.set_deleted(run_id, True)
+    again = ok(lab.owner.post("/api/streams", json=body))
+    assert (again["id"], again["sizes"]) == (run_id, {"gpu.csv": len(power_csv(5))})
+    assert not lab.listed()
+
+
+def test_finishing_anothers_run_first_says_whose_it_is(tmp_path):
+    lab = Lab(tmp_path)
+    run_id = lab.runs.create("job", {}, streamed=True, user="bo").id
+    send(lab.owner, f"/api/streams/{run_id}", "gpu.csv", power_csv(5))
+    text, yes = act(lab.owner, "finish", run=run_id)["question"]
+    assert (text, yes, lab.runs.get(run_id).growing) == ("“job” belongs to bo.", "Finish it", True)
+    act(lab.owner, "finish", run=run_id, agreed=text)
+    assert not lab.runs.get(run_id).growing
+
+
+def test_stopping_anothers_recording_first_says_whose_it_is(tmp_path):
+    lab = Lab(tmp_path, simulate=True)
+    (host := lab.site.host).start()
+    try:
+        wait_for(lambda: host.status().gpus)
+        act(lab.owner, "record")
+        with lab.runs.edit(wait_for(lambda: host.status().recording)) as run:
+            run.name, run.user = "job", "bo"
+        text, yes = act(lab.owner, "stop")["question"]
+        assert (text, yes, host.status().recording) == ("“job” belongs to bo.", "Stop it", run.id)
+        act(lab.owner, "stop", agreed=text)
+        assert not host.status().recording
+    finally:
+        host.stop()

@@ -11,6 +11,7 @@ import pytest
 import wattline
 from wattline.data_loaders.limits import Limits
 from wattline.store.paths.many_runs import summarize_folder
+from wattline.store.paths.one_run import folder_of
 
 pytestmark = pytest.mark.frameworks
 
@@ -29,6 +30,12 @@ def written_by(library, tmp_path):
     command = [sys.executable, Path(__file__).with_name("write_histories.py"), library, folder]
     subprocess.run(command, env=os.environ | OFFLINE | homes, cwd=tmp_path, check=True)
     return folder
+
+
+def found_in(folder):
+    (scratch := folder.with_name("scratch")).mkdir()
+    (opened := folder_of([folder], {}, Limits(), scratch)).classify_files()
+    return opened.find_runs()[0]
 
 
 def read(folder):
@@ -66,6 +73,7 @@ def test_wandb(tmp_path):
     }
     assert_settings_and_scores(runs.values())
     assert [{*it.power_w} - {None} for it in runs.values()] == [{100}, {200}]
+    assert [run.project for run in found_in(folder)] == [None, "ranker"]
 
     first, second = sorted(folder.glob("wandb/offline-run-*/*.wandb"), key=os.path.getmtime)
     assert wattline.read(first.parent).report["status"]["state"] == "finished"

@@ -54,7 +54,8 @@ def wandb_offline(folder):
     )
     for number, (lr, power_w, auc) in enumerate(RUNS):
         config = {"optimizer": {"lr": lr}, "seed": 7}
-        run = wandb.init(dir=folder, name=f"try-{number}", config=config, settings=settings)
+        named = {"name": f"try-{number}", "project": "ranker" if number else None}
+        run = wandb.init(dir=folder, config=config, settings=settings, **named)
         run.config.update({"notes": "x" * 40_000})  # a record that spans blocks of the file
         for step in range(7):
             run.log({"train": {"loss": 2 - step / 10}, "val_auc": auc - abs(step - 5) / 100})

@@ -226,3 +226,22 @@ def test_a_watched_job_fails_by_its_error_file(new_site, endpoint, tmp_path, mon
     watcher.stop()
     assert endpoint.titles == ["slurm-7 failed"]
     assert "ValueError: no data" in endpoint.messages[0]["message"]
+
+
+def test_a_slow_job_that_rests_has_not_finished_and_its_crash_is_told(
+    new_site, endpoint, tmp_path_factory, monkeypatch
+):
+    site, log = new_site(), tmp_path_factory.mktemp("logs") / "slow.log"
+    monkeypatch.setattr(notifications, "SETTLE_S", 0)
+    log.write_text(text := "".join(f"step {step} loss {1 / step:.3f}\n" for step in range(1, 6)))
+    watcher = Watcher(site.library, [log.parent])
+    for least_live_s in (3600, -1):
+        monkeypatch.setattr("wattline.live.watched.watcher.LEAST_LIVE_S", least_live_s)
+        watcher.poll()
+        poll(site)
+    assert [run.resting for run in site.library.runs.all()] == [True] and not endpoint.messages
+    log.write_text(text + "Traceback (most recent call last):\nKeyError: 'x'\n")
+    watcher.poll()
+    watcher.stop()
+    poll(site)
+    assert endpoint.titles == ["slow failed"]

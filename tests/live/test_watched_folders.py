@@ -8,6 +8,7 @@ import pytest
 
 from tests.live.helpers import (
     GPU_LOG,
+    log_line,
     log_lines,
     report,
     stored,
@@ -380,3 +381,15 @@ def test_a_log_that_was_copied_in_is_live_only_once_it_grows(lab, monkeypatch):
     assert lab.run().growing
     lab.restart()  # it was seen to be written for 40 s, so a minute's silence is nothing
     assert lab.run().growing
+
+
+@pytest.mark.parametrize(
+    ("lines", "ago_s", "live"), [(1, None, True), (9, 0, True), (9, 86_400, False)]
+)
+def test_a_slow_job_is_live_if_it_has_just_begun_or_its_clock_says_so(lab, lines, ago_s, live):
+    written_at = time.time() - 100
+    last_s = None if ago_s is None else written_at - ago_s
+    text = (log_line(n, last_s and last_s - 300 * (lines - n)) for n in range(1, lines + 1))
+    lab.write("train.log", "".join(text))
+    os.utime(lab.root / "train.log", (written_at,) * 2)
+    assert lab.run().growing == live

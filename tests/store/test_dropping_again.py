@@ -2,14 +2,20 @@
 
 import json
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 import pytest
 
+from tests.server.faults import Fault
+from tests.server.test_faults import until_killed
 from tests.store.sweeps import RUN_S, gpu_log, host_sweep, hydra_sweep, train_log, write
 from tests.store.test_folders_of_runs import listed, stored_summaries, uploaded
 from tests.store.test_layouts import ENERGIES_J, LAYOUT, study, watch
 from wattline.recorder.files import files_under
+from wattline.store.library import Library
 from wattline.store.paths.one_run import store_paths
 from wattline.store.runs.merging import merged_run
 from wattline.store.runs.stored_run import DEFAULT_PROJECT, PinnedNote
@@ -189,3 +195,55 @@ def test_a_served_log_takes_the_project_beside_it_and_is_not_live(library, tmp_p
     write(tmp_path, {"a/train.log": train_log(), "a/wattline.yaml": "project: Images\n"})
     run = store_paths(library.runs, [tmp_path / "a/train.log"], {})
     assert (run.project, run.growing) == ("Images", False)
+
+
+def test_two_servers_that_get_one_folder_at_once_store_it_once(library):
+    servers = [Library(library.data_dir) for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(drop, servers, [logs(0.1, 0.2, 0.3)] * 2))
+    assert projects(library) == ["sweep"] * 3
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_drop_that_is_killed_midway_is_completed_by_the_next(tmp_path):
+    first, second = logs(0.1, 0.2), logs(0.1, 0.2, 0.3)
+    first["1/train.log"] = first["1/train.log"][:500]
+    for nth in count(5, 11):
+        drop(library := Library(tmp_path / str(nth)), first)
+        killed = until_killed(Fault("killed", nth), partial(drop, library, second))
+        drop(library, second)
+        assert projects(library) == ["sweep"] * 3
+        kept = {n: library.runs.folder / it / "files" for n, it in listed(library).items()}
+        assert {
+            f"{n}/train.log": (it / "train.log").read_text() for n, it in kept.items()
+        } == second
+        if not killed:
+            break
+
+
+def test_a_dropped_folder_that_is_then_watched_goes_on_in_the_same_runs(library, tmp_path):
+    files = host_sweep() | {"lr=0.1/config.yaml": "depth: 3\n"}
+    first = {name: text for name, text in files.items() if "0.3" not in name}
+    drop(library, first | {name: files[name][:900] for name in ("lr=0.2/train.log", "gpu.csv")})
+    before = listed(library)
+    for _ in range(2):
+        watch(library, write(tmp_path / "sweep", files))
+    assert before.items() < listed(library).items()
+    expected_j = {f"lr=0.{n + 1}": (200 + 100 * n) * RUN_S for n in range(3)}
+    energies_j = {name: it.energy_j for name, it in stored_summaries(library).items()}
+    assert energies_j == pytest.approx(expected_j, rel=0.02)
+    assert [len(library.runs.get(it).files) for _, it in sorted(before.items())] == [3, 2]
+
+
+def test_a_watched_folder_that_is_dropped_doubles_nothing(library, tmp_path):
+    watch(library, write(tmp_path / "sweep", logs(0.1, 0.2)), project="Given")
+    drop(library, logs(0.1, 0.2, 0.3))
+    assert projects(library) == ["Given"] * 3
+
+
+def test_a_watched_run_that_gains_its_own_readings_gives_up_the_hosts(library, tmp_path):
+    watch(library, folder := write(tmp_path / "sweep", host_sweep()))
+    watch(library, write(folder, {"lr=0.1/smi.csv": gpu_log(lambda _at: 70, 900, 600)}))
+    runs = stored_summaries(library)
+    assert runs["lr=0.1"].energy_j == 70 * RUN_S
+    assert runs["lr=0.2"].energy_j == pytest.approx(300 * RUN_S, rel=0.02)

@@ -10,6 +10,10 @@ import pytest
 from tests.server.clients import KEY, bare_app, energy_j, ok, send
 from tests.serving import ROOT
 from tests.store.logs import power_csv
+from tests.store.sweeps import write
+from tests.store.test_dropping_again import drop
+from tests.store.test_folders_of_runs import listed
+from tests.store.test_layouts import watch
 from tests.two_sweeps import clicks, images
 from wattline.analysis.findings.warnings import data_warnings
 from wattline.store.catalog import Catalog
@@ -171,3 +175,21 @@ def test_runs_that_came_alone_are_loose(name, tmp_path):
     catalog = Catalog(library_of(name, tmp_path))
     assert catalog.projects() == [DEFAULT_PROJECT]
     assert not any(it.problem or it.pending for it in catalog.listing(60))
+
+
+@pytest.mark.parametrize("way", ["drop", "watch"])
+@pytest.mark.parametrize("name", ["The baseline", "images/baseline"])
+def test_a_folder_from_before_projects_comes_again_and_doubles_nothing(tmp_path, way, name):
+    library = library_of("folder-v2-sweeps", tmp_path)
+    for path in library.runs.folder.glob("*/run.json"):
+        path.write_text(path.read_text().replace("The baseline", name))
+    before = listed(library) if name == "The baseline" else None  # else it is not yet migrated
+    files = {f"{it.name}/{n}": text for it in images((0, 1, 2)) for n, text in it.files().items()}
+    if way == "drop":
+        drop(library, files, "images")
+    else:
+        watch(library, write(tmp_path / "images", files))
+    runs = [it for it in Catalog(library).listing(60) if it.project == "images"]
+    assert sorted(it.summary.energy_j for it in runs) == [it.energy_j for it in images((0, 1, 2))]
+    assert {len(it.run.files) for it in runs} == {3}
+    assert name in listed(library) and (before or {}).items() <= listed(library).items()

@@ -124,9 +124,9 @@ def test_a_watched_job_that_turns_out_to_resume_another_is_not_torn_apart(tmp_pa
     site, later = Site(Settings(data_dir=tmp_path / "data")), job("b", 100, 200, saves="ck/last.pt")
     folder = write(tmp_path / "jobs", job("a", 0, 100, saves="ck/last.pt"))
     watcher = Watcher(site.library, [folder])
-    for files in ({}, {"b/gpu.csv": later["b/gpu.csv"]}, later):
+    for files in ({}, {"b/gpu.csv": later["b/gpu.csv"]}, later | {"b/config.yaml": "depth: 2\n"}):
         write(folder, files)
         watcher.poll()
     watcher.stop()
     found = {it.name: len(it.run.present) for it in site.catalog.listing(wait_s=60)}
-    assert found == {"a": 2, "b": 2}
+    assert found == {"a": 2, "b": 3}

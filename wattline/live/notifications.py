@@ -127,7 +127,7 @@ class RunNotifications:
                         self._settled[run_id] = stamp
                 if run.deleted_at or not run.growing:
                     self._settled[run_id] = stamp
-                    if followed:
+                    if followed and not run.resting:  # a slow job may rest between two lines
                         (self._folder / run_id).unlink(missing_ok=True)
 
     @property

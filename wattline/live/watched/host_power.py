@@ -13,7 +13,7 @@ from wattline.live.watched.mirror import MirroredRun, WatchedCopy
 from wattline.live.watched.scanner import FolderEntry
 from wattline.live.watched.writers import LogWriters, PossibleWriters
 from wattline.store.errors import NotFoundError
-from wattline.store.folders.classify import examine
+from wattline.store.folders.classify import FileFacts, examine
 from wattline.store.runs.stored_run import StoredRun
 
 FILE_NAME = "host-gpus.csv"
@@ -152,3 +152,17 @@ def remove_host_readings(mirror: MirroredRun) -> None:
             for file in run.present:
                 if file.path in paths:
                     file.growing, file.removed_at = False, time.time()
+
+
+def give_up_shared_logs(mirror: MirroredRun, own: FileFacts) -> None:
+    """Stops reading the shared logs that measure the same as a run's `own` new log.
+
+    They are kept as attachments, since other runs may be linked to this run's copy.
+    """
+    runs = mirror.runs
+    for file in (it for it in runs.get(mirror.run_id).present if it.shared_as):
+        with runs.path(mirror.run_id, file).open("rb") as stored:
+            shared = examine(stored, runs.context(file.path, file.choices))
+        if shared and (own.has_power if shared.has_power else own.role == shared.role):
+            with runs.edit(mirror.run_id) as run:
+                run.file(file.path).attached = True

@@ -3,18 +3,20 @@
 import csv
 import io
 import logging
+import math
 import re
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from os.path import commonpath
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from wattline.live.watched.arrival import StampStyle, stamp_style
-from wattline.live.watched.host_power import remove_host_readings
+from wattline.live.watched.host_power import give_up_shared_logs, remove_host_readings
 from wattline.live.watched.layout import WatchedLayout
 from wattline.live.watched.mirror import MirroredRun, MirrorState, WatchedCopy
 from wattline.live.watched.recorded_logs import RecordedLogs
@@ -34,9 +36,11 @@ from wattline.store.folders.classify import (
     size_of,
 )
 from wattline.store.folders.names import outside_checkpoint, stem_of, unrotated
+from wattline.store.incoming.earlier_runs import earlier_runs
 from wattline.store.incoming.folder_import import Answers
 from wattline.store.incoming.streams import Streams, stream_key
 from wattline.store.options.given import ChoicesByGlob
+from wattline.store.runs.first_projects import placed_runs
 from wattline.store.runs.run_store import RunStore, id_for
 from wattline.store.runs.stored_run import MAX_NAME_CHARS
 
@@ -87,6 +91,40 @@ class FileIntake:
                 if (mirror := MirroredRun(runs, state_folder, record)).recover():
                     self._mirrors[record.key] = mirror
         self._index_all()
+
+    def take_over_dropped_runs(self) -> None:
+        """Follows the logs of the runs that were dropped from this folder, in those same runs."""
+        folder, known = self._folder, {it.run_id for it in self._mirrors.values()} | self._damaged
+        stored = [it for it in placed_runs(self._runs) if it.folder is not None]
+        stored = [it for it in stored if not (it.id in known or it.merged_from or it.streamed)]
+        files = {name: folder.path(name) for name in filter(folder.is_file, folder.entries)}
+        facts = cache(lambda name: self.layout.facts_now(name, math.inf) or FileFacts())
+        for run, names, logs, _ in earlier_runs(
+            self._runs, stored, folder.root.name, files, lambda name: facts(name).role
+        ):
+            if any(map(self._mirror_with, logs)):
+                continue
+            record = MirrorState(f"dropped:{run.id}", run.origin or "", "", run_id=run.id)
+            record.layout, record.project = run.layout, self.layout.project_of(logs[0])
+            for path, name in names.items():
+                copy = WatchedCopy(path, name, name, document=True, begun=True)
+                if run.file(path).shared_as:
+                    record.links[f"{id_for(self._key(f'shared:{name}'))}/{name}"] = path, ""
+                elif name in logs:
+                    with folder.open(name) as original:
+                        copy.document = name in folder.made or is_document(original, name)
+                    copy.gpus, copy.training = facts(name).has_power, facts(name).has_metrics
+                    copy.found_at = folder.entries[name].mtime_s
+                    record.folder = name.removesuffix(path).rstrip("/")
+                    record.copies.append(copy)
+                else:
+                    record.configs[name] = copy
+            mirror = MirroredRun(self._runs, self._state_folder, record)
+            for copy in record.copies:
+                self._follow(copy.origin, FollowedFile(mirror, copy))
+
+    def _key(self, label: str) -> str:
+        return f"watch:{self._folder.root}:{label}"
 
     def _index_all(self) -> None:
         copies = [
@@ -173,13 +211,15 @@ class FileIntake:
         elif earlier and self._is_rewritten(mirror, earlier, original):
             mirror.replace(copy := earlier[-1], original)
         else:
-            path = mirror.free_path(place.removeprefix(f"{mirror.record.folder}/"))
-            copy = WatchedCopy(path, place, name, document=document)
+            copy = WatchedCopy(mirror.free_path(place), place, name, document=document)
             copy.found_at = self._folder.entries[name].mtime_s
             copy.gpus, copy.training = content.has_power, content.has_metrics
+            copy.points, copy.is_current = content.points, _is_current(content, copy.found_at)
             copy.stampable = None if document else self._stamp_style(name, original, content)
             if content.has_power:
                 remove_host_readings(mirror)
+            if name not in self.layout.shared:
+                give_up_shared_logs(mirror, content)
             mirror.record.copies.append(copy)
         return self._follow(name, FollowedFile(mirror, copy))
 
@@ -354,8 +394,8 @@ class FileIntake:
             with suppress(OSError, StoreError), self._folder.open(name) as original:
                 is_log = examine(original, self.layout.context(name))
                 if not is_log and (mirror := self._mirror_for(name)):
-                    path = mirror.free_path(name.removeprefix(f"{mirror.record.folder}/"))
-                    mirror.replace(copy := WatchedCopy(path, name, document=True), original)
+                    copy = WatchedCopy(mirror.free_path(name), name, document=True)
+                    mirror.replace(copy, original)
                     mirror.record.copies.append(copy)
                     mirror.save()
                     self._index(FollowedFile(mirror, copy))
@@ -366,12 +406,12 @@ class FileIntake:
             self._recorded.update(self._mirrors.values())
 
     def _mirror(self, label: str, name: str, folder: str, log: str) -> MirroredRun:
-        mirror = self._mirror_of(f"watch:{self._folder.root}:{label}", name, folder)
+        mirror = self._mirror_of(self._key(label), name, folder)
         if (record := mirror.record).retired:
             return self._mirror(f"{label}+", name, folder, log)
         if not record.copies:
             record.layout, record.project = self.layout.layout_of(log), self.layout.project_of(log)
-            tags, project = self.layout.answers.tags, self._where_now(record.project)
+            tags, project = list(self.layout.answers.tags), self._where_now(record.project)
             mirror.labels = {"project": project, "tags": tags, "origin": name}
         return mirror
 
@@ -389,6 +429,12 @@ class FileIntake:
             raise NotFoundError("What was copied into this run is not known.")
         record = MirrorState(key, name, folder, purges_are_noted=True)
         return self._mirrors.get(key) or MirroredRun(self._runs, self._state_folder, record)
+
+
+def _is_current(content: FileFacts, written_at: float) -> bool:
+    """Says whether a log's last stamp, in UTC or in this zone, is the time that it was written."""
+    offsets_s = 0, time.localtime(written_at).tm_gmtoff
+    return any(abs((content.end_s or 0) - it - written_at) < FRESH_S for it in offsets_s)
 
 
 def _joint(header: bytes, unended: bytes, line: bytes) -> bytes | None:

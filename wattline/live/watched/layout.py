@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from os.path import commonpath
 
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.formats.config_file import OPTIONS_FILE
@@ -119,18 +120,22 @@ class WatchedLayout:
 
     def complete_runs(self, copy_of: CopyFinder) -> None:
         """Give each stored run its configuration, and the GPU logs that it shares."""
-        planned: dict[MirroredRun, list[PlannedRun]] = {}
+        planned: dict[MirroredRun, list[tuple[PlannedRun, dict[str, MirroredRun]]]] = {}
         for plan in self.plans:
-            if found := next(filter(None, map(copy_of, self.logs_of(plan) or plan.files)), None):
-                planned.setdefault(found[0], []).append(plan)
-        for mirror, (plan, *others) in planned.items():
+            # A resumed job may have a run of its own from before it showed what it resumes.
+            homes = {it: to[0] for it in self.logs_of(plan) or plan.files if (to := copy_of(it))}
+            for mirror in dict.fromkeys(homes.values()):
+                planned.setdefault(mirror, []).append((plan, homes))
+        for mirror, ((plan, homes), *others) in planned.items():
             if others:  # an earlier version merged them, and no one configuration is right
                 continue
             try:
-                self._describe(mirror, plan)
-                for name in plan.files:
-                    if self._role(name) == "config":
-                        self._copy_config(mirror, plan, name)
+                if mirror is next(iter(homes.values())):
+                    self._describe(mirror, plan)
+                for name in (it for it in plan.files if self._role(it) == "config"):
+                    near = {log: len(commonpath([log, name])) for log in homes}
+                    if any(homes[it] is mirror for it in homes if near[it] == max(near.values())):
+                        self._copy_config(mirror, name)
                 for holder, copy in filter(None, map(copy_of, plan.shared)):
                     if holder is not mirror and not (mirror.record.beside or mirror.record.jobs):
                         with suppress(NotFoundError):
@@ -162,10 +167,10 @@ class WatchedLayout:
             record.name, record.name_settings, record.layout, record.project = now
             mirror.save()
 
-    def _copy_config(self, mirror: MirroredRun, plan: PlannedRun, name: str) -> None:
+    def _copy_config(self, mirror: MirroredRun, name: str) -> None:
         configs, mtime_s = mirror.record.configs, self._folder.entries[name].mtime_s
         if name not in configs:
-            configs[name] = WatchedCopy(mirror.free_path(plan.inner(name)), name, document=True)
+            configs[name] = WatchedCopy(mirror.free_path(name), name, document=True)
         if configs[name].mtime_s != mtime_s:
             with suppress(NotFoundError, FileNotFoundError), self._folder.open(name) as original:
                 mirror.replace(configs[name], original)

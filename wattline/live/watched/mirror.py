@@ -15,7 +15,7 @@ from wattline.store.errors import DamagedError, NotFoundError
 from wattline.store.file_names import check_count, check_size, checked_path, free_name
 from wattline.store.folders.classify import read_at, size_of, unpacked_head
 from wattline.store.runs.run_store import RunStore, id_for, place
-from wattline.store.runs.stored_run import MAX_NAME_CHARS, RunFile, StoredRun
+from wattline.store.runs.stored_run import MAX_NAME_CHARS, RunFile
 
 PIECE_BYTES = 8 * 2**20
 COMPARED_BYTES = 4096
@@ -41,6 +41,8 @@ class WatchedCopy:
     stampable: StampStyle | None = None  # it has no clock, and was seen from its first lines
     stamps: StampStyle | None = None  # how the times of arrival were added
     streamed: bool = False  # its recorder sends the same bytes to the same stored file
+    points: int = 0  # in its longest series, when it was found
+    is_current: bool = False  # its own clock said that it was being written when it was found
     begun: bool = False  # it was stored once, so if the run lacks it, the user deleted it
 
 
@@ -52,6 +54,7 @@ class MirrorState:
     name: str
     folder: str  # within the watched one; empty for files at its top
     copies: list[WatchedCopy] = field(default_factory=list)
+    run_id: str = ""  # if the run was dropped before the folder was watched; else the key gives it
     beside: WatchedCopy | None = None  # the host's readings
     jobs: dict[str, str] = field(default_factory=dict)  # that write it, with their GPU files
     configs: dict[str, WatchedCopy] = field(default_factory=dict)  # by name in the folder
@@ -77,7 +80,7 @@ class MirroredRun:
     def __init__(self, runs: RunStore, state_folder: Path, record: MirrorState) -> None:
         self.runs = runs
         self.record = record
-        self.run_id = id_for(record.key)
+        self.run_id = record.run_id or id_for(record.key)
         self.labels: dict[str, Any] = {}  # for `RunStore.create`
         self._path = state_folder / f"{self.run_id}.json"
         self._unstamped: dict[tuple[str, int], tuple[int, int]] = {}  # stored end, and size
@@ -115,17 +118,14 @@ class MirroredRun:
         return True
 
     def free_path(self, name: str) -> str:
-        """Returns an unused path in the run. The first call creates the run."""
+        """Returns an unused path in the run for a file. The first call creates the run."""
         record = self.record
         if not any(copy.begun for copy in record.copies):
             title = record.name[:MAX_NAME_CHARS]
-            self.runs.create(title, {}, record.key, prepare=self._prepare, **self.labels)
+            self.runs.create(title, {}, record.key, unlisted=record.unlisted, **self.labels)
         taken = [file.path for file in self.runs.get(self.run_id).files]
         taken += [copy.path for copy in [*record.copies, record.beside] if copy]
-        return free_name(checked_path(name), taken)
-
-    def _prepare(self, run: StoredRun) -> None:
-        run.unlisted = self.record.unlisted
+        return free_name(checked_path(name.removeprefix(f"{record.folder}/")), taken)
 
     def file(self, copy: WatchedCopy) -> RunFile | None:
         """Returns the run's entry for a copy, or None if nothing has been copied yet."""

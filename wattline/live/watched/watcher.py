@@ -1,5 +1,6 @@
 """Watches folders, so that their logs appear as runs and grow as they are written."""
 
+import heapq
 import json
 import logging
 import math
@@ -45,6 +46,8 @@ QUIET_S = 600.0
 LIVE_FACTOR, LEAST_LIVE_S = 60, 4.0
 RETRY_S = 5.0
 LINK_EVERY_S = 2.0  # how often it is asked which logs belong in a recording
+LINK_REST_FACTOR = 100
+FEWEST_POINTS = 3  # a log with fewer has only just begun, however long its next line takes
 RECHECK_S = 2.0  # before a long file that is no log is examined again
 
 
@@ -128,6 +131,8 @@ class _WatchedFolder:
         self._writers = LogWriters(host.jobs) if host else None
         self._local = LocalWrites(folder.root) if host else None
         self._due = dict.fromkeys(intake.followed, 0.0)  # names, and when to check each
+        self._waiting: list[tuple[object, str]] = []  # a heap of the new files that are due
+        self._is_first_poll = True
         self._recheck_at: dict[str, float] = {}
         self._duplicates: set[str] = set()
         self._written_at: dict[str, float] = {}  # of the files whose copies have caught up
@@ -136,7 +141,7 @@ class _WatchedFolder:
         self._active: dict[MirroredRun, HostPowerRecorder | None] = {}
         self._logged_errors: dict[str, str] = {}
         self._formats: tuple[Format, ...] = ()
-        self._linked_at = -math.inf
+        self._link_at = -math.inf
         self._incomplete = False  # some run may lack its configuration or a shared GPU log
 
     def close(self) -> None:
@@ -160,20 +165,11 @@ class _WatchedFolder:
                 self._due[name] = self._recheck_at.pop(name, 0.0)
         if self._local:
             self._local.update()
+        if self._is_first_poll:
+            self._intake.take_over_dropped_runs()
+            self._is_first_poll, self._incomplete = False, True
         deadline = time.monotonic() + budget_s
-        # Followed files come first, so that a rotated one is released before it is found again.
-        for followed in (True, False):
-            names = [
-                name
-                for name, due in self._due.items()
-                if due <= time.monotonic() and (name in self._intake.followed) == followed
-            ]
-            for number, name in enumerate(sorted(names, key=self._urgency)):
-                if number and time.monotonic() > deadline:
-                    break
-                del self._due[name]
-                with self._retry_on_error(name):
-                    self._update_file(name, deadline)
+        self._update_due_files(deadline)
         # A shared log is linked once it has been copied, so that no run is summed from half of it.
         if (
             self._incomplete
@@ -186,9 +182,26 @@ class _WatchedFolder:
                 self._due[name] = 0.0
             self._intake.complete_runs(QUIET_S)
         self._update_active_runs()
-        if time.monotonic() > self._linked_at + LINK_EVERY_S:
-            self._linked_at = time.monotonic()
+        if (now := time.monotonic()) > self._link_at:
             self._intake.link_recorded_logs()
+            # It looks at every run, so a large folder's first intake would take quadratic time.
+            rest_s = LINK_REST_FACTOR * (time.monotonic() - now) if self._waiting else 0
+            self._link_at = now + max(LINK_EVERY_S, rest_s)
+
+    def _update_due_files(self, deadline: float) -> None:
+        """Followed files come first, so that a rotated one is released before it is found again."""
+        for followed, waiting in ((True, []), (False, self._waiting)):
+            for name, due in list(self._due.items()):
+                if due <= time.monotonic() and (name in self._intake.followed) == followed:
+                    del self._due[name]
+                    heapq.heappush(waiting, (self._urgency(name), name))
+            while waiting:
+                with self._retry_on_error(name := heapq.heappop(waiting)[1]):
+                    self._update_file(name, deadline)
+                if time.monotonic() > deadline:
+                    break
+            if followed:
+                self._due |= {name: 0.0 for _, name in waiting}
 
     def _urgency(self, name: str) -> tuple[bool, int, float]:
         """Returns a sort key: files that are being written first, then those nearest the top."""
@@ -365,6 +378,11 @@ class _WatchedFolder:
             record.jobs
             or record.beside
             or any(it.streamed or it.source in self._due for it in record.copies)
+        ):
+            return False
+        logs = [it for it in copies.values() if it.training]
+        if any(it.is_current for it in logs) or (
+            0 < max((it.points for it in logs), default=0) < FEWEST_POINTS
         ):
             return False
         written_s = max(

@@ -93,6 +93,7 @@ class FileFacts:
     # The watcher tells by these whether a log was rewritten. They change as it grows.
     first_points: frozenset[str] = field(default=frozenset(), compare=False)  # of each series
     points: int = field(default=0, compare=False)  # in the longest series
+    end_s: float | None = field(default=None, compare=False)  # of the part that was examined
 
 
 def classify(
@@ -244,6 +245,7 @@ def _facts_of(parsed: ParsedTables, name: str, is_whole: bool) -> FileFacts | No
             for key, it in parsed.series.items()
         ),
         points=max(lengths, default=0),
+        end_s=span[1] if parsed.timed and (span := parsed.span_s) else None,
     )
 
 

@@ -4,19 +4,22 @@ A name proves nothing, since every Hydra sweep has a run `0`. The logs' content 
 """
 
 import filecmp
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from wattline.store.documents import TEMPORARY_PREFIX, new_id
 from wattline.store.file_names import free_name
-from wattline.store.folders.classify import LOGS, read_at, size_of
-from wattline.store.folders.found import Folder, FoundRun
+from wattline.store.folders.classify import LOGS, Role, read_at, size_of
+from wattline.store.folders.found import FoundRun
 from wattline.store.runs.run_store import RunStore, place
 from wattline.store.runs.stored_run import RunFile, StoredRun
 
 COMPARED_BYTES = 2**14
+HEAD_BYTES = 2**8
 
 
 class EarlierRun(NamedTuple):
@@ -26,27 +29,44 @@ class EarlierRun(NamedTuple):
     is_sure: bool  # those begin as the stored ones do
 
 
-def earlier_runs(runs: RunStore, stored: Sequence[StoredRun], folder: Folder) -> list[EarlierRun]:
-    """Return the runs that this folder gave when it was last dropped, those in use first.
+def earlier_runs(
+    runs: RunStore,
+    stored: Sequence[StoredRun],
+    folder: str,
+    files: Mapping[str, Path],
+    role: Callable[[str], Role],
+) -> list[EarlierRun]:
+    """Return the runs that a folder of these `files` gave before, those in use first.
 
     A run whose logs were overwritten counts too, unless its project has another folder's runs.
     """
+    by_head = cache(lambda: _by_head(files))
+
+    def compared(run: StoredRun, origin: str | None) -> EarlierRun:
+        names = _names_in(folder, files, run, origin)
+        own = [it for it in run.present if it.path in names and not it.shared_as]
+        logs = [it for it in own if role(names[it.path]) in LOGS]
+        logs = logs or [it for it in own if role(names[it.path]) == "unknown"]
+        agree = [_agree(runs.path(run.id, it), files[names[it.path]], it) for it in logs]
+        return EarlierRun(run, names, [names[it.path] for it in logs], bool(logs) and all(agree))
+
+    def by_content(run: StoredRun) -> Iterator[EarlierRun]:
+        """An earlier release kept a run's origin only as its name, which the user may change."""
+        for log in run.present[:1] if run.folder is not None else ():
+            for name in () if log.origin else by_head().get(_head(runs.path(run.id, log)), ()):
+                yield compared(run, name.rpartition("/")[0])
+
     found = []
     for run in stored:
-        source = run.project if run.folder is None else run.folder
-        if run.unlisted or run.split_into or (run.origin is not None and source != folder.name):
+        if run.unlisted or run.split_into or (run.folder and run.folder != folder):
             continue
-        names = _names_in(folder, run)
-        own = [it for it in run.present if it.path in names and not it.shared_as]
-        logs = [it for it in own if folder.role(names[it.path]) in LOGS]
-        logs = logs or [it for it in own if folder.role(names[it.path]) == "unknown"]
-        agree = [_agree(runs.path(run.id, it), folder.files[names[it.path]], it) for it in logs]
-        if logs or run.origin is not None:
-            is_sure = bool(logs) and all(agree)
-            found.append(EarlierRun(run, names, [names[it.path] for it in logs], is_sure))
+        if not (earlier := compared(run, run.origin)).is_sure:
+            earlier = next((it for it in by_content(run) if it.is_sure), earlier)
+        if earlier.logs or run.origin is not None:
+            found.append(earlier)
     sure = [it for it in found if it.is_sure]
     kept = [it.run for it in sure if not it.run.deleted_at]
-    projects = {run.project for run in kept if run.origin is not None}
+    projects = {run.project for run in kept if run.origin is not None or run.folder}
     unsure = [it for it in found if not it.is_sure and it.run.project in projects]
     origins = [it.run.origin for it in found if it.run.project in projects]
     if not all(it.logs and it.run.folder for it in unsure) or len(set(origins)) < len(origins):
@@ -56,20 +76,35 @@ def earlier_runs(runs: RunStore, stored: Sequence[StoredRun], folder: Folder) ->
     return sorted([*sure, *unsure], key=lambda it: (bool(it.run.deleted_at), it.run.created_at))
 
 
-def _names_in(folder: Folder, run: StoredRun) -> dict[str, str]:
+def _head(path: Path) -> bytes:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(HEAD_BYTES)
+    return b""
+
+
+def _by_head(files: Mapping[str, Path]) -> dict[bytes, list[str]]:
+    names = defaultdict(list)
+    for name, path in files.items():
+        names[_head(path)].append(name)
+    return names
+
+
+def _names_in(
+    folder: str, files: Mapping[str, Path], run: StoredRun, origin: str | None
+) -> dict[str, str]:
     """Return the names in the folder of a run's files, by their paths in the run.
 
     Where none was stored, a path counts from one of the folders in the run's origin. In a run that
     was kept whole it starts with the dropped folder.
     """
-    parts, names = (run.origin or "").split("/"), {}
+    parts, names = (origin or "").split("/"), {}
     for file in (it for it in run.files if not it.attached):
         possible = ["/".join([*parts[:depth], file.path]) for depth in range(len(parts), -1, -1)]
-        if run.origin is None:
+        if origin is None:
             top, _, rest = file.path.partition("/")
-            possible = [rest] if top == folder.name else []
+            possible = [rest] if top == folder else []
         for name in [file.origin] if file.origin else reversed(possible):
-            if name in folder.files:
+            if name in files:
                 names[file.path] = name
     return names
 

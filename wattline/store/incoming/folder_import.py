@@ -2,8 +2,7 @@
 
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -11,12 +10,12 @@ from pathlib import Path
 from wattline.data_loaders.choices import Choices
 from wattline.recorder.masking import mask_path
 from wattline.store.documents import new_id
-from wattline.store.errors import StoreError
 from wattline.store.file_names import check_count
 from wattline.store.folders.found import Folder, FoundRun
 from wattline.store.incoming.earlier_runs import EarlierRun, earlier_runs, update_file, update_files
 from wattline.store.options.given import merged
 from wattline.store.options.layout import Layout
+from wattline.store.runs.first_projects import placed_runs
 from wattline.store.runs.run_store import RunStore, id_for
 from wattline.store.runs.stored_run import DEFAULT_PROJECT, MAX_NAME_CHARS, RunFile, StoredRun
 
@@ -39,8 +38,10 @@ class FolderImport:
     ) -> None:
         """With `afresh`, every run is new whatever has been stored."""
         self._runs, self.folder, self._answers = runs, folder, answers
-        stored = sorted(_all_runs(runs), key=lambda run: -run.created_at)
-        earlier = [] if afresh else earlier_runs(runs, stored, folder)
+        stored = sorted(placed_runs(runs), key=lambda run: -run.created_at)
+        earlier = (
+            [] if afresh else earlier_runs(runs, stored, folder.name, folder.files, folder.role)
+        )
         kin = [it.run for it in earlier if not it.run.deleted_at]
         intervals_s = [file.choices.interval_s for run in kin for file in run.files]
         self.interval_s = answers.interval_s or next(filter(None, intervals_s), None)
@@ -67,7 +68,7 @@ class FolderImport:
         own = {n: r for r in self.found for inner, n in r.origins.items() if inner not in r.shared}
         for each in earlier:
             run, heirs = each.run, [own[name] for name in each.logs if name in own]
-            if run.origin is None and len({heir.name for heir in heirs}) != 1:
+            if run.origin is None and not run.folder and len({heir.name for heir in heirs}) != 1:
                 continue  # the user kept the whole folder as one run
             heir = next((it for it in heirs if it.name == run.origin), heirs[0] if heirs else None)
             if heir and heir.name not in self.updates:
@@ -100,7 +101,7 @@ class FolderImport:
             check_count(len(found.files), self._runs.limits)
         linkable = cache(lambda it: shutil.copyfile(it, copy_to / new_id()) if copy_to else it)
         ids = {}
-        for number, found in enumerate(self.found):
+        for found in self.found:
             if earlier := self.updates.get(found.name):
                 ids[Path(found.name)] = earlier.run.id
                 if not earlier.run.growing:
@@ -108,7 +109,7 @@ class FolderImport:
                 continue
             files = {name: linkable(path) for name, path in found.files.items()}
             name, describe = self.name_of(found.name), partial(self._describe, found, key)
-            run_key, project = f"{key}:{number}", self.project_of(found)
+            run_key, project = f"{key}:{found.name}", self.project_of(found)
             run = self._runs.create(name, files, run_key, True, prepare=describe, project=project)
             ids[Path(found.name)] = run.id
         for merged_run, names, _, _ in self._merged:
@@ -140,7 +141,11 @@ class FolderImport:
             }
             gone = [it for it in run.files if it.path in others and (regrouped or it.shared_as)]
             run.files = [file for file in run.files if file not in gone]
-            if run.name == self.name_of(run.origin or ""):
+            # From an earlier release, the origin may be a name that the user gave.
+            is_origin = any(it.origin for it in run.files) or found.name.startswith(
+                run.origin or ""
+            )
+            if is_origin and run.name == self.name_of(run.origin or ""):
                 run.name = self.name_of(found.name)
             if run.origin is None and run.project == DEFAULT_PROJECT:
                 run.project = self.project_of(found)
@@ -160,9 +165,3 @@ class FolderImport:
                 file.choices = merged(file.choices, Choices(interval_s=self.interval_s))
             shared_as = file.shared_as or id_for(f"{key}/{file.origin}")
             file.shared_as = shared_as if name in found.shared else None
-
-
-def _all_runs(runs: RunStore) -> Iterator[StoredRun]:
-    for run_id in runs.ids():
-        with suppress(StoreError):
-            yield runs.get(run_id, deleted_too=True)

@@ -42,7 +42,7 @@ def _store_parts(runs: RunStore, whole: StoredRun, scratch: Path) -> None:
         raise StoreError("These files form one run, so there is nothing to split.")
     # The parts are named before they are made, so that they are taken back after a crash.
     key = f"split:{new_id()}"
-    whole.split_into = [id_for(f"{key}:{number}") for number in range(len(found))]
+    whole.split_into = [id_for(f"{key}:{each.name}") for each in found]
     runs.save(whole)
     ids = parts.store(key)
     # Where each file went, by its name in the whole run. A shared one goes to many.

@@ -29,9 +29,11 @@ class Streams:
         self._job_keys: dict[str, str] = {}  # by run id; a run's key never changes
 
     def begin(self, key: str, name: str | None) -> StoredRun:
-        """Make the run for a key, or find it again, as a recorder does after an outage."""
-        run = self._runs.create(name, {}, stream_key(key), streamed=True)
-        return self._get(run.id)
+        """Make the run for a key, or find it again, as a recorder does after an outage.
+
+        It may be deleted. Its recorder goes on all the same, so that Undo brings back all of it.
+        """
+        return self._runs.create(name, {}, stream_key(key), streamed=True)
 
     def join(self, recorder: RecorderIdentity, name: str | None) -> tuple[StoredRun, int]:
         """Return the run of the recorder's job, new if need be, and the recorder's number in it."""
@@ -41,10 +43,10 @@ class Streams:
             runs = self._runs_of(recorder.job)
             for run in runs:
                 if recorder.id in (ids := [each.id for each in run.recorders]):
-                    return self._get(run.id), ids.index(recorder.id) + 1
+                    return run, ids.index(recorder.id) + 1
             kept = {run.id: run.recorders for run in runs if not run.deleted_at}
             run_id = choose_run(recorder, kept) or self.begin(recorder.id, name).id
-            with self._runs.edit(run_id) as run:
+            with self._runs.edit(run_id, deleted_too=True) as run:
                 run.recorders.append(recorder)
             return run, len(run.recorders)
 
@@ -64,7 +66,7 @@ class Streams:
 
     def append(self, run_id: str, path: str, offset: int, data: bytes) -> int:
         """Returns the file's new size. More data for a finished file lets it grow again."""
-        run, path = self._get(run_id, deleted_too=True), checked_path(path)
+        run, path = self._get(run_id), checked_path(path)
         finished = any(file.path == path and not file.growing for file in run.files)
         if finished and self._runs.sizes(run).get(path) == offset:
             if not data:
@@ -74,22 +76,21 @@ class Streams:
 
     def finish(self, run_id: str, paths: list[str] | None = None) -> None:
         """Finish one recorder's files, or all. Those of recorders that are silent finish too."""
-        run = self._get(run_id, deleted_too=True)
+        run = self._get(run_id)
         others = [file for file in run.present if file.growing and file.path not in (paths or ())]
         alone = all(is_idle(self._runs.path(run_id, file), SILENT_AFTER_S) for file in others)
         self._runs.set_growing(run_id, False, None if alone else paths)
 
     def tidy(self) -> None:
         """Finish the streams whose recorders have been silent for a day."""
-        for run_id in self._runs.ids():
+        for run in self._runs.all():
             with suppress(StoreError, OSError):
-                run = self._get(run_id)
-                paths = (self._runs.path(run_id, file) for file in run.files)
-                if run.growing and all(is_idle(path, SILENT_S) for path in paths):
-                    self.finish(run_id)
+                paths = (self._runs.path(run.id, file) for file in run.files)
+                if run.streamed and run.growing and all(is_idle(it, SILENT_S) for it in paths):
+                    self.finish(run.id)
 
-    def _get(self, run_id: str, deleted_too: bool = False) -> StoredRun:
-        run = self._runs.get(run_id, deleted_too)
+    def _get(self, run_id: str) -> StoredRun:
+        run = self._runs.get(run_id, deleted_too=True)
         if not run.streamed:
             raise StoreError("This run is not a stream, so its files cannot be appended to.")
         return run

@@ -13,6 +13,15 @@ from wattline.store.runs.stored_run import DEFAULT_PROJECT, EXAMPLES_PROJECT, St
 TOGETHER_S = 5.0  # the runs of one drop were stored within this long of one another
 
 
+def placed_runs(store: RunStore) -> list[StoredRun]:
+    """Return every run that can be read, deleted ones too, each in its project."""
+    runs = list(store.all())
+    if any(run.unplaced for run in runs):
+        place_in_projects(store, runs)
+        return list(store.all())
+    return runs
+
+
 def place_in_projects(store: RunStore, runs: Sequence[StoredRun]) -> None:
     """Give a project to each of these runs that is `unplaced`. The others help to tell which.
 
@@ -36,7 +45,7 @@ def place_in_projects(store: RunStore, runs: Sequence[StoredRun]) -> None:
             if latest.unplaced and latest.project == DEFAULT_PROJECT:
                 is_example = folder == "simulated-sweep" or _is_example(store, run)
                 latest.project = EXAMPLES_PROJECT if is_example else folder or DEFAULT_PROJECT
-                latest.origin = origin
+                latest.origin, latest.folder = origin, None if run.id in watched else folder
             latest.unplaced = False
 
 

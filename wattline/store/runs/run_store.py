@@ -11,9 +11,10 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -43,7 +44,7 @@ from wattline.store.folders.archives import expand
 from wattline.store.folders.classify import is_worth_opening
 from wattline.store.options.folder import choices_by_file
 from wattline.store.options.formats import FormatStore
-from wattline.store.runs.stored_run import DEFAULT_PROJECT, MAX_NAME_CHARS, RunFile, StoredRun
+from wattline.store.runs.stored_run import MAX_NAME_CHARS, RunFile, StoredRun
 
 DELETED_MARK = "deleted"
 ID_PATTERN = re.compile(r"[0-9a-f]{12}")
@@ -89,6 +90,12 @@ class RunStore:
     def ids(self) -> list[str]:
         return [entry.name for entry in self.folder.iterdir() if ID_PATTERN.fullmatch(entry.name)]
 
+    def all(self) -> Iterator[StoredRun]:
+        """Every run that can be read, deleted ones too."""
+        for run_id in self.ids():
+            with suppress(StoreError):
+                yield self.get(run_id, deleted_too=True)
+
     def stamp(self, run_id: str) -> tuple[int, int, int]:
         """A cheap value that changes whenever `run.json` does."""
         with self._reading(run_id) as path:
@@ -120,6 +127,10 @@ class RunStore:
         if not ID_PATTERN.fullmatch(run_id):
             raise NotFoundError("There is no such run.")
         return self.folder / run_id
+
+    def importing_lock(self) -> FileLock:
+        """Hold it from looking for a folder's runs until storing them, lest they be made twice."""
+        return FileLock(self.folder.parent / "state" / ".importing")
 
     def _lock(self, run_id: str) -> FileLock:
         self.stamp(run_id)  # so that no lock file makes a folder for a run that is not there
@@ -157,25 +168,20 @@ class RunStore:
         files: Mapping[str, Path],
         key: str | None = None,
         link: bool = False,
-        streamed: bool = False,
         prepare: Callable[[StoredRun], None] = lambda _run: None,
-        project: str | None = None,
-        user: str | None = None,
-        script: str | None = None,
-        tags: Iterable[str] = (),
-        origin: str | None = None,
+        **fields: Any,
     ) -> StoredRun:
         """A new run with copies of these files; or the run that already has this `key`.
 
         With `link`, the files are the caller's own and never change, so they need no copying.
+        `fields` are those of `StoredRun`, such as `project`, and empty ones keep their defaults.
         `prepare` can fill in more of the run before it is first saved.
         """
         run_id = id_for(key) if key else new_id()
         if self._folder(run_id).exists():
             return self.get(run_id, deleted_too=True)
-        name, project = mask_path(name or name_for(_logs_first(files))), project or DEFAULT_PROJECT
-        run = StoredRun(run_id, name, time.time(), project, user, script, list(tags), origin)
-        run.streamed = streamed
+        given = {field: value for field, value in fields.items() if value}
+        run = StoredRun(run_id, mask_path(name or name_for(_logs_first(files))), **given)
         with self.scratch() as scratch:
             staged = scratch / "run"
             (staged / "files").mkdir(parents=True)

@@ -106,7 +106,8 @@ class StoredRun:
     recorders: list[RecorderIdentity] = field(default_factory=list)  # those that joined by a key
     deleted_at: float | None = None  # it can be brought back until it is purged
     name_settings: dict[str, Any] = field(default_factory=dict)  # as its folder's name stated them
-    folder: str | None = None  # the name of the dropped folder that it came in
+    # The name of the dropped folder that it came in. Empty if an earlier release did not note it.
+    folder: str | None = None
     layout: list[str] = field(default_factory=list)  # the templates that gave its files, if any
     kept_whole: bool = False  # the user said that it is one run, though it looks like many
     # The runs that replaced it. Unless it is deleted, they are those of a split that was cut short.

@@ -37,7 +37,7 @@ class Changes:
             if "deleted" in fields:  # also of a run that cannot be read
                 before[run_id] = {"deleted": not fields["deleted"]}
             else:
-                replace(run := self._runs.get(run_id), **fields).check_labels()
+                replace(run := self._runs.get(run_id, deleted_too=True), **fields).check_labels()
                 before[run_id] = {name: getattr(run, name) for name in fields}
         self._folder.mkdir(exist_ok=True)
         change_id = new_id()

@@ -26,6 +26,7 @@ class Link:
     expires_at: float | None = None
     files: bool = True  # it gives the logs' text and the files, as every link did before 0.3
     project: str | None = None  # it opens the runs that are in this project at the time
+    earlier_names: tuple[str, ...] = ()  # of the project, to which Undo may take it back
 
     @property
     def expired(self) -> bool:
@@ -72,9 +73,18 @@ class Links:
         """
         link = _read(self._path(secret))
         if link and link.project:
-            now = tuple(self._ids_in(link.project))
-            link = None if set(now).isdisjoint(link.run_ids) else replace(link, run_ids=now)
+            made_with, names = set(link.run_ids), (link.project, *link.earlier_names)
+            name = max(names, key=lambda it: len(made_with.intersection(self._ids_in(it))))
+            now = tuple(self._ids_in(name))
+            link = None if made_with.isdisjoint(now) else replace(link, run_ids=now, project=name)
         return None if link is None or link.expired else link
+
+    def follow(self, project: str, new_name: str) -> None:
+        """Keep a project's links working when it is renamed."""
+        for link in self._all():
+            if (found := self.find(link.secret)) and found.project == project:
+                renamed = replace(found, project=new_name, earlier_names=(project,))
+                write_document(self._path(link.secret), renamed)
 
     def listing(self) -> list[Link]:
         """The links that work, newest first."""
