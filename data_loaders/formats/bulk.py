@@ -28,8 +28,8 @@ class BulkSplitter:
         self._decimal_mark = "," if thousands == "." else "."
         self._padding = dict.fromkeys((f"\n{at}" for at in range(padding)), pa.null())
         self._types = {
-            name: self._type_of(first, name, preferred)
-            for name, preferred in self._wanted(rows).items()
+            name: it if it in (_LABEL, pa.string()) else self._type_of(first, name, it)
+            for name, it in self._wanted(rows).items()
         }
 
     def cells(self, block: bytes, start: int, first_line: int) -> Cells | None:
@@ -94,8 +94,7 @@ class BulkSplitter:
         if pa.types.is_floating(preferred):
             texts = [text.strip().replace(self._decimal_mark, ".") for text in texts]
         try:
-            if preferred != _LABEL:
-                pa.array(texts, pa.string()).cast(preferred)
+            pa.array(texts, pa.string()).cast(preferred)
         except pa.ArrowInvalid:
             return pa.string()
         return preferred

@@ -12,7 +12,7 @@ from wattline.data_loaders.formats.tensorboard_download import download_names
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import SourceInfo, Tables
-from wattline.data_loaders.tabular.cells import Cells, labels, thousands_mark
+from wattline.data_loaders.tabular.cells import Cells, thousands_mark
 from wattline.data_loaders.tabular.readings import HWINFO
 from wattline.data_loaders.tabular.rows import CUT_OFF, RowReader
 from wattline.data_loaders.tabular.samples import RECORDING
@@ -117,7 +117,7 @@ class DelimitedParser(Parser):
         for _ in range(top):
             start = block.find(b"\n", start) + 1 or start
         if start:
-            self._splitter.cells(block[: start - 1].decode().split("\n"), first_line)
+            self._splitter.rows(block[: start - 1].decode().split("\n"), first_line)
             first_line += block.count(b"\n", 0, start)
         cells = None
         if dialect.comma_in_stamps:
@@ -137,11 +137,11 @@ class DelimitedParser(Parser):
             if not row or text.count('"') % 2 or is_cut(row[-1].strip(), earlier):
                 self.info.note("skipped", CUT_OFF, [line])
                 text = ""
-        last = self._rows.read(self._splitter.cells([text], line))
+        last = self._rows.read(self._splitter.cells([text], line)) if text else Tables()
         return self._rows.finish(last, self.info.format in (MARKERS, RECORDING))
 
     def _find_thousands(self, first: Cells, dialect: Dialect) -> str:
-        cells = (text for column in first.columns.values() for text in labels(column)[1])
+        cells = [cell for column in first.columns.values() for cell in column.to_pylist()]
         mark, doubtful = thousands_mark(cells, dialect.separator)
         if doubtful:
             meaning = "thousands" if mark else "decimals"

@@ -15,7 +15,7 @@ from wattline.data_loaders.tabular.cells import is_missing, quantity
 SPACES = " "
 _SEPARATORS = (",", ";", "\t", "|", SPACES)
 _OTHER_SEPARATOR = re.compile("[,;|]")
-_NUMBER_START = re.compile(r"\n[ -]*\d")
+_NUMBER_START = re.compile(r"[ -]*\d")
 _TO_ZERO = str.maketrans("123456789", "0" * 9)
 _MOST_TITLE_LINES = 50
 _LINES_TRIED = 70
@@ -190,7 +190,7 @@ def _is_wide_header(cells: list[str]) -> bool:
 
 def has_number(cells: list[str]) -> bool:
     """Whether any cell starts as a number does."""
-    return _NUMBER_START.search("\n" + "\n".join(cells)) is not None
+    return any(map(_NUMBER_START.match, cells))
 
 
 def _goes_on(table: list[list[str]], header: list[str]) -> bool:

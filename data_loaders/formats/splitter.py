@@ -42,7 +42,7 @@ class Splitter:
 
     def cells(self, lines: list[str], first_line: int) -> Cells:
         """Split these lines into columns. A later header applies to the rows below it."""
-        numbers, headers, rows = self._rows(lines, first_line)
+        numbers, headers, rows = self.rows(lines, first_line)
         names = headers[0] if headers else self._names()
         if headers.count(names) < len(headers):
             return Cells.of_records(zip(numbers, map(dict, map(zip, headers, rows)), strict=True))
@@ -52,13 +52,13 @@ class Splitter:
 
     def records(self, lines: list[str], first_line: int) -> Iterator[tuple[int, Record]]:
         """Yield each row's line number, and its cells by name."""
-        for at, names, row in zip(*self._rows(lines, first_line), strict=True):
+        for at, names, row in zip(*self.rows(lines, first_line), strict=True):
             yield at, dict(zip(names, row, strict=True))
 
     def _names(self) -> list[str]:
         return [*self.dialect.names, _STAMP_ABOVE] if self.stamps_above else self.dialect.names
 
-    def _rows(self, lines: list[str], first_line: int) -> tuple[list[int], _Rows, _Rows]:
+    def rows(self, lines: list[str], first_line: int) -> tuple[list[int], _Rows, _Rows]:
         """Return three lists: each row's line number, the names of its columns, and its cells."""
         numbers, headers, rows = [], [], []
         for at, text in enumerate(lines, first_line):

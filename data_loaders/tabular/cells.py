@@ -136,10 +136,11 @@ def quantity(text: str, thousands: str = ",") -> tuple[float, str] | None:
     return float(value), found["unit"].lower().replace("μ", "u")
 
 
-def thousands_mark(cells: Iterable[str], separator: str) -> tuple[str, str | None]:
+def thousands_mark(cells: list[str], separator: str) -> tuple[str, str | None]:
     """The mark that groups digits in a file, and a cell that leaves this in doubt, if any."""
     decimal_marks, doubtful = set(), None
-    for cell in (it for it in cells if "," in it or ("." in it and "." not in decimal_marks)):
+    is_plain = separator == "," and "," not in "".join(cells)  # no cell can change the answer
+    for cell in () if is_plain else {it.strip(): 0 for it in cells if "." in it or "," in it}:
         found = _QUANTITY.fullmatch(cell) if len(cell) < _LONGEST_NUMBER else None
         number = found["number"] if found else ""
         if _GROUPED.fullmatch(number):

@@ -68,7 +68,7 @@ _USUAL_NAME = re.compile(r"(^|/)(last|latest|best|model|checkpoint|ckpt|epoch|st
 Role = Literal["training", "gpu", "host", "store", "unknown", "config", "other"]
 READINGS = frozenset({"gpu", "host"})
 LOGS = READINGS | {"training"}
-Read = Callable[[Path, ReadContext], Source]
+Read = Callable[[Path, ReadContext], Source | None]
 
 
 @dataclass(frozen=True)
@@ -96,13 +96,11 @@ class FileFacts:
     end_s: float | None = field(default=None, compare=False)  # of the part that was examined
 
 
-def classify(
-    path: Path, context: ReadContext, parsed: ParsedTables | None = None, read: Read | None = None
-) -> FileFacts:
+def classify(path: Path, context: ReadContext, read: Read | None = None) -> FileFacts:
     """Return what a file is, for the rule that finds runs. `context` has its name in the folder.
 
-    A file whose name says enough is not parsed, and of a long one only the start is. Pass `parsed`
-    if the whole file has been read already. Pass `read` to parse a small file yourself and keep it.
+    A file whose name says enough is not parsed, and of a long one only the start is. `read` may
+    give the whole file, if the caller has parsed it or will need it.
     """
     name, base = context.path, PurePosixPath(context.path).name
     try:
@@ -117,11 +115,9 @@ def classify(
                 facts = FileFacts("store" if is_store else "other")
             elif "tfevents" in name:
                 facts = FileFacts("training", side_writer=_is_side_writer(file, name))
-            elif parsed:
-                facts = _facts_of(parsed, name, base.endswith(".json")) or FileFacts()
             else:
-                if read and size_of(file) <= SMALL_BYTES:
-                    found = _facts_of(read(path, context).parsed, name, is_document(file, name))
+                if whole := read and read(path, context):
+                    found = _facts_of(whole.parsed, name, is_document(file, name))
                 else:
                     found = examine(file, context, quick=True)
                 facts = found or FileFacts("gpu" if base == EMISSIONS else "unknown")

@@ -201,8 +201,8 @@ def run_names(timeline: Timeline, paths: Mapping[str, Path]) -> list[str]:
     """Return the names of the runs that a timeline's files form, with no more parsing."""
     top = top_folder(paths)
     files = {name.removeprefix(f"{top}/"): path for name, path in paths.items()}
-    parsed = {it.name.removeprefix(f"{top}/"): it.parsed for it in timeline.sources}
-    facts = {name: classify(files[name], ReadContext(name), it) for name, it in parsed.items()}
+    read = {it.name.removeprefix(f"{top}/"): it for it in timeline.sources}
+    facts = {n: classify(files[n], ReadContext(n), lambda _, its: read[its.path]) for n in read}
     layouts = {}
     with suppress(StoreError):  # the run is shown whatever has become of its wattline.yaml
         layouts = FolderOptions.among(files).layouts(())

@@ -27,6 +27,7 @@ from wattline.reports.sweep import NamedSummary
 from wattline.store.cache.tables import TableCache, UnsavedEntry, cache_key
 from wattline.store.documents import new_id
 from wattline.store.file_names import check_count
+from wattline.store.folders.classify import SMALL_BYTES
 from wattline.store.folders.found import FoundRun, Mapper
 from wattline.store.options.given import ChoicesByGlob
 from wattline.store.options.layout import Layout
@@ -93,11 +94,13 @@ def _processes(wanted: int) -> Iterator[Mapper]:
         pool.shutdown(cancel_futures=True)
 
 
-def _read_and_keep(scratch: Path, path: Path, context: ReadContext) -> Source:
+def _read_and_keep(scratch: Path, path: Path, context: ReadContext) -> Source | None:
     """Keep a small file that is parsed to be classified, so that its run need not parse it again.
 
     It goes to disk, since another process may read the run, and a sweep may not fit in memory.
     """
+    if path.stat().st_size > SMALL_BYTES:
+        return None
     key = cache_key(context.path)
     source = read_source(UnsavedEntry(scratch / f"{key}.columns"), path, context)
     (scratch / f"{key}.source").write_bytes(pickle.dumps(source))
