@@ -49,6 +49,17 @@ def test_the_shift_that_puts_training_on_the_gpus_work_is_applied(hours, length_
     assert together(gpus, behind).metrics[0].curve.span[1] == pytest.approx(job[1])
 
 
+def test_an_attempt_with_a_gpu_log_of_its_own_is_not_moved_onto_a_busier_one(tmp_path):
+    files = {}
+    for name, start_s, watts in (("a", 0, 180), ("b", H, 280)):
+        work = [busy(start_s, start_s + 600, watts)]
+        files[f"{name}/gpu.csv"] = host_csv(600, work, start_s=start_s)
+        files[f"{name}/train.log"] = train_log(start_s, start_s + 600)
+    with opened(tmp_path, files) as timeline:
+        assert not alignment_warnings(timeline)
+        assert timeline.energy_j == pytest.approx(600 * (180 + 280))
+
+
 def test_markers_in_another_zone_get_the_true_train_energy():
     marks = source(intervals([("train", T0 + 1800 - 8 * H, T0 + 45_000 - 8 * H)]), clock="utc")
     timeline = together(host(13, [(1800, 45_000)]), marks)

@@ -105,9 +105,9 @@ def judge_zone(
     spans = np.array([np.subtract(s.parsed.span_s or (0, 0), at) for s, at in others.items()])
     first, last = spans.min(), spans.max()
     start, end = np.subtract(log.parsed.span_s or (0, 0), origin_s)
-    if stamped_s is not None and (
-        max(abs(start + stamped_s - first), abs(end + stamped_s - last)) < SAME_TIME_S
-    ):
+    # It may start and end with all the GPU logs or, as one attempt of several, with its own.
+    misses_s = np.abs(np.vstack([spans, (first, last)]) - (start, end) - (stamped_s or 0))
+    if stamped_s is not None and misses_s.max(axis=1).min() < SAME_TIME_S:
         return ZoneVerdict(confirmed=True)
     lo, hi = max(first, start + SHIFTS_S[0] - HOUR_S), min(last, end + SHIFTS_S[-1] + HOUR_S)
     if lo >= hi:
