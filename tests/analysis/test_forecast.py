@@ -80,6 +80,12 @@ def test_a_configuration_file_and_the_user_give_a_length(tmp_path):
     assert (found.basis, found.seconds_left) == ("you", pytest.approx(500))
 
 
+def test_a_counter_that_is_printed_less_often_than_the_curves(tmp_path):
+    counter = {"out.log": log("step {step}/1000", range(40, 250, 40))}
+    found = forecast_of(tmp_path, log(PLAIN), counter)
+    assert (found.basis, found.fraction) == ("the counter in out.log", 0.25)
+
+
 def test_a_line_for_each_epoch_under_a_bar_of_epochs(tmp_path):
     line = " 30%|###   | {epoch0}/10 [00:10<00:30,  1.00it/s]\nepoch {epoch} loss {loss}"
     found = forecast_of(tmp_path, log(line, range(100, 500, 100)))

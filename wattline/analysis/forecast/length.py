@@ -47,6 +47,7 @@ class _Counter(NamedTuple):
     total: float
     number: NumberReading
     basis: str
+    stride: float  # its last rise, if it is printed apart from the curves, and may lag them
 
 
 def find_progress(timeline: Timeline, training: Training) -> Progress | None:
@@ -107,7 +108,8 @@ class _Position:
         epochs, kind = self._epochs, counter.number.counter
         off = abs(counter.done - self._steps[-1])
         went_on = epochs is None or epochs[-1] > epochs[0] or kind == "global"
-        return self._has_steps and went_on and off <= NEAR_LINES * self._gap * (kind == "bar")
+        slack = NEAR_LINES * max(self._gap * (kind == "bar"), counter.stride)
+        return self._has_steps and went_on and off <= slack
 
     def totals(self) -> Iterator[Length]:
         """Yield the totals that the log prints beside its step or epoch, or in a bar of them."""
@@ -132,13 +134,13 @@ def _counters(timeline: Timeline) -> Iterator[_Counter]:
             for number, total in zip(line.numbers, line.numbers[1:], strict=False):
                 is_total = total.role == "total" or (total.hint == "total" and not total.rule.role)
                 if is_total and (line.split == "train" or number.role == "epoch"):
-                    done, of = (
-                        float(table.values(line.id, it.index)[-1]) for it in (number, total)
-                    )
+                    counts, totals = (table.values(line.id, it.index) for it in (number, total))
+                    done, of = float(counts[-1]), float(totals[-1])
+                    stride = 0 if line.curves else done - float(counts[-2:][0])
                     what = "a progress bar" if number.counter == "bar" else "the counter"
                     if 0 <= done <= of + 1 and 0 < of < np.inf:
                         row = int(table.rows(line.id)[-1])
-                        yield _Counter(row, done, of, number, f"{what} in {source.name}")
+                        yield _Counter(row, done, of, number, f"{what} in {source.name}", stride)
 
 
 def _settings(timeline: Timeline) -> list[Length]:
