@@ -80,7 +80,7 @@ def layout() -> Node:
 
 def _gauge(label: str, value: float | None, limit: float | None, text: str) -> Node:
     share = min(value / limit, 1.0) if value is not None and limit else 0.0
-    bar = html.Div(html.Span(style={"width": f"{share:.1%}"}), className="gauge")
+    bar = html.Progress(value=f"{share:.3f}", max="1", **attrs(aria_label=label))
     return html.Div([html.Span(label, className="muted"), html.B(text), bar], className="reading")
 
 

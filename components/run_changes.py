@@ -26,6 +26,7 @@ from wattline.components.widgets import (
     table,
     text_input,
 )
+from wattline.reports.sweep import NamedSummary, Sweep
 from wattline.server.credentials import needs_token
 from wattline.server.site import current_site
 from wattline.store.catalog import ListedRun
@@ -35,6 +36,7 @@ from wattline.store.runs.merging import merged_run
 from wattline.store.runs.stored_run import DEFAULT_PROJECT, MAX_NAME_CHARS, StoredRun, checked_text
 from wattline.store.state.changes import Values
 
+MAX_NAMED_KEYS = 4
 COUNTS = {"": None, "yes": True, "no": False}
 COUNTS_LABELS = {"": "Unless it failed or stopped short", "yes": "Always", "no": "Never"}
 
@@ -231,6 +233,9 @@ def _merge(submitted: Form) -> ActionResult:
     for listed in runs:
         if listed.summary is None or listed.summary.status.state == "running":
             raise StoreError(f"“{listed.name}” is still running or being read. Merge it later.")
+    if keys := Sweep([NamedSummary(it.name, it.summary) for it in runs]).keys:
+        differ = f"These {len(runs):,} runs differ in {', '.join(keys[:MAX_NAMED_KEYS])}"
+        submitted.confirm(f"{differ}, so they may not be attempts of one job.", "Merge them")
     runs.sort(key=lambda it: (it.started_at or 0, (it.summary and it.summary.last_step) or 0))
     whole = merged_run(site.library.runs, [site.library.open(it.id).run for it in runs])
     values: dict[str, dict[str, object]] = {it.id: {"merged": True} for it in runs}

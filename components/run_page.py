@@ -133,6 +133,10 @@ def source_contents(source: Source) -> str:
 def heading(shown: RunInView) -> list[Node]:
     timeline, run = shown.timeline, shown.opened.run
     parts: list[Node] = [html.H1(run.name, **attrs(data_title=run.name))]
+    if shown.editable and run.project != DEFAULT_PROJECT:
+        back = html.A(run.project, href=current_site().project_url(run.project), className="crumb")
+        name = run.name.removeprefix(f"{run.project}/")
+        parts = [back, html.H1(name, **attrs(data_title=run.name))]
     if timeline.simulated:
         parts.append(badge("Simulated", "caution"))
     if (status := find_status(timeline.sources)).state == "running":
@@ -144,11 +148,8 @@ def heading(shown: RunInView) -> list[Node]:
         chips = [counted(len(chips), "file")]
     parts += [link(chip, view_link(tab="files", page=None), className="chip") for chip in chips]
     parts += [badge(tag, "tag") for tag in run.tags]
-    if shown.editable and run.project != DEFAULT_PROJECT:
-        parts.insert(
-            0, html.A(run.project, href=current_site().project_url(run.project), className="crumb")
-        )
-    facts = [ALIGNED.get(timeline.alignment.mode or ""), run.user, run.script]
+    script = run.script if run.script and run.script not in run.name else None
+    facts = [ALIGNED.get(timeline.alignment.mode or ""), run.user, script]
     if started := timeline.clock_at(timeline.groups[0].span[0] if timeline.groups else 0):
         info = timeline.alignment.placements[0].source.parsed.info
         date = {"no_date": "", "no_year": "%d %b, "}.get(info.clock, "%d %b %Y, ")

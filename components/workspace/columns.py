@@ -59,6 +59,7 @@ class TableColumns:
         query = self._workspace.query
         if self._workspace.plain:
             host = [it for it in ("cpu", "ram") if FIGURE_IDS[it] in self._sweep.known]
+            host *= not self._workspace.mixed  # there the names need the room
             return [*self._default_labels(), *PLAIN[:3], *host, *PLAIN[3:]]
         chosen = query.texts("col") if query.has("col") else self._default()
         ids = [name for name in self.titles if name in chosen]
@@ -72,14 +73,14 @@ class TableColumns:
         # Among unrelated runs nearly every key differs, and few runs have it.
         holders = Counter(key for run in runs for key in keys[:50] if key in run.settings)
         keys = list(sweep.group_by or [key for key in keys if 2 * holders[key] > len(runs)])
-        known = {"best", "energy_j", "duration_s", *sweep.known}
+        known = {"energy_j", "duration_s", *sweep.known, *["best"] * bool(sweep.ranking)}
         names = [name for name, figure in FIGURE_IDS.items() if figure in known]
         related = self._workspace.analysed or sweep.grouped
         most = MAX_SETTING_COLUMNS if related else MAX_UNRELATED_SETTINGS
         names += [SETTING + key for key in keys[:most]]
         if any(run.summary and run.summary.status.is_stated for run in runs):
             names.append("status")
-        names += [*self._default_labels(), "ran"]
+        names += self._default_labels() + ["ran"] * bool(self.date(runs, "ran"))
         return names if sweep.grouped else [*names, "power"]
 
     def _default_labels(self) -> list[str]:
@@ -96,8 +97,8 @@ class TableColumns:
         asked = workspace.query.text("sort")
         if asked.removeprefix("-") in {"name", *self.titles} - {"power"}:
             return asked
-        if ranking and (workspace.analysed or self._sweep.grouped):
-            return "-best" if ranking.direction > 0 else "best"
+        if workspace.analysed or self._sweep.grouped:
+            return "energy" if not ranking else "-best" if ranking.direction > 0 else "best"
         return "-ran"
 
     def ordered(self, groups: Sequence[RunGroup]) -> list[RunGroup]:

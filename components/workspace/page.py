@@ -79,7 +79,7 @@ def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
     site, editable = current_site(), not path.startswith("s/")
     projects = site.catalog.projects() if run_ids is None else []
     project = Query(query).text("project") if run_ids is None else ""
-    title = project or ("Projects" if projects[1:] else "Compare" if path else "Runs")
+    title = project or ("Compare" if path else "Projects" if projects[1:] else "Runs")
     if run_ids is not None:
         link = None if editable else site.links.find(path.removeprefix("s/"))
         title = (link and link.project) or f"{counted(len(run_ids), 'run')} compared"
@@ -219,13 +219,11 @@ def _merge_offers(workspace: Workspace) -> Iterator[Node]:
 def _ending(workspace: Workspace) -> list[Node]:
     if workspace.run_ids is not None:
         return []
-    dropping = hint("Drop files or a folder anywhere on this page to add a run.")
-    formats = hint(html.A("Remembered formats", href=current_site().url("formats")))
-    return [
-        dropping if workspace.everything else None,
-        formats if current_site().library.runs.formats.in_use() else None,
-        deleted_runs(workspace.project or None),
-    ]
+    dropping = "Drop files or a folder anywhere on this page to add a run. "
+    formats = html.A("Remembered formats", href=current_site().url("formats"))
+    in_use = current_site().library.runs.formats.in_use()
+    ending = hint(dropping * bool(workspace.everything), formats if in_use else None)
+    return [ending, deleted_runs(workspace.project or None)]
 
 
 def _contents(workspace: Workspace) -> list[Node]:

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from dash import html
 
-from wattline.analysis.units import DASH, counted, format_value, format_watt_hours
+from wattline.analysis.units import counted, format_value, format_watt_hours
 from wattline.components.widgets import Node, badge, date_text, link, paged, table
 from wattline.components.workspace.state import Workspace
 from wattline.reports.sweep import Sweep
@@ -24,7 +24,8 @@ def project_list(workspace: Workspace) -> list[Node]:
     for listed in sorted(workspace.everything, key=lambda it: -active_at[it.id]):
         by_name.setdefault(listed.project or DEFAULT_PROJECT, []).append(listed)
     shown, pager = paged(list(by_name.items()), workspace.query, PAGE_PROJECTS)
-    rows = [[*_cells(name, runs), date_text(active_at[runs[0].id])] for name, runs in shown]
+    page = current_site().url("compare" if workspace.comparing else "")
+    rows = [[*_cells(name, runs, page), date_text(active_at[runs[0].id])] for name, runs in shown]
     every = link(f"List all {counted(len(active_at), 'run')}", "?list=1&page=")
     listing = html.Div(table("Projects", HEADER, rows, 2), className="projects")
     return [listing, pager, html.P(every, className="hint")]
@@ -36,17 +37,18 @@ def _active_at(listed: ListedRun) -> float:
     return max([listed.created_at, *(mtime_ns / 1e9 for _, mtime_ns, _ in marks.values())])
 
 
-def _cells(name: str, runs: Sequence[ListedRun]) -> list[Node]:
+def _cells(name: str, runs: Sequence[ListedRun], page: str) -> list[Node]:
+    query = urlencode({"project": name})
     summaries = [listed.summary for listed in runs if listed.summary]
     live = sum(summary.status.state == "running" for summary in summaries)
     heading = [
-        html.A(name, href=current_site().project_url(name), className="run-name"),
+        html.A(name, href=f"{page}?{query}", className="run-name"),
         badge(f"{live:,} live", "live") if live else None,
         badge("Simulated", "caution") if any(it.simulated for it in summaries) else None,
     ]
     if any(listed.pending for listed in runs):
         return [heading, badge("Reading…", "pending"), counted(len(runs), "run"), None]
-    sweep = Workspace(None, urlencode({"project": name}), listed=runs).sweep
+    sweep = Workspace(None, query, listed=runs).sweep
     total = Total(sweep.runs, sweep.tariff)
     energy: Node = format_watt_hours(total.energy_j)
     if total.energy_j is not None and total.lacking["energy_j"]:
@@ -57,7 +59,8 @@ def _cells(name: str, runs: Sequence[ListedRun]) -> list[Node]:
 def _best(name: str, sweep: Sweep) -> Node:
     """The score at the top of the project's page. Loose runs are not held against each other."""
     if name == DEFAULT_PROJECT or not (sweep.ranking and sweep.ranked):
-        return DASH
+        return None
     best = sweep.ranked[0].spread("best")
+    guessed = badge("unchecked", "caution") if sweep.marked["unchecked"] else None
     about = f" {sweep.ranking.label}" + f", mean of {best.n}" * (best.n > 1)
-    return [format_value(best.mean), html.Span(about, className="muted")]
+    return [format_value(best.mean), html.Span(about, className="muted"), guessed]

@@ -150,15 +150,14 @@ class Workspace:
         runs = self.readable
         if self.comparing or not FEW_RUNS < len(runs) <= MAX_DRAWN_RUNS:
             return self.comparing and bool(runs)
-        alike = sum(
-            bool(r.summary and r.summary.config) and r.figures["best"] is not None for r in runs
-        )
+        figure = "best" if self.sweep.ranking else "energy_j"  # a study may log only power
+        alike = sum(bool(self.sweep.read[r].config) and r.figures[figure] is not None for r in runs)
         return bool(self.sweep.keys) and alike >= 0.7 * len(self.sweep.runs)
 
     @property
     def judged(self) -> bool:
         """Whether the page gives a verdict."""
-        return self.analysed and self.comparable
+        return self.analysed and self.comparable and bool(self.comparing or self.sweep.ranking)
 
     @property
     def side_by_side(self) -> bool:
@@ -188,12 +187,10 @@ class Workspace:
 
     @cached_property
     def common_folder(self) -> str:
-        """The folder that starts every run's name, which a sweep's page says only once."""
-        if not self.analysed:
-            return ""
-        # One that the user has renamed does not lengthen the others' names.
+        """The folder that starts the runs' names, which the page says only once."""
+        # One that was recorded, or that the user has renamed, does not lengthen the others' names.
         names = [it.name for it in self._found if it.run and it.name.endswith(it.run.origin or "")]
-        folders = [name.rstrip("/").split("/")[:-1] for name in names]
+        folders = [name.split("/")[:-1] for name in names if "/" in name and not self.plain]
         levels = takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))
         return "".join(f"{names[0]}/" for names in levels)
 

@@ -53,7 +53,7 @@ class RunsTable:
         return [scrolling, pager]
 
     def _header(self) -> Node:
-        columns, cells = self._columns, []
+        columns, folder, cells = self._columns, self._workspace.common_folder, []
         for name in ("name", *columns.shown):
             title = columns.titles.get(name, "Name")
             now = {name: "ascending", f"-{name}": "descending"}.get(columns.order)
@@ -64,7 +64,7 @@ class RunsTable:
             label: Node = "Power" if name == "power" else link(title, target)
             if name == "best" and self._workspace.mixed:  # each run shows its own metric
                 label = title
-            if name == "name" and (folder := self._workspace.common_folder):
+            if name == "name" and folder not in ("", f"{self._workspace.project}/"):
                 label = [label, html.Small(f"in {folder}")]
             cells.append(html.Th(label, className=_style(name), **attrs(aria_sort=now)))
         tick = [self._box(self._sweep.runs, "all"), html.Span("Select", className="unseen")]
@@ -127,7 +127,7 @@ class RunsTable:
     def _run_row(self, run: SweepRun, swatch: Node, style: str = "") -> Node:
         listed = self._workspace.listed[run.id]
         name = html.A(
-            self._workspace.short(run.name),
+            self._workspace.short(run.name).removeprefix(f"{listed.project}/"),
             href=self._workspace.run_url(run.id),
             className="run-name",
         )
@@ -186,6 +186,7 @@ class RunsTable:
         else:
             content = setting_text(group, name.removeprefix(SETTING))[:400]
             title = content if len(content) > 20 else None
+            content = content.removeprefix("NVIDIA ")  # or the cell ends before the model's number
         return html.Td(content, className=_style(name), title=title, **label)
 
     def _figure(self, group: RunGroup, name: str) -> list[Node]:
@@ -208,12 +209,11 @@ class RunsTable:
         if any(run.from_percent for run in group.runs):
             parts.append(html.Small(" (from %)"))
         unchecked = next((run for run in group.runs if run.unchecked), None)
-        if unchecked or guessed:
-            href = (
-                self._workspace.run_url((unchecked or first).id)
-                if self._workspace.editable
-                else None
-            )
+        # Where it is so of all, the verdict and the note under the table say it once.
+        said = self._workspace.judged and self._sweep.marked["unchecked"] == len(self._sweep.read)
+        if (unchecked or guessed) and parts != [DASH] and not said:
+            page = self._workspace.run_url((unchecked or first).id)
+            href = page if self._workspace.editable else None
             text = "unchecked" if unchecked else "split guessed"
             parts.append(html.A(text, href=href, className="badge caution"))
         return parts

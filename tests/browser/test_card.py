@@ -141,8 +141,9 @@ def test_a_workspace_of_unchecked_runs_asks_once(tmp_path, visit):
     with started(tmp_path / "data") as server:
         for name in ("one", "two", "three"):
             Site(server.origin, tmp_path).add(name, {"train.log": scores("Sweep")})
-        page = visit(f"{server.origin}/compare")
+        page = visit(server.origin)
         expect(page.locator(".runs .badge", has_text="unchecked")).to_have_count(3)
+        page.goto(f"{server.origin}/compare")
         expect(page.locator(".verdict")).to_contain_text("unchecked")
         page.get_by_role("link", name="Check the reading").click()
         click(page, "Yes, remember it")

@@ -224,6 +224,27 @@ def test_attempts_merge_into_one_run_and_come_apart(lab):
     assert set(lab.listed()) == before and not lab.site.catalog.deleted()
 
 
+def test_merging_runs_of_different_settings_asks_first(unchanged):
+    before = set(unchanged.listed())
+    assert "differ in model" in str(unchanged.ticked("merge-runs", unchanged.images))
+    assert set(unchanged.listed()) == before
+
+
+def test_a_study_with_only_power_logs_has_plots_and_no_empty_columns(tmp_path):
+    lab = Lab(tmp_path)
+    for it in images():
+        files = {name: text for name, text in it.files().items() if name != "metrics.csv"}
+        lab.add(it, "study", files)
+    page = lab.page("project=study")
+    assert '"plots"}' in page and "card verdict" not in page
+    assert '"best figure"' not in page and '"energy figure"' in page
+
+
+def test_compare_asks_for_a_project_and_stays_on_compare(unchanged):
+    assert '"/compare?project=images"' in unchanged.page(path="compare")
+    assert '"/?project=images"' in unchanged.page()
+
+
 def test_a_merged_runs_parts_are_deleted_and_brought_back_with_it(lab):
     ids, _ = attempts(lab)
     before = set(lab.listed())
