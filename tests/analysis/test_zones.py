@@ -149,30 +149,14 @@ def test_the_work_does_not_grow_with_the_rows(monkeypatch):
     assert counts[0] == counts[1]
 
 
-def two_hosts(apart_s, length_s, lead_s=600, other_length_s=None):
-    def log(start_s, work_s, watts):
-        work = [busy(start_s + lead_s, start_s + lead_s + work_s, watts)]
-        return host_csv(work_s + 2 * lead_s, work, every_s=20, start_s=start_s)
-
-    return {"a.csv": log(0, length_s, 300), "b.csv": log(apart_s, other_length_s or length_s, 310)}
-
-
-@pytest.mark.parametrize(
-    ("files", "shift"),
-    [
-        (two_hosts(7200, 20_000), "-2 h"),
-        (two_hosts(8 * 3600 + 20, 3000), "-8 h"),
-        (two_hosts(3600, 9000, lead_s=0), "-1 h"),
-        (two_hosts(20, 9000), None),
-        (two_hosts(3600, 3580, lead_s=0), None),
-        (two_hosts(7200, 20_000, other_length_s=9000), None),
-    ],
-    ids=["overlap", "apart", "no idle time", "same clock", "rotated", "other work"],
-)
-def test_two_hosts_a_zone_apart_are_offered_the_shift(tmp_path, files, shift):
-    with opened(tmp_path, files) as timeline:
-        found = alignment_warnings(timeline)
-    assert [text.endswith(f"shifted by {shift}.") for text in found] == [True] * bool(shift)
+def test_a_host_in_another_zone_is_seen_to_be_left_out_and_counts_once_shifted(tmp_path):
+    files = {
+        name: host_csv(10_200, [busy(at_s + 600, at_s + 9600, watts)], every_s=20, start_s=at_s)
+        for name, at_s, watts in [("a.csv", 0, 300), ("b.csv", 7200, 310)]
+    } | {"job.log": train_log(600, 9600)}
+    assert "Its GPUs are guessed" in report_of(tmp_path, files)["warnings"][0]
+    with opened(tmp_path, files, offsets={"b.csv": {"a.csv": -7200}}) as timeline:
+        assert timeline.energy_j == pytest.approx(610 * 9000, rel=0.01)
 
 
 def test_a_resume_on_another_host_is_no_zone_and_its_redone_work_has_a_price(tmp_path):

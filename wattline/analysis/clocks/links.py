@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from wattline.analysis.clocks.host_zones import judge_host
 from wattline.analysis.clocks.zones import ZoneAdvice, judge_zone
 from wattline.analysis.files.source import Source
 from wattline.analysis.units import format_shift
@@ -44,7 +43,6 @@ class LinkedClocks:
         self.links = {anchor: ClockLink(spans[anchor][0])}
         self.advice: dict[Source, ZoneAdvice] = {}
         self._gpu_origins_s = {anchor: spans[anchor][0]} if anchor.parsed.gpus else {}
-        self._training_logs = [source for source in spans if not source.parsed.devices]
         # GPU logs go first, as the others are judged against them. Then the longest leads.
         timed = sorted(
             (source for source in spans if source.parsed.timed),
@@ -106,27 +104,9 @@ class LinkedClocks:
                     along = replace(own, text=f"It is shifted along with {other.name}.")
             if direct and has_gpus:
                 break
-        if has_gpus and direct and self._anchor.parsed.gpus and not self._is_later_attempt(source):
-            origin_s = unshifted_origin_s(source, self._anchor)
-            others = self._gpu_origins_s
-            if advice := judge_host(source, origin_s, origin_s - direct.origin_s, others):
-                self.advice[source] = advice
         if (has_gpus or source.parsed.is_host_log) and (direct or along):
             return direct or along
         return self._judged(source, direct, along)
-
-    def _is_later_attempt(self, source: Source) -> bool:
-        """Whether a GPU log is from another attempt than the anchor, and so not from another zone.
-
-        That is so if the two do not overlap, and each overlaps a training log.
-        """
-
-        def has_log(gpu_log: Source) -> bool:
-            logs = self._training_logs
-            return any(overlapping_shift(log, gpu_log, may_continue=False) for log in logs)
-
-        apart = not overlapping_shift(source, self._anchor, may_continue=False)
-        return apart and has_log(source) and has_log(self._anchor)
 
     def _judged(
         self, source: Source, direct: ClockLink | None, along: ClockLink | None
