@@ -175,7 +175,8 @@ def _identifies_gpu(head: TableHead, name: str) -> bool:
     values = head.values(name)
     if not head.is_numeric(name) or head.unit(name):
         numbered = all(re.search(r"(?i)^gpu-|\d$", text) and " " not in text for text in counts)
-        is_cpu = name.lower() == "gpu" and "cpu" in counts  # a recording of a CPU with no RAM zone
+        # A recording of a CPU with no RAM zone has only that label.
+        is_cpu = name.lower() == "gpu" and "cpu" in map(str.lower, counts)
         return head.unit(name) != "%" and (len(counts) > 1 or numbered or is_cpu)
     if (values % 1).any():
         return False

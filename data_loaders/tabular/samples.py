@@ -143,6 +143,7 @@ class SampleReader:
         if gpu == MARKER_GPU:
             return MARKER_ROW
         # A recording has the CPU and the RAM in its `gpu` column. HostReader reads other tables'.
+        gpu = gpu.lower() if gpu.lower() in HOST_PARTS else gpu
         is_part = gpu in HOST_PARTS and self._layout.roles.get("gpu", "").lower() == "gpu"
         unread = _HOST_PART.match(gpu) and not is_part
         if is_missing(gpu) or _NO_NUMBER.fullmatch(gpu) or unread:

@@ -189,7 +189,7 @@ def test_rows_of_the_cpu_and_ram_count_in_any_order_of_columns(tmp_path, order):
     cells = [
         {"time": at(n), "host": "a", "gpu": gpu, "uuid": "", "power_w": power_w}
         for n in range(11)
-        for gpu, power_w in [(0, 200), ("cpu", 50), ("ram", 5)]
+        for gpu, power_w in [(0, 200), ("CPU" if n % 2 else "cpu", 50), ("ram", 5)]
     ]
     rows = (",".join(str(row[name]) for name in order.split(",")) for row in cells)
     run = read(tmp_path, gpu=lines(order, *rows))
