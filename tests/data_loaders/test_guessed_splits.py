@@ -59,3 +59,9 @@ def test_cocos_list_and_a_list_of_one_are_curves(tmp_path):
 def test_a_perfect_score_is_the_main_one_though_it_never_changes(tmp_path):
     text = "".join(f"epoch {n} val_loss 0.{9 - n} val_acc 1.0\n" for n in range(1, 6))
     assert report_of(tmp_path, "a.log", text)["score"]["name"] == "accuracy"
+
+
+def test_a_known_result_comes_before_a_curve_whose_direction_is_guessed(tmp_path):
+    text = "".join(f"epoch {n} loss 0.{9 - n}\nval flux: 1.{n}\n" for n in range(1, 6))
+    score = report_of(tmp_path, "a.log", text + "Training finished\nVal loss: 0.25\n")["score"]
+    assert score["best"] == 0.25

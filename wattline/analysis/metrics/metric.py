@@ -65,7 +65,7 @@ class Metric:
         """
         meaning = self.meaning
         is_unrated = not direction(meaning.name_as_read)
-        order = self.basis, meaning.is_result, is_unrated, meaning.is_class
+        order = self.basis, is_unrated, meaning.is_result, meaning.is_class
         # A score that never changes is a placeholder, unless it is perfect.
         is_telling = len(self.series) > 2 and self.series.track.values[0] not in (1, 100)
         is_fixed = is_telling and all(it.number.behaviour.distinct == 1 for it in meaning.origins)
