@@ -4,6 +4,8 @@ import getpass
 import json
 import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -374,3 +376,27 @@ def test_stopping_anothers_recording_first_says_whose_it_is(tmp_path):
         assert not host.status().recording
     finally:
         host.stop()
+
+
+def test_a_merge_keeps_attached_files_and_is_made_once_by_two_at_once(lab):
+    ids, _ = attempts(lab)
+    lab.runs.attach(ids[0], write(lab.folder, {"notes.md": "An idea"}))
+    before, other = set(lab.listed()), Lab(lab.folder)
+
+    def merge(server):
+        with suppress(AssertionError):  # the later one is refused
+            act(server.owner, "merge-runs", runs=",".join(ids))
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(merge, [lab, other]))
+    (merged,) = set(lab.listed()) - before
+    assert lab.owner.get(f"/api/runs/{merged}/files/part-2/notes.md").text == "An idea"
+
+
+def test_a_change_that_a_crash_cut_short_is_completed_at_the_next_start(lab, monkeypatch):
+    saves = [lab.runs.save]
+    monkeypatch.setattr(lab.runs, "save", lambda run: saves.pop()(run))
+    with pytest.raises(IndexError):
+        lab.site.changes.make("Moved.", {it: {"project": "new"} for it in lab.images})
+    (restarted := Lab(lab.folder)).site.tidy()
+    assert restarted.site.catalog.projects() == ["clicks", "new"]

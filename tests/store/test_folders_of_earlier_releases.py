@@ -193,3 +193,14 @@ def test_a_folder_from_before_projects_comes_again_and_doubles_nothing(tmp_path,
     assert sorted(it.summary.energy_j for it in runs) == [it.energy_j for it in images((0, 1, 2))]
     assert {len(it.run.files) for it in runs} == {3}
     assert name in listed(library) and (before or {}).items() <= listed(library).items()
+
+
+def test_one_of_two_runs_that_was_renamed_takes_neither_to_another_project(tmp_path):
+    library = Library(tmp_path / "data")
+    for at_s, name in enumerate(["big/lr=1", "big/lr=2", "Mine", "small/lr=4"]):
+        settings = {"lr": at_s + 1}
+        library.runs.create(
+            name, {}, created_at=1 + at_s**0.5, name_settings=settings, unplaced=True
+        )
+    projects = {it.name: it.project for it in Catalog(library).listing(0)}
+    assert (projects["Mine"], projects["small/lr=4"]) == ("small", "small")

@@ -1,7 +1,6 @@
 """Keeps a stored run whose files are copies of watched files. Copying resumes at a copy's size."""
 
 import io
-import shutil
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from typing import Any, BinaryIO
 
 from wattline.data_loaders.choices import Choices
 from wattline.live.watched.arrival import StampStyle, add_stamps, remove_stamps
-from wattline.store.documents import TEMPORARY_PREFIX, new_id, sync, write_document
+from wattline.store.documents import new_id, sync, write_document
 from wattline.store.errors import DamagedError, NotFoundError
 from wattline.store.file_names import check_count, check_size, checked_path, free_name
 from wattline.store.folders.classify import read_at, size_of, unpacked_head
@@ -243,7 +242,6 @@ class MirroredRun:
         self._unstamped.clear()
         self.file(copy)
         check_size(copy.path, size_of(original), self.runs.limits)
-        target = self.stored(copy)
         with self.runs.edit(self.run_id) as run:
             if all(file.path != copy.path for file in run.files):
                 check_count(len(run.present) + 1, self.runs.limits)
@@ -251,16 +249,7 @@ class MirroredRun:
             run.file(copy.path).id = new_id()  # so that nothing parsed earlier is used
             run.file(copy.path).caveat = caveat
             run.file(copy.path).growing = not copy.document
-            target.parent.mkdir(parents=True, exist_ok=True)
-            temporary = target.with_name(TEMPORARY_PREFIX + new_id())
-            try:
-                original.seek(0)
-                with temporary.open("wb") as file:
-                    shutil.copyfileobj(original, file)
-                sync(temporary)
-                temporary.replace(target)
-            finally:
-                temporary.unlink(missing_ok=True)
+            place(original, self.stored(copy))
         copy.begun = True
 
     def give(self, copy: WatchedCopy, choices: Choices) -> None:

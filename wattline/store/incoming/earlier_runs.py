@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from wattline.store.documents import TEMPORARY_PREFIX, new_id
+from wattline.store.documents import new_id
 from wattline.store.file_names import free_name
 from wattline.store.folders.classify import LOGS, Role, read_at, size_of
 from wattline.store.folders.found import FoundRun
@@ -58,11 +58,12 @@ def earlier_runs(
 
     found = []
     for run in stored:
-        if run.unlisted or run.split_into or (run.folder and run.folder != folder):
+        is_anothers = run.folder not in (None, "", folder)  # only a guess, for an earlier release's
+        if run.unlisted or run.split_into or (is_anothers and any(it.origin for it in run.files)):
             continue
         if not (earlier := compared(run, run.origin)).is_sure:
             earlier = next((it for it in by_content(run) if it.is_sure), earlier)
-        if earlier.logs or run.origin is not None:
+        if earlier.is_sure or (not is_anothers and (earlier.logs or run.origin is not None)):
             found.append(earlier)
     sure = [it for it in found if it.is_sure]
     kept = [it.run for it in sure if not it.run.deleted_at]
@@ -163,6 +164,5 @@ def update_file(
             place(target, runs.path(run.id, old := RunFile(path, attached=True)), link=True)
             run.files.append(old)
             runs.save(run)
-    place(linkable(source), temporary := target.with_name(TEMPORARY_PREFIX + new_id()), link=True)
-    temporary.replace(target)
+    place(linkable(source), target, link=True)
     file.id, file.shared_as = new_id(), None  # so that nothing parsed earlier is used

@@ -59,8 +59,7 @@ def _store_parts(runs: RunStore, whole: StoredRun, scratch: Path) -> None:
             for old, new in renamed.items():
                 before, after = whole.file(old), part.file(new)
                 after.choices, after.given = before.choices, before.given
-                offset = (before.offset or {}).items()
-                after.offset = {renamed[name]: by for name, by in offset if name in renamed} or None
+                after.offset = before.offset_among(renamed)
             notes = [note for note in whole.notes if (_home(note, homes) or ids[-1]) == part_id]
             part.notes = [note.renamed(renamed) for note in notes]
 

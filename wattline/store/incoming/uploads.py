@@ -123,7 +123,7 @@ class Uploads:
         """Make or update a run for each that the files form, exactly once. Returns their ids."""
         with self._committing(upload_id, split=True) as (folder, upload):
             if not upload.done:
-                with self._runs.importing_lock(), self._import(folder, upload, answers) as planned:
+                with self._runs.batch_lock, self._import(folder, upload, answers) as planned:
                     upload.parts = planned.store(f"upload:{upload_id}")
         return upload.parts
 

@@ -140,7 +140,7 @@ def store_laid_out(
     """Store or update the runs that a layout forms, and return their ids. With none, do nothing."""
     if not (answers.layout or FolderOptions.among(files_of(paths)).layouts(())):
         return []
-    with runs.importing_lock(), runs.scratch() as scratch:
+    with runs.batch_lock, runs.scratch() as scratch:
         folder = folder_of(paths, by_glob, runs.limits, scratch)
         folder.classify_files(formats=runs.formats.in_use())
         return FolderImport(runs, folder, answers).store(f"paths:{new_id()}", scratch)

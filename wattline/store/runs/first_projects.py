@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wattline.store.documents import read_document
 from wattline.store.errors import StoreError
+from wattline.store.folders.names import settings_in
 from wattline.store.runs.run_store import RunStore
 from wattline.store.runs.stored_run import DEFAULT_PROJECT, EXAMPLES_PROJECT, StoredRun
 
@@ -32,7 +33,8 @@ def place_in_projects(store: RunStore, runs: Sequence[StoredRun]) -> None:
     watched = {path.stem: path for path in store.folder.parent.glob("state/watch/*/*.json")}
     dropped = [run for run in runs if "/" in run.name and run.id not in watched]
     tops = Counter(_top(run) for run in dropped)
-    dropped = [run for run in dropped if tops[_top(run)] > 1]
+    dropped = [run for run in dropped if tops[_top(run)] > 1 or _states_its_settings(run)]
+    tops.update(map(_top, dropped))
     for run in filter(lambda run: run.unplaced, runs):
         folder, origin = "", None
         if run.id in watched:
@@ -51,6 +53,11 @@ def place_in_projects(store: RunStore, runs: Sequence[StoredRun]) -> None:
 
 def _top(run: StoredRun) -> str:
     return run.name.partition("/")[0].strip()
+
+
+def _states_its_settings(run: StoredRun) -> bool:
+    """Whether its name still gives the settings that its folder's name did."""
+    return bool(run.name_settings and settings_in(run.name.split("/")[1:]))
 
 
 def _watched_as(state_file: Path) -> tuple[str, str | None]:

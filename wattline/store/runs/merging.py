@@ -7,6 +7,8 @@ from wattline.store.documents import new_id
 from wattline.store.runs.run_store import RunStore
 from wattline.store.runs.stored_run import RunFile, StoredRun
 
+FROM_THE_FIRST = ("project", "user", "script", "name_settings", "layout", "one_run", "length")
+
 
 def merged_run(store: RunStore, parts: Sequence[StoredRun]) -> StoredRun:
     """Store a run with the files, notes and corrections of all these, which stay as they are.
@@ -18,16 +20,13 @@ def merged_run(store: RunStore, parts: Sequence[StoredRun]) -> StoredRun:
     paths, shared, notes, edges = {}, dict[str, str](), [], []
     for number, part in enumerate(parts, 1):
         names = {}
-        for file in part.present:
+        for file in (own := [*part.present, *part.attachments]):
             name = f"part-{number}/{file.path}"
             # A host's log, which both show, must count once.
             names[file.path] = shared.setdefault(file.shared_as, name) if file.shared_as else name
-        for file in part.present:
-            offset = {names[it]: by for it, by in (file.offset or {}).items() if it in names}
-            name = names[file.path]
-            files[name] = replace(
-                file, path=name, id=new_id(), growing=False, offset=offset or None
-            )
+        for file in own:
+            name, offset = names[file.path], file.offset_among(names)
+            files[name] = replace(file, path=name, id=new_id(), growing=False, offset=offset)
             paths[name] = store.path(part.id, file)
         notes += [note.renamed(names) for note in part.notes]
         edges.append([edge and edge.renamed(names) for edge in (part.job_start, part.job_end)])
@@ -38,9 +37,11 @@ def merged_run(store: RunStore, parts: Sequence[StoredRun]) -> StoredRun:
         run.kinds = {name: kind for part in parts for name, kind in part.kinds.items()}
         if all(part.gpus for part in parts):
             run.gpus = sorted({gpu for part in parts for gpu in part.gpus or ()})
-        run.name_settings, run.one_run, run.kept_whole = first.name_settings, first.one_run, True
-        run.tags = [tag for part in parts for tag in part.tags]
-        run.project, run.user, run.script = first.project, first.user, first.script
+        run.tags, run.kept_whole = [tag for part in parts for tag in part.tags], True
         run.unlisted = True  # until the parts are hidden, lest a crash leave both to be counted
 
-    return store.create(first.name, paths, link=True, prepare=describe)
+    read = {name: path for name, path in paths.items() if not files[name].attached}
+    kept = {field: getattr(first, field) for field in FROM_THE_FIRST}
+    whole = store.create(first.name, read, link=True, prepare=describe, **kept)
+    store.attach(whole.id, {name: path for name, path in paths.items() if name not in read})
+    return store.get(whole.id)

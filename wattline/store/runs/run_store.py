@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, BinaryIO
 
 from filelock import FileLock, Timeout
 
@@ -81,6 +81,8 @@ class RunStore:
         self.formats = FormatStore(folder.parent / "state" / "formats.json")
         # It has an empty file for each run or file that was removed for good.
         self._purged = folder.parent / "state" / "purged"
+        # Held from looking at many runs until changing them, so that nothing is done twice.
+        self.batch_lock = FileLock(folder.parent / "state" / ".batch")
         folder.mkdir(parents=True, exist_ok=True)
 
     def context(self, name: str, choices: Choices) -> ReadContext:
@@ -127,10 +129,6 @@ class RunStore:
         if not ID_PATTERN.fullmatch(run_id):
             raise NotFoundError("There is no such run.")
         return self.folder / run_id
-
-    def importing_lock(self) -> FileLock:
-        """Hold it from looking for a folder's runs until storing them, lest they be made twice."""
-        return FileLock(self.folder.parent / "state" / ".importing")
 
     def _lock(self, run_id: str) -> FileLock:
         self.stamp(run_id)  # so that no lock file makes a folder for a run that is not there
@@ -387,14 +385,25 @@ def _abandoned(folder: Path) -> bool:
         return False
 
 
-def place(source: Path, target: Path, link: bool) -> None:
-    """Put a file at `target`, safe from a power cut. With `link`, try a hard link first."""
+def place(source: Path | BinaryIO, target: Path, link: bool = False) -> None:
+    """Put a file at `target` in one step, safe from a power cut. With `link`, try a hard link."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    target.unlink(missing_ok=True)
-    if link:
-        with suppress(OSError):  # not every file system has hard links
-            os.link(source, target)
-    if not target.exists():
-        shutil.copyfile(source, target)
-    sync(target)
+    temporary = target.with_name(TEMPORARY_PREFIX + new_id())
+    try:
+        if not isinstance(source, Path):
+            source.seek(0)
+            with temporary.open("wb") as file:
+                shutil.copyfileobj(source, file)
+        elif not (link and _linked(source, temporary)):
+            shutil.copyfile(source, temporary)
+        sync(temporary)
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
     sync(target.parent)
+
+
+def _linked(source: Path, target: Path) -> bool:
+    with suppress(OSError):  # not every file system has hard links
+        os.link(source, target)
+    return target.exists()

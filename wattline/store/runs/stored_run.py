@@ -43,6 +43,10 @@ class RunFile:
     unconverted: bool = False  # its `choices.plots` and `choices.series` are format 2's
     given: Choices | None = None  # those of its choices that an option or a wattline.yaml gave
 
+    def offset_among(self, names: Mapping[str, str]) -> dict[str, float] | None:
+        """Return its offset for another run, which has some of its run's files under new names."""
+        return {names[it]: by for it, by in (self.offset or {}).items() if it in names} or None
+
     def give(self, choices: Choices) -> None:
         """Apply `--set` and the like, replacing the last such options. Empty ones do nothing."""
         if choices not in (Choices(), self.given):

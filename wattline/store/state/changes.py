@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wattline.store.documents import UNDO_S, is_idle, new_id, read_document, write_document
-from wattline.store.errors import DamagedError, NotFoundError
+from wattline.store.errors import DamagedError, NotFoundError, StoreError
 from wattline.store.runs.run_store import RunStore
 
 # By run id, values for fields of StoredRun. "deleted" is True or False.
@@ -19,6 +19,7 @@ Values = Mapping[str, dict[str, Any]]
 class Change:
     text: str  # what was done, as a sentence
     undo: Values
+    unfinished: Values | None = None  # so that `tidy` completes what a crash cut short
 
 
 class Changes:
@@ -41,8 +42,10 @@ class Changes:
                 before[run_id] = {name: getattr(run, name) for name in fields}
         self._folder.mkdir(exist_ok=True)
         change_id = new_id()
-        write_document(self._folder / change_id, Change(text, {**before, **(undo or {})}))
-        self._set(values)
+        with self._runs.batch_lock:
+            change = Change(text, {**before, **(undo or {})}, values)
+            write_document(self._folder / change_id, change)
+            self._finish(change_id, change)
         return change_id
 
     def find(self, change_id: str) -> Change | None:
@@ -54,19 +57,28 @@ class Changes:
     def undo(self, change_id: str) -> None:
         if (change := self.find(change_id)) is None:
             raise NotFoundError("This was undone already, or done over a week ago.")
-        self._set(change.undo)
-        (self._folder / change_id).unlink(missing_ok=True)
+        with self._runs.batch_lock:
+            write_document(self._folder / change_id, replace(change, unfinished=change.undo))
+            self._set(change.undo)
+            (self._folder / change_id).unlink(missing_ok=True)
+
+    def _finish(self, change_id: str, change: Change) -> None:
+        self._set(change.unfinished or {})
+        write_document(self._folder / change_id, replace(change, unfinished=None))
 
     def _set(self, values: Values) -> None:
         for run_id, fields in values.items():
-            if stored := {name: value for name, value in fields.items() if name != "deleted"}:
-                with self._runs.edit(run_id, deleted_too=True) as run:
-                    vars(run).update(stored)
-            if "deleted" in fields:
-                self._runs.set_deleted(run_id, fields["deleted"])
+            with suppress(NotFoundError):  # one that is gone for good holds up no other
+                if stored := {name: value for name, value in fields.items() if name != "deleted"}:
+                    with self._runs.edit(run_id, deleted_too=True) as run:
+                        vars(run).update(stored)
+                if "deleted" in fields:
+                    self._runs.set_deleted(run_id, fields["deleted"])
 
     def tidy(self) -> None:
         for path in self._folder.glob("*"):
-            with suppress(OSError):
+            with suppress(OSError, StoreError), self._runs.batch_lock:
                 if is_idle(path, UNDO_S):
                     path.unlink()
+                elif (change := self.find(path.name)) and change.unfinished:
+                    self._finish(path.name, change)
