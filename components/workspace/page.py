@@ -92,11 +92,10 @@ def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
         actions = [html.A("Change runs", href=href, className="button")] if editable else []
     back = html.A("Projects", href=site.url(), className="crumb")
     shared = project or (projects[0] if len(projects) == 1 else "")
-    if shared in projects:
-        actions.insert(0, button("Rename", data_open="rename-project", title="Rename the project"))
+    rename = button("Rename", "quiet", data_open="rename-project") if project in projects else None
     head = [
         html.Div(
-            [back if project and {*projects} - {project} else None, html.H1(title)],
+            [back if project and {*projects} - {project} else None, html.H1(title), rename],
             className="heading",
         ),
         html.Div(search, className="list-controls", **attrs(data_controls="")),
@@ -113,7 +112,7 @@ def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
             html.Div(head, className="head runs-head"),
             slot("deliveries", "banners") if run_ids is None else None,
             *map(slot, ("verdict", "run-list")),
-            *([tick_bar(), *tick_dialogs(shared)] if run_ids is None else []),
+            *([tick_bar(), *tick_dialogs(project)] if run_ids is None else []),
             *map(slot, ("plots", "curves", "comparison", "list-end")),
             *dialogs,
         ],

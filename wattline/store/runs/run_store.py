@@ -81,8 +81,6 @@ class RunStore:
         self.formats = FormatStore(folder.parent / "state" / "formats.json")
         # It has an empty file for each run or file that was removed for good.
         self._purged = folder.parent / "state" / "purged"
-        # Held from looking at many runs until changing them, so that nothing is done twice.
-        self.batch_lock = FileLock(folder.parent / "state" / ".batch")
         folder.mkdir(parents=True, exist_ok=True)
 
     def context(self, name: str, choices: Choices) -> ReadContext:
@@ -129,6 +127,14 @@ class RunStore:
         if not ID_PATTERN.fullmatch(run_id):
             raise NotFoundError("There is no such run.")
         return self.folder / run_id
+
+    @property
+    def batch_lock(self) -> FileLock:
+        """Hold it from looking at many runs until changing them, so that nothing is done twice.
+
+        A singleton can be taken again by its holder. It is not kept, since it survives no fork.
+        """
+        return FileLock(self.folder.parent / "state" / ".batch", is_singleton=True)
 
     def _lock(self, run_id: str) -> FileLock:
         self.stamp(run_id)  # so that no lock file makes a folder for a run that is not there
