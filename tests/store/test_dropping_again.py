@@ -247,3 +247,10 @@ def test_a_watched_run_that_gains_its_own_readings_gives_up_the_hosts(library, t
     runs = stored_summaries(library)
     assert runs["lr=0.1"].energy_j == 70 * RUN_S
     assert runs["lr=0.2"].energy_j == pytest.approx(300 * RUN_S, rel=0.02)
+
+
+def test_watched_folders_that_share_a_name_get_a_project_each(library, tmp_path):
+    for aucs in ((0.1,), (0.1, 0.2)):
+        for team in ("vision", "ads"):
+            watch(library, write(tmp_path / team / "runs", logs(*aucs)))
+    assert projects(library) == ["ads/runs"] * 2 + ["runs"] * 2

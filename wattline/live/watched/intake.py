@@ -91,6 +91,13 @@ class FileIntake:
                 if (mirror := MirroredRun(runs, state_folder, record)).recover():
                     self._mirrors[record.key] = mirror
         self._index_all()
+        used, names = {it.record.project for it in self._mirrors.values()}, self._project_names()
+        self.layout.own_project = next((it for it in names if it in used), names[0])
+
+    def _project_names(self) -> list[str]:
+        """Returns `runs`, `vision/runs` and so on, since many people's folders are called alike."""
+        parts = self._folder.root.parts
+        return ["/".join(parts[-count:]) for count in range(1, len(parts) + 1)]
 
     def take_over_dropped_runs(self) -> None:
         """Follows the logs of the runs that were dropped from this folder, in those same runs."""
@@ -409,6 +416,10 @@ class FileIntake:
         mirror = self._mirror_of(self._key(label), name, folder)
         if (record := mirror.record).retired:
             return self._mirror(f"{label}+", name, folder, log)
+        if not self._mirrors:
+            others = (it for it in self._runs.all() if it.id != mirror.run_id and not it.deleted_at)
+            taken, names = {it.project for it in others if it.origin}, self._project_names()
+            self.layout.own_project = next((it for it in names if it not in taken), names[0])
         if not record.copies:
             record.layout, record.project = self.layout.layout_of(log), self.layout.project_of(log)
             tags, project = list(self.layout.answers.tags), self._where_now(record.project)

@@ -37,6 +37,7 @@ class WatchedLayout:
         self, folder: ScannerWithTrackers, runs: RunStore, by_glob: ChoicesByGlob, answers: Answers
     ) -> None:
         self._folder, self._runs, self.answers = folder, runs, answers
+        self.own_project = folder.root.name  # of the runs for which nothing states one
         self._by_glob, self._options = by_glob, FolderOptions((), folder.open)
         self._failed = False  # as for a wattline.yaml whose mapping has not come yet
         self._facts: dict[str, FileFacts] = {}
@@ -59,7 +60,7 @@ class WatchedLayout:
 
     def project_of(self, name: str) -> str:
         stated = self.answers.project or self._options.project(name)
-        project = stated or self._folder.tracked.project(name) or self._folder.root.name
+        project = stated or self._folder.tracked.project(name) or self.own_project
         return (" ".join(project.split()) or DEFAULT_PROJECT)[:MAX_NAME_CHARS]
 
     def update_options(self, changed: set[str]) -> bool:
