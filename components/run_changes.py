@@ -228,11 +228,11 @@ def _count(submitted: Form) -> ActionResult:
 @action("merge-runs")
 def _merge(submitted: Form) -> ActionResult:
     with current_site().library.runs.batch_lock:  # or two who press Merge at once make two runs
-        return _merged(_chosen(submitted))
+        return _merged(submitted)
 
 
-def _merged(runs: list[ListedRun]) -> ActionResult:
-    site = current_site()
+def _merged(submitted: Form) -> ActionResult:
+    site, runs = current_site(), _chosen(submitted)
     if len(runs) < 2:
         raise StoreError("Tick the runs that are attempts of one job: at least two.")
     for listed in runs:
