@@ -11,7 +11,7 @@ from wattline.reports.summary import Summary, summarize
 from wattline.store.documents import FileMark
 from wattline.store.errors import DamagedError, NotFoundError, StoreError
 from wattline.store.library import Library, summary_key
-from wattline.store.runs.first_projects import place_in_projects
+from wattline.store.runs.first_projects import placed_runs
 from wattline.store.runs.stored_run import DEFAULT_PROJECT, StoredRun
 
 
@@ -123,7 +123,7 @@ class Catalog:
                 read: list[StoredRun] = []
                 self._places = {run_id: self._place(run_id, read) for run_id in runs.ids()}
                 if any(run.unplaced for run in read):
-                    place_in_projects(runs, read)
+                    placed_runs(runs)
                     self._places = {run_id: self._place(run_id, []) for run_id in self._places}
                 self._known = {key: it for key, it in self._known.items() if key in self._places}
                 self._settled = is_late

@@ -1,7 +1,6 @@
 """Puts the runs of formats 1 and 2, which had no projects, into those of their folders."""
 
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,21 +14,15 @@ TOGETHER_S = 5.0  # the runs of one drop were stored within this long of one ano
 
 
 def placed_runs(store: RunStore) -> list[StoredRun]:
-    """Return every run that can be read, deleted ones too, each in its project."""
-    runs = list(store.all())
-    if any(run.unplaced for run in runs):
-        place_in_projects(store, runs)
-        return list(store.all())
-    return runs
-
-
-def place_in_projects(store: RunStore, runs: Sequence[StoredRun]) -> None:
-    """Give a project to each of these runs that is `unplaced`. The others help to tell which.
+    """Return every run that can be read, having given a project to each that is `unplaced`.
 
     A watched folder's state names its runs. A dropped folder's name starts those of its runs, but
     a slash in one run's name alone may be the user's. A run that was renamed still has the same
     files as the runs that were stored with it.
     """
+    runs = list(store.all())
+    if not any(run.unplaced for run in runs):
+        return runs
     watched = {path.stem: path for path in store.folder.parent.glob("state/watch/*/*.json")}
     dropped = [run for run in runs if "/" in run.name and run.id not in watched]
     tops = Counter(_top(run) for run in dropped)
@@ -49,6 +42,7 @@ def place_in_projects(store: RunStore, runs: Sequence[StoredRun]) -> None:
                 latest.project = EXAMPLES_PROJECT if is_example else folder or DEFAULT_PROJECT
                 latest.origin, latest.folder = origin, None if run.id in watched else folder
             latest.unplaced = False
+    return list(store.all())
 
 
 def _top(run: StoredRun) -> str:
