@@ -5,7 +5,7 @@ from flask import Flask, Response
 
 from wattline.analysis.units import counted
 from wattline.components.actions import ActionResult, Form, action
-from wattline.components.widgets import Node, action_button, attrs, hint
+from wattline.components.widgets import Node, action_button, attrs, head, hint
 from wattline.data_loaders.mapping.yaml_form import to_yaml
 from wattline.data_loaders.mapping_rules import Format
 from wattline.server.access import require_owner
@@ -19,7 +19,7 @@ def layout() -> Node:
     formats = list(map(_format, reversed(current_site().library.runs.formats.listed())))
     title = html.H1("Remembered formats", **attrs(data_title="Formats"))
     listing = html.Div(formats or hint("There are none yet."), className="card pane")
-    return html.Div([title, hint(ABOUT), listing])
+    return html.Div([head([title, hint(ABOUT)]), listing])
 
 
 def _format(known: Format) -> Node:

@@ -20,6 +20,7 @@ from wattline.components.widgets import (
     button,
     dialog,
     form,
+    head,
     hint,
     labelled,
     notice,
@@ -56,23 +57,17 @@ def layout() -> Node:
     actions = [button("Keep the last minutes", data_open="keep"), slot("recording", "actions")]
     minutes = labelled("Minutes", text_input("minutes", 10, "number", min=0, required=True))
     keep = form("keep", [minutes, button("Keep as a run", "primary")], "fields")
+    about = hint("The last hour of readings is available.")
     return html.Div(
         [
             dcc.Store("run-id", data=LIVE_ID),
             dcc.Store("editable", data=False),
-            html.Div(
-                [html.Div(heading, className="heading"), html.Div(actions, className="actions")],
-                className="head",
-            ),
+            head(heading, actions),
             slot("host-problem", "banners"),
             slot("gpu-cards", "gpus" if status.gpus else "gpus none"),
             timeline_panel(),
             jobs,
-            dialog(
-                "keep",
-                "Keep the last minutes",
-                [hint("The last hour of readings is available."), keep],
-            ),
+            dialog("keep", "Keep the last minutes", [about, keep]),
         ],
         **attrs(data_run=LIVE_ID, data_live="", data_title="Live"),
     )
@@ -130,11 +125,7 @@ def _recording_controls(status: HostStatus) -> Node:
     if status.recording:
         stop = action_button("stop", "Stop recording", "primary")
         return [_run_link("Recording…", status.recording), stop]
-    return (
-        action_button("record", "Start recording", "primary")
-        if status.gpus or status.reads_cpu
-        else None
-    )
+    return action_button("record", "Start recording", "primary")
 
 
 def _waiting_for_driver(status: HostStatus) -> Node:

@@ -15,7 +15,7 @@ from wattline.components.chart.rows import build_rows
 from wattline.components.chart.run_figure import base_figure, buckets_for, simulated_title
 from wattline.components.chart.view import View
 from wattline.components.timeline_panel import chart, chart_answer, screen_from
-from wattline.components.widgets import Node, attrs, hint, native
+from wattline.components.widgets import Node, attrs, head, hint, native
 from wattline.server.access import require_view
 from wattline.server.site import current_site
 from wattline.store.sources import PartOfFile
@@ -33,7 +33,7 @@ def layout(name: str, run_id: str, fraction: float) -> Node:
     return html.Div(
         [
             dcc.Store("reading-id", data=run_id),
-            html.Div(html.Div(html.H1(name), className="heading"), className="head"),
+            head(html.H1(name)),
             chart("chart-so-far", html.Div([bar, text], className="toolbar")),
         ],
         **attrs(data_reading=run_id, data_title=name),

@@ -7,12 +7,7 @@ from pathlib import Path
 from dash import html
 
 from wattline.components.actions import ActionResult, Form, action
-from wattline.components.widgets import (
-    Node,
-    action_button,
-    button,
-    hint,
-)
+from wattline.components.widgets import Node, action_button, button, hint
 from wattline.server.site import current_site
 from wattline.store.examples.run import example_files
 from wattline.store.examples.sweep import FOLDER, example_sweep
@@ -33,21 +28,16 @@ def empty_page() -> Node:
         action_button("example", "Open a simulated example"),
         action_button("example-sweep", "Open a simulated sweep"),
     ]
-    return html.Div(
-        [
-            html.H2("Drop a run's logs here"),
-            html.P(
-                "GPU logs (nvidia-smi, dmon, DCGM, a power CSV) and training logs (console output, "
-                "CSV, JSON Lines, TensorBoard). Files dropped together become one run."
-            ),
-            html.Div(buttons, className="actions"),
-            hint(
-                "No GPU log yet? Start the job with ",
-                html.Code("wattline record -- python train.py"),
-            ),
-        ],
-        className="dropzone",
-    )
+    parts = [
+        html.H2("Drop a run's logs here"),
+        html.P(
+            "GPU logs (nvidia-smi, dmon, DCGM, a power CSV) and training logs (console output, "
+            "CSV, JSON Lines, TensorBoard). A folder of runs becomes a project."
+        ),
+        html.Div(buttons, className="actions"),
+        hint("No GPU log yet? Run ", html.Code("wattline record -- python train.py")),
+    ]
+    return html.Div(parts, className="dropzone")
 
 
 def _store(name: str, contents: Mapping[str, bytes]) -> StoredRun:

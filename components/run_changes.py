@@ -238,7 +238,8 @@ def _merged(submitted: Form) -> ActionResult:
     for listed in runs:
         if listed.summary is None or listed.summary.status.state == "running":
             raise StoreError(f"“{listed.name}” is still running or being read. Merge it later.")
-    if keys := Sweep([NamedSummary(it.name, it.summary) for it in runs]).keys:
+    keys = Sweep([NamedSummary(it.name, it.summary) for it in runs]).keys
+    if keys and not submitted.text("runs"):  # an offer to merge has given its reason
         differ = f"These {len(runs):,} runs differ in {', '.join(keys[:MAX_NAMED_KEYS])}"
         submitted.confirm(f"{differ}, so they may not be attempts of one job.", "Merge them")
     runs.sort(key=lambda it: (it.started_at or 0, (it.summary and it.summary.last_step) or 0))

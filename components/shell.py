@@ -10,16 +10,7 @@ from wattline.components.actions import explain, toast
 from wattline.components.chart.view import Query, use_energy_unit
 from wattline.components.drop_dialog import drop_dialog
 from wattline.components.help import help_dialog
-from wattline.components.widgets import (
-    Node,
-    attrs,
-    button,
-    dialog,
-    hint,
-    native,
-    notice,
-    slot,
-)
+from wattline.components.widgets import Node, attrs, button, dialog, hint, native, notice, slot
 from wattline.components.workspace import page as workspace
 from wattline.server.access import DeniedError, is_owner, require_owner
 from wattline.server.credentials import needs_token

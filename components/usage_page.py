@@ -10,7 +10,7 @@ from wattline.components.chart.figure import as_text
 from wattline.components.chart.palette import DARK, LIGHT
 from wattline.components.chart.view import Query
 from wattline.components.plot import INK, MUTED, plot
-from wattline.components.widgets import Node, attrs, badge, hint, menu, notice, table
+from wattline.components.widgets import Node, attrs, badge, head, hint, menu, notice, table
 from wattline.live.jobs.usage import ESTIMATE_NOTE, GROUPINGS, HEADINGS, J_PER_KWH, Usage, label
 from wattline.server.jobs_api import site_usage
 from wattline.server.site import current_site
@@ -30,17 +30,9 @@ def layout(text: str) -> Node:
         return notice("No usage is recorded yet", html.P(why))
     month = query.text("month") if query.text("month") in usage.months else None
     colors = _colors(usage)
-    return html.Div(
-        [
-            _head(usage, month),
-            html.Div(
-                [html.H2("GPU-hours by month"), _chart(usage, month, colors)], className="card"
-            ),
-            html.Div(_table(usage, month, colors), className="card stack"),
-        ],
-        className="usage",
-        **attrs(data_title="Usage"),
-    )
+    chart = [html.H2("GPU-hours by month"), _chart(usage, month, colors)]
+    cards = [html.Div(it, className="card stack") for it in (chart, _table(usage, month, colors))]
+    return html.Div([_head(usage, month), *cards], className="usage", **attrs(data_title="Usage"))
 
 
 def _address(by: str, month: str | None, path: str = "usage") -> str:
@@ -72,11 +64,8 @@ def _head(usage: Usage, month: str | None) -> Node:
         menu(_month_name(month), months, "right"),
         html.A("Download CSV", href=_address(usage.by, month, "api/usage.csv"), className="button"),
     ]
-    heading = [html.H1("Usage"), badge("Simulated", "caution") if usage.simulated else None]
-    return html.Div(
-        [html.Div(heading, className="heading"), html.Div(actions, className="actions")],
-        className="head",
-    )
+    simulated = badge("Simulated", "caution") if usage.simulated else None
+    return head([html.H1("Usage"), simulated], actions)
 
 
 def _colors(usage: Usage) -> dict[str, str]:

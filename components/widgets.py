@@ -104,6 +104,12 @@ def link(label: Node, href: str, **more: Any) -> html.A:
     return html.A(label, href=href, **attrs(data_view=""), **more)
 
 
+def head(heading: Node, actions: Node = None) -> html.Div:
+    """Returns the first row of a page or a card: what it is, and at the right its buttons."""
+    parts = [html.Div(heading, className="heading"), html.Div(actions, className="actions")]
+    return html.Div(parts, className="head")
+
+
 def hint(*children: Node) -> html.P:
     return html.P(list(children), className="hint")
 

@@ -69,7 +69,7 @@ def export_menu(workspace: Workspace) -> Node:
 
 def statement_panel(workspace: Workspace) -> Node:
     """Returns the statement of the runs in view. It starts folded unless they are compared."""
-    if not workspace.readable:
+    if not any(it.energy_j or it.cpu_energy_j for it in workspace.sweep.read.values()):
         return None
     saving = [
         _download(workspace, f"Statement as {name}", file_format, "statement=1")

@@ -140,7 +140,7 @@ def test_the_stamp_and_a_guessed_direction_are_labelled(site, visit):
 def test_a_workspace_of_unchecked_runs_asks_once(tmp_path, visit):
     with started(tmp_path / "data") as server:
         for name in ("one", "two", "three"):
-            Site(server.origin, tmp_path).add(name, {"train.log": scores("Sweep")})
+            Site(server.origin, tmp_path).add(name, {"train.log": scores("Sweep")}, "sweep")
         page = visit(server.origin)
         expect(page.locator(".runs .badge", has_text="unchecked")).to_have_count(3)
         page.goto(f"{server.origin}/compare")

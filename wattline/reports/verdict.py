@@ -112,9 +112,9 @@ def sweep_verdict(sweep: Sweep) -> Verdict:
 def _lead(top: RunGroup, second: RunGroup) -> Verdict:
     """Say how far the best group is ahead of the next, with the interval that the seeds give."""
     if not (gap := top.spread("best").minus(second.spread("best"))):
-        lone = top if top.spread("best").n < 2 else second
+        lone = "It" if top.spread("best").n < 2 else Winner(second.label)
         text = " has one seed, which is too few to tell: another seed may change the order."
-        return [" ", Winner(lone.label), text]
+        return [" ", lone, text]
     margin = gap.high - gap.mean
     digits = max(2 - math.floor(math.log10(abs(gap.mean) + margin or 1)), 0)
     lead, low, high = (f"{abs(gap.mean) + it:,.{digits}f}" for it in (0, -margin, margin))
