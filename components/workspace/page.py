@@ -92,7 +92,8 @@ def layout(run_ids: list[str] | None, query: str, path: str) -> Node:
         actions = [html.A("Change runs", href=href, className="button")] if editable else []
     back = html.A("Projects", href=site.url(), className="crumb")
     shared = project or (projects[0] if len(projects) == 1 else "")
-    rename = button("Rename", "quiet", data_open="rename-project") if project in projects else None
+    pencil = button("✎", "quiet", data_open="rename-project", aria_label="Rename", title="Rename")
+    rename = pencil if project in projects else None
     head = [
         html.Div(
             [back if project and {*projects} - {project} else None, html.H1(title), rename],
