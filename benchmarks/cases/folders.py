@@ -42,7 +42,8 @@ def _sweep(runs: int) -> dict[str, str]:
 def _watch(library: Library, sweep: Path, runs: int) -> None:
     watcher = Watcher(library, [sweep])
     while len(library.runs.ids()) < runs:
-        watcher.poll(BUDGET_S)
+        for _ in range(10):  # counting the runs after every poll would itself take quadratic time
+            watcher.poll(BUDGET_S)
     watcher.poll()
     watcher.stop()
 

@@ -88,7 +88,7 @@ class RunStore:
         return ReadContext(name, choices, self.limits, formats=self.formats.in_use())
 
     def ids(self) -> list[str]:
-        return [entry.name for entry in self.folder.iterdir() if ID_PATTERN.fullmatch(entry.name)]
+        return list(filter(ID_PATTERN.fullmatch, os.listdir(self.folder)))  # noqa: PTH208 (slow)
 
     def all(self) -> Iterator[StoredRun]:
         """Every run that can be read, deleted ones too."""
