@@ -40,8 +40,8 @@ def pasted(page):
     page.evaluate(
         "document.querySelector('dialog[open]').append(document.createElement('textarea'))"
     )
-    page.locator("textarea").press("Control+v")
-    return page.locator("textarea").input_value()
+    page.locator("#share textarea").press("Control+v")
+    return page.locator("#share textarea").input_value()
 
 
 def test_a_read_only_link_is_copied_over_plain_http_and_can_be_revoked(lab, visit, errors):
