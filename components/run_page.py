@@ -59,16 +59,16 @@ def layout(run_id: str, query: str, editable: bool) -> Node:
     drawable = bool(usable_axes(shown.timeline))
     side = html.Div([slot("energy", "card"), slot("findings", "card")], className="side")
     columns = html.Div([timeline_panel(), side], className="columns")
-    body = [slot("tiles", "tiles"), slot("forecast", "tiles", forecast_tiles(shown)), columns]
     return html.Div(
         [
             dcc.Store("run-id", data=run_id),
             dcc.Store("editable", data=editable),
             html.Div([slot("heading", "heading"), _actions(shown)], className="head"),
             slot("banners", "banners"),
-            *(body[:2] if drawable else []),
+            slot("tiles", "tiles") if drawable else None,
+            slot("forecast", "tiles", forecast_tiles(shown)),
             slot("reading-card", tabIndex=-1),
-            *(body[2:] if drawable else []),
+            columns if drawable else None,
             slot("tabs", "tabs"),
             *(_dialogs(shown) if shown.editable else [copy_dialog()]),
         ],

@@ -58,7 +58,7 @@ def test_pieces_give_the_same_figures(seed, shuffled, wrapped):
                 [log], find_totals=lambda _, group, kept=phase_totals: group.update(kept)
             )
         assert any(Path(folder).iterdir())
-        whole = Timeline([source(Tables(power, marks))], Adjustments())
+        whole = Timeline([source(Tables(power, intervals=marks))], Adjustments())
         assert figures(grown) == pytest.approx(figures(whole), abs=1e-3)
 
 
@@ -78,7 +78,7 @@ def test_the_paths_for_huge_runs_give_the_same_figures(seed):
     random = np.random.default_rng(seed)
     power, marks = random_power(random).samples, random_marks(random).intervals
     power.loc[5::7, "time_s"] = power.time_s.shift()  # readings that share a stamp
-    usual = run(Tables(power, marks))
+    usual = run(Tables(power, intervals=marks))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("wattline.analysis.files.source.BATCH_ROWS", 250)
         patch.setattr("wattline.analysis.phases.totals.WINDOW_INTERVALS", 16)

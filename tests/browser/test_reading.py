@@ -71,7 +71,7 @@ def test_a_phase_can_be_given_another_kind(site, visit):
     rows = ["100,train"] * 20 + ["100,scoring"] * 17
     page = visit(site.add("kinds", {"gpu.csv": power_csv(rows, "timestamp,power_w,phase")}))
     evaluation = page.locator("#energy tr", has_text="Eval")
-    expect(page.locator("#energy tr", has_text="Other")).to_contain_text("16.0 s")
+    expect(page.locator("#energy tbody tr", has_text="Other")).to_contain_text("16.0 s")
     expect(evaluation).to_have_count(0)
     open_tab(page, "Phases").get_by_label("Kind of scoring").select_option("eval")
     expect(evaluation).to_contain_text("16.0 s")

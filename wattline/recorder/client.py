@@ -78,6 +78,7 @@ def _complete(
 def _send_recording(api: ServerApi, recording: RecordingFiles) -> RecordingSender:
     sender = RecordingSender(api, recording)
     sender.open()
+    api.call("GET", f"/api/runs/{sender.run_id}/progress")  # a deleted run's stream is still open
     while _with_retries(lambda: sender.send_pieces(last=True)):
         pass
     sender.finish()
