@@ -189,6 +189,7 @@ class _Card:
         if not (curve := number.curve):
             return ROLES[role_of(number)]
         is_apart = any(it.split != line.split for it in line.curves)
+        is_apart &= not curve.name.startswith(f"{curve.split}_")
         parts = [f"{curve.split} " * is_apart + spelled(curve.name)]
         parts += [VALUES[number.values]] if number.values in ("result", "mean", "last") else []
         if curve.direction_guessed and line.status == "unchecked":

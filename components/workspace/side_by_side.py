@@ -27,8 +27,11 @@ def compared(workspace: Workspace) -> Report:
 
 
 def verdict_card(workspace: Workspace, result: Report | None) -> Node:
+    def bold(name: str) -> Node:
+        return html.B(str(Winner(workspace.short(name))))
+
     paragraphs = [
-        html.P([html.B(workspace.short(str(it))) if isinstance(it, Winner) else it for it in text])
+        html.P([bold(it) if isinstance(it, Winner) else it for it in text])
         for text in verdict(workspace.sweep, result, bool(workspace.query.text("target")))
     ]
     field = _target_field(workspace, result) if result else None

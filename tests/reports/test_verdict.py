@@ -161,3 +161,8 @@ def test_a_narrow_terminal_breaks_no_figure(width):
     row = next(line for line in texts[1].splitlines() if line.startswith("lr=0.1  "))
     cells = [cell.strip() for cell in row.split("  ") if "±" in cell]
     assert len(cells) >= 4 and all(cell in texts[0] for cell in cells)
+
+
+def test_a_name_that_is_only_a_number_is_called_a_run():
+    (best,), (other,) = seeds(RISING), seeds([0.1, 0.2], lr=0.2)
+    assert said([best._replace(name="8"), other]).startswith("Run 8 has the best")

@@ -34,6 +34,9 @@ MARK_NOTES = {
 class Winner(str):
     """The name of a run or a group in a verdict. A page sets it in bold."""
 
+    def __new__(cls, name: str) -> "Winner":
+        return super().__new__(cls, f"Run {name}" if name.isdigit() else name)  # as Slurm's jobs
+
 
 Verdict = list[str]  # pieces of text, to be joined
 

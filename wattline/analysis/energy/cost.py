@@ -59,6 +59,7 @@ class Tariff:
         """Write the rates, as in "0.3 EUR and 400 g of CO₂ per kWh, with a PUE of 1.2"."""
         units = (self.price_per_kwh, self.currency or ""), (self.grid_g_per_kwh, "g of CO₂")
         rates = " and ".join(f"{rate:g} {unit}".strip() for rate, unit in units if rate is not None)
+        rates = "a price of " * (self.price_per_kwh is not None and not self.currency) + rates
         return f"{rates} per kWh" + (f", with a PUE of {self.pue:g}" if self.pue else "")
 
 
