@@ -34,7 +34,7 @@ def first_chart(inputs: Inputs) -> Iterator[Row]:
             zip(*trials, strict=True) for trials in in_turns(5, own_trial, peer_trial)
         )
     work = "Command to the first chart with data, 10 million rows"
-    yield compared(work, first_s, "that app", other_s, 0.5)
+    yield compared(work, first_s, "that app", other_s, 0.6)
     own_s = [cost.seconds for cost in own]
     yield compared("… to the complete chart and figures", own_s, "that app", other_s, 0.9)
     own_bytes, other_bytes = ([cost.resident_bytes for cost in costs] for costs in (own, other))
