@@ -115,6 +115,18 @@ def test_a_wandb_file_names_the_extra(tmp_path, monkeypatch):
     assert "pip install 'wattline[wandb]'" in command("runs", tmp_path).stderr
 
 
+@pytest.mark.parametrize("way", ["command", "watch", "drop"])
+def test_the_debug_logs_of_an_unreadable_wandb_run_give_no_curves(tmp_path, monkeypatch, way):
+    monkeypatch.setitem(sys.modules, "wandb.proto.wandb_internal_pb2", None)
+    own = {"run-a.wandb": b":W&B\xe1\xbe\0", "logs/debug-core.log": train_log()}
+    files = {f"offline-run-20260105_100000-a/{name}": it for name, it in own.items()}
+    files |= {"debug.log": train_log(), "debug-internal.log": train_log()}
+    runs = read_by(way, write(tmp_path / "sweep", files | {"b/train.log": train_log()}))
+    assert [name for name, it in runs.items() if it.scores] == ["b"]
+    unread = [it for it in runs.values() if "wandb extra" in (it.problem or "")]
+    assert len(unread) == (way != "watch")  # the watcher waits until a file can be read
+
+
 EMISSIONS = """timestamp,project_name,run_id,duration,emissions,gpu_energy
 2026-01-05T10:05:00,codecarbon,a,300,0.1,0.01
 2026-01-05T11:05:00,codecarbon,b,300,0.1,0.02

@@ -89,8 +89,8 @@ class ScannerWithTrackers(FolderScanner):
         self._made_from.clear()
         hidden, self.tracked = set(), RunFolders()
         for store in stores:
-            if (runs := self._runs[store.name]) is not None:
-                hidden.update(store.files)
+            runs = self._runs[store.name]
+            hidden.update(store.hidden_files(was_read=runs is not None))
             for run, written in runs or ():
                 folder = self.tracked.name(store.place, run)
                 made |= {f"{folder}/{name}": path for name, path in written.items()}

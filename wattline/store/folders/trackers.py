@@ -24,6 +24,7 @@ from wattline.store.folders.names import folder_label
 
 _MLFLOW_OWN = re.compile(r"meta\.yaml|(metrics|params|tags|inputs|outputs)/.*")
 _WANDB_OWN = re.compile(r"[^/]*\.wandb.*|logs/.*|tmp/.*|files/(config\.yaml|wandb-.*|require.*)")
+_WANDB_DEBUG_LOG = re.compile(r"(?:^|(?<!files)/)debug[^/]*\.log$")
 WrittenRun = tuple[TrackedRun, dict[str, Path]]  # the run's own `files` are emptied
 
 
@@ -37,6 +38,10 @@ class TrackerStore:
     read: Callable[[], Iterable[TrackedRun | None] | None]
     extras: dict[str, str] = field(default_factory=dict)  # files that move into its one run
     is_folder: bool = False
+
+    def hidden_files(self, was_read: bool) -> list[str]:
+        """Return the files that go into no run. W&B's debug logs would pass for a training's."""
+        return [it for it in self.files if was_read or _WANDB_DEBUG_LOG.search(it)]
 
 
 def find_stores(files: Mapping[str, Path], limits: Limits, jobs: bool) -> list[TrackerStore]:
@@ -70,6 +75,7 @@ def _wandb_stores(
     """A resumed run has a folder for each attempt, in which `run-ID.wandb` has the same name."""
     stores: dict[tuple[str, str], tuple[TrackerStore, list[Path]]] = {}
     names = [name for name in files if name.lower().endswith(".wandb")]
+    unclaimed = set(files if names else ())
     for name in sorted(names, key=lambda name: name.replace("offline-run-", "run-")):
         place, own = _parent(name), Path(name).name
         inside = within.get(place, {})
@@ -85,6 +91,11 @@ def _wandb_stores(
         store, paths = stores[place, own]
         paths.append(files[name])
         store.files += inside.values()
+        # Beside its runs' folders, W&B links to the debug logs of the latest.
+        links = {f"{place}/debug{it}.log".lstrip("/") for it in ("", "-internal")}
+        if links <= unclaimed:
+            store.files += sorted(links)
+            unclaimed -= links
         for short, full in inside.items():
             if full != name and not _WANDB_OWN.fullmatch(short):
                 store.extras[numbered(short, len(paths))] = full
@@ -187,13 +198,13 @@ def with_tracked_runs(
     """
     found, jobs, folders = dict(files), bool(folders), folders or RunFolders()
     for store in find_stores(files, limits, jobs):
-        if (runs := write_runs(store, scratch)) is not None:
-            for name in store.files:
-                found.pop(name, None)
-            for run, written in runs:
-                folder = folders.name(store.place, run)
-                extras = {name: files[full] for name, full in store.extras.items()}
-                found |= {f"{folder}/{name}": path for name, path in (extras | written).items()}
+        runs = write_runs(store, scratch)
+        for name in store.hidden_files(was_read=runs is not None):
+            found.pop(name, None)
+        for run, written in runs or ():
+            folder = folders.name(store.place, run)
+            extras = {name: files[full] for name, full in store.extras.items()}
+            found |= {f"{folder}/{name}": path for name, path in (extras | written).items()}
     return found
 
 
