@@ -41,7 +41,7 @@ KNOWN_METRICS = (
         HIGHER,
         "eval if alone",
     ),
-    KnownMetric(r"(?:ep|avg|mean)?rew(?:ards?)?", HIGHER),
+    KnownMetric(r"(?:ep|avg|mean)?rew(?:ards?)?", HIGHER, "train"),
     KnownMetric(r"return|score|em", HIGHER, is_common_word=True),
     KnownMetric(r"logloss", LOWER, "eval if alone"),
     KnownMetric(r"\w{0,30}loss(?:es)?\w{0,4}|nll", LOWER, "train"),

@@ -64,6 +64,8 @@ CHINESE = {
     "学习率": "lr",
     "平均": "avg",
     "第": "epoch",
+    "周期": "epoch",
+    "轮次": "epoch",
 }
 _AVERAGED = ("loss", "acc", "accuracy", "auc", "reader_cost", "batch_cost", "samples")
 _BOOKKEEPING = re.compile(

@@ -36,7 +36,7 @@ _LEAD_IN = re.compile(
     r"(?i)\b(?:done|finished|completed?|with|results?|summary|took|got|info)\b ?|轮"
     r"|^ ?(?:\(.*\)|and|/?\w*/(?:s|sec|it|step|batch)) |(?-i:(?<= )is )"
 )
-_NAME_CELL = re.compile(r" *[|│┃] *(\w[^|│┃]*?) *[|│┃] *")  # as in `| test_acc | 0.75 |`
+_NAME_CELL = re.compile(r"[\w ]*[|│┃] *(\w[^|│┃]*?) *[|│┃] *")  # as in `| test_acc | 0.75 |`
 _LINK = re.compile(
     r"(?i)(?: (?:so far|now|is|was|are|of|reached|reaches|equals?(?: to)?|c[ao]mes? to))+$"
 )

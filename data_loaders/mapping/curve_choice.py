@@ -8,11 +8,15 @@ from wattline.data_loaders import vocabulary
 from wattline.data_loaders.durations import UNIT_S
 from wattline.data_loaders.mapping.log_order import LogOrder, Part
 from wattline.data_loaders.mapping.reading import CURVE_POINTS, LineReading, NumberReading
-from wattline.data_loaders.names import metric_of
+from wattline.data_loaders.mapping.words import split_of_key
+from wattline.data_loaders.names import direction, metric_of
 
 # Whole numbers that are worth a curve on a line with a position.
 _QUANTITY = re.compile(r"(?i)mem|rss|vram|token|sample|speed|/s|per.s|ps$|number of")
 _SETTING = re.compile(r"(?i)batch.?size|(?:num.)?workers|weight.decay|dropout|world.size")
+_IMPROVED = re.compile(
+    r"(?i)(?=.*(?:improved|[di][en]creased? |best)).*?\b((?:val\w*?|dev|eval|test)[ _][a-z]\w+)"
+)
 _BEFORE_TRAINING = re.compile(r"(?i)init|before|\bpre")
 
 
@@ -37,6 +41,7 @@ def choose_curves(log: LogOrder) -> None:
                 number.role = "curve"
     _drop_echoes(log)
     _draw_neighbours(log)
+    _draw_improvements(log)
 
 
 def _measures(part: Part) -> bool:
@@ -124,6 +129,22 @@ def _draw_neighbours(log: LogOrder) -> None:
                 )
             number.role = "curve" if is_curve else "ignore"
         is_drawn[part.rows + 1] |= bool(line.curves)
+
+
+def _draw_improvements(log: LogOrder) -> None:
+    """Draw `val_loss improved from 0.5 to 0.25` as the best so far, if no curve is eval."""
+    for part in log.drawn:
+        for number in part.line.curves:
+            split = number.worded_split or part.section
+            if split in ("eval", "test") or (not split and direction(number.label) > 0):
+                return
+    for line in (it.line for it in log.parts if it.line.split != "ignore" and not it.line.curves):
+        named = _IMPROVED.match(line.template.text)
+        values = [it for it in line.numbers if it.behaviour.fractions and not it.rule.role]
+        if named and values and direction(named[1]):
+            newest = values[-1]
+            newest.label, newest.worded_split = f"best {named[1]}", split_of_key(named[1])
+            newest.role, newest.hint = "curve", "measure"
 
 
 def drop_one_offs(log: LogOrder) -> None:

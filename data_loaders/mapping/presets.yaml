@@ -208,9 +208,9 @@
   - {line: '^Averaged stats: ', per: epoch}
 
 - name: Text log  # PyTorch's tutorials and examples
-  signature: '^\* (Acc|Prec)@\d|^\[\{\}, +\{\}\] '
+  signature: '^\* (Acc@\d|Prec@\d|Loss \{)|^\[\{\}, +\{\}\] '
   lines:
-  - {line: '^\* (Acc|Prec)@\d', split: eval}
+  - {line: '^\* (Acc@\d|Prec@\d|Loss \{)', split: eval}
   - {line: '^\[\{\}, +\{\}\] ', numbers: {'1': {role: epoch}, '2': {role: step}}}
 
 - name: Text log  # the closing summary of Weights & Biases repeats the last values

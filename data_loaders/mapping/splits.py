@@ -132,9 +132,7 @@ def _is_evaluation(
     takes_turns = log.is_once_an_epoch(part) or not (log.has_epochs or line.with_role("step"))
     is_rare = len(part.rows) <= most / 2 or (takes_turns and 0 < most >= len(part.rows) - 1)
     # A log with no loss at all was written to follow its evaluations.
-    is_alone = (
-        not most and log.is_once_an_epoch(part) and "reward" not in line.template.text.lower()
-    )
+    is_alone = not most and log.is_once_an_epoch(part)
     return is_rare or usual != {"either"} or is_alone
 
 

@@ -59,6 +59,8 @@ _RATE = re.compile(r" ?\(?([A-Za-z]{0,12} ?/ ?[a-z]{1,9})\b(?! ?[:=]| $)")
 _JOINT = re.compile(r"(?<![\w@.-])[\w@.-]{1,30}+(?:(?: ?/ ?| and )[\w@.-]{1,30}+)+")
 _EPOCH_AND_STEP = re.compile(r"(?i)\bepoch ?/ ?(iter|step|batch)$")
 _NEW_RATE = re.compile(r"(?i)(?:learning.rate|\blr)(?: [a-z]{1,12}){0,2} to:? $")
+_NOTE_START = re.compile(r"(.*\w) ?\([a-z ]{3,30}$")
+_NOTE_END = re.compile(r"(?: [a-z]+)?\) ?[:=] *$")
 _COUNTED_THINGS = ("images", "set", "samples", "epochs", "steps", "iterations", "batches")
 _SHORT = {"P": "precision", "R": "recall"}
 
@@ -162,6 +164,9 @@ class _LineReader:
             if has_total and number.hint in ("step", "epoch"):
                 self._numbers[at + 1].hint = "total"
             return 1 + bool(has_total)
+        if self._is_whole[at] and _NOTE_END.match(after) and (name := _NOTE_START.search(gap)):
+            self._subject = vocabulary.find_key(name[1]).text  # as in `reward (last 100): 2.5`
+            return 1
         if not self._has_decimals[at] and (group := GROUP_KEY.search(key.text)):
             before = _FUNCTION_WORD.split(key.text[: group.start()])[0].strip()
             self._subject = before if vocabulary.is_metric(before) else self._subject

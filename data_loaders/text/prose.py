@@ -25,7 +25,6 @@ _PREFIX = rf"(?:\[?(?:{_STAMP}|INFO|DEBUG|WARNING|WARN|ERROR|{_LOGGER})\]?(?: *[
 _WORD = r"[A-Za-z\x80-\xdf]{2}[.,;!?]? "
 _UNSPACED_LETTER = r"[\xe0\xe3-\xed][\x80-\xbf]{2}"  # as of Chinese, Japanese or Thai
 _SENTENCE = rf"^{_PREFIX}[^\s|](?:(?:.*{_WORD}){{3}}|(?:.*{_UNSPACED_LETTER}){{6}})"
-_HAS_NUMBER = r"[a-z\x80-\xff].*[ (\x80-\xff]0"
 _SPLITS = "|".join(SPLIT_WORDS)
 _KEYS = "|".join([*STEP_KEYS, *EPOCH_KEYS, *(it.spellings for it in KNOWN_METRICS)])
 # With one of these a line may be an event, a heading, a setting or a measurement. A new rule for
@@ -63,7 +62,7 @@ class ProseFilter:
                 pc.is_in(shapes, pa.array(self._known, shapes.type)),
             ),
         )
-        if pc.any(pc.match_substring_regex(shapes.filter(is_cut), _HAS_NUMBER)).as_py():
+        if pc.any(is_cut).as_py():
             self._info.note("assumed", OTHERS_LEFT_OUT)
         starts = pc.extract_regex(shapes, f"^(?P<start>{_PREFIX})").field("start")
         ending, joint = (pa.scalar(it.encode(), shapes.type) for it in (f"{CUT}\n", ""))

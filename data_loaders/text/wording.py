@@ -25,7 +25,7 @@ _UNIT = r"%|[KMGT]i?B|[kmg]b|[KkMGB]|[muµn]?s|secs?|seconds?|mins?|minutes?|m|h
 _CLOCK = r"0:0:0(?:\.0)?|0:0(?!\.0)|(?:0h ?)?0m(?:in)? ?0(?:\.0)?s\b|0h ?0m\b"
 _TOKEN = re.compile(
     # A progress bar of tqdm's, up to its `key=value` pairs.
-    r"(?P<bar>(?: *0% ?(?:\|[^|]{0,1000}+\||[━─╸]*) {0,9}(?P<done>0)/(?P<total>0)"
+    r"(?P<bar>(?: *0% ?(?:\|[^|]{0,1000}+\||[━─╸]*) {0,9}(?P<done>0(?:\.0)?)/(?P<total>0(?:\.0)?)"
     r"|(?<![\w.])(?P<count>0)it)"
     r"(?: \[(?P<elapsed>0:0(?::0)?)[^,\]]{0,40}(?:, *[0.?]+ ?[\w/]+)?|(?: +0\.0(?:it|s).*|$)))"
     # What PyTorch and NumPy print around a number.

@@ -250,3 +250,36 @@ def test_a_notebook_is_read_for_what_its_cells_printed():
     printed = [f"step {n} loss 0.{n}\n" for n in (1, 2, 3)]
     notebook = {"cells": [{"outputs": [{"text": printed}]}], "metadata": {"device": "cpu"}}
     assert load(json.dumps(notebook, indent=1)).curves == {"train step loss": [0.1, 0.2, 0.3]}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Epoch {n}: val_loss improved from {old} to {new}, saving model to m.h5",
+        "Validation loss decreased ({old} --> {new}).",
+        "Metric val_loss improved by 0.25 >= min_delta = 0.0. New best score: {new}",
+        "got best test loss {new}",
+    ],
+)
+def test_improvements_are_drawn_only_where_nothing_else_is_evaluated(line):
+    values = [0.75, 0.5, 0.25]
+    lines = [line.format(n=n, old=it + 0.25, new=it) + "\n" for n, it in enumerate(values, 1)]
+    assert read("".join(lines)).curves == {"eval epoch best_loss": values}
+    plain = [f"epoch {n} val_acc 0.{n}\n{text}" for n, text in enumerate(lines, 1)]
+    assert read("".join(plain)).curves == {"eval epoch accuracy": [0.1, 0.2, 0.3]}
+
+
+@pytest.mark.parametrize("note", ["last 100", "mean of 20 episodes"])
+def test_a_count_in_brackets_does_not_hide_the_name_before_it(note):
+    text = "".join(f"step {n} loss 0.{n}\nreward ({note}): {n}.5\n" for n in (1, 2, 3))
+    assert read(text).series("reward")["value"].tolist() == [1.5, 2.5, 3.5]
+
+
+def test_a_bar_may_count_with_decimals():
+    text = "".join(f"{n}%|#  | {n}.00/100 [00:0{n}<01:00, 1.0it/s, loss=0.{n}]\n" for n in (1, 2))
+    assert read(text).column("step") == {"train step loss": [1, 2]}
+
+
+def test_a_name_may_be_the_second_cell_of_a_line():
+    text = "".join(f"step {n}\nsolver | loss | 0.{n}\n" for n in (1, 2, 3))
+    assert read(text).curves == {"train step loss": [0.1, 0.2, 0.3]}
