@@ -29,10 +29,10 @@ def trials(path: Path, shares: list[float]) -> Iterator[dict[str, object]]:
         if not (whole.timed and whole.trainings):
             return
         training = whole.trainings[0][-1]
-        progress, last = find_progress(whole, training), training.attempts[-1]
+        progress, last = find_progress(whole, training), training[-1]
         if not (progress and progress.done >= FINISHED * progress.total):
             return
-        if last.positions is None or not last.series.has("line"):
+        if not last.is_placed:
             return
         lines, times_s = (last.series.keys(key)[last.rows].copy() for key in ("line", "time_s"))
         clock = "estimated" if whole.estimated_clock else "stamped"

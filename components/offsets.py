@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from wattline.analysis.clocks.alignment import Alignment, Placement
-from wattline.analysis.clocks.links import MAX_CONTINUATION_GAP_S, clock_shifts, time_span
+from wattline.analysis.clocks.links import MAX_CONTINUATION_GAP_S, clock_shifts
 from wattline.analysis.clocks.moments import can_shift, current_shift_s, offset_for
 from wattline.analysis.files.source import Source
 from wattline.analysis.units import format_duration, format_shift
@@ -48,7 +48,7 @@ def offset_control(shown: RunInView, placement: Placement) -> list[Node]:
 
 def _start(source: Source) -> str:
     """Say when a file starts, on its own clock."""
-    info, start_s = source.parsed.info, time_span(source)[0]
+    info, start_s = source.parsed.info, source.span_s[0]
     if info.clock == "relative":
         return f"{source.name} starts at {start_s:,.6g} s on a clock of its own"
     ahead_s = (info.utc_offset_s or 0) if info.clock == "utc" else 0
@@ -80,7 +80,7 @@ def parse_shift(typed: str) -> float:
 
 def _check_near(alignment: Alignment, placement: Placement, shift_s: float) -> None:
     spans = {
-        p: p.scale.forward(np.array(time_span(p.source)))
+        p: p.scale.forward(np.array(p.source.span_s))
         for p in alignment.placements
         if p.source.parsed.span_s and p.key == "time_s"
     }

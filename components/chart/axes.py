@@ -6,11 +6,10 @@ from typing import Literal
 import numpy as np
 
 from wattline.analysis.clocks.alignment import counting_markers, marker_times
-from wattline.analysis.gpus.meter import seconds_within
 from wattline.analysis.metrics.counts import MAP_POINTS, Count
 from wattline.analysis.timeline import Metric, TiedSources, Timeline
 from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT
-from wattline.columns.arrays import even_rows
+from wattline.columns.arrays import even_rows, seconds_within
 from wattline.columns.column import Floats
 from wattline.columns.curve import Curve, PiecewiseScale, Span
 
@@ -134,7 +133,7 @@ class Axis:
     def _running_total(self, times: Floats) -> Floats:
         if self.kind == "energy":
             return self.timeline.meter.energy_j(times) / self._unit_j
-        return times - seconds_within(np.ravel(self.timeline.waits), times)
+        return times - seconds_within(self.timeline.waits, times)
 
     def x_at(self, time: float, group: TiedSources | None = None) -> float:
         return float(self.to_x(np.array([time]), group)[0])

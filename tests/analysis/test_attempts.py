@@ -142,6 +142,13 @@ def test_the_pause_before_a_relaunch_is_not_the_jobs(tmp_path, in_one_file):
         assert timeline.energy_j == approx(540e3, rel=0.01)
 
 
+def test_a_neighbours_busy_gpu_does_not_make_a_pause_the_jobs(tmp_path):
+    own, log = [busy(600, 1500), busy(2100, 3000)], train_log(600, 1500) + train_log(2100, 3000)
+    files = {"a.log": log, "gpu.csv": host_csv(3600, own, [busy(0, 3600)])}
+    with opened(tmp_path, files) as timeline:
+        assert timeline.energy_j == approx(540e3, rel=0.01)
+
+
 @pytest.mark.parametrize("between", [(900, 1500, 100, 20_000, 0), (930, 1470, 100, 400, 40)])
 def test_a_script_that_waits_or_tests_between_trainings_pays_for_that(tmp_path, between):
     work = [busy(0, 900), between, busy(1500, 2400)]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wattline.columns.column import Floats, Ints, Mask
 
@@ -61,8 +62,8 @@ def spread_rows(rows: range, count: int) -> Ints:
 
 
 def even_rows(length: int, count: int) -> Ints:
-    """Return `count` evenly spaced rows of an array of this length, with its first and last."""
-    return np.linspace(0, length - 1, count).astype(np.int64)
+    """Return up to `count` evenly spaced rows of an array, with its first and its last."""
+    return np.linspace(0, length - 1, min(count, length)).astype(np.int64)
 
 
 def jitter(count: int) -> Floats:
@@ -70,10 +71,23 @@ def jitter(count: int) -> Floats:
     return np.arange(count, dtype=np.float64) * _GOLDEN_RATIO % 1
 
 
-def rise_between(running_total: Callable[[Floats], Floats], edges: Floats) -> Floats:
+def seconds_within(spans: ArrayLike, times_s: Floats) -> Floats:
+    """Return how many seconds of some spans, which are in order, have passed by each time.
+
+    With the spans `[(10, 20), (30, 40)]`, the time 35 gives 15.
+    """
+    if not len(edges_s := np.ravel(spans)):
+        return np.zeros(len(times_s))
+    lengths_s = np.diff(edges_s, prepend=edges_s[0])
+    lengths_s[::2] = 0
+    inside_s: Floats = np.interp(times_s, edges_s, lengths_s.cumsum())
+    return inside_s
+
+
+def rise_between(running_total: Callable[[Floats], Floats], edges: ArrayLike) -> Floats:
     """Return how much a running total, such as energy, rises within each of some spans.
 
     `edges` has two rows: the spans' starts and their ends.
     """
-    rises: Floats = np.diff(running_total(edges.ravel()).reshape(2, -1), axis=0)[0]
+    rises: Floats = np.diff(running_total(np.ravel(edges)).reshape(2, -1), axis=0)[0]
     return rises

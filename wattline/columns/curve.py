@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,13 +13,6 @@ from wattline.columns.pyramid import Pyramid
 MAX_BISECTED_STRETCHES = 32
 
 Span = tuple[float, float]  # a start and an end
-
-
-class Scale(Protocol):
-    """Converts a file's own times or steps to positions on the run's timeline, and back."""
-
-    def forward(self, own: Floats) -> Floats: ...
-    def back(self, placed: Floats) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -54,6 +47,10 @@ class PiecewiseScale:
         return own
 
 
+# Converts a file's own times or steps to positions on the run's timeline, and back.
+Scale = LinearScale | PiecewiseScale
+
+
 def place(scale: Scale, own: float) -> float:
     """Return the position on the timeline of one of a file's own times or steps."""
     return float(scale.forward(np.array([own]))[0])
@@ -71,10 +68,6 @@ class Point(NamedTuple):
     row: int
 
 
-def _no_rows() -> Ints:
-    return np.empty(0, np.int64)
-
-
 @dataclass(frozen=True, eq=False)
 class Curve:
     """A line to draw: a metric or a GPU's readings, with each value's place on the timeline.
@@ -86,8 +79,9 @@ class Curve:
     track: Pyramid
     keys: Floats  # each value's time or step in its source; they rise, except at the rows `backs`
     scale: Scale
-    backs: Ints = field(default_factory=_no_rows)
-    breaks: Ints = field(default_factory=_no_rows)  # further rows that no line leads to
+    backs: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    # Further rows that no line leads to.
+    breaks: Ints = field(default_factory=lambda: np.empty(0, np.int64))
 
     def __len__(self) -> int:
         return len(self.keys)

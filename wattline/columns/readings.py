@@ -60,6 +60,10 @@ class Readings:
         return self._times.array[: len(self.track.values)]
 
     @property
+    def span_s(self) -> tuple[float, float]:
+        return self.times_s[0], self.times_s[-1]
+
+    @property
     def holes(self) -> Ints:
         """The rows that follow a hole."""
         return self._holes.array
@@ -113,18 +117,11 @@ class Readings:
             kept = int(self.holes.searchsorted(since, "right"))
             self._holes.write(kept, holes[(holes > since) & (holes < len(self))])
 
-    def covered_s(self, times_s: Floats) -> Floats:
-        """The time with readings, from the first reading up to each of these times."""
-        first_s = self.times_s[0]
-        covered: Floats = np.clip(times_s, first_s, self.times_s[-1]) - first_s
-        if len(self.holes):
-            edges = np.stack([self.times_s[self.holes - 1], self.times_s[self.holes]], axis=1)
-            lengths = edges[:, 1] - edges[:, 0]
-            lost = np.cumsum(lengths)
-            covered -= np.interp(
-                times_s, edges.ravel(), np.stack([lost - lengths, lost], 1).ravel()
-            )
-        return covered
+    @property
+    def stretches(self) -> Ints:
+        """The first and the last row of each stretch between holes, one pair to a row."""
+        bounds = np.concatenate([[0], self.holes, [len(self)]])
+        return np.array([bounds[:-1], bounds[1:] - 1]).T
 
     def nearest(self, times_s: Floats) -> Floats:
         """The reading nearest to each time; NaN well outside the readings or inside a hole."""
@@ -167,20 +164,19 @@ class PowerReadings(Readings):
     def energy_j(self, times_s: Floats) -> Floats:
         """The energy from the first reading up to each of these times."""
         own, power_w, energy_j = self.times_s, self.track.values, self._energy.array
-        times_s = np.minimum(np.maximum(times_s, own[0]), own[-1])  # np.clip is slow for a few
-        if len(times_s) > MANY_TIMES:
+        if len(times_s) > MANY_TIMES and own[0] <= times_s.min() and times_s.max() <= own[-1]:
             lo, hi = np.searchsorted(own, [times_s.min(), times_s.max()], "right")
             whole = not np.diff(np.searchsorted(self.holes, [lo, hi + 1]))[0]
             if whole and hi - lo < 8 * len(times_s):
                 return self._dense_energy_j(times_s, slice(lo - 1, hi + 1))
-        left = own.searchsorted(times_s, "right") - 1
-        right = np.minimum(left + 1, len(own) - 1)
-        before_j, left_s, left_w = energy_j[left], own[left], power_w[left]
-        into_s = times_s - left_s
-        slope = (power_w[right] - left_w) / np.maximum(own[right] - left_s, 1e-12)
-        # A step that added no energy is a hole.
-        partial_j = into_s * (left_w + slope * into_s / 2) * (energy_j[right] != before_j)
-        total_j: Floats = before_j + partial_j
+        total_j: Floats = (times_s >= own[-1]) * energy_j[-1]
+        # Of a log in many parts, each covers few of the times.
+        inside = np.flatnonzero((times_s > own[0]) & (times_s < own[-1]))
+        right = own.searchsorted(times_s[inside], "right")
+        before_j, left_s, left_w = energy_j[right - 1], own[right - 1], power_w[right - 1]
+        into_s, slope = times_s[inside] - left_s, (power_w[right] - left_w) / (own[right] - left_s)
+        is_read = energy_j[right] != before_j  # a step that added no energy is a hole
+        total_j[inside] = before_j + into_s * (left_w + slope * into_s / 2) * is_read
         return total_j
 
     def _dense_energy_j(self, times_s: Floats, rows: slice) -> Floats:
@@ -205,14 +201,10 @@ class EnergyCounter(Readings):
         resets = np.flatnonzero(np.diff(self.track.values[since:]) < 0) + since + 1
         self._holes.write(int(np.searchsorted(self.holes, since, "right")), resets)
 
-    def stretches(self) -> tuple[Ints, Ints]:
-        """The first and last row of each stretch between resets."""
-        return np.append(0, self.holes), np.append(self.holes, len(self)) - 1
 
-
-def new_readings(quantity: str, column_folder: ColumnFolder) -> Readings:
-    return {
-        "power_w": PowerReadings,
-        "instant_power_w": PowerReadings,
-        "energy_counter_j": EnergyCounter,
-    }.get(quantity, Readings)(column_folder)
+# The quantities that need more than plain `Readings`.
+READINGS_OF: dict[str, type[Readings]] = {
+    "power_w": PowerReadings,
+    "instant_power_w": PowerReadings,
+    "energy_counter_j": EnergyCounter,
+}

@@ -24,8 +24,8 @@ class SeriesId(NamedTuple):
 class Series:
     """One metric's values in file order, including NaNs.
 
-    Each point can have a time, a step, an epoch and a line number. These are its keys, and any of
-    them can be an axis. A point that lacks a key gets that of the point before.
+    Each point has a line number, and can have a time, a step and an epoch. These are its keys, and
+    any of them can be an axis. A point that lacks a key gets that of the point before.
     """
 
     def __init__(self, column_folder: ColumnFolder, keys_of: "Series | None" = None) -> None:

@@ -102,7 +102,7 @@ def _record_batches(timeline: Timeline, table: str, as_csv: bool) -> Iterator[An
 def _in_job(timeline: Timeline, placement: Placement, at: Floats) -> Mask:
     if timeline.job is None or placement not in timeline.groups[0].placements:
         return np.ones(len(at), bool)
-    return _within(timeline.job.spans, at)
+    return _within([(part.start_s, part.end_s) for part in timeline.job.parts], at)
 
 
 def _within(spans: list[tuple[float, float]], at: Floats) -> Mask:

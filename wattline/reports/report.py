@@ -216,8 +216,8 @@ def _job(timeline: Timeline) -> Report | None:
     if not (job := timeline.job):
         return None
     return {
-        "start_s": _rounded(job.start_s),
-        "end_s": _rounded(job.end_s),
+        "start_s": _rounded(job.span[0]),
+        "end_s": _rounded(job.span[1]),
         "gpus": [gpu.id for gpu in timeline.gpus],
         "energy_j": _rounded(timeline.energy_j),
         "attempts": timeline.attempts,

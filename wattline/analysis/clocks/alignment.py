@@ -1,31 +1,27 @@
 """Places each file on the run's timeline, and says how its place was decided."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from wattline.analysis.clocks.links import (
-    CLOCK_DETAIL,
-    LinkedClocks,
-    Offset,
-    clock_shifts,
-    overlapping_shift,
-    time_span,
-    unshifted_origin_s,
-)
-from wattline.analysis.clocks.zones import ZoneAdvice
+from wattline.analysis.clocks import links
+from wattline.analysis.clocks.zones import ZoneAdvice, judge_zone
 from wattline.analysis.files.source import Intervals, ParsedTables, Source
 from wattline.analysis.kinds import kind_of
-from wattline.analysis.units import format_count, format_duration
+from wattline.analysis.units import format_count, format_duration, format_shift
 from wattline.columns.column import Floats
 from wattline.columns.curve import LinearScale, PiecewiseScale, Scale, Span, enclosing, place
 from wattline.columns.series import Key
 
 Mode = Literal["clock", "steps", "start", "stretch", "manual"]
 WEAKEST_FIRST: tuple[Mode, ...] = ("stretch", "start", "manual", "steps", "clock")
+# The user's offset for one file: what to add to its times to get those of each named file.
+# The first of these that the run still has is used, so the offset survives a file's removal.
+Offset = Mapping[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,46 +85,121 @@ def align(
     `offsets` has the user's offsets by file name. `origin_s` keeps 0 at a fixed time on the
     anchor's clock, for a live run that drops its oldest files.
     """
-    spans = {source: span for source in sources if (span := source.parsed.span_s)}
-    if any(not source.parsed.is_host_log for source in spans):  # totals have no place in time
-        spans = {
-            s: at for s, at in spans.items() if s.parsed.series or not s.parsed.info.host.is_total
-        }
-    by_step = [source for source in sources if source not in spans and source.parsed.series]
-    if not spans:
+    timed = [source for source in sources if source.parsed.span_s]
+    if any(not source.parsed.is_host_log for source in timed):  # totals have no place in time
+        timed = [it for it in timed if it.parsed.series or not it.parsed.info.host.is_total]
+    by_step = [source for source in sources if source.parsed.series and source not in timed]
+    if not timed:
         text = "No file has a clock, so they are laid side by side by step."
         side_by_side = [
             Placement(source, "start" if number else None, LinearScale(), None, text)
             for number, source in enumerate(by_step)
         ]
         return Alignment(side_by_side, "steps")
-    anchor = choose_anchor(list(spans), offsets)
-    clocks = LinkedClocks(anchor, spans, offsets)
-    placed = [
-        Placement(
-            source,
-            None if source is anchor else "manual" if link.manual else "clock",
-            LinearScale(link.origin_s),
-            text=link.text,
-            shifted=link.shifted,
-            zone=clocks.advice.get(source),
-        )
-        for source, link in clocks.links.items()
-    ]
-    placed[1:] = sorted(placed[1:], key=lambda placement: sources.index(placement.source))
-    start, end = enclosing(placement.span for placement in bounding(placed))
-    zero = start if origin_s is None else origin_s - spans[anchor][0]
-    placed = [replace(placement, scale=_moved(placement.scale, -zero)) for placement in placed]
-    tied = list(placed)
-    beside = {source.name: span for source, span in spans.items() if source not in clocks.links}
-    for source in spans:
-        if source not in clocks.links:
-            placement = _lay_beside(
-                source, anchor, end - start, offsets.get(source.name, {}), beside
-            )
-            placed.append(replace(placement, zone=clocks.advice.get(source)))
-    placed += [_tie_to_markers(s, tied) or _stretch(s, anchor, end - start) for s in by_step]
+    anchor = choose_anchor(timed, offsets)
+    clocks = _LinkedClocks(anchor, timed, offsets)
+    tied = [clocks.placed[it] for it in dict.fromkeys([anchor, *timed]) if it in clocks.placed]
+    start, end = enclosing(placement.span for placement in bounding(tied))
+    zero = start if origin_s is None else origin_s - anchor.span_s[0]
+    tied = [replace(it, scale=LinearScale(_origin_s(it), -zero)) for it in tied]
+    loose = {source.name: source for source in timed if source not in clocks.placed}
+    length = end - start
+    beside = [_lay_beside(loose[it], anchor, length, offsets.get(it, {}), loose) for it in loose]
+    placed = [replace(it, zone=clocks.advice.get(it.source)) for it in (*tied, *beside)]
+    placed += [_tie_to_markers(s, tied) or _stretch(s, anchor, length) for s in by_step]
     return Alignment(placed, "seconds" if anchor.parsed.timed else "samples")
+
+
+class _LinkedClocks:
+    """Finds the files whose clocks can be linked to the anchor's, directly or through other files.
+
+    The results are `placed`, where 0 is the anchor's start, and `advice`, for each file that looks
+    a time zone apart.
+    """
+
+    def __init__(
+        self, anchor: Source, sources: list[Source], offsets: Mapping[str, Offset]
+    ) -> None:
+        self._anchor, self._offsets = anchor, offsets
+        self.placed = {anchor: Placement(anchor, None, LinearScale(anchor.span_s[0]))}
+        self.advice: dict[Source, ZoneAdvice | None] = {}
+        timed = [source for source in sources if source.parsed.timed]
+        # GPU logs go first, as the others are judged against them. Then the longest leads.
+        timed.sort(key=lambda it: -np.inf if it.parsed.gpus else it.span_s[0] - it.span_s[1])
+        named = {source.name: source for source in timed}
+        # An offset links two files, and either may be placed first.
+        self._by_hand: dict[Source, dict[Source, float]] = defaultdict(dict)
+        for source in timed:
+            offset = offsets.get(source.name, {})
+            if other := next((named[name] for name in offset if name in named), None):
+                self._by_hand[source].setdefault(other, offset[other.name])
+                self._by_hand[other].setdefault(source, -offset[other.name])
+        count = 0
+        while count < len(self.placed):
+            count = len(self.placed)
+            for source in timed:
+                if source not in self.placed and (placement := self._place(source)):
+                    self.placed[source] = placement
+
+    def _place(self, source: Source) -> Placement | None:
+        """Link a file to one that is already placed: by the user's offset, else by its stamps."""
+        if by_hand := self._by_hand.get(source):
+            known = [_origin_s(at) - by_hand[it] for it, at in self.placed.items() if it in by_hand]
+            return self._manual(source, known[0]) if known else None
+        if offset := self._offsets.get(source.name):
+            # The files that it was set against are gone. Their replacement may share their clock.
+            shift_s = next(iter(offset.values()))
+            if links.gap_s(source, self._anchor, shift_s) <= links.MAX_OVERLAP_GAP_S:
+                return self._manual(source, self._anchor.span_s[0] - shift_s)
+        direct, along = self._by_stamps(source, False), self._by_stamps(source, True)
+        if (source.parsed.gpus or source.parsed.is_host_log) and (direct or along):
+            return direct or along
+        return self._judged(source, direct, along)
+
+    def _manual(self, source: Source, origin_s: float) -> Placement:
+        shift = format_shift(links.unshifted_origin_s(source, self._anchor) - origin_s)
+        text = f"You shifted {source.name} by {shift} against {self._anchor.name}."
+        return Placement(source, "manual", LinearScale(origin_s), text=text, shifted=True)
+
+    def _by_stamps(self, source: Source, shifted: bool) -> Placement | None:
+        """Link a file to one that it overlaps or continues.
+
+        With `shifted`, that must be a similar file that was shifted. It is then moved along with
+        that one, as a second log from the same machine needs.
+        """
+        for other in (it.source for it in self.placed.values() if it.shifted == shifted):
+            alike = bool(source.parsed.gpus) == bool(other.parsed.gpus)
+            fits = not shifted or (alike and source.parsed.info.clock == other.parsed.info.clock)
+            if fits and (found := links.overlapping_shift(source, other, may_continue=alike)):
+                scale = LinearScale(_origin_s(self.placed[other]) - found[0])
+                text = f"It is shifted along with {other.name}." if shifted else found[1]
+                return Placement(source, "clock", scale, text=text, shifted=shifted)
+        return None
+
+    def _judged(
+        self, source: Source, direct: Placement | None, along: Placement | None
+    ) -> Placement | None:
+        """Choose between a file's own stamps and a shift, by when the GPUs were busy."""
+        anchor = self._anchor
+        others = {it: _origin_s(at) for it, at in self.placed.items() if it.parsed.gpus}
+        if not links.clock_shifts(source, anchor) or (direct and not others):
+            return along or direct
+        unshifted_s = links.unshifted_origin_s(source, anchor)
+        stamped_s = unshifted_s - _origin_s(direct) if direct else None
+        others = others or {anchor: anchor.span_s[0]}
+        confirmed, advice = judge_zone(source, others, unshifted_s, stamped_s)
+        self.advice[source] = None if along else advice
+        if along or not advice:
+            return direct if confirmed else along or direct
+        if advice.applied:
+            scale = LinearScale(unshifted_s - advice.shifts_s[0])
+            return Placement(source, "clock", scale, shifted=True)
+        return None if advice.refuted else direct
+
+
+def _origin_s(placement: Placement) -> float:
+    """Return a file's own time at the place 0."""
+    return float(placement.scale.back(np.zeros(1))[0])
 
 
 def bounding(placements: Sequence[Placement]) -> list[Placement]:
@@ -146,48 +217,33 @@ def choose_anchor(sources: Sequence[Source], offsets: Mapping[str, Offset]) -> S
 
     def rank(source: Source) -> tuple[float, ...]:
         parsed = source.parsed
-        detail = CLOCK_DETAIL[parsed.info.clock]
-        return (
-            parsed.timed,
-            not parsed.estimated_clock,
-            bool(parsed.gpus),
-            source.name in referred_to,
-            detail,
-            -time_span(source)[0],
-        )
+        content = parsed.timed, not parsed.estimated_clock, bool(parsed.gpus)
+        detail = links.CLOCK_DETAIL[parsed.info.clock]
+        return *content, source.name in referred_to, detail, -source.span_s[0]
 
     return max(sources, key=rank)
 
 
-def _moved(scale: Scale, by: float) -> LinearScale:
-    assert isinstance(scale, LinearScale)
-    return replace(scale, start=scale.start + by)
-
-
 def _lay_beside(
-    source: Source,
-    anchor: Source,
-    length: float,
-    offset: Offset,
-    beside: Mapping[str, Span],
+    source: Source, anchor: Source, length: float, offset: Offset, loose: Mapping[str, Source]
 ) -> Placement:
     """Place a file whose times cannot be linked to the anchor's, so that both start together.
 
-    `length` is that of the linked files. `beside` has the span of each unlinked file, by name.
+    `length` is that of the linked files, and `loose` has each unlinked file by its name.
     """
-    start, end = time_span(source)
+    start, end = source.span_s
     if not source.parsed.timed and anchor.parsed.timed:
         text = f"{source.name} has no times, so it is stretched over {anchor.name}."
         return Placement(source, "stretch", scale_onto(start, end, (0, length)), text=text)
     reason = f"{source.name} and {anchor.name} share no clock"
-    if clock_shifts(source, anchor):
-        after_s = start - unshifted_origin_s(source, anchor)
+    if links.clock_shifts(source, anchor):
+        after_s = start - links.unshifted_origin_s(source, anchor)
         side = "earlier" if after_s < 0 else "later"
         reason = f"{source.name} starts {format_duration(abs(after_s))} {side} than {anchor.name}"
-        if not overlapping_shift(source, anchor, may_continue=False):
+        if not links.overlapping_shift(source, anchor, may_continue=False):
             reason += ", and does not overlap it"
     # An offset between two such files still holds.
-    origin_s = next((beside[name][0] - s for name, s in offset.items() if name in beside), start)
+    origin_s = next((loose[it].span_s[0] - s for it, s in offset.items() if it in loose), start)
     text = f"{reason}. They are only laid side by side."
     return Placement(source, "start", LinearScale(origin_s), text=text)
 

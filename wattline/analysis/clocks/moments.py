@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wattline.analysis.clocks.alignment import Alignment, Placement
-from wattline.analysis.clocks.links import time_span, unshifted_origin_s
+from wattline.analysis.clocks.links import unshifted_origin_s
 from wattline.analysis.files.source import Source
 from wattline.columns.arrays import even_rows
 from wattline.columns.curve import place
@@ -44,7 +44,7 @@ class Moment:
         ranked = []
         for placement in alignment.placements:
             key, value = _key(placement), float(placement.scale.back(np.array([at]))[0])
-            start, end = time_span(placement.source)
+            start, end = placement.source.span_s
             covers = key == "time_s" and start <= value <= end
             if np.isfinite(value):
                 time = FileTime(placement.source.name, value, key)
@@ -64,16 +64,13 @@ class Moment:
         """Return the moment's place on a timeline, or None if none of its files can tell."""
         placements = {placement.source.name: placement for placement in alignment.placements}
         for time in self.times:
-            placement = placements.get(time.file)
-            if (
-                placement
-                and (value := _convert(placement.source, time, _key(placement))) is not None
-            ):
-                return place(placement.scale, value)
+            found = placements.get(time.file)
+            if found and (value := _convert(found.source, time, _key(found))) is not None:
+                return place(found.scale, value)
         # Its files are gone, but one that replaces them may cover the same time.
         for time in self.times:
             for placement in alignment.placements:
-                start, end = time_span(placement.source)
+                start, end = placement.source.span_s
                 if time.key == placement.key == "time_s" and start <= time.value <= end:
                     return place(placement.scale, time.value)
         return None
@@ -111,7 +108,7 @@ def current_shift_s(alignment: Alignment, placement: Placement) -> float:
     """Return how far a file has been moved from where its stamps would put it."""
     anchor = alignment.placements[0]
     unshifted_s = unshifted_origin_s(placement.source, anchor.source)
-    return place(placement.scale, unshifted_s) - place(anchor.scale, time_span(anchor.source)[0])
+    return place(placement.scale, unshifted_s) - place(anchor.scale, anchor.source.span_s[0])
 
 
 def offset_for(placements: Sequence[Placement], source: Source, shift_s: float) -> dict[str, float]:
@@ -121,10 +118,7 @@ def offset_for(placements: Sequence[Placement], source: Source, shift_s: float) 
     """
     anchor = placements[0]
     own_s = unshifted_origin_s(source, anchor.source) - shift_s
-    at = np.array([place(anchor.scale, time_span(anchor.source)[0])])
-    steady = [
-        p
-        for p in placements
-        if p.source is not source and p.key == "time_s" and not (p.loose or p.shifted)
-    ]
+    at = np.array([place(anchor.scale, anchor.source.span_s[0])])
+    others = [p for p in placements if p.source is not source and p.key == "time_s"]
+    steady = [p for p in others if not (p.loose or p.shifted)]
     return {p.source.name: float(p.scale.back(at)[0]) - own_s for p in steady[:MAX_FILES]}

@@ -10,7 +10,7 @@ import pandas as pd
 
 from wattline.columns.column import Column, ColumnFolder, Floats, Ints
 from wattline.columns.curve import Span, enclosing
-from wattline.columns.readings import Readings, new_readings
+from wattline.columns.readings import READINGS_OF, Readings
 from wattline.columns.series import Key, Series, SeriesId
 from wattline.data_loaders.arrays import rows_by_code
 from wattline.data_loaders.choices import Choices
@@ -168,7 +168,7 @@ class ParsedTables:
                 if quantity not in home.get(gpu, ()):
                     if not len(values):
                         continue
-                    readings = new_readings(quantity, self._column_folder)
+                    readings = READINGS_OF.get(quantity, Readings)(self._column_folder)
                     readings.is_mean = "is_mean" in table
                     home.setdefault(gpu, {})[quantity] = readings
                 pieces = pending.setdefault(home[gpu][quantity], [])
@@ -213,14 +213,24 @@ class ParsedTables:
         return self.info.shared_gpus if isinstance(self.info, JobInfo) else {}
 
     @property
+    def training_spans(self) -> list[Span]:
+        """The first and the last time of each phase and each curve."""
+        spans = [(i.start_s, i.end_s) for i in self.info.open_intervals]
+        spans += [(i.starts_s[0], i.reach_s[-1]) for i in self.intervals.values()]
+        return spans + [series.bounds("time_s") for series in self.series_with("time_s")]
+
+    @property
+    def marked_phases(self) -> list[str]:
+        """The names of the phases that it states, and that are not only inferred from its lines."""
+        names = [name for name, intervals in self.intervals.items() if not intervals.inferred]
+        return names + [it.name for it in self.info.open_intervals if not it.inferred]
+
+    @property
     def span_s(self) -> Span | None:
         """The times of the first and the last reading, interval or timed point."""
-        spans = [(i.start_s, i.end_s) for i in self.info.open_intervals]
-        spans += [(command.start_s, command.end_s) for command in self.commands]
-        spans += [(i.starts_s[0], i.reach_s[-1]) for i in self.intervals.values()]
-        spans += [series.bounds("time_s") for series in self.series_with("time_s")]
+        spans = self.training_spans + [(it.start_s, it.end_s) for it in self.commands]
         on_clock = self.gpus.values() if self.info.host.is_total and self.series else self.devices
-        spans += [(r.times_s[0], r.times_s[-1]) for device in on_clock for r in device.values()]
+        spans += [readings.span_s for device in on_clock for readings in device.values()]
         return enclosing(spans) if spans else None
 
 
@@ -238,9 +248,9 @@ class Source:
     choices: Choices = field(default_factory=Choices)  # that it was read with
 
     @cached_property
-    def span_s(self) -> Span | None:
-        """The span of `parsed`, worked out once, since each file is compared with many others."""
-        return self.parsed.span_s
+    def span_s(self) -> Span:
+        """Its first and last time on its own clock, or (0, 0) if it has no times."""
+        return self.parsed.span_s or (0.0, 0.0)
 
 
 def _joined(pieces: _Pieces) -> list[Floats]:

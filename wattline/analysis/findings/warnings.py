@@ -10,7 +10,7 @@ import numpy as np
 from wattline.analysis.files.option_use import option_use, unused_options
 from wattline.analysis.files.source import MAX_EVENTS
 from wattline.analysis.gpus.devices import Gpu, list_gpus
-from wattline.analysis.gpus.meter import MIN_COVERAGE, counter_check, seconds_within
+from wattline.analysis.gpus.meter import MIN_COVERAGE, counter_check
 from wattline.analysis.job.activity import LoggedSpan, find_activity
 from wattline.analysis.job.attempts import MAX_ATTEMPTS
 from wattline.analysis.timeline import Timeline
@@ -22,6 +22,7 @@ from wattline.analysis.units import (
     format_moment,
     format_share,
 )
+from wattline.columns.arrays import seconds_within
 from wattline.columns.curve import enclosing
 from wattline.data_loaders.choices import Choices
 
@@ -72,9 +73,7 @@ def _about_files(timeline: Timeline) -> Iterator[str]:
                 yield f"{source.name}: {note.text}"
         if left_out := source.parsed.events_left_out:
             yield f"{source.name}: {left_out:,} events past {MAX_EVENTS:,} are not marked."
-    files = Counter(
-        it.placement for log in timeline.trainings for one in log for it in one.attempts
-    )
+    files = Counter(it.placement for log in timeline.trainings for it in chain(*log))
     for placement in (placement for placement, count in files.items() if count >= MAX_ATTEMPTS):
         yield (
             f"{placement.source.name} reaches the limit of {MAX_ATTEMPTS:,} starts in one file. "
@@ -159,7 +158,7 @@ def _holes_s(gpu: Gpu, timeline: Timeline) -> list[float]:
         if power := part.power:
             edges_s = power.times_s[np.stack([power.holes - 1, power.holes], axis=1).ravel()]
             edges_s = part.placement.scale.forward(edges_s).clip(*timeline.span)
-            held_s = edges_s - seconds_within(np.ravel(gpu.absences), edges_s)
+            held_s = edges_s - seconds_within(gpu.absences, edges_s)
             # A hole that is nearly all a wait between attempts is no loss.
             lost_s, whole_s = np.diff(held_s)[::2], np.diff(edges_s)[::2]
             lengths_s += lost_s[lost_s > (1 - MIN_COVERAGE) * whole_s].tolist()
@@ -238,7 +237,7 @@ def _about_host(timeline: Timeline) -> Iterator[str]:
     hosts = {device.host for device in host.devices}
     others = [gpu for gpu in timeline.all_gpus if gpu not in timeline.gpus and not gpu.repeats]
     others = [gpu for gpu in others if "" in hosts or gpu.host in {"", *hosts}]
-    busy = any(each.busy_share for each in find_activity(others, LoggedSpan(*timeline.span)))
+    busy = any(find_activity(others, LoggedSpan(*timeline.span)))
     stated = any(part == "cpu" for it in timeline.sources for _, part in it.parsed.shared_gpus)
     if busy or stated or any(_about_sharing(timeline)):
         yield "Other jobs shared this host. Its CPU and RAM energy includes what they used."

@@ -1,5 +1,8 @@
 """Findings about wasted energy: needless evaluation or training, unused GPUs and redone steps."""
 
+from collections.abc import Iterator
+from itertools import chain, pairwise
+
 import numpy as np
 
 from wattline.analysis.energy.cost import has_times, spent_j
@@ -8,7 +11,7 @@ from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.findings.training import diverged_at
 from wattline.analysis.gpus.devices import list_gpus
 from wattline.analysis.gpus.meter import EnergyMeter
-from wattline.analysis.job.attempts import Attempt
+from wattline.analysis.job.attempts import Attempt, Training
 from wattline.analysis.metrics.names import spelled
 from wattline.analysis.timeline import Metric
 from wattline.analysis.units import (
@@ -22,7 +25,6 @@ from wattline.analysis.units import (
     format_share,
     format_value,
 )
-from wattline.columns.curve import Span
 
 MIN_EVAL_SHARE = 0.2  # of the job's energy
 MIN_EVALUATIONS = 3
@@ -118,8 +120,7 @@ def redone_work(grid: ReadingGrid) -> Finding | None:
     """Find steps that were done after a checkpoint, lost, and done again after a resume."""
     timeline = grid.timeline
     # Each rank's log tells of the same restarts, so only one counts.
-    each_log = [[lost for t in trainings for lost in t.redone] for trainings in timeline.trainings]
-    if not (redone := max(each_log, key=len, default=[])):
+    if not (redone := max((list(_redone(log)) for log in timeline.trainings), key=len, default=[])):
         return None
     first, _, kept_step = redone[0]
     unit, steps = first.series.step_key, sum(old.steps[-1] - kept for old, _, kept in redone)
@@ -128,7 +129,11 @@ def redone_work(grid: ReadingGrid) -> Finding | None:
     if len(redone) > 1:
         back = f"to a checkpoint {len(redone):,} times"
     text = f"The job went back {back}, so it did {count} twice"
-    spans = [span for lost in redone if (span := _lost_span(grid, *lost))]
+    spans = [
+        (old.position_of(kept), _stop_s(grid, old.positions[1], new.positions[0]))
+        for old, new, kept in redone
+        if old.is_placed and new.is_placed
+    ]
     metric = next((m for m in timeline.metrics if m.placement is redone[-1][1].placement), None)
     if metric and len(spans) == len(redone) and has_times(timeline, metric):
         text += f"; that took {format_about(sum(end - start for start, end in spans))}"
@@ -142,11 +147,17 @@ def redone_work(grid: ReadingGrid) -> Finding | None:
     return Finding("redone_work", f"{count} redone after a restart", text, start, end, ("power_w",))
 
 
-def _lost_span(
-    grid: ReadingGrid, earlier: Attempt, later: Attempt, kept_step: float
-) -> Span | None:
-    """Return the time from the checkpoint to the end of the attempt that went past it."""
-    if (before := earlier.positions) is None or (after := later.positions) is None:
-        return None
-    stops = [start for start, _ in grid.timeline.waits if before[1] <= start <= after[0]]
-    return earlier.position_of(kept_step), min(stops, default=float(before[1]))
+def _redone(trainings: list[Training]) -> Iterator[tuple[Attempt, Attempt, float]]:
+    """Yield each restart that lost work: the attempt before, the next and the last step kept."""
+    for earlier, later in chain(*map(pairwise, trainings)):
+        step, events = later.checkpoint_step, earlier.placement.parsed.events
+        if earlier.series.step_key == "step":
+            saved = [it.step or 0 for it in events if it.values.get("type") == "checkpoint"]
+            step = max([step, *(each for each in saved if each <= later.steps[0])])
+        if later.steps[0] <= earlier.steps[-1] > step > 0 and not later.is_guess:
+            yield earlier, later, step
+
+
+def _stop_s(grid: ReadingGrid, last_s: float, next_s: float) -> float:
+    """Return when an attempt stopped, given its last point and the next attempt's first."""
+    return min((at for at, _ in grid.timeline.waits if last_s <= at <= next_s), default=last_s)

@@ -58,12 +58,12 @@ def forecast(timeline: Timeline) -> Forecast | None:
     status = find_status(timeline.sources)
     is_over = status.ended or status.state == "silent" or timeline.adjustments.job_span[1]
     latest = [] if is_over or not timeline.timed else [log[-1] for log in timeline.trainings]
-    for training in sorted(latest, key=lambda it: -len(it.attempts[-1].series)):
+    for training in sorted(latest, key=lambda it: -len(it[-1].series)):
         # A resumed job may be on other hardware, so an earlier attempt only stands in at first.
-        paced = [it for it in training.attempts if it.steps[-1] > it.steps[0]]
-        placed = all(it.positions is not None for it in training.attempts)
+        paced = [it for it in training if it.steps[-1] > it.steps[0]]
+        placed = all(it.is_placed for it in training)
         if paced and placed and (progress := find_progress(timeline, training)):
-            attempts = paced[-1], training.attempts[-1]
+            attempts = paced[-1], training[-1]
             return _extrapolate(timeline, *attempts, progress, status.state == "running")
     return None
 
@@ -136,5 +136,4 @@ def _stretches(attempt: Attempt, epoch_steps: float) -> Floats:
 
 
 def _times_s(attempt: Attempt, steps: Floats) -> Floats:
-    keys = attempt.series.keys(attempt.placement.key or attempt.series.step_key)[attempt.rows]
-    return attempt.placement.scale.forward(np.interp(steps, attempt.steps, keys))
+    return attempt.placement.scale.forward(np.interp(steps, attempt.steps, attempt.keys))

@@ -59,7 +59,7 @@ def find_progress(timeline: Timeline, training: Training) -> Progress | None:
     position = _Position(timeline, training)
     places = {"epoch": position.in_epochs(), "step": position.in_steps()}
     given = timeline.adjustments.length
-    stated = training.attempts[-1].placement.parsed.info.total_steps, "step", "the trainer"
+    stated = training[-1].placement.parsed.info.total_steps, "step", "the trainer"
     lengths = [(*given, "you")] if given else [stated, *position.totals(), *_settings(timeline)]
     for total, unit, basis in lengths:
         if (place := places.get(unit)) and total > 0 and total >= place[0] - 1:
@@ -71,13 +71,13 @@ class _Position:
     """Where a training's last attempt stands, by its curve and by the counters in the logs."""
 
     def __init__(self, timeline: Timeline, training: Training) -> None:
-        first, last = training.attempts[0], training.attempts[-1]
+        first, last = training[0], training[-1]
         self._steps, self._gap = last.steps, usual_gap(last.steps)
         self._has_steps = last.series.step_key == "step"
         self._epochs = last.series.keys("epoch")[last.rows] if last.series.has("epoch") else None
         self._epochs_from_0 = first.series.has("epoch") and first.series.bounds("epoch")[0] == 0
         self._steps_from_0 = first.steps[0] == 0 and self._gap == 1
-        self._starts = sum(len(it.attempts) for log in timeline.trainings for it in log)
+        self._starts = sum(len(it) for log in timeline.trainings for it in log)
         self._counters = sorted(_counters(timeline), key=lambda it: -it.row)
 
     def in_steps(self) -> tuple[float, float] | None:

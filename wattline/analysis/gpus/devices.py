@@ -1,7 +1,7 @@
 """The GPUs of a run, placed on its timeline."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,7 +10,7 @@ import numpy as np
 from wattline.analysis.clocks.alignment import Placement
 from wattline.analysis.units import listed
 from wattline.columns.column import Floats
-from wattline.columns.curve import Curve, Point, Span, enclosing
+from wattline.columns.curve import Curve, Point, Span, enclosing, place
 from wattline.columns.readings import PowerReadings, Readings
 from wattline.data_loaders.tables import GpuInfo
 
@@ -31,28 +31,22 @@ class GpuLog:
 
     @cached_property
     def span(self) -> Span:
-        ends = np.concatenate([readings.times_s[[0, -1]] for readings in self.readings.values()])
-        start, end = self.placement.scale.forward(np.array([ends.min(), ends.max()]))
-        return float(start), float(end)
+        own = enclosing(readings.span_s for readings in self.readings.values())
+        return place(self.placement.scale, own[0]), place(self.placement.scale, own[1])
 
-    def running_total(self, total: Callable[[Floats], Floats], times: Floats) -> Floats:
-        """Evaluate a running total of this log, such as its energy, at times on the timeline.
-
-        What it gathered before `repeated_until` is left out, since another file counts that.
-        """
-        back = self.placement.scale.back
-        if self.repeated_until == -np.inf:
-            return total(back(times))
-        repeated = total(back(np.array([self.repeated_until])))
-        return total(back(np.maximum(times, self.repeated_until))) - repeated
-
-    @property
+    @cached_property
     def power(self) -> PowerReadings | None:
         """The power readings, if they have times and can be integrated."""
         power = self.readings.get("power_w")
         if not isinstance(power, PowerReadings) or len(power) < 2:
             return None
         return power if power.is_mean or self.placement.parsed.timed else None
+
+    @cached_property
+    def read_spans(self) -> Floats:
+        """The start and end of each stretch of power readings between holes, one pair to a row."""
+        power = self.readings["power_w"]
+        return self.placement.scale.forward(power.times_s[power.stretches])
 
 
 @dataclass(eq=False)
@@ -83,9 +77,14 @@ class Gpu:
         return enclosing(part.span for part in self.parts)
 
     @property
+    def power_logs(self) -> dict[GpuLog, PowerReadings]:
+        """The parts whose power can be integrated, each with those readings."""
+        return {part: part.power for part in self.parts if part.power}
+
+    @property
     def totals_only(self) -> bool:
         """Whether its power is only means between totals of energy, as from CodeCarbon."""
-        return any(part.power and part.power.is_mean for part in self.parts)
+        return any(power.is_mean for power in self.power_logs.values())
 
     @cached_property
     def interval_s(self) -> float:

@@ -1,16 +1,16 @@
 """The CPUs and the RAM beside the GPUs. Each is held as a `Gpu`, so the same meter serves."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from wattline.analysis.clocks.alignment import Placement, scale_onto
 from wattline.analysis.files.source import Source
 from wattline.analysis.gpus.devices import Gpu, GpuLog, without_overlap
-from wattline.analysis.gpus.meter import MIN_COVERAGE, EnergyMeter
-from wattline.analysis.gpus.repeated_totals import agrees
+from wattline.analysis.gpus.meter import MIN_COVERAGE, EnergyMeter, agrees
 from wattline.analysis.units import listed
+from wattline.columns.arrays import rise_between
 from wattline.columns.curve import Span, enclosing
 from wattline.data_loaders.tables import HOST_PARTS, GpuInfo
 
@@ -50,9 +50,7 @@ class Host:
             parts = {key: it for key, it in source.parsed.host_parts.items() if "power_w" in it}
             placement = placed.get(source)
             if parts and (not placement or source.parsed.info.host.is_total):
-                start_s, end_s = enclosing(
-                    tuple(it["power_w"].times_s[[0, -1]]) for it in parts.values()
-                )
+                start_s, end_s = enclosing(it["power_w"].span_s for it in parts.values())
                 fits = MIN_COVERAGE * (end_s - start_s) <= (duration_s or np.inf) + SPARE_S
                 if not (fits or source.parsed.info.host.is_total):
                     self.unaligned.append(source.name)
@@ -94,13 +92,12 @@ class Host:
         texts += {it.placement.parsed.info.host.estimate: 0 for it in self.devices}
         return " ".join(filter(None, texts))
 
-    def energy_j(self, starts: ArrayLike, ends: ArrayLike) -> HostEnergy:
-        """Return the energy of one range, or of many together."""
-        edges = np.stack([starts, ends], axis=-1).ravel()
+    def energy_j(self, *edges: Any) -> HostEnergy:
+        """Return the energy of the range from a start to an end, or of arrays of such ranges."""
         return {
-            part: float(np.diff(meter.energy_j(edges))[::2].sum())
+            part: float(rise_between(meter.energy_j, edges).sum())
             for part, meter in self.meters.items()
-            if np.diff(meter.covered_s(edges))[::2].any()
+            if rise_between(meter.covered_s, edges).any()
         }
 
     @property

@@ -3,16 +3,14 @@
 It came after the log's last stamp, and most likely when the GPUs' memory or power dropped.
 """
 
-from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from wattline.analysis.busy import HALF_LOAD, USUAL_POWER, busy_level
 from wattline.analysis.clocks.alignment import Placement
 from wattline.analysis.gpus.devices import Gpu
-from wattline.analysis.job.extent import Job
 from wattline.analysis.units import format_moment
 from wattline.columns.arrays import quantile, streaks
 from wattline.columns.column import Floats
@@ -72,35 +70,15 @@ def error_span(
     return ErrorSpan(start_s, end_s, closed)
 
 
-def until_crashes(job: Job, placements: Sequence[Placement], last_s: float) -> Job:
-    """Extend a job to its crash, which may come long after the last line with a stamp.
-
-    Each part that ends in an error without a stamp is made to last until its GPUs were freed.
-    """
-    errors = [
-        (place(placement.scale, fact.time_s), fact, placement)
-        for placement in placements
-        for fact in placement.parsed.events
-        if fact.time_s is not None and fact.line in placement.parsed.info.stamps_after_errors
-    ]
-    errors.sort(key=lambda error: error[0])
-    parts, limits_s = [], [*(part.start_s for part in job.parts[1:]), last_s]
-    for part, limit_s in zip(job.parts, limits_s, strict=True):
-        end_s, at = part.end_s, bisect_right(errors, part.end_s, key=lambda error: error[0])
-        if at and part.gpus and (span := error_span(*errors[at - 1][1:], part.gpus, limit_s)):
-            near = span.end_s - span.start_s <= max(MAX_SILENCE_S, (end_s - part.start_s) / 2)
-            # Readings that end with the memory still held were stopped with the job.
-            held = not span.closed and all(gpu.curves("memory_mib") for gpu in part.gpus)
-            if (
-                near
-                and span.start_s >= part.start_s
-                and (span.dropped or (held and limit_s == last_s))
-            ):
-                # A drop is dated by the first low reading, and a job ends with its last busy one.
-                poll_s = max(gpu.interval_s for gpu in part.gpus) if span.dropped else 0.0
-                end_s = max(end_s, min(span.end_s - poll_s, limit_s))
-        parts.append(replace(part, end_s=end_s))
-    return replace(job, parts=parts)
+def crash_s(error: ErrorSpan, gpus: Sequence[Gpu], length_s: float, is_last: bool) -> float:
+    """Return until when an attempt of this length held its GPUs before it died of an error."""
+    if error.end_s - error.start_s > max(MAX_SILENCE_S, length_s / 2):
+        return error.start_s
+    if error.dropped:  # dated by the first low reading, while a job ends with its last busy one
+        return error.end_s - max(gpu.interval_s for gpu in gpus)
+    # Readings that end with the memory still held were stopped with the job.
+    held = is_last and not error.closed and all(gpu.curves("memory_mib") for gpu in gpus)
+    return error.end_s if held else error.start_s
 
 
 def _drop_s(

@@ -185,7 +185,7 @@ def _says_finished(sources: Sequence[Source]) -> bool:
         trained = [
             series.keys("line")[row]
             for identity, series in parsed.series.items()
-            if identity.split == "train" and len(series) > 1 and series.has("line")
+            if identity.split == "train" and len(series) > 1
         ]
         if last and last.line >= max(trained, default=0) and not _goes_on(source, last, sources):
             return True
@@ -198,7 +198,7 @@ def _errors_at_end(source: Source) -> list[Fact]:
     errors = [fact for fact in parsed.events if fact.values.get("type") in ("error", "oom")]
     if not errors:
         return []
-    lines = [series.keys("line")[-1] for series in parsed.series_with("line")]
+    lines = [series.keys("line")[-1] for series in parsed.series.values()]
     last_lines = {fact.values.get("type"): fact.line for fact in parsed.events}
     progress = max([*lines, last_lines.get("restart", 0), last_lines.get("finish", 0)])
     # Trainers skip a batch that runs out of memory, but may save a checkpoint as they crash.
@@ -221,7 +221,7 @@ def _line_before_last_steps(series: Series) -> float:
     """Return the line that a series reached DYING_STEPS steps before its end; 0 if unknown."""
     steps = series.keys(series.step_key)[-PAUSE_POINTS:]
     rows = np.flatnonzero(np.diff(steps))[: -DYING_STEPS + 1] + len(series) - len(steps)
-    return float(series.keys("line")[rows[-1]]) if len(rows) and series.has("line") else 0.0
+    return float(series.keys("line")[rows[-1]]) if len(rows) else 0.0
 
 
 def _goes_on(source: Source, event: Fact, sources: Sequence[Source]) -> bool:

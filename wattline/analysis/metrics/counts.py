@@ -37,7 +37,7 @@ class Count:
     def over_time(self) -> PiecewiseScale:
         """From a moment to the count then. Of work that was done twice, the later pass counts."""
         curve = self.metric.curve
-        rows = even_rows(len(curve), min(len(curve), MAP_POINTS))
+        rows = even_rows(len(curve), MAP_POINTS)
         times = np.maximum.accumulate(curve.at(rows))
         return PiecewiseScale(times, _later_pass(self.against(self.metric).keys[rows]))
 
@@ -55,10 +55,8 @@ class Count:
     def _at_points_of(self, metric: Metric) -> Floats:
         """Find the count at each of a metric's points: by its line, its step, or else its time."""
         own, other, key = self.metric.series, metric.series, metric.series.step_key
-        in_one_file = metric.placement is self.metric.placement and own.has("line")
-        if metric is self.metric or (
-            in_one_file and np.array_equal(own.keys("line"), other.keys("line"))
-        ):
+        in_one_file = metric.placement is self.metric.placement
+        if in_one_file and np.array_equal(own.keys("line"), other.keys("line")):
             rows = own.keys("point")
             return _interpolated(rows, rows, own.track.values)
         if key == own.step_key != "point":
@@ -114,7 +112,7 @@ def _is_count(metric: Metric) -> bool:
     curve, name = metric.curve, metric.row
     if metric.direction or vocabulary.NO_AMOUNT.search(name):
         return False
-    values = curve.values[even_rows(len(curve), min(len(curve), JUDGED_ROWS))]
+    values = curve.values[even_rows(len(curve), JUDGED_ROWS)]
     values = values[np.isfinite(values)]
     rises, falls = (np.diff(values) > 0).sum(), (np.diff(values) < 0).sum()
     if falls > len(curve.backs) + len(curve.breaks) or rises <= falls or values.min() < 0:

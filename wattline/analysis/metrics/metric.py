@@ -151,7 +151,7 @@ def _by_line(placement: Placement) -> PiecewiseScale:
     for series in sorted(everything, key=len, reverse=True):
         key: Key = placement.key or series.step_key
         if series.has(key) or key == "point":
-            rows = np.unique(even_rows(len(series), 4096))
+            rows = even_rows(len(series), 4096)
             placed = np.maximum.accumulate(placement.scale.forward(series.keys(key)[rows]))
             return PiecewiseScale(series.keys("line")[rows], placed)
     lines = [series.bounds("line") for series in everything] or [(0.0, 1.0)]

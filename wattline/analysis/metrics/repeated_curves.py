@@ -64,7 +64,7 @@ def _repeats(copy: Metric, full: Metric) -> bool:
         or full.placement.loose > copy.placement.loose
     ):
         return False
-    rows = even_rows(len(copy.curve), min(len(copy.curve), COMPARED_POINTS))
+    rows = even_rows(len(copy.curve), COMPARED_POINTS)
     values = copy.curve.values[rows]
     # 1.0000 has lost its zeros, so a whole unit is not allowed. TensorBoard keeps seven digits.
     size = np.abs(np.nan_to_num(values))

@@ -57,10 +57,8 @@ def with_estimates(
 def _estimate(source: Source) -> Source | None:
     if source not in _estimated:
         parsed, better = source.parsed, None
-        marked = any(not intervals.inferred for intervals in parsed.intervals.values())
-        marked |= any(not interval.inferred for interval in parsed.info.open_intervals)
         points = sum(map(len, parsed.series.values()))
-        if parsed.durations and 0 < points <= MAX_POINTS and not marked:
+        if parsed.durations and 0 < points <= MAX_POINTS and not parsed.marked_phases:
             if parsed.timed:
                 better = _with_bands(parsed)
             elif not parsed.gpus:

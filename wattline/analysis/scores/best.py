@@ -105,7 +105,7 @@ def _in_round(metric: Metric, other: Metric, of: Metric, row: int) -> Mask:
 
 def _is_last_result(test: Metric, test_row: int, metric: Metric, row: int) -> bool:
     """Whether a test value is the training's result, and not that of some other round."""
-    is_beside = test.placement is metric.placement and test.series.has("line")
+    is_beside = test.placement is metric.placement
     if is_beside and test.series.keys("line")[test_row] < metric.series.keys("line")[row]:
         return False
     is_placed = any(test.series.has(key) and metric.series.has(key) for key in _ROUND_KEYS)

@@ -39,13 +39,9 @@ def separate_trainings(timeline: Timeline) -> list[TrainingFigures]:
     if (headline := timeline.headline) is None:
         return []
     placement = headline.placement
-    firsts = [
-        training.attempts[0]
-        for training in chain(*timeline.trainings)
-        if training.attempts[0].placement is placement
-    ]
-    metrics = [m for m in timeline.metrics if m.placement is placement and m.series.has("line")]
-    if len(firsts) < 2 or headline not in metrics or not firsts[0].series.has("line"):
+    firsts = [first for first, *_ in chain(*timeline.trainings) if first.placement is placement]
+    metrics = [m for m in timeline.metrics if m.placement is placement]
+    if len(firsts) < 2:
         return []
     starts = [0.0, *(_first_line(attempt, metrics) for attempt in firsts[1:]), np.inf]
     found: list[TrainingFigures] = []
@@ -55,7 +51,7 @@ def separate_trainings(timeline: Timeline) -> list[TrainingFigures]:
         places = np.concatenate([m.curve.at(ends[m]) for m in ends])
         lines = np.concatenate([m.series.keys("line")[ends[m]] for m in ends])
         start, end = float(places.min()), float(places.max())
-        timed = has_times(timeline, headline) and attempt.positions is not None
+        timed = has_times(timeline, headline) and attempt.is_placed
         if timed:
             earliest = found[-1].end if found else timeline.extent[0]
             start = min(start, max(attempt.position_of(0), earliest))

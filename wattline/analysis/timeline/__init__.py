@@ -8,16 +8,14 @@ from itertools import chain
 
 import numpy as np
 
-from wattline.analysis.clocks.alignment import Placement, align, bounding
-from wattline.analysis.clocks.links import Offset
+from wattline.analysis.clocks.alignment import Offset, Placement, align, bounding
 from wattline.analysis.clocks.moments import Moment
 from wattline.analysis.files.source import Source
 from wattline.analysis.gpus.devices import Gpu, find_gpus
 from wattline.analysis.gpus.host import Host, HostEnergy
-from wattline.analysis.gpus.meter import EnergyMeter, seconds_within
-from wattline.analysis.gpus.repeated_totals import mark_repeated_totals
-from wattline.analysis.job.attempts import find_trainings, logged_spans
-from wattline.analysis.job.error_times import ErrorSpan, error_span, until_crashes
+from wattline.analysis.gpus.meter import EnergyMeter, mark_repeated_totals
+from wattline.analysis.job.attempts import find_trainings
+from wattline.analysis.job.error_times import ErrorSpan, error_span
 from wattline.analysis.job.extent import Job, find_job
 from wattline.analysis.job.gpu_choice import default_gpus
 from wattline.analysis.kinds import KINDS, SHADED, Kind
@@ -40,6 +38,7 @@ from wattline.analysis.timeline.tied_sources import (
     fresh_totals,
     time_and_energy,
 )
+from wattline.columns.arrays import seconds_within
 from wattline.columns.column import ColumnFolder
 from wattline.columns.curve import Point, Span, enclosing
 from wattline.data_loaders.tables import Fact
@@ -153,26 +152,20 @@ class Timeline:
         aligned = [placement for placement in group.placements if not placement.loose]
         if any(gpu.placement not in aligned for gpu in self.gpus):
             aligned = []  # a log cannot say when a GPU worked for it unless they share a clock
-        logged = logged_spans(
-            aligned, list(chain(*self.trainings)), self.gpus, group.extent[1] - group.extent[0]
-        )
-        start, end = (
-            edge.on(self.alignment) if edge else None for edge in self.adjustments.job_span
-        )
-        job = find_job(aligned, logged, self.gpus, group.extent, (start, end), gpus_chosen)
-        guessed_end = job and not job.commands and end is None
-        return until_crashes(job, aligned, group.extent[1]) if job and guessed_end else job
+        start, end = (it.on(self.alignment) if it else None for it in self.adjustments.job_span)
+        attempts = [attempt for log in self.trainings for attempt in chain(*log)]
+        return find_job(aligned, attempts, self.gpus, group.extent, (start, end), gpus_chosen)
 
     def _narrow_to(self, job: Job) -> None:
         """Make the GPUs and the span the job's, and mark when it did not hold each GPU."""
         group, held = self.groups[0], set(job.gpus)
         self.gpus = [gpu for gpu in self.gpus if gpu in held]
         group.gpus = [gpu for gpu in group.gpus if gpu in held]
-        group.span = job.start_s, job.end_s
+        group.span = job.span
         for gpu in group.gpus:
             gpu.absences = job.absences(gpu)
         if self.span_chosen:
-            within = job.start_s - 1e-6, job.end_s + 1e-6
+            within = job.span[0] - 1e-6, job.span[1] + 1e-6
             self.metrics = [
                 replace(metric, within=within) if metric.placement in group.placements else metric
                 for metric in self.metrics
@@ -223,7 +216,7 @@ class Timeline:
     def attempts(self) -> int:
         """How many times the job was started."""
         trainings = chain(*self.trainings)
-        counts = [1 + sum(not it.is_guess for it in each.attempts[1:]) for each in trainings]
+        counts = [1 + sum(not it.is_guess for it in each[1:]) for each in trainings]
         return max([1, self.job.commands if self.job else 0, *counts])
 
     @property
@@ -243,7 +236,7 @@ class Timeline:
 
     def seconds(self, start: float, end: float) -> float:
         """The time in a range, without the waits between attempts."""
-        waited_s = seconds_within(np.ravel(self.waits), np.array([start, end]))
+        waited_s = seconds_within(self.waits, np.array([start, end]))
         return float(end - start - np.diff(waited_s)[0])
 
     def _range(self, start: float, end: float) -> Span:

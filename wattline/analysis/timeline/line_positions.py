@@ -18,12 +18,8 @@ NEARBY_ROWS = 50_000  # how far from a position a clicked value is looked for
 
 
 def metrics_with_lines(timeline: Timeline, name: str | None = None) -> list[Metric]:
-    """Return the series, of one file or of all, that know the line of each point."""
-    return [
-        metric
-        for metric in timeline.file_metrics
-        if metric.series.has("line") and name in (None, metric.placement.source.name)
-    ]
+    """Return the series of one file or of all, as they are before resumed files are joined."""
+    return [it for it in timeline.file_metrics if name in (None, it.placement.source.name)]
 
 
 def rows_on_line(metric: Metric, line: int) -> range:

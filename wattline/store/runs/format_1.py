@@ -7,7 +7,7 @@ times needs those files parsed, so it is done when the run is first opened.
 from collections.abc import Mapping, Sequence
 
 from wattline.analysis.clocks.alignment import Alignment, Placement, align, choose_anchor
-from wattline.analysis.clocks.links import overlapping_shift, time_span, unshifted_origin_s
+from wattline.analysis.clocks.links import overlapping_shift, unshifted_origin_s
 from wattline.analysis.clocks.moments import offset_for
 from wattline.analysis.files.source import Source
 from wattline.columns.curve import LinearScale
@@ -35,7 +35,7 @@ def tie_to_files(run: StoredRun, sources: Mapping[str, Source]) -> None:
     for file in run.files:
         source = sources.get(file.path)
         if anchor and source and source is not anchor and file.path in offsets_s and _timed(source):
-            stamped_after_s = time_span(source)[0] - unshifted_origin_s(source, anchor)
+            stamped_after_s = source.span_s[0] - unshifted_origin_s(source, anchor)
             shift_s = offsets_s[file.path] - stamped_after_s
             file.offset = offset_for(alignment.placements, source, shift_s)
     timed = {path for path, source in sources.items() if _timed(source)}
@@ -61,9 +61,9 @@ def _format_1_alignment(
     if not any(map(_timed, sources)):
         return align(sources, {})
     anchor = choose_anchor([source for source in sources if _timed(source)], {})
-    origins_s = {anchor: time_span(anchor)[0]}  # each file's own time at the anchor's start
+    origins_s = {anchor: anchor.span_s[0]}  # each file's own time at the anchor's start
     others = [source for source in sources if _timed(source) and source is not anchor]
-    origins_s |= {s: time_span(s)[0] - offsets_s[s.name] for s in others if s.name in offsets_s}
+    origins_s |= {s: s.span_s[0] - offsets_s[s.name] for s in others if s.name in offsets_s}
     while found := next(
         (
             {source: origins_s[other] - shift[0]}
@@ -75,7 +75,7 @@ def _format_1_alignment(
         None,
     ):
         origins_s |= found
-    zero = min(time_span(source)[0] - own_s for source, own_s in origins_s.items())
+    zero = min(source.span_s[0] - own_s for source, own_s in origins_s.items())
     zero = zero if origin_s is None else origin_s - origins_s[anchor]
     return Alignment(
         [
