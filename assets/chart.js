@@ -96,9 +96,7 @@
   };
   commands.reset = () => {
     // "Show the whole log" also ticks every GPU, and they are no more the job's than its range is.
-    const whole = params().has("whole");
-    setView({ from: null, to: null, ...(whole && { whole: null, gpu: null }) });
-    if (whole) wattline.signal("outline"); // redraws the GPU menu
+    setView({ from: null, to: null, ...(params().has("whole") && { whole: null, gpu: null }) });
   };
   commands.pause = () => {
     const chart = wattline.chart();

@@ -74,11 +74,7 @@
     if (phases.striped)
       return element("div", "muted", "Stripes show each phase's share; zoom in for single ones");
     const [kind = "other", name] = [spanAt(phases.bands, x), spanAt(phases.named, x)];
-    const text = [
-      kind[0].toUpperCase() + kind.slice(1),
-      name !== kind && name,
-      phases.estimated ? "estimated" : phases.inferred && "inferred",
-    ];
+    const text = [kind[0].toUpperCase() + kind.slice(1), name !== kind && name, phases.basis];
     return element("div", "", element("span", `swatch ${kind}`), text.filter(Boolean).join(" · "));
   }
 
@@ -275,7 +271,7 @@
   };
 
   // A note starts at the crosshair, or else covers the range in view.
-  wattline.openers.note = (dialog) => {
+  wattline.openers["add-note"] = (dialog) => {
     const chart = wattline.chart();
     const { text, start, end } = dialog.querySelector("form").elements;
     const write = (x) => {

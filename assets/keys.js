@@ -8,7 +8,7 @@
     ",": () => wattline.nudge(-0.01),
     ".": () => wattline.nudge(0.01),
     0: () => wattline.commands.reset(),
-    n: () => wattline.openDialog("note"),
+    n: () => wattline.openDialog("add-note"),
   };
   const ON_THE_CHART = { arrowleft: left, arrowright: right };
   const TYPED_INTO = "input:not([type=checkbox], [type=radio], [type=range]), select, dialog";

@@ -7,9 +7,7 @@
   let reveal = false; // the next selected line came from the chart, and may be below the window
 
   const part = (each, key) =>
-    typeof each === "string"
-      ? each
-      : h(each[1] === "muted" ? "span" : "mark", { key, className: each[1], title: each[2] }, each[0]);
+    typeof each === "string" ? each : h("mark", { key, className: each[1], title: each[2] }, each[0]);
 
   wattline.LogLines = ({ data: { lines, file, selected, group, searching, atEnd, live } }) => {
     const box = React.useRef();
@@ -46,7 +44,6 @@
         ...{ file, line: line.number, top: searching ? null : lines[0].number },
         ...(unzoom && { from: null, to: null, last: null }),
       });
-      wattline.syncControls({ find: null });
     }
 
     const rows = lines.map((line) =>
@@ -75,10 +72,9 @@
     for (const line of row?.lines ?? []) {
       const trace = chart.data[line.trace - (line.smoothed ? 1 : 0)];
       const [xs, ys] = [trace.x, trace.y].map(wattline.unpack);
-      const axis = chart.layout[trace.yaxis.replace("y", "yaxis")];
-      const [low, high] = axis.range;
+      const [low, high] = row.scale.range;
       xs.forEach((x, i) => {
-        const y = axis.type === "log" ? Math.log10(ys[i]) : ys[i];
+        const y = row.scale.type === "log" ? Math.log10(ys[i]) : ys[i];
         const top = row.top + ((high - y) / (high - low)) * row.height;
         const distance = Math.hypot(chart.toPx(x) - px, top - py);
         if (distance < (best?.distance ?? Infinity))
@@ -103,19 +99,7 @@
     waiting = setTimeout(() => {
       reveal = true;
       wattline.setView({ tab: "log", ...NO_PLACE, ...place });
-      wattline.syncControls({ find: null });
     }, DOUBLE_CLICK_MS);
   };
   wattline.on("dblclick", ".chart", () => clearTimeout(waiting));
-
-  let typing;
-  wattline.on("input", "[data-controls] [name=find]", (box) => {
-    const file = box.closest("[data-controls]").querySelector("[name=file]").value;
-    clearTimeout(typing);
-    typing = setTimeout(() => wattline.setView({ ...NO_PLACE, file, find: box.value || null }), 300);
-  });
-  wattline.on("change", "[data-controls] [name=file]", (picker) => {
-    const find = new URLSearchParams(location.search).get("find");
-    wattline.setView({ ...NO_PLACE, file: picker.value, find });
-  });
 }

@@ -34,7 +34,7 @@
     link.search = [location.search, link.dataset.withView].filter(Boolean).join("&");
   });
 
-  openers.edit = (dialog, button) => {
+  openers.rename = (dialog, button) => {
     for (const field of dialog.querySelectorAll("[name]"))
       field.value = button.dataset[field.name] ?? field.value;
   };
@@ -104,8 +104,8 @@
     document.querySelectorAll(".sending").forEach((form) => form.classList.remove("sending"));
     if (outcome.question) return askFirst(outcome.question, outcome.about);
     if (outcome.go) return location.assign(outcome.go);
-    if (outcome.copy !== null) offerLink(outcome.copy, "Read-only link");
-    if (outcome.keepOpen) return;
+    if (outcome.copy !== null) return offerLink(outcome.copy, "Read-only link");
+    if (outcome.keep_open) return;
     document.querySelector("dialog[open]")?.close();
     wattline.setView(outcome.view);
     if (outcome.reload) return signal("address", wattline.address());

@@ -55,11 +55,11 @@ class ActionResult:
     go: str | None = None
     reload: bool = False  # the page's whole layout may have changed
     view: dict[str, Any] = field(default_factory=dict)
-    copy: str | None = None  # put in the share dialog's field, and on the clipboard
+    copy: str | None = None  # put in the share dialog, which stays open, and on the clipboard
     keep_open: bool = False
 
 
-Handler = Callable[[Form], ActionResult]
+Handler = Callable[[Form], ActionResult | None]
 ACTIONS: dict[str, Handler] = {}
 
 
@@ -94,10 +94,9 @@ def register(app: Dash) -> None:
         require_owner()
         outcome: dict[str, Any] = {"token": secrets.token_hex(4)}
         try:
-            done = ACTIONS[submitted["name"]](Form(submitted["fields"]))
+            done = ACTIONS[submitted["name"]](Form(submitted["fields"])) or ActionResult()
         except UnconfirmedError as question:
             return outcome | {"question": question.args, "about": submitted}, None
         except (StoreError, LoadError, OSError) as error:
             return outcome | {"error": explain(error)}, None
-        outcome |= {"go": done.go, "reload": done.reload, "view": done.view, "copy": done.copy}
-        return outcome | {"keepOpen": done.keep_open}, toast(done.message)
+        return outcome | vars(done) | {"message": None}, toast(done.message)

@@ -8,8 +8,6 @@ from wattline.analysis.units import PAGE_ENERGY_UNIT
 from wattline.components import (
     ASSETS,
     actions,
-    energy_panel,
-    findings_panel,
     following,
     formats_page,
     html_report,
@@ -19,6 +17,7 @@ from wattline.components import (
     run_page,
     share_dialog,
     shell,
+    side_panel,
     timeline_panel,
 )
 from wattline.components.tabs import strip
@@ -33,7 +32,7 @@ INDEX = """<!DOCTYPE html>
 <body>{%app_entry%}<footer>{%config%}{%scripts%}{%renderer%}</footer></body>
 </html>"""
 PANELS = (
-    *(shell, actions, workspace, run_page, timeline_panel, energy_panel, findings_panel),
+    *(shell, actions, workspace, run_page, timeline_panel, side_panel),
     *(strip, share_dialog, live_page, reading_page, reading_card),
 )
 

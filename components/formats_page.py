@@ -26,16 +26,14 @@ def _format(known: Format) -> Node:
     name = html.H3(f"As in {known.name}")
     if known.forgotten_at:
         undo = action_button("forget-format", "Undo", format=known.id, undo="1")
-        gone = html.Div([name, hint("Forgotten, and kept for a week.")], className="heading")
-        return html.Div([gone, undo], className="file between")
+        gone = hint("Forgotten, and kept for a week.")
+        return html.Div(head([name, gone], undo), className="file")
     href = current_site().url(f"api/formats/{known.id}.yaml")
+    save = html.A("Download", href=href, className="button")
     forget = action_button("forget-format", "Forget", "danger", format=known.id)
-    buttons = html.Div(
-        [html.A("Download", href=href, className="button"), forget], className="actions"
-    )
     summary = html.Summary(counted(len(known.mapping.lines), "rule"))
     rules = html.Details([summary, html.Pre(to_yaml(known.mapping), tabIndex=0)])
-    return html.Div([html.Div([name, buttons], className="between"), rules], className="file")
+    return html.Div([head(name, [save, forget]), rules], className="file")
 
 
 @action("forget-format")

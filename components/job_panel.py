@@ -3,51 +3,41 @@
 from dash import html
 
 from wattline.analysis.clocks.moments import Moment
-from wattline.analysis.scores.trainings import TrainingFigures, separate_trainings
 from wattline.analysis.timeline.job_text import job_scope, whole_log
-from wattline.analysis.units import DASH, format_duration, format_energy, format_value
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import view_link
 from wattline.components.run_in_view import RunInView
-from wattline.components.widgets import Node, action_button, hint, link, table
+from wattline.components.widgets import Node, action_button, banner, link
 from wattline.server.access import edit_run
 from wattline.store.errors import StoreError
 
-MAX_LISTED_TRAININGS = 50
 JOB_VIEW = {"from": None, "to": None, "last": None, "gpu": None, "whole": None}
 
 
-def job_banner(shown: RunInView) -> list[Node]:
+def job_banner(shown: RunInView) -> Node:
     """Returns a banner, unless the job is all that the logs hold."""
     # It describes the stored job, so ticking a GPU does not change it or move the page.
     timeline = RunInView.open(shown.run_id, None).timeline if shown.view.gpus else shown.timeline
     if not (timeline.job and (timeline.narrowed or timeline.span_chosen)):
-        return []
-    text: list[Node] = [
-        html.B(f"The job: {job_scope(timeline)}. "),
-        f"{timeline.job.basis} The whole log has {whole_log(timeline)}.",
-    ]
+        return None
+    title = html.B(f"The job: {job_scope(timeline)}. ")
+    text = [title, f"{timeline.job.basis} The whole log has {whole_log(timeline)}."]
     first, last = timeline.extent
     gpus = [gpu.id for gpu in timeline.all_gpus if not gpu.repeats]
     more_gpus = len(gpus) > len(timeline.gpus)
     ticked = {"gpu": gpus, "whole": 1} if more_gpus else {"gpu": None}
     everything = view_link(x="elapsed", from_=first, to=last, **ticked)
-    controls: list[Node] = [
-        link("Show the whole log", everything)
-        if more_gpus or timeline.span != (first, last)
-        else None,
-        link("Show the job", view_link(**JOB_VIEW), className="when-zoomed"),
-    ]
+    controls: list[Node] = [link("Show the job", view_link(**JOB_VIEW), className="when-zoomed")]
+    if more_gpus or timeline.span != (first, last):
+        controls.insert(0, link("Show the whole log", everything))
     if shown.editable:
         controls.append(set_job_button(shown))
         if timeline.span_chosen or timeline.adjustments.gpus:
             controls.append(action_button("unset-job", "Undo my choice", run=shown.run_id))
-    return [html.Div([html.Span(text), *controls], className="banner calm job")]
+    return banner(text, *controls, style="calm job")
 
 
 def set_job_button(shown: RunInView) -> Node:
-    if not shown.timeline.timed:
-        return None
     return action_button("set-job", "Set the job from this view", run=shown.run_id)
 
 
@@ -55,7 +45,7 @@ def set_job_button(shown: RunInView) -> Node:
 def _set_job(form: Form) -> ActionResult:
     shown = RunInView.open(form.text("run"), form.text("query"))
     timeline = shown.timeline
-    if not timeline.timed:
+    if shown.window and not timeline.timed:
         raise StoreError("These files have no clock, so the job cannot be given a span.")
     if shown.window is None and not shown.view.gpus:
         raise StoreError("First drag over the job's time in the chart, or tick its GPUs.")
@@ -77,31 +67,3 @@ def _unset_job(form: Form) -> ActionResult:
     with edit_run(form.text("run")) as run:
         run.job_start = run.job_end = run.gpus = None
     return ActionResult("The job is worked out from the files again.", view=JOB_VIEW)
-
-
-def trainings_section(shown: RunInView) -> list[Node]:
-    """Returns a table of the trainings in a log that holds several."""
-    timeline, trainings = shown.timeline, separate_trainings(shown.timeline)
-    if not (trainings and timeline.headline):
-        return []
-    rows = [
-        [
-            [shown.link_to(training.name, training.start, training.end), _spent(training)],
-            format_value(training.best.value if training.best else None),
-        ]
-        for training in trainings[:MAX_LISTED_TRAININGS]
-    ]
-    about = f"The steps or epochs of {trainings[0].source} start over for each."
-    if any(training.seconds for training in trainings):
-        about += " Start times are estimated."
-    if len(trainings) > len(rows):
-        about += f" The JSON export lists all {len(trainings):,}."
-    title = f"{len(trainings):,} separate trainings"
-    listing = table(title, ["Training", f"Best {timeline.headline.label}"], rows)
-    return [html.Div([html.H3(title), listing, hint(about)], className="trainings stack")]
-
-
-def _spent(training: TrainingFigures) -> Node:
-    figures = format_duration(training.seconds), format_energy(training.energy_j)
-    known = [figure for figure in figures if figure != DASH]
-    return hint(" · ".join(known)) if known else None

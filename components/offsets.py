@@ -10,9 +10,9 @@ from wattline.analysis.clocks.links import MAX_CONTINUATION_GAP_S, clock_shifts
 from wattline.analysis.clocks.moments import can_shift, current_shift_s, offset_for
 from wattline.analysis.files.source import Source
 from wattline.analysis.units import format_duration, format_shift
-from wattline.components.actions import ActionResult, Form, action
+from wattline.components.actions import Form, action
 from wattline.components.run_in_view import RunInView
-from wattline.components.widgets import Node, button, form, hint, labelled, text_input
+from wattline.components.widgets import Node, button, field, form, hint
 from wattline.data_loaders.stamps import DAY_S
 from wattline.data_loaders.time_units import SECONDS_IN
 from wattline.server.access import edit_run, open_run
@@ -22,6 +22,7 @@ UNITS_S = SECONDS_IN | dict.fromkeys(("d", "day", "days"), DAY_S)
 NUMBER = r"\d{1,12}(?:\.\d*)?|\.\d+"
 PART = re.compile(rf"({NUMBER})({'|'.join(UNITS_S)})(?![a-z])", re.ASCII)
 COLONS = re.compile(r"(\d{1,6})[:h]([0-5]\d)(?::([0-5]\d(?:\.\d*)?))?h?", re.ASCII)
+THOUSANDS = re.compile(r"(?:(?<=[1-9])|(?<=\d0)),(?=\d{3}(?!\d))")  # any other comma is decimal
 CLOCK_FORMATS = {"no_year": "%b %d, %H:%M:%S", "no_date": "%H:%M:%S"}
 
 
@@ -35,15 +36,10 @@ def offset_control(shown: RunInView, placement: Placement) -> list[Node]:
     label = "Shift its clock by"
     if not clock_shifts(source, anchor):
         label = f"Start it this long after {anchor.name}"
-    field = text_input("shift", value, placeholder="such as +8 h or -12 s")
-    fields = [labelled(label, field), button("Set offset")]
-    return [
-        hint(
-            f"{_start(source)}, and {_start(anchor)}. ",
-            "With no offset, Wattline aligns them itself.",
-        ),
-        form("offset", fields, "fields", run=shown.run_id, file=source.name),
-    ]
+    box = field(label, "shift", value, placeholder="such as +8 h or -12 s")
+    fields = [box, button("Set offset")]
+    about = f"{_start(source)}, and {_start(anchor)}. With no offset, Wattline aligns them itself."
+    return [hint(about), form("offset", fields, "fields", run=shown.run_id, file=source.name)]
 
 
 def _start(source: Source) -> str:
@@ -62,10 +58,7 @@ def _start(source: Source) -> str:
 def parse_shift(typed: str) -> float:
     """Read a signed duration in seconds. A bare number is seconds, and 5:30 is 5 h 30 min."""
     text = re.sub("[\N{MINUS SIGN}\N{EN DASH}]", "-", typed.lower()).strip()
-    # A comma before three digits groups thousands; any other is a decimal comma.
-    text = re.sub(r"(?<=[1-9]),(?=\d{3}(?!\d))|(?<=\d0),(?=\d{3}(?!\d))", "", text).replace(
-        ",", "."
-    )
+    text = THOUSANDS.sub("", text).replace(",", ".")
     text = re.sub(r"(?<![\d.\s])\s+|\s+(?![\d.\s])", "", text)
     sign, text = -1 if text.startswith("-") else 1, re.sub("^[+-]", "", text)
     if re.fullmatch(NUMBER, text, re.ASCII):
@@ -94,7 +87,7 @@ def _check_near(alignment: Alignment, placement: Placement, shift_s: float) -> N
 
 
 @action("offset")
-def _set_offset(submitted: Form) -> ActionResult:
+def _set_offset(submitted: Form) -> None:
     run_id, name, offset = submitted.text("run"), submitted.text("file"), None
     alignment = open_run(run_id).timeline.alignment
     placement = next((p for p in alignment.placements if p.source.name == name), None)
@@ -107,4 +100,3 @@ def _set_offset(submitted: Form) -> ActionResult:
         run.file(name).offset, run.file(name).offset_s = offset, None
         # The anchor may once have been shifted against this file; the new offset replaces that.
         (run.file(alignment.placements[0].source.name).offset or {}).pop(name, None)
-    return ActionResult()

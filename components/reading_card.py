@@ -5,7 +5,7 @@ is open) and `kinds` (how many kinds of line are listed).
 """
 
 from collections.abc import Iterator
-from itertools import takewhile
+from os.path import commonprefix
 
 from dash import Dash, html
 
@@ -22,12 +22,13 @@ from wattline.components.widgets import (
     action_button,
     attrs,
     badge,
+    head,
+    hint,
     link,
     sparkline,
 )
 from wattline.data_loaders.mapping.reading import FileReading, LineReading, NumberReading
 from wattline.recorder.masking import mask
-from wattline.server.access import may_read_files
 from wattline.server.site import current_site
 from wattline.store.answers import has_changing_number
 
@@ -40,7 +41,7 @@ COLORS = {"train": "#3d7bea", "eval": "#d9801a", "test": "#d9801a"}  # for light
 def reading_card(shown: RunInView) -> Node:
     """Return the card of the log that the address names, or else of the first that needs one."""
     wanted = shown.query.text("check")
-    for source in shown.timeline.sources if may_read_files(shown.run_id) else ():
+    for source in shown.timeline.sources if shown.has_text else ():
         if reading := source.parsed.reading:
             is_due = shown.editable and not wanted and _needs_check(shown, source, reading)
             if is_due or source.name == wanted:
@@ -71,11 +72,9 @@ class _Card:
         listed = sorted(first, key=lambda line: line.first_row) + ranked[len(first) : count]
         rest = [line for line in ranked[count:] if not self._is_open(line)]
         listed += filter(self._is_open, ranked[count:])
-        return html.Section(
-            [self._head(), *map(self._row, listed), self._foot(count, rest)],
-            className="card check",
-            **attrs(aria_label=f"How {self._source.name} is read"),
-        )
+        parts = [self._head(), *map(self._row, listed), self._foot(count, rest)]
+        label = attrs(aria_label=f"How {self._source.name} is read")
+        return html.Section(parts, className="card check", **label)
 
     def _urgency(self, line: LineReading) -> tuple[bool, bool, bool, bool, int]:
         """Return a key to sort by, which starts with whether the line is listed at first."""
@@ -84,13 +83,8 @@ class _Card:
         is_wanted = is_used or is_said or (has_changing_number(line) and not self._reading.drawn)
         if self._asks and self._is_known:  # only the new lines are asked about
             is_wanted = line.status == "unchecked" and bool(line.curves or not line.rule.checked)
-        return (
-            is_wanted,
-            bool(line.curves) or is_said,
-            bool(line.unread),
-            bool(line.numbers),
-            line.count,
-        )
+        is_drawn = bool(line.curves) or is_said
+        return is_wanted, is_drawn, bool(line.unread), bool(line.numbers), line.count
 
     def _is_open(self, line: LineReading) -> bool:
         return f"{self._open}.".startswith(f"{place_of(line)}.")
@@ -110,8 +104,7 @@ class _Card:
             where = {"run": shown.run_id, "file": name}
             buttons.append(action_button("confirm-reading", "Yes, remember it", "primary", **where))
         words = [html.H2(title), html.Span(about if shown.editable else None, className="muted")]
-        parts = [html.Div(words, className="heading"), html.Div(buttons, className="actions")]
-        return html.Div(parts, className="head")
+        return head(words, buttons)
 
     def _foot(self, count: int, rest: list[LineReading]) -> Node:
         parts: list[Node] = []
@@ -138,11 +131,7 @@ class _Card:
             left += [self._opener("⋯", place, "button quiet", "More about these lines")]
             left += [editor(self._controls.for_line(line)) if place == self._open else None]
         left.append(badge("guessed", "caution", GUESSED) if line.guessed else None)
-        part = (
-            html.Div(mask(f"Part: {line.part}")[:MAX_PLAIN_CHARS], className="hint")
-            if line.part
-            else None
-        )
+        part = hint(mask(f"Part: {line.part}")[:MAX_PLAIN_CHARS]) if line.part else None
         count = counted(line.count, "row" if line.template.is_table else "line")
         cells = [
             html.Div(left, className="actions"),
@@ -168,10 +157,8 @@ class _Card:
         for number, own in zip(line.numbers, template.numbers, strict=True):
             before, value = text[at : own.span[0]], text[slice(*own.span)]
             if template.is_table or (line.part and "*" not in value):
-                before, value = (
-                    mask(own.key) if template.is_table else before,
-                    self._first(line, number),
-                )
+                value = self._first(line, number)
+            before = mask(own.key) if template.is_table else before
             style = f"number {number.split if number.curve else role_of(number)}"
             chip = [html.Code(value), html.Small(self._label(line, number))]
             place, at = place_of(line, number), own.span[1]
@@ -226,13 +213,9 @@ def _masked_in_place(text: str) -> str:
     """Return a text with stars from its first secret to its last, so that its spans still hold."""
     if (masked := mask(text)) == text:
         return text
-    start = _shared_chars(text, masked)
-    end = len(text) - _shared_chars(text[start:][::-1], masked[start:][::-1])
+    start = len(commonprefix([text, masked]))  # noqa: RUF071
+    end = len(text) - len(commonprefix([text[start:][::-1], masked[start:][::-1]]))  # noqa: RUF071
     return text[:start] + "*" * (end - start) + text[end:]
-
-
-def _shared_chars(one: str, other: str) -> int:
-    return len(list(takewhile(bool, map(str.__eq__, one, other))))
 
 
 def register(app: Dash) -> None:

@@ -8,19 +8,11 @@ from dash import html
 
 from wattline.analysis.metrics.names import spelled
 from wattline.components.actions import ActionResult, Form, action
-from wattline.components.chart.rows import row_of
+from wattline.components.chart.rows import row_titles
 from wattline.components.chart.view import MAX_ROWS
 from wattline.components.reading_marks import place_of
 from wattline.components.run_in_view import RunInView
-from wattline.components.widgets import (
-    Node,
-    action_button,
-    attrs,
-    form,
-    labelled,
-    select,
-    text_input,
-)
+from wattline.components.widgets import Node, action_button, attrs, field, form, labelled, select
 from wattline.data_loaders.mapping.reading import FileReading, LineReading, NumberReading, Origin
 from wattline.data_loaders.mapping_rules import DIRECTIONS, MAX_NAME_CHARS
 from wattline.server.site import current_site
@@ -64,6 +56,7 @@ FIELDS: dict[str, tuple[str, dict[str, str]]] = {
     "divide": ("Divide these lines", DIVISIONS),
     "ends_epoch": ("Its epoch", {"False": "starts here", "True": "ends here"}),
     "heading": ("Lines below are", HEADINGS),
+    "join": ("Join with", {}),
     "resets": ("A counter's reset", {"new training": "starts a new training", "resume": "resumes"}),
 }
 
@@ -76,19 +69,16 @@ class Controls:
     path: str
     reading: FileReading
 
-    def picker(self, place: str, field: str, value: object, options: Any = None) -> Node:
-        label, known = FIELDS[field]
-        words = {key: it.capitalize() for key, it in (options or known).items()}
+    def picker(self, place: str, key: str, value: object, options: Any = None) -> Node:
+        label, known = FIELDS[key]
+        words = options or {name: it.capitalize() for name, it in known.items()}
         # What only a guess or a preset can say is shown, though it cannot be chosen.
         words = words if str(value) in words else {str(value): str(value).capitalize()} | words
-        control = select("value", words, str(value), **attrs(data_submit=""))
-        return self._form(place, field, label, control)
+        control = labelled(label, select("value", words, str(value), data_submit=""))
+        return form("reading", [control], **self._where(place, key))
 
-    def _form(self, place: str, field: str, label: str, control: Node) -> Node:
-        return form("reading", [labelled(label, control)], **self._where(place, field))
-
-    def _where(self, place: str, field: str) -> dict[str, str]:
-        return {"run": self.shown.run_id, "file": self.path, "place": place, "field": field}
+    def _where(self, place: str, key: str) -> dict[str, str]:
+        return {"run": self.shown.run_id, "file": self.path, "place": place, "field": key}
 
     def for_resets(self) -> Node:
         return self.picker("", "resets", self.reading.resets or "is guessed")
@@ -111,9 +101,9 @@ class Controls:
         yield self.picker(place, "role", role_of(number))
         if not (curve := number.curve):
             return
-        name = text_input("value", curve.name, maxLength=MAX_NAME_CHARS, **attrs(data_submit=""))
-        yield self._form(place, "name", "Name", name)
-        yield self.picker(place, "split", number.split, SPLITS)
+        name = field("Name", "value", curve.name, maxLength=MAX_NAME_CHARS, data_submit="")
+        yield form("reading", [name], **self._where(place, "name"))
+        yield self.picker(place, "split", number.split, {it: it.capitalize() for it in SPLITS})
         better = next(word for word, way in DIRECTIONS.items() if way == curve.direction)
         yield self.picker(place, "better", better)
         yield self.picker(place, "per", number.per)
@@ -123,8 +113,7 @@ class Controls:
             if it.is_result == curve.is_result and all(own is not line for own, _ in it.origins)
         }
         if others:
-            join = select("value", {"": "Another curve…"} | others, **attrs(data_submit=""))
-            yield self._form(place, "join", "Join with", join)
+            yield self.picker(place, "join", "", {"": "Another curve…"} | others)
         if not is_main(self.shown, number):
             yield action_button("reading", "Make it the main score", **self._where(place, "main"))
 
@@ -150,26 +139,26 @@ def _find(reading: FileReading, place: str) -> tuple[LineReading, NumberReading 
     raise StoreError("This line is now read in another way. Reload the page.")
 
 
-def _said(reading: FileReading, field: str, value: str) -> dict[str, Any]:
+def _said(reading: FileReading, key: str, value: str) -> dict[str, Any]:
     """Return the fields of a rule that a control has set."""
-    if field == "name":
+    if key == "name":
         return {"name": " ".join(value.split())}
-    if field == "main":
+    if key == "main":
         return {"main": True}
-    if field == "join" and (number := _find(reading, value)[1]) and (curve := number.curve):
+    if key == "join" and (number := _find(reading, value)[1]) and (curve := number.curve):
         return {"name": curve.name, "split": curve.split, "per": curve.per}
-    if field not in FIELDS or value not in FIELDS[field][1]:
+    if key not in FIELDS or value not in FIELDS[key][1]:
         raise StoreError("That cannot be chosen.")
-    return {field: value == "True" if field == "ends_epoch" else value}
+    return {key: value == "True" if key == "ends_epoch" else value}
 
 
 @action("reading")
 def _change(submitted: Form) -> ActionResult:
-    run_id, path, field, place = map(submitted.text, ("run", "file", "field", "place"))
+    run_id, path, key, place = map(submitted.text, ("run", "file", "field", "place"))
     answers = LogAnswers(current_site().library, run_id, path)
-    said = _said(answers.reading, field, submitted.text("value"))
-    if field == "resets":
-        answers.change_resets(said[field])
+    said = _said(answers.reading, key, submitted.text("value"))
+    if key == "resets":
+        answers.change_resets(said[key])
     elif (found := _find(answers.reading, place))[1]:
         answers.change_number(Origin(found[0], found[1]), **said)
     else:
@@ -177,9 +166,7 @@ def _change(submitted: Form) -> ActionResult:
     before, after = answers.opened.timeline, RunInView.open(run_id, submitted.text("query"))
     view: dict[str, Any] = {"check": path}  # the card stays, even if it has nothing left to ask
     # A curve that has just been drawn or renamed comes into view.
-    new = {row_of(it.row) for it in after.timeline.metrics} - {
-        row_of(it.row) for it in before.metrics
-    }
+    new = row_titles(after.timeline).keys() - row_titles(before).keys()
     if unseen := sorted(new - set(after.rows)):
         view["row"] = [*unseen[:2], *after.rows][:MAX_ROWS]
     # A run's first curve brings the tiles and the chart, and its last takes them away.

@@ -32,6 +32,5 @@ def guess_badge(shown: RunInView, metric: Metric) -> Node:
     text, title = ("unchecked", UNCHECKED) if is_unchecked else ("split guessed", GUESSED)
     if not shown.editable:
         return badge(text, "caution", title)
-    return link(
-        text, card_link(metric.placement.source.name), className="badge caution", title=title
-    )
+    href = card_link(metric.placement.source.name)
+    return link(text, href, className="badge caution", title=title)

@@ -10,9 +10,9 @@ from dash import Dash, Input, Output, State, dcc, html, no_update
 from wattline.analysis.phases.totals import PhaseTotals
 from wattline.analysis.timeline import Timeline
 from wattline.columns.column import ColumnFolder
-from wattline.components.chart.figure import Json, Screen, as_text
+from wattline.components.chart.figure import Json, Screen, as_text, box
 from wattline.components.chart.rows import build_rows
-from wattline.components.chart.run_figure import base_figure, buckets_for, simulated_title
+from wattline.components.chart.run_figure import base_figure, buckets_for
 from wattline.components.chart.view import View
 from wattline.components.timeline_panel import chart, chart_answer, screen_from
 from wattline.components.widgets import Node, attrs, head, hint, native
@@ -53,11 +53,10 @@ def partial_figure(part: PartOfFile, rows: tuple[str, ...] | None, screen: Scree
     buckets, palette = buckets_for(axis, start, end, screen), screen.palette
     if not (drawn := build_rows(buckets, view, palette, lambda _: None)):
         return None
-    figure = base_figure(drawn, buckets, screen, simulated_title(axis, timeline.simulated))
+    figure = base_figure(drawn, buckets, screen)
     figure.add_to_x_title(f"Only the first {part.fraction:.0%} of {as_text(part.source.name, 40)}")
     for bottom, top in figure.domains:
-        place = {"x0": read_to, "x1": end, "y0": bottom, "y1": top, "yref": "paper"}
-        figure.shapes.append(place | {"fillcolor": palette.grid, "line": {"width": 0}})
+        figure.add_path("unread", box(read_to, end, bottom, top), fillcolor=palette.grid)
         figure.annotations.append(
             {"x": (read_to + end) / 2, "y": (bottom + top) / 2, "yref": "paper"}
             | {"text": "Not read yet", "showarrow": False}

@@ -4,7 +4,6 @@ import getpass
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 from dash import html
 
@@ -14,17 +13,16 @@ from wattline.components.chart.view import Query
 from wattline.components.widgets import (
     Node,
     action_button,
-    attrs,
+    banner,
     button,
-    dialog,
-    form,
+    field,
+    form_dialog,
     hint,
     labelled,
     native,
     select,
     slot,
     table,
-    text_input,
 )
 from wattline.reports.sweep import NamedSummary, Sweep
 from wattline.server.credentials import needs_token
@@ -41,12 +39,8 @@ COUNTS = {"": None, "yes": True, "no": False}
 COUNTS_LABELS = {"": "Unless it failed or stopped short", "yes": "Always", "no": "Never"}
 
 
-def _field(name: str, label: str, **more: Any) -> Node:
-    return labelled(label, text_input(name, **more))
-
-
 def _project_field() -> Node:
-    return _field("project", "Project", required=True, list="projects", maxLength=MAX_NAME_CHARS)
+    return field("Project", "project", required=True, list="projects", maxLength=MAX_NAME_CHARS)
 
 
 def edit_button(run: StoredRun) -> Node:
@@ -54,21 +48,20 @@ def edit_button(run: StoredRun) -> Node:
     counts = next(key for key, value in COUNTS.items() if value is run.counts)
     values = {"run": run.id, "name": run.name, "project": run.project, "user": run.user or ""}
     values |= {"tags": ", ".join(run.tags), "counts": counts}
-    return button("Edit", data_open="edit", **{f"data_{k}": value for k, value in values.items()})
+    return button("Edit", data_open="rename", **{f"data_{k}": value for k, value in values.items()})
 
 
 def edit_dialog(reload: bool = False) -> Node:
-    fields = [
-        _field("name", "Name", required=True, maxLength=MAX_NAME_CHARS),
-        _project_field(),
-        _field("user", "User", maxLength=MAX_NAME_CHARS),
-        _field("tags", "Tags, with commas between them"),
-        labelled("It counts in means and the verdict", select("counts", COUNTS_LABELS)),
-        button("Save", "primary"),
-    ]
-    body = form("rename", fields, "stack", run="", reload="1" * reload)
     projects = [(name, name) for name in current_site().catalog.projects()]
-    return dialog("edit", "Edit the run", [body, native("datalist", {"id": "projects"}, projects)])
+    fields = [
+        field("Name", "name", required=True, maxLength=MAX_NAME_CHARS),
+        _project_field(),
+        field("User", "user", maxLength=MAX_NAME_CHARS),
+        field("Tags, with commas between them", "tags"),
+        labelled("It counts in means and the verdict", select("counts", COUNTS_LABELS)),
+        native("datalist", {"id": "projects"}, projects),
+    ]
+    return form_dialog("rename", "Edit the run", fields, "Save", run="", reload="1" * reload)
 
 
 def tick_bar() -> Node:
@@ -77,30 +70,27 @@ def tick_bar() -> Node:
         slot("tick-count", role="status"),
         button("Clear", "quiet", data_command="untick"),
         button("Compare", "primary", data_command="compare"),
-        button("Move", data_open="move"),
-        button("Tag", data_open="tag"),
+        button("Move", data_open="move-runs"),
+        button("Tag", data_open="tag-runs"),
         action_button("count-runs", "Leave out", counts="no"),
         action_button("count-runs", "Count", counts="yes"),
         action_button("merge-runs", "Merge"),
         action_button("delete", "Delete", "danger"),
     ]
-    label = attrs(aria_label="Ticked runs")
-    return html.Div(controls, className="tick-bar card actions", role="group", **label)
+    return slot("ticks", "tick-bar card actions", controls, role="group", aria_label="Ticked runs")
 
 
 def tick_dialogs(project: str) -> list[Node]:
-    name = labelled("New name", text_input("project", project, required=True))
-    renaming = form("rename-project", [name, button("Rename", "primary")], "stack", old=project)
-    moving = [_project_field(), hint("A new name makes a new project."), button("Move", "primary")]
-    tagging = [
-        _field("tags", "Tags to add, with commas between them"),
-        _field("without", "Tags to remove"),
-        button("Save", "primary"),
+    name = field("New name", "project", project, required=True)
+    moving = [_project_field(), hint("A new name makes a new project.")]
+    tags = [
+        field("Tags to add, with commas between them", "tags"),
+        field("Tags to remove", "without"),
     ]
     return [
-        dialog("rename-project", "Rename the project", [renaming]),
-        dialog("move", "Move the ticked runs", [form("move-runs", moving, "stack")]),
-        dialog("tag", "Tag the ticked runs", [form("tag-runs", tagging, "stack")]),
+        form_dialog("rename-project", "Rename the project", [name], "Rename", old=project),
+        form_dialog("move-runs", "Move the ticked runs", moving, "Move"),
+        form_dialog("tag-runs", "Tag the ticked runs", tags, "Save"),
     ]
 
 
@@ -108,8 +98,7 @@ def undo_banner(change_id: str) -> Node:
     """Offers to undo the change that the address names."""
     if (change := current_site().changes.find(change_id)) is None:
         return None
-    undo = action_button("undo", "Undo", change=change_id)
-    return html.Div([html.Span(change.text), undo], className="banner calm pinned")
+    return banner(change.text, action_button("undo", "Undo", change=change_id), style="calm pinned")
 
 
 def deleted_runs(project: str | None) -> Node:
@@ -122,7 +111,7 @@ def deleted_runs(project: str | None) -> Node:
         ]
         for listed in current_site().catalog.deleted(project)
     ]
-    header = ["Run", "Kept for another", html.Span("Actions", className="unseen")]
+    header = ["Run", "Kept for another", None]
     summary = html.Summary(f"Deleted runs ({len(rows):,})")
     listing = html.Div(table("Deleted runs", header, rows, 2), className="card")
     return html.Details([summary, listing], className="deleted-runs") if rows else None
@@ -154,10 +143,10 @@ def ask_if_anothers(submitted: Form, runs: Sequence[ListedRun], verb: str) -> No
 
     Only without a token is it known who the visitor is: the server's own user.
     """
-    others = [it for it in runs if it.run and it.run.user]
+    own = None
     with suppress(KeyError, OSError):  # a container's user may have no name
         own = None if needs_token() else getpass.getuser()
-        others = [it for it in others if it.run and it.run.user != own]
+    others = [it for it in runs if it.run and it.run.user not in (None, "", own)]
     if users := ", ".join(sorted({str(it.run.user) for it in others if it.run})):
         whose = f"{_named(others)} {'belong' if others[1:] else 'belongs'} to {users}."
         submitted.confirm(whose, f"{verb} {'them' if runs[1:] else 'it'}")

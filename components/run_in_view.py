@@ -1,13 +1,15 @@
 """The argument of every run-page panel: the run, the view, and results computed from them."""
 
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 from dash import Dash, Input, Output, State
 
+from wattline.analysis.energy.cost import Tariff
 from wattline.analysis.energy.sensor import CorrectedEnergy, Correction, NoCorrection, correct
 from wattline.analysis.findings import Finding, find
 from wattline.analysis.gpus.summed import SummedReadings
@@ -18,18 +20,20 @@ from wattline.columns.column import ColumnFolder
 from wattline.columns.curve import Curve
 from wattline.components.chart.axes import Axis
 from wattline.components.chart.rows import shown_rows
-from wattline.components.chart.view import Query, View, use_energy_unit, zoom_link
-from wattline.components.widgets import Node, link
+from wattline.components.chart.view import Query, View, use_energy_unit, view_link
+from wattline.components.widgets import Node, link, paged
 from wattline.server.access import LIVE_ID, is_owner, may_read_files, open_run
 from wattline.server.site import current_site
 from wattline.store.cache.views import ViewCache
 from wattline.store.library import OpenedRun, summed_curve
+from wattline.store.state.tariff import usable_tariff
 
 REUSE_S = 15  # how long the findings and the sensor correction of a growing run are reused
 FRESH_S = 5  # how long a growing run's panels are reused; some say how long ago something was
 
+Rows = Sequence[str]
 T = TypeVar("T")
-PanelT = TypeVar("PanelT", bound=Callable[["RunInView"], Any])
+Panel = Callable[["RunInView"], Any]
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class RunInView:
 
     `timeline` has the run's data, `view` what the chart shows, and `query` the rest of the address.
     `editable` says whether to offer forms. `view_cache` is None where there is no server.
+    For a page that is saved as a file, `offline` is set, and `rates` may replace the stored ones.
     """
 
     run_id: str
@@ -46,6 +51,8 @@ class RunInView:
     view: View
     editable: bool = False
     view_cache: ViewCache | None = None
+    offline: bool = False
+    rates: Tariff | None = None
 
     @classmethod
     def open(
@@ -64,6 +71,19 @@ class RunInView:
     @property
     def timeline(self) -> Timeline:
         return self.opened.timeline
+
+    @property
+    def tariff(self) -> Tariff:
+        return self.rates or usable_tariff(current_site().library.data_dir)
+
+    @property
+    def has_text(self) -> bool:
+        """Whether the logs' own text may be shown."""
+        return not self.offline and may_read_files(self.run_id)
+
+    def page(self, items: Sequence[Any], size: int) -> tuple[Sequence[Any], Node]:
+        """Returns the page of a list that is in view, and links to the others. A file has all."""
+        return (items, None) if self.offline else paged(items, self.query, size)
 
     @cached_property
     def rows(self) -> list[str]:
@@ -148,11 +168,20 @@ class RunInView:
             return f"sample {format_count(round(at))}"
         return f"{Axis(self.timeline, 'step').step_name} {format_count(at)}"
 
-    def link_to(self, label: Node, start: float, end: float | None = None, **more: object) -> Node:
-        return link(label, zoom_link(self.timeline, start, end, **more))
+    def link_to(self, label: Node, start: float, end: float | None = None, rows: Rows = ()) -> Node:
+        """Returns a link to a moment or a stretch, with room around it, that also shows `rows`."""
+        timeline, end = self.timeline, start if end is None else end
+        (first, last), length = timeline.extent, timeline.span[1] - timeline.span[0]
+        room = (end - start) * 0.15 or min(max(length / 100, 2.5), 300, length / 4)
+        digits = max(3, 2 - math.floor(math.log10(room))) if room > 0 else 3
+        start, end = round(max(start - room, first), digits), round(min(end + room, last), digits)
+        axis = "elapsed" if Axis(timeline, "stretched").usable else None
+        hidden = [row for row in rows if row not in self.rows]
+        more = {"row": [*hidden, *self.rows]} if hidden else {}
+        return link(label, view_link(x=axis, from_=start, to=end, **more))
 
 
-def panel(app: Dash, slots: list[str], *triggers: str) -> Callable[[PanelT], PanelT]:
+def panel(app: Dash, slots: list[str], *triggers: str) -> Callable[[Panel], None]:
     """Registers a function from a RunInView to the children of `slots`, one result for each slot.
 
     It is called when the page opens, and again when one of the signals `triggers` changes.
@@ -160,11 +189,11 @@ def panel(app: Dash, slots: list[str], *triggers: str) -> Callable[[PanelT], Pan
     the same address share one call.
     """
 
-    def add(render: PanelT) -> PanelT:
+    def add(render: Panel) -> None:
         def fill(query: str, run_id: str, editable: bool, _triggers: list[object]) -> list[Node]:
             shown = RunInView.open(run_id, query, editable, recent=True)
             if shown.opened.run.growing:
-                rights = shown.editable, is_owner(), may_read_files(run_id)
+                rights = shown.editable, is_owner(), shown.has_text
                 key = slots, run_id, shown.opened.revision, time.time() // FRESH_S, query, rights
                 filled = current_site().library.view_cache.shared(key, lambda: render(shown))
             else:
@@ -180,6 +209,5 @@ def panel(app: Dash, slots: list[str], *triggers: str) -> Callable[[PanelT], Pan
                 "_triggers": [Input(name, "data") for name in triggers],
             },
         )(fill)
-        return render
 
     return add

@@ -8,7 +8,7 @@ from wattline.analysis.units import counted
 from wattline.components import reading_page
 from wattline.components.banners import banners
 from wattline.components.chart.axes import usable_axes
-from wattline.components.chart.view import view_link
+from wattline.components.chart.view import FILES_TAB
 from wattline.components.forecast_panel import forecast_tiles, length_dialog
 from wattline.components.job_panel import set_job_button
 from wattline.components.prometheus_dialog import prometheus_dialog
@@ -24,6 +24,7 @@ from wattline.components.widgets import (
     attrs,
     badge,
     button,
+    head,
     link,
     menu,
     notice,
@@ -63,7 +64,7 @@ def layout(run_id: str, query: str, editable: bool) -> Node:
         [
             dcc.Store("run-id", data=run_id),
             dcc.Store("editable", data=editable),
-            html.Div([slot("heading", "heading"), _actions(shown)], className="head"),
+            head(slot("heading", "heading"), _actions(shown)),
             slot("banners", "banners"),
             slot("tiles", "tiles") if drawable else None,
             slot("forecast", "tiles", forecast_tiles(shown)),
@@ -87,26 +88,21 @@ def _dialogs(shown: RunInView) -> list[Node]:
 
 def _actions(shown: RunInView) -> Node:
     if not shown.editable:
-        buttons = [_export_menu(shown), button("Copy link", "primary", data_command="copy-address")]
-        return html.Div(buttons, className="actions")
+        return [_export_menu(shown), button("Copy link", "primary", data_command="copy-address")]
     prometheus = current_site().prometheus
     more = [
         edit_button(shown.opened.run),
-        button("Pin a note", data_open="note") if usable_axes(shown.timeline) else None,
+        button("Pin a note", data_open="add-note") if usable_axes(shown.timeline) else None,
         set_job_button(shown) if usable_axes(shown.timeline) else None,
         button("Set the job's length", data_open="length") if usable_axes(shown.timeline) else None,
-        link("Change how files are read", view_link(tab="files", page=None), className="button"),
+        link("Change how files are read", FILES_TAB, className="button"),
         button("Add a folder", data_command="pick-folder"),
         button("Add from Prometheus", data_open="prometheus") if prometheus else None,
         action_button("delete", "Delete run", "danger", run=shown.run_id, leave="1"),
     ]
-    buttons = [
-        button("Add file", data_command="pick-files"),
-        _export_menu(shown),
-        share_button(),
-        menu("⋯", more, "right plain", "More actions"),
-    ]
-    return html.Div(buttons, className="actions")
+    add = button("Add file", data_command="pick-files")
+    rest = menu("⋯", more, "right plain", "More actions")
+    return [add, _export_menu(shown), share_button(), rest]
 
 
 def source_contents(source: Source) -> str:
@@ -146,7 +142,7 @@ def heading(shown: RunInView) -> list[Node]:
     chips = [f"{s.name.rpartition('/')[2]} · {source_contents(s)}" for s in timeline.sources]
     if len(chips) > 1 and len("".join(chips)) > MAX_CHIP_CHARS:
         chips = [counted(len(chips), "file")]
-    parts += [link(chip, view_link(tab="files", page=None), className="chip") for chip in chips]
+    parts += [link(chip, FILES_TAB, className="chip") for chip in chips]
     parts += [badge(tag, "tag") for tag in run.tags]
     script = run.script if run.script and run.script not in run.name else None
     facts = [ALIGNED.get(timeline.alignment.mode or ""), run.user, script]

@@ -9,7 +9,6 @@ from wattline.components.actions import ActionResult, Form, action
 from wattline.components.widgets import (
     Node,
     action_button,
-    attrs,
     button,
     choice,
     date_text,
@@ -42,7 +41,7 @@ def copy_dialog() -> Node:
 
 
 def _address_field() -> list[Node]:
-    address = text_input("address", id="share-address", readOnly=True, **attrs(aria_label="Link"))
+    address = text_input("address", id="share-address", readOnly=True, aria_label="Link")
     row = html.Div([address, button("Copy", data_command="copy")], className="copy")
     return [row, slot("share-status", "hint", role="status")]
 
@@ -68,7 +67,7 @@ def make_link(run_ids: list[str], query: str, submitted: Form) -> ActionResult:
     site, files = current_site(), bool(submitted.text("files"))
     expires_s, project = submitted.number("expires_s"), submitted.text("project") or None
     link = site.links.create(run_ids, query, expires_s, files, project)
-    return ActionResult(copy=site.link_url(link), keep_open=True)
+    return ActionResult(copy=site.link_url(link))
 
 
 def _opens(link: Link, run_ids: list[str]) -> str:
@@ -85,7 +84,7 @@ def _share(submitted: Form) -> ActionResult:
 @action("revoke")
 def _revoke(submitted: Form) -> ActionResult:
     current_site().links.revoke(submitted.text("secret"))
-    return ActionResult(copy="", keep_open=True)
+    return ActionResult(copy="")
 
 
 def register(app: Dash) -> None:
@@ -105,5 +104,5 @@ def register(app: Dash) -> None:
             for link in current_site().links.listing()
             if set(run_ids) <= set(link.run_ids)
         ]
-        header = ["Made", "Opens", "Files", "Expires", html.Span("Actions", className="unseen")]
+        header = ["Made", "Opens", "Files", "Expires", None]
         return table("Links", header, rows, 4) if rows else None

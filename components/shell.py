@@ -8,9 +8,9 @@ from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html, set_
 from wattline.components import formats_page, live_page, run_page, usage_page
 from wattline.components.actions import explain, toast
 from wattline.components.chart.view import Query, use_energy_unit
-from wattline.components.drop_dialog import drop_dialog
 from wattline.components.help import help_dialog
-from wattline.components.widgets import Node, attrs, button, dialog, hint, native, notice, slot
+from wattline.components.uploads import upload_panel
+from wattline.components.widgets import Node, attrs, badge, button, dialog, hint, notice, slot
 from wattline.components.workspace import page as workspace
 from wattline.server.access import DeniedError, is_owner, require_owner
 from wattline.server.credentials import needs_token
@@ -23,6 +23,7 @@ SIGNALS = {
     "query": "holds the address bar's current query",
     "view": "the chart must be drawn for another query; holds that query",
     "lists": "a query parameter that tabs and lists use has changed",
+    "controls": "a query parameter that the chart's controls show has changed",
     "drawn": "the chart has been drawn for a new view or new data",
     "revision": "the run has new data",
     "digest": "it is time to refresh the slow panels (every 10 s while a run grows)",
@@ -39,7 +40,7 @@ def layout() -> Node:
             *(dcc.Store(name) for name in SIGNALS),
             html.Header([slot("navigation", "navigation"), _corner()], className="top"),
             html.Main(slot("page", "page", html.Div(className="spinner", title="Loading"))),
-            _upload_panel(),
+            upload_panel(),
             help_dialog(),
             dialog("confirm", "Are you sure?", [html.P(), html.Div(answers, className="actions")]),
             slot("toast", "toasts", role="status"),
@@ -60,25 +61,10 @@ def _corner() -> Node:
     )
 
 
-def _upload_panel() -> Node:
-    pickers = [
-        native("input", {"type": "file", "id": "pick-files", "multiple": True, "hidden": True}),
-        native(
-            "input", {"type": "file", "id": "pick-folder", "webkitdirectory": "", "hidden": True}
-        ),
-    ]
-    progress = native("progress", {"id": "upload-bar", "max": 1, "aria-labelledby": "upload-text"})
-    body = [slot("upload-text", role="status"), progress, button("Cancel", data_command="cancel")]
-    return html.Div([*pickers, slot("upload", "upload card", body), drop_dialog()])
-
-
 def _navigation(page: str, project: str, shared: bool) -> Node:
     site, within = current_site(), f"?{urlencode({'project': project})}" if project else ""
     if shared:
-        return [
-            html.Span("Wattline", className="brand"),
-            html.Span("Read-only link", className="badge"),
-        ]
+        return [html.Span("Wattline", className="brand"), badge("Read-only link")]
     tabs = [
         html.A(label, href=site.url(path), **attrs(aria_current="page" if page in pages else None))
         for label, path, pages in (

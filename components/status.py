@@ -6,9 +6,8 @@ from dash import html
 
 from wattline.analysis.forecast import Forecast
 from wattline.analysis.job.status import RunStatus
-from wattline.components.actions import ActionResult, Form, action
-from wattline.components.run_changes import ask_if_anothers
-from wattline.components.widgets import Node, action_button, badge
+from wattline.components.actions import Form, action
+from wattline.components.widgets import Node, action_button, badge, banner
 from wattline.reports.forecast_text import forecast_figures
 from wattline.server.site import current_site
 from wattline.store.state.tariff import usable_tariff
@@ -34,19 +33,6 @@ def forecast_note(forecast: Forecast) -> Node:
     return html.Details([summary, *map(html.Div, lines)], className="forecast")
 
 
-def status_banner(status: RunStatus, run_id: str, editable: bool) -> Node:
-    if status.state == "failed":
-        return html.Div(html.Span(status.explanation), className="banner alarm")
-    if status.state != "silent" and not status.cut_off:
-        return None
-    finish = action_button("finish", "Finish the run", run=run_id)
-    return banner(status.explanation, [finish], editable and status.state == "silent")
-
-
-def banner(text: str, controls: list[Node], editable: bool = True) -> Node:
-    return html.Div([html.Span(text), *(controls if editable else [])], className="banner")
-
-
 def delivery_banners() -> list[Node]:
     notifications = current_site().notifications
     texts = [
@@ -54,18 +40,10 @@ def delivery_banners() -> list[Node]:
         f"{datetime.fromtimestamp(it.time_s).astimezone():%d %b, %H:%M}. {it.reason}"
         for it in (notifications.notifier.failures() if notifications else ())
     ]
-    return [banner(text, [action_button("dismiss-delivery", "Dismiss")]) for text in texts]
-
-
-@action("finish")
-def _finish(form: Form) -> ActionResult:
-    ask_if_anothers(form, current_site().catalog.listing(0, [form.text("run")]), "Finish")
-    current_site().library.runs.set_growing(form.text("run"), False)
-    return ActionResult("The run is closed. It reopens if more data arrives.", reload=True)
+    return [banner(text, action_button("dismiss-delivery", "Dismiss")) for text in texts]
 
 
 @action("dismiss-delivery")
-def _dismiss(_form: Form) -> ActionResult:
+def _dismiss(_form: Form) -> None:
     if notifications := current_site().notifications:
         notifications.notifier.dismiss_failures()
-    return ActionResult()

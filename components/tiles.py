@@ -1,14 +1,16 @@
 """The tiles with the headline figures of the range in view."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from dash import html
 
 from wattline.analysis.clocks.alignment import counting_markers
+from wattline.analysis.energy import pace
 from wattline.analysis.energy.cost import steps_in_job
 from wattline.analysis.gpus.summed import MAX_SUMMED_READINGS
 from wattline.analysis.metrics.names import spelled
+from wattline.analysis.metrics.resume import main_series
 from wattline.analysis.scores.best import best_score
 from wattline.analysis.scores.trainings import separate_trainings, training_of
 from wattline.analysis.timeline import Metric
@@ -23,8 +25,9 @@ from wattline.analysis.units import (
     format_value,
     format_watt_hours,
 )
+from wattline.columns.arrays import quantile, spread_rows
 from wattline.columns.curve import Curve, Point
-from wattline.components.log_tiles import length_tile, log_tiles
+from wattline.components.chart.rows import default_rows, row_of, row_titles
 from wattline.components.reading_marks import guess_badge
 from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import Node, tile
@@ -35,27 +38,23 @@ MOSTLY_READ_SHARE = 0.9
 # A plateau stays this close to the peak, and for this share of the range before it.
 PLATEAU_LEVEL, PLATEAU_SHARE = 0.9975, 0.1
 PLATEAU_BUCKETS = 256
+Tile = tuple[str, str, Node]  # the label, the figure, and the line under it
 
 
 def tiles(shown: RunInView) -> list[Node]:
     """Returns a tile for each figure that the run has. Without GPUs, the log's take their place."""
-    if (timeline := shown.timeline).gpus:
-        found = [make(shown) for make in (_duration, _energy, _power)]
-        found += [_memory(shown)] if any(gpu.curves("memory_mib") for gpu in timeline.gpus) else []
-        found += [_best(shown, timeline.headline)] if timeline.headline else []
+    timeline = shown.timeline
+    best = [_best(shown, timeline.headline)] if timeline.headline else []
+    if timeline.gpus:
+        memory = [_memory(shown)] if any(gpu.curves("memory_mib") for gpu in timeline.gpus) else []
+        found = [_duration(shown), _energy(shown), _power(shown), *memory, *best]
     else:
-        found = [_duration(shown)] if timeline.timed else list(length_tile(shown))
-        found += [_best(shown, timeline.headline)] if timeline.headline else []
-        found += log_tiles(shown)
-    found = found[:MAX_TILES]
+        length = [_duration(shown)] if timeline.timed else _length_tile(shown)
+        found = [*length, *best, *_log_tiles(shown)][:MAX_TILES]
     if timeline.host:
         found.insert(2 if timeline.gpus else 1, _measured_energy(shown))
-    return [_tile(shown, *it) for it in found]
-
-
-def _tile(shown: RunInView, label: str, value: str, detail: Node) -> Node:
     scope = html.Span(" · in view", className="scope") if shown.window else None
-    return tile([label, scope], value, detail)
+    return [tile([label, scope], value, detail) for label, value, detail in found]
 
 
 def _range(shown: RunInView) -> tuple[float, float]:
@@ -68,14 +67,11 @@ def _why_no_energy(shown: RunInView) -> str:
         return "no readings of the job in view" if timeline.waits else "no readings in view"
     if not timeline.peak("power_w"):
         return "no power readings"
-    return (
-        "only one reading"
-        if timeline.timed and not timeline.alignment.mode
-        else "readings have no times"
-    )
+    is_alone = timeline.timed and not timeline.alignment.mode
+    return "only one reading" if is_alone else "readings have no times"
 
 
-def _duration(shown: RunInView) -> tuple[str, str, Node]:
+def _duration(shown: RunInView) -> Tile:
     timeline = shown.timeline
     if not timeline.timed:
         count = sum(len(curve) for gpu in timeline.gpus for curve in gpu.curves("power_w"))
@@ -117,7 +113,7 @@ def _progress(shown: RunInView) -> str:
     return ""
 
 
-def _energy(shown: RunInView) -> tuple[str, str, Node]:
+def _energy(shown: RunInView) -> Tile:
     timeline = shown.timeline
     energy_j, mean_w = timeline.meter.between(*_range(shown))
     if energy_j is None:
@@ -135,7 +131,7 @@ def _energy(shown: RunInView) -> tuple[str, str, Node]:
     return "GPU energy", format_watt_hours(energy_j), detail
 
 
-def _measured_energy(shown: RunInView) -> tuple[str, str, Node]:
+def _measured_energy(shown: RunInView) -> Tile:
     timeline, host = shown.timeline, shown.timeline.host
     label = "Energy, partly estimated" if host.estimated else "Measured energy"
     if shown.window and not host.is_tied:
@@ -149,7 +145,7 @@ def _measured_energy(shown: RunInView) -> tuple[str, str, Node]:
     return label, format_watt_hours(sum(parts_j.values(), gpu_j or 0)), detail
 
 
-def _power(shown: RunInView) -> tuple[str, str, Node]:
+def _power(shown: RunInView) -> Tile:
     timeline, several = shown.timeline, len(shown.timeline.gpus) > 1
     label = "Mean power, summed" if several else "Mean power"
     peak = timeline.peak("power_w", *_range(shown))
@@ -179,7 +175,7 @@ def _summed_peak(shown: RunInView) -> Point | None:
     return extremes[1] if extremes else None
 
 
-def _memory(shown: RunInView) -> tuple[str, str, Node]:
+def _memory(shown: RunInView) -> Tile:
     timeline = shown.timeline
     peak = timeline.peak("memory_mib", *_range(shown))
     if peak is None:
@@ -206,7 +202,7 @@ def _plateau_start(curves: Sequence[Curve], peak: Point, start: float, end: floa
     return began if peak.at - began > PLATEAU_SHARE * (end - start) else None
 
 
-def _best(shown: RunInView, metric: Metric) -> tuple[str, str, Node]:
+def _best(shown: RunInView, metric: Metric) -> Tile:
     timeline = shown.timeline
     label = f"Best {metric.id.split} {spelled(metric.id.name)}"
     window = shown.window_of(timeline.group_of(metric.placement)) or metric.within
@@ -224,3 +220,59 @@ def _best(shown: RunInView, metric: Metric) -> tuple[str, str, Node]:
     if score and score.test is not None and best == metric.best():
         detail.append(f", test {format_value(score.test)}")
     return label, format_value(best.value), [*detail, " ", guess_badge(shown, metric)]
+
+
+def _length_tile(shown: RunInView) -> Iterator[Tile]:
+    """Yields how far a log with no clock counts, if it has steps or epochs."""
+    metrics = shown.timeline.metrics
+    series = main_series({metric.id: metric.series for metric in metrics})
+    if series is not None:
+        key = series.step_key
+        lasts = [
+            float(metric.series.keys(key)[rows[-1]])
+            for metric in metrics
+            if metric.series.has(key) and (rows := _rows_in_view(shown, metric))
+        ]
+        yield f"Last {key}", format_count(max(lasts, default=None)), "the log has no times"
+
+
+def _log_tiles(shown: RunInView) -> Iterator[Tile]:
+    """Yields the last values of the chart's first rows, with the log's speed after two of them."""
+    timeline = shown.timeline
+    rates = pace.named(timeline, pace.ANY_RATE)
+    # The last value of a score with one point is its best, which has a tile.
+    shown_elsewhere = [*rates, *(m for m in [timeline.headline] if m and len(m.curve) == 1)]
+    order = {row: place for place, row in enumerate(row_titles(timeline))}
+    order |= dict.fromkeys(default_rows(timeline), -1)
+    by_label: dict[str, Metric] = {}
+    for metric in sorted(
+        (it for it in timeline.metrics if it not in shown_elsewhere),
+        key=lambda it: (order[row_of(it.row)], it.direction, it.id.split == "eval", -len(it.curve)),
+    ):
+        by_label.setdefault(f"{metric.id.split} {spelled(metric.id.name)}", metric)
+    lasts = [_last_value(shown, *each) for each in list(by_label.items())[:4]]
+    yield from lasts[:2]
+    for metric in rates[:1]:
+        values = metric.curve.values[spread_rows(_rows_in_view(shown, metric), pace.MEDIAN_ROWS)]
+        yield "Speed", format_value(quantile(values, 0.5)), f"median {metric.id.name}"
+    yield from lasts[2:]
+
+
+def _last_value(shown: RunInView, name: str, metric: Metric) -> Tile:
+    if not (rows := _rows_in_view(shown, metric)):
+        return f"Last {name}", DASH, "none in view"
+    first, last = metric.curve.values[[rows[0], rows[-1]]].tolist()
+    backs = metric.series.backs(metric.series.step_key)  # where another training starts
+    one_pass = not ((rows[0] < backs) & (backs <= rows[-1])).any()
+    began = len(rows) > 1 and np.isfinite(first) and one_pass
+    detail = f"from {format_value(first)}, " if began else ""
+    value = format_value(last) if np.isfinite(last) else "NaN"
+    points = counted(len(rows), "point")
+    return f"Last {name}", value, [detail, points, " ", guess_badge(shown, metric)]
+
+
+def _rows_in_view(shown: RunInView, metric: Metric) -> range:
+    if (window := shown.window_of(shown.timeline.group_of(metric.placement))) is None:
+        return metric.job_rows
+    # Where steps go back, the last pass through the range is the one that counts.
+    return (metric.curve.rows_in(*window) or [range(0)])[-1]

@@ -7,20 +7,19 @@ from typing import Any
 
 from dash import ClientsideFunction, Dash, Input, Output, Patch, State, ctx, dcc, html
 
-from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.axes import usable_axes
 from wattline.components.chart.figure import Json, Screen
 from wattline.components.chart.palette import DARK, LIGHT
-from wattline.components.chart.phase_key import phase_key
-from wattline.components.chart.rows import row_titles, shown_rows
+from wattline.components.chart.rows import row_titles
 from wattline.components.chart.run_figure import run_figure
+from wattline.components.chart.shading import phase_key
 from wattline.components.chart.ticks import axis_label
 from wattline.components.chart.view import MAX_ROWS, View
 from wattline.components.following import figure_patch, with_lists
+from wattline.components.job_panel import set_job_button
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.widgets import (
     Node,
-    action_button,
     attrs,
     button,
     checklist,
@@ -33,7 +32,6 @@ from wattline.components.widgets import (
     swatch,
     text_input,
 )
-from wattline.server.access import edit_run
 from wattline.server.site import current_site
 from wattline.store.cache.tables import cache_key
 
@@ -50,18 +48,13 @@ def chart(graph_id: str, toolbar: Node) -> Node:
     """Returns the card of a zoomable chart. A callback fills it through `graph_id`'s `figure`."""
     label = "Timeline. Drag to zoom, or press ? for the keys."
     overlays = [html.Div(className=name) for name in ("crosshair", "selection", "tooltip")]
-    area = html.Div(
-        [script_component("Chart", id=graph_id), *overlays],
-        className="chart busy",
-        tabIndex=0,
-        role="group",
-        **attrs(aria_label=label),
-    )
+    parts = [script_component("Chart", id=graph_id), *overlays]
+    area = slot(f"{graph_id}-area", "chart busy", parts, tabIndex=0, role="group", aria_label=label)
     return html.Div([dcc.Store("screen"), toolbar, area], className="card timeline")
 
 
 def timeline_panel() -> Node:
-    return chart("chart", slot("toolbar", "toolbar", **attrs(data_controls="")))
+    return chart("chart", slot("toolbar", "toolbar", data_controls=""))
 
 
 def screen_from(measured: Mapping[str, Any]) -> Screen:
@@ -76,11 +69,11 @@ def axis_switch(kinds: list[str], current: str, step_name: str = "step") -> Node
 
 
 def rows_menu(titles: Mapping[str, str], checked: list[str], view: View, scaled: bool) -> Node:
-    label = ["Rows ", html.Span(**attrs(data_count="row"))]
-    items = [checklist("row", titles, checked, most=MAX_ROWS)]
+    is_full = len(checked) >= MAX_ROWS
+    boxes = checklist("row", titles, checked, locked=titles.keys() - checked if is_full else ())
     log_x = choice("logx", "1", "Log x for counts and energy", view.log_x)
     log_y = choice("log", "1", "Log y for metrics", view.log_y) if scaled else None
-    return menu(label, [*items, html.Hr(), log_x, log_y])
+    return menu(f"Rows ({len(checked)} of {len(titles)})", [boxes, html.Hr(), log_x, log_y])
 
 
 def smoothing_slider(view: View) -> Node:
@@ -105,29 +98,21 @@ def toolbar(shown: RunInView) -> list[Node]:
     placed = view.place(timeline)
     if placed is None:
         return []
-    rows = rows_menu(row_titles(timeline), shown_rows(timeline, view), view, bool(timeline.metrics))
+    rows = rows_menu(row_titles(timeline), shown.rows, view, bool(timeline.metrics))
     controls = [axis_switch(list(usable_axes(timeline)), placed[0].kind, placed[0].step_name), rows]
     if len(timeline.all_gpus) > 1:
         controls.append(_gpu_menu(shown))
     if timeline.metrics:
         controls.append(smoothing_slider(view))
     if shown.opened.run.growing and timeline.timed:
-        followed = select("last", FOLLOWED, shown.query.text("last"), **attrs(aria_label="Follow"))
+        followed = select("last", FOLLOWED, shown.query.text("last"), aria_label="Follow")
         pause = [html.Span("Pause", className="following"), html.Span("Follow", className="paused")]
         controls += [followed, button(pause, data_command="pause")]
-    return [
-        *controls,
-        html.Div([*legend(shown), reset_button()], className="legend"),
+    key = [
+        html.Span([swatch(it.swatch), it.label] if it.swatch else html.I(it.label), title=it.why)
+        for it in phase_key(timeline)
     ]
-
-
-def legend(shown: RunInView) -> list[Node]:
-    return [
-        html.Span([swatch(entry.swatch), entry.label], title=entry.explanation)
-        if entry.swatch
-        else html.I(entry.label, title=entry.explanation)
-        for entry in phase_key(shown.timeline)
-    ]
+    return [*controls, html.Div([*key, reset_button()], className="legend")]
 
 
 def _gpu_menu(shown: RunInView) -> Node:
@@ -136,23 +121,15 @@ def _gpu_menu(shown: RunInView) -> Node:
         gpu.id: f"{gpu.label} · {gpu.info.name}" if gpu.info.name else gpu.label
         for gpu in timeline.all_gpus
     }
+    ticked = [gpu.id for gpu in timeline.gpus]
     items = [
-        checklist("gpu", labels, [gpu.id for gpu in timeline.gpus], least=1),
+        checklist("gpu", labels, ticked, locked=ticked if len(ticked) == 1 else ()),
         hint("Only the ticked GPUs count in the figures."),
         html.Hr(),
         choice("sum", "1", "Sum power and memory", shown.view.summed),
+        set_job_button(shown) if shown.editable else None,
     ]
-    if shown.editable:
-        items.append(action_button("keep-gpus", "Make this the run's default", run=shown.run_id))
-    return menu(["GPUs ", html.Span(**attrs(data_count="gpu"))], items)
-
-
-@action("keep-gpus")
-def _keep_gpus(form: Form) -> ActionResult:
-    chosen = [gpu.id for gpu in RunInView.open(form.text("run"), form.text("query")).timeline.gpus]
-    with edit_run(form.text("run")) as run:
-        run.gpus = chosen
-    return ActionResult("The run's figures now count these GPUs everywhere.")
+    return menu(f"GPUs ({len(ticked)} of {len(labels)})", items)
 
 
 def _draw(shown: RunInView, screen: Screen) -> Json:
@@ -191,7 +168,7 @@ def register(app: Dash) -> None:
     app.clientside_callback(
         ClientsideFunction("wattline", "measure"), Output("screen", "data"), Input("screen", "id")
     )
-    panel(app, ["toolbar"], "outline")(toolbar)
+    panel(app, ["toolbar"], "outline", "controls")(toolbar)
 
     @app.callback(
         Output("chart", "figure"),

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -14,7 +14,7 @@ Node = Any  # whatever Dash takes as children
 SPARK_WIDTH, SPARK_HEIGHT = 120, 26
 
 
-def script_component(name: str, **props: object) -> Node:
+def script_component(name: str, /, **props: object) -> Node:
     """Returns a React component that a script in assets/ defines as `wattline.<name>`.
 
     This dictionary is the form in which Dash sends any component, so it needs no generated class.
@@ -28,18 +28,20 @@ def native(tag: str, attributes: Mapping[str, object], options: object = None) -
     A `dcc` control has an id and triggers a callback. This one has a name, and is either
     submitted with the rest of its `form`, or sets a parameter of the address.
     """
-    attributes = {key: value for key, value in attributes.items() if value is not None}
-    return script_component("Field", tag=tag, attributes=attributes, options=options)
+    return script_component("Field", tag=tag, attributes=attrs(**attributes), options=options)
 
 
 def attrs(**values: object) -> Any:
-    """Returns HTML attributes with hyphens in their names, as in `**attrs(aria_label="Close")`."""
+    """Returns HTML attributes with hyphens in their names, as in `**attrs(aria_label="Close")`.
+
+    The widgets here do this to their own keyword arguments.
+    """
     return {key.replace("_", "-"): value for key, value in values.items() if value is not None}
 
 
 def slot(name: str, class_name: str = "", children: Node = None, **more: Any) -> html.Div:
     """Returns an empty container that a callback or a script fills."""
-    return html.Div(children, id=name, className=class_name, disable_n_clicks=True, **more)
+    return html.Div(children, id=name, className=class_name, disable_n_clicks=True, **attrs(**more))
 
 
 def text_input(name: str, value: object = None, kind: str = "text", **more: object) -> Node:
@@ -53,11 +55,11 @@ def select(name: str, options: Mapping[str, str], value: str = "", **more: objec
 
 
 def checklist(
-    name: str, options: Mapping[str, str], checked: Iterable[str], **more: object
+    name: str, options: Mapping[str, str], checked: Collection[str], locked: Collection[str] = ()
 ) -> Node:
-    checked = set(checked)
-    rows = [(value, label, value in checked) for value, label in options.items()]
-    return native("checklist", {"name": name, **more}, rows)
+    """Returns a box for each option, and a filter if they are many. `locked` ones cannot change."""
+    boxes = [(value, label, value in checked, value in locked) for value, label in options.items()]
+    return script_component("Checklist", name=name, boxes=boxes)
 
 
 def choice(name: str, value: str, label: Node, checked: bool, kind: str = "checkbox") -> html.Label:
@@ -67,6 +69,11 @@ def choice(name: str, value: str, label: Node, checked: bool, kind: str = "check
 
 def labelled(label: str, control: Node, class_name: str = "") -> html.Label:
     return html.Label([html.Span(label), control], className=f"field {class_name}")
+
+
+def field(label: str, name: str, value: object = None, style: str = "", **more: Any) -> Node:
+    """Returns a box to type into, under its label. `more` are the box's attributes and `kind`."""
+    return labelled(label, text_input(name, value, **more), style)
 
 
 def button(label: Node, style: str = "", **data: object) -> html.Button:
@@ -99,15 +106,26 @@ def dialog(name: str, title: str, body: Node) -> html.Dialog:
     return html.Dialog([header, *body], id=name, disable_n_clicks=True, **named)
 
 
+def form_dialog(action: str, title: str, fields: list[Node], submit: str, **hidden: object) -> Node:
+    """Returns a dialog that is one form. A button with `data_open=action` opens it."""
+    body = form(action, [*fields, button(submit, "primary")], "stack", **hidden)
+    return dialog(action, title, [body])
+
+
 def link(label: Node, href: str, **more: Any) -> html.A:
     """Returns a link that changes the view without loading the page again; see `view_link`."""
-    return html.A(label, href=href, **attrs(data_view=""), **more)
+    return html.A(label, href=href, **attrs(data_view="", **more))
 
 
 def head(heading: Node, actions: Node = None) -> html.Div:
     """Returns the first row of a page or a card: what it is, and at the right its buttons."""
     parts = [html.Div(heading, className="heading"), html.Div(actions, className="actions")]
     return html.Div(parts, className="head")
+
+
+def banner(text: Node, *controls: Node, style: str = "") -> html.Div:
+    """Returns a warning with the controls that resolve it. Its `style` may be calm or alarm."""
+    return html.Div([html.Div(text), *controls], className=f"banner {style}")
 
 
 def hint(*children: Node) -> html.P:
@@ -158,18 +176,18 @@ def sparkline(
 def table(
     label: str, header: Sequence[Node], rows: Iterable[Sequence[Node]], text_columns: int = 1
 ) -> html.Div:
-    """Returns a table. The first `text_columns` columns are text, and the rest align right."""
+    """Returns a table. The first `text_columns` columns are text, and the rest align right.
+
+    A header of None is for a column of buttons. Cells beyond the header are left out.
+    """
+    titles = [html.Span("Actions", className="unseen") if it is None else it for it in header]
+    styles = ["figure" * (number >= text_columns) for number in range(len(header))]
 
     def cells(kind: Any, row: Sequence[Node]) -> html.Tr:
-        return html.Tr(
-            [
-                kind(cell, className="figure" if i >= text_columns else "")
-                for i, cell in enumerate(row)
-            ]
-        )
+        return html.Tr([kind(it, className=style) for it, style in zip(row, styles, strict=False)])
 
     body = html.Tbody([cells(html.Td, row) for row in rows])
-    inner = html.Table([html.Thead(cells(html.Th, header)), body])
+    inner = html.Table([html.Thead(cells(html.Th, titles)), body])
     return html.Div(inner, className="table", tabIndex=0, role="group", **attrs(aria_label=label))
 
 

@@ -18,7 +18,6 @@ import numpy as np
 from wattline.analysis.units import format_value
 from wattline.columns.column import Floats
 from wattline.components.chart.buckets import LinePoints, ViewBuckets
-from wattline.components.chart.heat_labels import heat_ticks
 from wattline.components.chart.palette import Palette
 from wattline.components.chart.rows import HeatMap, Line, Row
 
@@ -26,12 +25,13 @@ Json = dict[str, Any]
 Key = tuple[str, str, bool]  # of a legend: its label, its colour, and whether it is dotted
 
 FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
-LEFT_PX, RIGHT_PX, HEADER_PX, AXIS_PX, AXIS_TITLE_PX = 50, 24, 28, 28, 18
+LEFT_PX, RIGHT_PX, HEADER_PX, AXIS_PX = 50, 24, 28, 46
 ROWS_PX = 450  # the height that up to four rows share
 CHAR_PX, LINE_PX = 6.8, 16
 Y_TICK_PX = 24
 MAX_KEY_CHARS = 32
 BAND_OPACITY = 0.16
+VIRIDIS = "#440154", "#21918c", "#fde725"  # a heat map's low, middle and high
 MARKED_POINTS_PX = 6  # points at least this far apart are marked
 NOT_IN_SVG = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -52,7 +52,7 @@ class Screen:
         return self.plot_px // 4 * 2
 
 
-def packed(values: Floats) -> Json:
+def packed(values: np.typing.NDArray[Any]) -> Json:
     """An array in plotly's base64 form."""
     return {"dtype": "f8", "bdata": base64.b64encode(values.astype("<f8").tobytes()).decode()}
 
@@ -62,6 +62,11 @@ def as_text(text: str, max_chars: int = 60) -> str:
     text = text if len(text) <= max_chars else text[: max(max_chars - 1, 1)] + "…"
     text = NOT_IN_SVG.sub("\N{REPLACEMENT CHARACTER}", text)
     return escape(text, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
+
+
+def box(left: float, right: float, bottom: float, top: float) -> str:
+    """Returns a rectangle for `Figure.add_path`."""
+    return f"M{left:.13g},{bottom:.4f}H{right:.13g}V{top:.4f}H{left:.13g}Z"
 
 
 def key_trace(label: str, color: str, symbol: str) -> Json:
@@ -86,17 +91,17 @@ class Figure:
         legends = [self._legend(row) for row in rows]
         self.headers_px = [HEADER_PX + LINE_PX * (len(lines) - 1) for lines in legends]
         self.inner_px = max(sum(heights) + sum(self.headers_px), 1)
-        bottom_px = AXIS_PX + (AXIS_TITLE_PX if x_title else 0)
         self.data: list[Json] = []
         self.shapes: list[Json] = []
+        self._paths: dict[str, Json] = {}
         self.annotations: list[Json] = []
         self.domains: list[tuple[float, float]] = []
-        self.meta: Json = {"range": [start, end], "margins": [LEFT_PX, RIGHT_PX, bottom_px]}
+        self.meta: Json = {"range": [start, end], "margins": [LEFT_PX, RIGHT_PX, AXIS_PX]}
         self.meta |= {"rows": [], "axis": buckets.axis.kind, "log": self.log}
         self.layout: Json = {
             "width": screen.width_px,
-            "height": max(self.inner_px + bottom_px, 120),
-            "margin": {"l": LEFT_PX, "r": RIGHT_PX, "t": 0, "b": bottom_px, "autoexpand": False},
+            "height": max(self.inner_px + AXIS_PX, 120),
+            "margin": {"l": LEFT_PX, "r": RIGHT_PX, "t": 0, "b": AXIS_PX, "autoexpand": False},
             "font": {"family": FONT, "size": 12, "color": palette.muted},
             "paper_bgcolor": palette.card,
             "plot_bgcolor": "rgba(0,0,0,0)",
@@ -140,11 +145,21 @@ class Figure:
         return 10**warped if self.log else warped
 
     def add_to_x_title(self, remark: str) -> None:
-        title, margin = self.layout["xaxis"]["title"], self.layout["margin"]
-        if remark and not title["text"]:
-            self.layout["height"] += AXIS_TITLE_PX
-            margin["b"] = self.meta["margins"][2] = margin["b"] + AXIS_TITLE_PX
+        title = self.layout["xaxis"]["title"]
         title["text"] = " · ".join(filter(None, [title["text"], remark]))
+
+    def add_path(self, name: str, path: str, **style: object) -> None:
+        """Adds an SVG path, whose x is the axis' and whose y runs from 0 to 1 over all the rows.
+
+        Paths of one name become one shape, since a shape for each takes the browser seconds.
+        """
+        if not path:
+            return
+        if name not in self._paths:
+            shape = {"type": "path", "path": "", "yref": "paper", "fillrule": "nonzero"}
+            self._paths[name] = shape | {"line": {"width": 0}} | style
+            self.shapes.append(self._paths[name])
+        self._paths[name]["path"] += path
 
     def to_json(self) -> Json:
         return {"data": self.data, "layout": self.layout}
@@ -213,17 +228,13 @@ class Figure:
         if len((line.raw or points).steps):
             meta["stepName"] = (line.raw or points).step_name
         if not marked and len(isolated := points.isolated):
-            self._add_marks(
-                points.x[isolated], points.y[isolated], y_axis, {"color": line.color, "size": 4}
-            )
+            dot = {"color": line.color, "size": 4}
+            self._add_marks(points.x[isolated], points.y[isolated], y_axis, dot)
         if len(missing_x := points.missing_x):
             low, high = scale["range"]
             y = np.full(len(missing_x), low + 0.94 * (high - low))
-            cross = {
-                "symbol": "x-thin",
-                "size": 6,
-                "line": {"color": self.palette.alarm, "width": 1.5},
-            }
+            stroke = {"color": self.palette.alarm, "width": 1.5}
+            cross = {"symbol": "x-thin", "size": 6, "line": stroke}
             self._add_marks(missing_x, 10**y if scale["type"] == "log" else y, y_axis, cross)
         return meta
 
@@ -252,12 +263,11 @@ class Figure:
             | {"colorscale": "Viridis", "showscale": False}
         )
         meta["heat"] = {"labels": heat.labels, "trace": len(self.data) - 1}
-        ticks = heat_ticks(heat.machines)
         return {
             "range": [count - 0.5, -0.5],
             "showgrid": False,
-            "tickvals": list(ticks),
-            "ticktext": [as_text(name) for name in ticks.values()],
+            "tickvals": list(heat.ticks),
+            "ticktext": [as_text(name) for name in heat.ticks.values()],
             "tickfont": {"size": 10},
         }
 
@@ -269,9 +279,8 @@ class Figure:
         keys = _heat_legend(row.heat, row.unit) if row.heat else keys * row.has_legend
         room = int(self.screen.plot_px / CHAR_PX)
         beside = room - len(row.title + row.unit + row.remark) - 6
-        short = [(label.removeprefix("GPU "), color, dotted) for label, color, dotted in keys]
-        if fitting := [each for each in (keys, short) if _chars(each) <= max(beside, 0)]:
-            return fitting[:1]
+        if _chars(keys) <= max(beside, 0):
+            return [keys]
         lines: list[list[Key]] = [[], []]
         for key in keys:
             if lines[-1] and _chars([*lines[-1], key]) > room:
@@ -296,9 +305,8 @@ class Figure:
 
 def _y_title(row: Row, height_px: int) -> Json:
     text = f"{row.title} ({row.unit})" if row.unit else row.title
-    lines = textwrap.wrap(
-        text, int((height_px + HEADER_PX) / CHAR_PX), max_lines=3, placeholder="…"
-    )
+    width = int((height_px + HEADER_PX) / CHAR_PX)
+    lines = textwrap.wrap(text, width, max_lines=3, placeholder="…")
     return {"text": "<br>".join(map(as_text, lines)), "font": {"size": 12}}
 
 
@@ -329,9 +337,7 @@ def _heat_legend(heat: HeatMap, unit: str) -> list[Key]:
     values = heat.values[np.isfinite(heat.values)]
     if not len(values):
         return []
-    stops = zip(
-        np.linspace(values.min(), values.max(), 3), ("#440154", "#21918c", "#fde725"), strict=True
-    )
+    stops = zip(np.linspace(values.min(), values.max(), 3), VIRIDIS, strict=True)
     return [(f"{format_value(value)} {unit}", color, False) for value, color in stops]
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.metrics.names import prominence, spelled
 from wattline.analysis.timeline import Metric, TiedSources, Timeline
 from wattline.analysis.units import format_duration
 from wattline.columns.column import Floats
 from wattline.columns.curve import Curve
 from wattline.components.chart.buckets import LinePoints, ViewBuckets
+from wattline.components.chart.heat_labels import heat_ticks
 from wattline.components.chart.palette import Palette
 from wattline.components.chart.view import View
 from wattline.data_loaders.tables import HOST_PARTS, READINGS
@@ -25,6 +25,7 @@ GPU_ROWS = {
 }
 HOST_ROW = "host_power_w"
 SUMMABLE = ("power_w", "memory_mib")
+RANKS = {-1: 0, 1: 1, 0: 2}  # by a metric's direction: losses, then scores, then the rest
 MAX_GPU_LINES = 10
 MAX_METRIC_LINES = 16
 MIN_SMOOTHED_POINTS = 40
@@ -58,7 +59,7 @@ class HeatMap:
     labels: list[str]
     edges: Floats
     values: Floats  # a row for each label
-    machines: list[tuple[str, str]]  # for each label, its host or file and its GPU's index
+    ticks: dict[int, str]  # the short names of some of the rows
 
 
 @dataclass(frozen=True)
@@ -93,15 +94,9 @@ def row_titles(timeline: Timeline) -> dict[str, str]:
         for quantity, (title, _) in GPU_ROWS.items()
         if any(quantity in part.readings for gpu in timeline.gpus for part in gpu.parts)
     }
-    titles |= (
-        {HOST_ROW: " and ".join(map(HOST_PARTS.__getitem__, timeline.host.meters))}
-        if timeline.host
-        else {}
-    )
-    ordered = sorted(
-        timeline.metrics,
-        key=lambda m: ({-1: 0, 1: 1, 0: 2}[m.direction], prominence(m.id.name)),
-    )
+    if timeline.host:
+        titles[HOST_ROW] = " and ".join(HOST_PARTS[part] for part in timeline.host.meters)
+    ordered = sorted(timeline.metrics, key=lambda m: (RANKS[m.direction], prominence(m.id.name)))
     for metric in ordered:
         titles.setdefault(row_of(metric.row), metric_title(metric.id.name))
     return titles
@@ -132,17 +127,15 @@ def shown_rows(timeline: Timeline, view: View) -> list[str]:
 
 def build_rows(buckets: ViewBuckets, view: View, palette: Palette, sums: Sums) -> list[Row]:
     """Returns the rows that a view shows. `sums` gives a quantity's total over the GPUs."""
-    timeline = buckets.axis.timeline
-    rows = [
-        _gpu_row(buckets, row, view, palette, sums)
-        if row in GPU_ROWS
-        else _host_row(buckets, palette)
-        if row == HOST_ROW
-        else _metric_row(
-            buckets, [m for m in timeline.metrics if row_of(m.row) == row], view, palette
-        )
-        for row in shown_rows(timeline, view)
-    ]
+    timeline, rows = buckets.axis.timeline, []
+    for row in shown_rows(timeline, view):
+        if row in GPU_ROWS:
+            rows.append(_gpu_row(buckets, row, view, palette, sums))
+        elif row == HOST_ROW:
+            rows.append(_host_row(buckets, palette))
+        else:
+            metrics = [metric for metric in timeline.metrics if row_of(metric.row) == row]
+            rows.append(_metric_row(buckets, metrics, view, palette))
     return list(map(_with_duration, rows)) if buckets.axis.kind == "stretched" else rows
 
 
@@ -173,9 +166,8 @@ def _gpu_row(buckets: ViewBuckets, quantity: str, view: View, palette: Palette, 
     lines, heat, remark = [], None, ""
     if view.summed and quantity in SUMMABLE and len(gpus) > 1:
         if total := sums(quantity):
-            lines = [
-                Line(f"{len(gpus)} GPUs summed", palette.ink, buckets.readings([total], groups[0]))
-            ]
+            points = buckets.readings([total], groups[0])
+            lines = [Line(f"{len(gpus)} GPUs summed", palette.ink, points)]
         else:
             remark = "these GPUs were never read at the same time"
     elif len(gpus) > MAX_GPU_LINES:
@@ -183,10 +175,10 @@ def _gpu_row(buckets: ViewBuckets, quantity: str, view: View, palette: Palette, 
             buckets.highest(gpu, quantity, group, HEAT_CELL_BUCKETS)
             for gpu, group in zip(gpus, groups, strict=True)
         ]
-        edges = buckets.axis.spread(buckets.start, buckets.end, buckets.count + 1)[
-            ::HEAT_CELL_BUCKETS
-        ]
-        heat = HeatMap([gpu.label for gpu in gpus], edges, np.array(cells), _machines(gpus))
+        edges = buckets.axis.spread(buckets.start, buckets.end, buckets.count + 1)
+        places = [(gpu.host or gpu.parts[0].placement.source.name, gpu.index) for gpu in gpus]
+        labels = [gpu.label for gpu in gpus]
+        heat = HeatMap(labels, edges[::HEAT_CELL_BUCKETS], np.array(cells), heat_ticks(places))
     else:
         few = len(timeline.all_gpus) <= len(palette.lines)  # then each keeps its colour
         for number, (gpu, group) in enumerate(zip(gpus, groups, strict=True)):
@@ -209,12 +201,6 @@ def _host_row(buckets: ViewBuckets, palette: Palette) -> Row:
     remarks.append("spread over the job" * (not host.is_tied))
     title, remark = row_titles(timeline)[HOST_ROW], "; ".join(filter(None, remarks))
     return Row(title, "W", lines, group=group, remark=remark, compact=bool(timeline.gpus))
-
-
-def _machines(gpus: Sequence[Gpu]) -> list[tuple[str, str]]:
-    """Each GPU's host, or else its file's name, with its index."""
-    files = [gpu.parts[0].placement.source.name for gpu in gpus]
-    return [(gpu.host or file, gpu.index) for gpu, file in zip(gpus, files, strict=True)]
 
 
 def metric_line(

@@ -8,9 +8,9 @@ from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.components.chart.axes import Axis, usable_axes
 from wattline.components.chart.buckets import ViewBuckets
 from wattline.components.chart.figure import Figure, Json, Screen, packed
-from wattline.components.chart.overlays import add_eval_marks, add_marks, add_shading
-from wattline.components.chart.phase_key import phase_key
+from wattline.components.chart.overlays import add_marks
 from wattline.components.chart.rows import Row, Sums, build_rows
+from wattline.components.chart.shading import add_shading, phase_key
 from wattline.components.chart.standalone import PAPER, zoomable
 from wattline.components.chart.ticks import axis_title, clock_zero_s, is_dated, x_ticks
 from wattline.components.chart.view import View
@@ -23,10 +23,14 @@ def buckets_for(axis: Axis, start: float, end: float, screen: Screen) -> ViewBuc
     return ViewBuckets(axis, start, end, screen.bucket_count)
 
 
-def base_figure(rows: Sequence[Row], buckets: ViewBuckets, screen: Screen, title: str) -> Figure:
-    figure = Figure(rows, buckets, screen, title)
-    figure.layout["xaxis"] |= x_ticks(buckets.axis, buckets.start, buckets.end, screen.plot_px)
+def base_figure(
+    rows: Sequence[Row], buckets: ViewBuckets, screen: Screen, title: str = ""
+) -> Figure:
+    """With no `title`, the axis has its own. That flags simulated data, so a picture does too."""
     axis = buckets.axis
+    figure = Figure(rows, buckets, screen, title or axis_title(axis))
+    figure.add_to_x_title("Simulated data" * (axis.timeline.simulated and not title))
+    figure.layout["xaxis"] |= x_ticks(axis, buckets.start, buckets.end, screen.plot_px)
     figure.meta |= {"span": axis.extent, "job": axis.span, "stepName": axis.step_name}
     figure.meta["count"] = axis.kind.replace("_", " ") if axis.is_count else None
     return figure
@@ -48,29 +52,19 @@ def run_figure(
     if (placed := view.place(timeline)) is None:
         return None
     buckets = buckets_for(*placed, screen)
-    rows = build_rows(
-        ViewBuckets(*placed, bucket_count) if bucket_count else buckets, view, screen.palette, sums
-    )
-    figure = base_figure(rows, buckets, screen, simulated_title(buckets.axis, timeline.simulated))
+    detailed = ViewBuckets(*placed, bucket_count) if bucket_count else buckets
+    rows = build_rows(detailed, view, screen.palette, sums)
+    figure = base_figure(rows, buckets, screen)
     add_shading(figure, buckets)
     add_marks(figure, buckets, notes)
-    figure.add_to_x_title(add_eval_marks(figure, buckets))
     figure.meta["key"] = [entry.trace(screen.palette) for entry in phase_key(timeline)]
     for row, row_meta in zip(rows, figure.meta["rows"], strict=True):
         row_meta["group"] = timeline.groups.index(row.group) if row.group else 0
     shown = {0, *(row_meta["group"] for row_meta in figure.meta["rows"])}
-    axis = buckets.axis
-    figure.meta["along"] = {
-        str(number): _axis_values(buckets, timeline.groups[number]) for number in shown
-    }
-    figure.meta |= {"clockZero": clock_zero_s(axis), "dated": is_dated(axis)}
+    figure.meta["along"] = {str(it): _axis_values(buckets, timeline.groups[it]) for it in shown}
+    figure.meta |= {"clockZero": clock_zero_s(buckets.axis), "dated": is_dated(buckets.axis)}
     figure.meta["estimated"] = [group.estimated_clock for group in timeline.groups]
     return figure
-
-
-def simulated_title(axis: Axis, simulated: bool) -> str:
-    """The x axis' title. It flags simulated data, so that an exported picture does too."""
-    return " · ".join(filter(None, [axis_title(axis), "Simulated data" if simulated else ""]))
 
 
 def _axis_values(buckets: ViewBuckets, group: TiedSources) -> Json:

@@ -11,6 +11,7 @@ from wattline.components.chart.axes import NOT_COUNTS, Axis, usable_axes
 DEFAULT_SMOOTHING = 0.6
 MAX_SMOOTHING = 0.999
 MAX_ROWS = 12
+FILES_TAB = "?tab=files&page="  # a link, as `view_link` makes them
 
 
 class Query:
@@ -67,7 +68,8 @@ class View:
     @classmethod
     def parse(cls, text: str | None) -> "View":
         query = Query(text)
-        axis, last_s, smoothing = query.text("x"), query.number("last"), query.number("smooth")
+        axis, last_s, given = query.text("x"), query.number("last"), query.number("smooth")
+        smoothing = DEFAULT_SMOOTHING if given is None else given
         most = 1e18 if axis in NOT_COUNTS else 1e30  # a count of FLOPs goes that high
         start, end, shown = query.number("from", most), query.number("to", most), None
         if start is not None and end is not None and start < end:
@@ -79,9 +81,7 @@ class View:
             range=shown,
             last_s=last_s if last_s and last_s > 0 else None,
             rows=query.texts("row")[:MAX_ROWS] if query.has("row") else None,
-            smoothing=DEFAULT_SMOOTHING
-            if smoothing is None
-            else min(max(smoothing, 0), MAX_SMOOTHING),
+            smoothing=min(max(smoothing, 0), MAX_SMOOTHING),
             log_x=query.text("logx") == "1",
             log_y=query.text("log") == "1",
             gpus=tuple(sorted(query.texts("gpu"))),
@@ -110,14 +110,3 @@ class View:
             start, end = (whole[0], end) if end > whole[0] else whole
         room = start / 2 if log else max(0.5, abs(start) * 1e-9)
         return (start, end) if start < end else (start - room, start + room)
-
-
-def zoom_link(timeline: Timeline, start: float, end: float | None = None, **more: object) -> str:
-    """A link to a moment or a stretch of the timeline, with some room around it."""
-    (first, last), length = timeline.extent, timeline.span[1] - timeline.span[0]
-    end = start if end is None else end
-    room = (end - start) * 0.15 or min(max(length / 100, 2.5), 300, length / 4)
-    digits = max(3, 2 - math.floor(math.log10(room))) if room > 0 else 3
-    start, end = round(max(start - room, first), digits), round(min(end + room, last), digits)
-    axis = "elapsed" if Axis(timeline, "stretched").usable else None
-    return view_link(x=axis, from_=start, to=end, **more)

@@ -2,51 +2,42 @@
 
 from dash import html
 
+from wattline.analysis import units
 from wattline.analysis.energy.cost import Tariff, given_rates, job_bill, reach, unit_costs
 from wattline.analysis.scores.ranking import pick_metric
 from wattline.analysis.scores.trainings import separate_trainings
 from wattline.analysis.timeline import Metric
-from wattline.analysis.units import (
-    DASH,
-    format_count,
-    format_duration,
-    format_energy,
-    format_value,
-    format_watt_hours,
-    work_per_figure,
-)
-from wattline.components.actions import ActionResult, Form, action
+from wattline.analysis.units import DASH, format_value
+from wattline.components.actions import Form, action
 from wattline.components.chart.rows import row_titles
 from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import (
     Node,
     attrs,
     button,
+    field,
     form,
     hint,
     labelled,
     select,
     table,
-    text_input,
 )
 from wattline.server.site import current_site
 from wattline.store.errors import DamagedError, StoreError
-from wattline.store.state.tariff import read_tariff, usable_tariff, write_tariff
+from wattline.store.state.tariff import read_tariff, write_tariff
 
 
-def cost_tab(shown: RunInView, tariff: Tariff | None = None) -> list[Node]:
-    """`tariff` is the stored one unless it is given."""
-    money = _bill_section(shown, tariff or usable_tariff(current_site().library.data_dir))
-    parts = _units_section(shown), _target_section(shown), money
+def cost_tab(shown: RunInView) -> list[Node]:
+    parts = _units_section(shown), _target_section(shown), _bill_section(shown, shown.tariff)
     return [html.Div([html.Div(part, className="stack") for part in parts], className="thirds")]
 
 
 def _units_section(shown: RunInView) -> list[Node]:
     rows = []
     for cost in unit_costs(shown.timeline, shown.correction):
-        count, work = work_per_figure(cost.per, cost.energy_j)
+        count, work = units.work_per_figure(cost.per, cost.energy_j)
         name = f"Per {work}" + " (guessed)" * cost.guessed
-        rows.append([[name, hint(cost.basis)], format_energy(count * cost.energy_j)])
+        rows.append([[name, hint(cost.basis)], units.format_energy(count * cost.energy_j)])
     missing = hint("This needs power readings that line up with counted steps, samples or tokens.")
     return [
         html.H2("Energy per unit of work"),
@@ -62,27 +53,24 @@ def _target_section(shown: RunInView) -> list[Node]:
     if metric is None or metric.row not in rated or (best := metric.best()) is None:
         return [title, hint("This needs a log with a loss or a score.")]
     target = shown.query.number("target")
-    fields = [
-        labelled("Metric", select("metric", rated, metric.row)),
-        labelled(
-            "Target", text_input("target", target, "number", placeholder=format_value(best.value))
-        ),
-    ]
+    box = field("Target", "target", target, kind="number", placeholder=format_value(best.value))
+    fields = [labelled("Metric", select("metric", rated, metric.row)), box]
     controls = html.Div(fields, className="fields", **attrs(data_controls=""))
-    reached = _reached(shown, metric, best.value if target is None else target)
-    return [title, controls, reached]
+    return [title, controls, _reached(shown, metric, best.value if target is None else target)]
 
 
 def _reached(shown: RunInView, metric: Metric, target: float) -> Node:
     name = metric.label[0].upper() + metric.label[1:]
     if (reached := reach(shown.timeline, metric, target)) is None:
         return html.P(f"{name} never reached {format_value(target)}.")
-    energy: Node = format_watt_hours(reached.energy_j)
+    energy: Node = units.format_watt_hours(reached.energy_j)
     if reached.energy_j is None:
         energy = [DASH, html.Small("no power readings line up with this log")]
     header = [name, shown.link_to(f"reached {format_value(reached.value)}", reached.at)]
-    rows: list[list[Node]] = [] if reached.step is None else [["Step", format_count(reached.step)]]
-    rows += [["Time", format_duration(reached.seconds)], ["GPU energy", energy]]
+    rows: list[list[Node]] = (
+        [] if reached.step is None else [["Step", units.format_count(reached.step)]]
+    )
+    rows += [["Time", units.format_duration(reached.seconds)], ["GPU energy", energy]]
     scope = "These count from the job's start, and not from that of the training."
     note = hint(scope) if separate_trainings(shown.timeline) else None
     return html.Div([table("To reach the target", header, rows), note], className="stack")
@@ -105,14 +93,10 @@ def rates_form() -> list[Node]:
     except DamagedError as error:
         return [hint(str(error))]
     fields = [
-        labelled(
-            "Price per kWh", text_input("price", tariff.price_per_kwh, "number", min=0), "short"
-        ),
-        labelled("Currency", text_input("currency", tariff.currency, maxLength=8), "short"),
-        labelled(
-            "g CO₂ per kWh", text_input("grid", tariff.grid_g_per_kwh, "number", min=0), "short"
-        ),
-        labelled("PUE", text_input("pue", tariff.pue, "number", min=1, placeholder="1"), "short"),
+        field("Price per kWh", "price", tariff.price_per_kwh, "short", kind="number", min=0),
+        field("Currency", "currency", tariff.currency, "short", maxLength=8),
+        field("g CO₂ per kWh", "grid", tariff.grid_g_per_kwh, "short", kind="number", min=0),
+        field("PUE", "pue", tariff.pue, "short", kind="number", min=1, placeholder="1"),
         button("Save"),
     ]
     about = "These apply to every run, and to the energy that was measured."
@@ -120,11 +104,10 @@ def rates_form() -> list[Node]:
 
 
 @action("tariff")
-def _set_tariff(submitted: Form) -> ActionResult:
+def _set_tariff(submitted: Form) -> None:
     price, grid, pue = map(submitted.number, ("price", "grid", "pue"))
     try:
         tariff = given_rates(price, submitted.text("currency").strip() or None, grid, pue)
     except ValueError as error:
         raise StoreError(str(error)) from error
     write_tariff(current_site().library.data_dir, tariff)
-    return ActionResult()

@@ -14,15 +14,7 @@ from wattline.analysis.units import counted
 from wattline.components.chart.view import view_link
 from wattline.components.run_in_view import RunInView
 from wattline.components.tabs.log_marks import LineMarker, numbers_in
-from wattline.components.widgets import (
-    Node,
-    attrs,
-    hint,
-    link,
-    script_component,
-    select,
-    text_input,
-)
+from wattline.components.widgets import Node, hint, link, script_component, select, slot, text_input
 from wattline.data_loaders.errors import LoadError
 from wattline.server.site import current_site
 from wattline.store.log_text import LogText, open_log
@@ -49,48 +41,26 @@ def log_tab(shown: RunInView) -> list[Node]:
     source, line = _selection(shown)
     find = shown.query.text("find")[:MAX_FIND_CHARS]
     names = {each.name: each.name for each in shown.timeline.sources}
-    controls = [
-        select("file", names, source.name, **attrs(aria_label="File")),
-        text_input("find", find, "search", placeholder="Search", **attrs(aria_label="Search")),
-    ]
-    head: list[Node] = [html.Div(controls, className="fields", **attrs(data_controls=""))]
+    search = text_input("find", find, "search", placeholder="Search", aria_label="Search")
+    fields = [select("file", names, source.name, aria_label="File"), search]
+    controls = slot("log-controls", "fields", fields, data_controls="")
     try:
         file = shown.opened.run.file(source.name)
         with open_log(current_site().library, shown.run_id, file) as text:
             page = _matches(shown, source, text, find) if find else _page(shown, source, text, line)
     except (LoadError, FileNotFoundError) as error:
         reason = str(error) if isinstance(error, LoadError) else "The file is missing."
-        return [html.Div(head, className="between"), hint(reason)]
-    marker = LineMarker(
-        shown.timeline, source, min(page.lines, default=1), max(page.lines, default=1)
-    )
-    value = shown.query.number("value")
-    lines = [
-        marker.line(
-            number, raw, find, value if number == line else None, number == line or bool(find)
-        )
-        for number, raw in page.lines.items()
-    ]
+        return [html.Div([controls], className="between"), hint(reason)]
+    marker = LineMarker(shown.timeline, source, list(page.lines) or [1], find)
+    clicked = {line: shown.query.number("value")}
+    lines = [marker.line(number, raw, clicked.get(number)) for number, raw in page.lines.items()]
     view = {"lines": lines, "file": source.name, "selected": line, "group": marker.group}
-    view |= {
-        "searching": bool(find),
-        "atEnd": page.at_end,
-        "live": page.at_end and _may_grow(shown, source),
-    }
-    head.append(html.Div(page.pager, className="pager"))
-    return [
-        html.Div(head, className="between"),
-        script_component("LogLines", data=view),
-        _key(source),
-    ]
-
-
-def _key(source: Source) -> Node:
-    unread = source.parsed.reading and any(it.unread for it in source.parsed.reading.lines)
-    read = [html.Mark("Highlighted", className="read train"), " numbers were read"]
-    others = [", and ", html.Mark("underlined", className="unread"), " ones were not"]
-    how = ". Click a line to see it on the chart, or a point on the chart to see its line."
-    return hint(*read, *(others if unread else []), how)
+    view |= {"searching": bool(find), "atEnd": page.at_end}
+    view["live"] = page.at_end and _may_grow(shown, source)
+    top = html.Div([controls, html.Div(page.pager, className="pager")], className="between")
+    read = html.Mark("Highlighted", className="read train")
+    how = "Click a line to see it on the chart, or a point on the chart to see its line."
+    return [top, script_component("LogLines", data=view), hint(read, " numbers were read. ", how)]
 
 
 def _selection(shown: RunInView) -> tuple[Source, int | None]:

@@ -16,11 +16,9 @@ from wattline.analysis.timeline.line_positions import (
     rows_on_line,
 )
 from wattline.data_loaders.text.block import LineBlock
-from wattline.data_loaders.text.wording import read_wording
 
 MAX_CHARS = 2_000
-MAX_DRAWINGS = 6  # of a progress bar that is redrawn within one line
-MAX_LINE_BYTES = 2**16  # of a longer line only the end is looked at, unless it is selected
+MAX_LINE_BYTES = 2**16  # of a longer line only the end is looked at, unless it is searched
 MAX_VALUES = 20_000
 
 _STAMP = re.compile(r"\d+:\d+:\d+(?:[.,]\d+)?|\d+[-/]\d+[-/]\d+")
@@ -54,7 +52,9 @@ def numbers_in(text: str) -> Iterator[tuple[tuple[int, int], float]]:
 
 
 class LineMarker:
-    def __init__(self, timeline: Timeline, source: Source, first: int, last: int) -> None:
+    def __init__(self, timeline: Timeline, source: Source, lines: list[int], find: str) -> None:
+        """`lines` are the numbers of the page's lines, and `find` is what is searched for."""
+        self._find, first, last = find, lines[0], lines[-1]
         self._metrics = metrics_with_lines(timeline, source.name)
         self._on_page = [
             metric
@@ -66,39 +66,31 @@ class LineMarker:
         placement = next((it for it in timeline.alignment.placements if it.source is source), None)
         self.group = timeline.groups.index(timeline.group_of(placement)) if placement else 0
         self._table = TableRows(placement) if placement and self._preview.columns else None
-        lines = source.parsed.reading.lines if source.parsed.reading else []
-        self._unread_in = {_letters(it.template.text): it.unread for it in lines if it.unread}
         self._events = {it.fact.line: it for it in timeline.events if it.source == source.name}
         self._facts = {fact.line: fact.kind for fact in source.parsed.facts}
 
-    def line(
-        self, number: int, raw: bytes, find: str, value: float | None = None, whole: bool = False
-    ) -> dict[str, Any]:
-        """Return a line as assets/log.js draws it. `value` picks among a bar's drawings."""
-        every = drawings(raw if whole or b"\r" not in raw else raw[-MAX_LINE_BYTES:])
-        wanted = [text for text in every if find and find.lower() in text.lower()]
-        if value is not None and len(every) > MAX_DRAWINGS:
-            wanted = [text for text in every if any(it == value for _, it in numbers_in(text))]
-        texts = (wanted or every)[-MAX_DRAWINGS:]
-        drawn: list[list[Any]] = []
-        seen: set[tuple[str, str]] = set()
-        # As in a terminal the last drawing shows. An earlier one does if it gave other values.
-        for text in reversed(texts):
-            shown = text[:MAX_CHARS]
-            read = list(self._read(number, shown))
-            values = {(mark.title, shown[mark.start : mark.end]) for mark in read}
-            if not drawn or wanted or values - seen:
-                marks = [*_hits(shown, find), *read, *self._unread(shown)]
-                drawn.insert(0, [*_cut(shown, marks), "…" * (shown != text) + "\n"])
-            seen |= values
-        parts = [part for each in drawn for part in each]
+    def line(self, number: int, raw: bytes, value: float | None) -> dict[str, Any]:
+        """Return a line as assets/log.js draws it.
+
+        A progress bar redraws itself within one line. As in a terminal, its last drawing shows,
+        unless an earlier one has the searched text or the clicked `value`.
+        """
+        whole = self._find or value is not None or b"\r" not in raw
+        every = drawings(raw if whole else raw[-MAX_LINE_BYTES:])
+        wanted = (text for text in reversed(every) if self._find.lower() in text.lower())
+        if value is not None:
+            wanted = (text for text in wanted if any(it == value for _, it in numbers_in(text)))
+        drawing = next(wanted, every[-1])
+        text = drawing[:MAX_CHARS]
+        hits = re.finditer(re.escape(self._find), text, re.IGNORECASE) if self._find else ()
+        marks = [*(Mark(*hit.span(), "hit") for hit in hits), *self._read(number, text)]
         event = self._events.get(number)
-        at = event.at if event else self._table and self._table.position(texts[-1][:MAX_CHARS])
+        at = event.at if event else self._table and self._table.position(text)
         return {
             "number": number,
-            "parts": parts,
+            "parts": [*_cut(text, marks), "…" * (text != drawing)],
             "at": position_of_line(self._placing, number) if at is None else at,
-            "tag": "event" if event else self._facts.get(number, "redrawn" * (len(every) > 2)),
+            "tag": "event" if event else self._facts.get(number, "redrawn" * (len(every) > 1)),
         }
 
     def _read(self, number: int, text: str) -> Iterator[Mark]:
@@ -124,21 +116,6 @@ class LineMarker:
                 yield Mark(start, start + len(cell), "read", f"Read as {role}")
             start += len(cell)
 
-    def _unread(self, text: str) -> Iterator[Mark]:
-        if not self._unread_in:
-            return
-        block = LineBlock(text.encode() + b"\n", 1)
-        wording = read_wording(block.shapes[block.shape_ids[0]])
-        for number in self._unread_in.get(_letters(wording.text), ()):
-            span = wording.numbers[number.index].span
-            start, end = (len(block.text(0, wording.shape, (0, it))) for it in span)
-            yield Mark(start, end, "unread", "Not drawn; see Files")
-
-
-def _letters(template: str) -> str:
-    """Return a template without the digits of its names, which a line's shape does not have."""
-    return re.sub(r"[\d\0*\s]", "", template)
-
 
 def _same(values: np.typing.NDArray[np.float64], number: float) -> np.typing.NDArray[np.bool_]:
     return values == number if math.isinf(number) else abs(values - number) <= 1e-9 * abs(number)
@@ -147,11 +124,6 @@ def _same(values: np.typing.NDArray[np.float64], number: float) -> np.typing.NDA
 def _follows_name(before: str, metric: Metric) -> bool:
     stem = metric.meaning.name_as_read.rpartition("_")[2][:3].lower()
     return stem in re.split(r"\d[\s,|]", before[-40:].lower())[-1]
-
-
-def _hits(text: str, find: str) -> list[Mark]:
-    found = re.finditer(re.escape(find), text, re.IGNORECASE) if find else ()
-    return [Mark(*match.span(), "hit") for match in found]
 
 
 def _cut(text: str, marks: list[Mark]) -> Iterator[Any]:

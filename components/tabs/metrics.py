@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 from dash import html
@@ -23,14 +22,14 @@ from wattline.components.chart.rows import (
 )
 from wattline.components.reading_marks import GUESSED, series_link
 from wattline.components.run_in_view import RunInView
-from wattline.components.widgets import Node, attrs, badge, link, paged, table
+from wattline.components.widgets import Node, badge, link, table
 
 PAGE_ROWS = 15
 HEADER = ("Series", "Split or GPU", "Points", ["Min", html.Small()], ["Max", html.Small()], "Last")
 WRITERS = {"power_w": format_power, "memory_mib": format_memory}
 
 
-def metrics_tab(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
+def metrics_tab(shown: RunInView) -> list[Node]:
     timeline = shown.timeline
     by_row: dict[str, list[Metric]] = {}
     for metric in timeline.metrics:
@@ -45,12 +44,9 @@ def metrics_tab(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
         elif row in by_row:
             makers += [partial(_metric, shown, metric, by_row[row]) for metric in by_row[row]]
     makers += [partial(_readings, shown, it, "power_w", HOST_ROW) for it in timeline.host.devices]
-    page, pager = paged(makers, shown.query, page_rows)
-    actions = [html.Span("Actions", className="unseen")] * shown.editable
-    header = [*HEADER, *actions]
-    rows = ([*make(), None][: len(header)] for make in page)
-    listing = html.Div(table("Series", header, rows, 2), className="series")
-    return [listing, pager]
+    page, pager = shown.page(makers, PAGE_ROWS)
+    header, rows = [*HEADER, *[None] * shown.editable], (make() for make in page)
+    return [html.Div(table("Series", header, rows, 2), className="series"), pager]
 
 
 def _readings(shown: RunInView, gpu: Gpu, quantity: str, row: str = "") -> list[Node]:
@@ -60,11 +56,8 @@ def _readings(shown: RunInView, gpu: Gpu, quantity: str, row: str = "") -> list[
     timeline = shown.timeline
     span = (-math.inf, math.inf) if timeline.span == timeline.extent else timeline.span
     held = gpu.held(*span)
-    return [
-        title,
-        gpu.label.replace("GPU ", "GPU\N{NO-BREAK SPACE}"),
-        *_figures(shown, row or quantity, curves, write, lambda p: shown.moment(p.at), held),
-    ]
+    figures = _figures(shown, row or quantity, curves, write, lambda p: shown.moment(p.at), held)
+    return [title, gpu.label.replace("GPU ", "GPU\N{NO-BREAK SPACE}"), *figures, None]
 
 
 def _metric(shown: RunInView, metric: Metric, among: list[Metric]) -> list[Node]:
@@ -78,12 +71,8 @@ def _metric(shown: RunInView, metric: Metric, among: list[Metric]) -> list[Node]
     if missing := np.count_nonzero(((at := curve.at(series.missing)) >= start) & (at <= end)):
         figures[0] += f" ({missing:,} NaN)"
     title = [metric_title(metric.id.name), badge("main score") if metric.main else None]
-    split: list[Node] = [
-        html.Span(metric_label(metric, among), title=GUESSED if metric.split_guessed else None)
-    ]
-    if not shown.editable:
-        return [title, split, *figures]
-    edit = link("Edit", series_link(metric), **attrs(aria_label=f"Edit {metric.label}"))
+    split = html.Span(metric_label(metric, among), title=GUESSED if metric.split_guessed else None)
+    edit = shown.editable and link("Edit", series_link(metric), aria_label=f"Edit {metric.label}")
     return [title, split, *figures, edit]
 
 
@@ -98,13 +87,11 @@ def _figures(
     """Returns the count, the extremes and the last of the values in the job's `spans`."""
     pieces = list(product(curves, spans))
     points = [point for curve, span in pieces for point in curve.extremes(*span) or ()]
-    rows = shown.rows
-    more: dict[str, Any] = {} if row in rows else {"row": [row, *rows]}
     extremes: list[Node] = [[DASH, html.Small()], [DASH, html.Small()]]
     if points:
         pair = (pick(points, key=lambda point: point.value) for pick in (min, max))
         extremes = [
-            [write(p.value), html.Small(shown.link_to(f"at {where(p)}", p.at, **more))]
+            [write(p.value), html.Small(shown.link_to(f"at {where(p)}", p.at, rows=[row]))]
             for p in pair
         ]
     inside = [c.values[it.start : it.stop] for c, span in pieces for it in c.rows_in(*span)]

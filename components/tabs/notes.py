@@ -7,7 +7,7 @@ from dash import html
 
 from wattline.analysis.timeline import Event
 from wattline.analysis.units import DASH
-from wattline.components.actions import ActionResult, Form, action
+from wattline.components.actions import Form, action
 from wattline.components.chart.overlays import ALARMING, EVENT_NAMES
 from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import (
@@ -15,13 +15,11 @@ from wattline.components.widgets import (
     action_button,
     badge,
     button,
-    dialog,
-    form,
+    field,
+    form_dialog,
+    head,
     hint,
-    labelled,
-    paged,
     table,
-    text_input,
 )
 from wattline.server.access import edit_run
 from wattline.store.errors import StoreError
@@ -33,12 +31,11 @@ MOMENT = re.compile(r"(?:(?:(\d{1,6}):)?(\d{1,6}):)?(\d{1,12}(?:\.\d*)?)", re.AS
 
 
 def notes_tab(shown: RunInView) -> list[Node]:
-    add = button("Pin a note", data_open="note") if shown.editable else None
-    head = html.Div([html.H2("Notes"), add], className="between")
-    return [head, notes_table(shown) or hint("No notes yet."), *events_table(shown)]
+    add = button("Pin a note", data_open="add-note") if shown.editable else None
+    return [head(html.H2("Notes"), add), _notes(shown), *_events(shown)]
 
 
-def notes_table(shown: RunInView) -> Node:
+def _notes(shown: RunInView) -> Node:
     rows, placed = [], {note.id: note for note in shown.opened.notes}
     for note in [*placed.values(), *(n for n in shown.opened.run.notes if n.id not in placed)]:
         when: Node = html.Span("Its file was removed", className="muted")
@@ -46,15 +43,14 @@ def notes_table(shown: RunInView) -> Node:
             text = " to ".join(shown.moment(at) for at in (note.start, note.end) if at is not None)
             when = shown.link_to(text, note.start, note.end)
         remove = action_button("remove-note", "Remove", "quiet", run=shown.run_id, note=note.id)
-        row = [when, note.text]
-        rows.append([*row, remove] if shown.editable else row)
-    header = ["When", "Note", html.Span("Actions", className="unseen")]
-    return table("Notes", header[: len(rows[0])], rows, 2) if rows else None
+        rows.append([when, note.text, remove])
+    header = ["When", "Note", *[None] * shown.editable]
+    return table("Notes", header, rows, 2) if rows else hint("No notes yet.")
 
 
-def events_table(shown: RunInView, page_rows: int = PAGE_ROWS) -> list[Node]:
+def _events(shown: RunInView) -> list[Node]:
     events = sorted(shown.timeline.events, key=lambda e: e.fact.values.get("type") not in ALARMING)
-    page, pager = paged(events, shown.query, page_rows)
+    page, pager = shown.page(events, PAGE_ROWS)
     rows = [_event_row(shown, event) for event in page]
     listing = table("Events", ["When", "Event", "Text", "Where"], rows, 4)
     return [html.H2("Events"), listing, pager] if rows else []
@@ -77,13 +73,10 @@ def _when(shown: RunInView, event: Event) -> Node:
 
 def note_dialog(shown: RunInView) -> Node:
     unit = "elapsed, as 1:14" if shown.timeline.timed else shown.moment(0).split()[0]
-    when = [
-        labelled(f"At ({unit})", text_input("start", required=True)),
-        labelled("Until (for a range)", text_input("end")),
-    ]
-    text = labelled("Note", text_input("text", required=True, maxLength=MAX_NOTE_CHARS))
-    fields = [text, html.Div(when, className="fields"), button("Pin", "primary")]
-    return dialog("note", "Pin a note", [form("add-note", fields, "stack", run=shown.run_id)])
+    when = [field(f"At ({unit})", "start", required=True), field("Until (for a range)", "end")]
+    text = field("Note", "text", required=True, maxLength=MAX_NOTE_CHARS)
+    fields = [text, html.Div(when, className="fields")]
+    return form_dialog("add-note", "Pin a note", fields, "Pin", run=shown.run_id)
 
 
 def _moment(text: str) -> float:
@@ -94,7 +87,7 @@ def _moment(text: str) -> float:
 
 
 @action("add-note")
-def _add(submitted: Form) -> ActionResult:
+def _add(submitted: Form) -> None:
     start = _moment(submitted.text("start"))
     end = _moment(submitted.text("end")) if submitted.text("end").strip() else None
     if end is not None and end <= start:
@@ -112,11 +105,9 @@ def _add(submitted: Form) -> ActionResult:
         if len(run.notes) >= MAX_NOTES:
             raise StoreError(f"A run can have at most {MAX_NOTES} notes.")
         run.notes.append(note)
-    return ActionResult()
 
 
 @action("remove-note")
-def _remove(submitted: Form) -> ActionResult:
+def _remove(submitted: Form) -> None:
     with edit_run(submitted.text("run")) as run:
         run.notes = [note for note in run.notes if note.id != submitted.text("note")]
-    return ActionResult()

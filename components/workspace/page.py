@@ -9,7 +9,6 @@ from wattline.analysis.units import counted
 from wattline.components.chart.figure import Json
 from wattline.components.chart.rows import metric_title
 from wattline.components.chart.view import Query, use_energy_unit
-from wattline.components.run_actions import empty_page, upload_buttons
 from wattline.components.run_changes import (
     deleted_runs,
     edit_dialog,
@@ -30,6 +29,7 @@ from wattline.components.timeline_panel import (
     screen_from,
     smoothing_slider,
 )
+from wattline.components.uploads import empty_page, upload_buttons
 from wattline.components.widgets import (
     Node,
     action_button,
@@ -51,11 +51,7 @@ from wattline.components.workspace.curves import SweepCurves
 from wattline.components.workspace.exports import export_menu, statement_panel
 from wattline.components.workspace.plots import SweepPlots
 from wattline.components.workspace.projects import project_list
-from wattline.components.workspace.side_by_side import (
-    compared,
-    side_by_side,
-    verdict_card,
-)
+from wattline.components.workspace.side_by_side import compared, side_by_side, verdict_card
 from wattline.components.workspace.state import FEW_RUNS, Workspace
 from wattline.components.workspace.table import RunsTable
 from wattline.reports.verdict import sweep_notes

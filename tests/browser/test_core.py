@@ -108,6 +108,6 @@ def test_gpus_show_apiece_or_summed_and_only_the_chosen_count(site, visit):
     page.get_by_label("GPU 1").uncheck()
     assert set(points(page, 0)) == {100}
     expect(tile(page, "GPU energy")).to_contain_text("1.000 Wh")
-    click(page, "Make this the run's default")
+    click(page, "Set the job from this view")
     expect(page.locator(".toast")).to_be_visible()
     expect(tile(visit(page.url.partition("?")[0]), "GPU energy")).to_contain_text("1 of 2 GPUs")

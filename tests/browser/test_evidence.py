@@ -2,14 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.pages import (
-    Site,
-    click,
-    drawn,
-    open_tab,
-    power_csv,
-    query,
-)
+from tests.browser.pages import Site, click, drawn, open_tab, power_csv, query
 from tests.serving import started
 
 LOG = "".join(
@@ -54,7 +47,7 @@ def test_the_chart_and_the_log_point_at_each_other(site, visit):
     expect(page.locator(".log .line")).to_have_count(1)
     expect(page.get_by_label("Search")).to_be_focused()
     page.locator(".log .line").click()
-    expect(selected.locator("mark.unread")).to_have_text(["3.5"])
+    expect(selected).to_contain_text("flux: 3.5")
     expect(page.get_by_label("Search")).to_have_value("")
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.server.callbacks import act, callbacks, fire, request_body
 from tests.server.clients import BEARER, KEY, TOKEN, ok
-from wattline.components import energy_panel, following, run_in_view, timeline_panel
+from wattline.components import following, run_in_view, side_panel, timeline_panel
 from wattline.components.chart.figure import packed
 from wattline.components.dashboard import create_dashboard
 from wattline.server.settings import Settings
@@ -169,8 +169,8 @@ def test_a_request_with_mislabelled_arguments_does_not_spoil_the_others_answer(r
 
 def test_viewers_share_a_panel_only_in_the_same_unit(run, monkeypatch):
     monkeypatch.setattr(run_in_view, "FRESH_S", 10**12)
-    calls, draw = [], energy_panel.tiles
-    monkeypatch.setattr(energy_panel, "tiles", lambda shown: calls.append(1) or draw(shown))
+    calls, draw = [], side_panel.tiles
+    monkeypatch.setattr(side_panel, "tiles", lambda shown: calls.append(1) or draw(shown))
     (callback,) = (each for each in callbacks(run.client) if "tiles.children" in each["output"])
     texts = [
         fire(run.client, callback, {"run-id": run.id, "query": query}).text

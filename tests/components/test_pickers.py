@@ -3,7 +3,7 @@
 import pytest
 
 from tests.data_loaders.loading import load
-from wattline.components.tabs.reading import _picker
+from wattline.components.tabs.files import _picker
 from wattline.data_loaders.choices import Choices
 
 TABLE = "time,power,draw\n" + "".join(f"{s},100,200\n" for s in range(5))

@@ -1,5 +1,7 @@
 """The parts of a long file that are shown while it is read."""
 
+import re
+
 import numpy as np
 from pytest import approx
 
@@ -53,6 +55,7 @@ def test_the_chart_of_a_part_marks_what_is_not_read(tmp_path, monkeypatch):
     part = read(tmp_path, monkeypatch)[1][2]
     layout = partial_figure(part, None, Screen(LIGHT, 900))["layout"]
     (band,) = layout["shapes"]
-    assert (band["x0"], band["x1"]) == approx((40_000, ROWS), rel=0.001)
+    ends = re.match(r"M(.+?),.*?H(.+?)V", band["path"]).groups()
+    assert tuple(map(float, ends)) == approx((40_000, ROWS), rel=0.001)
     assert "Not read yet" in [note["text"] for note in layout["annotations"]]
     assert layout["xaxis"]["title"]["text"] == "Only the first 67% of gpu.csv"

@@ -1,28 +1,29 @@
-"""Time and energy by phase, beside the chart. It is redrawn with the tiles, after the chart."""
+"""Beside the chart: time and energy by phase, a log's separate trainings, and the findings."""
+
+import re
 
 from dash import Dash, html
 
+from wattline.analysis import units
 from wattline.analysis.energy.sensor import GAIN_NOTE, Correction
+from wattline.analysis.findings import Finding, not_checked
 from wattline.analysis.kinds import KINDS, Kind
+from wattline.analysis.scores.trainings import separate_trainings
 from wattline.analysis.timeline import Timeline
-from wattline.analysis.units import (
-    counted,
-    format_duration,
-    format_energy,
-    format_power,
-    format_share,
-)
+from wattline.analysis.units import counted, format_duration, format_energy
 from wattline.columns.curve import Span
-from wattline.components.job_panel import trainings_section
+from wattline.components.chart.rows import row_of, row_titles
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.tiles import tiles
 from wattline.components.widgets import Node, badge, button, hint, menu, swatch, table
 
 MAX_OTHER_PHASES = 5  # the Phases tab has all
+MAX_LISTED_TRAININGS = 50
+BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=([nµmkMG]?(J|Wh?|iB)|m?s|min|h)\b)")
 
 
 def energy_panel(shown: RunInView) -> list[Node]:
-    return [*_phases_section(shown), *trainings_section(shown)]
+    return [*_phases_section(shown), *_trainings_section(shown)]
 
 
 def _phases_section(shown: RunInView) -> list[Node]:
@@ -42,12 +43,8 @@ def _phases_section(shown: RunInView) -> list[Node]:
         whole = _by_kind(shown, timeline.span)[-1]
         parts.append(menu(shown.scope.capitalize(), whole, "right corner"))
     if count := len(timeline.phased.eval_marks.at):
-        parts.append(
-            hint(
-                f"The log gives no length for {counted(count, 'evaluation')}, "
-                "so that time is not counted as eval."
-            )
-        )
+        unknown = f"The log gives no length for {counted(count, 'evaluation')}"
+        parts.append(hint(f"{unknown}, so that time is not counted as eval."))
     return [*parts, _method_hint(shown)]
 
 
@@ -79,8 +76,8 @@ def _by_kind(shown: RunInView, span: Span) -> list[Node]:
             row.append(format_energy(usage[kind].energy_j))
             margin = f"An estimate, ± {format_energy(corrected[kind].uncertainty_j)}"
             figure = html.B(figure, title=margin)
-        power = format_power((corrected or usage)[kind].power_w)
-        rows.append([*row, _with_share(figure, energies_j[kind], whole_j), power][: len(header)])
+        power = units.format_power((corrected or usage)[kind].power_w)
+        rows.append([*row, _with_share(figure, energies_j[kind], whole_j), power])
     sizes, whole = (energies_j, whole_j) if whole_j else (times_s, whole_s)
     bar = [html.Span(className=it, style={"flexGrow": n / whole}) for it, n in sizes.items() if n]
     scope = "the whole run" if span == timeline.span else "the range in view"
@@ -93,7 +90,7 @@ def _name(kind: Kind) -> Node:
 
 def _with_share(figure: Node, part: float | None, whole: float | None) -> Node:
     """The share's line is there even when it is empty, so that a zoom changes no row's height."""
-    share = format_share(part / whole) if part and whole else "\N{NO-BREAK SPACE}"
+    share = units.format_share(part / whole) if part and whole else "\N{NO-BREAK SPACE}"
     return [figure, " ", html.Div(share, className="share-of")]
 
 
@@ -122,10 +119,8 @@ def _other_phases(shown: RunInView) -> list[Node]:
 def _host_by_kind(timeline: Timeline, span: Span) -> list[Node]:
     if not (usage := timeline.host_by_kind(*span)):
         return []
-    parts, title = (
-        timeline.host.meters,
-        "Whole host" + ", estimated" * bool(timeline.host.estimated),
-    )
+    parts = timeline.host.meters
+    title = "Whole host, estimated" if timeline.host.estimated else "Whole host"
     rows = [
         [_name(kind), *(format_energy(usage[kind].get(part)) for part in parts)]
         for kind in _kinds_shown(timeline, span)
@@ -163,22 +158,16 @@ def _method_hint(shown: RunInView) -> Node:
         return hint(_lag_sentence(correction), estimate, method)
     if correction.warning:
         return hint(badge("Not corrected", "caution"), f" {correction.warning} ", method)
-    inferred = "Phases are inferred from the log's lines. " if timeline.phased.inferred else ""
+    basis = "Phases are inferred from the log's lines. " if timeline.phased.inferred else ""
     if timeline.phased.estimated:
-        inferred = "Phases are estimated from the durations that the log states. "
+        basis = "Phases are estimated from the durations that the log states. "
     if timeline.phased.meter:
-        return hint(
-            inferred * timeline.phased.estimated,
-            f"Not corrected for the sensor's lag. {correction.reason} ",
-            method,
-        )
-    if timeline.meter and any(placement.zone for placement in timeline.phased.placements):
-        return hint(inferred, "Energy is withheld until you choose how to shift the log.")
-    if timeline.meter:
-        return hint(inferred, "Energy is withheld until you confirm that the files are one run.")
-    return hint(
-        inferred, f"Add this run's GPU log to see {'its GPU ' * bool(timeline.host)}energy."
-    )
+        return hint(basis, f"Not corrected for the sensor's lag. {correction.reason} ", method)
+    if not timeline.meter:
+        return hint(basis, "Add this run's GPU log to see its GPU energy.")
+    if any(placement.zone for placement in timeline.phased.placements):
+        return hint(basis, "Energy is withheld until you choose how to shift the log.")
+    return hint(basis, "Energy is withheld until you confirm that the files are one run.")
 
 
 def _lag_sentence(correction: Correction) -> str:
@@ -192,7 +181,47 @@ def _lag_sentence(correction: Correction) -> str:
     return f"This sensor {lag}, which moves energy between phases. "
 
 
+def _trainings_section(shown: RunInView) -> list[Node]:
+    """Returns a table of the trainings in a log that holds several."""
+    timeline, trainings = shown.timeline, separate_trainings(shown.timeline)
+    if not (trainings and timeline.headline):
+        return []
+    rows = []
+    for it in trainings[:MAX_LISTED_TRAININGS]:
+        spent = format_duration(it.seconds), format_energy(it.energy_j)
+        known = " · ".join(figure for figure in spent if figure != units.DASH)
+        name = [shown.link_to(it.name, it.start, it.end), hint(known)]
+        rows.append([name, units.format_value(it.best.value if it.best else None)])
+    about = f"The steps or epochs of {trainings[0].source} start over for each."
+    if any(training.seconds for training in trainings):
+        about += " Start times are estimated."
+    if len(trainings) > len(rows):
+        about += f" The JSON export lists all {len(trainings):,}."
+    title = f"{len(trainings):,} separate trainings"
+    listing = table(title, ["Training", f"Best {timeline.headline.label}"], rows)
+    return [html.Div([html.H3(title), listing, hint(about)], className="trainings stack")]
+
+
+def findings_panel(shown: RunInView) -> list[Node]:
+    items = [_finding(shown, finding) for finding in shown.findings]
+    missed = not_checked(shown.timeline, shown.correction)
+    nothing = "None, but not everything could be checked." if missed else "Nothing stands out."
+    body = html.Ul(items, className="findings") if items else hint(nothing)
+    summary = html.Summary(f"What could not be checked ({len(missed)})")
+    listed = html.Ul([html.Li(text) for text in missed])
+    details = html.Details([summary, listed], className="unchecked") if missed else None
+    return [html.H2("Findings"), body, details]
+
+
+def _finding(shown: RunInView, finding: Finding) -> Node:
+    text: list[Node] = [BEFORE_A_UNIT.sub("\N{NO-BREAK SPACE}", finding.text), " "]
+    if finding.start_s is not None:
+        known = row_titles(shown.timeline)
+        rows = [row if row in known else row_of(row) for row in finding.rows]
+        text.append(shown.link_to("Show", finding.start_s, finding.end_s, rows))
+    return html.Li([html.H3(finding.title), html.P(text)])
+
+
 def register(app: Dash) -> None:
-    @panel(app, ["tiles", "energy"], "drawn")
-    def fill(shown: RunInView) -> tuple[Node, Node]:
-        return tiles(shown), energy_panel(shown)
+    panel(app, ["tiles", "energy"], "drawn")(lambda shown: (tiles(shown), energy_panel(shown)))
+    panel(app, ["findings"], "outline", "digest")(findings_panel)

@@ -1,4 +1,4 @@
-"""Adding runs: the upload buttons, the empty page and its simulated examples."""
+"""Adding runs: the empty page, its simulated examples, and what assets/upload.js shows."""
 
 import tempfile
 from collections.abc import Mapping
@@ -7,7 +7,17 @@ from pathlib import Path
 from dash import html
 
 from wattline.components.actions import ActionResult, Form, action
-from wattline.components.widgets import Node, action_button, button, hint
+from wattline.components.widgets import (
+    Node,
+    action_button,
+    button,
+    dialog,
+    field,
+    hint,
+    labelled,
+    native,
+    slot,
+)
 from wattline.server.site import current_site
 from wattline.store.examples.run import example_files
 from wattline.store.examples.sweep import FOLDER, example_sweep
@@ -63,3 +73,42 @@ def _open_example_sweep(_form: Form) -> ActionResult:
     for name, files in example_sweep().items():
         _store(name, files)
     return ActionResult(go=current_site().project_url(EXAMPLES_PROJECT, q=f"{FOLDER}/"))
+
+
+def upload_panel() -> Node:
+    """Returns the hidden file pickers, the progress bar and the question about a folder."""
+    picker = {"type": "file", "hidden": True}
+    files = native("input", picker | {"id": "pick-files", "multiple": True})
+    folder = native("input", picker | {"id": "pick-folder", "webkitdirectory": ""})
+    progress = native("progress", {"id": "upload-bar", "max": 1, "aria-labelledby": "upload-text"})
+    body = [slot("upload-text", role="status"), progress, button("Cancel", data_command="cancel")]
+    return html.Div([files, folder, slot("upload", "upload card", body), _drop_dialog()])
+
+
+def _drop_dialog() -> Node:
+    """Returns the dialog that shows which runs a dropped folder's files form."""
+    example = "{model}/gpu-{seed}.csv\n{model}/train-{seed}.log"
+    templates = {"name": "layout", "rows": 3, "placeholder": example, "spellCheck": False}
+    explained = hint(
+        "One template a line, from inside the folder. {key} matches part of a name and becomes a "
+        "setting, and * matches anything. Files with the same settings are one run."
+    )
+    summary = html.Summary("Change which files make a run")
+    layout = [summary, labelled("Layout", native("textarea", templates)), explained]
+    interval = field("Seconds between readings", "interval_s", kind="number", min=0)
+    untimed = hint("These GPU logs have no times, so they give no energy without it.")
+    answers = [
+        button("Open as many runs", "primary", data_answer="many"),
+        button("Add to that project", data_answer="same"),
+        button("Open as one run", data_answer="one"),
+    ]
+    body = [
+        slot("drop-summary", role="status"),
+        slot("drop-runs", "found-runs"),
+        html.Details(layout, id="drop-layout"),
+        slot("drop-interval", "", [interval, untimed]),
+        field("Project", "project"),
+        slot("drop-question", "banner"),
+        html.Div(answers, className="actions"),
+    ]
+    return dialog("many-runs", "This looks like many runs", body)
