@@ -13,7 +13,7 @@ from wattline.components.widgets import Node, action_button, badge, hint, link, 
 from wattline.live.host import LiveHost
 from wattline.live.jobs.record import HostJob
 from wattline.live.readings.history import KEEP_S
-from wattline.live.readings.status import GpuStatus
+from wattline.live.readings.sampler import GpuStatus
 from wattline.server.site import current_site
 
 PAGE_JOBS = 10
@@ -28,8 +28,8 @@ UNSEEN_REMEDY = (
 
 def holders(gpu: GpuStatus, running: Sequence[HostJob]) -> Node:
     """Returns who is on a GPU, as a line of its card."""
-    if not gpu.processes:
-        return None if gpu.free else hint("In use" if gpu.busy else "Its processes are unknown")
+    if not gpu.pids:
+        return None if gpu.free else hint("Its processes are unknown")
     jobs = _jobs_on(gpu, running)
     lines = [html.P([html.B(_user(job)), f" {job.origin.program}"]) for job in jobs[:MAX_HOLDERS]]
     more = len(jobs) - MAX_HOLDERS
@@ -43,7 +43,7 @@ def unseen_notice(gpus: Sequence[GpuStatus], running: Sequence[HostJob]) -> str 
     indices = [
         str(gpu.index)
         for gpu in gpus
-        if (_jobs_on(gpu, unseen) if gpu.processes else not (gpu.free or gpu.lost))
+        if (_jobs_on(gpu, unseen) if gpu.pids else not (gpu.free or gpu.lost))
     ]
     return UNSEEN_REMEDY.format(f"GPU {', '.join(indices)}") if indices else None
 
@@ -69,8 +69,7 @@ def jobs_card(host: LiveHost, query: Query) -> Node:
 
 
 def _jobs_on(gpu: GpuStatus, jobs: Sequence[HostJob]) -> list[HostJob]:
-    pids = {process.pid for process in gpu.processes or ()}
-    return [job for job in jobs if pids.intersection(job.pids)]
+    return [job for job in jobs if set(job.pids).intersection(gpu.pids or ())]
 
 
 def _user(job: HostJob) -> str:

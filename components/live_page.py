@@ -29,11 +29,18 @@ from wattline.components.widgets import (
 )
 from wattline.live.host import LiveHost
 from wattline.live.jobs.record import HostJob
-from wattline.live.readings.sampler import RETRY_S
-from wattline.live.readings.status import GpuStatus, HostStatus
+from wattline.live.readings.sampler import RETRY_S, GpuStatus, HostStatus
 from wattline.server.access import LIVE_ID, require_owner
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError
+
+# NVML's clock event reasons, without those that hold nothing back, such as being idle.
+THROTTLE_REASONS = {
+    4: "power cap",
+    8: "hardware slowdown",
+    0x60: "temperature",
+    0x80: "power brake",
+}
 
 
 def layout() -> Node:
@@ -89,8 +96,8 @@ def _card(gpu: GpuStatus, running: Sequence[HostJob]) -> Node:
         )
     if gpu.free:
         title.append(badge("Free", "live"))
-    if gpu.throttling:
-        title.append(badge(f"Throttled: {', '.join(gpu.throttling)}", "caution"))
+    if reasons := [words for bits, words in THROTTLE_REASONS.items() if (now.throttle or 0) & bits]:
+        title.append(badge(f"Throttled: {', '.join(reasons)}", "caution"))
     power = f"{format_power(now.power_w)} of {format_power(now.power_limit_w)}"
     memory = f"{format_memory(now.memory_mib)} of {format_memory(now.memory_total_mib)}"
     used = DASH if now.utilization_pct is None else f"{now.utilization_pct}%"
@@ -158,7 +165,7 @@ def _record(_fields: Form) -> ActionResult:
 def _stop(fields: Form) -> ActionResult:
     recording = _host().status().recording
     ask_if_anothers(fields, current_site().catalog.listing(0, filter(None, [recording])), "Stop")
-    run_id = _host().stop_recording()
+    run_id = _host().job_runs.stop_recording()
     return ActionResult(["Saved. ", _run_link("Open the recording", run_id)] if run_id else None)
 
 

@@ -25,7 +25,7 @@ from wattline.components.widgets import (
     table,
 )
 from wattline.reports.sweep import NamedSummary, Sweep
-from wattline.server.credentials import needs_token
+from wattline.server.access import needs_token
 from wattline.server.site import current_site
 from wattline.store.catalog import ListedRun
 from wattline.store.documents import UNDO_S

@@ -12,8 +12,7 @@ from wattline.components.help import help_dialog
 from wattline.components.uploads import upload_panel
 from wattline.components.widgets import Node, attrs, badge, button, dialog, hint, notice, slot
 from wattline.components.workspace import page as workspace
-from wattline.server.access import DeniedError, is_owner, require_owner
-from wattline.server.credentials import needs_token
+from wattline.server.access import DeniedError, is_owner, needs_token, require_owner
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError
 

@@ -1,7 +1,5 @@
 """Shows a run's status, and the notifications that could not be delivered."""
 
-from datetime import datetime
-
 from dash import html
 
 from wattline.analysis.forecast import Forecast
@@ -35,11 +33,7 @@ def forecast_note(forecast: Forecast) -> Node:
 
 def delivery_banners() -> list[Node]:
     notifications = current_site().notifications
-    texts = [
-        f"The notification “{it.title}” did not reach {it.service} on "
-        f"{datetime.fromtimestamp(it.time_s).astimezone():%d %b, %H:%M}. {it.reason}"
-        for it in (notifications.notifier.failures() if notifications else ())
-    ]
+    texts = notifications.notifier.failures() if notifications else []
     return [banner(text, action_button("dismiss-delivery", "Dismiss")) for text in texts]
 
 

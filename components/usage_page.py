@@ -5,14 +5,14 @@ from urllib.parse import urlencode
 
 from dash import html
 
-from wattline.analysis.units import PAGE_ENERGY_UNIT, format_value, format_watt_hours
+from wattline.analysis.units import PAGE_ENERGY_UNIT, format_value
 from wattline.components.chart.figure import as_text
 from wattline.components.chart.palette import DARK, LIGHT
 from wattline.components.chart.view import Query
 from wattline.components.plot import INK, MUTED, plot
 from wattline.components.widgets import Node, attrs, badge, head, hint, menu, notice, table
-from wattline.live.jobs.usage import ESTIMATE_NOTE, GROUPINGS, HEADINGS, J_PER_KWH, Usage, label
-from wattline.server.jobs_api import site_usage
+from wattline.live.jobs.usage import ESTIMATE_NOTE, GROUPINGS, Usage, label
+from wattline.server.routes import site_usage
 from wattline.server.site import current_site
 
 MIN_CHART_MONTHS, CHART_MONTHS = 5, 12
@@ -36,9 +36,8 @@ def layout(text: str) -> Node:
 
 
 def _address(by: str, month: str | None, path: str = "usage") -> str:
-    return current_site().url(
-        f"{path}?{urlencode({'by': by} | ({'month': month} if month else {}))}"
-    )
+    query = urlencode({"by": by} | ({"month": month} if month else {}))
+    return current_site().url(f"{path}?{query}")
 
 
 def _month_name(month: str | None) -> str:
@@ -46,15 +45,10 @@ def _month_name(month: str | None) -> str:
 
 
 def _head(usage: Usage, month: str | None) -> Node:
-    groupings = [
-        html.A(
-            text,
-            href=_address(by, month),
-            className="choice",
-            **attrs(aria_current="true" if by == usage.by else None),
-        )
-        for by, text in zip(GROUPINGS, ("By user", "By GPU"), strict=True)
-    ]
+    groupings = []
+    for by, text in zip(GROUPINGS, ("By user", "By GPU"), strict=True):
+        current = attrs(aria_current="true" if by == usage.by else None)
+        groupings.append(html.A(text, href=_address(by, month), className="choice", **current))
     months = [
         html.A(_month_name(each), href=_address(usage.by, each), className="button")
         for each in [None, *reversed(usage.months)]
@@ -115,31 +109,18 @@ def _chart(usage: Usage, chosen: str | None, colors: dict[str, str]) -> Node:
 
 
 def _table(usage: Usage, month: str | None, colors: dict[str, str]) -> list[Node]:
-    import pandas as pd  # slow to import, and a server loads this module as it starts
-
-    rows = pd.concat([usage.rows(month), usage.total(month)], ignore_index=True)
-    text, header = usage.as_text(rows), ["User" if usage.by == "user" else "GPU", *HEADINGS]
-    if PAGE_ENERGY_UNIT.get() == "J":
-        header[header.index("kWh")] = "Energy"
-        joules = (rows["energy_kwh"].dropna() * J_PER_KWH).map(format_watt_hours)
-        about = text["energy"].str.extract("(≈ |)", expand=False)
-        text["energy"] = (about + joules.astype(str)).fillna(text["energy"])
-    priced = usage.tariff.price_per_kwh is not None
-    shown = slice(None if priced else -1)
-    *lines, total = text.to_numpy().tolist()
+    rows, priced = usage.rows(month), usage.tariff.price_per_kwh is not None
+    text = usage.as_text(month, in_kwh=PAGE_ENERGY_UNIT.get() != "J")
+    header, *lines, total = (line if priced else line[:-1] for line in text)
     fills = [_color(name, holder, colors) for name, holder in rows[["name", "holder"]].to_numpy()]
     body: list[list[Node]] = [
         [[html.Span(className="swatch", style={"background": fill}), first], *figures]
-        for fill, (first, *figures) in zip(fills, lines, strict=False)
+        for fill, (first, *figures) in zip(fills, lines, strict=True)
     ]
-    body.append(list(map(html.B, total)))
     notes = [
         "Only the time in which Wattline sampled is counted.",
         ESTIMATE_NOTE if rows["estimated_kwh"].any() else "",
         "" if priced else "To see the cost, give the price of a kWh in the Cost tab of any run.",
     ]
-    return [
-        html.H2(_month_name(month)),
-        table("Usage", header[shown], [row[shown] for row in body]),
-        hint(" ".join(filter(None, notes))),
-    ]
+    figures = table("Usage", header, [*body, list(map(html.B, total))])
+    return [html.H2(_month_name(month)), figures, hint(" ".join(filter(None, notes)))]

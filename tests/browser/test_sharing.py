@@ -90,8 +90,10 @@ def test_64_gpus_from_prometheus_are_drawn_as_a_heat_map(lab, visit):
     page = as_owner(visit, lab.add("job", {"train.csv": "time,step,loss\n" + "".join(stamps)}))
     open_menu(page, "⋯")
     click(page, "Add from Prometheus")
-    click(page, "Find GPUs")
-    page.locator("select[name=job]").select_option("hpc_job=64")
+    click(page, "Find jobs and GPUs")
+    page.get_by_text("13 hosts").click()
+    for node in range(8):
+        page.get_by_label(f"node{node}", exact=True).check()
     click(page, "Add to the run")
     expect(tile(page, "GPU energy")).to_contain_text("on 64 GPUs")
     labels = drawn(page)["rows"][0]["heat"]["labels"]
@@ -102,7 +104,7 @@ def test_a_cluster_job_is_picked_from_a_list(lab, visit):
     page = as_owner(visit, lab.add("undated", {"train.csv": "step,loss\n1,0.5\n2,0.4\n"}))
     open_menu(page, "⋯")
     click(page, "Add from Prometheus")
-    click(page, "List the cluster's jobs")
+    click(page, "Find jobs and GPUs")
     page.locator("tr", has_text="team-b/worker-0").get_by_role("button", name="Add").click()
     expect(tile(page, "Mean power")).to_contain_text("250 W")
 

@@ -57,7 +57,7 @@ def test_failed_silent_and_finished_runs_say_so_everywhere(visit, tmp_path):
         expect(page.locator("#deliveries")).to_contain_text("“bad failed” did not reach JSON")
         click(page, "Dismiss")
         expect(page.locator("#deliveries")).to_be_hidden()
-        assert endpoint.titles == ["bad failed"]
+        assert set(endpoint.titles) == {"bad failed"}  # it is tried again
 
         page.goto(f"{server.origin}/runs/{killed}")
         expect(page.locator("#heading .badge")).to_have_text("Silent")

@@ -4,7 +4,7 @@ import pytest
 
 from wattline.components import usage_page
 from wattline.live.jobs.usage import Usage
-from wattline.live.readings.status import HostStatus
+from wattline.live.readings.sampler import HostStatus
 
 
 @pytest.mark.parametrize("problem", [None, "The NVIDIA driver is not loaded."])

@@ -85,13 +85,13 @@ SERVER = """
 import sys
 from pathlib import Path
 from wattline.live import host
-from wattline.live.jobs import keeper, tracker
+from wattline.live.jobs import tracker
 from wattline.live.readings import sampler
-from wattline.recorder import sampling
+from wattline.recorder import gpus
 from wattline.store.library import Library
 # What takes a server seconds takes this one tenths.
-sampling.FULL_INTERVAL_S, sampler.WRITE_EVERY_S, sampler.RETRY_S = 0.1, 0.05, 0.3
-keeper.UNREAD_S, keeper.SAVE_EVERY_S, tracker.OFF_GPU_S = 0.3, 0.5, 1.0
+gpus.FULL_INTERVAL_S, sampler.WRITE_EVERY_S, sampler.RETRY_S = 0.1, 0.05, 0.3
+tracker.UNREAD_S, tracker.SAVE_EVERY_S, tracker.OFF_GPU_S = 0.3, 0.5, 1.0
 host.EXTEND_EVERY_S, host.TAKE_OVER_S = 0.05, 0.1
 host.LiveHost(Library(Path(sys.argv[1])), False, 20).start()
 print("started", flush=True)

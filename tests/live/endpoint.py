@@ -12,6 +12,7 @@ class Endpoint(ThreadingHTTPServer):
         self.url = f"json://127.0.0.1:{self.server_port}/hook"
         self.messages = []  # each has a title, a message and a type
         self.status = 200
+        self.first_statuses = []  # are answered before that one
         self.answering = threading.Event()  # cleared, the endpoint hangs
         self.answering.set()
 
@@ -26,7 +27,8 @@ class Handler(BaseHTTPRequestHandler):
             json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         )
         self.server.answering.wait()
-        self.send_response(self.server.status)
+        first = self.server.first_statuses
+        self.send_response(first.pop(0) if first else self.server.status)
         self.end_headers()
 
     def log_message(self, *_):

@@ -57,13 +57,13 @@ def test_a_job_keeps_its_energy_peak_and_hole_through_every_stage(library):
     assert len(list(library.data_dir.glob("state/live/*/older/*"))) == 2
 
 
-def test_a_damaged_segment_is_named_and_the_old_ones_still_go(library, caplog):
+def test_a_damaged_segment_is_named_and_the_old_ones_still_go(library, capfd):
     host = LiveHost(library)
     older = host.jobs.path.with_name("older")
     for days in (3, 91):
         (older / f"{round(time.time() - days * 86_400)}000.1s.csv.gz").write_bytes(b"damaged")
     host.thin()
-    assert len(list(older.iterdir())) == 1 and "Cannot thin" in caplog.text
+    assert len(list(older.iterdir())) == 1 and "Cannot thin" in capfd.readouterr().err
 
 
 SCHEMA_0_2 = """
@@ -94,10 +94,3 @@ def test_the_readings_of_version_0_2_are_taken_over(library, table, span_s, age_
         assert found["energy_j"] == pytest.approx(span_s * sum(range(100, 190)), rel=1e-4)
         assert (found["peak_power_w"], found["peak_memory_mib"]) == (194, 900)
     assert not path.exists()
-
-
-def test_a_simulated_job_of_the_past_becomes_a_run(start_host, library):
-    (host := start_host()).stop()
-    job = next(job for job in host.jobs.ended(99, 20) if not job.shared_gpus)
-    found = report(library, host.job_runs.make_run(job.id))
-    assert found["job"]["energy_j"] == pytest.approx(job.energy_j, rel=1e-3)

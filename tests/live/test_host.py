@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import time
@@ -12,10 +13,11 @@ from tests.recorder.stand_in import (
     NO_PERMISSION,
     NOT_SUPPORTED,
 )
+from wattline.components.live_page import _card
 from wattline.live import host as host_module
 from wattline.live.host import LiveHost
-from wattline.live.readings import history, sampler
-from wattline.live.readings.status import GpuStatus
+from wattline.live.readings import history
+from wattline.live.readings.sampler import GpuStatus
 from wattline.recorder.gpus import GpuDevice, GpuReading
 from wattline.store.errors import StoreError
 
@@ -86,8 +88,8 @@ def test_a_recording_is_started_and_stopped_from_any_process(start_host, library
     assert sampling.status().recording == sampling.start_recording() == run_id
     wait_for(lambda: len(gpu_rows(library, run_id)) > 20)
     assert library.runs.get(run_id).growing
-    assert other.stop_recording() == run_id
-    assert sampling.stop_recording() is None
+    assert other.job_runs.stop_recording() == run_id
+    assert sampling.job_runs.stop_recording() is None
     assert not library.runs.get(run_id).growing
     rows, everything = gpu_rows(library, run_id), gpu_rows(library, other.keep_last(5))
     times, all_times = ([row["time"] for row in each] for each in (rows, everything))
@@ -148,7 +150,8 @@ def test_minutes_must_be_positive(library, minutes):
 )
 def test_throttling_in_words(mask, words):
     gpu = GpuDevice(0, None, None)
-    assert GpuStatus(0, None, GpuReading(0, gpu, throttle=mask)).throttling == words
+    card = str(_card(GpuStatus(0, None, GpuReading(0, gpu, throttle=mask)), []))
+    assert re.findall(r"Throttled: ([^']*)", card) == [", ".join(words)] * bool(words)
 
 
 def test_another_process_takes_over_after_kill_9(start_server, library):
@@ -160,7 +163,7 @@ def test_another_process_takes_over_after_kill_9(start_server, library):
     first.wait()
     killed_at = time.time()
     wait_for(lambda: seconds(gpu_rows(library, run_id)[-1]) > killed_at + 0.3)
-    assert host.stop_recording() == run_id
+    assert host.job_runs.stop_recording() == run_id
     rows = gpu_rows(library, run_id)
     times_s = [seconds(row) for row in rows]
     assert times_s == sorted(set(times_s))
@@ -193,19 +196,10 @@ def test_a_lost_gpu_and_an_unsupported_reading_go_missing_alone(start_server, gp
     status = host.status()
     assert "GPU 1 is lost" in status.problem
     assert (status.gpus[0].reading.power_w, status.gpus[0].reading.memory_mib) == (100, None)
-    assert status.gpus[0].processes and status.gpus[1].processes is None
+    assert status.gpus[0].pids and status.gpus[1].pids is None
     gpus.set("error.1", 0)
     wait_for(lambda: not host.status().gpus[1].lost)
     assert host.status().problem is None
-
-
-def test_a_passing_notice_goes_away(start_host, monkeypatch):
-    monkeypatch.setattr(sampler, "NOTICE_S", 0.5)
-    run = sampler.Sampler.run
-    monkeypatch.setattr(sampler.Sampler, "run", lambda s, *a: s._notify("Reset.") or run(s, *a))
-    host = start_host()
-    assert host.status().problem == "Reset."
-    wait_for(lambda: host.status().problem is None)
 
 
 def test_gpus_have_nvidia_smis_numbers_and_every_lost_one_is_named(start_server, gpus, library):

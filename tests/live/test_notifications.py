@@ -13,6 +13,7 @@ from wattline.live import notifications
 from wattline.live.jobs.processes import JobOrigin
 from wattline.live.jobs.record import HostJob
 from wattline.live.watched.watcher import Watcher
+from wattline.recorder import notifier
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.job_file import job_line
 from wattline.recorder.notifier import EVENTS, Notifier
@@ -188,7 +189,18 @@ def test_an_unseen_job_and_the_log_that_it_wrote_bring_one_message(new_site, end
     assert sorted(endpoint.titles) == ["job failed", "neighbour (a) ended"]
 
 
-def test_a_dead_endpoint_delays_nothing_and_its_failure_is_kept(new_site, endpoint):
+def test_a_message_that_fails_is_tried_again_until_it_arrives(new_site, endpoint, monkeypatch):
+    monkeypatch.setattr(notifier, "RETRY_WAITS_S", [0] * 5)
+    endpoint.first_statuses, site = [503, 503], new_site()
+    Job(site).end(1)
+    poll(site)
+    assert endpoint.titles == ["job failed"] * 3
+    assert not site.notifications.notifier.failures()
+    assert len(site.notifications.notifier.announced) == len(EVENTS)
+
+
+def test_a_dead_endpoint_delays_nothing_and_its_failure_is_kept(new_site, endpoint, monkeypatch):
+    monkeypatch.setattr(notifier, "RETRY_WAITS_S", [0])
     site = new_site()
     endpoint.status = 500
     endpoint.answering.clear()
@@ -199,8 +211,7 @@ def test_a_dead_endpoint_delays_nothing_and_its_failure_is_kept(new_site, endpoi
     endpoint.answering.set()
     poll(site)
     (failure,) = new_site().notifications.notifier.failures()
-    assert (failure.service, failure.title) == ("JSON (--notify URL 1)", "job failed")
-    assert "500" in failure.reason
+    assert "“job failed” did not reach JSON (--notify URL 1)" in failure and "500" in failure
     endpoint.status = 200
     Job(site, "next").end(0)
     poll(site)

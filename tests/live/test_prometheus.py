@@ -5,7 +5,6 @@ import socket
 import subprocess
 import time
 from contextlib import suppress
-from dataclasses import astuple
 from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
@@ -15,11 +14,12 @@ import requests
 from tests.live.helpers import gpu_rows, log_line, report, seconds, wait_for
 from wattline.live.prometheus import api as prometheus_api
 from wattline.live.prometheus import importing as prometheus_module
-from wattline.live.prometheus.importing import FILE_NAME, ClusterJob, Prometheus
-from wattline.live.prometheus.log_range import default_range
+from wattline.live.prometheus.importing import FILE_NAME, Prometheus
+from wattline.live.prometheus.log_range import log_range
 from wattline.store.errors import StoreError, TooLargeError
 
 T0 = (int(time.time()) // 7200 - 24) * 7200
+DAY_S = 86_400
 AWKWARD = 'a"b\\c} or {x=~".*'
 NEWER_METRICS = {
     "BOARD_POWER_WATTS": 100,
@@ -106,7 +106,7 @@ def run_id(library):
 
 @pytest.fixture
 def fetch(server, library, run_id):
-    def fetch(*uuids, job=None, start=0, end=600):
+    def fetch(*uuids, job=(), start=0, end=600):
         count = Prometheus(server).import_into(library, run_id, T0 + start, T0 + end, uuids, job)
         found = report(library, run_id)
         assert found["gpu"]["samples"] == count
@@ -116,25 +116,19 @@ def fetch(server, library, run_id):
 
 
 def test_inventory(server):
-    found = Prometheus(server + "/").inventory(T0, T0 + 600)
-    nodes = [(gpu.host, gpu.index, gpu.uuid) for gpu in found.gpus if gpu.host.startswith("node")]
+    found = Prometheus(server + "/").gpus(T0, T0 + 600, set())
+    nodes = [(gpu.host, gpu.number, gpu.uuid) for gpu in found if gpu.host.startswith("node")]
     assert nodes == [(f"node{n}", str(g), f"GPU-{n}-{g}") for n in range(8) for g in range(8)]
-    assert {gpu.host for gpu in found.gpus if gpu.uuid in ("mig", "shared")} == {"mig", "worker"}
-    assert len(found.gpus) == 64 + 5
-    assert found.jobs == [
-        ClusterJob("exported_pod", AWKWARD),
-        ClusterJob("exported_pod", "other"),
-        ClusterJob("hpc_job", "64"),
-    ]
-    assert Prometheus(server).inventory(T0 + 700, T0 + 900).gpus == []
+    assert {gpu.host for gpu in found if gpu.uuid in ("mig", "shared")} == {"mig", "worker"}
+    assert len(found) == 64 + 5
+    assert Prometheus(server).gpus(T0 + 700, T0 + 900, set()) == []
 
 
 def test_the_metrics_of_newer_exporters_continue_the_older_ones(server, fetch, library, run_id):
-    assert [gpu.uuid for gpu in Prometheus(server).inventory(T0 + 9500, T0 + 9600).gpus] == [
-        "upgraded"
-    ]
-    (listed,), _ = Prometheus(server).list_jobs(T0 + 9000, T0 + 9700)
-    assert (listed.job.name, listed.gpu_count) == ("Job 49", 1) and listed.end_s >= T0 + 9600
+    (found,) = Prometheus(server).gpus(T0 + 9500, T0 + 9600, set())
+    (listed,) = Prometheus(server).jobs(T0 + DAY_S + 9000, T0 + DAY_S + 9700, set())
+    assert (found.uuid, listed.name, listed.gpu_count) == ("upgraded", "Job 49", 1)
+    assert listed.end_s >= T0 + 9600
     assert fetch("upgraded", start=9000, end=9600)["energy_j"] == 60_000
     last = gpu_rows(library, run_id, FILE_NAME)[-1]
     names = ("memory_mib", "utilization_pct", "temperature_c")
@@ -142,9 +136,9 @@ def test_the_metrics_of_newer_exporters_continue_the_older_ones(server, fetch, l
 
 
 def test_jobs_are_listed_and_namespaces_stay_apart(server, fetch):
-    listed, caveat = Prometheus(server).list_jobs(T0 + 1, T0 + 7000)
-    assert caveat is None
-    assert {(each.job.name, each.gpu_count) for each in listed} == {
+    _, *listed = Prometheus(server).jobs(T0 + DAY_S + 1, T0 + DAY_S + 7000, warnings := set())
+    assert not warnings
+    assert {(each.name, each.gpu_count) for each in listed} == {
         ("Pod team-a/worker-0", 1),
         ("Pod team-b/worker-0", 1),
         (f"Pod {AWKWARD}", 1),
@@ -152,12 +146,12 @@ def test_jobs_are_listed_and_namespaces_stay_apart(server, fetch):
         ("Job 64", 64),
     }
     chosen = listed[1]
-    gpu = fetch(job=astuple(chosen.job), start=chosen.start_s - T0, end=chosen.end_s - T0)
+    gpu = fetch(job=chosen.labels, start=chosen.start_s - T0, end=chosen.end_s - T0)
     assert (gpu["count"], gpu["energy_j"]) == (1, pytest.approx(250 * 60))
 
 
 def test_64_gpus_stay_apart_by_host(fetch, library, run_id):
-    gpu = fetch(job=("hpc_job", "64"))
+    gpu = fetch(job=[("hpc_job", "64")])
     assert (gpu["count"], gpu["samples"], gpu["peak_memory_mib"]) == (64, 64 * 21, 1007)
     assert gpu["energy_j"] == pytest.approx(sum(8 * 600 * (100 + node) for node in range(8)))
     gpus = library.open(run_id).timeline.gpus
@@ -188,7 +182,7 @@ def test_a_gpu_scraped_twice_counts_once(fetch):
 
 
 def test_a_job_is_not_charged_between_its_stretches(fetch):
-    assert fetch(job=("exported_pod", AWKWARD))["energy_j"] == pytest.approx(300 * 300)
+    assert fetch(job=[("exported_pod", AWKWARD)])["energy_j"] == pytest.approx(300 * 300)
 
 
 def test_a_gpu_has_no_hole_where_its_job_changes(fetch, library, run_id):
@@ -207,8 +201,8 @@ def test_a_long_range_comes_in_pages_that_the_server_allows(fetch, library, run_
     ("choice", "message"),
     [
         ({"uuids": [".*", "GPU-0-0|mig"]}, "no power readings"),
-        ({"job": ("pod", '"} or {gpu="0')}, "no power readings"),
-        ({"job": ('gpu="0",pod', "x")}, "one of the labels"),
+        ({"job": [("pod", '"} or {gpu="0')]}, "no power readings"),
+        ({"job": [('gpu="0",pod', "x")]}, "one of the labels"),
         ({"start_s": T0 + 700, "end_s": T0 + 800}, "no power readings"),
         ({"end_s": T0}, "must end after it starts"),
         ({"end_s": float("nan")}, "must end after it starts"),
@@ -234,7 +228,7 @@ def test_limits_on_what_comes_back(fetch, monkeypatch):
 
 def test_a_wrong_path(server):
     with pytest.raises(StoreError, match="HTTP 404"):
-        Prometheus(server + "/wrong").inventory(T0, T0 + 60)
+        Prometheus(server + "/wrong").gpus(T0, T0 + 60, set())
 
 
 def unzoned(zone):
@@ -272,17 +266,17 @@ def test_the_default_range_aligns_by_clock(server, library, run_id, tmp_path, zo
     for number, text in enumerate(logs):
         (path := tmp_path / f"{number}.log").write_text(text)
         library.runs.add_files(run_id, {path.name: path})
-    start_s, end_s, text = default_range(library.open(run_id).timeline)
+    start_s, end_s, _, text = log_range(library.open(run_id).timeline)
     assert (start_s, end_s) == (T0 + 60, T0 + 540)
     assert said in text
     assert Prometheus(server).import_into(library, run_id, start_s, end_s, ["mig"]) == 17
     timeline = library.open(run_id).timeline
     assert timeline.alignment.mode == "clock"
     assert [metric.curve.span for metric in timeline.metrics] == [(0, 480)] * len(logs)
-    assert default_range(timeline)[:2] == (start_s, end_s)
+    assert log_range(timeline)[:2] == (start_s, end_s)
 
 
 def test_a_log_with_no_clock_has_no_default_range(library, run_id, tmp_path):
     (path := tmp_path / "train.log").write_text(log_line(1) + log_line(2))
     library.runs.add_files(run_id, {path.name: path})
-    assert default_range(library.open(run_id).timeline) is None
+    assert log_range(library.open(run_id).timeline) is None

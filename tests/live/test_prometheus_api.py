@@ -63,7 +63,7 @@ def fake():
 def test_a_failure_is_one_sentence_without_the_password(fake, reply, message):
     fake.reply = reply
     with pytest.raises(StoreError, match=message) as caught:
-        PrometheusApi(fake.url).query("up", 0)
+        PrometheusApi(fake.url).query("up", 0, set())
     assert "secret" not in str(caught.value)
     assert len(fake.asked) == 1
 
@@ -74,7 +74,8 @@ def test_a_partial_answer_stays_a_warning_of_the_run(fake, library):
     warnings = ["remote_read: http://me:secret@store/read: timeout"]
     answer = {"status": "success", "data": {"result": result}, "warnings": warnings}
     fake.reply, run_id = (200, json.dumps(answer), {}), library.runs.create("Job", {}).id
-    assert "remote_read" in Prometheus(fake.url).inventory(1000, 1030).caveat
+    Prometheus(fake.url).gpus(1000, 1030, said := set())
+    assert "remote_read" in Prometheus(fake.url).caveat(said)
     Prometheus(fake.url).import_into(library, run_id, 1000, 1030)
     assert report(library, run_id)["warnings"] == [
         "prometheus-gpus.csv: Prometheus warned that its answer may be incomplete: "
@@ -85,21 +86,21 @@ def test_a_partial_answer_stays_a_warning_of_the_run(fake, library):
 def test_silence_times_out(fake, monkeypatch):
     monkeypatch.setattr(prometheus_api, "ANSWER_S", 0.1)
     with pytest.raises(StoreError, match="did not answer within"):
-        PrometheusApi(fake.url).query("up", 0)
+        PrometheusApi(fake.url).query("up", 0, set())
 
 
 def test_nobody_listens():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         with pytest.raises(StoreError, match="cannot be reached"):
-            PrometheusApi(f"http://127.0.0.1:{held.getsockname()[1]}").query("up", 0)
+            PrometheusApi(f"http://127.0.0.1:{held.getsockname()[1]}").query("up", 0, set())
 
 
 def test_the_url_is_used_as_given_and_a_proxy_is_not(fake, monkeypatch):
     fake.reply = 200, EMPTY, {}
     monkeypatch.setenv("http_proxy", fake.url)  # which would be asked for a whole URL
     monkeypatch.setenv("no_proxy", "none.invalid")
-    assert PrometheusApi(fake.url + "/prom/").query("up", 0) == []
+    assert PrometheusApi(fake.url + "/prom/").query("up", 0, set()) == []
     assert fake.asked == [("/prom/api/v1/query", "Basic bWU6c2VjcmV0")]
 
 

@@ -19,11 +19,11 @@ from wattline.recorder import record as _recorder
 command, folder, server, token, setup = json.loads(sys.argv[1])
 print_summary, _recorder.print_summary = _recorder.print_summary, lambda *_: None
 # What takes a recorder seconds takes this one tenths.
-from wattline.recorder import recording, sampling
-recording.FLUSH_INTERVAL_S, sampling.FULL_INTERVAL_S = 0.05, 0.2
+from wattline.recorder import gpus, notifier
+_recorder.FLUSH_INTERVAL_S, gpus.FULL_INTERVAL_S, notifier.RETRY_WAITS_S = 0.05, 0.2, [0]
 if server:
-    from wattline.recorder import streaming
-    streaming.SEND_INTERVAL_S = 0.05
+    from wattline.recorder import client
+    client.SEND_INTERVAL_S = 0.05
 options = {"exit_wait_s": 60}
 exec(setup)
 sys.exit(_recorder.record(command, folder and Path(folder), server, token, **options))

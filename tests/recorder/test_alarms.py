@@ -9,7 +9,7 @@ from tests.live.endpoint import receiving
 from tests.recorder.recording import finish, python, run, start, wait_until
 from wattline.recorder import alarms
 from wattline.recorder.folder import OUTPUT, claim
-from wattline.recorder.gpus import GpuDevice, GpuReading
+from wattline.recorder.gpus import GpuDevice, GpuInterval, GpuReading
 from wattline.recorder.job_gpus import GpuUse
 from wattline.recorder.joining import RecorderIdentity
 from wattline.recorder.notifier import EVENTS, Notifier
@@ -88,7 +88,8 @@ def test_idle_gpus_and_a_hang(
         files.path(OUTPUT).write_text("x" * min(now_s, prints_until_s))
         neighbour = GpuReading(now_s, OTHER, 200, 9000, 30)
         own = GpuReading(now_s, GPU, 360, memory_mib, utilization_pct)
-        watch.add([own, neighbour], GpuUse(used=frozenset([0])))
+        intervals = [GpuInterval(now_s - 5, it, 5 * it.power_w, None) for it in (own, neighbour)]
+        watch.add(intervals, GpuUse(used=frozenset([0])))
         watch.check()
     wait_until(lambda: not watch.notifier.sending)
     assert endpoint.titles == expected

@@ -1,8 +1,8 @@
 """Which GPUs a recorded job is charged for."""
 
 import os
+import shutil
 import subprocess
-from types import SimpleNamespace
 
 import pytest
 
@@ -11,7 +11,7 @@ from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.limits import Limits
 from wattline.recorder import job_gpus
 from wattline.recorder.appending import iso_stamp
-from wattline.recorder.gpus import GpuDevice, GpuProcess, GpuReading
+from wattline.recorder.gpus import GpuDevice, GpuInterval, GpuReading
 from wattline.recorder.job_file import job_line
 from wattline.recorder.job_gpus import RecordedGpus
 from wattline.reports.report import build_report
@@ -72,41 +72,33 @@ def follow(monkeypatch):
     """Gives what is concluded from moments at which each GPU is idle, busy or lists processes."""
 
     def follow(before, *during, named=None):
-        moment = before
-        source = SimpleNamespace(
-            processes=lambda gpu: (
-                None
-                if moment[gpu.index] is None
-                else [GpuProcess(pids.get(p, p), None, None) for p in listed(moment[gpu.index])]
-            )
-        )
-        pids = {"other": os.getppid(), "docker": 1}
         monkeypatch.setattr(job_gpus, "is_in_container", lambda pid: pid == 1)
-        followed = RecordedGpus(source, "this recorder", "this job", named)
-        with pytest.MonkeyPatch.context() as patch:  # the job has not started yet
-            patch.setattr(followed, "_count", lambda _: 0)
-            followed.check(readings(moment))
+        followed = RecordedGpus("this recorder", "this job", named)
+        followed.check(intervals(before), has_started=False)
         with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as job:
             pids["ours"] = job.pid
             for moment in [*during, during[-1]]:
-                followed.check(readings(moment))
+                followed.check(intervals(moment), has_started=True)
         return [sorted(each) for each in (*followed.use, followed.shared)]
 
-    def listed(state):
-        return state if isinstance(state, list) else []
+    pids = {"other": os.getppid(), "docker": 1}
 
-    def readings(moment):
+    def listed(state):
+        return state and tuple(pids.get(p, p) for p in state if isinstance(state, list))
+
+    def intervals(moment):
         figures = {"small": (60, 600, 4), "idle": (50, 0, 0), None: (50, None, None)}
-        return [
+        readings = [
             GpuReading(0, GpuDevice(i, None, None), *figures.get(state and str(state), BUSY))
             for i, state in enumerate(moment)
         ]
+        return [GpuInterval(0, it, None, listed(moment[it.gpu.index])) for it in readings]
 
     return follow
 
 
 BUSY = (300, 9000, 90)
-A, B, C = HOST_PID, HOST_PID + 1, HOST_PID + 2
+A, B = HOST_PID, HOST_PID + 1
 # The GPUs before the job and while it runs; then those that are used, possible and shared.
 CASES = {
     "its own": ([["other"], "idle"], [["other"], ["ours"]], [[1], [], []]),
@@ -118,7 +110,6 @@ CASES = {
     "docker run": ([["other"], "idle"], [["other"], ["docker"]], [[], [1], []]),
     "the host's ids": ([[A], "idle", "idle"], [[A], [B], "idle"], [[], [1], []]),
     "the host's ids, shared": ([[A], "idle"], [[A, B], "idle"], [[], [0], [0]]),
-    "more ids than processes": (["idle"], [[A, B, C]], [[], [0], [0]]),
     "no lists": (["busy", "idle", "idle"], ["busy", "busy", "idle"], [[], [1], []]),
     "no lists, and a small job": (["idle", "idle"], ["idle", "small"], [[], [1], []]),
     "no lists, and all as before": (["busy", "idle"], ["busy", "idle"], [[], [0], [0]]),
@@ -182,25 +173,14 @@ def test_each_attempt_has_its_own_gpus(tmp_path):
     assert (found["gpu"]["count"], found["job"]["energy_j"]) == (2, pytest.approx(2 * 600 * 300))
 
 
-CLUSTER = """
-import socket, subprocess, sys
-server = socket.create_server(("127.0.0.1", 0))
-workers = [subprocess.Popen(["cat"], stdin=sys.stdin)]
-print(server.getsockname()[1], workers[0].pid, flush=True)
-connection = server.accept()
-print("accepted", flush=True)
-sys.stdin.read()
-"""
-
-
-def test_a_worker_of_a_cluster_that_the_job_calls_may_be_the_jobs(host, tmp_path):
-    """As Ray's raylet does, the cluster starts workers that are no descendants of the job."""
+def test_a_worker_of_a_running_ray_cluster_may_be_the_jobs(host, tmp_path):
+    """Ray's raylet starts workers that are no descendants of the job."""
+    (raylet := tmp_path / "raylet").symlink_to(shutil.which("sh"))
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(python(CLUSTER), **pipes) as cluster:
-        port, worker = cluster.stdout.readline().split()
-        call = f"import socket, sys; c = socket.create_connection(('127.0.0.1', {port})); input()"
-        recorder = start(python(call), tmp_path / "run", host.environment())
-        cluster.stdout.readline()
+    with subprocess.Popen([raylet, "-c", "sh -c 'echo $$; exec cat'; true"], **pipes) as cluster:
+        worker = cluster.stdout.readline()
+        recorder = start(TELLS_ITS_PID, tmp_path / "run", host.environment())
+        recorder.stdout.readline()
         put_on_gpu(host, 1, os.getppid())
         put_on_gpu(host, 2, worker)
         wait_until(lambda: "GPU-" in (tmp_path / "run/job.jsonl").read_text())

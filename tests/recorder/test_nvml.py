@@ -15,13 +15,12 @@ from wattline.recorder.gpus import GpuError
 from wattline.recorder.nvml import NvmlSource
 found = {"notices": []}
 try:
-    source = NvmlSource(found["notices"].append)
-    found["indices"] = [gpu.index for gpu in source.gpus]
-    found["named"] = source.named_by(os.environ.get("CUDA_VISIBLE_DEVICES", ""))
-    found["quick"] = [source.read(gpu, False) for gpu in source.gpus]
-    found["full"] = [source.read(gpu, True) for gpu in source.gpus]
-    found["processes"] = [source.processes(gpu) for gpu in source.gpus]
-    source.close()
+    with NvmlSource(found["notices"].append) as source:
+        found["indices"] = [gpu.index for gpu in source.gpus]
+        found["named"] = source.named_by(os.environ.get("CUDA_VISIBLE_DEVICES", ""))
+        found["quick"] = [source.read(gpu, False) for gpu in source.gpus]
+        found["full"] = [source.read(gpu, True) for gpu in source.gpus]
+        found["processes"] = [source.processes(gpu) for gpu in source.gpus]
 except GpuError as error:
     found["error"] = str(error)
 print(json.dumps(found, default=dataclasses.asdict))
@@ -55,13 +54,7 @@ def test_readings_come_in_our_units(gpus):
     assert first["gpu"]["name"] == "Simulated stand-in 100"
     assert first["gpu"]["uuid"].startswith("GPU-ab00")
     assert figures(found["quick"][1]) == dict.fromkeys(HEALTHY) | {"power_w": 110.0}
-    assert found["processes"] == [
-        [
-            {"pid": 4242, "name": "python", "memory_mib": 1024.0},
-            {"pid": 4243, "name": None, "memory_mib": None},
-        ],
-        [],
-    ]
+    assert found["processes"] == [[4242, 4243], []]
     assert found["notices"] == []
 
 
@@ -109,7 +102,7 @@ def test_an_older_driver_is_asked_in_the_older_way(program, tmp_path):
     library = stand_in.build(program("cc", "gcc"), tmp_path, "-DOLD_DRIVER")
     found = probe(stand_in.library_environment(library))
     assert figures(found["full"][0]) == HEALTHY | {"memory_mib": 2548.0}
-    assert [process["pid"] for process in found["processes"][0]] == [4242, 4243]
+    assert found["processes"][0] == [4242, 4243]
     (notice,) = found["notices"]
     assert "reserves" in notice
 
@@ -157,4 +150,4 @@ def test_mps_clients_are_listed_in_place_of_their_server(gpus):
         gpus.set(name, value)
     gpus.set("error.0.clients", stand_in.NOT_SUPPORTED)
     listed = probe(gpus.environment())["processes"]
-    assert [[process["pid"] for process in each] for each in listed] == [[4242, 4243], [4243, 4244]]
+    assert listed == [[4242, 4243], [4243, 4244]]

@@ -5,16 +5,17 @@ import threading
 from datetime import datetime
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.recorder.recording import rows
+from wattline.cli import main
 from wattline.live.simulated import SimulatedLab
-from wattline.recorder import appending, sampling
+from wattline.recorder import appending, gpus
 from wattline.recorder.gpu_csv import GpuCsvWriter
-from wattline.recorder.gpus import GpuDevice, GpuReading
+from wattline.recorder.gpus import GpuDevice, GpuReading, GpuSampler
 from wattline.recorder.relay import LineStamper
-from wattline.recorder.sampling import sample
 
 GPU = GpuDevice(3, "GPU-1", 'Simulated, "big"')
 
@@ -48,11 +49,15 @@ class ScriptedSource:
         reading = GpuReading(now_s, gpu, power_w, energy_counter_j=1 if full else None)
         return reading if power_w or full else None
 
+    def processes(self, gpu):
+        return None
+
 
 def sampled(monkeypatch, stop_at_s, power_at):
     clock = Clock(stop_at_s)
-    monkeypatch.setattr(sampling, "time", clock)
-    return [one for batch, _ in sample(ScriptedSource(clock, power_at), clock) for one in batch]
+    monkeypatch.setattr(gpus, "time", clock)
+    batches = GpuSampler(0.1, clock).sample(ScriptedSource(clock, power_at))
+    return [one for batch, _ in batches for one in batch]
 
 
 def test_power_ten_times_a_second_and_the_counter_once_and_at_the_end(monkeypatch):
@@ -67,15 +72,16 @@ def test_only_a_long_time_without_power_is_a_gap(monkeypatch):
     assert [one.time_s for one in readings if one.after_gap] == pytest.approx([7.5])
 
 
-@pytest.mark.parametrize("interval_s", [0, -1, float("nan"), float("inf")])
-def test_an_interval_that_would_poll_flat_out_or_never_is_refused(interval_s):
-    with pytest.raises(ValueError, match="interval"):
-        next(sample(SimulatedLab(), threading.Event(), interval_s))
+@pytest.mark.parametrize("command", ["record", "serve"])
+@pytest.mark.parametrize("milliseconds", ["0", "-1", "nan", "inf"])
+def test_an_interval_that_would_poll_flat_out_or_never_is_refused(command, milliseconds):
+    result = CliRunner().invoke(main, [command, "--sample-ms", milliseconds])
+    assert result.exit_code == 2 and "--sample-ms" in result.output
 
 
 def test_the_simulated_source_says_so_and_has_every_reading_but_a_counter(tmp_path):
     writer = GpuCsvWriter(tmp_path / "gpu.csv", print)
-    writer.write(next(sample(SimulatedLab(), threading.Event()))[0])
+    writer.write(next(GpuSampler(0.1, threading.Event()).sample(SimulatedLab()))[0])
     writer.flush()
     written = rows(tmp_path / "gpu.csv")
     assert [row["name"] for row in written] == ["Simulated GPU"] * 2
@@ -90,7 +96,7 @@ def test_what_rarely_changes_is_written_when_it_does(tmp_path):
     writer.flush()
     assert not list(tmp_path.iterdir())
     limits_w = [300, None, 300, 250]
-    writer.write(GpuReading(1700000000.123, GPU, 0.0, power_limit_w=limit) for limit in limits_w)
+    writer.write([GpuReading(1700000000.123, GPU, 0.0, power_limit_w=it) for it in limits_w])
     writer.flush()
     written = rows(tmp_path / "gpu.csv")
     assert [row["power_limit_w"] for row in written] == ["300", "", "", "250"]

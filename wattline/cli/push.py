@@ -23,8 +23,7 @@ def push(
     tags: tuple[str, ...],
 ) -> None:
     """Send files to a dashboard as one run, or complete a streamed one. Print its link."""
-    from wattline.recorder.client import push
-    from wattline.recorder.server_api import ServerError
+    from wattline.recorder.client import ServerError, push
 
     with plain_errors(ServerError):
         click.echo(push(paths, server, token_file.read() if token_file else token, project, tags))

@@ -22,7 +22,7 @@ def usage(
     """Print GPU-hours, kWh, cost and time held idle, month by month."""
     if as_json and as_csv:
         raise click.UsageError("Give either --json or --csv.")
-    from wattline.live.jobs.usage import ESTIMATE_NOTE, HEADINGS, Usage
+    from wattline.live.jobs.usage import ESTIMATE_NOTE, Usage
     from wattline.reports.terminal import Terminal
 
     data_dir = data_dir or default_data_dir()
@@ -41,13 +41,9 @@ def usage(
     elif rows.empty:
         click.echo(f"Nothing was recorded in {month}. The record has {', '.join(found.months)}.")
     else:
-        lines = [
-            [each, *cells]
-            for each in ([month] if month else found.months)
-            for part in (found.rows(each), found.total(each))
-            for cells in found.as_text(part).to_numpy().tolist()
-        ]
+        tables = {each: found.as_text(each) for each in ([month] if month else found.months)}
+        lines = [[each, *cells] for each, table in tables.items() for cells in table[1:]]
         title = "Simulated usage" if simulate else "Month"
-        Terminal().table([title, "User" if by == "user" else "GPU", *HEADINGS], lines, 2)
+        Terminal().table([title, *tables[lines[0][0]][0]], lines, 2)
         if rows["estimated_kwh"].any():
             click.echo(ESTIMATE_NOTE)

@@ -1,30 +1,26 @@
 """Joins this host's sampler, history and record of jobs, for the Live page and the watcher."""
 
+import math
 import socket
-import tempfile
-import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
+from functools import partial
 
 from filelock import FileLock, Timeout
 
 from wattline.live.background import Repeater
 from wattline.live.jobs.job_runs import JobRuns
-from wattline.live.jobs.keeper import JobKeeper
 from wattline.live.jobs.processes import HostProcesses
-from wattline.live.jobs.record import SIMULATED_SUFFIX, JobRecord
+from wattline.live.jobs.record import SIMULATED_SUFFIX
+from wattline.live.jobs.tracker import JobTracker
 from wattline.live.notifications import RunNotifications
-from wattline.live.readings.copying import HistoryReader, ReadingsCopier
+from wattline.live.readings.copying import ReadingsCopier
 from wattline.live.readings.history import ReadingHistory
-from wattline.live.readings.sampler import RETRY_S, Sampler
-from wattline.live.readings.status import HostStatus
-from wattline.live.simulated import SimulatedLab, as_readings
-from wattline.recorder.folder import GPU
-from wattline.recorder.gpu_csv import HEADER
-from wattline.recorder.sampling import check_interval
+from wattline.live.readings.sampler import RETRY_S, HostStatus, Sampler
+from wattline.live.simulated import SimulatedLab
+from wattline.recorder.gpus import GpuInterval
 from wattline.store.documents import json_adapter, write_atomically
 from wattline.store.errors import StoreError
 from wattline.store.library import Library, OpenedRun
@@ -50,9 +46,7 @@ class LiveHost:
         sample_ms: int = 100,
         notifications: RunNotifications | None = None,
     ) -> None:
-        self._interval_s = sample_ms / 1000
-        check_interval(self._interval_s)
-        self._runs = library.runs
+        self._interval_s, self._runs = sample_ms / 1000, library.runs
         self._initial_status = HostStatus(socket.gethostname(), simulate)
         self._title = self._initial_status.hostname + (" (simulated)" if simulate else "")
         # Simulated readings never share a file with real ones.
@@ -61,22 +55,17 @@ class LiveHost:
         state.mkdir(parents=True, exist_ok=True)
         self.history = ReadingHistory(state, cache, f"Live: {self._title}")
         self._report = notifications.report_job if notifications else None
-        self.jobs = JobRecord(state)
         self.job_runs = JobRuns(state, self.history, library.runs)
-        self._keeper: JobKeeper | None = None  # only in the process that samples
-        self._keeping = threading.Lock()
+        self.jobs = self.job_runs.record
         self._status_path = cache / "status.json"
         self._sampler_lock = FileLock(state / "sampler.lock", blocking=False)
         self._own_status: HostStatus | None = None  # only in the process that samples
         self._sampling = Repeater("GPU sampler", self._sample, TAKE_OVER_S)
-        self._extending = Repeater("record of jobs", self._extend, EXTEND_EVERY_S)
-        self._thinning = Repeater("thinning of readings", self.thin, THIN_EVERY_S)
 
     def start(self) -> None:
         """Returns once there is a first reading or a problem, or after a few seconds."""
         started_at = time.time()
         self._sampling.start()
-        self._extending.start()
         while time.time() < started_at + START_WAIT_S:
             with suppress(OSError):
                 if self._own_status or self._status_path.stat().st_mtime >= started_at:
@@ -86,7 +75,6 @@ class LiveHost:
     def stop(self) -> None:
         """Stops sampling. A recording stays open for the next process that samples."""
         self._sampling.stop()
-        self._extending.stop()
 
     def open(self, gpus: tuple[str, ...] = (), recent: bool = False) -> OpenedRun:
         """Opens the run of the last hour. It has no sources until there is a reading."""
@@ -98,7 +86,7 @@ class LiveHost:
         silent_s = time.time() - status.sampled_at if status.sampled_at else 0.0
         stalled = silent_s > STALL_S + (self._interval_s if status.gpus else RETRY_S)
         link = None
-        with suppress(StoreError):  # the keeper names that problem
+        with suppress(StoreError):  # the tracker names that problem
             link = self.job_runs.recording()
         return replace(status, stalled=stalled, recording=link.run if link else None)
 
@@ -112,30 +100,20 @@ class LiveHost:
     def start_recording(self) -> str:
         """Returns the id of the recording's run, which is new unless one is already under way."""
         status = self.status()
-        if status.recording:
-            return status.recording
-        if status.sampled_at is None or status.stalled:
+        if not status.recording and (status.sampled_at is None or status.stalled):
             raise _nothing_to_record(status)
-        since_s = round(status.sampled_at, 3)
+        since_s = round(status.sampled_at or 0, 3)
         return self.job_runs.start_recording(self._run_name(since_s), since_s)
-
-    def stop_recording(self) -> str | None:
-        """Returns the id of the run that was finished, if a recording was under way."""
-        return self.job_runs.stop_recording()
 
     def keep_last(self, minutes: float) -> str:
         """Stores the readings that are left of the last minutes as a run, and returns its id."""
         if not minutes > 0:
             raise StoreError("The number of minutes must be above zero.")
-        since_s = max(
-            time.time() - 60 * minutes, min(self.history.live_segments(), default=0) / 1000
-        )
-        if not (rows := HistoryReader(self.history).read(since_s)):
-            raise _nothing_to_record(self.status())
-        name = self._run_name(datetime.fromisoformat(rows.split(b",", 1)[0].decode()).timestamp())
-        with tempfile.TemporaryDirectory(prefix="wattline-") as folder:
-            (path := Path(folder, GPU)).write_bytes(HEADER + rows)
-            return self._runs.create(name, {GPU: path}).id
+        first_s = min(self.history.live_segments(), default=math.inf) / 1000
+        since_s, status = max(time.time() - 60 * minutes, first_s), self.status()
+        if (status.sampled_at or 0) < since_s:
+            raise _nothing_to_record(status)
+        return self.job_runs.keep(self._run_name(since_s), since_s)
 
     def copier(self, run_id: str, path: str) -> ReadingsCopier:
         """Returns what copies this host's readings into a file of a stored run."""
@@ -150,36 +128,28 @@ class LiveHost:
 
     def _sample(self) -> None:
         """Samples until the server stops, unless another process does so already."""
-        stopping = self._sampling.stopping
         with suppress(Timeout), self._sampler_lock:
             lab = SimulatedLab() if self._initial_status.simulated else None
-            keeper = JobKeeper(self.jobs, lab or HostProcesses(), self.job_runs, self._report)
-            with suppress(OSError, StoreError):  # the sampler and the keeper report a failing disk
+            tracker = JobTracker(self.job_runs, lab or HostProcesses(), self._report)
+            with suppress(OSError, StoreError):  # the sampler and the tracker report a failing disk
                 self.history.advance(time.time())
-                if lab and not self.jobs.usage():
-                    keeper.waiting.extend(lab.past())
-                    self.history.add_past(as_readings(keeper.waiting), is_thin=True)
-            self._keeper = keeper
-            self._thinning.start()
+                tracker.waiting.extend(lab.past() if lab and not self.jobs.usage() else ())
+            sampler = Sampler(self.history, self._initial_status, partial(self._take, tracker), lab)
+            (tracking := Repeater("record of jobs", tracker.update, EXTEND_EVERY_S)).start()
+            (thinning := Repeater("thinning of readings", self.thin, THIN_EVERY_S)).start()
             try:
-                sampler = Sampler(
-                    self.history, self._initial_status, self._publish, keeper.waiting.append, lab
-                )
-                sampler.run(stopping, self._interval_s)
+                sampler.run(self._sampling.stopping, self._interval_s)
             finally:
-                self._thinning.stop()
-                with self._keeping:
-                    self._own_status = self._keeper = None
-                    keeper.update(final=True)
+                self._own_status = None
+                thinning.stop()
+                tracking.stop()
+                tracker.update(final=True)
 
-    def _extend(self) -> None:
-        with self._keeping:
-            if self._keeper:
-                self._keeper.update()
-
-    def _publish(self, status: HostStatus) -> None:
-        if (keeper := self._keeper) and not status.problem:
-            status = replace(status, problem=keeper.problem)
+    def _take(self, tracker: JobTracker, status: HostStatus, second: list[GpuInterval]) -> None:
+        """Hands a second of the GPUs to the tracker, and their status to every process."""
+        if second:
+            tracker.waiting.append(second)
+        status = replace(status, problem=status.problem or tracker.problem)
         with suppress(OSError):  # the other processes then see a stall
             content = json_adapter(HostStatus).dump_json(status)
             write_atomically(self._status_path, content, durable=False)

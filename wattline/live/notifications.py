@@ -6,18 +6,11 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from wattline.analysis.energy.sensor import NoCorrection
 from wattline.analysis.findings import ending, training
 from wattline.analysis.findings.grid import ReadingGrid
-from wattline.analysis.job.status import (
-    PAUSE_FACTOR,
-    RunStatus,
-    find_status,
-    last_attempt,
-    longest_pause_s,
-)
+from wattline.analysis.job.status import PAUSE_FACTOR, find_status, last_attempt, longest_pause_s
 from wattline.analysis.units import format_duration, format_watt_hours
 from wattline.live.background import Repeater
 from wattline.live.jobs.record import HostJob
@@ -33,38 +26,34 @@ MAX_AGE_S = 86_400.0  # what happened longer ago is no news
 STOP_WAIT_S = 3.0
 
 
-class RunNotifications:
+class RunNotifications(Repeater):
     """Sends the operator one message when a run or a job on this host fails, hangs or ends.
 
     A run is *followed* from when it is first seen running, or from when its recorder ends while
     notifications are on. Only followed runs bring messages, so the old runs of a data folder bring
-    no flood at start-up. `folder` has an empty file for each, which outlasts a restart.
+    no flood at start-up. state/followed/ has an empty file for each, which outlasts a restart.
     """
 
-    def __init__(
-        self, library: Library, notifier: Notifier, folder: Path, url_of: Callable[[str], str]
-    ) -> None:
+    def __init__(self, library: Library, notifier: Notifier, url_of: Callable[[str], str]) -> None:
         """`url_of` makes a page's address from its path."""
-        self.notifier = notifier
-        self._library, self._folder, self._url_of = library, folder, url_of
+        super().__init__("notifications", self.poll, POLL_S)
+        self._library, self.notifier, self._url_of = library, notifier, url_of
+        self._folder = folder = library.data_dir / "state" / "followed"
         folder.mkdir(exist_ok=True)
         with suppress(FileExistsError):
             (folder / "since").touch(exist_ok=False)
         self._since_s = (folder / "since").stat().st_mtime
         self._started_s = time.time()
         self._settled: dict[str, object] = {}  # the stamps of runs that need no further look
-        # By GPU of this host, the last run that is charged for it with no process to tell.
-        self._guessed_runs: dict[str, str] = {}
-        self._held: deque[tuple[float, Callable[[], None]]] = deque()  # each with when it is due
-        self._repeater = Repeater("notifications", self.poll, POLL_S)
-
-    def start(self) -> None:
-        self._repeater.start()
+        # By GPU of this host: the last run that is charged for it with no process to tell, as the
+        # time at which its log last grew, and for each event of a job whether the run has it too.
+        self._guessed: dict[str, tuple[float, dict[str, bool]]] = {}
+        self._jobs: deque[tuple[float, HostJob]] = deque()  # to tell of, each with when it is due
 
     def stop(self) -> None:
-        self._repeater.stop()
-        while self._held:
-            self._held.popleft()[1]()
+        super().stop()
+        while self._jobs:
+            self._send_job(self._jobs.popleft()[1])
         deadline_s = time.monotonic() + STOP_WAIT_S
         while self.notifier.sending and time.monotonic() < deadline_s:
             time.sleep(0.05)
@@ -74,42 +63,32 @@ class RunNotifications:
 
         Nothing is sent if the job has a run that is followed, since that run tells the same.
         """
-        if job.seen_at < time.time() - MAX_AGE_S or (job.run and self._follow_if_growing(job.run)):
-            return
-        event, news, cause = _news_of(job)
-        guessed = set(filter(None, (self._guessed_runs.get(str(gpu)) for gpu in job.gpus)))
+        if job.run:
+            with suppress(StoreError, OSError):
+                if self._library.runs.get(job.run).growing:  # `poll` may not have seen it yet
+                    (self._folder / job.run).touch()
+        if job.seen_at > time.time() - MAX_AGE_S and not (job.run and self._is_followed(job.run)):
+            # It may be the job of a guessed run, whose last lines are on their way.
+            waits = any(str(gpu) in self._guessed for gpu in job.gpus)
+            self._jobs.append((time.monotonic() + SETTLE_S * waits, job))
 
-        def send() -> None:
-            if not any(self._tells_the_same(each, event, job.started_at) for each in guessed):
-                where = f"It was on GPU {', '.join(map(str, job.gpus))}."
-                body = _body(f"{cause} {where}", job.energy_j, None, self._url_of("live"))
-                self.notifier.send(
-                    event, f"job {job.id}", f"{job.title} {news}", body, job.announced
-                )
-
-        if guessed:  # the job may be that of such a run, whose last lines are on their way
-            self._held.append((time.monotonic() + SETTLE_S, send))
-        else:
-            send()
-
-    def _tells_the_same(self, run_id: str, event: NotifyEvent, started_at: float) -> bool:
-        """Return whether a run grew while a job ran, and has come to the same event.
+    def _send_job(self, job: HostJob) -> None:
+        """Tell of a job, unless a run on its GPU grew while it ran and has come to the same event.
 
         The job is then taken to be the unseen writer of that run's log.
         """
-        with suppress(StoreError, OSError):
-            sources = self._library.open(run_id).timeline.sources
-            status = find_status(sources)
-            same = {"failed": status.state == "failed", "idle": status.state == "running"}
-            logs = [source for source in sources if not source.parsed.devices]
-            grew = any(source.written_at > started_at for source in logs)
-            return grew and same.get(event, status.ended)
-        return False
+        event, news, cause = _news_of(job)
+        guessed = filter(None, (self._guessed.get(str(gpu)) for gpu in job.gpus))
+        if not any(grew_at > job.started_at and told[event] for grew_at, told in guessed):
+            cause += f" It was on GPU {', '.join(map(str, job.gpus))}."
+            title, body = (
+                f"{job.title} {news}",
+                _body(cause, job.energy_j, None, self._url_of("live")),
+            )
+            self.notifier.send(event, f"job {job.id}", title, body, job.announced)
 
     def poll(self) -> None:
         """Look at each run that may have changed, and send what is due."""
-        while self._held and self._held[0][0] <= time.monotonic():
-            self._held.popleft()[1]()
         runs = self._library.runs
         for run_id in runs.ids():
             with suppress(StoreError, OSError):
@@ -129,6 +108,8 @@ class RunNotifications:
                     self._settled[run_id] = stamp
                     if followed and not run.resting:  # a slow job may rest between two lines
                         (self._folder / run_id).unlink(missing_ok=True)
+        while self._jobs and self._jobs[0][0] <= time.monotonic():
+            self._send_job(self._jobs.popleft()[1])
 
     @property
     def _earliest_s(self) -> float:
@@ -137,21 +118,17 @@ class RunNotifications:
     def _is_followed(self, run_id: str) -> bool:
         return (self._folder / run_id).exists()
 
-    def _follow_if_growing(self, run_id: str) -> bool:
-        """Return whether the run is followed now. A job may end before `poll` has seen its run."""
-        with suppress(StoreError, OSError):
-            if self._library.runs.get(run_id).growing:
-                (self._folder / run_id).touch()
-        return self._is_followed(run_id)
-
     def _check(self, opened: OpenedRun, followed: bool) -> None:
         """Send the messages that one run's present state calls for, unless they were sent."""
-        run, sources = opened.run, opened.timeline.sources
+        run, timeline, sources = opened.run, opened.timeline, opened.timeline.sources
         status = find_status(sources)
         commands = [command for _, command in last_attempt(sources)]
-        if not any(command.used_gpus for command in commands) and run.growing:
-            own = [gpu.index for gpu in opened.timeline.gpus if gpu.host == socket.gethostname()]
-            self._guessed_runs |= dict.fromkeys(own, run.id)
+        logs = [source for source in sources if not source.parsed.devices]
+        grew_at = max((source.written_at for source in logs), default=0)
+        if not any(command.used_gpus for command in commands) and (run.growing or followed):
+            told = {"failed": status.state == "failed", "idle": status.state == "running"}
+            own = [gpu.index for gpu in timeline.gpus if gpu.host == socket.gethostname()]
+            self._guessed |= dict.fromkeys(own, (grew_at, told | {"finished": status.ended}))
         recent = max((command.end_s for command in commands), default=0) > self._earliest_s
         if opened.updated_at < time.time() - MAX_AGE_S:
             return
@@ -165,40 +142,35 @@ class RunNotifications:
         subject = f"run {run.id} {attempt or (status.cause and points) or ''}"
         # A recorder that has gone silent sends nothing.
         announced = {name for c in commands for name in c.announced if status.state != "silent"}
-        for event, news, cause in self._events(opened, status, subject, bool(commands)):
-            timeline = opened.timeline
+
+        def send(event: NotifyEvent, news: str, cause: str) -> None:
             url = self._url_of(f"runs/{run.id}")
             body = _body(cause, timeline.energy_j, timeline.duration_s, url)
             name = run.name + " (simulated)" * timeline.simulated
-            about = _subject_of(event, subject, run.id)
+            # A NaN stays in the run's curve through later attempts, so it is sent once for the run.
+            about = f"run {run.id}" if event == "nan" else subject
             self.notifier.send(event, about, f"{name} {news}", body, announced)
 
-    def _events(
-        self, opened: OpenedRun, status: RunStatus, subject: str, has_command: bool
-    ) -> list[tuple[NotifyEvent, str, str]]:
-        """Return each event that holds now, with words for its title and its cause."""
-        run, timeline = opened.run, opened.timeline
-
-        def is_due(event: NotifyEvent) -> bool:
-            return self.notifier.is_due(event, _subject_of(event, subject, run.id))
-
-        events: list[tuple[NotifyEvent, str, str]] = []
         grid = ReadingGrid(timeline, NoCorrection(""))
-        if is_due("nan") and (nan := training.nan_loss(grid)):
-            events.append(("nan", f"has a loss that is {nan.title.split()[-1]}", nan.text))
+        if nan := training.nan_loss(grid):
+            send("nan", f"has a loss that is {nan.title.split()[-1]}", nan.text)
         if status.state == "running":
-            if is_due("silent") and (hang := ending.hang(grid)):
-                events.append(("silent", "may hang", hang.text))
-            if is_due("idle") and (idle := ending.held_idle(timeline)):
-                events.append(("idle", "holds GPUs idle", idle))
+            if hang := ending.hang(grid):
+                send("silent", "may hang", hang.text)
+            if idle := ending.held_idle(timeline):
+                send("idle", "holds GPUs idle", idle)
         # A watched log also goes quiet when all is well. After a restart, recorders need a moment.
-        elif status.state == "silent" and (has_command or run.streamed):
+        elif status.state == "silent" and (commands or run.streamed):
             if time.time() - self._started_s > SILENT_AFTER_S:
-                events.append(("silent", "has gone silent", status.explanation))
-        elif status.ended and _is_settled(opened, has_command):
-            news = status.state if status.state != "unknown" else "ended"
-            events.append(("failed" if news == "failed" else "finished", news, status.explanation))
-        return events
+                send("silent", "has gone silent", status.explanation)
+        elif status.ended:
+            # With no command to end, the job may yet go on after its traceback.
+            ends = [source.written_at for source, it in last_attempt(sources) if it.ended]
+            wait_s = max(2 * SETTLE_S, PAUSE_FACTOR * longest_pause_s(sources))
+            settled_at = max(ends, default=0) + SETTLE_S if commands else grew_at + wait_s
+            if not run.growing or time.time() > settled_at:
+                news = status.state if status.state != "unknown" else "ended"
+                send("failed" if news == "failed" else "finished", news, status.explanation)
 
 
 def _news_of(job: HostJob) -> tuple[NotifyEvent, str, str]:
@@ -207,28 +179,12 @@ def _news_of(job: HostJob) -> tuple[NotifyEvent, str, str]:
         return (
             "idle",
             "holds GPUs idle",
-            f"Its GPUs have been idle for {IDLE_AFTER_S / 60:.0f} minutes.",
+            f"Its GPUs have been idle for {IDLE_AFTER_S / 60:.0f} min.",
         )
     if job.exit_code is None:
         return "finished", "ended", "It ended with an unknown exit code."
     event: NotifyEvent = "failed" if job.exit_code else "finished"
     return event, event, f"It {describe_exit(job.exit_code)}."
-
-
-def _subject_of(event: NotifyEvent, attempt_subject: str, run_id: str) -> str:
-    """A NaN stays in the run's curve through later attempts, so it is sent once for the run."""
-    return f"run {run_id}" if event == "nan" else attempt_subject
-
-
-def _is_settled(opened: OpenedRun, has_command: bool) -> bool:
-    """Return whether the job's end is sure, and its energy complete."""
-    sources = opened.timeline.sources
-    ended = [source for source, command in last_attempt(sources) if command.ended]
-    stating = ended if has_command else [source for source in sources if not source.parsed.devices]
-    # With no command to end, the job may yet go on after its traceback.
-    wait_s = SETTLE_S if has_command else max(2 * SETTLE_S, PAUSE_FACTOR * longest_pause_s(sources))
-    quiet_s = time.time() - max((source.written_at for source in stating), default=0)
-    return not opened.run.growing or quiet_s > wait_s
 
 
 def _body(cause: str, energy_j: float | None, duration_s: float | None, url: str) -> str:

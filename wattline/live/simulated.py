@@ -3,12 +3,11 @@
 import math
 import random
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from wattline.live.jobs.processes import JobOrigin
-from wattline.recorder.gpus import GpuDevice, GpuProcess, GpuReading
-from wattline.recorder.intervals import GpuInterval
+from wattline.recorder.gpus import GpuDevice, GpuInterval, GpuReading
 
 CYCLE_S = 180.0
 EPOCH_S, TRAIN_S = 30.0, 22.0  # the rest of an epoch is evaluation
@@ -18,8 +17,7 @@ PAST_DAYS = 80
 PAST_STEP_S = 8 * 3600
 
 
-@dataclass(frozen=True)
-class _Script:
+class _Script(NamedTuple):
     """An invented job, which runs between these seconds of every cycle."""
 
     user: str
@@ -73,19 +71,16 @@ class SimulatedLab:
             memory_total_mib=40960.0,
         )
 
-    def close(self) -> None:
-        """There is nothing to release."""
-
-    def processes(self, gpu: GpuDevice) -> list[GpuProcess]:
+    def processes(self, gpu: GpuDevice) -> tuple[int, ...]:
         cycle, at_s = divmod(time.time() - self._start_s, CYCLE_S)
-        return [
-            GpuProcess(_pid(self._first_cycle + int(cycle), number), "simulated", None)
+        return tuple(
+            _pid(self._first_cycle + int(cycle), number)
             for number, script in enumerate(SCRIPTS)
             if script.gpu == gpu.index and script.start_s <= at_s < script.end_s
-        ]
+        )
 
-    def activity(self, gpu: GpuDevice, since_s: float) -> dict[int, float]:
-        return {one.pid: _script(one.pid).activity_pct for one in self.processes(gpu)}
+    def activity(self, gpu: GpuDevice) -> dict[int, float]:
+        return {pid: _script(pid).activity_pct for pid in self.processes(gpu)}
 
     def origin(self, pid: int, gpu_pids: Collection[int]) -> JobOrigin:
         script = _script(pid)
@@ -96,7 +91,7 @@ class SimulatedLab:
         """There is nothing to follow."""
 
     def is_alive(self, pid: int) -> bool:
-        return any(one.pid == pid for gpu in self.gpus for one in self.processes(gpu))
+        return any(pid in self.processes(gpu) for gpu in self.gpus)
 
     def exit_code(self, pid: int) -> int | None:
         return None if self.is_alive(pid) else _script(pid).exit_code
@@ -111,10 +106,7 @@ class SimulatedLab:
                 pids = tuple(_pid(step, n) for n in own if chance.random() < 0.8 / len(own))
                 busy = bool(pids) and chance.random() < 0.88
                 power_w = chance.uniform(230, 290) if busy else IDLE_W
-                last = GpuReading(
-                    start_s + PAST_STEP_S, gpu, power_w, 30720 * bool(pids), 90 * busy
-                )
-                last.power_limit_w = POWER_LIMIT_W
+                last = GpuReading(start_s + PAST_STEP_S, gpu, utilization_pct=90 * busy)
                 intervals.append(GpuInterval(start_s, last, power_w * PAST_STEP_S, pids))
             yield intervals
 
@@ -125,13 +117,3 @@ def _pid(cycle: int, number: int) -> int:
 
 def _script(pid: int) -> _Script:
     return SCRIPTS[-pid % len(SCRIPTS)]
-
-
-def as_readings(past: Iterable[Sequence[GpuInterval]]) -> list[GpuReading]:
-    """Returns readings with each past interval's power, at its middle and just within its ends."""
-    return [
-        replace(interval.last, time_s=interval.start_s + after_s)
-        for intervals in past
-        for after_s in (0.002, PAST_STEP_S / 2, PAST_STEP_S - 0.002)
-        for interval in intervals
-    ]

@@ -7,15 +7,13 @@ import math
 import re
 import socket
 import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from wattline.recorder.causes import remoteness, stop_news
 from wattline.recorder.folder import JOB, MARKERS, METRICS, OUTPUT, RecordingFiles, recordings_in
-from wattline.recorder.gpus import GpuReading
-from wattline.recorder.intervals import PowerIntegrator
+from wattline.recorder.gpus import GpuInterval
 from wattline.recorder.job_file import describe_exit
 from wattline.recorder.job_gpus import GpuUse
 from wattline.recorder.notifier import Notifier, NotifyEvent
@@ -46,15 +44,15 @@ def hang_after_s(longest_pause_s: float) -> float:
 class JobAlarms:
     """Sends a recorded job's messages: a NaN loss, idle GPUs, a hang, and how it ended.
 
-    Give every batch of readings to `add`, call `check` every second or so, and call `ended` once.
+    Give each second of the GPUs to `add`, call `check` every second or so, and call `ended` once.
     It reads the job's log from the recording's files.
     """
 
     def __init__(self, notifier: Notifier, files: RecordingFiles) -> None:
         self.notifier = notifier
-        self.address: Callable[[], str | None] = lambda: None
+        self.url = ""  # of the run, once a server has it
         self._files = files
-        self._meters: dict[int, PowerIntegrator] = defaultdict(PowerIntegrator)
+        self._energies_j: dict[int, float] = {}  # by GPU
         self._use = GpuUse()
         self._read_to: dict[str, int] = dict.fromkeys((METRICS, OUTPUT), 0)
         self._size = self._writes = 0
@@ -62,11 +60,12 @@ class JobAlarms:
         self._load_known_s = -math.inf
         self._started_s = self._written_s = self._worked_s = self._rested_s = time.monotonic()
 
-    def add(self, readings: Sequence[GpuReading], use: GpuUse) -> None:
+    def add(self, intervals: Sequence[GpuInterval], use: GpuUse) -> None:
         self._use = use
-        for reading in readings:
-            self._meters[reading.gpu.index].add(reading)
-        own = [reading for reading in readings if reading.gpu.index in use.gpus]
+        for interval in intervals:
+            index = interval.last.gpu.index
+            self._energies_j[index] = self._energies_j.get(index, 0) + (interval.energy_j or 0)
+        own = [interval.last for interval in intervals if interval.last.gpu.index in use.gpus]
         if known := [reading for reading in own if reading.utilization_pct is not None]:
             # A GPU with unified memory reports none, so there a process of the job holds it.
             held = [
@@ -101,9 +100,8 @@ class JobAlarms:
     def ended(self, exit_code: int, stopped: str | None = None) -> None:
         self._check_loss()
         if stopped:
-            self._send(
-                "failed", stop_news(stopped), f"Slurm stopped the job: it {stop_news(stopped)}."
-            )
+            news = stop_news(stopped)
+            self._send("failed", news, f"Slurm stopped the job: it {news}.")
         elif exit_code:
             errors = _ERROR.findall(_tail(self._files.path(OUTPUT)))
             cause = f": {min(reversed(errors), key=remoteness).strip()}" if errors else "."
@@ -145,7 +143,7 @@ class JobAlarms:
         subject = identity.attempt or str(sum(it.identity.task == identity.task for it in earlier))
         minutes = (time.monotonic() - self._started_s) / 60
         energy = "GPU energy: not known"
-        energies_j = [joules for i in self._use.gpus if (joules := self._meters[i].total_j)]
+        energies_j = [joules for i in self._use.gpus if (joules := self._energies_j.get(i))]
         if count := len(energies_j):
             energy_wh = sum(energies_j) / 3600
             amount = f"{energy_wh / 1000:,.2f} kWh" if energy_wh >= 1000 else f"{energy_wh:.3g} Wh"
@@ -154,16 +152,15 @@ class JobAlarms:
         lines = [
             cause,
             f"{energy}, in {minutes:,.1f} min on {socket.gethostname()}.",
-            self.address() or f"Open it with: wattline {folder}",
+            self.url or f"Open it with: wattline {folder}",
         ]
         self.notifier.send(event, subject, f"{folder.name} {news}", "\n".join(lines))
 
 
 def _size(path: Path) -> int:
-    try:
+    with suppress(OSError):
         return path.stat().st_size
-    except OSError:
-        return 0
+    return 0
 
 
 def _tail(path: Path) -> str:

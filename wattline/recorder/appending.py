@@ -4,6 +4,7 @@ import threading
 from datetime import datetime
 from pathlib import Path
 
+from wattline.recorder.console import in_background
 from wattline.recorder.gpus import Notify
 
 MAX_PENDING_BYTES = 8 * 2**20
@@ -29,51 +30,37 @@ class AppendedFile:
         self._pending = bytearray()
         self._lock = threading.Lock()
         self._writing = threading.Lock()
-        self._failing = False
-        self._stalled = False
-        self._dropped = False
-        self._dropped_lines = 0
+        self._failing = self._stalled = False
+        self.dropped_lines = 0
+        self._reported_lines = 0  # how many of those the user has been told of
 
     def add(self, lines: bytes) -> bool:
         """Buffer the lines. Return False if they were dropped because the disk fails or hangs."""
         if self._is_full(lines) and not (self._failing or self._stalled):
             # In a thread of its own, so that a disk that hangs holds the caller only once.
             self._stalled = True
-            writer = threading.Thread(target=self.flush, daemon=True)
-            writer.start()
-            writer.join(MAX_WAIT_S)
+            in_background(self.flush).join(MAX_WAIT_S)
         with self._lock:
             if self._is_full(lines):
-                self._dropped = True
-                self._dropped_lines += lines.count(b"\n")
+                self.dropped_lines += lines.count(b"\n")
                 return False
             self._pending += lines
             return True
 
-    def take_dropped_count(self) -> int:
-        """Return how many lines were dropped since the last call."""
-        with self._lock:
-            count, self._dropped_lines = self._dropped_lines, 0
-        return count
-
     def flush(self) -> None:
         with self._writing:
-            self._flush()
+            with self._lock:
+                lines = bytes(self._pending)
+            if lines and self._write(lines):
+                with self._lock:
+                    del self._pending[: len(lines)]
+                if self._reported_lines < self.dropped_lines:
+                    self._reported_lines = self.dropped_lines
+                    self._notify(f"Some lines are missing from {self.path}: its disk fell behind.")
             self._stalled = False
 
     def _is_full(self, lines: bytes) -> bool:
         return bool(self._pending) and len(self._pending) + len(lines) > MAX_PENDING_BYTES
-
-    def _flush(self) -> None:
-        with self._lock:
-            lines = bytes(self._pending)
-        if not lines or not self._write(lines):
-            return
-        with self._lock:
-            del self._pending[: len(lines)]
-        if self._dropped:
-            self._dropped = False
-            self._notify(f"Some lines are missing from {self.path}: the disk did not keep up.")
 
     def _write(self, lines: bytes) -> bool:
         try:

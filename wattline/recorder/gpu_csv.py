@@ -3,7 +3,8 @@
 import csv
 import io
 import socket
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Sequence
 from operator import attrgetter
 from pathlib import Path
 
@@ -23,33 +24,29 @@ HOST_PARTS = {-1: "cpu", -2: "ram"}
 _figures = attrgetter(*COLUMNS[COLUMNS.index("power_w") : -1])
 
 
-class GpuCsvWriter:
-    """Writes gpu.csv: `write` buffers and `flush` appends. Neither raises if the disk fails."""
+class GpuCsvWriter(AppendedFile):
+    """Writes gpu.csv: `write` buffers and `flush` appends. Neither raises if the disk fails.
 
-    def __init__(self, path: Path, notify: Notify) -> None:
-        self._file = AppendedFile(path, notify, HEADER)
+    With `after_gap`, each GPU's first row says that it does not continue an earlier file.
+    """
+
+    def __init__(self, path: Path, notify: Notify, after_gap: bool = False) -> None:
+        super().__init__(path, notify, HEADER)
         self._host = socket.gethostname()
         self._written: dict[tuple[int, int], object] = {}
-        self._interrupted: set[int] = set()
+        self._interrupted: dict[int, bool] = defaultdict(lambda: after_gap)
 
-    def write(self, readings: Iterable[GpuReading]) -> None:
+    def write(self, readings: Sequence[GpuReading]) -> None:
         text = io.StringIO()
-        rows = csv.writer(text, lineterminator="\n")
-        indices = set()
-        for reading in readings:
-            rows.writerow(self._row(reading))
-            indices.add(reading.gpu.index)
-        if not self._file.add(text.getvalue().encode(errors="replace")):
-            self._interrupted |= indices
+        csv.writer(text, lineterminator="\n").writerows(map(self._row, readings))
+        if not self.add(text.getvalue().encode(errors="replace")):
+            self._interrupted.update((reading.gpu.index, True) for reading in readings)
             self._written.clear()
-
-    def flush(self) -> None:
-        self._file.flush()
 
     def _row(self, reading: GpuReading) -> list[object]:
         gpu = reading.gpu
-        after_gap = reading.after_gap or gpu.index in self._interrupted
-        self._interrupted.discard(gpu.index)
+        after_gap = reading.after_gap or self._interrupted[gpu.index]
+        self._interrupted[gpu.index] = False
         device = self._host, HOST_PARTS.get(gpu.index, gpu.index), gpu.uuid, gpu.name
         row = [iso_stamp(reading.time_s), *device, *_figures(reading), 1 if after_gap else None]
         for column in RARE_COLUMNS:

@@ -4,19 +4,17 @@ The recorder, the host's tracker and the watched logs all ask `find_job_gpus`. T
 how they tell whether a process is the job's.
 """
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from wattline.recorder.gpus import GpuReading, GpuSource, is_busy
+from wattline.recorder.gpus import GpuInterval, GpuReading, is_busy
 
 RECORDER_VARIABLE = "WATTLINE_RECORDER"  # marks the processes of one recorder's command
 JOB_VARIABLE = "WATTLINE_RECORDED_JOB"  # marks the processes of a job, under all its recorders
-CHECKS_IN_A_ROW = 2  # a process that is seen only once may be starting or ending
 BUSY_CORE_PCT = 50
 CONTEXT_MIB = 200  # a process that opens a GPU takes more than this
 
@@ -59,20 +57,16 @@ class RecordedGpus:
     process at all. The job can then be on any GPU where a process or some work arrives after it.
     """
 
-    def __init__(
-        self, source: GpuSource, recorder_id: str, job_mark: str, named: Collection[int] | None
-    ) -> None:
+    def __init__(self, recorder_id: str, job_mark: str, named: Collection[int] | None) -> None:
         """`named` are the GPUs in CUDA_VISIBLE_DEVICES, if it is set. They only narrow a guess."""
-        self._source, self._named = source, named
-        self._marks = {RECORDER_VARIABLE: recorder_id, JOB_VARIABLE: job_mark}
+        self._recorder_id, self._job_mark, self._named = recorder_id, job_mark, named
         self._before: dict[int, GpuReading] = {}  # each GPU's first reading
-        self._earlier: set[int] | None = None  # the processes that were there before the job
-        self._came_first = True  # no other task of the job had started by then
+        self._earlier: set[int] = set()  # the processes that were there before the job
         self._listing: set[int] = set()  # the GPUs that have ever listed a process
         self._own: dict[int, bool | None] = {}  # by process id
         self._arrivals = GpuUse()
         self._unexplained: set[int] = set()  # GPUs that may hide the job among earlier work
-        self._suspected: Counter[int] = Counter()
+        self._suspected: set[int] = set()  # the GPUs that seemed shared at the last check
         self.shared: set[int] = set()  # the job's GPUs on which others work too
 
     @property
@@ -83,62 +77,54 @@ class RecordedGpus:
         possible = self._arrivals.possible or frozenset(self._unexplained)
         return GpuUse(possible=possible.intersection(self._named or ()) or possible)
 
-    def check(self, readings: list[GpuReading]) -> None:
-        """Updates `use` and `shared` from a full reading and the processes of each GPU."""
-        found = {reading.gpu.index: self._source.processes(reading.gpu) for reading in readings}
-        listed = {index: {one.pid for one in each or ()} for index, each in found.items()}
-        self._listing |= {index for index, pids in listed.items() if pids}
-        everyone = {pid for pids in listed.values() for pid in pids}
-        busy = {reading.gpu.index for reading in readings if is_busy(reading)}
-        if self._earlier is None:
-            self._came_first = not ((everyone or busy) and self._count(JOB_VARIABLE))
-            # A slow driver answers only when the command has started.
-            is_late = not self._came_first and self._count(RECORDER_VARIABLE)
-            self._earlier = set() if is_late else everyone
+    def check(self, intervals: Sequence[GpuInterval], has_started: bool) -> None:
+        """Updates `use` and `shared` from each GPU's last second."""
+        listed = {it.last.gpu.index: it.pids for it in intervals}
+        everyone = {pid for pids in listed.values() for pid in pids or ()}
+        if not (self._before or has_started):  # a slow driver first answers after the start
+            self._earlier = everyone
         self._own = {p: self._own[p] if p in self._own else self._is_own(p) for p in everyone}
-        woken = {r.gpu.index for r in readings if _woke(self._before.setdefault(r.gpu.index, r), r)}
-        hiding = {i for i in listed.keys() - self._listing if i in busy or found[i] is None}
-        earlier = self._earlier
+        self._listing |= {index for index, pids in listed.items() if pids}
+        now = {it.last.gpu.index: it.last for it in intervals}
+        woken = {i for i in now if _woke(self._before.setdefault(i, now[i]), now[i])}
         self._arrivals = find_job_gpus(
-            {i: None if i in woken - self._listing else pids for i, pids in listed.items()},
-            lambda pid: self._own[pid] or (False if pid in earlier else self._own[pid]),
+            {i: None if i in woken - self._listing else pids or () for i, pids in listed.items()},
+            lambda pid: self._own[pid] or (False if pid in self._earlier else self._own[pid]),
             self._arrivals,
         )
         # Where one GPU hides its processes, no list can be trusted to be whole.
-        unseen = {i for i, pids in listed.items() if any(self._own[p] is None for p in pids)}
+        hiding = {i for i in now.keys() - self._listing if is_busy(now[i]) or listed[i] is None}
+        unseen = {i for i, pids in listed.items() if None in map(self._own.get, pids or ())}
         self._unexplained |= hiding | (unseen if hiding else unseen & woken)
-        for index in (self.use.gpus - self.shared) & listed.keys():
-            shared = self._has_strangers(index, listed[index], earlier)
-            self._suspected[index] = self._suspected[index] + 1 if shared else 0
-        self.shared |= {i for i, count in self._suspected.items() if count >= CHECKS_IN_A_ROW}
+        # A process that is seen only once may be starting or ending.
+        suspected = {i for i in self.use.gpus & now.keys() if self._has_strangers(i, listed[i])}
+        self.shared, self._suspected = self.shared | (suspected & self._suspected), suspected
 
-    def _has_strangers(self, index: int, pids: set[int], earlier: set[int]) -> bool:
+    def _has_strangers(self, index: int, pids: Collection[int] | None) -> bool:
         """Says whether a GPU seems to be used by others besides the job.
 
-        Where processes cannot be told apart, it is if it was in use before the job, or lists more
-        of them than the job has.
+        Where processes cannot be told apart, it is if it was in use before the job.
         """
-        others = {p for p in pids if not (self._own[p] or self._is_marked(p, JOB_VARIABLE))}
-        if self._arrivals.used or any(self._own[pid] is False for pid in others):
-            return bool(others)
-        if self._came_first and (others & earlier if pids else is_busy(self._before[index])):
-            return True
-        unseen = [pid for pid in others if not psutil.pid_exists(pid)]
-        return len(unseen) > 1 and len(unseen) > self._count(JOB_VARIABLE)
+        if not pids:
+            return not self._arrivals.used and is_busy(self._before[index])
+        return any(
+            self._arrivals.used or self._own[pid] is False or pid in self._earlier
+            for pid in pids
+            if not (self._own[pid] or _is_marked(pid, JOB_VARIABLE, self._job_mark))
+        )
 
     def _is_own(self, pid: int) -> bool | None:
-        """Says whether a process is the job's, or None if a container or a server hides that."""
-        if self._is_marked(pid, RECORDER_VARIABLE):
+        """Says whether a process is the job's, or None if that cannot be told.
+
+        What `docker run` or a running Ray cluster starts is no descendant of ours, and has none of
+        our variables.
+        """
+        if _is_marked(pid, RECORDER_VARIABLE, self._recorder_id):
             return True
-        # What `docker run` starts is no descendant of ours, and has none of our variables.
-        hidden = not psutil.pid_exists(pid) or is_in_container(pid)
-        return None if hidden or (pid not in (self._earlier or ()) and _serves_us(pid)) else False
-
-    def _count(self, variable: str) -> int:
-        return sum(self._is_marked(pid, variable) for pid in psutil.pids())
-
-    def _is_marked(self, pid: int, variable: str) -> bool:
-        return _is_marked(pid, variable, self._marks[variable])
+        with suppress(psutil.Error):
+            parents = [parent.name() for parent in psutil.Process(pid).parents()]
+            return None if is_in_container(pid) or "raylet" in parents else False
+        return None
 
 
 def _is_marked(pid: int, variable: str, value: str) -> bool:
@@ -171,28 +157,6 @@ def is_in_container(pid: int) -> bool:
         lines = Path(f"/proc/{pid}/status").read_bytes().splitlines()
         return any(line.startswith(b"NSpid:") and len(line.split()) > 2 for line in lines)
     return False
-
-
-def _serves_us(pid: int) -> bool:
-    """Says whether the job has a connection to a process or to its parent.
-
-    A cluster that is already running, such as Ray's, starts the job's workers itself.
-    """
-    with suppress(psutil.Error, OSError):
-        process = psutil.Process(pid)
-        theirs = {(remote, local) for local, remote in _connections([process, process.parent()])}
-        return bool(theirs and theirs & _connections(psutil.Process().children(recursive=True)))
-    return False
-
-
-def _connections(processes: Iterable[psutil.Process | None]) -> set[tuple[int, int]]:
-    """Returns the local and the remote port of each, since the two ends may spell a host apart."""
-    found = set()
-    for process in filter(None, processes):
-        with suppress(psutil.Error):
-            connections = process.net_connections("tcp")
-            found |= {(it.laddr[1], it.raddr[1]) for it in connections if it.laddr and it.raddr}
-    return found
 
 
 def _woke(before: GpuReading, now: GpuReading) -> bool:

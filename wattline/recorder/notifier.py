@@ -1,16 +1,14 @@
 """Sends a message about a job to the operator's Apprise URLs: once, and without waiting."""
 
 import hashlib
-import json
-import os
 import threading
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
-from wattline.recorder.console import say
+from wattline.recorder.console import in_background, say
 from wattline.recorder.masking import mask
 
 if TYPE_CHECKING:
@@ -19,6 +17,7 @@ if TYPE_CHECKING:
 NotifyEvent = Literal["failed", "nan", "silent", "idle", "finished"]
 EVENTS: tuple[NotifyEvent, ...] = get_args(NotifyEvent)
 _SEVERITIES = {"failed": "failure", "nan": "failure", "finished": "success"}
+RETRY_WAITS_S = (1.0, 30.0, 300.0)  # before each further try of a message that failed
 KEEP_SENT_S = 90 * 86_400
 ANNOUNCED_VARIABLE = "WATTLINE_ANNOUNCED"  # passes `Notifier.announced` to a host's server
 EVERY_MESSAGE = "*"
@@ -26,13 +25,6 @@ EVERY_MESSAGE = "*"
 
 class NotifyUrlError(ValueError):
     """Apprise cannot use a URL. The message does not repeat it, since it can hold a password."""
-
-
-class DeliveryFailure(NamedTuple):
-    service: str  # names the URL without its secrets
-    title: str
-    reason: str
-    time_s: float
 
 
 class Notifier:
@@ -50,17 +42,10 @@ class Notifier:
         secret: str | None = None,
     ) -> None:
         self._targets = {_digest(url): open_url(url, number) for number, url in enumerate(urls, 1)}
-        self._events = events
-        self._folder = folder
-        self._secret = secret
+        self._events, self._folder, self._secret = events, folder, secret
         self._sent: set[str] = set()
         self._unreached: set[str] = set()
         self._senders: list[threading.Thread] = []
-
-    def is_due(self, event: NotifyEvent, subject: str) -> bool:
-        """Return whether the event is wanted, and has not been sent about this subject."""
-        name = _digest(f"{event} {subject}")
-        return event in self._events and not (name in self._sent or (self._folder / name).exists())
 
     @property
     def announced(self) -> list[str]:
@@ -76,14 +61,15 @@ class Notifier:
         body: str,
         announced: Collection[str] = (),
     ) -> None:
-        """Send in the background if it is due, but not where another has `announced` it.
+        """Send in the background, unless it was sent or another has `announced` it.
 
         `subject` identifies one attempt of one job.
         """
         targets = [each for each in self._targets if _message_name(event, each) not in announced]
-        if not (targets and self.is_due(event, subject)) or EVERY_MESSAGE in announced:
+        is_wanted = targets and event in self._events and EVERY_MESSAGE not in announced
+        if not is_wanted or (name := _digest(f"{event} {subject}")) in self._sent:
             return
-        self._sent.add(name := _digest(f"{event} {subject}"))
+        self._sent.add(name)
         try:
             self._folder.mkdir(exist_ok=True)
             (self._folder / name).touch(exist_ok=False)
@@ -95,23 +81,19 @@ class Notifier:
         if self._secret:
             title, body = (text.replace(self._secret, "[token]") for text in (title, body))
         self._senders = [sender for sender in self._senders if sender.is_alive()]
-        for target in targets:
-            sender = threading.Thread(
-                target=self._deliver, args=(target, event, title, body), daemon=True
-            )
-            sender.start()
-            self._senders.append(sender)
+        self._senders += [in_background(self._deliver, it, event, title, body) for it in targets]
 
     @property
     def sending(self) -> bool:
+        """Whether a message is on its way, or waits for another try."""
         return any(sender.is_alive() for sender in self._senders)
 
-    def failures(self) -> list[DeliveryFailure]:
-        """Return the last failure of each URL that has taken no message since."""
+    def failures(self) -> list[str]:
+        """Return a sentence for each URL that failed, and has taken no message since."""
         found = []
         for target in self._targets:
-            with suppress(OSError, ValueError, TypeError):
-                found.append(DeliveryFailure(*json.loads(self._failure_path(target).read_bytes())))
+            with suppress(OSError):
+                found.append(self._failure_path(target).read_text("utf-8", "replace"))
         return found
 
     def dismiss_failures(self) -> None:
@@ -125,23 +107,26 @@ class Notifier:
                     path.unlink()
 
     def _failure_path(self, target: str) -> Path:
-        return self._folder / f"{target}.failure"
+        return self._folder / f"{target}.failed"
 
     def _deliver(self, target: str, event: NotifyEvent, title: str, body: str) -> None:
         service, apprise = self._targets[target]
-        result = apprise.notify(
-            body, title, _SEVERITIES.get(event, "warning"), body_format="text", log_level=30
-        )
-        with suppress(OSError):
+        severity = _SEVERITIES.get(event, "warning")
+        for earlier_tries, wait_s in enumerate([0, *RETRY_WAITS_S]):
+            time.sleep(wait_s)
+            result = apprise.notify(body, title, severity, body_format="text", log_level=30)
             if result:
-                self._failure_path(target).unlink(missing_ok=True)
+                self._unreached.discard(target)
+                with suppress(OSError):
+                    self._failure_path(target).unlink()
                 return
-            self._unreached.add(target)
-            reason = next((entry.message for entry in result.logs()), "It gave no reason.")
-            say(f"A notification did not reach {service}. {reason}")
-            draft = self._folder / f"{target}.{os.getpid()}.{threading.get_ident()}"
-            draft.write_text(json.dumps(DeliveryFailure(service, title, reason, time.time())))
-            draft.replace(self._failure_path(target))
+            if not earlier_tries:
+                self._unreached.add(target)
+                why = next((entry.message for entry in result.logs()), "It gave no reason.")
+                when = time.strftime("%d %b, %H:%M").removeprefix("0")
+                say(text := f"The notification “{title}” did not reach {service} on {when}. {why}")
+                with suppress(OSError):
+                    self._failure_path(target).write_text(text, "utf-8", "replace")
 
 
 def open_url(url: str, number: int) -> tuple[str, "Apprise"]:

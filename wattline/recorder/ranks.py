@@ -3,9 +3,7 @@
 import os
 import sys
 
-# The recorder's own local and global ranks, as it passes them to its job.
-MARKING_RANK_VARIABLE = "WATTLINE_MARKING_RANK"
-RECORDER_RANK_VARIABLE = "WATTLINE_RECORDER_RANK"
+RECORDER_RANKS_VARIABLE = "WATTLINE_RECORDER_RANKS"  # the recorder's own, as `ranks` gives them
 
 # Rank, local rank and size, as torchrun, Open MPI and srun set them. Inner launchers come first.
 _LAUNCHERS = (
@@ -36,11 +34,8 @@ def marks_phases() -> bool:
     Only one process under each recorder marks them, or they would overlap. It is the one with the
     recorder's own rank or, under a further launcher, the first on the host.
     """
-    rank, local_rank = ranks()
-    return local_rank == 0 or (
-        str(local_rank) == os.environ.get(MARKING_RANK_VARIABLE)
-        and str(rank) == os.environ.get(RECORDER_RANK_VARIABLE, str(rank))
-    )
+    own = ranks()
+    return own[1] == 0 or str(own) == os.environ.get(RECORDER_RANKS_VARIABLE)
 
 
 def _first_known(*numbers: int | None) -> int:

@@ -3,8 +3,9 @@
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from flask import g
+from flask import g, request
 
+from wattline.server.peer import is_own_user
 from wattline.server.site import current_site
 from wattline.store.errors import NotFoundError
 from wattline.store.library import OpenedRun
@@ -28,6 +29,12 @@ class Visitor:
     def may_view(self, run_id: str, files: bool = False) -> bool:
         links = (link for link in self.links if link.files or not files)
         return self.owner or any(run_id in link.run_ids for link in links)
+
+
+def needs_token() -> bool:
+    """Return whether this request must show the token, or a login, to count as the owner's."""
+    site = current_site()
+    return site.always_needs_token or not is_own_user(request.environ, site.address)
 
 
 def _visitor() -> Visitor:

@@ -52,43 +52,35 @@ class Site:
         make_private(data_dir := settings.data_dir.absolute())
         self.library = Library(data_dir, settings.limits, settings.max_cache_size, settings.redis)
         self.catalog = Catalog(self.library)
-        self._state_dir = data_dir / "state"
-        self.token = settings.token or kept_token(self._state_dir)
-        self.ended_logins = self._state_dir / "signed-out"  # an empty file for each
-        self.links = Links(self._state_dir / "links", self.library.runs, self.catalog.ids_in)
-        self.changes = Changes(self._state_dir / "changes", self.library.runs)
-        self.uploads = Uploads(self._state_dir / "uploads", self.library.runs)
+        self._state_dir = state = data_dir / "state"
+        self.token = settings.token or kept_token(state)
+        self.ended_logins = state / "signed-out"  # an empty file for each
+        self.links = Links(state / "links", self.library.runs, self.catalog.ids_in)
+        self.changes = Changes(state / "changes", self.library.runs)
+        self.uploads = Uploads(state / "uploads", self.library.runs)
         self.streams = Streams(self.library.runs)
-        self.prometheus = None
+        self.prometheus = self.notifications = self.host = None
         if settings.prometheus:
-            from wattline.live.prometheus.importing import (
-                Prometheus,  # it loads pandas, which is slow
-            )
+            from wattline.live.prometheus import importing  # it loads pandas, which is slow
 
-            self.prometheus = Prometheus(settings.prometheus)
-        self.notifications = self._open_notifications() if settings.notify else None
-        self.host: LiveHost | None = None
+            self.prometheus = importing.Prometheus(settings.prometheus)
+        self._services: list[Repeater | LiveHost | Watcher] = [
+            Repeater("tidying", self.tidy, TIDY_EVERY_S),
+            Repeater("cache trimming", self.library.trim, TRIM_EVERY_S),
+        ]
+        if settings.notify:
+            notifier = Notifier(settings.notify, settings.notify_on, state / "notified", self.token)
+            self.notifications = RunNotifications(self.library, notifier, self.absolute_url)
+            self._services.append(self.notifications)
         if settings.live or settings.simulate:
             self.host = LiveHost(
                 self.library, settings.simulate, settings.sample_ms, self.notifications
             )
-        self._services: list[Repeater | LiveHost | Watcher | RunNotifications] = [
-            Repeater("tidying", self.tidy, TIDY_EVERY_S),
-            Repeater("cache trimming", self.library.trim, TRIM_EVERY_S),
-        ]
-        if self.notifications:
-            self._services.append(self.notifications)
-        if self.host:
             self._services.append(self.host)
         if settings.watch:
             self._services.append(
                 Watcher(self.library, settings.watch, self.host, settings.choices, self._answers)
             )
-
-    def _open_notifications(self) -> RunNotifications:
-        settings, folder = self.settings, self._state_dir
-        notifier = Notifier(settings.notify, settings.notify_on, folder / "notified", self.token)
-        return RunNotifications(self.library, notifier, folder / "followed", self.absolute_url)
 
     def url(self, path: str = "") -> str:
         """Return a page's path as the browser needs it, with the server's prefix."""

@@ -1,10 +1,9 @@
 """Puts a job's readings, its start and its end into a run, and goes on while the job does."""
 
-import logging
 import math
 import socket
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -17,6 +16,7 @@ from wattline.live.jobs.record import HostJob, JobLink, JobRecord
 from wattline.live.jobs.recordings import Recordings
 from wattline.live.readings.copying import ReadingsCopier
 from wattline.live.readings.history import FINE_S, KEEP_S, LIVE_S, THIN_ROW_S, ReadingHistory
+from wattline.recorder.console import say
 from wattline.recorder.folder import GPU, JOB
 from wattline.recorder.job_file import JobLines
 from wattline.store.documents import is_idle, sync
@@ -37,8 +37,7 @@ class JobRuns:
     """
 
     def __init__(self, folder: Path, history: ReadingHistory, runs: RunStore) -> None:
-        self._record, self._history = JobRecord(folder), history
-        self._runs = runs
+        self.record, self._history, self._runs = JobRecord(folder), history, runs
         self.recordings = Recordings(runs)
         self._lock = FileLock(folder / "job-runs.lock")
         self._writers: dict[tuple[str, str], tuple[ReadingsCopier, JobLines]] = {}  # by job and run
@@ -53,7 +52,7 @@ class JobRuns:
     def make_run(self, job_id: str) -> str:
         """Returns the id of the job's run. Two people who ask get the same one."""
         with self._lock:
-            if (job := self._record.get(job_id)) is None:
+            if (job := self.record.get(job_id)) is None:
                 raise NotFoundError("There is no such job.")
             if run_id := self.run_of(job) or self.recordings.run_of(job):
                 return run_id
@@ -68,22 +67,31 @@ class JobRuns:
 
     def recording(self) -> JobLink | None:
         """Returns the link of the recording that was started on the Live page, while it lasts."""
-        return next((link for link in self._record.open_links() if not link.job), None)
+        return next((link for link in self.record.open_links() if not link.job), None)
 
     def start_recording(self, name: str, since_s: float) -> str:
         """Returns the run's id. Two people who start a recording at once get the same run."""
         with self._lock:
             if not (link := self.recording()):
                 link = JobLink("", self._runs.create(name, {}).id, GPU, "", False, since_s)
-                self._record.add_link(link)
-                self.extend({}, [link])
+                self.record.add_link(link)
+                self.extend((), [link])
             return link.run
+
+    def keep(self, name: str, since_s: float) -> str:
+        """Stores the readings of all GPUs from that time until now as a run, and returns its id."""
+        link = JobLink("", self._runs.create(name, {}).id, GPU, "", False, since_s)
+        try:
+            self._extend_recording(link)
+        finally:
+            self._finish(link)
+        return link.run
 
     def stop_recording(self) -> str | None:
         """Returns the id of the run that was finished, if a recording was under way."""
         with self._lock:
             if link := self.recording():
-                self.extend({}, [link])
+                self.extend((), [link])
                 self._finish(link)
             return link.run if link else None
 
@@ -95,14 +103,14 @@ class JobRuns:
         `extend` does the copying. With `since_s`, the run gets only the job's part from then on.
         """
         with self._lock:
-            links = [link for link in self._record.open_links() if link.run == run_id]
+            links = [link for link in self.record.open_links() if link.run == run_id]
             if known := next((link for link in links if link.job == job.id), None):
                 return known
             taken = [file.path for file in self._runs.get(run_id).files]
             taken += [path for link in links for path in (link.gpu_path, link.job_path)]
             paths = free_name(GPU_FILE, taken), free_name(JOB, taken)
             link = JobLink(job.id, run_id, *paths, watched, since_s)
-            self._record.add_link(link)
+            self.record.add_link(link)
             return link
 
     def hand_over(self, job: HostJob, written: Collection[str]) -> float | None:
@@ -112,16 +120,17 @@ class JobRuns:
         Returns when the job's part in the next run begins, or None if that gets the whole job.
         """
         with self._lock:
-            for link in self._record.open_links():
+            for link in self.record.open_links():
                 left = link.watched and link.run not in written
                 if link.job == job.id and left and not link.until_s:
-                    self._record.add_link(link._replace(until_s=time.time()))
-            return self._record.handed_over_at(job.id)
+                    self.record.add_link(link._replace(until_s=time.time()))
+            return self.record.handed_over_at(job.id)
 
-    def extend(self, running: dict[str, HostJob], links: list[JobLink]) -> None:
-        """Copies what is new. `running` holds jobs by id, fresher than the record has them."""
+    def extend(self, running: Iterable[HostJob], links: list[JobLink]) -> None:
+        """Copies what is new. `running` holds jobs that are fresher than the record has them."""
+        by_id = {job.id: job for job in running}
         for link in links:
-            job = running.get(link.job) or self._record.get(link.job)
+            job = by_id.get(link.job) or self.record.get(link.job)
             with self._lock:
                 try:
                     if job:
@@ -134,9 +143,7 @@ class JobRuns:
                     if not job or job.ended_at is not None:
                         self._finish(link)
                 except StoreError as error:
-                    logging.getLogger("wattline").warning(
-                        "A run of this host's readings ends here: %s", error
-                    )
+                    say(f"A run of this host's readings ends here: {error}")
                     self._finish(link)
 
     def _extend_recording(self, link: JobLink) -> None:
@@ -207,5 +214,5 @@ class JobRuns:
                 if file.path in (link.gpu_path, link.job_path):
                     file.growing = False
                     sync(self._runs.path(run.id, file))
-        self._record.close_link(link)
+        self.record.close_link(link)
         self._writers.pop(link[:2], None)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from wattline.analysis.job.status import State
 from wattline.live.jobs.processes import JobOrigin
@@ -159,8 +159,7 @@ class JobRecord:
 
     def usage(self) -> list[tuple[object, ...]]:
         """Returns a row for each UsageKey: its fields, and then those of its UsageTotals."""
-        with self._transaction() as connection:
-            return connection.execute("SELECT * FROM usage").fetchall()
+        return self._select("* FROM usage")
 
     def add_link(self, link: JobLink) -> None:
         with self._transaction(write=True) as connection:
@@ -169,15 +168,11 @@ class JobRecord:
 
     def open_links(self) -> list[JobLink]:
         """Returns the links whose runs still have to get readings or an end."""
-        with self._transaction() as connection:
-            rows = connection.execute("SELECT * FROM links WHERE done = 0")
-            return [JobLink(*row[:-1]) for row in rows]
+        return [JobLink(*row[:-1]) for row in self._select("* FROM links WHERE done = 0")]
 
     def handed_over_at(self, job_id: str) -> float | None:
         """Returns when the job last went on from one run's log to another's."""
-        with self._transaction() as connection:
-            query = "SELECT max(until_s) FROM links WHERE job = ?"
-            until_s: float | None = connection.execute(query, [job_id]).fetchone()[0]
+        until_s: float | None = self._select("max(until_s) FROM links WHERE job = ?", job_id)[0][0]
         return until_s
 
     def close_link(self, link: JobLink) -> None:
@@ -186,12 +181,14 @@ class JobRecord:
 
     def _jobs(self, condition: str, *values: object) -> list[HostJob]:
         jobs = []
-        with self._transaction() as connection:
-            query = f"SELECT document, run FROM jobs WHERE {condition}"
-            for document, run_id in connection.execute(query, values):
-                jobs.append(job := json_adapter(HostJob).validate_json(document))
-                job.run = job.recording or run_id
+        for document, run_id in self._select(f"document, run FROM jobs WHERE {condition}", *values):
+            jobs.append(job := json_adapter(HostJob).validate_json(document))
+            job.run = job.recording or run_id
         return jobs
+
+    def _select(self, query: str, *values: object) -> list[Any]:
+        with self._transaction() as connection:
+            return connection.execute(f"SELECT {query}", values).fetchall()
 
     @contextmanager
     def _transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:

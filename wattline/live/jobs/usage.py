@@ -2,12 +2,13 @@
 
 import math
 import re
+from collections.abc import Hashable
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wattline.analysis.energy.cost import bill
-from wattline.analysis.units import DASH, J_PER_WH, format_money, format_value
+from wattline.analysis.units import DASH, J_PER_WH, format_money, format_value, format_watt_hours
 from wattline.live.jobs.record import FILE_NAME, SIMULATED_SUFFIX, JobRecord, UsageKey, UsageTotals
 from wattline.reports.export import csv_cell
 from wattline.store.errors import StoreError
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 GROUPINGS = ("user", "gpu")
 HOLDER_NAMES = {"unknown": "Unseen processes", "unused": "Unused"}
 EXPORTED_NAMES = {"holder": "kind"}
-HEADINGS = ("GPU-hours", "Held idle, h", "kWh", "Cost")
 ESTIMATE_NOTE = "≈ marks energy that includes a share of a shared GPU, which is an estimate."
 SUMS = [each.name for each in fields(UsageTotals)]
 J_PER_KWH = 1000 * J_PER_WH
@@ -49,9 +49,8 @@ class Usage:
         rows = [(each.name, *row) for each in folders for row in JobRecord(each).usage()]
         table = pd.DataFrame(rows, columns=["host", *UsageKey._fields, *SUMS])
         host = table["host"].str.removesuffix(SIMULATED_SUFFIX) + " " if len(folders) > 1 else ""
-        table["name"] = (
-            table["user"] if by == "user" else host + ("GPU " + table["gpu"].astype(str))
-        )
+        gpu = host + ("GPU " + table["gpu"].astype(str))
+        table["name"] = table["user"] if by == "user" else gpu
         self._table = table.astype(dict.fromkeys(SUMS, float))
         self.months: list[str] = sorted(table["month"].unique())
 
@@ -68,27 +67,27 @@ class Usage:
         sums = self._of(month)[SUMS].sum().to_frame().T
         return self._summed(sums.assign(month=month or None, name="", holder="total"))
 
-    def as_text(self, table: "pd.DataFrame") -> "pd.DataFrame":
-        """Returns a table for people to read: a `label` for each row, and the HEADINGS."""
-        about = ((table["estimated_kwh"] > 0) & (table["holder"] != "total")).map(
-            {True: "≈ ", False: ""}
-        )
-        money = [format_money(cost, self.tariff.currency) for cost in _with_none(table)["cost"]]
-        return table[[]].assign(
-            label=list(map(label, table["name"], table["holder"])),
-            gpu_hours=table["gpu_hours"].map(_figure),
-            idle_hours=table["idle_hours"].map(_figure).mask(table["holder"] == "unused", DASH),
-            energy=about + table["energy_kwh"].map(_figure),
-            cost=about.where(table["cost"] > 0, "") + money,
-        )
+    def as_text(self, month: str | None, in_kwh: bool = True) -> list[list[str]]:
+        """Returns a table for people to read: a header, the `rows` and their total."""
+        name, energy = "User" if self.by == "user" else "GPU", "kWh" if in_kwh else "Energy"
+        lines = [[name, "GPU-hours", "Held idle, h", energy, "Cost"]]
+        for row in _records(self.rows(month)) + _records(self.total(month)):
+            about = "≈ " if row["estimated_kwh"] and row["kind"] != "total" else ""
+            idle = DASH if row["kind"] == "unused" else _figure(row["idle_hours"])
+            kwh, cost = row["energy_kwh"], format_money(row["cost"], self.tariff.currency)
+            energy = _figure(kwh) if in_kwh or kwh is None else format_watt_hours(kwh * J_PER_KWH)
+            figures = _figure(row["gpu_hours"]), idle, about + energy
+            lines.append(
+                [label(row["name"], row["kind"]), *figures, about * bool(row["cost"]) + cost]
+            )
+        return lines
 
     def as_json(self, month: str | None = None) -> dict[str, Any]:
-        rows, total = (
-            _with_none(table).rename(columns=EXPORTED_NAMES).to_dict("records")
-            for table in (self.by_month(month), self.total(month))
-        )
         facts = {"by": self.by, "simulated": self.simulated, "currency": self.tariff.currency}
-        return facts | {"rows": rows, "total": total[0]}
+        return facts | {
+            "rows": _records(self.by_month(month)),
+            "total": _records(self.total(month))[0],
+        }
 
     def as_csv(self, month: str | None = None) -> str:
         table = self.by_month(month).rename(columns=EXPORTED_NAMES | {"name": self.by})
@@ -107,13 +106,10 @@ class Usage:
         if self.by == "user":
             sums = sums.sort_values(["month", "holder", "seconds"], ascending=[True, True, False])
         else:  # GPU 10 follows GPU 9
-            sums = sums.assign(length=sums["name"].str.len()).sort_values(
-                ["month", "length", *keys[1:]]
-            )
-        energy_j, price = (
-            sums["energy_j"].where(sums["metered_s"] > 0),
-            bill(1.0, self.tariff).money,
-        )
+            sums["length"] = sums["name"].str.len()
+            sums = sums.sort_values(["month", "length", "name", "holder"])
+        energy_j = sums["energy_j"].where(sums["metered_s"] > 0)
+        price = bill(1.0, self.tariff).money
         return sums[keys].assign(
             gpu_hours=sums["seconds"] / 3600,
             idle_hours=sums["idle_s"] / 3600,
@@ -130,11 +126,13 @@ def label(name: str, holder: str) -> str:
     return name or HOLDER_NAMES.get(holder, "Total")
 
 
-def _with_none(table: "pd.DataFrame") -> "pd.DataFrame":
-    return table.astype(object).where(table.notna(), None)
+def _records(table: "pd.DataFrame") -> list[dict[Hashable, Any]]:
+    """Returns the rows as they are exported, with None for what is not known."""
+    known = table.astype(object).where(table.notna(), None)
+    return known.rename(columns=EXPORTED_NAMES).to_dict("records")
 
 
-def _figure(value: float) -> str:
-    if math.isnan(value):
+def _figure(value: float | None) -> str:
+    if value is None:
         return DASH
     return f"{value:,.1f}" if value >= 1 else format_value(float(f"{value:.2g}"))

@@ -1,25 +1,19 @@
 """Adds what dcgm-exporter measured, from the operator's Prometheus, to a run."""
 
+import json
 import math
 import re
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from wattline.live.prometheus.api import PrometheusApi, PrometheusSeries, quoted
-from wattline.live.prometheus.dcgm import (
-    METRICS,
-    POWER_METRICS,
-    ExportedGpu,
-    distinct,
-    gpu_of,
-    tables,
-)
+from wattline.live.prometheus.api import PrometheusApi, PrometheusSeries
+from wattline.live.prometheus.dcgm import METRICS, POWER_METRICS, ExportedGpu, gpus_in, tables
 from wattline.live.prometheus.log_range import log_range
-from wattline.live.readings.tables import as_csv
+from wattline.live.readings.thinning import as_csv
 from wattline.recorder.gpu_csv import HEADER
 from wattline.store.documents import new_id
 from wattline.store.errors import StoreError, TooLargeError
@@ -35,78 +29,54 @@ MIN_PAGE_MS = 60_000
 JOB_LABELS = ("hpc_job", "pod", "exported_pod")
 NAMESPACE_LABELS = ("exported_namespace", "namespace")
 LIST_STEP_MS = 600_000
+# Jobs are listed this far around a range, for a job's set-up and a log whose zone was misjudged.
+LIST_MARGIN_MS = 86_400_000
+
+JobLabels = Sequence[tuple[str, str]]
+"""The label that names a Slurm job or a pod, and then that of a pod's namespace, with values."""
 
 
-@dataclass(frozen=True, order=True)
-class ClusterJob:
-    """A Slurm job or a pod, as a label of dcgm-exporter's series names it."""
-
-    label: str
-    value: str
-    namespace_label: str = ""  # pods of one name are different jobs in different namespaces
-    namespace: str = ""
-
-    @property
-    def name(self) -> str:
-        if self.label == "hpc_job":
-            return f"Job {self.value}"
-        return f"Pod {self.namespace}/{self.value}" if self.namespace else f"Pod {self.value}"
-
-
-@dataclass(frozen=True)
-class ListedJob:
-    job: ClusterJob
+class ClusterJob(NamedTuple):
+    labels: JobLabels
     start_s: float  # these two are rounded outwards to LIST_STEP_MS
     end_s: float
     gpu_count: int
 
-
-@dataclass(frozen=True)
-class Inventory:
-    gpus: list[ExportedGpu]
-    jobs: list[ClusterJob]
-    caveat: str | None = None
+    @property
+    def name(self) -> str:
+        kind = "Job" if self.labels[0][0] == "hpc_job" else "Pod"
+        return f"{kind} {'/'.join(value for _, value in reversed(self.labels))}"
 
 
-class Prometheus:
-    """Imports readings into runs. Every failure is a StoreError, and leaves the run as it was."""
+class Prometheus(PrometheusApi):
+    """Imports readings into runs. Every failure is a StoreError, and leaves the run as it was.
 
-    def __init__(self, url: str) -> None:
-        self._api = PrometheusApi(url)
+    Where a method takes `warnings`, it adds Prometheus's own to them. `caveat` words those.
+    """
 
-    def inventory(self, start_s: float, end_s: float) -> Inventory:
-        """Lists the GPUs and jobs that have power readings in a range."""
+    def gpus(self, start_s: float, end_s: float, warnings: set[str]) -> list[ExportedGpu]:
+        """Lists the GPUs that have power readings in a range."""
         start_ms, end_ms = _checked_ms(start_s, end_s)
-        warnings: set[str] = set()
-        found = self._api.query(_power_samples(end_ms - start_ms), end_ms, warnings)
-        everything = [series.labels for series in found]
-        jobs = {job for labels in everything for job in _jobs_of(labels)}
-        gpus = distinct(filter(None, map(gpu_of, everything)))
-        return Inventory(gpus, sorted(jobs), _caveat(warnings))
+        return gpus_in(self.query(_power_samples(end_ms - start_ms), end_ms, warnings))
 
-    def list_jobs(self, start_s: float, end_s: float) -> tuple[list[ListedJob], str | None]:
-        """Returns the jobs that ran in a range, newest first, and any warning about that list."""
+    def jobs(self, start_s: float, end_s: float, warnings: set[str]) -> list[ClusterJob]:
+        """Lists the jobs that ran within a day of a range, newest first."""
         start_ms, end_ms = _checked_ms(start_s, end_s)
-        end_ms += -end_ms % LIST_STEP_MS
-        labels = ",".join(["UUID", *JOB_LABELS, *NAMESPACE_LABELS])
+        end_ms += LIST_MARGIN_MS + -end_ms % LIST_STEP_MS
+        names = ",".join(["UUID", *JOB_LABELS, *NAMESPACE_LABELS])
         # Counting each step's samples, unlike sampling at each step, misses no short job.
-        present = f"count by ({labels}) ({_power_samples(LIST_STEP_MS)})"
-        warnings: set[str] = set()
-        query = f"({present})[{end_ms - start_ms}ms:{LIST_STEP_MS}ms]"
+        present = f"count by ({names}) ({_power_samples(LIST_STEP_MS)})"
+        query = f"({present})[{end_ms - start_ms + LIST_MARGIN_MS}ms:{LIST_STEP_MS}ms]"
         by_job = defaultdict(list)
-        for series in self._api.query(query, end_ms, warnings):
-            for job in _jobs_of(series.labels):
-                by_job[job].append(series)
-        jobs = [
-            ListedJob(
-                job,
-                (min(int(each.times_ms[0]) for each in own) - LIST_STEP_MS) / 1000,
-                max(int(each.times_ms[-1]) for each in own) / 1000,
-                len({each.labels.get("UUID") for each in own}),
-            )
-            for job, own in sorted(by_job.items())
-        ]
-        return sorted(jobs, key=lambda listed: -listed.end_s), _caveat(warnings)
+        for labels, counts in self.query(query, end_ms, warnings):
+            for job in _jobs_of(labels):
+                by_job[job].append((labels.get("UUID"), counts.index[0], counts.index[-1]))
+        jobs = []
+        for job, own in sorted(by_job.items()):
+            uuids, firsts_ms, lasts_ms = zip(*own, strict=True)
+            span_s = (min(firsts_ms) - LIST_STEP_MS) / 1000, max(lasts_ms) / 1000
+            jobs.append(ClusterJob(job, *span_s, len(set(uuids))))
+        return sorted(jobs, key=lambda job: -job.end_s)
 
     def import_into(
         self,
@@ -115,12 +85,9 @@ class Prometheus:
         start_s: float,
         end_s: float,
         uuids: Sequence[str] = (),
-        job: Sequence[str] | None = None,
+        job: JobLabels = (),
     ) -> int:
-        """Adds one file, and returns how many power readings it has. No choice means every GPU.
-
-        `job` holds the fields of a ClusterJob.
-        """
+        """Adds one file, and returns how many power readings it has. No choice means every GPU."""
         start_ms, end_ms = _checked_ms(start_s, end_s)
         selector = _selector(uuids, job)
         # A log with no zone is read in the zone of this file's stamps.
@@ -138,13 +105,18 @@ class Prometheus:
                 raise StoreError(
                     "Prometheus has no power readings from dcgm-exporter for that choice and "
                     "range. Check the time zone, and how long Prometheus keeps its data. "
-                    f"{_caveat(warnings) or ''}".rstrip()
+                    f"{self.caveat(warnings)}".rstrip()
                 )
             library.runs.add_files(run_id, {FILE_NAME: path}, key := new_id())
-        if caveat := _caveat(warnings):
+        if warnings:
             with library.runs.edit(run_id) as run:
-                next(f for f in run.files if f.id == id_for(f"{key}/{FILE_NAME}")).caveat = caveat
+                (added,) = (it for it in run.files if it.id == id_for(f"{key}/{FILE_NAME}"))
+                added.caveat = self.caveat(warnings)
         return samples
+
+    def caveat(self, warnings: set[str]) -> str:
+        said = "; ".join(sorted(warnings)[:3])
+        return f"Prometheus warned that its answer may be incomplete: {said}." if said else ""
 
     def _pages(
         self, selector: str, start_ms: int, end_ms: int, warnings: set[str]
@@ -154,25 +126,16 @@ class Prometheus:
         while start_ms <= end_ms:
             last_ms = min(start_ms + page_ms, end_ms)
             try:
-                # Prometheus 3 leaves out a range's first instant, and 2 does not.
-                found = self._api.query(
-                    f"{selector}[{last_ms - start_ms + 1}ms]", last_ms, warnings
-                )
+                # Prometheus 3 leaves out a range's first instant. Version 2 repeats a sample.
+                found = self.query(f"{selector}[{last_ms - start_ms + 1}ms]", last_ms, warnings)
             except TooLargeError:
                 if (page_ms := (last_ms - start_ms) // 4) < MIN_PAGE_MS:
                     raise
                 continue
-            for series in found:
-                if (kept := series.times_ms >= start_ms).any():
-                    count += int(kept.sum())
-                    yield PrometheusSeries(
-                        series.labels, series.times_ms[kept], series.values[kept]
-                    )
-            if count > MAX_SAMPLES:
-                raise TooLargeError(
-                    f"That is over the limit of {MAX_SAMPLES:,} samples. "
-                    "Pick fewer GPUs or a shorter range."
-                )
+            if (count := count + sum(len(series.values) for series in found)) > MAX_SAMPLES:
+                limit = f"That is over the limit of {MAX_SAMPLES:,} samples."
+                raise TooLargeError(f"{limit} Pick fewer GPUs or a shorter range.")
+            yield from found
             start_ms = last_ms + 1
 
 
@@ -181,16 +144,12 @@ def _power_samples(range_ms: int) -> str:
     return " or ".join(f"count_over_time({name}[{range_ms}ms])" for name in POWER_METRICS)
 
 
-def _jobs_of(labels: Mapping[str, str]) -> Iterator[ClusterJob]:
-    namespace = next(((name, labels[name]) for name in NAMESPACE_LABELS if labels.get(name)), ())
-    for label in JOB_LABELS:
-        if labels.get(label) and f"exported_{label}" not in labels:
-            yield ClusterJob(label, labels[label], *(() if label == "hpc_job" else namespace))
-
-
-def _caveat(warnings: set[str]) -> str | None:
-    said = "; ".join(sorted(warnings)[:3])
-    return f"Prometheus warned that its answer may be incomplete: {said}." if said else None
+def _jobs_of(labels: dict[str, str]) -> Iterator[tuple[tuple[str, str], ...]]:
+    """Pods of one name are different jobs in different namespaces."""
+    namespace = [(name, labels[name]) for name in NAMESPACE_LABELS if labels.get(name)][:1]
+    for name in JOB_LABELS:
+        if labels.get(name) and f"exported_{name}" not in labels:
+            yield (name, labels[name]), *([] if name == "hpc_job" else namespace)
 
 
 def _checked_ms(start_s: float, end_s: float) -> tuple[int, int]:
@@ -201,16 +160,15 @@ def _checked_ms(start_s: float, end_s: float) -> tuple[int, int]:
     return math.floor(start_s * 1000), math.ceil(end_s * 1000)
 
 
-def _selector(uuids: Sequence[str], job: Sequence[str] | None) -> str:
-    matchers = [f"__name__=~{quoted('|'.join(METRICS))}"]
-    if uuids:
-        literals = [re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", uuid) for uuid in uuids]
-        matchers.append(f"UUID=~{quoted('|'.join(literals))}")
-    if job:
-        label, value, namespace_label, namespace = (*job, "", "", "")[:4]
-        if label not in JOB_LABELS or not value or namespace_label not in ("", *NAMESPACE_LABELS):
-            raise StoreError(f"A job is a value of one of the labels {', '.join(JOB_LABELS)}.")
-        matchers.append(f"{label}={quoted(value)}")
-        if namespace_label:
-            matchers.append(f"{namespace_label}={quoted(namespace)}")
-    return "{" + ",".join(matchers) + "}"
+def _selector(uuids: Sequence[str], job: JobLabels) -> str:
+    if not all(name in JOB_LABELS + NAMESPACE_LABELS and value for name, value in job):
+        raise StoreError(f"A job is a value of one of the labels {', '.join(JOB_LABELS)}.")
+    literals = [re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", uuid) for uuid in uuids]
+    matchers = [("__name__=~", "|".join(METRICS)), ("UUID=~", "|".join(literals) or ".+")]
+    matchers += [(f"{name}=", value) for name, value in job]
+    return "{" + ",".join(test + _quoted(text) for test, text in matchers) + "}"
+
+
+def _quoted(text: str) -> str:
+    """Returns a PromQL string literal. Its escapes are Go's, which include JSON's."""
+    return json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False)

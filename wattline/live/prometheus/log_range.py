@@ -1,8 +1,9 @@
 """Finds when a run's training log was written, in seconds since 1970."""
 
 import time
-from dataclasses import dataclass
+from contextlib import suppress
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,10 @@ from wattline.columns.curve import place
 from wattline.data_loaders.stamps import DAY_S
 
 DATED = ("utc", "local", "no_year")
+_ZONELESS = "The times in {} have no zone, and are read {}."
 
 
-@dataclass(frozen=True)
-class LogRange:
+class LogRange(NamedTuple):
     start_s: float
     end_s: float
     utc_offset_s: float  # of the zone in which the log's times are read
@@ -25,7 +26,8 @@ class LogRange:
 
 def log_range(timeline: Timeline) -> LogRange | None:
     """Returns the range of the training logs, else of any dated file, else None."""
-    dated = [p for p in timeline.alignment.placements if _is_dated(p)]
+    placements = timeline.alignment.placements
+    dated = [p for p in placements if _clock(p) in DATED and p.source.parsed.span_s]
     logs = [p for p in dated if p.source.parsed.series] or dated
     if not logs:
         return None
@@ -42,50 +44,30 @@ def log_range(timeline: Timeline) -> LogRange | None:
     if unzoned := next((p for p in logs if _clock(p) != "utc"), None):
         ahead_s = float(unzoned.scale.back(np.array([min(ends)]))[0]) - start_s
         offset_s = min((offset_s, 0.0), key=lambda each: abs(round(ahead_s - each) % DAY_S))
-        text = (
-            f"The times in {unzoned.source.name} have no zone, and are read as {_zone(offset_s)}."
-        )
+        text = _ZONELESS.format(unzoned.source.name, f"as {_zone(offset_s)}")
     return LogRange(start_s, end_s, offset_s, text)
 
 
 def _in_server_zone(log: Placement, start_s: float, end_s: float) -> LogRange:
-    wall = datetime.fromtimestamp(start_s, UTC).replace(tzinfo=None)
-    year = ""
+    wall, year = datetime.fromtimestamp(start_s, UTC).replace(tzinfo=None), ""
     if _clock(log) == "no_year":
-        wall = _latest_past(wall)
+        wall = _latest_past(wall, datetime.now().year)
         year = f" It has no year, so {wall.year} is assumed."
     offset_s = time.localtime(wall.timestamp()).tm_gmtoff
-    text = (
-        f"The times in {log.source.name} have no zone, "
-        f"and are read in this server's, {_zone(offset_s)}.{year}"
-    )
+    text = _ZONELESS.format(log.source.name, f"in this server's, {_zone(offset_s)}") + year
     return LogRange(wall.timestamp(), wall.timestamp() + end_s - start_s, offset_s, text)
 
 
-def _latest_past(wall: datetime) -> datetime:
-    year = datetime.now().year
-    while True:
-        # Counted from the month's first day, since 29 February is not in every year.
-        first = wall.replace(day=1)
-        moved = first.replace(year=year) + (wall - first)
-        if moved.day == wall.day and moved.timestamp() < time.time() + DAY_S:
+def _latest_past(wall: datetime, year: int) -> datetime:
+    with suppress(ValueError):  # 29 February is not in every year
+        if (moved := wall.replace(year=year)).timestamp() < time.time() + DAY_S:
             return moved
-        year -= 1
+    return _latest_past(wall, year - 1)
 
 
 def _clock(placement: Placement) -> str:
     return placement.source.parsed.info.clock
 
 
-def _is_dated(placement: Placement) -> bool:
-    return _clock(placement) in DATED and placement.source.parsed.span_s is not None
-
-
 def _zone(offset_s: float) -> str:
     return f"UTC{zone_suffix(offset_s)}" if offset_s else "UTC"
-
-
-def default_range(timeline: Timeline) -> tuple[float, float, str] | None:
-    """Returns the training log's first and last time, and what was assumed about its zone."""
-    found = log_range(timeline)
-    return (found.start_s, found.end_s, found.text) if found else None

@@ -23,22 +23,41 @@ TAIL_BYTES = 64 * 2**10
 Row = list[str]
 
 
-class HistoryReader:
-    """Reads the history's rows, each call going on from where the last one stopped.
+class ReadingsCopier:
+    """Appends the host's readings to a file of a stored run, resuming from that file's end."""
 
-    `copied_s` gives, for each GPU, the time of the last row that was copied earlier.
-    """
+    def __init__(self, history: ReadingHistory, runs: RunStore, run_id: str, path: str) -> None:
+        self._history, self._runs, self._run_id, self._path = history, runs, run_id, path
+        self._size = 0  # of the file, or 0 while its end has to be looked at
 
-    def __init__(self, history: ReadingHistory, copied_s: dict[str, float] | None = None) -> None:
-        self._history = history
-        self._copied_s = copied_s or {}
+    def copy(
+        self, since_s: float, until_s: float = math.inf, gpus: Collection[int] | None = None
+    ) -> None:
+        """Appends the readings of this time range and these GPUs that the file still lacks."""
+        size, prefix = (self._size, b"") if self._size else self._resume()
+        self._size = 0  # after a failure, the next call starts from the file
+        if rows := self._read(since_s, until_s, gpus):
+            size = self._runs.append(self._run_id, self._path, size, prefix + rows, durable=False)
+        if rows or not prefix:
+            self._size = size
+
+    def _resume(self) -> tuple[int, bytes]:
+        """Returns the file's size, and the header or line break that it still needs."""
+        run, size, tail = self._runs.get(self._run_id), 0, b""
+        with suppress(NotFoundError):
+            size = (path := self._runs.path(run.id, run.file(self._path))).stat().st_size
+            with path.open("rb") as file:
+                file.seek(max(size - TAIL_BYTES, 0))
+                tail = file.read(min(size, TAIL_BYTES))
+        *lines, unended = tail.split(b"\n")
+        # By GPU: when its last row that was copied is, and its last that was read.
+        self._copied_s = {row[GPU]: time_s for time_s, row in filter(None, map(_parse, lines))}
         self._seen_s: dict[str, float] = {}
         self._carried: dict[str, dict[int, str]] = {}  # what skipped rows said of each GPU
-        self._segment_ms, self._path, self._offset = 0, Path(), 0
+        self._segment_ms, self._segment, self._offset = 0, Path(), 0  # how far it has read
+        return size, b"\n" if unended else b"" if size else HEADER
 
-    def read(
-        self, since_s: float, until_s: float = math.inf, gpus: Collection[int] | None = None
-    ) -> bytes:
+    def _read(self, since_s: float, until_s: float, gpus: Collection[int] | None) -> bytes:
         """Returns rows without a header. The CPU's and RAM's come with those of any `gpus`.
 
         A row that follows skipped rows is marked `after_gap`.
@@ -67,8 +86,8 @@ class HistoryReader:
             if start_ms < self._segment_ms or not (opened := self._history.open(start_ms)):
                 continue
             path, file = opened
-            if path != self._path:
-                self._segment_ms, self._path, self._offset = start_ms, path, 0
+            if path != self._segment:
+                self._segment_ms, self._segment, self._offset = start_ms, path, 0
             with file:
                 file.seek(self._offset)
                 for line in file:
@@ -79,46 +98,6 @@ class HistoryReader:
                             return
                         yield timed
                     self._offset += len(line)
-
-
-class ReadingsCopier:
-    """Appends the host's readings to a file of a stored run, resuming from that file's end."""
-
-    def __init__(self, history: ReadingHistory, runs: RunStore, run_id: str, path: str) -> None:
-        self._history, self._runs = history, runs
-        self._run_id, self._path = run_id, path
-        self._state: tuple[HistoryReader, int] | None = None
-
-    def copy(
-        self, since_s: float, until_s: float = math.inf, gpus: Collection[int] | None = None
-    ) -> None:
-        """Appends the readings of this time range and these GPUs that the file still lacks."""
-        # After a failure the state is gone, so that the next call starts from the file.
-        state, self._state = self._state, None
-        reader, size, prefix = (*state, b"") if state else self._resume()
-        if rows := reader.read(since_s, until_s, gpus):
-            size = self._runs.append(self._run_id, self._path, size, prefix + rows, durable=False)
-        if rows or not prefix:
-            self._state = reader, size
-
-    def _resume(self) -> tuple[HistoryReader, int, bytes]:
-        """Returns a reader, the file's size, and the header or line break that it still needs."""
-        run = self._runs.get(self._run_id)
-        try:
-            size, tail = _tail(self._runs.path(run.id, run.file(self._path)))
-        except NotFoundError:
-            size, tail = 0, b""
-        *lines, unended = tail.split(b"\n")
-        copied_s = {row[GPU]: time_s for time_s, row in filter(None, map(_parse, lines))}
-        prefix = b"\n" if unended else b"" if size else HEADER
-        return HistoryReader(self._history, copied_s), size, prefix
-
-
-def _tail(path: Path) -> tuple[int, bytes]:
-    with path.open("rb") as file:
-        size = file.seek(0, io.SEEK_END)
-        file.seek(max(size - TAIL_BYTES, 0))
-        return size, file.read(TAIL_BYTES)
 
 
 def _parse(line: bytes) -> tuple[float, Row] | None:

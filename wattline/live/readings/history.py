@@ -14,7 +14,6 @@ longer, and is left to another thread.
 """
 
 import gzip
-import logging
 import math
 import shutil
 import time
@@ -123,16 +122,6 @@ class ReadingHistory:
                 if path.stat().st_mtime < unused_s:
                     shutil.rmtree(path)
 
-    def add_past(self, readings: Sequence[GpuReading], is_thin: bool = False) -> None:
-        """Stores readings of an earlier time, such as the simulated lab's, as one segment."""
-        start_ms = round(readings[0].time_s * 1000)
-        writer = GpuCsvWriter(path := self._older_path(start_ms, 0), say)
-        writer.write(readings)
-        writer.flush()
-        if is_thin:
-            self._store(start_ms, THIN_ROW_S, path.read_bytes())
-            path.unlink()
-
     def thin(self, now_s: float, edges_since: Callable[[float], JobEdges]) -> None:
         """Thins each segment as far as its age asks, and drops what is too old or too much.
 
@@ -149,7 +138,7 @@ class ReadingHistory:
                 path = self._thinned(start_ms, path, row_s, edges_since)
             except (OSError, EOFError, ValueError, zlib.error) as error:
                 # A full disk or one damaged file must not keep the older ones from being dropped.
-                logging.getLogger("wattline").warning("Cannot thin %s: %s", path, error)
+                say(f"Cannot thin {path}: {error}")
             if (room_bytes := room_bytes - path.stat().st_size) < 0:
                 path.unlink()
         if (database := self._older.with_name("readings.sqlite")).exists():
@@ -199,7 +188,7 @@ class HistoryWriter:
         path = self._history.live_path(self._start_ms)
         # Checked before writing, which would bring back a deleted file outside the run.
         if self._writer is None or not path.exists():
-            self._begin(readings)
+            self._begin(readings, after_gap=True)
             return
         self._writer.write(readings)
         self._writer.flush()
@@ -207,15 +196,15 @@ class HistoryWriter:
             self._size, self.problem = size, None
         is_full = last_batch and last_batch[0].time_s - self._start_ms / 1000 >= SEGMENT_S
         if is_full and not self.problem:
-            self._begin([replace(reading, after_gap=False) for reading in last_batch])
+            self._begin([replace(it, after_gap=False) for it in last_batch], after_gap=False)
 
-    def _begin(self, readings: Sequence[GpuReading]) -> None:
+    def _begin(self, readings: Sequence[GpuReading], after_gap: bool) -> None:
         if not readings:
             return
         path = self._history.live_path(start_ms := round(readings[0].time_s * 1000))
         self._history.live_run()
         self._history.tidy()
-        writer = GpuCsvWriter(path, self._fail)
+        writer = GpuCsvWriter(path, self._fail, after_gap)
         writer.write(readings)
         writer.flush()
         self._size = path.stat().st_size

@@ -15,10 +15,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wattline.live.readings.tables import as_csv
+from wattline.analysis.clocks.links import zone_suffix
 from wattline.recorder.gpu_csv import COLUMNS, HEADER, HOST_PARTS, RARELY_WRITTEN
-from wattline.recorder.gpus import MAX_POWER_OVER_LIMIT
-from wattline.recorder.intervals import HOLE_S
+from wattline.recorder.gpus import HOLE_S, MAX_POWER_OVER_LIMIT
 
 TICK_S = 0.001  # the finest step of a file's stamps
 PEAK_NEIGHBOURS = 2  # a span's peak is written unless one this near is higher
@@ -60,6 +59,17 @@ def segments_of_version_0_2(database: Path) -> Iterator[tuple[int, int, bytes]]:
                 rows = pd.read_sql(query, connection, params=(start_s, start_s + segment_s))
                 spans = {gpu: rows[rows["gpu"] == gpu] for gpu in devices.index}
                 yield round(1000 * rows["start_s"].min()), span_s, _as_file(spans, devices)
+
+
+def as_csv(table: pd.DataFrame, utc_offset_s: float) -> bytes:
+    """Returns rows with no header. `time` is in ms since 1970, and is written in the given zone.
+
+    Columns of gpu.csv that the table lacks stay empty, and others are left out.
+    """
+    wall = (table["time"].to_numpy() + round(utc_offset_s * 1000)).astype("datetime64[ms]")
+    stamps = np.char.add(np.datetime_as_string(wall), zone_suffix(utc_offset_s))
+    rows = table.assign(time=stamps).reindex(columns=COLUMNS)
+    return rows.to_csv(header=False, index=False, lineterminator="\n").encode()
 
 
 def _spans(readings: pd.DataFrame, span_s: int, edges_s: Sequence[float]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from wattline.live.jobs.record import HostJob, JobRecord
-from wattline.live.readings.status import GpuStatus
+from wattline.live.readings.sampler import GpuStatus
 from wattline.recorder.job_gpus import GpuUse, find_job_gpus, is_in_container
 from wattline.recorder.open_files import files_written
 from wattline.store.errors import StoreError
@@ -66,11 +66,7 @@ class PossibleWriters:
             return None if unseen or any(map(may_write, job.pids if job else [pid])) else False
 
         may_write = functools.cache(lambda pid: self._may_write(pid, owner_uid))
-        listed = {
-            gpu.index: [process.pid for process in gpu.processes] if gpu.processes else None
-            for gpu in gpus
-            if not (gpu.free or gpu.lost)
-        }
+        listed = {gpu.index: gpu.pids or None for gpu in gpus if not (gpu.free or gpu.lost)}
         self.use = find_job_gpus(listed, is_own, self.use)
 
     def _may_write(self, pid: int, owner_uid: int | None) -> bool:
