@@ -18,7 +18,7 @@ from wattline.components.widgets import (
     tile,
 )
 from wattline.reports.forecast_text import forecast_figures
-from wattline.reports.sweep import NamedSummary, Sweep
+from wattline.reports.sweep import Sweep
 from wattline.server.access import edit_run
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError
@@ -66,12 +66,8 @@ def best_run_banner(shown: RunInView) -> Node:
     if not (shown.editable and run.growing) or run.project == DEFAULT_PROJECT:
         return None
     site = current_site()
-    named = [
-        NamedSummary(it.name, it.summary, it.problem, it.id, it.run.counts)
-        for it in site.catalog.listing(ids=site.catalog.ids_in(run.project))
-        if it.run and not it.run.growing
-    ]
-    sweep = Sweep(named, group_by=())
+    listing = site.catalog.listing(ids=site.catalog.ids_in(run.project))
+    sweep = Sweep([it.named for it in listing if it.run and not it.run.growing], group_by=())
     if not (sweep.ranking and sweep.ranked):
         return None
     best, timeline = sweep.ranked[0].runs[0], shown.timeline

@@ -24,7 +24,7 @@ from wattline.components.widgets import (
     slot,
     table,
 )
-from wattline.reports.sweep import NamedSummary, Sweep
+from wattline.reports.sweep import Sweep
 from wattline.server.access import needs_token
 from wattline.server.site import current_site
 from wattline.store.catalog import ListedRun
@@ -227,7 +227,7 @@ def _merged(submitted: Form) -> ActionResult:
     for listed in runs:
         if listed.summary is None or listed.summary.status.state == "running":
             raise StoreError(f"“{listed.name}” is still running or being read. Merge it later.")
-    keys = Sweep([NamedSummary(it.name, it.summary) for it in runs]).keys
+    keys = Sweep(it.named for it in runs).keys
     if keys and not submitted.text("runs"):  # an offer to merge has given its reason
         differ = f"These {len(runs):,} runs differ in {', '.join(keys[:MAX_NAMED_KEYS])}"
         submitted.confirm(f"{differ}, so they may not be attempts of one job.", "Merge them")

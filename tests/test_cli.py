@@ -85,7 +85,7 @@ def test_compare_holds_runs_against_the_chosen_baseline(wattline, tmp_path):
     runs = json.loads(wattline("compare", "a", "b", "--json", *options).stdout)["runs"]
     assert [run["target_energy_j"] for run in runs] == [500, 750]
     assert runs[0]["change"]["energy_j"] == pytest.approx(-1 / 3, abs=1e-4)
-    assert "750 J" in wattline("compare", "a", "b", *options).stdout
+    assert "0.2083 Wh" in wattline("compare", "a", "b", *options).stdout
     assert wattline("compare", "a").exit_code == 1
 
 

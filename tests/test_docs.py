@@ -10,7 +10,7 @@ from wattline import cli
 from wattline.analysis.timeline import Adjustments
 from wattline.components.dashboard import create_dashboard
 from wattline.components.help import KEYS
-from wattline.components.workspace.columns import DATES, FIGURE_IDS, LABELS
+from wattline.components.workspace.columns import FIGURE_IDS
 from wattline.data_loaders.limits import Limits
 from wattline.reports.report import build_report
 from wattline.server.settings import Settings
@@ -74,7 +74,7 @@ def test_every_key_of_the_report_is_documented(example_folder):
 
 
 def test_every_column_of_the_list_of_runs_is_documented():
-    for name in FIGURE_IDS | LABELS | DATES:
+    for name in (*FIGURE_IDS, "project", "user", "script", "ran", "added"):
         assert f"`{name}`" in page("dashboard.md").partition("| `col` |")[2].partition("\n")[0]
 
 

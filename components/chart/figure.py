@@ -187,7 +187,7 @@ class Figure:
             scale = _y_scale(row, self.start, self.end)
             low, high = scale["range"]
             y_axis |= scale | round_ticks(low, high, height_px / Y_TICK_PX, scale["type"] == "log")
-            self.data += [_band(it, f"y{suffix}") for it in row.lines if it.sd is not None]
+            self.data += [_band(*b, it.color, f"y{suffix}") for it in row.lines for b in it.bands]
             crowd_first = sorted(row.lines, key=lambda line: not line.parts)
             meta["lines"] = [self._add_line(line, f"y{suffix}", scale) for line in crowd_first]
             meta["scale"] = scale
@@ -310,16 +310,15 @@ def _y_title(row: Row, height_px: int) -> Json:
     return {"text": "<br>".join(map(as_text, lines)), "font": {"size": 12}}
 
 
-def _band(line: Line, y_axis: str) -> Json:
-    """Returns a trace that fills the area within one standard deviation of a mean's line."""
-    lower, upper = line.band_edges
+def _band(lower: LinePoints, upper: LinePoints, color: str, y_axis: str) -> Json:
+    """Returns a trace that fills the area between two edges."""
     # Each unbroken stretch is a polygon: out along the lower edge, and back along the upper.
     x, y = [np.empty(0)], [np.empty(0)]
     for known in np.ma.clump_unmasked(np.ma.masked_invalid(lower.y)):  # type: ignore[no-untyped-call]
         x += [lower.x[known], upper.x[known][::-1], np.array([np.nan])]
         y += [lower.y[known], upper.y[known][::-1], np.array([np.nan])]
     outline = {"x": packed(np.concatenate(x)), "y": packed(np.concatenate(y)), "yaxis": y_axis}
-    fill = {"fill": "toself", "fillcolor": line.color, "opacity": BAND_OPACITY}
+    fill = {"fill": "toself", "fillcolor": color, "opacity": BAND_OPACITY}
     return {"type": "scatter", "mode": "none", "hoverinfo": "skip", **outline, **fill}
 
 
@@ -352,7 +351,7 @@ def _heights(rows: Sequence[Row]) -> list[int]:
 
 def _y_scale(row: Row, start: float, end: float) -> Json:
     """The y axis that fits the values in view, so that zooming rescales every row."""
-    drawn = [it for line in row.lines for it in (line.points, line.raw, *line.band_edges) if it]
+    drawn = [it for line in row.lines for it in (line.points, line.raw, *sum(line.bands, ())) if it]
     values = np.concatenate([[], *(points.values_within(start, end) for points in drawn)])
     if not len(values):
         return {"type": "linear", "range": [0, 1], "showticklabels": False, "showgrid": False}

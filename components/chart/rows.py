@@ -45,13 +45,21 @@ class Line:
     dotted: bool = False
     sparse: bool = False  # it has few points, so each is marked
     sd: Floats | None = None  # for a mean: the half-width of its band at each point
+    reach: Floats | None = None  # for a mean: the lowest and the highest value at each point
     parts: Sequence[tuple[str, int]] = ()  # for many lines in one: each label, and where it ends
 
     @property
-    def band_edges(self) -> list[LinePoints]:
-        if self.sd is None:
-            return []
-        return [LinePoints(self.points.x, self.points.y + side * self.sd) for side in (-1, 1)]
+    def bands(self) -> list[tuple[LinePoints, LinePoints]]:
+        """The lower and the upper edge of each band around it."""
+        x, y = self.points.x, self.points.y
+        edges = [self.reach, None if self.sd is None else (y - self.sd, y + self.sd)]
+        return [(LinePoints(x, it[0]), LinePoints(x, it[1])) for it in edges if it is not None]
+
+    def divided(self, by: float) -> "Line":
+        """Returns it in a larger unit."""
+        points, raw = (it and replace(it, y=it.y / by) for it in (self.points, self.raw))
+        sd, reach = (None if it is None else it / by for it in (self.sd, self.reach))
+        return replace(self, points=points or self.points, raw=raw, sd=sd, reach=reach)
 
 
 @dataclass(frozen=True)
@@ -154,7 +162,7 @@ def gpu_row(quantity: str, lines: list[Line], heat: HeatMap | None = None) -> Ro
     values = [line.points.y for line in lines] + ([heat.values.ravel()] if heat else [])
     if quantity == "memory_mib" and any((each >= 1024).any() for each in values):
         unit = "GiB"
-        lines = [replace(one, points=replace(one.points, y=one.points.y / 1024)) for one in lines]
+        lines = [line.divided(1024) for line in lines]
         heat = heat and replace(heat, values=heat.values / 1024)
     return Row(title, unit, lines, heat, compact=quantity != "power_w")
 

@@ -1,137 +1,202 @@
-"""The table's columns: which there are, which are shown, and the order of the rows."""
+"""The table's columns: what each holds and is sorted by, and which of them are shown."""
 
 from collections import Counter
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, natural_order, role_of
+from dash import html
+
+from wattline.analysis.metrics.names import spelled
+from wattline.analysis.scores.settings import natural_order, role_of
+from wattline.analysis.units import DASH, format_value
+from wattline.components.status import forecast_note, status_badge
+from wattline.components.widgets import Node, badge, date_text, sparkline
 from wattline.components.workspace.state import Workspace
-from wattline.reports.sweep import RunGroup, SweepRun
-from wattline.reports.sweep_table import MAX_SETTING_COLUMNS, figure_columns
+from wattline.reports.siblings import BY_CHOICE, NAN_LOSS, SHORT
+from wattline.reports.sweep import FIGURES, RunGroup, SweepRun
+from wattline.reports.sweep_table import MAX_SETTING_COLUMNS, setting_text
 
 SETTING = "c."  # goes before a configuration key, in the address
-FIGURE_IDS = {
-    "best": "best",
-    "test": "test",
-    "energy": "energy_j",
-    "cpu": "cpu_energy_j",
-    "ram": "ram_energy_j",
-    "duration": "duration_s",
-    "throughput": "throughput",
-    "unit_energy": "unit_energy_j",
-    "cost": "cost",
-    "co2": "co2_kg",
-}
+_IDS = "best test energy cpu ram duration throughput unit_energy cost co2"
+FIGURE_IDS = dict(zip(_IDS.split(), FIGURES, strict=True))
 MAX_UNRELATED_SETTINGS = 2  # more would push the figures of a mixed list off the page
-PLAIN = ("ran", "duration", "energy", "best", "power")
-LABELS = {"project": "Project", "user": "User", "script": "Script"}
-DATES = {"ran": "Ran", "added": "Added"}
+WHY_UNKNOWN = {"duration_s": "No file has a clock", "energy_j": "No timed power readings"}
+
+
+class Column(NamedTuple):
+    title: str
+    style: str
+    cell: Callable[[RunGroup], Node]
+    key: Callable[[RunGroup], Any] | None = None  # to sort by; it gives None for no value
+    descends: bool = False  # at the first click
 
 
 class TableColumns:
+    """`every` has the columns by their ids in the address, and `shown` the ids of those in view.
+
+    `order` is the id of the column that the rows are sorted by, after `-` if they descend.
+    """
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._sweep = workspace, workspace.sweep
-        self.cells = figure_columns(self._sweep)
+        self._figures, query = self._sweep.columns(), workspace.query
+        self.every = {
+            "name": Column("Name", "name", lambda it: it.label, _name_key),
+            "status": Column("Status", "status", status_marks, _status_key),
+            **{SETTING + key: _setting_column(key) for key in workspace.setting_keys},
+            **{name: self._figure_column(name, figure) for name, figure in FIGURE_IDS.items()},
+            **{name: self._label_column(name) for name in ("project", "user", "script")},
+            "ran": self._date_column("Ran", "started_at"),
+            "added": self._date_column("Added", "created_at"),
+            "power": Column("Power", "spark", _power_cell),
+        }
+        chosen = {*(query.texts("col") if query.has("col") else self._usual())} - {"name"}
+        self.shown = [name for name in self.every if name in chosen]
+        self.order = query.text("sort")
+        if not (asked := self.every.get(self.order.removeprefix("-"))) or not asked.key:
+            usual = "best" if self._sweep.ranking else "energy"
+            usual = "-best" if self._sweep.ranking and self.every["best"].descends else usual
+            self.order = usual if workspace.analysed or self._sweep.grouped else "-ran"
 
-    @cached_property
-    def setting_keys(self) -> list[str]:
-        """The settings that differ, then seeds and paths, then the GPU's model and power limit."""
-        sweep = self._sweep
-        hardware = [k for k in (GPU_MODEL, POWER_LIMIT) if any(k in r.settings for r in sweep.runs)]
-        return list(dict.fromkeys([*sweep.keys, *sweep.bookkeeping, *hardware]))
-
-    @cached_property
-    def titles(self) -> dict[str, str]:
-        """Every column that can be chosen, by its id."""
-        return (
-            {"status": "Status"}
-            | {name: self.cells[figure].title for name, figure in FIGURE_IDS.items()}
-            | ({"best": "Best metric"} if self._workspace.plain else {})
-            | LABELS
-            | DATES
-            | {"power": "Power over time"}
-            | {SETTING + key: key for key in self.setting_keys}
-        )
-
-    @cached_property
-    def shown(self) -> list[str]:
-        query = self._workspace.query
-        if self._workspace.plain:
-            host = [it for it in ("cpu", "ram") if FIGURE_IDS[it] in self._sweep.known]
-            host *= not self._workspace.mixed  # there the names need the room
-            return [*self._default_labels(), *PLAIN[:3], *host, *PLAIN[3:]]
-        chosen = query.texts("col") if query.has("col") else self._default()
-        ids = [name for name in self.titles if name in chosen]
-        return sorted(ids, key=lambda name: (name != "status", not name.startswith(SETTING)))
-
-    def _default(self) -> list[str]:
-        sweep, runs = self._sweep, self._workspace.readable
-        keys = sweep.keys
-        if not sweep.grouped:
-            keys = keys + [key for key in sweep.bookkeeping if role_of(key) == "seed"][:1]
-        # Among unrelated runs nearly every key differs, and few runs have it.
-        holders = Counter(key for run in runs for key in keys[:50] if key in run.settings)
-        keys = list(sweep.group_by or [key for key in keys if 2 * holders[key] > len(runs)])
+    def _usual(self) -> list[str]:
+        workspace, sweep, runs = self._workspace, self._sweep, self._sweep.read
         known = {"energy_j", "duration_s", *sweep.known, *["best"] * bool(sweep.ranking)}
         names = [name for name, figure in FIGURE_IDS.items() if figure in known]
-        related = self._workspace.analysed or sweep.grouped
-        most = MAX_SETTING_COLUMNS if related else MAX_UNRELATED_SETTINGS
-        names += [SETTING + key for key in keys[:most]]
-        if any(run.summary and run.summary.status.is_stated for run in runs):
-            names.append("status")
-        names += self._default_labels() + ["ran"] * bool(self.date(runs, "ran"))
-        return names if sweep.grouped else [*names, "power"]
-
-    def _default_labels(self) -> list[str]:
-        """The project among those of others, and the user if any run has one."""
-        workspace, has_user = self._workspace, self.label_text(self._sweep.runs, "user")
-        return ["project"] * (workspace.several_projects and workspace.editable) + ["user"] * bool(
-            has_user
+        names += ["project"] * (workspace.several_projects and workspace.editable)
+        names += ["user"] * bool(self._labels("user", sweep.runs))
+        names += ["power"] * (workspace.plain or not sweep.grouped)
+        if workspace.plain:
+            return [*{"best", *names} - {"test", "throughput", "unit_energy", "cost", "co2"}, "ran"]
+        seeds = [key for key in sweep.bookkeeping if role_of(key) == "seed" and not sweep.grouped]
+        # Among unrelated runs nearly every key differs, and few runs have it.
+        keys = [*sweep.keys[:50], *seeds[:1]]
+        keys = [key for key in keys if 2 * sum(key in run.settings for run in runs) > len(runs)]
+        most = (
+            MAX_SETTING_COLUMNS if workspace.analysed or sweep.grouped else MAX_UNRELATED_SETTINGS
         )
-
-    @cached_property
-    def order(self) -> str:
-        """The id of the column that the rows are sorted by, after `-` if they descend."""
-        workspace, ranking = self._workspace, self._sweep.ranking
-        asked = workspace.query.text("sort")
-        if asked.removeprefix("-") in {"name", *self.titles} - {"power"}:
-            return asked
-        if workspace.analysed or self._sweep.grouped:
-            return "energy" if not ranking else "-best" if ranking.direction > 0 else "best"
-        return "-ran"
+        names += [SETTING + key for key in (sweep.group_by or keys)[:most]]
+        names += ["status"] * any(summary.status.is_stated for summary in runs.values())
+        return names + ["ran"] * any(summary.started_at for summary in runs.values())
 
     def ordered(self, groups: Sequence[RunGroup]) -> list[RunGroup]:
         """Sorts rows. Those with no value come last, whichever way the rest go."""
-        name = self.order.removeprefix("-")
-        keyed = [(self._sort_key(group, name), group) for group in groups]
-        known = [pair for pair in keyed if pair[0] is not None]
-        known.sort(key=lambda pair: pair[0], reverse=self.order.startswith("-"))
-        return [group for _, group in known] + [group for key, group in keyed if key is None]
+        key = self.every[self.order.removeprefix("-")].key or _name_key
+        keys = {group: key(group) for group in groups}
+        known = [group for group in groups if keys[group] is not None]
+        known.sort(key=keys.__getitem__, reverse=self.order.startswith("-"))
+        return known + [group for group in groups if keys[group] is None]
 
-    def _sort_key(self, group: RunGroup, name: str) -> Any:
-        first = group.runs[0]
-        if name in FIGURE_IDS:
-            return group.shown(FIGURE_IDS[name]).mean
-        if name in DATES:
-            added_at = self.date(group.runs, "added")
-            return added_at and (self.date(group.runs, name) or added_at, added_at)
-        if name in LABELS:
-            return self.label_text(group.runs, name).casefold() or None
-        if name == "status":
-            return min(run.state for run in group.runs)
-        if name == "name":
-            return natural_order(group.label if len(group.runs) > 1 else first.name)
-        values = (run.settings.get(name.removeprefix(SETTING)) for run in group.runs)
-        return min((natural_order(value) for value in values if value is not None), default=None)
-
-    def label_text(self, runs: Sequence[SweepRun], name: str) -> str:
+    def _labels(self, name: str, runs: Sequence[SweepRun]) -> str:
         """Returns these runs' projects, users or scripts."""
         found = {getattr(self._workspace.listed[run.id].run, name, None) for run in runs}
         return ", ".join(sorted(filter(None, found)))
 
-    def date(self, runs: Sequence[SweepRun], name: str) -> float | None:
-        """Returns when the last of these runs "ran", if its logs say, or was "added"."""
-        listed = (self._workspace.listed[run.id] for run in runs)
-        dates = (it.started_at if name == "ran" else it.created_at for it in listed)
-        return max(filter(None, dates), default=None)
+    def _label_column(self, name: str) -> Column:
+        def cell(group: RunGroup) -> Node:
+            return html.Span(text := self._labels(name, group.runs), title=text)
+
+        return Column(name.title(), name, cell, lambda it: cell(it).title.casefold() or None)
+
+    def _date_column(self, title: str, field: str) -> Column:
+        def latest(group: RunGroup, field: str) -> float:
+            return max(getattr(self._workspace.listed[it.id], field) or 0 for it in group.runs)
+
+        def cell(group: RunGroup) -> Node:
+            at = latest(group, field)
+            return date_text(at) if at else html.Span(DASH, title="No log gives the date")
+
+        def key(group: RunGroup) -> Any:
+            added_at = latest(group, "created_at")
+            return (latest(group, field) or added_at, added_at) if added_at else None
+
+        return Column(title, "added", cell, key, descends=True)
+
+    def _figure_column(self, name: str, figure: str) -> Column:
+        title, ranking = self._figures[figure].title, self._sweep.ranking
+        cell, style = partial(self._figure_cell, figure), f"{name} figure"
+        descends = not (name == "best" and ranking and ranking.direction < 0)
+        column = Column(title, style, cell, lambda it: it.shown(figure).mean, descends)
+        if name == "best" and self._workspace.plain:  # each cell names its metric
+            key = None if self._workspace.mixed else column.key
+            return column._replace(title="Best metric", key=key)
+        return column
+
+    def _figure_cell(self, figure: str, group: RunGroup) -> Node:
+        if not (group.runs[0].summary or group.runs[1:]):
+            return None
+        mean, sign, sd = group.text(figure, self._figures[figure]).partition(" ± ")
+        parts: list[Node] = [mean, html.Span(sign + sd, className="muted sd")] if sd else [mean]
+        if figure == "best":
+            return self._score_cell(group, parts)
+        return html.Span(DASH, title=WHY_UNKNOWN.get(figure)) if mean == DASH else parts
+
+    def _score_cell(self, group: RunGroup, parts: list[Node]) -> list[Node]:
+        workspace, first, guessed = self._workspace, group.runs[0], group.has("split_guessed")
+        own = first.summary.score if first.summary and not group.runs[1:] else None
+        if own and (parts == [DASH] or workspace.mixed):
+            # It lacks the ranked metric, so its own is shown apart from the ranking.
+            label, guessed = f"{own.split} {spelled(own.name)}", own.guessed
+            text: Node = [format_value(own.best), " ", html.Span(label, className="own")]
+            parts = [html.Span(text, className="muted", title=f"Its {label}, which is not ranked")]
+        elif parts == [DASH]:
+            return parts
+        elif workspace.plain and self._sweep.ranking:
+            parts.append(html.Span(f" {self._sweep.ranking.label}", className="muted"))
+        if group.has("best_from_percent"):
+            parts.append(html.Small(" (from %)"))
+        unchecked = next((run for run in group.runs if "unchecked" in run.marks), None)
+        # Where it is so of all, the verdict and the note under the table say it once.
+        if (unchecked or guessed) and not (workspace.judged and workspace.all_are("unchecked")):
+            href = workspace.run_url((unchecked or first).id) if workspace.editable else None
+            text = "unchecked" if unchecked else "split guessed"
+            parts.append(html.A(text, href=href, className="badge caution"))
+        return parts
+
+
+def _name_key(group: RunGroup) -> Any:
+    return natural_order(group.label if group.runs[1:] else group.runs[0].name)
+
+
+def _status_key(group: RunGroup) -> str:
+    return min(run.state for run in group.runs)
+
+
+def _setting_column(key: str) -> Column:
+    def cell(group: RunGroup) -> Node:
+        text = setting_text(group, key)[:400]
+        # With the maker's name, the cell would end before the model's number.
+        return html.Span(text.removeprefix("NVIDIA "), title=text) if len(text) > 16 else text
+
+    def least(group: RunGroup) -> Any:
+        values = (run.settings[key] for run in group.runs if key in run.settings)
+        return min(map(natural_order, values), default=None)
+
+    return Column(key, "setting", cell, least)
+
+
+def _power_cell(group: RunGroup) -> Node:
+    summary = None if group.runs[1:] else group.runs[0].summary
+    return summary and sparkline(summary.power_w, "Power over the run", low=0)
+
+
+def status_marks(group: RunGroup, quiet: bool = False) -> list[Node]:
+    """Returns a run's status, or counts a group's. With `quiet`, a group that is fine has none."""
+    run, *others = runs = group.runs
+    if others:
+        reasons = Counter(run.left_out for run in runs if run.left_out)
+        styles = {why: "alarm" if why == "failed" else "caution" for why in reasons}
+        marks = [badge(f"{count} {why}", styles[why]) for why, count in reasons.items()]
+        finished = not quiet and all(run.state == "finished" for run in runs)
+        return marks or [badge("Finished") if finished else None]
+    if run.summary is None:
+        return []
+    growing = html.Small("not final") if run.state in ("running", "silent") else None
+    growing = forecast_note(run.summary.forecast) if run.summary.forecast else growing
+    # The status itself says that a run failed or is not over.
+    why = run.left_out if run.left_out in (NAN_LOSS, SHORT, BY_CHOICE) else None
+    why = why or (
+        "resumed" if run.resumed_from else "stopped early" if "short" in run.marks else None
+    )
+    mark = badge(why[0].upper() + why[1:], "caution") if why else None
+    return [status_badge(run.summary.status), growing, mark]

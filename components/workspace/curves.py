@@ -1,6 +1,7 @@
 """The runs' curves on one axis, each counted from its job's start.
 
-Up to ten separate runs are drawn in full, with every spike. Groups and crowds are drawn from means.
+Up to ten separate runs are drawn in full, with every spike. Groups and crowds are drawn from means,
+with a band that holds their spikes.
 """
 
 from collections import Counter
@@ -13,22 +14,13 @@ from wattline.analysis.scores.ranking import divisors
 from wattline.columns.curve import enclosing
 from wattline.components.chart.axes import Axis, count_kind
 from wattline.components.chart.figure import Figure, Screen, key_trace
-from wattline.components.chart.rows import (
-    GPU_ROWS,
-    SUMMABLE,
-    Row,
-    gpu_row,
-    metric_title,
-    row_of,
-)
+from wattline.components.chart.rows import GPU_ROWS, SUMMABLE, Row, gpu_row, metric_title, row_of
 from wattline.components.chart.run_figure import base_figure, buckets_for
 from wattline.components.chart.ticks import axis_title
 from wattline.components.chart.view import View
-from wattline.components.workspace.lines import group_lines, in_full, load_curves, scaled
+from wattline.components.workspace.lines import RunCurves, group_lines, in_full, load_curves
 from wattline.components.workspace.state import MAX_DRAWN_RUNS, Workspace
-from wattline.components.workspace.thinning import RunCurves
-from wattline.reports.summary import Summary
-from wattline.reports.sweep import SweepRun, simulated_remark
+from wattline.reports.sweep import SweepRun
 from wattline.server.access import open_run
 
 MAX_KEYS = 24
@@ -41,13 +33,9 @@ class SweepCurves:
         self._workspace, self._sweep, self._screen = workspace, workspace.sweep, screen
         self.view = View.parse(workspace.query_text)
         self.legend: list[tuple[str, str, bool]] = []  # of the figure: label, colour, is dotted
-        self._summaries: dict[SweepRun, Summary] = {}
-        for group in dict.fromkeys([*self._sweep.ranked, *self._sweep.groups]):
-            if len(self._summaries) < MAX_DRAWN_RUNS:
-                runs = group.runs[:MAX_DRAWN_RUNS]
-                self._summaries |= {
-                    run: self._sweep.read[run] for run in runs if run in self._sweep.read
-                }
+        read = self._sweep.read
+        runs = [run for group in self._sweep.best_first for run in group.runs if run in read]
+        self._summaries = {run: read[run] for run in runs[:MAX_DRAWN_RUNS]}
 
     @cached_property
     def axes(self) -> tuple[list[str], str | None]:
@@ -74,15 +62,11 @@ class SweepCurves:
         held = {quantity for summary in summaries for quantity in summary.quantities}
         titles = {row: title for row, (title, _) in GPU_ROWS.items() if row in held}
         scores = {key[0]: score for summary in summaries for key, score in summary.scores.items()}
-        for row in sorted(
-            scores, key=lambda r: ((-1, 1, 0).index(scores[r].direction), prominence(r))
-        ):
+        order = {k: ((-1, 1, 0).index(it.direction), prominence(k)) for k, it in scores.items()}
+        for row in sorted(scores, key=order.__getitem__):
             titles[row_of(row)] = metric_title(scores[row].name)
         losses = [row for row, ranking in sweep.rankings.items() if ranking.direction < 0]
-        usual = [
-            *sorted(losses, key=prominence)[:1],
-            *([sweep.ranking.row] if sweep.ranking else []),
-        ]
+        usual = sorted(losses, key=prominence)[:1] + ([sweep.ranking.row] if sweep.ranking else [])
         default = {"power_w", *map(row_of, usual or list(scores)[:2])}
         wanted = default if self.view.rows is None else self.view.rows
         shown = [row for row in titles if row in wanted]
@@ -110,7 +94,7 @@ class SweepCurves:
         return figure
 
     def _x_title(self, axis: Axis) -> str:
-        summaries, total = self._summaries.values(), len(self._workspace.readable)
+        summaries, total = self._summaries.values(), len(self._sweep.read)
         parts = ["Elapsed time" if axis.kind == "elapsed" else axis_title(axis)]
         if axis.kind == "elapsed" and (estimated := sum(s.duration_estimated for s in summaries)):
             parts[0] += ", estimated" + " for some runs" * (estimated < len(summaries))
@@ -118,7 +102,7 @@ class SweepCurves:
             parts.append("Bands are ± 1 sd")
         if len(summaries) < total:
             parts.append(f"The best {len(summaries):,} of {total:,} runs")
-        return " · ".join(filter(None, [*parts, simulated_remark(self._sweep)]))
+        return " · ".join(filter(None, [*parts, self._sweep.simulated_remark]))
 
     def _rows(self, runs: dict[SweepRun, RunCurves]) -> Iterator[Row]:
         titles, shown = self.rows
@@ -129,7 +113,7 @@ class SweepCurves:
                 scores = [summary.scores.get((row, split)) for summary in summaries.values()]
                 scales = divisors(row, scores, [summary.config for summary in summaries.values()])
                 lines = {
-                    run: scaled(line, scale)
+                    run: line.divided(scale) if scale > 1 else line
                     for run, scale in zip(summaries, scales, strict=True)
                     if run in runs and (line := runs[run].lines.get((row, split)))
                 }
@@ -139,7 +123,7 @@ class SweepCurves:
                 if self.axes[1] == "step" and len(step_names) > 1:
                     remarks.append(f"by {' or '.join(step_names)}")
                 if any(line.points.are_means for line in lines.values()):
-                    remarks.append("local means")
+                    remarks.append("local means, in a band from low to high")
                 if any(score and score.split_guessed for score in scores):
                     remarks.append("split guessed")
                 if max(scales) > 1:

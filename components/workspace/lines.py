@@ -1,27 +1,50 @@
-"""The lines of the workspace's curves: each run in full, or means of runs and of groups."""
+"""The lines of the workspace's curves: each run in full, or means of runs and of groups.
+
+A few runs are drawn as on their own pages. Hundreds cannot stay open, so for those a few means of
+each curve are cached, with the lows and highs that the means would hide.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
+from wattline.analysis.scores.ranking import pick_metric
+from wattline.analysis.timeline import Metric
+from wattline.analysis.timeline.shared_logs import without_unmatched_logs
+from wattline.columns.arrays import even_rows
 from wattline.columns.column import Floats
-from wattline.components.chart.axes import may_be_log
-from wattline.components.chart.buckets import LinePoints
+from wattline.columns.smoothing import smoothed
+from wattline.components.chart.axes import Axis, may_be_log
+from wattline.components.chart.buckets import LinePoints, ViewBuckets
 from wattline.components.chart.figure import Screen
-from wattline.components.chart.rows import Line
+from wattline.components.chart.rows import GPU_ROWS, SUMMABLE, Line, is_dense, metric_line, row_of
 from wattline.components.chart.view import View
 from wattline.components.workspace.state import GREY, Workspace
-from wattline.components.workspace.thinning import POINTS, RunCurves, full_run, thin_run
 from wattline.reports.compare import MAX_RUNS
+from wattline.reports.summary import mean_power_w
 from wattline.reports.sweep import SweepRun
 from wattline.server.site import current_site
+from wattline.store.library import Library, summed_curve
 
-Points = tuple[Floats, Floats]  # x, which rises, and y
-
+POINTS = 160
+MAX_SAMPLED_ROWS = 2**15
+KEPT_RUNS = 1_200
 CROWD_POINTS = 2_000  # for all its lines together
 MIN_POINTS = 40
 AXES_AT_ONCE = 6
+
+Points = tuple[Floats, Floats]  # x, which rises, and y
+Scaled = tuple[str, bool]  # a kind of axis, and whether it is logarithmic
+
+
+class RunCurves(NamedTuple):
+    """One run's range on an axis, and its lines, which have no label or colour yet."""
+
+    span: tuple[float, float]
+    lines: dict[tuple[str, str], Line]  # by row and split; a GPU's row has no split
 
 
 def in_full(workspace: Workspace) -> bool:
@@ -39,12 +62,107 @@ def load_curves(
     for run in runs:
         listed = workspace.listed[run.id]
         if in_full(workspace):
-            found[run] = full_run(library, run.id, shown, view, screen.bucket_count)
+            found[run] = _Reducer(library, run.id, view, screen.bucket_count).along(shown)
         else:
             lasts = listed.run and not listed.run.growing and not view.range
             axes = every if lasts and shown in every else (shown,)
-            found[run] = thin_run(library, run.id, listed.revision, axes, view)[shown]
+            found[run] = _thin_run(library, run.id, listed.revision, axes, view)[shown]
     return {run: curves for run, curves in found.items() if curves}
+
+
+@lru_cache(maxsize=KEPT_RUNS)
+def _thin_run(
+    library: Library, run_id: str, revision: str | None, axes: tuple[Scaled, ...], view: View
+) -> dict[Scaled, RunCurves | None]:
+    """Returns a run's means along each of these axes.
+
+    Opening the run is what takes time, so ask for all the axes that may be wanted later; the
+    result is then stored too. `revision` keeps the cached results of a changed run apart.
+    """
+
+    def compute() -> dict[Scaled, RunCurves | None]:
+        return dict(zip(axes, map(_Reducer(library, run_id, view).along, axes), strict=True))
+
+    key = "thin", revision, axes, view
+    return library.view_cache.stored(key, compute) if len(axes) > 1 else compute()
+
+
+class _Reducer:
+    """Reduces a run's curves to the lows and highs of `bucket_count` buckets.
+
+    With no count, a line has about POINTS means, and its lows and highs are its `raw` points.
+    """
+
+    def __init__(self, library: Library, run_id: str, view: View, bucket_count: int = 0) -> None:
+        opened = library.open(run_id)
+        self._timeline = timeline = without_unmatched_logs(opened.timeline)
+        self._view, self._bucket_count = view, bucket_count
+        self._readings = {}
+        self._metrics: dict[tuple[str, str], Metric] = {}
+        for row in view.rows or ():
+            # The sum over the run's GPUs, or the first GPU's readings of what has no sum.
+            gpus = [gpu for gpu in timeline.gpus if row in GPU_ROWS and gpu.curves(row)]
+            if gpus[1:] and row in SUMMABLE:
+                total = summed_curve(library.tables, replace(opened, timeline=timeline), row)
+                self._readings[row] = gpus, [total] if total else []
+            elif gpus:
+                self._readings[row] = gpus[:1], gpus[0].curves(row)
+            # Of several series, the one that is ranked is drawn, or else the longest.
+            for it in sorted(timeline.metrics, key=lambda it: -len(it.series)):
+                if row_of(it.row) == row and (row, it.id.split) not in self._metrics:
+                    ranked = it.id.split == "eval" and pick_metric(timeline, it.row, "eval")
+                    self._metrics[row, it.id.split] = ranked or it
+
+    def along(self, shown: Scaled) -> RunCurves | None:
+        if not (axis := Axis(self._timeline, shown[0], job_only=True, log=shown[1])).usable:
+            return None
+        view, count = self._view, self._bucket_count
+        buckets = ViewBuckets(axis, *view.range_of(axis.span, axis.log), count or POINTS)
+        lines = {(row, ""): self._gpu_line(buckets, row) for row in self._readings}
+        reduce = partial(metric_line, label="", color="") if count else _means
+        lines |= {key: reduce(buckets, it, view=view) for key, it in self._metrics.items()}
+        return RunCurves(axis.span, {key: line for key, line in lines.items() if line})
+
+    def _gpu_line(self, buckets: ViewBuckets, quantity: str) -> Line | None:
+        gpus, curves = self._readings[quantity]
+        group = self._timeline.group_of(gpus[0].parts[0].placement)
+        extremes = buckets.readings(curves, group, 2) if curves else None
+        if self._bucket_count:
+            return Line("", "", extremes) if extremes else None
+        edges = buckets.edges(group)
+        if quantity == "power_w" and self._timeline.meter:
+            y = mean_power_w(self._timeline, edges)
+        else:
+            y = np.sum([it.nearest(quantity, (edges[:-1] + edges[1:]) / 2) for it in gpus], axis=0)
+        x = buckets.axis.to_x(edges, group)
+        wide = np.diff(x) > 0
+        means = LinePoints((x[:-1] + x[1:])[wide] / 2, y[wide], are_means=True)
+        return Line("", "", means, extremes) if wide.any() else None
+
+
+def _means(buckets: ViewBuckets, metric: Metric, view: View) -> Line | None:
+    """Returns what `metric_line` does, but with each bucket's mean in place of its extremes."""
+    if (placed := buckets.placed(metric)) is None:
+        return None
+    curve, edges, to_x = placed
+    if not len(picked := curve.pick(edges)):
+        return None
+    count = int(picked[-1] - picked[0]) + 1
+    rows = picked[0] + even_rows(count, min(count, MAX_SAMPLED_ROWS))
+    at = curve.at(rows)
+    kept = at <= np.minimum.accumulate(at[::-1])[::-1]  # of steps done twice, the later pass
+    at, y = at[kept], curve.values[rows[kept]]
+    y = np.where(np.isfinite(y), y, np.nan)
+    if view.smoothing and is_dense(metric):
+        y = smoothed(y, view.smoothing ** (count / len(rows)))
+    if are_means := len(y) > POINTS:
+        bounds = np.unique([0, *at.searchsorted(edges[1:-1]), len(y)])
+        first, last = at[0], at[-1]
+        at, y = (np.add.reduceat(each, bounds[:-1]) / np.diff(bounds) for each in (at, y))
+        at[0], at[-1] = first, last
+    means = LinePoints(to_x(at), y, step_name=metric.series.step_key, are_means=are_means)
+    extremes = LinePoints(to_x(curve.at(picked)), curve.values[picked]) if are_means else None
+    return Line("", "", means, extremes)
 
 
 def group_lines(workspace: Workspace, lines: dict[SweepRun, Line], screen: Screen) -> list[Line]:
@@ -58,29 +176,31 @@ def group_lines(workspace: Workspace, lines: dict[SweepRun, Line], screen: Scree
         color = workspace.color(group, screen.palette)
         drawn = colored if group in workspace.color_numbers else grey
         if counted := [lines[run] for run in group.counted if run in lines]:
-            drawn.append(
-                replace(_mean_of(counted), label=workspace.short(group.label), color=color)
-            )
+            mean = _mean_of(counted, with_reach=drawn is colored)
+            drawn.append(replace(mean, label=workspace.short(group.label), color=color))
         for run in group.runs:
             if run.left_out and run in lines:
                 label = f"{workspace.short(run.name)} ({run.left_out})"
-                drawn.append(replace(lines[run], label=label, color=color, dotted=True))
+                line = _mean_of([lines[run]], with_reach=drawn is colored)
+                drawn.append(replace(line, label=label, color=color, dotted=True))
     colored.sort(key=lambda line: line.dotted)
     return colored + ([_crowd_line(grey, GREY)] if grey else [])
 
 
-def scaled(line: Line, divisor: int) -> Line:
-    if divisor == 1:
+def _mean_of(lines: Sequence[Line], with_reach: bool) -> Line:
+    """Returns the mean of some runs' lines, with the lows and highs that their own means hide."""
+    line, extremes = lines[0], [it.raw for it in lines if it.raw and it.points.are_means]
+    if lines[1:]:
+        x, mean, sd = mean_and_deviation([(it.points.x, it.points.y) for it in lines])
+        line = Line("", "", LinePoints(x, mean), sd=sd)
+    if not (extremes and with_reach):
         return line
-    raw = line.raw and replace(line.raw, y=line.raw.y / divisor)
-    return replace(line, points=replace(line.points, y=line.points.y / divisor), raw=raw)
-
-
-def _mean_of(lines: Sequence[Line]) -> Line:
-    if len(lines) == 1:
-        return lines[0]
-    x, mean, sd = mean_and_deviation([(line.points.x, line.points.y) for line in lines])
-    return Line("", "", LinePoints(x, mean), sd=sd)
+    x, y = np.hstack([(it.x, it.y) for it in extremes])
+    nearest = np.searchsorted((line.points.x[:-1] + line.points.x[1:]) / 2, x[np.isfinite(y)])
+    low, high = reach = np.array([line.points.y] * 2)
+    np.fmin.at(low, nearest, y[np.isfinite(y)])
+    np.fmax.at(high, nearest, y[np.isfinite(y)])
+    return replace(line, raw=None, reach=reach)
 
 
 def mean_and_deviation(curves: Sequence[Points]) -> tuple[Floats, Floats, Floats]:

@@ -52,8 +52,9 @@ from wattline.components.workspace.exports import export_menu, statement_panel
 from wattline.components.workspace.plots import SweepPlots
 from wattline.components.workspace.projects import project_list
 from wattline.components.workspace.side_by_side import compared, side_by_side, verdict_card
-from wattline.components.workspace.state import FEW_RUNS, Workspace
+from wattline.components.workspace.state import Workspace
 from wattline.components.workspace.table import RunsTable
+from wattline.reports.compare import FEW_RUNS
 from wattline.reports.verdict import sweep_notes
 from wattline.server.access import require_owner, require_view
 from wattline.server.site import current_site
@@ -131,19 +132,20 @@ def _toolbar(workspace: Workspace, columns: TableColumns) -> Node:
         choice("group", "config", "Same settings, any seed", sweep.group_by is None, "radio"),
         choice("group", "none", "No grouping", sweep.group_by is not None and not by, "radio"),
     ]
-    if keys := {key: key for key in [*columns.setting_keys, *by]}:
+    if keys := {key: key for key in [*workspace.setting_keys, *by]}:
         grouping += [html.Hr(), hint("Or by these keys:"), checklist("by", keys, by)]
     grouped_by = "configuration" if sweep.group_by is None else counted(len(by), "key")
+    titles = {name: it.title for name, it in columns.every.items() if name != "name"}
     controls += [
         menu(f"Grouped by {grouped_by}" if by or sweep.group_by is None else "Group", grouping),
-        menu("Columns", checklist("col", columns.titles, columns.shown)),
+        menu("Columns", checklist("col", titles, columns.shown)),
     ]
     count = counted(len(sweep.runs), "run")
     if len(sweep.runs) < len(workspace.everything):
         count = f"{len(sweep.runs):,} of {counted(len(workspace.everything), 'run')}"
     holders_share = button("Copy link", data_command="copy-address")
     ending = [
-        badge("Simulated", "caution") if workspace.simulated else None,
+        badge("Simulated", "caution") if workspace.all_are("simulated") else None,
         html.Span(count + f" in {counted(len(sweep.groups), 'group')}" * sweep.grouped),
         export_menu(workspace),
         share_button("") if workspace.editable else holders_share,
@@ -166,15 +168,15 @@ def _progress(workspace: Workspace) -> Node:
     return html.Div([html.Span(text, role="status"), bar], className="reading-runs")
 
 
-def _listing(workspace: Workspace, columns: TableColumns | None) -> Node:
-    """Returns the table of runs or, with no columns, that of the projects."""
+def _listing(workspace: Workspace) -> Node:
+    """Returns the table of runs, or that of the projects."""
     refresh = attrs(data_refresh_s=1 if workspace.pending else REFRESH_S)
     undo = undo_banner(workspace.query.text("undo")) if workspace.editable else None
-    if columns is None:
+    if workspace.lists_projects:
         return [undo, html.Div(project_list(workspace), className="card", **refresh)]
     if not workspace.everything and workspace.run_ids is None:
         return [undo, html.Div(empty_page(), **refresh)]
-    notes = sweep_notes(workspace.sweep)
+    columns, notes = TableColumns(workspace), sweep_notes(workspace.sweep)
     if not (workspace.analysed or workspace.sweep.grouped):  # then only its signs need a note
         notes = [note for note in notes if "†" in note or "≥" in note]
     if not (workspace.comparable or workspace.plain):
@@ -192,7 +194,8 @@ def _listing(workspace: Workspace, columns: TableColumns | None) -> Node:
 
 
 def _unchecked_banner(workspace: Workspace) -> Node:
-    if not (runs := [run for run in workspace.sweep.runs if run.unchecked and workspace.editable]):
+    runs = [run for run in workspace.sweep.runs if "unchecked" in run.marks]
+    if not (runs and workspace.editable):
         return None
     text = (
         f"Read by a guess: {counted(len(runs), 'run')}. One answer holds for all logs of a format."
@@ -204,7 +207,7 @@ def _unchecked_banner(workspace: Workspace) -> Node:
 def _merge_offers(workspace: Workspace) -> Iterator[Node]:
     """Offers to merge each job that resumed a checkpoint with the run that probably wrote it."""
     offered = workspace.editable and not workspace.mixed
-    resumed = (run for run in workspace.readable if offered and run.state != "running")
+    resumed = (run for run in workspace.sweep.read if offered and run.state != "running")
     for run, earlier in [(it, it.resumes) for it in resumed if it.resumes][:MAX_OFFERS]:
         later, first = workspace.short(run.name), workspace.short(earlier.name)
         text = f"“{later}” starts from a checkpoint, so it holds only part of a training."
@@ -225,19 +228,16 @@ def _ending(workspace: Workspace) -> list[Node]:
 def _contents(workspace: Workspace) -> list[Node]:
     """Returns what goes into each of SLOTS."""
     if workspace.lists_projects:
-        return [None, _listing(workspace, None), None, None, _ending(workspace)]
-    columns = TableColumns(workspace)
-    result = compared(workspace) if workspace.side_by_side else None
-    plots = SweepPlots(workspace, columns).draw() if workspace.analysed else []
-    shown = html.Div(plots, className="plots") if plots else None
-    few = len(workspace.readable) <= FEW_RUNS  # then the curves say more, and come first
-    ending = _ending(workspace)
+        return [None, _listing(workspace), None, None, _ending(workspace)]
+    comparison = compared(workspace)
+    shown = SweepPlots(workspace).draw() if workspace.analysed else None
+    few = len(workspace.sweep.read) <= FEW_RUNS  # then the curves say more, and come first
     return [
-        verdict_card(workspace, result) if workspace.judged else None,
-        _listing(workspace, columns),
+        verdict_card(workspace, comparison),
+        _listing(workspace),
         None if few else shown,
-        side_by_side(workspace, result) if result else None,
-        [shown if few else None, statement_panel(workspace), *ending],
+        comparison and side_by_side(workspace, comparison),
+        [shown if few else None, statement_panel(workspace), *_ending(workspace)],
     ]
 
 

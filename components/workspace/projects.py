@@ -8,8 +8,8 @@ from dash import html
 from wattline.analysis.units import counted, format_value, format_watt_hours
 from wattline.components.widgets import Node, badge, date_text, link, paged, table
 from wattline.components.workspace.state import Workspace
+from wattline.reports.statement import Total
 from wattline.reports.sweep import Sweep
-from wattline.reports.total import Total
 from wattline.server.site import current_site
 from wattline.store.catalog import ListedRun
 from wattline.store.runs.stored_run import DEFAULT_PROJECT

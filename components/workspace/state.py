@@ -7,11 +7,11 @@ from functools import cached_property
 from itertools import takewhile
 
 from wattline.analysis.energy.cost import Tariff
-from wattline.analysis.scores.settings import natural_order
+from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, natural_order
 from wattline.components.chart.palette import DARK, LIGHT, Palette
 from wattline.components.chart.view import Query
 from wattline.components.workspace.filters import RunFilter
-from wattline.reports.compare import MAX_RUNS
+from wattline.reports.compare import FEW_RUNS, MAX_RUNS
 from wattline.reports.sweep import NamedSummary, RunGroup, Sweep, SweepRun
 from wattline.server.access import is_owner, require_owner, require_view
 from wattline.server.site import current_site
@@ -20,7 +20,6 @@ from wattline.store.catalog import ListedRun
 from wattline.store.runs.stored_run import DEFAULT_PROJECT
 from wattline.store.state.tariff import usable_tariff
 
-FEW_RUNS = 3  # up to here, the list is plain
 MAX_DRAWN_RUNS = 300
 COLORS_IN_A_CROWD = 8
 GREY = "#8e99ad"
@@ -54,19 +53,12 @@ class Workspace:
         self.editable = is_owner() and self.link_secret is None
         self.tariff = usable_tariff(site.library.data_dir)
         ids = site.catalog.ids_in(self.project or None) if run_ids is None else run_ids
-        self.everything = list(listed or site.catalog.listing(ids=ids))
-        if run_ids is not None:
-            self.everything = [self.listed[run_id] for run_id in run_ids if run_id in self.listed]
-
-    @cached_property
-    def several_projects(self) -> bool:
-        return len({listed.project for listed in self.everything} - {""}) > 1
-
-    @property
-    def lists_projects(self) -> bool:
-        """Whether the page has a row for each project, and none for a run."""
-        asks_for_runs = any(map(self.query.text, ("q", "run", "list")))
-        return self.run_ids is None and self.several_projects and not asks_for_runs
+        self.listed = {it.id: it for it in listed or site.catalog.listing(ids=ids)}
+        self.everything = [self.listed[it] for it in run_ids or self.listed if it in self.listed]
+        self.pending = sum(it.pending for it in self.everything)
+        self.several_projects = len({it.project for it in self.everything} - {""}) > 1
+        asks_for_runs = run_ids is not None or any(map(self.query.text, ("q", "run", "list")))
+        self.lists_projects = self.several_projects and not asks_for_runs  # with a row for each
 
     @cached_property
     def _found(self) -> list[ListedRun]:
@@ -87,28 +79,11 @@ class Workspace:
     @cached_property
     def data_key(self) -> str:
         """A key that changes whenever anything about these runs does."""
-        return cache_key(
-            self.tariff,
-            [
-                (it.id, it.stamp, it.revision, it.problem, it.summary and it.summary.status.state)
-                for it in self.everything
-            ],
-        )
-
-    @cached_property
-    def listed(self) -> dict[str, ListedRun]:
-        return {listed.id: listed for listed in self.everything}
-
-    @cached_property
-    def pending(self) -> int:
-        return sum(listed.pending for listed in self.everything)
+        return cache_key(self.tariff, [listed.version for listed in self.everything])
 
     def _ranked(self) -> Sweep:
         wanted = RunFilter(self.query.text("q"))
-        named = [
-            NamedSummary(it.name, it.summary, it.problem, it.id, it.run.counts if it.run else None)
-            for it in self._found
-        ]
+        named = [listed.named for listed in self._found]
         sweep = _ranked_by(named, self.query.text("metric"), self.tariff)
         if wanted.on_figures:
             kept = {run.id for run in sweep.runs if wanted.figures_pass(run)}
@@ -135,23 +110,23 @@ class Workspace:
         return self.mixed or (not self.comparing and len(self.everything) <= FEW_RUNS)
 
     @cached_property
-    def readable(self) -> list[SweepRun]:
-        return list(self.sweep.read)
+    def setting_keys(self) -> list[str]:
+        """The settings that differ, then seeds and paths, then the GPU's model and power limit."""
+        sweep = self.sweep
+        hardware = [k for k in (GPU_MODEL, POWER_LIMIT) if any(k in r.settings for r in sweep.runs)]
+        return list(dict.fromkeys([*sweep.keys, *sweep.bookkeeping, *hardware]))
 
-    @cached_property
-    def simulated(self) -> bool:
-        return {summary.simulated for summary in self.sweep.read.values()} == {True}
+    def all_are(self, mark: str) -> bool:
+        return 0 < self.sweep.marked[mark] == len(self.sweep.read)
 
     @cached_property
     def analysed(self) -> bool:
         """Whether the plots and the curves are shown."""
-        if self.mixed or not (self.comparing or self.comparable):
-            return False
-        runs = self.readable
-        if self.comparing or not FEW_RUNS < len(runs) <= MAX_DRAWN_RUNS:
-            return self.comparing and bool(runs)
+        runs = self.sweep.read
+        if self.comparing or not (self.comparable and FEW_RUNS < len(runs) <= MAX_DRAWN_RUNS):
+            return self.comparing and not self.mixed and bool(runs)
         figure = "best" if self.sweep.ranking else "energy_j"  # a study may log only power
-        alike = sum(bool(self.sweep.read[r].config) and r.figures[figure] is not None for r in runs)
+        alike = sum(bool(it.config) and run.figures[figure] is not None for run, it in runs.items())
         return bool(self.sweep.keys) and alike >= 0.7 * len(self.sweep.runs)
 
     @property
@@ -159,16 +134,12 @@ class Workspace:
         """Whether the page gives a verdict."""
         return self.analysed and self.comparable and bool(self.comparing or self.sweep.ranking)
 
-    @property
-    def side_by_side(self) -> bool:
-        return self.analysed and 2 <= len(self.readable) <= MAX_RUNS
-
     @cached_property
     def color_numbers(self) -> dict[RunGroup, int]:
         """The groups that have a colour of their own: all, or in a crowd the best few."""
         groups = self.sweep.groups
         if len(groups) > MAX_RUNS:
-            groups = list(dict.fromkeys([*self.sweep.ranked, *groups]))[:COLORS_IN_A_CROWD]
+            groups = self.sweep.best_first[:COLORS_IN_A_CROWD]
         else:
             groups = sorted(groups, key=lambda group: natural_order(group.label))
         return {group: number for number, group in enumerate(groups)}

@@ -4,7 +4,7 @@ import pytest
 from tests.analysis.build import intervals, run, series, source, steady, together
 from wattline.analysis.energy.cost import Bill, Tariff, bill, reach, unit_costs
 from wattline.analysis.energy.sensor import correct
-from wattline.reports.summary import summarize
+from wattline.reports.summary import Summary
 
 STEPS = np.arange(10.0, 101, 10)
 
@@ -120,7 +120,7 @@ def test_a_guess_about_whose_rate_it_is_is_marked(name, gpus, energy_j, guessed)
     cost = unit_costs(timeline, correct(timeline))[-1]
     assert (cost.per, cost.energy_j, cost.guessed) == ("sample", pytest.approx(energy_j), guessed)
     assert ("guess" in cost.basis) == guessed
-    assert ("sample" in summarize(timeline).guessed_units) == guessed
+    assert ("sample" in Summary(timeline).guessed_units) == guessed
 
 
 @pytest.mark.parametrize(
@@ -138,4 +138,4 @@ def test_a_counter_of_samples_gives_no_energy_per_step(gap, rate, per):
     rates = [series("ips", np.full(10, rate), **place)] if rate else []
     timeline = run(steady(50), series("loss", np.ones(10), **place), *rates)
     assert costs(timeline) == {per: pytest.approx(500 / gap)}
-    assert set(summarize(timeline).rates) == {per}
+    assert set(Summary(timeline).rates) == {per}

@@ -11,7 +11,7 @@ from tests.analysis.jobs import opened
 from wattline.analysis.energy.cost import unit_costs
 from wattline.analysis.energy.sensor import NoCorrection
 from wattline.analysis.units import work_per_figure
-from wattline.reports.summary import summarize
+from wattline.reports.summary import Summary
 
 STEPS = np.arange(10.0, 101, 10)
 
@@ -87,4 +87,4 @@ def test_each_count_has_an_energy():
     wanted = {"step": 50, "token": 0.05, "FLOP": 5e-14, "frame": 12.5}
     assert costs == approx(wanted | {"“tokens_in_billions” unit": 50_000}, abs=0, rel=1e-6)
     assert work_per_figure("FLOP", costs["FLOP"]) == (10**9, "1B FLOPs")
-    assert set(summarize(timeline).count_names) == set(names)
+    assert set(Summary(timeline).count_names) == set(names)

@@ -14,7 +14,7 @@ from wattline.analysis.forecast import forecast
 from wattline.analysis.timeline import Timeline
 from wattline.cli import main
 from wattline.recorder.journal import Journal
-from wattline.reports.summary import summarize
+from wattline.reports.summary import Summary
 
 
 def log(line, steps=range(10, 260, 10), seconds=lambda step: 2 * step, head="", tail=""):
@@ -115,9 +115,9 @@ def test_no_forecast_without_a_length_or_of_a_job_that_is_over(tmp_path, text):
 def test_only_a_running_job_has_a_clock_time_and_a_silent_one_has_nothing(tmp_path):
     with opened(tmp_path, {"job.log": log(COUNTED)}) as timeline:
         now_s, source = time.time(), timeline.sources[0]
-        assert summarize(timeline).forecast is None
+        assert Summary(timeline).forecast is None
         live = Timeline([replace(source, growing=True, written_at=now_s)])
-        assert summarize(live).forecast.ends_at == pytest.approx(now_s + 1500, abs=0.01)
+        assert Summary(live).forecast.ends_at == pytest.approx(now_s + 1500, abs=0.01)
         assert forecast(Timeline([replace(source, growing=True, written_at=now_s - 9000)])) is None
 
 
@@ -190,4 +190,4 @@ def test_a_callback_states_the_length_of_the_latest_training(tmp_path, monkeypat
         found = forecast(timeline)
         assert (found and found.seconds_left) == pytest.approx(left_s)
         assert [metric.id.name for metric in timeline.metrics] == ["loss"]
-        assert not summarize(timeline).config
+        assert not Summary(timeline).config

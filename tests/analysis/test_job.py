@@ -27,7 +27,7 @@ from wattline.recorder.job_file import header_line, job_line
 from wattline.recorder.joining import RecorderIdentity
 from wattline.reports.export import export_table
 from wattline.reports.report import build_report
-from wattline.reports.summary import summarize
+from wattline.reports.summary import Summary
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def near(start_s, end_s, gpus, slack_s=11):
 
 def test_every_figure_is_the_jobs_while_gpu_covers_the_logs(tmp_path):
     with opened(tmp_path, shared_host()) as timeline:
-        found, summary = build_report(timeline), summarize(timeline)
+        found, summary = build_report(timeline), Summary(timeline)
     assert scope(found["job"]) == near(1200, 2400, ["1", "2"])
     by_kind_j = sum(kind["energy_j"] or 0 for kind in found["kinds"].values())
     for energy_j in (found["job"]["energy_j"], summary.energy_j, by_kind_j):

@@ -54,10 +54,11 @@ def test_a_dropped_sweep_is_grouped_plotted_and_shared(lab, visit):
     click(page, "Open as 18 runs")
     expect(page.locator("#run-list")).to_contain_text("18 runs in 6 groups")
     expect(page.locator(".reading-runs")).to_have_count(0)
-    expect(page.locator("#verdict")).to_contain_text("width=512, 250 W cap takes the least energy")
+    expect(page.locator("#verdict")).to_contain_text("width=512, 250 W cap has the best")
+    expect(page.locator("#verdict")).to_contain_text("the best takes the least energy")
 
     groups, plot = true_groups(), page.locator("#score-energy [data-drawn]")
-    front, _, _, _, means = plot.evaluate("it => it.data.slice(0, 5)")
+    front, _, _, means = plot.evaluate("it => it.data.slice(0, 4)")
     for label, (aucs, energies) in groups.items():
         row = page.locator("tr.group", has_text=label)
         expect(row.locator(".best")).to_have_text(f"{mean(aucs):.4f} ± {stdev(aucs):.4f}")

@@ -1,6 +1,6 @@
 """The axis along which the workspace plots a setting."""
 
-from wattline.components.workspace.plot_card import setting_axis
+from wattline.components.workspace.plots import setting_axis
 
 
 def test_a_few_settings_are_labelled_as_they_were_given():

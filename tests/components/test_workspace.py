@@ -15,7 +15,6 @@ from tests.server.clients import ok
 from tests.store.sweeps import host_sweep, train_log, write
 from wattline.components.dashboard import create_dashboard
 from wattline.components.workspace import lines as run_lines
-from wattline.components.workspace import thinning
 from wattline.components.workspace.lines import mean_and_deviation
 from wattline.live.watched.watcher import Watcher
 from wattline.server.settings import Settings
@@ -145,7 +144,7 @@ def test_every_run_of_a_crowd_is_drawn(client, view):
 
 def test_another_axis_opens_no_run_again(client, monkeypatch):
     chart(client, "q=sweep/&smooth=0.3")
-    monkeypatch.setattr(thinning, "without_unmatched_logs", None)
+    monkeypatch.setattr(run_lines, "without_unmatched_logs", None)
     for axis in ("x=energy", "x=elapsed", "x=step&logx=1"):
         assert chart(client, f"q=sweep/&smooth=0.3&{axis}")["data"]
 
@@ -167,6 +166,26 @@ def test_runs_of_two_batch_sizes_line_up_on_tokens(tmp_path, monkeypatch, most_i
         x, y = (unpacked(figure["data"][line["trace"]][name]) for name in "xy")
         assert y == approx(x**-0.1, rel=0.01)
         assert (x < 400).sum() >= 9
+
+
+def test_a_group_s_band_holds_a_spike_of_one_of_its_runs(tmp_path):
+    site = Site(Settings(data_dir=tmp_path / "data"))
+    for seed in (0, 1):
+        rows = (
+            f"{1_750_000_000 + n},{n},{9 if (seed, n) == (1, 2345) else 1},"
+            f"{700 if (seed, n) == (0, 77) else 100},{2048 + 1024 * seed}\n"
+            for n in range(5000)
+        )
+        files = {"log.csv": "timestamp,step,loss,power_w,memory_mib\n" + "".join(rows)}
+        write(tmp_path, files | {"config.json": f'{{"lr": 1, "seed": {seed}}}'})
+        site.library.runs.create("run", {it: tmp_path / it for it in ("log.csv", "config.json")})
+    assert not any(listed.pending for listed in site.catalog.listing(wait_s=120))
+    view = "group=config&x=elapsed&row=power_w&row=memory_mib&row=loss"
+    traces = chart(create_dashboard(site).server.test_client(), view)["data"]
+    tops = {}
+    for band in (it for it in traces if it.get("fill")):
+        tops[band["yaxis"]] = max(tops.get(band["yaxis"], 0), np.nanmax(unpacked(band["y"])))
+    assert list(tops.values()) == approx([700, 2.5 + stdev([2, 3]), 9])  # W, GiB, loss
 
 
 def test_a_band_ends_where_its_runs_do():

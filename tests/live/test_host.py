@@ -44,7 +44,6 @@ def test_the_live_run_grows_and_is_no_stored_run(start_host, library):
 
 def test_old_segments_go_and_zero_stays(start_host, library, short_segments, monkeypatch):
     monkeypatch.setattr(history, "LIVE_S", 0.5)
-    monkeypatch.setattr("wattline.store.runs.run_store.LEFTOVER_S", 0.5)
     host = start_host()
     zero = host.open().timeline.clock_at(0)
     wait_for(lambda: host.open().timeline.span[0] > 1.2)

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from tests.analysis.build import intervals, run, series, steady
-from tests.reports.comparing import compared, printed
+from tests.reports.comparing import compared, comparison, printed
 from wattline.analysis.scores.ranking import pick_metric
 from wattline.data_loaders.tables import Fact, Tables
-from wattline.reports.compare import config_differences
-from wattline.reports.compare_text import print_comparison
+from wattline.reports.compare import config_differences, print_comparison
 
 
 def trial(power_w, aucs, **config):
@@ -98,8 +97,8 @@ def test_eval_stands_for_a_row():
 
 
 def test_the_printed_table():
-    text = printed(print_comparison, compared(RUNS, target=0.88))
-    for expected in ("slow (baseline)", "[bold]fast", "15.0 kJ (+50%)", "not reached", "amp"):
+    text = printed(print_comparison, comparison(RUNS, target=0.88))
+    for expected in ("slow (baseline)", "[bold]fast", "4.167 Wh (+50%)", "not reached", "amp"):
         assert expected in text
     assert "corrected" not in text
 
@@ -109,4 +108,10 @@ def test_an_energy_that_was_only_partly_read_is_no_saving():
     runs = [(f"{s} s", run(steady(s), series("loss", [2.0, 1], **keys))) for s in (100, 40)]
     result = compared(runs)
     assert result["runs"][1]["change"]["energy_j"] is None
-    assert "≥ 4.00 kJ" in printed(print_comparison, result)
+    assert "≥ 1.111 Wh" in printed(print_comparison, comparison(runs))
+
+
+def test_a_comparison_has_the_units_of_a_sweep_s_table():
+    text = printed(print_comparison, comparison(RUNS))
+    assert "on the least energy: 2.083 Wh" in text
+    assert "J" not in text

@@ -16,4 +16,5 @@ def test_compare_takes_more_runs_than_fit_side_by_side(tmp_path):
     result = json.loads(CliRunner().invoke(main, [*command, "--json"]).stdout)
     assert [run["best"] for run in result["runs"]] == [run.best_auc for run in runs]
     printed = CliRunner().invoke(main, command, env={"COLUMNS": "160"}).stdout
-    assert "width=256, 250 W cap takes the least energy" in printed
+    assert "width=256, 250 W cap has the best" in printed
+    assert "the best takes the least energy" in printed

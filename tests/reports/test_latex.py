@@ -4,10 +4,10 @@ import pytest
 
 from tests.reports.test_sweep import trial
 from wattline.analysis.energy.cost import Tariff
-from wattline.reports.latex import latex
+from wattline.reports.markup import as_latex, latex
 from wattline.reports.statement import statement_table
 from wattline.reports.sweep import NamedSummary, Sweep
-from wattline.reports.sweep_table import as_latex, text_table
+from wattline.reports.sweep_table import text_table
 
 NAMES = [
     r"\undefined{ $x^_ 100% & #1 ~ }} \\ \end{tabular} \fi ^^M",

@@ -1,6 +1,5 @@
 import csv
 import json
-from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -9,18 +8,18 @@ from pytest import approx
 import wattline
 from tests.analysis.build import run, series, steady
 from tests.example_sweep import example_runs
+from tests.reports.comparing import changed
 from tests.reports.test_sweep import seeds, trial
 from tests.store.sweeps import gpu_log, hydra_sweep, stamp, train_log, write
 from wattline.analysis.energy.cost import Tariff
 from wattline.analysis.units import PAGE_ENERGY_UNIT
 from wattline.cli import main
 from wattline.data_loaders.tables import GpuInfo
-from wattline.reports.statement import statement_table
+from wattline.reports.statement import Total, statement_table
 from wattline.reports.stretches import Stretch
-from wattline.reports.summary import summarize
+from wattline.reports.summary import Summary
 from wattline.reports.sweep import NamedSummary, Sweep
 from wattline.reports.sweep_table import text_table
-from wattline.reports.total import Total
 
 RATES = ["--price", "0.3", "--currency", "EUR", "--co2-per-kwh", "400", "--pue", "1.5"]
 
@@ -37,12 +36,13 @@ def stated(runs, tariff=None):
 
 
 def total(*timelines):
-    return Total(Sweep(NamedSummary("run", summarize(it)) for it in timelines).runs, Tariff())
+    return Total(Sweep(NamedSummary("run", Summary(it)) for it in timelines).runs, Tariff())
 
 
 def with_cpu(summary, energy_j, **more):
     read = Stretch("cpu", "", "node", "log", 0, 100, 0, energy_j)
-    return replace(summary, cpu_energy_j=energy_j, stretches=(*summary.stretches, read), **more)
+    more["logged"] = summary.logged | {"cpu_energy_j"}
+    return changed(summary, cpu_energy_j=energy_j, stretches=(*summary.stretches, read), **more)
 
 
 def test_the_total_has_the_failed_run_and_stands_beside_the_best_group(tmp_path):
@@ -120,13 +120,13 @@ def test_two_recordings_are_of_one_gpu_if_its_uuid_says_so(uuid, seconds):
 def test_hours_are_given_for_each_model():
     models = {("", "0"): GpuInfo("A100"), ("", "1"): GpuInfo("A100")}
     timelines = run(steady(3600), steady(3600, gpu="1"), gpus=models), run(steady(1800, 90))
-    cells, text = stated([NamedSummary("run", summarize(it)) for it in timelines])
+    cells, text = stated([NamedSummary("run", Summary(it)) for it in timelines])
     assert [cells[row] for row in ("GPU-hours", "… on A100")] == [["2.5"], ["2"]]
     assert "on A100 and GPUs of unrecorded model" in text
 
 
 def test_a_total_that_lacks_some_runs_is_a_minimum():
-    unmetered = summarize(run(series("loss", [2.0, 1], step=[1, 2])))
+    unmetered = Summary(run(series("loss", [2.0, 1], step=[1, 2])))
     runs = [trial("a", 360, 0.8), NamedSummary("b", unmetered), NamedSummary("c", None, "Damaged")]
     cells, text = stated(runs, Tariff(100))
     assert (cells["GPU energy"][0][:7], cells["Cost"]) == ("≥ 10.00", ["≥ 1.00", "1.00"])
@@ -180,7 +180,7 @@ def test_a_sweep_has_the_cost_in_every_form(tmp_path):
     row = next(csv.DictReader(printed("runs", tmp_path, "--csv", *RATES).splitlines()))
     assert (float(row["cost"]), row["currency"]) == (approx(kwh * 1.5 * 0.3), "EUR")
     table = printed("runs", tmp_path, "--markdown", *RATES)
-    assert "| Cost (EUR) | CO₂ (kg) |" in table
+    assert "| Cost (EUR) | CO₂ |" in table and "| 5.25 ± 0.35 g |" in table
     assert "with a PUE of 1.5" in table
     compared = json.loads(printed("compare", tmp_path / "0", tmp_path / "1", "--json", *RATES))
     assert compared["runs"][0]["cost"] == approx(kwh * 1.5 * 0.3)
@@ -207,7 +207,7 @@ def test_a_folder_becomes_one_offline_page(tmp_path):
 
 
 def test_a_gpu_log_with_no_times_makes_the_bill_a_minimum():
-    summary = with_cpu(summarize(run(steady(10), clock="none")), 3600.0)
+    summary = with_cpu(Summary(run(steady(10), clock="none")), 3600.0)
     cells, text = stated([NamedSummary("run", summary)], Tariff(1000))
     assert (cells["GPU energy"], cells["Cost"]) == (["–"], ["≥ 1.00"])
     assert "GPU energy is missing or incomplete for 1 of 1 run" in text
@@ -218,7 +218,7 @@ def test_a_bill_that_lacks_a_part_is_a_minimum_and_is_not_averaged():
     whole = whole._replace(summary=with_cpu(whole.summary, 3600.0))
     sweep = Sweep([whole, bare], tariff=Tariff(1000))
     assert sweep.groups[0].spread("cost") == (approx(2), None, 1)
-    untimed = with_cpu(summarize(run(steady(10), clock="none")), 3600.0)
+    untimed = with_cpu(Summary(run(steady(10), clock="none")), 3600.0)
     table = text_table(Sweep([NamedSummary("run", untimed)], tariff=Tariff(1000)))
     assert table.rows[0][table.header.index("Cost")] == "≥ 1.000"
     assert "Energy or cost known only in part (≥), and not averaged: 1 run." in table.notes
@@ -245,9 +245,9 @@ def test_the_offline_page_s_one_reading_gives_the_same_figures(tmp_path, monkeyp
     folder, page = write(tmp_path / "sweep", hydra_sweep()), tmp_path / "runs.html"
     arguments = "runs", folder, "--json", "--leave-out", "1"
     expected = printed(*arguments)
-    monkeypatch.delattr("wattline.store.paths.many_runs.summarize")
+    monkeypatch.delattr("wattline.store.paths.many_runs.Summary")
     assert printed(*arguments, "--html", page) == expected
-    assert "Left out (excluded)" in page.read_text(encoding="utf-8")
+    assert page.read_text(encoding="utf-8").count("Left out by choice") == 1
     result = CliRunner().invoke(main, ["runs", str(folder), "--html", "-", "--set", "power=nope"])
     assert (result.exit_code, "nope" in result.stderr) == (1, True)
 

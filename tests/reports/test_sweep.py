@@ -1,33 +1,31 @@
 import csv
 import io
 import json
-from dataclasses import replace
 from statistics import mean, stdev
 
 import pytest
 from pytest import approx
 
 from tests.analysis.build import run, series, steady
-from tests.reports.comparing import compared, printed
+from tests.reports.comparing import changed, compared, comparison, printed
 from wattline.analysis.job.status import RunStatus
-from wattline.analysis.scores.settings import natural_order, role_of
+from wattline.analysis.scores.settings import POWER_LIMIT, natural_order, role_of
 from wattline.analysis.scores.spread import Spread
 from wattline.analysis.units import format_duration
 from wattline.data_loaders.tables import Fact, Tables
 from wattline.reports.figures import with_spread
-from wattline.reports.summary import summarize
+from wattline.reports.markup import as_latex, as_markdown
+from wattline.reports.summary import Summary
 from wattline.reports.sweep import NamedSummary, Sweep
 from wattline.reports.sweep_table import (
     as_csv,
-    as_latex,
-    as_markdown,
     groups_frame,
     print_sweep,
     runs_frame,
     sweep_json,
     text_table,
 )
-from wattline.reports.verdict import sweep_verdict, target_verdict
+from wattline.reports.verdict import sweep_verdict, unmarked
 
 
 def timeline(power_w, scores, metric="auc", last_step=40.0, **config):
@@ -40,8 +38,8 @@ def timeline(power_w, scores, metric="auc", last_step=40.0, **config):
 
 
 def trial(name, power_w, scores, state="unknown", **more):
-    summary = summarize(timeline(power_w, scores, **more))
-    return NamedSummary(name, replace(summary, status=RunStatus(state)))
+    summary = Summary(timeline(power_w, scores, **more))
+    return NamedSummary(name, changed(summary, status=RunStatus(state)))
 
 
 def seeds(lr, powers_w, scores):
@@ -52,7 +50,7 @@ def seeds(lr, powers_w, scores):
 
 
 def verdict(runs):
-    return "".join(sweep_verdict(Sweep(runs)))
+    return unmarked(sweep_verdict(Sweep(runs)))
 
 
 def test_groups_have_the_mean_and_sample_deviation_of_their_finished_runs():
@@ -97,8 +95,11 @@ def test_a_path_is_a_setting_only_if_it_sets_runs_apart():
 
 
 def test_power_limits_are_not_seeds_and_any_key_can_group():
+    def limited(summary, limit_w):
+        return changed(summary, settings=summary.settings | {POWER_LIMIT: limit_w})
+
     runs = [
-        named._replace(summary=replace(named.summary, power_limit_w=limit_w))
+        named._replace(summary=limited(named.summary, limit_w))
         for limit_w in (200, 300)
         for named in seeds(0.1, [limit_w] * 2, [0.7, 0.8])
     ]
@@ -125,20 +126,26 @@ def test_the_verdict_calls_a_close_result_a_tie():
     )
     close = verdict(first + seeds(0.2, [100] * 3, [0.795, 0.805, 0.815]))
     assert "by 0.0050 (95% confidence interval -0.0177 to 0.0277)" in close
-    assert "too few seeds to tell lr=0.1 and lr=0.2 apart" in close
+    assert "too few seeds to tell it from lr=0.2." in close
     assert "lr=0.2 takes the least energy" in close
     alike = first + seeds(0.2, [199] * 3, [0.795, 0.805, 0.815])
     assert "a tie too; the least is 5.528 ± 0.000 Wh" in verdict(alike)
     mixed = Sweep(first + seeds(0.2, [100] * 3, [0.70, 0.71, 0.72]), group_by=["seed"])
-    assert "too few runs to tell" in "".join(sweep_verdict(mixed))
+    assert "too few runs to tell" in unmarked(sweep_verdict(mixed))
     assert "lr=0.2 has one seed, which is too few" in verdict(first + seeds(0.2, [100], [0.5]))
     assert "another seed may change" in verdict([trial("a", 100, 0.8), trial("b", 100, 0.7)])
+
+
+def test_a_tied_verdict_names_its_winner_once():
+    text = verdict(seeds(0.1, [100] * 3, [0.8, 0.81, 0.82]) + seeds(0.2, [200] * 2, [0.79, 0.81]))
+    assert "Of these, the best takes the least energy" in text
+    assert text.count("lr=0.1") == 1
 
 
 def test_two_runs_within_the_energy_s_uncertainty_tie():
     def said(power_w):
         runs = [("a", timeline(188.14, 0.8)), ("b", timeline(power_w, 0.8))]
-        return "".join(target_verdict(compared(runs)))
+        return unmarked(comparison(runs).target_verdict())
 
     assert said(188.28).startswith("a and b tie")
     assert said(220).startswith("a reached eval AUC 0.8 on the least energy")

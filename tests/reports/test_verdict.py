@@ -1,23 +1,22 @@
 """Which runs a verdict leaves out, and how sure it says that it is."""
 
 import io
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from pytest import approx
 
 from tests.analysis.build import run, series, steady
-from tests.reports.comparing import compared
+from tests.reports.comparing import changed, comparison
 from wattline import read
 from wattline.analysis.job.status import RunStatus
 from wattline.analysis.scores.spread import Spread
 from wattline.data_loaders.tables import Fact, Tables
-from wattline.reports.summary import summarize
+from wattline.reports.summary import Summary
 from wattline.reports.sweep import NamedSummary, Sweep
 from wattline.reports.sweep_table import groups_frame, print_sweep, sweep_json
 from wattline.reports.terminal import Terminal
-from wattline.reports.verdict import target_verdict
+from wattline.reports.verdict import unmarked
 
 RISING = list(np.linspace(0.5, 0.8, 10))
 
@@ -31,7 +30,7 @@ def timeline(aucs, losses=None, **config):
 
 
 def seeds(*curves, lr=0.1):
-    summaries = (summarize(timeline(it, seed=n, lr=lr)) for n, it in enumerate(curves))
+    summaries = (Summary(timeline(it, seed=n, lr=lr)) for n, it in enumerate(curves))
     return [NamedSummary(f"lr{lr}-{n}", summary) for n, summary in enumerate(summaries)]
 
 
@@ -74,8 +73,8 @@ def test_a_short_seed_is_named_and_the_user_can_overrule_either_way():
     assert said([first, second, short]).endswith("Left out (stopped short): lr0.1-2.")
     text = said([first._replace(counts=False), second, short._replace(counts=True)])
     assert "0.7000 ± 0.1414" in text
-    assert text.endswith("Left out (excluded): lr0.1-0. Counted by choice: lr0.1-2.")
-    finished = short._replace(summary=replace(short.summary, status=RunStatus("finished")))
+    assert text.endswith("Left out by choice: lr0.1-0. Counted by choice: lr0.1-2.")
+    finished = short._replace(summary=changed(short.summary, status=RunStatus("finished")))
     assert "Left out" not in said([first, second, finished])
 
 
@@ -104,9 +103,7 @@ def test_a_log_that_stops_early_has_finished(tmp_path, ending, state):
     [([1, np.nan, np.nan], "NaN loss"), ([1, 2, np.inf], "NaN loss"), ([1, np.nan, 0.5], None)],
 )
 def test_a_run_whose_loss_stays_nan_is_left_out(losses, why):
-    assert (
-        Sweep([NamedSummary("a", summarize(timeline(RISING[:3], losses)))]).runs[0].left_out == why
-    )
+    assert Sweep([NamedSummary("a", Summary(timeline(RISING[:3], losses)))]).runs[0].left_out == why
 
 
 def test_renaming_changes_no_group_and_no_mean():
@@ -148,7 +145,8 @@ def test_a_noisy_group_below_a_beaten_one_does_not_tie_for_the_best():
 
 def test_a_target_s_verdict_says_who_never_reached_it():
     runs = [("good", timeline(RISING, lr=1)), ("poor", timeline([0.5, 0.6], lr=2))]
-    assert "".join(target_verdict(compared(runs, target=0.7))).endswith(" Never reached by poor.")
+    text = unmarked(comparison(runs, target=0.7).target_verdict())
+    assert text.endswith(" Never reached by poor.")
 
 
 @pytest.mark.parametrize("width", [50, 80])

@@ -43,7 +43,7 @@ def test_a_second_drop_updates_and_adds_and_keeps_what_the_user_said(library):
     del first["1/power.csv"]
     drop(library, first)
     before = listed(library)
-    assert stored_summaries(library)["0"].best_value < 0.7
+    assert stored_summaries(library)["0"].score.best < 0.7
     for run_id in before.values():
         with library.runs.edit(run_id) as run:
             run.project = "Renamed"
@@ -54,7 +54,7 @@ def test_a_second_drop_updates_and_adds_and_keeps_what_the_user_said(library):
     assert [run["stored"] for run in preview["runs"]] == [True, True, True, False]
     assert projects(library) == ["Renamed"] * 3
     runs, mine = stored_summaries(library), library.runs.get(before["0"])
-    assert (runs["Mine"].best_value, runs["1"].energy_j) == (0.7, 110 * RUN_S)
+    assert (runs["Mine"].score.best, runs["1"].energy_j) == (0.7, 110 * RUN_S)
     assert (mine.origin, mine.tags, mine.notes[0].text) == ("0", ["good"], "Look")
     stored = library.runs.get(before["1"])
     drop(library, files)
@@ -84,7 +84,7 @@ def test_a_folder_whose_runs_were_all_deleted_comes_back(library, tmp_path):
 def test_an_overwritten_log_is_replaced_and_the_old_one_kept(library):
     drop(library, logs(0.1, 0.2))
     drop(library, logs(0.1, 0.9))
-    assert {name: it.best_value for name, it in stored_summaries(library).items()} == {
+    assert {name: it.score.best for name, it in stored_summaries(library).items()} == {
         "0": 0.1,
         "1": 0.9,
     }

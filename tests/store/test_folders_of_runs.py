@@ -13,7 +13,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.live.watched.watcher import Watcher
 from wattline.recorder.files import files_under
 from wattline.reports.report import build_report
-from wattline.reports.summary import summarize
+from wattline.reports.summary import Summary
 from wattline.store import sources
 from wattline.store.catalog import Catalog
 from wattline.store.incoming.folder_import import Answers
@@ -35,7 +35,7 @@ def listed(library):
 
 
 def stored_summaries(library):
-    return {name: summarize(library.open(it).timeline) for name, it in listed(library).items()}
+    return {name: Summary(library.open(it).timeline) for name, it in listed(library).items()}
 
 
 def found_in(path, formats=()):

@@ -158,7 +158,7 @@ def test_an_edit_parses_nothing_and_spares_the_summaries_of_other_formats(
     edited.change("auc", name="roc")
     after = {it.id: it for it in catalog.listing(wait_s=60)}
     assert [after[it.id].revision == before[it.id] for it in (edited, alike, other)] == [0, 0, 1]
-    assert after[alike.id].summary.best_name == "roc"
+    assert after[alike.id].summary.score.name == "roc"
 
 
 def test_an_edit_wins_over_the_files_own_mapping_and_options(add):

@@ -98,7 +98,7 @@ def test_a_resumed_job_does_not_win_a_comparison_on_its_own_energy(tmp_path):
     assert (rest["target_reached"], rest["target_energy_j"], rest["resumes"]) == (True, None, None)
     assert rest["change"]["energy_j"] is None
     assert result["verdict"].startswith("whole reached eval AUC 0.4")
-    assert "≥ 5.00 kJ" in CliRunner().invoke(main, arguments).stdout
+    assert "≥ 1.389 Wh" in CliRunner().invoke(main, arguments).stdout
 
 
 def test_runs_that_all_begin_from_one_checkpoint_are_ranked_as_usual(tmp_path):
@@ -114,9 +114,9 @@ def test_the_command_takes_the_user_s_word_on_which_runs_count(tmp_path):
     files = job("a", 0, 100) | job("b", 0, 100, seed=1) | job("c", 0, 50, seed=2, max_steps=100)
     command = ["runs", str(write(tmp_path / "jobs", files)), "--count", "c", "--leave-out"]
     printed = CliRunner().invoke(main, [*command, "a"]).output
-    assert "0.1500 ± 0.0707" in printed and "Left out (excluded): a." in printed
+    assert "0.1500 ± 0.0707" in printed and "Left out by choice: a." in printed
     CliRunner().invoke(main, [*command, "a", "--html", str(page := tmp_path / "runs.html")])
-    assert "Left out (excluded)" in page.read_text()
+    assert "Left out by choice" in page.read_text()
     assert "No run is named 'd'" in CliRunner().invoke(main, [*command, "d"]).output
 
 

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import time
@@ -7,7 +8,7 @@ import pytest
 
 from tests.serving import ROOT, wait_for
 from tests.store.logs import power_csv, stored
-from wattline.store.documents import UNDO_S
+from wattline.store.documents import LEFTOVER_S, UNDO_S
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.runs.run_store import name_for
 from wattline.store.runs.stored_run import PinnedNote
@@ -76,9 +77,31 @@ def test_what_is_deleted_is_purged_only_after_a_week(library, run_id):
 def test_tidying_spares_work_under_way_and_removes_a_dead_process_s(library):
     runs = library.runs
     (dead := runs.folder / ".tmp-dead" / "work").mkdir(parents=True)
+    for path in (dead, dead.parent):
+        os.utime(path, (0, time.time() - LEFTOVER_S - 1))
     with runs.scratch() as scratch:
         runs.tidy()
         assert scratch.exists() and not dead.parent.exists()
+
+
+def test_a_file_taken_off_the_list_is_deleted_by_tidying(library, run_id):
+    with library.runs.edit(run_id) as run:
+        del run.files[0]
+    library.runs.tidy()
+    assert [path.name for path in library.runs.folder.glob("*/files/*")] == ["b.csv"]
+
+
+def test_a_file_put_in_a_run_s_folder_by_hand_is_never_lost(library, run_id, tmp_path):
+    runs, names = library.runs, ["notes.md", "c.csv", "d.log", ".tmp-mine"]
+    files = runs.folder / run_id / "files"
+    for name in names:
+        (files / name).write_text(name)
+        os.utime(files / name, (0, 0))
+    runs.tidy()
+    (tmp_path / "upload").write_text("uploaded")
+    runs.add_files(run_id, {"c.csv": tmp_path / "upload"})
+    runs.append(run_id, "d.log", 0, b"streamed")
+    assert {path.read_text() for path in files.iterdir()} >= {*names, "uploaded", "streamed"}
 
 
 @pytest.mark.parametrize("run_id", ["..", "../runs", "", "0" * 12, "0" * 12 + "\n"])

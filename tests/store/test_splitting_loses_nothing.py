@@ -19,7 +19,7 @@ from tests.serving import ROOT, wait_for
 from tests.store.logs import power_csv, stored
 from tests.store.sweeps import RUN_S, host_sweep, hydra_sweep, train_log, write
 from wattline.live.watched.watcher import Watcher
-from wattline.reports.summary import summarize
+from wattline.reports.summary import Summary
 from wattline.store.catalog import Catalog
 from wattline.store.documents import UNDO_S
 from wattline.store.incoming.splitting import split_run
@@ -106,7 +106,7 @@ def test_files_that_no_run_reads_are_named_and_kept_and_change_no_figure(tmp_pat
     for name, content in extras.items():
         home = ids[2 if name.startswith("2/") else 0]
         assert client.get(f"/api/runs/{home}/files/other files/{name}").data == content
-    first = summarize(site.library.open(ids[0]).timeline)
+    first = Summary(site.library.open(ids[0]).timeline)
     assert (len(ids), first.energy_j, first.unread_files) == (4, 100 * RUN_S, 0)
     assert {source.name for source in site.library.open(ids[0]).timeline.sources} == {
         *(".hydra/config.yaml", "my_app.log", "power.csv")
@@ -134,14 +134,18 @@ def test_a_run_that_is_seen_while_it_is_copied_back_ends_up_right(tmp_path, so_f
         catalog = Catalog(library := Library(library.data_dir))
         library.view_cache.init_app(Flask(__name__))
     assert listed_energy_j(catalog) == 8000
-    assert summarize(library.open(run_id).timeline).energy_j == 8000
+    assert Summary(library.open(run_id).timeline).energy_j == 8000
 
 
 def test_tidying_leaves_the_file_that_rsync_is_writing(library, tmp_path):
     files = library.runs.folder / stored(library, tmp_path, {"a.csv": b""}) / "files"
     write(files, {".a.csv.Xy12ab": "half", "unlisted.csv": ""})
     library.runs.tidy()
-    assert sorted(path.name for path in files.iterdir()) == [".a.csv.Xy12ab", "a.csv"]
+    assert sorted(path.name for path in files.iterdir()) == [
+        ".a.csv.Xy12ab",
+        "a.csv",
+        "unlisted.csv",
+    ]
 
 
 def watch(data_dir, folder):

@@ -54,7 +54,7 @@ def test_a_database_is_read_and_left_as_it_is(tmp_path, way, mode):
     before = {path: path.stat().st_mtime_ns for path in [folder, *folder.iterdir()]}
     runs = read_by(way, folder).values()
     assert {path: path.stat().st_mtime_ns for path in [folder, *folder.iterdir()]} == before
-    assert {(it.config["cap"], it.status.state, it.energy_j, it.best_value) for it in runs} == {
+    assert {(it.config["cap"], it.status.state, it.energy_j, it.score.best) for it in runs} == {
         (100, "finished", 5_000, 0.5),
         (200, "failed", 10_000, 0.5),
     }
@@ -105,7 +105,7 @@ def test_one_damaged_run_of_a_file_store_is_listed(tmp_path, way):
         files[f"{folder}/meta.yaml"] = f"run_name: {run}\nstatus: 3\n"
         files[f"{folder}/metrics/val/auc"] = f"{START_MS}0 0.5 0\n{START_MS}{last}\n"
     runs = read_by(way, write(tmp_path / "sweep", files))
-    assert runs["ranker/a"].best_value == 0.6
+    assert runs["ranker/a"].score.best == 0.6
     assert "metrics/val/auc is damaged on line 2" in runs["b" * 32].problem
 
 

@@ -41,51 +41,49 @@ def compare(
     """Compare two or more RUNS, each a file or a folder."""
 
     from wattline.analysis.timeline import Adjustments, Timeline
-    from wattline.reports.compare import MAX_RUNS, MIN_RUNS, compare
-    from wattline.reports.compare_text import print_comparison
-    from wattline.reports.summary import summarize, why_unreadable
+    from wattline.reports.compare import MAX_RUNS, Comparison, print_comparison
+    from wattline.reports.summary import Summary
     from wattline.reports.sweep import NamedSummary, Sweep
     from wattline.reports.sweep_table import print_sweep
     from wattline.reports.terminal import Terminal, printable
-    from wattline.reports.verdict import target_verdict, verdict
+    from wattline.reports.verdict import unmarked
     from wattline.store.folders.names import settings_of_paths
     from wattline.store.paths.one_run import name_of, read_paths, refuse_unused, uses_of
 
-    def read(path: Path, named: dict[str, object]) -> tuple[Timeline, str | None]:
-        reading = choices, Adjustments(one_run=one_run, name_settings=named), limits
-        try:
-            with input_errors():
-                timeline = stack.enter_context(read_paths([path], *reading, is_one_of_several=True))
-        except InputError as error:
-            return Timeline([]), str(error)
-        return timeline, why_unreadable(timeline)
-
+    names = [name_of([path]) for path in runs]
+    names = names if len(set(names)) == len(names) else list(map(str, runs))
+    side_by_side = len(runs) <= MAX_RUNS  # with more, a column for each would not fit
     with plain_errors(), ExitStack() as stack:
-        timelines, problems = zip(*map(read, runs, settings_of_paths(runs)), strict=True)
-        names = [name_of([path]) for path in runs]
-        names = names if len(set(names)) == len(names) else list(map(str, runs))
-        for name, problem in zip(names, problems, strict=True):
-            if problem:
+        timelines, named = [], []
+        for name, path, settings in zip(names, runs, settings_of_paths(runs), strict=True):
+            reading = choices, Adjustments(one_run=one_run, name_settings=settings), limits
+            timeline, problem = Timeline([]), None
+            try:
+                with input_errors():
+                    opened = read_paths([path], *reading, is_one_of_several=True)
+                    timeline = stack.enter_context(opened)
+            except InputError as error:
+                problem = str(error)
+            summary = Summary(timeline)
+            if problem := problem or summary.problem:
                 click.echo(printable(f"{name} cannot be read. {problem}"), err=True)
-        readable = [number for number, problem in enumerate(problems, 1) if not problem]
-        if len(readable) < MIN_RUNS <= len(runs):
+            timelines.append(timeline)
+            named.append(NamedSummary(name, summary, problem))
+        readable = [number for number, run in enumerate(named, 1) if not run.problem]
+        if len(readable) < 2 <= len(runs):
             raise click.ClickException("Fewer than two of the runs can be read.")
         refuse_unused(choices, uses_of(it for each in timelines for it in each.sources))
         if readable and baseline <= len(runs) and baseline not in readable:
             baseline = readable[0]
-        side_by_side = len(runs) <= MAX_RUNS  # with more, a column for each would not fit
-        named = map(NamedSummary, names, map(summarize, timelines), problems)
         with plain_errors(ValueError):
             sweep = Sweep(named, metric, () if side_by_side else None, tariff)
             by_run = dict(zip(sweep.runs, timelines, strict=True))
-            result = compare(sweep, by_run, baseline - 1, target)
-    out, paragraphs = Terminal(), list(map("".join, verdict(sweep, result, target is not None)))
+            comparison = Comparison(sweep, by_run, baseline - 1, target)
     if as_json:
-        click.echo(json.dumps(result | {"verdict": " ".join(paragraphs)}, indent=2))
+        click.echo(json.dumps(comparison.to_json(), indent=2))
     elif side_by_side:
-        print_comparison(out, result)
-        out.paragraph(*paragraphs, style="bold")
+        print_comparison(Terminal(), comparison)
     else:
-        print_sweep(out, sweep)
+        print_sweep(out := Terminal(), sweep)
         if target is not None:
-            out.paragraph("".join(target_verdict(result)), style="bold")
+            out.paragraph(unmarked(comparison.target_verdict()), style="bold")

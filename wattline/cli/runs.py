@@ -63,7 +63,7 @@ def runs(
     from rich.progress import MofNCompleteColumn, Progress
 
     from wattline.analysis.units import counted
-    from wattline.reports import sweep_table
+    from wattline.reports import markup, sweep_table
     from wattline.reports.statement import statement_table
     from wattline.reports.sweep import Sweep
     from wattline.reports.terminal import Terminal
@@ -124,7 +124,7 @@ def runs(
     elif forms == ["csv"]:
         click.echo(sweep_table.as_csv(sweep_table.runs_frame(sweep)), nl=False)
     elif forms or statement:
-        write = sweep_table.as_latex if forms == ["latex"] else sweep_table.as_markdown
+        write = markup.as_latex if forms == ["latex"] else markup.as_markdown
         table = statement_table(sweep) if statement else sweep_table.text_table(sweep)
         click.echo(write(table).rstrip("\n"))
     elif not html:

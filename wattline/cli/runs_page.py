@@ -10,7 +10,7 @@ from flask import g
 from wattline.analysis.files.option_use import OptionUse, option_use
 from wattline.components.chart.view import use_energy_unit
 from wattline.components.dashboard import create_dashboard
-from wattline.components.workspace.offline_report import offline_report
+from wattline.components.workspace.exports import offline_report
 from wattline.components.workspace.state import Workspace
 from wattline.data_loaders.limits import Limits
 from wattline.reports.sweep import NamedSummary, Sweep

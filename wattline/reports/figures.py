@@ -26,7 +26,6 @@ def format_figure(value: float | None) -> str:
 
 DESCRIBED = {
     "best": Figure("Best", format_figure),
-    "test": Figure("On the test set", format_figure),
     "duration_s": Figure("Duration", units.format_duration),
     "seconds": Figure("Time", units.format_duration),
     "energy_j": Figure("GPU energy", format_energy),
@@ -41,20 +40,19 @@ DESCRIBED = {
     "peak_power_w": Figure("Peak power of one GPU", format_power),
     "peak_memory_mib": Figure("Peak memory", units.format_memory),
     "samples": Figure("Power readings", format_count),
-    "co2_kg": Figure("CO₂ (kg)", format_figure),
-    "resumed_from": Figure("Resumed at step or epoch", format_count),
     "dictionary_types": Figure("Dictionary", format_count),
     "unk_percent": Figure("Unknown words", lambda it: f"{format_value(it)}%"),
-    **{
-        key: Figure(key.title(), format_count) for key in ("blocks", "count", "sentences", "tokens")
-    },
 }
 DATASET_KEYS = ("dictionary_types", "sentences", "tokens", "unk_percent")
 
 
 def described(key: str) -> Figure:
-    """Return a figure's description. Any other key holds text."""
-    return DESCRIBED.get(key) or Figure(key.capitalize(), str)
+    """Return a figure's description. Any other key holds text or a count."""
+    return DESCRIBED.get(key) or Figure(key.capitalize(), _text_or_count)
+
+
+def _text_or_count(value: str | float | None) -> str:
+    return value if isinstance(value, str) else format_count(value)
 
 
 def titles(keys: Iterable[str]) -> list[str]:
@@ -65,17 +63,13 @@ def cells(record: Mapping[str, Any], keys: Iterable[str]) -> list[str]:
     return [described(key).write(record.get(key)) for key in keys]
 
 
-def cost_figure(currency: str | None) -> Figure:
-    return Figure(f"Cost ({currency})" if currency else "Cost", format_figure)
-
-
 def with_spread(spread: Spread, write: Writer) -> str:
     """Write a mean and its standard deviation in one unit, to the same decimals."""
     text = write(spread.mean)
     number, _, unit = text.partition(" ")
     if spread.sd is None or spread.mean is None:
         return text
-    is_decimal = unit in ("", "s", "ms") or unit.endswith(("J", "Wh"))  # unlike minutes and days
+    is_decimal = unit in ("", "s", "ms") or unit.endswith(("J", "Wh", "g"))  # unlike minutes
     if not is_decimal or "e" in number or not spread.mean:
         return f"{text} ± {write(spread.sd)}"
     # The mean was scaled by a power of ten, and for watt-hours by 3600 too.

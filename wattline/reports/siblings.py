@@ -7,7 +7,7 @@ from wattline.analysis.scores.settings import role_of
 from wattline.reports.summary import Summary
 
 UNFINISHED = {"failed": "failed", "running": "still running", "silent": "silent"}
-NAN_LOSS, SHORT, EXCLUDED = "NaN loss", "stopped short", "excluded"  # the last by the user
+NAN_LOSS, SHORT, BY_CHOICE = "NaN loss", "stopped short", "left out by choice"
 # A seed is short below this share of the length on which its siblings agree, or, if no two have
 # one length, of the longest.
 SHARE_OF_AGREED, SHARE_OF_LONGEST = 0.9, 0.6

@@ -1,161 +1,104 @@
 """A run's headline figures."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from wattline.analysis.energy import pace
-from wattline.analysis.energy.cost import (
-    USUAL_UNITS,
-    UnitCost,
-    energy_uncertainty_j,
-    has_times,
-    unit_costs,
-)
+from wattline.analysis.energy.cost import USUAL_UNITS, energy_uncertainty_j, has_times, unit_costs
 from wattline.analysis.energy.sensor import NoCorrection, correct
-from wattline.analysis.forecast import Forecast, forecast
+from wattline.analysis.forecast import forecast
 from wattline.analysis.gpus.meter import MIN_COVERAGE
 from wattline.analysis.job.attempts import start_step
-from wattline.analysis.job.status import RunStatus, find_status
+from wattline.analysis.job.status import find_status
 from wattline.analysis.metrics.metric import main_losses
-from wattline.analysis.scores.ranking import MetricKey, Score, find_scores
+from wattline.analysis.scores.best import best_score
+from wattline.analysis.scores.ranking import find_scores
 from wattline.analysis.scores.run_config import run_config
-from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, Settings, comparable
+from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, comparable
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.timeline.shared_logs import without_unmatched_logs
+from wattline.columns.column import Floats
 from wattline.reports.report import is_unchecked, plain
-from wattline.reports.stretches import Stretch, stretches_of
+from wattline.reports.stretches import stretches_of
 
 SPARKLINE_BUCKETS = 48
 
 
-@dataclass(frozen=True)
 class Summary:
     """The few figures of a run that lists and sweeps need.
 
     It is small and is cached, so a list of a thousand runs opens none of their files.
     """
 
-    duration_s: float | None
-    energy_j: float | None
-    gpu_count: int
-    best_name: str | None
-    best_split: str | None
-    best_value: float | None
-    power_w: list[float | None]  # the mean of each of a few equal stretches
-    simulated: bool
-    unread_files: int
-    status: RunStatus
-    best_split_guessed: bool = False
-    duration_estimated: bool = False
-    config: dict[str, Any] = field(default_factory=dict)
-    scores: dict[MetricKey, Score] = field(default_factory=dict)
-    gpu_model: str | None = None
-    power_limit_w: float | None = None  # of each GPU; their mean if they differ
-    energy_uncertainty_j: float | None = None
-    energy_partial: bool = False  # power was not read for much of the job
-    stretches: tuple[Stretch, ...] = ()  # from which `Total` adds up several runs
-    job_guessed: bool = False  # the files did not state its span or its GPUs
-    rates: dict[str, float] = field(default_factory=dict)  # a second, by "sample", "token", "step"
-    unit_energy_j: dict[str, float] = field(default_factory=dict)  # by the same units
-    guessed_units: tuple[str, ...] = ()  # whose rate or energy rests on a guess about a number
-    last_step: float | None = None
-    start_step: float = 0  # or epoch: that of the checkpoint from which its logs begin
-    diverged: bool = False  # its main loss became NaN or infinite for good
-    count_names: tuple[str, ...] = ()  # its logged values that rise, such as "tokens"
-    started_at: float | None = None  # the job's start, in seconds since 1970, if a log dates it
-    quantities: tuple[str, ...] = ()  # those that its GPUs' logs hold
-    problem: str | None = None  # why none of its files can be read
-    unchecked: bool = False  # a file is read by a guess that nobody has confirmed
-    # These two are the whole host's.
-    cpu_energy_j: float | None = None
-    ram_energy_j: float | None = None
-    host_estimated: tuple[str, ...] = ()  # "cpu", "ram": those that their source only estimated
-    host_partial: bool = False  # they were not read for much of the job
-    forecast: Forecast | None = None  # only of a job that is running
+    def __init__(self, timeline: Timeline) -> None:
+        timeline = without_unmatched_logs(timeline)
+        errors = [f"{it.name}: {it.error}" for it in timeline.sources if it.error]
+        has_data = timeline.metrics or any(it.parsed.span_s for it in timeline.sources)
+        self.unread_files = len(errors)
+        # Why none of its files can be read. A configuration alone makes no run.
+        self.problem = errors[0] if errors and not has_data else None
+        self.simulated, self.unchecked = timeline.simulated, is_unchecked(timeline)
+        self.status = find_status(timeline.sources)
+        self.forecast = forecast(timeline) if self.status.state == "running" else None
+        self.started_at, self.duration_s = _started_at(timeline), timeline.duration_s
+        self.duration_estimated = timeline.timed and timeline.groups[0].estimated_clock
+        self.job_guessed = bool(timeline.job and timeline.job.guessed)
+        self._read_settings(timeline)
+        self._read_energy(timeline)
+        self._read_training(timeline)
 
-    @cached_property
-    def settings(self) -> Settings:
-        """Its configuration in comparable form, with its GPUs' model and power limit."""
+    def _read_settings(self, timeline: Timeline) -> None:
+        models = sorted({gpu.info.name for gpu in timeline.gpus if gpu.info.name})
+        limits_w = [gpu.info.power_limit_w for gpu in timeline.gpus if gpu.info.power_limit_w]
+        self.config = plain(run_config(timeline))
+        self.gpu_count, self.gpu_model = len(timeline.gpus), " + ".join(models) or None
+        self.power_limit_w = round(float(np.mean(limits_w)), 1) if limits_w else None
         hardware = {GPU_MODEL: self.gpu_model, POWER_LIMIT: self.power_limit_w}
         values = self.config | {key: value for key, value in hardware.items() if value}
-        return {key: comparable(value) for key, value in values.items()}
+        self.settings = {key: comparable(value) for key, value in values.items()}
 
-    @cached_property
-    def logged(self) -> set[str]:
-        """The energies, by their fields' names, of the parts that it has a log of."""
-        host = {it for it in ("cpu_energy_j", "ram_energy_j") if getattr(self, it) is not None}
-        return host | {"energy_j"} if self.gpu_count else host
-
-    @cached_property
-    def unread(self) -> set[str]:
-        """Those of `logged` that are unknown, or that miss much of the job."""
+    def _read_energy(self, timeline: Timeline) -> None:
+        host_j = timeline.host.energy_j(*timeline.span)  # the whole host's
+        self.energy_j = timeline.energy_j
+        self.cpu_energy_j, self.ram_energy_j = host_j.get("cpu"), host_j.get("ram")
+        self.host_estimated = timeline.host.estimated  # those of "cpu" and "ram" that are
+        self.energy_uncertainty_j = energy_uncertainty_j(timeline, *timeline.span)
+        self.energy_partial = _is_partly_read(timeline)
+        # By their attributes' names: the energies that it has a log of, and those of them that
+        # are unknown or miss much of the job.
+        host = {f"{part}_energy_j" for part in host_j}
+        self.logged = host | {"energy_j"} if timeline.gpus else host
         gpu = {"energy_j"} if self.energy_partial or self.energy_j is None else set()
-        return self.logged & (gpu | {"cpu_energy_j", "ram_energy_j"} if self.host_partial else gpu)
+        self.unread = self.logged & (gpu | host if timeline.host.short_logs else gpu)
+        self.stretches = tuple(stretches_of(timeline))  # from which `Total` adds up several runs
+        self.quantities = {q for gpu in timeline.gpus for part in gpu.parts for q in part.readings}
+        self.power_w = _sparkline(timeline)
 
-
-def summarize(timeline: Timeline) -> Summary:
-    timeline = without_unmatched_logs(timeline)
-    headline = timeline.headline
-    best = headline.best() if headline else None
-    models = sorted({gpu.info.name for gpu in timeline.gpus if gpu.info.name})
-    limits_w = [gpu.info.power_limit_w for gpu in timeline.gpus if gpu.info.power_limit_w]
-    stepped = [m.series for m in timeline.metrics if m.series.step_key != "point"]
-    rates, costs, losses = _rates(timeline), _unit_costs(timeline), main_losses(timeline.metrics)
-    guessed = [unit for unit, (_, is_guess) in rates.items() if is_guess]
-    host_j = timeline.host.energy_j(*timeline.span)
-    return Summary(
-        duration_s=timeline.duration_s,
-        energy_j=timeline.energy_j,
-        gpu_count=len(timeline.gpus),
-        best_name=headline.id.name if headline else None,
-        best_split=headline.id.split if headline else None,
-        best_value=best.value if best else None,
-        power_w=_sparkline(timeline),
-        simulated=timeline.simulated,
-        status=(status := find_status(timeline.sources)),
-        forecast=forecast(timeline) if status.state == "running" else None,
-        duration_estimated=timeline.timed and timeline.groups[0].estimated_clock,
-        best_split_guessed=bool(headline and headline.split_guessed),
-        unread_files=sum(bool(source.error) for source in timeline.sources),
-        config=plain(run_config(timeline)),
-        scores=find_scores(timeline),
-        gpu_model=" + ".join(models) or None,
-        power_limit_w=round(float(np.mean(limits_w)), 1) if limits_w else None,
-        energy_uncertainty_j=energy_uncertainty_j(timeline, *timeline.span),
-        energy_partial=_is_partly_read(timeline),
-        stretches=tuple(stretches_of(timeline)),
-        job_guessed=bool(timeline.job and timeline.job.guessed),
-        rates={unit: rate for unit, (rate, _) in rates.items() if rate > 0},
-        unit_energy_j={cost.per: cost.energy_j for cost in costs if cost.per in USUAL_UNITS},
-        guessed_units=(*guessed, *(cost.per for cost in costs if cost.guessed)),
-        last_step=max((series.bounds(series.step_key)[1] for series in stepped), default=None),
-        start_step=start_step(timeline.trainings),
-        diverged=bool(losses) and not np.isfinite(losses[0].series.track.values[-1]),
-        count_names=tuple({it.name: 0 for it in timeline.counts if not it.is_step}),
-        started_at=_started_at(timeline),
-        quantities=tuple({q: 0 for g in timeline.gpus for part in g.parts for q in part.readings}),
-        problem=why_unreadable(timeline),
-        unchecked=is_unchecked(timeline),
-        cpu_energy_j=host_j.get("cpu"),
-        ram_energy_j=host_j.get("ram"),
-        host_estimated=timeline.host.estimated,
-        host_partial=bool(timeline.host.short_logs),
-    )
-
-
-def why_unreadable(timeline: Timeline) -> str | None:
-    """Returns the first file's error if no file has data. A configuration alone makes no run."""
-    if timeline.metrics or any(each.parsed.span_s for each in timeline.sources):
-        return None
-    return next((f"{it.name}: {it.error}" for it in timeline.sources if it.error), None)
+    def _read_training(self, timeline: Timeline) -> None:
+        self.score, self.scores = best_score(timeline), find_scores(timeline)
+        stepped = [m.series for m in timeline.metrics if m.series.step_key != "point"]
+        self.last_step = max((it.bounds(it.step_key)[1] for it in stepped), default=None)
+        self.start_step = start_step(timeline.trainings)  # of the checkpoint that it began from
+        losses = main_losses(timeline.metrics)
+        self.diverged = bool(losses) and not np.isfinite(losses[0].series.track.values[-1])
+        self.count_names = {it.name for it in timeline.counts if not it.is_step}  # as "tokens"
+        # The sensor's fit takes time, and only marked phases use it.
+        marked = timeline.meter and timeline.phased and not timeline.phased.inferred
+        correction = correct(timeline) if marked else NoCorrection("")
+        rates, costs = _rates(timeline), unit_costs(timeline, correction) if timeline.meter else []
+        # These three go by "sample", "token" and "step".
+        self.rates = {unit: per_s for unit, (per_s, _) in rates.items() if per_s > 0}
+        self.unit_energy_j = {it.per: it.energy_j for it in costs if it.per in USUAL_UNITS}
+        self.guessed_units = {unit for unit, (_, is_guess) in rates.items() if is_guess}
+        self.guessed_units.update(it.per for it in costs if it.guessed)
 
 
 def _started_at(timeline: Timeline) -> float | None:
-    """A stamp with no zone is taken to be in this machine's, so it is shown as it was written."""
+    """Return the job's start in seconds since 1970, if a log dates it.
+
+    A stamp with no zone is taken to be in this machine's, so it is shown as it was written.
+    """
     with suppress(OverflowError, ValueError, OSError):  # a time that no calendar has
         if started := timeline.timed and timeline.clock_at(timeline.span[0]):
             info = timeline.alignment.placements[0].parsed.info
@@ -195,13 +138,10 @@ def _rates(timeline: Timeline) -> dict[str, tuple[float, bool]]:
     return rates
 
 
-def _unit_costs(timeline: Timeline) -> list[UnitCost]:
-    if not timeline.meter:
-        return []
-    # The fit takes time, and only marked phases use it.
-    marked = timeline.phased and not timeline.phased.inferred
-    correction = correct(timeline) if marked else NoCorrection("")
-    return unit_costs(timeline, correction)
+def mean_power_w(timeline: Timeline, edges: Floats) -> Floats:
+    """Return the GPUs' mean power between each two edges, or NaN where it was not read."""
+    covered_s = np.diff(timeline.meter.covered_s(edges))
+    return np.diff(timeline.meter.energy_j(edges)) / np.where(covered_s > 1e-9, covered_s, np.nan)
 
 
 def _sparkline(timeline: Timeline) -> list[float | None]:
@@ -211,10 +151,7 @@ def _sparkline(timeline: Timeline) -> list[float | None]:
     spans = np.clip([curve.span for curve in curves], *timeline.span)
     edges = np.linspace(np.min(spans), np.max(spans), SPARKLINE_BUCKETS + 1)
     if timeline.meter:
-        covered_s = np.diff(timeline.meter.covered_s(edges))
-        power_w = np.diff(timeline.meter.energy_j(edges)) / np.where(
-            covered_s > 1e-6, covered_s, np.nan
-        )
+        power_w = mean_power_w(timeline, edges)
     else:
         power_w = np.sum([gpu.nearest("power_w", edges[1:]) for gpu in timeline.gpus], axis=0)
     return [round(value, 1) if np.isfinite(value) else None for value in power_w.tolist()]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from wattline.analysis import units
 from wattline.analysis.energy.cost import NO_RATES, Tariff, bill, measured_j
 from wattline.analysis.scores.best import BestScore
 from wattline.analysis.scores.ranking import Ranking, choose_ranking, divisors, rankings
@@ -22,15 +23,9 @@ from wattline.analysis.scores.settings import (
     written,
 )
 from wattline.analysis.scores.spread import Spread
+from wattline.reports import siblings
+from wattline.reports.figures import DESCRIBED, Figure, format_figure, with_spread
 from wattline.reports.report import Report, plain
-from wattline.reports.siblings import (
-    EXCLUDED,
-    SHORT,
-    predecessor,
-    short_runs,
-    usual_start,
-    why_unfinished,
-)
 from wattline.reports.summary import Summary
 
 SCORES = ("best", "test")
@@ -40,10 +35,9 @@ TOTALS = (*PARTS, "duration_s")
 OF_WORK = ("throughput", "unit_energy_j")
 BILLED = ("cost", "co2_kg")  # of all the energy that was measured
 FIGURES = (*SCORES, *TOTALS, *OF_WORK, *BILLED)
-MEANS = [f"{figure}_{part}" for figure in FIGURES for part in Spread._fields]
 SUMMARY_MARKS = ("simulated", "duration_estimated", "energy_partial", "job_guessed", "unchecked")
-# A group has each of these that any of its runs has.
-MARKS = (*SUMMARY_MARKS, "host_estimated", "split_guessed", "work_guessed")
+# The marks that JSON and CSV give as flags.
+FLAGS = ("host_estimated", "work_guessed", "split_guessed", "best_from_percent", *SUMMARY_MARKS)
 UNITS = ("sample", "token", "step")
 MAX_LABEL_KEYS = 4
 
@@ -56,67 +50,49 @@ class NamedSummary(NamedTuple):
     counts: bool | None = None  # whether it is averaged and ranked, if the user has said so
 
 
-@dataclass(eq=False)
 class SweepRun:
     """One run among others. Its figures are in the metric and the units that the sweep chose."""
 
-    name: str
-    summary: Summary | None
-    problem: str | None
-    id: str
-    counts: bool | None
-    settings: Settings = field(default_factory=dict)
-    figures: dict[str, float | None] = field(default_factory=lambda: dict.fromkeys(FIGURES))
-    left_out: str | None = None  # why it counts in no mean and no verdict, such as "failed"
-    short: bool = False  # it did far fewer steps than its siblings, perhaps by early stopping
-    resumed_from: float | None = None  # the step at which it took over from another job
-    resumes: "SweepRun | None" = None  # that job, as far as the logs suggest
-    partial: set[str] = field(default_factory=set)  # figures that miss a part, so go into no mean
-    estimated: set[str] = field(default_factory=set)  # figures that were not measured
-    split_guessed: bool = False
-    work_guessed: bool = False  # its throughput or its energy per unit of work rests on a guess
-    from_percent: bool = False  # its best was divided by 100, as other runs log fractions
-    score: BestScore | None = None  # of the ranked metric, in the log's own unit
+    def __init__(self, named: NamedSummary) -> None:
+        self.name, self.summary, self.counts = named.name, named.summary, named.counts
+        self.id = named.id or named.name
+        self.problem = named.problem or (self.summary.problem if self.summary else None)
+        self.state = self.summary.status.state if self.summary else "unknown"
+        self.settings: Settings = self.summary.settings if self.summary and not self.problem else {}
+        self.figures: dict[str, float | None] = dict.fromkeys(FIGURES)
+        self.score: BestScore | None = None  # of the ranked metric, in the log's own unit
+        # Why it counts in no mean and no verdict, such as "failed".
+        self.left_out: str | None = "unreadable" if self.problem else "not read yet"
+        self.resumed_from: float | None = None  # the step at which it took over from another job
+        self.resumes: SweepRun | None = None  # that job, as far as the logs suggest
+        self.partial: set[str] = set()  # figures that miss a part, so go into no mean
+        self.estimated: set[str] = set()  # figures that were not measured
+        # What a reader must be told of it: any of FLAGS and of `verdict.MARK_NOTES`, and "short"
+        # if it did far fewer steps than its siblings.
+        self.marks = {it for it in (*SUMMARY_MARKS, "host_estimated") if self._own(it)}
 
-    def __post_init__(self) -> None:
-        self.problem = self.problem or (self.summary.problem if self.summary else None)
-        self.id, self.left_out = (
-            self.id or self.name,
-            "unreadable" if self.problem else "not read yet",
-        )
+    def _own(self, name: str) -> Any:
+        return getattr(self.summary, name) if self.summary else None
 
     @property
     def alone(self) -> "RunGroup":
         return RunGroup(self.name, self.settings, [self])
 
-    @property
-    def unchecked(self) -> bool:
-        return bool(self.summary and self.summary.unchecked)
-
-    @property
-    def state(self) -> str:
-        return self.summary.status.state if self.summary else "unknown"
-
     def record(self) -> Report:
         """Return its row of the table of runs. docs/outputs.md lists the columns."""
-        summary = self.summary
         return {
             "name": self.name,
-            "config": summary.config if summary else {},
+            "config": self._own("config") or {},
             "status": self.state,
             **self.figures,
             "score": asdict(self.score) if self.score else None,
-            "gpu_model": summary.gpu_model if summary else None,
-            "power_limit_w": summary.power_limit_w if summary else None,
+            **{name: self._own(name) for name in ("gpu_model", "power_limit_w")},
             "left_out": self.left_out,
             "resumed_from": self.resumed_from,
             "resumes": self.resumes.name if self.resumes else None,
-            "host_estimated": bool(summary and summary.host_estimated),
-            "work_guessed": self.work_guessed,
             "problem": self.problem,
-            "split_guessed": self.split_guessed,
-            "best_from_percent": self.from_percent,
-        } | {mark: bool(summary and getattr(summary, mark)) for mark in SUMMARY_MARKS}
+            **{flag: flag in self.marks for flag in FLAGS},
+        }
 
 
 @dataclass(eq=False)
@@ -126,7 +102,7 @@ class RunGroup:
     label: str
     settings: Settings  # those that set it apart from the other groups
     runs: list[SweepRun]
-    means: Report = field(default_factory=dict)  # its row of `Sweep.average`, by figure
+    means: Report = field(default_factory=dict)  # by figure: its mean, deviation and count
 
     @cached_property
     def counted(self) -> list[SweepRun]:
@@ -142,13 +118,28 @@ class RunGroup:
         own = self.runs[0].figures[figure]
         return self.spread(figure) if self.runs[1:] else Spread(own, None, int(own is not None))
 
+    def has(self, mark: str) -> bool:
+        return any(mark in run.marks for run in self.runs)
+
+    def text(self, figure: str, column: Figure) -> str:
+        """Write a lone run's own figure, or the mean and standard deviation, with its marks."""
+        spread, runs = self.shown(figure), self.counted if self.runs[1:] else self.runs
+        if not spread.n:
+            return units.DASH
+        marks = {mark for run in runs for mark in run.marks}
+        text = "≥ " * all(figure in run.partial for run in runs)
+        text += "about " * any(figure in run.estimated for run in runs)
+        text += with_spread(spread, column.write) + f" (of {spread.n})" * (spread.n < len(runs))
+        text += " †" * (figure == "energy_j" and "job_guessed" in marks)
+        return text + " ‡" * (figure in OF_WORK and "work_guessed" in marks)
+
 
 class Sweep:
     """Many runs' summaries, ranked by one metric and averaged in groups.
 
-    `table` has a row for each of `runs`, and `means` one for each of `groups`. The page, the
-    commands, the exports and the notebook are all drawn from these, so they agree on the metric,
-    its unit and which runs count. An unknown `metric` raises ValueError.
+    The page, the commands, the exports and the notebook are all drawn from its `runs` and `groups`,
+    so they agree on the metric, its unit and which runs count. An unknown `metric` raises
+    ValueError.
 
     `group_by` names the keys to group by. With None, a group is one configuration over its seeds.
     With no keys, each run stands alone.
@@ -162,7 +153,7 @@ class Sweep:
         tariff: Tariff = NO_RATES,
     ) -> None:
         self.tariff = tariff
-        self.runs = [SweepRun(*it) for it in named]
+        self.runs = list(map(SweepRun, named))
         self.read = {run: run.summary for run in self.runs if run.summary and not run.problem}
         summaries = self.read.values()
         self.rankings = rankings([summary.scores for summary in summaries])
@@ -170,7 +161,6 @@ class Sweep:
         self.rate_unit = _commonest_unit(summary.rates for summary in summaries)
         self.energy_unit = _commonest_unit(summary.unit_energy_j for summary in summaries)
         self._fill()
-
         configured = [run.settings for run in self.runs if run.settings]
         self.differing = [
             key
@@ -184,21 +174,18 @@ class Sweep:
         self.configurations = self._group(self.keys, only_configured=True)
         self._leave_out()
         self._find_partial()
-
-        # Its type is object, so that a whole number stays whole beside a missing one.
-        columns = list(SweepRun(*NamedSummary("", None)).record())
-        self.table = pd.DataFrame([it.record() for it in self.runs], self.runs, columns, object)
-        figures = self.table[list(FIGURES)].astype(float)
+        self.marked = Counter(mark for run in self.read for mark in run.marks)
+        # "Unchecked" says more than that a split is guessed.
+        both = {"split_guessed", "unchecked"}
+        self.marked["split_guessed"] -= sum(both <= run.marks for run in self.read)
+        figures = pd.DataFrame([it.figures for it in self.runs], self.runs, FIGURES, float)
         self.known = list(figures.dropna(axis=1, how="all").columns)
-        marks = self.table.loc[list(self.read)][[*MARKS, "best_from_percent"]].astype(bool)
-        marks["split_guessed"] &= ~marks["unchecked"]  # that says more
-        self.marked = marks.sum().to_dict()  # how many runs have each mark
         excluded = [[it.left_out or f in it.partial for f in FIGURES] for it in self.runs]
         self._counted = figures.mask(np.array(excluded, bool).reshape(figures.shape))
         self.regroup(group_by)
 
     def regroup(self, group_by: Sequence[str] | None) -> None:
-        """Set `groups`, their `means`, and `ranked`: those that have a score, the best first."""
+        """Set `groups` with their means, and `ranked`: those that have a score, the best first."""
         self.group_by = group_by
         if group_by is None:
             self.groups = self.configurations
@@ -207,27 +194,47 @@ class Sweep:
         else:
             self.groups = [run.alone for run in self.runs]
         self.grouped = len(self.groups) < len(self.runs)
-        self.means = self.average(self.groups)
-        better = self.ranking.direction if self.ranking else 0
-        score, energy_j = (self.means[f"{it}_mean"].to_numpy() for it in ("best", "energy_j"))
-        order = np.lexsort([energy_j, -better * score])
+        score, energy_j = self.average(self.groups)[["best", "energy_j"]].to_numpy().T
+        order = np.lexsort([energy_j, -(self.ranking.direction if self.ranking else 0) * score])
         order = order[np.isfinite(score[order])]
         self.ranked = [self.groups[it] for it in order]
+        self.best_first = list(dict.fromkeys([*self.ranked, *self.groups]))
         # The groups that no other beats in both mean score and energy, the cheapest first.
         least_j = np.fmin.accumulate([np.inf, *energy_j[order]])
         self.best_tradeoffs = [self.groups[it] for it in order[least_j[1:] < least_j[:-1]][::-1]]
 
     def average(self, groups: Sequence[RunGroup]) -> pd.DataFrame:
-        """Return a row for each group, with such columns as `best_mean`, `best_sd` and `best_n`.
-
-        Each group is given its own row too.
-        """
+        """Give each group its `means`, and return a table of the means alone."""
         numbers = np.repeat(range(len(groups)), [len(group.runs) for group in groups])
         figures = self._counted.loc[[run for it in groups for run in it.runs]].groupby(numbers)
-        parts = np.dstack([figures.mean(), figures.std(), figures.count()])
+        parts = np.dstack([means := figures.mean(), figures.std(), figures.count()])
         for group, spreads in zip(groups, parts.tolist(), strict=True):
             group.means = dict(zip(FIGURES, spreads, strict=True))
-        return pd.DataFrame(parts.reshape(-1, len(MEANS)), np.array(groups, object), MEANS)
+        return means
+
+    def columns(self) -> dict[str, Figure]:
+        """Return each of FIGURES' title and format, for every table, plot and comparison."""
+        ranking, currency = self.ranking, self.tariff.currency
+        per_unit = Figure(f"J/{self.energy_unit}", format_figure)
+        if units.PAGE_ENERGY_UNIT.get():
+            each_j = filter(None, (run.figures["unit_energy_j"] for run in self.runs))
+            n, work = units.work_per_figure(self.energy_unit, min(each_j, default=0.0))
+            per_unit = Figure(f"Energy/{work}", lambda it: units.format_energy(n * it), n)
+        return {
+            "best": Figure(f"Best {ranking.label if ranking else 'metric'}", format_figure),
+            "test": Figure("On the test set", format_figure),
+            **{it: Figure(f"{name} energy", units.format_watt_hours) for it, name in PARTS.items()},
+            "duration_s": DESCRIBED["duration_s"],
+            "throughput": Figure(f"{self.rate_unit.title()}s/s", format_figure),
+            "unit_energy_j": per_unit,
+            "cost": Figure(f"Cost ({currency})" if currency else "Cost", format_figure),
+            "co2_kg": Figure("CO₂", lambda it: units.format_mass(1000 * it)),
+        }
+
+    @property
+    def simulated_remark(self) -> str:
+        marks = ["simulated" in run.marks for run in self.runs if run.summary]
+        return ("Simulated data" if all(marks) else "Partly simulated data") if any(marks) else ""
 
     def ranked_by(self) -> dict[str, Any]:
         """Return the metric that ranks the runs, as JSON has it."""
@@ -242,9 +249,8 @@ class Sweep:
         ranking, summaries = self.ranking, self.read.values()
         scores = [ranking.score_in(summary.scores) if ranking else None for summary in summaries]
         scales = divisors(ranking.row if ranking else "", scores, [it.config for it in summaries])
-        start = usual_start(summaries)
+        start = siblings.usual_start(summaries)
         for (run, summary), score, scale in zip(self.read.items(), scores, scales, strict=True):
-            run.settings = summary.settings
             if ranking and score and score.direction == ranking.direction:
                 run.score = score.best
             parts_j = summary.energy_j, summary.cpu_energy_j, summary.ram_energy_j
@@ -256,29 +262,35 @@ class Sweep:
                 "unit_energy_j": summary.unit_energy_j.get(self.energy_unit),
                 **bill(measured_j(*parts_j), self.tariff).to_json(),
             }
-            run.work_guessed = bool({self.rate_unit, self.energy_unit} & {*summary.guessed_units})
             run.estimated = {f"{part}_energy_j" for part in summary.host_estimated}
             run.estimated.update(["duration_s"] * summary.duration_estimated)
-            run.left_out = why_unfinished(summary)
+            run.left_out = siblings.why_unfinished(summary)
             run.resumed_from = summary.start_step if summary.start_step > start else None
-            run.split_guessed, run.from_percent = bool(score and score.split_guessed), scale > 1
+            marks = {
+                "work_guessed": {self.rate_unit, self.energy_unit} & summary.guessed_units,
+                "split_guessed": score and score.split_guessed,
+                "best_from_percent": scale > 1,
+                "unranked": ranking and not score and ranking.key in summary.scores,
+                "untimed": summary.duration_s is None and "power_w" in summary.quantities,
+            }
+            run.marks.update(mark for mark, holds in marks.items() if holds)
 
     def _leave_out(self) -> None:
         """Leave out the seeds that were cut short. The user's word overrules any reason."""
         runs, summaries = list(self.read), list(self.read.values())
-        for run in runs:
-            if run.resumed_from and (found := predecessor(self.read[run], summaries)) is not None:
+        for run in (run for run in runs if run.resumed_from):
+            if (found := siblings.predecessor(self.read[run], summaries)) is not None:
                 run.resumes = runs[found]
         for group in self.configurations:
             for earlier in {it.resumes for it in group.runs if it.resumes}.intersection(group.runs):
-                earlier.left_out = earlier.left_out or SHORT  # or its seed would count twice
+                earlier.left_out = earlier.left_out or siblings.SHORT  # or its seed counts twice
             ended = [run for run in group.runs if not run.left_out]
-            for number, was_cut in short_runs([self.read[run] for run in ended]):
-                ended[number].short = True
-                ended[number].left_out = SHORT if was_cut else None
+            for number, was_cut in siblings.short_runs([self.read[run] for run in ended]):
+                ended[number].marks.add("short")
+                ended[number].left_out = siblings.SHORT if was_cut else None
         for run in runs:
             if run.counts is not None:
-                run.left_out = None if run.counts else run.left_out or EXCLUDED
+                run.left_out = None if run.counts else run.left_out or siblings.BY_CHOICE
 
     def _find_partial(self) -> None:
         """Note the figures that miss a part. So does a bill that lacks what a sibling logged."""
@@ -288,6 +300,8 @@ class Sweep:
             for run, summary in read.items():
                 run.partial = {*TOTALS} if run.resumed_from else {*summary.unread}
                 run.partial.update(BILLED if run.partial or logged - summary.logged else ())
+                if any(run.figures[figure] is not None for figure in run.partial):
+                    run.marks.add("partial")
 
     def _group(self, keys: Sequence[str], only_configured: bool) -> list[RunGroup]:
         members: dict[object, list[SweepRun]] = {}
@@ -335,8 +349,3 @@ def describe_settings(settings: Settings, keys: Sequence[str]) -> str:
         {GPU_MODEL: value, POWER_LIMIT: f"{value} W cap"}.get(key, f"{key}={value}")
         for key, value in values.items()
     )
-
-
-def simulated_remark(sweep: Sweep) -> str:
-    marks = [run.summary.simulated for run in sweep.runs if run.summary]
-    return ("Simulated data" if all(marks) else "Partly simulated data") if any(marks) else ""

@@ -1,59 +1,22 @@
 """Writes a sweep as JSON, as CSV, and as a table for a terminal, Markdown or LaTeX."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import NamedTuple
 
 import pandas as pd
 
-from wattline.analysis import units
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, written
-from wattline.analysis.units import DASH, J_PER_WH, PAGE_ENERGY_UNIT, format_energy
+from wattline.analysis.scores.spread import Spread
+from wattline.analysis.units import DASH, J_PER_WH, PAGE_ENERGY_UNIT
 from wattline.reports.export import FORMULA_START
-from wattline.reports.figures import DESCRIBED, Figure, cost_figure, format_figure, with_spread
-from wattline.reports.latex import latex
+from wattline.reports.markup import TextTable
 from wattline.reports.report import Report, plain
-from wattline.reports.sweep import FIGURES, MARKS, OF_WORK, PARTS, RunGroup, Sweep, SweepRun
-from wattline.reports.terminal import Terminal, printable
-from wattline.reports.total import Total
-from wattline.reports.verdict import caveats, sweep_notes, sweep_verdict
+from wattline.reports.statement import Total
+from wattline.reports.sweep import FIGURES, FLAGS, RunGroup, Sweep, SweepRun
+from wattline.reports.terminal import Terminal
+from wattline.reports.verdict import caveats, sweep_notes, sweep_verdict, unmarked
 
 MAX_SETTING_COLUMNS = 6
-
-
-def figure_columns(sweep: Sweep) -> dict[str, Figure]:
-    """Return the title and the format of each of FIGURES, in the page's units if there is one."""
-    per_unit = Figure(f"J/{sweep.energy_unit}", format_figure)
-    if PAGE_ENERGY_UNIT.get():
-        least_j = min(filter(None, sweep.table["unit_energy_j"]), default=0.0)
-        n, work = units.work_per_figure(sweep.energy_unit, least_j)
-        per_unit = Figure(f"Energy/{work}", lambda it: format_energy(it and n * it), n)
-    return DESCRIBED | {
-        **{part: DESCRIBED[part]._replace(write=units.format_watt_hours) for part in PARTS},
-        "best": Figure(f"Best {sweep.ranking.label if sweep.ranking else 'metric'}", format_figure),
-        "throughput": Figure(f"{sweep.rate_unit.title()}s/s", format_figure),
-        "unit_energy_j": per_unit,
-        "cost": cost_figure(sweep.tariff.currency),
-    }
-
-
-def figure_text(group: RunGroup, figure: str, column: Figure) -> str:
-    """Write a lone run's own figure, or a group's mean and standard deviation, with its marks."""
-    spread, runs = group.shown(figure), group.counted if group.runs[1:] else group.runs
-    if not spread.n:
-        return DASH
-    return "".join(
-        [
-            "≥ " * all(figure in run.partial for run in runs),
-            "about " * any(figure in run.estimated for run in runs),
-            with_spread(spread, column.write),
-            f" (of {spread.n})" * (spread.n < len(runs)),
-            " †"
-            * (figure == "energy_j" and any(r.summary and r.summary.job_guessed for r in runs)),
-            " ‡" * (figure in OF_WORK and any(run.work_guessed for run in runs)),
-        ]
-    )
 
 
 def setting_text(group: RunGroup, key: str) -> str:
@@ -76,12 +39,12 @@ def sweep_json(sweep: Sweep) -> Report:
         **sweep.ranked_by(),
         "throughput_unit": sweep.rate_unit,
         "energy_unit": sweep.energy_unit,
-        "runs": plain(sweep.table.to_dict("records")),
+        "runs": [plain(run.record()) for run in sweep.runs],
         "groups": [_group_record(sweep, group) for group in sweep.groups],
         "total": total.to_json(),
         "runs_lacking": total.lacking,
         "rates": asdict(sweep.tariff),
-        "verdict": " ".join(map("".join, [sweep_verdict(sweep), *caveats(sweep)])),
+        "verdict": unmarked(" ".join([sweep_verdict(sweep), *caveats(sweep)])),
         "notes": sweep_notes(sweep),
     }
 
@@ -102,14 +65,6 @@ def _group_record(sweep: Sweep, group: RunGroup) -> Report:
     }
 
 
-class TextTable(NamedTuple):
-    header: list[str]
-    rows: list[list[str]]
-    text_columns: int  # the rest align right
-    notes: list[str]
-    notes_lead: bool = False  # they are a paragraph before the table, and no footnote
-
-
 def text_table(
     sweep: Sweep,
     groups: Sequence[RunGroup] | None = None,
@@ -117,10 +72,10 @@ def text_table(
     figures: Sequence[str] | None = None,
 ) -> TextTable:
     """Return a row for each group. By default the best comes first, and all figures show."""
-    groups = list(dict.fromkeys([*sweep.ranked, *sweep.groups])) if groups is None else groups
+    groups = sweep.best_first if groups is None else groups
     keys = (sweep.group_by or sweep.keys[:MAX_SETTING_COLUMNS]) if keys is None else keys
     figures = sweep.known if figures is None else figures
-    columns = figure_columns(sweep)
+    columns = sweep.columns()
     settings = [[setting_text(group, key) for key in keys] for group in groups]
     # Groups that their settings tell apart need no name.
     apart = len(set(map(tuple, settings))) == len(groups) and all(g.settings for g in groups)
@@ -129,24 +84,21 @@ def text_table(
         [group.label] * named
         + cells
         + [count_text(group) if sweep.grouped else group.runs[0].left_out or group.runs[0].state]
-        + [figure_text(group, name, columns[name]) for name in figures]
+        + [group.text(name, columns[name]) for name in figures]
         for group, cells in zip(groups, settings, strict=True)
     ]
     header = ["Name"] * named + [*keys, "Runs" if sweep.grouped else "Status"]
     problems = [f"{run.name} cannot be read. {run.problem}" for run in sweep.runs if run.problem]
-    return TextTable(
-        header + [columns[name].title for name in figures],
-        rows,
-        len(header) - sweep.grouped,
-        [*map("".join, caveats(sweep)), *sweep_notes(sweep), *problems],
-    )
+    notes = [*map(unmarked, caveats(sweep)), *sweep_notes(sweep), *problems]
+    titles = [columns[name].title for name in figures]
+    return TextTable(header + titles, rows, len(header) - sweep.grouped, notes)
 
 
 def print_sweep(out: Terminal, sweep: Sweep) -> None:
     """Print the table and the verdict. A group's name stands for its settings, to save width."""
     table = text_table(sweep, keys=() if sweep.grouped else None)
     out.table(table.header, table.rows, table.text_columns)
-    out.paragraph("".join(sweep_verdict(sweep)), style="bold")
+    out.paragraph(unmarked(sweep_verdict(sweep)), style="bold")
     for note in table.notes:
         out.say(note)
     for run in sweep.runs:
@@ -154,54 +106,30 @@ def print_sweep(out: Terminal, sweep: Sweep) -> None:
             out.say(f"If {run.name} continues {run.resumes.name}, put their files in one folder.")
 
 
-def as_markdown(table: TextTable) -> str:
-    def text(cell: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", printable(cell))
-
-    rule = ["---" if n < table.text_columns else "---:" for n in range(len(table.header))]
-    rows = [map(text, table.header), rule, *(map(text, row) for row in table.rows)]
-    lines = [f"| {' | '.join(row)} |" for row in rows]
-    return _with_notes(table, lines, text(" ".join(table.notes)))
-
-
-def _with_notes(table: TextTable, lines: list[str], notes: str) -> str:
-    blocks = [notes, "\n".join(lines)] if table.notes_lead else ["\n".join(lines), notes]
-    return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def as_latex(table: TextTable) -> str:
-    header, *rows = (" & ".join(map(latex, row)) + r" \\" for row in [table.header, *table.rows])
-    alignment = ("l" * table.text_columns).ljust(len(table.header), "r")
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *rows]
-    lines += [r"\bottomrule", r"\end{tabular}"]
-    notes = latex(" ".join(table.notes))
-    notes = notes if table.notes_lead or not notes else rf"{{\footnotesize {notes}}}"
-    return "% Needs \\usepackage{booktabs}\n" + _with_notes(table, lines, notes)
-
-
 def runs_frame(sweep: Sweep, runs: Sequence[SweepRun] | None = None) -> pd.DataFrame:
     """Return a row for each run, with a column `config.KEY` for each setting that differs."""
-    runs = sweep.runs if runs is None else runs
     keys = [key for key in sweep.differing if key not in (GPU_MODEL, POWER_LIMIT)]
-    table = sweep.table.loc[list(runs)].drop(columns=["config", "score"]).assign(**_units(sweep))
-    return table.reset_index(drop=True).join(_settings_frame(runs, keys))
+    rows = [run.record() | _units(sweep) | _settings(run, keys) for run in runs or sweep.runs]
+    # Its type is object, so that a whole number stays whole beside a missing one.
+    table = pd.DataFrame(rows or {"name": []}, dtype=object)
+    return table.drop(columns=["config", "score"], errors="ignore")
 
 
 def groups_frame(sweep: Sweep, groups: Sequence[RunGroup]) -> pd.DataFrame:
-    """Return a row for each group, with each figure's mean, standard deviation and count."""
-    sizes = [(group.label, len(group.runs), len(group.counted)) for group in groups]
-    names = pd.DataFrame(sizes, columns=["name", "runs", "averaged"], dtype=object)
-    means = sweep.means.loc[list(groups)].astype({f"{figure}_n": int for figure in FIGURES})
-    means = means.reset_index(drop=True).assign(**_units(sweep))
-    marks = sweep.table.loc[[run for group in groups for run in group.runs]][list(MARKS)]
-    marks = marks.groupby(names.index.repeat(names["runs"])).any()
-    return names.join([_settings_frame(groups, sweep.group_by or sweep.keys), means, marks])
+    """Return a row for each group, with such columns as `best_mean`, `best_sd` and `best_n`."""
+    rows = [
+        {"name": it.label, "runs": len(it.runs), "averaged": len(it.counted)}
+        | _settings(it, sweep.group_by or sweep.keys)
+        | {f"{f}_{part}": getattr(it.spread(f), part) for f in FIGURES for part in Spread._fields}
+        | _units(sweep)
+        | {flag: it.has(flag) for flag in FLAGS}
+        for it in groups
+    ]
+    return pd.DataFrame(rows, dtype=object)
 
 
-def _settings_frame(rows: Sequence[SweepRun | RunGroup], keys: Sequence[str]) -> pd.DataFrame:
-    """Its type is object, so that a whole number stays whole beside a missing one."""
-    names = [f"config.{key}".encode(errors="replace").decode() for key in keys]
-    return pd.DataFrame([[*map(it.settings.get, keys)] for it in rows], columns=names, dtype=object)
+def _settings(row: SweepRun | RunGroup, keys: Sequence[str]) -> Report:
+    return {f"config.{it}".encode(errors="replace").decode(): row.settings.get(it) for it in keys}
 
 
 def _units(sweep: Sweep) -> Report:

@@ -3,9 +3,10 @@
 import json
 import os
 import secrets
+import shutil
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -20,7 +21,7 @@ FORMAT_VERSION = 3  # only run.json differs from earlier formats: see runs/forma
 BUSY_TRIES = 100 if os.name == "nt" else 0
 TEMPORARY_PREFIX = ".tmp-"
 UNDO_S = 7 * 86_400  # what the user removes can be brought back for this long
-LEFTOVER_S = 3_600  # a temporary file this old belongs to no operation under way
+LEFTOVER_S = 86_400  # a temporary file this old belongs to no operation under way
 
 T = TypeVar("T")
 FileMark = tuple[int, int, int]
@@ -55,9 +56,16 @@ def write_document(path: Path, document: object) -> None:
 
 
 def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
-    temporary = path.with_name(TEMPORARY_PREFIX + secrets.token_hex(8))
-    try:
+    with replacing(path, durable) as temporary:
         temporary.write_bytes(content)
+
+
+@contextmanager
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a name to write a file under. That file then takes the place of `path` in one step."""
+    temporary = path.with_name(TEMPORARY_PREFIX + new_id())
+    try:
+        yield temporary
         if durable:
             sync(temporary)
         _when_free(lambda: temporary.replace(path))
@@ -104,12 +112,16 @@ def is_idle(path: Path, for_s: float) -> bool:
     return all(each.stat().st_mtime < time.time() - for_s for each in [path, *path.rglob("*")])
 
 
-def remove_leftovers(folder: Path) -> None:
-    """Remove the temporary files of writes that a crash cut short."""
-    for path in folder.glob(f"{TEMPORARY_PREFIX}*"):
+def remove_leftovers(folder: Path, within: str = "") -> None:
+    """Remove the temporary files and folders of work that a crash cut short.
+
+    `within` is a pattern for the folders under `folder` to look in. Those hold the user's files,
+    so there only the names that `replacing` gives are taken.
+    """
+    for path in folder.glob(within + TEMPORARY_PREFIX + ("[0-9a-f]" * 12 if within else "*")):
         with suppress(OSError):
             if is_idle(path, LEFTOVER_S):
-                path.unlink()
+                (shutil.rmtree if path.is_dir() else os.unlink)(path)
 
 
 def sync(path: Path) -> None:

@@ -11,9 +11,9 @@ import wattline
 from tests.data_loaders.fixtures import at, lines
 from wattline.cli import main
 from wattline.recorder.gpu_csv import HEADER
-from wattline.reports.summary import summarize
+from wattline.reports.statement import Total
+from wattline.reports.summary import Summary
 from wattline.reports.sweep import NamedSummary, Sweep
-from wattline.reports.total import Total
 
 STUDY = Path(__file__).parents[4] / "shared" / "study"
 TITLE = "\n Performance counter stats for 'system wide':\n"
@@ -261,12 +261,12 @@ def total_host_energy_j(summaries):
 )
 def test_a_total_over_runs_counts_a_shared_host_once(tmp_path, second, cpu_j):
     runs = read(tmp_path / "1", host=host_csv(0, 64)), read(tmp_path / "2", host=second)
-    summaries = [pickle.loads(pickle.dumps(summarize(run._timeline))) for run in runs]
+    summaries = [pickle.loads(pickle.dumps(Summary(run._timeline))) for run in runs]
     assert total_host_energy_j(summaries) == pytest.approx((cpu_j, cpu_j / 10))
 
 
 def test_equal_totals_of_two_runs_add_up(tmp_path):
-    summary = summarize(read(tmp_path, gpu=GPU, perf=TOTAL)._timeline)
+    summary = Summary(read(tmp_path, gpu=GPU, perf=TOTAL)._timeline)
     assert total_host_energy_j([summary, summary]) == pytest.approx((12200.5, 1201))
 
 

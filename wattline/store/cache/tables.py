@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.resources import files
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -165,6 +166,13 @@ def _checksum(content: bytes) -> bytes:
     return zlib.crc32(content).to_bytes(4)
 
 
+def beyond(limit_bytes: int, entries: list[tuple[Any, int, str]]) -> list[str]:
+    """Return the names of the entries that do not fit. Each has its worth, size and name."""
+    entries = sorted(entries, reverse=True)
+    totals = accumulate(size for _, size, _ in entries)
+    return [it[2] for it, total in zip(entries, totals, strict=True) if total > limit_bytes]
+
+
 class TableCache:
     """A folder of entries, each under a key that says what it was made from."""
 
@@ -190,13 +198,9 @@ class TableCache:
             with suppress(OSError):
                 size = sum(path.stat().st_size for path in folder.iterdir())
                 entries.append((folder.stat().st_mtime, size, folder.name))
-        excess = sum(size for _, size, _ in entries) - limit_bytes
-        for _, size, key in sorted(entries):
-            if excess <= 0:
-                break
+        for key in beyond(limit_bytes, entries):
             with suppress(Timeout), self._lock(key).acquire(blocking=False):
                 shutil.rmtree(self._folder / key, ignore_errors=True)
-                excess -= size
         for lock in self._folder.glob("*.lock"):
             if not lock.with_suffix("").exists():
                 with suppress(OSError), self._lock(lock.stem).acquire(blocking=False):

@@ -12,7 +12,7 @@ from cachetools import LRUCache, cachedmethod
 from flask import Flask
 from flask_caching import Cache
 
-from wattline.store.cache.tables import cache_key
+from wattline.store.cache.tables import beyond, cache_key
 from wattline.store.errors import StoreError
 
 KEPT_IN_MEMORY = 256
@@ -37,16 +37,10 @@ class ViewCache:
         self._outages: tuple[type[Exception], ...] = ()
         if redis_url:
             import redis
-            from redis.backoff import NoBackoff
-            from redis.retry import Retry
 
+            timeouts = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), REDIS_TIMEOUT_S)
             try:
-                client = redis.Redis.from_url(
-                    redis_url,
-                    socket_timeout=REDIS_TIMEOUT_S,
-                    socket_connect_timeout=REDIS_TIMEOUT_S,
-                    retry=Retry(NoBackoff(), 0),
-                )
+                client = redis.Redis.from_url(redis_url, **timeouts)  # such a client never retries
             except ValueError as error:
                 raise StoreError("Give Redis as a URL, such as redis://host:6379/0.") from error
             self._outages = (redis.RedisError,)
@@ -104,14 +98,10 @@ class ViewCache:
         for path in self._folder.glob("*"):
             with suppress(OSError):
                 status = path.stat()
-                size = status.st_size
-                files.append((size <= SUMMARY_BYTES, status.st_mtime, size, path))
-        excess = sum(size for _, _, size, _ in files) - limit_bytes
-        for _, _, size, path in sorted(files):
-            if excess <= 0:
-                break
-            path.unlink(missing_ok=True)
-            excess -= size
+                worth = status.st_size <= SUMMARY_BYTES, status.st_mtime
+                files.append((worth, status.st_size, path.name))
+        for name in beyond(limit_bytes, files):
+            (self._folder / name).unlink(missing_ok=True)
 
     def _try(self, call: Callable[[], Any]) -> Any:
         if time.monotonic() < self._retry_at:

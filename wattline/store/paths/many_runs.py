@@ -22,7 +22,7 @@ from wattline.analysis.files.source import Source
 from wattline.analysis.timeline import Adjustments, Timeline
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
-from wattline.reports.summary import summarize
+from wattline.reports.summary import Summary
 from wattline.reports.sweep import NamedSummary
 from wattline.store.cache.tables import TableCache, UnsavedEntry, cache_key
 from wattline.store.documents import new_id
@@ -131,7 +131,7 @@ def _summary(
             shared=tuple(run.shared), name_settings=run.settings, laid_out=bool(run.layout)
         )
         uses = [(run.origins[it.name], option_use(it)) for it in sources]
-        return NamedSummary(run.name, summarize(Timeline(sources, adjustments))), uses
+        return NamedSummary(run.name, Summary(Timeline(sources, adjustments))), uses
     except Exception as error:  # one damaged run hides no other
         logging.getLogger("wattline").debug("Cannot read %s", run.name, exc_info=True)
         return NamedSummary(run.name, None, f"The run cannot be read: {error}"), []

@@ -38,7 +38,7 @@ def placed_runs(store: RunStore) -> list[StoredRun]:
             folder = _top(min(siblings, key=lambda it: abs(it.created_at - run.created_at)))
         with suppress(StoreError, OSError), store.edit(run.id, deleted_too=True) as latest:
             if latest.unplaced and latest.project == DEFAULT_PROJECT:
-                is_example = folder == "simulated-sweep" or _is_example(store, run)
+                is_example = folder == "simulated-sweep"
                 latest.project = EXAMPLES_PROJECT if is_example else folder or DEFAULT_PROJECT
                 latest.origin, latest.folder = origin, None if run.id in watched else folder
             latest.unplaced = False
@@ -69,12 +69,3 @@ def _stored_together(run: StoredRun, other: StoredRun) -> bool:
     same_files = {it.path for it in run.present} == {it.path for it in other.present}
     alike = same_files or bool(run.name_settings)  # only a folder's runs have such settings
     return alike and not run.streamed and abs(run.created_at - other.created_at) <= TOGETHER_S
-
-
-def _is_example(store: RunStore, run: StoredRun) -> bool:
-    with (
-        suppress(StoreError, OSError),
-        store.path(run.id, run.file("output.log")).open("rb") as log,
-    ):
-        return run.name == "Example" and b"wattline: simulated run" in log.readline(200)
-    return False

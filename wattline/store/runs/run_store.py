@@ -1,11 +1,11 @@
 """Runs on disk: a folder each, with `run.json` and the source files byte for byte.
 
 A change takes effect when `run.json` is replaced or the folder is renamed into place, so an
-interrupted one leaves only files that nothing refers to. Several processes may share the folder.
+interrupted one leaves only files that nothing refers to. Those stay, like any that a user has put
+there. Several processes may share the folder.
 """
 
 import hashlib
-import math
 import os
 import re
 import shutil
@@ -13,10 +13,11 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from wattline.data_loaders.archives import is_archive
 from wattline.data_loaders.choices import Choices
@@ -26,15 +27,15 @@ from wattline.recorder.folder import is_job_file
 from wattline.recorder.job_file import MAX_HEADER_BYTES
 from wattline.recorder.masking import mask_path
 from wattline.store.documents import (
-    LEFTOVER_S,
     TEMPORARY_PREFIX,
     UNDO_S,
     FileMark,
     append_at,
     file_mark,
-    is_idle,
     new_id,
     read_document,
+    remove_leftovers,
+    replacing,
     sync,
     write_document,
 )
@@ -142,12 +143,17 @@ class RunStore:
 
     @contextmanager
     def edit(self, run_id: str, deleted_too: bool = False) -> Iterator[StoredRun]:
-        """Change the run as it is now, so that two people's changes both hold."""
+        """Change the run as it is now, so that two people's changes both hold.
+
+        A file that is taken off its list is deleted by the next `tidy`, as it may still be read.
+        """
         with self._lock(run_id):
             run = self.get(run_id, deleted_too)
             self._take_back_parts(run)
             place_before = run.listed_in, run.deleted_at
+            paths_before = {file.path for file in run.files}
             yield run
+            run.dropped = sorted(paths_before.union(run.dropped) - {it.path for it in run.files})
             self.save(run)
             if place_before != (run.listed_in, run.deleted_at):
                 os.utime(self.folder)  # which tells every process's Catalog
@@ -223,8 +229,7 @@ class RunStore:
                 check_count(len(run.present) + len(expanded), self.limits)
                 for path, source in expanded.items():
                     file = RunFile(free_name(path, (other.path for other in run.files)), ids[path])
-                    place(source, self.path(run_id, file), link or source.parent == scratch)
-                    run.files.append(file)
+                    place(source, self._add(run, file), link or source.parent == scratch)
 
     def attach(self, run_id: str, files: Mapping[str, Path]) -> None:
         """Keep files with a run that are not to be read. They are linked, and added only once."""
@@ -233,8 +238,7 @@ class RunStore:
             logs = [file.path for file in run.files if not file.attached]
             for path, source in files.items():
                 if (file := RunFile(free_name(path, logs), attached=True)).path not in known:
-                    place(source, self.path(run_id, file), link=True)
-                    run.files.append(file)
+                    place(source, self._add(run, file), link=True)
 
     def append(self, run_id: str, path: str, offset: int, data: bytes, durable: bool = True) -> int:
         """Add to a growing file, which its first piece creates. Returns the new size.
@@ -265,11 +269,17 @@ class RunStore:
             if free_name(path, taken) != path:
                 raise StoreError(f"The name {path} clashes with another file of the run.")
             check_count(len(run.present) + 1, self.limits)
-            run.files.append(file := RunFile(path, growing=True))
-            target = self.path(run_id, file)
-            target.parent.mkdir(parents=True, exist_ok=True)
+            self._add(run, RunFile(path, growing=True)).touch()
+
+    def _add(self, run: StoredRun, file: RunFile) -> Path:
+        """List a file, and return its path. What lies there may be the user's, so is renamed."""
+        run.files.append(file)
+        (target := self.path(run.id, file)).parent.mkdir(parents=True, exist_ok=True)
+        if file.path in run.dropped:
             target.unlink(missing_ok=True)
-            target.touch()
+        elif target.exists():
+            target.rename(target.with_name(f"{new_id()}-{target.name[-50:]}"))
+        return target
 
     def sizes(self, run: StoredRun) -> dict[str, int]:
         """The size of each file by path, removed ones included. A missing file is left out."""
@@ -337,76 +347,47 @@ class RunStore:
 
     def tidy(self) -> None:
         """Remove what interrupted operations left behind, and what was deleted a week ago."""
-        for leftover in self.folder.glob(f"{TEMPORARY_PREFIX}*"):
-            with suppress(OSError):
-                if _abandoned(leftover):
-                    shutil.rmtree(leftover)
+        remove_leftovers(self.folder)
+        expiry = time.time() - UNDO_S
         for run_id in self.ids():
+            remove_leftovers(self._folder(run_id), within="**/")
             with suppress(StoreError, OSError):
                 try:
-                    self._tidy_run(run_id)
+                    deleted_at = self._tidied(run_id, expiry).deleted_at
                 except DamagedError:
-                    if (self.damaged_run_deleted_at(run_id) or math.inf) < time.time() - UNDO_S:
-                        self.purge(run_id)
+                    deleted_at = self.damaged_run_deleted_at(run_id)
+                if deleted_at and deleted_at < expiry:
+                    self.purge(run_id)
 
-    def _tidy_run(self, run_id: str) -> None:
-        folder, expiry = self._folder(run_id), time.time() - UNDO_S
+    def _tidied(self, run_id: str, expiry: float) -> StoredRun:
         with self._lock(run_id):
-            run = self.get(run_id, deleted_too=True)
-            self._take_back_parts(run)
-            expired = [file for file in run.files if file.removed_at and file.removed_at <= expiry]
+            self._take_back_parts(run := self.get(run_id, deleted_too=True))
+            expired = [it for it in run.files if it.removed_at and it.removed_at <= expiry]
             for file in expired:
                 self._note_purge(run_id, file.path)
-                self.path(run_id, file).unlink(missing_ok=True)
                 run.files.remove(file)
-            if expired:
-                self.save(run)
-            listed = {self.path(run_id, file) for file in run.files}
-            for path in [*folder.glob(f"{TEMPORARY_PREFIX}*"), *(folder / "files").rglob("*")]:
-                # rsync writes to a hidden file while it copies a run back.
-                in_use = path.name.startswith(".") and not is_idle(path, LEFTOVER_S)
-                if path.is_file() and path not in listed and not in_use:
-                    path.unlink()
-        if run.deleted_at and run.deleted_at < expiry:
-            self.purge(run_id)
+            if gone := [*expired, *map(RunFile, run.dropped)]:
+                for file in gone:
+                    self.path(run_id, file).unlink(missing_ok=True)
+                self.save(replace(run, dropped=[]))
+        return run
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        with (
-            tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=self.folder) as folder,
-            FileLock(Path(folder, ".lock")),
-        ):
-            (scratch := Path(folder, "work")).mkdir()
-            yield scratch
-
-
-def _abandoned(folder: Path) -> bool:
-    """Whether the process that made this scratch folder is gone."""
-    if not (folder / "work").exists():  # it may be about to take its lock
-        return is_idle(folder, LEFTOVER_S)
-    try:
-        with FileLock(folder / ".lock", blocking=False):
-            return True
-    except Timeout:
-        return False
+        with tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=self.folder) as folder:
+            yield Path(folder)
 
 
 def place(source: Path | BinaryIO, target: Path, link: bool = False) -> None:
     """Put a file at `target` in one step, safe from a power cut. With `link`, try a hard link."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(TEMPORARY_PREFIX + new_id())
-    try:
+    with replacing(target) as temporary:
         if not isinstance(source, Path):
             source.seek(0)
             with temporary.open("wb") as file:
                 shutil.copyfileobj(source, file)
         elif not (link and _linked(source, temporary)):
             shutil.copyfile(source, temporary)
-        sync(temporary)
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
-    sync(target.parent)
 
 
 def _linked(source: Path, target: Path) -> bool:

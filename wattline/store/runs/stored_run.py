@@ -98,6 +98,7 @@ class StoredRun:
     origin: str | None = None  # its name in the folder where it was found; renaming leaves it
     counts: bool | None = None  # whether it is ranked, if the user has said so
     files: list[RunFile] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)  # paths of former files, until deleted
     notes: list[PinnedNote] = field(default_factory=list)
     kinds: dict[str, Kind] = field(default_factory=dict)
     gpus: list[str] | None = None

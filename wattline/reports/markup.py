@@ -1,7 +1,8 @@
-"""Writes any text so that pdfLaTeX compiles it as text, with no package."""
+"""Writes a table as Markdown or LaTeX, in which any text of the user's stays text."""
 
 import re
 import unicodedata
+from typing import NamedTuple
 
 from wattline.analysis.units import DASH
 from wattline.reports.terminal import printable
@@ -35,7 +36,41 @@ SPELLINGS |= {
 LACKING = re.compile("(?:[^ -ž—\u2018\u2019“”‡•…€]|[«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų])+")
 
 
+class TextTable(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int  # the rest align right
+    notes: list[str]
+    notes_lead: bool = False  # they are a paragraph before the table, and no footnote
+
+
+def as_markdown(table: TextTable) -> str:
+    def text(cell: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", printable(cell))
+
+    rule = ["---" if n < table.text_columns else "---:" for n in range(len(table.header))]
+    rows = [map(text, table.header), rule, *(map(text, row) for row in table.rows)]
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    return _with_notes(table, lines, text(" ".join(table.notes)))
+
+
+def _with_notes(table: TextTable, lines: list[str], notes: str) -> str:
+    blocks = [notes, "\n".join(lines)] if table.notes_lead else ["\n".join(lines), notes]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def as_latex(table: TextTable) -> str:
+    header, *rows = (" & ".join(map(latex, row)) + r" \\" for row in [table.header, *table.rows])
+    alignment = ("l" * table.text_columns).ljust(len(table.header), "r")
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *rows]
+    lines += [r"\bottomrule", r"\end{tabular}"]
+    notes = latex(" ".join(table.notes))
+    notes = notes if table.notes_lead or not notes else rf"{{\footnotesize {notes}}}"
+    return "% Needs \\usepackage{booktabs}\n" + _with_notes(table, lines, notes)
+
+
 def latex(text: str) -> str:
+    """Write any text so that pdfLaTeX compiles it as text, with no package."""
     text = unicodedata.normalize("NFC", printable(text)).translate(str.maketrans(SPELLINGS))
     # Braces keep `--lr` from becoming a dash.
     text = re.sub(r"([-',])(?=\1)", r"\1{}", text)
