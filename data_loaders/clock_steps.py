@@ -1,10 +1,9 @@
 """Keeps time running where a log's clock goes back: summer time, a correction or a restart.
 
-Rows that are merely out of order keep their times. A step is undone as soon as a few rows follow
-it, so that a live run stays right. If later rows show a guess to be wrong, the file is reread.
+Rows that are merely out of order keep their times. A step is undone at once, so that a live run
+stays right. If the rows after it show that it was only a late row, the file is read again.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -43,8 +42,6 @@ class _UnconfirmedStep:
     interval_s: float
     covered_s: tuple[float, float]  # by the rows before it
     last_s: float
-    line: int
-    undone: bool  # False while too few rows have come to tell it from a late row
     rows: int = 0
 
 
@@ -57,64 +54,44 @@ class ClockSteps:
     def __init__(self, context: ReadContext, name: str, content: Content) -> None:
         self._hint, self._content = f"disorder_s_{name}", content
         self._disorder_s: float = context.hints.get(self._hint, 1.0)  # no step is this small
-        self._lines_hint = f"step_lines_{name}"
-        self._step_lines: tuple[int, ...] = context.hints.get(self._lines_hint, ())
         self._shift_s = 0.0
         self._recent = np.empty((3, 0))  # each row's time as moved, GPU and reading
         self._first = np.empty((3, 0))  # the same of the file's first rows
         self._since_s = np.nan  # the first time after the last step, as moved
         self._step: _UnconfirmedStep | None = None
         self._false_alarms = 0
-        self._notes: list[tuple[str, int]] = []
 
     def undo(
-        self,
-        time_s: Floats,
-        gpus: Ints,
-        lines: Ints,
-        clock: ClockKind,
-        readings: Callable[[Ints], Floats] | None = None,
+        self, time_s: Floats, gpus: Ints, lines: Ints, info: SourceInfo, readings: Floats | None
     ) -> Floats:
         """Return the times with each step back undone. A marker's row has a negative GPU.
 
-        `readings` gives a reading for each of some rows, which shows rows that were saved twice.
+        `readings` has one reading of each row, if any, which shows rows that were saved twice.
         """
-        timed = np.flatnonzero(~np.isnan(time_s)) if np.isnan(time_s).any() else None
-        rows = slice(None) if timed is None else timed
-        printed_s, gpus, lines = time_s[rows], gpus[rows], lines[rows]
-
-        def described(start: int, end: int) -> Floats:
-            chosen = np.arange(start, end) if timed is None else timed[start:end]
-            values = readings(chosen) if readings and len(chosen) else np.full(len(chosen), np.nan)
-            return np.stack([printed_s[start:end] + self._shift_s, gpus[start:end], values])
-
-        shifts, start = [], 0
+        timed = np.flatnonzero(~np.isnan(time_s)) if np.isnan(time_s).any() else slice(None)
+        values = np.full(len(gpus), np.nan) if readings is None else readings
+        printed_s, gpus, lines, values = time_s[timed], gpus[timed], lines[timed], values[timed]
+        moved_s, start = printed_s.copy(), 0
         for end, is_long in [*self._falls(printed_s, gpus), (len(printed_s), True)]:
             # Amid much disorder, look only at long falls, and then at none.
             if end < len(printed_s) and self._false_alarms > _MOST_FALSE_ALARMS * (1 + is_long):
                 continue
             self._follow_step(printed_s[start:end], gpus[start:end])
-            latest = described(max(start, end - _RECENT_ROWS), end)
+            moved_s[start:end] += self._shift_s
+            passed = moved_s[start:end], gpus[start:end], values[start:end]
             if missing := _RECENT_ROWS - self._first.shape[1]:
-                first = latest if end - start <= missing else described(start, start + missing)
-                self._first = np.hstack([self._first, first])
+                self._first = np.hstack([self._first, [it[:missing] for it in passed]])
+            latest = [it[-_RECENT_ROWS:] for it in passed]
             self._recent = np.hstack([self._recent, latest])[:, -_RECENT_ROWS:]
-            shifts.append((end - start, self._shift_s))
             if end < len(printed_s):
-                rows_ahead = np.count_nonzero(gpus[end : end + _RECENT_ROWS] == gpus[end])
-                self._judge(described(end, end + 1)[:, 0], int(lines[end]), clock, int(rows_ahead))
+                row = np.array([printed_s[end] + self._shift_s, gpus[end], values[end]])
+                if warning := self._judge(row, info.clock):
+                    info.note("warning", warning, [int(lines[end])])
+                    self._false_alarms = 0
             start = end
-        if not any(shift_s for _, shift_s in shifts):
-            return time_s
-        counts, shifts_s = zip(*shifts, strict=True)
         time_s = time_s.copy()
-        time_s[rows] += np.repeat(shifts_s, counts)
+        time_s[timed] = moved_s
         return time_s
-
-    def describe(self, info: SourceInfo) -> None:
-        for text, line in self._notes:
-            info.note("warning", text, [line])
-        self._notes = []
 
     def finish(self) -> None:
         """Raise Reread if the last step was only a late row, or an earlier log joined on."""
@@ -138,44 +115,36 @@ class ClockSteps:
         rows = np.union1d(np.flatnonzero(is_long & (gpus < 0)), samples[steps_s < -least_s])
         return list(zip(rows.tolist(), is_long[rows].tolist(), strict=True))
 
-    def _judge(self, row: Floats, line: int, clock: ClockKind, rows_ahead: int) -> None:
-        """Undo the step back at this row, unless the rows before it suggest disorder."""
+    def _judge(self, row: Floats, clock: ClockKind) -> str | None:
+        """Undo the step back at this row and return a warning, unless it looks like disorder."""
         time_s, gpu, _ = row.tolist()
         times_s = self._recent[0][(self._recent[1] == gpu) | (gpu < 0)]
         self._false_alarms += 1
         if not len(times_s):  # one GPU's rows follow another's, on the clock as it first was
             self._shift_s, self._step = 0.0, None
-            return
+            return None
         gaps_s = np.diff(times_s)
         size_s = float(times_s[-1] - time_s)
         in_order = np.count_nonzero(gaps_s < -self._disorder_s) <= 0.1 * len(gaps_s)
         if size_s <= 0 or not in_order or not (gaps_s > 0).any() or self._is_repeat(row):
-            return
+            return None
         interval_s = float(np.median(gaps_s[gaps_s > 0]))
         since_s = float(np.fmax(self._since_s, self._first[0, 0]))
         if clock != "utc" and clock != "relative" and self._ends_summer(time_s, size_s, gaps_s):
-            self._move(_HOUR_S, time_s, _SUMMER_TIME, line)
-            return
-        plain = self._content == "training log" and (
-            clock == "relative" or 2 * size_s < times_s[-1] - since_s
-        )
-        if not (plain or self._content == "readings") or gpu < 0 or size_s <= self._disorder_s:
-            return
+            self._shift_s, self._since_s = self._shift_s + _HOUR_S, time_s + _HOUR_S
+            return _SUMMER_TIME
+        is_short = clock == "relative" or 2 * size_s < times_s[-1] - since_s
+        is_undone = self._content == "readings" or (self._content == "training log" and is_short)
+        if not is_undone or gpu < 0 or size_s <= self._disorder_s:
+            return None
         if len(times_s) < _LEAST_ROWS or _fills_gap(times_s, time_s, interval_s):
-            return
+            return None
         self.finish()
-        covered_s = (since_s - self._shift_s, float(times_s[-1]) - self._shift_s)
-        undone = rows_ahead >= _LEAST_ROWS or line in self._step_lines
-        self._step = _UnconfirmedStep(
-            int(gpu), size_s, interval_s, covered_s, time_s - self._shift_s, line, undone
-        )
-        if undone:
-            self._move(size_s + interval_s, time_s, _OTHER_STEP, line)
-
-    def _move(self, by_s: float, time_s: float, text: str, line: int) -> None:
+        first_s, last_s, now_s = (it - self._shift_s for it in (since_s, times_s[-1], time_s))
+        self._step = _UnconfirmedStep(int(gpu), size_s, interval_s, (first_s, last_s), now_s)
+        by_s = size_s + interval_s
         self._shift_s, self._since_s = self._shift_s + by_s, time_s + by_s
-        self._false_alarms = 0
-        self._notes.append((text, line))
+        return _OTHER_STEP
 
     def _ends_summer(self, time_s: float, size_s: float, gaps_s: Floats) -> bool:
         """Whether one of the night's hours starts again, with no long pause."""
@@ -204,8 +173,6 @@ class ClockSteps:
         times_s = np.append(step.last_s, printed_s[gpus == step.gpu])
         caught_up = np.flatnonzero(times_s[1:] > step.covered_s[1])
         rows = step.rows + (int(caught_up[0]) if len(caught_up) else len(times_s) - 1)
-        if not step.undone and rows >= _LEAST_ROWS:
-            raise Reread(**{self._lines_hint: (*self._step_lines, step.line)})
         if not len(caught_up):
             step.last_s, step.rows = float(times_s[-1]), rows
             return

@@ -7,8 +7,7 @@ from wattline.data_loaders.formats.config_file import open_config_file, open_jso
 from wattline.data_loaders.formats.delimited import open_delimited
 from wattline.data_loaders.formats.dmon import open_dmon
 from wattline.data_loaders.formats.job_file import open_job_file
-from wattline.data_loaders.formats.json_array import open_json_array
-from wattline.data_loaders.formats.json_columns import open_json_columns
+from wattline.data_loaders.formats.json_documents import open_json_array, open_json_columns
 from wattline.data_loaders.formats.json_lines import open_json_lines
 from wattline.data_loaders.formats.means import WithMeans
 from wattline.data_loaders.formats.monitor import open_gpu_tool, open_monitor

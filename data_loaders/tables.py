@@ -71,8 +71,10 @@ def _index(texts: tuple[str, ...]) -> "pd.Index[Any]":
     return pd.Index(texts, dtype="object")
 
 
-def table_of(columns: dict[str, Any]) -> pd.DataFrame:
-    """Return a DataFrame of these arrays. Its names are set apart, which halves the time."""
+def table_of(columns: dict[str, Any], **labels: Sequence[str]) -> pd.DataFrame:
+    """Return a DataFrame of these arrays. A column in `labels` holds places among those texts."""
+    columns = columns | {name: label_column(columns[name], it) for name, it in labels.items()}
+    # Its names are set apart, which halves the time.
     table = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
     table.columns = _index(tuple(columns))
     return table

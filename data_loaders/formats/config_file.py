@@ -12,7 +12,7 @@ import yaml
 
 from wattline.data_loaders import names, vocabulary
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.formats.json_columns import histories
+from wattline.data_loaders.formats.json_documents import histories
 from wattline.data_loaders.formats.json_lines import check_depth, encodable, load_json
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import Parser, ReadContext

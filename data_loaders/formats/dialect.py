@@ -40,6 +40,8 @@ class Dialect:
     first_line: int = 1  # of the header if there is one; earlier lines are a title
     stamp_before: bool = False
     comma_in_stamps: bool = False  # a stamp's fraction follows a comma, which separates no cells
+    stamps_above: bool = False  # each poll's time stands on a line of its own
+    thousands: str = ","  # the mark that groups digits
 
     def split(self, line: str) -> list[str]:
         if self.comma_in_stamps:
@@ -77,31 +79,16 @@ def find_dialect(lines: list[str], limits: Limits) -> Dialect | None:
     if filled:  # a text log may have one very long line, but a table's are all long
         columns.check_width(min(max(map(line.count, ",;\t|")) for _, line in filled), limits)
     filled = [(at, line) for at, line in filled if len(line) < 100 * limits.series + 10_000]
-    found = [
-        scored
-        for separator in _SEPARATORS
-        if (separator in "," + SPACES or any(separator in line for _, line in filled))
-        and (scored := _with_header(filled, Dialect(separator)))
-    ]
-    if found:
+    # A line with another separator is no header of columns that spaces separate.
+    text = "".join(line for _, line in filled)
+    tried = [it for it in _SEPARATORS[:-1] if it == "," or it in text]
+    tried += [] if all(_OTHER_SEPARATOR.search(line) for _, line in filled) else [SPACES]
+    if found := [scored for it in tried if (scored := _with_header(filled, Dialect(it)))]:
         return max(found, key=lambda scored: scored[0])[1]
     bare = [_without_header(filled, Dialect(mark)) for mark in _SEPARATORS[:3]]
     if not any(bare) and all(is_value(cell) for _, line in filled[:5] for cell in line.split()):
         return _without_header(filled, Dialect(SPACES))
     return max(filter(None, bare), key=lambda dialect: len(dialect.names), default=None)
-
-
-def header_names(cells: list[str]) -> list[str]:
-    """Return a unique name for each cell of a header."""
-    cells = [
-        cell.strip()[: columns.LONGEST_NAME] for cell in (cells[0].lstrip("#\ufeff"), *cells[1:])
-    ]
-    while cells and not cells[-1]:
-        cells.pop()
-    names: dict[str, None] = {}
-    for at, cell in enumerate(cells, 1):
-        names[f"{cell} (column {at})" if cell in names else cell or f"column {at}"] = None
-    return list(names)
 
 
 @lru_cache(maxsize=2**10)
@@ -137,10 +124,8 @@ def is_units_row(cells: list[str]) -> bool:
 def _with_header(
     lines: list[tuple[int, str]], dialect: Dialect
 ) -> tuple[tuple[int, int, int], Dialect] | None:
-    rows = [
-        dialect.split(line.lstrip("# ") if dialect.separator == SPACES else line)
-        for _, line in lines
-    ]
+    marks = "# " if dialect.separator == SPACES else ""
+    rows = [dialect.split(line.lstrip(marks)) for _, line in lines]
     best, refused = None, set()
     for at, cells in enumerate(rows[:_MOST_TITLE_LINES]):
         # A line that differs only in its digits from one that is no header is none either.
@@ -150,13 +135,15 @@ def _with_header(
             refused.add(shape)
             continue
         found = Dialect(dialect.separator, names, first_line=lines[at][0])
-        found.comma_in_stamps = _has_comma_in_stamps(found, [line for _, line in lines[at + 1 :]])
+        below = [line for _, line in lines[at + 1 : at + 6] if dialect.separator == ","]
+        # The rows may have a cell too many, and a stamp with a comma to explain it.
+        too_wide = (STAMP_COMMA.search(it) and not found.fit(found.split(it)) for it in below)
+        found.comma_in_stamps = bool(below) and all(too_wide)
         known = sum(map(columns.is_known, names))
         # A later header, which may have other columns, ends this one's rows.
         later = range(at + 2, len(rows)) if _is_wide_header(cells) else ()
-        end = next(
-            (it for it in later if _is_wide_header(rows[it]) and rows[it] != cells), len(rows)
-        )
+        headers = (it for it in later if _is_wide_header(rows[it]) and rows[it] != cells)
+        end = next(headers, len(rows))
         if _has_rows(found, [line for _, line in lines[at:end]], known, title_lines=at):
             if at + 1 < len(rows) and is_units_row(units := rows[at + 1]):
                 found.names = _with_units(names, units)
@@ -175,7 +162,7 @@ def _as_header(cells: list[str], line: str, separator: str) -> list[str] | None:
     if not cells or (has_marks and separator == SPACES):
         return None
     # The last cells are tried first, since a number is quicker to recognise than a stamp.
-    if any(map(is_value, reversed(cells))) or not (names := header_names(cells)):
+    if any(map(is_value, reversed(cells))) or not (names := columns.header_names(cells)):
         return None
     if max(map(len, names)) > 100 or (has_marks and len(names) == 1):
         return None
@@ -214,20 +201,10 @@ def _count_values(cells: list[str]) -> int:
 
 def _include_rows_above(dialect: Dialect, lines: list[tuple[int, str]]) -> None:
     """Read the rows above the first header too, as in a file that was cut by `tail`."""
-    above = [
-        (at, dialect.fit(dialect.split(line))) for at, line in lines if at < dialect.first_line
-    ]
-    if above and is_header(dialect.names) and all(row and _is_log_row(row) for _, row in above):
-        dialect.first_line = above[0][0] - 1
-
-
-def _has_comma_in_stamps(dialect: Dialect, rows: list[str]) -> bool:
-    """Whether the rows have a cell too many, and a stamp with a comma to explain it."""
-    return (
-        dialect.separator == ","
-        and bool(rows)
-        and all(STAMP_COMMA.search(row) and not dialect.fit(dialect.split(row)) for row in rows[:5])
-    )
+    above = {at: dialect.fit(dialect.split(line)) for at, line in lines if at < dialect.first_line}
+    are_rows = (row and _is_log_row(row) for row in above.values())
+    if above and is_header(dialect.names) and all(are_rows):
+        dialect.first_line = min(above) - 1
 
 
 def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) -> bool:
@@ -239,11 +216,7 @@ def _has_rows(dialect: Dialect, lines: list[str], known: int, title_lines: int) 
             return False
     if spaced and (2 * known < max(width, 4) or "\t" in lines[0]):
         return False
-    body = [
-        line
-        for line in lines[1:]
-        if line != lines[0] and (width == 1 or not dialect.stamp_of(line))
-    ]
+    body = [it for it in lines[1:] if it != lines[0] and (width == 1 or not dialect.stamp_of(it))]
     if not body:
         return known >= 2 and 2 * known > width and not title_lines and not spaced
     rows = [row for line in body if (row := dialect.fit(dialect.split(line)))]
@@ -289,9 +262,7 @@ def _stamp_before(cell: str) -> re.Match[str] | None:
 
 def _with_units(names: list[str], units: list[str]) -> list[str]:
     bare = [unit.strip(" ()[]") for unit in units] + [""] * len(names)
-    pairs = zip(names, bare, strict=False)
-    return [f"{name} [{unit}]" if _adds_unit(name, unit) else name for name, unit in pairs]
-
-
-def _adds_unit(name: str, unit: str) -> bool:
-    return unit.lower() in _UNITS and unit.lower() not in columns.words(name)
+    return [
+        f"{name} [{unit}]" if unit.lower() in _UNITS.difference(columns.words(name)) else name
+        for name, unit in zip(names, bare, strict=False)
+    ]

@@ -2,13 +2,14 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from wattline.data_loaders import names
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.formats.records import RecordCutter, RecordParser
+from wattline.data_loaders.formats.records import RecordParser
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.parser import Parser, ReadContext
@@ -24,6 +25,7 @@ CONFIG_KEYS = ("config", "args", "hparams", "hyperparameters", "params")
 _LAST_CONFIG_LINE = 20  # some logs repeat their settings in every row
 _MOST_LISTED_GPUS = 64
 _LONGEST_CELL = 500
+_TOTALS_KEYS = ("train_runtime", "step", "epoch", "time", "timestamp", "_timestamp")
 
 
 def open_json_lines(head: str, context: ReadContext) -> Parser | None:
@@ -32,39 +34,35 @@ def open_json_lines(head: str, context: ReadContext) -> Parser | None:
     if not objects or objects < min(0.9 * len(lines), max(len(lines) - 1, 2)):
         return None
     try:
-        return RecordParser(JsonLines, head, context)
+        return JsonLines.open(head, context)
     except UnknownColumnsError:
         if any(re.search(r'"(?:message|msg|log|text)"', line) for line in lines):
             return None  # a text log, wrapped by a logging library
         raise
 
 
-_TOTALS_KEYS = ("train_runtime", "step", "epoch", "time", "timestamp", "_timestamp")
-
-
-class JsonLines(RecordCutter):
+class JsonLines(RecordParser):
     """Makes a record of each object. Objects above the first measurement are settings."""
 
     FORMAT = "JSON Lines"
     _past_settings = False
 
-    def cut(self, text: str, line: int) -> Record | None:
-        entry = self._parsed(text)
-        if entry is None:
+    def cut(self, text: str, line: int) -> Iterator[Record]:
+        if (entry := self._parsed(text)) is None:
             self.info.note("skipped", "Lines that are not a JSON object.", [line])
-            return None
-        return self.record(entry, line)
+        else:
+            yield self.record(entry, line)
 
     def is_whole(self, tail: str) -> bool:
         return self._parsed(tail) is not None
 
-    def record(self, entry: dict[str, Any], line: int) -> Record | None:
+    def record(self, entry: dict[str, Any], line: int) -> Record:
         """Return an object's cells. Settings are stored as facts instead."""
         columns.check_width(len(entry), self.limits)
         self._past_settings = self._past_settings or any(map(_is_measured, flatten(entry)))
         if not self._past_settings:
             self._store_settings("Settings", entry, line)
-            return None
+            return {}
         if "train_runtime" in entry:  # Trainer's totals are no point, but they time the run
             return flatten({key: entry[key] for key in entry if key in _TOTALS_KEYS})
         if isinstance(entry.get(LENGTH_KEY), int):
@@ -74,8 +72,7 @@ class JsonLines(RecordCutter):
                 self._store_settings(key, entry.pop(key), line)
         if "_wandb" in entry or "_runtime" in entry:
             self.info.format = "W&B system events" if "_wandb" in entry else "W&B history"
-        record = flatten(entry)
-        columns.check_width(len(record), self.limits)
+        columns.check_width(len(record := flatten(entry)), self.limits)
         return record
 
     def _store_settings(self, name: str, entry: dict[str, Any], line: int) -> None:
@@ -143,10 +140,8 @@ def encodable(text: str) -> str:
 
 def _is_measured(key: str) -> bool:
     """Whether a key belongs to a row of a log, and not to the settings above it."""
-    if (
-        key.lower() in ("epochs", "steps", "iterations", "iters")
-        or key.partition("/")[0] in CONFIG_KEYS
-    ):
+    is_length = key.lower() in ("epochs", "steps", "iterations", "iters")
+    if is_length or key.partition("/")[0] in CONFIG_KEYS:
         return False
     curve = columns.names_curve(key) and not re.search(r"lr|rate|weight|fn|func|type|_info", key)
     placed = names.role_of(key) in ("step", "epoch") or columns.names_time(key)

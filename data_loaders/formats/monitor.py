@@ -5,13 +5,11 @@ This reads rocm-smi, `amd-smi monitor`, gpustat and home-made scripts alike.
 
 import json
 import re
-from collections.abc import Iterator
 
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.formats import monitor_cells
 from wattline.data_loaders.formats.json_lines import check_depth
-from wattline.data_loaders.formats.records import RecordCutter, RecordParser
-from wattline.data_loaders.limits import Limits
+from wattline.data_loaders.formats.records import RecordParser, Records
 from wattline.data_loaders.lines import whole_lines
 from wattline.data_loaders.names import names_curve
 from wattline.data_loaders.parser import Parser, ReadContext
@@ -45,11 +43,9 @@ _MOST_JSON_LINES = 50_000
 def open_gpu_tool(head: str, context: ReadContext) -> Parser | None:
     """Open the output of a tool that can be recognised, before it is taken for a table or JSON."""
     name = next((name for name, sign in _TOOLS.items() if sign.search(head)), None)
-    if not name or _TRAINING.search(head):
+    if not name or _TRAINING.search(head) or not any(MonitorLines(context).first_records(head)):
         return None
-    if not any(MonitorLines(context.limits).first_records(head)):
-        return None
-    parser = RecordParser(MonitorLines, head, context)
+    parser = MonitorLines.open(head, context)
     parser.info.format = name
     return parser
 
@@ -59,7 +55,7 @@ def open_monitor(head: str, context: ReadContext) -> Parser | None:
     lines = [line[:_LONGEST_LINE] for line in whole_lines(head)[:_LINES_TRIED]]
     if any(map(names_curve, lines)):
         return None
-    cutter = MonitorLines(context.limits)
+    cutter = MonitorLines(context)
     read = [(line, [_roles(cells) for cells in cutter.cells_of(line, 0)]) for line in lines]
     found = [roles for line, roles in read if re.search(r"\d", line) and not lone_time(line)]
     roles = [role for line in found for of_gpu in line for role in of_gpu]
@@ -70,16 +66,16 @@ def open_monitor(head: str, context: ReadContext) -> Parser | None:
             return None
         if _TRAINING.search(head) or any(map(names_curve, whole_lines(head)[_LINES_TRIED:])):
             return None
-    return RecordParser(MonitorLines, head, context)
+    return MonitorLines.open(head, context)
 
 
-class MonitorLines(RecordCutter):
+class MonitorLines(RecordParser):
     """Gathers the readings of one GPU in one poll into a record, whatever lines they are on."""
 
     FORMAT = "Lines of GPU readings"
 
-    def __init__(self, limits: Limits) -> None:
-        super().__init__(limits)
+    def __init__(self, context: ReadContext) -> None:
+        super().__init__(context)
         self._time = ""
         self._polls = 0  # lines so far that hold only a time
         self._gpu: str | None = ""  # by the latest heading; None under another device's
@@ -90,7 +86,7 @@ class MonitorLines(RecordCutter):
         self._usual_keys: dict[str, set[str]] = {}  # of each GPU's last record
         self._repeats = False  # a GPU has given its power twice
 
-    def records(self, text: str, first_line: int) -> Iterator[tuple[int, Record]]:
+    def records(self, text: str, first_line: int) -> Records:
         for line, one in enumerate(text.split("\n"), first_line):
             polls, found = self._polls, self.cells_of(one, line)
             if self._polls > polls:
@@ -98,11 +94,11 @@ class MonitorLines(RecordCutter):
             for cells in found:
                 yield from self._gather(cells, line)
 
-    def first_records(self, head: str) -> Iterator[tuple[int, Record]]:
+    def first_records(self, head: str) -> Records:
         yield from super().first_records(head + "\n" * head.endswith("}"))
         yield from self._end_records(*self._open)
 
-    def last_records(self, tail: str, line: int) -> Iterator[tuple[int, Record]]:
+    def last_records(self, tail: str, line: int) -> Records:
         yield from super().last_records(tail, line)
         yield from self._end_records(*self._open)
         if self._document:
@@ -172,7 +168,7 @@ class MonitorLines(RecordCutter):
         place = {"time": self._time, "gpu_id": self._gpu or ""}
         return {key: value for key, value in place.items() if value} | cells
 
-    def _gather(self, cells: Record, line: int) -> Iterator[tuple[int, Record]]:
+    def _gather(self, cells: Record, line: int) -> Records:
         gpu, roles = cells.get("gpu_id", ""), _roles(cells)
         if gpu in self._open and _roles({key: "" for key in cells if key in self._open[gpu][1]}):
             yield from self._end_records(*self._open)  # the next poll has begun
@@ -183,7 +179,7 @@ class MonitorLines(RecordCutter):
         if record.keys() == self._usual_keys.get(gpu):  # so that a live log need not wait
             yield from self._end_records(gpu)
 
-    def _end_records(self, *gpus: str) -> Iterator[tuple[int, Record]]:
+    def _end_records(self, *gpus: str) -> Records:
         for gpu in gpus:
             line, record = self._open.pop(gpu)
             if roles := _roles(record):

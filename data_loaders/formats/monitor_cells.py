@@ -35,22 +35,19 @@ _GPUSTAT_COLUMNS = (
     *("memory used [MiB]", "memory total [MiB]"),
 )
 # The headers of rocm-smi and amd-smi, in their several versions.
-_TABLE_COLUMNS = {
-    header: column
-    for column, headers in {
-        "gpu_id": "gpu device",
-        "time": "timestamp",
-        "partition": "xcp",
-        "power": "power avgpwr",
-        "power limit": "pwrcap pwr_cap",
-        "temperature": "temp gpu_t gpu_temp",
-        "utilization": "gpu% gfx% gfx_util",
-        "sm clock": "sclk gfx_clk gfx_clock",
-        "memory used": "vram_used vram_usage",
-        "memory total": "vram_total",
-    }.items()
-    for header in headers.split()
+_HEADERS = {
+    "gpu_id": "gpu device",
+    "time": "timestamp",
+    "partition": "xcp",
+    "power": "power avgpwr",
+    "power limit": "pwrcap pwr_cap",
+    "temperature": "temp gpu_t gpu_temp",
+    "utilization": "gpu% gfx% gfx_util",
+    "sm clock": "sclk gfx_clk gfx_clock",
+    "memory used": "vram_used vram_usage",
+    "memory total": "vram_total",
 }
+_TABLE_COLUMNS = {word: column for column, words in _HEADERS.items() for word in words.split()}
 _SPACE_IN_CELL = re.compile(
     r"(?<=[,/:]) +| +(?=:|(?:W|%|°?C|[MG]Hz|[KMG]i?B|Mb/s|OD|\(\w+\))(?: |$))"
 )
@@ -64,9 +61,7 @@ def labelled(text: str) -> list[Record]:
     before, *rest = _GPU.split(text)
     gpus, parts = rest[::2], rest[1::2]
     if len(set(gpus)) > 1:
-        return [
-            {"gpu_id": gpu} | _values(part, True) for gpu, part in zip(gpus, parts, strict=True)
-        ]
+        return [{"gpu_id": gpu} | _values(parts[at], True) for at, gpu in enumerate(gpus)]
     cells = _values("|".join([before, *parts]), bool(gpus))
     return [{"gpu_id": gpus[0]} | cells if gpus else cells]
 
@@ -96,18 +91,12 @@ def table_row(text: str, names: list[str]) -> Record | None:
 
 def json_gpus(document: dict[str, Any]) -> list[Record]:
     """Return each GPU's cells from rocm-smi's `{"card0": {}}` or gpustat's `{"gpus": [{}]}`."""
-    gpus = {key: gpu for key, gpu in document.items() if re.fullmatch(r"card\d+", key)}
+    gpus = [(key, gpu) for key, gpu in document.items() if re.fullmatch(r"card\d+", key)]
     if isinstance(listed := document.get("gpus"), list):
-        gpus = {
-            str(it.get("index", at)): it for at, it in enumerate(listed) if isinstance(it, dict)
-        }
+        gpus = [(str(it.get("index", at)), it) for at, it in enumerate(listed) if type(it) is dict]
     times = [str(document[key]) for key in ("query_time", "timestamp", "time") if key in document]
-    shared = flatten({"time": times[0]} if times else {})
-    return [
-        shared | flatten({"gpu_id": key} | gpu)
-        for key, gpu in gpus.items()
-        if isinstance(gpu, dict)
-    ]
+    shared = {"time": times[0]} if times else {}
+    return [flatten(shared | {"gpu_id": key} | gpu) for key, gpu in gpus if isinstance(gpu, dict)]
 
 
 def _values(text: str, about_gpu: bool) -> Record:
@@ -134,11 +123,9 @@ def _values(text: str, about_gpu: bool) -> Record:
 
 def _with_capacity(name: str, cell: str) -> Record:
     """Split `150/192 GB` or `120 W / 300 W` into the reading and its total or limit."""
-    if "/" not in cell:
-        return {name: cell}
-    used, _, most = (part.strip() for part in cell.partition("/"))
-    reading, capacity, match = quantity(used), quantity(most), match_reading(name)
-    if not (reading and capacity and match):
+    used, _, most = map(str.strip, cell.partition("/"))
+    capacity, match = most and quantity(most), most and match_reading(name)
+    if not (capacity and match and (reading := quantity(used))):
         return {name: cell}
     second = {"power_w": "power limit", "memory_mib": "memory total"}.get(match.role)
     used = used if reading[1] else f"{used} {capacity[1]}"

@@ -1,87 +1,65 @@
-"""Cuts delimited lines into cells one by one, and so copes with any line."""
+"""Cuts delimited lines into cells: in bulk by way of Arrow, or one by one where that fails."""
 
-import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
-from wattline.data_loaders.formats.dialect import (
-    Dialect,
-    has_number,
-    header_names,
-    is_header,
-    is_units_row,
-)
+from wattline.columns.column import Mask
+from wattline.data_loaders.formats.dialect import Dialect, has_number, is_header, is_units_row
+from wattline.data_loaders.lines import count_lines
 from wattline.data_loaders.tables import SourceInfo
-from wattline.data_loaders.tabular.cells import Cells, Record, quantity
-from wattline.data_loaders.tabular.columns import is_plain_power, match_reading
+from wattline.data_loaders.tabular.cells import LABELS, Cells, Record, as_mask
+from wattline.data_loaders.tabular.columns import header_names, is_plain_power, match_reading
 
 _STAMP_ABOVE = "time (line above)"
 _TOTALS = ("total", "totals", "sum", "average", "mean")
 _LONGEST_CELL = 2_000  # on average; a longer line is not worth cutting up
-_DIGITS = re.compile(r"\d")
-_SAME_GPU = "Rows under a header with no GPU column were taken to be of the file's only GPU."
-_WHICH_GPU = "Rows under a header with no GPU column were left out, since their GPU is not known."
 _NO_POWER = "A later header has no power column, so the energy of its rows was not measured."
-
-_Rows = list[list[str]]
+_NULLS = [pad + text for pad in ("", " ") for text in ("", "N/A", "[N/A]", "[Not Supported]")]
+_SHORTEST_FOR_THREADS = 2**19
 
 
 class Splitter:
     """Reads rows by a `Dialect`. It skips titles, totals and broken lines, and notes each."""
 
     def __init__(self, dialect: Dialect, info: SourceInfo) -> None:
-        self.dialect, self._info = dialect, info
-        self._stamp = self._header = ""
-        self.stamps_above = False
-        self.units: dict[int, str] = {}  # by column, where a later header gives another unit
+        self.dialect, self._info = replace(dialect), info  # it gets the names of later headers
         self._first_names = dialect.names
-        self.gpu_column: str | None = None
-        self.only_gpu: str | None = None  # set if that column names one GPU in the file's head
+        self._stamp = self._header = ""
+        self.units: dict[int, str] = {}  # by column, where a later header gives another unit
 
     def cells(self, lines: list[str], first_line: int) -> Cells:
         """Split these lines into columns. A later header applies to the rows below it."""
-        numbers, headers, rows = self.rows(lines, first_line)
-        names = headers[0] if headers else self._names()
-        if headers.count(names) < len(headers):
-            return Cells.of_records(zip(numbers, map(dict, map(zip, headers, rows)), strict=True))
-        columns = zip(*rows, strict=True) if rows else [()] * len(names)
-        arrays = {name: pa.array(it, pa.string()) for name, it in zip(names, columns, strict=True)}
-        return Cells(np.array(numbers, np.int64), arrays)
+        found = list(self._rows(lines, first_line))
+        numbers, headers, rows = zip(*found, strict=True) if found else ((), [self._names()], ())
+        if headers.count(headers[0]) < len(headers):
+            cells = Cells.of_records(zip(numbers, map(dict, map(zip, headers, rows)), strict=True))
+            return replace(cells, thousands=self.dialect.thousands)
+        columns = list(zip(*rows, strict=True)) or [()] * len(headers[0])
+        arrays = {name: pa.array(columns[at], pa.string()) for at, name in enumerate(headers[0])}
+        return Cells(np.array(numbers, np.int64), arrays, {}, self.dialect.thousands)
 
     def records(self, lines: list[str], first_line: int) -> Iterator[tuple[int, Record]]:
         """Yield each row's line number, and its cells by name."""
-        for at, names, row in zip(*self.rows(lines, first_line), strict=True):
+        for at, names, row in self._rows(lines, first_line):
             yield at, dict(zip(names, row, strict=True))
 
     def _names(self) -> list[str]:
-        return [*self.dialect.names, _STAMP_ABOVE] if self.stamps_above else self.dialect.names
+        return self.dialect.names + [_STAMP_ABOVE] * self.dialect.stamps_above
 
-    def rows(self, lines: list[str], first_line: int) -> tuple[list[int], _Rows, _Rows]:
-        """Return three lists: each row's line number, the names of its columns, and its cells."""
-        numbers, headers, rows = [], [], []
-        for at, text in enumerate(lines, first_line):
+    def _rows(self, lines: list[str], first: int) -> Iterator[tuple[int, list[str], list[str]]]:
+        for at, text in enumerate(lines, first):
             for line in text.split("\r"):
-                if (row := self._row(line, at)) is None:
-                    continue
-                names, row = self._names(), [*row, self._stamp] if self.stamps_above else row
-                if self.gpu_column and self.gpu_column not in names:
-                    if self.only_gpu is None:
-                        self._info.note("warning", _WHICH_GPU, [at])
-                    else:
-                        self._info.note("assumed", _SAME_GPU, [at])
-                        names, row = [self.gpu_column, *names], [self.only_gpu, *row]
-                numbers.append(at)
-                headers.append(names)
-                rows.append(row)
-        return numbers, headers, rows
+                if line.strip(' \t,;|"') and (row := self._row(line, at)):
+                    yield at, self._names(), row + [self._stamp] * self.dialect.stamps_above
 
     def _row(self, line: str, at: int) -> list[str] | None:
         dialect = self.dialect
-        if not line.strip(' \t,;|"'):
-            return None
-        if self.stamps_above and (stamp := dialect.stamp_of(line)):
+        if dialect.stamps_above and (stamp := dialect.stamp_of(line)):
             self._stamp = stamp
             return None
         if at < dialect.first_line:
@@ -93,14 +71,13 @@ class Splitter:
         row = dialect.fit(cells)
         if row and row[0].strip().lower() in _TOTALS:
             self._info.note("skipped", "Rows of totals.", [at])
-            return None
-        if row and has_number(row):
+        elif row and has_number(row):
             for column, unit in self.units.items():
                 row[column] += unit if row[column][-1:].isdigit() else ""
             return row
-        if is_units_row(cells):
+        elif is_units_row(cells):
             return None
-        if dialect.has_header and cells and is_header(cells):
+        elif dialect.has_header and cells and is_header(cells):
             self._header = line
             self._use_header(header_names(cells))
         elif row:
@@ -109,43 +86,97 @@ class Splitter:
             self._info.note("skipped", "Lines that do not have the table's columns.", [at])
         return None
 
-    def _use_header(self, names: list[str]) -> None:
+    def _use_header(self, given: list[str]) -> None:
         """Switch to a later header. A column that it spells another way keeps its first name."""
         spelled = {name.partition(" [")[0].lower(): name for name in self._first_names}
-        meant = {_meaning(name): name for name in self._first_names if name not in names}
-        meant.pop(None, None)
-        given, self.units = names, {}
-        names = [spelled.get(name.lower()) or meant.pop(_meaning(name), name) for name in given]
+        meant = {it: name for name in self._first_names if name not in given and (it := _use(name))}
+        names = [spelled.get(name.lower()) or meant.pop(_use(name), name) for name in given]
+        self.units = {}
         for column, name in enumerate(names):
             old, new = match_reading(name), match_reading(given[column])
             if old and new and new.unit and new.unit != old.unit:
                 self.units[column] = new.unit
         if any(map(is_plain_power, self._first_names)) and not any(map(is_plain_power, names)):
             self._info.note("warning", _NO_POWER)
-        if names != self.dialect.names:
-            self.dialect.names = header_names(names)
+        self.dialect.names = header_names(names)
 
 
-def _meaning(name: str) -> tuple[str, str | None] | None:
+def _use(name: str) -> str:
     """Return a column's role and its GPU, as far as its name gives them."""
     if (match := match_reading(name)) and match.sure:
-        return match.role, match.gpu
+        return f"{match.role} {match.gpu}"
     if name.lower() in ("time", "timestamp", "datetime"):
-        return "time", None
-    return ("gpu", None) if name.lower() in ("index", "gpu", "gpu_id", "gpu_index") else None
+        return "time"
+    return "gpu" if name.lower() in ("index", "gpu", "gpu_id", "gpu_index") else ""
 
 
-def is_cut(cell: str, earlier: list[str | None]) -> bool:
-    """Whether the file's last cell looks cut off, as `12` does below `118.5 W` and `120.1 W`."""
-    texts = [(text or "").strip() for text in earlier]
-    if cell in texts[:-1] or len(texts) < 2:
-        return False
-    texts = [text for text in texts if text != cell]
-    numbers = [text for text in texts if quantity(text)]
-    if not numbers or not (cell == "" or cell[0].isdigit()):
-        return any(text.startswith(cell) for text in texts)
-    ending, *endings = (_DIGITS.sub("0", text.lstrip("-0123456789")) for text in (cell, *numbers))
-    if not cell or (len(set(endings)) == 1 and len(endings) >= 20):
-        return not cell or (endings[0].startswith(ending) and ending != endings[0])
-    ending, *endings = (re.sub("0+", "0", text) for text in (ending, *endings))
-    return all(text.startswith(ending) and text != ending for text in endings)
+class BulkSplitter:
+    """The fast way to read a long CSV. A block that it cannot read goes to the `Splitter`."""
+
+    def __init__(
+        self, dialect: Dialect, first: Cells, types: dict[str, pa.DataType], padding: int
+    ) -> None:
+        """Read the columns in `types`. `padding` counts the empty cells that end each row."""
+        self.dialect, self._mark = dialect, "," if dialect.thousands == "." else "."
+        self._padding = dict.fromkeys((f"\n{at}" for at in range(padding)), pa.null())
+        self._types = {name: self._type_of(first.dense(name), it) for name, it in types.items()}
+
+    def _type_of(self, first: pa.Array, preferred: pa.DataType) -> pa.DataType:
+        """Return the preferred type if Arrow can convert the first cells to it, or else text."""
+        texts = [cell for cell in first.to_pylist() if cell and cell not in _NULLS]
+        if is_number := pa.types.is_floating(preferred):
+            texts = [text.strip().replace(self._mark, ".") for text in texts]
+        try:
+            pa.array(texts, pa.string()).cast(preferred)
+        except pa.ArrowInvalid:  # cells such as `62 %` that repeat are converted only once
+            return LABELS if is_number and 4 * len(set(texts)) < len(texts) else pa.string()
+        return preferred
+
+    def cells(self, block: bytes, start: int, first_line: int) -> Cells | None:
+        """Return the rows from `start` on, or None if any line is not a plain row."""
+        quote, types = '"' if b'"' in block else False, self._types | self._padding
+        if b"\r" in block or (quote and b' "' in block):  # Arrow keeps a quote after a space
+            return None
+        reading = csv.ReadOptions(
+            column_names=[*self.dialect.names, *self._padding],
+            use_threads=len(block) > _SHORTEST_FOR_THREADS,
+        )
+        parsing = csv.ParseOptions(
+            delimiter=self.dialect.separator, quote_char=quote, ignore_empty_lines=False
+        )
+        converting = csv.ConvertOptions(
+            check_utf8=False,
+            column_types=types,
+            null_values=_NULLS,
+            decimal_point=self._mark,
+            include_columns=list(types),
+        )
+        try:
+            table = csv.read_csv(pa.py_buffer(block)[start:], reading, parsing, converting)
+        except pa.ArrowInvalid:
+            return None
+        if not len(table) or (quote and len(table) != count_lines(block, start)):
+            return None
+        columns = {name: table[name].combine_chunks() for name in self._types}
+        lines = np.arange(first_line, first_line + len(table))
+        cells = Cells(lines, columns, {}, self.dialect.thousands)
+        return cells if _has_number_in_each_row(cells) else None
+
+
+def _has_number_in_each_row(cells: Cells) -> bool:
+    """Whether every row has a number, so that none is a repeated header or an empty line."""
+    found = np.zeros(len(cells), bool)
+    costs = {LABELS: 1, pa.string(): 2}
+    for array in sorted(cells.columns.values(), key=lambda it: costs.get(it.type, 0)):
+        if array.type == LABELS:
+            found |= _is_number(array.dictionary).take(array.indices.to_numpy())
+        else:
+            found |= _is_number(array) if array.type in costs else as_mask(array.is_valid())
+        if found.all():
+            return True
+    return False
+
+
+def _is_number(texts: pa.Array) -> Mask:
+    starts = pc.ascii_ltrim(texts, " -")
+    return as_mask(pc.and_(pc.greater_equal(starts, "0"), pc.less(starts, ":")))

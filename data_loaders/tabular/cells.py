@@ -14,9 +14,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wattline.columns.column import Floats, Ints, Mask
+from wattline.data_loaders.arrays import rows_by_code
+from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.tables import SourceInfo
+from wattline.data_loaders.tabular.columns import LONGEST_NAME, check_width
 
 Record = dict[str, str]
+LABELS = pa.dictionary(pa.int32(), pa.string())  # the type of a column whose texts repeat
 
 _MISSING = re.compile(
     r"|-+|\?|na|null|none|err!|(?:#|<)?n/?a\b.*|\[[a-z /]+\]|not supported|unknown error", re.I
@@ -35,6 +39,12 @@ _LONGEST_NUMBER = 100
 FEWEST_FOR_ARROW = 32  # cells; with fewer, its calls take longer than Python's loop
 
 
+class Numbers(NamedTuple):
+    values: Floats
+    present: Mask  # a cell that says "nan" is present; an empty one is not
+    damaged: Mask  # neither a number nor a way to say "missing"
+
+
 @dataclass
 class Cells:
     """Some rows of a file, as an Arrow array for each column.
@@ -45,6 +55,7 @@ class Cells:
     lines: Ints
     columns: dict[str, pa.Array]
     rows: dict[str, Ints] = field(default_factory=dict)
+    thousands: str = ","  # the mark that groups digits
 
     @classmethod
     def of_records(cls, records: Iterable[tuple[int, Record]]) -> "Cells":
@@ -65,9 +76,6 @@ class Cells:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def rows_of(self, name: str) -> Ints:
-        return self.rows[name] if name in self.rows else np.arange(len(self))
-
     def dense(self, name: str) -> pa.Array:
         """A cell for every row, null where the row has none."""
         if name not in self.columns:
@@ -78,9 +86,15 @@ class Cells:
         at[self.rows[name]] = np.arange(len(self.rows[name]))
         return self.columns[name].take(pa.array(at, mask=at < 0))
 
+    def labels(self, name: str) -> tuple[NDArray[np.int32], list[str]]:
+        return labels(self.dense(name))
+
+    def numbers(self, name: str, units: Mapping[str, float], scale: float = 1.0) -> Numbers:
+        return numbers(self.dense(name), self.thousands, units, scale)
+
     def where(self, name: str, test: Callable[[str], bool]) -> Mask:
         """Whether each row's cell passes a test, which is run once for each distinct text."""
-        codes, texts = labels(self.dense(name))
+        codes, texts = self.labels(name)
         return np.array([test(text) for text in texts], bool).take(codes)
 
     def texts(self, name: str) -> list[str]:
@@ -89,11 +103,18 @@ class Cells:
         texts = [cell.strip() for cell in cells if cell]
         return [text for text in texts if text[:1].isdigit() or not is_missing(text)]
 
-
-class Numbers(NamedTuple):
-    values: Floats
-    present: Mask  # a cell that says "nan" is present; an empty one is not
-    damaged: Mask  # neither a number nor a way to say "missing"
+    def pivot(self, fields: str, values: str, limits: Limits) -> "Cells":
+        """Give each text in the column `fields` a column of its own, with its rows' `values`."""
+        columns = {name: it for name, it in self.columns.items() if name not in (fields, values)}
+        rows = {name: it for name, it in self.rows.items() if name in columns}
+        (codes, texts), cells = self.labels(fields), self.dense(values)
+        check_width(len(texts), limits)
+        texts = [text[:LONGEST_NAME] for text in texts]
+        of_row = np.unique(np.array(texts, object), return_inverse=True)[1][codes]
+        for own in rows_by_code(of_row):
+            if (name := texts[codes[own[0]]]) and name not in columns:
+                columns[name], rows[name] = cells.take(own), own
+        return Cells(self.lines, columns, rows, self.thousands)
 
 
 def note_lines(
@@ -136,8 +157,9 @@ def quantity(text: str, thousands: str = ",") -> tuple[float, str] | None:
     return float(value), found["unit"].lower().replace("μ", "u")
 
 
-def thousands_mark(cells: list[str], separator: str) -> tuple[str, str | None]:
-    """The mark that groups digits in a file, and a cell that leaves this in doubt, if any."""
+def thousands_mark(first: Cells, separator: str, info: SourceInfo) -> str:
+    """Return the mark that groups digits in a file, with a warning if its cells leave it open."""
+    cells = [cell for column in first.columns.values() for cell in column.to_pylist() if cell]
     decimal_marks, doubtful = set(), None
     is_plain = separator == "," and "," not in "".join(cells)  # no cell can change the answer
     for cell in () if is_plain else {it.strip(): 0 for it in cells if "." in it or "," in it}:
@@ -148,8 +170,11 @@ def thousands_mark(cells: list[str], separator: str) -> tuple[str, str | None]:
         elif number.count(last := max(",.", key=number.rfind)) == 1:  # a date has two
             decimal_marks.add(last)
     if decimal_marks:
-        return "".join({",", "."} - decimal_marks), None
-    return ("," if separator == "," else ""), doubtful
+        return "".join({",", "."} - decimal_marks)
+    if doubtful:
+        meaning = "thousands" if separator == "," else "decimals"
+        info.note("warning", f"The comma in numbers like {doubtful!r} was read as {meaning}.")
+    return "," if separator == "," else ""
 
 
 def numbers(
@@ -160,14 +185,14 @@ def numbers(
         present = as_mask(array.is_valid()) if array.null_count else np.ones(len(array), bool)
         values = array.to_numpy(zero_copy_only=False)
         return Numbers(values if scale == 1 else values * scale, present, np.zeros_like(present))
+    if pa.types.is_dictionary(array.type):
+        read, codes = numbers(array.dictionary, thousands, units, scale), array.indices.to_numpy()
+        return Numbers._make(column.take(codes) for column in read)
     if len(array) < FEWEST_FOR_ARROW:
-        texts = [(cell or "").strip() for cell in array.to_pylist()]
-        return _one_by_one(texts, thousands, units, scale)
-    array = pc.ascii_trim_whitespace(array.cast(pa.string()))
-    values, present = _plain_numbers(array, thousands, units, scale)
+        return _one_by_one(array.to_pylist(), thousands, units, scale)
+    values, present = _plain_numbers(pc.ascii_trim_whitespace(array), thousands, units, scale)
     damaged = np.zeros_like(present)
-    if not present.all():
-        rest = np.flatnonzero(~present)
+    if len(rest := np.flatnonzero(~present)):
         codes, texts = labels(array.take(rest))
         read = _one_by_one(texts, thousands, units, scale)
         values[rest], present[rest], damaged[rest] = (column[codes] for column in read)
@@ -177,10 +202,14 @@ def numbers(
 def _one_by_one(
     texts: list[str], thousands: str, units: Mapping[str, float], scale: float
 ) -> Numbers:
-    read = [_scaled(text, thousands, units, scale) for text in texts]
-    damaged = [it is None and not is_missing(text) for it, text in zip(read, texts, strict=True)]
-    present = [it is not None for it in read]
-    return Numbers(np.array(read, float), np.array(present, bool), np.array(damaged, bool))
+    values, (present, damaged) = np.full(len(texts), np.nan), np.zeros((2, len(texts)), bool)
+    for at, text in enumerate(texts):
+        found = quantity(text or "", thousands)
+        if found and (factor := units.get(found[1]) if found[1] else scale):
+            values[at], present[at] = found[0] * factor, True
+        else:
+            damaged[at] = not is_missing((text or "").strip())
+    return Numbers(values, present, damaged)
 
 
 def labels(array: pa.Array) -> tuple[NDArray[np.int32], list[str]]:
@@ -194,9 +223,7 @@ def labels(array: pa.Array) -> tuple[NDArray[np.int32], list[str]]:
 
 
 def as_mask(array: pa.Array) -> Mask:
-    array = array.fill_null(False) if array.null_count else array
-    mask: Mask = array.to_numpy(zero_copy_only=False)
-    return mask
+    return np.asarray(array.fill_null(False) if array.null_count else array)
 
 
 def _plain_numbers(
@@ -221,9 +248,3 @@ def _plain_numbers(
     except pa.ArrowInvalid:
         return nothing
     return values * factor, as_mask(plain)
-
-
-def _scaled(text: str, thousands: str, units: Mapping[str, float], scale: float) -> float | None:
-    found = quantity(text, thousands)
-    factor = found and (units.get(found[1]) if found[1] else scale)
-    return found[0] * factor if found and factor else None

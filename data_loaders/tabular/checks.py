@@ -1,4 +1,4 @@
-"""Finds the readings that cannot be true, so that one bad cell changes no unit and no energy."""
+"""Finds the readings that cannot be true, so that one bad cell changes no energy."""
 
 from itertools import pairwise
 
@@ -17,6 +17,10 @@ _BOUNDS = {
     "power_w": ("power_limit_w", MAX_POWER_OVER_LIMIT, "Power readings over twice the GPU's limit"),
     "memory_mib": ("memory_total_mib", 1.5, "Memory readings far over the GPU's total"),
 }
+_SPIKE = (
+    "A power spike of {:,.0f} W is far above the other readings, and may be a glitch. It is"
+    " counted, since the file gives no power limit to judge by."
+)
 _SPIKE_FACTOR = 4.0
 _LEAST_SPIKE_W = 500.0
 _MOST_SPIKES = 8
@@ -33,30 +37,18 @@ class ReadingChecks:
         self._rows = dict.fromkeys(_BOUNDS, 0)
         self._over = dict.fromkeys(_BOUNDS, 0)
         self._highest_w = np.zeros(_MOST_SPIKES + 1)  # in rising order
-        self._mib_lead = 0  # how many more cells look like MiB than like bytes
-
-    def check_memory_unit(self, values: Floats, too_large: Mask) -> None:
-        """Raise Reread once most of a column with no unit is too large for MiB."""
-        if not too_large.any():
-            self._mib_lead += int(np.count_nonzero(values > 0))
-            return
-        leads = self._mib_lead + np.cumsum((values > 0) * 1 - 2 * too_large)
-        if leads.min() < -2:
-            raise Reread(memory_in_bytes=True)
-        self._mib_lead = int(leads[-1])
 
     def blank_impossible(self, part: dict[str, Floats], gpus: Ints, lines: Ints) -> None:
         """Empty the readings in `part` that are far over their GPU's limit or total."""
         for role, (column, factor, what) in _BOUNDS.items():
             if role in part and column in part and role not in self._wrong_bounds:
-                over = self._over_bound(part[role], part[column], column, factor, gpus)
+                too_high = self._over_bound(part[role] / factor, part[column], column, gpus)
+                over = np.flatnonzero(too_high)
                 counts = self._over[role] + np.arange(1, len(over) + 1)
                 if (counts > np.maximum(_MOST_OVER, (self._rows[role] + over) / 10)).any():
                     raise Reread(wrong_bounds=(*self._wrong_bounds, role))
                 self._over[role] += len(over)
-                if len(over):
-                    part[role] = part[role].copy()
-                    part[role][over] = np.nan
+                part[role] = np.where(too_high, np.nan, part[role]) if len(over) else part[role]
                 text = f"{what} cannot be true, and were left out."
                 note_lines(self._info, "warning", text, lines[over])
             if role in part:
@@ -75,26 +67,17 @@ class ReadingChecks:
         if any(gpu.power_limit_w for gpu in self._info.gpus.values()):
             return
         most = min(_MOST_SPIKES, self._rows["power_w"] // _ROWS_PER_SPIKE)
-        highest_w = self._highest_w[-most - 1 :]
-        for lower_w, higher_w in pairwise(highest_w):
+        for lower_w, higher_w in pairwise(self._highest_w[-most - 1 :]):
             if higher_w > max(_SPIKE_FACTOR * lower_w, _LEAST_SPIKE_W) and lower_w > 0:
-                text = (
-                    f"A power spike of {higher_w:,.0f} W is far above the other readings, and may"
-                    " be a glitch. It is counted, since the file gives no power limit to judge by."
-                )
-                self._info.note("warning", text)
+                self._info.note("warning", _SPIKE.format(higher_w))
                 return
 
-    def _over_bound(
-        self, values: Floats, bounds: Floats, column: str, factor: float, gpus: Ints
-    ) -> Ints:
-        """Return the rows far over their bound. A row that states none has its GPU's latest."""
+    def _over_bound(self, values: Floats, bounds: Floats, column: str, gpus: Ints) -> Mask:
+        """Whether each row is over its bound. A row that states none has its GPU's latest."""
         earlier = [getattr(gpu, column) or np.nan for gpu in self._info.gpus.values()]
-        if np.fmin.reduce(bounds) <= 0:
-            bounds = np.where(bounds > 0, bounds, np.nan)
-        lowest = np.fmin.reduce([*earlier, np.fmin.reduce(bounds)])
-        if not np.fmax.reduce(values) > factor * lowest:
-            return np.empty(0, np.int64)
+        bounds = np.where(bounds > 0, bounds, np.nan)
+        if not np.fmax.reduce(values) > np.fmin.reduce([*earlier, np.fmin.reduce(bounds)]):
+            return np.zeros(len(values), bool)
         filled = pd.Series(bounds).groupby(gpus).ffill().to_numpy()
         filled = np.where(np.isnan(filled), np.array([*earlier, np.nan, np.nan])[gpus], filled)
-        return np.flatnonzero((values > factor * filled) & (gpus >= 0))
+        return (values > filled) & (gpus >= 0)

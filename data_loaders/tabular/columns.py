@@ -219,6 +219,17 @@ def match_reading(name: str) -> ColumnMatch | None:
     return _loose_match(parts, gpu)
 
 
+def header_names(cells: list[str]) -> list[str]:
+    """Return a unique name for each cell of a header."""
+    cells = [cell.strip()[:LONGEST_NAME] for cell in (cells[0].lstrip("#\ufeff"), *cells[1:])]
+    while cells and not cells[-1]:
+        cells.pop()
+    unique: dict[str, None] = {}
+    for at, cell in enumerate(cells, 1):
+        unique[f"{cell} (column {at})" if cell in unique else cell or f"column {at}"] = None
+    return list(unique)
+
+
 def check_width(count: int, limits: Limits) -> None:
     """Refuse, before any work on them, far more columns than the limit on series can allow."""
     names.check_series_count(count // _COLUMNS_TO_A_SERIES - 10, limits)

@@ -1,6 +1,7 @@
 """A table's first rows, from which the meaning of its columns is decided."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,55 +22,44 @@ _LARGEST = 1e30
 class TableHead:
     """Answers questions about the first rows, and puts them in the source's preview."""
 
-    def __init__(
-        self, cells: Cells, thousands: str, info: SourceInfo, context: ReadContext
-    ) -> None:
-        self.cells = cells
+    def __init__(self, cells: Cells, info: SourceInfo, context: ReadContext) -> None:
+        self.cells, self.info, self.context = cells, info, context
         self.names = list(cells.columns)
-        self.thousands = thousands
-        self.info = info
+        self.texts, self.numbers = cache(cells.texts), cache(self._numbers)
         # An option for all of a run's files may name another file's column.
+        wanted = {role: it for role in COLUMN_ROLES if (it := getattr(context.choices, role))}
         absent: dict[str, Any] = {
-            role: None
-            for role in COLUMN_ROLES
-            if (it := getattr(context.choices, role)) not in (None, NO_COLUMN)
-            and not self.named(it)
+            role: None for role, it in wanted.items() if it != NO_COLUMN and not self.named(it)
         }
-        self.choices = replace(context.choices, **absent)
-        self.hints = context.hints
-        self._texts: dict[str, list[str]] = {}
-        self._values: dict[str, Floats] = {}
-        self._quantities: dict[str, list[tuple[float, str] | None]] = {}
+        self.choices = replace(context.choices, **absent) if absent else context.choices
         info.preview.columns = self.names[:PREVIEW_COLUMNS]
         shown = [cells.dense(name)[:PREVIEW_ROWS].to_pylist() for name in info.preview.columns]
-        info.preview.rows = [
-            [(cell or "").strip()[:200] for cell in row] for row in zip(*shown, strict=True)
-        ]
+        rows = zip(*shown, strict=True)
+        info.preview.rows = [[(cell or "").strip()[:200] for cell in row] for row in rows]
 
-    def texts(self, name: str) -> list[str]:
-        if name not in self._texts:
-            self._texts[name] = self.cells.texts(name)
-        return self._texts[name]
-
-    def by_row(self, name: str) -> Floats:
-        """The number in each row, NaN where there is none. Units are not applied."""
-        values = np.array([found[0] if found else np.nan for found in self._read(name)], float)
-        return np.where(abs(values) < _LARGEST, values, np.nan)
+    def _numbers(self, name: str) -> list[tuple[float, str]]:
+        """The number and the unit of each cell that has a number."""
+        return [it for text in self.texts(name) if (it := quantity(text, self.cells.thousands))]
 
     def values(self, name: str) -> Floats:
-        """The column's numbers, without the rows that have none."""
-        if name not in self._values:
-            by_row = self.by_row(name)
-            self._values[name] = by_row[~np.isnan(by_row)]
-        return self._values[name]
+        """The column's numbers, without the rows that have none. Units are not applied."""
+        return np.array([value for value, _ in self.numbers(name) if abs(value) < _LARGEST])
+
+    def by_row(self, name: str) -> Floats:
+        """The number in each row, NaN where there is none."""
+        values = self.cells.numbers(name, {unit: 1.0 for _, unit in self.numbers(name)}).values
+        return np.where(abs(values) < _LARGEST, values, np.nan)
 
     def unit(self, name: str) -> str:
         """The unit that the cells carry, if any."""
-        return next((found[1] for found in self._read(name) if found), "")
+        return next((unit for _, unit in self.numbers(name)), "")
 
     def is_numeric(self, name: str) -> bool:
         """Whether most cells that hold anything hold a number. True of an empty column."""
-        return 2 * sum(found is not None for found in self._read(name)) >= len(self.texts(name))
+        return 2 * len(self.numbers(name)) >= len(self.texts(name))
+
+    def varies(self, name: str) -> bool:
+        return len(set(self.texts(name))) > 1
 
     def labelled(self, role: str) -> list[str]:
         """The columns whose names fit one of the matcher's LABELS, the best first."""
@@ -78,8 +68,7 @@ class TableHead:
 
     def chosen(self, role: str) -> list[str] | None:
         """Return the user's column for a role as a list of one or none, or None to detect it."""
-        wanted: str | None = getattr(self.choices, role, None)
-        if wanted is None:
+        if (wanted := getattr(self.choices, role, None)) is None:
             return None
         return [] if wanted == NO_COLUMN else self.named(wanted)
 
@@ -88,9 +77,6 @@ class TableHead:
         like = like or [name for at, name in enumerate(self.names, 1) if wanted == f"column {at}"]
         return [wanted] if wanted in like else like[:1]
 
-    def listed(self) -> str:
-        return ", ".join(repr(name[:40]) for name in self.names[:12]) + "…" * (len(self.names) > 12)
-
     def show_unit(self, choice: str, scale: float | None) -> None:
         """Name in the preview the unit that has this scale, for a choice such as `time_unit`."""
         for unit in (unit for unit, own in UNITS[choice].items() if own == scale):
@@ -98,9 +84,3 @@ class TableHead:
 
     def refuse(self, reason: str) -> NoReturn:
         raise LoadError(reason, self.info.preview)
-
-    def _read(self, name: str) -> list[tuple[float, str] | None]:
-        if name not in self._quantities:
-            cells = self.cells.dense(name).to_pylist()
-            self._quantities[name] = [quantity(cell or "", self.thousands) for cell in cells]
-        return self._quantities[name]

@@ -1,6 +1,6 @@
 """Finds a table's columns of CPU and RAM power or energy, and turns them into power readings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from wattline.columns.column import Floats
 from wattline.data_loaders.arrays import ForwardFill
 from wattline.data_loaders.tables import SourceInfo
 from wattline.data_loaders.tabular import columns
-from wattline.data_loaders.tabular.cells import Cells, labels, note_lines, numbers
+from wattline.data_loaders.tabular.cells import Cells, note_lines
 from wattline.data_loaders.tabular.head import TableHead
 from wattline.data_loaders.tabular.readings import MOST_WATTS, rises, unnamed_power
 
@@ -24,6 +24,17 @@ class HostColumn:
     # A row has a reading, a counter's value, or the energy since the row before.
     holds: str
     rows: tuple[str, str] | None  # a column and its cell, if only such rows are about this part
+    _carry: ForwardFill = field(default_factory=ForwardFill)
+
+    def power(self, host: str, time_s: Floats, values: Floats) -> tuple[Floats, Floats]:
+        """Return each row's moment, or else its span's start and end, and its power."""
+        if self.holds == "reading":
+            return time_s[:, None], values
+        starts_s = self._carry.above(f"seconds {host}", time_s)
+        seconds = np.where(time_s > starts_s, time_s - starts_s, np.nan)
+        if self.holds == "counter":
+            values = self._carry.change(f"joules {host}", values)
+        return np.stack([starts_s, time_s], axis=1), values / seconds
 
 
 def find_host_columns(head: TableHead) -> dict[str, HostColumn]:
@@ -56,7 +67,7 @@ def _column(
         text = f"The column {name!r} was not read. Add its unit to its name, as in `{name} (J)`."
         head.info.note("warning", text)
         return None
-    elif len(set(head.texts(name))) > 1 and (rises(head, name) or _COUNTER_WORDS & match.family):
+    elif head.varies(name) and (rises(head, name) or _COUNTER_WORDS & match.family):
         holds = "counter"
     else:
         head.info.note("assumed", f"The column {name!r} was read as energy since the row before.")
@@ -64,48 +75,26 @@ def _column(
     return HostColumn(name, match.role, scale, holds, rows)
 
 
-class HostReader:
-    """Reads those columns. A span's mean power becomes two readings, so its energy is exact."""
+def read_host(
+    parts: dict[str, HostColumn], hosts: str, cells: Cells, time_s: Floats, info: SourceInfo
+) -> pd.DataFrame | None:
+    """Read these parts for each host in the column `hosts`.
 
-    def __init__(
-        self, parts: dict[str, HostColumn], host_column: str, thousands: str, info: SourceInfo
-    ) -> None:
-        self._parts, self._host_column = parts, host_column
-        self._thousands, self._info = thousands, info
-        self._carry = ForwardFill()
-
-    def read(self, cells: Cells, time_s: Floats) -> pd.DataFrame | None:
-        if not self._parts:
-            return None
-        frames, (codes, hosts) = [], labels(cells.dense(self._host_column))
-        for part, column in self._parts.items():
-            units = columns.RULES[column.role].units
-            values = numbers(cells.dense(column.name), self._thousands, units, column.scale).values
-            usable = np.isfinite(time_s) & np.isfinite(values)
-            if column.rows:
-                usable &= cells.where(column.rows[0], column.rows[1].__eq__)
-            for code in np.unique(codes[usable]):
-                rows, key = usable & (codes == code), f"{hosts[code]} {part}"
-                times_s, power_w = self._power(column, key, time_s[rows], values[rows])
-                text = f"Cells of {column.name!r} that hold no possible reading were left empty."
-                note_lines(self._info, "warning", text, cells.lines[rows][power_w > MOST_WATTS])
-                # A counter that falls has wrapped. The spans on both sides stand in for that one.
-                kept = (power_w >= 0) & (power_w <= MOST_WATTS)
-                frame = {"host": hosts[code], "gpu": part, "time_s": times_s[kept].ravel()}
-                frames.append(
-                    pd.DataFrame(frame | {"power_w": power_w[kept].repeat(times_s.shape[1])})
-                )
-        frames = [frame for frame in frames if len(frame)]
-        return pd.concat(frames, ignore_index=True) if frames else None
-
-    def _power(
-        self, column: HostColumn, key: str, time_s: Floats, values: Floats
-    ) -> tuple[Floats, Floats]:
-        """Return each row's moment, or else its span's start and end, and its power."""
-        if column.holds == "reading":
-            return time_s[:, None], values
-        starts_s = self._carry.above(f"seconds {key}", time_s)
-        seconds = np.where(time_s > starts_s, time_s - starts_s, np.nan)
-        if column.holds == "counter":
-            values = self._carry.change(f"joules {key}", values)
-        return np.stack([starts_s, time_s], axis=1), values / seconds
+    A span's mean power becomes two readings, so that its energy is exact.
+    """
+    frames = []
+    for part, column in parts.items():
+        values = cells.numbers(column.name, columns.RULES[column.role].units, column.scale).values
+        usable, (codes, names) = np.isfinite(time_s) & np.isfinite(values), cells.labels(hosts)
+        if column.rows:
+            usable &= cells.where(column.rows[0], column.rows[1].__eq__)
+        for code in np.unique(codes[usable]):
+            rows = usable & (codes == code)
+            times_s, power_w = column.power(names[code], time_s[rows], values[rows])
+            text = f"Cells of {column.name!r} that hold no possible reading were left empty."
+            note_lines(info, "warning", text, cells.lines[rows][power_w > MOST_WATTS])
+            # A counter that falls has wrapped. The spans on both sides stand in for that one.
+            if (kept := (power_w >= 0) & (power_w <= MOST_WATTS)).any():
+                frame = {"host": names[code], "gpu": part, "time_s": times_s[kept].ravel()}
+                frames.append(frame | {"power_w": power_w[kept].repeat(times_s.shape[1])})
+    return pd.concat(map(pd.DataFrame, frames), ignore_index=True) if frames else None

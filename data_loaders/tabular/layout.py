@@ -12,8 +12,8 @@ from wattline.data_loaders.tabular.cells import quantity
 from wattline.data_loaders.tabular.head import TableHead
 from wattline.data_loaders.tabular.host_power import HostColumn, find_host_columns
 from wattline.data_loaders.tabular.readings import ANY_GPU, Readings, describe, find_readings
-from wattline.data_loaders.tabular.time_column import TimeColumn, find_time
-from wattline.data_loaders.tabular.unnamed import guess_gpu
+from wattline.data_loaders.tabular.time_column import ClockReader, find_time
+from wattline.data_loaders.tabular.unnamed import NO_HEADER, guess_gpu
 
 MARKER_GPU = "-1"
 _POSITIONS = {"step": names.STEP_KEYS, "epoch": names.EPOCH_KEYS, "rank": names.RANK_KEYS}
@@ -32,7 +32,7 @@ class TableLayout:
     readings: Readings = field(default_factory=dict)
     host_parts: dict[str, HostColumn] = field(default_factory=dict)
     throttle_bits: dict[str, int] = field(default_factory=dict)
-    time: TimeColumn | None = None
+    time: ClockReader | None = None
     # By role: gpu, tile, host, name, uuid, after_gap, marker, phase, split, step, epoch and rank.
     roles: dict[str, str] = field(default_factory=dict)
     has_marker_rows: bool = False
@@ -65,19 +65,20 @@ class TableLayout:
         return bool(self.readings) or match.role == "power_w"
 
 
-def find_layout(head: TableHead, has_header: bool, plain_units: bool) -> TableLayout:
-    """Decide each column's use. With `plain_units`, readings with no unit are in W and MiB."""
+def find_layout(head: TableHead) -> TableLayout:
+    """Decide each column's use."""
     layout = TableLayout(roles=_positions(head))
     notes = dict(head.info.notes)
-    readings = find_readings(head, has_header, plain_units)
+    readings = find_readings(head)
     if _is_telemetry(head, layout, readings):
         layout.readings = readings
         describe(head, readings)
-        _find_gpu_labels(head, layout, has_header)
+        _find_gpu_labels(head, layout)
     else:
         head.info.notes = notes
     layout.host_parts = find_host_columns(head)
-    is_polled = not layout.roles and bool(layout.host_parts or _has_marks(head))
+    has_marks = len(head.names) <= 3 and (head.labelled("marker") or head.labelled("phase"))
+    is_polled = not layout.roles and bool(layout.host_parts or has_marks)
     layout.time = find_time(head, bool(layout.readings) or is_polled)
     if (layout.readings or layout.host_parts) and (hosts := head.labelled("host")):
         layout.roles["host"] = hosts[0]
@@ -105,9 +106,7 @@ def _positions(head: TableHead) -> dict[str, str]:
     return roles
 
 
-def _position_rank(
-    head: TableHead, name: str, keys: tuple[str, ...]
-) -> tuple[bool, bool, int, bool]:
+def _position_rank(head: TableHead, name: str, keys: tuple[str, ...]) -> tuple[int, ...]:
     bare = "_".join(word for word in names.words(name) if word not in names.SPLIT_WORDS)
     rank = keys.index(bare) if bare in keys else len(keys)
     return not head.texts(name), names.split_of(name) == "eval", rank, name.startswith("_")
@@ -125,9 +124,7 @@ def _is_telemetry(head: TableHead, layout: TableLayout, readings: Readings) -> b
         return True
     if is_logged_by_job(head):
         return False  # the recorder has samples of its own
-    about_gpu = any(
-        {"gpu", "vram"} & set(columns.words(reading.name)) for reading in found.values()
-    )
+    about_gpu = any({"gpu", "vram"} & set(columns.words(it.name)) for it in found.values())
     if not layout.roles and not any(map(columns.names_curve, head.names)):
         common = {"power_w", "memory_mib", "utilization_pct", "energy_counter_j"}
         return about_gpu or bool(common & set(found))
@@ -138,7 +135,7 @@ def _is_telemetry(head: TableHead, layout: TableLayout, readings: Readings) -> b
     return about_gpu and timed and "memory_mib" in found
 
 
-def _find_gpu_labels(head: TableHead, layout: TableLayout, has_header: bool) -> None:
+def _find_gpu_labels(head: TableHead, layout: TableLayout) -> None:
     for role in ("name", "uuid", "tile", "after_gap"):
         if named := head.labelled(role):
             layout.roles[role] = named[0]
@@ -149,22 +146,18 @@ def _find_gpu_labels(head: TableHead, layout: TableLayout, has_header: bool) -> 
         head.refuse("The rows are processes, not GPUs. Choose `pid` as the GPU to draw each one.")
     found = head.chosen("gpu")
     if found is None:
-        found = head.labelled("gpu") if has_header else guess_gpu(head)
+        found = guess_gpu(head) if head.info.format == NO_HEADER else head.labelled("gpu")
         found = [name for name in found if _identifies_gpu(head, name)]
         # A wrapper that polls GPUs one by one gets index 0 each time.
         if not head.labelled("host"):
-            found.sort(key=lambda name: not _tells_rows_apart(head, name))
+            half = len(head.cells) / 2
+            found.sort(key=lambda name: not (head.varies(name) and len(head.texts(name)) > half))
         if head.choices.gpu_count and found and len(set(head.texts(found[0]))) == 1:
             found = []
     if found:
         layout.roles["gpu"] = found[0]
     if "throttle" not in layout.readings[ANY_GPU]:
         layout.throttle_bits = {n: bit for n in head.names if (bit := columns.throttle_bit(n))}
-
-
-def _tells_rows_apart(head: TableHead, name: str) -> bool:
-    texts = head.texts(name)
-    return len(set(texts)) > 1 and 2 * len(texts) > len(head.cells)
 
 
 def _identifies_gpu(head: TableHead, name: str) -> bool:
@@ -190,21 +183,11 @@ def _identifies_gpu(head: TableHead, name: str) -> bool:
     return bool(even and np.quantile(values, 0.9) < 16)
 
 
-def _has_marks(head: TableHead) -> bool:
-    return len(head.names) <= 3 and bool(head.labelled("marker") or head.labelled("phase"))
-
-
 def _find_phases(head: TableHead, layout: TableLayout) -> None:
-    chosen = head.chosen("phase")
-    found = chosen
-    if found is None:
-        found = head.labelled("marker") + head.labelled("phase")
-        found += [name for name in head.names if name.lower() == "step"]
-        found = [
-            name
-            for name in found
-            if not head.is_numeric(name) or (not head.texts(name) and name.lower() != "step")
-        ]
+    if (found := head.chosen("phase")) is None:
+        named = head.labelled("marker") + head.labelled("phase")
+        found = [name for name in named if not (head.texts(name) and head.is_numeric(name))]
+        found += [it for it in head.names if it.lower() == "step" and not head.is_numeric(it)]
         found.sort(key=lambda name: not head.texts(name))
     for name in found:
         if any(names.split_of(text) for text in set(head.texts(name))):
@@ -216,7 +199,7 @@ def _find_phases(head: TableHead, layout: TableLayout) -> None:
     only_marks = only_marks and not {"step", "epoch"} & set(layout.roles)
     if only_marks or (layout.readings and name in head.labelled("marker")):
         layout.roles |= {"marker": name} if layout.time or layout.readings else {}
-    elif layout.readings or (chosen and layout.time):
+    elif layout.readings or (head.choices.phase and layout.time):
         layout.roles["phase"] = name
         layout.has_marker_rows = MARKER_GPU in head.texts(layout.roles.get("gpu", ""))
 
@@ -231,9 +214,8 @@ def _find_metrics(head: TableHead, layout: TableLayout, times: tuple[str, ...]) 
         layout.metrics = ()
     clocks = [name for name in head.names if layout.time and columns.names_time(name)]
     taken = {*times, *clocks, *layout.roles.values(), *layout.reading_names()}
-    texts = [
-        name for name in head.names if layout.is_metric(name) and not _starts_numeric(head, name)
-    ]
+    firsts = {name: head.texts(name)[:5] for name in head.names if layout.is_metric(name)}
+    texts = [name for name, first in firsts.items() if first and not any(map(quantity, first))]
     layout.not_metrics = frozenset((*taken, *texts))
     if layout.readings and layout.metrics is None and any(map(layout.is_metric, head.names)):
         _warn_of_unknown_columns(head, layout)
@@ -246,14 +228,9 @@ def _warn_of_unknown_columns(head: TableHead, layout: TableLayout) -> None:
         for name in head.names
         if layout.may_be_metric(name) and not layout.is_metric(name)
         if not columns.match_reading(name) and not _ABOUT_HARDWARE.search(name)
-        if head.is_numeric(name) and len(set(head.texts(name))) > 1
+        if head.is_numeric(name) and head.varies(name)
     ]
     if unknown:
         listed = ", ".join(unknown[:10]) + " and more" * (len(unknown) > 10)
         text = f"These columns were not read: {listed}. To draw them, choose them as metrics."
         head.info.note("warning", text)
-
-
-def _starts_numeric(head: TableHead, name: str) -> bool:
-    texts = head.texts(name)[:5]
-    return not texts or any(quantity(text) for text in texts)

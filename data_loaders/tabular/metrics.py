@@ -7,12 +7,12 @@ from pathlib import PurePosixPath
 import numpy as np
 import pyarrow as pa
 
-from wattline.columns.column import Floats, Ints
+from wattline.columns.column import Floats, Ints, Mask
 from wattline.data_loaders import names
 from wattline.data_loaders.arrays import rows_by_code
 from wattline.data_loaders.durations import read_duration_key
 from wattline.data_loaders.mapping_rules import Role
-from wattline.data_loaders.tables import BY_FILE_NAME, Extracted, Number, SourceInfo, Template
+from wattline.data_loaders.tables import BY_FILE_NAME, Extracted, Number, Template
 from wattline.data_loaders.tabular.cells import Cells, labels, note_lines, numbers, quantity
 from wattline.data_loaders.tabular.columns import MEMORY_UNITS, POWER_UNITS, TIME_UNITS
 from wattline.data_loaders.tabular.head import TableHead
@@ -74,9 +74,8 @@ def _split_of_file(path: str, columns: Iterable[str]) -> str:
     `train.csv` says nothing, since people call any log of a training so.
     """
     word, *others = [*set(names.words(PurePosixPath(path).stem)) - _LOG_WORDS] or [""]
-    is_said = any(it in names.SPLIT_WORDS for column in columns for it in names.words(column))
-    is_evaluated = names.SPLIT_WORDS.get(word, "train") != "train"
-    return word + BY_FILE_NAME if is_evaluated and not (others or is_said) else ""
+    is_evaluated = names.SPLIT_WORDS.get(word, "train") != "train" and not others
+    return word + BY_FILE_NAME if is_evaluated and not any(map(names.split_of, columns)) else ""
 
 
 def _conversions(unit: str) -> dict[str, float]:
@@ -90,12 +89,10 @@ def _conversions(unit: str) -> dict[str, float]:
 class MetricReader:
     """Converts a table's metric, step, epoch and rank columns to numbers."""
 
-    def __init__(
-        self, layout: TableLayout, thousands: str, info: SourceInfo, head: TableHead, path: str
-    ) -> None:
-        self._info, self._layout, self._thousands = info, layout, thousands
+    def __init__(self, head: TableHead, layout: TableLayout) -> None:
+        self._info, self._layout = head.info, layout
         self._columns = TableColumns(is_logged_by_job(head))
-        self._file_split = _split_of_file(path, head.names)
+        self._file_split = _split_of_file(head.context.path, head.names)
         self._roles: dict[str, Role | None] = {
             layout.roles[role]: role for role in _POSITIONS if role in layout.roles
         }
@@ -104,11 +101,12 @@ class MetricReader:
     def wants(self, cells: Cells) -> bool:
         return any(self._role(key) in ("curve", "duration") for key in cells.columns)
 
-    def read(self, cells: Cells, time_s: Floats, gpu_ranks: Ints | None) -> Extracted:
+    def read(self, cells: Cells, time_s: Floats, gpu_ranks: Ints | None) -> tuple[Extracted, Mask]:
+        """Return the rows' numbers, and whether each row has a point of some curve."""
         by_row = {"line": cells.lines.astype(np.float64), "time_s": time_s}
         if gpu_ranks is not None and "rank" not in self._layout.roles:
             by_row["rank"] = gpu_ranks.astype(np.float64)
-        codes, texts = labels(cells.dense(self._layout.roles.get("split", "")))
+        codes, texts = cells.labels(self._layout.roles.get("split", ""))
         words = [
             next((it for it in names.words(text) if it in names.SPLIT_WORDS), self._file_split)
             for text in texts
@@ -118,7 +116,10 @@ class MetricReader:
         # Of two columns with one tidy name, the first gets it.
         keys = sorted(cells.columns, key=lambda key: (len(key), key))
         columns = [self._column(cells, key, role) for key in keys if (role := self._role(key))]
-        return self._columns.extracted(by_row, np.array(ids)[codes], columns)
+        is_point = np.zeros(len(cells), bool)
+        for number, rows, _ in columns:
+            is_point[rows] |= number.given == "curve"
+        return self._columns.extracted(by_row, np.array(ids)[codes], columns), is_point
 
     def _role(self, key: str) -> Role | None:
         if key not in self._roles:
@@ -127,16 +128,14 @@ class MetricReader:
         return self._roles[key]
 
     def _column(self, cells: Cells, key: str, role: Role) -> tuple[Number, Ints, Floats]:
-        column, rows = cells.columns[key], cells.rows_of(key)
+        column, rows = cells.columns[key], cells.rows.get(key, np.arange(len(cells)))
         if key not in self._units and column.null_count < len(column):
-            texts = (
-                ["0"] if pa.types.is_floating(column.type) else labels(column.cast(pa.string()))[1]
-            )
+            texts = ["0"] if pa.types.is_floating(column.type) else labels(column)[1]
             if first := next(filter(None, map(quantity, texts)), None):
                 self._units[key] = first[1]
         unit = self._units.get(key, "")
         units = _OUT_OF if role in _POSITIONS else _conversions(unit)
-        values, present, damaged = numbers(column, self._thousands, units)
+        values, present, damaged = numbers(column, cells.thousands, units)
         if role == "curve" and damaged.any():
             text = f"Cells of {key!r} that hold no number in a known unit were left empty."
             note_lines(self._info, "assumed", text, cells.lines[rows[damaged]])

@@ -8,25 +8,19 @@ from statistics import median
 import numpy as np
 
 from wattline.data_loaders.choices import UNITS
-from wattline.data_loaders.tabular.cells import quantity
-from wattline.data_loaders.tabular.columns import (
-    RULES,
-    ColumnMatch,
-    is_host_table,
-    match_reading,
-    names_host_part,
-    without_gpu_number,
-    words,
-)
+from wattline.data_loaders.tabular import columns
+from wattline.data_loaders.tabular.columns import RULES, ColumnMatch, match_reading, words
 from wattline.data_loaders.tabular.head import TableHead
-from wattline.data_loaders.tabular.unnamed import guess_readings
+from wattline.data_loaders.tabular.unnamed import NO_HEADER, guess_readings
 
 ANY_GPU = ""  # in a long table, where a row's GPU is not given by the column
 MOST_WATTS = 5_000  # no GPU draws more; a blank value in DCGM is about 1.4e14
 MOST_MIB = 2**21
 _MOST_GIB = 500
 _CHOICES = {"power_w": "power", "memory_mib": "memory"}
-HWINFO = "HWiNFO log"
+HWINFO, MARKER_CSV = "HWiNFO log", "Marker CSV"
+_IN_PLAIN_UNITS = (MARKER_CSV, "nvidia-smi CSV", "amd-smi CSV")  # W and MiB, if they name none
+_BY_SIZE = "The column {!r} names no unit. From its size it was read as {}."
 _NUMBERED = re.compile(r" \(column \d+\)$")  # a name that an earlier column has too
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^][]*\]")
 _IN_MIB_OR_WATTS = ("memory.used", "used_vram", "power.draw")
@@ -37,7 +31,7 @@ class ReadingColumn:
     name: str
     scale: float = 1.0  # for cells with no unit of their own
     forced: bool = False  # the user gave the unit
-    guessed: bool = False  # nothing gives the unit
+    may_be_bytes: bool = False  # it is memory with no unit, which starts with only zeros
 
     @property
     def instant(self) -> bool:
@@ -48,9 +42,9 @@ class ReadingColumn:
 Readings = dict[str, dict[str, list[ReadingColumn]]]
 
 
-def find_readings(head: TableHead, has_header: bool, plain_units: bool) -> Readings:
-    """Find each GPU's reading columns. With `plain_units`, unnamed units are W and MiB."""
-    matches = _matches(head, has_header)
+def find_readings(head: TableHead) -> Readings:
+    """Find each GPU's reading columns."""
+    matches = _tell_gpus_apart(head, _with_choices(head, _matches(head)))
     wide = any(m.gpu is not None and m.role in _CHOICES for m in matches.values())
     candidates: dict[tuple[str, str], list[str]] = defaultdict(list)
     for name, match in matches.items():
@@ -59,8 +53,7 @@ def find_readings(head: TableHead, has_header: bool, plain_units: bool) -> Readi
     readings: Readings = {}
     for (gpu, role), names in candidates.items():
         best = _best(head, names, matches)
-        found = [r for name in best if (r := _reading(head, name, matches[name], plain_units))]
-        if found:
+        if found := [it for name in best if (it := _reading(head, name, matches[name]))]:
             readings.setdefault(gpu, {})[role] = found
     _note_unread(head, {role for roles in readings.values() for role in roles}, matches)
     return readings
@@ -89,46 +82,41 @@ def _note_unread(head: TableHead, roles: set[str], matches: dict[str, ColumnMatc
             head.info.note("warning" if choice == "power" else "assumed", text)
 
 
-def _match(head: TableHead, name: str) -> ColumnMatch | None:
-    """Match a column's name, ignoring a garbled unit in it if the cells carry their own."""
-    match = match_reading(_NUMBERED.sub("", name) if head.info.format == HWINFO else name)
-    if not match and (bare := match_reading(_BRACKETED.sub("", name))) and head.unit(name):
-        mangled = not all(part.isascii() for part in _BRACKETED.findall(name)) or "?" in name
-        return bare if mangled else None
-    return match
+def _matches(head: TableHead) -> dict[str, ColumnMatch]:
+    if head.info.format == NO_HEADER:
+        return {name: _as_role(role) for name, role in guess_readings(head).items()}
+    matches = {
+        name: match
+        for name in head.names
+        if (match := match_reading(_as_written(head, name)))
+        if not _is_decoy(head, name, match) and _cells_fit(head, name, match)
+    }
+    has_power = any(match.role == "power_w" for match in matches.values())
+    is_tools = any(name.lower().startswith(_IN_MIB_OR_WATTS) for name in matches)
+    if not (has_power or is_tools) and columns.is_host_table(head.names):
+        return {}
+    for name in [name for name in matches if _may_be_the_hosts(head, name, matches)]:
+        head.info.note("assumed", f"The column {name!r} was taken for the host's memory.")
+        del matches[name]
+    return matches
 
 
-def _matches(head: TableHead, has_header: bool) -> dict[str, ColumnMatch]:
-    if has_header:
-        matches = {
-            name: match
-            for name in head.names
-            if (match := _match(head, name))
-            and not _is_decoy(head, name, match)
-            and _cells_fit(head, name, match)
-        }
-        if head.info.format == HWINFO:
-            matches = _of_main_gpu(head, matches)
-        if is_host_table(head.names) and not any(
-            match.role == "power_w" or name.lower().startswith(_IN_MIB_OR_WATTS)
-            for name, match in matches.items()
-        ):
-            matches = {}
-        for name in [name for name in matches if _may_be_the_hosts(head, name, matches)]:
-            head.info.note("assumed", f"The column {name!r} was taken for the host's memory.")
-            del matches[name]
-    else:
-        matches = {name: _as_role(role) for name, role in guess_readings(head).items()}
+def _with_choices(head: TableHead, matches: dict[str, ColumnMatch]) -> dict[str, ColumnMatch]:
+    """Put the user's columns of power and memory in the place of the detected ones."""
     for role, choice in _CHOICES.items():
-        chosen = head.chosen(choice)
-        if chosen is None:
+        if (chosen := head.chosen(choice)) is None:
             continue
         matches = {name: match for name, match in matches.items() if match.role != role}
-        for name, gpu in _columns_like(head, chosen[0], has_header).items() if chosen else ():
+        for name, gpu in _columns_like(head, chosen[0]).items() if chosen else ():
             unit = next((word for word in reversed(words(name)) if word in RULES[role].units), None)
             matches = {n: m for n, m in matches.items() if (m.gpu is None) == (gpu is None)}
             matches[name] = _as_role(role)._replace(unit=unit, gpu=gpu)
     return matches
+
+
+def _as_written(head: TableHead, name: str) -> str:
+    """HWiNFO gives each GPU's columns the same names, which `header_names` has numbered."""
+    return _NUMBERED.sub("", name) if head.info.format == HWINFO else name
 
 
 def _is_decoy(head: TableHead, name: str, match: ColumnMatch) -> bool:
@@ -137,26 +125,27 @@ def _is_decoy(head: TableHead, name: str, match: ColumnMatch) -> bool:
     if match.role not in ("power_w", "energy_counter_j"):
         return False
     zones = [set(head.texts(zone)) for zone in head.labelled("zone")]
-    of_host = any(zone and all(names_host_part(text, []) for text in zone) for zone in zones)
-    return of_host or names_host_part(name, head.names)
+    of_host = any(all(columns.names_host_part(it, []) for it in zone) for zone in zones if zone)
+    return of_host or columns.names_host_part(name, head.names)
 
 
-def _of_main_gpu(head: TableHead, matches: dict[str, ColumnMatch]) -> dict[str, ColumnMatch]:
-    """Keep one GPU's columns. HWiNFO lists each GPU's in turn, temperatures and power first."""
-    gpus: list[dict[str, ColumnMatch]] = [{}]
-    for name, match in matches.items():
-        past_power = {it.role for it in gpus[-1].values()} - {"temperature_c", "power_w"}
-        if "gpu" in words(name) or name == head.choices.power:
-            gpus += [{}] if past_power and match.role in ("temperature_c", "power_w") else []
-            gpus[-1][name] = match
-
-    def activity(gpu: dict[str, ColumnMatch]) -> tuple[bool, float]:
-        powers = [name for name, match in gpu.items() if match.role == "power_w" and match.sure]
-        return head.choices.power in gpu, max((_largest(head, it) for it in powers), default=0)
-
-    if len(gpus) > 1:
-        head.info.note("assumed", "Of several GPUs, the one that draws most at first was read.")
-    return max(gpus, key=activity)
+def _tell_gpus_apart(head: TableHead, matches: dict[str, ColumnMatch]) -> dict[str, ColumnMatch]:
+    """Give a GPU of its own to each run of a W&B chart, and to each card that HWiNFO lists."""
+    runs = {name: name.rpartition(" - system")[0] for name in matches if matches[name].gpu}
+    if (count := len(set(runs.values()))) > 1:
+        text = f"The chart has {count} runs. Each is drawn as a host, and the figures are for all."
+        head.info.note("warning", f"{text} Export one run at a time for figures of its own.")
+        return {it: matches[it]._replace(gpu=f"{runs[it]}/{matches[it].gpu}") for it in runs}
+    if head.info.format != HWINFO:
+        return matches
+    cards: list[dict[str, ColumnMatch]] = [{}]  # each has its temperatures and its power first
+    first, chosen = {"temperature_c", "power_w"}, (head.choices.power, head.choices.memory)
+    for name in (it for it in head.names if it in matches and ("gpu" in words(it) or it in chosen)):
+        is_past = not first.issuperset(match.role for match in cards[-1].values())
+        cards += [{}] if is_past and matches[name].role in first and matches[name].sure else []
+        cards[-1][name] = matches[name]
+    numbered = [(str(at), *column) for at, card in enumerate(cards) for column in card.items()]
+    return {name: it._replace(gpu=gpu) for gpu, name, it in numbered} if cards[1:] else cards[0]
 
 
 def _largest(head: TableHead, name: str) -> float:
@@ -166,12 +155,12 @@ def _largest(head: TableHead, name: str) -> float:
     return second if first > 50 * second > 0 and len(values) > 3 else first
 
 
-def _columns_like(head: TableHead, chosen: str, has_header: bool) -> dict[str, str | None]:
+def _columns_like(head: TableHead, chosen: str) -> dict[str, str | None]:
     """Return the chosen column and, in a wide table, the same column of every other GPU."""
-    rest, gpu = without_gpu_number(chosen)
-    if gpu is None or not has_header:
-        return {chosen: None}
-    parted = {name: without_gpu_number(name) for name in head.names}
+    rest, gpu = columns.without_gpu_number(written := _as_written(head, chosen))
+    if gpu is None or head.info.format == NO_HEADER:
+        return {name: None for name in head.names if _as_written(head, name) == written}
+    parted = {name: columns.without_gpu_number(name) for name in head.names}
     return {name: gpu for name, (other, gpu) in parted.items() if gpu and other == rest}
 
 
@@ -212,15 +201,13 @@ def _best(head: TableHead, names: list[str], matches: dict[str, ColumnMatch]) ->
         what = _CHOICES[first.role]
         head.info.note("warning", f"The column {names[0]!r} was taken for the GPU's {what}.")
     twins = [n for n in names[1:] if words(n) == words(names[0]) and head.texts(n)]
-    if twins and first.role in _CHOICES:  # as where one export has several runs
+    if twins and first.role in _CHOICES:
         text = f"Both {names[0]!r} and {twins[0]!r} give {_CHOICES[first.role]}."
         head.info.note("warning", f"{text} The first was read.")
     return [n for n in names if matches[n].family == first.family and n not in twins]
 
 
-def _reading(
-    head: TableHead, name: str, match: ColumnMatch, plain_units: bool
-) -> ReadingColumn | None:
+def _reading(head: TableHead, name: str, match: ColumnMatch) -> ReadingColumn | None:
     choice = f"{_CHOICES.get(match.role)}_unit"
     if forced := getattr(head.choices, choice, None):
         return ReadingColumn(name, UNITS[choice][forced], forced=True)
@@ -235,17 +222,14 @@ def _reading(
         return ReadingColumn(name, scale) if scale and counts else None
     if scale is not None:
         if match.role == "memory_mib" and unit in ("kb", "mb", "gb"):
-            text = (
-                f"Memory in {unit.upper()} was read as {unit[0].upper()}iB, as GPU tools mean it."
-            )
-            head.info.note("assumed", text)
-        if match.role == "power_w" and typical * scale > MOST_WATTS and _has_one_unit(head, name):
-            head.refuse(
-                f"The column {name!r} gives {typical * scale:,.0f} W, more than a GPU draws."
-                " Choose the power unit."
-            )
+            text = f"Memory in {unit.upper()} was read as {unit[0].upper()}iB,"
+            head.info.note("assumed", f"{text} as GPU tools mean it.")
+        has_one_unit = len({unit for _, unit in head.numbers(name)}) == 1
+        if match.role == "power_w" and typical * scale > MOST_WATTS and has_one_unit:
+            text = f"The column {name!r} gives {typical * scale:,.0f} W, more than a GPU draws."
+            head.refuse(f"{text} Choose the power unit.")
         return ReadingColumn(name, scale)
-    plain = plain_units or name.lower() in _IN_MIB_OR_WATTS
+    plain = head.info.format in _IN_PLAIN_UNITS or name.lower() in _IN_MIB_OR_WATTS
     if match.role in ("power_w", "power_limit_w"):
         return unnamed_power(head, name, quiet=plain or match.role != "power_w")
     if match.role == "memory_mib":
@@ -256,10 +240,6 @@ def _reading(
     return ReadingColumn(name)
 
 
-def _has_one_unit(head: TableHead, name: str) -> bool:
-    return len({found[1] for text in head.texts(name) if (found := quantity(text))}) == 1
-
-
 def rises(head: TableHead, name: str) -> bool:
     """Whether a column rises like a counter, also where several GPUs' rows alternate."""
     values = head.values(name)
@@ -268,25 +248,15 @@ def rises(head: TableHead, name: str) -> bool:
 
 
 def _typical(head: TableHead, name: str) -> float:
-    return float(median([value for value in head.values(name).tolist() if value > 0] or [0.0]))
+    return float(median([value for value, _ in head.numbers(name) if 0 < value < 1e30] or [0.0]))
 
 
 def unnamed_power(head: TableHead, name: str, quiet: bool) -> ReadingColumn:
     typical = _typical(head, name)
     unit = "uW" if typical > 2e6 else "mW" if typical > 2e3 else "W"
     if not quiet or (unit != "W" and "limit" not in name.lower() and "cap" not in name.lower()):
-        head.info.note(
-            "assumed" if unit == "W" else "warning",
-            f"The column {name!r} names no unit. From its size it was read as {unit}.",
-        )
-    return ReadingColumn(name, UNITS["power_unit"][unit], guessed=True)
-
-
-def _total_gib(head: TableHead) -> float:
-    """The GPU's total memory, if a column gives it and is too small to be anything but GiB."""
-    totals = [n for n in head.names if (m := match_reading(n)) and m.role == "memory_total_mib"]
-    total = _largest(head, totals[0]) if totals else 0.0
-    return total if total < _MOST_GIB else 0.0
+        head.info.note("assumed" if unit == "W" else "warning", _BY_SIZE.format(name, unit))
+    return ReadingColumn(name, UNITS["power_unit"][unit])
 
 
 def _unnamed_memory(head: TableHead, name: str, plain: bool) -> ReadingColumn | None:
@@ -294,20 +264,18 @@ def _unnamed_memory(head: TableHead, name: str, plain: bool) -> ReadingColumn | 
     largest = _largest(head, name)
     large = np.count_nonzero(values > MOST_MIB)
     in_bytes = 2 * large > np.count_nonzero(values > 0) and (large > 1 or len(values) < 4)
-    unit = "B" if in_bytes or head.hints.get("memory_in_bytes") else "MiB"
+    unit = "B" if in_bytes or head.context.hints.get("memory_in_bytes") else "MiB"
     if name.lower() == "mem" and largest <= 100:
         return None  # amd-smi and dmon: the share of time that memory was busy
-    if 0 < largest <= _total_gib(head):
+    totals = [n for n in head.names if (m := match_reading(n)) and m.role == "memory_total_mib"]
+    if totals and 0 < largest <= _largest(head, totals[0]) < _MOST_GIB:
         unit = "GiB"
     small = unit == "MiB" and not plain and 0 < largest <= 200
     if small and (values % 1).any():
-        head.info.note(
-            "warning",
-            f"The column {name!r} may be GiB or a percentage, so it was not read as memory."
-            " Choose the memory unit to read it.",
-        )
+        text = f"The column {name!r} may be GiB or a percentage, so it was not read as memory."
+        head.info.note("warning", f"{text} Choose the memory unit to read it.")
         return None
     if not plain or unit != "MiB":
-        text = f"The column {name!r} names no unit. From its size it was read as {unit}."
-        head.info.note("warning" if small else "assumed", text)
-    return ReadingColumn(name, UNITS["memory_unit"][unit], guessed=True)
+        head.info.note("warning" if small else "assumed", _BY_SIZE.format(name, unit))
+    may_be_bytes = unit == "MiB" and not largest
+    return ReadingColumn(name, UNITS["memory_unit"][unit], may_be_bytes=may_be_bytes)

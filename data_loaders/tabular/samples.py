@@ -9,23 +9,15 @@ import pyarrow.compute as pc
 
 from wattline.columns.column import Floats, Ints, Mask
 from wattline.data_loaders.arrays import ForwardFill, factorize
-from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.parser import ReadContext
-from wattline.data_loaders.tables import (
-    HOST_PARTS,
-    INSTANT_POWER,
-    READINGS,
-    GpuInfo,
-    SourceInfo,
-    label_column,
-    table_of,
-)
-from wattline.data_loaders.tabular.cells import Cells, is_missing, labels, note_lines, numbers
+from wattline.data_loaders.errors import LoadError, Reread
+from wattline.data_loaders.tables import HOST_PARTS, INSTANT_POWER, READINGS, GpuInfo, table_of
+from wattline.data_loaders.tabular.cells import Cells, is_missing, labels, note_lines
 from wattline.data_loaders.tabular.checks import ReadingChecks
 from wattline.data_loaders.tabular.columns import RULES, without_host
+from wattline.data_loaders.tabular.head import TableHead
 from wattline.data_loaders.tabular.layout import MARKER_GPU, TableLayout
-from wattline.data_loaders.tabular.poll_pattern import PollPattern
 from wattline.data_loaders.tabular.readings import ANY_GPU, MOST_MIB, MOST_WATTS, ReadingColumn
+from wattline.data_loaders.tabular.unnamed import PollPattern
 
 RECORDING = "Wattline recording"
 MARKER_ROW, NO_GPU = -1, -2
@@ -39,6 +31,9 @@ _MIG_COLUMN = re.compile(r"mig(?:[._ ]mode)?(?:[._ ]current)?|gpu_i_(?:id|profil
 _MIG_OFF = ("disabled", "false")
 _FIXED = ("memory_total_mib", "power_limit_w")
 
+# Some readings of each row, by role, and then the rows' `gpu`. A wide table has one for each GPU.
+_Part = dict[str, np.ndarray]
+
 
 def says_who_uses_gpu(column: str) -> bool:
     """Whether a column is evidence of the job's process on a GPU, or of MIG slices."""
@@ -48,22 +43,17 @@ def says_who_uses_gpu(column: str) -> bool:
 class SampleReader:
     """Works out each row's GPU, and converts its readings to W, MiB and the other fixed units."""
 
-    def __init__(
-        self,
-        layout: TableLayout,
-        polls: PollPattern,
-        thousands: str,
-        info: SourceInfo,
-        context: ReadContext,
-    ) -> None:
-        self._layout, self._polls, self._thousands = layout, polls, thousands
-        self._info, self._context = info, context
-        self._checks = ReadingChecks(info, context)
+    def __init__(self, head: TableHead, layout: TableLayout, polls: PollPattern) -> None:
+        self._layout, self._polls = layout, polls
+        self._info, self._limits = head.info, head.context.limits
+        self.checks = ReadingChecks(head.info, head.context)
         self._gpus: dict[tuple[str, str], int] = {}  # by (host, gpu)
         self._carry = ForwardFill()  # each GPU's count of rows, and its last energy and time
 
     def identify(self, cells: Cells, time_s: Floats, timed: Mask) -> Ints:
         """Number each row's GPU in the order first seen. Other rows get MARKER_ROW or NO_GPU."""
+        if not self._layout.readings:
+            return np.where(timed, 0, NO_GPU)
         if "gpu" in self._layout.roles:
             column = cells.dense(self._layout.roles["gpu"])
             if tile := self._layout.roles.get("tile"):  # each has its own power and memory
@@ -90,33 +80,35 @@ class SampleReader:
         ranks = [int(gpu) if gpu.isdecimal() else at for at, (_, gpu) in enumerate(self._gpus)]
         return np.array([*ranks, -1, -1])[gpus]
 
-    def read(self, cells: Cells, time_s: Floats, gpus: Ints) -> pd.DataFrame | None:
-        parts, wide, of_gpu = [], ANY_GPU not in self._layout.readings, gpus >= 0
+    def readings(self, cells: Cells, gpus: Ints) -> list[_Part]:
+        """Convert the rows' readings, leaving out those that cannot be true."""
+        parts, of_gpu = [], gpus >= 0
         for label, roles in self._layout.readings.items():
-            if wide:
+            if label != ANY_GPU:
                 gpus = self._numbered(cells, np.zeros_like(gpus), [label], of_gpu)
                 of_gpu = gpus >= 0
             part = {role: self._values(cells, role, rs, of_gpu) for role, rs in roles.items()}
-            self._checks.blank_impossible(part, gpus, cells.lines)
+            self.checks.blank_impossible(part, gpus, cells.lines)
             powers = roles.get("power_w", [])
             if (instant := next((c for c in powers if c.instant), None)) and not powers[0].instant:
                 part[INSTANT_POWER] = self._column(cells, "power_w", instant, of_gpu)
             self._update_gpu_info(cells, gpus, part)
-            parts.append(self._rows(cells, time_s, gpus, part))
+            parts.append(part | {"gpu": gpus})
         self._note_use(cells, gpus)
-        found = parts[0] if len(parts) == 1 else _in_file_order(parts)
-        return self._table(found) if len(found["row"]) else None
+        return parts
 
-    def first_reading(self, cells: Cells, rows: Ints) -> Floats:
-        """Return one reading of each of these rising rows, in no particular unit."""
-        roles = next(iter(self._layout.readings.values()))
-        role = "power_w" if "power_w" in roles else next(iter(roles))
-        column = cells.dense(roles[role][0].name)[rows[0] : rows[-1] + 1]
-        values: Floats = numbers(column, self._thousands, RULES[role].units).values[rows - rows[0]]
-        return values
-
-    def finish(self) -> None:
-        self._checks.finish()
+    def table(self, cells: Cells, time_s: Floats, parts: list[_Part]) -> pd.DataFrame | None:
+        """Return the samples: those rows of the parts that have a GPU and some reading."""
+        parts = [self._rows(cells, time_s, part.pop("gpu"), part) for part in parts]
+        if not any(len(part["row"]) for part in parts):
+            return None
+        found = _in_file_order(parts) if parts[1:] else parts[0]
+        hosts, gpus = zip(*self._gpus, strict=True)
+        table, texts = {"time_s": found["time_s"], "gpu": found["gpu"]}, {"gpu": gpus}
+        if "host" in self._layout.roles or any("/" in gpu for gpu in self._layout.readings):
+            table["host"], texts["host"] = found["gpu"], hosts
+        table |= {it: found[it] for it in (*READINGS, INSTANT_POWER, "after_gap") if it in found}
+        return table_of(table, **texts)
 
     def _numbered(
         self, cells: Cells, codes: np.ndarray, texts: list[str], usable: Mask, in_order: bool = True
@@ -124,16 +116,14 @@ class SampleReader:
         """Map codes to GPU numbers. `in_order` says that codes first occur as 0, 1, 2 and so on."""
         hosts = [""]
         if "host" in self._layout.roles:
-            host_codes, hosts = labels(cells.dense(self._layout.roles["host"]))
+            host_codes, hosts = cells.labels(self._layout.roles["host"])
             codes = codes + host_codes.astype(np.int64) * len(texts)
         if in_order and "host" not in self._layout.roles and usable.all():
             distinct = list(range(codes.max() + 1))
         else:
             codes, distinct = factorize(np.where(usable, codes, -1))
         pairs = (divmod(code, len(texts)) for code in distinct)
-        numbers = [
-            NO_GPU if host < 0 else self._number(hosts[host], texts[at]) for host, at in pairs
-        ]
+        numbers = [self._number(hosts[on], texts[at]) if on >= 0 else NO_GPU for on, at in pairs]
         return np.array(numbers).take(codes)
 
     def _number(self, host: str, text: str) -> int:
@@ -142,25 +132,23 @@ class SampleReader:
         gpu = str(int(found[1])) if (found := _GPU_NUMBER.fullmatch(text)) else text
         if gpu == MARKER_GPU:
             return MARKER_ROW
-        # A recording has the CPU and the RAM in its `gpu` column. HostReader reads other tables'.
+        # A recording has the CPU and the RAM in its `gpu` column. `read_host` reads other tables'.
         gpu = gpu.lower() if gpu.lower() in HOST_PARTS else gpu
         is_part = gpu in HOST_PARTS and self._layout.roles.get("gpu", "").lower() == "gpu"
         unread = _HOST_PART.match(gpu) and not is_part
         if is_missing(gpu) or _NO_NUMBER.fullmatch(gpu) or unread:
             return NO_GPU
         if (host, gpu) not in self._gpus:
-            if len(self._gpus) >= (most := self._context.limits.series):
+            if len(self._gpus) >= (most := self._limits.series):
                 message = f"The file has more than the limit of {most:,} GPUs."
                 raise LoadError(message, self._info.preview)
             self._gpus[host, gpu] = len(self._gpus)
             self._info.gpus.setdefault((host, gpu), GpuInfo())
         return self._gpus[host, gpu]
 
-    def _values(
-        self, cells: Cells, role: str, readings: list[ReadingColumn], wanted: Mask
-    ) -> Floats:
-        values = self._column(cells, role, readings[0], wanted)
-        for spare in readings[1:]:
+    def _values(self, cells: Cells, role: str, found: list[ReadingColumn], wanted: Mask) -> Floats:
+        values = self._column(cells, role, found[0], wanted)
+        for spare in found[1:]:
             if (empty := np.isnan(values) & wanted).any():
                 values = np.where(empty, self._column(cells, role, spare, empty), values)
         return values
@@ -168,12 +156,10 @@ class SampleReader:
     def _column(self, cells: Cells, role: str, reading: ReadingColumn, wanted: Mask) -> Floats:
         units = RULES[role].units
         units = dict.fromkeys(units, reading.scale) if reading.forced else units
-        values, _, damaged = numbers(
-            cells.dense(reading.name), self._thousands, units, reading.scale
-        )
+        values, _, damaged = cells.numbers(reading.name, units, reading.scale)
         too_large = values > (1e30 if reading.forced else _MOST.get(role, 1e30))
-        if role == "memory_mib" and reading.guessed and reading.scale == 1:
-            self._checks.check_memory_unit(values, too_large)
+        if reading.may_be_bytes and too_large.any():
+            raise Reread(memory_in_bytes=True)
         text = f"Cells of {reading.name!r} that hold no possible reading were left empty."
         lines = cells.lines[(damaged | too_large) & wanted]
         note_lines(self._info, "warning" if role == "power_w" else "assumed", text, lines)
@@ -188,7 +174,7 @@ class SampleReader:
                     setattr(gpu_info, role, float(values[row]))
         for role in ("name", "uuid"):
             if role in self._layout.roles:
-                codes, texts = labels(cells.dense(self._layout.roles[role]))
+                codes, texts = cells.labels(self._layout.roles[role])
                 filled = np.array([not is_missing(text) for text in texts])[codes]
                 for gpu_info, row in self._last_rows(gpus, filled):
                     setattr(gpu_info, role, texts[codes[row]])
@@ -214,9 +200,7 @@ class SampleReader:
         found = zip((self._info.gpus[key] for key in self._gpus), last.tolist(), strict=True)
         return [(gpu_info, row) for gpu_info, row in found if row >= 0]
 
-    def _rows(
-        self, cells: Cells, time_s: Floats, gpus: Ints, part: dict[str, Floats]
-    ) -> dict[str, np.ndarray]:
+    def _rows(self, cells: Cells, time_s: Floats, gpus: Ints, part: _Part) -> _Part:
         if self._layout.throttle_bits:
             part["throttle"] = self._throttle(cells)
         if "energy_counter_j" in part and "power_w" not in part and self._info.clock != "none":
@@ -224,7 +208,7 @@ class SampleReader:
         kept = np.zeros(len(cells), bool)
         for values in part.values():
             kept |= ~np.isnan(values)
-        columns: dict[str, np.ndarray] = {"time_s": time_s, "gpu": gpus, **part}
+        columns: _Part = {"time_s": time_s, "gpu": gpus, **part}
         if name := self._layout.roles.get("after_gap"):
             columns["after_gap"] = cells.where(name, lambda it: it.lower() in ("1", "1.0", "true"))
             kept |= columns["after_gap"]
@@ -253,16 +237,8 @@ class SampleReader:
             power_w[rows[rose]] = joules[rose] / seconds[rose]
         return power_w
 
-    def _table(self, found: dict[str, np.ndarray]) -> pd.DataFrame:
-        hosts, gpus = zip(*self._gpus, strict=True)
-        table = {"time_s": found["time_s"], "gpu": label_column(found["gpu"], gpus)}
-        if "host" in self._layout.roles or any("/" in gpu for gpu in self._layout.readings):
-            table["host"] = label_column(found["gpu"], hosts)
-        kept = (*READINGS, INSTANT_POWER, "after_gap")
-        return table_of(table | {key: found[key] for key in kept if key in found})
 
-
-def _in_file_order(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+def _in_file_order(parts: list[_Part]) -> _Part:
     order = np.argsort(np.concatenate([part["row"] for part in parts]), kind="stable")
     return {
         key: np.concatenate([p.get(key, np.full(len(p["row"]), np.nan)) for p in parts])[order]

@@ -1,6 +1,8 @@
 """Finds a table's time column, with its clock and its unit, and reads it into seconds."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 import pyarrow as pa
@@ -8,18 +10,12 @@ import pyarrow.compute as pc
 
 from wattline.columns.column import Floats
 from wattline.data_loaders.choices import UNITS
-from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.names import names_curve
 from wattline.data_loaders.stamp_reader import StampReader, to_seconds
 from wattline.data_loaders.stamps import DAY_S, NS, Stamp, parse_stamp
-from wattline.data_loaders.tables import ClockKind, SourceInfo
+from wattline.data_loaders.tables import ClockKind
 from wattline.data_loaders.tabular.cells import Cells, numbers
-from wattline.data_loaders.tabular.columns import (
-    TIME_KEYS,
-    TIME_UNITS,
-    names_curve,
-    names_time,
-    words,
-)
+from wattline.data_loaders.tabular.columns import TIME_KEYS, TIME_UNITS, names_time, words
 from wattline.data_loaders.tabular.head import TableHead
 
 EPOCH_RANGE_S = (9e8, 4.2e9)  # 1998 to 2103
@@ -28,6 +24,10 @@ _SLOWEST_POLL_S = 90
 _SPREADSHEET_1970 = 25_569
 _LATEST_S = 7.2e9  # just short of the year 2200
 _CLOCKS = ("utc", "local", "no_year", "no_date", "relative")  # the best first
+_NO_FULL_TIME = (
+    "The column {!r} has {!r}, which is not a full time. Save the times as"
+    " 2025-01-31 14:05:09.250, or choose no time column and give the interval."
+)
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class TimeColumn:
     guessed: bool = False  # nothing gives the unit
 
 
-def find_time(head: TableHead, telemetry: bool) -> TimeColumn | None:
-    """Return the column that makes the best clock, if any. `telemetry` is true of a GPU log."""
+def find_time(head: TableHead, telemetry: bool) -> "ClockReader | None":
+    """Return a reader for the best clock, if any. `telemetry` is true of a GPU log."""
     chosen = head.chosen("time")
     columns = (
         _stamp_column(head, name) or _number_column(head, name, telemetry, chosen is not None)
@@ -50,12 +50,13 @@ def find_time(head: TableHead, telemetry: bool) -> TimeColumn | None:
         example = next(iter(head.texts(chosen[0])), "")
         head.refuse(f"The column {chosen[0]!r} holds no times: it starts with {example[:40]!r}.")
     if not found:
-        if telemetry and chosen is None:
-            _refuse_unreadable(head)
+        for name in filter(names_time, head.names if telemetry and chosen is None else ()):
+            if not head.is_numeric(name):
+                head.refuse(_NO_FULL_TIME.format(name, head.texts(name)[0][:40]))
         return None
     best = min(found, key=lambda column: _preference(head, column))
     _state_assumptions(head, best, telemetry)
-    return best
+    return ClockReader(head, best)
 
 
 def epoch_scale(value: float) -> float | None:
@@ -105,14 +106,13 @@ def _number_column(head: TableHead, name: str, telemetry: bool, chosen: bool) ->
     named = chosen or names_time(name)
     if not (named or TIME_KEYS.union(("epoch", "unix")) & set(parts) or name == "column 1"):
         return None
-    values = head.values(name)
     if not head.texts(name):
         return TimeColumn((name,), "utc") if named and not len(head.cells) else None
-    if not len(values):
+    if not len(values := head.values(name)):
         return None
     unit = head.unit(name) or next((word for word in reversed(parts) if word in TIME_UNITS), "")
     scale = UNITS["time_unit"].get(head.choices.time_unit or "") or TIME_UNITS.get(unit)
-    typical = float(np.median(values))
+    typical = median(values.tolist())
     if (since_1970 := epoch_scale(typical)) and scale in (None, since_1970):
         return TimeColumn((name,), "utc", since_1970)
     if not named or _first_stamp(head, name) or not head.is_numeric(name):
@@ -141,15 +141,6 @@ def _median_step(values: Floats) -> float:
     return float(np.median(steps)) if len(steps) else 0.0
 
 
-def _refuse_unreadable(head: TableHead) -> None:
-    for name in filter(names_time, head.names):
-        if (texts := head.texts(name)) and not head.is_numeric(name):
-            head.refuse(
-                f"The column {name!r} has {texts[0][:40]!r}, which is not a full time. Save the"
-                " times as 2025-01-31 14:05:09.250, or choose no time column and give the interval."
-            )
-
-
 def _state_assumptions(head: TableHead, column: TimeColumn, telemetry: bool) -> None:
     name, detected = column.names[-1], head.info.preview.detected
     detected["time"] = name
@@ -170,67 +161,55 @@ def _state_assumptions(head: TableHead, column: TimeColumn, telemetry: bool) -> 
         head.info.note("warning", "The times have no seconds, so durations and energy are rough.")
 
 
-def iso_type(column: TimeColumn) -> pa.DataType | None:
-    """The type as which Arrow can read this column, if its stamps are ISO 8601."""
-    if column.scale or len(column.names) > 1 or column.clock not in ("utc", "local"):
-        return None
-    return pa.timestamp("ns", "UTC" if column.clock == "utc" else None)
-
-
 class ClockReader:
     """Reads the time column, whether it holds numbers or stamps."""
 
-    def __init__(
-        self, column: TimeColumn, first: str, thousands: str, info: SourceInfo, context: ReadContext
-    ) -> None:
-        """`first` is the column's first stamp, with its date."""
-        self._column, self._thousands, self._info = column, thousands, info
-        self._stamps = StampReader(context, "table", column.clock)
-        if column.clock == "utc" and not column.scale and (stamp := parse_stamp(first)):
+    def __init__(self, head: TableHead, column: TimeColumn) -> None:
+        self.names, self.scale, self._info = column.names, column.scale, head.info
+        self._stamps = StampReader(head.context, "table", column.clock)
+        self.iso_type = None  # as which Arrow can read the stamps, if they are ISO 8601
+        if not self.scale and len(self.names) == 1 and column.clock in ("utc", "local"):
+            self.iso_type = pa.timestamp("ns", "UTC" if column.clock == "utc" else None)
+        first = " ".join(text for name in self.names for text in head.texts(name)[:1])
+        if column.clock == "utc" and not self.scale and (stamp := parse_stamp(first)):
             self._stamps.offset_s = stamp.offset_s
-        self._stamps.describe(info)
+        self._stamps.describe(head.info)
 
     def read(self, cells: Cells) -> Floats:
         """Each row's time; NaN where it cannot be read."""
-        parts = [cells.dense(name) for name in self._column.names]
+        parts = [cells.dense(name) for name in self.names]
         array = parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, " ")
-        if self._column.scale:
-            return self._from_numbers(array, self._column.scale)
-        seconds = self._from_iso(array)
-        return self._from_stamps(array) if seconds is None else seconds
+        if self.scale:
+            return self._from_numbers(array, self.scale, cells.thousands)
+        with suppress(pa.ArrowInvalid):
+            if self.iso_type:
+                return self._from_iso(array)
+        return self._from_stamps(array, cells.thousands)
 
-    def _from_numbers(self, array: pa.Array, scale: float) -> Floats:
-        read = numbers(array, self._thousands, TIME_UNITS, scale)
+    def _from_numbers(self, array: pa.Array, scale: float, thousands: str) -> Floats:
+        read = numbers(array, thousands, TIME_UNITS, scale)
         seconds = read.values - _SPREADSHEET_1970 * DAY_S * (scale == DAY_S)
-        earliest = -_LATEST_S if self._column.clock == "relative" else EPOCH_RANGE_S[0]
+        earliest = -_LATEST_S if self._stamps.clock == "relative" else EPOCH_RANGE_S[0]
         seconds[~((seconds > earliest) & (seconds < _LATEST_S))] = np.nan
-        if self._column.clock == "utc" and not pa.types.is_floating(array.type):
-            rest = np.flatnonzero(read.damaged)
-            seconds[rest] = self._from_stamps(array.take(rest))
+        if self._stamps.clock == "utc" and len(rest := np.flatnonzero(read.damaged)):
+            seconds[rest] = self._from_stamps(array.take(rest), thousands)
         return seconds
 
-    def _from_iso(self, array: pa.Array) -> Floats | None:
-        target = iso_type(self._column)
-        if target is None:
-            return None
+    def _from_iso(self, array: pa.Array) -> Floats:
         if not pa.types.is_timestamp(array.type):
             array = pc.ascii_trim_whitespace(array)
-            valid, offsets, text = array.buffers()
-            dashed = pa.py_buffer(text.to_pybytes().replace(b"/", b"-"))
-            array = pa.Array.from_buffers(array.type, len(array), [valid, offsets, dashed])
-            try:
-                array = array.cast(target)
-            except pa.ArrowInvalid:
-                return None
+            chars = np.frombuffer(array.buffers()[2], np.uint8)  # a copy, which may be changed
+            chars -= (chars == ord("/")) * np.uint8(ord("/") - ord("-"))
+            array = array.cast(self.iso_type)
         seconds = to_seconds(array.view(pa.int64()).to_numpy(zero_copy_only=False))
         seconds[(seconds < 0) | (seconds > _LATEST_S)] = np.nan
         return seconds
 
-    def _from_stamps(self, array: pa.Array) -> Floats:
+    def _from_stamps(self, array: pa.Array, thousands: str) -> Floats:
         seconds = self._stamps.read(pc.ascii_trim_whitespace(array.cast(pa.string())))
-        if self._column.clock == "utc" and len(rest := np.flatnonzero(np.isnan(seconds))):
+        if self._stamps.clock == "utc" and len(rest := np.flatnonzero(np.isnan(seconds))):
             # Scripts that share a marker file may each write time their own way.
-            values = numbers(array.take(rest), self._thousands, {}).values.tolist()
+            values = numbers(array.take(rest), thousands, {}).values.tolist()
             seconds[rest] = [value * (epoch_scale(value) or np.nan) for value in values]
         self._stamps.describe(self._info)
         return seconds

@@ -42,11 +42,10 @@ class LogStamps:
             (reader, steps), info = self._readers[style], self.clocks[style]
             rows = np.flatnonzero(np.array([it == style for it in styles])[block.shape_ids])
             printed_s = _seconds(block.texts(rows, spans, block.shape_ids[rows]), style, reader)
-            times_s[rows] = steps.undo(printed_s, 0 * rows, block.lines[rows], reader.clock)
             clock_ids[rows] = list(self.clocks).index(style)
             reader.describe(info)
-            steps.describe(info)
             info.clock = "utc" if style == "since_1970" else info.clock
+            times_s[rows] = steps.undo(printed_s, 0 * rows, block.lines[rows], info, None)
         return times_s, clock_ids
 
     def finish(self) -> None:

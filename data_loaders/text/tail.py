@@ -15,13 +15,16 @@ def _decimals(line: str) -> int:
     return len(line) - len(line.rstrip("0123456789"))
 
 
-def is_cut_off(tail: str, earlier: Sequence[str]) -> bool:
-    """Whether a last line is shorter than the metric lines before it."""
+def is_cut_off(tail: str, earlier: Sequence[str], fewest_alike: int = 2) -> bool:
+    """Whether a last line, or a table's last cell, is shorter than those before it.
+
+    It takes `fewest_alike` of them to show that every number has as many decimals.
+    """
     shape = _shape(tail)
     shapes = [_shape(line) for line in earlier]
     same_shape = [line for line, other in zip(earlier, shapes, strict=True) if other == shape]
     if not same_shape:
         return bool(_DANGLING.search(shape[-8:])) or any(it.startswith(shape) for it in shapes)
     widths = {_decimals(line.rstrip()) for line in same_shape}
-    fixed_width = len(same_shape) > 1 and len(widths) == 1 and shape.endswith((".0", "e-0", "E-0"))
-    return fixed_width and _decimals(tail.rstrip()) < widths.pop()
+    is_fixed = len(widths) == 1 and shape.endswith((".0", "e-0", "E-0"))
+    return is_fixed and len(same_shape) >= fewest_alike and _decimals(tail.rstrip()) < widths.pop()

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from tests.data_loaders import fixtures
 from tests.data_loaders.fixtures import START_S, lines
 from tests.data_loaders.loading import load
-from wattline.data_loaders.tabular.pairing import NOTHING_OPEN, pair
+from wattline.data_loaders.parser import ReadContext
+from wattline.data_loaders.tables import SourceInfo
+from wattline.data_loaders.tabular.markers import PhaseReader
 
 
 def marks(*names, **options):
@@ -104,11 +106,13 @@ def test_pairing_in_bulk_agrees_with_a_stack(edges, cut):
         elif stacks[name]:
             wanted.add((stacks[name].pop(), at))
 
-    name, starts = np.array(edges, np.int64).reshape(-1, 2).T
-    time_s, still_open, got = np.arange(len(edges), dtype=float), NOTHING_OPEN, set()
+    texts = [f"{name}_{edge}" for name in "abc" for edge in ("end", "start")]
+    codes = np.array([2 * name + starts for name, starts in edges], np.int64)
+    rows, got = np.arange(len(edges)), set()
+    reader = PhaseReader(False, SourceInfo(""), ReadContext())
     for part in (slice(cut), slice(cut, None)):
-        pairs = pair(still_open, name[part], time_s[part], starts[part] == 1)
-        got |= set(zip(pairs.start_s, time_s[part][pairs.ends], strict=True))
-        still_open = pairs.still_open
+        found = reader.read(rows[part] * 1.0, codes[part], texts, rows[part]).intervals
+        got |= set() if found is None else set(zip(found["start_s"], found["end_s"], strict=True))
     assert got == wanted
-    assert still_open.start_s.tolist() == sorted(at for stack in stacks.values() for at in stack)
+    still_open = [it.start_s for it in reader.still_open(99)]
+    assert still_open == sorted(at for stack in stacks.values() for at in stack)

@@ -116,7 +116,16 @@ def test_hwinfos_integrated_gpu_lends_no_reading(integrated, cells):
     card = "GPU Temperature [C],GPU Power [W],GPU Clock [MHz],GPU Memory Allocated [MB]"
     rows = [f"14.3.2025,10:00:0{n}.000,{cells},70,250,1900,9000" for n in range(3)]
     found = load(lines(f"Date,Time,{integrated},{card}", *rows))
-    assert found.samples.iloc[0].tolist()[2:] == [250, 9000, 70, 1900]
+    assert found.samples.iloc[1].tolist()[1:] == ["1", 250, 9000, 70, 1900]
+    assert found.samples.iloc[0][["gpu", "memory_mib"]].tolist() == ["0", 128]
+
+
+@pytest.mark.parametrize("choices", [{}, {"power": "GPU Power [W]"}])
+def test_hwinfo_gives_every_card(choices):
+    card = "GPU Temperature [C],GPU Power [W],GPU Clock [MHz]"
+    rows = [f"14.3.2025,10:00:0{n}.000,65,70,250,1900,60,200,1800" for n in range(3)]
+    found = load(lines(f"Date,Time,CPU Package Power [W],{card},{card}", *rows), **choices)
+    assert found.samples[["gpu", "power_w"]].to_numpy().tolist() == [["0", 250], ["1", 200]] * 3
 
 
 def test_plain_power_among_cpu_columns_is_called_a_guess():

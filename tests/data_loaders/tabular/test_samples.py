@@ -188,10 +188,6 @@ def test_a_column_with_an_unknown_unit_is_named_and_can_be_chosen():
     assert (power(chosen), chosen.notes("warning")) == ({"0": [90, 95]}, "")
 
 
-def test_the_cells_unit_stands_in_for_a_mangled_one():
-    assert power(load(lines("time_s,power [Ã—]", "0,90 W", "1,95 W"))) == {"0": [90, 95]}
-
-
 def test_a_row_of_units_that_contradicts_the_header_is_not_passed_over():
     text = lines("time,power [W],memory [MiB],GpuPct", "s,{},%,%", "0,90,700,5", "1,95,700,5")
     found = load(text.format("W"))
@@ -207,11 +203,18 @@ def test_an_error_in_the_gpu_column_is_no_gpu(cell):
     assert (power(found), found.info.skipped_lines) == ({"0": [90, 92]}, 1)
 
 
-def test_of_a_wandb_chart_with_two_runs_the_first_is_read_with_a_warning():
+def test_each_run_of_a_wandb_chart_is_a_host_and_a_warning_says_so():
     names = [f"{run} - system/gpu.0.powerWatts" for run in ("a-1", "b-2")]
     found = load(lines(",".join(["Relative Time (Process)", *names]), "30,90,", "45,,70", "60,95,"))
-    assert power(found) == {"0": [90, 95]}
-    assert "The first was read" in found.notes("warning")
+    by_host = found.samples.groupby("host")["power_w"].agg(list).to_dict()
+    assert by_host == {"a-1": [90, 95], "b-2": [70]}
+    assert "The chart has 2 runs" in found.notes("warning")
+
+
+def test_each_run_of_a_wandb_chart_has_its_curve():
+    names = [f"{run} - loss{end}" for run in ("a-1", "b-2") for end in ("", "__MIN", "__MAX")]
+    found = load(lines(",".join(["Step", *names]), "1,9,9,9,7,7,7", "2,8,8,8,,,"))
+    assert sorted(found.curves.values()) == [[7], [9, 8]]
 
 
 def test_amd_smis_bare_sensor_names_are_read():
