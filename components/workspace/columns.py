@@ -14,12 +14,22 @@ from wattline.components.status import forecast_note, status_badge
 from wattline.components.widgets import Node, badge, date_text, sparkline
 from wattline.components.workspace.state import Workspace
 from wattline.reports.siblings import BY_CHOICE, NAN_LOSS, SHORT
-from wattline.reports.sweep import FIGURES, RunGroup, SweepRun
+from wattline.reports.sweep import RunGroup, SweepRun
 from wattline.reports.sweep_table import MAX_SETTING_COLUMNS, setting_text
 
 SETTING = "c."  # goes before a configuration key, in the address
-_IDS = "best test energy cpu ram duration throughput unit_energy cost co2"
-FIGURE_IDS = dict(zip(_IDS.split(), FIGURES, strict=True))
+FIGURE_IDS = {
+    "best": "best",
+    "test": "test",
+    "energy": "energy_j",
+    "cpu": "cpu_energy_j",
+    "ram": "ram_energy_j",
+    "duration": "duration_s",
+    "throughput": "throughput",
+    "unit_energy": "unit_energy_j",
+    "cost": "cost",
+    "co2": "co2_kg",
+}
 MAX_UNRELATED_SETTINGS = 2  # more would push the figures of a mixed list off the page
 WHY_UNKNOWN = {"duration_s": "No file has a clock", "energy_j": "No timed power readings"}
 

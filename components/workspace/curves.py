@@ -123,7 +123,7 @@ class SweepCurves:
                 if self.axes[1] == "step" and len(step_names) > 1:
                     remarks.append(f"by {' or '.join(step_names)}")
                 if any(line.points.are_means for line in lines.values()):
-                    remarks.append("local means, in a band from low to high")
+                    remarks.append("local means; outer bands hold the lows and highs")
                 if any(score and score.split_guessed for score in scores):
                     remarks.append("split guessed")
                 if max(scales) > 1:

@@ -15,7 +15,7 @@ from wattline.components.plot import CARD, INK, MUTED, plot
 from wattline.components.widgets import Node, attrs, button, hint, select
 from wattline.components.workspace.columns import FIGURE_IDS
 from wattline.components.workspace.state import GREY, Workspace, group_id
-from wattline.reports.sweep import RunGroup, SweepRun, describe_settings
+from wattline.reports.sweep import PARTS, RunGroup, SweepRun, describe_settings
 
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "pentagon")
@@ -151,7 +151,7 @@ class SweepPlots:
         size, name = (1.0, "J") if PAGE_ENERGY_UNIT.get() == "J" else (J_PER_WH, "Wh")
         energies = [(size * factor / count, prefix + name) for factor, prefix in PREFIXES]
         units = {
-            "energy_j": [unit for unit in reversed(energies) if unit[0] >= size],
+            **{part: [it for it in reversed(energies) if it[0] >= size] for part in PARTS},
             "unit_energy_j": energies[::-1],
             "duration_s": [(1.0, "s"), (60.0, "min"), (3600.0, "h")],
             "co2_kg": [(0.001, "g"), (1.0, "kg")],

@@ -59,9 +59,6 @@ def runs(
         raise click.UsageError(f"Choose one of --{forms[0]} and --{forms[1]}.")
     if statement and forms == ["csv"]:
         raise click.UsageError("The statement is Markdown or --latex, and --json has its figures.")
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     from wattline.analysis.units import counted
     from wattline.reports import markup, sweep_table
     from wattline.reports.statement import statement_table
@@ -70,22 +67,8 @@ def runs(
     from wattline.reports.verdict import MARK_NOTES
     from wattline.store.paths.many_runs import summarize_folder
 
-    bar = Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=Console(stderr=True),
-        auto_refresh=False,  # its thread would be running when the readers are forked
-        transient=True,
-        disable=not sys.stderr.isatty(),
-    )
-    task = bar.add_task("Finding the runs", total=None)
-
-    def show(done: int, count: int) -> None:
-        bar.update(task, description="Reading runs", completed=done, total=count, refresh=True)
-
     def tell(found: list["FoundRun"], left_out: dict[str, str]) -> bool:
         if flags["files"]:
-            bar.stop()
             click.echo(_files_text(found, left_out, flags["json"]))
         if found and left_out:
             remarks.append(f"Left out: {counted(len(left_out), 'file')}. --files says why.")
@@ -94,15 +77,15 @@ def runs(
         return not flags["files"]
 
     remarks: list[str] = []
-    with plain_errors(), bar:
+    with plain_errors():
         if html and not flags["files"]:
             from wattline.cli.runs_page import RunsPage
 
             temporary = tempfile.TemporaryDirectory(prefix="wattline-", ignore_cleanup_errors=True)
             page = RunsPage(Path(click.get_current_context().with_resource(temporary)), limits)
-            named = page.read(folder, choices, show, layout, tell)
+            named = page.read(folder, choices, _show_progress, layout, tell)
         else:
-            named = summarize_folder(folder, choices, limits, True, show, layout, tell)
+            named = summarize_folder(folder, choices, limits, True, _show_progress, layout, tell)
     if flags["files"]:
         return
     counts = dict.fromkeys(kept, True) | dict.fromkeys(leave_out, False)
@@ -133,6 +116,13 @@ def runs(
         click.echo(remark, err=True)
     if all(run.problem for run in sweep.runs):
         raise click.ClickException(f"No run can be read. {printable(sweep.runs[0].problem or '')}")
+
+
+def _show_progress(done: int, count: int) -> None:
+    """Count the runs on one line of a terminal, which the last clears."""
+    if sys.stderr.isatty():
+        text = f"Reading runs: {done:,} of {count:,}"
+        click.echo(f"{text if done < count else ' ' * len(text)}\r", nl=False, err=True)
 
 
 def _files_text(found: list["FoundRun"], left_out: dict[str, str], as_json: bool) -> str:
