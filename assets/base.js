@@ -24,14 +24,8 @@ window.wattline = {
   // Shows an error, in the open dialog if there is one. Without text, it clears the error.
   // That a change was not saved stays in view until the user goes on: see `notSaved`.
   showError(text = wattline.unsaved ?? "") {
-    document.querySelectorAll(".complaint").forEach((old) => old.remove());
-    const dialog = document.querySelector("dialog[open]");
-    document.getElementById("trouble").textContent = dialog ? "" : text;
-    if (dialog && text) {
-      const line = Object.assign(document.createElement("p"), { textContent: text, role: "alert" });
-      line.className = "complaint";
-      dialog.append(line);
-    }
+    const place = document.querySelector("dialog[open] .complaint") ?? document.getElementById("trouble");
+    for (const each of document.querySelectorAll(".complaint")) each.textContent = each === place ? text : "";
   },
 
   // Says why a change was not saved, and has the controls that save themselves show what is stored.
@@ -77,6 +71,23 @@ window.wattline = {
     const why = error.status ? wattline.refusal(error.status, answer) : "The connection to the server is lost. Try again in a moment.";
     if (callback.output.includes("outcome.data")) wattline.notSaved(`Your change was not saved. ${why}`);
     else wattline.showError(wattline.unsaved || why);
+  },
+
+  // Returns a copy of a figure with the light or the dark colour of each pair: see chart/palette.py.
+  themed: (figure, dark = wattline.isDark()) =>
+    JSON.parse(JSON.stringify(figure).replace(/light-dark\(([#\w(),.]+), ([#\w(),.]+)\)/g, dark ? "$2" : "$1")),
+
+  savePicture(figure, filename, format) {
+    const { width = 760, height = 480 } = figure.layout;
+    // A picture is for a paper, so it is always light.
+    const options = { width, height, format, filename, scale: format === "png" ? 3 : 1 };
+    Plotly.downloadImage(wattline.themed(figure, false), options);
+  },
+
+  element(tag, className, ...children) {
+    const made = Object.assign(document.createElement(tag), { className });
+    made.append(...children.flat().filter(Boolean));
+    return made;
   },
 
   sleep: (ms) => new Promise((resolve) => setTimeout(resolve, ms)),

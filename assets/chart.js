@@ -106,9 +106,7 @@
   // The server draws a picture anew for paper, whatever the page's theme and width.
   commands.picture = async ({ dataset: { format, api } }) => {
     const figure = await wattline.api("GET", `${api}&${params()}`).catch((error) => wattline.showError(error.message));
-    if (!figure) return;
-    const [{ width, height }, filename] = [figure.layout, document.querySelector("h1").textContent];
-    Plotly.downloadImage(figure, { width, height, format, filename, scale: format === "png" ? 3 : 1 });
+    if (figure) wattline.savePicture(figure, document.querySelector("h1").textContent, format);
   };
 
   let drag = null;
@@ -126,22 +124,14 @@
   on("pointerdown", ".chart", (element, event) => {
     if (event.button !== 0 || !wattline.chart()) return;
     element.setPointerCapture(event.pointerId);
-    drag = {
-      px: pointerPx(event),
-      x: wattline.chart().toX(pointerPx(event)),
-      pans: event.shiftKey,
-    };
+    const px = pointerPx(event);
+    drag = { px, x: wattline.chart().toX(px), pans: event.shiftKey };
   });
   on("pointermove", ".chart", (_element, event) => {
     if (!drag || Math.abs(pointerPx(event) - drag.px) < MIN_DRAG_PX) return;
-    const { toPx, toX, meta } = wattline.chart();
+    const { toPx, toX } = wattline.chart();
     const [a, b] = [toPx(drag.x), toPx(toX(pointerPx(event)))];
-    const box = {
-      left: `${Math.min(a, b)}px`,
-      width: `${Math.abs(b - a)}px`,
-      bottom: `${meta.margins[2]}px`,
-    };
-    Object.assign(selection().style, { display: "block", ...box });
+    Object.assign(selection().style, { display: "block", left: `${Math.min(a, b)}px`, width: `${Math.abs(b - a)}px` });
     const view = draggedView(pointerPx(event));
     clearTimeout(drag.resting);
     if (view) drag.resting = setTimeout(() => wattline.fetchAhead(wattline.queryWith(view)), REST_MS);
@@ -165,10 +155,8 @@
   const wheel = (_element, event) => {
     if (!(event.ctrlKey || event.metaKey) || !wattline.chart()) return;
     event.preventDefault();
-    wattline.zoom(
-      Math.exp(Math.max(Math.min(event.deltaY / 200, 0.7), -0.7)),
-      wattline.chart().toX(pointerPx(event)),
-    );
+    const factor = Math.exp(Math.max(Math.min(event.deltaY / 200, 0.7), -0.7));
+    wattline.zoom(factor, wattline.chart().toX(pointerPx(event)));
   };
   on("wheel", ".chart", wheel, { passive: false });
 

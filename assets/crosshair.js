@@ -1,24 +1,17 @@
 // One crosshair through every row, and one tooltip with each value under it.
 {
-  const { on, unpack } = wattline;
+  const { element, on, unpack } = wattline;
   const NEAR_PX = 6;
   const MOST_LINES = 10;
   let mouse = null; // in pixels within the chart's area
   let pinned = null; // a place on the timeline, where the crosshair rests without the mouse
   let pointer = null; // where the crosshair is now, in pixels
 
-  const element = (tag, className, ...children) => {
-    const made = Object.assign(document.createElement(tag), { className });
-    made.append(...children.filter((child) => child != null));
-    return made;
-  };
   const number = (value, digits = 4) => {
     const size = Math.abs(value);
     if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(digits - 1);
-    return value.toLocaleString(
-      "en",
-      size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits },
-    );
+    const precision = size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
+    return value.toLocaleString("en", precision);
   };
 
   // Formats seconds as analysis.units.format_moment does.
@@ -30,9 +23,8 @@
   };
 
   const decimalsFor = (chart, group) => {
-    const pixelSeconds =
-      (chart.along("timeline", chart.end, group) - chart.along("timeline", chart.start, group)) /
-      chart.width;
+    const [first, last] = [chart.start, chart.end].map((x) => chart.along("timeline", x, group));
+    const pixelSeconds = (last - first) / chart.width;
     return Math.min(Math.max(Math.ceil(-Math.log10(pixelSeconds || 1)), 0), 6);
   };
 
@@ -48,11 +40,8 @@
       parts.push((meta.estimated?.[group ?? 0] ? "about " : "") + wattline.moment(seconds, decimals));
       if (meta.clockZero != null && !group) {
         const stamp = new Date((meta.clockZero + seconds) * 1000).toUTCString();
-        parts.push(
-          meta.dated
-            ? `${stamp.slice(5, 11).replace(/^0/, "")}, ${stamp.slice(17, 25)}`
-            : stamp.slice(17, 25),
-        );
+        const day = meta.dated ? `${stamp.slice(5, 11).replace(/^0/, "")}, ` : "";
+        parts.push(day + stamp.slice(17, 25));
       }
     }
     if (at("sample") !== undefined) parts.push(`sample ${number(Math.round(at("sample")))}`);
@@ -70,7 +59,7 @@
   }
 
   function phase(phases, x) {
-    if (!phases) return null;
+    if (!phases) return "";
     if (phases.striped)
       return element("div", "muted", "Stripes show each phase's share; zoom in for single ones");
     const [kind = "other", name] = [spanAt(phases.bands, x), spanAt(phases.named, x)];
@@ -132,6 +121,14 @@
     return passes.some(([label]) => isPass(label)) ? points.find(({ label }) => isPass(label)) : points.at(-1);
   }
 
+  // Returns one row of the tooltip.
+  function cells(row, label, color, value, remark) {
+    const swatch = element("span", "swatch");
+    swatch.style.background = color;
+    const name = element("span", "name", swatch, `${row.title} `, element("span", "muted", label));
+    return [name, element("b", "", value), element("span", "muted", remark)];
+  }
+
   function lineValue(chart, row, line, x, pass) {
     const raw = rawTrace(chart, line);
     const steps = raw.customdata;
@@ -147,13 +144,7 @@
       const sd = line.sd && unpack(line.sd)[found.index];
       if (Number.isFinite(sd)) remark = `± ${number(sd, 2)}`;
     }
-    const key = element("span", "swatch");
-    key.style.background = line.color;
-    return [
-      element("span", "name", key, `${row.title} `, element("span", "muted", label ?? line.label)),
-      element("b", "", value),
-      element("span", "muted", remark),
-    ];
+    return cells(row, label ?? line.label, line.color, value, remark);
   }
 
   // Returns the values of a row's lines at x. If none has one, its first line gets a dash.
@@ -169,18 +160,8 @@
     const edges = unpack(trace.x);
     const cell = Math.max(edges.findIndex((edge) => edge >= x) - 1, 0);
     const value = unpack(trace.z)[gpu * (edges.length - 1) + cell];
-    if (!(gpu in row.heat.labels)) return [];
-    const name = element(
-      "span",
-      "name",
-      `${row.title} `,
-      element("span", "muted", row.heat.labels[gpu]),
-    );
-    return [
-      name,
-      element("b", "", Number.isNaN(value) ? "–" : `${number(value)} ${row.unit}`),
-      element("span", ""),
-    ];
+    const text = Number.isNaN(value) ? "–" : `${number(value)} ${row.unit}`;
+    return gpu in row.heat.labels ? cells(row, row.heat.labels[gpu], "none", text) : [];
   }
 
   // Returns the pixel of the pinned place, or null if it is not in view.
@@ -207,9 +188,7 @@
     const chart = wattline.chart();
     if (!chart) return;
     pointer = mouse ?? (pinned && pinnedPixel(chart));
-    const [crosshair, tooltip] = [".crosshair", ".tooltip"].map((name) =>
-      chart.area.querySelector(name),
-    );
+    const [crosshair, tooltip] = chart.area.querySelectorAll(".crosshair, .tooltip");
     chart.area.classList.toggle("pointed", Boolean(pointer));
     if (!pointer) return;
     const { meta, toX, toPx } = chart;
@@ -220,7 +199,7 @@
     const pass = under && chosenPass(chart, under, x);
     // The GPUs' readings and the phases are drawn for the last pass alone.
     const isEarlier = meta.along && pass && !pass.isLast;
-    const cells = meta.rows
+    const values = meta.rows
       .filter((row) => !isEarlier || row.lines?.some((line) => line.stepName))
       .filter((row) => !crowded || row === under || (row.lines?.length ?? 1) <= 2)
       .flatMap((row) => (row.heat ? heatValue(chart, row, x) : rowValues(chart, row, x, pass)));
@@ -228,12 +207,10 @@
       .filter((mark) => toPx(mark.from) - NEAR_PX <= toPx(x) && toPx(x) <= toPx(mark.to) + NEAR_PX)
       .slice(0, 3)
       .map((mark) => element("div", "mark", element("b", "", `${mark.label}: `), mark.text));
-    const parts = [
-      element("div", "when", place(chart, x, under?.group, pass)),
-      !isEarlier && phase(meta.phases?.[under?.phases], x),
-    ];
-    tooltip.replaceChildren(...parts.filter(Boolean), element("div", "values", ...cells), ...marks);
-    Object.assign(crosshair.style, { left: `${toPx(x)}px`, bottom: `${meta.margins[2]}px` });
+    const when = element("div", "when", place(chart, x, under?.group, pass));
+    const during = isEarlier ? "" : phase(meta.phases?.[under?.phases], x);
+    tooltip.replaceChildren(when, during, element("div", "values", values), ...marks);
+    crosshair.style.left = `${toPx(x)}px`;
     const [room, size] = [chart.area, tooltip];
     const right = toPx(x) + 14 + size.offsetWidth <= room.clientWidth;
     tooltip.style.left = `${right ? toPx(x) + 14 : Math.max(toPx(x) - 14 - size.offsetWidth, 0)}px`;
@@ -253,20 +230,14 @@
   on("pointerdown", ".chart", follow);
   on("focusout", ".chart", leave);
   // A touch ends as soon as the finger lifts, but the tooltip should stay.
-  on(
-    "pointerleave",
-    ".chart",
-    (area, event) => event.target === area && event.pointerType !== "touch" && leave(),
-    true,
-  );
+  const isGone = (area, event) => event.target === area && event.pointerType !== "touch";
+  on("pointerleave", ".chart", (area, event) => isGone(area, event) && leave(), true);
 
   wattline.pointedX = () => (pointer ? wattline.chart()?.toX(pointer.x) : undefined);
   wattline.nudge = (share) => {
     const { left, width } = wattline.chart();
-    const x = pointer
-      ? Math.min(Math.max(pointer.x + share * width, left), left + width)
-      : left + width / 2;
-    mouse = { x, y: pointer?.y ?? 40 };
+    const x = pointer ? pointer.x + share * width : left + width / 2;
+    mouse = { x: Math.min(Math.max(x, left), left + width), y: pointer?.y ?? 40 };
     wattline.showValues();
   };
 

@@ -58,7 +58,7 @@
     drawn = answer;
     if (!window.Plotly) await wattline.loadPlotly();
     if (answer !== drawn || !plot.isConnected) return;
-    const { data, layout } = structuredClone(answer); // plotly changes what it is given
+    const { data, layout } = wattline.themed(answer);
     await Plotly.react(plot, data, { ...layout, width: widthPx }, plot.on ? undefined : CONFIG);
     if (!plot.isConnected || area().closest("[data-reading]")) return;
     const first = !plot.dataset.drawn;
@@ -83,14 +83,9 @@
     return React.createElement("div", { id, ref: box, className: "drawing" });
   };
 
-  const screen = () => ({ width: (widthPx = area().clientWidth), dark: wattline.isDark() });
-  let measured;
-  const remeasure = () => {
-    if (!area() || JSON.stringify(screen()) === measured) return;
-    measured = JSON.stringify(screen());
-    signal("screen", screen());
-  };
-  document.addEventListener("wattline-theme", remeasure);
+  document.addEventListener("wattline-theme", () => drawn && draw(drawn));
+  const screen = () => ({ width: (widthPx = area().clientWidth) });
+  const remeasure = () => area() && area().clientWidth !== widthPx && signal("screen", screen());
   let resizing;
   const resizes = new ResizeObserver(() => {
     clearTimeout(resizing);
@@ -100,7 +95,6 @@
   dash_clientside.wattline.measure = async () => {
     wattline.loadPlotly();
     while (!area()) await wattline.sleep(5);
-    measured = JSON.stringify(screen());
     resizes.disconnect();
     resizes.observe(area());
     return screen();

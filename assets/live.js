@@ -5,7 +5,6 @@
   const PART_MS = 3_000;
   const DIGEST_MS = 10_000;
   const DRAW_TIMEOUT_MS = 5_000;
-  const STALLED_S = 15; // a recorder gives a sign of life every 10 s
 
   // Slow panels are not refreshed while someone is using them.
   const inUse = () =>
@@ -19,13 +18,6 @@
     badge.dataset.state = state;
     badge.textContent = text;
   }
-
-  const silence = (seconds) =>
-    seconds < 120
-      ? `${Math.floor(seconds / 5) * 5} s`
-      : seconds < 7200
-        ? `${Math.floor(seconds / 60)} min`
-        : `${Math.floor(seconds / 3600)} h`;
 
   const drawing = () =>
     Promise.race([
@@ -41,12 +33,7 @@
   let digestedAt = performance.now();
 
   async function followRun(page) {
-    const pulse = await api(
-      "GET",
-      `runs/${page.dataset.run}/_pulse`,
-      null,
-      AbortSignal.timeout(15_000),
-    );
+    const pulse = await api("GET", `runs/${page.dataset.run}/_pulse`, null, AbortSignal.timeout(15_000));
     const before = last;
     last = pulse;
     const hasChart = Boolean(document.querySelector(".chart"));
@@ -56,8 +43,7 @@
       page.dataset.live = state;
       return signal("address", wattline.address());
     }
-    if (pulse.silent_s > STALLED_S)
-      showState("stalled", `No new data for ${silence(pulse.silent_s)}`);
+    if (pulse.silence) showState("stalled", `No new data for ${pulse.silence}`);
     else showState("live", "Live");
     if (pulse.outline !== before?.outline) signal("outline", pulse.outline);
     const fresh = pulse.revision !== before?.revision;
@@ -109,9 +95,7 @@
       } catch (error) {
         const refused = error.status < 500 || error.status === 507;
         showState("lost", refused ? "Not updating" : "Connection lost");
-        wattline.showError(
-          refused ? error.message : "The connection to the server is lost. Trying again…",
-        );
+        wattline.showError(refused ? error.message : "The connection to the server is lost. Trying again…");
         lost = true;
         await sleep(refused ? 10_000 : 1_500);
       }

@@ -1,17 +1,11 @@
 // Has plotly draw the plots of components/plot.py, and handles their clicks and pictures.
 {
   const CONFIG = { responsive: true, displayModeBar: false, showSendToCloud: false };
-  const PICTURE = { width: 760, height: 480 };
-  const COLOR_PAIR = /^light-dark\((\S+), (\S+)\)$/;
-
-  // Returns a copy of a figure with the light or the dark one of each pair of colours.
-  const themed = (figure, dark) =>
-    JSON.parse(JSON.stringify(figure), (_, value) => value?.match?.(COLOR_PAIR)?.[dark ? 2 : 1] ?? value);
 
   async function draw(plot) {
     await wattline.loadPlotly();
     const first = !plot.on;
-    await Plotly.react(plot, { ...themed(plot.figure, wattline.isDark()), config: CONFIG });
+    await Plotly.react(plot, { ...wattline.themed(plot.figure), config: CONFIG });
     plot.dataset.drawn = performance.now();
     if (!first) return;
     plot.on("plotly_click", open);
@@ -36,10 +30,8 @@
     else location.assign(target);
   }
 
-  // A picture is for a paper, so it is always light.
   wattline.commands["plot-picture"] = (button) => {
-    const [card, { format }] = [button.closest(".card"), button.dataset];
-    const options = { ...PICTURE, format, filename: card.id, scale: format === "png" ? 3 : 1 };
-    Plotly.downloadImage(themed(card.querySelector(".small-plot").figure, false), options);
+    const card = button.closest(".card");
+    wattline.savePicture(card.querySelector(".small-plot").figure, card.id, button.dataset.format);
   };
 }

@@ -1,6 +1,6 @@
 // Sends dropped or picked files in pieces, so that size is no limit and an interruption resumes.
 {
-  const { api, on, commands, showError, sleep } = wattline;
+  const { api, element, on, commands, showError, sleep } = wattline;
   const PIECE_BYTES = 8 * 2 ** 20;
   const RETRIES = 30;
   // Model weights are left out of a folder, as in wattline/recorder/files.py.
@@ -13,15 +13,12 @@
   const pageProject = () => new URLSearchParams(location.search).get("project");
   let underWay = null;
 
-  function report(text, fraction) {
-    document.getElementById("upload").classList.toggle("shown", Boolean(text));
+  function report(text, fraction = 0) {
     document.getElementById("upload-text").textContent = text;
-    document.getElementById("upload-bar").value = fraction ?? 0;
+    document.getElementById("upload-bar").value = fraction;
   }
   const size = (bytes) =>
-    bytes >= 2 ** 30
-      ? `${(bytes / 2 ** 30).toFixed(2)} GiB`
-      : `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+    bytes >= 2 ** 30 ? `${(bytes / 2 ** 30).toFixed(2)} GiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`;
 
   // Tries again while the server cannot be reached; a refusal is final.
   async function withRetries(request, signal) {
@@ -31,8 +28,7 @@
       } catch (error) {
         const temporary = error.status === undefined || [502, 503, 504].includes(error.status);
         if (signal.aborted || !temporary || attempt === RETRIES) throw error;
-        document.getElementById("upload-text").textContent =
-          "The connection is lost. Trying again…";
+        report("The connection is lost. Trying again…");
         await sleep(Math.min(300 * 2 ** attempt, 4000));
       }
     }
@@ -40,22 +36,12 @@
 
   // Starts an upload, or resumes it if the same files are dropped again after the tab was closed.
   async function begin(files, run, call) {
-    const mark = JSON.stringify([
-      run,
-      [...files].map(([path, file]) => [path, file.size, file.lastModified]),
-    ]);
-    const earlier = JSON.parse(localStorage.upload ?? "{}");
-    if (earlier.mark === mark) {
-      const held = await call("GET", `uploads/${earlier.id}`).catch(() => null);
-      if (held) return { id: earlier.id, sizes: held.sizes };
-    }
-    const sizes = Object.fromEntries([...files].map(([path, file]) => [path, file.size]));
-    const { id } = await call("POST", "uploads", {
-      name: null,
-      run: run || undefined,
-      files: sizes,
-      may_split: !run,
-    });
+    const described = [...files].map(([path, file]) => [path, file.size, file.lastModified]);
+    const [mark, earlier] = [JSON.stringify([run, described]), JSON.parse(localStorage.upload ?? "{}")];
+    const held = earlier.mark === mark && (await call("GET", `uploads/${earlier.id}`).catch(() => null));
+    if (held) return { id: earlier.id, sizes: held.sizes };
+    const request = { name: null, run: run || undefined, files: Object.fromEntries(described), may_split: !run };
+    const { id } = await call("POST", "uploads", request);
     localStorage.upload = JSON.stringify({ id, mark });
     return { id, sizes: {} };
   }
@@ -68,10 +54,7 @@
       let offset = Object.hasOwn(sizes, path) ? sizes[path] : undefined;
       while (offset === undefined || offset < file.size) {
         const at = offset ?? 0;
-        report(
-          `Uploading ${path}: ${size(before + at)} of ${size(total)}`,
-          (before + at) / (total || 1),
-        );
+        report(`Uploading ${path}: ${size(before + at)} of ${size(total)}`, (before + at) / (total || 1));
         const piece = new Blob([await file.slice(at, at + PIECE_BYTES).arrayBuffer()]);
         const moved = (error) => (error.status === 409 ? error.answer : Promise.reject(error));
         offset = (await call("PUT", `${address}?offset=${at}`, piece).catch(moved)).size;
@@ -82,15 +65,10 @@
 
   const part = (selector) => document.querySelector(`#many-runs ${selector}`);
   const counted = (count, what) => `${count.toLocaleString("en")} ${what}${count === 1 ? "" : "s"}`;
-  function element(tag, ...children) {
-    const made = document.createElement(tag);
-    for (const child of children.flat()) made.append(child);
-    return made;
-  }
   // A line that opens to show its files.
   function fileList(title, remark, files) {
-    const line = element("summary", title, element("span", remark));
-    return element("details", line, element("ul", files.map((file) => element("li", file))));
+    const line = element("summary", "", title, element("span", "hint", remark));
+    return element("details", "", line, element("div", "hint", files.join("\n")));
   }
 
   // Draws the server's answer to GET uploads/ID/runs.
@@ -109,7 +87,7 @@
       return fileList(name, [counted(files.length, "file"), ...stated].join(" · "), files);
     });
     if (left.length) lists.unshift(fileList("Left out", `${counted(left.length, "file")}, kept under Files`, left));
-    part("#drop-runs").replaceChildren(element("div", lists));
+    part("#drop-runs").replaceChildren(element("div", "", lists));
     part("#drop-interval").hidden = !untimed;
     part("[name=interval_s]").placeholder = interval_s ?? "";
     part("[name=project]").placeholder = projects.join(", ");
@@ -158,9 +136,25 @@
       };
     });
   }
-  on("click", "#many-runs [data-answer]", (button) =>
-    button.closest("dialog").close(button.dataset.answer),
-  );
+  on("click", "[data-answer]", (button) => button.closest("dialog").close(button.dataset.answer));
+
+  // Stores what was sent, and returns the path of its page. That page shows the reading's progress.
+  async function store(id, files, run, call) {
+    // One plain file is one run, and a large one should not wait to be told so.
+    if (!run && (files.size > 1 || MAY_HOLD_RUNS.test([...files.keys()][0]))) {
+      report("Looking for runs…", 1);
+      const previewOf = (query) => call("GET", `uploads/${id}/runs?${query}`);
+      const preview = await previewOf("");
+      const query = preview.answer ? { many: "", one: null }[preview.answer] : await askAbout(preview, previewOf);
+      report("Storing the runs…", 1);
+      if (query !== null) return (await call("POST", `uploads/${id}/runs?${query}`)).page;
+    }
+    report("Storing the files…", 1);
+    const stored = await call("POST", `uploads/${id}/commit`);
+    // One run that is dropped on a project's page joins that project.
+    if (pageProject() && !run) await call("POST", `runs/${stored.id}/labels`, { project: pageProject() });
+    return `runs/${stored.id}`;
+  }
 
   async function upload(found) {
     const files = new Map();
@@ -175,58 +169,27 @@
     if (!files.size) return showError("There are no logs in that folder.");
     const run = document.querySelector("[data-drop]")?.dataset.drop;
     const { signal } = (underWay = new AbortController());
-    const call = (method, path, body) => withRetries(() => api(method, path, body, signal), signal);
-    let undo = null;
+    // A POST is never cancelled midway, or we could not tell what it has stored.
+    const call = (method, path, body) =>
+      withRetries(() => api(method, path, body, method === "POST" ? null : signal), signal);
+    let begun;
     showError();
     try {
       report("Starting the upload…");
-      const begun = await begin(files, run, call);
-      undo = `uploads/${begun.id}`;
+      begun = await begin(files, run, call);
       await send(files, begun, call);
-      // One plain file is one run, and a large one should not wait to be told so.
-      if (!run && (files.size > 1 || MAY_HOLD_RUNS.test([...files.keys()][0]))) {
-        report("Looking for runs…", 1);
-        const previewOf = (query) => call("GET", `uploads/${begun.id}/runs?${query}`);
-        const preview = await previewOf("");
-        const query = preview.answer ? { many: "", one: null }[preview.answer] : await askAbout(preview, previewOf);
-        if (query !== null) {
-          report("Storing the runs…", 1);
-          const { page } = await withRetries(() => api("POST", `uploads/${begun.id}/runs?${query}`), signal);
-          delete localStorage.upload;
-          underWay = null;
-          return location.assign(wattline.prefix + page);
-        }
-      }
-      report("Storing the files…", 1);
-      // Not cancelled midway, so that Cancel knows which run to delete.
-      const { id } = await withRetries(() => api("POST", `uploads/${begun.id}/commit`), signal);
+      const page = await store(begun.id, files, run, call);
       delete localStorage.upload;
-      undo = run ? null : `runs/${id}`;
-      // One run that is dropped on a project's page joins that project.
-      if (pageProject() && !run) await call("POST", `runs/${id}/labels`, { project: pageProject() });
-      for (
-        let progress = { fraction: 0 };
-        !progress.done;
-        progress = await call("GET", `runs/${id}/progress`)
-      ) {
-        report(`Reading the files: ${Math.floor(100 * progress.fraction)}%`, progress.fraction);
-      }
       underWay = null;
       if (run) location.reload();
-      else location.assign(`${wattline.prefix}runs/${id}`);
+      else location.assign(wattline.prefix + page);
     } catch (error) {
       report("");
       underWay = null;
-      if (!signal.aborted)
-        return showError(
-          error.status
-            ? error.message
-            : `The upload stopped (${error.message}). Drop the same files to resume.`,
-        );
+      const stopped = `The upload stopped (${error.message}). Drop the same files to resume.`;
+      if (!signal.aborted) return showError(error.status ? error.message : stopped);
       delete localStorage.upload;
-      if (undo) await api("DELETE", undo).catch((failure) => showError(failure.message));
-      else if (run) showError("The files were already added. Remove them under Files.");
-      wattline.signal("digest");
+      if (begun) await api("DELETE", `uploads/${begun.id}`).catch((failure) => showError(failure.message));
     }
   }
 

@@ -22,7 +22,7 @@ class Viewer:
         self.received_bytes = 0
         self._callbacks = callbacks(self.client)
         self._connection = HTTPConnection(urlsplit(origin).netloc, timeout=60)
-        self._screen, self._held = {"width": width_px, "dark": False}, None
+        self._screen, self._held = {"width": width_px}, None
 
     def ask(self, output: str, query: str = "", trigger: str | None = None) -> Any:
         """What the server gives for an output such as `chart.figure`."""

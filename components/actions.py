@@ -8,6 +8,7 @@ from typing import Any
 
 from dash import Dash, Input, Output, html
 
+from wattline.components.chart.view import Query
 from wattline.components.widgets import Node
 from wattline.data_loaders.errors import LoadError
 from wattline.server.access import require_owner
@@ -18,33 +19,22 @@ class UnconfirmedError(Exception):
     """The user is to be asked first. It holds what they are told, and the label of their yes."""
 
 
-class Form:
-    """The fields of a submitted form."""
+class Form(Query):
+    """The fields of a submitted form. The field `query` has the address of its page."""
 
     def __init__(self, fields: dict[str, list[str]]) -> None:
-        self._fields = fields
-
-    def texts(self, name: str) -> list[str]:
-        return [str(value) for value in self._fields.get(name, [])]
-
-    def text(self, name: str) -> str:
-        return next(iter(self.texts(name)), "")
+        self._values = {name: list(map(str, values)) for name, values in fields.items()}
 
     def confirm(self, text: str, yes: str) -> None:
         """Returns if the user has agreed. Otherwise they are asked, and the form is sent again."""
         if self.text("agreed") != text:
             raise UnconfirmedError(text, yes)
 
-    def number(self, name: str) -> float | None:
+    def number(self, name: str, most: float = math.inf) -> float | None:
         """Returns the field as a number, or None if it is empty."""
-        if not (text := self.text(name).strip()):
-            return None
-        try:
-            if math.isfinite(value := float(text)):
-                return value
-        except ValueError:
-            pass
-        raise StoreError(f"{text[:40]!r} is not a number.")
+        if (value := super().number(name, most)) is None and self.text(name).strip():
+            raise StoreError(f"{self.text(name)[:40]!r} is not a number.")
+        return value
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ INDEX = """<!DOCTYPE html>
 PANELS = (
     *(shell, actions, workspace, run_page, timeline_panel, side_panel),
     *(strip, share_dialog, live_page, reading_page, reading_card),
+    *(following, formats_page, html_report),
 )
 
 
@@ -59,9 +60,6 @@ def create_dashboard(site: Site) -> Dash:
         panel.register(app)
     install(app.server, site)
     app.server.teardown_request(lambda _error: PAGE_ENERGY_UNIT.set(None))
-    following.install(app.server)
-    formats_page.install(app.server)
     exports.install(app.server)
-    html_report.install(app.server)
     app.server.config["SCRIPT_HASHES"] = app.csp_hashes()
     return app

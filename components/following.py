@@ -5,10 +5,11 @@ from base64 import b64decode
 from typing import Any
 
 import numpy as np
-from dash import Patch
-from flask import Flask, Response, jsonify
+from dash import Dash, Patch
+from flask import Response, jsonify
 
 from wattline.analysis.job.status import find_status
+from wattline.analysis.units import format_duration
 from wattline.components.chart.figure import Json
 from wattline.components.chart.rows import row_titles
 from wattline.server.access import LIVE_ID, open_run
@@ -16,6 +17,7 @@ from wattline.server.site import current_site
 from wattline.store.cache.tables import cache_key
 from wattline.store.library import OpenedRun
 
+STALLED_S = 15  # a recorder gives a sign of life every 10 s
 POINT_ARRAYS = ("x", "y", "customdata")  # the parts of a trace that have a value for each point
 POINTS_PER_OPERATION = 5  # one operation of a patch takes as many bytes as this many points
 
@@ -25,12 +27,13 @@ def pulse(run_id: str) -> Response:
     opened = open_run(run_id, recent=True)
     # The time is in the key because a run falls silent, and jobs end, without a new revision.
     key = "outline", run_id, opened.revision, int(time.time())
+    silent_s = time.time() - opened.updated_at
     return jsonify(
         revision=opened.revision,
         outline=current_site().library.view_cache.shared(key, lambda: _outline(run_id, opened)),
         drawable=bool(opened.timeline.groups),
         growing=opened.run.growing,
-        silent_s=time.time() - opened.updated_at,
+        silence=format_duration(silent_s // 5 * 5) if silent_s > STALLED_S else None,
     )
 
 
@@ -108,5 +111,5 @@ def _patch_points(patch: Patch, new: list[Any], held: list[Any], dropped: int) -
     patch.extend(new[len(kept) :])
 
 
-def install(server: Flask) -> None:
-    server.add_url_rule("/api/runs/<run_id>/_pulse", view_func=pulse)
+def register(app: Dash) -> None:
+    app.server.add_url_rule("/api/runs/<run_id>/_pulse", view_func=pulse)

@@ -1,7 +1,7 @@
 """The page that lists the remembered formats, to download or forget them."""
 
-from dash import html
-from flask import Flask, Response
+from dash import Dash, html
+from flask import Response
 
 from wattline.analysis.units import counted
 from wattline.components.actions import ActionResult, Form, action
@@ -52,5 +52,5 @@ def download(format_id: str) -> Response:
     raise NotFoundError("There is no such format.")
 
 
-def install(server: Flask) -> None:
-    server.add_url_rule("/api/formats/<format_id>.yaml", "format", download)
+def register(app: Dash) -> None:
+    app.server.add_url_rule("/api/formats/<format_id>.yaml", "format", download)

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from dash import html
-from flask import Flask, Response, jsonify, request
+from dash import Dash, html
+from flask import Response, jsonify, request
 from werkzeug.utils import secure_filename
 
 from wattline.analysis.energy.cost import NO_RATES, Tariff
@@ -66,6 +66,6 @@ def chart_picture(run_id: str) -> Response:
     return jsonify(picture(figure, shown.opened.run.name) if figure else BLANK)
 
 
-def install(server: Flask) -> None:
-    server.add_url_rule("/api/runs/<run_id>/report.html", "html_report", download)
-    server.add_url_rule("/api/runs/<run_id>/_picture", view_func=chart_picture)
+def register(app: Dash) -> None:
+    app.server.add_url_rule("/api/runs/<run_id>/report.html", "html_report", download)
+    app.server.add_url_rule("/api/runs/<run_id>/_picture", view_func=chart_picture)

@@ -19,8 +19,7 @@ function labelTimes() {
 }
 
 for (const script of document.querySelectorAll("script.figure")) {
-  const light = (_, value) => value?.match?.(/^light-dark\((\S+), /)?.[1] ?? value;
-  Plotly.newPlot(script.previousSibling, { ...JSON.parse(script.text, light), config: CONFIG });
+  Plotly.newPlot(script.previousSibling, { ...JSON.parse(script.text), config: CONFIG });
 }
 if (chart?.layout.meta.timed) {
   labelTimes();

@@ -8,6 +8,7 @@ from dash.development.base_component import Component
 from plotly.offline import get_plotlyjs
 
 from wattline.components import ASSETS
+from wattline.components.chart.palette import in_light
 from wattline.components.widgets import Node
 
 SCRIPT = Path(__file__).with_name("offline.js")
@@ -44,7 +45,7 @@ def _markup(node: Node) -> str:
     if isinstance(node, list | tuple):
         return "".join(map(_markup, node))
     if isinstance(node, dict) and "figure" in (props := node["props"]):
-        figure = json.dumps(props["figure"]).replace("<", "\\u003c")
+        figure = json.dumps(in_light(props["figure"])).replace("<", "\\u003c")
         box = 'id="chart"' if node["type"] == "Chart" else 'class="small-plot"'
         return f"<div {box}></div>{FIGURE}{figure}</script>"
     if isinstance(node, dict) and props.get("tag") == "select":

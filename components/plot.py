@@ -1,17 +1,9 @@
-"""A small plotly plot that follows the page's theme. assets/plot.js draws it.
-
-Colours are given as CSS `light-dark()` pairs, and the script picks one of each pair. So one
-figure serves both themes, and a picture that is saved from a dark page is still light.
-"""
+"""A small plotly plot that follows the page's theme. assets/plot.js draws it."""
 
 from wattline.components.chart.figure import FONT, Json
-from wattline.components.chart.palette import DARK, LIGHT
+from wattline.components.chart.palette import CARD, GRID, INK, MUTED
 from wattline.components.widgets import Node, script_component
 
-INK, MUTED, CARD, ALARM, GRID = (
-    f"light-dark({getattr(LIGHT, name)}, {getattr(DARK, name)})"
-    for name in ("ink", "muted", "card", "alarm", "grid")
-)
 AXIS = {
     "gridcolor": GRID,
     "zeroline": False,

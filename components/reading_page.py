@@ -11,6 +11,7 @@ from wattline.analysis.phases.totals import PhaseTotals
 from wattline.analysis.timeline import Timeline
 from wattline.columns.column import ColumnFolder
 from wattline.components.chart.figure import Json, Screen, as_text, box
+from wattline.components.chart.palette import GRID
 from wattline.components.chart.rows import build_rows
 from wattline.components.chart.run_figure import base_figure, buckets_for
 from wattline.components.chart.view import View
@@ -50,13 +51,13 @@ def partial_figure(part: PartOfFile, rows: tuple[str, ...] | None, screen: Scree
     if not start < read_to:
         return None
     end = start + (read_to - start) / min(max(part.fraction, LEAST_DRAWN_SHARE), 0.9)
-    buckets, palette = buckets_for(axis, start, end, screen), screen.palette
-    if not (drawn := build_rows(buckets, view, palette, lambda _: None)):
+    buckets = buckets_for(axis, start, end, screen)
+    if not (drawn := build_rows(buckets, view, lambda _: None)):
         return None
     figure = base_figure(drawn, buckets, screen)
     figure.add_to_x_title(f"Only the first {part.fraction:.0%} of {as_text(part.source.name, 40)}")
     for bottom, top in figure.domains:
-        figure.add_path("unread", box(read_to, end, bottom, top), fillcolor=palette.grid)
+        figure.add_path("unread", box(read_to, end, bottom, top), fillcolor=GRID)
         figure.annotations.append(
             {"x": (read_to + end) / 2, "y": (bottom + top) / 2, "yref": "paper"}
             | {"text": "Not read yet", "showarrow": False}

@@ -156,7 +156,7 @@ def ask_if_anothers(submitted: Form, runs: Sequence[ListedRun], verb: str) -> No
 def _edit(submitted: Form) -> ActionResult:
     (run, *_), text = _chosen(submitted), submitted.text
     fields: dict[str, object] = {"name": text("name")}
-    if submitted.texts("project"):
+    if submitted.has("project"):
         fields |= {"project": text("project"), "user": text("user").strip() or None}
         fields |= {"tags": _tags(text("tags")), "counts": COUNTS.get(text("counts"))}
     done = _changed(f"Edited {_named([run])}.", {run.id: fields})

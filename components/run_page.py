@@ -6,11 +6,10 @@ from wattline.analysis.files.source import Source
 from wattline.analysis.job.status import find_status
 from wattline.analysis.units import counted
 from wattline.components import reading_page
-from wattline.components.banners import banners
+from wattline.components.banners import banners, set_job_button
 from wattline.components.chart.axes import usable_axes
 from wattline.components.chart.view import FILES_TAB
 from wattline.components.forecast_panel import forecast_tiles, length_dialog
-from wattline.components.job_panel import set_job_button
 from wattline.components.prometheus_dialog import prometheus_dialog
 from wattline.components.run_changes import edit_button, edit_dialog
 from wattline.components.run_in_view import RunInView, panel

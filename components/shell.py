@@ -43,7 +43,7 @@ def layout() -> Node:
             help_dialog(),
             dialog("confirm", "Are you sure?", [html.P(), html.Div(answers, className="actions")]),
             slot("toast", "toasts", role="status"),
-            slot("trouble", "trouble", role="alert"),
+            slot("trouble", "complaint trouble", role="alert"),
         ]
     )
 

@@ -2,21 +2,19 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from dash import ClientsideFunction, Dash, Input, Output, Patch, State, ctx, dcc, html
 
+from wattline.components.banners import set_job_button
 from wattline.components.chart.axes import usable_axes
 from wattline.components.chart.figure import Json, Screen
-from wattline.components.chart.palette import DARK, LIGHT
 from wattline.components.chart.rows import row_titles
 from wattline.components.chart.run_figure import run_figure
 from wattline.components.chart.shading import phase_key
 from wattline.components.chart.ticks import axis_label
 from wattline.components.chart.view import MAX_ROWS, View
 from wattline.components.following import figure_patch, with_lists
-from wattline.components.job_panel import set_job_button
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.widgets import (
     Node,
@@ -58,8 +56,7 @@ def timeline_panel() -> Node:
 
 
 def screen_from(measured: Mapping[str, Any]) -> Screen:
-    width_px = min(max(int(measured["width"]), 240), 4000)
-    return Screen(DARK if measured["dark"] else LIGHT, width_px)
+    return Screen(min(max(int(measured["width"]), 240), 4000))
 
 
 def axis_switch(kinds: list[str], current: str, step_name: str = "step") -> Node:
@@ -132,21 +129,22 @@ def _gpu_menu(shown: RunInView) -> Node:
     return menu(f"GPUs ({len(ticked)} of {len(labels)})", items)
 
 
-def _draw(shown: RunInView, screen: Screen) -> Json:
-    figure = run_figure(shown.timeline, shown.opened.notes, shown.view, screen, shown.summed)
-    return figure.to_json() if figure else BLANK
-
-
-def _growing_answer(shown: RunInView, screen: Screen, query: str, held_key: str) -> Json | Patch:
-    """Returns a growing run's figure, or a Patch if the browser holds a figure that is cached."""
-    if screen.width_px > 6 * SHARED_WIDTH_PX:
-        screen = replace(screen, width_px=screen.width_px // SHARED_WIDTH_PX * SHARED_WIDTH_PX)
+def _answer(shown: RunInView, screen: Screen, query: str, held_key: str) -> Json | Patch:
+    """Returns the figure or, if the run grows and the browser's figure is cached, a Patch."""
+    growing = shown.opened.run.growing
+    if growing and screen.width_px > 6 * SHARED_WIDTH_PX:
+        screen = Screen(screen.width_px // SHARED_WIDTH_PX * SHARED_WIDTH_PX)
     # The run is part of every key, so that nobody gets a drawing of a run that they may not see.
     cache, run_id = current_site().library.view_cache, shown.run_id
     key = cache_key(shown.opened.revision, shown.view, screen)
-    figure = cache.shared((run_id, key), lambda: _draw(shown, screen) | {"key": key})
-    if key == held_key or (held := cache.in_memory((run_id, held_key))) is None:
-        return chart_answer(with_lists(figure), query)
+
+    def draw() -> Json:
+        figure = run_figure(shown.timeline, shown.opened.notes, shown.view, screen, shown.summed)
+        return (figure.to_json() if figure else BLANK) | {"key": key}
+
+    figure = cache.shared((run_id, key), draw, lasting=not growing)
+    if not growing or key == held_key or (held := cache.in_memory((run_id, held_key))) is None:
+        return chart_answer(with_lists(figure) if growing else figure, query)
     answer = chart_answer(figure | {"base": held_key}, query)
     return cache.shared((run_id, key, held_key, query), lambda: figure_patch(answer, held))
 
@@ -181,10 +179,5 @@ def register(app: Dash) -> None:
     def redraw(measured: Json, view: Json | None, revision: Any, query: str, run_id: str) -> Any:
         query, screen = asked_query(view, query), screen_from(measured)
         shown = RunInView.open(run_id, query, recent=True)
-        if shown.opened.run.growing:
-            follows = ctx.triggered_id == "revision" and isinstance(revision, dict)
-            held_key = str(revision.get("held")) if follows else ""
-            return _growing_answer(shown, screen, query, held_key)
-        key = ("view", shown.opened.revision, shown.view, screen)
-        cache = current_site().library.view_cache
-        return chart_answer(cache.shared(key, lambda: _draw(shown, screen), lasting=True), query)
+        follows = ctx.triggered_id == "revision" and isinstance(revision, dict)
+        return _answer(shown, screen, query, str(revision.get("held")) if follows else "")

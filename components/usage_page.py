@@ -7,9 +7,9 @@ from dash import html
 
 from wattline.analysis.units import PAGE_ENERGY_UNIT, format_value
 from wattline.components.chart.figure import as_text
-from wattline.components.chart.palette import DARK, LIGHT
+from wattline.components.chart.palette import INK, MUTED, line_color
 from wattline.components.chart.view import Query
-from wattline.components.plot import INK, MUTED, plot
+from wattline.components.plot import plot
 from wattline.components.widgets import Node, attrs, badge, head, hint, menu, notice, table
 from wattline.live.jobs.usage import ESTIMATE_NOTE, GROUPINGS, Usage, label
 from wattline.server.routes import site_usage
@@ -66,10 +66,7 @@ def _colors(usage: Usage) -> dict[str, str]:
     """Gives the first users or GPUs a colour each, which is the same in every month."""
     names = usage.rows().query("holder == 'job'")["name"]
     order = (3, 1, 2, 4, 5, 6, 7, 9)  # leaves out the palette's ink and grey
-    return {
-        name: f"light-dark({LIGHT.line(n)}, {DARK.line(n)})"
-        for name, n in zip(names, order, strict=False)
-    }
+    return {name: line_color(n) for name, n in zip(names, order, strict=False)}
 
 
 def _color(name: str, holder: str, colors: dict[str, str]) -> str:

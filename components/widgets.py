@@ -103,7 +103,8 @@ def dialog(name: str, title: str, body: Node) -> html.Dialog:
     close = button("×", "quiet close", data_close="", aria_label="Close")
     header = html.Div([html.H2(title, id=f"{name}-title"), close], className="dialog-head")
     named = attrs(aria_labelledby=f"{name}-title")
-    return html.Dialog([header, *body], id=name, disable_n_clicks=True, **named)
+    complaint = html.P(className="complaint", role="alert")
+    return html.Dialog([header, *body, complaint], id=name, disable_n_clicks=True, **named)
 
 
 def form_dialog(action: str, title: str, fields: list[Node], submit: str, **hidden: object) -> Node:

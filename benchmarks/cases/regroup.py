@@ -101,7 +101,7 @@ def other_axes(inputs: Inputs, runs: int = 200, points: int = 10_000) -> Iterato
         listed = callbacks(client)
 
         def cpu_s(query: str, *outputs: str) -> float:
-            values = {"query": query, "screen": {"width": 1400, "dark": False}}
+            values = {"query": query, "screen": {"width": 1400}}
             since_s = time.process_time()
             for output in outputs:
                 callback = next(each for each in listed if f"{output}." in each["output"])

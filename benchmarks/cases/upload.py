@@ -17,11 +17,12 @@ OTHER_RUN = Trace(36_000)
 MOST_P95_S = 1.0
 LEAST_STEPS = 10
 
-WATCH_PROGRESS = """() => {
-  const text = document.getElementById("upload-text");
-  const tell = () => progress(text.textContent, document.getElementById("upload-bar").value);
-  new MutationObserver(tell).observe(text, { childList: true });
-}"""
+# The upload has a bar, and then the run's page has one while the file is read.
+WATCH_PROGRESS = """setInterval(() => {
+  const reading = document.querySelector("[data-reading] progress");
+  const bar = reading ?? document.getElementById("upload-bar");
+  progress(reading ? "parsing" : "sending", bar?.value);
+}, 100)"""
 
 
 def measure(inputs: Inputs) -> Iterator[Row]:
@@ -37,7 +38,8 @@ def measure(inputs: Inputs) -> Iterator[Row]:
         other.view_s("")
         page.goto(server.url)
         page.wait_for_selector("[data-drop]")
-        page.expose_function("progress", lambda text, value: shown.append((text[:7], value)))
+        page.expose_function("progress", lambda stage, value: shown.append((stage, value)))
+        page.add_init_script(WATCH_PROGRESS)
         page.evaluate(WATCH_PROGRESS)
         warm(path)
         done = threading.Event()
@@ -46,12 +48,12 @@ def measure(inputs: Inputs) -> Iterator[Row]:
             time.sleep(5)
             since_s = time.perf_counter()
             page.set_input_files("#pick-files", path)
-            page.wait_for_selector(".chart:not(.busy) [data-drawn]")
+            page.wait_for_selector("[data-run] .chart:not(.busy) [data-drawn]")
             took_s = time.perf_counter() - since_s
         finally:
             done.set()
         zooms = zooming.result()
-    steps = [len({v for text, v in shown if text == stage}) for stage in ("Uploadi", "Reading")]
+    steps = [len({v for text, v in shown if text == stage}) for stage in ("sending", "parsing")]
     told = f"{seconds(took_s)}; the bar moved {steps[0]} times sending, {steps[1]} parsing"
     work = f"A {size(path.stat().st_size)} upload in Chromium, to its chart"
     yield Row(work, told, target="shows progress", met=min(steps) >= LEAST_STEPS)

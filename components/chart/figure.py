@@ -18,7 +18,7 @@ import numpy as np
 from wattline.analysis.units import format_value
 from wattline.columns.column import Floats
 from wattline.components.chart.buckets import LinePoints, ViewBuckets
-from wattline.components.chart.palette import Palette
+from wattline.components.chart.palette import ALARM, CARD, GRID, INK, MUTED
 from wattline.components.chart.rows import HeatMap, Line, Row
 
 Json = dict[str, Any]
@@ -38,7 +38,6 @@ NOT_IN_SVG = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 @dataclass(frozen=True)
 class Screen:
-    palette: Palette
     width_px: int
     y_titles: bool = False  # a row's title stands along its y axis, as in a paper, and not above it
 
@@ -78,7 +77,7 @@ def key_trace(label: str, color: str, symbol: str) -> Json:
 class Figure:
     """A plotly figure that stacks `rows` over the x range of `buckets`.
 
-    overlays.py then adds to its `shapes`, `annotations` and `meta`, and `to_json` gives the result.
+    shading.py and overlays.py then add paths, `annotations` and `meta`. `to_json` gives the result.
     """
 
     def __init__(
@@ -86,7 +85,6 @@ class Figure:
     ) -> None:
         start, end, self.log = buckets.start, buckets.end, buckets.axis.log
         self.rows, self.start, self.end, self.screen = rows, start, end, screen
-        self.palette = palette = screen.palette
         heights = _heights(rows)
         legends = [self._legend(row) for row in rows]
         self.headers_px = [HEADER_PX + LINE_PX * (len(lines) - 1) for lines in legends]
@@ -102,8 +100,8 @@ class Figure:
             "width": screen.width_px,
             "height": max(self.inner_px + AXIS_PX, 120),
             "margin": {"l": LEFT_PX, "r": RIGHT_PX, "t": 0, "b": AXIS_PX, "autoexpand": False},
-            "font": {"family": FONT, "size": 12, "color": palette.muted},
-            "paper_bgcolor": palette.card,
+            "font": {"family": FONT, "size": 12, "color": MUTED},
+            "paper_bgcolor": CARD,
             "plot_bgcolor": "rgba(0,0,0,0)",
             "showlegend": False,
             "shapes": self.shapes,
@@ -117,7 +115,7 @@ class Figure:
                 "showgrid": False,
                 "zeroline": False,
                 "ticks": "outside",
-                "tickcolor": palette.muted,
+                "tickcolor": MUTED,
                 "ticklen": 4,
                 "tickangle": 0,
                 "title": {"text": x_title, "font": {"size": 12}},
@@ -172,7 +170,7 @@ class Figure:
             "domain": domain,
             "anchor": "x",
             "fixedrange": True,
-            "gridcolor": self.palette.grid,
+            "gridcolor": GRID,
             "zeroline": False,
             "ticklabelstandoff": 4,
             "ticklabeloverflow": "allow",  # so that plotly need not measure each label
@@ -199,7 +197,7 @@ class Figure:
                 self.data.append({"type": "scatter", "x": [], "y": [], "yaxis": f"y{suffix}"})
         if self.screen.y_titles:
             y_axis |= {"title": _y_title(row, height_px), "automargin": True}
-            y_axis |= {"showline": True, "linecolor": self.palette.muted}
+            y_axis |= {"showline": True, "linecolor": MUTED}
         self.layout[f"yaxis{suffix}"] = y_axis
         self.meta["rows"].append(meta)
         return remark
@@ -233,7 +231,7 @@ class Figure:
         if len(missing_x := points.missing_x):
             low, high = scale["range"]
             y = np.full(len(missing_x), low + 0.94 * (high - low))
-            stroke = {"color": self.palette.alarm, "width": 1.5}
+            stroke = {"color": ALARM, "width": 1.5}
             cross = {"symbol": "x-thin", "size": 6, "line": stroke}
             self._add_marks(missing_x, 10**y if scale["type"] == "log" else y, y_axis, cross)
         return meta
@@ -275,7 +273,7 @@ class Figure:
         """Breaks a row's legend into lines. The first, beside the title, has all keys or none."""
         keys = [(line.label, line.color, line.dotted) for line in row.lines]
         if any(len(line.points.missing_x) for line in row.lines):
-            keys.append(("NaN", self.palette.alarm, False))
+            keys.append(("NaN", ALARM, False))
         keys = _heat_legend(row.heat, row.unit) if row.heat else keys * row.has_legend
         room = int(self.screen.plot_px / CHAR_PX)
         beside = room - len(row.title + row.unit + row.remark) - 6
@@ -291,7 +289,7 @@ class Figure:
     def _add_header(self, row: Row, remark: str, legend: list[list[Key]], y: float) -> None:
         room = int(self.screen.plot_px / CHAR_PX) - _chars(legend[0]) - len(row.unit) - 4
         title = as_text(row.title, max(room - min(len(remark), room // 2), 12))
-        text = f'<b><span style="color:{self.palette.ink}">{title}</span></b>  {row.unit}'
+        text = f'<b><span style="color:{INK}">{title}</span></b>  {row.unit}'
         text = "" if self.screen.y_titles else text
         if remark:
             text += f"  <i>{as_text(remark, max(room - len(row.title), 8))}</i>"

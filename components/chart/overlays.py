@@ -9,6 +9,7 @@ from wattline.analysis.units import counted
 from wattline.columns.column import Floats
 from wattline.components.chart.buckets import ViewBuckets
 from wattline.components.chart.figure import CHAR_PX, Figure, as_text, box
+from wattline.components.chart.palette import ALARM, CARD, CROWDED_MARK, INK, MARK, MUTED
 from wattline.store.runs.stored_run import PinnedNote
 
 EVENT_NAMES = {
@@ -35,7 +36,7 @@ def add_marks(figure: Figure, buckets: ViewBuckets, notes: Sequence[PinnedNote])
 
 
 def _add_events(figure: Figure, buckets: ViewBuckets) -> None:
-    palette, axis, shown = figure.palette, buckets.axis, []
+    axis, shown = buckets.axis, []
     for group in axis.timeline.groups:
         events = [it for it in axis.timeline.events if it.at is not None and it.group is group]
         places = axis.to_x(np.array([event.at for event in events], np.float64), group).tolist()
@@ -53,24 +54,24 @@ def _add_events(figure: Figure, buckets: ViewBuckets) -> None:
         if kind in ("checkpoint", "finish", "mark"):
             left, x, right = figure.x_at(_px_within(figure, x, 3.5) + np.array([-3.5, 0, 3.5]))
             triangle = f"M{left:.13g},{top}H{right:.13g}L{x:.13g},{top - tip}Z"
-            figure.add_path("flags", triangle, fillcolor=palette.muted)
+            figure.add_path("flags", triangle, fillcolor=MUTED)
         elif start <= x <= end and kind in ALARMING:
-            _add_line(figure, x, event.group, color=palette.alarm, width=2)
+            _add_line(figure, x, event.group, color=ALARM, width=2)
         elif start <= x <= end:
-            _add_line(figure, x, event.group, color=palette.muted, width=1, dash="4px,3px")
+            _add_line(figure, x, event.group, color=MUTED, width=1, dash="4px,3px")
         if event.span:
             text += f" {event.span.text}"
-            figure.add_path("spans", box(start, end, top - tip / 2, top), fillcolor=palette.alarm)
+            figure.add_path("spans", box(start, end, top - tip / 2, top), fillcolor=ALARM)
         _explain(figure, start, end, EVENT_NAMES.get(kind, "Mark"), text)
 
 
 def _add_notes(figure: Figure, buckets: ViewBuckets, notes: Sequence[PinnedNote]) -> None:
-    axis, palette, free_from_px = buckets.axis, figure.palette, 0.0
+    axis, free_from_px = buckets.axis, 0.0
     spans = [(axis.x_at(n.start), axis.x_at(n.start if n.end is None else n.end), n) for n in notes]
     shown = [span for span in spans if span[1] >= buckets.start and span[0] <= buckets.end]
     for start, end, note in sorted(shown, key=lambda span: span[0])[:MAX_MARKS]:
         for x in (it for it in {start, end} if buckets.start <= it <= buckets.end):
-            _add_line(figure, x, None, color=palette.ink, width=1, dash="2px,2px")
+            _add_line(figure, x, None, color=INK, width=1, dash="2px,2px")
         _explain(figure, start, end, "Note", note.text)
         width_px = min(len(note.text), 28) * CHAR_PX + 10
         left_px = min(max(figure.px(start), 0), figure.screen.plot_px - width_px)
@@ -79,7 +80,7 @@ def _add_notes(figure: Figure, buckets: ViewBuckets, notes: Sequence[PinnedNote]
             figure.annotations.append(
                 {"x": left, "xanchor": "left", "y": figure.domains[0][1], "yref": "paper"}
                 | {"yanchor": "top", "showarrow": False, "text": as_text(note.text, 28)}
-                | {"bgcolor": palette.ink, "font": {"color": palette.card, "size": 11}}
+                | {"bgcolor": INK, "font": {"color": CARD, "size": 11}}
             )
 
 
@@ -92,7 +93,7 @@ def _add_evaluations(figure: Figure, buckets: ViewBuckets) -> None:
             continue
         places, count = _marks_in_view(buckets, group, room)
         in_view, drawn = in_view + count, drawn + len(places)
-        color = figure.palette.crowded_mark if 2 * len(places) > room else figure.palette.mark
+        color = CROWDED_MARK if 2 * len(places) > room else MARK
         for x in places.tolist():
             _explain(figure, x, x, "Evaluation", "the log does not say how long it took")
         for x in np.append(places, _thin_bands(figure, buckets, group, room)).tolist():

@@ -12,7 +12,7 @@ from wattline.columns.column import Floats
 from wattline.columns.curve import Curve
 from wattline.components.chart.buckets import LinePoints, ViewBuckets
 from wattline.components.chart.heat_labels import heat_ticks
-from wattline.components.chart.palette import Palette
+from wattline.components.chart.palette import INK, LINES, SPLITS, line_color
 from wattline.components.chart.view import View
 from wattline.data_loaders.tables import HOST_PARTS, READINGS
 
@@ -133,17 +133,17 @@ def shown_rows(timeline: Timeline, view: View) -> list[str]:
     return [row for row in row_titles(timeline) if row in wanted]
 
 
-def build_rows(buckets: ViewBuckets, view: View, palette: Palette, sums: Sums) -> list[Row]:
+def build_rows(buckets: ViewBuckets, view: View, sums: Sums) -> list[Row]:
     """Returns the rows that a view shows. `sums` gives a quantity's total over the GPUs."""
     timeline, rows = buckets.axis.timeline, []
     for row in shown_rows(timeline, view):
         if row in GPU_ROWS:
-            rows.append(_gpu_row(buckets, row, view, palette, sums))
+            rows.append(_gpu_row(buckets, row, view, sums))
         elif row == HOST_ROW:
-            rows.append(_host_row(buckets, palette))
+            rows.append(_host_row(buckets))
         else:
             metrics = [metric for metric in timeline.metrics if row_of(metric.row) == row]
-            rows.append(_metric_row(buckets, metrics, view, palette))
+            rows.append(_metric_row(buckets, metrics, view))
     return list(map(_with_duration, rows)) if buckets.axis.kind == "stretched" else rows
 
 
@@ -167,7 +167,7 @@ def gpu_row(quantity: str, lines: list[Line], heat: HeatMap | None = None) -> Ro
     return Row(title, unit, lines, heat, compact=quantity != "power_w")
 
 
-def _gpu_row(buckets: ViewBuckets, quantity: str, view: View, palette: Palette, sums: Sums) -> Row:
+def _gpu_row(buckets: ViewBuckets, quantity: str, view: View, sums: Sums) -> Row:
     timeline = buckets.axis.timeline
     gpus = [gpu for gpu in timeline.gpus if gpu.curves(quantity)]
     groups = [timeline.group_of(gpu.parts[0].placement) for gpu in gpus]
@@ -175,7 +175,7 @@ def _gpu_row(buckets: ViewBuckets, quantity: str, view: View, palette: Palette, 
     if view.summed and quantity in SUMMABLE and len(gpus) > 1:
         if total := sums(quantity):
             points = buckets.readings([total], groups[0])
-            lines = [Line(f"{len(gpus)} GPUs summed", palette.ink, points)]
+            lines = [Line(f"{len(gpus)} GPUs summed", INK, points)]
         else:
             remark = "these GPUs were never read at the same time"
     elif len(gpus) > MAX_GPU_LINES:
@@ -188,21 +188,21 @@ def _gpu_row(buckets: ViewBuckets, quantity: str, view: View, palette: Palette, 
         labels = [gpu.label for gpu in gpus]
         heat = HeatMap(labels, edges[::HEAT_CELL_BUCKETS], np.array(cells), heat_ticks(places))
     else:
-        few = len(timeline.all_gpus) <= len(palette.lines)  # then each keeps its colour
+        few = len(timeline.all_gpus) <= len(LINES)  # then each keeps its colour
         for number, (gpu, group) in enumerate(zip(gpus, groups, strict=True)):
             points = buckets.readings(gpu.curves(quantity), group, 2 if len(gpus) > 2 else 1)
-            color = palette.line(timeline.all_gpus.index(gpu) if few else number)
+            color = line_color(timeline.all_gpus.index(gpu) if few else number)
             lines.append(Line(gpu.label, color, points))
     return replace(gpu_row(quantity, lines, heat), group=groups[0], remark=remark)
 
 
-def _host_row(buckets: ViewBuckets, palette: Palette) -> Row:
+def _host_row(buckets: ViewBuckets) -> Row:
     timeline = buckets.axis.timeline
     host, group, lines = timeline.host, timeline.groups[0], []
     names = {device.host for device in host.devices}
     for number, label in enumerate(dict.fromkeys(device.label for device in host.devices)):
         curves = [c for it in host.devices if it.label == label for c in it.curves("power_w")]
-        color = palette.line(len(timeline.all_gpus) + number)
+        color = line_color(len(timeline.all_gpus) + number)
         label = label.removeprefix(f"{min(names)} ") if len(names) == 1 else label
         lines.append(Line(label, color, buckets.readings(curves, group)))
     remarks = ["whole host", "estimated" * bool(host.estimated)]
@@ -241,7 +241,7 @@ def metric_label(metric: Metric, among: Sequence[Metric]) -> str:
     return label
 
 
-def _metric_row(buckets: ViewBuckets, metrics: list[Metric], view: View, palette: Palette) -> Row:
+def _metric_row(buckets: ViewBuckets, metrics: list[Metric], view: View) -> Row:
     axis = buckets.axis
     metrics = sorted(metrics, key=lambda m: (m.id.split != "train", m.id.per != "step", m.id.rank))
     remarks, lines = [], []
@@ -250,7 +250,7 @@ def _metric_row(buckets: ViewBuckets, metrics: list[Metric], view: View, palette
     seen: set[tuple[str, str]] = set()
     for number, metric in enumerate(metrics[:MAX_METRIC_LINES]):
         split, per = metric.id.split, metric.id.per
-        color = palette.line(number) if (split, per) in seen else palette.kinds[split]
+        color = line_color(number) if (split, per) in seen else SPLITS[split]
         line = metric_line(buckets, metric, metric_label(metric, metrics), color, view)
         if line is None:
             remarks.append("withheld until you confirm that the files are one run")

@@ -53,11 +53,11 @@ def run_figure(
         return None
     buckets = buckets_for(*placed, screen)
     detailed = ViewBuckets(*placed, bucket_count) if bucket_count else buckets
-    rows = build_rows(detailed, view, screen.palette, sums)
+    rows = build_rows(detailed, view, sums)
     figure = base_figure(rows, buckets, screen)
     add_shading(figure, buckets)
     add_marks(figure, buckets, notes)
-    figure.meta["key"] = [entry.trace(screen.palette) for entry in phase_key(timeline)]
+    figure.meta["key"] = [entry.trace() for entry in phase_key(timeline)]
     for row, row_meta in zip(rows, figure.meta["rows"], strict=True):
         row_meta["group"] = timeline.groups.index(row.group) if row.group else 0
     shown = {0, *(row_meta["group"] for row_meta in figure.meta["rows"])}

@@ -11,7 +11,7 @@ from wattline.analysis.phases.blocks import NO_SPANS, OTHER, Spans, innermost, j
 from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.components.chart.buckets import ViewBuckets
 from wattline.components.chart.figure import Figure, Json, box, key_trace, packed
-from wattline.components.chart.palette import Palette
+from wattline.components.chart.palette import BANDS, CARD, SPLITS
 
 BUCKETS_PER_BLOCK = 1.5  # with less room than this, stripes are drawn instead of blocks
 BUCKETS_PER_STRIPE = 5
@@ -41,14 +41,14 @@ def add_shading(figure: Figure, buckets: ViewBuckets) -> None:
     if figure.meta["phases"]:
         headers = zip(figure.domains, np.divide(figure.headers_px, figure.inner_px), strict=True)
         path = "".join(box(0, 1, top, top + header) for (_, top), header in headers)
-        figure.add_path("headers", path, fillcolor=figure.palette.card, layer="below", xref="paper")
+        figure.add_path("headers", path, fillcolor=CARD, layer="below", xref="paper")
 
 
 def _fill(figure: Figure, name: str, spans: Spans, bottom: float, top: float) -> None:
     for label, kind in enumerate(SHADED):
         starts, ends, _ = (it.tolist() for it in spans.take(spans.labels == label))
         path = "".join(box(*band, bottom, top) for band in zip(starts, ends, strict=True))
-        figure.add_path(name + kind, path, fillcolor=figure.palette.bands[kind], layer="below")
+        figure.add_path(name + kind, path, fillcolor=BANDS[kind], layer="below")
 
 
 def _listed(spans: Spans, names: Sequence[str]) -> Json:
@@ -118,9 +118,9 @@ class KeyEntry(NamedTuple):
     swatch: str = ""  # the classes of its swatch on the page. A remark has none.
     why: str | None = None
 
-    def trace(self, palette: Palette) -> Json:
+    def trace(self) -> Json:
         """Returns this entry for the legend of a saved picture."""
-        color = palette.kinds.get(self.swatch.rpartition(" ")[2], palette.card)
+        color = SPLITS.get(self.swatch.rpartition(" ")[2], CARD)
         return key_trace(self.label, color, "square" if "band" in self.swatch else "line-ns-open")
 
 

@@ -6,9 +6,9 @@ It is light, and has the axis titles and the legend that the page draws around i
 import math
 
 from wattline.components.chart.figure import CHAR_PX, Figure, Json, Screen, as_text
-from wattline.components.chart.palette import LIGHT
+from wattline.components.chart.palette import in_light
 
-PAPER = Screen(LIGHT, 900, y_titles=True)
+PAPER = Screen(900, y_titles=True)
 TIME_TITLES = {"elapsed": "Elapsed time", "clock": "Clock time"}
 TIME_UNITS = ("", " (min:s)", " (h:min:s)")  # by the colons in a label
 TITLE_PX, LEGEND_ROW_PX, LEGEND_MARK_PX = 30, 20, 45
@@ -60,4 +60,5 @@ def _standalone(figure: Figure, time_title: str) -> Json:
     layout["showlegend"] = layout["xaxis"]["automargin"] = True
     layout["xaxis"]["title"]["standoff"] = 10
     layout["margin"] |= {"l": 64, "b": 56, "autoexpand": True}
-    return {"data": [it | {"showlegend": False} for it in figure.data] + keys, "layout": layout}
+    data = [it | {"showlegend": False} for it in figure.data] + keys
+    return in_light({"data": data, "layout": layout})

@@ -12,7 +12,11 @@ from wattline.components.chart.figure import CHAR_PX, RIGHT_PX, as_text, round_t
 from wattline.components.chart.rows import metric_title
 from wattline.data_loaders.stamps import DAY_S
 
-ROUND_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
+ROUND_STEPS_S = (
+    *(first * 10.0**power for power in range(-6, 1) for first in (1, 2, 5)),
+    *(10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200),
+    *(first * 10**power * DAY_S for power in range(7) for first in (1, 2, 5)),
+)
 PX_PER_TICK, PX_PER_LOG_TICK = 85, 60
 TITLES = {
     "folded": "Elapsed time, without the waits between attempts",
@@ -83,12 +87,7 @@ def x_ticks(axis: Axis, start: float, end: float, width_px: float) -> dict[str, 
 
 
 def _round_step(least_s: float) -> float:
-    if 0.5 < least_s <= ROUND_STEPS_S[-1]:
-        return next(step_s for step_s in ROUND_STEPS_S if step_s >= least_s)
-    unit_s = DAY_S if least_s > 1 else 1
-    power = 10.0 ** math.floor(math.log10(max(least_s / unit_s, 1e-6)))
-    step = next(it * power for it in (1, 2, 5, 10) if it * power >= least_s / unit_s)
-    return float(max(step, 1) * unit_s if unit_s > 1 else step)
+    return next((step_s for step_s in ROUND_STEPS_S if step_s >= least_s), ROUND_STEPS_S[-1])
 
 
 def _clock_label(tick_s: float, step_s: float, decimals: int, dated: bool) -> str:

@@ -34,15 +34,12 @@ def metrics_tab(shown: RunInView) -> list[Node]:
     by_row: dict[str, list[Metric]] = {}
     for metric in timeline.metrics:
         by_row.setdefault(row_of(metric.row), []).append(metric)
+    # A row is made only if it is on the page. Metrics come first, since GPUs may be many.
     makers: list[Callable[[], list[Node]]] = []
-    # Metrics come first, because GPU readings take a row for every GPU.
-    for row in sorted(row_titles(timeline), key=lambda row: row in GPU_ROWS):
-        if row in GPU_ROWS:
-            makers += [
-                partial(_readings, shown, gpu, row) for gpu in timeline.gpus if gpu.curves(row)
-            ]
-        elif row in by_row:
-            makers += [partial(_metric, shown, metric, by_row[row]) for metric in by_row[row]]
+    for row in row_titles(timeline):
+        makers += [partial(_metric, shown, it, by_row[row]) for it in by_row.get(row, ())]
+    for row in GPU_ROWS:
+        makers += [partial(_readings, shown, gpu, row) for gpu in timeline.gpus if gpu.curves(row)]
     makers += [partial(_readings, shown, it, "power_w", HOST_ROW) for it in timeline.host.devices]
     page, pager = shown.page(makers, PAGE_ROWS)
     header, rows = [*HEADER, *[None] * shown.editable], (make() for make in page)

@@ -117,7 +117,7 @@ class SweepCurves:
                     for run, scale in zip(summaries, scales, strict=True)
                     if run in runs and (line := runs[run].lines.get((row, split)))
                 }
-                drawn = group_lines(self._workspace, lines, self._screen)
+                drawn = group_lines(self._workspace, lines)
                 remarks = [f"{len(lines)} of {len(summaries)} runs" * (len(lines) < len(summaries))]
                 step_names = sorted({line.points.step_name for line in lines.values()})
                 if self.axes[1] == "step" and len(step_names) > 1:

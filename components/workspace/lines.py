@@ -165,7 +165,7 @@ def _means(buckets: ViewBuckets, metric: Metric, view: View) -> Line | None:
     return Line("", "", means, extremes)
 
 
-def group_lines(workspace: Workspace, lines: dict[SweepRun, Line], screen: Screen) -> list[Line]:
+def group_lines(workspace: Workspace, lines: dict[SweepRun, Line]) -> list[Line]:
     """Makes a row's lines from its runs': each group's mean, and dotted the runs it leaves out.
 
     Groups beyond the best few share one grey trace.
@@ -173,7 +173,7 @@ def group_lines(workspace: Workspace, lines: dict[SweepRun, Line], screen: Scree
     colored: list[Line] = []
     grey: list[Line] = []
     for group in dict.fromkeys([*workspace.color_numbers, *workspace.sweep.groups]):
-        color = workspace.color(group, screen.palette)
+        color = workspace.color(group)
         drawn = colored if group in workspace.color_numbers else grey
         if counted := [lines[run] for run in group.counted if run in lines]:
             mean = _mean_of(counted, with_reach=drawn is colored)

@@ -11,7 +11,8 @@ from dash import html
 from wattline.analysis.scores.settings import POWER_LIMIT, Value, natural_order, written
 from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT, PREFIXES
 from wattline.components.chart.figure import Json, as_text, round_ticks
-from wattline.components.plot import CARD, INK, MUTED, plot
+from wattline.components.chart.palette import CARD, INK, MUTED
+from wattline.components.plot import plot
 from wattline.components.widgets import Node, attrs, button, hint, select
 from wattline.components.workspace.columns import FIGURE_IDS
 from wattline.components.workspace.state import GREY, Workspace, group_id

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from wattline.analysis.energy.cost import Tariff
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, natural_order
-from wattline.components.chart.palette import DARK, LIGHT, Palette
+from wattline.components.chart.palette import line_color
 from wattline.components.chart.view import Query
 from wattline.components.workspace.filters import RunFilter
 from wattline.reports.compare import FEW_RUNS, MAX_RUNS
@@ -144,13 +144,8 @@ class Workspace:
             groups = sorted(groups, key=lambda group: natural_order(group.label))
         return {group: number for number, group in enumerate(groups)}
 
-    def color(self, group: RunGroup, palette: Palette | None = None) -> str:
-        """Returns the group's colour in a palette, or else as CSS for either theme."""
-        if (number := self.color_numbers.get(group)) is None:
-            return GREY
-        if palette:
-            return palette.line(number)
-        return f"light-dark({LIGHT.line(number)}, {DARK.line(number)})"
+    def color(self, group: RunGroup) -> str:
+        return line_color(self.color_numbers[group]) if group in self.color_numbers else GREY
 
     @cached_property
     def group_of(self) -> dict[SweepRun, RunGroup]:

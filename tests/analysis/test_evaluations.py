@@ -12,7 +12,7 @@ from wattline.analysis.timeline import Adjustments, Timeline
 from wattline.components.chart.axes import usable_axes
 from wattline.components.chart.figure import Screen
 from wattline.components.chart.heat_labels import heat_ticks
-from wattline.components.chart.palette import LIGHT
+from wattline.components.chart.palette import MARK
 from wattline.components.chart.run_figure import run_figure
 from wattline.components.chart.view import View
 from wattline.components.html_report import unstored_report
@@ -60,7 +60,7 @@ def marks(timeline):
 
 
 def draw(timeline, query=""):
-    return run_figure(timeline, [], View.parse(query), Screen(LIGHT, 870), lambda _quantity: None)
+    return run_figure(timeline, [], View.parse(query), Screen(870), lambda _quantity: None)
 
 
 def bar(title, done, seconds, total=50):
@@ -259,7 +259,7 @@ def test_marks_cross_every_row_on_every_axis(read):
     assert set(usable_axes(timeline)) == {"elapsed", "clock", "step", "energy"}
     for axis in usable_axes(timeline):
         figure = draw(timeline, f"x={axis}")
-        (lines,) = [it for it in figure.shapes if it["line"].get("color") == LIGHT.mark]
+        (lines,) = [it for it in figure.shapes if it["line"].get("color") == MARK]
         assert lines["path"].count("M") == 3 * len(figure.rows) == 6
     assert [mark["from"] for mark in draw(timeline, "x=step").meta["marks"]] == [1, 2, 3]
     assert "The log has 3 evaluations but" in unstored_report("run", timeline)

@@ -11,13 +11,12 @@ from tests.browser.pages import power_csv
 from wattline.analysis.timeline import Adjustments
 from wattline.analysis.units import PAGE_ENERGY_UNIT
 from wattline.components.chart.figure import Screen, round_ticks
-from wattline.components.chart.palette import LIGHT
 from wattline.components.chart.run_figure import run_figure
 from wattline.components.chart.view import View
 from wattline.data_loaders.limits import Limits
 from wattline.store.paths.one_run import read_paths
 
-SCREEN = Screen(LIGHT, 870)
+SCREEN = Screen(870)
 
 
 def unpacked(packed):
@@ -170,7 +169,7 @@ def test_a_narrow_legend_goes_on_to_further_lines(tmp_path):
     rows = [f"{1_750_000_000 + t},node{gpu},0,100\n" for t in range(9) for gpu in range(8)]
     (tmp_path / "gpu.csv").write_text("timestamp,host,gpu,power_w\n" + "".join(rows))
     with read_paths([tmp_path], {}, Adjustments(), Limits()) as timeline:
-        figure = run_figure(timeline, [], View(), Screen(LIGHT, 360), lambda _quantity: None)
+        figure = run_figure(timeline, [], View(), Screen(360), lambda _quantity: None)
     (header,) = (each["text"] for each in figure.annotations)
     assert all(each.label in header for each in figure.rows[0].lines)
     assert figure.meta["rows"][0]["top"] == 28 + 16 * header.count("<br>") > 28

@@ -39,7 +39,7 @@ class LiveRun:
     def chart(self, query, held=None, width=1_000):
         (callback,) = (each for each in callbacks(self.client) if each["output"] == "chart.figure")
         values = {"query": query, "run-id": self.id, "revision": {"held": held}}
-        values["screen"] = {"width": width, "dark": False}
+        values["screen"] = {"width": width}
         answer = ok(fire(self.client, callback, values, "revision"))
         return answer["response"]["chart"]["figure"]
 

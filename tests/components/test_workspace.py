@@ -43,7 +43,7 @@ def table(client, query):
 
 def chart(client, query):
     (callback,) = (each for each in callbacks(client) if "compare-chart" in each["output"])
-    answer = ok(fire(client, callback, {"query": query, "screen": {"width": 900, "dark": False}}))
+    answer = ok(fire(client, callback, {"query": query, "screen": {"width": 900}}))
     return answer["response"]["compare-chart"]["figure"]
 
 

@@ -133,7 +133,7 @@ def call(client, callback, run_ids, **more):
         "query": "",
         "address": {"path": f"runs/{run_ids[-1]}"},
         "action": {"name": "rename", "fields": {"run": run_ids, "name": ["New"]}},
-        "screen": {"width": 800, "dark": False},
+        "screen": {"width": 800},
     }
     return fire(client, callback, values | more)
 

@@ -8,7 +8,7 @@ import pytest
 from tests.server.callbacks import act
 from tests.store.logs import START, stored
 from wattline.components.dashboard import create_dashboard
-from wattline.components.offsets import parse_shift
+from wattline.components.tabs.files import parse_shift
 from wattline.server.settings import Settings
 from wattline.server.site import Site
 from wattline.store.errors import StoreError

@@ -7,7 +7,6 @@ from pytest import approx
 
 from wattline.analysis.timeline import Timeline
 from wattline.components.chart.figure import Screen
-from wattline.components.chart.palette import LIGHT
 from wattline.components.reading_page import partial_figure
 from wattline.data_loaders import reader
 from wattline.data_loaders.parser import ReadContext
@@ -53,7 +52,7 @@ def test_each_part_stays_as_it_was_and_the_whole_is_the_same(tmp_path, monkeypat
 
 def test_the_chart_of_a_part_marks_what_is_not_read(tmp_path, monkeypatch):
     part = read(tmp_path, monkeypatch)[1][2]
-    layout = partial_figure(part, None, Screen(LIGHT, 900))["layout"]
+    layout = partial_figure(part, None, Screen(900))["layout"]
     (band,) = layout["shapes"]
     ends = re.match(r"M(.+?),.*?H(.+?)V", band["path"]).groups()
     assert tuple(map(float, ends)) == approx((40_000, ROWS), rel=0.001)
