@@ -122,7 +122,7 @@ def _find(submitted: Form) -> ActionResult:
 def _import(submitted: Form) -> ActionResult:
     prometheus, range_s, uuids = _prometheus(), _range_s(submitted), submitted.texts("uuid")
     if hosts := submitted.texts("host"):
-        uuids += [gpu.uuid for gpu in prometheus.gpus(*range_s, set()) if gpu.host in hosts]
+        uuids += tuple(it.uuid for it in prometheus.gpus(*range_s, set()) if it.host in hosts)
     run_id, job = submitted.text("run"), parse_qsl(submitted.text("job"))
     added = prometheus.import_into(current_site().library, run_id, *range_s, uuids, job)
     return ActionResult(f"Added {counted(added, 'power reading')}.", reload=True)

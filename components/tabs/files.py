@@ -203,7 +203,7 @@ def _choose(submitted: Form) -> ActionResult:
     if count is not None and count != int(count):
         raise StoreError("The number of GPUs must be a whole number.")
     values |= {"interval_s": submitted.number("interval_s"), "gpu_count": count and int(count)}
-    choices = Choices.from_json(values | {"metrics": submitted.texts("metrics") or None})
+    choices = Choices.from_json(values | {"metrics": list(submitted.texts("metrics")) or None})
     with edit_run(submitted.text("run")) as run:
         file = run.file(submitted.text("file"))
         old = file.choices
