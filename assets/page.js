@@ -40,11 +40,12 @@
   };
 
   // The field holds only a link that was just made: an earlier one would open another view.
-  openers.share = (dialog) => {
-    dialog.querySelector("#share-address").value = "";
-    dialog.querySelector("#share-status").textContent = "";
-    dialog.classList.add("no-link");
-  };
+  openers.share = () => showLink("", "");
+  function showLink(address, status) {
+    document.getElementById("share-address").value = address;
+    document.getElementById("share-status").textContent = status;
+    document.getElementById("share").classList.toggle("no-link", !address);
+  }
 
   function closeMenus(keep) {
     for (const menu of document.querySelectorAll("details.menu[open]")) menu.open = menu === keep;
@@ -68,11 +69,8 @@
   };
   function offerLink(address, what) {
     wattline.openDialog("share");
-    document.getElementById("share-address").value = address;
-    document.getElementById("share").classList.toggle("no-link", !address);
+    showLink(address, "Revoked. That link no longer opens.");
     if (address) commands.copy(null, what);
-    else
-      document.getElementById("share-status").textContent = "Revoked. That link no longer opens.";
   }
   commands["copy-address"] = () => offerLink(location.href, "Link to this view");
 

@@ -5,18 +5,7 @@ from dash import html
 from wattline.analysis.forecast import forecast
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.run_in_view import RunInView
-from wattline.components.widgets import (
-    Node,
-    attrs,
-    banner,
-    button,
-    field,
-    form_dialog,
-    hint,
-    labelled,
-    select,
-    tile,
-)
+from wattline.components.widgets import Node, attrs, banner, button, field, form_dialog, hint, tile
 from wattline.reports.forecast_text import forecast_figures
 from wattline.reports.sweep import Sweep
 from wattline.server.access import edit_run
@@ -40,7 +29,7 @@ def forecast_tiles(shown: RunInView) -> list[Node]:
 def length_dialog(shown: RunInView) -> Node:
     count, unit = shown.opened.run.length or (None, "step")
     length = field("The whole job has", "count", count, kind="number", min=0)
-    row = html.Div([length, labelled("Unit", select("unit", UNITS, unit))], className="fields")
+    row = html.Div([length, field("Unit", "unit", unit, options=UNITS)], className="fields")
     about = hint("The forecast runs to this length. Leave it empty to take the log's own.")
     return form_dialog("length", "Set the job's length", [row, about], "Save", run=shown.run_id)
 

@@ -19,13 +19,12 @@ from wattline.components.widgets import (
     badge,
     button,
     dialog,
+    field,
     form,
     head,
     hint,
-    labelled,
     notice,
     slot,
-    text_input,
 )
 from wattline.live.host import LiveHost
 from wattline.live.jobs.record import HostJob
@@ -62,7 +61,7 @@ def layout() -> Node:
         html.Span(id="free-gpus", className="muted"),
     ]
     actions = [button("Keep the last minutes", data_open="keep"), slot("recording", "actions")]
-    minutes = labelled("Minutes", text_input("minutes", 10, "number", min=0, required=True))
+    minutes = field("Minutes", "minutes", 10, kind="number", min=0, required=True)
     keep = form("keep", [minutes, button("Keep as a run", "primary")], "fields")
     about = hint("The last hour of readings is available.")
     return html.Div(

@@ -16,12 +16,11 @@ from wattline.components.widgets import (
     button,
     checklist,
     dialog,
+    field,
     form,
     hint,
-    labelled,
     slot,
     table,
-    text_input,
 )
 from wattline.live.prometheus.log_range import log_range
 from wattline.server.site import current_site
@@ -52,7 +51,7 @@ def prometheus_dialog(shown: RunInView) -> Node:
 
 def _time_field(label: str, name: str, epoch_s: float) -> Node:
     value = f"{datetime.fromtimestamp(epoch_s, UTC):%Y-%m-%dT%H:%M:%S}"
-    return labelled(label, text_input(name, value, "datetime-local", step=1, required=True))
+    return field(label, name, value, kind="datetime-local", step=1, required=True)
 
 
 def _prometheus() -> "Prometheus":

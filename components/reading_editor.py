@@ -12,7 +12,7 @@ from wattline.components.chart.rows import row_titles
 from wattline.components.chart.view import MAX_ROWS
 from wattline.components.reading_marks import place_of
 from wattline.components.run_in_view import RunInView
-from wattline.components.widgets import Node, action_button, attrs, field, form, labelled, select
+from wattline.components.widgets import Node, action_button, attrs, field, form
 from wattline.data_loaders.mapping.reading import FileReading, LineReading, NumberReading, Origin
 from wattline.data_loaders.mapping_rules import DIRECTIONS, MAX_NAME_CHARS
 from wattline.server.site import current_site
@@ -74,7 +74,7 @@ class Controls:
         words = options or {name: it.capitalize() for name, it in known.items()}
         # What only a guess or a preset can say is shown, though it cannot be chosen.
         words = words if str(value) in words else {str(value): str(value).capitalize()} | words
-        control = labelled(label, select("value", words, str(value), data_submit=""))
+        control = field(label, "value", str(value), options=words, data_submit="")
         return form("reading", [control], **self._where(place, key))
 
     def _where(self, place: str, key: str) -> dict[str, str]:

@@ -18,9 +18,7 @@ from wattline.components.widgets import (
     field,
     form_dialog,
     hint,
-    labelled,
     native,
-    select,
     slot,
     table,
 )
@@ -58,7 +56,7 @@ def edit_dialog(reload: bool = False) -> Node:
         _project_field(),
         field("User", "user", maxLength=MAX_NAME_CHARS),
         field("Tags, with commas between them", "tags"),
-        labelled("It counts in means and the verdict", select("counts", COUNTS_LABELS)),
+        field("It counts in means and the verdict", "counts", "", options=COUNTS_LABELS),
         native("datalist", {"id": "projects"}, projects),
     ]
     return form_dialog("rename", "Edit the run", fields, "Save", run="", reload="1" * reload)
@@ -112,7 +110,7 @@ def deleted_runs(project: str | None) -> Node:
         for listed in current_site().catalog.deleted(project)
     ]
     header = ["Run", "Kept for another", None]
-    summary = html.Summary(f"Deleted runs ({len(rows):,})")
+    summary = html.Summary(f"Deleted runs ({len(rows):,})", className="hint")
     listing = html.Div(table("Deleted runs", header, rows, 2), className="card")
     return html.Details([summary, listing], className="deleted-runs") if rows else None
 

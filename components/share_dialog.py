@@ -13,10 +13,9 @@ from wattline.components.widgets import (
     choice,
     date_text,
     dialog,
+    field,
     form,
     hint,
-    labelled,
-    select,
     slot,
     table,
     text_input,
@@ -54,7 +53,7 @@ def share_dialog(run_ids: list[str], action_name: str = "share", project: str = 
     fields = [
         choice("project", project, whole, False) if project not in ("", DEFAULT_PROJECT) else None,
         choice("files", "1", "Also give the logs' text and the original files, unmasked", False),
-        labelled("Expires", select("expires_s", EXPIRIES, A_WEEK)),
+        field("Expires", "expires_s", A_WEEK, options=EXPIRIES),
         button("Make a read-only link", "primary"),
     ]
     making = form(action_name, fields, "fields", runs=",".join(run_ids))

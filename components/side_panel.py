@@ -209,7 +209,7 @@ def findings_panel(shown: RunInView) -> list[Node]:
     body = html.Ul(items, className="findings") if items else hint(nothing)
     summary = html.Summary(f"What could not be checked ({len(missed)})")
     listed = html.Ul([html.Li(text) for text in missed])
-    details = html.Details([summary, listed], className="unchecked") if missed else None
+    details = html.Details([summary, listed], className="unchecked hint") if missed else None
     return [html.H2("Findings"), body, details]
 
 
@@ -219,7 +219,7 @@ def _finding(shown: RunInView, finding: Finding) -> Node:
         known = row_titles(shown.timeline)
         rows = [row if row in known else row_of(row) for row in finding.rows]
         text.append(shown.link_to("Show", finding.start_s, finding.end_s, rows))
-    return html.Li([html.H3(finding.title), html.P(text)])
+    return html.Li([html.H3(finding.title), hint(*text)])
 
 
 def register(app: Dash) -> None:

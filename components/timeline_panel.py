@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from dash import ClientsideFunction, Dash, Input, Output, Patch, State, ctx, dcc, html
@@ -18,17 +19,16 @@ from wattline.components.following import figure_patch, with_lists
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.widgets import (
     Node,
-    attrs,
     button,
     checklist,
     choice,
+    field,
     hint,
     menu,
     script_component,
     select,
     slot,
     swatch,
-    text_input,
 )
 from wattline.server.site import current_site
 from wattline.store.cache.tables import cache_key
@@ -59,27 +59,24 @@ def screen_from(measured: Mapping[str, Any]) -> Screen:
     return Screen(min(max(int(measured["width"]), 240), 4000))
 
 
-def axis_switch(kinds: list[str], current: str, step_name: str = "step") -> Node:
-    """`step_name` is what the step axis counts: "step", "epoch" or "point"."""
-    radios = [choice("x", it, axis_label(it, step_name), it == current, "radio") for it in kinds]
-    return html.Div(radios, className="switch", role="radiogroup", **attrs(aria_label="X axis"))
+def chart_controls(
+    view: View, axes: list[str], titles: Mapping[str, str], rows: list[str], step_name: str = "step"
+) -> list[Node]:
+    """Returns the switch between `axes`, the menu of rows, the smoothing and Reset zoom.
 
-
-def rows_menu(titles: Mapping[str, str], checked: list[str], view: View, scaled: bool) -> Node:
-    is_full = len(checked) >= MAX_ROWS
-    boxes = checklist("row", titles, checked, locked=titles.keys() - checked if is_full else ())
+    `titles` has every row on offer, and `rows` those in view. `step_name` is what steps count.
+    """
+    radios = [choice("x", it, axis_label(it, step_name), it == view.axis, "radio") for it in axes]
+    locked = titles.keys() - rows if len(rows) >= MAX_ROWS else ()
     log_x = choice("logx", "1", "Log x for counts and energy", view.log_x)
-    log_y = choice("log", "1", "Log y for metrics", view.log_y) if scaled else None
-    return menu(f"Rows ({len(checked)} of {len(titles)})", [boxes, html.Hr(), log_x, log_y])
-
-
-def smoothing_slider(view: View) -> Node:
-    slider = text_input("smooth", view.smoothing, "range", min=0, max=0.99, step=0.01)
-    return html.Label(["Smoothing", slider], className="slider")
-
-
-def reset_button() -> Node:
-    return button("Reset zoom", "quiet reset", data_command="reset")
+    log_y = choice("log", "1", "Log y for metrics", view.log_y)
+    items = [checklist("row", titles, rows, locked), html.Hr(), log_x, log_y]
+    return [
+        slot("axes", "switch", radios, role="radiogroup", aria_label="X axis"),
+        menu(f"Rows ({len(rows)} of {len(titles)})", items),
+        field("Smoothing", "smooth", view.smoothing, "slider", kind="range", max=0.99, step=0.01),
+        button("Reset zoom", "quiet reset", data_command="reset"),
+    ]
 
 
 def picture_buttons(what: str, path: str) -> list[Node]:
@@ -91,16 +88,14 @@ def picture_buttons(what: str, path: str) -> list[Node]:
 
 
 def toolbar(shown: RunInView) -> list[Node]:
-    timeline, view = shown.timeline, shown.view
-    placed = view.place(timeline)
-    if placed is None:
+    timeline = shown.timeline
+    if (placed := shown.view.place(timeline)) is None:
         return []
-    rows = rows_menu(row_titles(timeline), shown.rows, view, bool(timeline.metrics))
-    controls = [axis_switch(list(usable_axes(timeline)), placed[0].kind, placed[0].step_name), rows]
-    if len(timeline.all_gpus) > 1:
-        controls.append(_gpu_menu(shown))
-    if timeline.metrics:
-        controls.append(smoothing_slider(view))
+    view, axes = replace(shown.view, axis=placed[0].kind), list(usable_axes(timeline))
+    titles, step_name = row_titles(timeline), placed[0].step_name
+    *controls, smoothing, reset = chart_controls(view, axes, titles, shown.rows, step_name)
+    controls += [_gpu_menu(shown)] if timeline.all_gpus[1:] else []
+    controls += [smoothing] if timeline.metrics else []
     if shown.opened.run.growing and timeline.timed:
         followed = select("last", FOLLOWED, shown.query.text("last"), aria_label="Follow")
         pause = [html.Span("Pause", className="following"), html.Span("Follow", className="paused")]
@@ -109,7 +104,7 @@ def toolbar(shown: RunInView) -> list[Node]:
         html.Span([swatch(it.swatch), it.label] if it.swatch else html.I(it.label), title=it.why)
         for it in phase_key(timeline)
     ]
-    return [*controls, html.Div([*key, reset_button()], className="legend")]
+    return [*controls, html.Div([*key, reset], className="legend")]
 
 
 def _gpu_menu(shown: RunInView) -> Node:

@@ -14,7 +14,6 @@ from wattline.components.widgets import (
     dialog,
     field,
     hint,
-    labelled,
     native,
     slot,
 )
@@ -94,7 +93,7 @@ def _drop_dialog() -> Node:
         "setting, and * matches anything. Files with the same settings are one run."
     )
     summary = html.Summary("Change which files make a run")
-    layout = [summary, labelled("Layout", native("textarea", templates)), explained]
+    layout = [summary, native("textarea", templates | {"aria-label": "Layout"}), explained]
     interval = field("Seconds between readings", "interval_s", kind="number", min=0)
     untimed = hint("These GPU logs have no times, so they give no energy without it.")
     answers = [

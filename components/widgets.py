@@ -67,13 +67,14 @@ def choice(name: str, value: str, label: Node, checked: bool, kind: str = "check
     return html.Label([box, html.Span(label)], className="choice")
 
 
-def labelled(label: str, control: Node, class_name: str = "") -> html.Label:
-    return html.Label([html.Span(label), control], className=f"field {class_name}")
+def field(label: str, name: str, value: Any = None, style: str = "", **more: Any) -> html.Label:
+    """Returns a control under its label: a list if `more` has `options`, or else a box to type in.
 
-
-def field(label: str, name: str, value: object = None, style: str = "", **more: Any) -> Node:
-    """Returns a box to type into, under its label. `more` are the box's attributes and `kind`."""
-    return labelled(label, text_input(name, value, **more), style)
+    The rest of `more` are the box's `kind` and the control's attributes.
+    """
+    make = select if "options" in more else text_input
+    control = make(name, value=value, **more)
+    return html.Label([html.Span(label), control], className=f"field {style}")
 
 
 def button(label: Node, style: str = "", **data: object) -> html.Button:

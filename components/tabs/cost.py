@@ -11,17 +11,7 @@ from wattline.analysis.units import DASH, format_value
 from wattline.components.actions import Form, action
 from wattline.components.chart.rows import row_titles
 from wattline.components.run_in_view import RunInView
-from wattline.components.widgets import (
-    Node,
-    attrs,
-    button,
-    field,
-    form,
-    hint,
-    labelled,
-    select,
-    table,
-)
+from wattline.components.widgets import Node, button, field, form, hint, slot, table
 from wattline.server.site import current_site
 from wattline.store.errors import DamagedError, StoreError
 from wattline.store.state.tariff import read_tariff, write_tariff
@@ -54,8 +44,8 @@ def _target_section(shown: RunInView) -> list[Node]:
         return [title, hint("This needs a log with a loss or a score.")]
     target = shown.query.number("target")
     box = field("Target", "target", target, kind="number", placeholder=format_value(best.value))
-    fields = [labelled("Metric", select("metric", rated, metric.row)), box]
-    controls = html.Div(fields, className="fields", **attrs(data_controls=""))
+    fields = [field("Metric", "metric", metric.row, options=rated), box]
+    controls = slot("target-controls", "fields", fields, data_controls="")
     return [title, controls, _reached(shown, metric, best.value if target is None else target)]
 
 

@@ -29,10 +29,8 @@ from wattline.components.widgets import (
     form,
     head,
     hint,
-    labelled,
     link,
     menu,
-    select,
     table,
 )
 from wattline.data_loaders.choices import COLUMN_ROLES, NO_COLUMN, UNITS, Choices
@@ -178,7 +176,7 @@ def _picker(
     # Once the user has chosen, the preview tells of that choice and not of what was detected.
     detected = None if getattr(choices, key) else preview.detected.get(key)
     automatic = f"Detected: {options.get(detected, detected)}" if detected else "Automatic"
-    return labelled(label, select(key, {"": automatic} | options, getattr(choices, key) or ""))
+    return field(label, key, getattr(choices, key) or "", options={"": automatic} | options)
 
 
 def _column_fields(preview: Preview, choices: Choices) -> list[Node]:

@@ -1,6 +1,7 @@
 """Lays the workspace out, and keeps it filled. The list and Compare are both this page."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from dash import Dash, Input, Output, State, dcc, html, no_update, set_props
@@ -21,13 +22,10 @@ from wattline.components.status import delivery_banners
 from wattline.components.timeline_panel import (
     BLANK,
     asked_query,
-    axis_switch,
     chart,
     chart_answer,
-    reset_button,
-    rows_menu,
+    chart_controls,
     screen_from,
-    smoothing_slider,
 )
 from wattline.components.uploads import empty_page, upload_buttons
 from wattline.components.widgets import (
@@ -38,11 +36,10 @@ from wattline.components.widgets import (
     button,
     checklist,
     choice,
+    field,
     hint,
-    labelled,
     menu,
     native,
-    select,
     slot,
     text_input,
 )
@@ -126,7 +123,7 @@ def _toolbar(workspace: Workspace, columns: TableColumns) -> Node:
         metrics = {
             row: f"{metric_title(it.name)}, {it.split}" for row, it in sweep.rankings.items()
         }
-        controls.append(labelled("Rank by", select("metric", metrics, sweep.ranking.row), "beside"))
+        controls.append(field("Rank by", "metric", sweep.ranking.row, "beside", options=metrics))
     by = list(sweep.group_by or ())
     grouping: list[Node] = [
         choice("group", "config", "Same settings, any seed", sweep.group_by is None, "radio"),
@@ -290,13 +287,8 @@ def register(app: Dash) -> None:
         use_energy_unit(query)
         curves = SweepCurves(Workspace(run_ids, query, path), screen_from(measured))
         figure, (kinds, kind) = curves.figure(), curves.axes
-        controls = [
-            axis_switch(list(kinds), kind or ""),
-            rows_menu(*curves.rows, curves.view, scaled=True),
-            smoothing_slider(curves.view),
-            html.Div(reset_button(), className="legend"),
-            html.Div([_legend_key(*key) for key in curves.legend], className="legend keys"),
-        ]
+        controls = chart_controls(replace(curves.view, axis=kind or ""), list(kinds), *curves.rows)
+        controls += [html.Div([_legend_key(*it) for it in curves.legend], className="legend keys")]
         return [chart_answer(figure.to_json() if figure else BLANK, query), controls]
 
 

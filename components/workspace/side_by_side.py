@@ -5,7 +5,7 @@ from dash import html
 from wattline.analysis.units import format_value
 from wattline.components.run_in_view import RunInView
 from wattline.components.tabs.config import differences_table
-from wattline.components.widgets import Node, attrs, hint, labelled, select, table, text_input
+from wattline.components.widgets import Node, attrs, field, hint, table
 from wattline.components.workspace.state import Workspace
 from wattline.reports.compare import MAX_RUNS, Comparison
 from wattline.reports.verdict import NAME_MARK, called, caveats, sweep_verdict
@@ -32,13 +32,13 @@ def verdict_card(workspace: Workspace, comparison: Comparison | None) -> Node:
 
     if not workspace.judged:
         return None
-    sweep, field = workspace.sweep, None
+    sweep, target = workspace.sweep, None
     texts = comparison.verdict() if comparison else [sweep_verdict(sweep), *caveats(sweep)]
     if comparison and sweep.ranking:
         given, usual = workspace.query.number("target"), format_value(comparison.target)
-        box = text_input("target", given, "number", placeholder=usual)
-        field = html.Div(labelled("Target", box, "short"), **attrs(data_controls=""))
-    return html.Div([html.Div(list(map(paragraph, texts))), field], className="card verdict")
+        box = field("Target", "target", given, "short", kind="number", placeholder=usual)
+        target = html.Div(box, **attrs(data_controls=""))
+    return html.Div([html.Div(list(map(paragraph, texts))), target], className="card verdict")
 
 
 def side_by_side(workspace: Workspace, comparison: Comparison) -> Node:
@@ -57,8 +57,9 @@ def side_by_side(workspace: Workspace, comparison: Comparison) -> Node:
     ]
     configs = [(workspace.short(it.name), summary.config) for it, summary in runs.items()]
     same = hint("The logs show no difference in configuration.")
-    baseline = select("base", {run.id: run.name for run in runs}, comparison.baseline.id)
-    heading = [html.H2("Side by side"), labelled("Baseline", baseline, "beside")]
+    names = {run.id: run.name for run in runs}
+    baseline = field("Baseline", "base", comparison.baseline.id, "beside", options=names)
+    heading = [html.H2("Side by side"), baseline]
     parts = [
         html.Div(heading, className="between", **attrs(data_controls="")),
         table("Figures", ["Figure", *header], rows),
