@@ -109,7 +109,7 @@ def _other_phases(shown: RunInView) -> list[Node]:
     whole_s, whole_j = timeline.seconds(*span), timeline.meter.between(*span)[0]
     rows: list[list[Node]] = []
     for phase, _ in sorted(named, key=lambda it: -(it[1].seconds or 0))[:MAX_OTHER_PHASES]:
-        usage = timeline.phase_usage(timeline.groups[0], phase, shown.window)
+        usage = timeline.groups[0].usage(phase, shown.window)
         time = _with_share(format_duration(usage.seconds), usage.seconds, whole_s)
         energy = _with_share(format_energy(usage.energy_j), usage.energy_j, whole_j)
         rows.append([phase.name, time, energy])

@@ -7,7 +7,7 @@ from tests.analysis.build import intervals, run, samples
 from tests.analysis.jobs import opened
 from tests.analysis.test_findings import TIMES_S, between, falling_loss, findings, gpu, logged
 from wattline.analysis.energy.sensor import correct
-from wattline.analysis.findings import not_checked, stalls
+from wattline.analysis.findings import not_checked, usage
 from wattline.data_loaders.tables import GpuInfo
 from wattline.reports.report import build_report
 
@@ -83,7 +83,7 @@ def test_a_rare_pause_in_a_long_run_is_no_finding():
 def test_stalls_that_a_log_cannot_show_are_said_to_be_unchecked(monkeypatch):
     assert "Stalls" not in missed(gpu(0))
     assert "Stalls under 3 min 30 s" in missed(samples(60 * TIMES_S, power_w=300.0))
-    monkeypatch.setattr(stalls, "MAX_SEARCHED_READINGS", 1000)
+    monkeypatch.setattr(usage, "MAX_SEARCHED_READINGS", 1000)
     assert "Stalls under 9 min" in missed(samples(WEEK_S, power_w=300.0))
 
 

@@ -127,10 +127,8 @@ class Column:
         self.array = np.frombuffer(content, dtype)
         if self._file:
             self.array = self._map(rows)
-            wrong_sum = (
-                self._column_folder.verify and (_checksum(self.array) - self._checksum) % 2**64
-            )
-            if wrong_sum or self.array[-1:].tobytes() != content:
+            found = _checksum(self.array) if self._column_folder.verify else self._checksum
+            if (found - self._checksum) % 2**64 or self.array[-1:].tobytes() != content:
                 raise ValueError(f"{self._file} is damaged")
 
 

@@ -15,7 +15,7 @@ class Pyramid:
     """
 
     def __init__(self, column_folder: ColumnFolder) -> None:
-        self._column_folder = column_folder
+        self._folder = column_folder
         self._values = Column(column_folder)
         self._levels: list[tuple[Column, Column]] = []  # rows and values, two a block
 
@@ -29,17 +29,14 @@ class Pyramid:
     def write(self, at: int, values: Floats) -> None:
         """Replace everything from row `at` on."""
         self._values.write(at, values)
-        finer_rows, finer, width = None, self.values, BLOCK_ROWS[0]
+        finer_rows, finer = None, self.values
         for level, size in enumerate(BLOCK_ROWS):
             first, last = at // size, len(self) // size
             if first == last:
                 break
             if level == len(self._levels):
-                self._levels.append(
-                    (Column(self._column_folder, np.int64), Column(self._column_folder))
-                )
-            if level:
-                width = 2 * size // BLOCK_ROWS[level - 1]
+                self._levels.append((Column(self._folder, np.int64), Column(self._folder)))
+            width = 2 * size // BLOCK_ROWS[level - 1] if level else size
             blocks = finer[first * width : last * width].reshape(-1, width)
             starts = np.arange(first, last)[:, None] * width
             picked = (_extreme_columns(blocks) + starts).ravel()
@@ -88,10 +85,8 @@ class Pyramid:
         before = self._cover(lo, first * size, level - 1)
         after = self._cover(last * size, hi, level - 1)
         rows, values = (column.array[2 * first : 2 * last] for column in self._levels[level])
-        return (
-            np.concatenate([before[0], rows, after[0]]),
-            np.concatenate([before[1], values, after[1]]),
-        )
+        all_rows, all_values = zip(before, (rows, values), after, strict=True)
+        return np.concatenate(all_rows), np.concatenate(all_values)
 
 
 def _extreme_columns(blocks: Floats) -> Ints:

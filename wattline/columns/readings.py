@@ -51,6 +51,7 @@ class Readings:
         self._holes = Column(column_folder, np.int64)
         self._declared = Column(column_folder)
         self.is_mean = False  # each pair of rows is a span's mean, so a long span is no hole
+        self.usual_interval_s = 0.0
 
     def __len__(self) -> int:
         return len(self.track.values)
@@ -85,6 +86,7 @@ class Readings:
         if len(self._times) == len(self):  # else one that shares the column has added them
             self._times.write(at, times_s)
         self.track.write(at, values)
+        self.usual_interval_s = usual_gap(self.times_s)
         # New rows can change the verdict on the last gaps before them.
         self._update(max(at - LOOK_BACK_ROWS, 0))
 
@@ -128,7 +130,7 @@ class Readings:
         own, usual_s = self.times_s, self.usual_interval_s
         found = np.full(len(times_s), np.nan)
         # Of a log in many parts, each is near few of the times.
-        near = np.flatnonzero((own[0] - times_s <= usual_s) & (times_s - own[-1] <= usual_s))
+        (near,) = ((own[0] - times_s <= usual_s) & (times_s - own[-1] <= usual_s)).nonzero()
         times_s = times_s[near]
         after = own.searchsorted(times_s)
         right, left = np.minimum(after, len(own) - 1), np.maximum(after - 1, 0)
@@ -137,10 +139,6 @@ class Readings:
         if len(self.holes):
             found[near[np.isin(after, self.holes) & (abs(own[rows] - times_s) > usual_s)]] = np.nan
         return found
-
-    @property
-    def usual_interval_s(self) -> float:
-        return usual_gap(self.times_s)
 
 
 class PowerReadings(Readings):
@@ -171,7 +169,9 @@ class PowerReadings(Readings):
                 return self._dense_energy_j(times_s, slice(lo - 1, hi + 1))
         total_j: Floats = (times_s >= own[-1]) * energy_j[-1]
         # Of a log in many parts, each covers few of the times.
-        inside = np.flatnonzero((times_s > own[0]) & (times_s < own[-1]))
+        (inside,) = ((times_s > own[0]) & (times_s < own[-1])).nonzero()
+        if not len(inside):
+            return total_j
         right = own.searchsorted(times_s[inside], "right")
         before_j, left_s, left_w = energy_j[right - 1], own[right - 1], power_w[right - 1]
         into_s, slope = times_s[inside] - left_s, (power_w[right] - left_w) / (own[right] - left_s)

@@ -68,7 +68,7 @@ class Series:
     def with_times(self, times_s: Floats) -> "Series":
         """The same points at these times, which must not go back. The copy cannot grow."""
         timed, column = copy(self), Column(ColumnFolder())
-        column.append(times_s)
+        column.array = times_s
         timed._keys = self._keys | {"time_s": column}
         return timed
 

@@ -1,7 +1,7 @@
 """Converts energy to money and CO2, to energy per unit of work, and to energy to a target."""
 
 import math
-import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, compress
@@ -48,9 +48,8 @@ class Tariff:
             (self.grid_g_per_kwh, "grid's grams of CO2 for a kWh", 0, 5_000),
             (self.pue, "PUE", 1, 10),
         ):
-            if value is not None and not (
-                isinstance(value, int | float) and least <= value <= most
-            ):
+            is_valid = isinstance(value, int | float) and least <= value <= most
+            if value is not None and not is_valid:
                 raise ValueError(f"The {what} must be a number from {least:,} to {most:,}.")
         if len(self.currency or "") > MAX_CURRENCY_CHARS:
             raise ValueError(f"The currency can have at most {MAX_CURRENCY_CHARS} characters.")
@@ -89,12 +88,9 @@ class Bill:
 
     def written(self, tariff: Tariff) -> dict[str, str]:
         """Return the amounts for which there is a rate, by their titles."""
-        amounts = {
-            "Cost": format_money(self.money, tariff.currency),
-            "CO₂": format_mass(self.co2_g),
-        }
+        cost, co2 = format_money(self.money, tariff.currency), format_mass(self.co2_g)
         rates = tariff.price_per_kwh, tariff.grid_g_per_kwh
-        return dict(compress(amounts.items(), (rate is not None for rate in rates)))
+        return dict(compress([("Cost", cost), ("CO₂", co2)], (rate is not None for rate in rates)))
 
 
 def measured_j(*parts_j: float | None) -> float | None:
@@ -132,21 +128,14 @@ def unit_costs(timeline: Timeline, correction: Correction | NoCorrection) -> lis
     group = timeline.phased
     marked = group and group.meter and not group.inferred and len(group.gpus) == len(timeline.gpus)
     train_w = best_by_kind(timeline, correction)["train"].power_w if marked else None
-    methods = [
-        chain(_by_markers(timeline, correction, train_w), _by_steps(timeline, "step")),
-        chain(
-            _by_count(timeline, "sample"),
-            _by_rate(timeline, "sample", pace.SAMPLE_RATE, train_w),
-            _by_steps(timeline, "sample"),
-        ),
-        chain(
-            _by_count(timeline, "token"),
-            _by_rate(timeline, "token", pace.TOKEN_RATE, train_w),
-        ),
-    ]
-    units = dict.fromkeys(pace.unit_of(it.metric) for it in timeline.counts if not it.is_step)
-    others = [_by_count(timeline, unit) for unit in units if unit not in USUAL_UNITS]
-    return [cost for method in (*methods, *others) if (cost := next(method, None))]
+    by_markers = _by_markers(timeline, correction, train_w)
+    methods = [chain(by_markers, _by_steps(timeline, "step"))]
+    units = [pace.unit_of(it.metric) for it in timeline.counts if not it.is_step]
+    for per in dict.fromkeys(it for it in (*USUAL_UNITS, *units) if it != "step"):
+        by_rate = _by_rate(timeline, per, train_w)
+        by_steps = _by_steps(timeline, per) if per == "sample" else ()
+        methods.append(chain(_by_count(timeline, per), by_rate, by_steps))
+    return [cost for method in methods if (cost := next(method, None))]
 
 
 def _by_markers(
@@ -181,19 +170,14 @@ def _by_steps(timeline: Timeline, per: Unit) -> Iterator[UnitCost]:
     stepped = [m for m in timeline.metrics if m.id.split == "train" and m.series.has("step")]
     units: dict[Placement, Unit | None] = {}  # a file has one counter, which its longest shows best
     for metric in sorted(stepped, key=lambda metric: -len(metric.curve)):
-        if metric.placement not in units:
-            other: Unit | None = None if pace.named(timeline, pace.TOKEN_RATE) else "sample"
-            units[metric.placement] = (
-                other if pace.steps_count_samples(timeline, metric) else "step"
-            )
-        if units[metric.placement] == per:
+        if (file := metric.placement) not in units:
+            other = None if pace.named(timeline, pace.TOKEN_RATE) else "sample"
+            units[file] = other if pace.steps_count_samples(timeline, metric) else "step"
+        if units[file] == per:
             for cost in _by_progress(timeline, metric, per, metric.series.keys("step")):
                 guess = "; that its counter is of samples, and not of steps, is a guess"
-                yield (
-                    cost
-                    if per == "step"
-                    else UnitCost(per, cost.energy_j, cost.basis + guess, True)
-                )
+                guessed = UnitCost(per, cost.energy_j, cost.basis + guess, True)
+                yield cost if per == "step" else guessed
 
 
 def _by_count(timeline: Timeline, per: Unit) -> Iterator[UnitCost]:
@@ -213,7 +197,7 @@ def _by_progress(timeline: Timeline, metric: Metric, per: Unit, done: Floats) ->
     bounds = np.unique(np.concatenate([curve.backs, curve.breaks, files, [len(curve)]]))
     longest = int(np.diff(bounds).argmax())
     lo, hi = bounds[longest : longest + 2]
-    read = np.array([part.span for gpu in timeline.gpus for part in gpu.parts if part.power])
+    read = np.array([log.span for gpu in timeline.gpus for log in gpu.power_logs])
     start, end = curve.scale.back(np.clip([read.min(), read.max()], *metric.within))
     keys = curve.keys[lo:hi]
     first, last = lo + keys.searchsorted(start), lo + keys.searchsorted(end, "right") - 1
@@ -225,11 +209,10 @@ def _by_progress(timeline: Timeline, metric: Metric, per: Unit, done: Floats) ->
             yield UnitCost(per, energy_j / count, basis)
 
 
-def _by_rate(
-    timeline: Timeline, per: Unit, pattern: re.Pattern[str], train_w: float | None
-) -> Iterator[UnitCost]:
+def _by_rate(timeline: Timeline, per: Unit, train_w: float | None) -> Iterator[UnitCost]:
     """Divide power by a logged rate, such as samples a second."""
-    for rate in pace.job_rates(timeline, pattern):
+    pattern = {"sample": pace.SAMPLE_RATE, "token": pace.TOKEN_RATE}.get(per)
+    for rate in pace.job_rates(timeline, pattern) if pattern else ():
         metric = rate.metric
         power_w = train_w or timeline.meter.between(*np.clip(metric.curve.span, *metric.within))[1]
         if timeline.joined(metric) and power_w:
@@ -294,13 +277,11 @@ def reach(timeline: Timeline, metric: Metric, target: float) -> TargetReached | 
     lo, hi = metric.job_rows.start, metric.job_rows.stop
     if not better or math.isnan(target) or not reaches(lo, hi):
         return None
-    while hi - lo > 1:
-        middle = (lo + hi) // 2
-        lo, hi = (lo, middle) if reaches(lo, middle) else (middle, hi)
-    point, start = curve.point(lo), timeline.group_of(metric.placement).span[0]
+    row = bisect_left(range(hi), True, lo, key=lambda last: reaches(lo, last + 1))
+    point, start = curve.point(row), timeline.group_of(metric.placement).span[0]
     return TargetReached(
         point.at,
-        float(metric.series.keys("step")[lo]) if metric.series.has("step") else None,
+        float(metric.series.keys("step")[row]) if metric.series.has("step") else None,
         point.value,
         timeline.seconds(start, point.at) if has_times(timeline, metric) else None,
         spent_j(timeline, metric, start, point.at),

@@ -23,15 +23,13 @@ def with_instant_power(group: TiedSources) -> TiedSources | None:
     gpus = []
     for gpu in group.gpus:
         parts = []
-        for part in (part for part in gpu.parts if part.power):
+        for part, power in gpu.power_logs.items():
             readings = part.readings.get(INSTANT_POWER)
-            if readings is None or len(readings) < MIN_SHARE_OF_ROWS * len(part.power or ()):
+            if readings is None or len(readings) < MIN_SHARE_OF_ROWS * len(power):
                 return None
             parts.append(replace(part, readings={"power_w": readings}))
         gpus.append(replace(gpu, parts=parts))
-    instant = replace(group, gpus=gpus)
-    instant.phase_totals = group.phase_totals
-    return instant
+    return replace(group, gpus=gpus)
 
 
 def averaging_window_s(instant: TiedSources, averaged: PowerStretches) -> float | None:

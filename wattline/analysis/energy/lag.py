@@ -12,7 +12,7 @@ import numpy as np
 
 from wattline.analysis.kinds import KINDS, SHADED
 from wattline.analysis.timeline import TiedSources
-from wattline.columns.arrays import spread_rows
+from wattline.columns.arrays import rise_between, spread_rows
 from wattline.columns.column import Floats, Ints, Mask
 
 # How a sensor weighs the past: evenly over a window, or less and less with age.
@@ -89,14 +89,16 @@ class SensorFit:
 class PowerStretches:
     """The summed power of the GPUs, in a few short stretches around changes of kind."""
 
+    group: TiedSources
+    interval_s: float  # between readings
     times: Floats
     power_w: Floats
     firsts: Ints  # the row at which each stretch begins
 
 
-def choose_stretches(group: TiedSources, interval_s: float) -> PowerStretches:
+def stretches_of(group: TiedSources, interval_s: float) -> PowerStretches:
     """Pick the readings to fit: a few seconds around each of a sample of the changes of kind."""
-    parts = max(([part for part in gpu.parts if part.power] for gpu in group.gpus), key=len)
+    parts = max((gpu.power_logs for gpu in group.gpus), key=len)
     curves = [part.curve("power_w") for part in parts]
     first, last = min(curve.span[0] for curve in curves), max(curve.span[1] for curve in curves)
     length_s = max(float(np.clip((last - first) / 8, *STRETCH_S)), 12 * interval_s)
@@ -115,11 +117,12 @@ def choose_stretches(group: TiedSources, interval_s: float) -> PowerStretches:
     numbers = np.repeat(np.arange(len(times)), [len(own) for own in times])
     at = np.concatenate(times)
     # Across an instant, the meter gives the GPUs' sum even where they are read at different times.
-    around = np.stack([at - 0.001, at + 0.001], axis=1).ravel()
-    covered_s = np.diff(group.meter.covered_s(around))[::2]
+    around = [at - 0.001, at + 0.001]
+    covered_s = rise_between(group.meter.covered_s, around)
     read = covered_s > 0.00199
-    power_w = np.diff(group.meter.energy_j(around))[::2][read] / covered_s[read]
-    return PowerStretches(at[read], power_w, np.flatnonzero(np.diff(numbers[read], prepend=-1)))
+    power_w = rise_between(group.meter.energy_j, around)[read] / covered_s[read]
+    firsts = np.flatnonzero(np.diff(numbers[read], prepend=-1))
+    return PowerStretches(group, interval_s, at[read], power_w, firsts)
 
 
 def _changes(group: TiedSources, start: float, end: float) -> list[float]:
@@ -139,10 +142,7 @@ def seconds_by_kind(group: TiedSources, times: Floats) -> Floats:
 
 
 def fit_lag(
-    group: TiedSources,
-    stretches: PowerStretches,
-    interval_s: float,
-    max_age_s: float = MAX_DELAY_S + MAX_WINDOW_S,
+    stretches: PowerStretches, max_age_s: float = MAX_DELAY_S + MAX_WINDOW_S
 ) -> tuple[SensorFit, list[tuple[float, SensorFit]]]:
     """Return the sensor's lag that fits the readings best, and its rivals.
 
@@ -152,7 +152,7 @@ def fit_lag(
     """
     ticks = np.arange(MIN_DELAY_S, max_age_s + TICK_S / 2, TICK_S)
     tail_s = np.geomspace(max_age_s + 2 * TICK_S, TAIL_S, TAIL_AGES)
-    coarse = _LagSearch(group, stretches, interval_s, ticks, np.append(ticks, tail_s))
+    coarse = _LagSearch(stretches, ticks, np.append(ticks, tail_s))
     fits = [coarse.best(response) for response in MEAN_AGES]
     rough = min(fits, key=lambda fit: fit.scatter_w * FAVOURED.get(fit.response, 1))
     rivals = [(1.0, rough)]
@@ -168,7 +168,7 @@ def fit_lag(
     near_best = np.add.outer([rough.delay_s, rough.delay_s + rough.width_s], nudges_s)
     ends_s = np.unique(near_best.round(4))
     ages_s = ends_s if rough.response == "average" else np.union1d(ends_s, coarse.ages_s.round(4))
-    fine = _LagSearch(group, stretches, interval_s, ends_s, ages_s).best(rough.response)
+    fine = _LagSearch(stretches, ends_s, ages_s).best(rough.response)
     # Only the first search has seen the far lags that fit about as well.
     best = replace(
         fine,
@@ -187,22 +187,15 @@ class _LagSearch:
     the products of those are computed once, and serve every window and response.
     """
 
-    def __init__(
-        self,
-        group: TiedSources,
-        stretches: PowerStretches,
-        interval_s: float,
-        ends_s: Floats,
-        ages_s: Floats,
-    ) -> None:
+    def __init__(self, stretches: PowerStretches, ends_s: Floats, ages_s: Floats) -> None:
         self.ages_s = ages_s
         near_s, far_s = (ends_s[rows] for rows in np.triu_indices(len(ends_s), 1))
         allowed = (near_s <= MAX_DELAY_S) & (far_s - near_s <= MAX_WINDOW_S)
         self._delays_s, self._widths_s = near_s[allowed], (far_s - near_s)[allowed]
         self._reading_gap_s = float(np.median(np.diff(stretches.times)))
-        self._step_s = max(self._reading_gap_s, interval_s)
+        self._step_s = max(self._reading_gap_s, stretches.interval_s)
         self._readings_w = _without_drift(stretches.power_w, stretches.firsts)
-        totals = seconds_by_kind(group, stretches.times - ages_s[:, None])
+        totals = seconds_by_kind(stretches.group, stretches.times - ages_s[:, None])
         self._totals = _without_drift(totals - totals[:, :1], stretches.firsts)
         flat = self._totals.reshape(-1, len(self._readings_w))
         self._products = (flat @ flat.T).reshape(len(KINDS), len(ages_s), len(KINDS), -1)

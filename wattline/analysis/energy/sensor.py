@@ -10,18 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from wattline.analysis.energy.instant import (
-    averaging_window_s,
-    still_in_window_j,
-    with_instant_power,
-)
-from wattline.analysis.energy.lag import (
-    TICK_S,
-    SensorFit,
-    choose_stretches,
-    fit_lag,
-    seconds_by_kind,
-)
+from wattline.analysis.energy import instant
+from wattline.analysis.energy.lag import TICK_S, SensorFit, fit_lag, seconds_by_kind, stretches_of
 from wattline.analysis.kinds import KINDS, SHADED, Kind
 from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.analysis.units import format_duration, format_share
@@ -47,6 +37,7 @@ MISFIT_DOUBT = 0.1  # of the energy moved, times the share of power's swing that
 MAX_INSTANT_AGE_S = 0.4  # an instantaneous reading looks back no further
 SAMPLING_WINDOW_S = 0.3  # a sensor with a shorter window may not watch all of the time
 SWING_SHARE, SWING_S = 0.15, 0.3  # scatter this wide and this slow may be aliasing
+ALIASING = " If the load repeats in step with the sensor's updates, the total may be wrong too."
 GAIN_NOTE = "The sensor's own gain comes on top: 0.93 to 1.03 times a meter on five tested cards."
 
 
@@ -139,14 +130,15 @@ class Correction:
     def _moved(self, group: TiedSources, start: float, end: float) -> tuple[Floats, Floats]:
         """Return the energy to add to each kind's readings, and its uncertainty."""
         lag, moved_j, doubt_j = self.lag, [], []
-        instant = with_instant_power(group) if self.averaging_s else None
+        direct = instant.with_instant_power(group) if self.averaging_s else None
         misfit = MODEL_DOUBT + MISFIT_DOUBT * np.sqrt(1 - lag.fit)
         for kind, (edges, weights, shares) in enumerate(_sample_pieces(group, start, end)):
             seconds = edges[1] - edges[0]
             each_j = self._lacking_j(group, edges)
             modelled_j = shares @ each_j
-            if instant:
-                each_j += rise_between(partial(still_in_window_j, instant, self.averaging_s), edges)
+            if direct:
+                owed_j = partial(instant.still_in_window_j, direct, self.averaging_s)
+                each_j += rise_between(owed_j, edges)
             moved_j.append(shares @ each_j)
             exposed_s = np.minimum(seconds, self._blur_s)
             averaged_s = np.minimum(seconds, self.averaging_s / 2)
@@ -200,8 +192,7 @@ def _sample_pieces(
     - That number times the share of the stretch that has readings.
     """
     pieces = []
-    for kind in SHADED:
-        blocks = group.phase_totals.blocks[kind]
+    for blocks in group.phase_totals.blocks.values():
         touching = blocks.rows(start, end)
         rows = spread_rows(range(touching.start, touching.stop), max_blocks)
         weights = np.full(len(rows), (touching.stop - touching.start) / max(len(rows), 1))
@@ -227,23 +218,21 @@ def _noticeable(seconds: float) -> float:
 
 def correct(timeline: Timeline) -> Correction | NoCorrection:
     """Fit the sensor's lag for a run, or say why that cannot be done."""
-    group = timeline.phased
     if not timeline.meter:
-        return NoCorrection("The run has no timed power readings.")
-    if any(gpu.totals_only for gpu in timeline.gpus):
-        return NoCorrection("The run has totals of energy, and no power readings to correct.")
-    if group is None:
-        return NoCorrection("The run has no train or eval phases.")
-    if not group.meter:
-        return NoCorrection("Nothing ties the phases to the power readings.")
-    if group.inferred:
-        return NoCorrection(
-            "The phases are only inferred from log lines, so their edges are too rough."
-        )
-    found = _fit_sensor(timeline, group)
-    if isinstance(found, NoCorrection):
-        return replace(found, warning=_warning_if_lag_matters(timeline, group, found.reason))
-    return found
+        reason = "The run has no timed power readings."
+    elif any(gpu.totals_only for gpu in timeline.gpus):
+        reason = "The run has totals of energy, and no power readings to correct."
+    elif (group := timeline.phased) is None:
+        reason = "The run has no train or eval phases."
+    elif not group.meter:
+        reason = "Nothing ties the phases to the power readings."
+    elif group.inferred:
+        reason = "The phases are only inferred from log lines, so their edges are too rough."
+    elif isinstance(found := _fit_sensor(timeline, group), str):
+        return NoCorrection(found, _warning_if_lag_matters(timeline, group, found))
+    else:
+        return found
+    return NoCorrection(reason)
 
 
 def _warning_if_lag_matters(timeline: Timeline, group: TiedSources, reason: str) -> str | None:
@@ -267,57 +256,44 @@ def _warning_if_lag_matters(timeline: Timeline, group: TiedSources, reason: str)
     return f"Energy by phase may be {amount}, as the sensor's lag is not corrected. {reason}"
 
 
-def _fit_sensor(timeline: Timeline, group: TiedSources) -> Correction | NoCorrection:
+def _fit_sensor(timeline: Timeline, group: TiedSources) -> Correction | str:
+    """Return the correction, or else the reason that there is none."""
     interval_s = group.meter.interval_s
     if interval_s > MAX_INTERVAL_S:
         every = format_duration(interval_s)
-        return NoCorrection(f"Power was read every {every}, too seldom to show the sensor's lag.")
-    stretches = choose_stretches(group, interval_s)
+        return f"Power was read every {every}, too seldom to show the sensor's lag."
+    stretches = stretches_of(group, interval_s)
     if len(stretches.times) < MIN_READINGS:
-        return NoCorrection(
-            "There are too few readings near a change of phase to show the sensor's lag."
-        )
+        return "There are too few readings near a change of phase to show the sensor's lag."
     if np.ptp(stretches.power_w) < 0.1:
-        return NoCorrection("The power readings do not change with the phases.")
-    instant = with_instant_power(group)
-    if instant and (averaging_s := averaging_window_s(instant, stretches)):
-        around = choose_stretches(instant, interval_s)
-        best, rivals = fit_lag(instant, around, interval_s, MAX_INSTANT_AGE_S)
+        return "The power readings do not change with the phases."
+    direct = instant.with_instant_power(group)
+    if direct and (averaging_s := instant.averaging_window_s(direct, stretches)):
+        best, rivals = fit_lag(stretches_of(direct, interval_s), MAX_INSTANT_AGE_S)
         correction = Correction(best, interval_s, averaging_s)
         if not _reason_to_reject(timeline, correction):
             return correction.with_rivals(group, rivals)
-    best, rivals = fit_lag(group, stretches, interval_s)
+    best, rivals = fit_lag(stretches)
     correction = Correction(best, interval_s)
     return _reason_to_reject(timeline, correction) or correction.with_rivals(group, rivals)
 
 
-def _reason_to_reject(timeline: Timeline, correction: Correction) -> NoCorrection | None:
+def _reason_to_reject(timeline: Timeline, correction: Correction) -> str | None:
     """Return why a fit is too unsure to use, or None if it is good enough."""
-    lag = correction.lag
+    lag, share = correction.lag, format_share(correction.fit)
     # Slow swings are what a load that repeats in step with the sensor's updates looks like.
     swings = lag.scatter_w > SWING_SHARE * max(lag.power_w) and lag.scatter_lasts_s > SWING_S
-    aliasing = (
-        " If the load repeats in step with the sensor's updates, the total may be wrong too."
-        if swings
-        else ""
-    )
-    if correction.fit < MIN_FIT:
-        share = format_share(correction.fit)
-        return NoCorrection(
-            f"The phases explain only {share} of how power varies, too little to go by.{aliasing}"
-        )
-    if correction.lag.at_limit:
-        return NoCorrection(
-            "The readings are further from the phases than a sensor's lag explains."
-        )
+    note = ALIASING if swings else ""
+    if lag.fit < MIN_FIT:
+        return f"The phases explain only {share} of how power varies, too little to go by.{note}"
+    if lag.at_limit:
+        return "The readings are further from the phases than a sensor's lag explains."
     kinds, read = correction.by_kind(timeline), timeline.by_kind()
-    if not kinds or lag.ambiguous or any(_is_unsure(kinds[k], read[k].energy_j) for k in SHADED):
-        return NoCorrection(
-            f"Power swings too widely within the phases.{aliasing}"
-            if swings
-            else "The phases are too short or too regular for the readings to separate them."
-        )
-    return None
+    if kinds and not (lag.ambiguous or any(_is_unsure(kinds[k], read[k].energy_j) for k in SHADED)):
+        return None
+    if swings:
+        return f"Power swings too widely within the phases.{note}"
+    return "The phases are too short or too regular for the readings to separate them."
 
 
 def _is_unsure(corrected: CorrectedEnergy, read_j: float | None) -> bool:
@@ -334,13 +310,12 @@ def lag_warnings(correction: Correction | NoCorrection) -> list[str]:
 def too_short(timeline: Timeline, correction: Correction | NoCorrection) -> set[str]:
     """The phase names whose intervals are on average shorter than the sensor can resolve."""
     window_s = correction.window_s if isinstance(correction, Correction) else USUAL_WINDOW_S
-    names = set()
-    for group in timeline.groups:
-        resolution_s = max(window_s, group.meter.interval_s) if group.meter else 0.0
-        for (_, name), tally in group.phase_totals.tallies.items():
-            if tally.totals[0] < resolution_s * tally.count:
-                names.add(name)
-    return names
+    return {
+        name
+        for group in timeline.groups
+        for (_, name), tally in group.phase_totals.tallies.items()
+        if group.meter and tally.totals[0] < max(window_s, group.meter.interval_s) * tally.count
+    }
 
 
 def corrected_by_kind(

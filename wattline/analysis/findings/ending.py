@@ -51,11 +51,8 @@ def hang(grid: ReadingGrid) -> Finding | None:
     """Find a job that may hang: its GPUs stay busy, but its log has been silent unusually long."""
     timeline = grid.timeline
     status = find_status(timeline.sources)
-    logs = [
-        placement
-        for placement in timeline.alignment.placements
-        if placement.key == "time_s" and not placement.loose and _is_log(placement.source)
-    ]
+    tied = [it for it in timeline.alignment.placements if it.key == "time_s" and not it.loose]
+    logs = [placement for placement in tied if _is_log(placement.source)]
     points = [len(s) for log in logs for s in log.source.parsed.series.values()]
     if status.state == "finished" or not grid.gpus or max(points, default=0) < MIN_LOG_LINES:
         return None

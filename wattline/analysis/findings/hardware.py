@@ -118,9 +118,8 @@ def throttling(grid: ReadingGrid) -> Finding | None:
     """Find GPUs that were slowed down by heat or by a limit on power."""
     for bits, cause, least in THROTTLES:
         masks = {gpu: _throttled(grid, gpu, bits) for gpu in grid.used}
-        if gpus := [gpu for gpu, mask in masks.items() if mask.mean() >= least]:
-            worst = max(gpus, key=lambda gpu: int(masks[gpu].sum()))
-            return _throttling_finding(grid, gpus, worst, masks[worst], cause)
+        if slowed := {gpu: mask for gpu, mask in masks.items() if mask.mean() >= least}:
+            return _throttling_finding(grid, slowed, cause)
     return None
 
 
@@ -136,9 +135,8 @@ def _throttled(grid: ReadingGrid, gpu: Gpu, bits: int) -> Mask:
     return slow & busy & (grid.readings(gpu, "temperature_c") >= HOT_C)
 
 
-def _throttling_finding(
-    grid: ReadingGrid, gpus: list[Gpu], worst: Gpu, mask: Mask, cause: str
-) -> Finding:
+def _throttling_finding(grid: ReadingGrid, slowed: dict[Gpu, Mask], cause: str) -> Finding:
+    gpus, (worst, mask) = list(slowed), max(slowed.items(), key=lambda it: int(it[1].sum()))
     clock_mhz = grid.readings(worst, "sm_clock_mhz")
     text = (
         f"{list_gpus(gpus)} {'were' if len(gpus) > 1 else 'was'} "
@@ -215,13 +213,9 @@ def frozen_sensor(grid: ReadingGrid) -> Finding | None:
 
 
 def _is_flat(gpu: Gpu, start: float, end: float) -> bool:
-    if end - start < MIN_FROZEN_S:
-        return False
-    rows = [
-        c.keys.searchsorted(c.scale.back(np.array([start, end]))) for c in gpu.curves("power_w")
-    ]
-    enough = np.diff(rows).sum() >= MIN_FROZEN_READINGS
-    return bool(enough) and _swing(gpu, "power_w", start, end) == 0
+    count = sum(len(rows) for curve in gpu.curves("power_w") for rows in curve.rows_in(start, end))
+    lasts = end - start >= MIN_FROZEN_S and count >= MIN_FROZEN_READINGS
+    return lasts and _swing(gpu, "power_w", start, end) == 0
 
 
 def _swing(gpu: Gpu, quantity: str, start: float, end: float) -> float | None:

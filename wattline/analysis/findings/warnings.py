@@ -66,11 +66,9 @@ def _about_files(timeline: Timeline) -> Iterator[str]:
             "Energy and power here are the whole log's, until you set the job's start and end."
         )
     for source in timeline.sources:
-        for text in filter(None, [source.error, source.caveat]):
+        notes = [it.text for it in source.parsed.info.notes.values() if it.kind == "warning"]
+        for text in filter(None, [source.error, source.caveat, *notes]):
             yield f"{source.name}: {text}"
-        for note in source.parsed.info.notes.values():
-            if note.kind == "warning":
-                yield f"{source.name}: {note.text}"
         if left_out := source.parsed.events_left_out:
             yield f"{source.name}: {left_out:,} events past {MAX_EVENTS:,} are not marked."
     files = Counter(it.placement for log in timeline.trainings for it in chain(*log))
@@ -99,10 +97,8 @@ def _about_gpus(timeline: Timeline) -> Iterator[str]:
         elif gpu in timeline.gpus and not gpu.info.uuid:
             files_by_gpu.setdefault((gpu.host, gpu.index), []).append(gpu.placement.source.name)
     for (name, first_name, both), gpus in repeats.items():
-        verdict = (
-            f"{'they are' if len(gpus) > 1 else 'it is'} counted {'twice' if both else 'once'}"
-        )
-        yield f"{name} repeats {list_gpus(gpus)} from {first_name}, and {verdict}."
+        they, often = "they are" if len(gpus) > 1 else "it is", "twice" if both else "once"
+        yield f"{name} repeats {list_gpus(gpus)} from {first_name}, and {they} counted {often}."
     for names in dict.fromkeys(tuple(names) for names in files_by_gpu.values() if len(names) > 1):
         yield (
             f"{' and '.join(names[:3])} use the same GPU numbers at the same time. They are taken "
@@ -111,19 +107,18 @@ def _about_gpus(timeline: Timeline) -> Iterator[str]:
 
 
 def _about_energy(timeline: Timeline) -> Iterator[str]:
-    parts = [part for gpu in timeline.gpus for part in gpu.parts if "power_w" in part.readings]
-    powers = [part.power for part in parts if part.power]
+    logs = [log for gpu in timeline.gpus for log in gpu.power_logs]
     if holes_s := max((_holes_s(gpu, timeline) for gpu in timeline.gpus), key=sum, default=None):
         holes, lost = counted(len(holes_s), "hole"), format_duration(sum(holes_s))
         yield f"Energy leaves out {holes} in the power readings ({lost})."
     unpowered = [gpu for gpu in timeline.gpus if not gpu.curves("power_w")]
-    if powers and (unread := [gpu.label for gpu in unpowered if not _is_second_die(gpu, timeline)]):
+    if logs and (unread := [gpu.label for gpu in unpowered if not _is_second_die(gpu, timeline)]):
         yield f"The energy leaves out {', '.join(unread)}, with no power readings."
-    if powers and (duration_s := timeline.duration_s):
-        spans = np.array([part.curve("power_w").span for part in parts if part.power])
+    if logs and (duration_s := timeline.duration_s):
+        spans = np.concatenate([log.read_spans for log in logs])
         read = spans if timeline.span == timeline.extent else spans.clip(*timeline.span)
         share = timeline.seconds(read.min(), read.max()) / duration_s
-        slack_s = 2 * max(power.usual_interval_s for power in powers) + 1
+        slack_s = 2 * timeline.meter.interval_s + 1
         if share < MIN_COVERAGE and (1 - share) * duration_s > slack_s:
             yield f"Energy covers only the {format_share(share)} of the run with power readings."
     if check := counter_check(timeline.gpus):
@@ -154,26 +149,20 @@ def _is_second_die(gpu: Gpu, timeline: Timeline) -> bool:
 def _holes_s(gpu: Gpu, timeline: Timeline) -> list[float]:
     """Return the length of each hole in a GPU's power readings while the job held it."""
     lengths_s = []
-    for part in gpu.parts:
-        if power := part.power:
-            edges_s = power.times_s[np.stack([power.holes - 1, power.holes], axis=1).ravel()]
-            edges_s = part.placement.scale.forward(edges_s).clip(*timeline.span)
-            held_s = edges_s - seconds_within(gpu.absences, edges_s)
-            # A hole that is nearly all a wait between attempts is no loss.
-            lost_s, whole_s = np.diff(held_s)[::2], np.diff(edges_s)[::2]
-            lengths_s += lost_s[lost_s > (1 - MIN_COVERAGE) * whole_s].tolist()
+    for log in (log for log, power in gpu.power_logs.items() if len(power.holes)):
+        edges_s = log.read_spans.ravel()[1:-1].clip(*timeline.span)
+        held_s = edges_s - seconds_within(gpu.absences, edges_s)
+        # A hole that is nearly all a wait between attempts is no loss.
+        lost_s, whole_s = np.diff(held_s)[::2], np.diff(edges_s)[::2]
+        lengths_s += lost_s[lost_s > (1 - MIN_COVERAGE) * whole_s].tolist()
     return lengths_s
 
 
 def _about_dropouts(timeline: Timeline) -> Iterator[str]:
     """Name the GPUs whose readings end while the job and the other GPUs go on."""
-    spans = {
-        gpu: enclosing(each)
-        for gpu in timeline.gpus
-        if (each := [curve.span for curve in gpu.curves("power_w")])
-        and timeline.timed
-        and not gpu.placement.loose
-    }
+    tied = [gpu for gpu in timeline.gpus if timeline.timed and not gpu.placement.loose]
+    read = {gpu: [curve.span for curve in gpu.curves("power_w")] for gpu in tied}
+    spans = {gpu: enclosing(each) for gpu, each in read.items() if each}
     growing = any(source.growing for source in timeline.sources)
     least_s = LATE_READINGS_S if growing else min(MIN_DROPOUT_S, (timeline.duration_s or 0) / 5)
     stopped = {}

@@ -1,4 +1,4 @@
-"""Findings about wasted energy: needless evaluation or training, unused GPUs and redone steps."""
+"""Findings about wasted energy: needless evaluation or training, and redone steps."""
 
 from collections.abc import Iterator
 from itertools import chain, pairwise
@@ -9,8 +9,6 @@ from wattline.analysis.energy.cost import has_times, spent_j
 from wattline.analysis.energy.sensor import Correction, best_by_kind
 from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.findings.training import diverged_at
-from wattline.analysis.gpus.devices import list_gpus
-from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.job.attempts import Attempt, Training
 from wattline.analysis.metrics.names import spelled
 from wattline.analysis.timeline import Metric
@@ -21,7 +19,6 @@ from wattline.analysis.units import (
     format_duration,
     format_energy,
     format_moment,
-    format_power,
     format_share,
     format_value,
 )
@@ -98,22 +95,6 @@ def _scores_evaluations(grid: ReadingGrid, metric: Metric) -> bool:
     whole = metric.id.per == "epoch" or (trained and series.step_key != "point")
     rises = bool((np.diff(keys) > 0).mean() > 0.9) if len(keys) > 1 else False
     return metric.id.split == "eval" and whole and rises and not len(series.backs(series.step_key))
-
-
-def unused_gpus(grid: ReadingGrid) -> Finding | None:
-    """Find GPUs that stayed idle for the whole job."""
-    if not (gpus := grid.unused):
-        return None
-    timeline, span = grid.timeline, grid.span
-    energy_j, power_w = EnergyMeter(gpus).between(*span)
-    text = f"{list_gpus(gpus)} stayed idle for the whole {format_duration(span[1] - span[0])}"
-    if energy_j and timeline.energy_j:
-        text += (
-            f" and still drew {format_power(power_w)}, which is {format_energy(energy_j)} "
-            f"or {format_share(energy_j / timeline.energy_j)} of the energy"
-        )
-    title = f"{len(gpus)} of {len(grid.gpus)} GPUs did no work"
-    return Finding("unused_gpus", title, f"{text}.", *span, ("power_w", "utilization_pct"))
 
 
 def redone_work(grid: ReadingGrid) -> Finding | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,7 +32,7 @@ class EnergyMeter:
         self._absences = {gpu: [] if whole_log else gpu.absences for gpu in gpus if gpu.power_logs}
         # Each log, with the start and end of each stretch in which it does not count.
         self._logs = [
-            (log, power, np.maximum.accumulate([-np.inf, log.repeated_until, *np.ravel(absences)]))
+            (log, power, np.maximum.accumulate([-np.inf, log.repeated_until, *chain(*absences)]))
             for gpu, absences in self._absences.items()
             for log, power in gpu.power_logs.items()
         ]
@@ -66,7 +67,7 @@ class EnergyMeter:
         """For each log, the stretches in which it counts and has readings."""
         found = []
         for log, _, skipped_s in self._logs:
-            counted = np.append(skipped_s[1:], np.inf).reshape(-1, 2)
+            counted = zip(skipped_s[1::2], [*skipped_s[2::2], np.inf], strict=True)
             found.append(np.concatenate([log.read_spans.clip(*span) for span in counted]))
         return found
 

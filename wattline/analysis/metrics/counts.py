@@ -94,11 +94,8 @@ def _interpolated(keys: Floats, known: Floats, counts: Floats) -> Floats:
 
 def find_counts(metrics: list[Metric]) -> list[Count]:
     """Return the steps of each metric, then the metrics that are counts. The best come first."""
-    ranks = {"step": 2, "epoch": 1}
-    ordered = sorted(
-        metrics,
-        key=lambda m: (-ranks.get(m.series.step_key, 0), m.id.split != "train", -len(m.series)),
-    )
+    ordered = sorted(metrics, key=lambda it: (it.id.split != "train", -len(it.series)))
+    ordered.sort(key=lambda it: ("step", "epoch", "point").index(it.series.step_key))
     steps = [Count(metric, is_step=True) for metric in ordered]
     return steps + [Count(metric) for metric in ordered if _is_count(metric)]
 

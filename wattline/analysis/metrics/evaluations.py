@@ -23,9 +23,6 @@ class EvalMarks(NamedTuple):
         return EvalMarks(self.at[rows], self.steps[rows])
 
 
-NO_MARKS = EvalMarks(np.empty(0), np.empty(0))
-
-
 def find_marks(metrics: Sequence[Metric], bands: BlocksOfKind) -> EvalMarks:
     """Return the evaluations that logged a result outside all the eval `bands`.
 
@@ -38,7 +35,7 @@ def find_marks(metrics: Sequence[Metric], bands: BlocksOfKind) -> EvalMarks:
             logs.setdefault(metric.placement, []).append(metric)
     timed = any(metric.placement.parsed.timed for metric in metrics)
     found = [_evaluations(log, log[0].placement.parsed.timed) for log in logs.values()]
-    marks = max(found, key=lambda each: len(each.at), default=NO_MARKS)
+    marks = max(found, key=lambda each: len(each.at), default=EvalMarks(np.empty(0), np.empty(0)))
     for other in found:
         if other is not marks:
             new = other.take(~_near(other.at, marks.at, marks.at, SAME_MOMENT_S * timed))
@@ -84,7 +81,5 @@ def _results(each: Metric) -> Floats:
     rows = np.arange(len(series))
     if per_batch:
         rows = rows[np.append((np.diff(steps) != 0) | (np.diff(epochs) != 0), True)]
-    lines = series.keys("line")[rows]
-    return np.array(
-        [lines, each.curve.at(rows), steps[rows], epochs[rows], np.full(len(rows), per_batch)]
-    )
+    lines, at = series.keys("line")[rows], each.curve.at(rows)
+    return np.array([lines, at, steps[rows], epochs[rows], np.full(len(rows), per_batch)])

@@ -1,7 +1,7 @@
 """Places the series and events of a file on the run's timeline."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from wattline.data_loaders.tables import Fact
 BATCHES = 3  # see `Metric.basis`
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Metric:
     """One series, such as a file's eval loss, placed on the run's timeline.
 
@@ -51,9 +51,8 @@ class Metric:
     @property
     def basis(self) -> int:
         """0 for validation, 1 for test and 2 for train, plus BATCHES for single batches."""
-        return ("eval", "test", "train").index(
-            self.meaning.split
-        ) + BATCHES * self.meaning.is_batches
+        split = ("eval", "test", "train").index(self.meaning.split)
+        return split + BATCHES * self.meaning.is_batches
 
     @property
     def standing(self) -> tuple[object, ...]:
@@ -96,44 +95,35 @@ class Metric:
         return extremes[better > 0] if extremes and better else None
 
 
-def place_metrics(placement: Placement, by_id: Mapping[SeriesId, Series]) -> list[Metric]:
-    """Return a file's series as metrics on the timeline."""
+def place_metrics(files: Mapping[Placement, Mapping[SeriesId, Series]]) -> list[Metric]:
+    """Return the files' series as metrics on the timeline.
+
+    A direction that the user chose for one of them holds for all of the same name.
+    """
     metrics = []
-    for identity, series in by_id.items():
-        key, scale = placement.key or series.step_key, placement.scale
-        if placement.key and not series.has(key):
-            key, scale = "line", _by_line(placement)
-        restarts = series.backs(series.step_key)
-        curve = Curve(series.track, series.keys(key), scale, series.backs(key), restarts)
-        metrics.append(
-            Metric(identity, series, curve, placement, placement.parsed.curves[identity])
-        )
-    return metrics
-
-
-def with_shared_directions(metrics: list[Metric]) -> list[Metric]:
-    """Apply a direction that the user chose for one metric to all metrics of the same name."""
+    for placement, by_id in files.items():
+        for identity, series in by_id.items():
+            key, scale = placement.key or series.step_key, placement.scale
+            if placement.key and not series.has(key):
+                key, scale = "line", _by_line(placement)
+            restarts, meaning = series.backs(series.step_key), placement.parsed.curves[identity]
+            curve = Curve(series.track, series.keys(key), scale, series.backs(key), restarts)
+            metrics.append(Metric(identity, series, curve, placement, meaning))
     chosen = {it.row: it.direction for it in metrics if it.meaning.direction_chosen}
-    return [
-        replace(it, chosen_direction=chosen[it.row]) if it.row in chosen else it for it in metrics
-    ]
+    for metric in metrics:
+        metric.chosen_direction = chosen.get(metric.row)
+    return metrics
 
 
 def best_first(metrics: Sequence[Metric]) -> list[Metric]:
     """Sort by `standing`. Of one score by step and by epoch, the better one leads."""
-
     rows = {row: at for at, row in enumerate(dict.fromkeys(it.row for it in metrics))}
 
     def key(metric: Metric) -> tuple[object, ...]:
         best = metric.best() if metric.id.split == "eval" else None
         value = -best.value * metric.direction if best else np.inf
-        return (
-            metric.standing,
-            rows[metric.row],
-            max(metric.id.rank, 0),
-            value,
-            metric.id.per != "epoch",
-        )
+        rank, is_by_step = max(metric.id.rank, 0), metric.id.per != "epoch"
+        return metric.standing, rows[metric.row], rank, value, is_by_step
 
     return sorted(metrics, key=key)
 

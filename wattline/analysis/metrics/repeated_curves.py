@@ -13,13 +13,8 @@ from wattline.recorder.folder import is_output_log
 COMPARED_POINTS = 256  # spread over the curve, from its first point to its last
 _DECIMALS = 10.0 ** np.arange(16)
 # What may pair the points of two curves. One file may count steps from 0, and the other from 1.
-_PAIRINGS: list[tuple[Key, int]] = [
-    ("step", 0),
-    ("step", -1),
-    ("step", 1),
-    ("epoch", 0),
-    ("point", 0),
-]
+_KEYS: tuple[Key, ...] = ("step", "epoch", "point")
+_PAIRINGS = [(key, offset) for key in _KEYS for offset in ((0, -1, 1) if key == "step" else (0,))]
 
 
 def without_repeats(metrics: Sequence[Metric]) -> list[Metric]:
@@ -58,11 +53,8 @@ def _repeats(copy: Metric, full: Metric) -> bool:
     Files of one format never repeat each other, since they are more likely seeds or ranks.
     """
     ranks = {copy.id.rank, full.id.rank} - {-1}
-    if (
-        _format(copy) == _format(full)
-        or len(ranks) > 1
-        or full.placement.loose > copy.placement.loose
-    ):
+    less_tied = full.placement.loose and not copy.placement.loose
+    if _format(copy) == _format(full) or len(ranks) > 1 or less_tied:
         return False
     rows = even_rows(len(copy.curve), COMPARED_POINTS)
     values = copy.curve.values[rows]

@@ -32,11 +32,9 @@ class JoinedSeries(Series):
 
 def main_series(series: Mapping[SeriesId, Series]) -> Series | None:
     """Return the series that best shows a log's progress: its longest training curve with steps."""
-    counted = [(identity, each) for identity, each in series.items() if each.step_key != "point"]
-    counted.sort(
-        key=lambda item: (item[0].split != "train", not item[1].has("step"), -len(item[1]))
-    )
-    return counted[0][1] if counted else None
+    counted = {each: name.split for name, each in series.items() if each.step_key != "point"}
+    ranks = {it: (split == "train", it.has("step"), len(it)) for it, split in counted.items()}
+    return max(ranks, key=ranks.__getitem__, default=None)
 
 
 def starts_afresh(steps: Floats) -> bool:
@@ -54,9 +52,8 @@ def starts_late(steps: Floats, events: Sequence[Fact]) -> bool:
 
 
 def says_resumed(event: Fact) -> bool:
-    return event.values.get("type") == "restart" and (
-        "purge_step" in event.values or bool(_RESUMES.search(event.text))
-    )
+    is_restart = event.values.get("type") == "restart"
+    return is_restart and bool("purge_step" in event.values or _RESUMES.search(event.text))
 
 
 def purge_step(source: Source) -> float | None:
@@ -92,18 +89,22 @@ class _Log:
         return self.own_s[0] - earlier.own_s[1] if clocks in ({"utc"}, {"local"}) else None
 
 
-def _resumes(later: _Log, earlier: _Log) -> bool:
+def _resumes(later: _Log, earlier: _Log, has_gpus: bool) -> bool:
     """Whether one log can be the continuation of another.
 
     It must log the same metrics, start after the other has ended, and go on from about its last
     step. That rules out seeds and ranks, which start at the same step or run at the same time.
     """
+    one, other = later.placement, earlier.placement
+    # They must be placed alike, since a curve cannot be only partly tied to the GPUs.
+    if one is other or one.key != other.key or (one.loose != other.loose and has_gpus):
+        return False
     wait_s = later.wait_after(earlier)
     if later.unit != earlier.unit or (wait_s is not None and wait_s < 0):
         return False
     if later.seeds and earlier.seeds and not later.seeds & earlier.seeds:
         return False
-    if later.placement.parsed.series.keys().isdisjoint(earlier.placement.parsed.series):
+    if one.parsed.series.keys().isdisjoint(other.parsed.series):
         return False
     if wait_s and later.purges and earlier.folder == later.folder:
         return True
@@ -131,48 +132,26 @@ def _distance(pair: tuple[_Log, _Log]) -> tuple[float, ...]:
 def find_chains(placements: Sequence[Placement]) -> list[Chain]:
     """Return the chains: for each training that was resumed in a new file, its files in order."""
     has_gpus = any(placement.parsed.gpus for placement in placements)
-    logs = [
-        _Log(placement, series)
-        for placement in placements
-        if (series := main_series(placement.parsed.series)) is not None
-    ]
-    pairs = [
-        (new, old)
-        for new in logs
-        if new.purges or not new.afresh
-        for old in logs
-        if old is not new
-        and _can_join(new.placement, old.placement, has_gpus)
-        and _resumes(new, old)
-    ]
+    logs = [_Log(it, series) for it in placements if (series := main_series(it.parsed.series))]
+    late = [log for log in logs if log.purges or not log.afresh]
+    pairs = [(new, old) for new in late for old in logs if _resumes(new, old, has_gpus)]
     successors: dict[_Log, _Log] = {}
     for new, old in sorted(pairs, key=_distance):
         if old not in successors and new not in successors.values():
             successors[old] = new
-    chains = []
-    for log in logs:
-        if log in successors and log not in successors.values():
-            chain = [log]
-            while chain[-1] in successors:
-                chain.append(successors[chain[-1]])
-            chains.append([each.placement for each in chain])
-    return chains
-
-
-def _can_join(one: Placement, other: Placement, has_gpus: bool) -> bool:
-    """Whether two files are placed alike, since a curve cannot be only partly tied to the GPUs."""
-    return one.key == other.key and (one.loose == other.loose or not has_gpus)
+    chains = [[log] for log in logs if log in successors and log not in successors.values()]
+    for chain in chains:
+        while chain[-1] in successors:
+            chain.append(successors[chain[-1]])
+    return [[log.placement for log in chain] for chain in chains]
 
 
 def join_chains(alignment: Alignment) -> tuple[Alignment, list[Chain]]:
-    """Find the chains, and puts the files that no clock aligned one after the other."""
-    chains = find_chains(alignment.placements)
-    moved: dict[Placement, Placement] = {}
-    for chain in chains:
-        if any(placement.loose for placement in chain):
-            moved |= dict(zip(chain, _in_order(chain), strict=True))
-    placements = [moved.get(placement, placement) for placement in alignment.placements]
-    chains = [[moved.get(placement, placement) for placement in chain] for chain in chains]
+    """Find the chains, and put the files that no clock aligned one after the other."""
+    found = find_chains(alignment.placements)
+    chains = [_in_order(chain) if any(it.loose for it in chain) else chain for chain in found]
+    moved = {placement.source: placement for chain in chains for placement in chain}
+    placements = [moved.get(placement.source, placement) for placement in alignment.placements]
     return replace(alignment, placements=placements), chains
 
 
@@ -204,12 +183,11 @@ def join_series(chain: Chain) -> dict[Placement, dict[SeriesId, Series]]:
     """
     joined: dict[Placement, dict[SeriesId, Series]] = {placement: {} for placement in chain}
     for identity in dict.fromkeys(key for p in chain for key in p.parsed.series):
-        having = [(at, p) for at, p in enumerate(chain) if identity in p.parsed.series]
         pieces = []
-        for at, placement in having:
-            series = placement.parsed.series[identity]
-            kept = min((_kept_rows(series, identity, p) for p in chain[at + 1 :]), default=None)
-            pieces.append((placement, series, len(series) if kept is None else kept))
+        for at, placement in enumerate(chain):
+            if series := placement.parsed.series.get(identity):
+                kept = [_kept_rows(series, identity, later) for later in chain[at + 1 :]]
+                pieces.append((placement, series, min([len(series), *kept])))
         if pieces := [piece for piece in pieces if piece[2]]:
             last, series, rows = pieces[-1]
             whole = len(pieces) == 1 and rows == len(series)
@@ -222,11 +200,8 @@ def _kept_rows(series: Series, identity: SeriesId, later: Placement) -> int:
     if (key := series.step_key) == "point":
         return len(series)
     others = later.parsed.series
-    firsts = [
-        other.keys(key)[0]
-        for other in (others.get(identity), main_series(others))
-        if other is not None and other.has(key)
-    ]
+    alike = filter(None, [others.get(identity), main_series(others)])
+    firsts = [other.keys(key)[0] for other in alike if other.has(key)]
     if key == "step" and (purged := purge_step(later.source)) is not None:
         firsts.append(purged)
     since = int(series.backs(key)[-1]) if len(series.backs(key)) else 0

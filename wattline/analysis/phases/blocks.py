@@ -67,9 +67,7 @@ def _bridge(spans: Spans, pauses_s: Floats, others: Spans) -> Spans:
         occupied = earliest_end[np.searchsorted(others.starts, pause_starts)] <= pause_ends
         merges &= ~occupied | (pause_ends <= pause_starts)
     firsts = np.flatnonzero(np.append(True, ~merges))
-    return Spans(
-        spans.starts[firsts], np.maximum.reduceat(spans.ends, firsts), spans.labels[firsts]
-    )
+    return spans.take(firsts)._replace(ends=np.maximum.reduceat(spans.ends, firsts))
 
 
 def innermost(spans: Spans) -> Spans:

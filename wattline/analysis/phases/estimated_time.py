@@ -11,15 +11,16 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from wattline.analysis.clocks.alignment import Alignment
+from wattline.analysis.clocks.alignment import Alignment, Placement
 from wattline.analysis.files.source import Intervals, ParsedTables, Source
 from wattline.analysis.kinds import SHADED, Kind
 from wattline.analysis.phases import stated_times
 from wattline.analysis.phases.blocks import NO_SPANS, Spans, join, overlay
 from wattline.analysis.phases.stated_times import LogPlaces, Work
-from wattline.analysis.phases.totals import are_marked, find_phases
+from wattline.analysis.phases.totals import Phase, are_marked, find_phases
 from wattline.columns.arrays import streaks
 from wattline.columns.column import ColumnFolder, Floats, Ints
+from wattline.columns.curve import LinearScale
 from wattline.columns.series import Key, Series
 
 MAX_POINTS = 5_000_000  # in one log, since each gets its time in memory
@@ -60,7 +61,7 @@ def _estimate(source: Source) -> Source | None:
         points = sum(map(len, parsed.series.values()))
         if parsed.durations and 0 < points <= MAX_POINTS and not parsed.marked_phases:
             if parsed.timed:
-                better = _with_bands(parsed)
+                better = _with_bands(source)
             elif not parsed.gpus:
                 better = _with_clock(parsed)
         _estimated[source] = replace(source, parsed=better) if better else None
@@ -80,9 +81,8 @@ def _sample(series: Series) -> Ints:
 def _places(series: Series) -> LogPlaces:
     rows = _sample(series)
     keys: tuple[Key, ...] = "line", "step", "epoch"
-    return LogPlaces(
-        *(series.keys(it)[rows] if series.has(it) else np.full(len(rows), np.nan) for it in keys)
-    )
+    unknown = np.full(len(rows), np.nan)
+    return LogPlaces(*(series.keys(it)[rows] if series.has(it) else unknown for it in keys))
 
 
 def _copy(parsed: ParsedTables, bands: Spans, note: str) -> ParsedTables:
@@ -103,13 +103,14 @@ def _spans(starts: Floats, ends: Floats, label: int) -> Spans:
     return Spans(starts, ends, np.full(len(starts), label))
 
 
-def _with_bands(parsed: ParsedTables) -> ParsedTables | None:
+def _with_bands(source: Source) -> ParsedTables | None:
     """Add bands to a log with stamps. An evaluation ends at its line, and has the stated length."""
+    parsed = source.parsed
     evals = stated_times.evaluations(parsed.durations)
-    if evals is None or not len((evals := evals.take(np.isfinite(evals.times_s))).ends):
+    if evals is None or not len((evals := evals.take(np.isfinite(evals.time_s))).line):
         return None
-    evals = evals.take(np.argsort(evals.times_s, kind="stable"))
-    ends = evals.times_s
+    evals = evals.take(np.argsort(evals.time_s, kind="stable"))
+    ends = evals.time_s
     starts = np.maximum(ends - evals.seconds, np.append(-np.inf, ends[:-1]))
     curve = _longest_training(parsed)
     trained = np.sort(curve.keys("time_s")) if curve and curve.has("time_s") else np.empty(0)
@@ -118,26 +119,19 @@ def _with_bands(parsed: ParsedTables) -> ParsedTables | None:
     stated = _spans(starts, ends, EVAL).take((during[1] <= during[0]) & (ends > starts))
     if 2 * len(stated.starts) <= len(ends):
         return None
-    inferred = _inferred(parsed, "eval")
+    phases = find_phases([Placement(source, None, LinearScale())], {})
+    inferred, train = _inferred(phases, "eval"), _inferred(phases, "train")
     after = np.searchsorted(stated.ends, inferred.starts, "right")
     others = inferred.take(np.append(stated.starts, np.inf)[after] >= inferred.ends + STAMP_ERROR_S)
-    train = _inferred(parsed, "train")
-    if not len(train.starts):
-        train = _between(stated, trained)
+    train = train if len(train.starts) else _between(stated, trained)
     bands = join([stated, others]).outermost_first()
     note = f"Evaluation bands are estimated from the log's “{evals.identity.label}”."
     return _copy(parsed, overlay(train, bands) if len(train.starts) else bands, note)
 
 
-def _inferred(parsed: ParsedTables, kind: str) -> Spans:
+def _inferred(phases: Sequence[Phase], kind: Kind) -> Spans:
     """Return the spans of one kind that the reader inferred from the order of the log's lines."""
-    label = TRAIN if kind == "train" else EVAL
-    closed = parsed.intervals.get(kind)
-    growing = np.reshape(
-        [(it.start_s, it.end_s) for it in parsed.info.open_intervals if it.name == kind], (-1, 2)
-    )
-    earlier = _spans(closed.starts_s, closed.ends_s, label) if closed else NO_SPANS
-    return join([earlier, _spans(growing[:, 0], growing[:, 1], label)]).outermost_first()
+    return join([phase.spans() for phase in phases if phase.name == kind]).outermost_first()
 
 
 def _between(evals: Spans, trained: Floats) -> Spans:
@@ -164,23 +158,25 @@ def _with_clock(parsed: ParsedTables) -> ParsedTables | None:
     eval_s = evals.seconds if evals else np.empty(0)
     work = _without(work, evals) if evals else work
     # `paused_s` is the training time at which each evaluation began.
-    paused_s = _training_time(work, evals.ends, is_eval=True) if evals else np.empty(0)
+    paused_s = _training_time(work, evals, is_eval=True) if evals else np.empty(0)
     before_s = np.append(0, np.cumsum(eval_s))
 
-    timed, trained_s = {}, 0.0
+    # Series from the same lines share their keys, and so their times.
+    times_of: dict[tuple[int, bool], Floats] = {}
+    timed, trained_s = {}, float(work.seconds.sum())
     for name, series in parsed.series.items():
         is_eval = name.split == "eval"
-        times_s = _training_time(work, _places(series), is_eval)
-        trained_s = max(trained_s, float(times_s[-1]))
-        if len(times_s) < len(series):
+        if (key := (id(series.keys("line")), is_eval)) not in times_of:
+            times_s = _training_time(work, _places(series), is_eval)
+            trained_s = max(trained_s, float(times_s[-1]))
             times_s = np.interp(np.arange(len(series), dtype=float), _sample(series), times_s)
-        # Each evaluation delays all the points after it.
-        after = times_s.searchsorted(paused_s, "left" if is_eval else "right")
-        times_s += np.repeat(before_s, np.diff(after, prepend=0, append=len(series)))
-        timed[name] = series.with_times(times_s)
+            # Each evaluation delays all the points after it.
+            after = times_s.searchsorted(paused_s, "left" if is_eval else "right")
+            times_s += np.repeat(before_s, np.diff(after, prepend=0, append=len(series)))
+            times_of[key] = times_s
+        timed[name] = series.with_times(times_of[key])
     starts, ends = paused_s + before_s[:-1], paused_s + before_s[1:]
-    end_s = max(trained_s, float(work.seconds.sum())) + before_s[-1]
-    train = _spans(np.append(0, ends), np.append(starts, end_s), TRAIN)
+    train = _spans(np.append(0, ends), np.append(starts, trained_s + before_s[-1]), TRAIN)
     labels = dict.fromkeys(f"“{it.identity.label}”" for it in (work, evals) if it)
     note = (
         f"The log has no clock. Its elapsed time is estimated from its {' and '.join(labels)}, "
@@ -195,11 +191,11 @@ def _without(work: Work, evals: Work) -> Work:
     """Take the evaluations out of figures that include them, such as a running wall time."""
     if work.identity.split or work.identity.kind == "per_step":
         return work
-    piece = np.searchsorted(work.ends.order, evals.ends.order)
-    inside = piece < len(work.ends)
+    piece = np.searchsorted(work.order, evals.order)
+    inside = piece < len(work.line)
     piece, evals = piece[inside], evals.take(inside)
-    included = work.running | (work.ends.epoch[piece] == evals.ends.epoch)
-    eval_s = np.bincount(piece, evals.seconds * included, len(work.ends))
+    included = work.running | (work.epoch[piece] == evals.epoch)
+    eval_s = np.bincount(piece, evals.seconds * included, len(work.line))
     return replace(work, seconds=np.maximum(work.seconds - eval_s, 0))
 
 
@@ -209,9 +205,9 @@ def _training_time(work: Work, places: LogPlaces, is_eval: bool) -> Floats:
     Between two statements, time goes by the step, or else the epoch. After the last one, it goes
     on at the mean pace.
     """
-    order, ends = places.order, work.ends.order
+    order, ends = places.order, work.order
     piece = np.searchsorted(ends, order)
-    for here, there in ((places.step, work.ends.step), (places.epoch, work.ends.epoch)):
+    for here, there in ((places.step, work.step), (places.epoch, work.epoch)):
         if not np.isnan(here).any() and not np.isnan(there[-1]):
             break
     else:

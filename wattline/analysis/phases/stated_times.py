@@ -14,6 +14,7 @@ from wattline.columns.column import Column, Floats, Ints, Mask
 from wattline.data_loaders.tables import DurationId
 
 StatedDurations = Mapping[DurationId, Mapping[str, Column]]
+_COLUMNS = "line", "step", "epoch", "seconds", "time_s"
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,6 @@ class LogPlaces:
     step: Floats
     epoch: Floats
 
-    def __len__(self) -> int:
-        return len(self.line)
-
-    def take(self, rows: Mask | Ints | slice) -> "LogPlaces":
-        return LogPlaces(self.line[rows], self.step[rows], self.epoch[rows])
-
     @cached_property
     def order(self) -> Floats:
         """A number that rises through the file, also among the steps that share a line."""
@@ -37,18 +32,16 @@ class LogPlaces:
 
 
 @dataclass(frozen=True)
-class Work:
+class Work(LogPlaces):
     """Pieces of work, each with its length and the place in the log at which it ended."""
 
-    identity: DurationId
-    ends: LogPlaces
     seconds: Floats
-    times_s: Floats  # the stamp at each end; NaN in a log with no clock
+    time_s: Floats  # the stamp at each end; NaN in a log with no clock
+    identity: DurationId
     running: bool = False  # the log gave a running total, and these are its differences
 
     def take(self, rows: Mask | Ints) -> "Work":
-        ends, seconds, times_s = self.ends.take(rows), self.seconds[rows], self.times_s[rows]
-        return replace(self, ends=ends, seconds=seconds, times_s=times_s)
+        return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
 
 
 def evaluations(stated: StatedDurations) -> Work | None:
@@ -64,13 +57,13 @@ def evaluations(stated: StatedDurations) -> Work | None:
             continue
         found.append(work.take((work.seconds > 0) & ~_repeats(work)))
     # A bar shows only whole seconds, so a figure is preferred.
-    best = max(found, key=lambda it: (len(it.ends), it.identity.kind != "bar"), default=None)
-    return best if best and len(best.ends) else None
+    best = max(found, key=lambda it: (len(it.line), it.identity.kind != "bar"), default=None)
+    return best if best and len(best.line) else None
 
 
 def _repeats(work: Work) -> Mask:
     """The rows at which another rank states the same evaluation again."""
-    step, epoch = work.ends.step, work.ends.epoch
+    step, epoch = work.step, work.epoch
     same = ~(np.isnan(step) & np.isnan(epoch))
     for counter in (step, epoch):
         same &= np.diff(np.nan_to_num(counter), prepend=np.nan) == 0
@@ -114,13 +107,12 @@ def _trust(work: Work) -> tuple[bool, bool, bool, float, str]:
     Among equals the largest sum wins, since it leaves out the least.
     """
     kind, label, split, _ = work.identity
-    detailed, wall = len(work.ends) > 1, work.running and kind != "bar" and not split
+    detailed, wall = len(work.line) > 1, work.running and kind != "bar" and not split
     return kind != "per_step", detailed, wall, work.seconds.sum(), label
 
 
 def _as_stated(identity: DurationId, columns: Mapping[str, Column]) -> Work:
-    ends = LogPlaces(*(columns[name].array for name in ("line", "step", "epoch")))
-    return Work(identity, ends, columns["seconds"].array, columns["time_s"].array)
+    return Work(identity=identity, running=False, **{it: columns[it].array for it in _COLUMNS})
 
 
 def _as_pieces(identity: DurationId, columns: Mapping[str, Column]) -> Work | None:
@@ -134,9 +126,9 @@ def _as_pieces(identity: DurationId, columns: Mapping[str, Column]) -> Work | No
     if identity.kind != "per_step" and _is_running_total(work.seconds):
         return _differences(work, np.diff(work.seconds, prepend=np.inf) < 0)
     # Several ranks may each print the same step.
-    steps, epochs = np.nan_to_num(work.ends.step), np.nan_to_num(work.ends.epoch)
+    steps, epochs = np.nan_to_num(work.step), np.nan_to_num(work.epoch)
     work = work.take(np.append(True, (np.diff(steps) != 0) | (np.diff(epochs) != 0)))
-    steps, epochs = work.ends.step, work.ends.epoch
+    steps, epochs = work.step, work.epoch
     if identity.kind == "per_step":
         return _over_steps(work.take(~np.isnan(steps))) if not np.isnan(steps).all() else None
     if len(steps) == 1:
@@ -165,10 +157,10 @@ def _is_running_total(seconds: Floats) -> bool:
 def _starts_pass(bar: Work, counts: Floats) -> Mask:
     """The rows at which a progress bar starts again. A pasted log shows only finished bars."""
     change = np.diff(counts, prepend=np.inf)
-    next_epoch = np.abs(np.diff(np.floor(bar.ends.epoch), prepend=np.nan)) > 0
+    next_epoch = np.abs(np.diff(np.floor(bar.epoch), prepend=np.nan)) > 0
     finished = (change == 0) & next_epoch & (np.diff(counts, append=np.inf) <= 0)
     finished[-1] = change[-1] == 0 and next_epoch[-1]
-    only_finished = np.ptp(counts) == 0 and np.isnan(bar.ends.epoch).all()
+    only_finished = np.ptp(counts) == 0 and np.isnan(bar.epoch).all()
     starts: Mask = (change < 0) | (np.diff(bar.seconds, prepend=0) < 0) | finished | only_finished
     return starts
 
@@ -185,9 +177,9 @@ def _differences(work: Work, restarts: Mask) -> Work:
 
 def _over_steps(work: Work) -> Work:
     """Scale each time per step up to all the steps since the line before."""
-    strides = np.diff(work.ends.step, prepend=np.nan)
+    strides = np.diff(work.step, prepend=np.nan)
     usual = np.median(strides[strides > 0]) if (strides > 0).any() else np.inf
-    strides = np.where(strides > 0, strides, np.clip(work.ends.step, 1, usual))
+    strides = np.where(strides > 0, strides, np.clip(work.step, 1, usual))
     # One slow step, as after an evaluation, says nothing about the steps that were not logged.
     padded = np.pad(work.seconds, 1, "reflect")
     before, after = padded[:-2], padded[2:]
@@ -197,8 +189,8 @@ def _over_steps(work: Work) -> Work:
 
 def _covers(work: Work, points: LogPlaces) -> bool:
     """Whether the durations are spread along the whole curve, and so describe its training."""
-    counts = np.diff(np.searchsorted(points.order, work.ends.order, "right"), prepend=0)
-    after = len(points) - counts.sum()
+    counts = np.diff(np.searchsorted(points.order, work.order, "right"), prepend=0)
+    after = len(points.line) - counts.sum()
     if len(counts) == 1:
-        return bool(after <= 1 < len(points))
-    return bool(max(after, counts.max()) <= max(len(points) * 0.6, 2))
+        return bool(after <= 1 < len(points.line))
+    return bool(max(after, counts.max()) <= max(len(points.line) * 0.6, 2))

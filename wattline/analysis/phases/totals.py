@@ -12,7 +12,7 @@ from wattline.analysis.files.source import Intervals
 from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.kinds import KINDS, SHADED, Kind, kind_of
 from wattline.analysis.phases.blocks import Spans, join, to_blocks
-from wattline.columns.column import Column, ColumnFolder, Floats
+from wattline.columns.column import Column, ColumnFolder, Floats, Ints
 from wattline.columns.curve import Scale
 
 MIN_PAUSE_S = 1.0
@@ -29,11 +29,11 @@ class Phase:
     name: str
     kind: Kind
     inferred: bool
+    estimated: bool  # from the durations that the source states
     source: str
     scale: Scale
     closed: Intervals
     unclosed: Floats  # a start and an end in each row, on the source's clock
-    estimated: bool = False  # from the durations that the source states
 
     def rows(self, start: float, end: float) -> slice:
         """The closed intervals that touch a range of the timeline."""
@@ -56,18 +56,14 @@ def find_phases(placements: Sequence[Placement], kinds: Mapping[str, Kind]) -> l
     """
     phases = []
     for placement in placements:
-        parsed = placement.parsed
-        closed = dict(parsed.intervals)
-        for interval in parsed.info.open_intervals:
+        parsed, source = placement.parsed, placement.source.name
+        closed, unclosed = dict(parsed.intervals), parsed.info.open_intervals
+        for interval in unclosed:
             closed.setdefault(interval.name, Intervals(ColumnFolder(), interval.inferred))
         for name, intervals in closed.items():
-            unclosed = [(i.start_s, i.end_s) for i in parsed.info.open_intervals if i.name == name]
-            kind, source = kinds.get(name) or kind_of(name), placement.source.name
-            pairs = np.reshape(unclosed, (-1, 2))
-            inferred, estimated = intervals.inferred, parsed.estimated_bands
-            phases.append(
-                Phase(name, kind, inferred, source, placement.scale, intervals, pairs, estimated)
-            )
+            pairs = np.reshape([(i.start_s, i.end_s) for i in unclosed if i.name == name], (-1, 2))
+            how = kinds.get(name) or kind_of(name), intervals.inferred, parsed.estimated_bands
+            phases.append(Phase(name, *how, source, placement.scale, intervals, pairs))
     return [phase for phase in phases if not phase.inferred] if are_marked(phases) else phases
 
 
@@ -121,24 +117,31 @@ class BlocksOfKind:
         first = int(np.searchsorted(self.ends, start))
         return slice(first, max(first, int(np.searchsorted(self.starts, end, "right"))))
 
+    def within(self, start: float, end: float) -> Floats:
+        """The blocks that touch a range and cut to it, as a row of starts and a row of ends."""
+        rows = self.rows(start, end)
+        return np.clip([self.starts[rows], self.ends[rows]], start, end)
+
     def seconds(self, times: Floats) -> Floats:
         """The time inside blocks up to each time."""
         if not len(self):
             return np.zeros(times.shape)
-        rows = np.maximum(np.searchsorted(self.starts, times, "right") - 1, 0)
-        starts = self.starts[rows]
-        seconds: Floats = self._before[0].array[rows] + np.clip(times, starts, self.ends[rows])
-        return seconds - starts
+        rows, starts, ends = self._last_begun(times)
+        before_s: Floats = self._before[0].array[rows]
+        return before_s + ends - starts
 
     def totals(self, meter: EnergyMeter, times: Floats) -> Floats:
         """Return the seconds, energy and seconds read inside blocks, up to each time."""
         if not len(self):
             return np.zeros((3, len(times)))
+        rows, starts, ends = self._last_begun(times)
+        before: Floats = np.stack([column.array[rows] for column in self._before])
+        return before + measure(meter, starts, ends)
+
+    def _last_begun(self, times: Floats) -> tuple[Ints, Floats, Floats]:
+        """Return for each time the last block begun, its start, and how far it has come."""
         rows = np.maximum(np.searchsorted(self.starts, times, "right") - 1, 0)
-        starts = self.starts[rows]
-        partial = measure(meter, starts, np.clip(times, starts, self.ends[rows]))
-        totals: Floats = np.stack([column.array[rows] for column in self._before]) + partial
-        return totals
+        return rows, self.starts[rows], np.clip(times, self.starts[rows], self.ends[rows])
 
     def splice(self, cut: float, new: Spans, meter: EnergyMeter) -> None:
         """Keep what lies before `cut`, and take the rest from `new`."""
@@ -191,9 +194,7 @@ class PhaseTotals:
     """
 
     def __init__(self, column_folder: ColumnFolder) -> None:
-        self.blocks: dict[Kind, BlocksOfKind] = {
-            kind: BlocksOfKind(column_folder) for kind in SHADED
-        }
+        self.blocks = {kind: BlocksOfKind(column_folder) for kind in SHADED}
         self.tallies: dict[tuple[str, str], _NameTotals] = {}  # by source and name
         self._settled = -np.inf
         self._fingerprint: object = None
@@ -201,7 +202,8 @@ class PhaseTotals:
     def update(self, phases: Sequence[Phase], meter: EnergyMeter, growing_from: float) -> None:
         """Bring the totals up to date. `growing_from` is where the slowest growing file ends."""
         pauses_s = _pauses_s(phases)
-        if self._fingerprint != _fingerprint(phases, meter, pauses_s, self._settled):
+        before = self._fingerprint
+        if before and before != _fingerprint(phases, meter, pauses_s, self._settled):
             self._settled, self.tallies = -np.inf, {}
         cut, margin_s = self._settled, 2 * float(pauses_s.max())
         self._settled = max(cut, growing_from - UNSETTLED_S - margin_s)
@@ -219,13 +221,10 @@ class PhaseTotals:
 def _window_edges(phases: Sequence[Phase], start: float) -> list[float]:
     """Times that cut millions of intervals into windows, so that memory need not hold them all."""
     recent = [(phase, phase.rows(start, np.inf)) for phase in phases]
-    count = sum(rows.stop - rows.start for _, rows in recent)
-    if count <= WINDOW_INTERVALS:
-        return []
-    step = max(WINDOW_INTERVALS, count // MAX_WINDOWS)
+    step = max(WINDOW_INTERVALS, sum(rows.stop - rows.start for _, rows in recent) // MAX_WINDOWS)
     starts = [p.scale.forward(p.closed.starts_s[rows][step::step]) for p, rows in recent]
     # Shifted off round times, because `splice` loses a zero-length interval that lies on a cut.
-    edges = np.unique(np.concatenate(starts)) + np.pi * 1e-4
+    edges = np.unique(np.concatenate([[], *starts])) + np.pi * 1e-4
     return [float(edge) for edge in edges if edge > start]
 
 

@@ -69,11 +69,7 @@ class Ranking:
 
 def pick_metric(timeline: Timeline, row: str, split: str | None = None) -> Metric | None:
     """Pick the main series with this name: see `Metric.standing`."""
-    found = [
-        metric
-        for metric in timeline.metrics
-        if metric.row == row.lower() and split in (None, metric.id.split)
-    ]
+    found = [m for m in timeline.metrics if m.row == row.lower() and split in (None, m.id.split)]
     return next((m for m in best_first(found) if m.curve.extremes()), None)
 
 
@@ -106,18 +102,14 @@ def rankings(runs: Sequence[Scores]) -> dict[str, Ranking]:
     A metric that most runs have is as good as one that all have: a run that crashed before its
     first evaluation must not make the training loss the measure of the others.
     """
-    holders = Counter(
-        k for scores in runs for k, it in scores.items() if it.basis < BATCHES or it.main
-    )
+    every = [pair for scores in runs for pair in scores.items()]
+    holders = Counter(key for key, score in every if score.basis < BATCHES or score.main)
+    main = {key for key, score in every if score.main}
     rated: dict[str, Score] = {}
-    main = set()
-    for scores in runs:
-        for key, score in scores.items():
-            if score.direction and (score.direction_chosen or key[0] not in rated):
-                rated[key[0]] = score  # a correction in any run holds for all of them
-            if score.main:
-                main.add(key)
-    keys = [key for key in {key: 0 for scores in runs for key in scores} if key[0] in rated]
+    for (row, _), score in every:
+        if score.direction and (score.direction_chosen or row not in rated):
+            rated[row] = score  # a correction in any run holds for all of them
+    keys = [key for key in dict(every) if key[0] in rated]
     enough = max((holders[key] for key in keys), default=0) // 2 + 1
     standings = {key: min(it[key].standing for it in runs if key in it) for key in keys}
     keys.sort(key=lambda k: (-min(holders[k], enough), k not in main, standings[k]))

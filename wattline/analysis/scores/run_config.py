@@ -17,12 +17,8 @@ def run_config(timeline: Timeline) -> dict[str, Any]:
     """
     config: dict[str, Any] = {}
     for source in sorted(timeline.sources, key=_authority):
-        stated = {
-            key: value
-            for fact in source.parsed.facts
-            if fact.kind == "config"
-            for key, value in fact.values.items()
-        }
+        dumps = [fact.values for fact in source.parsed.facts if fact.kind == "config"]
+        stated = {key: value for dump in dumps for key, value in dump.items()}
         # A dump's `lr` repeats the file's `optimizer.lr`.
         nested = {(key.rpartition(".")[2], comparable(stated[key])) for key in stated if "." in key}
         config = {k: v for k, v in config.items() if (k, comparable(v)) not in nested} | stated

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -57,27 +57,17 @@ def separate_trainings(timeline: Timeline) -> list[TrainingFigures]:
             start = min(start, max(attempt.position_of(0), earliest))
         extremes = headline.curve.track.extremes(*rows[headline].tolist())
         best = headline.curve.point(extremes[headline.direction > 0]) if extremes else None
-        found.append(
-            TrainingFigures(
-                f"Training {number + 1}",
-                placement.source.name,
-                (int(lines.min()), int(lines.max())),
-                start,
-                end,
-                timeline.seconds(start, end) if timed else None,
-                spent_j(timeline, headline, start, end) if timed else None,
-                best,
-            )
-        )
+        seconds = timeline.seconds(start, end) if timed else None
+        energy_j = spent_j(timeline, headline, start, end) if timed else None
+        where = placement.source.name, (int(lines.min()), int(lines.max())), start, end
+        found.append(TrainingFigures(f"Training {number + 1}", *where, seconds, energy_j, best))
     names = _names_in_log(placement.source, [training.lines for training in found])
     return [replace(it, name=name or it.name) for it, name in zip(found, names, strict=True)]
 
 
 def _names_in_log(source: Source, lines: list[tuple[int, int]]) -> list[str]:
     """Name each training by the title above it, else by the settings in which they differ."""
-    above = list(
-        zip([0, *(last for _, last in lines)], (first for first, _ in lines), strict=False)
-    )
+    above = [(before, first) for (_, before), (first, _) in pairwise([(0, 0), *lines])]
     titles = [
         [mask(text) for line, text in source.parsed.info.titles.items() if lo < line <= hi]
         for lo, hi in above
@@ -102,11 +92,8 @@ def _by_settings(configs: list[dict[str, Any]]) -> list[str] | None:
         if all(key in config for config in configs) and role_of(key) != "bookkeeping"
     }
     keys = sorted(values, key=lambda key: (-len(set(values[key])), max(map(len, values[key]))))
-    names = [""] * len(configs)
     for count in range(1, MAX_NAMING_SETTINGS + 1):
-        names = [
-            ", ".join(f"{key}={values[key][n]}" for key in keys[:count]) for n in range(len(names))
-        ]
+        names = [", ".join(f"{key}={config[key]}" for key in keys[:count]) for config in configs]
         if len(set(names)) == len(names):
             return names
     return None

@@ -1,7 +1,7 @@
 """Puts a run's files on one timeline. Pages, reports and findings get their figures from it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import chain
@@ -18,28 +18,15 @@ from wattline.analysis.job.attempts import find_trainings
 from wattline.analysis.job.error_times import ErrorSpan, error_span
 from wattline.analysis.job.extent import Job, find_job
 from wattline.analysis.job.gpu_choice import default_gpus
-from wattline.analysis.kinds import KINDS, SHADED, Kind
+from wattline.analysis.kinds import KINDS, Kind
 from wattline.analysis.metrics.counts import Count, find_counts
-from wattline.analysis.metrics.metric import (
-    Metric,
-    best_first,
-    locate_fact,
-    place_metrics,
-    with_shared_directions,
-)
+from wattline.analysis.metrics.metric import Metric, best_first, locate_fact, place_metrics
 from wattline.analysis.metrics.repeated_curves import without_repeats
 from wattline.analysis.metrics.resume import join_chains, join_series
 from wattline.analysis.phases.estimated_time import with_estimates
-from wattline.analysis.phases.totals import Phase, PhaseTotals, find_phases, measure
-from wattline.analysis.timeline.tied_sources import (
-    TiedSources,
-    TimeAndEnergy,
-    TotalsSource,
-    fresh_totals,
-    time_and_energy,
-)
+from wattline.analysis.phases.totals import Phase, PhaseTotals, find_phases
+from wattline.analysis.timeline.tied_sources import TiedSources, TimeAndEnergy
 from wattline.columns.arrays import seconds_within
-from wattline.columns.column import ColumnFolder
 from wattline.columns.curve import Point, Span, enclosing
 from wattline.data_loaders.tables import Fact
 
@@ -92,7 +79,7 @@ class Timeline:
         self,
         sources: Sequence[Source],
         adjustments: Adjustments | None = None,
-        find_totals: TotalsSource = fresh_totals,
+        find_totals: Callable[[int, TiedSources], PhaseTotals] | None = None,
     ) -> None:
         self._recent_totals: dict[Span, dict[Kind, TimeAndEnergy]] = {}
         self.adjustments = adjustments = adjustments or Adjustments()
@@ -115,9 +102,7 @@ class Timeline:
         # Place the curves. Those of a resumed training are joined into one.
         self.trainings = find_trainings(placements, self.chains)  # for each log or chain of logs
         joined = {p: series for each in self.chains for p, series in join_series(each).items()}
-        self.metrics = with_shared_directions(
-            [m for p in placements for m in place_metrics(p, joined.get(p, p.parsed.series))]
-        )
+        self.metrics = place_metrics({p: joined.get(p, p.parsed.series) for p in placements})
 
         # The files that share a clock form the first group. Each other log, or chain, has its own.
         loose = [p for p in placements if p.loose and not adjustments.one_run]
@@ -135,17 +120,17 @@ class Timeline:
         for number, group in enumerate(self.groups):
             group.metrics = [it for it in self.metrics if it.placement in group.placements]
             # As a log grows, its estimated bands can move, so their totals are not kept.
-            totals_of = fresh_totals if group.estimated else find_totals
-            group.phase_totals = (
-                totals_of(number, group) if group.phases else PhaseTotals(ColumnFolder())
-            )
+            if group.phases and find_totals and not group.estimated:
+                group.phase_totals = find_totals(number, group)
+            elif group.phases:
+                group.update(group.phase_totals)
 
     def _group(self, placements: list[Placement]) -> TiedSources:
         spans = [m.curve.span for m in self.metrics if m.placement in placements]
         extent = enclosing([*spans, *(placement.span for placement in bounding(placements))])
         gpus = [gpu for gpu in self.gpus if gpu.placement in placements]
         phases = find_phases(placements, self.adjustments.kinds)
-        return TiedSources(placements, phases, gpus, extent, extent)
+        return TiedSources(placements, phases, gpus, self.timed, extent, extent)
 
     def _find_job(self, gpus_chosen: bool) -> Job | None:
         group = self.groups[0]
@@ -161,15 +146,12 @@ class Timeline:
         group, held = self.groups[0], set(job.gpus)
         self.gpus = [gpu for gpu in self.gpus if gpu in held]
         group.gpus = [gpu for gpu in group.gpus if gpu in held]
-        group.span = job.span
+        group.span, group.span_chosen, group.waits = job.span, self.span_chosen, job.waits
         for gpu in group.gpus:
             gpu.absences = job.absences(gpu)
         if self.span_chosen:
-            within = job.span[0] - 1e-6, job.span[1] + 1e-6
-            self.metrics = [
-                replace(metric, within=within) if metric.placement in group.placements else metric
-                for metric in self.metrics
-            ]
+            for metric in (it for it in self.metrics if it.placement in group.placements):
+                metric.within = job.span[0] - 1e-6, job.span[1] + 1e-6
 
     @property
     def timed(self) -> bool:
@@ -182,9 +164,7 @@ class Timeline:
     @property
     def evaluations(self) -> int:
         """How many evaluations the chart shows, as bands or as marks."""
-        return sum(
-            len(it.phase_totals.blocks["eval"]) + len(it.eval_marks.at) for it in self.groups
-        )
+        return sum(len(g.phase_totals.blocks["eval"]) + len(g.eval_marks.at) for g in self.groups)
 
     @property
     def simulated(self) -> bool:
@@ -215,8 +195,7 @@ class Timeline:
     @property
     def attempts(self) -> int:
         """How many times the job was started."""
-        trainings = chain(*self.trainings)
-        counts = [1 + sum(not it.is_guess for it in each[1:]) for each in trainings]
+        counts = [1 + sum(not it.is_guess for it in each[1:]) for each in chain(*self.trainings)]
         return max([1, self.job.commands if self.job else 0, *counts])
 
     @property
@@ -260,9 +239,8 @@ class Timeline:
     @cached_property
     def host(self) -> Host:
         """The CPUs and the RAM of the job's hosts. It is false if no file has their readings."""
-        tied, span = (
-            (self.groups[0].placements, self.groups[0].span) if self.groups else ([], (0, 0))
-        )
+        tied = self.groups[0].placements if self.groups else []
+        span = self.groups[0].span if self.groups else self.span
         return Host(self.sources, tied, self.all_gpus, span, self._away_from, self.duration_s)
 
     def _away_from(self, host: str) -> list[Span]:
@@ -277,12 +255,8 @@ class Timeline:
         if not (self.host and self.host.is_tied and self.phased is self.groups[0]):
             return {}
         usage = {}
-        for kind in SHADED:
-            blocks = self.groups[0].phase_totals.blocks[kind]
-            rows = blocks.rows(start, end)
-            usage[kind] = self.host.energy_j(
-                *np.clip([blocks.starts[rows], blocks.ends[rows]], start, end)
-            )
+        for kind, blocks in self.groups[0].phase_totals.blocks.items():
+            usage[kind] = self.host.energy_j(*blocks.within(start, end))
         rest = {
             part: max(whole_j - sum(it.get(part, 0) for it in usage.values()), 0)
             for part, whole_j in self.host.energy_j(start, end).items()
@@ -309,8 +283,7 @@ class Timeline:
     @cached_property
     def file_metrics(self) -> list[Metric]:
         """Each file's own series, before resumed files are joined."""
-        placements = self.alignment.placements
-        return [m for p in placements for m in place_metrics(p, p.parsed.series)]
+        return place_metrics({it: it.parsed.series for it in self.alignment.placements})
 
     @cached_property
     def events(self) -> list[Event]:
@@ -353,51 +326,14 @@ class Timeline:
         return dict(totals)
 
     def _by_kind(self, start: float, end: float) -> dict[Kind, TimeAndEnergy]:
-        group = self.phased or (self.groups[0] if self.groups else None)
-        unknown = {kind: TimeAndEnergy(0, None, None, None) for kind in KINDS}
-        if group is None:
-            return unknown
-        edges = np.clip([start, end], *group.extent)
+        if not self.groups:
+            return dict.fromkeys(KINDS, TimeAndEnergy())
+        group = self.phased or self.groups[0]
         # Energy of GPUs that are not aligned with the phases is "other", unless no GPU is aligned.
         meter = self.meter if group.meter or not group.shaded else group.meter
-        whole = np.clip([start, end], *self.extent)
-        rest = np.diff([edges, meter.energy_j(whole), meter.covered_s(whole)])[:, 0]
-        if group is self.groups[0]:
-            rest[0] = self.seconds(*edges)
-        if not group.shaded:
-            return unknown | {"other": time_and_energy(self.timed, int(rest[0] > 0), rest)}
-        usage: dict[Kind, TimeAndEnergy] = {}
-        for kind in SHADED:
-            blocks = group.phase_totals.blocks[kind]
-            totals, rows = np.diff(blocks.totals(group.meter, edges))[:, 0], blocks.rows(*edges)
-            usage[kind] = time_and_energy(self.timed, rows.stop - rows.start, totals, bool(meter))
-            rest -= totals
-        if not len(group.phase_totals.blocks["eval"]) and len(group.eval_marks.at):
-            usage["eval"] = unknown["eval"]
-        # Sums of many blocks differ from the whole in their last bits.
-        rest[np.abs(rest) < 1e-5] = 0
-        return usage | {"other": time_and_energy(self.timed, 0, np.maximum(rest, 0), bool(meter))}
+        return group.by_kind((start, end), meter, tuple(np.clip([start, end], *self.extent)))
 
     def by_name(self) -> list[tuple[Phase, TimeAndEnergy]]:
         """The time and energy of each phase name. Nested phases overlap, so these do not add up."""
-        return [
-            (phase, usage)
-            for group in self.groups
-            for phase in group.phases
-            if (usage := self.phase_usage(group, phase)).count
-        ]
-
-    def phase_usage(
-        self, group: TiedSources, phase: Phase, span: Span | None = None
-    ) -> TimeAndEnergy:
-        """The time and energy of one phase name in a range, or else in the job."""
-        if span or (self.span_chosen and group is self.groups[0]):
-            span = span or group.span
-            starts, ends, _ = phase.spans(phase.rows(*span))
-            inside = (starts < span[1]) & (ends > span[0])
-            each = measure(group.meter, *np.clip([starts[inside], ends[inside]], *span))
-            return time_and_energy(
-                self.timed, int(inside.sum()), each.sum(axis=1), bool(group.meter)
-            )
-        tally = group.phase_totals.tallies[phase.source, phase.name]
-        return time_and_energy(self.timed, tally.count, tally.totals, bool(group.meter))
+        usages = [(phase, group.usage(phase)) for group in self.groups for phase in group.phases]
+        return [(phase, usage) for phase, usage in usages if usage.count]

@@ -1,6 +1,5 @@
 """Files that share a clock, and the time and energy of their phases."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,11 +8,23 @@ import numpy as np
 from wattline.analysis.clocks.alignment import Placement
 from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.gpus.meter import EnergyMeter
-from wattline.analysis.metrics.evaluations import NO_MARKS, EvalMarks, find_marks
+from wattline.analysis.kinds import KINDS, Kind
+from wattline.analysis.metrics.evaluations import EvalMarks, find_marks
 from wattline.analysis.metrics.metric import Metric
-from wattline.analysis.phases.totals import Phase, PhaseTotals
-from wattline.columns.column import ColumnFolder
+from wattline.analysis.phases.totals import Phase, PhaseTotals, measure
+from wattline.columns.arrays import seconds_within
+from wattline.columns.column import ColumnFolder, Floats
 from wattline.columns.curve import Span
+
+
+@dataclass(frozen=True)
+class TimeAndEnergy:
+    """The time and energy of a part of a run. An unknown figure is None."""
+
+    count: int = 0  # of blocks, or of intervals
+    seconds: float | None = None
+    energy_j: float | None = None
+    power_w: float | None = None
 
 
 @dataclass(eq=False)
@@ -27,10 +38,13 @@ class TiedSources:
     placements: list[Placement]
     phases: list[Phase]
     gpus: list[Gpu]
-    span: Span  # the job's
+    timed: bool  # the run's positions are seconds
     extent: Span  # all that these files cover
-    phase_totals: PhaseTotals = field(init=False)
-    metrics: list[Metric] = field(init=False)
+    span: Span  # the job's
+    span_chosen: bool = False  # by the user, so that it may leave out some of the phases
+    waits: list[Span] = field(default_factory=list)  # between the job's attempts
+    metrics: list[Metric] = field(default_factory=list)
+    phase_totals: PhaseTotals = field(default_factory=lambda: PhaseTotals(ColumnFolder()))
 
     @cached_property
     def meter(self) -> EnergyMeter:
@@ -58,9 +72,8 @@ class TiedSources:
     @cached_property
     def eval_marks(self) -> EvalMarks:
         """The evaluations of unknown length. Empty if eval is marked, as that gives each length."""
-        if any(phase.kind == "eval" and not phase.inferred for phase in self.phases):
-            return NO_MARKS
-        return find_marks(self.metrics, self.phase_totals.blocks["eval"])
+        marked = any(phase.kind == "eval" and not phase.inferred for phase in self.phases)
+        return find_marks([] if marked else self.metrics, self.phase_totals.blocks["eval"])
 
     def update(self, phase_totals: PhaseTotals) -> PhaseTotals:
         """Bring totals that were kept up to date with these files, and return them."""
@@ -68,35 +81,44 @@ class TiedSources:
         phase_totals.update(self.phases, self.meter, min(ends, default=self.extent[1]))
         return phase_totals
 
+    def by_kind(self, span: Span, meter: EnergyMeter, metered: Span) -> dict[Kind, TimeAndEnergy]:
+        """The figures of train, eval and other in a range.
 
-TotalsSource = Callable[[int, TiedSources], PhaseTotals]
+        "Other" is what the rest leave of its time, and of what `meter` counts within `metered`.
+        """
+        edges, whole = np.clip(span, *self.extent), np.array(metered)
+        held_s = edges - seconds_within(self.waits, edges)
+        rest = np.diff([held_s, meter.energy_j(whole), meter.covered_s(whole)])[:, 0]
+        usage = dict.fromkeys(KINDS, TimeAndEnergy())
+        if not self.shaded:
+            return usage | {"other": self._figures(int(rest[0] > 0), rest, False)}
+        for kind, blocks in self.phase_totals.blocks.items():
+            totals, rows = np.diff(blocks.totals(self.meter, edges))[:, 0], blocks.rows(*edges)
+            if kind == "train" or len(blocks) or not len(self.eval_marks.at):
+                usage[kind] = self._figures(rows.stop - rows.start, totals, bool(meter))
+            rest -= totals
+        rest[rest < 1e-5] = 0  # sums of many blocks differ from the whole in their last bits
+        return usage | {"other": self._figures(0, rest, bool(meter))}
 
+    def usage(self, phase: Phase, span: Span | None = None) -> TimeAndEnergy:
+        """The figures of one phase name in a range, or else in the job."""
+        if not (span or self.span_chosen):
+            tally = self.phase_totals.tallies[phase.source, phase.name]
+            return self._figures(tally.count, tally.totals, bool(self.meter))
+        start, end = span or self.span
+        spans = phase.spans(phase.rows(start, end))
+        starts, ends, _ = spans.take((spans.starts < end) & (spans.ends > start))
+        each = measure(self.meter, starts.clip(min=start), ends.clip(max=end))
+        return self._figures(len(starts), each.sum(axis=1), bool(self.meter))
 
-def fresh_totals(_number: int, group: TiedSources) -> PhaseTotals:
-    return group.update(PhaseTotals(ColumnFolder()))
+    def _figures(self, count: int, totals: Floats, metered: bool) -> TimeAndEnergy:
+        """Build them from three totals: seconds, joules and seconds with readings.
 
-
-@dataclass(frozen=True)
-class TimeAndEnergy:
-    """The time and energy of a part of a run. An unknown figure is None."""
-
-    count: int  # of blocks, or of intervals
-    seconds: float | None
-    energy_j: float | None
-    power_w: float | None
-
-
-def time_and_energy(
-    timed: bool, count: int, totals: np.typing.ArrayLike, metered: bool = False
-) -> TimeAndEnergy:
-    """Build the figures from three totals: seconds, joules and seconds with readings.
-
-    `timed` says that the run has a clock, and `metered` that it has power readings somewhere.
-    """
-    seconds, energy_j, covered_s = np.asarray(totals).tolist()
-    if not timed:
-        return TimeAndEnergy(count, None, None, None)
-    if covered_s > 0:
-        return TimeAndEnergy(count, seconds, energy_j, energy_j / covered_s)
-    # No time takes no energy; time without readings takes an unknown amount.
-    return TimeAndEnergy(count, seconds, energy_j if metered and not seconds else None, None)
+        `metered` says that the run has power readings somewhere.
+        """
+        seconds, energy_j, covered_s = totals.tolist()
+        if self.timed and covered_s > 0:
+            return TimeAndEnergy(count, seconds, energy_j, energy_j / covered_s)
+        # No time takes no energy; time without readings takes an unknown amount.
+        known_j = energy_j if metered and not seconds else None
+        return TimeAndEnergy(count, seconds, known_j) if self.timed else TimeAndEnergy(count)
