@@ -1,5 +1,6 @@
 """Divides CodeCarbon's emissions.csv into its jobs."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from wattline.data_loaders.formats.codecarbon import column_key, is_codecarbon
@@ -13,13 +14,13 @@ _HEAD_BYTES, _HEAD_LINES = 4096, 50
 
 
 def is_emissions_table(path: Path) -> bool:
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    return b"emissions" in head.replace(b"\0", b"").lower()  # zeros, as in UTF-16
+    with suppress(OSError), path.open("rb") as file:
+        return b"emissions" in file.read(_HEAD_BYTES).replace(b"\0", b"").lower()  # as in UTF-16
+    return False
 
 
 def codecarbon_runs(path: Path, limits: Limits) -> list[TrackedRun]:
-    """Return a run for each `run_id`, with its rows as they are; none for another table."""
+    """Return a run for each `run_id`, with its rows as they are; none unless there are several."""
     content = path.read_bytes()
     cutter = LineCutter(content[: 16 * _HEAD_BYTES], limits)
     lines = b"".join([cutter.cut(content), *cutter.rest()]).decode(errors="replace").split("\n")
@@ -36,4 +37,5 @@ def codecarbon_runs(path: Path, limits: Limits) -> list[TrackedRun]:
     return [
         TrackedRun((project,), {EMISSIONS: csv_lines([header, *own], dialect.separator)})
         for project, own in jobs.values()
+        if len(jobs) > 1
     ]

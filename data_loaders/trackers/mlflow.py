@@ -101,10 +101,10 @@ def _runs_in(database: sqlite3.Connection) -> Iterator[TrackedRun]:
         yield _run((experiment, name or run_id), status, (start_ms, end_ms), dict(params), points)
 
 
-def folder_run(
+def folder_runs(
     files: Mapping[str, Path], experiment: Path | None, limits: Limits
-) -> TrackedRun | None:
-    """Return the run of one folder of a file store; None for a deleted run or a logged model.
+) -> Iterator[TrackedRun]:
+    """Yield the run of one folder of a file store; none for a deleted run or a logged model.
 
     `files` are named within that folder, and `experiment` is the `meta.yaml` above it.
     """
@@ -112,7 +112,7 @@ def folder_run(
     with suppress(LoadError):
         above = _meta(experiment, limits) if experiment else {}
     if "model_id" in meta or "deleted" in (it.get("lifecycle_stage") for it in (meta, above)):
-        return None
+        return
     params: dict[str, str] = {}
     points: list[_Point] = []
     for name, path in files.items():
@@ -125,7 +125,7 @@ def folder_run(
     title = meta.get("run_name") or (named and named.read_text("utf-8", "replace"))
     names = above.get("name"), title or meta.get("run_id") or "run"
     times_ms = meta.get("start_time"), meta.get("end_time")
-    return _run(names, meta.get("status"), times_ms, params, points)
+    yield _run(names, meta.get("status"), times_ms, params, points)
 
 
 def _meta(path: Path, limits: Limits) -> dict[str, Any]:

@@ -32,10 +32,10 @@ def written_by(library, tmp_path):
     return folder
 
 
-def found_in(folder):
+def projects_in(folder):
     (scratch := folder.with_name("scratch")).mkdir()
     (opened := folder_of([folder], {}, Limits(), scratch)).classify_files()
-    return opened.find_runs()[0]
+    return [opened.project(run) for run in opened.find_runs()[0]]
 
 
 def read(folder):
@@ -73,7 +73,7 @@ def test_wandb(tmp_path):
     }
     assert_settings_and_scores(runs.values())
     assert [{*it.power_w} - {None} for it in runs.values()] == [{100}, {200}]
-    assert [run.project for run in found_in(folder)] == [None, "ranker"]
+    assert projects_in(folder) == [None, "ranker"]
 
     first, second = sorted(folder.glob("wandb/offline-run-*/*.wandb"), key=os.path.getmtime)
     assert wattline.read(first.parent).report["status"]["state"] == "finished"

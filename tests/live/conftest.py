@@ -13,7 +13,7 @@ from tests.recorder.conftest import gpus, nvml_library  # noqa: F401
 from wattline.live import host as host_module
 from wattline.live.host import LiveHost
 from wattline.live.readings import sampler
-from wattline.live.watched import host_power, writers
+from wattline.live.watched import host_power
 from wattline.store.library import Library
 
 
@@ -22,8 +22,7 @@ def quick_server(monkeypatch):
     """What takes a server seconds takes the tests' a tenth of that."""
     monkeypatch.setattr(sampler, "WRITE_EVERY_S", 0.05)
     monkeypatch.setattr(host_module, "EXTEND_EVERY_S", 0.05)
-    monkeypatch.setattr(writers, "FRESH_S", 0.1)
-    monkeypatch.setattr(host_power, "FIRST_SEARCH_PAUSE_S", 0.1)
+    monkeypatch.setattr(host_power, "FRESH_S", 0.1)
 
 
 @pytest.fixture

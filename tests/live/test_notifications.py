@@ -247,7 +247,7 @@ def test_a_slow_job_that_rests_has_not_finished_and_its_crash_is_told(
     log.write_text(text := "".join(f"step {step} loss {1 / step:.3f}\n" for step in range(1, 6)))
     watcher = Watcher(site.library, [log.parent])
     for least_live_s in (3600, -1):
-        monkeypatch.setattr("wattline.live.watched.watcher.LEAST_LIVE_S", least_live_s)
+        monkeypatch.setattr("wattline.live.watched.activity.LEAST_LIVE_S", least_live_s)
         watcher.poll()
         poll(site)
     assert [run.resting for run in site.library.runs.all()] == [True] and not endpoint.messages

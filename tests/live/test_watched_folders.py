@@ -17,7 +17,7 @@ from tests.live.helpers import (
 from tests.live.lab import Lab
 from wattline.data_loaders.limits import Limits
 from wattline.live.host import LiveHost
-from wattline.live.watched import intake, scanner, watcher
+from wattline.live.watched import activity, rotation, scanner, watcher
 from wattline.live.watched.watcher import Watcher
 from wattline.store.library import Library
 
@@ -157,6 +157,22 @@ def test_copy_then_truncate_then_gzip(lab):
     }
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_lines_that_are_gzipped_before_they_were_read_are_not_missed(lab, restart):
+    lab.write("train.log", log_lines(1, 5))
+    lab.runs()
+    if restart:
+        lab.restart()
+    packed = gzip.compress(log_lines(1, 9).encode())
+    (lab.root / "train.log").unlink()
+    lab.write("train.log", log_lines(10, 12))
+    for piece in (packed[:-6], packed[-6:], b""):  # gzip takes its time
+        lab.write("train.log.1.gz", piece, "ab")
+        found = lab.runs()
+    assert found == {"train": {"train.log": log_lines(1, 9), "train (2).log": log_lines(10, 12)}}
+    assert [file.growing for file in lab.run().files] == [False, True]
+
+
 def test_truncation_is_seen_even_if_the_file_is_longer_by_then(lab):
     lab.write("train.log", log_lines(1, 5))
     lab.runs()
@@ -165,7 +181,7 @@ def test_truncation_is_seen_even_if_the_file_is_longer_by_then(lab):
 
 
 def test_a_rerun_with_the_same_first_values_is_a_new_generation(lab, monkeypatch):
-    monkeypatch.setattr(intake, "REWRITE_S", 0)
+    monkeypatch.setattr(rotation, "REWRITE_S", 0)
     lab.write("train.log", log_lines(1, 9))
     lab.runs()
     lab.write("train.log", log_lines(1, 4), "w")
@@ -215,7 +231,7 @@ def test_a_file_with_only_the_latest_values_does_not_pile_up(lab):
 def test_a_quiet_file_is_finished_and_can_grow_again(lab, monkeypatch):
     lab.write("train.log", log_lines(1, 5))
     assert lab.run().growing
-    monkeypatch.setattr(watcher, "QUIET_S", 0)
+    monkeypatch.setattr(activity, "QUIET_S", 0)
     assert not lab.run().growing
     monkeypatch.undo()
     lab.write("train.log", log_lines(6, 8))
@@ -374,7 +390,7 @@ def test_a_log_that_was_copied_in_is_live_only_once_it_grows(lab, monkeypatch):
 
     write_at(log_lines(1, 5), 100)
     assert (lab.run().growing, lab.run().resting) == (False, True)
-    monkeypatch.setattr(watcher, "QUIET_S", 0)
+    monkeypatch.setattr(activity, "QUIET_S", 0)
     assert not lab.run().resting
     monkeypatch.undo()
     write_at(log_lines(6, 8), 60)

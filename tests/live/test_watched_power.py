@@ -18,7 +18,7 @@ from tests.live.helpers import (
 )
 from tests.live.lab import TRAIN, list_processes, start_training
 from wattline.live.host import LiveHost
-from wattline.live.watched import host_power, watcher
+from wattline.live.watched import activity, host_power
 
 TWO_TRAININGS = """
 import subprocess, sys
@@ -202,7 +202,7 @@ def test_a_growing_log_gets_the_hosts_power_by_clock(lab, start_host, zone, monk
     found = report(lab.library, run_id)
     assert (found["alignment"], found["gpu"]["count"]) == ("clock", 2)
     assert any("could not see which job" in text for text in found["warnings"])
-    monkeypatch.setattr(watcher, "QUIET_S", 0)
+    monkeypatch.setattr(activity, "QUIET_S", 0)
     assert not lab.run().growing
 
 

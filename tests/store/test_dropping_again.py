@@ -197,6 +197,19 @@ def test_a_served_log_takes_the_project_beside_it_and_is_not_live(library, tmp_p
     assert (run.project, run.growing) == ("Images", False)
 
 
+def test_a_served_log_that_has_grown_opens_the_same_run(library, tmp_path):
+    def served(files):
+        run = store_paths(library.runs, [write(tmp_path / "a", files)], {})
+        return run.id, {it.path: library.runs.path(run.id, it).read_text() for it in run.files}
+
+    first, _ = served({"train.log": train_log()[:500]})
+    grown = {"train.log": train_log(), "gpu.csv": gpu_log(lambda _at: 100, RUN_S)}
+    assert served(grown) == served({}) == (first, grown)
+    rerun, _ = served({"train.log": train_log(3600)[:500]})
+    assert served({"train.log": train_log(3600)})[0] == rerun != first
+    assert len(library.runs.ids()) == 2
+
+
 def test_two_servers_that_get_one_folder_at_once_store_it_once(library):
     servers = [Library(library.data_dir) for _ in range(2)]
     with ThreadPoolExecutor(2) as pool:

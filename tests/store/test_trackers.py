@@ -1,6 +1,7 @@
 """Stores written by hand, for what needs no library. tests/frameworks has the real ones."""
 
 import math
+import os
 import sqlite3
 import sys
 
@@ -10,7 +11,7 @@ import wattline
 from tests.store.sweeps import START_S, train_log, write
 from tests.store.test_folders_of_runs import command, read_by, stored_summaries
 from wattline.data_loaders.trackers import mlflow
-from wattline.live.watched import tracker_files
+from wattline.live.watched import folder as watched_folder
 from wattline.live.watched.watcher import Watcher
 from wattline.store.library import Library
 
@@ -62,8 +63,8 @@ def test_a_database_is_read_and_left_as_it_is(tmp_path, way, mode):
 
 
 def test_a_watched_database_is_followed(tmp_path, monkeypatch):
-    monkeypatch.setattr(tracker_files, "REREAD_S", 0)
-    monkeypatch.setattr(tracker_files, "REST_FACTOR", 0)
+    monkeypatch.setattr(watched_folder, "REREAD_S", 0)
+    monkeypatch.setattr(watched_folder, "REST_FACTOR", 0)
     store, library = database(tmp_path / "sweep"), Library(tmp_path / "data")
     watcher = Watcher(library, [tmp_path / "sweep"])
     add_run(store, "c", "late", "RUNNING", 300)
@@ -124,7 +125,15 @@ def test_the_debug_logs_of_an_unreadable_wandb_run_give_no_curves(tmp_path, monk
     runs = read_by(way, write(tmp_path / "sweep", files | {"b/train.log": train_log()}))
     assert [name for name, it in runs.items() if it.scores] == ["b"]
     unread = [it for it in runs.values() if "wandb extra" in (it.problem or "")]
-    assert len(unread) == (way != "watch")  # the watcher waits until a file can be read
+    assert len(unread) == 1
+
+
+def test_a_watched_store_is_listed_as_unreadable_only_until_it_can_be_read(tmp_path):
+    path = write(tmp_path / "sweep", {"mlflow.db": b""}) / "mlflow.db"
+    os.utime(path, (START_S, START_S))
+    assert "is empty" in read_by("watch", path.parent)["mlflow"].problem
+    database(path.parent).close()
+    assert [it.problem for it in read_by("watch", path.parent).values()] == [None, None]
 
 
 EMISSIONS = """timestamp,project_name,run_id,duration,emissions,gpu_energy

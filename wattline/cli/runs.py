@@ -16,7 +16,7 @@ from wattline.store.options.layout import Layout
 
 if TYPE_CHECKING:
     from wattline.analysis.energy.cost import Tariff
-    from wattline.store.folders.found import FoundRun
+    from wattline.store.folders.rule import FoundRun
 
 FORMS = ("json", "csv", "latex", "markdown")
 

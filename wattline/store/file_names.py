@@ -38,9 +38,9 @@ def _clashes(own: str, used: list[str]) -> bool:
     return own.startswith(tuple(used)) or any(other.startswith(own) for other in used)
 
 
-def check_count(count: int, limits: Limits) -> None:
+def check_count(count: int, limits: Limits, hint: str = "") -> None:
     if count > limits.files:
-        raise TooLargeError(f"A run can have at most {limits.files:,} files, not {count:,}.")
+        raise TooLargeError(f"A run can have at most {limits.files:,} files, not {count:,}.{hint}")
 
 
 def check_size(name: str, size: int, limits: Limits) -> None:

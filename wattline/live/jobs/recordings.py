@@ -18,7 +18,7 @@ import psutil
 
 from wattline.live.jobs.processes import JobOrigin
 from wattline.live.jobs.record import HostJob
-from wattline.recorder.folder import is_job_file, is_output_log
+from wattline.recorder.folder import is_job_file
 from wattline.recorder.job_file import SILENT_AFTER_S
 from wattline.store.errors import StoreError
 from wattline.store.runs.run_store import RunStore
@@ -33,7 +33,6 @@ class KnownRecording:
     """What one recorder's job file has stated so far."""
 
     run_id: str
-    outputs: list[Path] = field(default_factory=list)  # the run's stamped output logs
     header: dict[str, Any] = field(default_factory=dict)  # the recorder's own line
     start_s: float = math.inf
     end_s: float = -math.inf  # while the job runs, the time until which it counts as alive
@@ -117,10 +116,9 @@ class Recordings:
         stamp = self._runs.stamp(run_id)
         if self._known.get(run_id, (None, []))[0] != stamp:
             run, job_files = self._runs.get(run_id, deleted_too=True), []
-            outputs = [self._runs.path(run_id, it) for it in run.present if is_output_log(it.path)]
             for file in () if run.deleted_at else run.present:
                 if is_job_file(file.path):
-                    recording, path = KnownRecording(run_id, outputs), self._runs.path(run_id, file)
+                    recording, path = KnownRecording(run_id), self._runs.path(run_id, file)
                     recording.read_on(path)
                     job_files.append((recording, path if file.growing else None))
             self._known[run_id] = stamp, job_files

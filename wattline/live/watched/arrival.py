@@ -16,16 +16,16 @@ _LINE_START = rb"(?<![^\r\n])"
 _COLUMN = b"timestamp"
 
 
-def stamp_style(first_line: bytes, is_table: bool) -> StampStyle | None:
-    """Returns how a log with this first line can be stamped, or None if it cannot."""
+def stamp_style(head: bytes, is_table: bool) -> StampStyle | None:
+    """Returns how a log that starts so can be stamped, or None if it cannot."""
+    if b"\0" in head or (is_table and head.startswith((b"#", b"\xef\xbb\xbf"))):
+        return None
     if not is_table:
         return "text"
-    if first_line.startswith(b'{"'):
+    if head.startswith(b'{"'):
         return "json"
-    if first_line.startswith((b"#", b"\xef\xbb\xbf")):
-        return None
     styles: tuple[StampStyle, ...] = (",", ";", "\t")
-    return next((style for style in styles if style.encode() in first_line), None)
+    return next((style for style in styles if style.encode() in head.partition(b"\n")[0]), None)
 
 
 def add_stamps(lines: bytes, style: StampStyle, time_s: float, has_header: bool) -> bytes:

@@ -5,14 +5,14 @@ import os
 import struct
 import sys
 import time
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from wattline.live.readings.history import LIVE_S
 
-# From sys/inotify.h: a file was written, or took another's place; and what precedes its name.
-IN_MODIFY, IN_MOVED_TO, EVENT = 0x2, 0x80, struct.Struct("iIII")
+WRITTEN = 0x2 | 0x80  # IN_MODIFY and IN_MOVED_TO in sys/inotify.h
+EVENT = struct.Struct("iIII")  # what precedes a file's name
 RECENT_S = 10.0  # a write is noticed, and its file copied, within this time
 
 
@@ -30,21 +30,19 @@ class LocalWrites:
         self._folders: dict[int, tuple[str, float]] = {}  # by watch, with their last change
         self._written_at: dict[str, float] = {}
 
-    def note_change(self, name: str) -> None:
-        """Listens to the folder of a file that has just changed."""
-        folder, watch = name[: name.rfind("/") + 1], -1
-        if self._descriptor >= 0:
-            path = os.fsencode(self._root / folder)
-            watch = self._libc.inotify_add_watch(self._descriptor, path, IN_MODIFY | IN_MOVED_TO)
-        if watch >= 0:
-            self._folders[watch] = folder, time.monotonic()
-        else:
-            self._written_at[name] = time.monotonic()
-
-    def update(self) -> None:
-        """Takes in what was written, and stops listening where nothing changes any more."""
+    def update(self, changed: Iterable[str]) -> None:
+        """Listens to the folders of the `changed` files and no others, and takes in the writes."""
         now_s = time.monotonic()
         self._written_at = {n: at for n, at in self._written_at.items() if at > now_s - RECENT_S}
+        for name in changed:
+            folder, watch = name[: name.rfind("/") + 1], -1
+            if self._descriptor >= 0:
+                path = os.fsencode(self._root / folder)
+                watch = self._libc.inotify_add_watch(self._descriptor, path, WRITTEN)
+            if watch >= 0:
+                self._folders[watch] = folder, now_s
+            else:
+                self._written_at[name] = now_s
         events, offset = b"", 0
         with suppress(OSError):  # there are none
             events = os.read(self._descriptor, 2**20)

@@ -1,6 +1,7 @@
 """Keeps a stored run whose files are copies of watched files. Copying resumes at a copy's size."""
 
 import io
+import json
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,12 +10,15 @@ from typing import Any, BinaryIO
 
 from wattline.data_loaders.choices import Choices
 from wattline.live.watched.arrival import StampStyle, add_stamps, remove_stamps
+from wattline.live.watched.folder import WatchedFolder
 from wattline.store.documents import new_id, sync, write_document
 from wattline.store.errors import DamagedError, NotFoundError
 from wattline.store.file_names import check_count, check_size, checked_path, free_name
-from wattline.store.folders.classify import read_at, size_of, unpacked_head
-from wattline.store.runs.run_store import RunStore, id_for, place
-from wattline.store.runs.stored_run import MAX_NAME_CHARS, RunFile
+from wattline.store.folders.classify import READINGS, FileFacts, examine
+from wattline.store.folders.contents import is_compressed, read_at, size_of, unpacked_head
+from wattline.store.folders.rule import FoundRun
+from wattline.store.runs.run_store import place
+from wattline.store.runs.stored_run import DEFAULT_PROJECT, MAX_NAME_CHARS, RunFile, StoredRun
 
 PIECE_BYTES = 8 * 2**20
 COMPARED_BYTES = 4096
@@ -49,14 +53,14 @@ class WatchedCopy:
 class MirrorState:
     """What is saved about a watched run, so that copying can resume after a restart."""
 
-    key: str
     name: str
     folder: str  # within the watched one; empty for files at its top
     copies: list[WatchedCopy] = field(default_factory=list)
-    run_id: str = ""  # if the run was dropped before the folder was watched; else the key gives it
     beside: WatchedCopy | None = None  # the host's readings
     jobs: dict[str, str] = field(default_factory=dict)  # that write it, with their GPU files
-    configs: dict[str, WatchedCopy] = field(default_factory=dict)  # by name in the folder
+    # The files that it holds but does not follow, by name in the folder: its configurations, a log
+    # that cannot be read, and those that were dropped before the folder was watched.
+    configs: dict[str, WatchedCopy] = field(default_factory=dict)
     # For each GPU log that it shares with other runs, its path here and the linked file's id.
     links: dict[str, tuple[str, str]] = field(default_factory=dict)
     # Its files that a recording shows: that run's id, the path here, and the path there.
@@ -76,16 +80,17 @@ class MirroredRun:
     loses and doubles nothing. Methods raise NotFoundError for what the user has deleted.
     """
 
-    def __init__(self, runs: RunStore, state_folder: Path, record: MirrorState) -> None:
-        self.runs = runs
-        self.record = record
-        self.run_id = record.run_id or id_for(record.key)
-        self.labels: dict[str, Any] = {}  # for `RunStore.create`
-        self._path = state_folder / f"{self.run_id}.json"
+    def __init__(self, folder: WatchedFolder, run_id: str, record: MirrorState) -> None:
+        self._folder, self.runs, self.run_id, self.record = folder, folder.runs, run_id, record
         self._unstamped: dict[tuple[str, int], tuple[int, int]] = {}  # stored end, and size
+        self._facts: dict[str, FileFacts] = {}  # of the files that are no copies, by id
 
     def save(self) -> None:
-        write_document(self._path, self.record)
+        write_document(self._folder.state_folder / f"{self.run_id}.json", self.record)
+
+    def followed(self) -> dict[str, WatchedCopy]:
+        """Returns the copies that follow a file, by its name."""
+        return {copy.source: copy for copy in self.record.copies if copy.source}
 
     def recover(self) -> bool:
         """Forgets the copies that are absent though nobody deleted them, so they are made again.
@@ -116,12 +121,13 @@ class MirroredRun:
                 copy.mtime_s, copy.stamps = 0.0, None
         return True
 
+    def claim_path(self, name: str) -> str:
+        """Returns the path in the run for a file of the folder, which it may hold already."""
+        held = self.record.configs.pop(name, None)
+        return held.path if held else self.free_path(name)
+
     def free_path(self, name: str) -> str:
-        """Returns an unused path in the run for a file. The first call creates the run."""
         record = self.record
-        if not any(copy.begun for copy in record.copies):
-            title = record.name[:MAX_NAME_CHARS]
-            self.runs.create(title, {}, record.key, unlisted=record.unlisted, **self.labels)
         taken = [file.path for file in self.runs.get(self.run_id).files]
         taken += [copy.path for copy in [*record.copies, record.beside] if copy]
         return free_name(checked_path(name.removeprefix(f"{record.folder}/")), taken)
@@ -233,10 +239,36 @@ class MirroredRun:
                 copy, io.BytesIO(add_stamps(lines, style, first_lines_s, has_header=True)), STAMPED
             )
 
+    def finish(self, copy: WatchedCopy, original: BinaryIO) -> None:
+        """Copies all the rest of a log that will grow no more."""
+        while self.append(copy, original):
+            pass
+        self.set_growing(copy, False)
+
     def replace(self, copy: WatchedCopy, original: BinaryIO) -> None:
         """Stores all of the original in the copy's place, keeping the user's choices for it."""
         copy.stampable = copy.stamps = None
         self._store(copy, original)
+
+    def refresh(self, copy: WatchedCopy, original: BinaryIO, name: str) -> bool:
+        """Replaces a document that has changed, and returns whether it did."""
+        if (mtime_s := self._folder.mtime_s(name)) == copy.mtime_s:
+            return False
+        has_shrunk = copy.source and copy.begun and size_of(original) < self.size(copy)
+        if has_shrunk and name not in self._folder.tracked.made and not _is_complete(original):
+            return False  # the last state stays
+        self.replace(copy, original)
+        copy.mtime_s = mtime_s
+        self.save()
+        return True
+
+    def keep_whole(self, name: str) -> None:
+        """Holds the latest version of a file that is no log, such as a configuration."""
+        if name not in (configs := self.record.configs):
+            configs[name] = WatchedCopy(self.free_path(name), name, document=True)
+        if configs[name].mtime_s != self._folder.mtime_s(name):
+            with self._folder.open(name) as original:
+                self.refresh(configs[name], original, name)
 
     def _store(self, copy: WatchedCopy, original: BinaryIO, caveat: str | None = None) -> None:
         self._unstamped.clear()
@@ -252,20 +284,102 @@ class MirroredRun:
             place(original, self.stored(copy))
         copy.begun = True
 
-    def give(self, copy: WatchedCopy, choices: Choices) -> None:
-        """Has a copy read with the folder's options."""
-        if choices != Choices() and (file := self.file(copy)) and file.given != choices:
+    def give(self, path: str, choices: Choices) -> None:
+        """Has a file read with the folder's options."""
+        file = choices != Choices() and self.file(WatchedCopy(path))
+        if file and file.given != choices:
             with self.runs.edit(self.run_id) as run:
-                run.file(copy.path).give(choices)
+                run.file(path).give(choices)
 
-    def lend(self, held: RunFile, run_id: str, link: RunFile) -> bool:
-        """Makes another run's `link` the same file as `held`. False if the disk cannot link."""
-        source, target = self.runs.path(self.run_id, held), self.runs.path(run_id, link)
+    def describe(self, plan: FoundRun, project: str) -> None:
+        """Keeps the name, settings and project up to date, but for what the user has changed.
+
+        `resnet/adam.log` is the run `resnet` until `resnet/sgd.log` comes, and then `resnet/adam`.
+        """
+        record, layout = self.record, list(plan.layout)
+        related = plan.name.startswith(f"{record.name}/") or record.name.startswith(f"{plan.name}/")
+        name = plan.name if plan.name and (related or record.layout != layout) else record.name
+        now = name, plan.settings, layout, project
+        if now != (record.name, record.name_settings, record.layout, record.project):
+            with self.runs.edit(self.run_id) as run:
+                run.name_settings, run.layout = plan.settings, layout
+                run.name = name[:MAX_NAME_CHARS] if run.name == record.name else run.name
+                # A run with no project yet is a stream's, or is from before there were projects.
+                unset = DEFAULT_PROJECT, self._folder.root.name
+                if run.project in {record.project or it for it in unset}:
+                    run.project = project
+            record.name, record.name_settings, record.layout, record.project = now
+            self.save()
+
+    def retire(self) -> list[str]:
+        """Deletes the run, and returns the logs that it followed."""
+        with suppress(NotFoundError):
+            self.runs.set_growing(self.run_id, False)
+            self.runs.set_deleted(self.run_id, True)
+        names = list(self.followed())
+        self.record.copies, self.record.configs, self.record.retired = [], {}, True
+        self.save()
+        return names
+
+    def lend(self, held: RunFile, run: StoredRun, path: str) -> bool:
+        """Makes `path` in a run the same file as `held`. Returns False if the disk cannot link."""
+        if all(it.path != path for it in run.files) and not self.runs.was_purged(run.id, path):
+            run.files.append(RunFile(path))
+        link = run.file(path)
+        source, target = self.runs.path(self.run_id, held), self.runs.path(run.id, link)
         if link.id != held.id:
             place(source, target, link=True)
         link.id = held.id
         link.give(held.choices)
         return target.samefile(source)
+
+    def share(self, holder: "MirroredRun", copy: WatchedCopy) -> None:
+        """Links to the one copy of a GPU log, so that it takes no more space and grows for all."""
+        record, key = self.record, f"{holder.run_id}/{copy.path}"
+        if not (held := holder.file(copy)) or record.beside or record.jobs:
+            return
+        path, linked_id = record.links.get(key, (copy.path if holder is self else "", ""))
+        if linked_id != held.id:
+            with self.runs.edit(self.run_id) as run:
+                linked = holder.lend(held, run, path := path or self.claim_path(copy.origin))
+                run.file(path).shared_as = held.id if linked else f"{held.id} in {run.id}"
+                run.file(path).grows_elsewhere = linked and not copy.document
+            record.links[key] = path, held.id
+            self.save()
+        self.give(path, held.choices)
+
+    def _host_paths(self) -> set[str]:
+        beside = self.record.beside
+        return {*self.record.jobs.values(), *([beside.path] if beside else [])}
+
+    def _facts_of(self, file: RunFile) -> FileFacts:
+        if file.id not in self._facts:
+            with self.runs.path(self.run_id, file).open("rb") as stored:
+                context = self.runs.context(file.path, file.choices)
+                self._facts[file.id] = examine(stored, context)
+        return self._facts[file.id]
+
+    def has_own_gpus(self) -> bool:
+        """Says whether the run has a GPU log that did not come from this host's history."""
+        known = {copy.path: copy.gpus for copy in self.record.copies}
+        known |= dict.fromkeys(self._host_paths(), False)
+        files = self.runs.get(self.run_id).present
+        return any(known[f.path] if f.path in known else self._facts_of(f).has_power for f in files)
+
+    def give_up_borrowed_readings(self, own: FileFacts) -> None:
+        """Stops reading the host's and the shared logs that measure the same as an `own` new one.
+
+        The user can restore the host's. A shared one is kept, since other runs may link to it.
+        """
+        is_reading = own.has_power or own.role in READINGS
+        for file in self.runs.get(self.run_id).present if is_reading else ():
+            shared = self._facts_of(file) if file.shared_as else None
+            if own.has_power and file.path in self._host_paths():
+                with self.runs.edit(self.run_id) as run:
+                    run.file(file.path).growing, run.file(file.path).removed_at = False, time.time()
+            elif shared and (own.has_power if shared.has_power else own.role == shared.role):
+                with self.runs.edit(self.run_id) as run:
+                    run.file(file.path).attached = True
 
     def mark_begun(self, copy: WatchedCopy) -> None:
         if not copy.begun:
@@ -277,14 +391,22 @@ class MirroredRun:
         if self.runs.get(self.run_id).resting != resting:
             with self.runs.edit(self.run_id) as run:
                 run.resting = resting
-        for copy in self.record.copies if resting else ():
-            self.set_growing(copy, False)
 
     def set_growing(self, copy: WatchedCopy, growing: bool) -> None:
         with suppress(NotFoundError):
             if (file := self.file(copy)) and file.growing != growing:
                 sync(self.stored(copy))
                 self.runs.set_growing(self.run_id, growing, [copy.path])
+
+
+Followed = tuple[MirroredRun, WatchedCopy]
+
+
+def _is_complete(document: BinaryIO) -> bool:
+    """Says whether a JSON document is fully written. Compressed files are not checked."""
+    with suppress(ValueError, RecursionError):
+        return is_compressed(document) or json.loads(read_at(document, 0, -1)) is not None
+    return False
 
 
 def _whole_lines(data: bytes) -> int:

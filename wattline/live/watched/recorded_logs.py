@@ -5,42 +5,32 @@ a watched folder. The watcher copies that log into a run as usual. Once the log 
 the job's, the copy is linked into the recording, and the watched run is no longer listed. All of
 this is undone if the log turns out to be more than that one job's.
 
-A log is the job's if the recorder saw it open. The recorder cannot see one that is opened anew for
-each line, or that Slurm's daemon writes. Such a log is the job's if it repeats the job's output.
+A log is the job's if the recorder saw it open. One that is opened anew for each line, or that
+Slurm's daemon writes, stays a run of its own.
 """
 
-import re
-from bisect import bisect
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
-from operator import itemgetter
 from pathlib import PurePosixPath
-from typing import Any
 
-from wattline.live.jobs.recordings import SAME_MOMENT_S, KnownRecording, Recordings
-from wattline.live.watched.mirror import MirroredRun, WatchedCopy
+from wattline.live.jobs.recordings import KnownRecording, Recordings
+from wattline.live.watched.mirror import MirroredRun
 from wattline.store.errors import StoreError
 from wattline.store.file_names import free_name
 from wattline.store.runs.run_store import RunStore
-from wattline.store.runs.stored_run import RunFile
 
 FOLDER = "watched"  # in the recording, apart from the files that its recorder may yet send
-LOG_BYTES, OUTPUT_BYTES = 2**14, 2**19  # the beginnings that are compared
-MIN_SAME_LINES = 3
-_STAMP = re.compile(rb"\d{4}-\d\d-\d\d|\d\d?:\d\d:\d\d(?:[.,]\d{3,6}\b)?(?:[+-]\d\d:\d\d)?")
-_NUMBER = re.compile(rb"\d+(?:\.\d+)?")
 
 
 class RecordedLogs:
     def __init__(self, runs: RunStore) -> None:
         self._runs, self._recordings = runs, Recordings(runs)
         self._linked: dict[MirroredRun, object] = {}  # what each one's links were last made from
-        self._repeats: dict[tuple[Any, ...], bool] = {}  # kept until a log or a job file grows
 
     def update(self, mirrors: Collection[MirroredRun]) -> None:
         """Brings the links of a folder's watched runs up to date."""
-        for mirror, recordings in self._writers(mirrors).items():
+        for mirror, recordings in self._writers(mirrors).items() if mirrors else ():
             owners = _owners(mirror, recordings)
             with suppress(StoreError, OSError):  # as for a watched run that was deleted
                 if owners or mirror.record.lent:
@@ -60,36 +50,14 @@ class RecordedLogs:
                 by_file[PurePosixPath(copy.origin).name, copy.inode].append((mirror, copy))
         writers: dict[MirroredRun, list[KnownRecording]] = {mirror: [] for mirror in mirrors}
         written: dict[str, set[MirroredRun]] = defaultdict(set)  # by the recording's run
-        for recording in (recordings := self._recordings.all()):
+        for recording in self._recordings.all():
             for mirror, copy in (each for file in recording.files for each in by_file[file]):
                 if recording.was_running(copy.found_at) and mirror.run_id != recording.run_id:
                     written[recording.run_id].add(mirror)
                     writers[mirror].append(recording)
-        recorded = {recording.run_id for recording in recordings}
-        unclaimed = [m for m, found in writers.items() if not (found or m.run_id in recorded)]
-        for mirror, recording in self._repeating(unclaimed, recordings):
-            written[recording.run_id].add(mirror)
-            writers[mirror].append(recording)
         return {
             m: [r for r in found if len(written[r.run_id]) == 1] for m, found in writers.items()
         }
-
-    def _repeating(
-        self, mirrors: list[MirroredRun], recordings: list[KnownRecording]
-    ) -> list[tuple[MirroredRun, KnownRecording]]:
-        """Returns each log that began during a recording and repeats its job's output."""
-        logs = [(it.found_at, m, it) for m in mirrors for it in m.record.copies if it.training]
-        logs.sort(key=(found_at := itemgetter(0)))
-        earlier, self._repeats = self._repeats, {}
-        for each in recordings:
-            span_s = each.start_s - SAME_MOMENT_S, each.end_s + SAME_MOMENT_S
-            first, last = (bisect(logs, at_s, key=found_at) for at_s in span_s)
-            for _, mirror, copy in logs[first:last]:
-                key = mirror, each, copy.path, copy.mtime_s, each.offset
-                self._repeats[key] = (
-                    earlier[key] if key in earlier else _repeats(mirror, copy, each)
-                )
-        return [key[:2] for key, repeats in self._repeats.items() if repeats]
 
     def _link(self, mirror: MirroredRun, owners: set[tuple[str, str]]) -> None:
         """Makes the links that `owners` names, each a run and a path, and removes the others."""
@@ -106,38 +74,17 @@ class RecordedLogs:
             with self._runs.edit(run_id) as run:
                 if not (there := known.get((run_id, path), "")):
                     there = free_name(f"{FOLDER}/{path}", (file.path for file in run.files))
-                    run.files.append(RunFile(there))
                     record.lent.append((run_id, path, there))
-                links = [it for it in run.present if it.path == there]  # unless it was removed
-                for link in links:
-                    link.growing, link.caveat = held[path].growing, held[path].caveat
-                if all(mirror.lend(held[path], run_id, link) for link in links):
+                # It is not there if the user has removed it for good.
+                if self._runs.was_purged(run_id, there) or mirror.lend(held[path], run, there):
                     shown.add(path)
+                for link in (it for it in run.present if it.path == there):
+                    link.growing, link.caveat = held[path].growing, held[path].caveat
         unlisted = shown.issuperset(copy.path for copy in record.copies)
         if self._runs.get(mirror.run_id).unlisted != unlisted:
             with self._runs.edit(mirror.run_id) as run:
                 run.unlisted = unlisted
         mirror.save()
-
-
-def _repeats(mirror: MirroredRun, copy: WatchedCopy, recording: KnownRecording) -> bool:
-    """Says whether the job printed the figures of most of a log's first lines."""
-    with suppress(StoreError, OSError):
-        logged, printed = _figures(mirror.head(copy, LOG_BYTES)), set()
-        for path in recording.outputs:
-            with path.open("rb") as output:
-                printed |= _figures(output.read(OUTPUT_BYTES))
-        return len(logged & printed) >= max(MIN_SAME_LINES, len(logged) / 2)
-    return False
-
-
-def _figures(text: bytes) -> set[tuple[bytes, ...]]:
-    """Returns the numbers of each line, such as a step and its loss, if they can tell jobs apart.
-
-    So "10:00:01 step 5: loss 0.1234" and the table's row "5,0.1234" are the same line.
-    """
-    lines = (tuple(_NUMBER.findall(line)) for line in _STAMP.sub(b"", text).splitlines())
-    return {numbers for numbers in lines if len(numbers) > 1 and b"." in b"".join(numbers)}
 
 
 def _owners(mirror: MirroredRun, recordings: list[KnownRecording]) -> set[tuple[str, str]]:

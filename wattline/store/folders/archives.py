@@ -10,14 +10,15 @@ from wattline.data_loaders.limits import Limits
 from wattline.recorder.files import is_wanted, usable_name
 from wattline.store.errors import TooLargeError
 from wattline.store.file_names import check_count, check_size, checked_path, free_name
-from wattline.store.folders.trackers import with_tracked_runs
+from wattline.store.folders.trackers import TrackedFiles, tracker_stores
 
 MAX_ENTRIES_PER_FILE = 100  # of an archive, with its folders and hidden files
+_MANY_RUNS = " If these are many runs, open them with `wattline runs` or `--logdir`."
 
 
 def expand(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[str, Path]:
     """Return the files with each archive and tracker's store replaced by what it holds."""
-    check_count(len(files), limits)
+    check_count(len(files), limits, _MANY_RUNS)
     expanded = {checked_path(name): path for name, path in files.items()}
     for name, path in list(expanded.items()):
         check_size(name, path.stat().st_size, limits)
@@ -26,7 +27,8 @@ def expand(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[str
             for member, file in unpacked.items():
                 expanded[free_name(member, expanded)] = file
             check_count(len(expanded), limits)
-    check_count(len(expanded := with_tracked_runs(expanded, scratch, limits)), limits)
+    expanded = TrackedFiles(scratch).replacing(expanded, tracker_stores(expanded, limits))
+    check_count(len(expanded), limits)
     return {checked_path(name): path for name, path in expanded.items()}
 
 

@@ -3,13 +3,10 @@
 Uploads, `wattline runs`, the watcher and the offer to split a run all ask here, so they agree.
 """
 
-import gzip
-import io
 import re
 import tempfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Literal
@@ -25,6 +22,7 @@ from wattline.data_loaders.trackers.stores import NO_RUNS, STORE_SUFFIXES, why_n
 from wattline.recorder.files import HYDRA_CONFIG, is_wanted
 from wattline.recorder.folder import JOB
 from wattline.store.cache.tables import UnsavedEntry
+from wattline.store.folders.contents import is_document, read_at, size_of, unpacked_head
 from wattline.store.folders.names import job_of_output
 from wattline.store.sources import read_source
 
@@ -34,7 +32,6 @@ SMALL_BYTES = 2**16  # up to here, parsing a file takes little longer than parsi
 EVENTS_HEAD_BYTES = 2**12
 JOB_HEAD_BYTES = 2**16
 DOCUMENT_BYTES = 64 * 2**20
-GZIP, ZIP = b"\x1f\x8b", b"PK"
 # Code and settings can read like a log (`loss = 0.5`). The rest are not worth opening.
 OTHER_SUFFIXES = frozenset(
     f".{suffix}"
@@ -87,7 +84,6 @@ class FileFacts:
     job_ids: frozenset[str] = frozenset()  # the scheduler's, that any other file states
     checkpoints: frozenset[str] = frozenset()  # the places where it keeps them
     settings: frozenset[tuple[str, Value]] = frozenset()  # see `defining`
-    was_parsed: bool = False  # else its name alone told what it is
     clockless: bool = False
     is_table: bool = False
     # The watcher tells by these whether a log was rewritten. They change as it grows.
@@ -115,39 +111,50 @@ def classify(path: Path, context: ReadContext, read: Read | None = None) -> File
                 facts = FileFacts("store" if is_store else "other")
             elif "tfevents" in name:
                 facts = FileFacts("training", side_writer=_is_side_writer(file, name))
+            elif whole := read and read(path, context):
+                facts = _facts_of(whole.parsed, name, is_document(file, name))
             else:
-                if whole := read and read(path, context):
-                    found = _facts_of(whole.parsed, name, is_document(file, name))
-                else:
-                    found = examine(file, context, quick=True)
-                facts = found or FileFacts("gpu" if base == EMISSIONS else "unknown")
+                facts = examine(file, context, quick=True)
+            if facts.role == "unknown" and base == EMISSIONS:
+                facts = FileFacts("gpu")
             return _with_job(facts, file, name)
     except OSError:
         return FileFacts()  # reading its run reports the cause
 
 
-def examine(file: BinaryIO, context: ReadContext, quick: bool = False) -> FileFacts | None:
-    """Parse the start of a file, or else its end. Return None if it is no log, or not yet.
+def examine(file: BinaryIO, context: ReadContext, quick: bool = False) -> FileFacts:
+    """Parse the start of a file, or else its end. Its role is unknown if it is no log, or not yet.
 
     With `quick`, the answer may rest on the file's first few lines alone.
     """
     name = context.path
     if name.endswith(STORE_SUFFIXES) or (is_config_name(name) and is_document(file, name)):
-        return None
+        return FileFacts()
     with tempfile.TemporaryDirectory(prefix="wattline-") as folder:
         path = Path(folder, "sample")
         for number, (sample, partial) in enumerate(_samples(file, name, quick)):
             path.write_bytes(sample)
             source = read_source(UnsavedEntry(Path(folder, str(number))), path, context, partial)
-            if facts := _facts_of(source.parsed, name, is_whole=not partial):
+            if (facts := _facts_of(source.parsed, name, is_whole=not partial)).role in LOGS:
                 return facts
-    return None
+    return FileFacts()
 
 
-def is_worth_opening(name: str) -> bool:
-    """Whether a path within a folder may be a log, by the names of its folders and its own."""
-    folders = Path(name).parents[:-1]
-    return all(may_hold_logs(it, True) for it in folders) and may_hold_logs(Path(name), False)
+def worth_opening(names: Collection[str], most_files: int) -> Iterator[str]:
+    """Yield the paths that may be logs, going by the names of their folders and their own.
+
+    A subfolder with more than `most_files`, as many as a run can have, is a data set.
+    """
+    counts = Counter(name.rpartition("/")[0] for name in names if "/" in name)
+    for name in names:
+        path, is_data = Path(name), counts[name.rpartition("/")[0]] > most_files
+        in_reach = all(may_hold_logs(it, True) for it in path.parents[:-1])
+        if (
+            in_reach
+            and may_hold_logs(path, False)
+            and (not is_data or path.suffix in CONSOLE_SUFFIXES)
+        ):
+            yield name
 
 
 def may_hold_logs(path: Path, is_folder: bool) -> bool:
@@ -159,39 +166,10 @@ def may_hold_logs(path: Path, is_folder: bool) -> bool:
     return is_wanted(parts) and not is_other
 
 
-def is_document(file: BinaryIO, name: str) -> bool:
-    """Says whether a file can only be read whole: it is compressed, or one JSON document."""
-    head = read_at(file, 0, SAMPLE_BYTES)
-    first_line, ended, _ = head.lstrip().partition(b"\n")
-    record = bool(ended) and first_line.rstrip().endswith(b"}")
-    whole = name.lower().endswith((".yaml", ".yml") if record else (".yaml", ".yml", ".json"))
-    return head.startswith((GZIP, ZIP)) or whole
-
-
-def read_at(file: BinaryIO, offset: int, size: int) -> bytes:
-    file.seek(offset)
-    return file.read(size)
-
-
-def size_of(file: BinaryIO) -> int:
-    return file.seek(0, io.SEEK_END)
-
-
-def unpacked_head(file: BinaryIO, size: int) -> bytes:
-    """Returns a file's first bytes, unzipped; none if its gzip data is damaged or unfinished."""
-    if read_at(file, 0, 2) != GZIP:
-        return read_at(file, 0, size)
-    file.seek(0)
-    with suppress(EOFError, gzip.BadGzipFile, zlib.error):
-        return gzip.GzipFile(fileobj=file, mode="rb").read(size)
-    return b""
-
-
 def _samples(file: BinaryIO, name: str, quick: bool) -> Iterator[tuple[bytes, bool]]:
     """Yields the pieces of the file to parse, each with whether it is only a part of the file."""
     size = size_of(file)
-    if read_at(file, 0, 2) == GZIP:
-        head = unpacked_head(file, SAMPLE_BYTES)
+    if head := unpacked_head(file, SAMPLE_BYTES):
         yield head, len(head) == SAMPLE_BYTES
     elif is_document(file, name):
         if size <= DOCUMENT_BYTES:
@@ -204,8 +182,8 @@ def _samples(file: BinaryIO, name: str, quick: bool) -> Iterator[tuple[bytes, bo
             yield read_at(file, size - SAMPLE_BYTES, SAMPLE_BYTES).partition(b"\n")[2], True
 
 
-def _facts_of(parsed: ParsedTables, name: str, is_whole: bool) -> FileFacts | None:
-    """Return None if the file is no log. `is_whole` says that it is a finished document."""
+def _facts_of(parsed: ParsedTables, name: str, is_whole: bool) -> FileFacts:
+    """`is_whole` says that it is a finished document."""
     all_series = parsed.series.values()
     has_steps = any(it.has("step") or it.has("epoch") for it in all_series)
     # Any table has numbers. Those of a training log have steps, or are a loss or a score.
@@ -215,12 +193,12 @@ def _facts_of(parsed: ParsedTables, name: str, is_whole: bool) -> FileFacts | No
     datasets = any(fact.kind == "dataset" for fact in parsed.facts)
     events = [fact.values.get("type") for fact in parsed.events]
     crashed = name.lower().endswith(CONSOLE_SUFFIXES) and ("error" in events or "oom" in events)
-    if not (has_metrics or parsed.devices or has_phases or datasets or parsed.commands or crashed):
-        return None
+    is_log = has_metrics or parsed.devices or has_phases or datasets or parsed.commands or crashed
     readings = [it for device in parsed.devices for it in device.values()]
     lengths = [*map(len, all_series), *map(len, readings)]
-    if is_whole and max(lengths, default=0) == 1:
-        return None  # a document with one value of each metric holds settings or final results
+    # A document with one value of each metric holds settings or final results.
+    if not is_log or (is_whole and max(lengths, default=0) == 1):
+        return FileFacts()
     configs = [fact for fact in parsed.facts if fact.kind == "config"]
     means = [it for it in readings if it.is_mean]
     is_training = has_metrics or has_phases or not parsed.devices
@@ -233,7 +211,6 @@ def _facts_of(parsed: ParsedTables, name: str, is_whole: bool) -> FileFacts | No
         curves=frozenset(f"{it.split} {it.name}" for it in parsed.series if is_training),
         start_s=readings[0].times_s[0] if readings and parsed.timed else None,
         first_mean_w=means[0].track.values[0] if means else None,
-        was_parsed=True,
         clockless=parsed.info.clock == "none",
         is_table=bool(parsed.info.preview.columns),
         first_points=frozenset(

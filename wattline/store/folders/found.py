@@ -4,41 +4,34 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from wattline.analysis.timeline import Timeline
 from wattline.data_loaders.archives import why_not_unpacked
-from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.mapping_rules import Format
 from wattline.data_loaders.parser import ReadContext
 from wattline.recorder.folder import JOB
 from wattline.recorder.job_file import given_name
-from wattline.recorder.masking import mask, mask_path
+from wattline.recorder.masking import mask_path
 from wattline.store.errors import StoreError
 from wattline.store.file_names import free_name
 from wattline.store.folders.archives import unpack
-from wattline.store.folders.classify import (
-    CONSOLE_SUFFIXES,
-    LOGS,
-    FileFacts,
-    Read,
-    Role,
-    classify,
-    is_worth_opening,
-)
+from wattline.store.folders.classify import LOGS, FileFacts, Read, Role, classify, worth_opening
 from wattline.store.folders.laid_out import plan_runs
 from wattline.store.folders.names import top_folder
-from wattline.store.folders.trackers import RunFolders, with_tracked_runs
+from wattline.store.folders.rule import FoundRun
+from wattline.store.folders.trackers import TrackedFiles, stores_of_many_runs
 from wattline.store.options.folder import FolderOptions
 from wattline.store.options.layout import Layout, settings_of
 
 FILES_FACTOR = 25  # a sweep may have this many times the files of one run
 LARGEST_EXTRA_BYTES = 16 * 2**20  # a larger file that is no log is data, and joins no run
+NAMES_SHOWN = 3
 
 WHY_LEFT_OUT: dict[Role, str] = {
     "training": "it sums up several runs",
@@ -50,26 +43,6 @@ WHY_LEFT_OUT: dict[Role, str] = {
 }
 
 Mapper = Callable[..., Iterator[Any]]  # `map`, or that of a pool of processes
-
-
-@dataclass
-class FoundRun:
-    """A run of a folder, with all that is needed to read it or to store it."""
-
-    name: str  # empty for the run that is the folder itself
-    origins: dict[str, str]  # each file's name in the folder, by its name within the run
-    files: dict[str, Path]
-    choices: dict[str, Choices]  # how each file is read
-    shared: list[str]  # the files that serve other runs too
-    untimed: list[str]  # the GPU logs that have no times
-    settings: dict[str, Any]  # those that its name states
-    layout: Layout
-    project: str | None  # if a wattline.yaml or a tracker names one
-
-    def described(self) -> dict[str, Any]:
-        """Return what a user needs to check the grouping."""
-        files = list(self.origins.values())
-        return {"name": self.name, "settings": mask(self.settings), "files": files}
 
 
 class Folder:
@@ -85,8 +58,8 @@ class Folder:
         files = _unpacked(files, scratch, limits)
         top = top_folder(files) if name is None else ""
         files = {inner.removeprefix(f"{top}/"): path for inner, path in files.items()}
-        self.name, self._limits, self._tracked = name or top, limits, RunFolders()
-        self.files = with_tracked_runs(files, scratch, limits, self._tracked)
+        self.name, self._limits, self._tracked = name or top, limits, TrackedFiles(scratch)
+        self.files = self._tracked.replacing(files, stores_of_many_runs(files, limits))
         self.options = FolderOptions.among(self.files)
         self.choices = {it: self.options.choices(it, {}) for it in self.files}
         self.facts: dict[str, FileFacts] = {}
@@ -94,7 +67,7 @@ class Folder:
     def classify_files(
         self, mapper: Mapper = map, formats: tuple[Format, ...] = (), read: Read | None = None
     ) -> None:
-        names = [it for it in _worth_opening(self.files, self._limits) if it not in self.facts]
+        names = [it for it in worth_opening(self.files, self._limits.files) if it not in self.facts]
         context = partial(ReadContext, limits=self._limits, formats=formats)
         contexts = [context(name, self.choices[name]) for name in names]
         facts = mapper(partial(classify, read=read), map(self.files.get, names), contexts)
@@ -105,29 +78,22 @@ class Folder:
 
     def find_runs(self, layout: Layout = ()) -> tuple[list[FoundRun], dict[str, str]]:
         """Return the runs, and for each file that is in none of them, why not."""
-        runs = []
-        for plan in plan_runs(self.facts, self.options.layouts(layout)):
-            origins: dict[str, str] = {}
-            readable = any(self.role(name) in LOGS for name in plan.files)
-            for name in (*plan.files, *plan.shared):
-                is_extra = readable and self.role(name) == "unknown" and not plan.layout
-                if not (is_extra and self.files[name].stat().st_size > LARGEST_EXTRA_BYTES):
-                    origins[free_name(plan.inner(name), origins)] = name
-            facts = {inner: self.facts[name] for inner, name in origins.items()}
-            found = FoundRun(
-                plan.name,
-                origins,
-                files={inner: self.files[name] for inner, name in origins.items()},
-                choices={inner: self.choices[name] for inner, name in origins.items()},
-                shared=[inner for inner, name in origins.items() if name in plan.shared],
-                untimed=[inner for inner, it in facts.items() if it.role == "gpu" and it.clockless],
-                settings=plan.settings,
-                layout=plan.layout,
-                project=self.options.project(plan.files[0]) or self._tracked.project(plan.files[0]),
-            )
-            runs.append(found)
+        runs = plan_runs(self.facts, self.options.layouts(layout))
+        for run in runs:
+            if not run.layout and self.role(run.files[0]) in LOGS:
+                run.files = [name for name in run.files if not self._is_data(name)]
+            gpu_logs = [name for name in (*run.files, *run.shared) if self.role(name) == "gpu"]
+            run.untimed = [name for name in gpu_logs if self.facts[name].clockless]
         used = {name for run in runs for name in run.origins.values()} | self.options.files
         return runs, {it: self._why_left_out(it, layout) for it in self.files if it not in used}
+
+    def _is_data(self, name: str) -> bool:
+        is_unknown = self.role(name) == "unknown"
+        return is_unknown and self.files[name].stat().st_size > LARGEST_EXTRA_BYTES
+
+    def project(self, run: FoundRun) -> str | None:
+        """Return the project that a wattline.yaml or a tracker names."""
+        return self.options.project(run.files[0]) or self._tracked.project(run.files[0]) or None
 
     def names(self, runs: Sequence[FoundRun]) -> list[str]:
         """Return a different name for each run: its recorder's `--name`, or else its own.
@@ -135,7 +101,8 @@ class Folder:
         Runs that were given one name also keep their own, as in "baseline, seed-1".
         """
         own = [mask_path(run.name or self.name) for run in runs]
-        names = [given_name(run.files.get(JOB)) or it for run, it in zip(runs, own, strict=True)]
+        job_files = [self.files.get(run.origins.get(JOB, "")) for run in runs]
+        names = [given_name(path) or it for path, it in zip(job_files, own, strict=True)]
         uses = Counter(names)
         pairs = zip(names, own, strict=True)
         return [name if uses[name] == 1 or name == it else f"{name}, {it}" for name, it in pairs]
@@ -180,21 +147,6 @@ def _unpacked(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[
     if len(found) == 1 and (cause := why_not_unpacked(*found.values())):
         raise StoreError(cause)
     return found
-
-
-def _worth_opening(files: Mapping[str, Path], limits: Limits) -> list[str]:
-    counts = Counter(name.rpartition("/")[0] for name in files)
-
-    def wanted(name: str) -> bool:
-        path, folder = PurePosixPath(name), name.rpartition("/")[0]
-        # A subfolder with more files than a run can have is a data set.
-        crowded = folder and counts[folder] > limits.files and path.suffix not in CONSOLE_SUFFIXES
-        return is_worth_opening(name) and not crowded
-
-    return list(filter(wanted, files))
-
-
-NAMES_SHOWN = 3
 
 
 def run_names(timeline: Timeline, paths: Mapping[str, Path]) -> list[str]:

@@ -18,6 +18,7 @@ from wattline.store.folders.classify import FileFacts
 
 Key = tuple[str, ...]
 SAME_START_S = 60.0
+_Item = TypeVar("_Item")
 _By = TypeVar("_By")
 _FIRST_RANK = re.compile(r"rank[_-]?0*[01](?!\d)", re.IGNORECASE)
 
@@ -29,11 +30,15 @@ class KeyedFile(NamedTuple):
     facts: FileFacts
     folders: tuple[str, ...]  # down to the last one that says whose file it is
     home: Key  # the key of those folders
-    label: str  # from the file's own name
+    label: str  # from the file's own name, or that of the folder that it is named like
 
     @property
     def base(self) -> str:
         return self.name.rpartition("/")[2]
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.name).suffix
 
     @property
     def directory(self) -> str:
@@ -49,12 +54,10 @@ class KeyedFile(NamedTuple):
         return "tfevents" if "tfevents" in self.base else re.sub(r"\d+", "0", self.base)
 
 
-def grouped(
-    files: Iterable[KeyedFile], by: Callable[[KeyedFile], _By]
-) -> dict[_By, list[KeyedFile]]:
+def grouped(items: Iterable[_Item], by: Callable[[_Item], _By]) -> dict[_By, list[_Item]]:
     groups = defaultdict(list)
-    for file in files:
-        groups[by(file)].append(file)
+    for item in items:
+        groups[by(item)].append(item)
     return groups
 
 
@@ -74,7 +77,15 @@ def with_keys(facts: Mapping[str, FileFacts]) -> list[KeyedFile]:
             folders.pop()
         home = tuple(filter(None, map(names.folder_label, map(respelled, folders))))
         files.append(KeyedFile(name, facts[name], tuple(folders), home, label))
-    return files
+    # `my_log_a.txt` is named like the folder `my_log_a`, though a file's label has fewer words.
+    homes = {file.home for file in files if file.home}
+    alike = {(*home[:-1], names.plain_label(home[-1])): home[-1] for home in sorted(homes)}
+    return [
+        it._replace(label=alike[it.key])
+        if it.label and it.key in alike and it.key not in homes
+        else it
+        for it in files
+    ]
 
 
 def named_apart(logs: Sequence[KeyedFile], configured: bool) -> set[KeyedFile]:
@@ -88,12 +99,10 @@ def named_apart(logs: Sequence[KeyedFile], configured: bool) -> set[KeyedFile]:
         return {log for log in labelled if len(labels) > 1 or not configured}
     if is_resumed(logs):
         return set()
-    suffixes: dict[str, set[str]] = defaultdict(set)
-    for log in logs:
-        suffixes[PurePosixPath(log.base).suffix].add(log.label)
     if not home:
-        alike = any(len(each) > 1 for each in suffixes.values())
-        return set(labelled) if alike or len(labels) > 1 else set()
+        suffixes = {log.suffix for log in logs if not log.label}
+        is_one = len(labels) == 1 and not any(log.suffix in suffixes for log in labelled)
+        return set() if is_one else set(labelled)
     one_run = configured or len(labelled) < len(logs)
     in_one_place = len({log.directory for log in labelled}) < len(labels)
     # The runs of a sweep log the same things, and the parts of one run do not.

@@ -7,26 +7,26 @@ from typing import get_args
 
 from wattline.analysis.scores.settings import comparable, natural_order
 from wattline.store.folders.classify import READINGS, FileFacts, Role
-from wattline.store.folders.rule import PlannedRun, common_folder, guess_runs
+from wattline.store.folders.rule import FoundRun, common_folder, guess_runs
 from wattline.store.options.layout import Layout, settings_of
 
 _Settings = frozenset[tuple[str, str]]
 
 
-def plan_runs(facts: Mapping[str, FileFacts], layouts: Mapping[str, Layout]) -> list[PlannedRun]:
+def plan_runs(facts: Mapping[str, FileFacts], layouts: Mapping[str, Layout]) -> list[FoundRun]:
     """Return the runs that a folder's files form, in the order of their names.
 
     It opens no file: `facts` has what `classify` said of each, by its path in the folder.
     `layouts` are by the folder that they describe, which is empty or ends in a slash.
     """
-    runs, left = list[PlannedRun](), dict(facts)
+    runs, left = list[FoundRun](), dict(facts)
     for folder in sorted(layouts, key=len, reverse=True):
         inside = {name: left.pop(name) for name in list(left) if name.startswith(folder)}
         runs += _laid_out(inside, folder, layouts[folder])
     return sorted([*runs, *guess_runs(left)], key=lambda run: natural_order(run.name))
 
 
-def _laid_out(facts: Mapping[str, FileFacts], top: str, layout: Layout) -> Iterator[PlannedRun]:
+def _laid_out(facts: Mapping[str, FileFacts], top: str, layout: Layout) -> Iterator[FoundRun]:
     """Files with the same settings are one run.
 
     A configuration or a GPU log with only some of a run's settings, as `{model}/gpu.csv` beside
@@ -56,4 +56,4 @@ def _laid_out(facts: Mapping[str, FileFacts], top: str, layout: Layout) -> Itera
         run_name = (top + "/".join(in_order[key].values())).rstrip("/")
         folder = common_folder([run_name, *(name.rpartition("/")[0] for name in files[key])])
         stated = {setting: comparable(text) for setting, text in in_order[key].items()}
-        yield PlannedRun(run_name, folder, own, shared, stated, layout)
+        yield FoundRun(run_name, folder, own, shared, stated, layout)

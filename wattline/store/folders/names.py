@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import combinations
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -31,7 +30,7 @@ _GENERIC_WORD = re.compile(
     r"|main|debug|info|metrics?|history|results?|progress|scalars|events|summary|stats|markers"
     r"|trainer|state|slurm|job|config|configuration|hparams|hyperparameters|params|args|opt"
     r"|gpu\d*|gpus|power|energy|usage|nvidia|smi|dmon|dcgm|monitor|system|emissions|resumed?"
-    r"|perf|rapl|turbostat"
+    r"|perf|rapl|turbostat|watts|dram"
     rf"|workerlog\.\d+|{_TASK}|(?:(?:eval|val|test)[_-])(?:epoch|step|iter)[_-]?\d+|rank)"
     r"(?![a-z\d=])| \(\d+\)",
     re.IGNORECASE,
@@ -110,7 +109,7 @@ def folder_label(folder: str) -> str:
 
 def without_split(folder: str) -> str:
     """Return `a` for `a_train` and `a_val`, as a TensorBoard writer for each split makes."""
-    return re.sub(r"(?<=.)[_-](?:train|val|valid|validation)$", "", folder)
+    return re.sub(r"(?<=[^/])[_-](?:train|val|valid|validation)$", "", folder)
 
 
 def with_rank_as_setting(name: str) -> str:
@@ -132,18 +131,11 @@ def _tidied(label: str) -> str:
     return re.sub(r"[ _.-]{2,}|[ -]", "_", label).strip("_.")
 
 
-def shortened(label: str) -> set[str]:
-    """Return the label without each stretch of its words: `a_b_c` gives `a_c`, `b_c`, `a`, …"""
-    words = label.split("_")
-    stretches = combinations(range(len(words) + 1), 2)
-    return {"_".join(words[:start] + words[end:]) for start, end in stretches} - {""}
-
-
-def repetition_in(parts: Sequence[str]) -> tuple[tuple[str, ...], int | str] | None:
+def repetition_in(parts: Sequence[str]) -> tuple[tuple[str, ...], int | str]:
     """Return `("cloud", "vgg")` and 3 for `cloud/vgg_gpu_3`. A time can stand for the number."""
     last = re.sub(r"[ _.-]{2,}", "_", _GENERIC_WORD.sub("", "".join(parts[-1:]))).strip(" _.-")
     if not (match := _REPETITION.search(last)):
-        return None
+        return (), ""
     rest = (without_times(it).strip(" _.-") for it in (*parts[:-1], last[: match.start()]))
     return tuple(filter(None, rest)), match[2] or int(match[1])
 

@@ -13,13 +13,14 @@ from typing import NamedTuple
 
 from wattline.store.documents import new_id
 from wattline.store.file_names import free_name
-from wattline.store.folders.classify import LOGS, Role, read_at, size_of
-from wattline.store.folders.found import FoundRun
+from wattline.store.folders.classify import LOGS, Role
+from wattline.store.folders.contents import read_at, size_of
 from wattline.store.runs.run_store import RunStore, place
 from wattline.store.runs.stored_run import RunFile, StoredRun
 
 COMPARED_BYTES = 2**14
 HEAD_BYTES = 2**8
+Linkable = Callable[[Path], Path]  # gives a file with the same content that will never change
 
 
 class EarlierRun(NamedTuple):
@@ -47,7 +48,7 @@ def earlier_runs(
         own = [it for it in run.present if it.path in names and not it.shared_as]
         logs = [it for it in own if role(names[it.path]) in LOGS]
         logs = logs or [it for it in own if role(names[it.path]) == "unknown"]
-        agree = [_agree(runs.path(run.id, it), files[names[it.path]], it) for it in logs]
+        agree = [is_same_log(runs.path(run.id, it), files[names[it.path]]) for it in logs]
         return EarlierRun(run, names, [names[it.path] for it in logs], bool(logs) and all(agree))
 
     def by_content(run: StoredRun) -> Iterator[EarlierRun]:
@@ -110,12 +111,12 @@ def _names_in(
     return names
 
 
-def _agree(stored: Path, new: Path, file: RunFile) -> bool:
+def is_same_log(stored: Path, new: Path) -> bool:
     """Whether two files are one log at two moments."""
     with suppress(OSError), stored.open("rb") as old, new.open("rb") as now:
         if not (size := min(size_of(old), size_of(now))):
             return False
-        if file.path.endswith(".json") and size_of(old) < size_of(now):  # it grows in the middle
+        if stored.suffix == ".json" and size_of(old) < size_of(now):  # it grows in the middle
             return read_at(old, size // 2, size // 4) in read_at(now, 0, 2 * size)
         length = min(size, COMPARED_BYTES)
         return all(
@@ -124,45 +125,27 @@ def _agree(stored: Path, new: Path, file: RunFile) -> bool:
     return False
 
 
-def update_files(
-    runs: RunStore,
-    run: StoredRun,
-    found: FoundRun,
-    names: Mapping[str, str],
-    linkable: Callable[[Path], Path],
-) -> dict[str, RunFile]:
-    """Give a run that is being edited its new and longer files. Returns them by `found`'s names.
-
-    One that the user has removed stays so.
-    """
-    paths, updated = {name: path for path, name in names.items()}, {}
-    for inner, source in found.files.items():
-        files = {file.path: file for file in run.files}
-        file = files.get(paths.get(found.origins[inner], "" if inner in names else inner))
-        if file is None and not runs.was_purged(run.id, inner):
-            run.files.append(file := RunFile(free_name(inner, files)))
-        if file:
-            update_file(runs, run, file, source, linkable)
-            updated[inner] = file
-    return updated
-
-
 def update_file(
-    runs: RunStore, run: StoredRun, file: RunFile, source: Path, linkable: Callable[[Path], Path]
-) -> None:
-    """Store a file's new content, unless it is older. What it overwrites is kept beside it.
+    runs: RunStore, run: StoredRun, path: str, source: Path, linkable: Linkable | None = None
+) -> bool:
+    """Store a file's new content in a run that is being edited. Return whether it was stored.
 
-    A shared log is stored even if it is the same, so that new and old runs have one file of it.
+    It is not if it is older, or if the user has removed the file. What it overwrites is kept beside
+    it. A shared log is stored even if it is the same, so that new and old runs have one file of it.
     """
-    if (target := runs.path(run.id, file)).exists():
-        agrees, growth = _agree(target, source, file), source.stat().st_size - target.stat().st_size
+    if path not in (taken := [it.path for it in run.files]):
+        if runs.was_purged(run.id, path):
+            return False
+        run.files.append(RunFile(path))
+    if (target := runs.path(run.id, file := run.file(path))).exists():
+        agrees, growth = is_same_log(target, source), source.stat().st_size - target.stat().st_size
         is_same = filecmp.cmp(target, source, shallow=False)
         if (agrees and growth < 0) or (is_same and not file.shared_as):
-            return
+            return False
         if not (is_same or (agrees and growth)):
-            path = free_name(f"earlier/{file.path}", (it.path for it in run.files))
-            place(target, runs.path(run.id, old := RunFile(path, attached=True)), link=True)
-            run.files.append(old)
+            run.files.append(old := RunFile(free_name(f"earlier/{path}", taken), attached=True))
+            place(target, runs.path(run.id, old), link=True)
             runs.save(run)
-    place(linkable(source), target, link=True)
-    file.id, file.shared_as = new_id(), None  # so that nothing parsed earlier is used
+    place(linkable(source) if linkable else source, target, link=bool(linkable))
+    file.id = new_id()  # so that nothing parsed earlier is used
+    return True

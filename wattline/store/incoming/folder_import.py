@@ -2,7 +2,6 @@
 
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -10,14 +9,15 @@ from pathlib import Path
 from wattline.data_loaders.choices import Choices
 from wattline.recorder.masking import mask_path
 from wattline.store.documents import new_id
-from wattline.store.file_names import check_count
-from wattline.store.folders.found import Folder, FoundRun
-from wattline.store.incoming.earlier_runs import EarlierRun, earlier_runs, update_file, update_files
+from wattline.store.file_names import check_count, free_name
+from wattline.store.folders.found import Folder
+from wattline.store.folders.rule import FoundRun
+from wattline.store.incoming.earlier_runs import EarlierRun, Linkable, earlier_runs, update_file
 from wattline.store.options.given import merged
 from wattline.store.options.layout import Layout
 from wattline.store.runs.first_projects import placed_runs
 from wattline.store.runs.run_store import RunStore, id_for
-from wattline.store.runs.stored_run import DEFAULT_PROJECT, MAX_NAME_CHARS, RunFile, StoredRun
+from wattline.store.runs.stored_run import DEFAULT_PROJECT, MAX_NAME_CHARS, StoredRun
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,8 @@ class FolderImport:
         """With `afresh`, every run is new whatever has been stored."""
         self._runs, self.folder, self._answers = runs, folder, answers
         stored = sorted(placed_runs(runs), key=lambda run: -run.created_at)
-        earlier = (
-            [] if afresh else earlier_runs(runs, stored, folder.name, folder.files, folder.role)
-        )
+        known = [] if afresh else stored
+        earlier = earlier_runs(runs, known, folder.name, folder.files, folder.role)
         kin = [it.run for it in earlier if not it.run.deleted_at]
         intervals_s = [file.choices.interval_s for run in kin for file in run.files]
         self.interval_s = answers.interval_s or next(filter(None, intervals_s), None)
@@ -60,12 +59,12 @@ class FolderImport:
         self._match([it for it in earlier if not it.run.merged_from])
         # Another folder of this name has a project. This one gets its own unless the user says.
         self.new_project, taken = "", {run.project for run in stored if not run.deleted_at}
-        if not (self.updates or answers.project or all(run.project for run in self.found)):
+        if not (self.updates or answers.project or all(map(folder.project, self.found))):
             numbered = (f"{name} ({number})" for number in range(2, len(taken) + 3))
             self.new_project = next(it for it in numbered if it not in taken) * (name in taken)
 
     def _match(self, earlier: list[EarlierRun]) -> None:
-        own = {n: r for r in self.found for inner, n in r.origins.items() if inner not in r.shared}
+        own = {name: run for run in self.found for name in run.files}
         for each in earlier:
             run, heirs = each.run, [own[name] for name in each.logs if name in own]
             if run.origin is None and not run.folder and len({heir.name for heir in heirs}) != 1:
@@ -74,15 +73,16 @@ class FolderImport:
             if heir and heir.name not in self.updates:
                 self.updates[heir.name] = each
                 if run.origin is not None or run.project != DEFAULT_PROJECT:
-                    self._homes[heir.project][run.project] += 1
+                    self._homes[self.folder.project(heir)][run.project] += 1
             elif not (run.deleted_at or run.merged or run.growing):
                 self.replaced.append(run)
 
     def project_of(self, found: FoundRun) -> str:
         """A new run goes where the folder's others are now, as after their project was renamed."""
-        others = [name for name, _ in self._homes[found.project].most_common(1)]
+        stated = self.folder.project(found)
+        others = [name for name, _ in self._homes[stated].most_common(1)]
         own = self.folder.name if found.name or len(self.found) > 1 else ""
-        names = self._answers.project, *others, found.project, self.new_project, own
+        names = self._answers.project, *others, stated, self.new_project, own
         return next(filter(None, names), DEFAULT_PROJECT)[:MAX_NAME_CHARS]
 
     def name_of(self, origin: str) -> str:
@@ -98,26 +98,12 @@ class FolderImport:
         """
         self.folder.require_runs(self.found, self.layout)
         for found in self.found:
-            check_count(len(found.files), self._runs.limits)
+            check_count(len(found.origins), self._runs.limits)
         linkable = cache(lambda it: shutil.copyfile(it, copy_to / new_id()) if copy_to else it)
-        ids = {}
-        for found in self.found:
-            if earlier := self.updates.get(found.name):
-                ids[Path(found.name)] = earlier.run.id
-                if not earlier.run.growing:
-                    self._update(earlier, found, key, linkable)
-                continue
-            files = {name: linkable(path) for name, path in found.files.items()}
-            name, describe = self.name_of(found.name), partial(self._describe, found, key)
-            run_key, project = f"{key}:{found.name}", self.project_of(found)
-            run = self._runs.create(name, files, run_key, True, prepare=describe, project=project)
-            ids[Path(found.name)] = run.id
-        for merged_run, names, _, _ in self._merged:
-            with self._runs.edit(merged_run.id, deleted_too=True) as run:
-                for path, name in names.items():
-                    was_shared = (file := run.file(path)).shared_as
-                    update_file(self._runs, run, file, self.folder.files[name], linkable)
-                    file.shared_as = file.shared_as or (was_shared and id_for(f"{key}/{name}"))
+        ids = {Path(it.name): self._store_run(it, key, linkable) for it in self.found}
+        for earlier in self._merged:
+            with self._runs.edit(earlier.run.id, deleted_too=True) as run:
+                self._update_files(run, earlier.names, key, linkable)
         for run in self.replaced:
             with self._runs.edit(run.id, deleted_too=True) as latest:
                 latest.folder, latest.origin = "/", ""  # no folder's name, so none finds it again
@@ -130,38 +116,52 @@ class FolderImport:
             self._runs.attach(run_id, files)
         return list(ids.values())
 
-    def _update(
-        self, earlier: EarlierRun, found: FoundRun, key: str, linkable: Callable[[Path], Path]
-    ) -> None:
+    def _store_run(self, found: FoundRun, key: str, linkable: Linkable) -> str:
+        if not (earlier := self.updates.get(found.name)):
+            files = {path: linkable(self.folder.files[it]) for path, it in found.origins.items()}
+            describe = partial(self._describe, found, found.origins, key)
+            name, project = self.name_of(found.name), self.project_of(found)
+            run_key = f"{key}:{found.name}"
+            return self._runs.create(name, files, run_key, True, describe, project=project).id
+        if earlier.run.growing:
+            return earlier.run.id
         with self._runs.edit(earlier.run.id, deleted_too=True) as run:
             # A file that the user added stays, unless the folder's files are grouped anew.
             regrouped = (run.origin, run.layout) != (found.name, list(found.layout))
-            others = {
-                path for path, it in earlier.names.items() if it not in found.origins.values()
-            }
+            names = {path: it for path, it in earlier.names.items() if it in found.origins.values()}
+            others = earlier.names.keys() - names.keys()
             gone = [it for it in run.files if it.path in others and (regrouped or it.shared_as)]
             run.files = [file for file in run.files if file not in gone]
+            for path, name in found.origins.items():
+                if name not in names.values():
+                    names[free_name(path, names if regrouped else {*names, *others})] = name
             # From an earlier release, the origin may be a name that the user gave.
-            is_origin = any(it.origin for it in run.files) or found.name.startswith(
-                run.origin or ""
-            )
-            if is_origin and run.name == self.name_of(run.origin or ""):
+            origin = run.origin or ""
+            is_origin = any(it.origin for it in run.files) or found.name.startswith(origin)
+            if is_origin and run.name == self.name_of(origin):
                 run.name = self.name_of(found.name)
             if run.origin is None and run.project == DEFAULT_PROJECT:
                 run.project = self.project_of(found)
-            files = update_files(self._runs, run, found, earlier.names, linkable)
-            self._describe(found, key, run, files)
+            self._update_files(run, names, key, linkable)
+            self._describe(found, names, key, run)
+        return run.id
 
-    def _describe(
-        self, found: FoundRun, key: str, run: StoredRun, files: dict[str, RunFile] | None = None
+    def _update_files(
+        self, run: StoredRun, names: dict[str, str], key: str, linkable: Linkable
     ) -> None:
+        """`names` has the files' names in the folder, by their paths in the run."""
+        for path, name in names.items():
+            if update_file(self._runs, run, path, self.folder.files[name], linkable):
+                run.file(path).shared_as = run.file(path).shared_as and id_for(f"{key}/{name}")
+
+    def _describe(self, found: FoundRun, names: dict[str, str], key: str, run: StoredRun) -> None:
         run.folder, run.origin = self.folder.name, found.name
         run.name_settings, run.layout = found.settings, list(found.layout)
         run.tags += self._answers.tags
-        for name, file in (files or {file.path: file for file in run.files}).items():
-            file.origin = found.origins.get(name)
-            file.give(found.choices.get(name, Choices()))
+        for file in (it for it in run.files if it.path in names):
+            name = file.origin = names[file.path]
+            file.give(self.folder.choices[name])
             if name in found.untimed and (self._answers.interval_s or not file.choices.interval_s):
                 file.choices = merged(file.choices, Choices(interval_s=self.interval_s))
-            shared_as = file.shared_as or id_for(f"{key}/{file.origin}")
+            shared_as = file.shared_as or id_for(f"{key}/{name}")
             file.shared_as = shared_as if name in found.shared else None

@@ -46,12 +46,7 @@ def _store_parts(runs: RunStore, whole: StoredRun, scratch: Path) -> None:
     runs.save(whole)
     ids = parts.store(key)
     # Where each file went, by its name in the whole run. A shared one goes to many.
-    homes = {
-        prefix + origin: part_id
-        for part_id, each in zip(ids, found, strict=True)
-        for name, origin in each.origins.items()
-        if name not in each.shared
-    }
+    homes = {prefix + name: it for it, run in zip(ids, found, strict=True) for name in run.files}
     for part_id, each in zip(ids, found, strict=True):
         renamed = {prefix + it: name for name, it in each.origins.items() if prefix + it in files}
         with runs.edit(part_id) as part:

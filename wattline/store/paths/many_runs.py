@@ -20,6 +20,7 @@ from typing import cast
 from wattline.analysis.files.option_use import OptionUse, option_use
 from wattline.analysis.files.source import Source
 from wattline.analysis.timeline import Adjustments, Timeline
+from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.reports.summary import Summary
@@ -28,7 +29,8 @@ from wattline.store.cache.tables import TableCache, UnsavedEntry, cache_key
 from wattline.store.documents import new_id
 from wattline.store.file_names import check_count
 from wattline.store.folders.classify import SMALL_BYTES
-from wattline.store.folders.found import FoundRun, Mapper
+from wattline.store.folders.found import Mapper
+from wattline.store.folders.rule import FoundRun
 from wattline.store.options.given import ChoicesByGlob
 from wattline.store.options.layout import Layout
 from wattline.store.paths.one_run import files_of, folder_of, refuse_unused
@@ -58,15 +60,15 @@ def summarize_folder(
         with _processes(len(files) // FILES_PER_PROCESS if parallel else 1) as mapper:
             opened.classify_files(mapper, read=partial(_read_and_keep, scratch))
             runs, left_out = opened.find_runs(layout)
-            runs = [
-                replace(run, name=name) for run, name in zip(runs, opened.names(runs), strict=True)
-            ]
+            for run, name in zip(runs, opened.names(runs), strict=True):
+                run.name = name
             if not tell(runs, left_out):
                 return []
             opened.require_runs(runs, layout)
             summaries: list[NamedSummary] = []
             uses: list[tuple[str, OptionUse]] = []
-            read = mapper(partial(_summary, scratch, limits), runs)
+            own = [{it: (files[it], opened.choices[it]) for it in r.files + r.shared} for r in runs]
+            read = mapper(partial(_summary, scratch, limits), runs, own)
             progress(0, len(runs))
             for summary, own_uses in read:
                 summaries.append(summary)
@@ -108,27 +110,29 @@ def _read_and_keep(scratch: Path, path: Path, context: ReadContext) -> Source | 
 
 
 def _summary(
-    scratch: Path, limits: Limits, run: FoundRun
+    scratch: Path, limits: Limits, run: FoundRun, files: dict[str, tuple[Path, Choices]]
 ) -> tuple[NamedSummary, list[tuple[str, OptionUse]]]:
     own = scratch / new_id()  # the first long column makes it
 
-    def source(number: int, name: str) -> Source:
-        context, key = ReadContext(name, run.choices[name], limits), cache_key(run.origins[name])
+    def source(name: str, origin: str) -> Source:
+        (path, choices), key = files[origin], cache_key(origin)
+        context = ReadContext(name, choices, limits)
         if (kept := scratch / f"{key}.source").exists():
             return replace(cast(Source, pickle.loads(kept.read_bytes())), name=name)
-        if name not in run.shared:
-            return read_source(UnsavedEntry(own / str(number)), run.files[name], context)
+        if origin not in run.shared:
+            return read_source(UnsavedEntry(own / key), path, context)
         # The first run to need it parses it, and the others map the same columns.
         with TableCache(scratch).entry(key) as entry:
             if (known := entry.load()) is not None:  # even if it has grown since
-                return Source(name, known.parsed, error=known.error, choices=context.choices)
-            return read_source(entry, run.files[name], context)
+                return Source(name, known.parsed, error=known.error, choices=choices)
+            return read_source(entry, path, context)
 
     try:
-        check_count(len(run.files), limits)
-        sources = [source(number, name) for number, name in enumerate(run.files)]
+        check_count(len(files), limits)
+        sources = [source(name, origin) for name, origin in run.origins.items()]
+        shared = tuple(name for name, origin in run.origins.items() if origin in run.shared)
         adjustments = Adjustments(
-            shared=tuple(run.shared), name_settings=run.settings, laid_out=bool(run.layout)
+            shared=shared, name_settings=run.settings, laid_out=bool(run.layout)
         )
         uses = [(run.origins[it.name], option_use(it)) for it in sources]
         return NamedSummary(run.name, Summary(Timeline(sources, adjustments))), uses
@@ -150,9 +154,7 @@ def summarize_apart(
     if sys.executable and usable_cores() > 1 and len(files_of([folder])) >= FEWEST_FILES:
         with tempfile.TemporaryDirectory(prefix="wattline-") as scratch:
             answer = Path(scratch, "summaries")
-            answer.write_bytes(
-                pickle.dumps((by_glob, layout))
-            )  # the question, until it is replaced
+            answer.write_bytes(pickle.dumps((by_glob, layout)))  # until the answer replaces it
             command = [sys.executable, "-P", "-m", __name__, str(folder), str(answer)]
             same_imports = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
             done = subprocess.run(command, env=same_imports, capture_output=True, check=False)

@@ -20,13 +20,14 @@ from wattline.recorder.masking import mask
 from wattline.reports.terminal import printable
 from wattline.store.cache.tables import UnsavedEntry
 from wattline.store.documents import new_id
-from wattline.store.errors import StoreError, TooLargeError
+from wattline.store.errors import StoreError
 from wattline.store.folders.archives import expand
 from wattline.store.folders.found import Folder, listed_names, run_names
+from wattline.store.incoming.earlier_runs import is_same_log, update_file
 from wattline.store.incoming.folder_import import Answers, FolderImport
 from wattline.store.options.folder import FolderOptions, choices_by_file
 from wattline.store.options.given import ChoicesByGlob, check_globs, matches
-from wattline.store.runs.run_store import RunStore, name_for
+from wattline.store.runs.run_store import RunStore, id_for, name_for
 from wattline.store.runs.stored_run import StoredRun
 from wattline.store.sources import read_source
 
@@ -35,17 +36,6 @@ def name_of(paths: Sequence[Path]) -> str:
     first = paths[0].resolve()
     given = given_name(next((path for path in paths if path.name == JOB), first / JOB))
     return mask(given or ((first.name or "Run") if first.is_dir() else name_for([first.name])))
-
-
-@contextmanager
-def _hint_at_sweep(paths: Sequence[Path]) -> Iterator[None]:
-    try:
-        yield
-    except TooLargeError as error:
-        if "files" not in str(error) or len(paths) > 1:
-            raise
-        hint = "If these are many runs, open them with `wattline runs` or `--logdir`."
-        raise TooLargeError(f"{error} {hint}") from None
 
 
 def files_of(paths: Sequence[Path]) -> dict[str, Path]:
@@ -87,8 +77,7 @@ def read_sources(
 ) -> Iterator[dict[Source, Path]]:
     """Read files where they lie, and store nothing."""
     with tempfile.TemporaryDirectory(prefix="wattline-", ignore_cleanup_errors=True) as folder:
-        with _hint_at_sweep(paths):
-            files = expand(files_of(paths), Path(folder), limits)
+        files = expand(files_of(paths), Path(folder), limits)
         choices, sources = choices_by_file(files, by_glob, paths), {}
         for number, (name, path) in enumerate(files.items()):
             entry = UnsavedEntry(Path(folder, "t", str(number)))
@@ -153,13 +142,14 @@ def store_paths(
     is_one_of_several: bool = False,
     answers: Answers = Answers(),  # noqa: B008 (it is frozen)
 ) -> StoredRun:
-    """Store copies as a run. The same files, unchanged, give the same run again."""
-    files = files_of(paths)
+    """Store copies as a run. The same files give the same run again, also if they have grown."""
+    files, paths_id = files_of(paths), id_for(str(sorted(path.resolve() for path in paths)))
     marks = [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in files.values()]
+    key = f"paths:{sorted(marks)}"
     stated = FolderOptions.among(files).project(min(files))
     stated = stated or FolderOptions.beside(paths[0]).project("")
-    with _hint_at_sweep(paths):
-        run = runs.create(name_of(paths), files, f"paths:{sorted(marks)}", project=stated)
+    run = None if id_for(key) in runs.ids() else _grown_run(runs, files, paths_id)
+    run = run or runs.create(name_of(paths), files, key, project=stated, paths_id=paths_id)
     # What an archive or a tracker's store held lies only in the run.
     stored = {file.path: files.get(file.path) or runs.path(run.id, file) for file in run.files}
     check_globs({} if is_one_of_several else by_glob, stored)
@@ -172,3 +162,16 @@ def store_paths(
             for file in run.files:
                 file.give(choices.get(file.path, Choices()))
     return run
+
+
+def _grown_run(runs: RunStore, files: dict[str, Path], paths_id: str) -> StoredRun | None:
+    """Update and return the run of these PATHs whose files have only grown, if there is one."""
+    for run in (it for it in runs.all() if it.paths_id == paths_id and not it.merged):
+        with runs.scratch() as scratch, runs.edit(run.id, deleted_too=True) as latest:
+            now, sizes = expand(files, scratch, runs.limits), runs.sizes(latest)
+            held = [it for it in latest.files if it.path in now and sizes.get(it.path)]
+            if held and all(is_same_log(runs.path(run.id, it), now[it.path]) for it in held):
+                for path, source in now.items():
+                    update_file(runs, latest, path, source)
+                return latest
+    return None

@@ -42,7 +42,7 @@ from wattline.store.documents import (
 from wattline.store.errors import DamagedError, NewerVersionError, NotFoundError, StoreError
 from wattline.store.file_names import check_count, check_size, checked_path, free_name
 from wattline.store.folders.archives import expand
-from wattline.store.folders.classify import is_worth_opening
+from wattline.store.folders.classify import worth_opening
 from wattline.store.options.folder import choices_by_file
 from wattline.store.options.formats import FormatStore
 from wattline.store.runs.stored_run import MAX_NAME_CHARS, RunFile, StoredRun
@@ -58,7 +58,7 @@ def id_for(key: str) -> str:
 
 def _logs_first(files: Mapping[str, Path]) -> list[str]:
     """Return the names with the largest log first, and pictures, weights and the like last."""
-    logs = {name for name, path in files.items() if is_worth_opening(name) or is_archive(path)}
+    logs = {*worth_opening(files, len(files)), *(name for name in files if is_archive(files[name]))}
     return sorted(files, key=lambda name: (name not in logs, -files[name].stat().st_size))
 
 

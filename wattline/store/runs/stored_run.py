@@ -113,6 +113,7 @@ class StoredRun:
     name_settings: dict[str, Any] = field(default_factory=dict)  # as its folder's name stated them
     # The name of the dropped folder that it came in. Empty if an earlier release did not note it.
     folder: str | None = None
+    paths_id: str | None = None  # stands for the PATHs of the command that stored it
     layout: list[str] = field(default_factory=list)  # the templates that gave its files, if any
     kept_whole: bool = False  # the user said that it is one run, though it looks like many
     # The runs that replaced it. Unless it is deleted, they are those of a split that was cut short.

@@ -1,9 +1,12 @@
-"""Ties a scheduler's output, such as `slurm-4101.out`, to the run folder that its job wrote."""
+"""Joins what one training left in several places: a scheduler's output, and a resumed job."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
+from wattline.analysis.scores.settings import defining
+from wattline.recorder.folder import JOB
 from wattline.store.folders import names
 from wattline.store.folders.keys import Key, KeyedFile, is_resumed
 
@@ -13,13 +16,11 @@ _ID_IN_NAME = re.compile(r"(?:(?<![a-z\d=.])|(?<=job)|(?<=job=))(\d{4,})(_\d+)?(
 def tied_outputs(
     files: Sequence[KeyedFile], runs: Mapping[Key, Sequence[KeyedFile]]
 ) -> Iterator[tuple[KeyedFile, Key]]:
-    """Yield each output that names one run's folder, or is named by one, with that run's key."""
+    """Yield each `slurm-4101.out` that names one run's folder or is named by it, with that key."""
     outputs = {file: job for file in files if (job := names.job_of_output(file.name))}
-    if not outputs:
-        return
     by_folder: dict[str, set[Key]] = defaultdict(set)
     by_id: dict[str, set[Key]] = defaultdict(set)
-    for key, logs in runs.items():
+    for key, logs in runs.items() if outputs else ():
         for log in logs:
             if key and log.home == key and log not in outputs:
                 by_folder[folder := "/".join(log.folders).lower()].add(key)
@@ -53,3 +54,26 @@ def _runs_written_by(output: KeyedFile, by_folder: Mapping[str, set[Key]]) -> se
         }
         keys |= by_folder.get(max(sorted(folders & by_folder.keys()), key=len, default=""), set())
     return keys
+
+
+def resumed_runs(runs: Mapping[Key, Sequence[KeyedFile]]) -> Iterator[tuple[Key, Key]]:
+    """Yield each run that resumes another, and the run with which that training began.
+
+    Runs are one training if they have the same settings and the same place, one starts afresh,
+    and the rest each start at another step. Their place is where they save checkpoints, or the
+    `-o` of `wattline record`, which gives a relaunch into `out` the folder `out-2`.
+    Forks of one checkpoint save in places of their own, so they stay apart.
+    """
+    recordings = {it.directory for files in runs.values() for it in files if it.base == JOB}
+    families: dict[object, list[tuple[float, Key]]] = defaultdict(list)
+    is_late = any(it.facts.first_step for files in runs.values() for it in files)
+    for key, files in runs.items() if is_late else ():
+        starts = [it.facts.first_step or 0 for it in files if it.facts.has_metrics]
+        wanted = {re.sub(r"-\d+$", "", it.directory) for it in files if it.base == JOB} & recordings
+        named = defining(names.settings_in(min(wanted).split("/") if wanted else key))
+        settings = named.union(*(it.facts.settings for it in files))
+        for place in wanted.union(*(it.facts.checkpoints for it in files)) if starts else ():
+            families[place, settings].append((min(starts), key))
+    for family in map(sorted, families.values()):
+        if not family[0][0] and all(one[0] < other[0] for one, other in pairwise(family)):
+            yield from ((key, family[0][1]) for _, key in family[1:])
