@@ -81,6 +81,12 @@ LAYOUTS = {
     "later evaluations": under(["a", "b"], "log.txt", "eval_coco/log.txt", "eval_voc/log.txt"),
     "a job id in two names": {f"bert_{n}": [f"bert_{n}.out", f"gpu_{n}.csv!"] for n in (101, 102)},
     "a word more in the name": {name: [f"{name}.log", f"{name}_watts.csv!"] for name in "ab"},
+    "a word more in the middle": {
+        f"m_{n}_x": [f"m_{n}_x.log", f"m_{n}_meter_x.csv!"] for n in ("a", "b")
+    },
+    "a job id after several words": {
+        f"bert_base_{n}": [f"bert_base_{n}.out", f"gpu_{n}.csv!"] for n in (101, 102)
+    },
     "named as results": {f"results_{name}": [f"results_{name}.csv"] for name in "abc"},
     "readings alone": under(["cap200", "cap300"], "gpu0.csv!", "gpu1.csv!"),
     "rotated readings alone": {

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import combinations
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -30,7 +31,7 @@ _GENERIC_WORD = re.compile(
     r"|main|debug|info|metrics?|history|results?|progress|scalars|events|summary|stats|markers"
     r"|trainer|state|slurm|job|config|configuration|hparams|hyperparameters|params|args|opt"
     r"|gpu\d*|gpus|power|energy|usage|nvidia|smi|dmon|dcgm|monitor|system|emissions|resumed?"
-    r"|perf|rapl|turbostat|watts|dram"
+    r"|perf|rapl|turbostat"
     rf"|workerlog\.\d+|{_TASK}|(?:(?:eval|val|test)[_-])(?:epoch|step|iter)[_-]?\d+|rank)"
     r"(?![a-z\d=])| \(\d+\)",
     re.IGNORECASE,
@@ -129,6 +130,13 @@ def plain_label(folder_label: str) -> str:
 
 def _tidied(label: str) -> str:
     return re.sub(r"[ _.-]{2,}|[ -]", "_", label).strip("_.")
+
+
+def shortened(label: str) -> set[str]:
+    """Return the label without each stretch of its words: `a_b_c` gives `a_c`, `b_c`, `a`, …"""
+    words = label.split("_")
+    stretches = combinations(range(len(words) + 1), 2)
+    return {"_".join(words[:start] + words[end:]) for start, end in stretches} - {""}
 
 
 def repetition_in(parts: Sequence[str]) -> tuple[tuple[str, ...], int | str]:

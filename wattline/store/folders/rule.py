@@ -6,7 +6,7 @@ guess and corrects it with a layout, Merge or Split, so a tree that it misses ne
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,7 +22,7 @@ from wattline.store.folders.keys import Key, KeyedFile, grouped
 from wattline.store.options.layout import Layout
 
 _STAGE = re.compile(r"(eval|val|test|infer|predict)[a-z]*_.*|(epoch|step|iter)_?\d+")
-_SWEEP_TABLE = re.compile(r"[^\d]*(summary|results|leaderboard|sweep|runs)\.(csv|tsv|json|txt)")
+_SWEEP_TABLE = re.compile(r".*(summary|results|leaderboard|sweep|runs).*\.(csv|tsv|json|txt|xlsx)")
 _LOG_NAME = re.compile(r".*\.(log|out|err|jsonl|wandb)|.*tfevents.*")
 
 
@@ -174,20 +174,22 @@ class _Runs:
 
     def add_readings(self, logs: Sequence[KeyedFile]) -> None:
         """Give each log of power to the run that it is named after or lies in, or else to many."""
-        known, left = len(self.own), list[KeyedFile]()
-        # `gpu_101.csv` is named after `bert_101.out`, if no other run's name ends so.
-        ends = grouped(filter(None, self.own), lambda key: (*key[:-1], key[-1].partition("_")[2]))
-        self._moved |= {
-            end: it[0] for end, it in ends.items() if len(it) == 1 and end not in self.own
-        }
+        known, counts = len(self.own), Counter(log.directory for log in logs)
+        longer: dict[Key, list[Key]] = defaultdict(list)
+        for key in filter(None, self.own if logs else ()):
+            for label in names.shortened(key[-1]):
+                longer[*key[:-1], label].append(key)
+        numbered = {it.name_pattern for it in logs if self._run_named_by(it, longer)}
+        left: list[KeyedFile] = []
         for (_, whole), pieces in grouped(logs, _whole_log).items():
-            # Beside runs 0 to 17, `gpu_1.csv` of four such files is a GPU's and not a run's.
-            are_gpus = len(pieces) < known and all(len(it.label) < 3 for it in pieces)
-            is_named = not are_gpus and any(self._run_at(it.key) for it in pieces if it.label)
-            are_runs = is_named or (not known and keys.are_repetitions(pieces))
-            for piece in pieces:
-                log = piece._replace(label=whole) if piece.label and not are_runs else piece
-                run = (log.label and self._run_at(log.key)) or self._enclosing(log)
+            repeated = not known and keys.are_repetitions(pieces)
+            for log in pieces:
+                if log.label and not repeated and log.name_pattern not in numbered:
+                    log = log._replace(label=whole)
+                # Beside runs 0 to 17, `gpu_1.csv` of four such files is a GPU's and not a run's.
+                if _is_gpu_number(log, log.label) and counts[log.directory] < known:
+                    log = log._replace(label="")
+                run = self._run_named_by(log, longer) or self._enclosing(log)
                 (left if run is None else self.own[run]).append(log)
         usual, hosts = {file.name_pattern for own in self.own.values() for file in own}, []
         for home, beside in grouped(left, lambda log: log.home).items():
@@ -204,6 +206,21 @@ class _Runs:
                 )
         for log in hosts:
             self._share(log)
+
+    def _run_named_by(self, log: KeyedFile, longer: Mapping[Key, list[Key]]) -> Key | None:
+        """Return the run `bert_101` for `gpu_101.csv` or `bert_101_watts.csv`, if it alone fits.
+
+        `longer` has the runs by each key that is theirs with some words left out.
+        """
+        if log.label and (run := self._run_at(log.key)):
+            return run
+        labels = (it for it in names.shortened(log.label) if not _is_gpu_number(log, it))
+        shorter = [(*log.home, it) for it in labels if (*log.home, it) in self.own]
+        most = max((key[-1].count("_") for key in shorter), default=0)
+        alike = longer.get((*log.home, log.label)) or [
+            key for key in shorter if key[-1].count("_") == most
+        ]
+        return alike[0] if len(alike) == 1 else None
 
     def _share(self, log: KeyedFile) -> None:
         """Give a host's log to the runs beside it that have no such readings of their own."""
@@ -282,6 +299,11 @@ def _with_variants(found: Sequence[tuple[FoundRun, Sequence[KeyedFile]]]) -> lis
             variant = "/".join(stem).removeprefix(f"{common}/")
             run.settings = {names.VARIANT: variant, names.REPETITION: number}
     return runs
+
+
+def _is_gpu_number(log: KeyedFile, label: str) -> bool:
+    """A short number in a GPU log's name is more often a GPU's or a host's than a run's."""
+    return log.facts.has_power and label.isdigit() and len(label) < 3
 
 
 def _whole_log(log: KeyedFile) -> tuple[str, str]:
