@@ -59,7 +59,7 @@ class TableColumns:
             **{name: self._label_column(name) for name in ("project", "user", "script")},
             "ran": self._date_column("Ran", "started_at"),
             "added": self._date_column("Added", "created_at"),
-            "power": Column("Power", "spark", _power_cell),
+            "power": Column("Power over time", "spark", _power_cell),
         }
         chosen = {*(query.texts("col") if query.has("col") else self._usual())} - {"name"}
         self.shown = [name for name in self.every if name in chosen]
