@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -45,7 +46,7 @@ class Placement:
     def parsed(self) -> ParsedTables:
         return self.source.parsed
 
-    @property
+    @cached_property
     def span(self) -> Span | None:
         """Where the file's first and last times lie on the timeline; None if it has no times."""
         own = self.parsed.span_s
@@ -91,11 +92,8 @@ def align(
     by_step = [source for source in sources if source.parsed.series and source not in timed]
     if not timed:
         text = "No file has a clock, so they are laid side by side by step."
-        side_by_side = [
-            Placement(source, "start" if number else None, LinearScale(), None, text)
-            for number, source in enumerate(by_step)
-        ]
-        return Alignment(side_by_side, "steps")
+        placed = [Placement(source, "start", LinearScale(), None, text) for source in by_step]
+        return Alignment([replace(it, mode=None) for it in placed[:1]] + placed[1:], "steps")
     anchor = choose_anchor(timed, offsets)
     clocks = _LinkedClocks(anchor, timed, offsets)
     tied = [clocks.placed[it] for it in dict.fromkeys([anchor, *timed]) if it in clocks.placed]
@@ -267,13 +265,12 @@ def _stretch(source: Source, anchor: Source, length: float) -> Placement:
 def counting_markers(source: Source, key: Key) -> tuple[str, Intervals] | None:
     """Return the name and intervals of the phase that is marked once per step, or per epoch."""
     pattern = "step|batch|iter(ation)?" if key == "step" else "epoch"
-    found = [
-        (name, intervals)
-        for name, intervals in source.parsed.intervals.items()
-        if re.search(pattern, name, re.IGNORECASE)
-        and not intervals.inferred
-        and (kind_of(name) == "train" or re.fullmatch(f"({pattern})\\W?", name, re.IGNORECASE))
-    ]
+
+    def counts(name: str) -> bool:
+        is_bare = re.fullmatch(f"(?i)({pattern})\\W?", name)
+        return bool(is_bare or (re.search(f"(?i){pattern}", name) and kind_of(name) == "train"))
+
+    found = [it for it in source.parsed.intervals.items() if counts(it[0]) and not it[1].inferred]
     return max(found, key=lambda item: len(item[1]), default=None)
 
 

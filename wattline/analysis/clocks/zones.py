@@ -35,6 +35,9 @@ MIN_CONTRAST = 0.25
 MIN_BUSY_SHARE = 0.85
 WAIT_FACTOR = 10.0  # times the usual gap between lines
 
+# The bins in which a GPU was busy, those in which it was read, and its usual interval.
+_View = tuple[Mask, Mask, float]
+
 
 @dataclass(frozen=True)
 class ZoneAdvice:
@@ -74,35 +77,26 @@ def judge_zone(
     sharp, holding = fit.best(fit.inside & (fit.sharp_edges == 2)), fit.best(fit.inside)
     witnessed = fit.best(fit.tight & fit.witnessed)
     # One shift is applied unasked only if no other GPU work could hold the training.
-    sure = len(witnessed) == 1 and (
-        len(holding) == 1 or (sharp == witnessed and not sharp[0] % HOUR_S)
-    )
+    is_whole_hours = sharp == witnessed and not sum(sharp) % HOUR_S
+    sure = len(witnessed) == 1 and (len(holding) == 1 or is_whole_hours)
     witnessed = list(dict.fromkeys(sharp + witnessed))
     shifts_s, refuted = witnessed or fit.best(fit.tight), fit.busy_share[:, STAMPED].max() < 0.5
     # A file that states its zone is believed, unless the GPUs' idleness speaks against it.
     believed = all(source.parsed.info.clock == "utc" for source in (log, *others))
-    doubt = ": as stamped, its training falls where no GPU is seen to be busy"
+    doubt = "its training falls where no GPU is seen to be busy"
     if stamped_s is None:
         # One of the two logs may cover only a part of the other.
         least_share = min(1.0, (hi - lo) / max(end - start, 1e-9)) / 2
         partly = fit.busy_share >= max(least_share, 0.95 * fit.busy_share.max(), 1e-9)
         shifts_s, doubt, refuted = shifts_s or fit.best(partly), "", True
     elif (inside := fit.inside[:, STAMPED]).any():
-        shifts_s = sharp or (
-            [] if (fit.tight | fit.witnessed)[inside, STAMPED].any() else witnessed
-        )
+        fits_in_part = (fit.tight | fit.witnessed)[inside, STAMPED].any()
+        shifts_s = sharp or ([] if fits_in_part else witnessed)
+        is_trusted = believed or fit.sharp_edges[inside, STAMPED].any()
         # Where many shifts fit, the load comes in bursts and they fit by chance.
-        if (
-            believed
-            or fit.sharp_edges[inside, STAMPED].any()
-            or not 0 < len(shifts_s) <= MAX_OFFERED
-        ):
+        if is_trusted or not 0 < len(shifts_s) <= MAX_OFFERED:
             return bool(fit.tight[:, STAMPED].any()), None
-        doubt, sure, refuted = (
-            ": as stamped, no GPU starts and stops with its training",
-            False,
-            False,
-        )
+        doubt, sure, refuted = "no GPU starts and stops with its training", False, False
     elif not shifts_s:
         logged = (fit.times[STAMPED] >= first) & (fit.times[STAMPED] <= last)
         is_idle = fit.busy_share[:, STAMPED].max() < logged.mean() / 2
@@ -110,7 +104,8 @@ def judge_zone(
     if not (shifts_s := [shift_s for shift_s in shifts_s if shift_s != (stamped_s or 0)]):
         return False, None
     applied = sure and len(shifts_s) == 1 and not believed and not log.parsed.gpus
-    cause = ("have a wrong clock" if believed else "be a time zone apart") + doubt
+    cause = "have a wrong clock" if believed else "be a time zone apart"
+    cause += doubt and f": as stamped, {doubt}"
     text, offered = _explain(log.name, shifts_s, cause, applied), tuple(shifts_s[:MAX_OFFERED])
     return False, ZoneAdvice(offered, applied, stamped_s, refuted and not believed, text)
 
@@ -150,15 +145,13 @@ class _Fit:
         self._edges = np.linspace(*window, bins + 1)
         # A short pause may be the job's own, or the gap before the next job.
         views = product(_views(others, self._edges), {self._slack_s, SLACK_S[0]})
-        rows = zip(*(self._measure(*view, pause_s) for view, pause_s in views), strict=True)
+        rows = zip(*(self._measure(view, pause_s) for view, pause_s in views), strict=True)
         self.busy_share, self.inside, self.tight, *rest = map(np.array, rows)
         self.witnessed, self.sharp_edges, self._miss_s = rest
 
-    def _measure(
-        self, busy: Mask, read: Mask, interval_s: float, pause_s: float
-    ) -> tuple[Any, ...]:
+    def _measure(self, view: _View, pause_s: float) -> tuple[Any, ...]:
         """Return one view's row of each array, with pauses of up to `pause_s` counted as work."""
-        times, edges = self.times, self._edges
+        times, edges, (busy, read, interval_s) = self.times, self._edges, view
         starts, ends = edges[streaks(busy)].T
         apart = starts[1:] - ends[:-1] > pause_s
         starts, ends = starts[np.append(True, apart)], ends[np.append(apart, True)]
@@ -205,11 +198,8 @@ def _training_times(log: Source) -> tuple[Floats, float]:
     return times[keep], 0.0 if log.parsed.intervals else np.ptp(times) / (len(logged) - 1)
 
 
-def _views(sources: Mapping[Source, float], edges: Floats) -> list[tuple[Mask, Mask, float]]:
-    """Return views of the GPUs' work, by power, utilisation and memory and at two thresholds.
-
-    Each has the bins in which a GPU was busy, those in which it was read, and the usual interval.
-    """
+def _views(sources: Mapping[Source, float], edges: Floats) -> list[_View]:
+    """Return views of the GPUs' work, by power, utilisation and memory and at two thresholds."""
     logs: dict[tuple[object, str], list[tuple[Readings, float]]] = {}
     for source, origin_s in sources.items():
         for (gpu, readings), quantity in product(source.parsed.gpus.items(), MIN_RANGES):

@@ -279,13 +279,10 @@ def reach(timeline: Timeline, metric: Metric, target: float) -> TargetReached | 
         return None
     row = bisect_left(range(hi), True, lo, key=lambda last: reaches(lo, last + 1))
     point, start = curve.point(row), timeline.group_of(metric.placement).span[0]
-    return TargetReached(
-        point.at,
-        float(metric.series.keys("step")[row]) if metric.series.has("step") else None,
-        point.value,
-        timeline.seconds(start, point.at) if has_times(timeline, metric) else None,
-        spent_j(timeline, metric, start, point.at),
-    )
+    step = float(metric.series.keys("step")[row]) if metric.series.has("step") else None
+    seconds = timeline.seconds(start, point.at) if has_times(timeline, metric) else None
+    energy_j = spent_j(timeline, metric, start, point.at)
+    return TargetReached(point.at, step, point.value, seconds, energy_j)
 
 
 def has_times(timeline: Timeline, metric: Metric) -> bool:

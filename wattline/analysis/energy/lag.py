@@ -5,15 +5,18 @@ a ramp: its length gives the window, and its start the delay. The fit tries ever
 each with the power of train, eval and other that explains the readings best.
 """
 
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
+from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.kinds import KINDS, SHADED
 from wattline.analysis.timeline import TiedSources
 from wattline.columns.arrays import rise_between, spread_rows
 from wattline.columns.column import Floats, Ints, Mask
+from wattline.data_loaders.tables import INSTANT_POWER
 
 # How a sensor weighs the past: evenly over a window, or less and less with age.
 Response = Literal["average", "exponential", "long tail"]
@@ -41,6 +44,11 @@ MAX_EQUAL_WINDOW_S = 2.4  # for the other responses: twice their mean age
 FAVOURED = {"average": 0.9}  # most sensors average over a window, so others must fit clearly better
 GPU_SETTLING_S = 0.06  # this much of the lag may be the GPU's own, which widens the uncertainty
 TAIL_S, TAIL_AGES = 10.0, 16  # the slower responses reach back this far, in this many steps
+
+# A log may have `power.draw.instant` beside `power.draw`.
+MIN_SHARE_OF_ROWS = 0.9
+MAX_MISS = 0.5  # of the difference between the two readings, that averaging leaves unexplained
+WINDOW_POINTS = 16
 
 
 def share_within(response: Response, widths: Floats) -> Floats:
@@ -96,7 +104,7 @@ class PowerStretches:
     firsts: Ints  # the row at which each stretch begins
 
 
-def stretches_of(group: TiedSources, interval_s: float) -> PowerStretches:
+def choose_stretches(group: TiedSources, interval_s: float) -> PowerStretches:
     """Pick the readings to fit: a few seconds around each of a sample of the changes of kind."""
     parts = max((gpu.power_logs for gpu in group.gpus), key=len)
     curves = [part.curve("power_w") for part in parts]
@@ -170,12 +178,9 @@ def fit_lag(
     ages_s = ends_s if rough.response == "average" else np.union1d(ends_s, coarse.ages_s.round(4))
     fine = _LagSearch(stretches, ends_s, ages_s).best(rough.response)
     # Only the first search has seen the far lags that fit about as well.
-    best = replace(
-        fine,
-        ambiguous=rough.ambiguous,
-        power_sd_w=tuple(np.maximum(rough.power_sd_w, fine.power_sd_w).tolist()),
-        shift_sd_s=max(rough.shift_sd_s, fine.shift_sd_s, TICK_S / 10),
-    )
+    power_sd_w = tuple(np.maximum(rough.power_sd_w, fine.power_sd_w).tolist())
+    shift_sd_s = max(rough.shift_sd_s, fine.shift_sd_s, TICK_S / 10)
+    best = replace(fine, ambiguous=rough.ambiguous, power_sd_w=power_sd_w, shift_sd_s=shift_sd_s)
     return best, rivals
 
 
@@ -314,3 +319,52 @@ def _solve(gram: Floats, moments: Floats, squares: float) -> tuple[Floats, Float
         power_w[:, kind] = np.maximum(power_w[:, kind] + step_w, 0)
     explained = np.einsum("ci,ci->c", power_w, 2 * moments - np.einsum("cij,cj->ci", gram, power_w))
     return power_w, np.maximum(squares - explained, 1e-9)
+
+
+def with_instant_power(group: TiedSources) -> TiedSources | None:
+    """Return the group with its instantaneous readings as its power, if all its logs have them.
+
+    They lag far less, so the fit is made on them. Comparing the two columns then shows directly how
+    much energy the averaged one has not yet reported.
+    """
+    gpus = []
+    for gpu in group.gpus:
+        parts = []
+        for part, power in gpu.power_logs.items():
+            readings = part.readings.get(INSTANT_POWER)
+            if readings is None or len(readings) < MIN_SHARE_OF_ROWS * len(power):
+                return None
+            parts.append(replace(part, readings={"power_w": readings}))
+        gpus.append(replace(gpu, parts=parts))
+    instant = copy(group)
+    instant.gpus, instant.meter = gpus, EnergyMeter(gpus)
+    return instant
+
+
+def averaging_window_s(instant: TiedSources, averaged: PowerStretches) -> float | None:
+    """Return the window over which the instantaneous readings average to the `averaged` ones.
+
+    It is None if no window fits: the two are the same, or the instantaneous ones miss too much.
+    """
+    windows_s = np.append(0.002, np.arange(3 * TICK_S, MAX_WINDOW_S, TICK_S))[:, None]
+    starts = averaged.times - windows_s
+    meter, shape = instant.meter, starts.shape
+    energy_j = meter.energy_j(averaged.times) - meter.energy_j(starts.ravel()).reshape(shape)
+    covered_s = meter.covered_s(averaged.times) - meter.covered_s(starts.ravel()).reshape(shape)
+    whole = (covered_s > 0.99 * windows_s).all(axis=0)
+    misses_w = np.linalg.norm((energy_j / windows_s - averaged.power_w)[:, whole], axis=1)
+    best = misses_w.argmin()
+    return float(windows_s[best, 0]) if misses_w[best] < MAX_MISS * misses_w[0] else None
+
+
+def still_in_window_j(instant: TiedSources, window_s: float, times: Floats) -> Floats:
+    """Return at each time the energy that was used, but is not yet in the averaged readings."""
+    ages_s = (np.arange(WINDOW_POINTS) + 0.5) / WINDOW_POINTS * window_s
+    # Where the window has no readings, as before the first, the nearest power stands in.
+    earlier = (times - ages_s[:, None]).ravel()
+    energy_j, covered_s = (
+        total(times + 0.001) - total(earlier).reshape(WINDOW_POINTS, -1).mean(axis=0)
+        for total in (instant.meter.energy_j, instant.meter.covered_s)
+    )
+    ahead_j: Floats = energy_j / np.maximum(covered_s, 1e-9) * window_s / 2
+    return ahead_j

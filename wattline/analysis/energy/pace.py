@@ -74,9 +74,8 @@ def job_rates(timeline: Timeline, pattern: re.Pattern[str]) -> list[JobRate]:
         one, every = (bool(words.search(metric.row)) for words in (_ONE_GPU, _ALL_GPUS))
         # torchtitan's tps is for one device, and a rank most often times its own work.
         each = one or (not every and (metric.row == "tps" or metric.id.rank >= 0))
-        rates.append(
-            JobRate(metric, max(count, 1) if each else 1, count > 1 and not (one or every))
-        )
+        guessed = count > 1 and not (one or every)
+        rates.append(JobRate(metric, max(count, 1) if each else 1, guessed))
     return sorted((rate for rate in rates if rate.per_s > 0), key=lambda rate: rate.guessed)
 
 

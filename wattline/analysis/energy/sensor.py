@@ -10,8 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from wattline.analysis.energy import instant
-from wattline.analysis.energy.lag import TICK_S, SensorFit, fit_lag, seconds_by_kind, stretches_of
+from wattline.analysis.energy import lag
+from wattline.analysis.energy.lag import SensorFit, seconds_by_kind
 from wattline.analysis.kinds import KINDS, SHADED, Kind
 from wattline.analysis.timeline import TiedSources, Timeline
 from wattline.analysis.units import format_duration, format_share
@@ -129,27 +129,27 @@ class Correction:
 
     def _moved(self, group: TiedSources, start: float, end: float) -> tuple[Floats, Floats]:
         """Return the energy to add to each kind's readings, and its uncertainty."""
-        lag, moved_j, doubt_j = self.lag, [], []
-        direct = instant.with_instant_power(group) if self.averaging_s else None
-        misfit = MODEL_DOUBT + MISFIT_DOUBT * np.sqrt(1 - lag.fit)
+        fit, moved_j, doubt_j = self.lag, [], []
+        instant = lag.with_instant_power(group) if self.averaging_s else None
+        misfit = MODEL_DOUBT + MISFIT_DOUBT * np.sqrt(1 - self.fit)
         for kind, (edges, weights, shares) in enumerate(_sample_pieces(group, start, end)):
             seconds = edges[1] - edges[0]
             each_j = self._lacking_j(group, edges)
             modelled_j = shares @ each_j
-            if direct:
-                owed_j = partial(instant.still_in_window_j, direct, self.averaging_s)
+            if instant:
+                owed_j = partial(lag.still_in_window_j, instant, self.averaging_s)
                 each_j += rise_between(owed_j, edges)
             moved_j.append(shares @ each_j)
             exposed_s = np.minimum(seconds, self._blur_s)
             averaged_s = np.minimum(seconds, self.averaging_s / 2)
-            step_w = max(abs(lag.power_w[kind] - other_w) for other_w in lag.power_w[:2])
+            step_w = max(abs(fit.power_w[kind] - other_w) for other_w in fit.power_w[:2])
             variances = [
                 (misfit * modelled_j) ** 2,
-                (lag.power_sd_w[kind] * shares @ exposed_s) ** 2,
-                (step_w * lag.shift_sd_s * shares @ exposed_s / self._blur_s) ** 2,
+                (fit.power_sd_w[kind] * shares @ exposed_s) ** 2,
+                (step_w * fit.shift_sd_s * shares @ exposed_s / self._blur_s) ** 2,
                 # A change falls anywhere between two readings, and no two blocks are alike.
                 step_w**2 * shares @ np.minimum(seconds, self.interval_s) ** 2 / 6,
-                lag.scatter_w**2 * shares @ (exposed_s + averaged_s) ** 2,
+                fit.scatter_w**2 * shares @ (exposed_s + averaged_s) ** 2,
                 shares @ (weights - 1) * (each_j.var() if len(each_j) else 0),
             ]
             model_j = self.model_doubt_j[kind] * shares.sum()
@@ -170,12 +170,12 @@ class Correction:
     def _lacking_j(self, group: TiedSources, edges: Floats) -> Floats:
         """Return for each span the energy used in it but, by the model, read outside it."""
         # The integral sees power through the window, and through the line between two readings.
-        lag, places = self.lag, (np.arange(BLUR_POINTS) + 0.5) / BLUR_POINTS
+        fit, places = self.lag, (np.arange(BLUR_POINTS) + 0.5) / BLUR_POINTS
         line = np.sign(places - 0.5) * (1 - np.sqrt(1 - np.abs(2 * places - 1)))
-        ages_s = np.sort(np.add.outer(lag.ages_s(BLUR_POINTS), line * self.interval_s), axis=None)
-        ages_s = ages_s.reshape(BLUR_POINTS, -1).mean(axis=1) + lag.delay_s
+        ages_s = np.sort(np.add.outer(fit.ages_s(BLUR_POINTS), line * self.interval_s), axis=None)
+        ages_s = ages_s.reshape(BLUR_POINTS, -1).mean(axis=1) + fit.delay_s
         seen_s = seconds_by_kind(group, edges - ages_s[:, None, None]).mean(axis=1)
-        unreported_j = np.tensordot(lag.power_w, seconds_by_kind(group, edges) - seen_s, 1)
+        unreported_j = np.tensordot(fit.power_w, seconds_by_kind(group, edges) - seen_s, 1)
         lacking_j: Floats = unreported_j[1] - unreported_j[0]
         return lacking_j
 
@@ -213,7 +213,7 @@ def _sample_pieces(
 
 
 def _noticeable(seconds: float) -> float:
-    return round(seconds, 2) if abs(seconds) > TICK_S / 2 else 0.0
+    return round(seconds, 2) if abs(seconds) > lag.TICK_S / 2 else 0.0
 
 
 def correct(timeline: Timeline) -> Correction | NoCorrection:
@@ -262,34 +262,34 @@ def _fit_sensor(timeline: Timeline, group: TiedSources) -> Correction | str:
     if interval_s > MAX_INTERVAL_S:
         every = format_duration(interval_s)
         return f"Power was read every {every}, too seldom to show the sensor's lag."
-    stretches = stretches_of(group, interval_s)
+    stretches = lag.choose_stretches(group, interval_s)
     if len(stretches.times) < MIN_READINGS:
         return "There are too few readings near a change of phase to show the sensor's lag."
     if np.ptp(stretches.power_w) < 0.1:
         return "The power readings do not change with the phases."
-    direct = instant.with_instant_power(group)
-    if direct and (averaging_s := instant.averaging_window_s(direct, stretches)):
-        best, rivals = fit_lag(stretches_of(direct, interval_s), MAX_INSTANT_AGE_S)
+    instant = lag.with_instant_power(group)
+    if instant and (averaging_s := lag.averaging_window_s(instant, stretches)):
+        best, rivals = lag.fit_lag(lag.choose_stretches(instant, interval_s), MAX_INSTANT_AGE_S)
         correction = Correction(best, interval_s, averaging_s)
         if not _reason_to_reject(timeline, correction):
             return correction.with_rivals(group, rivals)
-    best, rivals = fit_lag(stretches)
+    best, rivals = lag.fit_lag(stretches)
     correction = Correction(best, interval_s)
     return _reason_to_reject(timeline, correction) or correction.with_rivals(group, rivals)
 
 
 def _reason_to_reject(timeline: Timeline, correction: Correction) -> str | None:
     """Return why a fit is too unsure to use, or None if it is good enough."""
-    lag, share = correction.lag, format_share(correction.fit)
+    fit, share = correction.lag, format_share(correction.fit)
     # Slow swings are what a load that repeats in step with the sensor's updates looks like.
-    swings = lag.scatter_w > SWING_SHARE * max(lag.power_w) and lag.scatter_lasts_s > SWING_S
+    swings = fit.scatter_w > SWING_SHARE * max(fit.power_w) and fit.scatter_lasts_s > SWING_S
     note = ALIASING if swings else ""
-    if lag.fit < MIN_FIT:
+    if correction.fit < MIN_FIT:
         return f"The phases explain only {share} of how power varies, too little to go by.{note}"
-    if lag.at_limit:
+    if fit.at_limit:
         return "The readings are further from the phases than a sensor's lag explains."
     kinds, read = correction.by_kind(timeline), timeline.by_kind()
-    if kinds and not (lag.ambiguous or any(_is_unsure(kinds[k], read[k].energy_j) for k in SHADED)):
+    if kinds and not (fit.ambiguous or any(_is_unsure(kinds[k], read[k].energy_j) for k in SHADED)):
         return None
     if swings:
         return f"Power swings too widely within the phases.{note}"

@@ -63,23 +63,16 @@ class FileCurves:
         """
         counts = [min(len(table.rows(id_)), RECURS) for id_ in range(len(table.templates))]
         size = len(table) if ended or len(table) < SHORT_ROWS else len(table).bit_length()
-        wanted = (
-            size,
-            counts,
-            sum(len(it.numbers) for it in table.templates),
-            ended,
-            context.choices,
-            context.formats,
-        )
+        numbers = sum(len(template.numbers) for template in table.templates)
+        wanted = size, counts, numbers, ended, context.choices, context.formats
         is_new = wanted != self._proposed_for
         if not is_new and self._rows_done == len(table):
             return False
         began()
         if is_new:
             self._proposed_for, before = wanted, self._reading
-            self._reading = _read(
-                table, context, (ended and remember) or (lambda _, compute: compute())
-            )
+            remember = remember if ended and remember else lambda _, compute: compute()
+            self._reading = _read(table, context, remember)
             # A new name changes no point. A file that has ended is read whole, to look ahead.
             if self._reading.effect != before.effect or (ended and not self._is_final):
                 self._start_again(self._unchanged(before) if ended and self._is_final else {})

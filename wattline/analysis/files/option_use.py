@@ -65,10 +65,8 @@ def _options(choices: Choices, source: Source | None) -> Iterator[tuple[str, boo
         yield f"There is no {option}.", fits.get(option, False)
     drawn = {it.name for it in reading.curves} if reading else set()
     for name in (tidy(plot.name).name for plot in choices.plots or ()):
-        yield (
-            f"The plotted series “{name}” was not found. Name its number on the card.",
-            name in drawn,
-        )
+        text = f"The plotted series “{name}” was not found. Name its number on the card."
+        yield text, name in drawn
     known = {it.label.casefold() for line in lines for it in line.numbers}
     known |= {it.casefold() for it in reading.names_as_read} if reading else set()
     for name in choices.metrics or ():
@@ -90,10 +88,8 @@ def _preview(source: Source) -> Preview:
 def _table_uses(source: Source, key: str, value: object) -> bool:
     preview = _preview(source)
     if key == "interval_s":
-        return (
-            bool(source.parsed.devices or (source.error and preview.columns))
-            and "time" not in preview.detected
-        )
+        has_readings = bool(source.parsed.devices or (source.error and preview.columns))
+        return has_readings and "time" not in preview.detected
     if key in COLUMN_ROLES:
         names = [NO_COLUMN, *preview.columns, preview.detected.get(key, NO_COLUMN)]
         names += [f"column {at + 1}" for at in range(len(preview.columns))]

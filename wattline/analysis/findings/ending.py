@@ -5,9 +5,8 @@ import numpy as np
 from wattline.analysis.busy import BUSY_UTILIZATION_PCT, USUAL_POWER, busy_level, is_busy
 from wattline.analysis.files.source import Source
 from wattline.analysis.findings.grid import Finding, ReadingGrid
-from wattline.analysis.gpus.devices import Gpu, list_gpus
+from wattline.analysis.gpus.devices import Gpu, list_gpus, stated_gpus
 from wattline.analysis.gpus.meter import EnergyMeter
-from wattline.analysis.job.gpu_choice import stated_gpus
 from wattline.analysis.job.status import fatal_errors, find_status, last_attempt, longest_pause_s
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.units import format_duration, format_energy, format_moment, shortened
@@ -89,16 +88,11 @@ def held_idle(timeline: Timeline) -> str | None:
     moments = np.linspace(end_s - IDLE_AFTER_S, end_s, CHECKED_MOMENTS)
     # A GPU with unified memory reports none, so there a process of the job holds it.
     used, _, _ = stated_gpus(gpus, [command for _, command in last_attempt(timeline.sources)])
-    held = [
-        gpu
-        for gpu in gpus
-        if (gpu.nearest("memory_mib", moments) > HELD_MEMORY_MIB).mean() > CLEAN_SHARE
-        or (gpu in used and not gpu.curves("memory_mib"))
-    ]
-    if held and all(
-        (gpu.nearest("utilization_pct", moments) < BUSY_UTILIZATION_PCT).mean() > CLEAN_SHARE
-        for gpu in held
-    ):
+    used = [gpu for gpu in used if not gpu.curves("memory_mib")]
+    holding = {gpu: gpu.nearest("memory_mib", moments) > HELD_MEMORY_MIB for gpu in gpus}
+    held = [gpu for gpu in gpus if holding[gpu].mean() > CLEAN_SHARE or gpu in used]
+    idle = (gpu.nearest("utilization_pct", moments) < BUSY_UTILIZATION_PCT for gpu in held)
+    if held and all(each.mean() > CLEAN_SHARE for each in idle):
         return f"The job has held {list_gpus(held)} idle for {format_duration(IDLE_AFTER_S)}."
     return None
 
@@ -121,10 +115,8 @@ def _end_s(timeline: Timeline, gpus: list[Gpu]) -> float:
 def _still_prints(sources: list[Source], within_s: float) -> bool:
     """Return whether a growing log gets lines with no value, as in a long evaluation."""
     latest = max(source.written_at for source in sources)
-    return any(
-        source.growing and _is_log(source) and latest - source.written_at < within_s / 2
-        for source in sources
-    )
+    logs = [source for source in sources if source.growing and _is_log(source)]
+    return any(latest - log.written_at < within_s / 2 for log in logs)
 
 
 def _stays_busy(gpu: Gpu, first_s: float, quiet_from_s: float, end_s: float, stated: bool) -> bool:

@@ -124,9 +124,8 @@ def waiting_rank(grid: ReadingGrid) -> Finding | None:
     means = utilization.mean(axis=1)
     slowest = int(means.argmin())
     peers = np.delete(utilization, slowest, axis=0)
-    waits = (utilization < WAITING_PCT) & (
-        np.sort(utilization, axis=0)[len(gpus) // 2] >= PEERS_BUSY_PCT
-    )
+    most_are_busy = np.sort(utilization, axis=0)[len(gpus) // 2] >= PEERS_BUSY_PCT
+    waits = (utilization < WAITING_PCT) & most_are_busy
     share, others = waits[slowest].mean(), np.delete(waits, slowest, axis=0).mean(axis=1).max()
     gpu = gpus[slowest]
     rest = f"the other {len(peers)}" if len(peers) > 1 else gpus[1 - slowest].label
@@ -140,9 +139,8 @@ def waiting_rank(grid: ReadingGrid) -> Finding | None:
         lo, hi = longest_streaks(waits[slowest])[0]
         start, end = grid.around(grid.edges[cells[lo]], grid.edges[cells[hi - 1] + 1])
     elif peers.mean(axis=1).min() >= max(PEERS_BUSY_PCT, means[slowest] + STEADY_GAP_PCT):
-        evidence = (
-            f"averaged {means[slowest]:.0f}% utilisation, against {peers.mean():.0f}% on {rest}"
-        )
+        own_pct, peers_pct = means[slowest], peers.mean()
+        evidence = f"averaged {own_pct:.0f}% utilisation, against {peers_pct:.0f}% on {rest}"
     else:
         return None
     text = (
@@ -171,9 +169,8 @@ def stalls(grid: ReadingGrid) -> Finding | None:
     busy_w = quantile(power_w, 0.9)
     idle = _idle(grid, gpus, edges, power_w, busy_w)
     busy = np.flatnonzero(power_w > BUSY_POWER_SHARE * busy_w)
-    inner = [
-        it for it in longest_streaks(idle) if len(busy) and busy[0] < it[0] and it[1] <= busy[-1]
-    ]
+    first, last = busy[[0, -1]] if len(busy) else (0, 0)
+    inner = [it for it in longest_streaks(idle) if first < it[0] and it[1] <= last]
     spans = edges[np.array(inner, np.int64).reshape(-1, 2)]  # the longest first
     spans = spans[np.diff(spans).ravel() >= shortest_stall_s(grid)]
     lengths_s = np.diff(spans).ravel()

@@ -83,7 +83,7 @@ def _about_gpus(timeline: Timeline) -> Iterator[str]:
     files_by_gpu: dict[tuple[str, str], list[str]] = {}
     repeats: dict[tuple[str, str, bool], list[Gpu]] = {}
     for gpu in timeline.all_gpus:
-        if gpu.repeats and gpu.repeats.totals_only and gpu not in timeline.gpus:
+        if gpu.repeats_a_total and gpu not in timeline.gpus:
             yield (
                 "Several trackers counted the same energy at the same time, so they are taken to "
                 "have read the same GPUs, and count once. If they did not, choose which GPUs count."
@@ -205,10 +205,15 @@ def _about_sharing(timeline: Timeline) -> Iterator[str]:
 
 def _ran_other_processes(gpu: Gpu, timeline: Timeline) -> bool:
     """Whether two listed processes overlap during the job, but do not start and stop together."""
-    spans_s = np.reshape(gpu.process_spans(), (-1, 2))
-    in_job_s = spans_s.clip(*timeline.span)
-    if len(spans_s) < 2:
+    spans = []
+    for log in gpu.parts:
+        if info := log.placement.parsed.info.gpus.get((gpu.host, gpu.index)):
+            curve = max(map(log.curve, log.readings), key=len)
+            spans += [curve.at(np.minimum(it, len(curve) - 1)) for it in info.processes.values()]
+    if len(spans) < 2:
         return False
+    spans_s = np.array(spans)
+    in_job_s = spans_s.clip(*timeline.span)
     longest = int(np.diff(in_job_s).argmax())
     beside_s = np.diff(in_job_s.clip(*in_job_s[longest])).ravel()
     length_s = timeline.span[1] - timeline.span[0]

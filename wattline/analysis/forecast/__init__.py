@@ -86,13 +86,12 @@ def _extrapolate(
     since_s = tied * (timeline.span[1] - _times_s(last, last.steps[-1:])[0])
     left_s = (steps_left * step_s - np.clip(since_s, 0, gap * step_s[0])).clip(0)
     seconds, *seconds_range = left_s.tolist()
+    paced_span = times_s[0], times_s[-1]
     ends_at = max(it.written_at for it in timeline.sources) + seconds if running else None
 
     def final_j(*meters: EnergyMeter) -> tuple[float | None, list[float] | None]:
         """Return what these will have counted by the end, and its range."""
-        so_far = [
-            (it.between(*timeline.span)[0], it.between(*times_s[[0, -1]])[1]) for it in meters
-        ]
+        so_far = [(it.between(*timeline.span)[0], it.between(*paced_span)[1]) for it in meters]
         spent_j, power_w = np.array(so_far, float).reshape(-1, 2).sum(axis=0)
         energy_j, *ends = (spent_j + left_s * power_w * POWER_FACTORS).tolist()
         return (energy_j, ends) if tied and energy_j > 0 else (None, None)
@@ -119,11 +118,8 @@ def _stretches(attempt: Attempt, epoch_steps: float) -> Floats:
     Each is a whole number of the cycles in which it evaluates, so each has its share of those.
     """
     steps, key = attempt.steps, attempt.series.step_key
-    evaluated = [
-        series.keys(key)
-        for identity, series in attempt.placement.parsed.series.items()
-        if identity.split == "eval" and series.has(key)
-    ]
+    curves = attempt.placement.parsed.series.items()
+    evaluated = [it.keys(key) for name, it in curves if name.split == "eval" and it.has(key)]
     # An evaluation may print many lines at one step, and one may come before any training.
     marks = [np.diff(np.unique(np.append(0, it[-4096:]))) for it in evaluated]
     cycles = [float(np.median(it)) for it in marks if len(it)]

@@ -1,4 +1,4 @@
-"""The GPUs of a run, placed on its timeline."""
+"""The GPUs of a run, placed on its timeline, and what its files state about their use."""
 
 import re
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from wattline.analysis.units import listed
 from wattline.columns.column import Floats
 from wattline.columns.curve import Curve, Point, Span, enclosing, place
 from wattline.columns.readings import PowerReadings, Readings
+from wattline.data_loaders.job_info import CommandLifetime
 from wattline.data_loaders.tables import GpuInfo
 
 MAX_NAMED_GPUS = 4
@@ -86,20 +87,15 @@ class Gpu:
         """Whether its power is only means between totals of energy, as from CodeCarbon."""
         return any(power.is_mean for power in self.power_logs.values())
 
+    @property
+    def repeats_a_total(self) -> bool:
+        """Whether another tracker on its host counted the same energy."""
+        return bool(self.repeats and self.repeats.totals_only)
+
     @cached_property
     def interval_s(self) -> float:
         """The usual time between its readings."""
         return max(next(iter(part.readings.values())).usual_interval_s for part in self.parts)
-
-    def process_spans(self) -> list[Span]:
-        """Return when each process that the log lists on it was first and last seen."""
-        spans = []
-        for part in self.parts:
-            info = part.placement.parsed.info.gpus.get((self.host, self.index), GpuInfo())
-            times_s = max(part.readings.values(), key=len).times_s
-            rows = np.array(list(info.processes.values()), np.int64).reshape(-1, 2)
-            spans += part.placement.scale.forward(times_s.take(rows, mode="clip")).tolist()
-        return [(start_s, end_s) for start_s, end_s in spans]
 
     def curves(self, quantity: str) -> list[Curve]:
         return [part.curve(quantity) for part in self.parts if quantity in part.readings]
@@ -158,9 +154,8 @@ def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
     for total in (gpu for gpu in gpus if gpu.totals_only):
         total.label = f"{total.label} (mean)"
         sampled = (gpu for gpu in gpus if not gpu.totals_only and gpu.curves("power_w"))
-        total.repeats = next(
-            (gpu for gpu in sampled if not _continues(total.parts[0], gpu)), total.repeats
-        )
+        beside = (gpu for gpu in sampled if not _continues(total.parts[0], gpu))
+        total.repeats = next(beside, total.repeats)
     if len({gpu.host for gpu in gpus}) > 1:
         for gpu in gpus:
             gpu.label = f"{gpu.host} {gpu.label}".strip()
@@ -212,12 +207,42 @@ def _repeats(gpu: Gpu, candidate: Gpu) -> bool:
     """Whether two overlapping logs are surely of one device: by UUID, or as copies."""
     if gpu.placement.loose:
         return False
-    if gpu.info.uuid and candidate.info.uuid:
-        return True
-    return any(
+    return bool(gpu.info.uuid and candidate.info.uuid) or any(
         len(readings) == len(other)
         and np.array_equal(readings.keys[:1000], other.keys[:1000])
         and np.array_equal(readings.values[:1000], other.values[:1000])
         for readings in gpu.curves("power_w")
         for other in candidate.curves("power_w")
     )
+
+
+def default_gpus(gpus: Sequence[Gpu], commands: Sequence[CommandLifetime]) -> list[Gpu]:
+    """Return the GPUs that may count if the user chose none.
+
+    That leaves out repeated logs of one GPU, and GPUs that a file says the job did not use.
+    """
+    stating = {gpu.placement for gpu in gpus if gpu.info.used_by_job}
+    kept = set().union(*stated_gpus(gpus, commands))
+    single = [gpu for gpu in gpus if gpu in kept and not gpu.repeats]
+    return [gpu for gpu in single if gpu.info.used_by_job or gpu.placement not in stating]
+
+
+def stated_gpus(
+    gpus: Sequence[Gpu], commands: Sequence[CommandLifetime]
+) -> tuple[list[Gpu], list[Gpu], list[Gpu]]:
+    """Sort the GPUs by what the recorded commands say about them, into three lists.
+
+    1. Those that a command used.
+    2. Those that it may have used, as in a container that hides its processes.
+    3. Those on hosts about which no command says anything.
+    """
+
+    def among(gpu: Gpu, ids: Sequence[str], host: str) -> bool:
+        return gpu.info.uuid in ids or (gpu.host == host and gpu.index in ids)
+
+    stating = [command for command in commands if command.used_gpus is not None]
+    used = [gpu for gpu in gpus if any(among(gpu, c.used_gpus or (), c.host) for c in stating)]
+    rest = [gpu for gpu in gpus if gpu not in used]
+    possible = [gpu for gpu in rest if any(among(gpu, c.possible_gpus, c.host) for c in stating)]
+    hosts = {command.host for command in stating}
+    return used, possible, [gpu for gpu in rest if gpu not in possible and gpu.host not in hosts]

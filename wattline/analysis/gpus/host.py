@@ -40,10 +40,7 @@ class Host:
         self.unaligned: list[str] = []  # the names of the longer files
         self._span, self._duration_s = span, duration_s or 0.0
         # For each GPUs' total, whether another tracker on its host counted the same.
-        self._repeated = {
-            (gpu.placement.source, gpu.index): bool(gpu.repeats and gpu.repeats.totals_only)
-            for gpu in gpus
-        }
+        self._repeated = {(it.placement.source, it.index): it.repeats_a_total for it in gpus}
         placed = {placement.source: placement for placement in tied}
         # Of two files about one host, the first is read: a measurement before an estimate.
         for source in sorted(sources, key=_preference):
@@ -64,23 +61,17 @@ class Host:
                 if log.power and absences != [span] and not self._repeated.get((source, index[4:])):
                     self._add(Gpu(label, label, host, index, GpuInfo(), [log], None, absences))
         self.meters = {part: meter for part in HOST_PARTS if (meter := EnergyMeter(self.of(part)))}
+        # Only if all readings are on the job's clock is a phase's energy known.
+        self.is_tied = not any(device.placement.loose for device in self.devices)
+        # The parts whose energy their own source only estimated.
+        names = [it.index[:3] for it in self.devices if it.placement.parsed.info.host.estimate]
+        self.estimated = tuple(dict.fromkeys(names))
 
     def __bool__(self) -> bool:
         return bool(self.devices)
 
     def of(self, part: str) -> list[Gpu]:
         return [device for device in self.devices if device.index.startswith(part)]
-
-    @property
-    def is_tied(self) -> bool:
-        """Whether all readings are on the job's clock, so that a phase's energy is known."""
-        return not any(device.placement.loose for device in self.devices)
-
-    @property
-    def estimated(self) -> tuple[str, ...]:
-        """The parts whose energy their own source only estimated."""
-        parts = [it.index[:3] for it in self.devices if it.placement.parsed.info.host.estimate]
-        return tuple(dict.fromkeys(parts))
 
     @property
     def basis(self) -> str:

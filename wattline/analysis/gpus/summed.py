@@ -32,31 +32,20 @@ class SummedReadings:
     def curve(self) -> Curve | None:
         """None if the GPUs were never read at the same time."""
         total = self._total
-        if not len(total):
-            return None
-        return Curve(total.track, total.times_s, LinearScale(), breaks=total.holes)
+        return Curve(total.track, total.times_s, LinearScale(), breaks=total.holes) or None
 
     def update(self, gpus: Sequence[Gpu], quantity: str) -> None:
         """Bring the sum up to date. If rows were only appended, only its end is added up again."""
-        logs = [
-            (part.readings[quantity], part.placement.scale)
-            for gpu in gpus
-            for part in gpu.parts
-            if quantity in part.readings
-        ]
+        logs = [log for gpu in gpus for log in gpu.parts if quantity in log.readings]
         stretches = [(*each, _most_often_read(each[2], quantity)) for each in _stretches(gpus)]
         plan = [(start, [gpu.id for gpu in held], pace.id) for start, _, held, pace in stretches]
-        inputs = plan, [(readings.token, scale) for readings, scale in logs]
-        lengths, since = [len(readings) for readings, _ in logs], -np.inf
+        inputs = plan, [(log.readings[quantity].token, log.placement.scale) for log in logs]
+        lengths, since = [len(log.readings[quantity]) for log in logs], -np.inf
         if inputs == self._inputs and all(map(int.__le__, self._lengths, lengths)):
-            grown = [
-                scale.forward(readings.times_s[[before - SETTLED_ROWS]])[0]
-                if before > SETTLED_ROWS
-                else -np.inf
-                for (readings, scale), before in zip(logs, self._lengths, strict=True)
-                if before < len(readings)
-            ]
-            since = min(grown, default=np.inf)
+            before = zip((log.curve(quantity) for log in logs), self._lengths, strict=True)
+            grown = [(curve, rows - SETTLED_ROWS) for curve, rows in before if rows < len(curve)]
+            unsettled = (curve.point(row).at if row > 0 else -np.inf for curve, row in grown)
+            since = min(unsettled, default=np.inf)
         self._total.drop_from(since)
         self._inputs, self._lengths = inputs, lengths
         for start, end, held, pace in stretches:
@@ -75,10 +64,9 @@ class SummedReadings:
             for at in range(first, last, PIECE_ROWS):
                 # With the row before, to see whether this piece starts after a hole.
                 rows = slice(max(at - 1, 0), min(at + PIECE_ROWS, last))
-                times, values = curve.at(rows), curve.values[rows].copy()
-                for gpu in gpus:
-                    if gpu is not pace:
-                        values += gpu.nearest(quantity, times)
+                times = curve.at(rows)
+                others = (gpu.nearest(quantity, times) for gpu in gpus if gpu is not pace)
+                values = sum(others, curve.values[rows])
                 new = np.isfinite(values) & (times > done)
                 new[: at - rows.start] = False
                 after_unread = times[1:][new[1:] & np.isnan(values[:-1])]
@@ -93,9 +81,7 @@ def _stretches(gpus: Sequence[Gpu]) -> list[tuple[float, float, list[Gpu]]]:
     edges = sorted({edge for gpu in gpus for absence in gpu.absences for edge in absence})
     stretches = []
     for start, end in pairwise([-np.inf, *edges, np.inf]):
-        if held := [
-            gpu for gpu in gpus if not any(a <= start and end <= b for a, b in gpu.absences)
-        ]:
+        if held := [gpu for gpu in gpus if not any(a <= start < b for a, b in gpu.absences)]:
             stretches.append((start, end, held))
     if len(stretches) > 1 and stretches[0][1] == stretches[1][0]:
         # The reading at the job's very start belongs to the job's GPUs alone.

@@ -1,7 +1,7 @@
 """Splits a run's training logs into attempts and separate trainings, and says when each ran."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +12,6 @@ from wattline.analysis.job.activity import MIN_HELD_MIB, SAMPLES, LoggedSpan, ow
 from wattline.analysis.kinds import kind_of
 from wattline.analysis.metrics import resume
 from wattline.columns.arrays import usual_gap
-from wattline.columns.column import Floats
 from wattline.columns.curve import Span, enclosing, place
 from wattline.columns.series import Series
 
@@ -24,29 +23,22 @@ MIN_SILENCE_S = 1800.0
 MIN_FREE_SHARE = 0.25  # of a silence; a script that starts each training anew frees them briefly
 
 
-@dataclass(frozen=True, eq=False)
 class Attempt:
-    """One start of a training, up to where it stopped: a slice of its file's main series."""
+    """One start of a training, up to where it stopped: a slice of its file's main series.
 
-    placement: Placement
-    series: Series
-    rows: slice
-    resumed: bool  # it goes on from the attempt before it
-    is_guess: bool  # only the fall of a step that is not checked shows it, so it is not reported
+    `resumed` says that it goes on from the attempt before it. With `is_guess`, only the fall of a
+    step that is not checked shows it, so it is not reported.
+    """
 
-    @property
-    def steps(self) -> Floats:
-        return self.series.keys(self.series.step_key)[self.rows]
-
-    @property
-    def is_placed(self) -> bool:
-        """Whether its rows have what the file is placed by, such as a time."""
-        return self.series.has(self.placement.key or self.series.step_key)
-
-    @property
-    def keys(self) -> Floats:
-        """What its rows are placed by. It must be `is_placed`."""
-        return self.series.keys(self.placement.key or self.series.step_key)[self.rows]
+    def __init__(
+        self, placement: Placement, series: Series, rows: slice, resumed: bool, is_guess: bool
+    ) -> None:
+        self.placement, self.series, self.rows = placement, series, rows
+        self.resumed, self.is_guess = resumed, is_guess
+        self.steps = series.keys(series.step_key)[rows]
+        # What the file is placed by, such as a time. Not every series has it.
+        self.is_placed = series.has(key := placement.key or series.step_key)
+        self.keys = series.keys(key)[rows] if self.is_placed else np.empty(0)
 
     @property
     def positions(self) -> Span:
@@ -100,9 +92,8 @@ def start_step(trainings: Sequence[Sequence[Training]]) -> float:
     """Return the step or epoch of the checkpoint from which all of a run's logs begin, or 0."""
     firsts = [first for each in trainings if len((first := each[0][0]).steps) > 1]
     events = [event for it in firsts for event in it.placement.parsed.events]
-    return min(
-        (it.checkpoint_step * resume.starts_late(it.steps, events) for it in firsts), default=0
-    )
+    steps = [it.checkpoint_step if resume.starts_late(it.steps, events) else 0 for it in firsts]
+    return min(steps, default=0)
 
 
 def _attempts(placement: Placement, resumed: bool) -> Iterator[Attempt]:

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from wattline.analysis.clocks.alignment import Placement
-from wattline.analysis.gpus.devices import Gpu
+from wattline.analysis.gpus.devices import Gpu, stated_gpus
 from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.job.activity import (
     ENDLESS_S,
@@ -21,7 +21,6 @@ from wattline.analysis.job.activity import (
 )
 from wattline.analysis.job.attempts import Attempt, logged_spans
 from wattline.analysis.job.error_times import crash_s, error_span
-from wattline.analysis.job.gpu_choice import stated_gpus
 from wattline.columns.arrays import rise_between
 from wattline.columns.curve import Span, place
 from wattline.data_loaders.tabular.samples import RECORDING

@@ -135,9 +135,7 @@ def last_attempt(sources: Sequence[Source]) -> list[tuple[Source, CommandLifetim
 def longest_pause_s(sources: Sequence[Source]) -> float:
     """Return the longest recent time between two points of the most frequent metric, or 0."""
     timed = [series for source in sources for series in source.parsed.series_with("time_s")]
-    if not timed:
-        return 0.0
-    times_s = max(timed, key=len).keys("time_s")[-PAUSE_POINTS:]
+    times_s = max(timed, key=len).keys("time_s")[-PAUSE_POINTS:] if timed else np.empty(0)
     return float(np.diff(times_s).max(initial=0))
 
 
@@ -182,11 +180,8 @@ def _says_finished(sources: Sequence[Source]) -> bool:
         last = next((f for f in reversed(parsed.events) if f.values.get("type") == "finish"), None)
         # Early stopping may be announced before the last epoch's training loss.
         row = -2 if last and "stop" in last.text.lower() else -1
-        trained = [
-            series.keys("line")[row]
-            for identity, series in parsed.series.items()
-            if identity.split == "train" and len(series) > 1
-        ]
+        curves = [it for name, it in parsed.series.items() if name.split == "train" and len(it) > 1]
+        trained = [series.keys("line")[row] for series in curves]
         if last and last.line >= max(trained, default=0) and not _goes_on(source, last, sources):
             return True
     return False
@@ -198,21 +193,17 @@ def _errors_at_end(source: Source) -> list[Fact]:
     errors = [fact for fact in parsed.events if fact.values.get("type") in ("error", "oom")]
     if not errors:
         return []
-    lines = [series.keys("line")[-1] for series in parsed.series.values()]
+    curves = parsed.series.values()
+    lines = [series.keys("line")[-1] for series in curves]
     last_lines = {fact.values.get("type"): fact.line for fact in parsed.events}
     progress = max([*lines, last_lines.get("restart", 0), last_lines.get("finish", 0)])
     # Trainers skip a batch that runs out of memory, but may save a checkpoint as they crash.
     saved = last_lines.get("checkpoint", 0)
-    fatal = [
-        fact
-        for fact in errors
-        if fact.line >= progress and not (fact.values["type"] == "oom" and fact.line < saved)
-    ]
+    late = [fact for fact in errors if fact.line >= progress]
+    fatal = [fact for fact in late if fact.values["type"] != "oom" or fact.line >= saved]
     # Other ranks log on until they miss the one that failed, and a job until it has saved.
     follows = bool(fatal) and all(remoteness(fact.text) for fact in fatal)
-    since = max(
-        last_lines.get("restart", 0), *map(_line_before_last_steps, parsed.series.values()), 0
-    )
+    since = max([last_lines.get("restart", 0), *map(_line_before_last_steps, curves)])
     earlier = [fact for fact in errors if since < fact.line < progress]
     return [fact for fact in earlier if follows or _SLURM_LINE.search(fact.text)] + fatal
 

@@ -78,11 +78,8 @@ def _times_evaluation(identity: DurationId, stated: StatedDurations) -> bool:
     """
     if identity.split or not identity.on_eval_line:
         return identity.split == "eval"
-    training = [
-        np.median(columns["seconds"].array)
-        for other, columns in stated.items()
-        if other[:2] == identity[:2] and not other.on_eval_line and other.split != "eval"
-    ]
+    alike = [it for it in stated if it[:2] == identity[:2] and not it.on_eval_line]
+    training = [np.median(stated[it]["seconds"].array) for it in alike if it.split != "eval"]
     return bool(training) and np.median(stated[identity]["seconds"].array) < max(training)
 
 

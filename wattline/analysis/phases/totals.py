@@ -251,8 +251,5 @@ def _fingerprint(
         still_open = phase.spans(slice(0))
         return int(phase.rows(-np.inf, settled).stop + (still_open.starts <= settled).sum())
 
-    return (
-        [(p.source, p.name, p.kind, p.scale, count) for p in phases if (count := begun(p))],
-        pauses_s.tolist(),
-        round(float(meter.energy_j(np.array([settled]))[0]), 3),
-    )
+    counts = [(p.source, p.name, p.kind, p.scale, count) for p in phases if (count := begun(p))]
+    return counts, pauses_s.tolist(), round(float(meter.energy_j(np.array([settled]))[0]), 3)

@@ -41,14 +41,10 @@ def best_score(timeline: Timeline, metric: Metric | None = None) -> BestScore | 
     if not (metric and (best := metric.best())):
         return None
     # A result that is printed after training has only the last position, which is not its own.
-    step, epoch = (
-        _plain(metric.series.keys(key)[best.row])
-        if metric.series.has(key) and not metric.meaning.is_result
-        else None
-        for key in _ROUND_KEYS
-    )
+    keys = [key for key in _ROUND_KEYS if metric.series.has(key) and not metric.meaning.is_result]
+    at = {key: _plain(metric.series.keys(key)[best.row]) for key in keys}
     test = best.value if metric.meaning.split == "test" else _test_at(timeline, metric, best.row)
-    name, split = metric.id.name, metric.id.split
+    name, split, step, epoch = metric.id.name, metric.id.split, at.get("step"), at.get("epoch")
     return BestScore(name, split, best.value, step, epoch, metric.split_guessed, test)
 
 
@@ -109,9 +105,8 @@ def _is_last_result(test: Metric, test_row: int, metric: Metric, row: int) -> bo
     if is_beside and test.series.keys("line")[test_row] < metric.series.keys("line")[row]:
         return False
     is_placed = any(test.series.has(key) and metric.series.has(key) for key in _ROUND_KEYS)
-    return test.meaning.is_result or not (
-        is_placed and _in_round(metric, test, test, test_row).any()
-    )
+    has_round = is_placed and _in_round(metric, test, test, test_row).any()
+    return test.meaning.is_result or not has_round
 
 
 def _finite(value: float) -> float | None:

@@ -28,12 +28,9 @@ def run_config(timeline: Timeline) -> dict[str, Any]:
     keys = {key.rpartition(".")[2].lower() for key in config}
     values = set(map(comparable, config.values()))
     # `lr0.1` may be the file's `learning_rate`. Many settings are 0 or 1, but a seed is no other.
-    lacking = {
-        key: value
-        for key, value in named.items()
-        if key.rpartition(".")[2].lower() not in keys
-        and (comparable(value) not in values or (key == "seed" and "seed" not in " ".join(keys)))
-    }
+    unnamed = {key: it for key, it in named.items() if key.rpartition(".")[2].lower() not in keys}
+    kept = () if "seed" in " ".join(keys) else ("seed",)
+    lacking = {k: v for k, v in unnamed.items() if comparable(v) not in values or k in kept}
     return config | lacking if set(lacking) - {"variant", "repetition"} else config
 
 

@@ -68,10 +68,8 @@ def separate_trainings(timeline: Timeline) -> list[TrainingFigures]:
 def _names_in_log(source: Source, lines: list[tuple[int, int]]) -> list[str]:
     """Name each training by the title above it, else by the settings in which they differ."""
     above = [(before, first) for (_, before), (first, _) in pairwise([(0, 0), *lines])]
-    titles = [
-        [mask(text) for line, text in source.parsed.info.titles.items() if lo < line <= hi]
-        for lo, hi in above
-    ]
+    by_line = source.parsed.info.titles.items()
+    titles = [[mask(text) for line, text in by_line if lo < line <= hi] for lo, hi in above]
     uses = Counter(text for each in titles for text in set(each))
     names = [next((text for text in reversed(each) if uses[text] == 1), "") for each in titles]
     if not all(names):

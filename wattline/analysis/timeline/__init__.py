@@ -11,13 +11,12 @@ import numpy as np
 from wattline.analysis.clocks.alignment import Offset, Placement, align, bounding
 from wattline.analysis.clocks.moments import Moment
 from wattline.analysis.files.source import Source
-from wattline.analysis.gpus.devices import Gpu, find_gpus
+from wattline.analysis.gpus.devices import Gpu, default_gpus, find_gpus
 from wattline.analysis.gpus.host import Host, HostEnergy
 from wattline.analysis.gpus.meter import EnergyMeter, mark_repeated_totals
 from wattline.analysis.job.attempts import find_trainings
 from wattline.analysis.job.error_times import ErrorSpan, error_span
 from wattline.analysis.job.extent import Job, find_job
-from wattline.analysis.job.gpu_choice import default_gpus
 from wattline.analysis.kinds import KINDS, Kind
 from wattline.analysis.metrics.counts import Count, find_counts
 from wattline.analysis.metrics.metric import Metric, best_first, locate_fact, place_metrics
@@ -69,7 +68,8 @@ class Timeline:
 
     Positions count from 0, in seconds if any file has a clock, and otherwise in steps or samples.
     `span`, `gpus`, `meter` and all figures are the job's. `extent` and `all_gpus` cover everything
-    in the logs, and `log_gpus` are the GPUs from which the job's were chosen.
+    in the logs, and `log_gpus` are the GPUs from which the job's were chosen. If no job stands out
+    from the logs, `span` is `extent`.
 
     `find_totals` lets the cache supply the phase totals that it has kept, so a live run need not
     add up all its intervals again.
@@ -90,7 +90,8 @@ class Timeline:
         if self.sources != list(sources):
             self.alignment = align(self.sources, adjustments.offsets, adjustments.origin_s)
         self.alignment, self.chains = join_chains(self.alignment)
-        placements = self.alignment.placements
+        placements, self.timed = self.alignment.placements, self.alignment.unit == "seconds"
+        self.simulated = any(source.parsed.info.simulated for source in self.sources)
 
         # List the GPUs, and choose those that may count.
         self.all_gpus = find_gpus(placements)
@@ -110,11 +111,19 @@ class Timeline:
         chain_of = {placement: each for each in self.chains for placement in each}
         apart = [each for p in loose if (each := chain_of.get(p, [p]))[0] is p]
         self.groups = [self._group(members) for members in [tied, *apart] if members]
+        self.extent = enclosing(it.extent for it in self.groups) if self.groups else (0.0, 0.0)
+        self.estimated_clock = any(group.estimated_clock for group in self.groups)
+        # The first group that has train or eval phases.
+        self.phased = next((group for group in self.groups if group.shaded), None)
 
         # Leave out the time and the GPUs that are not the job's, and total what remains.
         self.job = self._find_job(bool(chosen)) if self.timed else None
+        # A span that the user chose may leave out a part of the training.
+        self.span_chosen = self.job is not None and adjustments.job_span != (None, None)
+        self.span, self.waits = self.extent, self.job.waits if self.job else []
         if self.job:
             self._narrow_to(self.job)
+        self.duration_s = self.seconds(*self.groups[0].span) if self.timed else None
         self.metrics = without_repeats(self.metrics)
         self.meter = EnergyMeter(self.gpus)
         for number, group in enumerate(self.groups):
@@ -130,7 +139,7 @@ class Timeline:
         extent = enclosing([*spans, *(placement.span for placement in bounding(placements))])
         gpus = [gpu for gpu in self.gpus if gpu.placement in placements]
         phases = find_phases(placements, self.adjustments.kinds)
-        return TiedSources(placements, phases, gpus, self.timed, extent, extent)
+        return TiedSources(placements, phases, gpus, self.timed, extent)
 
     def _find_job(self, gpus_chosen: bool) -> Job | None:
         group = self.groups[0]
@@ -147,6 +156,7 @@ class Timeline:
         self.gpus = [gpu for gpu in self.gpus if gpu in held]
         group.gpus = [gpu for gpu in group.gpus if gpu in held]
         group.span, group.span_chosen, group.waits = job.span, self.span_chosen, job.waits
+        self.span = self.extent if job.span == group.extent else job.span
         for gpu in group.gpus:
             gpu.absences = job.absences(gpu)
         if self.span_chosen:
@@ -154,37 +164,9 @@ class Timeline:
                 metric.within = job.span[0] - 1e-6, job.span[1] + 1e-6
 
     @property
-    def timed(self) -> bool:
-        return self.alignment.unit == "seconds"
-
-    @property
-    def estimated_clock(self) -> bool:
-        return any(group.estimated_clock for group in self.groups)
-
-    @property
     def evaluations(self) -> int:
         """How many evaluations the chart shows, as bands or as marks."""
         return sum(len(g.phase_totals.blocks["eval"]) + len(g.eval_marks.at) for g in self.groups)
-
-    @property
-    def simulated(self) -> bool:
-        return any(source.parsed.info.simulated for source in self.sources)
-
-    @property
-    def span(self) -> Span:
-        """The job's start and end, or `extent` if no job stands out from the logs."""
-        cut = self.groups and self.groups[0].span != self.groups[0].extent
-        return self.groups[0].span if cut else self.extent
-
-    @property
-    def span_chosen(self) -> bool:
-        """Whether the user set the job's span, which may then leave out a part of the training."""
-        return self.job is not None and self.adjustments.job_span != (None, None)
-
-    @property
-    def waits(self) -> list[Span]:
-        """The long gaps between the job's attempts, which are not part of it."""
-        return self.job.waits if self.job else []
 
     @property
     def narrowed(self) -> bool:
@@ -198,17 +180,7 @@ class Timeline:
         counts = [1 + sum(not it.is_guess for it in each[1:]) for each in chain(*self.trainings)]
         return max([1, self.job.commands if self.job else 0, *counts])
 
-    @property
-    def extent(self) -> Span:
-        """The first and the last position that any file covers."""
-        return enclosing(group.extent for group in self.groups) if self.groups else (0.0, 0.0)
-
-    @property
-    def duration_s(self) -> float | None:
-        """The job's time, without its waits; None if no file has a clock."""
-        return self.seconds(*self.groups[0].span) if self.timed else None
-
-    @property
+    @cached_property
     def energy_j(self) -> float | None:
         """The job's GPU energy; None if it has no power readings."""
         return self.meter.between(*self.span)[0]
@@ -222,11 +194,6 @@ class Timeline:
         """Replace an open end of a range by the job's."""
         first, last = self.span
         return first if start == -np.inf else start, last if end == np.inf else end
-
-    @property
-    def phased(self) -> TiedSources | None:
-        """The first group of files that has train or eval phases."""
-        return next((group for group in self.groups if group.shaded), None)
 
     def group_of(self, placement: Placement) -> TiedSources:
         return next(group for group in self.groups if placement in group.placements)
@@ -254,9 +221,8 @@ class Timeline:
         """The CPU's and RAM's energy in train, eval and other. Empty if no clock ties them."""
         if not (self.host and self.host.is_tied and self.phased is self.groups[0]):
             return {}
-        usage = {}
-        for kind, blocks in self.groups[0].phase_totals.blocks.items():
-            usage[kind] = self.host.energy_j(*blocks.within(start, end))
+        blocks = self.groups[0].phase_totals.blocks
+        usage = {kind: self.host.energy_j(*blocks[kind].within(start, end)) for kind in blocks}
         rest = {
             part: max(whole_j - sum(it.get(part, 0) for it in usage.values()), 0)
             for part, whole_j in self.host.energy_j(start, end).items()

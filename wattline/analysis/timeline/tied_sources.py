@@ -1,6 +1,6 @@
 """Files that share a clock, and the time and energy of their phases."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -27,7 +27,6 @@ class TimeAndEnergy:
     power_w: float | None = None
 
 
-@dataclass(eq=False)
 class TiedSources:
     """Files whose times are linked, by a clock, by step markers or by the user.
 
@@ -35,39 +34,25 @@ class TiedSources:
     have a single group. A log that nothing links to the rest forms one of its own.
     """
 
-    placements: list[Placement]
-    phases: list[Phase]
-    gpus: list[Gpu]
-    timed: bool  # the run's positions are seconds
-    extent: Span  # all that these files cover
-    span: Span  # the job's
-    span_chosen: bool = False  # by the user, so that it may leave out some of the phases
-    waits: list[Span] = field(default_factory=list)  # between the job's attempts
-    metrics: list[Metric] = field(default_factory=list)
-    phase_totals: PhaseTotals = field(default_factory=lambda: PhaseTotals(ColumnFolder()))
+    def __init__(
+        self, files: list[Placement], phases: list[Phase], gpus: list[Gpu], timed: bool, span: Span
+    ) -> None:
+        self.placements, self.phases, self.gpus = files, phases, gpus
+        self.timed = timed  # the run's positions are seconds
+        self.shaded = any(phase.kind != "other" for phase in phases)  # it has train or eval phases
+        self.inferred = any(phase.inferred for phase in phases)  # from log lines, and not marked
+        self.estimated = any(phase.estimated for phase in phases)  # from stated durations
+        self.estimated_clock = any(file.parsed.estimated_clock for file in files)
+        self.extent = span  # all that these files cover
+        # The timeline sets the rest, once it has found the job.
+        self.span, self.span_chosen = span, False
+        self.waits: list[Span] = []
+        self.metrics: list[Metric] = []
+        self.phase_totals = PhaseTotals(ColumnFolder())
 
     @cached_property
     def meter(self) -> EnergyMeter:
         return EnergyMeter(self.gpus)
-
-    @property
-    def shaded(self) -> bool:
-        """Whether it has train or eval phases, which the chart shades."""
-        return any(phase.kind != "other" for phase in self.phases)
-
-    @property
-    def inferred(self) -> bool:
-        """Whether some phases were inferred from log lines, and not marked."""
-        return any(phase.inferred for phase in self.phases)
-
-    @property
-    def estimated(self) -> bool:
-        """Whether some bands come from the durations that a log states."""
-        return any(phase.estimated for phase in self.phases)
-
-    @property
-    def estimated_clock(self) -> bool:
-        return any(placement.parsed.estimated_clock for placement in self.placements)
 
     @cached_property
     def eval_marks(self) -> EvalMarks:

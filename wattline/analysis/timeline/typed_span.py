@@ -23,10 +23,8 @@ def with_typed_span(timeline: Timeline, start: str | None, end: str | None) -> T
     first_s, last_s = timeline.extent
     if (last_s if end_s is None else min(end_s, last_s)) <= max(start_s or first_s, first_s):
         raise ValueError(f"The job must end after it starts, and lie {_limits(timeline)}.")
-    start_at, end_at = (
-        None if at is None else Moment.of(timeline.alignment, at) for at in (start_s, end_s)
-    )
-    return Timeline(timeline.sources, replace(timeline.adjustments, job_span=(start_at, end_at)))
+    edges = [None if at is None else Moment.of(timeline.alignment, at) for at in (start_s, end_s)]
+    return Timeline(timeline.sources, replace(timeline.adjustments, job_span=(edges[0], edges[1])))
 
 
 def _position(timeline: Timeline, text: str) -> float:
