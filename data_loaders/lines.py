@@ -23,17 +23,7 @@ class LineCutter:
 
     def __init__(self, head: bytes, limits: Limits) -> None:
         self._limits = limits
-        # Lines of ASCII say nothing of the encoding, and drown out the few that do. Each keeps
-        # the line end before it, so that only the first can begin with a byte order mark.
-        judged = b"" if head.isascii() else head.rstrip(_NOT_ASCII).replace(b"\0", b" ")
-        lines = re.split(rb"(?=[\r\n])", judged)
-        found = chardet.detect(
-            b"".join([line for line in lines if not line.isascii()][:_LINES_JUDGED]),
-            encoding_era=chardet.EncodingEra.MODERN_WEB,
-            max_bytes=len(head) + 1,
-            prefer_superset=True,
-        )
-        self._encoding = found["encoding"] or "utf-8"  # binary data has none
+        self._encoding = "utf-8" if head.isascii() else _encoding_of(head)
         self._state = self._decoder().getstate()  # unlike a decoder for GBK, its state pickles
         text = self._decoded(head)
         # A progress bar starts with a carriage return; an old Mac's first line ends with one.
@@ -109,12 +99,21 @@ class LineCutter:
                 raise LoadError(f"A line is over the limit of {most:,} bytes.")
 
 
+def _encoding_of(head: bytes) -> str:
+    # Lines of ASCII say nothing of the encoding, and drown out the few that do. Each keeps the
+    # line end before it, so that only the first can begin with a byte order mark.
+    lines = re.split(rb"(?=[\r\n])", head.rstrip(_NOT_ASCII).replace(b"\0", b" "))
+    judged = b"".join([line for line in lines if not line.isascii()][:_LINES_JUDGED])
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(judged, encoding_era=era, max_bytes=len(head) + 1, prefer_superset=True)
+    return found["encoding"] or "utf-8"  # binary data has none
+
+
 def count_lines(block: bytes, start: int = 0) -> int:
     """Count the line feeds from `start` on, four times as fast as `bytes.count`."""
     view, step = np.frombuffer(block, np.uint8), 2**18
-    return sum(
-        int(np.count_nonzero(view[at : at + step] == 10)) for at in range(start, len(view), step)
-    )
+    pieces = (view[at : at + step] for at in range(start, len(view), step))
+    return sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)
 
 
 def whole_lines(head: str) -> list[str]:

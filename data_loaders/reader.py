@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 from wattline.data_loaders import registry
-from wattline.data_loaders.archives import first_bytes, is_workbook, why_not_unpacked
+from wattline.data_loaders.archives import NOT_UNPACKED, packing_of
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.tfrecords import starts_record
 from wattline.data_loaders.limits import Limits
@@ -25,7 +25,6 @@ CHUNK_BYTES = 8 * 2**20
 _CHUNKS_AHEAD = 2  # in each of two threads
 _HEAD_LINES = 3  # the head is longer where it takes more to hold this many lines,
 LONGEST_HEAD = 2**20  # up to this
-_GZIP = b"\x1f\x8b"
 
 _Work = Callable[[], Tables] | None  # what is left to do for a chunk
 _Item = TypeVar("_Item")
@@ -129,7 +128,7 @@ def head_length(data: bytes) -> int | None:
 
 def is_compressed(path: Path) -> bool:
     """Whether `read_chunks` unpacks this file, so that it can only be read from its start."""
-    return first_bytes(path).startswith(_GZIP) or is_workbook(path)
+    return packing_of(path) in ("gzip", "workbook")
 
 
 def read_chunks(path: Path, limits: Limits, offset: int = 0) -> Iterator[tuple[bytes, int]]:
@@ -146,15 +145,15 @@ def read_chunks(path: Path, limits: Limits, offset: int = 0) -> Iterator[tuple[b
 
 
 def _chunks(path: Path, limits: Limits, offset: int) -> Iterator[tuple[bytes, int]]:
-    if is_workbook(path):
+    if (packing := packing_of(path)) == "workbook":
         size = path.stat().st_size
         yield from ((chunk, size) for chunk in read_workbook(path, limits))
         return
-    if not offset and (cause := why_not_unpacked(path) or why_not_read(path)):
+    if not offset and (cause := NOT_UNPACKED.get(packing) or why_not_read(path)):
         raise LoadError(cause)
     with path.open("rb") as raw:
         raw.seek(offset)
-        file = gzip.GzipFile(fileobj=raw) if first_bytes(path).startswith(_GZIP) else raw
+        file = gzip.GzipFile(fileobj=raw) if packing == "gzip" else raw
         try:
             while chunk := file.read(_to_line_end(raw) if file is raw else CHUNK_BYTES):
                 yield chunk, raw.tell()

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.internals import create_dataframe_from_blocks
 
 from wattline.data_loaders.mapping_rules import Role
 from wattline.data_loaders.preview import Preview
@@ -52,40 +53,36 @@ HOST_PARTS = {"cpu": "CPU", "ram": "RAM"}
 #            counts from 1.
 
 
-def label_column(codes: NDArray[np.integer], texts: Sequence[str]) -> "pd.Categorical[str]":
-    """Return a column of text from each row's place among `texts`, which may repeat."""
-    places = {text: at for at, text in enumerate(dict.fromkeys(texts))}
-    if len(places) < len(texts):
-        codes = np.array([places[text] for text in texts]).take(codes)
-    return pd.Categorical.from_codes(codes, dtype=_label_type(tuple(places)), validate=False)
-
-
-@lru_cache(maxsize=64)
-def _label_type(texts: tuple[str, ...]) -> "pd.CategoricalDtype[Any]":
-    """Making one takes longer than reading a small file."""
-    return pd.CategoricalDtype(_index(texts))
-
-
-@lru_cache(maxsize=64)
-def _index(texts: tuple[str, ...]) -> "pd.Index[Any]":
-    return pd.Index(texts, dtype="object")
-
-
 def table_of(columns: dict[str, Any], **labels: Sequence[str]) -> pd.DataFrame:
-    """Return a DataFrame of these arrays. A column in `labels` holds places among those texts."""
-    columns = columns | {name: label_column(columns[name], it) for name, it in labels.items()}
-    # Its names are set apart, which halves the time.
-    table = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
-    table.columns = _index(tuple(columns))
-    return table
+    """Return a DataFrame of these arrays. A column in `labels` holds places among those texts.
+
+    `pd.DataFrame(columns)` gives the same, but takes a sixth of the time that a small file does.
+    """
+    blocks = [
+        (_labelled(values, tuple(labels[name])) if name in labels else values[None], np.array([at]))
+        for at, (name, values) in enumerate(columns.items())
+    ]
+    rows = pd.RangeIndex(blocks[0][0].shape[-1])
+    return create_dataframe_from_blocks(blocks, rows, _text_type(tuple(columns))[0].categories)
 
 
 def table_of_rows(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> pd.DataFrame | None:
-    columns = [
-        label_column(np.arange(len(it)), it) if isinstance(it[0], str) else np.array(it)
-        for it in zip(*rows, strict=True)
-    ]
-    return table_of(dict(zip(names, columns, strict=True))) if rows else None
+    cells = dict(zip(names, zip(*rows, strict=True), strict=False))
+    labels = {name: it for name, it in cells.items() if isinstance(it[0], str)}
+    columns = {it: np.arange(len(rows)) if it in labels else np.array(cells[it]) for it in cells}
+    return table_of(columns, **labels) if rows else None
+
+
+def _labelled(places: NDArray[np.integer], texts: tuple[str, ...]) -> "pd.Categorical[str]":
+    dtype, codes = _text_type(texts)
+    return pd.Categorical.from_codes(codes.take(places), dtype=dtype, validate=False)
+
+
+@lru_cache(maxsize=64)
+def _text_type(texts: tuple[str, ...]) -> "tuple[pd.CategoricalDtype[Any], NDArray[np.integer]]":
+    """Return the type of a column of these texts, which may repeat, and the code of each."""
+    column = pd.Categorical(texts, pd.Index(list(dict.fromkeys(texts)), dtype="object"))
+    return column.dtype, column.codes
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ class CodeCarbonParser(MeansParser):
         totals_j = energies_j.sum(axis=1)
         usable = (totals_j > 0) & (durations_s > 0) & np.isfinite(totals_j + starts_s)
         note_lines(self.info, "skipped", "Rows with no energy or no time.", cells.lines[~usable])
-        for at in np.flatnonzero(usable).tolist():
+        for at, line in zip(np.flatnonzero(usable), cells.lines[usable].tolist(), strict=True):
             run_id = (ids[at].as_py() or "").strip()
             run, gap = self._runs.get(run_id), False
             start_s, duration_s, energy_j = starts_s[at], durations_s[at], energies_j[at]
@@ -94,7 +94,7 @@ class CodeCarbonParser(MeansParser):
                 self._runs[run_id] = run
                 values = {"type": "mark", "run_id": run_id}
                 text = f"CodeCarbon run {run_id[:8]} starts"
-                self.facts.append(Fact("event", text, values, int(cells.lines[at]), run.start_s))
+                self.found.facts.append(Fact("event", text, values, line, run.start_s))
             energy_j = np.maximum(energy_j, run.energy_j)  # a cell may be empty
             power_w = (energy_j - run.energy_j) / (duration_s - run.duration_s)
             from_s, to_s = run.start_s + run.duration_s, run.start_s + duration_s

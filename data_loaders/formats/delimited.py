@@ -34,7 +34,7 @@ FORMATS = {
     "xpu-smi CSV": r"timestamp,deviceid,",
     "Ultralytics CSV": r"epoch,.*train/(?:box_)?loss.*metrics/",
 }
-SHORTEST_FOR_BULK = 1_000  # characters; a shorter file is split before Arrow has started
+SHORTEST_FOR_BULK = 16_000  # characters; a shorter head is the whole file
 TENSORBOARD_HEADER = ["Wall time", "Step", "Value"]
 # The Scalars tab saves `run-RUN-tag-TAG.csv`, and the Time Series tab `RUN.csv`. A browser turns
 # slashes into underscores, and numbers a second download.
@@ -81,8 +81,10 @@ class DelimitedParser(Parser):
         stamps = sum(dialect.stamp_of(line) is not None for line in lines[:200])
         is_lone = len(dialect.names) == 1 and stamps >= len(lines[:200]) - 1  # they are the rows
         dialect.stamps_above = stamps > 1 and not is_lone
-        first = Splitter(dialect, SourceInfo("")).cells(lines, 1)
-        first.thousands = dialect.thousands = thousands_mark(first, dialect.separator, self.info)
+        self._trial, self._lines_tried = Splitter(dialect, SourceInfo("")), len(lines)
+        first = self._trial.cells(lines, 1)
+        thousands = thousands_mark(first, dialect.separator, self.info)
+        first.thousands = dialect.thousands = self._trial.dialect.thousands = thousands
         self._splitter = Splitter(dialect, self.info)
         self._rows = RowReader(first, self.info, context)
         for name in () if self._rows.long_form else self._rows.layout.metrics or ():
@@ -110,6 +112,10 @@ class DelimitedParser(Parser):
 
     def feed(self, block: bytes, first_line: int) -> Tables:
         dialect, bulk, start = self._splitter.dialect, self._usable_bulk(), 0
+        if not bulk and first_line == 1 and block.count(b"\n") == self._lines_tried:
+            self.info.notes |= self._trial.info.notes  # a short file has been split already
+            self._splitter, self._trial.info = self._trial, self.info
+            return self._read(self._first)
         if dialect.comma_in_stamps:
             block = STAMP_COMMA.sub(".", block.decode()).encode()
         # The title and the header are read line by line, and the rest in bulk if it can be.

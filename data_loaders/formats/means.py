@@ -2,17 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.parser import Parser
-from wattline.data_loaders.tables import (
-    HOST_PARTS,
-    Fact,
-    GpuInfo,
-    SourceInfo,
-    Tables,
-    table_of_rows,
-)
+from wattline.data_loaders.tables import HOST_PARTS, GpuInfo, SourceInfo, Tables, table_of_rows
 
 ROUNDING_S = 1.0  # spans this close together follow one another
 MEANS_ONLY = (
@@ -28,7 +22,7 @@ class MeansParser(Parser):
         """`warning` goes with a GPU's spans. `if_no_power`, if any, refuses a file with no span."""
         self.info, self._warning, self._if_no_power = info, warning, if_no_power
         self.ends_s: dict[str, float] = {}  # of the latest span of each GPU or part of the host
-        self.facts: list[Fact] = []
+        self.found = Tables()  # in the block that is being read
         self._rows: list[tuple[float, str, float, bool, bool]] = []
 
     @abstractmethod
@@ -36,10 +30,10 @@ class MeansParser(Parser):
         """Call `add_span` or `add_next_span` for each span in these lines."""
 
     def feed(self, block: bytes, first_line: int) -> Tables:
-        self._rows, self.facts = [], []
+        self._rows, self.found = [], Tables()
         self.read(block.decode().split("\n"), first_line)
         columns = "time_s", "gpu", "power_w", "after_gap", "is_mean"
-        return Tables(samples=table_of_rows(columns, self._rows), facts=self.facts)
+        return replace(self.found, samples=table_of_rows(columns, self._rows))
 
     def finish(self, tail: bytes, line: int) -> Tables:
         found = self.feed(tail, line)

@@ -27,7 +27,7 @@ class Splitter:
     """Reads rows by a `Dialect`. It skips titles, totals and broken lines, and notes each."""
 
     def __init__(self, dialect: Dialect, info: SourceInfo) -> None:
-        self.dialect, self._info = replace(dialect), info  # it gets the names of later headers
+        self.dialect, self.info = replace(dialect), info  # it gets the names of later headers
         self._first_names = dialect.names
         self._stamp = self._header = ""
         self.units: dict[int, str] = {}  # by column, where a later header gives another unit
@@ -63,14 +63,14 @@ class Splitter:
             self._stamp = stamp
             return None
         if at < dialect.first_line:
-            self._info.note("assumed", "Lines above the table were taken for its title.", [at])
+            self.info.note("assumed", "Lines above the table were taken for its title.", [at])
             return None
         if line == self._header or (at == dialect.first_line and dialect.has_header):
             return None
         cells = dialect.split(line) if len(line) < _LONGEST_CELL * (len(dialect.names) + 10) else []
         row = dialect.fit(cells)
         if row and row[0].strip().lower() in _TOTALS:
-            self._info.note("skipped", "Rows of totals.", [at])
+            self.info.note("skipped", "Rows of totals.", [at])
         elif row and has_number(row):
             for column, unit in self.units.items():
                 row[column] += unit if row[column][-1:].isdigit() else ""
@@ -83,7 +83,7 @@ class Splitter:
         elif row:
             return row
         else:
-            self._info.note("skipped", "Lines that do not have the table's columns.", [at])
+            self.info.note("skipped", "Lines that do not have the table's columns.", [at])
         return None
 
     def _use_header(self, given: list[str]) -> None:
@@ -97,7 +97,7 @@ class Splitter:
             if old and new and new.unit and new.unit != old.unit:
                 self.units[column] = new.unit
         if any(map(is_plain_power, self._first_names)) and not any(map(is_plain_power, names)):
-            self._info.note("warning", _NO_POWER)
+            self.info.note("warning", _NO_POWER)
         self.dialect.names = header_names(names)
 
 

@@ -5,14 +5,14 @@ The protobuf library decodes each event, except the plain scalars that `tfrecord
 
 import re
 import struct
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from numpy.typing import NDArray
 
-from wattline.columns.column import Ints
+from wattline.columns.column import Floats, Ints
 from wattline.data_loaders import names
 from wattline.data_loaders.arrays import rows_by_code
 from wattline.data_loaders.durations import read_duration_key
@@ -23,6 +23,7 @@ from wattline.data_loaders.formats.tfrecords import CHECKSUM_BYTES, HEADER_BYTES
 from wattline.data_loaders.mapping_rules import Role
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import Fact, Number, SourceInfo, Tables
+from wattline.data_loaders.tabular.cells import note_lines
 from wattline.data_loaders.tabular.metrics import TableColumns
 
 _DAMAGED = "Damaged records."
@@ -35,7 +36,7 @@ _NO_CURVE = re.compile(rf"{_KERAS_VALIDATION}|hp_metric|_hparams_/.*")
 _HPARAMS_TAG = b"_hparams_/session_start_info"
 _STEP_COLUMN, _EPOCH_COLUMN = Number("step", given="step"), Number("epoch", given="epoch")
 
-_Point = tuple[int, float, float, float, float, int]  # series, value, time, step, epoch, record
+_Point = tuple[int, float, float, float, bool, int]  # series, value, time, step, is_tensor, record
 
 
 class EventParser(Parser):
@@ -51,25 +52,27 @@ class EventParser(Parser):
         self._columns = TableColumns()
         self._split_word = next(named, context.hints.get("split", ""))
         self._numbers: list[Number] = []
-        self._tags: dict[bytes, tuple[int, bool] | None] = {}
+        self._tags: dict[bytes, int] = {}  # each one's place among the numbers; -1 if it is unread
+        self._of_epochs: list[int] = []  # the places of those such as `epoch_loss`
         self._pending = b""
-        self._to_skip = 0
-        self._record = 0
+        self._to_skip = self._record = 0
         self._facts: list[Fact] = []
         self._lost = self._has_hparams = False
 
     def feed(self, block: bytes, first_line: int) -> Tables:
         data = self._pending + block
-        starts, ends, records = self._events(data)
-        points = self._all_points(data, starts, ends, records) if len(starts) else np.empty((6, 0))
-        facts, self._facts = self._facts, []
+        points, facts = self._points_of(data, *self._events(data)), self._facts
+        self._facts = []
         if not points.size:
             return Tables(facts=facts)
-        codes, values, time_s, step, epoch, line = points
-        tags = rows_by_code(codes.astype(np.int64))
+        codes, values, time_s, step, is_tensor, line = points
+        tags = sorted(rows_by_code(codes.astype(np.int64)), key=lambda rows: rows[0])
         columns = [(self._numbers[int(codes[rows[0]])], rows, values[rows]) for rows in tags]
-        for position, counts in ((_STEP_COLUMN, step), (_EPOCH_COLUMN, epoch)):
-            columns.append((position, rows := np.flatnonzero(~np.isnan(counts)), counts[rows]))
+        # Keras, which writes tensors, counts epochs in the step of `epoch_loss` and its like.
+        by_epoch = np.isin(codes, self._of_epochs) & (is_tensor > 0)
+        for position, these in ((_STEP_COLUMN, ~by_epoch), (_EPOCH_COLUMN, by_epoch)):
+            columns.append((position, np.flatnonzero(these), step[these]))
+        time_s = np.where((time_s > 0) & (time_s < _LATEST_S), time_s, np.nan)
         templates = np.full(len(line), self._columns.template(self._split_word))
         numbers = self._columns.extracted({"line": line, "time_s": time_s}, templates, columns)
         return Tables(numbers=numbers, facts=facts)
@@ -101,80 +104,57 @@ class EventParser(Parser):
         short = np.flatnonzero(np.diff(edges) <= longest)
         starts, ends = edges[short] + HEADER_BYTES, edges[short + 1] - CHECKSUM_BYTES
         intact = tfrecords.are_intact(data, starts, ends) if len(short) else short
-        if not intact.all():
-            self.info.note("skipped", _DAMAGED, records[short[~intact]].tolist())
+        note_lines(self.info, "skipped", _DAMAGED, records[short[intact == 0]])
         if self._lost:
             text = "The file is damaged here, and the rest of it cannot be read."
             self.info.note("warning", text, [self._record + 1])
         return starts[intact], ends[intact], records[short[intact]]
 
-    def _all_points(
-        self, data: bytes, starts: Ints, ends: Ints, records: Ints
-    ) -> NDArray[np.float64]:
+    def _points_of(self, data: bytes, starts: Ints, ends: Ints, records: Ints) -> Floats:
         """Return the events' points in file order, with a row for each field of a `_Point`."""
-        plain = tfrecords.plain_scalars(data, starts, ends)
-        # A tag's first event is read singly, in its turn, which names the tag's series.
-        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(plain.tag_ids), prepend=-1))
-        in_bulk = np.ones(len(plain.events), bool)
-        in_bulk[firsts[np.array([tag not in self._tags for tag in plain.tags], bool)]] = False
-        singly = np.delete(np.stack([starts, ends, records]), plain.events[in_bulk], axis=1)
-        found: list[_Point] = []
-        for start, end, record in singly.T.tolist():
+        if not len(starts):
+            return np.empty(0)
+        events, tags, tag_ids, *fields = tfrecords.plain_scalars(data, starts, ends)
+        bulk = [np.array([*map(self._series_of, tags)])[tag_ids], *fields, records[events]]
+        singly: list[_Point] = []
+        for start, end, record in np.delete([starts, ends, records], events, axis=1).T.tolist():
             try:
-                found += self._points(data[start:end], record)
+                singly += self._points(MESSAGES["Event"].FromString(data[start:end]), record)
             except (DecodeError, struct.error):
                 self.info.note("skipped", _DAMAGED, [record])
-        series = np.array([self._tags[tag] or (-1, False) for tag in plain.tags]).reshape(-1, 2)
-        code, counts_epochs = series.T[:, plain.tag_ids]
-        fields = [
-            code,
-            plain.value,
-            np.where((plain.time_s > 0) & (plain.time_s < _LATEST_S), plain.time_s, np.nan),
-            np.where(counts_epochs, np.nan, plain.step),
-            np.where(counts_epochs, plain.step, np.nan),
-            records[plain.events],
-        ]
-        bulk = np.array(fields).compress(in_bulk & (code >= 0), axis=1)
-        points = np.concatenate([np.reshape(found, (-1, 6)).T, bulk], axis=1)
-        return points.take(np.argsort(points[-1], kind="stable"), axis=1)
+        points = np.hstack([np.reshape(singly, (-1, 6)).T, np.array(bulk)])
+        order = np.argsort(points[-1], kind="stable")
+        return points.take(order[points[0, order] >= 0], axis=1)
 
-    def _points(self, data: bytes, record: int) -> list[_Point]:
-        event = MESSAGES["Event"].FromString(data)
-        step = float(event.step)
-        when_s = event.wall_time if 0 < event.wall_time < _LATEST_S else np.nan
+    def _points(self, event: Any, record: int) -> Iterator[_Point]:
+        step, time_s = float(event.step), event.wall_time
         if event.session_log.status == _SESSION_STARTS:
             # `purge_step` writes this. TensorBoard then drops earlier points from that step on.
             values, text = {"type": "restart", "purge_step": step}, f"Started at step {step:,.0f}"
-            at_s = None if np.isnan(when_s) else when_s
+            at_s = time_s if 0 < time_s < _LATEST_S else None
             self._facts.append(Fact("event", text, values, record, at_s, step))
-        points = []
-        for value in event.summary.value:
-            if value.tag == _HPARAMS_TAG and (settings := _hparams(value)):
+        for it in event.summary.value:
+            if it.tag == _HPARAMS_TAG and (settings := _hparams(it)):
                 self._has_hparams = True
                 self._facts.append(Fact("config", "hparams", settings, record))
-            number = _scalar(value)
-            if number is not None and (series := self._series_of(value)):
-                place = (np.nan, step) if series[1] else (step, np.nan)
-                points.append((series[0], number, when_s, *place, record))
-        return points
+            if (value := _scalar(it)) is not None:
+                yield self._series_of(it.tag), value, time_s, step, it.HasField("tensor"), record
 
-    def _series_of(self, value: Any) -> tuple[int, bool] | None:
-        """A value's series, and whether its step counts epochs, as Keras's `epoch_loss` does."""
-        if (tag := value.tag) not in self._tags:
+    def _series_of(self, tag: bytes) -> int:
+        if tag not in self._tags:
             key = tag.decode(errors="replace")
             if not self._split_word and re.fullmatch(_KERAS_VALIDATION, key):
                 raise Reread(split="validation")
             usual = not (names.role_of(key) or _NO_CURVE.fullmatch(key))
-            self._tags[tag] = None
             is_drawn = usual if self._chosen is None else key in self._chosen
             duration = read_duration_key(key)
             times_eval = duration and duration.split == "eval" and duration.kind != "per_step"
+            self._tags[tag] = len(self._numbers) if is_drawn or times_eval else -1
             if is_drawn or times_eval:
-                names.check_series_count(len(self._numbers) + 1, self._limits)
-                counts_epochs = key.startswith("epoch_") and value.HasField("tensor")
-                self._tags[tag] = len(self._numbers), counts_epochs
+                self._of_epochs += [self._tags[tag]] if key.startswith("epoch_") else []
                 role: Role = "curve" if is_drawn else "duration"
                 self._numbers.append(Number(self._curve_name(key), has_decimals=True, given=role))
+                names.check_series_count(len(self._numbers), self._limits)
         return self._tags[tag]
 
     def _curve_name(self, tag: str) -> str:

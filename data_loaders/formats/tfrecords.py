@@ -68,6 +68,7 @@ class PlainScalars(NamedTuple):
     value: NDArray[np.float64]
     time_s: NDArray[np.float64]
     step: NDArray[np.float64]
+    is_tensor: NDArray[np.bool_]
 
 
 def plain_scalars(data: bytes, starts: Ints, ends: Ints) -> PlainScalars:
@@ -106,14 +107,9 @@ def plain_scalars(data: bytes, starts: Ints, ends: Ints) -> PlainScalars:
     tags = tags_and_gaps.take(np.arange(0, 2 * len(events), 2)).dictionary_encode()
     with np.errstate(invalid="ignore"):  # a signalling NaN
         value = _read(data, "<f4", value_at[events]).astype(np.float64)
-    return PlainScalars(
-        events,
-        tags.dictionary.to_pylist(),
-        tags.indices.to_numpy().astype(np.int64),
-        value,
-        _read(data, "<f8", starts[events] + 1),
-        step[events].astype(np.float64),
-    )
+    time_s, is_tensor = _read(data, "<f8", starts[events] + 1), (value_at > tag_end + 1)[events]
+    named = tags.dictionary.to_pylist(), tags.indices.to_numpy()
+    return PlainScalars(events, *named, value, time_s, step[events] * 1.0, is_tensor)
 
 
 def _read(data: bytes, dtype: str, at: Ints) -> NDArray[Any]:

@@ -209,11 +209,10 @@ def _find_long_form(head: TableHead) -> tuple[str, str] | None:
 
 def _with_late_columns(first: Cells, context: ReadContext) -> Cells:
     """Add the columns that an earlier reading met only after the head, each with one cell."""
-    for name, cell in context.hints.get("late_columns", {}).items():
-        if len(first) and name not in first.columns:
-            first.columns[name] = pa.array([cell], pa.string())
-            first.rows[name] = np.array([len(first) - 1])
-    return first
+    late = context.hints.get("late_columns", {}) if len(first) else {}
+    cells = {it: pa.array([late[it]], pa.string()) for it in late if it not in first.columns}
+    rows = dict.fromkeys(cells, np.array([len(first) - 1]))
+    return Cells(first.lines, first.columns | cells, first.rows | rows, first.thousands)
 
 
 def _joined(first: Tables, *others: Tables) -> Tables:

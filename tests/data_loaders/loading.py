@@ -66,7 +66,7 @@ def load(data, cuts=(), **options):
     A short table is read both as it is and in bulk, as a long one would be. The two must agree.
     """
     found = _load(data, cuts, **options)
-    if len(data) < 2 * delimited.SHORTEST_FOR_BULK and not cuts and "as_text" not in options:
+    if len(data) < delimited.SHORTEST_FOR_BULK and not cuts and "as_text" not in options:
         with (
             patch.object(delimited, "SHORTEST_FOR_BULK", 0),
             patch.object(cells, "FEWEST_FOR_ARROW", 0),
