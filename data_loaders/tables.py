@@ -6,12 +6,12 @@ Rows are in file order. A missing number is NaN, never zero.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api.internals import create_dataframe_from_blocks
+from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-not-found]
 
 from wattline.data_loaders.mapping_rules import Role
 from wattline.data_loaders.preview import Preview
@@ -62,8 +62,8 @@ def table_of(columns: dict[str, Any], **labels: Sequence[str]) -> pd.DataFrame:
         (_labelled(values, tuple(labels[name])) if name in labels else values[None], np.array([at]))
         for at, (name, values) in enumerate(columns.items())
     ]
-    rows = pd.RangeIndex(blocks[0][0].shape[-1])
-    return create_dataframe_from_blocks(blocks, rows, _text_type(tuple(columns))[0].categories)
+    rows, names = pd.RangeIndex(blocks[0][0].shape[-1]), _text_type(tuple(columns))[0].categories
+    return cast(pd.DataFrame, create_dataframe_from_blocks(blocks, rows, names))
 
 
 def table_of_rows(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> pd.DataFrame | None:

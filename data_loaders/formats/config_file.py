@@ -39,7 +39,7 @@ def is_config_name(name: str) -> bool:
 def open_config_file(head: str, context: ReadContext) -> Parser | None:
     is_yaml = context.path.lower().endswith(_YAML)
     is_object = head.lstrip().startswith("{") and not re.search(r"}\s*\n\s*{", head)
-    if is_config_name(context.path) and (is_yaml or is_object):
+    if (is_yaml or is_object) and is_config_name(context.path):
         return ConfigFile(is_yaml, context)
     return None
 
@@ -47,8 +47,7 @@ def open_config_file(head: str, context: ReadContext) -> Parser | None:
 def open_json_settings(head: str, context: ReadContext) -> Parser | None:
     """Open a JSON object under any file name, if it has settings and nothing that was measured."""
     try:
-        document = json.loads(head) if head.lstrip().startswith("{") else {}
-        values = flat_config(document)
+        values = flat_config(document := json.loads(head)) if head.lstrip()[:1] == "{" else {}
     except (ValueError, RecursionError, LoadError):
         return None
     if not any(map(vocabulary.is_setting, values)) or any(starmap(_is_measured, values.items())):

@@ -122,7 +122,7 @@ class EventParser(Parser):
                 singly += self._points(MESSAGES["Event"].FromString(data[start:end]), record)
             except (DecodeError, struct.error):
                 self.info.note("skipped", _DAMAGED, [record])
-        points = np.hstack([np.reshape(singly, (-1, 6)).T, np.array(bulk)])
+        points: Floats = np.hstack([np.reshape(singly, (-1, 6)).T, np.array(bulk)])
         order = np.argsort(points[-1], kind="stable")
         return points.take(order[points[0, order] >= 0], axis=1)
 

@@ -109,7 +109,7 @@ def plain_scalars(data: bytes, starts: Ints, ends: Ints) -> PlainScalars:
         value = _read(data, "<f4", value_at[events]).astype(np.float64)
     time_s, is_tensor = _read(data, "<f8", starts[events] + 1), (value_at > tag_end + 1)[events]
     named = tags.dictionary.to_pylist(), tags.indices.to_numpy()
-    return PlainScalars(events, *named, value, time_s, step[events] * 1.0, is_tensor)
+    return PlainScalars(events, *named, value, time_s, step[events].astype(float), is_tensor)
 
 
 def _read(data: bytes, dtype: str, at: Ints) -> NDArray[Any]:

@@ -47,7 +47,7 @@ class TableLayout:
         if self.metrics is not None:
             return name in self.metrics
         is_polled = self.readings or (self.host_parts and self.roles.keys().isdisjoint(_POSITIONS))
-        return self.may_be_metric(name) and (not is_polled or columns.names_curve(name))
+        return (not is_polled or columns.names_curve(name)) and self.may_be_metric(name)
 
     def may_be_metric(self, name: str) -> bool:
         is_taken = name in self.not_metrics or names.role_of(name)

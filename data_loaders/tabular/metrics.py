@@ -92,7 +92,7 @@ class MetricReader:
     def __init__(self, head: TableHead, layout: TableLayout) -> None:
         self._info, self._layout = head.info, layout
         self._columns = TableColumns(is_logged_by_job(head))
-        self._file_split = _split_of_file(head.context.path, head.names)
+        self._path, self._names = head.context.path, head.names
         self._roles: dict[str, Role | None] = {
             layout.roles[role]: role for role in _POSITIONS if role in layout.roles
         }
@@ -107,10 +107,8 @@ class MetricReader:
         if gpu_ranks is not None and "rank" not in self._layout.roles:
             by_row["rank"] = gpu_ranks.astype(np.float64)
         codes, texts = cells.labels(self._layout.roles.get("split", ""))
-        words = [
-            next((it for it in names.words(text) if it in names.SPLIT_WORDS), self._file_split)
-            for text in texts
-        ]
+        said = ([it for it in names.words(text) if it in names.SPLIT_WORDS] for text in texts)
+        words = [it[0] if it else _split_of_file(self._path, self._names) for it in said]
         used = set(codes.tolist()) if len(texts) > 1 else {0}
         ids = [self._columns.template(word) if at in used else 0 for at, word in enumerate(words)]
         # Of two columns with one tidy name, the first gets it.

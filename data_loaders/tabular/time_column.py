@@ -156,8 +156,8 @@ def _state_assumptions(head: TableHead, column: TimeColumn, telemetry: bool) -> 
         head.info.note("warning" if telemetry and step >= 10 else "assumed", text)
     if column.scale == DAY_S:
         head.info.note("assumed", f"The column {name!r} was read as a spreadsheet's day numbers.")
-    stamps = [] if column.scale else [parse_stamp(text) for text in head.texts(name)[:5]]
-    if telemetry and stamps and not any(stamp.has_seconds for stamp in stamps if stamp):
+    stamps = filter(None, map(parse_stamp, head.texts(name)[:5]))
+    if telemetry and not column.scale and not any(stamp.has_seconds for stamp in stamps):
         head.info.note("warning", "The times have no seconds, so durations and energy are rough.")
 
 
@@ -201,7 +201,8 @@ class ClockReader:
             chars = np.frombuffer(array.buffers()[2], np.uint8)  # a copy, which may be changed
             chars -= (chars == ord("/")) * np.uint8(ord("/") - ord("-"))
             array = array.cast(self.iso_type)
-        seconds = to_seconds(array.view(pa.int64()).to_numpy(zero_copy_only=False))
+        ns = array.view(pa.int64())
+        seconds = to_seconds((ns.fill_null(-NS) if array.null_count else ns).to_numpy())
         seconds[(seconds < 0) | (seconds > _LATEST_S)] = np.nan
         return seconds
 
