@@ -39,8 +39,9 @@ class RecordParser(Parser):
 
     def records(self, text: str, first_line: int) -> Records:
         for line, one in enumerate(text.split("\n"), first_line):
-            if one.strip():
-                yield from ((line, record) for record in self.cut(one, line) if record)
+            for record in self.cut(one, line) if one.strip() else ():
+                if record:
+                    yield line, record
 
     def first_records(self, head: str) -> Records:
         return self.records("\n".join(whole_lines(head)), 1)

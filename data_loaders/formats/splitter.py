@@ -49,13 +49,15 @@ class Splitter:
             yield at, dict(zip(names, row, strict=True))
 
     def _names(self) -> list[str]:
-        return self.dialect.names + [_STAMP_ABOVE] * self.dialect.stamps_above
+        names = self.dialect.names
+        return [*names, _STAMP_ABOVE] if self.dialect.stamps_above else names
 
     def _rows(self, lines: list[str], first: int) -> Iterator[tuple[int, list[str], list[str]]]:
         for at, text in enumerate(lines, first):
             for line in text.split("\r"):
                 if line.strip(' \t,;|"') and (row := self._row(line, at)):
-                    yield at, self._names(), row + [self._stamp] * self.dialect.stamps_above
+                    row += [self._stamp] if self.dialect.stamps_above else ()
+                    yield at, self._names(), row
 
     def _row(self, line: str, at: int) -> list[str] | None:
         dialect = self.dialect

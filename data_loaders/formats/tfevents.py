@@ -122,9 +122,9 @@ class EventParser(Parser):
                 singly += self._points(MESSAGES["Event"].FromString(data[start:end]), record)
             except (DecodeError, struct.error):
                 self.info.note("skipped", _DAMAGED, [record])
-        points: Floats = np.hstack([np.reshape(singly, (-1, 6)).T, np.array(bulk)])
+        points = np.hstack([np.reshape(singly, (-1, 6)).T, np.array(bulk)])
         order = np.argsort(points[-1], kind="stable")
-        return points.take(order[points[0, order] >= 0], axis=1)
+        return np.asarray(points.take(order[points[0, order] >= 0], axis=1))
 
     def _points(self, event: Any, record: int) -> Iterator[_Point]:
         step, time_s = float(event.step), event.wall_time

@@ -156,8 +156,8 @@ def _state_assumptions(head: TableHead, column: TimeColumn, telemetry: bool) -> 
         head.info.note("warning" if telemetry and step >= 10 else "assumed", text)
     if column.scale == DAY_S:
         head.info.note("assumed", f"The column {name!r} was read as a spreadsheet's day numbers.")
-    stamps = filter(None, map(parse_stamp, head.texts(name)[:5]))
-    if telemetry and not column.scale and not any(stamp.has_seconds for stamp in stamps):
+    stamps = [] if column.scale else [parse_stamp(text) for text in head.texts(name)[:5]]
+    if telemetry and stamps and not any(stamp.has_seconds for stamp in stamps if stamp):
         head.info.note("warning", "The times have no seconds, so durations and energy are rough.")
 
 
