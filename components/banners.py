@@ -8,7 +8,7 @@ from wattline.analysis.clocks.alignment import Placement
 from wattline.analysis.clocks.moments import Moment, can_shift
 from wattline.analysis.findings.warnings import alignment_warnings, data_warnings
 from wattline.analysis.job.status import find_status
-from wattline.analysis.timeline.job_text import job_scope, whole_log
+from wattline.analysis.timeline.job_text import describe_job, job_scope, whole_log
 from wattline.analysis.units import counted, format_shift
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import FILES_TAB, view_link
@@ -143,6 +143,8 @@ def _finish(form: Form) -> ActionResult:
 
 def _job_banner(shown: RunInView) -> Node:
     """Returns a banner, unless the job is all that the logs hold."""
+    if shown.offline:
+        return (about := describe_job(shown.timeline)) and banner(about, style="calm")
     # It describes the stored job, so ticking a GPU does not change it or move the page.
     timeline = RunInView.open(shown.run_id, None).timeline if shown.view.gpus else shown.timeline
     if not (timeline.job and (timeline.narrowed or timeline.span_chosen)):

@@ -218,7 +218,8 @@ def _finding(shown: RunInView, finding: Finding) -> Node:
     if finding.start_s is not None:
         known = row_titles(shown.timeline)
         rows = [row if row in known else row_of(row) for row in finding.rows]
-        text.append(shown.link_to("Show", finding.start_s, finding.end_s, rows))
+        offered = [row for row in rows if row in known]
+        text.append(shown.link_to("Show", finding.start_s, finding.end_s, offered))
     return html.Li([html.H3(finding.title), hint(*text)])
 
 
