@@ -29,7 +29,7 @@ KNOWN_METRICS = (
     KnownMetric(
         r"(?:macro|micro|mi|ma|[mco])?fb?0(?:score)?|fscore|fmeasure", HIGHER, "eval if alone"
     ),
-    KnownMetric(r"m(?:ean)?iou", HIGHER, "eval"),
+    KnownMetric(r"m(?:ean)?iou|meaniu", HIGHER, "eval"),
     KnownMetric(r"f?iou|(?:m|mean)?dice|dsc|jaccard", HIGHER),
     KnownMetric(r"top0", HIGHER),
     KnownMetric(r"(?:sacre)?bleu0?|rouge\w{0,4}|cider|meteor|chrf", HIGHER, "eval"),

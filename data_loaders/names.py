@@ -23,8 +23,8 @@ TEST_WORDS = tuple(word for word, split in _SPLITS.items() if split == "test")
 STEP_KEYS = (
     "global_step", "global_steps", "global_step_max_steps", "trainer_global_step", "num_updates",
     "step", "steps", "current_step", "current_steps", "iteration", "iter", "iter_num",
-    "iterations", "iters", "it", "itr", "update", "updates", "round", "batch_id", "batch_idx",
-    "batch", "minibatch",
+    "iterations", "iters", "episode", "timestep", "timesteps", "it", "itr", "update", "updates",
+    "round", "batch_id", "batch_idx", "batch", "minibatch",
 )  # fmt: skip
 EPOCH_KEYS = (
     "epoch", "epochs", "ep", "epoch_id", "epoch_idx", "current_epoch", "pass_id", "pass_num",
@@ -82,7 +82,7 @@ _SPLIT_HUMP = re.compile(
 )
 _ANY_SPLIT = "|".join(sorted(SPLIT_WORDS, key=len, reverse=True))
 _SPLIT_FIRST = re.compile(
-    f"(?P<split>va(?=loss)|v(?=acc|loss|auc|eer|mse|mae|ppl)|{_ANY_SPLIT}|va|te)(?P<metric>.{{2,}})"
+    f"(?P<split>va(?=loss)|v(?=acc|loss|auc|f1|eer|mse|mae|ppl)|{_ANY_SPLIT}|va|te)(?P<metric>.{{2,}})"
 )
 _SPLIT_LAST = re.compile("(?P<metric>.{2,}?)(?P<split>train|valid|eval|val|test|dev)")
 _SHORT_SPLITS = {"va": "val", "te": "test", "v": "val"}  # these count only just before a metric

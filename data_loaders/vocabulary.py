@@ -19,7 +19,7 @@ MEMORY = re.compile(r"(?i)mem|rss|vram")
 # Names of amounts of work, which are no steps; and of what may rise but is no such amount.
 AMOUNT = re.compile(r"(?i)tok(?:en|s)|sample|example|image|frame|episodes|flop|flos|seen|consumed")
 NO_AMOUNT = re.compile(r"(?i)mem|rss|ram\b|[kmg]i?b\b|per[\W_]|/s|[\W_]s(?:ec)?\b|size|len|time\b")
-_POSITION = re.compile("|".join([*STEP_KEYS, *EPOCH_KEYS, "episode", "timesteps?"]))
+_POSITION = re.compile("|".join([*STEP_KEYS, *EPOCH_KEYS]))
 _ABOUT_TRAINING = re.compile(r"top|rank|lr|learning|best|final|finished|stop\w*|results?|copypaste")
 _PLAIN = re.compile(r"loss|acc|accuracy|reward|auc|avg|average|mean|total")
 _SETTING = re.compile(

@@ -80,6 +80,7 @@
     values: finished
   - {line: '\{\}/step - (?!.*val_)', part: eval, split: test, values: result}
   - {line: '^\W*\{\}/(\{\}|Unknown) .{0,20}- (ETA|…)', split: ignore}
+  - {line: '^Epoch \{\}: ', numbers: {'1': {role: ignore}}}  # old callbacks count from 0
 
 - name: Stable-Baselines log
   signature: '^box \| '  # text/boxes.py joins each box into such a line
@@ -184,6 +185,7 @@
   signature: '^\[\{\}\]\s+\S+''s '
   lines:
   - {line: '^\[\{\}\]\s+\S+''s ', split: eval, phase: train, numbers: {'1': {role: step}}}
+  - {line: '^\[\{\}\]\s+\S+''s ', part: best, split: ignore}  # the best round, printed again
 
 - name: CatBoost  # it names the sets but not the measure
   signature: '^\{\}:\s+learn: '

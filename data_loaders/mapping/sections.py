@@ -109,4 +109,5 @@ def _read_section(part: Part, around: Surroundings, also_trains: bool) -> None:
     if section != TRAINING and not is_next and (is_few or (part.is_headed and not is_doubtful)):
         part.section = SECTIONS[section]
     goes_on = section == TRAINING and is_batches and shows_progress(line)
-    part.is_result = part.code >= AFTER_TRAINING and is_few and not goes_on
+    is_listing = stretches == 1 and not (has_loss(line) or line.is_placed)  # as of each class
+    part.is_result = part.code >= AFTER_TRAINING and (is_few or is_listing) and not goes_on

@@ -27,6 +27,7 @@ def propose_splits(log: LogOrder) -> None:
         for part in log.drawn
         for it in part.line.curves
         if it.split != "train" and not (it.guessed or part.is_result)
+        if it.split != "test" or it.metric not in log.with_best
     }
     for part in log.drawn:
         _by_order(log, part, stated)
@@ -121,6 +122,9 @@ def _is_evaluation(
     usual = {usual_split(it.label) for it in unworded} - {""}
     has_rate = any(vocabulary.is_learning_rate(it.label) for it in unworded)
     is_all_train = all(it.split == "train" for it in line.curves)
+    most = max((len(it.rows) for it in _training_losses(log)), default=0)
+    if "eval" in usual and len(part.rows) <= most / 2 and not (line.is_placed or has_rate):
+        return True  # with its loss, since another line has the training's
     if not usual or "train" in usual or ((has_loss(line) or has_rate) and is_all_train):
         return False
     has_eval_part = any(
@@ -128,7 +132,6 @@ def _is_evaluation(
     )
     if has_eval_part or any(it.metric in evaluated for it in unworded):
         return False
-    most = max((len(it.rows) for it in _training_losses(log)), default=0)
     takes_turns = log.is_once_an_epoch(part) or not (log.has_epochs or line.with_role("step"))
     is_rare = len(part.rows) <= most / 2 or (takes_turns and 0 < most >= len(part.rows) - 1)
     # A log with no loss at all was written to follow its evaluations.

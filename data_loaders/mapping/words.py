@@ -23,7 +23,7 @@ from wattline.data_loaders.tables import Template
 
 MAX_LIST = 10  # a longer list gets no curves, or in a printed table only for its first numbers
 # In order of preference, for a line with several. The last is a count with no key, as in `[5/60]`.
-COUNTERS = (*STEP_KEYS[:14], "episode", "timestep", "timesteps", *STEP_KEYS[14:], "")
+COUNTERS = (*STEP_KEYS, "")
 GROUP_KEY = re.compile(r"(?i)\b(?:class|cls|label|category|task|head|organ|k|top|horizon|client)$")
 _NOT_A_POSITION = ("per", "last", "next", "max", "total", "warmup", "every", "each", "start", "num")
 _SPLITS = "|".join([*sorted(SPLIT_WORDS.keys() - {"tr"}), "h[eo]ld[- ]out"])

@@ -109,7 +109,10 @@ def _positions(head: TableHead) -> dict[str, str]:
 def _position_rank(head: TableHead, name: str, keys: tuple[str, ...]) -> tuple[int, ...]:
     bare = "_".join(word for word in names.words(name) if word not in names.SPLIT_WORDS)
     rank = keys.index(bare) if bare in keys else len(keys)
-    return not head.texts(name), names.split_of(name) == "eval", rank, name.startswith("_")
+    # `Steps` beside `Episode` may be each episode's length, which a counter's values show.
+    changes = np.diff(head.values(name))
+    wanders = 4 * np.count_nonzero(changes <= 0) > len(changes) and bool((changes < 0).any())
+    return not head.texts(name), names.split_of(name) == "eval", wanders, rank, name.startswith("_")
 
 
 def is_logged_by_job(head: TableHead) -> bool:

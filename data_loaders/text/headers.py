@@ -31,15 +31,19 @@ class Headers:
         if text.startswith("copypaste: Task: "):
             self._task = text.split()[-1]
         for header in header_names(text):
+            self._by_length.pop(len(header), None)  # so that the latest comes last
             self._by_length[len(header)] = _with_tasks(header, self._task * ("copypaste" in text))
         if not (cells := row_cells(text)):
             return text
         # The header may have no name for the labels that start the rows.
         labels = [cell for cell in cells if "{}" not in cell and cell not in _NO_VALUE]
-        if len(cells) not in self._by_length:
-            cells = [cell for cell in cells if cell not in labels]
-        if not (names := self._by_length.get(len(cells))):
+        bare = [cell for cell in cells if cell not in labels]
+        fitting = (
+            it for it in reversed(self._by_length.values()) if len(it) in (len(cells), len(bare))
+        )
+        if not (names := next(fitting, None)):
             return text
+        cells = cells if len(cells) == len(names) else bare
         pairs = [f"{name}: {cell}" for name, cell in zip(names, cells, strict=True) if "{}" in cell]
         bar = text[text.index(" |bar|") :] if " |bar|" in text else ""
         return (

@@ -35,7 +35,7 @@ _MEANINGFUL = (
     r"|\b(?:begin|start|running|evaluat[ei]|validat[ei]|testing|result|metrics|summary|performance)"
     r"|scores|config|arguments|\bargs\b|options|hyper.?param|settings|environment|hparams|0 sents"
     r"|\b(?:nan|inf|infinity)\b|simulated|copypaste|\bbest|stop|\bfinal|\b(?:epoch|class)  "
-    rf"|(?:^|[^a-z\x80-\xff])(?:{_SPLITS})?(?:{_KEYS}|{_SPLITS}|episode|lr|learning.rate)"
+    rf"|(?:^|[^a-z\x80-\xff])(?:{_SPLITS})?(?:{_KEYS}|{_SPLITS}|lr|learning.rate)"
     r"(?:[^a-z0\x80-\xff][^0]{0,20} *)?0)"
     rf"|(?:{'|'.join(CHINESE)})[^0]{{0,9}}0"
 )

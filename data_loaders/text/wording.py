@@ -35,7 +35,7 @@ _TOKEN = re.compile(
     rf"|(?P<skipped>(?i:\beta\b|remain\w*)[ :=]*(?:0 days?, )?(?:{_CLOCK})"
     r"|(?<![\w.])0([-/])0\8 ?0(?:[ T_-]0:0(?::0)?(?:[.,]0)?)?|\bx0\b"
     r"|(?<![^\s'\"=(])(?:[.~]{0,2}/|--|https?:|[A-Z]:\\)[A-Za-z/][^\s,'\"]*+(?!'s )"
-    r"|(?<![\w./\\-])[\w./\\=-]{1,200}\.(?:py|cc|cpp|cu|lua|jl|sh|pth?|ckpt|tar|pkl|h0|png|jpg)\b"
+    r"|(?<![\w./\\-])(?!0\.0/)[\w./\\=-]{1,200}\.(?:py|cc|cpp|cu|lua|jl|sh|pth?|ckpt|tar|pkl|h0|png|jpg)\b"
     r"(?:(?::[\w<>]{1,40}(?=:))?(?:[:(\[]|\W{1,3}line\W{0,2}| L) ?0(?![./]))?"
     r"|(?<!\S)[\w.-]{1,60} (?:python0?|bash|srun|torchrun)\[0\]:)"
     r"|(?P<name>@\[[^\]]{1,80}\](?= = ))"  # as pycocotools names a score
@@ -43,7 +43,7 @@ _TOKEN = re.compile(
     # Digits belong to a name in `top5`, `HR@10` and `mAP(0.5) = 45`, but not in `epoch3`.
     r"|(?:(?<![A-Za-z0_@.])(?<![A-Za-z0]-)(?<![Tt]op )(?<!@0\.0:)(?<!@ )"
     r"(?!(?<=[A-Za-z][(=])0\.0[^()]{0,20}\) ?[:=] ?0)(?!(?<=of )nan [a-z])(?P<sign>[-+])?"
-    r"|(?i:(?<=epoch)|(?<=epoch[-_])|(?<=step|iter)|(?<=step[-_]|iter[-_])|(?<=\bep))"
+    r"|(?i:(?<=epoch)|(?<=epoch[-_])|(?<=step|iter)|(?<=step[-_]|iter[-_])|(?<=\bep)|(?<=\be)(?=0/0))"
     r"|(?<=[A-Za-z]{2}[-A-Za-z])(?=0\.0(?! ?[:=]| 0))|(?<=[ -]0\.0-)(?=0\.0))"
     rf"(?P<number>(?>{_NUMBER}))(?!\.0)"
     # After a space, a would-be unit that has a value of its own is the next key.
@@ -56,6 +56,8 @@ _RULER = re.compile(r"[-=*#_~>.<+━─═█╸]{3,}")
 _TAG = re.compile(
     r"(?i)\{\}[\])}'\"]*+(?!.*\{\})(?P<tag>\W+$|.*(?:best|sav|improv|stop|warning|…|最佳|保存).*)"
 )
+# Another writer's message, which may start in the middle of a line.
+_INTERRUPTION = re.compile(r"[ |]*(?:/[a-z]+/[\w.]+/|\^C|Traceback|WARNING)")
 _PASSING = re.compile(r"(?i)[\[(]\W*(?:new )?best\W{0,2}[\])]|(?<=\|)[█▉▊▋▌▍▎▏…]+")
 _FLAG = re.compile(r"\w['\"]?[=:] ?(?:True|False|None)\b")
 _LISTING = re.compile(r'\(\w+\): \w+\(|File "')  # a model's layers, and a traceback's frames
@@ -176,6 +178,9 @@ def _with_template(wording: Wording) -> Wording:
         elif token["skipped"]:
             pieces.append("…")
         at = token.end()
+        if measures and _INTERRUPTION.match(shape, at):
+            shape = shape[:at]
+            break
     # A line with no number may be a table's header, whose names need their digits.
     is_header = not numbers and len(shape) - at < 400
     add_words(len(shape) if is_header else at + _MAX_ENDING, at if is_header else len(shape))

@@ -111,12 +111,7 @@ SAMPLES = {
         "[20]\ttraining's auc: 0.85\tvalid_1's auc: 0.77\n"
         "Early stopping, best iteration is:\n"
         "[10]\ttraining's auc: 0.81\tvalid_1's auc: 0.78\n",
-        {
-            "train step auc": [0.81, 0.85],
-            "eval step auc": [0.78, 0.77],
-            "train step training_auc": [0.81],
-            "eval step valid_1_auc": [0.78],
-        },
+        {"train step auc": [0.81, 0.85], "eval step auc": [0.78, 0.77]},
     ),
     "lightning": (
         "Lightning console",

@@ -283,3 +283,54 @@ def test_a_bar_may_count_with_decimals():
 def test_a_name_may_be_the_second_cell_of_a_line():
     text = "".join(f"step {n}\nsolver | loss | 0.{n}\n" for n in (1, 2, 3))
     assert read(text).curves == {"train step loss": [0.1, 0.2, 0.3]}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "/opt/env/lib/python3.11/site-packages/tool/core.py:12: UserWarning: 2 workers",
+        " WARNING: 2 blocks are left",
+        "^CTraceback (most recent call last):",
+    ],
+)
+def test_a_message_that_interrupts_a_line_leaves_its_values_in_their_curves(message):
+    lines = [f"step {n} loss 0.{n} val_loss 1.{n}" for n in range(1, 5)]
+    lines[1] += message
+    found = read("\n".join([*lines, ""]))
+    assert len(found.parsed.reading.drawn) == 1
+    assert found.curves["eval step loss"] == [1.1, 1.2, 1.3, 1.4]
+
+
+def test_an_epoch_may_be_written_as_one_letter():
+    text = "".join(f"E{n:3}/101 | Loss:0.5 | VF1:0.{n}\n" for n in (99, 100, 101))
+    epochs = [99, 100, 101]
+    assert read(text).column("epoch") == {"train epoch loss": epochs, "eval epoch f1": epochs}
+
+
+def test_a_rare_line_with_a_validation_score_has_the_validation_loss():
+    steps = "".join(f"Epoch {{0}} Iter {n} Loss: 0.5\n" for n in (1, 2, 3))
+    text = "".join(f"{steps.format(n)}Loss: 0.{n}, MeanIU: 0.7{n}\n" for n in (1, 2, 3))
+    assert read(text).curves["eval epoch loss"] == [0.1, 0.2, 0.3]
+
+
+def test_a_keras_callback_that_counts_from_zero_loses_no_epoch():
+    text = "Epoch 1/9\n2s - loss: 0.5\nEpoch 2/9\nEpoch 00001: early stopping\n2s - loss: 0.25\n"
+    assert read(text).curves == {"train epoch loss": [0.5, 0.25]}
+
+
+def test_a_report_by_class_after_training_is_a_result_under_its_own_header():
+    epochs = "".join(f"{n}  0.{n}  0.5  0.6  0.7  0.8\n" for n in (1, 2, 3))
+    rows = "".join(f"C{n}  0.5  0.25  0.75  40\n" for n in (1, 2, 3))
+    text = (
+        f"epoch  loss  acc  test_loss  test_acc  lr\n{epochs}Training finished\n"
+        f"precision  recall  f1-score  support\n{rows}macro avg  0.5  0.25  0.125  120\n"
+    )
+    found = read(text)
+    assert [it for name, it in found.curves.items() if "f1" in name] == [[0.75] * 3, [0.125]]
+    assert all(it.is_result for it in found.parsed.reading.curves if "f1" in it.name)
+
+
+def test_a_table_goes_by_its_episodes_where_steps_are_their_lengths():
+    rows = "".join(f"{n},0.5,{steps}\n" for n, steps in enumerate([90, 90, 40, 90, 70, 90]))
+    found = load(f"Episode,Reward,Steps\n{rows}")
+    assert found.series("reward")["step"].tolist() == [0, 1, 2, 3, 4, 5]
