@@ -1,16 +1,23 @@
-"""The Live page shows this host's GPUs now, above a timeline of the last hour."""
+"""The Live page shows this host's GPUs now, a timeline of the last hour, and the jobs."""
 
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 
 from dash import Dash, Input, Output, State, dcc, html, set_props
 
-from wattline.analysis.units import DASH, format_duration, format_memory, format_power
+from wattline.analysis.units import (
+    DASH,
+    format_duration,
+    format_memory,
+    format_power,
+    format_watt_hours,
+)
 from wattline.components.actions import ActionResult, Form, action
-from wattline.components.chart.view import Query, use_energy_unit
-from wattline.components.jobs_panel import holders, jobs_card, unseen_notice
+from wattline.components.chart.view import Query, use_energy_unit, view_link
 from wattline.components.run_changes import ask_if_anothers
+from wattline.components.status import status_badge
 from wattline.components.timeline_panel import timeline_panel
 from wattline.components.widgets import (
     Node,
@@ -23,16 +30,27 @@ from wattline.components.widgets import (
     form,
     head,
     hint,
+    link,
     notice,
     slot,
+    table,
 )
 from wattline.live.host import LiveHost
 from wattline.live.jobs.record import HostJob
+from wattline.live.readings.history import KEEP_S
 from wattline.live.readings.sampler import RETRY_S, GpuStatus, HostStatus
 from wattline.server.access import LIVE_ID, require_owner
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError
 
+PAGE_JOBS = 10
+MAX_HOLDERS = 3
+IDLE_SHOWN_S = 60.0
+UNSEEN_REMEDY = (
+    "Wattline cannot see the processes on {}, so their user and command are unknown. In a "
+    "container, share the host's processes (--pid=host). If /proc is mounted with hidepid, add "
+    "the server's user to the group that may read it."
+)
 # NVML's clock event reasons, without those that hold nothing back, such as being idle.
 THROTTLE_REASONS = {
     4: "power cap",
@@ -106,7 +124,7 @@ def _card(gpu: GpuStatus, running: Sequence[HostJob]) -> Node:
         _gauge("Power", now.power_w, now.power_limit_w, power),
         _gauge("Memory", now.memory_mib, now.memory_total_mib, memory),
         hint(f"Utilisation {used} · {heat}"),
-        holders(gpu, running),
+        _holders(gpu, running),
     ]
     return html.Div(parts, className="card")
 
@@ -116,7 +134,7 @@ def _problems(status: HostStatus, running: Sequence[HostJob]) -> Node:
     if status.stalled and status.sampled_at and status.gpus:
         age = format_duration(time.time() - status.sampled_at)
         text = f"The sampler has stalled: these readings are {age} old. {text or ''}"
-    texts = [text, unseen_notice(status.gpus, running)]
+    texts = [text, _unseen_notice(status.gpus, running)]
     return [html.Div(each, className="banner") for each in texts if each]
 
 
@@ -140,6 +158,80 @@ def _waiting_for_driver(status: HostStatus) -> Node:
         html.P(status.problem or "No reading has come yet."),
         hint("This page starts by itself when a GPU answers. The rest of Wattline works."),
         html.Div(_recording_controls(status), className="actions") if status.recording else None,
+    ]
+
+
+def _holders(gpu: GpuStatus, running: Sequence[HostJob]) -> Node:
+    """Returns who is on a GPU, as a line of its card."""
+    if not gpu.pids:
+        return None if gpu.free else hint("Its processes are unknown")
+    jobs = _jobs_on(gpu, running)
+    lines = [html.P([html.B(_user(job)), f" {job.origin.program}"]) for job in jobs[:MAX_HOLDERS]]
+    more = len(jobs) - MAX_HOLDERS
+    return html.Div([*lines, hint(f"and {more} more") if more > 0 else None], className="holders")
+
+
+def _unseen_notice(gpus: Sequence[GpuStatus], running: Sequence[HostJob]) -> str | None:
+    """Returns what to do about GPUs whose processes cannot be seen, if there are any."""
+    # A process that ends just as it is listed is unseen for a second, which needs no remedy.
+    unseen = [job for job in running if not job.origin.user and job.seen_at > job.started_at + 2]
+    indices = [
+        str(gpu.index)
+        for gpu in gpus
+        if (_jobs_on(gpu, unseen) if gpu.pids else not (gpu.free or gpu.lost))
+    ]
+    return UNSEEN_REMEDY.format(f"GPU {', '.join(indices)}") if indices else None
+
+
+def _jobs_card(host: LiveHost, query: Query) -> Node:
+    """Returns the table of jobs: the running ones, and the page of ended ones that is asked for."""
+    page = max(int(min(query.number("page") or 1, 1e6)), 1)
+    ended = host.jobs.ended(PAGE_JOBS + 1, (page - 1) * PAGE_JOBS)
+    jobs = (host.jobs.running() if page == 1 else []) + ended[:PAGE_JOBS]
+    oldest_s = host.history.oldest_s()
+    header = ["Job", "Status", "On", "Started", "Duration", "Energy", "Run"]
+    rows = [_job_row(job, host.job_runs.run_of(job), oldest_s) for job in jobs]
+    links = [
+        link("Newer", view_link(page=page - 1)) if page > 1 else None,
+        link("Older", view_link(page=page + 1)) if len(ended) > PAGE_JOBS else None,
+    ]
+    note = f"A job can be made a run for up to {KEEP_S // 86_400} days."
+    if any(job.shared_gpus for job in jobs):
+        note += " ≈ marks an estimated share of a GPU that other jobs used too."
+    body = [table("Jobs", header, rows, 4), hint(note)] if rows else [hint("No job has run yet.")]
+    pager = html.Div(links, className="pager") if any(each is not None for each in links) else None
+    return [html.H2("Jobs"), *body, pager]
+
+
+def _jobs_on(gpu: GpuStatus, jobs: Sequence[HostJob]) -> list[HostJob]:
+    return [job for job in jobs if set(job.pids).intersection(gpu.pids or ())]
+
+
+def _user(job: HostJob) -> str:
+    return job.origin.user or "Unknown user"
+
+
+def _job_row(job: HostJob, run_id: str | None, oldest_s: float) -> list[Node]:
+    origin, idle_s = job.origin, job.seen_at - job.busy_at
+    command = origin.command or f"process {origin.pid}"
+    slurm = f" Slurm job {origin.slurm_id}" if origin.slurm_id else None
+    name = [html.B(_user(job)), slurm, html.Code(command, title=command, className="command")]
+    state = status_badge(job.status)
+    if job.ended_at is None and idle_s > IDLE_SHOWN_S:
+        state = badge(f"Idle for {format_duration(idle_s // 60 * 60)}", "caution")
+    run: Node = html.Span(DASH, title="Its readings are no longer kept")
+    if run_id:
+        run = _run_link("Open", run_id)
+    elif job.seen_at > oldest_s:
+        run = action_button("job-run", "Make a run", "link", job=job.id)
+    return [
+        name,
+        state,
+        f"GPU {', '.join(map(str, job.gpus))}",
+        f"{datetime.fromtimestamp(job.started_at):%d %b, %H:%M}".removeprefix("0"),
+        format_duration(job.seen_at - job.started_at),
+        ("≈ " if job.shared_gpus else "") + format_watt_hours(job.energy_j),
+        run,
     ]
 
 
@@ -210,7 +302,7 @@ def register(app: Dash) -> None:
     def jobs(_outline: object, _digest: object, _lists: object, query: str) -> Node:
         use_energy_unit(query)
         try:
-            return jobs_card(_host(), Query(query))
+            return _jobs_card(_host(), Query(query))
         except StoreError as error:
             return hint(str(error))
 

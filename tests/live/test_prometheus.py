@@ -12,7 +12,6 @@ import pytest
 import requests
 
 from tests.live.helpers import gpu_rows, log_line, report, seconds, wait_for
-from wattline.live.prometheus import api as prometheus_api
 from wattline.live.prometheus import importing as prometheus_module
 from wattline.live.prometheus.importing import FILE_NAME, Prometheus
 from wattline.live.prometheus.log_range import log_range
@@ -221,7 +220,7 @@ def test_limits_on_what_comes_back(fetch, monkeypatch):
     monkeypatch.setattr(prometheus_module, "MAX_SAMPLES", 100)
     with pytest.raises(TooLargeError, match="limit of 100 samples"):
         fetch()
-    monkeypatch.setattr(prometheus_api, "MAX_REPLY_BYTES", 1000)
+    monkeypatch.setattr(prometheus_module, "MAX_REPLY_BYTES", 1000)
     with pytest.raises(TooLargeError, match="sent too much"):
         fetch()
 

@@ -8,8 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.live.helpers import report
-from wattline.live.prometheus import api as prometheus_api
-from wattline.live.prometheus.api import PrometheusApi
+from wattline.live.prometheus import importing
 from wattline.live.prometheus.importing import Prometheus
 from wattline.store.errors import StoreError
 
@@ -63,7 +62,7 @@ def fake():
 def test_a_failure_is_one_sentence_without_the_password(fake, reply, message):
     fake.reply = reply
     with pytest.raises(StoreError, match=message) as caught:
-        PrometheusApi(fake.url).query("up", 0, set())
+        Prometheus(fake.url).query("up", 0, set())
     assert "secret" not in str(caught.value)
     assert len(fake.asked) == 1
 
@@ -84,27 +83,27 @@ def test_a_partial_answer_stays_a_warning_of_the_run(fake, library):
 
 
 def test_silence_times_out(fake, monkeypatch):
-    monkeypatch.setattr(prometheus_api, "ANSWER_S", 0.1)
+    monkeypatch.setattr(importing, "ANSWER_S", 0.1)
     with pytest.raises(StoreError, match="did not answer within"):
-        PrometheusApi(fake.url).query("up", 0, set())
+        Prometheus(fake.url).query("up", 0, set())
 
 
 def test_nobody_listens():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         with pytest.raises(StoreError, match="cannot be reached"):
-            PrometheusApi(f"http://127.0.0.1:{held.getsockname()[1]}").query("up", 0, set())
+            Prometheus(f"http://127.0.0.1:{held.getsockname()[1]}").query("up", 0, set())
 
 
 def test_the_url_is_used_as_given_and_a_proxy_is_not(fake, monkeypatch):
     fake.reply = 200, EMPTY, {}
     monkeypatch.setenv("http_proxy", fake.url)  # which would be asked for a whole URL
     monkeypatch.setenv("no_proxy", "none.invalid")
-    assert PrometheusApi(fake.url + "/prom/").query("up", 0, set()) == []
+    assert Prometheus(fake.url + "/prom/").query("up", 0, set()) == []
     assert fake.asked == [("/prom/api/v1/query", "Basic bWU6c2VjcmV0")]
 
 
 @pytest.mark.parametrize("url", ["", "host:9090", "file:///x", "http://h:port", "http://h/?q=1"])
 def test_a_bad_url(url):
     with pytest.raises(StoreError, match="must look like"):
-        PrometheusApi(url)
+        Prometheus(url)

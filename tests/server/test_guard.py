@@ -2,7 +2,8 @@ import time
 
 import pytest
 
-from tests.server.clients import BEARER, TOKEN, bare_app, ok, upload
+from tests.server.clients import BEARER, TOKEN, Remote, bare_app, ok, upload
+from tests.serving import free_port, started
 from tests.store.logs import power_csv
 from wattline.store.errors import StoreError
 
@@ -192,15 +193,22 @@ def test_a_link_needs_stored_runs_and_a_future(site, client, asked):
         site.links.create(run_ids, "", asked[1])
 
 
-@pytest.mark.parametrize("kept", ["/lab/w", ""])
-def test_a_proxy_may_keep_or_strip_the_prefix(tmp_path, kept):
-    app, _ = bare_app(tmp_path, token=TOKEN, public_url="https://Lab.example:443/lab/w/")
-    client = app.test_client()
-    assert client.get(f"{kept}/live?token={TOKEN}").location == "/lab/w/live"
-    assert client.get("/lab/w?a=1").location == "/lab/w/?a=1"
-    headers = BEARER | {"Origin": "https://lab.example"}
-    made = ok(client.post(f"{kept}/api/streams", json={"key": "a" * 32}, headers=headers))
-    assert made["url"] == f"https://lab.example/lab/w/runs/{made['id']}"
+def test_a_proxy_may_keep_or_strip_the_prefix(tmp_path):
+    port, headers = free_port(), BEARER | {"Origin": "https://lab.example"}
+    options = "--port", port, "--token", TOKEN, "--public-url", "https://Lab.example:443/lab/w/"
+
+    def location(path):
+        return (
+            Remote(f"http://127.0.0.1:{port}").get(path, allow_redirects=False).headers["Location"]
+        )
+
+    with started(tmp_path, *options):
+        assert location("/lab/w?a=1") == "/lab/w/?a=1"
+        for kept in ("/lab/w", ""):
+            assert location(f"{kept}/live?token={TOKEN}") == "/lab/w/live"
+            client = Remote(f"http://127.0.0.1:{port}{kept}")
+            made = ok(client.post("/api/streams", json={"key": "a" * 32}, headers=headers))
+            assert made["url"] == f"https://lab.example/lab/w/runs/{made['id']}"
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ import logging
 import threading
 from collections.abc import Callable
 
+from wattline.recorder.console import in_background
+
 STOP_WAIT_S = 5.0  # a driver or a network disk can hang for good
 
 
@@ -21,8 +23,7 @@ class Repeater:
     def start(self) -> None:
         if not (self._thread and self._thread.is_alive()):
             self.stopping.clear()
-            self._thread = threading.Thread(target=self._repeat, name=self._name, daemon=True)
-            self._thread.start()
+            self._thread = in_background(self._repeat)
 
     def stop(self) -> None:
         self.stopping.set()
@@ -36,7 +37,5 @@ class Repeater:
                 self._work()
             except Exception as error:
                 if last_error != (last_error := repr(error)):
-                    logging.getLogger("wattline").exception(
-                        "The %s failed and will try again.", self._name
-                    )
+                    logging.getLogger("wattline").exception(f"The {self._name} will try again.")
             self.stopping.wait(self._pause_s)

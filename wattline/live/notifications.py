@@ -10,12 +10,18 @@ from contextlib import suppress
 from wattline.analysis.energy.sensor import NoCorrection
 from wattline.analysis.findings import ending, training
 from wattline.analysis.findings.grid import ReadingGrid
-from wattline.analysis.job.status import PAUSE_FACTOR, find_status, last_attempt, longest_pause_s
+from wattline.analysis.job.status import (
+    PAUSE_FACTOR,
+    RunStatus,
+    find_status,
+    last_attempt,
+    longest_pause_s,
+)
 from wattline.analysis.units import format_duration, format_watt_hours
 from wattline.live.background import Repeater
 from wattline.live.jobs.record import HostJob
 from wattline.recorder.alarms import IDLE_AFTER_S
-from wattline.recorder.job_file import SILENT_AFTER_S, describe_exit
+from wattline.recorder.job_file import SILENT_AFTER_S
 from wattline.recorder.notifier import Notifier, NotifyEvent
 from wattline.store.errors import StoreError
 from wattline.store.library import Library, OpenedRun
@@ -24,6 +30,9 @@ POLL_S = 2.0
 SETTLE_S = 5.0  # after a job's end, its last readings and lines may still be on their way
 MAX_AGE_S = 86_400.0  # what happened longer ago is no news
 STOP_WAIT_S = 3.0
+
+News = tuple[NotifyEvent, str, str]  # an event, with words for its message's title and its cause
+_HELD_IDLE: News = "idle", "holds GPUs idle", f"It has done no work for {IDLE_AFTER_S / 60:g} min."
 
 
 class RunNotifications(Repeater):
@@ -77,7 +86,7 @@ class RunNotifications(Repeater):
 
         The job is then taken to be the unseen writer of that run's log.
         """
-        event, news, cause = _news_of(job)
+        event, news, cause = _ending(job.status) if job.status.ended else _HELD_IDLE
         guessed = filter(None, (self._guessed.get(str(gpu)) for gpu in job.gpus))
         if not any(grew_at > job.started_at and told[event] for grew_at, told in guessed):
             cause += f" It was on GPU {', '.join(map(str, job.gpus))}."
@@ -169,22 +178,12 @@ class RunNotifications(Repeater):
             wait_s = max(2 * SETTLE_S, PAUSE_FACTOR * longest_pause_s(sources))
             settled_at = max(ends, default=0) + SETTLE_S if commands else grew_at + wait_s
             if not run.growing or time.time() > settled_at:
-                news = status.state if status.state != "unknown" else "ended"
-                send("failed" if news == "failed" else "finished", news, status.explanation)
+                send(*_ending(status))
 
 
-def _news_of(job: HostJob) -> tuple[NotifyEvent, str, str]:
-    """Return the event that a job has come to, with words for its title and its cause."""
-    if job.ended_at is None:
-        return (
-            "idle",
-            "holds GPUs idle",
-            f"Its GPUs have been idle for {IDLE_AFTER_S / 60:.0f} min.",
-        )
-    if job.exit_code is None:
-        return "finished", "ended", "It ended with an unknown exit code."
-    event: NotifyEvent = "failed" if job.exit_code else "finished"
-    return event, event, f"It {describe_exit(job.exit_code)}."
+def _ending(status: RunStatus) -> News:
+    news = status.state if status.state != "unknown" else "ended"
+    return "failed" if news == "failed" else "finished", news, status.explanation
 
 
 def _body(cause: str, energy_j: float | None, duration_s: float | None, url: str) -> str:

@@ -24,19 +24,18 @@ class AppendedFile:
     """
 
     def __init__(self, path: Path, notify: Notify, header: bytes = b"") -> None:
-        self.path = path
-        self._notify = notify
-        self._header = header
+        self.path, self._notify, self._header = path, notify, header
         self._pending = bytearray()
         self._lock = threading.Lock()
         self._writing = threading.Lock()
-        self._failing = self._stalled = False
+        self.problem: str | None = None  # while the file cannot be written
+        self._stalled = False
         self.dropped_lines = 0
         self._reported_lines = 0  # how many of those the user has been told of
 
     def add(self, lines: bytes) -> bool:
         """Buffer the lines. Return False if they were dropped because the disk fails or hangs."""
-        if self._is_full(lines) and not (self._failing or self._stalled):
+        if self._is_full(lines) and not (self.problem or self._stalled):
             # In a thread of its own, so that a disk that hangs holds the caller only once.
             self._stalled = True
             in_background(self.flush).join(MAX_WAIT_S)
@@ -74,9 +73,9 @@ class AppendedFile:
                     file.truncate(start)
                     raise
         except OSError as error:
-            if not self._failing:
+            if not self.problem:
                 self._notify(f"Cannot write {self.path} ({error.strerror}). Will keep trying.")
-            self._failing = True
+            self.problem = f"Cannot write {self.path} ({error.strerror})."
             return False
-        self._failing = False
+        self.problem = None
         return True

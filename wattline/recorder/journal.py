@@ -9,14 +9,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from wattline.recorder.console import say
-from wattline.recorder.ranks import marks_phases, ranks
 
 MARKERS_VARIABLE = "WATTLINE_MARKERS"
 METRICS_VARIABLE = "WATTLINE_METRICS"
+RECORDER_RANKS_VARIABLE = "WATTLINE_RECORDER_RANKS"  # the recorder's own, as `_ranks` gives them
 LENGTH_KEY = "_total_steps"
 
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _MAX_WARNINGS = 20
+# Rank, local rank and size, as torchrun, Open MPI and srun set them. Inner launchers come first.
+_LAUNCHERS = (
+    ("RANK", "LOCAL_RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("SLURM_PROCID", "SLURM_LOCALID", "SLURM_STEP_NUM_TASKS"),
+)
 
 
 class Journal:
@@ -41,7 +47,7 @@ class Journal:
     def begin(self, name: str, sync: bool, ago_s: float = 0.0) -> None:
         """Start a phase. One that is already open, in any thread, stays one interval."""
         try:
-            if not marks_phases():
+            if not _marks_phases():
                 return
             if sync:
                 self._synchronize_cuda()
@@ -74,7 +80,7 @@ class Journal:
         try:
             numbers = self._numbers(values)
             if numbers.keys() - {"step", "epoch", "rank"}:
-                row = {"time": round(time.time(), 6), "step": None, "rank": ranks()[0]} | numbers
+                row = {"time": round(time.time(), 6), "step": None, "rank": _ranks()[0]} | numbers
                 known = {key: value for key, value in row.items() if value is not None}
                 _append(self._metrics_path, json.dumps(known | self._length))
                 self._length = {}
@@ -117,6 +123,48 @@ class Journal:
             say(sentence)
 
 
+def _ranks() -> tuple[int | None, int]:
+    """Return the global rank (None in a job of one process) and the rank on this host."""
+    torch_rank, torch_size = _torch_rank_and_size()
+    for names in _LAUNCHERS:
+        rank, local_rank, size = map(_number, names)
+        launched = rank is not None or local_rank is not None
+        if launched and size != 1 and (size or names is _LAUNCHERS[0]):
+            if local_rank is None and torch_rank is not None and size and torch_size > size:
+                # The variables count hosts, and each host has spawned its own processes.
+                local_rank = torch_rank % (torch_size // size)
+            rank = _first_known(torch_rank, rank, local_rank)
+            return rank, _first_known(local_rank, rank)
+    return torch_rank, torch_rank or 0
+
+
+def _marks_phases() -> bool:
+    """Return whether this process's phases are recorded.
+
+    Only one process under each recorder marks them, or they would overlap. It is the one with the
+    recorder's own rank or, under a further launcher, the first on the host.
+    """
+    own = _ranks()
+    return own[1] == 0 or str(own) == os.environ.get(RECORDER_RANKS_VARIABLE)
+
+
+def _first_known(*numbers: int | None) -> int:
+    return next(number for number in numbers if number is not None)
+
+
+def _number(variable: str) -> int | None:
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdecimal() else None
+
+
+def _torch_rank_and_size() -> tuple[int | None, int]:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        size = int(distributed.get_world_size())
+        return int(distributed.get_rank()) if size > 1 else None, size
+    return None, 1
+
+
 def _append(path: str, line: str) -> None:
     # Opened for each row: a job may close our descriptor, and its number go to another file.
     descriptor = os.open(path, _APPEND, 0o666)
@@ -124,6 +172,16 @@ def _append(path: str, line: str) -> None:
         os.write(descriptor, f"{line}\n".encode(errors="replace"))
     finally:
         os.close(descriptor)
+
+
+def journal_variables(markers: object = os.devnull, metrics: object = os.devnull) -> dict[str, str]:
+    """Return the variables by which a recorder gives its job these two files.
+
+    They are never unset, so that a job's `echo >> "$WATTLINE_MARKERS"` cannot fail for want of it.
+    Where a launcher starts a recorder for each rank, each keeps its own rank's markers.
+    """
+    files = {MARKERS_VARIABLE: str(markers), METRICS_VARIABLE: str(metrics)}
+    return files | {RECORDER_RANKS_VARIABLE: str(_ranks())}
 
 
 def _from_environment() -> Journal | None:

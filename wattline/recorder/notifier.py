@@ -18,7 +18,6 @@ NotifyEvent = Literal["failed", "nan", "silent", "idle", "finished"]
 EVENTS: tuple[NotifyEvent, ...] = get_args(NotifyEvent)
 _SEVERITIES = {"failed": "failure", "nan": "failure", "finished": "success"}
 RETRY_WAITS_S = (1.0, 30.0, 300.0)  # before each further try of a message that failed
-KEEP_SENT_S = 90 * 86_400
 ANNOUNCED_VARIABLE = "WATTLINE_ANNOUNCED"  # passes `Notifier.announced` to a host's server
 EVERY_MESSAGE = "*"
 
@@ -99,12 +98,6 @@ class Notifier:
     def dismiss_failures(self) -> None:
         for target in self._targets:
             self._failure_path(target).unlink(missing_ok=True)
-
-    def tidy(self) -> None:
-        for path in self._folder.glob("*"):
-            with suppress(OSError):
-                if path.stat().st_mtime < time.time() - KEEP_SENT_S:
-                    path.unlink()
 
     def _failure_path(self, target: str) -> Path:
         return self._folder / f"{target}.failed"

@@ -29,12 +29,11 @@ from wattline.recorder.gpus import GpuError, GpuSampler
 from wattline.recorder.job_file import JobLines
 from wattline.recorder.job_gpus import JOB_VARIABLE, RECORDER_VARIABLE, RecordedGpus, busy_strangers
 from wattline.recorder.joining import identify
-from wattline.recorder.journal import MARKERS_VARIABLE, METRICS_VARIABLE
+from wattline.recorder.journal import journal_variables
 from wattline.recorder.labels import NO_LABELS, RunLabels, completed
 from wattline.recorder.notifier import ANNOUNCED_VARIABLE, EVENTS, Notifier
 from wattline.recorder.nvml import NvmlSource
 from wattline.recorder.open_files import files_written
-from wattline.recorder.ranks import RECORDER_RANKS_VARIABLE, ranks
 from wattline.recorder.rapl import RaplMeter
 
 if TYPE_CHECKING:
@@ -76,9 +75,7 @@ def record(
         files = claim(directory, identify(command, job_key, user=labels.user), bool(server), labels)
         if files is None:
             say("Nothing is recorded.")
-            # Never unset, so that a job's `echo >> "$WATTLINE_MARKERS"` cannot fail for want of it.
-            nowhere = dict.fromkeys((MARKERS_VARIABLE, METRICS_VARIABLE), os.devnull)
-            return run_job(command, nowhere, None, signals)[0] if command else 1
+            return run_job(command, journal_variables(), None, signals)[0] if command else 1
         notifier = Notifier(notify if command else (), notify_on, files.folder / ".notified", token)
         recording = Recording(files, interval_s, command, notifier)
         if recording.gpu_error and not (command or recording.rapl.zones):
@@ -148,11 +145,7 @@ class Recording:
             while signals.next() in (None, RESIZED):
                 pass
             return 0, True
-        variables = {
-            MARKERS_VARIABLE: str(self.files.path(MARKERS)),
-            METRICS_VARIABLE: str(self.files.path(METRICS)),
-            # Where a launcher starts a recorder for each rank, each keeps its own rank's markers.
-            RECORDER_RANKS_VARIABLE: str(ranks()),
+        variables = journal_variables(self.files.path(MARKERS), self.files.path(METRICS)) | {
             JOB_VARIABLE: self._job_mark,
             RECORDER_VARIABLE: self.files.identity.id,
             ANNOUNCED_VARIABLE: " ".join(self._notifier.announced),

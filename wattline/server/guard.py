@@ -6,10 +6,8 @@ A visitor is known by their OS user, the token, or the cookie of a login or of a
 import hmac
 import re
 import secrets
-from collections.abc import Iterable
 from dataclasses import replace
 from urllib.parse import quote, unquote_plus, urlsplit
-from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from flask import Flask, abort, after_this_request, g, redirect, request
 from werkzeug import Response
@@ -36,20 +34,6 @@ def install(app: Flask) -> None:
     app.before_request_funcs.setdefault(None, []).insert(0, _guard)
     app.add_url_rule("/login", "login", _log_in, methods=["POST"])
     app.add_url_rule("/logout", "logout", _log_out, methods=["POST"])
-    app.wsgi_app = _without_prefix(app.wsgi_app, app.extensions["wattline"].prefix)  # type: ignore[method-assign,assignment]
-
-
-def _without_prefix(app: WSGIApplication, prefix: str) -> WSGIApplication:
-    """Remove the URL prefix from each path, since some proxies strip it and others do not."""
-    mount = prefix.removesuffix("/")
-
-    def call(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        if f"{environ['PATH_INFO']}/".startswith(prefix):
-            environ["PATH_INFO"] = environ["PATH_INFO"].removeprefix(mount)
-        environ["SCRIPT_NAME"] = mount
-        return app(environ, start_response)
-
-    return call
 
 
 def _guard() -> Response | None:

@@ -137,7 +137,7 @@ def list_jobs() -> list[dict[str, Any]]:
             **{key: getattr(job.origin, key) for key in ("user", "command", "slurm_id")},
             "run": host.job_runs.run_of(job),
             "estimated": bool(job.shared_gpus),
-            "status": {"state": job.state, "exit_code": job.exit_code},
+            "status": job.status.to_json(),
             "simulated": site.settings.simulate,
         }
         for job in jobs + host.jobs.ended(PAGE_JOBS, int(offset))

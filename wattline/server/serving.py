@@ -36,6 +36,8 @@ def run_server(wsgi_app: WSGIApplication, site: Site, path: str = "") -> None:
         wsgi_app,
         sockets=[listener],
         ident="wattline",
+        # Some proxies strip the prefix from a path, and waitress does so for the others.
+        url_prefix=site.prefix.removesuffix("/"),
         threads=THREADS,
         connection_limit=CONNECTIONS,
         asyncore_use_poll=True,

@@ -132,8 +132,6 @@ class Site:
         self.catalog.projects()  # so that runs from before projects get theirs at the start
         for store in (self.library.runs, self.uploads, self.streams, self.links, self.changes):
             store.tidy()
-        if self.notifications:
-            self.notifications.notifier.tidy()
 
 
 def current_site() -> Site:

@@ -25,6 +25,7 @@ from wattline.store.file_names import free_name
 from wattline.store.runs.run_store import RunStore
 
 GPU_FILE = "job-gpus.csv"
+ROUNDING_S = 0.001  # of a file's stamps
 
 
 class JobRuns:
@@ -82,7 +83,7 @@ class JobRuns:
         """Stores the readings of all GPUs from that time until now as a run, and returns its id."""
         link = JobLink("", self._runs.create(name, {}).id, GPU, "", False, since_s)
         try:
-            self._extend_recording(link)
+            self._extend(link, None)
         finally:
             self._finish(link)
         return link.run
@@ -133,10 +134,7 @@ class JobRuns:
             job = by_id.get(link.job) or self.record.get(link.job)
             with self._lock:
                 try:
-                    if job:
-                        self._extend(link, job)
-                    elif not link.job:
-                        self._extend_recording(link)
+                    self._extend(link, job)
                 except OffsetError:  # another process copied some; the next call resumes
                     continue
                 except NotFoundError:  # a deleted run catches up if it is restored in time
@@ -146,41 +144,34 @@ class JobRuns:
                     say(f"A run of this host's readings ends here: {error}")
                     self._finish(link)
 
-    def _extend_recording(self, link: JobLink) -> None:
-        """Copies the new readings, unless the file was removed or sampling paused for too long."""
-        file = next((it for it in self._runs.get(link.run).files if it.path == link.gpu_path), None)
-        if file and (file.removed_at or is_idle(self._runs.path(link.run, file), LIVE_S)):
-            self._finish(link)
-        elif not file or file.growing:
-            self._writers_of(link)[0].copy(link.since_s or math.inf)
-
-    def _writers_of(self, link: JobLink) -> tuple[ReadingsCopier, JobLines]:
+    def _extend(self, link: JobLink, job: HostJob | None) -> None:
+        """Brings a link's files up to date, unless the user has removed or finished them."""
+        run = self._runs.get(link.run)
+        closed = {file.path for file in run.files if file.removed_at or not file.growing}
+        sizes = self._runs.sizes(run)
         copier = ReadingsCopier(self._history, self._runs, link.run, link.gpu_path)
-        return self._writers.setdefault(link[:2], (copier, JobLines(first_alive_s=0)))
-
-    def _extend(self, link: JobLink, job: HostJob) -> None:
+        copier, line = self._writers.setdefault(link[:2], (copier, JobLines(first_alive_s=0)))
+        if job is None:  # a recording ends if sampling has paused for long
+            path = sizes.get(link.gpu_path) and self._runs.path(run.id, run.file(link.gpu_path))
+            if link.gpu_path in closed or (path and is_idle(path, LIVE_S)):
+                self._finish(link)
+            else:
+                copier.copy(link.since_s or math.inf)
+            return
         if link.since_s:
             job = replace(job, started_at=link.since_s, seen_at=max(job.seen_at, link.since_s))
         if link.until_s:
             job = replace(job, seen_at=link.until_s, ended_at=link.until_s, exit_code=None)
-        run = self._runs.get(link.run)
-        files = {file.path: file for file in run.files}
-        sizes = self._runs.sizes(run)
-        if (file := files.get(link.gpu_path)) is None or (file.growing and not file.removed_at):
-            self._copy_readings(link, job, is_new=not sizes.get(link.gpu_path))
-        if (file := files.get(link.job_path)) is None or (file.growing and not file.removed_at):
-            size = sizes.get(link.job_path, 0)
-            if lines := self._job_lines(link, job, is_new=not size):
-                self._runs.append(link.run, link.job_path, size, lines, durable=False)
+        if link.gpu_path not in closed:
+            copier.copy(job.started_at - ROUNDING_S, job.seen_at + ROUNDING_S, job.gpus)
+            if not sizes.get(link.gpu_path) and (caveat := self._caveat(job)):
+                with suppress(NotFoundError), self._runs.edit(link.run) as run:
+                    run.file(link.gpu_path).caveat = caveat
+        size = sizes.get(link.job_path, 0)
+        if link.job_path not in closed and (lines := self._job_lines(line, job, is_new=not size)):
+            self._runs.append(link.run, link.job_path, size, lines, durable=False)
         if job.ended_at is not None:
             self._finish(link)
-
-    def _copy_readings(self, link: JobLink, job: HostJob, is_new: bool) -> None:
-        edge_s = 0.001  # the file's stamps are rounded
-        self._writers_of(link)[0].copy(job.started_at - edge_s, job.seen_at + edge_s, job.gpus)
-        if is_new and (caveat := self._caveat(job)):
-            with suppress(NotFoundError), self._runs.edit(link.run) as run:
-                run.file(link.gpu_path).caveat = caveat
 
     def _caveat(self, job: HostJob) -> str | None:
         if (lost_s := self._history.oldest_s() - job.started_at) > THIN_ROW_S:
@@ -192,9 +183,9 @@ class JobRuns:
             )
         return None
 
-    def _job_lines(self, link: JobLink, job: HostJob, is_new: bool) -> bytes:
+    def _job_lines(self, line: JobLines, job: HostJob, is_new: bool) -> bytes:
         """Returns the events that the run's job file does not have yet."""
-        line, lines, origin = self._writers_of(link)[1], [], job.origin
+        lines, origin = [], job.origin
         if is_new:
             labels = {"job": f"slurm-{origin.slurm_id}"} if origin.slurm_id else {}
             labels |= {"user": origin.user, "script": origin.program} if origin.user else {}

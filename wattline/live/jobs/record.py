@@ -11,7 +11,7 @@ from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from wattline.analysis.job.status import State
+from wattline.analysis.job.status import RunStatus, State
 from wattline.live.jobs.processes import JobOrigin
 from wattline.recorder.gpu_csv import HOST_PARTS
 from wattline.recorder.notifier import EVERY_MESSAGE
@@ -64,12 +64,11 @@ class HostJob:
         return (EVERY_MESSAGE,) if self.recording else self.origin.announced
 
     @property
-    def state(self) -> State:
+    def status(self) -> RunStatus:
         if self.ended_at is None:
-            return "running"
-        if self.exit_code is None:
-            return "unknown"
-        return "failed" if self.exit_code else "finished"
+            return RunStatus("running")
+        state: State = "failed" if self.exit_code else "finished"
+        return RunStatus("unknown" if self.exit_code is None else state, self.exit_code, ended=True)
 
     @property
     def title(self) -> str:

@@ -7,8 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from wattline.live.prometheus.api import PrometheusSeries
-
 # Each metric's column, and the factor to that column's unit. Version 4.9 renamed them all.
 METRICS = {
     "DCGM_FI_DEV_POWER_USAGE": ("power_w", 1),
@@ -24,6 +22,11 @@ POWER_METRICS = [name for name, (column, _) in METRICS.items() if column == "pow
 LOOKBACK_MS = 300_000  # Prometheus itself takes a series to have ended after this long
 SAME_READING_SCRAPES = 0.6  # samples closer than this many scrape intervals are one reading
 MISSED_SCRAPES = 1.75  # samples further apart than this have a missed scrape between them
+
+
+class PrometheusSeries(NamedTuple):
+    labels: dict[str, str]
+    values: "pd.Series[float]"  # by time, in ms since 1970
 
 
 class ExportedGpu(NamedTuple):

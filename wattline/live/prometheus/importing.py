@@ -2,19 +2,27 @@
 
 import json
 import math
+import os
 import re
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
-from wattline.live.prometheus.api import PrometheusApi, PrometheusSeries
-from wattline.live.prometheus.dcgm import METRICS, POWER_METRICS, ExportedGpu, gpus_in, tables
+import numpy as np
+import pandas as pd
+import requests
+
+from wattline.live.prometheus import dcgm
+from wattline.live.prometheus.dcgm import ExportedGpu, PrometheusSeries
 from wattline.live.prometheus.log_range import log_range
 from wattline.live.readings.thinning import as_csv
 from wattline.recorder.gpu_csv import HEADER
+from wattline.recorder.masking import mask
 from wattline.store.documents import new_id
 from wattline.store.errors import StoreError, TooLargeError
 from wattline.store.library import Library
@@ -31,6 +39,21 @@ NAMESPACE_LABELS = ("exported_namespace", "namespace")
 LIST_STEP_MS = 600_000
 # Jobs are listed this far around a range, for a job's set-up and a log whose zone was misjudged.
 LIST_MARGIN_MS = 86_400_000
+CONNECT_S = 5.0
+ANSWER_S = 60.0
+MAX_REPLY_BYTES = 64 * 2**20
+
+# What follows the server's name in a message: by the HTTP status, and by the error of requests.
+_STATUSES = {
+    range(300, 400): "sent a redirect, which is not followed. Give --prometheus the final URL",
+    (401, 403): "denied access. Put a user and password in the --prometheus URL",
+    range(500, 600): "failed. Try again later",
+}
+_FAILURES: dict[type[OSError], str] = {
+    requests.ReadTimeout: f"did not answer within {ANSWER_S:g} s.",
+    requests.exceptions.SSLError: "is not trusted. Name your own authority in REQUESTS_CA_BUNDLE.",
+    requests.exceptions.ChunkedEncodingError: "broke off its reply. Try again.",
+}
 
 JobLabels = Sequence[tuple[str, str]]
 """The label that names a Slurm job or a pod, and then that of a pod's namespace, with values."""
@@ -48,16 +71,27 @@ class ClusterJob(NamedTuple):
         return f"{kind} {'/'.join(value for _, value in reversed(self.labels))}"
 
 
-class Prometheus(PrometheusApi):
-    """Imports readings into runs. Every failure is a StoreError, and leaves the run as it was.
+class Prometheus:
+    """Imports readings into runs.
 
+    Every failure is a StoreError that leaves out the URL's password, and the run as it was.
     Where a method takes `warnings`, it adds Prometheus's own to them. `caveat` words those.
     """
+
+    def __init__(self, url: str) -> None:
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+            if usable and not (parts.query or parts.fragment):
+                self._url = url.rstrip("/") + "/api/v1/query"
+                self._name = f"Prometheus at {parts.netloc.rpartition('@')[2]}"
+                return
+        raise StoreError("The Prometheus URL must look like http://HOST:9090.")
 
     def gpus(self, start_s: float, end_s: float, warnings: set[str]) -> list[ExportedGpu]:
         """Lists the GPUs that have power readings in a range."""
         start_ms, end_ms = _checked_ms(start_s, end_s)
-        return gpus_in(self.query(_power_samples(end_ms - start_ms), end_ms, warnings))
+        return dcgm.gpus_in(self.query(_power_samples(end_ms - start_ms), end_ms, warnings))
 
     def jobs(self, start_s: float, end_s: float, warnings: set[str]) -> list[ClusterJob]:
         """Lists the jobs that ran within a day of a range, newest first."""
@@ -98,7 +132,7 @@ class Prometheus(PrometheusApi):
         with tempfile.TemporaryDirectory(prefix="wattline-") as folder:
             with (path := Path(folder, FILE_NAME)).open("wb") as file:
                 file.write(HEADER)
-                for table in tables(self._pages(selector, start_ms, end_ms, warnings)):
+                for table in dcgm.tables(self._pages(selector, start_ms, end_ms, warnings)):
                     file.write(as_csv(table, offset_s))
                     samples += int(table["power_w"].count())
             if not samples:
@@ -138,10 +172,59 @@ class Prometheus(PrometheusApi):
             yield from found
             start_ms = last_ms + 1
 
+    def query(self, expression: str, at_ms: int, warnings: set[str]) -> list[PrometheusSeries]:
+        """Returns the matching series. Raises TooLargeError if a smaller query might succeed.
+
+        The reply's warnings, which mean that data may be missing, are added to `warnings`.
+        """
+        try:
+            status, body = self._post({"query": expression, "time": f"{at_ms / 1000:.3f}"})
+        except OSError as error:
+            failure = _FAILURES.get(type(error), "cannot be reached. Check that it is running.")
+            raise StoreError(f"{self._name} {failure}") from None
+        with suppress(ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError):
+            if (reply := json.loads(body))["status"] != "success":
+                reason = _clause(reply["error"])
+                error_type = TooLargeError if "too many samples" in reason else StoreError
+                raise error_type(f"{self._name} refused the query: {reason}.")
+            warnings.update(map(_clause, reply.get("warnings") or ()))
+            return [_series(result) for result in reply["data"]["result"]]
+        causes = (cause for statuses, cause in _STATUSES.items() if status in statuses)
+        cause = next(causes, "did not answer as Prometheus does. Check the --prometheus URL")
+        raise StoreError(f"{self._name} {cause} (HTTP {status}).")
+
+    def _post(self, form: dict[str, str]) -> tuple[int, bytearray]:
+        deadline, body = time.monotonic() + ANSWER_S, bytearray()
+        with requests.Session() as session:
+            session.trust_env = False  # no proxy, and no credentials from .netrc
+            session.verify, session.stream = os.environ.get("REQUESTS_CA_BUNDLE") or True, True
+            timeout = CONNECT_S, ANSWER_S
+            with session.post(self._url, form, timeout=timeout, allow_redirects=False) as reply:
+                for chunk in reply.iter_content(2**16):
+                    body += chunk
+                    if len(body) > MAX_REPLY_BYTES:
+                        raise TooLargeError(f"{self._name} sent too much. Pick fewer GPUs.")
+                    if time.monotonic() > deadline:
+                        raise requests.ReadTimeout
+        return reply.status_code, body
+
+
+def _clause(message: object) -> str:
+    """Returns a server's message on one line, without its secrets."""
+    return mask(" ".join(str(message).split()))[:300].rstrip(".")
+
+
+def _series(result: dict[str, Any]) -> PrometheusSeries:
+    points = result["values"] if "values" in result else [result["value"]]
+    times_ms = (np.array([point[0] for point in points], np.float64) * 1000).round()
+    values = np.array([float(point[1]) for point in points])
+    labels = {key: str(value) for key, value in result["metric"].items()}
+    return PrometheusSeries(labels, pd.Series(values, times_ms.astype(np.int64)))
+
 
 def _power_samples(range_ms: int) -> str:
     """Returns a query for the number of each series' power readings, under either name."""
-    return " or ".join(f"count_over_time({name}[{range_ms}ms])" for name in POWER_METRICS)
+    return " or ".join(f"count_over_time({name}[{range_ms}ms])" for name in dcgm.POWER_METRICS)
 
 
 def _jobs_of(labels: dict[str, str]) -> Iterator[tuple[tuple[str, str], ...]]:
@@ -164,7 +247,7 @@ def _selector(uuids: Sequence[str], job: JobLabels) -> str:
     if not all(name in JOB_LABELS + NAMESPACE_LABELS and value for name, value in job):
         raise StoreError(f"A job is a value of one of the labels {', '.join(JOB_LABELS)}.")
     literals = [re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", uuid) for uuid in uuids]
-    matchers = [("__name__=~", "|".join(METRICS)), ("UUID=~", "|".join(literals) or ".+")]
+    matchers = [("__name__=~", "|".join(dcgm.METRICS)), ("UUID=~", "|".join(literals) or ".+")]
     matchers += [(f"{name}=", value) for name, value in job]
     return "{" + ",".join(test + _quoted(text) for test, text in matchers) + "}"
 

@@ -130,17 +130,12 @@ class ReadingHistory:
         room_bytes = MAX_BYTES
         for start_ms, path in sorted(self._older_files(), reverse=True):
             age_s = now_s - start_ms / 1000
-            row_s = THIN_ROW_S if age_s > FINE_S + SEGMENT_S else 1
+            if age_s <= KEEP_S and room_bytes >= 0:
+                row_s = THIN_ROW_S if age_s > FINE_S + SEGMENT_S else 1
+                path = self._thinned(start_ms, path, row_s, edges_since)
+                room_bytes -= path.stat().st_size
             if age_s > KEEP_S or room_bytes < 0:
                 path.unlink(missing_ok=True)
-                continue
-            try:
-                path = self._thinned(start_ms, path, row_s, edges_since)
-            except (OSError, EOFError, ValueError, zlib.error) as error:
-                # A full disk or one damaged file must not keep the older ones from being dropped.
-                say(f"Cannot thin {path}: {error}")
-            if (room_bytes := room_bytes - path.stat().st_size) < 0:
-                path.unlink()
         if (database := self._older.with_name("readings.sqlite")).exists():
             from wattline.live.readings import thinning
 
@@ -156,7 +151,13 @@ class ReadingHistory:
         if not (thinned := self._older_path(start_ms, row_s)).exists():
             from wattline.live.readings import thinning  # it loads pandas, which is slow
 
-            self._store(start_ms, row_s, thinning.thin(path, row_s, edges_since(start_ms / 1000)))
+            edges = edges_since(start_ms / 1000)
+            try:
+                self._store(start_ms, row_s, thinning.thin(path, row_s, edges))
+            except (OSError, EOFError, ValueError, zlib.error) as error:
+                # A full disk or one damaged file must not keep the older ones from being dropped.
+                say(f"Cannot thin {path}: {error}")
+                return path
         if path != thinned:
             path.unlink(missing_ok=True)
         return thinned
@@ -172,47 +173,39 @@ class ReadingHistory:
 
 
 class HistoryWriter:
-    """Appends readings to the newest segment, and begins a new one every SEGMENT_S.
-
-    While the disk takes no rows they wait in memory, and `problem` says why.
-    """
+    """Appends readings to the newest segment, and begins a new one every SEGMENT_S."""
 
     def __init__(self, history: ReadingHistory) -> None:
         self._history = history
-        self._writer: GpuCsvWriter | None = None
-        self._start_ms = self._size = 0
-        self.problem: str | None = None
+        self._file: GpuCsvWriter | None = None
+        self._start_s = 0.0
 
-    def write(self, readings: Sequence[GpuReading], last_batch: Sequence[GpuReading]) -> None:
-        """Appends `readings`. A new segment repeats their `last_batch`, so no time is lost."""
-        path = self._history.live_path(self._start_ms)
+    def write(self, readings: Sequence[GpuReading], last_batch: Sequence[GpuReading]) -> str | None:
+        """Appends `readings`. A new segment repeats their `last_batch`, so no time is lost.
+
+        While the disk takes no rows they wait in memory, and this returns why.
+        """
         # Checked before writing, which would bring back a deleted file outside the run.
-        if self._writer is None or not path.exists():
-            self._begin(readings, after_gap=True)
-            return
-        self._writer.write(readings)
-        self._writer.flush()
-        if (size := path.stat().st_size) > self._size:
-            self._size, self.problem = size, None
-        is_full = last_batch and last_batch[0].time_s - self._start_ms / 1000 >= SEGMENT_S
-        if is_full and not self.problem:
-            self._begin([replace(it, after_gap=False) for it in last_batch], after_gap=False)
+        if not (self._file and self._file.path.exists()):
+            return self._begin(readings, after_gap=True) if readings else None
+        self._file.write(readings)
+        self._file.flush()
+        is_full = last_batch and last_batch[0].time_s - self._start_s >= SEGMENT_S
+        if is_full and not self._file.problem:
+            return self._begin([replace(it, after_gap=False) for it in last_batch], after_gap=False)
+        return self._file.problem
 
-    def _begin(self, readings: Sequence[GpuReading], after_gap: bool) -> None:
-        if not readings:
-            return
-        path = self._history.live_path(start_ms := round(readings[0].time_s * 1000))
+    def _begin(self, readings: Sequence[GpuReading], after_gap: bool) -> str | None:
+        start_ms = round(readings[0].time_s * 1000)
         self._history.live_run()
         self._history.tidy()
-        writer = GpuCsvWriter(path, self._fail, after_gap)
-        writer.write(readings)
-        writer.flush()
-        self._size = path.stat().st_size
-        self._history.advance(start_ms / 1000, start_ms)
-        self._writer, self._start_ms = writer, start_ms
-
-    def _fail(self, sentence: str) -> None:
-        self.problem = sentence
+        file = GpuCsvWriter(self._history.live_path(start_ms), lambda _problem: None, after_gap)
+        file.write(readings)
+        file.flush()
+        if file.path.exists():  # the next batch tries again if not
+            self._history.advance(start_ms / 1000, start_ms)
+            self._file, self._start_s = file, start_ms / 1000
+        return file.problem
 
 
 def _live_file(start_ms: int) -> RunFile:

@@ -123,8 +123,7 @@ class Sampler:
         first = {it.gpu.index: it for it in reversed(self._rapl.read())} if self._rapl else {}
         batch = [replace(reading, time_s=time_s) for reading in first.values()] + batch
         try:
-            self._writer.write(earlier + batch, batch)
-            failure = self._writer.problem
+            failure = self._writer.write(earlier + batch, batch)
         except (OSError, StoreError) as error:
             failure = f"The readings cannot be saved ({error}). Check the disk of the data folder."
         problem = " ".join(filter(None, [failure, problem])) or None
