@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
-from dash import Dash, Input, Output, State, dcc, html, set_props
+from dash import Dash, Input, Output, State, dcc, html
 
 from wattline.analysis.units import (
     DASH,
@@ -38,7 +38,7 @@ from wattline.components.widgets import (
 from wattline.live.host import LiveHost
 from wattline.live.jobs.record import HostJob
 from wattline.live.readings.history import KEEP_S
-from wattline.live.readings.sampler import RETRY_S, GpuStatus, HostStatus
+from wattline.live.readings.sampler import GpuStatus, HostStatus
 from wattline.server.access import LIVE_ID, require_owner
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError
@@ -68,10 +68,7 @@ def layout() -> Node:
             html.P(["Start it on the GPU host with ", html.Code("wattline --live"), "."]),
             html.P(["To see this page without a GPU, use ", html.Code("wattline --simulate"), "."]),
         )
-    status, jobs = host.status(), slot("jobs", "card stack jobs")
-    if not (status.gpus or status.reads_cpu):
-        waiting = slot("no-driver", "card stack", _waiting_for_driver(status))
-        return html.Div([waiting, jobs], **attrs(data_title="Live", data_refresh_s=RETRY_S))
+    status = host.status()
     heading = [
         html.H1(status.hostname),
         badge("Simulated", "caution") if status.simulated else None,
@@ -81,6 +78,7 @@ def layout() -> Node:
     actions = [button("Keep the last minutes", data_open="keep"), slot("recording", "actions")]
     minutes = field("Minutes", "minutes", 10, kind="number", min=0, required=True)
     keep = form("keep", [minutes, button("Keep as a run", "primary")], "fields")
+    missing = "" if status.gpus else "none" if status.reads_cpu else "unread"
     about = hint("The last hour of readings is available.")
     return html.Div(
         [
@@ -88,9 +86,9 @@ def layout() -> Node:
             dcc.Store("editable", data=False),
             head(heading, actions),
             slot("host-problem", "banners"),
-            slot("gpu-cards", "gpus" if status.gpus else "gpus none"),
+            slot("gpu-cards", f"gpus {missing}"),
             timeline_panel(),
-            jobs,
+            slot("jobs", "card stack jobs"),
             dialog("keep", "Keep the last minutes", [about, keep]),
         ],
         **attrs(data_run=LIVE_ID, data_live="", data_title="Live"),
@@ -150,15 +148,6 @@ def _recording_controls(status: HostStatus) -> Node:
         stop = action_button("stop", "Stop recording", "primary")
         return [_run_link("Recording…", status.recording), stop]
     return action_button("record", "Start recording", "primary")
-
-
-def _waiting_for_driver(status: HostStatus) -> Node:
-    return [
-        html.H1("No GPU can be read"),
-        html.P(status.problem or "No reading has come yet."),
-        hint("This page starts by itself when a GPU answers. The rest of Wattline works."),
-        html.Div(_recording_controls(status), className="actions") if status.recording else None,
-    ]
 
 
 def _holders(gpu: GpuStatus, running: Sequence[HostJob]) -> Node:
@@ -305,11 +294,3 @@ def register(app: Dash) -> None:
             return _jobs_card(_host(), Query(query))
         except StoreError as error:
             return hint(str(error))
-
-    @app.callback(
-        Output("no-driver", "children"), Input("digest", "data"), Input("outline", "data")
-    )
-    def wait_for_driver(*_signals: object) -> Node:
-        if (status := _host().status()).gpus or status.reads_cpu:
-            set_props("address", {"data": {"path": "live", "at": time.time()}})
-        return _waiting_for_driver(status)

@@ -100,6 +100,9 @@ def test_the_live_page_without_a_gpu(visit, gpus, tmp_path, flag, text):  # noqa
     with started(tmp_path / "data", flag, env=gpus.environment()) as server:
         page = visit(f"{server.origin}/live")
         expect(page.locator("main")).to_contain_text(text)
+        gpus.set("init", 0)
+        expect(page.locator("#gpu-cards .card")).to_have_count(2)
+        expect(page.locator(".chart")).to_be_visible()
         page.close()
 
 

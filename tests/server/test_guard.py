@@ -198,9 +198,8 @@ def test_a_proxy_may_keep_or_strip_the_prefix(tmp_path):
     options = "--port", port, "--token", TOKEN, "--public-url", "https://Lab.example:443/lab/w/"
 
     def location(path):
-        return (
-            Remote(f"http://127.0.0.1:{port}").get(path, allow_redirects=False).headers["Location"]
-        )
+        response = Remote(f"http://127.0.0.1:{port}").get(path, allow_redirects=False)
+        return response.headers["Location"]
 
     with started(tmp_path, *options):
         assert location("/lab/w?a=1") == "/lab/w/?a=1"

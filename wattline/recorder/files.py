@@ -3,10 +3,8 @@
 import os
 import re
 import zlib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 from wattline.recorder.split_words import SPLIT_WORDS
@@ -30,7 +28,7 @@ def files_under(paths: Sequence[Path]) -> dict[str, Path]:
     and model weights. Where names would collide, enclosing folders are put in front until they
     differ. A file reached twice is listed once. Raises FileNotFoundError for a missing path.
     """
-    groups = []
+    bases, groups = [], []  # for each path: its files, and the folder that they are named from
     seen: set[Path] = set()
     for path in paths:
         if not path.exists():
@@ -46,11 +44,17 @@ def files_under(paths: Sequence[Path]) -> dict[str, Path]:
         # TensorBoard's files tell training from evaluation by their folder alone.
         if base.name.lower() in SPLIT_WORDS and any("tfevents" in file.name for file in files):
             base = base.parent
-        groups.append(_PathFiles(base, files))
-    while movable := [group for group in _colliding(groups) if group.base != group.base.parent]:
-        for group in movable:
-            group.base = group.base.parent
-    return {name: file for group in groups for name, file in group.named().items()}
+        bases.append(base)
+        groups.append(files)
+    while True:
+        named = [
+            {usable_name(file.relative_to(base).parts): file for file in files}
+            for base, files in zip(bases, groups, strict=True)
+        ]
+        if not (movable := [at for at in _colliding(named) if bases[at] != bases[at].parent]):
+            return {name: file for own in named for name, file in own.items()}
+        for at in movable:
+            bases[at] = bases[at].parent
 
 
 def is_wanted(parts: Sequence[str]) -> bool:
@@ -74,28 +78,14 @@ def _shortened(part: str) -> str:
     return f"{part[:25]}-{zlib.crc32(part.encode()):08x}-{part[-25:]}"
 
 
-@dataclass
-class _PathFiles:
-    """The files of one PATH, and the folder that they are named relative to."""
-
-    base: Path
-    files: list[Path]
-
-    def named(self) -> dict[str, Path]:
-        return {usable_name(file.relative_to(self.base).parts): file for file in self.files}
-
-
-def _colliding(groups: list[_PathFiles]) -> list[_PathFiles]:
-    """Return the groups with a name that another group uses too, for a file or for a folder."""
-    names = [{name.casefold() for name in group.named()} for group in groups]
-    folders = [{up.as_posix() for name in own for up in Path(name).parents} for own in names]
-    as_file, as_folder = (Counter(chain(*sets)) for sets in (names, folders))
-    return [
-        group
-        for group, own, own_folders in zip(groups, names, folders, strict=True)
-        if any(as_file[name] + as_folder[name] > 1 + (name in own_folders) for name in own)
-        or any(as_file[name] > (name in own) for name in own_folders)
-    ]
+def _colliding(groups: Sequence[dict[str, Path]]) -> set[int]:
+    """Returns the places of the groups that use a name which is another's file."""
+    files = [(at, Path(name.casefold())) for at, names in enumerate(groups) for name in names]
+    users = defaultdict(set)
+    for at, file in files:
+        for path in (file, *file.parents):
+            users[path].add(at)
+    return {at for _, file in files if len(users[file]) > 1 for at in users[file]}
 
 
 def _walk(root: Path) -> Iterator[Path]:
