@@ -16,7 +16,7 @@ SPACES = " "
 _SEPARATORS = (",", ";", "\t", "|", SPACES)
 _OTHER_SEPARATOR = re.compile("[,;|]")
 _NUMBER_START = re.compile(r"[ -]*\d")
-_TO_ZERO = str.maketrans("123456789", "0" * 9)
+_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _MOST_TITLE_LINES = 50
 _LINES_TRIED = 70
 _UNITS = {unit for rule in columns.RULES.values() for unit in rule.units} | set(columns.TIME_UNITS)
@@ -129,7 +129,7 @@ def _with_header(
     best, refused = None, set()
     for at, cells in enumerate(rows[:_MOST_TITLE_LINES]):
         # A line that differs only in its digits from one that is no header is none either.
-        if (shape := lines[at][1].translate(_TO_ZERO)) in refused:
+        if (shape := lines[at][1].encode().translate(_TO_ZERO)) in refused:
             continue
         if not (names := _as_header(cells, lines[at][1], dialect.separator)):
             refused.add(shape)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from wattline.data_loaders.errors import Reread
@@ -112,7 +112,7 @@ class SmiReport(RecordParser):
     _has_power = False
     _reports = 0
 
-    def cut(self, text: str, line: int) -> Iterator[Record]:
+    def cut(self, text: str, line: int) -> Iterable[Record]:
         key, _, value = (part.strip() for part in text.partition(" : "))
         indent = len(text) - len(text.lstrip())
         if key == "Timestamp" and not indent:
@@ -123,8 +123,7 @@ class SmiReport(RecordParser):
             self._section = "" if value else key
         if self._reports < 2 and not indent and _TRAINING.search(text):
             raise Reread(text_log=True)  # the report was only a training log's set-up
-        if indent <= 8:
-            yield from self._reading(f"{self._section}/{key}", value)
+        return self._reading(f"{self._section}/{key}", value) if value and indent <= 8 else []
 
     def is_whole(self, tail: str) -> bool:
         return not tail.rstrip()[-1:].isdigit()

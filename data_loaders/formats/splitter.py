@@ -172,8 +172,10 @@ def _has_number_in_each_row(cells: Cells) -> bool:
     for array in sorted(cells.columns.values(), key=lambda it: costs.get(it.type, 0)):
         if array.type == LABELS:
             found |= _is_number(array.dictionary).take(array.indices.to_numpy())
+        elif array.type == pa.string():
+            found |= _is_number(array)
         else:
-            found |= _is_number(array) if array.type in costs else as_mask(array.is_valid())
+            found |= as_mask(array.is_valid()) if array.null_count else True
         if found.all():
             return True
     return False

@@ -1,7 +1,7 @@
 """A table's first rows, from which the meaning of its columns is decided."""
 
 from dataclasses import replace
-from functools import cache
+from itertools import repeat
 from typing import Any, NoReturn
 
 import numpy as np
@@ -25,7 +25,8 @@ class TableHead:
     def __init__(self, cells: Cells, info: SourceInfo, context: ReadContext) -> None:
         self.cells, self.info, self.context = cells, info, context
         self.names = list(cells.columns)
-        self.texts, self.numbers = cache(cells.texts), cache(self._numbers)
+        self._texts: dict[str, list[str]] = {}
+        self._numbers: dict[str, list[tuple[float, str]]] = {}
         # An option for all of a run's files may name another file's column.
         wanted = {role: it for role in COLUMN_ROLES if (it := getattr(context.choices, role))}
         absent: dict[str, Any] = {
@@ -37,9 +38,17 @@ class TableHead:
         rows = zip(*shown, strict=True)
         info.preview.rows = [[(cell or "").strip()[:200] for cell in row] for row in rows]
 
-    def _numbers(self, name: str) -> list[tuple[float, str]]:
+    def texts(self, name: str) -> list[str]:
+        if name not in self._texts:
+            self._texts[name] = self.cells.texts(name)
+        return self._texts[name]
+
+    def numbers(self, name: str) -> list[tuple[float, str]]:
         """The number and the unit of each cell that has a number."""
-        return [it for text in self.texts(name) if (it := quantity(text, self.cells.thousands))]
+        if name not in self._numbers:
+            found = map(quantity, self.texts(name), repeat(self.cells.thousands))
+            self._numbers[name] = list(filter(None, found))
+        return self._numbers[name]
 
     def values(self, name: str) -> Floats:
         """The column's numbers, without the rows that have none. Units are not applied."""

@@ -85,7 +85,7 @@ class PhaseReader:
         return [OpenInterval(*it[:2], float(np.fmin(it[2], end_s)), False) for it in self._open]
 
     def finish(self, end_s: float) -> list[Tables]:
-        """Return the remaining phases. Markers' that last to the end of the data stay open."""
+        """Return the remaining phases. One that no marker ends stays open to the data's end."""
         if not len(self._kept.line):
             return []
         settled = self._settle(self._kept, len(self._kept.line))
@@ -134,8 +134,9 @@ class PhaseReader:
             turns = np.flatnonzero(np.diff(name, prepend=-1)) if self._per_row else np.arange(count)
             ends[turns] = np.where(act[turns] == _HOLD, np.append(turns[1:], count), ends[turns])
 
-        self._kept = marks.take(np.union1d(np.flatnonzero(ends >= ready), np.arange(ready, count)))
-        shown, names = np.flatnonzero(ends >= ready)[-_MOST_SHOWN_OPEN:], list(self._names)
+        unended = np.flatnonzero(ends >= ready)
+        self._kept = marks.take(np.append(unended[unended < ready], np.arange(ready, count)))
+        shown, names = unended[-_MOST_SHOWN_OPEN:], list(self._names)
         end_s = marks.time_s.take(ends[shown], mode="clip")
         end_s = np.where(ends[shown] < count, end_s, marks.again_s[shown])
         spans = zip(name[shown], marks.time_s[shown].tolist(), end_s.tolist(), strict=True)
