@@ -111,7 +111,7 @@ def _position_rank(head: TableHead, name: str, keys: tuple[str, ...]) -> tuple[i
     rank = keys.index(bare) if bare in keys else len(keys)
     # `Steps` beside `Episode` may be each episode's length, which a counter's values show.
     changes = np.diff(head.values(name))
-    wanders = 4 * np.count_nonzero(changes <= 0) > len(changes) and bool((changes < 0).any())
+    wanders = bool(4 * np.count_nonzero(changes <= 0) > len(changes) and (changes < 0).any())
     return not head.texts(name), names.split_of(name) == "eval", wanders, rank, name.startswith("_")
 
 
