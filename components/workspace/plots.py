@@ -11,7 +11,7 @@ from dash import html
 from wattline.analysis.scores.settings import POWER_LIMIT, Value, natural_order, written
 from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT, PREFIXES
 from wattline.components.chart.figure import Json, as_text, round_ticks
-from wattline.components.chart.palette import CARD, INK, MUTED
+from wattline.components.chart.palette import ALARM, CARD, INK, MUTED
 from wattline.components.plot import plot
 from wattline.components.widgets import Node, attrs, button, hint, select
 from wattline.components.workspace.columns import FIGURE_IDS
@@ -20,6 +20,7 @@ from wattline.reports.sweep import PARTS, RunGroup, SweepRun, describe_settings
 
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "pentagon")
+CROSS: Json = {"symbol": "x-thin-open", "size": 7, "color": ALARM}  # a run that is left out
 MIN_DOTS = 3  # two runs are better told apart by their figures and curves
 LARGEST = 1e300  # an axis around more than this would overflow
 MAX_LABELLED_VALUES = 10  # up to here, each value of a setting has its own label
@@ -165,7 +166,7 @@ class SweepPlots:
 
     def _score_against_energy(self) -> Node:
         x, y, sweep = self._axis("energy_j"), self._axis("best"), self._sweep
-        if sum(bool(x.place(it.alone) and y.place(it.alone)) for it in self._runs) < MIN_DOTS:
+        if sum(bool(x.place(it.alone) and y.place(it.alone)) for it in sweep.runs) < MIN_DOTS:
             return None
         workspace, front = self._workspace, sweep.best_tradeoffs
 
@@ -176,14 +177,20 @@ class SweepPlots:
         placed = [g for g in sweep.groups if g.counted and x.place(g) and y.place(g)]
         colored = [group for group in workspace.color_numbers if group in placed]
         grey = [group for group in placed if group not in workspace.color_numbers]
+        # Beside several groups, a run that crashed early would squeeze them into a corner.
+        why = "Still running, not final" if sweep.ranked[1:] else "Left out"
+        drawn = (it for it in sweep.read if it.state == "running" or not sweep.ranked[1:])
+        crosses = [it for it in marks([run.alone for run in drawn if run.left_out]) if it.text]
         traces = [
             trace(marks(front), "solid"),
             trace(marks(behind), size=6, opacity=0.55),
+            trace(crosses, **CROSS),
             trace(marks(grey), size=8),
             trace(marks(colored[::-1]), size=11),
             *(legend_key(workspace.short(g.label), workspace.color(g), size=10) for g in colored),
         ]
         traces += [legend_key(f"{len(grey):,} others", GREY, size=10)] * bool(grey)
+        traces += [legend_key(why, **CROSS)] * bool(crosses)
         traces += [legend_key("Best trade-offs", MUTED, "solid")] * (len(front) > 1)
         traces += [ERROR_BARS] * sweep.grouped
         heading = [html.H2("Score against energy"), hint("Click a dot to open its run.")]

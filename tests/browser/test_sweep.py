@@ -58,7 +58,7 @@ def test_a_dropped_sweep_is_grouped_plotted_and_shared(lab, visit):
     expect(page.locator("#verdict")).to_contain_text("the best takes the least energy")
 
     groups, plot = true_groups(), page.locator("#score-energy [data-drawn]")
-    front, _, _, means = plot.evaluate("it => it.data.slice(0, 4)")
+    front, _, _, _, means = plot.evaluate("it => it.data.slice(0, 5)")
     for label, (aucs, energies) in groups.items():
         row = page.locator("tr.group", has_text=label)
         expect(row.locator(".best")).to_have_text(f"{mean(aucs):.4f} ± {stdev(aucs):.4f}")

@@ -10,13 +10,19 @@ import pytest
 from pytest import approx
 
 from tests.example_sweep import example_runs
+from tests.reports.test_sweep import trial
 from tests.server.callbacks import callbacks, fire
 from tests.server.clients import ok
 from tests.store.sweeps import host_sweep, train_log, write
+from wattline.components.chart.palette import ALARM
+from wattline.components.chart.view import Query
 from wattline.components.dashboard import create_dashboard
 from wattline.components.workspace import lines as run_lines
 from wattline.components.workspace.lines import mean_and_deviation
+from wattline.components.workspace.plots import SweepPlots
+from wattline.components.workspace.state import Workspace
 from wattline.live.watched.watcher import Watcher
+from wattline.reports.sweep import Sweep
 from wattline.server.settings import Settings
 from wattline.server.site import Site
 
@@ -186,6 +192,23 @@ def test_a_group_s_band_holds_a_spike_of_one_of_its_runs(tmp_path):
     for band in (it for it in traces if it.get("fill")):
         tops[band["yaxis"]] = max(tops.get(band["yaxis"], 0), np.nanmax(unpacked(band["y"])))
     assert list(tops.values()) == approx([700, 2.5 + stdev([2, 3]), 9])  # W, GiB, loss
+
+
+@pytest.mark.parametrize(
+    ("rates", "key", "names"),
+    [((1, 1, 1), "Left out", ["failed", "running"]), ((1, 2, 3), "Still running", ["running"])],
+)
+def test_runs_that_are_left_out_are_red_crosses(rates, key, names):
+    runs = [trial(f"run {n}", 100, 0.8, lr=lr, seed=n) for n, lr in enumerate(rates)]
+    runs += [trial(state, 50, 0.6, state, lr=1, seed=9) for state in ("failed", "running")]
+    workspace = Workspace.__new__(Workspace)
+    workspace.sweep, workspace.query, workspace.common_folder = Sweep(runs), Query(""), ""
+    workspace.run_url = str
+    traces = SweepPlots(workspace).draw().children[0].children[1]["props"]["figure"]["data"]
+    crosses, legend = (it for it in traces if it["marker"].get("symbol") == "x-thin-open")
+    assert list(crosses["customdata"]) == names
+    assert (crosses["marker"]["color"], legend["marker"]["color"]) == (ALARM, (ALARM,))
+    assert legend["showlegend"] and legend["name"].startswith(key)
 
 
 def test_a_band_ends_where_its_runs_do():

@@ -193,6 +193,22 @@ def test_csv_keeps_whole_numbers_and_odd_names():
         assert (first["config.?"], second["name"]) == ("'=1", "b?")
 
 
+def test_csv_columns_keep_their_places_and_new_ones_follow():
+    sweep = Sweep([trial("a", 100, 0.7, lr=1), trial("b", 100, 0.8, lr=2)])
+    figures = ["best", "energy_j", "duration_s", "throughput", "unit_energy_j"]
+    units = "metric,throughput_unit,energy_unit"
+    assert as_csv(runs_frame(sweep)).startswith(
+        f"name,status,{','.join(figures)},gpu_model,power_limit_w,left_out,problem,split_guessed,"
+        "best_from_percent,simulated,duration_estimated,energy_partial,job_guessed,"
+        f"{units},config.lr,"
+    )
+    spreads = ",".join(f"{it}_mean,{it}_sd,{it}_n" for it in figures)
+    assert as_csv(groups_frame(sweep, sweep.groups)).startswith(
+        f"name,runs,averaged,config.lr,{spreads},{units},"
+        "simulated,split_guessed,duration_estimated,job_guessed,"
+    )
+
+
 def test_no_runs_make_a_table_with_no_rows():
     assert runs_frame(Sweep([])).empty
 

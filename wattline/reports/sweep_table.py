@@ -12,11 +12,15 @@ from wattline.reports.export import FORMULA_START
 from wattline.reports.markup import TextTable
 from wattline.reports.report import Report, plain
 from wattline.reports.statement import Total
-from wattline.reports.sweep import FIGURES, FLAGS, RunGroup, Sweep, SweepRun
+from wattline.reports.sweep import BILLED, FIGURES, FLAGS, RunGroup, Sweep, SweepRun
 from wattline.reports.terminal import Terminal
 from wattline.reports.verdict import caveats, sweep_notes, sweep_verdict, unmarked
 
 MAX_SETTING_COLUMNS = 6
+# Scripts may read a CSV table by position, so the columns that came later follow all the others.
+ADDED_FIGURES = ("test", "cpu_energy_j", "ram_energy_j", *BILLED)
+ADDED = ("resumed_from", "resumes", "host_estimated", "work_guessed", "unchecked", "currency")
+FIRST_GROUP_FLAGS = ("simulated", "split_guessed", "duration_estimated", "job_guessed")
 
 
 def setting_text(group: RunGroup, key: str) -> str:
@@ -112,7 +116,7 @@ def runs_frame(sweep: Sweep, runs: Sequence[SweepRun] | None = None) -> pd.DataF
     rows = [run.record() | _units(sweep) | _settings(run, keys) for run in runs or sweep.runs]
     # Its type is object, so that a whole number stays whole beside a missing one.
     table = pd.DataFrame(rows or {"name": []}, dtype=object)
-    return table.drop(columns=["config", "score"], errors="ignore")
+    return _to_end(table.drop(columns=["config", "score"], errors="ignore"), *ADDED_FIGURES, *ADDED)
 
 
 def groups_frame(sweep: Sweep, groups: Sequence[RunGroup]) -> pd.DataFrame:
@@ -122,10 +126,15 @@ def groups_frame(sweep: Sweep, groups: Sequence[RunGroup]) -> pd.DataFrame:
         | _settings(it, sweep.group_by or sweep.keys)
         | {f"{f}_{part}": getattr(it.spread(f), part) for f in FIGURES for part in Spread._fields}
         | _units(sweep)
-        | {flag: it.has(flag) for flag in FLAGS}
+        | {flag: it.has(flag) for flag in (*FIRST_GROUP_FLAGS, *FLAGS)}
         for it in groups
     ]
-    return pd.DataFrame(rows, dtype=object)
+    added = (f"{figure}_{part}" for figure in ADDED_FIGURES for part in Spread._fields)
+    return _to_end(pd.DataFrame(rows, dtype=object), *added, "currency")
+
+
+def _to_end(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    return table[sorted(table.columns, key=columns.__contains__)]
 
 
 def _settings(row: SweepRun | RunGroup, keys: Sequence[str]) -> Report:
