@@ -129,11 +129,14 @@ def test_there_is_no_job_where_nothing_says_when_it_ran(report, log):
     assert report(files)["job"] is None
 
 
-def test_listed_processes_show_that_a_gpu_was_shared(report):
-    processes = [(0, 12, 0, 3600), (0, 13, 1000, 2200)]
-    tables = smi_tables(3600, [busy(0, 3600)], processes=processes)
+def test_listed_processes_find_the_job_on_gpus_that_are_always_busy(report):
+    always = [busy(0, 3600)]
+    processes = [(0, 11, 0, 3600), (1, 12, 0, 3600), (1, 13, 1000, 2200)]
+    tables = smi_tables(3600, always, always, processes=processes)
     found = report({"smi.log": tables, "job.log": train_log(1000, 2200)})
-    assert "GPU 0 was shared with other processes" in found["warnings"][-1]
+    assert scope(found["job"]) == near(1000, 2200, ["1"])
+    assert "processes" in found["job"]["basis"]
+    assert "GPU 1 was shared with other processes" in found["warnings"][-1]
 
 
 def test_the_processes_of_one_job_do_not_share_its_gpu(report):

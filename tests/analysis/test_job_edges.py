@@ -18,13 +18,14 @@ from wattline.components.chart.view import View
 @pytest.mark.parametrize(
     ("work", "every_s", "end_s"),
     [
-        ([busy(600, 2880)], 600, 2880),
+        ([busy(600, 2495), busy(2520, 2880)], 600, 2880),
+        ([busy(600, 2400), busy(2430, 2500)], 30, 2500),
         ([busy(600, 2400), busy(2430, 4000)], 30, 2400),
         ([busy(600, 2400), busy(2430, 2500, 150)], 30, 2400),
     ],
-    ids=["crash before the next line", "next job", "another load"],
+    ids=["crash before the next line", "last evaluation", "next job", "another load"],
 )
-def test_the_job_ends_with_the_first_pause_after_its_last_line(tmp_path, work, every_s, end_s):
+def test_a_dip_after_the_last_line_does_not_end_the_job(tmp_path, work, every_s, end_s):
     files = {
         "gpu.csv": host_csv(6000, work, every_s=5, only_power=True),
         "job.log": train_log(600, 2400, every_s=every_s),

@@ -205,14 +205,8 @@ def _about_sharing(timeline: Timeline) -> Iterator[str]:
 
 def _ran_other_processes(gpu: Gpu, timeline: Timeline) -> bool:
     """Whether two listed processes overlap during the job, but do not start and stop together."""
-    spans = []
-    for log in gpu.parts:
-        if info := log.placement.parsed.info.gpus.get((gpu.host, gpu.index)):
-            curve = max(map(log.curve, log.readings), key=len)
-            spans += [curve.at(np.minimum(it, len(curve) - 1)) for it in info.processes.values()]
-    if len(spans) < 2:
+    if len(spans_s := gpu.process_spans) < 2:
         return False
-    spans_s = np.array(spans)
     in_job_s = spans_s.clip(*timeline.span)
     longest = int(np.diff(in_job_s).argmax())
     beside_s = np.diff(in_job_s.clip(*in_job_s[longest])).ravel()

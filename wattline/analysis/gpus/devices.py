@@ -97,6 +97,16 @@ class Gpu:
         """The usual time between its readings."""
         return max(next(iter(part.readings.values())).usual_interval_s for part in self.parts)
 
+    @cached_property
+    def process_spans(self) -> Floats:
+        """When each process that its logs list was first and last seen, one pair to a row."""
+        spans = []
+        for log in self.parts:
+            if info := log.placement.parsed.info.gpus.get((self.host, self.index)):
+                curve = max(map(log.curve, log.readings), key=len)
+                spans += [curve.at(np.minimum(r, len(curve) - 1)) for r in info.processes.values()]
+        return np.reshape(spans, (-1, 2))
+
     def curves(self, quantity: str) -> list[Curve]:
         return [part.curve(quantity) for part in self.parts if quantity in part.readings]
 

@@ -21,6 +21,7 @@ SAME_LOAD_SHARE = 0.15  # a load further than this from the job's may be another
 SHORT_SETUP_S, SHORT_SETUP_SHARE = 120.0, 0.1  # any work this close is taken to be the job's
 LONG_SETUP_S, LONG_SETUP_SHARE = 900.0, 0.5  # work that looks like the job's may go this far
 MIN_PAUSE_S, MAX_PAUSE_S = 5.0, 60.0
+PROCESS_SHARE = 0.8  # of the log's time, that the job's process must cover
 ENDLESS_S = 1e12  # stands for the start or end of work that goes on out of sight
 MIN_TOLERANCE_S = 60.0  # the GPUs of one job start and stop this close together
 TOLERANCE_SHARE = 0.02
@@ -60,12 +61,32 @@ class GpuActivity:
         read, self._busy = self._state(times_s)
         self.busy_share = float(self._busy.sum() / max(read.sum(), 1))
         self.start_s, self.end_s, self.idle_edges = -ENDLESS_S, ENDLESS_S, 0
-        if len(busy_s := times_s[self._busy]):
+        if len(busy_s := times_s[self._busy]) and not self._follow_process():
             longest_s = (np.diff(np.flatnonzero(self._busy)).max(initial=1) - 1) * logged.length_s
             most_s = max(MAX_PAUSE_S, 5 * gpu.interval_s)
             self._pause_s = np.clip(1.5 * longest_s / SAMPLES, MIN_PAUSE_S, most_s)
             self.start_s = self._edge(busy_s[0], logged.start_s, -1)
             self.end_s = self._edge(busy_s[-1], logged.end_s, 1)
+
+    def _follow_process(self) -> bool:
+        """Take the edges from the log's list of processes, and return whether one is the job.
+
+        The job is the shortest-lived process that covers most of the training log. The only such
+        process is not if it far outlives the log, as a notebook does.
+        """
+        gpu, logged = self.gpu, self._logged
+        during = logged.start_s, logged.end_s
+        least_s = PROCESS_SHARE * np.ptp(np.clip(gpu.span, *during)) - 2 * gpu.interval_s
+        fitting = [it for it in gpu.process_spans if np.ptp(it.clip(*during)) >= least_s]
+        start_s, end_s = map(float, min(fitting, key=np.ptp, default=(-ENDLESS_S, ENDLESS_S)))
+        far_s = max(LONG_SETUP_S, LONG_SETUP_SHARE * logged.length_s)
+        starts = logged.start_s - start_s <= far_s + 1.2 * logged.lead_s
+        ends = end_s - logged.end_s <= far_s
+        if is_job := (starts and ends) or len(fitting) > 1:
+            self.start_s = start_s if starts else -ENDLESS_S
+            self.end_s = end_s if ends else ENDLESS_S
+            self.idle_edges = (start_s > gpu.span[0]) + (end_s < gpu.span[1])
+        return is_job
 
     def _state(self, times_s: Floats) -> tuple[Mask, Mask]:
         """Return where the GPU was read, and where it was busy."""
@@ -90,26 +111,34 @@ class GpuActivity:
         read, busy = self._state(times_s)
         memory_mib = self.gpu.nearest("memory_mib", times_s)
         held = memory_mib > max(MIN_HELD_MIB, HELD_MEMORY_SHARE * quantile(self._memory_mib, 0.5))
+        unsure = busy & (beyond_s > sure_s)
+        unlike, near = unsure & self._unlike(times_s, memory_mib, way), read & (beyond_s <= near_s)
         # A process that holds memory is setting up, unless it holds it for as long as we can see.
-        stop = self._stop(times_s, busy | held, ~held & np.isfinite(memory_mib) & held[0])
+        freed = ~held & np.isfinite(memory_mib) & held[0]
+        stop = self._stop(times_s, busy | held, freed, near, unlike)
         if not read[stop:][:1].any():
-            stop = min(stop, self._stop(times_s, busy, np.zeros_like(busy)))
-        unsure = (busy & (beyond_s > sure_s))[:stop]
-        unlike = unsure & self._unlike(times_s, memory_mib, way)[:stop]
-        if (beyond_s[stop:] > near_s).all() and unlike.sum() > unsure.sum() / 2:
+            stop = min(stop, self._stop(times_s, busy, np.zeros_like(busy), near, unlike))
+        if (beyond_s[stop:] > near_s).all() and unlike[:stop].sum() > unsure[:stop].sum() / 2:
             return float(times_s[unlike.argmax()])
         if stop == len(times_s):
             return way * ENDLESS_S
         self.idle_edges += bool(read[stop])
         return _nearest_reading_s(self.gpu, times_s[max(stop - 1, 0)])
 
-    def _stop(self, times_s: Floats, active: Mask, freed: Mask) -> int:
-        """Return how many samples pass until memory is `freed`, or the work pauses for too long."""
+    def _stop(self, times_s: Floats, active: Mask, freed: Mask, near: Mask, unlike: Mask) -> int:
+        """Return how many samples pass until memory is `freed`, or the work pauses for too long.
+
+        A dip of up to a minute, as for a checkpoint, is passed over if the load after it is not
+        `unlike` the job's and ends `near` the log.
+        """
+        stop = len(times_s)
         for first, after in streaks(~active).tolist():
             length_s = abs(times_s[min(after, len(times_s) - 1)] - times_s[first])
-            if length_s > self._pause_s or freed[first:after].any():
-                return int(first)
-        return len(times_s)
+            if (is_freed := freed[first:after].any()) or length_s > self._pause_s:
+                stop = min(stop, first)
+                if is_freed or length_s > MAX_PAUSE_S or after == len(times_s):
+                    return int(first) if near[first] and not unlike[stop:first].any() else stop
+        return stop
 
     def _unlike(self, times_s: Floats, memory_mib: Floats, way: int) -> Mask:
         """Return where the memory in use, or else the power, is not what the job had."""

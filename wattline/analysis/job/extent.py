@@ -30,7 +30,7 @@ RECORDED_BESIDE_GPUS = (folder.OUTPUT, folder.MARKERS, folder.METRICS)
 WHOLE_SPAN = "It lasts as long as the logs."
 GUESSED_SPAN = "Its span is guessed from the training log and the GPU work around it."
 CHOSEN_SPAN = "Its span was set by the user."
-GUESSED_GPUS = "Its GPUs are guessed: they start and stop with it."
+GUESSED_GPUS = "Its GPUs are guessed: {} start and stop with it."
 USED_GPUS = "Its GPUs are those that its processes used."
 NO_GPUS = "None of its processes was seen on a GPU."
 UNMATCHED_GPUS = (
@@ -124,7 +124,8 @@ def find_job(
     if gpus_chosen:
         job.parts = [replace(part, gpus=gpus) for part in job.parts]
     elif not job.gpu_basis and len(job.gpus) < len(gpus):
-        job.gpu_basis, job.gpus_guessed = GUESSED_GPUS, True
+        who = "their processes" if all(len(gpu.process_spans) for gpu in job.gpus) else "they"
+        job.gpu_basis, job.gpus_guessed = GUESSED_GPUS.format(who), True
     _drop_gpus_of_other_attempts(job.parts)
     if chosen_span != (None, None):
         job = _within(job, *chosen_span, gpus, extent)
