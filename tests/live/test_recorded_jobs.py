@@ -13,6 +13,7 @@ from wattline.live.jobs.processes import JobOrigin
 from wattline.live.jobs.record import HostJob
 from wattline.live.jobs.recordings import Recordings
 from wattline.live.watched import watcher
+from wattline.recorder.appending import iso_stamp
 from wattline.recorder.folder import GPU, JOB, MARKERS, OUTPUT, claim
 from wattline.recorder.gpu_csv import HEADER
 from wattline.recorder.job_file import header_line, job_line
@@ -72,6 +73,30 @@ def test_a_streamed_jobs_own_log_grows_in_its_recording(lab):
             "b": {"train.log": log_lines(1, 5).encode()},
         }
         assert [series["count"] for series in report(lab.library, stream.id)["series"]] == [last]
+        lab.restart()
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "line"),
+    [
+        ("slurm-7.out", "wattline: Recording to /runs/7\n", "INFO step: {} loss: {:.5f}\n"),
+        ("train.log", "", "2026-01-05 10:00:01,123 step {} | train loss {:.5f}\n"),
+        ("log.csv", "step,loss\n", "{},{:.5f}\n"),
+    ],
+)
+def test_a_log_that_is_never_seen_open_is_the_jobs_if_it_repeats_its_output(
+    lab, name, header, line
+):
+    stream = Stream(lab)
+    printed = "".join(f"{iso_stamp(1.7e9 + n)} {log_lines(n, n)}" for n in range(1, 6))
+    lab.library.runs.append(stream.id, OUTPUT, 0, printed.encode())
+    # The log may be ahead of the stream. A neighbour with the same seed starts at the same loss.
+    lab.write(f"a/{name}", header + "".join(line.format(n, 1 / n) for n in range(1, 8)))
+    lab.write(f"b/{name}", header + "".join(line.format(n, 1 / n**2) for n in range(1, 8)))
+    for _ in range(2):
+        found = listed(lab)
+        assert len(found) == 2 and set(found["recording"]) == {OUTPUT, f"watched/{name}"}
+        assert found["recording"][f"watched/{name}"] == (lab.root / "a" / name).read_bytes()
         lab.restart()
 
 

@@ -117,6 +117,19 @@ LAYOUTS = {
     "a year is no job id": {"slurm-2026": ["slurm-2026.out"]} | under(["2026-01-05"], "a.log"),
     "one log is damaged": under(["a"], "train.log") | under(["b"], "train.log?", "config.yaml"),
     "one flat log is damaged": {"x": ["x.log"], "y": ["y.log"], "z": ["z.log?"]},
+    "a damaged table among a sweep's": {"lr0.1": ["lr0.1.csv"], "lr=big": ["lr=big.csv?"]}
+    | {"lr0.2": ["lr0.2.csv"]},
+    "a damaged log with its configuration beside its folder": {
+        "a": ["a/train.log", "a.yaml"],
+        "b": ["b/crash.err?", "b.yaml"],
+    },
+    "stages under a configuration": under(
+        "ab", "config.yaml", "main.log", "stage1/train.log", "stage2/train.log"
+    ),
+    "subfolders with configurations of their own": under("a", "config.yaml", "main.log")
+    | under(["a/x", "a/y"], "config.yaml", "train.log"),
+    "versions under a configuration": under("a", "config.yaml", "main.log")
+    | under(["a/version_0", "a/version_1"], "metrics.csv"),
 }
 
 

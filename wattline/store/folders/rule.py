@@ -80,6 +80,7 @@ class _Runs:
         self._shared: dict[Key, list[KeyedFile]] = defaultdict(list)
         self._moved: dict[Key, Key] = {}  # the keys of runs that became part of another
         self._configured = {f.home for f in files if f.facts.role == "config" and not f.label}
+        self._config_keys = {file.key for file in files if file.facts.role == "config"}
         self._homes = {file.home for file in files}
         self._inner: dict[Key, list[Key]] = defaultdict(list)  # the keys that start with each
         for key in dict.fromkeys(key for file in files for key in (file.home, file.key)):
@@ -138,10 +139,13 @@ class _Runs:
         if is_alone:
             by_tool = not all(map(names.folder_label, files[0].directory.split("/")))
             return bool(key) or only_events or by_tool
+        if inner in self._configured or labels[-1].startswith("version"):
+            return False
         # A trainer opens a new event folder for each attempt. Ranks have a folder each.
         is_attempt = only_events and names.is_time(files[0].folders[-1])
         is_rank = all(re.search(r"worker|rank", file.base) for file in files)
-        return is_rank or (is_attempt and (bool(key) or "trainer_state.json" in bases))
+        is_stage = bool(key) and key in self._configured  # as `a/stage1` under `a/config.yaml`
+        return is_stage or is_rank or (is_attempt and (bool(key) or "trainer_state.json" in bases))
 
     def join_job_outputs(self, files: Sequence[KeyedFile]) -> None:
         """Move each scheduler's output to its job's run. The files named like it will follow."""
@@ -163,9 +167,10 @@ class _Runs:
         rows = {(log.directory, log.suffix) for log in logs if log.label and log.key in self.own}
         for file in unknown:
             is_log = file.name_pattern in usual or _LOG_NAME.fullmatch(file.base)
-            if is_log and file.label and (file.directory, file.suffix) in rows:
+            in_row = file.label and (file.directory, file.suffix) in rows
+            if in_row and (is_log or names.names_settings(file.label)):
                 key, around = file.key, [file.key]
-            elif file.name_pattern in usual or (is_log and file.home in self._configured):
+            elif file.name_pattern in usual or (is_log and file.home in self._config_keys):
                 key, around = file.home, [file.home[: n + 1] for n in range(len(file.home))]
             else:
                 continue
