@@ -1,7 +1,7 @@
 """Keeps time running where a log's clock goes back: summer time, a correction or a restart.
 
-Rows that are merely out of order keep their times. A step is undone at once, so that a live run
-stays right. If the rows after it show that it was only a late row, the file is read again.
+Rows that are merely out of order keep their times. A step is undone as soon as a few rows follow
+it, so that a live run stays right. If later rows show a guess to be wrong, the file is reread.
 """
 
 from dataclasses import dataclass
@@ -42,6 +42,7 @@ class _UnconfirmedStep:
     interval_s: float
     covered_s: tuple[float, float]  # by the rows before it
     last_s: float
+    waits_at: int  # its line while too few rows have come to tell it from a late row, or else 0
     rows: int = 0
 
 
@@ -54,6 +55,8 @@ class ClockSteps:
     def __init__(self, context: ReadContext, name: str, content: Content) -> None:
         self._hint, self._content = f"disorder_s_{name}", content
         self._disorder_s: float = context.hints.get(self._hint, 1.0)  # no step is this small
+        self._lines_hint = f"step_lines_{name}"
+        self._step_lines: tuple[int, ...] = context.hints.get(self._lines_hint, ())
         self._shift_s = 0.0
         self._recent = np.empty((3, 0))  # each row's time as moved, GPU and reading
         self._first = np.empty((3, 0))  # the same of the file's first rows
@@ -85,8 +88,10 @@ class ClockSteps:
             self._recent = np.hstack([self._recent, latest])[:, -_RECENT_ROWS:]
             if end < len(printed_s):
                 row = np.array([printed_s[end] + self._shift_s, gpus[end], values[end]])
-                if warning := self._judge(row, info.clock):
-                    info.note("warning", warning, [int(lines[end])])
+                line, ahead = int(lines[end]), gpus[end : end + _RECENT_ROWS] == gpus[end]
+                is_followed = np.count_nonzero(ahead) >= _LEAST_ROWS or line in self._step_lines
+                if warning := self._judge(row, info.clock, 0 if is_followed else line):
+                    info.note("warning", warning, [line])
                     self._false_alarms = 0
             start = end
         time_s = time_s.copy()
@@ -115,7 +120,7 @@ class ClockSteps:
         rows = np.union1d(np.flatnonzero(is_long & (gpus < 0)), samples[steps_s < -least_s])
         return list(zip(rows.tolist(), is_long[rows].tolist(), strict=True))
 
-    def _judge(self, row: Floats, clock: ClockKind) -> str | None:
+    def _judge(self, row: Floats, clock: ClockKind, waits_at: int) -> str | None:
         """Undo the step back at this row and return a warning, unless it looks like disorder."""
         time_s, gpu, _ = row.tolist()
         times_s = self._recent[0][(self._recent[1] == gpu) | (gpu < 0)]
@@ -141,7 +146,10 @@ class ClockSteps:
             return None
         self.finish()
         first_s, last_s, now_s = (it - self._shift_s for it in (since_s, times_s[-1], time_s))
-        self._step = _UnconfirmedStep(int(gpu), size_s, interval_s, (first_s, last_s), now_s)
+        covered_s = first_s, last_s
+        self._step = _UnconfirmedStep(int(gpu), size_s, interval_s, covered_s, now_s, waits_at)
+        if waits_at:
+            return None
         by_s = size_s + interval_s
         self._shift_s, self._since_s = self._shift_s + by_s, time_s + by_s
         return _OTHER_STEP
@@ -173,6 +181,8 @@ class ClockSteps:
         times_s = np.append(step.last_s, printed_s[gpus == step.gpu])
         caught_up = np.flatnonzero(times_s[1:] > step.covered_s[1])
         rows = step.rows + (int(caught_up[0]) if len(caught_up) else len(times_s) - 1)
+        if step.waits_at and rows >= _LEAST_ROWS:
+            raise Reread(**{self._lines_hint: (*self._step_lines, step.waits_at)})
         if not len(caught_up):
             step.last_s, step.rows = float(times_s[-1]), rows
             return
