@@ -6,7 +6,7 @@ from wattline.analysis.forecast import forecast
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import Node, attrs, banner, button, field, form_dialog, hint, tile
-from wattline.reports.forecast_text import forecast_figures
+from wattline.reports.figures import forecast_figures
 from wattline.reports.sweep import Sweep
 from wattline.server.access import edit_run
 from wattline.server.site import current_site

@@ -6,7 +6,7 @@ from wattline.analysis.forecast import Forecast
 from wattline.analysis.job.status import RunStatus
 from wattline.components.actions import Form, action
 from wattline.components.widgets import Node, action_button, badge, banner
-from wattline.reports.forecast_text import forecast_figures
+from wattline.reports.figures import forecast_figures
 from wattline.server.site import current_site
 from wattline.store.state.tariff import usable_tariff
 

@@ -10,7 +10,7 @@ from wattline import cli
 from wattline.analysis.timeline import Adjustments
 from wattline.components.dashboard import create_dashboard
 from wattline.components.help import KEYS
-from wattline.components.workspace.columns import FIGURE_IDS
+from wattline.components.workspace.table import FIGURE_IDS
 from wattline.data_loaders.limits import Limits
 from wattline.reports.report import build_report
 from wattline.server.settings import Settings

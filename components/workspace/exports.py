@@ -1,7 +1,6 @@
 """Gets the workspace out of the page: its table and statement as files, an offline page, a link."""
 
 from copy import copy
-from functools import partial
 from urllib.parse import parse_qsl, urlencode
 
 from dash import html
@@ -16,11 +15,11 @@ from wattline.components.share_dialog import make_link
 from wattline.components.tabs.cost import rates_form
 from wattline.components.timeline_panel import BLANK, picture_buttons
 from wattline.components.widgets import Node, attrs, hint, menu, script_component, table
-from wattline.components.workspace.columns import FIGURE_IDS, SETTING, TableColumns
 from wattline.components.workspace.curves import SweepCurves
 from wattline.components.workspace.plots import SweepPlots
 from wattline.components.workspace.side_by_side import compared, side_by_side, verdict_card
 from wattline.components.workspace.state import Workspace
+from wattline.components.workspace.table import FIGURE_IDS, SETTING, TableColumns
 from wattline.reports.markup import TextTable, as_latex, as_markdown
 from wattline.reports.statement import statement_table
 from wattline.reports.sweep_table import as_csv, groups_frame, runs_frame, sweep_json, text_table
@@ -30,6 +29,7 @@ from wattline.server.site import current_site
 from wattline.store.errors import NotFoundError
 
 TYPES = {"csv": "text/csv", "md": "text/markdown", "tex": "text/x-tex", "html": "text/html"}
+MARKUPS = {"Markdown": "md", "LaTeX": "tex"}
 NOT_SHARED = ("run", "q", "undo", "project", "list")  # a link holds its runs itself
 
 
@@ -49,14 +49,13 @@ def _download(workspace: Workspace, label: str, file_format: str, more: str = ""
 
 
 def export_menu(workspace: Workspace) -> Node:
-    download = partial(_download, workspace)
+    grouped = workspace.sweep.grouped
     items = [
-        download("Offline HTML report", "html"),
-        download("Table as CSV", "csv"),
-        download("Table as Markdown", "md"),
-        download("Table as LaTeX", "tex"),
-        download("Every run as CSV", "csv", "each=1") if workspace.sweep.grouped else None,
-        download("Figures as JSON", "json"),
+        _download(workspace, "Offline HTML report", "html"),
+        _download(workspace, "Table as CSV", "csv"),
+        *(_download(workspace, f"Table as {name}", it) for name, it in MARKUPS.items()),
+        _download(workspace, "Every run as CSV", "csv", "each=1") if grouped else None,
+        _download(workspace, "Figures as JSON", "json"),
     ]
     pictures = picture_buttons("Curves", "sweep.json?" + _scope(workspace, "picture=1"))
     return menu("Export", items + ([html.Hr(), *pictures] if workspace.analysed else []), "right")
@@ -82,12 +81,10 @@ def statement_panel(workspace: Workspace, offline: bool = False) -> Node:
     statement = _statement(workspace)
     saving = [
         _download(workspace, f"Statement as {name}", file_format, "statement=1")
-        for name, file_format in (("Markdown", "md"), ("LaTeX", "tex"))
+        for name, file_format in MARKUPS.items()
     ]
-    controls = [
-        html.Div(saving, className="actions"),
-        *(rates_form() if workspace.editable else []),
-    ]
+    rates = rates_form() if workspace.editable else []
+    controls = [html.Div(saving, className="actions"), *rates]
     text = [html.P(" ".join(statement.notes)), *controls * (not offline)]
     body = [table("Totals", statement.header, statement.rows), html.Div(text, className="stack")]
     parts = [html.Summary(html.H2("Energy statement")), html.Div(body)]
@@ -137,8 +134,7 @@ def sweep_table(file_format: str) -> Response:
         curves = SweepCurves(workspace, PAPER).figure()
         return jsonify(picture(curves) if curves else BLANK)
     if file_format == "json":
-        no_verdict = {} if workspace.comparable else {"verdict": ""}
-        return jsonify(sweep_json(sweep) | no_verdict)
+        return jsonify(sweep_json(sweep) | ({} if workspace.comparable else {"verdict": ""}))
     groups, name = TableColumns(workspace).ordered(sweep.groups), "runs"
     write = as_markdown if file_format == "md" else as_latex
     if file_format == "html":

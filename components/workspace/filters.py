@@ -5,9 +5,8 @@ import re
 import time
 from calendar import month_abbr, month_name
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, Value, comparable
 from wattline.analysis.units import J_PER_WH
@@ -28,14 +27,11 @@ ALIASES = {"gpu": GPU_MODEL, "power_limit": POWER_LIMIT}
 # Each figure that can be filtered on, and how many of its own unit make the one that is typed.
 FIGURES = {"best": ("best", 1.0), "energy": ("energy_j", J_PER_WH), "duration": ("duration_s", 1.0)}
 _SIGNS = "|".join(OPERATORS)
-_MONTHS = {
-    name.lower(): n for names in (month_abbr, month_name) for n, name in enumerate(names) if n
-}
+_MONTHS = {names[n].lower(): n for names in (month_abbr, month_name) for n in range(1, 13)}
 _SPELLED_DATE = re.compile(rf"(?<![^ <>=])(?:(\d\d?) )?({'|'.join(_MONTHS)}) ((?:19|20)\d\d)\b,?")
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(NamedTuple):
     key: str
     sign: str
     value: Value

@@ -14,8 +14,8 @@ from wattline.components.chart.figure import Json, as_text, round_ticks
 from wattline.components.chart.palette import ALARM, CARD, INK, MUTED
 from wattline.components.plot import plot
 from wattline.components.widgets import Node, attrs, button, hint, select
-from wattline.components.workspace.columns import FIGURE_IDS
 from wattline.components.workspace.state import GREY, Workspace, group_id
+from wattline.components.workspace.table import FIGURE_IDS
 from wattline.reports.sweep import PARTS, RunGroup, SweepRun, describe_settings
 
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
@@ -82,39 +82,19 @@ def setting_axis(values: set[Value]) -> tuple[Json, dict[Value, float]]:
     ordered = sorted(values, key=natural_order)
     numbers = [value for value in ordered if not isinstance(value, str)]
     numeric = bool(numbers) and len(numbers) == len(ordered)
-    places: dict[Value, float] = dict(
-        zip(ordered, numbers if numeric else range(len(ordered)), strict=True)
-    )
+    coordinates: Sequence[float] = numbers if numeric else range(len(ordered))
     logarithmic = numeric and numbers[0] > 0 and numbers[-1] >= LOG_RATIO * numbers[0]
     axis: Json = {"type": "log" if logarithmic else "linear"}
     if logarithmic:
         axis |= round_ticks(math.log10(numbers[0]), math.log10(numbers[-1]), LOG_TICKS, log=True)
     if len(ordered) <= MAX_LABELLED_VALUES or not numeric:
-        axis["tickvals"] = list(places.values())
+        axis["tickvals"] = list(coordinates)
         axis["ticktext"] = [_tick_label(written(value)) for value in ordered]
-    return axis, places
+    return axis, dict(zip(ordered, coordinates, strict=True))
 
 
-def plot_card(
-    name: str, heading: list[Node], traces: list[Json], titles: tuple[str, str], x_axis: Json
-) -> Node:
-    """Returns the card. `titles` are those of the x and y axes, and `name` is also a picture's."""
-    x_title, y_title = (
-        {"text": as_text(it, 80), "font": {"size": 12}, "standoff": 10} for it in titles
-    )
-    label, x_axis = f"{titles[1]} against {titles[0]}", x_axis | {"title": x_title}
-    drawn = plot(label, traces, x_axis, {"title": y_title}, showlegend=True)
-    saving = [
-        button(kind.upper(), "quiet", data_command="plot-picture", data_format=kind)
-        for kind in ("svg", "png")
-    ]
-    head = [
-        html.Div(heading, className="heading", **attrs(data_controls="")),
-        html.Div(saving, className="inline"),
-    ]
-    return html.Div(
-        [html.Div(head, className="between"), drawn], className="card", id=name, key=name
-    )
+def _titled(text: str) -> Json:
+    return {"title": {"text": as_text(text, 80), "font": {"size": 12}, "standoff": 10}}
 
 
 ERROR_BARS = legend_key("Mean ± 1 sd", symbol="cross-thin-open", size=10)
@@ -171,7 +151,7 @@ class SweepPlots:
         workspace, front = self._workspace, sweep.best_tradeoffs
 
         def marks(groups: Sequence[RunGroup]) -> list[Mark]:
-            return [self._mark(it, x.place(it), y.place(it), ("best", "energy_j")) for it in groups]
+            return [self._mark(it, x.place(it), y.place(it), "best", "energy_j") for it in groups]
 
         behind = [run.alone for it in sweep.groups if it.runs[1:] for run in it.counted]
         placed = [g for g in sweep.groups if g.counted and x.place(g) and y.place(g)]
@@ -194,14 +174,22 @@ class SweepPlots:
         traces += [legend_key("Best trade-offs", MUTED, "solid")] * (len(front) > 1)
         traces += [ERROR_BARS] * sweep.grouped
         heading = [html.H2("Score against energy"), hint("Click a dot to open its run.")]
-        return plot_card("score-energy", heading, traces, (self._x_title(x.title), y.title), {})
+        return self._card("score-energy", heading, traces, {"title": x.title}, y.title)
 
-    def _x_title(self, title: str) -> str:
-        return " · ".join(filter(None, [title[:50], self._sweep.simulated_remark]))
+    def _card(self, name: str, heading: Node, traces: list[Json], x: Json, y_title: str) -> Node:
+        """Returns a card. `x` is plotly's axis with a plain `title`; `name` is also a picture's."""
+        x_title = " · ".join(filter(None, [x["title"][:50], self._sweep.simulated_remark]))
+        axes = x | _titled(x_title), _titled(y_title)
+        drawn = plot(f"{y_title} against {x_title}", traces, *axes, showlegend=True)
+        saving = [
+            button(kind.upper(), "quiet", data_command="plot-picture", data_format=kind)
+            for kind in ("svg", "png")
+        ]
+        controls = html.Div(heading, className="heading", **attrs(data_controls=""))
+        head = html.Div([controls, html.Div(saving, className="inline")], className="between")
+        return html.Div([head, drawn], className="card", id=name, key=name)
 
-    def _mark(
-        self, group: RunGroup, x: Place | None, y: Place | None, figures: Sequence[str]
-    ) -> Mark:
+    def _mark(self, group: RunGroup, x: Place | None, y: Place | None, *figures: str) -> Mark:
         if x is None or y is None:
             return Mark()
         workspace, cells, first = self._workspace, self._columns, group.runs[0]
@@ -228,10 +216,8 @@ class SweepPlots:
         x_axis, places = setting_axis({run.settings[key] for run in runs})
 
         def marks(groups: Sequence[RunGroup]) -> list[Mark]:
-            return [
-                self._mark(it, (places[it.runs[0].settings[key]], 0), y.place(it), [y.figure])
-                for it in groups
-            ]
+            x = {it: places[it.runs[0].settings[key]] for it in groups}
+            return [self._mark(it, (x[it], 0), y.place(it), y.figure) for it in groups]
 
         lines = self._lines(key, runs)
         sweep.average([cell for cells in lines.values() for cell in cells])
@@ -250,7 +236,7 @@ class SweepPlots:
             html.H2("against"),
             select("setting", {k: k for k in keys[:200]}, key, **attrs(aria_label="Setting")),
         ]
-        return plot_card("figure-setting", heading, traces, (self._x_title(key), y.title), x_axis)
+        return self._card("figure-setting", heading, traces, x_axis | {"title": key}, y.title)
 
     def _lines(self, key: str, runs: Sequence[SweepRun]) -> dict[str, list[RunGroup]]:
         """Returns the lines to draw, by label. Each has a group of runs for each value of `key`.

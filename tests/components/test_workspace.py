@@ -17,8 +17,8 @@ from tests.store.sweeps import host_sweep, train_log, write
 from wattline.components.chart.palette import ALARM
 from wattline.components.chart.view import Query
 from wattline.components.dashboard import create_dashboard
-from wattline.components.workspace import lines as run_lines
-from wattline.components.workspace.lines import mean_and_deviation
+from wattline.components.workspace import curves as run_curves
+from wattline.components.workspace.curves import mean_and_deviation
 from wattline.components.workspace.plots import SweepPlots
 from wattline.components.workspace.state import Workspace
 from wattline.live.watched.watcher import Watcher
@@ -150,14 +150,14 @@ def test_every_run_of_a_crowd_is_drawn(client, view):
 
 def test_another_axis_opens_no_run_again(client, monkeypatch):
     chart(client, "q=sweep/&smooth=0.3")
-    monkeypatch.setattr(run_lines, "without_unmatched_logs", None)
+    monkeypatch.setattr(run_curves, "without_unmatched_logs", None)
     for axis in ("x=energy", "x=elapsed", "x=step&logx=1"):
         assert chart(client, f"q=sweep/&smooth=0.3&{axis}")["data"]
 
 
 @pytest.mark.parametrize("most_in_full", [10, 0], ids=["in full", "as means"])
 def test_runs_of_two_batch_sizes_line_up_on_tokens(tmp_path, monkeypatch, most_in_full):
-    monkeypatch.setattr(run_lines, "MAX_RUNS", most_in_full)
+    monkeypatch.setattr(run_curves, "MAX_RUNS", most_in_full)
     site, ids = Site(Settings(data_dir=tmp_path / "data")), []
     for batch in (10, 40):
         rows = [f"{n},{n * batch},{(n * batch) ** -0.1}\n" for n in range(1, 40_000 // batch + 1)]
@@ -222,7 +222,7 @@ def test_a_band_ends_where_its_runs_do():
 def test_a_hosts_whole_log_is_not_drawn_as_an_untied_runs_power(
     tmp_path, monkeypatch, most_in_full
 ):
-    monkeypatch.setattr(run_lines, "MAX_RUNS", most_in_full)
+    monkeypatch.setattr(run_curves, "MAX_RUNS", most_in_full)
     files = host_sweep() | {"lr=0.4/train.log": train_log(9 * 86_400)}
     site = Site(Settings(data_dir=tmp_path / "data"))
     (watcher := Watcher(site.library, [write(tmp_path / "sweep", files)])).poll()

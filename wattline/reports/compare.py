@@ -89,9 +89,8 @@ class Comparison:
             if "best_from_percent" in run.marks:
                 target = 100 * target - 1e-9 * ranking.direction  # 0.57 * 100 is not quite 57
             if metric := pick_metric(timeline, *ranking.key):
-                reached = reach(
-                    timeline, replace(metric, chosen_direction=ranking.direction), target
-                )
+                metric = replace(metric, chosen_direction=ranking.direction)
+                reached = reach(timeline, metric, target)
         way, start = None if run.resumed_from else reached, timeline.span[0]
         known = way if way and way.energy_j is not None else None
         return {
@@ -171,9 +170,8 @@ class Comparison:
         rows *= any(it.is_stated for it in statuses)
         rows.append(("Resumed at step or epoch", starts))
         for key in COMPARED:
-            rows.append(
-                (columns[key].title, [self._cell(it, key, columns[key]) for it in self.runs])
-            )
+            cells = [self._cell(run, key, columns[key]) for run in self.runs]
+            rows.append((columns[key].title, cells))
         return [row for row in rows if any(value != units.DASH for value, _ in row[1])]
 
     def _cell(self, run: SweepRun, key: str, column: Figure) -> tuple[str, str]:

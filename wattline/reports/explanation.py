@@ -68,9 +68,7 @@ def _meaning(number: NumberReading) -> str:
         is_duration = number.role == "ignore" and number.duration and not number.rule.role
         return "duration" if is_duration else _ROLES.get(number.role, number.role)
     words = [f"{curve.split}{' (guessed)' * number.guessed} {curve.name}"]
-    words.append(
-        _VALUES.get(number.values) or ("by batch" if curve.is_batches else f"by {curve.per}")
-    )
+    words.append(_VALUES.get(number.values) or f"by {'batch' if curve.is_batches else curve.per}")
     words += [f"{'higher' if curve.direction > 0 else 'lower'} is better"] * bool(curve.direction)
     return ", ".join(words + ["main score"] * curve.main)
 

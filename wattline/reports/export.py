@@ -107,8 +107,7 @@ def _in_job(timeline: Timeline, placement: Placement, at: Floats) -> Mask:
 
 def _within(spans: list[tuple[float, float]], at: Floats) -> Mask:
     edges = (np.reshape(spans, (-1, 2)) + np.array([-1e-6, 1e-6])).ravel()
-    inside: Mask = edges.searchsorted(at) % 2 == 1
-    return inside
+    return np.asarray(edges.searchsorted(at) % 2 == 1)
 
 
 def _array(value: Any, data_type: Any, rows: int, as_csv: bool) -> Any:
@@ -147,8 +146,8 @@ def _clock_text(clock_source: Placement, at: Floats) -> Any:
     return pc.binary_join_element_wise(text, zone_suffix(offset_s), "")
 
 
-def _batches(rows: int) -> list[slice]:
-    return [slice(first, first + BATCH_ROWS) for first in range(0, rows, BATCH_ROWS)]
+def _batches(end: int, start: int = 0) -> list[slice]:
+    return [slice(first, min(first + BATCH_ROWS, end)) for first in range(start, end, BATCH_ROWS)]
 
 
 def _samples(timeline: Timeline) -> Iterator[_Rows]:
@@ -167,15 +166,12 @@ def _samples(timeline: Timeline) -> Iterator[_Rows]:
 
 def _host(timeline: Timeline) -> Iterator[_Rows]:
     for device in timeline.host.devices:
+        names = {"host": device.host or None, "part": device.index.removesuffix(" total")}
         for log in device.parts:
-            names: dict[str, object] = {
-                "host": device.host or None,
-                "part": device.index.removesuffix(" total"),
-            }
-            names |= {"estimated": bool(log.placement.parsed.info.host.estimate)}
-            curve = log.curve("power_w")
+            curve, estimated = log.curve("power_w"), bool(log.placement.parsed.info.host.estimate)
             for rows in _batches(len(curve)):
-                yield log.placement, curve.at(rows), {**names, "power_w": curve.values[rows]}
+                values = {**names, "estimated": estimated, "power_w": curve.values[rows]}
+                yield log.placement, curve.at(rows), values
 
 
 def _side_by_side(part: GpuLog, edges_s: Floats) -> tuple[Floats, dict[str, Floats]]:
@@ -187,13 +183,9 @@ def _side_by_side(part: GpuLog, edges_s: Floats) -> tuple[Floats, dict[str, Floa
     first_s = next(iter(times_s.values()))
     if all(np.array_equal(stamps_s, first_s) for stamps_s in times_s.values()):
         return first_s, values
-    columns = {
-        # Readings that share a stamp are told apart by their order.
-        name: pd.Series(
-            values[name], [stamps_s, np.arange(len(stamps_s)) - stamps_s.searchsorted(stamps_s)]
-        )
-        for name, stamps_s in times_s.items()
-    }
+    # Readings that share a stamp are told apart by their order.
+    order = {name: np.arange(len(it)) - it.searchsorted(it) for name, it in times_s.items()}
+    columns = {name: pd.Series(values[name], [times_s[name], order[name]]) for name in values}
     frame = pd.concat(columns, axis=1).sort_index()
     lined_up = {name: frame[name].to_numpy() for name in columns}
     return frame.index.get_level_values(0).to_numpy(), lined_up
@@ -214,8 +206,7 @@ def _batches_by_file(metric: Metric) -> Iterator[tuple[Placement, slice]]:
     series, start = metric.series, 0
     whole = [(metric.placement, len(series))]
     for placement, count in series.pieces if isinstance(series, JoinedSeries) else whole:
-        for first in range(start, start + count, BATCH_ROWS):
-            yield placement, slice(first, min(first + BATCH_ROWS, start + count))
+        yield from ((placement, rows) for rows in _batches(start + count, start))
         start += count
 
 

@@ -1,14 +1,18 @@
-"""What each figure is called and how it is written, by its key in the JSON outputs."""
+"""What each figure is called and how it is written, for the page and the terminal alike."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from wattline.analysis import units
+from wattline.analysis.energy.cost import Tariff
+from wattline.analysis.forecast import Forecast
 from wattline.analysis.scores.spread import Spread
 from wattline.analysis.units import format_count, format_energy, format_power, format_value
 
 Writer = Callable[[Any], str]
+LONGEST_DATED_S = 365 * 86_400
 
 
 class Figure(NamedTuple):
@@ -24,6 +28,7 @@ def format_figure(value: float | None) -> str:
     return f"{value:,.{max(3 - math.floor(math.log10(abs(value))), 0)}f}"
 
 
+# By its key in the JSON outputs.
 DESCRIBED = {
     "best": Figure("Best", format_figure),
     "duration_s": Figure("Duration", units.format_duration),
@@ -77,3 +82,36 @@ def with_spread(spread: Spread, write: Writer) -> str:
     ratio = float(number.replace(",", "")) / (spread.mean / base) or 1.0
     sd = spread.sd / base * 10.0 ** round(math.log10(ratio))
     return f"{number} ± {sd:,.{len(number.partition('.')[2])}f} {unit}".strip()
+
+
+def forecast_figures(forecast: Forecast, tariff: Tariff) -> list[tuple[str, str, str]]:
+    """Return a label, a value and a detail for the progress and for each figure that is known."""
+    done = f"{forecast.done:,.1f}".removesuffix(".0")
+    length = f"{done} of {format_count(forecast.length)} {forecast.unit}s"
+    whence = "as you set it" if forecast.basis == "you" else f"from {forecast.basis}"
+    figures = [("Progress", f"{math.floor(100 * forecast.fraction)}%", f"{length}, {whence}")]
+
+    def add(label: str, write: Writer, value: float | None, ends: list[float] | None) -> None:
+        if value is not None and ends:
+            figures.append((label, f"about {write(value)}", " to ".join(map(write, ends))))
+
+    def clock(left_s: float) -> str:
+        now = datetime.fromtimestamp((forecast.ends_at or 0) - forecast.seconds_left, UTC)
+        end = datetime.fromtimestamp(now.timestamp() + left_s, UTC).astimezone()
+        return end.strftime("%H:%M" if end.date() == now.astimezone().date() else "%d %b, %H:%M")
+
+    left = forecast.seconds_left, forecast.seconds_range
+    add("Time left" if forecast.ends_at else "Time left, if it goes on", _rough_duration, *left)
+    if forecast.ends_at and left[1][1] < LONGEST_DATED_S:
+        add(f"End, {datetime.fromtimestamp(forecast.ends_at, UTC).astimezone():%Z}", clock, *left)
+    add("Final GPU energy", format_energy, forecast.energy_j, forecast.energy_range_j)
+    measured = forecast.measured_energy_j, forecast.measured_range_j
+    add("Final measured energy", format_energy, *measured)
+    priced, currency = forecast.priced(tariff), tariff.currency
+    add("Final cost", lambda it: units.format_money(it, currency), priced.cost, priced.cost_range)
+    return figures
+
+
+def _rough_duration(seconds: float) -> str:
+    whole_minutes_s = 60 * round(seconds / 60)
+    return f"{seconds:.0f} s" if seconds < 120 else units.format_duration(whole_minutes_s)

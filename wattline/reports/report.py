@@ -6,16 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from wattline.analysis.energy import sensor
 from wattline.analysis.energy.cost import NO_RATES, Tariff, job_bill, unit_costs
-from wattline.analysis.energy.sensor import (
-    CorrectedEnergy,
-    Correction,
-    NoCorrection,
-    correct,
-    corrected_by_kind,
-    lag_warnings,
-    too_short,
-)
+from wattline.analysis.energy.sensor import CorrectedEnergy, Correction, NoCorrection, correct
 from wattline.analysis.files.source import Source
 from wattline.analysis.findings import find, not_checked
 from wattline.analysis.findings.warnings import alignment_warnings, data_warnings
@@ -44,8 +37,8 @@ def build_report(timeline: Timeline, tariff: Tariff = NO_RATES) -> Report:
     The terminal's text is made from this too. An unknown figure is None, and so is a NaN.
     """
     correction, status = correct(timeline), find_status(timeline.sources)
-    corrected = corrected_by_kind(timeline, correction)
-    short = too_short(timeline, correction)
+    corrected = sensor.corrected_by_kind(timeline, correction)
+    short = sensor.too_short(timeline, correction)
     facts = [fact for source in timeline.sources for fact in source.parsed.facts]
     kinds = {
         kind: {"blocks": usage.count, **_usage(usage), **_corrected(corrected.get(kind))}
@@ -55,6 +48,9 @@ def build_report(timeline: Timeline, tariff: Tariff = NO_RATES) -> Report:
         kinds["other"]["blocks"] = _count_other_blocks(timeline)
     for kind, energy_j in timeline.host_by_kind(*timeline.span).items():
         kinds[kind] |= _host_energy(energy_j if kinds[kind]["seconds"] is not None else {})
+    guess = describe_job(timeline) if timeline.job and timeline.job.guessed else None
+    warnings = [*alignment_warnings(timeline), *filter(None, [guess]), *data_warnings(timeline)]
+    warnings += sensor.lag_warnings(correction)
     report = {
         "sources": [mask(_source(source)) for source in timeline.sources],
         "simulated": timeline.simulated,
@@ -89,11 +85,7 @@ def build_report(timeline: Timeline, tariff: Tariff = NO_RATES) -> Report:
             for finding in find(timeline, correction)
         ],
         "not_checked": not_checked(timeline, correction),
-        "warnings": alignment_warnings(timeline)
-        + _job_warnings(timeline)
-        + data_warnings(timeline)
-        + lag_warnings(correction)
-        + [status.explanation] * status.cut_off,
+        "warnings": warnings + [status.explanation] * status.cut_off,
     }
     return {key: plain(value) for key, value in report.items()}
 
@@ -127,13 +119,11 @@ def _usage(usage: TimeAndEnergy | TrainingFigures) -> Report:
 
 
 def _corrected(corrected: CorrectedEnergy | None) -> Report:
+    keys = "corrected_energy_j", "corrected_power_w", "uncertainty_j"
     if corrected is None or corrected.energy_j is None:
-        return dict.fromkeys(("corrected_energy_j", "corrected_power_w", "uncertainty_j"))
-    return {
-        "corrected_energy_j": _rounded(corrected.energy_j),
-        "corrected_power_w": _rounded(corrected.power_w),
-        "uncertainty_j": _rounded(corrected.uncertainty_j),
-    }
+        return dict.fromkeys(keys)
+    figures = corrected.energy_j, corrected.power_w, corrected.uncertainty_j
+    return dict(zip(keys, map(_rounded, figures), strict=True))
 
 
 def _sensor(correction: Correction) -> Report:
@@ -226,18 +216,8 @@ def _job(timeline: Timeline) -> Report | None:
 
 
 def _training(training: TrainingFigures) -> Report:
-    return {
-        "name": training.name,
-        "source": training.source,
-        "lines": training.lines,
-        **_usage(training),
-        "best": training.best.value if training.best else None,
-    }
-
-
-def _job_warnings(timeline: Timeline) -> list[str]:
-    text = describe_job(timeline)
-    return [text] if text and timeline.job and timeline.job.guessed else []
+    about = {"name": training.name, "source": training.source, "lines": training.lines}
+    return about | _usage(training) | {"best": training.best.value if training.best else None}
 
 
 def _series(metric: Metric) -> Report:

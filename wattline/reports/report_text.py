@@ -11,8 +11,7 @@ from wattline.analysis.job.status import RunStatus
 from wattline.analysis.metrics.names import spelled
 from wattline.analysis.scores.best import BestScore
 from wattline.analysis.units import counted, format_energy, format_value
-from wattline.reports.figures import DATASET_KEYS, DESCRIBED, cells, titles
-from wattline.reports.forecast_text import forecast_figures
+from wattline.reports.figures import DATASET_KEYS, DESCRIBED, cells, forecast_figures, titles
 from wattline.reports.report import Report
 from wattline.reports.terminal import Terminal
 
@@ -40,9 +39,8 @@ def print_report(out: Terminal, name: str, report: Report) -> None:
     figures = forecast_figures(Forecast(**report["forecast"]), tariff) if report["forecast"] else []
     _print_list(out, "Forecast", [f"{label}: {value} ({more})" for label, value, more in figures])
     rows = [it | {"lines": "{:,} to {:,}".format(*it["lines"])} for it in report["trainings"]]
-    _print_rows(
-        out, "Separate trainings (estimated)", rows, ["lines", "seconds", "energy_j", "best"]
-    )
+    keys = ["lines", "seconds", "energy_j", "best"]
+    _print_rows(out, "Separate trainings (estimated)", rows, keys)
     _print_phases(out, report)
     out.paragraph(*map(_cost_text, report["cost"]), *_bill_text(report["bill"], tariff))
     if report["score"]:
@@ -137,10 +135,8 @@ def _about_sensor(report: Report) -> str:
     if not (sensor := report["sensor"]):
         return f"Not corrected for the sensor's lag. {report['no_correction']}"
     window = f"a window of {units.format_duration(sensor['window_s'])}"
-    return (
-        f"The corrected figures are estimates, for a sensor with "
-        f"{window if sensor['window_s'] else 'no window'} (fit {sensor['fit']:.2f}). {GAIN_NOTE}"
-    )
+    model = f"{window if sensor['window_s'] else 'no window'} (fit {sensor['fit']:.2f})"
+    return f"The corrected figures are estimates, for a sensor with {model}. {GAIN_NOTE}"
 
 
 def _bill_text(bill: Report, tariff: Tariff) -> list[str]:
@@ -167,7 +163,6 @@ def _series_row(series: Report, is_unchecked: bool) -> Report:
     name += " (split guessed)" if series["split_guessed"] and not is_unchecked else ""
     name += " per epoch" if series["per"] == "epoch" else ""
     name += "" if series["rank"] is None else f", rank {series['rank']}"
-    ends = {
-        it: "NaN" if series[it] is None else format_value(series[it]) for it in ("first", "last")
-    }
-    return series | ends | {"name": name}
+    ends = "first", "last"
+    first, last = ("NaN" if series[it] is None else format_value(series[it]) for it in ends)
+    return series | {"name": name, "first": first, "last": last}

@@ -134,12 +134,11 @@ def _method(total: Total) -> Iterator[str]:
     if total.cpu_energy_j is not None or total.ram_energy_j is not None:
         yield "CPU and RAM figures are the whole host's, counted once where runs overlapped."
     estimated = Counter(part for it in total.summaries for part in it.host_estimated)
+    cut_off = sum(bool(run.resumed_from and not run.resumes) for run in total.runs)
     doubts = {
         **{f"{part.upper()} energy is its source's estimate": n for part, n in estimated.items()},
         "The job's span or GPUs are guessed": sum(it.job_guessed for it in total.summaries),
-        "Training before a checkpoint is missing": sum(
-            bool(run.resumed_from and not run.resumes) for run in total.runs
-        ),
+        "Training before a checkpoint is missing": cut_off,
         "The reading of a log is unchecked": sum(it.unchecked for it in total.summaries),
     }
     yield from (f"{what} for {counted(count, 'run')}." for what, count in doubts.items() if count)

@@ -11,17 +11,10 @@ import pandas as pd
 
 from wattline.analysis import units
 from wattline.analysis.energy.cost import NO_RATES, Tariff, bill, measured_j
+from wattline.analysis.scores import settings
 from wattline.analysis.scores.best import BestScore
 from wattline.analysis.scores.ranking import Ranking, choose_ranking, divisors, rankings
-from wattline.analysis.scores.settings import (
-    GPU_MODEL,
-    POWER_LIMIT,
-    Settings,
-    bookkeeping_keys,
-    differing_keys,
-    natural_order,
-    written,
-)
+from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, Settings, natural_order
 from wattline.analysis.scores.spread import Spread
 from wattline.reports import siblings
 from wattline.reports.figures import DESCRIBED, Figure, format_figure, with_spread
@@ -164,11 +157,11 @@ class Sweep:
         configured = [run.settings for run in self.runs if run.settings]
         self.differing = [
             key
-            for key in differing_keys(configured)
+            for key in settings.differing_keys(configured)
             if key not in (GPU_MODEL, POWER_LIMIT)  # a lost GPU log makes no new configuration
             or len({each[key] for each in configured if key in each}) > 1
         ]
-        self.bookkeeping = bookkeeping_keys(configured, self.differing)
+        self.bookkeeping = settings.bookkeeping_keys(configured, self.differing)
         ignored = set(self.bookkeeping)
         self.keys = [key for key in self.differing if key not in ignored]
         self.configurations = self._group(self.keys, only_configured=True)
@@ -342,10 +335,8 @@ def _label(groups: Sequence[RunGroup], keys: Sequence[str]) -> None:
         group.label = label if seen[label] == 1 else f"{label} ({seen[label]})"
 
 
-def describe_settings(settings: Settings, keys: Sequence[str]) -> str:
+def describe_settings(held: Settings, keys: Sequence[str]) -> str:
     """Writes some of the settings, as in `lr=0.1, 250 W cap`."""
-    values = {key: written(settings[key]) for key in keys if key in settings}
-    return ", ".join(
-        {GPU_MODEL: value, POWER_LIMIT: f"{value} W cap"}.get(key, f"{key}={value}")
-        for key, value in values.items()
-    )
+    values = {key: settings.written(held[key]) for key in keys if key in held}
+    forms = {GPU_MODEL: "{1}", POWER_LIMIT: "{1} W cap"}
+    return ", ".join(forms.get(key, "{0}={1}").format(key, value) for key, value in values.items())
