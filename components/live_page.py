@@ -153,7 +153,7 @@ def _recording_controls(status: HostStatus) -> Node:
 def _holders(gpu: GpuStatus, running: Sequence[HostJob]) -> Node:
     """Returns who is on a GPU, as a line of its card."""
     if not gpu.pids:
-        return None if gpu.free else hint("Its processes are unknown")
+        return None if gpu.free else hint("In use" if gpu.busy else "Its processes are unknown")
     jobs = _jobs_on(gpu, running)
     lines = [html.P([html.B(_user(job)), f" {job.origin.program}"]) for job in jobs[:MAX_HOLDERS]]
     more = len(jobs) - MAX_HOLDERS

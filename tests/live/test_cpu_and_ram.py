@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.live.helpers import gpu_rows, log_line, report, stored, wait_for
+from tests.live.helpers import gpu_rows, log_line, report, seconds, stored, wait_for
 from tests.live.lab import list_processes
 from tests.recorder.powercap import Powercap
 from tests.recorder.stand_in import DRIVER_NOT_LOADED
@@ -59,8 +59,10 @@ def test_a_watched_log_that_uses_no_gpu_has_an_energy(
     steps = iter(range(1, 10_000))
 
     def has_readings():
-        lab.write("a/train.log", log_line(next(steps), time.time()))
-        return len(gpu_rows(lab.library, lab.run().id, "host-gpus.csv", "cpu")) > 5
+        """Only those within the log count: a slow poll also copies many that follow its end."""
+        lab.write("a/train.log", log_line(next(steps), now_s := time.time()))
+        rows = gpu_rows(lab.library, lab.run().id, "host-gpus.csv", "cpu")
+        return sum(seconds(row) < now_s for row in rows) > 5
 
     wait_for(has_readings)
     found = report(lab.library, lab.run().id)
@@ -69,11 +71,11 @@ def test_a_watched_log_that_uses_no_gpu_has_an_energy(
     assert not any("guessed" in text for text in found["warnings"])
     if has_driver:  # a GPU that turns out to be the job's has its readings from the start too
         first_time = gpu_rows(lab.library, lab.run().id, "host-gpus.csv", "cpu")[0]["time"]
-        list_processes(gpus, 1, 2**22 + 1)
+        list_processes(gpus, 0, 2**22 + 1)  # the CPU's rows have the times of GPU 0's
         wait_for(
-            lambda: has_readings() and gpu_rows(lab.library, lab.run().id, "host-gpus.csv", "1")
+            lambda: has_readings() and gpu_rows(lab.library, lab.run().id, "host-gpus.csv", "0")
         )
-        assert gpu_rows(lab.library, lab.run().id, "host-gpus.csv", "1")[0]["time"] <= first_time
+        assert gpu_rows(lab.library, lab.run().id, "host-gpus.csv", "0")[0]["time"] <= first_time
 
 
 def test_segments_and_thinning_keep_the_hosts_energy(library, monkeypatch):

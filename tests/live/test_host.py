@@ -243,3 +243,9 @@ def test_a_job_ends_while_every_gpu_is_lost(host, gpus):
         job.stdin.close()
         (ended,) = wait_for(lambda: host.jobs.ended(9))
     assert ended.exit_code == 4
+
+
+@pytest.mark.parametrize(("utilization", "text"), [(90, "In use"), (0, "processes are unknown")])
+def test_a_gpu_that_hides_its_processes_says_whether_it_works(utilization, text):
+    reading = GpuReading(0, GpuDevice(0, None, None), 200, 9000, utilization)
+    assert text in str(_card(GpuStatus(0, None, reading), []))

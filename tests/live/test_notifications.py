@@ -256,3 +256,16 @@ def test_a_slow_job_that_rests_has_not_finished_and_its_crash_is_told(
     watcher.stop()
     poll(site)
     assert endpoint.titles == ["slow failed"]
+
+
+def test_the_marks_of_old_messages_are_cleared_away(new_site, tmp_path):
+    site, folder = new_site(), tmp_path / "state" / "notified"
+    report_job(site, "old.py")
+    poll(site)
+    (old,) = folder.iterdir()
+    os.utime(old, (0, time.time() - notifier.KEEP_SENT_S - 1))
+    report_job(site, "new.py")
+    report_job(site, "newer.py")
+    poll(site)
+    assert not old.exists()
+    assert len(list(folder.iterdir())) == 2

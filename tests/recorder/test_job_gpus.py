@@ -1,7 +1,6 @@
 """Which GPUs a recorded job is charged for."""
 
 import os
-import shutil
 import subprocess
 
 import pytest
@@ -71,10 +70,12 @@ def test_each_job_is_charged_for_the_gpus_of_its_own_processes(host, tmp_path):
 def follow(monkeypatch):
     """Gives what is concluded from moments at which each GPU is idle, busy or lists processes."""
 
-    def follow(before, *during, named=None):
+    def follow(before, *during, named=None, earlier_tasks=0):
         monkeypatch.setattr(job_gpus, "is_in_container", lambda pid: pid == 1)
         followed = RecordedGpus("this recorder", "this job", named)
-        followed.check(intervals(before), has_started=False)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(followed, "_count_processes", lambda: earlier_tasks)
+            followed.check(intervals(before), has_started=False)
         with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as job:
             pids["ours"] = job.pid
             for moment in [*during, during[-1]]:
@@ -98,7 +99,7 @@ def follow(monkeypatch):
 
 
 BUSY = (300, 9000, 90)
-A, B = HOST_PID, HOST_PID + 1
+A, B, C = HOST_PID, HOST_PID + 1, HOST_PID + 2
 # The GPUs before the job and while it runs; then those that are used, possible and shared.
 CASES = {
     "its own": ([["other"], "idle"], [["other"], ["ours"]], [[1], [], []]),
@@ -110,6 +111,7 @@ CASES = {
     "docker run": ([["other"], "idle"], [["other"], ["docker"]], [[], [1], []]),
     "the host's ids": ([[A], "idle", "idle"], [[A], [B], "idle"], [[], [1], []]),
     "the host's ids, shared": ([[A], "idle"], [[A, B], "idle"], [[], [0], [0]]),
+    "more ids than processes": (["idle"], [[A, B, C]], [[], [0], [0]]),
     "no lists": (["busy", "idle", "idle"], ["busy", "busy", "idle"], [[], [1], []]),
     "no lists, and a small job": (["idle", "idle"], ["idle", "small"], [[], [1], []]),
     "no lists, and all as before": (["busy", "idle"], ["busy", "idle"], [[], [0], [0]]),
@@ -173,16 +175,47 @@ def test_each_attempt_has_its_own_gpus(tmp_path):
     assert (found["gpu"]["count"], found["job"]["energy_j"]) == (2, pytest.approx(2 * 600 * 300))
 
 
-def test_a_worker_of_a_running_ray_cluster_may_be_the_jobs(host, tmp_path):
-    """Ray's raylet starts workers that are no descendants of the job."""
-    (raylet := tmp_path / "raylet").symlink_to(shutil.which("sh"))
+CLUSTER = """
+import socket, subprocess, sys
+server = socket.create_server(("127.0.0.1", 0))
+workers = [subprocess.Popen(["cat"], stdin=sys.stdin)]
+print(server.getsockname()[1], workers[0].pid, flush=True)
+connection = server.accept()
+print("accepted", flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_worker_of_a_cluster_that_the_job_calls_may_be_the_jobs(host, tmp_path):
+    """As Ray's raylet does, the cluster starts workers that are no descendants of the job."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([raylet, "-c", "sh -c 'echo $$; exec cat'; true"], **pipes) as cluster:
-        worker = cluster.stdout.readline()
-        recorder = start(TELLS_ITS_PID, tmp_path / "run", host.environment())
-        recorder.stdout.readline()
+    with subprocess.Popen(python(CLUSTER), **pipes) as cluster:
+        port, worker = cluster.stdout.readline().split()
+        call = f"import socket, sys; c = socket.create_connection(('127.0.0.1', {port})); input()"
+        recorder = start(python(call), tmp_path / "run", host.environment())
+        cluster.stdout.readline()
         put_on_gpu(host, 1, os.getppid())
         put_on_gpu(host, 2, worker)
         wait_until(lambda: "GPU-" in (tmp_path / "run/job.jsonl").read_text())
         finish(recorder)
     assert report(tmp_path / "run")["job"]["gpus"] == [f"{os.uname().nodename}:2"]
+
+
+def test_a_worker_of_somebody_elses_ray_cluster_is_not_the_jobs(tmp_path):
+    (raylet := tmp_path / "raylet").symlink_to("/bin/sh")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([raylet, "-c", "sh -c 'echo $$; exec cat'; true"], **pipes) as cluster:
+        worker = int(cluster.stdout.readline())
+        recorder = f"""
+from wattline.recorder.gpus import GpuDevice, GpuInterval, GpuReading
+from wattline.recorder.job_gpus import RecordedGpus
+followed, reading = RecordedGpus("id", "mark", None), GpuReading(0, GpuDevice(0, None, None))
+for pids in ((), ({worker},)):
+    followed.check([GpuInterval(0, reading, None, pids)], has_started=bool(pids))
+assert not followed.use.gpus
+"""
+        subprocess.run(python(recorder), check=True)
+
+
+def test_an_earlier_task_of_the_job_is_no_stranger(follow):
+    assert follow(["busy"], ["busy"], earlier_tasks=1) == [[], [0], []]

@@ -62,6 +62,7 @@ class RecordedGpus:
         self._recorder_id, self._job_mark, self._named = recorder_id, job_mark, named
         self._before: dict[int, GpuReading] = {}  # each GPU's first reading
         self._earlier: set[int] = set()  # the processes that were there before the job
+        self._came_first = True  # no other task of the job had started by then
         self._listing: set[int] = set()  # the GPUs that have ever listed a process
         self._own: dict[int, bool | None] = {}  # by process id
         self._arrivals = GpuUse()
@@ -81,8 +82,10 @@ class RecordedGpus:
         """Updates `use` and `shared` from each GPU's last second."""
         listed = {it.last.gpu.index: it.pids for it in intervals}
         everyone = {pid for pids in listed.values() for pid in pids or ()}
-        if not (self._before or has_started):  # a slow driver first answers after the start
-            self._earlier = everyone
+        if not self._before:  # a slow driver first answers after the start
+            self._earlier = set() if has_started else everyone
+            in_use = everyone or any(is_busy(it.last) for it in intervals)
+            self._came_first = not (in_use and self._count_processes())
         self._own = {p: self._own[p] if p in self._own else self._is_own(p) for p in everyone}
         self._listing |= {index for index, pids in listed.items() if pids}
         now = {it.last.gpu.index: it.last for it in intervals}
@@ -97,21 +100,26 @@ class RecordedGpus:
         unseen = {i for i, pids in listed.items() if None in map(self._own.get, pids or ())}
         self._unexplained |= hiding | (unseen if hiding else unseen & woken)
         # A process that is seen only once may be starting or ending.
-        suspected = {i for i in self.use.gpus & now.keys() if self._has_strangers(i, listed[i])}
+        suspected = {i for i in self.use.gpus & now.keys() if self._is_shared(i, listed[i] or ())}
         self.shared, self._suspected = self.shared | (suspected & self._suspected), suspected
 
-    def _has_strangers(self, index: int, pids: Collection[int] | None) -> bool:
+    def _is_shared(self, index: int, pids: Collection[int]) -> bool:
         """Says whether a GPU seems to be used by others besides the job.
 
-        Where processes cannot be told apart, it is if it was in use before the job.
+        Where processes cannot be told apart, it is if it was in use before the job, or lists more
+        of them than the job has.
         """
-        if not pids:
-            return not self._arrivals.used and is_busy(self._before[index])
-        return any(
-            self._arrivals.used or self._own[pid] is False or pid in self._earlier
-            for pid in pids
-            if not (self._own[pid] or _is_marked(pid, JOB_VARIABLE, self._job_mark))
-        )
+        mark = JOB_VARIABLE, self._job_mark
+        others = {pid for pid in pids if not (self._own[pid] or _is_marked(pid, *mark))}
+        if self._arrivals.used or any(self._own[pid] is False for pid in others):
+            return bool(others)
+        if self._came_first and (others & self._earlier if pids else is_busy(self._before[index])):
+            return True
+        unseen = sum(not psutil.pid_exists(pid) for pid in others)
+        return unseen > 1 and unseen > self._count_processes()
+
+    def _count_processes(self) -> int:
+        return sum(_is_marked(pid, JOB_VARIABLE, self._job_mark) for pid in psutil.pids())
 
     def _is_own(self, pid: int) -> bool | None:
         """Says whether a process is the job's, or None if that cannot be told.
@@ -121,10 +129,26 @@ class RecordedGpus:
         """
         if _is_marked(pid, RECORDER_VARIABLE, self._recorder_id):
             return True
+        hidden = not psutil.pid_exists(pid) or is_in_container(pid)
+        return None if hidden or (pid not in self._earlier and _serves_us(pid)) else False
+
+
+def _serves_us(pid: int) -> bool:
+    """Says whether the job has a connection to a process or to its parent, as to Ray's workers."""
+    with suppress(psutil.Error, OSError):
+        process = psutil.Process(pid)
+        theirs = {(remote, local) for local, remote in _ports([process, process.parent()])}
+        return bool(theirs and theirs & _ports(psutil.Process().children(recursive=True)))
+    return False
+
+
+def _ports(processes: Sequence[psutil.Process | None]) -> set[tuple[int, int]]:
+    """Returns each connection's local and remote port. Its two ends may spell a host apart."""
+    found = []
+    for process in filter(None, processes):
         with suppress(psutil.Error):
-            parents = [parent.name() for parent in psutil.Process(pid).parents()]
-            return None if is_in_container(pid) or "raylet" in parents else False
-        return None
+            found += process.net_connections("tcp")
+    return {(it.laddr[1], it.raddr[1]) for it in found if it.laddr and it.raddr}
 
 
 def _is_marked(pid: int, variable: str, value: str) -> bool:

@@ -18,6 +18,7 @@ NotifyEvent = Literal["failed", "nan", "silent", "idle", "finished"]
 EVENTS: tuple[NotifyEvent, ...] = get_args(NotifyEvent)
 _SEVERITIES = {"failed": "failure", "nan": "failure", "finished": "success"}
 RETRY_WAITS_S = (1.0, 30.0, 300.0)  # before each further try of a message that failed
+KEEP_SENT_S = 90 * 86_400
 ANNOUNCED_VARIABLE = "WATTLINE_ANNOUNCED"  # passes `Notifier.announced` to a host's server
 EVERY_MESSAGE = "*"
 
@@ -30,6 +31,7 @@ class Notifier:
     """Sends each of the wanted `events` to each of the `urls`, at most once for a subject.
 
     It keeps an empty file in `folder` for each message, so that no other process sends it again.
+    Each new one clears away those that are months old.
     Messages are masked, and `secret`, the server's token, is taken out of them too.
     """
 
@@ -72,6 +74,9 @@ class Notifier:
         try:
             self._folder.mkdir(exist_ok=True)
             (self._folder / name).touch(exist_ok=False)
+            for mark in self._folder.iterdir():
+                if mark.stat().st_mtime < time.time() - KEEP_SENT_S:
+                    mark.unlink()
         except FileExistsError:
             return
         except OSError:  # On a full disk, a message that may come twice is better than none.

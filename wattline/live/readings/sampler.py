@@ -40,8 +40,12 @@ class GpuStatus:
         return self.reading is None
 
     @property
+    def busy(self) -> bool:
+        return self.reading is not None and is_busy(self.reading)
+
+    @property
     def free(self) -> bool:
-        return self.pids == () and not (self.reading and is_busy(self.reading))
+        return self.pids == () and not self.busy
 
 
 @dataclass(frozen=True)
