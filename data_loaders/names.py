@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.known_metrics import KnownMetric, metric_of_word
+from wattline.data_loaders.known_metrics import KNOWN_METRICS, KnownMetric, metric_of_word
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.mapping_rules import Per
 from wattline.data_loaders.tables import Split
@@ -156,7 +156,7 @@ def metric_of(key: str) -> KnownMetric | None:
     humps = re.findall(r"(?<=[a-z]{3})[A-Z][A-Za-z\d]+", key)  # as in `maxF1`
     found = filter(None, map(metric_of_word, joined.split() + [it.lower() for it in humps]))
     return min(
-        found,
+        sorted(found, key=KNOWN_METRICS.index),
         key=lambda it: (it.direction >= 0, it.is_common_word, it.usual_split != "train"),
         default=None,
     )

@@ -95,7 +95,7 @@ class JsonArray(JsonLines):
 
 
 def open_json_columns(head: str, context: ReadContext) -> Parser | None:
-    head = _NOT_JSON.sub("", head) if "{" in head else ""
+    head = _as_json(head) if "{" in head else ""
     if not head.lstrip().startswith("{") or _ROW.match(head):
         return None
     try:
@@ -103,6 +103,11 @@ def open_json_columns(head: str, context: ReadContext) -> Parser | None:
     except ValueError:
         return None
     return JsonColumns.open(head, context) if is_alone else None
+
+
+def _as_json(text: str) -> str:
+    """Mend what people leave in JSON, and the quotes of a dictionary that Python printed."""
+    return _NOT_JSON.sub("", text.replace("'", '"') if text.startswith("{'") else text)
 
 
 def _cut_json(head: str) -> Any:
@@ -145,7 +150,7 @@ class JsonColumns(JsonLines):
         return iter(())
 
     def last_records(self, tail: str, line: int) -> Records:
-        document = json_lines.load_json(_NOT_JSON.sub("", self._text + tail), self.limits)
+        document = json_lines.load_json(_as_json(self._text + tail), self.limits)
         scalars = flatten(document).items()
         self._store_settings("Settings", {k: v for k, v in scalars if not names.direction(k)}, 1)
         return self._joined(document)

@@ -64,7 +64,9 @@ def _by_words(line: LineReading) -> None:
         if first.counter == "batch" and (others or has_inner) and not epochs:
             epochs, steps = [first], others  # as in `[3/10][50/600]`
         elif first.counter == "step" and (epochs or others) and is_few:
-            first.role, steps = "rank", others  # as in `[2] Train Epoch: 1 [0/6250]`
+            # Ranks take turns, as in `[2] Train Epoch: 1 [0/6250]`. An epoch only rises.
+            is_epoch = _moves(first) and not (epochs or first.behaviour.falls)
+            first.role, steps = "epoch" if is_epoch else "rank", others
     steps.sort(key=lambda it: (COUNTERS.index(it.label), it.counter == "bar"))
     for number in epochs[:1]:
         number.role = "epoch"

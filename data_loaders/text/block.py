@@ -17,7 +17,7 @@ Place = tuple[int, int, int, int]  # for each end: digit runs before it, and byt
 NOWHERE: Place = (-1, 0, 0, 0)
 
 NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
-_DURATION = r"^(?:(?P<h>\d+)(?::|h ?))?(?P<m>\d+)(?::|m(?:in)? ?)(?P<s>[\d.]*)s?$"
+_DURATION = r"^(?:(?:(?P<h>\d+)[:h] ?)?(?P<m>\d+)(?::|m(?:in)? ?))?(?P<s>[\d.]*)s?(?P<ms>\d*)m?s?$"
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-9;?]{0,40}[A-Za-z])?")
 _ERASED = re.compile(rb"[\x08\x00\r]+")
 _BAR = re.compile(rb"%\|[^|\r\n]{0,2000}+\| *+\S{1,40} \[[^\]|\r\n]{0,1000}+\](?=[^\r\n])")
@@ -146,7 +146,8 @@ def to_numbers(texts: pa.Array) -> Floats:
 
 
 def to_seconds(texts: pa.Array) -> Floats:
-    """Convert durations such as `1:02:03`, `02:03` and `2m 3s`."""
+    """Convert durations such as `1:02:03`, `02:03`, `2m 3s` and `3s40ms`."""
     parts = pc.extract_regex(texts.view(pa.large_string()), _DURATION).flatten()
-    hours, minutes, seconds = (to_numbers(pc.utf8_lpad(it.fill_null(""), 1, "0")) for it in parts)
-    return hours * 3600 + minutes * 60 + seconds
+    filled = (pc.utf8_lpad(it.fill_null(""), 1, "0") for it in parts)
+    hours, minutes, seconds, ms = map(to_numbers, filled)
+    return hours * 3600 + minutes * 60 + seconds + ms / 1000

@@ -22,7 +22,7 @@ _SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9}
 
 _NUMBER = r"(?:0(?:[,_]0){0,6}(?:\.0)?|\.0)(?:[eE][-+]?0)?|(?i:nan|inf(?:inity)?)\b"
 _UNIT = r"%|[KMGT]i?B|[kmg]b|[KkMGB]|[muµn]?s|secs?|seconds?|mins?|minutes?|m|h|hours?|dB|W"
-_CLOCK = r"0:0:0(?:\.0)?|0:0(?!\.0)|(?:0h ?)?0m(?:in)? ?0(?:\.0)?s\b|0h ?0m\b"
+_CLOCK = r"0:0:0(?:\.0)?|0:0(?!\.0)|(?:0h ?)?0m(?:in)? ?0(?:\.0)?s\b|0h ?0m\b|0s0ms"
 _TOKEN = re.compile(
     # A progress bar of tqdm's, up to its `key=value` pairs.
     r"(?P<bar>(?: *0% ?(?:\|[^|]{0,1000}+\||[━─╸]*) {0,9}(?P<done>0(?:\.0)?)/(?P<total>0(?:\.0)?)"

@@ -4,6 +4,6 @@ SPLIT_WORDS = {
     **dict.fromkeys(["train", "training", "trn", "tr"], "train"),
     **dict.fromkeys(["eval", "evaluate", "evaluating", "evaluation", "dev", "cv"], "eval"),
     **dict.fromkeys(["val", "vali", "valid", "validate", "validating", "validation"], "eval"),
-    **dict.fromkeys(["vld", "holdout", "heldout", "oof"], "eval"),
+    **dict.fromkeys(["vld", "evl", "holdout", "heldout", "oof"], "eval"),
     **dict.fromkeys(["test", "testing", "tst"], "test"),
 }

@@ -334,3 +334,28 @@ def test_a_table_goes_by_its_episodes_where_steps_are_their_lengths():
     rows = "".join(f"{n},0.5,{steps}\n" for n, steps in enumerate([90, 90, 40, 90, 70, 90]))
     found = load(f"Episode,Reward,Steps\n{rows}")
     assert found.series("reward")["step"].tolist() == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_history_that_python_printed_is_read_like_json():
+    found = load("{'loss': [0.5, 0.25], 'val_loss': [0.75, 0.5]}\n")
+    assert found.curves == {"train epoch loss": [0.5, 0.25], "eval epoch loss": [0.75, 0.5]}
+
+
+def test_a_caffe_test_is_at_the_iteration_that_announces_it():
+    text = "".join(
+        f"Iteration {n}, Testing net (#0)\n    Test net output #0: accuracy = 0.5\n"
+        f"Iteration {n}, loss = 0.5\nIteration {n + 50}, loss = 0.25\n"
+        for n in (0, 100, 200)
+    )
+    assert read(text).series("accuracy", "eval")["step"].tolist() == [0, 100, 200]
+
+
+def test_a_leading_count_that_only_rises_is_the_epoch_and_no_rank():
+    text = "".join(f"[{n // 3} {n}00/900] loss 0.{n}\n" for n in range(1, 10))
+    assert read(text).column("epoch") == {"train step loss": [0, 0, 1, 1, 1, 2, 2, 2, 3]}
+
+
+def test_seconds_with_milliseconds_are_one_duration():
+    times = ["500ms", "1s250ms", "750ms"]
+    text = "".join(f"step {n} | Time: {it} | Loss: 0.5\n" for n, it in enumerate(times))
+    assert read(text).curves["train step time_ms"] == [500, 1250, 750]
