@@ -15,7 +15,6 @@ import pandas as pd
 from wattline.analysis.forecast import forecast
 from wattline.analysis.forecast.length import find_progress
 from wattline.analysis.timeline import Adjustments
-from wattline.data_loaders.limits import Limits
 from wattline.store.errors import StoreError
 from wattline.store.paths.one_run import read_paths
 
@@ -25,7 +24,7 @@ MIN_LEFT_S = 10.0  # under this, the stamps' rounding is the error
 
 def trials(path: Path, shares: list[float]) -> Iterator[dict[str, object]]:
     """Yield a row for each cut, or none if the log is unfinished or has no clock or length."""
-    with read_paths([path], {}, Adjustments(), Limits()) as whole:
+    with read_paths([path], Adjustments()) as whole:
         if not (whole.timed and whole.trainings):
             return
         training = whole.trainings[0][-1]
@@ -45,7 +44,7 @@ def trials(path: Path, shares: list[float]) -> Iterator[dict[str, object]]:
         row = {"log": path.name[:40], "clock": clock, "cut": share, "true_s": true_s}
         with tempfile.TemporaryDirectory() as folder:
             (piece := Path(folder, path.name)).write_bytes(b"\n".join([*text[:line], b""]))
-            with read_paths([piece], {}, Adjustments(), Limits()) as timeline:
+            with read_paths([piece], Adjustments()) as timeline:
                 if found := forecast(timeline):
                     low_s, high_s = found.seconds_range
                     row["error"] = found.seconds_left / true_s - 1

@@ -11,7 +11,6 @@ from wattline.analysis.timeline import Adjustments
 from wattline.components.dashboard import create_dashboard
 from wattline.components.help import KEYS
 from wattline.components.workspace.table import FIGURE_IDS
-from wattline.data_loaders.limits import Limits
 from wattline.reports.report import build_report
 from wattline.server.settings import Settings
 from wattline.server.site import Site
@@ -68,7 +67,7 @@ def test_every_key_of_the_report_is_documented(example_folder):
             return {*value, *keys(list(value.values()))}
         return {key for item in value for key in keys(item)} if isinstance(value, list) else set()
 
-    with read_paths([example_folder], {}, Adjustments(), Limits()) as timeline:
+    with read_paths([example_folder], Adjustments()) as timeline:
         report = build_report(timeline) | {"configs": []}
     assert keys(report) <= set(re.findall(r"`(\w+)`", page("outputs.md")))
 

@@ -10,10 +10,9 @@ import wattline
 from wattline.cli import main
 from wattline.live.watched.watcher import Watcher
 from wattline.reports.report import build_report
-from wattline.store.incoming.folder_import import Answers
 from wattline.store.incoming.uploads import Uploads
 from wattline.store.library import Library
-from wattline.store.options.given import parse_settings
+from wattline.store.options.given import Answers, parse_settings
 from wattline.store.paths.one_run import store_paths
 
 LOG = "".join(f"Epoch {n} loss 0.{9 - n}\nheld out: score 0.{n + 4}5\n" for n in range(5))
@@ -229,7 +228,7 @@ def test_a_stored_run_keeps_its_options_until_others_are_given(here, tmp_path):
         packed.writestr("map.yaml", MAPPING)
 
     def served(*settings):
-        store_paths(library.runs, [archive], parse_settings(settings))
+        store_paths(library.runs, [archive], Answers(by_glob=parse_settings(settings)))
         return stored_reports(library)[0]
 
     assert names(served("hide=loss")) == ["eval auc"]
@@ -240,7 +239,9 @@ def test_a_stored_run_keeps_its_options_until_others_are_given(here, tmp_path):
 
 def test_a_watched_folder_follows_options_and_its_wattline_yaml(tmp_path):
     library, folder = Library(tmp_path / "data"), write(tmp_path / "sweep", SWEEP)
-    watcher = Watcher(library, [folder], None, parse_settings(["a/*:split=loss:eval"]))
+    watcher = Watcher(
+        library, [folder], None, Answers(by_glob=parse_settings(["a/*:split=loss:eval"]))
+    )
 
     def curves():
         watcher.poll()

@@ -19,7 +19,6 @@ from wattline.analysis.energy.cost import Tariff, given_rates
 from wattline.analysis.timeline import Adjustments, Timeline
 from wattline.components.chart.run_figure import standalone_figure
 from wattline.components.chart.view import View
-from wattline.data_loaders.limits import Limits
 from wattline.reports.export import data_frame
 from wattline.reports.report import build_report
 from wattline.reports.report_text import print_report
@@ -27,7 +26,7 @@ from wattline.reports.sweep import FIGURES, Sweep
 from wattline.reports.sweep_table import runs_frame
 from wattline.reports.terminal import Terminal
 from wattline.store.errors import InputError, input_errors
-from wattline.store.options.given import ChoicesByGlob, parse_settings, read_mapping
+from wattline.store.options.given import Answers, ChoicesByGlob, parse_settings, read_mapping
 from wattline.store.options.layout import parse_layout
 from wattline.store.paths.many_runs import summarize_apart
 from wattline.store.paths.one_run import name_of, read_paths
@@ -107,8 +106,10 @@ def read(
     chosen = () if gpus is None else tuple(filter(None, _comma_list(gpus).split(",")))
     adjustments = Adjustments(one_run=one_run, gpus=chosen)
     with input_errors(), ExitStack() as stack:
-        choices, tariff = _choices(set, mapping), _tariff(rates)
-        timeline = stack.enter_context(read_paths(files, choices, adjustments, Limits()))
+        answers = Answers(by_glob=_choices(set, mapping))
+        with input_errors(ValueError):
+            tariff = given_rates(**rates)
+        timeline = stack.enter_context(read_paths(files, adjustments, answers))
         run = Run(name_of(files), timeline, tariff)
         # Long columns lie in a temporary folder, which must last as long as the run.
         weakref.finalize(run, stack.pop_all().close)
@@ -128,19 +129,13 @@ def read_runs(
     `problem`. `set`, `mapping` and the `rates` are as for `read`. `layout` is one template or
     several, as in `"{model}/gpu-{seed}.csv"`. Bad input raises `wattline.InputError`.
     """
-    tariff = _tariff(rates)
+    with input_errors(ValueError):
+        tariff = given_rates(**rates)
     with input_errors():
-        options = _choices(set, mapping), parse_layout(layout or ())
-        summaries = summarize_apart(Path(folder).expanduser(), *options)
+        answers = Answers(by_glob=_choices(set, mapping), layout=parse_layout(layout or ()))
+        summaries = summarize_apart(Path(folder).expanduser(), answers)
     table = runs_frame(Sweep(summaries, tariff=tariff)).infer_objects()
     return table.astype({name: float for name in FIGURES if name in table})
-
-
-def _tariff(rates: dict[str, Any]) -> Tariff:
-    try:
-        return given_rates(**rates)
-    except ValueError as error:
-        raise InputError(str(error)) from error
 
 
 def _choices(settings: Settings | None, mapping: str | os.PathLike[str] | None) -> ChoicesByGlob:

@@ -8,9 +8,9 @@ from benchmarks.inputs import Inputs
 from benchmarks.results import Row, compared
 from tests.store.sweeps import gpu_log, train_log, write
 from wattline.live.watched.watcher import BUDGET_S, Watcher
-from wattline.store.incoming.folder_import import Answers
 from wattline.store.incoming.uploads import Uploads
 from wattline.store.library import Library
+from wattline.store.options.given import Answers
 
 
 def measure(inputs: Inputs, files: int = 10_000, runs: int = 1_000) -> Iterator[Row]:

@@ -23,7 +23,6 @@ from tests.serving import WATTLINE, free_port, wait_for
 from wattline.analysis.timeline import Adjustments
 from wattline.cli import GC_THRESHOLD
 from wattline.components.html_report import unstored_report
-from wattline.data_loaders.limits import Limits
 from wattline.store.paths.one_run import read_paths
 
 ROUNDS = 3
@@ -123,7 +122,7 @@ def html_report(inputs: Inputs) -> Iterator[Row]:
     def report_s(series: int) -> float:
         path = inputs.file(f"wide-{series}.csv", lambda: messy_logs.wide_csv(series))
         since_s = time.process_time()
-        with read_paths([path], {}, Adjustments(), Limits()) as timeline:
+        with read_paths([path], Adjustments()) as timeline:
             assert f"layer{series - 1}_loss" in unstored_report(path.name, timeline)
         return time.process_time() - since_s
 

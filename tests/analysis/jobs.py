@@ -4,7 +4,6 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from wattline.analysis.timeline import Adjustments
-from wattline.data_loaders.limits import Limits
 from wattline.reports.report import build_report
 from wattline.store.paths.one_run import read_paths
 
@@ -85,7 +84,7 @@ def write(folder, files):
 
 @contextmanager
 def opened(folder, files, **adjustments):
-    with read_paths([write(folder, files)], {}, Adjustments(**adjustments), Limits()) as timeline:
+    with read_paths([write(folder, files)], Adjustments(**adjustments)) as timeline:
         yield timeline
 
 

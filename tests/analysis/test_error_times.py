@@ -6,7 +6,6 @@ import pytest
 
 from tests.analysis.jobs import busy, host_csv, opened, train_log
 from wattline.analysis.timeline import Adjustments
-from wattline.data_loaders.limits import Limits
 from wattline.reports.report import build_report
 from wattline.store.paths.one_run import read_paths
 
@@ -28,7 +27,7 @@ def crash(folder, after="", idle_from_s=2280, freed_from_s=None, before=""):
         rows.append(f"{stamp(s)},0,{60 if saving or s >= idle_from_s else 300}")
         rows[-1] += f",{4 if s >= freed_from_s else 20_000}" if freed_from_s else ""
     (folder / "gpu.csv").write_text("\n".join(rows) + "\n")
-    with read_paths([folder], {}, Adjustments(), Limits()) as timeline:
+    with read_paths([folder], Adjustments()) as timeline:
         findings = {finding["id"]: finding for finding in build_report(timeline)["findings"]}
         return timeline.events[0], findings["crash"]
 

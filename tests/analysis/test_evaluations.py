@@ -16,7 +16,6 @@ from wattline.components.chart.palette import MARK
 from wattline.components.chart.run_figure import run_figure
 from wattline.components.chart.view import View
 from wattline.components.html_report import unstored_report
-from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.reports.export import data_frame
 from wattline.reports.report import build_report
@@ -33,7 +32,7 @@ def read(tmp_path):
             for each, text in ({name: log} | {f"{k}.csv": v for k, v in others.items()}).items():
                 (tmp_path / each).write_text(text)
             adjustments = Adjustments(one_run=one_run)
-            return stack.enter_context(read_paths([tmp_path], {}, adjustments, Limits()))
+            return stack.enter_context(read_paths([tmp_path], adjustments))
 
         yield read
 
@@ -291,7 +290,7 @@ def test_every_shared_log_with_both_splits_shows_its_evaluations(samples):
     for folder in (samples, samples.with_name("wild")):
         for entry in json.loads((folder / "manifest.json").read_text(encoding="utf-8")):
             if len({series["split"] for series in entry["expected"].get("series", [])}) == 2:
-                with read_paths([folder / entry["file"]], {}, Adjustments(), Limits()) as timeline:
+                with read_paths([folder / entry["file"]], Adjustments()) as timeline:
                     figure = draw(timeline)
                     drawn = figure.meta["marks"] or figure.meta["phases"]
                     shown[entry["file"]] = timeline.evaluations if drawn else 0

@@ -12,13 +12,12 @@ from tests.analysis.simulation import SCHEDULES, UNLIKE, Simulation
 from wattline.analysis.energy.sensor import Correction, correct
 from wattline.analysis.kinds import KINDS
 from wattline.analysis.timeline import Adjustments
-from wattline.data_loaders.limits import Limits
 from wattline.reports.report import build_report
 from wattline.store.paths.one_run import read_paths
 
 
 def report_of(path):
-    with read_paths([path], {}, Adjustments(), Limits()) as timeline:
+    with read_paths([path], Adjustments()) as timeline:
         return build_report(timeline)
 
 
@@ -83,7 +82,7 @@ def test_nvidia_smis_instant_column_corrects_and_leaves_the_readings_alone(tmp_p
     table = table.assign(phase=phase).rename(columns=names)
     table.to_csv(tmp_path / "both.csv", index=False)
     table.drop(columns=names["instant_power_w"]).to_csv(tmp_path / "plain.csv", index=False)
-    with read_paths([tmp_path / "both.csv"], {}, Adjustments(), Limits()) as timeline:
+    with read_paths([tmp_path / "both.csv"], Adjustments()) as timeline:
         assert correct(timeline).averaging_s
     both, plain = (report_of(tmp_path / name) for name in ("both.csv", "plain.csv"))
     assert both["gpu"] == plain["gpu"]

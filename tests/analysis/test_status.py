@@ -11,7 +11,6 @@ from wattline.analysis.energy.sensor import NoCorrection
 from wattline.analysis.findings import find
 from wattline.analysis.job.status import find_status
 from wattline.analysis.timeline import Adjustments
-from wattline.data_loaders.limits import Limits
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.job_file import job_line
 from wattline.reports.report import build_report
@@ -49,7 +48,7 @@ def steps(first, last):
 def read(folder, files):
     for name, text in files.items():
         (folder / name).write_text(text)
-    return read_paths([folder], {}, Adjustments(), Limits())
+    return read_paths([folder], Adjustments())
 
 
 PLAIN = "\n".join(TRACEBACK) + "\n"

@@ -13,7 +13,6 @@ from wattline.analysis.units import PAGE_ENERGY_UNIT
 from wattline.components.chart.figure import Screen, round_ticks
 from wattline.components.chart.run_figure import run_figure
 from wattline.components.chart.view import View
-from wattline.data_loaders.limits import Limits
 from wattline.store.paths.one_run import read_paths
 
 SCREEN = Screen(870)
@@ -37,7 +36,7 @@ def figure_of(tmp_path):
     def figure_of(files, query=""):
         for name, text in files.items():
             (tmp_path / name).write_text(text)
-        with read_paths([tmp_path], {}, Adjustments(), Limits()) as timeline:
+        with read_paths([tmp_path], Adjustments()) as timeline:
             return draw(timeline, query)
 
     return figure_of
@@ -45,7 +44,7 @@ def figure_of(tmp_path):
 
 @pytest.fixture(scope="module")
 def example(example_folder):
-    with read_paths([example_folder], {}, Adjustments(), Limits()) as timeline:
+    with read_paths([example_folder], Adjustments()) as timeline:
         yield timeline
 
 
@@ -168,7 +167,7 @@ def test_the_time_axis_keeps_its_last_label(figure_of):
 def test_a_narrow_legend_goes_on_to_further_lines(tmp_path):
     rows = [f"{1_750_000_000 + t},node{gpu},0,100\n" for t in range(9) for gpu in range(8)]
     (tmp_path / "gpu.csv").write_text("timestamp,host,gpu,power_w\n" + "".join(rows))
-    with read_paths([tmp_path], {}, Adjustments(), Limits()) as timeline:
+    with read_paths([tmp_path], Adjustments()) as timeline:
         figure = run_figure(timeline, [], View(), Screen(360), lambda _quantity: None)
     (header,) = (each["text"] for each in figure.annotations)
     assert all(each.label in header for each in figure.rows[0].lines)

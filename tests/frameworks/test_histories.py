@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import wattline
-from wattline.data_loaders.limits import Limits
+from wattline.store.options.given import Answers
 from wattline.store.paths.many_runs import summarize_folder
 from wattline.store.paths.one_run import folder_of
 
@@ -34,7 +34,7 @@ def written_by(library, tmp_path):
 
 def projects_in(folder):
     (scratch := folder.with_name("scratch")).mkdir()
-    (opened := folder_of([folder], {}, Limits(), scratch)).classify_files()
+    (opened := folder_of([folder], Answers(), scratch)).classify_files()
     return [opened.project(run) for run in opened.find_runs()[0]]
 
 
@@ -42,7 +42,7 @@ def read(folder):
     def state():
         return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.exists()}
 
-    before, runs = state(), summarize_folder(folder, {}, Limits())
+    before, runs = state(), summarize_folder(folder, Answers())
     assert state() == before
     return {run.name: run.summary for run in runs}
 

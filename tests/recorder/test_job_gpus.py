@@ -7,7 +7,6 @@ import pytest
 
 from tests.recorder.recording import finish, python, start, wait_until
 from wattline.analysis.timeline import Adjustments
-from wattline.data_loaders.limits import Limits
 from wattline.recorder import job_gpus
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.gpus import GpuDevice, GpuInterval, GpuReading
@@ -21,7 +20,7 @@ TELLS_ITS_PID = python("import os, sys; print(os.getpid(), 'is up'); sys.stdin.r
 
 
 def report(folder, **adjustments):
-    with read_paths([folder], {}, Adjustments(**adjustments), Limits()) as timeline:
+    with read_paths([folder], Adjustments(**adjustments)) as timeline:
         return build_report(timeline)
 
 

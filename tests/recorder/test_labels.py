@@ -13,6 +13,7 @@ from wattline.recorder.folder import JOB, claim
 from wattline.recorder.joining import choose_run, identify
 from wattline.recorder.labels import RunLabels, completed
 from wattline.store.incoming.streams import Streams
+from wattline.store.options.given import Answers
 from wattline.store.paths.one_run import store_paths
 from wattline.store.runs.run_store import RunStore
 from wattline.store.runs.stored_run import DEFAULT_PROJECT
@@ -60,7 +61,7 @@ def test_a_run_gets_its_recordings_labels(runs, tmp_path, monkeypatch, way, give
     labels = completed(RunLabels(given, "images", ("new",)), ["python", "train.py"])
     files = claim(tmp_path / "lr0.1", identify([], None, {}), False, labels)
     if way == "opened":
-        run_id = store_paths(runs, [files.folder], {}).id
+        run_id = store_paths(runs, [files.folder], Answers()).id
     else:
         run_id = Streams(runs).begin("key", "lr0.1").id
         Streams(runs).append(run_id, JOB, 0, files.path(JOB).read_bytes())
@@ -120,5 +121,5 @@ def test_two_users_with_one_key_and_one_folder_get_two_recordings(gpus, runs, tm
     for user in ("user-a", "user-b"):
         environment = gpus.environment(LOGNAME=user)
         run(python("print(1)"), tmp_path / "out", environment, setup="options['job_key'] = 'k'")
-    stored = [store_paths(runs, [tmp_path / name], {}) for name in ("out", "out-2")]
+    stored = [store_paths(runs, [tmp_path / name], Answers()) for name in ("out", "out-2")]
     assert [each.user for each in stored] == ["user-a", "user-b"]

@@ -10,7 +10,6 @@ import requests
 from tests.recorder.recording import finish, python, rows, run, start, wait_until
 from tests.serving import started
 from wattline.analysis.timeline import Adjustments
-from wattline.data_loaders.limits import Limits
 from wattline.recorder.client import push
 from wattline.reports.report import build_report
 from wattline.store.paths.one_run import read_paths
@@ -84,7 +83,7 @@ def test_the_slurm_recipe_with_two_tasks_and_two_attempts_makes_one_run(gpus, se
         seconds += (max(stamps) - min(stamps)).total_seconds()
     assert [path.name for path in folder.parent.iterdir()] == ["1234"]
     assert urls == {push([folder], server, TOKEN)}
-    with read_paths([folder], {}, Adjustments(), Limits()) as timeline:
+    with read_paths([folder], Adjustments()) as timeline:
         from_folder = build_report(timeline)
     for result in (report(urls.pop()), from_folder):
         assert result["gpu"]["count"] == 2

@@ -7,7 +7,6 @@ import pytest
 from tests.analysis.build import together
 from tests.reports.comparing import compared, printed
 from wattline.analysis.timeline import Adjustments
-from wattline.data_loaders.limits import Limits
 from wattline.reports.report import build_report
 from wattline.reports.report_text import print_report
 from wattline.store.examples.run import POWER_W, example_files
@@ -15,7 +14,7 @@ from wattline.store.paths.one_run import read_paths
 
 
 def opened(*paths):
-    return read_paths(paths, {}, Adjustments(), Limits())
+    return read_paths(paths, Adjustments())
 
 
 def report_of(*paths):

@@ -3,6 +3,7 @@ import pytest
 from tests.server.clients import KEY, age, bare_app, begin, energy_j, ok, send, upload, zipped
 from tests.store.logs import power_csv, train_log
 from wattline.data_loaders.limits import Limits
+from wattline.store.options.given import Answers
 
 POWER = power_csv()
 
@@ -96,7 +97,8 @@ def test_an_upload_needs_a_file(client):
 
 
 def test_limits_refuse_as_soon_as_they_are_known(tmp_path):
-    client = bare_app(tmp_path, limits=Limits(file_bytes=1_000, files=2))[0].test_client()
+    answers = Answers(limits=Limits(file_bytes=1_000, files=2))
+    client = bare_app(tmp_path, answers=answers)[0].test_client()
     full, bomb, growing = begin(client), begin(client), stream(client)[1]
     for base in (full, growing):
         send(client, base, "a", b"x" * 1_000)

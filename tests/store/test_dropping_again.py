@@ -16,6 +16,7 @@ from tests.store.test_folders_of_runs import listed, stored_summaries, uploaded
 from tests.store.test_layouts import ENERGIES_J, LAYOUT, study, watch
 from wattline.recorder.files import files_under
 from wattline.store.library import Library
+from wattline.store.options.given import Answers
 from wattline.store.paths.one_run import store_paths
 from wattline.store.runs.merging import merged_run
 from wattline.store.runs.stored_run import DEFAULT_PROJECT, PinnedNote
@@ -193,13 +194,13 @@ def test_a_watched_folders_new_runs_follow_a_renamed_project(library, tmp_path):
 
 def test_a_served_log_takes_the_project_beside_it_and_is_not_live(library, tmp_path):
     write(tmp_path, {"a/train.log": train_log(), "a/wattline.yaml": "project: Images\n"})
-    run = store_paths(library.runs, [tmp_path / "a/train.log"], {})
+    run = store_paths(library.runs, [tmp_path / "a/train.log"], Answers())
     assert (run.project, run.growing) == ("Images", False)
 
 
 def test_a_served_log_that_has_grown_opens_the_same_run(library, tmp_path):
     def served(files):
-        run = store_paths(library.runs, [write(tmp_path / "a", files)], {})
+        run = store_paths(library.runs, [write(tmp_path / "a", files)], Answers())
         return run.id, {it.path: library.runs.path(run.id, it).read_text() for it in run.files}
 
     first, _ = served({"train.log": train_log()[:500]})

@@ -9,17 +9,16 @@ from tests.reports.comparing import compared
 from tests.store.sweeps import RUN_S, gpu_log, host_sweep, hydra_sweep, train_log, write
 from wattline.analysis.clocks.moments import Moment
 from wattline.cli import main
-from wattline.data_loaders.limits import Limits
 from wattline.live.watched.watcher import Watcher
 from wattline.recorder.files import files_under
 from wattline.reports.report import build_report
 from wattline.reports.summary import Summary
 from wattline.store import sources
 from wattline.store.catalog import Catalog
-from wattline.store.incoming.folder_import import Answers
 from wattline.store.incoming.splitting import split_run
 from wattline.store.incoming.uploads import Uploads
 from wattline.store.library import Library
+from wattline.store.options.given import Answers
 from wattline.store.paths.many_runs import summarize_folder
 from wattline.store.paths.one_run import folder_of, store_paths
 from wattline.store.runs.stored_run import PinnedNote
@@ -39,7 +38,7 @@ def stored_summaries(library):
 
 
 def found_in(path, formats=()):
-    folder = folder_of([path], {}, Limits(), path)
+    folder = folder_of([path], Answers(), path)
     folder.classify_files(formats=formats)
     return folder, folder.find_runs()[0]
 
@@ -59,7 +58,7 @@ def uploaded(library, files, **answers):
 def read_by(way, folder):
     """Each run's summary by its name, for each way that a folder can come in."""
     if way == "command":
-        return {it.name: it.summary for it in summarize_folder(folder, {}, Limits())}
+        return {it.name: it.summary for it in summarize_folder(folder, Answers())}
     library = Library(folder.parent / "data")
     if way == "watch":
         (watcher := Watcher(library, [folder])).poll()
@@ -70,7 +69,7 @@ def read_by(way, folder):
         shutil.make_archive(folder, "gztar", folder)
         uploaded(library, {"sweep.tar.gz": folder.with_name("sweep.tar.gz")})
     else:
-        split_run(library.runs, store_paths(library.runs, [folder], {}).id)
+        split_run(library.runs, store_paths(library.runs, [folder], Answers()).id)
     return stored_summaries(library)
 
 
@@ -204,7 +203,7 @@ def test_a_watched_hosts_log_grows_for_runs_that_come_later(tmp_path):
 def test_a_split_keeps_every_file_and_note_and_can_be_undone(tmp_path):
     library = Library(tmp_path / "data")
     folder = write(tmp_path / "sweep", host_sweep() | {"notes.md": "An idea"})
-    whole = store_paths(library.runs, [folder], {})
+    whole = store_paths(library.runs, [folder], Answers())
     moment = Moment.of(library.open(whole.id).timeline.alignment, 1600)
     with library.runs.edit(whole.id) as run:
         run.notes.append(PinnedNote("Look", 1600, moment=moment))
@@ -271,7 +270,7 @@ def test_a_report_of_many_runs_says_so_and_a_report_of_one_does_not(tmp_path):
 )  # fmt: skip
 def test_configuration_files(tmp_path, name, text, config):
     write(tmp_path, {f"a/{name}": text, "a/train.log": train_log()})
-    (run,) = summarize_folder(tmp_path, {}, Limits())
+    (run,) = summarize_folder(tmp_path, Answers())
     assert (run.summary.config, run.summary.unread_files) == (config, not config)
 
 
@@ -284,6 +283,6 @@ def test_listing_runs_parses_each_small_file_once(tmp_path, monkeypatch):
         return feed(entry, path, *more)
 
     monkeypatch.setattr(sources, "_feed", counting)
-    runs = summarize_folder(write(tmp_path / "sweep", files), {}, Limits())
+    runs = summarize_folder(write(tmp_path / "sweep", files), Answers())
     assert [bool(run.summary.scores) for run in runs] == [True, True]
     assert sorted(parsed) == [tmp_path / "sweep" / name for name in files]

@@ -8,13 +8,12 @@ import wattline
 from tests.store.sweeps import RUN_S, gpu_log, host_sweep, train_log, write
 from tests.store.test_folders_of_runs import command, listed, stored_summaries, uploaded
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.limits import Limits
 from wattline.live.watched.watcher import Watcher
 from wattline.recorder.files import files_under
 from wattline.server.settings import Settings
 from wattline.server.site import Site
-from wattline.store.incoming.folder_import import Answers
 from wattline.store.library import Library
+from wattline.store.options.given import Answers
 from wattline.store.options.layout import parse_layout, settings_of
 from wattline.store.paths.many_runs import summarize_folder
 from wattline.store.paths.one_run import store_laid_out
@@ -47,7 +46,7 @@ def test_every_way_in_follows_a_layout(tmp_path, way, stated_in):
     layout = LAYOUT if stated_in == "option" else None
     write(folder, {"wattline.yaml": f"project: Nets\nlayout: {[] if layout else list(LAYOUT)}\n"})
     if way == "command":
-        found = summarize_folder(folder, {}, Limits(), layout=layout or ())
+        found = summarize_folder(folder, Answers(layout))
         runs = {it.name: it.summary for it in found}
     else:
         if way == "watch":
@@ -55,7 +54,7 @@ def test_every_way_in_follows_a_layout(tmp_path, way, stated_in):
         elif way == "drop":
             uploaded(library, files_under([folder]), layout=layout)
         else:
-            store_laid_out(library.runs, [folder], {}, Answers(layout))
+            store_laid_out(library.runs, [folder], Answers(layout))
         runs = stored_summaries(library)
         assert {library.runs.get(it).project for it in listed(library).values()} == {"Nets"}
     assert {name: run.energy_j for name, run in runs.items()} == ENERGIES_J
@@ -96,10 +95,10 @@ def test_runs_with_no_energy_for_want_of_an_interval_say_so(tmp_path):
 
 def test_served_paths_open_as_a_project_and_are_updated_at_the_next_start(tmp_path):
     folder = write(tmp_path / "nets", study())
-    settings = Settings(data_dir=tmp_path / "data", layout=LAYOUT, tags=("paper",))
+    settings = Settings(data_dir=tmp_path / "data", answers=Answers(LAYOUT, tags=("paper",)))
     for more in ({}, {"curves/vit.2.txt": train_log()}):
         site = Site(settings)
-        assert site.store_command_line_files([write(folder, more)], {}) == "?project=nets"
+        assert site.store_command_line_files([write(folder, more)]) == "?project=nets"
     runs = site.library.runs
     assert [runs.get(run_id).tags for run_id in runs.ids()] == [["paper"]] * 4
     assert {path.stat().st_nlink for path in folder.rglob("*.*")} == {1}

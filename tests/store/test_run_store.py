@@ -8,7 +8,7 @@ import pytest
 
 from tests.serving import ROOT, wait_for
 from tests.store.logs import power_csv, stored
-from wattline.store.documents import LEFTOVER_S, UNDO_S
+from wattline.store.documents import LEFTOVER_S, UNDO_S, scratch_folder
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.runs.run_store import name_for
 from wattline.store.runs.stored_run import PinnedNote
@@ -17,6 +17,7 @@ EDITOR = """
 import itertools, sys
 from pathlib import Path
 from wattline.data_loaders.limits import Limits
+from wattline.store.documents import scratch_folder
 from wattline.store.runs.stored_run import PinnedNote
 from wattline.store.runs.run_store import RunStore
 
@@ -79,7 +80,7 @@ def test_tidying_spares_work_under_way_and_removes_a_dead_process_s(library):
     (dead := runs.folder / ".tmp-dead" / "work").mkdir(parents=True)
     for path in (dead, dead.parent):
         os.utime(path, (0, time.time() - LEFTOVER_S - 1))
-    with runs.scratch() as scratch:
+    with scratch_folder(runs.folder) as scratch:
         runs.tidy()
         assert scratch.exists() and not dead.parent.exists()
 

@@ -24,6 +24,7 @@ from wattline.store.catalog import Catalog
 from wattline.store.documents import UNDO_S
 from wattline.store.incoming.splitting import split_run
 from wattline.store.library import Library
+from wattline.store.options.given import Answers
 from wattline.store.paths.one_run import store_paths
 
 forks = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -47,7 +48,7 @@ def names(runs):
 @pytest.fixture
 def whole(library, tmp_path):
     logs = {f"lr={n}/train.log": train_log() for n in range(3)}
-    return store_paths(library.runs, [write(tmp_path / "sweep", logs)], {}).id
+    return store_paths(library.runs, [write(tmp_path / "sweep", logs)], Answers()).id
 
 
 @forks

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 import click
 
 from wattline.cli.options import PATH, plain_errors, reading_options, tariff_options
-from wattline.data_loaders.limits import Limits
 from wattline.store.errors import InputError, input_errors
-from wattline.store.options.given import ChoicesByGlob
+from wattline.store.options.given import Answers
 
 if TYPE_CHECKING:
     from wattline.analysis.energy.cost import Tariff
@@ -35,8 +34,7 @@ def compare(
     target: float | None,
     one_run: bool,
     tariff: "Tariff",
-    choices: ChoicesByGlob,
-    limits: Limits,
+    answers: Answers,
 ) -> None:
     """Compare two or more RUNS, each a file or a folder."""
 
@@ -56,11 +54,11 @@ def compare(
     with plain_errors(), ExitStack() as stack:
         timelines, named = [], []
         for name, path, settings in zip(names, runs, settings_of_paths(runs), strict=True):
-            reading = choices, Adjustments(one_run=one_run, name_settings=settings), limits
+            adjustments = Adjustments(one_run=one_run, name_settings=settings)
             timeline, problem = Timeline([]), None
             try:
                 with input_errors():
-                    opened = read_paths([path], *reading, is_one_of_several=True)
+                    opened = read_paths([path], adjustments, answers, is_one_of_several=True)
                     timeline = stack.enter_context(opened)
             except InputError as error:
                 problem = str(error)
@@ -72,7 +70,7 @@ def compare(
         readable = [number for number, run in enumerate(named, 1) if not run.problem]
         if len(readable) < 2 <= len(runs):
             raise click.ClickException("Fewer than two of the runs can be read.")
-        refuse_unused(choices, uses_of(it for each in timelines for it in each.sources))
+        refuse_unused(answers.by_glob, uses_of(it for each in timelines for it in each.sources))
         if readable and baseline <= len(runs) and baseline not in readable:
             baseline = readable[0]
         with plain_errors(ValueError):

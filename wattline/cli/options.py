@@ -13,7 +13,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.recorder.labels import MAX_LABEL_CHARS, MAX_TAGS
 from wattline.recorder.notifier import EVENTS, NotifyUrlError, open_url
 from wattline.store.errors import InputError, input_errors
-from wattline.store.options.given import parse_settings, read_mapping
+from wattline.store.options.given import Answers, parse_settings, read_mapping
 from wattline.store.options.layout import Layout, parse_layout
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -36,7 +36,10 @@ def size(text: str | int) -> int:
 
 
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add `--set`, `--mapping` and the limits. The command gets them as `choices` and `limits`."""
+    """Add `--set`, `--mapping` and the limits. The command gets them as `answers`.
+
+    Those also hold its `--layout`, `--project` and `--tag`, if it has them.
+    """
 
     @wraps(command)
     def run(settings: tuple[str, ...], mapping: BinaryIO | None, **options: Any) -> None:
@@ -47,7 +50,8 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
             raise click.BadParameter(str(error)) from error
         keys = ("file_size", "line_size", "json_depth", "series", "files")
         limits = Limits(*(options.pop(f"max_{key}") for key in keys))
-        command(choices=choices, limits=limits, **options)
+        said = {key: options.pop(key) for key in ("layout", "project", "tags") if key in options}
+        command(answers=Answers(by_glob=choices, limits=limits, **said), **options)
 
     count, usual = click.IntRange(min=1), Limits()
     for name, value_type, default, text in (
@@ -82,9 +86,9 @@ def tariff_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _checked_layout(_context: object, _option: object, templates: tuple[str, ...]) -> Layout:
+def _checked_layout(_context: object, _option: object, texts: tuple[str, ...]) -> Layout | None:
     try:
-        return parse_layout(templates)
+        return parse_layout(texts) or None
     except LoadError as error:
         raise click.BadParameter(str(error)) from error
 
@@ -165,9 +169,8 @@ def notify_options(command: F) -> F:
 @contextmanager
 def plain_errors(*others: type[Exception]) -> Iterator[None]:
     """Exit with status 1 and the cause, and no traceback, on bad input or these `others`."""
-    caught: tuple[type[Exception], ...] = (InputError, *others)
     try:
-        with input_errors():
+        with input_errors(*others):
             yield
-    except caught as error:
+    except InputError as error:
         raise click.ClickException(str(error)) from error

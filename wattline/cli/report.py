@@ -8,8 +8,7 @@ from typing import IO, TYPE_CHECKING
 import click
 
 from wattline.cli.options import PATH, plain_errors, reading_options, tariff_options
-from wattline.data_loaders.limits import Limits
-from wattline.store.options.given import ChoicesByGlob
+from wattline.store.options.given import Answers
 
 if TYPE_CHECKING:
     from wattline.analysis.energy.cost import Tariff
@@ -38,8 +37,7 @@ def report(
     end: str | None,
     one_run: bool,
     tariff: "Tariff",
-    choices: ChoicesByGlob,
-    limits: Limits,
+    answers: Answers,
 ) -> None:
     """Print the figures of the run that the PATHS form. Nothing is stored."""
     from wattline.analysis.timeline import Adjustments
@@ -51,7 +49,7 @@ def report(
 
     adjustments = Adjustments(one_run=one_run, gpus=tuple(gpus.split(",")) if gpus else None)
     advise = None if one_run else partial(click.echo, err=True)
-    reading = read_paths(paths, choices, adjustments, limits, advise)
+    reading = read_paths(paths, adjustments, answers, advise)
     with plain_errors(), reading as timeline:
         if start is not None or end is not None:
             with plain_errors(ValueError):

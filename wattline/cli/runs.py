@@ -2,17 +2,15 @@
 
 import json
 import sys
-import tempfile
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 import click
 
 from wattline.cli.options import PATH, layout_option, plain_errors, reading_options, tariff_options
-from wattline.data_loaders.limits import Limits
 from wattline.reports.terminal import printable
-from wattline.store.options.given import ChoicesByGlob
-from wattline.store.options.layout import Layout
+from wattline.store.documents import scratch_folder
+from wattline.store.options.given import Answers
 
 if TYPE_CHECKING:
     from wattline.analysis.energy.cost import Tariff
@@ -47,10 +45,8 @@ def runs(
     leave_out: tuple[str, ...],
     statement: bool,
     html: IO[str] | None,
-    layout: Layout,
     tariff: "Tariff",
-    choices: ChoicesByGlob,
-    limits: Limits,
+    answers: Answers,
     **flags: bool,
 ) -> None:
     """Rank the runs in a FOLDER, an archive or a tracker's store. Nothing is stored."""
@@ -81,11 +77,10 @@ def runs(
         if html and not flags["files"]:
             from wattline.cli.runs_page import RunsPage
 
-            temporary = tempfile.TemporaryDirectory(prefix="wattline-", ignore_cleanup_errors=True)
-            page = RunsPage(Path(click.get_current_context().with_resource(temporary)), limits)
-            named = page.read(folder, choices, _show_progress, layout, tell)
+            page = RunsPage(click.get_current_context().with_resource(scratch_folder()), answers)
+            named = page.read(folder, _show_progress, tell)
         else:
-            named = summarize_folder(folder, choices, limits, True, _show_progress, layout, tell)
+            named = summarize_folder(folder, answers, True, _show_progress, tell)
     if flags["files"]:
         return
     counts = dict.fromkeys(kept, True) | dict.fromkeys(leave_out, False)

@@ -12,14 +12,12 @@ from wattline.components.chart.view import use_energy_unit
 from wattline.components.dashboard import create_dashboard
 from wattline.components.workspace.exports import offline_report
 from wattline.components.workspace.state import Workspace
-from wattline.data_loaders.limits import Limits
 from wattline.reports.sweep import NamedSummary, Sweep
 from wattline.server.access import Visitor
 from wattline.server.settings import Settings
 from wattline.server.site import Site
-from wattline.store.incoming.folder_import import Answers, FolderImport
-from wattline.store.options.given import ChoicesByGlob
-from wattline.store.options.layout import Layout
+from wattline.store.incoming.folder_import import FolderImport
+from wattline.store.options.given import Answers
 from wattline.store.paths.one_run import folder_of, refuse_unused
 from wattline.store.state.tariff import write_tariff
 
@@ -27,23 +25,18 @@ from wattline.store.state.tariff import write_tariff
 class RunsPage:
     """The page's parts draw stored runs, so this stores them in the temporary folder `scratch`."""
 
-    def __init__(self, scratch: Path, limits: Limits) -> None:
-        self._scratch, self._limits = scratch, limits
-        self._site = Site(Settings(data_dir=scratch / "data", limits=limits))
+    def __init__(self, scratch: Path, answers: Answers) -> None:
+        self._scratch, self._answers = scratch, answers
+        self._site = Site(Settings(data_dir=scratch / "data", answers=answers))
 
     def read(
-        self,
-        folder: Path,
-        choices: ChoicesByGlob,
-        progress: Callable[[int, int], object],
-        layout: Layout,
-        tell: Callable[..., object],
+        self, folder: Path, progress: Callable[[int, int], object], tell: Callable[..., object]
     ) -> list[NamedSummary]:
         """Do as `summarize_folder` does, but keep what was parsed for `draw`."""
-        library, named = self._site.library, list[NamedSummary]()
-        found = folder_of([folder], choices, self._limits, self._scratch)
+        library, choices, named = self._site.library, self._answers.by_glob, list[NamedSummary]()
+        found = folder_of([folder], self._answers, self._scratch)
         found.classify_files()
-        planned = FolderImport(library.runs, found, Answers(layout or None))
+        planned = FolderImport(library.runs, found, self._answers)
         tell(planned.found, planned.left_out)
         uses = [(name, OptionUse(set(), [], [])) for name in found.files]
         run_ids, names = planned.store("html", self._scratch), found.names(planned.found)

@@ -7,20 +7,10 @@ from typing import Any
 
 import click
 
-from wattline.cli.options import (
-    PATH,
-    layout_option,
-    notify_options,
-    option,
-    plain_errors,
-    project_options,
-    reading_options,
-    sample_ms_option,
-    size,
-)
-from wattline.data_loaders.limits import Limits
+from wattline.cli import options
+from wattline.cli.options import PATH, option, plain_errors, size
 from wattline.server.settings import Settings, default_data_dir
-from wattline.store.options.given import ChoicesByGlob
+from wattline.store.options.given import Answers
 
 
 @click.command()
@@ -31,7 +21,7 @@ from wattline.store.options.given import ChoicesByGlob
 @option("--token", help="Require this token, even of your own OS user.")
 @option("--live", is_flag=True, help="Sample this host's GPUs.")
 @option("--simulate", is_flag=True, help="As --live, with simulated GPUs.")
-@sample_ms_option
+@options.sample_ms_option
 @option("--watch", "--logdir", "watch", multiple=True,
         type=click.Path(exists=True, file_okay=False, path_type=Path),
         help="Find the runs under this folder, and follow their logs.")  # fmt: skip
@@ -42,24 +32,24 @@ from wattline.store.options.given import ChoicesByGlob
 @option(
     "--max-cache-size", type=size, default="50GiB", help="The most disk space for parsed tables."
 )
-@layout_option
-@project_options
-@notify_options
-@reading_options
-def serve(paths: tuple[Path, ...], choices: ChoicesByGlob, limits: Limits, **options: Any) -> None:
+@options.layout_option
+@options.project_options
+@options.notify_options
+@options.reading_options
+def serve(paths: tuple[Path, ...], answers: Answers, **settings: Any) -> None:
     """Serve the dashboard. The PATHS, files or folders, form one run, or with a layout many."""
-    if (choices or options["layout"]) and not (paths or options["watch"]):
+    if (answers.by_glob or answers.layout) and not (paths or settings["watch"]):
         raise click.UsageError(
             "--set, --mapping and --layout have no effect without a PATH or --watch."
         )
     os.umask(0o077)  # whatever the server writes is for its user alone
-    data_dir = options.pop("data_dir") or default_data_dir()
+    data_dir = settings.pop("data_dir") or default_data_dir()
     with plain_errors(), ThreadPoolExecutor(1) as pool:
         from wattline.server.site import Site
 
-        site = Site(Settings(data_dir=data_dir, limits=limits, choices=choices, **options))
+        site = Site(Settings(data_dir=data_dir, answers=answers, **settings))
         # The files are copied and parsed while Dash loads.
-        first_page = pool.submit(site.store_command_line_files, paths, choices)
+        first_page = pool.submit(site.store_command_line_files, paths)
         from wattline.components.dashboard import create_dashboard
         from wattline.server.serving import run_server
 

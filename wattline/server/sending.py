@@ -14,8 +14,7 @@ from wattline.data_loaders.errors import LoadError
 from wattline.recorder.joining import RecorderIdentity
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError, TooLargeError
-from wattline.store.incoming.folder_import import Answers
-from wattline.store.options.given import choices_for, parse_settings
+from wattline.store.options.given import Answers, choices_for, parse_settings
 from wattline.store.options.layout import parse_layout
 
 MAX_PIECE_BYTES = 8 * 2**20

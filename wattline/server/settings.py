@@ -5,9 +5,8 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
-from wattline.data_loaders.limits import Limits
 from wattline.recorder.notifier import EVENTS
-from wattline.store.options.given import ChoicesByGlob
+from wattline.store.options.given import NO_ANSWERS, Answers
 
 
 def default_data_dir() -> Path:
@@ -31,8 +30,4 @@ class Settings:
     notify: tuple[str, ...] = ()  # Apprise URLs
     notify_on: tuple[str, ...] = EVENTS
     max_cache_size: int = 50 * 2**30
-    limits: Limits = field(default_factory=Limits)
-    choices: ChoicesByGlob = field(default_factory=dict)  # `--set` and `--mapping`
-    layout: tuple[str, ...] = ()
-    project: str = ""  # of the runs from PATHs and watched folders
-    tags: tuple[str, ...] = ()
+    answers: Answers = NO_ANSWERS  # the limits, and how PATHs and watched folders are read

@@ -18,11 +18,9 @@ from wattline.server.settings import Settings
 from wattline.store.catalog import Catalog
 from wattline.store.documents import remove_leftovers
 from wattline.store.errors import StoreError
-from wattline.store.incoming.folder_import import Answers
 from wattline.store.incoming.streams import Streams
 from wattline.store.incoming.uploads import Uploads
 from wattline.store.library import Library
-from wattline.store.options.given import ChoicesByGlob
 from wattline.store.paths.one_run import store_laid_out, store_paths
 from wattline.store.state.changes import Changes
 from wattline.store.state.data_folder import kept_token, make_private
@@ -41,7 +39,6 @@ class Site:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._answers = Answers(settings.layout or None, settings.project, tags=settings.tags)
         self.public_origin = _public_origin(settings.public_url)
         self.prefix = _prefix(settings)
         self.local_origin = "http://127.0.0.1"  # with the port, once there is one
@@ -50,7 +47,8 @@ class Site:
             settings.token or settings.public_url or settings.prefix
         ) or not is_loopback(settings.host)
         make_private(data_dir := settings.data_dir.absolute())
-        self.library = Library(data_dir, settings.limits, settings.max_cache_size, settings.redis)
+        limits = settings.answers.limits
+        self.library = Library(data_dir, limits, settings.max_cache_size, settings.redis)
         self.catalog = Catalog(self.library)
         self._state_dir = state = data_dir / "state"
         self.token = settings.token or kept_token(state)
@@ -64,7 +62,7 @@ class Site:
             from wattline.live.prometheus import importing  # it loads pandas, which is slow
 
             self.prometheus = importing.Prometheus(settings.prometheus)
-        self._services: list[Repeater | LiveHost | Watcher] = [
+        self._services: list[Repeater | LiveHost] = [
             Repeater("tidying", self.tidy, TIDY_EVERY_S),
             Repeater("cache trimming", self.library.trim, TRIM_EVERY_S),
         ]
@@ -79,7 +77,7 @@ class Site:
             self._services.append(self.host)
         if settings.watch:
             self._services.append(
-                Watcher(self.library, settings.watch, self.host, settings.choices, self._answers)
+                Watcher(self.library, settings.watch, self.host, settings.answers)
             )
 
     def url(self, path: str = "") -> str:
@@ -106,14 +104,14 @@ class Site:
     def link_url(self, link: Link) -> str:
         return self.absolute_url(f"s/{link.secret}" + (f"?{link.query}" if link.query else ""))
 
-    def store_command_line_files(self, paths: Sequence[Path], choices: ChoicesByGlob) -> str:
+    def store_command_line_files(self, paths: Sequence[Path]) -> str:
         """Store the command line's files as a run, and begin to parse them. Returns its page."""
         if not paths:
             return ""
-        if ids := store_laid_out(self.library.runs, paths, choices, self._answers):
+        if ids := store_laid_out(self.library.runs, paths, self.settings.answers):
             return self.page_of(ids)
         watches = bool(self.settings.watch)
-        run = store_paths(self.library.runs, paths, choices, watches, self._answers)
+        run = store_paths(self.library.runs, paths, self.settings.answers, watches)
         with suppress(StoreError):  # the run's page meets the same failure, and shows it
             self.library.progress(run.id, 0)
         return f"runs/{run.id}"

@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -73,6 +74,14 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
     if durable:
         sync(path.parent)
+
+
+@contextmanager
+def scratch_folder(within: Path | None = None) -> Iterator[Path]:
+    """Yield a folder that is deleted afterwards. If a crash leaves it, see `remove_leftovers`."""
+    prefix = TEMPORARY_PREFIX if within else "wattline-"
+    with tempfile.TemporaryDirectory(None, prefix, within, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
 
 
 def _when_free(call: Callable[[], T]) -> T:

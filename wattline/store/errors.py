@@ -49,11 +49,12 @@ class InputError(Exception):
 
 
 @contextmanager
-def input_errors() -> Iterator[None]:
-    """Raise every failure that the input or the disk caused as an InputError."""
+def input_errors(*others: type[Exception]) -> Iterator[None]:
+    """Raise every failure that the input or the disk caused, and the `others`, as an InputError."""
+    caught: tuple[type[Exception], ...] = (StoreError, LoadError, *others)
     try:
         yield
-    except (StoreError, LoadError) as error:
+    except caught as error:
         raise InputError(str(error)) from None
     except BrokenPipeError:  # as with `| head`, which click ends quietly
         raise

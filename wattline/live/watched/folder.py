@@ -3,22 +3,21 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Container, Iterable
+from collections.abc import Collection, Container, Iterable
 from pathlib import Path
 from typing import BinaryIO
 
 from wattline.data_loaders.formats.config_file import OPTIONS_FILE
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.trackers.stores import STORE_SUFFIXES
-from wattline.live.watched.scanner import FolderEntry, FolderScanner
+from wattline.live.watched.scanner import FolderEntry, FolderScanner, Wanted
 from wattline.store.errors import StoreError
 from wattline.store.folders.classify import LOGS, SMALL_BYTES, FileFacts, Role, classify
 from wattline.store.folders.laid_out import plan_runs
 from wattline.store.folders.rule import FoundRun
 from wattline.store.folders.trackers import TrackedFiles, stores_of_many_runs
-from wattline.store.incoming.folder_import import Answers
 from wattline.store.options.folder import FolderOptions
-from wattline.store.options.given import ChoicesByGlob
+from wattline.store.options.given import Answers
 from wattline.store.runs.run_store import RunStore
 
 REREAD_S = 5.0
@@ -34,19 +33,14 @@ class WatchedFolder(FolderScanner):
     """Does what `store.folders.found.Folder` does for a folder that keeps changing.
 
     A tracker's store is shown as the plain files of its runs, as if they lay in the folder, so the
-    rest of the watcher knows no tracker. `by_glob` and `answers` are the command's options.
+    rest of the watcher knows no tracker. `answers` are the command's options.
     """
 
     def __init__(
-        self,
-        root: Path,
-        wanted: Callable[[Path, bool], bool],
-        runs: RunStore,
-        state_folder: Path,
-        given: tuple[ChoicesByGlob, Answers],
+        self, root: Path, wanted: Wanted, runs: RunStore, state_folder: Path, answers: Answers
     ) -> None:
         super().__init__(root, wanted, runs.limits.files)
-        self.runs, self.state_folder, (self._by_glob, self.answers) = runs, state_folder, given
+        self.runs, self.state_folder, self.answers = runs, state_folder, answers
         self.tracked = TrackedFiles(state_folder / "runs")
         self._store_changes: set[str] = set()  # since the stores were last read
         self._read_at = self._retry_at = 0.0
@@ -95,7 +89,7 @@ class WatchedFolder(FolderScanner):
             if name != names[-1] and time.monotonic() > deadline:
                 return False
         if self._outdated:
-            plans = plan_runs(self._facts, self._options.layouts(self.answers.layout or ()))
+            plans = plan_runs(self._facts, self._options.layouts(self.answers.layout))
             self.plan_of = {name: plan for plan in plans for name in plan.files}
             self.shared = {name for plan in plans for name in plan.shared}
             self._outdated, self.is_regrouped = False, True
@@ -108,10 +102,10 @@ class WatchedFolder(FolderScanner):
         return [name for name in plan.files if self.role(name) in LOGS]
 
     def context(self, name: str) -> ReadContext:
-        return self.runs.context(name, self._options.choices(name, self._by_glob))
+        return self.runs.context(name, self._options.choices(name, self.answers.by_glob))
 
     def layout_of(self, name: str) -> list[str]:
-        return list(self._options.layout(name, self.answers.layout or ())[1])
+        return list(self._options.layout(name, self.answers.layout)[1])
 
     def stated_project(self, name: str) -> str | None:
         return self.answers.project or self._options.project(name) or self.tracked.project(name)

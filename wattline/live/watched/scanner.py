@@ -14,6 +14,7 @@ RECENT = 300  # every scan checks this many of the files and folders that change
 OTHERS_PER_SCAN = 500  # and this many of the others, taking turns
 COARSE_MTIME_S = 2.0  # a folder can change again within this time and keep its mtime
 _OPEN_FLAGS = sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK"))
+Wanted = Callable[[Path, bool], bool]  # says whether to include a path, given if it is a folder
 
 
 @dataclass
@@ -32,10 +33,7 @@ class FolderEntry:
 class FolderScanner:
     """Scans a folder. Names are POSIX paths relative to it, and links are never followed."""
 
-    def __init__(
-        self, root: Path, wanted: Callable[[Path, bool], bool], files_per_folder: int
-    ) -> None:
-        """`wanted(path, is_folder)` says whether to include a path."""
+    def __init__(self, root: Path, wanted: Wanted, files_per_folder: int) -> None:
         self.root = root
         self.entries: dict[str, FolderEntry] = {}
         self._wanted = wanted
@@ -47,9 +45,8 @@ class FolderScanner:
         """Returns the names that are new, changed or gone. `always` are checked on every scan."""
         if not self._unchecked:
             self._unchecked.extend(self.entries)
-        turn = [
-            self._unchecked.popleft() for _ in range(min(OTHERS_PER_SCAN, len(self._unchecked)))
-        ]
+        count = min(OTHERS_PER_SCAN, len(self._unchecked))
+        turn = [self._unchecked.popleft() for _ in range(count)]
         waiting = [name for name in {*always, *self._recent, *turn} if name in self.entries]
         changed: set[str] = set()
         waiting.append("")

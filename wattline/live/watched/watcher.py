@@ -26,9 +26,8 @@ from wattline.recorder.folder import MARKERS_HEADER
 from wattline.store.errors import NotFoundError, OffsetError, StoreError
 from wattline.store.folders.classify import LOGS, examine, may_hold_logs
 from wattline.store.folders.contents import size_of
-from wattline.store.incoming.folder_import import Answers
 from wattline.store.library import Library
-from wattline.store.options.given import ChoicesByGlob
+from wattline.store.options.given import NO_ANSWERS, Answers
 from wattline.store.runs.run_store import id_for
 
 POLL_S = 0.3
@@ -38,12 +37,11 @@ LINK_EVERY_S = 2.0  # how often it is asked which logs belong in a recording
 LINK_REST_FACTOR = 100
 
 
-class Watcher:
+class Watcher(Repeater):
     """Copies what is written in the watched folders into stored runs, a few times a second.
 
     Of several processes that share a data folder, the one that holds a folder's lock watches it.
-    With a `host`, a growing log also gets its job's power. `by_glob` has the options with which the
-    files are read, and `answers` their layout, project and tags.
+    With a `host`, a growing log also gets its job's power. `answers` are the command's options.
     """
 
     def __init__(
@@ -51,25 +49,20 @@ class Watcher:
         library: Library,
         folders: Sequence[Path],
         host: LiveHost | None = None,
-        by_glob: ChoicesByGlob | None = None,
-        answers: Answers | None = None,
+        answers: Answers = NO_ANSWERS,
     ) -> None:
-        self._library, self._host = library, host
-        self._given = by_glob or {}, answers or Answers()
+        super().__init__("watcher", lambda: self.poll(BUDGET_S), POLL_S)
+        self._library, self._host, self._answers = library, host, answers
         self._roots = list(dict.fromkeys(folder.resolve() for folder in folders))
         data_dir = library.data_dir.resolve()
         self._stored = [data_dir / part for part in ("runs", "cache", "state")]
         self._left_out = {data_dir, *self._roots}
         self._watches: dict[Path, tuple[FileLock, _Watch]] = {}
         self._polling = threading.Lock()
-        self._repeater = Repeater("watcher", lambda: self.poll(BUDGET_S), POLL_S)
-
-    def start(self) -> None:
-        self._repeater.start()
 
     def stop(self) -> None:
         """Stop watching, so that another process can take the folders over."""
-        self._repeater.stop()
+        super().stop()
         while self._watches:
             lock, watch = self._watches.popitem()[1]
             if watch.power:
@@ -91,7 +84,7 @@ class Watcher:
             lock.acquire()
         except Timeout:
             return False
-        folder = WatchedFolder(root, self._wanted, self._library.runs, state_folder, self._given)
+        folder = WatchedFolder(root, self._wanted, self._library.runs, state_folder, self._answers)
         self._watches[root] = lock, _Watch(folder, self._host)
         return True
 

@@ -76,7 +76,7 @@ class Folder:
     def role(self, name: str) -> Role:
         return self.facts[name].role if name in self.facts else "other"
 
-    def find_runs(self, layout: Layout = ()) -> tuple[list[FoundRun], dict[str, str]]:
+    def find_runs(self, layout: Layout | None = ()) -> tuple[list[FoundRun], dict[str, str]]:
         """Return the runs, and for each file that is in none of them, why not."""
         runs = plan_runs(self.facts, self.options.layouts(layout))
         for run in runs:
@@ -107,13 +107,13 @@ class Folder:
         pairs = zip(names, own, strict=True)
         return [name if uses[name] == 1 or name == it else f"{name}, {it}" for name, it in pairs]
 
-    def _why_left_out(self, name: str, given: Layout) -> str:
+    def _why_left_out(self, name: str, given: Layout | None) -> str:
         top, layout = self.options.layout(name, given)
         if layout and settings_of(name.removeprefix(top), layout) is None:
             return "it matches no template of the layout"
         return WHY_LEFT_OUT[self.role(name)]
 
-    def require_runs(self, runs: Sequence[FoundRun], layout: Layout) -> None:
+    def require_runs(self, runs: Sequence[FoundRun], layout: Layout | None) -> None:
         """Raise if there are no runs, with the cause."""
         if runs:
             return

@@ -2,7 +2,6 @@
 
 import shutil
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
@@ -13,21 +12,10 @@ from wattline.store.file_names import check_count, free_name
 from wattline.store.folders.found import Folder
 from wattline.store.folders.rule import FoundRun
 from wattline.store.incoming.earlier_runs import EarlierRun, Linkable, earlier_runs, update_file
-from wattline.store.options.given import merged
-from wattline.store.options.layout import Layout
+from wattline.store.options.given import Answers, merged
 from wattline.store.runs.first_projects import placed_runs
 from wattline.store.runs.run_store import RunStore, id_for
 from wattline.store.runs.stored_run import DEFAULT_PROJECT, MAX_NAME_CHARS, StoredRun
-
-
-@dataclass(frozen=True)
-class Answers:
-    """What the user has said about a folder. Where that is nothing, an earlier answer holds."""
-
-    layout: Layout | None = None
-    project: str = ""
-    interval_s: float | None = None  # between the readings of GPU logs that have no times
-    tags: tuple[str, ...] = ()
 
 
 class FolderImport:
@@ -50,8 +38,8 @@ class FolderImport:
         if layout is None and not folder.options.layouts(()):
             layout = next((tuple(run.layout) for run in kin if run.layout), ())
             layout = layout if layout and folder.find_runs(layout)[0] else ()
-        self.found, self.left_out = folder.find_runs(layout or ())
-        self.layout = folder.options.layouts(layout or ()).get("", ())
+        self.found, self.left_out = folder.find_runs(layout)
+        self.layout = folder.options.layouts(layout).get("", ())
         self.updates: dict[str, EarlierRun] = {}  # by the name of the run that was found
         self.replaced: list[StoredRun] = []  # their logs are now other runs', or left out
         self._homes: dict[str | None, Counter[str]] = defaultdict(Counter)  # by stated project

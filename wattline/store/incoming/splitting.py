@@ -4,10 +4,11 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from wattline.store.documents import new_id
+from wattline.store.documents import new_id, scratch_folder
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.folders.found import Folder
-from wattline.store.incoming.folder_import import Answers, FolderImport
+from wattline.store.incoming.folder_import import FolderImport
+from wattline.store.options.given import Answers
 from wattline.store.runs.run_store import RunStore, id_for
 from wattline.store.runs.stored_run import DEFAULT_PROJECT, PinnedNote, StoredRun
 
@@ -19,7 +20,7 @@ def split_run(runs: RunStore, run_id: str) -> list[str]:
     """
     with runs.edit(run_id, deleted_too=True) as whole:
         if not whole.deleted_at:
-            with runs.scratch() as scratch:
+            with scratch_folder(runs.folder) as scratch:
                 _store_parts(runs, whole, scratch)
             whole.deleted_at = time.time()
         elif not whole.split_into:

@@ -2,7 +2,6 @@
 
 import hashlib
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -12,13 +11,15 @@ from typing import Any
 
 from filelock import FileLock
 
+from wattline.store import documents
 from wattline.store.documents import append_at, is_idle, new_id, read_document, sync, write_document
 from wattline.store.errors import NotFoundError, StoreError, TooLargeError
 from wattline.store.file_names import check_count, check_size, checked_path
 from wattline.store.folders.classify import FileFacts
 from wattline.store.folders.found import Folder, sweep_limits
-from wattline.store.incoming.folder_import import Answers, FolderImport
+from wattline.store.incoming.folder_import import FolderImport
 from wattline.store.options.folder import FolderOptions
+from wattline.store.options.given import Answers
 from wattline.store.runs.run_store import ID_PATTERN, RunStore
 from wattline.store.runs.stored_run import DEFAULT_PROJECT, MAX_NAME_CHARS, checked_text
 
@@ -95,9 +96,8 @@ class Uploads:
                 raise StoreError("This upload was committed, and takes no more data.")
             if path not in upload.files:
                 self._check_count(len(upload.files) + 1, upload.may_split)
-                write_document(
-                    folder / "upload.json", replace(upload, files=upload.files | {path: 0})
-                )
+                upload.files = upload.files | {path: 0}
+                write_document(folder / "upload.json", upload)
             return append_at(_file(folder, path), offset, data)
 
     def commit(self, upload_id: str) -> str:
@@ -144,9 +144,9 @@ class Uploads:
     @contextmanager
     def _import(self, folder: Path, upload: _Upload, answers: Answers) -> Iterator[FolderImport]:
         version = folder, _complete_sizes(folder, upload), (formats := self._runs.formats.in_use())
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        with documents.scratch_folder(folder) as scratch:
             files = {path: _file(folder, path) for path in upload.files}
-            dropped = Folder(files, Path(scratch), self._runs.limits)
+            dropped = Folder(files, scratch, self._runs.limits)
             dropped.name = upload.name or dropped.name
             known_version, facts = self._known
             dropped.facts |= facts if known_version == version else {}

@@ -2,30 +2,18 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.config_file import OPTIONS_FILE
 from wattline.store.errors import StoreError
 from wattline.store.file_names import checked_path
-from wattline.store.options.given import (
-    ChoicesByGlob,
-    choices_for,
-    merged,
-    parse_settings,
-    read_mapping,
-    read_yaml_text,
-)
+from wattline.store.options import given
+from wattline.store.options.given import Answers, ChoicesByGlob, choices_for, merged
 from wattline.store.options.layout import Layout, parse_layout
 
 Opener = Callable[[str], BinaryIO]  # opens one of a folder's files by its name
-
-
-class _Stated(NamedTuple):
-    by_glob: ChoicesByGlob
-    layout: Layout
-    project: str | None
 
 
 class FolderOptions:
@@ -58,14 +46,14 @@ class FolderOptions:
                 choices = merged(choices, choices_for(name.removeprefix(folder), own.by_glob))
         return merged(choices, choices_for(name, by_glob))
 
-    def layouts(self, given: Layout) -> dict[str, Layout]:
-        """Return each layout by the folder that it describes. A `given` one replaces them all."""
+    def layouts(self, layout: Layout | None) -> dict[str, Layout]:
+        """Return each layout by the folder that it describes. A given one replaces them all."""
         stated = {folder: own.layout for folder, own in self._by_folder.items() if own.layout}
-        return {"": given} if given else stated
+        return {"": layout} if layout else stated
 
-    def layout(self, name: str, given: Layout) -> tuple[str, Layout]:
+    def layout(self, name: str, layout: Layout | None) -> tuple[str, Layout]:
         """Return the layout that covers a file, if any, after the folder that it describes."""
-        above = [it for it in self.layouts(given).items() if name.startswith(it[0])]
+        above = [it for it in self.layouts(layout).items() if name.startswith(it[0])]
         return above[-1] if above else ("", ())
 
     def project(self, name: str) -> str | None:
@@ -86,34 +74,34 @@ def choices_by_file(
     return found
 
 
-def _read(name: str, open_file: Opener) -> _Stated:
+def _read(name: str, open_file: Opener) -> Answers:
     # Imported here, since most folders have no such file.
     from wattline.data_loaders.mapping import yaml_nodes as nodes
     from wattline.data_loaders.mapping.yaml_form import mapping_in
 
     try:
         known = ("set", "mapping", "layout", "project")
-        given = nodes.entries(nodes.parse_yaml(read_yaml_text(open_file(name))), known)
-        project = nodes.text_of(given["project"]).strip() if "project" in given else None
-        templates = [given["layout"]] if "layout" in given else []
+        said = nodes.entries(nodes.parse_yaml(given.read_yaml_text(open_file(name))), known)
+        project = nodes.text_of(said["project"]).strip() if "project" in said else ""
+        templates = [said["layout"]] if "layout" in said else []
         if templates and templates[0].tag.endswith(":seq"):
             templates = templates[0].value
         layout = parse_layout("\n".join(map(nodes.text_of, templates)))
         mapping, settings = None, []
-        if (node := given.get("mapping")) and isinstance(node.value, str):
+        if (node := said.get("mapping")) and isinstance(node.value, str):
             try:  # an uploaded or watched folder must not name a file outside itself
                 path = checked_path(name.removesuffix(OPTIONS_FILE) + node.value.removeprefix("./"))
-                mapping = read_mapping(open_file(path), path)
+                mapping = given.read_mapping(open_file(path), path)
             except (KeyError, OSError, StoreError):
                 raise nodes.fault(node, f"This folder has no file {node.value!r}.") from None
         elif node:
             mapping = mapping_in(node)
-        for item, text in nodes.settings_in(given["set"]) if "set" in given else ():
+        for item, text in nodes.settings_in(said["set"]) if "set" in said else ():
             try:
-                parse_settings([text])
+                given.parse_settings([text])
             except LoadError as error:
                 raise nodes.fault(item, error) from None
             settings.append(text)
     except LoadError as error:
         raise StoreError(f"{name}: {error}") from None
-    return _Stated(parse_settings(settings, mapping), layout, project)
+    return Answers(layout, project, by_glob=given.parse_settings(settings, mapping))

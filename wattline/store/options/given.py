@@ -1,7 +1,7 @@
-"""Reads what `--set` and `--mapping` say about how files are read."""
+"""What the user says about how files are read and stored, as with `--set` and `--mapping`."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from functools import reduce
 from typing import Any, BinaryIO
@@ -9,7 +9,9 @@ from typing import Any, BinaryIO
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.corrections import SETTINGS, parse_correction
 from wattline.data_loaders.errors import LoadError
+from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.mapping_rules import Mapping, combined
+from wattline.store.options.layout import Layout
 
 ChoicesByGlob = dict[str, Choices]
 MAX_YAML_BYTES = 4 * 2**20
@@ -19,6 +21,24 @@ _CONVERTERS: dict[str, Callable[[str], object]] = {
     "gpu_count": int,
     "metrics": lambda text: text.split(","),
 }
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What a command, a request or a wattline.yaml says about some files.
+
+    Where that is nothing, an earlier answer holds.
+    """
+
+    layout: Layout | None = None
+    project: str = ""
+    interval_s: float | None = None  # between the readings of GPU logs that have no times
+    tags: tuple[str, ...] = ()
+    by_glob: ChoicesByGlob = field(default_factory=dict)  # `--set` and `--mapping`
+    limits: Limits = field(default_factory=Limits)  # a `RunStore` keeps those that it was made with
+
+
+NO_ANSWERS = Answers()
 
 
 def merged(earlier: Choices, later: Choices) -> Choices:

@@ -8,7 +8,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -26,13 +25,12 @@ from wattline.data_loaders.parser import ReadContext
 from wattline.reports.summary import Summary
 from wattline.reports.sweep import NamedSummary
 from wattline.store.cache.tables import TableCache, UnsavedEntry, cache_key
-from wattline.store.documents import new_id
+from wattline.store.documents import new_id, scratch_folder
 from wattline.store.file_names import check_count
 from wattline.store.folders.classify import SMALL_BYTES
 from wattline.store.folders.found import Mapper
 from wattline.store.folders.rule import FoundRun
-from wattline.store.options.given import ChoicesByGlob
-from wattline.store.options.layout import Layout
+from wattline.store.options.given import Answers
 from wattline.store.paths.one_run import files_of, folder_of, refuse_unused
 from wattline.store.sources import read_source
 
@@ -43,38 +41,35 @@ FILES_PER_PROCESS = 6  # with fewer, starting one takes longer than it saves
 
 def summarize_folder(
     folder: Path,
-    by_glob: ChoicesByGlob,
-    limits: Limits,
+    answers: Answers,
     parallel: bool = False,
     progress: Callable[[int, int], object] = lambda _done, _count: None,
-    layout: Layout = (),
     tell: Callable[[list[FoundRun], dict[str, str]], bool] = lambda _runs, _left_out: True,
 ) -> list[NamedSummary]:
     """Return a summary of each run under a folder or in an archive, or why it has none.
 
     `tell` gets what `Folder.find_runs` gives, and says whether the runs are to be read.
     """
-    with tempfile.TemporaryDirectory(prefix="wattline-", ignore_cleanup_errors=True) as temporary:
-        opened = folder_of([folder], by_glob, limits, scratch := Path(temporary))
-        files = opened.files
+    with scratch_folder() as scratch:
+        files = (opened := folder_of([folder], answers, scratch)).files
         with _processes(len(files) // FILES_PER_PROCESS if parallel else 1) as mapper:
             opened.classify_files(mapper, read=partial(_read_and_keep, scratch))
-            runs, left_out = opened.find_runs(layout)
+            runs, left_out = opened.find_runs(answers.layout)
             for run, name in zip(runs, opened.names(runs), strict=True):
                 run.name = name
             if not tell(runs, left_out):
                 return []
-            opened.require_runs(runs, layout)
+            opened.require_runs(runs, answers.layout)
             summaries: list[NamedSummary] = []
             uses: list[tuple[str, OptionUse]] = []
             own = [{it: (files[it], opened.choices[it]) for it in r.files + r.shared} for r in runs]
-            read = mapper(partial(_summary, scratch, limits), runs, own)
+            read = mapper(partial(_summary, scratch, answers.limits), runs, own)
             progress(0, len(runs))
             for summary, own_uses in read:
                 summaries.append(summary)
                 uses += own_uses
                 progress(len(summaries), len(runs))
-    refuse_unused(by_glob, uses + [(name, OptionUse(set(), [], [])) for name in files])
+    refuse_unused(answers.by_glob, uses + [(name, OptionUse(set(), [], [])) for name in files])
     return summaries
 
 
@@ -143,28 +138,24 @@ def _summary(
         shutil.rmtree(own, ignore_errors=True)
 
 
-def summarize_apart(
-    folder: Path, by_glob: ChoicesByGlob, layout: Layout = ()
-) -> list[NamedSummary]:
+def summarize_apart(folder: Path, answers: Answers) -> list[NamedSummary]:
     """Do as `summarize_folder` does on several cores, without forking the caller's process.
 
     A notebook has threads, which a fork would break, and a script may have no `__main__` guard,
     which spawning needs. So a fresh interpreter runs this module, and starts the readers.
     """
     if sys.executable and usable_cores() > 1 and len(files_of([folder])) >= FEWEST_FILES:
-        with tempfile.TemporaryDirectory(prefix="wattline-") as scratch:
-            answer = Path(scratch, "summaries")
-            answer.write_bytes(pickle.dumps((by_glob, layout)))  # until the answer replaces it
-            command = [sys.executable, "-P", "-m", __name__, str(folder), str(answer)]
+        with scratch_folder() as scratch:
+            exchange = scratch / "exchange"
+            exchange.write_bytes(pickle.dumps((folder, answers)))  # until the summaries replace it
+            command = [sys.executable, "-P", "-m", __name__, str(exchange)]
             same_imports = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
             done = subprocess.run(command, env=same_imports, capture_output=True, check=False)
             if not done.returncode:  # else reading it here meets the cause, and raises it
-                summaries: list[NamedSummary] = pickle.loads(answer.read_bytes())
-                return summaries
-    return summarize_folder(folder, by_glob, Limits(), layout=layout)
+                return cast(list[NamedSummary], pickle.loads(exchange.read_bytes()))
+    return summarize_folder(folder, answers)
 
 
 if __name__ == "__main__":
-    options, templates = pickle.loads(Path(sys.argv[2]).read_bytes())
-    found = summarize_folder(Path(sys.argv[1]), options, Limits(), True, layout=templates)
-    Path(sys.argv[2]).write_bytes(pickle.dumps(found))
+    root, given = pickle.loads(Path(sys.argv[1]).read_bytes())
+    Path(sys.argv[1]).write_bytes(pickle.dumps(summarize_folder(root, given, parallel=True)))

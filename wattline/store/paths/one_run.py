@@ -1,7 +1,6 @@
 """The paths given on a command line, read as one run."""
 
 import shlex
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +10,6 @@ from wattline.analysis.files.source import Source
 from wattline.analysis.timeline import Adjustments, Timeline
 from wattline.data_loaders.archives import is_archive
 from wattline.data_loaders.choices import Choices
-from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.parser import ReadContext
 from wattline.recorder.files import files_under
 from wattline.recorder.folder import JOB
@@ -19,14 +17,14 @@ from wattline.recorder.job_file import given_name
 from wattline.recorder.masking import mask
 from wattline.reports.terminal import printable
 from wattline.store.cache.tables import UnsavedEntry
-from wattline.store.documents import new_id
+from wattline.store.documents import new_id, scratch_folder
 from wattline.store.errors import StoreError
 from wattline.store.folders.archives import expand
 from wattline.store.folders.found import Folder, listed_names, run_names
 from wattline.store.incoming.earlier_runs import is_same_log, update_file
-from wattline.store.incoming.folder_import import Answers, FolderImport
+from wattline.store.incoming.folder_import import FolderImport
 from wattline.store.options.folder import FolderOptions, choices_by_file
-from wattline.store.options.given import ChoicesByGlob, check_globs, matches
+from wattline.store.options.given import NO_ANSWERS, Answers, ChoicesByGlob, check_globs, matches
 from wattline.store.runs.run_store import RunStore, id_for, name_for
 from wattline.store.runs.stored_run import StoredRun
 from wattline.store.sources import read_source
@@ -48,14 +46,13 @@ def files_of(paths: Sequence[Path]) -> dict[str, Path]:
     return files
 
 
-def folder_of(
-    paths: Sequence[Path], by_glob: ChoicesByGlob, limits: Limits, scratch: Path
-) -> Folder:
+def folder_of(paths: Sequence[Path], answers: Answers, scratch: Path) -> Folder:
     """Open paths that may hold many runs. An archive is named after the folder in it."""
-    folder = Folder(files_of(paths), scratch, limits, name_of(paths) if paths[0].is_dir() else None)
-    folder.name = folder.name or name_of(paths)
-    check_globs(by_glob, folder.files)
-    folder.choices = choices_by_file(folder.files, by_glob, paths)
+    name = name_of(paths)
+    folder = Folder(files_of(paths), scratch, answers.limits, name if paths[0].is_dir() else None)
+    folder.name = folder.name or name
+    check_globs(answers.by_glob, folder.files)
+    folder.choices = choices_by_file(folder.files, answers.by_glob, paths)
     return folder
 
 
@@ -72,25 +69,22 @@ def uses_of(sources: Iterable[Source]) -> list[tuple[str, OptionUse]]:
 
 
 @contextmanager
-def read_sources(
-    paths: Sequence[Path], by_glob: ChoicesByGlob, limits: Limits
-) -> Iterator[dict[Source, Path]]:
+def read_sources(paths: Sequence[Path], answers: Answers) -> Iterator[dict[Source, Path]]:
     """Read files where they lie, and store nothing."""
-    with tempfile.TemporaryDirectory(prefix="wattline-", ignore_cleanup_errors=True) as folder:
-        files = expand(files_of(paths), Path(folder), limits)
-        choices, sources = choices_by_file(files, by_glob, paths), {}
+    with scratch_folder() as scratch:
+        files = expand(files_of(paths), scratch, answers.limits)
+        choices, sources = choices_by_file(files, answers.by_glob, paths), {}
         for number, (name, path) in enumerate(files.items()):
-            entry = UnsavedEntry(Path(folder, "t", str(number)))
-            sources[read_source(entry, path, ReadContext(name, choices[name], limits))] = path
+            context = ReadContext(name, choices[name], answers.limits)
+            sources[read_source(UnsavedEntry(scratch / "t" / str(number)), path, context)] = path
         yield sources
 
 
 @contextmanager
 def read_paths(
     paths: Sequence[Path],
-    by_glob: ChoicesByGlob,
     adjustments: Adjustments,
-    limits: Limits,
+    answers: Answers = NO_ANSWERS,
     advise: Callable[[str], object] | None = None,
     is_one_of_several: bool = False,
 ) -> Iterator[Timeline]:
@@ -99,21 +93,20 @@ def read_paths(
     `advise` gets a sentence if they look like many runs. An option with no effect is refused,
     unless this run `is_one_of_several` and the option may be meant for another.
     """
-    with read_sources(paths, by_glob, limits) as found:
+    with read_sources(paths, answers) as found:
         sources, files = list(found), {source.name: path for source, path in found.items()}
         is_unread, uses = all(source.error for source in sources), uses_of(sources)
         # A table may be unread because the column that was named for it is misspelled.
         if not is_one_of_several and (not is_unread or any(use.columns for _, use in uses)):
-            refuse_unused(by_glob, uses)
+            refuse_unused(answers.by_glob, uses)
         if is_unread:
             raise StoreError("\n".join(f"{source.name}: {source.error}" for source in sources))
         timeline = Timeline(sources, adjustments)
         known = [gpu.id for gpu in timeline.all_gpus]
         if unknown := set(adjustments.gpus or ()) - set(known):
             raise StoreError(f"There is no GPU {min(unknown)}. The ids are: {', '.join(known)}.")
-        folder = next(
-            (it for it in paths if it.is_dir() or (it.is_file() and is_archive(it))), None
-        )
+        folders = (it for it in paths if it.is_dir() or (it.is_file() and is_archive(it)))
+        folder = next(folders, None)
         if advise and folder and len(names := run_names(timeline, files)) > 1:
             path = shlex.quote(str(folder))
             serving = f", or `wattline --logdir {path}` to see them in the browser"
@@ -123,24 +116,18 @@ def read_paths(
         yield timeline
 
 
-def store_laid_out(
-    runs: RunStore, paths: Sequence[Path], by_glob: ChoicesByGlob, answers: Answers
-) -> list[str]:
+def store_laid_out(runs: RunStore, paths: Sequence[Path], answers: Answers) -> list[str]:
     """Store or update the runs that a layout forms, and return their ids. With none, do nothing."""
     if not (answers.layout or FolderOptions.among(files_of(paths)).layouts(())):
         return []
-    with runs.batch_lock, runs.scratch() as scratch:
-        folder = folder_of(paths, by_glob, runs.limits, scratch)
+    with runs.batch_lock, scratch_folder(runs.folder) as scratch:
+        folder = folder_of(paths, answers, scratch)
         folder.classify_files(formats=runs.formats.in_use())
         return FolderImport(runs, folder, answers).store(f"paths:{new_id()}", scratch)
 
 
 def store_paths(
-    runs: RunStore,
-    paths: Sequence[Path],
-    by_glob: ChoicesByGlob,
-    is_one_of_several: bool = False,
-    answers: Answers = Answers(),  # noqa: B008 (it is frozen)
+    runs: RunStore, paths: Sequence[Path], answers: Answers, is_one_of_several: bool = False
 ) -> StoredRun:
     """Store copies as a run. The same files give the same run again, also if they have grown."""
     files, paths_id = files_of(paths), id_for(str(sorted(path.resolve() for path in paths)))
@@ -152,8 +139,8 @@ def store_paths(
     run = run or runs.create(name_of(paths), files, key, project=stated, paths_id=paths_id)
     # What an archive or a tracker's store held lies only in the run.
     stored = {file.path: files.get(file.path) or runs.path(run.id, file) for file in run.files}
-    check_globs({} if is_one_of_several else by_glob, stored)
-    choices = choices_by_file(stored, by_glob, paths)
+    check_globs({} if is_one_of_several else answers.by_glob, stored)
+    choices = choices_by_file(stored, answers.by_glob, paths)
     is_labelled = answers.project or answers.tags
     if run.deleted_at or is_labelled or any(it != Choices() for it in choices.values()):
         with runs.edit(run.id, deleted_too=True) as run:
@@ -167,7 +154,7 @@ def store_paths(
 def _grown_run(runs: RunStore, files: dict[str, Path], paths_id: str) -> StoredRun | None:
     """Update and return the run of these PATHs whose files have only grown, if there is one."""
     for run in (it for it in runs.all() if it.paths_id == paths_id and not it.merged):
-        with runs.scratch() as scratch, runs.edit(run.id, deleted_too=True) as latest:
+        with scratch_folder(runs.folder) as scratch, runs.edit(run.id, deleted_too=True) as latest:
             now, sizes = expand(files, scratch, runs.limits), runs.sizes(latest)
             held = [it for it in latest.files if it.path in now and sizes.get(it.path)]
             if held and all(is_same_log(runs.path(run.id, it), now[it.path]) for it in held):

@@ -9,7 +9,6 @@ import hashlib
 import os
 import re
 import shutil
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -26,19 +25,8 @@ from wattline.data_loaders.parser import ReadContext
 from wattline.recorder.folder import is_job_file
 from wattline.recorder.job_file import MAX_HEADER_BYTES
 from wattline.recorder.masking import mask_path
-from wattline.store.documents import (
-    TEMPORARY_PREFIX,
-    UNDO_S,
-    FileMark,
-    append_at,
-    file_mark,
-    new_id,
-    read_document,
-    remove_leftovers,
-    replacing,
-    sync,
-    write_document,
-)
+from wattline.store import documents
+from wattline.store.documents import FileMark, new_id, read_document, scratch_folder, write_document
 from wattline.store.errors import DamagedError, NewerVersionError, NotFoundError, StoreError
 from wattline.store.file_names import check_count, check_size, checked_path, free_name
 from wattline.store.folders.archives import expand
@@ -192,7 +180,7 @@ class RunStore:
             return self.get(run_id, deleted_too=True)
         given = {field: value for field, value in fields.items() if value}
         run = StoredRun(run_id, mask_path(name or name_for(_logs_first(files))), **given)
-        with self.scratch() as scratch:
+        with scratch_folder(self.folder) as scratch:
             staged = scratch / "run"
             (staged / "files").mkdir(parents=True)
             expanded = expand(files, scratch, self.limits)
@@ -213,14 +201,14 @@ class RunStore:
             except OSError:
                 if not self._folder(run_id).exists():
                     raise
-        sync(self.folder)
+        documents.sync(self.folder)
         return self.get(run_id, deleted_too=True)
 
     def add_files(
         self, run_id: str, files: Mapping[str, Path], key: str | None = None, link: bool = False
     ) -> None:
         """Add files, numbering any whose name is taken. The same `key` adds them only once."""
-        with self.scratch() as scratch:
+        with scratch_folder(self.folder) as scratch:
             expanded = expand(files, scratch, self.limits)
             with self.edit(run_id) as run:
                 ids = {path: id_for(f"{key}/{path}") if key else new_id() for path in expanded}
@@ -259,7 +247,7 @@ class RunStore:
             target = self.path(run_id, file)
             if not file.growing and target.stat().st_size == offset:
                 raise StoreError(f"{path} is finished, and takes no more data.")
-            return append_at(target, offset, data, durable)
+            return documents.append_at(target, offset, data, durable)
 
     def _start_file(self, run_id: str, path: str) -> None:
         with self.edit(run_id, deleted_too=True) as run:
@@ -297,7 +285,7 @@ class RunStore:
                 status = os.stat(f"{self.folder}/{run.id}/files/{file.path}")  # noqa: PTH116
                 # A host's log goes on after this run has ended. A copy of it does not.
                 goes_on = file.grows_elsewhere and status.st_nlink > 1 and not run.growing
-                marks[file.path] = (0, 0, 0) if goes_on else file_mark(status)
+                marks[file.path] = (0, 0, 0) if goes_on else documents.file_mark(status)
         return marks
 
     def set_growing(self, run_id: str, growing: bool, paths: list[str] | None = None) -> None:
@@ -334,7 +322,7 @@ class RunStore:
     def purge(self, run_id: str) -> None:
         """Remove a run for good."""
         self._note_purge(run_id)
-        with self.scratch() as scratch:
+        with scratch_folder(self.folder) as scratch:
             self._folder(run_id).rename(scratch / "run")
 
     def was_purged(self, run_id: str, path: str = "") -> bool:
@@ -347,10 +335,10 @@ class RunStore:
 
     def tidy(self) -> None:
         """Remove what interrupted operations left behind, and what was deleted a week ago."""
-        remove_leftovers(self.folder)
-        expiry = time.time() - UNDO_S
+        documents.remove_leftovers(self.folder)
+        expiry = time.time() - documents.UNDO_S
         for run_id in self.ids():
-            remove_leftovers(self._folder(run_id), within="**/")
+            documents.remove_leftovers(self._folder(run_id), within="**/")
             with suppress(StoreError, OSError):
                 try:
                     deleted_at = self._tidied(run_id, expiry).deleted_at
@@ -372,16 +360,11 @@ class RunStore:
                 self.save(replace(run, dropped=[]))
         return run
 
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=self.folder) as folder:
-            yield Path(folder)
-
 
 def place(source: Path | BinaryIO, target: Path, link: bool = False) -> None:
     """Put a file at `target` in one step, safe from a power cut. With `link`, try a hard link."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(target) as temporary:
+    with documents.replacing(target) as temporary:
         if not isinstance(source, Path):
             source.seek(0)
             with temporary.open("wb") as file:
