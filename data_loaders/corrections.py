@@ -1,7 +1,6 @@
 """What a user can correct about a file's series: which exist, and what each one is."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any
 
 from wattline.data_loaders.errors import LoadError
@@ -22,7 +21,7 @@ SETTINGS = {
 class PlottedNumber:
     """A number that the loader left out, and that the user asked to have drawn."""
 
-    kind: str  # of line, as store/corrections.py describes
+    kind: str  # of line, as store/runs/format_2.py describes
     index: int  # among the line's numbers
     name: str
 
@@ -54,29 +53,8 @@ class SeriesCorrection:
             raise LoadError("better must be higher, lower or neither.")
 
     def selects(self, name: str, split: str, per: str) -> bool:
-        forms = (name, f"{split}/{name}", f"{name}/{per}", selector(name, split, per))
+        forms = (name, f"{split}/{name}", f"{name}/{per}", f"{split}/{name}/{per}")
         return self.series.casefold() in map(str.casefold, forms)
-
-    @property
-    def changes(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
-        return {key: value for key, value in values.items() if value is not None}
-
-
-def selector(name: str, split: str, per: str) -> str:
-    """Return the `SeriesCorrection.series` that selects only this series, in all its ranks."""
-    return f"{split}/{name}/{per}"
-
-
-def correction_for(
-    corrections: Iterable[SeriesCorrection], name: str, split: str, per: str
-) -> SeriesCorrection:
-    """Merge all the corrections that select one series. The later ones win."""
-    merged = SeriesCorrection(selector(name, split, per))
-    for correction in corrections:
-        if correction.selects(name, split, per):
-            merged = replace(merged, **correction.changes)
-    return merged
 
 
 def parse_correction(key: str, value: str) -> dict[str, Any]:

@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import count
 
 from wattline.data_loaders.choices import Choices
-from wattline.data_loaders.corrections import correction_for
 from wattline.data_loaders.mapping.log_order import LogOrder, Part
 from wattline.data_loaders.mapping.reading import (
     Curve,
@@ -15,7 +13,6 @@ from wattline.data_loaders.mapping.reading import (
     NumberReading,
     Origin,
 )
-from wattline.data_loaders.mapping.splits import follow_curves, rated
 from wattline.data_loaders.mapping_rules import DIRECTIONS
 from wattline.data_loaders.names import SPLIT_WORDS, direction, tidy, words
 
@@ -27,7 +24,7 @@ _MOST_COMPARED = 20  # of a curve's lines, to see whether another can join it
 
 
 def name_curves(reading: FileReading, log: LogOrder, choices: Choices) -> None:
-    """Fill in `reading.curves`, with the user's names and the series options on top."""
+    """Fill in `reading.curves`, with the user's names on top."""
     parts = {part.line: part for part in log.drawn}
     by_name: dict[object, list[Curve]] = {}
     by_key: dict[object, list[Curve]] = {}  # as `by_name`, whatever the user calls them
@@ -50,13 +47,19 @@ def name_curves(reading: FileReading, log: LogOrder, choices: Choices) -> None:
     for curve in reading.curves:
         rules = [number.rule for _, number in curve.origins]
         curve.main = any(it.main for it in rules)
-        _set_direction(curve, next((it.better for it in rules if it.better), None))
+        better = next((it.better for it in rules if it.better), None)
+        # A new name that says nothing keeps the direction of the old one.
+        named_way = direction(curve.name) or direction(curve.name_as_read)
+        curve.direction = DIRECTIONS[better] if better else named_way
+        curve.direction_chosen = bool(better)
         for _, number in curve.origins:
             number.curve = curve
     if not reading.is_table:
         _guess_direction(reading.curves, log)
     reading.names_as_read = [curve.name for curve in reading.curves]
-    _follow_options(reading, choices)
+    if choices.metrics and not reading.is_table:
+        _keep_only(reading, choices.metrics)
+    _number_twins(reading.curves)
 
 
 def _key(line: LineReading, number: NumberReading) -> str:
@@ -147,13 +150,6 @@ def _names(curve: Curve) -> Iterator[str]:
     yield from (f"{spelled}_{nth}" for nth in count(2))
 
 
-def _set_direction(curve: Curve, better: str | None) -> None:
-    """A new name that says nothing keeps the direction of the old one."""
-    by_name = direction(curve.name) or direction(curve.name_as_read)
-    curve.direction = by_name if better is None else DIRECTIONS[better]
-    curve.direction_chosen = better is not None
-
-
 def _guess_direction(curves: list[Curve], log: LogOrder) -> None:
     """If no evaluated curve's name says which way is better, it is the way the first goes."""
     evaluated = [it for it in curves if it.split != "train" and not it.is_result]
@@ -164,43 +160,20 @@ def _guess_direction(curves: list[Curve], log: LogOrder) -> None:
             curve.direction = (last > first) - (last < first) if number.changes else 0
 
 
-def _follow_options(reading: FileReading, choices: Choices) -> None:
-    """Follow `--set metrics=`, `rename=`, `split=`, `better=`, `hide=` and `main=`."""
-    wanted = {name for it in choices.metrics or () for name in (it, tidy(it).name)}
-    series = {curve: (curve.name, curve.series_split, curve.per) for curve in reading.curves}
-    for each in choices.series or ():
-        fits = any(each.selects(*it) for it in series.values())
-        reading.options[f"series “{each.series}” to correct"] = fits
-    for curve, identity in series.items():
-        change = correction_for(choices.series or (), *identity)
-        if change.hide or (wanted and not reading.is_table and curve.name not in wanted):
-            reading.curves.remove(curve)
-            for _, number in curve.origins:
-                number.role = "ignore"
-            continue
-        curve.name, curve.main = change.rename or curve.name, curve.main or bool(change.main)
-        if change.better or (change.rename and not curve.direction_chosen):
-            _set_direction(curve, change.better)
-        if change.split:
-            _move(curve, is_train=change.split == "train")
-    # A curve that has become another's twin is numbered, and the other keeps its name.
+def _keep_only(reading: FileReading, metrics: tuple[str, ...]) -> None:
+    """Follow `--set metrics=` in a text log. A table's reader has left its other columns out."""
+    wanted = {name for it in metrics for name in (it, tidy(it).name)}
+    for curve in [it for it in reading.curves if wanted.isdisjoint((it.name, it.name_as_read))]:
+        reading.curves.remove(curve)
+        for _, number in curve.origins:
+            number.role = "ignore"
+
+
+def _number_twins(curves: list[Curve]) -> None:
+    """Number a curve that the user gave the name of another on its line, which keeps its own."""
     taken = set()
-    for curve in sorted(
-        reading.curves, key=lambda it: (it.name, it.series_split) != series[it][:2]
-    ):
+    for curve in sorted(curves, key=lambda it: it.name != it.name_as_read):
         row, name = (curve.series_split, curve.per, _is_grouped(curve)), curve.name
         names = (f"{name}_{nth}" if nth > 1 else name for nth in count(1))
         curve.name = next(it for it in names if (it, row) not in taken)
         taken.add((curve.name, row))
-
-
-def _move(curve: Curve, is_train: bool) -> None:
-    """Give a curve another split. Its line's phase follows only if it has no other score."""
-    is_moved = is_train != (curve.split == "train")
-    if is_moved:
-        curve.split = "train" if is_train else "eval"
-    for line, number in curve.origins:
-        number.split, number.guessed = curve.split, False
-        number.rule = replace(number.rule, split=curve.split)
-        if is_moved and all(it.split == curve.split for it in rated(line)):
-            follow_curves(line, is_moved=True)

@@ -28,6 +28,7 @@ from wattline.data_loaders.mapping_rules import (
     Mapping,
     NumberRule,
     Role,
+    combined,
     overlaid,
     template_key,
 )
@@ -64,6 +65,19 @@ def propose(profile: Profile, mapping: Mapping, choices: Choices) -> FileReading
     reading.clock, reading.resets = _choose_clock(reading, window), mapping.resets
     _set_status(reading, mapping)
     return reading
+
+
+def follow_corrections(
+    profile: Profile, mapping: Mapping, choices: Choices, before: FileReading
+) -> FileReading:
+    """Read a file again, with options such as `--set rename=`. They name the curves of `before`."""
+    rules: list[LineRule] = []
+    for change in choices.series or ():
+        named = [curve for curve in before.curves if curve.is_named_by(change)]
+        rules += [rule for curve in named for rule in curve.edits(change)]
+        before.options[f"series “{change.series}” to correct"] = bool(named)
+    after = propose(profile, combined([mapping, Mapping(tuple(rules))]), choices)
+    return replace(after, options=before.options, names_as_read=before.names_as_read)
 
 
 def _lines_with_rules(profile: Profile, mapping: Mapping) -> dict[LineReading, list[LineRule]]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from wattline.data_loaders.corrections import SeriesCorrection
 from wattline.data_loaders.durations import DurationKey
 from wattline.data_loaders.mapping_rules import (
     DataSplit,
@@ -193,6 +194,16 @@ class Curve:
     direction_chosen: bool = False
     main: bool = False  # the user made it the main score
     is_class: bool = False  # it is the score of one class or group among several
+
+    def is_named_by(self, change: SeriesCorrection) -> bool:
+        return change.selects(self.name, self.series_split, self.per)
+
+    def edits(self, change: SeriesCorrection) -> list[LineRule]:
+        """Return the rules that make an option such as `--set rename=` hold for this curve."""
+        said = {"name": change.rename, "better": change.better, "main": change.main}
+        split = self.split if change.split == self.series_split else change.split
+        role = "ignore" if change.hide else None if self.origins[0].number.curve else "curve"
+        return [origin.edit(role=role, split=split, **said) for origin in self.origins]
 
     @property
     def source(self) -> object:

@@ -167,7 +167,7 @@ def _settle(part: Part) -> None:
         if number.rule.split:
             number.split, number.guessed = number.rule.split, False
     if line.curves:
-        follow_curves(line, is_moved=all(it.rule.split for it in rated(line)))
+        _follow_curves(line)
     elif line.split != "ignore":
         said = {part.section, line.heading}
         line.split = "test" if "test" in said else "eval" if "eval" in said else "train"
@@ -177,19 +177,14 @@ def _settle(part: Part) -> None:
     line.phase = line.rule.phase or ("none" if line.split == "ignore" else line.phase)
 
 
-def rated(line: LineReading) -> list[NumberReading]:
-    """Return a line's losses and scores, or all its curves if it has none."""
-    return [it for it in line.curves if direction(it.label)] or line.curves
-
-
-def follow_curves(line: LineReading, is_moved: bool) -> None:
+def _follow_curves(line: LineReading) -> None:
     """Give a line the split and the phase that its curves show. One with both shows no phase.
 
-    Moving one curve leaves the phase alone. `is_moved` says that all the rated ones were moved.
+    Moving one curve leaves the phase alone. Moving all the line's losses and scores does not.
     """
-    moved = set(rated(line))
-    for number in line.curves if is_moved else ():
-        number.work = work_of(number.split) if number in moved else None
+    rated = [it for it in line.curves if direction(it.label)] or line.curves
+    for number in line.curves if all(it.rule.split for it in rated) else ():
+        number.work = work_of(number.split) if number in rated else None
     works = {it.work for it in line.curves if it.work}
     evaluated = [it.split for it in line.curves if it.work == "eval"]
     line.split = evaluated[0] if works == {"eval"} else "train"

@@ -15,7 +15,7 @@ from wattline.data_loaders.mapping.apply import Applier, next_window
 from wattline.data_loaders.mapping.formats import find_format
 from wattline.data_loaders.mapping.numbers import NumberTable
 from wattline.data_loaders.mapping.profile import Profile, profile_columns, sample_rows
-from wattline.data_loaders.mapping.propose import propose
+from wattline.data_loaders.mapping.propose import follow_corrections, propose
 from wattline.data_loaders.mapping.reading import FileReading
 from wattline.data_loaders.mapping_rules import Mapping, combined
 from wattline.data_loaders.names import check_series_count
@@ -159,8 +159,10 @@ def _read(table: NumberTable, context: ReadContext, remember: Remember) -> FileR
         profile, own = Profile(columns, sample_rows(table)), choices.mapping or Mapping()
         reading = propose(profile, own, choices)
         if known := find_format(formats, reading):
-            reading = propose(profile, combined([known.mapping, own]), choices)
-            reading.format_id = known.id
+            reading = propose(profile, own := combined([known.mapping, own]), choices)
+        if choices.series:
+            reading = follow_corrections(profile, own, choices, reading)
+        reading.format_id = known.id if known else None
         return reading
 
     found: FileReading = remember(("reading", len(table), choices, formats), compute)

@@ -67,7 +67,7 @@ def _converted(file: RunFile, read: Callable[[RunFile], Source]) -> Choices:
     own = combined([own, *map(Mapping, plots.values())])
     # A plotted number may have been corrected too, so the file is read again.
     series = _selected(file, reading())
-    rules = [rule for change in series for it in series[change] for rule in _corrected(change, it)]
+    rules = [rule for change in series for it in series[change] for rule in it.edits(change)]
     return replace(
         file.choices,
         mapping=combined([own, Mapping(tuple(rules))]) or None,
@@ -97,10 +97,7 @@ def _plotted(plot: PlottedNumber, reading: FileReading) -> Iterator[LineRule]:
 def _selected(file: RunFile, reading: FileReading) -> dict[SeriesCorrection, list[Curve]]:
     """Return the curves that each correction selects. One of format 2 may be a near match."""
     corrections = file.choices.series or ()
-    found = {
-        change: [it for it in reading.curves if change.selects(it.name, it.series_split, it.per)]
-        for change in corrections
-    }
+    found = {one: [it for it in reading.curves if it.is_named_by(one)] for one in corrections}
     # The reader that named a series may have drawn a number that this one leaves out.
     others = [Origin(line, it) for line in reading.lines for it in line.numbers if it.changes]
     free = [*reading.curves, *(Curve([it], it[1].label) for it in others if it[1].role == "ignore")]
@@ -129,11 +126,3 @@ def _likeness(selector: str, curve: Curve) -> tuple[bool, ...]:
     fits = bool(own & wanted) and wanted <= near and not (is_first and number.curve)
     same = curve.name == name.lower(), own == wanted, (curve.split == "test") == ("test" in name)
     return fits, *same, number.curve is not None, curve.series_split == split, curve.per == per
-
-
-def _corrected(change: SeriesCorrection, curve: Curve) -> Iterator[LineRule]:
-    said = {"name": change.rename, "better": change.better, "main": change.main}
-    split = curve.split if change.split == curve.series_split else change.split
-    for origin in curve.origins:
-        role = "ignore" if change.hide else None if origin.number.curve else "curve"
-        yield origin.edit(role=role, split=split, **said)
