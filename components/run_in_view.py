@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 from dash import Dash, Input, Output, State
 
 from wattline.analysis.energy.cost import Tariff
-from wattline.analysis.energy.sensor import CorrectedEnergy, Correction, NoCorrection, correct
+from wattline.analysis.energy.sensor import Correction, NoCorrection, correct
 from wattline.analysis.findings import Finding, find
 from wattline.analysis.gpus.summed import SummedReadings
 from wattline.analysis.kinds import Kind
-from wattline.analysis.timeline import TiedSources, Timeline
+from wattline.analysis.timeline import TiedSources, TimeAndEnergy, Timeline
 from wattline.analysis.units import format_count, format_moment
 from wattline.columns.column import ColumnFolder
 from wattline.columns.curve import Curve
@@ -116,12 +116,10 @@ class RunInView:
     def correction(self) -> Correction | NoCorrection:
         return self._shared("correction", lambda: correct(self.timeline))
 
-    def corrected(self, span: tuple[float, float]) -> dict[Kind, CorrectedEnergy] | None:
-        """Returns each phase kind's corrected energy in a span, or None with no correction."""
+    def corrected(self, span: tuple[float, float]) -> dict[Kind, TimeAndEnergy]:
+        """Returns each phase kind's corrected energy in a span, or nothing with no correction."""
         timeline, correction = self.timeline, self.correction
-        if not isinstance(correction, Correction):
-            return None
-        if span != timeline.span:
+        if span != timeline.span or isinstance(correction, NoCorrection):
             return correction.by_kind(timeline, *span)
         key = "corrected", self.opened.revision, correction
         return self._shared(key, lambda: correction.by_kind(timeline, *span))

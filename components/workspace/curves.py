@@ -15,7 +15,6 @@ import numpy as np
 from wattline.analysis.metrics.names import prominence
 from wattline.analysis.scores.ranking import divisors, pick_metric
 from wattline.analysis.timeline import Metric
-from wattline.analysis.timeline.shared_logs import without_unmatched_logs
 from wattline.columns.arrays import even_rows
 from wattline.columns.column import Floats
 from wattline.columns.curve import enclosing
@@ -231,7 +230,7 @@ class _Reducer:
 
     def __init__(self, library: Library, run_id: str, view: View, bucket_count: int = 0) -> None:
         opened = library.open(run_id)
-        self._timeline = timeline = without_unmatched_logs(opened.timeline)
+        self._timeline = timeline = opened.timeline.without_unmatched_logs()
         self._view, self._bucket_count = view, bucket_count
         self._readings = {}
         self._metrics: dict[tuple[str, str], Metric] = {}

@@ -150,7 +150,7 @@ def test_every_run_of_a_crowd_is_drawn(client, view):
 
 def test_another_axis_opens_no_run_again(client, monkeypatch):
     chart(client, "q=sweep/&smooth=0.3")
-    monkeypatch.setattr(run_curves, "without_unmatched_logs", None)
+    monkeypatch.setattr("wattline.analysis.timeline.Timeline.without_unmatched_logs", None)
     for axis in ("x=energy", "x=elapsed", "x=step&logx=1"):
         assert chart(client, f"q=sweep/&smooth=0.3&{axis}")["data"]
 

@@ -8,12 +8,11 @@ from typing import Any
 
 from wattline.analysis import units
 from wattline.analysis.energy.cost import energy_uncertainty_j, reach
-from wattline.analysis.energy.sensor import Correction, NoCorrection, correct, corrected_by_kind
+from wattline.analysis.energy.sensor import Correction, NoCorrection, correct
 from wattline.analysis.kinds import KINDS
 from wattline.analysis.scores.ranking import pick_metric
 from wattline.analysis.scores.settings import comparable, differing_keys
 from wattline.analysis.timeline import Timeline
-from wattline.analysis.timeline.shared_logs import without_unmatched_logs
 from wattline.reports import verdict
 from wattline.reports.figures import DESCRIBED, Figure
 from wattline.reports.report import Report, plain
@@ -61,7 +60,7 @@ class Comparison:
         self.sweep, self.runs = sweep, list(map(copy, timelines))
         self.baseline, self._is_target_given = self.runs[baseline], target is not None
         self.target = self._reached_by_all() if target is None else target
-        for number, timeline in enumerate(map(without_unmatched_logs, timelines.values())):
+        for number, timeline in enumerate(map(Timeline.without_unmatched_logs, timelines.values())):
             run, correction = self.runs[number], corrections and corrections[number]
             more = _energies(timeline, correction or correct(timeline))
             run.figures = run.figures | more | self._to_target(run, timeline)
@@ -186,7 +185,7 @@ class Comparison:
 
 
 def _energies(timeline: Timeline, correction: Correction | NoCorrection) -> Report:
-    corrected = corrected_by_kind(timeline, correction) if timeline.meter else {}
+    corrected = correction.by_kind(timeline)
     read, memory = timeline.by_kind(), timeline.peak("memory_mib")
     figures = {"mean_power_w": timeline.meter.between(*timeline.span)[1]}
     figures["peak_memory_mib"] = memory[1].value if memory else None

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from wattline.analysis.energy import sensor
 from wattline.analysis.energy.cost import NO_RATES, Tariff, job_bill, unit_costs
-from wattline.analysis.energy.sensor import CorrectedEnergy, Correction, NoCorrection, correct
+from wattline.analysis.energy.sensor import Correction, NoCorrection, correct, too_short
 from wattline.analysis.files.source import Source
 from wattline.analysis.findings import find, not_checked
 from wattline.analysis.findings.warnings import alignment_warnings, data_warnings
@@ -37,8 +36,8 @@ def build_report(timeline: Timeline, tariff: Tariff = NO_RATES) -> Report:
     The terminal's text is made from this too. An unknown figure is None, and so is a NaN.
     """
     correction, status = correct(timeline), find_status(timeline.sources)
-    corrected = sensor.corrected_by_kind(timeline, correction)
-    short = sensor.too_short(timeline, correction)
+    corrected = correction.by_kind(timeline)
+    short = too_short(timeline, correction)
     facts = [fact for source in timeline.sources for fact in source.parsed.facts]
     kinds = {
         kind: {"blocks": usage.count, **_usage(usage), **_corrected(corrected.get(kind))}
@@ -50,7 +49,7 @@ def build_report(timeline: Timeline, tariff: Tariff = NO_RATES) -> Report:
         kinds[kind] |= _host_energy(energy_j if kinds[kind]["seconds"] is not None else {})
     guess = describe_job(timeline) if timeline.job and timeline.job.guessed else None
     warnings = [*alignment_warnings(timeline), *filter(None, [guess]), *data_warnings(timeline)]
-    warnings += sensor.lag_warnings(correction)
+    warnings += [correction.warning] if correction.warning else []
     report = {
         "sources": [mask(_source(source)) for source in timeline.sources],
         "simulated": timeline.simulated,
@@ -118,7 +117,7 @@ def _usage(usage: TimeAndEnergy | TrainingFigures) -> Report:
     return {"seconds": _rounded(usage.seconds), "energy_j": _rounded(usage.energy_j)}
 
 
-def _corrected(corrected: CorrectedEnergy | None) -> Report:
+def _corrected(corrected: TimeAndEnergy | None) -> Report:
     keys = "corrected_energy_j", "corrected_power_w", "uncertainty_j"
     if corrected is None or corrected.energy_j is None:
         return dict.fromkeys(keys)

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from wattline.analysis.energy import pace
-from wattline.analysis.energy.cost import USUAL_UNITS, energy_uncertainty_j, has_times, unit_costs
+from wattline.analysis.energy.cost import USUAL_UNITS, energy_uncertainty_j, unit_costs
 from wattline.analysis.energy.sensor import NoCorrection, correct
 from wattline.analysis.forecast import forecast
 from wattline.analysis.gpus.meter import MIN_COVERAGE
@@ -17,7 +17,6 @@ from wattline.analysis.scores.ranking import find_scores
 from wattline.analysis.scores.run_config import run_config
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, comparable
 from wattline.analysis.timeline import Timeline
-from wattline.analysis.timeline.shared_logs import without_unmatched_logs
 from wattline.columns.column import Floats
 from wattline.reports.report import is_unchecked, plain
 from wattline.reports.stretches import stretches_of
@@ -32,7 +31,7 @@ class Summary:
     """
 
     def __init__(self, timeline: Timeline) -> None:
-        timeline = without_unmatched_logs(timeline)
+        timeline = timeline.without_unmatched_logs()
         errors = [f"{it.name}: {it.error}" for it in timeline.sources if it.error]
         has_data = timeline.metrics or any(it.parsed.span_s for it in timeline.sources)
         self.unread_files = len(errors)
@@ -124,7 +123,7 @@ def _rates(timeline: Timeline) -> dict[str, tuple[float, bool]]:
     for unit, pattern in (("sample", pace.SAMPLE_RATE), ("token", pace.TOKEN_RATE)):
         for rate in pace.job_rates(timeline, pattern)[:1]:
             rates[unit] = rate.per_s, rate.guessed
-    stepped = [m for m in timeline.metrics if m.series.has("step") and has_times(timeline, m)]
+    stepped = [m for m in timeline.metrics if m.series.has("step") and timeline.has_times(m)]
     stepped = [] if timeline.estimated_clock else stepped
     longest = max(stepped, key=lambda metric: len(metric.curve), default=None)
     if longest and len(rows := longest.job_rows) > 1 and not len(longest.series.backs("step")):

@@ -10,9 +10,8 @@ import numpy as np
 
 from wattline.analysis.clocks.alignment import Placement, counting_markers
 from wattline.analysis.energy import pace
-from wattline.analysis.energy.sensor import Correction, NoCorrection, best_by_kind
+from wattline.analysis.energy.sensor import Correction, NoCorrection
 from wattline.analysis.files.source import Intervals
-from wattline.analysis.gpus.meter import MIN_COVERAGE
 from wattline.analysis.metrics.resume import JoinedSeries
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.analysis.units import (
@@ -127,7 +126,8 @@ def unit_costs(timeline: Timeline, correction: Correction | NoCorrection) -> lis
     """Return the energy per step, sample, token or other count, each by its most direct method."""
     group = timeline.phased
     marked = group and group.meter and not group.inferred and len(group.gpus) == len(timeline.gpus)
-    train_w = best_by_kind(timeline, correction)["train"].power_w if marked else None
+    best = (correction.by_kind(timeline) or timeline.by_kind()) if marked else None
+    train_w = best["train"].power_w if best else None
     by_markers = _by_markers(timeline, correction, train_w)
     methods = [chain(by_markers, _by_steps(timeline, "step"))]
     units = [pace.unit_of(it.metric) for it in timeline.counts if not it.is_step]
@@ -202,7 +202,7 @@ def _by_progress(timeline: Timeline, metric: Metric, per: Unit, done: Floats) ->
     keys = curve.keys[lo:hi]
     first, last = lo + keys.searchsorted(start), lo + keys.searchsorted(end, "right") - 1
     if first < last and (count := float(done[last] - done[first])) > 0:
-        energy_j = spent_j(timeline, metric, curve.point(first).at, curve.point(last).at)
+        energy_j = timeline.spent_j(metric, curve.point(first).at, curve.point(last).at)
         if energy_j:
             amount = format_value(count) if count >= 1e12 else format_count(count)
             basis = f"all energy while the log counted {amount} {per}s, over that count"
@@ -224,19 +224,6 @@ def _by_rate(timeline: Timeline, per: Unit, train_w: float | None) -> Iterator[U
                 basis += f"; that it is for {whose} is a guess. To settle it, rename that series"
                 basis += f" to {name}_per_gpu or {name}_total"
             yield UnitCost(per, power_w / rate.per_s, basis, rate.guessed)
-
-
-def spent_j(timeline: Timeline, metric: Metric, start: float, end: float) -> float | None:
-    """Return the energy used between two of a metric's positions, or None if it is not known.
-
-    It is known only if the metric shares a clock with the GPUs, and nearly all the power was read.
-    """
-    if not timeline.joined(metric):
-        return None
-    ends = np.array([start, end])
-    if timeline.meter.unread_s(ends)[0] > (1 - MIN_COVERAGE) * timeline.seconds(start, end) + 1e-6:
-        return None
-    return float(np.diff(timeline.meter.energy_j(ends))[0])
 
 
 def energy_uncertainty_j(timeline: Timeline, start_s: float, end_s: float) -> float | None:
@@ -280,11 +267,6 @@ def reach(timeline: Timeline, metric: Metric, target: float) -> TargetReached | 
     row = bisect_left(range(hi), True, lo, key=lambda last: reaches(lo, last + 1))
     point, start = curve.point(row), timeline.group_of(metric.placement).span[0]
     step = float(metric.series.keys("step")[row]) if metric.series.has("step") else None
-    seconds = timeline.seconds(start, point.at) if has_times(timeline, metric) else None
-    energy_j = spent_j(timeline, metric, start, point.at)
+    seconds = timeline.seconds(start, point.at) if timeline.has_times(metric) else None
+    energy_j = timeline.spent_j(metric, start, point.at)
     return TargetReached(point.at, step, point.value, seconds, energy_j)
-
-
-def has_times(timeline: Timeline, metric: Metric) -> bool:
-    """Whether a metric's positions are real times, which those of a stretched log are not."""
-    return timeline.timed and (metric.placement.mode != "stretch" or timeline.adjustments.one_run)

@@ -13,7 +13,7 @@ import numpy as np
 from wattline.analysis.energy import lag
 from wattline.analysis.energy.lag import SensorFit, seconds_by_kind
 from wattline.analysis.kinds import KINDS, SHADED, Kind
-from wattline.analysis.timeline import TiedSources, Timeline
+from wattline.analysis.timeline import TiedSources, TimeAndEnergy, Timeline
 from wattline.analysis.units import format_duration, format_share
 from wattline.columns.arrays import rise_between, spread_rows
 from wattline.columns.column import Floats
@@ -47,15 +47,10 @@ class NoCorrection:
 
     reason: str
     warning: str | None = None  # set where the figures as read may be noticeably wrong
+    window_s = USUAL_WINDOW_S
 
-
-@dataclass(frozen=True)
-class CorrectedEnergy:
-    """The estimated true energy and mean power of one kind."""
-
-    energy_j: float | None  # None only where the energy as read is unknown too
-    power_w: float | None
-    uncertainty_j: float  # about 95%, with doubt about the model; not the sensor's own gain
+    def by_kind(self, timeline: Timeline, *span: float) -> dict[Kind, TimeAndEnergy]:
+        return {}
 
 
 @dataclass(frozen=True)
@@ -72,6 +67,7 @@ class Correction:
     averaging_s: float = 0.0
     # For each kind, how far other assumptions would move the energy of each of its stretches.
     model_doubt_j: tuple[float, ...] = (0.0,) * len(KINDS)
+    warning = None
 
     @property
     def window_s(self) -> float:
@@ -94,18 +90,18 @@ class Correction:
 
     def by_kind(
         self, timeline: Timeline, start: float = -np.inf, end: float = np.inf
-    ) -> dict[Kind, CorrectedEnergy] | None:
-        """Return each kind's corrected energy in a range; None if the range is too short.
+    ) -> dict[Kind, TimeAndEnergy]:
+        """Return each kind's corrected energy in a range; nothing if the range is too short.
 
         Energy only moves between the kinds, so they still add up to what was measured.
         """
         if (group := timeline.phased) is None:
-            return None
+            return {}
         read = list(timeline.by_kind(start, end).values())
         read_j = np.array([usage.energy_j or 0.0 for usage in read])
         covered_s = np.array([j / (u.power_w or 1) for j, u in zip(read_j, read, strict=True)])
         if covered_s.sum() < MIN_RANGE_BLURS * self._blur_s:
-            return None
+            return {}
         moved_j, doubt_j = self._moved(group, max(start, group.span[0]), min(end, group.span[1]))
         if not self.averaging_s and self.lag.window_s < max(SAMPLING_WINDOW_S, self.interval_s):
             # What the GPU did between two looks is unknown, and a periodic load can hide there.
@@ -113,16 +109,16 @@ class Correction:
             doubt_j = np.hypot(doubt_j, 2 * unseen_j)
         energy_j = np.maximum(read_j + moved_j, 0) * (covered_s > 0)
         if not energy_j.any():
-            return None
+            return {}
         # What the sensor still owed at the range's two ends is shared out in proportion.
         shared_j = energy_j * (read_j.sum() / energy_j.sum() - 1)
         energy_j, doubt_j = energy_j + shared_j, np.hypot(doubt_j, shared_j) * (covered_s > 0)
         sure = doubt_j < MAX_POWER_DOUBT * energy_j
         return {
-            kind: CorrectedEnergy(
-                None if read[i].energy_j is None else float(energy_j[i]),
-                float(energy_j[i] / covered_s[i]) if sure[i] else None,
-                float(doubt_j[i]),
+            kind: TimeAndEnergy(
+                energy_j=None if read[i].energy_j is None else float(energy_j[i]),
+                power_w=float(energy_j[i] / covered_s[i]) if sure[i] else None,
+                uncertainty_j=float(doubt_j[i]),
             )
             for i, kind in enumerate(KINDS)
         }
@@ -219,20 +215,19 @@ def _noticeable(seconds: float) -> float:
 def correct(timeline: Timeline) -> Correction | NoCorrection:
     """Fit the sensor's lag for a run, or say why that cannot be done."""
     if not timeline.meter:
-        reason = "The run has no timed power readings."
-    elif any(gpu.totals_only for gpu in timeline.gpus):
-        reason = "The run has totals of energy, and no power readings to correct."
-    elif (group := timeline.phased) is None:
-        reason = "The run has no train or eval phases."
-    elif not group.meter:
-        reason = "Nothing ties the phases to the power readings."
-    elif group.inferred:
+        return NoCorrection("The run has no timed power readings.")
+    if any(gpu.totals_only for gpu in timeline.gpus):
+        return NoCorrection("The run has totals of energy, and no power readings to correct.")
+    if (group := timeline.phased) is None:
+        return NoCorrection("The run has no train or eval phases.")
+    if not group.meter:
+        return NoCorrection("Nothing ties the phases to the power readings.")
+    if group.inferred:
         reason = "The phases are only inferred from log lines, so their edges are too rough."
-    elif isinstance(found := _fit_sensor(timeline, group), str):
+        return NoCorrection(reason)
+    if isinstance(found := _fit_sensor(timeline, group), str):
         return NoCorrection(found, _warning_if_lag_matters(timeline, group, found))
-    else:
-        return found
-    return NoCorrection(reason)
+    return found
 
 
 def _warning_if_lag_matters(timeline: Timeline, group: TiedSources, reason: str) -> str | None:
@@ -296,40 +291,18 @@ def _reason_to_reject(timeline: Timeline, correction: Correction) -> str | None:
     return "The phases are too short or too regular for the readings to separate them."
 
 
-def _is_unsure(corrected: CorrectedEnergy, read_j: float | None) -> bool:
+def _is_unsure(corrected: TimeAndEnergy, read_j: float | None) -> bool:
     energy_j = corrected.energy_j or 0.0
     moved_j = abs(energy_j - (read_j or 0.0))
     return corrected.uncertainty_j > max(MAX_DOUBT * energy_j, MAX_DOUBT_OF_MOVED * moved_j)
 
 
-def lag_warnings(correction: Correction | NoCorrection) -> list[str]:
-    warning = correction.warning if isinstance(correction, NoCorrection) else None
-    return [warning] if warning else []
-
-
 def too_short(timeline: Timeline, correction: Correction | NoCorrection) -> set[str]:
     """The phase names whose intervals are on average shorter than the sensor can resolve."""
-    window_s = correction.window_s if isinstance(correction, Correction) else USUAL_WINDOW_S
+    window_s = correction.window_s
     return {
         name
         for group in timeline.groups
         for (_, name), tally in group.phase_totals.tallies.items()
         if group.meter and tally.totals[0] < max(window_s, group.meter.interval_s) * tally.count
-    }
-
-
-def corrected_by_kind(
-    timeline: Timeline, correction: Correction | NoCorrection
-) -> dict[Kind, CorrectedEnergy]:
-    """Return the whole run's corrected energies, or nothing where no correction applies."""
-    return (correction.by_kind(timeline) or {}) if isinstance(correction, Correction) else {}
-
-
-def best_by_kind(
-    timeline: Timeline, correction: Correction | NoCorrection
-) -> dict[Kind, CorrectedEnergy]:
-    """The whole run's figures: corrected where they can be, and otherwise as read."""
-    return corrected_by_kind(timeline, correction) or {
-        kind: CorrectedEnergy(usage.energy_j, usage.power_w, 0.0)
-        for kind, usage in timeline.by_kind().items()
     }

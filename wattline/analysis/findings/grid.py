@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from wattline.analysis.busy import BUSY_UTILIZATION_PCT, IDLE_POWER_SHARE
-from wattline.analysis.energy.cost import has_times
 from wattline.analysis.energy.sensor import Correction, NoCorrection
 from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.timeline import Metric, Timeline
@@ -96,7 +95,7 @@ class ReadingGrid:
         """Describe a point of a series, such as "step 500 (1:14)"."""
         key = metric.series.step_key
         counter = f"{key} {format_count(float(metric.series.keys(key)[row]))}"
-        if not has_times(self.timeline, metric):
+        if not self.timeline.has_times(metric):
             return counter
         moment = format_moment(metric.curve.point(row).at)
         return moment if key == "point" else f"{counter} ({moment})"

@@ -6,7 +6,6 @@ import numpy as np
 
 from wattline.analysis.clocks.alignment import counting_markers
 from wattline.analysis.energy import pace
-from wattline.analysis.energy.cost import has_times, spent_j
 from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.metrics.metric import main_losses
 from wattline.analysis.timeline import Metric
@@ -57,7 +56,7 @@ def nan_loss(grid: ReadingGrid) -> Finding | None:
     if len(missing) == len(curve) - first.row:
         end = max(grid.timeline.group_of(metric.placement).span[1], first.at)
         text += " and never recovered"
-        if energy_j := spent_j(grid.timeline, metric, first.at, end):
+        if energy_j := grid.timeline.spent_j(metric, first.at, end):
             text += f"; the run used {format_energy(energy_j)} after that"
     else:
         text += f"; {len(missing):,} of its {len(curve):,} points are not finite"
@@ -69,7 +68,7 @@ def loss_spike(grid: ReadingGrid) -> Finding | None:
     """Find a train loss that jumped far above its recent values."""
     losses = [metric for metric in main_losses(grid.timeline.metrics) if metric.id.split == "train"]
     for metric in [metric for metric in losses if metric.row == losses[0].row][:MAX_LOSSES]:
-        if spike := _worst_spike(metric, has_times(grid.timeline, metric)):
+        if spike := _worst_spike(metric, grid.timeline.has_times(metric)):
             row, usual = spike
             curve = metric.curve
             text = (
@@ -162,7 +161,7 @@ def _unit_s(metric: Metric) -> float:
 
 def _training_s(grid: ReadingGrid, metric: Metric) -> float | None:
     """Return the time spent training while this series was logged."""
-    if not has_times(grid.timeline, metric):
+    if not grid.timeline.has_times(metric):
         return None
     start, end = metric.curve.span
     phased = grid.timeline.group_of(metric.placement) is grid.timeline.phased

@@ -14,7 +14,6 @@ from wattline.analysis.gpus.meter import MIN_COVERAGE, counter_check
 from wattline.analysis.job.activity import LoggedSpan, find_activity
 from wattline.analysis.job.attempts import MAX_ATTEMPTS
 from wattline.analysis.timeline import Timeline
-from wattline.analysis.timeline.shared_logs import unmatched_logs
 from wattline.analysis.units import (
     counted,
     format_duration,
@@ -60,7 +59,7 @@ def alignment_warnings(timeline: Timeline) -> list[str]:
 
 
 def _about_files(timeline: Timeline) -> Iterator[str]:
-    for name in unmatched_logs(timeline):
+    for name in timeline.unmatched_logs():
         yield (
             f"{name} serves other runs too, and nothing says which part of it is this run's. "
             "Energy and power here are the whole log's, until you set the job's start and end."

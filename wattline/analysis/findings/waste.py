@@ -5,8 +5,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from wattline.analysis.energy.cost import has_times, spent_j
-from wattline.analysis.energy.sensor import Correction, best_by_kind
+from wattline.analysis.energy.sensor import Correction
 from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.findings.training import diverged_at
 from wattline.analysis.job.attempts import Attempt, Training
@@ -31,7 +30,7 @@ MIN_SHARE_AFTER_BEST = 0.25  # of the job's energy, or else of its length
 def eval_share(grid: ReadingGrid) -> Finding | None:
     """Find evaluations that take a large share of the energy."""
     timeline, group = grid.timeline, grid.timeline.phased
-    read, best = timeline.by_kind(), best_by_kind(timeline, grid.correction)
+    read, best = timeline.by_kind(), grid.correction.by_kind(timeline) or timeline.by_kind()
     eval_j, count = best["eval"].energy_j, read["eval"].count
     if not (group and eval_j and best["train"].energy_j and count >= MIN_EVALUATIONS):
         return None
@@ -67,13 +66,13 @@ def after_best(grid: ReadingGrid) -> Finding | None:
         return None
     if best.at >= diverged_at(grid):  # a model of NaNs can score anything
         return None
-    energy_j = spent_j(timeline, metric, best.at, end)
-    if energy_j and timeline.energy_j and spent_j(timeline, metric, start, end):
+    energy_j = timeline.spent_j(metric, best.at, end)
+    if energy_j and timeline.energy_j and timeline.spent_j(metric, start, end):
         share = energy_j / timeline.energy_j
         cost = f"used {format_energy(energy_j)}, {format_share(share)} of the energy"
     else:
         share = (end - best.at) / (timeline.group_of(metric.placement).span[1] - start)
-        took = f"{format_duration(end - best.at)}, " if has_times(timeline, metric) else ""
+        took = f"{format_duration(end - best.at)}, " if timeline.has_times(metric) else ""
         cost = f"took {took}{format_share(share)} of the run"
     if share < MIN_SHARE_AFTER_BEST:
         return None
@@ -82,7 +81,7 @@ def after_best(grid: ReadingGrid) -> Finding | None:
         f"The {metric.label} was best at {where}, with {format_value(best.value)}; going on for "
         f"{later:,} more evaluations brought no gain and {cost}."
     )
-    moment = format_moment(best.at) if has_times(timeline, metric) else where
+    moment = format_moment(best.at) if timeline.has_times(metric) else where
     title = f"No gain in {name} after {moment}"
     return Finding("after_best", title, text, *grid.around(best.at, end), (metric.row,))
 
@@ -116,9 +115,9 @@ def redone_work(grid: ReadingGrid) -> Finding | None:
         if old.is_placed and new.is_placed
     ]
     metric = next((m for m in timeline.metrics if m.placement is redone[-1][1].placement), None)
-    if metric and len(spans) == len(redone) and has_times(timeline, metric):
+    if metric and len(spans) == len(redone) and timeline.has_times(metric):
         text += f"; that took {format_about(sum(end - start for start, end in spans))}"
-        spent = [spent_j(timeline, metric, *span) for span in spans]
+        spent = [timeline.spent_j(metric, *span) for span in spans]
         if timeline.energy_j and None not in spent:
             lost_j = sum(filter(None, spent))
             share = format_share(lost_j / timeline.energy_j)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from wattline.analysis.energy.cost import has_times, spent_j
 from wattline.analysis.files.source import Source
 from wattline.analysis.job.attempts import Attempt
 from wattline.analysis.scores.settings import role_of
@@ -51,14 +50,14 @@ def separate_trainings(timeline: Timeline) -> list[TrainingFigures]:
         places = np.concatenate([m.curve.at(ends[m]) for m in ends])
         lines = np.concatenate([m.series.keys("line")[ends[m]] for m in ends])
         start, end = float(places.min()), float(places.max())
-        timed = has_times(timeline, headline) and attempt.is_placed
+        timed = timeline.has_times(headline) and attempt.is_placed
         if timed:
             earliest = found[-1].end if found else timeline.extent[0]
             start = min(start, max(attempt.position_of(0), earliest))
         extremes = headline.curve.track.extremes(*rows[headline].tolist())
         best = headline.curve.point(extremes[headline.direction > 0]) if extremes else None
         seconds = timeline.seconds(start, end) if timed else None
-        energy_j = spent_j(timeline, headline, start, end) if timed else None
+        energy_j = timeline.spent_j(headline, start, end) if timed else None
         where = placement.source.name, (int(lines.min()), int(lines.max())), start, end
         found.append(TrainingFigures(f"Training {number + 1}", *where, seconds, energy_j, best))
     names = _names_in_log(placement.source, [training.lines for training in found])

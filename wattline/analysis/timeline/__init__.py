@@ -1,7 +1,7 @@
 """Puts a run's files on one timeline. Pages, reports and findings get their figures from it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import chain
@@ -13,7 +13,7 @@ from wattline.analysis.clocks.moments import Moment
 from wattline.analysis.files.source import Source
 from wattline.analysis.gpus.devices import Gpu, default_gpus, find_gpus
 from wattline.analysis.gpus.host import Host, HostEnergy
-from wattline.analysis.gpus.meter import EnergyMeter, mark_repeated_totals
+from wattline.analysis.gpus.meter import MIN_COVERAGE, EnergyMeter, mark_repeated_totals
 from wattline.analysis.job.attempts import find_trainings
 from wattline.analysis.job.error_times import ErrorSpan, error_span
 from wattline.analysis.job.extent import Job, find_job
@@ -203,6 +203,22 @@ class Timeline:
         group = self.group_of(metric.placement)
         return bool(group.meter) and len(group.gpus) == len(self.gpus)
 
+    def has_times(self, metric: Metric) -> bool:
+        """Whether a metric's positions are real times, which those of a stretched log are not."""
+        return self.timed and (metric.placement.mode != "stretch" or self.adjustments.one_run)
+
+    def spent_j(self, metric: Metric, start: float, end: float) -> float | None:
+        """Return the energy used between two of a metric's positions, or None if it is unknown.
+
+        It is known only if the metric shares a clock with the GPUs, and nearly all power was read.
+        """
+        if not self.joined(metric):
+            return None
+        ends = np.array([start, end])
+        if self.meter.unread_s(ends)[0] > (1 - MIN_COVERAGE) * self.seconds(start, end) + 1e-6:
+            return None
+        return float(np.diff(self.meter.energy_j(ends))[0])
+
     @cached_property
     def host(self) -> Host:
         """The CPUs and the RAM of the job's hosts. It is false if no file has their readings."""
@@ -303,3 +319,20 @@ class Timeline:
         """The time and energy of each phase name. Nested phases overlap, so these do not add up."""
         usages = [(phase, group.usage(phase)) for group in self.groups for phase in group.phases]
         return [(phase, usage) for phase, usage in usages if usage.count]
+
+    def unmatched_logs(self) -> list[str]:
+        """Return the names of the shared logs that no clock ties to the run's own files."""
+        adjustments, placements = self.adjustments, self.alignment.placements
+        shared = [each for each in placements if each.source.name in adjustments.shared]
+        if not shared or any(adjustments.job_span):  # the user has said which part is the job's
+            return []
+        tied = any(not each.loose for each in placements if each not in shared)
+        has_energy = self.job and (self.energy_j is not None or not self.gpus)
+        return [each.source.name for each in shared if each.loose or not (tied and has_energy)]
+
+    def without_unmatched_logs(self) -> "Timeline":
+        """Return the run without its `unmatched_logs`, which hold other runs' energy too."""
+        if not (unmatched := self.unmatched_logs()):
+            return self
+        own = [source for source in self.sources if source.name not in unmatched]
+        return Timeline(own, replace(self.adjustments, shared=()))

@@ -25,6 +25,8 @@ class TimeAndEnergy:
     seconds: float | None = None
     energy_j: float | None = None
     power_w: float | None = None
+    # Of an energy that was corrected for the sensor's lag: about 95%, without the sensor's gain.
+    uncertainty_j: float = 0.0
 
 
 class TiedSources:
