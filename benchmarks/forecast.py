@@ -12,8 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from wattline.analysis.forecast import forecast
-from wattline.analysis.forecast.length import find_progress
+from wattline.analysis.forecast import find_progress, forecast
 from wattline.analysis.timeline import Adjustments
 from wattline.store.errors import StoreError
 from wattline.store.paths.one_run import read_paths

@@ -7,7 +7,6 @@ from dash import html
 from wattline.analysis.clocks.alignment import Placement
 from wattline.analysis.clocks.moments import Moment, can_shift
 from wattline.analysis.findings.warnings import alignment_warnings, data_warnings
-from wattline.analysis.job.status import find_status
 from wattline.analysis.timeline.job_text import describe_job, job_scope, whole_log
 from wattline.analysis.units import counted, format_shift
 from wattline.components.actions import ActionResult, Form, action
@@ -33,7 +32,7 @@ def banners(shown: RunInView) -> list[Node]:
 
 
 def _status_banner(shown: RunInView) -> Node:
-    status = find_status(shown.timeline.sources)
+    status = shown.timeline.status()
     unfinished = status.cut_off or (status.state == "running" and shown.offline)
     if shown.run_id == LIVE_ID or not (unfinished or status.state in ("failed", "silent")):
         return None

@@ -8,7 +8,6 @@ import numpy as np
 from dash import Dash, Patch
 from flask import Response, jsonify
 
-from wattline.analysis.job.status import find_status
 from wattline.analysis.units import format_duration
 from wattline.components.chart.figure import Json
 from wattline.components.chart.rows import row_titles
@@ -43,7 +42,7 @@ def _outline(run_id: str, opened: OpenedRun) -> str:
     host = current_site().host if run_id == LIVE_ID else None
     return cache_key(
         host.outline() if host else opened.run,
-        None if host else find_status(timeline.sources),
+        None if host else timeline.status(),
         list(row_titles(timeline)),
         [gpu.id for gpu in timeline.all_gpus],
         [(group.shaded, len(group.placements)) for group in timeline.groups],

@@ -10,7 +10,7 @@ from os.path import commonprefix
 from dash import Dash, html
 
 from wattline.analysis.files.source import Source
-from wattline.analysis.metrics.names import spelled
+from wattline.analysis.metrics.metric import spelled
 from wattline.analysis.units import counted
 from wattline.components.chart.view import view_link
 from wattline.components.reading_editor import ROLES, VALUES, Controls, editor, is_main, role_of

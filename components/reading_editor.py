@@ -6,7 +6,7 @@ from typing import Any
 
 from dash import html
 
-from wattline.analysis.metrics.names import spelled
+from wattline.analysis.metrics.metric import spelled
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.rows import row_titles
 from wattline.components.chart.view import MAX_ROWS

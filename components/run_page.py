@@ -3,7 +3,6 @@
 from dash import Dash, dcc, html
 
 from wattline.analysis.files.source import Source
-from wattline.analysis.job.status import find_status
 from wattline.analysis.units import counted
 from wattline.components import reading_page
 from wattline.components.banners import banners, set_job_button
@@ -134,7 +133,7 @@ def heading(shown: RunInView) -> list[Node]:
         parts = [back, html.H1(name, **attrs(data_title=run.name))]
     if timeline.simulated:
         parts.append(badge("Simulated", "caution"))
-    if (status := find_status(timeline.sources)).state == "running":
+    if (status := timeline.status()).state == "running":
         parts.append(html.Span(className="badge pulse", role="status"))
     else:
         parts.append(status_badge(status))

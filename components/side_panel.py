@@ -133,7 +133,7 @@ def _corrects(shown: RunInView) -> bool:
     found, read = shown.correction, shown.timeline.by_kind()
     if isinstance(found, Correction) and (found.window_s or found.delay_s):
         return True
-    corrected = (shown.corrected(shown.timeline.span) or {}).items()
+    corrected = shown.corrected(shown.timeline.span).items()
     return any(
         abs((it.energy_j or 0) - (read[kind].energy_j or 0)) > it.uncertainty_j
         for kind, it in corrected
@@ -147,13 +147,13 @@ def _method_hint(shown: RunInView) -> Node:
     if isinstance(correction, Correction):
         if not _corrects(shown):
             return hint("This sensor shows no lag, so its readings need no correction. ", method)
-        whole = shown.corrected(timeline.span) or {}
+        whole = shown.corrected(timeline.span)
         margin = format_energy(max((each.uncertainty_j for each in whole.values()), default=None))
         basis = " from the log's instantaneous readings" if correction.averaging_s else ""
         estimate = html.Span(
             f"The correction is an estimate{basis}: ±\N{NO-BREAK SPACE}{margin} over the run, "
             "plus the sensor's own error of a few percent. ",
-            title=f"The model's fit is {correction.fit:.2f}. {GAIN_NOTE}",
+            title=f"The model's fit is {correction.lag.fit:.2f}. {GAIN_NOTE}",
         )
         return hint(_lag_sentence(correction), estimate, method)
     if correction.warning:

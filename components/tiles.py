@@ -9,9 +9,9 @@ from wattline.analysis.clocks.alignment import counting_markers
 from wattline.analysis.energy import pace
 from wattline.analysis.energy.cost import steps_in_job
 from wattline.analysis.gpus.summed import MAX_SUMMED_READINGS
-from wattline.analysis.metrics.names import spelled
+from wattline.analysis.metrics.metric import spelled
 from wattline.analysis.metrics.resume import main_series
-from wattline.analysis.scores.best import best_score
+from wattline.analysis.scores.ranking import best_score
 from wattline.analysis.scores.trainings import separate_trainings, training_of
 from wattline.analysis.timeline import Metric
 from wattline.analysis.timeline.job_text import whole_log_energy_j

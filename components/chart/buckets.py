@@ -10,7 +10,7 @@ from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.timeline import Metric, TiedSources
 from wattline.columns.column import Floats, Ints
 from wattline.columns.curve import Curve
-from wattline.columns.smoothing import smoothed_track
+from wattline.columns.series import smoothed_track
 from wattline.components.chart.axes import Axis
 
 MAX_MISSING_MARKS = 100

@@ -122,7 +122,7 @@ def _thin_bands(figure: Figure, buckets: ViewBuckets, group: TiedSources, room: 
     rows = blocks.rows(*buckets.edges(group)[[0, -1]])
     every = -(-(rows.stop - rows.start) // room) or 1
     starts, ends = (
-        buckets.axis.to_x(it[rows][::every], group) for it in (blocks.starts, blocks.ends)
+        buckets.axis.to_x(it[rows][::every], group) for it in (blocks.starts_s, blocks.ends_s)
     )
     thin = figure.px(ends) - figure.px(starts) < THIN_BAND_PX
     # Thinned bands would misstate the share of evaluation, which the shading shows.

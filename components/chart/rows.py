@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from wattline.analysis.metrics.names import prominence, spelled
+from wattline.analysis.metrics.metric import prominence, spelled
 from wattline.analysis.timeline import Metric, TiedSources, Timeline
 from wattline.analysis.units import format_duration
 from wattline.columns.column import Floats

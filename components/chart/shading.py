@@ -66,7 +66,7 @@ def _bands(buckets: ViewBuckets, group: TiedSources) -> tuple[Spans, bool]:
     if sum(map(_length, rows)) * BUCKETS_PER_BLOCK > buckets.count:
         return _stripes(buckets, group), True
     parts = [
-        Spans(of_kind.starts[kept], of_kind.ends[kept], np.full(_length(kept), label))
+        Spans(of_kind.starts_s[kept], of_kind.ends_s[kept], np.full(_length(kept), label))
         for label, (of_kind, kept) in enumerate(zip(blocks, rows, strict=True))
     ]
     return _on_axis(join(parts), buckets, group), False

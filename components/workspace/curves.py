@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wattline.analysis.metrics.names import prominence
+from wattline.analysis.metrics.metric import prominence
 from wattline.analysis.scores.ranking import divisors, pick_metric
 from wattline.analysis.timeline import Metric
 from wattline.columns.arrays import even_rows
 from wattline.columns.column import Floats
 from wattline.columns.curve import enclosing
-from wattline.columns.smoothing import smoothed
+from wattline.columns.series import smoothed
 from wattline.components.chart.axes import Axis, count_kind, may_be_log
 from wattline.components.chart.buckets import LinePoints, ViewBuckets
 from wattline.components.chart.figure import Figure, Screen, key_trace

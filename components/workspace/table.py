@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from dash import html
 
-from wattline.analysis.metrics.names import spelled
+from wattline.analysis.metrics.metric import spelled
 from wattline.analysis.scores.settings import natural_order, role_of
 from wattline.analysis.units import DASH, counted, format_value
 from wattline.components import widgets

@@ -51,7 +51,7 @@ def gpu_log(seconds):
 
 def bands(timeline, kind="eval"):
     blocks = timeline.groups[-1].phase_totals.blocks[kind]
-    return np.transpose([blocks.starts, blocks.ends]).round(3).tolist()
+    return np.transpose([blocks.starts_s, blocks.ends_s]).round(3).tolist()
 
 
 def marks(timeline):

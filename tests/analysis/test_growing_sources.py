@@ -24,7 +24,7 @@ def figures(timeline):
     curve = timeline.gpus[0].curves("power_w")[0]
     return [
         *(value for usage in usages for value in astuple(usage)),
-        *(edge for own in blocks for edge in (*own.starts, *own.ends)),
+        *(edge for own in blocks for edge in (*own.starts_s, *own.ends_s)),
         *curve.breaks,
         *curve.pick(np.linspace(0, 700, 6)),
     ]

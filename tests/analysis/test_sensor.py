@@ -43,7 +43,7 @@ def test_the_lag_is_found(window_s, delay_s):
     correction = correct(Simulation(window_s, delay_s, noise_w=5.0).timeline)
     assert correction.window_s == pytest.approx(window_s, abs=0.02)
     assert correction.delay_s == pytest.approx(delay_s, abs=0.02)
-    assert correction.fit > 0.95
+    assert correction.lag.fit > 0.95
 
 
 @pytest.mark.parametrize("condition", CONDITIONS)
@@ -88,7 +88,7 @@ def test_a_range_adds_up_to_what_was_measured_in_it(lagging, limits):
 
 @pytest.mark.parametrize("limits", [(50, 52), (5000, 6000), (9, 9)])
 def test_a_short_or_empty_range_is_not_corrected(lagging, limits):
-    assert corrected(lagging, *limits) is None
+    assert corrected(lagging, *limits) == {}
 
 
 def test_no_power_is_negative():

@@ -144,8 +144,8 @@ def slurm(what, reason=""):
 )
 def test_the_cause_is_the_first_ranks_to_fail(tmp_path, files, cause):
     with read(tmp_path, files) as timeline:
-        assert cause in find_status(timeline.sources).explanation
-        assert find_status(timeline.sources).label == "Failed"
+        assert cause in timeline.status().explanation
+        assert timeline.status().label == "Failed"
         assert cause in build_report(timeline)["findings"][0]["text"]
 
 
@@ -164,7 +164,7 @@ def test_the_cause_is_the_first_ranks_to_fail(tmp_path, files, cause):
 )
 def test_slurms_line_says_why_it_stopped_a_job(tmp_path, end, label):
     with read(tmp_path, {"slurm-7.out": steps(1, 30) + end}) as timeline:
-        status = find_status(timeline.sources)
+        status = timeline.status()
     assert status.label == label
     assert ("CUDA error" in status.explanation) == (CUDA in end)
 
@@ -179,14 +179,14 @@ def test_a_job_that_saves_and_exits_cleanly_at_its_time_limit_has_not_finished(t
 def test_a_crash_is_seen_after_more_events_than_are_marked(tmp_path):
     log = "".join(f"step {n} loss 0.5\nSaved checkpoint {n}\n" for n in range(1, 5100))
     with read(tmp_path, {"a.log": log + PLAIN}) as timeline:
-        assert find_status(timeline.sources).cause == "KeyError: 7"
+        assert timeline.status().cause == "KeyError: 7"
 
 
 def test_an_error_file_long_older_than_the_log_was_survived(tmp_path):
     (tmp_path / "s.err").write_text(PLAIN)
     os.utime(tmp_path / "s.err", (T0, T0))
     with read(tmp_path, {"s.out": steps(1, 30)}) as timeline:
-        assert find_status(timeline.sources).state == "unknown"
+        assert timeline.status().state == "unknown"
 
 
 def test_a_recorder_is_silent_within_a_minute_and_a_log_by_its_habit(tmp_path):

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from tests.analysis.build import run, series
 from wattline.columns.column import ColumnFolder
 from wattline.columns.pyramid import Pyramid
-from wattline.columns.series import Series
-from wattline.columns.smoothing import smoothed, smoothed_track
+from wattline.columns.series import Series, smoothed, smoothed_track
 
 
 def noisy(random, rows):

@@ -41,7 +41,7 @@ def report(
 ) -> None:
     """Print the figures of the run that the PATHS form. Nothing is stored."""
     from wattline.analysis.timeline import Adjustments
-    from wattline.analysis.timeline.typed_span import with_typed_span
+    from wattline.analysis.timeline.job_text import with_typed_span
     from wattline.reports.report import build_report
     from wattline.reports.report_text import print_report
     from wattline.reports.terminal import Terminal

@@ -10,13 +10,7 @@ from contextlib import suppress
 from wattline.analysis.energy.sensor import NoCorrection
 from wattline.analysis.findings import ending, training
 from wattline.analysis.findings.grid import ReadingGrid
-from wattline.analysis.job.status import (
-    PAUSE_FACTOR,
-    RunStatus,
-    find_status,
-    last_attempt,
-    longest_pause_s,
-)
+from wattline.analysis.job.status import PAUSE_FACTOR, RunStatus, last_attempt, longest_pause_s
 from wattline.analysis.units import format_duration, format_watt_hours
 from wattline.live.background import Repeater
 from wattline.live.jobs.record import HostJob
@@ -130,7 +124,7 @@ class RunNotifications(Repeater):
     def _check(self, opened: OpenedRun, followed: bool) -> None:
         """Send the messages that one run's present state calls for, unless they were sent."""
         run, timeline, sources = opened.run, opened.timeline, opened.timeline.sources
-        status = find_status(sources)
+        status = timeline.status()
         commands = [command for _, command in last_attempt(sources)]
         logs = [source for source in sources if not source.parsed.devices]
         grew_at = max((source.written_at for source in logs), default=0)

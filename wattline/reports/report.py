@@ -16,10 +16,9 @@ from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.gpus.host import HostEnergy
 from wattline.analysis.gpus.meter import EnergyMeter, counter_check
 from wattline.analysis.gpus.summed import MAX_SUMMED_READINGS, SummedReadings
-from wattline.analysis.job.status import find_status
 from wattline.analysis.kinds import SHADED
 from wattline.analysis.phases.blocks import Spans, join
-from wattline.analysis.scores.best import best_score
+from wattline.analysis.scores.ranking import best_score
 from wattline.analysis.scores.trainings import TrainingFigures, separate_trainings
 from wattline.analysis.timeline import Metric, TimeAndEnergy, Timeline
 from wattline.analysis.timeline.job_text import describe_job
@@ -35,7 +34,7 @@ def build_report(timeline: Timeline, tariff: Tariff = NO_RATES) -> Report:
 
     The terminal's text is made from this too. An unknown figure is None, and so is a NaN.
     """
-    correction, status = correct(timeline), find_status(timeline.sources)
+    correction, status = correct(timeline), timeline.status()
     corrected = correction.by_kind(timeline)
     short = too_short(timeline, correction)
     facts = [fact for source in timeline.sources for fact in source.parsed.facts]
@@ -126,7 +125,7 @@ def _corrected(corrected: TimeAndEnergy | None) -> Report:
 
 
 def _sensor(correction: Correction) -> Report:
-    fit = round(correction.fit, 3)
+    fit = round(correction.lag.fit, 3)
     return {"window_s": correction.window_s, "delay_s": correction.delay_s, "fit": fit}
 
 
@@ -239,7 +238,7 @@ def _count_other_blocks(timeline: Timeline) -> int:
     assert timeline.phased
     start, end = timeline.phased.span
     each = [timeline.phased.phase_totals.blocks[kind] for kind in SHADED]
-    blocks = join([Spans(b.starts, b.ends, np.zeros(len(b), np.int64)) for b in each])
+    blocks = join([Spans(b.starts_s, b.ends_s, np.zeros(len(b), np.int64)) for b in each])
     starts, ends = (np.sort(edges).clip(start, end) for edges in (blocks.starts, blocks.ends))
     gaps = np.append(starts, end) - np.append(start, ends)
     return int((gaps > 1e-6).sum())

@@ -8,8 +8,8 @@ from wattline.analysis.energy.sensor import GAIN_NOTE
 from wattline.analysis.forecast import Forecast
 from wattline.analysis.job.extent import NO_GPUS
 from wattline.analysis.job.status import RunStatus
-from wattline.analysis.metrics.names import spelled
-from wattline.analysis.scores.best import BestScore
+from wattline.analysis.metrics.metric import spelled
+from wattline.analysis.scores.ranking import BestScore
 from wattline.analysis.units import counted, format_energy, format_value
 from wattline.reports.figures import DATASET_KEYS, DESCRIBED, cells, forecast_figures, titles
 from wattline.reports.report import Report

@@ -10,10 +10,8 @@ from wattline.analysis.energy.sensor import NoCorrection, correct
 from wattline.analysis.forecast import forecast
 from wattline.analysis.gpus.meter import MIN_COVERAGE
 from wattline.analysis.job.attempts import start_step
-from wattline.analysis.job.status import find_status
 from wattline.analysis.metrics.metric import main_losses
-from wattline.analysis.scores.best import best_score
-from wattline.analysis.scores.ranking import find_scores
+from wattline.analysis.scores.ranking import best_score, find_scores
 from wattline.analysis.scores.run_config import run_config
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, comparable
 from wattline.analysis.timeline import Timeline
@@ -38,7 +36,7 @@ class Summary:
         # Why none of its files can be read. A configuration alone makes no run.
         self.problem = errors[0] if errors and not has_data else None
         self.simulated, self.unchecked = timeline.simulated, is_unchecked(timeline)
-        self.status = find_status(timeline.sources)
+        self.status = timeline.status()
         self.forecast = forecast(timeline) if self.status.state == "running" else None
         self.started_at, self.duration_s = _started_at(timeline), timeline.duration_s
         self.duration_estimated = timeline.timed and timeline.groups[0].estimated_clock

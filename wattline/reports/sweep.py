@@ -12,8 +12,7 @@ import pandas as pd
 from wattline.analysis import units
 from wattline.analysis.energy.cost import NO_RATES, Tariff, bill, measured_j
 from wattline.analysis.scores import settings
-from wattline.analysis.scores.best import BestScore
-from wattline.analysis.scores.ranking import Ranking, choose_ranking, divisors, rankings
+from wattline.analysis.scores.ranking import BestScore, Ranking, choose_ranking, divisors, rankings
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, Settings, natural_order
 from wattline.analysis.scores.spread import Spread
 from wattline.reports import siblings

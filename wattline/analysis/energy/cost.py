@@ -8,20 +8,13 @@ from itertools import chain, compress
 
 import numpy as np
 
+from wattline.analysis import units
 from wattline.analysis.clocks.alignment import Placement, counting_markers
 from wattline.analysis.energy import pace
 from wattline.analysis.energy.sensor import Correction, NoCorrection
 from wattline.analysis.files.source import Intervals
 from wattline.analysis.metrics.resume import JoinedSeries
 from wattline.analysis.timeline import Metric, Timeline
-from wattline.analysis.units import (
-    J_PER_WH,
-    counted,
-    format_count,
-    format_mass,
-    format_money,
-    format_value,
-)
 from wattline.columns.column import Floats
 
 MAX_CURRENCY_CHARS = 8
@@ -55,8 +48,8 @@ class Tariff:
 
     def describe(self) -> str:
         """Write the rates, as in "0.3 EUR and 400 g of CO₂ per kWh, with a PUE of 1.2"."""
-        units = (self.price_per_kwh, self.currency or ""), (self.grid_g_per_kwh, "g of CO₂")
-        rates = " and ".join(f"{rate:g} {unit}".strip() for rate, unit in units if rate is not None)
+        given = (self.price_per_kwh, self.currency or ""), (self.grid_g_per_kwh, "g of CO₂")
+        rates = " and ".join(f"{rate:g} {unit}".strip() for rate, unit in given if rate is not None)
         rates = "a price of " * (self.price_per_kwh is not None and not self.currency) + rates
         return f"{rates} per kWh" + (f", with a PUE of {self.pue:g}" if self.pue else "")
 
@@ -87,7 +80,7 @@ class Bill:
 
     def written(self, tariff: Tariff) -> dict[str, str]:
         """Return the amounts for which there is a rate, by their titles."""
-        cost, co2 = format_money(self.money, tariff.currency), format_mass(self.co2_g)
+        cost, co2 = units.format_money(self.money, tariff.currency), units.format_mass(self.co2_g)
         rates = tariff.price_per_kwh, tariff.grid_g_per_kwh
         return dict(compress([("Cost", cost), ("CO₂", co2)], (rate is not None for rate in rates)))
 
@@ -102,7 +95,7 @@ def bill(energy_j: float | None, tariff: Tariff) -> Bill:
     """Return the price and the CO2 of this much energy."""
     if energy_j is None:
         return Bill(None, None)
-    kwh = energy_j / J_PER_WH / 1000 * (tariff.pue or 1)
+    kwh = energy_j / units.J_PER_WH / 1000 * (tariff.pue or 1)
     rates = (tariff.price_per_kwh, tariff.grid_g_per_kwh)
     return Bill(*(None if rate is None else rate * kwh for rate in rates))
 
@@ -130,8 +123,8 @@ def unit_costs(timeline: Timeline, correction: Correction | NoCorrection) -> lis
     train_w = best["train"].power_w if best else None
     by_markers = _by_markers(timeline, correction, train_w)
     methods = [chain(by_markers, _by_steps(timeline, "step"))]
-    units = [pace.unit_of(it.metric) for it in timeline.counts if not it.is_step]
-    for per in dict.fromkeys(it for it in (*USUAL_UNITS, *units) if it != "step"):
+    logged = [pace.unit_of(it.metric) for it in timeline.counts if not it.is_step]
+    for per in dict.fromkeys(it for it in (*USUAL_UNITS, *logged) if it != "step"):
         by_rate = _by_rate(timeline, per, train_w)
         by_steps = _by_steps(timeline, per) if per == "sample" else ()
         methods.append(chain(_by_count(timeline, per), by_rate, by_steps))
@@ -150,7 +143,7 @@ def _by_markers(
             name, intervals = markers
             energy = "corrected train" if isinstance(correction, Correction) else "train"
             if count := steps_in_job(timeline, placement, intervals):
-                basis = f"{energy} energy over {counted(count, f'{name} interval')}"
+                basis = f"{energy} energy over {units.counted(count, f'{name} interval')}"
                 yield UnitCost("step", train_w * seconds / count, basis)
 
 
@@ -168,12 +161,13 @@ def _by_steps(timeline: Timeline, per: Unit) -> Iterator[UnitCost]:
     Some logs count samples where others count steps, as in `[640/60000]`.
     """
     stepped = [m for m in timeline.metrics if m.id.split == "train" and m.series.has("step")]
-    units: dict[Placement, Unit | None] = {}  # a file has one counter, which its longest shows best
+    # A file has one counter, which its longest series shows best.
+    counts: dict[Placement, Unit | None] = {}
     for metric in sorted(stepped, key=lambda metric: -len(metric.curve)):
-        if (file := metric.placement) not in units:
+        if (file := metric.placement) not in counts:
             other = None if pace.named(timeline, pace.TOKEN_RATE) else "sample"
-            units[file] = other if pace.steps_count_samples(timeline, metric) else "step"
-        if units[file] == per:
+            counts[file] = other if pace.steps_count_samples(timeline, metric) else "step"
+        if counts[file] == per:
             for cost in _by_progress(timeline, metric, per, metric.series.keys("step")):
                 guess = "; that its counter is of samples, and not of steps, is a guess"
                 guessed = UnitCost(per, cost.energy_j, cost.basis + guess, True)
@@ -204,7 +198,7 @@ def _by_progress(timeline: Timeline, metric: Metric, per: Unit, done: Floats) ->
     if first < last and (count := float(done[last] - done[first])) > 0:
         energy_j = timeline.spent_j(metric, curve.point(first).at, curve.point(last).at)
         if energy_j:
-            amount = format_value(count) if count >= 1e12 else format_count(count)
+            amount = units.format_value(count) if count >= 1e12 else units.format_count(count)
             basis = f"all energy while the log counted {amount} {per}s, over that count"
             yield UnitCost(per, energy_j / count, basis)
 
@@ -217,7 +211,8 @@ def _by_rate(timeline: Timeline, per: Unit, train_w: float | None) -> Iterator[U
         power_w = train_w or timeline.meter.between(*np.clip(metric.curve.span, *metric.within))[1]
         if timeline.joined(metric) and power_w:
             power, name = "train" if train_w else "mean", metric.id.name
-            basis = f"{power} power over the median {name} of {format_value(pace.typical(metric))}"
+            median = units.format_value(pace.typical(metric))
+            basis = f"{power} power over the median {name} of {median}"
             basis += f", times {rate.gpus} GPUs" * (rate.gpus > 1)
             if rate.guessed:
                 whose = "each GPU" if rate.gpus > 1 else "all the GPUs together"

@@ -139,7 +139,7 @@ def _changes(group: TiedSources, start: float, end: float) -> list[float]:
     for blocks in group.phase_totals.blocks.values():
         rows = blocks.rows(start, end)
         chosen = spread_rows(range(rows.start, rows.stop), SAMPLED_BLOCKS)
-        changes += [*blocks.starts[chosen], *blocks.ends[chosen]]
+        changes += [*blocks.starts_s[chosen], *blocks.ends_s[chosen]]
     return sorted(change for change in changes if start < change < end)
 
 

@@ -80,10 +80,6 @@ class Correction:
         return _noticeable(self.lag.delay_s + (self.lag.window_s / 2 if self.averaging_s else 0))
 
     @property
-    def fit(self) -> float:
-        return self.lag.fit
-
-    @property
     def _blur_s(self) -> float:
         """How far from a change of kind the readings are affected."""
         return self.lag.window_s + abs(self.lag.delay_s) + self.interval_s
@@ -127,7 +123,7 @@ class Correction:
         """Return the energy to add to each kind's readings, and its uncertainty."""
         fit, moved_j, doubt_j = self.lag, [], []
         instant = lag.with_instant_power(group) if self.averaging_s else None
-        misfit = MODEL_DOUBT + MISFIT_DOUBT * np.sqrt(1 - self.fit)
+        misfit = MODEL_DOUBT + MISFIT_DOUBT * np.sqrt(1 - fit.fit)
         for kind, (edges, weights, shares) in enumerate(_sample_pieces(group, start, end)):
             seconds = edges[1] - edges[0]
             each_j = self._lacking_j(group, edges)
@@ -192,15 +188,15 @@ def _sample_pieces(
         touching = blocks.rows(start, end)
         rows = spread_rows(range(touching.start, touching.stop), max_blocks)
         weights = np.full(len(rows), (touching.stop - touching.start) / max(len(rows), 1))
-        starts, ends = (np.clip(own[rows], start, end) for own in (blocks.starts, blocks.ends))
+        starts, ends = (np.clip(own[rows], start, end) for own in (blocks.starts_s, blocks.ends_s))
         pieces.append((starts, ends, weights))
     # "Other" begins where the range does, and where each block ends.
     starts = np.concatenate([[start], *(ends for _, ends, _ in pieces)])
     ends = np.full(len(starts), end)
     for blocks in group.phase_totals.blocks.values():
-        rows = np.searchsorted(blocks.ends, starts, "right")
+        rows = np.searchsorted(blocks.ends_s, starts, "right")
         later = rows < len(blocks)
-        ends[later] = np.clip(blocks.starts[rows[later]], starts[later], ends[later])
+        ends[later] = np.clip(blocks.starts_s[rows[later]], starts[later], ends[later])
     pieces.append((starts, ends, np.concatenate([[1.0], *(piece[2] for piece in pieces)])))
     for starts, ends, weights in pieces:
         edges = np.stack([starts, ends])
@@ -275,11 +271,11 @@ def _fit_sensor(timeline: Timeline, group: TiedSources) -> Correction | str:
 
 def _reason_to_reject(timeline: Timeline, correction: Correction) -> str | None:
     """Return why a fit is too unsure to use, or None if it is good enough."""
-    fit, share = correction.lag, format_share(correction.fit)
+    fit, share = correction.lag, format_share(correction.lag.fit)
     # Slow swings are what a load that repeats in step with the sensor's updates looks like.
     swings = fit.scatter_w > SWING_SHARE * max(fit.power_w) and fit.scatter_lasts_s > SWING_S
     note = ALIASING if swings else ""
-    if correction.fit < MIN_FIT:
+    if fit.fit < MIN_FIT:
         return f"The phases explain only {share} of how power varies, too little to go by.{note}"
     if fit.at_limit:
         return "The readings are further from the phases than a sensor's lag explains."

@@ -60,6 +60,11 @@ class Intervals:
         """The latest end up to each interval. It is sorted even where intervals overlap."""
         return self._reach.array
 
+    def rows(self, start_s: float, end_s: float) -> slice:
+        """The intervals that touch a range."""
+        first = int(np.searchsorted(self.reach_s, start_s))
+        return slice(first, max(first, int(np.searchsorted(self.starts_s, end_s, "right"))))
+
     def add(self, starts_s: Floats, ends_s: Floats) -> None:
         at = int(np.searchsorted(self.starts_s, starts_s.min(), "right"))
         if at < len(self) or (starts_s[1:] < starts_s[:-1]).any():

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from wattline.analysis.energy import pace
 from wattline.analysis.energy.sensor import Correction, NoCorrection
-from wattline.analysis.findings import ending, hardware, training, usage, waste
+from wattline.analysis.findings import ending, hardware, training, usage
 from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.metrics.metric import main_losses
@@ -26,9 +26,9 @@ _CHECKS = (
     hardware.frozen_sensor,
     hardware.memory_growth,
     usage.unused_gpus,
-    waste.redone_work,
-    waste.after_best,
-    waste.eval_share,
+    training.redone_work,
+    training.after_best,
+    training.eval_share,
     usage.stalls,
     training.data_wait,
     usage.waiting_rank,

@@ -7,7 +7,7 @@ from wattline.analysis.files.source import Source
 from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.gpus.devices import Gpu, list_gpus, stated_gpus
 from wattline.analysis.gpus.meter import EnergyMeter
-from wattline.analysis.job.status import fatal_errors, find_status, last_attempt, longest_pause_s
+from wattline.analysis.job.status import fatal_errors, last_attempt, longest_pause_s
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.units import format_duration, format_energy, format_moment, shortened
 from wattline.columns.arrays import quantile
@@ -22,7 +22,7 @@ CLEAN_SHARE = 0.95
 
 def failure(grid: ReadingGrid) -> Finding | None:
     """Find any out-of-memory error, or else what made the run's status failed."""
-    timeline, status = grid.timeline, find_status(grid.timeline.sources)
+    timeline, status = grid.timeline, grid.timeline.status()
     ooms = [event for event in timeline.events if event.fact.values.get("type") == "oom"]
     if not ooms and status.state != "failed":
         return None
@@ -49,7 +49,7 @@ def failure(grid: ReadingGrid) -> Finding | None:
 def hang(grid: ReadingGrid) -> Finding | None:
     """Find a job that may hang: its GPUs stay busy, but its log has been silent unusually long."""
     timeline = grid.timeline
-    status = find_status(timeline.sources)
+    status = timeline.status()
     tied = [it for it in timeline.alignment.placements if it.key == "time_s" and not it.loose]
     logs = [placement for placement in tied if _is_log(placement.source)]
     points = [len(s) for log in logs for s in log.source.parsed.series.values()]

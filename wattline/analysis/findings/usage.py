@@ -4,20 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wattline.analysis import units
 from wattline.analysis.busy import BUSY_UTILIZATION_PCT, is_busy
 from wattline.analysis.findings.grid import Finding, ReadingGrid, longest_streaks
 from wattline.analysis.gpus.devices import Gpu, list_gpus
 from wattline.analysis.gpus.meter import EnergyMeter
-from wattline.analysis.units import (
-    format_about,
-    format_duration,
-    format_energy,
-    format_memory,
-    format_moment,
-    format_power,
-    format_share,
-    listed,
-)
 from wattline.columns.arrays import even_rows, quantile
 from wattline.columns.column import Floats, Mask
 
@@ -49,12 +40,11 @@ def unused_gpus(grid: ReadingGrid) -> Finding | None:
         return None
     timeline, span = grid.timeline, grid.span
     energy_j, power_w = EnergyMeter(gpus).between(*span)
-    text = f"{list_gpus(gpus)} stayed idle for the whole {format_duration(span[1] - span[0])}"
+    text = f"{list_gpus(gpus)} stayed idle for the whole {units.format_duration(span[1] - span[0])}"
     if energy_j and timeline.energy_j:
-        text += (
-            f" and still drew {format_power(power_w)}, which is {format_energy(energy_j)} "
-            f"or {format_share(energy_j / timeline.energy_j)} of the energy"
-        )
+        power, energy = units.format_power(power_w), units.format_energy(energy_j)
+        share = units.format_share(energy_j / timeline.energy_j)
+        text += f" and still drew {power}, which is {energy} or {share} of the energy"
     title = f"{len(gpus)} of {len(grid.gpus)} GPUs did no work"
     return Finding("unused_gpus", title, f"{text}.", *span, ("power_w", "utilization_pct"))
 
@@ -73,7 +63,7 @@ def underused_gpus(grid: ReadingGrid) -> Finding | None:
     elif total_mib:
         advice = "It may be waiting for data or for the CPU."
     title = f"The {'GPUs are' if several else 'GPU is'} underused"
-    text = f"{subject} {listed(signs[0])}. {advice}"
+    text = f"{subject} {units.listed(signs[0])}. {advice}"
     rows = ("utilization_pct", "memory_mib", "power_w")
     return Finding("underused_gpu", title, text, *grid.span, rows)
 
@@ -96,11 +86,12 @@ def _signs_of_underuse(grid: ReadingGrid, gpu: Gpu) -> list[str]:
     cool = quantile(power_w[working], 0.75) < LOW_POWER_SHARE * limit_w
     if not (slow or (empty and cool)):
         return []
-    usual_w = format_power(quantile(power_w[working], 0.5))
+    usual_w = units.format_power(quantile(power_w[working], 0.5))
+    peak, total = map(units.format_memory, (peak_mib, total_mib))
     signs = (
         (slow, f"worked at about {quantile(utilization[working], 0.5):.0f}% utilisation"),
-        (cool, f"drew about {usual_w} of its {format_power(limit_w)} limit"),
-        (empty, f"used at most {format_memory(peak_mib)} of {format_memory(total_mib)}"),
+        (cool, f"drew about {usual_w} of its {units.format_power(limit_w)} limit"),
+        (empty, f"used at most {peak} of {total}"),
     )
     return [phrase for holds, phrase in signs if holds]
 
@@ -133,8 +124,8 @@ def waiting_rank(grid: ReadingGrid) -> Finding | None:
     waited_s = float(waits[slowest].sum() * grid.cell_s)
     if share >= max(MIN_WAITING_SHARE, WAITING_FACTOR * others) and waited_s >= MIN_WAITING_S:
         evidence = (
-            f"had little or no work for {format_about(waited_s)} "
-            f"({format_share(share)} of the training) while {rest} stayed busy"
+            f"had little or no work for {units.format_about(waited_s)} "
+            f"({units.format_share(share)} of the training) while {rest} stayed busy"
         )
         lo, hi = longest_streaks(waits[slowest])[0]
         start, end = grid.around(grid.edges[cells[lo]], grid.edges[cells[hi - 1] + 1])
@@ -184,16 +175,17 @@ def stalls(grid: ReadingGrid) -> Finding | None:
     if not (share >= MIN_STALL_SHARE or many or (lengths_s[all_idle] >= LONG_STALL_S).any()):
         return None
     start, end = spans[all_idle][0]
-    when = f"from {format_moment(start)}"
+    when = f"from {units.format_moment(start)}"
     if (count := int(all_idle.sum())) > 1:
         when = f"in {count:,} stalls, the longest {when}"
     usual_w = quantile(all_w[all_w > BUSY_POWER_SHARE * quantile(all_w, 0.9)], 0.5)
+    idle_for = units.format_about(seconds)
     text = (
-        f"The {'GPUs' if len(grid.used) > 1 else 'GPU'} stood idle for "
-        f"{format_about(seconds)} {when}, drawing {format_power(energy_j / seconds)} against a "
-        f"usual {format_power(usual_w)}, which cost {format_energy(energy_j)}."
+        f"The {'GPUs' if len(grid.used) > 1 else 'GPU'} stood idle for {idle_for} {when}, drawing "
+        f"{units.format_power(energy_j / seconds)} against a usual {units.format_power(usual_w)}, "
+        f"which cost {units.format_energy(energy_j)}."
     )
-    title = f"Idle for {format_about(seconds)}, {format_share(share)} of the time"
+    title = f"Idle for {idle_for}, {units.format_share(share)} of the time"
     return Finding("stall", title, text, *grid.around(start, end), ("power_w", "utilization_pct"))
 
 

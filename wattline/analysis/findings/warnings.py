@@ -7,6 +7,7 @@ from itertools import chain
 
 import numpy as np
 
+from wattline.analysis import units
 from wattline.analysis.files.option_use import option_use, unused_options
 from wattline.analysis.files.source import MAX_EVENTS
 from wattline.analysis.gpus.devices import Gpu, list_gpus
@@ -14,13 +15,6 @@ from wattline.analysis.gpus.meter import MIN_COVERAGE, counter_check
 from wattline.analysis.job.activity import LoggedSpan, find_activity
 from wattline.analysis.job.attempts import MAX_ATTEMPTS
 from wattline.analysis.timeline import Timeline
-from wattline.analysis.units import (
-    counted,
-    format_duration,
-    format_energy,
-    format_moment,
-    format_share,
-)
 from wattline.columns.arrays import seconds_within
 from wattline.columns.curve import enclosing
 from wattline.data_loaders.choices import Choices
@@ -108,7 +102,7 @@ def _about_gpus(timeline: Timeline) -> Iterator[str]:
 def _about_energy(timeline: Timeline) -> Iterator[str]:
     logs = [log for gpu in timeline.gpus for log in gpu.power_logs]
     if holes_s := max((_holes_s(gpu, timeline) for gpu in timeline.gpus), key=sum, default=None):
-        holes, lost = counted(len(holes_s), "hole"), format_duration(sum(holes_s))
+        holes, lost = units.counted(len(holes_s), "hole"), units.format_duration(sum(holes_s))
         yield f"Energy leaves out {holes} in the power readings ({lost})."
     unpowered = [gpu for gpu in timeline.gpus if not gpu.curves("power_w")]
     if logs and (unread := [gpu.label for gpu in unpowered if not _is_second_die(gpu, timeline)]):
@@ -119,7 +113,8 @@ def _about_energy(timeline: Timeline) -> Iterator[str]:
         share = timeline.seconds(read.min(), read.max()) / duration_s
         slack_s = 2 * timeline.meter.interval_s + 1
         if share < MIN_COVERAGE and (1 - share) * duration_s > slack_s:
-            yield f"Energy covers only the {format_share(share)} of the run with power readings."
+            covered = units.format_share(share)
+            yield f"Energy covers only the {covered} of the run with power readings."
     if check := counter_check(timeline.gpus):
         counter_j, integral_j = check
         # A superchip's counter covers its CPU and memory too, so it is higher by design.
@@ -128,8 +123,8 @@ def _about_energy(timeline: Timeline) -> Iterator[str]:
         allowed_j = max(COUNTER_TOLERANCE * integral_j, MIN_COUNTER_GAP_J)
         if abs(counter_j - integral_j) > allowed_j and not expected:
             yield (
-                f"The GPUs' energy counters give {format_energy(counter_j)}, but their power "
-                f"readings add up to {format_energy(integral_j)} over the same time. "
+                f"The GPUs' energy counters give {units.format_energy(counter_j)}, but their power "
+                f"readings add up to {units.format_energy(integral_j)} over the same time. "
                 "The figures here use the readings."
             )
 
@@ -174,8 +169,8 @@ def _about_dropouts(timeline: Timeline) -> Iterator[str]:
         at_s, early_s = min(stopped.values())
         them = "them" if len(stopped) > 1 else "it"
         yield (
-            f"{list_gpus(list(stopped))} stopped reporting at {format_moment(at_s)}, "
-            f"{format_duration(early_s)} before the other GPUs. From there the energy leaves "
+            f"{list_gpus(list(stopped))} stopped reporting at {units.format_moment(at_s)}, "
+            f"{units.format_duration(early_s)} before the other GPUs. From there the energy leaves "
             f"{them} out, and the line of summed power ends."
         )
 
@@ -229,5 +224,5 @@ def _about_host(timeline: Timeline) -> Iterator[str]:
     if busy or stated or any(_about_sharing(timeline)):
         yield "Other jobs shared this host. Its CPU and RAM energy includes what they used."
     for name, read_s in host.short_logs.items():
-        times = f"{format_duration(read_s)} of the job's {format_duration(timeline.duration_s)}"
-        yield f"{name} has the host's energy for only {times}."
+        read, whole = map(units.format_duration, (read_s, timeline.duration_s))
+        yield f"{name} has the host's energy for only {read} of the job's {whole}."

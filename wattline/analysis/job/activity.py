@@ -13,6 +13,7 @@ from wattline.analysis.busy import ANY_WORK, IDLE_POWER_SHARE, busy_level, is_bu
 from wattline.analysis.gpus.devices import Gpu
 from wattline.columns.arrays import jitter, quantile, streaks
 from wattline.columns.column import Floats, Mask
+from wattline.columns.curve import Span
 
 SAMPLES = 512  # readings looked at inside the log's time, and on each side of it
 HELD_MEMORY_SHARE = 0.15  # of the memory in use during the log
@@ -186,6 +187,17 @@ def find_activity(
 def own_gpus(gpus: Sequence[Gpu], logged: LoggedSpan) -> list[Gpu]:
     """Return the GPUs whose work starts and stops with a log."""
     return [it.gpu for it in find_activity(gpus, logged)[0]]
+
+
+def widened(logged: LoggedSpan, own: Sequence[GpuActivity], extent: Span) -> Span:
+    """Extend a log's time to where its GPUs' work begins and ends."""
+    starts_s = [it.start_s for it in own if it.start_s > -ENDLESS_S]
+    ends_s = [it.end_s for it in own if it.end_s < ENDLESS_S]
+    start_s = min(starts_s, default=logged.start_s - min(logged.lead_s, logged.interval_s))
+    open_ended = (logged.growing and own) or logged.interval_s >= extent[1] - extent[0]
+    end_s = max(ends_s, default=extent[1] if open_ended else logged.end_s)
+    start_s, end_s = np.clip([min(start_s, logged.start_s), max(end_s, logged.end_s)], *extent)
+    return float(start_s), float(end_s)
 
 
 def _spread(start_s: float, end_s: float) -> Floats:

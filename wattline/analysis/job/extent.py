@@ -12,15 +12,8 @@ import numpy as np
 from wattline.analysis.clocks.alignment import Placement
 from wattline.analysis.gpus.devices import Gpu, stated_gpus
 from wattline.analysis.gpus.meter import EnergyMeter
-from wattline.analysis.job.activity import (
-    ENDLESS_S,
-    GpuActivity,
-    LoggedSpan,
-    find_activity,
-    own_gpus,
-)
-from wattline.analysis.job.attempts import Attempt, logged_spans
-from wattline.analysis.job.error_times import crash_s, error_span
+from wattline.analysis.job.activity import ENDLESS_S, LoggedSpan, find_activity, own_gpus, widened
+from wattline.analysis.job.attempts import Attempt, crash_s, error_span, logged_spans
 from wattline.columns.arrays import rise_between
 from wattline.columns.curve import Span, place
 from wattline.data_loaders.tabular.samples import RECORDING
@@ -280,7 +273,7 @@ def _guessed(logged: list[LoggedSpan], gpus: list[Gpu], extent: Span) -> Job:
         # The job was seen to start and stop, while another GPU worked right through.
         steady = any(it.busy_share > 0.5 and not it.idle_edges for it in others)
         has_neighbour |= steady and any(it.idle_edges == 2 for it in own)
-        part = JobPart(*_widened(span, own, extent), [it.gpu for it in own] or gpus)
+        part = JobPart(*widened(span, own, extent), [it.gpu for it in own] or gpus)
         if job.parts and part.start_s <= job.span[1]:
             last = job.parts.pop()
             part.start_s, part.gpus = last.start_s, list(dict.fromkeys(last.gpus + part.gpus))
@@ -291,17 +284,6 @@ def _guessed(logged: list[LoggedSpan], gpus: list[Gpu], extent: Span) -> Job:
         return job
     parts = [replace(part, gpus=gpus) for part in job.parts]
     return Job(parts, "It lasts as long as each training log.")
-
-
-def _widened(logged: LoggedSpan, own: Sequence[GpuActivity], extent: Span) -> Span:
-    """Extend a log's time to where its GPUs' work begins and ends."""
-    starts_s = [it.start_s for it in own if it.start_s > -ENDLESS_S]
-    ends_s = [it.end_s for it in own if it.end_s < ENDLESS_S]
-    start_s = min(starts_s, default=logged.start_s - min(logged.lead_s, logged.interval_s))
-    open_ended = (logged.growing and own) or logged.interval_s >= extent[1] - extent[0]
-    end_s = max(ends_s, default=extent[1] if open_ended else logged.end_s)
-    start_s, end_s = np.clip([min(start_s, logged.start_s), max(end_s, logged.end_s)], *extent)
-    return float(start_s), float(end_s)
 
 
 def _read_outside(gpu: Gpu, parts: list[JobPart]) -> bool:

@@ -37,9 +37,7 @@ class Phase:
 
     def rows(self, start: float, end: float) -> slice:
         """The closed intervals that touch a range of the timeline."""
-        lo, hi = self.scale.back(np.array([start, end]))
-        first = int(np.searchsorted(self.closed.reach_s, lo))
-        return slice(first, max(first, int(np.searchsorted(self.closed.starts_s, hi, "right"))))
+        return self.closed.rows(*self.scale.back(np.array([start, end])))
 
     def spans(self, rows: slice = slice(None), label: int | None = None) -> Spans:
         """These closed intervals and all open ones, labelled by kind unless `label` is given."""
@@ -90,7 +88,7 @@ def measure(meter: EnergyMeter, starts: Floats, ends: Floats) -> Floats:
     return each
 
 
-class BlocksOfKind:
+class BlocksOfKind(Intervals):
     """The train blocks or the eval blocks of a run, in order.
 
     Each block stores the summed time and energy of all before it. So the totals of any range take
@@ -98,29 +96,14 @@ class BlocksOfKind:
     """
 
     def __init__(self, column_folder: ColumnFolder) -> None:
-        self._starts, self._ends = Column(column_folder), Column(column_folder)
+        super().__init__(column_folder, inferred=False)
+        self._reach = self._ends  # blocks do not overlap
         self._before = [Column(column_folder) for _ in range(3)]
-
-    def __len__(self) -> int:
-        return len(self._starts)
-
-    @property
-    def starts(self) -> Floats:
-        return self._starts.array
-
-    @property
-    def ends(self) -> Floats:
-        return self._ends.array
-
-    def rows(self, start: float, end: float) -> slice:
-        """The blocks that touch a range."""
-        first = int(np.searchsorted(self.ends, start))
-        return slice(first, max(first, int(np.searchsorted(self.starts, end, "right"))))
 
     def within(self, start: float, end: float) -> Floats:
         """The blocks that touch a range and cut to it, as a row of starts and a row of ends."""
         rows = self.rows(start, end)
-        return np.clip([self.starts[rows], self.ends[rows]], start, end)
+        return np.clip([self.starts_s[rows], self.ends_s[rows]], start, end)
 
     def seconds(self, times: Floats) -> Floats:
         """The time inside blocks up to each time."""
@@ -140,23 +123,23 @@ class BlocksOfKind:
 
     def _last_begun(self, times: Floats) -> tuple[Ints, Floats, Floats]:
         """Return for each time the last block begun, its start, and how far it has come."""
-        rows = np.maximum(np.searchsorted(self.starts, times, "right") - 1, 0)
-        return rows, self.starts[rows], np.clip(times, self.starts[rows], self.ends[rows])
+        rows = np.maximum(np.searchsorted(self.starts_s, times, "right") - 1, 0)
+        return rows, self.starts_s[rows], np.clip(times, self.starts_s[rows], self.ends_s[rows])
 
     def splice(self, cut: float, new: Spans, meter: EnergyMeter) -> None:
         """Keep what lies before `cut`, and take the rest from `new`."""
         new = new.take(new.ends > cut)
         starts, ends = np.maximum(new.starts, cut), new.ends
-        at = int(np.searchsorted(self.starts, cut))
+        at = int(np.searchsorted(self.starts_s, cut))
         before = np.zeros(3)
         if at:
             at -= 1
             before = np.array([column.array[at] for column in self._before])
-            if self.ends[at] >= cut and len(starts) and starts[0] == cut:
-                starts[0] = self.starts[at]
+            if self.ends_s[at] >= cut and len(starts) and starts[0] == cut:
+                starts[0] = self.starts_s[at]
             else:
-                starts = np.append(self.starts[at], starts)
-                ends = np.append(min(self.ends[at], cut), ends)
+                starts = np.append(self.starts_s[at], starts)
+                ends = np.append(min(self.ends_s[at], cut), ends)
         each = measure(meter, starts, ends)
         running = np.cumsum(each, axis=1) - each + before[:, None]
         self._starts.write(at, starts)

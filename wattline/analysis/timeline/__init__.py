@@ -14,14 +14,13 @@ from wattline.analysis.files.source import Source
 from wattline.analysis.gpus.devices import Gpu, default_gpus, find_gpus
 from wattline.analysis.gpus.host import Host, HostEnergy
 from wattline.analysis.gpus.meter import MIN_COVERAGE, EnergyMeter, mark_repeated_totals
-from wattline.analysis.job.attempts import find_trainings
-from wattline.analysis.job.error_times import ErrorSpan, error_span
+from wattline.analysis.job.attempts import ErrorSpan, error_span, find_trainings
 from wattline.analysis.job.extent import Job, find_job
+from wattline.analysis.job.status import RunStatus, find_status
 from wattline.analysis.kinds import KINDS, Kind
 from wattline.analysis.metrics.counts import Count, find_counts
 from wattline.analysis.metrics.metric import Metric, best_first, locate_fact, place_metrics
-from wattline.analysis.metrics.repeated_curves import without_repeats
-from wattline.analysis.metrics.resume import join_chains, join_series
+from wattline.analysis.metrics.resume import join_chains, join_series, without_repeats
 from wattline.analysis.phases.estimated_time import with_estimates
 from wattline.analysis.phases.totals import Phase, PhaseTotals, find_phases
 from wattline.analysis.timeline.tied_sources import TiedSources, TimeAndEnergy
@@ -184,6 +183,10 @@ class Timeline:
     def energy_j(self) -> float | None:
         """The job's GPU energy; None if it has no power readings."""
         return self.meter.between(*self.span)[0]
+
+    def status(self) -> RunStatus:
+        """How the job ended, or whether it is at work now."""
+        return find_status(self.sources)
 
     def seconds(self, start: float, end: float) -> float:
         """The time in a range, without the waits between attempts."""
