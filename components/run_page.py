@@ -113,7 +113,7 @@ def source_contents(source: Source) -> str:
         return counted(sum(max(map(len, gpu.values())) for gpu in parsed.gpus.values()), "sample")
     if parsed.is_host_log:
         return "CPU or RAM power"
-    if parsed.commands:
+    if parsed.info.commands:
         return "start and end"
     if parsed.series:
         return f"{len(parsed.series):,} series"

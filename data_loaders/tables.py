@@ -16,6 +16,9 @@ from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[im
 from wattline.data_loaders.mapping_rules import Role
 from wattline.data_loaders.preview import Preview
 
+# Why a GPU's readings are not the job's alone: other MIG slices, or other people's processes.
+Sharing = Literal["mig", "shared"]
+Outcome = Literal["running", "finished", "failed"]
 ClockKind = Literal[
     "utc",  # epoch or zoned stamps: seconds since 1970 in UTC
     "local",  # stamps with no zone: seconds since 1970, read as if they were UTC
@@ -224,6 +227,27 @@ class OpenInterval:
 
 
 @dataclass
+class CommandLifetime:
+    """One start of a job's command on one host, as a recorder or a server saw it."""
+
+    start_s: float
+    end_s: float  # when it ended or, until then, when it was last seen alive
+    ended: bool = False
+    exit_code: int | None = None  # None if unknown. Death by signal N is 128 + N.
+    host: str = ""
+    job_key: str = ""  # such as "slurm-1234"; empty if the job has none
+    attempt: str = ""  # the launcher's count of restarts, if it has one
+    task: str = ""  # tells apart the commands that run side by side in one attempt
+    pid: int = 0  # of the recorder; 0 if unknown
+    outcome: Outcome | None = None  # a tracker's word for its state, where it has no exit code
+    stopped: str | None = None  # why Slurm stopped it, such as "timed out"
+    # GPUs by UUID, or else by index. Those that its processes used; None if nobody looked.
+    used_gpus: list[str] | None = None
+    possible_gpus: list[str] = field(default_factory=list)  # where it may have run unseen
+    announced: list[str] = field(default_factory=list)  # the messages that need no server
+
+
+@dataclass
 class SourceInfo:
     """What is known of a source as a whole, so far. Its parser keeps it current."""
 
@@ -237,6 +261,8 @@ class SourceInfo:
     # For each error whose line has no stamp, the time of the next that has; inf until one comes.
     stamps_after_errors: dict[int, float] = field(default_factory=dict)
     titles: dict[int, str] = field(default_factory=dict)  # by line; they may name a training
+    commands: list[CommandLifetime] = field(default_factory=list)  # of the job, if it states them
+    shared_gpus: dict[tuple[str, str], Sharing] = field(default_factory=dict)  # by (host, gpu)
     total_steps: int = 0  # of the latest training, if its trainer has stated them
     notes: dict[str, SourceNote] = field(default_factory=dict)  # by text
     preview: Preview = field(default_factory=Preview)

@@ -117,7 +117,7 @@ def default_rows(timeline: Timeline) -> list[str]:
     metrics = [row for row in titles if row not in (*GPU_ROWS, HOST_ROW)]
     ways = {row_of(metric.row): metric.direction for metric in timeline.metrics}
     losses, scores = ([row for row in metrics if ways.get(row) == way] for way in (-1, 1))
-    if (headline := timeline.headline) and (headline.direction > 0 or headline.main):
+    if (headline := timeline.headline) and (headline.direction > 0 or headline.meaning.main):
         scores = [row_of(headline.row)]
     trained = {row_of(metric.row) for metric in timeline.metrics if metric.id.split == "train"}
     first_trained = [row for row in losses if row in trained][:1]

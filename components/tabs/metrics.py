@@ -67,7 +67,7 @@ def _metric(shown: RunInView, metric: Metric, among: list[Metric]) -> list[Node]
     figures = _figures(shown, row_of(metric.row), [curve], format_value, where, [(start, end)])
     if missing := np.count_nonzero(((at := curve.at(series.missing)) >= start) & (at <= end)):
         figures[0] += f" ({missing:,} NaN)"
-    title = [metric_title(metric.id.name), badge("main score") if metric.main else None]
+    title = [metric_title(metric.id.name), badge("main score") if metric.meaning.main else None]
     split = html.Span(metric_label(metric, among), title=GUESSED if metric.split_guessed else None)
     edit = shown.editable and link("Edit", series_link(metric), aria_label=f"Edit {metric.label}")
     return [title, split, *figures, edit]

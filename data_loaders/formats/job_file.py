@@ -6,9 +6,8 @@ from datetime import datetime
 from typing import Any, get_args
 
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.job_info import CommandLifetime, JobInfo, Outcome
 from wattline.data_loaders.parser import Parser, ReadContext
-from wattline.data_loaders.tables import Tables
+from wattline.data_loaders.tables import CommandLifetime, Outcome, SourceInfo, Tables
 from wattline.recorder.causes import SLURM_STOPS
 
 JOB_FILE_FORMAT = "Wattline job"
@@ -23,12 +22,10 @@ def open_job_file(head: str, _context: ReadContext) -> Parser | None:
 
 
 class JobFileParser(Parser):
-    """Fills no table: all that the file states goes into its JobInfo."""
-
-    info: JobInfo
+    """Fills no table: all that the file states goes into its SourceInfo."""
 
     def __init__(self) -> None:
-        self.info = JobInfo(JOB_FILE_FORMAT, "utc")
+        self.info = SourceInfo(JOB_FILE_FORMAT, "utc")
         self._header: dict[str, Any] = {}  # the recorder's line, which holds for all after it
         self._gpus: list[list[str]] = []  # the used and the possible ones, as last stated
 

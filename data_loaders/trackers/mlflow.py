@@ -13,9 +13,9 @@ from typing import Any
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.config_file import load_yaml
-from wattline.data_loaders.job_info import Outcome
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import csv_lines
+from wattline.data_loaders.tables import Outcome
 from wattline.data_loaders.text.configs import scalar
 from wattline.data_loaders.trackers.tracked_run import TrackedRun
 

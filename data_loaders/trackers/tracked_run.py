@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from wattline.data_loaders.job_info import Outcome
+from wattline.data_loaders.tables import Outcome
 from wattline.recorder.folder import JOB
 from wattline.recorder.job_file import job_line
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from wattline.data_loaders.errors import LoadError
-from wattline.data_loaders.job_info import Outcome
 from wattline.data_loaders.names import role_of
+from wattline.data_loaders.tables import Outcome
 from wattline.data_loaders.trackers.tracked_run import TrackedRun
 from wattline.recorder.folder import JOB, numbered
 from wattline.recorder.job_file import job_line

@@ -193,7 +193,7 @@ def test_a_direction_and_a_main_score_reach_a_comparison(add):
     assert (result["metric"], result["higher_is_better"]) == ("grit", False)
     assert [run["best"] for run in result["runs"]] == [0.7, 0.6]
     first.change("loss", main=True)
-    assert [it.id.name for it in second.timeline.metrics if it.main] == ["loss"]
+    assert [it.id.name for it in second.timeline.metrics if it.meaning.main] == ["loss"]
 
 
 def test_a_rename_does_not_change_the_main_score(add):

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from wattline.data_loaders.job_info import CommandLifetime
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.reader import Reader
+from wattline.data_loaders.tables import CommandLifetime
 from wattline.recorder.job_file import header_line, job_line
 from wattline.recorder.joining import RecorderIdentity
 

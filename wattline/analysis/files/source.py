@@ -14,7 +14,6 @@ from wattline.columns.readings import READINGS_OF, Readings
 from wattline.columns.series import Key, Series, SeriesId
 from wattline.data_loaders.arrays import rows_by_code
 from wattline.data_loaders.choices import Choices
-from wattline.data_loaders.job_info import CommandLifetime, JobInfo, Sharing
 from wattline.data_loaders.mapping.numbers import NumberTable
 from wattline.data_loaders.mapping.reading import Curve, FileReading
 from wattline.data_loaders.preview import Preview
@@ -210,14 +209,6 @@ class ParsedTables:
         return self.info.clock != "none"
 
     @property
-    def commands(self) -> list[CommandLifetime]:
-        return self.info.commands if isinstance(self.info, JobInfo) else []
-
-    @property
-    def shared_gpus(self) -> dict[tuple[str, str], Sharing]:
-        return self.info.shared_gpus if isinstance(self.info, JobInfo) else {}
-
-    @property
     def training_spans(self) -> list[Span]:
         """The first and the last time of each phase and each curve."""
         spans = [(i.start_s, i.end_s) for i in self.info.open_intervals]
@@ -233,7 +224,7 @@ class ParsedTables:
     @property
     def span_s(self) -> Span | None:
         """The times of the first and the last reading, interval or timed point."""
-        spans = self.training_spans + [(it.start_s, it.end_s) for it in self.commands]
+        spans = self.training_spans + [(it.start_s, it.end_s) for it in self.info.commands]
         on_clock = self.gpus.values() if self.info.host.is_total and self.series else self.devices
         spans += [readings.span_s for device in on_clock for readings in device.values()]
         return enclosing(spans) if spans else None

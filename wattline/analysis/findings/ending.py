@@ -99,7 +99,7 @@ def held_idle(timeline: Timeline) -> str | None:
 
 def _is_log(source: Source) -> bool:
     parsed = source.parsed
-    return parsed.timed and not (parsed.gpus or parsed.is_host_log or parsed.commands)
+    return parsed.timed and not (parsed.gpus or parsed.is_host_log or parsed.info.commands)
 
 
 def _end_s(timeline: Timeline, gpus: list[Gpu]) -> float:

@@ -42,7 +42,7 @@ def _about_options(timeline: Timeline) -> Iterator[str]:
 
 
 def _about_main_score(timeline: Timeline) -> Iterator[str]:
-    for name in (it.id.name for it in timeline.metrics if it.main and not it.direction):
+    for name in (it.id.name for it in timeline.metrics if it.meaning.main and not it.direction):
         yield f"{name} cannot be the main score until you say whether higher or lower is better."
 
 
@@ -177,7 +177,7 @@ def _about_dropouts(timeline: Timeline) -> Iterator[str]:
 
 def _about_sharing(timeline: Timeline) -> Iterator[str]:
     """Warn of GPUs that others used too, since one sensor measures all that runs on a GPU."""
-    stated = {key: why for s in timeline.sources for key, why in s.parsed.shared_gpus.items()}
+    stated = {key: why for s in timeline.sources for key, why in s.parsed.info.shared_gpus.items()}
     sliced, shared = [], []
     for gpu in timeline.gpus:
         why = stated.get((gpu.host, gpu.index))
@@ -220,7 +220,7 @@ def _about_host(timeline: Timeline) -> Iterator[str]:
     others = [gpu for gpu in timeline.all_gpus if gpu not in timeline.gpus and not gpu.repeats]
     others = [gpu for gpu in others if "" in hosts or gpu.host in {"", *hosts}]
     busy = any(find_activity(others, LoggedSpan(*timeline.span)))
-    stated = any(part == "cpu" for it in timeline.sources for _, part in it.parsed.shared_gpus)
+    stated = any(part == "cpu" for it in timeline.sources for _, part in it.parsed.info.shared_gpus)
     if busy or stated or any(_about_sharing(timeline)):
         yield "Other jobs shared this host. Its CPU and RAM energy includes what they used."
     for name, read_s in host.short_logs.items():

@@ -12,8 +12,7 @@ from wattline.analysis.units import listed
 from wattline.columns.column import Floats
 from wattline.columns.curve import Curve, Point, Span, enclosing, place
 from wattline.columns.readings import PowerReadings, Readings
-from wattline.data_loaders.job_info import CommandLifetime
-from wattline.data_loaders.tables import GpuInfo
+from wattline.data_loaders.tables import CommandLifetime, GpuInfo
 
 MAX_NAMED_GPUS = 4
 
@@ -141,7 +140,7 @@ def find_gpus(placements: Sequence[Placement]) -> list[Gpu]:
     """
     gpus: list[Gpu] = []
     # The tasks of a job on one host each record the same GPUs, which is no cause for a warning.
-    joined = sum(bool(placement.parsed.commands) for placement in placements) > 1
+    joined = sum(bool(placement.parsed.info.commands) for placement in placements) > 1
     for placement in placements:
         parsed = placement.parsed
         for host, index in sorted(parsed.gpus, key=lambda key: list(map(_natural_order, key))):

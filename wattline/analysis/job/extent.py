@@ -182,7 +182,7 @@ def _command_spans(placements: list[Placement], extent: Span) -> list[LoggedSpan
     """Return when a recorded command ran. The tasks of one attempt overlap, and make one span."""
     spans = []
     for placement in placements:
-        for command in (commands := placement.parsed.commands):
+        for command in (commands := placement.parsed.info.commands):
             start_s, end_s = (place(placement.scale, t) for t in (command.start_s, command.end_s))
             running = placement.source.growing and command is commands[-1] and not command.ended
             spans.append(LoggedSpan(start_s, end_s, growing=running))
@@ -217,7 +217,7 @@ def _recorded(
     parts = [JobPart(span.start_s, span.end_s, []) for span in lifetimes]
     job = Job(parts, "It lasts as long as the recorded command.", commands=len(parts))
     outlasting = [gpu for gpu in gpus if _read_outside(gpu, parts)]
-    starts = [(place(p.scale, c.start_s), c) for p in files for c in p.parsed.commands]
+    starts = [(place(p.scale, c.start_s), c) for p in files for c in p.parsed.info.commands]
     _, _, unstated = stated_gpus(gpus, [command for _, command in starts])
     for part, span in zip(parts, lifetimes, strict=True):
         commands = [command for at_s, command in starts if span.start_s <= at_s <= span.end_s]

@@ -11,8 +11,7 @@ import numpy as np
 from wattline.analysis.files.source import Source
 from wattline.analysis.units import shortened
 from wattline.columns.series import Series
-from wattline.data_loaders.job_info import CommandLifetime
-from wattline.data_loaders.tables import Fact
+from wattline.data_loaders.tables import CommandLifetime, Fact
 from wattline.recorder.causes import remoteness, slurm_stop, stop_news
 from wattline.recorder.folder import is_output_log
 from wattline.recorder.job_file import SILENT_AFTER_S, describe_exit
@@ -116,7 +115,7 @@ def find_status(sources: Sequence[Source], now_s: float | None = None) -> RunSta
 
 def last_attempt(sources: Sequence[Source]) -> list[tuple[Source, CommandLifetime]]:
     """Return the commands of the latest start of the job, one for each task, newest first."""
-    everything = [(source, command) for source in sources for command in source.parsed.commands]
+    everything = [(source, it) for source in sources for it in source.parsed.info.commands]
     everything.sort(key=lambda pair: pair[1].start_s, reverse=True)
     found: dict[tuple[str, str], tuple[Source, CommandLifetime]] = {}
     for source, command in everything:

@@ -51,11 +51,6 @@ class Metric:
         return self.meaning.direction if self.chosen_direction is None else self.chosen_direction
 
     @property
-    def main(self) -> bool:
-        """Whether the user made it the run's main score."""
-        return self.meaning.main
-
-    @property
     def basis(self) -> int:
         """0 for validation, 1 for test and 2 for train, plus BATCHES for single batches."""
         split = ("eval", "test", "train").index(self.meaning.split)
@@ -75,7 +70,7 @@ class Metric:
         # A score that never changes is a placeholder, unless it is perfect.
         is_telling = len(self.series) > 2 and self.series.track.values[0] not in (1, 100)
         is_fixed = is_telling and all(it.number.behaviour.distinct == 1 for it in meaning.origins)
-        return not self.main, *order, is_fixed, prominence(meaning.name_as_read)
+        return not meaning.main, *order, is_fixed, prominence(meaning.name_as_read)
 
     @property
     def label(self) -> str:

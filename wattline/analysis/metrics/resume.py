@@ -243,7 +243,7 @@ def without_repeats(metrics: Sequence[Metric]) -> list[Metric]:
     kept: dict[tuple[str, str], list[Metric]] = {}
     for metric in sorted(metrics, key=_fullest_first):
         alike = kept.setdefault((metric.row, metric.id.split), [])
-        if metric.main or not any(_repeats(metric, other) for other in alike):
+        if metric.meaning.main or not any(_repeats(metric, other) for other in alike):
             alike.append(metric)
     return [metric for metric in metrics if metric in kept[metric.row, metric.id.split]]
 

@@ -185,7 +185,7 @@ def pick_metric(timeline: Timeline, row: str, split: str | None = None) -> Metri
 def find_scores(timeline: Timeline) -> dict[MetricKey, Score]:
     """Return every metric's extremes, since another run may say which way it improves."""
     scores: dict[MetricKey, Score] = {}
-    main = {(metric.row, metric.id.split) for metric in timeline.metrics if metric.main}
+    main = {(metric.row, metric.id.split) for metric in timeline.metrics if metric.meaning.main}
     for metric in best_first(timeline.metrics):
         key = metric.row, metric.id.split
         if key not in scores and (extremes := metric.curve.extremes(*metric.within)):

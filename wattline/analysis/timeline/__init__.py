@@ -96,8 +96,8 @@ class Timeline:
         self.all_gpus = find_gpus(placements)
         mark_repeated_totals(self.all_gpus)
         chosen = [gpu for gpu in self.all_gpus if gpu.id in (adjustments.gpus or ())]
-        commands = [command for source in self.sources for command in source.parsed.commands]
-        self.gpus = self.log_gpus = chosen or default_gpus(self.all_gpus, commands)
+        self._commands = [it for source in self.sources for it in source.parsed.info.commands]
+        self.gpus = self.log_gpus = chosen or default_gpus(self.all_gpus, self._commands)
 
         # Place the curves. Those of a resumed training are joined into one.
         self.trainings = find_trainings(placements, self.chains)  # for each log or chain of logs
@@ -231,7 +231,7 @@ class Timeline:
 
     def _away_from(self, host: str) -> list[Span]:
         """When the job was not on a host. Its GPUs tell, unless a recorder ran there."""
-        recorded = any(it.host == host for source in self.sources for it in source.parsed.commands)
+        recorded = any(command.host == host for command in self._commands)
         gpus = [gpu for gpu in self.all_gpus if host and gpu.host == host]
         is_told = gpus and self.gpus and all(gpu.host for gpu in self.gpus) and not recorded
         return self.job.absences(*gpus) if self.job and is_told else self.waits

@@ -193,7 +193,8 @@ def _facts_of(parsed: ParsedTables, name: str, is_whole: bool) -> FileFacts:
     datasets = any(fact.kind == "dataset" for fact in parsed.facts)
     events = [fact.values.get("type") for fact in parsed.events]
     crashed = name.lower().endswith(CONSOLE_SUFFIXES) and ("error" in events or "oom" in events)
-    is_log = has_metrics or parsed.devices or has_phases or datasets or parsed.commands or crashed
+    has_job = parsed.info.commands or crashed
+    is_log = has_metrics or parsed.devices or has_phases or datasets or has_job
     readings = [it for device in parsed.devices for it in device.values()]
     lengths = [*map(len, all_series), *map(len, readings)]
     # A document with one value of each metric holds settings or final results.
