@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from wattline.columns.column import Ints
+from wattline.columns.arrays import Ints
 
 START = datetime(2025, 9, 15)
 TICK_US = 100_000  # every GPU is read at 10 Hz

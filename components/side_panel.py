@@ -11,7 +11,7 @@ from wattline.analysis.kinds import KINDS, Kind
 from wattline.analysis.scores.trainings import separate_trainings
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.units import counted, format_duration, format_energy
-from wattline.columns.curve import Span
+from wattline.columns.arrays import Span
 from wattline.components.chart.rows import row_of, row_titles
 from wattline.components.run_in_view import RunInView, panel
 from wattline.components.tiles import tiles

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from wattline.columns.column import Floats, Ints
+from wattline.columns.arrays import Floats, Ints
 from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import ClockKind, SourceInfo

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wattline.columns.column import Floats
+from wattline.columns.arrays import Floats
 from wattline.data_loaders.names import SPLIT_WORDS, words
 from wattline.data_loaders.tables import DurationId, DurationKind, Durations, Split
 from wattline.data_loaders.time_units import time_units_without

@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wattline.columns.column import Floats, Ints
-from wattline.data_loaders.arrays import distinct, rows_by_code
+from wattline.columns.arrays import Floats, Ints, distinct, rows_by_code
 from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.stamps import DAY_S, LONGEST_STAMP, NS, Day, find_minutes, parse_stamp

@@ -9,9 +9,8 @@ from wattline.analysis.clocks.alignment import counting_markers, marker_times
 from wattline.analysis.metrics.counts import MAP_POINTS, Count
 from wattline.analysis.timeline import Metric, TiedSources, Timeline
 from wattline.analysis.units import J_PER_WH, PAGE_ENERGY_UNIT
-from wattline.columns.arrays import even_rows, seconds_within
-from wattline.columns.column import Floats
-from wattline.columns.curve import Curve, PiecewiseScale, Span
+from wattline.columns.arrays import Floats, Span, even_rows, seconds_within
+from wattline.columns.curve import Curve, PiecewiseScale
 
 # Every other kind of axis is a count: "step", or the name of a logged one such as "tokens".
 NOT_COUNTS = ("elapsed", "clock", "folded", "sample", "energy", "stretched")

@@ -8,7 +8,7 @@ import numpy as np
 
 from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.timeline import Metric, TiedSources
-from wattline.columns.column import Floats, Ints
+from wattline.columns.arrays import Floats, Ints
 from wattline.columns.curve import Curve
 from wattline.columns.series import smoothed_track
 from wattline.components.chart.axes import Axis

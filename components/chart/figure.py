@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from wattline.analysis.units import format_value
-from wattline.columns.column import Floats
+from wattline.columns.arrays import Floats
 from wattline.components.chart.buckets import LinePoints, ViewBuckets
 from wattline.components.chart.palette import ALARM, CARD, GRID, INK, MUTED
 from wattline.components.chart.rows import HeatMap, Line, Row

@@ -6,7 +6,7 @@ import numpy as np
 
 from wattline.analysis.timeline import TiedSources
 from wattline.analysis.units import counted
-from wattline.columns.column import Floats
+from wattline.columns.arrays import Floats
 from wattline.components.chart.buckets import ViewBuckets
 from wattline.components.chart.figure import CHAR_PX, Figure, as_text, box
 from wattline.components.chart.palette import ALARM, CARD, CROWDED_MARK, INK, MARK, MUTED

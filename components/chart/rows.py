@@ -8,7 +8,7 @@ import numpy as np
 from wattline.analysis.metrics.metric import prominence, spelled
 from wattline.analysis.timeline import Metric, TiedSources, Timeline
 from wattline.analysis.units import format_duration
-from wattline.columns.column import Floats
+from wattline.columns.arrays import Floats
 from wattline.columns.curve import Curve
 from wattline.components.chart.buckets import LinePoints, ViewBuckets
 from wattline.components.chart.heat_labels import heat_ticks

@@ -11,7 +11,8 @@ from dash import html
 from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.timeline import Metric
 from wattline.analysis.units import DASH, format_count, format_memory, format_power, format_value
-from wattline.columns.curve import Curve, Point, Span
+from wattline.columns.arrays import Span
+from wattline.columns.curve import Curve, Point
 from wattline.components.chart.rows import (
     GPU_ROWS,
     HOST_ROW,

@@ -15,9 +15,7 @@ import numpy as np
 from wattline.analysis.metrics.metric import prominence
 from wattline.analysis.scores.ranking import divisors, pick_metric
 from wattline.analysis.timeline import Metric
-from wattline.columns.arrays import even_rows
-from wattline.columns.column import Floats
-from wattline.columns.curve import enclosing
+from wattline.columns.arrays import Floats, enclosing, even_rows
 from wattline.columns.series import smoothed
 from wattline.components.chart.axes import Axis, count_kind, may_be_log
 from wattline.components.chart.buckets import LinePoints, ViewBuckets

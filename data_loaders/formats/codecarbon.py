@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wattline.columns.column import Floats
+from wattline.columns.arrays import Floats
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.formats.dialect import Dialect
 from wattline.data_loaders.formats.means import MeansParser

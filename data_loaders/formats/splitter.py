@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from wattline.columns.column import Mask
+from wattline.columns.arrays import Mask
 from wattline.data_loaders.formats.dialect import Dialect, has_number, is_header, is_units_row
 from wattline.data_loaders.lines import count_lines
 from wattline.data_loaders.tables import SourceInfo

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from wattline.columns.column import Floats, Ints
+from wattline.columns.arrays import Floats, Ints, rows_by_code
 from wattline.data_loaders import names
-from wattline.data_loaders.arrays import rows_by_code
 from wattline.data_loaders.durations import read_duration_key
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.formats import tfrecords

@@ -10,7 +10,7 @@ import pyarrow as pa
 from google_crc32c import value as crc32c
 from numpy.typing import NDArray
 
-from wattline.columns.column import Ints
+from wattline.columns.arrays import Ints
 
 HEADER_BYTES, CHECKSUM_BYTES = 12, 4
 _MASK_DELTA = 0xA282EAD8

@@ -5,9 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wattline.columns.arrays import carry
-from wattline.columns.column import Floats, Mask
-from wattline.data_loaders.arrays import ForwardFill, rows_by_code
+from wattline.columns.arrays import Floats, ForwardFill, Mask, carry, rows_by_code
 from wattline.data_loaders.mapping.numbers import NumberTable, Window
 from wattline.data_loaders.mapping.parts import Divider, LineRows, role_column
 from wattline.data_loaders.mapping.phases import PHASES, PhaseInference, PhaseLines

@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from wattline.columns.column import Floats, Ints
-from wattline.data_loaders.arrays import ForwardFill
+from wattline.columns.arrays import Floats, ForwardFill, Ints
 from wattline.data_loaders.mapping.numbers import Window
 from wattline.data_loaders.mapping.parts import Surroundings, has_loss, role_column
 from wattline.data_loaders.mapping.reading import LineReading

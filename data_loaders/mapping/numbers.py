@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from wattline.columns.column import Column, ColumnFolder, Floats, Ints
-from wattline.data_loaders.arrays import rows_by_code
+from wattline.columns.arrays import Floats, Ints, rows_by_code
+from wattline.columns.column import Column, ColumnFolder
 from wattline.data_loaders.tables import Extracted, Fact, SourceInfo, Template
 
 # What each row has besides its numbers, with the value of a row that has none.

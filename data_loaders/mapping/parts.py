@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattline.columns.column import Floats, Ints, Mask
+from wattline.columns.arrays import Floats, ForwardFill, Ints, Mask, previous
 from wattline.data_loaders import vocabulary
-from wattline.data_loaders.arrays import ForwardFill, previous
 from wattline.data_loaders.mapping.numbers import Window
 from wattline.data_loaders.mapping.reading import LineReading
 from wattline.data_loaders.mapping_rules import Divide, Role

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from wattline.columns.column import Floats, Ints, Mask
-from wattline.data_loaders.arrays import ForwardFill, previous
+from wattline.columns.arrays import Floats, ForwardFill, Ints, Mask, previous
 from wattline.data_loaders.tables import OpenInterval, SourceInfo, table_of_rows
 
 PHASES = ("train", "eval")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wattline.data_loaders.arrays import ForwardFill
+from wattline.columns.arrays import ForwardFill
 from wattline.data_loaders.mapping.headings import says_end
 from wattline.data_loaders.mapping.log_order import LogOrder, Part
 from wattline.data_loaders.mapping.parts import has_loss, role_column

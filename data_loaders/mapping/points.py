@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wattline.columns.column import Floats, Ints, Mask
-from wattline.data_loaders.arrays import factorize, previous, rows_by_code
+from wattline.columns.arrays import Floats, Ints, Mask, factorize, previous, rows_by_code
 from wattline.data_loaders.mapping.numbers import Window
 from wattline.data_loaders.mapping.parts import LineRows, role_column
 from wattline.data_loaders.mapping.reading import Curve, LineReading, Origin

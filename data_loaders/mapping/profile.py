@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from wattline.columns.column import Floats
+from wattline.columns.arrays import Floats
 from wattline.data_loaders.mapping.numbers import NumberTable, Window
 from wattline.data_loaders.mapping.reading import Behaviour
 

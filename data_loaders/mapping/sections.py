@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wattline.columns.column import Ints
+from wattline.columns.arrays import Ints
 from wattline.data_loaders.mapping.headings import heading_of
 from wattline.data_loaders.mapping.log_order import Part
 from wattline.data_loaders.mapping.numbers import Window

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wattline.columns.column import Floats, Mask
+from wattline.columns.arrays import Floats, Mask
 from wattline.data_loaders.durations import UNIT_S, DurationKey, add_durations
 from wattline.data_loaders.mapping.numbers import Window
 from wattline.data_loaders.mapping.parts import LineRows

@@ -4,9 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wattline.columns.arrays import carry
-from wattline.columns.column import Floats, Mask
-from wattline.data_loaders.arrays import ForwardFill, distinct, previous
+from wattline.columns.arrays import Floats, ForwardFill, Mask, carry, distinct, previous
 from wattline.data_loaders.mapping.numbers import Window
 from wattline.data_loaders.mapping.parts import LineRows
 from wattline.data_loaders.tables import SourceInfo

@@ -13,8 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wattline.columns.column import Floats, Ints, Mask
-from wattline.data_loaders.arrays import rows_by_code
+from wattline.columns.arrays import Floats, Ints, Mask, rows_by_code
 from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.tables import SourceInfo
 from wattline.data_loaders.tabular.columns import LONGEST_NAME, check_width

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from wattline.columns.column import Floats, Ints, Mask
+from wattline.columns.arrays import Floats, Ints, Mask
 from wattline.data_loaders.errors import Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import SourceInfo

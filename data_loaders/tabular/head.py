@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from wattline.columns.column import Floats
+from wattline.columns.arrays import Floats
 from wattline.data_loaders.choices import COLUMN_ROLES, NO_COLUMN, UNITS
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.parser import ReadContext

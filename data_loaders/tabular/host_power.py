@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from wattline.columns.column import Floats
-from wattline.data_loaders.arrays import ForwardFill
+from wattline.columns.arrays import Floats, ForwardFill
 from wattline.data_loaders.tables import SourceInfo
 from wattline.data_loaders.tabular import columns
 from wattline.data_loaders.tabular.cells import Cells, note_lines

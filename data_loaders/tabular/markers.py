@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wattline.columns.column import Floats, Ints, Mask
-from wattline.data_loaders.arrays import distinct, rows_by_code
+from wattline.columns.arrays import Floats, Ints, Mask, distinct, rows_by_code
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.tables import Fact, OpenInterval, SourceInfo, Tables, table_of

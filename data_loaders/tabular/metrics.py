@@ -7,9 +7,8 @@ from pathlib import PurePosixPath
 import numpy as np
 import pyarrow as pa
 
-from wattline.columns.column import Floats, Ints, Mask
+from wattline.columns.arrays import Floats, Ints, Mask, rows_by_code
 from wattline.data_loaders import names
-from wattline.data_loaders.arrays import rows_by_code
 from wattline.data_loaders.durations import read_duration_key
 from wattline.data_loaders.mapping_rules import Role
 from wattline.data_loaders.tables import BY_FILE_NAME, Extracted, Number, Template

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wattline.columns.column import Floats, Ints, Mask
+from wattline.columns.arrays import Floats, Ints, Mask
 from wattline.data_loaders.clock_steps import ClockSteps
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.parser import ReadContext

@@ -7,8 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wattline.columns.column import Floats, Ints, Mask
-from wattline.data_loaders.arrays import ForwardFill, factorize
+from wattline.columns.arrays import Floats, ForwardFill, Ints, Mask, factorize
 from wattline.data_loaders.errors import LoadError, Reread
 from wattline.data_loaders.tables import HOST_PARTS, INSTANT_POWER, READINGS, GpuInfo, table_of
 from wattline.data_loaders.tabular.cells import Cells, is_missing, labels, note_lines

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wattline.columns.column import Floats
+from wattline.columns.arrays import Floats
 from wattline.data_loaders.choices import UNITS
 from wattline.data_loaders.names import names_curve
 from wattline.data_loaders.stamp_reader import StampReader, to_seconds

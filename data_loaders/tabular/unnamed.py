@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wattline.columns.column import Floats, Ints
+from wattline.columns.arrays import Floats, Ints
 from wattline.data_loaders.tabular.columns import MEMORY_UNITS, POWER_UNITS
 from wattline.data_loaders.tabular.head import TableHead
 

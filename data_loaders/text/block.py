@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wattline.columns.column import Floats, Ints
+from wattline.columns.arrays import Floats, Ints
 from wattline.data_loaders.text.masking import bytes_and_offsets, mask_ids
 from wattline.data_loaders.text.prose import ProseFilter
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wattline.columns.column import Floats, Ints
+from wattline.columns.arrays import Floats, Ints
 from wattline.data_loaders.clock_steps import ClockSteps
 from wattline.data_loaders.parser import ReadContext
 from wattline.data_loaders.stamp_reader import StampReader

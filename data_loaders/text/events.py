@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from wattline.columns.column import Ints, Mask
+from wattline.columns.arrays import Ints, Mask
 from wattline.data_loaders.tables import Fact
 
 Event = Literal["checkpoint", "restart", "oom", "error", "ignored", "finish"]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wattline.columns.column import Floats, Mask
+from wattline.columns.arrays import Floats, Mask
 from wattline.data_loaders.parser import Parser, ReadContext
 from wattline.data_loaders.tables import Extracted, SourceInfo, Tables
 from wattline.data_loaders.tabular.cells import note_lines

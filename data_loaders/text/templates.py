@@ -3,8 +3,7 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from wattline.columns.column import Floats, Ints
-from wattline.data_loaders.arrays import factorize, rows_by_code
+from wattline.columns.arrays import Floats, Ints, factorize, rows_by_code
 from wattline.data_loaders.durations import UNIT_S
 from wattline.data_loaders.mapping_rules import template_key
 from wattline.data_loaders.tables import Number, SourceInfo, Template

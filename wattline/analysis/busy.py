@@ -6,7 +6,7 @@ some share of the way from its idle level to its loaded one. The share depends o
 
 import numpy as np
 
-from wattline.columns.column import Floats, Mask
+from wattline.columns.arrays import Floats, Mask
 
 BUSY_UTILIZATION_PCT = 5.0
 IDLE_POWER_SHARE = 0.35  # of the busiest GPU's power: the idle level of a GPU never seen idle

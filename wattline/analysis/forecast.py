@@ -15,8 +15,7 @@ from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.job.attempts import Attempt, Training
 from wattline.analysis.scores.run_config import run_config
 from wattline.analysis.timeline import Timeline
-from wattline.columns.arrays import usual_gap
-from wattline.columns.column import Floats
+from wattline.columns.arrays import Floats, usual_gap
 from wattline.data_loaders.mapping.reading import NumberReading
 from wattline.data_loaders.names import words
 

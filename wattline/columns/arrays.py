@@ -1,11 +1,16 @@
-"""Small operations on arrays, which the readers, the columns and the analysis all use."""
+"""The types of arrays, and small operations on them, for the readers, columns and analysis."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
 
-from wattline.columns.column import Floats, Ints, Mask
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Span = tuple[float, float]  # a start and an end
 
 _GOLDEN_RATIO = 0.618034  # its multiples, modulo 1, spread evenly and never repeat
 
@@ -71,6 +76,12 @@ def jitter(count: int) -> Floats:
     return np.arange(count, dtype=np.float64) * _GOLDEN_RATIO % 1
 
 
+def enclosing(spans: Iterable[Span | None]) -> Span:
+    """Return the span from the earliest start to the latest end. At least one must be given."""
+    starts, ends = zip(*filter(None, spans), strict=True)
+    return float(min(starts)), float(max(ends))
+
+
 def seconds_within(spans: ArrayLike, times_s: Floats) -> Floats:
     """Return how many seconds of some spans, which are in order, have passed by each time.
 
@@ -91,3 +102,58 @@ def rise_between(running_total: Callable[[Floats], Floats], edges: ArrayLike) ->
     """
     rises: Floats = np.diff(running_total(np.ravel(edges)).reshape(2, -1), axis=0)[0]
     return rises
+
+
+def distinct(numbers: NDArray[np.integer]) -> list[int]:
+    """Return the distinct numbers in order of first appearance."""
+    found: list[int] = pa.array(numbers).unique().to_pylist()
+    return found
+
+
+def factorize(values: NDArray[Any]) -> tuple[Ints, list[Any]]:
+    """Return each value's place among the distinct ones, and those in order of first appearance."""
+    encoded = pa.array(values).dictionary_encode()
+    return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
+
+
+def rows_by_code(codes: NDArray[np.integer]) -> list[NDArray[np.intp]]:
+    """Return the rows of each code that occurs, lowest code first. No code may be negative."""
+    if not len(codes):
+        return []
+    codes = codes.astype(np.min_scalar_type(codes.max()))  # short ones are sorted in linear time
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+
+
+def previous(values: Floats, before: float) -> Floats:
+    """Shift values down by one row. The first row gets `before`."""
+    return np.concatenate(([before], values))[:-1]
+
+
+class ForwardFill:
+    """Fills NaN with the last number above it, also across the blocks in which a file is read.
+
+    Each call names its column, and the last number of each column is kept for the next call.
+    """
+
+    def __init__(self) -> None:
+        self._last: dict[str, float] = {}
+
+    def __call__(self, name: str, values: Floats) -> Floats:
+        values = carry(values, self._last.get(name, np.nan))
+        if len(values):
+            self._last[name] = values[-1]
+        return values
+
+    def above(self, name: str, values: Floats) -> Floats:
+        """Return the last number above each row."""
+        before = self._last.get(name, np.nan)
+        return previous(self(name, values), before)
+
+    def change(self, name: str, values: Floats) -> Floats:
+        """Return each number minus the last one above it."""
+        return values - self.above(name, values)
+
+    def total(self, name: str, flags: Mask) -> Floats:
+        """Return how many flags are set up to each row."""
+        return self(name, np.cumsum(flags, dtype=np.float64) + self._last.get(name, 0.0))

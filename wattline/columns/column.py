@@ -12,10 +12,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Mask = NDArray[np.bool_]
-
 SUFFIX = ".column"
 SPILL_BYTES = 128 * 2**10  # a longer column moves to a file
 SPARE_BYTES = 64 * 2**10  # a file grows in such steps, so that most appends need no new mapping

@@ -1,18 +1,16 @@
 """Places a column of values on the run's timeline."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from wattline.columns.column import ColumnFolder, Floats, Ints
+from wattline.columns.arrays import Floats, Ints, Span
+from wattline.columns.column import ColumnFolder
 from wattline.columns.pyramid import Pyramid
 
 MAX_BISECTED_STRETCHES = 32
-
-Span = tuple[float, float]  # a start and an end
 
 
 @dataclass(frozen=True)
@@ -56,12 +54,6 @@ def place(scale: Scale, own: float) -> float:
     return float(scale.forward(np.array([own]))[0])
 
 
-def enclosing(spans: Iterable[Span | None]) -> Span:
-    """Return the span from the earliest start to the latest end. At least one must be given."""
-    starts, ends = zip(*filter(None, spans), strict=True)
-    return float(min(starts)), float(max(ends))
-
-
 class Point(NamedTuple):
     at: float  # on the run's timeline
     value: float
@@ -91,7 +83,7 @@ class Curve:
         return self.track.values
 
     @property
-    def span(self) -> tuple[float, float]:
+    def span(self) -> Span:
         firsts, lasts = np.append(0, self.backs), np.append(self.backs - 1, -1)
         return float(self.at(firsts).min()), float(self.at(lasts).max())
 

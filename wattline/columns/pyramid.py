@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from wattline.columns.column import Column, ColumnFolder, Floats, Ints
+from wattline.columns.arrays import Floats, Ints
+from wattline.columns.column import Column, ColumnFolder
 
 BLOCK_ROWS = (64, 2**10, 2**14, 2**18, 2**22)
 

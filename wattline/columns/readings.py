@@ -4,8 +4,8 @@ import secrets
 
 import numpy as np
 
-from wattline.columns.arrays import usual_gap
-from wattline.columns.column import Column, ColumnFolder, Floats, Ints
+from wattline.columns.arrays import Floats, Ints, usual_gap
+from wattline.columns.column import Column, ColumnFolder
 from wattline.columns.pyramid import Pyramid
 
 HOLE_MIN_S = 30.0

@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from wattline.columns.arrays import carry
-from wattline.columns.column import Column, ColumnFolder, Floats, Ints
+from wattline.columns.arrays import Floats, Ints, carry
+from wattline.columns.column import Column, ColumnFolder
 from wattline.columns.pyramid import Pyramid
 
 Key = Literal["time_s", "step", "epoch", "line", "point"]

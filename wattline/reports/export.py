@@ -17,7 +17,7 @@ from wattline.analysis.gpus.devices import GpuLog
 from wattline.analysis.metrics.resume import JoinedSeries
 from wattline.analysis.phases.totals import Phase, measure
 from wattline.analysis.timeline import Metric, Timeline
-from wattline.columns.column import Floats, Mask
+from wattline.columns.arrays import Floats, Mask
 from wattline.data_loaders.tables import READINGS
 from wattline.reports.report import is_unchecked
 

@@ -10,7 +10,7 @@ import pandas as pd
 from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.timeline import Timeline
-from wattline.columns.curve import Span
+from wattline.columns.arrays import Span
 
 MARK_ROWS = 1000  # logs that agree in so many readings and their times are copies of one
 # Where two logs of one device overlap in part, a stretch's power is taken to be even. Runs

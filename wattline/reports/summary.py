@@ -15,7 +15,7 @@ from wattline.analysis.scores.ranking import best_score, find_scores
 from wattline.analysis.scores.run_config import run_config
 from wattline.analysis.scores.settings import GPU_MODEL, POWER_LIMIT, comparable
 from wattline.analysis.timeline import Timeline
-from wattline.columns.column import Floats
+from wattline.columns.arrays import Floats
 from wattline.reports.report import is_unchecked, plain
 from wattline.reports.stretches import stretches_of
 

@@ -14,8 +14,8 @@ from wattline.analysis.clocks.zones import ZoneAdvice, judge_zone
 from wattline.analysis.files.source import Intervals, ParsedTables, Source
 from wattline.analysis.kinds import kind_of
 from wattline.analysis.units import format_count, format_duration, format_shift
-from wattline.columns.column import Floats
-from wattline.columns.curve import LinearScale, PiecewiseScale, Scale, Span, enclosing, place
+from wattline.columns.arrays import Floats, Span, enclosing
+from wattline.columns.curve import LinearScale, PiecewiseScale, Scale, place
 from wattline.columns.series import Key
 
 Mode = Literal["clock", "steps", "start", "stretch", "manual"]

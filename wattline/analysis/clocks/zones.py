@@ -14,9 +14,7 @@ import numpy as np
 from wattline.analysis.busy import ADDED_LOAD, ANY_WORK, busy_level
 from wattline.analysis.files.source import Source
 from wattline.analysis.units import format_shift
-from wattline.columns.arrays import even_rows, quantile, seconds_within, streaks
-from wattline.columns.column import Floats, Mask
-from wattline.columns.curve import Span
+from wattline.columns.arrays import Floats, Mask, Span, even_rows, quantile, seconds_within, streaks
 from wattline.columns.readings import PowerReadings, Readings
 
 HOUR_S = 3600.0

@@ -15,7 +15,7 @@ from wattline.analysis.energy.sensor import Correction, NoCorrection
 from wattline.analysis.files.source import Intervals
 from wattline.analysis.metrics.resume import JoinedSeries
 from wattline.analysis.timeline import Metric, Timeline
-from wattline.columns.column import Floats
+from wattline.columns.arrays import Floats
 
 MAX_CURRENCY_CHARS = 8
 SENSOR_ERROR = 0.03  # an allowance for the sensor itself; see docs/sweeps.md

@@ -14,8 +14,7 @@ import numpy as np
 from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.kinds import KINDS, SHADED
 from wattline.analysis.timeline import TiedSources
-from wattline.columns.arrays import rise_between, spread_rows
-from wattline.columns.column import Floats, Ints, Mask
+from wattline.columns.arrays import Floats, Ints, Mask, rise_between, spread_rows
 from wattline.data_loaders.tables import INSTANT_POWER
 
 # How a sensor weighs the past: evenly over a window, or less and less with age.

@@ -15,8 +15,7 @@ from wattline.analysis.energy.lag import SensorFit, seconds_by_kind
 from wattline.analysis.kinds import KINDS, SHADED, Kind
 from wattline.analysis.timeline import TiedSources, TimeAndEnergy, Timeline
 from wattline.analysis.units import format_duration, format_share
-from wattline.columns.arrays import rise_between, spread_rows
-from wattline.columns.column import Floats
+from wattline.columns.arrays import Floats, rise_between, spread_rows
 
 MIN_FIT = 0.6  # the share of the variance explained; it is less if train and eval draw alike
 MIN_READINGS = 12  # near changes of kind

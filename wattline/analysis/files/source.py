@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wattline.columns.column import Column, ColumnFolder, Floats, Ints
-from wattline.columns.curve import Span, enclosing
+from wattline.columns.arrays import Floats, Ints, Span, enclosing, rows_by_code
+from wattline.columns.column import Column, ColumnFolder
 from wattline.columns.readings import READINGS_OF, Readings
 from wattline.columns.series import Key, Series, SeriesId
-from wattline.data_loaders.arrays import rows_by_code
 from wattline.data_loaders.choices import Choices
 from wattline.data_loaders.mapping.numbers import NumberTable
 from wattline.data_loaders.mapping.reading import Curve, FileReading

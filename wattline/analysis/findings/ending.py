@@ -10,8 +10,8 @@ from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.job.status import fatal_errors, last_attempt, longest_pause_s
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.units import format_duration, format_energy, format_moment, shortened
-from wattline.columns.arrays import quantile
-from wattline.columns.curve import enclosing, place
+from wattline.columns.arrays import enclosing, quantile
+from wattline.columns.curve import place
 from wattline.recorder import alarms
 from wattline.recorder.alarms import HELD_MEMORY_MIB, IDLE_AFTER_S, MIN_LOG_LINES, hang_after_s
 

@@ -10,9 +10,7 @@ from wattline.analysis.energy.sensor import Correction, NoCorrection
 from wattline.analysis.gpus.devices import Gpu
 from wattline.analysis.timeline import Metric, Timeline
 from wattline.analysis.units import format_count, format_moment
-from wattline.columns.arrays import jitter, quantile, streaks
-from wattline.columns.column import Floats, Mask
-from wattline.columns.curve import Span
+from wattline.columns.arrays import Floats, Mask, Span, jitter, quantile, streaks
 
 MAX_CELLS = 1024
 MAX_GPU_CELLS = 16_384  # over all GPUs

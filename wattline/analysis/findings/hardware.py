@@ -14,9 +14,7 @@ from wattline.analysis.units import (
     format_share,
     format_value,
 )
-from wattline.columns.arrays import quantile
-from wattline.columns.column import Floats, Mask
-from wattline.columns.curve import Span
+from wattline.columns.arrays import Floats, Mask, Span, quantile
 
 # Memory is growing if, after the job's first fifth, it rises between all but one pair of these
 # parts, for this long, and by both this share and this amount.

@@ -13,9 +13,8 @@ from wattline.analysis.findings.grid import Finding, ReadingGrid
 from wattline.analysis.job.attempts import Attempt, Training
 from wattline.analysis.metrics.metric import main_losses, spelled
 from wattline.analysis.timeline import Metric
-from wattline.columns.arrays import quantile, spread_rows
-from wattline.columns.column import Floats, Ints, Mask
-from wattline.columns.curve import Curve, Scale, Span
+from wattline.columns.arrays import Floats, Ints, Mask, Span, quantile, spread_rows
+from wattline.columns.curve import Curve, Scale
 
 MAX_LOSSES = 8  # of a loss's ranks and files, those searched for a spike
 SPIKE_BUCKETS = 256

@@ -9,8 +9,7 @@ from wattline.analysis.busy import BUSY_UTILIZATION_PCT, is_busy
 from wattline.analysis.findings.grid import Finding, ReadingGrid, longest_streaks
 from wattline.analysis.gpus.devices import Gpu, list_gpus
 from wattline.analysis.gpus.meter import EnergyMeter
-from wattline.columns.arrays import even_rows, quantile
-from wattline.columns.column import Floats, Mask
+from wattline.columns.arrays import Floats, Mask, even_rows, quantile
 
 MIN_WORK_S, MIN_WORK_READINGS = 120.0, 10
 LOW_UTILIZATION_PCT = 50.0

@@ -15,8 +15,7 @@ from wattline.analysis.gpus.meter import MIN_COVERAGE, counter_check
 from wattline.analysis.job.activity import LoggedSpan, find_activity
 from wattline.analysis.job.attempts import MAX_ATTEMPTS
 from wattline.analysis.timeline import Timeline
-from wattline.columns.arrays import seconds_within
-from wattline.columns.curve import enclosing
+from wattline.columns.arrays import enclosing, seconds_within
 from wattline.data_loaders.choices import Choices
 
 COUNTER_TOLERANCE = 0.05

@@ -9,8 +9,8 @@ import numpy as np
 
 from wattline.analysis.clocks.alignment import Placement
 from wattline.analysis.units import listed
-from wattline.columns.column import Floats
-from wattline.columns.curve import Curve, Point, Span, enclosing, place
+from wattline.columns.arrays import Floats, Span, enclosing
+from wattline.columns.curve import Curve, Point, place
 from wattline.columns.readings import PowerReadings, Readings
 from wattline.data_loaders.tables import CommandLifetime, GpuInfo
 

@@ -10,8 +10,7 @@ from wattline.analysis.files.source import Source
 from wattline.analysis.gpus.devices import Gpu, GpuLog, without_overlap
 from wattline.analysis.gpus.meter import MIN_COVERAGE, EnergyMeter, agrees
 from wattline.analysis.units import listed
-from wattline.columns.arrays import rise_between
-from wattline.columns.curve import Span, enclosing
+from wattline.columns.arrays import Span, enclosing, rise_between
 from wattline.data_loaders.tables import HOST_PARTS, GpuInfo
 
 HostEnergy = dict[str, float]  # joules by "cpu" and "ram". One that was not read is absent.

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wattline.analysis.gpus.devices import Gpu
-from wattline.columns.arrays import rise_between, seconds_within
-from wattline.columns.column import Floats
+from wattline.columns.arrays import Floats, rise_between, seconds_within
 
 MIN_COVERAGE = 0.9  # an energy counts as whole if power was read for this share of its time
 

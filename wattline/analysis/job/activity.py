@@ -11,9 +11,7 @@ import numpy as np
 
 from wattline.analysis.busy import ANY_WORK, IDLE_POWER_SHARE, busy_level, is_busy
 from wattline.analysis.gpus.devices import Gpu
-from wattline.columns.arrays import jitter, quantile, streaks
-from wattline.columns.column import Floats, Mask
-from wattline.columns.curve import Span
+from wattline.columns.arrays import Floats, Mask, Span, jitter, quantile, streaks
 
 SAMPLES = 512  # readings looked at inside the log's time, and on each side of it
 HELD_MEMORY_SHARE = 0.15  # of the memory in use during the log

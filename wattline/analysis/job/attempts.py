@@ -17,9 +17,8 @@ from wattline.analysis.job.activity import MIN_HELD_MIB, SAMPLES, LoggedSpan, ow
 from wattline.analysis.kinds import kind_of
 from wattline.analysis.metrics import resume
 from wattline.analysis.units import format_moment
-from wattline.columns.arrays import quantile, streaks, usual_gap
-from wattline.columns.column import Floats
-from wattline.columns.curve import Span, enclosing, place
+from wattline.columns.arrays import Floats, Span, enclosing, quantile, streaks, usual_gap
+from wattline.columns.curve import place
 from wattline.columns.series import Series
 from wattline.data_loaders.tables import Fact
 

@@ -14,8 +14,8 @@ from wattline.analysis.gpus.devices import Gpu, stated_gpus
 from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.job.activity import ENDLESS_S, LoggedSpan, find_activity, own_gpus, widened
 from wattline.analysis.job.attempts import Attempt, crash_s, error_span, logged_spans
-from wattline.columns.arrays import rise_between
-from wattline.columns.curve import Span, place
+from wattline.columns.arrays import Span, rise_between
+from wattline.columns.curve import place
 from wattline.data_loaders.tabular.samples import RECORDING
 from wattline.recorder import folder
 

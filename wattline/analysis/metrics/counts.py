@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from wattline.analysis.metrics.metric import Metric
-from wattline.columns.arrays import even_rows
-from wattline.columns.column import Floats
+from wattline.columns.arrays import Floats, even_rows
 from wattline.columns.curve import Curve, LinearScale, PiecewiseScale
 from wattline.columns.series import Key, Series
 from wattline.data_loaders import vocabulary

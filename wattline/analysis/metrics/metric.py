@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wattline.analysis.clocks.alignment import Placement
-from wattline.columns.arrays import even_rows
-from wattline.columns.curve import Curve, PiecewiseScale, Point, Span, place
+from wattline.columns.arrays import Span, even_rows
+from wattline.columns.curve import Curve, PiecewiseScale, Point, place
 from wattline.columns.series import Key, Series, SeriesId
 from wattline.data_loaders.known_metrics import KNOWN_METRICS
 from wattline.data_loaders.mapping.reading import Curve as Meaning

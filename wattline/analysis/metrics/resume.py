@@ -14,8 +14,8 @@ import numpy as np
 from wattline.analysis.clocks.alignment import Alignment, Placement
 from wattline.analysis.files.source import Source
 from wattline.analysis.metrics.metric import Metric
-from wattline.columns.arrays import even_rows, usual_gap
-from wattline.columns.column import ColumnFolder, Floats
+from wattline.columns.arrays import Floats, even_rows, usual_gap
+from wattline.columns.column import ColumnFolder
 from wattline.columns.curve import LinearScale
 from wattline.columns.series import STORED_KEYS, Key, Series, SeriesId
 from wattline.data_loaders.tables import Fact

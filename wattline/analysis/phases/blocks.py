@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wattline.analysis.kinds import KINDS
-from wattline.columns.column import Floats, Ints, Mask
+from wattline.columns.arrays import Floats, Ints, Mask
 
 OTHER = KINDS.index("other")
 

@@ -21,8 +21,8 @@ from wattline.analysis.files.source import Intervals, ParsedTables, Source
 from wattline.analysis.kinds import SHADED, Kind
 from wattline.analysis.phases.blocks import NO_SPANS, Spans, join, overlay
 from wattline.analysis.phases.totals import Phase, are_marked, find_phases
-from wattline.columns.arrays import streaks
-from wattline.columns.column import Column, ColumnFolder, Floats, Ints, Mask
+from wattline.columns.arrays import Floats, Ints, Mask, streaks
+from wattline.columns.column import Column, ColumnFolder
 from wattline.columns.curve import LinearScale
 from wattline.columns.series import Key, Series
 from wattline.data_loaders.tables import DurationId

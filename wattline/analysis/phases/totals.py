@@ -12,7 +12,8 @@ from wattline.analysis.files.source import Intervals
 from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.kinds import KINDS, SHADED, Kind, kind_of
 from wattline.analysis.phases.blocks import Spans, join, to_blocks
-from wattline.columns.column import Column, ColumnFolder, Floats, Ints
+from wattline.columns.arrays import Floats, Ints
+from wattline.columns.column import Column, ColumnFolder
 from wattline.columns.curve import Scale
 
 MIN_PAUSE_S = 1.0

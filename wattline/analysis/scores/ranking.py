@@ -14,7 +14,7 @@ from wattline.analysis.metrics.metric import BATCHES, Metric, best_first, spelle
 from wattline.analysis.scores.trainings import separate_trainings
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.units import format_count, format_value
-from wattline.columns.column import Mask
+from wattline.columns.arrays import Mask
 from wattline.columns.series import Key
 from wattline.data_loaders.names import SPLIT_WORDS, tidy, words
 

@@ -24,8 +24,8 @@ from wattline.analysis.metrics.resume import join_chains, join_series, without_r
 from wattline.analysis.phases.estimated_time import with_estimates
 from wattline.analysis.phases.totals import Phase, PhaseTotals, find_phases
 from wattline.analysis.timeline.tied_sources import TiedSources, TimeAndEnergy
-from wattline.columns.arrays import seconds_within
-from wattline.columns.curve import Point, Span, enclosing
+from wattline.columns.arrays import Span, enclosing, seconds_within
+from wattline.columns.curve import Point
 from wattline.data_loaders.tables import Fact
 
 __all__ = ["Adjustments", "Event", "Metric", "TiedSources", "TimeAndEnergy", "Timeline"]

@@ -9,7 +9,7 @@ import numpy as np
 
 from wattline.analysis.clocks.alignment import Placement
 from wattline.analysis.timeline import Metric, Timeline
-from wattline.columns.column import Ints
+from wattline.columns.arrays import Ints
 from wattline.columns.curve import MAX_BISECTED_STRETCHES, place
 from wattline.data_loaders.choices import UNITS
 from wattline.data_loaders.stamps import DAY_S, parse_stamp

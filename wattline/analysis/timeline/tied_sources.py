@@ -16,9 +16,8 @@ from wattline.analysis.gpus.meter import EnergyMeter
 from wattline.analysis.kinds import KINDS, Kind
 from wattline.analysis.metrics.metric import Metric
 from wattline.analysis.phases.totals import BlocksOfKind, Phase, PhaseTotals, measure
-from wattline.columns.arrays import seconds_within
-from wattline.columns.column import ColumnFolder, Floats, Ints, Mask
-from wattline.columns.curve import Span
+from wattline.columns.arrays import Floats, Ints, Mask, Span, seconds_within
+from wattline.columns.column import ColumnFolder
 
 SAME_MOMENT_S = 1.0  # results that are logged this close together come from one evaluation
 MAX_MERGED_POINTS = 100_000  # past this, the longest series alone says when evaluation ran

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from wattline.columns.column import Floats
+from wattline.columns.arrays import Floats
 
 START_S = datetime(2026, 3, 2, 9, 30, tzinfo=UTC).timestamp()
 STEPS, EVAL_EVERY, EVAL_BATCHES, LOG_EVERY, STALL_STEP = 1200, 60, 36, 4, 510

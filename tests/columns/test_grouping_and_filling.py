@@ -1,6 +1,6 @@
 import numpy as np
 
-from wattline.data_loaders.arrays import ForwardFill, distinct, factorize, rows_by_code
+from wattline.columns.arrays import ForwardFill, distinct, factorize, rows_by_code
 
 
 def test_values_are_numbered_in_order_of_first_appearance():
