@@ -1,4 +1,4 @@
-"""What a run's page says at its top, with controls: warnings, and what the job is."""
+"""What a run's page says at its top, with controls: warnings, the job, and its forecast."""
 
 from collections.abc import Iterator
 
@@ -7,23 +7,29 @@ from dash import html
 from wattline.analysis.clocks.alignment import Placement
 from wattline.analysis.clocks.moments import Moment, can_shift
 from wattline.analysis.findings.warnings import alignment_warnings, data_warnings
+from wattline.analysis.forecast import forecast
 from wattline.analysis.timeline.job_text import describe_job, job_scope, whole_log
 from wattline.analysis.units import counted, format_shift
+from wattline.components import widgets
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import FILES_TAB, view_link
-from wattline.components.forecast_panel import best_run_banner
 from wattline.components.run_changes import ask_if_anothers
 from wattline.components.run_in_view import RunInView
-from wattline.components.widgets import Node, action_button, banner, link
+from wattline.components.widgets import Node, action_button, attrs, banner, field, hint, link, tile
+from wattline.reports.figures import forecast_figures
+from wattline.reports.sweep import Sweep
 from wattline.server.access import LIVE_ID, edit_run
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError
 from wattline.store.folders.found import listed_names, run_names
 from wattline.store.incoming.splitting import split_run
+from wattline.store.runs.stored_run import DEFAULT_PROJECT
 
 MAX_LISTED = 20
 MAX_ZONE_BANNERS = 2  # the other logs usually follow the first that is shifted
 JOB_VIEW = {"from": None, "to": None, "last": None, "gpu": None, "whole": None}
+UNITS = {"step": "Steps", "epoch": "Epochs"}
+MAX_LENGTH = 1e15
 
 
 def banners(shown: RunInView) -> list[Node]:
@@ -122,9 +128,8 @@ def _split(form: Form) -> ActionResult:
     parts = split_run(site.library.runs, run_id)
     text = f"Split “{name}” into {len(parts):,} runs."
     change_id = site.changes.make(text, {}, undo={run_id: {"deleted": False}})
-    return ActionResult(
-        go=site.project_url(site.library.runs.get(parts[0]).project, undo=change_id)
-    )
+    project = site.library.runs.get(parts[0]).project
+    return ActionResult(go=site.project_url(project, undo=change_id))
 
 
 @action("keep-whole")
@@ -195,3 +200,54 @@ def _unset_job(form: Form) -> ActionResult:
     with edit_run(form.text("run")) as run:
         run.job_start = run.job_end = run.gpus = None
     return ActionResult("The job is worked out from the files again.", view=JOB_VIEW)
+
+
+def forecast_tiles(shown: RunInView) -> list[Node]:
+    if not (found := forecast(shown.timeline)):
+        return []
+    (label, share, length), *others = forecast_figures(found, shown.tariff)
+    bar = html.Progress(value=f"{found.fraction:.4f}", max="1", **attrs(aria_label=label))
+    change = widgets.button("Change", "link", data_open="length") if shown.editable else None
+    return [tile(label, [share, bar], [length, ". ", change]), *(tile(*it) for it in others)]
+
+
+def length_dialog(shown: RunInView) -> Node:
+    count, unit = shown.opened.run.length or (None, "step")
+    length = field("The whole job has", "count", count, kind="number", min=0)
+    row = html.Div([length, field("Unit", "unit", unit, options=UNITS)], className="fields")
+    about = hint("The forecast runs to this length. Leave it empty to take the log's own.")
+    title = "Set the job's length"
+    return widgets.form_dialog("length", title, [row, about], "Save", run=shown.run_id)
+
+
+@action("length")
+def _set_length(submitted: Form) -> ActionResult:
+    run_id, count, unit = submitted.text("run"), submitted.number("count"), submitted.text("unit")
+    if unit not in UNITS or not (count is None or 0 < count < MAX_LENGTH):
+        raise StoreError("A job's length is a number of steps or epochs above 0.")
+    with edit_run(run_id) as run:
+        run.length = None if count is None else (count, unit)
+    unusable = count and not forecast(RunInView.open(run_id, None).timeline)
+    why = f"Saved. A forecast needs two timed lines that count {unit}s, and work left."
+    return ActionResult(why if unusable else None)
+
+
+def best_run_banner(shown: RunInView) -> Node:
+    """Offers to hold a live run against its project's best finished run.
+
+    Loose runs may be unrelated, so none of them is the best.
+    """
+    run = shown.opened.run
+    if not (shown.editable and run.growing) or run.project == DEFAULT_PROJECT:
+        return None
+    site = current_site()
+    listing = site.catalog.listing(ids=site.catalog.ids_in(run.project))
+    sweep = Sweep([it.named for it in listing if it.run and not it.run.growing], group_by=())
+    if not (sweep.ranking and sweep.ranked):
+        return None
+    best, timeline = sweep.ranked[0].runs[0], shown.timeline
+    axes = {"step": timeline.metrics, "energy": timeline.energy_j and best.figures["energy_j"]}
+    page = site.url(f"compare?run={best.id}&run={run.id}")
+    links = [html.A(f"Compare by {it}", href=f"{page}&x={it}") for it in axes if axes[it]]
+    text = f"The project's best finished run by {sweep.ranking.label} is “{best.name}”."
+    return banner(text, *links, style="calm job")

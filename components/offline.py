@@ -58,9 +58,7 @@ def _markup(node: Node) -> str:
     if "data-view" not in props:
         props.pop("href", None)
     if style := props.pop("style", None):
-        props["style"] = ";".join(
-            f"{key.replace('G', '-g')}:{value}" for key, value in style.items()
-        )
+        props["style"] = ";".join(f"{key.replace('G', '-g')}:{it}" for key, it in style.items())
     attributes = "".join(
         f' {key.removesuffix("Name")}="{escape(str(value))}"'
         for key, value in props.items()

@@ -5,10 +5,9 @@ from dash import Dash, dcc, html
 from wattline.analysis.files.source import Source
 from wattline.analysis.units import counted
 from wattline.components import reading_page
-from wattline.components.banners import banners, set_job_button
+from wattline.components.banners import banners, forecast_tiles, length_dialog, set_job_button
 from wattline.components.chart.axes import usable_axes
 from wattline.components.chart.view import FILES_TAB
-from wattline.components.forecast_panel import forecast_tiles, length_dialog
 from wattline.components.prometheus_dialog import prometheus_dialog
 from wattline.components.run_changes import edit_button, edit_dialog
 from wattline.components.run_in_view import RunInView, panel

@@ -52,10 +52,9 @@ def _why_no_phases(timeline: Timeline) -> str:
     if not (count := timeline.evaluations):
         return "These files don't say when training and evaluation ran."
     figure = "energy" if timeline.meter else "time"
-    return (
-        f"The log has {counted(count, 'evaluation')} but doesn't say how long "
-        f"{'it' if count == 1 else 'they'} took, so {figure} can't be split into train and eval."
-    )
+    unknown = f"doesn't say how long {'it' if count == 1 else 'they'} took"
+    result = f"{figure} can't be split into train and eval"
+    return f"The log has {counted(count, 'evaluation')} but {unknown}, so {result}."
 
 
 def _by_kind(shown: RunInView, span: Span) -> list[Node]:
@@ -133,11 +132,9 @@ def _corrects(shown: RunInView) -> bool:
     found, read = shown.correction, shown.timeline.by_kind()
     if isinstance(found, Correction) and (found.window_s or found.delay_s):
         return True
-    corrected = shown.corrected(shown.timeline.span).items()
-    return any(
-        abs((it.energy_j or 0) - (read[kind].energy_j or 0)) > it.uncertainty_j
-        for kind, it in corrected
-    )
+    corrected = shown.corrected(shown.timeline.span)
+    gaps_j = {it: (corrected[it].energy_j or 0) - (read[it].energy_j or 0) for it in corrected}
+    return any(abs(gap_j) > corrected[kind].uncertainty_j for kind, gap_j in gaps_j.items())
 
 
 def _method_hint(shown: RunInView) -> Node:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from dash import html
 
+from wattline.analysis import units
 from wattline.analysis.clocks.alignment import counting_markers
 from wattline.analysis.energy import pace
 from wattline.analysis.energy.cost import steps_in_job
@@ -15,16 +16,7 @@ from wattline.analysis.scores.ranking import best_score
 from wattline.analysis.scores.trainings import separate_trainings, training_of
 from wattline.analysis.timeline import Metric
 from wattline.analysis.timeline.job_text import whole_log_energy_j
-from wattline.analysis.units import (
-    DASH,
-    counted,
-    format_count,
-    format_duration,
-    format_memory,
-    format_power,
-    format_value,
-    format_watt_hours,
-)
+from wattline.analysis.units import DASH, counted, format_count, format_value, format_watt_hours
 from wattline.columns.arrays import quantile, spread_rows
 from wattline.columns.curve import Curve, Point
 from wattline.components.chart.rows import default_rows, row_of, row_titles
@@ -79,16 +71,15 @@ def _duration(shown: RunInView) -> Tile:
             return "Power readings", format_count(count), "no file has a clock"
         return "Duration", DASH, "no file has a clock"
     label = "Duration, estimated" if timeline.groups[0].estimated_clock else "Duration"
+    whole = units.format_duration(timeline.duration_s)
     if shown.window:
         first, last = timeline.groups[0].extent
         start, end = max(shown.window[0], first), min(shown.window[1], last)
-        whole = _of(shown, format_duration(timeline.duration_s))
-        return label, format_duration(max(timeline.seconds(start, end), 0)), whole
+        return label, units.format_duration(max(timeline.seconds(start, end), 0)), _of(shown, whole)
     attempts = f"in {timeline.attempts:,} attempts" if timeline.attempts > 1 else ""
     if trainings := separate_trainings(timeline):
-        return label, format_duration(timeline.duration_s), f"in {len(trainings):,} trainings"
-    detail = ", ".join(filter(None, [_progress(shown), attempts]))
-    return label, format_duration(timeline.duration_s), detail
+        return label, whole, f"in {len(trainings):,} trainings"
+    return label, whole, ", ".join(filter(None, [_progress(shown), attempts]))
 
 
 def _of(shown: RunInView, figure: str) -> str:
@@ -123,7 +114,7 @@ def _energy(shown: RunInView) -> Tile:
     if total == 1 and timeline.gpus[0].totals_only:
         detail = "as totalled in the log"  # which may be over several GPUs
     if mean_w and energy_j / mean_w < MOSTLY_READ_SHARE * (timeline.duration_s or 0):
-        detail += f", read for only {format_duration(energy_j / mean_w)}"
+        detail += f", read for only {units.format_duration(energy_j / mean_w)}"
     if shown.window:
         detail = _of(shown, format_watt_hours(timeline.energy_j))
     elif timeline.span != timeline.extent or timeline.waits:
@@ -151,18 +142,18 @@ def _power(shown: RunInView) -> Tile:
     peak = timeline.peak("power_w", *_range(shown))
     mean_w = timeline.meter.between(*_range(shown))[1]
     if mean_w is not None and any(gpu.totals_only for gpu in timeline.gpus):
-        return label, format_power(mean_w), "from totals, so no peak"
+        return label, units.format_power(mean_w), "from totals, so no peak"
     if peak is None:
         return label, DASH, _why_no_energy(shown)
     gpu, point = peak
     kind = f"{gpu.label} peak " if several else "peak "
     if mean_w is None:
         where = shown.link_to(f"at {shown.moment(point.at)}", point.at)
-        return "Peak power", format_power(point.value), [f"{gpu.label}, " * several, where]
+        return "Peak power", units.format_power(point.value), [f"{gpu.label}, " * several, where]
     if several and (summed := _summed_peak(shown)):
         kind, point = "summed peak ", summed
-    where = shown.link_to(f"{format_power(point.value)} at {shown.moment(point.at)}", point.at)
-    return label, format_power(mean_w), [kind, where]
+    where = f"{units.format_power(point.value)} at {shown.moment(point.at)}"
+    return label, units.format_power(mean_w), [kind, shown.link_to(where, point.at)]
 
 
 def _summed_peak(shown: RunInView) -> Point | None:
@@ -177,16 +168,15 @@ def _summed_peak(shown: RunInView) -> Point | None:
 
 def _memory(shown: RunInView) -> Tile:
     timeline = shown.timeline
-    peak = timeline.peak("memory_mib", *_range(shown))
-    if peak is None:
+    if (peak := timeline.peak("memory_mib", *_range(shown))) is None:
         return "Peak memory", DASH, "none in view"
     gpu, point = peak
-    total = f"of {format_memory(gpu.info.memory_total_mib)}" if gpu.info.memory_total_mib else ""
+    total = f"of {units.format_memory(mib)}" if (mib := gpu.info.memory_total_mib) else ""
     whose = " ".join(filter(None, [total, f"on {gpu.label}" * (len(timeline.gpus) > 1)]))
     began = _plateau_start(gpu.curves("memory_mib"), point, *_range(shown))
     words, at = ("at ", point.at) if began is None else ("plateau from ", began)
     detail = [f"{whose}, {words}" if whose else words, shown.link_to(shown.moment(at), at)]
-    return "Peak memory", format_memory(point.value), detail
+    return "Peak memory", units.format_memory(point.value), detail
 
 
 def _plateau_start(curves: Sequence[Curve], peak: Point, start: float, end: float) -> float | None:
@@ -225,8 +215,7 @@ def _best(shown: RunInView, metric: Metric) -> Tile:
 def _length_tile(shown: RunInView) -> Iterator[Tile]:
     """Yields how far a log with no clock counts, if it has steps or epochs."""
     metrics = shown.timeline.metrics
-    series = main_series({metric.id: metric.series for metric in metrics})
-    if series is not None:
+    if (series := main_series({metric.id: metric.series for metric in metrics})) is not None:
         key = series.step_key
         lasts = [
             float(metric.series.keys(key)[rows[-1]])

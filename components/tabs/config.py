@@ -19,15 +19,13 @@ MAX_DATASETS = 100
 
 
 def config_tab(shown: RunInView) -> list[Node]:
-    facts = [
-        (source.name, fact) for source in shown.timeline.sources for fact in source.parsed.facts
-    ]
-    configs = [(name, fact) for name, fact in facts if fact.kind == "config"]
+    facts = [(it.name, fact) for it in shown.timeline.sources for fact in it.parsed.facts]
     datasets = [fact for _, fact in facts if fact.kind == "dataset"]
     # Only configurations with the same title are compared.
     families: dict[str, list[tuple[str, Fact]]] = {}
-    for name, fact in configs:
-        families.setdefault(fact.text, []).append((name, fact))
+    for name, fact in facts:
+        if fact.kind == "config":
+            families.setdefault(fact.text, []).append((name, fact))
     differences = [part for family in families.values() for part in _differences(family)]
     settings = [_settings(family, opened=len(families) == 1) for family in families.values()]
     listed = [html.H2("Configuration"), *settings[:MAX_DATASETS]] if settings else []
@@ -59,10 +57,8 @@ def differences_table(configs: Sequence[tuple[str, dict[str, Any]]]) -> list[Nod
 
 def _differences(family: list[tuple[str, Fact]]) -> list[Node]:
     listing = differences_table([(_place(name, fact), fact.values) for name, fact in family])
-    return listing and [
-        html.H2(f"What differs between the {len(family):,} configurations"),
-        *listing,
-    ]
+    title = html.H2(f"What differs between the {len(family):,} configurations")
+    return [title, *listing] if listing else []
 
 
 def _settings(family: list[tuple[str, Fact]], opened: bool) -> Node:
@@ -70,12 +66,10 @@ def _settings(family: list[tuple[str, Fact]], opened: bool) -> Node:
     differing = set(config_differences([fact.values for _, fact in family]))
     common = {key: value for key, value in first.values.items() if key not in differing}
     scope = "the same in each" if len(family) > 1 else _place(name, first)
-    summary = html.Summary(
-        f"{first.text or 'Settings'}: {counted(len(common), 'setting')}, {scope}"
-    )
+    title = f"{first.text or 'Settings'}: {counted(len(common), 'setting')}, {scope}"
     # One block of text: a component for each of a thousand settings would slow the page.
     lines = "\n".join(f"{key} = {_value(value)}" for key, value in common.items())
-    return html.Details([summary, html.Pre(lines, className="settings")], open=opened)
+    return html.Details([html.Summary(title), html.Pre(lines, className="settings")], open=opened)
 
 
 def _datasets(datasets: list[Fact]) -> list[Node]:

@@ -29,10 +29,8 @@ def _units_section(shown: RunInView) -> list[Node]:
         name = f"Per {work}" + " (guessed)" * cost.guessed
         rows.append([[name, hint(cost.basis)], units.format_energy(count * cost.energy_j)])
     missing = hint("This needs power readings that line up with counted steps, samples or tokens.")
-    return [
-        html.H2("Energy per unit of work"),
-        table("Unit costs", ["Work", "Energy"], rows) if rows else missing,
-    ]
+    costs = table("Unit costs", ["Work", "Energy"], rows) if rows else missing
+    return [html.H2("Energy per unit of work"), costs]
 
 
 def _target_section(shown: RunInView) -> list[Node]:
@@ -57,10 +55,8 @@ def _reached(shown: RunInView, metric: Metric, target: float) -> Node:
     if reached.energy_j is None:
         energy = [DASH, html.Small("no power readings line up with this log")]
     header = [name, shown.link_to(f"reached {format_value(reached.value)}", reached.at)]
-    rows: list[list[Node]] = (
-        [] if reached.step is None else [["Step", units.format_count(reached.step)]]
-    )
-    rows += [["Time", units.format_duration(reached.seconds)], ["GPU energy", energy]]
+    step = [] if reached.step is None else [["Step", units.format_count(reached.step)]]
+    rows = [*step, ["Time", units.format_duration(reached.seconds)], ["GPU energy", energy]]
     scope = "These count from the job's start, and not from that of the training."
     note = hint(scope) if separate_trainings(shown.timeline) else None
     return html.Div([table("To reach the target", header, rows), note], className="stack")
@@ -70,11 +66,8 @@ def _bill_section(shown: RunInView, tariff: Tariff) -> list[Node]:
     rows = list(job_bill(shown.timeline, tariff).written(tariff).items())
     header = [shown.scope.capitalize(), f"At {tariff.describe()}"]
     unset = None if shown.editable else hint("No price or grid intensity has been set.")
-    return [
-        html.H2("Money and CO₂"),
-        table("Money and CO2", header, rows) if rows else unset,
-        *(rates_form() if shown.editable else []),
-    ]
+    amounts = table("Money and CO2", header, rows) if rows else unset
+    return [html.H2("Money and CO₂"), amounts, *(rates_form() if shown.editable else [])]
 
 
 def rates_form() -> list[Node]:

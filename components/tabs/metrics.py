@@ -13,14 +13,8 @@ from wattline.analysis.timeline import Metric
 from wattline.analysis.units import DASH, format_count, format_memory, format_power, format_value
 from wattline.columns.arrays import Span
 from wattline.columns.curve import Curve, Point
-from wattline.components.chart.rows import (
-    GPU_ROWS,
-    HOST_ROW,
-    metric_label,
-    metric_title,
-    row_of,
-    row_titles,
-)
+from wattline.components.chart import rows
+from wattline.components.chart.rows import GPU_ROWS, HOST_ROW, metric_label, row_of
 from wattline.components.reading_marks import GUESSED, series_link
 from wattline.components.run_in_view import RunInView
 from wattline.components.widgets import Node, badge, link, table
@@ -37,14 +31,14 @@ def metrics_tab(shown: RunInView) -> list[Node]:
         by_row.setdefault(row_of(metric.row), []).append(metric)
     # A row is made only if it is on the page. Metrics come first, since GPUs may be many.
     makers: list[Callable[[], list[Node]]] = []
-    for row in row_titles(timeline):
+    for row in rows.row_titles(timeline):
         makers += [partial(_metric, shown, it, by_row[row]) for it in by_row.get(row, ())]
     for row in GPU_ROWS:
         makers += [partial(_readings, shown, gpu, row) for gpu in timeline.gpus if gpu.curves(row)]
     makers += [partial(_readings, shown, it, "power_w", HOST_ROW) for it in timeline.host.devices]
     page, pager = shown.page(makers, PAGE_ROWS)
-    header, rows = [*HEADER, *[None] * shown.editable], (make() for make in page)
-    return [html.Div(table("Series", header, rows, 2), className="series"), pager]
+    header, body = [*HEADER, *[None] * shown.editable], (make() for make in page)
+    return [html.Div(table("Series", header, body, 2), className="series"), pager]
 
 
 def _readings(shown: RunInView, gpu: Gpu, quantity: str, row: str = "") -> list[Node]:
@@ -68,7 +62,8 @@ def _metric(shown: RunInView, metric: Metric, among: list[Metric]) -> list[Node]
     figures = _figures(shown, row_of(metric.row), [curve], format_value, where, [(start, end)])
     if missing := np.count_nonzero(((at := curve.at(series.missing)) >= start) & (at <= end)):
         figures[0] += f" ({missing:,} NaN)"
-    title = [metric_title(metric.id.name), badge("main score") if metric.meaning.main else None]
+    main = badge("main score") if metric.meaning.main else None
+    title = [rows.metric_title(metric.id.name), main]
     split = html.Span(metric_label(metric, among), title=GUESSED if metric.split_guessed else None)
     edit = shown.editable and link("Edit", series_link(metric), aria_label=f"Edit {metric.label}")
     return [title, split, *figures, edit]
@@ -87,11 +82,9 @@ def _figures(
     points = [point for curve, span in pieces for point in curve.extremes(*span) or ()]
     extremes: list[Node] = [[DASH, html.Small()], [DASH, html.Small()]]
     if points:
-        pair = (pick(points, key=lambda point: point.value) for pick in (min, max))
-        extremes = [
-            [write(p.value), html.Small(shown.link_to(f"at {where(p)}", p.at, rows=[row]))]
-            for p in pair
-        ]
+        pair = [pick(points, key=lambda point: point.value) for pick in (min, max)]
+        links = [shown.link_to(f"at {where(it)}", it.at, rows=[row]) for it in pair]
+        extremes = [[write(it.value), html.Small(to)] for it, to in zip(pair, links, strict=True)]
     inside = [c.values[it.start : it.stop] for c, span in pieces for it in c.rows_in(*span)]
     last_text = DASH
     if inside:
