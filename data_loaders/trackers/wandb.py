@@ -120,9 +120,8 @@ class _RunReader:
             if isinstance(step := row.get("_step"), int):
                 self._steps = range(self._steps.start if self._steps else step, step + 1)
             self._uses.update(row.keys())
-            self._fractions |= {
-                k for k, v in row.items() if not isinstance(v, int | float) or v % 1
-            }
+            whole = {key for key, it in row.items() if isinstance(it, int | float) and not it % 1}
+            self._fractions |= row.keys() - whole
             if isinstance(row.get("_timestamp"), float | int):
                 self._times_s.append(row["_timestamp"])
             self._history.append(json.dumps(row))

@@ -89,13 +89,13 @@ def test_every_way_in_finds_the_same_runs_and_configurations(tmp_path, way):
 def test_a_hosts_log_serves_each_run_and_is_parsed_and_stored_once(tmp_path, way, monkeypatch):
     files = host_sweep() | {"lr=0.4/train.log": train_log(stamped=False)}
     files["lr=0.5/train.log"] = train_log(9 * 86_400 + 1234)
-    parsed, feed = [], sources._feed
+    parsed, feed = [], sources._Parsing.feed
 
-    def counting(entry, path, *more):
-        parsed.append(path.stat().st_size)
-        return feed(entry, path, *more)
+    def counting(parsing, *more):
+        parsed.append(parsing.path.stat().st_size)
+        return feed(parsing, *more)
 
-    monkeypatch.setattr(sources, "_feed", counting)
+    monkeypatch.setattr(sources._Parsing, "feed", counting)
     runs = read_by(way, write(tmp_path / "sweep", files))
     expected_j = {f"lr=0.{n + 1}": (200 + 100 * n) * RUN_S for n in range(3)}
     for name in ("lr=0.4", "lr=0.5"):  # nothing says which part of the log is theirs
@@ -276,13 +276,13 @@ def test_configuration_files(tmp_path, name, text, config):
 
 def test_listing_runs_parses_each_small_file_once(tmp_path, monkeypatch):
     files = {f"lr=0.{n}/train.log": train_log() for n in (1, 2)}
-    parsed, feed = [], sources._feed
+    parsed, feed = [], sources._Parsing.feed
 
-    def counting(entry, path, *more):
-        parsed.append(path)
-        return feed(entry, path, *more)
+    def counting(parsing, *more):
+        parsed.append(parsing.path)
+        return feed(parsing, *more)
 
-    monkeypatch.setattr(sources, "_feed", counting)
+    monkeypatch.setattr(sources._Parsing, "feed", counting)
     runs = summarize_folder(write(tmp_path / "sweep", files), Answers())
     assert [bool(run.summary.scores) for run in runs] == [True, True]
     assert sorted(parsed) == [tmp_path / "sweep" / name for name in files]

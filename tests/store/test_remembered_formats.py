@@ -154,7 +154,7 @@ def test_an_edit_parses_nothing_and_spares_the_summaries_of_other_formats(
     edited, alike, other = add(log()), add(log((1, 2))), add(FLUX)
     catalog = Catalog(library)
     before = {it.id: it.revision for it in catalog.listing(wait_s=60)}
-    monkeypatch.setattr(sources, "_advance", None)
+    monkeypatch.setattr(sources._Parsing, "advance", None)
     edited.change("auc", name="roc")
     after = {it.id: it for it in catalog.listing(wait_s=60)}
     assert [after[it.id].revision == before[it.id] for it in (edited, alike, other)] == [0, 0, 1]

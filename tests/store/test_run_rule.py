@@ -2,8 +2,8 @@ import pytest
 
 from wattline.data_loaders.formats.config_file import is_config_name
 from wattline.store.folders.classify import FileFacts
-from wattline.store.folders.laid_out import plan_runs
 from wattline.store.folders.names import settings_in
+from wattline.store.folders.rule import plan_runs
 
 EVENTS = "events.out.tfevents.1767600000.node.7.0"
 

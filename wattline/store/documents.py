@@ -51,6 +51,13 @@ def read_document(path: Path, document_type: type[T]) -> T:
     return document
 
 
+def find_document(path: Path, document_type: type[T]) -> T | None:
+    """Read a JSON file into a dataclass, or return None if it is missing or damaged."""
+    with suppress(FileNotFoundError, DamagedError):
+        return read_document(path, document_type)
+    return None
+
+
 def write_document(path: Path, document: object) -> None:
     values = json_adapter(type(document)).dump_python(document, mode="json", exclude_none=True)  # type: ignore[arg-type]
     write_atomically(path, json.dumps({"version": FORMAT_VERSION, **values}, indent=1).encode())

@@ -4,7 +4,6 @@ import pickle
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -14,6 +13,7 @@ from wattline.data_loaders.limits import Limits
 from wattline.data_loaders.lines import LineCutter, count_lines
 from wattline.data_loaders.reader import LONGEST_HEAD, head_length, is_compressed, read_chunks
 from wattline.store.cache.tables import CacheEntry, cache_key
+from wattline.store.documents import replacing
 from wattline.store.library import Library
 from wattline.store.runs.stored_run import RunFile
 
@@ -28,8 +28,7 @@ class Bookmark(NamedTuple):
     cutter: bytes  # the pickled LineCutter, which holds the start of that line
 
 
-@dataclass(frozen=True)
-class Matches:
+class Matches(NamedTuple):
     lines: dict[int, bytes]
     stopped_at: int | None  # the first line that was not searched, if any
 
@@ -133,8 +132,6 @@ def _unpacked(path: Path, entry: CacheEntry, limits: Limits, again: bool) -> Pat
     copy = entry.folder / "text"
     if again or not copy.exists():
         entry.clear()
-        partial = copy.with_suffix(".part")
-        with partial.open("wb") as written:
+        with replacing(copy, durable=False) as temporary, temporary.open("wb") as written:
             written.writelines(chunk for chunk, _ in read_chunks(path, limits))
-        partial.replace(copy)
     return copy

@@ -98,6 +98,7 @@ def read_source(
         empty = ParsedTables(entry.column_folder)
         return Source(context.path, empty, growing, written_at=written_at)
     state: _ParseState | None = entry.load()
+    parsing = _Parsing(entry, path, context, check, so_far)
     # A finished file can still change: it may be on its way back from a backup.
     ended_as = None if growing else file_mark(status)
     is_new = state is None or state.ended_as != ended_as or (growing and state.size != size)
@@ -105,41 +106,23 @@ def read_source(
         # A failure may be due to a half-written file, so it gets another try at the end.
         is_retry = state and state.error and not growing
         if state is None or not state.resumable or size < state.size or is_retry:
-            state = _fresh(entry, context, {})
-        feed = partial(_feed, entry, path, context, growing and not packed, check, so_far)
-        state = _advance(state, entry, context, feed)
+            state = parsing.fresh({})
+        state = parsing.advance(state, growing and not packed)
         if state.error:
             state.size, state.resumable = size, growing and not packed and size >= HEAD_BYTES
         state.ended_as = ended_as
     ended = not growing or packed
     try:
-        is_new |= _update_curves(state, entry, context, ended, remember)
+        is_new |= parsing.update_curves(state, ended, remember)
         error = state.error
     except Exception as failure:
-        state.curves, is_new, error = None, True, str(_as_refusal(failure, entry, context))
+        state.curves, is_new, error = None, True, str(parsing.as_refusal(failure))
     if is_new:
         entry.save(state)
     parsed = state.curves.put_into(state.parsed) if state.curves else state.parsed
     error = error or (why_empty(parsed, context) if ended else None)
     preview = state.preview or parsed.info.preview
     return Source(context.path, parsed, growing, error, preview, written_at, None, context.choices)
-
-
-def _update_curves(
-    state: _ParseState,
-    entry: CacheEntry,
-    context: ReadContext,
-    ended: bool,
-    remember: "Remember | None",
-) -> bool:
-    """Make the curves from the file's numbers. Return whether the state changed."""
-    if not len(state.parsed.numbers):
-        return False
-    from wattline.analysis.files.curves import FileCurves
-
-    state.curves = state.curves or FileCurves(entry.column_folder)
-    began = partial(entry.record_progress, max(state.size, 0))
-    return state.curves.update(state.parsed.numbers, context, ended, remember, began)
 
 
 def why_empty(parsed: ParsedTables, context: ReadContext) -> str | None:
@@ -165,95 +148,98 @@ def why_empty(parsed: ParsedTables, context: ReadContext) -> str | None:
     return "The file is text, but no metric, configuration or GPU reading was found in it."
 
 
-def _fresh(entry: CacheEntry, context: ReadContext, hints: dict[str, Any]) -> _ParseState:
-    entry.clear()
-    reader = Reader(replace(context, hints=hints))
-    return _ParseState(ParsedTables(entry.column_folder), reader, hints)
+@dataclass
+class _Parsing:
+    """One call's work on a file. What outlasts the call is in the `_ParseState`."""
 
+    entry: CacheEntry
+    path: Path
+    context: ReadContext
+    check: Callable[[], object]
+    so_far: ReadSoFar | None
 
-def _advance(
-    state: _ParseState,
-    entry: CacheEntry,
-    context: ReadContext,
-    feed: Callable[[_ParseState], None],
-) -> _ParseState:
-    failure = LoadError("The file keeps changing how its earlier lines should be read.")
-    for _ in range(MAX_REREADS):
-        try:
-            feed(state)
-        except Reread as request:
-            state = _fresh(entry, context, state.hints | request.hints)
-            continue
-        except Exception as error:
-            failure = _as_refusal(error, entry, context)
-        else:
-            return state
-        break
-    info = state.reader.info if state.reader else None
-    preview = getattr(failure, "preview", None) or (info.preview if info else None)
-    entry.clear()
-    return _ParseState(ParsedTables(entry.column_folder), None, error=str(failure), preview=preview)
+    def fresh(self, hints: dict[str, Any]) -> _ParseState:
+        self.entry.clear()
+        reader = Reader(replace(self.context, hints=hints))
+        return _ParseState(ParsedTables(self.entry.column_folder), reader, hints)
 
+    def advance(self, state: _ParseState, growing: bool) -> _ParseState:
+        """Read on to the file's end, starting again whenever the reader asks for it."""
+        failure = LoadError("The file keeps changing how its earlier lines should be read.")
+        for _ in range(MAX_REREADS):
+            try:
+                if state.reader:
+                    self.feed(state, state.reader, growing)
+                return state
+            except Reread as request:
+                state = self.fresh(state.hints | request.hints)
+            except Exception as error:
+                failure = self.as_refusal(error)
+                break
+        info = state.reader.info if state.reader else None
+        preview = getattr(failure, "preview", None) or (info.preview if info else None)
+        self.entry.clear()
+        empty = ParsedTables(self.entry.column_folder)
+        return _ParseState(empty, None, error=str(failure), preview=preview)
 
-def _as_refusal(error: Exception, entry: CacheEntry, context: ReadContext) -> LoadError:
-    """Keep a failure to its file, so that it takes no run or list with it. Raise the machine's."""
-    if isinstance(error, LoadError):
-        return error
-    if isinstance(error, OSError | StoreError | MemoryError):
-        entry.clear()  # gives back the space, if the disk is full
-        raise error
-    logging.getLogger("wattline").debug("Cannot parse %s", context.path, exc_info=True)
-    return LoadError(f"Wattline failed on this file: {type(error).__name__}: {error}")
+    def as_refusal(self, error: Exception) -> LoadError:
+        """Keep a failure to its file, so that it takes no run with it. Raise the machine's."""
+        if isinstance(error, LoadError):
+            return error
+        if isinstance(error, OSError | StoreError | MemoryError):
+            self.entry.clear()  # gives back the space, if the disk is full
+            raise error
+        logging.getLogger("wattline").debug("Cannot parse %s", self.context.path, exc_info=True)
+        return LoadError(f"Wattline failed on this file: {type(error).__name__}: {error}")
 
+    def feed(self, state: _ParseState, reader: Reader, growing: bool) -> None:
+        state.size = max(state.size, 0)
+        self.entry.record_progress(state.size)
+        size, so_far = self.path.stat().st_size, self.so_far
+        is_long = size - state.size > SHORT_BYTES
+        chunks, paused = read_chunks(self.path, self.context.limits, state.size), True
 
-def _feed(
-    entry: CacheEntry,
-    path: Path,
-    context: ReadContext,
-    growing: bool,
-    check: Callable[[], object],
-    so_far: ReadSoFar | None,
-    state: _ParseState,
-) -> None:
-    if (reader := state.reader) is None:
-        return
-    state.size = max(state.size, 0)
-    entry.record_progress(state.size)
-    size = path.stat().st_size
-    is_long = size - state.size > SHORT_BYTES
-    chunks, paused = read_chunks(path, context.limits, state.size), True
+        def until_wanted() -> Iterator[tuple[bytes, int]]:
+            nonlocal paused
+            for chunk, position in chunks:
+                yield chunk, position
+                if so_far and so_far.wanted and position < size:
+                    return
+            paused = False
 
-    def until_wanted() -> Iterator[tuple[bytes, int]]:
-        nonlocal paused
-        for chunk, position in chunks:
-            yield chunk, position
-            if so_far and so_far.wanted and position < size:
-                return
-        paused = False
+        def pieces() -> Iterator[Tables]:
+            for found, position in reader.feed_all(until_wanted(), in_thread=is_long):
+                self.check()
+                state.size = position
+                yield from found
+                self.entry.record_progress(position)
+            if not paused:
+                state.resumable = growing and reader.info is not None
+                yield from reader.settle() if growing else reader.finish()
 
-    def pieces(reader: Reader) -> Iterator[Tables]:
-        for found, position in reader.feed_all(until_wanted(), in_thread=is_long):
-            check()
-            state.size = position
-            yield from found
-            entry.record_progress(position)
-        if not paused:
-            state.resumable = growing and reader.info is not None
-            yield from reader.settle() if growing else reader.finish()
+        while paused:
+            state.parsed.add_all(pieces())
+            if so_far and paused and reader.info:
+                state.parsed.info = copy.deepcopy(reader.info)
+                self.update_curves(state, False, None)
+                tables = state.curves.put_into(state.parsed) if state.curves else state.parsed
+                shown = Source(self.context.path, tables, growing=True)
+                # The reading goes on in a copy, which leaves alone the rows that were shown.
+                uncopied = {id(self.entry.column_folder): self.entry.column_folder}
+                state.parsed, state.curves = copy.deepcopy((state.parsed, state.curves), uncopied)
+                so_far.offer(PartOfFile(shown, state.size / size))
+        state.parsed.info = reader.info or state.parsed.info
+        if not growing:
+            state.reader = None
+        if is_long and not growing:
+            pa.default_memory_pool().release_unused()
 
-    while paused:
-        state.parsed.add_all(pieces(reader))
-        if so_far and paused and reader.info:
-            # The reading goes on in a copy, which leaves alone the rows that the original holds.
-            state.parsed.info = copy.deepcopy(reader.info)
-            _update_curves(state, entry, context, False, None)
-            shown = state.curves.put_into(state.parsed) if state.curves else state.parsed
-            state.parsed, state.curves = copy.deepcopy(
-                (state.parsed, state.curves), {id(entry.column_folder): entry.column_folder}
-            )
-            so_far.offer(PartOfFile(Source(context.path, shown, growing=True), state.size / size))
-    state.parsed.info = reader.info or state.parsed.info
-    if not growing:
-        state.reader = None
-    if is_long and not growing:
-        pa.default_memory_pool().release_unused()
+    def update_curves(self, state: _ParseState, ended: bool, remember: "Remember | None") -> bool:
+        """Make the curves from the file's numbers. Return whether the state changed."""
+        if not len(state.parsed.numbers):
+            return False
+        from wattline.analysis.files.curves import FileCurves
+
+        state.curves = state.curves or FileCurves(self.entry.column_folder)
+        began = partial(self.entry.record_progress, max(state.size, 0))
+        return state.curves.update(state.parsed.numbers, self.context, ended, remember, began)

@@ -5,6 +5,6 @@
 - `rotation.py`: is a new file the continuation of a log that was copied before?
 - `mirror.py`, `arrival.py`: copying the bytes, and stamping a log that has no clock.
 - `activity.py`: is a run still Live?
-- `host_power.py`, `writers.py`, `local_writes.py`: which job of this host writes a log?
+- `host_power.py`: which job of this host writes a log?
 - `recorded_logs.py`: is a log a recorded job's own?
 """

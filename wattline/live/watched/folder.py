@@ -13,8 +13,7 @@ from wattline.data_loaders.trackers.stores import STORE_SUFFIXES
 from wattline.live.watched.scanner import FolderEntry, FolderScanner, Wanted
 from wattline.store.errors import StoreError
 from wattline.store.folders.classify import LOGS, SMALL_BYTES, FileFacts, Role, classify
-from wattline.store.folders.laid_out import plan_runs
-from wattline.store.folders.rule import FoundRun
+from wattline.store.folders.rule import FoundRun, plan_runs
 from wattline.store.folders.trackers import TrackedFiles, stores_of_many_runs
 from wattline.store.options.folder import FolderOptions
 from wattline.store.options.given import Answers

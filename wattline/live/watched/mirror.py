@@ -188,9 +188,8 @@ class MirroredRun:
         # Among stamps, only the copy's own end can be found without reading it all.
         unknown = copy.stamps and size < copied
         tail = b"" if unknown else self.tail(copy, self.stored_end(copy) - (copied - size))
-        return read_at(original, copy.skip, len(head)) == head and tail == read_at(
-            original, size - len(tail), len(tail)
-        )
+        same_head = read_at(original, copy.skip, len(head)) == head
+        return same_head and read_at(original, size - len(tail), len(tail)) == tail
 
     def is_packed_in(self, copy: WatchedCopy, original: BinaryIO) -> bool:
         """Says whether the original is a gzip of the copy."""
@@ -235,9 +234,8 @@ class MirroredRun:
             lines = self.stored(copy).read_bytes()
             copy.stampable, copy.stamps = None, style
             self.save()  # first, since removing stamps that are not there changes nothing
-            self._store(
-                copy, io.BytesIO(add_stamps(lines, style, first_lines_s, has_header=True)), STAMPED
-            )
+            stamped = add_stamps(lines, style, first_lines_s, has_header=True)
+            self._store(copy, io.BytesIO(stamped), STAMPED)
 
     def finish(self, copy: WatchedCopy, original: BinaryIO) -> None:
         """Copies all the rest of a log that will grow no more."""

@@ -78,10 +78,8 @@ class FolderScanner:
             return ()
         if old and (old.children is not None) != is_folder:
             self._forget(name, changed)
-        first_mtime_s = old.first_mtime_s if old else status.st_mtime
-        new = FolderEntry(
-            status.st_ino, status.st_size, status.st_mtime, first_mtime_s, status.st_uid
-        )
+        first_s = old.first_mtime_s if old else status.st_mtime
+        new = FolderEntry(status.st_ino, status.st_size, status.st_mtime, first_s, status.st_uid)
         if old == new and (old.settled or not is_folder):
             return ()
         changed.add(name)

@@ -35,17 +35,15 @@ def expand(files: Mapping[str, Path], scratch: Path, limits: Limits) -> dict[str
 def unpack(name: str, path: Path, scratch: Path, limits: Limits) -> dict[str, Path]:
     """Return an archive's members. One that cannot be opened has none, and reading it says why."""
     unpacked: dict[str, Path] = {}
-    size = 0
+    size, most = 0, limits.files
     try:
         for count, member in enumerate(members(path) if is_archive(path) else ()):
             parts = PurePosixPath(member.name.replace("\\", "/").lstrip("/")).parts
             wanted = member.is_file and is_wanted(parts)
             size += member.size if wanted or member.must_pass else 0
             check_size(f"{name}, unpacked,", size, limits)
-            if max(len(unpacked) + wanted, count // MAX_ENTRIES_PER_FILE) > limits.files:
-                raise TooLargeError(
-                    f"A run can have at most {limits.files:,} files. {name} has more."
-                )
+            if max(len(unpacked) + wanted, count // MAX_ENTRIES_PER_FILE) > most:
+                raise TooLargeError(f"A run can have at most {most:,} files. {name} has more.")
             if wanted and (source := member.open()):
                 target = scratch / secrets.token_hex(8)
                 with source, target.open("wb") as file:

@@ -147,13 +147,10 @@ def worth_opening(names: Collection[str], most_files: int) -> Iterator[str]:
     """
     counts = Counter(name.rpartition("/")[0] for name in names if "/" in name)
     for name in names:
-        path, is_data = Path(name), counts[name.rpartition("/")[0]] > most_files
+        path, is_crowded = Path(name), counts[name.rpartition("/")[0]] > most_files
+        is_data = is_crowded and path.suffix not in CONSOLE_SUFFIXES
         in_reach = all(may_hold_logs(it, True) for it in path.parents[:-1])
-        if (
-            in_reach
-            and may_hold_logs(path, False)
-            and (not is_data or path.suffix in CONSOLE_SUFFIXES)
-        ):
+        if in_reach and may_hold_logs(path, False) and not is_data:
             yield name
 
 

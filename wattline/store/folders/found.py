@@ -22,9 +22,8 @@ from wattline.store.errors import StoreError
 from wattline.store.file_names import free_name
 from wattline.store.folders.archives import unpack
 from wattline.store.folders.classify import LOGS, FileFacts, Read, Role, classify, worth_opening
-from wattline.store.folders.laid_out import plan_runs
 from wattline.store.folders.names import top_folder
-from wattline.store.folders.rule import FoundRun
+from wattline.store.folders.rule import FoundRun, plan_runs
 from wattline.store.folders.trackers import TrackedFiles, stores_of_many_runs
 from wattline.store.options.folder import FolderOptions
 from wattline.store.options.layout import Layout, settings_of

@@ -1,29 +1,31 @@
-"""Guesses which files form a run, where no layout says so. docs/folders.md says it in words.
+"""Says which files form a run: as a layout says, or else by a guess. See docs/folders.md.
 
-Training logs with one key form a run, and the other files join by their keys. The user sees the
-guess and corrects it with a layout, Merge or Split, so a tree that it misses needs no new rule.
+The guess is that training logs with one key form a run, and the other files join by their keys.
+The user corrects it with a layout, Merge or Split, so a tree that it misses needs no new rule.
 """
 
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import takewhile
-from typing import Any
+from itertools import combinations, takewhile
+from typing import Any, get_args
 
+from wattline.analysis.scores.settings import comparable, natural_order
 from wattline.recorder.folder import JOB, MARKERS
 from wattline.recorder.masking import mask
 from wattline.store.file_names import free_name
-from wattline.store.folders import jobs, keys, names
-from wattline.store.folders.classify import FileFacts
+from wattline.store.folders import keys, names
+from wattline.store.folders.classify import READINGS, FileFacts, Role
 from wattline.store.folders.keys import Key, KeyedFile, grouped
-from wattline.store.options.layout import Layout
+from wattline.store.options.layout import Layout, settings_of
 
 _STAGE = re.compile(r"(eval|val|test|infer|predict)[a-z]*_.*|(epoch|step|iter)_?\d+")
 _SWEEP_TABLE = re.compile(r".*(summary|results|leaderboard|sweep|runs).*\.(csv|tsv|json|txt|xlsx)")
 _LOG_NAME = re.compile(r".*\.(log|out|err|jsonl|wandb)|.*tfevents.*")
+_Settings = frozenset[tuple[str, str]]
 
 
 @dataclass
@@ -48,14 +50,57 @@ class FoundRun:
 
     def described(self) -> dict[str, Any]:
         """Return what a user needs to check the grouping."""
-        return {
-            "name": self.name,
-            "settings": mask(self.settings),
-            "files": [*self.origins.values()],
-        }
+        files = list(self.origins.values())
+        return {"name": self.name, "settings": mask(self.settings), "files": files}
 
 
-def guess_runs(facts: Mapping[str, FileFacts]) -> list[FoundRun]:
+def plan_runs(facts: Mapping[str, FileFacts], layouts: Mapping[str, Layout]) -> list[FoundRun]:
+    """Return the runs that a folder's files form, in the order of their names.
+
+    It opens no file: `facts` has what `classify` said of each, by its path in the folder.
+    `layouts` are by the folder that they describe, which is empty or ends in a slash.
+    """
+    runs, left = list[FoundRun](), dict(facts)
+    for folder in sorted(layouts, key=len, reverse=True):
+        inside = {name: left.pop(name) for name in list(left) if name.startswith(folder)}
+        runs += _laid_out(inside, folder, layouts[folder])
+    return sorted([*runs, *_guessed(left)], key=lambda run: natural_order(run.name))
+
+
+def _laid_out(facts: Mapping[str, FileFacts], top: str, layout: Layout) -> Iterator[FoundRun]:
+    """Files with the same settings are one run.
+
+    A configuration or a GPU log with only some of a run's settings, as `{model}/gpu.csv` beside
+    `{model}/{seed}.log`, serves each run that has those.
+    """
+    files: dict[_Settings, list[str]] = defaultdict(list)
+    in_order: dict[_Settings, dict[str, str]] = {}
+    logs_first = sorted(facts, key=lambda it: (get_args(Role).index(facts[it].role), it))
+    for name in logs_first:
+        settings = settings_of(name.removeprefix(top), layout)
+        if settings is not None and facts[name].role != "other":
+            files[key := frozenset(settings.items())].append(name)
+            in_order.setdefault(key, settings)
+    roles = {key: {facts[name].role for name in names} for key, names in files.items()}
+    sizes = sorted(set(map(len, files)))
+
+    def above(key: _Settings) -> list[_Settings]:
+        parts = (frozenset(it) for n in sizes if n < len(key) for it in combinations(key, n))
+        return [it for it in parts if it in files and "training" not in roles[it]]
+
+    served = {key: above(key) for key in files if roles[key] != {"config"}}
+    serving = set[_Settings]().union(*served.values())
+    for key in served.keys() - serving:
+        outer = sorted(name for it in served[key] for name in files[it])
+        own = files[key] + [name for name in outer if facts[name].role == "config"]
+        shared = [name for name in outer if facts[name].role in READINGS - roles[key]]
+        run_name = (top + "/".join(in_order[key].values())).rstrip("/")
+        folder = _common_folder([run_name, *(name.rpartition("/")[0] for name in files[key])])
+        stated = {setting: comparable(text) for setting, text in in_order[key].items()}
+        yield FoundRun(run_name, folder, own, shared, stated, layout)
+
+
+def _guessed(facts: Mapping[str, FileFacts]) -> list[FoundRun]:
     files = keys.with_keys(facts)
     by_role = grouped(files, lambda file: file.facts.role)
     runs = _Runs(files)
@@ -67,7 +112,7 @@ def guess_runs(facts: Mapping[str, FileFacts]) -> list[FoundRun]:
     runs.add_others([*by_role["config"], *by_role["unknown"]])
     for store in by_role["store"]:
         runs.own[(*store.home, store.base)].append(store)
-    for later, first in list(jobs.resumed_runs(runs.own)):
+    for later, first in list(keys.resumed_runs(runs.own)):
         runs.join(later, first)
     return _with_variants(runs.found())
 
@@ -150,7 +195,7 @@ class _Runs:
     def join_job_outputs(self, files: Sequence[KeyedFile]) -> None:
         """Move each scheduler's output to its job's run. The files named like it will follow."""
         run_of = {log: key for key, logs in self.own.items() for log in logs}
-        for output, run in list(jobs.tied_outputs(files, self.own)):
+        for output, run in list(keys.tied_outputs(files, self.own)):
             if output.home and output.home in self.own:
                 continue  # it lies in a run's folder
             if (old := run_of.get(output, run)) != run:
@@ -206,9 +251,8 @@ class _Runs:
                     hosts.append(log)
                     continue
                 first = next((it for it in totals if _same_sensors(it, log)), log)
-                self.own[first.key if apart or names.names_settings(log.label) else home].append(
-                    log
-                )
+                is_named = apart or names.names_settings(log.label)
+                self.own[first.key if is_named else home].append(log)
         for log in hosts:
             self._share(log)
 
@@ -222,9 +266,8 @@ class _Runs:
         labels = (it for it in names.shortened(log.label) if not _is_gpu_number(log, it))
         shorter = [(*log.home, it) for it in labels if (*log.home, it) in self.own]
         most = max((key[-1].count("_") for key in shorter), default=0)
-        alike = longer.get((*log.home, log.label)) or [
-            key for key in shorter if key[-1].count("_") == most
-        ]
+        closest = [key for key in shorter if key[-1].count("_") == most]
+        alike = longer.get((*log.home, log.label)) or closest
         return alike[0] if len(alike) == 1 else None
 
     def _share(self, log: KeyedFile) -> None:
@@ -257,7 +300,7 @@ class _Runs:
         runs = []
         for key, own in self.own.items():
             name, shared = self._name(key, own), [log.name for log in self._shared[key]]
-            folder = common_folder([*(file.directory for file in own), name])
+            folder = _common_folder([*(file.directory for file in own), name])
             settings = names.settings_in(_telling(name))
             runs.append((FoundRun(name, folder, [it.name for it in own], shared, settings), own))
         return runs
@@ -267,7 +310,7 @@ class _Runs:
         if first.home != key:
             return f"{first.directory}/{names.stem_of(first.name)}".removeprefix("/")
         if self._has_below(key) or not key:  # as Ultralytics' `train` beside `train2`
-            folder = common_folder(file.directory for file in own)
+            folder = _common_folder(file.directory for file in own)
             if len(folder) > len("/".join(first.folders)) and "tfevents" not in first.name:
                 return folder
             if not key and not any("tfevents" in f.name or f.base in (JOB, MARKERS) for f in own):
@@ -296,7 +339,7 @@ def _with_variants(found: Sequence[tuple[FoundRun, Sequence[KeyedFile]]]) -> lis
     are_tries = len(repeats) == 1 and any(own[0].facts.role == "training" for _, own in found)
     if are_tries or all(len(each) == 1 for each in repeats.values()):
         return runs
-    common = common_folder("/".join(stem[:-1]) for stem in repeats)
+    common = _common_folder("/".join(stem[:-1]) for stem in repeats)
     for stem, each in repeats.items():
         numbers = [number for number, _ in each if isinstance(number, int)] or [0]
         is_count = min(numbers) <= 1 and max(numbers) <= 2 * len(each)
@@ -323,6 +366,6 @@ def _same_sensors(one: KeyedFile, other: KeyedFile) -> bool:
     return alike and one.name_pattern == other.name_pattern and keys.start_together([one, other])
 
 
-def common_folder(folders: Iterable[str]) -> str:
+def _common_folder(folders: Iterable[str]) -> str:
     levels = zip(*(folder.split("/") for folder in folders), strict=False)
     return "/".join(level[0] for level in takewhile(lambda it: len(set(it)) == 1, levels))

@@ -66,9 +66,8 @@ class TrackedFiles:
                 runs = runs if new is None else new
             self.runs[store.name] = runs
             # W&B's debug logs would pass for a training's.
-            self.hidden |= {
-                f for f in store.files if runs is not None or _WANDB_DEBUG_LOG.search(f)
-            }
+            debug_logs = filter(_WANDB_DEBUG_LOG.search, store.files)
+            self.hidden.update(debug_logs if runs is None else store.files)
             for run, written in runs or ():
                 self._folders[folder := _run_folder(store.place, run, taken)] = store, run.project
                 self.made |= {f"{folder}/{name}": path for name, path in written.items()}
@@ -93,9 +92,8 @@ class TrackedFiles:
         """Return None for a file that stays as it is. If it is a store, reading it says why."""
         is_file = store.name in store.files
         try:
-            written = [
-                (replace(it, files={}), self._written(it.files)) for it in store.read() or ()
-            ]
+            runs = store.read() or ()
+            written = [(replace(it, files={}), self._written(it.files)) for it in runs]
         except (LoadError, OSError) as error:
             cause = {JOB: job_line("unreadable", 0, cause=str(error))}
             name = store.name.rpartition("/")[2]

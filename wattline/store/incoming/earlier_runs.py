@@ -4,7 +4,6 @@ A name proves nothing, since every Hydra sweep has a run `0`. The logs' content 
 """
 
 import filecmp
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -15,6 +14,7 @@ from wattline.store.documents import new_id
 from wattline.store.file_names import free_name
 from wattline.store.folders.classify import LOGS, Role
 from wattline.store.folders.contents import read_at, size_of
+from wattline.store.folders.keys import grouped
 from wattline.store.runs.run_store import RunStore, place
 from wattline.store.runs.stored_run import RunFile, StoredRun
 
@@ -41,7 +41,7 @@ def earlier_runs(
 
     A run whose logs were overwritten counts too, unless its project has another folder's runs.
     """
-    by_head = cache(lambda: _by_head(files))
+    by_head = cache(lambda: grouped(files, lambda name: _head(files[name])))
 
     def compared(run: StoredRun, origin: str | None) -> EarlierRun:
         names = _names_in(folder, files, run, origin)
@@ -84,13 +84,6 @@ def _head(path: Path) -> bytes:
     return b""
 
 
-def _by_head(files: Mapping[str, Path]) -> dict[bytes, list[str]]:
-    names = defaultdict(list)
-    for name, path in files.items():
-        names[_head(path)].append(name)
-    return names
-
-
 def _names_in(
     folder: str, files: Mapping[str, Path], run: StoredRun, origin: str | None
 ) -> dict[str, str]:
@@ -119,9 +112,8 @@ def is_same_log(stored: Path, new: Path) -> bool:
         if stored.suffix == ".json" and size_of(old) < size_of(now):  # it grows in the middle
             return read_at(old, size // 2, size // 4) in read_at(now, 0, 2 * size)
         length = min(size, COMPARED_BYTES)
-        return all(
-            read_at(old, at, length) == read_at(now, at, length) for at in (0, size - length)
-        )
+        ends = 0, size - length
+        return all(read_at(old, at, length) == read_at(now, at, length) for at in ends)
     return False
 
 

@@ -16,11 +16,6 @@ from wattline.store.runs.stored_run import StoredRun
 SILENT_S = 86_400
 
 
-def stream_key(recorder_id: str) -> str:
-    """Return the key of the run that a recorder began."""
-    return f"stream:{recorder_id}"
-
-
 class Streams:
     """Takes a recorder's files as they grow: `begin` or `join`, `append`, and then `finish`."""
 
@@ -33,7 +28,7 @@ class Streams:
 
         It may be deleted. Its recorder goes on all the same, so that Undo brings back all of it.
         """
-        return self._runs.create(name, {}, stream_key(key), streamed=True)
+        return self._runs.create(name, {}, f"stream:{key}", streamed=True)
 
     def join(self, recorder: RecorderIdentity, name: str | None) -> tuple[StoredRun, int]:
         """Return the run of the recorder's job, new if need be, and the recorder's number in it."""

@@ -64,28 +64,18 @@ def _format_1_alignment(
     origins_s = {anchor: anchor.span_s[0]}  # each file's own time at the anchor's start
     others = [source for source in sources if _timed(source) and source is not anchor]
     origins_s |= {s: s.span_s[0] - offsets_s[s.name] for s in others if s.name in offsets_s}
-    while found := next(
-        (
-            {source: origins_s[other] - shift[0]}
-            for source in others
-            if source not in origins_s
-            for other in origins_s
-            if (shift := overlapping_shift(source, other, may_continue=True))
-        ),
-        None,
-    ):
-        origins_s |= found
+    while shifts := [
+        (source, origins_s[other] - shift[0])
+        for source in others
+        if source not in origins_s
+        for other in origins_s
+        if (shift := overlapping_shift(source, other, may_continue=True))
+    ]:
+        origins_s.update(shifts[:1])  # one file at a time, as format 1 did
     zero = min(source.span_s[0] - own_s for source, own_s in origins_s.items())
     zero = zero if origin_s is None else origin_s - origins_s[anchor]
-    return Alignment(
-        [
-            Placement(
-                source,
-                "clock",
-                LinearScale(own_s, -zero),
-                shifted=source.name in offsets_s and source is not anchor,
-            )
-            for source, own_s in origins_s.items()
-        ],
-        "seconds",
-    )
+    placements = []
+    for source, own_s in origins_s.items():
+        shifted = source.name in offsets_s and source is not anchor
+        placements.append(Placement(source, "clock", LinearScale(own_s, -zero), shifted=shifted))
+    return Alignment(placements, "seconds")

@@ -1,15 +1,14 @@
 """Changes to one run or to many that can be undone: moving, tagging, merging, deleting."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from wattline.store.documents import UNDO_S, is_idle, new_id, read_document, write_document
-from wattline.store.errors import DamagedError, NotFoundError, StoreError
-from wattline.store.runs.run_store import RunStore
+from wattline.store.documents import UNDO_S, find_document, is_idle, new_id, write_document
+from wattline.store.errors import NotFoundError, StoreError
+from wattline.store.runs.run_store import ID_PATTERN, RunStore
 
 # By run id, values for fields of StoredRun. "deleted" is True or False.
 Values = Mapping[str, dict[str, Any]]
@@ -49,10 +48,8 @@ class Changes:
         return change_id
 
     def find(self, change_id: str) -> Change | None:
-        with suppress(FileNotFoundError, DamagedError):
-            if re.fullmatch(r"[0-9a-f]{12}", change_id):
-                return read_document(self._folder / change_id, Change)
-        return None
+        is_id = ID_PATTERN.fullmatch(change_id)
+        return find_document(self._folder / change_id, Change) if is_id else None
 
     def undo(self, change_id: str) -> None:
         if (change := self.find(change_id)) is None:

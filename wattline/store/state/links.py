@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wattline.store.documents import read_document, remove_leftovers, sync, write_document
-from wattline.store.errors import DamagedError, StoreError
+from wattline.store.documents import find_document, remove_leftovers, sync, write_document
+from wattline.store.errors import StoreError
 from wattline.store.runs.run_store import RunStore
 from wattline.store.runs.stored_run import DEFAULT_PROJECT
 
@@ -71,7 +71,7 @@ class Links:
         A project's link comes with the runs that are in it now. It ends when none is left that it
         was made with, as a later project of that name may be somebody else's.
         """
-        link = _read(self._path(secret))
+        link = find_document(self._path(secret), Link)
         if link and link.project:
             made_with, names = set(link.run_ids), (link.project, *link.earlier_names)
             name = max(names, key=lambda it: len(made_with.intersection(self._ids_in(it))))
@@ -103,15 +103,8 @@ class Links:
                 self.revoke(link.secret)
 
     def _all(self) -> Iterator[Link]:
-        return filter(None, map(_read, self._folder.glob("*.json")))
+        return filter(None, (find_document(path, Link) for path in self._folder.glob("*.json")))
 
     def _path(self, secret: str) -> Path:
         # Hashed, so that what a visitor types never becomes a path.
         return self._folder / f"{hashlib.sha256(secret.encode(errors='replace')).hexdigest()}.json"
-
-
-def _read(path: Path) -> Link | None:
-    try:
-        return read_document(path, Link)
-    except (FileNotFoundError, DamagedError):
-        return None
