@@ -16,6 +16,7 @@ import psutil
 
 from benchmarks.cases import (
     crowd,
+    features,
     folders,
     host,
     live,
@@ -65,6 +66,7 @@ CASES: dict[str, Callable[[Inputs], Iterator[Row]]] = {
     "recorder": recorder.measure,
     "sampling": host.sampling,
     "usage-page": host.usage_page,
+    "features": features.measure,
 }
 PACKAGES = ("components", "data_loaders", "wattline")
 
