@@ -1,11 +1,8 @@
 """Turns a log's lines into what the Log tab shows: their text, with what was read marked."""
 
-import math
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from wattline.analysis.files.source import Source
 from wattline.analysis.timeline import Metric, Timeline
@@ -15,7 +12,7 @@ from wattline.analysis.timeline.line_positions import (
     position_of_line,
     rows_on_line,
 )
-from wattline.data_loaders.text.block import LineBlock
+from wattline.data_loaders.text.block import as_drawn
 
 MAX_CHARS = 2_000
 MAX_LINE_BYTES = 2**16  # of a longer line only the end is looked at, unless it is searched
@@ -37,8 +34,8 @@ class Mark(NamedTuple):
 
 def drawings(raw: bytes) -> list[str]:
     """Return a line's text without colour codes, once for each time that it was redrawn."""
-    block = LineBlock(raw + b"\n", 1)
-    return [text for row in range(len(block)) if (text := block.text(row)).strip()] or [""]
+    texts = as_drawn(raw).decode(errors="replace").split("\r")
+    return [text for text in texts if text.strip()] or [""]
 
 
 def numbers_in(text: str) -> Iterator[tuple[tuple[int, int], float]]:
@@ -95,14 +92,11 @@ class LineMarker:
 
     def _read(self, number: int, text: str) -> Iterator[Mark]:
         on_line = [(it, rows) for it in self._on_page if (rows := rows_on_line(it, number))]
-        numbers = list(numbers_in(text)) if on_line else []
+        numbers = [(span, _digits(it)) for span, it in numbers_in(text)] if on_line else []
         for metric, rows in on_line:
             values = metric.curve.values[rows.start : rows.stop][-MAX_VALUES:]
-            spans = [
-                span
-                for span, it in numbers
-                if (np.isnan(values) if math.isnan(it) else _same(values, it)).any()
-            ]
+            read = set(map(_digits, values.tolist()))
+            spans = [span for span, digits in numbers if digits in read]
             if spans:
                 span = min(spans, key=lambda it: not _follows_name(text[: it[0]], metric))
                 numbers = [it for it in numbers if it[0] != span]
@@ -117,8 +111,9 @@ class LineMarker:
             start += len(cell)
 
 
-def _same(values: np.typing.NDArray[np.float64], number: float) -> np.typing.NDArray[np.bool_]:
-    return values == number if math.isinf(number) else abs(values - number) <= 1e-9 * abs(number)
+def _digits(number: float) -> str:
+    """Return what two numbers share if they are the same but for rounding, or both NaN."""
+    return f"{number:.9g}"
 
 
 def _follows_name(before: str, metric: Metric) -> bool:

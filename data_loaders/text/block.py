@@ -54,7 +54,7 @@ def _distinct_lines(data: NDArray[np.uint8]) -> tuple[Ints, Ints, pa.Array]:
     return offsets, encoded.indices.to_numpy().astype(np.int64), encoded.dictionary
 
 
-def _as_drawn(data: bytes) -> bytes:
+def as_drawn(data: bytes) -> bytes:
     """Remove colour codes, and put a carriage return wherever a progress bar ends."""
     if b"\x1b" in data:
         data = _ESCAPE.sub(b"", data)
@@ -69,7 +69,7 @@ class LineBlock:
     """A block of text as rows. A row is a line, or one redraw of a progress bar's line."""
 
     def __init__(self, data: bytes, first_line: int, prose: ProseFilter | None = None) -> None:
-        self._data, self._prose = _as_drawn(data), prose
+        self._data, self._prose = as_drawn(data), prose
         zeroed = np.frombuffer(self._data.translate(_ZEROED), np.uint8)
         self._offsets, width_ids, by_width = _distinct_lines(zeroed)
         ends_line = np.frombuffer(self._data, np.uint8)[self._offsets[1:] - 1] == _LINE_FEED

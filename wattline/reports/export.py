@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,8 +67,11 @@ def data_frame(timeline: Timeline, table: str) -> pd.DataFrame:
 
 
 def _stream(timeline: Timeline, table: str, as_csv: bool, job_only: bool) -> Iterator[bytes]:
-    file, writer_type = io.BytesIO(), csv.CSVWriter if as_csv else parquet.ParquetWriter
-    with writer_type(file, _schema(timeline, table)) as writer:
+    file, schema = io.BytesIO(), _schema(timeline, table)
+    # Times never repeat, so a dictionary of them would only double the work.
+    repeating = [name for name in schema.names if name not in ("elapsed_s", "clock_time")]
+    parquet_writer = partial(parquet.ParquetWriter, use_dictionary=repeating)
+    with (csv.CSVWriter if as_csv else parquet_writer)(file, schema) as writer:
         for batch in _record_batches(timeline, table, as_csv):
             writer.write_batch(batch.filter(batch["in_job"]) if job_only else batch)
             yield file.getvalue()
@@ -141,9 +145,10 @@ def _clock_text(clock_source: Placement, at: Floats) -> Any:
     offset_s = info.utc_offset_s or 0
     micros = np.rint((clock_source.scale.back(at) + offset_s) * 1e6).astype(np.int64)
     text = pa.array(micros, pa.timestamp("us")).cast(_TEXT)
-    if info.clock != "utc":
-        return pc.utf8_slice_codeunits(text, _UNKNOWN_CHARS[info.clock])
-    return pc.binary_join_element_wise(text, zone_suffix(offset_s), "")
+    if info.clock == "utc":
+        return pc.binary_join_element_wise(text, zone_suffix(offset_s), "")
+    unknown = _UNKNOWN_CHARS[info.clock]
+    return pc.utf8_slice_codeunits(text, unknown) if unknown else text
 
 
 def _batches(end: int, start: int = 0) -> list[slice]:
