@@ -67,10 +67,8 @@ def _snapshot(path: Path, log: Path) -> Iterator[sqlite3.Connection]:
                 address = f"{path.resolve().as_uri()}?mode=ro"
                 with closing(sqlite3.connect(address, LOCK_WAIT_S, uri=True)) as original:
                     original.execute("BEGIN")  # a backup alone would wait for a lock for ever
-                    if not _is_mlflow(original):
-                        yield database
-                        return
-                    original.backup(database)
+                    if _is_mlflow(original):  # else the copy stays empty
+                        original.backup(database)
             yield database
 
 

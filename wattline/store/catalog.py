@@ -98,9 +98,9 @@ class Catalog:
         found = [it for it in self._all_in(project) if it.deleted_at]
         return sorted(found, key=lambda each: -(each.deleted_at or 0))
 
-    def ids_in(self, project: str | None, deleted: bool = False) -> list[str]:
+    def ids_in(self, project: str | None) -> list[str]:
         """The ids of a project's runs, or with None of every project's."""
-        return [it.id for it in self._all_in(project) if bool(it.deleted_at) == deleted]
+        return [it.id for it in self._all_in(project) if not it.deleted_at]
 
     def projects(self) -> list[str]:
         """The names of the projects that have runs."""

@@ -37,11 +37,7 @@ def name_of(paths: Sequence[Path]) -> str:
 
 
 def files_of(paths: Sequence[Path]) -> dict[str, Path]:
-    try:
-        files = files_under(paths)
-    except FileNotFoundError as error:
-        raise StoreError(str(error)) from error
-    if not files:
+    if not (files := files_under(paths)):
         raise StoreError(f"There are no logs in {', '.join(map(str, paths))}.")
     return files
 
