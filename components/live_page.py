@@ -7,13 +7,7 @@ from datetime import datetime
 
 from dash import Dash, Input, Output, State, dcc, html
 
-from wattline.analysis.units import (
-    DASH,
-    format_duration,
-    format_memory,
-    format_power,
-    format_watt_hours,
-)
+from wattline.analysis import units
 from wattline.components.actions import ActionResult, Form, action
 from wattline.components.chart.view import Query, use_energy_unit, view_link
 from wattline.components.run_changes import ask_if_anothers
@@ -35,11 +29,10 @@ from wattline.components.widgets import (
     slot,
     table,
 )
-from wattline.live.host import LiveHost
+from wattline.live.host import GpuStatus, HostStatus, LiveHost
 from wattline.live.jobs.record import HostJob
 from wattline.live.readings.history import KEEP_S
-from wattline.live.readings.sampler import GpuStatus, HostStatus
-from wattline.server.access import LIVE_ID, require_owner
+from wattline.server.access import LIVE_ID, live_host
 from wattline.server.site import current_site
 from wattline.store.errors import StoreError
 
@@ -105,18 +98,16 @@ def _card(gpu: GpuStatus, running: Sequence[HostJob]) -> Node:
     title = [html.H2(f"GPU {gpu.index}"), html.Span(gpu.name, className="muted")]
     if (now := gpu.reading) is None:
         lost = hint("It no longer answers. Check dmesg; it may need a reset or a reboot.")
-        return html.Div(
-            [html.Div([*title, badge("Lost", "alarm")], className="heading"), lost],
-            className="card",
-        )
+        heading = html.Div([*title, badge("Lost", "alarm")], className="heading")
+        return html.Div([heading, lost], className="card")
     if gpu.free:
         title.append(badge("Free", "live"))
     if reasons := [words for bits, words in THROTTLE_REASONS.items() if (now.throttle or 0) & bits]:
         title.append(badge(f"Throttled: {', '.join(reasons)}", "caution"))
-    power = f"{format_power(now.power_w)} of {format_power(now.power_limit_w)}"
-    memory = f"{format_memory(now.memory_mib)} of {format_memory(now.memory_total_mib)}"
-    used = DASH if now.utilization_pct is None else f"{now.utilization_pct}%"
-    heat = DASH if now.temperature_c is None else f"{now.temperature_c} °C"
+    power = f"{units.format_power(now.power_w)} of {units.format_power(now.power_limit_w)}"
+    memory = f"{units.format_memory(now.memory_mib)} of {units.format_memory(now.memory_total_mib)}"
+    used = units.DASH if now.utilization_pct is None else f"{now.utilization_pct}%"
+    heat = units.DASH if now.temperature_c is None else f"{now.temperature_c} °C"
     parts = [
         html.Div(title, className="heading"),
         _gauge("Power", now.power_w, now.power_limit_w, power),
@@ -130,7 +121,7 @@ def _card(gpu: GpuStatus, running: Sequence[HostJob]) -> Node:
 def _problems(status: HostStatus, running: Sequence[HostJob]) -> Node:
     text = status.problem
     if status.stalled and status.sampled_at and status.gpus:
-        age = format_duration(time.time() - status.sampled_at)
+        age = units.format_duration(time.time() - status.sampled_at)
         text = f"The sampler has stalled: these readings are {age} old. {text or ''}"
     texts = [text, _unseen_notice(status.gpus, running)]
     return [html.Div(each, className="banner") for each in texts if each]
@@ -143,17 +134,11 @@ def _free_gpus(status: HostStatus) -> str:
     return f"Free: GPU {', '.join(free)}" if free else "No GPU is free"
 
 
-def _recording_controls(status: HostStatus) -> Node:
-    if status.recording:
-        stop = action_button("stop", "Stop recording", "primary")
-        return [_run_link("Recording…", status.recording), stop]
-    return action_button("record", "Start recording", "primary")
-
-
 def _holders(gpu: GpuStatus, running: Sequence[HostJob]) -> Node:
     """Returns who is on a GPU, as a line of its card."""
     if not gpu.pids:
-        return None if gpu.free else hint("In use" if gpu.busy else "Its processes are unknown")
+        busy = gpu.reading and gpu.reading.busy
+        return None if gpu.free else hint("In use" if busy else "Its processes are unknown")
     jobs = _jobs_on(gpu, running)
     lines = [html.P([html.B(_user(job)), f" {job.origin.program}"]) for job in jobs[:MAX_HOLDERS]]
     more = len(jobs) - MAX_HOLDERS
@@ -207,8 +192,8 @@ def _job_row(job: HostJob, run_id: str | None, oldest_s: float) -> list[Node]:
     name = [html.B(_user(job)), slurm, html.Code(command, title=command, className="command")]
     state = status_badge(job.status)
     if job.ended_at is None and idle_s > IDLE_SHOWN_S:
-        state = badge(f"Idle for {format_duration(idle_s // 60 * 60)}", "caution")
-    run: Node = html.Span(DASH, title="Its readings are no longer kept")
+        state = badge(f"Idle for {units.format_duration(idle_s // 60 * 60)}", "caution")
+    run: Node = html.Span(units.DASH, title="Its readings are no longer kept")
     if run_id:
         run = _run_link("Open", run_id)
     elif job.seen_at > oldest_s:
@@ -218,17 +203,10 @@ def _job_row(job: HostJob, run_id: str | None, oldest_s: float) -> list[Node]:
         state,
         f"GPU {', '.join(map(str, job.gpus))}",
         f"{datetime.fromtimestamp(job.started_at):%d %b, %H:%M}".removeprefix("0"),
-        format_duration(job.seen_at - job.started_at),
-        ("≈ " if job.shared_gpus else "") + format_watt_hours(job.energy_j),
+        units.format_duration(job.seen_at - job.started_at),
+        ("≈ " if job.shared_gpus else "") + units.format_watt_hours(job.energy_j),
         run,
     ]
-
-
-def _host() -> LiveHost:
-    require_owner()
-    if (host := current_site().host) is None:
-        raise StoreError("This server samples no GPUs. Start it with --live.")
-    return host
 
 
 def _run_link(text: str, run_id: str) -> Node:
@@ -237,27 +215,27 @@ def _run_link(text: str, run_id: str) -> Node:
 
 @action("record")
 def _record(_fields: Form) -> ActionResult:
-    _host().start_recording()
+    live_host().start_recording()
     return ActionResult()
 
 
 @action("stop")
 def _stop(fields: Form) -> ActionResult:
-    recording = _host().status().recording
+    recording = live_host().status().recording
     ask_if_anothers(fields, current_site().catalog.listing(0, filter(None, [recording])), "Stop")
-    run_id = _host().job_runs.stop_recording()
+    run_id = live_host().job_runs.stop_recording()
     return ActionResult(["Saved. ", _run_link("Open the recording", run_id)] if run_id else None)
 
 
 @action("keep")
 def _keep(fields: Form) -> ActionResult:
-    run_id = _host().keep_last(fields.number("minutes") or 0)
+    run_id = live_host().keep_last(fields.number("minutes") or 0)
     return ActionResult(go=current_site().url(f"runs/{run_id}"))
 
 
 @action("job-run")
 def _make_run(fields: Form) -> ActionResult:
-    run_id = _host().job_runs.make_run(fields.text("job"))
+    run_id = live_host().job_runs.make_run(fields.text("job"))
     return ActionResult(go=current_site().url(f"runs/{run_id}"))
 
 
@@ -271,15 +249,18 @@ def register(app: Dash) -> None:
         Input("outline", "data"),
     )
     def fill(*_signals: object) -> tuple[Node, Node, str]:
-        status, running = _host().status(), []
+        status, running = live_host().status(), []
         with suppress(StoreError):  # the status names that problem
-            running = _host().jobs.running()
+            running = live_host().jobs.running()
         cards = [_card(gpu, running) for gpu in status.gpus]
         return cards, _problems(status, running), _free_gpus(status)
 
     @app.callback(Output("recording", "children"), Input("outline", "data"))
     def recording(_outline: object) -> Node:
-        return _recording_controls(_host().status())
+        if run_id := live_host().status().recording:
+            stop = action_button("stop", "Stop recording", "primary")
+            return [_run_link("Recording…", run_id), stop]
+        return action_button("record", "Start recording", "primary")
 
     @app.callback(
         Output("jobs", "children"),
@@ -291,6 +272,6 @@ def register(app: Dash) -> None:
     def jobs(_outline: object, _digest: object, _lists: object, query: str) -> Node:
         use_energy_unit(query)
         try:
-            return _jobs_card(_host(), Query(query))
+            return _jobs_card(live_host(), Query(query))
         except StoreError as error:
             return hint(str(error))

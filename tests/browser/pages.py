@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
-from wattline.recorder.client import push
+from wattline.recorder.client import ServerApi, push
 from wattline.store.examples.run import example_files
 
 LAB_HOST = "lab.test"
@@ -26,7 +26,7 @@ class Site:
 
     def add(self, name, files, project=""):
         """The address of a new run of these files."""
-        return push([self.write(name, files)], self.url, self.token, project)
+        return push(ServerApi(self.url, self.token), [self.write(name, files)], project)
 
     def example(self, name="example", seed=0):
         return self.add(name, example_files(seed))

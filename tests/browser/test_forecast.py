@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.analysis.jobs import busy, host_csv, stamp
 from tests.browser.pages import click, drawn, query, tile
-from wattline.recorder.client import push
+from wattline.recorder.client import ServerApi, push
 
 STEPS, STEP_S = 1800, 2  # so that a whole job takes one hour
 
@@ -28,8 +28,12 @@ def job_files(steps, watts, accuracy):
 
 def test_a_live_job_from_its_forecast_to_its_statement(site, visit):
     for name, watts, accuracy in (("poor", 100, 0.7), ("good", 200, 0.9)):
-        push([site.write(name, job_files(STEPS, watts, accuracy))], site.url, None, "Study")
-    push([site.write("other", job_files(STEPS, 500, 0.99))], site.url, None, "Unrelated")
+        push(
+            ServerApi(site.url, None),
+            [site.write(name, job_files(STEPS, watts, accuracy))],
+            "Study",
+        )
+    push(ServerApi(site.url, None), [site.write("other", job_files(STEPS, 500, 0.99))], "Unrelated")
     api = f"{site.url}/api"
     run = requests.post(f"{api}/streams", json={"key": "a" * 32, "name": "new"}, timeout=30).json()
     requests.post(f"{api}/runs/{run['id']}/labels", json={"project": "Study"}, timeout=30)

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from wattline.components import usage_page
+from wattline.live.host import HostStatus
 from wattline.live.jobs.usage import Usage
-from wattline.live.readings.sampler import HostStatus
 
 
 @pytest.mark.parametrize("problem", [None, "The NVIDIA driver is not loaded."])

@@ -12,7 +12,6 @@ from tests.live.lab import Lab, list_processes
 from tests.recorder.conftest import gpus, nvml_library  # noqa: F401
 from wattline.live import host as host_module
 from wattline.live.host import LiveHost
-from wattline.live.readings import sampler
 from wattline.live.watched import host_power
 from wattline.store.library import Library
 
@@ -20,7 +19,7 @@ from wattline.store.library import Library
 @pytest.fixture(autouse=True)
 def quick_server(monkeypatch):
     """What takes a server seconds takes the tests' a tenth of that."""
-    monkeypatch.setattr(sampler, "WRITE_EVERY_S", 0.05)
+    monkeypatch.setattr(host_module, "WRITE_EVERY_S", 0.05)
     monkeypatch.setattr(host_module, "EXTEND_EVERY_S", 0.05)
     monkeypatch.setattr(host_power, "FRESH_S", 0.1)
 
@@ -85,11 +84,10 @@ import sys
 from pathlib import Path
 from wattline.live import host
 from wattline.live.jobs import tracker
-from wattline.live.readings import sampler
 from wattline.recorder import gpus
 from wattline.store.library import Library
 # What takes a server seconds takes this one tenths.
-gpus.FULL_INTERVAL_S, sampler.WRITE_EVERY_S, sampler.RETRY_S = 0.1, 0.05, 0.3
+gpus.FULL_INTERVAL_S, host.WRITE_EVERY_S, host.RETRY_S = 0.1, 0.05, 0.3
 tracker.UNREAD_S, tracker.SAVE_EVERY_S, tracker.OFF_GPU_S = 0.3, 0.5, 1.0
 host.EXTEND_EVERY_S, host.TAKE_OVER_S = 0.05, 0.1
 host.LiveHost(Library(Path(sys.argv[1])), False, 20).start()

@@ -11,7 +11,7 @@ from tests.recorder.powercap import Powercap
 from tests.recorder.stand_in import DRIVER_NOT_LOADED
 from wattline.live.host import LiveHost
 from wattline.live.readings import history
-from wattline.live.readings.history import HistoryWriter
+from wattline.live.readings.history import HistoryWriter, ReadingsCopier
 from wattline.recorder.gpus import GpuDevice, GpuReading
 
 
@@ -96,7 +96,7 @@ def test_segments_and_thinning_keep_the_hosts_energy(library, monkeypatch):
     host.history.tidy()
     host.history.thin(later_s, lambda _: {})
     run_id = library.runs.create("thinned", {}).id
-    host.copier(run_id, "gpu.csv").copy(0, gpus=[0])
+    ReadingsCopier(host.history, library.runs, run_id, "gpu.csv").copy(0, gpus=[0])
     assert stored(library, run_id)["gpu.csv"].count(b",cpu,") < 30
     timeline = library.open(run_id).timeline
     assert timeline.host.energy_j(*timeline.span) == expected_j

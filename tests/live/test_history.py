@@ -10,7 +10,7 @@ import pytest
 
 from tests.live.helpers import gpu_rows, report, seconds
 from wattline.live.host import LiveHost
-from wattline.live.readings.history import HistoryWriter
+from wattline.live.readings.history import HistoryWriter, ReadingsCopier
 from wattline.recorder.gpus import GpuDevice, GpuReading
 
 GPU = GpuDevice(0, "GPU-0", 'Card, "big"')
@@ -23,7 +23,8 @@ def energy_j(points):
 
 def copied(host, library, since_s, until_s):
     run_id = library.runs.create("copy", {}).id
-    host.copier(run_id, "gpu.csv").copy(since_s - 0.001, until_s + 0.001)
+    copier = ReadingsCopier(host.history, library.runs, run_id, "gpu.csv")
+    copier.copy(since_s - 0.001, until_s + 0.001)
     rows = gpu_rows(library, run_id)
     assert (rows[0]["uuid"], rows[0]["name"]) == (GPU.uuid, GPU.name)
     return run_id, [(seconds(row), float(row["power_w"]), row["after_gap"]) for row in rows]

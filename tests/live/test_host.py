@@ -15,9 +15,8 @@ from tests.recorder.stand_in import (
 )
 from wattline.components.live_page import _card
 from wattline.live import host as host_module
-from wattline.live.host import LiveHost
+from wattline.live.host import GpuStatus, LiveHost
 from wattline.live.readings import history
-from wattline.live.readings.sampler import GpuStatus
 from wattline.recorder.gpus import GpuDevice, GpuReading
 from wattline.store.errors import StoreError
 

@@ -224,7 +224,7 @@ def test_an_old_job_becomes_a_run_with_its_energy_and_peak(library, age_days):
     host.live.thin()
     run_id = host.live.job_runs.make_run(job.id)
     assert host.live.job_runs.make_run(job.id) == run_id
-    made = host.live._runs.get(run_id)
+    made = host.live.job_runs._runs.get(run_id)
     assert made.user and (made.user, made.script) == (job.origin.user, job.origin.program)
     found = report(library, run_id)
     assert found["job"]["energy_j"] == pytest.approx(job.energy_j, rel=2e-4)

@@ -9,14 +9,14 @@ import pytest
 from tests.live.helpers import log_lines, report, stored, wait_for
 from tests.live.lab import TRAIN, list_processes
 from tests.recorder.recording import finish, python, start
+from wattline.live.jobs.job_runs import Recordings
 from wattline.live.jobs.processes import JobOrigin
 from wattline.live.jobs.record import HostJob
-from wattline.live.jobs.recordings import Recordings
 from wattline.live.watched import watcher
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.folder import GPU, JOB, MARKERS, OUTPUT, claim
 from wattline.recorder.gpu_csv import HEADER
-from wattline.recorder.job_file import header_line, job_line
+from wattline.recorder.job_file import NO_LABELS, header_line, job_line
 from wattline.recorder.joining import RecorderIdentity
 from wattline.store.incoming.streams import Streams
 
@@ -190,7 +190,10 @@ def test_a_recorders_id_in_a_container_names_no_process_outside(lab):
 @pytest.mark.parametrize("first", ["stream", "folder"])
 def test_a_recording_that_is_streamed_and_watched_is_one_run(lab, first, job_key):
     identity = RecorderIdentity(job=job_key, task="0")
-    files, streams = claim(lab.root / "a", identity, streamed=True), Streams(lab.library.runs)
+    files, streams = (
+        claim(lab.root / "a", identity, streamed=True, labels=NO_LABELS),
+        Streams(lab.library.runs),
+    )
     lab.write("a/job.jsonl", job_line("start", time.time()).decode())
     lab.write("a/gpu.csv", HEADER.decode())
     lab.write("a/output.log", log_lines(1, 5))

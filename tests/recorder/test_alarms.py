@@ -10,9 +10,10 @@ from tests.recorder.recording import finish, python, run, start, wait_until
 from wattline.recorder import alarms
 from wattline.recorder.folder import OUTPUT, claim
 from wattline.recorder.gpus import GpuDevice, GpuInterval, GpuReading
-from wattline.recorder.job_gpus import GpuUse
+from wattline.recorder.job_file import NO_LABELS
 from wattline.recorder.joining import RecorderIdentity
 from wattline.recorder.notifier import EVENTS, Notifier
+from wattline.recorder.processes import GpuUse
 
 GPU = GpuDevice(0, "GPU-1", "Simulated")
 OTHER = GpuDevice(1, "GPU-2", "Simulated")
@@ -82,7 +83,7 @@ def test_idle_gpus_and_a_hang(
 ):
     now_s = 0
     monkeypatch.setattr(alarms, "time", SimpleNamespace(monotonic=lambda: now_s))
-    files = claim(tmp_path / "a", RecorderIdentity(), streamed=False)
+    files = claim(tmp_path / "a", RecorderIdentity(), streamed=False, labels=NO_LABELS)
     watch = alarms.JobAlarms(Notifier([endpoint.url], EVENTS, tmp_path / "sent"), files)
     for now_s in range(0, 700, 5):
         files.path(OUTPUT).write_text("x" * min(now_s, prints_until_s))

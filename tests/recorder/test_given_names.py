@@ -6,8 +6,8 @@ from click.testing import CliRunner
 
 from wattline.cli import main
 from wattline.recorder.folder import METRICS, claim
+from wattline.recorder.job_file import RunLabels
 from wattline.recorder.joining import identify
-from wattline.recorder.labels import RunLabels
 
 
 def test_runs_and_report_use_the_given_name(tmp_path):

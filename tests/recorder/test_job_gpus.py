@@ -7,11 +7,11 @@ import pytest
 
 from tests.recorder.recording import finish, python, start, wait_until
 from wattline.analysis.timeline import Adjustments
-from wattline.recorder import job_gpus
+from wattline.recorder import processes
 from wattline.recorder.appending import iso_stamp
 from wattline.recorder.gpus import GpuDevice, GpuInterval, GpuReading
 from wattline.recorder.job_file import job_line
-from wattline.recorder.job_gpus import RecordedGpus
+from wattline.recorder.processes import RecordedGpus
 from wattline.reports.report import build_report
 from wattline.store.paths.one_run import read_paths
 
@@ -70,7 +70,7 @@ def follow(monkeypatch):
     """Gives what is concluded from moments at which each GPU is idle, busy or lists processes."""
 
     def follow(before, *during, named=None, earlier_tasks=0):
-        monkeypatch.setattr(job_gpus, "is_in_container", lambda pid: pid == 1)
+        monkeypatch.setattr(processes, "is_in_container", lambda pid: pid == 1)
         followed = RecordedGpus("this recorder", "this job", named)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(followed, "_count_processes", lambda: earlier_tasks)
@@ -207,7 +207,7 @@ def test_a_worker_of_somebody_elses_ray_cluster_is_not_the_jobs(tmp_path):
         worker = int(cluster.stdout.readline())
         recorder = f"""
 from wattline.recorder.gpus import GpuDevice, GpuInterval, GpuReading
-from wattline.recorder.job_gpus import RecordedGpus
+from wattline.recorder.processes import RecordedGpus
 followed, reading = RecordedGpus("id", "mark", None), GpuReading(0, GpuDevice(0, None, None))
 for pids in ((), ({worker},)):
     followed.check([GpuInterval(0, reading, None, pids)], has_started=bool(pids))

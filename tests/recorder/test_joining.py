@@ -1,5 +1,8 @@
 """Which recorders make one run."""
 
+import os
+from unittest import mock
+
 import pytest
 
 from wattline.recorder.joining import choose_run, identify
@@ -7,10 +10,15 @@ from wattline.recorder.joining import choose_run, identify
 TRAIN = ["python", "train.py"]
 
 
+def identify_in(command, key, environment, user=""):
+    with mock.patch.dict(os.environ, environment, clear=True):
+        return identify(command, key, user)
+
+
 def runs_of(*recorders):
     """The number of the run that each (command, key, environment) joins."""
     runs, chosen = {}, []
-    for recorder in (identify(*each) for each in recorders):
+    for recorder in (identify_in(*each) for each in recorders):
         run = choose_run(recorder, runs)
         chosen.append(run := len(runs) if run is None else run)
         runs.setdefault(run, []).append(recorder)
@@ -87,6 +95,6 @@ def test_nodes_with_an_srun_each_and_no_rank_are_told_apart_by_their_hosts(monke
     recorders = []
     for host in "ab":
         monkeypatch.setattr("socket.gethostname", lambda host=host: host)
-        recorders.append(identify(*node("torchrun", *TWO_NODES[:-1])))
+        recorders.append(identify_in(*node("torchrun", *TWO_NODES[:-1])))
     assert [recorder.task for recorder in recorders] == ["a", "b"]
     assert choose_run(recorders[1], {"run": recorders[:1]}) == "run"

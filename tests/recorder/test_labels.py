@@ -7,11 +7,12 @@ import pytest
 from click.testing import CliRunner
 
 from tests.recorder.recording import python, run
+from tests.recorder.test_joining import identify_in
 from wattline import cli
 from wattline.data_loaders.limits import Limits
 from wattline.recorder.folder import JOB, claim
-from wattline.recorder.joining import choose_run, identify
-from wattline.recorder.labels import RunLabels, completed
+from wattline.recorder.job_file import RunLabels, completed
+from wattline.recorder.joining import choose_run
 from wattline.store.incoming.streams import Streams
 from wattline.store.options.given import Answers
 from wattline.store.paths.one_run import store_paths
@@ -59,7 +60,7 @@ def test_a_run_gets_its_recordings_labels(runs, tmp_path, monkeypatch, way, give
     monkeypatch.setenv("LOGNAME", "user-a")
     monkeypatch.setenv("SLURM_JOB_NAME", job_name)
     labels = completed(RunLabels(given, "images", ("new",)), ["python", "train.py"])
-    files = claim(tmp_path / "lr0.1", identify([], None, {}), False, labels)
+    files = claim(tmp_path / "lr0.1", identify_in([], None, {}), False, labels)
     if way == "opened":
         run_id = store_paths(runs, [files.folder], Answers()).id
     else:
@@ -110,7 +111,7 @@ def test_such_labels_are_refused_before_the_job_runs(options):
 )
 def test_a_key_joins_only_one_users_recorders(command, key):
     def recorder(user, rank):
-        return identify(command, key, {"RANK": rank}, user)
+        return identify_in(command, key, {"RANK": rank}, user)
 
     known = {"run": [recorder("user-a", "0")]}
     assert choose_run(recorder("user-a", "1"), known) == "run"

@@ -5,7 +5,7 @@ import pytest
 from tests.recorder.fake_server import TOKEN, serving
 from tests.recorder.recording import finish, logged, python, run, start, wait_until
 from wattline.recorder import client
-from wattline.recorder.client import ServerError, push
+from wattline.recorder.client import ServerApi, ServerError, push
 
 ECHOES = python("""
     import sys, wattline
@@ -47,7 +47,7 @@ def test_push_sends_a_folder_whole_although_an_answer_is_lost(server, folder, mo
     monkeypatch.setattr(client, "RETRY_WAITS_S", [0] * 3)
     server.answers_to_lose = 2
     server.problems = ["empty.csv is empty."]
-    assert push([folder], server.url + "/", TOKEN) == f"{server.url}/runs/7"
+    assert push(ServerApi(server.url + "/", TOKEN), [folder]) == f"{server.url}/runs/7"
     assert server.files == contents(folder)
     assert (server.name, server.finished) == ("logs", True)
     assert "empty.csv is empty." in capfd.readouterr().err
@@ -66,7 +66,7 @@ def test_push_names_the_cause_of_each_failure(server, dead_server, folder, tmp_p
         (tmp_path / "bare", server.url, TOKEN, "no files"),
     ]:
         with pytest.raises(ServerError, match=cause):
-            push([path], address, token)
+            push(ServerApi(address, token), [path])
     assert not server.files
 
 

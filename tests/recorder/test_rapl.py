@@ -14,7 +14,7 @@ from tests.recorder.recording import finish, python, rows, start, wait_until
 from tests.recorder.stand_in import DRIVER_NOT_LOADED
 from tests.recorder.test_job_gpus import report
 from wattline.recorder import rapl
-from wattline.recorder.job_gpus import busy_strangers
+from wattline.recorder.processes import busy_strangers
 from wattline.recorder.rapl import RaplMeter
 
 

@@ -13,9 +13,9 @@ from tests.recorder.recording import rows
 from wattline.cli import main
 from wattline.live.simulated import SimulatedLab
 from wattline.recorder import appending, gpus
+from wattline.recorder.command import LineStamper
 from wattline.recorder.gpu_csv import GpuCsvWriter
 from wattline.recorder.gpus import GpuDevice, GpuReading, GpuSampler
-from wattline.recorder.relay import LineStamper
 
 GPU = GpuDevice(3, "GPU-1", 'Simulated, "big"')
 

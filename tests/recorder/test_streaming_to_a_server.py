@@ -10,7 +10,7 @@ import requests
 from tests.recorder.recording import finish, python, rows, run, start, wait_until
 from tests.serving import started
 from wattline.analysis.timeline import Adjustments
-from wattline.recorder.client import push
+from wattline.recorder.client import ServerApi, push
 from wattline.reports.report import build_report
 from wattline.store.paths.one_run import read_paths
 
@@ -40,7 +40,7 @@ def test_a_streamed_run_and_its_pushed_folder_give_the_same_figures(gpus, server
     folder = tmp_path / "run"
     result = run(job, folder, gpus.environment(), server=server, token=TOKEN)
     streamed = re.search(r"also at (\S+)", result.stderr)[1]
-    pushed = report(push([folder], server, TOKEN))
+    pushed = report(push(ServerApi(server, TOKEN), [folder]))
     assert pushed["gpu"]["samples"] == len(rows(folder / "gpu.csv"))
     assert pushed["gpu"]["energy_j"] == pytest.approx(210 * pushed["gpu"]["duration_s"], rel=0.05)
     assert [(phase["name"], phase["count"]) for phase in pushed["phases"]] == [("eval", 3)]
@@ -82,7 +82,7 @@ def test_the_slurm_recipe_with_two_tasks_and_two_attempts_makes_one_run(gpus, se
         stamps = [datetime.fromisoformat(row["time"]) for n in names for row in rows(folder / n)]
         seconds += (max(stamps) - min(stamps)).total_seconds()
     assert [path.name for path in folder.parent.iterdir()] == ["1234"]
-    assert urls == {push([folder], server, TOKEN)}
+    assert urls == {push(ServerApi(server, TOKEN), [folder])}
     with read_paths([folder], Adjustments()) as timeline:
         from_folder = build_report(timeline)
     for result in (report(urls.pop()), from_folder):
@@ -124,12 +124,12 @@ client.ServerApi.call, options["exit_wait_s"] = call, 0.5
     names = sorted(source["name"] for source in result["sources"])
     assert names == ["gpu.csv", "job.jsonl", "outage", "output.log"]
     requests.delete(url.replace("/runs/", "/api/runs/"), headers=AUTHORIZED, timeout=30)
-    assert report(push([folder], server, TOKEN))["gpu"] == result["gpu"]
+    assert report(push(ServerApi(server, TOKEN), [folder]))["gpu"] == result["gpu"]
 
 
 def test_push_gives_a_project_and_tags(server, tmp_path):
     (log := tmp_path / "train.log").write_text("step 1 loss 0.5\nstep 2 loss 0.4\n")
-    url = push([log], server, TOKEN, "images", ("new",)).replace("/runs/", "/api/runs/")
+    url = push(ServerApi(server, TOKEN), [log], "images", ("new",)).replace("/runs/", "/api/runs/")
     answer = requests.post(f"{url}/labels", json={"tags": ["b"]}, headers=AUTHORIZED, timeout=30)
     assert answer.json() == {"project": "images", "tags": ["new", "b"]}
     assert requests.post(f"{url}/labels", json={"tags": ["c"]}, timeout=30).status_code == 401

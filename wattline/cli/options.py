@@ -10,7 +10,7 @@ import click
 
 from wattline.data_loaders.errors import LoadError
 from wattline.data_loaders.limits import Limits
-from wattline.recorder.labels import MAX_LABEL_CHARS, MAX_TAGS
+from wattline.recorder.job_file import MAX_LABEL_CHARS, MAX_TAGS
 from wattline.recorder.notifier import EVENTS, NotifyUrlError, open_url
 from wattline.store.errors import InputError, input_errors
 from wattline.store.options.given import Answers, parse_settings, read_mapping

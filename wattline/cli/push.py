@@ -23,7 +23,8 @@ def push(
     tags: tuple[str, ...],
 ) -> None:
     """Send files to a dashboard as one run, or complete a streamed one. Print its link."""
-    from wattline.recorder.client import ServerError, push
+    from wattline.recorder.client import ServerApi, ServerError, push
 
     with plain_errors(ServerError):
-        click.echo(push(paths, server, token_file.read() if token_file else token, project, tags))
+        api = ServerApi(server, token_file.read() if token_file else token)
+        click.echo(push(api, paths, project, tags))

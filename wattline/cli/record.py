@@ -24,7 +24,7 @@ from wattline.cli.options import PATH, label, option
 @options.sample_ms_option
 def record(sample_ms: int, **given: Any) -> None:
     """Run COMMAND, and record its GPUs and output. With none, sample until interrupted."""
-    from wattline.recorder.labels import RunLabels
+    from wattline.recorder.job_file import RunLabels
     from wattline.recorder.record import record
 
     labels = RunLabels(*map(given.pop, ("name", "project", "tags", "user")))

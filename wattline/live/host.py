@@ -1,35 +1,146 @@
-"""Joins this host's sampler, history and record of jobs, for the Live page and the watcher."""
+"""Samples this host's GPUs into their history and their jobs, for the Live page and the watcher."""
 
+import functools
 import math
 import socket
+import threading
 import time
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import partial
 
 from filelock import FileLock, Timeout
 
+from wattline.analysis.units import listed
 from wattline.live.background import Repeater
 from wattline.live.jobs.job_runs import JobRuns
 from wattline.live.jobs.processes import HostProcesses
 from wattline.live.jobs.record import SIMULATED_SUFFIX
 from wattline.live.jobs.tracker import JobTracker
 from wattline.live.notifications import RunNotifications
-from wattline.live.readings.copying import ReadingsCopier
-from wattline.live.readings.history import ReadingHistory
-from wattline.live.readings.sampler import RETRY_S, HostStatus, Sampler
+from wattline.live.readings.history import HistoryWriter, ReadingHistory
 from wattline.live.simulated import SimulatedLab
-from wattline.recorder.gpus import GpuInterval
+from wattline.recorder.console import say
+from wattline.recorder.gpus import LOST_REMEDY, GpuError, GpuReading, GpuSampler, GpuSource
+from wattline.recorder.nvml import NvmlSource
+from wattline.recorder.rapl import RaplMeter
 from wattline.store.documents import json_adapter, write_atomically
 from wattline.store.errors import StoreError
 from wattline.store.library import Library, OpenedRun
+
+WRITE_EVERY_S = 0.25
+RETRY_S = 3.0  # before looking again for a driver that is missing or gives nothing
+REOPEN_S = 30.0  # before looking again for a lost GPU, while others work
 
 TAKE_OVER_S = 0.5
 EXTEND_EVERY_S = 0.2
 THIN_EVERY_S = 600.0
 STALL_S = 3.0
 START_WAIT_S = 3.0
+
+
+@dataclass(frozen=True)
+class GpuStatus:
+    index: int
+    name: str | None = None
+    reading: GpuReading | None = None  # the last full one; None if the GPU is lost
+    pids: tuple[int, ...] | None = None  # None if the driver does not list its processes
+
+    @property
+    def lost(self) -> bool:
+        return self.reading is None
+
+    @property
+    def free(self) -> bool:
+        return self.pids == () and not (self.reading and self.reading.busy)
+
+
+@dataclass(frozen=True)
+class HostStatus:
+    hostname: str
+    simulated: bool
+    problem: str | None = None  # with its remedy
+    sampled_at: float | None = None
+    stalled: bool = False
+    recording: str | None = None  # the id of the run
+    gpus: list[GpuStatus] = field(default_factory=list)
+    reads_cpu: bool = False  # RAPL gives the CPU's power
+
+
+class Sampler:
+    """Writes the readings of the GPUs, the CPU and the RAM to the history.
+
+    The tracker gets each second of the GPUs. A `lab` of simulated GPUs takes the driver's place.
+    """
+
+    def __init__(self, history: ReadingHistory, tracker: JobTracker, lab: GpuSource | None) -> None:
+        self._writer, self._tracker, self._lab = HistoryWriter(history), tracker, lab
+        self._rapl = None if lab else RaplMeter(say)
+        reads_cpu = bool(self._rapl and self._rapl.zones)
+        self._status = HostStatus(socket.gethostname(), bool(lab), reads_cpu=reads_cpu)
+
+    def run(self, stop: threading.Event, interval_s: float) -> Iterator[HostStatus]:
+        """Samples until `stop` is set, and yields the host's status a few times a second.
+
+        After trouble the driver is opened again.
+        """
+        sampler, say_once = GpuSampler(interval_s, stop), functools.cache(say)
+        while not stop.is_set():
+            try:
+                with nullcontext(self._lab) if self._lab else NvmlSource(say_once) as source:
+                    yield from self._sample(sampler, source)
+            except GpuError as error:
+                yield self._new_status([], self._store([], []), str(error))
+                stop.wait(RETRY_S)
+
+    def _sample(self, sampler: GpuSampler, source: GpuSource) -> Iterator[HostStatus]:
+        """Samples one opening of the driver. Returns early to look for a lost GPU again."""
+        all_lost = {index: GpuStatus(index) for index in source.unreachable}
+        all_lost |= {gpu.index: GpuStatus(gpu.index, gpu.name) for gpu in source.gpus}
+        pending: list[GpuReading] = []
+        due_s, healthy_s = 0.0, time.monotonic()
+        for batch, intervals in sampler.sample(source):
+            if intervals is not None:
+                gpus = dict(sorted(all_lost.items()))
+                for each in intervals:
+                    gpu = each.last.gpu
+                    gpus[gpu.index] = GpuStatus(gpu.index, gpu.name, each.last, each.pids)
+            elif time.monotonic() < due_s:
+                pending += batch
+                continue
+            failure = self._store(pending, batch)
+            # Only now, so that a job's run finds these readings stored.
+            if second := [it for it in intervals or () if it.start_s < it.last.time_s]:
+                self._tracker.waiting.append(second)
+            lost = [str(gpu.index) for gpu in gpus.values() if gpu.lost]
+            yield self._new_status(list(gpus.values()), failure, _describe_lost(lost))
+            pending, due_s = [], time.monotonic() + WRITE_EVERY_S
+            if not lost:
+                healthy_s = time.monotonic()
+            elif time.monotonic() - healthy_s > (REOPEN_S if batch else RETRY_S):
+                return
+
+    def _store(self, earlier: list[GpuReading], batch: list[GpuReading]) -> str | None:
+        """Writes the readings with the CPU's and RAM's. Returns the cause if that fails."""
+        # Those take the GPUs' time, so that they begin and end exactly with a job's readings.
+        time_s = batch[0].time_s if batch else time.time()
+        first = {it.gpu.index: it for it in reversed(self._rapl.read())} if self._rapl else {}
+        if batch := [replace(reading, time_s=time_s) for reading in first.values()] + batch:
+            self._status = replace(self._status, sampled_at=time_s)
+        try:
+            return self._writer.write(earlier + batch, batch)
+        except (OSError, StoreError) as error:
+            return f"The readings cannot be saved ({error}). Check the disk of the data folder."
+
+    def _new_status(self, gpus: list[GpuStatus], *problems: str | None) -> HostStatus:
+        problem = " ".join(filter(None, problems)) or self._tracker.problem
+        return replace(self._status, problem=problem, gpus=gpus)
+
+
+def _describe_lost(indices: list[str]) -> str | None:
+    named = "GPUs {} are" if len(indices) > 1 else "GPU {} is"
+    return f"{named.format(listed(indices))} lost to the driver. {LOST_REMEDY}" if indices else None
 
 
 class LiveHost:
@@ -46,7 +157,7 @@ class LiveHost:
         sample_ms: int = 100,
         notifications: RunNotifications | None = None,
     ) -> None:
-        self._interval_s, self._runs = sample_ms / 1000, library.runs
+        self._interval_s = sample_ms / 1000
         self._initial_status = HostStatus(socket.gethostname(), simulate)
         self._title = self._initial_status.hostname + (" (simulated)" if simulate else "")
         # Simulated readings never share a file with real ones.
@@ -82,7 +193,9 @@ class LiveHost:
         return (library.open_recent if recent else library.open)(self.history.live_run().id, gpus)
 
     def status(self) -> HostStatus:
-        status = self._own_status or self._shared_status()
+        status, from_json = self._initial_status, json_adapter(HostStatus).validate_json
+        with suppress(OSError, ValueError):
+            status = self._own_status or from_json(self._status_path.read_bytes())
         silent_s = time.time() - status.sampled_at if status.sampled_at else 0.0
         stalled = silent_s > STALL_S + (self._interval_s if status.gpus else RETRY_S)
         link = None
@@ -115,10 +228,6 @@ class LiveHost:
             raise _nothing_to_record(status)
         return self.job_runs.keep(self._run_name(since_s), since_s)
 
-    def copier(self, run_id: str, path: str) -> ReadingsCopier:
-        """Returns what copies this host's readings into a file of a stored run."""
-        return ReadingsCopier(self.history, self._runs, run_id, path)
-
     def thin(self) -> None:
         """Thins the older readings. Only the process that samples may call it."""
         self.history.thin(time.time(), self.jobs.edges_since)
@@ -134,33 +243,20 @@ class LiveHost:
             with suppress(OSError, StoreError):  # the sampler and the tracker report a failing disk
                 self.history.advance(time.time())
                 tracker.waiting.extend(lab.past() if lab and not self.jobs.usage() else ())
-            sampler = Sampler(self.history, self._initial_status, partial(self._take, tracker), lab)
+            sampler = Sampler(self.history, tracker, lab)
             (tracking := Repeater("record of jobs", tracker.update, EXTEND_EVERY_S)).start()
             (thinning := Repeater("thinning of readings", self.thin, THIN_EVERY_S)).start()
             try:
-                sampler.run(self._sampling.stopping, self._interval_s)
+                for status in sampler.run(self._sampling.stopping, self._interval_s):
+                    with suppress(OSError):  # the other processes then see a stall
+                        content = json_adapter(HostStatus).dump_json(status)
+                        write_atomically(self._status_path, content, durable=False)
+                    self._own_status = status
             finally:
                 self._own_status = None
                 thinning.stop()
                 tracking.stop()
                 tracker.update(final=True)
-
-    def _take(self, tracker: JobTracker, status: HostStatus, second: list[GpuInterval]) -> None:
-        """Hands a second of the GPUs to the tracker, and their status to every process."""
-        if second:
-            tracker.waiting.append(second)
-        status = replace(status, problem=status.problem or tracker.problem)
-        with suppress(OSError):  # the other processes then see a stall
-            content = json_adapter(HostStatus).dump_json(status)
-            write_atomically(self._status_path, content, durable=False)
-        self._own_status = status
-
-    def _shared_status(self) -> HostStatus:
-        with suppress(OSError, ValueError):
-            content = self._status_path.read_bytes()
-            shared: HostStatus = json_adapter(HostStatus).validate_json(content)
-            return shared
-        return self._initial_status
 
 
 def _nothing_to_record(status: HostStatus) -> StoreError:

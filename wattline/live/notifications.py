@@ -84,11 +84,8 @@ class RunNotifications(Repeater):
         guessed = filter(None, (self._guessed.get(str(gpu)) for gpu in job.gpus))
         if not any(grew_at > job.started_at and told[event] for grew_at, told in guessed):
             cause += f" It was on GPU {', '.join(map(str, job.gpus))}."
-            title, body = (
-                f"{job.title} {news}",
-                _body(cause, job.energy_j, None, self._url_of("live")),
-            )
-            self.notifier.send(event, f"job {job.id}", title, body, job.announced)
+            body = _body(cause, job.energy_j, None, self._url_of("live"))
+            self.notifier.send(event, f"job {job.id}", f"{job.title} {news}", body, job.announced)
 
     def poll(self) -> None:
         """Look at each run that may have changed, and send what is due."""

@@ -15,8 +15,8 @@ from wattline.recorder.causes import remoteness, stop_news
 from wattline.recorder.folder import JOB, MARKERS, METRICS, OUTPUT, RecordingFiles, recordings_in
 from wattline.recorder.gpus import GpuInterval
 from wattline.recorder.job_file import describe_exit
-from wattline.recorder.job_gpus import GpuUse
 from wattline.recorder.notifier import Notifier, NotifyEvent
+from wattline.recorder.processes import GpuUse
 
 IDLE_AFTER_S = 600.0
 IDLE_UTILIZATION_PCT = 5

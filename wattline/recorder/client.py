@@ -185,18 +185,11 @@ class Streamer:
                 self.ending.wait(wait_s)
 
 
-def push(
-    paths: Sequence[Path],
-    server: str,
-    token: str | None,
-    project: str = "",
-    tags: Sequence[str] = (),
-) -> str:
+def push(api: ServerApi, paths: Sequence[Path], project: str = "", tags: Sequence[str] = ()) -> str:
     """Send finished files as one run, and return its URL.
 
     Files that the server could not read are listed on standard error.
     """
-    api = ServerApi(server, token)
     try:
         files = files_under(paths)
         if not files:

@@ -6,13 +6,12 @@ import tempfile
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from wattline.recorder.console import say
-from wattline.recorder.job_file import header_line, read_header
+from wattline.recorder.job_file import DEFAULT_FOLDER_PREFIX, RunLabels, header_line, read_header
 from wattline.recorder.joining import RecorderIdentity, choose_run
-from wattline.recorder.labels import DEFAULT_FOLDER_PREFIX, NO_LABELS, RunLabels
 
 JOB = "job.jsonl"
 JOB_NAME = r"job(?:-([0-9]+))?\.jsonl"  # of any recorder of a job, with its number
@@ -48,7 +47,7 @@ class RecordingFiles:
     number: int
     identity: RecorderIdentity
     streamed: bool
-    labels: RunLabels = NO_LABELS
+    labels: RunLabels = field(default_factory=RunLabels)
 
     def path(self, name: str) -> Path:
         return self.folder / numbered(name, self.number)
@@ -84,10 +83,7 @@ def recordings_in(folder: Path) -> list[RecordingFiles]:
 
 
 def claim(
-    directory: Path | None,
-    identity: RecorderIdentity,
-    streamed: bool,
-    labels: RunLabels = NO_LABELS,
+    directory: Path | None, identity: RecorderIdentity, streamed: bool, labels: RunLabels
 ) -> RecordingFiles | None:
     """Begin a recorder's files, and return them. Return None if no folder can be written.
 

@@ -55,11 +55,11 @@ class GpuReading:
     energy_counter_j: float | None = None
     after_gap: bool = False
 
-
-def is_busy(full: GpuReading) -> bool:
-    """Says whether a GPU is plainly computing. One with unified memory reports no memory."""
-    held = full.memory_mib is None or full.memory_mib >= WORKING_MEMORY_MIB
-    return held and (full.utilization_pct or 0) >= WORKING_UTILIZATION_PCT
+    @property
+    def busy(self) -> bool:
+        """Whether the GPU is plainly computing. One with unified memory reports no memory."""
+        held = self.memory_mib is None or self.memory_mib >= WORKING_MEMORY_MIB
+        return held and (self.utilization_pct or 0) >= WORKING_UTILIZATION_PCT
 
 
 @dataclass(frozen=True)

@@ -35,19 +35,14 @@ class RecorderIdentity:
         return not self.task.isdecimal() or self.task == "0"
 
 
-def identify(
-    command: Sequence[str],
-    key: str | None,
-    environment: Mapping[str, str] = os.environ,
-    user: str = "",
-) -> RecorderIdentity:
+def identify(command: Sequence[str], key: str | None, user: str = "") -> RecorderIdentity:
     """Return a new recorder's identity, from the given key, Slurm's job id or torchrun's.
 
     People choose the same keys, so a key only joins the recorders of one `user`.
     """
-    read = environment.get
-    torchrun = _torchrun_options(command, environment)
-    task = _rank(command, torchrun, environment) or socket.gethostname()
+    read = os.environ.get
+    torchrun = _torchrun_options(command)
+    task = _rank(command, torchrun) or socket.gethostname()
     if key and key.strip():
         return RecorderIdentity(job=key.strip()[:MAX_KEY_CHARS], scope=_digest(user), task=task)
     attempt = f"{read('SLURM_RESTART_COUNT') or 0}.{read('TORCHELASTIC_RESTART_COUNT') or 0}"
@@ -60,7 +55,7 @@ def identify(
         launch = _digest(*command)
     else:
         run_id = read("TORCHELASTIC_RUN_ID") or torchrun.get("rdzv_id", "none")
-        address = _meeting_address(torchrun, environment)
+        address = _meeting_address(torchrun, os.environ)
         if run_id == "none" and not address:  # "none" is torchrun's default id
             return RecorderIdentity()
         job, scope = f"torchrun-{address if run_id == 'none' else run_id}", _digest(user)
@@ -99,11 +94,9 @@ def _is_same_job(one: RecorderIdentity, other: RecorderIdentity) -> bool:
     return one.group == other.group and (one.task != other.task or one.launch == other.launch)
 
 
-def _rank(
-    command: Sequence[str], torchrun: Mapping[str, str], environment: Mapping[str, str]
-) -> str | None:
+def _rank(command: Sequence[str], torchrun: Mapping[str, str]) -> str | None:
     """Return what tells this recorder from the others of its attempt, if a launcher says."""
-    read, stated = environment.get, _NODE_RANK.search(" ".join(command))
+    read, stated = os.environ.get, _NODE_RANK.search(" ".join(command))
     node_rank = stated[1] if stated else read("PET_NODE_RANK")
     slurm_rank = read("SLURM_PROCID")
     if slurm_rank == "0":  # as it is on every node, where each has an `srun -n1` of its own
@@ -112,14 +105,14 @@ def _rank(
     return read("RANK") or read("OMPI_COMM_WORLD_RANK") or slurm_rank or node_rank
 
 
-def _torchrun_options(command: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:
+def _torchrun_options(command: Sequence[str]) -> dict[str, str]:
     """Return the options of a torchrun in the command. It also takes them as PET_ variables."""
     launcher = _TORCHRUN.search(line := " ".join(command))
     if not launcher:
         return {}
     options = {
         name.removeprefix("PET_").lower(): value
-        for name, value in environment.items()
+        for name, value in os.environ.items()
         if name.startswith("PET_")
     }
     own_part = line[launcher.end() :].partition(".py")[0]  # the rest are the script's options

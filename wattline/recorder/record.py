@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 
 from platformdirs import user_state_path
 
+from wattline.recorder import processes
 from wattline.recorder.alarms import JobAlarms
 from wattline.recorder.appending import AppendedFile
 from wattline.recorder.causes import ask_slurm
@@ -26,14 +27,11 @@ from wattline.recorder.files import is_wanted
 from wattline.recorder.folder import GPU, HOST, JOB, MARKERS, METRICS, OUTPUT, RecordingFiles, claim
 from wattline.recorder.gpu_csv import GpuCsvWriter
 from wattline.recorder.gpus import GpuError, GpuSampler
-from wattline.recorder.job_file import JobLines
-from wattline.recorder.job_gpus import JOB_VARIABLE, RECORDER_VARIABLE, RecordedGpus, busy_strangers
+from wattline.recorder.job_file import NO_LABELS, JobLines, RunLabels, completed
 from wattline.recorder.joining import identify
 from wattline.recorder.journal import journal_variables
-from wattline.recorder.labels import NO_LABELS, RunLabels, completed
 from wattline.recorder.notifier import ANNOUNCED_VARIABLE, EVENTS, Notifier
 from wattline.recorder.nvml import NvmlSource
-from wattline.recorder.open_files import files_written
 from wattline.recorder.rapl import RaplMeter
 
 if TYPE_CHECKING:
@@ -146,8 +144,8 @@ class Recording:
                 pass
             return 0, True
         variables = journal_variables(self.files.path(MARKERS), self.files.path(METRICS)) | {
-            JOB_VARIABLE: self._job_mark,
-            RECORDER_VARIABLE: self.files.identity.id,
+            processes.JOB_VARIABLE: self._job_mark,
+            processes.RECORDER_VARIABLE: self.files.identity.id,
             ANNOUNCED_VARIABLE: " ".join(self._notifier.announced),
         }
         self._state("start", pid=os.getpid())
@@ -188,7 +186,7 @@ class Recording:
         time.sleep(pause_s := FIRST_LOOK_S)
         while self._running and len(stated) < MAX_STATED_FILES:
             found = set()
-            for path in files_written({"job": [os.getpid()]})["job"]:
+            for path in processes.files_written({"job": [os.getpid()]})["job"]:
                 if path.parent != self.files.folder and is_wanted([path.name]):
                     with suppress(OSError):
                         found.add((path.name, path.stat().st_ino))
@@ -196,7 +194,8 @@ class Recording:
                 stated |= found
                 self._state("writes", files=new)
             # One look may catch a program that is only starting, such as another rank's recorder.
-            earlier, busy = busy, busy_strangers(self._job_mark) if self.rapl.zones else set()
+            earlier = busy
+            busy = processes.busy_strangers(self._job_mark) if self.rapl.zones else set()
             if earlier & busy:
                 self._state("gpu", host=socket.gethostname(), gpu="cpu", sharing="shared")
             time.sleep(pause_s := min(2 * pause_s, LAST_LOOK_S))
@@ -213,7 +212,7 @@ class Recording:
     def _sample_source(self, source: NvmlSource, interval_s: float) -> None:
         listed = os.environ.get("CUDA_VISIBLE_DEVICES")
         named = None if listed is None else source.named_by(listed)
-        job_gpus = RecordedGpus(self.files.identity.id, self._job_mark, named)
+        job_gpus = processes.RecordedGpus(self.files.identity.id, self._job_mark, named)
         if named is not None and not self._command:  # with no process to follow, it decides
             source.gpus = [gpu for gpu in source.gpus if gpu.index in named]
             if not source.gpus:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from flask import g, request
 
+from wattline.live.host import LiveHost
 from wattline.server.peer import is_own_user
 from wattline.server.site import current_site
 from wattline.store.errors import NotFoundError
@@ -67,13 +68,18 @@ def open_run(run_id: str, gpus: tuple[str, ...] = (), recent: bool = False) -> O
     With `recent`, a growing run may lack its last moment, as Library.open_recent says.
     """
     require_view(run_id)
-    site = current_site()
-    if run_id != LIVE_ID:
-        return (site.library.open_recent if recent else site.library.open)(run_id, tuple(gpus))
+    if run_id == LIVE_ID:
+        return live_host().open(tuple(gpus), recent)
+    library = current_site().library
+    return (library.open_recent if recent else library.open)(run_id, tuple(gpus))
+
+
+def live_host() -> LiveHost:
+    """Return this host's GPUs and jobs, which only the owner may see."""
     require_owner()
-    if site.host is None:
+    if (host := current_site().host) is None:
         raise NotFoundError("This server samples no GPUs. Start it with --live.")
-    return site.host.open(tuple(gpus), recent)
+    return host
 
 
 def edit_run(run_id: str) -> AbstractContextManager[StoredRun]:

@@ -14,7 +14,7 @@ from wsgiref.types import WSGIApplication
 
 from waitress.server import create_server
 
-from wattline.server.sending import MAX_PIECE_BYTES
+from wattline.server.routes import MAX_PIECE_BYTES
 from wattline.server.settings import Settings
 from wattline.server.site import Site
 from wattline.store.errors import StoreError

@@ -18,11 +18,10 @@ from typing import Protocol
 
 import psutil
 
-from wattline.recorder.job_gpus import RECORDER_VARIABLE, is_in_container
-from wattline.recorder.labels import program_of
+from wattline.recorder.job_file import program_of
 from wattline.recorder.masking import mask
 from wattline.recorder.notifier import ANNOUNCED_VARIABLE
-from wattline.recorder.open_files import PROC, open_for_writing
+from wattline.recorder.processes import PROC, RECORDER_VARIABLE, is_in_container, open_for_writing
 
 MAX_COMMAND_CHARS = 2_000
 CGROUPS = Path("/sys/fs/cgroup")

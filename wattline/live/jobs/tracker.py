@@ -11,7 +11,7 @@ from wattline.live.jobs.job_runs import JobRuns
 from wattline.live.jobs.processes import JobOrigin, ProcessTable
 from wattline.live.jobs.record import Holder, HostJob, UsageKey, UsageTotals
 from wattline.recorder.alarms import IDLE_AFTER_S, IDLE_UTILIZATION_PCT
-from wattline.recorder.gpus import GpuInterval, is_busy
+from wattline.recorder.gpus import GpuInterval
 from wattline.store.documents import new_id
 from wattline.store.errors import StoreError
 
@@ -124,7 +124,7 @@ class JobTracker:
         if interval.pids is not None:
             self._listed_at[gpu.index] = end_s
         if not interval.pids:
-            unseen = interval.pids is None or is_busy(interval.last)
+            unseen = interval.pids is None or interval.last.busy
             self._count(interval, "unknown" if unseen else "unused")
             return
         activity: dict[str, float] = defaultdict(float)

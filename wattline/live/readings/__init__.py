@@ -1,1 +1,1 @@
-"""What did this host's GPUs draw? Samples them, keeps the history, and copies from it."""
+"""What did this host's GPUs draw? Keeps the history, thins it, and copies from it."""

@@ -14,12 +14,10 @@ import psutil
 
 from wattline.live.host import LiveHost
 from wattline.live.jobs.record import HostJob
-from wattline.live.readings.copying import ReadingsCopier
-from wattline.live.readings.history import LIVE_S
+from wattline.live.readings.history import LIVE_S, ReadingsCopier
 from wattline.live.watched.folder import WatchedFolder
 from wattline.live.watched.mirror import Followed, MirroredRun, WatchedCopy
-from wattline.recorder.job_gpus import GpuUse, find_job_gpus, is_in_container
-from wattline.recorder.open_files import files_written
+from wattline.recorder.processes import GpuUse, files_written, find_job_gpus, is_in_container
 from wattline.store.errors import NotFoundError, StoreError
 
 FILE_NAME = "host-gpus.csv"
@@ -186,7 +184,8 @@ class _Guess:
             mirror.save()
         mirror.file(record.beside)  # which raises if the user has removed it
         mirror.set_growing(record.beside, True)
-        self._copier = self._copier or self._host.copier(mirror.run_id, record.beside.path)
+        target = mirror.runs, mirror.run_id, record.beside.path
+        self._copier = self._copier or ReadingsCopier(self._host.history, *target)
         self._copier.copy(self._since_s, self._until_s, gpus)
         if file := mirror.file(record.beside):
             if gpus and not file.caveat and len(self._host.status().gpus) > 1:

@@ -16,7 +16,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from wattline.live.jobs.recordings import SAME_MOMENT_S, KnownRecording, Recordings
+from wattline.live.jobs.job_runs import SAME_MOMENT_S, KnownRecording, Recordings
 from wattline.live.watched.mirror import MirroredRun, WatchedCopy
 from wattline.recorder.folder import is_output_log
 from wattline.store.errors import StoreError

@@ -11,8 +11,8 @@ from wattline.analysis.clocks.moments import Moment
 from wattline.analysis.kinds import Kind
 from wattline.analysis.timeline import Adjustments
 from wattline.data_loaders.choices import Choices
+from wattline.recorder.job_file import MAX_TAGS, RunLabels
 from wattline.recorder.joining import RecorderIdentity
-from wattline.recorder.labels import MAX_TAGS, RunLabels
 from wattline.store.documents import FORMAT_VERSION, json_adapter, new_id
 from wattline.store.errors import NotFoundError, StoreError
 from wattline.store.options.given import merged, without

@@ -1,9 +1,12 @@
-"""Answers "which GPUs are this job's?" from the processes that the driver lists on each.
+"""Answers "which GPUs and files are this job's?" from the host's processes.
 
-The recorder, the host's tracker and the watched logs all ask `find_job_gpus`. They differ only in
-how they tell whether a process is the job's.
+For the GPUs, the recorder and the watched logs both ask `find_job_gpus`, and differ only in how
+they tell whether a process is the job's. Files are found by their names, and none is read.
 """
 
+import os
+import stat
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,12 +14,14 @@ from typing import NamedTuple
 
 import psutil
 
-from wattline.recorder.gpus import GpuInterval, GpuReading, is_busy
+from wattline.recorder.gpus import GpuInterval, GpuReading
 
 RECORDER_VARIABLE = "WATTLINE_RECORDER"  # marks the processes of one recorder's command
 JOB_VARIABLE = "WATTLINE_RECORDED_JOB"  # marks the processes of a job, under all its recorders
 BUSY_CORE_PCT = 50
 CONTEXT_MIB = 200  # a process that opens a GPU takes more than this
+
+PROC = Path("/proc")
 
 
 class GpuUse(NamedTuple):
@@ -84,7 +89,7 @@ class RecordedGpus:
         everyone = {pid for pids in listed.values() for pid in pids or ()}
         if not self._before:  # a slow driver first answers after the start
             self._earlier = set() if has_started else everyone
-            in_use = everyone or any(is_busy(it.last) for it in intervals)
+            in_use = everyone or any(it.last.busy for it in intervals)
             self._came_first = not (in_use and self._count_processes())
         self._own = {p: self._own[p] if p in self._own else self._is_own(p) for p in everyone}
         self._listing |= {index for index, pids in listed.items() if pids}
@@ -96,7 +101,7 @@ class RecordedGpus:
             self._arrivals,
         )
         # Where one GPU hides its processes, no list can be trusted to be whole.
-        hiding = {i for i in now.keys() - self._listing if is_busy(now[i]) or listed[i] is None}
+        hiding = {i for i in now.keys() - self._listing if now[i].busy or listed[i] is None}
         unseen = {i for i, pids in listed.items() if None in map(self._own.get, pids or ())}
         self._unexplained |= hiding | (unseen if hiding else unseen & woken)
         # A process that is seen only once may be starting or ending.
@@ -113,7 +118,7 @@ class RecordedGpus:
         others = {pid for pid in pids if not (self._own[pid] or _is_marked(pid, *mark))}
         if self._arrivals.used or any(self._own[pid] is False for pid in others):
             return bool(others)
-        if self._came_first and (others & self._earlier if pids else is_busy(self._before[index])):
+        if self._came_first and (others & self._earlier if pids else self._before[index].busy):
             return True
         unseen = sum(not psutil.pid_exists(pid) for pid in others)
         return unseen > 1 and unseen > self._count_processes()
@@ -187,4 +192,57 @@ def _woke(before: GpuReading, now: GpuReading) -> bool:
     """Says whether a GPU that was not at work has since taken memory or begun to draw power."""
     took_memory = (now.memory_mib or 0) > (before.memory_mib or 0) + CONTEXT_MIB
     draws_more = bool(before.power_w and (now.power_w or 0) > 1.3 * before.power_w + 10)
-    return not is_busy(before) and (is_busy(now) or took_memory or draws_more)
+    return not before.busy and (now.busy or took_memory or draws_more)
+
+
+def files_written(
+    jobs: Mapping[str, Collection[int]], launchers: Collection[int] = ()
+) -> dict[str, set[Path]]:
+    """Returns the files that each job has open for writing, or that its output is piped into.
+
+    A job is given by the ids of its processes, and includes their descendants. A filter such as
+    `tee` reads its standard input, while the `launchers` may read a job's output anywhere.
+    """
+    children = defaultdict(list)
+    everyone = {process.pid: process for process in psutil.process_iter(["ppid"])}
+    for pid, process in everyone.items():
+        children[process.info["ppid"]].append(pid)
+    trees = {job: _with_descendants(everyone.keys() & pids, children) for job, pids in jobs.items()}
+    outputs = {job: _pipes(tree, stat.S_IWUSR, "12") for job, tree in trees.items()}
+    readers = {
+        pid: _pipes([pid], stat.S_IRUSR, None if pid in launchers else "0")
+        for pid in everyone.keys() - {os.getpid()}
+    }
+    files = {}
+    for job, tree in trees.items():
+        pipes, foreign = outputs[job], set().union(*outputs.values()) - outputs[job]
+        # As in `bash run.sh | grep loss | tee log`. Who reads two jobs may write either's log.
+        filters = {pid for pid, read in readers.items() if not read & foreign}
+        while further := {pid for pid in filters - tree if readers[pid] & pipes}:
+            tree, pipes = tree | further, pipes | _pipes(further, stat.S_IWUSR, "12")
+        files[job] = {path for pid in tree for path in open_for_writing(everyone[pid])}
+    return files
+
+
+def open_for_writing(process: psutil.Process) -> set[Path]:
+    with suppress(psutil.Error, OSError):
+        return {Path(one.path) for one in process.open_files() if getattr(one, "mode", "") != "r"}
+    return set()
+
+
+def _with_descendants(pids: set[int], children: Mapping[int, list[int]]) -> set[int]:
+    further = {child for pid in pids for child in children[pid]} - pids
+    return _with_descendants(pids | further, children) if further else pids
+
+
+def _pipes(pids: Collection[int], end: int, descriptors: Sequence[str] | None) -> set[str]:
+    """Returns the pipes that are open at these descriptors, or at any, for reading or writing."""
+    pipes = set()
+    for folder in (PROC / str(pid) / "fd" for pid in pids):
+        with suppress(OSError):
+            for link in [folder / name for name in descriptors or ()] or folder.iterdir():
+                with suppress(FileNotFoundError):
+                    name = str(link.readlink())
+                    if name.startswith("pipe:") and link.lstat().st_mode & end:
+                        pipes.add(name)
+    return pipes
