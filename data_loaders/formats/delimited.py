@@ -140,7 +140,8 @@ class DelimitedParser(Parser):
     def _read(self, cells: Cells) -> Tables:
         """Read rows, of which some may stand under a header that lacks the GPU column."""
         name = self._rows.layout.roles.get("gpu", "")
-        if name in self._first.columns and (name in cells.rows or name not in cells.columns):
+        is_column = name in self._first.columns or (name and not self._rows.long_form)
+        if is_column and (name in cells.rows or name not in cells.columns):
             gpus, column = set(self._first.texts(name)), cells.dense(name)
             lines = cells.lines[as_mask(column.is_null())]
             if len(gpus) == 1:

@@ -172,7 +172,7 @@ def _as_header(cells: list[str], line: str, separator: str) -> list[str] | None:
 
 
 def _is_wide_header(cells: list[str]) -> bool:
-    return len(cells) > 1 and not has_number(cells) and is_header(cells)
+    return len(cells) > 1 and "|" not in cells and not has_number(cells) and is_header(cells)
 
 
 def has_number(cells: list[str]) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from wattline.data_loaders import names
 from wattline.data_loaders.tabular import columns
-from wattline.data_loaders.tabular.cells import quantity
+from wattline.data_loaders.tabular.cells import Cells, quantity
 from wattline.data_loaders.tabular.head import TableHead
 from wattline.data_loaders.tabular.host_power import HostColumn, find_host_columns
 from wattline.data_loaders.tabular.readings import ANY_GPU, Readings, describe, find_readings
@@ -53,10 +53,12 @@ class TableLayout:
         is_taken = name in self.not_metrics or names.role_of(name)
         return not (is_taken or _NO_CURVE.search(name) or columns.is_host_power(name, []))
 
-    def lacks(self, name: str) -> bool:
+    def lacks(self, name: str, cells: Cells) -> bool:
         """Whether a column that first appears late in the file would have changed the layout."""
         if (role := names.role_of(name)) in _POSITIONS:
             return role not in self.roles
+        if ANY_GPU in self.readings and columns.label_rank(name, "gpu") is not None:
+            return "gpu" not in self.roles and len(set(cells.texts(name))) > 1
         if host := columns.match_host(name, []):
             return host.gpu not in self.host_parts
         match = columns.match_reading(name)
@@ -166,6 +168,8 @@ def _find_gpu_labels(head: TableHead, layout: TableLayout) -> None:
 def _identifies_gpu(head: TableHead, name: str) -> bool:
     """Whether a column names GPUs. `index` may count rows, and `gpu` may be utilisation."""
     counts = Counter(head.texts(name))
+    if name in head.context.hints.get("late_columns", ()):
+        return True  # only its first cell is known
     if not counts:
         return not len(head.cells)
     values = head.values(name)

@@ -166,7 +166,8 @@ class RowReader:
         new = [name for name in cells.columns if name not in self._seen]
         self._seen.update(new)
         columns.check_width(len(self._seen), self._context.limits)
-        if late := {it: cells.columns[it][0].as_py() for it in new if self.layout.lacks(it)}:
+        lacking = [name for name in new if self.layout.lacks(name, cells)]
+        if late := {name: cells.columns[name][0].as_py() for name in lacking}:
             raise Reread(late_columns={**self._context.hints.get("late_columns", {}), **late})
 
     def _check_metrics(self, head: TableHead, any_metrics: bool) -> None:

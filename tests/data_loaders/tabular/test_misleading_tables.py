@@ -85,6 +85,21 @@ def test_only_one_of_two_headers_may_name_the_gpu(index_first):
         assert "their GPU is not known" in load(table(0, 1), cuts).notes("warning")
 
 
+def test_a_gpu_column_under_a_much_later_header_tells_the_gpus_apart():
+    bare = [f"{START_S + n},100.0000" for n in range(5_000)]
+    named = [f"{START_S + 5_000 + n},{gpu},200" for n in range(5) for gpu in (0, 1)]
+    found = load(lines("time,power_w", *bare, "time,index,power_w", *named))
+    assert found.samples["gpu"].tolist() == ["0", "1"] * 5
+    assert "their GPU is not known" in found.notes("warning")
+
+
+def test_a_text_log_that_prints_small_tables_is_no_table():
+    steps = "".join(f"{n}  Up  1.00\n" for n in range(9))
+    box = "| Metric | Value |\n| Total Reward | {}.50 |\n"
+    text = "".join(f"Epoch {n}\nStep  Action  Reward\n{steps}{box.format(n)}" for n in (1, 2, 3))
+    assert [1.5, 2.5, 3.5] in load(text).curves.values()
+
+
 def test_rows_above_the_first_header_are_no_title():
     rows = [f"{START_S + n},100" for n in range(9)]
     assert len(load(lines(*rows[:3], "time,power_w", *rows[3:])).samples) == 9
