@@ -133,7 +133,7 @@ def test_a_job_with_no_gpu_has_its_hosts_energy_once(gpus, tmp_path, ranks):
 
 def test_a_recording_says_that_another_job_kept_the_cpu_busy(gpus, tmp_path):
     folder = tmp_path / "run"
-    setup = "_recorder.FIRST_LOOK_S = 0.05; _recorder.busy_strangers = lambda mark: {1}"
+    setup = "_recorder.FIRST_LOOK_S = 0.05; _recorder.processes.busy_strangers = lambda mark: {1}"
     with Powercap(tmp_path).running() as variables:
         recorder = start(WAITS, folder, gpus.environment(**variables), setup=setup)
         recorder.stdout.readline()
