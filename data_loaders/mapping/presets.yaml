@@ -173,7 +173,11 @@
   signature: '^(Train|Test) net output #\{\}: '
   lines:
   - {line: '^Iteration \{\}(?!.*Testing)', split: train}
-  - {line: '^Iteration \{\}, Testing', split: train, heading: test, numbers: {'1': {role: step}}}
+  - line: '^Iteration \{\}, Testing'  # its count is the training's
+    split: train
+    heading: test
+    phase: eval starts
+    numbers: {'1': {role: step}}
   - {line: '^(Train|Test) net output #\{\}: ', numbers: {'1': {role: ignore}}}
   - {line: '^Train net output #\{\}: loss = ', split: ignore}  # the `Iteration` line has it
 

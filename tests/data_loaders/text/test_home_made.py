@@ -350,6 +350,16 @@ def test_a_caffe_test_is_at_the_iteration_that_announces_it():
     assert read(text).series("accuracy", "eval")["step"].tolist() == [0, 100, 200]
 
 
+def test_a_caffe_test_lasts_from_its_announcement_to_its_result():
+    text = (
+        "2025-01-02 10:00:00 Iteration 0, loss = 0.5\n"
+        "2025-01-02 10:00:10 Iteration 50, loss = 0.25\n"
+        "2025-01-02 10:00:20 Iteration 100, Testing net (#0)\n"
+        "2025-01-02 10:00:23 Test net output #0: accuracy = 0.5\n"
+    )
+    assert [end - start for name, start, end in read(text).spans() if name == "eval"] == [3]
+
+
 def test_a_leading_count_that_only_rises_is_the_epoch_and_no_rank():
     text = "".join(f"[{n // 3} {n}00/900] loss 0.{n}\n" for n in range(1, 10))
     assert read(text).column("epoch") == {"train step loss": [0, 0, 1, 1, 1, 2, 2, 2, 3]}
