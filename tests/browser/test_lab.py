@@ -75,6 +75,7 @@ def test_the_live_page_outlasts_a_broken_driver(visit, gpus, tmp_path):  # noqa:
         page = visit(f"{server.origin}/live")
         expect(page.locator("main")).to_contain_text("driver is not loaded")
         gpus.set("init", 0)
+        expect(page.locator("#gpu-cards")).to_contain_text("GPU 0")
         click(page, "Start recording")
         expect(page.locator("#host-problem")).to_contain_text("--pid=host")
         expect(page.get_by_text("Recording…")).to_be_visible()
