@@ -131,14 +131,16 @@ def _answer(shown: RunInView, screen: Screen, query: str, held_key: str) -> Json
         screen = Screen(screen.width_px // SHARED_WIDTH_PX * SHARED_WIDTH_PX)
     # The run is part of every key, so that nobody gets a drawing of a run that they may not see.
     cache, run_id = current_site().library.view_cache, shown.run_id
-    key = cache_key(shown.opened.revision, shown.view, screen)
+    key = cache_key(shown.opened.revision, shown.view, screen, growing)
 
     def draw() -> Json:
         figure = run_figure(shown.timeline, shown.opened.notes, shown.view, screen, shown.summed)
-        return (figure.to_json() if figure else BLANK) | {"key": key}
+        return (figure.to_json() if figure else BLANK) | {"key": key, "growing": growing}
 
     figure = cache.shared((run_id, key), draw, lasting=not growing)
-    if not growing or key == held_key or (held := cache.in_memory((run_id, held_key))) is None:
+    held = cache.in_memory((run_id, held_key)) if growing and key != held_key else None
+    # A drawing from before the run went on has base64 arrays, which a Patch cannot extend.
+    if not (held and held["growing"]):
         return chart_answer(with_lists(figure) if growing else figure, query)
     answer = chart_answer(figure | {"base": held_key}, query)
     return cache.shared((run_id, key, held_key, query), lambda: figure_patch(answer, held))

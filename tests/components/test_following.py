@@ -115,6 +115,14 @@ def test_another_runs_figure_is_never_the_base(run):
     assert "operations" not in run.chart("", held["key"])
 
 
+def test_a_drawing_of_a_finished_run_is_not_patched_when_the_run_goes_on(run):
+    ok(run.client.post(f"/api/streams/{run.id}/finish", json={}))
+    held = run.chart("")
+    ok(run.client.post("/api/streams", json={"key": KEY}))
+    run.grow(10)
+    assert isinstance(run.chart("", held["key"])["data"][0]["x"], list)
+
+
 def test_a_shared_revision_hides_new_rows_for_a_moment_but_never_an_edit(run, monkeypatch):
     monkeypatch.setattr(library, "SHARED_S", 3_600)
     first = run.chart("")["key"]
