@@ -192,7 +192,9 @@ def panel(app: Dash, slots: list[str], *triggers: str) -> Callable[[Panel], None
             shown = RunInView.open(run_id, query, editable, recent=True)
             if shown.opened.run.growing:
                 rights = shown.editable, is_owner(), shown.has_text
-                key = slots, run_id, shown.opened.revision, time.time() // FRESH_S, query, rights
+                # A new price does not change the run's revision.
+                version = shown.opened.revision, shown.tariff, time.time() // FRESH_S
+                key = slots, run_id, version, query, rights
                 filled = current_site().library.view_cache.shared(key, lambda: render(shown))
             else:
                 filled = render(shown)

@@ -70,7 +70,8 @@ def chart_controls(
     locked = titles.keys() - rows if len(rows) >= MAX_ROWS else ()
     log_x = choice("logx", "1", "Log x for counts and energy", view.log_x)
     log_y = choice("log", "1", "Log y for metrics", view.log_y)
-    items = [checklist("row", titles, rows, locked), html.Hr(), log_x, log_y]
+    limit = hint(f"At most {MAX_ROWS} fit at once. Untick one to add another.") if locked else None
+    items = [limit, checklist("row", titles, rows, locked), html.Hr(), log_x, log_y]
     return [
         slot("axes", "switch", radios, role="radiogroup", aria_label="X axis"),
         menu(f"Rows ({len(rows)} of {len(titles)})", items),
@@ -116,7 +117,7 @@ def _gpu_menu(shown: RunInView) -> Node:
     ticked = [gpu.id for gpu in timeline.gpus]
     items = [
         checklist("gpu", labels, ticked, locked=ticked if len(ticked) == 1 else ()),
-        hint("Only the ticked GPUs count in the figures."),
+        hint("Only the ticked GPUs count in the figures. Keep at least one."),
         html.Hr(),
         choice("sum", "1", "Sum power and memory", shown.view.summed),
         set_job_button(shown) if shown.editable else None,

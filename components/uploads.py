@@ -92,8 +92,8 @@ def _drop_dialog() -> Node:
         "One template a line, from inside the folder. {key} matches part of a name and becomes a "
         "setting, and * matches anything. Files with the same settings are one run."
     )
-    summary = html.Summary("Change which files make a run")
-    layout = [summary, native("textarea", templates | {"aria-label": "Layout"}), explained]
+    box = html.Label([html.Span("Layout"), native("textarea", templates)], className="field")
+    layout = [html.Summary("Change which files make a run"), box, explained]
     interval = field("Seconds between readings", "interval_s", kind="number", min=0)
     untimed = hint("These GPU logs have no times, so they give no energy without it.")
     answers = [

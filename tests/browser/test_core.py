@@ -107,7 +107,21 @@ def test_gpus_show_apiece_or_summed_and_only_the_chosen_count(site, visit):
     assert set(points(page, 0)) == {250}
     page.get_by_label("GPU 1").uncheck()
     assert set(points(page, 0)) == {100}
+    expect(page.get_by_label("GPU 0")).to_be_disabled()
+    expect(page.locator(".menu[open]")).to_contain_text("Keep at least one")
     expect(tile(page, "GPU energy")).to_contain_text("1.000 Wh")
     click(page, "Set the job from this view")
     expect(page.locator(".toast")).to_be_visible()
     expect(tile(visit(page.url.partition("?")[0]), "GPU energy")).to_contain_text("1 of 2 GPUs")
+
+
+def test_the_menu_of_rows_says_why_no_more_can_be_ticked(site, visit):
+    names = [f"m{number}_loss" for number in range(13)]
+    log = "".join([f"step,{','.join(names)}\n", *(f"{n}{f',{1 / n}' * 13}\n" for n in (1, 2, 3))])
+    page = visit(site.add("rows", {"metrics.csv": log}) + "?row=" + "&row=".join(names[:12]))
+    open_menu(page, "Rows (12 of 13)")
+    expect(page.locator(".menu[open]")).to_contain_text("At most 12 fit at once")
+    expect(page.locator("[name=row]:disabled")).to_have_count(1)
+    page.locator("[name=row][value=m0_loss]").uncheck()
+    expect(page.locator("[name=row]:disabled")).to_have_count(0)
+    expect(page.locator(".menu[open]")).not_to_contain_text("At most")

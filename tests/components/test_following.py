@@ -185,3 +185,12 @@ def test_viewers_share_a_panel_only_in_the_same_unit(run, monkeypatch):
         for query in ("", "unit=J", "")
     ]
     assert ["kJ" in text for text in texts] == [False, True, False] and len(calls) == 2
+
+
+def test_a_new_price_shows_at_once_in_a_shared_panel(run, monkeypatch):
+    monkeypatch.setattr(run_in_view, "FRESH_S", 10**12)
+    (callback,) = (each for each in callbacks(run.client) if "tabs.children" in each["output"])
+    values = {"run-id": run.id, "query": "tab=cost"}
+    assert "CHF" not in fire(run.client, callback, values).text
+    act(run.client, "tariff", price="2", currency="CHF")
+    assert "CHF" in fire(run.client, callback, values).text
