@@ -159,6 +159,7 @@ def _method_hint(shown: RunInView) -> Node:
     if timeline.phased.estimated:
         basis = "Phases are estimated from the durations that the log states. "
     if timeline.phased.meter:
+        basis = basis if timeline.phased.estimated else ""  # the reason says "inferred" itself
         return hint(basis, f"Not corrected for the sensor's lag. {correction.reason} ", method)
     if not timeline.meter:
         return hint(basis, "Add this run's GPU log to see its GPU energy.")
