@@ -1,9 +1,7 @@
 // What the other scripts share. Dash loads them in the order of their names.
 window.wattline = {
   config: JSON.parse(document.getElementById("_dash-config").textContent),
-  get prefix() {
-    return this.config.requests_pathname_prefix;
-  },
+  params: () => new URLSearchParams(location.search),
   commands: {}, // by a button's data-command
   openers: {}, // by the id of the dialog that they prepare
 
@@ -93,4 +91,5 @@ window.wattline = {
   sleep: (ms) => new Promise((resolve) => setTimeout(resolve, ms)),
 };
 
+wattline.prefix = wattline.config.requests_pathname_prefix;
 window.dash_clientside = { ...window.dash_clientside, wattline: {} };

@@ -1,12 +1,11 @@
 // Zooming and panning. They only change the address; the server then draws that view.
 {
-  const { on, commands } = wattline;
+  const { on, commands, params } = wattline;
   const setView = (changes) => wattline.setView(changes); // view.js loads later
   const MIN_DRAG_PX = 5;
   const REST_MS = 20; // a drag that pauses for so long may be about to end
   const area = () => document.querySelector(".chart");
   const plot = () => document.querySelector(".chart .js-plotly-plot");
-  const params = () => new URLSearchParams(location.search);
   const unpacked = new WeakMap();
 
   // Returns the numbers of a base64 array from components/chart/figure.py, or of a plain list.

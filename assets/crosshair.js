@@ -211,10 +211,9 @@
     const during = isEarlier ? "" : phase(meta.phases?.[under?.phases], x);
     tooltip.replaceChildren(when, during, element("div", "values", values), ...marks);
     crosshair.style.left = `${toPx(x)}px`;
-    const [room, size] = [chart.area, tooltip];
-    const right = toPx(x) + 14 + size.offsetWidth <= room.clientWidth;
-    tooltip.style.left = `${right ? toPx(x) + 14 : Math.max(toPx(x) - 14 - size.offsetWidth, 0)}px`;
-    tooltip.style.top = `${Math.max(Math.min(pointer.y + 14, room.clientHeight - size.offsetHeight), 0)}px`;
+    const right = toPx(x) + 14 + tooltip.offsetWidth <= chart.area.clientWidth;
+    tooltip.style.left = `${right ? toPx(x) + 14 : Math.max(toPx(x) - 14 - tooltip.offsetWidth, 0)}px`;
+    tooltip.style.top = `${Math.max(Math.min(pointer.y + 14, chart.area.clientHeight - tooltip.offsetHeight), 0)}px`;
   };
 
   const follow = (area, event) => {

@@ -8,6 +8,7 @@
     ",": () => wattline.nudge(-0.01),
     ".": () => wattline.nudge(0.01),
     0: () => wattline.commands.reset(),
+    "?": () => wattline.openDialog("help"),
     n: () => wattline.openDialog("add-note"),
   };
   const ON_THE_CHART = { arrowleft: left, arrowright: right };
@@ -16,12 +17,8 @@
   document.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest(TYPED_INTO)) return;
     const key = event.key.toLowerCase();
-    const onChart = event.target.closest(".chart") && ON_THE_CHART[key];
-    const act =
-      key === "?"
-        ? () => wattline.openDialog("help")
-        : wattline.chart() && (onChart || ANYWHERE[key]);
-    if (!act) return;
+    const act = (event.target.closest(".chart") && ON_THE_CHART[key]) || ANYWHERE[key];
+    if (!act || !(wattline.chart() || key === "?")) return;
     event.preventDefault();
     act();
   });

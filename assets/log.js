@@ -39,25 +39,17 @@
       const chart = wattline.chart();
       const [first, last] = [chart?.start, chart?.end].map((x) => chart?.along("timeline", x, group));
       const unzoom = line.at != null && (line.at < first || line.at > last);
-      wattline.setView({
-        ...NO_PLACE,
-        ...{ file, line: line.number, top: searching ? null : lines[0].number },
-        ...(unzoom && { from: null, to: null, last: null }),
-      });
+      const place = { ...NO_PLACE, file, line: line.number, top: searching ? null : lines[0].number };
+      wattline.setView(unzoom ? { ...place, from: null, to: null, last: null } : place);
     }
 
-    const rows = lines.map((line) =>
-      h(
-        "div",
-        {
-          key: line.number,
-          className: line.number === selected ? "line selected" : "line",
-          onClick: () => choose(line),
-        },
-        h("button", { type: "button", "aria-label": `Line ${line.number}` }, line.number),
-        h("code", null, line.tag && h("span", { className: "badge" }, line.tag), ...line.parts.map(part)),
-      ),
-    );
+    const rows = lines.map((line) => {
+      const className = line.number === selected ? "line selected" : "line";
+      const number = h("button", { type: "button", "aria-label": `Line ${line.number}` }, line.number);
+      const tag = line.tag && h("span", { className: "badge" }, line.tag);
+      const text = h("code", null, tag, ...line.parts.map(part));
+      return h("div", { key: line.number, className, onClick: () => choose(line) }, number, text);
+    });
     const onScroll = ({ currentTarget: list }) =>
       (atBottom.current = list.scrollHeight - list.scrollTop - list.clientHeight < 30);
     const attributes = { className: "log", tabIndex: 0, role: "group", "aria-label": file };

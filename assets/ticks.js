@@ -1,7 +1,7 @@
 // The ticked runs are the address's `run` parameters. A box stands for one run, a group or all.
 {
   const { on, commands } = wattline;
-  const ticked = () => new Set(new URLSearchParams(location.search).getAll("run"));
+  const ticked = () => new Set(wattline.params().getAll("run"));
   const runsOf = (box) => box.dataset.ticks.split(",");
 
   function show() {

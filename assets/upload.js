@@ -10,7 +10,7 @@
   const isLog = (path) => !path.includes("/") || !(WEIGHTS.test(path) || HIDDEN.test(path));
   const MAY_HOLD_RUNS = /\/|\.(zip|tar|tgz|tar\.\w+|db|sqlite3?)$|emissions.*\.csv$/i;
   const TYPING_MS = 300; // the preview waits this long for the next key
-  const pageProject = () => new URLSearchParams(location.search).get("project");
+  const pageProject = () => wattline.params().get("project");
   let underWay = null;
 
   function report(text, fraction = 0) {

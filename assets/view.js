@@ -1,11 +1,10 @@
 // The address bar holds the view. Controls and links change it, and callbacks follow it.
 {
-  const { on, signal, commands } = wattline;
+  const { on, signal, commands, params } = wattline;
   const CONTROLS = ["x", "last", "row", "smooth", "log", "logx", "gpu", "sum"];
   // What a chart shows. The last four choose the workspace's curves.
   const CHART = [...CONTROLS, "from", "to", "q", "metric", "group", "by"];
   const NOT_LISTS = [...CONTROLS, "from", "to", "whole", "run"]; // tabs and lists follow all the others
-  const params = () => new URLSearchParams(location.search);
   const part = (names, query = params()) => JSON.stringify(names.map((name) => query.getAll(name)));
   wattline.chartPart = (query) => part(CHART, new URLSearchParams(query));
   // For each signal, the part of the address at whose change it is set.

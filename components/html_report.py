@@ -10,8 +10,13 @@ from wattline.analysis.energy.cost import NO_RATES, Tariff
 from wattline.analysis.timeline import Timeline
 from wattline.analysis.units import PAGE_ENERGY_UNIT
 from wattline.components.banners import banners
-from wattline.components.chart.run_figure import STANDALONE_BUCKETS, run_figure, standalone_figure
-from wattline.components.chart.standalone import PAPER, picture
+from wattline.components.chart.run_figure import (
+    PAPER,
+    STANDALONE_BUCKETS,
+    picture,
+    run_figure,
+    standalone_figure,
+)
 from wattline.components.chart.view import Query, View
 from wattline.components.help import METHOD
 from wattline.components.offline import offline_page

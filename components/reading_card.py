@@ -194,10 +194,9 @@ class _Card:
         numbers = line.curves or [it for it in line.numbers if it.changes and it.role == "ignore"]
         if not (number := max(numbers, key=interest, default=None)):
             return None
-        found = (parsed.series[key] for key, it in parsed.curves.items() if it is number.curve)
-        values = next(
-            (it.track.values for it in found), parsed.numbers.values(line.id, number.index)
-        )
+        keys = (key for key, it in parsed.curves.items() if it is number.curve)
+        found = (parsed.series[key].track.values for key in keys)
+        values = next(found, parsed.numbers.values(line.id, number.index))
         shown = values[:: len(values) // SPARK_POINTS + 1].tolist()
         color = COLORS[number.split] if number.curve else None
         return sparkline(shown, f"The values of {number.label}", color)

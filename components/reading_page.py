@@ -10,10 +10,11 @@ from dash import Dash, Input, Output, State, dcc, html, no_update
 from wattline.analysis.phases.totals import PhaseTotals
 from wattline.analysis.timeline import Timeline
 from wattline.columns.column import ColumnFolder
+from wattline.components.chart.buckets import ViewBuckets
 from wattline.components.chart.figure import Json, Screen, as_text, box
 from wattline.components.chart.palette import GRID
 from wattline.components.chart.rows import build_rows
-from wattline.components.chart.run_figure import base_figure, buckets_for
+from wattline.components.chart.run_figure import base_figure
 from wattline.components.chart.view import View
 from wattline.components.timeline_panel import chart, chart_answer, screen_from
 from wattline.components.widgets import Node, attrs, head, hint, native
@@ -21,6 +22,7 @@ from wattline.server.access import require_view
 from wattline.server.site import current_site
 from wattline.store.sources import PartOfFile
 
+ABOUT = "Wattline is reading the files. This happens once; the figures follow by themselves."
 WAIT_S = 1.0
 LEAST_DRAWN_SHARE = 0.5  # of the chart's width, however little has been read
 
@@ -28,17 +30,9 @@ LEAST_DRAWN_SHARE = 0.5  # of the chart's width, however little has been read
 def layout(name: str, run_id: str, fraction: float) -> Node:
     current_site().library.read_so_far(run_id).wanted = True
     bar = native("progress", {"max": 1, "value": fraction, "aria-label": "Read so far"})
-    text = hint(
-        "Wattline is reading the files. This happens once; the figures follow by themselves."
-    )
-    return html.Div(
-        [
-            dcc.Store("reading-id", data=run_id),
-            head(html.H1(name)),
-            chart("chart-so-far", html.Div([bar, text], className="toolbar")),
-        ],
-        **attrs(data_reading=run_id, data_title=name),
-    )
+    so_far = chart("chart-so-far", html.Div([bar, hint(ABOUT)], className="toolbar"))
+    parts = [dcc.Store("reading-id", data=run_id), head(html.H1(name)), so_far]
+    return html.Div(parts, **attrs(data_reading=run_id, data_title=name))
 
 
 def partial_figure(part: PartOfFile, rows: tuple[str, ...] | None, screen: Screen) -> Json | None:
@@ -51,7 +45,7 @@ def partial_figure(part: PartOfFile, rows: tuple[str, ...] | None, screen: Scree
     if not start < read_to:
         return None
     end = start + (read_to - start) / min(max(part.fraction, LEAST_DRAWN_SHARE), 0.9)
-    buckets = buckets_for(axis, start, end, screen)
+    buckets = ViewBuckets(axis, start, end, screen.bucket_count)
     if not (drawn := build_rows(buckets, view, lambda _: None)):
         return None
     figure = base_figure(drawn, buckets, screen)

@@ -16,6 +16,7 @@ from wattline.analysis.gpus.summed import SummedReadings
 from wattline.analysis.kinds import Kind
 from wattline.analysis.timeline import TiedSources, TimeAndEnergy, Timeline
 from wattline.analysis.units import format_count, format_moment
+from wattline.columns.arrays import Span
 from wattline.columns.column import ColumnFolder
 from wattline.columns.curve import Curve
 from wattline.components.chart.axes import Axis
@@ -91,11 +92,11 @@ class RunInView:
         return shown_rows(self.timeline, self.view)
 
     @cached_property
-    def window(self) -> tuple[float, float] | None:
+    def window(self) -> Span | None:
         """The part of the timeline in view, or None if that is the job."""
         return self.window_of(None)
 
-    def window_of(self, group: TiedSources | None) -> tuple[float, float] | None:
+    def window_of(self, group: TiedSources | None) -> Span | None:
         """Returns the part of the timeline in view for one group of sources.
 
         On the step axis, or when stretched, each unaligned group shows a different part.
@@ -116,7 +117,7 @@ class RunInView:
     def correction(self) -> Correction | NoCorrection:
         return self._shared("correction", lambda: correct(self.timeline))
 
-    def corrected(self, span: tuple[float, float]) -> dict[Kind, TimeAndEnergy]:
+    def corrected(self, span: Span) -> dict[Kind, TimeAndEnergy]:
         """Returns each phase kind's corrected energy in a span, or nothing with no correction."""
         timeline, correction = self.timeline, self.correction
         if span != timeline.span or isinstance(correction, NoCorrection):

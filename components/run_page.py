@@ -147,9 +147,8 @@ def heading(shown: RunInView) -> list[Node]:
         info = timeline.alignment.placements[0].source.parsed.info
         date = {"no_date": "", "no_year": "%d %b, "}.get(info.clock, "%d %b %Y, ")
         in_utc = info.clock == "utc" and not info.utc_offset_s
-        facts.append(
-            started.strftime(date).removeprefix("0") + f"{started:%H:%M}" + " UTC" * in_utc
-        )
+        day = started.strftime(date).removeprefix("0")
+        facts.append(f"{day}{started:%H:%M}" + " UTC" * in_utc)
     return [*parts, html.Span(" · ".join(filter(None, facts)), className="muted")]
 
 

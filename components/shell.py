@@ -50,14 +50,12 @@ def layout() -> Node:
 
 def _corner() -> Node:
     unit = "Switch energy between watt-hours and joules"  # the stylesheet shows the one in use
-    return html.Div(
-        [
-            button("", "quiet unit", data_command="unit", aria_label=unit, title=unit),
-            button("◐", "quiet", data_command="theme", aria_label="Switch between light and dark"),
-            button("?", "quiet", data_open="help", aria_label="Help and keys"),
-        ],
-        className="corner",
-    )
+    buttons = [
+        button("", "quiet unit", data_command="unit", aria_label=unit, title=unit),
+        button("◐", "quiet", data_command="theme", aria_label="Switch between light and dark"),
+        button("?", "quiet", data_open="help", aria_label="Help and keys"),
+    ]
+    return html.Div(buttons, className="corner")
 
 
 def _navigation(page: str, project: str, shared: bool) -> Node:
@@ -112,16 +110,10 @@ def on_error(error: Exception) -> None:
 
 
 def register(app: Dash) -> None:
-    app.clientside_callback(
-        ClientsideFunction("wattline", "start"),
-        [Output(name, "data") for name in ("address", "query")],
-        Input("page", "id"),
-    )
-    app.clientside_callback(
-        ClientsideFunction("wattline", "settle"),
-        Input("outcome", "data"),
-        prevent_initial_call=True,
-    )
+    start, settle = (ClientsideFunction("wattline", name) for name in ("start", "settle"))
+    address_and_query = [Output("address", "data"), Output("query", "data")]
+    app.clientside_callback(start, address_and_query, Input("page", "id"))
+    app.clientside_callback(settle, Input("outcome", "data"), prevent_initial_call=True)
 
     @app.callback(
         Output("page", "children"),

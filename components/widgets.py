@@ -95,9 +95,8 @@ def action_button(action: str, label: str, style: str = "", **hidden: object) ->
 
 def menu(label: Node, items: Node, class_name: str = "", name: str | None = None) -> html.Details:
     summary = html.Summary(label, className="button", **attrs(aria_label=name))
-    return html.Details(
-        [summary, html.Div(items, className="sheet")], className=f"menu {class_name}"
-    )
+    sheet = html.Div(items, className="sheet")
+    return html.Details([summary, sheet], className=f"menu {class_name}")
 
 
 def dialog(name: str, title: str, body: Node) -> html.Dialog:

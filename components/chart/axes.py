@@ -69,12 +69,12 @@ class Axis:
         return by_time or (self.kind == "step" and self.timeline.alignment.unit == "steps")
 
     @cached_property
-    def span(self) -> tuple[float, float]:
+    def span(self) -> Span:
         """The job's range, on which the chart opens."""
         return self._range(self.timeline.span, all_steps=not self.timeline.span_chosen)
 
     @cached_property
-    def extent(self) -> tuple[float, float]:
+    def extent(self) -> Span:
         """The range of all that the logs hold."""
         return self._range(self.timeline.extent, all_steps=True)
 
@@ -137,29 +137,13 @@ class Axis:
     def x_at(self, time: float, group: TiedSources | None = None) -> float:
         return float(self.to_x(np.array([time]), group)[0])
 
-    def window(
-        self, start: float, end: float, group: TiedSources | None = None
-    ) -> tuple[float, float]:
+    def window(self, start: float, end: float, group: TiedSources | None = None) -> Span:
         """The part of the timeline that a range of the axis shows."""
         if self.is_timeline:
             return start, end
         if self._from_job_start and (start, end) == self.span and len(self.timeline.groups) == 1:
             return self.timeline.span
         return self._moment(start, "left", group), self._moment(end, "right", group)
-
-    def edges(
-        self, start: float, end: float, buckets: int, group: TiedSources | None = None
-    ) -> Floats:
-        """The moments that cut a range of the axis into equal buckets."""
-        wanted = self.spread(start, end, buckets + 1)
-        if self.is_timeline:
-            return wanted
-        times = np.linspace(*self.window(start, end, group), buckets + 1)
-        if self.log:  # the first buckets are far shorter than the last
-            times = np.union1d(times, times[0] + np.ptp(times) * np.geomspace(1e-7, 0.1, buckets))
-        edges = np.interp(wanted, self.to_x(times, group), times)
-        edges[[0, -1]] = times[[0, -1]]
-        return edges
 
     def _moment(self, x: float, side: Literal["left", "right"], group: TiedSources | None) -> float:
         """Returns the first ("left") or last ("right") moment whose x value is `x`.

@@ -57,12 +57,20 @@ class ViewBuckets:
 
     def __init__(self, axis: Axis, start: float, end: float, count: int) -> None:
         self.axis, self.start, self.end, self.count = axis, start, end, count
+        self.x_edges = axis.spread(start, end, count + 1)
         self._edges: dict[TiedSources | None, Floats] = {}
 
     def edges(self, group: TiedSources | None = None) -> Floats:
         """The buckets' edges on the run's timeline."""
+        if self.axis.is_timeline:
+            return self.x_edges
         if group not in self._edges:
-            self._edges[group] = self.axis.edges(self.start, self.end, self.count, group)
+            times = np.linspace(*self.axis.window(self.start, self.end, group), self.count + 1)
+            if self.axis.log:  # the first buckets are far shorter than the last
+                early = times[0] + np.ptp(times) * np.geomspace(1e-7, 0.1, self.count)
+                times = np.union1d(times, early)
+            self._edges[group] = np.interp(self.x_edges, self.axis.to_x(times, group), times)
+            self._edges[group][[0, -1]] = times[[0, -1]]
         return self._edges[group]
 
     def _grid(self, group: TiedSources, every: int = 1) -> Floats:
@@ -72,11 +80,8 @@ class ViewBuckets:
         buckets keep their points, and a Patch need only send the new ones.
         """
         edges = self.edges(group)
-        if (
-            not self.axis.is_timeline
-            or self.axis.log
-            or not 0 < (width := edges[1] - edges[0]) < np.inf
-        ):
+        width = edges[1] - edges[0]
+        if not self.axis.is_timeline or self.axis.log or not 0 < width < np.inf:
             return np.append(edges[:-1:every], edges[-1])
         width = every * 2 ** (np.round(np.log2(width) * WIDTHS_PER_OCTAVE) / WIDTHS_PER_OCTAVE)
         inner = width * np.arange(np.floor(edges[0] / width) + 1, np.ceil(edges[-1] / width))
@@ -109,8 +114,7 @@ class ViewBuckets:
         """
         axis = self.axis
         if axis.is_count:
-            edges = axis.spread(self.start, self.end, self.count + 1)
-            return axis.against(metric), edges, np.asarray
+            return axis.against(metric), self.x_edges, np.asarray
         if axis.kind == "energy" and not axis.timeline.joined(metric):
             return None
         group = axis.timeline.group_of(metric.placement)

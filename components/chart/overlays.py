@@ -108,9 +108,7 @@ def _marks_in_view(buckets: ViewBuckets, group: TiedSources, room: int) -> tuple
     by_step = axis.kind == "step"
     along = marks.steps if by_step else marks.at
     low, high = (buckets.start, buckets.end) if by_step else buckets.edges(group)[[0, -1]]
-    inside = along[
-        np.searchsorted(along, low - 1e-6) : np.searchsorted(along, high + 1e-6, "right")
-    ]
+    inside = along[along.searchsorted(low - 1e-6) : along.searchsorted(high + 1e-6, "right")]
     # Every nth keeps the marks as evenly spread as the evaluations are.
     kept = inside[:: -(-len(inside) // room) or 1]
     return (kept if by_step else axis.to_x(kept, group)), len(inside)
@@ -121,9 +119,8 @@ def _thin_bands(figure: Figure, buckets: ViewBuckets, group: TiedSources, room: 
     blocks = group.phase_totals.blocks["eval"]
     rows = blocks.rows(*buckets.edges(group)[[0, -1]])
     every = -(-(rows.stop - rows.start) // room) or 1
-    starts, ends = (
-        buckets.axis.to_x(it[rows][::every], group) for it in (blocks.starts_s, blocks.ends_s)
-    )
+    starts = buckets.axis.to_x(blocks.starts_s[rows][::every], group)
+    ends = buckets.axis.to_x(blocks.ends_s[rows][::every], group)
     thin = figure.px(ends) - figure.px(starts) < THIN_BAND_PX
     # Thinned bands would misstate the share of evaluation, which the shading shows.
     crowded = every > 1 and not buckets.axis.is_count

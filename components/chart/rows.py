@@ -1,7 +1,9 @@
 """The rows that a run offers, and the lines that each draws in a view."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
 
 import numpy as np
 
@@ -11,7 +13,6 @@ from wattline.analysis.units import format_duration
 from wattline.columns.arrays import Floats
 from wattline.columns.curve import Curve
 from wattline.components.chart.buckets import LinePoints, ViewBuckets
-from wattline.components.chart.heat_labels import heat_ticks
 from wattline.components.chart.palette import INK, LINES, SPLITS, line_color
 from wattline.components.chart.view import View
 from wattline.data_loaders.tables import HOST_PARTS, READINGS
@@ -30,6 +31,9 @@ MAX_GPU_LINES = 10
 MAX_METRIC_LINES = 16
 MIN_SMOOTHED_POINTS = 40
 HEAT_CELL_BUCKETS = 2
+MAX_TICK_CHARS = 7  # of a label beside a heat map
+MAX_NAMED_MACHINES = 16
+MAX_NAMED_GPUS = 8
 
 Sums = Callable[[str], Curve | None]
 
@@ -183,10 +187,10 @@ def _gpu_row(buckets: ViewBuckets, quantity: str, view: View, sums: Sums) -> Row
             buckets.highest(gpu, quantity, group, HEAT_CELL_BUCKETS)
             for gpu, group in zip(gpus, groups, strict=True)
         ]
-        edges = buckets.axis.spread(buckets.start, buckets.end, buckets.count + 1)
+        edges = buckets.x_edges[::HEAT_CELL_BUCKETS]
         places = [(gpu.host or gpu.parts[0].placement.source.name, gpu.index) for gpu in gpus]
         labels = [gpu.label for gpu in gpus]
-        heat = HeatMap(labels, edges[::HEAT_CELL_BUCKETS], np.array(cells), heat_ticks(places))
+        heat = HeatMap(labels, edges, np.array(cells), heat_ticks(places))
     else:
         few = len(timeline.all_gpus) <= len(LINES)  # then each keeps its colour
         for number, (gpu, group) in enumerate(zip(gpus, groups, strict=True)):
@@ -262,3 +266,32 @@ def _metric_row(buckets: ViewBuckets, metrics: list[Metric], view: View) -> Row:
     group = axis.timeline.group_of(metrics[0].placement)
     remark = "; ".join(dict.fromkeys(remarks))
     return Row(metric_title(metrics[0].id.name), "", lines, None, group, remark, log_y=view.log_y)
+
+
+def heat_ticks(gpus: Sequence[tuple[str, str]]) -> dict[int, str]:
+    """Labels a heat map's rows: each machine's first, or every few GPUs if there is one machine.
+
+    `gpus` has each row's host or file, and its index.
+    """
+    firsts = [row for row, gpu in enumerate(gpus) if row == 0 or gpu[0] != gpus[row - 1][0]]
+    if len(firsts) == 1:
+        rows = range(0, len(gpus), -(-len(gpus) // MAX_NAMED_GPUS))
+        return {row: _shortened(f"GPU {gpus[row][1]}") for row in rows}
+    names = _what_differs([gpus[row][0] for row in firsts])
+    ticks = list(zip(firsts, names, strict=True))
+    return dict(ticks[:: -(-len(ticks) // MAX_NAMED_MACHINES)])
+
+
+def _what_differs(names: list[str]) -> list[str]:
+    """Drops the words that all the names share: `logs/node3/gpu.csv` becomes `node3`."""
+    words = [re.findall(r"[^\W_]+", name) for name in names]
+    shared = set.intersection(*map(set, words))
+    short = ["-".join(word for word in each if word not in shared) for each in words]
+    stems = [PurePosixPath(name).stem for name in names]
+    if len(set(stems)) == len(names) and max(map(len, stems)) <= MAX_TICK_CHARS:
+        return stems
+    return [_shortened(part or stem) for part, stem in zip(short, stems, strict=True)]
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= MAX_TICK_CHARS else f"{name[:2]}…{name[3 - MAX_TICK_CHARS :]}"

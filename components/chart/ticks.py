@@ -67,10 +67,8 @@ def x_ticks(axis: Axis, start: float, end: float, width_px: float) -> dict[str, 
     if decimals and axis.kind == "clock":
         step_s = _round_step(step_s * 1.3)
     zero_s = (clock_zero_s(axis) or 0.0) if axis.kind == "clock" else 0.0
-    numbers = np.arange(
-        math.ceil((start + zero_s) / step_s), math.floor((end + zero_s) / step_s) + 1
-    )
-    ticks_s = numbers * step_s
+    first, last = math.ceil((start + zero_s) / step_s), math.floor((end + zero_s) / step_s)
+    ticks_s = np.arange(first, last + 1) * step_s
     if axis.kind == "clock":
         labels = [_clock_label(tick_s, step_s, decimals, is_dated(axis)) for tick_s in ticks_s]
     elif step_s >= 3600:

@@ -36,10 +36,9 @@ def tabs(shown: RunInView) -> list[Node]:
     offered = offered_tabs(shown)
     default = next(name for name in offered if name != "log")
     current = shown.query.text("tab") if shown.query.text("tab") in offered else default
+    state = {current: "true"}
     links = [
-        link(
-            title, view_link(tab=name, page=None), aria_current="true" if name == current else None
-        )
+        link(title, view_link(tab=name, page=None), aria_current=state.get(name))
         for name, (title, _) in offered.items()
     ]
     strip = html.Nav(links, className="strip", **attrs(aria_label="Details"))

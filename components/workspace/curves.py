@@ -31,7 +31,7 @@ from wattline.components.chart.rows import (
     metric_title,
     row_of,
 )
-from wattline.components.chart.run_figure import base_figure, buckets_for
+from wattline.components.chart.run_figure import base_figure
 from wattline.components.chart.ticks import axis_title
 from wattline.components.chart.view import View
 from wattline.components.workspace.state import GREY, MAX_DRAWN_RUNS, Workspace
@@ -115,7 +115,7 @@ class SweepCurves:
             return None
         axis = Axis(open_run(next(iter(runs)).id).timeline, kind, job_only=True, log=view.log_x)
         span = enclosing(curves.span for curves in runs.values())
-        buckets = buckets_for(axis, *view.range_of(span, axis.log), self._screen)
+        buckets = ViewBuckets(axis, *view.range_of(span, axis.log), self._screen.bucket_count)
         rows = [replace(row, has_legend=False) for row in self._rows(runs)]
         figure = base_figure(rows, buckets, self._screen, self._x_title(axis))
         keys = {(line.label, line.color, line.dotted): 0 for row in rows for line in row.lines}

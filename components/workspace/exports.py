@@ -8,7 +8,7 @@ from flask import Flask, Response, jsonify, request
 
 from wattline.analysis.units import counted
 from wattline.components.actions import ActionResult, Form, action
-from wattline.components.chart.standalone import PAPER, picture, zoomable
+from wattline.components.chart.run_figure import PAPER, picture, zoomable
 from wattline.components.chart.view import use_energy_unit
 from wattline.components.offline import offline_page
 from wattline.components.share_dialog import make_link

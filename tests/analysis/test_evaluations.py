@@ -11,8 +11,8 @@ import pytest
 from wattline.analysis.timeline import Adjustments, Timeline
 from wattline.components.chart.axes import usable_axes
 from wattline.components.chart.figure import Screen
-from wattline.components.chart.heat_labels import heat_ticks
 from wattline.components.chart.palette import MARK
+from wattline.components.chart.rows import heat_ticks
 from wattline.components.chart.run_figure import run_figure
 from wattline.components.chart.view import View
 from wattline.components.html_report import unstored_report
