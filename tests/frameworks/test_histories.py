@@ -48,7 +48,7 @@ def read(folder):
 
 
 def assert_settings_and_scores(runs):
-    found = [(it.config["optimizer.lr"], it.config["seed"], it.best_value) for it in runs]
+    found = [(it.config["optimizer.lr"], it.config["seed"], it.score.best) for it in runs]
     assert found == [(0.1, 7, pytest.approx(0.8)), (0.01, 7, pytest.approx(0.9))]
 
 
