@@ -83,7 +83,7 @@ def test_wandb(tmp_path):
     killed = runs.pop("wandb/try-0")
     (damaged,) = runs.values()  # under its random id, since its name cannot be read
     assert "The .wandb file is damaged" in damaged.problem
-    assert (killed.status.state, killed.best_value) == ("running", 0.8)
+    assert (killed.status.state, killed.score.best) == ("running", 0.8)
 
 
 def test_wandb_resumed_runs_and_their_own_steps(tmp_path):
